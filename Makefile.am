@@ -1,0 +1,113 @@
+## Each folder lists its own files in a Makefile.inc. This file says what is made of them.
+
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/include \
+	$(PROTOBUF_C_CFLAGS) $(ZLIB_CFLAGS) $(LIBPNG_CFLAGS) $(LIBJPEG_CFLAGS) $(JANSSON_CFLAGS) \
+	$(CUNIT_CFLAGS)
+## No internal function can be replaced from outside, so the compiler may inline any of them.
+AM_CFLAGS = -std=c11 -O2 -pthread -fno-semantic-interposition $(WARNING_CFLAGS) $(WERROR_CFLAGS)
+
+system_libs = -lm -lpthread
+library_libs = $(PROTOBUF_C_LIBS) $(ZLIB_LIBS) $(LIBPNG_LIBS) $(LIBJPEG_LIBS) $(system_libs)
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = requirements.txt scripts
+
+include base/Makefile.inc
+include graph/Makefile.inc
+include formats/Makefile.inc
+include runtime/Makefile.inc
+include kernels/Makefile.inc
+include onnx/Makefile.inc
+include api/Makefile.inc
+include cli/Makefile.inc
+include examples/Makefile.inc
+include tests/Makefile.inc
+
+## ---- The SIMD kernels, once for each instruction set ----
+
+## -std=c11 turns off the contraction of a * b + c into one instruction.
+simd_cflags = -O3 -ffp-contract=fast -fno-math-errno
+plain_cflags = -DISA=plain -DISA_PLAIN
+avx2_cflags = -DISA=avx2 -DISA_AVX2 -mavx2 -mfma -mf16c
+avx512_cflags = -DISA=avx512 -DISA_AVX512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c
+neon_cflags = -DISA=neon -DISA_NEON
+
+simd_libraries = libplain.la
+libplain_la_SOURCES = $(simd_sources)
+libplain_la_CFLAGS = $(AM_CFLAGS) $(simd_cflags) $(plain_cflags)
+if HOST_X86_64
+simd_libraries += libavx2.la libavx512.la
+libavx2_la_SOURCES = $(simd_sources)
+libavx2_la_CFLAGS = $(AM_CFLAGS) $(simd_cflags) $(avx2_cflags)
+libavx512_la_SOURCES = $(simd_sources)
+libavx512_la_CFLAGS = $(AM_CFLAGS) $(simd_cflags) $(avx512_cflags)
+endif
+if HOST_AARCH64
+simd_libraries += libneon.la
+libneon_la_SOURCES = $(simd_sources)
+libneon_la_CFLAGS = $(AM_CFLAGS) $(simd_cflags) $(neon_cflags)
+endif
+
+## ---- The internal libraries, which the unit tests link ----
+
+noinst_LTLIBRARIES = $(simd_libraries) libcore.la libinternal.la
+
+## All that the kernels need, and no library but libc: the part that is cross-compiled for tests.
+libcore_la_SOURCES = $(base_sources) $(graph_sources) $(runtime_sources) $(kernels_sources)
+libcore_la_LIBADD = $(simd_libraries)
+
+libinternal_la_SOURCES = $(formats_sources) $(onnx_sources) $(proto_sources) $(api_sources)
+libinternal_la_LIBADD = libcore.la
+
+## ---- The installed libraries. Internal names have no prefix, so both must hide them. ----
+
+lib_LTLIBRARIES = libonnxrun.la
+libonnxrun_la_SOURCES =
+libonnxrun_la_LIBADD = libinternal.la $(library_libs)
+libonnxrun_la_LDFLAGS = -version-info 0:0:0 -no-undefined \
+	-Wl,--version-script=$(srcdir)/libonnxrun.map
+EXTRA_libonnxrun_la_DEPENDENCIES = libonnxrun.map
+EXTRA_DIST += libonnxrun.map
+
+## An archive can hide a name only inside one object, so all the objects are first joined.
+lib_LIBRARIES = libonnxrun.a
+libonnxrun_a_SOURCES =
+libonnxrun_a_LIBADD = libonnxrun.o
+libonnxrun.o: libinternal.la
+	$(AM_V_GEN)$(CC) -r -nostdlib -o $@.all -Wl,--whole-archive .libs/libinternal.a
+	$(AM_V_at)$(OBJCOPY) --wildcard --keep-global-symbol='onr_*' $@.all $@
+	$(AM_V_at)rm $@.all
+ARFLAGS = cr
+
+## What a program of this package links.
+program_libs = libonnxrun.a $(library_libs)
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = onnxrun.pc
+
+## ---- The ONNX message definitions, from the release that requirements.txt pins ----
+
+proto_sources = onnx/onnx-ml.pb-c.c onnx/onnx-ml.pb-c.h
+
+if GENERATE_PROTO
+BUILT_SOURCES += $(proto_sources)
+DISTCLEANFILES = $(proto_sources) onnx/onnx-ml.proto
+
+onnx/onnx-ml.proto: requirements.txt
+	$(AM_V_GEN)$(srcdir)/scripts/fetch-onnx-proto $@
+
+onnx/onnx-ml.pb-c.c: onnx/onnx-ml.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=. --c_out=. onnx/onnx-ml.proto
+
+onnx/onnx-ml.pb-c.h: onnx/onnx-ml.pb-c.c
+	@touch $@
+endif
+
+## Lets scripts/lint ask for file lists and flags: make -s print-simd_sources
+print-%:
+	@echo $($*)

@@ -1,0 +1,2 @@
+## The sources and headers of api/, one a line, as paths from the root.
+api_sources =

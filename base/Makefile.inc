@@ -1,0 +1,2 @@
+## The sources and headers of base/, one a line, as paths from the root.
+base_sources =

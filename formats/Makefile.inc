@@ -1,0 +1,2 @@
+## The sources and headers of formats/, one a line, as paths from the root.
+formats_sources =

@@ -1,0 +1,2 @@
+## The sources and headers of graph/, one a line, as paths from the root.
+graph_sources =

@@ -1,0 +1,2 @@
+## The sources and headers of onnx/, one a line, as paths from the root.
+onnx_sources =

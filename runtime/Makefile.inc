@@ -1,0 +1,2 @@
+## The sources and headers of runtime/, one a line, as paths from the root.
+runtime_sources =

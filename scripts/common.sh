@@ -1,0 +1,103 @@
+# What the scripts in this folder share. Sourced, never run.
+# shellcheck shell=bash
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+BUILD_DIR=$(realpath -m "${BUILD_DIR:-$root/build}")
+export BUILD_DIR
+jobs=${JOBS:-$(nproc)}
+venv=${ONNXRUN_VENV:-$BUILD_DIR/venv}
+
+say() {
+    echo "${0##*/}: $*" >&2
+}
+
+die() {
+    say "$@"
+    exit 2
+}
+
+# logged FILE COMMAND...: shows the command's output only if it fails.
+logged() {
+    local log=$1
+    shift
+    mkdir -p "$(dirname "$log")"
+    "$@" >"$log" 2>&1 || {
+        tail -n 40 "$log" >&2
+        die "$1 failed; its output is in $log"
+    }
+}
+
+# Installs those of the named Debian packages that are missing. Elsewhere than on Debian and its
+# relatives, it is left to configure, or to the missing command, to say what is needed.
+install_packages() {
+    command -v apt-get >/dev/null || return 0
+    local installed package missing=() as_root=()
+    installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' "$@" 2>/dev/null) || true
+    for package in "$@"; do
+        [[ $installed$'\n' == *"installed $package"$'\n'* &&
+            $installed$'\n' != *"-installed $package"$'\n'* ]] || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    say "installing ${missing[*]}"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    # One unreachable source fails the update, though the others may have all that is needed.
+    "${as_root[@]}" apt-get -qq update >&2 || say "apt-get update failed; trying the old lists"
+    logged "$BUILD_DIR/apt.log" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -y --no-install-recommends -o DPkg::Lock::Timeout=300 install "${missing[@]}"
+}
+
+install_build_packages() {
+    install_packages gcc libc6-dev make autoconf automake libtool pkgconf libprotobuf-c-dev \
+        zlib1g-dev libpng-dev libjpeg-dev libjansson-dev libcunit1-dev
+    if [[ ! -f $root/onnx/onnx-ml.pb-c.c ]]; then
+        install_packages protobuf-c-compiler
+        python3 -m pip --version &>/dev/null || install_packages python3 python3-pip ca-certificates
+    fi
+}
+
+# configure_in FOLDER [ARGUMENT...]: configures, unless the folder already has these arguments.
+# With no arguments, a configured folder stays as it is.
+configure_in() {
+    local folder=$1
+    shift
+    if [[ ! -f $root/configure || ! -f $root/Makefile.in ]]; then
+        logged "$folder/autoreconf.log" autoreconf --install "$root"
+    fi
+    local record=$folder/configure.arguments
+    if [[ -f $folder/Makefile && -f $record ]] && [[ $# == 0 || $(<"$record") == "${*@Q}" ]]; then
+        return 0
+    fi
+    say "configuring $folder"
+    rm -f "$record"
+    # A relative path keeps the checkout's place out of the objects, and so out of ccache's keys.
+    logged "$folder/configure.log" env --chdir="$folder" \
+        "$(realpath -m --relative-to="$folder" "$root")/configure" "$@"
+    echo "${*@Q}" >"$record"
+}
+
+# make_in FOLDER [ARGUMENT...]
+make_in() {
+    make --no-print-directory -j"$jobs" -C "$@"
+}
+
+# Makes $venv hold the pinned Python packages. One that ONNXRUN_VENV names is used as it is.
+prepare_venv() {
+    if [[ -n ${ONNXRUN_VENV:-} ]]; then
+        [[ -x $venv/bin/python ]] || die "ONNXRUN_VENV: $venv is not a virtual environment"
+        return 0
+    fi
+    local wanted
+    wanted=$(cat "$root/requirements.txt" "$root/requirements-test.txt")
+    if [[ -f $venv/installed.txt && $(<"$venv/installed.txt") == "$wanted" ]]; then
+        return 0
+    fi
+    python3 -c 'import ensurepip' &>/dev/null || install_packages python3-venv ca-certificates
+    say "installing Python packages into $venv"
+    logged "$BUILD_DIR/pip.log" python3 -m venv --clear "$venv"
+    logged "$BUILD_DIR/pip.log" "$venv/bin/python" -m pip install -r "$root/requirements-test.txt"
+    echo "$wanted" >"$venv/installed.txt"
+}

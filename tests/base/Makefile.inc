@@ -1,0 +1,2 @@
+## The unit tests of base/ and their helpers, one file a line, as paths from the root.
+base_tests =

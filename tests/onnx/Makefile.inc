@@ -1,0 +1,2 @@
+## The unit tests of onnx/ and their helpers, one file a line, as paths from the root.
+onnx_tests =

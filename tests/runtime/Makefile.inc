@@ -1,0 +1,2 @@
+## The unit tests of runtime/ and their helpers, one file a line, as paths from the root.
+runtime_tests =
