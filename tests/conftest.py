@@ -1,0 +1,55 @@
+"""Fixtures for the tests that drive what scripts/build made."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+
+    def __call__(self, *arguments, env=None, timeout=300, **options):
+        """Runs the program to its end, and returns a CompletedProcess with text output.
+
+        `env` adds to the environment. Other options go to subprocess.run. The exit status is for
+        the test to check.
+        """
+        defaults = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "encoding": "utf-8",
+            "errors": "backslashreplace",
+        }
+        return subprocess.run(
+            [self.path, *map(str, arguments)],
+            env=os.environ | (env or {}),
+            timeout=timeout,
+            check=False,
+            **(defaults | options),
+        )
+
+
+@pytest.fixture(scope="session")
+def root():
+    """The top of the source tree."""
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def onnxrun(build_dir):
+    """The built program: `onnxrun("inspect", model, "--json").stdout`."""
+    path = build_dir / "onnxrun"
+    if not path.exists():
+        pytest.fail(f"{path} is missing; run scripts/build", pytrace=False)
+    return Program(path)
