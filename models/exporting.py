@@ -1,0 +1,175 @@
+"""Exports a PyTorch module, checks the result and writes it in the ONNX test layout.
+
+A case is a folder with model.onnx, any external data, and test_data_set_N/ folders of input_N.pb
+and output_N.pb. The stored outputs are ONNX Runtime's.
+"""
+
+import contextlib
+import os
+import shutil
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+import onnx
+from onnx import numpy_helper
+
+EXPORTERS = ("torchscript", "dynamo")
+OPSET = 20
+
+Feed = dict[str, NDArray[Any]]
+
+
+@dataclass
+class Source:
+    """A module to export, with the inputs of each data set in the order of its arguments."""
+
+    module: torch.nn.Module
+    output: str
+    feeds: list[Feed]
+    # The names of the leading axes of every input that may vary.
+    dynamic_axes: tuple[str, ...] = ()
+    # Further files for the case's folder, by name.
+    attachments: dict[str, bytes] = field(default_factory=dict)
+    opset: int = OPSET
+    # The largest difference from PyTorch's output, as a share of that output's largest value.
+    tolerance: float = 1e-4
+
+
+class TokenModel(torch.nn.Module):
+    """Gives a Transformers text model plain tensors as arguments and as its result."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> Any:
+        return self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
+
+
+class FirstOutput(torch.nn.Module):
+    """Keeps only the main result of a Transformers model that takes one tensor."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, features: torch.Tensor) -> Any:
+        return self.model(features)[0]
+
+
+def calibrate_batch_norms(module: torch.nn.Module, batch: torch.Tensor) -> None:
+    """Gives an untrained network batch norms like a trained one's.
+
+    With the initial statistics the signal dies out or explodes within a few layers, and the
+    output would hardly depend on the input.
+    """
+    with torch.no_grad():
+        for layer in module.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.reset_running_stats()
+                layer.momentum = None
+                layer.weight.uniform_(0.5, 1.0)
+                layer.bias.normal_(0.5, 0.2)
+        module.train()
+        module(batch)
+    module.eval()
+
+
+@contextlib.contextmanager
+def new_case(folder: Path) -> Iterator[Path]:
+    """Yields an empty folder that becomes `folder` on success, so no case is left half made."""
+    staging = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+        shutil.rmtree(folder, ignore_errors=True)
+        staging.rename(folder)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def open_session(model: Path | bytes) -> Any:
+    # The official wheel reports its use over the network unless told otherwise before it loads.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    return onnxruntime.InferenceSession(model, options)
+
+
+def write_data_sets(folder: Path, feeds: list[Feed]) -> list[NDArray[Any]]:
+    """Runs the case's model in ONNX Runtime, stores each data set and returns its first output."""
+    session = open_session(folder / "model.onnx")
+    first_outputs = []
+    for number, feed in enumerate(feeds):
+        data_set = folder / f"test_data_set_{number}"
+        data_set.mkdir()
+        for index, value in enumerate(session.get_inputs()):
+            tensor = numpy_helper.from_array(feed[value.name], value.name)
+            onnx.save_tensor(tensor, data_set / f"input_{index}.pb")
+        outputs = session.run(None, feed)
+        for index, value in enumerate(session.get_outputs()):
+            tensor = numpy_helper.from_array(outputs[index], value.name)
+            onnx.save_tensor(tensor, data_set / f"output_{index}.pb")
+        first_outputs.append(outputs[0])
+    return first_outputs
+
+
+def export(source: Source, exporter: str, path: Path) -> None:
+    # The last data set is traced: torch.export would take a batch of one for a constant.
+    feed = source.feeds[-1]
+    options: dict[str, Any] = {}
+    if source.dynamic_axes:
+        axes = dict(enumerate(source.dynamic_axes))
+        if exporter == "dynamo":
+            options["dynamic_shapes"] = tuple(dict(axes) for _ in feed)
+        else:
+            options["dynamic_axes"] = dict.fromkeys([*feed, source.output], axes)
+    with torch.no_grad(), warnings.catch_warnings():
+        # Tracing warns of every Python branch. The check on each data set is the real guard.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            source.module.eval(),
+            tuple(torch.from_numpy(array) for array in feed.values()),
+            path,
+            input_names=list(feed),
+            output_names=[source.output],
+            opset_version=source.opset,
+            dynamo=exporter == "dynamo",
+            verbose=False,
+            **options,
+        )
+
+
+def check(source: Source, outputs: list[NDArray[Any]]) -> float:
+    """Returns the worst relative error of `outputs` against PyTorch, or raises if it is large."""
+    worst = 0.0
+    for number, (feed, actual) in enumerate(zip(source.feeds, outputs, strict=True)):
+        with torch.no_grad():
+            expected = source.module.eval()(*map(torch.from_numpy, feed.values())).numpy()
+        if actual.shape != expected.shape:
+            raise ValueError(f"data set {number} gives {actual.shape}, PyTorch {expected.shape}")
+        error = float(np.abs(actual - expected).max() / np.abs(expected).max())
+        if not error <= source.tolerance:
+            raise ValueError(f"data set {number} is {error:.1e} away from PyTorch's result")
+        worst = max(worst, error)
+    return worst
+
+
+def strip_metadata(model: onnx.ModelProto) -> None:
+    """Drops what inference never reads: stack traces with their paths, notes and shape hints."""
+    graph = model.graph
+    graph.ClearField("value_info")
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
+        part.ClearField("doc_string")
+        part.ClearField("metadata_props")

@@ -1,0 +1,242 @@
+"""Writes the benchmark models, each as a folder in the ONNX test layout.
+
+Data set 0 of each is the one to time. A model with dynamic axes has a second one of other sizes.
+"""
+
+import argparse
+import io
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import skimage.data
+import timm
+import timm.data
+import torch
+import transformers
+from exporting import (
+    EXPORTERS,
+    OPSET,
+    Feed,
+    FirstOutput,
+    Source,
+    TokenModel,
+    calibrate_batch_norms,
+    check,
+    export,
+    new_case,
+    write_data_sets,
+)
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from PIL import Image
+
+import onnx
+from onnx import helper
+
+REVISIONS = {
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
+    "distilbert/distilgpt2": "2290a62682d06624634c1f46a6ad5be0f47f38aa",
+    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+}
+
+PASSAGE = (
+    "The ferry left the harbour an hour before dawn, carrying flour, mail and a piano for the "
+    "school on the outer island. By the time the lighthouse had dropped astern the wind had gone "
+    "round to the north, and the crew doubled the lashings on the deck cargo. Most passengers "
+    "stayed below, drinking tea and arguing about the price of wool. A girl who had never been "
+    "to sea stood at the rail and counted gannets until her hands were numb. Towards noon the "
+    "cloud lifted, and there was the island, low and green, with the whole village waiting on "
+    "the pier. It took six people and a borrowed tractor to get the piano up the hill, and "
+    "nobody remembered until the evening that the tuner had missed the boat."
+)
+SENTENCES = [
+    "A cat is asleep on the windowsill.",
+    "The kitten naps in the sun by the window, with its tail over its nose.",
+    "Interest rates rose again.",
+]
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+PICTURE_SIZE = 224
+
+
+def pretrained(loader: Any, repository: str, **options: Any) -> Any:
+    return loader.from_pretrained(repository, revision=REVISIONS[repository], **options)
+
+
+def photograph(name: str = "chelsea") -> Image.Image:
+    """The central square of one of scikit-image's sample photographs, at the networks' size."""
+    picture = Image.fromarray(getattr(skimage.data, name)())
+    side = min(picture.size)
+    left, top = (picture.width - side) // 2, (picture.height - side) // 2
+    square = picture.crop((left, top, left + side, top + side))
+    return square.resize((PICTURE_SIZE, PICTURE_SIZE), Image.Resampling.BICUBIC)
+
+
+def pixels(
+    names: list[str], mean: Any = IMAGENET_MEAN, deviation: Any = IMAGENET_DEVIATION
+) -> NDArray[np.float32]:
+    batch = np.stack([np.asarray(photograph(name)) for name in names]) / 255
+    return np.ascontiguousarray(((batch - mean) / deviation).transpose(0, 3, 1, 2), np.float32)
+
+
+def imagenet_attachments() -> dict[str, bytes]:
+    classes = timm.data.ImageNetInfo()
+    labels = "".join(f"{classes.index_to_description(index)}\n" for index in range(1000))
+    picture = io.BytesIO()
+    photograph().save(picture, "PNG")
+    return {"labels.txt": labels.encode(), "cat.png": picture.getvalue()}
+
+
+def trained_network(name: str) -> Source:
+    module = timm.create_model(f"hf-hub:timm/{name}@{REVISIONS[f'timm/{name}']}", pretrained=True)
+    feeds = [{"image": pixels(["chelsea"])}]
+    return Source(module, "logits", feeds, attachments=imagenet_attachments())
+
+
+def seeded_network(name: str) -> Source:
+    torch.manual_seed(0)
+    module = timm.create_model(name)
+    batch = torch.from_numpy(pixels(["chelsea", "coffee", "astronaut", "rocket"]))
+    calibrate_batch_norms(module, torch.cat([batch, batch.flip(2)]))
+    return Source(module, "logits", [{"image": pixels(["chelsea"])}])
+
+
+def vit() -> Source:
+    model = pretrained(transformers.ViTForImageClassification, "google/vit-base-patch16-224")
+    batches = (["chelsea"], ["coffee", "rocket"])
+    feeds = [{"pixel_values": pixels(names, 0.5, 0.5)} for names in batches]
+    return Source(FirstOutput(model), "logits", feeds, ("batch",), imagenet_attachments())
+
+
+def token_feeds(repository: str, length: int, names: list[str]) -> list[Feed]:
+    """A passage cut to `length` tokens, then a batch of sentences padded to the longest."""
+    tokenizer = pretrained(transformers.AutoTokenizer, repository)
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token
+    options = {"return_token_type_ids": True, "return_attention_mask": True}
+    batches = [
+        tokenizer([PASSAGE], truncation=True, max_length=length, **options),
+        tokenizer(SENTENCES, padding=True, **options),
+    ]
+    return [{name: np.array(batch[name], np.int64) for name in names} for batch in batches]
+
+
+def text_model(loader: Any, repository: str, output: str, length: int) -> Source:
+    model = pretrained(loader, repository, use_cache=False)
+    feeds = token_feeds(repository, length, ["input_ids", "attention_mask"])
+    return Source(TokenModel(model), output, feeds, ("batch", "sequence"))
+
+
+def whisper_encoder() -> Source:
+    repository = "openai/whisper-tiny"
+    encoder = pretrained(transformers.WhisperModel, repository).get_encoder()
+    extractor = pretrained(transformers.WhisperFeatureExtractor, repository)
+    rate = extractor.sampling_rate
+    time = np.arange(30 * rate) / rate
+    noise = np.random.default_rng(0).normal(0, 0.02, time.size)
+    sweeps = [0.3 * np.sin(2 * np.pi * slope * time**2) + noise for slope in (40, 70, 110)]
+    features = extractor(sweeps, sampling_rate=rate, return_tensors="np")["input_features"]
+    feeds = [{"input_features": features[:1]}, {"input_features": features[1:]}]
+    # This model magnifies rounding: a correct float run is 6e-5 from the same run in double.
+    return Source(FirstOutput(encoder), "last_hidden_state", feeds, ("batch",), tolerance=3e-4)
+
+
+SOURCES: dict[str, Callable[[], Source]] = {
+    "resnet18": partial(trained_network, "resnet18.a1_in1k"),
+    "resnet50": partial(trained_network, "resnet50.a1_in1k"),
+    "mobilenetv2": partial(seeded_network, "mobilenetv2_100"),
+    "mobilenetv3": partial(seeded_network, "mobilenetv3_large_100"),
+    "efficientnet-b0": partial(seeded_network, "efficientnet_b0"),
+    "vit": vit,
+    "minilm": partial(
+        text_model,
+        transformers.AutoModel,
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "last_hidden_state",
+        128,
+    ),
+    "distilgpt2": partial(
+        text_model, transformers.AutoModelForCausalLM, "distilbert/distilgpt2", "logits", 64
+    ),
+    "whisper": whisper_encoder,
+}
+
+
+def write_export(name: str, exporter: str, folder: Path) -> str:
+    source = SOURCES[name]()
+    export(source, exporter, folder / "model.onnx")
+    error = check(source, write_data_sets(folder, source.feeds))
+    for file_name, content in source.attachments.items():
+        (folder / file_name).write_bytes(content)
+    return f"within {error:.1e} of PyTorch"
+
+
+def write_published_minilm(folder: Path) -> str:
+    repository = "Xenova/all-MiniLM-L6-v2"
+    published = hf_hub_download(repository, "onnx/model.onnx", revision=REVISIONS[repository])
+    shutil.copyfile(published, folder / "model.onnx")
+    feeds = token_feeds(repository, 128, ["input_ids", "attention_mask", "token_type_ids"])
+    error = check(SOURCES["minilm"](), write_data_sets(folder, feeds))
+    return f"as published, within {error:.1e} of PyTorch"
+
+
+def write_single_operator(operator: str, attributes: dict[str, Any], folder: Path) -> str:
+    shape = (1000, 1000)
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in "xy")
+    node = helper.make_node(operator, ["x"], ["y"], **attributes)
+    model = helper.make_model_gen_version(
+        helper.make_graph([node], operator, [x], [y]),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+    )
+    onnx.save(model, folder / "model.onnx")
+    # Wide enough to fall on every piece of each function, in no predictable order.
+    write_data_sets(folder, [{"x": np.random.default_rng(0).normal(0, 2, shape).astype("f4")}])
+    return f"one {operator} node"
+
+
+WRITERS: dict[str, Callable[[Path], str]] = {
+    "shrink": partial(write_single_operator, "Shrink", {"lambd": 0.5, "bias": 0.5}),
+    "hardsigmoid": partial(write_single_operator, "HardSigmoid", {}),
+    "identity": partial(write_single_operator, "Identity", {}),
+    "minilm-published": write_published_minilm,
+    **{
+        f"{name}-{exporter}": partial(write_export, name, exporter)
+        for name in SOURCES
+        for exporter in EXPORTERS
+    },
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Models: {', '.join(WRITERS)}")
+    parser.add_argument("names", nargs="*", metavar="MODEL", help="the models (default: all)")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        default=Path(__file__).resolve().parents[1] / "build" / "zoo",
+        help="where to write them (default: build/zoo)",
+    )
+    parser.add_argument("--force", action="store_true", help="make existing models again")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if name not in WRITERS:
+            parser.error(f"no model is named {name}; choose from {', '.join(WRITERS)}")
+    for name in arguments.names or WRITERS:
+        folder = arguments.folder / name
+        if arguments.force or not folder.exists():
+            with new_case(folder) as staging:
+                outcome = WRITERS[name](staging)
+            print(f"{name}: {outcome}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
