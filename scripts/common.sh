@@ -101,3 +101,8 @@ prepare_venv() {
     logged "$BUILD_DIR/pip.log" "$venv/bin/python" -m pip install -r "$root/requirements-test.txt"
     echo "$wanted" >"$venv/installed.txt"
 }
+
+# has_werror FOLDER: whether that build treats warnings as errors.
+has_werror() {
+    grep -qs '^WERROR_CFLAGS = -Werror' "$1/Makefile"
+}

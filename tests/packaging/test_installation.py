@@ -1,0 +1,71 @@
+"""What `make install` gives a user."""
+
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+
+# It defines names that the library also has inside, and needs most of the library to link.
+CLIENT = r"""
+#include <onnxrun.h>
+#include <stdio.h>
+
+int fail, arena_allocate;
+
+int main(void)
+{
+    onr_model *model;
+    if (onr_model_load("absent.onnx", NULL, &model) == ONR_OK) {
+        return 1;
+    }
+    puts(onr_last_error());
+    return 0;
+}
+"""
+
+
+def output_of(*command, cwd=None, **variables):
+    return subprocess.check_output(command, cwd=cwd, env=os.environ | variables, text=True)
+
+
+@pytest.fixture(scope="module")
+def prefix(build_dir, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    output_of("make", "-C", build_dir, "install", f"prefix={folder}")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("library", "option"), [("libonnxrun.so", "--dynamic"), ("libonnxrun.a", "--extern-only")]
+)
+def test_library_exposes_exactly_what_the_header_declares(prefix, library, option):
+    header = output_of("cc", "-E", "-P", prefix / "include/onnxrun.h")
+    declared = set(re.findall(r"\b(onr_\w+)\s*\((?!\s*\*)", header))
+    listing = output_of("nm", option, "--defined-only", "--format=posix", prefix / "lib" / library)
+    exposed = {line.split()[0] for line in listing.splitlines() if not line.endswith(":")}
+    assert declared
+    assert exposed == declared
+
+
+def test_program_has_the_library_linked_in(prefix, onnxrun):
+    for path in (onnxrun.path, prefix / "bin/onnxrun"):
+        libraries = output_of("readelf", "--dynamic", path)
+        assert "libc.so" in libraries
+        assert "libonnxrun" not in libraries
+
+
+@pytest.mark.parametrize("static", [False, True], ids=["shared", "static"])
+def test_client_builds_with_pkg_config(prefix, build_dir, tmp_path, static):
+    query = ["pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", "onnxrun"]
+    flags = output_of(*query, *["--static"] * static, PKG_CONFIG_PATH=str(prefix / "lib/pkgconfig"))
+    if static:
+        flags = flags.replace("-lonnxrun", "-l:libonnxrun.a")
+    # A library built with a sanitizer needs its runtime in the client too.
+    compiler = output_of("make", "-s", "-C", build_dir, "print-CC", "print-CFLAGS")
+    (tmp_path / "client.c").write_text(CLIENT)
+    output_of(*shlex.split(f"{compiler} -std=c11 client.c -o client {flags}"), cwd=tmp_path)
+
+    search_path = "" if static else str(prefix / "lib")
+    assert "absent.onnx" in output_of("./client", cwd=tmp_path, LD_LIBRARY_PATH=search_path)
