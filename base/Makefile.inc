@@ -1,2 +1,25 @@
 ## The sources and headers of base/, one a line, as paths from the root.
-base_sources =
+base_sources = \
+	base/arena.c \
+	base/arena.h \
+	base/arithmetic.h \
+	base/array.c \
+	base/array.h \
+	base/cpu.c \
+	base/cpu.h \
+	base/error.c \
+	base/error.h \
+	base/memory.c \
+	base/memory.h \
+	base/pool.c \
+	base/pool.h \
+	base/storage.c \
+	base/storage.h \
+	base/table.c \
+	base/table.h \
+	base/tensor.c \
+	base/tensor.h \
+	base/text.c \
+	base/text.h \
+	base/types.c \
+	base/types.h

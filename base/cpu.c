@@ -1,0 +1,125 @@
+#include "base/cpu.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+
+#ifdef __x86_64__
+#define X86_HAS(feature) __builtin_cpu_supports(feature)
+#else
+#define X86_HAS(feature) false
+#endif
+
+bool cpu_has_avx2(void)
+{
+    /* Every processor with these two has F16C, which not every compiler can ask about. */
+    return X86_HAS("avx2") && X86_HAS("fma");
+}
+
+bool cpu_has_avx512(void)
+{
+    return X86_HAS("avx512f") && X86_HAS("avx512vl") && X86_HAS("avx512bw") && X86_HAS("avx512dq");
+}
+
+bool cpu_has_neon(void)
+{
+#ifdef __aarch64__
+    return true;
+#else
+    return false;
+#endif
+}
+
+enum {
+    SETTING_SIZE = 1024
+};
+
+/* Reads the start of a small system file; "" if there is none. */
+static void read_setting(const char *path, char setting[SETTING_SIZE])
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = descriptor < 0 ? 0 : read(descriptor, setting, SETTING_SIZE - 1);
+    setting[larger(length, 0)] = '\0';
+    if (descriptor >= 0) {
+        (void)close(descriptor);
+    }
+}
+
+static int64_t cores_in_quota(int64_t quota, int64_t period)
+{
+    return quota > 0 && period > 0 ? divide_up(quota, period) : INT_MAX;
+}
+
+/* Version 2 of cgroups: the tightest limit from the process's own group up to the root. */
+static int64_t unified_quota(void)
+{
+    char groups[SETTING_SIZE];
+    read_setting("/proc/self/cgroup", groups);
+    char *line = strstr(groups, "0::/");
+    const char *group = line ? line + strlen("0::") : "";
+    int64_t cores = INT_MAX;
+    for (int length = (int)strcspn(group, "\n"); length >= 0; length--) {
+        if (group[length] == '/' || group[length] == '\n' || group[length] == '\0') {
+            char path[SETTING_SIZE + 32];
+            char limit[SETTING_SIZE];
+            (void)snprintf(path, sizeof path, "/sys/fs/cgroup%.*s/cpu.max", length, group);
+            read_setting(path, limit);
+            char *rest = NULL;
+            int64_t quota = strtoll(limit, &rest, 10);
+            cores = smaller(cores, cores_in_quota(quota, strtoll(rest, NULL, 10)));
+        }
+    }
+    return cores;
+}
+
+static int64_t read_number(const char *path)
+{
+    char setting[SETTING_SIZE];
+    read_setting(path, setting);
+    return setting[0] ? strtoll(setting, NULL, 10) : -1;
+}
+
+static int64_t legacy_quota(void)
+{
+    return cores_in_quota(read_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"),
+                          read_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+}
+
+static int64_t cores_in_affinity(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+        return sysconf(_SC_NPROCESSORS_ONLN);
+    }
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &allowed)) {
+            char path[96];
+            (void)snprintf(path, sizeof path,
+                           "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+            int64_t first_sibling = read_number(path);
+            CPU_SET(first_sibling < 0 ? cpu : (int)first_sibling, &cores);
+        }
+    }
+    return CPU_COUNT(&cores);
+}
+
+int cpu_available_cores(void)
+{
+    return (int)larger(1, smaller(cores_in_affinity(), smaller(unified_quota(), legacy_quota())));
+}
+
+double cpu_clock(void)
+{
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

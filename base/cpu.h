@@ -1,0 +1,21 @@
+/* What the processor and the system offer this process. */
+#ifndef BASE_CPU_H
+#define BASE_CPU_H
+
+#include <stdbool.h>
+
+/* With FMA and F16C. */
+bool cpu_has_avx2(void);
+
+/* F, VL, BW and DQ. */
+bool cpu_has_avx512(void);
+
+bool cpu_has_neon(void);
+
+/* The cores that affinity and the cgroup's quota allow, counting hyperthread siblings once. */
+int cpu_available_cores(void);
+
+/* Seconds on a clock that never goes back. */
+double cpu_clock(void);
+
+#endif

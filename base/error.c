@@ -1,0 +1,37 @@
+#include "base/error.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char message[ERROR_MESSAGE_SIZE];
+
+const char *onr_last_error(void)
+{
+    return message;
+}
+
+void error_set_list(const char *format, va_list arguments)
+{
+    char formatted[ERROR_MESSAGE_SIZE];
+    (void)vsnprintf(formatted, sizeof formatted, format, arguments);
+    memcpy(message, formatted, strlen(formatted) + 1);
+}
+
+void error_set(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(format, arguments);
+    va_end(arguments);
+}
+
+void error_prefix(const char *format, ...)
+{
+    /* Short enough that a huge name from a file cannot push the cause out of the message. */
+    char place[ERROR_MESSAGE_SIZE / 4];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(place, sizeof place, format, arguments);
+    va_end(arguments);
+    error_set("%s: %s", place, message);
+}

@@ -1,0 +1,31 @@
+/* The one allocator. Every block of the library comes from here, so that blocks can be counted.
+ * All return NULL on failure, and a size of zero still gives a block. */
+#ifndef BASE_MEMORY_H
+#define BASE_MEMORY_H
+
+#include <stddef.h>
+
+/* A cache line, and the widest vector. */
+enum {
+    MEMORY_ALIGNMENT = 64
+};
+
+/* Zeroed. The product is checked for overflow. */
+void *memory_allocate(size_t count, size_t size);
+
+/* Not zeroed, aligned to MEMORY_ALIGNMENT, and on huge pages if it is large. */
+void *memory_allocate_aligned(size_t size);
+
+/* For blocks from memory_allocate(). New bytes are not zeroed; on failure the block is intact. */
+void *memory_resize(void *block, size_t count, size_t size);
+
+char *memory_copy_string(const char *string);
+
+void memory_free(void *block);
+
+static inline size_t memory_align(size_t size)
+{
+    return (size + MEMORY_ALIGNMENT - 1) / MEMORY_ALIGNMENT * MEMORY_ALIGNMENT;
+}
+
+#endif

@@ -1,0 +1,42 @@
+/* A hash table of pointers. It owns its slots, not its items; a zeroed table is empty and ready. */
+#ifndef BASE_TABLE_H
+#define BASE_TABLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct table_slot {
+    uint64_t hash;
+    void *item; /* NULL in an empty slot. */
+} table_slot;
+
+typedef struct table {
+    table_slot *slots;
+    size_t capacity;
+    size_t count;
+} table;
+
+typedef bool table_match(const void *item, const void *key);
+
+/* The first item with this hash that `matches` accepts, or NULL. */
+void *table_find(const table *items, uint64_t hash, table_match *matches, const void *key);
+
+/* Does not look for an equal item. False if memory runs out. */
+bool table_insert(table *items, uint64_t hash, void *item);
+
+void table_free(table *items);
+
+/* The same for items whose first member is their name, a `const char *`. */
+void *table_find_name(const table *items, const char *name);
+bool table_insert_named(table *items, void *item);
+
+uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);
+
+static inline uint64_t hash_word(uint64_t seed, uint64_t word)
+{
+    uint64_t mixed = (seed ^ word) * 0x9e3779b97f4a7c15U + 1;
+    return mixed ^ (mixed >> 29);
+}
+
+#endif

@@ -1,0 +1,251 @@
+#include "base/tensor.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/types.h"
+
+onr_status tensor_count_elements(int rank, const int64_t *shape, int64_t *count)
+{
+    if (rank < 0 || (rank > 0 && !shape)) {
+        return fail(ONR_ERROR_ARGUMENT, "a tensor needs a rank of 0 or more, and as many sizes");
+    }
+    if (rank > MAX_RANK) {
+        return fail(ONR_ERROR_UNSUPPORTED, "rank %d is past the limit of %d", rank, MAX_RANK);
+    }
+    /* Zeros are left out of the check, so that the strides of an empty tensor are safe too. */
+    int64_t product = 1;
+    bool is_empty = false;
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] < 0) {
+            return fail(ONR_ERROR_ARGUMENT, "axis %d has the negative size %" PRId64, axis,
+                        shape[axis]);
+        }
+        if (shape[axis] == 0) {
+            is_empty = true;
+        } else if (__builtin_mul_overflow(product, shape[axis], &product) ||
+                   product > MAX_ELEMENTS) {
+            return fail(ONR_ERROR_ARGUMENT,
+                        "the product of the sizes overflows: too large a tensor");
+        }
+    }
+    *count = is_empty ? 0 : product;
+    return ONR_OK;
+}
+
+static onr_status set_layout(onr_tensor *tensor, onr_type type, int rank, const int64_t *shape)
+{
+    if (onr_type_size(type) == 0) {
+        return fail(ONR_ERROR_UNSUPPORTED, "tensors of type %s are not supported",
+                    onr_type_name(type));
+    }
+    onr_status status = tensor_count_elements(rank, shape, &tensor->count);
+    if (status != ONR_OK) {
+        return status;
+    }
+    tensor->type = type;
+    tensor->rank = rank;
+    for (int axis = 0; axis < rank; axis++) {
+        tensor->shape[axis] = shape[axis];
+    }
+    return ONR_OK;
+}
+
+onr_status tensor_within(storage *owner, const void *data, onr_type type, int rank,
+                         const int64_t *shape, onr_tensor **tensor)
+{
+    *tensor = NULL;
+    onr_tensor *created = memory_allocate(1, sizeof *created);
+    if (!created) {
+        return fail_memory();
+    }
+    onr_status status = set_layout(created, type, rank, shape);
+    if (status != ONR_OK) {
+        memory_free(created);
+        return status;
+    }
+    atomic_init(&created->references, 1);
+    created->data = (void *)data;
+    created->storage = storage_retain(owner);
+    *tensor = created;
+    return ONR_OK;
+}
+
+static onr_status discard(onr_status status, onr_tensor **tensor)
+{
+    onr_tensor_release(*tensor);
+    *tensor = NULL;
+    return status;
+}
+
+static onr_status attach_storage(onr_tensor **tensor, size_t size)
+{
+    onr_tensor *target = *tensor;
+    storage_release(target->storage);
+    onr_status status = storage_create(size, &target->storage);
+    if (status != ONR_OK) {
+        return discard(status, tensor);
+    }
+    target->data = target->storage->bytes;
+    target->is_writable = true;
+    return ONR_OK;
+}
+
+onr_status tensor_allocate(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor)
+{
+    onr_status status = tensor_within(NULL, NULL, type, rank, shape, tensor);
+    return status == ONR_OK ? attach_storage(tensor, tensor_bytes(*tensor)) : status;
+}
+
+onr_status tensor_recycle(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor)
+{
+    onr_tensor *old = *tensor;
+    if (!old || !old->is_writable || atomic_load(&old->references) > 1) {
+        onr_tensor_release(old);
+        return tensor_allocate(type, rank, shape, tensor);
+    }
+    onr_status status = set_layout(old, type, rank, shape);
+    if (status != ONR_OK) {
+        return discard(status, tensor);
+    }
+    size_t size = tensor_bytes(old);
+    /* What has grown once is likely to grow again, as a decoder's outputs do. */
+    return size <= old->storage->size ? ONR_OK : attach_storage(tensor, size + size / 2);
+}
+
+static onr_status fail_for_null(void)
+{
+    return fail(ONR_ERROR_ARGUMENT, "a tensor argument is NULL");
+}
+
+onr_status onr_tensor_create(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor)
+{
+    onr_status status = tensor ? tensor_allocate(type, rank, shape, tensor) : fail_for_null();
+    if (status == ONR_OK) {
+        memset((*tensor)->data, 0, tensor_bytes(*tensor));
+    }
+    return status;
+}
+
+onr_status onr_tensor_borrow(onr_type type, int rank, const int64_t *shape, const void *data,
+                             onr_tensor **tensor)
+{
+    onr_status status =
+        tensor ? tensor_within(NULL, data, type, rank, shape, tensor) : fail_for_null();
+    if (status != ONR_OK) {
+        return status;
+    }
+    if (!data && (*tensor)->count > 0) {
+        return discard(fail(ONR_ERROR_ARGUMENT, "the data to borrow is NULL"), tensor);
+    }
+    if (!tensor_is_aligned(*tensor)) {
+        return discard(fail(ONR_ERROR_ARGUMENT, "the data to borrow is not aligned for %s",
+                            onr_type_name(type)),
+                       tensor);
+    }
+    return ONR_OK;
+}
+
+onr_status onr_tensor_convert(const onr_tensor *source, onr_type type, onr_tensor **tensor)
+{
+    if (tensor) {
+        *tensor = NULL;
+    }
+    if (!source || !tensor) {
+        return fail_for_null();
+    }
+    onr_status status = tensor_allocate(type, source->rank, source->shape, tensor);
+    if (status != ONR_OK || source->count == 0) {
+        return status;
+    }
+    if (type == source->type) {
+        memcpy((*tensor)->data, source->data, tensor_bytes(source));
+    } else {
+        convert_elements(source->type, source->data, 1, type, (*tensor)->data, 1, source->count);
+    }
+    return ONR_OK;
+}
+
+onr_tensor *onr_tensor_retain(const onr_tensor *tensor)
+{
+    onr_tensor *retained = (onr_tensor *)tensor;
+    if (retained) {
+        atomic_fetch_add(&retained->references, 1);
+    }
+    return retained;
+}
+
+void onr_tensor_release(onr_tensor *tensor)
+{
+    if (tensor && atomic_fetch_sub(&tensor->references, 1) == 1) {
+        storage_release(tensor->storage);
+        memory_free(tensor->name);
+        memory_free(tensor);
+    }
+}
+
+onr_type onr_tensor_type(const onr_tensor *tensor)
+{
+    return tensor ? tensor->type : ONR_TYPE_UNDEFINED;
+}
+
+int onr_tensor_rank(const onr_tensor *tensor)
+{
+    return tensor ? tensor->rank : 0;
+}
+
+const int64_t *onr_tensor_shape(const onr_tensor *tensor)
+{
+    return tensor ? tensor->shape : NULL;
+}
+
+int64_t onr_tensor_count(const onr_tensor *tensor)
+{
+    return tensor ? tensor->count : 0;
+}
+
+const void *onr_tensor_data(const onr_tensor *tensor)
+{
+    return tensor ? tensor->data : NULL;
+}
+
+void *onr_tensor_mutable_data(onr_tensor *tensor)
+{
+    return tensor && tensor->is_writable ? tensor->data : NULL;
+}
+
+const char *onr_tensor_name(const onr_tensor *tensor)
+{
+    return tensor && tensor->name ? tensor->name : "";
+}
+
+size_t tensor_bytes(const onr_tensor *tensor)
+{
+    return (size_t)tensor->count * onr_type_size(tensor->type);
+}
+
+bool tensor_is_aligned(const onr_tensor *tensor)
+{
+    return ((uintptr_t)tensor->data & (onr_type_size(tensor->type) - 1)) == 0;
+}
+
+static const void *element_at(const onr_tensor *tensor, int64_t index)
+{
+    return (const char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
+}
+
+double tensor_real(const onr_tensor *tensor, int64_t index)
+{
+    double real = 0;
+    load_reals(tensor->type, element_at(tensor, index), 1, 1, &real);
+    return real;
+}
+
+int64_t tensor_integer(const onr_tensor *tensor, int64_t index)
+{
+    int64_t integer = 0;
+    load_integers(tensor->type, element_at(tensor, index), 1, 1, &integer);
+    return integer;
+}

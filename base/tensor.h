@@ -1,0 +1,48 @@
+/* Dense tensors in host memory. Each holds a reference to the storage that its elements lie in. */
+#ifndef BASE_TENSOR_H
+#define BASE_TENSOR_H
+
+#include "base/storage.h"
+
+enum {
+    MAX_RANK = ONR_MAX_RANK
+};
+
+/* Far beyond any memory, and small enough that byte counts and sums of them cannot overflow. */
+#define MAX_ELEMENTS ((int64_t)1 << 48)
+
+struct onr_tensor {
+    atomic_int references;
+    onr_type type;
+    int rank;
+    int64_t shape[MAX_RANK];
+    int64_t count;
+    void *data;       /* Not aligned if it lies inside a model's file. */
+    storage *storage; /* NULL if the elements are the caller's. */
+    bool is_writable;
+    char *name; /* From memory_allocate(), or NULL. */
+};
+
+/* Checks a shape that may come from a file, and counts its elements. */
+onr_status tensor_count_elements(int rank, const int64_t *shape, int64_t *count);
+
+/* As onr_tensor_create(), but the elements are not zeroed. */
+onr_status tensor_allocate(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor);
+
+/* A read-only tensor over `data`, which lies in `owner`. The caller checks that it fits there. */
+onr_status tensor_within(storage *owner, const void *data, onr_type type, int rank,
+                         const int64_t *shape, onr_tensor **tensor);
+
+/* Makes *tensor, which may be NULL, a writable tensor of this type and shape that nobody else
+ * holds. It is the same one, with no allocation, if that is possible. The elements are undefined.
+ */
+onr_status tensor_recycle(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor);
+
+size_t tensor_bytes(const onr_tensor *tensor);
+bool tensor_is_aligned(const onr_tensor *tensor);
+
+/* One element by its row-major index. */
+double tensor_real(const onr_tensor *tensor, int64_t index);
+int64_t tensor_integer(const onr_tensor *tensor, int64_t index);
+
+#endif

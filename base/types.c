@@ -1,0 +1,206 @@
+#include "base/types.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+
+static double from_float16(uint16_t bits)
+{
+    int exponent = (bits >> 10) & 31;
+    int fraction = bits & 1023;
+    double magnitude = fraction ? NAN : INFINITY;
+    if (exponent < 31) {
+        magnitude = exponent ? ldexp(fraction + 1024, exponent - 25) : ldexp(fraction, -24);
+    }
+    return bits & 0x8000 ? -magnitude : magnitude;
+}
+
+static double from_bfloat16(uint16_t bits)
+{
+    uint32_t wide = (uint32_t)bits << 16;
+    float real = 0;
+    memcpy(&real, &wide, sizeof real);
+    return real;
+}
+
+/* Rounds once, to nearest even, to a 16-bit format with this many bits of fraction. */
+static uint16_t to_16_bits(double real, int fraction_bits)
+{
+    int bias = (1 << (14 - fraction_bits)) - 1;
+    int sign = signbit(real) ? 0x8000 : 0;
+    int infinity = (2 * bias + 1) << fraction_bits;
+    if (!isfinite(real)) {
+        return (uint16_t)(sign | infinity | (isnan(real) ? 1 << (fraction_bits - 1) : 0));
+    }
+    int exponent = (int)larger(real == 0 ? -bias : ilogb(real), 1 - bias);
+    /* The leading one, and any carry from rounding, add themselves to the exponent field. */
+    int64_t significand = llrint(ldexp(fabs(real), fraction_bits - exponent));
+    int64_t bits = ((int64_t)(exponent + bias - 1) << fraction_bits) + significand;
+    return (uint16_t)(sign | smaller(bits, infinity));
+}
+
+static int64_t to_signed(double real)
+{
+    if (real >= 0x1p63) {
+        return INT64_MAX;
+    }
+    if (real <= -0x1p63) {
+        return INT64_MIN;
+    }
+    return isnan(real) ? 0 : (int64_t)real;
+}
+
+static uint64_t to_unsigned(double real)
+{
+    if (real >= 0x1p64) {
+        return UINT64_MAX;
+    }
+    return real >= 0x1p63 ? (uint64_t)real : (uint64_t)to_signed(real);
+}
+
+/* The type, how it is stored, and `x` to a double, to an int64_t, from a double, from an int64_t.
+ */
+#define STORED_TYPES(X)                                                                    \
+    X(FLOAT32, float, x, to_signed(x), x, x)                                               \
+    X(FLOAT64, double, x, to_signed(x), x, x)                                              \
+    X(FLOAT16, uint16_t, from_float16(x), to_signed(from_float16(x)), to_16_bits(x, 10),   \
+      to_16_bits((double)x, 10))                                                           \
+    X(BFLOAT16, uint16_t, from_bfloat16(x), to_signed(from_bfloat16(x)), to_16_bits(x, 7), \
+      to_16_bits((double)x, 7))                                                            \
+    X(BOOL, uint8_t, x != 0, x != 0, x != 0, x != 0)                                       \
+    X(INT8, int8_t, x, x, to_signed(x), x)                                                 \
+    X(INT16, int16_t, x, x, to_signed(x), x)                                               \
+    X(INT32, int32_t, x, x, to_signed(x), x)                                               \
+    X(INT64, int64_t, x, x, to_signed(x), x)                                               \
+    X(UINT8, uint8_t, x, x, to_signed(x), x)                                               \
+    X(UINT16, uint16_t, x, x, to_signed(x), x)                                             \
+    X(UINT32, uint32_t, x, x, to_signed(x), x)                                             \
+    X(UINT64, uint64_t, x, x, to_unsigned(x), x)
+
+#define DEFINE_CONVERSION(name, source_type, target_type, expression)             \
+    static void name(const char *source, int64_t source_stride, char *target,     \
+                     int64_t target_stride, int64_t count)                        \
+    {                                                                             \
+        for (int64_t i = 0; i < count; i++) {                                     \
+            source_type x;                                                        \
+            memcpy(&x, source + i * source_stride * (int64_t)sizeof x, sizeof x); \
+            target_type y = (target_type)(expression);                            \
+            memcpy(target + i * target_stride * (int64_t)sizeof y, &y, sizeof y); \
+        }                                                                         \
+    }
+
+#define DEFINE_CONVERSIONS(type, stored, to_real, to_integer, from_real, from_integer) \
+    DEFINE_CONVERSION(type##_to_real, stored, double, to_real)                         \
+    DEFINE_CONVERSION(type##_to_integer, stored, int64_t, to_integer)                  \
+    DEFINE_CONVERSION(type##_from_real, double, stored, from_real)                     \
+    DEFINE_CONVERSION(type##_from_integer, int64_t, stored, from_integer)
+
+STORED_TYPES(DEFINE_CONVERSIONS)
+
+typedef void conversion(const char *source, int64_t source_stride, char *target,
+                        int64_t target_stride, int64_t count);
+
+#define TYPE_ROW(type, stored, ...)                                                           \
+    [ONR_TYPE_##type] = {sizeof(stored), type##_to_real, type##_to_integer, type##_from_real, \
+                         type##_from_integer},
+
+static const struct {
+    size_t size;
+    conversion *to_real;
+    conversion *to_integer;
+    conversion *from_real;
+    conversion *from_integer;
+} stored_types[] = {STORED_TYPES(TYPE_ROW)};
+
+const char *onr_type_name(onr_type type)
+{
+    static const char *const names[] = {
+        "undefined",      "float32",  "uint8",        "int8",           "uint16",
+        "int16",          "int32",    "int64",        "string",         "bool",
+        "float16",        "float64",  "uint32",       "uint64",         "complex64",
+        "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+        "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+        "uint2",          "int2",     "float6e2m3",   "float6e3m2",
+    };
+    return (size_t)type < COUNT_OF(names) ? names[type] : "unknown";
+}
+
+size_t onr_type_size(onr_type type)
+{
+    return (size_t)type < COUNT_OF(stored_types) ? stored_types[type].size : 0;
+}
+
+bool onr_type_is_floating(onr_type type)
+{
+    return type == ONR_TYPE_FLOAT32 || type == ONR_TYPE_FLOAT64 || type == ONR_TYPE_FLOAT16 ||
+           type == ONR_TYPE_BFLOAT16;
+}
+
+bool type_is_integer(onr_type type)
+{
+    return onr_type_size(type) > 0 && !onr_type_is_floating(type) && type != ONR_TYPE_BOOL;
+}
+
+bool type_is_unsigned(onr_type type)
+{
+    return type == ONR_TYPE_UINT8 || type == ONR_TYPE_UINT16 || type == ONR_TYPE_UINT32 ||
+           type == ONR_TYPE_UINT64;
+}
+
+void load_reals(onr_type type, const void *source, int64_t stride, int64_t count, double *reals)
+{
+    stored_types[type].to_real(source, stride, (char *)reals, 1, count);
+}
+
+void store_reals(onr_type type, void *target, int64_t stride, int64_t count, const double *reals)
+{
+    stored_types[type].from_real((const char *)reals, 1, target, stride, count);
+}
+
+void load_integers(onr_type type, const void *source, int64_t stride, int64_t count,
+                   int64_t *integers)
+{
+    stored_types[type].to_integer(source, stride, (char *)integers, 1, count);
+}
+
+void store_integers(onr_type type, void *target, int64_t stride, int64_t count,
+                    const int64_t *integers)
+{
+    stored_types[type].from_integer((const char *)integers, 1, target, stride, count);
+}
+
+void convert_elements(onr_type source_type, const void *source, int64_t source_stride,
+                      onr_type target_type, void *target, int64_t target_stride, int64_t count)
+{
+    enum {
+        BLOCK = 256
+    };
+    bool is_real = onr_type_is_floating(source_type) ||
+                   (source_type == ONR_TYPE_UINT64 && onr_type_is_floating(target_type));
+    int64_t source_step = source_stride * (int64_t)onr_type_size(source_type);
+    int64_t target_step = target_stride * (int64_t)onr_type_size(target_type);
+    for (int64_t done = 0; done < count; done += BLOCK) {
+        int64_t length = smaller(BLOCK, count - done);
+        const char *from = (const char *)source + done * source_step;
+        char *to = (char *)target + done * target_step;
+        if (is_real) {
+            double reals[BLOCK];
+            load_reals(source_type, from, source_stride, length, reals);
+            store_reals(target_type, to, target_stride, length, reals);
+        } else {
+            int64_t integers[BLOCK];
+            load_integers(source_type, from, source_stride, length, integers);
+            store_integers(target_type, to, target_stride, length, integers);
+        }
+    }
+}
+
+double type_round(onr_type type, double real)
+{
+    uint64_t element = 0;
+    store_reals(type, &element, 1, 1, &real);
+    load_reals(type, &element, 1, 1, &real);
+    return real;
+}

@@ -1,0 +1,35 @@
+/* Element types, and conversion between them.
+ *
+ * Code that serves every type works on two wide forms, double and int64_t, so that it is written
+ * twice at most. A uint64 travels in an int64_t as its bits. Strides count elements, and the
+ * elements need not be aligned. */
+#ifndef BASE_TYPES_H
+#define BASE_TYPES_H
+
+#include "onnxrun.h"
+
+/* Signed or unsigned, not bool. */
+bool type_is_integer(onr_type type);
+bool type_is_unsigned(onr_type type);
+
+void load_reals(onr_type type, const void *source, int64_t stride, int64_t count, double *reals);
+
+/* Rounds to nearest for floating types. For integers it truncates, takes NaN to zero, saturates at
+ * 64 bits and then wraps. */
+void store_reals(onr_type type, void *target, int64_t stride, int64_t count, const double *reals);
+
+void load_integers(onr_type type, const void *source, int64_t stride, int64_t count,
+                   int64_t *integers);
+
+/* Wraps to a narrower integer type. */
+void store_integers(onr_type type, void *target, int64_t stride, int64_t count,
+                    const int64_t *integers);
+
+/* ONNX's Cast. */
+void convert_elements(onr_type source_type, const void *source, int64_t source_stride,
+                      onr_type target_type, void *target, int64_t target_stride, int64_t count);
+
+/* The nearest value that the type holds. */
+double type_round(onr_type type, double real);
+
+#endif
