@@ -5,8 +5,9 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/include \
 	$(PROTOBUF_C_CFLAGS) $(ZLIB_CFLAGS) $(LIBPNG_CFLAGS) $(LIBJPEG_CFLAGS) $(JANSSON_CFLAGS) \
 	$(CUNIT_CFLAGS)
-## No internal function can be replaced from outside, so the compiler may inline any of them.
-AM_CFLAGS = -std=c11 -O2 -pthread -fno-semantic-interposition $(WARNING_CFLAGS) $(WERROR_CFLAGS)
+## Hidden functions can't be replaced from outside, so they are inlined even in PIC code.
+AM_CFLAGS = -std=c11 -O2 -pthread -fvisibility=hidden -fno-semantic-interposition \
+	$(WARNING_CFLAGS) $(WERROR_CFLAGS)
 
 system_libs = -lm -lpthread
 library_libs = $(PROTOBUF_C_LIBS) $(ZLIB_LIBS) $(LIBPNG_LIBS) $(LIBJPEG_LIBS) $(system_libs)
@@ -15,7 +16,7 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = requirements.txt scripts
+EXTRA_DIST = .clang-format .clang-tidy pyproject.toml requirements.txt requirements-test.txt
 
 include base/Makefile.inc
 include graph/Makefile.inc
@@ -66,6 +67,8 @@ libinternal_la_LIBADD = libcore.la
 
 ## ---- The installed libraries. Internal names have no prefix, so both must hide them. ----
 
+include_HEADERS = include/onnxrun.h
+
 lib_LTLIBRARIES = libonnxrun.la
 libonnxrun_la_SOURCES =
 libonnxrun_la_LIBADD = libinternal.la $(library_libs)
@@ -107,6 +110,16 @@ onnx/onnx-ml.pb-c.c: onnx/onnx-ml.proto
 onnx/onnx-ml.pb-c.h: onnx/onnx-ml.pb-c.c
 	@touch $@
 endif
+
+## ---- The release tarball ----
+
+## These folders go in whole. EXTRA_DIST would also take the build folder's namesakes.
+dist-hook:
+	cd $(srcdir) && \
+	find . -maxdepth 1 \( -name 'LICENSE*' -o -name '*.md' -o -name .ci -o -name bench \
+		-o -name docs -o -name models -o -name scripts -o -name tests \) | \
+	tar --create --exclude=__pycache__ --files-from=- | \
+	tar --extract --skip-old-files --directory=$(abs_builddir)/$(distdir)
 
 ## Lets scripts/lint ask for file lists and flags: make -s print-simd_sources
 print-%:

@@ -16,6 +16,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "onnxrun.h"
+
 typedef struct test_case {
     const char *suite;
     const char *name;
@@ -71,11 +73,11 @@ _Noreturn void test_abandon(void);
 
 /* For calls that return an onr_status. A failure shows onr_last_error(). */
 #define CHECK_OK(call) \
-    ((call) == 0 ? true : test_check(TEST_PLACE, false, "%s: %s", #call, onr_last_error()))
+    ((call) == ONR_OK ? true : test_check(TEST_PLACE, false, "%s: %s", #call, onr_last_error()))
 #define REQUIRE_OK(call) (CHECK_OK(call) ? (void)0 : test_abandon())
 /* The call must fail, with `part` in its message. */
-#define CHECK_FAILS(call, part)                                    \
-    (test_check(TEST_PLACE, (call) != 0, "%s succeeded", #call) && \
+#define CHECK_FAILS(call, part)                                         \
+    (test_check(TEST_PLACE, (call) != ONR_OK, "%s succeeded", #call) && \
      test_check_contains(TEST_PLACE, #call, onr_last_error(), (part)))
 
 #endif
