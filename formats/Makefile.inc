@@ -2,5 +2,13 @@
 formats_sources = \
 	formats/gzip.c \
 	formats/gzip.h \
+	formats/image.c \
+	formats/image.h \
+	formats/image_codecs.h \
+	formats/image_jpeg.c \
+	formats/image_png.c \
+	formats/image_resize.c \
+	formats/npy.c \
+	formats/npy.h \
 	formats/output_file.c \
 	formats/output_file.h

@@ -1,0 +1,27 @@
+/* Pictures, as uint8 tensors of [height, width, channels]. Each result is the caller's. */
+#ifndef FORMATS_IMAGE_H
+#define FORMATS_IMAGE_H
+
+#include "base/tensor.h"
+
+/* More than any camera gives. A file of a few bytes can claim far more. */
+#define IMAGE_MAX_PIXELS ((int64_t)1 << 28)
+
+typedef enum image_orientation {
+    IMAGE_AS_STORED,
+    IMAGE_UPRIGHT /* Turned as its EXIF data says, which is how viewers show it. */
+} image_orientation;
+
+/* "PNG", "JPEG" or the name of a format that is known but not read; otherwise NULL. */
+const char *image_format_name(const void *bytes, size_t size);
+
+/* Decodes a PNG or JPEG into grey (1 channel), RGB (3) or RGBA (4). Transparency that isn't asked
+ * for is dropped, and colour profiles are ignored. */
+onr_status image_decode(const void *bytes, size_t size, int channels, image_orientation orientation,
+                        onr_tensor **image);
+
+/* Filters each channel by itself, alpha included, and widens the filter when shrinking. */
+onr_status image_resize(const onr_tensor *source, int64_t height, int64_t width, onr_filter filter,
+                        onr_tensor **image);
+
+#endif
