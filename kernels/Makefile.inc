@@ -1,5 +1,6 @@
 ## The sources and headers of kernels/, one a line, as paths from the root.
-kernels_sources =
+include kernels/reference/Makefile.inc
+kernels_sources = $(reference_sources)
 
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.

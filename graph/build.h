@@ -1,0 +1,109 @@
+/* The builders of nodes; graph/window.h has those that slide a window.
+ *
+ * Each checks its operands' types and shapes, so callers need not. Axes are never negative here:
+ * pass an axis from a file through ir_axis() first. Builders skip what does nothing, and small
+ * integer tensors are computed as dims on the spot, so that shape arithmetic leaves no nodes. */
+#ifndef GRAPH_BUILD_H
+#define GRAPH_BUILD_H
+
+#include "graph/graph.h"
+
+/* Resolves an axis that may count from the end. Out of range, it fails the graph and gives 0. */
+int ir_axis(graph *g, int64_t axis, int rank);
+
+/* ---- Sources ---- */
+
+value ir_input(graph *g, int64_t index, onr_type type, const shape *s);
+
+/* Takes its own reference to the tensor. */
+value ir_constant(graph *g, const onr_tensor *tensor);
+
+value ir_real(graph *g, onr_type type, double real);
+value ir_integer(graph *g, onr_type type, int64_t integer);
+
+/* A scalar of the type of `like`. */
+value ir_scalar(value like, double real);
+
+/* An int64 vector, and an int64 scalar, that hold dims. */
+value ir_sizes(graph *g, int count, const dim *sizes);
+value ir_size(graph *g, dim size);
+
+/* The int64 vector 0, 1, ... count - 1. */
+value ir_iota(graph *g, dim count);
+
+/* If x is a small tensor of integers or bools that is known as dims, sets them and returns their
+ * count. Otherwise returns -1. */
+int ir_known_sizes(value x, dim sizes[SMALL_CONSTANT_ELEMENTS]);
+
+/* Whether x is a constant with one element, or a view of one; if so, sets it. */
+bool ir_known_scalar(value x, double *real);
+
+/* ---- Pointwise ---- */
+
+/* `scalars` may be NULL for the row's defaults. */
+value ir_pointwise(opcode op, const value *operands, const double *scalars);
+value ir_unary(opcode op, value x);
+value ir_binary(opcode op, value x, value y);
+value ir_add(value x, value y);
+value ir_subtract(value x, value y);
+value ir_multiply(value x, value y);
+value ir_divide(value x, value y);
+value ir_where(value condition, value x, value y);
+value ir_cast(value x, onr_type type);
+
+/* ---- Movement ---- */
+
+/* Axis i of the result is axis order[i] of x. */
+value ir_permute(value x, const int64_t *order);
+value ir_swap_axes(value x, int first, int second);
+
+/* Elements start, start + step, ... of one axis, `count` in all. They must lie inside it. */
+value ir_slice(value x, int axis, dim start, dim count, int64_t step);
+
+/* To exactly this shape, adding leading axes as needed. */
+value ir_broadcast(value x, const shape *target);
+value ir_reshape(value x, const shape *target);
+
+/* Adds leading axes of size 1 up to this rank. */
+value ir_raise_rank(value x, int rank);
+
+/* `axes` are those of the result. */
+value ir_unsqueeze(value x, axis_set axes);
+value ir_squeeze(value x, axis_set axes);
+
+/* A pad for each axis, before and after. A negative pad crops. */
+value ir_pad(value x, const dim *before, const dim *after, value filler);
+value ir_concat(int count, const value *parts, int axis);
+
+/* NumPy's x[:, ..., i, j, ..., :]: the index tensors, broadcast together, stand for `count`
+ * consecutive axes from `axis` on. Negative indices count from the end; one out of range fails the
+ * run. */
+value ir_gather(value x, int axis, int count, const value *indices);
+
+/* ---- Reduction ---- */
+
+/* `op` is one of OP_REDUCE_..., or of OP_ARG_.... Reduced axes stay, with size 1. */
+value ir_reduce(opcode op, value x, axis_set axes);
+value ir_arg_reduce(opcode op, value x, int axis, bool last_wins);
+
+/* NumPy's matmul, vectors included. */
+value ir_matmul(value a, value b);
+
+/* ---- Composites ---- */
+
+value ir_softmax(value x, int axis);
+value ir_log_softmax(value x, int axis);
+
+/* Over the axes from `axis` on. `scale` and `bias` broadcast against x, and may be NULL. */
+value ir_layer_norm(value x, value scale, value bias, int axis, double epsilon);
+value ir_rms_norm(value x, value scale, int axis, double epsilon);
+
+/* See OP_ATTENTION. `mask` is added to the scores, and may be NULL. Ranks are raised to match. */
+value ir_attention(value q, value k, value v, value mask, double scale, bool zeroes_masked_rows);
+
+bool is_composite(opcode op);
+
+/* The same value, from simpler nodes. */
+value ir_decompose(value composite);
+
+#endif

@@ -1,0 +1,138 @@
+/* The lazy IR. Nodes are immutable and interned: building one twice gives the same node, and
+ * computes a type and a shape, never data. A graph owns its nodes and holds its constants' tensors;
+ * it borrows its table of dims, which several graphs may share.
+ *
+ * Builders return no status. The first error sticks, and from then on each returns the graph's
+ * invalid value, which is safe to read and to pass on. */
+#ifndef GRAPH_GRAPH_H
+#define GRAPH_GRAPH_H
+
+#include "base/tensor.h"
+#include "graph/dim.h"
+#include "graph/pointwise.h"
+
+typedef struct graph graph;
+typedef const struct node *value;
+
+/* In a node's shape the sizes past the rank are 1, so reading one is harmless. */
+typedef struct shape {
+    int rank;
+    dim sizes[MAX_RANK];
+} shape;
+
+/* A constant this small is known by its contents, and a larger one, a weight, by its identity. */
+enum {
+    SMALL_CONSTANT_ELEMENTS = 64
+};
+
+/* All that makes a node what it is. graph/opcode.h says what each operator keeps in the lists. */
+typedef struct recipe {
+    opcode op;
+    int operand_count;
+    int integer_count;
+    int real_count;
+    int size_count;
+    const value *operands;
+    const int64_t *integers;
+    const double *reals;
+    const dim *sizes;
+    const onr_tensor *tensor;
+} recipe;
+
+typedef struct node {
+    recipe is;
+    graph *graph;
+    int id; /* Its place in the graph, always after those of its operands. */
+    onr_type type;
+    shape shape;
+    const origin *origin; /* NULL if none. Not part of the node's identity. */
+} node;
+
+struct graph {
+    dim_table *dims;
+    arena memory;
+    table interned;
+    ARRAY(value) nodes;
+    node invalid;
+};
+
+onr_status graph_create(dim_table *dims, graph **created);
+void graph_free(graph *g);
+
+/* The node for this recipe, whose lists are copied. Most callers want graph/build.h. */
+value graph_intern(graph *g, const recipe *wanted);
+
+/* The same operator and attributes as `like`, over other operands, which may be of another graph
+ * with the same dims. */
+value graph_rebuild(graph *g, value like, const value *operands);
+
+/* Appends a node's identity as bytes. Operands appear as their ids, and dims as theirs. */
+void recipe_write(text *out, const recipe *is);
+
+/* Names the ONNX node that later nodes and errors come from. */
+void graph_set_origin(graph *g, const origin *place);
+
+/* Each sticks an error to the graph, unless one has stuck, and returns the invalid value. */
+/* The model, or the inputs' sizes, are inconsistent. */
+value graph_fail(graph *g, const char *format, ...) PRINTF_LIKE(2, 3);
+value graph_fail_with(graph *g, onr_status status, const char *format, ...) PRINTF_LIKE(3, 4);
+value graph_fail_memory(graph *g);
+
+static inline bool graph_has_failed(const graph *g)
+{
+    return g->dims->failure.status != ONR_OK;
+}
+
+/* Returns the error that stuck, if any, and makes its message this thread's. */
+onr_status graph_status(const graph *g);
+
+static inline value operand(value x, int index)
+{
+    return x->is.operands[index];
+}
+
+/* ---- Shapes ---- */
+
+/* Axes are often handled as a set, with bit i for axis i. */
+typedef uint32_t axis_set;
+
+static inline axis_set axis_bit(int axis)
+{
+    return (axis_set)1 << axis;
+}
+
+/* The axes from `first` up to but not including `end`. */
+static inline axis_set axes_between(int first, int end)
+{
+    return first < end ? axis_bit(end) - axis_bit(first) : 0;
+}
+
+shape shape_from_sizes(graph *g, int rank, const int64_t *sizes);
+
+/* Fails the graph past MAX_RANK. */
+void shape_append(graph *g, shape *s, dim size);
+
+/* The product of the sizes from `first` up to but not including `end`. */
+dim shape_product(graph *g, const shape *s, int first, int end);
+dim element_count(value x);
+
+/* Equal for all values of the symbols. Not a decision. */
+bool shapes_identical(const shape *a, const shape *b);
+
+/* A decision. */
+bool shapes_equal(const shape *a, const shape *b);
+
+/* NumPy's rule. Fails the graph if they do not broadcast. */
+shape shapes_broadcast(graph *g, const shape *a, const shape *b);
+
+/* Sets the sizes and returns true if none of them is symbolic. */
+bool shape_is_static(const shape *s, int64_t sizes[MAX_RANK]);
+
+/* The present sizes as "[1,3,224,224]", for a message: `"%s", shape_text(&x->shape).characters`. */
+typedef struct shape_string {
+    char characters[MAX_RANK * 21 + 3];
+} shape_string;
+
+shape_string shape_text(const shape *s);
+
+#endif

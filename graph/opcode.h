@@ -1,0 +1,63 @@
+/* Every kind of node, with its operands and attributes. */
+#ifndef GRAPH_OPCODE_H
+#define GRAPH_OPCODE_H
+
+typedef enum opcode {
+/* Operands broadcast as in NumPy. Reals: the row's scalars. */
+#define ROW(id, ...) OP_##id,
+#include "graph/pointwise.def"
+#undef ROW
+    POINTWISE_COUNT,
+
+    /* Sources. Each has integers {type} and its shape as its first sizes. */
+    OP_INPUT = POINTWISE_COUNT, /* Integers: type, index. */
+    OP_CONSTANT,                /* Has a tensor. */
+    OP_SIZES, /* Integers: type, rank. The sizes after the shape are its elements. */
+    OP_IOTA,  /* 0, 1, 2, ... along its one axis. */
+
+    OP_CAST, /* x. Integers: type. */
+
+    /* Views: they move nothing unless a kernel needs it. */
+    OP_PERMUTE,   /* x. Integers: for each axis, the axis of x that it is. */
+    OP_SLICE,     /* x. Integers: steps. Sizes: starts, then counts. */
+    OP_BROADCAST, /* x, of the same rank. Sizes: the shape. */
+    OP_RESHAPE,   /* x. Sizes: the shape. */
+
+    OP_PAD,    /* x, scalar filler. Sizes: pads before each axis, then after; none negative. */
+    OP_CONCAT, /* Any number. Integers: axis. */
+    OP_GATHER, /* x, then int64 index tensors of one shape. Integers: axis. See ir_gather(). */
+
+    /* x. Integers: a bit for each reduced axis, which stays with size 1. */
+    OP_REDUCE_SUM,
+    OP_REDUCE_MEAN,
+    OP_REDUCE_PRODUCT,
+    OP_REDUCE_MINIMUM,
+    OP_REDUCE_MAXIMUM,
+
+    /* x. Integers: the axis, which stays with size 1, and whether the last of equals wins. */
+    OP_ARG_MINIMUM,
+    OP_ARG_MAXIMUM,
+
+    OP_MATMUL, /* a [..., m, k] and b [..., k, n] of one rank; leading axes broadcast. */
+
+    /* Axes are [batch, channel, space...], whatever the layout in memory. See graph/window.h. */
+    OP_CONVOLUTION, /* x, weight [outputs, channels / groups, kernel...]. */
+    OP_MAX_POOL,    /* x. Padding never wins. */
+    OP_SUM_POOL,    /* x. Padding adds nothing. */
+
+    /* Composites: each has a decomposition, and a back end may have a kernel. */
+    OP_SOFTMAX,     /* x. Integers: axis. */
+    OP_LOG_SOFTMAX, /* x. Integers: axis. */
+    OP_LAYER_NORM,  /* x [..., n], scale [n], bias [n]. Reals: epsilon. */
+    OP_RMS_NORM,    /* x [..., n], scale [n]. Reals: epsilon. */
+    /* softmax(scale * q k' + mask) v, for q [..., m, d], k [..., n, d], v [..., n, e] and an
+     * optional mask [..., m or 1, n or 1], all of one rank; leading axes broadcast. Reals: scale.
+     * Integers: whether a row of probabilities that is NaN, as a wholly masked one is, becomes
+     * zeros. */
+    OP_ATTENTION,
+
+    OP_INVALID, /* What builders return once an error has stuck. */
+    OPCODE_COUNT
+} opcode;
+
+#endif

@@ -1,0 +1,2 @@
+reference_sources = \
+	kernels/reference/reference.h

@@ -1,0 +1,114 @@
+/* The interface between the runtime and a back end, which chooses kernels and layouts.
+ *
+ * The runtime fuses nodes into groups, resolves views, and plans memory. For each group, in order,
+ * it calls the back end's lower(), which asks for its operands, defines its result and emits steps.
+ * Sizes are still symbolic then. Errors stick to the graph, so these functions return no status. */
+#ifndef RUNTIME_BACKEND_H
+#define RUNTIME_BACKEND_H
+
+#include "runtime/kernel.h"
+
+typedef struct lowering lowering;
+typedef struct backend backend;
+
+enum {
+    MAX_GROUP_MEMBERS = 16
+};
+
+/* One of: a lone node (no members, and the anchor is the result); a chain of fused members (no
+ * anchor); or an anchor with the members as its epilogue. The anchor and members all have the
+ * result's shape, and only the result is used outside the group. */
+typedef struct group {
+    value result;
+    value anchor;
+    int member_count;
+    value members[MAX_GROUP_MEMBERS]; /* Operands before their users; the result is last. */
+} group;
+
+struct backend {
+    const char *name;
+    const void *kernels; /* The back end's own. */
+
+    /* Whether a composite is lowered whole. If not, it is decomposed. */
+    bool (*has_kernel)(const backend *self, value composite);
+
+    /* Whether this pointwise or cast node may be a member of a group. */
+    bool (*can_fuse)(const backend *self, value x);
+
+    /* Whether this node may be an anchor with members. */
+    bool (*takes_epilogue)(const backend *self, value x);
+
+    /* Never called for inputs, constants or views. */
+    void (*lower)(const backend *self, lowering *l, const group *fused);
+
+    /* Copies view 1 to view 0: any type, one shape, any strides, and a source that may not be
+     * aligned. Its parameters are a `const backend *`. */
+    const kernel *copy;
+};
+
+/* Where a value lies: a view whose numbers are still dims. */
+typedef struct placement {
+    int buffer;
+    onr_type type;
+    shape shape;
+    dim offset;
+    dim strides[MAX_RANK];
+} placement;
+
+/* A dense layout, as the axes from the outermost in memory to the innermost. */
+typedef struct axis_order {
+    int axes[MAX_RANK];
+} axis_order;
+
+axis_order order_row_major(void);
+axis_order order_channels_last(int rank);
+
+/* Row-major, but with this axis innermost. */
+axis_order order_with_innermost(int rank, int axis);
+
+/* The order that its strides suggest. Any order is correct; this one is the cheapest to read. */
+axis_order placement_order(const placement *p);
+
+/* Whether it is dense in this order, for all values of the symbols. */
+bool placement_is_dense(const placement *p, const axis_order *order);
+
+/* The order of the first of these that has this shape without broadcasting, or else row-major. */
+axis_order order_like_operands(const shape *s, const placement *operands, int count);
+
+/* Where an operand lies now, with any strides. */
+placement lower_operand(lowering *l, value x);
+
+/* The same, but a weight is left in its file, where it may not be aligned. */
+placement lower_operand_unaligned(lowering *l, value x);
+
+/* The operand dense in this order, through a copy if need be; a weight's copy is made once. */
+placement lower_operand_in(lowering *l, value x, const axis_order *order);
+
+/* Gives a group's result a buffer of its own. */
+placement lower_result(lowering *l, value result, const axis_order *order);
+
+/* A buffer that passes between the steps of one group. */
+placement lower_temporary(lowering *l, onr_type type, const shape *s, const axis_order *order);
+
+/* A form of a weight that a kernel prefers. `source` may have any strides, and need not be aligned.
+ * `variant` is the packer's own: a tile width, say, or a group count. */
+typedef struct packer {
+    size_t (*size)(const view *source, int64_t variant);
+    void (*pack)(const view *source, int64_t variant, void *packed, pool *workers);
+} packer;
+
+/* Whether x is a constant, or a view of one with fixed sizes, so that it can be packed. */
+bool lower_is_weight(lowering *l, value x);
+
+/* The weight in packed form, which is made once and shared by the model's plans. The view that a
+ * kernel gets has x's shape and the packed data; its strides mean nothing. */
+placement lower_packed(lowering *l, value x, const packer *form, int64_t variant);
+
+/* Adds a step. placements[0] is what it writes. The parameters and placements are copied. */
+void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
+                size_t parameter_size, const placement *placements, int count);
+
+/* Counts a group that got a reference kernel for want of a tuned one. */
+void lower_note_fallback(lowering *l);
+
+#endif

@@ -1,0 +1,18 @@
+/* Runs part of a graph once, with no cache: for constant folding, and for tests. */
+#ifndef RUNTIME_EVALUATE_H
+#define RUNTIME_EVALUATE_H
+
+#include "runtime/backend.h"
+
+typedef struct compiler {
+    const backend *backend;
+    const backend *host; /* Folds constants. */
+    bool optimizes;      /* False skips rewriting and fusion. */
+} compiler;
+
+/* Computes `outputs` for the symbols' present values; ir_input(i) reads inputs[i]. The results are
+ * the caller's to release. `workers` may be NULL. */
+onr_status evaluate(const compiler *how, pool *workers, const onr_tensor *const *inputs,
+                    const value *outputs, size_t count, onr_tensor **results);
+
+#endif

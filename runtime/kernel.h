@@ -1,0 +1,44 @@
+/* What a kernel sees of a plan: views of its operands, with every size a plain number. */
+#ifndef RUNTIME_KERNEL_H
+#define RUNTIME_KERNEL_H
+
+#include "base/pool.h"
+#include "graph/graph.h"
+
+/* Strides count elements and may be zero or negative. An axis of size 1 always has stride 0, so it
+ * broadcasts by itself. */
+typedef struct view {
+    void *data;
+    onr_type type;
+    int rank;
+    int64_t shape[MAX_RANK];
+    int64_t strides[MAX_RANK];
+} view;
+
+typedef struct kernel_call {
+    value node;
+    const void *parameters; /* The bytes given to lower_emit(). */
+    const view *views;      /* In the order given to lower_emit(): the result, then the inputs. */
+    int view_count;
+    const int64_t *sizes; /* The values of node->is.sizes. */
+    void *state;          /* state_size bytes, zeroed before bind() and kept until the next. */
+    void *scratch;        /* What bind() asked for, aligned; undefined when a run starts. */
+    pool *workers;
+} kernel_call;
+
+/* A step whose result is empty is neither bound nor run. Inputs may still be empty. */
+typedef struct kernel {
+    const char *name;
+    size_t state_size;
+
+    /* Called when sizes change, to choose tiles and loops; the views have no data yet. Returns the
+     * bytes of scratch memory that a run needs. May be NULL. */
+    size_t (*bind)(const kernel_call *call);
+
+    /* Allocates nothing. The data may be elsewhere in each run. */
+    onr_status (*run)(const kernel_call *call);
+} kernel;
+
+int64_t view_count(const view *v);
+
+#endif

@@ -1,0 +1,37 @@
+/* A trace in progress: the graph that a front end is building for the present inputs.
+ *
+ * Where the front end needs a tensor's contents it *forces* them. That ends a segment: what has
+ * been built so far is compiled and run, and the elements come back as new symbols, so that later
+ * runs replay the segments without tracing again. What depends on constants alone is computed on
+ * the spot and ends no segment. Errors stick to the graph. */
+#ifndef RUNTIME_TRACE_H
+#define RUNTIME_TRACE_H
+
+#include "graph/graph.h"
+
+typedef struct trace trace;
+
+graph *trace_graph(trace *t);
+
+/* Called as a segment ends, to trace_keep() each value that will be used again. One that it misses
+ * is computed again, so this affects only speed. */
+typedef void trace_liveness(void *argument, trace *t);
+
+void trace_set_liveness(trace *t, trace_liveness *callback, void *argument);
+void trace_keep(trace *t, value x);
+
+/* The elements of an integer or bool tensor, and their count. It fails the graph, and gives 0, if
+ * there are more than `capacity`. */
+int trace_force_sizes(trace *t, value x, dim *sizes, int capacity);
+
+/* The same for any type. The rest of the trace holds for these values only. */
+int trace_force_reals(trace *t, value x, double *reals, int capacity);
+
+/* The symbol for one axis of input `index`, which must be set. */
+dim trace_input_size(trace *t, size_t index, int axis);
+
+/* Input `index`. Each size is its symbol, or else a constant or an earlier symbol that the caller
+ * guarantees it to equal in every run. */
+value trace_input(trace *t, size_t index, const shape *s);
+
+#endif
