@@ -1,0 +1,13 @@
+/* The CPU back end: tuned float32 kernels for each instruction set, over the reference ones. */
+#ifndef KERNELS_CPU_H
+#define KERNELS_CPU_H
+
+#include "runtime/backend.h"
+
+/* `isa` is "avx512", "avx2", "neon", "plain", "reference" or "auto", which means $ONNXRUN_ISA if
+ * that is set, and otherwise the best that this processor has. An unknown name is
+ * ONR_ERROR_ARGUMENT, and one that this processor or build lacks is ONR_ERROR_DEVICE. The back end
+ * is static, and its name is the instruction set's. */
+onr_status cpu_backend(const char *isa, const backend **chosen);
+
+#endif
