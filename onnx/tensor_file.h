@@ -1,0 +1,14 @@
+/* Files that hold one TensorProto, as the ONNX test layout's input_0.pb does. */
+#ifndef ONNX_TENSOR_FILE_H
+#define ONNX_TENSOR_FILE_H
+
+#include "base/tensor.h"
+
+/* The tensor is the caller's, is aligned, and has the name that the file gives it. It may hold a
+ * reference to `bytes`. */
+onr_status onnx_tensor_read(storage *bytes, onr_tensor **tensor);
+
+/* `name` may be NULL. */
+onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const char *path);
+
+#endif
