@@ -42,6 +42,8 @@ bool test_check_near(test_place place, const char *code, double actual, double e
 bool test_check_string(test_place place, const char *code, const char *actual,
                        const char *expected);
 bool test_check_contains(test_place place, const char *code, const char *text, const char *part);
+bool test_check_ok(test_place place, const char *code, onr_status status);
+bool test_check_fails(test_place place, const char *code, onr_status status, const char *part);
 
 /* Leaves the running test, which has failed. */
 _Noreturn void test_abandon(void);
@@ -72,12 +74,9 @@ _Noreturn void test_abandon(void);
     ((condition) ? (void)0 : (test_check(TEST_PLACE, false, "%s", #condition), test_abandon()))
 
 /* For calls that return an onr_status. A failure shows onr_last_error(). */
-#define CHECK_OK(call) \
-    ((call) == ONR_OK ? true : test_check(TEST_PLACE, false, "%s: %s", #call, onr_last_error()))
+#define CHECK_OK(call) test_check_ok(TEST_PLACE, #call, (call))
 #define REQUIRE_OK(call) (CHECK_OK(call) ? (void)0 : test_abandon())
 /* The call must fail, with `part` in its message. */
-#define CHECK_FAILS(call, part)                                         \
-    (test_check(TEST_PLACE, (call) != ONR_OK, "%s succeeded", #call) && \
-     test_check_contains(TEST_PLACE, #call, onr_last_error(), (part)))
+#define CHECK_FAILS(call, part) test_check_fails(TEST_PLACE, #call, (call), (part))
 
 #endif

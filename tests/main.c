@@ -73,6 +73,17 @@ bool test_check_contains(test_place place, const char *code, const char *text, c
                       text ? text : "(null)", part);
 }
 
+bool test_check_ok(test_place place, const char *code, onr_status status)
+{
+    return test_check(place, status == ONR_OK, "%s: %s", code, onr_last_error());
+}
+
+bool test_check_fails(test_place place, const char *code, onr_status status, const char *part)
+{
+    return test_check(place, status != ONR_OK, "%s succeeded", code) &&
+           test_check_contains(place, code, onr_last_error(), part);
+}
+
 _Noreturn void test_abandon(void)
 {
     longjmp(*CU_get_current_test()->pJumpBuf, 1);
