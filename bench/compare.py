@@ -20,11 +20,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import results
 from numpy.typing import NDArray
 from results import Measurement, Row
-
-import onnx
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build"))

@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from numpy.typing import NDArray
-
-import onnx
 from onnx import numpy_helper
 
 EXPORTERS = ("torchscript", "dynamo")

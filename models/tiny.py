@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 import transformers
 from exporting import (
@@ -27,8 +28,6 @@ from exporting import (
 )
 from torchvision.models.mobilenetv3 import InvertedResidualConfig, MobileNetV3
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
-
-import onnx
 
 LAYERS = 2
 WIDTH = 16

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import skimage.data
 import timm
 import timm.data
@@ -32,10 +33,8 @@ from exporting import (
 )
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from PIL import Image
-
-import onnx
 from onnx import helper
+from PIL import Image
 
 REVISIONS = {
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from exporting import OPSET, Source, check, open_session, strip_metadata
 from numpy.typing import NDArray
 from onnxscript import opset20
 from PIL import Image
 from torch import nn
-
-import onnx
 
 LABELS = (
     "T-shirt/top",
