@@ -1,4 +1,70 @@
-## The onnxrun program. Uncomment these lines along with its first source.
+## The onnxrun program.
 ## bin_PROGRAMS += onnxrun
-## onnxrun_LDADD = $(program_libs) $(JANSSON_LIBS)
-## onnxrun_SOURCES = cli/main.c
+onnxrun_LDADD = $(program_libs) $(JANSSON_LIBS)
+onnxrun_SOURCES = \
+	cli/bench.c \
+	cli/builtin.h \
+	cli/cases.c \
+	cli/cases.h \
+	cli/commands.h \
+	cli/comparison.c \
+	cli/comparison.h \
+	cli/dimensions.c \
+	cli/dimensions.h \
+	cli/display.c \
+	cli/display.h \
+	cli/elements.c \
+	cli/elements.h \
+	cli/flags.c \
+	cli/flags.h \
+	cli/folders.c \
+	cli/folders.h \
+	cli/inputs.c \
+	cli/inputs.h \
+	cli/inspect.c \
+	cli/job.c \
+	cli/job.h \
+	cli/labels.c \
+	cli/labels.h \
+	cli/main.c \
+	cli/messages.c \
+	cli/messages.h \
+	cli/ops.c \
+	cli/overview.c \
+	cli/overview.h \
+	cli/pictures.c \
+	cli/pictures.h \
+	cli/ports.c \
+	cli/ports.h \
+	cli/profile.c \
+	cli/profile.h \
+	cli/random_tensor.c \
+	cli/random_tensor.h \
+	cli/ranking.c \
+	cli/ranking.h \
+	cli/report.c \
+	cli/report.h \
+	cli/run.c \
+	cli/scratch.c \
+	cli/scratch.h \
+	cli/settings.h \
+	cli/summary.c \
+	cli/summary.h \
+	cli/unicode.c \
+	cli/unicode.h \
+	cli/validate.c
+
+## The built-in model, written out as C.
+builtin_model = models/fashion/fashion-mnist.onnx
+nodist_onnxrun_SOURCES = cli/builtin.c
+EXTRA_DIST += $(builtin_model)
+CLEANFILES += cli/builtin.c
+
+cli/builtin.c: $(builtin_model)
+	$(AM_V_GEN)$(MKDIR_P) cli && { \
+		echo '#include "cli/builtin.h"' && \
+		echo 'const unsigned char builtin_fashion_mnist[] = {' && \
+		od -An -v -tu1 $(srcdir)/$(builtin_model) | sed 's/[0-9][0-9]*/&,/g' && \
+		echo '};' && \
+		echo 'const size_t builtin_fashion_mnist_size = sizeof builtin_fashion_mnist;'; \
+	} >$@.new && mv $@.new $@

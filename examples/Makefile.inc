@@ -1,4 +1,4 @@
-## Each example is a program that is built but not installed, in three lines:
-## noinst_PROGRAMS += examples/classify
-## examples_classify_SOURCES = examples/classify.c
-## examples_classify_LDADD = $(program_libs)
+## Each example is a program that is built but not installed.
+## noinst_PROGRAMS += examples/infer
+examples_infer_SOURCES = examples/infer.c
+examples_infer_LDADD = $(program_libs)

@@ -1,0 +1,99 @@
+/* Tensors and pictures, to and from files. */
+#include <string.h>
+
+#include "base/error.h"
+#include "formats/gzip.h"
+#include "formats/image.h"
+#include "formats/npy.h"
+#include "onnx/tensor_file.h"
+
+static onr_status check_arguments(const void *source, onr_tensor **result)
+{
+    if (result) {
+        *result = NULL;
+    }
+    return source && result ? ONR_OK
+                            : fail(ONR_ERROR_ARGUMENT, "a path or tensor argument is NULL");
+}
+
+/* A TensorProto has no signature, so what else the bytes are is asked once they fail as one. */
+static onr_status explain_failure(const storage *bytes, onr_status status)
+{
+    const char *picture = image_format_name(bytes->bytes, bytes->size);
+    if (picture) {
+        return fail(ONR_ERROR_FORMAT, "it is a %s picture, not a .npy or .pb tensor", picture);
+    }
+    if (bytes->size >= 4 && memcmp(bytes->bytes, "PK\3\4", 4) == 0) {
+        return fail(ONR_ERROR_FORMAT,
+                    "it is a zip archive, such as .npz or .pt; save one array with numpy.save");
+    }
+    return status;
+}
+
+static onr_status read_tensor(storage **bytes, onr_tensor **tensor)
+{
+    onr_status status = gzip_unwrap(bytes);
+    if (status != ONR_OK) {
+        return status;
+    }
+    if (npy_matches(*bytes)) {
+        return npy_read(*bytes, tensor);
+    }
+    status = onnx_tensor_read(*bytes, tensor);
+    return status == ONR_OK ? ONR_OK : explain_failure(*bytes, status);
+}
+
+/* Closes the file, and names it if reading its contents failed. */
+static onr_status finish_reading(onr_status status, const char *path, storage *bytes)
+{
+    if (status != ONR_OK && bytes) {
+        error_prefix("%s", path);
+    }
+    storage_release(bytes);
+    return status;
+}
+
+onr_status onr_tensor_load(const char *path, onr_tensor **tensor)
+{
+    storage *bytes = NULL;
+    onr_status status = check_arguments(path, tensor);
+    if (status == ONR_OK) {
+        status = storage_open(path, &bytes);
+    }
+    if (status == ONR_OK) {
+        status = read_tensor(&bytes, tensor);
+    }
+    return finish_reading(status, path, bytes);
+}
+
+onr_status onr_tensor_save(const onr_tensor *tensor, const char *name, const char *path)
+{
+    if (!tensor || !path) {
+        return fail(ONR_ERROR_ARGUMENT, "the tensor to save, or its path, is NULL");
+    }
+    const char *extension = strrchr(path, '.');
+    if (extension && strcmp(extension, ".pb") == 0) {
+        return onnx_tensor_write(tensor, name, path);
+    }
+    return npy_write(tensor, path);
+}
+
+onr_status onr_image_load(const char *path, int channels, onr_tensor **image)
+{
+    storage *bytes = NULL;
+    onr_status status = check_arguments(path, image);
+    if (status == ONR_OK) {
+        status = storage_open(path, &bytes);
+    }
+    if (status == ONR_OK) {
+        status = image_decode(bytes->bytes, bytes->size, channels, IMAGE_UPRIGHT, image);
+    }
+    return finish_reading(status, path, bytes);
+}
+
+onr_status onr_image_resize(const onr_tensor *source, int64_t height, int64_t width,
+                            onr_filter filter, onr_tensor **image)
+{
+    onr_status status = check_arguments(source, image);
+    return status == ONR_OK ? image_resize(source, height, width, filter, image) : status;
+}

@@ -1,0 +1,40 @@
+/* Values for a model's dynamic dimensions: from --dim, from the files given, or assumed. A
+ * dimension with no name is called INPUT:AXIS, as in "x:0". All is scratch. */
+#ifndef CLI_DIMENSIONS_H
+#define CLI_DIMENSIONS_H
+
+#include "cli/ports.h"
+
+typedef enum dimension_source {
+    DIMENSION_FROM_FLAG,
+    DIMENSION_FROM_FILE,
+    DIMENSION_ASSUMED
+} dimension_source;
+
+typedef struct dimension {
+    const char *name;
+    int64_t size;
+    dimension_source source;
+} dimension;
+
+typedef struct dimension_list {
+    dimension *items;
+    size_t count;
+} dimension_list;
+
+/* Reads each NAME=N, which must name a dimension of the inputs. */
+bool dimensions_parse(dimension_list *known, const text_list *arguments, const port_list *inputs);
+
+/* Takes the sizes of an input's tensor, and fails if they contradict a --dim. */
+bool dimensions_learn(dimension_list *known, const slot *input);
+
+/* The size of an axis, fixed or dynamic, or -1 if it isn't known. */
+int64_t dimensions_find(const dimension_list *known, const onr_port *port, int axis);
+
+/* The same, but a size that isn't known is from now on assumed to be 1. */
+int64_t dimensions_assume(dimension_list *known, const onr_port *port, int axis);
+
+/* "batch=1, sequence=1" for those that were assumed, or "". */
+const char *assumed_dimensions_text(const dimension_list *known);
+
+#endif

@@ -1,0 +1,43 @@
+#include "cli/elements.h"
+
+#include <string.h>
+
+#include "cli/scratch.h"
+
+static void read_as(onr_type type, const onr_tensor *tensor, int64_t first, int64_t count,
+                    void *target)
+{
+    onr_type stored = onr_tensor_type(tensor);
+    const char *start = (const char *)onr_tensor_data(tensor) + first * onr_type_size(stored);
+    onr_tensor *part = NULL;
+    onr_tensor *converted = NULL;
+    if (onr_tensor_borrow(stored, 1, &count, start, &part) != ONR_OK ||
+        onr_tensor_convert(part, type, &converted) != ONR_OK) {
+        exit_for_memory();
+    }
+    memcpy(target, onr_tensor_data(converted), count * onr_type_size(type));
+    onr_tensor_release(converted);
+    onr_tensor_release(part);
+}
+
+int64_t read_reals(const onr_tensor *tensor, int64_t first, int64_t count, double *reals)
+{
+    int64_t remaining = onr_tensor_count(tensor) - first;
+    count = count < remaining ? count : remaining;
+    read_as(ONR_TYPE_FLOAT64, tensor, first, count, reals);
+    return count;
+}
+
+double element_real(const onr_tensor *tensor, int64_t index)
+{
+    double real = 0;
+    read_as(ONR_TYPE_FLOAT64, tensor, index, 1, &real);
+    return real;
+}
+
+int64_t element_integer(const onr_tensor *tensor, int64_t index)
+{
+    int64_t integer = 0;
+    read_as(ONR_TYPE_INT64, tensor, index, 1, &integer);
+    return integer;
+}

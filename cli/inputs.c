@@ -1,0 +1,221 @@
+#include "cli/inputs.h"
+
+#include <string.h>
+
+#include "cli/display.h"
+#include "cli/folders.h"
+#include "cli/messages.h"
+#include "cli/pictures.h"
+#include "cli/random_tensor.h"
+#include "cli/unicode.h"
+
+/* What NumPy gives by default, to what models take. Others could hide a real mistake, such as
+ * pixels of 0..255 where 0..1 is meant. */
+static const struct {
+    onr_type given;
+    onr_type wanted;
+} safe_conversions[] = {
+    {ONR_TYPE_FLOAT64, ONR_TYPE_FLOAT32},
+    {ONR_TYPE_INT32, ONR_TYPE_INT64},
+};
+
+static void replace_tensor(slot *input, onr_tensor *tensor)
+{
+    onr_tensor_release(input->tensor);
+    input->tensor = tensor;
+}
+
+static bool convert_safely(slot *input)
+{
+    onr_type given = onr_tensor_type(input->tensor);
+    onr_type wanted = onr_port_type(input->port);
+    for (size_t index = 0; index < COUNT_OF(safe_conversions); index++) {
+        if (safe_conversions[index].given != given || safe_conversions[index].wanted != wanted) {
+            continue;
+        }
+        onr_tensor *converted = NULL;
+        if (!succeeded(onr_tensor_convert(input->tensor, wanted, &converted))) {
+            return false;
+        }
+        note("%s: converted from %s to %s", input->path, onr_type_name(given),
+             onr_type_name(wanted));
+        replace_tensor(input, converted);
+    }
+    return true;
+}
+
+/* Whether `shape`, which is the tensor's after a 1, suits the port. */
+static bool lacks_batch_axis(const slot *input, int64_t shape[ONR_MAX_RANK])
+{
+    int rank = onr_tensor_rank(input->tensor) + 1;
+    if (rank != onr_port_rank(input->port) || rank > ONR_MAX_RANK) {
+        return false;
+    }
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = axis == 0 ? 1 : onr_tensor_shape(input->tensor)[axis - 1];
+        int64_t size = onr_port_size(input->port, axis);
+        if (size >= 0 && size != shape[axis]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool add_batch_axis(slot *input)
+{
+    int64_t shape[ONR_MAX_RANK];
+    onr_type type = onr_tensor_type(input->tensor);
+    if (type != onr_port_type(input->port) || !lacks_batch_axis(input, shape)) {
+        return true;
+    }
+    onr_tensor *batch = NULL;
+    if (!succeeded(onr_tensor_create(type, onr_port_rank(input->port), shape, &batch))) {
+        return false;
+    }
+    memcpy(onr_tensor_mutable_data(batch), onr_tensor_data(input->tensor),
+           onr_tensor_count(batch) * onr_type_size(type));
+    note("%s: added a batch axis, to give %s", input->path, tensor_text(batch));
+    replace_tensor(input, batch);
+    return true;
+}
+
+/* Fills the slots that -i left empty. */
+static bool read_data_folder(port_list *ports, const onr_model *model, const char *folder)
+{
+    port_list stored = model_inputs(model);
+    bool is_sound = ports_load_folder(&stored, folder);
+    bool has_files = false;
+    for (size_t index = 0; is_sound && index < stored.count; index++) {
+        has_files = has_files || stored.slots[index].path;
+        if (!ports->slots[index].path) {
+            ports->slots[index] = stored.slots[index];
+            stored.slots[index].tensor = NULL;
+        }
+    }
+    ports_release(&stored);
+    if (is_sound && !has_files && ports->count > 0 && !onr_port_has_default(ports->slots[0].port)) {
+        const char *inner = path_join(folder, "test_data_set_0");
+        return refuse("%s has no input_N.pb files%s", folder,
+                      is_folder(inner) ? text_format("; did you mean %s?", inner) : "");
+    }
+    return is_sound;
+}
+
+static bool adapt_tensor(slot *input)
+{
+    const char *name = onr_tensor_name(input->tensor);
+    if (name[0] && strcmp(name, onr_port_name(input->port)) != 0) {
+        note("%s: its tensor \"%s\" is taken as input \"%s\"", input->path, name,
+             onr_port_name(input->port));
+    }
+    return convert_safely(input) && add_batch_axis(input);
+}
+
+bool inputs_read(input_set *inputs, const onr_model *model, const settings *asked)
+{
+    port_list *ports = &inputs->ports;
+    *ports = model_inputs(model);
+    bool is_sound = dimensions_parse(&inputs->dimensions, &asked->dimensions, ports) &&
+                    ports_load(ports, &asked->inputs, true) &&
+                    (!asked->data_folder || read_data_folder(ports, model, asked->data_folder));
+    bool has_picture = false;
+    for (slot *input = ports->slots; is_sound && input < ports->slots + ports->count; input++) {
+        if (input->tensor) {
+            is_sound = adapt_tensor(input);
+        } else if (input->path) {
+            has_picture = true;
+            is_sound = picture_read(input, &asked->pictures, &inputs->dimensions);
+        }
+        is_sound = is_sound && (!input->tensor || dimensions_learn(&inputs->dimensions, input));
+    }
+    if (is_sound && !has_picture && has_picture_flags(&asked->pictures)) {
+        return refuse("--preset, --resize, --crop, --filter, --mean and --std are for pictures, "
+                      "and no input is a PNG or JPEG file");
+    }
+    return is_sound;
+}
+
+static bool make_up(slot *input, dimension_list *dimensions, uint64_t seed)
+{
+    const onr_port *port = input->port;
+    int rank = onr_port_rank(port);
+    if (rank < 0 || rank > ONR_MAX_RANK || onr_type_size(onr_port_type(port)) == 0) {
+        return refuse("cannot make up input \"%s\", which is %s; give it with -i",
+                      onr_port_name(port), port_text(port));
+    }
+    int64_t shape[ONR_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = dimensions_assume(dimensions, port, axis);
+    }
+    return random_tensor(port, shape, seed, &input->tensor) ||
+           refuse_within(text_format("input \"%s\"", onr_port_name(port)));
+}
+
+bool inputs_make_up(input_set *inputs, int64_t seed)
+{
+    for (size_t index = 0; index < inputs->ports.count; index++) {
+        slot *input = &inputs->ports.slots[index];
+        if (!input->tensor && !onr_port_has_default(input->port) &&
+            !make_up(input, &inputs->dimensions, (uint64_t)seed)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void inputs_note_assumptions(const input_set *inputs)
+{
+    const char *assumed = assumed_dimensions_text(&inputs->dimensions);
+    if (assumed[0]) {
+        note("assuming %s; set sizes with --dim NAME=N", assumed);
+    }
+}
+
+bool inputs_feed(const port_list *ports, const job *work)
+{
+    for (const slot *input = ports->slots; input < ports->slots + ports->count; input++) {
+        if (!succeeded(
+                onr_context_set_input(work->context, onr_port_name(input->port), input->tensor))) {
+            return refuse_within(input->path ? input->path : work->path);
+        }
+    }
+    return true;
+}
+
+const char *inputs_text(const input_set *inputs)
+{
+    text_list parts = {0};
+    for (size_t index = 0; index < inputs->ports.count; index++) {
+        const slot *input = &inputs->ports.slots[index];
+        if (input->tensor) {
+            const char *shape =
+                sizes_text(onr_tensor_rank(input->tensor), onr_tensor_shape(input->tensor));
+            text_list_add(&parts, text_format("%s %s", onr_port_name(input->port), shape));
+        }
+    }
+    if (parts.count > 4) {
+        const char *rest = text_format("and %zu more", parts.count - 3);
+        parts.count = 3;
+        text_list_add(&parts, rest);
+    }
+    return parts.count ? text_list_join(&parts, ", ") : "no inputs";
+}
+
+json_t *inputs_report(const input_set *inputs)
+{
+    json_t *shapes = json_object();
+    for (size_t index = 0; index < inputs->ports.count; index++) {
+        const slot *input = &inputs->ports.slots[index];
+        if (input->tensor) {
+            json_object_set_new(
+                shapes, as_utf8(onr_port_name(input->port)),
+                report_sizes(onr_tensor_rank(input->tensor), onr_tensor_shape(input->tensor)));
+        }
+    }
+    return shapes;
+}
+
+void inputs_release(input_set *inputs)
+{
+    ports_release(&inputs->ports);
+}

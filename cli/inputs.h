@@ -1,0 +1,34 @@
+/* Gathers a model's inputs from the command line's files, makes up the rest, and feeds them. */
+#ifndef CLI_INPUTS_H
+#define CLI_INPUTS_H
+
+#include "cli/dimensions.h"
+#include "cli/job.h"
+
+/* A zeroed set can be released. */
+typedef struct input_set {
+    port_list ports;
+    dimension_list dimensions;
+} input_set;
+
+/* Obeys -i, --data, --dim and the flags for pictures. */
+bool inputs_read(input_set *inputs, const onr_model *model, const settings *asked);
+
+/* Gives random values to each input that has neither a tensor nor a default. */
+bool inputs_make_up(input_set *inputs, int64_t seed);
+
+/* Tells the user the sizes that inputs_make_up() had to assume, if any. */
+void inputs_note_assumptions(const input_set *inputs);
+
+/* Sets the context's inputs to the tensors, and unsets those that have none. */
+bool inputs_feed(const port_list *ports, const job *work);
+
+/* "x [1,3], y [2]", cut short if there are many. */
+const char *inputs_text(const input_set *inputs);
+
+/* Each tensor's name, mapped to its shape. */
+json_t *inputs_report(const input_set *inputs);
+
+void inputs_release(input_set *inputs);
+
+#endif

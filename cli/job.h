@@ -1,0 +1,42 @@
+/* A model with its context: what every command but `ops` works on. A zeroed job can be closed. */
+#ifndef CLI_JOB_H
+#define CLI_JOB_H
+
+#include "cli/report.h"
+#include "cli/settings.h"
+
+typedef struct job {
+    const char *path;
+    onr_model *model;
+    onr_context *context;
+} job;
+
+/* `path` may also be "builtin:fashion-mnist". */
+bool job_load(job *work, const char *path, const onr_options *options);
+
+/* Creates the context, to compute `outputs`, or the model's own if the list is empty. */
+bool job_start(job *work, const text_list *outputs);
+
+/* As succeeded(), and puts the model's path before the message. */
+bool job_succeeded(const job *work, onr_status status);
+
+void job_close(job *work);
+
+enum {
+    COUNTER_COUNT = ONR_COUNTER_RUNS + 1
+};
+
+typedef struct counters {
+    uint64_t values[COUNTER_COUNT];
+} counters;
+
+void counters_add(counters *total, const onr_model *model);
+
+/* Ends a command's output. With --json that is the report, which is taken over either way. With
+ * --stats the counters go in the report, or else to standard error. */
+void finish_output(const settings *asked, json_t *report, const counters *total);
+
+/* The same, with the counters of one job. */
+void job_finish_output(const job *work, const settings *asked, json_t *report);
+
+#endif

@@ -1,0 +1,299 @@
+#include "cli/pictures.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/display.h"
+#include "cli/messages.h"
+
+static bool has_picture_signature(const char *path)
+{
+    struct stat facts;
+    FILE *file = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file) {
+        return false;
+    }
+    char start[4];
+    bool is_read = fread(start, sizeof start, 1, file) == 1;
+    fclose(file);
+    return is_read && (memcmp(start, "\x89PNG", 4) == 0 || memcmp(start, "\xff\xd8\xff", 3) == 0);
+}
+
+bool is_picture(const char *path)
+{
+    /* The library says which of these it can't read. */
+    static const char *const extensions[] = {".png", ".jpg",  ".jpeg", ".gif",  ".bmp",
+                                             ".tif", ".tiff", ".webp", ".heic", ".avif"};
+    const char *extension = strrchr(path, '.');
+    for (size_t index = 0; extension && index < COUNT_OF(extensions); index++) {
+        if (strcasecmp(extension, extensions[index]) == 0) {
+            return true;
+        }
+    }
+    return has_picture_signature(path);
+}
+
+bool has_picture_flags(const picture_settings *flags)
+{
+    return flags->preset || flags->filter || flags->resize.width || flags->crop.width ||
+           flags->mean.count || flags->deviation.count;
+}
+
+/* ---- What the input wants ---- */
+
+typedef struct layout {
+    /* A letter an axis: batch N, channels C, height H, width W, or P for all of a square's pixels.
+     */
+    const char *axes;
+    int channels;
+    extent size; /* A side is 0 where the model leaves it open. */
+} layout;
+
+static bool is_channel_count(int64_t size)
+{
+    return size == 1 || size == 3 || size == 4;
+}
+
+static const char *choose_axes(const onr_port *port, const dimension_list *known)
+{
+    int rank = onr_port_rank(port);
+    if (rank < 2 || rank > 4) {
+        return rank < 0 ? "NCHW" : NULL;
+    }
+    int64_t first = dimensions_find(known, port, rank == 4 ? 1 : 0);
+    int64_t last = dimensions_find(known, port, rank - 1);
+    if (rank == 2) {
+        return first <= 1 && last > 0 ? "NP" : "HW";
+    }
+    bool ends_in_channels = last < 0
+                                ? strcasestr(onr_port_size_name(port, rank - 1), "chan") != NULL
+                                : is_channel_count(last);
+    if (ends_in_channels && !is_channel_count(first)) {
+        return rank == 4 ? "NHWC" : "HWC";
+    }
+    if (rank == 4) {
+        return "NCHW";
+    }
+    return first < 0 && !strcasestr(onr_port_size_name(port, 0), "chan") ? "NHW" : "CHW";
+}
+
+/* False if no picture has that size on that axis. */
+static bool apply_size(layout *wanted, char axis, int64_t size)
+{
+    switch (axis) {
+    case 'C':
+        wanted->channels = is_channel_count(size) ? (int)size : 3;
+        return size < 0 || is_channel_count(size);
+    case 'H':
+        wanted->size.height = size < 0 ? 0 : size;
+        return size != 0 && size <= INT32_MAX;
+    case 'W':
+        wanted->size.width = size < 0 ? 0 : size;
+        return size != 0 && size <= INT32_MAX;
+    case 'P':
+        wanted->size.width = wanted->size.height = (int64_t)sqrt((double)size);
+        return size <= INT32_MAX && wanted->size.width * wanted->size.height == size;
+    default:
+        return true;
+    }
+}
+
+static bool find_layout(const onr_port *port, const dimension_list *known, layout *wanted)
+{
+    *wanted = (layout){.axes = choose_axes(port, known), .channels = 1};
+    onr_type type = onr_port_type(port);
+    bool is_suited = wanted->axes && type != ONR_TYPE_BOOL && type != ONR_TYPE_INT8;
+    for (int axis = 0; is_suited && wanted->axes[axis]; axis++) {
+        int64_t size = onr_port_rank(port) < 0 ? -1 : dimensions_find(known, port, axis);
+        is_suited = apply_size(wanted, wanted->axes[axis], size);
+    }
+    return is_suited || refuse("input \"%s\" is %s, which a picture cannot fill",
+                               onr_port_name(port), port_text(port));
+}
+
+/* ---- Resizing and cropping ---- */
+
+static extent size_of(const onr_tensor *image)
+{
+    return (extent){.height = onr_tensor_shape(image)[0], .width = onr_tensor_shape(image)[1]};
+}
+
+static extent complete(extent partial, extent fallback)
+{
+    return (extent){.width = partial.width ? partial.width : fallback.width,
+                    .height = partial.height ? partial.height : fallback.height};
+}
+
+static bool resize(onr_tensor **image, extent size, const char *filter_name)
+{
+    extent old = size_of(*image);
+    if (size.is_one_number && old.width < old.height) {
+        size.height = size.width * old.height / old.width;
+    } else if (size.is_one_number) {
+        size.width = size.height * old.width / old.height;
+    }
+    if (size.width == old.width && size.height == old.height) {
+        return true;
+    }
+    bool is_cubic = filter_name && strcmp(filter_name, "bicubic") == 0;
+    onr_tensor *resized = NULL;
+    if (!succeeded(onr_image_resize(*image, size.height, size.width,
+                                    is_cubic ? ONR_FILTER_BICUBIC : ONR_FILTER_BILINEAR,
+                                    &resized))) {
+        return false;
+    }
+    onr_tensor_release(*image);
+    *image = resized;
+    return true;
+}
+
+static bool crop(onr_tensor **image, extent size)
+{
+    extent old = size_of(*image);
+    if (size.width > old.width || size.height > old.height) {
+        return refuse("cannot crop %" PRId64 "x%" PRId64 " from %" PRId64 "x%" PRId64
+                      " pixels; set a larger --resize",
+                      size.width, size.height, old.width, old.height);
+    }
+    int64_t channels = onr_tensor_shape(*image)[2];
+    int64_t shape[] = {size.height, size.width, channels};
+    onr_tensor *cropped = NULL;
+    if (!succeeded(onr_tensor_create(ONR_TYPE_UINT8, 3, shape, &cropped))) {
+        return false;
+    }
+    /* Halves round to even, as in torchvision. */
+    int64_t top = llrint((double)(old.height - size.height) / 2);
+    int64_t left = llrint((double)(old.width - size.width) / 2);
+    const uint8_t *source = onr_tensor_data(*image);
+    uint8_t *target = onr_tensor_mutable_data(cropped);
+    for (int64_t row = 0; row < size.height; row++) {
+        memcpy(target + row * size.width * channels,
+               source + ((top + row) * old.width + left) * channels, size.width * channels);
+    }
+    onr_tensor_release(*image);
+    *image = cropped;
+    return true;
+}
+
+static bool fit(onr_tensor **image, const picture_settings *steps, extent wanted)
+{
+    if (steps->resize.width && !resize(image, steps->resize, steps->filter)) {
+        return false;
+    }
+    /* Scaling the short side keeps the proportions, and stretching afterwards would undo that. */
+    extent kept = steps->crop.width || !steps->resize.is_one_number ? steps->crop : wanted;
+    if ((kept.width || kept.height) && !crop(image, complete(kept, size_of(*image)))) {
+        return false;
+    }
+    return resize(image, complete(wanted, size_of(*image)), steps->filter);
+}
+
+/* Flags override the preset one by one. */
+static void apply_imagenet(picture_settings *steps, extent wanted, bool is_floating)
+{
+    steps->crop = complete(steps->crop, complete(wanted, (extent){.width = 224, .height = 224}));
+    if (!steps->resize.width) {
+        int64_t side =
+            steps->crop.width > steps->crop.height ? steps->crop.width : steps->crop.height;
+        steps->resize = (extent){side * 256 / 224, side * 256 / 224, true};
+    }
+    if (is_floating && !steps->mean.count) {
+        steps->mean = (channel_values){{0.485, 0.456, 0.406}, 3};
+    }
+    if (is_floating && !steps->deviation.count) {
+        steps->deviation = (channel_values){{0.229, 0.224, 0.225}, 3};
+    }
+}
+
+/* ---- Values ---- */
+
+/* Gives the list a value for each channel. */
+static bool spread(channel_values *list, const char *flag, int channels, double fallback)
+{
+    if (list->count > 1 && list->count != channels) {
+        return refuse("%s has %d values, but the input has %s", flag, list->count,
+                      count_text(channels, "channel"));
+    }
+    for (int channel = list->count; channel < channels; channel++) {
+        list->values[channel] = list->count ? list->values[0] : fallback;
+    }
+    return true;
+}
+
+static bool settle_values(picture_settings *steps, onr_type type, int channels)
+{
+    if (!onr_type_is_floating(type) && (steps->mean.count || steps->deviation.count)) {
+        return refuse("--mean and --std need a floating-point input, and this one is %s",
+                      onr_type_name(type));
+    }
+    for (int channel = 0; channel < steps->deviation.count; channel++) {
+        if (steps->deviation.values[channel] == 0) {
+            return refuse("--std cannot be 0");
+        }
+    }
+    return spread(&steps->mean, steps->preset ? "the mean of --preset" : "--mean", channels, 0) &&
+           spread(&steps->deviation, steps->preset ? "the std of --preset" : "--std", channels, 1);
+}
+
+static int64_t axis_size(char axis, const int64_t *image_shape)
+{
+    static const char image_axes[] = "HWC";
+    if (axis == 'N' || axis == 'P') {
+        return axis == 'N' ? 1 : image_shape[0] * image_shape[1];
+    }
+    return image_shape[strchr(image_axes, axis) - image_axes];
+}
+
+static bool make_tensor(const onr_tensor *image, const layout *wanted,
+                        const picture_settings *steps, onr_type type, onr_tensor **tensor)
+{
+    int rank = (int)strlen(wanted->axes);
+    int64_t shape[ONR_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = axis_size(wanted->axes[axis], onr_tensor_shape(image));
+    }
+    onr_tensor *reals = NULL;
+    if (!succeeded(onr_tensor_create(ONR_TYPE_FLOAT64, rank, shape, &reals))) {
+        return false;
+    }
+    const uint8_t *pixels = onr_tensor_data(image);
+    double *values = onr_tensor_mutable_data(reals);
+    int64_t area = onr_tensor_count(image) / wanted->channels;
+    bool is_planar = strstr(wanted->axes, "CH") != NULL;
+    double full_scale = onr_type_is_floating(type) ? 255 : 1;
+    for (int64_t index = 0; index < onr_tensor_count(image); index++) {
+        int64_t channel = index % wanted->channels;
+        values[is_planar ? channel * area + index / wanted->channels : index] =
+            (pixels[index] / full_scale - steps->mean.values[channel]) /
+            steps->deviation.values[channel];
+    }
+    bool is_converted = succeeded(onr_tensor_convert(reals, type, tensor));
+    onr_tensor_release(reals);
+    return is_converted;
+}
+
+bool picture_read(slot *input, const picture_settings *flags, const dimension_list *known)
+{
+    layout wanted;
+    if (!find_layout(input->port, known, &wanted)) {
+        return refuse_within(input->path);
+    }
+    onr_type type = onr_port_type(input->port);
+    type = type == ONR_TYPE_UNDEFINED ? ONR_TYPE_FLOAT32 : type;
+    picture_settings steps = *flags;
+    if (steps.preset) {
+        apply_imagenet(&steps, wanted.size, onr_type_is_floating(type));
+    }
+    onr_tensor *image = NULL;
+    if (!succeeded(onr_image_load(input->path, wanted.channels, &image))) {
+        return false;
+    }
+    bool is_made = settle_values(&steps, type, wanted.channels) &&
+                   fit(&image, &steps, wanted.size) &&
+                   make_tensor(image, &wanted, &steps, type, &input->tensor);
+    onr_tensor_release(image);
+    return is_made || refuse_within(input->path);
+}

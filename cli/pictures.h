@@ -1,0 +1,17 @@
+/* Turns a picture into the tensor that an input wants. */
+#ifndef CLI_PICTURES_H
+#define CLI_PICTURES_H
+
+#include "cli/dimensions.h"
+#include "cli/settings.h"
+
+/* By its first bytes or, failing that, its extension. A pipe is never read. */
+bool is_picture(const char *path);
+
+bool has_picture_flags(const picture_settings *flags);
+
+/* Makes the slot's tensor from the picture at its path. The layout, channels, size and type come
+ * from its port, and the rest from the flags. */
+bool picture_read(slot *input, const picture_settings *flags, const dimension_list *known);
+
+#endif

@@ -1,0 +1,25 @@
+/* Where a profiled context's time went, by step and by kernel. Times are for one run. */
+#ifndef CLI_PROFILE_H
+#define CLI_PROFILE_H
+
+#include "cli/report.h"
+
+typedef struct step_list {
+    onr_step *items; /* Scratch, with their strings. */
+    size_t count;
+} step_list;
+
+typedef struct profile {
+    step_list steps;   /* In the order that they run. */
+    step_list kernels; /* The slowest first. `calls` is their number of steps. */
+    double seconds;
+} profile;
+
+profile profile_collect(onr_context *context, size_t runs);
+
+void profile_print(const profile *times);
+
+/* Adds the keys "profile" and "kernels". */
+void profile_report(const profile *times, json_t *report);
+
+#endif

@@ -1,0 +1,17 @@
+/* The highest-scoring classes of an output. Classes lie along its last axis that is longer than 1,
+ * and each position on the axes before that is a row. */
+#ifndef CLI_RANKING_H
+#define CLI_RANKING_H
+
+#include "cli/report.h"
+#include "cli/scratch.h"
+
+int64_t count_classes(const onr_tensor *scores);
+
+/* For both, the tensor is not empty, and `labels` is empty or has a name for each class. */
+void print_ranking(const onr_tensor *scores, int64_t top, const text_list *labels);
+
+/* A list for each row. */
+json_t *report_ranking(const onr_tensor *scores, int64_t top, const text_list *labels);
+
+#endif

@@ -1,0 +1,71 @@
+/* What the command line asked for. Strings are the arguments themselves, and lists are scratch. */
+#ifndef CLI_SETTINGS_H
+#define CLI_SETTINGS_H
+
+#include "cli/scratch.h"
+#include "onnxrun.h"
+
+enum {
+    MOST_CHANNELS = 4
+};
+
+/* All zero when it wasn't given. */
+typedef struct extent {
+    int64_t width;
+    int64_t height;
+    bool is_one_number;
+} extent;
+
+typedef struct channel_values {
+    double values[MOST_CHANNELS];
+    int count;
+} channel_values;
+
+typedef struct picture_settings {
+    const char *preset;
+    const char *filter;
+    extent resize;
+    extent crop;
+    channel_values mean;
+    channel_values deviation;
+} picture_settings;
+
+typedef struct settings {
+    text_list operands;
+
+    int64_t threads;
+    int64_t seed;
+    const char *device;
+    const char *precision;
+    const char *isa;
+    bool skips_optimizing;
+    bool wants_json;
+    bool wants_stats;
+    bool is_quiet;
+    bool wants_help;
+    bool wants_version;
+
+    text_list inputs;
+    text_list dimensions;
+    text_list outputs;
+    const char *data_folder;
+    picture_settings pictures;
+
+    bool wants_random;
+    const char *output_folder;
+    const char *output_format;
+    const char *labels_path;
+    int64_t top;
+
+    double rtol; /* Both are negative when not given. */
+    double atol;
+
+    double seconds;
+    bool wants_profile;
+
+    bool wants_ir;
+    bool wants_plan;
+    bool wants_dot;
+} settings;
+
+#endif

@@ -1,0 +1,96 @@
+#include "cli/summary.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "cli/display.h"
+#include "cli/elements.h"
+#include "cli/unicode.h"
+
+enum {
+    DIGITS = 6,
+    MOST_PRINTED = 10,
+    MOST_REPORTED = 1000
+};
+
+/* NaNs are counted, and otherwise left out. */
+typedef struct statistics {
+    int64_t lowest; /* Indices, so that a 64-bit integer is shown exactly. */
+    int64_t highest;
+    double mean;
+    int64_t nan_count;
+} statistics;
+
+/* The tensor is not empty. */
+static statistics measure(const onr_tensor *tensor)
+{
+    statistics found = {0};
+    double least = NAN;
+    double most = NAN;
+    double sum = 0;
+    double block[ELEMENT_BLOCK];
+    for (int64_t first = 0; first < onr_tensor_count(tensor); first += ELEMENT_BLOCK) {
+        int64_t count = read_reals(tensor, first, ELEMENT_BLOCK, block);
+        for (int64_t index = 0; index < count; index++) {
+            double value = block[index];
+            if (isnan(value)) {
+                found.nan_count++;
+                continue;
+            }
+            if (value < least || isnan(least)) {
+                least = value;
+                found.lowest = first + index;
+            }
+            if (value > most || isnan(most)) {
+                most = value;
+                found.highest = first + index;
+            }
+            sum += value;
+        }
+    }
+    int64_t counted = onr_tensor_count(tensor) - found.nan_count;
+    found.mean = counted ? sum / (double)counted : NAN;
+    return found;
+}
+
+void print_heading(const char *name, const onr_tensor *tensor)
+{
+    printf("%s: %s", printable(name), tensor_text(tensor));
+    if (onr_tensor_count(tensor) > 1) {
+        statistics found = measure(tensor);
+        printf("  min %s  max %s  mean %.*g", element_text(tensor, found.lowest, DIGITS),
+               element_text(tensor, found.highest, DIGITS), DIGITS,
+               isnan(found.mean) ? NAN : found.mean);
+        if (found.nan_count) {
+            printf("  (%" PRId64 " NaN)", found.nan_count);
+        }
+    }
+    putchar('\n');
+}
+
+void print_values(const onr_tensor *tensor)
+{
+    int64_t count = onr_tensor_count(tensor);
+    text_list parts = {0};
+    for (int64_t index = 0; index < count && index < MOST_PRINTED; index++) {
+        text_list_add(&parts, element_text(tensor, index, DIGITS));
+    }
+    printf("  [%s%s]\n", text_list_join(&parts, ", "), count > MOST_PRINTED ? ", ..." : "");
+}
+
+json_t *report_summary(const char *name, const onr_tensor *tensor)
+{
+    int64_t count = onr_tensor_count(tensor);
+    json_t *values = json_array();
+    for (int64_t index = 0; index < count && index < MOST_REPORTED; index++) {
+        json_array_append_new(values, report_element(tensor, index));
+    }
+    statistics found = count ? measure(tensor) : (statistics){0};
+    return json_pack("{so ss so so so so sI so}", "name", report_text(name), "type",
+                     onr_type_name(onr_tensor_type(tensor)), "shape",
+                     report_sizes(onr_tensor_rank(tensor), onr_tensor_shape(tensor)), "min",
+                     count ? report_element(tensor, found.lowest) : json_null(), "max",
+                     count ? report_element(tensor, found.highest) : json_null(), "mean",
+                     count ? report_real(found.mean) : json_null(), "nan_count",
+                     (json_int_t)found.nan_count, "values", values);
+}

@@ -1,0 +1,12 @@
+/* A tensor at a glance: its type, shape, range and first values. */
+#ifndef CLI_SUMMARY_H
+#define CLI_SUMMARY_H
+
+#include "cli/report.h"
+
+void print_heading(const char *name, const onr_tensor *tensor);
+void print_values(const onr_tensor *tensor);
+
+json_t *report_summary(const char *name, const onr_tensor *tensor);
+
+#endif
