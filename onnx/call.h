@@ -1,0 +1,147 @@
+/* One ONNX node as it is being traced: all that an operator's builder reads and writes.
+ *
+ * The node has been checked against its row, so required inputs and attributes are there and each
+ * attribute has its declared type. Nothing here returns a status. A failure sticks to the graph and
+ * gives a harmless result, so a builder carries on to its end. */
+#ifndef ONNX_CALL_H
+#define ONNX_CALL_H
+
+#include "graph/build.h"
+#include "onnx/operators.h"
+
+struct call {
+    graph *graph;
+    trace *trace;
+    const operator_row *row;
+    int64_t opset;
+    attribute_list attributes; /* With references to a function's attributes resolved. */
+    int input_count;
+    const value *inputs;
+    int output_count;
+    value *outputs;
+    const onnx_node *node;
+    struct frame *frame;
+};
+
+/* ---- Inputs and outputs ---- */
+
+/* NULL if it is optional and left out. */
+static inline value input(const call *c, int index)
+{
+    return index < c->input_count ? c->inputs[index] : NULL;
+}
+
+/* Whether anything reads this output. */
+bool wants_output(const call *c, int index);
+
+/* Does nothing if the node has no such output. */
+void set_output(const call *c, int index, value x);
+
+/* Traces a graph that is an attribute of the node, and sets one value for each of its outputs. */
+void trace_subgraph(const call *c, const onnx_graph *body, value *outputs);
+
+/* Zeroed, and freed when the trace ends. NULL, with the graph failed, if memory runs out. */
+void *call_allocate(const call *c, size_t count, size_t size);
+
+/* ---- Attributes ---- */
+
+/* NULL if it is not given. */
+const attribute *find_attribute(const call *c, const char *name);
+
+int64_t integer_attribute(const call *c, const char *name, int64_t fallback);
+double real_attribute(const call *c, const char *name, float fallback);
+bool flag_attribute(const call *c, const char *name, bool fallback);
+int axis_attribute(const call *c, const char *name, int64_t fallback, int rank);
+onr_type type_attribute(const call *c, const char *name, onr_type fallback);
+
+/* An element type by its number in ONNX. */
+onr_type checked_type(const call *c, int64_t type);
+
+/* One that lies between 1 and 2^31, so that arithmetic on it is safe. */
+int64_t positive_attribute(const call *c, const char *name, int64_t fallback);
+
+/* The index of a string among `choices`, which end with NULL. The first is the default. */
+int choice_attribute(const call *c, const char *name, const char *const *choices);
+#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* ---- Integers that decide shapes ---- */
+
+typedef struct size_list {
+    bool is_given;
+    int count;
+    dim items[2 * MAX_RANK];
+} size_list;
+
+typedef struct axis_list {
+    bool is_given;
+    int count;
+    int items[MAX_RANK];
+    axis_set set;
+} axis_list;
+
+enum {
+    NO_INPUT = INT_MAX
+};
+
+/* Each reads the attribute `name` if it is given, and otherwise input `index`, which is where later
+ * opsets moved it to. */
+size_list sizes_argument(const call *c, const char *name, int index);
+axis_list axes_argument(const call *c, const char *name, int index, int rank);
+
+/* Axes that may count from the end, none of them twice. */
+axis_list resolve_axes(const call *c, const size_list *given, int rank);
+
+/* As sizes_argument(), for exactly `count` integers. False, with the graph failed, if there are
+ * not. */
+bool exact_sizes_argument(const call *c, const char *name, int index, int count, dim *sizes);
+
+/* The axes 0, 1, ... count - 1. */
+axis_list leading_axes(int count);
+
+/* Input `index` as a shape. */
+shape shape_argument(const call *c, int index);
+
+/* The only element of a tensor of integers or bools. */
+dim size_of_scalar(const call *c, value x);
+
+/* ---- Small builders and checks ---- */
+
+dim constant_size(const call *c, int64_t number);
+
+/* Each fails the graph and returns false unless x, which a message calls `what`, is so. */
+bool require_rank(value x, const char *what, int lowest, int highest);
+bool require_broadcasts_to(value x, const char *what, const shape *target);
+
+/* A tensor of one element, as a scalar. */
+value as_scalar(value x);
+
+/* Indices as int64. */
+value as_indices(value x);
+
+/* The same elements, in a shape given as a list of dims. */
+#define reshaped(x, ...) \
+    reshape_to_sizes((x), COUNT_OF(((dim[]){__VA_ARGS__})), (dim[]){__VA_ARGS__})
+value reshape_to_sizes(value x, int rank, const dim *sizes);
+
+/* A matrix whose rows run over the axes before `axis`. */
+value flatten(value x, int axis);
+
+/* Appends axes of size 1 until x, whose first axis stands at `axis`, reaches the end of `rank`. */
+value align_at_axis(value x, int axis, int rank);
+
+/* 0, 1, ... count - 1, shaped to broadcast along one axis of a tensor of this rank. */
+value positions_along(graph *g, dim count, int axis, int rank);
+
+/* A vector, which a message calls `what`, shaped to broadcast along the channels of x. */
+value per_channel(value vector, const char *what, value x);
+
+/* Column minus row, over the last two axes of x. */
+value diagonal_numbers(value x);
+
+/* x, in float32 if it is a 16-bit float and in float64 if it is an integer. */
+value widened(value x);
+
+/* x with its elements held between two bounds. */
+value clamp(value x, value low, value high);
+
+#endif

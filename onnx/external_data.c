@@ -1,0 +1,181 @@
+#include "onnx/external_data.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+typedef struct named_file {
+    const char *name;
+    storage *file;
+} named_file;
+
+/* Too large for a small stack. */
+typedef struct paths {
+    char folder[PATH_MAX];
+    char joined[PATH_MAX];
+    char real[PATH_MAX];
+} paths;
+
+static bool has_parent_step(const char *location)
+{
+    for (const char *dots = strstr(location, ".."); dots; dots = strstr(dots + 1, "..")) {
+        if ((dots == location || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0')) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool starts_with(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_inside(const char *path, const char *folder)
+{
+    return strcmp(folder, "/") == 0 || (starts_with(path, folder) && path[strlen(folder)] == '/');
+}
+
+static bool is_blob_of_snapshot(const char *path, const char *folder)
+{
+    for (const char *at = strstr(folder, "/models--"); at; at = strstr(at + 1, "/models--")) {
+        const char *rest = strchr(at + 1, '/');
+        if (rest && starts_with(rest, "/snapshots/")) {
+            size_t length = (size_t)(rest - folder);
+            return strncmp(path, folder, length) == 0 && starts_with(path + length, "/blobs/");
+        }
+    }
+    return false;
+}
+
+static onr_status fail_to_open(const char *location)
+{
+    return fail(ONR_ERROR_FILE, "cannot open the external data file \"%.200s\": %s%s", location,
+                strerror(errno), errno == ENOENT ? "; it must come with the model" : "");
+}
+
+static onr_status resolve(const char *folder, const char *location, paths *found)
+{
+    if (location[0] == '/' || has_parent_step(location)) {
+        return fail(ONR_ERROR_FORMAT,
+                    "the external data path \"%.200s\" %s: nothing outside the model's folder is "
+                    "read",
+                    location, location[0] == '/' ? "is absolute" : "goes through \"..\"");
+    }
+    if (!folder) {
+        return fail(ONR_ERROR_FILE,
+                    "its data is in the external file \"%.200s\", but no data "
+                    "folder was given",
+                    location);
+    }
+    if (!realpath(folder[0] ? folder : ".", found->folder)) {
+        return fail(ONR_ERROR_FILE, "cannot open the data folder %s: %s", folder, strerror(errno));
+    }
+    int length = snprintf(found->joined, PATH_MAX, "%s/%s", found->folder, location);
+    if (length < 0 || length >= PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return fail_to_open(location);
+    }
+    if (!realpath(found->joined, found->real)) {
+        return fail_to_open(location);
+    }
+    if (strcmp(found->real, found->folder) != 0 && !is_inside(found->real, found->folder) &&
+        !is_blob_of_snapshot(found->real, found->folder)) {
+        return fail(ONR_ERROR_FORMAT,
+                    "the external data path \"%.200s\" leads outside the model's folder through a "
+                    "symbolic link",
+                    location);
+    }
+    return ONR_OK;
+}
+
+static onr_status fail_irregular(const char *location)
+{
+    return fail(ONR_ERROR_FORMAT, "the external data \"%.200s\" is not a regular file", location);
+}
+
+static onr_status map_regular_file(const char *path, const char *location, storage **file)
+{
+    /* Merely opening a device can have effects, so look first, and again once it is open. */
+    struct stat facts;
+    if (lstat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
+        return fail_irregular(location);
+    }
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0) {
+        return fail_to_open(location);
+    }
+    onr_status status = fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode)
+                            ? storage_open_descriptor(descriptor, path, file)
+                            : fail_irregular(location);
+    (void)close(descriptor);
+    return status;
+}
+
+static onr_status remember(external_data *data, const char *name, storage *file)
+{
+    named_file *entry = arena_allocate(&data->memory, 1, sizeof *entry);
+    char *copy = arena_copy_string(&data->memory, name, strlen(name));
+    if (!entry || !copy) {
+        return fail_memory();
+    }
+    *entry = (named_file){copy, file};
+    if (!table_insert_named(&data->files, entry)) {
+        return fail_memory();
+    }
+    storage_retain(file);
+    return ONR_OK;
+}
+
+static onr_status open_real_path(external_data *data, const char *path, const char *location,
+                                 storage **file)
+{
+    const named_file *known = table_find_name(&data->files, path);
+    if (known) {
+        *file = known->file;
+        return ONR_OK;
+    }
+    onr_status status = map_regular_file(path, location, file);
+    if (status == ONR_OK) {
+        status = remember(data, path, *file);
+        storage_release(*file);
+    }
+    return status;
+}
+
+onr_status external_data_open(external_data *data, const char *location, storage **file)
+{
+    /* An absolute location must not find the entry of a real path. */
+    const named_file *known = location[0] == '/' ? NULL : table_find_name(&data->files, location);
+    if (known) {
+        *file = known->file;
+        return ONR_OK;
+    }
+    paths *found = memory_allocate(1, sizeof *found);
+    onr_status status = found ? resolve(data->folder, location, found) : fail_memory();
+    if (status == ONR_OK) {
+        status = open_real_path(data, found->real, location, file);
+    }
+    memory_free(found);
+    return status == ONR_OK ? remember(data, location, *file) : status;
+}
+
+void external_data_free(external_data *data)
+{
+    for (size_t i = 0; i < data->files.capacity; i++) {
+        const named_file *entry = data->files.slots[i].item;
+        if (entry) {
+            storage_release(entry->file);
+        }
+    }
+    table_free(&data->files);
+    arena_free(&data->memory);
+}

@@ -1,0 +1,26 @@
+/* The files that hold a model's external data. A model is not trusted to name just any file: only
+ * regular files inside its folder are opened, and each is mapped once.
+ *
+ * Symbolic links may not lead outside, with one exception. A Hugging Face cache keeps links in
+ * models--NAME/snapshots/ and the files themselves in models--NAME/blobs/, so a folder below the
+ * former may reach the latter. That rests on where the folder is, which a model cannot choose. */
+#ifndef ONNX_EXTERNAL_DATA_H
+#define ONNX_EXTERNAL_DATA_H
+
+#include "base/arena.h"
+#include "base/storage.h"
+#include "base/table.h"
+
+/* Set `folder`, which is borrowed and may be NULL, and zero the rest. */
+typedef struct external_data {
+    const char *folder;
+    arena memory;
+    table files; /* By the location as it was written, and by the real path. */
+} external_data;
+
+/* The file is borrowed from `data`. */
+onr_status external_data_open(external_data *data, const char *location, storage **file);
+
+void external_data_free(external_data *data);
+
+#endif

@@ -1,0 +1,11 @@
+/* Recognises what people pass by mistake in place of an ONNX file. */
+#ifndef ONNX_FOREIGN_FILE_H
+#define ONNX_FOREIGN_FILE_H
+
+#include "base/storage.h"
+
+/* For a file that failed to decode with `status`. If the file is of a known kind, the message is
+ * replaced by one that names it, and says that it is not `wanted`. Returns the status to report. */
+onr_status foreign_file_explain(onr_status status, const storage *file, const char *wanted);
+
+#endif

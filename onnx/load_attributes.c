@@ -1,0 +1,171 @@
+#include <string.h>
+
+#include "onnx/loader.h"
+
+enum {
+    /* Attributes are found by a linear search. */
+    MAX_ATTRIBUTES = 256
+};
+
+/* Takes over the reference. */
+static onr_status keep_tensor(loader *l, onr_tensor *tensor, const onr_tensor **kept)
+{
+    if (!array_push(&l->model->tensors, tensor)) {
+        onr_tensor_release(tensor);
+        return fail_memory();
+    }
+    tensor->is_writable = false;
+    *kept = tensor;
+    return ONR_OK;
+}
+
+onr_status load_weight(loader *l, const Onnx__TensorProto *proto, const char *name,
+                       const onr_tensor **weight)
+{
+    *weight = NULL;
+    onr_tensor *tensor = NULL;
+    onr_status status = tensor_from_proto(proto, l->file, &l->external, &tensor);
+    if (status != ONR_OK) {
+        return tolerate_unsupported(l, fail_within(status, "tensor \"%.200s\"", name));
+    }
+    return keep_tensor(l, tensor, weight);
+}
+
+/* The first IR versions did not state an attribute's type. */
+static attribute_type type_of(const Onnx__AttributeProto *proto)
+{
+    if (proto->type != ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__UNDEFINED) {
+        return (attribute_type)proto->type;
+    }
+    const bool is_set[] = {
+        [ATTRIBUTE_FLOAT] = proto->has_f,     [ATTRIBUTE_INT] = proto->has_i,
+        [ATTRIBUTE_STRING] = proto->has_s,    [ATTRIBUTE_TENSOR] = proto->t != NULL,
+        [ATTRIBUTE_GRAPH] = proto->g != NULL, [ATTRIBUTE_FLOATS] = proto->n_floats > 0,
+        [ATTRIBUTE_INTS] = proto->n_ints > 0, [ATTRIBUTE_STRINGS] = proto->n_strings > 0,
+    };
+    for (size_t type = 0; type < COUNT_OF(is_set); type++) {
+        if (is_set[type]) {
+            return (attribute_type)type;
+        }
+    }
+    return ATTRIBUTE_UNDEFINED;
+}
+
+static onr_status load_numbers(loader *l, const onnx_node *owner, onr_type type,
+                               const void *numbers, size_t count, attribute *a)
+{
+    a->count = (int)count;
+    const void *copy = arena_copy(&l->model->memory, numbers, count, onr_type_size(type));
+    if (!copy) {
+        return fail_memory();
+    }
+    if (type == ONR_TYPE_INT64) {
+        a->integers = copy;
+    } else {
+        a->reals = copy;
+    }
+    /* A call may pass its attribute on to a Constant. */
+    if (!owner->function && strcmp(owner->origin.operator_name, "Constant") != 0) {
+        return ONR_OK;
+    }
+    onr_tensor *tensor = NULL;
+    int rank = a->type == ATTRIBUTE_INTS || a->type == ATTRIBUTE_FLOATS;
+    onr_status status = tensor_allocate(type, rank, (int64_t[]){a->count}, &tensor);
+    if (status != ONR_OK) {
+        return status;
+    }
+    memcpy(tensor->data, copy, tensor_bytes(tensor));
+    return keep_tensor(l, tensor, &a->tensor);
+}
+
+static onr_status refuse(onr_status status, const onnx_node *owner, const attribute *a,
+                         const char *fault)
+{
+    error_set("the attribute \"%.200s\" %s", a->name, fault);
+    return fail_at_origin(status, &owner->origin);
+}
+
+static onr_status load_string(loader *l, const onnx_node *owner, ProtobufCBinaryData bytes,
+                              attribute *a)
+{
+    a->string = arena_copy_string(&l->model->memory, (const char *)bytes.data, bytes.len);
+    if (!a->string) {
+        return fail_memory();
+    }
+    /* Operators that are not ours keep binary data in strings. */
+    if ((owner->row || owner->function) && strlen(a->string) != bytes.len) {
+        return refuse(ONR_ERROR_FORMAT, owner, a, "holds a NUL character");
+    }
+    return ONR_OK;
+}
+
+static onr_status load_value(loader *l, scope *outer, const onnx_node *owner,
+                             const Onnx__AttributeProto *proto, attribute *a)
+{
+    switch (a->type) {
+    case ATTRIBUTE_FLOAT:
+        return load_numbers(l, owner, ONR_TYPE_FLOAT32, &proto->f, 1, a);
+    case ATTRIBUTE_FLOATS:
+        return load_numbers(l, owner, ONR_TYPE_FLOAT32, proto->floats, proto->n_floats, a);
+    case ATTRIBUTE_INT:
+        return load_numbers(l, owner, ONR_TYPE_INT64, &proto->i, 1, a);
+    case ATTRIBUTE_INTS:
+        return load_numbers(l, owner, ONR_TYPE_INT64, proto->ints, proto->n_ints, a);
+    case ATTRIBUTE_STRING:
+        return load_string(l, owner, proto->s, a);
+    case ATTRIBUTE_TENSOR:
+        return proto->t ? load_weight(l, proto->t, owner->origin.name, &a->tensor)
+                        : refuse(ONR_ERROR_FORMAT, owner, a, "has no tensor");
+    case ATTRIBUTE_GRAPH:
+        if (!outer) {
+            return tolerate_unsupported(l, refuse(ONR_ERROR_UNSUPPORTED, owner, a,
+                                                  "passes a graph to a function: not supported"));
+        }
+        return proto->g ? load_subgraph(l, outer, proto->g, &a->graph)
+                        : refuse(ONR_ERROR_FORMAT, owner, a, "has no graph");
+    case ATTRIBUTE_SPARSE_TENSOR:
+        return tolerate_unsupported(
+            l, refuse(ONR_ERROR_UNSUPPORTED, owner, a, "is a sparse tensor: not supported"));
+    case ATTRIBUTE_UNDEFINED:
+        return refuse(ONR_ERROR_FORMAT, owner, a, "has no type and no value");
+    default:
+        /* No operator in the table reads the other types. */
+        return ONR_OK;
+    }
+}
+
+onr_status load_attributes(loader *l, scope *outer, const onnx_node *owner,
+                           Onnx__AttributeProto *const *protos, size_t count, attribute_list *list)
+{
+    if (count > MAX_ATTRIBUTES) {
+        error_set("it has %zu attributes, and the limit is %d", count, MAX_ATTRIBUTES);
+        return fail_at_origin(ONR_ERROR_UNSUPPORTED, &owner->origin);
+    }
+    attribute *items = arena_allocate(&l->model->memory, count, sizeof *items);
+    if (!items) {
+        return fail_memory();
+    }
+    *list = (attribute_list){.items = items};
+    for (size_t i = 0; i < count; i++) {
+        attribute *a = &items[i];
+        a->name = keep_string(l, protos[i]->name);
+        a->type = type_of(protos[i]);
+        if (!a->name) {
+            return fail_memory();
+        }
+        onr_status status = ONR_OK;
+        if (attribute_find(*list, a->name)) {
+            status = refuse(ONR_ERROR_FORMAT, owner, a, "is given twice");
+        } else if (or_empty(protos[i]->ref_attr_name)[0]) {
+            a->reference = keep_string(l, protos[i]->ref_attr_name);
+            status = a->reference ? ONR_OK : fail_memory();
+        } else {
+            status = load_value(l, outer, owner, protos[i], a);
+        }
+        if (status != ONR_OK) {
+            return status;
+        }
+        list->count++;
+    }
+    return ONR_OK;
+}

@@ -1,0 +1,219 @@
+/* Arithmetic, comparisons, logic, bits and casts. */
+#include <math.h>
+#include <string.h>
+
+#include "base/types.h"
+#include "onnx/call.h"
+#include "onnx/tensor_proto.h"
+
+static value unary(const call *c)
+{
+    return ir_unary(c->row->op, input(c, 0));
+}
+
+/* Integers were allowed before opset 13. */
+static value error_function(const call *c)
+{
+    value x = input(c, 0);
+    return ir_cast(ir_unary(OP_ERF, type_is_integer(x->type) ? widened(x) : x), x->type);
+}
+
+static value is_infinite(const call *c)
+{
+    value x = input(c, 0);
+    /* Nothing equals NaN. */
+    double positive = flag_attribute(c, "detect_positive", true) ? INFINITY : NAN;
+    double negative = flag_attribute(c, "detect_negative", true) ? -INFINITY : NAN;
+    return ir_binary(OP_OR, ir_binary(OP_EQUAL, x, ir_scalar(x, positive)),
+                     ir_binary(OP_EQUAL, x, ir_scalar(x, negative)));
+}
+
+/* Before opset 7 it broadcast only on request, and might stand at any axis of the first. */
+static value second_operand(const call *c)
+{
+    const shape *first = &input(c, 0)->shape;
+    value y = input(c, 1);
+    if (c->opset >= 7) {
+        return y;
+    }
+    if (!flag_attribute(c, "broadcast", false) && !shapes_equal(first, &y->shape)) {
+        return graph_fail(c->graph, "the shapes %s and %s differ, and broadcast is not set",
+                          shape_text(first).characters, shape_text(&y->shape).characters);
+    }
+    if (find_attribute(c, "axis")) {
+        y = align_at_axis(y, axis_attribute(c, "axis", 0, first->rank), first->rank);
+    }
+    require_broadcasts_to(y, "the second input", first);
+    return y;
+}
+
+static value binary(const call *c)
+{
+    return ir_binary(c->row->op, input(c, 0), second_operand(c));
+}
+
+static value mirrored(const call *c)
+{
+    return ir_binary(c->row->op, second_operand(c), input(c, 0));
+}
+
+static value differ(value x, value y)
+{
+    return ir_unary(OP_NOT, ir_binary(OP_EQUAL, x, y));
+}
+
+static value exclusive_or(const call *c)
+{
+    return differ(input(c, 0), second_operand(c));
+}
+
+/* The exponent may have another type, and the result has the base's. */
+static value power(const call *c)
+{
+    value x = input(c, 0);
+    value y = second_operand(c);
+    onr_type working = x->type;
+    if (x->type != y->type) {
+        working = type_is_integer(x->type) && type_is_integer(y->type) ? ONR_TYPE_INT64
+                                                                       : widened(x)->type;
+    }
+    return ir_cast(ir_binary(OP_POWER, ir_cast(x, working), ir_cast(y, working)), x->type);
+}
+
+/* Without fmod the result takes the divisor's sign, even when it is zero. */
+static value modulo(const call *c)
+{
+    value y = input(c, 1);
+    value rest = ir_binary(OP_REMAINDER, input(c, 0), y);
+    if (flag_attribute(c, "fmod", false) || type_is_unsigned(y->type)) {
+        return rest;
+    }
+    value zero = ir_scalar(y, 0);
+    value is_negative = ir_binary(OP_LESS, y, zero);
+    value has_other_sign = differ(ir_binary(OP_LESS, rest, zero), is_negative);
+    return ir_where(ir_binary(OP_EQUAL, rest, zero),
+                    ir_where(is_negative, ir_scalar(y, -0.0), zero),
+                    ir_where(has_other_sign, ir_add(rest, y), rest));
+}
+
+static value combine_all(const call *c)
+{
+    value result = input(c, 0);
+    for (int i = 1; i < c->input_count; i++) {
+        result = ir_binary(c->row->op, result, input(c, i));
+    }
+    return result;
+}
+
+static value mean(const call *c)
+{
+    value sum = combine_all(c);
+    return ir_divide(sum, ir_scalar(sum, c->input_count));
+}
+
+static value where(const call *c)
+{
+    return ir_where(input(c, 0), input(c, 1), input(c, 2));
+}
+
+static value bitwise_not(const call *c)
+{
+    value x = input(c, 0);
+    return ir_binary(OP_BIT_XOR, x, ir_integer(c->graph, x->type, -1));
+}
+
+static value bit_shift(const call *c)
+{
+    bool is_right = choice_attribute(c, "direction", CHOICES("LEFT", "RIGHT"));
+    return ir_binary(is_right ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT, input(c, 0), input(c, 1));
+}
+
+/* Before opset 6 the type was given by its name. */
+static value cast(const call *c)
+{
+    if (c->opset >= 6) {
+        return ir_cast(input(c, 0), type_attribute(c, "to", ONR_TYPE_UNDEFINED));
+    }
+    const char *name = find_attribute(c, "to")->string;
+    const ProtobufCEnumValue *type = protobuf_c_enum_descriptor_get_value_by_name(
+        &onnx__tensor_proto__data_type__descriptor, name);
+    if (!type) {
+        return graph_fail(c->graph, "\"%.100s\" is not an element type", name);
+    }
+    return ir_cast(input(c, 0), checked_type(c, type->value));
+}
+
+static value cast_like(const call *c)
+{
+    return ir_cast(input(c, 0), input(c, 1)->type);
+}
+
+#define UNARY(name, since, types, row) OPERATOR(name, since, types, 1, 1, unary), .op = (row)
+#define BINARY(name, since, types, row) OPERATOR(name, since, types, 2, 2, binary), .op = (row)
+#define OLD_BROADCASTING INT("broadcast", .before = 7), INT("axis", .before = 7)
+/* These concern only the 8-bit floats. */
+#define FLOAT8_ROUNDING INT("saturate", .since = 19), STRING("round_mode", .since = 24)
+
+const operator_row elementwise_operators[] = {
+    {UNARY("Abs", 1, NUMERIC, OP_ABS), ATTRIBUTES(CONSUMED_INPUTS)},
+    {UNARY("Acos", 7, FLOATING, OP_ACOS)},
+    {UNARY("Acosh", 9, FLOATING, OP_ACOSH)},
+    {UNARY("Asin", 7, FLOATING, OP_ASIN)},
+    {UNARY("Asinh", 9, FLOATING, OP_ASINH)},
+    {UNARY("Atan", 7, FLOATING, OP_ATAN)},
+    {UNARY("Atanh", 9, FLOATING, OP_ATANH)},
+    {UNARY("Ceil", 1, FLOATING, OP_CEIL), ATTRIBUTES(CONSUMED_INPUTS)},
+    {UNARY("Cos", 7, FLOATING, OP_COS)},
+    {UNARY("Cosh", 9, FLOATING, OP_COSH)},
+    {UNARY("Exp", 1, FLOATING, OP_EXP), ATTRIBUTES(CONSUMED_INPUTS)},
+    {UNARY("Floor", 1, FLOATING, OP_FLOOR), ATTRIBUTES(CONSUMED_INPUTS)},
+    {UNARY("IsNaN", 9, FLOATING, OP_IS_NAN)},
+    {UNARY("Log", 1, FLOATING, OP_LOG), ATTRIBUTES(CONSUMED_INPUTS)},
+    {UNARY("Neg", 1, NUMERIC, OP_NEGATE), ATTRIBUTES(CONSUMED_INPUTS)},
+    {UNARY("Not", 1, BOOLEAN, OP_NOT)},
+    {UNARY("Reciprocal", 1, FLOATING, OP_RECIPROCAL), ATTRIBUTES(CONSUMED_INPUTS)},
+    {UNARY("Round", 11, FLOATING, OP_ROUND)},
+    {UNARY("Sign", 9, NUMERIC, OP_SIGN)},
+    {UNARY("Sin", 7, FLOATING, OP_SIN)},
+    {UNARY("Sinh", 9, FLOATING, OP_SINH)},
+    {UNARY("Sqrt", 1, FLOATING, OP_SQRT), ATTRIBUTES(CONSUMED_INPUTS)},
+    {UNARY("Tan", 7, FLOATING, OP_TAN)},
+    {OPERATOR("Erf", 9, NUMERIC, 1, 1, error_function)},
+    {OPERATOR("IsInf", 10, FLOATING, 1, 1, is_infinite),
+     ATTRIBUTES(INT("detect_negative"), INT("detect_positive"))},
+
+    {BINARY("Add", 1, NUMERIC, OP_ADD), ATTRIBUTES(OLD_BROADCASTING, CONSUMED_INPUTS)},
+    {BINARY("Div", 1, NUMERIC, OP_DIVIDE), ATTRIBUTES(OLD_BROADCASTING, CONSUMED_INPUTS)},
+    {BINARY("Mul", 1, NUMERIC, OP_MULTIPLY), ATTRIBUTES(OLD_BROADCASTING, CONSUMED_INPUTS)},
+    {BINARY("Sub", 1, NUMERIC, OP_SUBTRACT), ATTRIBUTES(OLD_BROADCASTING, CONSUMED_INPUTS)},
+    {OPERATOR("Mod", 10, NUMERIC, 2, 2, modulo), ATTRIBUTES(INT("fmod"))},
+    {OPERATOR("Pow", 1, NUMERIC, 2, 2, power), ATTRIBUTES(OLD_BROADCASTING)},
+    {OPERATOR("Max", 1, NUMERIC, 1, MANY, combine_all), .op = OP_MAXIMUM,
+     ATTRIBUTES(CONSUMED_INPUTS)},
+    {OPERATOR("Min", 1, NUMERIC, 1, MANY, combine_all), .op = OP_MINIMUM,
+     ATTRIBUTES(CONSUMED_INPUTS)},
+    {OPERATOR("Sum", 1, FLOATING, 1, MANY, combine_all), .op = OP_ADD, ATTRIBUTES(CONSUMED_INPUTS)},
+    {OPERATOR("Mean", 1, FLOATING, 1, MANY, mean), .op = OP_ADD, ATTRIBUTES(CONSUMED_INPUTS)},
+
+    {BINARY("Equal", 1, ANY_TYPE, OP_EQUAL), ATTRIBUTES(OLD_BROADCASTING)},
+    {BINARY("Less", 1, NUMERIC, OP_LESS), ATTRIBUTES(OLD_BROADCASTING)},
+    {BINARY("LessOrEqual", 12, NUMERIC, OP_LESS_OR_EQUAL)},
+    {OPERATOR("Greater", 1, NUMERIC, 2, 2, mirrored), .op = OP_LESS, ATTRIBUTES(OLD_BROADCASTING)},
+    {OPERATOR("GreaterOrEqual", 12, NUMERIC, 2, 2, mirrored), .op = OP_LESS_OR_EQUAL},
+    {BINARY("And", 1, BOOLEAN, OP_AND), ATTRIBUTES(OLD_BROADCASTING)},
+    {BINARY("Or", 1, BOOLEAN, OP_OR), ATTRIBUTES(OLD_BROADCASTING)},
+    {OPERATOR("Xor", 1, BOOLEAN, 2, 2, exclusive_or), ATTRIBUTES(OLD_BROADCASTING)},
+    {OPERATOR("Where", 9, ANY_TYPE, 3, 3, where)},
+
+    {BINARY("BitwiseAnd", 18, INTEGER, OP_BIT_AND)},
+    {BINARY("BitwiseOr", 18, INTEGER, OP_BIT_OR)},
+    {BINARY("BitwiseXor", 18, INTEGER, OP_BIT_XOR)},
+    {OPERATOR("BitwiseNot", 18, INTEGER, 1, 1, bitwise_not)},
+    {OPERATOR("BitShift", 11, INTEGER, 2, 2, bit_shift), ATTRIBUTES(STRING("direction", REQUIRED))},
+
+    {OPERATOR("Cast", 1, ANY_TYPE, 1, 1, cast),
+     ATTRIBUTES(STRING("to", .before = 6, REQUIRED), INT("to", .since = 6, REQUIRED),
+                FLOAT8_ROUNDING)},
+    {OPERATOR("CastLike", 15, ANY_TYPE, 2, 2, cast_like), ATTRIBUTES(FLOAT8_ROUNDING)},
+    {0},
+};

@@ -1,0 +1,217 @@
+/* Normalisations. Statistics are always taken in float32 or wider, so stash_type sets only the type
+ * of those that are outputs. */
+#include "graph/window.h"
+#include "onnx/call.h"
+
+static double epsilon_of(const call *c)
+{
+    return real_attribute(c, "epsilon", 1e-5F);
+}
+
+/* Taken about the mean, since E[x^2] - E[x]^2 cancels when the mean is large. */
+static value variance_about(value x, value mean, axis_set axes)
+{
+    value deviation = ir_subtract(x, mean);
+    return ir_reduce(OP_REDUCE_MEAN, ir_multiply(deviation, deviation), axes);
+}
+
+static value spread(const call *c, value variance)
+{
+    return ir_unary(OP_SQRT, ir_add(variance, ir_scalar(variance, epsilon_of(c))));
+}
+
+/* ---- Batch normalisation ---- */
+
+/* The mode was is_test before opset 7, and then the number of outputs until opset 14. */
+static bool uses_batch_statistics(const call *c)
+{
+    if (c->opset < 7) {
+        return !flag_attribute(c, "is_test", false);
+    }
+    return c->opset < 14 ? c->output_count > 1 : flag_attribute(c, "training_mode", false);
+}
+
+/* Without `spatial` there is a value for each element of a sample. */
+static value batch_parameter(const call *c, int index, const char *what, value x)
+{
+    value given = ir_cast(input(c, index), x->type);
+    if (flag_attribute(c, "spatial", true)) {
+        return per_channel(given, what, x);
+    }
+    given = align_at_axis(given, 1, x->shape.rank);
+    require_broadcasts_to(given, what, &x->shape);
+    return given;
+}
+
+static void update_running(const call *c, int output, value running, value observed)
+{
+    value original = input(c, output + 2);
+    double momentum = real_attribute(c, "momentum", 0.9F);
+    value blend = ir_add(ir_multiply(running, ir_scalar(running, momentum)),
+                         ir_multiply(observed, ir_scalar(running, 1 - momentum)));
+    set_output(c, output, ir_cast(ir_reshape(blend, &original->shape), original->type));
+}
+
+static value batch_normalization(const call *c)
+{
+    value x = widened(input(c, 0));
+    x = x->shape.rank == 1 ? ir_unsqueeze(x, axis_bit(1)) : x;
+    require_rank(x, "the input", 1, MAX_RANK);
+    value scale = batch_parameter(c, 1, "the scale", x);
+    value bias = batch_parameter(c, 2, "the bias", x);
+    value mean = batch_parameter(c, 3, "the mean", x);
+    value variance = batch_parameter(c, 4, "the variance", x);
+    if (wants_output(c, 3) || wants_output(c, 4)) {
+        return graph_fail_with(c->graph, ONR_ERROR_UNSUPPORTED,
+                               "the saved mean and variance outputs are not supported");
+    }
+    value y = NULL;
+    if (uses_batch_statistics(c)) {
+        axis_set axes = axis_bit(0);
+        axes |= flag_attribute(c, "spatial", true) ? axes_between(2, x->shape.rank) : 0;
+        value batch_mean = ir_reduce(OP_REDUCE_MEAN, x, axes);
+        value batch_variance = variance_about(x, batch_mean, axes);
+        update_running(c, 1, mean, batch_mean);
+        update_running(c, 2, variance, batch_variance);
+        value factor = ir_divide(scale, spread(c, batch_variance));
+        y = ir_add(ir_multiply(ir_subtract(x, batch_mean), factor), bias);
+    } else {
+        value factor = ir_divide(scale, spread(c, variance));
+        y = ir_add(ir_multiply(x, factor), ir_subtract(bias, ir_multiply(mean, factor)));
+    }
+    return ir_cast(ir_reshape(y, &input(c, 0)->shape), input(c, 0)->type);
+}
+
+/* ---- Over each sample ---- */
+
+/* Applies inputs 1 and 2 along axis 1. */
+static value scale_and_shift(const call *c, value x)
+{
+    value scaled = ir_multiply(x, per_channel(input(c, 1), "the scale", x));
+    return ir_add(scaled, per_channel(input(c, 2), "the bias", x));
+}
+
+static value instance_normalization(const call *c)
+{
+    value x = input(c, 0);
+    require_rank(x, "the input", 3, MAX_RANK);
+    return scale_and_shift(c, ir_layer_norm(x, NULL, NULL, 2, epsilon_of(c)));
+}
+
+/* Before opset 21 the scale and bias had an entry for each group, not for each channel. */
+static value group_normalization(const call *c)
+{
+    value x = input(c, 0);
+    require_rank(x, "the input", 2, MAX_RANK);
+    dim groups = constant_size(c, positive_attribute(c, "num_groups", 1));
+    dim members = dim_divide_down(x->shape.sizes[1], groups);
+    if (!dim_equal(dim_multiply(members, groups), x->shape.sizes[1])) {
+        return graph_fail(c->graph, "num_groups does not divide the channels of %s",
+                          shape_text(&x->shape).characters);
+    }
+    dim area = shape_product(c->graph, &x->shape, 2, x->shape.rank);
+    value grouped = reshaped(x, x->shape.sizes[0], groups, dim_multiply(members, area));
+    value y = ir_layer_norm(grouped, NULL, NULL, 2, epsilon_of(c));
+    return c->opset < 21 ? ir_reshape(scale_and_shift(c, y), &x->shape)
+                         : scale_and_shift(c, ir_reshape(y, &x->shape));
+}
+
+static value layer_normalization(const call *c)
+{
+    value x = input(c, 0);
+    int axis = axis_attribute(c, "axis", -1, x->shape.rank);
+    if (wants_output(c, 1) || wants_output(c, 2)) {
+        axis_set axes = axes_between(axis, x->shape.rank);
+        onr_type stash = type_attribute(c, "stash_type", ONR_TYPE_FLOAT32);
+        value mean = ir_reduce(OP_REDUCE_MEAN, widened(x), axes);
+        value deviation = spread(c, variance_about(widened(x), mean, axes));
+        set_output(c, 1, ir_cast(mean, stash));
+        set_output(c, 2, ir_cast(ir_unary(OP_RECIPROCAL, deviation), stash));
+    }
+    return ir_layer_norm(x, input(c, 1), input(c, 2), axis, epsilon_of(c));
+}
+
+/* The result has the scale's type. */
+static value rms_normalization(const call *c)
+{
+    value x = input(c, 0);
+    value scale = input(c, 1);
+    int axis = axis_attribute(c, "axis", -1, x->shape.rank);
+    if (scale->type == x->type) {
+        return ir_rms_norm(x, scale, axis, epsilon_of(c));
+    }
+    return ir_multiply(ir_cast(ir_rms_norm(x, NULL, axis, epsilon_of(c)), scale->type), scale);
+}
+
+static value lp_normalization(const call *c)
+{
+    value x = widened(input(c, 0));
+    axis_set axis = axis_bit(axis_attribute(c, "axis", -1, x->shape.rank));
+    int64_t p = integer_attribute(c, "p", 2);
+    if (p != 1 && p != 2) {
+        return graph_fail(c->graph, "p must be 1 or 2");
+    }
+    value norm = p == 1 ? ir_reduce(OP_REDUCE_SUM, ir_unary(OP_ABS, x), axis)
+                        : ir_unary(OP_SQRT, ir_reduce(OP_REDUCE_SUM, ir_multiply(x, x), axis));
+    value zero = ir_scalar(x, 0);
+    return ir_cast(ir_where(ir_binary(OP_EQUAL, norm, zero), zero, ir_divide(x, norm)),
+                   input(c, 0)->type);
+}
+
+static value mean_variance_normalization(const call *c)
+{
+    value x = widened(input(c, 0));
+    axis_list given = axes_argument(c, "axes", NO_INPUT, x->shape.rank);
+    axis_set axes = given.set ? given.set : axes_between(0, x->shape.rank);
+    if (!given.is_given && require_rank(x, "the input", 4, MAX_RANK)) {
+        axes = axis_bit(0) | axis_bit(2) | axis_bit(3);
+    }
+    value mean = ir_reduce(OP_REDUCE_MEAN, x, axes);
+    value deviation = ir_add(ir_unary(OP_SQRT, variance_about(x, mean, axes)), ir_scalar(x, 1e-9));
+    return ir_cast(ir_divide(ir_subtract(x, mean), deviation), input(c, 0)->type);
+}
+
+/* The sum over neighbouring channels is a pool, with the channels as an axis of space. */
+static value local_response_normalization(const call *c)
+{
+    value x = widened(input(c, 0));
+    require_rank(x, "the input", 2, MAX_RANK);
+    int64_t size = positive_attribute(c, "size", 1);
+    dim zero = constant_size(c, 0);
+    window across = {.rank = 2,
+                     .groups = 1,
+                     .kernel = {size, 1},
+                     .strides = {1, 1},
+                     .dilations = {1, 1},
+                     .pads_before = {constant_size(c, (size - 1) / 2), zero},
+                     .pads_after = {constant_size(c, size / 2), zero}};
+    value squares =
+        reshaped(ir_multiply(x, x), x->shape.sizes[0], constant_size(c, 1), x->shape.sizes[1],
+                 shape_product(c->graph, &x->shape, 2, x->shape.rank));
+    value sums = ir_reshape(ir_sum_pool(squares, &across), &x->shape);
+    value weight = ir_scalar(x, real_attribute(c, "alpha", 1e-4F) / (double)size);
+    value base = ir_add(ir_multiply(sums, weight), ir_scalar(x, real_attribute(c, "bias", 1)));
+    value divisor = ir_binary(OP_POWER, base, ir_scalar(x, real_attribute(c, "beta", 0.75F)));
+    return ir_cast(ir_divide(x, divisor), input(c, 0)->type);
+}
+
+const operator_row normalization_operators[] = {
+    {OPERATOR("BatchNormalization", 1, FLOATING, 5, 5, batch_normalization), .extra_outputs = 4,
+     ATTRIBUTES(FLOAT("epsilon"), FLOAT("momentum"), INT("is_test", .before = 7),
+                INT("spatial", .before = 9), INT("training_mode", .since = 14), CONSUMED_INPUTS)},
+    {OPERATOR("GroupNormalization", 18, FLOATING, 3, 3, group_normalization),
+     ATTRIBUTES(FLOAT("epsilon"), INT("num_groups", REQUIRED), INT("stash_type", .since = 21))},
+    {OPERATOR("InstanceNormalization", 1, FLOATING, 3, 3, instance_normalization),
+     ATTRIBUTES(FLOAT("epsilon"), CONSUMED_INPUTS)},
+    {OPERATOR("LayerNormalization", 17, FLOATING, 2, 3, layer_normalization), .extra_outputs = 2,
+     ATTRIBUTES(INT("axis"), FLOAT("epsilon"), INT("stash_type"))},
+    {OPERATOR("LpNormalization", 1, FLOATING, 1, 1, lp_normalization),
+     ATTRIBUTES(INT("axis"), INT("p"))},
+    {OPERATOR("LRN", 1, FLOATING, 1, 1, local_response_normalization),
+     ATTRIBUTES(FLOAT("alpha"), FLOAT("beta"), FLOAT("bias"), INT("size", REQUIRED))},
+    {OPERATOR("MeanVarianceNormalization", 9, FLOATING, 1, 1, mean_variance_normalization),
+     ATTRIBUTES(INTS("axes"))},
+    {OPERATOR("RMSNormalization", 23, FLOATING, 2, 2, rms_normalization),
+     ATTRIBUTES(INT("axis"), FLOAT("epsilon"), INT("stash_type"))},
+    {0},
+};

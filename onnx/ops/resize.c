@@ -1,0 +1,354 @@
+/* Resize and Upsample. Each axis is resampled in turn, by a gather at positions that are worked out
+ * in float64. */
+#include <math.h>
+
+#include "onnx/call.h"
+
+typedef enum interpolation {
+    NEAREST,
+    LINEAR,
+    CUBIC
+} interpolation;
+
+typedef enum transformation {
+    HALF_PIXEL,
+    HALF_PIXEL_SYMMETRIC,
+    PYTORCH_HALF_PIXEL,
+    ALIGN_CORNERS,
+    ASYMMETRIC,
+    TF_HALF_PIXEL_FOR_NN,
+    TF_CROP_AND_RESIZE
+} transformation;
+
+typedef enum rounding {
+    PREFER_FLOOR,
+    PREFER_CEIL,
+    ROUND_DOWN,
+    ROUND_UP
+} rounding;
+
+/* How one axis changes. */
+typedef struct stretch {
+    int axis;
+    dim size;
+    dim resized;
+    /* 0 for resized / size. That stays a fraction, so that a position midway between two elements
+     * comes out exactly so. */
+    double scale;
+    double region[2];
+} stretch;
+
+static value real_of(dim size, graph *g)
+{
+    return ir_cast(ir_size(g, size), ONR_TYPE_FLOAT64);
+}
+
+static value plus(value x, double number)
+{
+    return ir_add(x, ir_scalar(x, number));
+}
+
+static value times(value x, double number)
+{
+    return ir_multiply(x, ir_scalar(x, number));
+}
+
+static value unscaled(value x, const stretch *s)
+{
+    if (s->scale != 0) {
+        return ir_divide(x, ir_scalar(x, s->scale));
+    }
+    return ir_divide(ir_multiply(x, real_of(s->size, x->graph)), real_of(s->resized, x->graph));
+}
+
+/* The resized length before it was rounded. */
+static value exact_length(graph *g, const stretch *s)
+{
+    return s->scale != 0 ? times(real_of(s->size, g), s->scale) : real_of(s->resized, g);
+}
+
+static double scale_of(const stretch *s)
+{
+    return s->scale != 0 ? s->scale : (double)dim_value(s->resized) / (double)dim_value(s->size);
+}
+
+static transformation transformation_of(const call *c)
+{
+    if (c->opset < 11) {
+        return ASYMMETRIC;
+    }
+    return choice_attribute(c, "coordinate_transformation_mode",
+                            CHOICES("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+                                    "align_corners", "asymmetric", "tf_half_pixel_for_nn",
+                                    "tf_crop_and_resize"));
+}
+
+/* Where in the input each element of the output lies. */
+static value source_positions(const call *c, const stretch *s)
+{
+    graph *g = c->graph;
+    value x = ir_cast(ir_iota(g, s->resized), ONR_TYPE_FLOAT64);
+    value centred = plus(unscaled(plus(x, 0.5), s), -0.5);
+    value last = plus(real_of(s->size, g), -1);
+    value length = exact_length(g, s);
+    value is_single = ir_binary(OP_LESS_OR_EQUAL, length, ir_scalar(x, 1));
+    value cornered = ir_divide(ir_multiply(x, last), plus(length, -1));
+    switch (transformation_of(c)) {
+    case HALF_PIXEL_SYMMETRIC: {
+        value lost = ir_subtract(ir_scalar(x, 1), ir_divide(real_of(s->resized, g), length));
+        return ir_add(centred, ir_multiply(times(real_of(s->size, g), 0.5), lost));
+    }
+    case PYTORCH_HALF_PIXEL:
+        return dim_is(s->resized, 1) ? x : centred;
+    case ALIGN_CORNERS:
+        return ir_where(is_single, x, cornered);
+    case ASYMMETRIC:
+        return unscaled(x, s);
+    case TF_HALF_PIXEL_FOR_NN:
+        return unscaled(plus(x, 0.5), s);
+    case TF_CROP_AND_RESIZE:
+        return ir_add(
+            times(last, s->region[0]),
+            times(ir_where(is_single, times(last, 0.5), cornered), s->region[1] - s->region[0]));
+    default:
+        return centred;
+    }
+}
+
+static value is_within(value positions, const stretch *s)
+{
+    value last = real_of(dim_plus(s->size, -1), positions->graph);
+    return ir_binary(OP_EQUAL, positions, clamp(positions, ir_scalar(last, 0), last));
+}
+
+/* Positions past either end take the element at that end. */
+static value gather_at(value x, const stretch *s, value positions)
+{
+    value last = real_of(dim_plus(s->size, -1), x->graph);
+    value indices = ir_cast(clamp(positions, ir_scalar(last, 0), last), ONR_TYPE_INT64);
+    return ir_gather(x, s->axis, 1, &indices);
+}
+
+/* Before opset 11 it rounded down when enlarging, and up when shrinking. */
+static value nearest(const call *c, value x, const stretch *s, value positions)
+{
+    rounding mode = choice_attribute(
+        c, "nearest_mode", CHOICES("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"));
+    if (c->opset < 11) {
+        mode = s->scale < 1 ? ROUND_UP : ROUND_DOWN;
+    }
+    if (mode == PREFER_FLOOR || mode == PREFER_CEIL) {
+        positions = plus(positions, mode == PREFER_FLOOR ? -0.5 : 0.5);
+    }
+    opcode op = mode == PREFER_FLOOR || mode == ROUND_UP ? OP_CEIL : OP_FLOOR;
+    return gather_at(x, s, ir_unary(op, positions));
+}
+
+/* Keys's kernel, at a distance of zero or more. */
+static value cubic_weight(value d, double a)
+{
+    value near = plus(ir_multiply(ir_multiply(plus(times(d, a + 2), -(a + 3)), d), d), 1);
+    value far = times(plus(ir_multiply(plus(ir_multiply(plus(d, -5), d), 8), d), -4), a);
+    return ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 1)), near,
+                    ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 2)), far, ir_scalar(d, 0)));
+}
+
+/* Antialiasing widens the kernel by as much as the axis shrinks. */
+static value interpolate(const call *c, value x, const stretch *s, value positions,
+                         interpolation mode)
+{
+    double narrowing = flag_attribute(c, "antialias", false) ? fmin(scale_of(s), 1) : 1;
+    double radius = fmin(ceil((mode == CUBIC ? 2 : 1) / narrowing), INT32_MAX);
+    value offsets =
+        ir_cast(ir_iota(c->graph, constant_size(c, 2 * (int64_t)radius)), ONR_TYPE_FLOAT64);
+    value centres = ir_unsqueeze(positions, axis_bit(1));
+    value taps = ir_add(ir_unary(OP_FLOOR, centres), plus(offsets, 1 - radius));
+    value distance = times(ir_unary(OP_ABS, ir_subtract(taps, centres)), narrowing);
+    value weights = mode == CUBIC
+                        ? cubic_weight(distance, real_attribute(c, "cubic_coeff_a", -0.75F))
+                        : ir_unary(OP_RELU, ir_subtract(ir_scalar(distance, 1), distance));
+    if (flag_attribute(c, "exclude_outside", false)) {
+        weights = ir_where(is_within(taps, s), weights, ir_scalar(weights, 0));
+    }
+    weights = ir_divide(weights, ir_reduce(OP_REDUCE_SUM, weights, axis_bit(1)));
+    weights = align_at_axis(ir_cast(weights, x->type), s->axis, x->shape.rank + 1);
+    axis_set tap_axis = axis_bit(s->axis + 1);
+    value sums = ir_reduce(OP_REDUCE_SUM, ir_multiply(gather_at(x, s, taps), weights), tap_axis);
+    return ir_squeeze(sums, tap_axis);
+}
+
+static value resample(const call *c, value x, const stretch *stretches, int count)
+{
+    /* Upsample's first version called the linear mode "bilinear". */
+    interpolation mode = choice_attribute(
+        c, "mode", CHOICES("nearest", c->opset < 7 ? "bilinear" : "linear", "cubic"));
+    if (mode != NEAREST && !onr_type_is_floating(x->type)) {
+        return graph_fail_with(c->graph, ONR_ERROR_UNSUPPORTED,
+                               "only the nearest mode is supported for %s", onr_type_name(x->type));
+    }
+    bool crops = transformation_of(c) == TF_CROP_AND_RESIZE;
+    value is_inside = NULL;
+    value y = mode == NEAREST ? x : widened(x);
+    for (const stretch *s = stretches; s < stretches + count; s++) {
+        bool is_unscaled = s->scale != 0 ? s->scale == 1 : dim_equal(s->resized, s->size);
+        if (is_unscaled && s->region[0] == 0 && s->region[1] == 1) {
+            continue;
+        }
+        value positions = source_positions(c, s);
+        y = mode == NEAREST ? nearest(c, y, s, positions) : interpolate(c, y, s, positions, mode);
+        if (crops) {
+            value here = align_at_axis(is_within(positions, s), s->axis, x->shape.rank);
+            is_inside = is_inside ? ir_binary(OP_AND, is_inside, here) : here;
+        }
+    }
+    if (is_inside) {
+        y = ir_where(is_inside, y, ir_scalar(y, real_attribute(c, "extrapolation_value", 0)));
+    }
+    return ir_cast(y, x->type);
+}
+
+/* ---- From the node's scales or sizes ---- */
+
+static void begin_stretches(value x, const axis_list *axes, stretch *stretches)
+{
+    for (int i = 0; i < axes->count; i++) {
+        dim size = x->shape.sizes[axes->items[i]];
+        stretches[i] =
+            (stretch){.axis = axes->items[i], .size = size, .resized = size, .region = {0, 1}};
+    }
+}
+
+/* Usual scales are exact in binary, and leave the size an expression. For any other the product is
+ * rounded to float32, so that 10 * 0.7F is 7. */
+static void apply_scale(const call *c, stretch *s, double scale)
+{
+    const int64_t unit = 256;
+    if (!(scale > 0 && scale <= INT32_MAX)) {
+        graph_fail(c->graph, "a scale must be positive and below 2^31, but is %g", scale);
+        scale = 1;
+    }
+    s->scale = scale;
+    double units = scale * (double)unit;
+    if (units == floor(units)) {
+        s->resized = dim_divide_down(dim_times(s->size, (int64_t)units), constant_size(c, unit));
+    } else {
+        value length = ir_cast(exact_length(c->graph, s), ONR_TYPE_FLOAT32);
+        s->resized = size_of_scalar(c, ir_cast(length, ONR_TYPE_INT64));
+    }
+}
+
+/* False, with the graph failed, unless there are exactly `count`. */
+static bool force_reals(const call *c, value x, const char *what, double *reals, int count)
+{
+    if (!x || trace_force_reals(c->trace, x, reals, count) != count) {
+        graph_fail(c->graph, "%s needs %d entries", what, count);
+    }
+    return !graph_has_failed(c->graph);
+}
+
+static void apply_scales(const call *c, value given, stretch *stretches, int count)
+{
+    double scales[MAX_RANK];
+    bool is_known = force_reals(c, given, "scales", scales, count);
+    for (int i = 0; i < count; i++) {
+        apply_scale(c, &stretches[i], is_known ? scales[i] : 1);
+    }
+}
+
+static void apply_sizes(const call *c, stretch *stretches, int count)
+{
+    int policy = choice_attribute(c, "keep_aspect_ratio_policy",
+                                  CHOICES("stretch", "not_larger", "not_smaller"));
+    dim sizes[MAX_RANK];
+    if (!exact_sizes_argument(c, "sizes", 3, count, sizes)) {
+        return;
+    }
+    double common = NAN;
+    for (int i = 0; i < count; i++) {
+        stretch *s = &stretches[i];
+        if (dim_is_negative(sizes[i])) {
+            graph_fail(c->graph, "sizes has a negative entry");
+        }
+        s->resized = sizes[i];
+        if (policy != 0) {
+            common = policy == 1 ? fmin(common, scale_of(s)) : fmax(common, scale_of(s));
+        }
+    }
+    for (int i = 0; policy != 0 && i < count; i++) {
+        double length = common * (double)dim_value(stretches[i].size);
+        stretches[i].scale = common;
+        stretches[i].resized = constant_size(c, (int64_t)fmin(round(length), MAX_ELEMENTS));
+    }
+}
+
+/* An empty tensor stands for an input that is left out. */
+static value nonempty_input(const call *c, int index)
+{
+    value x = input(c, index);
+    return x && !dim_is(element_count(x), 0) ? x : NULL;
+}
+
+/* In opset 10 the scales were the second input. */
+static value resize(const call *c)
+{
+    value x = input(c, 0);
+    axis_list axes = axes_argument(c, "axes", NO_INPUT, x->shape.rank);
+    axes = axes.is_given ? axes : leading_axes(x->shape.rank);
+    stretch stretches[MAX_RANK];
+    begin_stretches(x, &axes, stretches);
+    value scales = nonempty_input(c, c->opset < 11 ? 1 : 2);
+    if (!scales == !nonempty_input(c, 3)) {
+        return graph_fail(c->graph, "exactly one of scales and sizes must be given");
+    }
+    if (scales) {
+        apply_scales(c, scales, stretches, axes.count);
+    } else {
+        apply_sizes(c, stretches, axes.count);
+    }
+    double region[2 * MAX_RANK];
+    if (transformation_of(c) == TF_CROP_AND_RESIZE &&
+        force_reals(c, input(c, 1), "roi", region, 2 * axes.count)) {
+        for (int i = 0; i < axes.count; i++) {
+            stretches[i].region[0] = region[i];
+            stretches[i].region[1] = region[axes.count + i];
+        }
+    }
+    return resample(c, x, stretches, axes.count);
+}
+
+/* The scales were two attributes, then from opset 7 a list, and from opset 9 an input. */
+static value upsample(const call *c)
+{
+    if (c->opset >= 9) {
+        return resize(c);
+    }
+    value x = input(c, 0);
+    const attribute *list = find_attribute(c, "scales");
+    float pair[] = {1, 1, (float)real_attribute(c, "height_scale", 1),
+                    (float)real_attribute(c, "width_scale", 1)};
+    int count = list ? list->count : (int)COUNT_OF(pair);
+    if (!require_rank(x, "the input", count, count)) {
+        return &c->graph->invalid;
+    }
+    axis_list axes = leading_axes(count);
+    stretch stretches[MAX_RANK];
+    begin_stretches(x, &axes, stretches);
+    for (int i = 0; i < axes.count; i++) {
+        apply_scale(c, &stretches[i], list ? list->reals[i] : pair[i]);
+    }
+    return resample(c, x, stretches, axes.count);
+}
+
+const operator_row resize_operators[] = {
+    {OPERATOR("Resize", 10, ANY_TYPE, 1, 4, resize),
+     ATTRIBUTES(STRING("mode"), STRING("coordinate_transformation_mode", .since = 11),
+                FLOAT("cubic_coeff_a", .since = 11), INT("exclude_outside", .since = 11),
+                FLOAT("extrapolation_value", .since = 11), STRING("nearest_mode", .since = 11),
+                INT("antialias", .since = 18), INTS("axes", .since = 18),
+                STRING("keep_aspect_ratio_policy", .since = 18))},
+    {OPERATOR("Upsample", 1, ANY_TYPE, 2, 2, upsample), .inputs_since = 9, .before = 10,
+     ATTRIBUTES(STRING("mode"), FLOAT("height_scale", .before = 7, REQUIRED),
+                FLOAT("width_scale", .before = 7, REQUIRED),
+                FLOATS("scales", .since = 7, .before = 9, REQUIRED))},
+    {0},
+};

@@ -1,0 +1,344 @@
+#include "onnx/wire.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+
+enum {
+    /* A subgraph costs three levels (node, attribute, graph), and its leaves a few more. At this
+     * depth protobuf-c needs about 50 KiB of stack. */
+    MAX_SUBGRAPH_DEPTH = 32,
+    MAX_MESSAGE_DEPTH = 3 * MAX_SUBGRAPH_DEPTH + 12,
+    FLOAT_DATA_FIELD = 4,
+    RAW_DATA_FIELD = 9,
+    DOUBLE_DATA_FIELD = 10,
+    /* A message's length is written after its contents, in a gap of this many bytes. */
+    LENGTH_BYTES = 5
+};
+
+typedef struct span {
+    const unsigned char *at;
+    const unsigned char *end;
+} span;
+
+typedef struct field {
+    uint64_t number;
+    ProtobufCWireType wire_type;
+    const unsigned char *start; /* Of its tag. */
+    span contents;
+} field;
+
+typedef struct scanner {
+    const storage *file;
+    text copy;
+    int depth;
+    int graph_depth;
+} scanner;
+
+static size_t span_size(span bytes)
+{
+    return (size_t)(bytes.end - bytes.at);
+}
+
+static size_t offset_of(const scanner *s, const unsigned char *place)
+{
+    return (size_t)(place - s->file->bytes);
+}
+
+static onr_status fail_damaged(const scanner *s, const field *f, const char *what)
+{
+    return fail(ONR_ERROR_FORMAT, "the file is damaged, or is not ONNX: %s at byte %zu", what,
+                offset_of(s, f->start));
+}
+
+static onr_status fail_short(const scanner *s, const field *f, uint64_t missing)
+{
+    if (s->depth > 1) {
+        return fail_damaged(s, f, "a field overruns the message that holds it");
+    }
+    return fail(ONR_ERROR_FORMAT,
+                "the file is truncated: it ends after %zu bytes, at least %" PRIu64
+                " too soon; was a download cut short?",
+                s->file->size, missing);
+}
+
+static onr_status read_varint(const scanner *s, const field *f, span *rest, uint64_t *number)
+{
+    *number = 0;
+    for (int i = 0; i < MAX_VARINT_BYTES; i++) {
+        if (rest->at == rest->end) {
+            return fail_short(s, f, 1);
+        }
+        unsigned char byte = *rest->at++;
+        *number |= (uint64_t)(byte & 0x7f) << (7 * i);
+        if (byte < 0x80) {
+            return ONR_OK;
+        }
+    }
+    return fail_damaged(s, f, "a number has no end");
+}
+
+static onr_status read_field(const scanner *s, span *rest, field *f)
+{
+    *f = (field){.start = rest->at, .contents = {rest->at, rest->at}};
+    uint64_t tag = 0;
+    onr_status status = read_varint(s, f, rest, &tag);
+    if (status != ONR_OK) {
+        return status;
+    }
+    f->number = tag >> 3;
+    f->wire_type = tag & 7;
+    if (f->number == 0 || tag > UINT32_MAX) {
+        return fail_damaged(s, f, "no protobuf field begins");
+    }
+    uint64_t size = 0;
+    uint64_t number = 0;
+    switch (f->wire_type) {
+    case PROTOBUF_C_WIRE_TYPE_VARINT:
+        status = read_varint(s, f, rest, &number);
+        break;
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        status = read_varint(s, f, rest, &size);
+        break;
+    case PROTOBUF_C_WIRE_TYPE_32BIT:
+        size = 4;
+        break;
+    case PROTOBUF_C_WIRE_TYPE_64BIT:
+        size = 8;
+        break;
+    default:
+        return fail_damaged(s, f, "no protobuf field begins");
+    }
+    if (status != ONR_OK) {
+        return status;
+    }
+    if (size > span_size(*rest)) {
+        return fail_short(s, f, size - span_size(*rest));
+    }
+    f->contents = (span){rest->at, rest->at + size};
+    rest->at += size;
+    return ONR_OK;
+}
+
+static size_t write_varint(unsigned char *out, uint64_t number)
+{
+    size_t count = 0;
+    for (; number >= 0x80; number >>= 7) {
+        out[count++] = (unsigned char)(number | 0x80);
+    }
+    out[count] = (unsigned char)number;
+    return count + 1;
+}
+
+static size_t write_length_tag(unsigned char *out, uint64_t number)
+{
+    return write_varint(out, number << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
+}
+
+size_t wire_open_raw_data(unsigned char out[1 + MAX_VARINT_BYTES], uint64_t size)
+{
+    size_t count = write_length_tag(out, RAW_DATA_FIELD);
+    return count + write_varint(out + count, size);
+}
+
+static ProtobufCWireType wire_type_of(ProtobufCType type)
+{
+    switch (type) {
+    case PROTOBUF_C_TYPE_FLOAT:
+        return PROTOBUF_C_WIRE_TYPE_32BIT;
+    case PROTOBUF_C_TYPE_DOUBLE:
+        return PROTOBUF_C_WIRE_TYPE_64BIT;
+    case PROTOBUF_C_TYPE_STRING:
+    case PROTOBUF_C_TYPE_BYTES:
+    case PROTOBUF_C_TYPE_MESSAGE:
+        return PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    default:
+        return PROTOBUF_C_WIRE_TYPE_VARINT;
+    }
+}
+
+/* Says what is wrong with a field, if anything is. */
+static const char *objection(const field *f, const ProtobufCFieldDescriptor *declared)
+{
+    ProtobufCWireType expected = wire_type_of(declared->type);
+    size_t size = span_size(f->contents);
+    if (f->wire_type == expected) {
+        bool has_nul = declared->type == PROTOBUF_C_TYPE_STRING && memchr(f->contents.at, 0, size);
+        return has_nul ? "holds a NUL character" : NULL;
+    }
+    if (f->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED ||
+        declared->label != PROTOBUF_C_LABEL_REPEATED) {
+        return "has the wrong encoding";
+    }
+    bool is_whole = expected == PROTOBUF_C_WIRE_TYPE_VARINT
+                        ? size == 0 || f->contents.end[-1] < 0x80
+                        : size % (expected == PROTOBUF_C_WIRE_TYPE_32BIT ? 4 : 8) == 0;
+    return is_whole ? NULL : "ends in the middle of a number";
+}
+
+static bool is_floating_data(const field *f)
+{
+    return f->number == FLOAT_DATA_FIELD || f->number == DOUBLE_DATA_FIELD;
+}
+
+/* One packed run of floats is as good as raw_data, but protobuf may split a list into several. */
+static bool has_one_run_of_data(const scanner *s, span rest)
+{
+    int runs = 0;
+    field f;
+    while (rest.at < rest.end && read_field(s, &rest, &f) == ONR_OK) {
+        runs += is_floating_data(&f) || f.number == RAW_DATA_FIELD;
+        if (runs > 1) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void lift(scanner *s, const field *f)
+{
+    lifted_span lifted;
+    memset(&lifted, 0, sizeof lifted);
+    lifted.offset = offset_of(s, f->contents.at);
+    lifted.size = span_size(f->contents);
+    if (is_floating_data(f)) {
+        lifted.type = f->number == FLOAT_DATA_FIELD ? ONR_TYPE_FLOAT32 : ONR_TYPE_FLOAT64;
+    }
+    unsigned char opening[1 + MAX_VARINT_BYTES];
+    text_append(&s->copy, opening, wire_open_raw_data(opening, sizeof lifted));
+    text_append(&s->copy, &lifted, sizeof lifted);
+}
+
+/* Exporters put whole stack traces in these, and nothing reads them. */
+static bool is_commentary(const ProtobufCMessageDescriptor *kind, const char *name)
+{
+    return strcmp(name, "doc_string") == 0 || strcmp(name, "value_info") == 0 ||
+           (kind != &onnx__model_proto__descriptor && strcmp(name, "metadata_props") == 0);
+}
+
+static onr_status scan_message(scanner *s, span rest, const ProtobufCMessageDescriptor *kind);
+
+static onr_status scan_nested(scanner *s, const field *f, const ProtobufCMessageDescriptor *kind)
+{
+    bool is_graph = kind == &onnx__graph_proto__descriptor;
+    if (s->depth >= MAX_MESSAGE_DEPTH || (is_graph && s->graph_depth > MAX_SUBGRAPH_DEPTH)) {
+        return fail(ONR_ERROR_UNSUPPORTED, "%s are nested too deeply: the limit is %d levels",
+                    is_graph ? "subgraphs" : "messages",
+                    is_graph ? MAX_SUBGRAPH_DEPTH : MAX_MESSAGE_DEPTH);
+    }
+    unsigned char opening[MAX_VARINT_BYTES + LENGTH_BYTES] = {0};
+    text_append(&s->copy, opening, write_length_tag(opening, f->number) + LENGTH_BYTES);
+    size_t start = s->copy.bytes.count;
+    s->graph_depth += is_graph;
+    onr_status status = scan_message(s, f->contents, kind);
+    s->graph_depth -= is_graph;
+    if (status != ONR_OK || s->copy.has_failed) {
+        return status;
+    }
+    size_t size = s->copy.bytes.count - start;
+    unsigned char *gap = (unsigned char *)s->copy.bytes.items + start - LENGTH_BYTES;
+    for (int i = 0; i < LENGTH_BYTES; i++) {
+        gap[i] = (unsigned char)((size >> (7 * i) & 0x7f) | (i + 1 < LENGTH_BYTES ? 0x80 : 0));
+    }
+    return ONR_OK;
+}
+
+static onr_status scan_message(scanner *s, span rest, const ProtobufCMessageDescriptor *kind)
+{
+    s->depth++;
+    bool is_tensor = kind == &onnx__tensor_proto__descriptor;
+    bool lifts_floats = is_tensor && has_one_run_of_data(s, rest);
+    uint64_t seen = 0; /* A bit for each of the descriptor's fields. */
+    while (rest.at < rest.end) {
+        field f;
+        onr_status status = read_field(s, &rest, &f);
+        if (status != ONR_OK) {
+            return status;
+        }
+        const ProtobufCFieldDescriptor *declared =
+            protobuf_c_message_descriptor_get_field(kind, (unsigned)f.number);
+        if (!declared || is_commentary(kind, declared->name)) {
+            continue;
+        }
+        uint64_t bit = (uint64_t)1 << (declared - kind->fields);
+        bool is_message = declared->type == PROTOBUF_C_TYPE_MESSAGE;
+        /* protobuf-c would merge the two, in quadratic time. No writer of ONNX asks for that. */
+        bool is_again = is_message && declared->label != PROTOBUF_C_LABEL_REPEATED && (seen & bit);
+        seen |= bit;
+        const char *fault = is_again ? "appears twice" : objection(&f, declared);
+        if (fault) {
+            return fail(ONR_ERROR_FORMAT,
+                        "the file is damaged, or is not ONNX: %s.%s %s at byte %zu",
+                        kind->short_name, declared->name, fault, offset_of(s, f.start));
+        }
+        if (is_message) {
+            status = scan_nested(s, &f, declared->descriptor);
+        } else if (is_tensor && f.wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED &&
+                   (f.number == RAW_DATA_FIELD || (lifts_floats && is_floating_data(&f)))) {
+            lift(s, &f);
+        } else {
+            text_append(&s->copy, f.start, (size_t)(rest.at - f.start));
+        }
+        if (status != ONR_OK) {
+            return status;
+        }
+    }
+    s->depth--;
+    return ONR_OK;
+}
+
+typedef struct unpacker {
+    arena *memory;
+    bool is_out_of_memory;
+} unpacker;
+
+static void *allocate_block(void *argument, size_t size)
+{
+    unpacker *u = argument;
+    void *block = arena_allocate(u->memory, 1, size);
+    u->is_out_of_memory |= !block;
+    return block;
+}
+
+static void keep_block(void *argument, void *block)
+{
+    (void)argument;
+    (void)block;
+}
+
+static onr_status unpack(const text *copy, const ProtobufCMessageDescriptor *kind, arena *memory,
+                         ProtobufCMessage **message)
+{
+    if (copy->has_failed) {
+        return fail_memory();
+    }
+    if (copy->bytes.count > INT32_MAX) {
+        return fail(ONR_ERROR_UNSUPPORTED, "the file has more than 2 GiB besides its raw data");
+    }
+    unpacker u = {.memory = memory};
+    ProtobufCAllocator allocator = {allocate_block, keep_block, &u};
+    *message = protobuf_c_message_unpack(kind, &allocator, copy->bytes.count,
+                                         (const uint8_t *)text_string(copy));
+    if (u.is_out_of_memory) {
+        return fail_memory();
+    }
+    return *message ? ONR_OK
+                    : fail(ONR_ERROR_FORMAT, "the file is damaged: a number in it is malformed");
+}
+
+onr_status wire_decode(const storage *file, const ProtobufCMessageDescriptor *kind, arena *memory,
+                       ProtobufCMessage **message)
+{
+    *message = NULL;
+    if (file->size == 0) {
+        return fail(ONR_ERROR_FORMAT, "the file is empty");
+    }
+    scanner s = {.file = file};
+    onr_status status = scan_message(&s, (span){file->bytes, file->bytes + file->size}, kind);
+    if (status == ONR_OK) {
+        status = unpack(&s.copy, kind, memory, message);
+    }
+    text_free(&s.copy);
+    return status;
+}
