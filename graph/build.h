@@ -37,6 +37,7 @@ int ir_known_sizes(value x, dim sizes[SMALL_CONSTANT_ELEMENTS]);
 
 /* Whether x is a constant with one element, or a view of one; if so, sets it. */
 bool ir_known_scalar(value x, double *real);
+bool ir_is_uniformly(value x, double wanted);
 
 /* ---- Pointwise ---- */
 

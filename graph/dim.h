@@ -129,6 +129,15 @@ int64_t dim_value(dim a);
  * It changes nothing in the table, so threads may share that. */
 bool dim_table_evaluate(const dim_table *dims, const int64_t *symbols, int64_t *values);
 
+/* With no array of values, the present one. */
+static inline int64_t dim_evaluated(dim a, const int64_t *values)
+{
+    return values ? values[a->id] : a->present;
+}
+
+/* Appends the expressions and guards as bytes, without the present values. */
+void dim_table_write(text *out, const dim_table *dims);
+
 /* Copies dims to another table, where symbols are numbered in order of first use. */
 typedef struct dim_copier {
     dim_table *target;
@@ -141,7 +150,5 @@ typedef struct dim_copier {
 dim dim_copy(dim_copier *copier, dim source);
 void dim_copy_guard(dim_copier *copier, const guard *source);
 void dim_copier_free(dim_copier *copier);
-
-void dim_print(text *out, dim a);
 
 #endif

@@ -8,6 +8,7 @@
 #define GRAPH_GRAPH_H
 
 #include "base/tensor.h"
+#include "base/text.h"
 #include "graph/dim.h"
 #include "graph/pointwise.h"
 
@@ -45,6 +46,7 @@ typedef struct node {
     int id; /* Its place in the graph, always after those of its operands. */
     onr_type type;
     shape shape;
+    bool is_constant;     /* It depends on no input and no symbol. */
     const origin *origin; /* NULL if none. Not part of the node's identity. */
 } node;
 
@@ -86,6 +88,23 @@ static inline bool graph_has_failed(const graph *g)
 /* Returns the error that stuck, if any, and makes its message this thread's. */
 onr_status graph_status(const graph *g);
 
+const char *opcode_name(opcode op);
+
+static inline bool is_view(opcode op)
+{
+    return op >= OP_PERMUTE && op <= OP_RESHAPE;
+}
+
+static inline bool is_reduction(opcode op)
+{
+    return op >= OP_REDUCE_SUM && op <= OP_REDUCE_MAXIMUM;
+}
+
+static inline bool is_windowed(opcode op)
+{
+    return op >= OP_CONVOLUTION && op <= OP_SUM_POOL;
+}
+
 static inline value operand(value x, int index)
 {
     return x->is.operands[index];
@@ -111,6 +130,8 @@ shape shape_from_sizes(graph *g, int rank, const int64_t *sizes);
 
 /* Fails the graph past MAX_RANK. */
 void shape_append(graph *g, shape *s, dim size);
+
+shape shape_from_dims(graph *g, int rank, const dim *sizes);
 
 /* The product of the sizes from `first` up to but not including `end`. */
 dim shape_product(graph *g, const shape *s, int first, int end);

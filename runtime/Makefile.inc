@@ -1,6 +1,22 @@
 ## The sources and headers of runtime/, one a line, as paths from the root.
 runtime_sources = \
+	runtime/allotment.c \
+	runtime/allotment.h \
 	runtime/backend.h \
+	runtime/binding.c \
+	runtime/binding.h \
+	runtime/evaluate.c \
 	runtime/evaluate.h \
+	runtime/fuse.c \
+	runtime/fuse.h \
 	runtime/kernel.h \
-	runtime/trace.h
+	runtime/lower.c \
+	runtime/placement.c \
+	runtime/placement.h \
+	runtime/plan.c \
+	runtime/plan.h \
+	runtime/trace.h \
+	runtime/view.c \
+	runtime/view.h \
+	runtime/weights.c \
+	runtime/weights.h

@@ -15,4 +15,8 @@ typedef struct compiler {
 onr_status evaluate(const compiler *how, pool *workers, const onr_tensor *const *inputs,
                     const value *outputs, size_t count, onr_tensor **results);
 
+/* The same for values that depend on constants alone: on the host, with no passes. */
+onr_status evaluate_constants(const compiler *how, const value *outputs, size_t count,
+                              onr_tensor **results);
+
 #endif

@@ -1,2 +1,8 @@
 reference_sources = \
+	kernels/reference/kernels.h \
+	kernels/reference/movement.c \
+	kernels/reference/number.c \
+	kernels/reference/pointwise.c \
+	kernels/reference/reduce.c \
+	kernels/reference/reference.c \
 	kernels/reference/reference.h

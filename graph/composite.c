@@ -1,0 +1,232 @@
+/* Softmax, the normalisations and attention, each with its decomposition. */
+#include "graph/build.h"
+#include "graph/rules.h"
+
+/* Sums and exponentials in 16 bits lose too much, so decompositions work in 32. */
+static value widen(value x)
+{
+    return onr_type_size(x->type) < sizeof(float) ? ir_cast(x, ONR_TYPE_FLOAT32) : x;
+}
+
+static int last_axis(value x)
+{
+    return x->shape.rank - 1;
+}
+
+/* ---- Softmax ---- */
+
+static void infer_softmax(node *n)
+{
+    (void)(require_floating(n) && require_axis(n, n->is.integers[0]));
+}
+
+static value decompose_softmax(value n)
+{
+    axis_set axis = axis_bit((int)n->is.integers[0]);
+    value x = widen(operand(n, 0));
+    value shifted = ir_subtract(x, ir_reduce(OP_REDUCE_MAXIMUM, x, axis));
+    value powers = ir_unary(OP_EXP, shifted);
+    value total = ir_reduce(OP_REDUCE_SUM, powers, axis);
+    value y = n->is.op == OP_SOFTMAX ? ir_divide(powers, total)
+                                     : ir_subtract(shifted, ir_unary(OP_LOG, total));
+    return ir_cast(y, n->type);
+}
+
+const rules softmax_rules = {.name = "softmax",
+                             .infer = infer_softmax,
+                             .decompose = decompose_softmax,
+                             .integers_label = "axis"};
+const rules log_softmax_rules = {.name = "log_softmax",
+                                 .infer = infer_softmax,
+                                 .decompose = decompose_softmax,
+                                 .integers_label = "axis"};
+
+static value along_axis(opcode op, value x, int axis)
+{
+    return ir_node(x->graph, &(recipe){.op = op,
+                                       .operand_count = 1,
+                                       .operands = &x,
+                                       .integer_count = 1,
+                                       .integers = &(int64_t){axis}});
+}
+
+value ir_softmax(value x, int axis)
+{
+    return along_axis(OP_SOFTMAX, x, axis);
+}
+
+value ir_log_softmax(value x, int axis)
+{
+    return along_axis(OP_LOG_SOFTMAX, x, axis);
+}
+
+/* ---- Normalisation ---- */
+
+static void infer_norm(node *n)
+{
+    (void)require_floating(n);
+    for (int i = 1; i < n->is.operand_count; i++) {
+        (void)require_same_type(n, operand(n, i));
+    }
+}
+
+static value decompose_norm(value n)
+{
+    bool is_centred = n->is.op == OP_LAYER_NORM;
+    axis_set axis = axis_bit(last_axis(n));
+    value x = widen(operand(n, 0));
+    value centred = is_centred ? ir_subtract(x, ir_reduce(OP_REDUCE_MEAN, x, axis)) : x;
+    value variance = ir_reduce(OP_REDUCE_MEAN, ir_multiply(centred, centred), axis);
+    value deviation = ir_unary(OP_SQRT, ir_add(variance, ir_scalar(x, n->is.reals[0])));
+    value scaled = ir_multiply(ir_cast(ir_divide(centred, deviation), n->type), operand(n, 1));
+    return is_centred ? ir_add(scaled, operand(n, 2)) : scaled;
+}
+
+const rules layer_norm_rules = {.name = "layer_norm",
+                                .infer = infer_norm,
+                                .decompose = decompose_norm,
+                                .reals_label = "epsilon"};
+const rules rms_norm_rules = {
+    .name = "rms_norm", .infer = infer_norm, .decompose = decompose_norm, .reals_label = "epsilon"};
+
+/* Whether a scale or a bias is the same for every row, so that the node can hold it. */
+static bool is_per_column(value parameter, value x, int axis)
+{
+    int leading = parameter->shape.rank - (x->shape.rank - axis);
+    bool is_shared = parameter->shape.rank <= x->shape.rank;
+    for (int i = 0; i < leading; i++) {
+        is_shared &= dim_is_always(parameter->shape.sizes[i], 1);
+    }
+    return is_shared;
+}
+
+static value as_columns(value parameter, value x, int axis)
+{
+    graph *g = x->graph;
+    shape row = x->shape;
+    for (int i = 0; i < axis; i++) {
+        row.sizes[i] = g->dims->one;
+    }
+    dim width = shape_product(g, &row, axis, row.rank);
+    shape columns = shape_from_dims(g, 1, &width);
+    bool is_uniform = dim_is_always(element_count(parameter), 1);
+    return is_uniform ? ir_broadcast(ir_reshape(parameter, &g->invalid.shape), &columns)
+                      : ir_reshape(ir_broadcast(parameter, &row), &columns);
+}
+
+static value normalise(opcode op, value x, value scale, value bias, int axis, double epsilon)
+{
+    graph *g = x->graph;
+    if (!require_axis(x, axis)) {
+        return &g->invalid;
+    }
+    bool holds_scale = scale && is_per_column(scale, x, axis);
+    bool holds_bias = bias && (holds_scale || !scale) && is_per_column(bias, x, axis);
+    shape rows = shape_from_dims(g, axis, x->shape.sizes);
+    shape_append(g, &rows, shape_product(g, &x->shape, axis, x->shape.rank));
+    const value operands[] = {
+        ir_reshape(x, &rows),
+        as_columns(holds_scale ? scale : ir_scalar(x, 1), x, axis),
+        as_columns(holds_bias ? bias : ir_scalar(x, 0), x, axis),
+    };
+    value y = ir_node(g, &(recipe){.op = op,
+                                   .operand_count = op == OP_LAYER_NORM ? 3 : 2,
+                                   .operands = operands,
+                                   .real_count = 1,
+                                   .reals = &epsilon});
+    y = ir_reshape(y, &x->shape);
+    y = scale && !holds_scale ? ir_multiply(y, scale) : y;
+    return bias && !holds_bias ? ir_add(y, bias) : y;
+}
+
+value ir_layer_norm(value x, value scale, value bias, int axis, double epsilon)
+{
+    return normalise(OP_LAYER_NORM, x, scale, bias, axis, epsilon);
+}
+
+value ir_rms_norm(value x, value scale, int axis, double epsilon)
+{
+    return normalise(OP_RMS_NORM, x, scale, NULL, axis, epsilon);
+}
+
+/* ---- Attention ---- */
+
+static bool mask_fits(dim mask_size, dim size)
+{
+    return dim_is_always(mask_size, 1) || dim_equal(mask_size, size) || dim_is(mask_size, 1);
+}
+
+static void infer_attention(node *n)
+{
+    graph *g = n->graph;
+    const shape *q = &operand(n, 0)->shape;
+    const shape *k = &operand(n, 1)->shape;
+    const shape *v = &operand(n, 2)->shape;
+    int rows = q->rank - 2;
+    int columns = q->rank - 1;
+    (void)require_floating(n);
+    n->shape.rank = rows;
+    for (int i = 1; i < n->is.operand_count; i++) {
+        (void)require_same_type(n, operand(n, i));
+        shape batch = shape_from_dims(g, rows, operand(n, i)->shape.sizes);
+        n->shape = shapes_broadcast(g, &n->shape, &batch);
+    }
+    shape_append(g, &n->shape, q->sizes[rows]);
+    shape_append(g, &n->shape, v->sizes[columns]);
+    if (!dim_equal(q->sizes[columns], k->sizes[columns]) ||
+        !dim_equal(k->sizes[rows], v->sizes[rows])) {
+        graph_fail(g, "the queries %s, keys %s and values %s do not agree",
+                   shape_text(q).characters, shape_text(k).characters, shape_text(v).characters);
+    }
+    const shape *mask = n->is.operand_count > 3 ? &operand(n, 3)->shape : &g->invalid.shape;
+    if (!mask_fits(mask->sizes[rows], q->sizes[rows]) ||
+        !mask_fits(mask->sizes[columns], k->sizes[rows])) {
+        graph_fail(g, "the mask %s does not suit the queries %s and keys %s",
+                   shape_text(mask).characters, shape_text(q).characters, shape_text(k).characters);
+    }
+}
+
+static value decompose_attention(value n)
+{
+    int last = last_axis(n);
+    value q = widen(operand(n, 0));
+    value keys = ir_swap_axes(widen(operand(n, 1)), last - 1, last);
+    value scores = ir_multiply(ir_matmul(q, keys), ir_scalar(q, n->is.reals[0]));
+    if (n->is.operand_count > 3) {
+        scores = ir_add(scores, widen(operand(n, 3)));
+    }
+    value weights = ir_softmax(scores, last);
+    if (n->is.integers[0]) {
+        weights = ir_where(ir_unary(OP_IS_NAN, weights), ir_scalar(q, 0), weights);
+    }
+    return ir_cast(ir_matmul(weights, widen(operand(n, 2))), n->type);
+}
+
+const rules attention_rules = {.name = "attention",
+                               .infer = infer_attention,
+                               .decompose = decompose_attention,
+                               .integers_label = "zeroes_masked_rows",
+                               .reals_label = "scale"};
+
+value ir_attention(value q, value k, value v, value mask, double scale, bool zeroes_masked_rows)
+{
+    if (q->shape.rank < 2 || k->shape.rank < 2 || v->shape.rank < 2) {
+        return graph_fail(q->graph, "queries, keys and values need a rank of 2 or more");
+    }
+    value operands[] = {q, k, v, mask};
+    int count = mask ? 4 : 3;
+    int rank = 2;
+    for (int i = 0; i < count; i++) {
+        rank = operands[i]->shape.rank > rank ? operands[i]->shape.rank : rank;
+    }
+    for (int i = 0; i < count; i++) {
+        operands[i] = ir_raise_rank(operands[i], rank);
+    }
+    return ir_node(q->graph, &(recipe){.op = OP_ATTENTION,
+                                       .operand_count = count,
+                                       .operands = operands,
+                                       .integer_count = 1,
+                                       .integers = &(int64_t){zeroes_masked_rows},
+                                       .real_count = 1,
+                                       .reals = &scale});
+}

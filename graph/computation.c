@@ -1,0 +1,166 @@
+#include "graph/computation.h"
+
+#include "graph/build.h"
+#include "graph/rules.h"
+
+value_list computation_walk(const computation *c)
+{
+    return walk(c->graph, c->outputs.items, c->outputs.count, NULL, NULL);
+}
+
+/* The nodes of a walk, and what each has become in another graph. */
+typedef struct translation {
+    graph *target;
+    value_list order;
+    value_list images;
+    value_list operands;
+} translation;
+
+static value image_of(const translation *t, value x)
+{
+    if (graph_has_failed(t->target)) {
+        return &t->target->invalid;
+    }
+    return t->images.items[walk_position(&t->order, x)];
+}
+
+/* Valid until the next call. NULL fails the graph. */
+static const value *images_of_operands(translation *t, value x)
+{
+    if (!array_reserve(&t->operands, (size_t)x->is.operand_count + 1)) {
+        graph_fail_memory(t->target);
+        return NULL;
+    }
+    for (int i = 0; i < x->is.operand_count; i++) {
+        t->operands.items[i] = image_of(t, operand(x, i));
+    }
+    return t->operands.items;
+}
+
+static void append(graph *g, value_list *list, value x)
+{
+    if (!array_push(list, x)) {
+        graph_fail_memory(g);
+    }
+}
+
+static void translation_free(translation *t)
+{
+    array_free(&t->order);
+    array_free(&t->images);
+    array_free(&t->operands);
+}
+
+/* ---- Extraction ---- */
+
+static value copy_as_input(translation *t, dim_copier *copier, value x, extraction *links)
+{
+    shape s = x->shape;
+    for (int axis = 0; axis < s.rank; axis++) {
+        s.sizes[axis] = dim_copy(copier, s.sizes[axis]);
+    }
+    int64_t index = (int64_t)links->inputs.count;
+    append(t->target, &links->inputs, x);
+    return ir_input(t->target, index, x->type, &s);
+}
+
+static value copy_node(translation *t, dim_copier *copier, value x)
+{
+    dim sizes[MAX_RANK + SMALL_CONSTANT_ELEMENTS];
+    for (int i = 0; i < x->is.size_count; i++) {
+        sizes[i] = dim_copy(copier, x->is.sizes[i]);
+    }
+    recipe wanted = x->is;
+    wanted.sizes = sizes;
+    wanted.operands = images_of_operands(t, x);
+    return graph_intern(t->target, &wanted);
+}
+
+onr_status computation_extract(graph *source, const value *outputs, size_t count,
+                               walk_boundary *is_boundary, void *argument, computation *copy,
+                               extraction *links)
+{
+    *copy = (computation){0};
+    *links = (extraction){0};
+    onr_status status = dim_table_create(&copy->dims);
+    if (status == ONR_OK) {
+        status = graph_create(copy->dims, &copy->graph);
+    }
+    if (status != ONR_OK) {
+        return status;
+    }
+    translation t = {.target = copy->graph};
+    t.order = walk(source, outputs, count, is_boundary, argument);
+    if (graph_has_failed(source)) {
+        return graph_status(source);
+    }
+    dim_copier copier = {.target = copy->dims, .applies_merges = true};
+    for (size_t i = 0; i < t.order.count; i++) {
+        value x = t.order.items[i];
+        bool is_input = x->is.op == OP_INPUT || (is_boundary && is_boundary(argument, x));
+        graph_set_origin(t.target, x->origin);
+        append(t.target, &t.images,
+               is_input ? copy_as_input(&t, &copier, x, links) : copy_node(&t, &copier, x));
+    }
+    for (size_t i = 0; i < count; i++) {
+        append(t.target, &copy->outputs, image_of(&t, outputs[i]));
+    }
+    for (size_t i = 0; i < copier.sources.count; i++) {
+        if (!array_push(&links->symbols, copier.sources.items[i])) {
+            graph_fail_memory(t.target);
+        }
+    }
+    dim_copier_free(&copier);
+    translation_free(&t);
+    return graph_status(copy->graph);
+}
+
+void computation_free(computation *c)
+{
+    graph_free(c->graph);
+    dim_table_free(c->dims);
+    array_free(&c->outputs);
+    *c = (computation){0};
+}
+
+void extraction_free(extraction *links)
+{
+    array_free(&links->inputs);
+    array_free(&links->symbols);
+}
+
+void computation_write(text *out, const computation *c)
+{
+    dim_table_write(out, c->dims);
+    text_append(out, &c->graph->nodes.count, sizeof(size_t));
+    for (size_t i = 0; i < c->graph->nodes.count; i++) {
+        recipe_write(out, &c->graph->nodes.items[i]->is);
+    }
+    for (size_t i = 0; i < c->outputs.count; i++) {
+        text_append(out, &c->outputs.items[i]->id, sizeof(int));
+    }
+}
+
+/* ---- Rewriting ---- */
+
+void computation_rewrite(computation *c, rewrite_rule *rule, void *argument)
+{
+    translation t = {0};
+    if (graph_create(c->dims, &t.target) != ONR_OK) {
+        graph_fail_memory(c->graph);
+        return;
+    }
+    t.order = computation_walk(c);
+    for (size_t i = 0; i < t.order.count && !graph_has_failed(t.target); i++) {
+        value x = t.order.items[i];
+        graph_set_origin(t.target, x->origin);
+        value rebuilt = ir_tidy(graph_rebuild(t.target, x, images_of_operands(&t, x)));
+        append(t.target, &t.images, rule(argument, x, rebuilt));
+    }
+    for (size_t i = 0; i < c->outputs.count; i++) {
+        c->outputs.items[i] = image_of(&t, c->outputs.items[i]);
+    }
+    graph_free(c->graph);
+    c->graph = t.target;
+    translation_free(&t);
+}

@@ -1,0 +1,130 @@
+#include "graph/pointwise.h"
+
+#include <math.h>
+
+#include "base/types.h"
+#include "graph/build.h"
+#include "graph/rules.h"
+
+/* clang-format off */
+#define NO_SCALARS 0, {{NULL, 0}}
+#define SCALAR(name, fallback) 1, {{name, fallback}}
+#define SCALARS(name, fallback, other, other_fallback) 2, {{name, fallback}, {other, other_fallback}}
+/* clang-format on */
+
+const pointwise_row pointwise_rows[POINTWISE_COUNT] = {
+#define ROW(id, name, operand_count, typing, scalars, real, integer) \
+    {name, operand_count, TYPING_##typing, scalars},
+#include "graph/pointwise.def"
+#undef ROW
+};
+
+static bool accepts(typing kind, onr_type type)
+{
+    switch (kind) {
+    case TYPING_FLOATING:
+        return onr_type_is_floating(type);
+    case TYPING_INTEGER:
+        return type_is_integer(type);
+    case TYPING_NUMERIC:
+        return type != ONR_TYPE_BOOL;
+    case TYPING_LOGICAL:
+        return type == ONR_TYPE_BOOL;
+    default:
+        return true;
+    }
+}
+
+static void infer_pointwise(node *n)
+{
+    const pointwise_row *row = &pointwise_rows[n->is.op];
+    value last = operand(n, row->operand_count - 1);
+    for (int i = 0; i < row->operand_count; i++) {
+        value x = operand(n, i);
+        if (i > 0 || row->typing != TYPING_SELECTION) {
+            (void)require_same_type(x, last);
+        } else if (x->type != ONR_TYPE_BOOL) {
+            graph_fail(n->graph, "the condition is %s, not bool", onr_type_name(x->type));
+        }
+    }
+    if (!accepts(row->typing, last->type)) {
+        graph_fail(n->graph, "%s is not defined for %s", row->name, onr_type_name(last->type));
+    }
+    for (int i = 1; i < row->operand_count; i++) {
+        n->shape = shapes_broadcast(n->graph, &n->shape, &operand(n, i)->shape);
+    }
+    n->type = row->typing == TYPING_COMPARISON ? ONR_TYPE_BOOL : last->type;
+}
+
+const rules pointwise_rules = {.infer = infer_pointwise};
+
+value ir_pointwise(opcode op, const value *operands, const double *scalars)
+{
+    const pointwise_row *row = &pointwise_rows[op];
+    double reals[MAX_POINTWISE_SCALARS];
+    for (int i = 0; i < row->scalar_count; i++) {
+        reals[i] = scalars ? scalars[i] : row->scalars[i].fallback;
+    }
+    return ir_node(operands[0]->graph, &(recipe){.op = op,
+                                                 .operand_count = row->operand_count,
+                                                 .operands = operands,
+                                                 .real_count = row->scalar_count,
+                                                 .reals = reals});
+}
+
+value ir_unary(opcode op, value x)
+{
+    return ir_binary(op, x, x);
+}
+
+value ir_binary(opcode op, value x, value y)
+{
+    const value operands[MAX_POINTWISE_OPERANDS] = {x, y, y};
+    return ir_pointwise(op, operands, NULL);
+}
+
+value ir_add(value x, value y)
+{
+    return ir_binary(OP_ADD, x, y);
+}
+
+value ir_subtract(value x, value y)
+{
+    return ir_binary(OP_SUBTRACT, x, y);
+}
+
+value ir_multiply(value x, value y)
+{
+    return ir_binary(OP_MULTIPLY, x, y);
+}
+
+value ir_divide(value x, value y)
+{
+    return ir_binary(OP_DIVIDE, x, y);
+}
+
+value ir_where(value condition, value x, value y)
+{
+    const value operands[] = {condition, x, y};
+    return ir_pointwise(OP_WHERE, operands, NULL);
+}
+
+static void infer_cast(node *n)
+{
+    n->type = (onr_type)n->is.integers[0];
+    if (onr_type_size(n->type) == 0) {
+        graph_fail_with(n->graph, ONR_ERROR_UNSUPPORTED, "a cast to %s is not supported",
+                        onr_type_name(n->type));
+    }
+}
+
+const rules cast_rules = {.name = "cast", .infer = infer_cast};
+
+value ir_cast(value x, onr_type type)
+{
+    return ir_node(x->graph, &(recipe){.op = OP_CAST,
+                                       .operand_count = 1,
+                                       .operands = &x,
+                                       .integer_count = 1,
+                                       .integers = &(int64_t){type}});
+}

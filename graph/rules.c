@@ -1,0 +1,115 @@
+#include "graph/rules.h"
+
+#include <inttypes.h>
+
+#include "graph/build.h"
+
+static const rules invalid_rules = {.name = "invalid"};
+
+static const rules *const rules_by_opcode[OPCODE_COUNT] = {
+    [OP_INPUT] = &input_rules,
+    [OP_CONSTANT] = &constant_rules,
+    [OP_SIZES] = &sizes_rules,
+    [OP_IOTA] = &iota_rules,
+    [OP_CAST] = &cast_rules,
+    [OP_PERMUTE] = &permute_rules,
+    [OP_SLICE] = &slice_rules,
+    [OP_BROADCAST] = &broadcast_rules,
+    [OP_RESHAPE] = &reshape_rules,
+    [OP_PAD] = &pad_rules,
+    [OP_CONCAT] = &concat_rules,
+    [OP_GATHER] = &gather_rules,
+    [OP_REDUCE_SUM] = &reduce_sum_rules,
+    [OP_REDUCE_MEAN] = &reduce_mean_rules,
+    [OP_REDUCE_PRODUCT] = &reduce_product_rules,
+    [OP_REDUCE_MINIMUM] = &reduce_minimum_rules,
+    [OP_REDUCE_MAXIMUM] = &reduce_maximum_rules,
+    [OP_ARG_MINIMUM] = &arg_minimum_rules,
+    [OP_ARG_MAXIMUM] = &arg_maximum_rules,
+    [OP_MATMUL] = &matmul_rules,
+    [OP_CONVOLUTION] = &convolution_rules,
+    [OP_MAX_POOL] = &max_pool_rules,
+    [OP_SUM_POOL] = &sum_pool_rules,
+    [OP_SOFTMAX] = &softmax_rules,
+    [OP_LOG_SOFTMAX] = &log_softmax_rules,
+    [OP_LAYER_NORM] = &layer_norm_rules,
+    [OP_RMS_NORM] = &rms_norm_rules,
+    [OP_ATTENTION] = &attention_rules,
+    [OP_INVALID] = &invalid_rules,
+};
+
+const rules *rules_of(opcode op)
+{
+    return is_pointwise(op) ? &pointwise_rules : rules_by_opcode[op];
+}
+
+const char *opcode_name(opcode op)
+{
+    return is_pointwise(op) ? pointwise_rows[op].name : rules_of(op)->name;
+}
+
+bool is_composite(opcode op)
+{
+    return rules_of(op)->decompose != NULL;
+}
+
+value ir_decompose(value composite)
+{
+    return rules_of(composite->is.op)->decompose(composite);
+}
+
+value ir_tidy(value x)
+{
+    if (x->is.op == OP_CAST && x->type == operand(x, 0)->type) {
+        return operand(x, 0);
+    }
+    if (x->is.op == OP_CONCAT && x->is.operand_count == 1) {
+        return operand(x, 0);
+    }
+    return compute_known_sizes(is_view(x->is.op) ? tidy_view(x) : x);
+}
+
+value ir_node(graph *g, const recipe *wanted)
+{
+    return ir_tidy(graph_intern(g, wanted));
+}
+
+int ir_axis(graph *g, int64_t axis, int rank)
+{
+    if (axis < -rank || axis >= rank) {
+        graph_fail(g, "axis %" PRId64 " is out of range for rank %d", axis, rank);
+        return 0;
+    }
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+bool require_axis(value x, int64_t axis)
+{
+    (void)ir_axis(x->graph, axis < 0 ? axis - x->shape.rank : axis, x->shape.rank);
+    return !graph_has_failed(x->graph);
+}
+
+bool require_same_type(value a, value b)
+{
+    if (a->type != b->type) {
+        graph_fail(a->graph, "the operands have different types, %s and %s", onr_type_name(a->type),
+                   onr_type_name(b->type));
+    }
+    return a->type == b->type;
+}
+
+bool require_floating(value x)
+{
+    if (!onr_type_is_floating(x->type)) {
+        graph_fail(x->graph, "expected a floating-point operand, not %s", onr_type_name(x->type));
+    }
+    return onr_type_is_floating(x->type);
+}
+
+bool require_numeric(value x)
+{
+    if (x->type == ONR_TYPE_BOOL) {
+        graph_fail(x->graph, "expected a numeric operand, not bool");
+    }
+    return x->type != ONR_TYPE_BOOL;
+}

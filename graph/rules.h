@@ -1,0 +1,55 @@
+/* One descriptor for each operator. */
+#ifndef GRAPH_RULES_H
+#define GRAPH_RULES_H
+
+#include "graph/graph.h"
+
+typedef struct rules {
+    const char *name;
+
+    /* Checks the operands and attributes, and sets the type and shape; or fails the graph. On entry
+     * they are those of the first operand. */
+    void (*infer)(node *n);
+
+    /* For composites only. */
+    value (*decompose)(value composite);
+
+    /* For printing: what the lists of attributes mean. NULL leaves a list out. */
+    const char *integers_label;
+    const char *sizes_label;
+    const char *reals_label;
+} rules;
+
+const rules *rules_of(opcode op);
+
+/* Each family's file defines the rules of its operators, beside their builders. */
+extern const rules pointwise_rules, cast_rules;
+extern const rules input_rules, constant_rules, sizes_rules, iota_rules;
+extern const rules permute_rules, slice_rules, broadcast_rules, reshape_rules;
+extern const rules pad_rules, concat_rules, gather_rules;
+extern const rules reduce_sum_rules, reduce_mean_rules, reduce_product_rules;
+extern const rules reduce_minimum_rules, reduce_maximum_rules, arg_minimum_rules, arg_maximum_rules;
+extern const rules matmul_rules, convolution_rules, max_pool_rules, sum_pool_rules;
+extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
+extern const rules attention_rules;
+
+/* Interns the recipe and then tidies it, as every builder does. */
+value ir_node(graph *g, const recipe *wanted);
+
+/* A simpler value equal to x, if one can be seen at a glance, or else x. */
+value ir_tidy(value x);
+
+/* The steps of ir_tidy(). */
+value tidy_view(value x);
+value compute_known_sizes(value x);
+
+/* A tensor of integers or bools, of a fixed shape, whose elements are these dims. */
+value ir_known_tensor(graph *g, onr_type type, const shape *s, const dim *elements);
+
+/* For shape rules. Each fails the graph if it returns false. */
+bool require_same_type(value a, value b);
+bool require_floating(value x);
+bool require_numeric(value x);
+bool require_axis(value x, int64_t axis);
+
+#endif

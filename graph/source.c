@@ -1,0 +1,141 @@
+/* Nodes with no operands. */
+#include "base/types.h"
+#include "graph/build.h"
+#include "graph/rules.h"
+
+static void infer_source(node *n)
+{
+    n->type = (onr_type)n->is.integers[0];
+    int rank = n->is.op == OP_SIZES ? (int)n->is.integers[1] : n->is.size_count;
+    n->shape = shape_from_dims(n->graph, rank, n->is.sizes);
+    if (onr_type_size(n->type) == 0) {
+        graph_fail_with(n->graph, ONR_ERROR_UNSUPPORTED, "the type %s is not supported",
+                        onr_type_name(n->type));
+    }
+}
+
+const rules input_rules = {.name = "input", .infer = infer_source};
+const rules constant_rules = {.name = "constant", .infer = infer_source};
+const rules sizes_rules = {.name = "sizes", .infer = infer_source};
+const rules iota_rules = {.name = "iota", .infer = infer_source};
+
+value ir_input(graph *g, int64_t index, onr_type type, const shape *s)
+{
+    const int64_t integers[] = {type, index};
+    return graph_intern(g, &(recipe){.op = OP_INPUT,
+                                     .integer_count = 2,
+                                     .integers = integers,
+                                     .size_count = s->rank,
+                                     .sizes = s->sizes});
+}
+
+value ir_constant(graph *g, const onr_tensor *tensor)
+{
+    int64_t type = tensor->type;
+    shape s = shape_from_sizes(g, tensor->rank, tensor->shape);
+    return graph_intern(g, &(recipe){.op = OP_CONSTANT,
+                                     .integer_count = 1,
+                                     .integers = &type,
+                                     .size_count = s.rank,
+                                     .sizes = s.sizes,
+                                     .tensor = tensor});
+}
+
+/* A constant whose elements are converted from those of `source_type`. */
+static value converted_constant(graph *g, onr_type type, int rank, const int64_t *sizes,
+                                onr_type source_type, const void *elements)
+{
+    onr_tensor *tensor = NULL;
+    onr_status status = tensor_allocate(type, rank, sizes, &tensor);
+    if (status != ONR_OK) {
+        return graph_fail_with(g, status, "%s", onr_last_error());
+    }
+    convert_elements(source_type, elements, 1, type, tensor->data, 1, tensor->count);
+    value constant = ir_constant(g, tensor);
+    onr_tensor_release(tensor);
+    return constant;
+}
+
+value ir_real(graph *g, onr_type type, double real)
+{
+    return converted_constant(g, type, 0, NULL, ONR_TYPE_FLOAT64, &real);
+}
+
+value ir_integer(graph *g, onr_type type, int64_t integer)
+{
+    return converted_constant(g, type, 0, NULL, ONR_TYPE_INT64, &integer);
+}
+
+value ir_scalar(value like, double real)
+{
+    return ir_real(like->graph, like->type, real);
+}
+
+value ir_known_tensor(graph *g, onr_type type, const shape *s, const dim *elements)
+{
+    int64_t count = shape_product(g, s, 0, s->rank)->present;
+    if (count > SMALL_CONSTANT_ELEMENTS) {
+        return graph_fail_with(g, ONR_ERROR_UNSUPPORTED, "a list of sizes is longer than %d",
+                               SMALL_CONSTANT_ELEMENTS);
+    }
+    dim sizes[MAX_RANK + SMALL_CONSTANT_ELEMENTS];
+    int64_t numbers[SMALL_CONSTANT_ELEMENTS];
+    bool is_constant = true;
+    for (int axis = 0; axis < s->rank; axis++) {
+        sizes[axis] = s->sizes[axis];
+    }
+    for (int i = 0; i < count; i++) {
+        sizes[s->rank + i] = elements[i];
+        numbers[i] = elements[i]->present;
+        is_constant &= dim_is_constant(elements[i]);
+    }
+    int64_t fixed[MAX_RANK];
+    if (is_constant && shape_is_static(s, fixed)) {
+        return converted_constant(g, type, s->rank, fixed, ONR_TYPE_INT64, numbers);
+    }
+    const int64_t integers[] = {type, s->rank};
+    return graph_intern(g, &(recipe){.op = OP_SIZES,
+                                     .integer_count = 2,
+                                     .integers = integers,
+                                     .size_count = s->rank + (int)count,
+                                     .sizes = sizes});
+}
+
+value ir_sizes(graph *g, int count, const dim *sizes)
+{
+    shape s = shape_from_sizes(g, 1, &(int64_t){count});
+    return ir_known_tensor(g, ONR_TYPE_INT64, &s, sizes);
+}
+
+value ir_size(graph *g, dim size)
+{
+    return ir_known_tensor(g, ONR_TYPE_INT64, &g->invalid.shape, &size);
+}
+
+value ir_iota(graph *g, dim count)
+{
+    const int64_t type = ONR_TYPE_INT64;
+    return ir_node(g, &(recipe){.op = OP_IOTA,
+                                .integer_count = 1,
+                                .integers = &type,
+                                .size_count = 1,
+                                .sizes = &count});
+}
+
+bool ir_known_scalar(value x, double *real)
+{
+    while (is_view(x->is.op)) {
+        x = operand(x, 0);
+    }
+    if (x->is.op != OP_CONSTANT || x->is.tensor->count != 1) {
+        return false;
+    }
+    *real = tensor_real(x->is.tensor, 0);
+    return true;
+}
+
+bool ir_is_uniformly(value x, double wanted)
+{
+    double real = 0;
+    return ir_known_scalar(x, &real) && real == wanted;
+}

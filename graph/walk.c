@@ -1,0 +1,65 @@
+#include "graph/walk.h"
+
+#include <stdlib.h>
+
+static bool is_same_node(const void *item, const void *key)
+{
+    return item == key;
+}
+
+/* A table and not a mark on each node, so that the cost is that of the part walked. */
+static bool visit(value_list *found, table *seen, value x)
+{
+    uint64_t hash = hash_word(0, (uint64_t)x->id);
+    return table_find(seen, hash, is_same_node, x) ||
+           (table_insert(seen, hash, (void *)x) && array_push(found, x));
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return (*(const value *)a)->id - (*(const value *)b)->id;
+}
+
+value_list walk(graph *g, const value *outputs, size_t count, walk_boundary *is_boundary,
+                void *argument)
+{
+    value_list found = {0};
+    if (graph_has_failed(g)) {
+        return found;
+    }
+    table seen = {0};
+    bool has_memory = true;
+    for (size_t i = 0; has_memory && i < count; i++) {
+        has_memory = visit(&found, &seen, outputs[i]);
+    }
+    for (size_t next = 0; has_memory && next < found.count; next++) {
+        value x = found.items[next];
+        int operand_count = is_boundary && is_boundary(argument, x) ? 0 : x->is.operand_count;
+        for (int i = 0; has_memory && i < operand_count; i++) {
+            has_memory = visit(&found, &seen, operand(x, i));
+        }
+    }
+    table_free(&seen);
+    if (!has_memory) {
+        graph_fail_memory(g);
+        array_free(&found);
+    } else if (found.count > 1) {
+        qsort((void *)found.items, found.count, sizeof(value), compare_ids);
+    }
+    return found;
+}
+
+size_t walk_position(const value_list *order, value x)
+{
+    const value *found = bsearch(&x, order->items, order->count, sizeof(value), compare_ids);
+    return (size_t)(found - order->items);
+}
+
+void *allocate_per_node(graph *g, size_t item_size)
+{
+    void *items = memory_allocate(g->nodes.count, item_size);
+    if (!items) {
+        graph_fail_memory(g);
+    }
+    return items;
+}

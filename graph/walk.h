@@ -1,0 +1,24 @@
+/* The nodes that some values depend on, in the order in which they were built. */
+#ifndef GRAPH_WALK_H
+#define GRAPH_WALK_H
+
+#include "graph/graph.h"
+
+typedef ARRAY(value) value_list;
+
+/* Whether a walk takes this node but not its operands. */
+typedef bool walk_boundary(void *argument, value x);
+
+/* `is_boundary` may be NULL. If the graph has failed, or memory runs out, which fails it, the list
+ * is empty. The caller frees the list. */
+value_list walk(graph *g, const value *outputs, size_t count, walk_boundary *is_boundary,
+                void *argument);
+
+/* Where a node of a walk is in it. */
+size_t walk_position(const value_list *order, value x);
+
+/* A zeroed array with an item for each of the graph's nodes, by id, for memory_free(). NULL fails
+ * the graph. */
+void *allocate_per_node(graph *g, size_t item_size);
+
+#endif

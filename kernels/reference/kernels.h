@@ -1,0 +1,43 @@
+/* The reference kernels by name, and the numbers that they compute with. */
+#ifndef KERNELS_REFERENCE_KERNELS_H
+#define KERNELS_REFERENCE_KERNELS_H
+
+#include "base/types.h"
+#include "runtime/view.h"
+
+extern const kernel reference_pointwise;
+extern const kernel reference_copy, reference_sizes, reference_iota;
+extern const kernel reference_pad, reference_concat, reference_gather;
+extern const kernel reference_reduce, reference_arg_reduce, reference_matmul;
+extern const kernel reference_window;
+
+/* An element of any type. Only the field that suits the type is used. */
+typedef struct number {
+    double real;
+    int64_t integer;
+} number;
+
+number number_load(const view *v, int rank, const int64_t *position);
+void number_store(const view *v, const int64_t *position, number stored);
+
+/* total + a * b. Integers wrap. */
+number number_add_product(number total, number a, number b);
+
+bool number_is_less(onr_type type, number a, number b);
+
+/* What nothing of the type is less than, or greater than. */
+number number_lowest(onr_type type);
+number number_highest(onr_type type);
+
+static inline number number_from(int64_t integer)
+{
+    return (number){(double)integer, integer};
+}
+
+/* Steps through every axis of a view. */
+static inline bool next_element(int64_t *position, const view *v)
+{
+    return position_advance(position, v->shape, v->rank, axes_between(0, v->rank));
+}
+
+#endif

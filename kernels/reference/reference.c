@@ -1,0 +1,70 @@
+#include "kernels/reference/reference.h"
+
+#include "kernels/reference/kernels.h"
+
+static const kernel *kernel_for(opcode op)
+{
+    static const kernel *const kernels[OPCODE_COUNT] = {
+        [OP_SIZES] = &reference_sizes,
+        [OP_IOTA] = &reference_iota,
+        [OP_CAST] = &reference_copy,
+        [OP_PAD] = &reference_pad,
+        [OP_CONCAT] = &reference_concat,
+        [OP_GATHER] = &reference_gather,
+        [OP_ARG_MINIMUM] = &reference_arg_reduce,
+        [OP_ARG_MAXIMUM] = &reference_arg_reduce,
+        [OP_MATMUL] = &reference_matmul,
+    };
+    if (is_pointwise(op)) {
+        return &reference_pointwise;
+    }
+    if (is_reduction(op)) {
+        return &reference_reduce;
+    }
+    return is_windowed(op) ? &reference_window : kernels[op];
+}
+
+void reference_lower(lowering *l, value x)
+{
+    const kernel *chosen = kernel_for(x->is.op);
+    if (!chosen) {
+        graph_fail_with(x->graph, ONR_ERROR_INTERNAL, "%s has no kernel", opcode_name(x->is.op));
+        return;
+    }
+    int count = 1 + x->is.operand_count;
+    placement *placements = memory_allocate((size_t)count, sizeof(placement));
+    if (!placements) {
+        graph_fail_memory(x->graph);
+        return;
+    }
+    /* These kernels read elements as bytes, so weights can stay in their file. */
+    for (int i = 1; i < count; i++) {
+        placements[i] = lower_operand_unaligned(l, operand(x, i - 1));
+    }
+    axis_order order = order_row_major();
+    placements[0] = lower_result(l, x, &order);
+    lower_emit(l, chosen, x, NULL, 0, placements, count);
+    memory_free(placements);
+}
+
+static bool never(const backend *self, value x)
+{
+    (void)self;
+    (void)x;
+    return false;
+}
+
+static void lower(const backend *self, lowering *l, const group *fused)
+{
+    (void)self;
+    reference_lower(l, fused->result);
+}
+
+const backend reference_backend = {
+    .name = "reference",
+    .has_kernel = never,
+    .can_fuse = never,
+    .takes_epilogue = never,
+    .lower = lower,
+    .copy = &reference_copy,
+};

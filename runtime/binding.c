@@ -1,0 +1,243 @@
+#include "runtime/binding.h"
+
+#include <string.h>
+
+#include "base/cpu.h"
+#include "runtime/placement.h"
+
+/* ---- Creation ---- */
+
+/* Kernels may keep vectors in their state. */
+static void *allocate_state(arena *memory, size_t size)
+{
+    char *block = arena_allocate(memory, 1, size ? size + MEMORY_ALIGNMENT : 0);
+    return block && size ? block + (-(uintptr_t)block % MEMORY_ALIGNMENT) : block;
+}
+
+static bool create_step(binding *b, const step *source, pool *workers, bound_step *bound)
+{
+    size_t count = (size_t)source->placement_count;
+    bound->views = arena_allocate(&b->memory, count, sizeof(view));
+    bound->offsets = arena_allocate(&b->memory, count, sizeof(int64_t));
+    bound->sizes = arena_allocate(&b->memory, (size_t)source->node->is.size_count, sizeof(int64_t));
+    bound->call = (kernel_call){
+        .node = source->node,
+        .parameters = source->parameters,
+        .views = bound->views,
+        .view_count = source->placement_count,
+        .sizes = bound->sizes,
+        .state = allocate_state(&b->memory, source->kernel->state_size),
+        .workers = workers,
+    };
+    return bound->views && bound->offsets && bound->sizes && bound->call.state;
+}
+
+onr_status binding_create(const plan *p, pool *workers, binding **created)
+{
+    *created = NULL;
+    binding *b = memory_allocate(1, sizeof *b);
+    if (!b) {
+        return fail_memory();
+    }
+    const dim_table *dims = p->computation.dims;
+    b->plan = p;
+    b->symbols = arena_allocate(&b->memory, dims->symbols.count, sizeof(int64_t));
+    b->values = arena_allocate(&b->memory, dims->all.count, sizeof(int64_t));
+    b->steps = arena_allocate(&b->memory, p->steps.count, sizeof(bound_step));
+    b->buffers = arena_allocate(&b->memory, p->buffers.count, sizeof(bound_buffer));
+    b->gaps = arena_allocate(&b->memory, p->buffers.count, sizeof(gap));
+    bool has_memory = b->symbols && b->values && b->steps && b->buffers && b->gaps;
+    for (size_t i = 0; has_memory && i < p->steps.count; i++) {
+        has_memory = create_step(b, &p->steps.items[i], workers, &b->steps[i]);
+    }
+    if (!has_memory) {
+        binding_free(b);
+        return fail_memory();
+    }
+    *created = b;
+    return ONR_OK;
+}
+
+void binding_free(binding *b)
+{
+    if (b) {
+        arena_free(&b->memory);
+        memory_free(b);
+    }
+}
+
+/* ---- Binding ---- */
+
+static size_t symbol_bytes(const binding *b)
+{
+    return b->plan->computation.dims->symbols.count * sizeof(int64_t);
+}
+
+bool binding_has_symbols(const binding *b, const int64_t *symbols)
+{
+    return b->is_bound &&
+           (symbol_bytes(b) == 0 || memcmp(b->symbols, symbols, symbol_bytes(b)) == 0);
+}
+
+static onr_status bind_step(binding *b, const step *source, bound_step *bound)
+{
+    for (int i = 0; i < source->placement_count; i++) {
+        const placement *p = &source->placements[i];
+        view *v = &bound->views[i];
+        *v = placement_view(p, b->values);
+        int64_t count = 0;
+        if (tensor_count_elements(v->rank, v->shape, &count) != ONR_OK) {
+            return fail_at_origin(ONR_ERROR_INPUT, source->node->origin);
+        }
+        /* An empty slice may start anywhere. */
+        bound->offsets[i] = count ? b->values[p->offset->id] * (int64_t)onr_type_size(v->type) : 0;
+    }
+    for (int i = 0; i < source->node->is.size_count; i++) {
+        bound->sizes[i] = b->values[source->node->is.sizes[i]->id];
+    }
+    bound->is_empty = view_count(&bound->views[0]) == 0;
+    if (source->kernel->bind && !bound->is_empty) {
+        memset(bound->call.state, 0, source->kernel->state_size);
+        size_t scratch = source->kernel->bind(&bound->call);
+        b->scratch_size = scratch > b->scratch_size ? scratch : b->scratch_size;
+    }
+    return ONR_OK;
+}
+
+/* A step's new buffers are placed before its dying ones are given back, so none overlap. */
+static void place_buffers(binding *b, int index, allotment *space)
+{
+    const step *source = &b->plan->steps.items[index];
+    for (int i = 0; i < source->placement_count; i++) {
+        const buffer *used = &b->plan->buffers.items[source->placements[i].buffer];
+        bound_buffer *bound = &b->buffers[source->placements[i].buffer];
+        if (used->kind == BUFFER_ARENA && !bound->is_live) {
+            size_t count = (size_t)b->values[used->count->id];
+            bound->size = memory_align(count * onr_type_size(used->type));
+            bound->offset = allotment_take(space, bound->size);
+            bound->is_live = true;
+        }
+    }
+    for (int i = 0; i < source->placement_count; i++) {
+        bound_buffer *bound = &b->buffers[source->placements[i].buffer];
+        if (bound->is_live &&
+            b->plan->buffers.items[source->placements[i].buffer].last_step == index) {
+            allotment_give_back(space, bound->offset, bound->size);
+            bound->is_live = false;
+        }
+    }
+}
+
+onr_status binding_bind(binding *b, const int64_t *symbols)
+{
+    const plan *p = b->plan;
+    b->is_bound = false;
+    if (!dim_table_evaluate(p->computation.dims, symbols, b->values)) {
+        return fail(ONR_ERROR_INTERNAL, "a plan was given sizes that it does not hold for");
+    }
+    memset(b->buffers, 0, p->buffers.count * sizeof(bound_buffer));
+    b->scratch_size = 0;
+    allotment space = {.gaps = b->gaps};
+    for (size_t i = 0; i < p->steps.count; i++) {
+        onr_status status = bind_step(b, &p->steps.items[i], &b->steps[i]);
+        if (status != ONR_OK) {
+            return status;
+        }
+        place_buffers(b, (int)i, &space);
+        if (space.size > (size_t)MAX_ELEMENTS) {
+            return fail(ONR_ERROR_MEMORY, "the run would need %zu bytes or more", space.size);
+        }
+    }
+    b->arena_size = space.size;
+    if (symbol_bytes(b) > 0) {
+        memcpy(b->symbols, symbols, symbol_bytes(b));
+    }
+    b->is_bound = true;
+    return ONR_OK;
+}
+
+/* ---- Running ---- */
+
+static onr_status reserve_workspace(const binding *b, storage **workspace)
+{
+    size_t size = b->arena_size + b->scratch_size;
+    if (*workspace && (*workspace)->size >= size) {
+        return ONR_OK;
+    }
+    /* What has grown once is likely to grow again. Pages that are never touched cost nothing. */
+    size += *workspace ? size / 2 : 0;
+    storage_release(*workspace);
+    return storage_create(size, workspace);
+}
+
+static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
+{
+    const value_list *wanted = &b->plan->computation.outputs;
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < wanted->count; i++) {
+        value x = wanted->items[i];
+        int64_t sizes[MAX_RANK];
+        for (int axis = 0; axis < x->shape.rank; axis++) {
+            sizes[axis] = b->values[x->shape.sizes[axis]->id];
+        }
+        status = tensor_recycle(x->type, x->shape.rank, sizes, &outputs[i]);
+    }
+    return status;
+}
+
+static void locate_buffers(binding *b, char *workspace, const onr_tensor *const *inputs,
+                           onr_tensor *const *outputs)
+{
+    for (size_t i = 0; i < b->plan->buffers.count; i++) {
+        const buffer *source = &b->plan->buffers.items[i];
+        bound_buffer *bound = &b->buffers[i];
+        switch (source->kind) {
+        case BUFFER_ARENA:
+            bound->data = workspace + bound->offset;
+            break;
+        case BUFFER_INPUT:
+            bound->data = inputs[source->index]->data;
+            break;
+        case BUFFER_OUTPUT:
+            bound->data = outputs[source->index]->data;
+            break;
+        case BUFFER_WEIGHT:
+            bound->data = source->tensor->data;
+            break;
+        }
+    }
+}
+
+static onr_status run_step(const binding *b, const step *source, bound_step *bound, bool is_timed)
+{
+    for (int i = 0; i < source->placement_count; i++) {
+        bound->views[i].data = b->buffers[source->placements[i].buffer].data + bound->offsets[i];
+    }
+    double start = is_timed ? cpu_clock() : 0;
+    onr_status status = source->kernel->run(&bound->call);
+    if (is_timed) {
+        bound->seconds += cpu_clock() - start;
+        bound->timed_calls++;
+    }
+    return status == ONR_OK ? ONR_OK : fail_at_origin(status, source->node->origin);
+}
+
+onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const *inputs,
+                       onr_tensor **outputs, bool is_timed)
+{
+    onr_status status = reserve_workspace(b, workspace);
+    if (status == ONR_OK) {
+        status = prepare_outputs(b, outputs);
+    }
+    if (status != ONR_OK) {
+        return status;
+    }
+    char *bytes = (char *)(*workspace)->bytes;
+    locate_buffers(b, bytes, inputs, outputs);
+    for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
+        bound_step *bound = &b->steps[i];
+        bound->call.scratch = bytes + b->arena_size;
+        status = bound->is_empty ? ONR_OK : run_step(b, &b->plan->steps.items[i], bound, is_timed);
+    }
+    return status;
+}

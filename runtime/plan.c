@@ -1,0 +1,81 @@
+#include "runtime/plan.h"
+
+#include "graph/passes.h"
+
+static onr_status evaluate_on_host(const void *argument, const value *outputs, size_t count,
+                                   onr_tensor **results)
+{
+    return evaluate_constants(argument, outputs, count, results);
+}
+
+static bool has_kernel(const void *argument, value composite)
+{
+    const backend *target = argument;
+    return target->has_kernel(target, composite);
+}
+
+static void run_passes(computation *c, const compiler *how)
+{
+    if (how->optimizes) {
+        /* Simplifying first keeps broadcasts from being filled in; folding then gives it more
+         * scalars to see. */
+        simplify(c);
+        fold_constants(c, evaluate_on_host, how);
+        simplify(c);
+        recognise(c);
+        hoist_activations(c);
+    }
+    decompose(c, has_kernel, how->backend);
+}
+
+onr_status plan_compile(const compiler *how, weight_store *store, pool *workers,
+                        computation *source, plan **compiled)
+{
+    *compiled = NULL;
+    plan *p = memory_allocate(1, sizeof *p);
+    if (!p) {
+        computation_free(source);
+        return fail_memory();
+    }
+    p->computation = *source;
+    *source = (computation){0};
+    p->store = store;
+    run_passes(&p->computation, how);
+    plan_lower(p, how, workers);
+    onr_status status = graph_status(p->computation.graph);
+    if (status != ONR_OK) {
+        plan_free(p);
+        return status;
+    }
+    *compiled = p;
+    return ONR_OK;
+}
+
+void plan_free(plan *p)
+{
+    if (!p) {
+        return;
+    }
+    for (size_t i = 0; i < p->weights.count; i++) {
+        weight_release(p->store, p->weights.items[i]);
+    }
+    array_free(&p->weights);
+    array_free(&p->steps);
+    array_free(&p->buffers);
+    arena_free(&p->memory);
+    computation_free(&p->computation);
+    memory_free(p);
+}
+
+size_t plan_bytes(const plan *p)
+{
+    const graph *g = p->computation.graph;
+    size_t bytes = p->memory.bytes + g->memory.bytes + g->dims->memory.bytes +
+                   p->steps.capacity * sizeof(step) + p->buffers.capacity * sizeof(buffer);
+    for (size_t i = 0; i < g->nodes.count; i++) {
+        const onr_tensor *tensor = g->nodes.items[i]->is.tensor;
+        /* Only the graph holds a folded constant. */
+        bytes += tensor && atomic_load(&tensor->references) == 1 ? tensor_bytes(tensor) : 0;
+    }
+    return bytes;
+}

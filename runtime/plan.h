@@ -1,0 +1,58 @@
+/* A compiled computation: a flat list of steps over numbered buffers, with sizes still symbolic.
+ * It never changes once made, so threads share it. It owns its computation and holds its weights.
+ */
+#ifndef RUNTIME_PLAN_H
+#define RUNTIME_PLAN_H
+
+#include "graph/computation.h"
+#include "runtime/evaluate.h"
+#include "runtime/weights.h"
+
+typedef enum buffer_kind {
+    BUFFER_ARENA,
+    BUFFER_INPUT,
+    BUFFER_OUTPUT,
+    BUFFER_WEIGHT
+} buffer_kind;
+
+typedef struct buffer {
+    buffer_kind kind;
+    onr_type type;
+    size_t index;             /* Of an input or an output. */
+    dim count;                /* Elements of an arena buffer. */
+    const onr_tensor *tensor; /* Of a weight. */
+    int first_step;           /* -1 if no step uses it. */
+    int last_step;
+} buffer;
+
+typedef struct step {
+    const kernel *kernel;
+    value node;
+    const group *group; /* Of which this step is the last, or NULL. */
+    const void *parameters;
+    const placement *placements;
+    int placement_count;
+} step;
+
+typedef struct plan {
+    computation computation;
+    arena memory;
+    ARRAY(buffer) buffers;
+    ARRAY(step) steps;
+    weight_store *store;
+    ARRAY(packed_weight *) weights;
+    size_t fallback_count;
+} plan;
+
+/* Takes over `source`, whether or not it succeeds. `workers` may help to pack weights. */
+onr_status plan_compile(const compiler *how, weight_store *store, pool *workers,
+                        computation *source, plan **compiled);
+void plan_free(plan *p);
+
+/* What it holds apart from the model's weights and their packed forms. */
+size_t plan_bytes(const plan *p);
+
+/* The last stage of compiling: fills in the buffers and steps. Errors stick to the graph. */
+void plan_lower(plan *p, const compiler *how, pool *workers);
+
+#endif

@@ -1,0 +1,43 @@
+/* The packed forms of a model's weights. Each is made once, whichever plans use it, and lives until
+ * the last of them lets go. Threads may share a store. */
+#ifndef RUNTIME_WEIGHTS_H
+#define RUNTIME_WEIGHTS_H
+
+#include <pthread.h>
+
+#include "runtime/backend.h"
+
+typedef struct packed_weight {
+    onr_tensor *source; /* Held, so that no other weight can take its address. */
+    view part;
+    const packer *form;
+    int64_t variant;
+    int users;
+    onr_tensor *packed; /* Bytes. */
+    struct packed_weight *next;
+} packed_weight;
+
+enum {
+    WEIGHT_BUCKETS = 1024
+};
+
+typedef struct weight_store {
+    pthread_mutex_t lock;
+    packed_weight *buckets[WEIGHT_BUCKETS];
+} weight_store;
+
+void weight_store_initialise(weight_store *store);
+
+/* Every weight must have been released. */
+void weight_store_finish(weight_store *store);
+
+/* `part` is a view into `source`. */
+onr_status weight_acquire(weight_store *store, const onr_tensor *source, const view *part,
+                          const packer *form, int64_t variant, pool *workers,
+                          packed_weight **weight);
+void weight_release(weight_store *store, packed_weight *weight);
+
+/* Packs a view as an aligned, row-major array. */
+extern const packer dense_packer;
+
+#endif
