@@ -1,2 +1,3 @@
 ## The sources and headers of api/, one a line, as paths from the root.
 api_sources =
+api_sources += api/files.c

@@ -16,20 +16,6 @@ static onr_status check_arguments(const void *source, onr_tensor **result)
                             : fail(ONR_ERROR_ARGUMENT, "a path or tensor argument is NULL");
 }
 
-/* A TensorProto has no signature, so what else the bytes are is asked once they fail as one. */
-static onr_status explain_failure(const storage *bytes, onr_status status)
-{
-    const char *picture = image_format_name(bytes->bytes, bytes->size);
-    if (picture) {
-        return fail(ONR_ERROR_FORMAT, "it is a %s picture, not a .npy or .pb tensor", picture);
-    }
-    if (bytes->size >= 4 && memcmp(bytes->bytes, "PK\3\4", 4) == 0) {
-        return fail(ONR_ERROR_FORMAT,
-                    "it is a zip archive, such as .npz or .pt; save one array with numpy.save");
-    }
-    return status;
-}
-
 static onr_status read_tensor(storage **bytes, onr_tensor **tensor)
 {
     onr_status status = gzip_unwrap(bytes);
@@ -39,8 +25,11 @@ static onr_status read_tensor(storage **bytes, onr_tensor **tensor)
     if (npy_matches(*bytes)) {
         return npy_read(*bytes, tensor);
     }
-    status = onnx_tensor_read(*bytes, tensor);
-    return status == ONR_OK ? ONR_OK : explain_failure(*bytes, status);
+    if ((*bytes)->size >= 4 && memcmp((*bytes)->bytes, "PK\3\4", 4) == 0) {
+        return fail(ONR_ERROR_FORMAT,
+                    "the file is a zip archive, such as .npz; save one array with numpy.save");
+    }
+    return onnx_tensor_read(*bytes, tensor);
 }
 
 /* Closes the file, and names it if reading its contents failed. */

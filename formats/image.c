@@ -33,12 +33,6 @@ static const image_format *find_format(const unsigned char *bytes, size_t size)
     return NULL;
 }
 
-const char *image_format_name(const void *bytes, size_t size)
-{
-    const image_format *format = find_format(bytes, size);
-    return format ? format->name : NULL;
-}
-
 onr_status image_allocate(int64_t height, int64_t width, int64_t channels, onr_tensor **image)
 {
     *image = NULL;

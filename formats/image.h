@@ -12,9 +12,6 @@ typedef enum image_orientation {
     IMAGE_UPRIGHT /* Turned as its EXIF data says, which is how viewers show it. */
 } image_orientation;
 
-/* "PNG", "JPEG" or the name of a format that is known but not read; otherwise NULL. */
-const char *image_format_name(const void *bytes, size_t size);
-
 /* Decodes a PNG or JPEG into grey (1 channel), RGB (3) or RGBA (4). Transparency that isn't asked
  * for is dropped, and colour profiles are ignored. */
 onr_status image_decode(const void *bytes, size_t size, int channels, image_orientation orientation,

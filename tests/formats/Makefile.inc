@@ -2,6 +2,7 @@
 formats_tests = \
 	tests/formats/samples.c \
 	tests/formats/samples.h \
+	tests/formats/test_files.c \
 	tests/formats/test_gzip.c \
 	tests/formats/test_image.c \
 	tests/formats/test_npy.c \
