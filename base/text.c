@@ -64,6 +64,19 @@ void text_print_sizes(text *out, int count, const int64_t *sizes)
     text_print(out, "]");
 }
 
+bool text_equal(const text *a, const text *b)
+{
+    return a->bytes.count == b->bytes.count &&
+           memcmp(text_string(a), text_string(b), a->bytes.count) == 0;
+}
+
+void text_clear(text *out)
+{
+    out->bytes.count = 0;
+    out->has_failed = false;
+    (void)extend(out, 0);
+}
+
 const char *text_string(const text *out)
 {
     return out->bytes.items ? out->bytes.items : "";

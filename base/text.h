@@ -20,6 +20,11 @@ void text_quote(text *out, const char *name);
 /* Appends sizes as "[2,3,4]". */
 void text_print_sizes(text *out, int count, const int64_t *sizes);
 
+bool text_equal(const text *a, const text *b);
+
+/* Empties it, and keeps its memory. */
+void text_clear(text *out);
+
 /* Never NULL. */
 const char *text_string(const text *out);
 

@@ -1,5 +1,5 @@
 ## The onnxrun program.
-## bin_PROGRAMS += onnxrun
+bin_PROGRAMS += onnxrun
 onnxrun_LDADD = $(program_libs) $(JANSSON_LIBS)
 onnxrun_SOURCES = \
 	cli/bench.c \

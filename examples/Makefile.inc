@@ -1,4 +1,4 @@
 ## Each example is a program that is built but not installed.
-## noinst_PROGRAMS += examples/infer
+noinst_PROGRAMS += examples/infer
 examples_infer_SOURCES = examples/infer.c
 examples_infer_LDADD = $(program_libs)

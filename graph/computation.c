@@ -105,12 +105,7 @@ onr_status computation_extract(graph *source, const value *outputs, size_t count
     for (size_t i = 0; i < count; i++) {
         append(t.target, &copy->outputs, image_of(&t, outputs[i]));
     }
-    for (size_t i = 0; i < copier.sources.count; i++) {
-        if (!array_push(&links->symbols, copier.sources.items[i])) {
-            graph_fail_memory(t.target);
-        }
-    }
-    dim_copier_free(&copier);
+    links->symbols = dim_copier_finish(&copier);
     translation_free(&t);
     return graph_status(copy->graph);
 }

@@ -14,7 +14,7 @@ typedef struct computation {
 /* How a computation's inputs and symbols, by number, match those of the graph it came from. */
 typedef struct extraction {
     value_list inputs;
-    ARRAY(int) symbols;
+    index_list symbols;
 } extraction;
 
 /* Copies out what `outputs` depend on. Inputs and boundary nodes become the inputs of the copy.

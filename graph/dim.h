@@ -138,17 +138,24 @@ static inline int64_t dim_evaluated(dim a, const int64_t *values)
 /* Appends the expressions and guards as bytes, without the present values. */
 void dim_table_write(text *out, const dim_table *dims);
 
+/* The symbols' present values, for memory_free(). NULL if memory runs out. */
+int64_t *dim_table_present_symbols(const dim_table *dims);
+
+typedef ARRAY(int) index_list;
+
 /* Copies dims to another table, where symbols are numbered in order of first use. */
 typedef struct dim_copier {
     dim_table *target;
     bool applies_merges;
     table copies;
     arena memory;
-    ARRAY(int) sources; /* For each symbol of the target, the source's number for it. */
+    index_list sources;
 } dim_copier;
 
 dim dim_copy(dim_copier *copier, dim source);
 void dim_copy_guard(dim_copier *copier, const guard *source);
-void dim_copier_free(dim_copier *copier);
+
+/* Frees the copier, and hands over the source's number for each symbol of the target. */
+index_list dim_copier_finish(dim_copier *copier);
 
 #endif

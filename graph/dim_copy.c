@@ -112,9 +112,9 @@ void dim_copy_guard(dim_copier *copier, const guard *source)
     dim_add_guard(source->kind, left, dim_copy(copier, source->right));
 }
 
-void dim_copier_free(dim_copier *copier)
+index_list dim_copier_finish(dim_copier *copier)
 {
     table_free(&copier->copies);
     arena_free(&copier->memory);
-    array_free(&copier->sources);
+    return copier->sources;
 }

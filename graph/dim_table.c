@@ -84,6 +84,15 @@ bool dim_table_evaluate(const dim_table *dims, const int64_t *symbols, int64_t *
     return true;
 }
 
+int64_t *dim_table_present_symbols(const dim_table *dims)
+{
+    int64_t *symbols = memory_allocate(dims->symbols.count, sizeof(int64_t));
+    for (size_t i = 0; symbols && i < dims->symbols.count; i++) {
+        symbols[i] = dims->symbols.items[i].self->present;
+    }
+    return symbols;
+}
+
 /* ---- Bounds. One that would overflow becomes the limit of int64_t, which is always true. ---- */
 
 static int64_t bound_side(int64_t number, int term_count, const dim_term *terms, bool is_upper)

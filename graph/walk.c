@@ -20,31 +20,40 @@ static int compare_ids(const void *a, const void *b)
     return (*(const value *)a)->id - (*(const value *)b)->id;
 }
 
+void value_list_sort(value_list *values)
+{
+    if (values->count > 1) {
+        qsort((void *)values->items, values->count, sizeof(value), compare_ids);
+    }
+}
+
+bool walk_from(const value *outputs, size_t count, walk_boundary *is_boundary, void *argument,
+               value_list *found)
+{
+    table seen = {0};
+    bool has_memory = true;
+    for (size_t i = 0; has_memory && i < count; i++) {
+        has_memory = visit(found, &seen, outputs[i]);
+    }
+    for (size_t next = 0; has_memory && next < found->count; next++) {
+        value x = found->items[next];
+        int operand_count = is_boundary && is_boundary(argument, x) ? 0 : x->is.operand_count;
+        for (int i = 0; has_memory && i < operand_count; i++) {
+            has_memory = visit(found, &seen, operand(x, i));
+        }
+    }
+    table_free(&seen);
+    value_list_sort(found);
+    return has_memory;
+}
+
 value_list walk(graph *g, const value *outputs, size_t count, walk_boundary *is_boundary,
                 void *argument)
 {
     value_list found = {0};
-    if (graph_has_failed(g)) {
-        return found;
-    }
-    table seen = {0};
-    bool has_memory = true;
-    for (size_t i = 0; has_memory && i < count; i++) {
-        has_memory = visit(&found, &seen, outputs[i]);
-    }
-    for (size_t next = 0; has_memory && next < found.count; next++) {
-        value x = found.items[next];
-        int operand_count = is_boundary && is_boundary(argument, x) ? 0 : x->is.operand_count;
-        for (int i = 0; has_memory && i < operand_count; i++) {
-            has_memory = visit(&found, &seen, operand(x, i));
-        }
-    }
-    table_free(&seen);
-    if (!has_memory) {
+    if (!graph_has_failed(g) && !walk_from(outputs, count, is_boundary, argument, &found)) {
         graph_fail_memory(g);
         array_free(&found);
-    } else if (found.count > 1) {
-        qsort((void *)found.items, found.count, sizeof(value), compare_ids);
     }
     return found;
 }

@@ -14,6 +14,13 @@ typedef bool walk_boundary(void *argument, value x);
 value_list walk(graph *g, const value *outputs, size_t count, walk_boundary *is_boundary,
                 void *argument);
 
+/* The same into an empty list, without touching the graph. False if memory runs out. */
+bool walk_from(const value *outputs, size_t count, walk_boundary *is_boundary, void *argument,
+               value_list *found);
+
+/* Into the order of building. */
+void value_list_sort(value_list *values);
+
 /* Where a node of a walk is in it. */
 size_t walk_position(const value_list *order, value x);
 

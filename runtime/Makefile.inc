@@ -5,6 +5,10 @@ runtime_sources = \
 	runtime/backend.h \
 	runtime/binding.c \
 	runtime/binding.h \
+	runtime/cache.c \
+	runtime/cache.h \
+	runtime/describe.c \
+	runtime/describe.h \
 	runtime/evaluate.c \
 	runtime/evaluate.h \
 	runtime/fuse.c \
@@ -15,6 +19,11 @@ runtime_sources = \
 	runtime/placement.h \
 	runtime/plan.c \
 	runtime/plan.h \
+	runtime/segment.c \
+	runtime/segment.h \
+	runtime/session.c \
+	runtime/session.h \
+	runtime/trace.c \
 	runtime/trace.h \
 	runtime/view.c \
 	runtime/view.h \

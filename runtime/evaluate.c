@@ -5,16 +5,12 @@
 static onr_status run_once(const plan *p, pool *workers, const extraction *links,
                            const onr_tensor *const *inputs, onr_tensor **results)
 {
-    const dim_table *dims = p->computation.dims;
-    int64_t *symbols = memory_allocate(dims->symbols.count, sizeof(int64_t));
+    int64_t *symbols = dim_table_present_symbols(p->computation.dims);
     const onr_tensor **used = memory_allocate(links->inputs.count, sizeof(onr_tensor *));
     binding *b = NULL;
     storage *workspace = NULL;
     onr_status status = symbols && used ? binding_create(p, workers, &b) : fail_memory();
     if (status == ONR_OK) {
-        for (size_t i = 0; i < dims->symbols.count; i++) {
-            symbols[i] = dims->symbols.items[i].self->present;
-        }
         for (size_t i = 0; inputs && i < links->inputs.count; i++) {
             used[i] = inputs[links->inputs.items[i]->is.integers[1]];
         }

@@ -30,6 +30,9 @@ int trace_force_reals(trace *t, value x, double *reals, int capacity);
 /* The symbol for one axis of input `index`, which must be set. */
 dim trace_input_size(trace *t, size_t index, int axis);
 
+/* Names such a symbol for printing. The name must outlive the trace. */
+void trace_name_size(trace *t, dim size, const char *name);
+
 /* Input `index`. Each size is its symbol, or else a constant or an earlier symbol that the caller
  * guarantees it to equal in every run. */
 value trace_input(trace *t, size_t index, const shape *s);

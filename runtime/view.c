@@ -13,14 +13,14 @@ int64_t view_count(const view *v)
     return count;
 }
 
-view view_dense(void *data, onr_type type, int rank, const int64_t *shape)
+view view_dense(void *data, onr_type type, int rank, const int64_t *sizes)
 {
     view v = {.data = data, .type = type, .rank = rank};
     int64_t stride = 1;
     for (int axis = rank - 1; axis >= 0; axis--) {
-        v.shape[axis] = shape[axis];
-        v.strides[axis] = shape[axis] == 1 ? 0 : stride;
-        stride *= shape[axis];
+        v.shape[axis] = sizes[axis];
+        v.strides[axis] = sizes[axis] == 1 ? 0 : stride;
+        stride *= sizes[axis];
     }
     return v;
 }
@@ -34,11 +34,11 @@ char *view_element(const view *v, int rank, const int64_t *position)
     return (char *)v->data + offset * (int64_t)onr_type_size(v->type);
 }
 
-bool position_advance(int64_t *position, const int64_t *shape, int rank, axis_set axes)
+bool position_advance(int64_t *position, const int64_t *sizes, int rank, axis_set axes)
 {
     for (int axis = rank - 1; axis >= 0; axis--) {
         if (axes & axis_bit(axis)) {
-            if (++position[axis] < shape[axis]) {
+            if (++position[axis] < sizes[axis]) {
                 return true;
             }
             position[axis] = 0;

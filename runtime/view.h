@@ -4,7 +4,7 @@
 
 #include "runtime/kernel.h"
 
-view view_dense(void *data, onr_type type, int rank, const int64_t *shape);
+view view_dense(void *data, onr_type type, int rank, const int64_t *sizes);
 
 /* The address of the element at `position`, which has `rank` coordinates. A view of lower rank is
  * broadcast. */
@@ -12,7 +12,7 @@ char *view_element(const view *v, int rank, const int64_t *position);
 
 /* Steps `position` through the chosen axes of a shape, the last fastest. It returns false, with
  * those coordinates back at zero, after the last. */
-bool position_advance(int64_t *position, const int64_t *shape, int rank, axis_set axes);
+bool position_advance(int64_t *position, const int64_t *sizes, int rank, axis_set axes);
 
 /* The size and the stride of the last axis, which for a scalar are 1 and 0. */
 int64_t view_row_length(const view *v);

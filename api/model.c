@@ -1,0 +1,194 @@
+/* Loading models, and what can be asked of one. */
+#include <string.h>
+
+#include "api/handles.h"
+#include "base/cpu.h"
+#include "formats/gzip.h"
+#include "kernels/cpu.h"
+#include "kernels/reference/reference.h"
+
+static onr_status create_cache(const onr_options *options, cache **created)
+{
+    compiler how = {options->backend, &reference_backend, options->optimizes};
+    onr_status status = how.backend ? ONR_OK : cpu_backend("auto", &how.backend);
+    return status == ONR_OK ? cache_create(&how, options->plan_cache_bytes, created) : status;
+}
+
+/* Takes over `bytes`. `path` is NULL for a model in memory. */
+static onr_status decode(storage *bytes, const char *path, const char *folder, onr_model *model)
+{
+    onr_status status = gzip_unwrap(&bytes);
+    if (status == ONR_OK) {
+        status = onnx_model_load(bytes, folder, &model->source);
+    }
+    storage_release(bytes);
+    return status != ONR_OK && path ? fail_within(status, "%s", path) : status;
+}
+
+static onr_status load(storage *bytes, const char *path, const char *folder,
+                       const onr_options *options, onr_model **loaded)
+{
+    onr_model *model = memory_allocate(1, sizeof *model);
+    if (!model) {
+        storage_release(bytes);
+        return fail_memory();
+    }
+    atomic_init(&model->references, 1);
+    options = options ? options : &default_options;
+    onr_status status =
+        decode(bytes, path, options->data_folder ? options->data_folder : folder, model);
+    if (status == ONR_OK) {
+        status = create_cache(options, &model->cache);
+    }
+    if (status != ONR_OK) {
+        onr_model_release(model);
+        return status;
+    }
+    model->summary = onnx_model_summary(model->source);
+    model->facts = model->summary->facts;
+    model->facts.isa = model->cache->how.backend->name;
+    model->threads = options->threads ? options->threads : cpu_available_cores();
+    *loaded = model;
+    return ONR_OK;
+}
+
+/* For memory_free(). NULL if memory runs out. */
+static char *folder_of(const char *path)
+{
+    char *folder = memory_copy_string(strchr(path, '/') ? path : "./");
+    if (folder) {
+        strrchr(folder, '/')[1] = '\0';
+    }
+    return folder;
+}
+
+onr_status onr_model_load(const char *path, const onr_options *options, onr_model **model)
+{
+    if (model) {
+        *model = NULL;
+    }
+    if (!path || !model) {
+        return fail_for_null_argument();
+    }
+    char *folder = folder_of(path);
+    storage *bytes = NULL;
+    onr_status status = folder ? storage_open(path, &bytes) : fail_memory();
+    if (status == ONR_OK) {
+        status = load(bytes, path, folder, options, model);
+    }
+    memory_free(folder);
+    return status;
+}
+
+onr_status onr_model_load_memory(const void *bytes, size_t size, const onr_options *options,
+                                 onr_model **model)
+{
+    if (model) {
+        *model = NULL;
+    }
+    if (!bytes || !model) {
+        return fail_for_null_argument();
+    }
+    storage *copy = NULL;
+    onr_status status = storage_create(size, &copy);
+    if (status != ONR_OK) {
+        return status;
+    }
+    memcpy(copy->bytes, bytes, size);
+    return load(copy, NULL, NULL, options, model);
+}
+
+void onr_model_release(onr_model *model)
+{
+    if (model && atomic_fetch_sub(&model->references, 1) == 1) {
+        cache_free(model->cache);
+        onnx_model_free(model->source);
+        memory_free(model);
+    }
+}
+
+/* ---- Questions ---- */
+
+size_t onr_model_input_count(const onr_model *model)
+{
+    return model ? model->summary->input_count : 0;
+}
+
+const onr_port *onr_model_input(const onr_model *model, size_t index)
+{
+    return index < onr_model_input_count(model) ? &model->summary->inputs[index] : NULL;
+}
+
+size_t onr_model_output_count(const onr_model *model)
+{
+    return model ? model->summary->output_count : 0;
+}
+
+const onr_port *onr_model_output(const onr_model *model, size_t index)
+{
+    return index < onr_model_output_count(model) ? &model->summary->outputs[index] : NULL;
+}
+
+const char *onr_port_name(const onr_port *port)
+{
+    return port ? port->name : NULL;
+}
+
+onr_type onr_port_type(const onr_port *port)
+{
+    return port ? port->type : ONR_TYPE_UNDEFINED;
+}
+
+int onr_port_rank(const onr_port *port)
+{
+    return port ? port->rank : -1;
+}
+
+int64_t onr_port_size(const onr_port *port, int axis)
+{
+    return axis >= 0 && axis < onr_port_rank(port) ? port->sizes[axis] : 0;
+}
+
+const char *onr_port_size_name(const onr_port *port, int axis)
+{
+    return axis >= 0 && axis < onr_port_rank(port) ? port->size_names[axis] : NULL;
+}
+
+bool onr_port_has_default(const onr_port *port)
+{
+    return port && port->has_default;
+}
+
+const onr_model_facts *onr_model_get_facts(const onr_model *model)
+{
+    return model ? &model->facts : NULL;
+}
+
+const onr_opset *onr_model_opset(const onr_model *model, size_t index)
+{
+    return model && index < model->summary->opset_count ? &model->summary->opsets[index] : NULL;
+}
+
+const onr_metadata *onr_model_metadata(const onr_model *model, size_t index)
+{
+    return model && index < model->summary->metadata_count ? &model->summary->metadata[index]
+                                                           : NULL;
+}
+
+const onr_operator_use *onr_model_operator(const onr_model *model, size_t index)
+{
+    return model && index < model->summary->operator_count ? &model->summary->operators[index]
+                                                           : NULL;
+}
+
+uint64_t onr_model_counter(const onr_model *model, onr_counter counter)
+{
+    return model && (unsigned)counter < COUNTER_COUNT
+               ? atomic_load(&model->cache->counters[counter])
+               : 0;
+}
+
+const onr_operator *onr_supported_operator(size_t index)
+{
+    return onnx_supported_operator(index);
+}

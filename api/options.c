@@ -1,0 +1,116 @@
+#include <string.h>
+
+#include "api/handles.h"
+#include "kernels/cpu.h"
+
+const onr_options default_options = {.optimizes = true, .plan_cache_bytes = (size_t)256 << 20};
+
+const char *onr_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+onr_status onr_options_create(onr_options **options)
+{
+    if (!options) {
+        return fail_for_null_argument();
+    }
+    *options = memory_allocate(1, sizeof **options);
+    if (!*options) {
+        return fail_memory();
+    }
+    **options = default_options;
+    return ONR_OK;
+}
+
+void onr_options_release(onr_options *options)
+{
+    if (options) {
+        memory_free(options->data_folder);
+        memory_free(options);
+    }
+}
+
+onr_status onr_options_set_threads(onr_options *options, int threads)
+{
+    if (!options) {
+        return fail_for_null_argument();
+    }
+    if (threads < 0 || threads > POOL_MAX_THREADS) {
+        return fail(ONR_ERROR_ARGUMENT, "the number of threads must be from 0 to %d, not %d",
+                    POOL_MAX_THREADS, threads);
+    }
+    options->threads = threads;
+    return ONR_OK;
+}
+
+onr_status onr_options_set_device(onr_options *options, const char *device)
+{
+    if (!options || !device) {
+        return fail_for_null_argument();
+    }
+    if (strcmp(device, "cuda") == 0) {
+        return fail(ONR_ERROR_DEVICE, "this build has no CUDA back end; its only device is cpu");
+    }
+    if (strcmp(device, "cpu") != 0) {
+        return fail(ONR_ERROR_ARGUMENT, "unknown device \"%s\"; the only one is cpu", device);
+    }
+    return ONR_OK;
+}
+
+onr_status onr_options_set_precision(onr_options *options, const char *precision)
+{
+    if (!options || !precision) {
+        return fail_for_null_argument();
+    }
+    if (strcmp(precision, "f32") != 0) {
+        return fail(ONR_ERROR_UNSUPPORTED, "the precision \"%s\" is not supported; f32 is",
+                    precision);
+    }
+    return ONR_OK;
+}
+
+onr_status onr_options_set_isa(onr_options *options, const char *isa)
+{
+    if (!options || !isa) {
+        return fail_for_null_argument();
+    }
+    const backend *chosen = NULL;
+    onr_status status = cpu_backend(isa, &chosen);
+    if (status == ONR_OK) {
+        options->backend = chosen;
+    }
+    return status;
+}
+
+onr_status onr_options_set_optimize(onr_options *options, bool optimize)
+{
+    if (!options) {
+        return fail_for_null_argument();
+    }
+    options->optimizes = optimize;
+    return ONR_OK;
+}
+
+onr_status onr_options_set_plan_cache_bytes(onr_options *options, size_t bytes)
+{
+    if (!options) {
+        return fail_for_null_argument();
+    }
+    options->plan_cache_bytes = bytes;
+    return ONR_OK;
+}
+
+onr_status onr_options_set_data_folder(onr_options *options, const char *folder)
+{
+    if (!options || !folder) {
+        return fail_for_null_argument();
+    }
+    char *copy = memory_copy_string(folder);
+    if (!copy) {
+        return fail_memory();
+    }
+    memory_free(options->data_folder);
+    options->data_folder = copy;
+    return ONR_OK;
+}

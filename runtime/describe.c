@@ -1,0 +1,158 @@
+#include "runtime/describe.h"
+
+#include <string.h>
+
+#include "graph/print.h"
+
+/* ---- Costs ---- */
+
+static double size_at(const binding *b, value x, int axis)
+{
+    return (double)b->values[x->shape.sizes[axis]->id];
+}
+
+static double product_of_sizes(const binding *b, value x, int first, int end)
+{
+    double product = 1;
+    for (int axis = first; axis < end; axis++) {
+        product *= size_at(b, x, axis);
+    }
+    return product;
+}
+
+static double count_flops(const binding *b, value x)
+{
+    int last = x->shape.rank - 1;
+    double results = product_of_sizes(b, x, 0, last + 1);
+    switch (x->is.op) {
+    case OP_MATMUL:
+        return 2 * results * size_at(b, operand(x, 0), last);
+    case OP_CONVOLUTION:
+        return 2 * results * product_of_sizes(b, operand(x, 1), 1, last + 1);
+    case OP_ATTENTION:
+        return 2 * product_of_sizes(b, x, 0, last) * size_at(b, operand(x, 1), last - 1) *
+               (size_at(b, operand(x, 0), last) + size_at(b, x, last));
+    default:
+        return 0;
+    }
+}
+
+static double count_bytes(const view *v)
+{
+    double bytes = (double)onr_type_size(v->type);
+    for (int axis = 0; axis < v->rank; axis++) {
+        bytes *= v->strides[axis] == 0 && v->shape[axis] > 0 ? 1 : (double)v->shape[axis];
+    }
+    return bytes;
+}
+
+onr_step describe_step(const binding *b, size_t index)
+{
+    const step *source = &b->plan->steps.items[index];
+    const bound_step *bound = &b->steps[index];
+    value anchor = source->group ? source->group->anchor : NULL;
+    const origin *place = anchor ? anchor->origin : source->node->origin;
+    onr_step described = {
+        .node = place ? place->name : "",
+        .operator_name = place ? place->operator_name : "",
+        .kernel = source->kernel->name,
+        .flops = anchor ? count_flops(b, anchor) : 0,
+        .seconds = bound->seconds,
+        .calls = bound->timed_calls,
+    };
+    for (int i = 0; i < source->placement_count; i++) {
+        /* A gather reads of its table only as much as it writes. */
+        bool is_table = anchor && anchor->is.op == OP_GATHER && i == 1;
+        described.bytes += count_bytes(&bound->views[is_table ? 0 : i]);
+    }
+    return described;
+}
+
+/* ---- Plans ---- */
+
+static void print_view(text *out, const binding *b, const placement *p, const view *v)
+{
+    const buffer *home = &b->plan->buffers.items[p->buffer];
+    if (home->kind == BUFFER_ARENA) {
+        text_print(out, "@%zu", b->buffers[p->buffer].offset);
+    } else if (home->kind == BUFFER_WEIGHT) {
+        text_print(out, "weight");
+    } else {
+        text_print(out, "%s%zu", home->kind == BUFFER_INPUT ? "input" : "output", home->index);
+    }
+    text_print_sizes(out, v->rank, v->shape);
+    axis_order row_major = order_row_major();
+    axis_order order = placement_order(p);
+    if (memcmp(&order, &row_major, sizeof order) != 0) {
+        text_print(out, "/");
+        text_print_sizes(out, v->rank, v->strides);
+    }
+}
+
+static void print_group(text *out, const group *fused)
+{
+    const char *separator = "";
+    if (fused->anchor) {
+        text_print(out, "%s", opcode_name(fused->anchor->is.op));
+        separator = "+";
+    }
+    for (int i = 0; i < fused->member_count; i++) {
+        text_print(out, "%s%s", separator, opcode_name(fused->members[i]->is.op));
+        separator = "+";
+    }
+}
+
+static void print_plan(text *out, const binding *b)
+{
+    const plan *p = b->plan;
+    for (size_t i = 0; i < p->steps.count; i++) {
+        const step *source = &p->steps.items[i];
+        text_print(out, "%4zu  %s", i, source->kernel->name);
+        if (source->group) {
+            text_print(out, " (");
+            print_group(out, source->group);
+            text_print(out, ")");
+        }
+        for (int j = 0; j < source->placement_count; j++) {
+            text_print(out, "%s", j == 0 ? "  " : (j == 1 ? " <- " : ", "));
+            print_view(out, b, &source->placements[j], &b->steps[i].views[j]);
+        }
+        text_print(out, "  # ");
+        text_quote(out, describe_step(b, i).node);
+        text_print(out, "\n");
+    }
+    text_print(out, "%zu steps, %zu fallbacks, %zu bytes of arena, %zu bytes of scratch\n",
+               p->steps.count, p->fallback_count, b->arena_size, b->scratch_size);
+}
+
+static void print_graph(text *out, const binding *b, size_t part, onr_description what)
+{
+    const computation *c = &b->plan->computation;
+    value_list order = {0};
+    /* A shared plan must not be failed, as a walk that runs out of memory would do. */
+    if (!walk_from(c->outputs.items, c->outputs.count, NULL, NULL, &order)) {
+        out->has_failed = true;
+    } else if (what == ONR_DESCRIBE_DOT) {
+        print_dot(out, &order, part);
+    } else {
+        print_computation(out, c, &order);
+    }
+    array_free(&order);
+}
+
+void describe_path(text *out, binding *const *path, size_t count, onr_description what)
+{
+    bool is_dot = what == ONR_DESCRIBE_DOT;
+    text_print(out, "%s", is_dot ? "digraph onnxrun {\n  node [shape=box];\n" : "");
+    for (size_t i = 0; i < count; i++) {
+        if (count > 1 && !is_dot) {
+            text_print(out, "%ssegment %zu:\n", i ? "\n" : "", i);
+        }
+        if (what == ONR_DESCRIBE_PLAN) {
+            print_plan(out, path[i]);
+        } else {
+            print_graph(out, path[i], i, what);
+        }
+    }
+    text_print(out, "%s", is_dot ? "}\n" : "");
+}

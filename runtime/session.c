@@ -1,0 +1,259 @@
+#include "runtime/session.h"
+
+/* ---- Bindings ---- */
+
+static bool binds_plan(const void *item, const void *key)
+{
+    return ((const binding *)item)->plan == key;
+}
+
+static onr_status find_binding(session *s, const plan *p, binding **found)
+{
+    uint64_t hash = hash_word(0, (uintptr_t)p);
+    *found = table_find(&s->bindings, hash, binds_plan, p);
+    if (*found) {
+        return ONR_OK;
+    }
+    onr_status status = binding_create(p, s->workers, found);
+    if (status == ONR_OK && !table_insert(&s->bindings, hash, *found)) {
+        binding_free(*found);
+        return fail_memory();
+    }
+    return status;
+}
+
+static void drop_bindings(session *s)
+{
+    for (size_t i = 0; i < s->bindings.capacity; i++) {
+        binding_free(s->bindings.slots[i].item);
+    }
+    table_free(&s->bindings);
+    s->path.count = 0;
+}
+
+void session_set_timing(session *s, bool is_on)
+{
+    s->is_timed = is_on;
+    for (size_t i = 0; is_on && i < s->bindings.capacity; i++) {
+        binding *b = s->bindings.slots[i].item;
+        for (size_t j = 0; b && j < b->plan->steps.count; j++) {
+            b->steps[j].seconds = 0;
+            b->steps[j].timed_calls = 0;
+        }
+    }
+}
+
+/* ---- Segments ---- */
+
+const onr_tensor *session_slot(const session *s, size_t slot)
+{
+    return slot < s->request->input_count ? s->request->inputs[slot] : s->slots.items[slot];
+}
+
+/* Lists these of the run's symbols in `chosen_symbols`. */
+static bool choose_symbols(session *s, const index_list *numbers)
+{
+    if (!array_reserve(&s->chosen_symbols, numbers->count)) {
+        return false;
+    }
+    for (size_t i = 0; i < numbers->count; i++) {
+        s->chosen_symbols.items[i] = s->symbols.items[numbers->items[i]];
+    }
+    return true;
+}
+
+static bool holds(session *s, const dim_table *dims, const index_list *numbers)
+{
+    return choose_symbols(s, numbers) && guards_hold(dims, s->chosen_symbols.items, &s->dim_values);
+}
+
+static bool applies(session *s, const segment *next)
+{
+    return (next->signature.bytes.count == 0 || text_equal(&next->signature, &s->signature)) &&
+           holds(s, next->guards, &next->guard_symbols) &&
+           (!next->plan || holds(s, next->plan->computation.dims, &next->plan_symbols));
+}
+
+/* Makes all the room that replaying this segment needs, so that a second run allocates nothing. */
+static bool reserve_for(session *s, const segment *next)
+{
+    size_t outputs = next->plan ? next->plan->computation.outputs.count : 0;
+    size_t plan_dims = next->plan ? next->plan->computation.dims->all.count : 0;
+    return array_reserve(&s->slots, next->first_output_slot + outputs) &&
+           array_reserve(&s->chosen_inputs, next->input_slots.count) &&
+           array_reserve(&s->chosen_symbols, next->guard_symbols.count) &&
+           array_reserve(&s->dim_values, next->guards->all.count) &&
+           array_reserve(&s->dim_values, plan_dims);
+}
+
+static onr_status bind(session *s, const segment *next, binding **bound)
+{
+    onr_status status = find_binding(s, next->plan, bound);
+    if (status != ONR_OK) {
+        return status;
+    }
+    if (!array_push(&s->path, *bound) || !choose_symbols(s, &next->plan_symbols)) {
+        return fail_memory();
+    }
+    if (binding_has_symbols(*bound, s->chosen_symbols.items)) {
+        return ONR_OK;
+    }
+    cache_count(s->cache, ONR_COUNTER_BINDS, 1);
+    return binding_bind(*bound, s->chosen_symbols.items);
+}
+
+static onr_status run_plan(session *s, const segment *next)
+{
+    binding *bound = NULL;
+    onr_status status = bind(s, next, &bound);
+    if (status != ONR_OK || (next->forced_slot < 0 && s->request->only_prepares)) {
+        return status;
+    }
+    for (size_t i = 0; i < next->input_slots.count; i++) {
+        s->chosen_inputs.items[i] = session_slot(s, (size_t)next->input_slots.items[i]);
+    }
+    return binding_run(bound, &s->workspace, s->chosen_inputs.items,
+                       s->slots.items + next->first_output_slot, s->is_timed);
+}
+
+static onr_status append_forced(session *s, const onr_tensor *forced)
+{
+    for (int64_t i = 0; i < forced->count; i++) {
+        if (!array_push(&s->symbols, symbol_from_element(forced, i))) {
+            return fail_memory();
+        }
+    }
+    return ONR_OK;
+}
+
+onr_status session_enter(session *s, const segment *next)
+{
+    if (!reserve_for(s, next)) {
+        return fail_memory();
+    }
+    onr_status status = next->plan ? run_plan(s, next) : ONR_OK;
+    if (status == ONR_OK && next->forced_slot >= 0) {
+        status = append_forced(s, session_slot(s, (size_t)next->forced_slot));
+    }
+    s->first_result_slot = next->first_output_slot;
+    return status;
+}
+
+/* ---- Runs ---- */
+
+/* The first symbols are the sizes of the inputs that are set, in order. */
+static onr_status begin(session *s)
+{
+    const request *wanted = s->request;
+    bool has_memory = true;
+    s->path.count = 0;
+    s->symbols.count = 0;
+    text_clear(&s->signature);
+    text_append(&s->signature, &wanted->output_count, sizeof wanted->output_count);
+    for (size_t i = 0; i < wanted->input_count; i++) {
+        const onr_tensor *input = wanted->inputs[i];
+        const unsigned char kind[] = {onr_tensor_type(input), onr_tensor_rank(input)};
+        text_append(&s->signature, kind, sizeof kind);
+        for (int axis = 0; input && axis < input->rank; axis++) {
+            has_memory &= array_push(&s->symbols, input->shape[axis]);
+        }
+    }
+    text_append(&s->signature, wanted->selection->bytes.items, wanted->selection->bytes.count);
+    return has_memory && !s->signature.has_failed ? ONR_OK : fail_memory();
+}
+
+static onr_status replay(session *s, bool *is_done)
+{
+    const segment *last = &s->generation->root;
+    onr_status status = begin(s);
+    while (status == ONR_OK && !*is_done) {
+        const segment *next = atomic_load(&last->children);
+        while (next && !applies(s, next)) {
+            next = next->sibling;
+        }
+        if (!next) {
+            break;
+        }
+        cache_count(s->cache, ONR_COUNTER_CACHE_HITS, next->plan != NULL);
+        status = session_enter(s, next);
+        *is_done = next->forced_slot < 0;
+        last = next;
+    }
+    return status;
+}
+
+/* Returns the generation that the session had, whose reference the caller takes over. */
+static generation *join_generation(session *s, bool makes_room)
+{
+    generation *previous = s->generation;
+    s->generation = cache_acquire(s->cache, makes_room);
+    if (s->generation != previous) {
+        drop_bindings(s);
+    }
+    return previous;
+}
+
+onr_status session_run(session *s, const request *wanted)
+{
+    /* Old generations are held to the end, so that the new one finds their weights still packed. */
+    generation *outdated = NULL;
+    generation *full = NULL;
+    if (s->generation != atomic_load(&s->cache->current)) {
+        outdated = join_generation(s, false);
+    }
+    s->request = wanted;
+    cache_count(s->cache, ONR_COUNTER_RUNS, !wanted->only_prepares);
+    bool is_done = false;
+    onr_status status = replay(s, &is_done);
+    if (status == ONR_OK && !is_done) {
+        full = join_generation(s, true);
+        status = begin(s);
+        status = status == ONR_OK ? trace_request(s) : status;
+    }
+    s->path.count = status == ONR_OK ? s->path.count : 0;
+    s->request = NULL;
+    generation_release(outdated);
+    generation_release(full);
+    return status;
+}
+
+const onr_tensor *session_result(const session *s, size_t index)
+{
+    return s->slots.items[s->first_result_slot + index];
+}
+
+onr_status session_create(cache *c, int threads, session **created)
+{
+    *created = NULL;
+    session *s = memory_allocate(1, sizeof *s);
+    onr_status status = s ? pool_create(threads, &s->workers) : fail_memory();
+    if (status != ONR_OK) {
+        memory_free(s);
+        return status;
+    }
+    s->cache = c;
+    *created = s;
+    return ONR_OK;
+}
+
+void session_free(session *s)
+{
+    if (!s) {
+        return;
+    }
+    drop_bindings(s);
+    generation_release(s->generation);
+    pool_free(s->workers);
+    storage_release(s->workspace);
+    for (size_t i = 0; i < s->slots.capacity; i++) {
+        onr_tensor_release(s->slots.items[i]);
+    }
+    text_free(&s->signature);
+    array_free(&s->slots);
+    array_free(&s->symbols);
+    array_free(&s->path);
+    array_free(&s->chosen_symbols);
+    array_free(&s->dim_values);
+    array_free(&s->chosen_inputs);
+    memory_free(s);
+}

@@ -1,0 +1,69 @@
+/* One caller's side of running: it replays the cache's segments while their guards hold, and traces
+ * when none does. It owns its threads, bindings, working memory and results, and borrows the cache.
+ */
+#ifndef RUNTIME_SESSION_H
+#define RUNTIME_SESSION_H
+
+#include "runtime/binding.h"
+#include "runtime/cache.h"
+#include "runtime/trace.h"
+
+typedef struct request {
+    const onr_tensor *const *inputs; /* NULL where one is not set. */
+    size_t input_count;
+    size_t output_count;
+
+    /* Builds the outputs. For requests with the same `selection` it must depend on nothing but the
+     * inputs' types and ranks and what it learns through the trace. */
+    void (*build)(void *argument, trace *t, value *outputs);
+    void *argument;
+    const text *selection;
+
+    bool only_prepares; /* Binds the last segment without running it. */
+} request;
+
+typedef struct session {
+    cache *cache;
+    generation *generation;
+    pool *workers;
+    table bindings; /* By plan. */
+    storage *workspace;
+    bool is_timed;
+
+    /* The run in progress, or the latest. Slots below the count of inputs are the request's. */
+    const request *request;
+    text signature;
+    ARRAY(onr_tensor *) slots;
+    integer_list symbols;
+    ARRAY(binding *) path;
+    size_t first_result_slot;
+
+    integer_list chosen_symbols;
+    integer_list dim_values;
+    ARRAY(const onr_tensor *) chosen_inputs;
+} session;
+
+onr_status session_create(cache *c, int threads, session **created);
+void session_free(session *s);
+
+onr_status session_run(session *s, const request *wanted);
+
+/* After a run that succeeded and did more than prepare. */
+const onr_tensor *session_result(const session *s, size_t index);
+
+void session_set_timing(session *s, bool is_on);
+
+/* ---- For the trace ---- */
+
+const onr_tensor *session_slot(const session *s, size_t slot);
+
+/* Binds and runs a segment whose guards hold, and appends the symbols that it forces. */
+onr_status session_enter(session *s, const segment *next);
+
+/* An integer is itself, and a real is the bits of its double. */
+int64_t symbol_from_element(const onr_tensor *tensor, int64_t index);
+
+/* Traces the request from the start, running each segment and adding it to the cache. */
+onr_status trace_request(session *s);
+
+#endif
