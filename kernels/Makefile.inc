@@ -1,8 +1,46 @@
 ## The sources and headers of kernels/, one a line, as paths from the root.
 include kernels/reference/Makefile.inc
 kernels_sources = $(reference_sources) \
-	kernels/cpu.h
+	kernels/attention.c \
+	kernels/convolution.c \
+	kernels/copy.c \
+	kernels/copy.h \
+	kernels/cpu.c \
+	kernels/cpu.h \
+	kernels/depthwise.c \
+	kernels/epilogue.c \
+	kernels/epilogue.h \
+	kernels/gemm.c \
+	kernels/gemm.h \
+	kernels/matmul.c \
+	kernels/movement.c \
+	kernels/nest.c \
+	kernels/nest.h \
+	kernels/normalization.c \
+	kernels/panels.c \
+	kernels/panels.h \
+	kernels/pooling.c \
+	kernels/program.h \
+	kernels/program_compile.c \
+	kernels/program_run.c \
+	kernels/reduction.c \
+	kernels/simd.h \
+	kernels/slide.c \
+	kernels/slide.h \
+	kernels/tuned.c \
+	kernels/tuned.h \
+	kernels/winograd.c
 
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.
-simd_sources =
+simd_sources = \
+	kernels/simd/depthwise_row.c \
+	kernels/simd/fold.c \
+	kernels/simd/functions.h \
+	kernels/simd/loops.h \
+	kernels/simd/pointwise_loops.c \
+	kernels/simd/product.c \
+	kernels/simd/rows.c \
+	kernels/simd/table.c \
+	kernels/simd/transforms.c \
+	kernels/simd/vector.h

@@ -1,0 +1,41 @@
+/* The members that follow a product or a convolution. A leading bias, residual and clamp are
+ * applied in registers, and the rest by a program on each finished region, while that is in the
+ * cache. The result is a dense matrix whose columns are its innermost axis. */
+#ifndef KERNELS_EPILOGUE_H
+#define KERNELS_EPILOGUE_H
+
+#include "kernels/program.h"
+
+typedef struct epilogue {
+    int bias; /* The index of a view, or 0 for none. */
+    int residual;
+    bool clamps;
+    float low;
+    float high;
+    program rest;
+} epilogue;
+
+/* An anchor's step. Its kernel sees the result, arranged in `order`, then the two operands,
+ * and has the epilogue as its parameters. */
+typedef struct anchor_step {
+    const kernel *kernel;
+    axis_order order;
+    placement operands[2];
+} anchor_step;
+
+void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const anchor_step *step);
+
+static inline const simd *epilogue_isa(const kernel_call *call)
+{
+    return ((const epilogue *)call->parameters)->rest.isa;
+}
+
+/* For the kernel's bind(). Returns the bytes that it needs at the start of the scratch memory. */
+size_t epilogue_bind(const kernel_call *call, sweep *over);
+
+/* For a job whose output starts at this row and column of the result. */
+finish epilogue_finish(const kernel_call *call, int64_t row, int64_t column);
+
+void epilogue_run(const kernel_call *call, const sweep *over, region part, int worker);
+
+#endif

@@ -1,0 +1,35 @@
+/* The packed form of a product's right-hand matrix: its columns in panels, each panel row after
+ * row. The last panel is only as wide as its columns need, padded with zeros to whole vectors. */
+#ifndef KERNELS_PANELS_H
+#define KERNELS_PANELS_H
+
+#include "kernels/simd.h"
+#include "runtime/backend.h"
+
+typedef struct panel_form {
+    int64_t lanes;
+    int64_t columns;
+} panel_form;
+
+static inline panel_form product_panels(const simd *isa)
+{
+    return (panel_form){isa->lanes, isa->panel_columns};
+}
+
+/* The floats in one packed matrix. The panel from column c on starts at c * depth. */
+int64_t panels_size(panel_form form, int64_t depth, int64_t columns);
+
+/* The floats in a row of the panel that starts at this column. */
+int64_t panel_width(panel_form form, int64_t column, int64_t columns);
+
+/* The source's last axis is the columns, and the `depth_axes` before it are together the rows. Any
+ * axes before those count matrices, which are packed one after another. */
+void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers);
+
+/* The second operand of x in panels: packed once if it is a weight, and otherwise by a step. Its
+ * view has the operand's shape, and strides that mean nothing. With no groups it is a matmul's
+ * [..., depth, columns]. With groups it is a convolution's weight, and becomes a matrix for each
+ * group, whose rows are the taps by the channels. */
+placement lower_panels(lowering *l, value x, panel_form form, int64_t groups);
+
+#endif

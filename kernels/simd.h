@@ -1,0 +1,160 @@
+/* The inner loops, which kernels/simd/ supplies once for each instruction set. They work on plain
+ * floats for one thread, own nothing, and touch no byte outside the elements that they are given.
+ * Strides count elements. An element's value never depends on how a caller cuts up its work, as
+ * long as the cuts between columns fall on whole vectors. */
+#ifndef KERNELS_SIMD_H
+#define KERNELS_SIMD_H
+
+#include <stdint.h>
+
+#include "graph/pointwise.h"
+
+enum {
+    TILE_ROWS = 6,
+    WINDOW_AXES = 3,
+    /* Winograd's F(4x4, 3x3) makes a patch of outputs from a larger patch of inputs. */
+    PATCH_OUTPUTS = 4,
+    PATCH_INPUTS = 6,
+    PATCH_POINTS = PATCH_INPUTS * PATCH_INPUTS
+};
+
+/* An operand of a pointwise loop. */
+typedef struct operand_rows {
+    const float *data;
+    int64_t row_stride;
+    bool is_splat; /* One value stands for a whole row. */
+} operand_rows;
+
+/* The output may be one of the operands. */
+typedef struct pointwise_job {
+    int64_t rows;
+    int64_t columns;
+    float *output;
+    int64_t output_stride;
+    operand_rows operands[MAX_POINTWISE_OPERANDS];
+    float scalars[MAX_POINTWISE_SCALARS];
+} pointwise_job;
+
+typedef void pointwise_loop(const pointwise_job *job);
+
+/* What happens to a sum before it leaves the registers, in this order. */
+typedef struct finish {
+    const float *bias;     /* One for each column, or NULL. */
+    const float *residual; /* Laid out like the output, or NULL. */
+    bool clamps;
+    float low;
+    float high;
+} finish;
+
+/* Rows of A times one panel of B. Row i of A is the runs that start at a + rows[i] + runs[j], one
+ * after another. A row of the panel is its columns, padded to whole vectors. */
+typedef struct product_job {
+    const float *a;
+    const int64_t *rows;
+    int64_t row_count;
+    const int64_t *runs;
+    int64_t run_count;
+    int64_t run_length;
+    const float *panel;
+    int64_t columns; /* At most panel_columns. */
+    float *output;
+    int64_t output_stride;
+    bool accumulates; /* The sums start from the output, not from zero. */
+    finish finish;
+    const float *upcoming; /* What the next job reads, to be fetched meanwhile. */
+    int64_t upcoming_count;
+} product_job;
+
+/* One output row of a depthwise convolution, with channels innermost. */
+typedef struct depthwise_job {
+    const float *input; /* The first row under the kernel that is not padding. */
+    int64_t input_step; /* To the next one. */
+    int64_t kernel_rows;
+    const float *weights; /* For that row, as [channels / lanes][taps][lanes]. */
+    int64_t taps;
+    int64_t kernel_width;
+    int64_t stride;
+    int64_t dilation;
+    int64_t pad;
+    int64_t input_width;
+    int64_t output_width;
+    int64_t channels;
+    float *output;
+    finish finish;
+} depthwise_job;
+
+/* The last step of a patch: from its points to as many of its outputs as exist. */
+typedef struct patch_job {
+    const float *points; /* Each is padded to whole vectors. */
+    int64_t point_stride;
+    int64_t channels;
+    int64_t rows;
+    int64_t columns;
+    float *output;
+    int64_t row_stride;
+    int64_t column_stride;
+    finish finish;
+} patch_job;
+
+typedef enum fold_kind {
+    FOLD_SUM,
+    FOLD_MINIMUM,
+    FOLD_MAXIMUM
+} fold_kind;
+
+/* Folds a box of rows into one. A NaN wins a minimum or a maximum. */
+typedef struct fold_job {
+    fold_kind kind;
+    const float *input;
+    int64_t counts[WINDOW_AXES];
+    int64_t strides[WINDOW_AXES];
+    int64_t columns;
+    float *output;
+} fold_job;
+
+/* A block of one query's attention scores, and its softmax so far. */
+typedef struct scores_job {
+    float *scores; /* They become exp(scale * score + mask - highest). */
+    int64_t count;
+    float scale;
+    operand_rows mask; /* Its data may be NULL. */
+    float *highest;    /* Starts as minus infinity. */
+    float *total;      /* Starts as zero. */
+} scores_job;
+
+typedef struct simd {
+    int64_t lanes;
+    int64_t panel_columns;
+
+    pointwise_loop *const *pointwise; /* By opcode. */
+    void (*product)(const product_job *job);
+    void (*depthwise)(const depthwise_job *job);
+
+    /* Takes channels from `first` on of each pixel. The points are padded to whole vectors. */
+    void (*transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
+                             int64_t first, int64_t count);
+    /* Makes one row of points from nine taps, each `count` floats in whole vectors. */
+    void (*transform_filters)(float *points, int64_t point_stride, const float *taps,
+                              int64_t tap_stride, int64_t count, int row);
+    void (*transform_outputs)(const patch_job *job);
+
+    void (*fold_rows)(const fold_job *job);
+    float (*fold_row)(fold_kind kind, const float *input, int64_t count);
+
+    void (*softmax)(float *output, const float *input, int64_t count);
+    void (*log_softmax)(float *output, const float *input, int64_t count);
+    /* Returns the factor that brings sums over earlier blocks to the new highest score. */
+    float (*weigh_scores)(const scores_job *job);
+    void (*scale_row)(float *output, const float *input, int64_t count, float factor);
+    /* Without a bias it is the RMS norm, which does not centre. */
+    void (*normalize)(float *output, const float *input, int64_t count, const float *scale,
+                      const float *bias, float epsilon);
+} simd;
+
+/* config.h says which of these a build has. */
+extern const simd simd_plain;
+extern const simd simd_avx2;
+extern const simd simd_avx512;
+extern const simd simd_neon;
+
+#endif

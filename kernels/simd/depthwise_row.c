@@ -1,0 +1,117 @@
+/* Depthwise convolution: a strip of neighbouring pixels by one vector of channels at a time. */
+#include "base/arithmetic.h"
+#include "kernels/simd/loops.h"
+
+enum {
+    STRIP = 7,
+    WIDEST_KERNEL = 7
+};
+
+INLINE void finish_strip(const depthwise_job *job, vector *sums, int64_t first, int64_t channel,
+                         int64_t count)
+{
+    finish_some_sums(&job->finish, sums, STRIP, job->output_width - first, job->output,
+                     first * job->channels + channel, job->channels, channel, count);
+}
+
+/* Any kernel, and any count of channels up to a vector. */
+static void general_strip(const depthwise_job *job, int64_t first, int64_t channel)
+{
+    const int64_t count = job->channels - channel;
+    const float *weight = job->weights + channel * job->taps;
+    vector sums[STRIP] = {0};
+    for (int64_t row = 0; row < job->kernel_rows; row++) {
+        const float *input = job->input + row * job->input_step + channel;
+        for (int64_t tap = 0; tap < job->kernel_width; tap++, weight += LANES) {
+            UNROLLED
+            for (int pixel = 0; pixel < STRIP; pixel++) {
+                int64_t x = (first + pixel) * job->stride + tap * job->dilation - job->pad;
+                if (x >= 0 && x < job->input_width) {
+                    vector seen = load_some(input + x * job->channels, count);
+                    sums[pixel] = multiply_add(seen, load(weight), sums[pixel]);
+                }
+            }
+        }
+    }
+    finish_strip(job, sums, first, channel, count);
+}
+
+/* With the kernel's width and stride known, each input is loaded once for all the pixels that see
+ * it. Bit i of `present` says whether the strip's input i is inside the row. */
+INLINE void sliding_strip(const depthwise_job *job, int64_t first, int64_t channel, int width,
+                          int stride, uint32_t present)
+{
+    const int64_t channels = job->channels;
+    const float *weight = job->weights + channel * job->taps;
+    vector sums[STRIP] = {0};
+    for (int64_t row = 0; row < job->kernel_rows; row++, weight += width * LANES) {
+        int64_t place = row * job->input_step + (first * stride - job->pad) * channels + channel;
+        vector weights[WIDEST_KERNEL];
+        UNROLLED
+        for (int tap = 0; tap < width; tap++) {
+            weights[tap] = load(weight + tap * LANES);
+        }
+        UNROLLED
+        for (int x = 0; x < (STRIP - 1) * stride + width; x++, place += channels) {
+            if (!(present >> x & 1)) {
+                continue;
+            }
+            vector seen = load(job->input + place);
+            UNROLLED
+            for (int pixel = 0; pixel < STRIP; pixel++) {
+                int tap = x - pixel * stride;
+                if (tap >= 0 && tap < width) {
+                    sums[pixel] = multiply_add(seen, weights[tap], sums[pixel]);
+                }
+            }
+        }
+    }
+    finish_strip(job, sums, first, channel, LANES);
+}
+
+/* Returns how many channels it has done. */
+INLINE int64_t sliding_strips(const depthwise_job *job, int64_t first, int width, int stride)
+{
+    const int64_t whole = job->channels / LANES * LANES;
+    const int span = (STRIP - 1) * stride + width;
+    const int64_t start = first * stride - job->pad;
+    const int64_t from = smaller(larger(-start, 0), span);
+    const int64_t to = smaller(larger(job->input_width - start, from), span);
+    if (to - from == span) {
+        for (int64_t channel = 0; channel < whole; channel += LANES) {
+            sliding_strip(job, first, channel, width, stride, UINT32_MAX);
+        }
+    } else {
+        for (int64_t channel = 0; channel < whole; channel += LANES) {
+            sliding_strip(job, first, channel, width, stride, (1U << to) - (1U << from));
+        }
+    }
+    return whole;
+}
+
+#define SLIDING_KERNELS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
+
+#define DEFINE_STRIPS(width, stride)                                                  \
+    static int64_t strips_##width##_##stride(const depthwise_job *job, int64_t first) \
+    {                                                                                 \
+        return sliding_strips(job, first, width, stride);                             \
+    }
+#define LIST_STRIPS(width, stride) [width][stride] = strips_##width##_##stride,
+
+SLIDING_KERNELS(DEFINE_STRIPS)
+
+typedef int64_t strip_loop(const depthwise_job *job, int64_t first);
+
+static strip_loop *const strip_loops[WIDEST_KERNEL + 1][3] = {SLIDING_KERNELS(LIST_STRIPS)};
+
+void FOR_ISA(depthwise)(const depthwise_job *job)
+{
+    bool may_slide = job->dilation == 1 && job->kernel_width <= WIDEST_KERNEL && job->stride <= 2;
+    strip_loop *sliding = may_slide ? strip_loops[job->kernel_width][job->stride] : NULL;
+    for (int64_t first = 0; first < job->output_width; first += STRIP) {
+        int64_t channel = sliding ? sliding(job, first) : 0;
+        for (; channel < job->channels; channel += LANES) {
+            general_strip(job, first, channel);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+/* Transcendental functions of a vector, to within a few units in the last place. The coefficients
+ * are minimax fits of the relative error over each stated interval. */
+#ifndef KERNELS_SIMD_FUNCTIONS_H
+#define KERNELS_SIMD_FUNCTIONS_H
+
+#include "kernels/simd/vector.h"
+
+/* The coefficients run from the constant term upward. */
+INLINE vector horner(vector x, const float *coefficients, int count)
+{
+    vector sum = splat(coefficients[count - 1]);
+    UNROLLED
+    for (int power = count - 2; power >= 0; power--) {
+        sum = multiply_add(sum, x, splat(coefficients[power]));
+    }
+    return sum;
+}
+
+#define POLYNOMIAL(x, ...) \
+    horner(x, (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+
+INLINE vector clamp(vector x, float low, float high)
+{
+    return at_most(at_least(x, splat(low)), splat(high));
+}
+
+/* ln 2 in two parts. The first has so few bits that its product with an exponent is exact. */
+#define LN2_HIGH 0.693359375F
+#define LN2_LOW (-2.12194440e-4F)
+
+/* x = n ln 2 + rest, with |rest| at most ln 2 / 2. */
+typedef struct octaves {
+    vector_bits biased; /* Its low bits are n plus the bias that was asked for. */
+    vector rest;
+} octaves;
+
+INLINE octaves split_octaves(vector x, float bias)
+{
+    /* Floats of this size are whole, so adding it rounds. */
+    vector shifter = splat(0x1.8p23F + bias);
+    vector shifted = multiply_add(x, splat(1.44269504F), shifter);
+    vector n = shifted - shifter;
+    vector rest = multiply_add(n, splat(-LN2_LOW), multiply_add(n, splat(-LN2_HIGH), x));
+    return (octaves){(vector_bits)shifted, rest};
+}
+
+/* 2 to the power of (the low bits - 127). */
+INLINE vector power_of_two(vector_bits biased)
+{
+    return (vector)(biased << 23);
+}
+
+INLINE vector exp_of_rest(vector rest)
+{
+    return POLYNOMIAL(rest, 1, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980978F,
+                      0.00829028338F);
+}
+
+INLINE vector vector_exp(vector x)
+{
+    /* Two factors reach both infinity and the subnormals. */
+    octaves parts = split_octaves(clamp(x, -105, 89), 2 * 127);
+    vector_bits half = parts.biased >> 1;
+    return exp_of_rest(parts.rest) * power_of_two(half) * power_of_two(parts.biased - half);
+}
+
+/* For x at most zero. What would be near or among the slow subnormals is zero. */
+INLINE vector vector_exp_negative(vector x)
+{
+    octaves parts = split_octaves(x, 127);
+    vector_mask vanishes = x < splat(-80);
+    vector scale = (vector)(~vanishes & (vector_mask)power_of_two(parts.biased));
+    return (vector)(~vanishes & (vector_mask)(exp_of_rest(parts.rest) * scale));
+}
+
+INLINE vector vector_expm1(vector x)
+{
+    /* It works on halves, since 2^n alone may overflow where the result does not. */
+    octaves parts = split_octaves(clamp(x, -20, 89), 126);
+    vector rest = parts.rest;
+    vector curve =
+        POLYNOMIAL(rest, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836653821F, 0.00138825178F);
+    vector half_scale = power_of_two(parts.biased);
+    vector half =
+        multiply_add(multiply_add(rest * rest, curve, rest), half_scale, half_scale - 0.5F);
+    return half + half;
+}
+
+INLINE vector vector_log(vector x)
+{
+    /* x = 2^n (1 + f), with 1 + f between the roots of one half and of two. */
+    const uint32_t root_of_half = 0x3f3504f3;
+    vector_mask is_subnormal = x < splat(0x1p-126F);
+    vector_bits offset = (vector_bits)pick(is_subnormal, x * 0x1p24F, x) - root_of_half;
+    vector n = __builtin_convertvector(((vector_mask)offset >> 23) - (is_subnormal & 24), vector);
+    vector f = (vector)((offset & 0x7fffffU) + root_of_half) - 1.0F;
+    vector curve =
+        POLYNOMIAL(f, -0.499999881F, 0.333333254F, -0.250015825F, 0.200019747F, -0.166090816F,
+                   0.141818136F, -0.132429853F, 0.129044995F, -0.0762186348F);
+    vector small = multiply_add(f * f, curve, n * LN2_LOW) + f;
+    vector y = pick(x < splat(INFINITY), multiply_add(n, splat(LN2_HIGH), small), x);
+    return pick(x <= splat(0), pick(x == splat(0), splat(-INFINITY), splat(NAN)), y);
+}
+
+INLINE vector vector_log1p(vector x)
+{
+    /* The correction is what rounding took from the sum, times the logarithm's slope. */
+    vector sum = x + 1.0F;
+    vector correction = (x - (sum - 1.0F)) / sum;
+    return vector_log(sum) + pick(is_nan(correction), splat(0), correction);
+}
+
+/* An odd function that reaches 1 at `limit`, from its value y short of there. */
+INLINE vector saturate(vector x, float limit, vector y)
+{
+    vector one = (vector)(((vector_bits)x & 0x80000000U) | (vector_bits)splat(1));
+    return pick(absolute(x) > splat(limit), one, clamp(y, -1, 1));
+}
+
+INLINE vector vector_tanh(vector x)
+{
+    vector square = x * x;
+    vector above =
+        POLYNOMIAL(square, 1, 0.133797199F, 0.00349403685F, 2.05835167e-05F, 1.33191165e-08F);
+    vector below =
+        POLYNOMIAL(square, 1, 0.467130363F, 0.0258710813F, 0.000328309659F, 7.76203876e-07F);
+    return saturate(x, 9.02F, x * above / below);
+}
+
+INLINE vector vector_erf(vector x)
+{
+    vector square = x * x;
+    vector above = POLYNOMIAL(square, 1.12837911F, 0.190406889F, 0.0527487844F, 0.00376563706F,
+                              0.000284883456F, 2.05008769e-06F);
+    vector below = POLYNOMIAL(square, 1, 0.502076447F, 0.114109293F, 0.0149692567F, 0.00116254087F,
+                              3.80917554e-05F);
+    return saturate(x, 3.92F, x * above / below);
+}
+
+#endif

@@ -1,0 +1,89 @@
+/* A loop for each row of graph/pointwise.def. */
+#include "kernels/simd/functions.h"
+#include "kernels/simd/loops.h"
+
+typedef vector formula(vector x, vector y, vector z, vector a, vector b);
+
+INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job)
+{
+    const vector a = splat(job->scalars[0]);
+    const vector b = splat(job->scalars[1]);
+    const int64_t columns = job->columns;
+    for (int64_t row = 0; row < job->rows; row++) {
+        /* A splat is read from here with a step of zero, so that one loop serves every mixture. */
+        vector held[MAX_POINTWISE_OPERANDS];
+        const float *from[MAX_POINTWISE_OPERANDS] = {0};
+        int64_t steps[MAX_POINTWISE_OPERANDS] = {0};
+        UNROLLED
+        for (int i = 0; i < operand_count; i++) {
+            from[i] = job->operands[i].data + row * job->operands[i].row_stride;
+            steps[i] = LANES;
+            if (job->operands[i].is_splat) {
+                held[i] = splat(*from[i]);
+                from[i] = (const float *)&held[i];
+                steps[i] = 0;
+            }
+        }
+        float *output = job->output + row * job->output_stride;
+        for (int64_t column = 0; column < columns; column += LANES) {
+            vector x[MAX_POINTWISE_OPERANDS] = {0};
+            UNROLLED
+            for (int i = 0; i < operand_count; i++) {
+                x[i] = load_some(from[i], columns - column);
+                from[i] += steps[i];
+            }
+            store_some(output + column, value_of(x[0], x[1], x[2], a, b), columns - column);
+        }
+    }
+}
+
+#define K(c) splat((float)(c))
+#define PICK pick
+#define TRUTH(test) ((vector)((test) & (vector_mask)splat(1)))
+#define AT_LEAST at_least
+#define AT_MOST at_most
+#define ABS absolute
+#define FLOOR whole_below
+#define CEIL whole_above
+#define ROUND whole_nearest
+#define SQRT square_root
+#define EXP vector_exp
+#define EXPM1 vector_expm1
+#define LOG vector_log
+#define LOG1P vector_log1p
+#define TANH vector_tanh
+#define ERF vector_erf
+#define SIN(x) each_lane(sinf, x)
+#define COS(x) each_lane(cosf, x)
+#define TAN(x) each_lane(tanf, x)
+#define ASIN(x) each_lane(asinf, x)
+#define ACOS(x) each_lane(acosf, x)
+#define ATAN(x) each_lane(atanf, x)
+#define SINH(x) each_lane(sinhf, x)
+#define COSH(x) each_lane(coshf, x)
+#define ASINH(x) each_lane(asinhf, x)
+#define ACOSH(x) each_lane(acoshf, x)
+#define ATANH(x) each_lane(atanhf, x)
+#define POW(x, y) each_lane_pair(powf, x, y)
+#define FMOD(x, y) each_lane_pair(fmodf, x, y)
+/* Only integers reach such a row, and they go to the reference kernels. */
+#define NONE x
+
+#define ROW(id, name, operand_count, typing, scalars, for_reals, for_integers)    \
+    INLINE vector value_of_##id(vector x, vector y, vector z, vector a, vector b) \
+    {                                                                             \
+        (void)y, (void)z, (void)a, (void)b;                                       \
+        return for_reals;                                                         \
+    }                                                                             \
+    static void loop_##id(const pointwise_job *job)                               \
+    {                                                                             \
+        apply(value_of_##id, operand_count, job);                                 \
+    }
+#include "graph/pointwise.def"
+#undef ROW
+
+pointwise_loop *const FOR_ISA(pointwise_loops)[POINTWISE_COUNT] = {
+#define ROW(id, ...) [OP_##id] = loop_##id,
+#include "graph/pointwise.def"
+#undef ROW
+};

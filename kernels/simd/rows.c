@@ -1,0 +1,123 @@
+/* Softmax and the normalisations, one contiguous row at a time. */
+#include "base/arithmetic.h"
+#include "kernels/simd/functions.h"
+#include "kernels/simd/loops.h"
+
+enum {
+    /* A long row is summed in pieces, so that rounding does not pile up in one float. */
+    PIECE = 64 * LANES
+};
+
+/* Sums exp(input - highest), and stores the terms unless the output is NULL. */
+INLINE float sum_exponentials(float *output, const float *input, int64_t count, float highest)
+{
+    vector total = splat(0);
+    for (int64_t first = 0; first < count; first += PIECE) {
+        const int64_t end = smaller(count, first + PIECE);
+        vector sum = splat(0);
+        for (int64_t i = first; i < end; i += LANES) {
+            vector term = vector_exp_negative(load_some(input + i, end - i) - highest);
+            sum += keep_some(term, end - i, 0);
+            if (output) {
+                store_some(output + i, term, end - i);
+            }
+        }
+        total += sum;
+    }
+    return across_lanes(plus, total);
+}
+
+void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float factor)
+{
+    for (int64_t i = 0; i < count; i += LANES) {
+        store_some(output + i, load_some(input + i, count - i) * factor, count - i);
+    }
+}
+
+void FOR_ISA(softmax)(float *output, const float *input, int64_t count)
+{
+    float highest = FOR_ISA(fold_row)(FOLD_MAXIMUM, input, count);
+    float total = sum_exponentials(output, input, count, highest);
+    FOR_ISA(scale_row)(output, output, count, 1 / total);
+}
+
+void FOR_ISA(log_softmax)(float *output, const float *input, int64_t count)
+{
+    float highest = FOR_ISA(fold_row)(FOLD_MAXIMUM, input, count);
+    float logarithm = logf(sum_exponentials(NULL, input, count, highest));
+    for (int64_t i = 0; i < count; i += LANES) {
+        store_some(output + i, load_some(input + i, count - i) - highest - logarithm, count - i);
+    }
+}
+
+/* Scales and masks the scores, and returns the highest that is not a NaN. */
+INLINE float mask_scores(const scores_job *job, const float *mask, float uniform_mask)
+{
+    float *scores = job->scores;
+    const int64_t count = job->count;
+    const vector scale = splat(job->scale);
+    vector highest = splat(*job->highest);
+    for (int64_t i = 0; i < count; i += LANES) {
+        vector added = mask ? load_some(mask + i, count - i) : splat(uniform_mask);
+        vector score = multiply_add(load_some(scores + i, count - i), scale, added);
+        store_some(scores + i, score, count - i);
+        highest = at_least(highest, keep_some(score, count - i, -INFINITY));
+    }
+    return across_lanes(at_least, highest);
+}
+
+float FOR_ISA(weigh_scores)(const scores_job *job)
+{
+    const float *mask = job->mask.data;
+    float highest = mask && !job->mask.is_splat ? mask_scores(job, mask, 0)
+                                                : mask_scores(job, NULL, mask ? *mask : 0);
+    /* While every score is masked, the weights must be zeros and not NaNs. */
+    float shift = highest == -INFINITY ? 0 : highest;
+    float factor = vector_exp_negative(splat(*job->highest - shift))[0];
+    float sum = sum_exponentials(job->scores, job->scores, job->count, shift);
+    *job->highest = highest;
+    *job->total = *job->total * factor + sum;
+    return factor;
+}
+
+typedef struct moments {
+    float mean;
+    float mean_square;
+} moments;
+
+/* Of the input less `centre`. */
+static moments measure(const float *input, int64_t count, float centre)
+{
+    vector total = splat(0);
+    vector total_squares = splat(0);
+    for (int64_t first = 0; first < count; first += PIECE) {
+        const int64_t end = smaller(count, first + PIECE);
+        vector sum = splat(0);
+        vector squares = splat(0);
+        for (int64_t i = first; i < end; i += LANES) {
+            vector x = keep_some(load_some(input + i, end - i) - centre, end - i, 0);
+            sum += x;
+            squares = multiply_add(x, x, squares);
+        }
+        total += sum;
+        total_squares += squares;
+    }
+    return (moments){across_lanes(plus, total) / (float)count,
+                     across_lanes(plus, total_squares) / (float)count};
+}
+
+void FOR_ISA(normalize)(float *output, const float *input, int64_t count, const float *scale,
+                        const float *bias, float epsilon)
+{
+    /* The mean of what is left after a rough centring restores the bits that a large mean loses. */
+    const float centre = bias ? FOR_ISA(fold_row)(FOLD_SUM, input, count) / (float)count : 0;
+    const moments about = measure(input, count, centre);
+    const float drift = bias ? about.mean : 0;
+    const float variance = about.mean_square - drift * drift;
+    const float factor = 1 / sqrtf((variance < 0 ? 0 : variance) + epsilon);
+    for (int64_t i = 0; i < count; i += LANES) {
+        vector x = (load_some(input + i, count - i) - centre - drift) * factor;
+        vector shift = bias ? load_some(bias + i, count - i) : splat(0);
+        store_some(output + i, multiply_add(x, load_some(scale + i, count - i), shift), count - i);
+    }
+}

@@ -1,0 +1,19 @@
+#include "kernels/simd/loops.h"
+
+const simd FOR_ISA(simd) = {
+    .lanes = LANES,
+    .panel_columns = PANEL_VECTORS * LANES,
+    .pointwise = FOR_ISA(pointwise_loops),
+    .product = FOR_ISA(product),
+    .depthwise = FOR_ISA(depthwise),
+    .transform_inputs = FOR_ISA(transform_inputs),
+    .transform_filters = FOR_ISA(transform_filters),
+    .transform_outputs = FOR_ISA(transform_outputs),
+    .fold_rows = FOR_ISA(fold_rows),
+    .fold_row = FOR_ISA(fold_row),
+    .softmax = FOR_ISA(softmax),
+    .log_softmax = FOR_ISA(log_softmax),
+    .weigh_scores = FOR_ISA(weigh_scores),
+    .scale_row = FOR_ISA(scale_row),
+    .normalize = FOR_ISA(normalize),
+};

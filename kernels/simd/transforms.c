@@ -1,0 +1,150 @@
+/* The transforms of Winograd's F(4x4, 3x3), which evaluate polynomials at the points 0, NEAR,
+ * -NEAR, FAR, -FAR and infinity. The usual points are 1 and 2; these lose fewer bits, and are still
+ * exact in a float, with their powers. */
+#include "kernels/simd/loops.h"
+
+#define NEAR 0.625F
+#define FAR 1.5F
+
+INLINE vector add_times(vector x, float factor, vector y)
+{
+    return multiply_add(splat(factor), y, x);
+}
+
+INLINE void spread_inputs(vector *points, int step, const vector x[PATCH_INPUTS])
+{
+    const float product = NEAR * NEAR * FAR * FAR;
+    const float sum = NEAR * NEAR + FAR * FAR;
+    const vector near_even = add_times(x[4], -FAR * FAR, x[2]);
+    const vector near_odd = add_times(x[3], -FAR * FAR, x[1]);
+    const vector far_even = add_times(x[4], -NEAR * NEAR, x[2]);
+    const vector far_odd = add_times(x[3], -NEAR * NEAR, x[1]);
+    points[0] = add_times(add_times(x[4], -sum, x[2]), product, x[0]);
+    points[step] = add_times(near_even, NEAR, near_odd);
+    points[2 * step] = add_times(near_even, -NEAR, near_odd);
+    points[3 * step] = add_times(far_even, FAR, far_odd);
+    points[4 * step] = add_times(far_even, -FAR, far_odd);
+    points[5 * step] = add_times(add_times(x[5], -sum, x[3]), product, x[1]);
+}
+
+INLINE void transform_input_lanes(float *points, int64_t point_stride, const float *const *pixels,
+                                  int64_t channel, int64_t count)
+{
+    vector halfway[PATCH_POINTS];
+    for (int column = 0; column < PATCH_INPUTS; column++) {
+        vector x[PATCH_INPUTS];
+        UNROLLED
+        for (int row = 0; row < PATCH_INPUTS; row++) {
+            x[row] = load_some(pixels[row * PATCH_INPUTS + column] + channel, count);
+        }
+        spread_inputs(halfway + column, PATCH_INPUTS, x);
+    }
+    for (int row = 0; row < PATCH_INPUTS; row++) {
+        vector y[PATCH_INPUTS];
+        spread_inputs(y, 1, halfway + row * PATCH_INPUTS);
+        UNROLLED
+        for (int column = 0; column < PATCH_INPUTS; column++, points += point_stride) {
+            store(points, y[column]);
+        }
+    }
+}
+
+void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
+                               int64_t first, int64_t count)
+{
+    int64_t done = 0;
+    for (; done + LANES <= count; done += LANES) {
+        transform_input_lanes(points + done, point_stride, pixels, first + done, LANES);
+    }
+    if (done < count) {
+        transform_input_lanes(points + done, point_stride, pixels, first + done, count - done);
+    }
+}
+
+/* `at` is the point down the kernel's rows, or NULL to take its first row as it is. */
+INLINE void spread_filters(float *points, int64_t point_stride, const float *taps,
+                           int64_t tap_stride, int64_t count, const float *at)
+{
+    const float point = at ? *at : 0;
+    for (int64_t i = 0; i < count; i += LANES) {
+        vector g[3];
+        UNROLLED
+        for (int column = 0; column < 3; column++) {
+            const float *top = taps + column * tap_stride + i;
+            g[column] = load(top);
+            if (at) {
+                g[column] = add_times(g[column], point, load(top + 3 * tap_stride));
+                g[column] = add_times(g[column], point * point, load(top + 6 * tap_stride));
+            }
+        }
+        const vector near_even = add_times(g[0], NEAR * NEAR, g[2]);
+        const vector far_even = add_times(g[0], FAR * FAR, g[2]);
+        store(points + i, g[0]);
+        store(points + i + point_stride, add_times(near_even, NEAR, g[1]));
+        store(points + i + 2 * point_stride, add_times(near_even, -NEAR, g[1]));
+        store(points + i + 3 * point_stride, add_times(far_even, FAR, g[1]));
+        store(points + i + 4 * point_stride, add_times(far_even, -FAR, g[1]));
+        store(points + i + 5 * point_stride, g[2]);
+    }
+}
+
+void FOR_ISA(transform_filters)(float *points, int64_t point_stride, const float *taps,
+                                int64_t tap_stride, int64_t count, int row)
+{
+    static const float places[] = {0, NEAR, -NEAR, FAR, -FAR};
+    if (row == 0 || row == PATCH_INPUTS - 1) {
+        const float *outer_row = row == 0 ? taps : taps + 6 * tap_stride;
+        spread_filters(points, point_stride, outer_row, tap_stride, count, NULL);
+    } else {
+        spread_filters(points, point_stride, taps, tap_stride, count, &places[row]);
+    }
+}
+
+/* Interpolation's divisors are applied here, where there are the fewest numbers. */
+INLINE void gather_outputs(vector *outputs, int step, const vector m[PATCH_INPUTS])
+{
+    const double gap = FAR * FAR - NEAR * NEAR;
+    const float zero_weight = (float)(1.0 / (NEAR * NEAR * FAR * FAR));
+    const float near_weight = (float)(-1.0 / (2 * NEAR * NEAR * gap));
+    const float far_weight = (float)(1.0 / (2 * FAR * FAR * gap));
+    const vector near_even = (m[1] + m[2]) * near_weight;
+    const vector near_odd = (m[1] - m[2]) * (near_weight * NEAR);
+    const vector far_even = m[3] + m[4];
+    const vector far_odd = m[3] - m[4];
+    outputs[0] = add_times(add_times(near_even, far_weight, far_even), zero_weight, m[0]);
+    outputs[step] = add_times(near_odd, far_weight * FAR, far_odd);
+    outputs[2 * step] = add_times(near_even * (NEAR * NEAR), far_weight * FAR * FAR, far_even);
+    outputs[3 * step] =
+        add_times(add_times(m[5], NEAR * NEAR, near_odd), far_weight * FAR * FAR * FAR, far_odd);
+}
+
+INLINE void transform_output_lanes(const patch_job *job, int64_t channel, int64_t count)
+{
+    vector halfway[PATCH_OUTPUTS * PATCH_INPUTS];
+    for (int column = 0; column < PATCH_INPUTS; column++) {
+        vector m[PATCH_INPUTS];
+        UNROLLED
+        for (int row = 0; row < PATCH_INPUTS; row++) {
+            m[row] =
+                load(job->points + (row * PATCH_INPUTS + column) * job->point_stride + channel);
+        }
+        gather_outputs(halfway + column, PATCH_INPUTS, m);
+    }
+    for (int64_t row = 0; row < job->rows; row++) {
+        vector y[PATCH_OUTPUTS];
+        gather_outputs(y, 1, halfway + row * PATCH_INPUTS);
+        finish_some_sums(&job->finish, y, PATCH_OUTPUTS, job->columns, job->output,
+                         row * job->row_stride + channel, job->column_stride, channel, count);
+    }
+}
+
+void FOR_ISA(transform_outputs)(const patch_job *job)
+{
+    int64_t channel = 0;
+    for (; channel + LANES <= job->channels; channel += LANES) {
+        transform_output_lanes(job, channel, LANES);
+    }
+    if (channel < job->channels) {
+        transform_output_lanes(job, channel, job->channels - channel);
+    }
+}

@@ -1,0 +1,232 @@
+/* A vector of floats for the instruction set being compiled. Arithmetic and comparisons are the
+ * compiler's vector operators; this is the only file that names an intrinsic. */
+#ifndef KERNELS_SIMD_VECTOR_H
+#define KERNELS_SIMD_VECTOR_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+/* PANEL_VECTORS is the width of the product's tile, whose sums must fit the registers. */
+#if defined(ISA_AVX512)
+#include <immintrin.h>
+#define LANES 16
+#define PANEL_VECTORS 4
+#elif defined(ISA_AVX2)
+#include <immintrin.h>
+#define LANES 8
+#define PANEL_VECTORS 2
+#elif defined(ISA_NEON)
+#include <arm_neon.h>
+#define LANES 4
+#define PANEL_VECTORS 4
+#else
+#define LANES 4
+#define PANEL_VECTORS 2
+#endif
+
+/* For a function whose constant arguments must reach its loops. */
+#define INLINE static inline __attribute__((always_inline))
+
+/* For a loop with a constant count over an array that must stay in registers. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
+#endif
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+/* What a comparison gives: all ones where it holds. */
+typedef int32_t vector_mask __attribute__((vector_size(sizeof(vector))));
+typedef uint32_t vector_bits __attribute__((vector_size(sizeof(vector))));
+typedef float vector_in_memory __attribute__((vector_size(sizeof(vector)), aligned(4), may_alias));
+
+INLINE vector splat(float value)
+{
+    /* Subtracting zero changes no float, so it compiles to nothing. */
+    return value - (vector){0};
+}
+
+INLINE vector load(const float *source)
+{
+    return *(const vector_in_memory *)source;
+}
+
+INLINE void store(float *target, vector x)
+{
+    *(vector_in_memory *)target = x;
+}
+
+/* All ones in the first `count` lanes, for a count from 0 to LANES. */
+INLINE vector_mask first_lanes(int64_t count)
+{
+    static const int32_t ramp[32] = {-1, -1, -1, -1, -1, -1, -1, -1,
+                                     -1, -1, -1, -1, -1, -1, -1, -1};
+    vector_mask lanes;
+    memcpy(&lanes, ramp + 16 - count, sizeof lanes);
+    return lanes;
+}
+
+/* Reads `count` floats, or a whole vector if there are more. The other lanes are zero. */
+INLINE vector load_some(const float *source, int64_t count)
+{
+    if (__builtin_expect(count >= LANES, 1)) {
+        return load(source);
+    }
+#if defined(ISA_AVX512)
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), source);
+#elif defined(ISA_AVX2)
+    return _mm256_maskload_ps(source, (__m256i)first_lanes(count));
+#else
+    return (vector){count > 0 ? source[0] : 0, count > 1 ? source[1] : 0, count > 2 ? source[2] : 0,
+                    0};
+#endif
+}
+
+INLINE void store_some(float *target, vector x, int64_t count)
+{
+    if (__builtin_expect(count >= LANES, 1)) {
+        store(target, x);
+        return;
+    }
+#if defined(ISA_AVX512)
+    _mm512_mask_storeu_ps(target, (__mmask16)((1U << count) - 1), x);
+#elif defined(ISA_AVX2)
+    _mm256_maskstore_ps(target, (__m256i)first_lanes(count), x);
+#else
+    UNROLLED
+    for (int lane = 0; lane < LANES - 1; lane++) {
+        if (lane < count) {
+            target[lane] = x[lane];
+        }
+    }
+#endif
+}
+
+INLINE vector pick(vector_mask test, vector x, vector y)
+{
+#if defined(ISA_AVX2)
+    return _mm256_blendv_ps(y, x, (vector)test);
+#else
+    return (vector)((test & (vector_mask)x) | (~test & (vector_mask)y));
+#endif
+}
+
+/* The first `count` lanes of x, and the filler in any others. */
+INLINE vector keep_some(vector x, int64_t count, float filler)
+{
+    return __builtin_expect(count >= LANES, 1) ? x : pick(first_lanes(count), x, splat(filler));
+}
+
+/* x * y + z, rounded once or twice by the instruction set's choice, never by the compiler's. */
+INLINE vector multiply_add(vector x, vector y, vector z)
+{
+#if defined(ISA_AVX512)
+    return _mm512_fmadd_ps(x, y, z);
+#elif defined(ISA_AVX2)
+    return _mm256_fmadd_ps(x, y, z);
+#elif defined(ISA_NEON)
+    return vfmaq_f32(z, x, y);
+#else
+    return x * y + z;
+#endif
+}
+
+/* A NaN in x stays, and one in the bound is ignored. */
+INLINE vector at_least(vector x, vector low)
+{
+#if defined(ISA_AVX512)
+    return _mm512_max_ps(low, x);
+#elif defined(ISA_AVX2)
+    return _mm256_max_ps(low, x);
+#else
+    return pick(x < low, low, x);
+#endif
+}
+
+INLINE vector at_most(vector x, vector high)
+{
+#if defined(ISA_AVX512)
+    return _mm512_min_ps(high, x);
+#elif defined(ISA_AVX2)
+    return _mm256_min_ps(high, x);
+#else
+    return pick(x > high, high, x);
+#endif
+}
+
+INLINE vector_mask is_nan(vector x)
+{
+    return x != x; /* NOLINT(misc-redundant-expression) */
+}
+
+INLINE vector absolute(vector x)
+{
+    return (vector)((vector_bits)x & 0x7fffffffU);
+}
+
+INLINE vector each_lane(float (*function)(float), vector x)
+{
+    for (int lane = 0; lane < LANES; lane++) {
+        x[lane] = function(x[lane]);
+    }
+    return x;
+}
+
+INLINE vector each_lane_pair(float (*function)(float, float), vector x, vector y)
+{
+    for (int lane = 0; lane < LANES; lane++) {
+        x[lane] = function(x[lane], y[lane]);
+    }
+    return x;
+}
+
+#if defined(ISA_AVX512)
+#define square_root(x) ((vector)_mm512_sqrt_ps(x))
+#define whole_below(x) ((vector)_mm512_roundscale_ps(x, _MM_FROUND_FLOOR))
+#define whole_above(x) ((vector)_mm512_roundscale_ps(x, _MM_FROUND_CEIL))
+#define whole_nearest(x) ((vector)_mm512_roundscale_ps(x, _MM_FROUND_NINT))
+#elif defined(ISA_AVX2)
+#define square_root(x) ((vector)_mm256_sqrt_ps(x))
+#define whole_below(x) ((vector)_mm256_round_ps(x, _MM_FROUND_FLOOR))
+#define whole_above(x) ((vector)_mm256_round_ps(x, _MM_FROUND_CEIL))
+#define whole_nearest(x) ((vector)_mm256_round_ps(x, _MM_FROUND_NINT))
+#elif defined(ISA_NEON)
+#define square_root(x) ((vector)vsqrtq_f32(x))
+#define whole_below(x) ((vector)vrndmq_f32(x))
+#define whole_above(x) ((vector)vrndpq_f32(x))
+#define whole_nearest(x) ((vector)vrndnq_f32(x))
+#else
+#define square_root(x) each_lane(sqrtf, x)
+#define whole_below(x) each_lane(floorf, x)
+#define whole_above(x) each_lane(ceilf, x)
+#define whole_nearest(x) each_lane(nearbyintf, x)
+#endif
+
+/* Lane i of the result is lane i ^ distance of x. */
+INLINE vector swap_lanes(vector x, int distance)
+{
+    vector swapped = x;
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) {
+        swapped[lane] = x[lane ^ distance];
+    }
+    return swapped;
+}
+
+/* Combines all the lanes, as a tree. */
+INLINE float across_lanes(vector (*combine)(vector, vector), vector x)
+{
+    UNROLLED
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        x = combine(x, swap_lanes(x, distance));
+    }
+    return x[0];
+}
+
+INLINE vector plus(vector x, vector y)
+{
+    return x + y;
+}
+
+#endif

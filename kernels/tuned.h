@@ -1,0 +1,38 @@
+/* How each family of nodes is lowered to tuned kernels, and what those lowerings share. A family
+ * that has odd cases also says which nodes it accepts; the others go to the reference kernels. */
+#ifndef KERNELS_TUNED_H
+#define KERNELS_TUNED_H
+
+#include "kernels/simd.h"
+#include "runtime/backend.h"
+
+typedef void group_lowering(const simd *isa, lowering *l, const group *fused);
+
+group_lowering lower_pointwise;
+group_lowering lower_concat;
+group_lowering lower_pad;
+group_lowering lower_reduction;
+group_lowering lower_matmul;
+group_lowering lower_convolution;
+group_lowering lower_depthwise;
+group_lowering lower_winograd;
+group_lowering lower_pool;
+group_lowering lower_softmax;
+group_lowering lower_norm;
+group_lowering lower_attention;
+
+bool accepts_convolution(value x);
+bool suits_depthwise(value x);
+bool suits_winograd(value x);
+bool accepts_pool(value x);
+
+/* The same elements with the axes rearranged, so that a kernel sees them in the order of memory. */
+placement placement_arranged(const placement *p, const axis_order *order);
+
+/* The operand with its last axis contiguous, through a copy if need be. */
+placement lower_operand_rows(lowering *l, value x);
+
+/* The order with these axes moved innermost. */
+axis_order order_ending_with(const axis_order *order, int rank, axis_set axes);
+
+#endif

@@ -1,0 +1,64 @@
+#include "tests/kernels/scene.h"
+
+static const onr_type types[] = {ONR_TYPE_UINT8, ONR_TYPE_FLOAT16, ONR_TYPE_FLOAT32,
+                                 ONR_TYPE_INT64};
+
+TEST(tuned_movement, transposes_copy_every_width_of_element)
+{
+    const struct {
+        sizes from;
+        int64_t order[4];
+    } cases[] = {
+        {SIZES(2, 3, 37, 41), {0, 2, 3, 1}},  {SIZES(2, 37, 41, 3), {0, 3, 1, 2}},
+        {SIZES(1, 70, 19, 27), {0, 2, 3, 1}}, {SIZES(5, 6, 7, 9), {3, 2, 1, 0}},
+        {SIZES(3, 5, 7, 33), {0, 2, 1, 3}},   {SIZES(2, 3, 2, 301), {2, 1, 0, 3}},
+        {SIZES(2, 0, 4, 3), {3, 0, 1, 2}},    {SIZES(1, 1, 1, 1), {1, 0, 3, 2}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases) * COUNT_OF(types); i++) {
+        scene s = {0};
+        scene_open(&s, "case %zu", i);
+        const size_t which = i / COUNT_OF(types);
+        value x = scene_typed_input(&s, types[i % COUNT_OF(types)], cases[which].from);
+        scene_check(&s, ir_permute(x, cases[which].order));
+    }
+}
+
+TEST(tuned_movement, broadcasts_and_reversals_are_copied)
+{
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        scene s = {0};
+        scene_open(&s, "type %zu", i);
+        value x = scene_typed_input(&s, types[i], SIZES(1, 9, 1));
+        value reversed = ir_slice(x, 1, dim_constant(s.dims, 8), dim_constant(s.dims, 9), -1);
+        const shape wide = shape_from_sizes(s.graph, 3, ORDER(3, 9, 37));
+        scene_check(&s, ir_broadcast(reversed, &wide));
+    }
+}
+
+TEST(tuned_movement, concat_joins_parts_of_any_layout)
+{
+    for (int axis = 0; axis < 4; axis++) {
+        scene s = {0};
+        scene_open(&s, "axis %d", axis);
+        sizes part = SIZES(2, 5, 6, 7);
+        value parts[4] = {scene_image(&s, part), scene_input(&s, part)};
+        part.of[axis] = 0;
+        parts[2] = scene_input(&s, part);
+        part.of[axis] = 3;
+        parts[3] = scene_weight(&s, part);
+        scene_check(&s, ir_concat(4, parts, axis));
+    }
+}
+
+TEST(tuned_movement, pad_surrounds_with_the_filler)
+{
+    for (size_t i = 0; i < 2 * COUNT_OF(types); i++) {
+        scene s = {0};
+        scene_open(&s, "case %zu", i);
+        value x = scene_typed_input(&s, types[i / 2], SIZES(2, i % 2 ? 0 : 5, 19));
+        const shape before = shape_from_sizes(s.graph, 3, ORDER(0, 2, 1));
+        const shape after = shape_from_sizes(s.graph, 3, ORDER(1, 0, 21));
+        value turned = ir_permute(x, ORDER(0, 2, 1));
+        scene_check(&s, ir_pad(turned, before.sizes, after.sizes, ir_scalar(x, 7)));
+    }
+}

@@ -1,0 +1,154 @@
+#include <float.h>
+#include <math.h>
+
+#include "tests/kernels/scene.h"
+
+static const float special[] = {
+    0,      -0.0F,   1,      -1,     0.5F,    -0.5F,    1.5F,     2.5F,      -2.5F,  3,
+    -3,     3.92F,   -3.93F, 9.1F,   -17,     20,       87,       -87,       88.7F,  88.8F,
+    -100,   -104,    200,    -200,   1e-4F,   -1e-4F,   1e-20F,   -1e-20F,   1e-40F, 1e10F,
+    -1e10F, 8388609, 1e30F,  -1e30F, FLT_MAX, -FLT_MAX, INFINITY, -INFINITY, NAN};
+
+enum {
+    SPECIAL_COUNT = COUNT_OF(special),
+    ROW_ELEMENTS = SPECIAL_COUNT * SPECIAL_COUNT + 2002
+};
+
+/* Every pair of special values, and then random ones of every size from 2^-12 to 2^7. */
+static value row_operand(scene *s, int index, bool is_bool)
+{
+    if (is_bool) {
+        return scene_typed_input(s, ONR_TYPE_BOOL, SIZES(ROW_ELEMENTS));
+    }
+    value x = scene_input(s, SIZES(ROW_ELEMENTS));
+    float *elements = scene_floats(s);
+    for (int i = 0; i < ROW_ELEMENTS; i++) {
+        int which = index == 1 ? i / SPECIAL_COUNT : i;
+        elements[i] = i < SPECIAL_COUNT * SPECIAL_COUNT ? special[which % SPECIAL_COUNT]
+                                                        : ldexpf(elements[i], i % 20 - 12);
+    }
+    return x;
+}
+
+/* The formulas that add numbers near 1 have an absolute error; the rest underflow at worst. */
+static double absolute_error_of(opcode op)
+{
+    switch (op) {
+    case OP_GELU:
+    case OP_GELU_TANH:
+    case OP_HARD_SIGMOID:
+    case OP_HARD_SWISH:
+        return 1e-6;
+    default:
+        return 1e-36;
+    }
+}
+
+TEST(tuned_pointwise, every_row_is_within_a_few_units_in_the_last_place)
+{
+    for (opcode op = 0; op < POINTWISE_COUNT; op++) {
+        const pointwise_row *row = &pointwise_rows[op];
+        if (row->typing == TYPING_INTEGER) {
+            continue;
+        }
+        scene s = {.absolute = absolute_error_of(op), .relative = 5 * FLT_EPSILON};
+        scene_open(&s, "%s", row->name);
+        value operands[MAX_POINTWISE_OPERANDS];
+        for (int i = 0; i < row->operand_count; i++) {
+            operands[i] = row_operand(&s, i,
+                                      row->typing == TYPING_LOGICAL ||
+                                          (row->typing == TYPING_SELECTION && i == 0));
+        }
+        scene_check(&s, ir_pointwise(op, operands, NULL));
+    }
+}
+
+TEST(tuned_pointwise, every_row_reads_its_scalars)
+{
+    const double scalars[MAX_POINTWISE_SCALARS] = {0.25, 0.625};
+    for (opcode op = 0; op < POINTWISE_COUNT; op++) {
+        if (pointwise_rows[op].scalar_count > 0) {
+            scene s = {.absolute = 1e-6};
+            scene_open(&s, "%s", pointwise_rows[op].name);
+            value x = scene_input(&s, SIZES(101));
+            scene_check(&s, ir_pointwise(op, &x, scalars));
+        }
+    }
+}
+
+TEST(tuned_pointwise, operands_broadcast)
+{
+    const sizes pairs[][2] = {
+        {SIZES(0, 3), SIZES(3)},
+        {SIZES(1), SIZES(1, 1)},
+        {SIZES(5, 1), SIZES(1, 7)},
+        {SIZES(3001, 3), SIZES(3)},
+        {SIZES(3001, 3), SIZES(3001, 1)},
+        {SIZES(2, 3, 17, 19), SIZES(3, 1, 1)},
+        {SIZES(2, 5, 3, 33), SIZES(2, 1, 3, 1)},
+        {SIZES(3, 9001), SIZES(9001)},
+        {SIZES(701, 37), SIZES(1)},
+        {SIZES(2, 1, 4, 1, 3), SIZES(3, 1, 2, 1)},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        for (int is_chain = 0; is_chain <= 1; is_chain++) {
+            scene s = {.absolute = 1e-6};
+            scene_open(&s, "pair %zu, chain %d", i, is_chain);
+            value x = scene_input(&s, pairs[i][0]);
+            value y = scene_input(&s, pairs[i][1]);
+            value z = ir_subtract(y, x);
+            scene_check(&s, is_chain ? ir_multiply(ir_unary(OP_TANH, z), ir_add(z, y)) : z);
+        }
+    }
+}
+
+TEST(tuned_pointwise, operands_have_any_strides)
+{
+    for (int64_t channels = 3; channels < 50; channels += 21) {
+        scene s = {.absolute = 1e-6};
+        scene_open(&s, "%d channels", (int)channels);
+        value image = scene_image(&s, SIZES(2, channels, 13, 21));
+        value planes = scene_input(&s, SIZES(2, channels, 13, 42));
+        value backwards =
+            ir_slice(planes, 3, dim_constant(s.dims, 41), dim_constant(s.dims, 21), -2);
+        value scale = scene_weight(&s, SIZES(channels, 1, 1));
+        scene_check(&s, ir_add(ir_multiply(image, scale), backwards));
+    }
+}
+
+TEST(tuned_pointwise, bools_mix_with_floats)
+{
+    for (int ends_in_bool = 0; ends_in_bool <= 1; ends_in_bool++) {
+        scene s = {0};
+        scene_open(&s, "ends in bool %d", ends_in_bool);
+        value x = scene_batched_input(&s, SIZES(67, 131));
+        value keep = scene_typed_input(&s, ONR_TYPE_BOOL, SIZES(131));
+        value rows = scene_typed_input(&s, ONR_TYPE_BOOL, SIZES(1, 1));
+        value test = ir_binary(OP_AND, ir_binary(OP_LESS, x, ir_scalar(x, 0.25)), keep);
+        value chosen = ir_where(ir_binary(OP_OR, test, rows), x, ir_cast(test, x->type));
+        scene_check(&s, ends_in_bool ? ir_cast(ir_unary(OP_RELU, chosen), ONR_TYPE_BOOL) : chosen);
+    }
+}
+
+TEST(tuned_pointwise, a_long_chain_keeps_many_values_alive)
+{
+    scene s = {.absolute = 1e-5};
+    scene_open(&s, "tree");
+    value terms[12];
+    for (size_t i = 0; i < COUNT_OF(terms); i++) {
+        terms[i] = ir_multiply(scene_input(&s, SIZES(9, 257)), scene_input(&s, SIZES(257)));
+    }
+    value sum = terms[0];
+    for (size_t i = COUNT_OF(terms); i-- > 0;) {
+        sum = ir_subtract(terms[i], sum);
+    }
+    scene_check(&s, sum);
+}
+
+TEST(tuned_pointwise, other_types_fall_back)
+{
+    scene s = {.expects_fallback = true};
+    scene_open(&s, "int32");
+    value x = scene_typed_input(&s, ONR_TYPE_INT32, SIZES(19));
+    scene_check(&s, ir_multiply(x, x));
+}
