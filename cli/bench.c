@@ -136,7 +136,7 @@ static bool measure_warm(const job *work, const settings *asked, measurement *re
 
 static const char *time_text(double milliseconds)
 {
-    return text_format("%.*f ms", milliseconds < 0.1 ? 5 : 3, milliseconds);
+    return text_format("%.*f ms", milliseconds < 0.01 ? 5 : 3, milliseconds);
 }
 
 static void print_result(const job *work, const input_set *inputs, const measurement *result)

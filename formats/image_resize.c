@@ -1,4 +1,4 @@
-/* Resampling, across and then down, with 8-bit pixels between the two passes. Pillow does the same,
+/* Resampling, an axis at a time, with 8-bit pixels between the two passes. Pillow does the same,
  * and most vision models were trained on its results. */
 #include "formats/image_codecs.h"
 
@@ -117,25 +117,43 @@ static onr_status check_request(const onr_tensor *source, int64_t height, int64_
     return ONR_OK;
 }
 
+/* The order shows in the result, because the first pass clips. This is Pillow's choice. */
+static int choose_first_axis(const onr_tensor *source, const onr_tensor *target)
+{
+    int64_t rows_lost = source->shape[0] - target->shape[0];
+    int64_t columns_lost = source->shape[1] - target->shape[1];
+    return rows_lost > larger(2 * columns_lost, 0) ? 0 : 1;
+}
+
+static onr_status resample_both(const onr_tensor *source, const filter_shape *shape,
+                                onr_tensor *target)
+{
+    int axis = choose_first_axis(source, target);
+    int64_t sizes[] = {source->shape[0], source->shape[1]};
+    sizes[axis] = target->shape[axis];
+    onr_tensor *between = NULL;
+    onr_status status = image_allocate(sizes[0], sizes[1], source->shape[2], &between);
+    if (status == ONR_OK) {
+        status = resample(source, axis, shape, between);
+    }
+    if (status == ONR_OK) {
+        status = resample(between, 1 - axis, shape, target);
+    }
+    onr_tensor_release(between);
+    return status;
+}
+
 onr_status image_resize(const onr_tensor *source, int64_t height, int64_t width, onr_filter filter,
                         onr_tensor **image)
 {
     *image = NULL;
-    onr_tensor *between = NULL;
     onr_status status = check_request(source, height, width, filter);
     if (status == ONR_OK) {
         status = image_allocate(height, width, source->shape[2], image);
     }
     if (status == ONR_OK) {
-        status = image_allocate(source->shape[0], width, source->shape[2], &between);
+        status = resample_both(source, &shapes[filter], *image);
     }
-    if (status == ONR_OK) {
-        status = resample(source, 1, &shapes[filter], between);
-    }
-    if (status == ONR_OK) {
-        status = resample(between, 0, &shapes[filter], *image);
-    }
-    onr_tensor_release(between);
     if (status != ONR_OK) {
         onr_tensor_release(*image);
         *image = NULL;
