@@ -2,11 +2,6 @@
 
 #include "onnx/loader.h"
 
-enum {
-    /* Attributes are found by a linear search. */
-    MAX_ATTRIBUTES = 256
-};
-
 /* Takes over the reference. */
 static onr_status keep_tensor(loader *l, onr_tensor *tensor, const onr_tensor **kept)
 {

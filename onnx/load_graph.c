@@ -445,6 +445,10 @@ static onr_status load_function_body(loader *l, scope *s, const onnx_node *calle
 {
     routine *r = s->routine;
     const Onnx__FunctionProto *proto = r->proto;
+    if (proto->n_attribute > MAX_ATTRIBUTES) {
+        return fail(ONR_ERROR_UNSUPPORTED, "the function \"%.200s\" has more than %d attributes",
+                    caller->origin.operator_name, MAX_ATTRIBUTES);
+    }
     const onr_opset *opsets = NULL;
     onnx_node owner = {.origin = caller->origin, .function = r->loaded};
     onr_status status =

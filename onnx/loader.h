@@ -12,6 +12,11 @@
 #include "onnx/operators.h"
 #include "onnx/tensor_proto.h"
 
+enum {
+    /* Of one node or function. They are found by a linear search. */
+    MAX_ATTRIBUTES = 256
+};
+
 typedef struct loader {
     onnx_model *model;
     storage *file;

@@ -45,6 +45,9 @@ static value batch_parameter(const call *c, int index, const char *what, value x
 
 static void update_running(const call *c, int output, value running, value observed)
 {
+    if (!wants_output(c, output)) {
+        return;
+    }
     value original = input(c, output + 2);
     double momentum = real_attribute(c, "momentum", 0.9F);
     value blend = ir_add(ir_multiply(running, ir_scalar(running, momentum)),

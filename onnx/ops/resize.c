@@ -35,6 +35,9 @@ typedef struct stretch {
     /* 0 for resized / size. That stays a fraction, so that a position midway between two elements
      * comes out exactly so. */
     double scale;
+    /* The scale is a float32 such as 0.7F, which only approximates what was meant. Results are then
+     * rounded to float32 too, so that 10 * 0.7F is 7 and 6 / 1.2F is 5. */
+    bool is_approximate;
     double region[2];
 } stretch;
 
@@ -53,10 +56,15 @@ static value times(value x, double number)
     return ir_multiply(x, ir_scalar(x, number));
 }
 
+static value as_meant(value x, const stretch *s)
+{
+    return s->is_approximate ? ir_cast(ir_cast(x, ONR_TYPE_FLOAT32), ONR_TYPE_FLOAT64) : x;
+}
+
 static value unscaled(value x, const stretch *s)
 {
     if (s->scale != 0) {
-        return ir_divide(x, ir_scalar(x, s->scale));
+        return as_meant(ir_divide(x, ir_scalar(x, s->scale)), s);
     }
     return ir_divide(ir_multiply(x, real_of(s->size, x->graph)), real_of(s->resized, x->graph));
 }
@@ -157,7 +165,8 @@ static value cubic_weight(value d, double a)
 static value interpolate(const call *c, value x, const stretch *s, value positions,
                          interpolation mode)
 {
-    double narrowing = flag_attribute(c, "antialias", false) ? fmin(scale_of(s), 1) : 1;
+    bool antialiases = flag_attribute(c, "antialias", false) && !dim_is(s->resized, 0);
+    double narrowing = antialiases ? fmin(scale_of(s), 1) : 1;
     double radius = fmin(ceil((mode == CUBIC ? 2 : 1) / narrowing), INT32_MAX);
     value offsets =
         ir_cast(ir_iota(c->graph, constant_size(c, 2 * (int64_t)radius)), ONR_TYPE_FLOAT64);
@@ -218,8 +227,7 @@ static void begin_stretches(value x, const axis_list *axes, stretch *stretches)
     }
 }
 
-/* Usual scales are exact in binary, and leave the size an expression. For any other the product is
- * rounded to float32, so that 10 * 0.7F is 7. */
+/* Usual scales are exact in binary, and leave the size an expression. */
 static void apply_scale(const call *c, stretch *s, double scale)
 {
     const int64_t unit = 256;
@@ -229,10 +237,11 @@ static void apply_scale(const call *c, stretch *s, double scale)
     }
     s->scale = scale;
     double units = scale * (double)unit;
-    if (units == floor(units)) {
+    s->is_approximate = units != floor(units);
+    if (!s->is_approximate) {
         s->resized = dim_divide_down(dim_times(s->size, (int64_t)units), constant_size(c, unit));
     } else {
-        value length = ir_cast(exact_length(c->graph, s), ONR_TYPE_FLOAT32);
+        value length = as_meant(exact_length(c->graph, s), s);
         s->resized = size_of_scalar(c, ir_cast(length, ONR_TYPE_INT64));
     }
 }
@@ -268,6 +277,7 @@ static void apply_sizes(const call *c, stretch *stretches, int count)
         stretch *s = &stretches[i];
         if (dim_is_negative(sizes[i])) {
             graph_fail(c->graph, "sizes has a negative entry");
+            return;
         }
         s->resized = sizes[i];
         if (policy != 0) {
