@@ -1,0 +1,433 @@
+"""Two graphs that differ in one attribute never share a node or a plan.
+
+The operators come from the program's own table, and their attributes from every version of their
+ONNX schemas, so an attribute with neither a pair here nor a reason to have none fails the test.
+"""
+
+import json
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from onnx import TensorProto, defs, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+from small_models import assert_gives, by_onnxruntime, floats, graph, integers, model, node, save
+
+
+def by_reference(proto, inputs):
+    return ReferenceEvaluator(proto).run(None, inputs)
+
+
+@dataclass
+class Pair:
+    """A node, and two values for one of its attributes."""
+
+    operator: str
+    attribute: str
+    values: tuple
+    inputs: list
+    opset: int = 22
+    others: dict = field(default_factory=dict)
+    output_count: int = 1
+    oracle: object = by_onnxruntime
+    # In place of the oracle, where none runs the opset: (value, *inputs) -> the first output.
+    formula: object = None
+
+    @property
+    def feeds(self):
+        return {f"x{i}": array for i, array in enumerate(self.inputs) if array is not None}
+
+    def outputs(self, prefix):
+        return " ".join(f"{prefix}{index}" for index in range(self.output_count))
+
+    def node(self, value, prefix):
+        names = " ".join("_" if x is None else f"x{i}" for i, x in enumerate(self.inputs))
+        attributes = self.others | {self.attribute: value}
+        return node(self.operator, names, self.outputs(prefix), **attributes)
+
+    def expected(self, value):
+        if self.formula:
+            return [self.formula(value, *self.inputs)]
+        alone = model([self.node(value, "y")], self.feeds, self.outputs("y"), opset=self.opset)
+        return self.oracle(alone, self.feeds)
+
+
+def pairs(operator, inputs, varied, others=None, **options):
+    return [
+        Pair(operator, attribute, values, inputs, others=others or {}, **options)
+        for attribute, values in varied.items()
+    ]
+
+
+SQUARE = floats(4, 4) * 2
+CUBE = floats(3, 4, 5)
+IMAGE = floats(2, 4, 6, 6)
+CHANNELS = [floats(4, seed=seed) ** 2 for seed in range(4)]
+SWITCH = (0, 1)
+SLOPES = (0.25, 0.75)
+EPSILONS = (1e-5, 0.5)
+
+
+def activations():
+    for name in ("Celu", "Elu", "LeakyRelu", "ThresholdedRelu"):
+        yield from pairs(name, [SQUARE], {"alpha": SLOPES})
+    for name in ("Softmax", "LogSoftmax", "Hardmax"):
+        yield from pairs(name, [SQUARE], {"axis": SWITCH})
+    yield from pairs("HardSigmoid", [SQUARE], {"alpha": SLOPES, "beta": SLOPES})
+    yield from pairs("Selu", [SQUARE], {"alpha": SLOPES, "gamma": SLOPES})
+    yield from pairs("Shrink", [SQUARE], {"lambd": (0.25, 1.5), "bias": SLOPES})
+    yield from pairs("Clip", [SQUARE], {"min": SLOPES, "max": SLOPES}, opset=10)
+    yield from pairs("Gelu", [SQUARE], {"approximate": ("none", "tanh")})
+    yield from pairs("Swish", [SQUARE], {"alpha": SLOPES}, opset=24, oracle=by_reference)
+    yield from pairs("SwiGLU", [SQUARE, SQUARE.T], {"alpha": SLOPES}, opset=28, oracle=by_reference)
+
+
+def old_broadcasting(name, ufunc, prepare):
+    def formula(axis, x, y):
+        return ufunc(x, y[:, None] if axis == 0 else y)
+
+    inputs = [prepare(SQUARE), prepare(np.float32([-1.5, 0.5, 1, -2]))]
+    return Pair(name, "axis", SWITCH, inputs, 6, {"broadcast": 1}, formula=formula)
+
+
+def elementwise():
+    numeric = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
+    numeric |= {"Pow": np.power, "Less": np.less, "Greater": np.greater}
+    logical = {"And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor, "Equal": np.equal}
+    yield from (old_broadcasting(name, ufunc, abs) for name, ufunc in numeric.items())
+    yield from (old_broadcasting(name, ufunc, lambda x: x > 0) for name, ufunc in logical.items())
+    infinities = np.float32([np.inf, -np.inf, 1])
+    yield from pairs("IsInf", [infinities], {"detect_negative": SWITCH, "detect_positive": SWITCH})
+    yield from pairs("Mod", [np.int32([-7, 7]), np.int32([3, -3])], {"fmod": SWITCH})
+    yield from pairs("BitShift", [np.uint8([12]), np.uint8([2])], {"direction": ("LEFT", "RIGHT")})
+    yield from pairs("Cast", [SQUARE], {"to": (TensorProto.INT32, TensorProto.INT64)})
+
+
+def constants():
+    tensors = tuple(numpy_helper.from_array(np.float32([value])) for value in SLOPES)
+    weights = tuple(numpy_helper.from_array(floats(100, seed=seed)) for seed in SWITCH)
+    lists = {"value_floats": ([1.0, 2.0], [1.0, 3.0]), "value_ints": ([1, 2], [1, 3])}
+    yield from pairs("Constant", [], {"value_float": SLOPES, "value_int": SWITCH} | lists)
+    yield from pairs("Constant", [], {"value": weights})
+    yield from pairs("ConstantOfShape", [integers(2, 3)], {"value": tensors})
+    yield from pairs("EyeLike", [SQUARE], {"k": SWITCH, "dtype": (1, 11)})
+    yield from pairs("OneHot", [integers(0, 2, 0), integers(3), floats(2)], {"axis": SWITCH})
+    branches = tuple(graph([node(name, "x0", name)], outputs=name) for name in ("Not", "Identity"))
+    for name, other, flag in (
+        ("then_branch", "else_branch", True),
+        ("else_branch", "then_branch", False),
+    ):
+        yield Pair(
+            "If",
+            name,
+            branches,
+            [np.array(flag)],
+            others={other: branches[0]},
+            formula=lambda branch, x: ~x if branch is branches[0] else x,
+        )
+
+
+def shapes_and_movement():
+    axes = {"axes": ([0], [1])}
+    yield from pairs("Flatten", [CUBE], {"axis": (1, 2)})
+    yield from pairs("Reshape", [floats(0, 4), integers(0, 0)], {"allowzero": SWITCH})
+    yield Pair("Reshape", "shape", ([2, 8], [8, 2]), [SQUARE], 4, formula=lambda s, x: x.reshape(s))
+    yield from pairs("Shape", [CUBE], {"start": SWITCH, "end": (1, 2)})
+    yield from pairs("Squeeze", [floats(1, 3, 1)], {"axes": ([0], [2])}, opset=11)
+    yield from pairs("Unsqueeze", [SQUARE], axes, opset=11)
+    yield from pairs("Concat", [SQUARE, SQUARE], {"axis": SWITCH})
+    yield from pairs("Transpose", [floats(3, 3, 3)], {"perm": ([1, 0, 2], [2, 1, 0])})
+    bounds = {"starts": [1], "ends": [3]}
+    varied = {"starts": ([0], [1]), "ends": ([2], [3])} | axes
+    yield from pairs("Slice", [SQUARE], varied, bounds, opset=9)
+    varied = {"axis": SWITCH, "split": ([1, 3], [3, 1])}
+    yield from pairs("Split", [SQUARE], varied, opset=11, output_count=2)
+    widths = ([1, 0, 0, 0], [0, 0, 1, 0])
+    varied = {"pads": widths, "mode": ("edge", "reflect"), "value": SLOPES}
+    yield from pairs("Pad", [SQUARE], varied, {"pads": [1, 1, 1, 1]}, opset=10)
+    yield Pair(
+        "Pad", "paddings", widths, [SQUARE], 1, formula=lambda w, x: np.pad(x, [w[::2], w[1::2]])
+    )
+    varied = {"blocksize": (1, 2), "mode": ("DCR", "CRD")}
+    yield from pairs("DepthToSpace", [floats(1, 8, 2, 2)], varied, {"blocksize": 2})
+    yield from pairs(
+        "SpaceToDepth", [IMAGE], varied, {"blocksize": 2}, opset=28, oracle=by_reference
+    )
+    yield from pairs("Gather", [SQUARE, integers(3, 1, 0, 2)], {"axis": SWITCH})
+    yield from pairs("GatherElements", [SQUARE, integers([3, 1], [0, 2])], {"axis": SWITCH})
+    yield from pairs("GatherND", [CUBE, integers([2], [0], [1])], {"batch_dims": SWITCH})
+    yield from pairs("Trilu", [SQUARE], {"upper": SWITCH})
+
+
+def sums():
+    varied = {"alpha": SLOPES, "beta": SLOPES, "transA": SWITCH, "transB": SWITCH}
+    yield from pairs("Gemm", [SQUARE, floats(4, 4, seed=1), floats(4)], varied)
+    ties = np.float32([[1, 1, 0], [1, 1, 0], [0, 2, 2]])
+    for name in ("ArgMax", "ArgMin"):
+        varied = {"axis": SWITCH, "keepdims": SWITCH, "select_last_index": SWITCH}
+        yield from pairs(name, [ties], varied)
+    for kind in "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split():  # noqa: SIM905
+        varied = {"axes": ([0], [1]), "keepdims": SWITCH}
+        yield from pairs(f"Reduce{kind}", [abs(SQUARE)], varied, opset=11)
+        varied = {"noop_with_empty_axes": SWITCH}
+        yield from pairs(f"Reduce{kind}", [abs(SQUARE)], varied, opset=18, oracle=by_reference)
+
+
+def windows():
+    sliding = {
+        "auto_pad": ("SAME_UPPER", "SAME_LOWER"),
+        "pads": ([1, 0, 0, 0], [0, 0, 1, 0]),
+        "strides": ([1, 2], [2, 1]),
+        "dilations": ([1, 2], [2, 1]),
+    }
+    yield from pairs("Conv", [IMAGE, floats(3, 4, 2, 2)], sliding)
+    pooling = sliding | {"kernel_shape": ([2, 3], [3, 2])}
+    kernel = {"kernel_shape": [2, 2]}
+    strided = {"kernel_shape": [3, 3], "strides": [2, 2]}
+    for name in ("AveragePool", "LpPool", "MaxPool"):
+        yield from pairs(name, [IMAGE], pooling, kernel)
+        yield from pairs(name, [IMAGE], {"ceil_mode": SWITCH}, strided)
+    padded = kernel | {"pads": [1, 1, 1, 1]}
+    yield from pairs("AveragePool", [IMAGE], {"count_include_pad": SWITCH}, padded)
+    yield from pairs("MaxPool", [IMAGE], {"storage_order": SWITCH}, padded, output_count=2)
+    yield from pairs("LpPool", [IMAGE], {"p": (1, 3)}, kernel)
+    yield from pairs("GlobalLpPool", [IMAGE], {"p": (1, 3)}, opset=18)
+
+
+def batch_normalized(axes, x, *parameters):
+    """With the statistics over `axes` of x, or else with those given."""
+    scale, bias, mean, variance = (vector[:, None, None] for vector in parameters)
+    if axes:
+        mean, variance = x.mean(axes, keepdims=True), x.var(axes, keepdims=True)
+    return (x - mean) / np.sqrt(variance + np.float32(1e-5)) * scale + bias
+
+
+def normalizations():
+    batch = [IMAGE, *CHANNELS]
+    name = "BatchNormalization"
+    yield from pairs(name, batch, {"epsilon": EPSILONS})
+    yield from pairs(
+        name, batch, {"momentum": SLOPES}, {"training_mode": 1}, output_count=3, oracle=by_reference
+    )
+    for attribute, opset, axes in (
+        ("training_mode", 15, [None, (0, 2, 3)]),
+        ("is_test", 6, [(0, 2, 3), None]),
+        ("spatial", 6, [(0,), (0, 2, 3)]),
+    ):
+        yield Pair(
+            name,
+            attribute,
+            SWITCH,
+            batch,
+            opset,
+            formula=lambda value, *inputs, axes=axes: batch_normalized(axes[value], *inputs),
+        )
+    varied = {"epsilon": EPSILONS, "num_groups": (1, 2)}
+    yield from pairs("GroupNormalization", batch[:3], varied, {"num_groups": 2})
+    yield from pairs("InstanceNormalization", batch[:3], {"epsilon": EPSILONS})
+    rows = [SQUARE, CHANNELS[0]]
+    varied = {"axis": SWITCH, "epsilon": EPSILONS}
+    yield from pairs("LayerNormalization", rows, varied, oracle=by_reference)
+    yield from pairs("RMSNormalization", rows, varied, opset=23, oracle=by_reference)
+    yield Pair(
+        "LayerNormalization",
+        "stash_type",
+        (TensorProto.FLOAT, TensorProto.BFLOAT16),
+        [np.float32([[1, 3]]), np.float32([1, 1])],
+        others={"epsilon": 0.0},
+        output_count=2,
+        oracle=standardized_one_and_three,
+    )
+    yield from pairs("LpNormalization", [SQUARE], {"axis": SWITCH, "p": (1, 2)})
+    varied = {"alpha": SLOPES, "beta": SLOPES, "bias": SLOPES, "size": (1, 3)}
+    yield from pairs("LRN", [IMAGE], varied, {"size": 3, "alpha": 0.5})
+    yield from pairs("MeanVarianceNormalization", [IMAGE], {"axes": ([0, 2, 3], [1, 2])})
+
+
+def standardized_one_and_three(proto, _inputs):
+    stash_type = helper.get_node_attr_value(proto.graph.node[0], "stash_type")
+    return [np.float32([[-1, 1]]), np.array([[2]], helper.tensor_dtype_to_np_dtype(stash_type))]
+
+
+def attention():
+    tensors = [floats(1, 2, 5, 4, seed=seed) for seed in range(3)]
+    options = {"opset": 25, "oracle": by_reference}
+    varied = {"is_causal": SWITCH, "scale": SLOPES, "softcap": SLOPES}
+    varied |= {"left_window_size": SWITCH, "right_window_size": SWITCH}
+    yield from pairs("Attention", tensors, varied, **options)
+    varied = {"qk_matmul_output_mode": (0, 3)}
+    yield from pairs("Attention", tensors, varied, output_count=4, **options)
+    rotary = {"num_heads": 1, "rotary_embedding_dim": 4}
+    inputs = [floats(1, 3, 8), floats(1, 3, 2), floats(1, 3, 2, seed=1)]
+    varied = {"interleaved": SWITCH, "num_heads": (1, 2)}
+    yield from pairs("RotaryEmbedding", inputs, varied, rotary, **options)
+
+
+def repeated(x, height, width):
+    return x.repeat(int(height), 2).repeat(int(width), 3)
+
+
+def resizing():
+    larger = [IMAGE, None, np.float32([1, 1, 1.5, 2])]
+    varied = {
+        "mode": ("nearest", "linear"),
+        "nearest_mode": ("floor", "ceil"),
+        "coordinate_transformation_mode": ("half_pixel", "asymmetric"),
+    }
+    yield from pairs("Resize", larger, varied)
+    varied = {"cubic_coeff_a": (-0.5, -0.75), "exclude_outside": SWITCH}
+    yield from pairs("Resize", larger, varied, {"mode": "cubic"})
+    smaller = [IMAGE, None, None, integers(2, 3)]
+    varied = {
+        "antialias": SWITCH,
+        "axes": ([2, 3], [3, 2]),
+        "keep_aspect_ratio_policy": ("not_larger", "not_smaller"),
+    }
+    yield from pairs("Resize", smaller, varied, {"mode": "linear", "axes": [2, 3]})
+    cropping = [SQUARE, np.float32([0.1, 0.2, 0.9, 1.6]), None, integers(3, 3)]
+    others = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+    yield from pairs("Resize", cropping, {"extrapolation_value": SLOPES}, others)
+    scales = ([1.0, 1.0, 2.0, 3.0], [1.0, 1.0, 3.0, 2.0])
+    varied = {"mode": ("nearest", "linear"), "scales": scales}
+    yield from pairs("Upsample", [IMAGE], varied, {"scales": scales[0]}, opset=7)
+    doubling = {"height_scale": 2.0, "width_scale": 2.0}
+    for attribute, formula in (
+        ("height_scale", lambda scale, x: repeated(x, scale, 2)),
+        ("width_scale", lambda scale, x: repeated(x, 2, scale)),
+    ):
+        yield Pair("Upsample", attribute, (2.0, 3.0), [IMAGE], 1, doubling, formula=formula)
+
+
+FAMILIES = (activations, elementwise, constants, shapes_and_movement, sums, windows)
+FAMILIES += (normalizations, attention, resizing)
+PAIRS = [pair for family in FAMILIES for pair in family()]
+
+FIXED_BY_SHAPES = "only one value suits the inputs' shapes"
+UNSUPPORTED_TYPE = "it concerns only types that are not supported"
+PRECISION = "it sets the least precision of intermediate values, and no formula"
+
+# Attributes that cannot change a result on their own. An operator of None stands for any.
+WITHOUT_PAIR = {
+    (None, "consumed_inputs"): "it was a hint about memory",
+    (None, "broadcast"): "it only permits shapes that are otherwise refused",
+    (None, "saturate"): UNSUPPORTED_TYPE,
+    (None, "round_mode"): UNSUPPORTED_TYPE,
+    ("Attention", "kv_num_heads"): FIXED_BY_SHAPES,
+    ("Attention", "q_num_heads"): FIXED_BY_SHAPES,
+    ("Attention", "softmax_precision"): PRECISION,
+    ("Constant", "sparse_value"): UNSUPPORTED_TYPE,
+    ("Constant", "value_string"): UNSUPPORTED_TYPE,
+    ("Constant", "value_strings"): UNSUPPORTED_TYPE,
+    ("Conv", "group"): FIXED_BY_SHAPES,
+    ("Conv", "kernel_shape"): FIXED_BY_SHAPES,
+    ("Dropout", "is_test"): "training mode is refused, and inference is the identity",
+    ("Dropout", "ratio"): "inference is the identity",
+    ("Dropout", "seed"): "inference is the identity",
+    ("GroupNormalization", "stash_type"): PRECISION,
+    ("Range", "stash_type"): PRECISION,
+    ("RMSNormalization", "stash_type"): PRECISION,
+    ("RotaryEmbedding", "rotary_embedding_dim"): FIXED_BY_SHAPES,
+    ("Split", "num_outputs"): "it must equal the number of outputs",
+}
+
+each_pair = pytest.mark.parametrize("pair", PAIRS, ids=lambda p: f"{p.operator}-{p.attribute}")
+
+
+@pytest.fixture(scope="module")
+def schemas(onnxrun):
+    """Every version of each operator in the program's table."""
+    rows = json.loads(onnxrun("ops", "--json").stdout)["operators"]
+    last_opsets = {(row["domain"], row["name"]): row["last_opset"] for row in rows}
+    found = [
+        schema
+        for schema in defs.get_all_schemas_with_history()
+        if schema.since_version <= last_opsets.get((schema.domain, schema.name), 0)
+    ]
+    assert {(schema.domain, schema.name) for schema in found} == last_opsets.keys()
+    return found
+
+
+def test_every_attribute_has_a_pair_or_a_reason(schemas):
+    attributes = {(schema.name, name) for schema in schemas for name in schema.attributes}
+    excused = {key for key in attributes if key in WITHOUT_PAIR or (None, key[1]) in WITHOUT_PAIR}
+    assert {(pair.operator, pair.attribute) for pair in PAIRS} == attributes - excused
+
+
+def example_attribute(name, kind):
+    examples = {
+        "FLOAT": 1.0,
+        "FLOATS": [1.0],
+        "INT": 1,
+        "INTS": [1],
+        "STRING": "a",
+        "STRINGS": ["a"],
+        "TENSOR": numpy_helper.from_array(SQUARE),
+        "GRAPH": graph([], outputs="x"),
+        "SPARSE_TENSOR": helper.make_sparse_tensor(
+            numpy_helper.from_array(floats(1)), numpy_helper.from_array(integers(0)), [2]
+        ),
+    }
+    return helper.make_attribute(name, examples[kind.name])
+
+
+def test_the_table_admits_each_version_with_all_of_its_attributes(onnxrun, tmp_path, schemas):
+    """Loading checks a node against its row, and needs no sensible values."""
+    for opset in range(1, defs.onnx_opset_version() + 1):
+        nodes = []
+        for schema in (schema for schema in schemas if schema.since_version == opset):
+            for count in {schema.min_input, min(schema.max_input, 9)}:
+                outputs = [f"y{len(nodes)}_{i}" for i in range(min(schema.max_output, 9))]
+                nodes.append(helper.make_node(schema.name, ["x"] * count, outputs))
+                nodes[-1].attribute.extend(
+                    example_attribute(name, item.type) for name, item in schema.attributes.items()
+                )
+        path = save(tmp_path, model(nodes, {"x": SQUARE}, "x", opset=opset))
+        result = onnxrun("inspect", path, "--json")
+        assert result.stdout, result.stderr
+        assert "unsupported operator" not in result.stdout + result.stderr
+
+
+def differ(a, b):
+    if a.shape != b.shape or a.dtype != b.dtype:
+        return True
+    return not np.allclose(a, b, rtol=2e-4, atol=2e-5)
+
+
+@each_pair
+def test_the_two_nodes_of_one_graph_stay_apart(onnxrun, tmp_path, pair):
+    first, second = (pair.expected(value) for value in pair.values)
+    assert any(map(differ, first, second)), "the pair would not show a mix-up"
+    nodes = [pair.node(pair.values[0], "a"), pair.node(pair.values[1], "b")]
+    outputs = f"{pair.outputs('a')} {pair.outputs('b')}"
+    proto = model(nodes, pair.feeds, outputs, opset=pair.opset)
+    assert_gives(onnxrun, tmp_path, proto, (pair.feeds, first + second))
+
+
+def plans_for_second_branch(onnxrun, folder, pair, values):
+    """Runs an If over the two nodes both ways, and counts the plans that the second way adds."""
+    branches = {
+        name: graph([pair.node(value, name)], outputs=pair.outputs(name))
+        for name, value in zip(("then_branch", "else_branch"), values, strict=True)
+    }
+    runs = [
+        (pair.feeds | {"choice": np.array(choice)}, pair.expected(value))
+        for choice, value in zip((True, False), values, strict=True)
+    ]
+    outputs = pair.outputs("y")
+    proto = model(
+        [node("If", "choice", outputs, **branches)], runs[0][0], outputs, opset=pair.opset
+    )
+    one_way = assert_gives(onnxrun, folder / "one", proto, runs[0])
+    both_ways = assert_gives(onnxrun, folder / "both", proto, *runs, runs[0])
+    return both_ways["compiles"] - one_way["compiles"]
+
+
+@each_pair
+def test_the_two_graphs_get_a_plan_each(onnxrun, tmp_path, pair):
+    assert plans_for_second_branch(onnxrun, tmp_path, pair, pair.values) >= 1
+
+
+def test_graphs_that_do_not_differ_do_share_a_plan(onnxrun, tmp_path):
+    """Without this, the test above would pass with no plan cache at all."""
+    pair = Pair("Elu", "alpha", (0.5, 0.5), [SQUARE])
+    assert plans_for_second_branch(onnxrun, tmp_path, pair, pair.values) == 0
