@@ -84,7 +84,9 @@ def test_pictures_are_turned_upright(onnxrun, orientation, path):
 
 
 @pytest.mark.parametrize("name", ["bilinear", "bicubic"])
-@pytest.mark.parametrize("size", [(1, 1), (5, 7), (30, 9), (30, 8), (36, 23), (37, 24), (100, 9), (111, 80)])
+@pytest.mark.parametrize(
+    "size", [(1, 1), (5, 7), (30, 9), (30, 8), (36, 23), (37, 24), (100, 9), (111, 80)]
+)
 def test_resizing_agrees_with_pillow(onnxrun, size, name):
     expected = save_noise().resize(size, Image.Resampling[name.upper()])
     flags = ["--resize", "{}x{}".format(*size), "--filter", name]
