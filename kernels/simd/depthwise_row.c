@@ -10,8 +10,9 @@ enum {
 INLINE void finish_strip(const depthwise_job *job, vector *sums, int64_t first, int64_t channel,
                          int64_t count)
 {
-    finish_some_sums(&job->finish, sums, STRIP, job->output_width - first, job->output,
-                     first * job->channels + channel, job->channels, channel, count);
+    const sum_block block = {sums,          STRIP,  1, count, first * job->channels + channel,
+                             job->channels, channel};
+    finish_some_sums(&job->finish, &block, job->output, job->output_width - first);
 }
 
 /* Any kernel, and any count of channels up to a vector. */
@@ -53,6 +54,7 @@ INLINE void sliding_strip(const depthwise_job *job, int64_t first, int64_t chann
         }
         UNROLLED
         for (int x = 0; x < (STRIP - 1) * stride + width; x++, place += channels) {
+            CONCEAL(place);
             if (!(present >> x & 1)) {
                 continue;
             }

@@ -1,10 +1,6 @@
 /* Sums, minima and maxima, for pools and reductions. */
 #include "kernels/simd/loops.h"
 
-enum {
-    CHAINS = 4 /* Independent of each other, to hide the latency of a step. */
-};
-
 typedef vector combiner(vector, vector);
 
 /* A mask's ones are a NaN. */

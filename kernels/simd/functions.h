@@ -68,9 +68,8 @@ INLINE vector vector_exp(vector x)
 INLINE vector vector_exp_negative(vector x)
 {
     octaves parts = split_octaves(x, 127);
-    vector_mask vanishes = x < splat(-80);
-    vector scale = (vector)(~vanishes & (vector_mask)power_of_two(parts.biased));
-    return (vector)(~vanishes & (vector_mask)(exp_of_rest(parts.rest) * scale));
+    vector y = exp_of_rest(parts.rest) * power_of_two(parts.biased);
+    return zero_below(x, -80, y);
 }
 
 INLINE vector vector_expm1(vector x)

@@ -27,50 +27,81 @@ void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float 
 void FOR_ISA(normalize)(float *output, const float *input, int64_t count, const float *scale,
                         const float *bias, float epsilon);
 
-/* Finishes and stores a column of sums, `count` lanes wide. The first belongs at output[place], in
- * this column, and each of the others a stride further on. */
-INLINE void finish_sums(const finish *last, vector *sums, int sum_count, float *output,
-                        int64_t place, int64_t stride, int64_t column, int64_t count)
+/* Sums in registers, row after row, and where they belong. */
+typedef struct sum_block {
+    vector *sums;
+    int rows;
+    int vectors;        /* In a row. */
+    int64_t last_lanes; /* Of a row's last vector. */
+    int64_t place;      /* Of the first sum, in the output. */
+    int64_t stride;
+    int64_t column; /* Of the first sum. */
+} sum_block;
+
+INLINE int64_t lanes_in(const sum_block *block, int index)
 {
-    if (last->bias) {
-        vector bias = load_some(last->bias + column, count);
-        UNROLLED
-        for (int i = 0; i < sum_count; i++) {
-            sums[i] += bias;
-        }
-    }
-    if (last->residual) {
-        UNROLLED
-        for (int i = 0; i < sum_count; i++) {
-            sums[i] += load_some(last->residual + place + i * stride, count);
-        }
-    }
-    if (last->clamps) {
-        UNROLLED
-        for (int i = 0; i < sum_count; i++) {
-            sums[i] = at_most(at_least(sums[i], splat(last->low)), splat(last->high));
-        }
-    }
+    return index + 1 < block->vectors ? LANES : block->last_lanes;
+}
+
+INLINE void read_sums(const sum_block *block, const float *source, int64_t stride, bool adds)
+{
     UNROLLED
-    for (int i = 0; i < sum_count; i++) {
-        store_some(output + place + i * stride, sums[i], count);
+    for (int row = 0; row < block->rows; row++, source += stride) {
+        if (stride != 0 || !__builtin_constant_p(stride)) {
+            CONCEAL(source);
+        }
+        UNROLLED
+        for (int i = 0; i < block->vectors; i++) {
+            vector *sum = &block->sums[row * block->vectors + i];
+            vector read = load_some(source + i * LANES, lanes_in(block, i));
+            *sum = adds ? *sum + read : read;
+        }
     }
 }
 
-/* The same, when only the first `wanted` sums have a place. */
-INLINE void finish_some_sums(const finish *last, vector *sums, int sum_count, int64_t wanted,
-                             float *output, int64_t place, int64_t stride, int64_t column,
-                             int64_t count)
+INLINE void finish_sums(const finish *last, const sum_block *block, float *output)
 {
-    if (wanted >= sum_count) {
-        finish_sums(last, sums, sum_count, output, place, stride, column, count);
+    if (last->bias) {
+        read_sums(block, last->bias + block->column, 0, true);
+    }
+    if (last->residual) {
+        read_sums(block, last->residual + block->place, block->stride, true);
+    }
+    if (last->clamps) {
+        UNROLLED
+        for (int i = 0; i < block->rows * block->vectors; i++) {
+            block->sums[i] = at_most(at_least(block->sums[i], splat(last->low)), splat(last->high));
+        }
+    }
+    output += block->place;
+    UNROLLED
+    for (int row = 0; row < block->rows; row++, output += block->stride) {
+        CONCEAL(output);
+        UNROLLED
+        for (int i = 0; i < block->vectors; i++) {
+            store_some(output + i * LANES, block->sums[row * block->vectors + i],
+                       lanes_in(block, i));
+        }
+    }
+}
+
+/* The same, when only the first `wanted` rows have a place. */
+INLINE void finish_some_sums(const finish *last, const sum_block *block, float *output,
+                             int64_t wanted)
+{
+    if (wanted >= block->rows) {
+        finish_sums(last, block, output);
         return;
     }
+    sum_block one = *block;
+    one.rows = 1;
     UNROLLED
-    for (int i = 0; i < sum_count - 1; i++) {
-        if (i < wanted) {
-            finish_sums(last, &sums[i], 1, output, place + i * stride, stride, column, count);
+    for (int row = 0; row < block->rows - 1; row++) {
+        if (row < wanted) {
+            finish_sums(last, &one, output);
         }
+        one.sums += one.vectors;
+        one.place += one.stride;
     }
 }
 

@@ -4,35 +4,57 @@
 
 typedef vector formula(vector x, vector y, vector z, vector a, vector b);
 
-INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job)
+/* A splat is read from a vector with a step of zero, so that one loop serves every mixture. */
+typedef struct cursor {
+    const float *from[MAX_POINTWISE_OPERANDS];
+    int64_t steps[MAX_POINTWISE_OPERANDS];
+    float *to;
+    vector a;
+    vector b;
+} cursor;
+
+/* Over `vectors` vectors, or `count` floats if those are fewer. */
+INLINE void advance(cursor *at, formula *value_of, int operand_count, int vectors, int64_t count)
 {
-    const vector a = splat(job->scalars[0]);
-    const vector b = splat(job->scalars[1]);
-    const int64_t columns = job->columns;
-    for (int64_t row = 0; row < job->rows; row++) {
-        /* A splat is read from here with a step of zero, so that one loop serves every mixture. */
-        vector held[MAX_POINTWISE_OPERANDS];
-        const float *from[MAX_POINTWISE_OPERANDS] = {0};
-        int64_t steps[MAX_POINTWISE_OPERANDS] = {0};
+    vector results[CHAINS];
+    UNROLLED
+    for (int chain = 0; chain < vectors; chain++) {
+        vector x[MAX_POINTWISE_OPERANDS] = {0};
         UNROLLED
         for (int i = 0; i < operand_count; i++) {
-            from[i] = job->operands[i].data + row * job->operands[i].row_stride;
-            steps[i] = LANES;
+            x[i] = load_some(at->from[i], count);
+            at->from[i] += at->steps[i];
+        }
+        results[chain] = value_of(x[0], x[1], x[2], at->a, at->b);
+    }
+    UNROLLED
+    for (int chain = 0; chain < vectors; chain++, at->to += LANES) {
+        store_some(at->to, results[chain], count);
+    }
+}
+
+INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job)
+{
+    cursor at = {.a = splat(job->scalars[0]), .b = splat(job->scalars[1])};
+    for (int64_t row = 0; row < job->rows; row++) {
+        vector splats[MAX_POINTWISE_OPERANDS];
+        UNROLLED
+        for (int i = 0; i < operand_count; i++) {
+            at.from[i] = job->operands[i].data + row * job->operands[i].row_stride;
+            at.steps[i] = LANES;
             if (job->operands[i].is_splat) {
-                held[i] = splat(*from[i]);
-                from[i] = (const float *)&held[i];
-                steps[i] = 0;
+                splats[i] = splat(*at.from[i]);
+                at.from[i] = (const float *)&splats[i];
+                at.steps[i] = 0;
             }
         }
-        float *output = job->output + row * job->output_stride;
-        for (int64_t column = 0; column < columns; column += LANES) {
-            vector x[MAX_POINTWISE_OPERANDS] = {0};
-            UNROLLED
-            for (int i = 0; i < operand_count; i++) {
-                x[i] = load_some(from[i], columns - column);
-                from[i] += steps[i];
-            }
-            store_some(output + column, value_of(x[0], x[1], x[2], a, b), columns - column);
+        at.to = job->output + row * job->output_stride;
+        int64_t left = job->columns;
+        for (; left >= CHAINS * LANES; left -= CHAINS * LANES) {
+            advance(&at, value_of, operand_count, CHAINS, LANES);
+        }
+        for (; left > 0; left -= LANES) {
+            advance(&at, value_of, operand_count, 1, left);
         }
     }
 }

@@ -9,69 +9,68 @@ typedef struct lookahead {
     int64_t step;
 } lookahead;
 
-INLINE int64_t lanes_of(const product_job *job, int column, int vectors)
+INLINE void add_products(const product_job *job, const int64_t *offsets, const sum_block *block,
+                         lookahead *ahead)
 {
-    return column + 1 < vectors ? LANES : job->columns - column * LANES;
-}
-
-INLINE void tile(const product_job *job, int64_t first_row, lookahead *ahead, int rows, int vectors)
-{
-    const int64_t stride = job->output_stride;
-    const int64_t place = first_row * stride;
-    vector sums[PANEL_VECTORS][TILE_ROWS];
     const float *a[TILE_ROWS];
     UNROLLED
-    for (int row = 0; row < rows; row++) {
-        a[row] = job->a + job->rows[first_row + row];
-        UNROLLED
-        for (int column = 0; column < vectors; column++) {
-            const float *sum = job->output + place + row * stride + column * LANES;
-            sums[column][row] =
-                job->accumulates ? load_some(sum, lanes_of(job, column, vectors)) : splat(0);
-        }
+    for (int row = 0; row < block->rows; row++) {
+        a[row] = job->a + offsets[row];
     }
     const float *panel = job->panel;
-    for (int64_t run = 0; run < job->run_count; run++) {
-        const int64_t end = job->runs[run] + job->run_length;
+    const int64_t *run = job->runs;
+    do {
+        const int64_t end = *run + job->run_length;
 #pragma GCC unroll 2
-        for (int64_t k = job->runs[run]; k < end; k++) {
+        for (int64_t k = *run; k < end; k++) {
             vector b[PANEL_VECTORS];
             UNROLLED
-            for (int column = 0; column < vectors; column++) {
-                b[column] = load(panel + column * LANES);
+            for (int i = 0; i < block->vectors; i++, panel += LANES) {
+                b[i] = load(panel);
             }
-            panel += vectors * LANES;
             __builtin_prefetch(ahead->next, 0, 2);
             ahead->next += ahead->step;
             UNROLLED
-            for (int row = 0; row < rows; row++) {
+            for (int row = 0; row < block->rows; row++) {
                 vector factor = splat(a[row][k]);
+                vector *sums = block->sums + row * block->vectors;
                 UNROLLED
-                for (int column = 0; column < vectors; column++) {
-                    sums[column][row] = multiply_add(factor, b[column], sums[column][row]);
+                for (int i = 0; i < block->vectors; i++) {
+                    sums[i] = multiply_add(factor, b[i], sums[i]);
                 }
             }
         }
-    }
-    UNROLLED
-    for (int column = 0; column < vectors; column++) {
-        finish_sums(&job->finish, sums[column], rows, job->output, place + column * LANES, stride,
-                    column * LANES, lanes_of(job, column, vectors));
-    }
+    } while (++run < job->runs + job->run_count);
 }
 
-typedef void tile_loop(const product_job *job, int64_t first_row, int64_t end_row,
-                       lookahead *ahead);
+INLINE void multiply_tiles(const product_job *job, int64_t row, int64_t end_row, lookahead *ahead,
+                           int rows, int vectors, int64_t last_lanes)
+{
+    lookahead local = *ahead;
+    for (; row < end_row; row += rows) {
+        vector sums[TILE_ROWS * PANEL_VECTORS] = {0};
+        const sum_block block = {
+            sums, rows, vectors, last_lanes, row * job->output_stride, job->output_stride, 0};
+        if (job->accumulates) {
+            read_sums(&block, job->output + block.place, block.stride, false);
+        }
+        add_products(job, job->rows + row, &block, &local);
+        finish_sums(&job->finish, &block, job->output);
+    }
+    *ahead = local;
+}
 
-#define DEFINE_TILES(rows, vectors)                                                 \
-    static void tiles_##rows##x##vectors(const product_job *job, int64_t first_row, \
-                                         int64_t end_row, lookahead *ahead)         \
-    {                                                                               \
-        lookahead local = *ahead;                                                   \
-        for (int64_t row = first_row; row < end_row; row += (rows)) {               \
-            tile(job, row, &local, rows, vectors);                                  \
-        }                                                                           \
-        *ahead = local;                                                             \
+typedef void tile_loop(const product_job *job, int64_t row, int64_t end_row, lookahead *ahead);
+
+#define DEFINE_TILES(rows, vectors)                                                             \
+    static void tiles_##rows##x##vectors(const product_job *job, int64_t row, int64_t end_row,  \
+                                         lookahead *ahead)                                      \
+    {                                                                                           \
+        if (job->columns == (vectors)*LANES) {                                                  \
+            multiply_tiles(job, row, end_row, ahead, rows, vectors, LANES);                     \
+        } else {                                                                                \
+            multiply_tiles(job, row, end_row, ahead, rows, vectors, job->columns &(LANES - 1)); \
+        }                                                                                       \
     }
 #define LIST_TILES(rows, vectors) [(vectors)-1][(rows)-1] = tiles_##rows##x##vectors,
 

@@ -8,21 +8,41 @@ enum {
     PIECE = 64 * LANES
 };
 
+/* Of `vectors` vectors, or of `count` floats if those are fewer. */
+INLINE vector exponentiate(float *output, const float *input, int64_t first, int vectors,
+                           int64_t count, float highest)
+{
+    vector terms[CHAINS];
+    UNROLLED
+    for (int i = 0; i < vectors; i++) {
+        terms[i] = vector_exp_negative(load_some(input + first + i * LANES, count) - highest);
+    }
+    vector sum = keep_some(terms[0], count, 0);
+    UNROLLED
+    for (int i = 0; i < vectors; i++) {
+        sum = i > 0 ? sum + terms[i] : sum;
+        if (output) {
+            store_some(output + first + i * LANES, terms[i], count);
+        }
+    }
+    return sum;
+}
+
 /* Sums exp(input - highest), and stores the terms unless the output is NULL. */
 INLINE float sum_exponentials(float *output, const float *input, int64_t count, float highest)
 {
     vector total = splat(0);
-    for (int64_t first = 0; first < count; first += PIECE) {
-        const int64_t end = smaller(count, first + PIECE);
+    int64_t i = 0;
+    while (i + CHAINS * LANES <= count) {
+        const int64_t end = smaller(count, i + PIECE);
         vector sum = splat(0);
-        for (int64_t i = first; i < end; i += LANES) {
-            vector term = vector_exp_negative(load_some(input + i, end - i) - highest);
-            sum += keep_some(term, end - i, 0);
-            if (output) {
-                store_some(output + i, term, end - i);
-            }
+        for (; i + CHAINS * LANES <= end; i += CHAINS * LANES) {
+            sum += exponentiate(output, input, i, CHAINS, LANES, highest);
         }
         total += sum;
+    }
+    for (; i < count; i += LANES) {
+        total += exponentiate(output, input, i, 1, count - i, highest);
     }
     return across_lanes(plus, total);
 }

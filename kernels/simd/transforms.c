@@ -133,8 +133,10 @@ INLINE void transform_output_lanes(const patch_job *job, int64_t channel, int64_
     for (int64_t row = 0; row < job->rows; row++) {
         vector y[PATCH_OUTPUTS];
         gather_outputs(y, 1, halfway + row * PATCH_INPUTS);
-        finish_some_sums(&job->finish, y, PATCH_OUTPUTS, job->columns, job->output,
-                         row * job->row_stride + channel, job->column_stride, channel, count);
+        const sum_block block = {
+            y,      PATCH_OUTPUTS, 1, count, row * job->row_stride + channel, job->column_stride,
+            channel};
+        finish_some_sums(&job->finish, &block, job->output, job->columns);
     }
 }
 

@@ -35,6 +35,13 @@
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
 
+/* Hides where a pointer came from. Otherwise the compiler works out all the addresses of an
+ * unrolled loop early, runs out of registers for them, and keeps them on the stack. */
+#define CONCEAL(pointer) __asm__ volatile("" : "+r"(pointer))
+
+/* Vectors that a loop works on at once, to hide the latency of each one's steps. */
+#define CHAINS 4
+
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 /* What a comparison gives: all ones where it holds. */
 typedef int32_t vector_mask __attribute__((vector_size(sizeof(vector))));
@@ -152,6 +159,16 @@ INLINE vector at_most(vector x, vector high)
     return _mm256_min_ps(high, x);
 #else
     return pick(x > high, high, x);
+#endif
+}
+
+/* Zero where x is below the bound, and y elsewhere. */
+INLINE vector zero_below(vector x, float bound, vector y)
+{
+#if defined(ISA_AVX2)
+    return _mm256_andnot_ps(_mm256_cmp_ps(x, splat(bound), _CMP_LT_OQ), y);
+#else
+    return pick(x < splat(bound), splat(0), y);
 #endif
 }
 
