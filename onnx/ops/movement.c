@@ -248,7 +248,7 @@ static bool has_channels_outermost(const call *c)
 
 static value depth_to_space(const call *c)
 {
-    value x = input(c, 0);
+    value x = c->inputs[0];
     require_rank(x, "the input", 4, 4);
     const dim *size = x->shape.sizes;
     dim block = constant_size(c, positive_attribute(c, "blocksize", 1));
@@ -264,7 +264,7 @@ static value depth_to_space(const call *c)
 
 static value space_to_depth(const call *c)
 {
-    value x = input(c, 0);
+    value x = c->inputs[0];
     require_rank(x, "the input", 4, 4);
     const dim *size = x->shape.sizes;
     dim block = constant_size(c, positive_attribute(c, "blocksize", 1));
