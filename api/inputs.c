@@ -95,7 +95,8 @@ onr_status inputs_check_complete(const onnx_summary *summary, const onr_tensor *
     if (count == 0) {
         return ONR_OK;
     }
-    return fail_within(fail_with_text(&missing), "missing input%s", count > 1 ? "s" : "");
+    onr_status status = fail_with_text(&missing);
+    return fail_within(status, "missing input%s", count > 1 ? "s" : "");
 }
 
 /* ---- Tracing ---- */

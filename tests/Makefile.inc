@@ -24,10 +24,10 @@ CLEANFILES += $(EXTRA_PROGRAMS)
 .PHONY: check-unit check-kernels
 check-unit: $(BUILT_SOURCES)
 	@$(MAKE) $(AM_MAKEFLAGS) --no-print-directory tests/unit$(EXEEXT)
-	@tests/unit $(TESTS_MATCHING)
+	@cd $(srcdir) && $(abs_builddir)/tests/unit $(TESTS_MATCHING)
 
 check-kernels: tests/unit-kernels$(EXEEXT)
 	@$(EMULATOR) tests/unit-kernels $(TESTS_MATCHING)
 
 check-local: tests/unit$(EXEEXT)
-	@tests/unit
+	@cd $(srcdir) && $(abs_builddir)/tests/unit

@@ -1,2 +1,6 @@
 ## The unit tests of api/ and their helpers, one file a line, as paths from the root.
-api_tests =
+api_tests = \
+	tests/api/exports.c \
+	tests/api/exports.h \
+	tests/api/test_caching.c \
+	tests/api/test_context.c

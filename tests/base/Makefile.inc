@@ -1,2 +1,5 @@
 ## The unit tests of base/ and their helpers, one file a line, as paths from the root.
-base_tests =
+base_tests = \
+	tests/base/test_pool.c \
+	tests/base/test_tensor.c \
+	tests/base/test_types.c

@@ -1,2 +1,4 @@
 ## The unit tests of runtime/ and their helpers, one file a line, as paths from the root.
-runtime_tests =
+runtime_tests = \
+	tests/runtime/test_allotment.c \
+	tests/runtime/test_session.c

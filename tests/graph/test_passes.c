@@ -1,0 +1,168 @@
+#include <math.h>
+#include <string.h>
+
+#include "graph/print.h"
+#include "kernels/reference/reference.h"
+#include "runtime/plan.h"
+#include "tests/graph/workbench.h"
+
+static bool always(const backend *self, value x)
+{
+    (void)self;
+    (void)x;
+    return true;
+}
+
+static void lower_as_nothing(const backend *self, lowering *l, const group *fused)
+{
+    (void)self;
+    axis_order order = order_row_major();
+    (void)lower_result(l, fused->result, &order);
+}
+
+/* The printout after the passes, for a back end that keeps every composite. Static storage. */
+static const char *optimised(value x)
+{
+    static text printout;
+    backend keeper = reference_backend;
+    keeper.has_kernel = always;
+    keeper.lower = lower_as_nothing;
+    computation copy;
+    extraction links;
+    plan *compiled = NULL;
+    REQUIRE_OK(computation_extract(x->graph, &x, 1, NULL, NULL, &copy, &links));
+    REQUIRE_OK(
+        plan_compile(&(compiler){&keeper, &reference_backend, true}, NULL, NULL, &copy, &compiled));
+    value_list order = computation_walk(&compiled->computation);
+    text_clear(&printout);
+    print_computation(&printout, &compiled->computation, &order);
+    array_free(&order);
+    plan_free(compiled);
+    extraction_free(&links);
+    return text_string(&printout);
+}
+
+/* Every input is [2,4,4]. */
+static void check_value_is_kept(value x)
+{
+    onr_tensor *inputs[3];
+    onr_tensor *results[2];
+    for (int i = 0; i < 3; i++) {
+        inputs[i] = patterned_tensor(3, (int64_t[]){2, 4, 4}, i);
+    }
+    for (int optimizes = 0; optimizes < 2; optimizes++) {
+        compiler how = {&reference_backend, &reference_backend, optimizes};
+        REQUIRE_OK(evaluate(&how, NULL, (const onr_tensor **)inputs, &x, 1, &results[optimizes]));
+    }
+    REQUIRE(results[0]->count == results[1]->count && results[0]->rank == results[1]->rank);
+    for (int64_t i = 0; i < results[0]->count; i++) {
+        CHECK_NEAR(tensor_real(results[1], i), tensor_real(results[0], i), 2e-6);
+    }
+    for (int i = 0; i < 3; i++) {
+        onr_tensor_release(inputs[i]);
+    }
+    onr_tensor_release(results[0]);
+    onr_tensor_release(results[1]);
+}
+
+static void check_found(value x, const char *name, bool is_expected)
+{
+    const char *printout = optimised(x);
+    CHECK_THAT((strstr(printout, name) != NULL) == is_expected, "%s in:\n%s", name, printout);
+    check_value_is_kept(x);
+}
+
+static value times(value x, double factor)
+{
+    return ir_multiply(x, ir_scalar(x, factor));
+}
+
+static value erf_gate(value x, double divisor)
+{
+    return ir_add(ir_unary(OP_ERF, ir_divide(x, ir_scalar(x, divisor))), ir_scalar(x, 1));
+}
+
+TEST(passes, gelu_is_found_wherever_its_half_stands_and_only_if_it_is_gelu)
+{
+    graph *g = workbench_open();
+    value x = times(INPUT(g, 2, 4, 4), 3);
+    check_found(times(ir_multiply(x, erf_gate(x, M_SQRT2)), 0.5), "gelu(", true);
+    check_found(ir_multiply(times(x, 0.5), erf_gate(x, M_SQRT2)), "gelu(", true);
+    check_found(ir_multiply(times(erf_gate(x, M_SQRT2), 0.5), x), "gelu(", true);
+    check_found(ir_multiply(times(x, 0.5), erf_gate(x, 1.41)), "gelu(", false);
+    check_found(ir_multiply(times(x, 0.6), erf_gate(x, M_SQRT2)), "gelu(", false);
+    check_found(ir_multiply(times(INPUT(g, 2, 4, 4), 0.5), erf_gate(x, M_SQRT2)), "gelu(", false);
+}
+
+TEST(passes, swish_keeps_its_alpha_and_hard_swish_needs_its_slope)
+{
+    graph *g = workbench_open();
+    value x = INPUT(g, 2, 4, 4);
+    check_found(ir_multiply(x, ir_unary(OP_SIGMOID, times(x, 1.702))), "alpha=1.702", true);
+    value sixth = ir_pointwise(OP_HARD_SIGMOID, &x, (double[]){1.0F / 6, 0.5});
+    check_found(ir_multiply(sixth, x), "hard_swish", true);
+    check_found(ir_multiply(ir_unary(OP_HARD_SIGMOID, x), x), "hard_swish", false);
+}
+
+static value spelled_norm(value x, axis_set centring, axis_set scaling)
+{
+    value centred = ir_subtract(x, ir_reduce(OP_REDUCE_MEAN, x, centring));
+    value variance =
+        ir_reduce(OP_REDUCE_MEAN, ir_binary(OP_POWER, centred, ir_scalar(x, 2)), scaling);
+    return ir_divide(centred, ir_unary(OP_SQRT, ir_add(variance, ir_scalar(x, 1e-2))));
+}
+
+TEST(passes, layer_norm_takes_in_only_parameters_that_are_per_column)
+{
+    graph *g = workbench_open();
+    value x = INPUT(g, 2, 4, 4);
+    value norm = spelled_norm(x, 4, 4);
+    value column = patterned_weight(g, 1, (int64_t[]){4}, 0);
+    value row = patterned_weight(g, 2, (int64_t[]){4, 1}, 1);
+    check_found(ir_add(ir_multiply(norm, column), column), "multiply", false);
+    check_found(ir_multiply(ir_add(norm, column), column), "multiply", true);
+    check_found(ir_multiply(norm, row), "multiply", true);
+    check_found(spelled_norm(x, 6, 6), "layer_norm", true);
+    check_found(spelled_norm(x, 2, 2), "layer_norm", false);
+    check_found(spelled_norm(x, 2, 4), "layer_norm", false);
+}
+
+TEST(passes, attention_needs_a_softmax_over_the_keys)
+{
+    graph *g = workbench_open();
+    value q = INPUT(g, 2, 4, 4);
+    value k = INPUT(g, 2, 4, 4);
+    value v = INPUT(g, 2, 4, 4);
+    value scores = times(ir_matmul(times(q, 0.5), ir_swap_axes(times(k, 3), 1, 2)), 2);
+    value masked = ir_add(patterned_weight(g, 1, (int64_t[]){4}, 0), scores);
+    check_found(ir_matmul(ir_softmax(masked, 2), v), "scale=3", true);
+    check_found(ir_matmul(ir_softmax(masked, 1), v), "attention", false);
+    check_found(ir_matmul(v, ir_softmax(masked, 2)), "attention", false);
+}
+
+TEST(passes, folding_never_copies_or_enlarges_a_weight)
+{
+    graph *g = workbench_open();
+    value weight = patterned_weight(g, 2, (int64_t[]){600, 500}, 0);
+    shape wide = shape_from_sizes(g, 2, (int64_t[]){5000, 5000});
+    CHECK_CONTAINS(optimised(ir_swap_axes(weight, 0, 1)), "permute");
+    CHECK_CONTAINS(optimised(ir_cast(weight, ONR_TYPE_FLOAT64)), "cast");
+    CHECK_STRING(optimised(ir_unary(OP_SQRT, ir_broadcast(ir_scalar(weight, 4), &wide))),
+                 "%0 = constant 2 : float32[1,1]\n"
+                 "%1 = broadcast(%0) : float32[5000,5000]\n"
+                 "return %1\n");
+}
+
+TEST(passes, the_printout_shows_activations_by_name_with_symbolic_sizes)
+{
+    graph *g = workbench_open();
+    value x = SYMBOLIC_INPUT(g, size_symbol(g, "n", 3));
+    graph_set_origin(g, &(origin){"gate\n1", "Shrink"});
+    value y = ir_unary(OP_SHRINK, x);
+    graph_set_origin(g, NULL);
+    CHECK_STRING(optimised(ir_concat(2, (value[]){y, x}, 0)),
+                 "%0 = input 0 : float32[n]\n"
+                 "%1 = shrink(%0) lambd=0.5 bias=0 : float32[n]  # \"gate\\x0a1\"\n"
+                 "%2 = concat(%1, %0) axis=0 : float32[2*n]\n"
+                 "return %2\n");
+}
