@@ -2,7 +2,6 @@
 
 #include "api/handles.h"
 #include "api/inputs.h"
-#include "runtime/describe.h"
 
 /* The outputs that runs compute. With no names they are the model's own. */
 typedef struct selection {
@@ -15,6 +14,7 @@ struct onr_context {
     session *session;
     const onr_tensor **inputs;
     selection outputs;
+    int64_t run_count;
     bool has_results;
     onr_step step;
 };
@@ -100,8 +100,7 @@ onr_status onr_context_create(const onr_model *model, onr_context **context)
     if (!created) {
         return fail_memory();
     }
-    created->model = (onr_model *)model;
-    atomic_fetch_add(&created->model->references, 1);
+    created->model = model_retain(model);
     status = equip(created);
     if (status != ONR_OK) {
         onr_context_release(created);
@@ -172,6 +171,8 @@ static onr_status run(onr_context *context, bool only_prepares)
         .build = build_model,
         .argument = context,
         .selection = &context->outputs.names,
+        .seed = context->model->seed,
+        .run_number = context->run_count,
         .only_prepares = only_prepares,
     };
     onr_status status = inputs_check_complete(summary, context->inputs);
@@ -179,6 +180,7 @@ static onr_status run(onr_context *context, bool only_prepares)
         status = session_run(context->session, &wanted);
     }
     context->has_results = status == ONR_OK && !only_prepares;
+    context->run_count += context->has_results;
     return status;
 }
 
@@ -212,22 +214,7 @@ const onr_tensor *onr_context_output(const onr_context *context, size_t index)
 
 onr_status onr_context_describe(const onr_context *context, onr_description what, char **string)
 {
-    if (string) {
-        *string = NULL;
-    }
-    if (!context || !string) {
-        return fail_for_null_argument();
-    }
-    const session *s = context->session;
-    if ((unsigned)what > ONR_DESCRIBE_DOT) {
-        return fail(ONR_ERROR_ARGUMENT, "unknown kind of description %d", (int)what);
-    }
-    if (s->path.count == 0) {
-        return fail(ONR_ERROR_ARGUMENT, "there is nothing to describe before a run or preparation");
-    }
-    text out = {0};
-    describe_path(&out, s->path.items, s->path.count, what);
-    return text_finish(&out, string);
+    return session_describe(context ? context->session : NULL, what, string);
 }
 
 void onr_context_set_profiling(onr_context *context, bool is_on)
@@ -239,13 +226,5 @@ void onr_context_set_profiling(onr_context *context, bool is_on)
 
 const onr_step *onr_context_step(onr_context *context, size_t index)
 {
-    for (size_t i = 0; context && i < context->session->path.count; i++) {
-        const binding *b = context->session->path.items[i];
-        if (index < b->plan->steps.count) {
-            context->step = describe_step(b, index);
-            return &context->step;
-        }
-        index -= b->plan->steps.count;
-    }
-    return NULL;
+    return context ? session_step(context->session, index, &context->step) : NULL;
 }

@@ -8,6 +8,7 @@
 struct onr_options {
     int threads;
     const backend *backend; /* NULL until an instruction set is chosen. */
+    uint64_t seed;
     bool optimizes;
     size_t plan_cache_bytes;
     char *data_folder;
@@ -21,8 +22,20 @@ struct onr_model {
     const onnx_summary *summary;
     onr_model_facts facts;
     int threads;
+    uint64_t seed;
     cache *cache;
 };
+
+/* `options` may be NULL, here and below. */
+onr_status options_create_cache(const onr_options *options, cache **created);
+int options_threads(const onr_options *options);
+
+/* Takes one more reference, for onr_model_release(). */
+onr_model *model_retain(const onr_model *model);
+
+/* What onr_context_describe() and onr_context_step() do, for any session. */
+onr_status session_describe(const session *s, onr_description what, char **string);
+const onr_step *session_step(const session *s, size_t index, onr_step *described);
 
 #define fail_for_null_argument() fail(ONR_ERROR_ARGUMENT, "%s: an argument is NULL", __func__)
 

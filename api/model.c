@@ -2,17 +2,7 @@
 #include <string.h>
 
 #include "api/handles.h"
-#include "base/cpu.h"
 #include "formats/gzip.h"
-#include "kernels/cpu.h"
-#include "kernels/reference/reference.h"
-
-static onr_status create_cache(const onr_options *options, cache **created)
-{
-    compiler how = {options->backend, &reference_backend, options->optimizes};
-    onr_status status = how.backend ? ONR_OK : cpu_backend("auto", &how.backend);
-    return status == ONR_OK ? cache_create(&how, options->plan_cache_bytes, created) : status;
-}
 
 /* Takes over `bytes`. `path` is NULL for a model in memory. */
 static onr_status decode(storage *bytes, const char *path, const char *folder, onr_model *model)
@@ -38,7 +28,7 @@ static onr_status load(storage *bytes, const char *path, const char *folder,
     onr_status status =
         decode(bytes, path, options->data_folder ? options->data_folder : folder, model);
     if (status == ONR_OK) {
-        status = create_cache(options, &model->cache);
+        status = options_create_cache(options, &model->cache);
     }
     if (status != ONR_OK) {
         onr_model_release(model);
@@ -47,7 +37,8 @@ static onr_status load(storage *bytes, const char *path, const char *folder,
     model->summary = onnx_model_summary(model->source);
     model->facts = model->summary->facts;
     model->facts.isa = model->cache->how.backend->name;
-    model->threads = options->threads ? options->threads : cpu_available_cores();
+    model->threads = options_threads(options);
+    model->seed = options->seed;
     *loaded = model;
     return ONR_OK;
 }
@@ -96,6 +87,13 @@ onr_status onr_model_load_memory(const void *bytes, size_t size, const onr_optio
     }
     memcpy(copy->bytes, bytes, size);
     return load(copy, NULL, NULL, options, model);
+}
+
+onr_model *model_retain(const onr_model *model)
+{
+    onr_model *retained = (onr_model *)model;
+    atomic_fetch_add(&retained->references, 1);
+    return retained;
 }
 
 void onr_model_release(onr_model *model)

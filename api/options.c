@@ -1,9 +1,24 @@
 #include <string.h>
 
 #include "api/handles.h"
+#include "base/cpu.h"
 #include "kernels/cpu.h"
+#include "kernels/reference/reference.h"
 
 const onr_options default_options = {.optimizes = true, .plan_cache_bytes = (size_t)256 << 20};
+
+onr_status options_create_cache(const onr_options *options, cache **created)
+{
+    options = options ? options : &default_options;
+    compiler how = {options->backend, &reference_backend, options->optimizes};
+    onr_status status = how.backend ? ONR_OK : cpu_backend("auto", &how.backend);
+    return status == ONR_OK ? cache_create(&how, options->plan_cache_bytes, created) : status;
+}
+
+int options_threads(const onr_options *options)
+{
+    return options && options->threads ? options->threads : cpu_available_cores();
+}
 
 const char *onr_version(void)
 {
@@ -81,6 +96,15 @@ onr_status onr_options_set_isa(onr_options *options, const char *isa)
         options->backend = chosen;
     }
     return status;
+}
+
+onr_status onr_options_set_seed(onr_options *options, uint64_t seed)
+{
+    if (!options) {
+        return fail_for_null_argument();
+    }
+    options->seed = seed;
+    return ONR_OK;
 }
 
 onr_status onr_options_set_optimize(onr_options *options, bool optimize)

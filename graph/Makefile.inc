@@ -1,6 +1,7 @@
 ## The sources and headers of graph/, one a line, as paths from the root.
 graph_sources = \
 	graph/assemble.c \
+	graph/autodiff.h \
 	graph/build.h \
 	graph/composite.c \
 	graph/computation.c \

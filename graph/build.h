@@ -24,6 +24,12 @@ value ir_integer(graph *g, onr_type type, int64_t integer);
 /* A scalar of the type of `like`. */
 value ir_scalar(value like, double real);
 
+/* A broadcast scalar with the type and shape of `like`. */
+value ir_full_like(value like, double real);
+
+/* Front ends use trace_random(). */
+value ir_random(value seed, int64_t stream, onr_type type, const shape *s);
+
 /* An int64 vector, and an int64 scalar, that hold dims. */
 value ir_sizes(graph *g, int count, const dim *sizes);
 value ir_size(graph *g, dim size);
@@ -80,6 +86,22 @@ value ir_concat(int count, const value *parts, int axis);
  * consecutive axes from `axis` on. Negative indices count from the end; one out of range fails the
  * run. */
 value ir_gather(value x, int axis, int count, const value *indices);
+
+/* A copy of x in which `updates`, broadcast to the shape that ir_gather() would give, are added to
+ * or replace those elements. `op` is OP_SCATTER_ADD or OP_SCATTER_REPLACE. */
+value ir_scatter(opcode op, value x, value updates, int axis, int count, const value *indices);
+
+/* See onr_lazy_as_strided(). Bounds are checked by guards. */
+value ir_as_strided(value x, const shape *sizes, const dim *strides, dim offset);
+value ir_as_strided_scatter(value x, value source, const shape *sizes, const dim *strides,
+                            dim offset);
+
+/* Undoes a broadcast from `target`, by summing. */
+value ir_sum_to(value x, const shape *target);
+
+/* The output that makes a run write x into an input, in place where that is safe. The run's result
+ * for it is NULL. Nothing is written until every step that can fail has run. */
+value ir_update(value input, value x);
 
 /* ---- Reduction ---- */
 

@@ -102,7 +102,7 @@ static inline bool is_reduction(opcode op)
 
 static inline bool is_windowed(opcode op)
 {
-    return op >= OP_CONVOLUTION && op <= OP_SUM_POOL;
+    return op >= OP_CONVOLUTION && op <= OP_MAX_POOL_TANGENT;
 }
 
 static inline value operand(value x, int index)

@@ -15,6 +15,17 @@ typedef enum opcode {
     OP_SIZES, /* Integers: type, rank. The sizes after the shape are its elements. */
     OP_IOTA,  /* 0, 1, 2, ... along its one axis. */
 
+    /* An int64 vector of seed and run number. Integers: type, stream. Sizes: the shape. Uniform in
+     * [0, 1), and a function of those and the element's row-major index alone. */
+    OP_RANDOM,
+
+    /* x itself, as a node apart, which autodiff can tell from x. Integers: a serial number. Reals:
+     * factors for the forward and reverse derivatives. It is gone before anything is compiled. */
+    OP_MARK,
+
+    /* x, and an input of its shape and type that a run overwrites with it. Only ever an output. */
+    OP_UPDATE,
+
     OP_CAST, /* x. Integers: type. */
 
     /* Views: they move nothing unless a kernel needs it. */
@@ -26,6 +37,11 @@ typedef enum opcode {
     OP_PAD,    /* x, scalar filler. Sizes: pads before each axis, then after; none negative. */
     OP_CONCAT, /* Any number. Integers: axis. */
     OP_GATHER, /* x, then int64 index tensors of one shape. Integers: axis. See ir_gather(). */
+
+    /* x, updates shaped as the gather would be, then indices as for a gather. Integers: axis. The
+     * updates are applied to a copy of x in row-major order. */
+    OP_SCATTER_ADD,
+    OP_SCATTER_REPLACE,
 
     /* x. Integers: a bit for each reduced axis, which stays with size 1. */
     OP_REDUCE_SUM,
@@ -44,6 +60,13 @@ typedef enum opcode {
     OP_CONVOLUTION, /* x, weight [outputs, channels / groups, kernel...]. */
     OP_MAX_POOL,    /* x. Padding never wins. */
     OP_SUM_POOL,    /* x. Padding adds nothing. */
+
+    /* Their gradients, each with the window of the original. g is shaped as that one's result. */
+    OP_CONVOLUTION_INPUT_GRADIENT,  /* g, weight. The sizes end with the input's spatial ones. */
+    OP_CONVOLUTION_WEIGHT_GRADIENT, /* x, g. */
+    OP_MAX_POOL_GRADIENT, /* x, g. Each element of g is added where its window's first maximum is.
+                           */
+    OP_MAX_POOL_TANGENT,  /* x, t shaped as x. Takes t from where each window's first maximum is. */
 
     /* Composites: each has a decomposition, and a back end may have a kernel. */
     OP_SOFTMAX,     /* x. Integers: axis. */

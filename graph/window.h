@@ -27,4 +27,10 @@ value ir_convolution(value x, value weight, const window *over);
 value ir_max_pool(value x, const window *over);
 value ir_sum_pool(value x, const window *over);
 
+/* Also the transposed convolution. `spatial_sizes` are the result's, which a convolution over this
+ * window must take to those of g. */
+value ir_convolution_input_gradient(value g, value weight, const window *over,
+                                    const dim *spatial_sizes);
+value ir_convolution_weight_gradient(value x, value g, const window *over);
+
 #endif

@@ -1,4 +1,4 @@
-/* onnxrun: runs ONNX models.
+/* onnxrun: runs, differentiates and fine-tunes ONNX models.
  *
  *     model = load a file       shared by any number of threads
  *     context = one caller's    set inputs, run, read outputs; then run again
@@ -9,8 +9,8 @@
  *             matching release function, in any order; releasing NULL does nothing. A pointer that
  *             a function *returns* is borrowed from its first argument, unless it says otherwise.
  * Indices.    An accessor given an index out of range returns NULL, or zero.
- * Threads.    Models and tensors may be read by many threads. Options and contexts serve one thread
- *             at a time.
+ * Threads.    Models and tensors may be read by many threads. Any other handle serves one thread at
+ *             a time.
  *
  * The library never prints, exits or aborts, and leaves signals and the floating-point mode alone.
  */
@@ -112,8 +112,12 @@ void *onr_tensor_mutable_data(onr_tensor *tensor);
 /* The name that the tensor had in its file, or "". */
 const char *onr_tensor_name(const onr_tensor *tensor);
 
-/* Reads a NumPy .npy file or an ONNX TensorProto, gzipped or not, told apart by content. */
+/* Reads a NumPy .npy file, an IDX file, an ONNX TensorProto, or a .npz archive that holds one
+ * array. Any may be gzipped, and they are told apart by content. */
 onr_status onr_tensor_load(const char *path, onr_tensor **tensor);
+
+/* Reads one array of a .npz archive. If there is none of that name, the error lists the others. */
+onr_status onr_tensor_load_named(const char *path, const char *name, onr_tensor **tensor);
 
 /* Writes a TensorProto called `name` (which may be NULL) if the path ends in ".pb", and otherwise
  * .npy. A failure leaves an existing file as it was. */
@@ -153,6 +157,9 @@ onr_status onr_options_set_precision(onr_options *options, const char *precision
 /* The CPU kernels: "avx512", "avx2", "neon", "plain", or "reference" for the slow and simple ones.
  * The default, "auto", takes $ONNXRUN_ISA if it is set, and otherwise the best for this CPU. */
 onr_status onr_options_set_isa(onr_options *options, const char *isa);
+
+/* Seeds dropout, shuffling and the projections of gradient checks. The default is 0. */
+onr_status onr_options_set_seed(onr_options *options, uint64_t seed);
 
 /* False runs the graph as it was traced: no rewriting, no fusion. The default is true. */
 onr_status onr_options_set_optimize(onr_options *options, bool optimize);
@@ -315,10 +322,262 @@ typedef struct onr_operator {
     int64_t last_opset;
     const char *types;   /* Of its main operand: "any", "numeric", "floating", "integer", "bool". */
     const char *devices; /* Separated by commas. */
+    bool is_differentiable; /* In both modes. */
 } onr_operator;
 
 /* An operator that this build supports, in order of domain and name, or NULL past the last. */
 const onr_operator *onr_supported_operator(size_t index);
+
+/* ---- Lazy tensors ---------------------------------------------------------------------------- */
+
+/* A place to build expressions, with its own plan cache, working memory and threads. */
+typedef struct onr_graph onr_graph;
+
+/* An expression, which belongs to its graph and lives as long. Building one computes nothing.
+ *
+ * Builders return no status and never NULL. A failed one returns a *failed* expression, which keeps
+ * the error and passes it to whatever is built on it, so one check at the end is enough. Names and
+ * attributes are checked at once; types and shapes when the variables have values. */
+typedef struct onr_lazy onr_lazy;
+
+/* Operators mean what they do in this opset of ai.onnx. */
+onr_status onr_graph_create(const onr_options *options, int64_t opset, onr_graph **graph);
+void onr_graph_release(onr_graph *graph);
+uint64_t onr_graph_counter(const onr_graph *graph, onr_counter counter);
+
+/* Why the expression failed, or ONR_OK. */
+onr_status onr_lazy_status(const onr_lazy *x);
+
+/* A tensor that can be replaced between evaluations. Its sizes are symbolic, so new sizes need no
+ * new plan. `tensor` may be NULL until onr_lazy_assign() gives one. Both keep a reference. */
+const onr_lazy *onr_lazy_variable(onr_graph *graph, const char *name, const onr_tensor *tensor);
+onr_status onr_lazy_assign(const onr_lazy *variable, const onr_tensor *tensor);
+
+/* The tensor's elements must not change afterwards. */
+const onr_lazy *onr_lazy_constant(onr_graph *graph, const onr_tensor *tensor);
+const onr_lazy *onr_lazy_scalar(onr_graph *graph, onr_type type, double number);
+/* An int64 vector, such as a shape or a list of axes. */
+const onr_lazy *onr_lazy_integers(onr_graph *graph, const int64_t *integers, size_t count);
+
+/* The first output of an ONNX operator; `name` may begin with a domain and "::". An optional input
+ * that is left out is NULL. `attributes` is NULL or text such as "alpha=0.2 axes=[0,1] mode=edge".
+ */
+const onr_lazy *onr_lazy_apply(onr_graph *graph, const char *name, const onr_lazy *const *inputs,
+                               size_t input_count, const char *attributes);
+
+/* The same, setting several outputs. */
+void onr_lazy_apply_many(onr_graph *graph, const char *name, const onr_lazy *const *inputs,
+                         size_t input_count, const char *attributes, const onr_lazy **outputs,
+                         size_t output_count);
+
+/* A tensor of a model's main graph, with expressions for the inputs and any weights that `names`
+ * lists. The graph keeps the model alive. */
+const onr_lazy *onr_lazy_call(onr_graph *graph, const onr_model *model, const char *const *names,
+                              const onr_lazy *const *arguments, size_t count, const char *output);
+
+/* Element (i, j, ...) is element offset + i * strides[0] + j * strides[1] + ... of x in row-major
+ * order. `sizes` and `strides` are int64 vectors and `offset` an int64 scalar, and they may change
+ * without a new plan. Reaching outside x is an error. */
+const onr_lazy *onr_lazy_as_strided(const onr_lazy *x, const onr_lazy *sizes,
+                                    const onr_lazy *strides, const onr_lazy *offset);
+
+/* x with those elements replaced by the elements of `source`. Where several fall on one place, the
+ * last in row-major order wins, and alone has a derivative. */
+const onr_lazy *onr_lazy_as_strided_scatter(const onr_lazy *x, const onr_lazy *source,
+                                            const onr_lazy *sizes, const onr_lazy *strides,
+                                            const onr_lazy *offset);
+
+/* Reverse mode: sets the gradient of sum(y * cotangent) with respect to each of `xs`. A NULL
+ * cotangent is all ones. A gradient is zero if y does not depend on that x. */
+void onr_lazy_gradients(const onr_lazy *y, const onr_lazy *cotangent, const onr_lazy *const *xs,
+                        size_t count, const onr_lazy **gradients);
+
+/* Forward mode: how fast y changes when each of `xs` moves along its tangent. The two modes
+ * compose, so the JVP of a gradient is a Hessian-vector product. */
+const onr_lazy *onr_lazy_jvp(const onr_lazy *y, const onr_lazy *const *xs,
+                             const onr_lazy *const *tangents, size_t count);
+
+/* x itself, but derivatives that pass through it are multiplied by a factor for each mode. Zeros
+ * stop them, and -1 reverses them. */
+const onr_lazy *onr_lazy_scale_derivatives(const onr_lazy *x, double forward, double reverse);
+
+/* Computes expressions of one graph together, sharing what they have in common. The results are the
+ * caller's to release. */
+onr_status onr_lazy_evaluate(const onr_lazy *const *xs, size_t count, onr_tensor **results);
+
+/* As onr_context_describe(), for the variables' present values. */
+onr_status onr_lazy_describe(const onr_lazy *x, onr_description what, char **string);
+
+/* ---- Checking derivatives -------------------------------------------------------------------- */
+
+typedef enum onr_check_mode {
+    ONR_CHECK_FAST = 0, /* Random projections of the Jacobian. */
+    ONR_CHECK_FULL = 1  /* Every entry. */
+} onr_check_mode;
+
+typedef struct onr_gradient_report {
+    bool passed;
+    uint64_t compiles;
+    int64_t comparisons;
+    double worst_error; /* As a fraction of the tolerance. */
+
+    /* The rest describes the first failure. */
+    bool is_reverse_mode;
+    const char *variable;
+    int64_t element;        /* Of the variable, in row-major order. */
+    int64_t output_element; /* Or -1 for a projection of the output. */
+    double computed;
+    double measured;           /* By finite differences. */
+    const char *node;          /* The first whose own rule disagrees, or "". */
+    const char *operator_name; /* Of that node. */
+} onr_gradient_report;
+
+/* Compares both modes with finite differences, in double precision whatever the types, at the
+ * present values of `variables`. A disagreement is ONR_OK with `passed` false. The report is
+ * borrowed from the graph until its next check. */
+onr_status onr_lazy_check_gradients(const onr_lazy *y, const onr_lazy *const *variables,
+                                    size_t count, onr_check_mode mode,
+                                    const onr_gradient_report **report);
+
+/* ---- Training data --------------------------------------------------------------------------- */
+
+/* Tensors that hold one sample for each index of their first axis. It keeps references to them. */
+typedef struct onr_dataset onr_dataset;
+
+onr_status onr_dataset_create(onr_dataset **dataset);
+void onr_dataset_release(onr_dataset *dataset);
+
+/* The samples for one input of the model. Each batch is converted to the input's type, and axes of
+ * size 1 are added if its declared shape calls for them. */
+onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const onr_tensor *samples);
+
+/* Multiplies each batch of a floating-point input, as 1.0 / 255 does for pixels stored as bytes. */
+onr_status onr_dataset_set_scale(onr_dataset *dataset, const char *name, double scale);
+
+onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *samples);
+
+/* ---- Training -------------------------------------------------------------------------------- */
+
+/* A model's changing weights, with an optimizer's state. The model itself never changes. */
+typedef struct onr_trainer onr_trainer;
+
+onr_status onr_trainer_create(const onr_model *model, onr_trainer **trainer);
+void onr_trainer_release(onr_trainer *trainer);
+uint64_t onr_trainer_counter(const onr_trainer *trainer, onr_counter counter);
+
+/* By default the real weights are trained, and running statistics, masks and scalar constants are
+ * not. The first selection replaces that default, later ones add to it, and freezing takes away.
+ * Patterns are the shell's, and one that matches nothing is an error. */
+onr_status onr_trainer_select(onr_trainer *trainer, const char *pattern);
+onr_status onr_trainer_freeze(onr_trainer *trainer, const char *pattern);
+
+typedef struct onr_parameter {
+    const char *name;
+    const onr_tensor *tensor; /* Its present value, in the model's own shape. */
+    bool is_trained;
+} onr_parameter;
+
+/* One of the model's floating-point weights, or NULL past the last. Valid until the next call. */
+const onr_parameter *onr_trainer_parameter(onr_trainer *trainer, size_t index);
+
+/* Each is a mean over the batch, as in PyTorch. */
+typedef enum onr_loss {
+    ONR_LOSS_CROSS_ENTROPY = 0, /* Of logits, with class numbers or probabilities. Default. */
+    ONR_LOSS_BINARY_CROSS_ENTROPY = 1, /* Of logits. */
+    ONR_LOSS_MSE = 2,
+    ONR_LOSS_L1 = 3,
+    ONR_LOSS_OUTPUT = 4 /* The mean of the output itself. It needs no target. */
+} onr_loss;
+
+/* `output` is any tensor of the main graph, or NULL for the first output. */
+onr_status onr_trainer_set_loss(onr_trainer *trainer, onr_loss loss, const char *output);
+
+/* The mean of an expression. Its variables that have no value stand for the model's tensors of the
+ * same names, and one named "" for the target. The trainer keeps the expression's graph alive. */
+onr_status onr_trainer_set_lazy_loss(onr_trainer *trainer, const onr_lazy *loss);
+
+typedef enum onr_optimizer {
+    ONR_OPTIMIZER_SGD = 0,
+    ONR_OPTIMIZER_ADAM = 1,
+    ONR_OPTIMIZER_ADAMW = 2 /* The default. */
+} onr_optimizer;
+
+/* A change forgets the old optimizer's state. */
+onr_status onr_trainer_set_optimizer(onr_trainer *trainer, onr_optimizer optimizer);
+
+/* After any warm-up, the last two take the learning rate to zero over the total steps. */
+typedef enum onr_schedule {
+    ONR_SCHEDULE_CONSTANT = 0,
+    ONR_SCHEDULE_LINEAR = 1,
+    ONR_SCHEDULE_COSINE = 2
+} onr_schedule;
+
+onr_status onr_trainer_set_schedule(onr_trainer *trainer, onr_schedule schedule);
+
+/* Each with its default, which is PyTorch's where it has one. A switch is 0 or 1. */
+typedef enum onr_setting {
+    ONR_SETTING_LEARNING_RATE = 0,    /* 0.001 */
+    ONR_SETTING_WEIGHT_DECAY = 1,     /* 0.01 for AdamW, and otherwise 0 */
+    ONR_SETTING_MOMENTUM = 2,         /* 0 */
+    ONR_SETTING_NESTEROV = 3,         /* Off */
+    ONR_SETTING_BETA1 = 4,            /* 0.9 */
+    ONR_SETTING_BETA2 = 5,            /* 0.999 */
+    ONR_SETTING_EPSILON = 6,          /* 1e-8 */
+    ONR_SETTING_CLIP_NORM = 7,        /* Of all gradients together; 0, for none */
+    ONR_SETTING_ACCUMULATION = 8,     /* Batches to a step; 1 */
+    ONR_SETTING_WARMUP_STEPS = 9,     /* 0 */
+    ONR_SETTING_TOTAL_STEPS = 10,     /* 0, for as many as onr_trainer_fit() is asked for */
+    ONR_SETTING_LABEL_SMOOTHING = 11, /* 0 */
+    ONR_SETTING_IGNORE_INDEX = 12,    /* -100 */
+    ONR_SETTING_BATCH_SIZE = 13,      /* The model's, if that is fixed, and otherwise 32 */
+    ONR_SETTING_SHUFFLE = 14,         /* On */
+    ONR_SETTING_TRAIN_BATCH_NORM =
+        15,                  /* Use each batch's statistics, and update the running ones; off */
+    ONR_SETTING_DROPOUT = 16 /* Let the model's Dropout nodes drop; on */
+} onr_setting;
+
+/* Allowed between any two steps. */
+onr_status onr_trainer_set(onr_trainer *trainer, onr_setting setting, double number);
+
+typedef struct onr_progress {
+    int64_t step;        /* Updates made so far. */
+    int64_t total_steps; /* At which the present onr_trainer_fit() ends, or 0. */
+    int64_t epoch;       /* From 0. */
+    int64_t samples;     /* That the figures below are over. */
+    double loss;         /* Before the update. */
+    double accuracy;     /* From 0 to 1, or NaN if the loss has no classes. */
+    double learning_rate;
+    double seconds;
+} onr_progress;
+
+/* The figures of the latest step or evaluation. */
+const onr_progress *onr_trainer_progress(const onr_trainer *trainer);
+
+/* Trains on all of `batch` at once. With accumulation, only every nth call updates the weights.
+ * After any error, a NaN or infinite loss included, the weights are as they were before the call.
+ */
+onr_status onr_trainer_step(onr_trainer *trainer, const onr_dataset *batch);
+
+/* Called after each step. Returning false ends the training early, without an error. */
+typedef bool onr_step_callback(void *argument, const onr_progress *progress);
+
+/* Goes through the data in batches, `epochs` times, or until the total steps if those are set and
+ * come first. `callback` may be NULL. */
+onr_status onr_trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_t epochs,
+                           onr_step_callback *callback, void *argument);
+
+/* Measures the loss and accuracy in inference mode, for onr_trainer_progress(). */
+onr_status onr_trainer_evaluate(onr_trainer *trainer, const onr_dataset *data);
+
+/* As onr_context_describe(), onr_context_set_profiling() and onr_context_step(), for the plan of
+ * the latest step or evaluation. */
+onr_status onr_trainer_describe(const onr_trainer *trainer, onr_description what, char **string);
+void onr_trainer_set_profiling(onr_trainer *trainer, bool is_on);
+const onr_step *onr_trainer_plan_step(onr_trainer *trainer, size_t index);
+
+/* Writes the model with the present weights and all else as it was. A failure leaves existing files
+ * as they were, and the path may be the model's own. */
+onr_status onr_trainer_save(onr_trainer *trainer, const char *path);
 
 #if defined(__GNUC__)
 #pragma GCC visibility pop

@@ -19,6 +19,10 @@ typedef struct request {
     void *argument;
     const text *selection;
 
+    /* Together they fix what trace_random() gives. */
+    uint64_t seed;
+    int64_t run_number;
+
     bool only_prepares; /* Binds the last segment without running it. */
 } request;
 

@@ -27,6 +27,9 @@ int trace_force_sizes(trace *t, value x, dim *sizes, int capacity);
 /* The same for any type. The rest of the trace holds for these values only. */
 int trace_force_reals(trace *t, value x, double *reals, int capacity);
 
+/* Uniform in [0, 1), different for each call and for each run. */
+value trace_random(trace *t, onr_type type, const shape *s);
+
 /* The symbol for one axis of input `index`, which must be set. */
 dim trace_input_size(trace *t, size_t index, int axis);
 
