@@ -24,6 +24,7 @@ include formats/Makefile.inc
 include runtime/Makefile.inc
 include kernels/Makefile.inc
 include onnx/Makefile.inc
+include train/Makefile.inc
 include api/Makefile.inc
 include cli/Makefile.inc
 include examples/Makefile.inc
@@ -62,7 +63,8 @@ noinst_LTLIBRARIES = $(simd_libraries) libcore.la libinternal.la
 libcore_la_SOURCES = $(base_sources) $(graph_sources) $(runtime_sources) $(kernels_sources)
 libcore_la_LIBADD = $(simd_libraries)
 
-libinternal_la_SOURCES = $(formats_sources) $(onnx_sources) $(proto_sources) $(api_sources)
+libinternal_la_SOURCES = $(formats_sources) $(onnx_sources) $(proto_sources) $(train_sources) \
+	$(api_sources)
 libinternal_la_LIBADD = libcore.la
 
 ## ---- The installed libraries. Internal names have no prefix, so both must hide them. ----

@@ -169,7 +169,8 @@ onr_status onr_options_set_optimize(onr_options *options, bool optimize);
 onr_status onr_options_set_plan_cache_bytes(onr_options *options, size_t bytes);
 
 /* The folder that holds external data. By default it is the model file's own, and a model in memory
- * has none. Nothing outside the folder is ever read. */
+ * has none. Nothing outside the folder is read, except through the links of a Hugging Face cache
+ * into its own blobs. */
 onr_status onr_options_set_data_folder(onr_options *options, const char *folder);
 
 /* ---- Models ---------------------------------------------------------------------------------- */

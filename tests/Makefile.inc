@@ -4,13 +4,14 @@ include tests/formats/Makefile.inc
 include tests/runtime/Makefile.inc
 include tests/kernels/Makefile.inc
 include tests/onnx/Makefile.inc
+include tests/train/Makefile.inc
 include tests/api/Makefile.inc
 
 harness_sources = tests/harness.h tests/main.c
 
 check_PROGRAMS = tests/unit
 tests_unit_SOURCES = $(harness_sources) $(base_tests) $(graph_tests) $(formats_tests) \
-	$(runtime_tests) $(kernels_tests) $(onnx_tests) $(api_tests)
+	$(runtime_tests) $(kernels_tests) $(onnx_tests) $(train_tests) $(api_tests)
 tests_unit_LDADD = libinternal.la $(library_libs) $(CUNIT_LIBS)
 
 ## The kernel tests alone, linked statically so that an emulator needs no other file.
