@@ -1,5 +1,6 @@
 ## The sources and headers of onnx/, one a line, as paths from the root.
 onnx_sources = \
+	onnx/apply.h \
 	onnx/call.c \
 	onnx/call.h \
 	onnx/external_data.c \
@@ -34,5 +35,6 @@ onnx_sources = \
 	onnx/tensor_proto.c \
 	onnx/tensor_proto.h \
 	onnx/tracer.c \
+	onnx/weights.h \
 	onnx/wire.c \
 	onnx/wire.h

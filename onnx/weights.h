@@ -1,0 +1,60 @@
+/* A model's floating-point weights: listing them, tracing with others in their place, and saving.
+ *
+ * The list has the initializers, those that are inputs' defaults included, and the Constant nodes
+ * of the main graph and its subgraphs. It belongs to the model, and each array below has an entry
+ * for each weight, in its order. */
+#ifndef ONNX_WEIGHTS_H
+#define ONNX_WEIGHTS_H
+
+#include "onnx/model.h"
+
+/* Judged by how the model uses the tensor, never by its name. */
+typedef enum weight_role {
+    WEIGHT_OTHER,    /* A mask, an epsilon, a bound, a table of frequencies; or it is not used. */
+    WEIGHT_LEARNED,  /* To be trained by default. */
+    WEIGHT_STATISTIC /* The running mean or variance of a BatchNormalization. */
+} weight_role;
+
+typedef struct onnx_weight {
+    const char *name;         /* Sibling subgraphs may each have one of the same name. */
+    const onr_tensor *tensor; /* Its elements may not be aligned. */
+} onnx_weight;
+
+const onnx_weight *onnx_model_weights(const onnx_model *model, size_t *count);
+
+/* Sets a role for each weight. It reads some of their elements, so loading does not do it. */
+onr_status onnx_model_weight_roles(const onnx_model *model, weight_role *roles);
+
+typedef enum onnx_switch {
+    ONNX_AS_IN_FILE,
+    ONNX_FORCED_ON,
+    ONNX_FORCED_OFF
+} onnx_switch;
+
+/* All zeros changes nothing. */
+typedef struct onnx_overrides {
+    /* A value of the weight's type and shape, or NULL to keep the constant. May itself be NULL. A
+     * value that is given for an input comes before one given here for its default. */
+    const value *weights;
+
+    onnx_switch batch_statistics; /* Whether BatchNormalization uses those of the batch. */
+    onnx_switch dropout;          /* Whether Dropout drops. */
+
+    /* If not NULL, receives the next value of each running statistic that the trace updates, as in
+     * PyTorch, and NULL for every other weight. */
+    value *statistics;
+} onnx_overrides;
+
+/* onnx_trace(), with these changes. */
+void onnx_trace_with(const onnx_model *model, trace *t, const value *inputs,
+                     const onnx_overrides *overrides, const char *const *output_names, size_t count,
+                     value *outputs);
+
+/* Writes the model as it was read, but for the weights that have an entry in `tensors`, which must
+ * be of the same type and shape. `tensors` may be NULL. External data stays external, in one new
+ * file beside the model. A failure leaves every existing file as it was, and the path may be the
+ * model's own. */
+onr_status onnx_model_save(const onnx_model *model, const onr_tensor *const *tensors,
+                           const char *path);
+
+#endif
