@@ -32,8 +32,10 @@ AS_IF([test "$enable_kernels_only" != yes], [
     PKG_CHECK_MODULES([ZLIB], [zlib])
     PKG_CHECK_MODULES([JANSSON], [jansson])
     REQUIRED_MODULES="libprotobuf-c zlib"
-    ONR_OPTIONAL_LIBRARY([LIBPNG], [libpng], [PNG])
-    ONR_OPTIONAL_LIBRARY([LIBJPEG], [libjpeg], [JPEG])
+    ONR_OPTIONAL_LIBRARY([LIBPNG], [libpng], [PNG images])
+    ONR_OPTIONAL_LIBRARY([LIBJPEG], [libjpeg], [JPEG images])
+    dnl It needs only zlib. libarchive would load many more libraries at each start.
+    ONR_OPTIONAL_LIBRARY([MINIZIP], [minizip], [.npz archives])
 ])
 AC_SUBST([REQUIRED_MODULES])
 PKG_CHECK_MODULES([CUNIT], [cunit], [],

@@ -3,8 +3,10 @@
 
 #include "base/error.h"
 #include "formats/gzip.h"
+#include "formats/idx.h"
 #include "formats/image.h"
 #include "formats/npy.h"
+#include "formats/npz.h"
 #include "onnx/tensor_file.h"
 
 static onr_status check_arguments(const void *source, onr_tensor **result)
@@ -13,23 +15,22 @@ static onr_status check_arguments(const void *source, onr_tensor **result)
         *result = NULL;
     }
     return source && result ? ONR_OK
-                            : fail(ONR_ERROR_ARGUMENT, "a path or tensor argument is NULL");
+                            : fail(ONR_ERROR_ARGUMENT, "a path, name or tensor argument is NULL");
 }
 
-static onr_status read_tensor(storage **bytes, onr_tensor **tensor)
+static onr_status read_tensor(storage *bytes, const char *array_name, onr_tensor **tensor)
 {
-    onr_status status = gzip_unwrap(bytes);
-    if (status != ONR_OK) {
-        return status;
+    if (npz_matches(bytes)) {
+        return npz_read(bytes, array_name, tensor);
     }
-    if (npy_matches(*bytes)) {
-        return npy_read(*bytes, tensor);
+    if (array_name) {
+        return fail(ONR_ERROR_FORMAT, "the file is not a .npz archive, so it has no array \"%s\"",
+                    array_name);
     }
-    if ((*bytes)->size >= 4 && memcmp((*bytes)->bytes, "PK\3\4", 4) == 0) {
-        return fail(ONR_ERROR_FORMAT,
-                    "the file is a zip archive, such as .npz; save one array with numpy.save");
+    if (npy_matches(bytes)) {
+        return npy_read(bytes, tensor);
     }
-    return onnx_tensor_read(*bytes, tensor);
+    return idx_matches(bytes) ? idx_read(bytes, tensor) : onnx_tensor_read(bytes, tensor);
 }
 
 /* Closes the file, and names it if reading its contents failed. */
@@ -42,7 +43,7 @@ static onr_status finish_reading(onr_status status, const char *path, storage *b
     return status;
 }
 
-onr_status onr_tensor_load(const char *path, onr_tensor **tensor)
+static onr_status load_tensor(const char *path, const char *array_name, onr_tensor **tensor)
 {
     storage *bytes = NULL;
     onr_status status = check_arguments(path, tensor);
@@ -50,9 +51,23 @@ onr_status onr_tensor_load(const char *path, onr_tensor **tensor)
         status = storage_open(path, &bytes);
     }
     if (status == ONR_OK) {
-        status = read_tensor(&bytes, tensor);
+        status = gzip_unwrap(&bytes);
+    }
+    if (status == ONR_OK) {
+        status = read_tensor(bytes, array_name, tensor);
     }
     return finish_reading(status, path, bytes);
+}
+
+onr_status onr_tensor_load(const char *path, onr_tensor **tensor)
+{
+    return load_tensor(path, NULL, tensor);
+}
+
+onr_status onr_tensor_load_named(const char *path, const char *name, onr_tensor **tensor)
+{
+    onr_status status = check_arguments(name, tensor);
+    return status == ONR_OK ? load_tensor(path, name, tensor) : status;
 }
 
 onr_status onr_tensor_save(const onr_tensor *tensor, const char *name, const char *path)

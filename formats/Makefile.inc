@@ -1,7 +1,10 @@
 ## The sources and headers of formats/, one a line, as paths from the root.
 formats_sources = \
+	formats/byte_order.h \
 	formats/gzip.c \
 	formats/gzip.h \
+	formats/idx.c \
+	formats/idx.h \
 	formats/image.c \
 	formats/image.h \
 	formats/image_codecs.h \
@@ -10,5 +13,7 @@ formats_sources = \
 	formats/image_resize.c \
 	formats/npy.c \
 	formats/npy.h \
+	formats/npz.c \
+	formats/npz.h \
 	formats/output_file.c \
 	formats/output_file.h

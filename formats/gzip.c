@@ -20,10 +20,10 @@ static bool starts_member(const unsigned char *bytes, size_t size)
     return size >= 2 && bytes[0] == 0x1f && bytes[1] == 0x8b;
 }
 
-static size_t size_limit(const storage *packed)
+size_t gzip_size_limit(size_t packed_size)
 {
     int64_t largest = (int64_t)2048 * MEBIBYTE;
-    int64_t by_ratio = smaller((int64_t)packed->size, largest) * LARGEST_RATIO;
+    int64_t by_ratio = smaller((int64_t)packed_size, largest) * LARGEST_RATIO;
     return (size_t)smaller(larger(by_ratio, (int64_t)256 * MEBIBYTE), largest);
 }
 
@@ -34,7 +34,7 @@ static size_t guess_size(const storage *packed)
     for (size_t back = 1; back <= 4 && back <= packed->size; back++) {
         size = size << 8 | packed->bytes[packed->size - back];
     }
-    return size <= size_limit(packed) ? size : 0;
+    return size <= gzip_size_limit(packed->size) ? size : 0;
 }
 
 static void *allocate_for_zlib(void *unused, unsigned count, unsigned size)
@@ -79,7 +79,7 @@ static onr_status inflate_members(z_stream *stream, const storage *packed, stora
 {
     unsigned char overflow[32768];
     const unsigned char *end = packed->bytes + packed->size;
-    size_t limit = size_limit(packed);
+    size_t limit = gzip_size_limit(packed->size);
     stream->next_in = packed->bytes;
     for (*size = 0; *size <= limit;) {
         bool fits = *size < target->size;

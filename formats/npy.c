@@ -4,10 +4,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "formats/byte_order.h"
 #include "formats/output_file.h"
 
 static const char magic[] = "\x93NUMPY";
-static const char host_order = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '>' : '<';
+static const char host_order = HOST_IS_BIG_ENDIAN ? '>' : '<';
 
 enum {
     MAGIC_SIZE = sizeof magic - 1,
@@ -213,12 +214,12 @@ static onr_status fail_for_short_header(void)
     return fail(ONR_ERROR_FORMAT, "the .npy file is truncated within its header");
 }
 
-static onr_status read_header(const storage *file, npy_layout *layout)
+static onr_status read_header(const unsigned char *bytes, size_t size, npy_layout *layout)
 {
-    if (file->size < LENGTH_OFFSET + sizeof(uint32_t)) {
+    if (size < LENGTH_OFFSET + sizeof(uint32_t)) {
         return fail_for_short_header();
     }
-    int version = file->bytes[MAGIC_SIZE];
+    int version = bytes[MAGIC_SIZE];
     if (version < 1 || version > 3) {
         return fail(ONR_ERROR_UNSUPPORTED, "version %d of the .npy format is not supported",
                     version);
@@ -226,13 +227,13 @@ static onr_status read_header(const storage *file, npy_layout *layout)
     size_t start = LENGTH_OFFSET + (version == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
     size_t length = 0;
     for (size_t offset = start - 1; offset >= LENGTH_OFFSET; offset--) {
-        length = length << 8 | file->bytes[offset];
+        length = length << 8 | bytes[offset];
     }
-    if (length > file->size - start) {
+    if (length > size - start) {
         return fail_for_short_header();
     }
     layout->data_offset = start + length;
-    const char *characters = (const char *)file->bytes;
+    const char *characters = (const char *)bytes;
     scanner header = {characters + start, characters + layout->data_offset};
     return scan_dictionary(&header, layout);
 }
@@ -261,19 +262,6 @@ static void copy_from_column_major(const unsigned char *source, onr_tensor *tens
     }
 }
 
-static void swap_bytes(onr_tensor *tensor)
-{
-    size_t size = onr_type_size(tensor->type);
-    unsigned char *element = tensor->data;
-    for (int64_t index = 0; index < tensor->count; index++, element += size) {
-        for (size_t low = 0; low < size / 2; low++) {
-            unsigned char kept = element[low];
-            element[low] = element[size - 1 - low];
-            element[size - 1 - low] = kept;
-        }
-    }
-}
-
 static onr_status copy_elements(const npy_layout *layout, const unsigned char *source,
                                 onr_tensor **tensor)
 {
@@ -287,7 +275,7 @@ static onr_status copy_elements(const npy_layout *layout, const unsigned char *s
         memcpy((*tensor)->data, source, tensor_bytes(*tensor));
     }
     if (layout->is_swapped) {
-        swap_bytes(*tensor);
+        swap_element_bytes(*tensor);
     }
     unsigned char *flags = (*tensor)->data;
     for (int64_t index = 0; layout->type == ONR_TYPE_BOOL && index < (*tensor)->count; index++) {
@@ -296,17 +284,28 @@ static onr_status copy_elements(const npy_layout *layout, const unsigned char *s
     return ONR_OK;
 }
 
+static bool has_magic(const unsigned char *bytes, size_t size)
+{
+    return size >= MAGIC_SIZE && memcmp(bytes, magic, MAGIC_SIZE) == 0;
+}
+
 bool npy_matches(const storage *bytes)
 {
-    return bytes->size >= MAGIC_SIZE && memcmp(bytes->bytes, magic, MAGIC_SIZE) == 0;
+    return has_magic(bytes->bytes, bytes->size);
 }
 
 onr_status npy_read(storage *bytes, onr_tensor **tensor)
 {
+    return npy_read_part(bytes, 0, bytes->size, tensor);
+}
+
+onr_status npy_read_part(storage *bytes, size_t offset, size_t length, onr_tensor **tensor)
+{
+    const unsigned char *start = bytes->bytes + offset;
     *tensor = NULL;
     npy_layout layout = {0};
-    onr_status status = npy_matches(bytes) ? read_header(bytes, &layout)
-                                           : fail(ONR_ERROR_FORMAT, "not a .npy file");
+    onr_status status = has_magic(start, length) ? read_header(start, length, &layout)
+                                                 : fail(ONR_ERROR_FORMAT, "not a .npy file");
     if (status != ONR_OK) {
         return status;
     }
@@ -315,13 +314,13 @@ onr_status npy_read(storage *bytes, onr_tensor **tensor)
         return ONR_ERROR_FORMAT;
     }
     size_t size = onr_type_size(layout.type);
-    size_t present = bytes->size - layout.data_offset;
+    size_t present = length - layout.data_offset;
     if ((size_t)count * size > present) {
         return fail(ONR_ERROR_FORMAT,
                     "the .npy file is truncated: its shape needs %zu bytes of data, and it has %zu",
                     (size_t)count * size, present);
     }
-    const unsigned char *source = bytes->bytes + layout.data_offset;
+    const unsigned char *source = start + layout.data_offset;
     if (layout.is_swapped || layout.is_column_major || layout.type == ONR_TYPE_BOOL ||
         ((uintptr_t)source & (size - 1)) != 0) {
         return copy_elements(&layout, source, tensor);

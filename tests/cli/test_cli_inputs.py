@@ -80,7 +80,7 @@ def test_a_tensor_may_come_down_a_pipe(onnxrun):
         (npy_bytes(np.zeros(2, np.complex64)), "complex"),
         (npy_bytes(A)[:-1], "truncated"),
         (gzip.compress(npy_bytes(A))[:-9], "truncated"),
-        (npz_bytes(), ".npz"),
+        (npz_bytes()[:-30], ".npz archive is truncated"),
         (b"", "empty"),
         (b"5,7,9\n", "text"),
     ],

@@ -22,7 +22,8 @@ def test_builds_without_python_or_protoc(build_dir, tmp_path):
         return subprocess.check_output(command, cwd=build, env=os.environ | path, text=True)
 
     # Unoptimised for speed. This is also the one build that lacks the optional libraries.
-    run(f"../{name}/configure", "CFLAGS=-O0", "--without-libpng", "--without-libjpeg")
+    without = [f"--without-{library}" for library in ("libpng", "libjpeg", "minizip")]
+    run(f"../{name}/configure", "CFLAGS=-O0", *without)
     run("make", f"-j{len(os.sched_getaffinity(0))}")
     assert name.removeprefix("onnxrun-") in run("./onnxrun", "--version")
     assert run("./onnxrun", "run", "builtin:fashion-mnist", "--random")
