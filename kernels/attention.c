@@ -123,23 +123,20 @@ static void pack_head(const block *b)
 static void score(const block *b, const int64_t *rows, int64_t first_key, int64_t keys)
 {
     const attention *a = b->a;
-    const int64_t step = a->isa->panel_columns;
     const int64_t start = 0;
-    product_job job = {matrix_of(b, QUERIES).data,
-                       rows,
-                       b->queries,
-                       &start,
-                       1,
-                       a->depth,
-                       .output_stride = SCORE_STRIDE,
-                       .upcoming_count = a->depth * step};
-    for (int64_t key = 0; key < keys; key += step) {
-        job.panel = b->keys + (first_key + key) * a->depth;
-        job.upcoming = key + step < keys ? job.panel + job.upcoming_count : job.panel;
-        job.columns = smaller(step, keys - key);
-        job.output = b->space->scores + key;
-        a->isa->product(&job);
-    }
+    const product_job job = {matrix_of(b, QUERIES).data,
+                             rows,
+                             b->queries,
+                             &start,
+                             1,
+                             a->depth,
+                             .b = b->keys + first_key * a->depth,
+                             .b_depth = a->depth,
+                             .columns = round_up(keys, a->isa->lanes),
+                             .output = b->space->scores,
+                             .output_stride = SCORE_STRIDE,
+                             .upcoming = b->keys};
+    a->isa->product(&job);
 }
 
 static void weigh(const block *b, int64_t first_key, int64_t keys)
@@ -168,23 +165,23 @@ static void weigh(const block *b, int64_t first_key, int64_t keys)
 static void add_values(const block *b, const int64_t *rows, int64_t first_key, int64_t keys)
 {
     const attention *a = b->a;
-    const panel_form form = product_panels(a->isa);
     const int64_t start = 0;
-    product_job job = {b->space->scores,
-                       rows,
-                       b->queries,
-                       &start,
-                       1,
-                       keys,
-                       .output_stride = round_up(a->width, form.lanes),
-                       .accumulates = first_key > 0};
-    for (int64_t column = 0; column < a->width; column += form.columns) {
-        job.panel = b->values + column * a->keys + first_key * panel_width(form, column, a->width);
-        job.upcoming = job.panel;
-        job.columns = smaller(form.columns, a->width - column);
-        job.output = b->sums + column;
-        a->isa->product(&job);
-    }
+    const product_job job = {b->space->scores,
+                             rows,
+                             b->queries,
+                             &start,
+                             1,
+                             keys,
+                             .b = b->values,
+                             .b_depth = a->keys,
+                             .b_row = first_key,
+                             .columns = a->width,
+                             .output = b->sums,
+                             .output_stride = round_up(a->width, a->isa->lanes),
+                             .accumulates = first_key > 0,
+                             .upcoming = b->keys + (first_key + keys) * a->depth,
+                             .upcoming_count = a->depth * a->isa->panel_columns};
+    a->isa->product(&job);
 }
 
 static void write_rows(const block *b)

@@ -47,7 +47,7 @@ static bool is_narrow_pad(dim pad)
 bool accepts_convolution(value x)
 {
     const window over = window_of(x);
-    bool accepts = over.rank <= WINDOW_AXES;
+    bool accepts = over.rank <= WINDOW_AXES && over.groups <= UINT32_MAX;
     for (int axis = 0; axis < over.rank; axis++) {
         accepts &= is_narrow_pad(over.pads_before[axis]) && is_narrow_pad(over.pads_after[axis]);
     }
@@ -86,6 +86,6 @@ void lower_convolution(const simd *isa, lowering *l, const group *fused)
     }
     anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank)};
     step.operands[0] = lower_bordered_input(l, x, &over);
-    step.operands[1] = lower_panels(l, x, product_panels(isa), over.groups);
+    step.operands[1] = lower_panels(l, x, product_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

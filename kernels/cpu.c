@@ -61,6 +61,17 @@ static bool takes_epilogue(const backend *self, value x)
     return families[x->is.op].takes_epilogue && has_kernel(self, x);
 }
 
+/* The reference kernels are the right ones for this: a few sizes and indices, and whole rows. */
+static bool is_indexing(value x)
+{
+    const opcode op = x->is.op;
+    if (op == OP_SIZES || op == OP_IOTA || op == OP_GATHER) {
+        return true;
+    }
+    return (is_pointwise(op) || op == OP_CAST) &&
+           (x->type == ONR_TYPE_INT64 || operand(x, 0)->type == ONR_TYPE_INT64);
+}
+
 static void lower(const backend *self, lowering *l, const group *fused)
 {
     if (!fused->anchor) {
@@ -68,7 +79,9 @@ static void lower(const backend *self, lowering *l, const group *fused)
     } else if (has_kernel(self, fused->anchor)) {
         families[fused->anchor->is.op].lower(self->kernels, l, fused);
     } else {
-        lower_note_fallback(l);
+        if (!is_indexing(fused->anchor)) {
+            lower_note_fallback(l);
+        }
         reference_lower(l, fused->anchor);
     }
 }

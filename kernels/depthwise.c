@@ -73,6 +73,7 @@ void lower_depthwise(const simd *isa, lowering *l, const group *fused)
     value x = fused->anchor;
     anchor_step step = {&depthwise_kernel, .order = order_channels_last(x->shape.rank)};
     step.operands[0] = lower_channels_last(l, x);
-    step.operands[1] = lower_panels(l, x, (panel_form){isa->lanes, isa->lanes}, 1);
+    step.operands[1] =
+        lower_panels(l, x, (panel_form){isa->lanes, isa->lanes}, DEPTH_CHANNELS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

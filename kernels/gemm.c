@@ -9,6 +9,10 @@
 enum {
     MAX_BLOCK_ROWS = 256,
     MAX_BLOCK_RUNS = 64,
+    MAX_BLOCK_DEPTH = 768,
+    /* A task's share of the result, which should still be in the cache for the epilogue. */
+    REGION_FLOATS = 16384,
+    TASKS_PER_THREAD = 8,
     /* Multiply-adds that are worth handing to another thread. */
     LEAST_TASK_WORK = 1 << 17
 };
@@ -33,18 +37,24 @@ int64_t even_part(int64_t count, int64_t limit)
     return count > 0 ? divide_up(count, divide_up(count, limit)) : 1;
 }
 
-/* The panel in use and the one being fetched take part of the cache, and the rows of A half. */
+/* The rows of A may take half of the cache, and the panels in use and on the way an eighth each. */
 static void choose_blocks(gemm *g, const simd *isa)
 {
-    const int64_t depth = smaller(768, cache_floats() / 8 / isa->panel_columns);
-    g->block_length = round_up(even_part(g->run_length, depth), 16);
-    g->block_length = smaller(g->block_length, larger(g->run_length, 1));
+    const int64_t depth = smaller(MAX_BLOCK_DEPTH, cache_floats() / 8 / isa->panel_columns);
+    const int64_t piece =
+        round_up(even_part(g->run_length, depth), MEMORY_ALIGNMENT / sizeof(float));
+    g->block_length = smaller(piece, larger(g->run_length, 1));
     const int64_t runs = g->block_length < g->run_length ? 1 : depth / g->block_length;
     g->block_runs = even_part(lattice_count(&g->runs), smaller(larger(runs, 1), MAX_BLOCK_RUNS));
-    const int64_t rows = cache_floats() * 8 / 16 / (g->block_runs * g->block_length);
+
+    int64_t rows = cache_floats() * 8 / 16 / (g->block_runs * g->block_length);
+    if (g->depth * g->columns <= cache_floats() / 8) {
+        /* All of B stays in the cache, so a task can write whole rows of the result. */
+        rows = smaller(rows, larger(REGION_FLOATS / g->columns, 4 * TILE_ROWS));
+    }
     const int64_t tiles = smaller(rows, MAX_BLOCK_ROWS) / TILE_ROWS;
     g->row_blocks = divide_up(divide_up(g->batch_rows, TILE_ROWS), tiles);
-    const int64_t columns = 16384 / smaller(g->batch_rows, tiles * TILE_ROWS);
+    const int64_t columns = REGION_FLOATS / smaller(g->batch_rows, tiles * TILE_ROWS);
     g->column_blocks = divide_up(g->columns, round_up(columns, isa->panel_columns));
 }
 
@@ -57,9 +67,9 @@ static void choose_tasks(gemm *g, const simd *isa, int64_t threads)
     /* With few rows the time goes on reading B, whatever their number. */
     const double work = (double)larger(g->batch_rows, TILE_ROWS) * (double)g->columns *
                         (double)larger(g->depth, 16) / LEAST_TASK_WORK;
-    const int64_t most = divide_up(threads * 8, products);
+    const int64_t most = divide_up(threads * TASKS_PER_THREAD, products);
     const int64_t wanted = work < (double)most ? (int64_t)work : most;
-    g->shares_rows = g->batch_rows * 4 >= g->columns * 4;
+    g->shares_rows = g->batch_rows >= g->columns;
     if (threads == 1 || wanted <= 1) {
         return;
     }
@@ -86,9 +96,9 @@ size_t gemm_bind(const kernel_call *call)
 }
 
 typedef struct task {
-    region part; /* Its columns count from the group's first. */
-    int64_t group;
-    const float *b;
+    region part; /* Of the result. */
+    const float *a;
+    const float *b; /* Its first panel. */
 } task;
 
 /* Where block `index` of `blocks` starts, when they divide `count` on multiples of `unit`. */
@@ -106,16 +116,18 @@ static task task_at(const kernel_call *call, int64_t index)
     const int64_t down = g->shares_rows ? block / g->column_blocks : block % g->row_blocks;
     const int64_t across = g->shares_rows ? block % g->column_blocks : block / g->row_blocks;
     const int64_t batch = index / blocks / g->groups;
-    task t = {.group = index / blocks % g->groups};
+    const int64_t which = index / blocks % g->groups;
+    task t = {.a = call->views[1].data, .b = call->views[2].data};
     t.part.row = block_start(g->batch_rows, TILE_ROWS, g->row_blocks, down);
     t.part.rows = block_start(g->batch_rows, TILE_ROWS, g->row_blocks, down + 1) - t.part.row;
     t.part.row += batch * g->batch_rows;
     t.part.column = block_start(g->columns, form.columns, g->column_blocks, across);
     t.part.columns =
         block_start(g->columns, form.columns, g->column_blocks, across + 1) - t.part.column;
-    t.b = call->views[2].data;
-    t.b +=
-        (lattice_offset(&g->matrices, batch) + t.group) * panels_size(form, g->depth, g->columns);
+    t.a += which * g->group_stride;
+    t.b += (lattice_offset(&g->matrices, batch) + which) * panels_size(form, g->depth, g->columns) +
+           t.part.column * g->depth;
+    t.part.column += which * g->columns;
     return t;
 }
 
@@ -124,66 +136,54 @@ static int64_t task_count(const gemm *g)
     return lattice_count(&g->matrices) * g->groups * g->row_blocks * g->column_blocks;
 }
 
-static const float *panel_at(const gemm *g, panel_form form, const task *t, int64_t column,
-                             int64_t k)
-{
-    return t->b + column * g->depth + k * panel_width(form, column, g->columns);
-}
-
-/* One block of the depth, from k on, against each of the task's panels. */
+/* One block of the depth, from k on. */
 static void multiply_block(const kernel_call *call, const task *t, product_job *job, int64_t k,
                            const float *afterwards)
 {
     const gemm *g = call->state;
     const simd *isa = epilogue_isa(call);
-    const panel_form form = product_panels(isa);
     const int64_t depth = job->run_count * job->run_length;
-    const int64_t end = t->part.column + t->part.columns;
+    job->b_row = k;
     job->accumulates = k > 0;
-    job->upcoming_count = depth * form.columns;
-    for (int64_t column = t->part.column; column < end; column += form.columns) {
-        const int64_t in_result = t->group * g->columns + column;
-        job->panel = panel_at(g, form, t, column, k);
-        job->columns = smaller(form.columns, end - column);
-        job->output = (float *)call->views[0].data + t->part.row * job->output_stride + in_result;
-        if (k + depth == g->depth) {
-            job->finish = epilogue_finish(call, t->part.row, in_result);
-        }
-        if (column + form.columns < end) {
-            job->upcoming = panel_at(g, form, t, column + form.columns, k);
-        } else if (k + depth < g->depth) {
-            job->upcoming = panel_at(g, form, t, t->part.column, k + depth);
-        } else {
-            job->upcoming = afterwards;
-        }
-        isa->product(job);
+    job->upcoming_count = depth * isa->panel_columns;
+    if (k + depth < g->depth) {
+        job->upcoming = t->b + (k + depth) * panel_width(product_panels(isa), 0, t->part.columns);
+    } else {
+        job->upcoming = afterwards;
+        job->finish = epilogue_finish(call, t->part.row, t->part.column);
     }
+    isa->product(job);
 }
 
 static void run_task(void *argument, int64_t index, int worker)
 {
     const kernel_call *call = argument;
     const gemm *g = call->state;
-    task t = task_at(call, index);
-    const task next = task_at(call, smaller(index + 1, task_count(g) - 1));
+    const task t = task_at(call, index);
+    const float *afterwards = index + 1 < task_count(g) ? task_at(call, index + 1).b : t.b;
     int64_t rows[MAX_BLOCK_ROWS];
     int64_t runs[MAX_BLOCK_RUNS];
     lattice_offsets(&g->rows, t.part.row, t.part.rows, rows);
-    product_job job = {
-        .rows = rows, .row_count = t.part.rows, .runs = runs, .output_stride = g->result.columns};
+    product_job job = {.rows = rows,
+                       .row_count = t.part.rows,
+                       .runs = runs,
+                       .b = t.b,
+                       .b_depth = g->depth,
+                       .columns = t.part.columns,
+                       .output = call->views[0].data,
+                       .output_stride = g->result.columns};
+    job.output += t.part.row * job.output_stride + t.part.column;
     const int64_t run_count = lattice_count(&g->runs);
     for (int64_t run = 0; run < run_count; run += g->block_runs) {
         job.run_count = smaller(g->block_runs, run_count - run);
         lattice_offsets(&g->runs, run, job.run_count, runs);
         /* With no depth there is still one block, which writes the empty sums. */
         for (int64_t k = 0; k == 0 || k < g->run_length; k += g->block_length) {
-            job.a = (const float *)call->views[1].data + t.group * g->group_stride + k;
+            job.a = t.a + k;
             job.run_length = smaller(g->block_length, g->run_length - k);
-            multiply_block(call, &t, &job, run * g->run_length + k,
-                           next.b + next.part.column * g->depth);
+            multiply_block(call, &t, &job, run * g->run_length + k, afterwards);
         }
     }
-    t.part.column += t.group * g->columns;
     epilogue_run(call, &g->result, t.part, worker);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "graph/window.h"
 #include "kernels/copy.h"
 #include "kernels/nest.h"
 
@@ -111,43 +112,52 @@ void panels_pack(panel_form form, const view *source, int depth_axes, float *pac
     }
 }
 
-/* ---- The second operand of a node. A packer's variant holds the form and the groups. ---- */
+/* ---- The second operand of a node ---- */
 
-static int64_t variant_of(panel_form form, int64_t groups)
-{
-    return groups << 14 | form.columns << 7 | form.lanes;
-}
+/* What a packer's variant holds. */
+typedef union layout {
+    struct {
+        uint8_t lanes;
+        uint8_t columns;
+        uint16_t depth;
+        uint32_t groups;
+    };
+    int64_t variant;
+} layout;
 
 static panel_form form_of(int64_t variant)
 {
-    return (panel_form){variant & 127, variant >> 7 & 127};
+    const layout wanted = {.variant = variant};
+    return (panel_form){wanted.lanes, wanted.columns};
+}
+
+static void append_axis(view *v, int64_t size, int64_t stride)
+{
+    v->shape[v->rank] = size;
+    v->strides[v->rank++] = stride;
 }
 
 /* Sets the view that panels_pack() wants, and returns the count of its depth axes. */
 static int as_matrices(const view *source, int64_t variant, view *matrices)
 {
-    const int64_t groups = variant >> 14;
+    const layout wanted = {.variant = variant};
     *matrices = *source;
-    if (groups == 0) {
+    if (wanted.depth == DEPTH_OF_MATRIX) {
         return 1;
     }
-    /* [outputs, channels, taps...] becomes [groups, taps..., channels, outputs of a group]. */
-    const int64_t outputs = source->shape[0] / groups;
-    matrices->shape[0] = groups;
-    matrices->strides[0] = outputs * source->strides[0];
-    int rank = 1;
-    for (int axis = 2; axis < source->rank; axis++) {
-        if (source->shape[axis] != 1) {
-            matrices->shape[rank] = source->shape[axis];
-            matrices->strides[rank++] = source->strides[axis];
-        }
+    lattice depth = {0};
+    for (int i = 1; i < source->rank; i++) {
+        int axis = wanted.depth == DEPTH_TAPS_OUTSIDE ? i % (source->rank - 1) + 1 : i;
+        lattice_append(&depth, source->shape[axis], source->strides[axis]);
     }
-    matrices->shape[rank] = source->shape[1];
-    matrices->strides[rank++] = source->strides[1];
-    matrices->shape[rank] = outputs;
-    matrices->strides[rank++] = source->strides[0];
-    matrices->rank = rank;
-    return rank - 2;
+    const int64_t outputs = source->shape[0] / wanted.groups;
+    matrices->rank = 0;
+    append_axis(matrices, wanted.groups, outputs * source->strides[0]);
+    for (int axis = 0; axis < larger(depth.rank, 1); axis++) {
+        append_axis(matrices, depth.rank ? depth.sizes[axis] : 1, depth.strides[axis]);
+    }
+    append_axis(matrices, outputs, source->strides[0]);
+    return matrices->rank - 2;
 }
 
 static size_t packed_size(const view *source, int64_t variant)
@@ -176,17 +186,18 @@ static onr_status run_packing(const kernel_call *call)
 
 static const kernel packing_kernel = {"pack", 0, NULL, run_packing};
 
-placement lower_panels(lowering *l, value x, panel_form form, int64_t groups)
+placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
 {
     value b = operand(x, 1);
-    const int64_t variant = variant_of(form, groups);
+    const int64_t groups = depth == DEPTH_TAPS_OUTSIDE ? window_of(x).groups : 1;
+    const int64_t variant = (layout){{form.lanes, form.columns, depth, groups}}.variant;
     if (lower_is_weight(l, b)) {
         return lower_packed(l, b, &panel_packer, variant);
     }
     dim_table *dims = x->graph->dims;
     shape room = b->shape;
-    dim *columns = &room.sizes[groups ? 0 : room.rank - 1];
-    const int64_t multiple = form.lanes * larger(groups, 1);
+    dim *columns = &room.sizes[depth == DEPTH_OF_MATRIX ? room.rank - 1 : 0];
+    const int64_t multiple = form.lanes * groups;
     *columns = dim_times(dim_divide_up(*columns, dim_constant(dims, multiple)), multiple);
     const axis_order order = order_row_major();
     placement placements[] = {lower_temporary(l, b->type, &room, &order), lower_operand(l, b)};

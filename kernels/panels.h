@@ -26,10 +26,15 @@ int64_t panel_width(panel_form form, int64_t column, int64_t columns);
  * axes before those count matrices, which are packed one after another. */
 void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers);
 
+/* How an operand becomes matrices. A convolution's weight has a column for each output. */
+typedef enum depth_order {
+    DEPTH_OF_MATRIX,       /* It is [..., depth, columns] already. */
+    DEPTH_TAPS_OUTSIDE,    /* A matrix for each group, whose rows are the taps by the channels. */
+    DEPTH_CHANNELS_OUTSIDE /* One matrix, whose rows are the channels by the taps. */
+} depth_order;
+
 /* The second operand of x in panels: packed once if it is a weight, and otherwise by a step. Its
- * view has the operand's shape, and strides that mean nothing. With no groups it is a matmul's
- * [..., depth, columns]. With groups it is a convolution's weight, and becomes a matrix for each
- * group, whose rows are the taps by the channels. */
-placement lower_panels(lowering *l, value x, panel_form form, int64_t groups);
+ * view has the operand's shape, and strides that mean nothing. */
+placement lower_panels(lowering *l, value x, panel_form form, depth_order depth);
 
 #endif

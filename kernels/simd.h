@@ -46,8 +46,8 @@ typedef struct finish {
     float high;
 } finish;
 
-/* Rows of A times one panel of B. Row i of A is the runs that start at a + rows[i] + runs[j], one
- * after another. A row of the panel is its columns, padded to whole vectors. */
+/* Rows of A times some of B. Row i of A is the runs that start at a + rows[i] + runs[j], one after
+ * another; there is at least one run. B is in panels, as kernels/panels.h describes. */
 typedef struct product_job {
     const float *a;
     const int64_t *rows;
@@ -55,13 +55,15 @@ typedef struct product_job {
     const int64_t *runs;
     int64_t run_count;
     int64_t run_length;
-    const float *panel;
-    int64_t columns; /* At most panel_columns. */
+    const float *b;  /* The start of a panel. */
+    int64_t b_depth; /* The rows that a panel has. */
+    int64_t b_row;   /* The first that is used. */
+    int64_t columns;
     float *output;
     int64_t output_stride;
     bool accumulates; /* The sums start from the output, not from zero. */
     finish finish;
-    const float *upcoming; /* What the next job reads, to be fetched meanwhile. */
+    const float *upcoming; /* What the next job reads first, to be fetched meanwhile. */
     int64_t upcoming_count;
 } product_job;
 
@@ -133,9 +135,9 @@ typedef struct simd {
     /* Takes channels from `first` on of each pixel. The points are padded to whole vectors. */
     void (*transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                              int64_t first, int64_t count);
-    /* Makes one row of points from nine taps, each `count` floats in whole vectors. */
+    /* Makes one row of points, each [channels][width], from taps that are [channels][9][width]. */
     void (*transform_filters)(float *points, int64_t point_stride, const float *taps,
-                              int64_t tap_stride, int64_t count, int row);
+                              int64_t channels, int64_t width, int row);
     void (*transform_outputs)(const patch_job *job);
 
     void (*fold_rows)(const fold_job *job);

@@ -14,6 +14,7 @@
 
 enum {
     TAPS = 9,
+    MAX_SLICE = 128,
     MAX_BLOCK_PATCHES = 128,
     /* With fewer channels or pixels, the transforms cost more than they save. */
     LEAST_CHANNELS = 32,
@@ -65,10 +66,10 @@ static size_t bind_winograd(const kernel_call *call)
     w->down = divide_up(w->over.axes[1].output_size, PATCH_OUTPUTS);
     w->across = divide_up(w->over.axes[2].output_size, PATCH_OUTPUTS);
     w->patches = call->views[0].shape[0] * w->down * w->across;
-    w->slice = round_up(even_part(w->channels, 64), SKEW);
+    w->slice = round_up(even_part(w->channels, MAX_SLICE), SKEW);
 
     const int64_t panel = w->isa->panel_columns;
-    const int64_t block = cache_floats() * 8 / 16 / (PATCH_POINTS * panel);
+    const int64_t block = cache_floats() / 2 / (PATCH_POINTS * panel);
     w->block_patches = smaller(block, MAX_BLOCK_PATCHES);
     w->round_patches = even_part(w->patches, w->block_patches * threads);
     w->block_patches = smaller(w->block_patches, w->round_patches);
@@ -140,7 +141,7 @@ static void multiply_points(const round_of_patches *r, const region *part, float
 {
     const winograd *w = r->w;
     const int64_t width = round_up(part->columns, w->isa->lanes);
-    const int64_t tap_stride = w->channels * width;
+
     const float *panel = (const float *)r->call->views[2].data + part->column * TAPS * w->channels;
     int64_t rows[MAX_BLOCK_PATCHES];
     for (int64_t patch = 0; patch < part->rows; patch++) {
@@ -156,23 +157,19 @@ static void multiply_points(const round_of_patches *r, const region *part, float
     for (int64_t channel = 0; channel < w->channels; channel += w->slice) {
         job.run_length = smaller(w->slice, w->channels - channel);
         job.accumulates = channel > 0;
-        /* The products fetch the next slice of the filters, a quarter of a tap each. */
-        const float *next = channel + w->slice < w->channels ? panel + (channel + w->slice) * width
-                                                             : panel + TAPS * tap_stride;
-        job.upcoming_count = w->slice * width / (PATCH_POINTS / TAPS);
+        /* Each product fetches a share of the next slice of the filters. */
+        const float *taps = panel + channel * TAPS * width;
+        const float *next = taps + job.run_length * TAPS * width;
+        job.upcoming_count = w->slice * TAPS * width / PATCH_POINTS;
         for (int point = 0; point < PATCH_POINTS; point++) {
             if (point % PATCH_INPUTS == 0) {
-                w->isa->transform_filters(filters, w->filter_stride, panel + channel * width,
-                                          tap_stride, job.run_length * width, point / PATCH_INPUTS);
+                w->isa->transform_filters(filters, w->filter_stride, taps, job.run_length, width,
+                                          point / PATCH_INPUTS);
             }
             job.a = inputs_of(r, channel, point, part->row);
-            job.panel = filters + point % PATCH_INPUTS * w->filter_stride;
+            job.b = filters + point % PATCH_INPUTS * w->filter_stride;
             job.output = sums + point * w->sum_stride;
-            job.upcoming = next + point % TAPS * tap_stride + point / TAPS * job.upcoming_count;
-            if (part->rows > 20) {
-                job.upcoming = job.a + w->input_stride;
-                job.upcoming_count = part->rows * w->slice;
-            }
+            job.upcoming = next + point * job.upcoming_count;
             w->isa->product(&job);
         }
     }
@@ -263,6 +260,6 @@ void lower_winograd(const simd *isa, lowering *l, const group *fused)
     value x = fused->anchor;
     anchor_step step = {&winograd_kernel, .order = order_channels_last(x->shape.rank)};
     step.operands[0] = lower_channels_last(l, x);
-    step.operands[1] = lower_panels(l, x, product_panels(isa), 1);
+    step.operands[1] = lower_panels(l, x, product_panels(isa), DEPTH_CHANNELS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

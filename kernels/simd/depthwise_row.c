@@ -15,8 +15,8 @@ INLINE void finish_strip(const depthwise_job *job, vector *sums, int64_t first, 
     finish_some_sums(&job->finish, &block, job->output, job->output_width - first);
 }
 
-/* Any kernel, and any count of channels up to a vector. */
-static void general_strip(const depthwise_job *job, int64_t first, int64_t channel)
+/* Any kernel. */
+INLINE void general_strip(const depthwise_job *job, int64_t first, int64_t channel)
 {
     const int64_t count = job->channels - channel;
     const float *weight = job->weights + channel * job->taps;
@@ -40,7 +40,7 @@ static void general_strip(const depthwise_job *job, int64_t first, int64_t chann
 /* With the kernel's width and stride known, each input is loaded once for all the pixels that see
  * it. Bit i of `present` says whether the strip's input i is inside the row. */
 INLINE void sliding_strip(const depthwise_job *job, int64_t first, int64_t channel, int width,
-                          int stride, uint32_t present)
+                          int stride, uint32_t present, int64_t count)
 {
     const int64_t channels = job->channels;
     const float *weight = job->weights + channel * job->taps;
@@ -58,7 +58,7 @@ INLINE void sliding_strip(const depthwise_job *job, int64_t first, int64_t chann
             if (!(present >> x & 1)) {
                 continue;
             }
-            vector seen = load(job->input + place);
+            vector seen = load_some(job->input + place, count);
             UNROLLED
             for (int pixel = 0; pixel < STRIP; pixel++) {
                 int tap = x - pixel * stride;
@@ -68,41 +68,47 @@ INLINE void sliding_strip(const depthwise_job *job, int64_t first, int64_t chann
             }
         }
     }
-    finish_strip(job, sums, first, channel, LANES);
+    finish_strip(job, sums, first, channel, count);
 }
 
-/* Returns how many channels it has done. */
-INLINE int64_t sliding_strips(const depthwise_job *job, int64_t first, int width, int stride)
+INLINE void sliding_strips(const depthwise_job *job, int64_t first, int width, int stride)
 {
-    const int64_t whole = job->channels / LANES * LANES;
     const int span = (STRIP - 1) * stride + width;
     const int64_t start = first * stride - job->pad;
     const int64_t from = smaller(larger(-start, 0), span);
     const int64_t to = smaller(larger(job->input_width - start, from), span);
-    if (to - from == span) {
-        for (int64_t channel = 0; channel < whole; channel += LANES) {
-            sliding_strip(job, first, channel, width, stride, UINT32_MAX);
-        }
-    } else {
-        for (int64_t channel = 0; channel < whole; channel += LANES) {
-            sliding_strip(job, first, channel, width, stride, (1U << to) - (1U << from));
-        }
+    const uint32_t present = (1U << to) - (1U << from);
+    int64_t channel = 0;
+    for (; to - from == span && channel + LANES <= job->channels; channel += LANES) {
+        sliding_strip(job, first, channel, width, stride, UINT32_MAX, LANES);
     }
-    return whole;
+    for (; channel + LANES <= job->channels; channel += LANES) {
+        sliding_strip(job, first, channel, width, stride, present, LANES);
+    }
+    if (channel < job->channels) {
+        sliding_strip(job, first, channel, width, stride, present, job->channels & (LANES - 1));
+    }
+}
+
+static void general_strips(const depthwise_job *job, int64_t first)
+{
+    for (int64_t channel = 0; channel < job->channels; channel += LANES) {
+        general_strip(job, first, channel);
+    }
 }
 
 #define SLIDING_KERNELS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
 
-#define DEFINE_STRIPS(width, stride)                                                  \
-    static int64_t strips_##width##_##stride(const depthwise_job *job, int64_t first) \
-    {                                                                                 \
-        return sliding_strips(job, first, width, stride);                             \
+#define DEFINE_STRIPS(width, stride)                                               \
+    static void strips_##width##_##stride(const depthwise_job *job, int64_t first) \
+    {                                                                              \
+        sliding_strips(job, first, width, stride);                                 \
     }
 #define LIST_STRIPS(width, stride) [width][stride] = strips_##width##_##stride,
 
 SLIDING_KERNELS(DEFINE_STRIPS)
 
-typedef int64_t strip_loop(const depthwise_job *job, int64_t first);
+typedef void strip_loop(const depthwise_job *job, int64_t first);
 
 static strip_loop *const strip_loops[WIDEST_KERNEL + 1][3] = {SLIDING_KERNELS(LIST_STRIPS)};
 
@@ -111,9 +117,6 @@ void FOR_ISA(depthwise)(const depthwise_job *job)
     bool may_slide = job->dilation == 1 && job->kernel_width <= WIDEST_KERNEL && job->stride <= 2;
     strip_loop *sliding = may_slide ? strip_loops[job->kernel_width][job->stride] : NULL;
     for (int64_t first = 0; first < job->output_width; first += STRIP) {
-        int64_t channel = sliding ? sliding(job, first) : 0;
-        for (; channel < job->channels; channel += LANES) {
-            general_strip(job, first, channel);
-        }
+        (sliding ? sliding : general_strips)(job, first);
     }
 }

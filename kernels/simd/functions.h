@@ -40,7 +40,12 @@ INLINE octaves split_octaves(vector x, float bias)
     vector shifter = splat(0x1.8p23F + bias);
     vector shifted = multiply_add(x, splat(1.44269504F), shifter);
     vector n = shifted - shifter;
-    vector rest = multiply_add(n, splat(-LN2_LOW), multiply_add(n, splat(-LN2_HIGH), x));
+#if defined(ISA_PLAIN)
+    vector rest = (x - n * LN2_HIGH) - n * LN2_LOW;
+#else
+    /* The product is not rounded, and the float nearest to ln 2 happens to be very near. */
+    vector rest = multiply_add(n, splat(-(LN2_HIGH + LN2_LOW)), x);
+#endif
     return (octaves){(vector_bits)shifted, rest};
 }
 
@@ -50,10 +55,11 @@ INLINE vector power_of_two(vector_bits biased)
     return (vector)(biased << 23);
 }
 
-INLINE vector exp_of_rest(vector rest)
+/* Times `scale`, a power of two. */
+INLINE vector exp_of_rest(vector rest, float scale)
 {
-    return POLYNOMIAL(rest, 1, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980978F,
-                      0.00829028338F);
+    return POLYNOMIAL(rest, scale, scale * 0.999999702F, scale * 0.499991477F, scale * 0.166676372F,
+                      scale * 0.0418980978F, scale * 0.00829028338F);
 }
 
 INLINE vector vector_exp(vector x)
@@ -61,14 +67,21 @@ INLINE vector vector_exp(vector x)
     /* Two factors reach both infinity and the subnormals. */
     octaves parts = split_octaves(clamp(x, -105, 89), 2 * 127);
     vector_bits half = parts.biased >> 1;
-    return exp_of_rest(parts.rest) * power_of_two(half) * power_of_two(parts.biased - half);
+    return exp_of_rest(parts.rest, 1) * power_of_two(half) * power_of_two(parts.biased - half);
+}
+
+/* Cheaper, since a result below 2e-38 is zero. */
+INLINE vector vector_exp_normal(vector x)
+{
+    octaves parts = split_octaves(clamp(x, -87.3F, 89), 126);
+    return exp_of_rest(parts.rest, 2) * power_of_two(parts.biased);
 }
 
 /* For x at most zero. What would be near or among the slow subnormals is zero. */
 INLINE vector vector_exp_negative(vector x)
 {
     octaves parts = split_octaves(x, 127);
-    vector y = exp_of_rest(parts.rest) * power_of_two(parts.biased);
+    vector y = exp_of_rest(parts.rest, 1) * power_of_two(parts.biased);
     return zero_below(x, -80, y);
 }
 
@@ -109,31 +122,28 @@ INLINE vector vector_log1p(vector x)
     return vector_log(sum) + pick(is_nan(correction), splat(0), correction);
 }
 
-/* An odd function that reaches 1 at `limit`, from its value y short of there. */
-INLINE vector saturate(vector x, float limit, vector y)
-{
-    vector one = (vector)(((vector_bits)x & 0x80000000U) | (vector_bits)splat(1));
-    return pick(absolute(x) > splat(limit), one, clamp(y, -1, 1));
-}
-
+/* The next two are quotients of polynomials, which are just over 1 where their argument is cut off.
+ */
 INLINE vector vector_tanh(vector x)
 {
+    x = clamp(x, -10, 10);
     vector square = x * x;
     vector above =
         POLYNOMIAL(square, 1, 0.133797199F, 0.00349403685F, 2.05835167e-05F, 1.33191165e-08F);
     vector below =
         POLYNOMIAL(square, 1, 0.467130363F, 0.0258710813F, 0.000328309659F, 7.76203876e-07F);
-    return saturate(x, 9.02F, x * above / below);
+    return clamp(x * above / below, -1, 1);
 }
 
 INLINE vector vector_erf(vector x)
 {
+    x = clamp(x, -4.2F, 4.2F);
     vector square = x * x;
     vector above = POLYNOMIAL(square, 1.12837911F, 0.190406889F, 0.0527487844F, 0.00376563706F,
                               0.000284883456F, 2.05008769e-06F);
     vector below = POLYNOMIAL(square, 1, 0.502076447F, 0.114109293F, 0.0149692567F, 0.00116254087F,
                               3.80917554e-05F);
-    return saturate(x, 3.92F, x * above / below);
+    return clamp(x * above / below, -1, 1);
 }
 
 #endif

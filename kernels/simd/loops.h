@@ -16,7 +16,7 @@ void FOR_ISA(depthwise)(const depthwise_job *job);
 void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                                int64_t first, int64_t count);
 void FOR_ISA(transform_filters)(float *points, int64_t point_stride, const float *taps,
-                                int64_t tap_stride, int64_t count, int row);
+                                int64_t channels, int64_t width, int row);
 void FOR_ISA(transform_outputs)(const patch_job *job);
 void FOR_ISA(fold_rows)(const fold_job *job);
 float FOR_ISA(fold_row)(fold_kind kind, const float *input, int64_t count);

@@ -69,7 +69,9 @@ INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job
 #define CEIL whole_above
 #define ROUND whole_nearest
 #define SQRT square_root
-#define EXP vector_exp
+/* These rows add the exponential to 1, where a subnormal one would be lost anyway. */
+#define IS_LOGISTIC(op) ((op) == OP_SIGMOID || (op) == OP_SWISH || (op) == OP_GELU_TANH)
+#define EXP(x) (IS_LOGISTIC(op) ? vector_exp_normal(x) : vector_exp(x))
 #define EXPM1 vector_expm1
 #define LOG vector_log
 #define LOG1P vector_log1p
@@ -94,10 +96,11 @@ INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job
 #define ROW(id, name, operand_count, typing, scalars, for_reals, for_integers)    \
     INLINE vector value_of_##id(vector x, vector y, vector z, vector a, vector b) \
     {                                                                             \
-        (void)y, (void)z, (void)a, (void)b;                                       \
+        const opcode op = OP_##id;                                                \
+        (void)op, (void)y, (void)z, (void)a, (void)b;                             \
         return for_reals;                                                         \
     }                                                                             \
-    static void loop_##id(const pointwise_job *job)                               \
+    INTERLEAVED static void loop_##id(const pointwise_job *job)                   \
     {                                                                             \
         apply(value_of_##id, operand_count, job);                                 \
     }

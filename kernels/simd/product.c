@@ -3,21 +3,28 @@
 #include "base/arithmetic.h"
 #include "kernels/simd/loops.h"
 
-/* Spreads the fetching of the next job's operand evenly over this job's steps. */
-typedef struct lookahead {
+enum {
+    PANEL_COLUMNS = PANEL_VECTORS * LANES,
+    CACHE_LINE = 64
+};
+
+/* The panel in use. What comes after it is fetched a little with each step. */
+typedef struct panel_pass {
+    const float *panel;
+    int64_t column;
     const char *next;
-    int64_t step;
-} lookahead;
+    int64_t next_step;
+} panel_pass;
 
 INLINE void add_products(const product_job *job, const int64_t *offsets, const sum_block *block,
-                         lookahead *ahead)
+                         panel_pass *pass)
 {
     const float *a[TILE_ROWS];
     UNROLLED
     for (int row = 0; row < block->rows; row++) {
         a[row] = job->a + offsets[row];
     }
-    const float *panel = job->panel;
+    const float *panel = pass->panel;
     const int64_t *run = job->runs;
     do {
         const int64_t end = *run + job->run_length;
@@ -28,8 +35,8 @@ INLINE void add_products(const product_job *job, const int64_t *offsets, const s
             for (int i = 0; i < block->vectors; i++, panel += LANES) {
                 b[i] = load(panel);
             }
-            __builtin_prefetch(ahead->next, 0, 2);
-            ahead->next += ahead->step;
+            __builtin_prefetch(pass->next, 0, 2);
+            pass->next += pass->next_step;
             UNROLLED
             for (int row = 0; row < block->rows; row++) {
                 vector factor = splat(a[row][k]);
@@ -43,34 +50,39 @@ INLINE void add_products(const product_job *job, const int64_t *offsets, const s
     } while (++run < job->runs + job->run_count);
 }
 
-INLINE void multiply_tiles(const product_job *job, int64_t row, int64_t end_row, lookahead *ahead,
+INLINE void multiply_tiles(const product_job *job, int64_t row, int64_t end_row, panel_pass *pass,
                            int rows, int vectors, int64_t last_lanes)
 {
-    lookahead local = *ahead;
+    panel_pass local = *pass;
     for (; row < end_row; row += rows) {
         vector sums[TILE_ROWS * PANEL_VECTORS] = {0};
-        const sum_block block = {
-            sums, rows, vectors, last_lanes, row * job->output_stride, job->output_stride, 0};
+        const sum_block block = {sums,
+                                 rows,
+                                 vectors,
+                                 last_lanes,
+                                 row * job->output_stride + local.column,
+                                 job->output_stride,
+                                 local.column};
         if (job->accumulates) {
             read_sums(&block, job->output + block.place, block.stride, false);
         }
         add_products(job, job->rows + row, &block, &local);
         finish_sums(&job->finish, &block, job->output);
     }
-    *ahead = local;
+    pass->next = local.next;
 }
 
-typedef void tile_loop(const product_job *job, int64_t row, int64_t end_row, lookahead *ahead);
+typedef void tile_loop(const product_job *job, int64_t row, int64_t end_row, panel_pass *pass);
 
-#define DEFINE_TILES(rows, vectors)                                                             \
-    static void tiles_##rows##x##vectors(const product_job *job, int64_t row, int64_t end_row,  \
-                                         lookahead *ahead)                                      \
-    {                                                                                           \
-        if (job->columns == (vectors)*LANES) {                                                  \
-            multiply_tiles(job, row, end_row, ahead, rows, vectors, LANES);                     \
-        } else {                                                                                \
-            multiply_tiles(job, row, end_row, ahead, rows, vectors, job->columns &(LANES - 1)); \
-        }                                                                                       \
+#define DEFINE_TILES(rows, vectors)                                                            \
+    static void tiles_##rows##x##vectors(const product_job *job, int64_t row, int64_t end_row, \
+                                         panel_pass *pass)                                     \
+    {                                                                                          \
+        if (job->columns - pass->column >= (vectors)*LANES) {                                  \
+            multiply_tiles(job, row, end_row, pass, rows, vectors, LANES);                     \
+        } else {                                                                               \
+            multiply_tiles(job, row, end_row, pass, rows, vectors, job->columns &(LANES - 1)); \
+        }                                                                                      \
     }
 #define LIST_TILES(rows, vectors) [(vectors)-1][(rows)-1] = tiles_##rows##x##vectors,
 
@@ -86,6 +98,16 @@ EACH_TILE(DEFINE_TILES)
 
 static tile_loop *const tile_loops[PANEL_VECTORS][TILE_ROWS] = {EACH_TILE(LIST_TILES)};
 
+static int vectors_from(const product_job *job, int64_t column)
+{
+    return (int)smaller(PANEL_VECTORS, divide_up(job->columns - column, LANES));
+}
+
+static const float *panel_from(const product_job *job, int64_t column)
+{
+    return job->b + column * job->b_depth + job->b_row * vectors_from(job, column) * LANES;
+}
+
 void FOR_ISA(product)(const product_job *job)
 {
     /* Tiles of two neighbouring heights, since a low one has too few sums to hide their latency. */
@@ -93,14 +115,19 @@ void FOR_ISA(product)(const product_job *job)
     const int64_t tiles = divide_up(rows, TILE_ROWS);
     const int64_t height = divide_up(rows, tiles);
     const int64_t tall_rows = (rows - tiles * (height - 1)) * height;
-    tile_loop *const *loops = tile_loops[divide_up(job->columns, LANES) - 1];
 
     const int64_t steps = larger(1, tiles * job->run_count * job->run_length);
-    const int64_t cache_line = 64;
-    lookahead ahead = {(const char *)job->upcoming,
-                       smaller(cache_line, divide_up(job->upcoming_count * sizeof(float), steps))};
-    loops[height - 1](job, 0, tall_rows, &ahead);
-    if (tall_rows < rows) {
-        loops[height - 2](job, tall_rows, rows, &ahead);
+    const int64_t inner_step = divide_up(PANEL_COLUMNS * sizeof(float), tiles);
+    const int64_t last_step = divide_up(job->upcoming_count * (int64_t)sizeof(float), steps);
+    for (int64_t column = 0; column < job->columns; column += PANEL_COLUMNS) {
+        const bool is_last = column + PANEL_COLUMNS >= job->columns;
+        const float *next = is_last ? job->upcoming : panel_from(job, column + PANEL_COLUMNS);
+        panel_pass pass = {panel_from(job, column), column, (const char *)next,
+                           smaller(CACHE_LINE, is_last ? last_step : inner_step)};
+        tile_loop *const *loops = tile_loops[vectors_from(job, column) - 1];
+        loops[height - 1](job, 0, tall_rows, &pass);
+        if (tall_rows < rows) {
+            loops[height - 2](job, tall_rows, rows, &pass);
+        }
     }
 }

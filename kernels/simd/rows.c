@@ -54,14 +54,14 @@ void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float 
     }
 }
 
-void FOR_ISA(softmax)(float *output, const float *input, int64_t count)
+INTERLEAVED void FOR_ISA(softmax)(float *output, const float *input, int64_t count)
 {
     float highest = FOR_ISA(fold_row)(FOLD_MAXIMUM, input, count);
     float total = sum_exponentials(output, input, count, highest);
     FOR_ISA(scale_row)(output, output, count, 1 / total);
 }
 
-void FOR_ISA(log_softmax)(float *output, const float *input, int64_t count)
+INTERLEAVED void FOR_ISA(log_softmax)(float *output, const float *input, int64_t count)
 {
     float highest = FOR_ISA(fold_row)(FOLD_MAXIMUM, input, count);
     float logarithm = logf(sum_exponentials(NULL, input, count, highest));
@@ -86,7 +86,7 @@ INLINE float mask_scores(const scores_job *job, const float *mask, float uniform
     return across_lanes(at_least, highest);
 }
 
-float FOR_ISA(weigh_scores)(const scores_job *job)
+INTERLEAVED float FOR_ISA(weigh_scores)(const scores_job *job)
 {
     const float *mask = job->mask.data;
     float highest = mask && !job->mask.is_splat ? mask_scores(job, mask, 0)

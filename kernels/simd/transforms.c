@@ -62,41 +62,50 @@ void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float 
 }
 
 /* `at` is the point down the kernel's rows, or NULL to take its first row as it is. */
-INLINE void spread_filters(float *points, int64_t point_stride, const float *taps,
-                           int64_t tap_stride, int64_t count, const float *at)
+INLINE void spread_filters(float *points, int64_t point_stride, const float *taps, int64_t width,
+                           const float *at)
 {
-    const float point = at ? *at : 0;
-    for (int64_t i = 0; i < count; i += LANES) {
-        vector g[3];
-        UNROLLED
-        for (int column = 0; column < 3; column++) {
-            const float *top = taps + column * tap_stride + i;
-            g[column] = load(top);
-            if (at) {
-                g[column] = add_times(g[column], point, load(top + 3 * tap_stride));
-                g[column] = add_times(g[column], point * point, load(top + 6 * tap_stride));
-            }
+    vector g[3];
+    UNROLLED
+    for (int column = 0; column < 3; column++) {
+        g[column] = load(taps + column * width);
+        if (at) {
+            g[column] = add_times(g[column], *at, load(taps + (3 + column) * width));
+            g[column] = add_times(g[column], *at * *at, load(taps + (6 + column) * width));
         }
-        const vector near_even = add_times(g[0], NEAR * NEAR, g[2]);
-        const vector far_even = add_times(g[0], FAR * FAR, g[2]);
-        store(points + i, g[0]);
-        store(points + i + point_stride, add_times(near_even, NEAR, g[1]));
-        store(points + i + 2 * point_stride, add_times(near_even, -NEAR, g[1]));
-        store(points + i + 3 * point_stride, add_times(far_even, FAR, g[1]));
-        store(points + i + 4 * point_stride, add_times(far_even, -FAR, g[1]));
-        store(points + i + 5 * point_stride, g[2]);
+    }
+    const vector near_even = add_times(g[0], NEAR * NEAR, g[2]);
+    const vector far_even = add_times(g[0], FAR * FAR, g[2]);
+    store(points, g[0]);
+    store(points + point_stride, add_times(near_even, NEAR, g[1]));
+    store(points + 2 * point_stride, add_times(near_even, -NEAR, g[1]));
+    store(points + 3 * point_stride, add_times(far_even, FAR, g[1]));
+    store(points + 4 * point_stride, add_times(far_even, -FAR, g[1]));
+    store(points + 5 * point_stride, g[2]);
+}
+
+INLINE void spread_panel(float *points, int64_t point_stride, const float *taps, int64_t channels,
+                         int64_t width, const float *at)
+{
+    for (int64_t channel = 0; channel < channels; channel++, points += width, taps += 9 * width) {
+        for (int64_t i = 0; i < width; i += LANES) {
+            spread_filters(points + i, point_stride, taps + i, width, at);
+        }
     }
 }
 
 void FOR_ISA(transform_filters)(float *points, int64_t point_stride, const float *taps,
-                                int64_t tap_stride, int64_t count, int row)
+                                int64_t channels, int64_t width, int row)
 {
-    static const float places[] = {0, NEAR, -NEAR, FAR, -FAR};
+    static const float places[] = {0, NEAR, -NEAR, FAR, -FAR, INFINITY};
+    const float at = places[row];
     if (row == 0 || row == PATCH_INPUTS - 1) {
-        const float *outer_row = row == 0 ? taps : taps + 6 * tap_stride;
-        spread_filters(points, point_stride, outer_row, tap_stride, count, NULL);
+        spread_panel(points, point_stride, row == 0 ? taps : taps + 6 * width, channels, width,
+                     NULL);
+    } else if (width == PANEL_VECTORS * LANES) {
+        spread_panel(points, point_stride, taps, channels, PANEL_VECTORS * LANES, &at);
     } else {
-        spread_filters(points, point_stride, taps, tap_stride, count, &places[row]);
+        spread_panel(points, point_stride, taps, channels, width, &at);
     }
 }
 

@@ -42,6 +42,14 @@
 /* Vectors that a loop works on at once, to hide the latency of each one's steps. */
 #define CHAINS 4
 
+/* For a function with such a loop. On x86, GCC otherwise emits the chains one after another, too
+ * far apart for the processor to overlap them. */
+#ifdef __clang__
+#define INTERLEAVED
+#else
+#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#endif
+
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 /* What a comparison gives: all ones where it holds. */
 typedef int32_t vector_mask __attribute__((vector_size(sizeof(vector))));
