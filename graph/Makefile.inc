@@ -1,6 +1,7 @@
 ## The sources and headers of graph/, one a line, as paths from the root.
 graph_sources = \
 	graph/assemble.c \
+	graph/autodiff.c \
 	graph/autodiff.h \
 	graph/build.h \
 	graph/composite.c \
@@ -17,7 +18,10 @@ graph_sources = \
 	graph/fold.c \
 	graph/graph.c \
 	graph/graph.h \
+	graph/indexing.c \
 	graph/known_sizes.c \
+	graph/markers.c \
+	graph/matmul.c \
 	graph/opcode.h \
 	graph/passes.h \
 	graph/pointwise.c \
@@ -31,6 +35,7 @@ graph_sources = \
 	graph/rules.h \
 	graph/shape.c \
 	graph/simplify.c \
+	graph/slopes.c \
 	graph/source.c \
 	graph/view.c \
 	graph/walk.c \

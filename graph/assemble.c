@@ -1,5 +1,4 @@
-/* Pad, concat and gather: movement that makes a new tensor. */
-#include "base/types.h"
+/* Pad and concat: movement that makes a new tensor. */
 #include "graph/build.h"
 #include "graph/rules.h"
 
@@ -15,7 +14,25 @@ static void infer_pad(node *n)
     }
 }
 
-const rules pad_rules = {.name = "pad", .infer = infer_pad, .sizes_label = "pads"};
+static value reverse_pad(value n, int index, value g)
+{
+    value x = operand(n, 0);
+    if (index == 1) {
+        const value operands[] = {ir_full_like(x, 0), ir_scalar(x, 1)};
+        value is_filler = graph_rebuild(n->graph, n, operands);
+        return ir_sum_to(ir_multiply(g, is_filler), &operand(n, 1)->shape);
+    }
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        g = ir_slice(g, axis, n->is.sizes[axis], x->shape.sizes[axis], 1);
+    }
+    return g;
+}
+
+const rules pad_rules = {.name = "pad",
+                         .infer = infer_pad,
+                         .sizes_label = "pads",
+                         .forward = forward_linear,
+                         .reverse = reverse_pad};
 
 value ir_pad(value x, const dim *before, const dim *after, value filler)
 {
@@ -65,7 +82,21 @@ static void infer_concat(node *n)
     }
 }
 
-const rules concat_rules = {.name = "concat", .infer = infer_concat, .integers_label = "axis"};
+static value reverse_concat(value n, int index, value g)
+{
+    int axis = (int)n->is.integers[0];
+    dim start = dim_constant(n->graph->dims, 0);
+    for (int i = 0; i < index; i++) {
+        start = dim_add(start, operand(n, i)->shape.sizes[axis]);
+    }
+    return ir_slice(g, axis, start, operand(n, index)->shape.sizes[axis], 1);
+}
+
+const rules concat_rules = {.name = "concat",
+                            .infer = infer_concat,
+                            .integers_label = "axis",
+                            .forward = forward_linear,
+                            .reverse = reverse_concat};
 
 value ir_concat(int count, const value *parts, int axis)
 {
@@ -74,48 +105,4 @@ value ir_concat(int count, const value *parts, int axis)
                                               .operands = parts,
                                               .integer_count = 1,
                                               .integers = &(int64_t){axis}});
-}
-
-/* ---- Gather ---- */
-
-static void infer_gather(node *n)
-{
-    const shape *from = &operand(n, 0)->shape;
-    const shape *picks = &operand(n, 1)->shape;
-    int first = (int)n->is.integers[0];
-    n->shape.rank = first;
-    for (int axis = 0; axis < picks->rank; axis++) {
-        shape_append(n->graph, &n->shape, picks->sizes[axis]);
-    }
-    for (int axis = first + n->is.operand_count - 1; axis < from->rank; axis++) {
-        shape_append(n->graph, &n->shape, from->sizes[axis]);
-    }
-}
-
-const rules gather_rules = {.name = "gather", .infer = infer_gather, .integers_label = "axis"};
-
-value ir_gather(value x, int axis, int count, const value *indices)
-{
-    graph *g = x->graph;
-    if (axis < 0 || count < 1 || count > x->shape.rank - axis) {
-        return graph_fail(g, "cannot index %d axes from axis %d of %s", count, axis,
-                          shape_text(&x->shape).characters);
-    }
-    shape picks = indices[0]->shape;
-    for (int i = 0; i < count; i++) {
-        if (!type_is_integer(indices[i]->type)) {
-            return graph_fail(g, "the indices are %s, not integers",
-                              onr_type_name(indices[i]->type));
-        }
-        picks = shapes_broadcast(g, &picks, &indices[i]->shape);
-    }
-    value operands[1 + MAX_RANK] = {x};
-    for (int i = 0; i < count; i++) {
-        operands[1 + i] = ir_broadcast(ir_cast(indices[i], ONR_TYPE_INT64), &picks);
-    }
-    return ir_node(g, &(recipe){.op = OP_GATHER,
-                                .operand_count = 1 + count,
-                                .operands = operands,
-                                .integer_count = 1,
-                                .integers = &(int64_t){axis}});
 }

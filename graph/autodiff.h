@@ -16,6 +16,7 @@ value ir_variable(value x);
 value ir_scale_derivatives(value x, double forward, double reverse);
 
 /* Reverse mode: the gradient of sum(y * cotangent) for each of `xs`. A NULL cotangent is all ones.
+ * A scalar cotangent or tangent is broadcast.
  * Spelled-out composites are recognised first, so that their closed forms are used. */
 void ir_gradients(value y, value cotangent, size_t count, const value *xs, value *gradients);
 

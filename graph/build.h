@@ -58,11 +58,17 @@ value ir_divide(value x, value y);
 value ir_where(value condition, value x, value y);
 value ir_cast(value x, onr_type type);
 
+/* A 16-bit float as float32, in which sums and exponentials lose less. Any other type stays. */
+value ir_widen(value x);
+
 /* ---- Movement ---- */
 
 /* Axis i of the result is axis order[i] of x. */
 value ir_permute(value x, const int64_t *order);
 value ir_swap_axes(value x, int first, int second);
+
+/* Swaps the last two axes. */
+value ir_transpose(value x);
 
 /* Elements start, start + step, ... of one axis, `count` in all. They must lie inside it. */
 value ir_slice(value x, int axis, dim start, dim count, int64_t step);

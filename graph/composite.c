@@ -1,16 +1,15 @@
-/* Softmax, the normalisations and attention, each with its decomposition. */
+/* Softmax, the normalisations and attention, each with its decomposition and its derivatives. */
 #include "graph/build.h"
 #include "graph/rules.h"
-
-/* Sums and exponentials in 16 bits lose too much, so decompositions work in 32. */
-static value widen(value x)
-{
-    return onr_type_size(x->type) < sizeof(float) ? ir_cast(x, ONR_TYPE_FLOAT32) : x;
-}
 
 static int last_axis(value x)
 {
     return x->shape.rank - 1;
+}
+
+static value wide_operand(value n, int index)
+{
+    return ir_widen(operand(n, index));
 }
 
 /* ---- Softmax ---- */
@@ -23,7 +22,7 @@ static void infer_softmax(node *n)
 static value decompose_softmax(value n)
 {
     axis_set axis = axis_bit((int)n->is.integers[0]);
-    value x = widen(operand(n, 0));
+    value x = wide_operand(n, 0);
     value shifted = ir_subtract(x, ir_reduce(OP_REDUCE_MAXIMUM, x, axis));
     value powers = ir_unary(OP_EXP, shifted);
     value total = ir_reduce(OP_REDUCE_SUM, powers, axis);
@@ -32,14 +31,49 @@ static value decompose_softmax(value n)
     return ir_cast(y, n->type);
 }
 
+/* Applies the Jacobian of the softmax whose result is y, which is symmetric. */
+static value through_softmax(value y, value t, axis_set axis)
+{
+    return ir_multiply(y, ir_subtract(t, ir_reduce(OP_REDUCE_SUM, ir_multiply(t, y), axis)));
+}
+
+static value reverse_softmax(value n, int index, value g)
+{
+    (void)index;
+    return through_softmax(n, g, axis_bit((int)n->is.integers[0]));
+}
+
+static value forward_softmax(value n, const value *tangents)
+{
+    return reverse_softmax(n, 0, tangents[0]);
+}
+
+static value forward_log_softmax(value n, const value *tangents)
+{
+    value weighted = ir_multiply(tangents[0], ir_unary(OP_EXP, n));
+    return ir_subtract(tangents[0],
+                       ir_reduce(OP_REDUCE_SUM, weighted, axis_bit((int)n->is.integers[0])));
+}
+
+static value reverse_log_softmax(value n, int index, value g)
+{
+    (void)index;
+    value total = ir_reduce(OP_REDUCE_SUM, g, axis_bit((int)n->is.integers[0]));
+    return ir_subtract(g, ir_multiply(ir_unary(OP_EXP, n), total));
+}
+
 const rules softmax_rules = {.name = "softmax",
                              .infer = infer_softmax,
                              .decompose = decompose_softmax,
-                             .integers_label = "axis"};
+                             .integers_label = "axis",
+                             .forward = forward_softmax,
+                             .reverse = reverse_softmax};
 const rules log_softmax_rules = {.name = "log_softmax",
                                  .infer = infer_softmax,
                                  .decompose = decompose_softmax,
-                                 .integers_label = "axis"};
+                                 .integers_label = "axis",
+                                 .forward = forward_log_softmax,
+                                 .reverse = reverse_log_softmax};
 
 static value along_axis(opcode op, value x, int axis)
 {
@@ -70,24 +104,82 @@ static void infer_norm(node *n)
     }
 }
 
+static value row_mean(value x)
+{
+    return ir_reduce(OP_REDUCE_MEAN, x, axis_bit(last_axis(x)));
+}
+
+static value centre(value n, value x)
+{
+    return n->is.op == OP_LAYER_NORM ? ir_subtract(x, row_mean(x)) : x;
+}
+
+static value deviation(value n)
+{
+    value centred = centre(n, wide_operand(n, 0));
+    value variance = row_mean(ir_multiply(centred, centred));
+    return ir_unary(OP_SQRT, ir_add(variance, ir_scalar(variance, n->is.reals[0])));
+}
+
 static value decompose_norm(value n)
 {
-    bool is_centred = n->is.op == OP_LAYER_NORM;
-    axis_set axis = axis_bit(last_axis(n));
-    value x = widen(operand(n, 0));
-    value centred = is_centred ? ir_subtract(x, ir_reduce(OP_REDUCE_MEAN, x, axis)) : x;
-    value variance = ir_reduce(OP_REDUCE_MEAN, ir_multiply(centred, centred), axis);
-    value deviation = ir_unary(OP_SQRT, ir_add(variance, ir_scalar(x, n->is.reals[0])));
-    value scaled = ir_multiply(ir_cast(ir_divide(centred, deviation), n->type), operand(n, 1));
-    return is_centred ? ir_add(scaled, operand(n, 2)) : scaled;
+    value normal = ir_divide(centre(n, wide_operand(n, 0)), deviation(n));
+    value scaled = ir_multiply(ir_cast(normal, n->type), operand(n, 1));
+    return n->is.op == OP_LAYER_NORM ? ir_add(scaled, operand(n, 2)) : scaled;
+}
+
+/* The norm without its scale and bias. */
+static value normalised(value n)
+{
+    value x = wide_operand(n, 0);
+    return n->is.op == OP_LAYER_NORM ? ir_layer_norm(x, NULL, NULL, last_axis(n), n->is.reals[0])
+                                     : ir_rms_norm(x, NULL, last_axis(n), n->is.reals[0]);
+}
+
+/* Applies the Jacobian of that, which is symmetric. */
+static value through_norm(value n, value t)
+{
+    value normal = normalised(n);
+    value along = ir_multiply(normal, row_mean(ir_multiply(t, normal)));
+    return ir_multiply(ir_subtract(centre(n, t), along), ir_unary(OP_RECIPROCAL, deviation(n)));
+}
+
+static value forward_norm(value n, const value *tangents)
+{
+    value sum = n->is.operand_count > 2 && tangents[2] ? ir_widen(tangents[2]) : NULL;
+    if (tangents[0]) {
+        sum = add_derivatives(
+            sum, ir_multiply(through_norm(n, ir_widen(tangents[0])), wide_operand(n, 1)));
+    }
+    if (tangents[1]) {
+        sum = add_derivatives(sum, ir_multiply(normalised(n), ir_widen(tangents[1])));
+    }
+    return ir_broadcast(ir_cast(sum, n->type), &n->shape);
+}
+
+static value reverse_norm(value n, int index, value g)
+{
+    value share = ir_widen(g);
+    if (index == 0) {
+        share = through_norm(n, ir_multiply(share, wide_operand(n, 1)));
+    } else if (index == 1) {
+        share = ir_multiply(share, normalised(n));
+    }
+    return ir_cast(ir_sum_to(share, &operand(n, index)->shape), n->type);
 }
 
 const rules layer_norm_rules = {.name = "layer_norm",
                                 .infer = infer_norm,
                                 .decompose = decompose_norm,
-                                .reals_label = "epsilon"};
-const rules rms_norm_rules = {
-    .name = "rms_norm", .infer = infer_norm, .decompose = decompose_norm, .reals_label = "epsilon"};
+                                .reals_label = "epsilon",
+                                .forward = forward_norm,
+                                .reverse = reverse_norm};
+const rules rms_norm_rules = {.name = "rms_norm",
+                              .infer = infer_norm,
+                              .decompose = decompose_norm,
+                              .reals_label = "epsilon",
+                              .forward = forward_norm,
+                              .reverse = reverse_norm};
 
 /* Whether a scale or a bias is the same for every row, so that the node can hold it. */
 static bool is_per_column(value parameter, value x, int axis)
@@ -186,27 +278,77 @@ static void infer_attention(node *n)
     }
 }
 
+static value scaled_product(value n, value a, value b)
+{
+    return ir_multiply(ir_matmul(a, b), ir_scalar(a, n->is.reals[0]));
+}
+
+static value attention_weights(value n)
+{
+    value scores = scaled_product(n, wide_operand(n, 0), ir_transpose(wide_operand(n, 1)));
+    if (n->is.operand_count > 3) {
+        scores = ir_add(scores, wide_operand(n, 3));
+    }
+    value weights = ir_softmax(scores, last_axis(n));
+    if (n->is.integers[0]) {
+        weights = ir_where(ir_unary(OP_IS_NAN, weights), ir_scalar(weights, 0), weights);
+    }
+    return weights;
+}
+
 static value decompose_attention(value n)
 {
-    int last = last_axis(n);
-    value q = widen(operand(n, 0));
-    value keys = ir_swap_axes(widen(operand(n, 1)), last - 1, last);
-    value scores = ir_multiply(ir_matmul(q, keys), ir_scalar(q, n->is.reals[0]));
-    if (n->is.operand_count > 3) {
-        scores = ir_add(scores, widen(operand(n, 3)));
+    return ir_cast(ir_matmul(attention_weights(n), wide_operand(n, 2)), n->type);
+}
+
+static value forward_attention(value n, const value *tangents)
+{
+    value weights = attention_weights(n);
+    value scores = n->is.operand_count > 3 && tangents[3] ? ir_widen(tangents[3]) : NULL;
+    for (int i = 0; i < 2; i++) {
+        value pair[] = {wide_operand(n, 0), wide_operand(n, 1)};
+        if (tangents[i]) {
+            pair[i] = ir_widen(tangents[i]);
+            scores = add_derivatives(scores, scaled_product(n, pair[0], ir_transpose(pair[1])));
+        }
     }
-    value weights = ir_softmax(scores, last);
-    if (n->is.integers[0]) {
-        weights = ir_where(ir_unary(OP_IS_NAN, weights), ir_scalar(q, 0), weights);
+    value sum = tangents[2] ? ir_matmul(weights, ir_widen(tangents[2])) : NULL;
+    if (scores) {
+        value change = through_softmax(weights, scores, axis_bit(last_axis(n)));
+        sum = add_derivatives(sum, ir_matmul(change, wide_operand(n, 2)));
     }
-    return ir_cast(ir_matmul(weights, widen(operand(n, 2))), n->type);
+    return ir_cast(sum, n->type);
+}
+
+/* The weights are computed again, so that a step keeps them for one layer at a time. */
+static value reverse_attention(value n, int index, value g)
+{
+    value weights = attention_weights(n);
+    g = ir_widen(g);
+    value share = NULL;
+    if (index == 2) {
+        share = ir_matmul(ir_transpose(weights), g);
+    } else {
+        /* A row's sum of weights times their gradients is its result dotted with g: a shorter sum.
+         */
+        value mean = ir_reduce(OP_REDUCE_SUM, ir_multiply(g, ir_widen(n)), axis_bit(last_axis(n)));
+        value by_weights = ir_matmul(g, ir_transpose(wide_operand(n, 2)));
+        share = ir_multiply(weights, ir_subtract(by_weights, mean));
+    }
+    if (index < 2) {
+        share =
+            scaled_product(n, index == 0 ? share : ir_transpose(share), wide_operand(n, 1 - index));
+    }
+    return ir_cast(ir_sum_to(share, &operand(n, index)->shape), n->type);
 }
 
 const rules attention_rules = {.name = "attention",
                                .infer = infer_attention,
                                .decompose = decompose_attention,
                                .integers_label = "zeroes_masked_rows",
-                               .reals_label = "scale"};
+                               .reals_label = "scale",
+                               .forward = forward_attention,
+                               .reverse = reverse_attention};
 
 value ir_attention(value q, value k, value v, value mask, double scale, bool zeroes_masked_rows)
 {

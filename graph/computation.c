@@ -66,6 +66,9 @@ static value copy_as_input(translation *t, dim_copier *copier, value x, extracti
 
 static value copy_node(translation *t, dim_copier *copier, value x)
 {
+    if (x->is.op == OP_MARK) {
+        return image_of(t, operand(x, 0));
+    }
     dim sizes[MAX_RANK + SMALL_CONSTANT_ELEMENTS];
     for (int i = 0; i < x->is.size_count; i++) {
         sizes[i] = dim_copy(copier, x->is.sizes[i]);
@@ -138,24 +141,36 @@ void computation_write(text *out, const computation *c)
 
 /* ---- Rewriting ---- */
 
+void rewrite_values(graph *target, size_t count, value *values, int first_id, rewrite_rule *rule,
+                    void *argument)
+{
+    const origin *place = target->dims->origin;
+    translation t = {.target = target};
+    t.order = walk(target, values, count, is_built_before, &first_id);
+    for (size_t i = 0; i < t.order.count && !graph_has_failed(target); i++) {
+        value x = t.order.items[i];
+        value image = x;
+        if (x->id >= first_id) {
+            graph_set_origin(target, x->origin);
+            image = rule(argument, x, ir_tidy(graph_rebuild(target, x, images_of_operands(&t, x))));
+        }
+        append(target, &t.images, image);
+    }
+    for (size_t i = 0; i < count; i++) {
+        values[i] = image_of(&t, values[i]);
+    }
+    graph_set_origin(target, place);
+    translation_free(&t);
+}
+
 void computation_rewrite(computation *c, rewrite_rule *rule, void *argument)
 {
-    translation t = {0};
-    if (graph_create(c->dims, &t.target) != ONR_OK) {
+    graph *target = NULL;
+    if (graph_create(c->dims, &target) != ONR_OK) {
         graph_fail_memory(c->graph);
         return;
     }
-    t.order = computation_walk(c);
-    for (size_t i = 0; i < t.order.count && !graph_has_failed(t.target); i++) {
-        value x = t.order.items[i];
-        graph_set_origin(t.target, x->origin);
-        value rebuilt = ir_tidy(graph_rebuild(t.target, x, images_of_operands(&t, x)));
-        append(t.target, &t.images, rule(argument, x, rebuilt));
-    }
-    for (size_t i = 0; i < c->outputs.count; i++) {
-        c->outputs.items[i] = image_of(&t, c->outputs.items[i]);
-    }
+    rewrite_values(target, c->outputs.count, c->outputs.items, 0, rule, argument);
     graph_free(c->graph);
-    c->graph = t.target;
-    translation_free(&t);
+    c->graph = target;
 }

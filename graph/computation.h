@@ -18,8 +18,9 @@ typedef struct extraction {
 } extraction;
 
 /* Copies out what `outputs` depend on. Inputs and boundary nodes become the inputs of the copy.
- * Those and its symbols are numbered in order of use, and merged symbols become one, so that equal
- * structures give equal copies. Both results are to be freed, even after a failure. */
+ * Those and its symbols are numbered in order of use, and merged symbols become one, marks are left
+ * out, so that equal structures give equal copies. Both results are to be freed, even after a
+ * failure. */
 onr_status computation_extract(graph *source, const value *outputs, size_t count,
                                walk_boundary *is_boundary, void *argument, computation *copy,
                                extraction *links);
@@ -32,6 +33,11 @@ void computation_write(text *out, const computation *c);
 
 /* Gives what should stand for `original`, which with its operands replaced is `rebuilt`. */
 typedef value rewrite_rule(void *argument, value original, value rebuilt);
+
+/* Replaces each of `values` by its image in `target`, a graph with the same dims. If that is their
+ * own graph, `first_id` can spare the nodes built before some point; otherwise it is 0. */
+void rewrite_values(graph *target, size_t count, value *values, int first_id, rewrite_rule *rule,
+                    void *argument);
 
 /* Builds the computation anew, in order and without its dead nodes. Errors stick. */
 void computation_rewrite(computation *c, rewrite_rule *rule, void *argument);

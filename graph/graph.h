@@ -95,6 +95,11 @@ static inline bool is_view(opcode op)
     return op >= OP_PERMUTE && op <= OP_RESHAPE;
 }
 
+static inline bool is_indexing(opcode op)
+{
+    return op >= OP_GATHER && op <= OP_SCATTER_REPLACE;
+}
+
 static inline bool is_reduction(opcode op)
 {
     return op >= OP_REDUCE_SUM && op <= OP_REDUCE_MAXIMUM;

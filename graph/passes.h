@@ -18,6 +18,10 @@ void fold_constants(computation *c, constant_evaluator *evaluator, const void *a
 /* Finds the activations and composites that exporters spell out. */
 void recognise(computation *c);
 
+/* What simplify() and recognise() do to each node. */
+rewrite_rule simplify_node;
+rewrite_rule recognise_node;
+
 /* Moves activations above reshapes, next to the matmuls that they can fuse with. It would hide
  * patterns from recognition, so it comes after. */
 void hoist_activations(computation *c);

@@ -56,7 +56,24 @@ static void infer_pointwise(node *n)
     n->type = row->typing == TYPING_COMPARISON ? ONR_TYPE_BOOL : last->type;
 }
 
-const rules pointwise_rules = {.infer = infer_pointwise};
+static value forward_pointwise(value n, const value *tangents)
+{
+    slope *apply = slope_of(n->is.op);
+    value sum = NULL;
+    for (int i = 0; apply && i < n->is.operand_count; i++) {
+        sum = add_derivatives(sum, tangents[i] ? apply(n, i, tangents[i]) : NULL);
+    }
+    return sum ? ir_broadcast(sum, &n->shape) : NULL;
+}
+
+static value reverse_pointwise(value n, int index, value g)
+{
+    slope *apply = slope_of(n->is.op);
+    return apply ? ir_sum_to(apply(n, index, g), &operand(n, index)->shape) : NULL;
+}
+
+const rules pointwise_rules = {
+    .infer = infer_pointwise, .forward = forward_pointwise, .reverse = reverse_pointwise};
 
 value ir_pointwise(opcode op, const value *operands, const double *scalars)
 {
@@ -118,7 +135,13 @@ static void infer_cast(node *n)
     }
 }
 
-const rules cast_rules = {.name = "cast", .infer = infer_cast};
+static value reverse_cast(value n, int index, value g)
+{
+    return ir_cast(g, operand(n, index)->type);
+}
+
+const rules cast_rules = {
+    .name = "cast", .infer = infer_cast, .forward = forward_linear, .reverse = reverse_cast};
 
 value ir_cast(value x, onr_type type)
 {
@@ -127,4 +150,10 @@ value ir_cast(value x, onr_type type)
                                        .operands = &x,
                                        .integer_count = 1,
                                        .integers = &(int64_t){type}});
+}
+
+value ir_widen(value x)
+{
+    bool is_narrow = onr_type_is_floating(x->type) && onr_type_size(x->type) < sizeof(float);
+    return is_narrow ? ir_cast(x, ONR_TYPE_FLOAT32) : x;
 }

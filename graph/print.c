@@ -108,7 +108,7 @@ static void print_window(text *out, value x)
     print_integers(out, "strides", over.rank, over.strides);
     print_integers(out, "dilations", over.rank, over.dilations);
     text_print(out, " pads=");
-    print_dims(out, x->is.size_count, x->is.sizes);
+    print_dims(out, 2 * over.rank, x->is.sizes);
     if (over.groups != 1) {
         print_integers(out, "groups", 1, &over.groups);
     }

@@ -225,10 +225,9 @@ static value without_nans(value x)
 static value build_attention(value scores, value mask, value values, bool zeroes_masked_rows)
 {
     scaled product = peel(scores);
-    int last = scores->shape.rank - 1;
     scaled queries = peel(operand(product.inner, 0));
     scaled turned = peel(operand(product.inner, 1));
-    scaled keys = peel(ir_swap_axes(turned.inner, last - 1, last));
+    scaled keys = peel(ir_transpose(turned.inner));
     double scale = product.factor * queries.factor * turned.factor * keys.factor;
     if (!isnormal(scale)) {
         return NULL;
@@ -259,7 +258,7 @@ static value match_attention(value n)
     return NULL;
 }
 
-static value recognise_node(void *argument, value original, value n)
+value recognise_node(void *argument, value original, value n)
 {
     (void)argument;
     (void)original;

@@ -1,4 +1,3 @@
-/* Reductions, and matmul. */
 #include <inttypes.h>
 
 #include "graph/build.h"
@@ -16,11 +15,78 @@ static void infer_reduce(node *n)
     }
 }
 
-const rules reduce_sum_rules = {.name = "reduce_sum", .infer = infer_reduce};
-const rules reduce_mean_rules = {.name = "reduce_mean", .infer = infer_reduce};
-const rules reduce_product_rules = {.name = "reduce_product", .infer = infer_reduce};
-const rules reduce_minimum_rules = {.name = "reduce_minimum", .infer = infer_reduce};
-const rules reduce_maximum_rules = {.name = "reduce_maximum", .infer = infer_reduce};
+static axis_set axes_of(value n)
+{
+    return (axis_set)n->is.integers[0];
+}
+
+/* The product of the other elements, found without dividing by zero. */
+static value product_of_others(value x, axis_set axes)
+{
+    value zero = ir_scalar(x, 0);
+    value one = ir_scalar(x, 1);
+    value is_zero = ir_binary(OP_EQUAL, x, zero);
+    value divisors = ir_where(is_zero, one, x);
+    value product = ir_divide(ir_reduce(OP_REDUCE_PRODUCT, divisors, axes), divisors);
+    value own_count = ir_cast(is_zero, x->type);
+    value other_count = ir_subtract(ir_reduce(OP_REDUCE_SUM, own_count, axes), own_count);
+    /* A single other zero is taken from x, so that second derivatives see it. */
+    value own_zero = ir_where(is_zero, x, zero);
+    value other_zero = ir_subtract(ir_reduce(OP_REDUCE_SUM, own_zero, axes), own_zero);
+    value zeros = ir_where(ir_binary(OP_EQUAL, other_count, one), other_zero, zero);
+    return ir_multiply(product, ir_where(ir_binary(OP_EQUAL, other_count, zero), one, zeros));
+}
+
+/* t times the derivative of each result by each of its elements. Ties share evenly. */
+static value weigh(value n, value t)
+{
+    value x = operand(n, 0);
+    if (n->is.op == OP_REDUCE_PRODUCT) {
+        return ir_multiply(t, product_of_others(x, axes_of(n)));
+    }
+    value wins = ir_binary(OP_EQUAL, x, n);
+    value winners = ir_reduce(OP_REDUCE_SUM, ir_cast(wins, x->type), axes_of(n));
+    return ir_where(wins, ir_divide(t, winners), ir_scalar(x, 0));
+}
+
+static value forward_weighted(value n, const value *tangents)
+{
+    return ir_reduce(OP_REDUCE_SUM, weigh(n, tangents[0]), axes_of(n));
+}
+
+static value reverse_weighted(value n, int index, value g)
+{
+    (void)index;
+    return weigh(n, g);
+}
+
+static value reverse_sum(value n, int index, value g)
+{
+    return ir_broadcast(g, &operand(n, index)->shape);
+}
+
+static value reverse_mean(value n, int index, value g)
+{
+    value x = operand(n, index);
+    dim count = n->graph->dims->one;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        count = axes_of(n) & axis_bit(axis) ? dim_multiply(count, x->shape.sizes[axis]) : count;
+    }
+    /* A count can be past the range of 16 bits. */
+    value wide = ir_widen(g);
+    value share = ir_divide(wide, ir_cast(ir_size(n->graph, count), wide->type));
+    return ir_broadcast(ir_cast(share, x->type), &x->shape);
+}
+
+const rules reduce_sum_rules = {"reduce_sum", infer_reduce, forward_linear, .reverse = reverse_sum};
+const rules reduce_mean_rules = {"reduce_mean", infer_reduce, forward_linear,
+                                 .reverse = reverse_mean};
+const rules reduce_product_rules = {"reduce_product", infer_reduce, forward_weighted,
+                                    .reverse = reverse_weighted};
+const rules reduce_minimum_rules = {"reduce_minimum", infer_reduce, forward_weighted,
+                                    .reverse = reverse_weighted};
+const rules reduce_maximum_rules = {"reduce_maximum", infer_reduce, forward_weighted,
+                                    .reverse = reverse_weighted};
 
 value ir_reduce(opcode op, value x, axis_set axes)
 {
@@ -37,6 +103,20 @@ value ir_reduce(opcode op, value x, axis_set axes)
                                        .integers = &(int64_t){axes}});
 }
 
+value ir_sum_to(value x, const shape *target)
+{
+    int added = x->shape.rank - target->rank;
+    axis_set axes = axes_between(0, added);
+    for (int axis = 0; added >= 0 && axis < target->rank; axis++) {
+        dim size = x->shape.sizes[added + axis];
+        dim wanted = target->sizes[axis];
+        if (size != wanted && (dim_is_always(wanted, 1) || !dim_equal(size, wanted))) {
+            axes |= axis_bit(added + axis);
+        }
+    }
+    return ir_reshape(ir_reduce(OP_REDUCE_SUM, x, axes), target);
+}
+
 static void infer_arg_reduce(node *n)
 {
     int64_t axis = n->is.integers[0];
@@ -50,10 +130,14 @@ static void infer_arg_reduce(node *n)
     n->shape.sizes[axis] = n->graph->dims->one;
 }
 
-const rules arg_minimum_rules = {
-    .name = "arg_minimum", .infer = infer_arg_reduce, .integers_label = "axis_and_last_wins"};
-const rules arg_maximum_rules = {
-    .name = "arg_maximum", .infer = infer_arg_reduce, .integers_label = "axis_and_last_wins"};
+const rules arg_minimum_rules = {.name = "arg_minimum",
+                                 .infer = infer_arg_reduce,
+                                 .integers_label = "axis_and_last_wins",
+                                 .has_no_derivative = true};
+const rules arg_maximum_rules = {.name = "arg_maximum",
+                                 .infer = infer_arg_reduce,
+                                 .integers_label = "axis_and_last_wins",
+                                 .has_no_derivative = true};
 
 value ir_arg_reduce(opcode op, value x, int axis, bool last_wins)
 {
@@ -63,44 +147,4 @@ value ir_arg_reduce(opcode op, value x, int axis, bool last_wins)
                                        .operands = &x,
                                        .integer_count = 2,
                                        .integers = integers});
-}
-
-static void infer_matmul(node *n)
-{
-    value a = operand(n, 0);
-    value b = operand(n, 1);
-    if (!require_same_type(a, b) || !require_numeric(a)) {
-        return;
-    }
-    int rank = a->shape.rank;
-    if (!dim_equal(a->shape.sizes[rank - 1], b->shape.sizes[rank - 2])) {
-        graph_fail(n->graph, "cannot multiply the matrices %s and %s: the inner sizes differ",
-                   shape_text(&a->shape).characters, shape_text(&b->shape).characters);
-        return;
-    }
-    shape a_batch = shape_from_dims(n->graph, rank - 2, a->shape.sizes);
-    shape b_batch = shape_from_dims(n->graph, rank - 2, b->shape.sizes);
-    n->shape = shapes_broadcast(n->graph, &a_batch, &b_batch);
-    shape_append(n->graph, &n->shape, a->shape.sizes[rank - 2]);
-    shape_append(n->graph, &n->shape, b->shape.sizes[rank - 1]);
-}
-
-const rules matmul_rules = {.name = "matmul", .infer = infer_matmul};
-
-value ir_matmul(value a, value b)
-{
-    if (a->shape.rank == 0 || b->shape.rank == 0) {
-        return graph_fail(a->graph, "a matrix product cannot take a scalar");
-    }
-    value right = b->shape.rank == 1 ? ir_unsqueeze(b, axis_bit(1)) : b;
-    int rank = a->shape.rank > right->shape.rank ? a->shape.rank : right->shape.rank;
-    const value operands[] = {ir_raise_rank(a, rank), ir_raise_rank(right, rank)};
-    value product =
-        ir_node(a->graph, &(recipe){.op = OP_MATMUL, .operand_count = 2, .operands = operands});
-    if (graph_has_failed(a->graph)) {
-        return &a->graph->invalid;
-    }
-    axis_set added = (a->shape.rank == 1 ? axis_bit(rank - 2) : 0) |
-                     (b->shape.rank == 1 ? axis_bit(rank - 1) : 0);
-    return ir_squeeze(product, added);
 }

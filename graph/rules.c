@@ -4,13 +4,16 @@
 
 #include "graph/build.h"
 
-static const rules invalid_rules = {.name = "invalid"};
+static const rules invalid_rules = {.name = "invalid", .has_no_derivative = true};
 
 static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_INPUT] = &input_rules,
     [OP_CONSTANT] = &constant_rules,
     [OP_SIZES] = &sizes_rules,
     [OP_IOTA] = &iota_rules,
+    [OP_RANDOM] = &random_rules,
+    [OP_MARK] = &mark_rules,
+    [OP_UPDATE] = &update_rules,
     [OP_CAST] = &cast_rules,
     [OP_PERMUTE] = &permute_rules,
     [OP_SLICE] = &slice_rules,
@@ -19,6 +22,8 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_PAD] = &pad_rules,
     [OP_CONCAT] = &concat_rules,
     [OP_GATHER] = &gather_rules,
+    [OP_SCATTER_ADD] = &scatter_add_rules,
+    [OP_SCATTER_REPLACE] = &scatter_replace_rules,
     [OP_REDUCE_SUM] = &reduce_sum_rules,
     [OP_REDUCE_MEAN] = &reduce_mean_rules,
     [OP_REDUCE_PRODUCT] = &reduce_product_rules,
@@ -30,6 +35,10 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_CONVOLUTION] = &convolution_rules,
     [OP_MAX_POOL] = &max_pool_rules,
     [OP_SUM_POOL] = &sum_pool_rules,
+    [OP_CONVOLUTION_INPUT_GRADIENT] = &convolution_input_gradient_rules,
+    [OP_CONVOLUTION_WEIGHT_GRADIENT] = &convolution_weight_gradient_rules,
+    [OP_MAX_POOL_GRADIENT] = &max_pool_gradient_rules,
+    [OP_MAX_POOL_TANGENT] = &max_pool_tangent_rules,
     [OP_SOFTMAX] = &softmax_rules,
     [OP_LOG_SOFTMAX] = &log_softmax_rules,
     [OP_LAYER_NORM] = &layer_norm_rules,
@@ -74,6 +83,41 @@ value ir_node(graph *g, const recipe *wanted)
     return ir_tidy(graph_intern(g, wanted));
 }
 
+value add_derivatives(value a, value b)
+{
+    if (!a || !b) {
+        return a ? a : b;
+    }
+    return ir_add(a, b);
+}
+
+value forward_linear(value n, const value *tangents)
+{
+    value *operands = memory_allocate((size_t)n->is.operand_count, sizeof(value));
+    if (!operands) {
+        return graph_fail_memory(n->graph);
+    }
+    for (int i = 0; i < n->is.operand_count; i++) {
+        value x = operand(n, i);
+        value unchanging = onr_type_is_floating(x->type) ? ir_full_like(x, 0) : x;
+        operands[i] = tangents[i] ? tangents[i] : unchanging;
+    }
+    value tangent = ir_tidy(graph_rebuild(n->graph, n, operands));
+    memory_free((void *)operands);
+    return tangent;
+}
+
+value forward_bilinear(value n, const value *tangents)
+{
+    value sum = NULL;
+    for (int i = 0; i < 2; i++) {
+        value operands[] = {operand(n, 0), operand(n, 1)};
+        operands[i] = tangents[i];
+        sum = add_derivatives(sum, tangents[i] ? graph_rebuild(n->graph, n, operands) : NULL);
+    }
+    return sum;
+}
+
 int ir_axis(graph *g, int64_t axis, int rank)
 {
     if (axis < -rank || axis >= rank) {
@@ -81,6 +125,12 @@ int ir_axis(graph *g, int64_t axis, int rank)
         return 0;
     }
     return (int)(axis < 0 ? axis + rank : axis);
+}
+
+bool range_lies_inside(dim lowest, dim highest, dim count, dim size)
+{
+    dim excess = dim_maximum(dim_times(lowest, -1), dim_subtract(dim_plus(highest, 1), size));
+    return dim_less(dim_minimum(count, excess), size->table->one);
 }
 
 bool require_axis(value x, int64_t axis)

@@ -11,6 +11,13 @@ typedef struct rules {
      * they are those of the first operand. */
     void (*infer)(node *n);
 
+    /* The derivative rules. They see floating-point values only, and give NULL for zero. `forward`
+     * has a tangent for each operand, and not all are NULL; `reverse` gives one operand's share of
+     * the cotangent g. */
+    value (*forward)(value n, const value *tangents);
+    value (*reverse)(value n, int index, value g);
+    bool has_no_derivative; /* By its nature, and not for want of rules. */
+
     /* For composites only. */
     value (*decompose)(value composite);
 
@@ -24,12 +31,15 @@ const rules *rules_of(opcode op);
 
 /* Each family's file defines the rules of its operators, beside their builders. */
 extern const rules pointwise_rules, cast_rules;
-extern const rules input_rules, constant_rules, sizes_rules, iota_rules;
+extern const rules input_rules, constant_rules, sizes_rules, iota_rules, random_rules;
+extern const rules mark_rules, update_rules;
 extern const rules permute_rules, slice_rules, broadcast_rules, reshape_rules;
-extern const rules pad_rules, concat_rules, gather_rules;
+extern const rules pad_rules, concat_rules, gather_rules, scatter_add_rules, scatter_replace_rules;
 extern const rules reduce_sum_rules, reduce_mean_rules, reduce_product_rules;
 extern const rules reduce_minimum_rules, reduce_maximum_rules, arg_minimum_rules, arg_maximum_rules;
 extern const rules matmul_rules, convolution_rules, max_pool_rules, sum_pool_rules;
+extern const rules convolution_input_gradient_rules, convolution_weight_gradient_rules;
+extern const rules max_pool_gradient_rules, max_pool_tangent_rules;
 extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
 extern const rules attention_rules;
 
@@ -45,6 +55,24 @@ value compute_known_sizes(value x);
 
 /* A tensor of integers or bools, of a fixed shape, whose elements are these dims. */
 value ir_known_tensor(graph *g, onr_type type, const shape *s, const dim *elements);
+
+/* Forward rules for a node that is linear in its floating-point operands together, and for one that
+ * is linear in each of its two apart. */
+value forward_linear(value n, const value *tangents);
+value forward_bilinear(value n, const value *tangents);
+
+/* A sum in which NULL is zero. */
+value add_derivatives(value a, value b);
+
+/* t times a pointwise node's partial derivative by one operand. It serves both modes. */
+typedef value slope(value n, int index, value t);
+
+/* NULL for a row whose result is never floating, or is constant between its steps. */
+slope *slope_of(opcode op);
+
+/* Whether indices from `lowest` to `highest` lie below `size`, or there are none. It is one
+ * decision, so that emptiness needs no plan of its own. */
+bool range_lies_inside(dim lowest, dim highest, dim count, dim size);
 
 /* For shape rules. Each fails the graph if it returns false. */
 bool require_same_type(value a, value b);

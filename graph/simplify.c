@@ -79,10 +79,10 @@ static value unwrap_transpose(value n)
     if (!has_same_matrices(&x->shape, &merged->shape)) {
         return n;
     }
-    return ir_reshape(ir_swap_axes(x, x->shape.rank - 2, x->shape.rank - 1), &n->shape);
+    return ir_reshape(ir_transpose(x), &n->shape);
 }
 
-static value simplify_node(void *argument, value original, value n)
+value simplify_node(void *argument, value original, value n)
 {
     (void)argument;
     (void)original;

@@ -1,4 +1,4 @@
-/* Nodes with no operands. */
+/* Nodes whose elements come from no other node's. */
 #include "base/types.h"
 #include "graph/build.h"
 #include "graph/rules.h"
@@ -14,10 +14,14 @@ static void infer_source(node *n)
     }
 }
 
-const rules input_rules = {.name = "input", .infer = infer_source};
-const rules constant_rules = {.name = "constant", .infer = infer_source};
-const rules sizes_rules = {.name = "sizes", .infer = infer_source};
-const rules iota_rules = {.name = "iota", .infer = infer_source};
+const rules input_rules = {.name = "input", .infer = infer_source, .has_no_derivative = true};
+const rules constant_rules = {.name = "constant", .infer = infer_source, .has_no_derivative = true};
+const rules sizes_rules = {.name = "sizes", .infer = infer_source, .has_no_derivative = true};
+const rules iota_rules = {.name = "iota", .infer = infer_source, .has_no_derivative = true};
+const rules random_rules = {.name = "random",
+                            .infer = infer_source,
+                            .has_no_derivative = true,
+                            .integers_label = "type_and_stream"};
 
 value ir_input(graph *g, int64_t index, onr_type type, const shape *s)
 {
@@ -69,6 +73,26 @@ value ir_integer(graph *g, onr_type type, int64_t integer)
 value ir_scalar(value like, double real)
 {
     return ir_real(like->graph, like->type, real);
+}
+
+value ir_full_like(value like, double real)
+{
+    return ir_broadcast(ir_scalar(like, real), &like->shape);
+}
+
+value ir_random(value seed, int64_t stream, onr_type type, const shape *s)
+{
+    if (!onr_type_is_floating(type)) {
+        return graph_fail(seed->graph, "random numbers cannot be %s", onr_type_name(type));
+    }
+    const int64_t integers[] = {type, stream};
+    return graph_intern(seed->graph, &(recipe){.op = OP_RANDOM,
+                                               .operand_count = 1,
+                                               .operands = &seed,
+                                               .integer_count = 2,
+                                               .integers = integers,
+                                               .size_count = s->rank,
+                                               .sizes = s->sizes});
 }
 
 value ir_known_tensor(graph *g, onr_type type, const shape *s, const dim *elements)

@@ -39,7 +39,21 @@ static void infer_permute(node *n)
     }
 }
 
-const rules permute_rules = {.name = "permute", .infer = infer_permute, .integers_label = "order"};
+static value reverse_permute(value n, int index, value g)
+{
+    (void)index;
+    int64_t inverse[MAX_RANK];
+    for (int axis = 0; axis < n->shape.rank; axis++) {
+        inverse[n->is.integers[axis]] = axis;
+    }
+    return ir_permute(g, inverse);
+}
+
+const rules permute_rules = {.name = "permute",
+                             .infer = infer_permute,
+                             .integers_label = "order",
+                             .forward = forward_linear,
+                             .reverse = reverse_permute};
 
 value ir_permute(value x, const int64_t *order)
 {
@@ -61,17 +75,19 @@ value ir_swap_axes(value x, int first, int second)
     return ir_permute(x, order);
 }
 
+value ir_transpose(value x)
+{
+    return ir_swap_axes(x, x->shape.rank - 2, x->shape.rank - 1);
+}
+
 /* ---- Slice ---- */
 
-/* Kernels trust a view, so its ends are guarded. The test is one expression, which an empty slice
- * passes too, so that emptiness needs no plan of its own. */
+/* Kernels trust a view, so its ends are guarded. */
 static bool lies_inside(dim start, dim count, int64_t step, dim size)
 {
     dim last = dim_add(start, dim_times(dim_plus(count, -1), step));
-    dim lowest = step > 0 ? start : last;
-    dim highest = step > 0 ? last : start;
-    dim excess = dim_maximum(dim_times(lowest, -1), dim_subtract(dim_plus(highest, 1), size));
-    return !dim_is_negative(count) && dim_less(dim_minimum(count, excess), size->table->one);
+    return !dim_is_negative(count) &&
+           range_lies_inside(step > 0 ? start : last, step > 0 ? last : start, count, size);
 }
 
 static void infer_slice(node *n)
@@ -92,10 +108,40 @@ static void infer_slice(node *n)
     }
 }
 
+/* Puts the elements of one axis back among zeros, `step` apart. */
+static value spread(value g, int axis, dim start, int64_t step, dim size)
+{
+    graph *owner = g->graph;
+    shape whole = g->shape;
+    whole.sizes[axis] = size;
+    value steps =
+        ir_multiply(ir_iota(owner, g->shape.sizes[axis]), ir_integer(owner, ONR_TYPE_INT64, step));
+    value places = ir_add(steps, ir_size(owner, start));
+    return ir_scatter(OP_SCATTER_ADD, ir_broadcast(ir_scalar(g, 0), &whole), g, axis, 1, &places);
+}
+
+static value reverse_slice(value n, int index, value g)
+{
+    const shape *whole = &operand(n, index)->shape;
+    dim before[MAX_RANK];
+    dim after[MAX_RANK];
+    for (int axis = 0; axis < whole->rank; axis++) {
+        before[axis] = n->is.sizes[axis];
+        if (n->is.integers[axis] != 1) {
+            g = spread(g, axis, before[axis], n->is.integers[axis], whole->sizes[axis]);
+            before[axis] = dim_constant(n->graph->dims, 0);
+        }
+        after[axis] = dim_subtract(whole->sizes[axis], dim_add(before[axis], g->shape.sizes[axis]));
+    }
+    return ir_pad(g, before, after, ir_scalar(g, 0));
+}
+
 const rules slice_rules = {.name = "slice",
                            .infer = infer_slice,
                            .integers_label = "steps",
-                           .sizes_label = "starts_then_counts"};
+                           .sizes_label = "starts_then_counts",
+                           .forward = forward_linear,
+                           .reverse = reverse_slice};
 
 value ir_slice(value x, int axis, dim start, dim count, int64_t step)
 {
@@ -162,7 +208,15 @@ static void infer_broadcast(node *n)
     }
 }
 
-const rules broadcast_rules = {.name = "broadcast", .infer = infer_broadcast};
+static value reverse_broadcast(value n, int index, value g)
+{
+    return ir_sum_to(g, &operand(n, index)->shape);
+}
+
+const rules broadcast_rules = {.name = "broadcast",
+                               .infer = infer_broadcast,
+                               .forward = forward_linear,
+                               .reverse = reverse_broadcast};
 
 value ir_broadcast(value x, const shape *target)
 {
@@ -180,7 +234,15 @@ static void infer_reshape(node *n)
     }
 }
 
-const rules reshape_rules = {.name = "reshape", .infer = infer_reshape};
+static value reverse_reshape(value n, int index, value g)
+{
+    return ir_reshape(g, &operand(n, index)->shape);
+}
+
+const rules reshape_rules = {.name = "reshape",
+                             .infer = infer_reshape,
+                             .forward = forward_linear,
+                             .reverse = reverse_reshape};
 
 value ir_reshape(value x, const shape *target)
 {

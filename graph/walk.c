@@ -20,6 +20,11 @@ static int compare_ids(const void *a, const void *b)
     return (*(const value *)a)->id - (*(const value *)b)->id;
 }
 
+bool is_built_before(void *argument, value x)
+{
+    return x->id < *(const int *)argument;
+}
+
 void value_list_sort(value_list *values)
 {
     if (values->count > 1) {
@@ -60,8 +65,11 @@ value_list walk(graph *g, const value *outputs, size_t count, walk_boundary *is_
 
 size_t walk_position(const value_list *order, value x)
 {
+    if (order->count == 0) {
+        return 0;
+    }
     const value *found = bsearch(&x, order->items, order->count, sizeof(value), compare_ids);
-    return (size_t)(found - order->items);
+    return found ? (size_t)(found - order->items) : order->count;
 }
 
 void *allocate_per_node(graph *g, size_t item_size)

@@ -9,6 +9,9 @@ typedef ARRAY(value) value_list;
 /* Whether a walk takes this node but not its operands. */
 typedef bool walk_boundary(void *argument, value x);
 
+/* The boundary of the nodes before an id, to which the argument points. */
+walk_boundary is_built_before;
+
 /* `is_boundary` may be NULL. If the graph has failed, or memory runs out, which fails it, the list
  * is empty. The caller frees the list. */
 value_list walk(graph *g, const value *outputs, size_t count, walk_boundary *is_boundary,
@@ -21,7 +24,7 @@ bool walk_from(const value *outputs, size_t count, walk_boundary *is_boundary, v
 /* Into the order of building. */
 void value_list_sort(value_list *values);
 
-/* Where a node of a walk is in it. */
+/* Where a node is in a sorted list, or the count if it is not there. */
 size_t walk_position(const value_list *order, value x);
 
 /* A zeroed array with an item for each of the graph's nodes, by id, for memory_free(). NULL fails

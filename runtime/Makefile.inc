@@ -15,6 +15,8 @@ runtime_sources = \
 	runtime/fuse.h \
 	runtime/kernel.h \
 	runtime/lower.c \
+	runtime/lower_outputs.c \
+	runtime/lowering.h \
 	runtime/placement.c \
 	runtime/placement.h \
 	runtime/plan.c \

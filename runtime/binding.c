@@ -176,6 +176,11 @@ static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
     onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < wanted->count; i++) {
         value x = wanted->items[i];
+        if (x->is.op == OP_UPDATE) {
+            onr_tensor_release(outputs[i]);
+            outputs[i] = NULL;
+            continue;
+        }
         int64_t sizes[MAX_RANK];
         for (int axis = 0; axis < x->shape.rank; axis++) {
             sizes[axis] = b->values[x->shape.sizes[axis]->id];

@@ -29,6 +29,12 @@ static double count_flops(const binding *b, value x)
         return 2 * results * size_at(b, operand(x, 0), last);
     case OP_CONVOLUTION:
         return 2 * results * product_of_sizes(b, operand(x, 1), 1, last + 1);
+    case OP_CONVOLUTION_INPUT_GRADIENT:
+        return 2 * product_of_sizes(b, operand(x, 0), 0, last + 1) *
+               product_of_sizes(b, operand(x, 1), 1, last + 1);
+    case OP_CONVOLUTION_WEIGHT_GRADIENT:
+        return 2 * product_of_sizes(b, operand(x, 1), 0, last + 1) *
+               product_of_sizes(b, x, 1, last + 1);
     case OP_ATTENTION:
         return 2 * product_of_sizes(b, x, 0, last) * size_at(b, operand(x, 1), last - 1) *
                (size_at(b, operand(x, 0), last) + size_at(b, x, last));

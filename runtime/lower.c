@@ -1,22 +1,7 @@
 /* Gives each value a placement and has the back end emit its steps. */
 #include "runtime/fuse.h"
+#include "runtime/lowering.h"
 #include "runtime/placement.h"
-#include "runtime/plan.h"
-
-/* The last copy that was made of a value, which other users are likely to want too. */
-typedef struct location {
-    placement home;
-    placement copy;
-    bool has_copy;
-} location;
-
-struct lowering {
-    plan *plan;
-    graph *graph;
-    const backend *backend;
-    pool *workers;
-    location *locations; /* By node id. */
-};
 
 /* Buffer 0 is a stand-in that exists from the start, and is what a failure here returns. */
 static int add_buffer(lowering *l, buffer added)
@@ -27,11 +12,6 @@ static int add_buffer(lowering *l, buffer added)
         return 0;
     }
     return (int)l->plan->buffers.count - 1;
-}
-
-static buffer *buffer_of(const lowering *l, const placement *p)
-{
-    return &l->plan->buffers.items[p->buffer];
 }
 
 static placement place_row_major(lowering *l, buffer added, value x)
@@ -159,12 +139,17 @@ placement lower_operand(lowering *l, value x)
     return p;
 }
 
-static placement emit_copy(lowering *l, value x, const axis_order *order)
+void lower_copy_to(lowering *l, value x, const placement *target, const placement *source)
 {
-    const placement placements[] = {lower_temporary(l, x->type, &x->shape, order),
-                                    lower_operand_unaligned(l, x)};
+    const placement placements[] = {*target, *source};
     lower_emit(l, l->backend->copy, x, &l->backend, sizeof(const backend *), placements, 2);
-    return placements[0];
+}
+
+placement lower_copy(lowering *l, value x, const axis_order *order)
+{
+    placement target = lower_temporary(l, x->type, &x->shape, order);
+    lower_copy_to(l, x, &target, &l->locations[x->id].home);
+    return target;
 }
 
 placement lower_operand_in(lowering *l, value x, const axis_order *order)
@@ -177,7 +162,7 @@ placement lower_operand_in(lowering *l, value x, const axis_order *order)
         /* A broadcast can be far larger than its weight, and is better filled in for each run. */
         bool is_kept = is_fixed_weight(l, &found->home) &&
                        element_count(x)->present <= buffer_of(l, &found->home)->tensor->count;
-        found->copy = is_kept ? pack_in_order(l, &found->home, order) : emit_copy(l, x, order);
+        found->copy = is_kept ? pack_in_order(l, &found->home, order) : lower_copy(l, x, order);
         found->has_copy = true;
     }
     return found->copy;
@@ -208,27 +193,13 @@ static void lower_group(lowering *l, const group *fused)
         *home = place_row_major(l, (buffer){.kind = BUFFER_WEIGHT, .tensor = x->is.tensor}, x);
     } else if (is_view(x->is.op)) {
         place_view(l, x);
-    } else {
+    } else if (x->is.op != OP_UPDATE) {
         size_t earlier = l->plan->steps.count;
         l->backend->lower(l->backend, l, fused);
         if (l->plan->steps.count > earlier) {
             l->plan->steps.items[l->plan->steps.count - 1].group = fused;
         }
     }
-}
-
-/* A value that fills an arena buffer in row-major order is written straight to the output. */
-static void place_output(lowering *l, value x, size_t index)
-{
-    axis_order order = order_row_major();
-    placement p = l->locations[x->id].home;
-    const buffer *home = buffer_of(l, &p);
-    if (home->kind != BUFFER_ARENA || home->count != element_count(x) ||
-        !dim_is_always(p.offset, 0) || !placement_is_dense(&p, &order)) {
-        p = emit_copy(l, x, &order);
-    }
-    buffer_of(l, &p)->kind = BUFFER_OUTPUT;
-    buffer_of(l, &p)->index = index;
 }
 
 void plan_lower(plan *p, const compiler *how, pool *workers)
@@ -244,8 +215,8 @@ void plan_lower(plan *p, const compiler *how, pool *workers)
             lower_group(&l, groups[order.items[i]->id]);
         }
     }
-    for (size_t i = 0; l.locations && i < c->outputs.count && !graph_has_failed(l.graph); i++) {
-        place_output(&l, c->outputs.items[i], i);
+    if (!graph_has_failed(l.graph)) {
+        lower_outputs(&l);
     }
     memory_free(groups);
     memory_free(l.locations);

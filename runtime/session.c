@@ -47,7 +47,10 @@ void session_set_timing(session *s, bool is_on)
 
 const onr_tensor *session_slot(const session *s, size_t slot)
 {
-    return slot < s->request->input_count ? s->request->inputs[slot] : s->slots.items[slot];
+    if (slot < s->request->input_count) {
+        return s->request->inputs[slot];
+    }
+    return slot == s->request->input_count ? s->seed : s->slots.items[slot];
 }
 
 /* Lists these of the run's symbols in `chosen_symbols`. */
@@ -148,7 +151,10 @@ static onr_status begin(session *s)
     bool has_memory = true;
     s->path.count = 0;
     s->symbols.count = 0;
+    ((int64_t *)s->seed->data)[0] = (int64_t)wanted->seed;
+    ((int64_t *)s->seed->data)[1] = wanted->run_number;
     text_clear(&s->signature);
+    text_append(&s->signature, &wanted->input_count, sizeof wanted->input_count);
     text_append(&s->signature, &wanted->output_count, sizeof wanted->output_count);
     for (size_t i = 0; i < wanted->input_count; i++) {
         const onr_tensor *input = wanted->inputs[i];
@@ -227,8 +233,11 @@ onr_status session_create(cache *c, int threads, session **created)
     *created = NULL;
     session *s = memory_allocate(1, sizeof *s);
     onr_status status = s ? pool_create(threads, &s->workers) : fail_memory();
+    if (status == ONR_OK) {
+        status = onr_tensor_create(ONR_TYPE_INT64, 1, &(int64_t){2}, &s->seed);
+    }
     if (status != ONR_OK) {
-        memory_free(s);
+        session_free(s);
         return status;
     }
     s->cache = c;
@@ -245,6 +254,7 @@ void session_free(session *s)
     generation_release(s->generation);
     pool_free(s->workers);
     storage_release(s->workspace);
+    onr_tensor_release(s->seed);
     for (size_t i = 0; i < s->slots.capacity; i++) {
         onr_tensor_release(s->slots.items[i]);
     }

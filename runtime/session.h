@@ -32,9 +32,10 @@ typedef struct session {
     pool *workers;
     table bindings; /* By plan. */
     storage *workspace;
+    onr_tensor *seed; /* The request's seed and run number. */
     bool is_timed;
 
-    /* The run in progress, or the latest. Slots below the count of inputs are the request's. */
+    /* The run in progress, or the latest. The first slots stand for its inputs and the seed. */
     const request *request;
     text signature;
     ARRAY(onr_tensor *) slots;

@@ -22,6 +22,7 @@ struct trace {
     segment *last;
     size_t guards_taken; /* By the segments so far. */
     size_t next_slot;
+    int64_t next_stream;
     value_list outputs; /* Of the segment that is ending. */
     trace_liveness *liveness;
     void *liveness_argument;
@@ -83,6 +84,13 @@ value trace_input(trace *t, size_t index, const shape *s)
     return x;
 }
 
+value trace_random(trace *t, onr_type type, const shape *s)
+{
+    shape pair = shape_from_sizes(t->graph, 1, t->session->seed->shape);
+    value seed = trace_input(t, t->session->request->input_count, &pair);
+    return ir_random(seed, t->next_stream++, type, s);
+}
+
 static void declare_input_sizes(trace *t)
 {
     const request *wanted = t->session->request;
@@ -112,7 +120,7 @@ static void add_output(trace *t, value x)
 
 void trace_keep(trace *t, value x)
 {
-    while (is_view(x->is.op) && !has_slot(t, x)) {
+    while ((is_view(x->is.op) || x->is.op == OP_MARK) && !has_slot(t, x)) {
         x = operand(x, 0);
     }
     if (!has_slot(t, x) && !x->is_constant && x->is.operand_count > 0) {
@@ -331,7 +339,8 @@ static onr_status build_and_finish(trace *t)
 
 onr_status trace_request(session *s)
 {
-    trace t = {.session = s, .last = &s->generation->root, .next_slot = s->request->input_count};
+    trace t = {
+        .session = s, .last = &s->generation->root, .next_slot = s->request->input_count + 1};
     cache_count(s->cache, ONR_COUNTER_TRACES, 1);
     onr_status status = dim_table_create(&t.dims);
     if (status == ONR_OK) {

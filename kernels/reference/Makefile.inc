@@ -3,6 +3,8 @@ reference_sources = \
 	kernels/reference/movement.c \
 	kernels/reference/number.c \
 	kernels/reference/pointwise.c \
+	kernels/reference/random.h \
 	kernels/reference/reduce.c \
 	kernels/reference/reference.c \
-	kernels/reference/reference.h
+	kernels/reference/reference.h \
+	kernels/reference/window.c

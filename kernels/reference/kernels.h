@@ -6,8 +6,8 @@
 #include "runtime/view.h"
 
 extern const kernel reference_pointwise;
-extern const kernel reference_copy, reference_sizes, reference_iota;
-extern const kernel reference_pad, reference_concat, reference_gather;
+extern const kernel reference_copy, reference_sizes, reference_iota, reference_random;
+extern const kernel reference_pad, reference_concat, reference_gather, reference_scatter;
 extern const kernel reference_reduce, reference_arg_reduce, reference_matmul;
 extern const kernel reference_window;
 
@@ -24,6 +24,13 @@ void number_store(const view *v, const int64_t *position, number stored);
 number number_add_product(number total, number a, number b);
 
 bool number_is_less(onr_type type, number a, number b);
+
+/* Whether a challenger replaces the best so far. A NaN wins, and stays. */
+bool number_beats(bool wants_least, onr_type type, number challenger, number best);
+
+/* Adds the products of `count` pairs, which start at these positions and run along these axes. */
+number number_add_dot(number total, const view *a, const int64_t *a_at, int a_axis, const view *b,
+                      const int64_t *b_at, int b_axis, int64_t count);
 
 /* What nothing of the type is less than, or greater than. */
 number number_lowest(onr_type type);

@@ -1,8 +1,10 @@
 /* Kernels that copy or generate elements. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "kernels/reference/kernels.h"
+#include "kernels/reference/random.h"
 
 static onr_status run_copy(const kernel_call *call)
 {
@@ -31,6 +33,22 @@ static onr_status run_iota(const kernel_call *call)
 }
 
 const kernel reference_iota = {.name = "iota", .run = run_iota};
+
+static onr_status run_random(const kernel_call *call)
+{
+    const view *result = &call->views[0];
+    uint64_t key = random_key(call);
+    /* No more bits than the type holds, or rounding could give 1. */
+    int bits = result->type == ONR_TYPE_FLOAT16 ? 11 : (result->type == ONR_TYPE_BFLOAT16 ? 8 : 24);
+    char *element = result->data;
+    for (int64_t i = 0; i < view_count(result); i++) {
+        double real = ldexp(random_bits(key, (uint64_t)i) >> (32 - bits), -bits);
+        store_reals(result->type, element + (size_t)i * onr_type_size(result->type), 1, 1, &real);
+    }
+    return ONR_OK;
+}
+
+const kernel reference_random = {.name = "reference_random", .run = run_random};
 
 /* Copies `part` into `whole`, with its first element at `corner`. */
 static void copy_into(const view *whole, const int64_t *corner, const view *part)
@@ -72,42 +90,73 @@ static view trailing_part(const view *v, const int64_t *position, int count)
     return part;
 }
 
-/* Sets the position in the data that this position in the result is copied from. */
-static onr_status resolve_indices(const kernel_call *call, const int64_t *position, int64_t *from)
+/* Sets the position in the data that this position in the gathered shape stands for. */
+static onr_status resolve_indices(const kernel_call *call, const int64_t *position, int64_t *place)
 {
-    int first = (int)call->node->is.integers[0];
-    memcpy(from, position, (size_t)first * sizeof(int64_t));
-    for (int i = 2; i < call->view_count; i++) {
+    int first_axis = (int)call->node->is.integers[0];
+    int first_view = call->node->is.op == OP_GATHER ? 2 : 3;
+    memcpy(place, position, (size_t)first_axis * sizeof(int64_t));
+    for (int i = first_view; i < call->view_count; i++) {
         const view *indices = &call->views[i];
-        int axis = first + i - 2;
+        int axis = first_axis + i - first_view;
         int64_t size = call->views[1].shape[axis];
-        int64_t index = number_load(indices, indices->rank, position + first).integer;
+        int64_t index = number_load(indices, indices->rank, position + first_axis).integer;
         if (index < -size || index >= size) {
             return fail(call->node->is_constant ? ONR_ERROR_FORMAT : ONR_ERROR_INPUT,
                         "the index %" PRId64 " is out of range for axis %d, whose size is %" PRId64,
                         index, axis, size);
         }
-        from[axis] = index < 0 ? index + size : index;
+        place[axis] = index < 0 ? index + size : index;
     }
+    return ONR_OK;
+}
+
+static void add_into(const view *target, const view *source)
+{
+    int64_t position[MAX_RANK] = {0};
+    do {
+        number_store(target, position,
+                     number_add_product(number_load(target, target->rank, position),
+                                        number_load(source, source->rank, position),
+                                        number_from(1)));
+    } while (next_element(position, target));
+}
+
+/* Moves the block of trailing axes for each choice of indices, between `data` and `gathered`. */
+static onr_status move_blocks(const kernel_call *call, const view *data, const view *gathered)
+{
+    opcode op = call->node->is.op;
+    int leading = (int)call->node->is.integers[0] + call->views[call->view_count - 1].rank;
+    int64_t position[MAX_RANK + 1] = {0};
+    int64_t place[MAX_RANK] = {0};
+    do {
+        onr_status status = resolve_indices(call, position, place);
+        if (status != ONR_OK) {
+            return status;
+        }
+        view listed = trailing_part(gathered, position, gathered->rank - leading);
+        view indexed = trailing_part(data, place, gathered->rank - leading);
+        if (op == OP_GATHER) {
+            view_copy(&listed, &indexed);
+        } else {
+            (op == OP_SCATTER_ADD ? add_into : view_copy)(&indexed, &listed);
+        }
+    } while (position_advance(position, gathered->shape, gathered->rank, axes_between(0, leading)));
     return ONR_OK;
 }
 
 static onr_status run_gather(const kernel_call *call)
 {
-    const view *result = &call->views[0];
-    int leading = (int)call->node->is.integers[0] + call->views[2].rank;
-    int64_t position[MAX_RANK + 1] = {0};
-    int64_t from[MAX_RANK] = {0};
-    do {
-        onr_status status = resolve_indices(call, position, from);
-        if (status != ONR_OK) {
-            return status;
-        }
-        view target = trailing_part(result, position, result->rank - leading);
-        view source = trailing_part(&call->views[1], from, result->rank - leading);
-        view_copy(&target, &source);
-    } while (position_advance(position, result->shape, result->rank, axes_between(0, leading)));
-    return ONR_OK;
+    return move_blocks(call, &call->views[1], &call->views[0]);
 }
 
 const kernel reference_gather = {.name = "reference_gather", .run = run_gather};
+
+static onr_status run_scatter(const kernel_call *call)
+{
+    view_copy(&call->views[0], &call->views[1]);
+    bool has_updates = view_count(&call->views[2]) > 0;
+    return has_updates ? move_blocks(call, &call->views[0], &call->views[2]) : ONR_OK;
+}
+
+const kernel reference_scatter = {.name = "reference_scatter", .run = run_scatter};

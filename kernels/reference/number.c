@@ -54,3 +54,45 @@ number number_lowest(onr_type type)
 {
     return (number){-INFINITY, has_sign(type) ? -number_highest(type).integer - 1 : 0};
 }
+
+bool number_beats(bool wants_least, onr_type type, number challenger, number best)
+{
+    if (isnan(best.real) || isnan(challenger.real)) {
+        return !isnan(best.real);
+    }
+    return wants_least ? number_is_less(type, challenger, best)
+                       : number_is_less(type, best, challenger);
+}
+
+number number_add_dot(number total, const view *a, const int64_t *a_at, int a_axis, const view *b,
+                      const int64_t *b_at, int b_axis, int64_t count)
+{
+    enum {
+        BLOCK = 128
+    };
+    const char *a_start = view_element(a, a->rank, a_at);
+    const char *b_start = view_element(b, b->rank, b_at);
+    int64_t a_stride = a->strides[a_axis];
+    int64_t b_stride = b->strides[b_axis];
+    int64_t size = (int64_t)onr_type_size(a->type);
+    for (int64_t done = 0; done < count; done += BLOCK) {
+        int64_t length = count - done < BLOCK ? count - done : BLOCK;
+        if (onr_type_is_floating(a->type)) {
+            double reals[2][BLOCK];
+            load_reals(a->type, a_start + done * a_stride * size, a_stride, length, reals[0]);
+            load_reals(b->type, b_start + done * b_stride * size, b_stride, length, reals[1]);
+            for (int64_t i = 0; i < length; i++) {
+                total.real += reals[0][i] * reals[1][i];
+            }
+        } else {
+            int64_t whole[2][BLOCK];
+            load_integers(a->type, a_start + done * a_stride * size, a_stride, length, whole[0]);
+            load_integers(b->type, b_start + done * b_stride * size, b_stride, length, whole[1]);
+            for (int64_t i = 0; i < length; i++) {
+                total =
+                    number_add_product(total, number_from(whole[0][i]), number_from(whole[1][i]));
+            }
+        }
+    }
+    return total;
+}

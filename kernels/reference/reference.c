@@ -7,6 +7,9 @@ static const kernel *kernel_for(opcode op)
     static const kernel *const kernels[OPCODE_COUNT] = {
         [OP_SIZES] = &reference_sizes,
         [OP_IOTA] = &reference_iota,
+        [OP_RANDOM] = &reference_random,
+        [OP_SCATTER_ADD] = &reference_scatter,
+        [OP_SCATTER_REPLACE] = &reference_scatter,
         [OP_CAST] = &reference_copy,
         [OP_PAD] = &reference_pad,
         [OP_CONCAT] = &reference_concat,

@@ -1,4 +1,5 @@
 ## The unit tests of runtime/ and their helpers, one file a line, as paths from the root.
 runtime_tests = \
 	tests/runtime/test_allotment.c \
-	tests/runtime/test_session.c
+	tests/runtime/test_session.c \
+	tests/runtime/test_updates.c

@@ -1,0 +1,69 @@
+/* Nodes that compute nothing, and tell autodiff or the runtime something about a value. */
+#include "graph/autodiff.h"
+#include "graph/build.h"
+#include "graph/rules.h"
+
+static void infer_mark(node *n)
+{
+    (void)n;
+}
+
+static value scaled(value t, double factor)
+{
+    if (factor == 0) {
+        return NULL;
+    }
+    return factor == 1 ? t : ir_multiply(t, ir_scalar(t, factor));
+}
+
+static value forward_mark(value n, const value *tangents)
+{
+    return scaled(tangents[0], n->is.reals[0]);
+}
+
+static value reverse_mark(value n, int index, value g)
+{
+    (void)index;
+    return scaled(g, n->is.reals[1]);
+}
+
+const rules mark_rules = {"mark", infer_mark, forward_mark, reverse_mark, .reals_label = "factor"};
+
+value ir_scale_derivatives(value x, double forward, double reverse)
+{
+    if (!onr_type_is_floating(x->type)) {
+        return x;
+    }
+    const double factors[] = {forward, reverse};
+    return graph_intern(x->graph, &(recipe){.op = OP_MARK,
+                                            .operand_count = 1,
+                                            .operands = &x,
+                                            .integer_count = 1,
+                                            .integers = &(int64_t){(int64_t)x->graph->nodes.count},
+                                            .real_count = 2,
+                                            .reals = factors});
+}
+
+value ir_variable(value x)
+{
+    return ir_scale_derivatives(x, 1, 1);
+}
+
+static void infer_update(node *n)
+{
+    value input = operand(n, 1);
+    if (input->is.op != OP_INPUT || input->type != n->type ||
+        !shapes_equal(&input->shape, &n->shape)) {
+        graph_fail_with(n->graph, ONR_ERROR_INTERNAL, "an update of %s%s does not suit its target",
+                        onr_type_name(n->type), shape_text(&n->shape).characters);
+    }
+}
+
+const rules update_rules = {"update", infer_update, .has_no_derivative = true};
+
+value ir_update(value input, value x)
+{
+    const value operands[] = {x, input};
+    return graph_intern(x->graph,
+                        &(recipe){.op = OP_UPDATE, .operand_count = 2, .operands = operands});
+}

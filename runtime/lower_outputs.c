@@ -1,0 +1,102 @@
+/* Results go to the caller's tensors without a copy where they can: the buffer that a value would
+ * have had in the arena becomes the output, or the input that it updates. */
+#include "runtime/lowering.h"
+
+static placement *home_of(const lowering *l, value x)
+{
+    return &l->locations[x->id].home;
+}
+
+static bool fills_an_arena_buffer(const lowering *l, value x)
+{
+    axis_order order = order_row_major();
+    const placement *p = home_of(l, x);
+    const buffer *home = buffer_of(l, p);
+    return home->kind == BUFFER_ARENA && home->count == element_count(x) &&
+           dim_is_always(p->offset, 0) && placement_is_dense(p, &order);
+}
+
+static void place_output(lowering *l, value x, size_t index)
+{
+    axis_order order = order_row_major();
+    placement p = fills_an_arena_buffer(l, x) ? *home_of(l, x) : lower_copy(l, x, &order);
+    buffer_of(l, &p)->kind = BUFFER_OUTPUT;
+    buffer_of(l, &p)->index = index;
+}
+
+/* ---- Updates ---- */
+
+static bool lie_alike(const placement *a, const placement *b)
+{
+    bool is_alike = shapes_identical(&a->shape, &b->shape) && a->offset == b->offset;
+    for (int axis = 0; is_alike && axis < a->shape.rank; axis++) {
+        is_alike = a->strides[axis] == b->strides[axis] || dim_is_always(a->shape.sizes[axis], 1);
+    }
+    return is_alike;
+}
+
+/* Whether the step reads each element of this buffer only to write the same element of its result.
+ */
+static bool can_overwrite(const step *writer, int buffer_index)
+{
+    const group *fused = writer->group;
+    bool is_safe = fused && is_pointwise(fused->result->is.op) &&
+                   (!fused->anchor || fused->anchor == fused->result);
+    for (int i = 1; is_safe && i < writer->placement_count; i++) {
+        const placement *p = &writer->placements[i];
+        is_safe = p->buffer != buffer_index || lie_alike(p, &writer->placements[0]);
+    }
+    return is_safe;
+}
+
+/* Only an index can be at fault once a run has begun. */
+static int last_step_that_can_fail(const plan *p)
+{
+    int index = (int)p->steps.count - 1;
+    while (index >= 0 &&
+           !(p->steps.items[index].group && is_indexing(p->steps.items[index].node->is.op))) {
+        index--;
+    }
+    return index;
+}
+
+/* The home of an update is where its new value lies. */
+static void place_update(lowering *l, value x, int last_failing_step)
+{
+    const placement *target = home_of(l, operand(x, 1));
+    const buffer *old = buffer_of(l, target);
+    buffer *fresh = buffer_of(l, home_of(l, x));
+    int writer = fresh->first_step;
+    if (fills_an_arena_buffer(l, x) && writer > last_failing_step &&
+        (old->first_step < 0 || old->last_step < writer ||
+         (old->last_step == writer &&
+          can_overwrite(&l->plan->steps.items[writer], target->buffer)))) {
+        fresh->kind = BUFFER_INPUT;
+        fresh->index = old->index;
+    } else {
+        lower_copy_to(l, x, target, home_of(l, x));
+    }
+}
+
+void lower_outputs(lowering *l)
+{
+    const value_list *outputs = &l->plan->computation.outputs;
+    axis_order order = order_row_major();
+    for (size_t i = 0; i < outputs->count; i++) {
+        value x = outputs->items[i];
+        if (x->is.op != OP_UPDATE) {
+            place_output(l, x, i);
+        } else if (buffer_of(l, home_of(l, operand(x, 0)))->kind == BUFFER_INPUT) {
+            /* Another update may overwrite that input first. */
+            *home_of(l, x) = lower_copy(l, operand(x, 0), &order);
+        } else {
+            *home_of(l, x) = *home_of(l, operand(x, 0));
+        }
+    }
+    int last_failing_step = last_step_that_can_fail(l->plan);
+    for (size_t i = 0; i < outputs->count && !graph_has_failed(l->graph); i++) {
+        if (outputs->items[i]->is.op == OP_UPDATE) {
+            place_update(l, outputs->items[i], last_failing_step);
+        }
+    }
+}

@@ -1,0 +1,35 @@
+/* The state of lowering, for the files that carry it out. Back ends see runtime/backend.h. */
+#ifndef RUNTIME_LOWERING_H
+#define RUNTIME_LOWERING_H
+
+#include "runtime/plan.h"
+
+/* The last copy that was made of a value, which other users are likely to want too. */
+typedef struct location {
+    placement home;
+    placement copy;
+    bool has_copy;
+} location;
+
+struct lowering {
+    plan *plan;
+    graph *graph;
+    const backend *backend;
+    pool *workers;
+    location *locations; /* By node id. */
+};
+
+static inline buffer *buffer_of(const lowering *l, const placement *p)
+{
+    return &l->plan->buffers.items[p->buffer];
+}
+
+void lower_copy_to(lowering *l, value x, const placement *target, const placement *source);
+
+/* Copies x to a new buffer. */
+placement lower_copy(lowering *l, value x, const axis_order *order);
+
+/* Once every node has a placement, connects the outputs and updates to the caller's tensors. */
+void lower_outputs(lowering *l);
+
+#endif
