@@ -95,7 +95,7 @@ static inline bool is_view(opcode op)
     return op >= OP_PERMUTE && op <= OP_RESHAPE;
 }
 
-static inline bool is_indexing(opcode op)
+static inline bool has_indices(opcode op)
 {
     return op >= OP_GATHER && op <= OP_SCATTER_REPLACE;
 }

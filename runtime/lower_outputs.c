@@ -54,7 +54,7 @@ static int last_step_that_can_fail(const plan *p)
 {
     int index = (int)p->steps.count - 1;
     while (index >= 0 &&
-           !(p->steps.items[index].group && is_indexing(p->steps.items[index].node->is.op))) {
+           !(p->steps.items[index].group && has_indices(p->steps.items[index].node->is.op))) {
         index--;
     }
     return index;
