@@ -22,24 +22,25 @@ static json_t *report_operator(const onr_operator *row)
     for (char *rest = text_format("%s", row->devices); rest;) {
         json_array_append_new(devices, report_text(strsep(&rest, ",")));
     }
-    return json_pack("{ss ss sI sI ss so}", "name", row->name, "domain", row->domain, "first_opset",
-                     (json_int_t)row->first_opset, "last_opset", (json_int_t)row->last_opset,
-                     "types", row->types, "devices", devices);
+    return json_pack("{ss ss sI sI ss so sb}", "name", row->name, "domain", row->domain,
+                     "first_opset", (json_int_t)row->first_opset, "last_opset",
+                     (json_int_t)row->last_opset, "types", row->types, "devices", devices,
+                     "differentiable", row->is_differentiable);
 }
 
 static exit_status list_operators(const settings *asked, const onr_options *options)
 {
     (void)options;
     json_t *list = json_array();
-    text_table table = {.alignments = "llll"};
-    table_add_row(&table, "operator", "opsets", "types", "devices");
+    text_table table = {.alignments = "lllll"};
+    table_add_row(&table, "operator", "opsets", "types", "differentiable", "devices");
     const onr_operator *row = NULL;
     for (size_t index = 0; (row = onr_supported_operator(index)); index++) {
         if (matches(row, &asked->operands)) {
             json_array_append_new(list, report_operator(row));
             table_add_row(&table, operator_text(row->domain, row->name),
                           text_format("%" PRId64 "-%" PRId64, row->first_opset, row->last_opset),
-                          row->types, row->devices);
+                          row->types, row->is_differentiable ? "yes" : "no", row->devices);
         }
     }
     bool has_any = json_array_size(list) > 0;

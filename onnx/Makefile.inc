@@ -1,6 +1,9 @@
 ## The sources and headers of onnx/, one a line, as paths from the root.
 onnx_sources = \
+	onnx/apply.c \
 	onnx/apply.h \
+	onnx/attribute_text.c \
+	onnx/attribute_text.h \
 	onnx/call.c \
 	onnx/call.h \
 	onnx/external_data.c \
@@ -30,11 +33,15 @@ onnx_sources = \
 	onnx/ops/shapes.c \
 	onnx/ops/windows.c \
 	onnx/program.h \
+	onnx/rewrite.c \
+	onnx/rewrite.h \
+	onnx/save.c \
 	onnx/tensor_file.c \
 	onnx/tensor_file.h \
 	onnx/tensor_proto.c \
 	onnx/tensor_proto.h \
 	onnx/tracer.c \
+	onnx/weight_roles.c \
 	onnx/weights.h \
 	onnx/wire.c \
 	onnx/wire.h

@@ -19,7 +19,10 @@ struct call {
     const value *inputs;
     int output_count;
     value *outputs;
+    onnx_switch batch_statistics;
+    onnx_switch dropout;
     const onnx_node *node;
+    const onnx_graph *body; /* That holds the node. */
     struct frame *frame;
 };
 
@@ -39,6 +42,22 @@ void set_output(const call *c, int index, value x);
 
 /* Traces a graph that is an attribute of the node, and sets one value for each of its outputs. */
 void trace_subgraph(const call *c, const onnx_graph *body, value *outputs);
+
+/* Traces slot `result` of the node's graph afresh, with `values` in place of what `slots` hold. */
+value trace_again(const call *c, int count, const int *slots, const value *values, int result);
+
+/* Uniform in [0, 1). When trace_again() comes back to the node, it gets the same numbers. */
+value draw_uniform(const call *c, onr_type type, const shape *s);
+
+/* Where to put the next value of the running statistic that is input `index`, or NULL if that is
+ * not wanted. It holds NULL until a node has done so. */
+value *statistic_update(const call *c, int index);
+
+/* Whether no other node will read this input. */
+bool is_only_reader(const call *c, int index);
+
+/* Traces a node of no graph, whose outputs are the slots from 0 on, and sets them all. */
+void trace_lone_node(trace *t, const onnx_node *n, const value *inputs, value *outputs);
 
 /* Zeroed, and freed when the trace ends. NULL, with the graph failed, if memory runs out. */
 void *call_allocate(const call *c, size_t count, size_t size);

@@ -3,9 +3,10 @@
 #include "onnx/loader.h"
 
 /* Takes over the reference. */
-static onr_status keep_tensor(loader *l, onr_tensor *tensor, const onr_tensor **kept)
+static onr_status keep_tensor(loader *l, onr_tensor *tensor, const ProtobufCMessage *source,
+                              const onr_tensor **kept)
 {
-    if (!array_push(&l->model->tensors, tensor)) {
+    if (!array_push(&l->model->tensors, (stored_tensor){tensor, wire_offset(source)})) {
         onr_tensor_release(tensor);
         return fail_memory();
     }
@@ -23,7 +24,7 @@ onr_status load_weight(loader *l, const Onnx__TensorProto *proto, const char *na
     if (status != ONR_OK) {
         return tolerate_unsupported(l, fail_within(status, "tensor \"%.200s\"", name));
     }
-    return keep_tensor(l, tensor, weight);
+    return keep_tensor(l, tensor, &proto->base, weight);
 }
 
 /* The first IR versions did not state an attribute's type. */
@@ -46,8 +47,8 @@ static attribute_type type_of(const Onnx__AttributeProto *proto)
     return ATTRIBUTE_UNDEFINED;
 }
 
-static onr_status load_numbers(loader *l, const onnx_node *owner, onr_type type,
-                               const void *numbers, size_t count, attribute *a)
+static onr_status load_numbers(loader *l, const onnx_node *owner, const Onnx__AttributeProto *proto,
+                               onr_type type, const void *numbers, size_t count, attribute *a)
 {
     a->count = (int)count;
     const void *copy = arena_copy(&l->model->memory, numbers, count, onr_type_size(type));
@@ -70,7 +71,7 @@ static onr_status load_numbers(loader *l, const onnx_node *owner, onr_type type,
         return status;
     }
     memcpy(tensor->data, copy, tensor_bytes(tensor));
-    return keep_tensor(l, tensor, &a->tensor);
+    return keep_tensor(l, tensor, &proto->base, &a->tensor);
 }
 
 static onr_status refuse(onr_status status, const onnx_node *owner, const attribute *a,
@@ -99,13 +100,13 @@ static onr_status load_value(loader *l, scope *outer, const onnx_node *owner,
 {
     switch (a->type) {
     case ATTRIBUTE_FLOAT:
-        return load_numbers(l, owner, ONR_TYPE_FLOAT32, &proto->f, 1, a);
+        return load_numbers(l, owner, proto, ONR_TYPE_FLOAT32, &proto->f, 1, a);
     case ATTRIBUTE_FLOATS:
-        return load_numbers(l, owner, ONR_TYPE_FLOAT32, proto->floats, proto->n_floats, a);
+        return load_numbers(l, owner, proto, ONR_TYPE_FLOAT32, proto->floats, proto->n_floats, a);
     case ATTRIBUTE_INT:
-        return load_numbers(l, owner, ONR_TYPE_INT64, &proto->i, 1, a);
+        return load_numbers(l, owner, proto, ONR_TYPE_INT64, &proto->i, 1, a);
     case ATTRIBUTE_INTS:
-        return load_numbers(l, owner, ONR_TYPE_INT64, proto->ints, proto->n_ints, a);
+        return load_numbers(l, owner, proto, ONR_TYPE_INT64, proto->ints, proto->n_ints, a);
     case ATTRIBUTE_STRING:
         return load_string(l, owner, proto->s, a);
     case ATTRIBUTE_TENSOR:

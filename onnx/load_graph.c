@@ -66,6 +66,50 @@ static onr_status resolve(scope *s, const char *name, int *slot)
                 "\"%.200s\" is undefined: no input, initializer or node has that name", name);
 }
 
+/* Lists the tensor that was loaded last, if it is a weight. A function's tensors are not: each of
+ * its calls would share them. */
+static onr_status list_weight(loader *l, const scope *s, const char *name, const onr_tensor *tensor,
+                              int slot)
+{
+    if (s->routine->proto || !tensor || !onr_type_is_floating(tensor->type) || slot == NO_SLOT) {
+        return ONR_OK;
+    }
+    onnx_model *model = l->model;
+    onnx_weight weight = {keep_string(l, name), tensor};
+    bool is_listed =
+        weight.name && array_push(&model->weights, weight) &&
+        array_push(&model->weight_places, (weight_place){slot, model->tensors.count - 1});
+    return is_listed ? ONR_OK : fail_memory();
+}
+
+/* These are not reads: the node traces those tensors again, from its own inputs. */
+static onr_status resolve_named_tensors(loader *l, const scope *s,
+                                        const Onnx__AttributeProto *proto, attribute *a)
+{
+    bool is_list = a->type == ATTRIBUTE_STRINGS;
+    if (a->reference) {
+        return fail(ONR_ERROR_UNSUPPORTED, "a function's caller cannot set \"%.200s\"", a->name);
+    }
+    a->count = is_list ? (int)proto->n_strings : 1;
+    int *slots = arena_allocate(&l->model->memory, (size_t)a->count, sizeof *slots);
+    a->slots = slots;
+    for (int i = 0; slots && i < a->count; i++) {
+        ProtobufCBinaryData bytes = is_list ? proto->strings[i] : proto->s;
+        const char *name = arena_copy_string(&l->scratch, (const char *)bytes.data, bytes.len);
+        if (!name) {
+            return fail_memory();
+        }
+        const named_slot *entry = table_find_name(&s->names, name);
+        if (!entry) {
+            return fail(s->outer ? ONR_ERROR_UNSUPPORTED : ONR_ERROR_FORMAT,
+                        "%s names \"%.200s\", which is not a tensor of the node's own graph",
+                        a->name, name);
+        }
+        slots[i] = entry->slot;
+    }
+    return slots ? ONR_OK : fail_memory();
+}
+
 /* ---- Functions ---- */
 
 typedef struct function_key {
@@ -268,6 +312,23 @@ static onr_status check_node(const scope *s, const routine *callee, const onnx_n
     return status == ONR_OK ? operator_check_attributes(n, n->attributes) : status;
 }
 
+/* For a node that has been checked against its row. */
+static onr_status link_attributes(loader *l, const scope *s, const Onnx__NodeProto *proto,
+                                  const onnx_node *n)
+{
+    if (is_operator(n, "Constant") && n->attributes.count == 1) {
+        return list_weight(l, s, proto->output[0], n->attributes.items[0].tensor, n->outputs[0]);
+    }
+    onr_status status = ONR_OK;
+    for (int i = 0; status == ONR_OK && i < n->attributes.count; i++) {
+        attribute *a = (attribute *)&n->attributes.items[i];
+        if (operator_find_rule(n, a->name)->names_tensors) {
+            status = resolve_named_tensors(l, s, proto->attribute[i], a);
+        }
+    }
+    return status;
+}
+
 static onr_status load_node(loader *l, scope *s, const Onnx__NodeProto *proto, onnx_node *n)
 {
     function_key key = {canonical_domain(proto->domain), n->origin.operator_name,
@@ -297,6 +358,9 @@ static onr_status load_node(loader *l, scope *s, const Onnx__NodeProto *proto, o
     }
     s->routine->own_size += 1 + n->read_count + n->output_count + n->attributes.count;
     status = check_node(s, callee, n);
+    if (status == ONR_OK && n->row) {
+        status = link_attributes(l, s, proto, n);
+    }
     return status == ONR_OK ? count_operator(l, key.domain, n) : fail_at_origin(status, &n->origin);
 }
 
@@ -395,6 +459,7 @@ static onr_status load_initializers(loader *l, scope *s, const Onnx__GraphProto 
         if (items[i].tensor) {
             l->model->summary.facts.parameter_count += items[i].tensor->count;
             l->model->summary.facts.parameter_bytes += (int64_t)tensor_bytes(items[i].tensor);
+            status = list_weight(l, s, name, items[i].tensor, items[i].slot);
         }
     }
     return status;

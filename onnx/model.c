@@ -218,6 +218,7 @@ onr_status onnx_model_load(storage *bytes, const char *data_folder, onnx_model *
     if (!*model) {
         return fail_memory();
     }
+    (*model)->file = storage_retain(bytes);
     loader l = {.model = *model, .file = bytes, .external = {.folder = data_folder}};
     onr_status status = load(&l);
     /* The scan brought in the pages around each weight's header. */
@@ -241,9 +242,12 @@ void onnx_model_free(onnx_model *model)
         return;
     }
     for (size_t i = 0; i < model->tensors.count; i++) {
-        onr_tensor_release(model->tensors.items[i]);
+        onr_tensor_release(model->tensors.items[i].tensor);
     }
     array_free(&model->tensors);
+    array_free(&model->weights);
+    array_free(&model->weight_places);
+    storage_release(model->file);
     table_free(&model->names);
     arena_free(&model->memory);
     memory_free(model);
@@ -252,6 +256,12 @@ void onnx_model_free(onnx_model *model)
 const onnx_summary *onnx_model_summary(const onnx_model *model)
 {
     return &model->summary;
+}
+
+const onnx_weight *onnx_model_weights(const onnx_model *model, size_t *count)
+{
+    *count = model->weights.count;
+    return model->weights.items;
 }
 
 onr_status onnx_model_check_supported(const onnx_model *model)

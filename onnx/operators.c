@@ -37,6 +37,18 @@ static int compare_entries(const void *first, const void *second)
     return order ? order : strcmp(a->name, b->name);
 }
 
+/* An operator with a subgraph has the derivatives of what that computes. */
+static bool is_differentiable(const operator_row *row)
+{
+    for (const attribute_rule *rule = row->attributes; rule && rule->name; rule++) {
+        if (rule->type == ATTRIBUTE_GRAPH) {
+            return true;
+        }
+    }
+    return row->inputs.most > 0 && row->types != INTEGER && row->types != BOOLEAN &&
+           row->settings != EVERY_INPUT;
+}
+
 static void list_entries(void)
 {
     for (size_t i = 0; i < COUNT_OF(families); i++) {
@@ -47,7 +59,8 @@ static void list_entries(void)
                                   .first_opset = row->since,
                                   .last_opset = row->before ? row->before - 1 : LATEST_OPSET,
                                   .types = type_class_names[row->types],
-                                  .devices = "cpu"};
+                                  .devices = "cpu",
+                                  .is_differentiable = is_differentiable(row)};
             entries[entry_count++] = (entry){facts, row};
         }
     }
@@ -156,7 +169,7 @@ const attribute *attribute_find(attribute_list attributes, const char *name)
     return NULL;
 }
 
-static const char *attribute_type_name(attribute_type type)
+const char *attribute_type_name(attribute_type type)
 {
     static const char *const names[] = {
         [ATTRIBUTE_FLOAT] = "a float",
@@ -177,22 +190,30 @@ static bool applies_at(const attribute_rule *rule, int64_t opset)
     return covers_opset(rule->since, rule->before, opset);
 }
 
-static onr_status check_attribute(const onnx_node *n, const attribute *given)
+const attribute_rule *operator_find_rule(const onnx_node *n, const char *name)
 {
     for (const attribute_rule *rule = n->row->attributes; rule && rule->name; rule++) {
-        if (!applies_at(rule, n->opset) || strcmp(rule->name, given->name) != 0) {
-            continue;
+        if (applies_at(rule, n->opset) && strcmp(rule->name, name) == 0) {
+            return rule;
         }
-        /* A reference is checked again once it has a value. */
-        if (given->type == rule->type || given->reference) {
-            return ONR_OK;
-        }
-        return fail(ONR_ERROR_FORMAT, "the attribute \"%s\" must be %s, but is %s", rule->name,
-                    attribute_type_name(rule->type), attribute_type_name(given->type));
     }
-    return fail(ONR_ERROR_FORMAT,
-                "unknown attribute \"%.200s\": %s has none such at opset %" PRId64, given->name,
-                n->row->name, n->opset);
+    error_set("unknown attribute \"%.200s\": %s has none such at opset %" PRId64, name,
+              n->row->name, n->opset);
+    return NULL;
+}
+
+static onr_status check_attribute(const onnx_node *n, const attribute *given)
+{
+    const attribute_rule *rule = operator_find_rule(n, given->name);
+    if (!rule) {
+        return ONR_ERROR_FORMAT;
+    }
+    /* A reference is checked again once it has a value. */
+    if (given->type == rule->type || given->reference) {
+        return ONR_OK;
+    }
+    return fail(ONR_ERROR_FORMAT, "the attribute \"%s\" must be %s, but is %s", rule->name,
+                attribute_type_name(rule->type), attribute_type_name(given->type));
 }
 
 onr_status operator_check_attributes(const onnx_node *n, attribute_list attributes)

@@ -4,6 +4,7 @@
 #define ONNX_OPERATORS_H
 
 #include <limits.h>
+#include <string.h>
 
 #include "onnx/program.h"
 
@@ -23,6 +24,7 @@ typedef struct attribute_rule {
     int since;  /* The first opset that has it, or 0. */
     int before; /* The first opset that no longer has it, or 0. */
     bool is_required;
+    bool names_tensors; /* Its strings are the names of tensors in the node's graph. */
 } attribute_rule;
 
 /* A name, and then any other fields of the rule: INT("ceil_mode", .since = 10). */
@@ -32,6 +34,7 @@ typedef struct attribute_rule {
 #define FLOAT(...) {.type = ATTRIBUTE_FLOAT, .name = __VA_ARGS__}
 #define FLOATS(...) {.type = ATTRIBUTE_FLOATS, .name = __VA_ARGS__}
 #define STRING(...) {.type = ATTRIBUTE_STRING, .name = __VA_ARGS__}
+#define STRINGS(...) {.type = ATTRIBUTE_STRINGS, .name = __VA_ARGS__}
 #define TENSOR(...) {.type = ATTRIBUTE_TENSOR, .name = __VA_ARGS__}
 #define GRAPH(...) {.type = ATTRIBUTE_GRAPH, .name = __VA_ARGS__}
 #define ATTRIBUTES(...) .attributes = (const attribute_rule[]){__VA_ARGS__, {0}}
@@ -55,6 +58,15 @@ typedef struct arity {
     int most;
 } arity;
 
+/* A bit for each input. The last stands for all that follow it too. */
+typedef uint8_t input_set;
+
+#define INPUT(index) ((input_set)(1U << ((index) < 7 ? (index) : 7)))
+#define EVERY_INPUT ((input_set)UINT8_MAX)
+
+/* No floating-point input reaches a floating-point output. */
+#define NO_DERIVATIVE .settings = EVERY_INPUT
+
 typedef struct call call;
 
 /* Returns the first output. onnx/call.h is what it has to work with. */
@@ -69,9 +81,11 @@ typedef struct operator_row {
     operator_builder *build;
     const attribute_rule *attributes; /* Ends at a rule with no name. May be NULL. */
     int extra_outputs;                /* How many may follow the first. */
-    int inputs_since;   /* Before this opset it had one input, and attributes for the others. */
-    opcode op;          /* For builders that serve several rows. */
-    const char *domain; /* NULL for ai.onnx. */
+    int inputs_since;     /* Before this opset it had one input, and attributes for the others. */
+    opcode op;            /* For builders that serve several rows. */
+    const char *domain;   /* NULL for ai.onnx. */
+    input_set parameters; /* A constant there is a learned weight, whatever its size and values. */
+    input_set settings;   /* A constant there is not, as a bound or a mask is not. */
 } operator_row;
 
 /* How a row begins: OPERATOR("Conv", 1, FLOATING, 2, 3, conv). */
@@ -96,6 +110,22 @@ extern const operator_row window_operators[];
 
 /* NULL if there is none. The domain of ai.onnx is "". */
 const operator_row *operator_find(const char *domain, const char *name);
+
+static inline bool is_operator(const onnx_node *n, const char *name)
+{
+    return n->row && strcmp(n->row->name, name) == 0;
+}
+
+/* Whether its output is its input, though perhaps in another type. */
+static inline bool passes_input_on(const onnx_node *n)
+{
+    return is_operator(n, "Identity") || is_operator(n, "Cast") || is_operator(n, "CastLike");
+}
+
+/* The row's rule at the node's opset. NULL, with this thread's message set, if there is none. */
+const attribute_rule *operator_find_rule(const onnx_node *n, const char *name);
+
+const char *attribute_type_name(attribute_type type);
 
 /* These check a node that has a row against it. Their messages do not name the node. */
 onr_status operator_check_arity(const onnx_node *n);

@@ -7,7 +7,7 @@
 #ifndef ONNX_PROGRAM_H
 #define ONNX_PROGRAM_H
 
-#include "onnx/model.h"
+#include "onnx/weights.h"
 
 enum {
     NO_SLOT = -1, /* An optional input or output that is left out. */
@@ -37,6 +37,7 @@ typedef struct attribute {
     const int64_t *integers;
     const float *reals;
     const char *string;
+    const int *slots; /* `count` of them, if its strings name tensors. */
     /* NULL if it is of an unsupported kind. Numbers that may become a Constant have one too. */
     const onr_tensor *tensor;
     const struct onnx_graph *graph;
@@ -88,9 +89,23 @@ typedef struct named_slot {
     int slot;
 } named_slot;
 
+/* A tensor, and the message that it was read from. */
+typedef struct stored_tensor {
+    onr_tensor *tensor;
+    size_t offset; /* In the file, as from wire_offset(). */
+} stored_tensor;
+
+typedef struct weight_place {
+    int slot;
+    size_t stored; /* Among the model's tensors. */
+} weight_place;
+
 struct onnx_model {
     arena memory;
-    ARRAY(onr_tensor *) tensors;
+    storage *file; /* Saving copies from it. */
+    ARRAY(stored_tensor) tensors;
+    ARRAY(onnx_weight) weights;
+    ARRAY(weight_place) weight_places;
     onnx_summary summary;
     onnx_function main;
     table names;             /* The main graph's named_slots. */

@@ -71,7 +71,7 @@ onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const c
     proto.name = (char *)name;
 
     /* The elements follow the packed header as one more field, so they are never copied. */
-    size_t capacity = onnx__tensor_proto__get_packed_size(&proto) + 1 + MAX_VARINT_BYTES;
+    size_t capacity = onnx__tensor_proto__get_packed_size(&proto) + MAX_OPENING_BYTES;
     if (capacity + tensor_bytes(tensor) > INT32_MAX) {
         return fail(ONR_ERROR_UNSUPPORTED, "cannot write %s: a .pb file holds 2 GiB; use .npy",
                     path);
@@ -81,7 +81,8 @@ onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const c
         return fail_memory();
     }
     size_t size = onnx__tensor_proto__pack(&proto, header);
-    size += wire_open_raw_data(header + size, tensor_bytes(tensor));
+    size += wire_open_field(header + size, RAW_DATA_FIELD, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
+                            tensor_bytes(tensor));
     file_part parts[] = {{header, size}, {tensor->data, tensor_bytes(tensor)}};
     onr_status status = file_write(path, parts, COUNT_OF(parts));
     memory_free(header);

@@ -76,16 +76,16 @@ static onr_status use_in_place(const layout *l, storage *file, uint64_t offset, 
 static onr_status read_lifted(const Onnx__TensorProto *proto, const layout *l, storage *file,
                               onr_tensor **tensor)
 {
-    lifted_span span;
-    memcpy(&span, proto->raw_data.data, sizeof span);
-    if (span.type != ONR_TYPE_UNDEFINED && span.type != l->type) {
+    lifted_span lifted;
+    memcpy(&lifted, proto->raw_data.data, sizeof lifted);
+    if (lifted.type != ONR_TYPE_UNDEFINED && lifted.type != l->type) {
         return fail(ONR_ERROR_FORMAT, "it is declared as %s, but holds %s data",
-                    onr_type_name(l->type), onr_type_name(span.type));
+                    onr_type_name(l->type), onr_type_name(lifted.type));
     }
-    if (span.size != l->bytes) {
-        return fail_length(l, span.type == ONR_TYPE_UNDEFINED ? "raw_data" : "data", span.size);
+    if (lifted.size != l->bytes) {
+        return fail_length(l, lifted.type == ONR_TYPE_UNDEFINED ? "raw_data" : "data", lifted.size);
     }
-    return use_in_place(l, file, span.offset, tensor);
+    return use_in_place(l, file, lifted.offset, tensor);
 }
 
 static const char *external_entry(const Onnx__TensorProto *proto, const char *key)

@@ -1,16 +1,29 @@
 /* Walks a model as an interpreter would, but builds nodes where that would compute. */
 #include "onnx/call.h"
 
+enum {
+    MAX_DERIVATIVE_ORDER = 8
+};
+
 /* What a slot holds during one trace. */
 typedef struct cell {
     value tensor;
     int pending_reads; /* By the nodes that are needed and still to come, and as an output. */
+    bool is_given;     /* Its value stands in place of what its node would compute. */
+    value *update;     /* If it holds a weight, where the caller wants that one's next value. */
 } cell;
+
+/* The random numbers of a node, kept by its first output. */
+typedef struct draw {
+    value uniform;
+    struct draw *callee; /* Those of the function that it calls. */
+} draw;
 
 typedef struct tracer {
     trace *trace;
     graph *graph;
     arena memory;
+    onnx_overrides overrides;
     ARRAY(cell *) live; /* Every cell with pending reads, and some that have none left. */
 } tracer;
 
@@ -20,6 +33,8 @@ typedef struct frame {
     const onnx_function *function;
     attribute_list arguments;
     cell *cells;
+    draw *draws;
+    int order; /* How many calls of trace_again() it is inside. */
 } frame;
 
 static void *allocate(tracer *t, size_t count, size_t size)
@@ -48,10 +63,31 @@ bool wants_output(const call *c, int index)
     return index < c->output_count && is_pending(c->frame, c->node->outputs[index]);
 }
 
+bool is_only_reader(const call *c, int index)
+{
+    int slot = c->node->reads[index];
+    return c->body && owns_slot(c->body, slot) && c->frame->cells[slot].pending_reads == 1;
+}
+
+value *statistic_update(const call *c, int index)
+{
+    return c->body && c->frame->order == 0 ? c->frame->cells[c->node->reads[index]].update : NULL;
+}
+
+/* Only a node with an output is ever traced. */
+static draw *draw_of(const call *c)
+{
+    const int *slot = c->node->outputs;
+    while (*slot == NO_SLOT) {
+        slot++;
+    }
+    return &c->frame->draws[*slot];
+}
+
 static bool is_needed(const frame *f, const onnx_node *n)
 {
     for (int i = 0; i < n->output_count; i++) {
-        if (is_pending(f, n->outputs[i])) {
+        if (is_pending(f, n->outputs[i]) && !f->cells[n->outputs[i]].is_given) {
             return true;
         }
     }
@@ -70,7 +106,7 @@ static void count_reads(frame *f, const onnx_graph *body, const int *slots, int 
 
 static void store(frame *f, int slot, value x)
 {
-    if (!is_pending(f, slot)) {
+    if (!is_pending(f, slot) || f->cells[slot].is_given) {
         return;
     }
     f->cells[slot].tensor = x;
@@ -129,12 +165,14 @@ static attribute_list resolve_references(const frame *f, const onnx_node *n)
 static void trace_body(frame *f, const onnx_graph *body, const int *results, int count,
                        value *outputs);
 
-static bool open_frame(tracer *t, const onnx_function *function, frame *f)
+/* `draws` is NULL, unless the function has been traced before for the same call. */
+static bool open_frame(tracer *t, const onnx_function *function, draw *draws, frame *f)
 {
     *f = (frame){.tracer = t,
                  .function = function,
-                 .cells = allocate(t, (size_t)function->slot_count, sizeof(cell))};
-    return f->cells != NULL;
+                 .cells = allocate(t, (size_t)function->slot_count, sizeof(cell)),
+                 .draws = draws ? draws : allocate(t, (size_t)function->slot_count, sizeof(draw))};
+    return f->cells && f->draws;
 }
 
 static void trace_function(const call *c)
@@ -142,12 +180,15 @@ static void trace_function(const call *c)
     const onnx_graph *body = &c->node->function->body;
     int *results = call_allocate(c, (size_t)c->output_count, sizeof *results);
     frame f;
-    if (!results || !open_frame(c->frame->tracer, c->node->function, &f)) {
+    if (!results || !open_frame(c->frame->tracer, c->node->function, draw_of(c)->callee, &f)) {
         return;
     }
+    draw_of(c)->callee = f.draws;
     f.arguments = c->attributes;
+    f.order = c->frame->order;
     for (int i = 0; i < c->input_count; i++) {
         f.cells[i].tensor = c->inputs[i];
+        f.cells[i].update = c->inputs[i] ? statistic_update(c, i) : NULL;
     }
     for (int i = 0; i < c->output_count; i++) {
         results[i] = wants_output(c, i) ? body->outputs[i] : NO_SLOT;
@@ -161,6 +202,36 @@ void trace_subgraph(const call *c, const onnx_graph *body, value *outputs)
     graph_set_origin(c->graph, &c->node->origin);
 }
 
+value trace_again(const call *c, int count, const int *slots, const value *values, int result)
+{
+    const frame *outer = c->frame;
+    if (outer->order == MAX_DERIVATIVE_ORDER) {
+        return graph_fail(
+            c->graph, "y depends on this node's own outputs, or the derivative's order is past %d",
+            MAX_DERIVATIVE_ORDER);
+    }
+    frame f;
+    if (!open_frame(outer->tracer, outer->function, outer->draws, &f)) {
+        return &c->graph->invalid;
+    }
+    f.arguments = outer->arguments;
+    f.order = outer->order + 1;
+    /* What the graph takes from outside stays, and so do the caller's weights. */
+    for (int slot = 0; slot < f.function->slot_count; slot++) {
+        const cell *old = &outer->cells[slot];
+        if (slot < c->body->first_slot + c->body->input_count || old->is_given) {
+            f.cells[slot] = (cell){.tensor = old->tensor, .is_given = old->is_given};
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        f.cells[slots[i]] = (cell){.tensor = values[i], .is_given = true};
+    }
+    value y = NULL;
+    trace_body(&f, c->body, &result, 1, &y);
+    graph_set_origin(c->graph, &c->node->origin);
+    return y ? y : graph_fail(c->graph, "y is an input that is left out");
+}
+
 static void trace_operator(const call *c)
 {
     tracer *t = c->frame->tracer;
@@ -172,7 +243,16 @@ static void trace_operator(const call *c)
     }
 }
 
-static void trace_node(frame *f, const onnx_node *n)
+static void check_outputs(const call *c)
+{
+    for (int i = 0; i < c->output_count; i++) {
+        if (!c->outputs[i] && wants_output(c, i)) {
+            graph_fail(c->graph, "output %d is used, but the node does not produce it", i);
+        }
+    }
+}
+
+static void trace_node(frame *f, const onnx_graph *body, const onnx_node *n)
 {
     tracer *t = f->tracer;
     graph_set_origin(t->graph, &n->origin);
@@ -192,7 +272,10 @@ static void trace_node(frame *f, const onnx_node *n)
               .inputs = values,
               .output_count = n->output_count,
               .outputs = values + n->input_count,
+              .batch_statistics = t->overrides.batch_statistics,
+              .dropout = t->overrides.dropout,
               .node = n,
+              .body = body,
               .frame = f};
     if (n->function) {
         trace_function(&c);
@@ -200,12 +283,49 @@ static void trace_node(frame *f, const onnx_node *n)
     } else {
         trace_operator(&c);
     }
+    if (t->overrides.statistics && passes_input_on(n)) {
+        f->cells[n->outputs[0]].update = statistic_update(&c, 0);
+    }
+    check_outputs(&c);
     for (int i = 0; i < n->output_count; i++) {
-        if (!c.outputs[i] && wants_output(&c, i)) {
-            graph_fail(t->graph, "output %d is used, but the node does not produce it", i);
-        }
         store(f, n->outputs[i], c.outputs[i]);
     }
+}
+
+static void close_tracer(tracer *t, size_t count, value *outputs)
+{
+    for (size_t i = 0; graph_has_failed(t->graph) && i < count; i++) {
+        outputs[i] = &t->graph->invalid;
+    }
+    array_free(&t->live);
+    arena_free(&t->memory);
+}
+
+void trace_lone_node(trace *t, const onnx_node *n, const value *inputs, value *outputs)
+{
+    tracer walker = {.trace = t, .graph = trace_graph(t)};
+    onnx_function alone = {.slot_count = n->output_count};
+    frame f;
+    if (open_frame(&walker, &alone, NULL, &f)) {
+        for (int i = 0; i < n->output_count; i++) {
+            f.cells[i].pending_reads = 1;
+            outputs[i] = NULL;
+        }
+        call c = {.graph = walker.graph,
+                  .trace = t,
+                  .row = n->row,
+                  .opset = n->opset,
+                  .attributes = n->attributes,
+                  .input_count = n->input_count,
+                  .inputs = inputs,
+                  .output_count = n->output_count,
+                  .outputs = outputs,
+                  .node = n,
+                  .frame = &f};
+        trace_operator(&c);
+        check_outputs(&c);
+    }
+    close_tracer(&walker, (size_t)n->output_count, outputs);
 }
 
 /* ---- Graphs ---- */
@@ -242,7 +362,7 @@ static void trace_body(frame *f, const onnx_graph *body, const int *results, int
     for (int i = 0; i < body->node_count && !graph_has_failed(f->tracer->graph); i++) {
         const onnx_node *n = &body->nodes[i];
         if (is_needed(f, n)) {
-            trace_node(f, n);
+            trace_node(f, body, n);
             count_reads(f, body, n->reads, n->read_count, -1);
         }
     }
@@ -252,12 +372,24 @@ static void trace_body(frame *f, const onnx_graph *body, const int *results, int
     count_reads(f, body, results, count, -1);
 }
 
+static void override_weights(frame *f, const onnx_model *model)
+{
+    const onnx_overrides *overrides = &f->tracer->overrides;
+    for (size_t i = 0; i < model->weights.count; i++) {
+        cell *place = &f->cells[model->weight_places.items[i].slot];
+        if (overrides->weights && overrides->weights[i] && !place->tensor) {
+            *place = (cell){.tensor = overrides->weights[i], .is_given = true};
+        }
+        place->update = overrides->statistics ? &overrides->statistics[i] : NULL;
+    }
+}
+
 static void trace_main(tracer *t, const onnx_model *model, const value *inputs,
                        const char *const *names, int count, value *outputs)
 {
     int *results = allocate(t, (size_t)count, sizeof *results);
     frame f;
-    if (!results || !open_frame(t, &model->main, &f) ||
+    if (!results || !open_frame(t, &model->main, NULL, &f) ||
         !check(t, onnx_model_check_supported(model))) {
         return;
     }
@@ -277,20 +409,27 @@ static void trace_main(tracer *t, const onnx_model *model, const value *inputs,
         }
         results[i] = entry->slot;
     }
+    override_weights(&f, model);
     trace_body(&f, &model->main.body, results, count, outputs);
+}
+
+void onnx_trace_with(const onnx_model *model, trace *t, const value *inputs,
+                     const onnx_overrides *overrides, const char *const *output_names, size_t count,
+                     value *outputs)
+{
+    tracer walker = {.trace = t, .graph = trace_graph(t), .overrides = *overrides};
+    for (size_t i = 0; overrides->statistics && i < model->weights.count; i++) {
+        overrides->statistics[i] = NULL;
+    }
+    trace_set_liveness(t, keep_live_values, &walker);
+    trace_main(&walker, model, inputs, output_names, (int)count, outputs);
+    trace_set_liveness(t, NULL, NULL);
+    graph_set_origin(walker.graph, NULL);
+    close_tracer(&walker, count, outputs);
 }
 
 void onnx_trace(const onnx_model *model, trace *t, const value *inputs,
                 const char *const *output_names, size_t count, value *outputs)
 {
-    tracer walker = {.trace = t, .graph = trace_graph(t)};
-    trace_set_liveness(t, keep_live_values, &walker);
-    trace_main(&walker, model, inputs, output_names, (int)count, outputs);
-    trace_set_liveness(t, NULL, NULL);
-    graph_set_origin(walker.graph, NULL);
-    for (size_t i = 0; graph_has_failed(walker.graph) && i < count; i++) {
-        outputs[i] = &walker.graph->invalid;
-    }
-    array_free(&walker.live);
-    arena_free(&walker.memory);
+    onnx_trace_with(model, t, inputs, &(onnx_overrides){0}, output_names, count, outputs);
 }

@@ -10,24 +10,11 @@ enum {
      * depth protobuf-c needs about 50 KiB of stack. */
     MAX_SUBGRAPH_DEPTH = 32,
     MAX_MESSAGE_DEPTH = 3 * MAX_SUBGRAPH_DEPTH + 12,
-    FLOAT_DATA_FIELD = 4,
-    RAW_DATA_FIELD = 9,
-    DOUBLE_DATA_FIELD = 10,
+    /* The file's unknown fields are left out of the copy, so this is the only one there. */
+    OFFSET_FIELD = 1000,
     /* A message's length is written after its contents, in a gap of this many bytes. */
     LENGTH_BYTES = 5
 };
-
-typedef struct span {
-    const unsigned char *at;
-    const unsigned char *end;
-} span;
-
-typedef struct field {
-    uint64_t number;
-    ProtobufCWireType wire_type;
-    const unsigned char *start; /* Of its tag. */
-    span contents;
-} field;
 
 typedef struct scanner {
     const storage *file;
@@ -35,11 +22,6 @@ typedef struct scanner {
     int depth;
     int graph_depth;
 } scanner;
-
-static size_t span_size(span bytes)
-{
-    return (size_t)(bytes.end - bytes.at);
-}
 
 static size_t offset_of(const scanner *s, const unsigned char *place)
 {
@@ -93,10 +75,9 @@ static onr_status read_field(const scanner *s, span *rest, field *f)
         return fail_damaged(s, f, "no protobuf field begins");
     }
     uint64_t size = 0;
-    uint64_t number = 0;
     switch (f->wire_type) {
     case PROTOBUF_C_WIRE_TYPE_VARINT:
-        status = read_varint(s, f, rest, &number);
+        status = read_varint(s, f, rest, &f->varint);
         break;
     case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
         status = read_varint(s, f, rest, &size);
@@ -121,6 +102,11 @@ static onr_status read_field(const scanner *s, span *rest, field *f)
     return ONR_OK;
 }
 
+bool wire_next_field(const storage *file, span *rest, field *f)
+{
+    return rest->at < rest->end && read_field(&(scanner){.file = file}, rest, f) == ONR_OK;
+}
+
 static size_t write_varint(unsigned char *out, uint64_t number)
 {
     size_t count = 0;
@@ -136,10 +122,13 @@ static size_t write_length_tag(unsigned char *out, uint64_t number)
     return write_varint(out, number << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
 }
 
-size_t wire_open_raw_data(unsigned char out[1 + MAX_VARINT_BYTES], uint64_t size)
+size_t wire_open_field(unsigned char out[MAX_OPENING_BYTES], uint64_t number,
+                       ProtobufCWireType wire_type, uint64_t varint)
 {
-    size_t count = write_length_tag(out, RAW_DATA_FIELD);
-    return count + write_varint(out + count, size);
+    size_t count = write_varint(out, number << 3 | wire_type);
+    bool is_fixed =
+        wire_type == PROTOBUF_C_WIRE_TYPE_32BIT || wire_type == PROTOBUF_C_WIRE_TYPE_64BIT;
+    return is_fixed ? count : count + write_varint(out + count, varint);
 }
 
 static ProtobufCWireType wire_type_of(ProtobufCType type)
@@ -187,13 +176,21 @@ static bool has_one_run_of_data(const scanner *s, span rest)
 {
     int runs = 0;
     field f;
-    while (rest.at < rest.end && read_field(s, &rest, &f) == ONR_OK) {
+    while (wire_next_field(s->file, &rest, &f)) {
         runs += is_floating_data(&f) || f.number == RAW_DATA_FIELD;
         if (runs > 1) {
             return false;
         }
     }
     return true;
+}
+
+static void append_bytes(scanner *s, uint64_t number, const void *bytes, size_t size)
+{
+    unsigned char opening[MAX_OPENING_BYTES];
+    text_append(&s->copy, opening,
+                wire_open_field(opening, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, size));
+    text_append(&s->copy, bytes, size);
 }
 
 static void lift(scanner *s, const field *f)
@@ -205,9 +202,15 @@ static void lift(scanner *s, const field *f)
     if (is_floating_data(f)) {
         lifted.type = f->number == FLOAT_DATA_FIELD ? ONR_TYPE_FLOAT32 : ONR_TYPE_FLOAT64;
     }
-    unsigned char opening[1 + MAX_VARINT_BYTES];
-    text_append(&s->copy, opening, wire_open_raw_data(opening, sizeof lifted));
-    text_append(&s->copy, &lifted, sizeof lifted);
+    append_bytes(s, RAW_DATA_FIELD, &lifted, sizeof lifted);
+}
+
+size_t wire_offset(const ProtobufCMessage *message)
+{
+    const ProtobufCMessageUnknownField *note = &message->unknown_fields[0];
+    size_t offset = 0;
+    memcpy(&offset, note->data + note->len - sizeof offset, sizeof offset);
+    return offset;
 }
 
 /* Exporters put whole stack traces in these, and nothing reads them. */
@@ -215,6 +218,14 @@ static bool is_commentary(const ProtobufCMessageDescriptor *kind, const char *na
 {
     return strcmp(name, "doc_string") == 0 || strcmp(name, "value_info") == 0 ||
            (kind != &onnx__model_proto__descriptor && strcmp(name, "metadata_props") == 0);
+}
+
+const ProtobufCFieldDescriptor *wire_declaration(const ProtobufCMessageDescriptor *kind,
+                                                 const field *f)
+{
+    const ProtobufCFieldDescriptor *declared =
+        protobuf_c_message_descriptor_get_field(kind, (unsigned)f->number);
+    return declared && !is_commentary(kind, declared->name) ? declared : NULL;
 }
 
 static onr_status scan_message(scanner *s, span rest, const ProtobufCMessageDescriptor *kind);
@@ -230,6 +241,10 @@ static onr_status scan_nested(scanner *s, const field *f, const ProtobufCMessage
     unsigned char opening[MAX_VARINT_BYTES + LENGTH_BYTES] = {0};
     text_append(&s->copy, opening, write_length_tag(opening, f->number) + LENGTH_BYTES);
     size_t start = s->copy.bytes.count;
+    if (kind == &onnx__tensor_proto__descriptor || kind == &onnx__attribute_proto__descriptor) {
+        size_t offset = offset_of(s, f->start);
+        append_bytes(s, OFFSET_FIELD, &offset, sizeof offset);
+    }
     s->graph_depth += is_graph;
     onr_status status = scan_message(s, f->contents, kind);
     s->graph_depth -= is_graph;
@@ -256,9 +271,8 @@ static onr_status scan_message(scanner *s, span rest, const ProtobufCMessageDesc
         if (status != ONR_OK) {
             return status;
         }
-        const ProtobufCFieldDescriptor *declared =
-            protobuf_c_message_descriptor_get_field(kind, (unsigned)f.number);
-        if (!declared || is_commentary(kind, declared->name)) {
+        const ProtobufCFieldDescriptor *declared = wire_declaration(kind, &f);
+        if (!declared) {
             continue;
         }
         uint64_t bit = (uint64_t)1 << (declared - kind->fields);

@@ -25,11 +25,55 @@ static inline const char *or_empty(const char *string)
     return string ? string : "";
 }
 
+/* Where in the file the field begins that holds this TensorProto or AttributeProto. */
+size_t wire_offset(const ProtobufCMessage *message);
+
 enum {
-    MAX_VARINT_BYTES = 10
+    MAX_VARINT_BYTES = 10,
+    MAX_OPENING_BYTES = 5 + MAX_VARINT_BYTES
 };
 
-/* Writes the tag and length that open a raw_data field, and returns how many bytes they took. */
-size_t wire_open_raw_data(unsigned char out[1 + MAX_VARINT_BYTES], uint64_t size);
+/* The fields of a TensorProto that hold its elements, or say where they are. */
+enum {
+    FLOAT_DATA_FIELD = 4,
+    INT32_DATA_FIELD = 5,
+    INT64_DATA_FIELD = 7,
+    RAW_DATA_FIELD = 9,
+    DOUBLE_DATA_FIELD = 10,
+    UINT64_DATA_FIELD = 11,
+    EXTERNAL_DATA_FIELD = 13,
+    DATA_LOCATION_FIELD = 14
+};
+
+typedef struct span {
+    const unsigned char *at;
+    const unsigned char *end;
+} span;
+
+static inline size_t span_size(span bytes)
+{
+    return (size_t)(bytes.end - bytes.at);
+}
+
+typedef struct field {
+    uint64_t number;
+    ProtobufCWireType wire_type;
+    const unsigned char *start; /* Of its tag. */
+    span contents;              /* Empty for a varint, but still ends where the field does. */
+    uint64_t varint;
+} field;
+
+/* Takes the next field from `rest`, which lies in a file that has been decoded. False at its end.
+ */
+bool wire_next_field(const storage *file, span *rest, field *f);
+
+/* NULL if the field is unknown, or is one that decoding neither reads nor checks. */
+const ProtobufCFieldDescriptor *wire_declaration(const ProtobufCMessageDescriptor *kind,
+                                                 const field *f);
+
+/* Writes a field's tag, and then the varint that is its value or its length if it has either.
+ * Returns how many bytes they took. */
+size_t wire_open_field(unsigned char out[MAX_OPENING_BYTES], uint64_t number,
+                       ProtobufCWireType wire_type, uint64_t varint);
 
 #endif

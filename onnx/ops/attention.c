@@ -239,12 +239,13 @@ static value rotary_embedding(const call *c)
 }
 
 const operator_row attention_operators[] = {
-    {OPERATOR("Attention", 23, FLOATING, 3, 7, attention), .extra_outputs = 3,
+    {OPERATOR("Attention", 23, FLOATING, 3, 7, attention), .settings = INPUT(3), .extra_outputs = 3,
      ATTRIBUTES(INT("is_causal"), INT("kv_num_heads"), INT("q_num_heads"),
                 INT("qk_matmul_output_mode"), FLOAT("scale"), FLOAT("softcap"),
                 INT("softmax_precision"), INT("left_window_size", .since = 25),
                 INT("right_window_size", .since = 25))},
     {OPERATOR("RotaryEmbedding", 23, FLOATING, 3, 4, rotary_embedding),
+     .settings = INPUT(1) | INPUT(2),
      ATTRIBUTES(INT("interleaved"), INT("num_heads"), INT("rotary_embedding_dim"))},
     {0},
 };

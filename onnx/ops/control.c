@@ -46,7 +46,8 @@ static value dropout(const call *c)
 }
 
 const operator_row control_operators[] = {
-    {OPERATOR("Dropout", 1, FLOATING, 1, 3, dropout), .inputs_since = 12, .extra_outputs = 1,
+    {OPERATOR("Dropout", 1, FLOATING, 1, 3, dropout), .settings = INPUT(1) | INPUT(2),
+     .inputs_since = 12, .extra_outputs = 1,
      ATTRIBUTES(INT("is_test", .before = 7), FLOAT("ratio", .before = 12), INT("seed", .since = 12),
                 CONSUMED_INPUTS)},
     {OPERATOR("Identity", 1, ANY_TYPE, 1, 1, identity)},

@@ -42,7 +42,7 @@ static value gemm(const call *c)
 }
 
 const operator_row matrix_operators[] = {
-    {OPERATOR("Gemm", 1, NUMERIC, 2, 3, gemm),
+    {OPERATOR("Gemm", 1, NUMERIC, 2, 3, gemm), .parameters = INPUT(0) | INPUT(1) | INPUT(2),
      ATTRIBUTES(FLOAT("alpha"), FLOAT("beta"), INT("transA"), INT("transB"),
                 INT("broadcast", .before = 7))},
     {OPERATOR("MatMul", 1, NUMERIC, 2, 2, matmul)},

@@ -282,7 +282,7 @@ const operator_row movement_operators[] = {
      ATTRIBUTES(INT("axis", .before = 4), INT("axis", .since = 4, REQUIRED))},
     {OPERATOR("DepthToSpace", 1, ANY_TYPE, 1, 1, depth_to_space),
      ATTRIBUTES(INT("blocksize", REQUIRED), STRING("mode", .since = 11))},
-    {OPERATOR("Pad", 1, ANY_TYPE, 2, 4, pad), .inputs_since = 11,
+    {OPERATOR("Pad", 1, ANY_TYPE, 2, 4, pad), .settings = INPUT(2), .inputs_since = 11,
      ATTRIBUTES(STRING("mode"), INTS("paddings", .before = 2, REQUIRED),
                 INTS("pads", .since = 2, .before = 11, REQUIRED), FLOAT("value", .before = 11))},
     {OPERATOR("Slice", 1, ANY_TYPE, 3, 5, slice), .inputs_since = 10,

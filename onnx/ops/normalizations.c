@@ -25,6 +25,9 @@ static value spread(const call *c, value variance)
 /* The mode was is_test before opset 7, and then the number of outputs until opset 14. */
 static bool uses_batch_statistics(const call *c)
 {
+    if (c->batch_statistics != ONNX_AS_IN_FILE) {
+        return c->batch_statistics == ONNX_FORCED_ON;
+    }
     if (c->opset < 7) {
         return !flag_attribute(c, "is_test", false);
     }
@@ -43,16 +46,85 @@ static value batch_parameter(const call *c, int index, const char *what, value x
     return given;
 }
 
-static void update_running(const call *c, int output, value running, value observed)
+/* The running statistic that is input `index`, moved toward what was observed. */
+static value blend(const call *c, int index, value running, value observed)
 {
-    if (!wants_output(c, output)) {
+    double momentum = real_attribute(c, "momentum", 0.9F);
+    running = ir_cast(ir_reshape(running, &observed->shape), observed->type);
+    value sum = ir_add(ir_multiply(running, ir_scalar(running, momentum)),
+                       ir_multiply(observed, ir_scalar(running, 1 - momentum)));
+    return ir_reshape(sum, &input(c, index)->shape);
+}
+
+/* As in PyTorch, a layer that is applied twice moves its statistics twice. */
+static void update_statistic(const call *c, int index, value observed)
+{
+    value *next = statistic_update(c, index);
+    if (!next) {
         return;
     }
-    value original = input(c, output + 2);
-    double momentum = real_attribute(c, "momentum", 0.9F);
-    value blend = ir_add(ir_multiply(running, ir_scalar(running, momentum)),
-                         ir_multiply(observed, ir_scalar(running, 1 - momentum)));
-    set_output(c, output, ir_cast(ir_reshape(blend, &original->shape), original->type));
+    if (next == statistic_update(c, 1) || next == statistic_update(c, 2)) {
+        graph_fail_with(
+            c->graph, ONR_ERROR_UNSUPPORTED,
+            "a running statistic cannot be updated, since the same tensor is the scale or the "
+            "bias; "
+            "exporters merge tensors that are equal, as those of an untrained layer are");
+    }
+    value stored = input(c, index);
+    while (stored->is.op == OP_CAST) {
+        stored = operand(stored, 0);
+    }
+    *next = ir_cast(blend(c, index, *next ? *next : stored, observed), stored->type);
+}
+
+/* PyTorch's running variance is unbiased, where that of the node's output is not. One sample has no
+ * such estimate, and gives zero. */
+static value unbiased(value variance, value x, axis_set axes)
+{
+    graph *g = x->graph;
+    dim count = g->dims->one;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        count = axes & axis_bit(axis) ? dim_multiply(count, x->shape.sizes[axis]) : count;
+    }
+    value freedom = ir_size(g, dim_maximum(dim_plus(count, -1), g->dims->one));
+    return ir_multiply(variance,
+                       ir_divide(ir_cast(ir_size(g, count), x->type), ir_cast(freedom, x->type)));
+}
+
+static value by_batch_statistics(const call *c, value x, value scale, value bias)
+{
+    axis_set axes = axis_bit(0);
+    axes |= flag_attribute(c, "spatial", true) ? axes_between(2, x->shape.rank) : 0;
+    value mean = ir_reduce(OP_REDUCE_MEAN, x, axes);
+    value variance = variance_about(x, mean, axes);
+    const value observed[] = {mean, variance};
+    for (int i = 0; i < 2; i++) {
+        value running = input(c, 3 + i);
+        if (wants_output(c, 1 + i)) {
+            set_output(c, 1 + i, ir_cast(blend(c, 3 + i, running, observed[i]), running->type));
+        }
+    }
+    update_statistic(c, 3, mean);
+    update_statistic(c, 4, unbiased(variance, x, axes));
+    value factor = ir_divide(scale, spread(c, variance));
+    return ir_add(ir_multiply(ir_subtract(x, mean), factor), bias);
+}
+
+/* A convolution that is being trained takes the factor into its weight, which is packed at each
+ * step anyway. The backward pass then needs neither its raw result nor a sum over that. */
+static value scale_channels(const call *c, value x, value factor)
+{
+    if (x->is.op != OP_CONVOLUTION || operand(x, 1)->is_constant ||
+        !flag_attribute(c, "spatial", true) || !is_only_reader(c, 0)) {
+        return ir_multiply(x, factor);
+    }
+    value weight = ir_multiply(operand(x, 1), ir_unsqueeze(factor, axis_bit(factor->shape.rank)));
+    window over = window_of(x);
+    const origin *own = c->graph->dims->origin;
+    graph_set_origin(c->graph, x->origin);
+    value y = ir_convolution(operand(x, 0), weight, &over);
+    graph_set_origin(c->graph, own);
+    return y;
 }
 
 static value batch_normalization(const call *c)
@@ -70,17 +142,12 @@ static value batch_normalization(const call *c)
     }
     value y = NULL;
     if (uses_batch_statistics(c)) {
-        axis_set axes = axis_bit(0);
-        axes |= flag_attribute(c, "spatial", true) ? axes_between(2, x->shape.rank) : 0;
-        value batch_mean = ir_reduce(OP_REDUCE_MEAN, x, axes);
-        value batch_variance = variance_about(x, batch_mean, axes);
-        update_running(c, 1, mean, batch_mean);
-        update_running(c, 2, variance, batch_variance);
-        value factor = ir_divide(scale, spread(c, batch_variance));
-        y = ir_add(ir_multiply(ir_subtract(x, batch_mean), factor), bias);
+        y = by_batch_statistics(c, x, scale, bias);
     } else {
         value factor = ir_divide(scale, spread(c, variance));
-        y = ir_add(ir_multiply(x, factor), ir_subtract(bias, ir_multiply(mean, factor)));
+        y = ir_add(scale_channels(c, x, factor), ir_subtract(bias, ir_multiply(mean, factor)));
+        set_output(c, 1, input(c, 3));
+        set_output(c, 2, input(c, 4));
     }
     return ir_cast(ir_reshape(y, &input(c, 0)->shape), input(c, 0)->type);
 }
@@ -199,14 +266,17 @@ static value local_response_normalization(const call *c)
 }
 
 const operator_row normalization_operators[] = {
-    {OPERATOR("BatchNormalization", 1, FLOATING, 5, 5, batch_normalization), .extra_outputs = 4,
+    {OPERATOR("BatchNormalization", 1, FLOATING, 5, 5, batch_normalization),
+     .parameters = INPUT(1) | INPUT(2), .extra_outputs = 4,
      ATTRIBUTES(FLOAT("epsilon"), FLOAT("momentum"), INT("is_test", .before = 7),
                 INT("spatial", .before = 9), INT("training_mode", .since = 14), CONSUMED_INPUTS)},
     {OPERATOR("GroupNormalization", 18, FLOATING, 3, 3, group_normalization),
+     .parameters = INPUT(1) | INPUT(2),
      ATTRIBUTES(FLOAT("epsilon"), INT("num_groups", REQUIRED), INT("stash_type", .since = 21))},
     {OPERATOR("InstanceNormalization", 1, FLOATING, 3, 3, instance_normalization),
-     ATTRIBUTES(FLOAT("epsilon"), CONSUMED_INPUTS)},
-    {OPERATOR("LayerNormalization", 17, FLOATING, 2, 3, layer_normalization), .extra_outputs = 2,
+     .parameters = INPUT(1) | INPUT(2), ATTRIBUTES(FLOAT("epsilon"), CONSUMED_INPUTS)},
+    {OPERATOR("LayerNormalization", 17, FLOATING, 2, 3, layer_normalization),
+     .parameters = INPUT(1) | INPUT(2), .extra_outputs = 2,
      ATTRIBUTES(INT("axis"), FLOAT("epsilon"), INT("stash_type"))},
     {OPERATOR("LpNormalization", 1, FLOATING, 1, 1, lp_normalization),
      ATTRIBUTES(INT("axis"), INT("p"))},
@@ -214,7 +284,7 @@ const operator_row normalization_operators[] = {
      ATTRIBUTES(FLOAT("alpha"), FLOAT("beta"), FLOAT("bias"), INT("size", REQUIRED))},
     {OPERATOR("MeanVarianceNormalization", 9, FLOATING, 1, 1, mean_variance_normalization),
      ATTRIBUTES(INTS("axes"))},
-    {OPERATOR("RMSNormalization", 23, FLOATING, 2, 2, rms_normalization),
+    {OPERATOR("RMSNormalization", 23, FLOATING, 2, 2, rms_normalization), .parameters = INPUT(1),
      ATTRIBUTES(INT("axis"), FLOAT("epsilon"), INT("stash_type"))},
     {0},
 };

@@ -93,8 +93,8 @@ static value arg_reduce(const call *c)
         ATTRIBUTES(INT("axis"), INT("keepdims"), INT("select_last_index", .since = 12))
 
 const operator_row reduction_operators[] = {
-    {ARG_REDUCTION("ArgMax", OP_ARG_MAXIMUM)},
-    {ARG_REDUCTION("ArgMin", OP_ARG_MINIMUM)},
+    {ARG_REDUCTION("ArgMax", OP_ARG_MAXIMUM), NO_DERIVATIVE},
+    {ARG_REDUCTION("ArgMin", OP_ARG_MINIMUM), NO_DERIVATIVE},
     {REDUCTION("ReduceL1", NUMERIC, reduce_terms, OP_ABS, 18)},
     {REDUCTION("ReduceL2", NUMERIC, reduce_l2, OP_MULTIPLY, 18)},
     {REDUCTION("ReduceLogSum", NUMERIC, reduce_log_sum, OP_REDUCE_SUM, 18)},

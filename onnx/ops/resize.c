@@ -350,13 +350,14 @@ static value upsample(const call *c)
 }
 
 const operator_row resize_operators[] = {
-    {OPERATOR("Resize", 10, ANY_TYPE, 1, 4, resize),
+    {OPERATOR("Resize", 10, ANY_TYPE, 1, 4, resize), .settings = INPUT(1) | INPUT(2),
      ATTRIBUTES(STRING("mode"), STRING("coordinate_transformation_mode", .since = 11),
                 FLOAT("cubic_coeff_a", .since = 11), INT("exclude_outside", .since = 11),
                 FLOAT("extrapolation_value", .since = 11), STRING("nearest_mode", .since = 11),
                 INT("antialias", .since = 18), INTS("axes", .since = 18),
                 STRING("keep_aspect_ratio_policy", .since = 18))},
-    {OPERATOR("Upsample", 1, ANY_TYPE, 2, 2, upsample), .inputs_since = 9, .before = 10,
+    {OPERATOR("Upsample", 1, ANY_TYPE, 2, 2, upsample), .settings = INPUT(1), .inputs_since = 9,
+     .before = 10,
      ATTRIBUTES(STRING("mode"), FLOAT("height_scale", .before = 7, REQUIRED),
                 FLOAT("width_scale", .before = 7, REQUIRED),
                 FLOATS("scales", .since = 7, .before = 9, REQUIRED))},

@@ -240,7 +240,7 @@ static value global_pool(const call *c)
 #define EXPONENT FLOAT("p", .before = 2), INT("p", .since = 2)
 
 const operator_row window_operators[] = {
-    {OPERATOR("Conv", 1, FLOATING, 2, 3, convolution),
+    {OPERATOR("Conv", 1, FLOATING, 2, 3, convolution), .parameters = INPUT(1) | INPUT(2),
      ATTRIBUTES(PADS_AND_STRIDES, INTS("kernel_shape"), INTS("dilations"), INT("group"))},
     {OPERATOR("AveragePool", 1, FLOATING, 1, 1, average_pool),
      ATTRIBUTES(PADS_AND_STRIDES, INTS("kernel_shape", REQUIRED), INTS("dilations", .since = 19),
