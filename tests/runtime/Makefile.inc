@@ -1,5 +1,6 @@
 ## The unit tests of runtime/ and their helpers, one file a line, as paths from the root.
 runtime_tests = \
 	tests/runtime/test_allotment.c \
+	tests/runtime/test_random_graphs.c \
 	tests/runtime/test_session.c \
 	tests/runtime/test_updates.c
