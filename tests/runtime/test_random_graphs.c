@@ -183,6 +183,7 @@ static value random_gather(generator *r, value x)
 typedef struct model {
     uint64_t seed;
     const onr_tensor *const *fixed; /* If not NULL, the inputs, whose sizes become constants. */
+    bool is_promoted;
 } model;
 
 static void build_model(void *argument, trace *t, value *outputs)
@@ -211,6 +212,9 @@ static void build_model(void *argument, trace *t, value *outputs)
     ir_gradients(outputs[0], ir_unary(OP_SIN, outputs[0]), INPUTS, r.values, outputs + 2);
     for (int i = 0; i < INPUTS; i++) {
         outputs[2 + i] = outputs[2 + i] ? outputs[2 + i] : ir_full_like(r.values[i], 0);
+    }
+    if (m->is_promoted) {
+        ir_promote_to_double(OUTPUTS, outputs);
     }
 }
 
@@ -275,13 +279,21 @@ static void compare_at_random_sizes(session *tuned, uint64_t seed, generator *si
         inputs[i] = patterned_tensor(RANK, chosen, i);
     }
     session *oracle = open_session("reference", false);
-    if (run_model(oracle, (model){seed, inputs}, inputs) &&
-        run_model(tuned, (model){seed, NULL}, inputs)) {
+    session *exact = open_session("reference", false);
+    if (run_model(oracle, (model){seed, inputs, false}, inputs) &&
+        run_model(exact, (model){seed, inputs, true}, inputs) &&
+        run_model(tuned, (model){seed, NULL, false}, inputs)) {
         for (size_t i = 0; i < OUTPUTS; i++) {
-            double error = error_between(session_result(tuned, i), session_result(oracle, i));
-            CHECK_THAT(error < 1e-3, "graph %d, output %zu: error %g", (int)seed, i, error);
+            /* The oracle's own distance from double shows how much this graph magnifies rounding.
+             */
+            double rounding = error_between(session_result(oracle, i), session_result(exact, i));
+            double error = error_between(session_result(tuned, i), session_result(exact, i));
+            CHECK_THAT(isfinite(error) && error < 1e-4 + 100 * rounding,
+                       "graph %d, output %zu: error %g, rounding %g", (int)seed, i, error,
+                       rounding);
         }
     }
+    close_session(exact);
     close_session(oracle);
     for (int i = 0; i < INPUTS; i++) {
         onr_tensor_release((onr_tensor *)inputs[i]);
