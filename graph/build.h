@@ -97,6 +97,9 @@ value ir_gather(value x, int axis, int count, const value *indices);
  * or replace those elements. `op` is OP_SCATTER_ADD or OP_SCATTER_REPLACE. */
 value ir_scatter(opcode op, value x, value updates, int axis, int count, const value *indices);
 
+/* The labels as int64. One that is negative, or not below `classes`, fails the run. */
+value ir_check_labels(value labels, dim classes);
+
 /* See onr_lazy_as_strided(). Bounds are checked by guards. */
 value ir_as_strided(value x, const shape *sizes, const dim *strides, dim offset);
 value ir_as_strided_scatter(value x, value source, const shape *sizes, const dim *strides,

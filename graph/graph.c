@@ -156,7 +156,9 @@ value graph_intern(graph *g, const recipe *wanted)
         .origin = g->dims->origin,
     };
     g->dims->last_decision_was_symbolic = false;
-    rules_of(wanted->op)->infer(&made);
+    if (rules_of(wanted->op)->infer) {
+        rules_of(wanted->op)->infer(&made);
+    }
     fill_unused_sizes(g, &made.shape);
     check_present_size(&made);
     g->dims->last_decision_was_symbolic = false;

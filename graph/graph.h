@@ -97,7 +97,7 @@ static inline bool is_view(opcode op)
 
 static inline bool has_indices(opcode op)
 {
-    return op >= OP_GATHER && op <= OP_SCATTER_REPLACE;
+    return op >= OP_GATHER && op <= OP_CHECK_LABELS;
 }
 
 static inline bool is_reduction(opcode op)

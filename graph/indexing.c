@@ -136,6 +136,21 @@ const rules scatter_add_rules = {"scatter_add", infer_scatter, forward_linear, r
 const rules scatter_replace_rules = {"scatter_replace", infer_scatter, forward_linear,
                                      reverse_scatter_replace, .integers_label = "axis"};
 
+/* ---- Labels ---- */
+
+const rules check_labels_rules = {"check_labels", .has_no_derivative = true,
+                                  .sizes_label = "classes"};
+
+value ir_check_labels(value labels, dim classes)
+{
+    return graph_intern(labels->graph,
+                        &(recipe){.op = OP_CHECK_LABELS,
+                                  .operand_count = 1,
+                                  .operands = &(value){ir_cast(labels, ONR_TYPE_INT64)},
+                                  .size_count = 1,
+                                  .sizes = &classes});
+}
+
 /* ---- Strided views ---- */
 
 static void check_reach(value x, const shape *sizes, const dim *strides, dim offset)

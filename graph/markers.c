@@ -3,11 +3,6 @@
 #include "graph/build.h"
 #include "graph/rules.h"
 
-static void infer_mark(node *n)
-{
-    (void)n;
-}
-
 static value scaled(value t, double factor)
 {
     if (factor == 0) {
@@ -27,7 +22,7 @@ static value reverse_mark(value n, int index, value g)
     return scaled(g, n->is.reals[1]);
 }
 
-const rules mark_rules = {"mark", infer_mark, forward_mark, reverse_mark, .reals_label = "factor"};
+const rules mark_rules = {"mark", NULL, forward_mark, reverse_mark, .reals_label = "factor"};
 
 value ir_scale_derivatives(value x, double forward, double reverse)
 {

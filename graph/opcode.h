@@ -43,6 +43,8 @@ typedef enum opcode {
     OP_SCATTER_ADD,
     OP_SCATTER_REPLACE,
 
+    OP_CHECK_LABELS, /* int64 x, which it copies. Sizes: the count of classes. */
+
     /* x. Integers: a bit for each reduced axis, which stays with size 1. */
     OP_REDUCE_SUM,
     OP_REDUCE_MEAN,

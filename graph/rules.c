@@ -24,6 +24,7 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_GATHER] = &gather_rules,
     [OP_SCATTER_ADD] = &scatter_add_rules,
     [OP_SCATTER_REPLACE] = &scatter_replace_rules,
+    [OP_CHECK_LABELS] = &check_labels_rules,
     [OP_REDUCE_SUM] = &reduce_sum_rules,
     [OP_REDUCE_MEAN] = &reduce_mean_rules,
     [OP_REDUCE_PRODUCT] = &reduce_product_rules,

@@ -8,7 +8,7 @@ typedef struct rules {
     const char *name;
 
     /* Checks the operands and attributes, and sets the type and shape; or fails the graph. On entry
-     * they are those of the first operand. */
+     * they are those of the first operand, so NULL will do if that is all. */
     void (*infer)(node *n);
 
     /* The derivative rules. They see floating-point values only, and give NULL for zero. `forward`
@@ -35,6 +35,7 @@ extern const rules input_rules, constant_rules, sizes_rules, iota_rules, random_
 extern const rules mark_rules, update_rules;
 extern const rules permute_rules, slice_rules, broadcast_rules, reshape_rules;
 extern const rules pad_rules, concat_rules, gather_rules, scatter_add_rules, scatter_replace_rules;
+extern const rules check_labels_rules;
 extern const rules reduce_sum_rules, reduce_mean_rules, reduce_product_rules;
 extern const rules reduce_minimum_rules, reduce_maximum_rules, arg_minimum_rules, arg_maximum_rules;
 extern const rules matmul_rules, convolution_rules, max_pool_rules, sum_pool_rules;

@@ -9,7 +9,7 @@ extern const kernel reference_pointwise;
 extern const kernel reference_copy, reference_sizes, reference_iota, reference_random;
 extern const kernel reference_pad, reference_concat, reference_gather, reference_scatter;
 extern const kernel reference_reduce, reference_arg_reduce, reference_matmul;
-extern const kernel reference_window;
+extern const kernel reference_window, reference_check_labels;
 
 /* An element of any type. Only the field that suits the type is used. */
 typedef struct number {

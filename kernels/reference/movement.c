@@ -160,3 +160,19 @@ static onr_status run_scatter(const kernel_call *call)
 }
 
 const kernel reference_scatter = {.name = "reference_scatter", .run = run_scatter};
+
+static onr_status run_check_labels(const kernel_call *call)
+{
+    view_copy(&call->views[0], &call->views[1]);
+    const int64_t *labels = call->views[0].data;
+    for (int64_t i = 0; i < view_count(&call->views[0]); i++) {
+        if (labels[i] < 0 || labels[i] >= call->sizes[0]) {
+            return fail(ONR_ERROR_INPUT,
+                        "the label %" PRId64 " is out of range: there are %" PRId64 " classes",
+                        labels[i], call->sizes[0]);
+        }
+    }
+    return ONR_OK;
+}
+
+const kernel reference_check_labels = {.name = "check_labels", .run = run_check_labels};

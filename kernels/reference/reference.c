@@ -10,6 +10,7 @@ static const kernel *kernel_for(opcode op)
         [OP_RANDOM] = &reference_random,
         [OP_SCATTER_ADD] = &reference_scatter,
         [OP_SCATTER_REPLACE] = &reference_scatter,
+        [OP_CHECK_LABELS] = &reference_check_labels,
         [OP_CAST] = &reference_copy,
         [OP_PAD] = &reference_pad,
         [OP_CONCAT] = &reference_concat,

@@ -99,8 +99,8 @@ static void swap(trace *t, value a, value b, value *outputs)
 static void read_across(trace *t, value a, value b, value *outputs)
 {
     (void)t;
-    outputs[0] = ir_update(a, ir_add(a, ir_transpose(a)));
     outputs[1] = ir_update(b, ir_unary(OP_NEGATE, a));
+    outputs[0] = ir_update(a, ir_add(a, ir_transpose(a)));
 }
 
 static void read_later(trace *t, value a, value b, value *outputs)
@@ -113,12 +113,14 @@ static void read_later(trace *t, value a, value b, value *outputs)
 TEST(updates, every_reader_sees_the_old_values)
 {
     const int at = 7 * SIDE + 3;
-    const int across = 3 * SIDE + 7;
     run_pair(swap, 0, 0, &seen);
     CHECK_NEAR(seen.after[0][at], seen.before[1][at], 0);
     CHECK_NEAR(seen.after[1][at], seen.before[0][at], 0);
     run_pair(read_across, 0, 0, &seen);
-    CHECK_NEAR(seen.after[0][at], seen.before[0][at] + seen.before[0][across], 1e-6);
+    for (int i = 0; i < ELEMENTS; i += 7) {
+        int across = i % SIDE * SIDE + i / SIDE;
+        CHECK_NEAR(seen.after[0][i], seen.before[0][i] + seen.before[0][across], 1e-6);
+    }
     CHECK_NEAR(seen.after[1][at], -seen.before[0][at], 0);
     run_pair(read_later, 0, 0, &seen);
     CHECK_NEAR(seen.after[1][at], seen.before[1][at] + seen.before[0][at], 1e-6);
