@@ -25,12 +25,15 @@ onnx_sources = \
 	onnx/ops/control.c \
 	onnx/ops/elementwise.c \
 	onnx/ops/indexing.c \
+	onnx/ops/losses.c \
 	onnx/ops/matrices.c \
 	onnx/ops/movement.c \
 	onnx/ops/normalizations.c \
+	onnx/ops/random.c \
 	onnx/ops/reductions.c \
 	onnx/ops/resize.c \
 	onnx/ops/shapes.c \
+	onnx/ops/training.c \
 	onnx/ops/windows.c \
 	onnx/program.h \
 	onnx/rewrite.c \

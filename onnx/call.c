@@ -271,10 +271,36 @@ value diagonal_numbers(value x)
 
 value widened(value x)
 {
-    if (x->type == ONR_TYPE_FLOAT16 || x->type == ONR_TYPE_BFLOAT16) {
-        return ir_cast(x, ONR_TYPE_FLOAT32);
+    return type_is_integer(x->type) ? ir_cast(x, ONR_TYPE_FLOAT64) : ir_widen(x);
+}
+
+void element_indices(value chosen, int axis, value indices[MAX_RANK])
+{
+    int rank = chosen->shape.rank;
+    indices[0] = chosen;
+    for (int i = 0; i < rank; i++) {
+        indices[i] =
+            i == axis ? chosen : positions_along(chosen->graph, chosen->shape.sizes[i], i, rank);
     }
-    return type_is_integer(x->type) ? ir_cast(x, ONR_TYPE_FLOAT64) : x;
+}
+
+value gather_along(value x, value chosen, int axis)
+{
+    if (!require_rank(chosen, "the indices", x->shape.rank, x->shape.rank)) {
+        return &x->graph->invalid;
+    }
+    value indices[MAX_RANK];
+    element_indices(chosen, axis, indices);
+    return ir_gather(x, 0, x->shape.rank, indices);
+}
+
+value root_of_sum(value sum, double p)
+{
+    value is_zero = ir_binary(OP_EQUAL, sum, ir_scalar(sum, 0));
+    value safe = ir_where(is_zero, ir_scalar(sum, 1), sum);
+    value root =
+        p == 2 ? ir_unary(OP_SQRT, safe) : ir_binary(OP_POWER, safe, ir_scalar(sum, 1 / p));
+    return ir_where(is_zero, ir_scalar(sum, 0), root);
 }
 
 value clamp(value x, value low, value high)

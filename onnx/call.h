@@ -160,6 +160,15 @@ value diagonal_numbers(value x);
 /* x, in float32 if it is a 16-bit float and in float64 if it is an integer. */
 value widened(value x);
 
+/* Sets an index tensor for each axis: `chosen` for this one, and its own positions for the rest. */
+void element_indices(value chosen, int axis, value indices[MAX_RANK]);
+
+/* ONNX's GatherElements. */
+value gather_along(value x, value chosen, int axis);
+
+/* The pth root of a sum of pth powers. At zero its slope is 0, as that of a norm is in PyTorch. */
+value root_of_sum(value sum, double p);
+
 /* x with its elements held between two bounds. */
 value clamp(value x, value low, value high);
 

@@ -100,12 +100,15 @@ extern const operator_row constant_operators[];
 extern const operator_row control_operators[];
 extern const operator_row elementwise_operators[];
 extern const operator_row indexing_operators[];
+extern const operator_row loss_operators[];
 extern const operator_row matrix_operators[];
 extern const operator_row movement_operators[];
 extern const operator_row normalization_operators[];
+extern const operator_row random_operators[];
 extern const operator_row reduction_operators[];
 extern const operator_row resize_operators[];
 extern const operator_row shape_operators[];
+extern const operator_row training_operators[];
 extern const operator_row window_operators[];
 
 /* NULL if there is none. The domain of ai.onnx is "". */

@@ -84,6 +84,16 @@ static draw *draw_of(const call *c)
     return &c->frame->draws[*slot];
 }
 
+value draw_uniform(const call *c, onr_type type, const shape *s)
+{
+    draw *own = draw_of(c);
+    value earlier = own->uniform;
+    if (!earlier || earlier->type != type || !shapes_equal(&earlier->shape, s)) {
+        own->uniform = trace_random(c->trace, type, s);
+    }
+    return own->uniform;
+}
+
 static bool is_needed(const frame *f, const onnx_node *n)
 {
     for (int i = 0; i < n->output_count; i++) {

@@ -79,8 +79,13 @@ static value clip(const call *c)
     if (c->opset < 11 || (is_fixed && onr_type_is_floating(x->type))) {
         return ir_pointwise(OP_CLIP, &x, bounds);
     }
-    x = low ? ir_binary(OP_MAXIMUM, x, as_scalar(low)) : x;
-    return high ? ir_binary(OP_MINIMUM, x, as_scalar(high)) : x;
+    if (!onr_type_is_floating(x->type)) {
+        x = low ? ir_binary(OP_MAXIMUM, x, as_scalar(low)) : x;
+        return high ? ir_binary(OP_MINIMUM, x, as_scalar(high)) : x;
+    }
+    /* At a bound the slope is zero, as that of OP_CLIP is, where a maximum would give a half. */
+    x = low ? ir_where(ir_binary(OP_LESS_OR_EQUAL, x, as_scalar(low)), as_scalar(low), x) : x;
+    return high ? ir_where(ir_binary(OP_LESS_OR_EQUAL, as_scalar(high), x), as_scalar(high), x) : x;
 }
 
 /* Before opset 13 the input was flattened to a matrix at `axis`. */

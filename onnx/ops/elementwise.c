@@ -105,6 +105,25 @@ static value combine_all(const call *c)
     return result;
 }
 
+/* A chain of pairs would share the derivative unevenly among three or more that tie. */
+static value extreme(const call *c)
+{
+    value chain = combine_all(c);
+    if (c->input_count < 3 || !onr_type_is_floating(chain->type) || chain->shape.rank == MAX_RANK) {
+        return chain;
+    }
+    value *layers = call_allocate(c, (size_t)c->input_count, sizeof *layers);
+    if (!layers) {
+        return chain;
+    }
+    for (int i = 0; i < c->input_count; i++) {
+        layers[i] = ir_unsqueeze(ir_broadcast(input(c, i), &chain->shape), axis_bit(0));
+    }
+    opcode op = c->row->op == OP_MAXIMUM ? OP_REDUCE_MAXIMUM : OP_REDUCE_MINIMUM;
+    return ir_squeeze(ir_reduce(op, ir_concat(c->input_count, layers, 0), axis_bit(0)),
+                      axis_bit(0));
+}
+
 static value mean(const call *c)
 {
     value sum = combine_all(c);
@@ -188,10 +207,8 @@ const operator_row elementwise_operators[] = {
     {BINARY("Sub", 1, NUMERIC, OP_SUBTRACT), ATTRIBUTES(OLD_BROADCASTING, CONSUMED_INPUTS)},
     {OPERATOR("Mod", 10, NUMERIC, 2, 2, modulo), .settings = INPUT(1), ATTRIBUTES(INT("fmod"))},
     {OPERATOR("Pow", 1, NUMERIC, 2, 2, power), .settings = INPUT(1), ATTRIBUTES(OLD_BROADCASTING)},
-    {OPERATOR("Max", 1, NUMERIC, 1, MANY, combine_all), .op = OP_MAXIMUM,
-     ATTRIBUTES(CONSUMED_INPUTS)},
-    {OPERATOR("Min", 1, NUMERIC, 1, MANY, combine_all), .op = OP_MINIMUM,
-     ATTRIBUTES(CONSUMED_INPUTS)},
+    {OPERATOR("Max", 1, NUMERIC, 1, MANY, extreme), .op = OP_MAXIMUM, ATTRIBUTES(CONSUMED_INPUTS)},
+    {OPERATOR("Min", 1, NUMERIC, 1, MANY, extreme), .op = OP_MINIMUM, ATTRIBUTES(CONSUMED_INPUTS)},
     {OPERATOR("Sum", 1, FLOATING, 1, MANY, combine_all), .op = OP_ADD, ATTRIBUTES(CONSUMED_INPUTS)},
     {OPERATOR("Mean", 1, FLOATING, 1, MANY, mean), .op = OP_ADD, ATTRIBUTES(CONSUMED_INPUTS)},
 

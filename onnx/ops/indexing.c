@@ -1,4 +1,4 @@
-/* Operators that pick elements by their position. */
+/* Operators that pick or set elements by their position. */
 #include "onnx/call.h"
 
 static value gather(const call *c)
@@ -11,33 +11,27 @@ static value gather(const call *c)
 static value gather_elements(const call *c)
 {
     value x = input(c, 0);
-    value chosen = as_indices(input(c, 1));
-    int rank = x->shape.rank;
-    int axis = axis_attribute(c, "axis", 0, rank);
-    require_rank(chosen, "the indices", rank, rank);
-    value indices[MAX_RANK] = {chosen};
-    for (int i = 0; i < rank; i++) {
-        indices[i] =
-            i == axis ? chosen : positions_along(c->graph, chosen->shape.sizes[i], i, rank);
-    }
-    return ir_gather(x, 0, rank, indices);
+    return gather_along(x, as_indices(input(c, 1)), axis_attribute(c, "axis", 0, x->shape.rank));
 }
 
-static value gather_nd(const call *c)
+/* Sets an index tensor for each axis that the tuples of input 1 address, and returns their count.
+ */
+static int tuple_indices(const call *c, value indices[MAX_RANK])
 {
     value x = input(c, 0);
     value tuples = as_indices(input(c, 1));
     if (!require_rank(tuples, "the indices", 1, MAX_RANK)) {
-        return &c->graph->invalid;
+        return 0;
     }
     int last = tuples->shape.rank - 1;
     int64_t batch_rank = integer_attribute(c, "batch_dims", 0);
     int64_t length = dim_value(tuples->shape.sizes[last]);
     if (batch_rank < 0 || batch_rank > last || length < 1 || length > x->shape.rank - batch_rank) {
-        return graph_fail(c->graph, "the indices %s and batch_dims do not suit the input %s",
-                          shape_text(&tuples->shape).characters, shape_text(&x->shape).characters);
+        graph_fail(c->graph, "the indices %s%s do not suit the input %s",
+                   shape_text(&tuples->shape).characters, batch_rank ? " and batch_dims" : "",
+                   shape_text(&x->shape).characters);
+        return 0;
     }
-    value indices[MAX_RANK];
     for (int axis = 0; axis < batch_rank; axis++) {
         indices[axis] = positions_along(c->graph, x->shape.sizes[axis], axis, last);
     }
@@ -45,7 +39,54 @@ static value gather_nd(const call *c)
         value column = ir_slice(tuples, last, constant_size(c, i), constant_size(c, 1), 1);
         indices[batch_rank + i] = ir_squeeze(column, axis_bit(last));
     }
-    return ir_gather(x, 0, (int)(batch_rank + length), indices);
+    return (int)(batch_rank + length);
+}
+
+static value gather_nd(const call *c)
+{
+    value indices[MAX_RANK];
+    int count = tuple_indices(c, indices);
+    return count ? ir_gather(input(c, 0), 0, count, indices) : &c->graph->invalid;
+}
+
+/* The updates are input 2, and have the shape of what these indices would gather. */
+static value scatter(const call *c, int count, const value *indices)
+{
+    value x = input(c, 0);
+    value updates = input(c, 2);
+    int reduction = choice_attribute(c, "reduction", CHOICES("none", "add", "mul", "max", "min"));
+    if (reduction > 1) {
+        return graph_fail_with(c->graph, ONR_ERROR_UNSUPPORTED,
+                               "the reduction \"%s\" is not supported",
+                               find_attribute(c, "reduction")->string);
+    }
+    const shape *expected = &ir_gather(x, 0, count, indices)->shape;
+    if (!shapes_equal(&updates->shape, expected)) {
+        return graph_fail(c->graph, "the updates are %s, but the indices call for %s",
+                          shape_text(&updates->shape).characters, shape_text(expected).characters);
+    }
+    return ir_scatter(reduction ? OP_SCATTER_ADD : OP_SCATTER_REPLACE, x, updates, 0, count,
+                      indices);
+}
+
+static value scatter_elements(const call *c)
+{
+    int rank = input(c, 0)->shape.rank;
+    int axis = axis_attribute(c, "axis", 0, rank);
+    value chosen = as_indices(input(c, 1));
+    if (!require_rank(chosen, "the indices", rank, rank)) {
+        return &c->graph->invalid;
+    }
+    value indices[MAX_RANK];
+    element_indices(chosen, axis, indices);
+    return scatter(c, rank, indices);
+}
+
+static value scatter_nd(const call *c)
+{
+    value indices[MAX_RANK];
+    int count = tuple_indices(c, indices);
+    return count ? scatter(c, count, indices) : &c->graph->invalid;
 }
 
 static value triangle(const call *c)
@@ -63,6 +104,12 @@ const operator_row indexing_operators[] = {
     {OPERATOR("GatherElements", 11, ANY_TYPE, 2, 2, gather_elements), ATTRIBUTES(INT("axis"))},
     {OPERATOR("GatherND", 11, ANY_TYPE, 2, 2, gather_nd),
      ATTRIBUTES(INT("batch_dims", .since = 12))},
+    {OPERATOR("Scatter", 9, ANY_TYPE, 3, 3, scatter_elements), .before = 11,
+     ATTRIBUTES(INT("axis"))},
+    {OPERATOR("ScatterElements", 11, ANY_TYPE, 3, 3, scatter_elements),
+     ATTRIBUTES(INT("axis"), STRING("reduction", .since = 16))},
+    {OPERATOR("ScatterND", 11, ANY_TYPE, 3, 3, scatter_nd),
+     ATTRIBUTES(STRING("reduction", .since = 16))},
     {OPERATOR("Trilu", 14, ANY_TYPE, 1, 2, triangle), ATTRIBUTES(INT("upper"))},
     {0},
 };

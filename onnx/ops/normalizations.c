@@ -222,10 +222,11 @@ static value lp_normalization(const call *c)
         return graph_fail(c->graph, "p must be 1 or 2");
     }
     value norm = p == 1 ? ir_reduce(OP_REDUCE_SUM, ir_unary(OP_ABS, x), axis)
-                        : ir_unary(OP_SQRT, ir_reduce(OP_REDUCE_SUM, ir_multiply(x, x), axis));
-    value zero = ir_scalar(x, 0);
-    return ir_cast(ir_where(ir_binary(OP_EQUAL, norm, zero), zero, ir_divide(x, norm)),
-                   input(c, 0)->type);
+                        : root_of_sum(ir_reduce(OP_REDUCE_SUM, ir_multiply(x, x), axis), 2);
+    value is_zero = ir_binary(OP_EQUAL, norm, ir_scalar(x, 0));
+    /* A division by zero would spoil the derivative even where it is not chosen. */
+    value y = ir_divide(x, ir_where(is_zero, ir_scalar(x, 1), norm));
+    return ir_cast(ir_where(is_zero, ir_scalar(x, 0), y), input(c, 0)->type);
 }
 
 static value mean_variance_normalization(const call *c)
@@ -237,7 +238,7 @@ static value mean_variance_normalization(const call *c)
         axes = axis_bit(0) | axis_bit(2) | axis_bit(3);
     }
     value mean = ir_reduce(OP_REDUCE_MEAN, x, axes);
-    value deviation = ir_add(ir_unary(OP_SQRT, variance_about(x, mean, axes)), ir_scalar(x, 1e-9));
+    value deviation = ir_add(root_of_sum(variance_about(x, mean, axes), 2), ir_scalar(x, 1e-9));
     return ir_cast(ir_divide(ir_subtract(x, mean), deviation), input(c, 0)->type);
 }
 

@@ -30,7 +30,7 @@ static value sum_of_terms(const call *c, value x, axis_set axes)
 
 static value length(const call *c, value x, axis_set axes)
 {
-    return ir_unary(OP_SQRT, sum_of_terms(c, widened(x), axes));
+    return root_of_sum(sum_of_terms(c, widened(x), axes), 2);
 }
 
 static value log_of_sum(const call *c, value x, axis_set axes)

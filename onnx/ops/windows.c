@@ -44,10 +44,14 @@ static dim padding_for(graph *g, const window *w, int axis, dim size, dim count)
     return dim_maximum(dim_subtract(covered, size), dim_constant(g->dims, 0));
 }
 
+static auto_pad padding_mode(const call *c)
+{
+    return choice_attribute(c, "auto_pad", CHOICES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"));
+}
+
 static void read_pads(const call *c, window *w)
 {
-    auto_pad mode =
-        choice_attribute(c, "auto_pad", CHOICES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"));
+    auto_pad mode = padding_mode(c);
     int64_t pads[2 * MAX_SPATIAL_RANK] = {0};
     if (mode == PADS_AS_GIVEN) {
         read_numbers(c, "pads", 2 * w->rank, 0, pads);
@@ -87,14 +91,75 @@ static window read_window(const call *c, value weight)
     return w;
 }
 
+static value with_bias(const call *c, value y)
+{
+    return input(c, 2) ? ir_add(y, per_channel(input(c, 2), "the bias", y)) : y;
+}
+
 static value convolution(const call *c)
 {
     value x = input(c, 0);
     value weight = input(c, 1);
     require_rank(weight, "the weight", x->shape.rank, x->shape.rank);
     window w = read_window(c, weight);
-    value y = ir_convolution(x, weight, &w);
-    return input(c, 2) ? ir_add(y, per_channel(input(c, 2), "the bias", y)) : y;
+    return with_bias(c, ir_convolution(x, weight, &w));
+}
+
+/* The size along an axis that a transposed convolution is told to give, or NULL if the pads decide.
+ * Some writers put the batch and the channels in output_shape too. */
+static dim requested_size(const call *c, const window *w, int axis)
+{
+    const attribute *given = find_attribute(c, "output_shape");
+    if (given) {
+        int skipped = given->count == w->rank + 2 ? 2 : 0;
+        int64_t sizes[MAX_RANK] = {0};
+        read_numbers(c, "output_shape", skipped + w->rank, 0, sizes);
+        return constant_size(c, sizes[skipped + axis]);
+    }
+    bool is_same = padding_mode(c) == PADS_SAME_UPPER || padding_mode(c) == PADS_SAME_LOWER;
+    return is_same ? dim_times(input(c, 0)->shape.sizes[2 + axis], w->strides[axis]) : NULL;
+}
+
+/* Here the pads crop the result. What reaches past the last window is zeros, added at the end. */
+static value transposed_convolution(const call *c)
+{
+    value x = input(c, 0);
+    value weight = input(c, 1);
+    require_rank(weight, "the weight", x->shape.rank, x->shape.rank);
+    window w = read_window(c, weight);
+    int64_t output_padding[MAX_SPATIAL_RANK] = {0};
+    read_numbers(c, "output_padding", w.rank, 0, output_padding);
+    dim zero = constant_size(c, 0);
+    dim sizes[MAX_SPATIAL_RANK] = {0};
+    dim none[MAX_RANK] = {zero, zero};
+    dim excess[MAX_RANK] = {zero, zero};
+    for (int axis = 0; axis < w.rank; axis++) {
+        dim whole = dim_add(dim_times(dim_plus(x->shape.sizes[2 + axis], -1), w.strides[axis]),
+                            reach(c->graph, &w, axis));
+        dim wanted = requested_size(c, &w, axis);
+        dim after = dim_plus(w.pads_after[axis], -output_padding[axis]);
+        if (wanted) {
+            dim total =
+                dim_maximum(dim_subtract(dim_plus(whole, output_padding[axis]), wanted), zero);
+            dim half = dim_divide_down(total, constant_size(c, 2));
+            w.pads_before[axis] =
+                padding_mode(c) == PADS_SAME_UPPER ? half : dim_subtract(total, half);
+            after = dim_subtract(dim_subtract(whole, w.pads_before[axis]), wanted);
+        }
+        w.pads_after[axis] = dim_maximum(after, zero);
+        sizes[axis] = dim_subtract(whole, dim_add(w.pads_before[axis], w.pads_after[axis]));
+        none[2 + axis] = zero;
+        excess[2 + axis] = dim_subtract(w.pads_after[axis], after);
+        if (dim_is_negative(sizes[axis])) {
+            return graph_fail(c->graph, "the pads are larger than the result along axis %d",
+                              2 + axis);
+        }
+    }
+    if (graph_has_failed(c->graph)) {
+        return &c->graph->invalid;
+    }
+    value y = ir_convolution_input_gradient(x, weight, &w, sizes);
+    return with_bias(c, ir_pad(y, none, excess, ir_scalar(y, 0)));
 }
 
 /* ---- Pools ---- */
@@ -226,7 +291,7 @@ static value lp_pool(const call *c)
     } else {
         sums = ir_reduce(OP_REDUCE_SUM, powers, axes_between(2, x->shape.rank));
     }
-    return ir_cast(ir_binary(OP_POWER, sums, ir_scalar(x, 1 / p)), input(c, 0)->type);
+    return ir_cast(root_of_sum(sums, p), input(c, 0)->type);
 }
 
 static value global_pool(const call *c)
@@ -242,6 +307,10 @@ static value global_pool(const call *c)
 const operator_row window_operators[] = {
     {OPERATOR("Conv", 1, FLOATING, 2, 3, convolution), .parameters = INPUT(1) | INPUT(2),
      ATTRIBUTES(PADS_AND_STRIDES, INTS("kernel_shape"), INTS("dilations"), INT("group"))},
+    {OPERATOR("ConvTranspose", 1, FLOATING, 2, 3, transposed_convolution),
+     .parameters = INPUT(1) | INPUT(2),
+     ATTRIBUTES(PADS_AND_STRIDES, INTS("kernel_shape"), INTS("dilations"), INT("group"),
+                INTS("output_padding"), INTS("output_shape"))},
     {OPERATOR("AveragePool", 1, FLOATING, 1, 1, average_pool),
      ATTRIBUTES(PADS_AND_STRIDES, INTS("kernel_shape", REQUIRED), INTS("dilations", .since = 19),
                 INT("ceil_mode", .since = 10), INT("count_include_pad", .since = 7))},

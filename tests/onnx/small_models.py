@@ -8,6 +8,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 IR_VERSION = 10
+TRAINING = "ai.onnx.preview.training"
 
 
 def floats(*shape, seed=0):
@@ -51,8 +52,11 @@ def model(*arguments, opset=18, functions=(), **options):
     """Takes the arguments of graph(). Functions are in the domain "local"."""
     opsets = [helper.make_opsetid("", opset)]
     opsets += [helper.make_opsetid("local", 1)] if functions else []
+    main = graph(*arguments, **options)
+    if any(item.domain == TRAINING for item in main.node):
+        opsets.append(helper.make_opsetid(TRAINING, 1))
     return helper.make_model(
-        graph(*arguments, **options),
+        main,
         opset_imports=opsets,
         ir_version=IR_VERSION,
         functions=functions,
@@ -68,6 +72,12 @@ def function(name, nodes, inputs="x", outputs="y", **options):
 
 def call(name, inputs="x", outputs="y", **attributes):
     return node(name, inputs, outputs, domain="local", **attributes)
+
+
+def gradient(xs, y, outputs, zs="", at=None):
+    """Evaluated at xs and zs themselves, unless `at` names other tensors."""
+    named = {"xs": xs.split(), "y": y} | ({"zs": zs.split()} if zs else {})
+    return node("Gradient", at or f"{xs} {zs}", outputs, domain=TRAINING, **named)
 
 
 def save(folder, proto):
@@ -98,9 +108,11 @@ def write_data_sets(folder, data_sets):
             onnx.save_tensor(tensor, place / f"output_{index}.pb")
 
 
-def validate(onnxrun, path):
+def validate(onnxrun, path, rtol=1e-4, atol=1e-5):
     """The report on one case, with the counters under "stats"."""
-    result = onnxrun("validate", path, "--json", "--stats", "--rtol", "1e-4", "--atol", "1e-5")
+    result = onnxrun(
+        "validate", path, "--json", "--stats", "--rtol", str(rtol), "--atol", str(atol)
+    )
     assert result.returncode in (0, 1), result.stderr
     report = json.loads(result.stdout)
     (case,) = report["cases"]
@@ -114,6 +126,20 @@ def assert_gives(onnxrun, folder, proto, *data_sets):
     report = validate(onnxrun, path)
     assert report["status"] == "pass", report["message"]
     return report["stats"]
+
+
+def outputs_of(onnxrun, folder, proto, inputs, *flags):
+    """Runs the model once, and returns its outputs by name."""
+    path = save(folder, proto)
+    for name, array in inputs.items():
+        np.save(folder / f"{name}.npy", array)
+        flags += ("-i", f"{name}={folder / name}.npy")
+    result = onnxrun("run", path, "-o", f"{folder}/out/", "--quiet", *flags)
+    assert result.returncode == 0, result.stderr
+    return {
+        item.name: np.load(folder / "out" / f"output_{index}.npy")
+        for index, item in enumerate(proto.graph.output)
+    }
 
 
 def assert_refused(onnxrun, path, *causes):

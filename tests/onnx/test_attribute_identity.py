@@ -11,7 +11,17 @@ import numpy as np
 import pytest
 from onnx import TensorProto, defs, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from small_models import assert_gives, by_onnxruntime, floats, graph, integers, model, node, save
+from small_models import (
+    TRAINING,
+    assert_gives,
+    by_onnxruntime,
+    floats,
+    graph,
+    integers,
+    model,
+    node,
+    save,
+)
 
 
 def by_reference(proto, inputs):
@@ -298,18 +308,64 @@ def resizing():
         yield Pair("Upsample", attribute, (2.0, 3.0), [IMAGE], 1, doubling, formula=formula)
 
 
+def training():
+    padded = {"strides": [2, 2]}
+    varied = {
+        "auto_pad": ("SAME_UPPER", "SAME_LOWER"),
+        "dilations": ([1, 2], [2, 1]),
+        "group": (1, 2),
+        "output_padding": ([0, 1], [1, 0]),
+        "output_shape": ([12, 13], [13, 12]),
+        "pads": ([1, 0, 0, 0], [0, 0, 1, 0]),
+        "strides": ([1, 2], [2, 1]),
+    }
+    yield from pairs("ConvTranspose", [IMAGE, floats(4, 2, 3, 3)], varied, padded)
+    varied = {"ignore_index": (0, 1), "reduction": ("mean", "sum")}
+    for name in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"):
+        yield from pairs(name, [SQUARE, integers(0, 1, 3, 1)], varied, opset=18)
+    scattered = [SQUARE, integers([2, 0], [1, 3]), floats(2, 2)]
+    reduction = {"reduction": ("none", "add")}
+    yield from pairs("Scatter", scattered, {"axis": SWITCH}, opset=9)
+    yield from pairs("ScatterElements", scattered, {"axis": SWITCH} | reduction)
+    yield from pairs("ScatterND", [*scattered[:2], floats(2)], reduction)
+
+
+def by_reference_in_float32(proto, inputs):
+    """The reference's Adam promotes its result to float64."""
+    return [output.astype(np.float32) for output in by_reference(proto, inputs)]
+
+
+def optimizers():
+    state = [np.array(0.5, np.float32), np.array(3), *CHANNELS]
+    for name, moments, attributes in (
+        ("Adagrad", 1, "decay_factor epsilon norm_coefficient"),
+        ("Adam", 2, "alpha beta epsilon norm_coefficient norm_coefficient_post"),
+        ("Momentum", 1, "alpha beta norm_coefficient"),
+    ):
+        varied = dict.fromkeys(attributes.split(), SLOPES)
+        others = dict.fromkeys(varied, 0.5) | {"domain": TRAINING}
+        if name == "Momentum":
+            varied["mode"] = ("standard", "nesterov")
+            others["mode"] = "standard"
+        options = {"output_count": 1 + moments, "oracle": by_reference_in_float32}
+        yield from pairs(name, state[: 4 + moments], varied, others, **options)
+
+
 FAMILIES = (activations, elementwise, constants, shapes_and_movement, sums, windows)
-FAMILIES += (normalizations, attention, resizing)
+FAMILIES += (normalizations, attention, resizing, training, optimizers)
 PAIRS = [pair for family in FAMILIES for pair in family()]
 
 FIXED_BY_SHAPES = "only one value suits the inputs' shapes"
 UNSUPPORTED_TYPE = "it concerns only types that are not supported"
+RANDOM = "no oracle gives the same numbers; test_random_operators.py compares their statistics"
+NAMES_TENSORS = "it names tensors of the graph; test_gradient_operator.py varies it"
 PRECISION = "it sets the least precision of intermediate values, and no formula"
 
 # Attributes that cannot change a result on their own. An operator of None stands for any.
 WITHOUT_PAIR = {
     (None, "consumed_inputs"): "it was a hint about memory",
     (None, "broadcast"): "it only permits shapes that are otherwise refused",
+    (None, "seed"): "random numbers follow the seed in the options",
     (None, "saturate"): UNSUPPORTED_TYPE,
     (None, "round_mode"): UNSUPPORTED_TYPE,
     ("Attention", "kv_num_heads"): FIXED_BY_SHAPES,
@@ -320,14 +376,23 @@ WITHOUT_PAIR = {
     ("Constant", "value_strings"): UNSUPPORTED_TYPE,
     ("Conv", "group"): FIXED_BY_SHAPES,
     ("Conv", "kernel_shape"): FIXED_BY_SHAPES,
-    ("Dropout", "is_test"): "training mode is refused, and inference is the identity",
-    ("Dropout", "ratio"): "inference is the identity",
-    ("Dropout", "seed"): "inference is the identity",
+    ("ConvTranspose", "kernel_shape"): FIXED_BY_SHAPES,
+    ("Dropout", "is_test"): RANDOM,
+    ("Dropout", "ratio"): RANDOM,
+    ("Gradient", "xs"): NAMES_TENSORS,
+    ("Gradient", "y"): NAMES_TENSORS,
+    ("Gradient", "zs"): NAMES_TENSORS,
     ("GroupNormalization", "stash_type"): PRECISION,
     ("Range", "stash_type"): PRECISION,
     ("RMSNormalization", "stash_type"): PRECISION,
     ("RotaryEmbedding", "rotary_embedding_dim"): FIXED_BY_SHAPES,
     ("Split", "num_outputs"): "it must equal the number of outputs",
+}
+WITHOUT_PAIR |= {
+    (f"Random{name}{like}", attribute): RANDOM
+    for name, own in (("Normal", ("mean", "scale")), ("Uniform", ("low", "high")))
+    for like in ("", "Like")
+    for attribute in (*own, "dtype", "shape")
 }
 
 each_pair = pytest.mark.parametrize("pair", PAIRS, ids=lambda p: f"{p.operator}-{p.attribute}")
@@ -359,8 +424,8 @@ def example_attribute(name, kind):
         "FLOATS": [1.0],
         "INT": 1,
         "INTS": [1],
-        "STRING": "a",
-        "STRINGS": ["a"],
+        "STRING": "x",
+        "STRINGS": ["x"],
         "TENSOR": numpy_helper.from_array(SQUARE),
         "GRAPH": graph([], outputs="x"),
         "SPARSE_TENSOR": helper.make_sparse_tensor(
@@ -377,7 +442,9 @@ def test_the_table_admits_each_version_with_all_of_its_attributes(onnxrun, tmp_p
         for schema in (schema for schema in schemas if schema.since_version == opset):
             for count in {schema.min_input, min(schema.max_input, 9)}:
                 outputs = [f"y{len(nodes)}_{i}" for i in range(min(schema.max_output, 9))]
-                nodes.append(helper.make_node(schema.name, ["x"] * count, outputs))
+                nodes.append(
+                    helper.make_node(schema.name, ["x"] * count, outputs, domain=schema.domain)
+                )
                 nodes[-1].attribute.extend(
                     example_attribute(name, item.type) for name, item in schema.attributes.items()
                 )
@@ -417,6 +484,7 @@ def plans_for_second_branch(onnxrun, folder, pair, values):
     proto = model(
         [node("If", "choice", outputs, **branches)], runs[0][0], outputs, opset=pair.opset
     )
+    proto.opset_import.append(helper.make_opsetid(TRAINING, 1))
     one_way = assert_gives(onnxrun, folder / "one", proto, runs[0])
     both_ways = assert_gives(onnxrun, folder / "both", proto, *runs, runs[0])
     return both_ways["compiles"] - one_way["compiles"]

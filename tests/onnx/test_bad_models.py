@@ -8,7 +8,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx import AttributeProto, TensorProto, helper
-from small_models import assert_refused, call, floats, function, graph, integers, model, node, save
+from small_models import (
+    TRAINING,
+    assert_refused,
+    call,
+    floats,
+    function,
+    gradient,
+    graph,
+    integers,
+    model,
+    node,
+    save,
+)
 
 DAMAGED = Path(__file__).parent / "cases" / "damaged"
 X = {"x": floats(4)}
@@ -242,9 +254,37 @@ MADE = {
         relu(lambda m: m.graph.input.append(helper.make_tensor_sequence_value_info("s", 1, [1]))),
         'input "s": sequences are not supported',
     ),
-    "dropout_in_training": (
-        one_node("Dropout", "x _ t", weights={"t": np.array(True)}),
-        "training mode is not supported",
+    "dropout_of_everything": (
+        one_node("Dropout", "x r t", weights={"r": np.array(1, np.float32), "t": np.array(True)}),
+        "below 1, but is 1",
+    ),
+    "random_integers": (one_node("RandomNormalLike", "x", dtype=7), "floating-point type"),
+    "scatter_by_product": (
+        one_node("ScatterElements", "x i x", weights={"i": integers(0, 1, 2, 3)}, reduction="mul"),
+        'the reduction "mul" is not supported',
+    ),
+    "scatter_of_too_few_updates": (
+        one_node("ScatterND", "x i u", weights={"i": integers([0], [1]), "u": floats(1)}),
+        "the updates are [1], but the indices call for [2]",
+    ),
+    "labels_of_another_length": (
+        one_node("SoftmaxCrossEntropyLoss", "s t", weights={"s": floats(3, 2), "t": integers(0)}),
+        "the labels [1] do not suit the input [3,2]",
+    ),
+    "transposed_convolution_cropped_away": (
+        one_node("ConvTranspose", "w w", weights={"w": floats(1, 1, 2)}, pads=[2, 2]),
+        "the pads are larger than the result",
+    ),
+    "optimizer_without_its_moments": (
+        one_node("Adam", "x x x x", domain=TRAINING),
+        "n tensors need 2 + 4n and 3n",
+    ),
+    "gradient_of_an_unknown_tensor": (model([gradient("x", "z", "y")], X), 'y names "z"'),
+    "gradient_of_itself": (model([gradient("x", "y", "y")], X), "this node's own outputs"),
+    "gradient_with_too_many_inputs": (model([gradient("x", "x", "y", at="x x")], X), "2 inputs"),
+    "gradient_by_integers": (
+        model([gradient("i", "x", "y")], X, weights={"i": integers(1)}),
+        "input 0 is int64, which has no gradient",
     ),
 }
 

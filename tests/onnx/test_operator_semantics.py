@@ -84,7 +84,23 @@ def corners():
         yield single(name, 19, IMAGE, outputs=outputs, ceil_mode=1, **window)
 
 
-@pytest.mark.parametrize("case", [*old_opsets(), *corners()], ids=name_of)
+def transposed_convolutions():
+    weight = floats(4, 3, 3, 2)
+    for options in (
+        {"strides": [3, 2], "pads": [0, 1, 1, 0], "output_padding": [2, 1]},
+        {"strides": [2, 1], "dilations": [2, 3], "pads": [3, 0, 2, 4]},
+        {"strides": [2, 2], "auto_pad": "VALID"},
+        {"strides": [2, 2], "output_shape": [12, 9]},
+        {"strides": [2, 2], "output_shape": [12, 9], "auto_pad": "SAME_UPPER"},
+        {"strides": [2, 3], "output_shape": [16, 18]},
+    ):
+        yield single("ConvTranspose", 18, IMAGE, weight, floats(6), group=2, **options)
+    yield single("ConvTranspose", 7, floats(1, 2, 3, 2, 2), floats(2, 1, 2, 1, 3))
+
+
+@pytest.mark.parametrize(
+    "case", [*old_opsets(), *corners(), *transposed_convolutions()], ids=name_of
+)
 def test_node_agrees_with_onnxruntime(onnxrun, tmp_path, case):
     proto, x = case
     assert_gives(onnxrun, tmp_path, proto, ({"x": x}, by_onnxruntime(proto, {"x": x})))
@@ -164,6 +180,8 @@ SYMBOLIC = [
     along_length("Trilu"),
     along_length("Pad", integers(0, 0, 2, 0, 0, 1), mode="edge"),
     along_length("Conv", floats(3, 2, 3), auto_pad="SAME_LOWER", strides=[2]),
+    along_length("ConvTranspose", floats(2, 3, 3), auto_pad="SAME_UPPER", strides=[2]),
+    along_length("ConvTranspose", floats(2, 3, 2), output_padding=[1], strides=[2]),
     along_length("MaxPool", kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1),
     along_length("AveragePool", kernel_shape=[3], strides=[2], auto_pad="SAME_UPPER"),
     along_length("Resize", None, np.float32([1, 1, 2.5])),

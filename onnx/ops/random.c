@@ -1,0 +1,127 @@
+/* Operators that draw random numbers. The numbers follow the seed in the options and the count of
+ * runs. ONNX leaves the generator open, so a node's own seed could not reproduce another engine's
+ * numbers, and it is not used. */
+#include <math.h>
+
+#include "onnx/call.h"
+
+/* 16-bit floats are too coarse to draw in. */
+static onr_type type_to_draw(onr_type type)
+{
+    return type == ONR_TYPE_FLOAT64 ? type : ONR_TYPE_FLOAT32;
+}
+
+/* ---- Dropout ---- */
+
+/* The mode was an attribute before opset 7, and has been an input since opset 12. */
+static bool is_training(const call *c)
+{
+    if (c->dropout != ONNX_AS_IN_FILE) {
+        return c->dropout == ONNX_FORCED_ON;
+    }
+    return input(c, 2) ? !dim_is(size_of_scalar(c, input(c, 2)), 0)
+                       : c->opset < 7 && !flag_attribute(c, "is_test", false);
+}
+
+/* It stays a tensor, so that another ratio needs no other plan. NULL if nothing is dropped. */
+static value dropped_share(const call *c, onr_type type)
+{
+    if (!is_training(c)) {
+        return NULL;
+    }
+    double ratio = real_attribute(c, "ratio", 0.5F);
+    if (input(c, 1) && !ir_known_scalar(as_scalar(input(c, 1)), &ratio)) {
+        return ir_cast(as_scalar(input(c, 1)), type);
+    }
+    if (!(ratio >= 0 && ratio < 1)) {
+        return graph_fail(c->graph, "the ratio must be at least 0 and below 1, but is %g", ratio);
+    }
+    return ratio == 0 ? NULL : ir_real(c->graph, type, ratio);
+}
+
+static value dropout(const call *c)
+{
+    value x = input(c, 0);
+    onr_type mask_type = c->opset < 10 ? x->type : ONR_TYPE_BOOL;
+    value ratio = dropped_share(c, type_to_draw(x->type));
+    if (!ratio) {
+        set_output(c, 1,
+                   wants_output(c, 1) ? ir_broadcast(ir_integer(c->graph, mask_type, 1), &x->shape)
+                                      : NULL);
+        return x;
+    }
+    value is_kept = ir_binary(OP_LESS_OR_EQUAL, ratio, draw_uniform(c, ratio->type, &x->shape));
+    set_output(c, 1, ir_cast(is_kept, mask_type));
+    value scale = ir_unary(OP_RECIPROCAL, ir_subtract(ir_scalar(ratio, 1), ratio));
+    return ir_where(is_kept, ir_multiply(x, ir_cast(scale, x->type)), ir_scalar(x, 0));
+}
+
+/* ---- Distributions ---- */
+
+typedef value distribution(const call *c, onr_type type, const shape *s);
+
+static value stretched(value x, double scale, double shift)
+{
+    return ir_add(ir_multiply(x, ir_scalar(x, scale)), ir_scalar(x, shift));
+}
+
+static value uniform(const call *c, onr_type type, const shape *s)
+{
+    double low = real_attribute(c, "low", 0);
+    return stretched(draw_uniform(c, type, s), real_attribute(c, "high", 1) - low, low);
+}
+
+/* By the Box-Muller transform, from two uniform numbers for each. */
+static value normal(const call *c, onr_type type, const shape *s)
+{
+    dim count = shape_product(c->graph, s, 0, s->rank);
+    shape twice = shape_from_dims(c->graph, 1, (dim[]){dim_times(count, 2)});
+    value pairs = draw_uniform(c, type, &twice);
+    value above_zero = stretched(ir_slice(pairs, 0, constant_size(c, 0), count, 1), -1, 1);
+    value radius = ir_unary(OP_SQRT, stretched(ir_unary(OP_LOG, above_zero), -2, 0));
+    value angle = stretched(ir_slice(pairs, 0, count, count, 1), 2 * M_PI, -M_PI);
+    value standard = ir_reshape(ir_multiply(radius, ir_unary(OP_COS, angle)), s);
+    return stretched(standard, real_attribute(c, "scale", 1), real_attribute(c, "mean", 0));
+}
+
+/* The shape and the default type are those of the input, if there is one. */
+static value sample(const call *c, distribution *draw)
+{
+    value like = input(c, 0);
+    onr_type type = type_attribute(c, "dtype", like ? like->type : ONR_TYPE_FLOAT32);
+    if (!onr_type_is_floating(type)) {
+        return graph_fail(c->graph, "dtype must be a floating-point type, not %s",
+                          onr_type_name(type));
+    }
+    shape s = like ? like->shape : shape_argument(c, NO_INPUT);
+    return graph_has_failed(c->graph) ? &c->graph->invalid
+                                      : ir_cast(draw(c, type_to_draw(type), &s), type);
+}
+
+static value random_uniform(const call *c)
+{
+    return sample(c, uniform);
+}
+
+static value random_normal(const call *c)
+{
+    return sample(c, normal);
+}
+
+#define RANDOM(name, input_count, builder, ...)                                    \
+    OPERATOR(name, 1, ANY_TYPE, input_count, input_count, builder), NO_DERIVATIVE, \
+        ATTRIBUTES(INT("dtype"), FLOAT("seed"), __VA_ARGS__)
+
+const operator_row random_operators[] = {
+    {OPERATOR("Dropout", 1, FLOATING, 1, 3, dropout), .settings = INPUT(1) | INPUT(2),
+     .inputs_since = 12, .extra_outputs = 1,
+     ATTRIBUTES(INT("is_test", .before = 7), FLOAT("ratio", .before = 12), INT("seed", .since = 12),
+                CONSUMED_INPUTS)},
+    {RANDOM("RandomNormal", 0, random_normal, FLOAT("mean"), FLOAT("scale"),
+            INTS("shape", REQUIRED))},
+    {RANDOM("RandomNormalLike", 1, random_normal, FLOAT("mean"), FLOAT("scale"))},
+    {RANDOM("RandomUniform", 0, random_uniform, FLOAT("low"), FLOAT("high"),
+            INTS("shape", REQUIRED))},
+    {RANDOM("RandomUniformLike", 1, random_uniform, FLOAT("low"), FLOAT("high"))},
+    {0},
+};
