@@ -18,10 +18,8 @@ typedef struct translation {
 
 static value image_of(const translation *t, value x)
 {
-    if (graph_has_failed(t->target)) {
-        return &t->target->invalid;
-    }
-    return t->images.items[walk_position(&t->order, x)];
+    size_t position = walk_position(&t->order, x);
+    return position < t->images.count ? t->images.items[position] : &t->target->invalid;
 }
 
 /* Valid until the next call. NULL fails the graph. */

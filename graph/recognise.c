@@ -114,7 +114,7 @@ static value match_gelu(double factor, value other, value gate)
 
 static value match_swish(value x, value gate)
 {
-    if (inside(gate, OP_HARD_SIGMOID) == x && is_near(x, gate->is.reals[0], 1.0 / 6) &&
+    if (x && inside(gate, OP_HARD_SIGMOID) == x && is_near(x, gate->is.reals[0], 1.0 / 6) &&
         gate->is.reals[1] == 0.5) {
         return ir_unary(OP_HARD_SWISH, x);
     }
@@ -146,7 +146,7 @@ static value match_norm_quotient(value centred, value deviation)
 {
     double epsilon = 0;
     value variance = beside_scalar(inside(deviation, OP_SQRT), OP_ADD, &epsilon);
-    if (squared(inside(variance, OP_REDUCE_MEAN)) != centred) {
+    if (!variance || !centred || squared(inside(variance, OP_REDUCE_MEAN)) != centred) {
         return NULL;
     }
     axis_set axes = (axis_set)variance->is.integers[0];
