@@ -433,6 +433,10 @@ void onnx_trace_with(const onnx_model *model, trace *t, const value *inputs,
     }
     trace_set_liveness(t, keep_live_values, &walker);
     trace_main(&walker, model, inputs, output_names, (int)count, outputs);
+    for (size_t i = 0; overrides->statistics && i < model->weights.count; i++) {
+        value *next = &overrides->statistics[i];
+        *next = *next ? ir_cast(*next, model->weights.items[i].tensor->type) : NULL;
+    }
     trace_set_liveness(t, NULL, NULL);
     graph_set_origin(walker.graph, NULL);
     close_tracer(&walker, count, outputs);

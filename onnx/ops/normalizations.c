@@ -70,11 +70,7 @@ static void update_statistic(const call *c, int index, value observed)
             "bias; "
             "exporters merge tensors that are equal, as those of an untrained layer are");
     }
-    value stored = input(c, index);
-    while (stored->is.op == OP_CAST) {
-        stored = operand(stored, 0);
-    }
-    *next = ir_cast(blend(c, index, *next ? *next : stored, observed), stored->type);
+    *next = blend(c, index, *next ? *next : input(c, index), observed);
 }
 
 /* PyTorch's running variance is unbiased, where that of the node's output is not. One sample has no
