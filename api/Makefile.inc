@@ -1,10 +1,15 @@
 ## The sources and headers of api/, one a line, as paths from the root.
 api_sources = \
 	api/context.c \
+	api/dataset.c \
 	api/descriptions.c \
 	api/files.c \
 	api/handles.h \
 	api/inputs.c \
 	api/inputs.h \
 	api/model.c \
-	api/options.c
+	api/options.c \
+	api/trainer.c \
+	api/trainer.h \
+	api/trainer_batch.c \
+	api/trainer_loops.c

@@ -2,3 +2,7 @@
 noinst_PROGRAMS += examples/infer
 examples_infer_SOURCES = examples/infer.c
 examples_infer_LDADD = $(program_libs)
+
+noinst_PROGRAMS += examples/finetune
+examples_finetune_SOURCES = examples/finetune.c
+examples_finetune_LDADD = $(program_libs)

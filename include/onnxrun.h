@@ -548,7 +548,8 @@ typedef struct onr_progress {
     double loss;         /* Before the update. */
     double accuracy;     /* From 0 to 1, or NaN if the loss has no classes. */
     double learning_rate;
-    double seconds;
+    double seconds;  /* That this step or evaluation took. */
+    bool ends_epoch; /* The step was the last of a pass of onr_trainer_fit() over the data. */
 } onr_progress;
 
 /* The figures of the latest step or evaluation. */
@@ -559,7 +560,8 @@ const onr_progress *onr_trainer_progress(const onr_trainer *trainer);
  */
 onr_status onr_trainer_step(onr_trainer *trainer, const onr_dataset *batch);
 
-/* Called after each step. Returning false ends the training early, without an error. */
+/* Called after each step. It may evaluate, save and change settings. Returning false ends the
+ * training early, without an error. */
 typedef bool onr_step_callback(void *argument, const onr_progress *progress);
 
 /* Goes through the data in batches, `epochs` times, or until the total steps if those are set and

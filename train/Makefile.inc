@@ -1,3 +1,22 @@
 ## The sources and headers of train/, one a line, as paths from the root.
 train_sources = \
-	train/expression.h
+	train/expression.h \
+	train/forward.c \
+	train/forward.h \
+	train/loss.c \
+	train/loss.h \
+	train/objective.c \
+	train/objective.h \
+	train/optimizer.c \
+	train/optimizer.h \
+	train/parameters.c \
+	train/parameters.h \
+	train/samples.c \
+	train/samples.h \
+	train/scalars.h \
+	train/settings.c \
+	train/settings.h \
+	train/step.c \
+	train/step.h \
+	train/targets.c \
+	train/targets.h

@@ -1,2 +1,12 @@
 ## The unit tests of train/ and their helpers, one file a line, as paths from the root.
-train_tests =
+train_tests = \
+	tests/train/sketch.c \
+	tests/train/sketch.h \
+	tests/train/test_batches.c \
+	tests/train/test_losses.c \
+	tests/train/test_optimizers.c \
+	tests/train/test_real_models.c \
+	tests/train/test_refusals.c \
+	tests/train/test_weights.c \
+	tests/train/twin.c \
+	tests/train/twin.h

@@ -1,0 +1,175 @@
+/* Creating a trainer, choosing what it does, and what can be asked of it. */
+#include "api/trainer.h"
+
+#include <math.h>
+
+#include "train/scalars.h"
+
+static onr_status equip(onr_trainer *trainer)
+{
+    const onr_model *model = trainer->model;
+    trainer->settings.optimizer = ONR_OPTIMIZER_ADAMW;
+    trainer->progress.loss = trainer->progress.accuracy = NAN;
+    trainer->batch_count = model->summary->input_count + EXTRA_INPUTS;
+    trainer->batch = (onr_tensor **)memory_allocate(trainer->batch_count, sizeof(onr_tensor *));
+    if (!trainer->batch) {
+        return fail_memory();
+    }
+    onr_status status = parameters_create(model->source, &trainer->parameters);
+    if (status == ONR_OK) {
+        status = objective_set(&trainer->goal, model->source, ONR_LOSS_CROSS_ENTROPY, NULL);
+    }
+    if (status == ONR_OK) {
+        int64_t scalars = weight_scalar(trainer->parameters.count, SCALAR_STEP_SIZE);
+        status = onr_tensor_create(trainer->parameters.real_type, 1, &scalars,
+                                   &trainer->batch[model->summary->input_count + EXTRA_SCALARS]);
+    }
+    if (status == ONR_OK) {
+        status = cache_create(&model->cache->how, model->cache->byte_limit, &trainer->cache);
+    }
+    return status == ONR_OK ? session_create(trainer->cache, model->threads, &trainer->session)
+                            : status;
+}
+
+onr_status onr_trainer_create(const onr_model *model, onr_trainer **trainer)
+{
+    if (trainer) {
+        *trainer = NULL;
+    }
+    if (!model || !trainer) {
+        return fail_for_null_argument();
+    }
+    onr_trainer *created = memory_allocate(1, sizeof *created);
+    if (!created) {
+        return fail_memory();
+    }
+    created->model = model_retain(model);
+    onr_status status = onnx_model_check_supported(model->source);
+    status = status == ONR_OK ? equip(created) : status;
+    if (status == ONR_OK) {
+        *trainer = created;
+    } else {
+        onr_trainer_release(created);
+    }
+    return status;
+}
+
+void onr_trainer_release(onr_trainer *trainer)
+{
+    if (!trainer) {
+        return;
+    }
+    session_free(trainer->session);
+    cache_free(trainer->cache);
+    for (size_t i = 0; trainer->batch && i < trainer->batch_count; i++) {
+        onr_tensor_release(trainer->batch[i]);
+    }
+    memory_free((void *)trainer->batch);
+    array_free(&trainer->inputs);
+    text_free(&trainer->selection);
+    onr_tensor_release(trainer->shown_tensor);
+    objective_free(&trainer->goal);
+    parameters_free(&trainer->parameters);
+    onr_model_release(trainer->model);
+    memory_free(trainer);
+}
+
+/* ---- Choices ---- */
+
+onr_status onr_trainer_select(onr_trainer *trainer, const char *pattern)
+{
+    return trainer && pattern ? parameters_select(&trainer->parameters, pattern)
+                              : fail_for_null_argument();
+}
+
+onr_status onr_trainer_freeze(onr_trainer *trainer, const char *pattern)
+{
+    return trainer && pattern ? parameters_freeze(&trainer->parameters, pattern)
+                              : fail_for_null_argument();
+}
+
+onr_status onr_trainer_set_loss(onr_trainer *trainer, onr_loss loss, const char *output)
+{
+    return trainer ? objective_set(&trainer->goal, trainer->model->source, loss, output)
+                   : fail_for_null_argument();
+}
+
+onr_status onr_trainer_set_optimizer(onr_trainer *trainer, onr_optimizer optimizer)
+{
+    if (!trainer) {
+        return fail_for_null_argument();
+    }
+    if ((unsigned)optimizer > ONR_OPTIMIZER_ADAMW) {
+        return fail(ONR_ERROR_ARGUMENT, "unknown optimizer %d", (int)optimizer);
+    }
+    if (optimizer != trainer->settings.optimizer) {
+        parameters_forget_moments(&trainer->parameters);
+    }
+    trainer->settings.optimizer = optimizer;
+    return ONR_OK;
+}
+
+onr_status onr_trainer_set_schedule(onr_trainer *trainer, onr_schedule schedule)
+{
+    if (!trainer) {
+        return fail_for_null_argument();
+    }
+    if ((unsigned)schedule > ONR_SCHEDULE_COSINE) {
+        return fail(ONR_ERROR_ARGUMENT, "unknown schedule %d", (int)schedule);
+    }
+    trainer->settings.schedule = schedule;
+    return ONR_OK;
+}
+
+onr_status onr_trainer_set(onr_trainer *trainer, onr_setting setting, double number)
+{
+    return trainer ? settings_set(&trainer->settings, setting, number) : fail_for_null_argument();
+}
+
+/* ---- Results ---- */
+
+const onr_parameter *onr_trainer_parameter(onr_trainer *trainer, size_t index)
+{
+    if (!trainer || index >= trainer->parameters.count) {
+        return NULL;
+    }
+    const parameter *p = &trainer->parameters.items[index];
+    if (parameter_export(p, &trainer->shown_tensor) != ONR_OK) {
+        return NULL;
+    }
+    trainer->shown = (onr_parameter){p->weight->name, trainer->shown_tensor, p->is_trained};
+    return &trainer->shown;
+}
+
+const onr_progress *onr_trainer_progress(const onr_trainer *trainer)
+{
+    return trainer ? &trainer->progress : NULL;
+}
+
+onr_status onr_trainer_save(onr_trainer *trainer, const char *path)
+{
+    return trainer && path ? parameters_save(&trainer->parameters, path) : fail_for_null_argument();
+}
+
+uint64_t onr_trainer_counter(const onr_trainer *trainer, onr_counter counter)
+{
+    bool exists = trainer && (unsigned)counter < COUNTER_COUNT;
+    return exists ? atomic_load(&trainer->cache->counters[counter]) : 0;
+}
+
+onr_status onr_trainer_describe(const onr_trainer *trainer, onr_description what, char **string)
+{
+    return session_describe(trainer ? trainer->session : NULL, what, string);
+}
+
+void onr_trainer_set_profiling(onr_trainer *trainer, bool is_on)
+{
+    if (trainer) {
+        session_set_timing(trainer->session, is_on);
+    }
+}
+
+const onr_step *onr_trainer_plan_step(onr_trainer *trainer, size_t index)
+{
+    return trainer ? session_step(trainer->session, index, &trainer->shown_step) : NULL;
+}

@@ -1,0 +1,62 @@
+/* What a trainer is, for the files api/trainer*.c. It holds its model, and owns all else. */
+#ifndef API_TRAINER_H
+#define API_TRAINER_H
+
+#include "api/handles.h"
+#include "train/step.h"
+
+/* Sums over some batches. */
+typedef struct tally {
+    int64_t batches;
+    int64_t samples;
+    double loss; /* Each batch's, times its weight. */
+    double loss_weight;
+    double hits;
+    double answers;
+    double seconds;
+} tally;
+
+struct onr_trainer {
+    onr_model *model;
+    cache *cache; /* Not the model's, since its plans hold weights that this trainer has frozen. */
+    session *session;
+    parameter_set parameters;
+    objective goal;
+    settings settings;
+
+    int64_t steps;
+    int64_t epochs;  /* Passes over the data that have ended. */
+    int64_t batches; /* Trained on, in all. It numbers the masks of dropout. */
+    tally pending;   /* The batches of the step that is being accumulated. */
+    onr_progress progress;
+
+    /* Kept from batch to batch, so that a steady step allocates nothing. */
+    onr_tensor **batch; /* For the model's inputs, and then the extra ones. */
+    size_t batch_count;
+    ARRAY(const onr_tensor *) inputs;
+    text selection;
+
+    onr_parameter shown;
+    onr_tensor *shown_tensor;
+    onr_step shown_step;
+};
+
+typedef struct batch_job {
+    const onr_dataset *data;
+    draw samples;
+    bool checks_all_targets; /* And not only the drawn ones, so that a long run fails at once. */
+
+    /* The rest are zero for an evaluation. */
+    bool trains;
+    bool ends_step;
+    double learning_rate;
+} batch_job;
+
+/* The batch size that the model declares for these inputs, or 0 if it is dynamic. */
+onr_status trainer_fixed_batch_size(const onr_trainer *trainer, const onr_dataset *data,
+                                    int64_t *size);
+
+/* Runs one batch and adds its figures to `sums`. A failure changes neither those nor any state. */
+onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *sums);
+
+#endif

@@ -1,0 +1,309 @@
+/* One batch: gathering it, running the plan, and judging the result. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "api/inputs.h"
+#include "api/trainer.h"
+#include "base/cpu.h"
+#include "train/scalars.h"
+
+typedef struct batch_run {
+    onr_trainer *trainer;
+    const batch_job *job;
+    step_description what;
+    draw checked; /* The samples whose targets must be in range. */
+    int64_t ignore_index;
+    label_survey labels;
+} batch_run;
+
+/* ---- The model's inputs ---- */
+
+onr_status trainer_fixed_batch_size(const onr_trainer *trainer, const onr_dataset *data,
+                                    int64_t *size)
+{
+    const onnx_summary *summary = trainer->model->summary;
+    *size = 0;
+    for (size_t i = 0; i < data->inputs.count; i++) {
+        size_t index = 0;
+        onr_status status = input_find(summary, data->inputs.items[i].name, &index);
+        if (status != ONR_OK) {
+            return status;
+        }
+        const onr_port *port = &summary->inputs[index];
+        if (*size == 0 && port->rank > 0 && port->sizes[0] > 0) {
+            *size = port->sizes[0];
+        }
+    }
+    return ONR_OK;
+}
+
+/* Sets the sizes after the first, with axes of size 1 where the port has them and the samples do
+ * not, and returns the rank. */
+static int batch_shape(const onr_port *port, const onr_tensor *samples, int64_t sizes[MAX_RANK])
+{
+    int missing = port->rank - samples->rank;
+    int rank = 1;
+    int taken = 1;
+    for (; rank < port->rank; rank++) {
+        bool has_more = taken < samples->rank;
+        if (missing > 0 && port->sizes[rank] == 1 && (!has_more || samples->shape[taken] != 1)) {
+            sizes[rank] = 1;
+            missing--;
+        } else if (has_more) {
+            sizes[rank] = samples->shape[taken++];
+        } else {
+            break;
+        }
+    }
+    if (rank == port->rank && taken == samples->rank) {
+        return rank;
+    }
+    memcpy(sizes + 1, samples->shape + 1, (size_t)(samples->rank - 1) * sizeof *sizes);
+    return samples->rank;
+}
+
+static onr_status gather_input(const batch_run *run, const dataset_input *input, int64_t rows)
+{
+    const onnx_summary *summary = run->trainer->model->summary;
+    size_t index = 0;
+    onr_status status = input_find(summary, input->name, &index);
+    if (status != ONR_OK) {
+        return status;
+    }
+    const onr_port *port = &summary->inputs[index];
+    onr_type type = port->type == ONR_TYPE_UNDEFINED ? input->samples->type : port->type;
+    if (input->scale != 1 && !onr_type_is_floating(type)) {
+        return fail(ONR_ERROR_INPUT,
+                    "input \"%s\" is %s, and only floating-point inputs are scaled", input->name,
+                    onr_type_name(type));
+    }
+    onr_tensor **batch = &run->trainer->batch[index];
+    int64_t sizes[MAX_RANK] = {rows};
+    status = tensor_recycle(type, batch_shape(port, input->samples, sizes), sizes, batch);
+    status = status == ONR_OK ? input_check(port, *batch) : status;
+    if (status == ONR_OK) {
+        gather_samples(input->samples, &run->job->samples, input->scale, *batch);
+        run->what.inputs[index] = *batch;
+    }
+    return status;
+}
+
+static onr_status gather_inputs(const batch_run *run)
+{
+    const onr_dataset *data = run->job->data;
+    int64_t count = run->job->samples.count;
+    int64_t fixed = 0;
+    onr_status status = trainer_fixed_batch_size(run->trainer, data, &fixed);
+    if (status == ONR_OK && fixed > 0 && count > fixed) {
+        return fail(ONR_ERROR_INPUT,
+                    "a batch of %" PRId64 " samples is too large: the model's batch size is fixed "
+                    "at %" PRId64 "; accumulate several batches instead",
+                    count, fixed);
+    }
+    if (status == ONR_OK && fixed > 0) {
+        size_t index = step_extra_input(&run->what, EXTRA_REAL_ROWS);
+        status =
+            tensor_recycle(ONR_TYPE_BOOL, 2, (int64_t[]){count, 0}, &run->trainer->batch[index]);
+        run->what.inputs[index] = run->trainer->batch[index];
+    }
+    for (size_t i = 0; status == ONR_OK && i < data->inputs.count; i++) {
+        status = gather_input(run, &data->inputs.items[i], fixed > 0 ? fixed : count);
+    }
+    return status == ONR_OK ? inputs_check_complete(run->trainer->model->summary, run->what.inputs)
+                            : status;
+}
+
+/* ---- The trainer's inputs ---- */
+
+static onr_status gather_target(batch_run *run)
+{
+    onr_trainer *trainer = run->trainer;
+    const onr_tensor *samples = run->job->data->target;
+    target_kind kind = TARGET_NONE;
+    onr_status status = objective_target_kind(&trainer->goal, samples, &kind);
+    if (status != ONR_OK || kind == TARGET_NONE) {
+        return status;
+    }
+    if (kind == TARGET_PROBABILITIES) {
+        status = probabilities_check(samples, &run->checked);
+    } else if (kind == TARGET_LABELS) {
+        run->what.has_labels = true;
+        run->labels = labels_survey(samples, &run->job->samples, run->ignore_index);
+        if (run->job->checks_all_targets) {
+            run->labels.highest = labels_survey(samples, &run->checked, run->ignore_index).highest;
+        }
+    }
+    size_t index = step_extra_input(&run->what, EXTRA_TARGET);
+    if (status == ONR_OK) {
+        status = targets_gather(samples, &run->job->samples, kind, trainer->parameters.real_type,
+                                run->ignore_index, &trainer->batch[index]);
+    }
+    run->what.inputs[index] = trainer->batch[index];
+    return status;
+}
+
+static void set_scalars(const batch_run *run)
+{
+    const onr_trainer *trainer = run->trainer;
+    const settings *chosen = &trainer->settings;
+    size_t index = step_extra_input(&run->what, EXTRA_SCALARS);
+    onr_tensor *scalars = trainer->batch[index];
+    run->what.inputs[index] = scalars;
+    const onr_tensor *target = run->what.inputs[step_extra_input(&run->what, EXTRA_TARGET)];
+    int64_t counted = onr_tensor_count(target) - run->labels.ignored;
+    scalar_set(scalars, SCALAR_HIGHEST_LABEL, run->labels.highest);
+    scalar_set(scalars, SCALAR_LABEL_WEIGHT, counted > 0 ? 1 / (double)counted : 0);
+    scalar_set(scalars, SCALAR_SMOOTHING, setting_real(chosen, ONR_SETTING_LABEL_SMOOTHING));
+    if (run->job->trains) {
+        scalar_set(scalars, SCALAR_CONTINUES_SUM, trainer->pending.batches > 0);
+        scalar_set(scalars, SCALAR_ENDS_SUM, run->job->ends_step);
+        scalar_set(scalars, SCALAR_BATCH_WEIGHT, 1 / (double)(trainer->pending.batches + 1));
+        scalar_set(scalars, SCALAR_CLIP_NORM, setting_real(chosen, ONR_SETTING_CLIP_NORM));
+        optimizer_set_scalars(chosen, run->job->learning_rate, &trainer->parameters, scalars);
+    }
+}
+
+static onr_status prepare_state(batch_run *run)
+{
+    const settings *chosen = &run->trainer->settings;
+    parameter_set *set = &run->trainer->parameters;
+    step_description *what = &run->what;
+    bool trains_batch_norm = setting_is_on(chosen, ONR_SETTING_TRAIN_BATCH_NORM);
+    onr_status status = parameters_prepare_values(set, trains_batch_norm);
+    if (status != ONR_OK || !run->job->trains) {
+        return status;
+    }
+    if (!parameters_has_trained(set)) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "there is no weight to train: the model has none, or all are frozen");
+    }
+    what->trains = true;
+    what->rule = optimizer_rule(chosen);
+    what->clips = setting_is_on(chosen, ONR_SETTING_CLIP_NORM);
+    what->accumulates =
+        setting_integer(chosen, ONR_SETTING_ACCUMULATION) > 1 || run->trainer->pending.batches > 0;
+    what->trains_batch_norm = trains_batch_norm;
+    what->drops_out = setting_is_on(chosen, ONR_SETTING_DROPOUT);
+    status = optimizer_prepare(what->rule, set);
+    return status == ONR_OK ? parameters_prepare_state(set, STATE_ACCUMULATOR, what->accumulates)
+                            : status;
+}
+
+/* ---- Running ---- */
+
+static void build_step(void *argument, trace *t, value *outputs)
+{
+    const batch_run *run = argument;
+    const onnx_summary *summary = run->trainer->model->summary;
+    value *model_inputs = (value *)memory_allocate(summary->input_count, sizeof(value));
+    if (model_inputs) {
+        inputs_trace(summary, run->what.inputs, t, model_inputs);
+        step_build(&run->what, t, model_inputs, outputs);
+    } else {
+        graph_fail_memory(trace_graph(t));
+    }
+    memory_free((void *)model_inputs);
+}
+
+static onr_status run_plan(batch_run *run)
+{
+    onr_trainer *trainer = run->trainer;
+    set_scalars(run);
+    step_write_selection(&run->what, &trainer->selection);
+    const request wanted = {
+        .inputs = run->what.inputs,
+        .input_count = step_input_count(&run->what),
+        .output_count = step_list_state(&run->what),
+        .build = build_step,
+        .argument = run,
+        .selection = &trainer->selection,
+        .seed = trainer->model->seed,
+        .run_number = trainer->batches,
+    };
+    return trainer->selection.has_failed ? fail_memory() : session_run(trainer->session, &wanted);
+}
+
+static double figure(const batch_run *run, step_figure which)
+{
+    return tensor_real(session_result(run->trainer->session, which), 0);
+}
+
+/* The plan has already kept an unsound step from changing anything. This says why it was. */
+static onr_status explain_unsound(const batch_run *run)
+{
+    if (run->what.has_labels) {
+        onr_status status = labels_check(run->job->data->target, &run->checked, run->ignore_index,
+                                         (int64_t)figure(run, FIGURE_CLASSES));
+        if (status != ONR_OK) {
+            return status;
+        }
+    }
+    if (!run->job->trains) {
+        return ONR_OK;
+    }
+    double loss = figure(run, FIGURE_LOSS);
+    const char *fault = isnan(loss) ? "the loss is NaN" : "the loss is infinite";
+    return fail(ONR_ERROR_INPUT,
+                "%s at step %" PRId64
+                ", so the weights were left as they were before it; check the "
+                "data, or lower the learning rate",
+                isfinite(loss) ? "a gradient is NaN or infinite" : fault, run->trainer->steps + 1);
+}
+
+static void count_updates(onr_trainer *trainer)
+{
+    const bool *is_reached = session_result(trainer->session, FIGURE_REACHED)->data;
+    for (size_t i = 0; i < trainer->parameters.count; i++) {
+        trainer->parameters.items[i].updates += is_reached[i];
+    }
+}
+
+static void add_figures(const batch_run *run, tally *sums)
+{
+    const batch_job *job = run->job;
+    double answers = figure(run, FIGURE_ANSWERS) - (double)run->labels.ignored;
+    /* A step weighs its batches equally. An evaluation must not depend on how they are cut. */
+    double weight = run->what.has_labels ? answers : (double)job->samples.count;
+    weight = job->trains ? 1 : weight;
+    sums->batches++;
+    sums->samples += job->samples.count;
+    sums->loss += figure(run, FIGURE_LOSS) * weight;
+    sums->loss_weight += weight;
+    sums->hits += figure(run, FIGURE_HITS);
+    sums->answers += answers;
+}
+
+onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *sums)
+{
+    double start = cpu_clock();
+    const draw all = {.total = job->samples.total, .count = job->samples.total};
+    batch_run run = {
+        .trainer = trainer,
+        .job = job,
+        .what = {.parameters = &trainer->parameters, .goal = &trainer->goal},
+        .checked = job->checks_all_targets ? all : job->samples,
+        .ignore_index = setting_integer(&trainer->settings, ONR_SETTING_IGNORE_INDEX),
+    };
+    if (!array_reserve(&trainer->inputs, step_input_count(&run.what))) {
+        return fail_memory();
+    }
+    run.what.inputs = trainer->inputs.items;
+    memset((void *)run.what.inputs, 0, trainer->batch_count * sizeof(onr_tensor *));
+    onr_status status = gather_inputs(&run);
+    status = status == ONR_OK ? gather_target(&run) : status;
+    status = status == ONR_OK ? prepare_state(&run) : status;
+    status = status == ONR_OK ? run_plan(&run) : status;
+    if (status == ONR_OK && figure(&run, FIGURE_IS_SOUND) == 0) {
+        status = explain_unsound(&run);
+    }
+    if (status != ONR_OK) {
+        return status;
+    }
+    if (job->ends_step) {
+        count_updates(trainer);
+    }
+    add_figures(&run, sums);
+    sums->seconds += cpu_clock() - start;
+    return ONR_OK;
+}

@@ -1,0 +1,185 @@
+#include "tests/train/sketch.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/table.h"
+#include "base/tensor.h"
+#include "base/types.h"
+
+/* ---- Protobuf's wire format; the field numbers below are those of onnx.proto ---- */
+
+static void put_varint(text *out, uint64_t number)
+{
+    do {
+        unsigned char byte = (number & 127) | (number > 127 ? 128 : 0);
+        text_append(out, &byte, 1);
+        number >>= 7;
+    } while (number);
+}
+
+static void put_number(text *out, int field, int64_t number)
+{
+    put_varint(out, (uint64_t)field << 3);
+    put_varint(out, (uint64_t)number);
+}
+
+static void put_bytes(text *out, int field, const void *bytes, size_t size)
+{
+    put_varint(out, (uint64_t)field << 3 | 2);
+    put_varint(out, size);
+    text_append(out, bytes, size);
+}
+
+static void put_string(text *out, int field, const char *string)
+{
+    put_bytes(out, field, string, strlen(string));
+}
+
+/* Frees the message. */
+static void put_message(text *out, int field, text *message)
+{
+    put_bytes(out, field, text_string(message), message->bytes.count);
+    text_free(message);
+}
+
+static const char *next_word(const char *word)
+{
+    word += strcspn(word, " ");
+    return word + strspn(word, " ");
+}
+
+/* ---- Models ---- */
+
+void sketch_input(sketch *model, const char *name, onr_type type, const char *sizes)
+{
+    text axes = {0};
+    for (const char *word = sizes; *word; word = next_word(word)) {
+        text axis = {0};
+        if (isdigit((unsigned char)*word)) {
+            put_number(&axis, 1, strtoll(word, NULL, 10));
+        } else {
+            put_bytes(&axis, 2, word, strcspn(word, " "));
+        }
+        put_message(&axes, 1, &axis);
+    }
+    text tensor_type = {0};
+    put_number(&tensor_type, 1, type);
+    put_message(&tensor_type, 2, &axes);
+    text any_type = {0};
+    put_message(&any_type, 1, &tensor_type);
+    text port = {0};
+    put_string(&port, 1, name);
+    put_message(&port, 2, &any_type);
+    put_message(&model->graph, 11, &port);
+}
+
+void sketch_output(sketch *model, const char *name)
+{
+    text port = {0};
+    put_string(&port, 1, name);
+    put_message(&model->graph, 12, &port);
+}
+
+void sketch_weight(sketch *model, const char *name, onr_tensor *tensor)
+{
+    text weight = {0};
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        put_number(&weight, 1, tensor->shape[axis]);
+    }
+    put_number(&weight, 2, tensor->type);
+    put_string(&weight, 8, name);
+    put_bytes(&weight, 9, tensor->data, tensor_bytes(tensor));
+    put_message(&model->graph, 5, &weight);
+    onr_tensor_release(tensor);
+}
+
+void sketch_node(sketch *model, const char *operator_name, const char *inputs, const char *output)
+{
+    text node = {0};
+    for (const char *word = inputs; *word; word = next_word(word)) {
+        put_bytes(&node, 1, word, strcspn(word, " "));
+    }
+    put_string(&node, 2, output);
+    put_string(&node, 3, operator_name);
+    put_string(&node, 4, operator_name);
+    put_message(&model->graph, 1, &node);
+}
+
+onr_trainer *sketch_trainer(sketch *model, const onr_options *options)
+{
+    text opset = {0};
+    text file = {0};
+    put_number(&opset, 2, 20);
+    put_number(&file, 1, 9);
+    put_message(&file, 7, &model->graph);
+    put_message(&file, 8, &opset);
+    onr_model *loaded = NULL;
+    onr_trainer *trainer = NULL;
+    REQUIRE_OK(onr_model_load_memory(file.bytes.items, file.bytes.count, options, &loaded));
+    REQUIRE_OK(onr_trainer_create(loaded, &trainer));
+    onr_model_release(loaded);
+    text_free(&file);
+    return trainer;
+}
+
+/* ---- Tensors ---- */
+
+double noise(int64_t index)
+{
+    return (double)(hash_word(hash_word(1, (uint64_t)index), 0) % 129) / 64 - 1;
+}
+
+onr_tensor *tensor_of(onr_type type, const char *sizes, const double *elements)
+{
+    int64_t shape[MAX_RANK] = {0};
+    int rank = 0;
+    for (const char *word = sizes; *word; word = next_word(word)) {
+        shape[rank++] = strtoll(word, NULL, 10);
+    }
+    onr_tensor *tensor = NULL;
+    REQUIRE_OK(onr_tensor_create(type, rank, shape, &tensor));
+    for (int64_t i = 0; i < tensor->count; i++) {
+        double element = elements ? elements[i] : noise(i + 1000 * tensor->count);
+        store_reals(type, (char *)tensor->data + (size_t)i * onr_type_size(type), 1, 1, &element);
+    }
+    return tensor;
+}
+
+onr_dataset *dataset_of(onr_tensor *inputs, onr_tensor *target)
+{
+    onr_dataset *data = NULL;
+    REQUIRE_OK(onr_dataset_create(&data));
+    REQUIRE_OK(onr_dataset_set_input(data, "x", inputs));
+    if (target) {
+        REQUIRE_OK(onr_dataset_set_target(data, target));
+    }
+    onr_tensor_release(inputs);
+    onr_tensor_release(target);
+    return data;
+}
+
+int64_t read_weight(onr_trainer *trainer, const char *name, double *elements)
+{
+    for (size_t index = 0;; index++) {
+        const onr_parameter *p = onr_trainer_parameter(trainer, index);
+        REQUIRE(p != NULL);
+        if (strcmp(p->name, name) == 0) {
+            load_reals(p->tensor->type, p->tensor->data, 1, p->tensor->count, elements);
+            return p->tensor->count;
+        }
+    }
+}
+
+uint64_t hash_weights(onr_trainer *trainer)
+{
+    uint64_t hash = 0;
+    for (size_t index = 0;; index++) {
+        const onr_parameter *p = onr_trainer_parameter(trainer, index);
+        if (!p) {
+            return hash;
+        }
+        hash = hash_bytes(hash, p->tensor->data, tensor_bytes(p->tensor));
+    }
+}

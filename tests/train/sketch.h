@@ -1,0 +1,43 @@
+/* Small ONNX models and datasets, written out in a few calls. Any failure ends the test.
+ *
+ * Lists of names are separated by spaces. Shapes are text such as "n 3 4", where a word is a
+ * dynamic size. */
+#ifndef TESTS_TRAIN_SKETCH_H
+#define TESTS_TRAIN_SKETCH_H
+
+#include "base/text.h"
+#include "tests/harness.h"
+
+/* A zeroed sketch is an empty graph. */
+typedef struct sketch {
+    text graph;
+} sketch;
+
+void sketch_input(sketch *model, const char *name, onr_type type, const char *sizes);
+void sketch_output(sketch *model, const char *name);
+
+/* Takes over the tensor. */
+void sketch_weight(sketch *model, const char *name, onr_tensor *tensor);
+
+/* Named after its operator, with default attributes. */
+void sketch_node(sketch *model, const char *operator_name, const char *inputs, const char *output);
+
+/* Frees the sketch. The trainer alone holds the model. `options` may be NULL. */
+onr_trainer *sketch_trainer(sketch *model, const onr_options *options);
+
+/* `elements` may be NULL for values of noise(). */
+onr_tensor *tensor_of(onr_type type, const char *sizes, const double *elements);
+
+/* Irregular multiples of 1/64 in [-1, 1], which every floating type holds exactly. */
+double noise(int64_t index);
+
+/* Takes over both. `inputs` are those of "x", and `target` may be NULL. */
+onr_dataset *dataset_of(onr_tensor *inputs, onr_tensor *target);
+
+/* Copies the present elements of a weight, and returns their count. */
+int64_t read_weight(onr_trainer *trainer, const char *name, double *elements);
+
+/* Of the bits of all the weights. */
+uint64_t hash_weights(onr_trainer *trainer);
+
+#endif

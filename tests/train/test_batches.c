@@ -1,0 +1,197 @@
+/* How data reaches a step: passes, shuffling, conversion, fixed batch sizes and evaluation. */
+#include "tests/train/twin.h"
+
+typedef struct step_log {
+    int count;
+    int limit; /* 0 for none. */
+    onr_progress steps[32];
+} step_log;
+
+static bool log_step(void *argument, const onr_progress *progress)
+{
+    step_log *seen = argument;
+    seen->steps[seen->count++] = *progress;
+    return seen->count != seen->limit;
+}
+
+static void learn_in_batches(twin *t, int size)
+{
+    for (int first = 0; first < SAMPLES; first += size) {
+        twin_learn(t, first, first + size > SAMPLES ? SAMPLES - first : size, 0.1);
+    }
+}
+
+TEST(batches, a_short_last_one_is_used_and_compiles_nothing)
+{
+    /* The last has one sample, which broadcasting could take for a special case. */
+    const char *const inputs[] = {"n 3", "3 3", "5 3"};
+    for (size_t i = 0; i < COUNT_OF(inputs) * 2; i++) {
+        onr_loss loss = i % 2 ? ONR_LOSS_MSE : ONR_LOSS_CROSS_ENTROPY;
+        twin t = twin_create((twin_design){.input = inputs[i / 2], .loss = loss});
+        if (i / 2 != 1) {
+            twin_set(&t, ONR_SETTING_BATCH_SIZE, 3);
+        }
+        step_log seen = {0};
+        REQUIRE_OK(twin_fit(&t, 2, log_step, &seen));
+        learn_in_batches(&t, 3);
+        learn_in_batches(&t, 3);
+        CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+        CHECK_EQUAL(seen.count, 8);
+        for (int step = 0; step < seen.count; step++) {
+            CHECK_EQUAL(seen.steps[step].samples, step % 4 == 3 ? 1 : 3);
+            CHECK_EQUAL(seen.steps[step].ends_epoch, step % 4 == 3);
+            CHECK_EQUAL(seen.steps[step].epoch, step / 4);
+        }
+        CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_COMPILES), 1);
+        onr_trainer_release(t.trainer);
+    }
+}
+
+TEST(batches, filling_has_no_part_in_any_loss_or_accuracy)
+{
+    for (onr_loss loss = ONR_LOSS_CROSS_ENTROPY; loss <= ONR_LOSS_OUTPUT; loss++) {
+        twin t = twin_create((twin_design){.input = "8 3", .loss = loss});
+        twin_step_both(&t, 1, 3);
+        twin_step_both(&t, 2, 8);
+        onr_trainer_release(t.trainer);
+    }
+}
+
+TEST(batches, evaluation_does_not_depend_on_how_they_are_cut)
+{
+    const char *const inputs[] = {"n 3", "7 3"};
+    for (size_t i = 0; i < COUNT_OF(inputs) * 2; i++) {
+        onr_loss loss = i % 2 ? ONR_LOSS_BINARY_CROSS_ENTROPY : ONR_LOSS_CROSS_ENTROPY;
+        twin t = twin_create((twin_design){.input = inputs[i / 2], .loss = loss});
+        t.labels[0] = t.labels[1] = t.labels[6] = -100;
+        for (int size = 1; size <= 7; size++) {
+            twin_set(&t, ONR_SETTING_BATCH_SIZE, size);
+            REQUIRE_OK(twin_evaluate(&t));
+            const onr_progress *figures = onr_trainer_progress(t.trainer);
+            CHECK_NEAR(figures->loss, twin_loss(&t, 0, SAMPLES), TWIN_TOLERANCE);
+            CHECK_NEAR(figures->accuracy, twin_accuracy(&t, 0, SAMPLES), 1e-12);
+            CHECK_EQUAL(figures->samples, SAMPLES);
+        }
+        CHECK_NEAR(twin_distance(&t), 0, 0);
+        onr_trainer_release(t.trainer);
+    }
+}
+
+TEST(batches, a_callback_can_stop_the_training)
+{
+    twin t = twin_create((twin_design){0});
+    twin_set(&t, ONR_SETTING_BATCH_SIZE, 3);
+    step_log seen = {.limit = 2};
+    REQUIRE_OK(twin_fit(&t, 5, log_step, &seen));
+    twin_learn(&t, 0, 3, 0.1);
+    twin_learn(&t, 3, 3, 0.1);
+    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    CHECK_EQUAL(seen.steps[0].total_steps, 20);
+    CHECK_EQUAL(onr_trainer_progress(t.trainer)->total_steps, 0);
+    onr_trainer_release(t.trainer);
+}
+
+static bool evaluate_midway(void *argument, const onr_progress *progress)
+{
+    CHECK_OK(twin_evaluate(argument));
+    CHECK_EQUAL(progress->samples, 5);
+    return true;
+}
+
+TEST(batches, a_callback_can_evaluate)
+{
+    twin t = twin_create((twin_design){.optimizer = ONR_OPTIMIZER_ADAMW});
+    twin_set(&t, ONR_SETTING_BATCH_SIZE, 5);
+    REQUIRE_OK(twin_fit(&t, 2, evaluate_midway, &t));
+    learn_in_batches(&t, 5);
+    learn_in_batches(&t, 5);
+    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, twin_loss(&t, 0, SAMPLES), TWIN_TOLERANCE);
+    CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_COMPILES), 2);
+    onr_trainer_release(t.trainer);
+}
+
+/* Logs three epochs in which each step's loss is the number of its one sample. */
+static step_log log_order(uint64_t seed, int calls)
+{
+    onr_options *options = NULL;
+    REQUIRE_OK(onr_options_create(&options));
+    REQUIRE_OK(onr_options_set_seed(options, seed));
+    sketch model = {0};
+    sketch_input(&model, "x", ONR_TYPE_FLOAT32, "n 1");
+    sketch_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "1 2", (double[]){0.5, 1.5}));
+    sketch_node(&model, "MatMul", "x w", "y");
+    sketch_output(&model, "y");
+    onr_trainer *trainer = sketch_trainer(&model, options);
+    const double numbers[SAMPLES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+    onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_UINT8, "10", numbers), NULL);
+    REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
+    REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, 0));
+    REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_BATCH_SIZE, 1));
+    step_log seen = {0};
+    for (int call = 0; call < calls; call++) {
+        REQUIRE_OK(onr_trainer_fit(trainer, data, 3 / calls, log_step, &seen));
+    }
+    onr_dataset_release(data);
+    onr_trainer_release(trainer);
+    onr_options_release(options);
+    return seen;
+}
+
+static int count_agreements(const onr_progress *a, const onr_progress *b, int count)
+{
+    int agreements = 0;
+    for (int i = 0; i < count; i++) {
+        agreements += a[i].loss == b[i].loss;
+    }
+    return agreements;
+}
+
+TEST(batches, shuffling_is_a_permutation_fixed_by_the_seed_and_the_epoch)
+{
+    step_log order = log_order(0, 1);
+    unsigned visited[3] = {0};
+    for (int step = 0; step < order.count; step++) {
+        visited[step / SAMPLES] |= 1U << (int)order.steps[step].loss;
+    }
+    CHECK((visited[0] & visited[1] & visited[2]) == (1U << SAMPLES) - 1);
+    CHECK(count_agreements(order.steps, order.steps + SAMPLES, SAMPLES) < 5);
+    step_log in_three_calls = log_order(0, 3);
+    step_log other_seed = log_order(1, 1);
+    CHECK_EQUAL(count_agreements(order.steps, in_three_calls.steps, 30), 30);
+    CHECK(count_agreements(order.steps, other_seed.steps, 30) < 10);
+}
+
+TEST(batches, shuffling_keeps_each_target_with_its_input)
+{
+    twin t = twin_create((twin_design){0});
+    twin_set(&t, ONR_SETTING_SHUFFLE, 1);
+    REQUIRE_OK(twin_fit(&t, 1, NULL, NULL));
+    twin_learn(&t, 0, SAMPLES, 0.1);
+    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    onr_trainer_release(t.trainer);
+}
+
+TEST(batches, are_converted_scaled_and_given_axes_of_size_one)
+{
+    const char *const declared[] = {"n 1 2 300", "n 2 300 1", "n 1 h w", "n 1 2 1 300"};
+    double bytes[1200];
+    double sum = 0;
+    for (size_t i = 0; i < COUNT_OF(bytes); i++) {
+        sum += bytes[i] = (double)(i * 7 % 256);
+    }
+    for (size_t i = 0; i < COUNT_OF(declared); i++) {
+        sketch model = {0};
+        sketch_input(&model, "x", ONR_TYPE_FLOAT32, declared[i]);
+        sketch_node(&model, "Neg", "x", "y");
+        sketch_output(&model, "y");
+        onr_trainer *trainer = sketch_trainer(&model, NULL);
+        onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_UINT8, "2 2 300", bytes), NULL);
+        REQUIRE_OK(onr_dataset_set_scale(data, "x", 1.0 / 255));
+        REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
+        CHECK_OK(onr_trainer_evaluate(trainer, data));
+        CHECK_NEAR(onr_trainer_progress(trainer)->loss, -sum / 1200 / 255, 1e-6);
+        onr_dataset_release(data);
+        onr_trainer_release(trainer);
+    }
+}

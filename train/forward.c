@@ -1,0 +1,156 @@
+#include "train/forward.h"
+
+#include "graph/autodiff.h"
+#include "graph/build.h"
+
+typedef struct forward_pass {
+    const step_description *what;
+    trace *trace;
+    graph *graph;
+    const value *model_inputs;
+    value *statistics;
+    arena memory;
+} forward_pass;
+
+value step_fixed_input(const step_description *what, trace *t, size_t index)
+{
+    const onr_tensor *tensor = what->inputs[index];
+    if (!tensor) {
+        return NULL;
+    }
+    shape s = shape_from_sizes(trace_graph(t), tensor->rank, tensor->shape);
+    return trace_input(t, index, &s);
+}
+
+static value symbolic_input(const forward_pass *pass, size_t index)
+{
+    const onr_tensor *tensor = pass->what->inputs[index];
+    if (!tensor) {
+        return NULL;
+    }
+    shape s = shape_from_sizes(pass->graph, tensor->rank, tensor->shape);
+    for (int axis = 0; axis < s.rank; axis++) {
+        s.sizes[axis] = trace_input_size(pass->trace, index, axis);
+    }
+    return trace_input(pass->trace, index, &s);
+}
+
+/* ---- The model ---- */
+
+static value present_weight(const forward_pass *pass, size_t index)
+{
+    const parameter *p = &pass->what->parameters->items[index];
+    value held =
+        step_fixed_input(pass->what, pass->trace, step_state_input(pass->what, index, STATE_VALUE));
+    if (held) {
+        return parameter_to_model(p, held);
+    }
+    return p->frozen ? ir_constant(pass->graph, p->frozen) : NULL;
+}
+
+/* The gradient is taken of the recognised graph. The loss and the statistics must come from that
+ * same graph, or the forward pass would be computed twice. */
+static void recognise_together(forward_pass *pass, size_t count, value *tensors)
+{
+    size_t weights = pass->what->parameters->count;
+    value *all = arena_allocate(&pass->memory, count + weights, sizeof(value));
+    if (!all) {
+        graph_fail_memory(pass->graph);
+        return;
+    }
+    size_t total = 0;
+    for (size_t i = 0; i < count + weights; i++) {
+        all[total] = i < count ? tensors[i] : pass->statistics[i - count];
+        total += all[total] != NULL;
+    }
+    ir_recognise(total, all);
+    for (size_t i = count + weights; i-- > 0;) {
+        value *place = i < count ? &tensors[i] : &pass->statistics[i - count];
+        *place = *place ? all[--total] : NULL;
+    }
+}
+
+/* Returns false if the graph has failed. */
+static bool trace_model(forward_pass *pass, const char *const *names, size_t count, value *tensors)
+{
+    const step_description *what = pass->what;
+    value *weights = arena_allocate(&pass->memory, what->parameters->count, sizeof(value));
+    if (!weights) {
+        graph_fail_memory(pass->graph);
+        return false;
+    }
+    for (size_t i = 0; i < what->parameters->count; i++) {
+        weights[i] = present_weight(pass, i);
+    }
+    const onnx_overrides overrides = {
+        .weights = weights,
+        .batch_statistics = what->trains_batch_norm ? ONNX_FORCED_ON : ONNX_FORCED_OFF,
+        .dropout = what->drops_out ? ONNX_FORCED_ON : ONNX_FORCED_OFF,
+        .statistics = pass->statistics,
+    };
+    onnx_trace_with(what->parameters->model, pass->trace, pass->model_inputs, &overrides, names,
+                    count, tensors);
+    if (!graph_has_failed(pass->graph)) {
+        recognise_together(pass, count, tensors);
+    }
+    graph_set_origin(pass->graph, NULL);
+    return !graph_has_failed(pass->graph);
+}
+
+/* ---- Batches that are filled up ---- */
+
+/* The size of the batch that x is computed from, or NULL if it comes from weights alone. */
+static dim batch_size_under(const forward_pass *pass, value x)
+{
+    size_t model_inputs = step_extra_input(pass->what, 0);
+    value_list nodes = walk(pass->graph, &x, 1, NULL, NULL);
+    dim size = NULL;
+    for (size_t i = 0; !size && i < nodes.count; i++) {
+        value n = nodes.items[i];
+        if (n->is.op == OP_INPUT && (size_t)n->is.integers[1] < model_inputs) {
+            size = n->shape.sizes[0];
+        }
+    }
+    array_free(&nodes);
+    return size;
+}
+
+static value without_filling(const forward_pass *pass, value x)
+{
+    size_t index = step_extra_input(pass->what, EXTRA_REAL_ROWS);
+    dim size = pass->what->inputs[index] && x->shape.rank > 0 ? batch_size_under(pass, x) : NULL;
+    if (!size || !dim_equal(size, x->shape.sizes[0])) {
+        return x;
+    }
+    dim rows = trace_input_size(pass->trace, index, 0);
+    trace_name_size(pass->trace, rows, "rows");
+    return ir_slice(x, 0, dim_constant(pass->graph->dims, 0), rows, 1);
+}
+
+/* ---- The loss ---- */
+
+static value trace_output(forward_pass *pass, int *class_axis)
+{
+    const objective *goal = pass->what->goal;
+    const char *name = goal->output;
+    value output = NULL;
+    if (!trace_model(pass, &name, 1, &output)) {
+        return &pass->graph->invalid;
+    }
+    return without_filling(pass, loss_find_logits(goal->kind, output, class_axis));
+}
+
+loss_nodes forward_build(const step_description *what, trace *t, const value *model_inputs,
+                         value *statistics)
+{
+    forward_pass pass = {what, t, trace_graph(t), model_inputs, statistics, .memory = {0}};
+    loss_operands given = {
+        .target = symbolic_input(&pass, step_extra_input(what, EXTRA_TARGET)),
+        .has_labels = what->has_labels,
+        .scalars = step_fixed_input(what, t, step_extra_input(what, EXTRA_SCALARS)),
+    };
+    int class_axis = -1;
+    given.output = trace_output(&pass, &class_axis);
+    arena_free(&pass.memory);
+    return loss_build(what->goal->kind, &given, class_axis);
+}

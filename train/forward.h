@@ -1,0 +1,14 @@
+/* The first half of a step's graph: the model, with the trainer's weights, and its loss. */
+#ifndef TRAIN_FORWARD_H
+#define TRAIN_FORWARD_H
+
+#include "train/step.h"
+
+/* The request's input `index`, whose shape never changes; or NULL if it is not set. */
+value step_fixed_input(const step_description *what, trace *t, size_t index);
+
+/* Sets, for each weight, the next value of a running statistic as the model sees it, or NULL. */
+loss_nodes forward_build(const step_description *what, trace *t, const value *model_inputs,
+                         value *statistics);
+
+#endif

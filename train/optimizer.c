@@ -1,0 +1,135 @@
+#include "train/optimizer.h"
+
+#include <math.h>
+
+#include "train/scalars.h"
+
+update_rule optimizer_rule(const settings *chosen)
+{
+    if (chosen->optimizer != ONR_OPTIMIZER_SGD) {
+        return chosen->optimizer == ONR_OPTIMIZER_ADAM ? RULE_ADAM : RULE_ADAMW;
+    }
+    if (!setting_is_on(chosen, ONR_SETTING_MOMENTUM)) {
+        return RULE_SGD;
+    }
+    return setting_is_on(chosen, ONR_SETTING_NESTEROV) ? RULE_NESTEROV : RULE_MOMENTUM;
+}
+
+static bool is_adam(update_rule rule)
+{
+    return rule == RULE_ADAM || rule == RULE_ADAMW;
+}
+
+onr_status optimizer_prepare(update_rule rule, parameter_set *set)
+{
+    onr_status status = parameters_prepare_state(set, STATE_FIRST_MOMENT, rule != RULE_SGD);
+    return status == ONR_OK ? parameters_prepare_state(set, STATE_SECOND_MOMENT, is_adam(rule))
+                            : status;
+}
+
+void optimizer_set_scalars(const settings *chosen, double learning_rate, const parameter_set *set,
+                           onr_tensor *scalars)
+{
+    double decay = setting_real(chosen, ONR_SETTING_WEIGHT_DECAY);
+    scalar_set(scalars, SCALAR_LEARNING_RATE, learning_rate);
+    scalar_set(scalars, SCALAR_COUPLED_DECAY, decay);
+    bool shrinks = chosen->optimizer == ONR_OPTIMIZER_ADAMW;
+    scalar_set(scalars, SCALAR_SHRINKAGE, shrinks ? 1 - learning_rate * decay : 1);
+    if (chosen->optimizer == ONR_OPTIMIZER_SGD) {
+        scalar_set(scalars, SCALAR_FIRST_KEPT, setting_real(chosen, ONR_SETTING_MOMENTUM));
+        scalar_set(scalars, SCALAR_FIRST_GAIN, 1);
+        return;
+    }
+    double beta1 = setting_real(chosen, ONR_SETTING_BETA1);
+    double beta2 = setting_real(chosen, ONR_SETTING_BETA2);
+    scalar_set(scalars, SCALAR_FIRST_KEPT, beta1);
+    scalar_set(scalars, SCALAR_FIRST_GAIN, 1 - beta1);
+    scalar_set(scalars, SCALAR_SECOND_KEPT, beta2);
+    scalar_set(scalars, SCALAR_SECOND_GAIN, sqrt(1 - beta2));
+    scalar_set(scalars, SCALAR_EPSILON, setting_real(chosen, ONR_SETTING_EPSILON));
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->items[i].is_trained) {
+            double updates = (double)set->items[i].updates + 1;
+            scalar_set(scalars, weight_scalar(i, SCALAR_STEP_SIZE),
+                       learning_rate / (1 - pow(beta1, updates)));
+            scalar_set(scalars, weight_scalar(i, SCALAR_SECOND_CORRECTION),
+                       1 / sqrt(1 - pow(beta2, updates)));
+        }
+    }
+}
+
+/* ---- Nodes ---- */
+
+typedef struct weight_update {
+    const optimizer_step *shared;
+    value weight;
+    value gradient;
+} weight_update;
+
+static value scalar(const weight_update *u, int64_t place)
+{
+    return scalar_at(u->shared->scalars, place, u->weight->type);
+}
+
+/* A multiple of the scaled and decayed gradient. The factor goes into the scalars, so that each use
+ * is a chain of its own, which fuses; a shared node would be one more tensor in memory. */
+static value gradient_times(const weight_update *u, step_scalar which)
+{
+    value factor = scalar(u, which);
+    value scale = ir_cast(u->shared->gradient_scale, u->weight->type);
+    value scaled = ir_multiply(u->gradient, ir_multiply(factor, scale));
+    if (u->shared->rule == RULE_ADAMW) {
+        return scaled;
+    }
+    value decay = ir_multiply(factor, scalar(u, SCALAR_COUPLED_DECAY));
+    return ir_add(scaled, ir_multiply(u->weight, decay));
+}
+
+/* Each chain starts from its state, so that its result takes that layout and is written in place.
+ */
+static value next_moment(const weight_update *u, value moment, bool is_second)
+{
+    value kept = ir_multiply(moment, scalar(u, is_second ? SCALAR_SECOND_KEPT : SCALAR_FIRST_KEPT));
+    value added = gradient_times(u, is_second ? SCALAR_SECOND_GAIN : SCALAR_FIRST_GAIN);
+    value next = ir_add(kept, is_second ? ir_multiply(added, added) : added);
+    return ir_where(u->shared->applies, next, moment);
+}
+
+static value sgd_change(const weight_update *u, value velocity)
+{
+    value rate = scalar(u, SCALAR_LEARNING_RATE);
+    if (u->shared->rule == RULE_MOMENTUM) {
+        return ir_multiply(velocity, rate);
+    }
+    value plain = gradient_times(u, SCALAR_LEARNING_RATE);
+    if (u->shared->rule == RULE_SGD) {
+        return plain;
+    }
+    return ir_add(plain, ir_multiply(velocity, ir_multiply(rate, scalar(u, SCALAR_FIRST_KEPT))));
+}
+
+static value adam_change(const weight_update *u, size_t weight, value first, value second)
+{
+    value correction = scalar(u, weight_scalar(weight, SCALAR_SECOND_CORRECTION));
+    value deviation = ir_multiply(ir_unary(OP_SQRT, second), correction);
+    value ratio = ir_divide(first, ir_add(deviation, scalar(u, SCALAR_EPSILON)));
+    return ir_multiply(ratio, scalar(u, weight_scalar(weight, SCALAR_STEP_SIZE)));
+}
+
+void optimizer_update(const optimizer_step *shared, size_t weight, value gradient,
+                      value state[STATE_KINDS])
+{
+    const weight_update u = {shared, state[STATE_VALUE], gradient};
+    value *first = &state[STATE_FIRST_MOMENT];
+    value *second = &state[STATE_SECOND_MOMENT];
+    if (shared->rule != RULE_SGD) {
+        *first = next_moment(&u, *first, false);
+    }
+    if (is_adam(shared->rule)) {
+        *second = next_moment(&u, *second, true);
+    }
+    value kept = ir_multiply(u.weight, scalar(&u, SCALAR_SHRINKAGE));
+    value change =
+        is_adam(shared->rule) ? adam_change(&u, weight, *first, *second) : sgd_change(&u, *first);
+    state[STATE_VALUE] = ir_where(shared->applies, ir_subtract(kept, change), u.weight);
+}

@@ -1,0 +1,331 @@
+#include "train/parameters.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/types.h"
+#include "graph/build.h"
+
+enum {
+    NAMES_IN_A_MESSAGE = 4
+};
+
+/* ---- The form of the state ---- */
+
+static onr_type state_type(const parameter *p)
+{
+    return p->weight->tensor->type == ONR_TYPE_FLOAT64 ? ONR_TYPE_FLOAT64 : ONR_TYPE_FLOAT32;
+}
+
+/* Judged by shape. A wrong guess costs a little time and changes no result. */
+static bool is_channels_last(const parameter *p)
+{
+    const onr_tensor *original = p->weight->tensor;
+    return original->rank >= 3 && original->count > 0 && original->shape[0] > 1;
+}
+
+/* For each axis of the state, the weight's axis that it is. */
+static void state_order(const parameter *p, int64_t order[MAX_RANK])
+{
+    int rank = p->weight->tensor->rank;
+    for (int axis = 0; axis < rank; axis++) {
+        bool moves = is_channels_last(p) && axis > 0;
+        order[axis] = moves ? axis % (rank - 1) + 1 : axis;
+    }
+}
+
+value parameter_to_model(const parameter *p, value held)
+{
+    int64_t order[MAX_RANK];
+    int64_t inverse[MAX_RANK];
+    state_order(p, order);
+    for (int axis = 0; axis < p->weight->tensor->rank; axis++) {
+        inverse[order[axis]] = axis;
+    }
+    return ir_permute(ir_cast(held, p->weight->tensor->type), inverse);
+}
+
+value parameter_from_model(const parameter *p, value seen)
+{
+    int64_t order[MAX_RANK];
+    state_order(p, order);
+    return ir_cast(ir_permute(seen, order), state_type(p));
+}
+
+static char *element_address(const onr_tensor *tensor, int64_t index)
+{
+    return (char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
+}
+
+/* Converts a stack of matrices of this many rows, transposing each. */
+static void copy_transposed(const onr_tensor *source, int64_t rows, onr_tensor *target)
+{
+    int64_t size = source->count / source->shape[0];
+    int64_t columns = size / rows;
+    for (int64_t start = 0; start < source->count; start += size) {
+        for (int64_t row = 0; row < rows; row++) {
+            convert_elements(source->type, element_address(source, start + row * columns), 1,
+                             target->type, element_address(target, start + row), rows, columns);
+        }
+    }
+}
+
+/* Between the state's form and the model's, either way. `rows` counts those of the source. */
+static void copy_values(const parameter *p, const onr_tensor *source, int64_t rows,
+                        onr_tensor *target)
+{
+    if (is_channels_last(p) && rows > 1 && rows < source->count / source->shape[0]) {
+        copy_transposed(source, rows, target);
+    } else if (source->count > 0) {
+        convert_elements(source->type, source->data, 1, target->type, target->data, 1,
+                         source->count);
+    }
+}
+
+static const onr_tensor *constant_of(const parameter *p)
+{
+    return p->frozen ? p->frozen : p->weight->tensor;
+}
+
+static onr_status create_state(parameter *p, state_kind kind)
+{
+    const onr_tensor *original = p->weight->tensor;
+    int64_t sizes[MAX_RANK];
+    state_order(p, sizes);
+    for (int axis = 0; axis < original->rank; axis++) {
+        sizes[axis] = original->shape[sizes[axis]];
+    }
+    onr_status status = onr_tensor_create(state_type(p), original->rank, sizes, &p->state[kind]);
+    if (status == ONR_OK && kind == STATE_VALUE) {
+        copy_values(p, constant_of(p), original->shape[1], p->state[kind]);
+        if (original->storage) {
+            storage_drop_pages(original->storage, original->data, tensor_bytes(original));
+        }
+    }
+    return status;
+}
+
+static void drop_state(parameter *p, state_kind kind)
+{
+    onr_tensor_release(p->state[kind]);
+    p->state[kind] = NULL;
+}
+
+onr_status parameter_export(const parameter *p, onr_tensor **copy)
+{
+    const onr_tensor *original = p->weight->tensor;
+    onr_status status = tensor_recycle(original->type, original->rank, original->shape, copy);
+    if (status != ONR_OK || original->count == 0) {
+        return status;
+    }
+    if (p->state[STATE_VALUE]) {
+        int64_t taps =
+            is_channels_last(p) ? original->count / original->shape[0] / original->shape[1] : 1;
+        copy_values(p, p->state[STATE_VALUE], taps, *copy);
+    } else {
+        memcpy((*copy)->data, constant_of(p)->data, tensor_bytes(original));
+    }
+    return ONR_OK;
+}
+
+/* ---- The set ---- */
+
+onr_status parameters_create(const onnx_model *model, parameter_set *set)
+{
+    size_t count = 0;
+    const onnx_weight *weights = onnx_model_weights(model, &count);
+    *set = (parameter_set){.model = model, .real_type = ONR_TYPE_FLOAT32};
+    set->items = memory_allocate(count, sizeof(parameter));
+    weight_role *roles = memory_allocate(count, sizeof *roles);
+    onr_status status = set->items && roles ? onnx_model_weight_roles(model, roles) : fail_memory();
+    for (; status == ONR_OK && set->count < count; set->count++) {
+        parameter *p = &set->items[set->count];
+        p->weight = &weights[set->count];
+        p->role = roles[set->count];
+        p->is_trained = p->role == WEIGHT_LEARNED;
+        if (p->is_trained && state_type(p) == ONR_TYPE_FLOAT64) {
+            set->real_type = ONR_TYPE_FLOAT64;
+        }
+    }
+    memory_free(roles);
+    return status;
+}
+
+void parameters_free(parameter_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        onr_tensor_release(set->items[i].frozen);
+        for (int kind = 0; kind < STATE_KINDS; kind++) {
+            drop_state(&set->items[i], kind);
+        }
+    }
+    memory_free(set->items);
+}
+
+/* Exporters put brackets in names, so a name also matches itself. */
+static bool matches(const parameter *p, const char *pattern)
+{
+    return strcmp(pattern, p->weight->name) == 0 || fnmatch(pattern, p->weight->name, 0) == 0;
+}
+
+static bool matches_role(const parameter_set *set, const char *pattern, weight_role role)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->items[i].role == role && matches(&set->items[i], pattern)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static onr_status refuse_pattern(const parameter_set *set, const char *pattern)
+{
+    text names = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->items[i].role == WEIGHT_LEARNED && count++ < NAMES_IN_A_MESSAGE) {
+            text_print(&names, "%s", count > 1 ? ", " : "; the model has ");
+            text_quote(&names, set->items[i].weight->name);
+        }
+    }
+    if (count > NAMES_IN_A_MESSAGE) {
+        text_print(&names, " and %zu more", count - NAMES_IN_A_MESSAGE);
+    }
+    error_set("the pattern \"%s\" matches no weight%s", pattern, text_string(&names));
+    text_free(&names);
+    return ONR_ERROR_ARGUMENT;
+}
+
+onr_status parameters_select(parameter_set *set, const char *pattern)
+{
+    /* "layer1.*" should not take in the layer's masks, yet naming a temperature should work. */
+    weight_role role = matches_role(set, pattern, WEIGHT_LEARNED) ? WEIGHT_LEARNED : WEIGHT_OTHER;
+    if (!matches_role(set, pattern, role)) {
+        return matches_role(set, pattern, WEIGHT_STATISTIC)
+                   ? fail(ONR_ERROR_ARGUMENT,
+                          "the pattern \"%s\" matches only running statistics, which change by "
+                          "training batch norm and not by gradients",
+                          pattern)
+                   : refuse_pattern(set, pattern);
+    }
+    set->selections++;
+    set->revision++;
+    for (size_t i = 0; i < set->count; i++) {
+        parameter *p = &set->items[i];
+        p->is_trained &= set->selections > 1;
+        if (!p->is_trained && p->role == role && matches(p, pattern)) {
+            p->is_trained = true;
+            p->chosen_by = set->selections;
+        }
+    }
+    return ONR_OK;
+}
+
+onr_status parameters_freeze(parameter_set *set, const char *pattern)
+{
+    bool has_match = false;
+    for (size_t i = 0; i < set->count; i++) {
+        if (matches(&set->items[i], pattern)) {
+            has_match = true;
+            set->revision += set->items[i].is_trained;
+            set->items[i].is_trained = false;
+        }
+    }
+    return has_match ? ONR_OK : refuse_pattern(set, pattern);
+}
+
+bool parameters_has_trained(const parameter_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->items[i].is_trained) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Plans know a constant by its address, so this never writes over an earlier one. */
+static onr_status make_constant(parameter *p)
+{
+    onr_tensor *frozen = NULL;
+    onr_status status = parameter_export(p, &frozen);
+    if (status == ONR_OK) {
+        onr_tensor_release(p->frozen);
+        p->frozen = frozen;
+        p->updates = 0;
+        for (int kind = 0; kind < STATE_KINDS; kind++) {
+            drop_state(p, kind);
+        }
+    }
+    return status;
+}
+
+onr_status parameters_prepare_values(parameter_set *set, bool updates_statistics)
+{
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
+        parameter *p = &set->items[i];
+        bool changes = p->is_trained || (updates_statistics && p->role == WEIGHT_STATISTIC);
+        if (changes != (p->state[STATE_VALUE] != NULL)) {
+            set->revision++;
+            status = changes ? create_state(p, STATE_VALUE) : make_constant(p);
+        }
+    }
+    return status;
+}
+
+onr_status parameters_prepare_state(parameter_set *set, state_kind kind, bool is_needed)
+{
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
+        parameter *p = &set->items[i];
+        if (!is_needed) {
+            drop_state(p, kind);
+        } else if (p->is_trained && !p->state[kind]) {
+            status = create_state(p, kind);
+        }
+    }
+    return status;
+}
+
+void parameters_forget_moments(parameter_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        drop_state(&set->items[i], STATE_FIRST_MOMENT);
+        drop_state(&set->items[i], STATE_SECOND_MOMENT);
+        set->items[i].updates = 0;
+    }
+}
+
+/* ---- Saving ---- */
+
+/* State that is already in the model's form is not copied. */
+static onr_status take_changed(const parameter *p, onr_tensor **changed)
+{
+    const onr_tensor *held = p->state[STATE_VALUE];
+    if (held && (is_channels_last(p) || held->type != p->weight->tensor->type)) {
+        return parameter_export(p, changed);
+    }
+    *changed = onr_tensor_retain(held ? held : p->frozen);
+    return ONR_OK;
+}
+
+onr_status parameters_save(const parameter_set *set, const char *path)
+{
+    onr_tensor **changed = (onr_tensor **)memory_allocate(set->count, sizeof(onr_tensor *));
+    if (!changed) {
+        return fail_memory();
+    }
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
+        status = take_changed(&set->items[i], &changed[i]);
+    }
+    if (status == ONR_OK) {
+        status = onnx_model_save(set->model, (const onr_tensor *const *)changed, path);
+    }
+    for (size_t i = 0; i < set->count; i++) {
+        onr_tensor_release(changed[i]);
+    }
+    memory_free((void *)changed);
+    return status;
+}

@@ -1,0 +1,65 @@
+/* A model's weights as a trainer holds them: which are trained, and the state of those that change.
+ * A set borrows its model and owns its tensors.
+ *
+ * State is float32, or float64 for a float64 weight. That of a convolution's weight is kept as
+ * [out, kernel..., in], the order in which kernels make its gradient, so that an update is one
+ * contiguous pass. */
+#ifndef TRAIN_PARAMETERS_H
+#define TRAIN_PARAMETERS_H
+
+#include "onnx/weights.h"
+
+typedef enum state_kind {
+    STATE_VALUE,
+    STATE_FIRST_MOMENT, /* Or SGD's velocity. */
+    STATE_SECOND_MOMENT,
+    STATE_ACCUMULATOR,
+    STATE_KINDS
+} state_kind;
+
+typedef struct parameter {
+    const onnx_weight *weight;
+    weight_role role;
+    bool is_trained;
+    int chosen_by;   /* The number of the selection, from 1, or 0 if by default. */
+    int64_t updates; /* That the moments are over. */
+    /* The value at which it was frozen, in the model's own form, or NULL if that is the model's. */
+    onr_tensor *frozen;
+    onr_tensor *state[STATE_KINDS]; /* Each is NULL until it is needed. */
+} parameter;
+
+typedef struct parameter_set {
+    const onnx_model *model;
+    parameter *items; /* One for each of the model's weights. */
+    size_t count;
+    onr_type real_type; /* The widest type of any state. */
+    int selections;
+    int64_t revision; /* Changes when a trace made earlier would be wrong. */
+} parameter_set;
+
+/* After a failure the set must still be freed. */
+onr_status parameters_create(const onnx_model *model, parameter_set *set);
+void parameters_free(parameter_set *set);
+
+onr_status parameters_select(parameter_set *set, const char *pattern);
+onr_status parameters_freeze(parameter_set *set, const char *pattern);
+bool parameters_has_trained(const parameter_set *set);
+
+/* Gives a value to each weight that is to change, and makes those that no longer do constants. */
+onr_status parameters_prepare_values(parameter_set *set, bool updates_statistics);
+
+/* Gives each trained weight zeroed state of this kind, unless it has it; or takes it away. */
+onr_status parameters_prepare_state(parameter_set *set, state_kind kind, bool is_needed);
+
+void parameters_forget_moments(parameter_set *set);
+
+/* Recycles `copy` to hold the present value, in the model's own type and shape. */
+onr_status parameter_export(const parameter *p, onr_tensor **copy);
+
+/* What the model is to see of a value shaped as the parameter's state, and the reverse. */
+value parameter_to_model(const parameter *p, value held);
+value parameter_from_model(const parameter *p, value seen);
+
+onr_status parameters_save(const parameter_set *set, const char *path);
+
+#endif

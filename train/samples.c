@@ -1,0 +1,83 @@
+#include "train/samples.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/table.h"
+#include "base/types.h"
+
+enum {
+    CHUNK_ELEMENTS = 256
+};
+
+onr_status dataset_count_samples(const onr_dataset *data, int64_t *count)
+{
+    if (data->inputs.count == 0) {
+        return fail(ONR_ERROR_INPUT, "the dataset has no input");
+    }
+    const dataset_input *first = &data->inputs.items[0];
+    *count = first->samples->shape[0];
+    for (size_t i = 1; i < data->inputs.count; i++) {
+        const dataset_input *other = &data->inputs.items[i];
+        if (other->samples->shape[0] != *count) {
+            return fail(ONR_ERROR_INPUT,
+                        "input \"%s\" has %" PRId64 " samples but input \"%s\" has %" PRId64,
+                        first->name, *count, other->name, other->samples->shape[0]);
+        }
+    }
+    if (data->target && data->target->shape[0] != *count) {
+        return fail(ONR_ERROR_INPUT,
+                    "input \"%s\" has %" PRId64 " samples but the target has %" PRId64, first->name,
+                    *count, data->target->shape[0]);
+    }
+    return *count > 0 ? ONR_OK : fail(ONR_ERROR_INPUT, "the dataset has no samples");
+}
+
+static void copy_scaled(onr_type source_type, const char *source, onr_type target_type,
+                        char *target, int64_t count, double scale)
+{
+    double reals[CHUNK_ELEMENTS];
+    for (int64_t done = 0; done < count; done += CHUNK_ELEMENTS) {
+        int64_t length = smaller(CHUNK_ELEMENTS, count - done);
+        load_reals(source_type, source + (size_t)done * onr_type_size(source_type), 1, length,
+                   reals);
+        for (int64_t i = 0; i < length; i++) {
+            reals[i] *= scale;
+        }
+        store_reals(target_type, target + (size_t)done * onr_type_size(target_type), 1, length,
+                    reals);
+    }
+}
+
+void gather_samples(const onr_tensor *samples, const draw *chosen, double scale, onr_tensor *batch)
+{
+    int64_t width = samples->count / chosen->total;
+    size_t source_bytes = (size_t)width * onr_type_size(samples->type);
+    size_t target_bytes = (size_t)width * onr_type_size(batch->type);
+    for (int64_t row = 0; width > 0 && row < batch->shape[0]; row++) {
+        const char *source =
+            (const char *)samples->data + (size_t)drawn_sample(chosen, row) * source_bytes;
+        char *target = (char *)batch->data + (size_t)row * target_bytes;
+        if (scale != 1) {
+            copy_scaled(samples->type, source, batch->type, target, width, scale);
+        } else if (samples->type == batch->type) {
+            memcpy(target, source, target_bytes);
+        } else {
+            convert_elements(samples->type, source, 1, batch->type, target, 1, width);
+        }
+    }
+}
+
+void shuffle_samples(int64_t *order, int64_t count, uint64_t seed, int64_t epoch)
+{
+    uint64_t key = hash_word(hash_word(0, seed), (uint64_t)epoch);
+    for (int64_t i = 0; i < count; i++) {
+        /* One round leaves neighbouring numbers related. */
+        uint64_t random = hash_word(hash_word(hash_word(key, (uint64_t)i), key), 0);
+        int64_t other = (int64_t)(random % (uint64_t)(i + 1));
+        order[i] = order[other];
+        order[other] = i;
+    }
+}

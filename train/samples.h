@@ -1,0 +1,44 @@
+/* Datasets, and how batches are drawn from them. A dataset owns its names, and holds a reference to
+ * each tensor. Nothing here allocates. */
+#ifndef TRAIN_SAMPLES_H
+#define TRAIN_SAMPLES_H
+
+#include "base/array.h"
+#include "base/tensor.h"
+
+typedef struct dataset_input {
+    char *name;
+    onr_tensor *samples;
+    double scale;
+} dataset_input;
+
+struct onr_dataset {
+    ARRAY(dataset_input) inputs;
+    onr_tensor *target; /* Or NULL. */
+};
+
+/* It is an error if there are no samples, or if the tensors disagree. */
+onr_status dataset_count_samples(const onr_dataset *data, int64_t *count);
+
+/* The samples of one batch: `count` places of an order of all the samples, from `first` on. */
+typedef struct draw {
+    const int64_t *order; /* NULL for the dataset's own. */
+    int64_t total;
+    int64_t first;
+    int64_t count;
+} draw;
+
+/* Rows past the count go on through the order, and start it again at its end. */
+static inline int64_t drawn_sample(const draw *chosen, int64_t row)
+{
+    int64_t place = (chosen->first + row) % chosen->total;
+    return chosen->order ? chosen->order[place] : place;
+}
+
+/* Fills every row of `batch` with a sample, converted to its type and multiplied by `scale`. */
+void gather_samples(const onr_tensor *samples, const draw *chosen, double scale, onr_tensor *batch);
+
+/* Sets a permutation of 0 to count - 1 that depends on the seed and the epoch alone. */
+void shuffle_samples(int64_t *order, int64_t count, uint64_t seed, int64_t epoch);
+
+#endif

@@ -1,0 +1,59 @@
+/* The numbers that may differ from one step to the next. They are one vector, an input of the plan,
+ * so that changing them compiles nothing. The host does their arithmetic, in double. */
+#ifndef TRAIN_SCALARS_H
+#define TRAIN_SCALARS_H
+
+#include "base/types.h"
+#include "graph/build.h"
+
+typedef enum step_scalar {
+    SCALAR_HIGHEST_LABEL,
+    SCALAR_LABEL_WEIGHT, /* One over the number of labels that are not ignored. */
+    SCALAR_SMOOTHING,
+    SCALAR_CONTINUES_SUM, /* 0 for the first batch of a step, otherwise 1. */
+    SCALAR_ENDS_SUM,      /* 1 for the last batch of a step, otherwise 0. */
+    SCALAR_BATCH_WEIGHT,  /* One over the number of batches in the step. */
+    SCALAR_CLIP_NORM,
+    SCALAR_LEARNING_RATE,
+    SCALAR_COUPLED_DECAY, /* What is added to the gradient, for each unit of the weight. */
+    SCALAR_SHRINKAGE,     /* What the weight is multiplied by: 1, but for AdamW. */
+    SCALAR_FIRST_KEPT,    /* Beta1, or the momentum. */
+    SCALAR_FIRST_GAIN,
+    SCALAR_SECOND_KEPT,
+    SCALAR_SECOND_GAIN, /* Of the gradient before it is squared. */
+    SCALAR_EPSILON,
+
+    /* Each weight has its own of these, since weights may join the training at different steps. */
+    SCALAR_STEP_SIZE,
+    SCALAR_SECOND_CORRECTION,
+    SCALAR_KINDS
+} step_scalar;
+
+/* Where one of the last kinds is for a weight. The vector ends where a further weight would start.
+ */
+static inline int64_t weight_scalar(size_t weight, step_scalar kind)
+{
+    return (int64_t)weight * (SCALAR_KINDS - SCALAR_STEP_SIZE) + kind;
+}
+
+static inline void scalar_set(onr_tensor *scalars, int64_t place, double number)
+{
+    char *target = (char *)scalars->data + (size_t)place * onr_type_size(scalars->type);
+    store_reals(scalars->type, target, 1, 1, &number);
+}
+
+static inline value scalar_at(value scalars, int64_t place, onr_type type)
+{
+    dim_table *dims = scalars->graph->dims;
+    value one = ir_slice(scalars, 0, dim_constant(dims, place), dims->one, 1);
+    return ir_cast(ir_squeeze(one, axis_bit(0)), type);
+}
+
+/* A scalar, from all the elements of x. */
+static inline value reduce_all(opcode op, value x)
+{
+    axis_set all = axes_between(0, x->shape.rank);
+    return ir_squeeze(ir_reduce(op, x, all), all);
+}
+
+#endif

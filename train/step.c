@@ -1,0 +1,315 @@
+#include "train/step.h"
+
+#include <math.h>
+
+#include "graph/autodiff.h"
+#include "train/forward.h"
+#include "train/scalars.h"
+
+/* What PyTorch's clip_grad_norm_ adds to the norm. */
+#define CLIP_EPSILON 1e-6
+
+/* ---- The request ---- */
+
+size_t step_extra_input(const step_description *what, extra_input which)
+{
+    return onnx_model_summary(what->parameters->model)->input_count + which;
+}
+
+size_t step_state_input(const step_description *what, size_t weight, state_kind kind)
+{
+    return step_extra_input(what, EXTRA_INPUTS) + weight * STATE_KINDS + kind;
+}
+
+size_t step_variable_input(const step_description *what, size_t variable)
+{
+    return step_state_input(what, what->parameters->count, STATE_VALUE) + variable;
+}
+
+size_t step_input_count(const step_description *what)
+{
+    return step_variable_input(what, what->goal->variables.count);
+}
+
+size_t step_list_state(const step_description *what)
+{
+    size_t updates = 0;
+    for (size_t i = 0; i < what->parameters->count; i++) {
+        const onr_tensor **listed = &what->inputs[step_state_input(what, i, STATE_VALUE)];
+        for (int kind = 0; kind < STATE_KINDS; kind++) {
+            bool is_used = what->trains || kind == STATE_VALUE;
+            listed[kind] = is_used ? what->parameters->items[i].state[kind] : NULL;
+            updates += what->trains && listed[kind];
+        }
+    }
+    return FIGURES + updates;
+}
+
+void step_write_selection(const step_description *what, text *selection)
+{
+    const int64_t choices[] = {
+        what->parameters->revision,
+        what->goal->revision,
+        what->has_labels,
+        what->trains,
+        what->rule,
+        what->clips,
+        what->accumulates,
+        what->trains_batch_norm,
+        what->drops_out,
+    };
+    text_clear(selection);
+    text_append(selection, choices, sizeof choices);
+}
+
+/* ---- Gradients ---- */
+
+/* Each array has an entry for each weight. */
+typedef struct backward_pass {
+    const step_description *what;
+    trace *trace;
+    graph *graph;
+    size_t count;
+    value scalars;
+    value *statistics;
+    value *gradients; /* NULL for a weight that has none. */
+    arena memory;
+} backward_pass;
+
+static value state_of(const backward_pass *pass, size_t weight, state_kind kind)
+{
+    return step_fixed_input(pass->what, pass->trace, step_state_input(pass->what, weight, kind));
+}
+
+static void differentiate(backward_pass *pass, const loss_nodes *forward)
+{
+    const parameter *parameters = pass->what->parameters->items;
+    value *trained = arena_allocate(&pass->memory, pass->count, sizeof(value));
+    value *found = arena_allocate(&pass->memory, pass->count, sizeof(value));
+    if (!trained || !found) {
+        graph_fail_memory(pass->graph);
+        return;
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < pass->count; i++) {
+        trained[count] = state_of(pass, i, STATE_VALUE);
+        count += parameters[i].is_trained;
+    }
+    ir_gradients(forward->start, forward->cotangent, count, trained, found);
+    graph_set_origin(pass->graph, NULL);
+    for (size_t i = 0; i < pass->count; i++) {
+        pass->gradients[i] = parameters[i].is_trained ? *found++ : NULL;
+    }
+}
+
+/* Whether any weight of this selection has a gradient; or with 0, any weight at all. */
+static bool reaches_any(const backward_pass *pass, int selection)
+{
+    for (size_t i = 0; i < pass->count; i++) {
+        if (pass->gradients[i] &&
+            (selection == 0 || pass->what->parameters->items[i].chosen_by == selection)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void refuse_barrier(graph *g, const char *weight, value barrier)
+{
+    const origin unknown = {"", opcode_name(barrier->is.op)};
+    const origin *place = barrier->origin ? barrier->origin : &unknown;
+    graph_fail_with(g, ONR_ERROR_INPUT,
+                    "the weight \"%s\" has no gradient: its path to the loss goes through node "
+                    "\"%s\" (%s), which has no derivative; freeze the weight, or take the loss of "
+                    "an earlier tensor",
+                    weight, place->name, place->operator_name);
+}
+
+/* A weight that the loss does not use is left alone, unless that makes its selection pointless. */
+static void explain_missing_gradients(const backward_pass *pass, value start)
+{
+    const parameter *unused = NULL;
+    for (size_t i = 0; i < pass->count && !graph_has_failed(pass->graph); i++) {
+        const parameter *p = &pass->what->parameters->items[i];
+        if (!p->is_trained || pass->gradients[i]) {
+            continue;
+        }
+        value barrier = ir_find_barrier(start, state_of(pass, i, STATE_VALUE));
+        if (barrier) {
+            refuse_barrier(pass->graph, p->weight->name, barrier);
+        } else if (!unused && !reaches_any(pass, p->chosen_by)) {
+            unused = p;
+        }
+    }
+    if (unused) {
+        graph_fail_with(pass->graph, ONR_ERROR_INPUT,
+                        "the weight \"%s\" has no gradient: the loss does not depend on it, nor on "
+                        "any other that was chosen with it",
+                        unused->weight->name);
+    }
+}
+
+/* Of all the gradients' elements, or of their squares. */
+static value sum_gradients(const backward_pass *pass, bool squares)
+{
+    value total = NULL;
+    for (size_t i = 0; i < pass->count; i++) {
+        value gradient = pass->gradients[i];
+        if (gradient) {
+            value sum =
+                reduce_all(OP_REDUCE_SUM, squares ? ir_multiply(gradient, gradient) : gradient);
+            sum = ir_cast(sum, pass->scalars->type);
+            total = total ? ir_add(total, sum) : sum;
+        }
+    }
+    return total;
+}
+
+/* ---- Updates ---- */
+
+static value is_finite(value x)
+{
+    return ir_binary(OP_LESS, ir_unary(OP_ABS, x), ir_scalar(x, INFINITY));
+}
+
+static value scalar(const backward_pass *pass, step_scalar which)
+{
+    return scalar_at(pass->scalars, which, pass->scalars->type);
+}
+
+/* Replaces each gradient by its sum over the step so far. */
+static void accumulate(const backward_pass *pass, value is_sound)
+{
+    value continues = ir_cast(scalar(pass, SCALAR_CONTINUES_SUM), ONR_TYPE_BOOL);
+    for (size_t i = 0; i < pass->count; i++) {
+        value gradient = pass->gradients[i];
+        if (gradient) {
+            value earlier = state_of(pass, i, STATE_ACCUMULATOR);
+            value sum = ir_where(continues, ir_add(earlier, gradient), gradient);
+            pass->gradients[i] = ir_where(is_sound, sum, earlier);
+        }
+    }
+}
+
+static value gradient_scale(const backward_pass *pass)
+{
+    value scale = scalar(pass, SCALAR_BATCH_WEIGHT);
+    if (!pass->what->clips) {
+        return scale;
+    }
+    value norm = ir_multiply(ir_unary(OP_SQRT, sum_gradients(pass, true)), scale);
+    value ratio =
+        ir_divide(scalar(pass, SCALAR_CLIP_NORM), ir_add(norm, ir_scalar(norm, CLIP_EPSILON)));
+    return ir_multiply(scale, ir_binary(OP_MINIMUM, ratio, ir_scalar(ratio, 1)));
+}
+
+/* Returns the end of the outputs that it has set: one for each kind of state that there is. */
+static value *update_weight(const backward_pass *pass, const optimizer_step *shared, value is_sound,
+                            size_t weight, value *outputs)
+{
+    value next[STATE_KINDS];
+    for (int kind = 0; kind < STATE_KINDS; kind++) {
+        next[kind] = state_of(pass, weight, kind);
+    }
+    if (pass->gradients[weight]) {
+        next[STATE_ACCUMULATOR] = pass->gradients[weight];
+        optimizer_update(shared, weight, pass->gradients[weight], next);
+    } else if (pass->statistics[weight] && next[STATE_VALUE]) {
+        const parameter *p = &pass->what->parameters->items[weight];
+        value moved = parameter_from_model(p, pass->statistics[weight]);
+        next[STATE_VALUE] = ir_where(is_sound, moved, next[STATE_VALUE]);
+    }
+    for (int kind = 0; kind < STATE_KINDS; kind++) {
+        value held = state_of(pass, weight, kind);
+        if (held) {
+            /* An empty output costs nothing, where an update to itself would be copied. */
+            *outputs++ =
+                next[kind] == held ? ir_sizes(pass->graph, 0, NULL) : ir_update(held, next[kind]);
+        }
+    }
+    return outputs;
+}
+
+/* Returns whether the step is sound, given whether its forward pass was. */
+static value update_state(const backward_pass *pass, value is_sound, value *outputs)
+{
+    /* A finite loss can still have a gradient that would ruin the weights. A sum shows it, and
+     * clipping has one already. */
+    const step_description *what = pass->what;
+    value sum = sum_gradients(pass, what->clips && !what->accumulates);
+    is_sound = ir_binary(OP_AND, is_sound, is_finite(sum));
+    optimizer_step shared = {.rule = what->rule, .scalars = pass->scalars, .applies = is_sound};
+    if (what->accumulates) {
+        accumulate(pass, is_sound);
+        value ends = ir_cast(scalar(pass, SCALAR_ENDS_SUM), ONR_TYPE_BOOL);
+        shared.applies = ir_binary(OP_AND, is_sound, ends);
+    }
+    shared.gradient_scale = gradient_scale(pass);
+    for (size_t i = 0; i < pass->count; i++) {
+        outputs = update_weight(pass, &shared, is_sound, i, outputs);
+    }
+    return is_sound;
+}
+
+static value list_reached(const backward_pass *pass)
+{
+    onr_tensor *reached = NULL;
+    if (tensor_allocate(ONR_TYPE_BOOL, 1, &(int64_t){(int64_t)pass->count}, &reached) != ONR_OK) {
+        return graph_fail_memory(pass->graph);
+    }
+    for (size_t i = 0; i < pass->count; i++) {
+        ((bool *)reached->data)[i] = pass->gradients[i] != NULL;
+    }
+    value listed = ir_constant(pass->graph, reached);
+    onr_tensor_release(reached);
+    return listed;
+}
+
+/* ---- The whole ---- */
+
+static void set_figures(const backward_pass *pass, const loss_nodes *forward, value *outputs)
+{
+    graph *g = pass->graph;
+    dim zero = dim_constant(g->dims, 0);
+    outputs[FIGURE_LOSS] = forward->loss;
+    outputs[FIGURE_HITS] = forward->hits ? forward->hits : ir_size(g, zero);
+    outputs[FIGURE_ANSWERS] = ir_size(g, forward->answers ? forward->answers : zero);
+    outputs[FIGURE_CLASSES] = ir_size(g, forward->classes ? forward->classes : zero);
+    outputs[FIGURE_IS_SOUND] = is_finite(forward->loss);
+    if (pass->what->has_labels) {
+        value classes = ir_cast(outputs[FIGURE_CLASSES], pass->scalars->type);
+        value fits = ir_binary(OP_LESS, scalar(pass, SCALAR_HIGHEST_LABEL), classes);
+        outputs[FIGURE_IS_SOUND] = ir_binary(OP_AND, outputs[FIGURE_IS_SOUND], fits);
+    }
+}
+
+static void build(backward_pass *pass, const value *model_inputs, value *outputs)
+{
+    loss_nodes forward = forward_build(pass->what, pass->trace, model_inputs, pass->statistics);
+    if (pass->what->trains && !graph_has_failed(pass->graph)) {
+        differentiate(pass, &forward);
+        explain_missing_gradients(pass, forward.start);
+    }
+    if (graph_has_failed(pass->graph)) {
+        return;
+    }
+    set_figures(pass, &forward, outputs);
+    outputs[FIGURE_REACHED] = list_reached(pass);
+    if (pass->what->trains) {
+        outputs[FIGURE_IS_SOUND] = update_state(pass, outputs[FIGURE_IS_SOUND], outputs + FIGURES);
+    }
+}
+
+void step_build(const step_description *what, trace *t, const value *model_inputs, value *outputs)
+{
+    backward_pass pass = {what, t, trace_graph(t), .count = what->parameters->count};
+    pass.scalars = step_fixed_input(what, t, step_extra_input(what, EXTRA_SCALARS));
+    pass.statistics = arena_allocate(&pass.memory, pass.count, sizeof(value));
+    pass.gradients = arena_allocate(&pass.memory, pass.count, sizeof(value));
+    if (pass.statistics && pass.gradients) {
+        build(&pass, model_inputs, outputs);
+    } else {
+        graph_fail_memory(pass.graph);
+    }
+    arena_free(&pass.memory);
+}

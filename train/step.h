@@ -1,0 +1,61 @@
+/* One batch's work as one request: the forward pass and the loss, and for training the backward
+ * pass and the update of all state in place. A description borrows all that it points to.
+ *
+ * The request's inputs are the model's, the extra ones below, the state of each weight, and the
+ * variables of a lazy loss. Its outputs are the figures, and then the updates. */
+#ifndef TRAIN_STEP_H
+#define TRAIN_STEP_H
+
+#include "train/loss.h"
+#include "train/objective.h"
+#include "train/optimizer.h"
+
+typedef enum extra_input {
+    EXTRA_TARGET,
+    EXTRA_SCALARS,
+    /* Set for a model with a fixed batch size. Its first size is the number of rows that count, and
+     * the others only fill the batch up. */
+    EXTRA_REAL_ROWS,
+    EXTRA_INPUTS
+} extra_input;
+
+typedef enum step_figure {
+    FIGURE_LOSS,
+    FIGURE_HITS,
+    FIGURE_ANSWERS, /* Both are 0 if the loss has no classes. */
+    FIGURE_CLASSES,
+    FIGURE_IS_SOUND, /* If not, no state has changed. */
+    FIGURE_REACHED,  /* For each weight, whether it has a gradient. */
+    FIGURES
+} step_figure;
+
+typedef struct step_description {
+    const parameter_set *parameters;
+    const objective *goal;
+    const onr_tensor **inputs; /* step_input_count() of them. */
+    bool has_labels;
+
+    /* The rest are zero for an evaluation. */
+    bool trains;
+    update_rule rule;
+    bool clips;
+    bool accumulates;
+    bool trains_batch_norm;
+    bool drops_out;
+} step_description;
+
+size_t step_input_count(const step_description *what);
+size_t step_extra_input(const step_description *what, extra_input which);
+size_t step_state_input(const step_description *what, size_t weight, state_kind kind);
+size_t step_variable_input(const step_description *what, size_t variable);
+
+/* Sets the inputs that follow the extra ones, and returns the number of outputs. */
+size_t step_list_state(const step_description *what);
+
+/* Replaces the text by all that the structure depends on, other than the inputs. */
+void step_write_selection(const step_description *what, text *selection);
+
+/* `model_inputs` are as for onnx_trace(). Errors stick to the graph. */
+void step_build(const step_description *what, trace *t, const value *model_inputs, value *outputs);
+
+#endif
