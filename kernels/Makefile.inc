@@ -12,24 +12,31 @@ kernels_sources = $(reference_sources) \
 	kernels/epilogue.h \
 	kernels/gemm.c \
 	kernels/gemm.h \
+	kernels/input_gradient.c \
 	kernels/matmul.c \
 	kernels/movement.c \
 	kernels/nest.c \
 	kernels/nest.h \
+	kernels/noise.c \
 	kernels/normalization.c \
 	kernels/panels.c \
 	kernels/panels.h \
+	kernels/patches.c \
+	kernels/patches.h \
 	kernels/pooling.c \
 	kernels/program.h \
 	kernels/program_compile.c \
 	kernels/program_run.c \
 	kernels/reduction.c \
+	kernels/scatter.c \
 	kernels/simd.h \
 	kernels/slide.c \
 	kernels/slide.h \
 	kernels/tuned.c \
 	kernels/tuned.h \
-	kernels/winograd.c
+	kernels/weight_gradient.c \
+	kernels/winograd.c \
+	kernels/winograd_gradient.c
 
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.
@@ -43,4 +50,5 @@ simd_sources = \
 	kernels/simd/rows.c \
 	kernels/simd/table.c \
 	kernels/simd/transforms.c \
+	kernels/simd/uniform.c \
 	kernels/simd/vector.h

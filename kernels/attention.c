@@ -64,7 +64,7 @@ static size_t bind_attention(const kernel_call *call)
     attention *a = call->state;
     const view *views = call->views;
     const int last = views->rank - 1;
-    a->isa = *(const simd *const *)call->parameters;
+    a->isa = isa_of(call);
     a->heads = nest_over(views->shape, last - 1, views, call->view_count);
     a->queries = views[RESULT].shape[last - 1];
     a->keys = views[KEYS].shape[last - 1];
@@ -130,6 +130,7 @@ static void score(const block *b, const int64_t *rows, int64_t first_key, int64_
                              &start,
                              1,
                              a->depth,
+                             .a_step = 1,
                              .b = b->keys + first_key * a->depth,
                              .b_depth = a->depth,
                              .columns = round_up(keys, a->isa->lanes),
@@ -172,6 +173,7 @@ static void add_values(const block *b, const int64_t *rows, int64_t first_key, i
                              &start,
                              1,
                              keys,
+                             .a_step = 1,
                              .b = b->values,
                              .b_depth = a->keys,
                              .b_row = first_key,
@@ -271,6 +273,5 @@ void lower_attention(const simd *isa, lowering *l, const group *fused)
     axis_order order = placement_order(&placements[QUERIES]);
     order = order_ending_with(&order, x->shape.rank, axis_bit(last));
     placements[RESULT] = lower_result(l, x, &order);
-    lower_emit(l, &attention_kernel, x, (const void *)&isa, sizeof isa, placements,
-               1 + x->is.operand_count);
+    lower_step(isa, l, x, &attention_kernel, placements, 1 + x->is.operand_count);
 }

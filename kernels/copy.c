@@ -261,6 +261,22 @@ view view_slice(const view *whole, int axis, int64_t start, int64_t count)
     return part;
 }
 
+void copy_padded(const view *target, const view *source, const int64_t *before, const void *filler,
+                 pool *workers)
+{
+    const view fill = {.data = (void *)filler};
+    view inside = *target;
+    for (int axis = 0; axis < inside.rank; axis++) {
+        const int64_t end = before[axis] + source->shape[axis];
+        const view head = view_slice(&inside, axis, 0, before[axis]);
+        const view tail = view_slice(&inside, axis, end, inside.shape[axis] - end);
+        copy_view(&head, &fill, workers);
+        copy_view(&tail, &fill, workers);
+        inside = view_slice(&inside, axis, before[axis], source->shape[axis]);
+    }
+    copy_view(&inside, source, workers);
+}
+
 static onr_status run_copy(const kernel_call *call)
 {
     copy_view(&call->views[0], &call->views[1], call->workers);

@@ -19,10 +19,10 @@ void copy_view(const view *target, const view *source, pool *workers);
 /* Some of a view's elements along one axis. */
 view view_slice(const view *whole, int axis, int64_t start, int64_t count);
 
-extern const kernel copy_kernel;
+/* Puts the source at `before` in the target, and one element, the filler, all round it. */
+void copy_padded(const view *target, const view *source, const int64_t *before, const void *filler,
+                 pool *workers);
 
-/* Emits a step that puts `source` amid zeros in `target`. x is a convolution, whose pads it takes.
- */
-void lower_window_padding(lowering *l, value x, const placement *target, const placement *source);
+extern const kernel copy_kernel;
 
 #endif

@@ -63,17 +63,17 @@ static const kernel depthwise_kernel = {"depthwise", sizeof(depthwise), bind_dep
 bool suits_depthwise(value x)
 {
     const window over = window_of(x);
-    const dim *weight_sizes = operand(x, 1)->shape.sizes;
-    return over.rank <= 2 && over.groups > 1 && dim_is_always(weight_sizes[0], over.groups) &&
-           dim_is_always(weight_sizes[1], 1);
+    const shape *weight = weight_shape(x);
+    return over.rank <= 2 && over.groups > 1 && dim_is_always(weight->sizes[0], over.groups) &&
+           dim_is_always(weight->sizes[1], 1);
 }
 
 void lower_depthwise(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     anchor_step step = {&depthwise_kernel, .order = order_channels_last(x->shape.rank)};
-    step.operands[0] = lower_channels_last(l, x);
+    step.operands[0] = lower_channels_last(l, operand(x, 0));
     step.operands[1] =
-        lower_panels(l, x, (panel_form){isa->lanes, isa->lanes}, DEPTH_CHANNELS_OUTSIDE);
+        lower_panels(l, x, (panel_form){isa->lanes, isa->lanes}, DEPTH_OF_ONE_CHANNEL);
     lower_with_epilogue(isa, l, fused, &step);
 }

@@ -90,9 +90,11 @@ void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const
         3, {placement_arranged(&output, &step->order), step->operands[0], step->operands[1]}};
     chain c = {l, fused, &step->order, &views, 0, fused->anchor};
     epilogue made = {.rest.isa = isa};
-    made.bias = take_addend(&c, is_bias);
-    made.residual = take_addend(&c, is_residual);
-    take_clamp(&c, &made);
+    if (!step->lacks_finish) {
+        made.bias = take_addend(&c, is_bias);
+        made.residual = take_addend(&c, is_residual);
+        take_clamp(&c, &made);
+    }
     program_compile(&made.rest, l, fused, c.length, c.last, &step->order, &views);
     lower_emit(l, step->kernel, fused->anchor, &made, sizeof made, views.placements, views.count);
 }

@@ -21,6 +21,7 @@ typedef struct anchor_step {
     const kernel *kernel;
     axis_order order;
     placement operands[2];
+    bool lacks_finish; /* Its loop cannot finish sums, so the program gets every member. */
 } anchor_step;
 
 void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const anchor_step *step);

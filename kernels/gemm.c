@@ -13,8 +13,6 @@ enum {
     /* A task's share of the result, which should still be in the cache for the epilogue. */
     REGION_FLOATS = 16384,
     TASKS_PER_THREAD = 8,
-    /* Multiply-adds that are worth handing to another thread. */
-    LEAST_TASK_WORK = 1 << 17
 };
 
 int64_t cache_floats(void)
@@ -61,7 +59,7 @@ static void choose_blocks(gemm *g, const simd *isa)
 /* Each thread should read its own part of the larger operand, and have several tasks. */
 static void choose_tasks(gemm *g, const simd *isa, int64_t threads)
 {
-    const int64_t products = lattice_count(&g->matrices) * g->groups;
+    const int64_t products = lattice_count(&g->matrices) * lattice_count(&g->groups);
     const int64_t tiles = divide_up(g->batch_rows, TILE_ROWS);
     const int64_t panels = divide_up(g->columns, isa->panel_columns);
     /* With few rows the time goes on reading B, whatever their number. */
@@ -88,7 +86,7 @@ size_t gemm_bind(const kernel_call *call)
     gemm *g = call->state;
     const size_t scratch = epilogue_bind(call, &g->result);
     g->batch_rows = lattice_count(&g->rows) / lattice_count(&g->matrices);
-    g->columns = g->result.columns / g->groups;
+    g->columns = g->result.columns / lattice_count(&g->groups);
     g->depth = lattice_count(&g->runs) * g->run_length;
     choose_blocks(g, epilogue_isa(call));
     choose_tasks(g, epilogue_isa(call), pool_size(call->workers));
@@ -115,8 +113,8 @@ static task task_at(const kernel_call *call, int64_t index)
     const int64_t block = index % blocks;
     const int64_t down = g->shares_rows ? block / g->column_blocks : block % g->row_blocks;
     const int64_t across = g->shares_rows ? block % g->column_blocks : block / g->row_blocks;
-    const int64_t batch = index / blocks / g->groups;
-    const int64_t which = index / blocks % g->groups;
+    const int64_t batch = index / blocks / lattice_count(&g->groups);
+    const int64_t which = index / blocks % lattice_count(&g->groups);
     task t = {.a = call->views[1].data, .b = call->views[2].data};
     t.part.row = block_start(g->batch_rows, TILE_ROWS, g->row_blocks, down);
     t.part.rows = block_start(g->batch_rows, TILE_ROWS, g->row_blocks, down + 1) - t.part.row;
@@ -124,7 +122,7 @@ static task task_at(const kernel_call *call, int64_t index)
     t.part.column = block_start(g->columns, form.columns, g->column_blocks, across);
     t.part.columns =
         block_start(g->columns, form.columns, g->column_blocks, across + 1) - t.part.column;
-    t.a += which * g->group_stride;
+    t.a += lattice_offset(&g->groups, which);
     t.b += (lattice_offset(&g->matrices, batch) + which) * panels_size(form, g->depth, g->columns) +
            t.part.column * g->depth;
     t.part.column += which * g->columns;
@@ -133,7 +131,8 @@ static task task_at(const kernel_call *call, int64_t index)
 
 static int64_t task_count(const gemm *g)
 {
-    return lattice_count(&g->matrices) * g->groups * g->row_blocks * g->column_blocks;
+    return lattice_count(&g->matrices) * lattice_count(&g->groups) * g->row_blocks *
+           g->column_blocks;
 }
 
 /* One block of the depth, from k on. */
@@ -167,6 +166,7 @@ static void run_task(void *argument, int64_t index, int worker)
     product_job job = {.rows = rows,
                        .row_count = t.part.rows,
                        .runs = runs,
+                       .a_step = 1,
                        .b = t.b,
                        .b_depth = g->depth,
                        .columns = t.part.columns,

@@ -5,15 +5,19 @@
 
 #include "kernels/epilogue.h"
 
+enum {
+    /* Multiply-adds that are worth handing to another thread. */
+    LEAST_TASK_WORK = 1 << 17
+};
+
 /* The state of an anchor_step's kernel, whose operands are A and B. */
 typedef struct gemm {
     /* The caller describes the problem. */
     lattice rows; /* Of A, for all the rows of the result. */
     lattice runs;
     int64_t run_length;
-    lattice matrices;     /* Which matrix of B each batch, an equal share of the rows, takes. */
-    int64_t groups;       /* Each has an equal share of the columns, and its own matrix of B. */
-    int64_t group_stride; /* In A. */
+    lattice matrices; /* Which matrix of B each batch, an equal share of the rows, takes. */
+    lattice groups;   /* In A. Each has an equal share of the columns, and its own matrix of B. */
 
     /* gemm_bind() chooses the rest. */
     sweep result;

@@ -24,7 +24,7 @@ static size_t bind_matmul(const kernel_call *call)
         lattice_append(&g->matrices, result->shape[axis], matrices);
     }
     g->run_length = a->shape[row_axis + 1];
-    g->groups = 1;
+
     return gemm_bind(call);
 }
 

@@ -41,24 +41,9 @@ void lower_concat(const simd *isa, lowering *l, const group *fused)
     memory_free(placements);
 }
 
-/* The parameter is the first axis that has a pad. Without a third view the filler is zero. */
 static onr_status run_pad(const kernel_call *call)
 {
-    static const uint64_t zero = 0;
-    const int first_axis = *(const int *)call->parameters;
-    const view *source = &call->views[1];
-    const view filler = {.data = call->view_count > 2 ? call->views[2].data : (void *)&zero};
-    view inside = call->views[0];
-    for (int axis = first_axis; axis < inside.rank; axis++) {
-        const int64_t start = call->sizes[axis - first_axis];
-        const int64_t end = start + source->shape[axis];
-        const view before = view_slice(&inside, axis, 0, start);
-        const view after = view_slice(&inside, axis, end, inside.shape[axis] - end);
-        copy_view(&before, &filler, call->workers);
-        copy_view(&after, &filler, call->workers);
-        inside = view_slice(&inside, axis, start, source->shape[axis]);
-    }
-    copy_view(&inside, source, call->workers);
+    copy_padded(&call->views[0], &call->views[1], call->sizes, call->views[2].data, call->workers);
     return ONR_OK;
 }
 
@@ -72,13 +57,5 @@ void lower_pad(const simd *isa, lowering *l, const group *fused)
     const placement filler = lower_operand_unaligned(l, operand(x, 1));
     const axis_order order = order_like_operands(&source.shape, &source, 1);
     const placement placements[] = {lower_result(l, x, &order), source, filler};
-    const int first_axis = 0;
-    lower_emit(l, &pad_kernel, x, &first_axis, sizeof first_axis, placements, 3);
-}
-
-void lower_window_padding(lowering *l, value x, const placement *target, const placement *source)
-{
-    const placement placements[] = {*target, *source};
-    const int first_axis = 2;
-    lower_emit(l, &pad_kernel, x, &first_axis, sizeof first_axis, placements, 2);
+    lower_emit(l, &pad_kernel, x, NULL, 0, placements, 3);
 }

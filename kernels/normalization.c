@@ -10,7 +10,7 @@ static void normalize_rows(void *argument, int64_t first, int64_t end, int worke
 {
     (void)worker;
     const kernel_call *call = argument;
-    const simd *isa = *(const simd *const *)call->parameters;
+    const simd *isa = isa_of(call);
     const view *views = call->views;
     const recipe *is = &call->node->is;
     const int64_t count = views->shape[views->rank - 1];
@@ -52,7 +52,7 @@ static void lower_rows(const simd *isa, lowering *l, value x, const kernel *k, i
     }
     const placement output = lower_result(l, x, &order);
     placements[0] = placement_arranged(&output, &order);
-    lower_emit(l, k, x, (const void *)&isa, sizeof isa, placements, 1 + x->is.operand_count);
+    lower_step(isa, l, x, k, placements, 1 + x->is.operand_count);
 }
 
 void lower_softmax(const simd *isa, lowering *l, const group *fused)

@@ -98,7 +98,10 @@ static packing packing_of(panel_form form, const view *source, int depth_axes)
     for (int axis = p.first_depth_axis; axis < last; axis++) {
         p.depth *= source->shape[axis];
     }
-    p.band_columns = source->strides[last] == 1 ? BAND_COLUMNS : form.columns;
+    if (form.columns == ONE_PANEL) {
+        p.form.columns = round_up(larger(p.columns, 1), form.lanes);
+    }
+    p.band_columns = round_up(source->strides[last] == 1 ? BAND_COLUMNS : 1, p.form.columns);
     return p;
 }
 
@@ -112,6 +115,25 @@ void panels_pack(panel_form form, const view *source, int depth_axes, float *pac
     }
 }
 
+void strips_pack(const float *source, int64_t stride, int64_t rows, int64_t depth, float *packed)
+{
+    for (int64_t k = 0; k < depth; k += BAND_ROWS) {
+        for (int64_t row = 0; row < rows; row += STRIP_ROWS) {
+            copy_matrix(sizeof *packed, smaller(BAND_ROWS, depth - k),
+                        smaller(STRIP_ROWS, rows - row),
+                        (matrix){(char *)(packed + row * depth + k * STRIP_ROWS), STRIP_ROWS, 1},
+                        (matrix){(char *)(source + k * stride + row), stride, 1});
+        }
+    }
+}
+
+void strip_offsets(int64_t first_row, int64_t rows, int64_t depth, int64_t *offsets)
+{
+    for (int64_t row = first_row; row < first_row + rows; row++) {
+        *offsets++ = row / STRIP_ROWS * STRIP_ROWS * depth + row % STRIP_ROWS;
+    }
+}
+
 /* ---- The second operand of a node ---- */
 
 /* What a packer's variant holds. */
@@ -119,7 +141,8 @@ typedef union layout {
     struct {
         uint8_t lanes;
         uint8_t columns;
-        uint16_t depth;
+        uint8_t depth;
+        uint8_t is_mirrored;
         uint32_t groups;
     };
     int64_t variant;
@@ -145,19 +168,33 @@ static int as_matrices(const view *source, int64_t variant, view *matrices)
     if (wanted.depth == DEPTH_OF_MATRIX) {
         return 1;
     }
-    lattice depth = {0};
-    for (int i = 1; i < source->rank; i++) {
-        int axis = wanted.depth == DEPTH_TAPS_OUTSIDE ? i % (source->rank - 1) + 1 : i;
-        lattice_append(&depth, source->shape[axis], source->strides[axis]);
+    /* `summed` is the axis of the channels that the node reads, and the other is of those it
+     * writes. */
+    const int summed = wanted.is_mirrored && wanted.depth != DEPTH_OF_ONE_CHANNEL ? 0 : 1;
+    const int64_t sizes[] = {source->shape[0] / wanted.groups, source->shape[1]};
+    lattice taps = {0};
+    for (int axis = 2; axis < source->rank; axis++) {
+        const int64_t stride = source->strides[axis];
+        lattice_append(&taps, source->shape[axis], wanted.is_mirrored ? -stride : stride);
+        if (wanted.is_mirrored) {
+            matrices->data = view_slice(matrices, axis, source->shape[axis] - 1, 1).data;
+        }
     }
-    const int64_t outputs = source->shape[0] / wanted.groups;
+    const bool has_channels =
+        sizes[summed] != 1 || taps.rank == 0 || wanted.depth == DEPTH_OF_ONE_TAP;
     matrices->rank = 0;
-    append_axis(matrices, wanted.groups, outputs * source->strides[0]);
-    for (int axis = 0; axis < larger(depth.rank, 1); axis++) {
-        append_axis(matrices, depth.rank ? depth.sizes[axis] : 1, depth.strides[axis]);
+    append_axis(matrices, wanted.groups, sizes[0] * source->strides[0]);
+    if (has_channels && wanted.depth == DEPTH_CHANNELS_OUTSIDE) {
+        append_axis(matrices, sizes[summed], source->strides[summed]);
     }
-    append_axis(matrices, outputs, source->strides[0]);
-    return matrices->rank - 2;
+    for (int axis = 0; axis < taps.rank; axis++) {
+        append_axis(matrices, taps.sizes[axis], taps.strides[axis]);
+    }
+    if (has_channels && wanted.depth != DEPTH_CHANNELS_OUTSIDE) {
+        append_axis(matrices, sizes[summed], source->strides[summed]);
+    }
+    append_axis(matrices, sizes[1 - summed], source->strides[1 - summed]);
+    return wanted.depth == DEPTH_OF_ONE_TAP ? 1 : matrices->rank - 2;
 }
 
 static size_t packed_size(const view *source, int64_t variant)
@@ -189,15 +226,19 @@ static const kernel packing_kernel = {"pack", 0, NULL, run_packing};
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
 {
     value b = operand(x, 1);
-    const int64_t groups = depth == DEPTH_TAPS_OUTSIDE ? window_of(x).groups : 1;
-    const int64_t variant = (layout){{form.lanes, form.columns, depth, groups}}.variant;
+    const bool is_mirrored = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
+    const bool is_grouped = depth != DEPTH_OF_MATRIX && depth != DEPTH_OF_ONE_CHANNEL;
+    const int64_t groups = is_grouped ? window_of(x).groups : 1;
+    const int64_t variant =
+        (layout){{form.lanes, form.columns, depth, is_mirrored, groups}}.variant;
     if (lower_is_weight(l, b)) {
         return lower_packed(l, b, &panel_packer, variant);
     }
     dim_table *dims = x->graph->dims;
     shape room = b->shape;
-    dim *columns = &room.sizes[depth == DEPTH_OF_MATRIX ? room.rank - 1 : 0];
-    const int64_t multiple = form.lanes * groups;
+    const int axis = depth == DEPTH_OF_MATRIX ? room.rank - 1 : is_mirrored && is_grouped;
+    const int64_t multiple = form.lanes * (axis == 0 ? groups : 1);
+    dim *columns = &room.sizes[axis];
     *columns = dim_times(dim_divide_up(*columns, dim_constant(dims, multiple)), multiple);
     const axis_order order = order_row_major();
     placement placements[] = {lower_temporary(l, b->type, &room, &order), lower_operand(l, b)};

@@ -6,6 +6,11 @@
 #include "kernels/simd.h"
 #include "runtime/backend.h"
 
+enum {
+    ONE_PANEL = 0, /* As a form's columns: all of them together. */
+    STRIP_ROWS = 16
+};
+
 typedef struct panel_form {
     int64_t lanes;
     int64_t columns;
@@ -26,15 +31,25 @@ int64_t panel_width(panel_form form, int64_t column, int64_t columns);
  * axes before those count matrices, which are packed one after another. */
 void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers);
 
-/* How an operand becomes matrices. A convolution's weight has a column for each output. */
+/* A left-hand matrix that is stored transposed needs no transposing either. Its rows go in strips,
+ * as columns do in panels, and a product steps through them by STRIP_ROWS. `stride` is from one
+ * step of the depth to the next. */
+void strips_pack(const float *source, int64_t stride, int64_t rows, int64_t depth, float *packed);
+void strip_offsets(int64_t first_row, int64_t rows, int64_t depth, int64_t *offsets);
+
+/* How an operand becomes matrices. A convolution's weight has a column for each channel of the
+ * node's result. */
 typedef enum depth_order {
-    DEPTH_OF_MATRIX,       /* It is [..., depth, columns] already. */
-    DEPTH_TAPS_OUTSIDE,    /* A matrix for each group, whose rows are the taps by the channels. */
-    DEPTH_CHANNELS_OUTSIDE /* One matrix, whose rows are the channels by the taps. */
+    DEPTH_OF_MATRIX,        /* It is [..., depth, columns] already. */
+    DEPTH_TAPS_OUTSIDE,     /* A matrix for each group, whose rows are the taps by the channels. */
+    DEPTH_CHANNELS_OUTSIDE, /* The same, but its rows are the channels by the taps. */
+    DEPTH_OF_ONE_TAP,       /* A matrix for each group and tap, whose rows are the channels. */
+    DEPTH_OF_ONE_CHANNEL    /* Of a depthwise weight: one matrix, whose rows are the taps. */
 } depth_order;
 
 /* The second operand of x in panels: packed once if it is a weight, and otherwise by a step. Its
- * view has the operand's shape, and strides that mean nothing. */
+ * view has the operand's shape, and strides that mean nothing. For an input gradient the taps are
+ * in reverse order. */
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth);
 
 #endif

@@ -78,7 +78,8 @@ static void fold_chunks(void *argument, int64_t first, int64_t end, int worker)
             *output = p->isa->fold_row(p->kind, input, rows);
         } else {
             const int64_t columns = smaller(BAND_COLUMNS, p->inner - column);
-            const fold_job job = {p->kind, input, {1, 1, rows}, {0, 0, p->inner}, columns, output};
+            const fold_job job = {
+                p->kind, {1, 1, rows}, columns, {input, {0, 0, p->inner}}, .output = output};
             p->isa->fold_rows(&job);
         }
     }

@@ -47,7 +47,8 @@ typedef struct finish {
 } finish;
 
 /* Rows of A times some of B. Row i of A is the runs that start at a + rows[i] + runs[j], one after
- * another; there is at least one run. B is in panels, as kernels/panels.h describes. */
+ * another; there is at least one run, and its elements are a_step apart. B is in panels, as
+ * kernels/panels.h describes. */
 typedef struct product_job {
     const float *a;
     const int64_t *rows;
@@ -55,6 +56,7 @@ typedef struct product_job {
     const int64_t *runs;
     int64_t run_count;
     int64_t run_length;
+    int64_t a_step;
     const float *b;  /* The start of a panel. */
     int64_t b_depth; /* The rows that a panel has. */
     int64_t b_row;   /* The first that is used. */
@@ -101,16 +103,24 @@ typedef struct patch_job {
 typedef enum fold_kind {
     FOLD_SUM,
     FOLD_MINIMUM,
-    FOLD_MAXIMUM
+    FOLD_MAXIMUM,
+    FOLD_PRODUCTS /* The sum of the products of two boxes. Only fold_rows() has it. */
 } fold_kind;
+
+/* Rows of floats, on a grid of three axes. */
+typedef struct box {
+    const float *data;
+    int64_t strides[WINDOW_AXES];
+} box;
 
 /* Folds a box of rows into one. A NaN wins a minimum or a maximum. */
 typedef struct fold_job {
     fold_kind kind;
-    const float *input;
     int64_t counts[WINDOW_AXES];
-    int64_t strides[WINDOW_AXES];
     int64_t columns;
+    box input;
+    box factors;      /* For FOLD_PRODUCTS. */
+    bool accumulates; /* It starts from the output. */
     float *output;
 } fold_job;
 
@@ -139,8 +149,16 @@ typedef struct simd {
     void (*transform_filters)(float *points, int64_t point_stride, const float *taps,
                               int64_t channels, int64_t width, int row);
     void (*transform_outputs)(const patch_job *job);
+    /* The transposes of the last two: from a patch of the outputs' gradients to points, and from
+     * points to the nine taps, which are the job's three rows and columns. */
+    void (*transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
+                                int64_t first, int64_t count);
+    void (*transform_taps)(const patch_job *job);
 
     void (*fold_rows)(const fold_job *job);
+    /* Adds the gradient where the first maximum of each column is. The output is laid out like the
+     * input. */
+    void (*route_to_maxima)(const fold_job *job, const float *gradient);
     float (*fold_row)(fold_kind kind, const float *input, int64_t count);
 
     void (*softmax)(float *output, const float *input, int64_t count);
@@ -151,6 +169,9 @@ typedef struct simd {
     /* Without a bias it is the RMS norm, which does not centre. */
     void (*normalize)(float *output, const float *input, int64_t count, const float *scale,
                       const float *bias, float epsilon);
+
+    /* Elements from `first` on of OP_RANDOM. */
+    void (*random)(float *output, uint64_t key, int64_t first, int64_t count);
 } simd;
 
 /* config.h says which of these a build has. */

@@ -3,8 +3,14 @@
 #ifndef KERNELS_SLIDE_H
 #define KERNELS_SLIDE_H
 
-#include "kernels/simd.h"
-#include "runtime/backend.h"
+#include "graph/window.h"
+#include "kernels/nest.h"
+#include "kernels/tuned.h"
+
+enum {
+    /* Wider borders would cost more memory than the convolution has work. */
+    WIDEST_PAD = 1024
+};
 
 typedef struct slide_axis {
     int64_t taps;
@@ -21,8 +27,26 @@ typedef struct slide {
     slide_axis axes[WINDOW_AXES];
 } slide;
 
-/* For a call whose node has a window, and whose first two views are its output and its input. */
+/* The window of a call's node, between a view shaped as its outputs and one shaped as its inputs.
+ */
+slide slide_between(const kernel_call *call, const view *output, const view *input);
+
+/* Whether x is an input gradient that is itself a convolution: of the gradient, with the weight
+ * turned round. */
+bool is_mirrored_convolution(value x);
+
+/* For a call whose first two views are its output and its input. A mirrored convolution gets the
+ * pads that it has as a convolution. */
 slide slide_of(const kernel_call *call);
+
+/* Likewise, while lowering. */
+window convolution_window(value x);
+
+/* For a convolution or either of its gradients. */
+static inline const shape *weight_shape(value x)
+{
+    return x->is.op == OP_CONVOLUTION_WEIGHT_GRADIENT ? &x->shape : &operand(x, 1)->shape;
+}
 
 /* The taps of one output position that fall inside the input. */
 typedef struct tap_range {
@@ -33,7 +57,36 @@ typedef struct tap_range {
 
 tap_range slide_taps(const slide_axis *along, int64_t position);
 
-/* x's first operand, dense with its channels innermost, and arranged so. */
+/* The reverse: the windows that see one input position, as the taps with which they do. */
+typedef struct contact_range {
+    int64_t count;
+    int64_t first_tap;
+    int64_t tap_step;
+    int64_t first_output;
+    int64_t output_step;
+} contact_range;
+
+contact_range slide_contacts(const slide_axis *along, int64_t position);
+
+/* The operand dense with its channels innermost, and arranged so. */
 placement lower_channels_last(lowering *l, value x);
+
+/* A result that is so too. */
+placement lower_result_channels_last(lowering *l, value x);
+
+/* Lowers x to one step whose result and operands are all so. */
+void lower_channels_last_step(const simd *isa, lowering *l, value x, const kernel *k);
+
+/* The first operand of x like that, amid real zeros where x's window has pads. */
+placement lower_bordered_input(lowering *l, value x);
+
+/* A convolution's input as a matrix, whose rows are the windows in a bordered input. */
+typedef struct windows {
+    lattice starts;
+    lattice runs; /* Each tap is a run of channels, and taps that touch make one longer run. */
+    int64_t run_length;
+} windows;
+
+windows windows_of(const slide *over, const view *bordered);
 
 #endif

@@ -1,5 +1,11 @@
 #include "kernels/tuned.h"
 
+void lower_step(const simd *isa, lowering *l, value x, const kernel *k, const placement *placements,
+                int count)
+{
+    lower_emit(l, k, x, (const void *)&isa, sizeof(const simd *), placements, count);
+}
+
 placement placement_arranged(const placement *p, const axis_order *order)
 {
     placement arranged = *p;

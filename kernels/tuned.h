@@ -16,7 +16,13 @@ group_lowering lower_matmul;
 group_lowering lower_convolution;
 group_lowering lower_depthwise;
 group_lowering lower_winograd;
+group_lowering lower_input_gradient;
+group_lowering lower_weight_gradient;
+group_lowering lower_winograd_gradient;
 group_lowering lower_pool;
+
+group_lowering lower_scatter_add;
+group_lowering lower_random;
 group_lowering lower_softmax;
 group_lowering lower_norm;
 group_lowering lower_attention;
@@ -25,6 +31,16 @@ bool accepts_convolution(value x);
 bool suits_depthwise(value x);
 bool suits_winograd(value x);
 bool accepts_pool(value x);
+bool accepts_scatter_add(value x);
+
+/* Emits a step whose one parameter is the instruction set, which its kernel gets from isa_of(). */
+void lower_step(const simd *isa, lowering *l, value x, const kernel *k, const placement *placements,
+                int count);
+
+static inline const simd *isa_of(const kernel_call *call)
+{
+    return *(const simd *const *)call->parameters;
+}
 
 /* The same elements with the axes rearranged, so that a kernel sees them in the order of memory. */
 placement placement_arranged(const placement *p, const axis_order *order);

@@ -7,30 +7,21 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "graph/window.h"
 #include "kernels/gemm.h"
 #include "kernels/panels.h"
-#include "kernels/slide.h"
+#include "kernels/patches.h"
 
 enum {
     TAPS = 9,
     MAX_SLICE = 128,
     MAX_BLOCK_PATCHES = 128,
-    /* With fewer channels or pixels, the transforms cost more than they save. */
-    LEAST_CHANNELS = 32,
-    LEAST_SIDE = 7,
-    /* Added to a stride, so that the points fall in different sets of the cache. */
-    SKEW = MEMORY_ALIGNMENT / sizeof(float)
 };
 
 typedef struct winograd {
     const simd *isa;
-    slide over;
+    patch_grid grid;
     sweep result;
     int64_t channels;
-    int64_t across; /* Patches in a row of an image. */
-    int64_t down;
-    int64_t patches;
     int64_t slice;         /* The channels that one product sums over. */
     int64_t round_patches; /* Their transformed inputs exist at once. */
     int64_t block_patches; /* One task multiplies these by one panel. */
@@ -60,18 +51,15 @@ static size_t bind_winograd(const kernel_call *call)
     winograd *w = call->state;
     const int64_t threads = pool_size(call->workers);
     w->isa = epilogue_isa(call);
-    w->over = slide_of(call);
+    w->grid = patch_grid_of(slide_of(call), call->views[0].shape[0]);
     w->zeros_at = (int64_t)(epilogue_bind(call, &w->result) / sizeof(float));
     w->channels = call->views[1].shape[3];
-    w->down = divide_up(w->over.axes[1].output_size, PATCH_OUTPUTS);
-    w->across = divide_up(w->over.axes[2].output_size, PATCH_OUTPUTS);
-    w->patches = call->views[0].shape[0] * w->down * w->across;
     w->slice = round_up(even_part(w->channels, MAX_SLICE), SKEW);
 
     const int64_t panel = w->isa->panel_columns;
     const int64_t block = cache_floats() / 2 / (PATCH_POINTS * panel);
     w->block_patches = smaller(block, MAX_BLOCK_PATCHES);
-    w->round_patches = even_part(w->patches, w->block_patches * threads);
+    w->round_patches = even_part(w->grid.count, w->block_patches * threads);
     w->block_patches = smaller(w->block_patches, w->round_patches);
 
     w->input_stride = w->round_patches * w->slice + SKEW;
@@ -82,20 +70,6 @@ static size_t bind_winograd(const kernel_call *call)
         w->inputs_at + divide_up(w->channels, w->slice) * PATCH_POINTS * w->input_stride;
     w->worker_size = round_up(PATCH_INPUTS * w->filter_stride + PATCH_POINTS * w->sum_stride, SKEW);
     return (size_t)(w->workers_at + threads * w->worker_size) * sizeof(float);
-}
-
-/* The first output of a patch. */
-typedef struct corner {
-    int64_t image;
-    int64_t y;
-    int64_t x;
-} corner;
-
-static corner corner_of(const winograd *w, int64_t patch)
-{
-    const int64_t row = patch / w->across;
-    return (corner){row / w->down, row % w->down * PATCH_OUTPUTS,
-                    patch % w->across * PATCH_OUTPUTS};
 }
 
 static float *inputs_of(const round_of_patches *r, int64_t channel, int point, int64_t patch)
@@ -110,24 +84,10 @@ static void transform_inputs(void *argument, int64_t first, int64_t end, int wor
     (void)worker;
     const round_of_patches *r = argument;
     const winograd *w = r->w;
-    const slide_axis *down = &w->over.axes[1];
-    const slide_axis *across = &w->over.axes[2];
-    const view *input = &r->call->views[1];
     const float *zeros = (const float *)r->call->scratch + w->zeros_at;
     for (int64_t patch = first; patch < end; patch++) {
-        const corner at = corner_of(w, r->first + patch);
-        const float *image = (const float *)input->data + at.image * input->strides[0];
         const float *pixels[PATCH_POINTS];
-        for (int row = 0; row < PATCH_INPUTS; row++) {
-            for (int column = 0; column < PATCH_INPUTS; column++) {
-                const int64_t y = at.y + row - down->pad;
-                const int64_t x = at.x + column - across->pad;
-                const bool is_inside =
-                    y >= 0 && y < down->input_size && x >= 0 && x < across->input_size;
-                pixels[row * PATCH_INPUTS + column] =
-                    is_inside ? image + y * down->input_stride + x * across->input_stride : zeros;
-            }
-        }
+        patch_inputs(&w->grid, r->first + patch, &r->call->views[1], zeros, pixels);
         for (int64_t channel = 0; channel < w->channels; channel += w->slice) {
             w->isa->transform_inputs(inputs_of(r, channel, 0, patch), w->input_stride, pixels,
                                      channel, smaller(w->slice, w->channels - channel));
@@ -152,6 +112,7 @@ static void multiply_points(const round_of_patches *r, const region *part, float
                        .row_count = part->rows,
                        .runs = &start,
                        .run_count = 1,
+                       .a_step = 1,
                        .columns = width,
                        .output_stride = width};
     for (int64_t channel = 0; channel < w->channels; channel += w->slice) {
@@ -179,15 +140,15 @@ static void transform_outputs(const round_of_patches *r, const region *part, con
                               int worker)
 {
     const winograd *w = r->w;
-    const int64_t height = w->over.axes[1].output_size;
-    const int64_t width = w->over.axes[2].output_size;
+    const int64_t height = w->grid.over.axes[1].output_size;
+    const int64_t width = w->grid.over.axes[2].output_size;
     patch_job job = {.point_stride = w->sum_stride,
                      .channels = part->columns,
                      .row_stride = width * w->result.columns,
                      .column_stride = w->result.columns};
     int64_t waiting = 0; /* Columns of this row of patches that the epilogue has yet to see. */
     for (int64_t patch = 0; patch < part->rows; patch++) {
-        const corner at = corner_of(w, r->first + part->row + patch);
+        const corner at = patch_corner(&w->grid, r->first + part->row + patch);
         const int64_t pixel = (at.image * height + at.y) * width + at.x;
         job.points = sums + patch * round_up(part->columns, w->isa->lanes);
         job.rows = smaller(PATCH_OUTPUTS, height - at.y);
@@ -226,8 +187,8 @@ static onr_status run_winograd(const kernel_call *call)
     memset((float *)call->scratch + w->zeros_at, 0, (size_t)w->channels * sizeof(float));
     round_of_patches r = {call, w, .panels = divide_up(w->result.columns, w->isa->panel_columns)};
     const int64_t for_threads = divide_up(pool_size(call->workers), r.panels);
-    for (; r.first < w->patches; r.first += r.count) {
-        r.count = smaller(w->round_patches, w->patches - r.first);
+    for (; r.first < w->grid.count; r.first += r.count) {
+        r.count = smaller(w->round_patches, w->grid.count - r.first);
         r.blocks = larger(divide_up(r.count, w->block_patches), smaller(for_threads, r.count));
         run_ranges(call->workers, r.count, 2 * PATCH_POINTS * w->channels, transform_inputs, &r);
         pool_run(call->workers, r.blocks * r.panels, convolve_block, &r);
@@ -237,29 +198,11 @@ static onr_status run_winograd(const kernel_call *call)
 
 static const kernel winograd_kernel = {"winograd", sizeof(winograd), bind_winograd, run_winograd};
 
-static bool may_reach(dim size, int64_t least)
-{
-    return !dim_is_constant(size) || size->number >= least;
-}
-
-bool suits_winograd(value x)
-{
-    const window over = window_of(x);
-    bool suits = over.rank == 2 && over.groups == 1;
-    for (int axis = 0; suits && axis < 2; axis++) {
-        dim channels = operand(x, 1)->shape.sizes[axis];
-        suits = over.kernel[axis] == 3 && over.strides[axis] == 1 && over.dilations[axis] == 1 &&
-                may_reach(x->shape.sizes[2 + axis], LEAST_SIDE) && dim_is_constant(channels) &&
-                channels->number >= LEAST_CHANNELS;
-    }
-    return suits;
-}
-
 void lower_winograd(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     anchor_step step = {&winograd_kernel, .order = order_channels_last(x->shape.rank)};
-    step.operands[0] = lower_channels_last(l, x);
+    step.operands[0] = lower_channels_last(l, operand(x, 0));
     step.operands[1] = lower_panels(l, x, product_panels(isa), DEPTH_CHANNELS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

@@ -14,39 +14,61 @@ INLINE vector greater(vector x, vector y)
     return (vector)((vector_mask)at_least(x, y) | is_nan(y));
 }
 
-INLINE void fold_columns(const fold_job *job, combiner *combine, float identity, int64_t column,
-                         int vectors, int64_t count)
+INLINE int64_t box_offset(const box *rows, int64_t plane, int64_t line, int64_t row)
 {
-    vector folded[CHAINS];
-    UNROLLED
-    for (int i = 0; i < vectors; i++) {
-        folded[i] = splat(identity);
-    }
+    return plane * rows->strides[0] + line * rows->strides[1] + row * rows->strides[2];
+}
+
+/* Without a combiner it sums products. */
+INLINE void fold_box(const fold_job *job, combiner *combine, vector *folded, int64_t column,
+                     int vectors, int64_t count)
+{
     for (int64_t plane = 0; plane < job->counts[0]; plane++) {
         for (int64_t line = 0; line < job->counts[1]; line++) {
-            const float *input = job->input + plane * job->strides[0] + line * job->strides[1];
             for (int64_t row = 0; row < job->counts[2]; row++) {
-                const float *from = input + row * job->strides[2] + column;
+                const int64_t place = box_offset(&job->input, plane, line, row) + column;
+                const int64_t other = box_offset(&job->factors, plane, line, row) + column;
                 UNROLLED
                 for (int i = 0; i < vectors; i++) {
-                    folded[i] = combine(folded[i], load_some(from + i * LANES, count));
+                    const vector x = load_some(job->input.data + place + i * LANES, count);
+                    folded[i] =
+                        combine
+                            ? combine(folded[i], x)
+                            : multiply_add(x,
+                                           load_some(job->factors.data + other + i * LANES, count),
+                                           folded[i]);
                 }
             }
         }
     }
+}
+
+INLINE void fold_columns(const fold_job *job, combiner *combine, float identity, int64_t column,
+                         int vectors, int64_t count)
+{
+    float *output = job->output + column;
+    vector folded[CHAINS];
     UNROLLED
     for (int i = 0; i < vectors; i++) {
-        store_some(job->output + column + i * LANES, folded[i], count);
+        folded[i] = job->accumulates ? load_some(output + i * LANES, count) : splat(identity);
+    }
+    fold_box(job, combine, folded, column, vectors, count);
+    UNROLLED
+    for (int i = 0; i < vectors; i++) {
+        store_some(output + i * LANES, folded[i], count);
     }
 }
 
 INLINE void fold_rows_with(const fold_job *job, combiner *combine, float identity)
 {
     int64_t column = 0;
-    for (; column + CHAINS * LANES <= job->columns; column += CHAINS * LANES) {
-        fold_columns(job, combine, identity, column, CHAINS, LANES);
+    UNROLLED
+    for (int vectors = CHAINS; vectors > 0; vectors /= 2) {
+        for (; column + vectors * LANES <= job->columns; column += vectors * LANES) {
+            fold_columns(job, combine, identity, column, vectors, LANES);
+        }
     }
-    for (; column < job->columns; column += LANES) {
+    if (column < job->columns) {
         fold_columns(job, combine, identity, column, 1, job->columns - column);
     }
 }
@@ -55,10 +77,43 @@ void FOR_ISA(fold_rows)(const fold_job *job)
 {
     if (job->kind == FOLD_SUM) {
         fold_rows_with(job, plus, 0);
+    } else if (job->kind == FOLD_PRODUCTS) {
+        fold_rows_with(job, NULL, 0);
     } else if (job->kind == FOLD_MINIMUM) {
         fold_rows_with(job, lesser, INFINITY);
     } else {
         fold_rows_with(job, greater, -INFINITY);
+    }
+}
+
+INLINE void route_columns(const fold_job *job, const float *gradient, int64_t column, int64_t count)
+{
+    vector highest = splat(-INFINITY);
+    fold_box(job, greater, &highest, column, 1, count);
+    /* A lane becomes zero once it has been handed over. */
+    vector left = load_some(gradient + column, count);
+    for (int64_t plane = 0; plane < job->counts[0]; plane++) {
+        for (int64_t line = 0; line < job->counts[1]; line++) {
+            for (int64_t row = 0; row < job->counts[2]; row++) {
+                const int64_t place = box_offset(&job->input, plane, line, row) + column;
+                const vector x = load_some(job->input.data + place, count);
+                const vector_mask taken = ((x == highest) | is_nan(x)) & (vector_mask)left;
+                float *sum = job->output + place;
+                store_some(sum, load_some(sum, count) + (vector)taken, count);
+                left = (vector)((vector_mask)left ^ taken);
+            }
+        }
+    }
+}
+
+void FOR_ISA(route_to_maxima)(const fold_job *job, const float *gradient)
+{
+    int64_t column = 0;
+    for (; column + LANES <= job->columns; column += LANES) {
+        route_columns(job, gradient, column, LANES);
+    }
+    if (column < job->columns) {
+        route_columns(job, gradient, column, job->columns - column);
     }
 }
 

@@ -26,10 +26,11 @@ INLINE void add_products(const product_job *job, const int64_t *offsets, const s
     }
     const float *panel = pass->panel;
     const int64_t *run = job->runs;
+    const int64_t step = job->a_step;
     do {
-        const int64_t end = *run + job->run_length;
+        const int64_t end = *run + job->run_length * step;
 #pragma GCC unroll 2
-        for (int64_t k = *run; k < end; k++) {
+        for (int64_t k = *run; k < end; k += step) {
             vector b[PANEL_VECTORS];
             UNROLLED
             for (int i = 0; i < block->vectors; i++, panel += LANES) {

@@ -11,7 +11,7 @@ INLINE vector add_times(vector x, float factor, vector y)
     return multiply_add(splat(factor), y, x);
 }
 
-INLINE void spread_inputs(vector *points, int step, const vector x[PATCH_INPUTS])
+INLINE void spread_inputs(vector *points, int step, const vector *x)
 {
     const float product = NEAR * NEAR * FAR * FAR;
     const float sum = NEAR * NEAR + FAR * FAR;
@@ -27,21 +27,43 @@ INLINE void spread_inputs(vector *points, int step, const vector x[PATCH_INPUTS]
     points[5 * step] = add_times(add_times(x[5], -sum, x[3]), product, x[1]);
 }
 
-INLINE void transform_input_lanes(float *points, int64_t point_stride, const float *const *pixels,
-                                  int64_t channel, int64_t count)
+/* Interpolation's divisors. They go with the outputs, which are the fewest numbers. */
+#define ZERO_WEIGHT (1 / (NEAR * NEAR * FAR * FAR))
+#define FAR_WEIGHT (1 / (2 * FAR * FAR * (FAR * FAR - NEAR * NEAR)))
+#define NEAR_WEIGHT (1 / (2 * NEAR * NEAR * (NEAR * NEAR - FAR * FAR)))
+
+INLINE void spread_gradients(vector *points, int step, const vector *g)
+{
+    const vector near_even = add_times(g[0], NEAR * NEAR, g[2]) * NEAR_WEIGHT;
+    const vector near_odd = add_times(g[1], NEAR * NEAR, g[3]);
+    const vector far_even = add_times(g[0], FAR * FAR, g[2]) * FAR_WEIGHT;
+    const vector far_odd = add_times(g[1], FAR * FAR, g[3]);
+    points[0] = g[0] * ZERO_WEIGHT;
+    points[step] = add_times(near_even, NEAR * NEAR_WEIGHT, near_odd);
+    points[2 * step] = add_times(near_even, -NEAR * NEAR_WEIGHT, near_odd);
+    points[3 * step] = add_times(far_even, FAR * FAR_WEIGHT, far_odd);
+    points[4 * step] = add_times(far_even, -FAR * FAR_WEIGHT, far_odd);
+    points[5 * step] = g[3];
+}
+
+/* Along one axis of a patch. The results are `step` apart. */
+typedef void line_transform(vector *results, int step, const vector *line);
+
+INLINE void spread_lanes(line_transform *spread, int side, float *points, int64_t point_stride,
+                         const float *const *pixels, int64_t channel, int64_t count)
 {
     vector halfway[PATCH_POINTS];
-    for (int column = 0; column < PATCH_INPUTS; column++) {
+    for (int column = 0; column < side; column++) {
         vector x[PATCH_INPUTS];
         UNROLLED
-        for (int row = 0; row < PATCH_INPUTS; row++) {
-            x[row] = load_some(pixels[row * PATCH_INPUTS + column] + channel, count);
+        for (int row = 0; row < side; row++) {
+            x[row] = load_some(pixels[row * side + column] + channel, count);
         }
-        spread_inputs(halfway + column, PATCH_INPUTS, x);
+        spread(halfway + column, side, x);
     }
     for (int row = 0; row < PATCH_INPUTS; row++) {
         vector y[PATCH_INPUTS];
-        spread_inputs(y, 1, halfway + row * PATCH_INPUTS);
+        spread(y, 1, halfway + row * side);
         UNROLLED
         for (int column = 0; column < PATCH_INPUTS; column++, points += point_stride) {
             store(points, y[column]);
@@ -49,16 +71,28 @@ INLINE void transform_input_lanes(float *points, int64_t point_stride, const flo
     }
 }
 
-void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
-                               int64_t first, int64_t count)
+INLINE void spread_patch(line_transform *spread, int side, float *points, int64_t point_stride,
+                         const float *const *pixels, int64_t first, int64_t count)
 {
     int64_t done = 0;
     for (; done + LANES <= count; done += LANES) {
-        transform_input_lanes(points + done, point_stride, pixels, first + done, LANES);
+        spread_lanes(spread, side, points + done, point_stride, pixels, first + done, LANES);
     }
     if (done < count) {
-        transform_input_lanes(points + done, point_stride, pixels, first + done, count - done);
+        spread_lanes(spread, side, points + done, point_stride, pixels, first + done, count - done);
     }
+}
+
+void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
+                               int64_t first, int64_t count)
+{
+    spread_patch(spread_inputs, PATCH_INPUTS, points, point_stride, pixels, first, count);
+}
+
+void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
+                                  int64_t first, int64_t count)
+{
+    spread_patch(spread_gradients, PATCH_OUTPUTS, points, point_stride, pixels, first, count);
 }
 
 /* `at` is the point down the kernel's rows, or NULL to take its first row as it is. */
@@ -109,27 +143,32 @@ void FOR_ISA(transform_filters)(float *points, int64_t point_stride, const float
     }
 }
 
-/* Interpolation's divisors are applied here, where there are the fewest numbers. */
-INLINE void gather_outputs(vector *outputs, int step, const vector m[PATCH_INPUTS])
+INLINE void gather_outputs(vector *outputs, int step, const vector *m)
 {
-    const double gap = FAR * FAR - NEAR * NEAR;
-    const float zero_weight = (float)(1.0 / (NEAR * NEAR * FAR * FAR));
-    const float near_weight = (float)(-1.0 / (2 * NEAR * NEAR * gap));
-    const float far_weight = (float)(1.0 / (2 * FAR * FAR * gap));
-    const vector near_even = (m[1] + m[2]) * near_weight;
-    const vector near_odd = (m[1] - m[2]) * (near_weight * NEAR);
+    const vector near_even = (m[1] + m[2]) * NEAR_WEIGHT;
+    const vector near_odd = (m[1] - m[2]) * (NEAR_WEIGHT * NEAR);
     const vector far_even = m[3] + m[4];
     const vector far_odd = m[3] - m[4];
-    outputs[0] = add_times(add_times(near_even, far_weight, far_even), zero_weight, m[0]);
-    outputs[step] = add_times(near_odd, far_weight * FAR, far_odd);
-    outputs[2 * step] = add_times(near_even * (NEAR * NEAR), far_weight * FAR * FAR, far_even);
+    outputs[0] = add_times(add_times(near_even, FAR_WEIGHT, far_even), ZERO_WEIGHT, m[0]);
+    outputs[step] = add_times(near_odd, FAR_WEIGHT * FAR, far_odd);
+    outputs[2 * step] = add_times(near_even * (NEAR * NEAR), FAR_WEIGHT * FAR * FAR, far_even);
     outputs[3 * step] =
-        add_times(add_times(m[5], NEAR * NEAR, near_odd), far_weight * FAR * FAR * FAR, far_odd);
+        add_times(add_times(m[5], NEAR * NEAR, near_odd), FAR_WEIGHT * FAR * FAR * FAR, far_odd);
 }
 
-INLINE void transform_output_lanes(const patch_job *job, int64_t channel, int64_t count)
+INLINE void gather_taps(vector *taps, int step, const vector *m)
 {
-    vector halfway[PATCH_OUTPUTS * PATCH_INPUTS];
+    const vector near_even = m[1] + m[2];
+    const vector far_even = m[3] + m[4];
+    taps[0] = m[0] + near_even + far_even;
+    taps[step] = add_times((m[1] - m[2]) * NEAR, FAR, m[3] - m[4]);
+    taps[2 * step] = add_times(add_times(m[5], NEAR * NEAR, near_even), FAR * FAR, far_even);
+}
+
+INLINE void gather_lanes(line_transform *gather, int side, const patch_job *job, int64_t channel,
+                         int64_t count)
+{
+    vector halfway[PATCH_POINTS];
     for (int column = 0; column < PATCH_INPUTS; column++) {
         vector m[PATCH_INPUTS];
         UNROLLED
@@ -137,25 +176,34 @@ INLINE void transform_output_lanes(const patch_job *job, int64_t channel, int64_
             m[row] =
                 load(job->points + (row * PATCH_INPUTS + column) * job->point_stride + channel);
         }
-        gather_outputs(halfway + column, PATCH_INPUTS, m);
+        gather(halfway + column, PATCH_INPUTS, m);
     }
     for (int64_t row = 0; row < job->rows; row++) {
         vector y[PATCH_OUTPUTS];
-        gather_outputs(y, 1, halfway + row * PATCH_INPUTS);
+        gather(y, 1, halfway + row * PATCH_INPUTS);
         const sum_block block = {
-            y,      PATCH_OUTPUTS, 1, count, row * job->row_stride + channel, job->column_stride,
-            channel};
+            y, side, 1, count, row * job->row_stride + channel, job->column_stride, channel};
         finish_some_sums(&job->finish, &block, job->output, job->columns);
+    }
+}
+
+INLINE void gather_patch(line_transform *gather, int side, const patch_job *job)
+{
+    int64_t channel = 0;
+    for (; channel + LANES <= job->channels; channel += LANES) {
+        gather_lanes(gather, side, job, channel, LANES);
+    }
+    if (channel < job->channels) {
+        gather_lanes(gather, side, job, channel, job->channels - channel);
     }
 }
 
 void FOR_ISA(transform_outputs)(const patch_job *job)
 {
-    int64_t channel = 0;
-    for (; channel + LANES <= job->channels; channel += LANES) {
-        transform_output_lanes(job, channel, LANES);
-    }
-    if (channel < job->channels) {
-        transform_output_lanes(job, channel, job->channels - channel);
-    }
+    gather_patch(gather_outputs, PATCH_OUTPUTS, job);
+}
+
+void FOR_ISA(transform_taps)(const patch_job *job)
+{
+    gather_patch(gather_taps, 3, job);
 }

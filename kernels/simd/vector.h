@@ -56,10 +56,10 @@ typedef int32_t vector_mask __attribute__((vector_size(sizeof(vector))));
 typedef uint32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 typedef float vector_in_memory __attribute__((vector_size(sizeof(vector)), aligned(4), may_alias));
 
-INLINE vector splat(float value)
+INLINE vector splat(float real)
 {
     /* Subtracting zero changes no float, so it compiles to nothing. */
-    return value - (vector){0};
+    return real - (vector){0};
 }
 
 INLINE vector load(const float *source)

@@ -62,3 +62,25 @@ TEST(tuned_movement, pad_surrounds_with_the_filler)
         scene_check(&s, ir_pad(turned, before.sizes, after.sizes, ir_scalar(x, 7)));
     }
 }
+
+TEST(tuned_scatter, rows_add_up_at_repeated_and_negative_indices)
+{
+    for (int64_t width = 1; width < 60; width += 18) {
+        scene s = {.absolute = 1e-6, .expected_kernel = "scatter_add"};
+        scene_open(&s, "width %d", (int)width);
+        value rows = scene_input(&s, SIZES(60, width));
+        value indices = ir_swap_axes(scene_typed_input(&s, ONR_TYPE_INT64, SIZES(9, 7)), 0, 1);
+        indices = ir_subtract(indices, ir_scalar(indices, 50));
+        value updates = scene_input(&s, SIZES(7, 9, width));
+        scene_check(&s, ir_scatter(OP_SCATTER_ADD, rows, updates, 0, 1, &indices));
+    }
+}
+
+TEST(tuned_random, has_the_bits_of_the_reference)
+{
+    scene s = {.expected_kernel = "random"};
+    scene_open(&s, "random");
+    const shape wanted = shape_from_sizes(s.graph, 2, ORDER(101, 203));
+    value seed = scene_typed_input(&s, ONR_TYPE_INT64, SIZES(2));
+    scene_check(&s, ir_random(seed, 3, ONR_TYPE_FLOAT32, &wanted));
+}

@@ -138,36 +138,62 @@ static window window_for(const scene *s, const window_case *c)
     return over;
 }
 
+static const opcode convolution_ops[] = {OP_CONVOLUTION, OP_CONVOLUTION_INPUT_GRADIENT,
+                                         OP_CONVOLUTION_WEIGHT_GRADIENT};
+
 /* The usual form has a constant weight and its channels innermost; the other has neither. */
-static value open_convolution(scene *s, const window_case *c, size_t number, bool is_usual)
+static value open_convolution(scene *s, opcode op, const window_case *c, size_t number,
+                              bool is_usual)
 {
     sizes weight = {c->input.rank, {c->outputs, c->input.of[1] / c->groups}};
-    int64_t depth = weight.of[1];
+    sizes output = {c->input.rank, {c->input.of[0], c->outputs}};
+    int64_t taps = 1;
+    int64_t pixels = output.of[0];
     for (int axis = 2; axis < weight.rank; axis++) {
         weight.of[axis] = c->kernel[axis - 2];
-        depth *= weight.of[axis];
+        const int64_t room = c->input.of[axis] + c->pad_before + c->pad_after - 1;
+        output.of[axis] = (room - (weight.of[axis] - 1) * c->dilation) / c->stride + 1;
+        taps *= weight.of[axis];
+        pixels *= output.of[axis];
     }
-    s->absolute = scene_for_depth(2 * depth).absolute;
-    scene_open(s, "case %zu, usual %d", number, is_usual);
+    const int64_t channels = op == OP_CONVOLUTION ? weight.of[1] : c->outputs / c->groups;
+    s->absolute =
+        scene_for_depth(2 * (op == OP_CONVOLUTION_WEIGHT_GRADIENT ? pixels : taps * channels))
+            .absolute;
+    scene_open(s, "operator %d, case %zu, usual %d", op - OP_CONVOLUTION, number, is_usual);
     const window over = window_for(s, c);
-    value x = is_usual ? scene_image(s, c->input) : scene_batched_input(s, c->input);
-    return ir_convolution(x, is_usual ? scene_weight(s, weight) : scene_input(s, weight), &over);
+    value (*const image)(scene *, sizes) = is_usual ? scene_image : scene_batched_input;
+    value first = image(s, op == OP_CONVOLUTION_INPUT_GRADIENT ? output : c->input);
+    if (op == OP_CONVOLUTION_WEIGHT_GRADIENT) {
+        return ir_convolution_weight_gradient(first, image(s, output), &over);
+    }
+    value second = is_usual ? scene_weight(s, weight) : scene_image(s, weight);
+    const shape input = shape_from_sizes(s->graph, c->input.rank, c->input.of);
+    return op == OP_CONVOLUTION
+               ? ir_convolution(first, second, &over)
+               : ir_convolution_input_gradient(first, second, &over, input.sizes + 2);
 }
 
-static void check_convolutions(const window_case *cases, size_t count, const char *kernel_name)
+/* Checks each convolution and both of its gradients. The names are of the kernels for the first and
+ * the last. */
+static void check_convolutions(const window_case *cases, size_t count, const char *kernel_name,
+                               const char *gradient_name)
 {
-    for (size_t i = 0; i < 2 * count; i++) {
-        scene s = {.expected_kernel = kernel_name};
-        value y = open_convolution(&s, &cases[i / 2], i / 2, i % 2);
-        scene_check(&s, y);
+    const char *const names[] = {kernel_name, NULL, gradient_name};
+    for (size_t op = 0; op < COUNT_OF(convolution_ops); op++) {
+        for (size_t i = 0; i < 2 * count; i++) {
+            scene s = {.expected_kernel = names[op]};
+            value y = open_convolution(&s, convolution_ops[op], &cases[i / 2], i / 2, i % 2);
+            scene_check(&s, y);
+        }
     }
 }
 
-static void check_epilogues(const window_case *c, const char *kernel_name)
+static void check_epilogues(opcode op, const window_case *c, const char *kernel_name)
 {
     for (int which = 0; which < EPILOGUE_COUNT; which++) {
         scene s = {.expected_kernel = kernel_name};
-        value y = open_convolution(&s, c, (size_t)which, true);
+        value y = open_convolution(&s, op, c, (size_t)which, true);
         scene_check(&s, add_epilogue(&s, y, 1, which));
     }
 }
@@ -189,21 +215,28 @@ TEST(tuned_convolution, windows_of_every_kind)
         {SIZES(1, 3, 5, 6, 4), 5, 1, {2, 3, 2}, 1, 1, 1, 1},
         {SIZES(1, 1, 1, 1), 1, 1, {3, 3}, 1, 1, 4, 1},
         {SIZES(1, 0, 4, 4), 3, 1, {3, 3}, 1, 1, 1, 1},
+        {SIZES(0, 2, 4, 4), 3, 1, {3, 3}, 2, 1, 1, 1},
+        {SIZES(1, 2, 4, 4), 0, 1, {3, 3}, 2, 1, 1, 1},
+        {SIZES(3, 6, 301), 10, 2, {5}, 2, 3, 4, 1},
+        {SIZES(1, 4, 7, 6, 5), 6, 2, {3, 2, 3}, 2, 2, 1, 2},
+        {SIZES(3, 5, 12, 13), 199, 1, {1, 1}, 1, 1, 0, 0},
     };
-    check_convolutions(cases, COUNT_OF(cases), "convolution");
+    check_convolutions(cases, COUNT_OF(cases), "convolution", "weight_gradient");
 }
 
 TEST(tuned_convolution, epilogues)
 {
-    check_epilogues(&(window_case){SIZES(2, 6, 9, 7), 22, 2, {3, 3}, 1, 1, 1, 1}, "convolution");
+    check_epilogues(OP_CONVOLUTION, &(window_case){SIZES(2, 6, 9, 7), 22, 2, {3, 3}, 1, 1, 1, 1},
+                    "convolution");
 }
 
 TEST(tuned_convolution, an_enormous_pad_falls_back)
 {
     scene s = {.expects_fallback = true};
     const int64_t far = 1000000;
-    value y = open_convolution(
-        &s, &(window_case){SIZES(1, 2, 3, 3), 3, 1, {1, 1}, far, 1, far, far}, 0, true);
+    value y = open_convolution(&s, OP_CONVOLUTION,
+                               &(window_case){SIZES(1, 2, 3, 3), 3, 1, {1, 1}, far, 1, far, far}, 0,
+                               true);
     scene_check(&s, y);
 }
 
@@ -211,16 +244,19 @@ TEST(tuned_winograd, patches_blocks_and_borders)
 {
     const window_case cases[] = {
         {SIZES(1, 32, 8, 8), 32, 1, {3, 3}, 1, 1, 1, 1},
+        {SIZES(7, 16, 17, 13), 17, 1, {3, 3}, 1, 1, 1, 1},
+        {SIZES(0, 16, 8, 8), 16, 1, {3, 3}, 1, 1, 1, 1},
         {SIZES(2, 35, 7, 13), 37, 1, {3, 3}, 1, 1, 2, 0},
         {SIZES(1, 139, 9, 9), 67, 1, {3, 3}, 1, 1, 0, 0},
         {SIZES(1, 32, 1, 1), 32, 1, {3, 3}, 1, 1, 7, 5},
     };
-    check_convolutions(cases, COUNT_OF(cases), "winograd");
+    check_convolutions(cases, COUNT_OF(cases), "winograd", "winograd_gradient");
 }
 
 TEST(tuned_winograd, epilogues)
 {
-    check_epilogues(&(window_case){SIZES(2, 32, 7, 7), 33, 1, {3, 3}, 1, 1, 1, 1}, "winograd");
+    check_epilogues(OP_CONVOLUTION, &(window_case){SIZES(2, 32, 7, 7), 33, 1, {3, 3}, 1, 1, 1, 1},
+                    "winograd");
 }
 
 TEST(tuned_depthwise, windows_of_every_kind)
@@ -236,13 +272,27 @@ TEST(tuned_depthwise, windows_of_every_kind)
         {SIZES(1, 16, 1, 1), 16, 16, {3, 3}, 1, 1, 12, 12},
         {SIZES(2, 20, 30), 20, 20, {5}, 1, 1, 4, 0},
         {SIZES(1, 3, 5, 5), 3, 3, {1, 1}, 1, 1, 0, 0},
+        {SIZES(3, 75, 9, 9), 75, 75, {3, 3}, 2, 2, 2, 1},
+        {SIZES(0, 4, 5, 5), 4, 4, {3, 3}, 1, 1, 1, 1},
     };
-    check_convolutions(cases, COUNT_OF(cases), "depthwise");
+    check_convolutions(cases, COUNT_OF(cases), "depthwise", "depthwise_gradient");
 }
 
 TEST(tuned_depthwise, epilogues)
 {
-    check_epilogues(&(window_case){SIZES(2, 21, 13, 17), 21, 21, {3, 3}, 1, 1, 1, 1}, "depthwise");
+    check_epilogues(OP_CONVOLUTION,
+                    &(window_case){SIZES(2, 21, 13, 17), 21, 21, {3, 3}, 1, 1, 1, 1}, "depthwise");
+}
+
+TEST(tuned_input_gradient, epilogues_with_and_without_strides)
+{
+    const opcode op = OP_CONVOLUTION_INPUT_GRADIENT;
+    check_epilogues(op, &(window_case){SIZES(2, 6, 5, 7), 10, 2, {3, 3}, 1, 1, 1, 1},
+                    "convolution");
+    check_epilogues(op, &(window_case){SIZES(2, 6, 5, 7), 10, 2, {3, 3}, 2, 1, 1, 1},
+                    "input_gradient");
+    check_epilogues(op, &(window_case){SIZES(2, 9, 5, 7), 9, 9, {3, 3}, 2, 1, 1, 1}, "collect");
+    check_epilogues(op, &(window_case){SIZES(1, 16, 7, 7), 17, 1, {3, 3}, 1, 1, 1, 1}, "winograd");
 }
 
 TEST(tuned_pool, windows_of_every_kind)
@@ -264,5 +314,22 @@ TEST(tuned_pool, windows_of_every_kind)
         scene_floats(&s)[1] = NAN;
         scene_floats(&s)[6] = -INFINITY;
         scene_check(&s, i & 1 ? ir_max_pool(x, &over) : ir_sum_pool(x, &over));
+    }
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        scene s = {.absolute = 1e-5, .expected_kernel = "pool_gradient"};
+        scene_open(&s, "gradient %zu", i);
+        const window over = window_for(&s, &cases[i]);
+        value x = scene_image(&s, cases[i].input);
+        scene_floats(&s)[1] = NAN;
+        /* Rounding makes ties, which the first must win. */
+        value y = ir_max_pool(ir_unary(OP_ROUND, x), &over);
+        sizes pooled = {.rank = y->shape.rank};
+        REQUIRE(shape_is_static(&y->shape, pooled.of));
+        const value operands[] = {operand(y, 0), scene_input(&s, pooled)};
+        recipe gradient = y->is;
+        gradient.op = OP_MAX_POOL_GRADIENT;
+        gradient.operand_count = 2;
+        gradient.operands = operands;
+        scene_check(&s, graph_intern(s.graph, &gradient));
     }
 }
