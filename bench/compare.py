@@ -130,18 +130,27 @@ def measure(names: list[str], options: argparse.Namespace) -> dict[str, Row]:
     return rows
 
 
-def describe_setting(options: argparse.Namespace) -> dict[str, Any]:
+def describe_machine() -> dict[str, Any]:
     processors = Path("/proc/cpuinfo").read_text()
     name = re.search(r"^model name\s*: (.*)", processors, re.MULTILINE)
     features = {"avx2", "avx512f", "amx_tile", "asimd", "sve"} & set(processors.split())
-    try:
-        version = output_of(options.onnxrun, "--version").partition("\n")[0]
-    except EngineError:
-        version = "onnxrun of unknown version"
     return {
         "processor": name[1] if name else platform.machine(),
         "features": sorted(features),
         "cpus": len(os.sched_getaffinity(0)),
+    }
+
+
+def machine_text(machine: dict[str, Any]) -> str:
+    return f"{machine['processor']} ({', '.join(machine['features'])}), {machine['cpus']} CPUs."
+
+
+def describe_setting(options: argparse.Namespace) -> dict[str, Any]:
+    try:
+        version = output_of(options.onnxrun, "--version").partition("\n")[0]
+    except EngineError:
+        version = "onnxrun of unknown version"
+    return describe_machine() | {
         "versions": [
             version,
             *(f"{results.TITLES[p]} {importlib.metadata.version(p)}" for p in results.PEERS),
@@ -160,9 +169,9 @@ def exports(rows: dict[str, Row]) -> dict[str, Row]:
 
 def markdown(setting: dict[str, Any], rows: dict[str, Row]) -> str:
     parts = [
-        f"{setting['processor']} ({', '.join(setting['features'])}), {setting['cpus']} CPUs. "
-        f"{', '.join(setting['versions'])}. float32, --threads {setting['threads']} "
-        f"--rounds {setting['rounds']} --seconds {setting['seconds']:g}."
+        f"{machine_text(setting)} {', '.join(setting['versions'])}. float32, "
+        f"--threads {setting['threads']} --rounds {setting['rounds']} "
+        f"--seconds {setting['seconds']:g}."
     ]
     if models := {name: row for name, row in rows.items() if name not in ACTIVATIONS}:
         parts += [results.latency_table(models, exports(rows)), results.start_table(models)]

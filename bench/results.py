@@ -34,7 +34,7 @@ class Measurement:
             self.failure = f"relative error {self.error:.1e}, over {tolerance:.0e}"
 
     def median(self, metric: str = "median_ms") -> float | None:
-        if self.failure:
+        if self.failure or not self.rounds:
             return None
         return statistics.median(figures[metric] for figures in self.rounds)
 

@@ -38,6 +38,8 @@ onnxrun_SOURCES = \
 	cli/ports.h \
 	cli/profile.c \
 	cli/profile.h \
+	cli/progress.c \
+	cli/progress.h \
 	cli/random_tensor.c \
 	cli/random_tensor.h \
 	cli/ranking.c \
@@ -50,6 +52,15 @@ onnxrun_SOURCES = \
 	cli/settings.h \
 	cli/summary.c \
 	cli/summary.h \
+	cli/tensor_files.c \
+	cli/tensor_files.h \
+	cli/timing.c \
+	cli/timing.h \
+	cli/train.c \
+	cli/training_data.c \
+	cli/training_data.h \
+	cli/training_setup.c \
+	cli/training_setup.h \
 	cli/unicode.c \
 	cli/unicode.h \
 	cli/validate.c

@@ -1,22 +1,15 @@
 /* onnxrun bench: times a model's runs. */
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/inputs.h"
 #include "cli/profile.h"
+#include "cli/timing.h"
 
 enum {
     FEWEST_RUNS = 3
 };
-
-typedef struct samples {
-    double *milliseconds; /* Scratch. */
-    size_t count;
-} samples;
 
 typedef struct measurement {
     double load_ms;
@@ -25,31 +18,6 @@ typedef struct measurement {
     samples runs;   /* The fastest first. */
     profile times;
 } measurement;
-
-static double now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
-/* getrusage() won't do: its peak survives exec, and so may be the parent's. */
-static double read_peak_mb(void)
-{
-    static const char key[] = "VmHWM:";
-    double peak = NAN;
-    FILE *status = fopen("/proc/self/status", "r");
-    char line[256];
-    while (status && fgets(line, sizeof line, status)) {
-        if (strncmp(line, key, strlen(key)) == 0) {
-            peak = strtod(line + strlen(key), NULL) / 1024;
-        }
-    }
-    if (status) {
-        fclose(status);
-    }
-    return peak;
-}
 
 /* Counts the runs in `taken`, and keeps their times there too if `is_timed`. */
 static bool repeat(const job *work, double seconds, bool is_timed, samples *taken)
@@ -65,28 +33,12 @@ static bool repeat(const job *work, double seconds, bool is_timed, samples *take
             return false;
         }
         if (is_timed) {
-            taken->milliseconds = scratch_extend(taken->milliseconds, taken->count, sizeof(double));
-            taken->milliseconds[taken->count] = end - start;
+            samples_add(taken, end - start);
+        } else {
+            taken->count++;
         }
-        taken->count++;
     }
     return true;
-}
-
-static int ascending(const void *first, const void *second)
-{
-    double a = *(const double *)first;
-    double b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
-/* Interpolates between the two nearest samples. */
-static double quantile(const samples *sorted, double fraction)
-{
-    double position = fraction * (double)(sorted->count - 1);
-    double below = sorted->milliseconds[(size_t)floor(position)];
-    double above = sorted->milliseconds[(size_t)ceil(position)];
-    return below + (above - below) * (position - floor(position));
 }
 
 /* Reading or making up the inputs is left out of the time. */
@@ -109,6 +61,11 @@ static bool measure_cold(job *work, input_set *inputs, const settings *asked,
     return has_run;
 }
 
+static const onr_step *context_step(void *context, size_t index)
+{
+    return onr_context_step(context, index);
+}
+
 static bool measure_warm(const job *work, const settings *asked, measurement *result)
 {
     samples warm_up = {0};
@@ -120,7 +77,7 @@ static bool measure_warm(const job *work, const settings *asked, measurement *re
     if (!repeat(work, asked->seconds, true, &result->runs)) {
         return false;
     }
-    qsort(result->runs.milliseconds, result->runs.count, sizeof(double), ascending);
+    samples_sort(&result->runs);
     if (!asked->wants_profile) {
         return true;
     }
@@ -130,7 +87,7 @@ static bool measure_warm(const job *work, const settings *asked, measurement *re
     if (!repeat(work, asked->seconds / 2, false, &profiled)) {
         return false;
     }
-    result->times = profile_collect(work->context, profiled.count);
+    result->times = profile_collect(context_step, work->context, profiled.count);
     return true;
 }
 

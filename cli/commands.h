@@ -13,7 +13,11 @@ typedef enum flag_group {
     FLAGS_INSPECT = 1 << 3,
     FLAGS_TENSORS = 1 << 4,
     FLAGS_PICTURES = 1 << 5,
-    FLAGS_COMMON = 1 << 6
+    FLAGS_COMMON = 1 << 6,
+    FLAGS_TRAIN = 1 << 10,
+    FLAGS_TRAINING_DATA = 1 << 11,
+    FLAGS_LOSS = 1 << 12,
+    FLAGS_OPTIMIZER = 1 << 13
 } flag_group;
 
 typedef struct command {
@@ -32,6 +36,7 @@ extern const command run_command;
 extern const command validate_command;
 extern const command bench_command;
 extern const command inspect_command;
+extern const command train_command;
 extern const command ops_command;
 
 #endif

@@ -19,8 +19,8 @@ struct flag {
     flag_group group;
     char letter;
     const char *name;
-    const char *placeholder; /* NULL for a switch, which sets a bool. */
-    const value_kind *kind;
+    const char *placeholder; /* NULL for a switch. */
+    const value_kind *kind;  /* NULL for a switch that sets a bool. */
     size_t offset;
     const char *help;
 };
@@ -114,9 +114,69 @@ static const value_kind an_extent = {store_extent, "a size such as 224, or 640x4
 static const value_kind per_channel = {store_channels,
                                        "a number, or one for each channel as in 0.5,0.5,0.5"};
 
+/* ---- Values that are the trainer's numbers ---- */
+
+static bool store_number(const flag *row, double number, void *field)
+{
+    *(trainer_number *)field = (trainer_number){row->name, number};
+    return true;
+}
+
+static bool store_on(const flag *row, const char *text, void *field)
+{
+    (void)text;
+    return store_number(row, 1, field);
+}
+
+static bool store_off(const flag *row, const char *text, void *field)
+{
+    (void)text;
+    return store_number(row, 0, field);
+}
+
+static bool store_real_number(const flag *row, const char *text, void *field)
+{
+    double real = 0;
+    return store_real(row, text, &real) && store_number(row, real, field);
+}
+
+static bool store_positive_number(const flag *row, const char *text, void *field)
+{
+    int64_t count = 0;
+    return store_positive(row, text, &count) && store_number(row, (double)count, field);
+}
+
+static bool store_whole_number(const flag *row, const char *text, void *field)
+{
+    int64_t size = 0;
+    bool is_negative = text[0] == '-';
+    return parse_count(text + is_negative, &size) &&
+           store_number(row, (double)(is_negative ? -size : size), field);
+}
+
+/* Fills two numbers that lie side by side. */
+static bool store_number_pair(const flag *row, const char *text, void *field)
+{
+    channel_values pair = {0};
+    return store_channels(row, text, &pair) && pair.count == 2 &&
+           store_number(row, pair.values[0], field) &&
+           store_number(row, pair.values[1], (trainer_number *)field + 1);
+}
+
+_Static_assert(ONR_SETTING_BETA2 == ONR_SETTING_BETA1 + 1, "--betas fills both");
+
+static const value_kind turns_on = {store_on, NULL};
+static const value_kind turns_off = {store_off, NULL};
+static const value_kind a_real_number = {store_real_number, "a number, 0 or more"};
+static const value_kind a_positive_number = {store_positive_number,
+                                             "a whole number from 1 to 2147483647"};
+static const value_kind a_whole_number = {store_whole_number, "a whole number"};
+static const value_kind a_number_pair = {store_number_pair, "two numbers, as in 0.9,0.999"};
+
 /* ---- The table ---- */
 
 #define AT(member) offsetof(settings, member)
+#define NUMBER(setting) AT(training.numbers[ONR_SETTING_##setting])
 
 static const flag flags[] = {
     {FLAGS_RUN, 'o', "--output-dir", "DIR", &a_text, AT(output_folder),
@@ -140,8 +200,74 @@ static const flag flags[] = {
     {FLAGS_INSPECT, 0, "--plan", NULL, NULL, AT(wants_plan), "print the steps and the memory plan"},
     {FLAGS_INSPECT, 0, "--dot", NULL, NULL, AT(wants_dot), "print the graph for Graphviz"},
 
+    {FLAGS_TRAIN, 'o', "--save", "OUT.onnx", &a_text, AT(training.output_path),
+     "where to write the trained model"},
+    {FLAGS_TRAIN, 0, "--epochs", "N", &a_positive, AT(training.epochs),
+     "passes over the data (default: 1)"},
+    {FLAGS_TRAIN, 0, "--steps", "N", &a_positive_number, NUMBER(TOTAL_STEPS),
+     "make exactly N updates, going round the data as needed"},
+    {FLAGS_TRAIN, 0, "--train", "GLOB", &a_list, AT(training.trained),
+     "train only the parameters that match; repeatable"},
+    {FLAGS_TRAIN, 0, "--freeze", "GLOB", &a_list, AT(training.frozen),
+     "leave those that match alone; repeatable"},
+    {FLAGS_TRAIN, 0, "--list", NULL, NULL, AT(training.wants_list),
+     "list the parameters and which would train, and stop"},
+    {FLAGS_TRAIN, 0, "--train-batch-norm", NULL, &turns_on, NUMBER(TRAIN_BATCH_NORM),
+     "use each batch's statistics, and update the running ones"},
+    {FLAGS_TRAIN, 0, "--no-dropout", NULL, &turns_off, NUMBER(DROPOUT),
+     "make Dropout nodes drop nothing"},
+    {FLAGS_TRAIN, 0, "--profile", NULL, NULL, AT(wants_profile),
+     "add where a step's time goes, by node and by kernel"},
+    {FLAGS_TRAIN, 0, "--plan", NULL, NULL, AT(wants_plan), "add the plan of a step"},
+
+    {FLAGS_TRAINING_DATA, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
+     "all the samples: .npy, .npz[:ARRAY], IDX or .pb; repeatable"},
+    {FLAGS_TRAINING_DATA, 0, "--target", "FILE", &a_text, AT(training.target),
+     "the right answer for each sample"},
+    {FLAGS_TRAINING_DATA, 0, "--scale", "[NAME=]X", &a_list, AT(training.scales),
+     "multiply floating inputs, as by 1/255 for bytes; repeatable"},
+    {FLAGS_TRAINING_DATA, 0, "--eval-input", "[NAME=]FILE", &a_list, AT(training.held_out_inputs),
+     "held-out samples, evaluated after each epoch; repeatable"},
+    {FLAGS_TRAINING_DATA, 0, "--eval-target", "FILE", &a_text, AT(training.held_out_target),
+     "their right answers"},
+    {FLAGS_TRAINING_DATA, 0, "--batch", "N", &a_positive_number, NUMBER(BATCH_SIZE),
+     "default: the model's if it is fixed, or 32"},
+    {FLAGS_TRAINING_DATA, 0, "--no-shuffle", NULL, &turns_off, NUMBER(SHUFFLE),
+     "take the samples in order"},
+
+    {FLAGS_LOSS, 0, "--loss", "cross-entropy|binary-cross-entropy|mse|l1|output", &a_choice,
+     AT(training.loss), "default: cross-entropy; output is the mean of the output itself"},
+    {FLAGS_LOSS, 0, "--output", "NAME", &a_list, AT(outputs),
+     "the tensor that the loss is of (default: the first output)"},
+    {FLAGS_LOSS, 0, "--label-smoothing", "X", &a_real_number, NUMBER(LABEL_SMOOTHING),
+     "default: 0"},
+    {FLAGS_LOSS, 0, "--ignore-index", "N", &a_whole_number, NUMBER(IGNORE_INDEX),
+     "a label that counts for nothing (default: -100)"},
+
+    {FLAGS_OPTIMIZER, 0, "--optimizer", "sgd|adam|adamw", &a_choice, AT(training.optimizer),
+     "default: adamw"},
+    {FLAGS_OPTIMIZER, 0, "--lr", "X", &a_real_number, NUMBER(LEARNING_RATE),
+     "the learning rate (default: 0.001)"},
+    {FLAGS_OPTIMIZER, 0, "--weight-decay", "X", &a_real_number, NUMBER(WEIGHT_DECAY),
+     "default: 0.01 for adamw, and otherwise 0"},
+    {FLAGS_OPTIMIZER, 0, "--momentum", "X", &a_real_number, NUMBER(MOMENTUM),
+     "for sgd (default: 0)"},
+    {FLAGS_OPTIMIZER, 0, "--nesterov", NULL, &turns_on, NUMBER(NESTEROV), "for sgd with momentum"},
+    {FLAGS_OPTIMIZER, 0, "--betas", "B1,B2", &a_number_pair, NUMBER(BETA1),
+     "for adam and adamw (default: 0.9,0.999)"},
+    {FLAGS_OPTIMIZER, 0, "--epsilon", "X", &a_real_number, NUMBER(EPSILON),
+     "for adam and adamw (default: 1e-8)"},
+    {FLAGS_OPTIMIZER, 0, "--clip-norm", "X", &a_real_number, NUMBER(CLIP_NORM),
+     "limit the norm of all gradients together"},
+    {FLAGS_OPTIMIZER, 0, "--accumulate", "N", &a_positive_number, NUMBER(ACCUMULATION),
+     "batches to each update (default: 1)"},
+    {FLAGS_OPTIMIZER, 0, "--schedule", "constant|linear|cosine", &a_choice, AT(training.schedule),
+     "how the learning rate falls to zero (default: it doesn't)"},
+    {FLAGS_OPTIMIZER, 0, "--warmup", "N", &a_whole_number, NUMBER(WARMUP_STEPS),
+     "steps over which it first rises (default: 0)"},
+
     {FLAGS_TENSORS, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
-     "a .npy, .pb, PNG or JPEG file; repeatable"},
+     "a .npy, .npz[:ARRAY], IDX, .pb, PNG or JPEG file; repeatable"},
     {FLAGS_TENSORS, 0, "--data", "DIR", &a_text, AT(data_folder), "a folder of input_N.pb files"},
     {FLAGS_TENSORS, 0, "--dim", "NAME=N", &a_list, AT(dimensions),
      "set a dynamic dimension (default: 1); repeatable"},
@@ -167,11 +293,11 @@ static const flag flags[] = {
      "avx512, avx2, neon, plain or reference (default: auto)"},
     {FLAGS_COMMON, 0, "--no-optimize", NULL, NULL, AT(skips_optimizing),
      "run the graph as traced, with no rewriting or fusion"},
-    {FLAGS_COMMON, 0, "--seed", "N", &a_count, AT(seed), "for random inputs (default: 0)"},
+    {FLAGS_COMMON, 0, "--seed", "N", &a_count, AT(seed), "for all that is random (default: 0)"},
     {FLAGS_COMMON, 0, "--json", NULL, NULL, AT(wants_json), "print the result as one JSON object"},
     {FLAGS_COMMON, 0, "--stats", NULL, NULL, AT(wants_stats), "add the engine's counters"},
     {FLAGS_COMMON, 'q', "--quiet", NULL, NULL, AT(is_quiet),
-     "leave out notes, and cases that pass"},
+     "leave out notes, progress, and cases that pass"},
     {FLAGS_COMMON, 'h', "--help", NULL, NULL, AT(wants_help), "print this help"},
     {FLAGS_COMMON, 0, "--version", NULL, NULL, AT(wants_version), "print the version"},
 };
@@ -183,11 +309,15 @@ settings default_settings(void)
 
 /* ---- Parsing ---- */
 
-static const flag *find_flag(const char *spelling)
+static const unsigned any_group = ~0U;
+
+/* One spelling may have a row for each of several commands. */
+static const flag *find_flag(const char *spelling, unsigned groups)
 {
     for (const flag *row = flags; row < flags + COUNT_OF(flags); row++) {
-        if (strcmp(spelling, row->name) == 0 ||
-            (row->letter && spelling[1] == row->letter && !spelling[2])) {
+        bool is_spelled = strcmp(spelling, row->name) == 0 ||
+                          (row->letter && spelling[1] == row->letter && !spelling[2]);
+        if (is_spelled && (row->group & groups)) {
             return row;
         }
     }
@@ -196,7 +326,7 @@ static const flag *find_flag(const char *spelling)
 
 static bool refuse_flag(const char *spelling, const command *chosen)
 {
-    if (find_flag(spelling)) {
+    if (find_flag(spelling, any_group)) {
         return chosen ? refuse("%s is not a flag of %s; see `onnxrun %s --help`", spelling,
                                chosen->name, chosen->name)
                       : refuse("%s must come after a command", spelling);
@@ -214,9 +344,15 @@ static bool refuse_flag(const char *spelling, const command *chosen)
 static bool store_value(const flag *row, const char *spelling, const char *value, settings *asked)
 {
     void *field = (char *)asked + row->offset;
+    if (!row->placeholder && value) {
+        return refuse("%s takes no value", spelling);
+    }
     if (!row->kind) {
         *(bool *)field = true;
-        return !value || refuse("%s takes no value", spelling);
+        return true;
+    }
+    if (!row->placeholder) {
+        return row->kind->store(row, "", field);
     }
     const char *expectation = row->kind->expectation ? row->kind->expectation : row->placeholder;
     if (!value) {
@@ -232,13 +368,13 @@ bool parse_flag(char ***cursor, const command *chosen, settings *asked)
     int length = (int)strcspn(argument, "=");
     const char *spelling = text_format("%.*s", length, argument);
     const char *value = argument[length] ? argument + length + 1 : NULL;
-    const flag *row = find_flag(spelling);
-    if (!row || !(row->group & (chosen ? chosen->flag_groups : FLAGS_COMMON))) {
+    const flag *row = find_flag(spelling, chosen ? chosen->flag_groups : FLAGS_COMMON);
+    if (!row) {
         return refuse_flag(spelling, chosen);
     }
     const char *next = (*cursor)[1];
     /* A forgotten value must not swallow the next flag. */
-    if (row->kind && !value && next && !(next[0] == '-' && find_flag(next))) {
+    if (row->placeholder && !value && next && !(next[0] == '-' && find_flag(next, any_group))) {
         value = next;
         ++*cursor;
     }
@@ -247,11 +383,21 @@ bool parse_flag(char ***cursor, const command *chosen, settings *asked)
 
 /* ---- Help ---- */
 
+enum {
+    USAGE_WIDTH = 26
+};
+
 static const char *group_title(flag_group group)
 {
     switch (group) {
     case FLAGS_TENSORS:
         return "Inputs and outputs";
+    case FLAGS_TRAINING_DATA:
+        return "Data";
+    case FLAGS_LOSS:
+        return "Loss";
+    case FLAGS_OPTIMIZER:
+        return "Optimizer";
     case FLAGS_PICTURES:
         return "Pictures";
     case FLAGS_COMMON:
@@ -273,6 +419,10 @@ void print_flags(unsigned groups)
         const char *usage =
             text_format("%s%s %s", row->letter ? text_format("-%c, ", row->letter) : "", row->name,
                         row->placeholder ? row->placeholder : "");
-        printf("  %-26s %s\n", usage, row->help);
+        if (strlen(usage) > USAGE_WIDTH) {
+            printf("  %s\n", usage);
+            usage = "";
+        }
+        printf("  %-*s %s\n", USAGE_WIDTH, usage, row->help);
     }
 }

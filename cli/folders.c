@@ -2,9 +2,11 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/messages.h"
 
@@ -70,4 +72,53 @@ bool make_folder(const char *path)
         }
     }
     return true;
+}
+
+/* Permissions alone would not show a full disk, a quota, or a folder such as /sys. */
+static bool can_create_beside(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    char *probe = text_format("%.*s.onnxrun-XXXXXX", slash ? (int)(slash - path) + 1 : 0, path);
+    int descriptor = mkstemp(probe);
+    if (descriptor < 0) {
+        return false;
+    }
+    bool takes_bytes = write(descriptor, "", 1) == 1;
+    int cause = errno;
+    (void)close(descriptor);
+    (void)unlink(probe);
+    errno = cause;
+    return takes_bytes;
+}
+
+/* Where the links lead, even if that file doesn't exist yet. The caller has ruled out a loop. */
+static const char *follow_links(const char *path)
+{
+    char link[PATH_MAX];
+    for (ssize_t length = 0; (length = readlink(path, link, sizeof link)) > 0;) {
+        const char *slash = link[0] == '/' ? NULL : strrchr(path, '/');
+        path =
+            text_format("%.*s%.*s", slash ? (int)(slash - path) + 1 : 0, path, (int)length, link);
+    }
+    return path;
+}
+
+static bool can_write(const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0) {
+        return errno == ENOENT && can_create_beside(follow_links(path));
+    }
+    if (S_ISDIR(facts.st_mode)) {
+        errno = EISDIR;
+        return false;
+    }
+    /* Devices and pipes are written directly. */
+    return access(path, W_OK) == 0 &&
+           (!S_ISREG(facts.st_mode) || can_create_beside(follow_links(path)));
+}
+
+bool check_writable(const char *path)
+{
+    return can_write(path) || refuse("cannot write %s: %s", path, strerror(errno));
 }

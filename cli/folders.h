@@ -1,4 +1,5 @@
-/* Listing and making folders. Lists and paths are scratch. */
+/* Listing and making folders, and asking what may be written in them. Lists and paths are scratch.
+ */
 #ifndef CLI_FOLDERS_H
 #define CLI_FOLDERS_H
 
@@ -19,5 +20,9 @@ bool list_numbered(const char *folder, const char *prefix, const char *suffix, t
 
 /* Makes its parents too, and accepts one that exists. */
 bool make_folder(const char *path);
+
+/* Whether a file could now be written at the path, by way of a temporary one beside it. It changes
+ * nothing there. */
+bool check_writable(const char *path);
 
 #endif

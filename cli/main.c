@@ -10,12 +10,12 @@
 #include "cli/report.h"
 
 static const command *const commands[] = {
-    &run_command, &validate_command, &bench_command, &inspect_command, &ops_command,
+    &run_command, &validate_command, &bench_command, &inspect_command, &train_command, &ops_command,
 };
 
 static void print_commands(void)
 {
-    puts("onnxrun runs ONNX models.\n\nUsage: onnxrun COMMAND [FLAGS]\n\nCommands:");
+    puts("onnxrun runs and fine-tunes ONNX models.\n\nUsage: onnxrun COMMAND [FLAGS]\n\nCommands:");
     text_table table = {.alignments = "ll"};
     for (size_t index = 0; index < COUNT_OF(commands); index++) {
         const command *row = commands[index];
@@ -95,6 +95,7 @@ static bool check_operands(const command *chosen, const text_list *operands)
 static bool fill_options(const settings *asked, onr_options *options)
 {
     return succeeded(onr_options_set_threads(options, (int)asked->threads)) &&
+           succeeded(onr_options_set_seed(options, (uint64_t)asked->seed)) &&
            succeeded(onr_options_set_optimize(options, !asked->skips_optimizing)) &&
            (!asked->device || succeeded(onr_options_set_device(options, asked->device))) &&
            (!asked->precision || succeeded(onr_options_set_precision(options, asked->precision))) &&

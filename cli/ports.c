@@ -1,12 +1,12 @@
 #include "cli/ports.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/display.h"
 #include "cli/folders.h"
 #include "cli/messages.h"
 #include "cli/pictures.h"
+#include "cli/tensor_files.h"
 
 static port_list list_ports(const onr_model *model, const char *noun, size_t count,
                             const onr_port *(*port_at)(const onr_model *model, size_t index))
@@ -90,20 +90,8 @@ static bool split_argument(const port_list *ports, const char *argument, slot *f
             return sign[1] || refuse("-i %s needs a file after the \"=\"", argument);
         }
     }
-    return !first_sign || access(argument, F_OK) == 0 ||
+    return !first_sign || names_tensor_file(argument) ||
            refuse_name(ports, text_format("%.*s", (int)(first_sign - argument), argument));
-}
-
-static bool read_file(const port_list *ports, const char *argument, bool has_names, slot *file)
-{
-    if (!has_names) {
-        file->path = argument;
-    } else if (!split_argument(ports, argument, file)) {
-        return false;
-    } else if (is_picture(file->path)) {
-        return true;
-    }
-    return succeeded(onr_tensor_load(file->path, &file->tensor));
 }
 
 static void move_file(slot *file, slot *place)
@@ -127,6 +115,46 @@ static bool place_by_name(port_list *ports, slot *file)
     return true;
 }
 
+/* Gives each port the array of its name, and counts them. */
+static bool spread_archive(port_list *ports, const char *path, size_t *count)
+{
+    bool is_sound = true;
+    for (size_t index = 0; is_sound && index < ports->count; index++) {
+        slot array = {.port = ports->slots[index].port};
+        const char *name = onr_port_name(array.port);
+        is_sound = archive_find(path, name, &array.tensor);
+        if (array.tensor) {
+            ++*count;
+            array.path = text_format("%s:%s", path, name);
+            is_sound = place_by_name(ports, &array);
+            onr_tensor_release(array.tensor);
+        }
+    }
+    return is_sound;
+}
+
+/* Leaves in `file` what has no name to be placed by. */
+static bool read_argument(port_list *ports, const char *argument, slot *file)
+{
+    size_t placed = 0;
+    if (!split_argument(ports, argument, file) ||
+        (!file->port && names_archive(file->path) && !spread_archive(ports, file->path, &placed))) {
+        return false;
+    }
+    if (placed > 0) {
+        *file = (slot){0};
+        return true;
+    }
+    return (is_picture(file->path) || tensor_file_read(file->path, &file->tensor)) &&
+           place_by_name(ports, file);
+}
+
+static bool read_stored_file(port_list *ports, const char *path, slot *file)
+{
+    file->path = path;
+    return succeeded(onr_tensor_load(path, &file->tensor)) && place_by_name(ports, file);
+}
+
 static bool place_in_order(port_list *ports, slot *file)
 {
     for (slot *place = ports->slots; place < ports->slots + ports->count; place++) {
@@ -144,8 +172,8 @@ bool ports_load(port_list *ports, const text_list *files, bool has_names)
                        .count = files->count};
     bool is_sound = true;
     for (size_t index = 0; is_sound && index < loose.count; index++) {
-        is_sound = read_file(ports, files->items[index], has_names, &loose.slots[index]) &&
-                   place_by_name(ports, &loose.slots[index]);
+        is_sound = has_names ? read_argument(ports, files->items[index], &loose.slots[index])
+                             : read_stored_file(ports, files->items[index], &loose.slots[index]);
     }
     for (size_t index = 0; is_sound && index < loose.count; index++) {
         is_sound = !loose.slots[index].path || place_in_order(ports, &loose.slots[index]);

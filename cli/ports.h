@@ -27,7 +27,8 @@ void ports_release(port_list *ports);
 const char *ports_text(const port_list *ports);
 
 /* Reads files into empty slots. A file goes to the port named before its "=" if `has_names`, or
- * else to the port that its tensor names; the rest take the free ports in order. */
+ * else to the port that its tensor names; the rest take the free ports in order. With
+ * `has_names`, the arrays of a whole archive go to the ports of their names. */
 bool ports_load(port_list *ports, const text_list *files, bool has_names);
 
 /* The same for the files of a folder that are called "input_N.pb", or "output_N.pb". */

@@ -30,11 +30,11 @@ static int slowest_first(const void *first, const void *second)
     return (a->seconds < b->seconds) - (a->seconds > b->seconds);
 }
 
-profile profile_collect(onr_context *context, size_t runs)
+profile profile_collect(step_reader *step_at, void *owner, size_t runs)
 {
     profile times = {0};
     const onr_step *borrowed = NULL;
-    for (size_t index = 0; (borrowed = onr_context_step(context, index)); index++) {
+    for (size_t index = 0; (borrowed = step_at(owner, index)); index++) {
         /* A step in a loop is called many times a run. */
         double calls_per_run = (double)borrowed->calls / (double)runs;
         onr_step step = {

@@ -1,4 +1,4 @@
-/* Where a profiled context's time went, by step and by kernel. Times are for one run. */
+/* Where a profiled plan's time went, by step and by kernel. Times are for one run. */
 #ifndef CLI_PROFILE_H
 #define CLI_PROFILE_H
 
@@ -15,7 +15,10 @@ typedef struct profile {
     double seconds;
 } profile;
 
-profile profile_collect(onr_context *context, size_t runs);
+/* Gives the steps of a context or a trainer, and NULL past the last. */
+typedef const onr_step *step_reader(void *owner, size_t index);
+
+profile profile_collect(step_reader *step_at, void *owner, size_t runs);
 
 void profile_print(const profile *times);
 

@@ -30,6 +30,34 @@ typedef struct picture_settings {
     channel_values deviation;
 } picture_settings;
 
+/* A number for onr_trainer_set(). Those that aren't given are left to the library's defaults. */
+typedef struct trainer_number {
+    const char *flag; /* NULL if it wasn't given. */
+    double number;
+} trainer_number;
+
+enum {
+    TRAINER_NUMBER_COUNT = ONR_SETTING_DROPOUT + 1
+};
+
+typedef struct training_settings {
+    const char *output_path;
+    const char *target;
+    text_list scales;
+    text_list held_out_inputs;
+    const char *held_out_target;
+
+    text_list trained;
+    text_list frozen;
+    bool wants_list;
+
+    const char *loss;
+    const char *optimizer;
+    const char *schedule;
+    int64_t epochs;
+    trainer_number numbers[TRAINER_NUMBER_COUNT]; /* By onr_setting. */
+} training_settings;
+
 typedef struct settings {
     text_list operands;
 
@@ -66,6 +94,8 @@ typedef struct settings {
     bool wants_ir;
     bool wants_plan;
     bool wants_dot;
+
+    training_settings training;
 } settings;
 
 #endif

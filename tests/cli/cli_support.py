@@ -48,12 +48,12 @@ def difference_model(**options):
     return save_model(nodes, ports[:2], ports[2:], **options)
 
 
-def dense_model():
+def dense_model(**options):
     """[batch,64] times [64,32]: 4096 FLOPs a row."""
     node = helper.make_node("MatMul", ["x", "w"], ["y"], name="dense")
     weights = {"w": np.random.default_rng(0).standard_normal((64, 32), np.float32)}
     return save_model(
-        [node], [port("x", ["batch", 64])], [port("y", ["batch", 32])], weights=weights
+        [node], [port("x", ["batch", 64])], [port("y", ["batch", 32])], weights=weights, **options
     )
 
 
@@ -74,6 +74,12 @@ def save_pb(path, array, name=""):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     onnx.save_tensor(numpy_helper.from_array(np.asarray(array), name), str(path))
     return path
+
+
+def idx_bytes(array):
+    code = {"u1": 8, "i1": 9, "i2": 11, "i4": 12, "f4": 13, "f8": 14}[array.dtype.str[1:]]
+    header = bytes([0, 0, code, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
 
 
 def succeeded(result):

@@ -21,7 +21,7 @@ from cli_support import (
 )
 from onnx import helper
 
-COMMANDS = ["run", "validate", "bench", "inspect", "ops"]
+COMMANDS = ["run", "validate", "bench", "inspect", "train", "ops"]
 
 
 @pytest.fixture(params=COMMANDS)
@@ -31,6 +31,9 @@ def invocation(request):
     for role in ("input", "output"):
         save_pb(f"test_data_set_0/{role}_0.pb", np.ones(1, np.float32))
     rest = {"run": [model, "--random"], "bench": [model, "--seconds", "0"], "ops": []}
+    trained = dense_model(path="dense/model.onnx") if request.param == "train" else None
+    samples = save_pb("samples.pb", np.ones((1, 64), np.float32))
+    rest["train"] = [trained, "-o", "tuned.onnx", "-i", samples, "--loss", "output"]
     return [request.param, *rest.get(request.param, [model])]
 
 

@@ -4,6 +4,8 @@ formats_tests = \
 	tests/formats/samples.h \
 	tests/formats/test_files.c \
 	tests/formats/test_gzip.c \
+	tests/formats/test_idx.c \
 	tests/formats/test_image.c \
 	tests/formats/test_npy.c \
+	tests/formats/test_npz.c \
 	tests/formats/test_output_file.c

@@ -41,6 +41,7 @@ TEST(files, null_arguments_are_errors)
     onr_tensor *tensor = NULL;
     CHECK_FAILS(onr_tensor_load(NULL, &tensor), "NULL");
     CHECK_FAILS(onr_tensor_load("a.npy", NULL), "NULL");
+    CHECK_FAILS(onr_tensor_load_named("a.npz", NULL, &tensor), "NULL");
     CHECK_FAILS(onr_tensor_save(NULL, NULL, "a.npy"), "NULL");
     CHECK_FAILS(onr_image_load(NULL, 3, &tensor), "NULL");
     CHECK_FAILS(onr_image_resize(NULL, 1, 1, ONR_FILTER_BILINEAR, &tensor), "NULL");

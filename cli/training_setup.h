@@ -1,0 +1,30 @@
+/* Turns the flags of `train` into a trainer, and shows its parameters. */
+#ifndef CLI_TRAINING_SETUP_H
+#define CLI_TRAINING_SETUP_H
+
+#include "cli/job.h"
+
+onr_loss chosen_loss(const settings *asked);
+
+/* Refuses flags that contradict each other, or that would silently do nothing. */
+bool check_training_flags(const settings *asked);
+
+/* *trainer is the caller's to release, even after a failure. */
+bool trainer_set_up(const job *work, const settings *asked, onr_trainer **trainer);
+
+/* Elements, but for the count of tensors. */
+typedef struct parameter_totals {
+    int64_t all;
+    int64_t trained;
+    int64_t trained_tensors;
+} parameter_totals;
+
+parameter_totals count_parameters(onr_trainer *trainer);
+
+/* "training 1.2 k of 3.4 k parameters, in 6 tensors". */
+const char *parameter_totals_text(parameter_totals totals);
+
+/* Puts them under the key "parameters" if there is a report, and otherwise prints them. */
+void show_parameters(onr_trainer *trainer, json_t *report);
+
+#endif

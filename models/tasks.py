@@ -1,0 +1,157 @@
+"""Writes fine-tuning tasks, each as a folder that onnxrun and PyTorch can both train.
+
+model.onnx and module.pt are one network. data.npz has its inputs by name, and "target".
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import networks
+import numpy as np
+import onnx
+import torch
+import transformers
+import zoo
+from exporting import (
+    OPSET,
+    Feed,
+    Source,
+    calibrate_batch_norms,
+    check,
+    export,
+    new_case,
+    open_session,
+    strip_metadata,
+)
+from numpy.typing import NDArray
+
+SAMPLES = 32
+TOKENS = 64
+CLASSES = 4
+# Each with the ImageNet class that it is taught.
+PHOTOGRAPHS = {"chelsea": 281, "coffee": 967, "astronaut": 518, "rocket": 657}
+
+
+@dataclass
+class Task:
+    module: torch.nn.Module
+    inputs: Feed
+    target: NDArray[Any]
+    dynamic_axes: tuple[str, ...] = ("batch",)
+    keeps_batch_norms: bool = False
+
+
+def patterns() -> Task:
+    """Each class is a random pattern under noise. 50 samples leave most batch sizes a short end."""
+    random = np.random.default_rng(0)
+    target = random.integers(CLASSES, size=50)
+    images = random.normal(size=(CLASSES, 1, 8, 8))[target] + random.normal(size=(50, 1, 8, 8))
+    module = networks.small_cnn(CLASSES)
+    calibrate_batch_norms(module, torch.randn(16, 1, 8, 8))
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 0.1
+    return Task(module, {"image": images.astype(np.float32)}, target, keeps_batch_norms=True)
+
+
+def photographs(name: str) -> Task:
+    """Four photographs in turn, each time rolled by another offset."""
+    module = zoo.SOURCES[name]().module.eval()
+    originals = zoo.pixels(list(PHOTOGRAPHS))
+    with torch.no_grad():
+        before = module(torch.from_numpy(originals))
+        networks.fold_batch_norms(module)
+        torch.testing.assert_close(module(torch.from_numpy(originals)), before, rtol=0, atol=1e-3)
+    choices = np.arange(SAMPLES) % len(PHOTOGRAPHS)
+    offsets = np.random.default_rng(0).integers(-60, 60, (SAMPLES, 2))
+    images = [
+        np.roll(originals[choice], offset, (1, 2))
+        for choice, offset in zip(choices, offsets, strict=True)
+    ]
+    return Task(module, {"image": np.stack(images)}, np.array(list(PHOTOGRAPHS.values()))[choices])
+
+
+def passages() -> Task:
+    """Padded excerpts of a story. The class says where in it each begins."""
+    repository = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder = zoo.pretrained(transformers.BertModel, repository, add_pooling_layer=False)
+    tokenizer = zoo.pretrained(transformers.AutoTokenizer, repository)
+    random = np.random.default_rng(0)
+    words = zoo.PASSAGE.split()
+    target = np.arange(SAMPLES) % CLASSES
+    starts = 22 * target + random.integers(10, size=SAMPLES)
+    excerpts = [" ".join(words[start : start + random.integers(35, 60)]) for start in starts]
+    batch = tokenizer(excerpts, padding="max_length", truncation=True, max_length=TOKENS)
+    inputs = {name: np.array(batch[name], np.int64) for name in ("input_ids", "attention_mask")}
+    return Task(networks.TextClassifier(encoder, CLASSES), inputs, target, ("batch", "sequence"))
+
+
+TASKS: dict[str, Callable[[], Task]] = {
+    "cnn": patterns,
+    "resnet18": partial(photographs, "resnet18"),
+    "mobilenetv3": partial(photographs, "mobilenetv3"),
+    "minilm": passages,
+}
+
+
+def export_unfolded(source: Source, path: Path) -> None:
+    """Both exporters fold batch norms away by default, and then they cannot be trained."""
+    feed = source.feeds[0]
+    warnings.filterwarnings("ignore", category=DeprecationWarning)
+    torch.onnx.export(
+        source.module.eval(),
+        tuple(map(torch.from_numpy, feed.values())),
+        path,
+        input_names=list(feed),
+        output_names=[source.output],
+        dynamic_axes={name: {0: "batch"} for name in [*feed, source.output]},
+        opset_version=OPSET,
+        dynamo=False,
+        do_constant_folding=False,
+    )
+    model = onnx.load(path)
+    strip_metadata(model)
+    onnx.save(model, path)
+
+
+def write_task(name: str, folder: Path) -> float:
+    """Returns the export's relative error against PyTorch."""
+    torch.manual_seed(0)
+    task = TASKS[name]()
+    feed = {key: array[:3] for key, array in task.inputs.items()}
+    source = Source(task.module.eval(), "logits", [feed], task.dynamic_axes)
+    torch.save(task.module, folder / "module.pt")
+    arrays: dict[str, Any] = task.inputs | {"target": task.target}
+    np.savez(folder / "data.npz", **arrays)
+    if task.keeps_batch_norms:
+        export_unfolded(source, folder / "model.onnx")
+    else:
+        export(source, "dynamo", folder / "model.onnx")
+    return check(source, open_session(folder / "model.onnx").run(None, feed))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="TASK", help=f"any of {', '.join(TASKS)}")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        default=Path(__file__).resolve().parents[1] / "build" / "zoo-train",
+        help="where to write them (default: build/zoo-train)",
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(TASKS):
+        parser.error(f"no task is named {unknown.pop()}; choose from {', '.join(TASKS)}")
+    for name in arguments.names or TASKS:
+        with new_case(arguments.folder / name) as folder:
+            error = write_task(name, folder)
+        print(f"{name}: within {error:.1e} of PyTorch", flush=True)
+
+
+if __name__ == "__main__":
+    main()
