@@ -92,11 +92,11 @@ static value optimize(const call *c, int moment_count, update_rule *update)
     for (int i = 0; i < count; i++) {
         step s = {.rate = ir_cast(as_scalar(input(c, 0)), ONR_TYPE_FLOAT64),
                   .number = ir_cast(as_scalar(input(c, 1)), ONR_TYPE_FLOAT64),
-                  .x = input(c, 2 + i),
-                  .gradient = input(c, 2 + count + i)};
+                  .x = c->inputs[2 + i],
+                  .gradient = c->inputs[2 + count + i]};
         s.gradient = penalty == 0 ? s.gradient : ir_add(times(s.x, penalty), s.gradient);
         for (int j = 0; j < moment_count; j++) {
-            s.moments[j] = input(c, 2 + (2 + j) * count + i);
+            s.moments[j] = c->inputs[2 + (2 + j) * count + i];
         }
         set_output(c, i, update(c, &s));
         for (int j = 0; j < moment_count; j++) {
