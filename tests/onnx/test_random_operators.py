@@ -53,6 +53,15 @@ def test_each_dropout_has_its_own_mask_and_a_gradient_shares_it(onnxrun, tmp_pat
     assert np.array_equal(outputs["d"], 2.0 * (outputs["b"] != 0))
 
 
+def test_the_seed_decides_the_numbers(onnxrun, tmp_path):
+    proto = model([node("RandomUniform", "", shape=[50])])
+    first, again, other = (
+        outputs_of(onnxrun, tmp_path, proto, {}, "--seed", seed)["y"] for seed in "112"
+    )
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
 def draws(onnxrun, folder, name, **attributes):
     """By the operator and its Like form in one graph, with the defaults and with `attributes`."""
     nodes = [
