@@ -20,7 +20,7 @@ static onr_status equip(onr_trainer *trainer)
         status = objective_set(&trainer->goal, model->source, ONR_LOSS_CROSS_ENTROPY, NULL);
     }
     if (status == ONR_OK) {
-        int64_t scalars = weight_scalar(trainer->parameters.count, SCALAR_STEP_SIZE);
+        int64_t scalars = weight_scalar(trainer->parameters.count, SCALAR_HAS_SUM);
         status = onr_tensor_create(trainer->parameters.real_type, 1, &scalars,
                                    &trainer->batch[model->summary->input_count + EXTRA_SCALARS]);
     }

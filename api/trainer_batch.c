@@ -156,7 +156,10 @@ static void set_scalars(const batch_run *run)
     scalar_set(scalars, SCALAR_LABEL_WEIGHT, counted > 0 ? 1 / (double)counted : 0);
     scalar_set(scalars, SCALAR_SMOOTHING, setting_real(chosen, ONR_SETTING_LABEL_SMOOTHING));
     if (run->job->trains) {
-        scalar_set(scalars, SCALAR_CONTINUES_SUM, trainer->pending.batches > 0);
+        for (size_t i = 0; i < trainer->parameters.count; i++) {
+            scalar_set(scalars, weight_scalar(i, SCALAR_HAS_SUM),
+                       trainer->parameters.items[i].has_sum);
+        }
         scalar_set(scalars, SCALAR_ENDS_SUM, run->job->ends_step);
         scalar_set(scalars, SCALAR_BATCH_WEIGHT, 1 / (double)(trainer->pending.batches + 1));
         scalar_set(scalars, SCALAR_CLIP_NORM, setting_real(chosen, ONR_SETTING_CLIP_NORM));
@@ -251,11 +254,14 @@ static onr_status explain_unsound(const batch_run *run)
                 isfinite(loss) ? "a gradient is NaN or infinite" : fault, run->trainer->steps + 1);
 }
 
-static void count_updates(onr_trainer *trainer)
+static void note_gradients(onr_trainer *trainer, bool ends_step)
 {
     const bool *is_reached = session_result(trainer->session, FIGURE_REACHED)->data;
     for (size_t i = 0; i < trainer->parameters.count; i++) {
-        trainer->parameters.items[i].updates += is_reached[i];
+        parameter *p = &trainer->parameters.items[i];
+        bool has_gradient = p->has_sum || is_reached[i];
+        p->updates += has_gradient && ends_step;
+        p->has_sum = has_gradient && !ends_step;
     }
 }
 
@@ -300,8 +306,8 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *
     if (status != ONR_OK) {
         return status;
     }
-    if (job->ends_step) {
-        count_updates(trainer);
+    if (job->trains) {
+        note_gradients(trainer, job->ends_step);
     }
     add_figures(&run, sums);
     sums->seconds += cpu_clock() - start;

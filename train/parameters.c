@@ -5,6 +5,7 @@
 
 #include "base/types.h"
 #include "graph/build.h"
+#include "train/samples.h"
 
 enum {
     NAMES_IN_A_MESSAGE = 4
@@ -50,11 +51,6 @@ value parameter_from_model(const parameter *p, value seen)
     int64_t order[MAX_RANK];
     state_order(p, order);
     return ir_cast(ir_permute(seen, order), state_type(p));
-}
-
-static char *element_address(const onr_tensor *tensor, int64_t index)
-{
-    return (char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
 }
 
 /* Converts a stack of matrices of this many rows, transposing each. */
@@ -253,6 +249,7 @@ static onr_status make_constant(parameter *p)
         onr_tensor_release(p->frozen);
         p->frozen = frozen;
         p->updates = 0;
+        p->has_sum = false;
         for (int kind = 0; kind < STATE_KINDS; kind++) {
             drop_state(p, kind);
         }

@@ -23,6 +23,7 @@ typedef struct parameter {
     bool is_trained;
     int chosen_by;   /* The number of the selection, from 1, or 0 if by default. */
     int64_t updates; /* That the moments are over. */
+    bool has_sum;    /* A batch of the present step has given it a gradient. */
     /* The value at which it was frozen, in the model's own form, or NULL if that is the model's. */
     onr_tensor *frozen;
     onr_tensor *state[STATE_KINDS]; /* Each is NULL until it is needed. */

@@ -8,10 +8,6 @@
 #include "base/table.h"
 #include "base/types.h"
 
-enum {
-    CHUNK_ELEMENTS = 256
-};
-
 onr_status dataset_count_samples(const onr_dataset *data, int64_t *count)
 {
     if (data->inputs.count == 0) {
@@ -35,35 +31,31 @@ onr_status dataset_count_samples(const onr_dataset *data, int64_t *count)
     return *count > 0 ? ONR_OK : fail(ONR_ERROR_INPUT, "the dataset has no samples");
 }
 
-static void copy_scaled(onr_type source_type, const char *source, onr_type target_type,
-                        char *target, int64_t count, double scale)
+static void copy_scaled(const onr_tensor *source, int64_t from, onr_tensor *target, int64_t to,
+                        int64_t count, double scale)
 {
     double reals[CHUNK_ELEMENTS];
     for (int64_t done = 0; done < count; done += CHUNK_ELEMENTS) {
         int64_t length = smaller(CHUNK_ELEMENTS, count - done);
-        load_reals(source_type, source + (size_t)done * onr_type_size(source_type), 1, length,
-                   reals);
+        load_reals(source->type, element_address(source, from + done), 1, length, reals);
         for (int64_t i = 0; i < length; i++) {
             reals[i] *= scale;
         }
-        store_reals(target_type, target + (size_t)done * onr_type_size(target_type), 1, length,
-                    reals);
+        store_reals(target->type, element_address(target, to + done), 1, length, reals);
     }
 }
 
 void gather_samples(const onr_tensor *samples, const draw *chosen, double scale, onr_tensor *batch)
 {
     int64_t width = samples->count / chosen->total;
-    size_t source_bytes = (size_t)width * onr_type_size(samples->type);
-    size_t target_bytes = (size_t)width * onr_type_size(batch->type);
     for (int64_t row = 0; width > 0 && row < batch->shape[0]; row++) {
-        const char *source =
-            (const char *)samples->data + (size_t)drawn_sample(chosen, row) * source_bytes;
-        char *target = (char *)batch->data + (size_t)row * target_bytes;
+        int64_t start = drawn_sample(chosen, row) * width;
+        const void *source = element_address(samples, start);
+        void *target = element_address(batch, row * width);
         if (scale != 1) {
-            copy_scaled(samples->type, source, batch->type, target, width, scale);
+            copy_scaled(samples, start, batch, row * width, width, scale);
         } else if (samples->type == batch->type) {
-            memcpy(target, source, target_bytes);
+            memcpy(target, source, (size_t)width * onr_type_size(batch->type));
         } else {
             convert_elements(samples->type, source, 1, batch->type, target, 1, width);
         }

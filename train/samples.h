@@ -6,6 +6,16 @@
 #include "base/array.h"
 #include "base/tensor.h"
 
+/* How many elements are converted at a time, on the stack. */
+enum {
+    CHUNK_ELEMENTS = 256
+};
+
+static inline void *element_address(const onr_tensor *tensor, int64_t index)
+{
+    return (char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
+}
+
 typedef struct dataset_input {
     char *name;
     onr_tensor *samples;

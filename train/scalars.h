@@ -5,14 +5,14 @@
 
 #include "base/types.h"
 #include "graph/build.h"
+#include "train/samples.h"
 
 typedef enum step_scalar {
     SCALAR_HIGHEST_LABEL,
     SCALAR_LABEL_WEIGHT, /* One over the number of labels that are not ignored. */
     SCALAR_SMOOTHING,
-    SCALAR_CONTINUES_SUM, /* 0 for the first batch of a step, otherwise 1. */
-    SCALAR_ENDS_SUM,      /* 1 for the last batch of a step, otherwise 0. */
-    SCALAR_BATCH_WEIGHT,  /* One over the number of batches in the step. */
+    SCALAR_ENDS_SUM,     /* 1 for the last batch of a step, otherwise 0. */
+    SCALAR_BATCH_WEIGHT, /* One over the number of batches in the step. */
     SCALAR_CLIP_NORM,
     SCALAR_LEARNING_RATE,
     SCALAR_COUPLED_DECAY, /* What is added to the gradient, for each unit of the weight. */
@@ -24,6 +24,7 @@ typedef enum step_scalar {
     SCALAR_EPSILON,
 
     /* Each weight has its own of these, since weights may join the training at different steps. */
+    SCALAR_HAS_SUM, /* 1 if its accumulator holds earlier batches of this step, otherwise 0. */
     SCALAR_STEP_SIZE,
     SCALAR_SECOND_CORRECTION,
     SCALAR_KINDS
@@ -33,13 +34,12 @@ typedef enum step_scalar {
  */
 static inline int64_t weight_scalar(size_t weight, step_scalar kind)
 {
-    return (int64_t)weight * (SCALAR_KINDS - SCALAR_STEP_SIZE) + kind;
+    return (int64_t)weight * (SCALAR_KINDS - SCALAR_HAS_SUM) + kind;
 }
 
 static inline void scalar_set(onr_tensor *scalars, int64_t place, double number)
 {
-    char *target = (char *)scalars->data + (size_t)place * onr_type_size(scalars->type);
-    store_reals(scalars->type, target, 1, 1, &number);
+    store_reals(scalars->type, element_address(scalars, place), 1, 1, &number);
 }
 
 static inline value scalar_at(value scalars, int64_t place, onr_type type)

@@ -73,6 +73,8 @@ typedef struct backward_pass {
     value scalars;
     value *statistics;
     value *gradients; /* NULL for a weight that has none. */
+    value
+        *conditions; /* NULL, or a bool scalar that says if the weight has a gradient after all. */
     arena memory;
 } backward_pass;
 
@@ -177,17 +179,23 @@ static value scalar(const backward_pass *pass, step_scalar which)
     return scalar_at(pass->scalars, which, pass->scalars->type);
 }
 
-/* Replaces each gradient by its sum over the step so far. */
+/* Replaces each gradient by its sum over the step so far. With another branch or another loss, the
+ * earlier batches may have reached a weight that this one does not. */
 static void accumulate(const backward_pass *pass, value is_sound)
 {
-    value continues = ir_cast(scalar(pass, SCALAR_CONTINUES_SUM), ONR_TYPE_BOOL);
     for (size_t i = 0; i < pass->count; i++) {
-        value gradient = pass->gradients[i];
-        if (gradient) {
-            value earlier = state_of(pass, i, STATE_ACCUMULATOR);
-            value sum = ir_where(continues, ir_add(earlier, gradient), gradient);
-            pass->gradients[i] = ir_where(is_sound, sum, earlier);
+        value earlier = state_of(pass, i, STATE_ACCUMULATOR);
+        if (!earlier) {
+            continue;
         }
+        value has_sum = scalar_at(pass->scalars, weight_scalar(i, SCALAR_HAS_SUM), ONR_TYPE_BOOL);
+        value sum = ir_where(has_sum, earlier, ir_scalar(earlier, 0));
+        if (pass->gradients[i]) {
+            sum = ir_where(is_sound, ir_add(sum, pass->gradients[i]), earlier);
+        } else {
+            pass->conditions[i] = has_sum;
+        }
+        pass->gradients[i] = sum;
     }
 }
 
@@ -204,16 +212,20 @@ static value gradient_scale(const backward_pass *pass)
 }
 
 /* Returns the end of the outputs that it has set: one for each kind of state that there is. */
-static value *update_weight(const backward_pass *pass, const optimizer_step *shared, value is_sound,
+static value *update_weight(const backward_pass *pass, optimizer_step shared, value is_sound,
                             size_t weight, value *outputs)
 {
     value next[STATE_KINDS];
     for (int kind = 0; kind < STATE_KINDS; kind++) {
         next[kind] = state_of(pass, weight, kind);
     }
-    if (pass->gradients[weight]) {
+    if (pass->conditions[weight]) {
+        shared.applies = ir_binary(OP_AND, shared.applies, pass->conditions[weight]);
+    } else if (pass->gradients[weight]) {
         next[STATE_ACCUMULATOR] = pass->gradients[weight];
-        optimizer_update(shared, weight, pass->gradients[weight], next);
+    }
+    if (pass->gradients[weight]) {
+        optimizer_update(&shared, weight, pass->gradients[weight], next);
     } else if (pass->statistics[weight] && next[STATE_VALUE]) {
         const parameter *p = &pass->what->parameters->items[weight];
         value moved = parameter_from_model(p, pass->statistics[weight]);
@@ -246,7 +258,7 @@ static value update_state(const backward_pass *pass, value is_sound, value *outp
     }
     shared.gradient_scale = gradient_scale(pass);
     for (size_t i = 0; i < pass->count; i++) {
-        outputs = update_weight(pass, &shared, is_sound, i, outputs);
+        outputs = update_weight(pass, shared, is_sound, i, outputs);
     }
     return is_sound;
 }
@@ -306,7 +318,8 @@ void step_build(const step_description *what, trace *t, const value *model_input
     pass.scalars = step_fixed_input(what, t, step_extra_input(what, EXTRA_SCALARS));
     pass.statistics = arena_allocate(&pass.memory, pass.count, sizeof(value));
     pass.gradients = arena_allocate(&pass.memory, pass.count, sizeof(value));
-    if (pass.statistics && pass.gradients) {
+    pass.conditions = arena_allocate(&pass.memory, pass.count, sizeof(value));
+    if (pass.statistics && pass.gradients && pass.conditions) {
         build(&pass, model_inputs, outputs);
     } else {
         graph_fail_memory(pass.graph);

@@ -4,36 +4,46 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/types.h"
 
-/* Of the drawn samples, laid end to end. */
-static int64_t drawn_elements(const onr_tensor *samples, const draw *chosen)
-{
-    return samples->count / chosen->total * chosen->count;
-}
+/* The elements of the drawn samples, a piece of one sample at a time. Doubles hold every ignore
+ * index exactly, and keep a huge uint64 from looking negative. */
+typedef struct reader {
+    const onr_tensor *samples;
+    const draw *chosen;
+    int64_t position; /* Of this piece, with the drawn samples laid end to end. */
+    int64_t sample;
+    int64_t count;
+    double reals[CHUNK_ELEMENTS];
+} reader;
 
-static int64_t sample_of(const onr_tensor *samples, const draw *chosen, int64_t element)
+static bool read_piece(reader *r)
 {
-    return drawn_sample(chosen, element / (samples->count / chosen->total));
-}
-
-/* Doubles hold every ignore index exactly, and keep a huge uint64 from looking negative. */
-static double drawn_real(const onr_tensor *samples, const draw *chosen, int64_t element)
-{
-    int64_t width = samples->count / chosen->total;
-    return tensor_real(samples, sample_of(samples, chosen, element) * width + element % width);
+    int64_t width = r->samples->count / r->chosen->total;
+    r->position += r->count;
+    if (r->position == width * r->chosen->count) {
+        return false;
+    }
+    int64_t offset = r->position % width;
+    r->sample = drawn_sample(r->chosen, r->position / width);
+    r->count = smaller(CHUNK_ELEMENTS, width - offset);
+    load_reals(r->samples->type, element_address(r->samples, r->sample * width + offset), 1,
+               r->count, r->reals);
+    return true;
 }
 
 label_survey labels_survey(const onr_tensor *labels, const draw *chosen, int64_t ignore_index)
 {
     label_survey found = {.highest = -1};
-    for (int64_t i = 0, count = drawn_elements(labels, chosen); i < count; i++) {
-        double label = drawn_real(labels, chosen, i);
-        if (label == (double)ignore_index) {
-            found.ignored++;
-        } else {
-            found.highest = label < 0 ? INFINITY : fmax(found.highest, label);
+    for (reader r = {.samples = labels, .chosen = chosen}; read_piece(&r);) {
+        for (int64_t i = 0; i < r.count; i++) {
+            if (r.reals[i] == (double)ignore_index) {
+                found.ignored++;
+            } else {
+                found.highest = r.reals[i] < 0 ? INFINITY : fmax(found.highest, r.reals[i]);
+            }
         }
     }
     return found;
@@ -42,13 +52,15 @@ label_survey labels_survey(const onr_tensor *labels, const draw *chosen, int64_t
 onr_status labels_check(const onr_tensor *labels, const draw *chosen, int64_t ignore_index,
                         int64_t classes)
 {
-    for (int64_t i = 0, count = drawn_elements(labels, chosen); i < count; i++) {
-        double label = drawn_real(labels, chosen, i);
-        if (label != (double)ignore_index && (label < 0 || label >= (double)classes)) {
-            return fail(ONR_ERROR_INPUT,
-                        "sample %" PRId64 " has the label %.0f, which is out of range: the model "
-                        "has %" PRId64 " classes, 0 to %" PRId64,
-                        sample_of(labels, chosen, i), label, classes, classes - 1);
+    for (reader r = {.samples = labels, .chosen = chosen}; read_piece(&r);) {
+        for (int64_t i = 0; i < r.count; i++) {
+            double label = r.reals[i];
+            if (label != (double)ignore_index && (label < 0 || label >= (double)classes)) {
+                return fail(ONR_ERROR_INPUT,
+                            "sample %" PRId64 " has the label %.0f, which is out of range: the "
+                            "model has %" PRId64 " classes, 0 to %" PRId64,
+                            r.sample, label, classes, classes - 1);
+            }
         }
     }
     return ONR_OK;
@@ -56,16 +68,18 @@ onr_status labels_check(const onr_tensor *labels, const draw *chosen, int64_t ig
 
 onr_status probabilities_check(const onr_tensor *probabilities, const draw *chosen)
 {
-    for (int64_t i = 0, count = drawn_elements(probabilities, chosen); i < count; i++) {
-        double real = drawn_real(probabilities, chosen, i);
-        if (isnan(real) || real < 0 || real > 1) {
-            return fail(ONR_ERROR_INPUT,
-                        "sample %" PRId64 " has the target %g, which is out of range: this loss "
-                        "takes probabilities from 0 to 1%s",
-                        sample_of(probabilities, chosen, i), real,
-                        onr_type_is_floating(probabilities->type) && real == floor(real)
-                            ? ", and class numbers must be of an integer type"
-                            : "");
+    for (reader r = {.samples = probabilities, .chosen = chosen}; read_piece(&r);) {
+        for (int64_t i = 0; i < r.count; i++) {
+            double real = r.reals[i];
+            if (isnan(real) || real < 0 || real > 1) {
+                bool may_be_class =
+                    onr_type_is_floating(probabilities->type) && real == floor(real);
+                return fail(ONR_ERROR_INPUT,
+                            "sample %" PRId64 " has the target %g, which is out of range: this "
+                            "loss takes probabilities from 0 to 1%s",
+                            r.sample, real,
+                            may_be_class ? ", and class numbers must be of an integer type" : "");
+            }
         }
     }
     return ONR_OK;
@@ -74,11 +88,11 @@ onr_status probabilities_check(const onr_tensor *probabilities, const draw *chos
 static void gather_labels(const onr_tensor *labels, const draw *chosen, int64_t ignore_index,
                           onr_tensor *batch)
 {
-    for (int64_t i = 0; i < batch->count; i++) {
-        double label = drawn_real(labels, chosen, i);
-        label = label == (double)ignore_index ? -1 : label;
-        char *target = (char *)batch->data + (size_t)i * onr_type_size(batch->type);
-        store_reals(batch->type, target, 1, 1, &label);
+    for (reader r = {.samples = labels, .chosen = chosen}; read_piece(&r);) {
+        for (int64_t i = 0; i < r.count; i++) {
+            r.reals[i] = r.reals[i] == (double)ignore_index ? -1 : r.reals[i];
+        }
+        store_reals(batch->type, element_address(batch, r.position), 1, r.count, r.reals);
     }
 }
 

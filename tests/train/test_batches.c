@@ -57,6 +57,16 @@ TEST(batches, filling_has_no_part_in_any_loss_or_accuracy)
     }
 }
 
+TEST(batches, an_export_for_single_samples_trains_by_accumulation)
+{
+    twin t = twin_create((twin_design){.input = "1 3"});
+    twin_set(&t, ONR_SETTING_ACCUMULATION, 4);
+    REQUIRE_OK(twin_fit(&t, 1, NULL, NULL));
+    learn_in_batches(&t, 4);
+    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    onr_trainer_release(t.trainer);
+}
+
 TEST(batches, evaluation_does_not_depend_on_how_they_are_cut)
 {
     const char *const inputs[] = {"n 3", "7 3"};

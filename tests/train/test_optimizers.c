@@ -161,6 +161,33 @@ TEST(accumulation, pending_batches_survive_switching_it_off)
     onr_trainer_release(t.trainer);
 }
 
+TEST(accumulation, a_weight_is_updated_if_any_batch_of_the_step_reached_it)
+{
+    /* Only the output reaches the bias. Both have the same gradient for w. */
+    const char *const losses[][2] = {
+        {"y", "product"}, {"product", "product"}, {"product", "y"}, {"y", "y"}};
+    twin t = twin_create((twin_design){.loss = ONR_LOSS_OUTPUT, .optimizer = ONR_OPTIMIZER_ADAMW});
+    twin_set(&t, ONR_SETTING_ACCUMULATION, 2);
+    twin_set(&t, ONR_SETTING_CLIP_NORM, 0.1);
+    for (size_t step = 0; step < COUNT_OF(losses); step++) {
+        double gradient[UNKNOWNS] = {0};
+        int reaching = 0;
+        for (int part = 0; part < 2; part++) {
+            REQUIRE_OK(onr_trainer_set_loss(t.trainer, ONR_LOSS_OUTPUT, losses[step][part]));
+            REQUIRE_OK(twin_step(&t, 5 * part, 5));
+            twin_add_gradient(&t, 5 * part, 5, 0.5, gradient);
+            reaching += losses[step][part][0] == 'y';
+        }
+        for (int i = BIAS_START; i < UNKNOWNS; i++) {
+            gradient[i] = 0.5 * reaching / CLASSES;
+            t.is_frozen[i] = reaching == 0;
+        }
+        twin_update(&t, gradient, 0.1);
+        CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    }
+    onr_trainer_release(t.trainer);
+}
+
 /* ---- Schedules ---- */
 
 typedef struct rate_log {

@@ -200,6 +200,16 @@ TEST(batch_norm, in_training_only_a_sound_step_moves_the_statistics)
     onr_trainer_release(trainer);
 }
 
+TEST(batch_norm, a_batch_of_one_leaves_the_statistics_finite)
+{
+    onr_trainer *trainer = norm_trainer("n 2", true);
+    onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "1 2", norm_inputs), NULL);
+    REQUIRE_OK(onr_trainer_step(trainer, data));
+    check_statistics(trainer, (double[]){0.9, -2.2}, (double[]){3.6, 0.225});
+    onr_dataset_release(data);
+    onr_trainer_release(trainer);
+}
+
 TEST(batch_norm, a_short_fixed_batch_is_filled_with_real_samples)
 {
     onr_trainer *trainer = norm_trainer("8 2", true);
