@@ -34,8 +34,7 @@ AS_IF([test "$enable_kernels_only" != yes], [
     REQUIRED_MODULES="libprotobuf-c zlib"
     ONR_OPTIONAL_LIBRARY([LIBPNG], [libpng], [PNG images])
     ONR_OPTIONAL_LIBRARY([LIBJPEG], [libjpeg], [JPEG images])
-    dnl It needs only zlib. libarchive would load many more libraries at each start.
-    ONR_OPTIONAL_LIBRARY([MINIZIP], [minizip], [.npz archives])
+    ONR_OPTIONAL_LIBRARY([LIBZIP], [libzip], [.npz archives], [loaded])
 ])
 AC_SUBST([REQUIRED_MODULES])
 PKG_CHECK_MODULES([CUNIT], [cunit], [],

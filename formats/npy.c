@@ -214,12 +214,12 @@ static onr_status fail_for_short_header(void)
     return fail(ONR_ERROR_FORMAT, "the .npy file is truncated within its header");
 }
 
-static onr_status read_header(const unsigned char *bytes, size_t size, npy_layout *layout)
+static onr_status read_header(const storage *file, npy_layout *layout)
 {
-    if (size < LENGTH_OFFSET + sizeof(uint32_t)) {
+    if (file->size < LENGTH_OFFSET + sizeof(uint32_t)) {
         return fail_for_short_header();
     }
-    int version = bytes[MAGIC_SIZE];
+    int version = file->bytes[MAGIC_SIZE];
     if (version < 1 || version > 3) {
         return fail(ONR_ERROR_UNSUPPORTED, "version %d of the .npy format is not supported",
                     version);
@@ -227,13 +227,13 @@ static onr_status read_header(const unsigned char *bytes, size_t size, npy_layou
     size_t start = LENGTH_OFFSET + (version == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
     size_t length = 0;
     for (size_t offset = start - 1; offset >= LENGTH_OFFSET; offset--) {
-        length = length << 8 | bytes[offset];
+        length = length << 8 | file->bytes[offset];
     }
-    if (length > size - start) {
+    if (length > file->size - start) {
         return fail_for_short_header();
     }
     layout->data_offset = start + length;
-    const char *characters = (const char *)bytes;
+    const char *characters = (const char *)file->bytes;
     scanner header = {characters + start, characters + layout->data_offset};
     return scan_dictionary(&header, layout);
 }
@@ -284,28 +284,17 @@ static onr_status copy_elements(const npy_layout *layout, const unsigned char *s
     return ONR_OK;
 }
 
-static bool has_magic(const unsigned char *bytes, size_t size)
-{
-    return size >= MAGIC_SIZE && memcmp(bytes, magic, MAGIC_SIZE) == 0;
-}
-
 bool npy_matches(const storage *bytes)
 {
-    return has_magic(bytes->bytes, bytes->size);
+    return bytes->size >= MAGIC_SIZE && memcmp(bytes->bytes, magic, MAGIC_SIZE) == 0;
 }
 
 onr_status npy_read(storage *bytes, onr_tensor **tensor)
 {
-    return npy_read_part(bytes, 0, bytes->size, tensor);
-}
-
-onr_status npy_read_part(storage *bytes, size_t offset, size_t length, onr_tensor **tensor)
-{
-    const unsigned char *start = bytes->bytes + offset;
     *tensor = NULL;
     npy_layout layout = {0};
-    onr_status status = has_magic(start, length) ? read_header(start, length, &layout)
-                                                 : fail(ONR_ERROR_FORMAT, "not a .npy file");
+    onr_status status = npy_matches(bytes) ? read_header(bytes, &layout)
+                                           : fail(ONR_ERROR_FORMAT, "not a .npy file");
     if (status != ONR_OK) {
         return status;
     }
@@ -314,13 +303,13 @@ onr_status npy_read_part(storage *bytes, size_t offset, size_t length, onr_tenso
         return ONR_ERROR_FORMAT;
     }
     size_t size = onr_type_size(layout.type);
-    size_t present = length - layout.data_offset;
+    size_t present = bytes->size - layout.data_offset;
     if ((size_t)count * size > present) {
         return fail(ONR_ERROR_FORMAT,
                     "the .npy file is truncated: its shape needs %zu bytes of data, and it has %zu",
                     (size_t)count * size, present);
     }
-    const unsigned char *source = start + layout.data_offset;
+    const unsigned char *source = bytes->bytes + layout.data_offset;
     if (layout.is_swapped || layout.is_column_major || layout.type == ONR_TYPE_BOOL ||
         ((uintptr_t)source & (size - 1)) != 0) {
         return copy_elements(&layout, source, tensor);

@@ -10,9 +10,6 @@ bool npy_matches(const storage *bytes);
  * that, the tensor keeps a reference to `bytes` instead of a copy. */
 onr_status npy_read(storage *bytes, onr_tensor **tensor);
 
-/* The same for a file that lies within `bytes`, as in an archive. */
-onr_status npy_read_part(storage *bytes, size_t offset, size_t length, onr_tensor **tensor);
-
 onr_status npy_write(const onr_tensor *tensor, const char *path);
 
 #endif

@@ -11,106 +11,91 @@ bool npz_matches(const storage *bytes)
            (memcmp(bytes->bytes, "PK\3\4", 4) == 0 || memcmp(bytes->bytes, "PK\5\6", 4) == 0);
 }
 
-#ifdef HAVE_MINIZIP
+#ifdef HAVE_LIBZIP
 
-#include <unzip.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <zip.h>
 
-#include "base/arithmetic.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "formats/gzip.h"
 #include "formats/npy.h"
 
 enum {
-    NAME_SIZE = 1024,
-    MOST_NAMES_LISTED = 20,
-    ENCRYPTED_FLAG = 1,
-    METHOD_STORED = 0,
-    /* minizip counts in 32 bits. */
-    LARGEST_STEP = 1 << 30
+    MOST_NAMES_LISTED = 20
 };
 
 static const char extension[] = ".npy";
 
-/* ---- The archive's bytes, as the file that minizip reads ---- */
+/* ---- libzip ---- */
 
-typedef struct cursor {
-    const storage *file;
-    size_t position;
-} cursor;
+/* It is loaded with the first archive. Linking it would bring OpenSSL into every process, at a cost
+ * of over a millisecond and 2 MB. */
+/* clang-format off */
+#define LIBZIP_FUNCTIONS(X) \
+    X(source_buffer_create) X(source_free) X(open_from_source) X(discard) X(strerror) \
+    X(get_num_entries) X(get_name) X(stat_index) \
+    X(fopen_index) X(fread) X(fclose) X(file_strerror)
+/* clang-format on */
 
-static void *open_cursor(void *source, const void *path, int mode)
+#define DECLARE(name) __typeof__(zip_##name) *call_##name;
+#define PLACE(name) {"zip_" #name, (void *)&libzip.call_##name},
+
+static struct {
+    LIBZIP_FUNCTIONS(DECLARE)
+    bool is_loaded;
+} libzip;
+
+static void load_libzip(void)
 {
-    (void)path;
-    (void)mode;
-    return source;
-}
-
-static uLong read_cursor(void *unused, void *source, void *target, uLong size)
-{
-    (void)unused;
-    cursor *at = source;
-    size_t rest = at->file->size - at->position;
-    size_t count = size < rest ? size : rest;
-    memcpy(target, at->file->bytes + at->position, count);
-    at->position += count;
-    return count;
-}
-
-static ZPOS64_T tell_cursor(void *unused, void *source)
-{
-    (void)unused;
-    return ((cursor *)source)->position;
-}
-
-static long seek_cursor(void *unused, void *source, ZPOS64_T offset, int origin)
-{
-    (void)unused;
-    cursor *at = source;
-    size_t base = origin == ZLIB_FILEFUNC_SEEK_END ? at->file->size : 0;
-    base = origin == ZLIB_FILEFUNC_SEEK_CUR ? at->position : base;
-    if (offset > at->file->size - base) {
-        return -1;
+    static const struct {
+        const char *name;
+        void *pointer;
+    } functions[] = {LIBZIP_FUNCTIONS(PLACE)};
+    /* Debian 12 has the same interface under the older number. */
+    void *library = dlopen("libzip.so.5", RTLD_LAZY);
+    library = library ? library : dlopen("libzip.so.4", RTLD_LAZY);
+    libzip.is_loaded = library != NULL;
+    for (size_t index = 0; libzip.is_loaded && index < COUNT_OF(functions); index++) {
+        void *address = dlsym(library, functions[index].name);
+        memcpy(functions[index].pointer, (const void *)&address, sizeof address);
+        libzip.is_loaded = address != NULL;
     }
-    at->position = base + offset;
-    return 0;
 }
 
-/* Memory needs no closing, and has no errors to report. */
-static int succeed(void *unused, void *source)
+static onr_status open_archive(const storage *file, zip_t **archive)
 {
-    (void)unused;
-    (void)source;
-    return 0;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, load_libzip);
+    if (!libzip.is_loaded) {
+        return fail(ONR_ERROR_UNSUPPORTED, ".npz archives need libzip, which is not installed");
+    }
+    zip_source_t *source = libzip.call_source_buffer_create(file->bytes, file->size, 0, NULL);
+    if (!source) {
+        return fail_memory();
+    }
+    *archive = libzip.call_open_from_source(source, ZIP_RDONLY, NULL);
+    if (!*archive) {
+        libzip.call_source_free(source);
+        return fail(ONR_ERROR_FORMAT,
+                    "the .npz archive is truncated or damaged: it has no sound list of contents");
+    }
+    return ONR_OK;
 }
 
 /* ---- Finding an array ---- */
 
-typedef struct member {
-    unz_file_info64 facts;
-    unz64_file_pos place;
-    char name[NAME_SIZE]; /* Without the extension. */
-    bool is_array;
-} member;
-
-static onr_status fail_for_damage(const char *part)
+/* Sets `name` to the member's, less its extension. False if it is not an array. */
+static bool read_array_name(zip_t *archive, zip_uint64_t index, text *name)
 {
-    return fail(ONR_ERROR_FORMAT, "the .npz archive is damaged: %s", part);
-}
-
-static bool describe_member(unzFile archive, member *entry)
-{
-    memset(entry, 0, sizeof *entry);
-    if (unzGetCurrentFileInfo64(archive, &entry->facts, entry->name, NAME_SIZE - 1, NULL, 0, NULL,
-                                0) != UNZ_OK ||
-        unzGetFilePos64(archive, &entry->place) != UNZ_OK) {
+    const char *member = libzip.call_get_name(archive, index, ZIP_FL_ENC_RAW);
+    const char *dot = member ? strrchr(member, '.') : NULL;
+    if (!dot || strcmp(dot, extension) != 0) {
         return false;
     }
-    char *dot = strrchr(entry->name, '.');
-    entry->is_array = dot && strcmp(dot, extension) == 0;
-    if (entry->is_array) {
-        *dot = '\0';
-    }
+    text_clear(name);
+    text_append(name, member, (size_t)(dot - member));
     return true;
 }
 
@@ -137,106 +122,105 @@ static onr_status fail_to_choose(const char *name, size_t array_count, const tex
                 text_string(names));
 }
 
-/* Of two arrays with one name the later counts, as in NumPy. */
-static onr_status find_array(unzFile archive, const char *name, member *found)
+/* Of two arrays with one name the later counts, as in NumPy. `name` is left as the found one's. */
+static onr_status find_array(zip_t *archive, const char *wanted, zip_uint64_t *found, text *name)
 {
     text names = {0};
     size_t array_count = 0;
-    unz_global_info64 totals = {0};
-    bool is_sound = unzGetGlobalInfo64(archive, &totals) == UNZ_OK;
-    for (ZPOS64_T index = 0; is_sound && index < totals.number_entry; index++) {
-        member entry;
-        is_sound = (index ? unzGoToNextFile(archive) : unzGoToFirstFile(archive)) == UNZ_OK &&
-                   describe_member(archive, &entry);
-        if (is_sound && entry.is_array) {
-            list_name(&names, array_count++, entry.name);
-            if (!name || strcmp(name, entry.name) == 0) {
-                *found = entry;
-            }
+    bool is_found = false;
+    zip_int64_t member_count = libzip.call_get_num_entries(archive, 0);
+    for (zip_uint64_t index = 0; (zip_int64_t)index < member_count; index++) {
+        if (!read_array_name(archive, index, name)) {
+            continue;
+        }
+        list_name(&names, array_count++, text_string(name));
+        if (!wanted || strcmp(wanted, text_string(name)) == 0) {
+            *found = index;
+            is_found = true;
         }
     }
-    onr_status status = ONR_OK;
-    if (!is_sound) {
-        status = fail_for_damage("its list of contents cannot be read");
-    } else if (!found->is_array || (!name && array_count > 1)) {
-        status = fail_to_choose(name, array_count, &names);
-    }
+    bool is_chosen =
+        is_found && (wanted || array_count == 1) && read_array_name(archive, *found, name);
+    onr_status status = is_chosen ? ONR_OK : fail_to_choose(wanted, array_count, &names);
     text_free(&names);
-    return status;
+    return name->has_failed ? fail_memory() : status;
 }
 
 /* ---- Reading it ---- */
 
-static onr_status check_sum(const member *entry, const unsigned char *bytes, size_t size)
+static onr_status fail_for_damage(const char *cause)
 {
-    return crc32_z(0, bytes, size) == entry->facts.crc
-               ? ONR_OK
-               : fail_for_damage("the array's checksum is wrong");
+    return fail(ONR_ERROR_FORMAT, "the .npz archive is damaged: %s", cause);
 }
 
-static onr_status read_stored(unzFile archive, const member *entry, storage *file,
-                              onr_tensor **tensor)
+static onr_status check_member(const zip_stat_t *facts, const storage *file)
 {
-    ZPOS64_T start = unzGetCurrentFileZStreamPos64(archive);
-    ZPOS64_T size = entry->facts.uncompressed_size;
-    if (start > file->size || size > file->size - start) {
+    if (facts->encryption_method != ZIP_EM_NONE) {
+        return fail(ONR_ERROR_UNSUPPORTED, "it is encrypted; unpack it with unzip");
+    }
+    bool is_stored = facts->comp_method == ZIP_CM_STORE;
+    if (!is_stored && facts->comp_method != ZIP_CM_DEFLATE) {
+        return fail(ONR_ERROR_UNSUPPORTED,
+                    "it is compressed by method %d, and only NumPy's deflate can be read",
+                    facts->comp_method);
+    }
+    if ((is_stored ? facts->size : facts->comp_size) > file->size) {
         return fail_for_damage("the array runs past the end of the file");
     }
-    onr_status status = check_sum(entry, file->bytes + start, size);
-    return status == ONR_OK ? npy_read_part(file, start, size, tensor) : status;
-}
-
-static onr_status read_deflated(unzFile archive, const member *entry, const storage *file,
-                                onr_tensor **tensor)
-{
-    if (entry->facts.compressed_size > file->size) {
-        return fail_for_damage("the array runs past the end of the file");
-    }
-    size_t limit = gzip_size_limit(entry->facts.compressed_size);
-    if (entry->facts.uncompressed_size > limit) {
+    if (!is_stored && facts->size > gzip_size_limit(facts->comp_size)) {
         return fail(ONR_ERROR_UNSUPPORTED,
                     "it inflates past the limit of %zu MiB for its compressed size; if you trust "
                     "it, save it with numpy.savez, or unpack it with unzip",
-                    limit >> 20);
+                    gzip_size_limit(facts->comp_size) >> 20);
     }
-    storage *plain = NULL;
-    onr_status status = storage_create(entry->facts.uncompressed_size, &plain);
-    for (size_t done = 0; status == ONR_OK && done < plain->size;) {
-        unsigned wanted = (unsigned)smaller((int64_t)(plain->size - done), LARGEST_STEP);
-        int count = unzReadCurrentFile(archive, plain->bytes + done, wanted);
-        if (count <= 0) {
-            status = count == Z_MEM_ERROR ? fail_memory()
-                                          : fail_for_damage("the array cannot be inflated");
-        }
-        done += (size_t)larger(count, 0);
-    }
-    if (status == ONR_OK && unzCloseCurrentFile(archive) != UNZ_OK) {
-        status = fail_for_damage("the array's checksum is wrong");
-    }
-    if (status == ONR_OK) {
-        status = npy_read(plain, tensor);
-    }
-    storage_release(plain);
-    return status;
+    return ONR_OK;
 }
 
-static onr_status read_member(unzFile archive, const member *entry, storage *file,
+static onr_status unpack(zip_file_t *member, const storage *file, storage *plain)
+{
+    const size_t step = (size_t)16 << 20;
+    size_t done = 0;
+    zip_int64_t count = 1;
+    while (count > 0 && done < plain->size) {
+        size_t rest = plain->size - done;
+        count = libzip.call_fread(member, plain->bytes + done, rest < step ? rest : step);
+        done += count > 0 ? (size_t)count : 0;
+        /* Or else a large array would be resident twice. */
+        storage_drop_pages(file, file->bytes, file->size);
+    }
+    /* The checksum is compared only on reading past the end. */
+    char extra = 0;
+    count = count > 0 ? libzip.call_fread(member, &extra, 1) : count;
+    if (count < 0) {
+        return fail_for_damage(libzip.call_file_strerror(member));
+    }
+    return count == 0 && done == plain->size
+               ? ONR_OK
+               : fail_for_damage("the array is not of the size that the list of contents says");
+}
+
+static onr_status read_member(zip_t *archive, zip_uint64_t index, const storage *file,
                               onr_tensor **tensor)
 {
-    uLong method = entry->facts.compression_method;
-    if (entry->facts.flag & ENCRYPTED_FLAG) {
-        return fail(ONR_ERROR_UNSUPPORTED, "it is encrypted; unpack it with unzip");
+    zip_stat_t facts;
+    if (libzip.call_stat_index(archive, index, 0, &facts) != 0) {
+        return fail_for_damage(libzip.call_strerror(archive));
     }
-    if (method != METHOD_STORED && method != Z_DEFLATED) {
-        return fail(ONR_ERROR_UNSUPPORTED,
-                    "it is compressed by method %lu, and only NumPy's deflate can be read", method);
+    onr_status status = check_member(&facts, file);
+    if (status != ONR_OK) {
+        return status;
     }
-    if (unzGoToFilePos64(archive, &entry->place) != UNZ_OK ||
-        unzOpenCurrentFile(archive) != UNZ_OK) {
-        return fail_for_damage("the array is not where the list of contents says");
+    zip_file_t *member = libzip.call_fopen_index(archive, index, 0);
+    if (!member) {
+        return fail_for_damage(libzip.call_strerror(archive));
     }
-    return method == METHOD_STORED ? read_stored(archive, entry, file, tensor)
-                                   : read_deflated(archive, entry, file, tensor);
+    storage *plain = NULL;
+    status = storage_create(facts.size, &plain);
+    status = status == ONR_OK ? unpack(member, file, plain) : status;
+    status = status == ONR_OK ? npy_read(plain, tensor) : status;
+    storage_release(plain);
+    (void)libzip.call_fclose(member);
+    return status;
 }
 
 static onr_status give_name(const char *name, onr_tensor **tensor)
@@ -250,47 +234,36 @@ static onr_status give_name(const char *name, onr_tensor **tensor)
     return fail_memory();
 }
 
-onr_status npz_read(storage *bytes, const char *name, onr_tensor **tensor)
+onr_status npz_read(const storage *bytes, const char *name, onr_tensor **tensor)
 {
     *tensor = NULL;
-    cursor at = {.file = bytes};
-    zlib_filefunc64_def functions = {
-        .zopen64_file = open_cursor,
-        .zread_file = read_cursor,
-        .ztell64_file = tell_cursor,
-        .zseek64_file = seek_cursor,
-        .zclose_file = succeed,
-        .zerror_file = succeed,
-        .opaque = &at,
-    };
-    if (bytes->size >= 4 && bytes->bytes[2] == '\5') {
-        return fail_to_choose(name, 0, NULL);
+    zip_t *archive = NULL;
+    onr_status status = open_archive(bytes, &archive);
+    if (status != ONR_OK) {
+        return status;
     }
-    unzFile archive = unzOpen2_64("", &functions);
-    if (!archive) {
-        return fail(ONR_ERROR_FORMAT,
-                    "the .npz archive is truncated or damaged: it has no list of contents");
-    }
-    member entry = {0};
-    onr_status status = find_array(archive, name, &entry);
+    zip_uint64_t index = 0;
+    text found = {0};
+    status = find_array(archive, name, &index, &found);
     if (status == ONR_OK) {
-        status = read_member(archive, &entry, bytes, tensor);
-        status = status == ONR_OK ? give_name(entry.name, tensor)
-                                  : fail_within(status, "array \"%s\"", entry.name);
+        status = read_member(archive, index, bytes, tensor);
+        status = status == ONR_OK ? give_name(text_string(&found), tensor)
+                                  : fail_within(status, "array \"%s\"", text_string(&found));
     }
-    (void)unzClose(archive);
+    text_free(&found);
+    libzip.call_discard(archive);
     return status;
 }
 
 #else
 
-onr_status npz_read(storage *bytes, const char *name, onr_tensor **tensor)
+onr_status npz_read(const storage *bytes, const char *name, onr_tensor **tensor)
 {
     (void)bytes;
     (void)name;
     *tensor = NULL;
     return fail(ONR_ERROR_UNSUPPORTED,
-                "this build cannot read .npz archives: it was made without minizip");
+                "this build cannot read .npz archives: it was made without libzip");
 }
 
 #endif

@@ -8,7 +8,7 @@ bool npz_matches(const storage *bytes);
 
 /* Reads the array called `name`, or with NULL the only one. If there is no such array the status is
  * ONR_ERROR_ARGUMENT, and the message lists those that there are. The tensor has the array's name.
- * A stored array may keep a reference to `bytes`; a deflated one is held to gzip_size_limit(). */
-onr_status npz_read(storage *bytes, const char *name, onr_tensor **tensor);
+ * A deflated array is held to gzip_size_limit(). */
+onr_status npz_read(const storage *bytes, const char *name, onr_tensor **tensor);
 
 #endif

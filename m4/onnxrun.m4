@@ -23,15 +23,16 @@ AC_DEFUN([ONR_INSTRUCTION_SETS], [
     AM_CONDITIONAL([HOST_AARCH64], [test "$host_cpu" = aarch64])
 ])
 
-dnl ONR_OPTIONAL_LIBRARY(PREFIX, MODULE, FILES)
+dnl ONR_OPTIONAL_LIBRARY(PREFIX, MODULE, FILES, [loaded])
 dnl Uses the pkg-config MODULE when it is there, and then defines HAVE_PREFIX. --with-MODULE
-dnl insists on it, and --without-MODULE leaves it out.
+dnl insists on it, and --without-MODULE leaves it out. A library that is `loaded' at run time is
+dnl not linked, so onnxrun.pc does not require it.
 AC_DEFUN([ONR_OPTIONAL_LIBRARY], [
     AC_ARG_WITH([$2], [AS_HELP_STRING([--without-$2], [do not read $3])])
     AS_IF([test "$with_$2" != no], [
         PKG_CHECK_MODULES([$1], [$2], [
             AC_DEFINE([HAVE_$1], [1], [$3 can be read.])
-            REQUIRED_MODULES="$REQUIRED_MODULES $2"
+            m4_ifblank([$4], [REQUIRED_MODULES="$REQUIRED_MODULES $2"])
         ], [
             AS_IF([test "$with_$2" = yes],
                 [AC_MSG_ERROR([$2 is missing])],

@@ -98,8 +98,8 @@ def test_a_changed_byte_is_noticed(onnxrun, save):
     ("method", "claim", "cause"),
     [
         (zipfile.ZIP_DEFLATED, 1 << 30, "past the limit of 256 MiB"),
-        (zipfile.ZIP_DEFLATED, 1 << 20, "cannot be inflated"),
-        (zipfile.ZIP_DEFLATED, 130, "checksum"),
+        (zipfile.ZIP_DEFLATED, 1 << 20, "damaged"),
+        (zipfile.ZIP_DEFLATED, 130, "not of the size"),
         (zipfile.ZIP_STORED, 1 << 30, "past the end of the file"),
         (zipfile.ZIP_BZIP2, 140, "compressed by method 12"),
     ],
