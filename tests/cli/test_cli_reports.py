@@ -155,10 +155,11 @@ def test_a_file_that_is_no_model_is_refused(onnxrun, command):
 def test_ops_lists_the_same_operators_as_text_and_json(onnxrun):
     operators = report(onnxrun("ops", "--json"))["operators"]
     heading, *rows = (line.split() for line in succeeded(onnxrun("ops")).splitlines())
-    assert heading == ["operator", "opsets", "types", "devices"]
+    assert heading == ["operator", "opsets", "types", "differentiable", "devices"]
     assert len(rows) == len(operators)
     assert {"Conv", "HardSigmoid", "MatMul", "Selu", "Shrink"} <= {row[0] for row in rows}
-    for operator in operators:
+    for operator, row in zip(operators, rows, strict=True):
+        assert ("yes" if operator["differentiable"] else "no") in row
         assert 1 <= operator["first_opset"] <= operator["last_opset"]
         assert "cpu" in operator["devices"]
 
