@@ -7,6 +7,8 @@ api_sources = \
 	api/handles.h \
 	api/inputs.c \
 	api/inputs.h \
+	api/lazy.c \
+	api/lazy_builders.c \
 	api/model.c \
 	api/options.c \
 	api/trainer.c \

@@ -19,6 +19,7 @@ onnxrun_SOURCES = \
 	cli/flags.h \
 	cli/folders.c \
 	cli/folders.h \
+	cli/gradcheck.c \
 	cli/inputs.c \
 	cli/inputs.h \
 	cli/inspect.c \

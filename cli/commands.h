@@ -14,6 +14,7 @@ typedef enum flag_group {
     FLAGS_TENSORS = 1 << 4,
     FLAGS_PICTURES = 1 << 5,
     FLAGS_COMMON = 1 << 6,
+    FLAGS_GRADCHECK = 1 << 7,
     FLAGS_TRAIN = 1 << 10,
     FLAGS_TRAINING_DATA = 1 << 11,
     FLAGS_LOSS = 1 << 12,
@@ -36,6 +37,7 @@ extern const command run_command;
 extern const command validate_command;
 extern const command bench_command;
 extern const command inspect_command;
+extern const command gradcheck_command;
 extern const command train_command;
 extern const command ops_command;
 

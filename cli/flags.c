@@ -200,6 +200,11 @@ static const flag flags[] = {
     {FLAGS_INSPECT, 0, "--plan", NULL, NULL, AT(wants_plan), "print the steps and the memory plan"},
     {FLAGS_INSPECT, 0, "--dot", NULL, NULL, AT(wants_dot), "print the graph for Graphviz"},
 
+    {FLAGS_GRADCHECK, 0, "--mode", "fast|full", &a_choice, AT(check_mode),
+     "random projections (default), or the whole Jacobian"},
+    {FLAGS_GRADCHECK, 0, "--wrt", "GLOB", &a_list, AT(checked_patterns),
+     "check these inputs or weights; repeatable"},
+
     {FLAGS_TRAIN, 'o', "--save", "OUT.onnx", &a_text, AT(training.output_path),
      "where to write the trained model"},
     {FLAGS_TRAIN, 0, "--epochs", "N", &a_positive, AT(training.epochs),

@@ -10,7 +10,8 @@
 #include "cli/report.h"
 
 static const command *const commands[] = {
-    &run_command, &validate_command, &bench_command, &inspect_command, &train_command, &ops_command,
+    &run_command,       &validate_command, &bench_command, &inspect_command,
+    &gradcheck_command, &train_command,    &ops_command,
 };
 
 static void print_commands(void)

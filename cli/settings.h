@@ -95,6 +95,9 @@ typedef struct settings {
     bool wants_plan;
     bool wants_dot;
 
+    const char *check_mode;
+    text_list checked_patterns;
+
     training_settings training;
 } settings;
 

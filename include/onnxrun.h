@@ -338,42 +338,45 @@ typedef struct onr_graph onr_graph;
  *
  * Builders return no status and never NULL. A failed one returns a *failed* expression, which keeps
  * the error and passes it to whatever is built on it, so one check at the end is enough. Names and
- * attributes are checked at once; types and shapes when the variables have values. */
+ * attributes are checked at once; types and shapes when the variables have values.
+ *
+ * Building the same thing twice gives the same handle, but each variable and each random operator
+ * is a new one. */
 typedef struct onr_lazy onr_lazy;
 
 /* Operators mean what they do in this opset of ai.onnx. */
-onr_status onr_graph_create(const onr_options *options, int64_t opset, onr_graph **graph);
-void onr_graph_release(onr_graph *graph);
-uint64_t onr_graph_counter(const onr_graph *graph, onr_counter counter);
+onr_status onr_graph_create(const onr_options *options, int64_t opset, onr_graph **owner);
+void onr_graph_release(onr_graph *owner);
+uint64_t onr_graph_counter(const onr_graph *owner, onr_counter counter);
 
 /* Why the expression failed, or ONR_OK. */
 onr_status onr_lazy_status(const onr_lazy *x);
 
 /* A tensor that can be replaced between evaluations. Its sizes are symbolic, so new sizes need no
  * new plan. `tensor` may be NULL until onr_lazy_assign() gives one. Both keep a reference. */
-const onr_lazy *onr_lazy_variable(onr_graph *graph, const char *name, const onr_tensor *tensor);
+const onr_lazy *onr_lazy_variable(onr_graph *owner, const char *name, const onr_tensor *tensor);
 onr_status onr_lazy_assign(const onr_lazy *variable, const onr_tensor *tensor);
 
 /* The tensor's elements must not change afterwards. */
-const onr_lazy *onr_lazy_constant(onr_graph *graph, const onr_tensor *tensor);
-const onr_lazy *onr_lazy_scalar(onr_graph *graph, onr_type type, double number);
+const onr_lazy *onr_lazy_constant(onr_graph *owner, const onr_tensor *tensor);
+const onr_lazy *onr_lazy_scalar(onr_graph *owner, onr_type type, double number);
 /* An int64 vector, such as a shape or a list of axes. */
-const onr_lazy *onr_lazy_integers(onr_graph *graph, const int64_t *integers, size_t count);
+const onr_lazy *onr_lazy_integers(onr_graph *owner, const int64_t *integers, size_t count);
 
 /* The first output of an ONNX operator; `name` may begin with a domain and "::". An optional input
  * that is left out is NULL. `attributes` is NULL or text such as "alpha=0.2 axes=[0,1] mode=edge".
  */
-const onr_lazy *onr_lazy_apply(onr_graph *graph, const char *name, const onr_lazy *const *inputs,
+const onr_lazy *onr_lazy_apply(onr_graph *owner, const char *name, const onr_lazy *const *inputs,
                                size_t input_count, const char *attributes);
 
 /* The same, setting several outputs. */
-void onr_lazy_apply_many(onr_graph *graph, const char *name, const onr_lazy *const *inputs,
+void onr_lazy_apply_many(onr_graph *owner, const char *name, const onr_lazy *const *inputs,
                          size_t input_count, const char *attributes, const onr_lazy **outputs,
                          size_t output_count);
 
 /* A tensor of a model's main graph, with expressions for the inputs and any weights that `names`
  * lists. The graph keeps the model alive. */
-const onr_lazy *onr_lazy_call(onr_graph *graph, const onr_model *model, const char *const *names,
+const onr_lazy *onr_lazy_call(onr_graph *owner, const onr_model *model, const char *const *names,
                               const onr_lazy *const *arguments, size_t count, const char *output);
 
 /* Element (i, j, ...) is element offset + i * strides[0] + j * strides[1] + ... of x in row-major
@@ -422,7 +425,7 @@ typedef struct onr_gradient_report {
     int64_t comparisons;
     double worst_error; /* As a fraction of the tolerance. */
 
-    /* The rest describes the first failure. */
+    /* The first failure, at which the check stops. */
     bool is_reverse_mode;
     const char *variable;
     int64_t element;        /* Of the variable, in row-major order. */
@@ -431,11 +434,17 @@ typedef struct onr_gradient_report {
     double measured;           /* By finite differences. */
     const char *node;          /* The first whose own rule disagrees, or "". */
     const char *operator_name; /* Of that node. */
+
+    /* What finite differences could not judge. */
+    int64_t kinks;     /* Elements that a step took over a kink, and that followed the rule. */
+    size_t idle_count; /* Variables from which no floating-point path leads to y. */
+    const char *const *idle; /* Their names. */
 } onr_gradient_report;
 
 /* Compares both modes with finite differences, in double precision whatever the types, at the
- * present values of `variables`. A disagreement is ONR_OK with `passed` false. The report is
- * borrowed from the graph until its next check. */
+ * present values of `variables`. A disagreement is ONR_OK with `passed` false. It is an error if
+ * nothing can be compared: y is NaN, say, or depends on none of them. The report is borrowed from
+ * the graph until its next check. */
 onr_status onr_lazy_check_gradients(const onr_lazy *y, const onr_lazy *const *variables,
                                     size_t count, onr_check_mode mode,
                                     const onr_gradient_report **report);

@@ -1,8 +1,19 @@
 ## The sources and headers of train/, one a line, as paths from the root.
 train_sources = \
+	train/expression.c \
 	train/expression.h \
+	train/expression_graph.h \
+	train/expression_replay.c \
 	train/forward.c \
 	train/forward.h \
+	train/gradient_check.c \
+	train/gradient_check.h \
+	train/gradient_check_measure.c \
+	train/gradient_check_measure.h \
+	train/gradient_check_probe.c \
+	train/gradient_check_probe.h \
+	train/gradient_check_steps.c \
+	train/gradient_check_steps.h \
 	train/loss.c \
 	train/loss.h \
 	train/objective.c \

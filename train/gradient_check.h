@@ -1,0 +1,11 @@
+/* Compares both modes of autodiff with finite differences. docs/autodiff.md explains how. */
+#ifndef TRAIN_GRADIENT_CHECK_H
+#define TRAIN_GRADIENT_CHECK_H
+
+#include "train/expression_graph.h"
+
+/* As onr_lazy_check_gradients(). It fills in the report of y's graph. */
+onr_status gradient_check(const onr_lazy *y, const onr_lazy *const *variables, size_t count,
+                          onr_check_mode mode);
+
+#endif
