@@ -1,10 +1,16 @@
 """The programs of examples/, as the build made them."""
 
+import gzip
 import subprocess
+from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+
+# From Debian's dataset-fashion-mnist, which scripts/test installs.
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 @pytest.fixture
@@ -35,3 +41,22 @@ def test_infer_passes_on_the_librarys_message(infer):
     result = infer(np.zeros(3, np.float32))
     assert result.returncode == 1
     assert '"image"' in result.stderr
+
+
+def test_a_short_run_of_finetune_learns_and_saves_what_it_tested(build_dir, root, tmp_path):
+    def payload(name, header_size):
+        content = gzip.decompress((FASHION / f"t10k-{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header_size)
+
+    untrained, trained = root / "models/fashion/untrained.onnx", tmp_path / "trained.onnx"
+    command = [build_dir / "examples/finetune", untrained, FASHION, trained, "150"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    reported = float(result.stdout.removeprefix("test accuracy: ").removesuffix("%\n"))
+    assert reported > 80
+
+    onnx.checker.check_model(trained, full_check=True)
+    session = onnxruntime.InferenceSession(trained)
+    images = payload("images-idx3", 16).reshape(-1, 100, 1, 28, 28) / np.float32(255)
+    answers = np.concatenate([session.run(None, {"image": part})[0].argmax(1) for part in images])
+    assert 100 * np.mean(answers == payload("labels-idx1", 8)) == pytest.approx(reported, abs=0.03)
