@@ -5,6 +5,10 @@
 /* Class numbers travel as reals, so that the tuned kernels can compare them. */
 #define MAX_FLOAT32_CLASSES ((int64_t)1 << 24)
 
+/* Names the loss's steps in a plan. It is set after the shapes are checked, since errors would call
+ * it a node of the model. */
+static const origin loss_origin = {"loss", "Loss"};
+
 /* ---- Logits ---- */
 
 static bool keeps_elements(value x)
@@ -171,6 +175,7 @@ static loss_nodes cross_entropy(value logits, const loss_operands *given, int cl
         dim_less(dim_constant(g->dims, MAX_FLOAT32_CLASSES), classes)) {
         graph_fail_with(g, ONR_ERROR_UNSUPPORTED, "cross-entropy takes at most 2^24 classes");
     }
+    graph_set_origin(g, &loss_origin);
 
     /* A class that is masked out has a logarithm of minus infinity, and must add nothing. */
     value logarithms = ir_log_softmax(logits, right.axis);
@@ -224,10 +229,13 @@ loss_nodes loss_build(onr_loss kind, const loss_operands *given, int class_axis)
     if (kind == ONR_LOSS_CROSS_ENTROPY) {
         return cross_entropy(output, given, class_axis);
     }
-    if (kind == ONR_LOSS_OUTPUT) {
+    bool has_target = kind != ONR_LOSS_OUTPUT;
+    value target =
+        has_target ? matching_target(output, given->target, "they must be the same") : NULL;
+    graph_set_origin(output->graph, &loss_origin);
+    if (!has_target) {
         return mean_of(output);
     }
-    value target = matching_target(output, given->target, "they must be the same");
     if (kind == ONR_LOSS_BINARY_CROSS_ENTROPY) {
         return binary_cross_entropy(output, target);
     }

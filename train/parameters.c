@@ -137,6 +137,7 @@ onr_status parameters_create(const onnx_model *model, parameter_set *set)
     for (; status == ONR_OK && set->count < count; set->count++) {
         parameter *p = &set->items[set->count];
         p->weight = &weights[set->count];
+        p->update_origin = (origin){p->weight->name, "Update"};
         p->role = roles[set->count];
         p->is_trained = p->role == WEIGHT_LEARNED;
         if (p->is_trained && state_type(p) == ONR_TYPE_FLOAT64) {

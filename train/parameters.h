@@ -19,6 +19,7 @@ typedef enum state_kind {
 
 typedef struct parameter {
     const onnx_weight *weight;
+    origin update_origin; /* Names the steps of its update in a plan. */
     weight_role role;
     bool is_trained;
     int chosen_by;   /* The number of the selection, from 1, or 0 if by default. */

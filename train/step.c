@@ -215,6 +215,8 @@ static value gradient_scale(const backward_pass *pass)
 static value *update_weight(const backward_pass *pass, optimizer_step shared, value is_sound,
                             size_t weight, value *outputs)
 {
+    const parameter *p = &pass->what->parameters->items[weight];
+    graph_set_origin(pass->graph, &p->update_origin);
     value next[STATE_KINDS];
     for (int kind = 0; kind < STATE_KINDS; kind++) {
         next[kind] = state_of(pass, weight, kind);
@@ -227,7 +229,6 @@ static value *update_weight(const backward_pass *pass, optimizer_step shared, va
     if (pass->gradients[weight]) {
         optimizer_update(&shared, weight, pass->gradients[weight], next);
     } else if (pass->statistics[weight] && next[STATE_VALUE]) {
-        const parameter *p = &pass->what->parameters->items[weight];
         value moved = parameter_from_model(p, pass->statistics[weight]);
         next[STATE_VALUE] = ir_where(is_sound, moved, next[STATE_VALUE]);
     }
@@ -245,6 +246,9 @@ static value *update_weight(const backward_pass *pass, optimizer_step shared, va
 /* Returns whether the step is sound, given whether its forward pass was. */
 static value update_state(const backward_pass *pass, value is_sound, value *outputs)
 {
+    static const origin gradients_origin = {"gradients", "Update"};
+    graph_set_origin(pass->graph, &gradients_origin);
+
     /* A finite loss can still have a gradient that would ruin the weights. A sum shows it, and
      * clipping has one already. */
     const step_description *what = pass->what;
