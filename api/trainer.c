@@ -94,6 +94,12 @@ onr_status onr_trainer_set_loss(onr_trainer *trainer, onr_loss loss, const char 
                    : fail_for_null_argument();
 }
 
+onr_status onr_trainer_set_lazy_loss(onr_trainer *trainer, const onr_lazy *loss)
+{
+    return trainer ? objective_set_expression(&trainer->goal, trainer->model->source, loss)
+                   : fail_for_null_argument();
+}
+
 onr_status onr_trainer_set_optimizer(onr_trainer *trainer, onr_optimizer optimizer)
 {
     if (!trainer) {

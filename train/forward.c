@@ -25,14 +25,7 @@ value step_fixed_input(const step_description *what, trace *t, size_t index)
 static value symbolic_input(const forward_pass *pass, size_t index)
 {
     const onr_tensor *tensor = pass->what->inputs[index];
-    if (!tensor) {
-        return NULL;
-    }
-    shape s = shape_from_sizes(pass->graph, tensor->rank, tensor->shape);
-    for (int axis = 0; axis < s.rank; axis++) {
-        s.sizes[axis] = trace_input_size(pass->trace, index, axis);
-    }
-    return trace_input(pass->trace, index, &s);
+    return tensor ? expression_trace_input(pass->trace, index, tensor) : NULL;
 }
 
 /* ---- The model ---- */
@@ -140,6 +133,55 @@ static value trace_output(forward_pass *pass, int *class_axis)
     return without_filling(pass, loss_find_logits(goal->kind, output, class_axis));
 }
 
+/* Sets the values of the variables that stand for the model's tensors, from one trace of it. */
+static bool trace_named_tensors(forward_pass *pass, const expression_list *variables, value *given)
+{
+    onr_status status = variables_check_named(variables, pass->what->parameters->model);
+    if (status != ONR_OK) {
+        graph_fail_with(pass->graph, status, "%s", onr_last_error());
+        return false;
+    }
+    const char **names = arena_allocate(&pass->memory, variables->count, sizeof(char *));
+    value *tensors = arena_allocate(&pass->memory, variables->count, sizeof(value));
+    if (!names || !tensors) {
+        graph_fail_memory(pass->graph);
+        return false;
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < variables->count; i++) {
+        names[count] = variable_name(variables->items[i]);
+        count += variable_is_models(variables->items[i]);
+    }
+    if (!trace_model(pass, names, count, tensors)) {
+        return false;
+    }
+    for (size_t i = 0; i < variables->count; i++) {
+        if (variable_is_models(variables->items[i])) {
+            given[i] = without_filling(pass, *tensors++);
+        }
+    }
+    return true;
+}
+
+static value trace_expression(forward_pass *pass, value target)
+{
+    const objective *goal = pass->what->goal;
+    value *given = arena_allocate(&pass->memory, goal->variables.count, sizeof(value));
+    if (!given) {
+        return graph_fail_memory(pass->graph);
+    }
+    for (size_t i = 0; i < goal->variables.count; i++) {
+        given[i] = variable_is_target(goal->variables.items[i])
+                       ? target
+                       : symbolic_input(pass, step_variable_input(pass->what, i));
+    }
+    value terms = &pass->graph->invalid;
+    if (trace_named_tensors(pass, &goal->variables, given)) {
+        expression_replay(pass->trace, &goal->variables, given, &goal->expression, 1, &terms);
+    }
+    return terms;
+}
+
 loss_nodes forward_build(const step_description *what, trace *t, const value *model_inputs,
                          value *statistics)
 {
@@ -150,7 +192,8 @@ loss_nodes forward_build(const step_description *what, trace *t, const value *mo
         .scalars = step_fixed_input(what, t, step_extra_input(what, EXTRA_SCALARS)),
     };
     int class_axis = -1;
-    given.output = trace_output(&pass, &class_axis);
+    given.output = what->goal->expression ? trace_expression(&pass, given.target)
+                                          : trace_output(&pass, &class_axis);
     arena_free(&pass.memory);
     return loss_build(what->goal->kind, &given, class_axis);
 }

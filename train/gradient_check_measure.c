@@ -41,9 +41,9 @@ static typical find_typical(const measurement *m)
     return (typical){sqrt(squares.output / fmax(count, 1)), sqrt(squares.slope / fmax(count, 1))};
 }
 
-static double rounding(const reading *r, typical usual, double step)
+static double rounding(const reading *r, typical usual, double step_size)
 {
-    return 32 * DBL_EPSILON * (fabs(r->output) + usual.output) / step;
+    return 32 * DBL_EPSILON * (fabs(r->output) + usual.output) / step_size;
 }
 
 /* What the rules' own rounding may add, to a derivative of zero too. */
@@ -136,9 +136,9 @@ typedef struct suspect {
 
 /* The error of a wrong rule is in proportion to the step. That of truncation falls faster, and that
  * of rounding not at all. */
-static void observe(suspect *s, double error, double rounding_limit, double step)
+static void observe(suspect *s, double error, double rounding_limit, double step_size)
 {
-    double rate = fabs(error) > rounding_limit ? error / step : 0;
+    double rate = fabs(error) > rounding_limit ? error / step_size : 0;
     s->streak = fabs(rate - s->previous) < 0.02 * fabs(rate) ? s->streak + 1 : 0;
     s->previous = rate;
     s->is_at_fault |= s->streak >= 2;

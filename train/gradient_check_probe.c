@@ -227,9 +227,9 @@ static const double *result(const probe *p, size_t index)
 
 static bool take_steps(const subject *s, stepping *steps)
 {
-    value step = extra_input(s, INPUT_STEP);
+    value step_size = extra_input(s, INPUT_STEP);
     for (size_t i = 0; i < s->probe->checked_count; i++) {
-        s->scratch[i] = ir_multiply(s->directions[i], step);
+        s->scratch[i] = ir_multiply(s->directions[i], step_size);
     }
     return stepping_build(steps, s->y, s->probe->checked_count, s->xs, s->scratch);
 }
@@ -255,9 +255,9 @@ static void build_difference(const subject *s, value *outputs)
     stepping_free(&steps);
 }
 
-onr_status probe_difference(probe *p, double step, difference *found)
+onr_status probe_difference(probe *p, double step_size, difference *found)
 {
-    *(double *)p->step->data = step;
+    *(double *)p->step->data = step_size;
     onr_status status = run(p, 'd', build_difference, 4);
     if (status != ONR_OK) {
         return status;
@@ -318,9 +318,9 @@ static void build_rules(const subject *s, value *outputs)
     stepping_free(&steps);
 }
 
-onr_status probe_rules(probe *p, double step, const rule_errors **errors)
+onr_status probe_rules(probe *p, double step_size, const rule_errors **errors)
 {
-    *(double *)p->step->data = step;
+    *(double *)p->step->data = step_size;
     onr_status status = run(p, 'r', build_rules, 1);
     *errors = status == ONR_OK ? session_result(p->session, 0)->data : NULL;
     return status;

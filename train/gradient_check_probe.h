@@ -45,7 +45,7 @@ typedef struct difference {
     int64_t kinks;
 } difference;
 
-onr_status probe_difference(probe *p, double step, difference *found);
+onr_status probe_difference(probe *p, double step_size, difference *found);
 onr_status probe_gradients(probe *p, const double **gradients);
 
 /* See stepping_test_rules(). */
@@ -55,6 +55,6 @@ typedef struct rule_errors {
 } rule_errors;
 
 /* One for each of `tested_nodes`. */
-onr_status probe_rules(probe *p, double step, const rule_errors **errors);
+onr_status probe_rules(probe *p, double step_size, const rule_errors **errors);
 
 #endif

@@ -33,11 +33,77 @@ onr_status objective_set(objective *goal, const onnx_model *model, onr_loss kind
     return ONR_OK;
 }
 
+bool variable_is_target(const onr_lazy *variable)
+{
+    return !variable_tensor(variable) && variable_name(variable)[0] == '\0';
+}
+
+bool variable_is_models(const onr_lazy *variable)
+{
+    return !variable_tensor(variable) && variable_name(variable)[0] != '\0';
+}
+
+onr_status variables_check_named(const expression_list *variables, const onnx_model *model)
+{
+    for (size_t i = 0; i < variables->count; i++) {
+        const char *name = variable_name(variables->items[i]);
+        if (variable_is_models(variables->items[i]) && !onnx_model_has_tensor(model, name)) {
+            return fail(ONR_ERROR_ARGUMENT,
+                        "the loss's variable \"%s\" has no value, and the model has no tensor of "
+                        "that name",
+                        name);
+        }
+    }
+    return ONR_OK;
+}
+
+static onr_status hold_graph(objective *goal, const onr_lazy *expression)
+{
+    onr_graph *owner = expression_retain_graph(expression);
+    bool is_held = false;
+    for (size_t i = 0; i < goal->graphs.count; i++) {
+        is_held |= goal->graphs.items[i] == owner;
+    }
+    if (!is_held && array_push(&goal->graphs, owner)) {
+        return ONR_OK;
+    }
+    expression_release_graph(owner);
+    return is_held ? ONR_OK : fail_memory();
+}
+
+onr_status objective_set_expression(objective *goal, const onnx_model *model,
+                                    const onr_lazy *expression)
+{
+    expression_list variables = {0};
+    onr_status status = expression_variables(&expression, 1, &variables);
+    status = status == ONR_OK ? variables_check_named(&variables, model) : status;
+    status = status == ONR_OK ? hold_graph(goal, expression) : status;
+    if (status == ONR_OK) {
+        replace(goal, ONR_LOSS_OUTPUT, NULL, expression, variables);
+    } else {
+        array_free(&variables);
+    }
+    return status;
+}
+
 void objective_free(objective *goal)
 {
+    for (size_t i = 0; i < goal->graphs.count; i++) {
+        expression_release_graph(goal->graphs.items[i]);
+    }
     array_free(&goal->graphs);
     array_free(&goal->variables);
     memory_free(goal->output);
+}
+
+static bool has_target_variable(const objective *goal)
+{
+    for (size_t i = 0; i < goal->variables.count; i++) {
+        if (variable_is_target(goal->variables.items[i])) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static target_kind wanted_kind(const objective *goal, const onr_tensor *target)
@@ -48,7 +114,7 @@ static target_kind wanted_kind(const objective *goal, const onr_tensor *target)
     case ONR_LOSS_BINARY_CROSS_ENTROPY:
         return TARGET_PROBABILITIES;
     case ONR_LOSS_OUTPUT:
-        return TARGET_NONE;
+        return has_target_variable(goal) ? TARGET_AS_GIVEN : TARGET_NONE;
     default:
         return TARGET_REALS;
     }

@@ -28,6 +28,9 @@ void objective_free(objective *goal);
 bool variable_is_target(const onr_lazy *variable);
 bool variable_is_models(const onr_lazy *variable);
 
+/* Fails if a variable stands for a tensor that the model does not have. */
+onr_status variables_check_named(const expression_list *variables, const onnx_model *model);
+
 /* How the objective takes this target, which may be NULL. It is an error if one is needed. */
 onr_status objective_target_kind(const objective *goal, const onr_tensor *target,
                                  target_kind *kind);

@@ -42,6 +42,10 @@ size_t step_list_state(const step_description *what)
             updates += what->trains && listed[kind];
         }
     }
+    const expression_list *variables = &what->goal->variables;
+    for (size_t i = 0; i < variables->count; i++) {
+        what->inputs[step_variable_input(what, i)] = variable_tensor(variables->items[i]);
+    }
     return FIGURES + updates;
 }
 
