@@ -293,11 +293,11 @@ static json_t *report_failure(const examination *e)
 static json_t *report_result(const examination *e)
 {
     const onr_gradient_report *report = e->report;
-    return json_pack("{sb sI ss sI so sI so so so so}", "passed", report->passed, "compiles",
+    return json_pack("{sb sI ss sI sI so sI so so so so}", "passed", report->passed, "compiles",
                      (json_int_t)onr_graph_counter(e->graph, ONR_COUNTER_COMPILES), "mode",
                      is_full(e) ? "full" : "fast", "comparisons", (json_int_t)report->comparisons,
-                     "worst_error", report_real(report->worst_error), "kinks",
-                     (json_int_t)report->kinks, "inputs",
+                     "resolved", (json_int_t)report->resolved, "worst_error",
+                     report_real(report->worst_error), "kinks", (json_int_t)report->kinks, "inputs",
                      report_names(e->checked.names.items, e->checked.names.count), "outputs",
                      report_names(e->outputs.names.items, e->outputs.names.count), "idle",
                      report_names(report->idle, report->idle_count), "failure",
@@ -309,6 +309,9 @@ static void show(const examination *e)
     if (e->report->idle_count > 0) {
         note("no floating-point path leads to the outputs from %s",
              names_text(e->report->idle, e->report->idle_count));
+    }
+    if (e->report->passed && e->report->resolved == 0) {
+        note("every derivative is zero at these values, which says little about the rules");
     }
     if (!e->asked->wants_json) {
         print_result(e);

@@ -423,6 +423,7 @@ typedef struct onr_gradient_report {
     bool passed;
     uint64_t compiles;
     int64_t comparisons;
+    int64_t resolved;   /* Those fine enough to show an error of 0.1%, which a zero never is. */
     double worst_error; /* As a fraction of the tolerance. */
 
     /* The first failure, at which the check stops. */

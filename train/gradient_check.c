@@ -30,7 +30,6 @@ typedef struct check {
     int64_t first_column;
     int64_t end_column;
 
-    bool has_resolved;       /* Some comparison was fine enough to show an error of 1%. */
     double largest_computed; /* In any comparison. */
 } check;
 
@@ -137,7 +136,7 @@ typedef struct verdict {
     comparison worst; /* Of forward mode if that failed, and otherwise of both. */
     double error;
     int64_t count;
-    bool has_resolved;
+    int64_t resolved;
     double largest_computed;
 } verdict;
 
@@ -149,7 +148,7 @@ static void consider(verdict *v, comparison x)
         v->error = error;
     }
     v->count++;
-    v->has_resolved |= x.tolerance < 1e-3 * fabs(x.measured);
+    v->resolved += x.tolerance < 1e-3 * fabs(x.measured);
     v->largest_computed = fmax(v->largest_computed, fabs(x.computed));
 }
 
@@ -236,8 +235,7 @@ static onr_status explain(check *c, comparison failed)
     report->computed = failed.computed / distance + 0.0;
     report->measured = failed.measured / distance + 0.0;
 
-    /* One element's effect on a node may be too faint to show the fault, so then all of them move.
-     */
+    /* One element's effect on a node may be too faint to show the fault. Then all move. */
     const origin *fault = NULL;
     for (int attempt = 0; attempt < 2 && status == ONR_OK && !fault; attempt++) {
         status =
@@ -265,9 +263,9 @@ static onr_status check_direction(check *c, int64_t first, int64_t end)
         return status;
     }
     c->report->comparisons += v.count;
+    c->report->resolved += v.resolved;
     c->report->kinks += c->measured.kinks;
     c->report->worst_error = fmax(c->report->worst_error, v.error);
-    c->has_resolved |= v.has_resolved;
     c->largest_computed = fmax(c->largest_computed, v.largest_computed);
     return v.error > 1 ? explain(c, v.worst) : ONR_OK;
 }
@@ -386,7 +384,8 @@ static onr_status check_all(check *c)
     for (size_t i = 0; status == ONR_OK && c->report->passed && i < p->checked_count; i++) {
         status = is_idle(&p->checked[i]) ? ONR_OK : check_variable(c, &p->checked[i]);
     }
-    if (status == ONR_OK && c->report->passed && !c->has_resolved && c->largest_computed > 1e-9) {
+    bool is_blind = c->report->resolved == 0 && c->largest_computed > 1e-9;
+    if (status == ONR_OK && c->report->passed && is_blind) {
         return fail(ONR_ERROR_INPUT, "at these values finite differences are too coarse to check "
                                      "any derivative");
     }
