@@ -37,15 +37,18 @@ static value through_softmax(value y, value t, axis_set axis)
     return ir_multiply(y, ir_subtract(t, ir_reduce(OP_REDUCE_SUM, ir_multiply(t, y), axis)));
 }
 
+/* A wholly masked row is NaN, which a Where then replaces. It must not spoil the gradient. */
 static value reverse_softmax(value n, int index, value g)
 {
     (void)index;
-    return through_softmax(n, g, axis_bit((int)n->is.integers[0]));
+    value zero = ir_scalar(n, 0);
+    value is_discarded = ir_binary(OP_AND, ir_unary(OP_IS_NAN, n), ir_binary(OP_EQUAL, g, zero));
+    return through_softmax(ir_where(is_discarded, zero, n), g, axis_bit((int)n->is.integers[0]));
 }
 
 static value forward_softmax(value n, const value *tangents)
 {
-    return reverse_softmax(n, 0, tangents[0]);
+    return through_softmax(n, tangents[0], axis_bit((int)n->is.integers[0]));
 }
 
 static value forward_log_softmax(value n, const value *tangents)
