@@ -360,6 +360,10 @@ static onr_status list_idle(const check *c)
     if (c->report->idle_count < p->checked_count) {
         return ONR_OK;
     }
+    if (p->direction->count == 0) {
+        return fail(ONR_ERROR_INPUT, "\"%s\" is empty, so there is no derivative to check",
+                    p->checked[0].variable->name);
+    }
     return fail(ONR_ERROR_INPUT,
                 "no floating-point path leads to the result from \"%s\"%s, so there is no "
                 "derivative to check",

@@ -8,9 +8,7 @@ import json
 from pathlib import Path
 
 import pytest
-from write_cases import SETS, write_cases
-
-KNOWN_FAILURES = Path(__file__).with_name("known_failures.txt")
+from write_cases import SETS
 
 
 def validate(onnxrun, folders):
@@ -23,19 +21,6 @@ def validate(onnxrun, folders):
         return {folders[0].name: {"status": "crash", "exit status": result.returncode}}
     half = len(folders) // 2
     return validate(onnxrun, folders[:half]) | validate(onnxrun, folders[half:])
-
-
-@pytest.fixture(scope="module")
-def known_failures():
-    lines = (line.partition("#")[0].strip() for line in KNOWN_FAILURES.read_text().splitlines())
-    return {line for line in lines if line}
-
-
-@pytest.fixture(scope="module")
-def cases(build_dir):
-    folder = build_dir / "conformance"
-    write_cases(folder)
-    return folder
 
 
 @pytest.fixture(scope="module", params=SETS)
@@ -63,7 +48,7 @@ def test_unlisted_cases_pass(reports, known_failures):
 
 def test_listed_cases_still_fail(reports, known_failures):
     passed = [name for name, report in reports.items() if report["status"] == "pass"]
-    fail_if_any(f"pass and must leave {KNOWN_FAILURES.name}", sorted(known_failures & set(passed)))
+    fail_if_any("pass and must leave known_failures.txt", sorted(known_failures & set(passed)))
 
 
 def test_no_case_crashes(reports):
