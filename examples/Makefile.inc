@@ -3,6 +3,10 @@ noinst_PROGRAMS += examples/infer
 examples_infer_SOURCES = examples/infer.c
 examples_infer_LDADD = $(program_libs)
 
+noinst_PROGRAMS += examples/autodiff
+examples_autodiff_SOURCES = examples/autodiff.c
+examples_autodiff_LDADD = $(program_libs)
+
 noinst_PROGRAMS += examples/finetune
 examples_finetune_SOURCES = examples/finetune.c
 examples_finetune_LDADD = $(program_libs)

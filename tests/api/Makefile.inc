@@ -2,5 +2,9 @@
 api_tests = \
 	tests/api/exports.c \
 	tests/api/exports.h \
+	tests/api/formulas.c \
+	tests/api/formulas.h \
 	tests/api/test_caching.c \
-	tests/api/test_context.c
+	tests/api/test_context.c \
+	tests/api/test_lazy.c \
+	tests/api/test_strides.c

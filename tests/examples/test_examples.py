@@ -60,3 +60,20 @@ def test_a_short_run_of_finetune_learns_and_saves_what_it_tested(build_dir, root
     images = payload("images-idx3", 16).reshape(-1, 100, 1, 28, 28) / np.float32(255)
     answers = np.concatenate([session.run(None, {"image": part})[0].argmax(1) for part in images])
     assert 100 * np.mean(answers == payload("labels-idx1", 8)) == pytest.approx(reported, abs=0.03)
+
+
+def test_autodiff_prints_the_derivatives_that_calculus_gives(build_dir):
+    command = [build_dir / "examples/autodiff"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    printed = dict(line.split(": ") for line in result.stdout.splitlines())
+    x, v = np.array([0.5, 1, 2]), np.array([1, -1, 2])
+    gradient = np.sin(x) + x * np.cos(x)
+    expected = {
+        "f": x @ np.sin(x),
+        "gradient": gradient,
+        "slope along v": gradient @ v,
+        "Hessian times v": (2 * np.cos(x) - x * np.sin(x)) * v,
+    }
+    for label, values in expected.items():
+        np.testing.assert_allclose(np.array(printed[label].split(), float), values, atol=1e-4)
+    assert printed["gradient check"] == "passed"

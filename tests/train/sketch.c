@@ -107,7 +107,7 @@ void sketch_node(sketch *model, const char *operator_name, const char *inputs, c
     put_message(&model->graph, 1, &node);
 }
 
-onr_trainer *sketch_trainer(sketch *model, const onr_options *options)
+onr_model *sketch_model(sketch *model, const onr_options *options)
 {
     text opset = {0};
     text file = {0};
@@ -116,11 +116,17 @@ onr_trainer *sketch_trainer(sketch *model, const onr_options *options)
     put_message(&file, 7, &model->graph);
     put_message(&file, 8, &opset);
     onr_model *loaded = NULL;
-    onr_trainer *trainer = NULL;
     REQUIRE_OK(onr_model_load_memory(file.bytes.items, file.bytes.count, options, &loaded));
+    text_free(&file);
+    return loaded;
+}
+
+onr_trainer *sketch_trainer(sketch *model, const onr_options *options)
+{
+    onr_model *loaded = sketch_model(model, options);
+    onr_trainer *trainer = NULL;
     REQUIRE_OK(onr_trainer_create(loaded, &trainer));
     onr_model_release(loaded);
-    text_free(&file);
     return trainer;
 }
 

@@ -22,7 +22,10 @@ void sketch_weight(sketch *model, const char *name, onr_tensor *tensor);
 /* Named after its operator, with default attributes. */
 void sketch_node(sketch *model, const char *operator_name, const char *inputs, const char *output);
 
-/* Frees the sketch. The trainer alone holds the model. `options` may be NULL. */
+/* Frees the sketch. `options` may be NULL. */
+onr_model *sketch_model(sketch *model, const onr_options *options);
+
+/* The same, and the trainer alone holds the model. */
 onr_trainer *sketch_trainer(sketch *model, const onr_options *options);
 
 /* `elements` may be NULL for values of noise(). */
