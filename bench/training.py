@@ -7,8 +7,8 @@ their losses disagree.
 
 import argparse
 import importlib.metadata
-import os
 import sys
+import tempfile
 from pathlib import Path
 
 import results
@@ -25,7 +25,8 @@ TOLERANCE = 1e-3
 def run_engine(engine: str, task: Path, options: argparse.Namespace) -> trainers.Report:
     flags = (*FLAGS, "--steps", options.steps, "--threads", options.threads)
     if engine == "onnxrun":
-        return trainers.train_in_onnxrun(options.onnxrun, task, flags, Path(os.devnull))
+        with tempfile.TemporaryDirectory() as folder:
+            return trainers.train_in_onnxrun(options.onnxrun, task, flags, Path(folder, "out.onnx"))
     return trainers.train_in_pytorch(task, (*flags, "--fastest"))
 
 
