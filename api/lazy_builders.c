@@ -3,7 +3,6 @@
 
 #include "api/handles.h"
 #include "base/types.h"
-#include "onnx/weights.h"
 #include "train/expression_graph.h"
 
 #define failure_for_null_argument(owner) expression_failure((owner), fail_for_null_argument())
@@ -214,24 +213,10 @@ static bool is_listed(const char *name, const char *const *names, size_t count)
     return false;
 }
 
-static bool takes_argument(const onr_model *model, const char *name)
-{
-    size_t weight_count = 0;
-    const onnx_weight *weights = onnx_model_weights(model->source, &weight_count);
-    bool is_known = false;
-    for (size_t i = 0; !is_known && i < model->summary->input_count; i++) {
-        is_known = strcmp(model->summary->inputs[i].name, name) == 0;
-    }
-    for (size_t i = 0; !is_known && i < weight_count; i++) {
-        is_known = strcmp(weights[i].name, name) == 0;
-    }
-    return is_known;
-}
-
 static onr_status check_arguments(const onr_model *model, const char *const *names, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!takes_argument(model, names[i])) {
+        if (!model_takes_argument(model->source, names[i])) {
             return fail(ONR_ERROR_ARGUMENT, "the model has no input or weight \"%s\"", names[i]);
         }
         if (is_listed(names[i], names, i)) {

@@ -87,6 +87,9 @@ const onr_lazy *expression_intern(onr_graph *owner, const onr_lazy *wanted);
 /* Lists all that `xs` depend on, themselves included, in order of creation. */
 onr_status expression_walk(const onr_lazy *const *xs, size_t count, expression_list *found);
 
+/* Whether `name` is an input or a weight, for which a call may give an expression. */
+bool model_takes_argument(const onnx_model *model, const char *name);
+
 /* Fails, naming it, if one of these variables has no value. */
 onr_status variables_check_assigned(const expression_list *variables);
 

@@ -129,6 +129,21 @@ static value fit_to_weight(value x, const onnx_weight *weight)
     return fit_to_port(x, &port);
 }
 
+bool model_takes_argument(const onnx_model *model, const char *name)
+{
+    const onnx_summary *summary = onnx_model_summary(model);
+    size_t weight_count = 0;
+    const onnx_weight *weights = onnx_model_weights(model, &weight_count);
+    bool is_known = false;
+    for (size_t i = 0; !is_known && i < summary->input_count; i++) {
+        is_known = strcmp(summary->inputs[i].name, name) == 0;
+    }
+    for (size_t i = 0; !is_known && i < weight_count; i++) {
+        is_known = strcmp(weights[i].name, name) == 0;
+    }
+    return is_known;
+}
+
 static void place_arguments(replay *r, const onr_lazy *x, value *inputs, value *replacements)
 {
     const onnx_summary *summary = onnx_model_summary(x->model);

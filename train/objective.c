@@ -1,5 +1,7 @@
 #include "train/objective.h"
 
+#include "train/expression_graph.h"
+
 static void replace(objective *goal, onr_loss kind, char *output, const onr_lazy *expression,
                     expression_list variables)
 {
@@ -57,6 +59,51 @@ onr_status variables_check_named(const expression_list *variables, const onnx_mo
     return ONR_OK;
 }
 
+static bool is_computed_by(const onnx_model *model, const onr_lazy *variable)
+{
+    return variable_is_models(variable) && !model_takes_argument(model, variable_name(variable));
+}
+
+/* Variables are independent to autodiff, so a derivative that runs through the model from one of
+ * its tensors to another would silently be zero. */
+static onr_status check_derivative(const onnx_model *model, const onr_lazy *y, const onr_lazy *x)
+{
+    if (x->kind != EXPRESSION_VARIABLE || !variable_is_models(x)) {
+        return ONR_OK;
+    }
+    expression_list sources = {0};
+    onr_status status = expression_variables(&y, 1, &sources);
+    for (size_t i = 0; status == ONR_OK && i < sources.count; i++) {
+        if (sources.items[i] != x && is_computed_by(model, sources.items[i])) {
+            status = fail(ONR_ERROR_UNSUPPORTED,
+                          "the loss has a derivative by \"%s\", which cannot pass through the "
+                          "variable \"%s\"; compute that tensor with onr_lazy_call()",
+                          variable_name(x), variable_name(sources.items[i]));
+        }
+    }
+    array_free(&sources);
+    return status;
+}
+
+static onr_status check_derivatives(const onnx_model *model, const onr_lazy *expression)
+{
+    expression_list all = {0};
+    onr_status status = expression_walk(&expression, 1, &all);
+    for (size_t i = 0; status == ONR_OK && i < all.count; i++) {
+        const onr_lazy *const *operands = all.items[i]->operands;
+        expression_kind kind = all.items[i]->kind;
+        if (kind == EXPRESSION_GRADIENT) {
+            status = check_derivative(model, operands[0]->operands[0], operands[1]);
+        }
+        size_t moved = kind == EXPRESSION_TANGENT ? all.items[i]->operand_count / 2 : 0;
+        for (size_t j = 1; status == ONR_OK && j <= moved; j++) {
+            status = check_derivative(model, operands[0], operands[j]);
+        }
+    }
+    array_free(&all);
+    return status;
+}
+
 static onr_status hold_graph(objective *goal, const onr_lazy *expression)
 {
     onr_graph *owner = expression_retain_graph(expression);
@@ -77,6 +124,7 @@ onr_status objective_set_expression(objective *goal, const onnx_model *model,
     expression_list variables = {0};
     onr_status status = expression_variables(&expression, 1, &variables);
     status = status == ONR_OK ? variables_check_named(&variables, model) : status;
+    status = status == ONR_OK ? check_derivatives(model, expression) : status;
     status = status == ONR_OK ? hold_graph(goal, expression) : status;
     if (status == ONR_OK) {
         replace(goal, ONR_LOSS_OUTPUT, NULL, expression, variables);

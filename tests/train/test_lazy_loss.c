@@ -45,6 +45,58 @@ TEST(lazy_loss, may_read_weights_and_variables_that_change_between_steps)
     onr_trainer_release(t.trainer);
 }
 
+/* The gradient of y^2 / 2 with respect to y is y, so this too is the squared error. */
+TEST(lazy_loss, may_hold_a_gradient)
+{
+    twin t = twin_create((twin_design){.loss = ONR_LOSS_MSE});
+    onr_graph *g = formula_graph();
+    const onr_lazy *y = onr_lazy_variable(g, "y", NULL);
+    const onr_lazy *half = onr_lazy_scalar(g, ONR_TYPE_FLOAT32, 0.5);
+    const onr_lazy *slope = formula_gradient(APPLY(g, "Mul", NULL, y, y), half, y);
+    const onr_lazy *error = APPLY(g, "Sub", NULL, slope, onr_lazy_variable(g, "", NULL));
+    REQUIRE_OK(onr_trainer_set_lazy_loss(t.trainer, APPLY(g, "Mul", NULL, error, error)));
+    twin_step_both(&t, 0, 7);
+    onr_graph_release(g);
+    onr_trainer_release(t.trainer);
+}
+
+/* For y = x w, the gradient by x is w, and the mean of its square over two elements has the
+ * gradient w too. So a step with a learning rate of 0.25 takes a quarter off. */
+TEST(lazy_loss, a_penalty_on_the_inputs_gradient_needs_a_call_of_the_model)
+{
+    sketch layer = {0};
+    sketch_input(&layer, "x", ONR_TYPE_FLOAT32, "n 2");
+    sketch_weight(&layer, "w", tensor_of(ONR_TYPE_FLOAT32, "2 1", REALS(4, -8)));
+    sketch_node(&layer, "MatMul", "x w", "y");
+    sketch_output(&layer, "y");
+    onr_model *model = sketch_model(&layer, NULL);
+    onr_trainer *trainer = NULL;
+    REQUIRE_OK(onr_trainer_create(model, &trainer));
+    REQUIRE_OK(onr_trainer_set_optimizer(trainer, ONR_OPTIMIZER_SGD));
+    REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, 0.25));
+
+    onr_graph *g = formula_graph();
+    const onr_lazy *x = onr_lazy_variable(g, "x", NULL);
+    const onr_lazy *y = onr_lazy_variable(g, "y", NULL);
+    CHECK_FAILS(onr_trainer_set_lazy_loss(trainer, formula_gradient(y, NULL, x)), "onr_lazy_call");
+    CHECK_FAILS(onr_trainer_set_lazy_loss(trainer, onr_lazy_jvp(y, &x, &x, 1)), "onr_lazy_call");
+    y = onr_lazy_call(g, model, (const char *[]){"x", "w"},
+                      LAZIES(x, onr_lazy_variable(g, "w", NULL)), 2, "y");
+    const onr_lazy *slope = formula_gradient(y, NULL, x);
+    REQUIRE_OK(onr_trainer_set_lazy_loss(trainer, APPLY(g, "Mul", NULL, slope, slope)));
+
+    onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "3 2", NULL), NULL);
+    CHECK_OK(onr_trainer_step(trainer, data));
+    double weights[2];
+    (void)read_weight(trainer, "w", weights);
+    CHECK_NEAR(weights[0], 3, 1e-6);
+    CHECK_NEAR(weights[1], -6, 1e-6);
+    onr_dataset_release(data);
+    onr_graph_release(g);
+    onr_trainer_release(trainer);
+    onr_model_release(model);
+}
+
 TEST(lazy_loss, a_refused_one_leaves_the_old_loss_in_force)
 {
     twin t = twin_create((twin_design){.loss = ONR_LOSS_MSE});
