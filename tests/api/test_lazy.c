@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/tensor.h"
+#include "tests/api/exports.h"
 #include "tests/api/formulas.h"
 
 static const onr_lazy *vector(onr_graph *g, const char *name, const double elements[3])
@@ -18,6 +19,12 @@ TEST(lazy, operators_are_built_by_name_with_attributes_and_omitted_inputs)
     CHECK_VALUES(APPLY(g, "LeakyRelu", "alpha=0.5", x), -1, 1, 4);
     CHECK_VALUES(APPLY(g, "Clip", NULL, x, NULL, onr_lazy_scalar(g, ONR_TYPE_FLOAT32, 2)), -2, 1,
                  2);
+    const onr_lazy *constant = onr_lazy_apply(g, "Constant", NULL, 0, "value=[1,2,3]");
+    CHECK_VALUES(APPLY(g, "Add", NULL, x, constant), -1, 3, 7);
+    onr_tensor *seven = tensor_of(ONR_TYPE_FLOAT32, "", REALS(7));
+    const onr_lazy *kept = onr_lazy_constant(g, seven);
+    onr_tensor_release(seven);
+    CHECK_VALUES(kept, 7);
     const onr_lazy *pads = onr_lazy_integers(g, (int64_t[]){1, 2}, 2);
     CHECK_VALUES(APPLY(g, "ai.onnx::Pad", "mode=edge", x, pads), -2, -2, 1, 4, 4, 4);
     const onr_lazy *parts[2];
@@ -195,6 +202,41 @@ TEST(lazy, a_discarded_row_of_softmax_has_a_zero_gradient)
                                     onr_lazy_scalar(g, ONR_TYPE_FLOAT32, 0), weights);
     CHECK_VALUES(formula_gradient(cleaned, v, x), 0.25, -0.25, 0, 0);
     CHECK_VALUES(formula_gradient(weights, v, x), 0.25, -0.25, NAN, NAN);
+    onr_graph_release(g);
+}
+
+TEST(lazy, a_gradient_shares_the_mask_of_its_dropout_and_each_evaluation_draws_anew)
+{
+    onr_graph *g = formula_graph();
+    const onr_lazy *x = formula_variable(g, "x", ONR_TYPE_FLOAT32, "200", NULL);
+    const onr_lazy *y = APPLY(g, "Dropout", NULL, x, NULL, onr_lazy_scalar(g, ONR_TYPE_BOOL, 1));
+    const onr_lazy *wanted[] = {y, formula_gradient(y, x, x)};
+    onr_tensor *results[4];
+    REQUIRE_OK(onr_lazy_evaluate(wanted, 2, results));
+    REQUIRE_OK(onr_lazy_evaluate(wanted, 2, results + 2));
+    CHECK(have_same_bits(results[0], results[1]));
+    CHECK(have_same_bits(results[2], results[3]));
+    CHECK(!have_same_bits(results[0], results[2]));
+    for (size_t i = 0; i < COUNT_OF(results); i++) {
+        onr_tensor_release(results[i]);
+    }
+    onr_graph_release(g);
+}
+
+/* The count of repeats is data, so the run pauses between the square and the sum. */
+TEST(lazy, derivatives_cross_a_pause_to_read_a_tensor)
+{
+    onr_graph *g = formula_graph();
+    const onr_lazy *x = vector(g, "x", REALS(1, 2, 3));
+    const onr_lazy *square = APPLY(g, "Mul", NULL, x, x);
+    const onr_lazy *repeats = APPLY(g, "Cast", "to=int64", APPLY(g, "ReduceMax", NULL, square));
+    const onr_lazy *y = APPLY(g, "ReduceSum", NULL, APPLY(g, "Tile", NULL, square, repeats));
+    const onr_lazy *gradient = formula_gradient(y, NULL, x);
+    CHECK_VALUES(gradient, 18, 36, 54);
+    formula_assign(x, ONR_TYPE_FLOAT32, "2", REALS(2, 1));
+    CHECK_VALUES(gradient, 16, 8);
+    CHECK_VALUES(onr_lazy_jvp(y, &x, &x, 1), 40);
+    CHECK_VALUES(onr_lazy_jvp(gradient, &x, &x, 1), 16, 8);
     onr_graph_release(g);
 }
 

@@ -1,5 +1,6 @@
 """Real exports of tiny networks, made by models/tiny.py, against ONNX Runtime's outputs."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,15 @@ def test_export_gives_its_stored_outputs(onnxrun, case):
     passed, failed = result.stdout.splitlines()[-1].split(", ")
     assert failed == "0 failed"
     assert passed != "0 passed"
+
+
+@each_case
+def test_export_has_the_right_derivatives_in_both_modes(onnxrun, case):
+    result = onnxrun("gradcheck", case / "model.onnx", "--data", case / "test_data_set_0", "--json")
+    assert result.returncode == 0, result.stdout + result.stderr
+    report = json.loads(result.stdout)
+    assert report["resolved"] > 0
+    assert report["compiles"] <= 4
 
 
 @each_case
