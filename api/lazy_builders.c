@@ -233,15 +233,15 @@ static onr_status check_arguments(const onr_model *model, const char *const *nam
 }
 
 static const onr_lazy *add_call(onr_graph *owner, const onr_model *model, const char *const *names,
-                                onr_lazy wanted)
+                                size_t count, onr_lazy wanted)
 {
-    onr_status status = check_arguments(model, names, wanted.operand_count);
+    onr_status status = check_arguments(model, names, count);
     if (status != ONR_OK) {
         return expression_failure(owner, status);
     }
-    const char **copies = arena_allocate(&owner->memory, wanted.operand_count, sizeof(char *));
+    const char **copies = arena_allocate(&owner->memory, count, sizeof(char *));
     bool has_memory = copies != NULL;
-    for (size_t i = 0; has_memory && i < wanted.operand_count; i++) {
+    for (size_t i = 0; has_memory && i < count; i++) {
         copies[i] = arena_copy_string(&owner->memory, names[i], strlen(names[i]));
         has_memory = copies[i] != NULL;
     }
@@ -270,7 +270,7 @@ static const onr_lazy *call_group(onr_graph *owner, const onr_model *model,
                        .identity_size = identity.bytes.count};
     const onr_lazy *x = identity.has_failed ? expression_failure(owner, fail_memory())
                                             : expression_find(owner, &wanted);
-    x = x ? x : add_call(owner, model, names, wanted);
+    x = x ? x : add_call(owner, model, names, count, wanted);
     text_free(&identity);
     return x;
 }
@@ -353,9 +353,11 @@ const onr_lazy *onr_lazy_jvp(const onr_lazy *y, const onr_lazy *const *xs,
 {
     expression_list operands = {0};
     bool has_memory = array_push(&operands, y);
-    for (size_t i = 0; has_memory && i < 2 * count; i++) {
-        const onr_lazy *const *list = i < count ? xs : tangents;
-        has_memory = array_push(&operands, list ? list[i % count] : NULL);
+    for (size_t i = 0; has_memory && i < count; i++) {
+        has_memory = array_push(&operands, xs ? xs[i] : NULL);
+    }
+    for (size_t i = 0; has_memory && i < count; i++) {
+        has_memory = array_push(&operands, tangents ? tangents[i] : NULL);
     }
     const onr_lazy *tangent =
         has_memory ? record_named(EXPRESSION_TANGENT, "Jvp", operands.items, operands.count)
