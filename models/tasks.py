@@ -64,6 +64,10 @@ def photographs(name: str) -> Task:
     module = zoo.SOURCES[name]().module.eval()
     originals = zoo.pixels(list(PHOTOGRAPHS))
     with torch.no_grad():
+        # The exporter would merge equal biases, and they would then train as one.
+        for parameter in module.parameters():
+            if not parameter.any():
+                parameter.normal_(std=0.01)
         before = module(torch.from_numpy(originals))
         networks.fold_batch_norms(module)
         torch.testing.assert_close(module(torch.from_numpy(originals)), before, rtol=0, atol=1e-3)
