@@ -22,7 +22,8 @@ from peer import Feed, OnnxRuntime
 TOLERANCE = 1e-3
 SGD = "--optimizer sgd --momentum 0.9"
 ADAMW = "--optimizer adamw"
-# The rates are usual ones for each network. With its batch norms folded, ResNet-18 needs low ones.
+# The rates are usual ones, except for ResNet-18. Rounding flips a few of its ReLUs in each step, and
+# at higher rates PyTorch's own two memory layouts end further apart than the tolerance.
 RUNS = {
     "cnn": [
         f"{SGD} --lr 0.05 --batch 8",
@@ -30,7 +31,7 @@ RUNS = {
         f"{SGD} --lr 0.05 --batch 8 --train-batch-norm",
         f"{ADAMW} --lr 0.01 --batch 8 --train-batch-norm",
     ],
-    "resnet18": [f"{SGD} --lr 1e-5 --batch 4", f"{ADAMW} --lr 1e-5 --batch 4"],
+    "resnet18": [f"{SGD} --lr 1e-7 --batch 4", f"{ADAMW} --lr 1e-6 --batch 4"],
     "minilm": [f"{SGD} --lr 0.01 --batch 4", f"{ADAMW} --lr 5e-5 --batch 4"],
 }
 COLUMNS = ["Model", "Flags", "First loss", "Last loss", "Losses", "Outputs", "ONNX Runtime"]

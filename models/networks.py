@@ -45,7 +45,9 @@ def fold_batch_norms(module: nn.Module) -> None:
         for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
             if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 rest = norm.act if isinstance(norm, timm.layers.BatchNormAct2d) else nn.Identity()
-                setattr(parent, first, nn.utils.fuse_conv_bn_eval(convolution, norm))
+                # A bias that the fusion adds is frozen at first.
+                fused = nn.utils.fuse_conv_bn_eval(convolution, norm).requires_grad_()
+                setattr(parent, first, fused)
                 setattr(parent, second, rest)
     if any(isinstance(layer, nn.BatchNorm2d) for layer in module.modules()):
         raise ValueError("a batch norm does not follow a convolution")

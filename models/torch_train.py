@@ -149,7 +149,7 @@ def train(options: argparse.Namespace) -> tuple[dict[str, Any], Any]:
         "step_ms": 1000 * statistics.median(times),
         "losses": losses,
         "peak_mb": memory_mb("VmHWM") - idle_mb,
-        "trained_parameters": sum(parameter.numel() for parameter in module.parameters()),
+        "trained_parameters": sum(p.numel() for p in module.parameters() if p.grad is not None),
     }
     with torch.no_grad():
         return report, module.eval()(*(x[:OUTPUT_SAMPLES] for x in data[0])).numpy()
