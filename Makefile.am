@@ -4,7 +4,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/include \
 	$(PROTOBUF_C_CFLAGS) $(ZLIB_CFLAGS) $(LIBPNG_CFLAGS) $(LIBJPEG_CFLAGS) $(JANSSON_CFLAGS) \
-	$(LIBZIP_CFLAGS) $(CUNIT_CFLAGS)
+	$(LIBZIP_CFLAGS) $(CUNIT_CFLAGS) $(CUDA_CPPFLAGS)
 ## Hidden functions can't be replaced from outside, so they are inlined even in PIC code.
 AM_CFLAGS = -std=c11 -O2 -pthread -fvisibility=hidden -fno-semantic-interposition \
 	$(WARNING_CFLAGS) $(WERROR_CFLAGS)
@@ -23,6 +23,7 @@ include graph/Makefile.inc
 include formats/Makefile.inc
 include runtime/Makefile.inc
 include kernels/Makefile.inc
+include cuda/Makefile.inc
 include onnx/Makefile.inc
 include train/Makefile.inc
 include api/Makefile.inc
@@ -64,7 +65,8 @@ libcore_la_SOURCES = $(base_sources) $(graph_sources) $(runtime_sources) $(kerne
 libcore_la_LIBADD = $(simd_libraries)
 
 libinternal_la_SOURCES = $(formats_sources) $(onnx_sources) $(proto_sources) $(train_sources) \
-	$(api_sources)
+	$(cuda_sources) $(api_sources)
+nodist_libinternal_la_SOURCES = $(cuda_built_sources)
 libinternal_la_LIBADD = libcore.la
 
 ## ---- The installed libraries. Internal names have no prefix, so both must hide them. ----

@@ -35,7 +35,9 @@ AS_IF([test "$enable_kernels_only" != yes], [
     ONR_OPTIONAL_LIBRARY([LIBPNG], [libpng], [PNG images])
     ONR_OPTIONAL_LIBRARY([LIBJPEG], [libjpeg], [JPEG images])
     ONR_OPTIONAL_LIBRARY([LIBZIP], [libzip], [.npz archives], [loaded])
+    ONR_CUDA
 ])
+AM_CONDITIONAL([HAVE_CUDA], [test "$onr_has_cuda" = yes])
 AC_SUBST([REQUIRED_MODULES])
 PKG_CHECK_MODULES([CUNIT], [cunit], [],
     [AC_MSG_WARN([CUnit is missing, so the unit tests cannot be built])])

@@ -3,6 +3,7 @@ api_sources = \
 	api/context.c \
 	api/dataset.c \
 	api/descriptions.c \
+	api/devices.c \
 	api/files.c \
 	api/handles.h \
 	api/inputs.c \

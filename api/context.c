@@ -16,6 +16,7 @@ struct onr_context {
     selection outputs;
     int64_t run_count;
     bool has_results;
+    bool keeps_outputs_on_device;
     onr_step step;
 };
 
@@ -144,6 +145,15 @@ onr_status onr_context_set_input(onr_context *context, const char *name, const o
     return status;
 }
 
+onr_status onr_context_keep_outputs_on_device(onr_context *context, bool keeps)
+{
+    if (!context) {
+        return fail_for_null_argument();
+    }
+    context->keeps_outputs_on_device = keeps;
+    return ONR_OK;
+}
+
 /* ---- Running ---- */
 
 static void build_model(void *argument, trace *t, value *outputs)
@@ -174,6 +184,7 @@ static onr_status run(onr_context *context, bool only_prepares)
         .seed = context->model->seed,
         .run_number = context->run_count,
         .only_prepares = only_prepares,
+        .leaves_results_on_device = context->keeps_outputs_on_device,
     };
     onr_status status = inputs_check_complete(summary, context->inputs);
     if (status == ONR_OK) {

@@ -49,6 +49,9 @@ onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const o
     if (!dataset || !name || !samples) {
         return fail_for_null_argument();
     }
+    if (samples->device) {
+        return tensor_require_host(samples);
+    }
     if (samples->rank == 0) {
         return fail(ONR_ERROR_INPUT, "input \"%s\" is a scalar, with no axis for its samples",
                     name);
@@ -87,6 +90,9 @@ onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *sample
 {
     if (!dataset || !samples) {
         return fail_for_null_argument();
+    }
+    if (samples->device) {
+        return tensor_require_host(samples);
     }
     if (samples->rank == 0) {
         return fail(ONR_ERROR_INPUT, "the target is a scalar, with no axis for its samples");

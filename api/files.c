@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/tensor.h"
 #include "formats/gzip.h"
 #include "formats/idx.h"
 #include "formats/image.h"
@@ -75,6 +76,10 @@ onr_status onr_tensor_save(const onr_tensor *tensor, const char *name, const cha
     if (!tensor || !path) {
         return fail(ONR_ERROR_ARGUMENT, "the tensor to save, or its path, is NULL");
     }
+    onr_status status = tensor_require_host(tensor);
+    if (status != ONR_OK) {
+        return status;
+    }
     const char *extension = strrchr(path, '.');
     if (extension && strcmp(extension, ".pb") == 0) {
         return onnx_tensor_write(tensor, name, path);
@@ -99,5 +104,6 @@ onr_status onr_image_resize(const onr_tensor *source, int64_t height, int64_t wi
                             onr_filter filter, onr_tensor **image)
 {
     onr_status status = check_arguments(source, image);
+    status = status == ONR_OK ? tensor_require_host(source) : status;
     return status == ONR_OK ? image_resize(source, height, width, filter, image) : status;
 }

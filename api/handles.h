@@ -8,6 +8,8 @@
 struct onr_options {
     int threads;
     const backend *backend; /* NULL until an instruction set is chosen. */
+    const device *device;
+    const char *precision; /* A literal. */
     uint64_t seed;
     bool optimizes;
     size_t plan_cache_bytes;
@@ -25,6 +27,9 @@ struct onr_model {
     uint64_t seed;
     cache *cache;
 };
+
+/* Opens a device by its public name. The CPU is NULL. */
+onr_status device_find(const char *name, const device **found);
 
 /* `options` may be NULL, here and below. */
 onr_status options_create_cache(const onr_options *options, cache **created);

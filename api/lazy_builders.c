@@ -64,6 +64,9 @@ const onr_lazy *onr_lazy_constant(onr_graph *owner, const onr_tensor *tensor)
     if (!owner || !tensor) {
         return failure_for_null_argument(owner);
     }
+    if (tensor->device) {
+        return expression_failure(owner, tensor_require_host(tensor));
+    }
     return expression_intern(owner, &(onr_lazy){.kind = EXPRESSION_CONSTANT,
                                                 .tensor = tensor,
                                                 .identity = (const char *)&tensor,

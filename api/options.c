@@ -2,16 +2,31 @@
 
 #include "api/handles.h"
 #include "base/cpu.h"
+#include "cuda/backend.h"
 #include "kernels/cpu.h"
 #include "kernels/reference/reference.h"
 
-const onr_options default_options = {.optimizes = true, .plan_cache_bytes = (size_t)256 << 20};
+const onr_options default_options = {
+    .precision = "f32", .optimizes = true, .plan_cache_bytes = (size_t)256 << 20};
+
+static onr_status choose_backend(const onr_options *options, const backend **chosen)
+{
+    if (options->device) {
+        return cuda_backend(options->device, options->precision, chosen);
+    }
+    if (strcmp(options->precision, default_options.precision) != 0) {
+        return fail(ONR_ERROR_DEVICE, "the precision \"%s\" needs the device cuda; the cpu has f32",
+                    options->precision);
+    }
+    *chosen = options->backend;
+    return *chosen ? ONR_OK : cpu_backend("auto", chosen);
+}
 
 onr_status options_create_cache(const onr_options *options, cache **created)
 {
     options = options ? options : &default_options;
-    compiler how = {options->backend, &reference_backend, options->optimizes};
-    onr_status status = how.backend ? ONR_OK : cpu_backend("auto", &how.backend);
+    compiler how = {NULL, &reference_backend, options->optimizes};
+    onr_status status = choose_backend(options, &how.backend);
     return status == ONR_OK ? cache_create(&how, options->plan_cache_bytes, created) : status;
 }
 
@@ -59,30 +74,33 @@ onr_status onr_options_set_threads(onr_options *options, int threads)
     return ONR_OK;
 }
 
-onr_status onr_options_set_device(onr_options *options, const char *device)
+onr_status onr_options_set_device(onr_options *options, const char *name)
 {
-    if (!options || !device) {
+    if (!options || !name) {
         return fail_for_null_argument();
     }
-    if (strcmp(device, "cuda") == 0) {
-        return fail(ONR_ERROR_DEVICE, "this build has no CUDA back end; its only device is cpu");
+    const device *chosen = NULL;
+    onr_status status = device_find(name, &chosen);
+    if (status == ONR_OK) {
+        options->device = chosen;
     }
-    if (strcmp(device, "cpu") != 0) {
-        return fail(ONR_ERROR_ARGUMENT, "unknown device \"%s\"; the only one is cpu", device);
-    }
-    return ONR_OK;
+    return status;
 }
 
 onr_status onr_options_set_precision(onr_options *options, const char *precision)
 {
+    static const char *const names[] = {"f32", "tf32", "f16", "bf16"};
     if (!options || !precision) {
         return fail_for_null_argument();
     }
-    if (strcmp(precision, "f32") != 0) {
-        return fail(ONR_ERROR_UNSUPPORTED, "the precision \"%s\" is not supported; f32 is",
-                    precision);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(precision, names[i]) == 0) {
+            options->precision = names[i];
+            return ONR_OK;
+        }
     }
-    return ONR_OK;
+    return fail(ONR_ERROR_ARGUMENT, "unknown precision \"%s\"; choose from f32, tf32, f16, bf16",
+                precision);
 }
 
 onr_status onr_options_set_isa(onr_options *options, const char *isa)

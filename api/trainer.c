@@ -15,7 +15,8 @@ static onr_status equip(onr_trainer *trainer)
     if (!trainer->batch) {
         return fail_memory();
     }
-    onr_status status = parameters_create(model->source, &trainer->parameters);
+    onr_status status = parameters_create(model->source, backend_device(model->cache->how.backend),
+                                          &trainer->parameters);
     if (status == ONR_OK) {
         status = objective_set(&trainer->goal, model->source, ONR_LOSS_CROSS_ENTROPY, NULL);
     }

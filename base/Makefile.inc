@@ -7,6 +7,7 @@ base_sources = \
 	base/array.h \
 	base/cpu.c \
 	base/cpu.h \
+	base/device.h \
 	base/error.c \
 	base/error.h \
 	base/memory.c \

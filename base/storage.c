@@ -32,6 +32,28 @@ onr_status storage_create(size_t size, storage **created)
     return ONR_OK;
 }
 
+onr_status storage_create_on(const device *place, size_t size, storage **created)
+{
+    if (!place) {
+        return storage_create(size, created);
+    }
+    *created = NULL;
+    storage *made = wrap(NULL, size, false);
+    if (!made) {
+        return fail_memory();
+    }
+    void *bytes = NULL;
+    onr_status status = size > 0 ? place->allocate(place, size, &bytes) : ONR_OK;
+    if (status != ONR_OK) {
+        memory_free(made);
+        return status;
+    }
+    made->bytes = bytes;
+    made->device = place;
+    *created = made;
+    return ONR_OK;
+}
+
 static onr_status fail_to_read(const char *path)
 {
     return fail(ONR_ERROR_FILE, "cannot read %s: %s", path, strerror(errno));
@@ -121,6 +143,8 @@ void storage_release(storage *bytes)
     }
     if (bytes->is_mapped) {
         (void)munmap(bytes->bytes, bytes->size);
+    } else if (bytes->device && bytes->bytes) {
+        bytes->device->free(bytes->device, bytes->bytes);
     } else {
         memory_free(bytes->bytes);
     }

@@ -1,20 +1,23 @@
-/* A run of bytes with a reference count: on the heap, or a mapped file. Tensors point into one. */
+/* A run of bytes with a reference count: on the heap, on a device, or a mapped file. Tensors
+ * point into one. */
 #ifndef BASE_STORAGE_H
 #define BASE_STORAGE_H
 
 #include <stdatomic.h>
 
-#include "onnxrun.h"
+#include "base/device.h"
 
 typedef struct storage {
     atomic_int references;
     unsigned char *bytes; /* Aligned to MEMORY_ALIGNMENT; read-only if mapped. */
     size_t size;
     bool is_mapped;
+    const device *device;
 } storage;
 
 /* The bytes are not zeroed. */
 onr_status storage_create(size_t size, storage **created);
+onr_status storage_create_on(const device *place, size_t size, storage **created);
 
 /* Maps a file, or reads it whole if it cannot be mapped, as a pipe cannot. Errors name the path. */
 onr_status storage_open(const char *path, storage **opened);

@@ -84,7 +84,7 @@ static onr_status attach_storage(onr_tensor **tensor, size_t size)
 {
     onr_tensor *target = *tensor;
     storage_release(target->storage);
-    onr_status status = storage_create(size, &target->storage);
+    onr_status status = storage_create_on(target->device, size, &target->storage);
     if (status != ONR_OK) {
         return discard(status, tensor);
     }
@@ -93,18 +93,34 @@ static onr_status attach_storage(onr_tensor **tensor, size_t size)
     return ONR_OK;
 }
 
-onr_status tensor_allocate(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor)
+static onr_status allocate_on(const device *place, onr_type type, int rank, const int64_t *shape,
+                              onr_tensor **tensor)
 {
     onr_status status = tensor_within(NULL, NULL, type, rank, shape, tensor);
-    return status == ONR_OK ? attach_storage(tensor, tensor_bytes(*tensor)) : status;
+    if (status != ONR_OK) {
+        return status;
+    }
+    (*tensor)->device = place;
+    return attach_storage(tensor, tensor_bytes(*tensor));
+}
+
+onr_status tensor_allocate(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor)
+{
+    return allocate_on(NULL, type, rank, shape, tensor);
 }
 
 onr_status tensor_recycle(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor)
 {
+    return tensor_recycle_on(NULL, type, rank, shape, tensor);
+}
+
+onr_status tensor_recycle_on(const device *place, onr_type type, int rank, const int64_t *shape,
+                             onr_tensor **tensor)
+{
     onr_tensor *old = *tensor;
-    if (!old || !old->is_writable || atomic_load(&old->references) > 1) {
+    if (!old || !old->is_writable || old->device != place || atomic_load(&old->references) > 1) {
         onr_tensor_release(old);
-        return tensor_allocate(type, rank, shape, tensor);
+        return allocate_on(place, type, rank, shape, tensor);
     }
     onr_status status = set_layout(old, type, rank, shape);
     if (status != ONR_OK) {
@@ -115,6 +131,63 @@ onr_status tensor_recycle(onr_type type, int rank, const int64_t *shape, onr_ten
     return size <= old->storage->size ? ONR_OK : attach_storage(tensor, size + size / 2);
 }
 
+onr_status tensor_create_on(const device *place, onr_type type, int rank, const int64_t *shape,
+                            onr_tensor **tensor)
+{
+    onr_status status = allocate_on(place, type, rank, shape, tensor);
+    if (status != ONR_OK || (*tensor)->count == 0) {
+        return status;
+    }
+    if (place) {
+        status = place->clear(place, (*tensor)->data, tensor_bytes(*tensor));
+    } else {
+        memset((*tensor)->data, 0, tensor_bytes(*tensor));
+    }
+    return status == ONR_OK ? ONR_OK : discard(status, tensor);
+}
+
+/* At least one of the two sides is the host. */
+static onr_status copy_directly(const device *place, const onr_tensor *source, onr_tensor **copy)
+{
+    onr_status status = allocate_on(place, source->type, source->rank, source->shape, copy);
+    if (status != ONR_OK || source->count == 0) {
+        return status;
+    }
+    const size_t size = tensor_bytes(source);
+    if (place) {
+        status = place->upload(place, (*copy)->data, source->data, size);
+    } else if (source->device) {
+        status = source->device->download(source->device, (*copy)->data, source->data, size);
+    } else {
+        memcpy((*copy)->data, source->data, size);
+    }
+    return status == ONR_OK ? ONR_OK : discard(status, copy);
+}
+
+onr_status tensor_copy_to(const device *place, const onr_tensor *source, onr_tensor **copy)
+{
+    if (!place || !source->device) {
+        return copy_directly(place, source, copy);
+    }
+    onr_tensor *on_host = NULL;
+    *copy = NULL;
+    onr_status status = copy_directly(NULL, source, &on_host);
+    if (status == ONR_OK) {
+        status = copy_directly(place, on_host, copy);
+    }
+    onr_tensor_release(on_host);
+    return status;
+}
+
+onr_status tensor_require_host(const onr_tensor *tensor)
+{
+    if (tensor && tensor->device) {
+        return fail(ONR_ERROR_ARGUMENT, "the tensor is on %s; copy it to \"cpu\" first",
+                    device_name(tensor->device));
+    }
+    return ONR_OK;
+}
+
 static onr_status fail_for_null(void)
 {
     return fail(ONR_ERROR_ARGUMENT, "a tensor argument is NULL");
@@ -122,11 +195,7 @@ static onr_status fail_for_null(void)
 
 onr_status onr_tensor_create(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor)
 {
-    onr_status status = tensor ? tensor_allocate(type, rank, shape, tensor) : fail_for_null();
-    if (status == ONR_OK) {
-        memset((*tensor)->data, 0, tensor_bytes(*tensor));
-    }
-    return status;
+    return tensor ? tensor_create_on(NULL, type, rank, shape, tensor) : fail_for_null();
 }
 
 onr_status onr_tensor_borrow(onr_type type, int rank, const int64_t *shape, const void *data,
@@ -156,7 +225,10 @@ onr_status onr_tensor_convert(const onr_tensor *source, onr_type type, onr_tenso
     if (!source || !tensor) {
         return fail_for_null();
     }
-    onr_status status = tensor_allocate(type, source->rank, source->shape, tensor);
+    onr_status status = tensor_require_host(source);
+    if (status == ONR_OK) {
+        status = tensor_allocate(type, source->rank, source->shape, tensor);
+    }
     if (status != ONR_OK || source->count == 0) {
         return status;
     }
@@ -214,6 +286,11 @@ const void *onr_tensor_data(const onr_tensor *tensor)
 void *onr_tensor_mutable_data(onr_tensor *tensor)
 {
     return tensor && tensor->is_writable ? tensor->data : NULL;
+}
+
+const char *onr_tensor_device(const onr_tensor *tensor)
+{
+    return device_name(tensor ? tensor->device : NULL);
 }
 
 const char *onr_tensor_name(const onr_tensor *tensor)

@@ -1,4 +1,4 @@
-/* Dense tensors in host memory. Each holds a reference to the storage that its elements lie in. */
+/* Dense tensors. Each holds a reference to the storage that its elements lie in. */
 #ifndef BASE_TENSOR_H
 #define BASE_TENSOR_H
 
@@ -19,6 +19,7 @@ struct onr_tensor {
     int64_t count;
     void *data;       /* Not aligned if it lies inside a model's file. */
     storage *storage; /* NULL if the elements are the caller's. */
+    const device *device;
     bool is_writable;
     char *name; /* From memory_allocate(), or NULL. */
 };
@@ -37,6 +38,18 @@ onr_status tensor_within(storage *owner, const void *data, onr_type type, int ra
  * holds. It is the same one, with no allocation, if that is possible. The elements are undefined.
  */
 onr_status tensor_recycle(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor);
+onr_status tensor_recycle_on(const device *place, onr_type type, int rank, const int64_t *shape,
+                             onr_tensor **tensor);
+
+/* As onr_tensor_create(). */
+onr_status tensor_create_on(const device *place, onr_type type, int rank, const int64_t *shape,
+                            onr_tensor **tensor);
+
+/* Creates a copy in this place, from any other. */
+onr_status tensor_copy_to(const device *place, const onr_tensor *source, onr_tensor **copy);
+
+/* For functions that read a caller's tensor. */
+onr_status tensor_require_host(const onr_tensor *tensor);
 
 size_t tensor_bytes(const onr_tensor *tensor);
 bool tensor_is_aligned(const onr_tensor *tensor);

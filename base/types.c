@@ -197,6 +197,14 @@ void convert_elements(onr_type source_type, const void *source, int64_t source_s
     }
 }
 
+int type_random_bits(onr_type type)
+{
+    if (type == ONR_TYPE_FLOAT16) {
+        return 11;
+    }
+    return type == ONR_TYPE_BFLOAT16 ? 8 : 24;
+}
+
 double type_round(onr_type type, double real)
 {
     uint64_t element = 0;

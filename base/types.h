@@ -29,6 +29,9 @@ void store_integers(onr_type type, void *target, int64_t stride, int64_t count,
 void convert_elements(onr_type source_type, const void *source, int64_t source_stride,
                       onr_type target_type, void *target, int64_t target_stride, int64_t count);
 
+/* The bits of a uniform random number: no more than the type holds, or rounding could give 1. */
+int type_random_bits(onr_type type);
+
 /* The nearest value that the type holds. */
 double type_round(onr_type type, double real);
 

@@ -292,8 +292,9 @@ static const flag flags[] = {
      "then divide by this"},
 
     {FLAGS_COMMON, 0, "--threads", "N", &a_positive, AT(threads), "default: the cores available"},
-    {FLAGS_COMMON, 0, "--device", "NAME", &a_text, AT(device), "default: cpu"},
-    {FLAGS_COMMON, 0, "--precision", "NAME", &a_text, AT(precision), "default: f32"},
+    {FLAGS_COMMON, 0, "--device", "NAME", &a_text, AT(device), "cpu (the default), cuda or cuda:N"},
+    {FLAGS_COMMON, 0, "--precision", "NAME", &a_text, AT(precision),
+     "f32 (the default); on cuda also tf32, f16, bf16"},
     {FLAGS_COMMON, 0, "--isa", "NAME", &a_text, AT(isa),
      "avx512, avx2, neon, plain or reference (default: auto)"},
     {FLAGS_COMMON, 0, "--no-optimize", NULL, NULL, AT(skips_optimizing),

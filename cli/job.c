@@ -44,6 +44,7 @@ static const char *const counter_names[COUNTER_COUNT] = {
     [ONR_COUNTER_TRACES] = "traces",       [ONR_COUNTER_COMPILES] = "compiles",
     [ONR_COUNTER_BINDS] = "binds",         [ONR_COUNTER_CACHE_HITS] = "cache_hits",
     [ONR_COUNTER_FALLBACKS] = "fallbacks", [ONR_COUNTER_RUNS] = "runs",
+    [ONR_COUNTER_COPIES] = "copies",       [ONR_COUNTER_KERNEL_COMPILES] = "kernel_compiles",
 };
 
 void counters_add(counters *total, const onr_model *model)

@@ -23,7 +23,7 @@ bool job_succeeded(const job *work, onr_status status);
 void job_close(job *work);
 
 enum {
-    COUNTER_COUNT = ONR_COUNTER_RUNS + 1
+    COUNTER_COUNT = ONR_COUNTER_KERNEL_COMPILES + 1
 };
 
 typedef struct counters {

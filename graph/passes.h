@@ -26,6 +26,9 @@ rewrite_rule recognise_node;
  * patterns from recognition, so it comes after. */
 void hoist_activations(computation *c);
 
+/* Does float32 matmuls and convolutions in a narrower type. Their sums stay wide until the end. */
+void narrow_products(computation *c, onr_type type);
+
 typedef bool composite_test(const void *argument, value composite);
 
 /* Replaces each composite that `keeps` does not accept by its decomposition. */

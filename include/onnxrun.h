@@ -82,7 +82,8 @@ bool onr_type_is_floating(onr_type type);
 
 #define ONR_MAX_RANK 12
 
-/* A dense row-major array in host memory, freed with its last reference. */
+/* A dense row-major array, freed with its last reference. It is in host memory unless it comes from
+ * one of the functions that speak of a device. */
 typedef struct onr_tensor onr_tensor;
 
 /* Creates a tensor of zeros. */
@@ -92,6 +93,15 @@ onr_status onr_tensor_create(onr_type type, int rank, const int64_t *shape, onr_
  * every reference to the tensor, a context's included. The library never writes to it. */
 onr_status onr_tensor_borrow(onr_type type, int rank, const int64_t *shape, const void *data,
                              onr_tensor **tensor);
+
+/* The same for memory of a device, named as for onr_options_set_device(). Work that writes it must
+ * be finished before a run, or be on CUDA's default stream. Such a tensor can be an input or a
+ * variable; functions that would read it on the host refuse it. */
+onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, const int64_t *shape,
+                                const void *data, onr_tensor **tensor);
+
+/* Creates a copy on a device, which may be "cpu". */
+onr_status onr_tensor_copy_to(const onr_tensor *source, const char *where, onr_tensor **tensor);
 
 /* Creates a copy whose elements are converted as by ONNX's Cast. */
 onr_status onr_tensor_convert(const onr_tensor *source, onr_type type, onr_tensor **tensor);
@@ -105,6 +115,9 @@ int onr_tensor_rank(const onr_tensor *tensor);
 const int64_t *onr_tensor_shape(const onr_tensor *tensor);
 int64_t onr_tensor_count(const onr_tensor *tensor);
 const void *onr_tensor_data(const onr_tensor *tensor);
+
+/* Where the data is: "cpu", or a name such as "cuda:0". */
+const char *onr_tensor_device(const onr_tensor *tensor);
 
 /* The elements for writing, or NULL if they belong to the caller, a model or a mapped file. */
 void *onr_tensor_mutable_data(onr_tensor *tensor);
@@ -148,10 +161,12 @@ void onr_options_release(onr_options *options);
  * affinity and cgroup quota allow. Results are the same bits for any number. */
 onr_status onr_options_set_threads(onr_options *options, int threads);
 
-/* "cpu", the default. */
-onr_status onr_options_set_device(onr_options *options, const char *device);
+/* "cpu", the default; "cuda" for the first NVIDIA GPU; or "cuda:N". The device is opened here, and
+ * if it cannot be, the error says what is missing. */
+onr_status onr_options_set_device(onr_options *options, const char *name);
 
-/* "f32", the default. */
+/* How float32 matmuls and convolutions are done: "f32", the default, or on cuda also "tf32", "f16"
+ * or "bf16". Loading fails if the device lacks it. */
 onr_status onr_options_set_precision(onr_options *options, const char *precision);
 
 /* The CPU kernels: "avx512", "avx2", "neon", "plain", or "reference" for the slow and simple ones.
@@ -212,7 +227,7 @@ typedef struct onr_model_facts {
     const char *producer;
     const char *producer_version;
     const char *graph_name;
-    const char *isa; /* The kernels that were chosen. */
+    const char *isa; /* The kernels that were chosen: an instruction set, or "cuda". */
     int64_t node_count;
     int64_t parameter_count; /* Elements in all initializers. */
     int64_t parameter_bytes;
@@ -248,8 +263,10 @@ typedef enum onr_counter {
     ONR_COUNTER_COMPILES = 1,   /* Plans built. */
     ONR_COUNTER_BINDS = 2,      /* Times that a plan was fitted to new sizes. */
     ONR_COUNTER_CACHE_HITS = 3, /* Plans that were found instead of built. */
-    ONR_COUNTER_FALLBACKS = 4,  /* Steps compiled to a reference kernel for want of a tuned one. */
-    ONR_COUNTER_RUNS = 5
+    ONR_COUNTER_FALLBACKS = 4,  /* Steps that got a plain kernel for want of a tuned one. */
+    ONR_COUNTER_RUNS = 5,
+    ONR_COUNTER_COPIES = 6,         /* Of weights, inputs and results, to and from a device. */
+    ONR_COUNTER_KERNEL_COMPILES = 7 /* Plans whose device code was not found on disk. */
 } onr_counter;
 
 uint64_t onr_model_counter(const onr_model *model, onr_counter counter);
@@ -273,6 +290,10 @@ onr_status onr_context_set_input(onr_context *context, const char *name, const o
 /* Chooses what runs compute: any tensors of the main graph, intermediate ones too. A count of zero
  * restores the model's own outputs. */
 onr_status onr_context_select_outputs(onr_context *context, const char *const *names, size_t count);
+
+/* Whether runs leave their outputs on the model's device, instead of copying them to the host, as
+ * they do by default. Either way a run has finished when it returns. */
+onr_status onr_context_keep_outputs_on_device(onr_context *context, bool keeps);
 
 /* Runs the model. A run whose input shapes are those of the one before allocates nothing, unless
  * sizes depend on the data or the caller still holds an output. */

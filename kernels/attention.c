@@ -253,7 +253,7 @@ static onr_status run_attention(const kernel_call *call)
 }
 
 static const kernel attention_kernel = {"attention", sizeof(attention), bind_attention,
-                                        run_attention};
+                                        .run = run_attention};
 
 void lower_attention(const simd *isa, lowering *l, const group *fused)
 {

@@ -17,7 +17,8 @@ static size_t bind_convolution(const kernel_call *call)
     return gemm_bind(call);
 }
 
-static const kernel convolution_kernel = {"convolution", sizeof(gemm), bind_convolution, gemm_run};
+static const kernel convolution_kernel = {"convolution", sizeof(gemm), bind_convolution,
+                                          .run = gemm_run};
 
 static bool is_narrow_pad(dim pad)
 {

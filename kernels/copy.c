@@ -283,4 +283,4 @@ static onr_status run_copy(const kernel_call *call)
     return ONR_OK;
 }
 
-const kernel copy_kernel = {"copy", 0, NULL, run_copy};
+const kernel copy_kernel = {"copy", 0, NULL, .run = run_copy};

@@ -92,8 +92,14 @@ static void lower(const backend *self, lowering *l, const group *fused)
     }
 }
 
-#define TUNED_BACKEND(isa) \
-    (&(const backend){#isa, &simd_##isa, has_kernel, can_fuse, takes_epilogue, lower, &copy_kernel})
+static void emit_copy(const backend *self, lowering *l, value x, const placement *pair)
+{
+    lower_emit(l, &copy_kernel, x, &self, sizeof(const backend *), pair, 2);
+}
+
+#define TUNED_BACKEND(isa)                                                            \
+    (&(const backend){#isa, &simd_##isa, has_kernel, can_fuse, takes_epilogue, lower, \
+                      .emit_copy = emit_copy})
 
 /* The best comes first. */
 static const struct choice {

@@ -58,7 +58,7 @@ static onr_status run_depthwise(const kernel_call *call)
 }
 
 static const kernel depthwise_kernel = {"depthwise", sizeof(depthwise), bind_depthwise,
-                                        run_depthwise};
+                                        .run = run_depthwise};
 
 bool suits_depthwise(value x)
 {

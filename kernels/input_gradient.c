@@ -31,7 +31,7 @@ static size_t bind_shares(const kernel_call *call)
     return gemm_bind(call);
 }
 
-static const kernel shares_kernel = {"input_gradient", sizeof(gemm), bind_shares, gemm_run};
+static const kernel shares_kernel = {"input_gradient", sizeof(gemm), bind_shares, .run = gemm_run};
 
 /* Its views are the result, the shares or a depthwise gradient, and the panels, whose taps are in
  * reverse order like the shares'. */
@@ -137,7 +137,7 @@ static onr_status run_collection(const kernel_call *call)
 }
 
 static const kernel collection_kernel = {"collect", sizeof(collection), bind_collection,
-                                         run_collection};
+                                         .run = run_collection};
 
 static placement lower_shares(const simd *isa, lowering *l, value x, const placement *operands)
 {

@@ -28,7 +28,7 @@ static size_t bind_matmul(const kernel_call *call)
     return gemm_bind(call);
 }
 
-static const kernel matmul_kernel = {"matmul", sizeof(gemm), bind_matmul, gemm_run};
+static const kernel matmul_kernel = {"matmul", sizeof(gemm), bind_matmul, .run = gemm_run};
 
 void lower_matmul(const simd *isa, lowering *l, const group *fused)
 {

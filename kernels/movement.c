@@ -15,7 +15,7 @@ static onr_status run_concat(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel concat_kernel = {"concat", 0, NULL, run_concat};
+static const kernel concat_kernel = {"concat", 0, NULL, .run = run_concat};
 
 void lower_concat(const simd *isa, lowering *l, const group *fused)
 {
@@ -47,7 +47,7 @@ static onr_status run_pad(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel pad_kernel = {"pad", 0, NULL, run_pad};
+static const kernel pad_kernel = {"pad", 0, NULL, .run = run_pad};
 
 void lower_pad(const simd *isa, lowering *l, const group *fused)
 {

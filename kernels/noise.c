@@ -16,7 +16,7 @@ static onr_status run_random(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel random_kernel = {"random", 0, NULL, run_random};
+static const kernel random_kernel = {"random", 0, NULL, .run = run_random};
 
 void lower_random(const simd *isa, lowering *l, const group *fused)
 {

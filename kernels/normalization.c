@@ -36,8 +36,8 @@ static onr_status run_rows(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel softmax_kernel = {"softmax", 0, NULL, run_rows};
-static const kernel norm_kernel = {"norm", 0, NULL, run_rows};
+static const kernel softmax_kernel = {"softmax", 0, NULL, .run = run_rows};
+static const kernel norm_kernel = {"norm", 0, NULL, .run = run_rows};
 
 static void lower_rows(const simd *isa, lowering *l, value x, const kernel *k, int axis)
 {

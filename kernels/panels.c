@@ -221,7 +221,7 @@ static onr_status run_packing(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel packing_kernel = {"pack", 0, NULL, run_packing};
+static const kernel packing_kernel = {"pack", 0, NULL, .run = run_packing};
 
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
 {

@@ -99,9 +99,9 @@ static onr_status run_pool_gradient(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel pool_kernel = {"pool", sizeof(slide), bind_pool, run_pool};
+static const kernel pool_kernel = {"pool", sizeof(slide), bind_pool, .run = run_pool};
 static const kernel pool_gradient_kernel = {"pool_gradient", sizeof(slide), bind_pool,
-                                            run_pool_gradient};
+                                            .run = run_pool_gradient};
 
 bool accepts_pool(value x)
 {

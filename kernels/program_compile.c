@@ -164,7 +164,8 @@ static onr_status run_pointwise(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel pointwise_kernel = {"pointwise", sizeof(sweep), bind_pointwise, run_pointwise};
+static const kernel pointwise_kernel = {"pointwise", sizeof(sweep), bind_pointwise,
+                                        .run = run_pointwise};
 
 void lower_pointwise(const simd *isa, lowering *l, const group *fused)
 {

@@ -110,7 +110,8 @@ static onr_status run_reduction(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel reduction_kernel = {"reduce", sizeof(pass), bind_reduction, run_reduction};
+static const kernel reduction_kernel = {"reduce", sizeof(pass), bind_reduction,
+                                        .run = run_reduction};
 
 /* Finds the reduced axes in this order, and returns whether no other lies among them. */
 static bool find_reduced(reduction *r, const shape *s, const axis_order *order, axis_set axes)

@@ -26,7 +26,7 @@ static onr_status run_scatter_add(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel scatter_kernel = {"scatter_add", 0, NULL, run_scatter_add};
+static const kernel scatter_kernel = {"scatter_add", 0, NULL, .run = run_scatter_add};
 
 bool accepts_scatter_add(value x)
 {

@@ -130,7 +130,7 @@ static onr_status run_border(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel border_kernel = {"pad", 0, NULL, run_border};
+static const kernel border_kernel = {"pad", 0, NULL, .run = run_border};
 
 placement lower_bordered_input(lowering *l, value x)
 {

@@ -283,9 +283,10 @@ static onr_status run_depthwise_gradient(const kernel_call *call)
 }
 
 static const kernel weight_gradient_kernel = {"weight_gradient", sizeof(weight_gradient),
-                                              bind_weight_gradient, run_weight_gradient};
+                                              bind_weight_gradient, .run = run_weight_gradient};
 static const kernel depthwise_gradient_kernel = {"depthwise_gradient", sizeof(depthwise_gradient),
-                                                 bind_depthwise_gradient, run_depthwise_gradient};
+                                                 bind_depthwise_gradient,
+                                                 .run = run_depthwise_gradient};
 
 void lower_weight_gradient(const simd *isa, lowering *l, const group *fused)
 {

@@ -196,7 +196,8 @@ static onr_status run_winograd(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel winograd_kernel = {"winograd", sizeof(winograd), bind_winograd, run_winograd};
+static const kernel winograd_kernel = {"winograd", sizeof(winograd), bind_winograd,
+                                       .run = run_winograd};
 
 void lower_winograd(const simd *isa, lowering *l, const group *fused)
 {

@@ -164,7 +164,8 @@ static onr_status run_winograd_gradient(const kernel_call *call)
 }
 
 static const kernel winograd_gradient_kernel = {"winograd_gradient", sizeof(winograd_gradient),
-                                                bind_winograd_gradient, run_winograd_gradient};
+                                                bind_winograd_gradient,
+                                                .run = run_winograd_gradient};
 
 void lower_winograd_gradient(const simd *isa, lowering *l, const group *fused)
 {

@@ -41,6 +41,42 @@ AC_DEFUN([ONR_OPTIONAL_LIBRARY], [
     ])
 ])
 
+dnl ONR_CUDA
+dnl Sets onr_has_cuda and defines HAVE_CUDA when NVIDIA's headers are there. Nothing is linked.
+dnl --with-cuda insists on them, and may name the toolkit's folder.
+AC_DEFUN([ONR_CUDA], [
+    AC_ARG_WITH([cuda], [
+AS_HELP_STRING([--with-cuda=DIR], [take the CUDA toolkit from DIR, not $CUDA_HOME or /usr/local/cuda])
+AS_HELP_STRING([--without-cuda], [leave the CUDA back end out])])
+    AS_CASE([$with_cuda],
+        [yes | no | ""], [onr_cuda_home=${CUDA_HOME:-/usr/local/cuda}],
+        [onr_cuda_home=$with_cuda])
+    AS_IF([test "$with_cuda" != no], [
+        AS_IF([test -d "$onr_cuda_home/include"], [CUDA_CPPFLAGS="-isystem $onr_cuda_home/include"])
+        onr_saved_cppflags=$CPPFLAGS
+        CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
+        AC_MSG_CHECKING([for the headers of CUDA 12 or later and cuDNN 9])
+        AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
+            #include <cublasLt.h>
+            #include <cuda.h>
+            #include <cudnn.h>
+            #include <nvrtc.h>
+            _Static_assert(CUDA_VERSION >= 12000 && CUDNN_MAJOR == 9 && sizeof(void *) == 8, "");
+        ]])], [onr_has_cuda=yes], [onr_has_cuda=no])
+        AC_MSG_RESULT([$onr_has_cuda])
+        CPPFLAGS=$onr_saved_cppflags
+    ])
+    AS_IF([test "$onr_has_cuda" = yes], [
+        AC_DEFINE([HAVE_CUDA], [1], [The CUDA back end is compiled in.])
+        AC_DEFINE_UNQUOTED([CUDA_LIBRARY_FOLDER], ["$onr_cuda_home/lib64"],
+            [Where the tests find the real cuDNN and NVRTC.])
+    ], [
+        CUDA_CPPFLAGS=
+        AS_CASE([$with_cuda], [no | ""], [], [AC_MSG_ERROR([NVIDIA's headers are missing])])
+    ])
+    AC_SUBST([CUDA_CPPFLAGS])
+])
+
 dnl ONR_CCACHE
 dnl Compiles through ccache when it is installed. Comes after all other checks, so that their
 dnl test programs stay out of the cache.

@@ -49,6 +49,13 @@ static bool is_differentiable(const operator_row *row)
            row->settings != EVERY_INPUT;
 }
 
+/* Every operator is built from primitives that each back end has. */
+#ifdef HAVE_CUDA
+#define DEVICES "cpu,cuda"
+#else
+#define DEVICES "cpu"
+#endif
+
 static void list_entries(void)
 {
     for (size_t i = 0; i < COUNT_OF(families); i++) {
@@ -59,7 +66,7 @@ static void list_entries(void)
                                   .first_opset = row->since,
                                   .last_opset = row->before ? row->before - 1 : LATEST_OPSET,
                                   .types = type_class_names[row->types],
-                                  .devices = "cpu",
+                                  .devices = DEVICES,
                                   .is_differentiable = is_differentiable(row)};
             entries[entry_count++] = (entry){facts, row};
         }

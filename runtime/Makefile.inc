@@ -1,5 +1,6 @@
 ## The sources and headers of runtime/, one a line, as paths from the root.
 runtime_sources = \
+	runtime/accelerator.h \
 	runtime/allotment.c \
 	runtime/allotment.h \
 	runtime/backend.h \
@@ -11,12 +12,15 @@ runtime_sources = \
 	runtime/describe.h \
 	runtime/evaluate.c \
 	runtime/evaluate.h \
+	runtime/faults.h \
 	runtime/fuse.c \
 	runtime/fuse.h \
 	runtime/kernel.h \
 	runtime/lower.c \
 	runtime/lower_outputs.c \
 	runtime/lowering.h \
+	runtime/mirror.c \
+	runtime/mirror.h \
 	runtime/placement.c \
 	runtime/placement.h \
 	runtime/plan.c \

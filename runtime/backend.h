@@ -10,6 +10,7 @@
 
 typedef struct lowering lowering;
 typedef struct backend backend;
+typedef struct placement placement;
 
 enum {
     MAX_GROUP_MEMBERS = 16
@@ -41,19 +42,30 @@ struct backend {
     /* Never called for inputs, constants or views. */
     void (*lower)(const backend *self, lowering *l, const group *fused);
 
-    /* Copies view 1 to view 0: any type, one shape, any strides, and a source that may not be
-     * aligned. Its parameters are a `const backend *`. */
-    const kernel *copy;
+    /* Emits one step that copies placement 1 to placement 0 on behalf of x: any type, one shape,
+     * any strides, and a source that may not be aligned. */
+    void (*emit_copy)(const backend *self, lowering *l, value x, const placement *pair);
+
+    /* NULL on the CPU. */
+    const accelerator *accelerator;
+
+    /* If set, float32 matmuls and convolutions are done in this type. */
+    onr_type product_type;
 };
 
 /* Where a value lies: a view whose numbers are still dims. */
-typedef struct placement {
+struct placement {
     int buffer;
     onr_type type;
     shape shape;
     dim offset;
     dim strides[MAX_RANK];
-} placement;
+};
+
+static inline const device *backend_device(const backend *target)
+{
+    return target->accelerator ? target->accelerator->device : NULL;
+}
 
 /* A dense layout, as the axes from the outermost in memory to the innermost. */
 typedef struct axis_order {
@@ -107,6 +119,9 @@ placement lower_packed(lowering *l, value x, const packer *form, int64_t variant
 /* Adds a step. placements[0] is what it writes. The parameters and placements are copied. */
 void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
                 size_t parameter_size, const placement *placements, int count);
+
+/* Where an accelerator keeps the plan's code, which is NULL at first. */
+device_code **lower_code(lowering *l);
 
 /* Counts a group that got a reference kernel for want of a tuned one. */
 void lower_note_fallback(lowering *l);

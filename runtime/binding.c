@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/arithmetic.h"
 #include "base/cpu.h"
 #include "runtime/placement.h"
 
@@ -25,14 +26,16 @@ static bool create_step(binding *b, const step *source, pool *workers, bound_ste
         .parameters = source->parameters,
         .views = bound->views,
         .view_count = source->placement_count,
+        .offsets = bound->offsets,
         .sizes = bound->sizes,
         .state = allocate_state(&b->memory, source->kernel->state_size),
         .workers = workers,
+        .queue = b->queue,
     };
     return bound->views && bound->offsets && bound->sizes && bound->call.state;
 }
 
-onr_status binding_create(const plan *p, pool *workers, binding **created)
+onr_status binding_create(const plan *p, pool *workers, queue *work, binding **created)
 {
     *created = NULL;
     binding *b = memory_allocate(1, sizeof *b);
@@ -41,6 +44,7 @@ onr_status binding_create(const plan *p, pool *workers, binding **created)
     }
     const dim_table *dims = p->computation.dims;
     b->plan = p;
+    b->queue = work;
     b->symbols = arena_allocate(&b->memory, dims->symbols.count, sizeof(int64_t));
     b->values = arena_allocate(&b->memory, dims->all.count, sizeof(int64_t));
     b->steps = arena_allocate(&b->memory, p->steps.count, sizeof(bound_step));
@@ -79,6 +83,20 @@ bool binding_has_symbols(const binding *b, const int64_t *symbols)
            (symbol_bytes(b) == 0 || memcmp(b->symbols, symbols, symbol_bytes(b)) == 0);
 }
 
+static onr_status bind_kernel(binding *b, const kernel *k, const kernel_call *call)
+{
+    size_t scratch = 0;
+    onr_status status = ONR_OK;
+    memset(call->state, 0, k->state_size);
+    if (k->try_to_bind) {
+        status = k->try_to_bind(call, &scratch);
+    } else if (k->bind) {
+        scratch = k->bind(call);
+    }
+    b->scratch_size = scratch > b->scratch_size ? scratch : b->scratch_size;
+    return status == ONR_OK ? ONR_OK : fail_at_origin(status, call->node->origin);
+}
+
 static onr_status bind_step(binding *b, const step *source, bound_step *bound)
 {
     for (int i = 0; i < source->placement_count; i++) {
@@ -96,12 +114,7 @@ static onr_status bind_step(binding *b, const step *source, bound_step *bound)
         bound->sizes[i] = b->values[source->node->is.sizes[i]->id];
     }
     bound->is_empty = view_count(&bound->views[0]) == 0;
-    if (source->kernel->bind && !bound->is_empty) {
-        memset(bound->call.state, 0, source->kernel->state_size);
-        size_t scratch = source->kernel->bind(&bound->call);
-        b->scratch_size = scratch > b->scratch_size ? scratch : b->scratch_size;
-    }
-    return ONR_OK;
+    return bound->is_empty ? ONR_OK : bind_kernel(b, source->kernel, &bound->call);
 }
 
 /* A step's new buffers are placed before its dying ones are given back, so none overlap. */
@@ -112,8 +125,8 @@ static void place_buffers(binding *b, int index, allotment *space)
         const buffer *used = &b->plan->buffers.items[source->placements[i].buffer];
         bound_buffer *bound = &b->buffers[source->placements[i].buffer];
         if (used->kind == BUFFER_ARENA && !bound->is_live) {
-            size_t count = (size_t)b->values[used->count->id];
-            bound->size = memory_align(count * onr_type_size(used->type));
+            int64_t size = b->values[used->count->id] * (int64_t)onr_type_size(used->type);
+            bound->size = (size_t)round_up(size, b->queue ? DEVICE_ALIGNMENT : MEMORY_ALIGNMENT);
             bound->offset = allotment_take(space, bound->size);
             bound->is_live = true;
         }
@@ -158,16 +171,29 @@ onr_status binding_bind(binding *b, const int64_t *symbols)
 
 /* ---- Running ---- */
 
+static const device *device_of(const binding *b)
+{
+    return b->plan->accelerator ? b->plan->accelerator->device : NULL;
+}
+
+static onr_status finish_queued_work(const binding *b)
+{
+    return b->queue ? b->plan->accelerator->wait(b->queue) : ONR_OK;
+}
+
 static onr_status reserve_workspace(const binding *b, storage **workspace)
 {
     size_t size = b->arena_size + b->scratch_size;
     if (*workspace && (*workspace)->size >= size) {
         return ONR_OK;
     }
-    /* What has grown once is likely to grow again. Pages that are never touched cost nothing. */
-    size += *workspace ? size / 2 : 0;
+    /* What has grown once is likely to grow again, but a device may have no room to spare. */
+    const bool has_grown = *workspace != NULL;
     storage_release(*workspace);
-    return storage_create(size, workspace);
+    if (has_grown && storage_create_on(device_of(b), size + size / 2, workspace) == ONR_OK) {
+        return ONR_OK;
+    }
+    return storage_create_on(device_of(b), size, workspace);
 }
 
 static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
@@ -185,7 +211,7 @@ static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
         for (int axis = 0; axis < x->shape.rank; axis++) {
             sizes[axis] = b->values[x->shape.sizes[axis]->id];
         }
-        status = tensor_recycle(x->type, x->shape.rank, sizes, &outputs[i]);
+        status = tensor_recycle_on(device_of(b), x->type, x->shape.rank, sizes, &outputs[i]);
     }
     return status;
 }
@@ -220,11 +246,15 @@ static onr_status run_step(const binding *b, const step *source, bound_step *bou
     }
     double start = is_timed ? cpu_clock() : 0;
     onr_status status = source->kernel->run(&bound->call);
+    if (status != ONR_OK) {
+        return fail_at_origin(status, source->node->origin);
+    }
     if (is_timed) {
+        status = finish_queued_work(b);
         bound->seconds += cpu_clock() - start;
         bound->timed_calls++;
     }
-    return status == ONR_OK ? ONR_OK : fail_at_origin(status, source->node->origin);
+    return status;
 }
 
 onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const *inputs,
@@ -239,10 +269,15 @@ onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const 
     }
     char *bytes = (char *)(*workspace)->bytes;
     locate_buffers(b, bytes, inputs, outputs);
+    /* The first step is not to be charged for the inputs' copies. */
+    status = is_timed ? finish_queued_work(b) : ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
         bound_step *bound = &b->steps[i];
         bound->call.scratch = bytes + b->arena_size;
         status = bound->is_empty ? ONR_OK : run_step(b, &b->plan->steps.items[i], bound, is_timed);
+        if (status == ONR_OK && (int)i == b->plan->last_step_before_updates) {
+            status = finish_queued_work(b);
+        }
     }
     return status;
 }

@@ -1,5 +1,5 @@
 /* A plan fitted to particular sizes, for one caller: views, tiles, and places in the arena. Binding
- * again to other sizes allocates nothing. A binding borrows its plan and its pool. */
+ * again to other sizes allocates nothing. A binding borrows its plan, its pool and its queue. */
 #ifndef RUNTIME_BINDING_H
 #define RUNTIME_BINDING_H
 
@@ -20,11 +20,13 @@ typedef struct bound_buffer {
     char *data;
     size_t offset; /* In the arena. */
     size_t size;
-    bool is_live; /* While the arena is being planned. */
+    bool is_live;   /* While the arena is being planned. */
+    bool is_copied; /* To or from a device, around the latest run. Only for descriptions. */
 } bound_buffer;
 
 typedef struct binding {
     const plan *plan;
+    queue *queue;
     arena memory;
     bool is_bound;
     int64_t *symbols;
@@ -36,7 +38,7 @@ typedef struct binding {
     size_t scratch_size;
 } binding;
 
-onr_status binding_create(const plan *p, pool *workers, binding **created);
+onr_status binding_create(const plan *p, pool *workers, queue *work, binding **created);
 void binding_free(binding *b);
 
 bool binding_has_symbols(const binding *b, const int64_t *symbols);
@@ -45,7 +47,8 @@ bool binding_has_symbols(const binding *b, const int64_t *symbols);
 onr_status binding_bind(binding *b, const int64_t *symbols);
 
 /* `workspace` is the caller's, may be NULL at first, and is replaced when it is too small. The
- * outputs are recycled as by tensor_recycle(). */
+ * outputs are recycled as by tensor_recycle(). With a queue, all of these are on its device, and
+ * the run may still be under way when this returns. */
 onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const *inputs,
                        onr_tensor **outputs, bool is_timed);
 

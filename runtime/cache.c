@@ -73,7 +73,7 @@ onr_status cache_create(const compiler *how, size_t byte_limit, cache **created)
     }
     c->how = *how;
     c->byte_limit = byte_limit;
-    weight_store_initialise(&c->weights);
+    weight_store_initialise(&c->weights, backend_device(how->backend));
     pthread_mutex_init(&c->lock, NULL);
     atomic_init(&c->current, first);
     *created = c;
@@ -158,6 +158,8 @@ static onr_status compile_entry(cache *c, generation *g, pool *workers, computat
     atomic_fetch_add(&g->bytes, plan_bytes(e->plan) + e->key.bytes.capacity);
     cache_count(c, ONR_COUNTER_COMPILES, 1);
     cache_count(c, ONR_COUNTER_FALLBACKS, e->plan->fallback_count);
+    cache_count(c, ONR_COUNTER_COPIES, e->plan->upload_count);
+    cache_count(c, ONR_COUNTER_KERNEL_COMPILES, e->plan->was_code_compiled);
     return ONR_OK;
 }
 

@@ -17,7 +17,7 @@ typedef struct generation {
 } generation;
 
 enum {
-    COUNTER_COUNT = ONR_COUNTER_RUNS + 1
+    COUNTER_COUNT = ONR_COUNTER_KERNEL_COMPILES + 1
 };
 
 typedef struct cache {

@@ -108,9 +108,22 @@ static void print_group(text *out, const group *fused)
     }
 }
 
+static void print_copies(text *out, const binding *b, buffer_kind kind)
+{
+    for (size_t i = 0; i < b->plan->buffers.count; i++) {
+        const buffer *port = &b->plan->buffers.items[i];
+        if (port->kind == kind && b->buffers[i].is_copied) {
+            text_print(out, "      %s%zu %s %s\n",
+                       kind == BUFFER_INPUT ? "copy input" : "copy output", port->index,
+                       kind == BUFFER_INPUT ? "to" : "from", b->plan->accelerator->device->name);
+        }
+    }
+}
+
 static void print_plan(text *out, const binding *b)
 {
     const plan *p = b->plan;
+    print_copies(out, b, BUFFER_INPUT);
     for (size_t i = 0; i < p->steps.count; i++) {
         const step *source = &p->steps.items[i];
         text_print(out, "%4zu  %s", i, source->kernel->name);
@@ -127,6 +140,7 @@ static void print_plan(text *out, const binding *b)
         text_quote(out, describe_step(b, i).node);
         text_print(out, "\n");
     }
+    print_copies(out, b, BUFFER_OUTPUT);
     text_print(out, "%zu steps, %zu fallbacks, %zu bytes of arena, %zu bytes of scratch\n",
                p->steps.count, p->fallback_count, b->arena_size, b->scratch_size);
 }

@@ -9,7 +9,7 @@ static onr_status run_once(const plan *p, pool *workers, const extraction *links
     const onr_tensor **used = memory_allocate(links->inputs.count, sizeof(onr_tensor *));
     binding *b = NULL;
     storage *workspace = NULL;
-    onr_status status = symbols && used ? binding_create(p, workers, &b) : fail_memory();
+    onr_status status = symbols && used ? binding_create(p, workers, NULL, &b) : fail_memory();
     if (status == ONR_OK) {
         for (size_t i = 0; inputs && i < links->inputs.count; i++) {
             used[i] = inputs[links->inputs.items[i]->is.integers[1]];
@@ -33,7 +33,7 @@ onr_status evaluate(const compiler *how, pool *workers, const onr_tensor *const 
         results[i] = NULL;
     }
     weight_store store;
-    weight_store_initialise(&store);
+    weight_store_initialise(&store, NULL);
     computation c;
     extraction links;
     plan *p = NULL;

@@ -1,4 +1,4 @@
-/* Runs part of a graph once, with no cache: for constant folding, and for tests. */
+/* Runs part of a graph once, on the CPU and with no cache: for constant folding, and for tests. */
 #ifndef RUNTIME_EVALUATE_H
 #define RUNTIME_EVALUATE_H
 

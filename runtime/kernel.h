@@ -4,6 +4,7 @@
 
 #include "base/pool.h"
 #include "graph/graph.h"
+#include "runtime/accelerator.h"
 
 /* Strides count elements and may be zero or negative. An axis of size 1 always has stride 0, so it
  * broadcasts by itself. */
@@ -20,10 +21,12 @@ typedef struct kernel_call {
     const void *parameters; /* The bytes given to lower_emit(). */
     const view *views;      /* In the order given to lower_emit(): the result, then the inputs. */
     int view_count;
-    const int64_t *sizes; /* The values of node->is.sizes. */
-    void *state;          /* state_size bytes, zeroed before bind() and kept until the next. */
-    void *scratch;        /* What bind() asked for, aligned; undefined when a run starts. */
+    const int64_t *offsets; /* Of each view from the aligned start of its buffer, in bytes. */
+    const int64_t *sizes;   /* The values of node->is.sizes. */
+    void *state;            /* state_size bytes, zeroed before bind() and kept until the next. */
+    void *scratch;          /* What bind() asked for, aligned; undefined when a run starts. */
     pool *workers;
+    queue *queue; /* NULL on the CPU. */
 } kernel_call;
 
 /* A step whose result is empty is neither bound nor run. Inputs may still be empty. */
@@ -37,6 +40,9 @@ typedef struct kernel {
 
     /* Allocates nothing. The data may be elsewhere in each run. */
     onr_status (*run)(const kernel_call *call);
+
+    /* In place of bind(), for a kernel that consults a library, which may fail. */
+    onr_status (*try_to_bind)(const kernel_call *call, size_t *scratch_size);
 } kernel;
 
 int64_t view_count(const view *v);

@@ -56,6 +56,11 @@ void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
     }
 }
 
+device_code **lower_code(lowering *l)
+{
+    return &l->plan->code;
+}
+
 void lower_note_fallback(lowering *l)
 {
     l->plan->fallback_count++;
@@ -129,7 +134,8 @@ placement lower_operand(lowering *l, value x)
 {
     placement p = lower_operand_unaligned(l, x);
     const onr_tensor *tensor = buffer_of(l, &p)->tensor;
-    if (tensor && !tensor_is_aligned(tensor)) {
+    /* The way to a device aligns it. */
+    if (tensor && !tensor_is_aligned(tensor) && !l->backend->accelerator) {
         /* The whole tensor is copied, so that every view of it keeps its strides. */
         axis_order order = order_row_major();
         shape flat = shape_from_sizes(l->graph, 1, &tensor->count);
@@ -142,7 +148,7 @@ placement lower_operand(lowering *l, value x)
 void lower_copy_to(lowering *l, value x, const placement *target, const placement *source)
 {
     const placement placements[] = {*target, *source};
-    lower_emit(l, l->backend->copy, x, &l->backend, sizeof(const backend *), placements, 2);
+    l->backend->emit_copy(l->backend, l, x, placements);
 }
 
 placement lower_copy(lowering *l, value x, const axis_order *order)

@@ -96,6 +96,7 @@ void lower_outputs(lowering *l)
     int last_failing_step = last_step_that_can_fail(l->plan);
     for (size_t i = 0; i < outputs->count && !graph_has_failed(l->graph); i++) {
         if (outputs->items[i]->is.op == OP_UPDATE) {
+            l->plan->last_step_before_updates = last_failing_step;
             place_update(l, outputs->items[i], last_failing_step);
         }
     }

@@ -26,6 +26,34 @@ static void run_passes(computation *c, const compiler *how)
         hoist_activations(c);
     }
     decompose(c, has_kernel, how->backend);
+    if (how->backend->product_type != ONR_TYPE_UNDEFINED) {
+        narrow_products(c, how->backend->product_type);
+        fold_constants(c, evaluate_on_host, how);
+    }
+}
+
+/* Lowering sees weights on the host, where it can rearrange them. Those that it used move last. */
+static onr_status move_to_device(plan *p)
+{
+    onr_status status =
+        p->code ? p->accelerator->load(p->accelerator, p->code, &p->was_code_compiled) : ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < p->buffers.count; i++) {
+        buffer *used = &p->buffers.items[i];
+        if (used->kind != BUFFER_WEIGHT || used->first_step < 0) {
+            continue;
+        }
+        packed_weight *weight = NULL;
+        bool was_copied = false;
+        status = array_reserve(&p->weights, p->weights.count + 1)
+                     ? weight_upload(p->store, used->tensor, &weight, &was_copied)
+                     : fail_memory();
+        if (status == ONR_OK) {
+            p->weights.items[p->weights.count++] = weight;
+            p->upload_count += was_copied && used->tensor->count > 0;
+            used->tensor = weight->packed;
+        }
+    }
+    return status;
 }
 
 onr_status plan_compile(const compiler *how, weight_store *store, pool *workers,
@@ -40,9 +68,14 @@ onr_status plan_compile(const compiler *how, weight_store *store, pool *workers,
     p->computation = *source;
     *source = (computation){0};
     p->store = store;
+    p->accelerator = how->backend->accelerator;
+    p->last_step_before_updates = -1;
     run_passes(&p->computation, how);
     plan_lower(p, how, workers);
     onr_status status = graph_status(p->computation.graph);
+    if (status == ONR_OK && p->accelerator) {
+        status = move_to_device(p);
+    }
     if (status != ONR_OK) {
         plan_free(p);
         return status;
@@ -58,6 +91,9 @@ void plan_free(plan *p)
     }
     for (size_t i = 0; i < p->weights.count; i++) {
         weight_release(p->store, p->weights.items[i]);
+    }
+    if (p->code) {
+        p->accelerator->unload(p->accelerator, p->code);
     }
     array_free(&p->weights);
     array_free(&p->steps);

@@ -42,6 +42,15 @@ typedef struct plan {
     weight_store *store;
     ARRAY(packed_weight *) weights;
     size_t fallback_count;
+
+    /* The last step that can fail, if state is written after it, and otherwise -1. */
+    int last_step_before_updates;
+
+    /* These are for a device. */
+    const accelerator *accelerator;
+    device_code *code;
+    bool was_code_compiled; /* And not found on disk. */
+    size_t upload_count;    /* Of weights that no earlier plan had put there. */
 } plan;
 
 /* Takes over `source`, whether or not it succeeds. `workers` may help to pack weights. */

@@ -14,7 +14,7 @@ static onr_status find_binding(session *s, const plan *p, binding **found)
     if (*found) {
         return ONR_OK;
     }
-    onr_status status = binding_create(p, s->workers, found);
+    onr_status status = binding_create(p, s->workers, s->mirrors.work, found);
     if (status == ONR_OK && !table_insert(&s->bindings, hash, *found)) {
         binding_free(*found);
         return fail_memory();
@@ -105,28 +105,73 @@ static onr_status bind(session *s, const segment *next, binding **bound)
     return binding_bind(*bound, s->chosen_symbols.items);
 }
 
+static void note_copies(const session *s, const segment *next, binding *bound)
+{
+    for (size_t i = 0; i < next->plan->buffers.count; i++) {
+        const buffer *port = &next->plan->buffers.items[i];
+        if (port->kind == BUFFER_INPUT) {
+            size_t slot = (size_t)next->input_slots.items[port->index];
+            bound->buffers[i].is_copied =
+                mirror_is_needed(&s->mirrors, slot, session_slot(s, slot));
+        } else if (port->kind == BUFFER_OUTPUT) {
+            bound->buffers[i].is_copied =
+                next->forced_slot < 0
+                    ? !s->request->leaves_results_on_device
+                    : next->first_output_slot + port->index == (size_t)next->forced_slot;
+        }
+    }
+}
+
 static onr_status run_plan(session *s, const segment *next)
 {
     binding *bound = NULL;
     onr_status status = bind(s, next, &bound);
+    if (status == ONR_OK && s->mirrors.work) {
+        note_copies(s, next, bound);
+    }
     if (status != ONR_OK || (next->forced_slot < 0 && s->request->only_prepares)) {
         return status;
     }
     for (size_t i = 0; i < next->input_slots.count; i++) {
-        s->chosen_inputs.items[i] = session_slot(s, (size_t)next->input_slots.items[i]);
+        size_t slot = (size_t)next->input_slots.items[i];
+        s->chosen_inputs.items[i] = session_slot(s, slot);
+        status = mirror_for_plan(&s->mirrors, slot, &s->chosen_inputs.items[i]);
+        if (status != ONR_OK) {
+            return status;
+        }
     }
     return binding_run(bound, &s->workspace, s->chosen_inputs.items,
                        s->slots.items + next->first_output_slot, s->is_timed);
 }
 
-static onr_status append_forced(session *s, const onr_tensor *forced)
+static onr_status finish_queued_work(const session *s)
 {
-    for (int64_t i = 0; i < forced->count; i++) {
+    return s->mirrors.work ? s->mirrors.accelerator->wait(s->mirrors.work) : ONR_OK;
+}
+
+static onr_status append_forced(session *s, size_t slot)
+{
+    const onr_tensor *forced = session_slot(s, slot);
+    onr_status status = mirror_for_host(&s->mirrors, slot, &forced);
+    status = status == ONR_OK ? finish_queued_work(s) : status;
+    for (int64_t i = 0; status == ONR_OK && i < forced->count; i++) {
         if (!array_push(&s->symbols, symbol_from_element(forced, i))) {
             return fail_memory();
         }
     }
-    return ONR_OK;
+    return status;
+}
+
+static onr_status collect_results(session *s, size_t first_slot)
+{
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < s->request->output_count; i++) {
+        s->results.items[i] = s->slots.items[first_slot + i];
+        if (s->results.items[i] && !s->request->leaves_results_on_device) {
+            status = mirror_for_host(&s->mirrors, first_slot + i, &s->results.items[i]);
+        }
+    }
+    return status == ONR_OK ? finish_queued_work(s) : status;
 }
 
 onr_status session_enter(session *s, const segment *next)
@@ -135,11 +180,13 @@ onr_status session_enter(session *s, const segment *next)
         return fail_memory();
     }
     onr_status status = next->plan ? run_plan(s, next) : ONR_OK;
-    if (status == ONR_OK && next->forced_slot >= 0) {
-        status = append_forced(s, session_slot(s, (size_t)next->forced_slot));
+    if (status != ONR_OK) {
+        return status;
     }
-    s->first_result_slot = next->first_output_slot;
-    return status;
+    if (next->forced_slot >= 0) {
+        return append_forced(s, (size_t)next->forced_slot);
+    }
+    return s->request->only_prepares ? ONR_OK : collect_results(s, next->first_output_slot);
 }
 
 /* ---- Runs ---- */
@@ -148,7 +195,8 @@ onr_status session_enter(session *s, const segment *next)
 static onr_status begin(session *s)
 {
     const request *wanted = s->request;
-    bool has_memory = true;
+    bool has_memory = array_reserve(&s->results, wanted->output_count);
+    mirrors_outdate(&s->mirrors);
     s->path.count = 0;
     s->symbols.count = 0;
     ((int64_t *)s->seed->data)[0] = (int64_t)wanted->seed;
@@ -199,7 +247,7 @@ static generation *join_generation(session *s, bool makes_room)
     return previous;
 }
 
-onr_status session_run(session *s, const request *wanted)
+static onr_status replay_or_trace(session *s, const request *wanted)
 {
     /* Old generations are held to the end, so that the new one finds their weights still packed. */
     generation *outdated = NULL;
@@ -223,9 +271,25 @@ onr_status session_run(session *s, const request *wanted)
     return status;
 }
 
+onr_status session_run(session *s, const request *wanted)
+{
+    const accelerator *target = s->mirrors.accelerator;
+    if (!target) {
+        return replay_or_trace(s, wanted);
+    }
+    onr_status status = target->enter(s->mirrors.work);
+    if (status == ONR_OK) {
+        status = replay_or_trace(s, wanted);
+        cache_count(s->cache, ONR_COUNTER_FALLBACKS, target->leave(s->mirrors.work).fallbacks);
+        cache_count(s->cache, ONR_COUNTER_COPIES, s->mirrors.copies);
+        s->mirrors.copies = 0;
+    }
+    return status;
+}
+
 const onr_tensor *session_result(const session *s, size_t index)
 {
-    return s->slots.items[s->first_result_slot + index];
+    return s->results.items[index];
 }
 
 onr_status session_create(cache *c, int threads, session **created)
@@ -235,6 +299,9 @@ onr_status session_create(cache *c, int threads, session **created)
     onr_status status = s ? pool_create(threads, &s->workers) : fail_memory();
     if (status == ONR_OK) {
         status = onr_tensor_create(ONR_TYPE_INT64, 1, &(int64_t){2}, &s->seed);
+    }
+    if (status == ONR_OK) {
+        status = mirrors_open(&s->mirrors, c->how.backend->accelerator);
     }
     if (status != ONR_OK) {
         session_free(s);
@@ -253,6 +320,7 @@ void session_free(session *s)
     drop_bindings(s);
     generation_release(s->generation);
     pool_free(s->workers);
+    mirrors_close(&s->mirrors);
     storage_release(s->workspace);
     onr_tensor_release(s->seed);
     for (size_t i = 0; i < s->slots.capacity; i++) {
@@ -262,6 +330,7 @@ void session_free(session *s)
     array_free(&s->slots);
     array_free(&s->symbols);
     array_free(&s->path);
+    array_free(&s->results);
     array_free(&s->chosen_symbols);
     array_free(&s->dim_values);
     array_free(&s->chosen_inputs);

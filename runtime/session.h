@@ -1,15 +1,17 @@
 /* One caller's side of running: it replays the cache's segments while their guards hold, and traces
- * when none does. It owns its threads, bindings, working memory and results, and borrows the cache.
- */
+ * when none does. It owns its threads, queue, bindings, working memory and results, and borrows the
+ * cache. */
 #ifndef RUNTIME_SESSION_H
 #define RUNTIME_SESSION_H
 
 #include "runtime/binding.h"
 #include "runtime/cache.h"
+#include "runtime/mirror.h"
 #include "runtime/trace.h"
 
 typedef struct request {
-    const onr_tensor *const *inputs; /* NULL where one is not set. */
+    /* NULL where one is not set. One that the run updates must be where the plan runs. */
+    const onr_tensor *const *inputs;
     size_t input_count;
     size_t output_count;
 
@@ -24,12 +26,14 @@ typedef struct request {
     int64_t run_number;
 
     bool only_prepares; /* Binds the last segment without running it. */
+    bool leaves_results_on_device;
 } request;
 
 typedef struct session {
     cache *cache;
     generation *generation;
     pool *workers;
+    mirror_set mirrors;
     table bindings; /* By plan. */
     storage *workspace;
     onr_tensor *seed; /* The request's seed and run number. */
@@ -41,7 +45,7 @@ typedef struct session {
     ARRAY(onr_tensor *) slots;
     integer_list symbols;
     ARRAY(binding *) path;
-    size_t first_result_slot;
+    ARRAY(const onr_tensor *) results;
 
     integer_list chosen_symbols;
     integer_list dim_values;

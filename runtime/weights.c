@@ -4,9 +4,10 @@
 
 #include "runtime/view.h"
 
-void weight_store_initialise(weight_store *store)
+void weight_store_initialise(weight_store *store, const device *place)
 {
     memset(store, 0, sizeof *store);
+    store->device = place;
     pthread_mutex_init(&store->lock, NULL);
 }
 
@@ -27,18 +28,27 @@ static bool is_same_view(const view *a, const view *b)
            memcmp(a->shape, b->shape, size) == 0 && memcmp(a->strides, b->strides, size) == 0;
 }
 
-static onr_status pack(packed_weight wanted, pool *workers, packed_weight **bucket)
+static onr_status fill(const weight_store *store, packed_weight *wanted, pool *workers)
 {
-    int64_t size = (int64_t)wanted.form->size(&wanted.part, wanted.variant);
+    if (!wanted->form) {
+        return tensor_copy_to(store->device, wanted->source, &wanted->packed);
+    }
+    int64_t size = (int64_t)wanted->form->size(&wanted->part, wanted->variant);
+    onr_status status = tensor_allocate(ONR_TYPE_UINT8, 1, &size, &wanted->packed);
+    if (status == ONR_OK && size > 0) {
+        wanted->form->pack(&wanted->part, wanted->variant, wanted->packed->data, workers);
+    }
+    return status;
+}
+
+static onr_status pack(weight_store *store, packed_weight wanted, pool *workers)
+{
+    packed_weight **bucket = bucket_of(store, &wanted.part);
     packed_weight *weight = memory_allocate(1, sizeof *weight);
-    onr_status status =
-        weight ? tensor_allocate(ONR_TYPE_UINT8, 1, &size, &wanted.packed) : fail_memory();
+    onr_status status = weight ? fill(store, &wanted, workers) : fail_memory();
     if (status != ONR_OK) {
         memory_free(weight);
         return status;
-    }
-    if (size > 0) {
-        wanted.form->pack(&wanted.part, wanted.variant, wanted.packed->data, workers);
     }
     storage_drop_pages(wanted.source->storage, wanted.source->data, tensor_bytes(wanted.source));
     (void)onr_tensor_retain(wanted.source);
@@ -48,22 +58,25 @@ static onr_status pack(packed_weight wanted, pool *workers, packed_weight **buck
     return ONR_OK;
 }
 
-onr_status weight_acquire(weight_store *store, const onr_tensor *source, const view *part,
-                          const packer *form, int64_t variant, pool *workers,
-                          packed_weight **weight)
+static bool is_same_weight(const packed_weight *a, const packed_weight *b)
+{
+    return a->source == b->source && a->form == b->form && a->variant == b->variant &&
+           is_same_view(&a->part, &b->part);
+}
+
+static onr_status acquire(weight_store *store, const packed_weight *wanted, pool *workers,
+                          packed_weight **weight, bool *is_new)
 {
     pthread_mutex_lock(&store->lock);
-    packed_weight **bucket = bucket_of(store, part);
+    packed_weight **bucket = bucket_of(store, &wanted->part);
     packed_weight *found = *bucket;
-    while (found && !(found->source == source && found->form == form && found->variant == variant &&
-                      is_same_view(&found->part, part))) {
+    while (found && !is_same_weight(found, wanted)) {
         found = found->next;
     }
     onr_status status = ONR_OK;
+    *is_new = !found;
     if (!found) {
-        packed_weight wanted = {
-            .source = (onr_tensor *)source, .part = *part, .form = form, .variant = variant};
-        status = pack(wanted, workers, bucket);
+        status = pack(store, *wanted, workers);
         found = status == ONR_OK ? *bucket : NULL;
     }
     if (found) {
@@ -72,6 +85,23 @@ onr_status weight_acquire(weight_store *store, const onr_tensor *source, const v
     pthread_mutex_unlock(&store->lock);
     *weight = found;
     return status;
+}
+
+onr_status weight_acquire(weight_store *store, const onr_tensor *source, const view *part,
+                          const packer *form, int64_t variant, pool *workers,
+                          packed_weight **weight)
+{
+    const packed_weight wanted = {
+        .source = (onr_tensor *)source, .part = *part, .form = form, .variant = variant};
+    bool is_new = false;
+    return acquire(store, &wanted, workers, weight, &is_new);
+}
+
+onr_status weight_upload(weight_store *store, const onr_tensor *source, packed_weight **weight,
+                         bool *was_copied)
+{
+    const packed_weight wanted = {.source = (onr_tensor *)source, .part.data = source->data};
+    return acquire(store, &wanted, NULL, weight, was_copied);
 }
 
 void weight_release(weight_store *store, packed_weight *weight)

@@ -10,10 +10,10 @@
 typedef struct packed_weight {
     onr_tensor *source; /* Held, so that no other weight can take its address. */
     view part;
-    const packer *form;
+    const packer *form; /* NULL for a plain copy on the store's device. */
     int64_t variant;
     int users;
-    onr_tensor *packed; /* Bytes. */
+    onr_tensor *packed;
     struct packed_weight *next;
 } packed_weight;
 
@@ -22,11 +22,12 @@ enum {
 };
 
 typedef struct weight_store {
+    const device *device;
     pthread_mutex_t lock;
     packed_weight *buckets[WEIGHT_BUCKETS];
 } weight_store;
 
-void weight_store_initialise(weight_store *store);
+void weight_store_initialise(weight_store *store, const device *place);
 
 /* Every weight must have been released. */
 void weight_store_finish(weight_store *store);
@@ -35,6 +36,11 @@ void weight_store_finish(weight_store *store);
 onr_status weight_acquire(weight_store *store, const onr_tensor *source, const view *part,
                           const packer *form, int64_t variant, pool *workers,
                           packed_weight **weight);
+
+/* The whole of `source`, on the store's device. `was_copied` says that it was not there yet. */
+onr_status weight_upload(weight_store *store, const onr_tensor *source, packed_weight **weight,
+                         bool *was_copied);
+
 void weight_release(weight_store *store, packed_weight *weight);
 
 /* Packs a view as an aligned, row-major array. */

@@ -27,6 +27,9 @@ static onr_status add_checked(probe *p, const onr_lazy *variable)
     if (status != ONR_OK) {
         return status;
     }
+    if (variable->tensor->device) {
+        return tensor_require_host(variable->tensor);
+    }
     if (!onr_type_is_floating(variable->tensor->type)) {
         return fail(ONR_ERROR_INPUT, "\"%s\" is %s, which has no derivative to check",
                     variable->name, onr_type_name(variable->tensor->type));

@@ -78,12 +78,22 @@ static void copy_values(const parameter *p, const onr_tensor *source, int64_t ro
     }
 }
 
+/* A reference to the tensor if it is in this place, and otherwise a copy there. */
+static onr_status fetch(const device *place, const onr_tensor *tensor, onr_tensor **fetched)
+{
+    if (tensor && tensor->device != place) {
+        return tensor_copy_to(place, tensor, fetched);
+    }
+    *fetched = onr_tensor_retain(tensor);
+    return ONR_OK;
+}
+
 static const onr_tensor *constant_of(const parameter *p)
 {
     return p->frozen ? p->frozen : p->weight->tensor;
 }
 
-static onr_status create_state(parameter *p, state_kind kind)
+static onr_status create_state(const parameter_set *set, parameter *p, state_kind kind)
 {
     const onr_tensor *original = p->weight->tensor;
     int64_t sizes[MAX_RANK];
@@ -91,13 +101,17 @@ static onr_status create_state(parameter *p, state_kind kind)
     for (int axis = 0; axis < original->rank; axis++) {
         sizes[axis] = original->shape[sizes[axis]];
     }
-    onr_status status = onr_tensor_create(state_type(p), original->rank, sizes, &p->state[kind]);
-    if (status == ONR_OK && kind == STATE_VALUE) {
-        copy_values(p, constant_of(p), original->shape[1], p->state[kind]);
-        if (original->storage) {
-            storage_drop_pages(original->storage, original->data, tensor_bytes(original));
-        }
+    if (kind != STATE_VALUE) {
+        return tensor_create_on(set->device, state_type(p), original->rank, sizes, &p->state[kind]);
     }
+    onr_tensor *values = NULL;
+    onr_status status = tensor_allocate(state_type(p), original->rank, sizes, &values);
+    if (status == ONR_OK) {
+        copy_values(p, constant_of(p), original->shape[1], values);
+        storage_drop_pages(original->storage, original->data, tensor_bytes(original));
+        status = fetch(set->device, values, &p->state[kind]);
+    }
+    onr_tensor_release(values);
     return status;
 }
 
@@ -114,23 +128,28 @@ onr_status parameter_export(const parameter *p, onr_tensor **copy)
     if (status != ONR_OK || original->count == 0) {
         return status;
     }
-    if (p->state[STATE_VALUE]) {
+    if (!p->state[STATE_VALUE]) {
+        memcpy((*copy)->data, constant_of(p)->data, tensor_bytes(original));
+        return ONR_OK;
+    }
+    onr_tensor *values = NULL;
+    status = fetch(NULL, p->state[STATE_VALUE], &values);
+    if (status == ONR_OK) {
         int64_t taps =
             is_channels_last(p) ? original->count / original->shape[0] / original->shape[1] : 1;
-        copy_values(p, p->state[STATE_VALUE], taps, *copy);
-    } else {
-        memcpy((*copy)->data, constant_of(p)->data, tensor_bytes(original));
+        copy_values(p, values, taps, *copy);
     }
-    return ONR_OK;
+    onr_tensor_release(values);
+    return status;
 }
 
 /* ---- The set ---- */
 
-onr_status parameters_create(const onnx_model *model, parameter_set *set)
+onr_status parameters_create(const onnx_model *model, const device *place, parameter_set *set)
 {
     size_t count = 0;
     const onnx_weight *weights = onnx_model_weights(model, &count);
-    *set = (parameter_set){.model = model, .real_type = ONR_TYPE_FLOAT32};
+    *set = (parameter_set){.model = model, .device = place, .real_type = ONR_TYPE_FLOAT32};
     set->items = memory_allocate(count, sizeof(parameter));
     weight_role *roles = memory_allocate(count, sizeof *roles);
     onr_status status = set->items && roles ? onnx_model_weight_roles(model, roles) : fail_memory();
@@ -266,7 +285,7 @@ onr_status parameters_prepare_values(parameter_set *set, bool updates_statistics
         bool changes = p->is_trained || (updates_statistics && p->role == WEIGHT_STATISTIC);
         if (changes != (p->state[STATE_VALUE] != NULL)) {
             set->revision++;
-            status = changes ? create_state(p, STATE_VALUE) : make_constant(p);
+            status = changes ? create_state(set, p, STATE_VALUE) : make_constant(p);
         }
     }
     return status;
@@ -280,7 +299,7 @@ onr_status parameters_prepare_state(parameter_set *set, state_kind kind, bool is
         if (!is_needed) {
             drop_state(p, kind);
         } else if (p->is_trained && !p->state[kind]) {
-            status = create_state(p, kind);
+            status = create_state(set, p, kind);
         }
     }
     return status;
@@ -304,8 +323,7 @@ static onr_status take_changed(const parameter *p, onr_tensor **changed)
     if (held && (is_channels_last(p) || held->type != p->weight->tensor->type)) {
         return parameter_export(p, changed);
     }
-    *changed = onr_tensor_retain(held ? held : p->frozen);
-    return ONR_OK;
+    return fetch(NULL, held ? held : p->frozen, changed);
 }
 
 onr_status parameters_save(const parameter_set *set, const char *path)

@@ -32,7 +32,8 @@ typedef struct parameter {
 
 typedef struct parameter_set {
     const onnx_model *model;
-    parameter *items; /* One for each of the model's weights. */
+    const device *device; /* Where the state is. */
+    parameter *items;     /* One for each of the model's weights. */
     size_t count;
     onr_type real_type; /* The widest type of any state. */
     int selections;
@@ -40,7 +41,7 @@ typedef struct parameter_set {
 } parameter_set;
 
 /* After a failure the set must still be freed. */
-onr_status parameters_create(const onnx_model *model, parameter_set *set);
+onr_status parameters_create(const onnx_model *model, const device *place, parameter_set *set);
 void parameters_free(parameter_set *set);
 
 onr_status parameters_select(parameter_set *set, const char *pattern);

@@ -1,10 +1,10 @@
 /* Kernels that copy or generate elements. */
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "kernels/reference/kernels.h"
 #include "kernels/reference/random.h"
+#include "runtime/faults.h"
 
 static onr_status run_copy(const kernel_call *call)
 {
@@ -38,8 +38,7 @@ static onr_status run_random(const kernel_call *call)
 {
     const view *result = &call->views[0];
     uint64_t key = random_key(call);
-    /* No more bits than the type holds, or rounding could give 1. */
-    int bits = result->type == ONR_TYPE_FLOAT16 ? 11 : (result->type == ONR_TYPE_BFLOAT16 ? 8 : 24);
+    int bits = type_random_bits(result->type);
     char *element = result->data;
     for (int64_t i = 0; i < view_count(result); i++) {
         double real = ldexp(random_bits(key, (uint64_t)i) >> (32 - bits), -bits);
@@ -102,9 +101,7 @@ static onr_status resolve_indices(const kernel_call *call, const int64_t *positi
         int64_t size = call->views[1].shape[axis];
         int64_t index = number_load(indices, indices->rank, position + first_axis).integer;
         if (index < -size || index >= size) {
-            return fail(call->node->is_constant ? ONR_ERROR_FORMAT : ONR_ERROR_INPUT,
-                        "the index %" PRId64 " is out of range for axis %d, whose size is %" PRId64,
-                        index, axis, size);
+            return fail_for_index(call->node, index, axis, size);
         }
         place[axis] = index < 0 ? index + size : index;
     }
@@ -167,9 +164,7 @@ static onr_status run_check_labels(const kernel_call *call)
     const int64_t *labels = call->views[0].data;
     for (int64_t i = 0; i < view_count(&call->views[0]); i++) {
         if (labels[i] < 0 || labels[i] >= call->sizes[0]) {
-            return fail(ONR_ERROR_INPUT,
-                        "the label %" PRId64 " is out of range: there are %" PRId64 " classes",
-                        labels[i], call->sizes[0]);
+            return fail_for_label(labels[i], call->sizes[0]);
         }
     }
     return ONR_OK;

@@ -64,11 +64,17 @@ static void lower(const backend *self, lowering *l, const group *fused)
     reference_lower(l, fused->result);
 }
 
+static void emit_copy(const backend *self, lowering *l, value x, const placement *pair)
+{
+    (void)self;
+    lower_emit(l, &reference_copy, x, NULL, 0, pair, 2);
+}
+
 const backend reference_backend = {
     .name = "reference",
     .has_kernel = never,
     .can_fuse = never,
     .takes_epilogue = never,
     .lower = lower,
-    .copy = &reference_copy,
+    .emit_copy = emit_copy,
 };

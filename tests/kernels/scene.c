@@ -161,7 +161,7 @@ static void check_steps(const scene *s, value result, const backend *with)
 {
     const compiler how = {with, &reference_backend, .optimizes = true};
     weight_store store;
-    weight_store_initialise(&store);
+    weight_store_initialise(&store, NULL);
     computation whole;
     extraction links;
     plan *compiled = NULL;

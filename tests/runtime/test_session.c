@@ -215,7 +215,7 @@ TEST(session, a_residual_block_is_a_step_for_each_convolution_and_stays_channels
     const plan *p = r.session->path.items[0]->plan;
     const int member_counts[] = {1, 1, 3, 0};
     REQUIRE(p->steps.count == 5);
-    CHECK(p->steps.items[0].kernel == r.cache->how.backend->copy);
+    CHECK_CONTAINS(p->steps.items[0].kernel->name, "copy");
     for (int i = 0; i < 4; i++) {
         CHECK_EQUAL(p->steps.items[1 + i].group->member_count, member_counts[i]);
     }

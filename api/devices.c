@@ -1,0 +1,62 @@
+/* Devices by name, and tensors that lie on them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/handles.h"
+#include "cuda/backend.h"
+
+onr_status device_find(const char *name, const device **found)
+{
+    static const char prefix[] = "cuda:";
+    *found = NULL;
+    if (strcmp(name, "cpu") == 0) {
+        return ONR_OK;
+    }
+    if (strcmp(name, "cuda") == 0) {
+        return cuda_device(0, found);
+    }
+    const char *number = strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : "";
+    const size_t digits = strspn(number, "0123456789");
+    if (digits == 0 || digits > 4 || number[digits]) {
+        return fail(ONR_ERROR_ARGUMENT, "unknown device \"%s\"; choose from cpu, cuda, cuda:N",
+                    name);
+    }
+    return cuda_device((int)strtol(number, NULL, 10), found);
+}
+
+onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, const int64_t *shape,
+                                const void *data, onr_tensor **tensor)
+{
+    if (tensor) {
+        *tensor = NULL;
+    }
+    if (!where || !tensor) {
+        return fail_for_null_argument();
+    }
+    const device *place = NULL;
+    onr_status status = device_find(where, &place);
+    status = status == ONR_OK ? onr_tensor_borrow(type, rank, shape, data, tensor) : status;
+    if (status != ONR_OK || !place) {
+        return status;
+    }
+    (*tensor)->device = place;
+    status = (*tensor)->count > 0 ? place->check(place, data, tensor_bytes(*tensor)) : ONR_OK;
+    if (status != ONR_OK) {
+        onr_tensor_release(*tensor);
+        *tensor = NULL;
+    }
+    return status;
+}
+
+onr_status onr_tensor_copy_to(const onr_tensor *source, const char *where, onr_tensor **tensor)
+{
+    if (tensor) {
+        *tensor = NULL;
+    }
+    if (!source || !where || !tensor) {
+        return fail_for_null_argument();
+    }
+    const device *place = NULL;
+    onr_status status = device_find(where, &place);
+    return status == ONR_OK ? tensor_copy_to(place, source, tensor) : status;
+}

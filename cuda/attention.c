@@ -1,0 +1,66 @@
+#include "base/arithmetic.h"
+#include "cuda/families.h"
+
+/* Threads keep their sums in registers, so the kernel is written for a width. */
+enum {
+    WIDTH_STEP = 16
+};
+
+static dim width_of(value x)
+{
+    return x->shape.sizes[x->shape.rank - 1];
+}
+
+bool cuda_accepts_attention(value x)
+{
+    return x->type != ONR_TYPE_FLOAT64 && dim_is_constant(width_of(x)) &&
+           width_of(x)->number <= MAX_ATTENTION_WIDTH;
+}
+
+static size_t bind_attention(const kernel_call *call)
+{
+    attention_arguments *arguments = call->state;
+    const int rows = call->views->rank - 2;
+    loops_merge(call->views, call->view_count, axes_between(0, rows), &arguments->heads,
+                arguments->views);
+    for (int i = 0; i < call->view_count; i++) {
+        arguments->row_steps[i] = call->views[i].strides[rows];
+        arguments->column_steps[i] = call->views[i].strides[rows + 1];
+    }
+    arguments->queries = call->views[0].shape[rows];
+    arguments->width = call->views[0].shape[rows + 1];
+    arguments->keys = call->views[2].shape[rows];
+    arguments->depth = call->views[2].shape[rows + 1];
+    arguments->scale = call->node->is.reals[0];
+    return 0;
+}
+
+static onr_status run_attention(const kernel_call *call)
+{
+    attention_arguments *arguments = call->state;
+    loops_point(call->views, call->view_count, arguments->views);
+    return queue_launch(call, function_of(call),
+                        arguments->heads.count * divide_up(arguments->queries, ATTENTION_TILE),
+                        arguments);
+}
+
+static const kernel attention_kernel = {"attention", sizeof(attention_arguments), bind_attention,
+                                        .run = run_attention};
+
+void cuda_lower_attention(const precision *chosen, lowering *l, value x)
+{
+    (void)chosen;
+    placement placements[5];
+    const int count = cuda_place_operands(l, x, placements);
+    /* The heads then lie side by side as the queries' do, ready for the next projection. */
+    const axis_order order = order_like_operands(&x->shape, placements + 1, 1);
+    placements[0] = lower_result(l, x, &order);
+    text declarations = {0};
+    declare_type(&declarations, "element", x->type);
+    declare_truth(&declarations, "HAS_MASK", x->is.operand_count > 3);
+    declare_truth(&declarations, "ZEROES_MASKED_ROWS", x->is.integers[0]);
+    declare_number(&declarations, "WIDTH",
+                   (int)round_up(larger(width_of(x)->number, 1), WIDTH_STEP));
+    cuda_emit(l, &attention_kernel, x,
+              code_add(l, x, "attention", &declarations, source_of_attention), placements, count);
+}

@@ -1,0 +1,162 @@
+#include "cuda/backend.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "cuda/compile.h"
+#include "cuda/families.h"
+
+/* ---- Lowering ---- */
+
+/* Pointwise operators and casts come as chains. */
+static node_lowering *const lowerings[OPCODE_COUNT] = {
+    [OP_SIZES] = cuda_lower_sizes,
+    [OP_IOTA] = cuda_lower_sequence,
+    [OP_RANDOM] = cuda_lower_sequence,
+    [OP_PAD] = cuda_lower_pad,
+    [OP_CONCAT] = cuda_lower_concat,
+    [OP_GATHER] = cuda_lower_gather,
+    [OP_SCATTER_ADD] = cuda_lower_scatter,
+    [OP_SCATTER_REPLACE] = cuda_lower_scatter,
+    [OP_CHECK_LABELS] = cuda_lower_labels,
+    [OP_REDUCE_SUM] = cuda_lower_reduction,
+    [OP_REDUCE_MEAN] = cuda_lower_reduction,
+    [OP_REDUCE_PRODUCT] = cuda_lower_reduction,
+    [OP_REDUCE_MINIMUM] = cuda_lower_reduction,
+    [OP_REDUCE_MAXIMUM] = cuda_lower_reduction,
+    [OP_ARG_MINIMUM] = cuda_lower_reduction,
+    [OP_ARG_MAXIMUM] = cuda_lower_reduction,
+    [OP_MATMUL] = cuda_lower_matmul,
+    [OP_CONVOLUTION] = cuda_lower_convolution,
+    [OP_CONVOLUTION_INPUT_GRADIENT] = cuda_lower_convolution,
+    [OP_CONVOLUTION_WEIGHT_GRADIENT] = cuda_lower_convolution,
+    [OP_MAX_POOL] = cuda_lower_window,
+    [OP_SUM_POOL] = cuda_lower_window,
+    [OP_MAX_POOL_GRADIENT] = cuda_lower_window,
+    [OP_MAX_POOL_TANGENT] = cuda_lower_window,
+    [OP_SOFTMAX] = cuda_lower_rows,
+    [OP_LOG_SOFTMAX] = cuda_lower_rows,
+    [OP_LAYER_NORM] = cuda_lower_rows,
+    [OP_RMS_NORM] = cuda_lower_rows,
+    [OP_ATTENTION] = cuda_lower_attention,
+};
+
+bool cuda_lowers(opcode op)
+{
+    return is_pointwise(op) || op == OP_CAST || lowerings[op];
+}
+
+static bool has_kernel(const backend *self, value x)
+{
+    (void)self;
+    return x->is.op == OP_ATTENTION ? cuda_accepts_attention(x) : cuda_lowers(x->is.op);
+}
+
+static bool can_fuse(const backend *self, value x)
+{
+    (void)self;
+    (void)x;
+    return true;
+}
+
+/* The libraries' own epilogues cover few chains, and narrow the choice of algorithm. */
+static bool takes_epilogue(const backend *self, value x)
+{
+    (void)self;
+    (void)x;
+    return false;
+}
+
+static void lower(const backend *self, lowering *l, const group *fused)
+{
+    value x = fused->result;
+    if (!fused->anchor) {
+        cuda_lower_chain(l, fused);
+    } else if (lowerings[x->is.op]) {
+        lowerings[x->is.op](self->kernels, l, x);
+    } else {
+        graph_fail_with(x->graph, ONR_ERROR_UNSUPPORTED, "%s has no CUDA kernel",
+                        opcode_name(x->is.op));
+    }
+}
+
+static void emit_copy(const backend *self, lowering *l, value x, const placement *pair)
+{
+    (void)self;
+    cuda_emit_copy(l, x, &pair[0], &pair[1]);
+}
+
+/* ---- Cards ---- */
+
+static const precision precisions[] = {
+    {.name = "f32"},
+    {.name = "tf32", .allows_tf32 = true},
+    {.name = "f16", .product_type = ONR_TYPE_FLOAT16},
+    {.name = "bf16", .product_type = ONR_TYPE_BFLOAT16},
+};
+
+/* The first to have TF32 and bfloat16. */
+enum {
+    AMPERE = 80
+};
+
+typedef struct station {
+    bool is_open;
+    gpu card;
+    accelerator accelerator;
+    backend backends[COUNT_OF(precisions)];
+} station;
+
+static station stations[MAX_GPUS];
+
+static onr_status open_station(int ordinal, station *s)
+{
+    onr_status status = s->card.context ? ONR_OK : gpu_open(ordinal, &s->card);
+    status = status == ONR_OK ? compile_check(&s->card) : status;
+    s->accelerator =
+        (accelerator){&s->card.memory, code_load,   code_unload, queue_open, queue_close,
+                      queue_enter,     queue_leave, queue_copy,  queue_wait};
+    for (size_t i = 0; i < COUNT_OF(precisions); i++) {
+        s->backends[i] = (backend){"cuda",    &precisions[i],  has_kernel,
+                                   can_fuse,  takes_epilogue,  lower,
+                                   emit_copy, &s->accelerator, precisions[i].product_type};
+    }
+    s->is_open = status == ONR_OK;
+    return status;
+}
+
+onr_status cuda_device(int ordinal, const device **found)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    *found = NULL;
+    if (ordinal >= MAX_GPUS) {
+        return fail(ONR_ERROR_DEVICE, "there is no cuda:%d; at most %d GPUs can be used", ordinal,
+                    MAX_GPUS);
+    }
+    station *s = &stations[ordinal];
+    pthread_mutex_lock(&lock);
+    onr_status status = s->is_open ? ONR_OK : open_station(ordinal, s);
+    pthread_mutex_unlock(&lock);
+    *found = status == ONR_OK ? &s->card.memory : NULL;
+    return status;
+}
+
+onr_status cuda_backend(const device *card, const char *precision_name, const backend **found)
+{
+    const station *s = &stations[gpu_of(card)->ordinal];
+    *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(precisions); i++) {
+        const precision *p = &precisions[i];
+        if (strcmp(p->name, precision_name) != 0) {
+            continue;
+        }
+        if ((p->allows_tf32 || p->product_type == ONR_TYPE_BFLOAT16) &&
+            s->card.architecture < AMPERE) {
+            return fail(ONR_ERROR_DEVICE, "%s (%s) is too old for %s; use f32 or f16", s->card.name,
+                        s->card.product, p->name);
+        }
+        *found = &s->backends[i];
+        return ONR_OK;
+    }
+    return fail(ONR_ERROR_UNSUPPORTED, "%s has no precision \"%s\"", s->card.name, precision_name);
+}

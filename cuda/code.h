@@ -1,0 +1,35 @@
+/* A plan's kernels. Each is a file of cuda/kernels/ after a few declarations, in a namespace of its
+ * own, and all are compiled together once the plan is lowered. Sizes never appear in the text.
+ * The code owns its functions. */
+#ifndef CUDA_CODE_H
+#define CUDA_CODE_H
+
+#include "cuda/gpu.h"
+#include "cuda/sources.h"
+#include "runtime/backend.h"
+
+typedef struct gpu_function {
+    char name[48];
+    text body;
+    CUfunction handle; /* Once the code is loaded. */
+} gpu_function;
+
+/* Finds or adds the kernel. It takes over the declarations. NULL fails x's graph. */
+const gpu_function *code_add(lowering *l, value x, const char *name, text *declarations,
+                             const char *source);
+
+/* Each appends a declaration. */
+void declare_type(text *out, const char *name, onr_type type);
+void declare_number(text *out, const char *name, int number);
+void declare_truth(text *out, const char *name, bool truth);
+
+/* What cuda/kernels/elements.cu calls the type. */
+const char *code_type_name(onr_type type);
+
+/* A type of the same size, so that kernels which only move elements are shared. */
+onr_type code_bits_type(onr_type type);
+
+onr_status code_load(const accelerator *self, device_code *code, bool *was_compiled);
+void code_unload(const accelerator *self, device_code *code);
+
+#endif

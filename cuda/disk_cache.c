@@ -1,0 +1,98 @@
+#include "cuda/disk_cache.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/table.h"
+#include "formats/output_file.h"
+
+/* The key and then the image follow it. */
+typedef struct heading {
+    uint64_t key_size;
+    uint64_t image_hash;
+} heading;
+
+/* False if there is to be no cache. */
+static bool find_folder(text *path)
+{
+    const char *chosen = secure_getenv("ONNXRUN_CACHE_DIR");
+    const char *caches = secure_getenv("XDG_CACHE_HOME");
+    const char *home = secure_getenv("HOME");
+    if (chosen) {
+        text_print(path, "%s", chosen);
+    } else if (caches && *caches) {
+        text_print(path, "%s/onnxrun", caches);
+    } else if (home && *home) {
+        text_print(path, "%s/.cache/onnxrun", home);
+    }
+    return path->bytes.count > 0;
+}
+
+static bool find_entry(const text *key, text *path)
+{
+    if (!find_folder(path)) {
+        return false;
+    }
+    text_print(path, "/cuda/%016" PRIx64, hash_bytes(0, key->bytes.items, key->bytes.count));
+    return !path->has_failed;
+}
+
+static storage *take_image(const storage *entry, const text *key)
+{
+    heading head;
+    const size_t start = sizeof head + key->bytes.count;
+    if (entry->size <= start) {
+        return NULL;
+    }
+    memcpy(&head, entry->bytes, sizeof head);
+    const size_t size = entry->size - start;
+    storage *image = NULL;
+    if (head.key_size == key->bytes.count &&
+        memcmp(entry->bytes + sizeof head, key->bytes.items, key->bytes.count) == 0 &&
+        head.image_hash == hash_bytes(0, entry->bytes + start, size) &&
+        storage_create(size, &image) == ONR_OK) {
+        memcpy(image->bytes, entry->bytes + start, size);
+    }
+    return image;
+}
+
+storage *disk_cache_read(const text *key)
+{
+    text path = {0};
+    storage *entry = NULL;
+    storage *image = NULL;
+    if (find_entry(key, &path) && storage_open(text_string(&path), &entry) == ONR_OK) {
+        image = take_image(entry, key);
+    }
+    storage_release(entry);
+    text_free(&path);
+    return image;
+}
+
+/* They are private, since what they hold will be run. */
+static void make_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        (void)mkdir(path, S_IRWXU);
+        *slash = '/';
+    }
+}
+
+void disk_cache_write(const text *key, const storage *image)
+{
+    text path = {0};
+    if (find_entry(key, &path)) {
+        const heading head = {key->bytes.count, hash_bytes(0, image->bytes, image->size)};
+        const file_part parts[] = {
+            {&head, sizeof head},
+            {key->bytes.items, key->bytes.count},
+            {image->bytes, image->size},
+        };
+        make_folders(path.bytes.items);
+        (void)file_write(text_string(&path), parts, COUNT_OF(parts));
+    }
+    text_free(&path);
+}

@@ -1,0 +1,432 @@
+#include "cuda/engines.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+enum {
+    MOST_CANDIDATES = 64,
+    MOST_REMEMBERED = 4096,
+    MOST_PARTS = 10
+};
+
+#define MOST_WORKSPACE ((int64_t)1 << 30)
+
+typedef cudnnBackendDescriptor_t descriptor;
+
+struct engine {
+    convolution_problem problem;
+    descriptor plan; /* NULL if cuDNN has none. */
+    int64_t workspace_size;
+
+    /* What the plan was made from, in order. cuDNN does not say that it may outlive them. */
+    int part_count;
+    descriptor parts[MOST_PARTS];
+};
+
+/* ---- Descriptors ---- */
+
+typedef struct attribute {
+    cudnnBackendAttributeName_t name;
+    cudnnBackendAttributeType_t type;
+    int64_t count;
+    const void *elements;
+} attribute;
+
+static void destroy(descriptor made)
+{
+    if (made) {
+        (void)cudnn.cudnnBackendDestroyDescriptor(made);
+    }
+}
+
+/* Leaves NULL after a failure. */
+static cudnnStatus_t describe(cudnnBackendDescriptorType_t kind, const attribute *attributes,
+                              size_t count, descriptor *made)
+{
+    *made = NULL;
+    cudnnStatus_t result = cudnn.cudnnBackendCreateDescriptor(kind, made);
+    for (size_t i = 0; result == CUDNN_STATUS_SUCCESS && i < count; i++) {
+        const attribute *a = &attributes[i];
+        result = cudnn.cudnnBackendSetAttribute(*made, a->name, a->type, a->count, a->elements);
+    }
+    result = result == CUDNN_STATUS_SUCCESS ? cudnn.cudnnBackendFinalize(*made) : result;
+    if (result != CUDNN_STATUS_SUCCESS) {
+        destroy(*made);
+        *made = NULL;
+    }
+    return result;
+}
+
+/* The first failure sticks, so that the steps below read in a line. */
+typedef struct builder {
+    engine *made;
+    cudnnHandle_t handle;
+    cudnnStatus_t result;
+} builder;
+
+static descriptor add_part(builder *b, cudnnBackendDescriptorType_t kind,
+                           const attribute *attributes, size_t count)
+{
+    descriptor part = NULL;
+    if (b->result == CUDNN_STATUS_SUCCESS) {
+        b->result = describe(kind, attributes, count, &part);
+        b->made->parts[b->made->part_count++] = part;
+    }
+    return part;
+}
+
+static cudnnDataType_t library_type(int64_t type)
+{
+    switch (type) {
+    case ONR_TYPE_FLOAT64:
+        return CUDNN_DATA_DOUBLE;
+    case ONR_TYPE_FLOAT16:
+        return CUDNN_DATA_HALF;
+    case ONR_TYPE_BFLOAT16:
+        return CUDNN_DATA_BFLOAT16;
+    default:
+        return CUDNN_DATA_FLOAT;
+    }
+}
+
+static const int64_t tensor_ids[ROLE_COUNT] = {'x', 'w', 'y'};
+
+static descriptor add_tensor(builder *b, tensor_role role)
+{
+    const convolution_problem *p = &b->made->problem;
+    const cudnnDataType_t type = library_type(p->type);
+    const attribute attributes[] = {
+        {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
+        {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, p->rank, p->sizes[role]},
+        {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, p->rank, p->strides[role]},
+        {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &tensor_ids[role]},
+        {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &p->alignments[role]},
+    };
+    return add_part(b, CUDNN_BACKEND_TENSOR_DESCRIPTOR, attributes, COUNT_OF(attributes));
+}
+
+static descriptor add_window(builder *b)
+{
+    const convolution_problem *p = &b->made->problem;
+    const cudnnDataType_t sums = p->type == ONR_TYPE_FLOAT64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+    const cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
+    const int64_t rank = p->rank - 2;
+    const attribute attributes[] = {
+        {CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &sums},
+        {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode},
+        {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, 1, &rank},
+        {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, rank, p->pads_before},
+        {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, rank, p->pads_after},
+        {CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, rank, p->dilations},
+        {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, rank, p->steps},
+    };
+    return add_part(b, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, attributes, COUNT_OF(attributes));
+}
+
+#define OPERATION(kind, prefix, input, filter, output)                                         \
+    {                                                                                          \
+        CUDNN_BACKEND_OPERATION_CONVOLUTION_##kind##_DESCRIPTOR,                               \
+            {prefix##input, prefix##filter, prefix##output}, prefix##CONV_DESC, prefix##ALPHA, \
+            prefix##BETA                                                                       \
+    }
+
+/* By the role that is computed. */
+static const struct operation_names {
+    cudnnBackendDescriptorType_t kind;
+    cudnnBackendAttributeName_t tensors[ROLE_COUNT];
+    cudnnBackendAttributeName_t window;
+    cudnnBackendAttributeName_t alpha;
+    cudnnBackendAttributeName_t beta;
+} operations[ROLE_COUNT] = {
+    [ROLE_INPUT] = OPERATION(BACKWARD_DATA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_, DX, W, DY),
+    [ROLE_FILTER] =
+        OPERATION(BACKWARD_FILTER, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_, X, DW, DY),
+    [ROLE_OUTPUT] = OPERATION(FORWARD, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_, X, W, Y),
+};
+
+static descriptor add_operation(builder *b)
+{
+    static const double doubles[] = {1, 0};
+    static const float floats[] = {1, 0};
+    const struct operation_names *names = &operations[b->made->problem.computed];
+    const bool is_double = b->made->problem.type == ONR_TYPE_FLOAT64;
+    const cudnnBackendAttributeType_t real = is_double ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
+    descriptor input = add_tensor(b, ROLE_INPUT);
+    descriptor filter = add_tensor(b, ROLE_FILTER);
+    descriptor output = add_tensor(b, ROLE_OUTPUT);
+    descriptor window = add_window(b);
+    const attribute attributes[] = {
+        {names->tensors[ROLE_INPUT], CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (const void *)&input},
+        {names->tensors[ROLE_FILTER], CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (const void *)&filter},
+        {names->tensors[ROLE_OUTPUT], CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (const void *)&output},
+        {names->window, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (const void *)&window},
+        {names->alpha, real, 1, is_double ? (const void *)doubles : floats},
+        {names->beta, real, 1, is_double ? (const void *)(doubles + 1) : floats + 1},
+    };
+    return add_part(b, names->kind, attributes, COUNT_OF(attributes));
+}
+
+/* Newer releases would rather have a description of the device than the handle, but only the handle
+ * works in all of cuDNN 9. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static const cudnnBackendAttributeName_t graph_handle = CUDNN_ATTR_OPERATIONGRAPH_HANDLE;
+static const cudnnBackendAttributeName_t plan_handle = CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
+#pragma GCC diagnostic pop
+
+static descriptor add_graph(builder *b)
+{
+    descriptor operation = add_operation(b);
+    const attribute attributes[] = {
+        {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (const void *)&operation},
+        {graph_handle, CUDNN_TYPE_HANDLE, 1, (const void *)&b->handle},
+    };
+    return add_part(b, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, attributes, COUNT_OF(attributes));
+}
+
+/* ---- Choosing ---- */
+
+#define NOTE(name) (1U << CUDNN_##name)
+
+/* Most float32 engines on tensor cores round to TF32 without saying that they convert. Transforms
+ * as long as an FFT lose more digits than float32's users expect. */
+static unsigned forbidden_numerics(const convolution_problem *p)
+{
+    const unsigned always = NOTE(NUMERICAL_NOTE_NONDETERMINISTIC) | NOTE(NUMERICAL_NOTE_FFT) |
+                            NOTE(NUMERICAL_NOTE_WINOGRAD_TILE_13x13) |
+                            NOTE(NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) |
+                            NOTE(NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
+    const bool is_true_float = p->type == ONR_TYPE_FLOAT32 && !p->allows_tf32;
+    return always | (is_true_float ? NOTE(NUMERICAL_NOTE_TENSOR_CORE) : 0);
+}
+
+/* An engine whose notes cannot be read is taken to have them all. */
+static bool has_note(descriptor engine_facts, cudnnBackendAttributeName_t name,
+                     cudnnBackendAttributeType_t type, unsigned wanted)
+{
+    int notes[32];
+    int64_t count = 0;
+    if (cudnn.cudnnBackendGetAttribute(engine_facts, name, type, COUNT_OF(notes), &count, notes) !=
+        CUDNN_STATUS_SUCCESS) {
+        return true;
+    }
+    bool has_one = false;
+    for (int64_t i = 0; i < count; i++) {
+        has_one |= notes[i] < 32 && (wanted >> notes[i] & 1);
+    }
+    return has_one;
+}
+
+static bool is_allowed(descriptor candidate, const convolution_problem *p)
+{
+    descriptor facts = NULL;
+    int64_t count = 0;
+    const bool is_fit = cudnn.cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR,
+                                                           &facts) == CUDNN_STATUS_SUCCESS &&
+                        cudnn.cudnnBackendGetAttribute(candidate, CUDNN_ATTR_ENGINECFG_ENGINE,
+                                                       CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count,
+                                                       (void *)&facts) == CUDNN_STATUS_SUCCESS &&
+                        !has_note(facts, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                  CUDNN_TYPE_NUMERICAL_NOTE, forbidden_numerics(p)) &&
+                        !has_note(facts, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
+                                  NOTE(BEHAVIOR_NOTE_RUNTIME_COMPILATION));
+    destroy(facts);
+    return is_fit;
+}
+
+/* The heuristics also list engines that then decline, so a failure here is no error. */
+static bool try_candidate(const builder *b, descriptor candidate)
+{
+    engine *e = b->made;
+    const attribute attributes[] = {
+        {plan_handle, CUDNN_TYPE_HANDLE, 1, (const void *)&b->handle},
+        {CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+         (const void *)&candidate},
+    };
+    int64_t count = 0;
+    if (is_allowed(candidate, &e->problem) &&
+        describe(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, attributes, COUNT_OF(attributes),
+                 &e->plan) == CUDNN_STATUS_SUCCESS &&
+        cudnn.cudnnBackendGetAttribute(e->plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
+                                       CUDNN_TYPE_INT64, 1, &count,
+                                       &e->workspace_size) == CUDNN_STATUS_SUCCESS &&
+        e->workspace_size <= MOST_WORKSPACE) {
+        return true;
+    }
+    destroy(e->plan);
+    e->plan = NULL;
+    return false;
+}
+
+static bool is_unsupported(cudnnStatus_t result)
+{
+    return CUDNN_STATUS_CATEGORY(result) == CUDNN_STATUS_NOT_SUPPORTED;
+}
+
+static int64_t list_candidates(builder *b, descriptor ranking, descriptor *candidates)
+{
+    int64_t count = 0;
+    for (int i = 0; b->result == CUDNN_STATUS_SUCCESS && i < MOST_CANDIDATES; i++) {
+        b->result =
+            cudnn.cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &candidates[i]);
+    }
+    if (b->result == CUDNN_STATUS_SUCCESS) {
+        b->result = cudnn.cudnnBackendGetAttribute(ranking, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, MOST_CANDIDATES,
+                                                   &count, (void *)candidates);
+    }
+    return b->result == CUDNN_STATUS_SUCCESS ? count : 0;
+}
+
+/* The ranking is cuDNN's estimate. Nothing is timed. */
+static void choose(builder *b, descriptor whole, cudnnBackendHeurMode_t mode)
+{
+    const attribute attributes[] = {
+        {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+         (const void *)&whole},
+        {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode},
+    };
+    descriptor ranking =
+        add_part(b, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, attributes, COUNT_OF(attributes));
+    descriptor candidates[MOST_CANDIDATES] = {0};
+    const int64_t count = list_candidates(b, ranking, candidates);
+    for (int i = 0; i < MOST_CANDIDATES; i++) {
+        if (i < count && !b->made->plan && try_candidate(b, candidates[i])) {
+            b->made->parts[b->made->part_count++] = candidates[i];
+        } else {
+            destroy(candidates[i]);
+        }
+    }
+    b->result = is_unsupported(b->result) ? CUDNN_STATUS_SUCCESS : b->result;
+}
+
+static onr_status build(cudnnHandle_t handle, engine *e)
+{
+    builder b = {e, handle, CUDNN_STATUS_SUCCESS};
+    descriptor whole = add_graph(&b);
+    if (is_unsupported(b.result)) {
+        return ONR_OK;
+    }
+    choose(&b, whole, CUDNN_HEUR_MODE_A);
+    if (!e->plan) {
+        choose(&b, whole, CUDNN_HEUR_MODE_FALLBACK);
+    }
+    return cudnn_check(b.result, "prepare a convolution in cuDNN");
+}
+
+/* ---- The set ---- */
+
+static void engine_free(engine *e)
+{
+    if (e) {
+        destroy(e->plan);
+        while (e->part_count > 0) {
+            destroy(e->parts[--e->part_count]);
+        }
+        memory_free(e);
+    }
+}
+
+static void forget_engines(engine_set *set)
+{
+    for (size_t i = 0; i < set->by_problem.capacity; i++) {
+        engine_free(set->by_problem.slots[i].item);
+    }
+    table_free(&set->by_problem);
+}
+
+void engines_close(engine_set *set)
+{
+    forget_engines(set);
+    if (set->handle) {
+        (void)cudnn.cudnnDestroy(set->handle);
+    }
+}
+
+static onr_status make_room(engine_set *set, CUstream stream)
+{
+    onr_status status = ONR_OK;
+    if (!set->handle) {
+        cudnnHandle_t handle = NULL;
+        status = cudnn_check(cudnn.cudnnCreate(&handle), "start cuDNN");
+        if (status != ONR_OK) {
+            return status;
+        }
+        status = cudnn_check(cudnn.cudnnSetStream(handle, stream), "give cuDNN a stream");
+        if (status != ONR_OK) {
+            (void)cudnn.cudnnDestroy(handle);
+            return status;
+        }
+        set->handle = handle;
+    }
+    if (set->by_problem.count >= MOST_REMEMBERED) {
+        status = driver_check(driver.cuStreamSynchronize(stream), "finish the GPU's work");
+        forget_engines(set);
+    }
+    return status;
+}
+
+static onr_status add_engine(engine_set *set, uint64_t hash, const convolution_problem *problem,
+                             engine **added)
+{
+    engine *e = memory_allocate(1, sizeof *e);
+    if (!e) {
+        return fail_memory();
+    }
+    e->problem = *problem;
+    onr_status status = build(set->handle, e);
+    if (status == ONR_OK && !table_insert(&set->by_problem, hash, e)) {
+        status = fail_memory();
+    }
+    if (status != ONR_OK) {
+        engine_free(e);
+        return status;
+    }
+    *added = e;
+    return ONR_OK;
+}
+
+static bool solves(const void *item, const void *key)
+{
+    return memcmp(&((const engine *)item)->problem, key, sizeof(convolution_problem)) == 0;
+}
+
+onr_status engine_find(engine_set *set, CUstream stream, const convolution_problem *problem,
+                       const engine **found)
+{
+    const uint64_t hash = hash_bytes(0, problem, sizeof *problem);
+    engine *e = table_find(&set->by_problem, hash, solves, problem);
+    onr_status status = e ? ONR_OK : make_room(set, stream);
+    if (!e && status == ONR_OK) {
+        status = add_engine(set, hash, problem, &e);
+    }
+    *found = e && e->plan ? e : NULL;
+    return status;
+}
+
+size_t engine_workspace_size(const engine *e)
+{
+    return (size_t)e->workspace_size;
+}
+
+onr_status engine_run(const engine_set *set, const engine *e, void *const *tensors, void *workspace)
+{
+    workspace = e->workspace_size > 0 ? workspace : NULL;
+    const attribute attributes[] = {
+        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, ROLE_COUNT,
+         (const void *)tensors},
+        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ROLE_COUNT, tensor_ids},
+        {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, (const void *)&workspace},
+    };
+    descriptor pointers = NULL;
+    cudnnStatus_t result = describe(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, attributes,
+                                    COUNT_OF(attributes), &pointers);
+    if (result == CUDNN_STATUS_SUCCESS) {
+        result = cudnn.cudnnBackendExecute(set->handle, e->plan, pointers);
+    }
+    onr_status status = cudnn_check(result, "run a convolution in cuDNN");
+    destroy(pointers);
+    return status;
+}

@@ -1,0 +1,57 @@
+/* The lowerings, which backend.c puts in a table, and what they share. */
+#ifndef CUDA_FAMILIES_H
+#define CUDA_FAMILIES_H
+
+#include "cuda/loops.h"
+#include "cuda/queue.h"
+
+/* What a back end's `kernels` points to. */
+typedef struct precision {
+    const char *name;
+    onr_type product_type;
+    bool allows_tf32;
+} precision;
+
+typedef void node_lowering(const precision *chosen, lowering *l, value x);
+
+void cuda_lower_chain(lowering *l, const group *fused);
+void cuda_emit_copy(lowering *l, value x, const placement *target, const placement *source);
+
+node_lowering cuda_lower_sizes, cuda_lower_sequence, cuda_lower_pad, cuda_lower_concat;
+node_lowering cuda_lower_gather, cuda_lower_scatter, cuda_lower_labels;
+node_lowering cuda_lower_reduction, cuda_lower_rows, cuda_lower_attention;
+node_lowering cuda_lower_matmul, cuda_lower_convolution, cuda_lower_window;
+
+/* Whether a node with this operator has a kernel. */
+bool cuda_lowers(opcode op);
+
+bool cuda_accepts_attention(value x);
+
+/* The plain kernels, to which the libraries' steps turn if they are offered nothing. */
+const gpu_function *cuda_window_function(lowering *l, value x);
+void cuda_bind_window(const kernel_call *call, window_arguments *arguments);
+onr_status cuda_launch_window(const kernel_call *call, const gpu_function *function,
+                              window_arguments *arguments);
+
+/* Sets placements[1...] to where x's operands lie, and returns the count with the result's. */
+int cuda_place_operands(lowering *l, value x, placement *placements);
+
+/* Adds a step whose parameters are one function. */
+void cuda_emit(lowering *l, const kernel *k, value x, const gpu_function *function,
+               const placement *placements, int count);
+
+static inline const gpu_function *function_of(const kernel_call *call)
+{
+    return *(const gpu_function *const *)call->parameters;
+}
+
+/* False, with x's graph failed, if the library is missing. */
+bool cuda_require(value x, library_name which);
+
+/* The largest power of two, up to `most`, that divides all the numbers whose bits these are. */
+static inline int64_t alignment_of(int64_t bits, int64_t most)
+{
+    return (bits | most) & -(bits | most);
+}
+
+#endif

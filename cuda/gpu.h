@@ -1,0 +1,41 @@
+/* One card, with its memory. It uses the primary context, which it shares with any other CUDA code
+ * in the process, and it is never closed. */
+#ifndef CUDA_GPU_H
+#define CUDA_GPU_H
+
+#include "base/device.h"
+#include "cuda/libraries.h"
+
+enum {
+    MAX_GPUS = 64
+};
+
+typedef struct gpu {
+    device memory;
+    char name[16];
+    char product[128];
+    int ordinal;
+    int architecture; /* 90 for compute capability 9.0. */
+    int multiprocessors;
+    CUcontext context;
+} gpu;
+
+/* Loads the driver if need be. Callers take turns. */
+onr_status gpu_open(int ordinal, gpu *card);
+
+static inline const gpu *gpu_of(const device *memory)
+{
+    return (const gpu *)memory;
+}
+
+/* Makes the card this thread's current one, until gpu_leave() restores the caller's. They nest. */
+onr_status gpu_enter(const gpu *card);
+void gpu_leave(void);
+
+/* The runtime holds device addresses as pointers, which it never follows. */
+static inline CUdeviceptr gpu_address(const void *pointer)
+{
+    return (CUdeviceptr)(uintptr_t)pointer;
+}
+
+#endif

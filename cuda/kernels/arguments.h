@@ -1,0 +1,190 @@
+/* What the host passes to each kernel. This text is compiled twice: as C, and at the start of every
+ * program that NVRTC is given, where there are no other headers. Strides count elements. */
+#ifndef CUDA_KERNELS_ARGUMENTS_H
+#define CUDA_KERNELS_ARGUMENTS_H
+
+enum {
+    THREADS = 256, /* In every block. */
+    MAX_AXES = 12,
+    MAX_CHAIN_VIEWS = 34,
+    CHAIN_ELEMENTS = 4,  /* That a thread of a pointwise kernel has in flight. */
+    LITERAL_COUNT = 64,  /* Sizes that one launch can write. */
+    SORT_PAIRS = 1024,   /* That a block compares. */
+    ATTENTION_TILE = 64, /* Queries of a block, and keys that it takes at a time. */
+    MAX_ATTENTION_WIDTH = 128
+};
+
+/* A GPU has no instruction to divide, so the host prepares a multiplication and a shift. */
+typedef struct divisor {
+    long long size;
+    unsigned long long magic;
+    long long shift;
+} divisor;
+
+/* Nested loops, the innermost first. There is at least one. */
+typedef struct loops {
+    long long count;
+    long long rank;
+    divisor sizes[MAX_AXES];
+} loops;
+
+/* An operand, with a stride for each of some loops. */
+typedef struct strided {
+    void *data;
+    long long strides[MAX_AXES];
+} strided;
+
+/* Threads that share a row: `lanes` of them, `spacing` apart. Both are powers of two, and unless
+ * the spacing is 1 their product is THREADS. */
+typedef struct team {
+    int lanes;
+    int spacing;
+} team;
+
+/* The first index out of range since the host last looked. */
+typedef struct fault {
+    unsigned long long suspect; /* The step's number from 1, or 0 for no fault. */
+    long long index;
+    long long axis;
+    long long size;
+} fault;
+
+typedef struct fault_line {
+    fault *record;
+    unsigned long long suspect;
+} fault_line;
+
+/* A kernel takes only as many views as it uses. The first is the result. */
+typedef struct chain_arguments {
+    loops over;
+    strided views[MAX_CHAIN_VIEWS];
+} chain_arguments;
+
+typedef struct literal_arguments {
+    void *result;
+    long long count;
+    long long numbers[LITERAL_COUNT];
+} literal_arguments;
+
+typedef struct sequence_arguments {
+    void *result;
+    long long count;
+    const long long *seed;
+    long long stream;
+} sequence_arguments;
+
+typedef struct reduce_arguments {
+    loops kept;
+    strided views[2]; /* The operand and the result. */
+    loops reduced;
+    strided along; /* The operand's strides again. */
+    team threads;
+
+    /* A long row is cut into chunks. A second launch then merges their partial results. */
+    long long chunk_length;
+    long long chunk_count;
+    void *partials;
+    long long is_merging;
+} reduce_arguments;
+
+typedef struct row_arguments {
+    loops rows;
+    strided views[4];   /* The operand, the result, and for a norm its scale and bias. */
+    long long steps[4]; /* Of the same, along a row. */
+    long long length;
+    team threads;
+    double epsilon;
+} row_arguments;
+
+typedef struct attention_arguments {
+    loops heads;
+    strided views[5]; /* The result, the queries, the keys, the values and the mask. */
+    long long row_steps[5];
+    long long column_steps[5];
+    long long queries;
+    long long keys;
+    long long depth;
+    long long width;
+    double scale;
+} attention_arguments;
+
+typedef struct product_arguments {
+    loops over;
+    strided views[3];
+    long long steps[2]; /* Of the operands, along the sum. */
+    long long depth;
+} product_arguments;
+
+typedef struct window_axis {
+    long long kernel;
+    divisor stride;
+    long long dilation;
+    long long pad;
+} window_axis;
+
+/* Here strides and sizes are in the order of the axes: batch, channel, space. */
+typedef struct window_arguments {
+    long long count;
+    divisor result_strides[MAX_AXES];
+    divisor result_sizes[MAX_AXES];
+    strided views[3];
+    long long sizes[3][MAX_AXES];
+    window_axis axes[MAX_AXES - 2];
+    long long groups;
+} window_arguments;
+
+/* The axes of some data that index tensors stand for. */
+typedef struct indexed_axes {
+    long long first;
+    long long sizes[MAX_AXES];
+    long long strides[MAX_AXES];
+    fault_line faults;
+} indexed_axes;
+
+typedef struct gather_arguments {
+    loops over;
+    indexed_axes axes;
+    strided views[2 + MAX_AXES]; /* The result, the data, and the indices. */
+} gather_arguments;
+
+typedef struct label_arguments {
+    loops over;
+    strided views[2];
+    long long classes;
+    fault_line faults;
+} label_arguments;
+
+/* One choice of indices in a scatter. */
+typedef struct pick {
+    long long target; /* Its offset in the result. */
+    long long number; /* In row-major order. */
+    long long source; /* Its offset in the updates. */
+} pick;
+
+typedef struct pick_arguments {
+    loops over;
+    indexed_axes axes;
+    strided views[2 + MAX_AXES]; /* The numbering, the updates, and the indices. */
+    pick *picks;
+    long long padded_count; /* A power of two. */
+} pick_arguments;
+
+/* The stages of a bitonic sort from one size and distance to another. */
+typedef struct sort_arguments {
+    pick *picks;
+    long long padded_count;
+    long long first_size;
+    long long last_size;
+    long long first_distance;
+    long long last_distance;
+} sort_arguments;
+
+typedef struct scatter_arguments {
+    loops block;      /* The axes that are not indexed. */
+    strided views[2]; /* The result and the updates. */
+    divisor block_count;
+    const pick *picks;
+    long long pick_count;
+} scatter_arguments;
+
+#endif

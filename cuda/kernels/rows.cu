@@ -1,0 +1,89 @@
+/* Softmax and the normalisations, with a team of threads for each row. A row is read up to three
+ * times, the later ones from the cache. Declared before this: element, and one truth for each of
+ * IS_SOFTMAX, TAKES_LOGARITHM and CENTRES. */
+
+typedef row_arguments arguments;
+typedef as<element>::wide wide;
+
+/* One thread's share of a row. A team with no row has an empty share, and still takes part. */
+struct share {
+    const arguments &given;
+    i64 starts[4];
+    i64 end;
+
+    template <class F> void for_each(F visit) const
+    {
+        for (i64 i = lane_in(given.threads); i < end; i += given.threads.lanes) {
+            visit(i, read(0, i));
+        }
+    }
+    wide read(int view, i64 i) const
+    {
+        return load<element>(given.views[view], starts[view] + i * given.steps[view]);
+    }
+    void write(i64 i, wide y) const
+    {
+        store<element>(given.views[1], starts[1] + i * given.steps[1], y);
+    }
+};
+
+/* A NaN is passed over by the maximum, and then spoils the sum. */
+inline void softmax(const share &row)
+{
+    wide highest = -infinity();
+    row.for_each([&](i64, wide x) { highest = fmax(highest, x); });
+    highest = team_maximum(row.given.threads, highest);
+    wide total = 0;
+    row.for_each([&](i64, wide x) { total += exp(x - highest); });
+    total = team_sum(row.given.threads, total);
+    const wide logarithm = log(total);
+    row.for_each([&](i64 i, wide x) {
+        row.write(i, TAKES_LOGARITHM ? x - highest - logarithm : exp(x - highest) / total);
+    });
+}
+
+inline wide mean_of(const share &row, wide total)
+{
+    return team_sum(row.given.threads, total) / (wide)row.given.length;
+}
+
+/* The second pass also measures what rounding left of the mean, so a large one costs no accuracy.
+ */
+inline void normalise(const share &row)
+{
+    wide mean = 0;
+    if (CENTRES) {
+        row.for_each([&](i64, wide x) { mean += x; });
+        mean = mean_of(row, mean);
+    }
+    wide leftover = 0;
+    wide squares = 0;
+    row.for_each([&](i64, wide x) {
+        leftover += x - mean;
+        squares += (x - mean) * (x - mean);
+    });
+    leftover = CENTRES ? mean_of(row, leftover) : 0;
+    const wide variance = at_least<wide>(mean_of(row, squares) - leftover * leftover, 0);
+    const wide factor = 1 / sqrt(variance + (wide)row.given.epsilon);
+    row.for_each([&](i64 i, wide x) {
+        const wide normal = rounded<element>((x - mean - leftover) * factor);
+        const wide scaled = rounded<element>(normal * row.read(2, i));
+        row.write(i, CENTRES ? scaled + row.read(3, i) : scaled);
+    });
+}
+
+inline void run(const arguments &given)
+{
+    const i64 teams = teams_in_block(given.threads);
+    for (i64 first = blockIdx.x * teams; first < given.rows.count; first += gridDim.x * teams) {
+        const i64 index = first + team_number(given.threads);
+        const bool exists = index < given.rows.count;
+        share row = {given, {}, exists ? given.length : 0};
+        locate(given.rows, given.views, exists ? index : 0, row.starts);
+        if (IS_SOFTMAX) {
+            softmax(row);
+        } else {
+            normalise(row);
+        }
+    }
+}

@@ -1,0 +1,30 @@
+/* The last part of a scatter. One thread applies all the updates of one element, in row-major
+ * order, so the result is the same in every run. Declared before this: element and ADDS. */
+
+typedef scatter_arguments arguments;
+
+inline void apply_run(const arguments &given, i64 first, const i64 *offsets)
+{
+    const i64 target = given.picks[first].target;
+    as<element>::wide total = load<element>(given.views[0], offsets[0] + target);
+    for (i64 i = first; i < given.pick_count && given.picks[i].target == target; i++) {
+        const auto update = load<element>(given.views[1], offsets[1] + given.picks[i].source);
+        total = ADDS ? rounded<element>(add_product(total, update, (decltype(total))1)) : update;
+    }
+    store<element>(given.views[0], offsets[0] + target, total);
+}
+
+inline void run(const arguments &given)
+{
+    const i64 count = given.pick_count * given.block.count;
+    for (i64 index = first_index(); index < count; index += index_step()) {
+        const i64 first = divide(index, given.block_count);
+        const i64 target = given.picks[first].target;
+        const bool starts_run = first == 0 || given.picks[first - 1].target != target;
+        if (starts_run && target != as<i64>::highest()) {
+            i64 offsets[2];
+            locate(given.block, given.views, index - first * given.block.count, offsets);
+            apply_run(given, first, offsets);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+/* How threads find their elements, and work together. */
+
+inline i64 first_index()
+{
+    return (i64)blockIdx.x * THREADS + threadIdx.x;
+}
+
+inline i64 index_step()
+{
+    return (i64)gridDim.x * THREADS;
+}
+
+/* For a dividend that is not negative. */
+inline i64 divide(i64 dividend, const divisor &by)
+{
+    return (i64)((__umul64hi((u64)dividend, by.magic) + (u64)dividend) >> by.shift);
+}
+
+/* Where each view has the element that the loops reach at this index. */
+template <int COUNT>
+inline void locate(const loops &over, const strided *views, i64 index, i64 (&offsets)[COUNT])
+{
+    const int last = (int)over.rank - 1;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        offsets[i] = 0;
+    }
+#pragma unroll 1
+    for (int axis = 0; axis < last; axis++) {
+        const i64 rest = divide(index, over.sizes[axis]);
+        const i64 along = index - rest * over.sizes[axis].size;
+        index = rest;
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            offsets[i] += along * views[i].strides[axis];
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        offsets[i] += index * views[i].strides[last];
+    }
+}
+
+inline int lane_in(team threads)
+{
+    return (int)threadIdx.x / threads.spacing % threads.lanes;
+}
+
+inline int teams_in_block(team threads)
+{
+    return THREADS / threads.lanes;
+}
+
+inline int team_number(team threads)
+{
+    return threads.spacing == 1 ? (int)threadIdx.x / threads.lanes
+                                : (int)threadIdx.x % threads.spacing;
+}
+
+/* Swaps numbers with the thread whose index differs in one bit. The whole block must call it. */
+template <class W> inline W exchange(W mine, int bit)
+{
+    if (bit < 32) {
+        return __shfl_xor_sync(0xffffffffU, mine, bit);
+    }
+    __shared__ W posted[THREADS];
+    posted[threadIdx.x] = mine;
+    __syncthreads();
+    const W theirs = posted[threadIdx.x ^ bit];
+    __syncthreads();
+    return theirs;
+}
+
+/* Each of these gives the same bits to the whole team, in every run. */
+template <class W> inline W team_sum(team threads, W mine)
+{
+    for (int bit = threads.spacing; bit < threads.spacing * threads.lanes; bit *= 2) {
+        mine += exchange(mine, bit);
+    }
+    return mine;
+}
+
+/* It ignores NaN. */
+template <class W> inline W team_maximum(team threads, W mine)
+{
+    for (int bit = threads.spacing; bit < threads.spacing * threads.lanes; bit *= 2) {
+        mine = fmax(mine, exchange(mine, bit));
+    }
+    return mine;
+}
+
+inline void report_fault(const fault_line &line, i64 index, i64 axis, i64 size)
+{
+    if (atomicCAS(&line.record->suspect, 0ULL, line.suspect) == 0) {
+        line.record->index = index;
+        line.record->axis = axis;
+        line.record->size = size;
+    }
+}
+
+/* Sets the offset that the indices at these offsets choose. False if one is out of range. */
+template <int COUNT>
+inline bool resolve(const indexed_axes &axes, const strided *indices, const i64 *offsets,
+                    i64 *chosen)
+{
+    *chosen = 0;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        const i64 index = load<i64>(indices[i], offsets[i]);
+        const i64 size = axes.sizes[i];
+        if (index < -size || index >= size) {
+            report_fault(axes.faults, index, axes.first + i, size);
+            return false;
+        }
+        *chosen += (index < 0 ? index + size : index) * axes.strides[i];
+    }
+    return true;
+}

@@ -1,0 +1,187 @@
+#include "cuda/libraries.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "cuda/search.h"
+
+struct driver_table driver;
+struct nvrtc_table nvrtc;
+struct cublas_table cublas;
+struct cudnn_table cudnn;
+
+/* The major releases of CUDA whose libraries have the interfaces used here. */
+enum {
+    OLDEST_RELEASE = 12,
+    NEWEST_RELEASE = 13,
+    OLDEST_CUDNN = 90100
+};
+
+/* The newest that the driver can run. */
+static int release;
+
+/* By now the headers' macros have renamed the function. */
+#define SPELL(name) #name
+#define FUNCTION_NAME(name) SPELL(name),
+
+static const char *const driver_names[] = {DRIVER_FUNCTIONS(FUNCTION_NAME) NULL};
+static const char *const nvrtc_names[] = {NVRTC_FUNCTIONS(FUNCTION_NAME) NULL};
+static const char *const cublas_names[] = {CUBLAS_FUNCTIONS(FUNCTION_NAME) NULL};
+static const char *const cudnn_names[] = {CUDNN_FUNCTIONS(FUNCTION_NAME) NULL};
+
+static bool fill_table(void *library, const char *const *names, void *functions)
+{
+    for (size_t i = 0; library && names[i]; i++) {
+        void *address = dlsym(library, names[i]);
+        if (!address) {
+            error_set("it is too old to have %s", names[i]);
+            return false;
+        }
+        memcpy((char *)functions + i * sizeof address, (const void *)&address, sizeof address);
+    }
+    return library != NULL;
+}
+
+static onr_status load_driver(void)
+{
+    int version = 0;
+    if (!fill_table(search_driver(), driver_names, &driver)) {
+        return fail(ONR_ERROR_DEVICE,
+                    "the NVIDIA driver is needed for cuda, but %s; install it, or use the cpu",
+                    onr_last_error());
+    }
+    onr_status status = driver_check(driver.cuDriverGetVersion(&version), "query the driver");
+    release = version / 1000 < NEWEST_RELEASE ? version / 1000 : NEWEST_RELEASE;
+    if (status == ONR_OK && release < OLDEST_RELEASE) {
+        return fail(ONR_ERROR_DEVICE,
+                    "the NVIDIA driver is too old: it is for CUDA %d.%d, and %d.0 is needed; "
+                    "update it",
+                    version / 1000, version % 1000 / 10, OLDEST_RELEASE);
+    }
+    return status;
+}
+
+/* If there is none, the message is about the newest. */
+static void *search_releases(const char *stem)
+{
+    char file[64];
+    char reason[ERROR_MESSAGE_SIZE] = "";
+    for (int tried = release; tried >= OLDEST_RELEASE; tried--) {
+        (void)snprintf(file, sizeof file, "%s.so.%d", stem, tried);
+        void *library = search_toolkit(file);
+        if (library) {
+            return library;
+        }
+        if (tried == release) {
+            (void)snprintf(reason, sizeof reason, "%s", onr_last_error());
+        }
+    }
+    error_set("%s", reason);
+    return NULL;
+}
+
+/* From CUDA 13 on, only cuDNN's package has the release in its name. */
+static onr_status fail_to_load(const char *title, const char *package, bool has_suffix)
+{
+    char suffix[16] = "";
+    if (has_suffix || release == OLDEST_RELEASE) {
+        (void)snprintf(suffix, sizeof suffix, "-cu%d", release);
+    }
+    return fail(ONR_ERROR_DEVICE,
+                "%s is needed, but %s; install it (`pip install %s%s` will do), or list its folder "
+                "in " SEARCH_VARIABLE,
+                title, onr_last_error(), package, suffix);
+}
+
+static onr_status load_nvrtc(void)
+{
+    void *library = search_releases("libnvrtc");
+    if (!fill_table(library, nvrtc_names, &nvrtc)) {
+        return fail_to_load("NVRTC", "nvidia-cuda-nvrtc", false);
+    }
+    /* NVRTC asks for this by name, and the loader does not look in pip's folders. */
+    search_open_beside(dlsym(library, nvrtc_names[0]), "libnvrtc-builtins.so.*");
+    return ONR_OK;
+}
+
+static onr_status load_cublas(void)
+{
+    return fill_table(search_releases("libcublasLt"), cublas_names, &cublas)
+               ? ONR_OK
+               : fail_to_load("cuBLASLt", "nvidia-cublas", false);
+}
+
+static onr_status load_cudnn(void)
+{
+    bool is_loaded = fill_table(search_toolkit("libcudnn.so.9"), cudnn_names, &cudnn);
+    const size_t version = is_loaded ? cudnn.cudnnGetVersion() : 0;
+    if (is_loaded && version < OLDEST_CUDNN) {
+        error_set("version %zu.%zu is too old", version / 10000, version % 10000 / 100);
+        is_loaded = false;
+    }
+    return is_loaded ? ONR_OK : fail_to_load("cuDNN 9.1 or later", "nvidia-cudnn", true);
+}
+
+static onr_status load_once(library_name which)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static onr_status (*const loaders[])(void) = {load_driver, load_nvrtc, load_cublas, load_cudnn};
+    static bool is_loaded[COUNT_OF(loaders)];
+    pthread_mutex_lock(&lock);
+    onr_status status = is_loaded[which] ? ONR_OK : loaders[which]();
+    is_loaded[which] = status == ONR_OK;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+onr_status library_load(library_name which)
+{
+    /* cuDNN asks for cuBLASLt by name, which works wherever that is once it has been loaded. */
+    onr_status status = which == LIBRARY_CUDNN ? load_once(LIBRARY_CUBLAS) : ONR_OK;
+    return status == ONR_OK ? load_once(which) : status;
+}
+
+/* ---- Errors ---- */
+
+static onr_status fail_to(const char *deed, bool lacks_memory, const char *words,
+                          const char *detail)
+{
+    return fail(lacks_memory ? ONR_ERROR_MEMORY : ONR_ERROR_DEVICE, "cannot %s: %s%s%s%s", deed,
+                words ? words : "unknown error", detail && *detail ? " (" : "",
+                detail ? detail : "", detail && *detail ? ")" : "");
+}
+
+onr_status driver_check(CUresult result, const char *deed)
+{
+    const char *name = NULL;
+    const char *words = NULL;
+    if (result == CUDA_SUCCESS) {
+        return ONR_OK;
+    }
+    (void)driver.cuGetErrorName(result, &name);
+    (void)driver.cuGetErrorString(result, &words);
+    return fail_to(deed, result == CUDA_ERROR_OUT_OF_MEMORY, words, name);
+}
+
+onr_status cublas_check(cublasStatus_t result, const char *deed)
+{
+    if (result == CUBLAS_STATUS_SUCCESS) {
+        return ONR_OK;
+    }
+    return fail_to(deed, result == CUBLAS_STATUS_ALLOC_FAILED,
+                   cublas.cublasLtGetStatusString(result), NULL);
+}
+
+onr_status cudnn_check(cudnnStatus_t result, const char *deed)
+{
+    char detail[512] = "";
+    if (result == CUDNN_STATUS_SUCCESS) {
+        return ONR_OK;
+    }
+    cudnn.cudnnGetLastErrorString(detail, sizeof detail);
+    return fail_to(deed, result == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
+                   cudnn.cudnnGetErrorString(result), detail);
+}

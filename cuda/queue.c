@@ -1,0 +1,158 @@
+#include "cuda/queue.h"
+
+#include "base/arithmetic.h"
+#include "runtime/faults.h"
+
+/* Four times what can be resident, which evens out the last wave. */
+enum {
+    BLOCKS_PER_MULTIPROCESSOR = 32
+};
+
+onr_status queue_open(const accelerator *self, queue **opened)
+{
+    *opened = NULL;
+    queue *work = memory_allocate(1, sizeof *work);
+    if (!work) {
+        return fail_memory();
+    }
+    work->card = gpu_of(self->device);
+    onr_status status = gpu_enter(work->card);
+    if (status == ONR_OK) {
+        /* This kind waits for the default stream, where callers most often prepare their data. */
+        status = driver_check(driver.cuStreamCreate(&work->stream, CU_STREAM_DEFAULT),
+                              "create a stream on the GPU");
+        gpu_leave();
+    }
+    if (status != ONR_OK) {
+        memory_free(work);
+        return status;
+    }
+    *opened = work;
+    return ONR_OK;
+}
+
+void queue_close(queue *work)
+{
+    if (driver.cuCtxPushCurrent(work->card->context) == CUDA_SUCCESS) {
+        engines_close(&work->engines);
+        if (work->cublas) {
+            (void)cublas.cublasLtDestroy(work->cublas);
+        }
+        (void)driver.cuStreamDestroy(work->stream);
+        gpu_leave();
+    }
+    storage_release(work->fault_record);
+    array_free(&work->suspects);
+    memory_free(work);
+}
+
+onr_status queue_enter(queue *work)
+{
+    work->tally = (queue_tally){0};
+    return gpu_enter(work->card);
+}
+
+queue_tally queue_leave(queue *work)
+{
+    (void)driver.cuStreamSynchronize(work->stream);
+    work->is_record_clean &= work->suspects.count == 0;
+    work->suspects.count = 0;
+    gpu_leave();
+    return work->tally;
+}
+
+onr_status queue_copy(queue *work, const onr_tensor *target, const onr_tensor *source)
+{
+    const size_t size = tensor_bytes(source);
+    const CUdeviceptr to = gpu_address(target->data);
+    const CUdeviceptr from = gpu_address(source->data);
+    if (!source->device) {
+        return driver_check(driver.cuMemcpyHtoDAsync(to, source->data, size, work->stream),
+                            "copy to the GPU");
+    }
+    if (!target->device) {
+        return driver_check(driver.cuMemcpyDtoHAsync(target->data, from, size, work->stream),
+                            "copy from the GPU");
+    }
+    return driver_check(driver.cuMemcpyDtoDAsync(to, from, size, work->stream), "copy on the GPU");
+}
+
+/* ---- Faults ---- */
+
+onr_status queue_open_fault_line(const kernel_call *call, fault_line *line)
+{
+    queue *work = call->queue;
+    onr_status status = ONR_OK;
+    if (!work->fault_record) {
+        status = storage_create_on(&work->card->memory, sizeof(fault), &work->fault_record);
+    }
+    if (status == ONR_OK && !work->is_record_clean) {
+        status = driver_check(driver.cuMemsetD8Async(gpu_address(work->fault_record->bytes), 0,
+                                                     sizeof(fault), work->stream),
+                              "clear memory on the GPU");
+        work->is_record_clean = status == ONR_OK;
+    }
+    if (status != ONR_OK) {
+        return status;
+    }
+    if (!array_push(&work->suspects, call->node)) {
+        return fail_memory();
+    }
+    *line = (fault_line){(fault *)work->fault_record->bytes, work->suspects.count};
+    return ONR_OK;
+}
+
+static onr_status report(value culprit, const fault *found)
+{
+    onr_status status = culprit->is.op == OP_CHECK_LABELS
+                            ? fail_for_label(found->index, found->size)
+                            : fail_for_index(culprit, found->index, (int)found->axis, found->size);
+    return fail_at_origin(status, culprit->origin);
+}
+
+onr_status queue_wait(queue *work)
+{
+    fault found = {0};
+    CUresult result = CUDA_SUCCESS;
+    if (work->suspects.count > 0) {
+        result = driver.cuMemcpyDtoHAsync(&found, gpu_address(work->fault_record->bytes),
+                                          sizeof found, work->stream);
+    }
+    result = result == CUDA_SUCCESS ? driver.cuStreamSynchronize(work->stream) : result;
+    onr_status status = driver_check(result, "finish the GPU's work");
+    if (status == ONR_OK && found.suspect > 0) {
+        return report(work->suspects.items[found.suspect - 1], &found);
+    }
+    work->suspects.count = 0;
+    return status;
+}
+
+/* ---- Launches ---- */
+
+onr_status queue_launch(const kernel_call *call, const gpu_function *function, int64_t tasks,
+                        void *arguments)
+{
+    const queue *work = call->queue;
+    const unsigned blocks =
+        (unsigned)smaller(tasks, (int64_t)work->card->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
+    if (blocks == 0) {
+        return ONR_OK;
+    }
+    return driver_check(driver.cuLaunchKernel(function->handle, blocks, 1, 1, THREADS, 1, 1, 0,
+                                              work->stream, &arguments, NULL),
+                        "launch a kernel");
+}
+
+onr_status queue_launch_elements(const kernel_call *call, const gpu_function *function,
+                                 int64_t count, void *arguments)
+{
+    return queue_launch(call, function, divide_up(count, THREADS), arguments);
+}
+
+onr_status queue_clear(const kernel_call *call, const view *dense)
+{
+    const size_t size = (size_t)view_count(dense) * onr_type_size(dense->type);
+    return driver_check(
+        driver.cuMemsetD8Async(gpu_address(dense->data), 0, size, call->queue->stream),
+        "clear memory on the GPU");
+}

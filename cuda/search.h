@@ -1,0 +1,15 @@
+/* Finds NVIDIA's libraries, which are never linked. What is opened stays open. */
+#ifndef CUDA_SEARCH_H
+#define CUDA_SEARCH_H
+
+/* The user's folders, separated by colons. If it is set, the toolkit is sought nowhere else. */
+#define SEARCH_VARIABLE "ONNXRUN_CUDA_PATH"
+
+/* Each returns a handle for dlsym(), or NULL and sets the thread's message to why. */
+void *search_driver(void);
+void *search_toolkit(const char *file);
+
+/* Opens the files that match the pattern in the folder that `symbol` was loaded from. */
+void search_open_beside(void *symbol, const char *pattern);
+
+#endif

@@ -1,0 +1,64 @@
+/* Pools, their derivatives, and the plain convolution. */
+#include "graph/window.h"
+#include "base/arithmetic.h"
+#include "cuda/families.h"
+
+const gpu_function *cuda_window_function(lowering *l, value x)
+{
+    text declarations = {0};
+    declare_type(&declarations, "element", x->type);
+    declare_number(&declarations, "RANK", x->shape.rank - 2);
+    text_print(&declarations, "#define ELEMENT_FUNCTION %s\n", opcode_name(x->is.op));
+    return code_add(l, x, opcode_name(x->is.op), &declarations, source_of_window);
+}
+
+void cuda_bind_window(const kernel_call *call, window_arguments *arguments)
+{
+    const window over = window_of(call->node);
+    const view *result = call->views;
+    arguments->count = view_count(result);
+    arguments->groups = over.groups;
+    for (int axis = 0; axis < result->rank; axis++) {
+        arguments->result_strides[axis] = loops_divisor(larger(result->strides[axis], 1));
+        arguments->result_sizes[axis] = loops_divisor(result->shape[axis]);
+        for (int i = 0; i < call->view_count; i++) {
+            arguments->views[i].strides[axis] = call->views[i].strides[axis];
+            arguments->sizes[i][axis] = call->views[i].shape[axis];
+        }
+    }
+    for (int axis = 0; axis < over.rank; axis++) {
+        arguments->axes[axis] = (window_axis){over.kernel[axis], loops_divisor(over.strides[axis]),
+                                              over.dilations[axis], call->sizes[axis]};
+    }
+}
+
+onr_status cuda_launch_window(const kernel_call *call, const gpu_function *function,
+                              window_arguments *arguments)
+{
+    loops_point(call->views, call->view_count, arguments->views);
+    return queue_launch_elements(call, function, arguments->count, arguments);
+}
+
+static size_t bind_window(const kernel_call *call)
+{
+    cuda_bind_window(call, call->state);
+    return 0;
+}
+
+static onr_status run_window(const kernel_call *call)
+{
+    return cuda_launch_window(call, function_of(call), call->state);
+}
+
+static const kernel window_kernel = {"window", sizeof(window_arguments), bind_window,
+                                     .run = run_window};
+
+void cuda_lower_window(const precision *chosen, lowering *l, value x)
+{
+    (void)chosen;
+    placement placements[3];
+    const int count = cuda_place_operands(l, x, placements);
+    const axis_order order = order_like_operands(&placements[1].shape, placements + 1, 1);
+    placements[0] = lower_result(l, x, &order);
+    cuda_emit(l, &window_kernel, x, cuda_window_function(l, x), placements, count);
+}
