@@ -6,6 +6,7 @@ include tests/kernels/Makefile.inc
 include tests/onnx/Makefile.inc
 include tests/train/Makefile.inc
 include tests/api/Makefile.inc
+include tests/cuda/standins/Makefile.inc
 
 harness_sources = tests/harness.h tests/main.c
 

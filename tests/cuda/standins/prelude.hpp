@@ -1,0 +1,121 @@
+// CUDA's built-in names, for kernel text that is compiled for the host. The build puts machine.h
+// in front of this file. Only what the project's kernels use is here, so the rest fails to compile.
+
+static standin_machine *standin_state = nullptr;
+
+// Shared variables are the only ones without an initializer, so they are the module's .bss.
+extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
+
+#define __global__
+#define __device__
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __forceinline__ inline
+#define __shared__ static
+
+#define threadIdx (static_cast<const standin_index &>(standin_state->thread))
+#define blockIdx (static_cast<const standin_index &>(standin_state->block))
+#define blockDim (static_cast<const standin_index &>(standin_state->block_size))
+#define gridDim (static_cast<const standin_index &>(standin_state->grid_size))
+
+#define __syncthreads() standin_state->barrier(__LINE__)
+#define __shfl_xor_sync(mask, value, distance) standin_shuffle(mask, value, distance, __LINE__)
+
+#define STANDIN_SHUFFLE(type)                                                      \
+    inline type standin_shuffle(unsigned mask, type value, int distance, int line) \
+    {                                                                              \
+        unsigned long long bits = 0;                                               \
+        __builtin_memcpy(&bits, &value, sizeof value);                             \
+        bits = standin_state->shuffle(mask, bits, distance, line);                 \
+        __builtin_memcpy(&value, &bits, sizeof value);                             \
+        return value;                                                              \
+    }
+STANDIN_SHUFFLE(int)
+STANDIN_SHUFFLE(unsigned)
+STANDIN_SHUFFLE(long long)
+STANDIN_SHUFFLE(unsigned long long)
+STANDIN_SHUFFLE(float)
+STANDIN_SHUFFLE(double)
+
+#define STANDIN_REINTERPRET(name, from, to)   \
+    inline to name(from value)                \
+    {                                         \
+        return __builtin_bit_cast(to, value); \
+    }
+STANDIN_REINTERPRET(__float_as_uint, float, unsigned)
+STANDIN_REINTERPRET(__uint_as_float, unsigned, float)
+STANDIN_REINTERPRET(__double_as_longlong, double, long long)
+STANDIN_REINTERPRET(__longlong_as_double, long long, double)
+
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
+{
+    return static_cast<unsigned __int128>(a) * b >> 64;
+}
+
+// Threads change only at barriers and shuffles, so plain code is atomic.
+inline unsigned long long atomicCAS(unsigned long long *address, unsigned long long expected,
+                                    unsigned long long value)
+{
+    unsigned long long old = *address;
+    if (old == expected) {
+        *address = value;
+    }
+    return old;
+}
+
+inline float half_to_float(unsigned short bits)
+{
+    return standin_state->widen_half(bits);
+}
+
+inline unsigned short float_to_half(float number)
+{
+    return standin_state->narrow_half(number);
+}
+
+// The overloads are the C library's functions under other names, which costs no code to compile.
+#define STANDIN_UNARY(name)               \
+    float name(float) __asm__(#name "f"); \
+    double name(double) __asm__(#name);
+#define STANDIN_BINARY(name)                     \
+    float name(float, float) __asm__(#name "f"); \
+    double name(double, double) __asm__(#name);
+STANDIN_UNARY(fabs)
+STANDIN_UNARY(floor)
+STANDIN_UNARY(ceil)
+STANDIN_UNARY(rint)
+STANDIN_UNARY(sqrt)
+STANDIN_UNARY(exp)
+STANDIN_UNARY(expm1)
+STANDIN_UNARY(log)
+STANDIN_UNARY(log1p)
+STANDIN_UNARY(erf)
+STANDIN_UNARY(sin)
+STANDIN_UNARY(cos)
+STANDIN_UNARY(tan)
+STANDIN_UNARY(asin)
+STANDIN_UNARY(acos)
+STANDIN_UNARY(atan)
+STANDIN_UNARY(sinh)
+STANDIN_UNARY(cosh)
+STANDIN_UNARY(tanh)
+STANDIN_UNARY(asinh)
+STANDIN_UNARY(acosh)
+STANDIN_UNARY(atanh)
+STANDIN_BINARY(pow)
+STANDIN_BINARY(fmod)
+STANDIN_BINARY(fmax)
+STANDIN_BINARY(fmin)
+
+#define STANDIN_EXPORT(name, threads)                                                             \
+    namespace name##_space                                                                        \
+    {                                                                                             \
+        static_assert(sizeof(arguments) <= 4096, "the parameter has more than 4,096 bytes");      \
+        static void standin_run(const void *parameter)                                            \
+        {                                                                                         \
+            name(*static_cast<const arguments *>(parameter));                                     \
+        }                                                                                         \
+        extern "C" __attribute__((visibility("default")))                                         \
+        const standin_kernel standin_kernel_##name = {standin_run,    sizeof(arguments), threads, \
+                                                      &standin_state, __bss_start,       _end};   \
+    }

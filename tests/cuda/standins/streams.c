@@ -1,0 +1,253 @@
+/* Streams and copies. Work runs as late as CUDA allows, so a missing wait shows as wrong data. */
+#include "tests/cuda/standins/standins.h"
+
+struct CUstream_st {
+    handle header;
+    /* Ordered with the legacy stream. */
+    bool blocking;
+};
+
+typedef struct work {
+    struct work *earlier;
+    struct work *later;
+    /* NULL is the legacy stream. */
+    CUstream stream;
+    int device;
+    bool due;
+    const char *origin;
+    void (*run)(void *task);
+    max_align_t task[];
+} work;
+
+static const char stream_kind[] = "stream";
+static work *first;
+static work *last;
+
+static CUstream canonical(CUstream stream)
+{
+    return stream == CU_STREAM_LEGACY ? NULL : stream;
+}
+
+void check_stream(CUstream stream)
+{
+    current_device();
+    REQUIRE(stream != CU_STREAM_PER_THREAD, "the per-thread stream is not modelled");
+    if (canonical(stream)) {
+        check_handle(stream, stream_kind);
+    }
+}
+
+void *enqueue(CUstream stream, void (*run)(void *task), size_t size)
+{
+    check_stream(stream);
+    work *item = zeroed(sizeof *item + size);
+    item->earlier = last;
+    item->stream = canonical(stream);
+    item->device = current_device();
+    item->origin = culprit();
+    item->run = run;
+    *(last ? &last->later : &first) = item;
+    last = item;
+    return item->task;
+}
+
+static void run_due_work(void)
+{
+    if (!first) {
+        return;
+    }
+    const char *caller = culprit();
+    work *item = first;
+    first = NULL;
+    last = NULL;
+    open_device_memory();
+    while (item) {
+        work *next = item->later;
+        if (item->due) {
+            blame(item->origin);
+            item->run(item->task);
+            free(item);
+        } else {
+            item->earlier = last;
+            item->later = NULL;
+            *(last ? &last->later : &first) = item;
+            last = item;
+        }
+        item = next;
+    }
+    blame(caller);
+    close_device_memory();
+}
+
+/* Work in a blocking stream waits for earlier work in the legacy stream, and the reverse. */
+void finish_stream(CUstream stream)
+{
+    check_stream(stream);
+    stream = canonical(stream);
+    int device = current_device();
+    bool legacy_due = !stream;
+    bool blocking_due = !stream;
+    for (work *item = last; item; item = item->earlier) {
+        if (item->device != device) {
+            continue;
+        }
+        if (item->stream) {
+            item->due = item->stream == stream || (item->stream->blocking && blocking_due);
+            legacy_due |= item->due && item->stream->blocking;
+        } else {
+            item->due = legacy_due;
+            blocking_due |= item->due;
+        }
+    }
+    run_due_work();
+}
+
+void finish_all_streams(void)
+{
+    for (work *item = first; item; item = item->later) {
+        item->due = true;
+    }
+    run_due_work();
+}
+
+CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
+{
+    LOCKED;
+    REQUIRE(Flags == CU_STREAM_DEFAULT || Flags == CU_STREAM_NON_BLOCKING, "unknown flags");
+    *phStream = new_handle(stream_kind, sizeof **phStream);
+    (*phStream)->blocking = Flags == CU_STREAM_DEFAULT;
+    return CUDA_SUCCESS;
+}
+
+/* This doesn't wait: the stream's work stays queued. */
+CUresult cuStreamDestroy(CUstream hStream)
+{
+    LOCKED;
+    REQUIRE(canonical(hStream), "the legacy stream cannot be destroyed");
+    check_stream(hStream);
+    hStream->header.destroyed = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream hStream)
+{
+    LOCKED;
+    finish_stream(hStream);
+    return CUDA_SUCCESS;
+}
+
+typedef struct {
+    void *target;
+    const void *source;
+    size_t size;
+    unsigned char staged[];
+} transfer;
+
+static void run_copy(void *task)
+{
+    const transfer *copy = task;
+    memcpy(copy->target, copy->source, copy->size);
+}
+
+static void run_fill(void *task)
+{
+    const transfer *fill = task;
+    memset(fill->target, fill->staged[0], fill->size);
+}
+
+static CUresult upload(CUdeviceptr target, const void *source, size_t size, CUstream stream)
+{
+    check_stream(stream);
+    if (size > 0) {
+        require_device_range("the destination", target, size);
+        require_host_pointer("the source", source);
+        transfer *copy = enqueue(stream, run_copy, sizeof *copy + size);
+        *copy = (transfer){as_pointer(target), copy->staged, size};
+        memcpy(copy->staged, source, size);
+        log_event("upload %zu", size);
+    }
+    return CUDA_SUCCESS;
+}
+
+/* All host memory is pageable here, and a copy into that returns only when it is complete. */
+static CUresult download(void *target, CUdeviceptr source, size_t size, CUstream stream)
+{
+    check_stream(stream);
+    if (size > 0) {
+        require_host_pointer("the destination", target);
+        require_device_range("the source", source, size);
+        transfer *copy = enqueue(stream, run_copy, sizeof *copy);
+        *copy = (transfer){target, as_pointer(source), size};
+        finish_stream(stream);
+        log_event("download %zu", size);
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult set_bytes(CUdeviceptr target, unsigned char byte, size_t size, CUstream stream)
+{
+    check_stream(stream);
+    if (size > 0) {
+        require_device_range("the destination", target, size);
+        transfer *fill = enqueue(stream, run_fill, sizeof *fill + 1);
+        *fill = (transfer){as_pointer(target), NULL, size};
+        fill->staged[0] = byte;
+    }
+    return CUDA_SUCCESS;
+}
+
+/* From pageable memory this returns once the bytes are staged, which may be before they arrive. A
+ * non-blocking stream can therefore overtake it. */
+CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)
+{
+    LOCKED;
+    finish_stream(NULL);
+    return upload(dstDevice, srcHost, ByteCount, NULL);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
+                           CUstream hStream)
+{
+    LOCKED;
+    return upload(dstDevice, srcHost, ByteCount, hStream);
+}
+
+CUresult cuMemcpyDtoH(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
+{
+    LOCKED;
+    return download(dstHost, srcDevice, ByteCount, NULL);
+}
+
+CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream)
+{
+    LOCKED;
+    return download(dstHost, srcDevice, ByteCount, hStream);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,
+                           CUstream hStream)
+{
+    LOCKED;
+    check_stream(hStream);
+    if (ByteCount > 0) {
+        require_device_range("the destination", dstDevice, ByteCount);
+        require_device_range("the source", srcDevice, ByteCount);
+        REQUIRE(dstDevice + ByteCount <= srcDevice || srcDevice + ByteCount <= dstDevice,
+                "the source and the destination overlap");
+        transfer *copy = enqueue(hStream, run_copy, sizeof *copy);
+        *copy = (transfer){as_pointer(dstDevice), as_pointer(srcDevice), ByteCount};
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8(CUdeviceptr dstDevice, unsigned char uc, size_t N)
+{
+    LOCKED;
+    return set_bytes(dstDevice, uc, N, NULL);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream)
+{
+    LOCKED;
+    return set_bytes(dstDevice, uc, N, hStream);
+}
