@@ -34,6 +34,8 @@ EXTRA_DIST += $(standins_sources) $(standins_headers) $(misuse_sources) \
 	tests/cuda/standins/prelude.hpp \
 	tests/cuda/standins/test_standins.py
 
+.PHONY: standins
+
 if HAVE_CUDA
 standins_links = standins/libcuda.so.1 standins/libnvrtc.so.13 standins/libcublasLt.so.13 \
 	standins/libcudnn.so.9
@@ -45,7 +47,6 @@ CLEANFILES += $(standins_files)
 standins_compile = $(CC) -std=c11 -O2 -g -pthread -D_GNU_SOURCE -include config.h \
 	-I$(abs_top_srcdir) $(CUDA_CPPFLAGS) $(WARNING_CFLAGS) $(WERROR_CFLAGS)
 
-.PHONY: standins
 standins: $(standins_files)
 
 ## -z nodelete, because the signal handlers outlive a dlclose.

@@ -29,7 +29,7 @@ static const int architectures[] = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 1
 static const char compiler_flags[] =
     "-x c++ -std=c++17 -shared -fPIC -pipe -nostdinc -nostdlib -w -fno-builtin -fno-exceptions "
     "-fno-rtti -fno-asynchronous-unwind-tables -fno-stack-protector -fno-threadsafe-statics "
-    "-fno-zero-initialized-in-bss -fvisibility=hidden -ffp-contract=off "
+    "-fvisibility=hidden -ffp-contract=off "
     "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error";
 
 nvrtcResult nvrtcVersion(int *major, int *minor)

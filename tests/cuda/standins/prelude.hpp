@@ -1,9 +1,9 @@
 // CUDA's built-in names, for kernel text that is compiled for the host. The build puts machine.h
 // in front of this file. Only what the project's kernels use is here, so the rest fails to compile.
 
-static standin_machine *standin_state = nullptr;
+__attribute__((section(".data"))) static standin_machine *standin_state;
 
-// Shared variables are the only ones without an initializer, so they are the module's .bss.
+// Kernels have no other variables outside their stacks, so shared memory is the module's .bss.
 extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 
 #define __global__
