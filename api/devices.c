@@ -24,7 +24,7 @@ onr_status device_find(const char *name, const device **found)
     return cuda_device((int)strtol(number, NULL, 10), found);
 }
 
-onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, const int64_t *shape,
+onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, const int64_t *sizes,
                                 const void *data, onr_tensor **tensor)
 {
     if (tensor) {
@@ -35,7 +35,7 @@ onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, cons
     }
     const device *place = NULL;
     onr_status status = device_find(where, &place);
-    status = status == ONR_OK ? onr_tensor_borrow(type, rank, shape, data, tensor) : status;
+    status = status == ONR_OK ? onr_tensor_borrow(type, rank, sizes, data, tensor) : status;
     if (status != ONR_OK || !place) {
         return status;
     }

@@ -41,6 +41,21 @@ static bool repeat(const job *work, double seconds, bool is_timed, samples *take
     return true;
 }
 
+static bool make_resident(const job *work, input_set *inputs, const settings *asked)
+{
+    for (size_t i = 0; i < inputs->ports.count; i++) {
+        onr_tensor **tensor = &inputs->ports.slots[i].tensor;
+        onr_tensor *moved = NULL;
+        if (*tensor && !succeeded(onr_tensor_copy_to(*tensor, asked->device ? asked->device : "cpu",
+                                                     &moved))) {
+            return false;
+        }
+        onr_tensor_release(*tensor);
+        *tensor = moved;
+    }
+    return succeeded(onr_context_keep_outputs_on_device(work->context, true));
+}
+
 /* Reading or making up the inputs is left out of the time. */
 static bool measure_cold(job *work, input_set *inputs, const settings *asked,
                          const onr_options *options, measurement *result)
@@ -54,6 +69,9 @@ static bool measure_cold(job *work, input_set *inputs, const settings *asked,
         return false;
     }
     inputs_note_assumptions(inputs);
+    if (asked->is_resident && !make_resident(work, inputs, asked)) {
+        return false;
+    }
     start = now_ms();
     bool has_run =
         inputs_feed(&inputs->ports, work) && job_succeeded(work, onr_context_run(work->context));

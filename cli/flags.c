@@ -195,6 +195,8 @@ static const flag flags[] = {
     {FLAGS_BENCH, 0, "--seconds", "S", &a_real, AT(seconds), "how long to measure (default: 2)"},
     {FLAGS_BENCH, 0, "--profile", NULL, NULL, AT(wants_profile),
      "add the time of each step, and of each kernel"},
+    {FLAGS_BENCH, 0, "--resident", NULL, NULL, AT(is_resident),
+     "keep inputs and outputs on the device, to time no copies"},
 
     {FLAGS_INSPECT, 0, "--ir", NULL, NULL, AT(wants_ir), "print the graph after optimisation"},
     {FLAGS_INSPECT, 0, "--plan", NULL, NULL, AT(wants_plan), "print the steps and the memory plan"},

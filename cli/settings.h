@@ -90,6 +90,7 @@ typedef struct settings {
 
     double seconds;
     bool wants_profile;
+    bool is_resident;
 
     bool wants_ir;
     bool wants_plan;

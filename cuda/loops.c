@@ -21,11 +21,11 @@ int64_t power_of_two_above(int64_t count)
 }
 
 /* Granlund and Montgomery's method, which is exact for any dividend under 2^63. */
-divisor loops_divisor(int64_t size)
+fixed_divisor loops_divisor(int64_t size)
 {
     const int64_t power = power_of_two_above(size);
     const __uint128_t excess = (__uint128_t)(power - size) << 64;
-    return (divisor){size, (uint64_t)(excess / (uint64_t)size) + 1, __builtin_ctzll(power)};
+    return (fixed_divisor){size, (uint64_t)(excess / (uint64_t)size) + 1, __builtin_ctzll(power)};
 }
 
 static int64_t stride_along(const view *v, int rank, int axis)

@@ -6,7 +6,7 @@
 #include "runtime/kernel.h"
 
 /* For a size of 1 or more. */
-divisor loops_divisor(int64_t size);
+fixed_divisor loops_divisor(int64_t size);
 
 /* Makes as few loops as will visit these axes of views[0], in the order in which it lies in memory,
  * and sets each operand's strides for them. The other views broadcast to the first. */

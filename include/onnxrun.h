@@ -97,7 +97,7 @@ onr_status onr_tensor_borrow(onr_type type, int rank, const int64_t *shape, cons
 /* The same for memory of a device, named as for onr_options_set_device(). Work that writes it must
  * be finished before a run, or be on CUDA's default stream. Such a tensor can be an input or a
  * variable; functions that would read it on the host refuse it. */
-onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, const int64_t *shape,
+onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, const int64_t *sizes,
                                 const void *data, onr_tensor **tensor);
 
 /* Creates a copy on a device, which may be "cpu". */

@@ -70,6 +70,8 @@ AS_HELP_STRING([--without-cuda], [leave the CUDA back end out])])
         AC_DEFINE([HAVE_CUDA], [1], [The CUDA back end is compiled in.])
         AC_DEFINE_UNQUOTED([CUDA_LIBRARY_FOLDER], ["$onr_cuda_home/lib64"],
             [Where the tests find the real cuDNN and NVRTC.])
+        dnl The tests' stand-in for NVRTC compiles the kernels with this.
+        AC_CHECK_PROGS([CXX], [g++ c++ clang++], [g++])
     ], [
         CUDA_CPPFLAGS=
         AS_CASE([$with_cuda], [no | ""], [], [AC_MSG_ERROR([NVIDIA's headers are missing])])

@@ -6,7 +6,7 @@ include tests/kernels/Makefile.inc
 include tests/onnx/Makefile.inc
 include tests/train/Makefile.inc
 include tests/api/Makefile.inc
-include tests/cuda/standins/Makefile.inc
+include tests/cuda/Makefile.inc
 
 harness_sources = tests/harness.h tests/main.c
 
@@ -21,6 +21,13 @@ tests_unit_kernels_SOURCES = $(harness_sources) $(kernels_tests)
 tests_unit_kernels_LDADD = libcore.la $(system_libs) $(CUNIT_LIBS)
 tests_unit_kernels_LDFLAGS = -all-static
 CLEANFILES += $(EXTRA_PROGRAMS)
+
+## The kernel tests again, and more, on a GPU or on the stand-ins for one.
+if HAVE_CUDA
+EXTRA_PROGRAMS += tests/unit-cuda
+tests_unit_cuda_SOURCES = $(harness_sources) $(scene_tests) $(cuda_tests)
+tests_unit_cuda_LDADD = $(tests_unit_LDADD)
+endif
 
 ## TESTS_MATCHING selects by suite or name; EMULATOR runs a cross-compiled program.
 .PHONY: check-unit check-kernels

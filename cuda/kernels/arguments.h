@@ -15,17 +15,17 @@ enum {
 };
 
 /* A GPU has no instruction to divide, so the host prepares a multiplication and a shift. */
-typedef struct divisor {
+typedef struct fixed_divisor {
     long long size;
     unsigned long long magic;
     long long shift;
-} divisor;
+} fixed_divisor;
 
 /* Nested loops, the innermost first. There is at least one. */
 typedef struct loops {
     long long count;
     long long rank;
-    divisor sizes[MAX_AXES];
+    fixed_divisor sizes[MAX_AXES];
 } loops;
 
 /* An operand, with a stride for each of some loops. */
@@ -117,7 +117,7 @@ typedef struct product_arguments {
 
 typedef struct window_axis {
     long long kernel;
-    divisor stride;
+    fixed_divisor stride;
     long long dilation;
     long long pad;
 } window_axis;
@@ -125,8 +125,8 @@ typedef struct window_axis {
 /* Here strides and sizes are in the order of the axes: batch, channel, space. */
 typedef struct window_arguments {
     long long count;
-    divisor result_strides[MAX_AXES];
-    divisor result_sizes[MAX_AXES];
+    fixed_divisor result_strides[MAX_AXES];
+    fixed_divisor result_sizes[MAX_AXES];
     strided views[3];
     long long sizes[3][MAX_AXES];
     window_axis axes[MAX_AXES - 2];
@@ -182,7 +182,7 @@ typedef struct sort_arguments {
 typedef struct scatter_arguments {
     loops block;      /* The axes that are not indexed. */
     strided views[2]; /* The result and the updates. */
-    divisor block_count;
+    fixed_divisor block_count;
     const pick *picks;
     long long pick_count;
 } scatter_arguments;

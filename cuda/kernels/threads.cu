@@ -11,7 +11,7 @@ inline i64 index_step()
 }
 
 /* For a dividend that is not negative. */
-inline i64 divide(i64 dividend, const divisor &by)
+inline i64 divide(i64 dividend, const fixed_divisor &by)
 {
     return (i64)((__umul64hi((u64)dividend, by.magic) + (u64)dividend) >> by.shift);
 }

@@ -179,14 +179,10 @@ static void check_steps(const scene *s, value result, const backend *with)
     weight_store_finish(&store);
 }
 
-void scene_check(scene *s, value result)
+static void check_instruction_sets(const scene *s, value result, const onr_tensor *expected)
 {
     static const char *const names[] = {"avx512", "avx2", "neon", "plain"};
-    onr_tensor *expected = compute(s, result, &reference_backend, NULL);
-    if (expected && s->expects_zeros) {
-        memset(expected->data, 0, tensor_bytes(expected));
-    }
-    for (size_t i = 0; expected && i < COUNT_OF(names); i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         const backend *with = NULL;
         if (cpu_backend(names[i], &with) == ONR_ERROR_DEVICE) {
             continue;
@@ -198,6 +194,28 @@ void scene_check(scene *s, value result)
             check_steps(s, result, with);
         }
         onr_tensor_release(actual);
+    }
+}
+
+onr_tensor *(*scene_device)(const scene *s, value result);
+
+static void check_device(const scene *s, value result, const onr_tensor *expected)
+{
+    onr_tensor *actual = scene_device(s, result);
+    if (actual) {
+        check_close(s, "the device", actual, expected);
+    }
+    onr_tensor_release(actual);
+}
+
+void scene_check(scene *s, value result)
+{
+    onr_tensor *expected = compute(s, result, &reference_backend, NULL);
+    if (expected && s->expects_zeros) {
+        memset(expected->data, 0, tensor_bytes(expected));
+    }
+    if (expected) {
+        (scene_device ? check_device : check_instruction_sets)(s, result, expected);
     }
     onr_tensor_release(expected);
     graph_free(s->graph);

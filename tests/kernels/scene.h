@@ -60,6 +60,10 @@ value scene_weight(scene *s, sizes wanted);
 /* The elements of the latest input, to be changed. */
 float *scene_floats(scene *s);
 
+/* If a program sets this, scenes are checked on the device that it computes on, and not on the CPU.
+ * It returns the result on the host, or NULL after a failed check. */
+extern onr_tensor *(*scene_device)(const scene *s, value result);
+
 /* Checks the value on each instruction set: that it agrees with the reference, has the same bits on
  * 1, 2 and 5 threads, and took no reference kernel. Then it frees the scene. */
 void scene_check(scene *s, value result);

@@ -1,0 +1,84 @@
+/* Makes the scenes of the kernel tests run on the first GPU. */
+#include "cuda/backend.h"
+#include "kernels/reference/reference.h"
+#include "runtime/binding.h"
+#include "tests/kernels/scene.h"
+
+typedef struct device_run {
+    const scene *scene;
+    const accelerator *accelerator;
+    extraction links;
+    plan *plan;
+    queue *work;
+} device_run;
+
+static void run_bound(const device_run *run, binding *bound, onr_tensor **result)
+{
+    onr_tensor *inputs[MAX_SCENE_TENSORS] = {0};
+    storage *workspace = NULL;
+    for (size_t i = 0; i < run->links.inputs.count; i++) {
+        const onr_tensor *source = run->scene->tensors[run->links.inputs.items[i]->is.integers[1]];
+        REQUIRE_OK(tensor_copy_to(run->accelerator->device, source, &inputs[i]));
+    }
+    REQUIRE_OK(binding_run(bound, &workspace, (const onr_tensor *const *)inputs, result, false));
+    REQUIRE_OK(run->accelerator->wait(run->work));
+    storage_release(workspace);
+    for (size_t i = 0; i < run->links.inputs.count; i++) {
+        onr_tensor_release(inputs[i]);
+    }
+}
+
+static onr_tensor *bind_and_run(const device_run *run)
+{
+    binding *bound = NULL;
+    onr_tensor *on_device = NULL;
+    onr_tensor *on_host = NULL;
+    int64_t *symbols = dim_table_present_symbols(run->plan->computation.dims);
+    REQUIRE_OK(run->accelerator->enter(run->work));
+    REQUIRE_OK(binding_create(run->plan, NULL, run->work, &bound));
+    if (CHECK_THAT(binding_bind(bound, symbols) == ONR_OK, "%s: %s", run->scene->name,
+                   onr_last_error())) {
+        run_bound(run, bound, &on_device);
+        CHECK_OK(tensor_copy_to(NULL, on_device, &on_host));
+    }
+    const size_t refusals = run->accelerator->leave(run->work).fallbacks;
+    CHECK_THAT(refusals == 0 || run->scene->expects_fallback, "%s: a library offered nothing",
+               run->scene->name);
+    onr_tensor_release(on_device);
+    binding_free(bound);
+    memory_free(symbols);
+    return on_host;
+}
+
+static onr_tensor *compute_on_gpu(const scene *s, value result)
+{
+    static queue *work; /* Shared, since a real card takes long to make cuDNN's handle. */
+    const device *card = NULL;
+    compiler how = {.host = &reference_backend, .optimizes = true};
+    REQUIRE_OK(cuda_device(0, &card));
+    REQUIRE_OK(cuda_backend(card, "f32", &how.backend));
+    if (!work) {
+        REQUIRE_OK(how.backend->accelerator->open(how.backend->accelerator, &work));
+    }
+    device_run run = {s, how.backend->accelerator, .work = work};
+    weight_store store;
+    weight_store_initialise(&store, card);
+    computation whole;
+    onr_tensor *computed = NULL;
+    REQUIRE_OK(computation_extract(s->graph, &result, 1, NULL, NULL, &whole, &run.links));
+    if (CHECK_THAT(plan_compile(&how, &store, NULL, &whole, &run.plan) == ONR_OK, "%s: %s", s->name,
+                   onr_last_error())) {
+        CHECK_THAT(run.plan->fallback_count == 0 || s->expects_fallback, "%s: a plain kernel",
+                   s->name);
+        computed = bind_and_run(&run);
+    }
+    plan_free(run.plan);
+    extraction_free(&run.links);
+    weight_store_finish(&store);
+    return computed;
+}
+
+__attribute__((constructor)) static void use_the_gpu(void)
+{
+    scene_device = compute_on_gpu;
+}

@@ -1,0 +1,444 @@
+/* What the CPU's kernel tests leave out, because there the reference kernels do it. */
+#include <math.h>
+
+#include "base/types.h"
+#include "cuda/families.h"
+#include "graph/window.h"
+#include "tests/kernels/scene.h"
+
+static const onr_type all_types[] = {
+    ONR_TYPE_FLOAT32, ONR_TYPE_FLOAT64, ONR_TYPE_FLOAT16, ONR_TYPE_BFLOAT16, ONR_TYPE_INT8,
+    ONR_TYPE_UINT8,   ONR_TYPE_INT16,   ONR_TYPE_UINT16,  ONR_TYPE_INT32,    ONR_TYPE_UINT32,
+    ONR_TYPE_INT64,   ONR_TYPE_UINT64,  ONR_TYPE_BOOL,
+};
+
+enum {
+    FLOATING_TYPES = 4,
+    NUMERIC_TYPES = COUNT_OF(all_types) - 1
+};
+
+/* Sums may round once differently in the result's type, and a little in the one they are made in.
+ */
+static scene scene_for_sums(onr_type type)
+{
+    switch (type) {
+    case ONR_TYPE_FLOAT32:
+        return (scene){.absolute = 1e-5, .relative = 1e-6};
+    case ONR_TYPE_FLOAT64:
+        return (scene){.absolute = 1e-13, .relative = 1e-14};
+    case ONR_TYPE_FLOAT16:
+        return (scene){.absolute = 1e-5, .relative = 0x1p-10};
+    case ONR_TYPE_BFLOAT16:
+        return (scene){.absolute = 1e-5, .relative = 0x1p-7};
+    default:
+        return (scene){0};
+    }
+}
+
+TEST(cuda_table, every_numeric_primitive_has_a_lowering)
+{
+    for (opcode op = 0; op < OP_INVALID; op++) {
+        const bool is_the_runtime_s =
+            op == OP_INPUT || op == OP_CONSTANT || op == OP_MARK || op == OP_UPDATE || is_view(op);
+        CHECK_THAT(is_the_runtime_s || is_composite(op) || cuda_lowers(op), "%s has none",
+                   opcode_name(op));
+    }
+}
+
+TEST(cuda_loops, prepared_division_is_exact)
+{
+    static const int64_t numbers[] = {
+        1, 2, 3, 7, 224, 65535, 65537, INT32_MAX, 0x100000001, MAX_ELEMENTS - 1, MAX_ELEMENTS};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        const fixed_divisor by = loops_divisor(numbers[i]);
+        const int64_t multiple = INT64_MAX / numbers[i] * numbers[i];
+        const int64_t dividends[] = {0,        numbers[i] - 1, numbers[i], multiple - 1,
+                                     multiple, INT64_MAX};
+        for (size_t j = 0; j < COUNT_OF(dividends); j++) {
+            const uint64_t high = (uint64_t)((__uint128_t)dividends[j] * by.magic >> 64);
+            CHECK_EQUAL((high + (uint64_t)dividends[j]) >> by.shift, dividends[j] / numbers[i]);
+        }
+    }
+}
+
+/* ---- Pointwise ---- */
+
+static const double awkward[] = {
+    0,
+    -0.0,
+    1,
+    -1,
+    2,
+    -2,
+    3,
+    7,
+    63,
+    64,
+    -128,
+    255,
+    0.5,
+    -2.5,
+    65504,
+    65520,
+    1e-7,
+    6e-8,
+    3e9,
+    -3e9,
+    0x1p63,
+    -1e19,
+    1e30,
+    1e300,
+    INFINITY,
+    -INFINITY,
+    NAN,
+    /* Rounding these to float32 first would leave a tie. */
+    1 + 0x1p-11 + 0x1p-40,
+    1 + 0x1p-8 + 0x1p-40,
+};
+
+/* With `spacing` 1 and then COUNT_OF(awkward), two of these make every pair. */
+static value awkward_input(scene *s, onr_type type, int64_t spacing)
+{
+    const int64_t count = COUNT_OF(awkward);
+    value x = scene_typed_input(s, type, SIZES(count * count));
+    for (int64_t i = 0; i < count * count; i++) {
+        store_reals(type, (char *)s->tensors[s->count - 1]->data + i * onr_type_size(type), 1, 1,
+                    &awkward[i / spacing % count]);
+    }
+    return x;
+}
+
+/* A double holds half of any integer exactly. */
+static int add_comparable(value *parts, int count, value x)
+{
+    if (onr_type_size(x->type) == 8 && type_is_integer(x->type)) {
+        const value bits = ir_cast(x, ONR_TYPE_UINT64);
+        parts[count++] =
+            ir_cast(ir_binary(OP_SHIFT_RIGHT, bits, ir_scalar(bits, 32)), ONR_TYPE_FLOAT64);
+        x = ir_cast(bits, ONR_TYPE_UINT32);
+    }
+    parts[count++] = ir_cast(x, ONR_TYPE_FLOAT64);
+    return count;
+}
+
+TEST(cuda_pointwise, casts_between_all_types_are_exact)
+{
+    for (size_t from = 0; from < COUNT_OF(all_types); from++) {
+        scene s = {0};
+        scene_open(&s, "from %s", onr_type_name(all_types[from]));
+        value x = awkward_input(&s, all_types[from], 1);
+        value parts[2 * COUNT_OF(all_types)];
+        int count = 0;
+        for (size_t to = 0; to < COUNT_OF(all_types); to++) {
+            count = add_comparable(parts, count, ir_cast(x, all_types[to]));
+        }
+        scene_check(&s, ir_concat(count, parts, 0));
+    }
+}
+
+static bool takes_type(typing wanted, onr_type type)
+{
+    return wanted != TYPING_LOGICAL &&
+           wanted != (onr_type_is_floating(type) ? TYPING_INTEGER : TYPING_FLOATING);
+}
+
+TEST(cuda_pointwise, every_row_works_in_the_other_types)
+{
+    static const onr_type types[] = {ONR_TYPE_FLOAT64, ONR_TYPE_INT8, ONR_TYPE_UINT16,
+                                     ONR_TYPE_INT64, ONR_TYPE_UINT64};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        scene s = scene_for_sums(types[i]);
+        scene_open(&s, "%s", onr_type_name(types[i]));
+        const value operands[] = {awkward_input(&s, ONR_TYPE_BOOL, 1),
+                                  awkward_input(&s, types[i], 1),
+                                  awkward_input(&s, types[i], COUNT_OF(awkward))};
+        value parts[2 * POINTWISE_COUNT];
+        int count = 0;
+        for (opcode op = 0; op < POINTWISE_COUNT; op++) {
+            const typing wanted = pointwise_rows[op].typing;
+            if (takes_type(wanted, types[i])) {
+                value y = ir_pointwise(op, operands + (wanted != TYPING_SELECTION), NULL);
+                count = add_comparable(parts, count, y);
+            }
+        }
+        scene_check(&s, ir_concat(count, parts, 0));
+    }
+}
+
+TEST(cuda_pointwise, a_chain_of_halves_rounds_after_each_member)
+{
+    for (size_t i = 2; i < FLOATING_TYPES; i++) {
+        scene s = {0};
+        scene_open(&s, "%s", onr_type_name(all_types[i]));
+        value x = scene_typed_input(&s, all_types[i], SIZES(999));
+        value y = scene_typed_input(&s, all_types[i], SIZES(999));
+        scene_check(&s, ir_subtract(ir_add(ir_multiply(x, y), ir_scalar(x, 3)), y));
+    }
+}
+
+TEST(cuda_pointwise, twelve_axes_and_more_elements_than_threads)
+{
+    scene s = {0};
+    scene_open(&s, "large");
+    value x = scene_input(&s, SIZES(2, 1, 3, 1, 2, 1, 3, 1, 2, 1, 251, 1));
+    value y = scene_input(&s, SIZES(1, 2, 1, 2, 1, 3, 1, 2, 1, 2, 1, 5));
+    scene_check(&s, ir_add(x, y));
+}
+
+/* ---- Reductions and rows ---- */
+
+TEST(cuda_reduction, every_kind_in_every_type)
+{
+    for (size_t i = 0; i < NUMERIC_TYPES; i++) {
+        scene s = scene_for_sums(all_types[i]);
+        scene_open(&s, "%s", onr_type_name(all_types[i]));
+        value x = scene_typed_input(&s, all_types[i], SIZES(5, 9));
+        value empty = scene_typed_input(&s, all_types[i], SIZES(5, 0));
+        value parts[2 * (OP_REDUCE_MAXIMUM - OP_REDUCE_SUM + 1)];
+        int count = 0;
+        for (opcode op = OP_REDUCE_SUM; op <= OP_REDUCE_MAXIMUM; op++) {
+            parts[count++] = ir_reduce(op, x, axis_bit(1));
+            parts[count++] = ir_reduce(op, empty, axis_bit(1));
+        }
+        scene_check(&s, ir_concat(count, parts, 0));
+    }
+}
+
+TEST(cuda_reduction, ties_and_nans_choose_the_right_index)
+{
+    const sizes cases[] = {SIZES(7, 1, 3), SIZES(3, 50, 40), SIZES(3, 20011, 1), SIZES(1, 3001, 3)};
+    for (size_t i = 0; i < 4 * COUNT_OF(cases); i++) {
+        scene s = {0};
+        scene_open(&s, "case %zu, form %zu", i / 4, i % 4);
+        value x = scene_input(&s, cases[i / 4]);
+        for (int64_t j = 0; j < s.tensors[0]->count; j++) {
+            const float level = roundf(scene_floats(&s)[j]);
+            scene_floats(&s)[j] = level == 0 ? 0 : level * INFINITY;
+        }
+        scene_floats(&s)[6] = NAN;
+        scene_floats(&s)[12] = NAN;
+        scene_check(&s, ir_arg_reduce(i & 1 ? OP_ARG_MINIMUM : OP_ARG_MAXIMUM, x, 1, i & 2));
+    }
+}
+
+TEST(cuda_rows, other_floating_types)
+{
+    for (size_t i = 1; i < FLOATING_TYPES; i++) {
+        scene s = scene_for_sums(all_types[i]);
+        scene_open(&s, "%s", onr_type_name(all_types[i]));
+        value x = scene_typed_input(&s, all_types[i], SIZES(2, 70, 20));
+        const value parts[] = {
+            ir_softmax(x, 1),
+            ir_log_softmax(x, 2),
+            ir_layer_norm(x, NULL, NULL, 2, 1e-5),
+            ir_rms_norm(x, NULL, 2, 1e-5),
+            ir_attention(x, x, x, NULL, 0.5, false),
+        };
+        scene_check(&s, ir_concat(COUNT_OF(parts), parts, 0));
+    }
+}
+
+TEST(cuda_rows, attention_at_and_past_the_widest_kernel)
+{
+    for (int64_t width = MAX_ATTENTION_WIDTH; width <= MAX_ATTENTION_WIDTH + 1; width++) {
+        scene s = {.absolute = 3e-6};
+        scene_open(&s, "width %d", (int)width);
+        value q = scene_input(&s, SIZES(65, 70));
+        value k = scene_input(&s, SIZES(66, 70));
+        scene_check(&s, ir_attention(q, k, scene_input(&s, SIZES(66, width)), NULL, 0.25, false));
+    }
+}
+
+/* ---- Indexing and sources ---- */
+
+/* In [-size, size). */
+static value scene_indices(scene *s, sizes wanted, int64_t size)
+{
+    value x = scene_typed_input(s, ONR_TYPE_INT64, wanted);
+    int64_t *indices = s->tensors[s->count - 1]->data;
+    for (int64_t i = 0; i < s->tensors[s->count - 1]->count; i++) {
+        indices[i] = indices[i] % (2 * size) - size;
+    }
+    return x;
+}
+
+TEST(cuda_indexing, several_indices_between_other_axes)
+{
+    static const opcode ops[] = {OP_GATHER, OP_SCATTER_ADD, OP_SCATTER_REPLACE};
+    static const onr_type types[] = {ONR_TYPE_FLOAT32, ONR_TYPE_FLOAT16, ONR_TYPE_INT8};
+    for (size_t i = 0; i < COUNT_OF(ops) * COUNT_OF(types); i++) {
+        scene s = {0};
+        scene_open(&s, "case %zu", i);
+        value x = ir_swap_axes(scene_typed_input(&s, types[i / 3], SIZES(3, 4, 5, 2)), 0, 3);
+        const value indices[] = {scene_indices(&s, SIZES(6, 1), 4), scene_indices(&s, SIZES(7), 5)};
+        value updates = ir_swap_axes(scene_typed_input(&s, x->type, SIZES(2, 7, 6, 3)), 1, 2);
+        scene_check(&s, ops[i % 3] == OP_GATHER
+                            ? ir_gather(x, 1, 2, indices)
+                            : ir_scatter(ops[i % 3], x, updates, 1, 2, indices));
+    }
+}
+
+TEST(cuda_indexing, long_scatters_keep_the_order_of_their_updates)
+{
+    static const int64_t counts[] = {0, 1, 2, 2048, 2049, 9000};
+    for (size_t i = 0; i < 2 * COUNT_OF(counts); i++) {
+        scene s = {0};
+        scene_open(&s, "%d picks, form %zu", (int)counts[i / 2], i % 2);
+        value x = scene_input(&s, SIZES(50));
+        value indices = scene_indices(&s, SIZES(counts[i / 2]), 50);
+        /* Thirds are inexact, so a sum in another order has other bits. */
+        value updates = scene_input(&s, SIZES(counts[i / 2]));
+        for (int64_t j = 0; j < counts[i / 2]; j++) {
+            scene_floats(&s)[j] /= 3;
+        }
+        scene_check(&s, ir_scatter(i % 2 ? OP_SCATTER_ADD : OP_SCATTER_REPLACE, x, updates, 0, 1,
+                                   &indices));
+    }
+}
+
+TEST(cuda_sources, sizes_iota_and_labels)
+{
+    scene s = {0};
+    scene_open(&s, "sources");
+    dim batch = scene_batched_input(&s, SIZES(300))->shape.sizes[0];
+    dim listed[SMALL_CONSTANT_ELEMENTS];
+    for (int i = 0; i < SMALL_CONSTANT_ELEMENTS; i++) {
+        listed[i] = dim_times(batch, i - 5);
+    }
+    const value parts[] = {
+        ir_sizes(s.graph, SMALL_CONSTANT_ELEMENTS, listed),
+        ir_iota(s.graph, batch),
+        ir_check_labels(scene_typed_input(&s, ONR_TYPE_INT64, SIZES(9)), batch),
+    };
+    scene_check(&s, ir_concat(COUNT_OF(parts), parts, 0));
+}
+
+TEST(cuda_sources, random_numbers_of_every_floating_type)
+{
+    for (size_t i = 0; i < FLOATING_TYPES; i++) {
+        scene s = {0};
+        scene_open(&s, "%s", onr_type_name(all_types[i]));
+        const shape wanted = shape_from_sizes(s.graph, 1, ORDER(777));
+        value seed = scene_typed_input(&s, ONR_TYPE_INT64, SIZES(2));
+        scene_check(&s, ir_random(seed, 5, all_types[i], &wanted));
+    }
+}
+
+/* ---- Products and windows ---- */
+
+TEST(cuda_matmul, every_type)
+{
+    for (size_t i = 0; i < NUMERIC_TYPES; i++) {
+        scene s = scene_for_sums(all_types[i]);
+        s.expects_fallback = i >= FLOATING_TYPES;
+        scene_open(&s, "%s", onr_type_name(all_types[i]));
+        value a = scene_typed_input(&s, all_types[i], SIZES(2, 1, 5, 9));
+        value b = ir_transpose(scene_typed_input(&s, all_types[i], SIZES(3, 7, 9)));
+        scene_check(&s, ir_matmul(a, b));
+    }
+}
+
+static value awkward_matrices(scene *s, int form, int64_t rows, int64_t columns)
+{
+    dim one = s->dims->one;
+    switch (form) {
+    case 0:
+        return scene_input(s, SIZES(2, 3, rows, columns));
+    case 1:
+        return ir_transpose(scene_input(s, SIZES(2, 3, columns, rows)));
+    case 2: /* Off any alignment, with gaps between the rows. */
+        return ir_slice(scene_input(s, SIZES(2, 3, rows, columns + 2)), 3, one,
+                        dim_constant(s->dims, columns), 1);
+    case 3: /* Heads. */
+        return ir_swap_axes(scene_batched_input(s, SIZES(2, rows, 3, columns)), 1, 2);
+    case 4:
+        return ir_slice(scene_input(s, SIZES(2, 3, rows, columns)), 2,
+                        dim_constant(s->dims, rows - 1), dim_constant(s->dims, rows), -1);
+    case 5: {
+        const shape whole = shape_from_sizes(s->graph, 4, ORDER(2, 3, rows, columns));
+        return ir_broadcast(scene_input(s, SIZES(2, 1, 1, columns)), &whole);
+    }
+    default:
+        return ir_transpose(scene_weight(s, SIZES(columns, rows)));
+    }
+}
+
+TEST(cuda_matmul, every_pair_of_layouts_and_sizes_of_one)
+{
+    enum {
+        FORMS = 7
+    };
+    for (int i = 0; i < 8 * FORMS * FORMS; i++) {
+        const int64_t depth = i & 1 ? 1 : 6;
+        scene s = {.absolute = 1e-5};
+        scene_open(&s, "sizes %d, forms %d and %d", i % 8, i / 8 % FORMS, i / 8 / FORMS);
+        value a = awkward_matrices(&s, i / 8 % FORMS, i & 2 ? 1 : 5, depth);
+        scene_check(&s, ir_matmul(a, awkward_matrices(&s, i / 8 / FORMS, depth, i & 4 ? 1 : 4)));
+    }
+}
+
+static window small_window(const scene *s, int rank, int64_t groups)
+{
+    window over = {.rank = rank, .groups = groups};
+    for (int axis = 0; axis < rank; axis++) {
+        over.kernel[axis] = 2;
+        over.strides[axis] = 2 - axis % 2;
+        over.dilations[axis] = 1 + axis % 2;
+        over.pads_before[axis] = s->dims->one;
+        over.pads_after[axis] = dim_constant(s->dims, axis % 2);
+    }
+    return over;
+}
+
+static value flattened(value x)
+{
+    dim count = element_count(x);
+    const shape flat = shape_from_dims(x->graph, 1, &count);
+    return ir_reshape(x, &flat);
+}
+
+static void check_convolution(onr_type type, sizes input, sizes filter)
+{
+    scene s = scene_for_sums(type);
+    s.expects_fallback = !onr_type_is_floating(type) || input.rank > MAX_ENGINE_RANK;
+    scene_open(&s, "%s, rank %d", onr_type_name(type), input.rank);
+    const window over = small_window(&s, input.rank - 2, input.of[1] / filter.of[1]);
+    value x = scene_typed_input(&s, type, input);
+    value weight = scene_typed_input(&s, type, filter);
+    value y = ir_convolution(x, weight, &over);
+    sizes output = {.rank = input.rank};
+    REQUIRE(shape_is_static(&y->shape, output.of));
+    value g = scene_typed_input(&s, type, output);
+    const value parts[] = {
+        flattened(y),
+        flattened(ir_convolution_input_gradient(g, weight, &over, x->shape.sizes + 2)),
+        flattened(ir_convolution_weight_gradient(x, g, &over)),
+    };
+    scene_check(&s, ir_concat(COUNT_OF(parts), parts, 0));
+}
+
+TEST(cuda_convolution, other_types_and_ranks)
+{
+    for (size_t i = 0; i <= FLOATING_TYPES; i++) {
+        check_convolution(all_types[i], SIZES(2, 8, 7), SIZES(16, 8, 2));
+        check_convolution(all_types[i], SIZES(2, 4, 5, 6), SIZES(6, 2, 2, 2));
+        check_convolution(all_types[i], SIZES(1, 3, 4, 5, 3), SIZES(5, 3, 2, 2, 2));
+    }
+    check_convolution(ONR_TYPE_FLOAT32, SIZES(2, 4, 3, 3, 2, 4), SIZES(2, 2, 2, 2, 2, 2));
+}
+
+TEST(cuda_pool, integers_and_the_tangent)
+{
+    scene s = {0};
+    scene_open(&s, "int8");
+    const window over = small_window(&s, 2, 1);
+    value x = scene_typed_input(&s, ONR_TYPE_INT8, SIZES(2, 3, 9, 8));
+    value y = ir_max_pool(x, &over);
+    const value operands[] = {x, scene_typed_input(&s, ONR_TYPE_INT8, SIZES(2, 3, 9, 8))};
+    recipe tangent = y->is;
+    tangent.op = OP_MAX_POOL_TANGENT;
+    tangent.operand_count = 2;
+    tangent.operands = operands;
+    const value parts[] = {y, ir_sum_pool(x, &over), graph_intern(s.graph, &tangent)};
+    scene_check(&s, ir_concat(COUNT_OF(parts), parts, 0));
+}
