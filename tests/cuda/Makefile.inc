@@ -6,3 +6,8 @@ cuda_tests = \
 	tests/cuda/test_api.c \
 	tests/cuda/test_kernels.c \
 	tests/train/sketch.c
+
+.PHONY: gpu-check
+gpu-check: all
+	@$(MAKE) $(AM_MAKEFLAGS) --no-print-directory tests/unit-cuda$(EXEEXT)
+	@BUILD_DIR=$(abs_builddir) $(srcdir)/scripts/pack-gpu-check

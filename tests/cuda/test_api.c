@@ -265,7 +265,9 @@ TEST(cuda_api, a_bad_index_is_named_and_the_next_run_is_sound)
     CHECK(!onr_context_output(context, 0));
     give_input(context, "x", tensor_of(ONR_TYPE_INT64, "1", (const double[]){-4}));
     REQUIRE_OK(onr_context_run(context));
-    CHECK_NEAR(tensor_real(onr_context_output(context, 0), 0), noise(3), 0);
+    onr_tensor *weight = tensor_of(ONR_TYPE_FLOAT32, "5 3", NULL);
+    CHECK_NEAR(tensor_real(onr_context_output(context, 0), 0), tensor_real(weight, 3), 0);
+    onr_tensor_release(weight);
     onr_context_release(context);
     onr_model_release(model);
 }

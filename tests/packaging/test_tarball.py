@@ -22,8 +22,12 @@ def test_builds_without_python_or_protoc(build_dir, tmp_path):
         return subprocess.check_output(command, cwd=build, env=os.environ | path, text=True)
 
     # Unoptimised for speed. This is also the one build that lacks the optional libraries.
-    without = [f"--without-{library}" for library in ("libpng", "libjpeg", "libzip")]
+    without = [f"--without-{library}" for library in ("libpng", "libjpeg", "libzip", "cuda")]
     run(f"../{name}/configure", "CFLAGS=-O0", *without)
     run("make", f"-j{len(os.sched_getaffinity(0))}")
     assert name.removeprefix("onnxrun-") in run("./onnxrun", "--version")
     assert run("./onnxrun", "run", "builtin:fashion-mnist", "--random")
+    on_gpu = [build / "onnxrun", "run", "builtin:fashion-mnist", "--random", "--device", "cuda"]
+    refusal = subprocess.run(on_gpu, capture_output=True, text=True, check=False)
+    assert refusal.returncode == 2
+    assert "has no CUDA back end" in refusal.stderr

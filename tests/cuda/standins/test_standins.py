@@ -50,10 +50,8 @@ FAILURES = {
 
 
 @pytest.fixture
-def misuse(build_dir, tmp_path):
-    path = build_dir / "standins" / "misuse"
-    if not path.parent.exists():
-        pytest.skip("the stand-ins are not built")
+def misuse(standins, tmp_path):
+    path = standins / "misuse"
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("STANDIN_")}
 
     def run(case, **settings):
