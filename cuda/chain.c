@@ -126,7 +126,7 @@ static void write_formula(text *out, const group *fused, const chain *views, val
     const onr_type type = operand(x, x->is.operand_count - 1)->type;
     text_print(out, "[&] {\n        typedef as<%s>::wide number;\n", code_type_name(type));
     for (int i = 0; i < x->is.operand_count; i++) {
-        text_print(out, "        const number %c = ", "xyz"[i]);
+        text_print(out, "        [[maybe_unused]] const number %c = ", "xyz"[i]);
         write_operand(out, fused, views, operand(x, i));
         text_print(out, ";\n");
     }

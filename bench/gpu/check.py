@@ -122,7 +122,7 @@ def main() -> int:
     options = parse_options()
     paths = [os.environ.get("LD_LIBRARY_PATH"), str(HERE / "lib")]
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
-    probe = [HERE / "onnxrun", "run", "builtin:fashion-mnist", "--random", "--device", "cuda"]
+    probe = [str(HERE / "onnxrun"), "run", "builtin:fashion-mnist", "--random", "--device", "cuda"]
     if subprocess.run(probe, stdout=subprocess.DEVNULL, check=False).returncode != 0:
         return 2
     with tempfile.TemporaryDirectory() as folder, tarfile.open(HERE / "cases.tar.gz") as archive:
