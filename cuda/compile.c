@@ -112,7 +112,9 @@ onr_status compile_source(const gpu *card, const char *source, storage **image, 
     char architecture[48];
     (void)snprintf(architecture, sizeof architecture, "--gpu-architecture=sm_%d",
                    card->architecture);
-    const char *const options[] = {architecture, "--std=c++17",
+    /* Fusing one node's product with the next one's sum would move results such as a floor's. The
+     * kernels ask for fma() where they want it. */
+    const char *const options[] = {architecture, "--std=c++17", "--fmad=false",
                                    "--device-as-default-execution-space"};
     text key = {0};
     write_key(&key, source, options, COUNT_OF(options));

@@ -12,7 +12,7 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ import device_cases
 HERE = Path(__file__).resolve().parent
 PARTS = ("kernels", "cases", "timings")
 # No measurement starts after this, so that the whole stays under eight minutes.
-LAST_START_SECONDS = 420
+LAST_START_SECONDS = 400
 TOLERANCE = 1e-3
 STARTED = time.monotonic()
 
@@ -31,14 +31,20 @@ def say(line: str) -> None:
 
 
 def start_kernel_tests(options: argparse.Namespace, scratch: Path) -> subprocess.Popen[str]:
-    command = [*options.wrapper.split(), str(HERE / "unit-cuda")]
+    command = [*options.wrapper.split(), str(HERE / "unit-cuda"), "--verbose"]
     with (scratch / "kernels.log").open("w") as log:
         return subprocess.Popen(command, cwd=scratch, stdout=log, stderr=log, text=True)
 
 
-def finish_kernel_tests(tests: subprocess.Popen[str], scratch: Path) -> bool:
-    status = tests.wait()
-    say(f"kernels: {(scratch / 'kernels.log').read_text().strip()}")
+def finish_kernel_tests(tests: subprocess.Popen[str], seconds: float | None, scratch: Path) -> bool:
+    try:
+        status = tests.wait(seconds)
+    except subprocess.TimeoutExpired:
+        tests.kill()
+        status = tests.wait()
+    lines = (scratch / "kernels.log").read_text().splitlines()
+    # The log names each test as it starts, so a failure shows where the program stopped.
+    say("\n    ".join([f"kernels: exit status {status}", *(lines if status else lines[-1:])]))
     return status == 0
 
 
@@ -50,7 +56,7 @@ def check_cases(options: argparse.Namespace, scratch: Path) -> bool:
             passed, failures, _ = device_cases.run_on_device(
                 HERE / "onnxrun", name, cases, options.jobs
             )
-        except RuntimeError as error:
+        except (RuntimeError, subprocess.TimeoutExpired) as error:
             passed, failures = 0, [str(error)]
         say("\n    ".join([f"{name}: {passed} of {len(cases)} passed", *failures]))
         is_sound &= passed == len(cases)
@@ -66,17 +72,27 @@ def measurements(
     import workloads
 
     sizes = workloads.SMALL if options.small else workloads.FULL
-    bench = timing.Bench(HERE / "onnxrun", scratch, sizes, options.torch_device)
+    patience = 600 if options.small else 45
+    bench = timing.Bench(HERE / "onnxrun", scratch, sizes, options.torch_device, patience)
     timing.set_pytorch_to_true_float32()
     place = torch.cuda.get_device_name() if options.torch_device == "cuda" else "the CPU"
     say(f"PyTorch {torch.__version__} on {place}, {sizes}")
     yield "Shrink, 1000 x 1000", partial(bench.operator, "Shrink", torch.nn.Hardshrink(0.5))
     yield "Copy, 1000 x 1000", partial(bench.operator, "Identity", torch.clone)
+
+    # Exported by the first measurement that needs it, so that a failure is that one's alone.
+    work = cache(partial(workloads.make, sizes=sizes, folder=scratch))
+
+    def infer(name: str, batch: int) -> timing.Figures:
+        return bench.inference(work(name), batch)
+
+    def train(name: str) -> timing.Figures:
+        return bench.training(work(name))
+
     for name in workloads.MAKERS:
-        work = workloads.make(name, sizes, scratch)
         for batch in (1, sizes.batch):
-            yield f"{name}, batch {batch}", partial(bench.inference, work, batch)
-        yield f"{name}, AdamW step, batch {sizes.batch}", partial(bench.training, work)
+            yield f"{name}, batch {batch}", partial(infer, name, batch)
+        yield f"{name}, AdamW step, batch {sizes.batch}", partial(train, name)
 
 
 def check_timings(options: argparse.Namespace, scratch: Path) -> bool:
@@ -91,8 +107,8 @@ def check_timings(options: argparse.Namespace, scratch: Path) -> bool:
             got = measure()
             if not got.error <= TOLERANCE:
                 raise RuntimeError(f"the results are {got.error:.1e} apart")
-        except RuntimeError as error:
-            say(f"{title}: {error}")
+        except Exception as error:  # PyTorch's exporter raises many kinds.
+            say(f"{title}: {type(error).__name__}: {error}")
             is_sound = False
             continue
         times = [results.figure(got.ours_ms), results.figure(got.theirs_ms)]
@@ -123,14 +139,15 @@ def main() -> int:
     paths = [os.environ.get("LD_LIBRARY_PATH"), str(HERE / "lib")]
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
     probe = [str(HERE / "onnxrun"), "run", "builtin:fashion-mnist", "--random", "--device", "cuda"]
-    if subprocess.run(probe, stdout=subprocess.DEVNULL, check=False).returncode != 0:
+    if subprocess.run(probe, stdout=subprocess.DEVNULL, timeout=60, check=False).returncode != 0:
         return 2
     with tempfile.TemporaryDirectory() as folder, tarfile.open(HERE / "cases.tar.gz") as archive:
         scratch = Path(folder)
         archive.extractall(scratch, filter="data")
         tests = start_kernel_tests(options, scratch) if "kernels" in options.parts else None
         is_sound = "cases" not in options.parts or check_cases(options, scratch)
-        is_sound &= not tests or finish_kernel_tests(tests, scratch)
+        left = None if options.wrapper else device_cases.MOST_SECONDS - (time.monotonic() - STARTED)
+        is_sound &= not tests or finish_kernel_tests(tests, left, scratch)
         is_sound &= "timings" not in options.parts or check_timings(options, scratch)
     say("all passed" if is_sound else "FAILED")
     return 0 if is_sound else 1

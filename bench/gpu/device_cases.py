@@ -9,6 +9,8 @@ from typing import Any
 
 # A few cases are megabytes of one operator, which the stand-ins would take minutes over.
 LARGEST_CASE = 400_000
+# For one process. A kernel that hangs must not take the other checks with it.
+MOST_SECONDS = 240
 # Each set's flags for `onnxrun validate`. A conformance case has tolerances of its own.
 TOLERANCES = {
     "conformance": [],
@@ -26,7 +28,9 @@ def validate(
     program: Path, cases: list[Path], flags: list[str], environment: Mapping[str, str] | None
 ) -> dict[str, Any]:
     command = [str(program), "validate", "--json", "--stats", *flags, *map(str, cases)]
-    result = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    result = subprocess.run(
+        command, capture_output=True, text=True, env=environment, timeout=MOST_SECONDS, check=False
+    )
     if result.returncode not in (0, 1):
         raise RuntimeError(f"exit status {result.returncode}: {result.stderr.strip()}")
     return dict(json.loads(result.stdout))

@@ -39,10 +39,17 @@ class Bench:
     scratch: Path
     sizes: Sizes
     torch_device: str
+    patience: float  # Seconds, for each run of the program.
 
     def onnxrun(self, *arguments: object) -> dict[str, Any]:
         words = [self.program, *arguments, "--device", "cuda", "--json", "--stats"]
-        result = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
+        result = subprocess.run(
+            list(map(str, words)),
+            capture_output=True,
+            text=True,
+            timeout=self.patience,
+            check=False,
+        )
         if result.returncode != 0:
             raise RuntimeError(f"exit status {result.returncode}: {result.stderr.strip()}")
         return dict(json.loads(result.stdout))

@@ -72,9 +72,9 @@ inline void multiply_keys(const worker &w, i64 first_key, float (&scores)[EACH][
         for (int k = 0; k < SLAB; k++) {
 #pragma unroll
             for (int i = 0; i < EACH * EACH; i++) {
-                scores[i / EACH][i % EACH] +=
-                    w.tiles.left[(w.row + i / EACH) * (SLAB + 1) + k] *
-                    w.tiles.right[(w.column + i % EACH * SIDE) * (SLAB + 1) + k];
+                float &sum = scores[i / EACH][i % EACH];
+                sum = fma(w.tiles.left[(w.row + i / EACH) * (SLAB + 1) + k],
+                          w.tiles.right[(w.column + i % EACH * SIDE) * (SLAB + 1) + k], sum);
             }
         }
         __syncthreads();
@@ -129,9 +129,9 @@ inline void multiply_values(worker &w, i64 first_key)
         for (int k = 0; k < SLAB; k++) {
 #pragma unroll
             for (int i = 0; i < EACH * COLUMNS; i++) {
-                w.sums[i / COLUMNS][i % COLUMNS] +=
-                    w.tiles.weights[(w.row + i / COLUMNS) * (TILE + 1) + first + k] *
-                    w.tiles.right[k * WIDTH + w.column + i % COLUMNS * SIDE];
+                float &sum = w.sums[i / COLUMNS][i % COLUMNS];
+                sum = fma(w.tiles.weights[(w.row + i / COLUMNS) * (TILE + 1) + first + k],
+                          w.tiles.right[k * WIDTH + w.column + i % COLUMNS * SIDE], sum);
             }
         }
         __syncthreads();

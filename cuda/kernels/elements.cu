@@ -203,12 +203,17 @@ template <class T, class W> inline typename as<T>::wide rounded(W number)
     return as<T>::widen(as<T>::from(number));
 }
 
-/* Sums and products of integers wrap, which only unsigned ones may. */
 template <class W> inline W add_product(W total, W a, W b)
+{
+    return fma(a, b, total);
+}
+
+inline u64 add_product(u64 total, u64 a, u64 b)
 {
     return total + a * b;
 }
 
+/* Sums and products of integers wrap, which only unsigned ones may. */
 inline i64 add_product(i64 total, i64 a, i64 b)
 {
     return (i64)((u64)total + (u64)a * (u64)b);

@@ -3,11 +3,32 @@
 
 typedef scatter_arguments arguments;
 
+/* The end of the picks that have the target of this one. Doubling steps find a short run at once.
+ */
+inline i64 end_of_run(const arguments &given, i64 first)
+{
+    const auto is_in_run = [&](i64 i) {
+        return i < given.pick_count && given.picks[i].target == given.picks[first].target;
+    };
+    i64 last = first;
+    i64 step = 1;
+    for (; is_in_run(last + step); step *= 2) {
+        last += step;
+    }
+    for (step /= 2; step > 0; step /= 2) {
+        last += is_in_run(last + step) ? step : 0;
+    }
+    return last + 1;
+}
+
+/* With the end known, the loads need not wait for each other. A padding token's run is long. */
 inline void apply_run(const arguments &given, i64 first, const i64 *offsets)
 {
     const i64 target = given.picks[first].target;
     as<element>::wide total = load<element>(given.views[0], offsets[0] + target);
-    for (i64 i = first; i < given.pick_count && given.picks[i].target == target; i++) {
+    const i64 end = end_of_run(given, first);
+#pragma unroll 8
+    for (i64 i = ADDS ? first : end - 1; i < end; i++) {
         const auto update = load<element>(given.views[1], offsets[1] + given.picks[i].source);
         total = ADDS ? rounded<element>(add_product(total, update, (decltype(total))1)) : update;
     }

@@ -40,6 +40,21 @@ inline u64 POWER(i64 base, i64 exponent)
     return exponent >= 0 || base == 1 || base == -1 ? POWER((u64)base, (u64)exponent) : 0;
 }
 
+/* CUDA's pow() can fall just short of a whole result, which a cast to an integer then truncates. */
+template <class W> inline W POW(W base, W exponent)
+{
+    if (exponent == 2) {
+        return base * base;
+    }
+    const W result = pow(base, exponent);
+    const W most_exact = sizeof(W) == 8 ? 0x1p53 : 0x1p24;
+    const bool is_whole = base == rint(base) && exponent == rint(exponent) && exponent >= 0;
+    if (!is_whole || !(fabs(base) > 1 && fabs(base) <= most_exact && fabs(result) <= most_exact)) {
+        return result;
+    }
+    return (W)(i64)POWER((i64)base, (i64)exponent);
+}
+
 #define K(constant) ((number)(constant))
 #define U(p) ((u64)(p))
 #define PICK(test, p, q) ((test) ? (p) : (q))
@@ -68,5 +83,4 @@ inline u64 POWER(i64 base, i64 exponent)
 #define ASINH asinh
 #define ACOSH acosh
 #define ATANH atanh
-#define POW pow
 #define FMOD fmod

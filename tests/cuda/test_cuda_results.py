@@ -95,7 +95,7 @@ def compile_with_nvrtc(library, source, architecture):
     program = ctypes.c_void_p()
     status = library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), None, 0, None, None)
     assert status == 0
-    options = [f"-arch={architecture}", "--std=c++17", "--device-as-default-execution-space"]
+    options = [f"-arch={architecture}", "--std=c++17", "--fmad=false", "-default-device"]
     listed = (ctypes.c_char_p * len(options))(*map(str.encode, options))
     status = library.nvrtcCompileProgram(program, len(options), listed)
     size = ctypes.c_size_t()

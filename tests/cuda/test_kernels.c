@@ -176,6 +176,22 @@ TEST(cuda_pointwise, a_chain_of_halves_rounds_after_each_member)
     }
 }
 
+TEST(cuda_pointwise, whole_powers_are_exact_and_products_are_rounded)
+{
+    for (size_t i = 0; i < 2; i++) {
+        scene s = {0};
+        scene_open(&s, "%s", onr_type_name(all_types[i]));
+        value bases = ir_cast(scene_typed_input(&s, ONR_TYPE_INT8, SIZES(200, 1)), all_types[i]);
+        value exponents = ir_cast(ir_iota(s.graph, dim_constant(s.dims, 4)), all_types[i]);
+        value x = scene_typed_input(&s, all_types[i], SIZES(200, 4));
+        const value parts[] = {
+            ir_binary(OP_POWER, ir_subtract(bases, ir_scalar(x, 50)), exponents),
+            ir_subtract(ir_multiply(x, ir_scalar(x, 0.7)), x),
+        };
+        scene_check(&s, ir_concat(COUNT_OF(parts), parts, 0));
+    }
+}
+
 TEST(cuda_pointwise, twelve_axes_and_more_elements_than_threads)
 {
     scene s = {0};

@@ -42,6 +42,7 @@ def prefix(build_dir, tmp_path_factory):
 )
 def test_library_exposes_exactly_what_the_header_declares(prefix, library, option):
     header = output_of("cc", "-E", "-P", prefix / "include/onnxrun.h")
+    header = re.sub(r"typedef [^;{]*;", "", header)
     declared = set(re.findall(r"\b(onr_\w+)\s*\((?!\s*\*)", header))
     listing = output_of("nm", option, "--defined-only", "--format=posix", prefix / "lib" / library)
     exposed = {line.split()[0] for line in listing.splitlines() if not line.endswith(":")}

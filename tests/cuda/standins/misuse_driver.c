@@ -80,12 +80,12 @@ static CUmodule load_module(void)
 {
     const char *options[] = {fault("other-architecture") ? "--gpu-architecture=sm_80"
                                                          : "--gpu-architecture=sm_90",
-                             fault("unknown-option") ? "--quickly" : "--std=c++17",
+                             fault("unknown-option") ? "--quickly" : "--std=c++17", "--fmad=false",
                              "--device-as-default-execution-space"};
     nvrtcProgram program = NULL;
     size_t size = 0;
     CALL(nvrtcCreateProgram, &program, source, "sum.cu", 0, NULL, NULL);
-    nvrtcResult compiled = FIND(nvrtcCompileProgram)(program, 3, options);
+    nvrtcResult compiled = FIND(nvrtcCompileProgram)(program, 4, options);
     CALL(nvrtcGetProgramLogSize, program, &size);
     char *log = malloc(size);
     CALL(nvrtcGetProgramLog, program, log);

@@ -118,16 +118,20 @@ static int architecture_named(const char *option)
 
 static bool read_options(program *self, int count, const char *const *options)
 {
+    bool is_unfused = false;
     for (int i = 0; i < count; i++) {
         int architecture = architecture_named(options[i]);
+        is_unfused |= strcmp(options[i], "--fmad=false") == 0;
         if (architecture) {
             self->architecture = architecture;
         } else if (strcmp(options[i], "--std=c++17") != 0 &&
+                   strcmp(options[i], "--fmad=false") != 0 &&
                    strcmp(options[i], "--device-as-default-execution-space") != 0) {
             set_log(self, formatted("nvrtc: error: unrecognized option %s found\n", options[i]));
             return false;
         }
     }
+    REQUIRE(is_unfused, "only --fmad=false is modelled: the host would not fuse what a GPU does");
     REQUIRE(self->architecture, "without --gpu-architecture=sm_XY there is no cubin");
     return true;
 }

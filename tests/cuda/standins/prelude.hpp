@@ -102,10 +102,32 @@ STANDIN_UNARY(tanh)
 STANDIN_UNARY(asinh)
 STANDIN_UNARY(acosh)
 STANDIN_UNARY(atanh)
-STANDIN_BINARY(pow)
 STANDIN_BINARY(fmod)
 STANDIN_BINARY(fmax)
 STANDIN_BINARY(fmin)
+
+static inline float fma(float x, float y, float z)
+{
+    return __builtin_fmaf(x, y, z);
+}
+
+static inline double fma(double x, double y, double z)
+{
+    return __builtin_fma(x, y, z);
+}
+
+// CUDA's pow misses exact results: 3 to the power 1 is just under 3. This one misses all but 1.
+static inline float pow(float x, float y)
+{
+    const float exact = __builtin_powf(x, y);
+    return __builtin_fabsf(exact) == 1 ? exact : exact * (1 - 0x1p-24F);
+}
+
+static inline double pow(double x, double y)
+{
+    const double exact = __builtin_pow(x, y);
+    return __builtin_fabs(exact) == 1 ? exact : exact * (1 - 0x1p-53);
+}
 
 #define STANDIN_EXPORT(name, threads)                                                             \
     namespace name##_space                                                                        \
