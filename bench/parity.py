@@ -22,8 +22,8 @@ from peer import Feed, OnnxRuntime
 TOLERANCE = 1e-3
 SGD = "--optimizer sgd --momentum 0.9"
 ADAMW = "--optimizer adamw"
-# The rates are usual ones, except for ResNet-18. Rounding flips a few of its ReLUs in each step, and
-# at higher rates PyTorch's own two memory layouts end further apart than the tolerance.
+# The rates are usual ones, except for ResNet-18. Rounding flips a few of its ReLUs in each step,
+# and at higher rates PyTorch's two memory layouts end further apart than the tolerance.
 RUNS = {
     "cnn": [
         f"{SGD} --lr 0.05 --batch 8",
