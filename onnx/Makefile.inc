@@ -23,16 +23,19 @@ onnx_sources = \
 	onnx/ops/attention.c \
 	onnx/ops/constants.c \
 	onnx/ops/control.c \
+	onnx/ops/einsum.c \
 	onnx/ops/elementwise.c \
 	onnx/ops/indexing.c \
 	onnx/ops/losses.c \
 	onnx/ops/matrices.c \
 	onnx/ops/movement.c \
 	onnx/ops/normalizations.c \
+	onnx/ops/quantization.c \
 	onnx/ops/random.c \
 	onnx/ops/reductions.c \
 	onnx/ops/resize.c \
 	onnx/ops/shapes.c \
+	onnx/ops/signal.c \
 	onnx/ops/training.c \
 	onnx/ops/windows.c \
 	onnx/program.h \

@@ -35,6 +35,11 @@ static bool is_any_operator(const onnx_node *n, const char *first, const char *s
     return is_operator(n, first) || is_operator(n, second);
 }
 
+static bool is_contraction(const onnx_node *n)
+{
+    return is_any_operator(n, "MatMul", "Einsum");
+}
+
 static bool is_setting(const onnx_node *n, int index)
 {
     return n->row && (n->row->settings & INPUT(index));
@@ -77,7 +82,7 @@ static bool find_fixed_in_call(arena *memory, const onnx_node *n, fact *facts)
 static bool find_fixed_in_operator(arena *memory, const onnx_node *n, fact *facts)
 {
     fact result = {.is_fixed = true,
-                   .is_product = is_operator(n, "MatMul") || (n->row && n->row->parameters)};
+                   .is_product = is_contraction(n) || (n->row && n->row->parameters)};
     for (int i = 0; i < n->input_count; i++) {
         result.is_fixed &=
             n->reads[i] == NO_SLOT || is_setting(n, i) || facts[n->reads[i]].is_fixed;
@@ -126,8 +131,7 @@ static unsigned use_with_data(const onnx_node *n, int index, const fact *facts)
     if (is_operator(n, "BatchNormalization") && index >= 3) {
         return AS_STATISTIC;
     }
-    if (is_operator(n, "MatMul") ||
-        (is_operator(n, "Add") && facts[n->reads[1 - index]].is_product)) {
+    if (is_contraction(n) || (is_operator(n, "Add") && facts[n->reads[1 - index]].is_product)) {
         return AS_LAYER;
     }
     if (is_any_operator(n, "Sub", "Div")) {
@@ -161,7 +165,7 @@ static unsigned use_further_on(const onnx_node *n, unsigned later)
     if (n->row && n->row->types == ANY_TYPE) {
         return later & (IN_SCORES | IN_ANGLE);
     }
-    if (is_any_operator(n, "Mul", "MatMul") || is_operator(n, "Div")) {
+    if (is_any_operator(n, "Mul", "Div") || is_contraction(n)) {
         return later & IN_ANGLE;
     }
     return is_operator(n, "Add") ? later & IN_SCORES : 0;

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import device_cases
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from write_cases import write_cases
@@ -20,6 +21,8 @@ REFERENCES = json.loads((TASK / "pytorch.json").read_text())
 LABELLED = [name for name in REFERENCES if "--loss" not in REFERENCES[name]["flags"]]
 # The least that each set must offer, so that a fault on the CPU cannot empty this test.
 FEWEST_CASES = {"conformance": 1480, "gradients": 13, "field": 18, "exports": 13}
+# Neither library multiplies int32, so these take a plain kernel, which counts as a fallback.
+INTEGER_PRODUCTS = {"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"}
 
 
 @pytest.fixture(scope="module")
@@ -38,14 +41,28 @@ def kernel_runs(gpu_environment, build_dir, root):
         return dict(zip(("forward", "backward"), pool.map(run, ({}, backward)), strict=True))
 
 
+def count_integer_products(case):
+    nodes = onnx.load(case / "model.onnx", load_external_data=False).graph.node
+    return sum(node.op_type in INTEGER_PRODUCTS for node in nodes)
+
+
 @pytest.fixture(scope="module")
-def case_runs(onnxrun, gpu_environment, build_dir, root):
+def chosen_cases(onnxrun, build_dir, root):
+    """By the name of the set, and by whether the model has an integer product."""
     write_cases(build_dir / "conformance")
-    chosen = device_cases.choose(onnxrun.path, root, build_dir / "conformance")
+    groups = {}
+    for name, cases in device_cases.choose(onnxrun.path, root, build_dir / "conformance").items():
+        for case in cases:
+            groups.setdefault((name, count_integer_products(case) > 0), []).append(case)
+    return groups
+
+
+@pytest.fixture(scope="module")
+def case_runs(onnxrun, gpu_environment, chosen_cases):
     environment = os.environ | gpu_environment
     return {
-        name: device_cases.run_on_device(onnxrun.path, name, cases, JOBS, environment)
-        for name, cases in chosen.items()
+        key: device_cases.run_on_device(onnxrun.path, key[0], cases, JOBS, environment)
+        for key, cases in chosen_cases.items()
     }
 
 
@@ -57,10 +74,18 @@ def test_kernels_match_the_reference_in_either_order_of_threads(kernel_runs, ord
 
 @pytest.mark.parametrize("name", FEWEST_CASES)
 def test_cases_that_pass_on_the_cpu_pass_with_no_fallback(case_runs, name):
-    passed, failures, fallbacks = case_runs[name]
+    passed, failures, fallbacks = case_runs[name, False]
     assert not failures, "\n".join(failures)
     assert passed >= FEWEST_CASES[name]
     assert fallbacks == 0
+
+
+def test_each_integer_product_passes_with_one_fallback(chosen_cases, case_runs):
+    assert len(chosen_cases["conformance", True]) >= 12
+    for key in (key for key in chosen_cases if key[1]):
+        _, failures, fallbacks = case_runs[key]
+        assert not failures, "\n".join(failures)
+        assert fallbacks == sum(map(count_integer_products, chosen_cases[key]))
 
 
 @pytest.mark.parametrize("name", LABELLED)

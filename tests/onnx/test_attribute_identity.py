@@ -183,15 +183,17 @@ def sums():
         yield from pairs(f"Reduce{kind}", [abs(SQUARE)], varied, opset=18, oracle=by_reference)
 
 
+SLIDING = {
+    "auto_pad": ("SAME_UPPER", "SAME_LOWER"),
+    "pads": ([1, 0, 0, 0], [0, 0, 1, 0]),
+    "strides": ([1, 2], [2, 1]),
+    "dilations": ([1, 2], [2, 1]),
+}
+
+
 def windows():
-    sliding = {
-        "auto_pad": ("SAME_UPPER", "SAME_LOWER"),
-        "pads": ([1, 0, 0, 0], [0, 0, 1, 0]),
-        "strides": ([1, 2], [2, 1]),
-        "dilations": ([1, 2], [2, 1]),
-    }
-    yield from pairs("Conv", [IMAGE, floats(3, 4, 2, 2)], sliding)
-    pooling = sliding | {"kernel_shape": ([2, 3], [3, 2])}
+    yield from pairs("Conv", [IMAGE, floats(3, 4, 2, 2)], SLIDING)
+    pooling = SLIDING | {"kernel_shape": ([2, 3], [3, 2])}
     kernel = {"kernel_shape": [2, 2]}
     strided = {"kernel_shape": [3, 3], "strides": [2, 2]}
     for name in ("AveragePool", "LpPool", "MaxPool"):
@@ -202,6 +204,37 @@ def windows():
     yield from pairs("MaxPool", [IMAGE], {"storage_order": SWITCH}, padded, output_count=2)
     yield from pairs("LpPool", [IMAGE], {"p": (1, 3)}, kernel)
     yield from pairs("GlobalLpPool", [IMAGE], {"p": (1, 3)}, opset=18)
+
+
+def einsum():
+    yield from pairs("Einsum", [SQUARE, floats(4, 4, seed=1)], {"equation": ("ij,jk", "ij,kj")})
+
+
+def quantization():
+    scale, zero = np.array(0.05, np.float32), np.array(3, np.uint8)
+    image = np.uint8(abs(IMAGE) * 40)
+    for name, x, types in (
+        ("QuantizeLinear", SQUARE, (TensorProto.UINT8, TensorProto.INT8)),
+        ("DequantizeLinear", image[0, 0, :4, :4], (TensorProto.FLOAT, TensorProto.FLOAT16)),
+    ):
+        yield from pairs(name, [x, CHANNELS[0]], {"axis": SWITCH})
+        yield from pairs(name, [x, abs(floats(4, 2))], {"block_size": (2, 3)})
+        yield from pairs(name, [x, scale], {"output_dtype": types}, opset=25, oracle=by_reference)
+    inputs = [SQUARE * 100, scale, np.array(0, np.int16)]
+    varied = {"precision": (TensorProto.FLOAT, TensorProto.FLOAT16)}
+    yield from pairs("QuantizeLinear", inputs, varied, opset=25, oracle=by_reference)
+    weight = np.uint8(abs(floats(3, 4, 2, 2)) * 9)
+    yield from pairs("ConvInteger", [image, weight], SLIDING)
+    inputs = [image, scale, zero, weight, scale, zero, scale, zero]
+    yield from pairs("QLinearConv", inputs, SLIDING)
+
+
+def signals():
+    types = {"output_datatype": (TensorProto.FLOAT, TensorProto.DOUBLE)}
+    for name in ("BlackmanWindow", "HammingWindow", "HannWindow"):
+        yield from pairs(name, [np.array(9)], types | {"periodic": SWITCH})
+    edges = [np.array(hertz, np.float32) for hertz in (0, 4000)]
+    yield from pairs("MelWeightMatrix", [*map(np.array, (4, 32, 8000)), *edges], types)
 
 
 def batch_normalized(axes, x, *parameters):
@@ -352,6 +385,7 @@ def optimizers():
 
 
 FAMILIES = (activations, elementwise, constants, shapes_and_movement, sums, windows)
+FAMILIES += (einsum, quantization, signals)
 FAMILIES += (normalizations, attention, resizing, training, optimizers)
 PAIRS = [pair for family in FAMILIES for pair in family()]
 
@@ -376,6 +410,8 @@ WITHOUT_PAIR = {
     ("Constant", "value_strings"): UNSUPPORTED_TYPE,
     ("Conv", "group"): FIXED_BY_SHAPES,
     ("Conv", "kernel_shape"): FIXED_BY_SHAPES,
+    ("ConvInteger", "group"): FIXED_BY_SHAPES,
+    ("ConvInteger", "kernel_shape"): FIXED_BY_SHAPES,
     ("ConvTranspose", "kernel_shape"): FIXED_BY_SHAPES,
     ("Dropout", "is_test"): RANDOM,
     ("Dropout", "ratio"): RANDOM,
@@ -383,6 +419,8 @@ WITHOUT_PAIR = {
     ("Gradient", "y"): NAMES_TENSORS,
     ("Gradient", "zs"): NAMES_TENSORS,
     ("GroupNormalization", "stash_type"): PRECISION,
+    ("QLinearConv", "group"): FIXED_BY_SHAPES,
+    ("QLinearConv", "kernel_shape"): FIXED_BY_SHAPES,
     ("Range", "stash_type"): PRECISION,
     ("RMSNormalization", "stash_type"): PRECISION,
     ("RotaryEmbedding", "rotary_embedding_dim"): FIXED_BY_SHAPES,

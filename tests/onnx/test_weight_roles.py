@@ -52,6 +52,15 @@ CASES = {
     ),
     "resize_scales": (chain("Resize x _ c"), {"c": np.float32([1, 2, 3])}),
     "rotary_frequencies": (chain("Mul x c", "Sin .", "Cos t0", "Add t1 ."), {"c": VECTOR}),
+    "rotary_frequencies_by_einsum": (
+        [node("Einsum", "x c", "a", equation="bij,k->bijk"), *chain("Sin a", "Cos a", "Add t0 .")],
+        {"c": VECTOR},
+    ),
+    "einsum_layer": ([node("Einsum", "x w", equation="bij,k->bik")], {"w": ONE}),
+    "quantisation_scales": (
+        chain("QuantizeLinear x c", "DequantizeLinear . c", "MatMul . w"),
+        {"c": abs(VECTOR), "w": MATRIX},
+    ),
     "rotary_tables": (
         chain("Gather c ids", "Mul x .", "Add . d"),
         {"c": np.cos(ANGLES), "d": np.sin(ANGLES)},
