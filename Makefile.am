@@ -121,7 +121,7 @@ endif
 dist-hook:
 	cd $(srcdir) && \
 	find . -maxdepth 1 \( -name 'LICENSE*' -o -name '*.md' -o -name .ci -o -name bench \
-		-o -name docs -o -name models -o -name scripts -o -name tests \) | \
+		-o -name docs -o -name models -o -name python -o -name scripts -o -name tests \) | \
 	tar --create --exclude=__pycache__ --files-from=- | \
 	tar --extract --skip-old-files --directory=$(abs_builddir)/$(distdir)
 

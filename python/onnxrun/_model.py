@@ -1,0 +1,179 @@
+"""Loading a model and running it."""
+
+import contextlib
+import ctypes
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from onnxrun._errors import ArgumentError, Error
+from onnxrun._library import (
+    FilePath,
+    Handle,
+    decode,
+    encode,
+    encode_path,
+    fitted,
+    library,
+    listed,
+    read_counters,
+)
+from onnxrun._tensors import DTYPES, BorrowedTensor, to_array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Port:
+    """An input or output, as the model declares it. What it does not declare is None."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str | None, ...] | None
+    """A dynamic axis is its name, or None if it has none."""
+    has_default: bool
+
+
+def read_size(port: int, axis: int) -> int | str | None:
+    size: int = library.onr_port_size(port, axis)
+    return size if size >= 0 else decode(library.onr_port_size_name(port, axis)) or None
+
+
+def read_port(port: int) -> Port:
+    rank = library.onr_port_rank(port)
+    return Port(
+        name=decode(library.onr_port_name(port)),
+        dtype=DTYPES.get(library.onr_port_type(port)),
+        shape=tuple(read_size(port, axis) for axis in range(rank)) if rank >= 0 else None,
+        has_default=library.onr_port_has_default(port),
+    )
+
+
+def options_for(device: str) -> Handle:
+    options = Handle(library.onr_options_release)
+    library.onr_options_create(ctypes.byref(options))
+    library.onr_options_set_device(options, encode(device))
+    return options
+
+
+def load(source: FilePath | bytes | bytearray | memoryview, options: Handle) -> Handle:
+    model = Handle(library.onr_model_release)
+    if isinstance(source, bytes | bytearray | memoryview):
+        content = np.frombuffer(source, np.uint8)
+        library.onr_model_load_memory(
+            content.ctypes.data, content.size, options, ctypes.byref(model)
+        )
+    else:
+        library.onr_model_load(encode_path(source), options, ctypes.byref(model))
+    return model
+
+
+def borrow_inputs(inputs: Mapping[str, ArrayLike]) -> dict[bytes, BorrowedTensor]:
+    if not isinstance(inputs, Mapping):
+        raise TypeError(f"inputs must map names to arrays, and not be {type(inputs).__name__}")
+    return {encode(name): BorrowedTensor(f'input "{name}"', inputs[name]) for name in inputs}
+
+
+def select_outputs(context: Handle, names: Sequence[str] | None) -> None:
+    if isinstance(names, str):
+        raise TypeError(f"outputs must be a sequence of names, such as [{names!r}]")
+    if names is not None and len(names) == 0:
+        raise ArgumentError("no output was asked for; None stands for the model's own")
+    encoded = [encode(name) for name in names or ()]
+    array = (ctypes.c_char_p * len(encoded))(*encoded)
+    library.onr_context_select_outputs(context, array, len(encoded))
+
+
+class Model:
+    """An ONNX model, from a path or from the bytes of a file. Threads may share it."""
+
+    def __init__(
+        self,
+        source: FilePath | bytes | bytearray | memoryview,
+        *,
+        device: str = "cpu",
+        precision: str = "f32",
+        threads: int = 0,
+        isa: str | None = None,
+        seed: int = 0,
+        optimize: bool = True,
+        plan_cache_bytes: int | None = None,
+        data_folder: FilePath | None = None,
+    ) -> None:
+        options = options_for(device)
+        library.onr_options_set_precision(options, encode(precision))
+        library.onr_options_set_threads(options, fitted("threads", threads, ctypes.c_int))
+        library.onr_options_set_seed(options, fitted("seed", seed, ctypes.c_uint64))
+        library.onr_options_set_optimize(options, optimize)
+        if isa is not None:
+            library.onr_options_set_isa(options, encode(isa))
+        if plan_cache_bytes is not None:
+            limit = fitted("plan_cache_bytes", plan_cache_bytes, ctypes.c_size_t)
+            library.onr_options_set_plan_cache_bytes(options, limit)
+        if data_folder is not None:
+            library.onr_options_set_data_folder(options, encode_path(data_folder))
+        self._handle = load(source, options)
+        self._inputs = tuple(map(read_port, listed(library.onr_model_input, self._handle)))
+        self._outputs = tuple(map(read_port, listed(library.onr_model_output, self._handle)))
+        self._idle_contexts: list[Handle] = []
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        """Those that must be given, in graph order, and then those that have a default."""
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return self._outputs
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        entries = (entry.contents for entry in listed(library.onr_model_metadata, self._handle))
+        return {decode(entry.key): decode(entry.value) for entry in entries}
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """What the runs so far have done: "traces", "compiles", "binds" and so on."""
+        return read_counters(library.onr_model_counter, self._handle)
+
+    def run(
+        self, inputs: Mapping[str, ArrayLike], outputs: Sequence[str] | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Computes the model's outputs, or any tensors of its main graph that `outputs` names.
+
+        Inputs must have their declared dtypes. The results are the caller's to keep and change.
+        """
+        tensors = borrow_inputs(inputs)
+        with self._context() as context, contextlib.ExitStack() as afterwards:
+            select_outputs(context, outputs)
+            for name, tensor in tensors.items():
+                library.onr_context_set_input(context, name, tensor)
+                afterwards.callback(library.onr_context_set_input, context, name, None)
+            library.onr_context_run(context)
+            names = [port.name for port in self._outputs] if outputs is None else outputs
+            results = map(to_array, listed(library.onr_context_output, context))
+            return dict(zip(names, results, strict=True))
+
+    @contextlib.contextmanager
+    def _context(self) -> Iterator[Handle]:
+        """Lends a context that no other thread is using, so there are as many as ran at once."""
+        context = self._take_context()
+        try:
+            yield context
+        except Error:
+            self._idle_contexts.append(context)
+            raise
+        # Any other exception drops it: an interrupt may have left it pointing at a freed array.
+        self._idle_contexts.append(context)
+
+    def _take_context(self) -> Handle:
+        # A list's pop() and append() are atomic.
+        with contextlib.suppress(IndexError):
+            while True:
+                context = self._idle_contexts.pop()
+                if not context.is_inherited():
+                    return context
+        context = Handle(library.onr_context_release)
+        library.onr_context_create(self._handle, ctypes.byref(context))
+        return context

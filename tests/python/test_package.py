@@ -1,0 +1,62 @@
+"""Importing the package, and how it finds the library."""
+
+import tomllib
+
+import pytest
+
+import onnxrun
+
+
+def test_has_the_version_of_the_library(root):
+    project = tomllib.loads((root / "python/pyproject.toml").read_text())["project"]
+    assert project["version"] == onnxrun.library_version()
+
+
+def test_the_docs_mention_each_public_name(root):
+    page = (root / "docs/python.md").read_text()
+    assert [name for name in onnxrun.__all__ if name not in page] == []
+
+
+def test_finds_the_library_through_the_loader_and_needs_no_onnx(python, build_dir):
+    source = "import sys, onnxrun; print(onnxrun.library_version(), 'onnx' in sys.modules)"
+    result = python(source, ONNXRUN_LIBRARY=None, LD_LIBRARY_PATH=build_dir / ".libs")
+    assert result.stdout.split() == [onnxrun.library_version(), "False"], result.stderr
+
+
+@pytest.mark.parametrize(
+    ("library", "cause"), [("./absent.so", "absent.so"), ("libm.so.6", "onr_last_error")]
+)
+def test_a_wrong_library_is_an_import_error(python, library, cause):
+    message = python("import onnxrun", ONNXRUN_LIBRARY=library).stderr.splitlines()[-1]
+    assert message.startswith("ImportError: cannot load libonnxrun")
+    assert cause in message
+    assert "$ONNXRUN_LIBRARY" in message
+
+
+def test_a_missing_library_names_the_remedies(python, tmp_path):
+    # The loader stops at this file, even where the library is installed.
+    (tmp_path / "libonnxrun.so.0").write_bytes(b"")
+    result = python("import onnxrun", ONNXRUN_LIBRARY=None, LD_LIBRARY_PATH=tmp_path)
+    assert "run `make install` and `ldconfig`, or set $ONNXRUN_LIBRARY" in result.stderr
+
+
+def test_a_forked_child_runs_models_and_refuses_trainers(python, root):
+    source = """
+        import os, signal, sys, numpy, onnxrun
+        model = onnxrun.Model(sys.argv[1], threads=2)
+        trainer = onnxrun.Trainer(model)
+        inputs = {"image": numpy.ones((16, 1, 28, 28), "float32")}
+        expected = model.run(inputs)["probabilities"]
+        if os.fork() == 0:
+            signal.alarm(30)
+            print((model.run(inputs)["probabilities"] == expected).all())
+            try:
+                trainer.parameters()
+            except onnxrun.UnsupportedError as error:
+                print(error)
+        else:
+            print(os.wait()[1])
+    """
+    result = python(source, root / "models/fashion/fashion-mnist.onnx")
+    refusal = "a trainer does not survive a fork; create one in this process"
+    assert result.stdout.splitlines() == ["True", refusal, "0"], result.stderr
