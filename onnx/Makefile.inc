@@ -30,14 +30,21 @@ onnx_sources = \
 	onnx/ops/matrices.c \
 	onnx/ops/movement.c \
 	onnx/ops/normalizations.c \
+	onnx/ops/placement.c \
 	onnx/ops/quantization.c \
 	onnx/ops/random.c \
 	onnx/ops/reductions.c \
+	onnx/ops/regions.c \
 	onnx/ops/resize.c \
+	onnx/ops/sampling.c \
 	onnx/ops/shapes.c \
 	onnx/ops/signal.c \
+	onnx/ops/taps.c \
+	onnx/ops/taps.h \
+	onnx/ops/time_steps.c \
 	onnx/ops/training.c \
 	onnx/ops/windows.c \
+	onnx/ops/windows.h \
 	onnx/program.h \
 	onnx/rewrite.c \
 	onnx/rewrite.h \

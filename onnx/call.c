@@ -209,6 +209,15 @@ bool require_broadcasts_to(value x, const char *what, const shape *target)
     return !graph_has_failed(x->graph);
 }
 
+bool require_one_each(value x, const char *what, dim count, const char *things)
+{
+    if (x->shape.rank != 1 || !dim_equal(x->shape.sizes[0], count)) {
+        graph_fail(x->graph, "%s is %s, but there are %" PRId64 " %s", what,
+                   shape_text(&x->shape).characters, count->present, things);
+    }
+    return !graph_has_failed(x->graph);
+}
+
 value as_scalar(value x)
 {
     if (!dim_is(element_count(x), 1)) {
@@ -224,6 +233,13 @@ value as_indices(value x)
         return graph_fail(x->graph, "indices must be integers, not %s", onr_type_name(x->type));
     }
     return ir_cast(x, ONR_TYPE_INT64);
+}
+
+value from_start_only(value indices, dim size)
+{
+    value is_negative = ir_binary(OP_LESS, indices, ir_scalar(indices, 0));
+    return ir_where(is_negative, ir_size(indices->graph, dim_plus(dim_times(size, -1), -1)),
+                    indices);
 }
 
 value reshape_to_sizes(value x, int rank, const dim *sizes)
@@ -253,9 +269,8 @@ value positions_along(graph *g, dim count, int axis, int rank)
 
 value per_channel(value vector, const char *what, value x)
 {
-    if (vector->shape.rank != 1 || !dim_equal(vector->shape.sizes[0], x->shape.sizes[1])) {
-        return graph_fail(x->graph, "%s is %s, but there are %" PRId64 " channels", what,
-                          shape_text(&vector->shape).characters, x->shape.sizes[1]->present);
+    if (!require_one_each(vector, what, x->shape.sizes[1], "channels")) {
+        return &x->graph->invalid;
     }
     return align_at_axis(vector, 1, x->shape.rank);
 }

@@ -131,11 +131,19 @@ dim constant_size(const call *c, int64_t number);
 bool require_rank(value x, const char *what, int lowest, int highest);
 bool require_broadcasts_to(value x, const char *what, const shape *target);
 
+/* The same for a vector with an entry for each of `count` things, which a message calls `things`.
+ */
+bool require_one_each(value x, const char *what, dim count, const char *things);
+
 /* A tensor of one element, as a scalar. */
 value as_scalar(value x);
 
 /* Indices as int64. */
 value as_indices(value x);
+
+/* Indices into an axis of this size, with any negative one moved out of range, so that it fails the
+ * run and does not count from the end. */
+value from_start_only(value indices, dim size);
 
 /* The same elements, in a shape given as a list of dims. */
 #define reshaped(x, ...) \

@@ -105,12 +105,16 @@ extern const operator_row loss_operators[];
 extern const operator_row matrix_operators[];
 extern const operator_row movement_operators[];
 extern const operator_row normalization_operators[];
+extern const operator_row placement_operators[];
 extern const operator_row quantization_operators[];
 extern const operator_row random_operators[];
 extern const operator_row reduction_operators[];
+extern const operator_row region_operators[];
 extern const operator_row resize_operators[];
+extern const operator_row sampling_operators[];
 extern const operator_row shape_operators[];
 extern const operator_row signal_operators[];
+extern const operator_row time_step_operators[];
 extern const operator_row training_operators[];
 extern const operator_row window_operators[];
 

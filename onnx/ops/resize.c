@@ -2,7 +2,7 @@
  * in float64. */
 #include <math.h>
 
-#include "onnx/call.h"
+#include "onnx/ops/taps.h"
 
 typedef enum interpolation {
     NEAREST,
@@ -44,16 +44,6 @@ typedef struct stretch {
 static value real_of(dim size, graph *g)
 {
     return ir_cast(ir_size(g, size), ONR_TYPE_FLOAT64);
-}
-
-static value plus(value x, double number)
-{
-    return ir_add(x, ir_scalar(x, number));
-}
-
-static value times(value x, double number)
-{
-    return ir_multiply(x, ir_scalar(x, number));
 }
 
 static value as_meant(value x, const stretch *s)
@@ -152,15 +142,6 @@ static value nearest(const call *c, value x, const stretch *s, value positions)
     return gather_at(x, s, ir_unary(op, positions));
 }
 
-/* Keys's kernel, at a distance of zero or more. */
-static value cubic_weight(value d, double a)
-{
-    value near = plus(ir_multiply(ir_multiply(plus(times(d, a + 2), -(a + 3)), d), d), 1);
-    value far = times(plus(ir_multiply(plus(ir_multiply(plus(d, -5), d), 8), d), -4), a);
-    return ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 1)), near,
-                    ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 2)), far, ir_scalar(d, 0)));
-}
-
 /* Antialiasing widens the kernel by as much as the axis shrinks. */
 static value interpolate(const call *c, value x, const stretch *s, value positions,
                          interpolation mode)
@@ -171,18 +152,18 @@ static value interpolate(const call *c, value x, const stretch *s, value positio
     value offsets =
         ir_cast(ir_iota(c->graph, constant_size(c, 2 * (int64_t)radius)), ONR_TYPE_FLOAT64);
     value centres = ir_unsqueeze(positions, axis_bit(1));
-    value taps = ir_add(ir_unary(OP_FLOOR, centres), plus(offsets, 1 - radius));
-    value distance = times(ir_unary(OP_ABS, ir_subtract(taps, centres)), narrowing);
+    value nearby = ir_add(ir_unary(OP_FLOOR, centres), plus(offsets, 1 - radius));
+    value distance = times(ir_unary(OP_ABS, ir_subtract(nearby, centres)), narrowing);
     value weights = mode == CUBIC
                         ? cubic_weight(distance, real_attribute(c, "cubic_coeff_a", -0.75F))
                         : ir_unary(OP_RELU, ir_subtract(ir_scalar(distance, 1), distance));
     if (flag_attribute(c, "exclude_outside", false)) {
-        weights = ir_where(is_within(taps, s), weights, ir_scalar(weights, 0));
+        weights = ir_where(is_within(nearby, s), weights, ir_scalar(weights, 0));
     }
     weights = ir_divide(weights, ir_reduce(OP_REDUCE_SUM, weights, axis_bit(1)));
     weights = align_at_axis(ir_cast(weights, x->type), s->axis, x->shape.rank + 1);
     axis_set tap_axis = axis_bit(s->axis + 1);
-    value sums = ir_reduce(OP_REDUCE_SUM, ir_multiply(gather_at(x, s, taps), weights), tap_axis);
+    value sums = ir_reduce(OP_REDUCE_SUM, ir_multiply(gather_at(x, s, nearby), weights), tap_axis);
     return ir_squeeze(sums, tap_axis);
 }
 

@@ -1,8 +1,7 @@
 /* Convolution and pooling. */
-#include <inttypes.h>
+#include "onnx/ops/windows.h"
 
-#include "graph/window.h"
-#include "onnx/call.h"
+#include <inttypes.h>
 
 typedef enum auto_pad {
     PADS_AS_GIVEN,
@@ -70,15 +69,19 @@ static void read_pads(const call *c, window *w)
     }
 }
 
-/* A convolution's kernel is that of its weight. */
-static window read_window(const call *c, value weight)
+static window without_pads(const call *c, int rank)
 {
-    value x = input(c, 0);
-    window w = {.groups = positive_attribute(c, "group", 1)};
-    w.rank = require_rank(x, "the input", 3, MAX_RANK) ? x->shape.rank - 2 : 0;
+    window w = {.rank = rank, .groups = positive_attribute(c, "group", 1)};
     read_numbers(c, "kernel_shape", w.rank, 1, w.kernel);
     read_numbers(c, "strides", w.rank, 1, w.strides);
     read_numbers(c, "dilations", w.rank, 1, w.dilations);
+    return w;
+}
+
+window read_window(const call *c, value weight)
+{
+    value x = input(c, 0);
+    window w = without_pads(c, require_rank(x, "the input", 3, MAX_RANK) ? x->shape.rank - 2 : 0);
     for (int axis = 0; weight && axis < w.rank; axis++) {
         int64_t size = dim_value(weight->shape.sizes[2 + axis]);
         if (find_attribute(c, "kernel_shape") && w.kernel[axis] != size) {
@@ -89,6 +92,31 @@ static window read_window(const call *c, value weight)
     }
     read_pads(c, &w);
     return w;
+}
+
+window read_window_of_rank(const call *c, int rank)
+{
+    window w = without_pads(c, rank);
+    read_pads(c, &w);
+    return w;
+}
+
+/* A vector of each element's position along one axis of a shape, times `step`. */
+static value flat_positions(graph *g, const shape *s, int axis, int64_t step)
+{
+    value along = ir_multiply(positions_along(g, s->sizes[axis], axis, s->rank),
+                              ir_integer(g, ONR_TYPE_INT64, step));
+    return reshaped(ir_broadcast(along, s), shape_product(g, s, 0, s->rank));
+}
+
+value window_coordinates(graph *g, const window *w, const dim *counts, int axis)
+{
+    shape windows = shape_from_dims(g, w->rank, counts);
+    shape kernel = shape_from_sizes(g, w->rank, w->kernel);
+    value starts = ir_subtract(flat_positions(g, &windows, axis, w->strides[axis]),
+                               ir_size(g, w->pads_before[axis]));
+    return ir_add(ir_unsqueeze(starts, axis_bit(1)),
+                  flat_positions(g, &kernel, axis, w->dilations[axis]));
 }
 
 static value with_bias(const call *c, value y)

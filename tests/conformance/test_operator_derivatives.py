@@ -32,6 +32,9 @@ EXTRA_MODELS = [
     "cast_like (float[5] x) => (float16[5] y) <float16 z = {0}> { y = CastLike (x, z) }",
     "global_lp_pool (float[2,3,4] x) => (float[2,3,1] y) { y = GlobalLpPool <p = 3> (x) }",
     "trilu (float[2,3,4] x) => (float[2,3,4] y) { y = Trilu <upper = 0> (x) }",
+    """max_roi_pool (float[1,2,4,5] x) => (float[1,2,2,2] y) <float[1,5] r = {0, 1, 0, 4, 2}> {
+        y = MaxRoiPool <pooled_shape = [2, 2]> (x, r)
+    }""",
     """branch (float[3] x) => (float[3] y) <bool c = {0}> {
         y = If (c) <then_branch = a () => (float[3] t) { t = Sin (x) },
                     else_branch = b () => (float[3] e) { e = Exp (x) }>

@@ -341,6 +341,47 @@ def resizing():
         yield Pair("Upsample", attribute, (2.0, 3.0), [IMAGE], 1, doubling, formula=formula)
 
 
+def sampling():
+    varied = {"mode": ("linear", "cubic"), "padding_mode": ("zeros", "border")}
+    yield from pairs("GridSample", [IMAGE, floats(2, 3, 3, 2)], varied | {"align_corners": SWITCH})
+    # Each pair of windows is as many, since the offsets and the blocks fix their count.
+    sliding = {
+        "dilations": ([1, 1], [2, 1]),
+        "pads": ([1, 0, 0, 0], [0, 0, 1, 0]),
+        "strides": ([3, 3], [4, 3]),
+    }
+    strided = {"strides": [3, 3]}
+    yield from pairs(
+        "DeformConv", [IMAGE, floats(3, 4, 2, 2), floats(2, 8, 2, 2)], sliding, strided
+    )
+    yield from pairs("Col2Im", [floats(1, 8, 4), integers(6, 6), integers(2, 2)], sliding, strided)
+    boxes = np.float32([[1, 0.6, 1.2, 4.7, 4.1], [0, 2, 0, 5, 3]])
+    varied = {
+        "coordinate_transformation_mode": ("half_pixel", "output_half_pixel"),
+        "mode": ("avg", "max"),
+        "output_height": (1, 2),
+        "output_width": (1, 2),
+        "sampling_ratio": (0, 1),
+        "spatial_scale": SLOPES,
+    }
+    yield from pairs("RoiAlign", [IMAGE, boxes[:, 1:], integers(1, 0)], varied, opset=21)
+    varied = {"pooled_shape": ([1, 2], [2, 1]), "spatial_scale": SLOPES}
+    yield from pairs("MaxRoiPool", [IMAGE, boxes], varied, {"pooled_shape": [2, 2]}, opset=21)
+    yield from pairs("CenterCropPad", [SQUARE, integers(2)], {"axes": ([0], [1])})
+    varied = {"kernel_shape": ([2], [3]), "pads": ([0, 0], [1, 0]), "strides": ([1], [2])}
+    pooled = [floats(1, 1, 2), integers([[0, 1]])]
+    yield from pairs("MaxUnpool", pooled, varied, {"kernel_shape": [2]})
+
+
+def time_steps():
+    options = {"opset": 27, "oracle": by_reference}
+    inputs = [CUBE, floats(4, 1, 3)]
+    varied = {"activation": ("none", "silu")}
+    yield from pairs("CausalConvWithState", inputs, varied, output_count=2, **options)
+    inputs = [CUBE, floats(3, 4, 5, seed=1), integers(0, 1, 2)]
+    yield from pairs("TensorScatter", inputs, {"axis": (1, 2)}, {"mode": "circular"}, **options)
+
+
 def training():
     padded = {"strides": [2, 2]}
     varied = {
@@ -387,6 +428,7 @@ def optimizers():
 FAMILIES = (activations, elementwise, constants, shapes_and_movement, sums, windows)
 FAMILIES += (einsum, quantization, signals)
 FAMILIES += (normalizations, attention, resizing, training, optimizers)
+FAMILIES += (sampling, time_steps)
 PAIRS = [pair for family in FAMILIES for pair in family()]
 
 FIXED_BY_SHAPES = "only one value suits the inputs' shapes"
@@ -413,6 +455,9 @@ WITHOUT_PAIR = {
     ("ConvInteger", "group"): FIXED_BY_SHAPES,
     ("ConvInteger", "kernel_shape"): FIXED_BY_SHAPES,
     ("ConvTranspose", "kernel_shape"): FIXED_BY_SHAPES,
+    ("DeformConv", "group"): FIXED_BY_SHAPES,
+    ("DeformConv", "kernel_shape"): FIXED_BY_SHAPES,
+    ("DeformConv", "offset_group"): FIXED_BY_SHAPES,
     ("Dropout", "is_test"): RANDOM,
     ("Dropout", "ratio"): RANDOM,
     ("Gradient", "xs"): NAMES_TENSORS,
@@ -423,8 +468,11 @@ WITHOUT_PAIR = {
     ("QLinearConv", "kernel_shape"): FIXED_BY_SHAPES,
     ("Range", "stash_type"): PRECISION,
     ("RMSNormalization", "stash_type"): PRECISION,
+    ("ReverseSequence", "batch_axis"): "it must be the axis that time_axis is not",
+    ("ReverseSequence", "time_axis"): "it must be the axis that batch_axis is not",
     ("RotaryEmbedding", "rotary_embedding_dim"): FIXED_BY_SHAPES,
     ("Split", "num_outputs"): "it must equal the number of outputs",
+    ("TensorScatter", "mode"): "the modes differ only where the linear one fails",
 }
 WITHOUT_PAIR |= {
     (f"Random{name}{like}", attribute): RANDOM

@@ -126,6 +126,26 @@ KINKS = [
     slopes("LpPool", [[[[0, 0, 3, 4]]]], [[[[0, 0, 0.6, 0.8]]]], kernel_shape=[2], strides=[2]),
     slopes("MeanVarianceNormalization", [[0, 0]], [[0, 0]], axes=[0]),
     slopes("MaxPool", [[[[1, 1]]]], [[[[1, 0]]]], kernel_shape=[2]),
+    slopes(
+        "GridSample",
+        [[[[1, 2, 4]]], [[[-1], [0], [1]]]],
+        [[[[1, 1, 1]]], [[[1], [2], [-4]]]],
+        align_corners=1,
+    ),
+    slopes(
+        "GridSample",
+        [[[[1, 2, 4]]], [[[-1], [0], [1]]]],
+        [[[[1, 1, 1]]], [[[0], [2], [0]]]],
+        align_corners=1,
+        padding_mode="border",
+    ),
+    slopes(
+        "MaxRoiPool",
+        [[[[[1, 1]]]]],
+        [[[[[1, 0]]]]],
+        [np.float32([[0, 0, 0, 1, 0]])],
+        pooled_shape=[1, 1],
+    ),
     slopes("Pow", [[0, 0, 2], [2, 0, 3]], [[0, 0, 12], [0, 0, 8 * np.log(2)]]),
     slopes(
         "SoftmaxCrossEntropyLoss",

@@ -188,6 +188,7 @@ SYMBOLIC = [
     along_length("MaxPool", kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1),
     along_length("AveragePool", kernel_shape=[3], strides=[2], auto_pad="SAME_UPPER"),
     along_length("Resize", None, np.float32([1, 1, 2.5])),
+    along_length("CenterCropPad", integers(4), axes=[2]),
     along_length("InstanceNormalization", floats(2), floats(2)),
 ]
 

@@ -1,0 +1,115 @@
+#include "onnx/ops/taps.h"
+
+value size_like(value like, dim size)
+{
+    return ir_cast(ir_size(like->graph, size), like->type);
+}
+
+value pick(value x, int axis, int64_t position)
+{
+    dim_table *dims = x->graph->dims;
+    value part = ir_slice(x, axis, dim_constant(dims, position), dims->one, 1);
+    return ir_squeeze(part, axis_bit(axis));
+}
+
+value held_between(value x, value low, value high)
+{
+    value below_high = ir_where(ir_binary(OP_LESS_OR_EQUAL, high, x), high, x);
+    return ir_where(ir_binary(OP_LESS_OR_EQUAL, x, low), low, below_high);
+}
+
+value cubic_weight(value distance, double a)
+{
+    value d = distance;
+    value near = plus(ir_multiply(ir_multiply(plus(times(d, a + 2), -(a + 3)), d), d), 1);
+    value far = times(plus(ir_multiply(plus(ir_multiply(plus(d, -5), d), 8), d), -4), a);
+    return ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 1)), near,
+                    ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 2)), far, ir_scalar(d, 0)));
+}
+
+value places_along(value whole, dim size)
+{
+    value outside = ir_scalar(whole, -1);
+    value is_inside = ir_binary(OP_AND, ir_binary(OP_LESS, outside, whole),
+                                ir_binary(OP_LESS, whole, size_like(whole, size)));
+    return ir_cast(ir_where(is_inside, whole, outside), ONR_TYPE_INT64);
+}
+
+value nested_places(value outer, value inner, dim size)
+{
+    value outside = ir_scalar(inner, -1);
+    value is_inside = ir_binary(OP_LESS, outside, ir_binary(OP_MINIMUM, outer, inner));
+    return ir_where(is_inside, ir_add(ir_multiply(outer, size_like(outer, size)), inner), outside);
+}
+
+taps linear_taps(value positions, dim size)
+{
+    graph *g = positions->graph;
+    /* Further out nothing changes, and an infinity would have no fraction. */
+    value centres = held_between(ir_unsqueeze(positions, axis_bit(positions->shape.rank)),
+                                 ir_scalar(positions, -2), size_like(positions, size));
+    value below = ir_unary(OP_FLOOR, centres);
+    value fraction = ir_subtract(centres, below);
+    value steps = ir_iota(g, dim_constant(g->dims, 2));
+    return (taps){places_along(ir_add(below, ir_cast(steps, below->type)), size),
+                  ir_where(ir_cast(steps, ONR_TYPE_BOOL), fraction,
+                           ir_subtract(ir_scalar(fraction, 1), fraction))};
+}
+
+static value merge_last_axes(value x)
+{
+    if (graph_has_failed(x->graph)) {
+        return x;
+    }
+    shape merged = x->shape;
+    merged.rank--;
+    merged.sizes[merged.rank - 1] =
+        shape_product(x->graph, &x->shape, merged.rank - 1, x->shape.rank);
+    return ir_reshape(x, &merged);
+}
+
+static value as_columns(value x)
+{
+    return ir_unsqueeze(x, axis_bit(x->shape.rank));
+}
+
+static value as_rows(value x)
+{
+    return graph_has_failed(x->graph) ? x : ir_unsqueeze(x, axis_bit(x->shape.rank - 1));
+}
+
+taps cross_taps(taps outer, taps inner, dim size)
+{
+    if (!outer.places) {
+        return inner;
+    }
+    value places = nested_places(as_columns(outer.places), as_rows(inner.places), size);
+    taps crossed = {merge_last_axes(places), NULL};
+    if (inner.weights) {
+        crossed.weights =
+            merge_last_axes(ir_multiply(as_columns(outer.weights), as_rows(inner.weights)));
+    }
+    return crossed;
+}
+
+/* Each image gets a last row of zeros, which the index -1 finds. */
+value read_taps(value x, value images, value places)
+{
+    graph *g = x->graph;
+    if (graph_has_failed(g)) {
+        return &g->invalid;
+    }
+    dim area = shape_product(g, &x->shape, 2, x->shape.rank);
+    value rows = ir_transpose(reshaped(x, x->shape.sizes[0], x->shape.sizes[1], area));
+    dim zero = dim_constant(g->dims, 0);
+    const dim before[] = {zero, zero, zero};
+    const dim after[] = {zero, g->dims->one, zero};
+    const value indices[] = {images, places};
+    return ir_gather(ir_pad(rows, before, after, ir_scalar(x, 0)), 0, 2, indices);
+}
+
+value sum_taps(value x, value images, taps at)
+{
+    value read = read_taps(x, images, at.places);
+    return merge_last_axes(ir_matmul(as_rows(ir_cast(at.weights, x->type)), read));
+}

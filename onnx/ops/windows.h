@@ -1,0 +1,18 @@
+/* What onnx/ops/windows.c shares with the other operators that have a window. */
+#ifndef ONNX_OPS_WINDOWS_H
+#define ONNX_OPS_WINDOWS_H
+
+#include "graph/window.h"
+#include "onnx/call.h"
+
+/* The window over input 0. A convolution's kernel is that of its weight; a pool passes NULL. */
+window read_window(const call *c, value weight);
+
+/* The same over `rank` axes, for a node whose input 0 is not the image and that has no auto_pad. */
+window read_window_of_rank(const call *c, int rank);
+
+/* Where along `axis` each element of each window lies, as int64 [windows, elements], both in
+ * row-major order. `counts` has the number of windows along each axis. */
+value window_coordinates(graph *g, const window *w, const dim *counts, int axis);
+
+#endif
