@@ -1,56 +1,50 @@
-/* Operators that pool each region of interest to a fixed number of bins.
- *
- * Where the count of taps in a bin depends on its region, every bin gets as many as the largest
- * needs, and the run pauses to read that count. */
+/* Operators that pool each region of interest to a fixed number of bins. */
 #include <inttypes.h>
 
 #include "onnx/ops/taps.h"
 
-/* The regions' first and last coordinates along one axis, each as [regions, 1, 1]. */
+/* The regions along one axis. The tensors are [regions, 1, 1]. */
 typedef struct extent {
     value first;
-    value last;
+    value bin;   /* The length of one. */
+    value count; /* Of the samples that a bin needs. */
+    dim most;    /* The count that every bin is given room for. */
     dim bins;
     dim size; /* Of the image. */
 } extent;
 
+typedef struct regions {
+    value images; /* [regions, 1, 1, 1]: the one that each is in. */
+    extent along[2];
+} regions;
+
+/* Gives [regions, rows, columns, channels]. */
+typedef value pooling(const call *c, const regions *r);
+
 static bool check_regions(const call *c, int columns)
 {
-    value regions = input(c, 1);
-    if (!require_rank(input(c, 0), "the input", 4, 4) || !require_rank(regions, "rois", 2, 2)) {
+    value rois = input(c, 1);
+    if (!require_rank(input(c, 0), "the input", 4, 4) || !require_rank(rois, "rois", 2, 2)) {
         return false;
     }
-    if (!onr_type_is_floating(regions->type) || !dim_is(regions->shape.sizes[1], columns)) {
+    if (!onr_type_is_floating(rois->type) || !dim_is(rois->shape.sizes[1], columns)) {
         graph_fail(c->graph, "rois needs %d floating-point columns, but is %s %s", columns,
-                   onr_type_name(regions->type), shape_text(&regions->shape).characters);
+                   onr_type_name(rois->type), shape_text(&rois->shape).characters);
     }
     return !graph_has_failed(c->graph);
 }
 
-/* The last four columns of rois are x, y, x, y. `axis` is 0 for y and 1 for x. */
-static extent read_extent(const call *c, int columns, int axis, dim bins)
+/* A column of rois, in elements of the image. */
+static value coordinate(const call *c, int column)
 {
-    value scaled = times(ir_widen(input(c, 1)), real_attribute(c, "spatial_scale", 1));
-    return (extent){align_at_axis(pick(scaled, 1, columns - 3 - axis), 0, 3),
-                    align_at_axis(pick(scaled, 1, columns - 1 - axis), 0, 3), bins,
-                    input(c, 0)->shape.sizes[2 + axis]};
+    value given = ir_widen(pick(input(c, 1), 1, column));
+    return align_at_axis(times(given, real_attribute(c, "spatial_scale", 1)), 0, 3);
 }
 
 /* 0, 1, ... count - 1 along one axis of [regions, bins, taps], in the type of `like`. */
 static value numbers_along(value like, dim count, int axis)
 {
     return ir_cast(positions_along(like->graph, count, axis, 3), like->type);
-}
-
-/* At least 1. A count that is NaN is passed over. */
-static dim largest_count(const call *c, value counts)
-{
-    value one = ir_scalar(counts, 1);
-    value bounded = ir_where(ir_binary(OP_LESS, one, counts),
-                             ir_binary(OP_MINIMUM, counts, ir_scalar(counts, INT32_MAX)), one);
-    value largest = ir_reduce(OP_REDUCE_MAXIMUM, ir_cast(bounded, ONR_TYPE_INT64),
-                              axes_between(0, counts->shape.rank));
-    return dim_maximum(size_of_scalar(c, largest), constant_size(c, 1));
 }
 
 /* From [regions, bins, taps...] to [regions, rows, columns, taps], with a 1 for the other axis. */
@@ -71,7 +65,113 @@ static value image_indices(const call *c, value numbers)
 
 static value channels_first(value y)
 {
-    return ir_permute(y, (const int64_t[]){0, 3, 1, 2});
+    return graph_has_failed(y->graph) ? y : ir_permute(y, (const int64_t[]){0, 3, 1, 2});
+}
+
+/* ---- Regions that need different counts of samples ----
+ *
+ * Room for the largest count in every region could be many times the work. So regions are sorted
+ * into classes by their larger count: up to 2, up to 4 and so on, with no bound on the last. Each
+ * class is pooled on its own, and the run pauses once to read how large they are. */
+
+enum {
+    CLASS_COUNT = 7,
+    FACTS_PER_CLASS = 3, /* How many members it has, and their largest count along each axis. */
+    USUAL_LENGTH = 1 << 16
+};
+
+/* As int64 [regions], and at least 1, even for NaN. */
+static value whole_counts(const extent *e)
+{
+    value one = ir_scalar(e->count, 1);
+    value bounded = ir_binary(OP_MINIMUM, e->count, ir_scalar(one, 1 << 30));
+    value counts = ir_where(ir_binary(OP_LESS, one, e->count), bounded, one);
+    return ir_cast(ir_squeeze(counts, axes_between(1, 3)), ONR_TYPE_INT64);
+}
+
+/* Ones and zeros, as [classes, regions]. */
+static value memberships(const regions *r)
+{
+    value larger = ir_binary(OP_MAXIMUM, whole_counts(&r->along[0]), whole_counts(&r->along[1]));
+    graph *g = larger->graph;
+    value classes = ir_scalar(larger, 0);
+    for (int i = 1; i < CLASS_COUNT; i++) {
+        value exceeds = ir_binary(OP_LESS, ir_scalar(larger, 1 << i), larger);
+        classes = ir_add(classes, ir_cast(exceeds, ONR_TYPE_INT64));
+    }
+    value every = positions_along(g, dim_constant(g->dims, CLASS_COUNT), 0, 2);
+    return ir_cast(ir_binary(OP_EQUAL, every, classes), ONR_TYPE_INT64);
+}
+
+/* Of a vector, by doubling. Up to a usual length the steps are the same, so one plan serves. */
+static value running_sums(value x)
+{
+    dim_table *dims = x->graph->dims;
+    dim length = element_count(x);
+    for (int64_t step = 1; step < USUAL_LENGTH || dim_less(dim_constant(dims, step), length);
+         step *= 2) {
+        dim shift = dim_minimum(dim_constant(dims, step), length);
+        x = ir_add(x, ir_pad(x, &shift, &(dim){dim_times(shift, -1)}, ir_scalar(x, 0)));
+    }
+    return x;
+}
+
+/* Where each region comes when they are sorted by class. */
+static value sorted_places(value members)
+{
+    value sums = running_sums(reshaped(members, element_count(members)));
+    value places = ir_multiply(plus(ir_reshape(sums, &members->shape), -1), members);
+    return ir_squeeze(ir_reduce(OP_REDUCE_SUM, places, axis_bit(0)), axis_bit(0));
+}
+
+static bool read_class_facts(const call *c, const regions *r, value members, dim *facts)
+{
+    value columns[FACTS_PER_CLASS] = {ir_reduce(OP_REDUCE_SUM, members, axis_bit(1))};
+    for (int axis = 0; axis < 2; axis++) {
+        value counts = ir_multiply(members, whole_counts(&r->along[axis]));
+        value largest = ir_reduce(OP_REDUCE_MAXIMUM, counts, axis_bit(1));
+        columns[1 + axis] = ir_binary(OP_MAXIMUM, largest, ir_scalar(largest, 1));
+    }
+    value listed = ir_concat(FACTS_PER_CLASS, columns, 1);
+    trace_force_sizes(c->trace, listed, facts, CLASS_COUNT * FACTS_PER_CLASS);
+    return !graph_has_failed(c->graph);
+}
+
+static regions chosen_regions(regions r, value chosen, const dim *most)
+{
+    r.images = ir_gather(r.images, 0, 1, &chosen);
+    for (int axis = 0; axis < 2; axis++) {
+        extent *e = &r.along[axis];
+        e->first = ir_gather(e->first, 0, 1, &chosen);
+        e->bin = ir_gather(e->bin, 0, 1, &chosen);
+        e->count = ir_gather(e->count, 0, 1, &chosen);
+        e->most = dim_maximum(most[axis], chosen->graph->dims->one);
+    }
+    return r;
+}
+
+static value pool_by_class(const call *c, const regions *r, pooling *pool)
+{
+    graph *g = c->graph;
+    value members = memberships(r);
+    dim facts[CLASS_COUNT * FACTS_PER_CLASS];
+    if (!read_class_facts(c, r, members, facts)) {
+        return &g->invalid;
+    }
+    value places = sorted_places(members);
+    value numbers = ir_iota(g, element_count(places));
+    value order = ir_scatter(OP_SCATTER_REPLACE, numbers, numbers, 0, 1, &places);
+    value parts[CLASS_COUNT];
+    dim start = constant_size(c, 0);
+    const dim *own = facts;
+    for (int i = 0; i < CLASS_COUNT; i++, own += FACTS_PER_CLASS) {
+        dim count = dim_maximum(own[0], constant_size(c, 0));
+        value range = ir_add(ir_iota(g, count), ir_size(g, start));
+        regions class = chosen_regions(*r, ir_gather(order, 0, 1, &range), own + 1);
+        parts[i] = pool(c, &class);
+        start = dim_add(start, count);
+    }
+    return ir_gather(ir_concat(CLASS_COUNT, parts, 0), 0, 1, &places);
 }
 
 /* ---- RoiAlign ---- */
@@ -95,25 +195,35 @@ static value sample_positions(value positions, value is_used, dim size)
     return ir_where(ir_binary(OP_AND, is_used, is_near), held, ir_scalar(positions, -2));
 }
 
-/* Spare samples read zeros for an average, and repeat the last one for a maximum. */
-static taps aligned_taps(const call *c, extent e, int axis, bool averages)
+/* `axis` is 0 for y and 1 for x. The columns of rois are x, y, x, y. */
+static extent aligned_extent(const call *c, int axis)
 {
-    value one = ir_scalar(e.first, 1);
-    value first = shifts_by_half(c) ? plus(e.first, -0.5) : e.first;
-    value length = shifts_by_half(c) ? ir_subtract(plus(e.last, -0.5), first)
-                                     : ir_binary(OP_MAXIMUM, ir_subtract(e.last, first), one);
-    value bin = ir_divide(length, size_like(length, e.bins));
-    bool adapts = integer_attribute(c, "sampling_ratio", 0) == 0;
-    dim most = adapts ? largest_count(c, ir_unary(OP_CEIL, bin))
-                      : constant_size(c, positive_attribute(c, "sampling_ratio", 1));
-    value count = adapts ? ir_unary(OP_CEIL, bin) : size_like(bin, most);
-    value samples = numbers_along(bin, most, 2);
-    value divisor = ir_where(ir_binary(OP_LESS, one, count), count, one);
+    int64_t bins = positive_attribute(c, axis == 0 ? "output_height" : "output_width", 1);
+    extent e = {.bins = constant_size(c, bins), .size = input(c, 0)->shape.sizes[2 + axis]};
+    double shift = shifts_by_half(c) ? -0.5 : 0;
+    e.first = plus(coordinate(c, 1 - axis), shift);
+    value length = ir_subtract(plus(coordinate(c, 3 - axis), shift), e.first);
+    length = shift != 0 ? length : ir_binary(OP_MAXIMUM, length, ir_scalar(length, 1));
+    e.bin = ir_divide(length, size_like(length, e.bins));
+    e.count = ir_unary(OP_CEIL, e.bin);
+    if (integer_attribute(c, "sampling_ratio", 0) != 0) {
+        e.most = constant_size(c, positive_attribute(c, "sampling_ratio", 1));
+        e.count = size_like(e.bin, e.most);
+    }
+    return e;
+}
+
+/* Spare samples read zeros for an average, and repeat the last one for a maximum. */
+static taps aligned_taps(const extent *e, int axis, bool averages)
+{
+    value one = ir_scalar(e->bin, 1);
+    value divisor = ir_where(ir_binary(OP_LESS, one, e->count), e->count, one);
+    value samples = numbers_along(one, e->most, 2);
     samples = averages ? samples : ir_binary(OP_MINIMUM, samples, plus(divisor, -1));
-    value starts = ir_add(first, ir_multiply(numbers_along(bin, e.bins, 1), bin));
-    value positions = ir_add(starts, ir_divide(ir_multiply(plus(samples, 0.5), bin), divisor));
-    value is_used = ir_binary(OP_LESS, samples, count);
-    taps at = linear_taps(sample_positions(positions, is_used, e.size), e.size);
+    value starts = ir_add(e->first, ir_multiply(numbers_along(one, e->bins, 1), e->bin));
+    value positions = ir_add(starts, ir_divide(ir_multiply(plus(samples, 0.5), e->bin), divisor));
+    value is_used = ir_binary(OP_LESS, samples, e->count);
+    taps at = linear_taps(sample_positions(positions, is_used, e->size), e->size);
     value weights = averages ? ir_divide(at.weights, align_at_axis(divisor, 0, 4)) : at.weights;
     return (taps){spread(at.places, axis), spread(weights, axis)};
 }
@@ -126,23 +236,24 @@ static value largest_tap(value x, value images, taps at)
     return ir_squeeze(ir_reduce(OP_REDUCE_MAXIMUM, terms, axis_bit(3)), axis_bit(3));
 }
 
+static value pool_aligned(const call *c, const regions *r)
+{
+    bool averages = choice_attribute(c, "mode", CHOICES("avg", "max")) == 0;
+    taps at = cross_taps(aligned_taps(&r->along[0], 0, averages),
+                         aligned_taps(&r->along[1], 1, averages), r->along[1].size);
+    return (averages ? sum_taps : largest_tap)(ir_widen(input(c, 0)), r->images, at);
+}
+
 static value roi_align(const call *c)
 {
-    value x = input(c, 0);
     value numbers = as_indices(input(c, 2));
     if (!check_regions(c, 4) ||
         !require_one_each(numbers, "batch_indices", input(c, 1)->shape.sizes[0], "regions")) {
         return &c->graph->invalid;
     }
-    bool averages = choice_attribute(c, "mode", CHOICES("avg", "max")) == 0;
-    taps at = {0};
-    for (int axis = 0; axis < 2; axis++) {
-        int64_t bins = positive_attribute(c, axis == 0 ? "output_height" : "output_width", 1);
-        extent e = read_extent(c, 4, axis, constant_size(c, bins));
-        at = cross_taps(at, aligned_taps(c, e, axis, averages), e.size);
-    }
-    value y = (averages ? sum_taps : largest_tap)(ir_widen(x), image_indices(c, numbers), at);
-    return channels_first(ir_cast(y, x->type));
+    regions r = {image_indices(c, numbers), {aligned_extent(c, 0), aligned_extent(c, 1)}};
+    value y = r.along[0].most ? pool_aligned(c, &r) : pool_by_class(c, &r, pool_aligned);
+    return channels_first(ir_cast(y, input(c, 0)->type));
 }
 
 /* ---- MaxRoiPool ---- */
@@ -153,44 +264,60 @@ static value rounded(value x)
     return ir_multiply(ir_unary(OP_SIGN, x), ir_unary(OP_FLOOR, plus(ir_unary(OP_ABS, x), 0.5)));
 }
 
-/* Spare taps repeat the last. A bin with no element in the image reads a zero. */
-static taps binned_taps(const call *c, extent e, int axis)
+/* Where the bins start, or where they end, inside the image. */
+static value bin_edges(const extent *e, bool are_ends)
 {
-    value zero = ir_scalar(e.first, 0);
-    value size = size_like(zero, e.size);
-    value first = rounded(e.first);
-    value length = plus(ir_binary(OP_MAXIMUM, ir_subtract(rounded(e.last), first), zero), 1);
-    value bin = ir_divide(length, size_like(length, e.bins));
-    value bins = numbers_along(bin, e.bins, 1);
-    value starts = clamp(ir_add(first, ir_unary(OP_FLOOR, ir_multiply(bins, bin))), zero, size);
-    value ends =
-        clamp(ir_add(first, ir_unary(OP_CEIL, ir_multiply(plus(bins, 1), bin))), zero, size);
-    value steps = numbers_along(bin, largest_count(c, ir_subtract(ends, starts)), 2);
+    value offsets = ir_multiply(plus(numbers_along(e->bin, e->bins, 1), are_ends ? 1 : 0), e->bin);
+    value edges = ir_add(e->first, ir_unary(are_ends ? OP_CEIL : OP_FLOOR, offsets));
+    return clamp(edges, ir_scalar(edges, 0), size_like(edges, e->size));
+}
+
+/* The columns of rois are the image, x, y, x, y. The last element belongs to the region. */
+static extent binned_extent(const call *c, int axis, dim bins)
+{
+    if (dim_less(bins, constant_size(c, 1))) {
+        graph_fail(c->graph, "pooled_shape must be positive, but has the entry %" PRId64,
+                   bins->present);
+    }
+    extent e = {.bins = bins, .size = input(c, 0)->shape.sizes[2 + axis]};
+    e.first = rounded(coordinate(c, 2 - axis));
+    value reach = ir_subtract(rounded(coordinate(c, 4 - axis)), e.first);
+    e.bin = ir_divide(plus(ir_unary(OP_RELU, reach), 1), size_like(reach, bins));
+    value counts = ir_subtract(bin_edges(&e, true), bin_edges(&e, false));
+    e.count = ir_reduce(OP_REDUCE_MAXIMUM, counts, axis_bit(1));
+    return e;
+}
+
+/* Spare taps repeat the last. A bin with no element in the image reads a zero. */
+static taps binned_taps(const extent *e, int axis)
+{
+    value starts = bin_edges(e, false);
+    value ends = bin_edges(e, true);
+    value steps = numbers_along(starts, e->most, 2);
     value whole = ir_binary(OP_MINIMUM, ir_add(starts, steps), plus(ends, -1));
     whole = ir_where(ir_binary(OP_LESS, starts, ends), whole, ir_scalar(whole, -1));
-    return (taps){spread(places_along(whole, e.size), axis), NULL};
+    return (taps){spread(places_along(whole, e->size), axis), NULL};
 }
 
 /* The first of equal elements gets the whole slope, as in MaxPool. */
+static value pool_binned(const call *c, const regions *r)
+{
+    taps at =
+        cross_taps(binned_taps(&r->along[0], 0), binned_taps(&r->along[1], 1), r->along[1].size);
+    value seen = read_taps(input(c, 0), r->images, at.places);
+    value best = gather_along(seen, ir_arg_reduce(OP_ARG_MAXIMUM, seen, 3, false), 3);
+    return ir_squeeze(best, axis_bit(3));
+}
+
 static value max_roi_pool(const call *c)
 {
     dim bins[2];
     if (!check_regions(c, 5) || !exact_sizes_argument(c, "pooled_shape", NO_INPUT, 2, bins)) {
         return &c->graph->invalid;
     }
-    taps at = {0};
-    for (int axis = 0; axis < 2; axis++) {
-        if (dim_less(bins[axis], constant_size(c, 1))) {
-            return graph_fail(c->graph, "pooled_shape must be positive, but has the entry %" PRId64,
-                              bins[axis]->present);
-        }
-        extent e = read_extent(c, 5, axis, bins[axis]);
-        at = cross_taps(at, binned_taps(c, e, axis), e.size);
-    }
-    value images = image_indices(c, ir_cast(pick(input(c, 1), 1, 0), ONR_TYPE_INT64));
-    value seen = read_taps(input(c, 0), images, at.places);
-    value best = gather_along(seen, ir_arg_reduce(OP_ARG_MAXIMUM, seen, 3, false), 3);
-    return channels_first(ir_squeeze(best, axis_bit(3)));
+    regions r = {image_indices(c, ir_cast(pick(input(c, 1), 1, 0), ONR_TYPE_INT64)),
+                 {binned_extent(c, 0, bins[0]), binned_extent(c, 1, bins[1])}};
+    return channels_first(pool_by_class(c, &r, pool_binned));
 }
 
 const operator_row region_operators[] = {

@@ -222,6 +222,22 @@ def test_max_roi_pool_with_ties(assert_matches, scale):
     )
 
 
+@pytest.mark.parametrize("pool", ["avg", "max", "MaxRoiPool"])
+def test_one_large_region_does_not_enlarge_the_others(onnxrun, tmp_path, pool):
+    """With as many taps for each region as the largest has, this would take over 70 GB."""
+    rois = boxes(20_000)
+    rois[:8] = [[1, 2, 1 + 2**i * 1.9, 2 + 2**i * 1.7] for i in (8, 1, 7, 2, 6, 3, 5, 4)]
+    images = np.arange(len(rois)) % 2
+    inputs = {"x": floats(2, 2, 500, 500)}
+    if pool == "MaxRoiPool":
+        inputs["rois"] = np.float32(np.c_[images, rois])
+        proto = one_node(pool, inputs, 21, pooled_shape=[2, 1])
+    else:
+        inputs |= {"rois": rois, "images": images}
+        proto = one_node("RoiAlign", inputs, 21, mode=pool, output_height=2)
+    assert_matches_onnxruntime(onnxrun, tmp_path, proto, inputs)
+
+
 def grid_of_size(n):
     return {"x": floats(n % 3 + 1, 2, n, 3), "grid": floats(n % 3 + 1, n + 1, 2, 2)}
 
