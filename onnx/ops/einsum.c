@@ -271,9 +271,12 @@ static void drop_broadcast_axes(term *a, term *b)
         }
         term *single = dim_is(size_of(a, label), 1) ? a : b;
         if (!dim_is(size_of(single, label), 1)) {
-            bool is_letter = label < LETTER_COUNT;
-            graph_fail(a->x->graph, "%.*s stands for both the sizes %" PRId64 " and %" PRId64,
-                       is_letter ? 1 : 3, is_letter ? &letters[label] : "...",
+            char name[] = "...";
+            if (label < LETTER_COUNT) {
+                name[0] = letters[label];
+                name[1] = '\0';
+            }
+            graph_fail(a->x->graph, "%s stands for both the sizes %" PRId64 " and %" PRId64, name,
                        size_of(a, label)->present, size_of(b, label)->present);
         }
         *single = summed_over(single, label_bit(label), true);
