@@ -68,7 +68,6 @@ void onr_trainer_release(onr_trainer *trainer)
     memory_free((void *)trainer->batch);
     array_free(&trainer->inputs);
     text_free(&trainer->selection);
-    onr_tensor_release(trainer->shown_tensor);
     objective_free(&trainer->goal);
     parameters_free(&trainer->parameters);
     onr_model_release(trainer->model);
@@ -141,11 +140,30 @@ const onr_parameter *onr_trainer_parameter(onr_trainer *trainer, size_t index)
         return NULL;
     }
     const parameter *p = &trainer->parameters.items[index];
-    if (parameter_export(p, &trainer->shown_tensor) != ONR_OK) {
-        return NULL;
-    }
-    trainer->shown = (onr_parameter){p->weight->name, trainer->shown_tensor, p->is_trained};
+    const onr_tensor *original = p->weight->tensor;
+    trainer->shown = (onr_parameter){p->weight->name, original->type,  original->rank,
+                                     original->shape, original->count, p->is_trained};
     return &trainer->shown;
+}
+
+onr_status onr_trainer_read_parameter(const onr_trainer *trainer, size_t index, onr_tensor **tensor)
+{
+    if (tensor) {
+        *tensor = NULL;
+    }
+    if (!trainer || !tensor) {
+        return fail_for_null_argument();
+    }
+    if (index >= trainer->parameters.count) {
+        return fail(ONR_ERROR_ARGUMENT, "there is no weight %zu: the model has %zu", index,
+                    trainer->parameters.count);
+    }
+    onr_status status = parameter_export(&trainer->parameters.items[index], tensor);
+    if (status != ONR_OK) {
+        onr_tensor_release(*tensor);
+        *tensor = NULL;
+    }
+    return status;
 }
 
 const onr_progress *onr_trainer_progress(const onr_trainer *trainer)

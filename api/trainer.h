@@ -37,7 +37,6 @@ struct onr_trainer {
     text selection;
 
     onr_parameter shown;
-    onr_tensor *shown_tensor;
     onr_step shown_step;
 };
 

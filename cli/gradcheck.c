@@ -94,10 +94,8 @@ static bool add_weights(examination *e)
     const onr_parameter *weight = NULL;
     for (size_t index = 0; is_sound && (weight = onr_trainer_parameter(trainer, index)); index++) {
         if (is_chosen(e, weight->name, weight->is_trained) && !is_argument(e, weight->name)) {
-            /* A copy is aligned, as a weight inside its file may not be. */
             onr_tensor *copy = NULL;
-            is_sound = succeeded(
-                onr_tensor_convert(weight->tensor, onr_tensor_type(weight->tensor), &copy));
+            is_sound = succeeded(onr_trainer_read_parameter(trainer, index, &copy));
             add_argument(e, weight->name, copy, true);
             onr_tensor_release(copy);
         }

@@ -126,9 +126,8 @@ parameter_totals count_parameters(onr_trainer *trainer)
     parameter_totals totals = {0};
     const onr_parameter *parameter = NULL;
     for (size_t index = 0; (parameter = onr_trainer_parameter(trainer, index)); index++) {
-        int64_t count = onr_tensor_count(parameter->tensor);
-        totals.all += count;
-        totals.trained += parameter->is_trained ? count : 0;
+        totals.all += parameter->count;
+        totals.trained += parameter->is_trained ? parameter->count : 0;
         totals.trained_tensors += parameter->is_trained;
     }
     return totals;
@@ -143,10 +142,9 @@ const char *parameter_totals_text(parameter_totals totals)
 
 static json_t *report_parameter(const onr_parameter *parameter)
 {
-    const onr_tensor *tensor = parameter->tensor;
     return json_pack("{so ss so sb}", "name", report_text(parameter->name), "type",
-                     onr_type_name(onr_tensor_type(tensor)), "shape",
-                     report_sizes(onr_tensor_rank(tensor), onr_tensor_shape(tensor)), "trained",
+                     onr_type_name(parameter->type), "shape",
+                     report_sizes(parameter->rank, parameter->shape), "trained",
                      parameter->is_trained);
 }
 
@@ -160,7 +158,9 @@ void show_parameters(onr_trainer *trainer, json_t *report)
             json_array_append_new(entries, report_parameter(parameter));
         } else {
             table_add_row(&table, parameter->is_trained ? "train" : "frozen",
-                          tensor_text(parameter->tensor), text_format("%s", parameter->name));
+                          text_format("%s %s", onr_type_name(parameter->type),
+                                      sizes_text(parameter->rank, parameter->shape)),
+                          text_format("%s", parameter->name));
         }
     }
     if (report) {

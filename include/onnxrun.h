@@ -505,12 +505,19 @@ onr_status onr_trainer_freeze(onr_trainer *trainer, const char *pattern);
 
 typedef struct onr_parameter {
     const char *name;
-    const onr_tensor *tensor; /* Its present value, in the model's own shape. */
+    onr_type type;
+    int rank;
+    const int64_t *shape;
+    int64_t count; /* Of its elements. */
     bool is_trained;
 } onr_parameter;
 
 /* One of the model's floating-point weights, or NULL past the last. Valid until the next call. */
 const onr_parameter *onr_trainer_parameter(onr_trainer *trainer, size_t index);
+
+/* Creates a copy, on the host, of that weight's present value. */
+onr_status onr_trainer_read_parameter(const onr_trainer *trainer, size_t index,
+                                      onr_tensor **tensor);
 
 /* Each is a mean over the batch, as in PyTorch. */
 typedef enum onr_loss {

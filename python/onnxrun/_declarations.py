@@ -105,7 +105,14 @@ class MetadataStructure(Structure):
 
 
 class ParameterStructure(Structure):
-    _fields_ = (("name", c_char_p), ("tensor", c_void_p), ("is_trained", c_bool))
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int),
+        ("rank", c_int),
+        ("shape", POINTER(c_int64)),
+        ("count", c_int64),
+        ("is_trained", c_bool),
+    )
 
 
 class ProgressStructure(Structure):
@@ -184,6 +191,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "onr_trainer_select": (Status, c_void_p, c_char_p),
     "onr_trainer_freeze": (Status, c_void_p, c_char_p),
     "onr_trainer_parameter": (POINTER(ParameterStructure), c_void_p, c_size_t),
+    "onr_trainer_read_parameter": (Status, c_void_p, c_size_t, NEW_HANDLE),
     "onr_trainer_set_loss": (Status, c_void_p, c_int, c_char_p),
     "onr_trainer_set_optimizer": (Status, c_void_p, c_int),
     "onr_trainer_set_schedule": (Status, c_void_p, c_int),

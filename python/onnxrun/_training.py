@@ -198,11 +198,14 @@ class Trainer:
         with self._turn():
             shown = (item.contents for item in listed(library.onr_trainer_parameter, self._handle))
             return {
-                decode(item.name): Parameter(
-                    value=to_array(item.tensor), is_trained=item.is_trained
-                )
-                for item in shown
+                decode(item.name): Parameter(value=self._read(index), is_trained=item.is_trained)
+                for index, item in enumerate(shown)
             }
+
+    def _read(self, index: int) -> NDArray[Any]:
+        tensor = Handle(library.onr_tensor_release)
+        library.onr_trainer_read_parameter(self._handle, index, ctypes.byref(tensor))
+        return to_array(tensor.value or 0)
 
     def step(self, batch: Dataset) -> Progress:
         """Trains on all of `batch` at once."""

@@ -172,8 +172,11 @@ int64_t read_weight(onr_trainer *trainer, const char *name, double *elements)
         const onr_parameter *p = onr_trainer_parameter(trainer, index);
         REQUIRE(p != NULL);
         if (strcmp(p->name, name) == 0) {
-            load_reals(p->tensor->type, p->tensor->data, 1, p->tensor->count, elements);
-            return p->tensor->count;
+            onr_tensor *weight = NULL;
+            REQUIRE_OK(onr_trainer_read_parameter(trainer, index, &weight));
+            load_reals(weight->type, weight->data, 1, weight->count, elements);
+            onr_tensor_release(weight);
+            return p->count;
         }
     }
 }
@@ -181,11 +184,11 @@ int64_t read_weight(onr_trainer *trainer, const char *name, double *elements)
 uint64_t hash_weights(onr_trainer *trainer)
 {
     uint64_t hash = 0;
-    for (size_t index = 0;; index++) {
-        const onr_parameter *p = onr_trainer_parameter(trainer, index);
-        if (!p) {
-            return hash;
-        }
-        hash = hash_bytes(hash, p->tensor->data, tensor_bytes(p->tensor));
+    for (size_t index = 0; onr_trainer_parameter(trainer, index); index++) {
+        onr_tensor *weight = NULL;
+        REQUIRE_OK(onr_trainer_read_parameter(trainer, index, &weight));
+        hash = hash_bytes(hash, weight->data, tensor_bytes(weight));
+        onr_tensor_release(weight);
     }
+    return hash;
 }

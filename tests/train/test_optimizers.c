@@ -101,7 +101,12 @@ TEST(optimizers, steps_too_small_for_16_bits_add_up)
         double bias[CLASSES];
         read_weight(trainer, "b", bias);
         CHECK_NEAR(bias[0], 1.5 - 0x1p-6, 0);
-        CHECK_EQUAL(onr_tensor_type(onr_trainer_parameter(trainer, 0)->tensor), types[i]);
+        CHECK_EQUAL(onr_trainer_parameter(trainer, 0)->type, types[i]);
+        onr_tensor *weight = NULL;
+        CHECK_FAILS(onr_trainer_read_parameter(trainer, 99, &weight), "there is no weight 99");
+        REQUIRE_OK(onr_trainer_read_parameter(trainer, 0, &weight));
+        CHECK_EQUAL(onr_tensor_type(weight), types[i]);
+        onr_tensor_release(weight);
         onr_dataset_release(data);
         onr_trainer_release(trainer);
     }
