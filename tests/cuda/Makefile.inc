@@ -5,6 +5,8 @@ cuda_tests = \
 	tests/cuda/device_scene.c \
 	tests/cuda/test_api.c \
 	tests/cuda/test_kernels.c \
+	tests/graph/workbench.c \
+	tests/runtime/random_graphs.c \
 	tests/train/sketch.c
 
 .PHONY: gpu-check

@@ -1,8 +1,9 @@
-/* Makes the scenes of the kernel tests run on the first GPU. */
+/* Makes the scenes of the kernel tests, and some random graphs, run on the first GPU. */
 #include "cuda/backend.h"
 #include "kernels/reference/reference.h"
 #include "runtime/binding.h"
 #include "tests/kernels/scene.h"
+#include "tests/runtime/random_graphs.h"
 
 typedef struct device_run {
     const scene *scene;
@@ -50,19 +51,25 @@ static onr_tensor *bind_and_run(const device_run *run)
     return on_host;
 }
 
+static const backend *first_gpu(void)
+{
+    const device *card = NULL;
+    const backend *found = NULL;
+    REQUIRE_OK(cuda_device(0, &card));
+    REQUIRE_OK(cuda_backend(card, "f32", &found));
+    return found;
+}
+
 static onr_tensor *compute_on_gpu(const scene *s, value result)
 {
     static queue *work; /* Shared, since a real card takes long to make cuDNN's handle. */
-    const device *card = NULL;
-    compiler how = {.host = &reference_backend, .optimizes = true};
-    REQUIRE_OK(cuda_device(0, &card));
-    REQUIRE_OK(cuda_backend(card, "f32", &how.backend));
+    const compiler how = {first_gpu(), &reference_backend, .optimizes = true};
     if (!work) {
         REQUIRE_OK(how.backend->accelerator->open(how.backend->accelerator, &work));
     }
     device_run run = {s, how.backend->accelerator, .work = work};
     weight_store store;
-    weight_store_initialise(&store, card);
+    weight_store_initialise(&store, backend_device(how.backend));
     computation whole;
     onr_tensor *computed = NULL;
     REQUIRE_OK(computation_extract(s->graph, &result, 1, NULL, NULL, &whole, &run.links));
@@ -81,4 +88,10 @@ static onr_tensor *compute_on_gpu(const scene *s, value result)
 __attribute__((constructor)) static void use_the_gpu(void)
 {
     scene_device = compute_on_gpu;
+}
+
+/* Few, since each is compiled for the host and later twice by NVRTC. */
+TEST(cuda_graphs, random_ones_agree_with_the_reference_kernels)
+{
+    check_random_graphs(first_gpu(), 5);
 }
