@@ -26,6 +26,7 @@ cuda_sources += \
 	cuda/loops.h \
 	cuda/matmul.c \
 	cuda/movement.c \
+	cuda/order.c \
 	cuda/queue.c \
 	cuda/queue.h \
 	cuda/reduction.c \
@@ -43,10 +44,13 @@ cuda_kernel_files = \
 	cuda/kernels/arguments.h \
 	cuda/kernels/attention.cu \
 	cuda/kernels/chain.cu \
+	cuda/kernels/cumulative.cu \
 	cuda/kernels/elements.cu \
 	cuda/kernels/gather.cu \
+	cuda/kernels/keys.cu \
 	cuda/kernels/labels.cu \
 	cuda/kernels/literal.cu \
+	cuda/kernels/order.cu \
 	cuda/kernels/picks.cu \
 	cuda/kernels/product.cu \
 	cuda/kernels/reduce.cu \

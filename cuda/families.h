@@ -20,6 +20,7 @@ void cuda_emit_copy(lowering *l, value x, const placement *target, const placeme
 node_lowering cuda_lower_sizes, cuda_lower_sequence, cuda_lower_pad, cuda_lower_concat;
 node_lowering cuda_lower_gather, cuda_lower_scatter, cuda_lower_labels;
 node_lowering cuda_lower_reduction, cuda_lower_rows, cuda_lower_attention;
+node_lowering cuda_lower_cumulative, cuda_lower_sorted_order;
 node_lowering cuda_lower_matmul, cuda_lower_convolution, cuda_lower_window;
 
 /* Whether a node with this operator has a kernel. */
@@ -32,6 +33,11 @@ const gpu_function *cuda_window_function(lowering *l, value x);
 void cuda_bind_window(const kernel_call *call, window_arguments *arguments);
 onr_status cuda_launch_window(const kernel_call *call, const gpu_function *function,
                               window_arguments *arguments);
+
+/* Sorts each of some runs of picks in the step's scratch memory, every second one backward. Their
+ * length is a power of two, and `sort` is cuda/kernels/sort.cu. */
+onr_status cuda_sort_picks(const kernel_call *call, const gpu_function *sort, int64_t runs,
+                           int64_t length);
 
 /* Sets placements[1...] to where x's operands lie, and returns the count with the result's. */
 int cuda_place_operands(lowering *l, value x, placement *placements);

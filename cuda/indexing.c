@@ -1,7 +1,6 @@
 /* Gather, scatter and the check of labels: the steps that can meet an index out of range. */
 #include <string.h>
 
-#include "base/arithmetic.h"
 #include "cuda/families.h"
 #include "runtime/view.h"
 
@@ -136,27 +135,6 @@ static size_t bind_scatter(const kernel_call *call)
     return (size_t)state->list.padded_count * sizeof(pick);
 }
 
-static onr_status launch_stages(const kernel_call *call, sort_arguments stages)
-{
-    const scatter_functions *functions = call->parameters;
-    return queue_launch(call, functions->sort, divide_up(stages.padded_count / 2, SORT_PAIRS),
-                        &stages);
-}
-
-static onr_status sort_picks(const kernel_call *call, int64_t count)
-{
-    pick *picks = call->scratch;
-    const int64_t span = smaller(count, 2 * (int64_t)SORT_PAIRS);
-    onr_status status = launch_stages(call, (sort_arguments){picks, count, 2, span, SORT_PAIRS, 1});
-    for (int64_t size = 2 * span; status == ONR_OK && size <= count; size *= 2) {
-        for (int64_t far = size / 2; status == ONR_OK && far >= SORT_PAIRS; far /= 2) {
-            const int64_t near = far > SORT_PAIRS ? far : 1;
-            status = launch_stages(call, (sort_arguments){picks, count, size, size, far, near});
-        }
-    }
-    return status;
-}
-
 static onr_status run_scatter(const kernel_call *call)
 {
     const scatter_functions *functions = call->parameters;
@@ -173,7 +151,8 @@ static onr_status run_scatter(const kernel_call *call)
         status =
             queue_launch_elements(call, functions->list, state->list.padded_count, &state->list);
     }
-    status = status == ONR_OK ? sort_picks(call, state->list.padded_count) : status;
+    status = status == ONR_OK ? cuda_sort_picks(call, functions->sort, 1, state->list.padded_count)
+                              : status;
     return status == ONR_OK ? queue_launch_elements(call, functions->apply,
                                                     view_count(&call->views[1]), &state->apply)
                             : status;

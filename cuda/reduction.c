@@ -1,4 +1,4 @@
-/* Reductions, softmax and the normalisations: steps that give a team of threads to each row. */
+/* Reductions, softmax, the norms and running totals: steps that give a team of threads to a row. */
 #include "base/arithmetic.h"
 #include "cuda/families.h"
 
@@ -103,18 +103,19 @@ static size_t bind_rows(const kernel_call *call)
     row_arguments *arguments = call->state;
     const recipe *is = &call->node->is;
     const int rank = call->views->rank;
-    const int axis = is_softmax(is->op) ? (int)is->integers[0] : rank - 1;
+    const bool is_norm = is->op == OP_LAYER_NORM || is->op == OP_RMS_NORM;
+    const int axis = is_norm ? rank - 1 : (int)is->integers[0];
     view views[COUNT_OF(arguments->views)] = {0};
     list_row_views(call, views);
     loops_merge(views, call->view_count, axes_between(0, rank) & ~axis_bit(axis), &arguments->rows,
                 arguments->views);
     for (int i = 0; i < call->view_count; i++) {
-        arguments->steps[i] = views[i].strides[i < 2 ? axis : 0];
+        arguments->steps[i] = views[i].strides[is_norm && i >= 2 ? 0 : axis];
     }
     arguments->length = views->shape[axis];
     arguments->threads = loops_team(arguments->rows.count, arguments->views[0].strides[0],
                                     arguments->length, arguments->steps[0]);
-    arguments->epsilon = is_softmax(is->op) ? 0 : is->reals[0];
+    arguments->epsilon = is_norm ? is->reals[0] : 0;
     return 0;
 }
 
@@ -146,4 +147,26 @@ void cuda_lower_rows(const precision *chosen, lowering *l, value x)
     declare_truth(&declarations, "CENTRES", op == OP_LAYER_NORM);
     cuda_emit(l, is_softmax(op) ? &softmax_kernel : &norm_kernel, x,
               code_add(l, x, opcode_name(op), &declarations, source_of_rows), placements, count);
+}
+
+/* ---- Running totals ---- */
+
+static const kernel cumulative_kernel = {"cumulative", sizeof(row_arguments), bind_rows,
+                                         .run = run_rows};
+
+void cuda_lower_cumulative(const precision *chosen, lowering *l, value x)
+{
+    (void)chosen;
+    const opcode op = x->is.op;
+    placement placements[3];
+    const int count = cuda_place_operands(l, x, placements);
+    const axis_order order = order_like_operands(&x->shape, placements + 1, 1);
+    placements[0] = lower_result(l, x, &order);
+    text declarations = {0};
+    declare_type(&declarations, "element", x->type);
+    declare_truth(&declarations, "MULTIPLIES", op == OP_CUMULATIVE_PRODUCT);
+    declare_truth(&declarations, "RECURS", op == OP_RECURRENCE);
+    cuda_emit(l, &cumulative_kernel, x,
+              code_add(l, x, opcode_name(op), &declarations, source_of_cumulative), placements,
+              count);
 }

@@ -7,6 +7,7 @@ graph_sources = \
 	graph/composite.c \
 	graph/computation.c \
 	graph/computation.h \
+	graph/cumulative.c \
 	graph/dim.h \
 	graph/dim_algebra.c \
 	graph/dim_copy.c \

@@ -73,6 +73,11 @@ value ir_transpose(value x);
 /* Elements start, start + step, ... of one axis, `count` in all. They must lie inside it. */
 value ir_slice(value x, int axis, dim start, dim count, int64_t step);
 
+value ir_flip(value x, int axis);
+
+/* Moves the elements one place along an axis: `first` comes in, and the last drops out. */
+value ir_delay(value x, int axis, double first);
+
 /* To exactly this shape, adding leading axes as needed. */
 value ir_broadcast(value x, const shape *target);
 value ir_reshape(value x, const shape *target);
@@ -117,6 +122,16 @@ value ir_update(value input, value x);
 /* `op` is one of OP_REDUCE_..., or of OP_ARG_.... Reduced axes stay, with size 1. */
 value ir_reduce(opcode op, value x, axis_set axes);
 value ir_arg_reduce(opcode op, value x, int axis, bool last_wins);
+
+/* The int64 indices of the first `count` elements of an axis, were it sorted. Equal elements keep
+ * their order in either direction, and NaN is the largest. */
+value ir_sorted_order(value x, int axis, dim count, bool descends);
+
+/* `op` is one of OP_CUMULATIVE_.... */
+value ir_cumulative(opcode op, value x, int axis);
+
+/* Along an axis, h[0] = terms[0] and h[i] = terms[i] + factors[i] h[i - 1]. */
+value ir_recurrence(value terms, value factors, int axis);
 
 /* NumPy's matmul, vectors included. */
 value ir_matmul(value a, value b);

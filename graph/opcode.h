@@ -56,6 +56,14 @@ typedef enum opcode {
     OP_ARG_MINIMUM,
     OP_ARG_MAXIMUM,
 
+    /* x. Integers: the axis, and whether the order descends. Sizes: how many indices to give. */
+    OP_SORTED_ORDER,
+
+    /* x. Integers: axis. Each result takes in its own element and those before it. */
+    OP_CUMULATIVE_SUM,
+    OP_CUMULATIVE_PRODUCT,
+    OP_RECURRENCE, /* Terms, and factors of their shape. Integers: axis. See ir_recurrence(). */
+
     OP_MATMUL, /* a [..., m, k] and b [..., k, n] of one rank; leading axes broadcast. */
 
     /* Axes are [batch, channel, space...], whatever the layout in memory. See graph/window.h. */

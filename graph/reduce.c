@@ -148,3 +148,37 @@ value ir_arg_reduce(opcode op, value x, int axis, bool last_wins)
                                        .integer_count = 2,
                                        .integers = integers});
 }
+
+static void infer_sorted_order(node *n)
+{
+    int64_t axis = n->is.integers[0];
+    if (!require_axis(n, axis)) {
+        return;
+    }
+    dim count = n->is.sizes[0];
+    dim length = n->shape.sizes[axis];
+    if (dim_is_negative(count) || dim_less(length, count)) {
+        graph_fail(n->graph, "cannot choose %" PRId64 " of the %" PRId64 " elements of axis %d",
+                   count->present, length->present, (int)axis);
+    }
+    n->type = ONR_TYPE_INT64;
+    n->shape.sizes[axis] = count;
+}
+
+const rules sorted_order_rules = {.name = "sorted_order",
+                                  .infer = infer_sorted_order,
+                                  .integers_label = "axis_and_descends",
+                                  .sizes_label = "count",
+                                  .has_no_derivative = true};
+
+value ir_sorted_order(value x, int axis, dim count, bool descends)
+{
+    const int64_t integers[] = {axis, descends};
+    return ir_node(x->graph, &(recipe){.op = OP_SORTED_ORDER,
+                                       .operand_count = 1,
+                                       .operands = &x,
+                                       .integer_count = 2,
+                                       .integers = integers,
+                                       .size_count = 1,
+                                       .sizes = &count});
+}

@@ -30,6 +30,7 @@ onnx_sources = \
 	onnx/ops/matrices.c \
 	onnx/ops/movement.c \
 	onnx/ops/normalizations.c \
+	onnx/ops/ordering.c \
 	onnx/ops/placement.c \
 	onnx/ops/quantization.c \
 	onnx/ops/random.c \

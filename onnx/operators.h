@@ -105,6 +105,7 @@ extern const operator_row loss_operators[];
 extern const operator_row matrix_operators[];
 extern const operator_row movement_operators[];
 extern const operator_row normalization_operators[];
+extern const operator_row ordering_operators[];
 extern const operator_row placement_operators[];
 extern const operator_row quantization_operators[];
 extern const operator_row random_operators[];

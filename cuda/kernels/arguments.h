@@ -89,7 +89,7 @@ typedef struct reduce_arguments {
 
 typedef struct row_arguments {
     loops rows;
-    strided views[4];   /* The operand, the result, and for a norm its scale and bias. */
+    strided views[4];   /* The first operand, the result, and any other operands. */
     long long steps[4]; /* Of the same, along a row. */
     long long length;
     team threads;
@@ -154,7 +154,7 @@ typedef struct label_arguments {
     fault_line faults;
 } label_arguments;
 
-/* One choice of indices in a scatter. */
+/* One choice of indices in a scatter. A sorted order puts an element's key and index in one. */
 typedef struct pick {
     long long target; /* Its offset in the result. */
     long long number; /* In row-major order. */
@@ -178,6 +178,16 @@ typedef struct sort_arguments {
     long long first_distance;
     long long last_distance;
 } sort_arguments;
+
+typedef struct order_arguments {
+    loops rows;
+    strided views[2];   /* The operand and the result. */
+    long long steps[2]; /* Of the same, along a row. */
+    long long length;
+    fixed_divisor padded_length; /* A power of two. */
+    fixed_divisor kept;          /* The length of the result's rows. */
+    pick *picks;
+} order_arguments;
 
 typedef struct scatter_arguments {
     loops block;      /* The axes that are not indexed. */

@@ -1,5 +1,6 @@
-/* The second part of a scatter: a bitonic sort of the picks by target and then by number. Stages
- * whose distance is at most SORT_PAIRS stay inside a block, so one launch can do many. */
+/* The second part of a scatter or a sorted order: a bitonic sort of the picks by target and then by
+ * number. Stages whose distance is at most SORT_PAIRS stay inside a block, so one launch can do
+ * many. */
 
 typedef sort_arguments arguments;
 

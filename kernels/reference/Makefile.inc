@@ -2,6 +2,7 @@ reference_sources = \
 	kernels/reference/kernels.h \
 	kernels/reference/movement.c \
 	kernels/reference/number.c \
+	kernels/reference/order.c \
 	kernels/reference/pointwise.c \
 	kernels/reference/random.h \
 	kernels/reference/reduce.c \

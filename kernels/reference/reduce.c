@@ -82,6 +82,42 @@ static onr_status run_arg_reduce(const kernel_call *call)
 
 const kernel reference_arg_reduce = {.name = "reference_arg_reduce", .run = run_arg_reduce};
 
+/* ---- Running totals ---- */
+
+/* The result at this position, given the one before it. */
+static number accumulate(const kernel_call *call, const int64_t *position, number total)
+{
+    const view *x = &call->views[1];
+    opcode op = call->node->is.op;
+    number next = number_load(x, x->rank, position);
+    if (position[call->node->is.integers[0]] == 0) {
+        return next;
+    }
+    if (op == OP_RECURRENCE) {
+        return number_add_product(next, total, number_load(&call->views[2], x->rank, position));
+    }
+    return combine(op == OP_CUMULATIVE_SUM ? OP_REDUCE_SUM : OP_REDUCE_PRODUCT, x->type, total,
+                   next);
+}
+
+static onr_status run_cumulative(const kernel_call *call)
+{
+    const view *result = &call->views[0];
+    axis_set along = axis_bit((int)call->node->is.integers[0]);
+    axis_set others = axes_between(0, result->rank) & ~along;
+    int64_t position[MAX_RANK] = {0};
+    do {
+        number total = {0};
+        do {
+            total = accumulate(call, position, total);
+            number_store(result, position, total);
+        } while (position_advance(position, result->shape, result->rank, along));
+    } while (position_advance(position, result->shape, result->rank, others));
+    return ONR_OK;
+}
+
+const kernel reference_cumulative = {.name = "reference_cumulative", .run = run_cumulative};
+
 /* ---- Matmul ---- */
 
 static onr_status run_matmul(const kernel_call *call)

@@ -17,6 +17,10 @@ static const kernel *kernel_for(opcode op)
         [OP_GATHER] = &reference_gather,
         [OP_ARG_MINIMUM] = &reference_arg_reduce,
         [OP_ARG_MAXIMUM] = &reference_arg_reduce,
+        [OP_SORTED_ORDER] = &reference_sorted_order,
+        [OP_CUMULATIVE_SUM] = &reference_cumulative,
+        [OP_CUMULATIVE_PRODUCT] = &reference_cumulative,
+        [OP_RECURRENCE] = &reference_cumulative,
         [OP_MATMUL] = &reference_matmul,
     };
     if (is_pointwise(op)) {

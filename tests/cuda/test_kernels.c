@@ -237,6 +237,66 @@ TEST(cuda_reduction, ties_and_nans_choose_the_right_index)
     }
 }
 
+static value running_totals(value x, value factors, int axis)
+{
+    const value parts[] = {
+        ir_cumulative(OP_CUMULATIVE_SUM, x, axis),
+        ir_cumulative(OP_CUMULATIVE_PRODUCT, ir_flip(factors, axis), axis),
+        ir_recurrence(x, factors, axis),
+    };
+    return ir_concat(COUNT_OF(parts), parts, 0);
+}
+
+TEST(cuda_cumulative, every_kind_in_every_type)
+{
+    for (size_t i = 0; i < NUMERIC_TYPES; i++) {
+        scene s = scene_for_sums(all_types[i]);
+        scene_open(&s, "%s", onr_type_name(all_types[i]));
+        value x = scene_typed_input(&s, all_types[i], SIZES(5, 19));
+        scene_check(&s, running_totals(x, scene_typed_input(&s, all_types[i], SIZES(5, 19)), 1));
+    }
+}
+
+static const sizes row_shapes[] = {SIZES(7, 1, 3), SIZES(3, 50, 40), SIZES(3, 4099, 1),
+                                   SIZES(1, 700, 3)};
+
+/* Odd factors never wrap to zero, so every element bears on all that follow it. */
+TEST(cuda_cumulative, rows_of_many_tiles_in_either_layout)
+{
+    for (size_t i = 0; i < COUNT_OF(row_shapes); i++) {
+        scene s = {0};
+        scene_open(&s, "case %zu", i);
+        value x = scene_typed_input(&s, ONR_TYPE_INT32, row_shapes[i]);
+        scene_check(&s, running_totals(x, ir_add(ir_add(x, x), ir_scalar(x, 1)), 1));
+    }
+}
+
+TEST(cuda_order, both_directions_in_every_type)
+{
+    for (size_t i = 0; i < COUNT_OF(all_types); i++) {
+        scene s = {0};
+        scene_open(&s, "%s", onr_type_name(all_types[i]));
+        value x = scene_typed_input(&s, all_types[i], SIZES(5, 19));
+        const value parts[] = {ir_sorted_order(x, 1, x->shape.sizes[1], false),
+                               ir_sorted_order(x, 1, dim_constant(s.dims, 7), true)};
+        scene_check(&s, ir_concat(COUNT_OF(parts), parts, 1));
+    }
+}
+
+TEST(cuda_order, ties_zeros_and_nans_keep_their_order)
+{
+    const float levels[] = {-INFINITY, -NAN, -2, -0.0F, 0, 1e-40F, NAN, INFINITY};
+    for (size_t i = 0; i < 2 * COUNT_OF(row_shapes); i++) {
+        scene s = {0};
+        scene_open(&s, "case %zu, form %zu", i / 2, i % 2);
+        value x = scene_input(&s, row_shapes[i / 2]);
+        for (int64_t j = 0; j < s.tensors[0]->count; j++) {
+            scene_floats(&s)[j] = levels[(int)(fabsf(scene_floats(&s)[j]) * 1000) % 8];
+        }
+        scene_check(&s, ir_sorted_order(x, 1, x->shape.sizes[1], i % 2));
+    }
+}
+
 TEST(cuda_rows, other_floating_types)
 {
     for (size_t i = 1; i < FLOATING_TYPES; i++) {

@@ -202,6 +202,24 @@ static void check_products_and_reductions(void)
     check("matmul of vectors", ir_matmul(X(0, 4), X(1, 4)));
 }
 
+static void check_running_totals(void)
+{
+    graph *g = open_variables();
+    value x = X(0, 2, 5, 3);
+    check("cumulative_sum", ir_cumulative(OP_CUMULATIVE_SUM, x, 1));
+    check("cumulative_product", ir_cumulative(OP_CUMULATIVE_PRODUCT, x, 1));
+    check("recurrence", ir_recurrence(x, X(1, 5, 1), 1));
+
+    /* The second, fourth and sixth elements are exactly zero, and still vary. */
+    value row = X(0, 6);
+    value parity =
+        ir_binary(OP_REMAINDER, ir_iota(g, row->shape.sizes[0]), ir_integer(g, ONR_TYPE_INT64, 2));
+    value offsets = ir_multiply(filled(g, &row->shape, scattered, 0), ir_cast(parity, row->type));
+    value with_zeros = ir_subtract(row, offsets);
+    CHECK_NEAR(value_at(&plain, ir_reduce(OP_REDUCE_MINIMUM, with_zeros, 1), 0), 0, 0);
+    check("product over zeros", ir_cumulative(OP_CUMULATIVE_PRODUCT, with_zeros, 0));
+}
+
 static void check_windows(void)
 {
     graph *g = open_variables();
@@ -258,6 +276,7 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
     }
     check_movement();
     check_products_and_reductions();
+    check_running_totals();
     check_windows();
     check_composites();
     /* Finite differences cannot see through a narrower type, so the cast has a test of its own. */

@@ -169,6 +169,16 @@ def shapes_and_movement():
     yield from pairs("Trilu", [SQUARE], {"upper": SWITCH})
 
 
+def ordering():
+    varied = {"exclusive": SWITCH, "reverse": SWITCH}
+    yield from pairs("CumSum", [SQUARE, np.array(1)], varied)
+    yield from pairs("CumProd", [SQUARE, np.array(1)], varied, opset=26, oracle=by_reference)
+    varied = {"axis": SWITCH, "largest": SWITCH}
+    yield from pairs("TopK", [SQUARE, integers(2)], varied, output_count=2)
+    yield from pairs("TopK", [SQUARE], {"k": (1, 3)}, opset=9, output_count=2)
+    yield from pairs("Compress", [SQUARE, np.array([True, False, True])], {"axis": SWITCH})
+
+
 def sums():
     varied = {"alpha": SLOPES, "beta": SLOPES, "transA": SWITCH, "transB": SWITCH}
     yield from pairs("Gemm", [SQUARE, floats(4, 4, seed=1), floats(4)], varied)
@@ -426,7 +436,7 @@ def optimizers():
 
 
 FAMILIES = (activations, elementwise, constants, shapes_and_movement, sums, windows)
-FAMILIES += (einsum, quantization, signals)
+FAMILIES += (einsum, ordering, quantization, signals)
 FAMILIES += (normalizations, attention, resizing, training, optimizers)
 FAMILIES += (sampling, time_steps)
 PAIRS = [pair for family in FAMILIES for pair in family()]
@@ -468,6 +478,7 @@ WITHOUT_PAIR = {
     ("QLinearConv", "kernel_shape"): FIXED_BY_SHAPES,
     ("Range", "stash_type"): PRECISION,
     ("RMSNormalization", "stash_type"): PRECISION,
+    ("TopK", "sorted"): "0 allows any order, and gets the sorted one too",
     ("ReverseSequence", "batch_axis"): "it must be the axis that time_axis is not",
     ("ReverseSequence", "time_axis"): "it must be the axis that batch_axis is not",
     ("RotaryEmbedding", "rotary_embedding_dim"): FIXED_BY_SHAPES,

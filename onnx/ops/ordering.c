@@ -1,0 +1,81 @@
+/* Operators that accumulate along an axis, or choose elements by their values. */
+#include "onnx/call.h"
+
+static value cumulative(const call *c)
+{
+    value x = input(c, 0);
+    int axis = ir_axis(c->graph, dim_value(size_of_scalar(c, input(c, 1))), x->shape.rank);
+    bool is_reversed = flag_attribute(c, "reverse", false);
+    x = is_reversed ? ir_flip(x, axis) : x;
+    if (flag_attribute(c, "exclusive", false)) {
+        x = ir_delay(x, axis, c->row->op == OP_CUMULATIVE_PRODUCT);
+    }
+    value y = ir_cumulative(c->row->op, x, axis);
+    return is_reversed ? ir_flip(y, axis) : y;
+}
+
+/* With sorted=0 any order is allowed, so the sorted one serves. */
+static value top_k(const call *c)
+{
+    value x = input(c, 0);
+    int axis = axis_attribute(c, "axis", -1, x->shape.rank);
+    dim k = NULL;
+    if (!exact_sizes_argument(c, "k", 1, 1, &k)) {
+        return &c->graph->invalid;
+    }
+    value order = ir_sorted_order(x, axis, k, flag_attribute(c, "largest", true));
+    set_output(c, 1, order);
+    return gather_along(x, order, axis);
+}
+
+/* Where a vector of bools is true. The count is forced, and stays a symbol. */
+static value true_positions(const call *c, value mask)
+{
+    value count = ir_reduce(OP_REDUCE_SUM, ir_cast(mask, ONR_TYPE_INT64), axis_bit(0));
+    return ir_sorted_order(mask, 0, size_of_scalar(c, count), true);
+}
+
+static value non_zero(const call *c)
+{
+    value x = input(c, 0);
+    int rank = x->shape.rank;
+    value positions = true_positions(c, reshaped(ir_cast(x, ONR_TYPE_BOOL), element_count(x)));
+    dim strides[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        strides[axis] = shape_product(c->graph, &x->shape, axis + 1, rank);
+    }
+    value stride_column = ir_unsqueeze(ir_sizes(c->graph, rank, strides), axis_bit(1));
+    value size_column = ir_unsqueeze(ir_sizes(c->graph, rank, x->shape.sizes), axis_bit(1));
+    return ir_binary(OP_REMAINDER, ir_divide(positions, stride_column), size_column);
+}
+
+static value compress(const call *c)
+{
+    value x = input(c, 0);
+    value condition = input(c, 1);
+    if (condition->type != ONR_TYPE_BOOL) {
+        return graph_fail(c->graph, "the condition is %s, not bool",
+                          onr_type_name(condition->type));
+    }
+    if (!require_rank(condition, "the condition", 1, 1)) {
+        return &c->graph->invalid;
+    }
+    x = find_attribute(c, "axis") ? x : reshaped(x, element_count(x));
+    value positions = true_positions(c, condition);
+    return ir_gather(x, axis_attribute(c, "axis", 0, x->shape.rank), 1, &positions);
+}
+
+#define CUMULATIVE(name, since, row)                               \
+    OPERATOR(name, since, NUMERIC, 2, 2, cumulative), .op = (row), \
+                                                      ATTRIBUTES(INT("exclusive"), INT("reverse"))
+
+const operator_row ordering_operators[] = {
+    {OPERATOR("Compress", 9, ANY_TYPE, 2, 2, compress), ATTRIBUTES(INT("axis"))},
+    {CUMULATIVE("CumProd", 26, OP_CUMULATIVE_PRODUCT)},
+    {CUMULATIVE("CumSum", 11, OP_CUMULATIVE_SUM)},
+    {OPERATOR("NonZero", 9, ANY_TYPE, 1, 1, non_zero), NO_DERIVATIVE},
+    {OPERATOR("TopK", 1, NUMERIC, 2, 2, top_k), .inputs_since = 10, .extra_outputs = 1,
+     ATTRIBUTES(INT("axis"), INT("k", .before = 10, REQUIRED), INT("largest", .since = 11),
+                INT("sorted", .since = 11))},
+    {0},
+};
