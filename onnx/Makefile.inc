@@ -21,6 +21,7 @@ onnx_sources = \
 	onnx/operators.h \
 	onnx/ops/activations.c \
 	onnx/ops/attention.c \
+	onnx/ops/attention.h \
 	onnx/ops/constants.c \
 	onnx/ops/control.c \
 	onnx/ops/einsum.c \
@@ -28,6 +29,11 @@ onnx_sources = \
 	onnx/ops/indexing.c \
 	onnx/ops/losses.c \
 	onnx/ops/matrices.c \
+	onnx/ops/microsoft.c \
+	onnx/ops/microsoft.h \
+	onnx/ops/microsoft_attention.c \
+	onnx/ops/microsoft_layers.c \
+	onnx/ops/microsoft_quantization.c \
 	onnx/ops/movement.c \
 	onnx/ops/normalizations.c \
 	onnx/ops/ordering.c \

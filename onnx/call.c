@@ -13,6 +13,26 @@ void set_output(const call *c, int index, value x)
     }
 }
 
+call standard_call(const call *c, const char *name, int count, const value *inputs)
+{
+    call inner = *c;
+    inner.row = operator_find("", name);
+    inner.opset = LATEST_OPSET;
+    inner.input_count = count;
+    inner.inputs = inputs;
+    inner.output_count = 1;
+    return inner;
+}
+
+value build_standard(const call *c, const char *name, int count, const value *inputs)
+{
+    if (graph_has_failed(c->graph)) {
+        return &c->graph->invalid;
+    }
+    call inner = standard_call(c, name, count, inputs);
+    return inner.row->build(&inner);
+}
+
 /* ---- Attributes ---- */
 
 const attribute *find_attribute(const call *c, const char *name)

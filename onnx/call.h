@@ -62,6 +62,16 @@ void trace_lone_node(trace *t, const onnx_node *n, const value *inputs, value *o
 /* Zeroed, and freed when the trace ends. NULL, with the graph failed, if memory runs out. */
 void *call_allocate(const call *c, size_t count, size_t size);
 
+/* A call of an ai.onnx operator, at its latest opset, on these inputs and with the attributes of c.
+ * It has only its first output. Neither the inputs nor the attributes are checked against its row.
+ */
+call standard_call(const call *c, const char *name, int count, const value *inputs);
+
+/* The result of such a call: standard(c, "Conv", x, weight, NULL). */
+#define standard(c, name, ...) \
+    build_standard((c), (name), COUNT_OF(((value[]){__VA_ARGS__})), (value[]){__VA_ARGS__})
+value build_standard(const call *c, const char *name, int count, const value *inputs);
+
 /* ---- Attributes ---- */
 
 /* NULL if it is not given. */

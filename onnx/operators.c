@@ -8,12 +8,20 @@
 #include "base/types.h"
 
 static const operator_row *const families[] = {
-    activation_operators, attention_operators,    constant_operators,      control_operators,
-    einsum_operators,     elementwise_operators,  indexing_operators,      loss_operators,
-    matrix_operators,     movement_operators,     normalization_operators, ordering_operators,
-    placement_operators,  quantization_operators, random_operators,        reduction_operators,
-    region_operators,     resize_operators,       sampling_operators,      shape_operators,
-    signal_operators,     time_step_operators,    training_operators,      window_operators,
+    activation_operators,      attention_operators,
+    constant_operators,        control_operators,
+    einsum_operators,          elementwise_operators,
+    indexing_operators,        loss_operators,
+    matrix_operators,          microsoft_attention_operators,
+    microsoft_layer_operators, microsoft_quantization_operators,
+    movement_operators,        normalization_operators,
+    ordering_operators,        placement_operators,
+    quantization_operators,    random_operators,
+    reduction_operators,       region_operators,
+    resize_operators,          sampling_operators,
+    shape_operators,           signal_operators,
+    time_step_operators,       training_operators,
+    window_operators,
 };
 
 static const char *const type_class_names[] = {

@@ -1,9 +1,10 @@
 /* Attention and rotary embedding. Within this file a tensor is [batch, heads, length, size]. */
+#include "onnx/ops/attention.h"
+
 #include <inttypes.h>
 #include <math.h>
 
 #include "base/arithmetic.h"
-#include "onnx/call.h"
 
 enum {
     INPUT_MASK = 3,
@@ -22,6 +23,22 @@ enum {
     STAGE_COUNT
 };
 
+value heads_apart(value x, dim heads)
+{
+    if (!require_rank(x, "the input", 3, 3)) {
+        return &x->graph->invalid;
+    }
+    const dim *size = x->shape.sizes;
+    value apart = reshaped(x, size[0], size[1], heads, dim_divide_down(size[2], heads));
+    return ir_swap_axes(apart, 1, 2);
+}
+
+value heads_together(value x)
+{
+    const dim *size = x->shape.sizes;
+    return reshaped(ir_swap_axes(x, 1, 2), size[0], size[2], dim_multiply(size[1], size[3]));
+}
+
 /* From [batch, length, heads * size]. A tensor of rank 4 has its heads already. */
 static value split_heads(const call *c, value x, const char *count_name)
 {
@@ -31,25 +48,18 @@ static value split_heads(const call *c, value x, const char *count_name)
     if (!find_attribute(c, count_name)) {
         return graph_fail(c->graph, "an input of rank 3 needs the attribute %s", count_name);
     }
-    const dim *size = x->shape.sizes;
-    dim heads = constant_size(c, positive_attribute(c, count_name, 1));
-    return ir_swap_axes(reshaped(x, size[0], size[1], heads, dim_divide_down(size[2], heads)), 1,
-                        2);
+    return heads_apart(x, constant_size(c, positive_attribute(c, count_name, 1)));
 }
 
 /* Back to the form of the node's first input. */
 static value join_heads(const call *c, value x)
 {
-    if (input(c, 0)->shape.rank == 4) {
-        return x;
-    }
-    const dim *size = x->shape.sizes;
-    return reshaped(ir_swap_axes(x, 1, 2), size[0], size[2], dim_multiply(size[1], size[3]));
+    return input(c, 0)->shape.rank == 4 ? x : heads_together(x);
 }
 
 /* ---- Masks. NULL is the mask that hides nothing. ---- */
 
-static value hide_unless(value mask, value is_allowed, onr_type type)
+value hide_unless(value mask, value is_allowed, onr_type type)
 {
     graph *g = is_allowed->graph;
     return ir_where(is_allowed, mask ? mask : ir_real(g, type, 0), ir_real(g, type, -INFINITY));

@@ -272,7 +272,8 @@ const operator_row normalization_operators[] = {
      ATTRIBUTES(FLOAT("epsilon"), INT("num_groups", REQUIRED), INT("stash_type", .since = 21))},
     {OPERATOR("InstanceNormalization", 1, FLOATING, 3, 3, instance_normalization),
      .parameters = INPUT(1) | INPUT(2), ATTRIBUTES(FLOAT("epsilon"), CONSUMED_INPUTS)},
-    {OPERATOR("LayerNormalization", 17, FLOATING, 2, 3, layer_normalization),
+    /* ONNX has it from opset 17, but ONNX Runtime's optimizer writes it at any. */
+    {OPERATOR("LayerNormalization", 1, FLOATING, 2, 3, layer_normalization),
      .parameters = INPUT(1) | INPUT(2), .extra_outputs = 2,
      ATTRIBUTES(INT("axis"), FLOAT("epsilon"), INT("stash_type"))},
     {OPERATOR("LpNormalization", 1, FLOATING, 1, 1, lp_normalization),

@@ -214,14 +214,9 @@ static value multiplied(value a, value a_zero_point, value b, value b_zero_point
 static value convolved(const call *c, value x_zero_point, value weight, value weight_zero_point,
                        value bias)
 {
-    value inputs[] = {NULL, NULL, bias};
-    inputs[0] = factor(input(c, 0), x_zero_point ? as_scalar(x_zero_point) : NULL);
-    inputs[1] = factor(weight, weight_zero_point ? per_axis(weight_zero_point, weight, 0) : NULL);
-    call convolution = *c;
-    convolution.row = operator_find("", "Conv");
-    convolution.inputs = inputs;
-    convolution.input_count = COUNT_OF(inputs);
-    return convolution.row->build(&convolution);
+    value x = factor(input(c, 0), x_zero_point ? as_scalar(x_zero_point) : NULL);
+    weight = factor(weight, weight_zero_point ? per_axis(weight_zero_point, weight, 0) : NULL);
+    return standard(c, "Conv", x, weight, bias);
 }
 
 /* The output's scale and zero point are inputs 6 and 7. The scales are combined first, and in this

@@ -41,6 +41,55 @@ EXTRA_MODELS = [
     }""",
 ]
 
+# The inputs, any constants, and the node, for each operator that only ONNX Runtime defines.
+BYTES = "uint8[2,2] q = {1, 9, 4, 7}, uint8 z = {3}"
+FUSED = [
+    ("float[1,3,4] x, float[4,12] w, float[12] b", "", "Attention <num_heads = 2> (x, w, b)"),
+    ("float[2,3] x, float[3] b", "", "BiasGelu (x, b)"),
+    ("float s", BYTES, "DequantizeLinear (q, s, z)"),
+    (
+        "float s, float[2] b",
+        BYTES + ", float[1,2] x = {1, 2}",
+        "DynamicQuantizeMatMul (x, q, s, z, b)",
+    ),
+    (
+        "float[3,4] w, float[2,4] p, float[4] g, float[4] b",
+        "int32[1,2] i = {2, 0}",
+        'EmbedLayerNormalization (i, "", w, p, "", g, b)',
+    ),
+    ("float[2,3] x, float[3] b", "", "FastGelu (x, b)"),
+    ("float[1,2,4] x, float[2,2,3] w", "", 'FusedConv <activation = "Tanh"> (x, w)'),
+    ("float[3,2] a, float[3,4] b", "", "FusedMatMul <transA = 1, alpha = 0.5> (a, b)"),
+    ("float[5] x", "", "Gelu (x)"),
+    (
+        "float[1,2,8] x, float[1,1,1,2] k, float[1,1,1,2] v",
+        "int32[1] last = {2}, int32 total = {3}",
+        'GroupQueryAttention <num_heads = 2, kv_num_heads = 1> (x, "", "", k, v, last, total)',
+    ),
+    ("float s, float[2] t", BYTES, "MatMulIntegerToFloat (q, q, s, t)"),
+    (
+        "float[1,2,4] q, float[1,3,4] k, float[1,3,4] v",
+        "",
+        "MultiHeadAttention <num_heads = 2> (q, k, v)",
+    ),
+    ("float s, float[2] t", BYTES, "QGemm (q, s, z, q, t, z)"),
+    ("float[5] x", "", "QuickGelu (x)"),
+    (
+        "float[1,2,4] x, float[3,2] c, float[3,2] s",
+        "int64[1] p = {1}",
+        "RotaryEmbedding (x, p, c, s)",
+    ),
+    ("float[2,4] x, float[2,4] s, float[4] g", "", "SkipLayerNormalization (x, s, g)"),
+    ("float[2,4] x, float[2,4] s, float[4] g", "", "SkipSimplifiedLayerNormalization (x, s, g)"),
+]
+EXTRA_MODELS += [
+    f"{node.split()[0]} ({inputs}) => (y) <{constants}> {{ y = com.microsoft.{node} }}"
+    for inputs, constants, node in FUSED
+]
+EXTRA_MODELS.append(
+    "simplified (float[2,4] x, float[4] g) => (y) { y = SimplifiedLayerNormalization (x, g) }"
+)
+
 # Gradient needs other nodes to differentiate, so only its own result is an output here.
 GRADIENT_MODEL = """gradient (float[3] x) => (float[3] slope) {
     y = Sin (x)
@@ -61,8 +110,15 @@ class Check:
         return self.status == 0 and self.report["resolved"] > 0
 
 
+def full_name(domain, name):
+    """Only ONNX Runtime's domain repeats names."""
+    return f"{domain}.{name}" if domain == "com.microsoft" else name
+
+
 def operators_of(path):
-    return {node.op_type for node in onnx.load(path).graph.node} - {"Constant"}
+    return {full_name(node.domain, node.op_type) for node in onnx.load(path).graph.node} - {
+        "Constant"
+    }
 
 
 def run_check(onnxrun, path, operators, *flags):
@@ -81,7 +137,8 @@ def official_checks(onnxrun, cases, known_failures):
 
 
 def save_text(folder, text):
-    header = '<ir_version: 10, opset_import: ["" : 21, "ai.onnx.preview.training" : 1]>'
+    opsets = '"" : 21, "ai.onnx.preview.training" : 1, "com.microsoft" : 1'
+    header = f"<ir_version: 10, opset_import: [{opsets}]>"
     model = parser.parse_model(header + text)
     path = folder / f"{model.graph.name}.onnx"
     onnx.save(model, path)
@@ -102,7 +159,7 @@ def checks(onnxrun, cases, known_failures, tmp_path_factory):
 @pytest.fixture(scope="module")
 def differentiable(onnxrun):
     table = json.loads(onnxrun("ops", "--json").stdout)["operators"]
-    return {row["name"] for row in table if row["differentiable"]}
+    return {full_name(row["domain"], row["name"]) for row in table if row["differentiable"]}
 
 
 def test_no_derivative_disagrees_with_finite_differences(checks):

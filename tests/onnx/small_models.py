@@ -8,6 +8,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 IR_VERSION = 10
+MICROSOFT = "com.microsoft"
 TRAINING = "ai.onnx.preview.training"
 
 
@@ -53,8 +54,8 @@ def model(*arguments, opset=18, functions=(), **options):
     opsets = [helper.make_opsetid("", opset)]
     opsets += [helper.make_opsetid("local", 1)] if functions else []
     main = graph(*arguments, **options)
-    if any(item.domain == TRAINING for item in main.node):
-        opsets.append(helper.make_opsetid(TRAINING, 1))
+    used = {item.domain for item in main.node}
+    opsets += [helper.make_opsetid(domain, 1) for domain in (MICROSOFT, TRAINING) if domain in used]
     return helper.make_model(
         main,
         opset_imports=opsets,

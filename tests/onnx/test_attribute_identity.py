@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, defs, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from small_models import (
+    MICROSOFT,
     TRAINING,
     assert_gives,
     by_onnxruntime,
@@ -435,10 +437,81 @@ def optimizers():
         yield from pairs(name, state[: 4 + moments], varied, others, **options)
 
 
+def microsoft(operator, inputs, varied, output_count=1, **others):
+    others["domain"] = MICROSOFT
+    return pairs(operator, inputs, varied, others, output_count=output_count)
+
+
+def microsoft_layers():
+    row, ids = CHANNELS[0], np.int32([[1, 3, 0]])
+    epsilon = {"epsilon": EPSILONS}
+    yield from microsoft("QuickGelu", [SQUARE], {"alpha": SLOPES})
+    flags = dict.fromkeys(("transA", "transB", "transBatchA", "transBatchB"), SWITCH)
+    yield from microsoft("FusedMatMul", [floats(3, 3, 3)] * 2, flags | {"alpha": SLOPES})
+    filtered = [IMAGE, floats(2, 4, 3, 3)]
+    varied = {"activation": ("Tanh", "Sigmoid"), "auto_pad": ("VALID", "SAME_UPPER")}
+    varied |= {
+        "pads": ([0] * 4, [1] * 4),
+        "strides": ([1, 1], [2, 1]),
+        "dilations": ([1, 1], [2, 1]),
+    }
+    yield from microsoft("FusedConv", filtered, varied)
+    slopes = {"activation_params": ([0.25], [0.75])}
+    yield from microsoft("FusedConv", filtered, slopes, activation="LeakyRelu")
+    yield from pairs("SimplifiedLayerNormalization", [SQUARE, row], epsilon)
+    yield from microsoft("SkipLayerNormalization", [SQUARE, SQUARE, row], epsilon)
+    yield from microsoft("SkipSimplifiedLayerNormalization", [SQUARE, SQUARE, row], epsilon)
+    embedding = [ids, None, SQUARE, SQUARE, None, row, row]
+    yield from microsoft("EmbedLayerNormalization", embedding, epsilon, 2)
+
+
+def microsoft_attention():
+    x, kept, cache = floats(1, 3, 32), np.int32([[1, 1, 0]]), floats(4, 8)
+    varied = {"num_heads": (1, 2), "scale": SLOPES, "unidirectional": SWITCH}
+    varied["mask_filter_value"] = (-1.0, -100.0)
+    projection = [x, floats(32, 12) / 8, floats(12), kept]
+    sizes = {"qkv_hidden_sizes": ([4, 4, 4], [2, 2, 8])}
+    yield from microsoft("Attention", projection, varied | sizes, num_heads=2)
+    yield from microsoft("MultiHeadAttention", [x / 4, x, x, None, kept], varied, num_heads=2)
+    yield from microsoft("RotaryEmbedding", [x, integers(1), cache, cache], {"interleaved": SWITCH})
+    inputs = [x / 4, x, x, None, None, np.int32([2]), np.array(3, np.int32), cache, cache]
+    varied = {"scale": SLOPES, "softcap": SLOPES, "local_window_size": (-1, 2)}
+    varied |= {"do_rotary": SWITCH, "rotary_interleaved": SWITCH}
+    heads = {"num_heads": 2, "kv_num_heads": 2, "do_rotary": 1}
+    yield from microsoft("GroupQueryAttention", inputs, varied, 3, **heads)
+
+
+def microsoft_quantization():
+    steps = [np.array(0.031, np.float32), np.array(60, np.uint8)]
+    out = [np.array(0.0173, np.float32), np.array(99, np.uint8)]
+    image = [np.uint8(np.clip(floats(1, 4, 4, 4) * 20 + 60, 0, 127)), *steps]
+    square = [image[0][0, 0], *steps]
+    varied = {"alpha": SLOPES, "transA": SWITCH, "transB": SWITCH}
+    yield from microsoft("QGemm", square * 2, varied)
+    yield from microsoft("QLinearLeakyRelu", image + out, {"alpha": SLOPES})
+    yield from microsoft("QLinearConcat", out + image * 2, {"axis": SWITCH})
+    layouts = {"channels_last": SWITCH}
+    yield from microsoft("QLinearGlobalAveragePool", image + out, layouts)
+    varied = dict.fromkeys(("ceil_mode", "count_include_pad"), SWITCH) | layouts
+    varied |= {"kernel_shape": ([2, 2], [3, 2]), "strides": ([1, 1], [2, 1])}
+    varied["pads"] = ([0] * 4, [1] * 4)
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    yield from microsoft("QLinearAveragePool", image + out, varied, **window, pads=[1, 0, 0, 0])
+    varied = {"auto_pad": ("VALID", "SAME_UPPER")}
+    yield from microsoft("QLinearAveragePool", image + out, varied, kernel_shape=[2, 2])
+    fine = [np.array(1 / 256, np.float32), np.array(0, np.uint8)]
+    varied = {"axis": (1, 2), "opset": (12, 13)}
+    yield from microsoft("QLinearSoftmax", image + fine, varied, axis=2, opset=13)
+    lines = [CHANNELS[0], np.uint8([1, 2, 3, 4])]
+    yield from microsoft("QuantizeLinear", [SQUARE, *lines], {"axis": SWITCH})
+    yield from microsoft("DequantizeLinear", [square[0], *lines], {"axis": SWITCH})
+
+
 FAMILIES = (activations, elementwise, constants, shapes_and_movement, sums, windows)
 FAMILIES += (einsum, ordering, quantization, signals)
 FAMILIES += (normalizations, attention, resizing, training, optimizers)
 FAMILIES += (sampling, time_steps)
+FAMILIES += (microsoft_layers, microsoft_attention, microsoft_quantization)
 PAIRS = [pair for family in FAMILIES for pair in family()]
 
 FIXED_BY_SHAPES = "only one value suits the inputs' shapes"
@@ -446,6 +519,7 @@ UNSUPPORTED_TYPE = "it concerns only types that are not supported"
 RANDOM = "no oracle gives the same numbers; test_random_operators.py compares their statistics"
 NAMES_TENSORS = "it names tensors of the graph; test_gradient_operator.py varies it"
 PRECISION = "it sets the least precision of intermediate values, and no formula"
+REFUSED = "it belongs to a mode that is refused"
 
 # Attributes that cannot change a result on their own. An operator of None stands for any.
 WITHOUT_PAIR = {
@@ -491,6 +565,22 @@ WITHOUT_PAIR |= {
     for like in ("", "Like")
     for attribute in (*own, "dtype", "shape")
 }
+WITHOUT_PAIR |= {
+    (operator, attribute): reason
+    for operator, attributes, reason in (
+        ("Attention", "do_rotary past_present_share_buffer rotary_embedding_dim", REFUSED),
+        ("EmbedLayerNormalization", "mask_index_type", "it says whether an output is used"),
+        ("FusedConv", "group kernel_shape", FIXED_BY_SHAPES),
+        ("GroupQueryAttention", "num_heads kv_num_heads", FIXED_BY_SHAPES),
+        ("GroupQueryAttention", "causal qk_output sliding_window_cache smooth_softmax", REFUSED),
+        ("GroupQueryAttention", "k_norm_epsilon q_norm_epsilon qk_norm_epsilon", REFUSED),
+        ("GroupQueryAttention", "k_quant_type v_quant_type kv_cache_bit_width", REFUSED),
+        ("RotaryEmbedding", "is_packed_batching scale", REFUSED),
+        ("SimplifiedLayerNormalization", "axis", FIXED_BY_SHAPES),
+        ("SimplifiedLayerNormalization", "stash_type", PRECISION),
+    )
+    for attribute in attributes.split()
+}
 
 each_pair = pytest.mark.parametrize("pair", PAIRS, ids=lambda p: f"{p.operator}-{p.attribute}")
 
@@ -500,9 +590,14 @@ def schemas(onnxrun):
     """Every version of each operator in the program's table."""
     rows = json.loads(onnxrun("ops", "--json").stdout)["operators"]
     last_opsets = {(row["domain"], row["name"]): row["last_opset"] for row in rows}
+    known = defs.get_all_schemas_with_history()
+    standard = {(schema.domain, schema.name) for schema in known}
+    known += [
+        item for item in get_all_operator_schema() if (item.domain, item.name) not in standard
+    ]
     found = [
         schema
-        for schema in defs.get_all_schemas_with_history()
+        for schema in known
         if schema.since_version <= last_opsets.get((schema.domain, schema.name), 0)
     ]
     assert {(schema.domain, schema.name) for schema in found} == last_opsets.keys()
@@ -581,7 +676,7 @@ def plans_for_second_branch(onnxrun, folder, pair, values):
     proto = model(
         [node("If", "choice", outputs, **branches)], runs[0][0], outputs, opset=pair.opset
     )
-    proto.opset_import.append(helper.make_opsetid(TRAINING, 1))
+    proto.opset_import.extend(helper.make_opsetid(domain, 1) for domain in (MICROSOFT, TRAINING))
     one_way = assert_gives(onnxrun, folder / "one", proto, runs[0])
     both_ways = assert_gives(onnxrun, folder / "both", proto, *runs, runs[0])
     return both_ways["compiles"] - one_way["compiles"]

@@ -1,0 +1,14 @@
+/* What onnx/ops/attention.c shares with the other forms of attention. */
+#ifndef ONNX_OPS_ATTENTION_H
+#define ONNX_OPS_ATTENTION_H
+
+#include "onnx/call.h"
+
+/* From [batch, length, heads * size] to [batch, heads, length, size], and back. */
+value heads_apart(value x, dim heads);
+value heads_together(value x);
+
+/* A mask to add to scores, with minus infinity where a key is not allowed. `mask` may be NULL. */
+value hide_unless(value mask, value is_allowed, onr_type type);
+
+#endif

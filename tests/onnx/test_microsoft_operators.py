@@ -1,0 +1,286 @@
+"""The operators of ONNX Runtime's own domain give what it gives, on random data."""
+
+import shutil
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from small_models import (
+    MICROSOFT,
+    assert_gives,
+    assert_refused,
+    by_onnxruntime,
+    integers,
+    model,
+    node,
+    save,
+    validate,
+    write_data_sets,
+)
+
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def case(operator, *arrays, outputs="y", domain=MICROSOFT, **attributes):
+    """Every array is an input. None leaves one out."""
+    inputs = {f"x{i}": np.asarray(x) for i, x in enumerate(arrays) if x is not None}
+    names = " ".join("_" if x is None else f"x{i}" for i, x in enumerate(arrays))
+    nodes = [node(operator, names, outputs, domain=domain, **attributes)]
+    return model(nodes, inputs, outputs.replace("_", "")), inputs
+
+
+def name_of(item):
+    return item[0].graph.node[0].op_type if isinstance(item, tuple) else None
+
+
+X = normal(2, 3, 8)
+ROW, SHIFT, BIAS = normal(3, 8)
+IDS = np.int32([[1, 4, 0], [3, 3, 2]])
+KEPT = np.int32([[1, 1, 0], [1, 0, 0]])
+TABLES = normal(5, 8), normal(6, 8)
+FILTERED = normal(2, 2, 5, 5), normal(3, 2, 3, 3)
+
+
+def layers():
+    yield case("Gelu", X)
+    yield case("BiasGelu", X, BIAS)
+    yield case("FastGelu", X)
+    yield case("FastGelu", X, BIAS)
+    yield case("QuickGelu", X)
+    yield case("FusedMatMul", X, ROW, transB=1)
+    yield case(
+        "FusedMatMul",
+        normal(5, 2, 3, 4),
+        normal(5, 2, 3, 6),
+        transA=1,
+        transBatchA=1,
+        transBatchB=1,
+        alpha=0.5,
+    )
+    yield case("FusedConv", *FILTERED, normal(3), normal(2, 3, 3, 3), activation="Relu")
+    yield case("FusedConv", *FILTERED)
+    yield case("FusedConv", *FILTERED, activation="Clip", activation_params=[-1.0, 2.0])
+    yield case("FusedConv", *FILTERED, activation="HardSigmoid", activation_params=[0.1, 0.3])
+    yield case("SimplifiedLayerNormalization", X / 100, ROW, domain="")
+    yield case("SkipLayerNormalization", X / 100, normal(3, 8) / 100, ROW)
+    yield case("SkipLayerNormalization", X, X[::-1], ROW, SHIFT, BIAS, outputs="y _ _ sum")
+    yield case("SkipSimplifiedLayerNormalization", X, X[:1], ROW, BIAS, outputs="y _ _ sum")
+    yield case("EmbedLayerNormalization", IDS, None, *TABLES, None, ROW, SHIFT, outputs="y index")
+    embedding = IDS, KEPT, *TABLES, normal(2, 8), ROW, SHIFT, KEPT
+    yield case("EmbedLayerNormalization", *embedding, outputs="y index sum")
+    yield case("EmbedLayerNormalization", *embedding, IDS[:1], outputs="y index")
+
+
+PROJECTION = X, normal(8, 24) / 3, normal(24)
+CROSS = X, normal(2, 5, 8), normal(2, 5, 12)
+CACHES = normal(9, 2), normal(9, 2)
+NARROW_CACHES = normal(9, 1), normal(9, 1)
+WIDE_CACHES = normal(9, 8), normal(9, 8)
+
+
+def attention():
+    for mask in (None, KEPT, np.int32([2, 1]), np.int32([3, 2, 1, 0]), np.int32(X[..., :3] > -1)):
+        yield case("Attention", *PROJECTION, mask, num_heads=2)
+    yield case(
+        "Attention", *PROJECTION, KEPT[:, :1], None, normal(1, 2, 3, 3), num_heads=2, scale=0.0
+    )
+    yield case(
+        "Attention", X, normal(8, 20) / 3, normal(20), num_heads=2, qkv_hidden_sizes=[4, 4, 12]
+    )
+    yield case(
+        "Attention",
+        *PROJECTION,
+        np.int32([5, 4]),
+        normal(2, 2, 2, 2, 4),
+        num_heads=2,
+        unidirectional=1,
+        outputs="y present",
+    )
+    yield case(
+        "MultiHeadAttention", *CROSS, normal(28), np.int32([4, 2]), normal(2, 1, 3, 5), num_heads=2
+    )
+    yield case("MultiHeadAttention", X, *normal(2, 2, 2, 5, 4), normal(24), num_heads=2)
+    yield case(
+        "MultiHeadAttention",
+        *normal(3, 2, 3, 8),
+        normal(24),
+        np.tile(KEPT, 2),
+        None,
+        *normal(2, 2, 2, 3, 4),
+        num_heads=2,
+        unidirectional=1,
+        outputs="y keys values",
+    )
+    yield case("RotaryEmbedding", X, integers(4), *CACHES)
+    yield case("RotaryEmbedding", normal(2, 2, 3, 4), np.int64(IDS), *CACHES, interleaved=1)
+    yield case(
+        "RotaryEmbedding", X, np.int64(IDS), *NARROW_CACHES, num_heads=2, rotary_embedding_dim=2
+    )
+
+
+def grouped(lengths, new, room, *rest, packed=False, **attributes):
+    """The sequences have these lengths after `new` tokens, and the past has room for `room`."""
+    batch = len(lengths)
+    parts = [normal(batch, new, width) for width in (64, 32, 32)]
+    parts = [np.concatenate(parts, 2), None, None] if packed else parts
+    past = [None, None] if room is None else normal(2, batch, 2, room, 16)
+    counts = np.int32(lengths) - 1, np.int32(max(lengths))
+    return case(
+        "GroupQueryAttention",
+        *parts,
+        *past,
+        *counts,
+        *rest,
+        outputs="y keys values",
+        num_heads=4,
+        kv_num_heads=2,
+        **attributes,
+    )
+
+
+def grouped_attention():
+    yield grouped([3, 3], 3, None)
+    yield grouped([3, 3], 3, 0, *WIDE_CACHES, do_rotary=1, packed=True)
+    yield grouped([5, 3], 1, 4, *WIDE_CACHES, do_rotary=1, rotary_interleaved=1)
+    yield grouped([5, 3], 1, 8, softcap=1.0)
+    yield grouped([3, 2], 3, 0)
+    yield grouped([6], 2, 4, local_window_size=3)
+
+
+@pytest.mark.parametrize("case", [*layers(), *attention(), *grouped_attention()], ids=name_of)
+def test_a_floating_operator_agrees(onnxrun, tmp_path, case):
+    proto, inputs = case
+    assert_gives(onnxrun, tmp_path, proto, (inputs, by_onnxruntime(proto, inputs)))
+
+
+def quantized(dtype, *shape):
+    """With a scale and a zero point. Seven bits keep ONNX Runtime's products from saturating."""
+    low = -64 if dtype == np.int8 else 0
+    scale = np.float32(RANDOM.uniform(0.02, 0.04))
+    return (
+        RANDOM.integers(low, low + 128, shape, dtype),
+        scale,
+        dtype(low + RANDOM.integers(60, 68)),
+    )
+
+
+def around_floats(dtype):
+    a, b = quantized(dtype, 2, 3, 5, 4), quantized(dtype, 3, 1, 4)
+    out = quantized(dtype)[1:]
+    fine = np.float32(1 / 256), dtype(np.iinfo(dtype).min)
+    yield case("QLinearAdd", *a, *b, *out)
+    yield case("QLinearMul", *a, *b, out[0])
+    yield case("QLinearSigmoid", *a, *fine)
+    yield case("QLinearLeakyRelu", *a, *out, alpha=0.3)
+    yield case("QLinearSoftmax", *a, *fine, opset=13, axis=1)
+    yield case("QLinearWhere", normal(5, 1) > 0, *a, *b, *out)
+    yield case("QLinearConcat", *out, *a, *quantized(dtype, 2, 1, 5, 4), axis=-3)
+    yield case("QLinearGlobalAveragePool", *a, *out)
+    yield case("QLinearAveragePool", *a, *out, kernel_shape=[3, 2], pads=[1, 0, 1, 1])
+    yield case("QuantizeLinear", X, *out)
+    yield case("DequantizeLinear", *a)
+
+
+def products(dtype):
+    a, b = quantized(np.uint8, 3, 8), quantized(dtype, 8, 4)
+    columns = b[0], b[1] * np.float32([1, 0.7, 0.4, 1.3]), b[2] + dtype([0, 1, 2, 3])
+    bias = RANDOM.integers(-999, 999, 4, np.int32)
+    yield case("QGemm", *a, *columns, bias, np.float32(0.1), np.uint8(120), alpha=0.7)
+    yield case("QGemm", *a, *b)
+    yield case("DynamicQuantizeMatMul", X, *columns, normal(4))
+    yield case("DynamicQuantizeMatMul", X, *b[:2])
+    yield case("MatMulIntegerToFloat", a[0], b[0], a[1], columns[1], a[2], columns[2], normal(4))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [item for dtype in (np.uint8, np.int8) for item in (*around_floats(dtype), *products(dtype))],
+    ids=name_of,
+)
+def test_a_quantized_operator_agrees(onnxrun, tmp_path, case):
+    proto, inputs = case
+    path = save(tmp_path, proto)
+    write_data_sets(tmp_path, [(inputs, by_onnxruntime(proto, inputs))])
+    report = validate(onnxrun, path, rtol=1e-6, atol=1e-6)
+    assert report["status"] == "pass", report["message"]
+
+
+def test_layer_normalization_runs_before_its_opset(onnxrun, tmp_path):
+    inputs = {"x": X, "scale": ROW, "shift": SHIFT}
+    proto = model([node("LayerNormalization", "x scale shift")], inputs, opset=12)
+    assert_gives(onnxrun, tmp_path, proto, (inputs, by_onnxruntime(proto, inputs)))
+
+
+@pytest.mark.parametrize("name", ["bert-opset12", "llama-dynamo", "mobilenetv3-dynamo"])
+def test_an_export_that_onnxruntime_rewrote_keeps_its_results(onnxrun, root, tmp_path, name):
+    original = root / "tests/models/exports" / name
+    path = shutil.copytree(original, tmp_path / name) / "model.onnx"
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(path)
+    onnxruntime.InferenceSession(original / "model.onnx", options)
+    assert any(item.domain == MICROSOFT for item in onnx.load(path).graph.node)
+    report = validate(onnxrun, path)
+    assert report["status"] == "pass", report["message"]
+
+
+def sequences(batch, length):
+    x, kept = normal(batch, length, 8), np.int32(normal(batch, length) > -1)
+    return [
+        case("Attention", x, *PROJECTION[1:], kept, num_heads=2),
+        case("MultiHeadAttention", x, x, x, num_heads=2, unidirectional=1),
+        case("RotaryEmbedding", x, integers(1), *CACHES),
+        case("EmbedLayerNormalization", kept, None, *TABLES, None, ROW, SHIFT, outputs="y index"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "cases", list(zip(sequences(2, 3), sequences(3, 5), sequences(4, 2), strict=True))
+)
+def test_one_plan_serves_every_batch_and_length(onnxrun, tmp_path, cases):
+    proto = cases[0][0]
+    for port in proto.graph.input:
+        sizes = port.type.tensor_type.shape.dim
+        if [size.dim_value for size in sizes[:2]] == [2, 3]:
+            sizes[0].dim_param, sizes[1].dim_param = "batch", "length"
+    runs = [(inputs, by_onnxruntime(proto, inputs)) for _, inputs in cases]
+    assert assert_gives(onnxrun, tmp_path, proto, *runs)["compiles"] == 1
+
+
+def test_a_decoder_needs_no_plan_for_each_length(onnxrun, tmp_path):
+    steps = [grouped([past + 1], 1, past, *WIDE_CACHES, do_rotary=1) for past in range(3, 8)]
+    proto = steps[0][0]
+    for past in proto.graph.input[3:5]:
+        past.type.tensor_type.shape.dim[2].dim_param = "past"
+    runs = [(inputs, by_onnxruntime(proto, inputs)) for _, inputs in steps]
+    first = assert_gives(onnxrun, tmp_path / "first", proto, runs[0])
+    assert assert_gives(onnxrun, tmp_path / "all", proto, *runs)["compiles"] == first["compiles"]
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        (case("BiasGelu", X, normal(3)), "the bias is [3]"),
+        (case("FusedConv", *FILTERED, activation="Clip"), "activation_params has 0"),
+        (case("SkipLayerNormalization", X, X, ROW, outputs="y mean"), "mean is not supported"),
+        (case("EmbedLayerNormalization", IDS, None, *TABLES), "input 5 is required"),
+        (case("Attention", *PROJECTION, num_heads=2, do_rotary=1), "do_rotary is not supported"),
+        (case("Attention", *PROJECTION, np.int32(range(8)), num_heads=2), "mask of rank 1"),
+        (case("Attention", X, normal(8, 25), num_heads=2), "does not divide"),
+        (case("MultiHeadAttention", normal(2, 3, 2, 3, 4), num_heads=2), "packing"),
+        (case("MultiHeadAttention", *CROSS, num_heads=2, unidirectional=1), "unequal numbers"),
+        (case("RotaryEmbedding", X, integers(0), *CACHES, num_heads=1), "half as wide"),
+        (grouped([3], 3, None, smooth_softmax=1), "smooth_softmax is not supported"),
+        (grouped([3], 3, None, None, None, np.int64(IDS[:1])), "after sin_cache"),
+        (case("QLinearAdd", *quantized(np.uint8, 2)), "input 3 is required"),
+        (case("QLinearConcat", *quantized(np.uint8)[1:], IDS, axis=0), "needs a scale"),
+    ],
+    ids=name_of,
+)
+def test_a_refusal_names_its_cause(onnxrun, tmp_path, case, cause):
+    assert_refused(onnxrun, save(tmp_path, case[0]), cause)
