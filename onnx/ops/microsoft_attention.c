@@ -313,18 +313,18 @@ static value causal_mask(const call *c, value positions, value k)
 
 static value grouped_query_attention(const call *c)
 {
-    refuse_grouped_modes(c);
-    value last = as_indices(required_input(c, 5));
-    dim total = size_of_scalar(c, required_input(c, 6));
     if (!require_rank(input(c, 0), "the query", 3, 3)) {
         return &c->graph->invalid;
     }
-    const dim *size = input(c, 0)->shape.sizes;
+    dim batch = input(c, 0)->shape.sizes[0];
+    dim length = input(c, 0)->shape.sizes[1];
+    refuse_grouped_modes(c);
+    value last = reshaped(as_indices(required_input(c, 5)), batch, constant_size(c, 1));
+    dim total = size_of_scalar(c, required_input(c, 6));
     /* A first prompt may be padded on the right, and still starts at 0. */
-    value first = ir_subtract(reshaped(last, size[0], constant_size(c, 1)),
-                              ir_size(c->graph, dim_plus(size[1], -1)));
+    value first = ir_subtract(last, ir_size(c->graph, dim_plus(length, -1)));
     first = ir_binary(OP_MAXIMUM, first, ir_scalar(first, 0));
-    value positions = ir_add(first, ir_iota(c->graph, size[1]));
+    value positions = ir_add(first, ir_iota(c->graph, length));
     value q = grouped_heads(c, 0);
     value k = grouped_heads(c, 1);
     if (flag_attribute(c, "do_rotary", false)) {
@@ -335,7 +335,8 @@ static value grouped_query_attention(const call *c)
     value v = updated_cache(c, input(c, 4), grouped_heads(c, 2), positions, total);
     set_output(c, 1, k);
     set_output(c, 2, v);
-    return attend(c, q, k, v, causal_mask(c, positions, k));
+    /* Padding sees what the last token sees. */
+    return attend(c, q, k, v, causal_mask(c, ir_binary(OP_MINIMUM, positions, last), k));
 }
 
 #define HEADS_AND_MASKS \
