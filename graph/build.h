@@ -57,6 +57,11 @@ value ir_multiply(value x, value y);
 value ir_divide(value x, value y);
 value ir_where(value condition, value x, value y);
 value ir_cast(value x, onr_type type);
+value ir_is_finite(value x);
+
+/* The number takes the type of x. */
+value ir_plus(value x, double number);
+value ir_times(value x, double number);
 
 /* A 16-bit float as float32, in which sums and exponentials lose less. Any other type stays. */
 value ir_widen(value x);
@@ -72,6 +77,9 @@ value ir_transpose(value x);
 
 /* Elements start, start + step, ... of one axis, `count` in all. They must lie inside it. */
 value ir_slice(value x, int axis, dim start, dim count, int64_t step);
+
+/* The elements at one position of an axis, without that axis. */
+value ir_pick(value x, int axis, int64_t position);
 
 value ir_flip(value x, int axis);
 
@@ -122,6 +130,9 @@ value ir_update(value input, value x);
 /* `op` is one of OP_REDUCE_..., or of OP_ARG_.... Reduced axes stay, with size 1. */
 value ir_reduce(opcode op, value x, axis_set axes);
 value ir_arg_reduce(opcode op, value x, int axis, bool last_wins);
+
+/* A scalar, from all the elements of x. */
+value ir_reduce_all(opcode op, value x);
 
 /* The int64 indices of the first `count` elements of an axis, were it sorted. Equal elements keep
  * their order in either direction, and NaN is the largest. */

@@ -8,7 +8,7 @@ static value scaled(value t, double factor)
     if (factor == 0) {
         return NULL;
     }
-    return factor == 1 ? t : ir_multiply(t, ir_scalar(t, factor));
+    return factor == 1 ? t : ir_times(t, factor);
 }
 
 static value forward_mark(value n, const value *tangents)

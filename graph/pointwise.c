@@ -120,6 +120,21 @@ value ir_divide(value x, value y)
     return ir_binary(OP_DIVIDE, x, y);
 }
 
+value ir_plus(value x, double number)
+{
+    return ir_add(x, ir_scalar(x, number));
+}
+
+value ir_times(value x, double number)
+{
+    return ir_multiply(x, ir_scalar(x, number));
+}
+
+value ir_is_finite(value x)
+{
+    return ir_binary(OP_LESS, ir_unary(OP_ABS, x), ir_scalar(x, INFINITY));
+}
+
 value ir_where(value condition, value x, value y)
 {
     const value operands[] = {condition, x, y};

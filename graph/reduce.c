@@ -103,6 +103,12 @@ value ir_reduce(opcode op, value x, axis_set axes)
                                        .integers = &(int64_t){axes}});
 }
 
+value ir_reduce_all(opcode op, value x)
+{
+    axis_set all = axes_between(0, x->shape.rank);
+    return ir_squeeze(ir_reduce(op, x, all), all);
+}
+
 value ir_sum_to(value x, const shape *target)
 {
     int added = x->shape.rank - target->rank;

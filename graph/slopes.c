@@ -6,16 +6,6 @@
 #include "graph/build.h"
 #include "graph/rules.h"
 
-static value plus(value x, double number)
-{
-    return ir_add(x, ir_scalar(x, number));
-}
-
-static value times(value x, double number)
-{
-    return ir_multiply(x, ir_scalar(x, number));
-}
-
 static value one_minus(value x)
 {
     return ir_subtract(ir_scalar(x, 1), x);
@@ -68,21 +58,22 @@ static value only_between(value x, double low, double high, value t)
 /* The slope of x * gate, where the gate is a sigmoid of something whose slope is `rate`. */
 static value gated(value x, value gate, value rate)
 {
-    return ir_multiply(gate, plus(ir_multiply(ir_multiply(x, rate), one_minus(gate)), 1));
+    return ir_multiply(gate, ir_plus(ir_multiply(ir_multiply(x, rate), one_minus(gate)), 1));
 }
 
 static value gelu_factor(value x)
 {
-    value cumulative = plus(times(ir_unary(OP_ERF, times(x, M_SQRT1_2)), 0.5), 0.5);
-    value density = times(ir_unary(OP_EXP, times(square(x), -0.5)), 0.5 * M_2_SQRTPI * M_SQRT1_2);
+    value cumulative = ir_plus(ir_times(ir_unary(OP_ERF, ir_times(x, M_SQRT1_2)), 0.5), 0.5);
+    value density =
+        ir_times(ir_unary(OP_EXP, ir_times(square(x), -0.5)), 0.5 * M_2_SQRTPI * M_SQRT1_2);
     return ir_add(cumulative, ir_multiply(x, density));
 }
 
 static value gelu_tanh_factor(value x)
 {
     const double scale = 2 * sqrt(M_2_PI);
-    value argument = ir_multiply(x, plus(times(square(x), scale * 0.044715), scale));
-    value rate = plus(times(square(x), 3 * scale * 0.044715), scale);
+    value argument = ir_multiply(x, ir_plus(ir_times(square(x), scale * 0.044715), scale));
+    value rate = ir_plus(ir_times(square(x), 3 * scale * 0.044715), scale);
     return gated(x, ir_unary(OP_SIGMOID, argument), rate);
 }
 
@@ -94,25 +85,25 @@ static value mish_factor(value x)
 }
 
 SLOPE(relu, only_where(above(n, 0), t))
-SLOPE(leaky_relu, ir_where(above(x, 0), t, times(t, a)))
+SLOPE(leaky_relu, ir_where(above(x, 0), t, ir_times(t, a)))
 SLOPE(thresholded_relu, only_where(above(x, a), t))
 /* Zero at both bounds, as for hardtanh and ReLU6. */
 SLOPE(clip, only_between(n, a, b, t))
-SLOPE(hard_sigmoid, only_between(n, 0, 1, times(t, a)))
+SLOPE(hard_sigmoid, only_between(n, 0, 1, ir_times(t, a)))
 SLOPE(hard_swish,
       only_where(above(x, -3),
-                 ir_where(below(x, 3), ir_multiply(t, plus(times(x, 1.0 / 3), 0.5)), t)))
+                 ir_where(below(x, 3), ir_multiply(t, ir_plus(ir_times(x, 1.0 / 3), 0.5)), t)))
 SLOPE(shrink, only_where(above(ir_unary(OP_ABS, x), a), t))
-SLOPE(elu, ir_where(above(x, 0), t, ir_multiply(t, plus(n, a))))
-SLOPE(selu, ir_multiply(t, ir_where(above(x, 0), ir_scalar(x, b), plus(n, a *b))))
-SLOPE(celu, ir_where(above(x, 0), t, ir_multiply(t, plus(times(n, 1 / a), 1))))
+SLOPE(elu, ir_where(above(x, 0), t, ir_multiply(t, ir_plus(n, a))))
+SLOPE(selu, ir_multiply(t, ir_where(above(x, 0), ir_scalar(x, b), ir_plus(n, a *b))))
+SLOPE(celu, ir_where(above(x, 0), t, ir_multiply(t, ir_plus(ir_times(n, 1 / a), 1))))
 SLOPE(sigmoid, ir_multiply(t, ir_multiply(n, one_minus(n))))
-SLOPE(swish, ir_multiply(t, gated(x, ir_unary(OP_SIGMOID, times(x, a)), ir_scalar(x, a))))
+SLOPE(swish, ir_multiply(t, gated(x, ir_unary(OP_SIGMOID, ir_times(x, a)), ir_scalar(x, a))))
 SLOPE(gelu, ir_multiply(t, gelu_factor(x)))
 SLOPE(gelu_tanh, ir_multiply(t, gelu_tanh_factor(x)))
 SLOPE(softplus, ir_multiply(t, ir_unary(OP_SIGMOID, x)))
 SLOPE(mish, ir_multiply(t, mish_factor(x)))
-SLOPE(softsign, ir_divide(t, square(plus(ir_unary(OP_ABS, x), 1))))
+SLOPE(softsign, ir_divide(t, square(ir_plus(ir_unary(OP_ABS, x), 1))))
 SLOPE(tanh, ir_multiply(t, one_minus(square(n))))
 
 static value prelu_slope(value n, int index, value t)
@@ -127,20 +118,20 @@ static value prelu_slope(value n, int index, value t)
 SLOPE(negate, ir_unary(OP_NEGATE, t))
 SLOPE(abs, ir_multiply(t, ir_unary(OP_SIGN, x)))
 SLOPE(reciprocal, ir_multiply(ir_unary(OP_NEGATE, t), square(n)))
-SLOPE(sqrt, ir_divide(t, times(n, 2)))
+SLOPE(sqrt, ir_divide(t, ir_times(n, 2)))
 SLOPE(exp, ir_multiply(t, n))
 SLOPE(log, ir_divide(t, x))
-SLOPE(erf, ir_multiply(t, times(ir_unary(OP_EXP, times(square(x), -1)), M_2_SQRTPI)))
+SLOPE(erf, ir_multiply(t, ir_times(ir_unary(OP_EXP, ir_times(square(x), -1)), M_2_SQRTPI)))
 SLOPE(sin, ir_multiply(t, ir_unary(OP_COS, x)))
 SLOPE(cos, ir_multiply(ir_unary(OP_NEGATE, t), ir_unary(OP_SIN, x)))
-SLOPE(tan, ir_multiply(t, plus(square(n), 1)))
+SLOPE(tan, ir_multiply(t, ir_plus(square(n), 1)))
 SLOPE(asin, ir_divide(t, ir_unary(OP_SQRT, one_minus(square(x)))))
 SLOPE(acos, ir_divide(ir_unary(OP_NEGATE, t), ir_unary(OP_SQRT, one_minus(square(x)))))
-SLOPE(atan, ir_divide(t, plus(square(x), 1)))
+SLOPE(atan, ir_divide(t, ir_plus(square(x), 1)))
 SLOPE(sinh, ir_multiply(t, ir_unary(OP_COSH, x)))
 SLOPE(cosh, ir_multiply(t, ir_unary(OP_SINH, x)))
-SLOPE(asinh, ir_divide(t, ir_unary(OP_SQRT, plus(square(x), 1))))
-SLOPE(acosh, ir_divide(t, ir_unary(OP_SQRT, plus(square(x), -1))))
+SLOPE(asinh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), 1))))
+SLOPE(acosh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), -1))))
 SLOPE(atanh, ir_divide(t, one_minus(square(x))))
 
 /* ---- Arithmetic ---- */
@@ -170,7 +161,7 @@ static value power_slope(value n, int index, value t)
     value one = ir_scalar(x, 1);
     value is_zero = ir_binary(OP_EQUAL, operand(n, 1 - index), ir_scalar(x, 0));
     if (index == 0) {
-        value lowered = ir_binary(OP_POWER, x, ir_where(is_zero, one, plus(y, -1)));
+        value lowered = ir_binary(OP_POWER, x, ir_where(is_zero, one, ir_plus(y, -1)));
         return ir_multiply(t, ir_multiply(y, lowered));
     }
     return ir_multiply(t, ir_multiply(n, ir_unary(OP_LOG, ir_where(is_zero, one, x))));
@@ -183,7 +174,7 @@ static value extreme_slope(value n, int index, value t)
     value other = operand(n, 1 - index);
     value loses =
         n->is.op == OP_MAXIMUM ? ir_binary(OP_LESS, own, other) : ir_binary(OP_LESS, other, own);
-    return except_where(loses, ir_where(ir_binary(OP_EQUAL, own, other), times(t, 0.5), t));
+    return except_where(loses, ir_where(ir_binary(OP_EQUAL, own, other), ir_times(t, 0.5), t));
 }
 
 slope *slope_of(opcode op)

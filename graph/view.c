@@ -285,6 +285,13 @@ value ir_squeeze(value x, axis_set axes)
     return ir_reshape(x, &target);
 }
 
+value ir_pick(value x, int axis, int64_t position)
+{
+    dim_table *dims = x->graph->dims;
+    value part = ir_slice(x, axis, dim_constant(dims, position), dims->one, 1);
+    return ir_squeeze(part, axis_bit(axis));
+}
+
 /* ---- Tidying ---- */
 
 /* Two of a kind in a row are one. The inner has been tidied, so it has no third behind it. */

@@ -130,11 +130,6 @@ const onr_lazy *expression_intern(onr_graph *owner, const onr_lazy *wanted)
 
 /* ---- Walks ---- */
 
-int expression_id(const onr_lazy *x)
-{
-    return x->id;
-}
-
 const char *variable_name(const onr_lazy *variable)
 {
     return variable->name;

@@ -16,9 +16,6 @@ void expression_release_graph(onr_graph *owner);
 /* As onr_lazy_status(). */
 onr_status expression_status(const onr_lazy *x);
 
-/* Tells expressions of one graph apart, for a request's selection. */
-int expression_id(const onr_lazy *x);
-
 /* Lists, into an empty list that the caller frees, the variables that `xs` depend on, in order of
  * creation. If one of `xs` has failed, this fails with its error. */
 onr_status expression_variables(const onr_lazy *const *xs, size_t count,

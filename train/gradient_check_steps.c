@@ -11,32 +11,16 @@ static value magnitude(value x)
     return ir_unary(OP_ABS, x);
 }
 
-static value times(value x, double factor)
-{
-    return ir_multiply(x, ir_scalar(x, factor));
-}
-
-static value total(value x)
-{
-    value sum = ir_reduce(OP_REDUCE_SUM, x, axes_between(0, x->shape.rank));
-    return ir_reshape(sum, &x->graph->invalid.shape);
-}
-
 static value only_where(value condition, value x)
 {
     return ir_where(condition, x, ir_scalar(x, 0));
-}
-
-static value is_finite(value x)
-{
-    return ir_binary(OP_LESS, magnitude(x), ir_scalar(x, INFINITY));
 }
 
 /* Zero where either is infinite, as masks are. */
 static value change(value to, value from)
 {
     value difference = ir_subtract(to, from);
-    return only_where(is_finite(difference), difference);
+    return only_where(ir_is_finite(difference), difference);
 }
 
 /* ---- Kinks ---- */
@@ -129,7 +113,7 @@ static value reaches_corner(const move *m)
         distance = ir_binary(OP_MINIMUM, distance, other);
     }
     value travel = magnitude(change(position(op, m->operands), start));
-    return ir_binary(OP_LESS, distance, times(travel, 2));
+    return ir_binary(OP_LESS, distance, ir_times(travel, 2));
 }
 
 /* A maximum is convex, so it is straight between two points only if it is at their middle. */
@@ -140,7 +124,7 @@ static value changes_winner(const move *m)
     value mirrored = graph_rebuild(n->graph, n, &opposite);
     value bend = ir_add(change(m->result, n), change(mirrored, n));
     value size = ir_add(magnitude(m->result), magnitude(mirrored));
-    return ir_binary(OP_LESS, times(size, 4 * DBL_EPSILON), magnitude(bend));
+    return ir_binary(OP_LESS, ir_times(size, 4 * DBL_EPSILON), magnitude(bend));
 }
 
 /* Which elements leave their piece, or NULL for an operator that is smooth. */
@@ -186,7 +170,8 @@ static value step_node(stepping *s, value n, bool is_ahead, value *scratch)
         return m.result;
     }
     if (is_ahead) {
-        s->kinks = ir_add(s->kinks, total(ir_cast(crosses, ONR_TYPE_FLOAT64)));
+        s->kinks =
+            ir_add(s->kinks, ir_reduce_all(OP_REDUCE_SUM, ir_cast(crosses, ONR_TYPE_FLOAT64)));
     }
     value predicted = node_tangent(n, changes);
     return ir_where(crosses, predicted ? ir_add(n, predicted) : n, m.result);
@@ -240,7 +225,7 @@ void stepping_free(stepping *s)
 
 static value length(value x)
 {
-    return ir_unary(OP_SQRT, total(ir_multiply(x, x)));
+    return ir_unary(OP_SQRT, ir_reduce_all(OP_REDUCE_SUM, ir_multiply(x, x)));
 }
 
 static value span(const stepping *s, value x)
@@ -253,7 +238,7 @@ static value span(const stepping *s, value x)
 static value measure_rules(value n, value actual, value weights, const value *spans,
                            const bool *is_wanted, value *cotangents)
 {
-    value counts = is_finite(n);
+    value counts = ir_is_finite(n);
     value tangent = node_tangent(n, spans);
     value predicted = tangent ? only_where(counts, tangent) : ir_full_like(n, 0);
     value cotangent = only_where(counts, weights);
@@ -262,12 +247,14 @@ static value measure_rules(value n, value actual, value weights, const value *sp
     value activity = ir_add(magnitude(actual), magnitude(predicted));
     value touched = only_where(ir_binary(OP_LESS, ir_scalar(n, 0), activity), n);
     value rounding =
-        ir_add(times(length(touched), 1e3 * DBL_EPSILON), times(length(activity), 1e-7));
-    value reverse = total(ir_multiply(cotangent, actual));
+        ir_add(ir_times(length(touched), 1e3 * DBL_EPSILON), ir_times(length(activity), 1e-7));
+    value reverse = ir_reduce_all(OP_REDUCE_SUM, ir_multiply(cotangent, actual));
     for (int i = 0; i < n->is.operand_count; i++) {
-        rounding = spans[i] ? ir_add(rounding, times(length(spans[i]), 1e-10)) : rounding;
-        reverse = cotangents[i] ? ir_subtract(reverse, total(ir_multiply(cotangents[i], spans[i])))
-                                : reverse;
+        rounding = spans[i] ? ir_add(rounding, ir_times(length(spans[i]), 1e-10)) : rounding;
+        reverse = cotangents[i]
+                      ? ir_subtract(reverse, ir_reduce_all(OP_REDUCE_SUM,
+                                                           ir_multiply(cotangents[i], spans[i])))
+                      : reverse;
     }
     const value parts[] = {ir_raise_rank(length(ir_subtract(predicted, actual)), 1),
                            ir_raise_rank(reverse, 1), ir_raise_rank(rounding, 1)};

@@ -108,7 +108,7 @@ static value best_class(value x, int axis)
 
 static value count_equal(value a, value b, onr_type type)
 {
-    return reduce_all(OP_REDUCE_SUM, ir_cast(ir_binary(OP_EQUAL, a, b), type));
+    return ir_reduce_all(OP_REDUCE_SUM, ir_cast(ir_binary(OP_EQUAL, a, b), type));
 }
 
 static value smoothed(value probabilities, value scalars, int axis)
@@ -184,7 +184,7 @@ static loss_nodes cross_entropy(value logits, const loss_operands *given, int cl
                            ir_multiply(right.wanted, logarithms));
     value excess = ir_subtract(ir_multiply(ir_unary(OP_EXP, logarithms), right.mass), right.wanted);
     return (loss_nodes){
-        .loss = ir_subtract(zero, ir_multiply(reduce_all(OP_REDUCE_SUM, terms), right.weight)),
+        .loss = ir_subtract(zero, ir_multiply(ir_reduce_all(OP_REDUCE_SUM, terms), right.weight)),
         .start = logits,
         .cotangent = ir_multiply(excess, right.weight),
         .hits = count_equal(best_class(logits, right.axis), right.best, logits->type),
@@ -197,7 +197,7 @@ static loss_nodes cross_entropy(value logits, const loss_operands *given, int cl
 
 static loss_nodes mean_of(value terms)
 {
-    value loss = reduce_all(OP_REDUCE_MEAN, terms);
+    value loss = ir_reduce_all(OP_REDUCE_MEAN, terms);
     return (loss_nodes){.loss = loss, .start = loss};
 }
 

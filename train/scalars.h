@@ -44,16 +44,7 @@ static inline void scalar_set(onr_tensor *scalars, int64_t place, double number)
 
 static inline value scalar_at(value scalars, int64_t place, onr_type type)
 {
-    dim_table *dims = scalars->graph->dims;
-    value one = ir_slice(scalars, 0, dim_constant(dims, place), dims->one, 1);
-    return ir_cast(ir_squeeze(one, axis_bit(0)), type);
-}
-
-/* A scalar, from all the elements of x. */
-static inline value reduce_all(opcode op, value x)
-{
-    axis_set all = axes_between(0, x->shape.rank);
-    return ir_squeeze(ir_reduce(op, x, all), all);
+    return ir_cast(ir_pick(scalars, 0, place), type);
 }
 
 #endif

@@ -163,7 +163,7 @@ static value sum_gradients(const backward_pass *pass, bool squares)
         value gradient = pass->gradients[i];
         if (gradient) {
             value sum =
-                reduce_all(OP_REDUCE_SUM, squares ? ir_multiply(gradient, gradient) : gradient);
+                ir_reduce_all(OP_REDUCE_SUM, squares ? ir_multiply(gradient, gradient) : gradient);
             sum = ir_cast(sum, pass->scalars->type);
             total = total ? ir_add(total, sum) : sum;
         }
@@ -172,11 +172,6 @@ static value sum_gradients(const backward_pass *pass, bool squares)
 }
 
 /* ---- Updates ---- */
-
-static value is_finite(value x)
-{
-    return ir_binary(OP_LESS, ir_unary(OP_ABS, x), ir_scalar(x, INFINITY));
-}
 
 static value scalar(const backward_pass *pass, step_scalar which)
 {
@@ -257,7 +252,7 @@ static value update_state(const backward_pass *pass, value is_sound, value *outp
      * clipping has one already. */
     const step_description *what = pass->what;
     value sum = sum_gradients(pass, what->clips && !what->accumulates);
-    is_sound = ir_binary(OP_AND, is_sound, is_finite(sum));
+    is_sound = ir_binary(OP_AND, is_sound, ir_is_finite(sum));
     optimizer_step shared = {.rule = what->rule, .scalars = pass->scalars, .applies = is_sound};
     if (what->accumulates) {
         accumulate(pass, is_sound);
@@ -295,7 +290,7 @@ static void set_figures(const backward_pass *pass, const loss_nodes *forward, va
     outputs[FIGURE_HITS] = forward->hits ? forward->hits : ir_size(g, zero);
     outputs[FIGURE_ANSWERS] = ir_size(g, forward->answers ? forward->answers : zero);
     outputs[FIGURE_CLASSES] = ir_size(g, forward->classes ? forward->classes : zero);
-    outputs[FIGURE_IS_SOUND] = is_finite(forward->loss);
+    outputs[FIGURE_IS_SOUND] = ir_is_finite(forward->loss);
     if (pass->what->has_labels) {
         value classes = ir_cast(outputs[FIGURE_CLASSES], pass->scalars->type);
         value fits = ir_binary(OP_LESS, scalar(pass, SCALAR_HIGHEST_LABEL), classes);

@@ -21,7 +21,7 @@ static value matrix(const call *c, int index, const char *what, const char *tran
 static value scaled(value x, onr_type working, double factor)
 {
     x = ir_cast(x, working);
-    return factor == 1 ? x : ir_multiply(x, ir_scalar(x, factor));
+    return factor == 1 ? x : ir_times(x, factor);
 }
 
 static value gemm(const call *c)

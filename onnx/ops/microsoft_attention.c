@@ -117,8 +117,7 @@ static value half_of_past(const call *c, int index)
         return graph_fail(c->graph, "past is %s, but must be [2,batch,heads,length,size]",
                           shape_text(&past->shape).characters);
     }
-    value half = ir_slice(past, 0, constant_size(c, index), constant_size(c, 1), 1);
-    return ir_squeeze(half, axis_bit(0));
+    return ir_pick(past, 0, index);
 }
 
 static value projecting_attention(const call *c)

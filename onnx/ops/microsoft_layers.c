@@ -32,7 +32,7 @@ static value fused_matmul(const call *c)
     value a = factor(c, 0, "transA", "transBatchA");
     value y = ir_matmul(a, factor(c, 1, "transB", "transBatchB"));
     double alpha = real_attribute(c, "alpha", 1);
-    return alpha == 1 ? y : ir_multiply(y, ir_scalar(y, alpha));
+    return alpha == 1 ? y : ir_times(y, alpha);
 }
 
 static value activated(const call *c, value x)

@@ -62,7 +62,7 @@ typedef value distribution(const call *c, onr_type type, const shape *s);
 
 static value stretched(value x, double scale, double shift)
 {
-    return ir_add(ir_multiply(x, ir_scalar(x, scale)), ir_scalar(x, shift));
+    return ir_plus(ir_times(x, scale), shift);
 }
 
 static value uniform(const call *c, onr_type type, const shape *s)

@@ -37,8 +37,8 @@ static bool check_regions(const call *c, int columns)
 /* A column of rois, in elements of the image. */
 static value coordinate(const call *c, int column)
 {
-    value given = ir_widen(pick(input(c, 1), 1, column));
-    return align_at_axis(times(given, real_attribute(c, "spatial_scale", 1)), 0, 3);
+    value given = ir_widen(ir_pick(input(c, 1), 1, column));
+    return align_at_axis(ir_times(given, real_attribute(c, "spatial_scale", 1)), 0, 3);
 }
 
 /* 0, 1, ... count - 1 along one axis of [regions, bins, taps], in the type of `like`. */
@@ -120,7 +120,7 @@ static value running_sums(value x)
 static value sorted_places(value members)
 {
     value sums = running_sums(reshaped(members, element_count(members)));
-    value places = ir_multiply(plus(ir_reshape(sums, &members->shape), -1), members);
+    value places = ir_multiply(ir_plus(ir_reshape(sums, &members->shape), -1), members);
     return ir_squeeze(ir_reduce(OP_REDUCE_SUM, places, axis_bit(0)), axis_bit(0));
 }
 
@@ -201,8 +201,8 @@ static extent aligned_extent(const call *c, int axis)
     int64_t bins = positive_attribute(c, axis == 0 ? "output_height" : "output_width", 1);
     extent e = {.bins = constant_size(c, bins), .size = input(c, 0)->shape.sizes[2 + axis]};
     double shift = shifts_by_half(c) ? -0.5 : 0;
-    e.first = plus(coordinate(c, 1 - axis), shift);
-    value length = ir_subtract(plus(coordinate(c, 3 - axis), shift), e.first);
+    e.first = ir_plus(coordinate(c, 1 - axis), shift);
+    value length = ir_subtract(ir_plus(coordinate(c, 3 - axis), shift), e.first);
     length = shift != 0 ? length : ir_binary(OP_MAXIMUM, length, ir_scalar(length, 1));
     e.bin = ir_divide(length, size_like(length, e.bins));
     e.count = ir_unary(OP_CEIL, e.bin);
@@ -219,9 +219,10 @@ static taps aligned_taps(const extent *e, int axis, bool averages)
     value one = ir_scalar(e->bin, 1);
     value divisor = ir_where(ir_binary(OP_LESS, one, e->count), e->count, one);
     value samples = numbers_along(one, e->most, 2);
-    samples = averages ? samples : ir_binary(OP_MINIMUM, samples, plus(divisor, -1));
+    samples = averages ? samples : ir_binary(OP_MINIMUM, samples, ir_plus(divisor, -1));
     value starts = ir_add(e->first, ir_multiply(numbers_along(one, e->bins, 1), e->bin));
-    value positions = ir_add(starts, ir_divide(ir_multiply(plus(samples, 0.5), e->bin), divisor));
+    value positions =
+        ir_add(starts, ir_divide(ir_multiply(ir_plus(samples, 0.5), e->bin), divisor));
     value is_used = ir_binary(OP_LESS, samples, e->count);
     taps at = linear_taps(sample_positions(positions, is_used, e->size), e->size);
     value weights = averages ? ir_divide(at.weights, align_at_axis(divisor, 0, 4)) : at.weights;
@@ -261,13 +262,14 @@ static value roi_align(const call *c)
 /* Halves go away from zero. */
 static value rounded(value x)
 {
-    return ir_multiply(ir_unary(OP_SIGN, x), ir_unary(OP_FLOOR, plus(ir_unary(OP_ABS, x), 0.5)));
+    return ir_multiply(ir_unary(OP_SIGN, x), ir_unary(OP_FLOOR, ir_plus(ir_unary(OP_ABS, x), 0.5)));
 }
 
 /* Where the bins start, or where they end, inside the image. */
 static value bin_edges(const extent *e, bool are_ends)
 {
-    value offsets = ir_multiply(plus(numbers_along(e->bin, e->bins, 1), are_ends ? 1 : 0), e->bin);
+    value offsets =
+        ir_multiply(ir_plus(numbers_along(e->bin, e->bins, 1), are_ends ? 1 : 0), e->bin);
     value edges = ir_add(e->first, ir_unary(are_ends ? OP_CEIL : OP_FLOOR, offsets));
     return clamp(edges, ir_scalar(edges, 0), size_like(edges, e->size));
 }
@@ -282,7 +284,7 @@ static extent binned_extent(const call *c, int axis, dim bins)
     extent e = {.bins = bins, .size = input(c, 0)->shape.sizes[2 + axis]};
     e.first = rounded(coordinate(c, 2 - axis));
     value reach = ir_subtract(rounded(coordinate(c, 4 - axis)), e.first);
-    e.bin = ir_divide(plus(ir_unary(OP_RELU, reach), 1), size_like(reach, bins));
+    e.bin = ir_divide(ir_plus(ir_unary(OP_RELU, reach), 1), size_like(reach, bins));
     value counts = ir_subtract(bin_edges(&e, true), bin_edges(&e, false));
     e.count = ir_reduce(OP_REDUCE_MAXIMUM, counts, axis_bit(1));
     return e;
@@ -294,7 +296,7 @@ static taps binned_taps(const extent *e, int axis)
     value starts = bin_edges(e, false);
     value ends = bin_edges(e, true);
     value steps = numbers_along(starts, e->most, 2);
-    value whole = ir_binary(OP_MINIMUM, ir_add(starts, steps), plus(ends, -1));
+    value whole = ir_binary(OP_MINIMUM, ir_add(starts, steps), ir_plus(ends, -1));
     whole = ir_where(ir_binary(OP_LESS, starts, ends), whole, ir_scalar(whole, -1));
     return (taps){spread(places_along(whole, e->size), axis), NULL};
 }
@@ -315,7 +317,7 @@ static value max_roi_pool(const call *c)
     if (!check_regions(c, 5) || !exact_sizes_argument(c, "pooled_shape", NO_INPUT, 2, bins)) {
         return &c->graph->invalid;
     }
-    regions r = {image_indices(c, ir_cast(pick(input(c, 1), 1, 0), ONR_TYPE_INT64)),
+    regions r = {image_indices(c, ir_cast(ir_pick(input(c, 1), 1, 0), ONR_TYPE_INT64)),
                  {binned_extent(c, 0, bins[0]), binned_extent(c, 1, bins[1])}};
     return channels_first(pool_by_class(c, &r, pool_binned));
 }

@@ -62,7 +62,7 @@ static value unscaled(value x, const stretch *s)
 /* The resized length before it was rounded. */
 static value exact_length(graph *g, const stretch *s)
 {
-    return s->scale != 0 ? times(real_of(s->size, g), s->scale) : real_of(s->resized, g);
+    return s->scale != 0 ? ir_times(real_of(s->size, g), s->scale) : real_of(s->resized, g);
 }
 
 static double scale_of(const stretch *s)
@@ -86,15 +86,15 @@ static value source_positions(const call *c, const stretch *s)
 {
     graph *g = c->graph;
     value x = ir_cast(ir_iota(g, s->resized), ONR_TYPE_FLOAT64);
-    value centred = plus(unscaled(plus(x, 0.5), s), -0.5);
-    value last = plus(real_of(s->size, g), -1);
+    value centred = ir_plus(unscaled(ir_plus(x, 0.5), s), -0.5);
+    value last = ir_plus(real_of(s->size, g), -1);
     value length = exact_length(g, s);
     value is_single = ir_binary(OP_LESS_OR_EQUAL, length, ir_scalar(x, 1));
-    value cornered = ir_divide(ir_multiply(x, last), plus(length, -1));
+    value cornered = ir_divide(ir_multiply(x, last), ir_plus(length, -1));
     switch (transformation_of(c)) {
     case HALF_PIXEL_SYMMETRIC: {
         value lost = ir_subtract(ir_scalar(x, 1), ir_divide(real_of(s->resized, g), length));
-        return ir_add(centred, ir_multiply(times(real_of(s->size, g), 0.5), lost));
+        return ir_add(centred, ir_multiply(ir_times(real_of(s->size, g), 0.5), lost));
     }
     case PYTORCH_HALF_PIXEL:
         return dim_is(s->resized, 1) ? x : centred;
@@ -103,11 +103,11 @@ static value source_positions(const call *c, const stretch *s)
     case ASYMMETRIC:
         return unscaled(x, s);
     case TF_HALF_PIXEL_FOR_NN:
-        return unscaled(plus(x, 0.5), s);
+        return unscaled(ir_plus(x, 0.5), s);
     case TF_CROP_AND_RESIZE:
-        return ir_add(
-            times(last, s->region[0]),
-            times(ir_where(is_single, times(last, 0.5), cornered), s->region[1] - s->region[0]));
+        return ir_add(ir_times(last, s->region[0]),
+                      ir_times(ir_where(is_single, ir_times(last, 0.5), cornered),
+                               s->region[1] - s->region[0]));
     default:
         return centred;
     }
@@ -136,7 +136,7 @@ static value nearest(const call *c, value x, const stretch *s, value positions)
         mode = s->scale < 1 ? ROUND_UP : ROUND_DOWN;
     }
     if (mode == PREFER_FLOOR || mode == PREFER_CEIL) {
-        positions = plus(positions, mode == PREFER_FLOOR ? -0.5 : 0.5);
+        positions = ir_plus(positions, mode == PREFER_FLOOR ? -0.5 : 0.5);
     }
     opcode op = mode == PREFER_FLOOR || mode == ROUND_UP ? OP_CEIL : OP_FLOOR;
     return gather_at(x, s, ir_unary(op, positions));
@@ -152,8 +152,8 @@ static value interpolate(const call *c, value x, const stretch *s, value positio
     value offsets =
         ir_cast(ir_iota(c->graph, constant_size(c, 2 * (int64_t)radius)), ONR_TYPE_FLOAT64);
     value centres = ir_unsqueeze(positions, axis_bit(1));
-    value nearby = ir_add(ir_unary(OP_FLOOR, centres), plus(offsets, 1 - radius));
-    value distance = times(ir_unary(OP_ABS, ir_subtract(nearby, centres)), narrowing);
+    value nearby = ir_add(ir_unary(OP_FLOOR, centres), ir_plus(offsets, 1 - radius));
+    value distance = ir_times(ir_unary(OP_ABS, ir_subtract(nearby, centres)), narrowing);
     value weights = mode == CUBIC
                         ? cubic_weight(distance, real_attribute(c, "cubic_coeff_a", -0.75F))
                         : ir_unary(OP_RELU, ir_subtract(ir_scalar(distance, 1), distance));

@@ -40,8 +40,8 @@ static sampler read_sampler(const call *c)
 static value unnormalized(const sampler *s, value coordinates, dim size)
 {
     value length = size_like(coordinates, s->aligns_corners ? dim_plus(size, -1) : size);
-    value doubled = ir_multiply(plus(coordinates, 1), length);
-    return times(s->aligns_corners ? doubled : plus(doubled, -1), 0.5);
+    value doubled = ir_multiply(ir_plus(coordinates, 1), length);
+    return ir_times(s->aligns_corners ? doubled : ir_plus(doubled, -1), 0.5);
 }
 
 /* The mirrors stand where the coordinates are -1 and 1. */
@@ -50,10 +50,10 @@ static value reflected(const sampler *s, value positions, dim size)
     double margin = s->aligns_corners ? 0 : 0.5;
     dim between = s->aligns_corners ? dim_plus(size, -1) : size;
     value span = size_like(positions, dim_maximum(between, positions->graph->dims->one));
-    value period = times(span, 2);
-    value phase = ir_binary(OP_REMAINDER, ir_unary(OP_ABS, plus(positions, margin)), period);
+    value period = ir_times(span, 2);
+    value phase = ir_binary(OP_REMAINDER, ir_unary(OP_ABS, ir_plus(positions, margin)), period);
     value folded = ir_where(ir_binary(OP_LESS, phase, span), phase, ir_subtract(period, phase));
-    return plus(folded, -margin);
+    return ir_plus(folded, -margin);
 }
 
 static value padded(const sampler *s, value positions, dim size)
@@ -72,10 +72,11 @@ static taps cubic_taps(const sampler *s, value positions, dim size)
     value centres = ir_unsqueeze(positions, axis_bit(positions->shape.rank));
     if (s->padding != PAD_BY_REFLECTION) {
         /* Further out nothing changes, and an infinity would have no fraction. */
-        centres = held_between(centres, ir_scalar(centres, -3), plus(size_like(centres, size), 2));
+        centres =
+            held_between(centres, ir_scalar(centres, -3), ir_plus(size_like(centres, size), 2));
     }
     value below = ir_unary(OP_FLOOR, centres);
-    value steps = plus(ir_cast(ir_iota(g, dim_constant(g->dims, 4)), below->type), -1);
+    value steps = ir_plus(ir_cast(ir_iota(g, dim_constant(g->dims, 4)), below->type), -1);
     value distance = ir_unary(OP_ABS, ir_subtract(steps, ir_subtract(centres, below)));
     return (taps){places_along(padded(s, ir_add(below, steps), size), size),
                   cubic_weight(distance, -0.75)};
@@ -132,12 +133,12 @@ static value grid_sample(const call *c)
     shape result = x->shape;
     for (int axis = 0; axis < rank; axis++) {
         dim size = x->shape.sizes[2 + axis];
-        at = cross_taps(at, grid_taps(&s, pick(points, 2, rank - 1 - axis), size), size);
+        at = cross_taps(at, grid_taps(&s, ir_pick(points, 2, rank - 1 - axis), size), size);
         result.sizes[2 + axis] = grid->shape.sizes[1 + axis];
     }
     value images = positions_along(c->graph, batch, 0, 3);
-    value y =
-        at.weights ? sum_taps(widened(x), images, at) : pick(read_taps(x, images, at.places), 2, 0);
+    value y = at.weights ? sum_taps(widened(x), images, at)
+                         : ir_pick(read_taps(x, images, at.places), 2, 0);
     return ir_reshape(ir_transpose(ir_cast(y, x->type)), &result);
 }
 
@@ -174,7 +175,7 @@ static taps deformed_taps(const call *c, const deformation *d)
     for (int axis = 0; axis < d->over.rank; axis++) {
         dim size = input(c, 0)->shape.sizes[2 + axis];
         value regular = window_coordinates(c->graph, &d->over, d->result.sizes + 2, axis);
-        value positions = ir_add(ir_cast(regular, offsets->type), pick(offsets, 3, axis));
+        value positions = ir_add(ir_cast(regular, offsets->type), ir_pick(offsets, 3, axis));
         at = cross_taps(at, linear_taps(positions, size), size);
     }
     if (input(c, 4)) {

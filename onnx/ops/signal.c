@@ -19,11 +19,6 @@ static value real_of_size(const call *c, dim size)
     return widened(ir_size(c->graph, size));
 }
 
-static value times(value x, double factor)
-{
-    return ir_multiply(x, ir_scalar(x, factor));
-}
-
 static value at_least(value x, double lowest)
 {
     return ir_binary(OP_MAXIMUM, x, ir_scalar(x, lowest));
@@ -38,7 +33,7 @@ static value as_output(const call *c, value y)
 
 static value dip(value angle, double weight)
 {
-    return times(ir_subtract(ir_scalar(angle, 1), ir_unary(OP_COS, angle)), weight);
+    return ir_times(ir_subtract(ir_scalar(angle, 1), ir_unary(OP_COS, angle)), weight);
 }
 
 /* The weights are those of the first two harmonics. Angles count from the middle, so the peak is
@@ -47,10 +42,10 @@ static value cosine_window(const call *c, double first, double second)
 {
     dim size = count_input(c, 0, "the size");
     value period = real_of_size(c, flag_attribute(c, "periodic", true) ? size : dim_plus(size, -1));
-    value offsets = ir_subtract(times(widened(ir_iota(c->graph, size)), 2), period);
-    value angle = times(ir_divide(offsets, at_least(period, 1)), M_PI);
+    value offsets = ir_subtract(ir_times(widened(ir_iota(c->graph, size)), 2), period);
+    value angle = ir_times(ir_divide(offsets, at_least(period, 1)), M_PI);
     value y = ir_subtract(ir_scalar(angle, 1), dip(angle, first));
-    return as_output(c, second == 0 ? y : ir_subtract(y, dip(times(angle, 2), second)));
+    return as_output(c, second == 0 ? y : ir_subtract(y, dip(ir_times(angle, 2), second)));
 }
 
 static value hann(const call *c)
@@ -94,10 +89,10 @@ static value mel_corners(const call *c, dim count, dim dft_length)
                           lower, upper, rate);
     }
     value fractions = ir_divide(widened(ir_iota(c->graph, count)), real_of_size(c, count));
-    value ratios = ir_unary(OP_EXP, times(fractions, log((knee + upper) / (knee + lower))));
-    value rise = times(ir_subtract(ratios, ir_scalar(ratios, 1)), knee + lower);
+    value ratios = ir_unary(OP_EXP, ir_times(fractions, log((knee + upper) / (knee + lower))));
+    value rise = ir_times(ir_subtract(ratios, ir_scalar(ratios, 1)), knee + lower);
     value hertz = ir_add(rise, ir_scalar(rise, lower));
-    return ir_unary(OP_FLOOR, ir_divide(times(hertz, length + 1), ir_scalar(hertz, rate)));
+    return ir_unary(OP_FLOOR, ir_divide(ir_times(hertz, length + 1), ir_scalar(hertz, rate)));
 }
 
 /* Each column is a triangle over three successive corners, which may coincide. */

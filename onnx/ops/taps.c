@@ -5,13 +5,6 @@ value size_like(value like, dim size)
     return ir_cast(ir_size(like->graph, size), like->type);
 }
 
-value pick(value x, int axis, int64_t position)
-{
-    dim_table *dims = x->graph->dims;
-    value part = ir_slice(x, axis, dim_constant(dims, position), dims->one, 1);
-    return ir_squeeze(part, axis_bit(axis));
-}
-
 value held_between(value x, value low, value high)
 {
     value below_high = ir_where(ir_binary(OP_LESS_OR_EQUAL, high, x), high, x);
@@ -21,8 +14,9 @@ value held_between(value x, value low, value high)
 value cubic_weight(value distance, double a)
 {
     value d = distance;
-    value near = plus(ir_multiply(ir_multiply(plus(times(d, a + 2), -(a + 3)), d), d), 1);
-    value far = times(plus(ir_multiply(plus(ir_multiply(plus(d, -5), d), 8), d), -4), a);
+    value near = ir_plus(ir_multiply(ir_multiply(ir_plus(ir_times(d, a + 2), -(a + 3)), d), d), 1);
+    value far =
+        ir_times(ir_plus(ir_multiply(ir_plus(ir_multiply(ir_plus(d, -5), d), 8), d), -4), a);
     return ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 1)), near,
                     ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 2)), far, ir_scalar(d, 0)));
 }

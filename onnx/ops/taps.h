@@ -14,21 +14,8 @@ typedef struct taps {
     value weights; /* NULL if the elements are only chosen. */
 } taps;
 
-static inline value plus(value x, double number)
-{
-    return ir_add(x, ir_scalar(x, number));
-}
-
-static inline value times(value x, double number)
-{
-    return ir_multiply(x, ir_scalar(x, number));
-}
-
 /* A scalar of the type of `like`. */
 value size_like(value like, dim size);
-
-/* The elements at one position of an axis, without that axis. */
-value pick(value x, int axis, int64_t position);
 
 /* As clamp(), but with a slope of zero at the bounds. */
 value held_between(value x, value low, value high);

@@ -67,16 +67,6 @@ typedef struct step {
 /* Replaces the moments, and returns the new x. */
 typedef value update_rule(const call *c, step *s);
 
-static value times(value x, double factor)
-{
-    return ir_multiply(x, ir_scalar(x, factor));
-}
-
-static value plus(value x, double term)
-{
-    return ir_add(x, ir_scalar(x, term));
-}
-
 /* The inputs are the rate and the update's number, then all the tensors, all their gradients, and
  * all of each moment. The outputs are the tensors and the moments. */
 static value optimize(const call *c, int moment_count, update_rule *update)
@@ -94,7 +84,7 @@ static value optimize(const call *c, int moment_count, update_rule *update)
                   .number = ir_cast(as_scalar(input(c, 1)), ONR_TYPE_FLOAT64),
                   .x = c->inputs[2 + i],
                   .gradient = c->inputs[2 + count + i]};
-        s.gradient = penalty == 0 ? s.gradient : ir_add(times(s.x, penalty), s.gradient);
+        s.gradient = penalty == 0 ? s.gradient : ir_add(ir_times(s.x, penalty), s.gradient);
         for (int j = 0; j < moment_count; j++) {
             s.moments[j] = c->inputs[2 + (2 + j) * count + i];
         }
@@ -118,13 +108,13 @@ static value has_begun(const step *s)
 
 static value over_root(const call *c, value x, value squares)
 {
-    return ir_divide(x, plus(ir_unary(OP_SQRT, squares), real_attribute(c, "epsilon", 1e-6F)));
+    return ir_divide(x, ir_plus(ir_unary(OP_SQRT, squares), real_attribute(c, "epsilon", 1e-6F)));
 }
 
 static value adagrad_update(const call *c, step *s)
 {
     s->moments[0] = ir_add(s->moments[0], ir_multiply(s->gradient, s->gradient));
-    value decay = plus(times(s->number, real_attribute(c, "decay_factor", 0)), 1);
+    value decay = ir_plus(ir_times(s->number, real_attribute(c, "decay_factor", 0)), 1);
     return descend(s, ir_divide(s->rate, decay), over_root(c, s->gradient, s->moments[0]));
 }
 
@@ -140,13 +130,13 @@ static value adam_update(const call *c, step *s)
 {
     double alpha = real_attribute(c, "alpha", 0.9F);
     double beta = real_attribute(c, "beta", 0.999F);
-    s->moments[0] = ir_add(times(s->moments[0], alpha), times(s->gradient, 1 - alpha));
-    s->moments[1] =
-        ir_add(times(s->moments[1], beta), times(ir_multiply(s->gradient, s->gradient), 1 - beta));
+    s->moments[0] = ir_add(ir_times(s->moments[0], alpha), ir_times(s->gradient, 1 - alpha));
+    s->moments[1] = ir_add(ir_times(s->moments[1], beta),
+                           ir_times(ir_multiply(s->gradient, s->gradient), 1 - beta));
     value correction = ir_divide(ir_unary(OP_SQRT, share_so_far(s, beta)), share_so_far(s, alpha));
     value moved =
         descend(s, ir_multiply(s->rate, correction), over_root(c, s->moments[0], s->moments[1]));
-    return times(moved, 1 - real_attribute(c, "norm_coefficient_post", 0));
+    return ir_times(moved, 1 - real_attribute(c, "norm_coefficient_post", 0));
 }
 
 static value momentum_update(const call *c, step *s)
@@ -154,11 +144,11 @@ static value momentum_update(const call *c, step *s)
     double alpha = real_attribute(c, "alpha", 0);
     value beta =
         ir_where(has_begun(s), ir_scalar(s->x, real_attribute(c, "beta", 0)), ir_scalar(s->x, 1));
-    value velocity = ir_add(times(s->moments[0], alpha), ir_multiply(beta, s->gradient));
+    value velocity = ir_add(ir_times(s->moments[0], alpha), ir_multiply(beta, s->gradient));
     s->moments[0] = velocity;
     bool looks_ahead = choice_attribute(c, "mode", CHOICES("standard", "nesterov"));
     return descend(s, s->rate,
-                   looks_ahead ? ir_add(s->gradient, times(velocity, alpha)) : velocity);
+                   looks_ahead ? ir_add(s->gradient, ir_times(velocity, alpha)) : velocity);
 }
 
 static value adagrad(const call *c)
