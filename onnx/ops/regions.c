@@ -76,8 +76,7 @@ static value channels_first(value y)
 
 enum {
     CLASS_COUNT = 7,
-    FACTS_PER_CLASS = 3, /* How many members it has, and their largest count along each axis. */
-    USUAL_LENGTH = 1 << 16
+    FACTS_PER_CLASS = 3 /* How many members it has, and their largest count along each axis. */
 };
 
 /* As int64 [regions], and at least 1, even for NaN. */
@@ -89,43 +88,22 @@ static value whole_counts(const extent *e)
     return ir_cast(ir_squeeze(counts, axes_between(1, 3)), ONR_TYPE_INT64);
 }
 
-/* Ones and zeros, as [classes, regions]. */
-static value memberships(const regions *r)
+/* As int64 [regions]. */
+static value classes_of(const regions *r)
 {
     value larger = ir_binary(OP_MAXIMUM, whole_counts(&r->along[0]), whole_counts(&r->along[1]));
-    graph *g = larger->graph;
     value classes = ir_scalar(larger, 0);
     for (int i = 1; i < CLASS_COUNT; i++) {
         value exceeds = ir_binary(OP_LESS, ir_scalar(larger, 1 << i), larger);
         classes = ir_add(classes, ir_cast(exceeds, ONR_TYPE_INT64));
     }
-    value every = positions_along(g, dim_constant(g->dims, CLASS_COUNT), 0, 2);
-    return ir_cast(ir_binary(OP_EQUAL, every, classes), ONR_TYPE_INT64);
+    return classes;
 }
 
-/* Of a vector, by doubling. Up to a usual length the steps are the same, so one plan serves. */
-static value running_sums(value x)
+static bool read_class_facts(const call *c, const regions *r, value classes, dim *facts)
 {
-    dim_table *dims = x->graph->dims;
-    dim length = element_count(x);
-    for (int64_t step = 1; step < USUAL_LENGTH || dim_less(dim_constant(dims, step), length);
-         step *= 2) {
-        dim shift = dim_minimum(dim_constant(dims, step), length);
-        x = ir_add(x, ir_pad(x, &shift, &(dim){dim_times(shift, -1)}, ir_scalar(x, 0)));
-    }
-    return x;
-}
-
-/* Where each region comes when they are sorted by class. */
-static value sorted_places(value members)
-{
-    value sums = running_sums(reshaped(members, element_count(members)));
-    value places = ir_multiply(ir_plus(ir_reshape(sums, &members->shape), -1), members);
-    return ir_squeeze(ir_reduce(OP_REDUCE_SUM, places, axis_bit(0)), axis_bit(0));
-}
-
-static bool read_class_facts(const call *c, const regions *r, value members, dim *facts)
-{
+    value every = positions_along(c->graph, constant_size(c, CLASS_COUNT), 0, 2);
+    value members = ir_cast(ir_binary(OP_EQUAL, every, classes), ONR_TYPE_INT64);
     value columns[FACTS_PER_CLASS] = {ir_reduce(OP_REDUCE_SUM, members, axis_bit(1))};
     for (int axis = 0; axis < 2; axis++) {
         value counts = ir_multiply(members, whole_counts(&r->along[axis]));
@@ -153,14 +131,14 @@ static regions chosen_regions(regions r, value chosen, const dim *most)
 static value pool_by_class(const call *c, const regions *r, pooling *pool)
 {
     graph *g = c->graph;
-    value members = memberships(r);
+    value classes = classes_of(r);
     dim facts[CLASS_COUNT * FACTS_PER_CLASS];
-    if (!read_class_facts(c, r, members, facts)) {
+    if (!read_class_facts(c, r, classes, facts)) {
         return &g->invalid;
     }
-    value places = sorted_places(members);
-    value numbers = ir_iota(g, element_count(places));
-    value order = ir_scatter(OP_SCATTER_REPLACE, numbers, numbers, 0, 1, &places);
+    value order = ir_sorted_order(classes, 0, element_count(classes), false);
+    value numbers = ir_iota(g, element_count(classes));
+    value places = ir_scatter(OP_SCATTER_REPLACE, numbers, numbers, 0, 1, &order);
     value parts[CLASS_COUNT];
     dim start = constant_size(c, 0);
     const dim *own = facts;
