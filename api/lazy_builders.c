@@ -121,13 +121,6 @@ const onr_lazy *onr_lazy_integers(onr_graph *owner, const int64_t *integers, siz
 
 /* ---- Operators ---- */
 
-/* Two of these on the same inputs must not share their random numbers. */
-static bool draws_at_random(const char *operator_name)
-{
-    return strcmp(operator_name, "Dropout") == 0 || strcmp(operator_name, "Bernoulli") == 0 ||
-           strcmp(operator_name, "Multinomial") == 0 || strncmp(operator_name, "Random", 6) == 0;
-}
-
 static const onr_lazy *add_operation(onr_graph *owner, onnx_operation_text given, onr_lazy wanted)
 {
     bool *is_left_out = memory_allocate(given.input_count, sizeof(bool));
@@ -143,7 +136,8 @@ static const onr_lazy *add_operation(onr_graph *owner, onnx_operation_text given
         return expression_failure(owner, status);
     }
     wanted.origin.operator_name = onnx_operation_name(wanted.operation);
-    if (draws_at_random(wanted.origin.operator_name)) {
+    /* Two of these on the same inputs must not share their random numbers. */
+    if (onnx_operation_is_random(wanted.operation)) {
         wanted.identity = NULL;
         wanted.identity_size = 0;
     }

@@ -97,6 +97,11 @@ const char *onnx_operation_name(const onnx_operation *operation)
     return operation->node.row->name;
 }
 
+bool onnx_operation_is_random(const onnx_operation *operation)
+{
+    return operation->node.row->is_random;
+}
+
 /* A plan keeps its constants, and may outlive the arena. NULL if memory runs out. */
 static const onr_tensor *counted_copy(graph *g, const onr_tensor *source)
 {

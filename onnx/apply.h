@@ -31,6 +31,7 @@ onr_status onnx_operation_parse(arena *memory, const onnx_operation_text *given,
 
 /* Without its domain. */
 const char *onnx_operation_name(const onnx_operation *operation);
+bool onnx_operation_is_random(const onnx_operation *operation);
 
 /* Takes and sets as many values as it was parsed for, with NULL for an input that is left out.
  * The nodes get the origin that the graph has now, so set that first. Errors stick to the graph,

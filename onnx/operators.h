@@ -86,6 +86,7 @@ typedef struct operator_row {
     const char *domain;   /* NULL for ai.onnx. */
     input_set parameters; /* A constant there is a learned weight, whatever its size and values. */
     input_set settings;   /* A constant there is not, as a bound or a mask is not. */
+    bool is_random;       /* It may call draw_uniform(). */
 } operator_row;
 
 /* How a row begins: OPERATOR("Conv", 1, FLOATING, 2, 3, conv). */

@@ -110,11 +110,11 @@ static value random_normal(const call *c)
 
 #define RANDOM(name, input_count, builder, ...)                                    \
     OPERATOR(name, 1, ANY_TYPE, input_count, input_count, builder), NO_DERIVATIVE, \
-        ATTRIBUTES(INT("dtype"), FLOAT("seed"), __VA_ARGS__)
+        .is_random = true, ATTRIBUTES(INT("dtype"), FLOAT("seed"), __VA_ARGS__)
 
 const operator_row random_operators[] = {
     {OPERATOR("Dropout", 1, FLOATING, 1, 3, dropout), .settings = INPUT(1) | INPUT(2),
-     .inputs_since = 12, .extra_outputs = 1,
+     .is_random = true, .inputs_since = 12, .extra_outputs = 1,
      ATTRIBUTES(INT("is_test", .before = 7), FLOAT("ratio", .before = 12), INT("seed", .since = 12),
                 CONSUMED_INPUTS)},
     {RANDOM("RandomNormal", 0, random_normal, FLOAT("mean"), FLOAT("scale"),
