@@ -51,10 +51,8 @@ void cuda_lower_attention(const precision *chosen, lowering *l, value x)
 {
     (void)chosen;
     placement placements[5];
-    const int count = cuda_place_operands(l, x, placements);
     /* The heads then lie side by side as the queries' do, ready for the next projection. */
-    const axis_order order = order_like_operands(&x->shape, placements + 1, 1);
-    placements[0] = lower_result(l, x, &order);
+    const int count = cuda_place_like_first(l, x, placements);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
     declare_truth(&declarations, "HAS_MASK", x->is.operand_count > 3);

@@ -8,6 +8,22 @@ int cuda_place_operands(lowering *l, value x, placement *placements)
     return 1 + x->is.operand_count;
 }
 
+int cuda_place_row_major(lowering *l, value x, placement *placements)
+{
+    const int count = cuda_place_operands(l, x, placements);
+    const axis_order order = order_row_major();
+    placements[0] = lower_result(l, x, &order);
+    return count;
+}
+
+int cuda_place_like_first(lowering *l, value x, placement *placements)
+{
+    const int count = cuda_place_operands(l, x, placements);
+    const axis_order order = order_like_operands(&x->shape, placements + 1, 1);
+    placements[0] = lower_result(l, x, &order);
+    return count;
+}
+
 void cuda_emit(lowering *l, const kernel *k, value x, const gpu_function *function,
                const placement *placements, int count)
 {

@@ -42,6 +42,10 @@ onr_status cuda_sort_picks(const kernel_call *call, const gpu_function *sort, in
 /* Sets placements[1...] to where x's operands lie, and returns the count with the result's. */
 int cuda_place_operands(lowering *l, value x, placement *placements);
 
+/* The same, and placements[0] to a result in row-major order, or in that of the first operand. */
+int cuda_place_row_major(lowering *l, value x, placement *placements);
+int cuda_place_like_first(lowering *l, value x, placement *placements);
+
 /* Adds a step whose parameters are one function. */
 void cuda_emit(lowering *l, const kernel *k, value x, const gpu_function *function,
                const placement *placements, int count);

@@ -84,10 +84,8 @@ static const kernel gather_kernel = {"gather", sizeof(gather_arguments), bind_ga
 void cuda_lower_gather(const precision *chosen, lowering *l, value x)
 {
     (void)chosen;
-    const axis_order order = order_row_major();
     placement placements[2 + MAX_RANK];
-    const int count = cuda_place_operands(l, x, placements);
-    placements[0] = lower_result(l, x, &order);
+    const int count = cuda_place_row_major(l, x, placements);
     text declarations = {0};
     declare_type(&declarations, "element", code_bits_type(x->type));
     declare_number(&declarations, "INDICES", count - 2);
@@ -215,10 +213,8 @@ static const kernel labels_kernel = {"check_labels", sizeof(label_arguments), bi
 void cuda_lower_labels(const precision *chosen, lowering *l, value x)
 {
     (void)chosen;
-    const axis_order order = order_row_major();
     placement placements[2];
-    const int count = cuda_place_operands(l, x, placements);
-    placements[0] = lower_result(l, x, &order);
+    const int count = cuda_place_row_major(l, x, placements);
     cuda_emit(l, &labels_kernel, x, code_add(l, x, "labels", &(text){0}, source_of_labels),
               placements, count);
 }

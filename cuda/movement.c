@@ -56,10 +56,8 @@ void cuda_lower_sequence(const precision *chosen, lowering *l, value x)
 {
     (void)chosen;
     const kernel *k = x->is.op == OP_RANDOM ? &random_kernel : &iota_kernel;
-    const axis_order order = order_row_major();
     placement placements[2];
-    const int count = cuda_place_operands(l, x, placements);
-    placements[0] = lower_result(l, x, &order);
+    const int count = cuda_place_row_major(l, x, placements);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
     declare_number(&declarations, "RANDOM_BITS", count > 1 ? type_random_bits(x->type) : 0);

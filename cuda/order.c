@@ -69,10 +69,8 @@ static const kernel order_kernel = {"sorted_order", sizeof(order_arguments), bin
 void cuda_lower_sorted_order(const precision *chosen, lowering *l, value x)
 {
     (void)chosen;
-    const axis_order order = order_row_major();
     placement placements[2];
-    const int count = cuda_place_operands(l, x, placements);
-    placements[0] = lower_result(l, x, &order);
+    const int count = cuda_place_row_major(l, x, placements);
     order_functions functions;
     text declarations = {0};
     declare_type(&declarations, "element", operand(x, 0)->type);

@@ -137,9 +137,7 @@ void cuda_lower_rows(const precision *chosen, lowering *l, value x)
     (void)chosen;
     const opcode op = x->is.op;
     placement placements[4];
-    const int count = cuda_place_operands(l, x, placements);
-    const axis_order order = order_like_operands(&x->shape, placements + 1, 1);
-    placements[0] = lower_result(l, x, &order);
+    const int count = cuda_place_like_first(l, x, placements);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
     declare_truth(&declarations, "IS_SOFTMAX", is_softmax(op));
@@ -159,9 +157,7 @@ void cuda_lower_cumulative(const precision *chosen, lowering *l, value x)
     (void)chosen;
     const opcode op = x->is.op;
     placement placements[3];
-    const int count = cuda_place_operands(l, x, placements);
-    const axis_order order = order_like_operands(&x->shape, placements + 1, 1);
-    placements[0] = lower_result(l, x, &order);
+    const int count = cuda_place_like_first(l, x, placements);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
     declare_truth(&declarations, "MULTIPLIES", op == OP_CUMULATIVE_PRODUCT);
