@@ -40,9 +40,7 @@ void onr_graph_release(onr_graph *owner)
 
 uint64_t onr_graph_counter(const onr_graph *owner, onr_counter counter)
 {
-    return owner && (unsigned)counter < COUNTER_COUNT
-               ? atomic_load(&owner->cache->counters[counter])
-               : 0;
+    return owner ? cache_counter(owner->cache, counter) : 0;
 }
 
 onr_status onr_lazy_status(const onr_lazy *x)

@@ -181,9 +181,7 @@ const onr_operator_use *onr_model_operator(const onr_model *model, size_t index)
 
 uint64_t onr_model_counter(const onr_model *model, onr_counter counter)
 {
-    return model && (unsigned)counter < COUNTER_COUNT
-               ? atomic_load(&model->cache->counters[counter])
-               : 0;
+    return model ? cache_counter(model->cache, counter) : 0;
 }
 
 const onr_operator *onr_supported_operator(size_t index)

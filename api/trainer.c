@@ -178,8 +178,7 @@ onr_status onr_trainer_save(onr_trainer *trainer, const char *path)
 
 uint64_t onr_trainer_counter(const onr_trainer *trainer, onr_counter counter)
 {
-    bool exists = trainer && (unsigned)counter < COUNTER_COUNT;
-    return exists ? atomic_load(&trainer->cache->counters[counter]) : 0;
+    return trainer ? cache_counter(trainer->cache, counter) : 0;
 }
 
 onr_status onr_trainer_describe(const onr_trainer *trainer, onr_description what, char **string)

@@ -90,6 +90,11 @@ void cache_free(cache *c)
     }
 }
 
+uint64_t cache_counter(const cache *c, onr_counter counter)
+{
+    return (unsigned)counter < COUNTER_COUNT ? atomic_load(&c->counters[counter]) : 0;
+}
+
 void cache_count(cache *c, onr_counter counter, size_t amount)
 {
     atomic_fetch_add_explicit(&c->counters[counter], amount, memory_order_relaxed);

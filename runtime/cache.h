@@ -36,6 +36,9 @@ void cache_free(cache *c);
 
 void cache_count(cache *c, onr_counter counter, size_t amount);
 
+/* Zero for an unknown counter. */
+uint64_t cache_counter(const cache *c, onr_counter counter);
+
 /* A reference to the current generation; with `makes_room`, to a new one if that is full. */
 generation *cache_acquire(cache *c, bool makes_room);
 void generation_release(generation *g);

@@ -406,7 +406,7 @@ onr_status gradient_check(const onr_lazy *y, const onr_lazy *const *variables, s
         *c.report =
             (onr_gradient_report){.passed = true, .variable = "", .node = "", .operator_name = ""};
         status = check_all(&c);
-        c.report->compiles = atomic_load(&c.probe.cache->counters[ONR_COUNTER_COMPILES]);
+        c.report->compiles = cache_counter(c.probe.cache, ONR_COUNTER_COMPILES);
     }
     probe_close(&c.probe);
     array_free(&c.measured.readings);

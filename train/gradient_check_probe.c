@@ -96,7 +96,7 @@ onr_status probe_open(probe *p, const onr_lazy *y, const onr_lazy *const *variab
 void probe_close(probe *p)
 {
     for (int i = 0; p->cache && i < COUNTER_COUNT; i++) {
-        cache_count(p->y->owner->cache, (onr_counter)i, atomic_load(&p->cache->counters[i]));
+        cache_count(p->y->owner->cache, (onr_counter)i, cache_counter(p->cache, (onr_counter)i));
     }
     session_free(p->session);
     cache_free(p->cache);
