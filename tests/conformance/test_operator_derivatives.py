@@ -2,11 +2,12 @@
 
 The official cases supply the models and their inputs. An operator counts as checked only by a model
 that has no other operator, and in which finite differences resolved some derivative. One that has
-no such case needs a model in EXTRA_MODELS.
+no such case needs a model in derivative_models/.
 """
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import onnx
 import pytest
@@ -26,19 +27,11 @@ NOTHING_TO_CHECK = (
     "finite differences are too coarse",
 )
 
-# Their inputs are made up.
+# In ONNX's text form, with a blank line after each. Their inputs are made up.
 EXTRA_MODELS = [
-    "cast (float[5] x) => (double[5] y) { y = Cast <to = 11> (x) }",
-    "cast_like (float[5] x) => (float16[5] y) <float16 z = {0}> { y = CastLike (x, z) }",
-    "global_lp_pool (float[2,3,4] x) => (float[2,3,1] y) { y = GlobalLpPool <p = 3> (x) }",
-    "trilu (float[2,3,4] x) => (float[2,3,4] y) { y = Trilu <upper = 0> (x) }",
-    """max_roi_pool (float[1,2,4,5] x) => (float[1,2,2,2] y) <float[1,5] r = {0, 1, 0, 4, 2}> {
-        y = MaxRoiPool <pooled_shape = [2, 2]> (x, r)
-    }""",
-    """branch (float[3] x) => (float[3] y) <bool c = {0}> {
-        y = If (c) <then_branch = a () => (float[3] t) { t = Sin (x) },
-                    else_branch = b () => (float[3] e) { e = Exp (x) }>
-    }""",
+    text
+    for path in sorted(Path(__file__).with_name("derivative_models").glob("*.txt"))
+    for text in path.read_text().split("\n\n")
 ]
 
 # The inputs, any constants, and the node, for each operator that only ONNX Runtime defines.
@@ -137,7 +130,7 @@ def official_checks(onnxrun, cases, known_failures):
 
 
 def save_text(folder, text):
-    opsets = '"" : 21, "ai.onnx.preview.training" : 1, "com.microsoft" : 1'
+    opsets = '"" : 21, "ai.onnx.preview.training" : 1, "com.microsoft" : 1, "ai.onnx.ml" : 5'
     header = f"<ir_version: 10, opset_import: [{opsets}]>"
     model = parser.parse_model(header + text)
     path = folder / f"{model.graph.name}.onnx"

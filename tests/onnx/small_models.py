@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 
 IR_VERSION = 10
 MICROSOFT = "com.microsoft"
+ML = "ai.onnx.ml"
 TRAINING = "ai.onnx.preview.training"
 
 
