@@ -23,29 +23,44 @@ onnx_sources = \
 	onnx/ops/attention.c \
 	onnx/ops/attention.h \
 	onnx/ops/constants.c \
+	onnx/ops/containers.c \
 	onnx/ops/control.c \
+	onnx/ops/detection.c \
+	onnx/ops/determinant.c \
 	onnx/ops/einsum.c \
 	onnx/ops/elementwise.c \
+	onnx/ops/flex_attention.c \
+	onnx/ops/fourier.c \
+	onnx/ops/images.c \
 	onnx/ops/indexing.c \
+	onnx/ops/loops.c \
 	onnx/ops/losses.c \
 	onnx/ops/matrices.c \
 	onnx/ops/microsoft.c \
 	onnx/ops/microsoft.h \
 	onnx/ops/microsoft_attention.c \
+	onnx/ops/microsoft_blocks.c \
 	onnx/ops/microsoft_layers.c \
 	onnx/ops/microsoft_quantization.c \
+	onnx/ops/ml_features.c \
+	onnx/ops/ml_labels.c \
+	onnx/ops/ml_linear.c \
+	onnx/ops/ml_trees.c \
 	onnx/ops/movement.c \
+	onnx/ops/ngrams.c \
 	onnx/ops/normalizations.c \
 	onnx/ops/ordering.c \
 	onnx/ops/placement.c \
 	onnx/ops/quantization.c \
 	onnx/ops/random.c \
+	onnx/ops/recurrent.c \
 	onnx/ops/reductions.c \
 	onnx/ops/regions.c \
 	onnx/ops/resize.c \
 	onnx/ops/sampling.c \
 	onnx/ops/shapes.c \
 	onnx/ops/signal.c \
+	onnx/ops/strings.c \
 	onnx/ops/taps.c \
 	onnx/ops/taps.h \
 	onnx/ops/time_steps.c \

@@ -1,0 +1,5 @@
+#include "onnx/call.h"
+
+const operator_row flex_attention_operators[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "onnx/call.h"
+
+const operator_row ngram_operators[] = {
+    {0},
+};
