@@ -40,8 +40,9 @@ bool wants_output(const call *c, int index);
 /* Does nothing if the node has no such output. */
 void set_output(const call *c, int index, value x);
 
-/* Traces a graph that is an attribute of the node, and sets one value for each of its outputs. */
-void trace_subgraph(const call *c, const onnx_graph *body, value *outputs);
+/* Traces a graph that is an attribute of the node, on one value for each of its inputs, and sets
+ * one for each of its outputs. The caller checks those counts. */
+void trace_subgraph(const call *c, const onnx_graph *body, const value *inputs, value *outputs);
 
 /* Traces slot `result` of the node's graph afresh, with `values` in place of what `slots` hold. */
 value trace_again(const call *c, int count, const int *slots, const value *values, int result);

@@ -206,8 +206,11 @@ static void trace_function(const call *c)
     trace_body(&f, body, results, c->output_count, c->outputs);
 }
 
-void trace_subgraph(const call *c, const onnx_graph *body, value *outputs)
+void trace_subgraph(const call *c, const onnx_graph *body, const value *inputs, value *outputs)
 {
+    for (int i = 0; i < body->input_count; i++) {
+        c->frame->cells[body->first_slot + i].tensor = inputs[i];
+    }
     trace_body(c->frame, body, body->outputs, body->output_count, outputs);
     graph_set_origin(c->graph, &c->node->origin);
 }

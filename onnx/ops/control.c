@@ -15,7 +15,7 @@ static value choose_branch(const call *c)
         return graph_fail(c->graph, "%s has %d inputs and %d outputs, but must have 0 and %d", name,
                           branch->input_count, branch->output_count, c->output_count);
     }
-    trace_subgraph(c, branch, c->outputs);
+    trace_subgraph(c, branch, NULL, c->outputs);
     return c->outputs[0];
 }
 
