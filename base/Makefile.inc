@@ -14,6 +14,8 @@ base_sources = \
 	base/memory.h \
 	base/pool.c \
 	base/pool.h \
+	base/stash.c \
+	base/stash.h \
 	base/storage.c \
 	base/storage.h \
 	base/table.c \

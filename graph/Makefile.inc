@@ -19,6 +19,8 @@ graph_sources = \
 	graph/fold.c \
 	graph/graph.c \
 	graph/graph.h \
+	graph/host_call.c \
+	graph/host_call.h \
 	graph/indexing.c \
 	graph/known_sizes.c \
 	graph/markers.c \

@@ -64,6 +64,8 @@ typedef enum opcode {
     OP_CUMULATIVE_PRODUCT,
     OP_RECURRENCE, /* Terms, and factors of their shape. Integers: axis. See ir_recurrence(). */
 
+    OP_HOST_CALL, /* Any number. See graph/host_call.h. */
+
     OP_MATMUL, /* a [..., m, k] and b [..., k, n] of one rank; leading axes broadcast. */
 
     /* Axes are [batch, channel, space...], whatever the layout in memory. See graph/window.h. */

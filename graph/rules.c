@@ -36,6 +36,7 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_CUMULATIVE_SUM] = &cumulative_sum_rules,
     [OP_CUMULATIVE_PRODUCT] = &cumulative_product_rules,
     [OP_RECURRENCE] = &recurrence_rules,
+    [OP_HOST_CALL] = &host_call_rules,
     [OP_MATMUL] = &matmul_rules,
     [OP_CONVOLUTION] = &convolution_rules,
     [OP_MAX_POOL] = &max_pool_rules,

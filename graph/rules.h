@@ -38,7 +38,7 @@ extern const rules pad_rules, concat_rules, gather_rules, scatter_add_rules, sca
 extern const rules check_labels_rules;
 extern const rules reduce_sum_rules, reduce_mean_rules, reduce_product_rules;
 extern const rules reduce_minimum_rules, reduce_maximum_rules, arg_minimum_rules, arg_maximum_rules;
-extern const rules sorted_order_rules;
+extern const rules sorted_order_rules, host_call_rules;
 extern const rules cumulative_sum_rules, cumulative_product_rules, recurrence_rules;
 extern const rules matmul_rules, convolution_rules, max_pool_rules, sum_pool_rules;
 extern const rules convolution_input_gradient_rules, convolution_weight_gradient_rules;

@@ -15,6 +15,7 @@ runtime_sources = \
 	runtime/faults.h \
 	runtime/fuse.c \
 	runtime/fuse.h \
+	runtime/host_step.c \
 	runtime/kernel.h \
 	runtime/lower.c \
 	runtime/lower_outputs.c \

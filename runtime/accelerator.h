@@ -14,6 +14,7 @@ typedef struct device_code device_code;
 /* What a queue has done since it was entered. */
 typedef struct queue_tally {
     size_t fallbacks; /* Steps bound to a plain kernel because a library had nothing to offer. */
+    size_t copies;
 } queue_tally;
 
 typedef struct accelerator accelerator;

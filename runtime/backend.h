@@ -39,7 +39,7 @@ struct backend {
     /* Whether this node may be an anchor with members. */
     bool (*takes_epilogue)(const backend *self, value x);
 
-    /* Never called for inputs, constants or views. */
+    /* Never called for inputs, constants, views or host calls. */
     void (*lower)(const backend *self, lowering *l, const group *fused);
 
     /* Emits one step that copies placement 1 to placement 0 on behalf of x: any type, one shape,

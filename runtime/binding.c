@@ -29,10 +29,12 @@ static bool create_step(binding *b, const step *source, pool *workers, bound_ste
         .offsets = bound->offsets,
         .sizes = bound->sizes,
         .state = allocate_state(&b->memory, source->kernel->state_size),
+        .belongings = allocate_state(&b->memory, source->kernel->belongings_size),
         .workers = workers,
         .queue = b->queue,
     };
-    return bound->views && bound->offsets && bound->sizes && bound->call.state;
+    return bound->views && bound->offsets && bound->sizes && bound->call.state &&
+           bound->call.belongings;
 }
 
 onr_status binding_create(const plan *p, pool *workers, queue *work, binding **created)
@@ -64,10 +66,17 @@ onr_status binding_create(const plan *p, pool *workers, queue *work, binding **c
 
 void binding_free(binding *b)
 {
-    if (b) {
-        arena_free(&b->memory);
-        memory_free(b);
+    if (!b) {
+        return;
     }
+    for (size_t i = 0; b->steps && i < b->plan->steps.count; i++) {
+        const kernel *k = b->plan->steps.items[i].kernel;
+        if (k->release && b->steps[i].call.belongings) {
+            k->release(&b->steps[i].call);
+        }
+    }
+    arena_free(&b->memory);
+    memory_free(b);
 }
 
 /* ---- Binding ---- */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "graph/host_call.h"
 #include "graph/print.h"
 
 /* ---- Costs ---- */
@@ -98,7 +99,9 @@ static void print_view(text *out, const binding *b, const placement *p, const vi
 static void print_group(text *out, const group *fused)
 {
     const char *separator = "";
-    if (fused->anchor) {
+    if (fused->result->is.op == OP_HOST_CALL) {
+        text_print(out, "%s", host_request_of(fused->result).function->name);
+    } else if (fused->anchor) {
         text_print(out, "%s", opcode_name(fused->anchor->is.op));
         separator = "+";
     }
@@ -120,6 +123,21 @@ static void print_copies(text *out, const binding *b, buffer_kind kind)
     }
 }
 
+/* Those of a host call on a device: of its operands down, and of its result up. */
+static void print_host_copies(text *out, const plan *p, const step *source)
+{
+    if (!p->accelerator || !source->group || source->node->is.op != OP_HOST_CALL) {
+        return;
+    }
+    for (int i = 1; i < source->placement_count; i++) {
+        if (!p->buffers.items[source->placements[i].buffer].stays_on_host) {
+            text_print(out, "        copy operand%d from %s\n", i - 1,
+                       p->accelerator->device->name);
+        }
+    }
+    text_print(out, "        copy result to %s\n", p->accelerator->device->name);
+}
+
 static void print_plan(text *out, const binding *b)
 {
     const plan *p = b->plan;
@@ -139,6 +157,7 @@ static void print_plan(text *out, const binding *b)
         text_print(out, "  # ");
         text_quote(out, describe_step(b, i).node);
         text_print(out, "\n");
+        print_host_copies(out, p, source);
     }
     print_copies(out, b, BUFFER_OUTPUT);
     text_print(out, "%zu steps, %zu fallbacks, %zu bytes of arena, %zu bytes of scratch\n",

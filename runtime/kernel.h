@@ -25,6 +25,7 @@ typedef struct kernel_call {
     const int64_t *sizes;   /* The values of node->is.sizes. */
     void *state;            /* state_size bytes, zeroed before bind() and kept until the next. */
     void *scratch;          /* What bind() asked for, aligned; undefined when a run starts. */
+    void *belongings;       /* belongings_size bytes, zeroed once and kept until release(). */
     pool *workers;
     queue *queue; /* NULL on the CPU. */
 } kernel_call;
@@ -38,11 +39,16 @@ typedef struct kernel {
      * bytes of scratch memory that a run needs. May be NULL. */
     size_t (*bind)(const kernel_call *call);
 
-    /* Allocates nothing. The data may be elsewhere in each run. */
+    /* Allocates nothing but its belongings. The data may be elsewhere in each run. */
     onr_status (*run)(const kernel_call *call);
 
     /* In place of bind(), for a kernel that consults a library, which may fail. */
     onr_status (*try_to_bind)(const kernel_call *call, size_t *scratch_size);
+
+    /* For a kernel that keeps memory of its own from run to run, whatever the sizes. release() is
+     * called when the binding is freed, even if nothing has run. */
+    size_t belongings_size;
+    void (*release)(const kernel_call *call);
 } kernel;
 
 int64_t view_count(const view *v);

@@ -130,12 +130,10 @@ placement lower_operand_unaligned(lowering *l, value x)
     return l->locations[x->id].home;
 }
 
-placement lower_operand(lowering *l, value x)
+static placement aligned(lowering *l, placement p)
 {
-    placement p = lower_operand_unaligned(l, x);
     const onr_tensor *tensor = buffer_of(l, &p)->tensor;
-    /* The way to a device aligns it. */
-    if (tensor && !tensor_is_aligned(tensor) && !l->backend->accelerator) {
+    if (tensor && !tensor_is_aligned(tensor)) {
         /* The whole tensor is copied, so that every view of it keeps its strides. */
         axis_order order = order_row_major();
         shape flat = shape_from_sizes(l->graph, 1, &tensor->count);
@@ -143,6 +141,13 @@ placement lower_operand(lowering *l, value x)
         p.buffer = pack(l, &whole, &dense_packer, 0);
     }
     return p;
+}
+
+placement lower_operand(lowering *l, value x)
+{
+    const placement p = lower_operand_unaligned(l, x);
+    /* The way to a device aligns it. */
+    return l->backend->accelerator ? p : aligned(l, p);
 }
 
 void lower_copy_to(lowering *l, value x, const placement *target, const placement *source)
@@ -174,6 +179,18 @@ placement lower_operand_in(lowering *l, value x, const axis_order *order)
     return found->copy;
 }
 
+placement lower_operand_for_host(lowering *l, value x)
+{
+    const axis_order order = order_row_major();
+    placement p = aligned(l, lower_operand_in(l, x, &order));
+    buffer home = *buffer_of(l, &p);
+    if (home.kind == BUFFER_WEIGHT) {
+        home.stays_on_host = true;
+        p.buffer = add_buffer(l, home);
+    }
+    return p;
+}
+
 /* ---- The walk ---- */
 
 static void place_view(lowering *l, value x)
@@ -201,7 +218,11 @@ static void lower_group(lowering *l, const group *fused)
         place_view(l, x);
     } else if (x->is.op != OP_UPDATE) {
         size_t earlier = l->plan->steps.count;
-        l->backend->lower(l->backend, l, fused);
+        if (x->is.op == OP_HOST_CALL) {
+            lower_host_call(l, x);
+        } else {
+            l->backend->lower(l->backend, l, fused);
+        }
         if (l->plan->steps.count > earlier) {
             l->plan->steps.items[l->plan->steps.count - 1].group = fused;
         }

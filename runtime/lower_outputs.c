@@ -49,12 +49,16 @@ static bool can_overwrite(const step *writer, int buffer_index)
     return is_safe;
 }
 
-/* Only an index can be at fault once a run has begun. */
+/* Only an index or a host function can be at fault once a run has begun. */
+static bool can_fail(const step *s)
+{
+    return s->group && (has_indices(s->node->is.op) || s->node->is.op == OP_HOST_CALL);
+}
+
 static int last_step_that_can_fail(const plan *p)
 {
     int index = (int)p->steps.count - 1;
-    while (index >= 0 &&
-           !(p->steps.items[index].group && has_indices(p->steps.items[index].node->is.op))) {
+    while (index >= 0 && !can_fail(&p->steps.items[index])) {
         index--;
     }
     return index;

@@ -29,6 +29,12 @@ void lower_copy_to(lowering *l, value x, const placement *target, const placemen
 /* Copies x to a new buffer. */
 placement lower_copy(lowering *l, value x, const axis_order *order);
 
+/* The operand dense, row-major and aligned. A weight is in a buffer that stays on the host. */
+placement lower_operand_for_host(lowering *l, value x);
+
+/* It is the same on every back end. */
+void lower_host_call(lowering *l, value x);
+
 /* Once every node has a placement, connects the outputs and updates to the caller's tensors. */
 void lower_outputs(lowering *l);
 

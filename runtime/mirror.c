@@ -39,7 +39,6 @@ static onr_status reflect(mirror_set *set, size_t slot, const device *place,
         status = tensor_recycle_on(place, source->type, source->rank, source->shape, &found->copy);
         if (status == ONR_OK && source->count > 0) {
             status = set->accelerator->copy(set->work, found->copy, source);
-            set->copies++;
         }
         found->is_fresh = status == ONR_OK;
     }

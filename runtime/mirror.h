@@ -17,7 +17,6 @@ typedef struct mirror_set {
     const accelerator *accelerator;
     queue *work;
     ARRAY(mirror) slots;
-    size_t copies; /* Made since its owner last cleared this. */
 } mirror_set;
 
 onr_status mirrors_open(mirror_set *set, const accelerator *target);

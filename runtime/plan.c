@@ -39,7 +39,7 @@ static onr_status move_to_device(plan *p)
         p->code ? p->accelerator->load(p->accelerator, p->code, &p->was_code_compiled) : ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < p->buffers.count; i++) {
         buffer *used = &p->buffers.items[i];
-        if (used->kind != BUFFER_WEIGHT || used->first_step < 0) {
+        if (used->kind != BUFFER_WEIGHT || used->first_step < 0 || used->stays_on_host) {
             continue;
         }
         packed_weight *weight = NULL;

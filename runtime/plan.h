@@ -21,6 +21,7 @@ typedef struct buffer {
     size_t index;             /* Of an input or an output. */
     dim count;                /* Elements of an arena buffer. */
     const onr_tensor *tensor; /* Of a weight. */
+    bool stays_on_host;       /* A weight that a host call reads. */
     int first_step;           /* -1 if no step uses it. */
     int last_step;
 } buffer;

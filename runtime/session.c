@@ -280,9 +280,9 @@ onr_status session_run(session *s, const request *wanted)
     onr_status status = target->enter(s->mirrors.work);
     if (status == ONR_OK) {
         status = replay_or_trace(s, wanted);
-        cache_count(s->cache, ONR_COUNTER_FALLBACKS, target->leave(s->mirrors.work).fallbacks);
-        cache_count(s->cache, ONR_COUNTER_COPIES, s->mirrors.copies);
-        s->mirrors.copies = 0;
+        const queue_tally tally = target->leave(s->mirrors.work);
+        cache_count(s->cache, ONR_COUNTER_FALLBACKS, tally.fallbacks);
+        cache_count(s->cache, ONR_COUNTER_COPIES, tally.copies);
     }
     return status;
 }
