@@ -24,6 +24,16 @@ onr_status device_find(const char *name, const device **found)
     return cuda_device((int)strtol(number, NULL, 10), found);
 }
 
+/* A device could hold the elements of strings, but not the text that they point at. */
+static onr_status find_place_for(onr_type type, const char *where, const device **place)
+{
+    onr_status status = device_find(where, place);
+    if (status == ONR_OK && *place && type == ONR_TYPE_STRING) {
+        return fail(ONR_ERROR_UNSUPPORTED, "a tensor of strings cannot be on %s", where);
+    }
+    return status;
+}
+
 onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, const int64_t *sizes,
                                 const void *data, onr_tensor **tensor)
 {
@@ -34,7 +44,7 @@ onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, cons
         return fail_for_null_argument();
     }
     const device *place = NULL;
-    onr_status status = device_find(where, &place);
+    onr_status status = find_place_for(type, where, &place);
     status = status == ONR_OK ? onr_tensor_borrow(type, rank, sizes, data, tensor) : status;
     if (status != ONR_OK || !place) {
         return status;
@@ -57,6 +67,6 @@ onr_status onr_tensor_copy_to(const onr_tensor *source, const char *where, onr_t
         return fail_for_null_argument();
     }
     const device *place = NULL;
-    onr_status status = device_find(where, &place);
+    onr_status status = find_place_for(source->type, where, &place);
     return status == ONR_OK ? tensor_copy_to(place, source, tensor) : status;
 }

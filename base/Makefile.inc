@@ -18,6 +18,8 @@ base_sources = \
 	base/stash.h \
 	base/storage.c \
 	base/storage.h \
+	base/string_tensor.c \
+	base/string_tensor.h \
 	base/table.c \
 	base/table.h \
 	base/tensor.c \

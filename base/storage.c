@@ -148,6 +148,7 @@ void storage_release(storage *bytes)
     } else {
         memory_free(bytes->bytes);
     }
+    memory_free(bytes->text.bytes);
     memory_free(bytes);
 }
 

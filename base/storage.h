@@ -7,12 +7,20 @@
 
 #include "base/device.h"
 
+/* What the elements of a string tensor point into. */
+typedef struct text_block {
+    char *bytes; /* From memory_allocate(), or NULL. */
+    size_t used;
+    size_t capacity;
+} text_block;
+
 typedef struct storage {
     atomic_int references;
     unsigned char *bytes; /* Aligned to MEMORY_ALIGNMENT; read-only if mapped. */
     size_t size;
     bool is_mapped;
     const device *device;
+    text_block text;
 } storage;
 
 /* The bytes are not zeroed. */

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/string_tensor.h"
 #include "base/types.h"
 
 onr_status tensor_count_elements(int rank, const int64_t *shape, int64_t *count)
@@ -80,6 +81,14 @@ static onr_status discard(onr_status status, onr_tensor **tensor)
     return status;
 }
 
+/* An undefined number is harmless, but an undefined string is a wild pointer. */
+static void clear_strings(onr_tensor *tensor)
+{
+    if (tensor->type == ONR_TYPE_STRING && !tensor->device && tensor->count > 0) {
+        memset(tensor->data, 0, tensor_bytes(tensor));
+    }
+}
+
 static onr_status attach_storage(onr_tensor **tensor, size_t size)
 {
     onr_tensor *target = *tensor;
@@ -90,6 +99,7 @@ static onr_status attach_storage(onr_tensor **tensor, size_t size)
     }
     target->data = target->storage->bytes;
     target->is_writable = true;
+    clear_strings(target);
     return ONR_OK;
 }
 
@@ -127,8 +137,12 @@ onr_status tensor_recycle_on(const device *place, onr_type type, int rank, const
         return discard(status, tensor);
     }
     size_t size = tensor_bytes(old);
-    /* What has grown once is likely to grow again, as a decoder's outputs do. */
-    return size <= old->storage->size ? ONR_OK : attach_storage(tensor, size + size / 2);
+    if (size > old->storage->size) {
+        /* What has grown once is likely to grow again, as a decoder's outputs do. */
+        return attach_storage(tensor, size + size / 2);
+    }
+    clear_strings(old);
+    return ONR_OK;
 }
 
 onr_status tensor_create_on(const device *place, onr_type type, int rank, const int64_t *shape,
@@ -160,6 +174,9 @@ static onr_status copy_directly(const device *place, const onr_tensor *source, o
         status = source->device->download(source->device, (*copy)->data, source->data, size);
     } else {
         memcpy((*copy)->data, source->data, size);
+    }
+    if (status == ONR_OK) {
+        status = tensor_own_strings(*copy);
     }
     return status == ONR_OK ? ONR_OK : discard(status, copy);
 }
@@ -226,18 +243,21 @@ onr_status onr_tensor_convert(const onr_tensor *source, onr_type type, onr_tenso
         return fail_for_null();
     }
     onr_status status = tensor_require_host(source);
-    if (status == ONR_OK) {
-        status = tensor_allocate(type, source->rank, source->shape, tensor);
-    }
-    if (status != ONR_OK || source->count == 0) {
+    if (status != ONR_OK) {
         return status;
     }
     if (type == source->type) {
-        memcpy((*tensor)->data, source->data, tensor_bytes(source));
-    } else {
+        return copy_directly(NULL, source, tensor);
+    }
+    if (!type_is_convertible(source->type) || !type_is_convertible(type)) {
+        return fail(ONR_ERROR_UNSUPPORTED, "%s cannot be converted to %s",
+                    onr_type_name(source->type), onr_type_name(type));
+    }
+    status = tensor_allocate(type, source->rank, source->shape, tensor);
+    if (status == ONR_OK && source->count > 0) {
         convert_elements(source->type, source->data, 1, type, (*tensor)->data, 1, source->count);
     }
-    return ONR_OK;
+    return status;
 }
 
 onr_tensor *onr_tensor_retain(const onr_tensor *tensor)
@@ -305,7 +325,7 @@ size_t tensor_bytes(const onr_tensor *tensor)
 
 bool tensor_is_aligned(const onr_tensor *tensor)
 {
-    return ((uintptr_t)tensor->data & (onr_type_size(tensor->type) - 1)) == 0;
+    return ((uintptr_t)tensor->data & (type_alignment(tensor->type) - 1)) == 0;
 }
 
 static const void *element_at(const onr_tensor *tensor, int64_t index)

@@ -27,7 +27,7 @@ struct onr_tensor {
 /* Checks a shape that may come from a file, and counts its elements. */
 onr_status tensor_count_elements(int rank, const int64_t *shape, int64_t *count);
 
-/* As onr_tensor_create(), but the elements are not zeroed. */
+/* As onr_tensor_create(), but numbers are not zeroed. */
 onr_status tensor_allocate(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor);
 
 /* A read-only tensor over `data`, which lies in `owner`. The caller checks that it fits there. */

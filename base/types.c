@@ -99,6 +99,20 @@ static uint64_t to_unsigned(double real)
 
 STORED_TYPES(DEFINE_CONVERSIONS)
 
+/* Elements that are no numbers. */
+DEFINE_CONVERSION(opaque_to_real, char, double, 0)
+DEFINE_CONVERSION(opaque_to_integer, char, int64_t, 0)
+
+static void clear_16_bytes(const char *source, int64_t source_stride, char *target,
+                           int64_t target_stride, int64_t count)
+{
+    (void)source;
+    (void)source_stride;
+    for (int64_t i = 0; i < count; i++) {
+        memset(target + i * target_stride * 16, 0, 16);
+    }
+}
+
 typedef void conversion(const char *source, int64_t source_stride, char *target,
                         int64_t target_stride, int64_t count);
 
@@ -112,7 +126,9 @@ static const struct {
     conversion *to_integer;
     conversion *from_real;
     conversion *from_integer;
-} stored_types[] = {STORED_TYPES(TYPE_ROW)};
+} stored_types[] = {[ONR_TYPE_STRING] = {sizeof(onr_string), opaque_to_real, opaque_to_integer,
+                                         clear_16_bytes, clear_16_bytes},
+                    STORED_TYPES(TYPE_ROW)};
 
 const char *onr_type_name(onr_type type)
 {
@@ -140,13 +156,34 @@ bool onr_type_is_floating(onr_type type)
 
 bool type_is_integer(onr_type type)
 {
-    return onr_type_size(type) > 0 && !onr_type_is_floating(type) && type != ONR_TYPE_BOOL;
+    return type_is_unsigned(type) || type == ONR_TYPE_INT8 || type == ONR_TYPE_INT16 ||
+           type == ONR_TYPE_INT32 || type == ONR_TYPE_INT64;
 }
 
 bool type_is_unsigned(onr_type type)
 {
     return type == ONR_TYPE_UINT8 || type == ONR_TYPE_UINT16 || type == ONR_TYPE_UINT32 ||
            type == ONR_TYPE_UINT64;
+}
+
+bool type_is_numeric(onr_type type)
+{
+    return onr_type_is_floating(type) || type_is_integer(type);
+}
+
+bool type_is_computable(onr_type type)
+{
+    return type_is_numeric(type) || type == ONR_TYPE_BOOL;
+}
+
+bool type_is_convertible(onr_type type)
+{
+    return type_is_computable(type);
+}
+
+size_t type_alignment(onr_type type)
+{
+    return type == ONR_TYPE_STRING ? _Alignof(onr_string) : onr_type_size(type);
 }
 
 void load_reals(onr_type type, const void *source, int64_t stride, int64_t count, double *reals)

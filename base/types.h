@@ -12,6 +12,19 @@
 bool type_is_integer(onr_type type);
 bool type_is_unsigned(onr_type type);
 
+/* Floating or integer. */
+bool type_is_numeric(onr_type type);
+
+/* Numeric or bool: what kernels compute with. Elements of the other types are only moved. */
+bool type_is_computable(onr_type type);
+
+/* Whether the functions below can read and write it. Any other type is read as zeros, and is
+ * written as zeros or as empty strings. */
+bool type_is_convertible(onr_type type);
+
+/* What the address of an element is a multiple of. */
+size_t type_alignment(onr_type type);
+
 void load_reals(onr_type type, const void *source, int64_t stride, int64_t count, double *reals);
 
 /* Rounds to nearest for floating types. For integers it truncates, takes NaN to zero, saturates at

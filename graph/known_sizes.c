@@ -8,8 +8,8 @@
 static int small_count(value x)
 {
     int64_t sizes[MAX_RANK];
-    if (onr_type_is_floating(x->type) || x->type == ONR_TYPE_UINT64 ||
-        !shape_is_static(&x->shape, sizes)) {
+    const bool is_whole = type_is_integer(x->type) || x->type == ONR_TYPE_BOOL;
+    if (!is_whole || x->type == ONR_TYPE_UINT64 || !shape_is_static(&x->shape, sizes)) {
         return -1;
     }
     int64_t count = 1;

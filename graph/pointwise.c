@@ -27,9 +27,11 @@ static bool accepts(typing kind, onr_type type)
     case TYPING_INTEGER:
         return type_is_integer(type);
     case TYPING_NUMERIC:
-        return type != ONR_TYPE_BOOL;
+        return type_is_numeric(type);
     case TYPING_LOGICAL:
         return type == ONR_TYPE_BOOL;
+    case TYPING_COMPARISON:
+        return type_is_computable(type);
     default:
         return true;
     }
@@ -144,9 +146,10 @@ value ir_where(value condition, value x, value y)
 static void infer_cast(node *n)
 {
     n->type = (onr_type)n->is.integers[0];
-    if (onr_type_size(n->type) == 0) {
-        graph_fail_with(n->graph, ONR_ERROR_UNSUPPORTED, "a cast to %s is not supported",
-                        onr_type_name(n->type));
+    const onr_type from = operand(n, 0)->type;
+    if (n->type != from && !(type_is_convertible(from) && type_is_convertible(n->type))) {
+        graph_fail_with(n->graph, ONR_ERROR_UNSUPPORTED, "a cast from %s to %s is not supported",
+                        onr_type_name(from), onr_type_name(n->type));
     }
 }
 

@@ -17,7 +17,7 @@ typedef enum typing {
     TYPING_INTEGER,
     TYPING_NUMERIC,
     TYPING_LOGICAL,
-    TYPING_COMPARISON, /* Any type; the result is bool. */
+    TYPING_COMPARISON, /* Numeric or bool; the result is bool. */
     TYPING_SELECTION   /* A bool, then any type. */
 } typing;
 

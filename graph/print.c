@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/string_tensor.h"
 #include "graph/rules.h"
 #include "graph/window.h"
 
@@ -90,10 +91,25 @@ static void print_integers(text *out, const char *label, int count, const int64_
     }
 }
 
+/* Its start, in characters that are safe in a line of text and in a Graphviz label. */
+static void print_string(text *out, onr_string string)
+{
+    const size_t longest = 24;
+    text_print(out, " '");
+    for (size_t i = 0; i < string.size && i < longest; i++) {
+        const char letter = string.bytes[i];
+        const bool is_plain = letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
+        text_print(out, "%c", is_plain ? letter : '?');
+    }
+    text_print(out, "%s'", string.size > longest ? "..." : "");
+}
+
 static void print_elements(text *out, const onr_tensor *tensor)
 {
     for (int64_t i = 0; tensor->count <= MOST_ELEMENTS && i < tensor->count; i++) {
-        if (onr_type_is_floating(tensor->type) || tensor->type == ONR_TYPE_UINT64) {
+        if (tensor->type == ONR_TYPE_STRING) {
+            print_string(out, tensor_strings(tensor)[i]);
+        } else if (onr_type_is_floating(tensor->type) || tensor->type == ONR_TYPE_UINT64) {
             text_print(out, " %g", tensor_real(tensor, i));
         } else {
             text_print(out, " %" PRId64, tensor_integer(tensor, i));

@@ -1,4 +1,5 @@
 /* Nodes whose elements come from no other node's. */
+#include "base/string_tensor.h"
 #include "base/types.h"
 #include "graph/build.h"
 #include "graph/rules.h"
@@ -33,16 +34,55 @@ value ir_input(graph *g, int64_t index, onr_type type, const shape *s)
                                      .sizes = s->sizes});
 }
 
-value ir_constant(graph *g, const onr_tensor *tensor)
+static value constant_with(graph *g, const onr_tensor *tensor, int count, const int64_t *integers)
 {
-    int64_t type = tensor->type;
     shape s = shape_from_sizes(g, tensor->rank, tensor->shape);
     return graph_intern(g, &(recipe){.op = OP_CONSTANT,
-                                     .integer_count = 1,
-                                     .integers = &type,
+                                     .integer_count = count,
+                                     .integers = integers,
                                      .size_count = s.rank,
                                      .sizes = s.sizes,
                                      .tensor = tensor});
+}
+
+static size_t words_for(onr_string string)
+{
+    return (string.size + sizeof(int64_t) - 1) / sizeof(int64_t);
+}
+
+/* The same address may hold other text later, so each string's size and text follow the type among
+ * the integers. */
+static value small_string_constant(graph *g, const onr_tensor *tensor)
+{
+    const onr_string *strings = tensor_strings(tensor);
+    size_t count = 1;
+    for (int64_t i = 0; i < tensor->count; i++) {
+        count += 1 + words_for(strings[i]);
+    }
+    int64_t *integers = count <= INT32_MAX ? memory_allocate(count, sizeof *integers) : NULL;
+    if (!integers) {
+        return graph_fail_memory(g);
+    }
+    int64_t *next = integers;
+    *next++ = tensor->type;
+    for (int64_t i = 0; i < tensor->count; i++) {
+        *next++ = (int64_t)strings[i].size;
+        if (strings[i].size > 0) {
+            memcpy(next, strings[i].bytes, strings[i].size);
+        }
+        next += words_for(strings[i]);
+    }
+    value constant = constant_with(g, tensor, (int)count, integers);
+    memory_free(integers);
+    return constant;
+}
+
+value ir_constant(graph *g, const onr_tensor *tensor)
+{
+    if (tensor->type == ONR_TYPE_STRING && tensor->count <= SMALL_CONSTANT_ELEMENTS) {
+        return small_string_constant(g, tensor);
+    }
+    return constant_with(g, tensor, 1, &(int64_t){tensor->type});
 }
 
 /* A constant whose elements are converted from those of `source_type`. */
@@ -151,7 +191,7 @@ bool ir_known_scalar(value x, double *real)
     while (is_view(x->is.op)) {
         x = operand(x, 0);
     }
-    if (x->is.op != OP_CONSTANT || x->is.tensor->count != 1) {
+    if (x->is.op != OP_CONSTANT || x->is.tensor->count != 1 || !type_is_computable(x->type)) {
         return false;
     }
     *real = tensor_real(x->is.tensor, 0);

@@ -64,6 +64,7 @@ typedef enum onr_type {
     ONR_TYPE_INT16 = 5,
     ONR_TYPE_INT32 = 6,
     ONR_TYPE_INT64 = 7,
+    ONR_TYPE_STRING = 8,
     ONR_TYPE_BOOL = 9,
     ONR_TYPE_FLOAT16 = 10,
     ONR_TYPE_FLOAT64 = 11,
@@ -71,6 +72,13 @@ typedef enum onr_type {
     ONR_TYPE_UINT64 = 13,
     ONR_TYPE_BFLOAT16 = 16
 } onr_type;
+
+/* An element of ONR_TYPE_STRING: UTF-8 by convention, and it may hold NULs. All zero is the empty
+ * string. Any other that the library owns is followed by a NUL. */
+typedef struct onr_string {
+    const char *bytes;
+    size_t size;
+} onr_string;
 
 /* A name such as "float32". ONNX's other types have names too, for messages. Never NULL. */
 const char *onr_type_name(onr_type type);
@@ -86,11 +94,12 @@ bool onr_type_is_floating(onr_type type);
  * one of the functions that speak of a device. */
 typedef struct onr_tensor onr_tensor;
 
-/* Creates a tensor of zeros. */
+/* Creates a tensor of zeros, or of empty strings. */
 onr_status onr_tensor_create(onr_type type, int rank, const int64_t *shape, onr_tensor **tensor);
 
 /* Wraps the caller's memory without copying it. `data` must be aligned for the type and outlive
- * every reference to the tensor, a context's included. The library never writes to it. */
+ * every reference to the tensor, a context's included, as must the text of strings. The library
+ * never writes to it. */
 onr_status onr_tensor_borrow(onr_type type, int rank, const int64_t *shape, const void *data,
                              onr_tensor **tensor);
 
@@ -121,6 +130,10 @@ const char *onr_tensor_device(const onr_tensor *tensor);
 
 /* The elements for writing, or NULL if they belong to the caller, a model or a mapped file. */
 void *onr_tensor_mutable_data(onr_tensor *tensor);
+
+/* Copies text into an element of a writable string tensor, by its row-major index. The text of the
+ * other elements may move. */
+onr_status onr_tensor_set_string(onr_tensor *tensor, int64_t index, const char *bytes, size_t size);
 
 /* The name that the tensor had in its file, or "". */
 const char *onr_tensor_name(const onr_tensor *tensor);

@@ -66,8 +66,11 @@ static void copy_strided(int64_t size, int64_t rows, int64_t columns, matrix tar
     case 4:
         copy_elements(4, rows, columns, target, source);
         break;
-    default:
+    case 8:
         copy_elements(8, rows, columns, target, source);
+        break;
+    default:
+        copy_elements(16, rows, columns, target, source);
     }
 }
 

@@ -175,7 +175,7 @@ static bool is_of_class(onr_type type, type_class types)
 {
     switch (types) {
     case NUMERIC:
-        return type != ONR_TYPE_BOOL;
+        return type_is_numeric(type);
     case FLOATING:
         return onr_type_is_floating(type);
     case INTEGER:

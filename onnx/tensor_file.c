@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/string_tensor.h"
+#include "base/text.h"
 #include "formats/output_file.h"
 #include "onnx/foreign_file.h"
 #include "onnx/tensor_proto.h"
@@ -61,7 +63,14 @@ onr_status onnx_tensor_read(storage *bytes, onr_tensor **tensor)
     return status;
 }
 
-onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const char *path)
+static void append_opening(text *out, uint64_t number, size_t size)
+{
+    unsigned char opening[MAX_OPENING_BYTES];
+    text_append(out, opening,
+                wire_open_field(opening, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, size));
+}
+
+static void append_header(text *out, const onr_tensor *tensor, const char *name)
 {
     Onnx__TensorProto proto = ONNX__TENSOR_PROTO__INIT;
     proto.n_dims = (size_t)tensor->rank;
@@ -69,22 +78,43 @@ onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const c
     proto.has_data_type = true;
     proto.data_type = (int32_t)tensor->type;
     proto.name = (char *)name;
-
-    /* The elements follow the packed header as one more field, so they are never copied. */
-    size_t capacity = onnx__tensor_proto__get_packed_size(&proto) + MAX_OPENING_BYTES;
-    if (capacity + tensor_bytes(tensor) > INT32_MAX) {
-        return fail(ONR_ERROR_UNSUPPORTED, "cannot write %s: a .pb file holds 2 GiB; use .npy",
-                    path);
+    unsigned char *header = memory_allocate(onnx__tensor_proto__get_packed_size(&proto), 1);
+    out->has_failed |= !header;
+    if (header) {
+        text_append(out, header, onnx__tensor_proto__pack(&proto, header));
     }
-    unsigned char *header = memory_allocate(capacity, 1);
-    if (!header) {
-        return fail_memory();
-    }
-    size_t size = onnx__tensor_proto__pack(&proto, header);
-    size += wire_open_field(header + size, RAW_DATA_FIELD, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
-                            tensor_bytes(tensor));
-    file_part parts[] = {{header, size}, {tensor->data, tensor_bytes(tensor)}};
-    onr_status status = file_write(path, parts, COUNT_OF(parts));
     memory_free(header);
+}
+
+/* Returns those that are to follow `out` as they lie in memory, so that they are never copied. */
+static file_part append_elements(text *out, const onr_tensor *tensor)
+{
+    if (tensor->type == ONR_TYPE_STRING) {
+        for (int64_t i = 0; i < tensor->count; i++) {
+            const onr_string string = tensor_strings(tensor)[i];
+            append_opening(out, STRING_DATA_FIELD, string.size);
+            text_append(out, string.bytes, string.size);
+        }
+        return (file_part){"", 0};
+    }
+    append_opening(out, RAW_DATA_FIELD, tensor_bytes(tensor));
+    return (file_part){tensor->data, tensor_bytes(tensor)};
+}
+
+onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const char *path)
+{
+    text start = {0};
+    append_header(&start, tensor, name);
+    const file_part rest = append_elements(&start, tensor);
+    const file_part parts[] = {{start.bytes.items, start.bytes.count}, rest};
+    onr_status status = start.has_failed ? fail_memory() : ONR_OK;
+    if (status == ONR_OK && parts[0].size + rest.size > INT32_MAX) {
+        status =
+            fail(ONR_ERROR_UNSUPPORTED, "cannot write %s: a .pb file holds 2 GiB; use .npy", path);
+    }
+    if (status == ONR_OK) {
+        status = file_write(path, parts, COUNT_OF(parts));
+    }
+    text_free(&start);
     return status;
 }

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/string_tensor.h"
 #include "base/types.h"
 
 /* A tensor's declaration, once it has been checked. */
@@ -190,6 +191,30 @@ static onr_status read_typed(const Onnx__TensorProto *proto, const layout *l, on
     return status;
 }
 
+static onr_status read_strings(const Onnx__TensorProto *proto, const layout *l, onr_tensor **tensor)
+{
+    if (proto->n_string_data != (uint64_t)l->count) {
+        return fail(ONR_ERROR_FORMAT,
+                    "its string_data has %zu elements, but its shape needs %" PRId64,
+                    proto->n_string_data, l->count);
+    }
+    onr_status status = tensor_allocate(l->type, l->rank, l->shape, tensor);
+    if (status != ONR_OK) {
+        return status;
+    }
+    onr_string *strings = (*tensor)->data;
+    for (int64_t i = 0; i < l->count; i++) {
+        strings[i] =
+            (onr_string){(const char *)proto->string_data[i].data, proto->string_data[i].len};
+    }
+    status = tensor_own_strings(*tensor);
+    if (status != ONR_OK) {
+        onr_tensor_release(*tensor);
+        *tensor = NULL;
+    }
+    return status;
+}
+
 onr_status tensor_from_proto(const Onnx__TensorProto *proto, storage *file, external_data *external,
                              onr_tensor **tensor)
 {
@@ -198,6 +223,9 @@ onr_status tensor_from_proto(const Onnx__TensorProto *proto, storage *file, exte
     onr_status status = read_layout(proto, &l);
     if (status != ONR_OK) {
         return status;
+    }
+    if (l.type == ONR_TYPE_STRING) {
+        return read_strings(proto, &l, tensor);
     }
     if (proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
         return read_external(proto, &l, external, tensor);

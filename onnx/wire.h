@@ -37,6 +37,7 @@ enum {
 enum {
     FLOAT_DATA_FIELD = 4,
     INT32_DATA_FIELD = 5,
+    STRING_DATA_FIELD = 6,
     INT64_DATA_FIELD = 7,
     RAW_DATA_FIELD = 9,
     DOUBLE_DATA_FIELD = 10,

@@ -1,5 +1,6 @@
 /* The rows of the pointwise table, for double and for 64-bit integers. */
 #include <math.h>
+#include <string.h>
 
 #include "base/arithmetic.h"
 #include "kernels/reference/kernels.h"
@@ -168,10 +169,33 @@ static void compute_integers(const kernel_call *call, const block *part)
                    operands[0]);
 }
 
+/* Moves bytes, and so serves every type. */
+static void select_elements(const kernel_call *call, const block *part)
+{
+    const int64_t size = (int64_t)onr_type_size(call->views->type);
+    for (int64_t i = 0; i < part->length; i++) {
+        const int chosen = part->starts[1][i * view_row_stride(&call->views[1])] ? 2 : 3;
+        memmove(part->starts[0] + i * view_row_stride(call->views) * size,
+                part->starts[chosen] + i * view_row_stride(&call->views[chosen]) * size,
+                (size_t)size);
+    }
+}
+
+typedef void block_function(const kernel_call *call, const block *part);
+
+static block_function *function_for(const kernel_call *call)
+{
+    if (call->node->is.op == OP_WHERE) {
+        return select_elements;
+    }
+    const onr_type type = call->views[call->view_count - 1].type;
+    return onr_type_is_floating(type) ? compute_reals : compute_integers;
+}
+
 static onr_status run_pointwise(const kernel_call *call)
 {
     const view *result = &call->views[0];
-    bool is_real = onr_type_is_floating(call->views[call->view_count - 1].type);
+    block_function *compute = function_for(call);
     int64_t length = view_row_length(result);
     int last = (int)larger(result->rank - 1, 0);
     int64_t position[MAX_RANK] = {0};
@@ -181,7 +205,7 @@ static onr_status run_pointwise(const kernel_call *call)
             for (int i = 0; i < call->view_count; i++) {
                 part.starts[i] = view_element(&call->views[i], result->rank, position);
             }
-            (is_real ? compute_reals : compute_integers)(call, &part);
+            compute(call, &part);
         }
     } while (position_advance(position, result->shape, result->rank, axes_between(0, last)));
     return ONR_OK;

@@ -9,7 +9,7 @@ TEST(tensor, impossible_shapes_are_refused_with_the_reason)
     CHECK_FAILS(onr_tensor_create(ONR_TYPE_FLOAT32, 2, negative, &tensor), "negative size -3");
     CHECK_FAILS(onr_tensor_create(ONR_TYPE_FLOAT32, 3, huge, &tensor), "overflows");
     CHECK_FAILS(onr_tensor_create(ONR_TYPE_FLOAT32, 13, huge, &tensor), "limit of 12");
-    CHECK_FAILS(onr_tensor_create((onr_type)8, 0, NULL, &tensor), "string");
+    CHECK_FAILS(onr_tensor_create((onr_type)99, 0, NULL, &tensor), "unknown");
     CHECK(tensor == NULL);
 }
 

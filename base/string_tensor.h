@@ -1,0 +1,28 @@
+/* The text of string tensors.
+ *
+ * An element only points at its text, so kernels move strings as they move numbers. Whoever keeps
+ * such a result for longer than its sources live has it take a copy. The copy belongs to the
+ * tensor's storage. onr_tensor_set_string() is here too. */
+#ifndef BASE_STRING_TENSOR_H
+#define BASE_STRING_TENSOR_H
+
+#include <string.h>
+
+#include "base/tensor.h"
+
+/* Copies the text that the elements point at, which may be its own old text, into a writable
+ * tensor. It allocates only if that text is its own or has grown. On failure the tensor is as it
+ * was. It does nothing for another type, or on a device. */
+onr_status tensor_own_strings(onr_tensor *tensor);
+
+static inline const onr_string *tensor_strings(const onr_tensor *tensor)
+{
+    return tensor->data;
+}
+
+static inline bool strings_equal(onr_string a, onr_string b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0);
+}
+
+#endif
