@@ -42,10 +42,28 @@ void ir_recognise(size_t count, value *values)
     }
 }
 
+/* A host function reads the types that it was built for. */
+static value with_original_types(value original, value rebuilt)
+{
+    value *operands = memory_allocate((size_t)rebuilt->is.operand_count, sizeof(value));
+    if (!operands) {
+        return graph_fail_memory(rebuilt->graph);
+    }
+    for (int i = 0; i < rebuilt->is.operand_count; i++) {
+        value given = operand(original, i);
+        operands[i] = given->is_constant ? given : ir_cast(operand(rebuilt, i), given->type);
+    }
+    value restored = graph_rebuild(rebuilt->graph, rebuilt, operands);
+    memory_free((void *)operands);
+    return restored;
+}
+
 static value promote(void *argument, value original, value rebuilt)
 {
     (void)argument;
-    (void)original;
+    if (rebuilt->is.op == OP_HOST_CALL) {
+        rebuilt = with_original_types(original, rebuilt);
+    }
     if (!onr_type_is_floating(rebuilt->type)) {
         return rebuilt;
     }

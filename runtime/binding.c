@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/cpu.h"
+#include "base/string_tensor.h"
 #include "runtime/placement.h"
 
 /* ---- Creation ---- */
@@ -266,6 +267,35 @@ static onr_status run_step(const binding *b, const step *source, bound_step *bou
     return status;
 }
 
+/* The elements go to the host and back, and the text that they then point at stays behind. */
+static onr_status own_strings_on_device(const binding *b, const onr_tensor *output)
+{
+    onr_tensor *owner = NULL;
+    onr_status status = finish_queued_work(b);
+    status = status == ONR_OK ? tensor_copy_to(NULL, output, &owner) : status;
+    if (status == ONR_OK) {
+        const text_block outdated = output->storage->text;
+        output->storage->text = owner->storage->text;
+        owner->storage->text = outdated;
+        status = b->plan->accelerator->copy(b->queue, output, owner);
+    }
+    onr_tensor_release(owner);
+    return status;
+}
+
+/* Until now they point into inputs, weights and the steps' own memory. */
+static onr_status own_strings(const binding *b, onr_tensor *const *outputs)
+{
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < b->plan->computation.outputs.count; i++) {
+        onr_tensor *output = outputs[i];
+        if (output && output->type == ONR_TYPE_STRING && output->count > 0) {
+            status = b->queue ? own_strings_on_device(b, output) : tensor_own_strings(output);
+        }
+    }
+    return status;
+}
+
 onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const *inputs,
                        onr_tensor **outputs, bool is_timed)
 {
@@ -288,5 +318,5 @@ onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const 
             status = finish_queued_work(b);
         }
     }
-    return status;
+    return status == ONR_OK ? own_strings(b, outputs) : status;
 }

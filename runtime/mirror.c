@@ -1,6 +1,7 @@
 #include "runtime/mirror.h"
 
 #include "base/error.h"
+#include "base/string_tensor.h"
 
 onr_status mirrors_open(mirror_set *set, const accelerator *target)
 {
@@ -76,4 +77,15 @@ onr_status mirror_for_host(mirror_set *set, size_t slot, const onr_tensor **tens
         return mirror_for_plan(set, slot, tensor);
     }
     return home ? reflect(set, slot, NULL, tensor) : ONR_OK;
+}
+
+onr_status mirrors_own_strings(const mirror_set *set, size_t first_slot)
+{
+    onr_status status = ONR_OK;
+    for (size_t i = first_slot; status == ONR_OK && i < set->slots.capacity; i++) {
+        if (set->slots.items[i].is_fresh) {
+            status = tensor_own_strings(set->slots.items[i].copy);
+        }
+    }
+    return status;
 }

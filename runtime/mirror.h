@@ -33,4 +33,7 @@ onr_status mirror_for_plan(mirror_set *set, size_t slot, const onr_tensor **tens
 /* Replaces it by one on the host, whose elements are there after the queue's next wait. */
 onr_status mirror_for_host(mirror_set *set, size_t slot, const onr_tensor **tensor);
 
+/* After that wait, gives the copies from this slot on the text of their strings. */
+onr_status mirrors_own_strings(const mirror_set *set, size_t first_slot);
+
 #endif

@@ -171,7 +171,8 @@ static onr_status collect_results(session *s, size_t first_slot)
             status = mirror_for_host(&s->mirrors, first_slot + i, &s->results.items[i]);
         }
     }
-    return status == ONR_OK ? finish_queued_work(s) : status;
+    status = status == ONR_OK ? finish_queued_work(s) : status;
+    return status == ONR_OK ? mirrors_own_strings(&s->mirrors, first_slot) : status;
 }
 
 onr_status session_enter(session *s, const segment *next)

@@ -1,21 +1,22 @@
 #include "graph/host_call.h"
 #include "tests/kernels/scene.h"
 
-/* ---- integer * x + real * table + size, with the table copied once and x through scratch ---- */
+/* ---- integer * x + real * weight + size, with the weight copied once and x through scratch ----
+ */
 
-static onr_status copy_table(const host_call *call, void **prepared)
+static onr_status copy_weight(const host_call *call, void **prepared)
 {
     return tensor_copy_to(NULL, &call->operands[1], (onr_tensor **)prepared);
 }
 
-static void release_table(void *prepared)
+static void release_weight(void *prepared)
 {
     onr_tensor_release(prepared);
 }
 
 static onr_status run_blend(const host_call *call)
 {
-    const float *table = onr_tensor_data(call->prepared);
+    const float *weight = onr_tensor_data(call->prepared);
     const float *x = call->operands[0].data;
     float *scaled = host_allocate(call, (size_t)call->result->count, sizeof(float));
     if (!scaled) {
@@ -27,17 +28,17 @@ static onr_status run_blend(const host_call *call)
     }
     for (int64_t i = 0; i < call->result->count; i++) {
         ((float *)call->result->data)[i] =
-            scaled[i] + (float)call->reals[0] * table[i] + (float)call->sizes[0];
+            scaled[i] + (float)call->reals[0] * weight[i] + (float)call->sizes[0];
     }
     return ONR_OK;
 }
 
-static const host_function blend = {"blend", run_blend, copy_table, release_table};
+static const host_function blend = {"blend", run_blend, copy_weight, release_weight};
 
-static value blended(value x, value table, const host_function *function)
+static value blended(value x, value weight, const host_function *function)
 {
     return ir_host_call(x->graph, &(host_request){function, x->type, &x->shape,
-                                                  HOST_OPERANDS(x, table), HOST_INTEGERS(2),
+                                                  HOST_OPERANDS(x, weight), HOST_INTEGERS(2),
                                                   HOST_REALS(0.5), HOST_SIZES(x->shape.sizes[1])});
 }
 
@@ -47,19 +48,19 @@ TEST(host_call, gets_dense_operands_and_its_attributes)
     s.expects_fallback = scene_device != NULL;
     scene_open(&s, "blend");
     value x = ir_transpose(scene_batched_input(&s, SIZES(7, 300)));
-    value table = scene_weight(&s, SIZES(300, 7));
-    value expected = ir_plus(ir_add(ir_times(x, 2), ir_times(table, 0.5)), 7);
-    scene_check(&s, ir_subtract(blended(x, table, &blend), expected));
+    value weight = scene_weight(&s, SIZES(300, 7));
+    value expected = ir_plus(ir_add(ir_times(x, 2), ir_times(weight, 0.5)), 7);
+    scene_check(&s, ir_subtract(blended(x, weight, &blend), expected));
 }
 
 TEST(host_call, is_known_by_its_function)
 {
-    static const host_function twin = {"blend", run_blend, copy_table, release_table};
+    static const host_function twin = {"blend", run_blend, copy_weight, release_weight};
     scene s = {.expects_zeros = true, .expects_fallback = scene_device != NULL};
     scene_open(&s, "twins");
     value x = scene_input(&s, SIZES(2, 3));
-    value table = scene_weight(&s, SIZES(2, 3));
-    CHECK(blended(x, table, &blend) == blended(x, table, &blend));
-    CHECK(blended(x, table, &blend) != blended(x, table, &twin));
-    scene_check(&s, ir_subtract(blended(x, table, &blend), blended(x, table, &twin)));
+    value weight = scene_weight(&s, SIZES(2, 3));
+    CHECK(blended(x, weight, &blend) == blended(x, weight, &blend));
+    CHECK(blended(x, weight, &blend) != blended(x, weight, &twin));
+    scene_check(&s, ir_subtract(blended(x, weight, &blend), blended(x, weight, &twin)));
 }
