@@ -174,6 +174,12 @@ static value with_past(const call *c, int index, int past_index)
     return present;
 }
 
+double scale_of_scores(const call *c, value q)
+{
+    return find_attribute(c, "scale") ? real_attribute(c, "scale", 1)
+                                      : 1 / sqrt((double)larger(dim_value(q->shape.sizes[3]), 1));
+}
+
 /* The softmax is never less precise than float32, whatever softmax_precision allows. */
 static value attention(const call *c)
 {
@@ -187,9 +193,7 @@ static value attention(const call *c)
     value k = ir_cast(with_past(c, 1, INPUT_PAST_KEYS), q->type);
     value v = ir_cast(with_past(c, 2, INPUT_PAST_VALUES), q->type);
     value mask = whole_mask(c, q, k);
-    double scale = find_attribute(c, "scale")
-                       ? real_attribute(c, "scale", 1)
-                       : 1 / sqrt((double)larger(dim_value(q->shape.sizes[3]), 1));
+    double scale = scale_of_scores(c, q);
     dim groups = k->shape.sizes[1];
     if (!dim_equal(q->shape.sizes[1], groups) && !dim_is(groups, 1)) {
         q = group_heads(q, groups);

@@ -8,6 +8,9 @@
 value heads_apart(value x, dim heads);
 value heads_together(value x);
 
+/* The attribute `scale`, or else one over the root of the size of the queries' heads. */
+double scale_of_scores(const call *c, value q);
+
 /* A mask to add to scores, with minus infinity where a key is not allowed. `mask` may be NULL. */
 value hide_unless(value mask, value is_allowed, onr_type type);
 

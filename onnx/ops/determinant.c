@@ -1,5 +1,98 @@
+/* Det, by Gaussian elimination with a few nodes for each row.
+ *
+ * The pivot is the largest of all that is left, and not only of its column. So a pivot is zero only
+ * if everything left is, and the derivatives of these nodes are the cofactors even of a singular
+ * matrix. */
 #include "onnx/call.h"
 
+/* [matrices, size]: the position `chosen`, and then the others in order. */
+static value with_first(value chosen, dim size)
+{
+    value positions = ir_iota(chosen->graph, size);
+    value is_moved = ir_binary(OP_LESS_OR_EQUAL, positions, chosen);
+    value others = ir_where(is_moved, ir_plus(positions, -1), positions);
+    return ir_where(ir_binary(OP_EQUAL, positions, ir_scalar(positions, 0)), chosen, others);
+}
+
+/* Brings the largest element of each of [matrices, size, size] to the top left. Sets `exchanges`,
+ * [matrices, 1], to how many times neighbouring rows or columns changed places. */
+static value pivoted(value x, value *exchanges)
+{
+    graph *g = x->graph;
+    dim size = x->shape.sizes[1];
+    value place = ir_arg_reduce(OP_ARG_MAXIMUM, flatten(ir_unary(OP_ABS, x), 1), 1, false);
+    value row = ir_divide(place, ir_size(g, size));
+    value column = ir_binary(OP_REMAINDER, place, ir_size(g, size));
+    *exchanges = ir_add(row, column);
+    value indices[] = {positions_along(g, x->shape.sizes[0], 0, 3),
+                       ir_unsqueeze(with_first(row, size), axis_bit(2)),
+                       ir_unsqueeze(with_first(column, size), axis_bit(1))};
+    return ir_gather(x, 0, COUNT_OF(indices), indices);
+}
+
+static value first_line(value x, int axis)
+{
+    dim one = x->graph->dims->one;
+    return ir_slice(x, axis, dim_plus(one, -1), one, 1);
+}
+
+static value other_lines(value x, int axis)
+{
+    return ir_slice(x, axis, x->graph->dims->one, dim_plus(x->shape.sizes[axis], -1), 1);
+}
+
+/* What is left below and right of the pivots, once their columns are cleared. */
+static value eliminated(value x, value pivots)
+{
+    value is_zero = ir_binary(OP_EQUAL, pivots, ir_scalar(x, 0));
+    value lower = other_lines(x, 1);
+    value factors = ir_divide(first_line(lower, 2), ir_where(is_zero, ir_scalar(x, 1), pivots));
+    return ir_subtract(other_lines(lower, 2),
+                       ir_multiply(factors, other_lines(first_line(x, 1), 2)));
+}
+
+static value negated_if_odd(value x, value count)
+{
+    value is_even =
+        ir_binary(OP_EQUAL, ir_binary(OP_BIT_AND, count, ir_scalar(count, 1)), ir_scalar(count, 0));
+    return ir_where(is_even, x, ir_unary(OP_NEGATE, x));
+}
+
+/* The pivots tend to shrink, so their product is kept in float64: on its way it may pass the range
+ * that holds the result. */
+static value determinant(const call *c)
+{
+    graph *g = c->graph;
+    value x = ir_widen(input(c, 0));
+    if (!require_rank(x, "the input", 2, MAX_RANK)) {
+        return &g->invalid;
+    }
+    shape result = x->shape;
+    result.rank -= 2;
+    dim size = x->shape.sizes[result.rank];
+    if (!dim_equal(size, x->shape.sizes[result.rank + 1])) {
+        return graph_fail(g, "the matrices of %s are not square", shape_text(&x->shape).characters);
+    }
+    dim count = shape_product(g, &result, 0, result.rank);
+    value product = ir_real(g, ONR_TYPE_FLOAT64, 1);
+    int64_t rows = dim_is(count, 0) ? 0 : dim_value(size);
+    if (rows == 0) {
+        return ir_broadcast(ir_cast(product, input(c, 0)->type), &result);
+    }
+    x = reshaped(x, count, constant_size(c, rows), constant_size(c, rows));
+    for (; rows > 1 && !graph_has_failed(g); rows--) {
+        value exchanges = NULL;
+        x = pivoted(x, &exchanges);
+        value pivots = first_line(first_line(x, 1), 2);
+        value factors = ir_cast(flatten(pivots, 1), product->type);
+        product = ir_multiply(product, negated_if_odd(factors, exchanges));
+        x = eliminated(x, pivots);
+    }
+    product = ir_multiply(product, ir_cast(flatten(x, 1), product->type));
+    return ir_reshape(ir_cast(product, input(c, 0)->type), &result);
+}
+
 const operator_row determinant_operators[] = {
+    {OPERATOR("Det", 11, FLOATING, 1, 1, determinant)},
     {0},
 };

@@ -26,3 +26,14 @@ value plus_bias(value x, value bias)
     require_one_each(bias, "the bias", x->shape.sizes[x->shape.rank - 1], "columns");
     return ir_add(x, bias);
 }
+
+value optional_scalar(value x)
+{
+    return x ? as_scalar(x) : NULL;
+}
+
+value rescaled(value sums, value scale, value bias)
+{
+    require_broadcasts_to(scale, "the product of the scales", &sums->shape);
+    return plus_bias(ir_multiply(ir_cast(sums, scale->type), scale), bias);
+}

@@ -19,4 +19,11 @@ void refuse_flag(const call *c, const char *name);
 /* x plus a vector along its last axis. The bias may be NULL. */
 value plus_bias(value x, value bias);
 
+/* As as_scalar(), but NULL stays NULL. */
+value optional_scalar(value x);
+
+/* The integer sums of a product, times `scale`, plus a bias that may be NULL. The zero points are
+ * taken off already, so the scales may be of rows and of columns. */
+value rescaled(value sums, value scale, value bias);
+
 #endif

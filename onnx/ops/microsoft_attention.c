@@ -39,7 +39,7 @@ static value attend(const call *c, value q, value k, value v, value mask)
     return heads_together(standard(&plain, "Attention", q, k, v, mask));
 }
 
-/* ---- Attention and MultiHeadAttention ---- */
+/* ---- Attention, QAttention and MultiHeadAttention ---- */
 
 /* From where the keys of each sequence end, followed perhaps by where they start. */
 static value keys_in_range(const call *c, value bounds, dim batch, value keys)
@@ -72,8 +72,8 @@ static value padding_mask(const call *c, value given, value q, value keys)
     return ir_where(is_kept, ir_scalar(q, 0), ir_scalar(q, lowered));
 }
 
-/* The keys end with those of the queries. Input 5 is a bias on the scores in both operators. */
-static value attend_with_masks(const call *c, value q, value k, value v, value padding)
+/* The keys end with those of the queries. `bias` and `padding` may be NULL. */
+static value attend_with_masks(const call *c, value q, value k, value v, value bias, value padding)
 {
     graph *g = c->graph;
     if (graph_has_failed(g)) {
@@ -82,7 +82,7 @@ static value attend_with_masks(const call *c, value q, value k, value v, value p
     shape scores = q->shape;
     scores.sizes[3] = k->shape.sizes[2];
     value keys = ir_iota(g, scores.sizes[3]);
-    value mask = input(c, 5);
+    value mask = bias;
     if (padding) {
         value lowered = padding_mask(c, padding, q, keys);
         mask = mask ? ir_add(mask, lowered) : lowered;
@@ -107,9 +107,8 @@ static value after(value past, value x)
 }
 
 /* The past holds keys and then values along its first axis. NULL stays NULL. */
-static value half_of_past(const call *c, int index)
+static value half_of_past(const call *c, value past, int index)
 {
-    value past = input(c, 4);
     if (!past) {
         return NULL;
     }
@@ -120,13 +119,13 @@ static value half_of_past(const call *c, int index)
     return ir_pick(past, 0, index);
 }
 
-static value projecting_attention(const call *c)
+/* `packed` is the product of inputs 0 and 1, with the bias. */
+static value attend_to_projection(const call *c, value packed, value past, value bias,
+                                  value padding)
 {
     refuse_flag(c, "do_rotary");
     refuse_flag(c, "past_present_share_buffer");
-    refuse_mode(c, input(c, 6) != NULL, "past_sequence_length");
-    if (!require_rank(input(c, 0), "the input", 3, 3) ||
-        !require_rank(input(c, 1), "the weights", 2, 2)) {
+    if (graph_has_failed(c->graph)) {
         return &c->graph->invalid;
     }
     dim third = dim_divide_down(input(c, 1)->shape.sizes[1], constant_size(c, 3));
@@ -134,16 +133,40 @@ static value projecting_attention(const call *c)
     if (find_attribute(c, "qkv_hidden_sizes")) {
         exact_sizes_argument(c, "qkv_hidden_sizes", NO_INPUT, 3, widths);
     }
-    value packed = plus_bias(ir_matmul(input(c, 0), input(c, 1)), input(c, 2));
     dim heads = head_count(c, "num_heads");
     value q = heads_apart(packed_part(packed, widths, 0), heads);
-    value k = after(half_of_past(c, 0), heads_apart(packed_part(packed, widths, 1), heads));
-    value v = after(half_of_past(c, 1), heads_apart(packed_part(packed, widths, 2), heads));
+    value k = after(half_of_past(c, past, 0), heads_apart(packed_part(packed, widths, 1), heads));
+    value v = after(half_of_past(c, past, 1), heads_apart(packed_part(packed, widths, 2), heads));
     if (wants_output(c, 1)) {
         value halves[] = {ir_unsqueeze(k, axis_bit(0)), ir_unsqueeze(v, axis_bit(0))};
         set_output(c, 1, ir_concat(2, halves, 0));
     }
-    return attend_with_masks(c, q, k, v, input(c, 3));
+    return attend_with_masks(c, q, k, v, bias, padding);
+}
+
+static void check_projection(const call *c)
+{
+    require_rank(input(c, 0), "the input", 3, 3);
+    require_rank(input(c, 1), "the weights", 2, 2);
+}
+
+static value projecting_attention(const call *c)
+{
+    refuse_mode(c, input(c, 6) != NULL, "past_sequence_length");
+    check_projection(c);
+    value packed = plus_bias(ir_matmul(input(c, 0), input(c, 1)), input(c, 2));
+    return attend_to_projection(c, packed, input(c, 4), input(c, 5), input(c, 3));
+}
+
+/* Only the projection is in integers. */
+static value quantized_attention(const call *c)
+{
+    check_projection(c);
+    value sums = standard(c, "MatMulInteger", input(c, 0), input(c, 1),
+                          optional_scalar(input(c, 6)), input(c, 7));
+    value scale = ir_multiply(ir_widen(as_scalar(input(c, 3))), ir_widen(input(c, 4)));
+    value packed = ir_cast(rescaled(sums, scale, ir_widen(input(c, 2))), input(c, 2)->type);
+    return attend_to_projection(c, packed, input(c, 8), NULL, input(c, 5));
 }
 
 /* Keys and values of rank 4 come from a cache, and have had their bias. */
@@ -185,7 +208,7 @@ static value multi_head_attention(const call *c)
     value v = after(input(c, 7), biased_heads(c, 2, widths));
     set_output(c, 1, k);
     set_output(c, 2, v);
-    return attend_with_masks(c, q, k, v, input(c, 4));
+    return attend_with_masks(c, q, k, v, input(c, 5), input(c, 4));
 }
 
 /* ---- Rotary embedding ---- */
@@ -356,6 +379,9 @@ const operator_row microsoft_attention_operators[] = {
                 FLOAT("qk_norm_epsilon"))},
     {MICROSOFT("MultiHeadAttention", FLOATING, 1, 10, multi_head_attention), .extra_outputs = 3,
      .parameters = INPUT(3), .settings = INPUT(5), ATTRIBUTES(HEADS_AND_MASKS)},
+    {MICROSOFT("QAttention", NUMERIC, 5, 9, quantized_attention), .extra_outputs = 1,
+     .parameters = INPUT(2), .settings = INPUT(3) | INPUT(4),
+     ATTRIBUTES(HEADS_AND_MASKS, INT("do_rotary"), INT("past_present_share_buffer"))},
     {MICROSOFT("RotaryEmbedding", FLOATING, 4, 4, rotary_embedding),
      .settings = INPUT(2) | INPUT(3),
      ATTRIBUTES(INT("interleaved"), INT("num_heads"), INT("rotary_embedding_dim"),

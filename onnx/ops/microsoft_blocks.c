@@ -1,5 +1,285 @@
-#include "onnx/call.h"
+/* Weights of a few bits, with a scale and a zero point for each block of them.
+ *
+ * They are unpacked and dequantised by nodes of the graph. Folding never makes a large result that
+ * outgrows its sources, so a large weight stays in memory only in its packed form. */
+#include <inttypes.h>
+
+#include "onnx/ops/microsoft.h"
+
+static int bits_of(const call *c)
+{
+    int64_t bits = integer_attribute(c, "bits", 4);
+    if (bits != 2 && bits != 4 && bits != 8) {
+        graph_fail(c->graph, "bits must be 2, 4 or 8, but is %" PRId64, bits);
+        return 8;
+    }
+    return (int)bits;
+}
+
+static int64_t block_size_of(const call *c)
+{
+    int64_t size = positive_attribute(c, "block_size", 128);
+    if (size < 16 || (size & (size - 1)) != 0) {
+        graph_fail(c->graph, "block_size must be a power of two, 16 or more, but is %" PRId64,
+                   size);
+    }
+    return size;
+}
+
+/* How many bytes hold this many numbers. */
+static dim packed_size(dim count, int bits)
+{
+    return dim_divide_up(count, dim_constant(count->table, 8 / bits));
+}
+
+/* The first `count` numbers in the bytes of the last axis, whose low bits come first. */
+static value unpacked(value bytes, int bits, dim count)
+{
+    graph *g = bytes->graph;
+    if (bits == 8 || graph_has_failed(g)) {
+        return bytes;
+    }
+    int last = bytes->shape.rank - 1;
+    dim per_byte = dim_constant(g->dims, 8 / bits);
+    value shifts = ir_times(ir_cast(ir_iota(g, per_byte), bytes->type), bits);
+    value shifted = ir_binary(OP_SHIFT_RIGHT, ir_unsqueeze(bytes, axis_bit(last + 1)), shifts);
+    value numbers = ir_binary(OP_BIT_AND, shifted, ir_scalar(bytes, (1 << bits) - 1));
+    shape joined = bytes->shape;
+    joined.sizes[last] = dim_multiply(joined.sizes[last], per_byte);
+    return ir_slice(ir_reshape(numbers, &joined), last, dim_constant(g->dims, 0), count, 1);
+}
+
+static value dequantized(value numbers, value zero_points, value scales)
+{
+    value steps = ir_subtract(ir_cast(numbers, scales->type), ir_cast(zero_points, scales->type));
+    return ir_multiply(steps, scales);
+}
+
+/* ---- MatMulNBits ---- */
+
+enum {
+    INPUT_WEIGHT = 1,
+    INPUT_SCALES,
+    INPUT_ZERO_POINTS,
+    INPUT_BLOCK_NUMBERS,
+    INPUT_BIAS
+};
+
+/* The weight has a row of `depth` numbers for each of the product's columns. */
+typedef struct blocked_weight {
+    int bits;
+    dim columns;
+    dim depth;
+    dim block_size;
+    dim blocks; /* In a row. */
+} blocked_weight;
+
+/* Older files hold the same elements as a vector. */
+static value as_rows(const blocked_weight *w, value x, const char *what, dim width)
+{
+    if (!dim_equal(element_count(x), dim_multiply(w->columns, width))) {
+        return graph_fail(x->graph, "%s is %s, but needs %" PRId64 " rows of %" PRId64, what,
+                          shape_text(&x->shape).characters, w->columns->present, width->present);
+    }
+    return reshaped(x, w->columns, width);
+}
+
+/* To broadcast against [columns, blocks, block size], or with g_idx against [columns, depth]. */
+static value over_blocks(const call *c, const blocked_weight *w, value rows)
+{
+    value numbers = input(c, INPUT_BLOCK_NUMBERS);
+    if (!numbers) {
+        return ir_unsqueeze(rows, axis_bit(2));
+    }
+    /* It may go on to the end of the last block. */
+    dim padded = dim_multiply(w->blocks, w->block_size);
+    if (numbers->shape.rank == 1 && dim_equal(numbers->shape.sizes[0], padded)) {
+        numbers = ir_slice(numbers, 0, constant_size(c, 0), w->depth, 1);
+    }
+    require_one_each(numbers, "g_idx", w->depth, "columns of A");
+    numbers = from_start_only(as_indices(numbers), w->blocks);
+    return ir_gather(rows, 1, 1, &numbers);
+}
+
+static value weight_zero_points(const call *c, const blocked_weight *w)
+{
+    value given = input(c, INPUT_ZERO_POINTS);
+    if (!given) {
+        return ir_integer(c->graph, ONR_TYPE_UINT8, 1 << (w->bits - 1));
+    }
+    if (onr_type_is_floating(given->type)) {
+        return over_blocks(c, w, as_rows(w, given, "zero_points", w->blocks));
+    }
+    if (given->type != ONR_TYPE_UINT8) {
+        return graph_fail(c->graph, "zero_points must be uint8 or floating, not %s",
+                          onr_type_name(given->type));
+    }
+    value bytes = as_rows(w, given, "zero_points", packed_size(w->blocks, w->bits));
+    return over_blocks(c, w, unpacked(bytes, w->bits, w->blocks));
+}
+
+/* [columns, depth]. */
+static value real_weight(const call *c, const blocked_weight *w)
+{
+    dim padded = dim_multiply(w->blocks, w->block_size);
+    value bytes = as_rows(w, input(c, INPUT_WEIGHT), "B", packed_size(padded, w->bits));
+    value scales = ir_widen(as_rows(w, input(c, INPUT_SCALES), "scales", w->blocks));
+    scales = over_blocks(c, w, scales);
+    value zero_points = weight_zero_points(c, w);
+    if (input(c, INPUT_BLOCK_NUMBERS)) {
+        return dequantized(unpacked(bytes, w->bits, w->depth), zero_points, scales);
+    }
+    value blocks = reshaped(unpacked(bytes, w->bits, padded), w->columns, w->blocks, w->block_size);
+    value rows = reshaped(dequantized(blocks, zero_points, scales), w->columns, padded);
+    return ir_slice(rows, 1, constant_size(c, 0), w->depth, 1);
+}
+
+/* accuracy_level only allows less precision, and is not taken up. */
+static value matmul_by_blocks(const call *c)
+{
+    refuse_flag(c, "weight_prepacked");
+    blocked_weight w = {.bits = bits_of(c),
+                        .columns = constant_size(c, positive_attribute(c, "N", 1)),
+                        .depth = constant_size(c, positive_attribute(c, "K", 1)),
+                        .block_size = constant_size(c, block_size_of(c))};
+    w.blocks = dim_divide_up(w.depth, w.block_size);
+    value a = ir_widen(input(c, 0));
+    if (!require_rank(a, "A", 1, MAX_RANK)) {
+        return &c->graph->invalid;
+    }
+    shape result = a->shape;
+    if (!dim_equal(result.sizes[result.rank - 1], w.depth)) {
+        return graph_fail(c->graph, "A is %s, but K is %" PRId64, shape_text(&result).characters,
+                          w.depth->present);
+    }
+    if (input(c, INPUT_WEIGHT)->type != ONR_TYPE_UINT8) {
+        return graph_fail(c->graph, "B must be uint8, not %s",
+                          onr_type_name(input(c, INPUT_WEIGHT)->type));
+    }
+    result.sizes[result.rank - 1] = w.columns;
+    /* An empty weight stands for a projection that is left out. */
+    value y = dim_is(element_count(input(c, INPUT_WEIGHT)), 0)
+                  ? ir_broadcast(ir_scalar(a, 0), &result)
+                  : ir_matmul(a, ir_transpose(real_weight(c, &w)));
+    value bias = input(c, INPUT_BIAS) ? ir_widen(input(c, INPUT_BIAS)) : NULL;
+    return ir_cast(plus_bias(y, bias), input(c, 0)->type);
+}
+
+/* ---- GatherBlockQuantized ---- */
+
+typedef struct blocked_table {
+    int bits;    /* 8 unless a byte holds several numbers. */
+    shape sizes; /* Counted in numbers. */
+    int gathered_axis;
+    int blocked_axis;
+    dim block_size;
+    shape blocks;
+    value indices; /* From the start, and all within the table. */
+} blocked_table;
+
+static blocked_table read_table(const call *c)
+{
+    value data = input(c, 0);
+    int rank = data->shape.rank;
+    blocked_table t = {.bits = data->type == ONR_TYPE_UINT8 ? bits_of(c) : 8,
+                       .sizes = data->shape,
+                       .gathered_axis = axis_attribute(c, "gather_axis", 0, rank),
+                       .blocked_axis = axis_attribute(c, "quantize_axis", 1, rank)};
+    if (graph_has_failed(c->graph)) {
+        return t;
+    }
+    if (t.bits < 8 && (t.gathered_axis == rank - 1 || t.blocked_axis != rank - 1)) {
+        graph_fail(c->graph, "the last axis of packed data must be quantize_axis, and cannot be "
+                             "gather_axis");
+    }
+    t.sizes.sizes[rank - 1] = dim_times(t.sizes.sizes[rank - 1], 8 / t.bits);
+    dim length = t.sizes.sizes[t.blocked_axis];
+    bool is_whole = onr_type_is_floating(data->type) && integer_attribute(c, "block_size", 1) == 0;
+    t.block_size =
+        is_whole ? dim_maximum(length, constant_size(c, 1)) : constant_size(c, block_size_of(c));
+    t.blocks = t.sizes;
+    t.blocks.sizes[t.blocked_axis] = dim_divide_up(length, t.block_size);
+    return t;
+}
+
+/* The scales or zero points of the gathered numbers, one for each. */
+static value gathered_blocks(const blocked_table *t, value x, int bits)
+{
+    graph *g = x->graph;
+    value block_size = ir_size(g, t->block_size);
+    if (t->gathered_axis == t->blocked_axis) {
+        value numbers = ir_divide(t->indices, block_size);
+        return ir_gather(x, t->gathered_axis, 1, &numbers);
+    }
+    x = ir_gather(x, t->gathered_axis, 1, &t->indices);
+    x = unpacked(x, bits, t->blocks.sizes[t->blocked_axis]);
+    int axis = t->blocked_axis;
+    axis += axis > t->gathered_axis ? t->indices->shape.rank - 1 : 0;
+    value numbers = ir_divide(ir_iota(g, t->sizes.sizes[t->blocked_axis]), block_size);
+    return ir_gather(x, axis, 1, &numbers);
+}
+
+static value table_scales(const call *c, const blocked_table *t)
+{
+    value scales = input(c, 2);
+    if (!onr_type_is_floating(scales->type)) {
+        return graph_fail(c->graph, "scales must be floating, not %s", onr_type_name(scales->type));
+    }
+    require_rank(scales, "scales", t->blocks.rank, t->blocks.rank);
+    require_broadcasts_to(scales, "scales", &t->blocks);
+    return ir_widen(gathered_blocks(t, ir_broadcast(scales, &t->blocks), 8));
+}
+
+static value table_zero_points(const call *c, const blocked_table *t)
+{
+    value given = input(c, 3);
+    onr_type type = input(c, 0)->type;
+    if (!given) {
+        return ir_integer(c->graph, ONR_TYPE_UINT8,
+                          type == ONR_TYPE_UINT8 ? 1 << (t->bits - 1) : 0);
+    }
+    shape wanted = t->blocks;
+    wanted.sizes[wanted.rank - 1] = packed_size(wanted.sizes[wanted.rank - 1], t->bits);
+    if (given->type != type || !shapes_equal(&given->shape, &wanted)) {
+        return graph_fail(c->graph, "zero_points must be %s %s, but is %s %s", onr_type_name(type),
+                          shape_text(&wanted).characters, onr_type_name(given->type),
+                          shape_text(&given->shape).characters);
+    }
+    return gathered_blocks(t, given, t->bits);
+}
+
+/* Only what is gathered is dequantised. Unlike Gather, it gives zeros for an index out of range. */
+static value gather_blocks(const call *c)
+{
+    blocked_table t = read_table(c);
+    value indices = as_indices(input(c, 1));
+    if (graph_has_failed(c->graph)) {
+        return &c->graph->invalid;
+    }
+    value zero = ir_scalar(indices, 0);
+    value count = ir_size(c->graph, t.sizes.sizes[t.gathered_axis]);
+    indices = ir_where(ir_binary(OP_LESS, indices, zero), ir_add(indices, count), indices);
+    value is_inside = ir_binary(OP_AND, ir_binary(OP_LESS_OR_EQUAL, zero, indices),
+                                ir_binary(OP_LESS, indices, count));
+    t.indices = ir_where(is_inside, indices, zero);
+    value numbers = ir_gather(input(c, 0), t.gathered_axis, 1, &t.indices);
+    numbers = unpacked(numbers, t.bits, t.sizes.sizes[t.sizes.rank - 1]);
+    value zero_points = table_zero_points(c, &t);
+    value y = dequantized(numbers, zero_points, table_scales(c, &t));
+    if (graph_has_failed(c->graph)) {
+        return y;
+    }
+    is_inside = align_at_axis(is_inside, t.gathered_axis, y->shape.rank);
+    return ir_cast(ir_where(is_inside, y, ir_scalar(y, 0)), input(c, 2)->type);
+}
 
 const operator_row microsoft_block_operators[] = {
+    {MICROSOFT("GatherBlockQuantized", NUMERIC, 3, 4, gather_blocks),
+     .settings = INPUT(0) | INPUT(2),
+     ATTRIBUTES(INT("bits"), INT("block_size"), INT("gather_axis"), INT("quantize_axis"))},
+    {MICROSOFT("MatMulNBits", FLOATING, 3, 6, matmul_by_blocks), .parameters = INPUT(INPUT_BIAS),
+     .settings = INPUT(INPUT_SCALES) | INPUT(INPUT_ZERO_POINTS),
+     ATTRIBUTES(INT("K", REQUIRED), INT("N", REQUIRED), INT("bits"), INT("block_size", REQUIRED),
+                INT("accuracy_level"), INT("weight_prepacked"))},
     {0},
 };

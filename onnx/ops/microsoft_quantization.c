@@ -4,11 +4,6 @@
 
 /* ---- To and from integers, with one scale for a tensor ---- */
 
-static value optional_scalar(value x)
-{
-    return x ? as_scalar(x) : NULL;
-}
-
 /* The scale and the zero point are the two inputs that follow. */
 static value real_input(const call *c, int index)
 {
@@ -30,13 +25,6 @@ static value same_as_standard(const call *c)
 }
 
 /* ---- Products ---- */
-
-/* The zero points are taken off already, so the scales may be of rows and of columns. */
-static value rescaled(value sums, value scale, value bias)
-{
-    require_broadcasts_to(scale, "the product of the scales", &sums->shape);
-    return plus_bias(ir_multiply(ir_cast(sums, scale->type), scale), bias);
-}
 
 static value integer_matmul_to_float(const call *c)
 {

@@ -99,6 +99,10 @@ static value by_batch_statistics(const call *c, value x, value scale, value bias
         if (wants_output(c, 1 + i)) {
             set_output(c, 1 + i, ir_cast(blend(c, 3 + i, running, observed[i]), running->type));
         }
+        /* Before opset 14, the batch's own statistics could follow. */
+        if (wants_output(c, 3 + i)) {
+            set_output(c, 3 + i, ir_cast(ir_reshape(observed[i], &running->shape), running->type));
+        }
     }
     update_statistic(c, 3, mean);
     update_statistic(c, 4, unbiased(variance, x, axes));
@@ -132,18 +136,15 @@ static value batch_normalization(const call *c)
     value bias = batch_parameter(c, 2, "the bias", x);
     value mean = batch_parameter(c, 3, "the mean", x);
     value variance = batch_parameter(c, 4, "the variance", x);
-    if (wants_output(c, 3) || wants_output(c, 4)) {
-        return graph_fail_with(c->graph, ONR_ERROR_UNSUPPORTED,
-                               "the saved mean and variance outputs are not supported");
-    }
     value y = NULL;
     if (uses_batch_statistics(c)) {
         y = by_batch_statistics(c, x, scale, bias);
     } else {
         value factor = ir_divide(scale, spread(c, variance));
         y = ir_add(scale_channels(c, x, factor), ir_subtract(bias, ir_multiply(mean, factor)));
-        set_output(c, 1, input(c, 3));
-        set_output(c, 2, input(c, 4));
+        for (int i = 1; i < c->output_count; i++) {
+            set_output(c, i, input(c, i % 2 == 1 ? 3 : 4));
+        }
     }
     return ir_cast(ir_reshape(y, &input(c, 0)->shape), input(c, 0)->type);
 }

@@ -2,6 +2,7 @@
  * in float64. */
 #include <math.h>
 
+#include "base/types.h"
 #include "onnx/ops/taps.h"
 
 typedef enum interpolation {
@@ -167,14 +168,22 @@ static value interpolate(const call *c, value x, const stretch *s, value positio
     return ir_squeeze(sums, tap_axis);
 }
 
+/* The nearest integer that a type holds: a cubic overshoots, and a cast would wrap. */
+static value rounded_for(value y, onr_type type)
+{
+    double count = ldexp(1, 8 * (int)onr_type_size(type));
+    double lowest = type_is_unsigned(type) ? 0 : -count / 2;
+    return clamp(ir_unary(OP_ROUND, y), ir_scalar(y, lowest), ir_scalar(y, lowest + count - 1));
+}
+
 static value resample(const call *c, value x, const stretch *stretches, int count)
 {
     /* Upsample's first version called the linear mode "bilinear". */
     interpolation mode = choice_attribute(
         c, "mode", CHOICES("nearest", c->opset < 7 ? "bilinear" : "linear", "cubic"));
-    if (mode != NEAREST && !onr_type_is_floating(x->type)) {
-        return graph_fail_with(c->graph, ONR_ERROR_UNSUPPORTED,
-                               "only the nearest mode is supported for %s", onr_type_name(x->type));
+    if (mode != NEAREST && !onr_type_is_floating(x->type) && !type_is_integer(x->type)) {
+        return graph_fail(c->graph, "only the nearest mode has a meaning for %s",
+                          onr_type_name(x->type));
     }
     bool crops = transformation_of(c) == TF_CROP_AND_RESIZE;
     value is_inside = NULL;
@@ -194,7 +203,8 @@ static value resample(const call *c, value x, const stretch *stretches, int coun
     if (is_inside) {
         y = ir_where(is_inside, y, ir_scalar(y, real_attribute(c, "extrapolation_value", 0)));
     }
-    return ir_cast(y, x->type);
+    return ir_cast(type_is_integer(x->type) && mode != NEAREST ? rounded_for(y, x->type) : y,
+                   x->type);
 }
 
 /* ---- From the node's scales or sizes ---- */

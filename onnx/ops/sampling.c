@@ -1,4 +1,5 @@
-/* Operators that read an image at positions that arrive as data: GridSample and DeformConv. */
+/* Operators that read an image at positions that arrive as data, GridSample and DeformConv, and
+ * AffineGrid, which makes such positions. */
 #include <inttypes.h>
 
 #include "base/types.h"
@@ -142,6 +143,44 @@ static value grid_sample(const call *c)
     return ir_reshape(ir_transpose(ir_cast(y, x->type)), &result);
 }
 
+/* ---- AffineGrid ---- */
+
+/* The centres of an axis's elements, where -1 and 1 are its ends. A lone element is at -1 if
+ * corners are aligned. */
+static value normalized_centres(const call *c, dim size, onr_type type)
+{
+    bool aligns_corners = flag_attribute(c, "align_corners", false);
+    value doubled = ir_times(ir_cast(ir_iota(c->graph, size), type), 2);
+    dim span = aligns_corners ? dim_maximum(dim_plus(size, -1), constant_size(c, 1)) : size;
+    doubled = aligns_corners ? doubled : ir_plus(doubled, 1);
+    return ir_plus(ir_divide(doubled, size_like(doubled, span)), -1);
+}
+
+/* The first column of theta multiplies the coordinate of the last axis. */
+static value affine_grid(const call *c)
+{
+    value theta = ir_widen(input(c, 0));
+    shape image = shape_argument(c, 1);
+    int rank = image.rank - 2;
+    if (rank != 2 && rank != 3) {
+        return graph_fail(c->graph, "size needs 4 or 5 entries, but has %d", image.rank);
+    }
+    shape wanted = {3, {image.sizes[0], constant_size(c, rank), constant_size(c, rank + 1)}};
+    if (!shapes_equal(&theta->shape, &wanted)) {
+        return graph_fail(c->graph, "theta is %s, but the size %s needs %s",
+                          shape_text(&theta->shape).characters, shape_text(&image).characters,
+                          shape_text(&wanted).characters);
+    }
+    theta = ir_unsqueeze(theta, axes_between(1, rank + 1));
+    value grid = ir_pick(theta, rank + 2, rank);
+    for (int axis = 0; axis < rank; axis++) {
+        value centres = normalized_centres(c, image.sizes[2 + axis], theta->type);
+        value column = ir_pick(theta, rank + 2, rank - 1 - axis);
+        grid = ir_add(grid, ir_multiply(column, align_at_axis(centres, 1 + axis, rank + 2)));
+    }
+    return ir_cast(grid, input(c, 0)->type);
+}
+
 /* ---- DeformConv ---- */
 
 typedef struct deformation {
@@ -231,6 +270,7 @@ static value deformable_convolution(const call *c)
 }
 
 const operator_row sampling_operators[] = {
+    {OPERATOR("AffineGrid", 20, FLOATING, 2, 2, affine_grid), ATTRIBUTES(INT("align_corners"))},
     {OPERATOR("DeformConv", 19, FLOATING, 3, 5, deformable_convolution),
      .parameters = INPUT(1) | INPUT(3),
      ATTRIBUTES(INTS("dilations"), INT("group"), INTS("kernel_shape"), INT("offset_group"),

@@ -10,7 +10,9 @@ from onnx import helper, numpy_helper
 IR_VERSION = 10
 MICROSOFT = "com.microsoft"
 ML = "ai.onnx.ml"
+PREVIEW = "ai.onnx.preview"
 TRAINING = "ai.onnx.preview.training"
+FIRST_VERSIONS = (MICROSOFT, PREVIEW, TRAINING)
 
 
 def floats(*shape, seed=0):
@@ -50,13 +52,20 @@ def graph(nodes, inputs=None, outputs="y", weights=None, shapes=None):
     )
 
 
+def domains_of(body):
+    for item in body.node:
+        yield item.domain
+        for attribute in item.attribute:
+            yield from domains_of(attribute.g)
+
+
 def model(*arguments, opset=18, functions=(), **options):
     """Takes the arguments of graph(). Functions are in the domain "local"."""
     opsets = [helper.make_opsetid("", opset)]
     opsets += [helper.make_opsetid("local", 1)] if functions else []
     main = graph(*arguments, **options)
-    used = {item.domain for item in main.node}
-    opsets += [helper.make_opsetid(domain, 1) for domain in (MICROSOFT, TRAINING) if domain in used]
+    used = set(domains_of(main))
+    opsets += [helper.make_opsetid(domain, 1) for domain in FIRST_VERSIONS if domain in used]
     return helper.make_model(
         main,
         opset_imports=opsets,

@@ -1,5 +1,6 @@
 """The operators of ONNX Runtime's own domain give what it gives, on random data."""
 
+import re
 import shutil
 
 import numpy as np
@@ -210,6 +211,83 @@ def test_a_quantized_operator_agrees(onnxrun, tmp_path, case):
     assert report["status"] == "pass", report["message"]
 
 
+def quantized_attention():
+    x, weight = quantized(np.uint8, 2, 3, 8), quantized(np.int8, 8, 24)
+    start = x[0], weight[0], normal(24), x[1]
+    columns = weight[1] * abs(normal(24)), KEPT, x[2], weight[2] + np.arange(24, dtype=np.int8)
+    yield case("QAttention", *start, weight[1] / 9, num_heads=2)
+    yield case("QAttention", *start, *columns, num_heads=2, scale=0.01)
+    rest = weight[1] / 9, np.int32([5, 4]), x[2], weight[2], normal(2, 2, 2, 2, 4)
+    yield case("QAttention", *start, *rest, num_heads=2, unidirectional=1, outputs="y present")
+
+
+def packed(*shape):
+    return RANDOM.integers(0, 256, shape, np.uint8)
+
+
+def by_blocks(bits, depth, *rest, columns=5, **attributes):
+    """A MatMulNBits in blocks of 16."""
+    blocks = -(-depth // 16)
+    weight = packed(columns, blocks, 2 * bits), normal(columns, blocks) / 2**bits
+    sizes = {"K": depth, "N": columns, "bits": bits, "block_size": 16}
+    return case("MatMulNBits", normal(2, 3, depth), *weight, *rest, **sizes | attributes)
+
+
+SHUFFLED_BLOCKS = RANDOM.permutation(np.arange(48, dtype=np.int32) // 16)
+
+
+def products_by_blocks():
+    for bits in (2, 4, 8):
+        yield by_blocks(bits, 32)
+        yield by_blocks(bits, 40, packed(5, -(-3 * bits // 8)), None, normal(5))
+    yield by_blocks(4, 40, packed(10))
+    yield by_blocks(4, 40, normal(5, 3))
+    yield by_blocks(4, 48, None, SHUFFLED_BLOCKS)
+    yield by_blocks(4, 48, normal(5, 3), SHUFFLED_BLOCKS)
+    omitted = packed(0, 1, 8), normal(0), None, None, normal(5)
+    yield case("MatMulNBits", normal(3, 16), *omitted, K=16, N=5, block_size=16)
+
+
+def gathers_by_blocks():
+    indices = np.int32([[4, -1, 0], [5, -6, -5]])
+    for bits in (2, 4, 8):
+        table = packed(5, 2, 5 * bits), indices, normal(5, 2, 3)
+        options = {"bits": bits, "block_size": 16, "quantize_axis": -1}
+        yield case("GatherBlockQuantized", *table, **options)
+        yield case("GatherBlockQuantized", *table, packed(5, 2, -(-3 * bits // 8)), **options)
+
+
+@pytest.mark.parametrize(
+    "case", [*quantized_attention(), *products_by_blocks(), *gathers_by_blocks()], ids=name_of
+)
+def test_an_operator_on_quantized_weights_agrees(onnxrun, tmp_path, case):
+    proto, inputs = case
+    assert_gives(onnxrun, tmp_path, proto, (inputs, by_onnxruntime(proto, inputs)))
+
+
+def test_packed_zero_points_follow_g_idx(onnxrun, tmp_path):
+    """ONNX Runtime ignores them there, so it is given the same ones unpacked."""
+    points = packed(5, 2)
+    proto, inputs = by_blocks(4, 48, points, SHUFFLED_BLOCKS)
+    unpacked = np.stack([points & 15, points >> 4], -1).reshape(5, 4)[:, :3]
+    plain = inputs | {"x3": np.float32(unpacked)}
+    expected = by_onnxruntime(model(proto.graph.node, plain), plain)
+    assert_gives(onnxrun, tmp_path, proto, (inputs, expected))
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_large_weight_stays_packed(onnxrun, tmp_path, bits):
+    proto, inputs = by_blocks(bits, 1024, columns=1536)
+    x = {"x0": inputs.pop("x0")}
+    proto = model(proto.graph.node, x, weights=inputs)
+    path = save(tmp_path, proto)
+    write_data_sets(tmp_path, [(x, by_onnxruntime(proto, x))])
+    assert validate(onnxrun, path, atol=1e-3)["status"] == "pass"
+    constants = re.findall(r"constant : (\w+)\[([\d,]+)\]", onnxrun("inspect", path, "--ir").stdout)
+    counts = {(kind, np.prod([int(n) for n in sizes.split(",")])) for kind, sizes in constants}
+    assert max(counts, key=lambda item: item[1]) == ("uint8", inputs["x1"].size)
+
+
 def test_layer_normalization_runs_before_its_opset(onnxrun, tmp_path):
     inputs = {"x": X, "scale": ROW, "shift": SHIFT}
     proto = model([node("LayerNormalization", "x scale shift")], inputs, opset=12)
@@ -277,6 +355,14 @@ def test_a_decoder_needs_no_plan_for_each_length(onnxrun, tmp_path):
         (case("RotaryEmbedding", X, integers(0), *CACHES, num_heads=1), "half as wide"),
         (grouped([3], 3, None, smooth_softmax=1), "smooth_softmax is not supported"),
         (grouped([3], 3, None, None, None, np.int64(IDS[:1])), "after sin_cache"),
+        (by_blocks(3, 32), "bits must be 2, 4 or 8"),
+        (by_blocks(4, 32, block_size=24), "power of two"),
+        (by_blocks(4, 32, N=6), "B is [5,2,8], but needs 6 rows of 16"),
+        (by_blocks(4, 32, K=16), "but K is 16"),
+        (by_blocks(4, 32, packed(5, 2)), "zero_points is [5,2]"),
+        (by_blocks(4, 32, weight_prepacked=1), "weight_prepacked is not supported"),
+        (case("GatherBlockQuantized", packed(5, 8), IDS, normal(5, 2)), "scales is [5,2]"),
+        (case("GatherBlockQuantized", packed(5, 8), IDS, ROW, gather_axis=1), "last axis"),
         (case("QLinearAdd", *quantized(np.uint8, 2)), "input 3 is required"),
         (case("QLinearConcat", *quantized(np.uint8)[1:], IDS, axis=0), "needs a scale"),
     ],

@@ -133,6 +133,18 @@ FORMULAS = [
         np.pad(floats(3), (7, 8), "reflect"),
     ),
     (
+        single("Resize", 19, np.uint8([0, 5, 255]), None, None, integers(6), mode="linear"),
+        np.uint8([0, 1, 4, 68, 192, 255]),
+    ),
+    (
+        single("Resize", 19, np.int8([-128, -128, 127, 127]), None, np.float32([2]), mode="cubic"),
+        np.int8([-128, -128, -128, -70, 69, 127, 127, 127]),
+    ),
+    (
+        single("AffineGrid", 20, np.eye(2, 3)[None], integers(1, 1, 1, 2), align_corners=1),
+        np.float64([[[[-1, -1], [1, -1]]]]),
+    ),
+    (
         single("Gemm", 13, integers([3, 4]), integers([5], [6]), integers(1), alpha=0.5),
         integers([20]),
     ),
@@ -143,6 +155,23 @@ FORMULAS = [
 def test_node_follows_its_formula(onnxrun, tmp_path, case, expected):
     proto, x = case
     assert_gives(onnxrun, tmp_path, proto, ({"x": x}, [expected]))
+
+
+def test_an_old_batch_normalization_gives_the_statistics_of_its_batch(onnxrun, tmp_path):
+    ones = np.ones(4, np.float32)
+    proto, x = single("BatchNormalization", 9, CUBE, *[ones] * 4, outputs="y a b mean variance")
+    del proto.graph.output[:3]
+    assert_gives(onnxrun, tmp_path, proto, ({"x": x}, [x.mean((0, 2)), x.var((0, 2))]))
+
+
+def test_an_affine_grid_needs_no_plan_for_each_size(onnxrun, tmp_path):
+    sizes = [integers(2, 1, 3, 4), integers(3, 1, 5, 2), integers(4, 2, 1, 7)]
+    feeds = [{"theta": floats(size[0], 2, 3), "size": size} for size in sizes]
+    shapes = {"theta": ["batch", 2, 3]}
+    proto = model([node("AffineGrid", "theta size")], feeds[0], shapes=shapes, opset=20)
+    runs = [(feed, by_onnxruntime(proto, feed)) for feed in feeds]
+    first = assert_gives(onnxrun, tmp_path / "first", proto, runs[0])
+    assert assert_gives(onnxrun, tmp_path / "all", proto, *runs)["compiles"] == first["compiles"]
 
 
 def onnx_slice(x, start, end, step):
