@@ -165,18 +165,51 @@ static onr_status read_tensor(reader *r)
     return type ? read_numbers(r, type) : fail_value(r, "an element type before its colon", word);
 }
 
-static onr_status read_string(reader *r)
+/* In quotes, or else up to one of `ends`. */
+static onr_status read_text(reader *r, const char *ends, onr_string *string)
 {
     skip_spaces(r);
     const char quote[] = {*r->at, '\0'};
     bool is_quoted = accept(r, '"') || accept(r, '\'');
-    r->current->string = take_until(r, is_quoted ? quote : SPACES);
-    if (!r->current->string) {
+    const char *bytes = take_until(r, is_quoted ? quote : ends);
+    if (!bytes) {
         return fail_memory();
     }
-    bool is_whole = is_quoted ? accept(r, quote[0]) : r->current->string[0] != '\0';
-    return is_whole ? ONR_OK
-                    : fail_value(r, is_quoted ? "a closing quote" : "a string", r->current->string);
+    *string = (onr_string){bytes, strlen(bytes)};
+    bool is_whole = is_quoted ? accept(r, quote[0]) : string->size > 0;
+    return is_whole ? ONR_OK : fail_value(r, is_quoted ? "a closing quote" : "a string", bytes);
+}
+
+static onr_status read_string(reader *r)
+{
+    onr_string *string = arena_allocate(r->memory, 1, sizeof *string);
+    if (!string) {
+        return fail_memory();
+    }
+    onr_status status = read_text(r, SPACES, string);
+    r->current->count = 1;
+    r->current->strings = string;
+    r->current->string = string->bytes;
+    return status;
+}
+
+static onr_status read_strings(reader *r)
+{
+    attribute *a = r->current;
+    if (!accept(r, '[')) {
+        return fail_value(r, "a list in brackets", r->at);
+    }
+    /* Each but the last takes a separator too. */
+    onr_string *strings = arena_allocate(r->memory, strlen(r->at) / 2 + 2, sizeof *strings);
+    a->strings = strings;
+    onr_status status = strings ? ONR_OK : fail_memory();
+    while (status == ONR_OK && !accept(r, ']')) {
+        if (a->count > 0 && !accept(r, ',')) {
+            return fail_value(r, "a comma or a closing bracket", r->at);
+        }
+        status = read_text(r, SPACES ",]", &strings[a->count++]);
+    }
+    return status;
 }
 
 static onr_status read_value(reader *r, const attribute_rule *rule)
@@ -190,6 +223,8 @@ static onr_status read_value(reader *r, const attribute_rule *rule)
         return read_plain_numbers(r, ONR_TYPE_FLOAT32, rule->type == ATTRIBUTE_FLOATS);
     case ATTRIBUTE_STRING:
         return read_string(r);
+    case ATTRIBUTE_STRINGS:
+        return read_strings(r);
     case ATTRIBUTE_TENSOR:
         return read_tensor(r);
     default:

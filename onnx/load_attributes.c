@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/string_tensor.h"
 #include "onnx/loader.h"
 
 /* Takes over the reference. */
@@ -47,30 +48,67 @@ static attribute_type type_of(const Onnx__AttributeProto *proto)
     return ATTRIBUTE_UNDEFINED;
 }
 
+static onr_status add_tensor(loader *l, const Onnx__AttributeProto *proto, onr_type type,
+                             attribute *a)
+{
+    onr_tensor *tensor = NULL;
+    int rank = a->type == ATTRIBUTE_INTS || a->type == ATTRIBUTE_FLOATS;
+    onr_status status = tensor_allocate(type, rank, (int64_t[]){a->count}, &tensor);
+    return status == ONR_OK ? keep_tensor(l, tensor, &proto->base, &a->tensor) : status;
+}
+
+/* A call may pass its attribute on to a Constant. A long list becomes a constant that is known by
+ * its address, so every trace must find the same one. */
+static bool needs_tensor(const onnx_node *owner, size_t count)
+{
+    return owner->function || strcmp(owner->origin.operator_name, "Constant") == 0 ||
+           count > SMALL_CONSTANT_ELEMENTS;
+}
+
 static onr_status load_numbers(loader *l, const onnx_node *owner, const Onnx__AttributeProto *proto,
                                onr_type type, const void *numbers, size_t count, attribute *a)
 {
     a->count = (int)count;
-    const void *copy = arena_copy(&l->model->memory, numbers, count, onr_type_size(type));
+    onr_status status = needs_tensor(owner, count) ? add_tensor(l, proto, type, a) : ONR_OK;
+    if (status != ONR_OK) {
+        return status;
+    }
+    size_t size = onr_type_size(type);
+    void *copy = a->tensor ? a->tensor->data : arena_allocate(&l->model->memory, count, size);
     if (!copy) {
         return fail_memory();
+    }
+    if (count > 0) {
+        memcpy(copy, numbers, count * size);
     }
     if (type == ONR_TYPE_INT64) {
         a->integers = copy;
     } else {
         a->reals = copy;
     }
-    /* A call may pass its attribute on to a Constant. */
-    if (!owner->function && strcmp(owner->origin.operator_name, "Constant") != 0) {
-        return ONR_OK;
-    }
+    return ONR_OK;
+}
+
+static onr_status load_strings(loader *l, const Onnx__AttributeProto *proto,
+                               const ProtobufCBinaryData *given, size_t count, attribute *a)
+{
+    a->count = (int)count;
     onr_tensor *tensor = NULL;
-    int rank = a->type == ATTRIBUTE_INTS || a->type == ATTRIBUTE_FLOATS;
-    onr_status status = tensor_allocate(type, rank, (int64_t[]){a->count}, &tensor);
+    int rank = a->type == ATTRIBUTE_STRINGS;
+    onr_status status = tensor_allocate(ONR_TYPE_STRING, rank, (int64_t[]){a->count}, &tensor);
     if (status != ONR_OK) {
         return status;
     }
-    memcpy(tensor->data, copy, tensor_bytes(tensor));
+    onr_string *strings = tensor->data;
+    for (size_t i = 0; i < count; i++) {
+        strings[i] = (onr_string){(const char *)given[i].data, given[i].len};
+    }
+    status = tensor_own_strings(tensor);
+    if (status != ONR_OK) {
+        onr_tensor_release(tensor);
+        return status;
+    }
+    a->strings = strings;
     return keep_tensor(l, tensor, &proto->base, &a->tensor);
 }
 
@@ -81,15 +119,29 @@ static onr_status refuse(onr_status status, const onnx_node *owner, const attrib
     return fail_at_origin(status, &owner->origin);
 }
 
-static onr_status load_string(loader *l, const onnx_node *owner, ProtobufCBinaryData bytes,
+/* Whether it is data, which is read with its size, and not a word that picks a mode. */
+static bool is_data(const attribute *a)
+{
+    static const char *const names[] = {"default_string", "delimiter", "pad_value",
+                                        "pattern",        "tokenexp",  "value_string"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(a->name, names[i]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static onr_status load_string(loader *l, const onnx_node *owner, const Onnx__AttributeProto *proto,
                               attribute *a)
 {
-    a->string = arena_copy_string(&l->model->memory, (const char *)bytes.data, bytes.len);
-    if (!a->string) {
-        return fail_memory();
+    onr_status status = load_strings(l, proto, &proto->s, 1, a);
+    if (status != ONR_OK) {
+        return status;
     }
+    a->string = proto->s.len > 0 ? a->strings[0].bytes : "";
     /* Operators that are not ours keep binary data in strings. */
-    if ((owner->row || owner->function) && strlen(a->string) != bytes.len) {
+    if ((owner->row || owner->function) && strlen(a->string) != proto->s.len && !is_data(a)) {
         return refuse(ONR_ERROR_FORMAT, owner, a, "holds a NUL character");
     }
     return ONR_OK;
@@ -108,7 +160,9 @@ static onr_status load_value(loader *l, scope *outer, const onnx_node *owner,
     case ATTRIBUTE_INTS:
         return load_numbers(l, owner, proto, ONR_TYPE_INT64, proto->ints, proto->n_ints, a);
     case ATTRIBUTE_STRING:
-        return load_string(l, owner, proto->s, a);
+        return load_string(l, owner, proto, a);
+    case ATTRIBUTE_STRINGS:
+        return load_strings(l, proto, proto->strings, proto->n_strings, a);
     case ATTRIBUTE_TENSOR:
         return proto->t ? load_weight(l, proto->t, owner->origin.name, &a->tensor)
                         : refuse(ONR_ERROR_FORMAT, owner, a, "has no tensor");

@@ -33,12 +33,14 @@ typedef struct attribute {
     const char *name;
     attribute_type type;
     const char *reference; /* The enclosing function's attribute that gives the value, or NULL. */
-    int count;             /* Of the integers or reals; one for an INT or a FLOAT. */
+    int count;             /* Of the integers, reals or strings; one if it is no list. */
     const int64_t *integers;
     const float *reals;
-    const char *string;
-    const int *slots; /* `count` of them, if its strings name tensors. */
-    /* NULL if it is of an unsupported kind. Numbers that may become a Constant have one too. */
+    const onr_string *strings;
+    const char *string; /* A STRING's text, up to any NUL. */
+    const int *slots;   /* `count` of them, if its strings name tensors. */
+    /* NULL if it is of an unsupported kind. In a model, strings have one too, as do long lists of
+     * numbers and those that may become a Constant. */
     const onr_tensor *tensor;
     const struct onnx_graph *graph;
 } attribute;
