@@ -5,6 +5,8 @@ base_sources = \
 	base/arithmetic.h \
 	base/array.c \
 	base/array.h \
+	base/compact_types.c \
+	base/compact_types.h \
 	base/cpu.c \
 	base/cpu.h \
 	base/device.h \
@@ -12,6 +14,8 @@ base_sources = \
 	base/error.h \
 	base/memory.c \
 	base/memory.h \
+	base/number_text.c \
+	base/number_text.h \
 	base/pool.c \
 	base/pool.h \
 	base/stash.c \

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/number_text.h"
 #include "base/string_tensor.h"
 #include "base/types.h"
 
@@ -234,6 +235,33 @@ onr_status onr_tensor_borrow(onr_type type, int rank, const int64_t *shape, cons
     return ONR_OK;
 }
 
+static onr_status convert_to_strings(const onr_tensor *source, onr_tensor *target)
+{
+    char *room = memory_allocate((size_t)source->count, NUMBER_TEXT_BYTES);
+    onr_status status = room ? numbers_to_strings(source, target->data, room) : fail_memory();
+    if (status == ONR_OK) {
+        status = tensor_own_strings(target);
+    }
+    memory_free(room);
+    return status;
+}
+
+static onr_status convert_into(const onr_tensor *source, onr_tensor *target)
+{
+    if (source->type == ONR_TYPE_STRING && type_is_convertible(target->type)) {
+        return strings_to_numbers(source, target->type, target->data);
+    }
+    if (target->type == ONR_TYPE_STRING && type_is_convertible(source->type)) {
+        return convert_to_strings(source, target);
+    }
+    if (!type_is_convertible(source->type) || !type_is_convertible(target->type)) {
+        return fail(ONR_ERROR_UNSUPPORTED, "%s cannot be converted to %s",
+                    onr_type_name(source->type), onr_type_name(target->type));
+    }
+    convert_elements(source->type, source->data, 1, target->type, target->data, 1, source->count);
+    return ONR_OK;
+}
+
 onr_status onr_tensor_convert(const onr_tensor *source, onr_type type, onr_tensor **tensor)
 {
     if (tensor) {
@@ -249,15 +277,11 @@ onr_status onr_tensor_convert(const onr_tensor *source, onr_type type, onr_tenso
     if (type == source->type) {
         return copy_directly(NULL, source, tensor);
     }
-    if (!type_is_convertible(source->type) || !type_is_convertible(type)) {
-        return fail(ONR_ERROR_UNSUPPORTED, "%s cannot be converted to %s",
-                    onr_type_name(source->type), onr_type_name(type));
-    }
     status = tensor_allocate(type, source->rank, source->shape, tensor);
-    if (status == ONR_OK && source->count > 0) {
-        convert_elements(source->type, source->data, 1, type, (*tensor)->data, 1, source->count);
+    if (status == ONR_OK) {
+        status = convert_into(source, *tensor);
     }
-    return status;
+    return status == ONR_OK ? ONR_OK : discard(status, tensor);
 }
 
 onr_tensor *onr_tensor_retain(const onr_tensor *tensor)

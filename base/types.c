@@ -60,24 +60,56 @@ static uint64_t to_unsigned(double real)
     return real >= 0x1p63 ? (uint64_t)real : (uint64_t)to_signed(real);
 }
 
+static int64_t sign_extended(uint8_t code, int bits)
+{
+    const int sign = 1 << (bits - 1);
+    return (code & (sign - 1)) - (code & sign);
+}
+
+/* ONNX does not define what is out of range. Its reference and its test cases have zero. */
+static int64_t truncated_to(onr_type type, double real)
+{
+    const compact_format *format = compact_format_of(type);
+    return real > format->lowest - 1 && real < format->highest + 1 ? (int64_t)real : 0;
+}
+
+#define COMPACT_FLOAT(X, type)                                                           \
+    X(type, uint8_t, compact_decode(ONR_TYPE_##type, x),                                 \
+      to_signed(compact_decode(ONR_TYPE_##type, x)), compact_encode(ONR_TYPE_##type, x), \
+      compact_encode(ONR_TYPE_##type, (double)x))
+
 /* The type, how it is stored, and `x` to a double, to an int64_t, from a double, from an int64_t.
  */
-#define STORED_TYPES(X)                                                                    \
-    X(FLOAT32, float, x, to_signed(x), x, x)                                               \
-    X(FLOAT64, double, x, to_signed(x), x, x)                                              \
-    X(FLOAT16, uint16_t, from_float16(x), to_signed(from_float16(x)), to_16_bits(x, 10),   \
-      to_16_bits((double)x, 10))                                                           \
-    X(BFLOAT16, uint16_t, from_bfloat16(x), to_signed(from_bfloat16(x)), to_16_bits(x, 7), \
-      to_16_bits((double)x, 7))                                                            \
-    X(BOOL, uint8_t, x != 0, x != 0, x != 0, x != 0)                                       \
-    X(INT8, int8_t, x, x, to_signed(x), x)                                                 \
-    X(INT16, int16_t, x, x, to_signed(x), x)                                               \
-    X(INT32, int32_t, x, x, to_signed(x), x)                                               \
-    X(INT64, int64_t, x, x, to_signed(x), x)                                               \
-    X(UINT8, uint8_t, x, x, to_signed(x), x)                                               \
-    X(UINT16, uint16_t, x, x, to_signed(x), x)                                             \
-    X(UINT32, uint32_t, x, x, to_signed(x), x)                                             \
-    X(UINT64, uint64_t, x, x, to_unsigned(x), x)
+#define STORED_TYPES(X)                                                                            \
+    X(FLOAT32, float, x, to_signed(x), x, x)                                                       \
+    X(FLOAT64, double, x, to_signed(x), x, x)                                                      \
+    X(FLOAT16, uint16_t, from_float16(x), to_signed(from_float16(x)), to_16_bits(x, 10),           \
+      to_16_bits((double)x, 10))                                                                   \
+    X(BFLOAT16, uint16_t, from_bfloat16(x), to_signed(from_bfloat16(x)), to_16_bits(x, 7),         \
+      to_16_bits((double)x, 7))                                                                    \
+    X(BOOL, uint8_t, x != 0, x != 0, x != 0, x != 0)                                               \
+    X(INT8, int8_t, x, x, to_signed(x), x)                                                         \
+    X(INT16, int16_t, x, x, to_signed(x), x)                                                       \
+    X(INT32, int32_t, x, x, to_signed(x), x)                                                       \
+    X(INT64, int64_t, x, x, to_signed(x), x)                                                       \
+    X(UINT8, uint8_t, x, x, to_signed(x), x)                                                       \
+    X(UINT16, uint16_t, x, x, to_signed(x), x)                                                     \
+    X(UINT32, uint32_t, x, x, to_signed(x), x)                                                     \
+    X(UINT64, uint64_t, x, x, to_unsigned(x), x)                                                   \
+    X(INT4, uint8_t, sign_extended(x, 4), sign_extended(x, 4),                                     \
+      truncated_to(ONR_TYPE_INT4, x) & 15, x & 15)                                                 \
+    X(INT2, uint8_t, sign_extended(x, 2), sign_extended(x, 2), truncated_to(ONR_TYPE_INT2, x) & 3, \
+      x & 3)                                                                                       \
+    X(UINT4, uint8_t, x & 15, x & 15, truncated_to(ONR_TYPE_UINT4, x) & 15, x & 15)                \
+    X(UINT2, uint8_t, x & 3, x & 3, truncated_to(ONR_TYPE_UINT2, x) & 3, x & 3)                    \
+    COMPACT_FLOAT(X, FLOAT8E4M3FN)                                                                 \
+    COMPACT_FLOAT(X, FLOAT8E4M3FNUZ)                                                               \
+    COMPACT_FLOAT(X, FLOAT8E5M2)                                                                   \
+    COMPACT_FLOAT(X, FLOAT8E5M2FNUZ)                                                               \
+    COMPACT_FLOAT(X, FLOAT4E2M1)                                                                   \
+    COMPACT_FLOAT(X, FLOAT8E8M0)                                                                   \
+    COMPACT_FLOAT(X, FLOAT6E2M3)                                                                   \
+    COMPACT_FLOAT(X, FLOAT6E3M2)
 
 #define DEFINE_CONVERSION(name, source_type, target_type, expression)             \
     static void name(const char *source, int64_t source_stride, char *target,     \
@@ -99,19 +131,19 @@ static uint64_t to_unsigned(double real)
 
 STORED_TYPES(DEFINE_CONVERSIONS)
 
-/* Elements that are no numbers. */
+/* For the types that are not convertible. */
 DEFINE_CONVERSION(opaque_to_real, char, double, 0)
 DEFINE_CONVERSION(opaque_to_integer, char, int64_t, 0)
+DEFINE_CONVERSION(clear_8_bytes, char, uint64_t, 0)
 
 static void clear_16_bytes(const char *source, int64_t source_stride, char *target,
                            int64_t target_stride, int64_t count)
 {
-    (void)source;
-    (void)source_stride;
-    for (int64_t i = 0; i < count; i++) {
-        memset(target + i * target_stride * 16, 0, 16);
-    }
+    clear_8_bytes(source, source_stride, target, 2 * target_stride, count);
+    clear_8_bytes(source, source_stride, target + 8, 2 * target_stride, count);
 }
+
+_Static_assert(sizeof(onr_string) == 16, "kernels move a string as 16 bytes");
 
 typedef void conversion(const char *source, int64_t source_stride, char *target,
                         int64_t target_stride, int64_t count);
@@ -126,9 +158,11 @@ static const struct {
     conversion *to_integer;
     conversion *from_real;
     conversion *from_integer;
-} stored_types[] = {[ONR_TYPE_STRING] = {sizeof(onr_string), opaque_to_real, opaque_to_integer,
-                                         clear_16_bytes, clear_16_bytes},
-                    STORED_TYPES(TYPE_ROW)};
+} stored_types[] = {
+    [ONR_TYPE_STRING] = {16, opaque_to_real, opaque_to_integer, clear_16_bytes, clear_16_bytes},
+    [ONR_TYPE_COMPLEX64] = {8, opaque_to_real, opaque_to_integer, clear_8_bytes, clear_8_bytes},
+    [ONR_TYPE_COMPLEX128] = {16, opaque_to_real, opaque_to_integer, clear_16_bytes, clear_16_bytes},
+    STORED_TYPES(TYPE_ROW)};
 
 const char *onr_type_name(onr_type type)
 {
@@ -178,12 +212,25 @@ bool type_is_computable(onr_type type)
 
 bool type_is_convertible(onr_type type)
 {
-    return type_is_computable(type);
+    return type_is_computable(type) || compact_format_of(type);
+}
+
+bool type_holds_fractions(onr_type type)
+{
+    return onr_type_is_floating(type) || type_is_compact_float(type);
+}
+
+int type_bits(onr_type type)
+{
+    const compact_format *format = compact_format_of(type);
+    return format ? format->bits : 8 * (int)onr_type_size(type);
 }
 
 size_t type_alignment(onr_type type)
 {
-    return type == ONR_TYPE_STRING ? _Alignof(onr_string) : onr_type_size(type);
+    const bool is_pair =
+        type == ONR_TYPE_STRING || type == ONR_TYPE_COMPLEX64 || type == ONR_TYPE_COMPLEX128;
+    return is_pair ? onr_type_size(type) / 2 : onr_type_size(type);
 }
 
 void load_reals(onr_type type, const void *source, int64_t stride, int64_t count, double *reals)
@@ -214,8 +261,8 @@ void convert_elements(onr_type source_type, const void *source, int64_t source_s
     enum {
         BLOCK = 256
     };
-    bool is_real = onr_type_is_floating(source_type) ||
-                   (source_type == ONR_TYPE_UINT64 && onr_type_is_floating(target_type));
+    bool is_real = type_holds_fractions(source_type) ||
+                   (source_type == ONR_TYPE_UINT64 && type_holds_fractions(target_type));
     int64_t source_step = source_stride * (int64_t)onr_type_size(source_type);
     int64_t target_step = target_stride * (int64_t)onr_type_size(target_type);
     for (int64_t done = 0; done < count; done += BLOCK) {

@@ -6,9 +6,9 @@
 #ifndef BASE_TYPES_H
 #define BASE_TYPES_H
 
-#include "onnxrun.h"
+#include "base/compact_types.h"
 
-/* Signed or unsigned, not bool. */
+/* Signed or unsigned, of 8 bits or more; not bool. */
 bool type_is_integer(onr_type type);
 bool type_is_unsigned(onr_type type);
 
@@ -17,6 +17,12 @@ bool type_is_numeric(onr_type type);
 
 /* Numeric or bool: what kernels compute with. Elements of the other types are only moved. */
 bool type_is_computable(onr_type type);
+
+/* Floating, or a compact float. */
+bool type_holds_fractions(onr_type type);
+
+/* The width of an element in a file, and to BitCast. */
+int type_bits(onr_type type);
 
 /* Whether the functions below can read and write it. Any other type is read as zeros, and is
  * written as zeros or as empty strings. */
@@ -28,7 +34,7 @@ size_t type_alignment(onr_type type);
 void load_reals(onr_type type, const void *source, int64_t stride, int64_t count, double *reals);
 
 /* Rounds to nearest for floating types. For integers it truncates, takes NaN to zero, saturates at
- * 64 bits and then wraps. */
+ * 64 bits and then wraps; but a compact integer becomes zero if it is out of range. */
 void store_reals(onr_type type, void *target, int64_t stride, int64_t count, const double *reals);
 
 void load_integers(onr_type type, const void *source, int64_t stride, int64_t count,
@@ -38,7 +44,7 @@ void load_integers(onr_type type, const void *source, int64_t stride, int64_t co
 void store_integers(onr_type type, void *target, int64_t stride, int64_t count,
                     const int64_t *integers);
 
-/* ONNX's Cast. */
+/* ONNX's Cast, without `saturate`. */
 void convert_elements(onr_type source_type, const void *source, int64_t source_stride,
                       onr_type target_type, void *target, int64_t target_stride, int64_t count);
 

@@ -51,6 +51,8 @@ onnxrun_SOURCES = \
 	cli/scratch.c \
 	cli/scratch.h \
 	cli/settings.h \
+	cli/string_inputs.c \
+	cli/string_inputs.h \
 	cli/summary.c \
 	cli/summary.h \
 	cli/tensor_files.c \

@@ -34,9 +34,17 @@ static bool are_identical(const onr_tensor *a, const onr_tensor *b, int64_t inde
                   (const char *)onr_tensor_data(b) + index * size, size) == 0;
 }
 
-static differences compare(const onr_tensor *actual, const onr_tensor *expected, tolerance allowed)
+static void note_difference(differences *found, int64_t index, double excess, double error)
 {
-    bool is_floating = onr_type_is_floating(onr_tensor_type(actual));
+    if (found->count++ == 0 || excess > found->worst_excess) {
+        *found = (differences){found->count, index, excess, error};
+    }
+}
+
+static differences compare_numbers(const onr_tensor *actual, const onr_tensor *expected,
+                                   tolerance allowed)
+{
+    bool is_real = kind_of(onr_tensor_type(actual)) == ELEMENT_REAL;
     differences found = {0};
     double got[ELEMENT_BLOCK];
     double wanted[ELEMENT_BLOCK];
@@ -45,17 +53,61 @@ static differences compare(const onr_tensor *actual, const onr_tensor *expected,
         read_reals(expected, first, count, wanted);
         for (int64_t index = 0; index < count; index++) {
             double error = fabs(got[index] - wanted[index]);
-            double excess =
-                is_floating ? measure_excess(got[index], wanted[index], allowed) : error;
-            if (is_floating ? excess <= 0 : are_identical(actual, expected, first + index)) {
-                continue;
-            }
-            if (found.count++ == 0 || excess > found.worst_excess) {
-                found = (differences){found.count, first + index, excess, error};
+            double excess = is_real ? measure_excess(got[index], wanted[index], allowed) : error;
+            if (is_real ? excess > 0 : !are_identical(actual, expected, first + index)) {
+                note_difference(&found, first + index, excess, error);
             }
         }
     }
     return found;
+}
+
+static differences compare_complex(const onr_tensor *actual, const onr_tensor *expected,
+                                   tolerance allowed)
+{
+    differences found = {0};
+    for (int64_t index = 0; index < onr_tensor_count(actual); index++) {
+        double got[2];
+        double wanted[2];
+        element_complex(actual, index, got);
+        element_complex(expected, index, wanted);
+        const double error = hypot(got[0] - wanted[0], got[1] - wanted[1]);
+        double excess = error - (allowed.absolute + allowed.relative * hypot(wanted[0], wanted[1]));
+        if (!isfinite(error)) {
+            excess = fmax(measure_excess(got[0], wanted[0], allowed),
+                          measure_excess(got[1], wanted[1], allowed));
+        }
+        if (excess > 0) {
+            note_difference(&found, index, excess, error);
+        }
+    }
+    return found;
+}
+
+static differences compare_strings(const onr_tensor *actual, const onr_tensor *expected)
+{
+    differences found = {0};
+    for (int64_t index = 0; index < onr_tensor_count(actual); index++) {
+        const onr_string got = element_string(actual, index);
+        const onr_string wanted = element_string(expected, index);
+        if (got.size != wanted.size ||
+            (got.size > 0 && memcmp(got.bytes, wanted.bytes, got.size) != 0)) {
+            note_difference(&found, index, 0, 0);
+        }
+    }
+    return found;
+}
+
+static differences compare(const onr_tensor *actual, const onr_tensor *expected, tolerance allowed)
+{
+    switch (kind_of(onr_tensor_type(actual))) {
+    case ELEMENT_STRING:
+        return compare_strings(actual, expected);
+    case ELEMENT_COMPLEX:
+        return compare_complex(actual, expected, allowed);
+    default:
+        return compare_numbers(actual, expected, allowed);
+    }
 }
 
 static const char *position_text(const onr_tensor *tensor, int64_t index)
@@ -73,14 +125,19 @@ const char *find_mismatch(const onr_tensor *actual, const onr_tensor *expected, 
     if (strcmp(tensor_text(actual), tensor_text(expected)) != 0) {
         return text_format("got %s, expected %s", tensor_text(actual), tensor_text(expected));
     }
+    onr_type type = onr_tensor_type(actual);
+    if (type == ONR_TYPE_BFLOAT16 && !allowed.is_strict) {
+        /* Two units in the last place, as in ONNX's own test runner. */
+        allowed.relative = fmax(allowed.relative, 0x1p-6);
+    }
     differences found = compare(actual, expected, allowed);
     if (found.count == 0) {
         return NULL;
     }
-    onr_type type = onr_tensor_type(actual);
-    int digits = type == ONR_TYPE_FLOAT64 ? 17 : 9;
+    int digits = type == ONR_TYPE_FLOAT64 || type == ONR_TYPE_COMPLEX128 ? 17 : 9;
     const char *margin = "";
-    if (onr_type_is_floating(type) && isfinite(found.worst_error)) {
+    if ((kind_of(type) == ELEMENT_REAL || kind_of(type) == ELEMENT_COMPLEX) &&
+        isfinite(found.worst_error)) {
         margin = text_format(" (off by %.3g; rtol %g, atol %g)", found.worst_error,
                              allowed.relative, allowed.absolute);
     }

@@ -4,11 +4,12 @@
 
 #include "onnxrun.h"
 
-/* Floats agree if |actual - expected| <= absolute + relative * |expected|, or both are NaN. Other
- * types must be equal. */
+/* Floats and complex numbers agree if |actual - expected| <= absolute + relative * |expected|, or
+ * both are NaN. Other types must be equal. */
 typedef struct tolerance {
     double relative;
     double absolute;
+    bool is_strict; /* Otherwise `relative` is at least 2^-6 for bfloat16. */
 } tolerance;
 
 /* NULL if they agree in type, shape and values. Otherwise scratch text that says how they don't. */

@@ -39,12 +39,39 @@ const char *port_text(const onr_port *port)
     return text_format("%s [%s]", type, text_list_join(&parts, ","));
 }
 
+const char *string_text(onr_string string)
+{
+    char *spelled = scratch_allocate(string.size + 1, strlen("\\x00"));
+    char *next = spelled;
+    for (size_t index = 0; index < string.size; index++) {
+        if (string.bytes[index]) {
+            *next++ = string.bytes[index];
+        } else {
+            next = stpcpy(next, "\\x00");
+        }
+    }
+    return spelled;
+}
+
+static const char *real_text(double real, int digits)
+{
+    return isnan(real) ? "nan" : text_format("%.*g", digits, real);
+}
+
 const char *element_text(const onr_tensor *tensor, int64_t index, int digits)
 {
     onr_type type = onr_tensor_type(tensor);
-    if (onr_type_is_floating(type)) {
-        double real = element_real(tensor, index);
-        return isnan(real) ? "nan" : text_format("%.*g", digits, real);
+    if (kind_of(type) == ELEMENT_STRING) {
+        return text_format("\"%s\"", printable(string_text(element_string(tensor, index))));
+    }
+    if (kind_of(type) == ELEMENT_COMPLEX) {
+        double parts[2];
+        element_complex(tensor, index, parts);
+        return text_format("%s%c%si", real_text(parts[0], digits), parts[1] < 0 ? '-' : '+',
+                           real_text(fabs(parts[1]), digits));
+    }
+    if (kind_of(type) == ELEMENT_REAL) {
+        return real_text(element_real(tensor, index), digits);
     }
     int64_t integer = element_integer(tensor, index);
     if (type == ONR_TYPE_BOOL) {

@@ -17,6 +17,9 @@ const char *port_text(const onr_port *port);
 /* One element by its row-major index. Floats get `digits` significant digits. */
 const char *element_text(const onr_tensor *tensor, int64_t index, int digits);
 
+/* With each NUL spelled \x00. */
+const char *string_text(onr_string string);
+
 /* "25.6 M", with the unit straight after the prefix. */
 const char *quantity_text(double quantity, const char *unit);
 

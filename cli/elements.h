@@ -9,6 +9,18 @@ enum {
     ELEMENT_BLOCK = 2048
 };
 
+typedef enum element_kind {
+    ELEMENT_WHOLE, /* An integer or a bool. */
+    ELEMENT_REAL,
+    ELEMENT_COMPLEX,
+    ELEMENT_STRING
+} element_kind;
+
+element_kind kind_of(onr_type type);
+
+/* Whether its elements are whole or real, as the next three functions need. */
+bool holds_numbers(const onr_tensor *tensor);
+
 /* Converts up to `count` elements from the row-major index `first`, and says how many there were.
  */
 int64_t read_reals(const onr_tensor *tensor, int64_t first, int64_t count, double *reals);
@@ -17,5 +29,10 @@ double element_real(const onr_tensor *tensor, int64_t index);
 
 /* A uint64 comes as its bits. */
 int64_t element_integer(const onr_tensor *tensor, int64_t index);
+
+onr_string element_string(const onr_tensor *tensor, int64_t index);
+
+/* Sets the real and the imaginary part. */
+void element_complex(const onr_tensor *tensor, int64_t index, double parts[2]);
 
 #endif

@@ -275,6 +275,8 @@ static const flag flags[] = {
 
     {FLAGS_TENSORS, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
      "a .npy, .npz[:ARRAY], IDX, .pb, PNG or JPEG file; repeatable"},
+    {FLAGS_TENSORS, 0, "--string", "[NAME=]TEXT", &a_list, AT(strings),
+     "an element of a string input; repeatable"},
     {FLAGS_TENSORS, 0, "--data", "DIR", &a_text, AT(data_folder), "a folder of input_N.pb files"},
     {FLAGS_TENSORS, 0, "--dim", "NAME=N", &a_list, AT(dimensions),
      "set a dynamic dimension (default: 1); repeatable"},

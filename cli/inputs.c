@@ -7,6 +7,7 @@
 #include "cli/messages.h"
 #include "cli/pictures.h"
 #include "cli/random_tensor.h"
+#include "cli/string_inputs.h"
 #include "cli/unicode.h"
 
 /* What NumPy gives by default, to what models take. Others could hide a real mistake, such as
@@ -68,12 +69,16 @@ static bool add_batch_axis(slot *input)
     if (type != onr_port_type(input->port) || !lacks_batch_axis(input, shape)) {
         return true;
     }
+    onr_tensor *reshaped = NULL;
     onr_tensor *batch = NULL;
-    if (!succeeded(onr_tensor_create(type, onr_port_rank(input->port), shape, &batch))) {
+    const void *elements = onr_tensor_data(input->tensor);
+    bool is_copied = succeeded(onr_tensor_borrow(type, onr_port_rank(input->port), shape, elements,
+                                                 &reshaped)) &&
+                     succeeded(onr_tensor_copy_to(reshaped, "cpu", &batch));
+    onr_tensor_release(reshaped);
+    if (!is_copied) {
         return false;
     }
-    memcpy(onr_tensor_mutable_data(batch), onr_tensor_data(input->tensor),
-           onr_tensor_count(batch) * onr_type_size(type));
     note("%s: added a batch axis, to give %s", input->path, tensor_text(batch));
     replace_tensor(input, batch);
     return true;
@@ -116,6 +121,7 @@ bool inputs_read(input_set *inputs, const onr_model *model, const settings *aske
     port_list *ports = &inputs->ports;
     *ports = model_inputs(model);
     bool is_sound = dimensions_parse(&inputs->dimensions, &asked->dimensions, ports) &&
+                    string_inputs_read(ports, &asked->strings) &&
                     ports_load(ports, &asked->inputs, true) &&
                     (!asked->data_folder || read_data_folder(ports, model, asked->data_folder));
     bool has_picture = false;

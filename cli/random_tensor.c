@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cli/elements.h"
 #include "cli/messages.h"
 
 /* The SplitMix64 generator. */
@@ -21,7 +22,8 @@ static void fill(const onr_port *port, uint64_t seed, float *values, int64_t cou
         state = next_random(&state) ^ (unsigned char)*letter;
     }
     bool is_mask = strcasestr(name, "mask") != NULL;
-    bool is_floating = onr_type_is_floating(onr_port_type(port));
+    const element_kind kind = kind_of(onr_port_type(port));
+    bool is_floating = kind == ELEMENT_REAL || kind == ELEMENT_COMPLEX;
     for (int64_t index = 0; index < count; index++) {
         uint64_t bits = next_random(&state);
         float value = is_floating ? (float)(bits >> 40) * 0x1p-23F - 1 : (float)(bits >> 63);
@@ -29,8 +31,29 @@ static void fill(const onr_port *port, uint64_t seed, float *values, int64_t cou
     }
 }
 
+/* The library converts nothing to a complex type, so the parts are written here. */
+static bool random_complex(const onr_port *port, const int64_t *shape, uint64_t seed,
+                           onr_tensor **tensor)
+{
+    if (!succeeded(onr_tensor_create(onr_port_type(port), onr_port_rank(port), shape, tensor))) {
+        return false;
+    }
+    const int64_t count = 2 * onr_tensor_count(*tensor);
+    char *parts = onr_tensor_mutable_data(*tensor);
+    fill(port, seed, (float *)parts, count);
+    /* From the end, so that no double covers a float that is still to be read. */
+    for (int64_t index = count; onr_port_type(port) == ONR_TYPE_COMPLEX128 && index-- > 0;) {
+        const double part = ((const float *)parts)[index];
+        memcpy(parts + index * sizeof part, &part, sizeof part);
+    }
+    return true;
+}
+
 bool random_tensor(const onr_port *port, const int64_t *shape, uint64_t seed, onr_tensor **tensor)
 {
+    if (kind_of(onr_port_type(port)) == ELEMENT_COMPLEX) {
+        return random_complex(port, shape, seed, tensor);
+    }
     onr_tensor *floats = NULL;
     if (!succeeded(onr_tensor_create(ONR_TYPE_FLOAT32, onr_port_rank(port), shape, &floats))) {
         return false;

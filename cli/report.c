@@ -40,7 +40,15 @@ json_t *report_real(double real)
 json_t *report_element(const onr_tensor *tensor, int64_t index)
 {
     onr_type type = onr_tensor_type(tensor);
-    if (onr_type_is_floating(type)) {
+    if (kind_of(type) == ELEMENT_STRING) {
+        return report_text(string_text(element_string(tensor, index)));
+    }
+    if (kind_of(type) == ELEMENT_COMPLEX) {
+        double parts[2];
+        element_complex(tensor, index, parts);
+        return json_pack("[oo]", report_real(parts[0]), report_real(parts[1]));
+    }
+    if (kind_of(type) == ELEMENT_REAL) {
         return report_real(element_real(tensor, index));
     }
     int64_t integer = element_integer(tensor, index);

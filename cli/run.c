@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/display.h"
+#include "cli/elements.h"
 #include "cli/folders.h"
 #include "cli/inputs.h"
 #include "cli/labels.h"
@@ -15,9 +16,14 @@ enum {
     DEFAULT_TOP = 5
 };
 
+static bool can_be_ranked(const onr_tensor *output)
+{
+    return onr_tensor_count(output) > 0 && holds_numbers(output);
+}
+
 static bool is_labelled(const onr_tensor *output, const text_list *labels)
 {
-    return onr_tensor_count(output) > 0 && count_classes(output) == (int64_t)labels->count;
+    return can_be_ranked(output) && count_classes(output) == (int64_t)labels->count;
 }
 
 static const char *explain_label_count(const text_list *labels, int64_t classes)
@@ -59,7 +65,7 @@ static int64_t choose_top(const onr_tensor *output, const settings *asked, const
     if (labels->count) {
         return !is_labelled(output, labels) ? 0 : asked->top ? asked->top : DEFAULT_TOP;
     }
-    return onr_tensor_count(output) > 0 ? asked->top : 0;
+    return can_be_ranked(output) ? asked->top : 0;
 }
 
 static const char *output_path(const settings *asked, size_t index)
@@ -73,9 +79,11 @@ static bool save_outputs(const onr_context *context, const settings *asked)
     size_t count = onr_context_output_count(context);
     bool is_npy = !asked->output_format || strcmp(asked->output_format, "npy") == 0;
     for (size_t index = 0; is_npy && index < count; index++) {
-        if (onr_tensor_type(onr_context_output(context, index)) == ONR_TYPE_BFLOAT16) {
-            return refuse("output \"%s\" is bfloat16, which .npy cannot hold; add --format pb",
-                          onr_context_output_name(context, index));
+        const onr_type type = onr_tensor_type(onr_context_output(context, index));
+        /* NumPy has none of the types from this one on. */
+        if (type >= ONR_TYPE_BFLOAT16) {
+            return refuse("output \"%s\" is %s, which .npy cannot hold; add --format pb",
+                          onr_context_output_name(context, index), onr_type_name(type));
         }
     }
     if (!make_folder(asked->output_folder)) {

@@ -74,6 +74,7 @@ typedef struct settings {
     bool wants_version;
 
     text_list inputs;
+    text_list strings;
     text_list dimensions;
     text_list outputs;
     const char *data_folder;

@@ -56,7 +56,7 @@ static statistics measure(const onr_tensor *tensor)
 void print_heading(const char *name, const onr_tensor *tensor)
 {
     printf("%s: %s", printable(name), tensor_text(tensor));
-    if (onr_tensor_count(tensor) > 1) {
+    if (onr_tensor_count(tensor) > 1 && holds_numbers(tensor)) {
         statistics found = measure(tensor);
         printf("  min %s  max %s  mean %.*g", element_text(tensor, found.lowest, DIGITS),
                element_text(tensor, found.highest, DIGITS), DIGITS,
@@ -85,12 +85,13 @@ json_t *report_summary(const char *name, const onr_tensor *tensor)
     for (int64_t index = 0; index < count && index < MOST_REPORTED; index++) {
         json_array_append_new(values, report_element(tensor, index));
     }
-    statistics found = count ? measure(tensor) : (statistics){0};
+    const bool has_range = count > 0 && holds_numbers(tensor);
+    statistics found = has_range ? measure(tensor) : (statistics){0};
     return json_pack("{so ss so so so so sI so}", "name", report_text(name), "type",
                      onr_type_name(onr_tensor_type(tensor)), "shape",
                      report_sizes(onr_tensor_rank(tensor), onr_tensor_shape(tensor)), "min",
-                     count ? report_element(tensor, found.lowest) : json_null(), "max",
-                     count ? report_element(tensor, found.highest) : json_null(), "mean",
-                     count ? report_real(found.mean) : json_null(), "nan_count",
+                     has_range ? report_element(tensor, found.lowest) : json_null(), "max",
+                     has_range ? report_element(tensor, found.highest) : json_null(), "mean",
+                     has_range ? report_real(found.mean) : json_null(), "nan_count",
                      (json_int_t)found.nan_count, "values", values);
 }

@@ -66,6 +66,7 @@ static bool choose_tolerance(const char *folder, const settings *asked, toleranc
         return refuse_within(path);
     }
     allowed->relative = asked->rtol < 0 ? allowed->relative : asked->rtol;
+    allowed->is_strict = asked->rtol >= 0;
     allowed->absolute = asked->atol < 0 ? allowed->absolute : asked->atol;
     return true;
 }

@@ -66,16 +66,17 @@ static void write_inputs(text *out, const placement *placements, int count)
     declare_type(out, "result_element", placements[0].type);
     text_print(out, "struct inputs {\n");
     for (int i = 1; i < count; i++) {
-        text_print(out, "    as<%s>::wide input%d;\n", code_type_name(placements[i].type), i);
+        text_print(out, "    %s input%d;\n", code_type_name(placements[i].type), i);
     }
     text_print(out, "};\ninline inputs fetch(const strided *views, const i64 *offsets)\n{\n"
                     "    return {\n");
     for (int i = 1; i < count; i++) {
-        text_print(out, "        load<%s>(views[%d], ", code_type_name(placements[i].type), i);
+        text_print(out, "        ((const %s *)views[%d].data)[", code_type_name(placements[i].type),
+                   i);
         if (is_single(&placements[i])) {
-            text_print(out, "0),\n");
+            text_print(out, "0],\n");
         } else {
-            text_print(out, "offsets[%d]),\n", i);
+            text_print(out, "offsets[%d]],\n", i);
         }
     }
     text_print(out, "    };\n}\ninline result_element compute(const inputs &in)\n{\n");
@@ -105,14 +106,14 @@ static int find_value(const value *values, int first, int end, value x)
     return -1;
 }
 
-static void write_operand(text *out, const group *fused, const chain *views, value x)
+static void write_element(text *out, const group *fused, const chain *views, value x)
 {
     double real = 0;
     const int member = find_value(fused->members, 0, fused->member_count, x);
     if (member >= 0) {
         text_print(out, "member%d", member);
     } else if (is_literal(x, &real)) {
-        text_print(out, "rounded<%s>(", code_type_name(x->type));
+        text_print(out, "as<%s>::from(", code_type_name(x->type));
         write_real(out, real);
         text_print(out, ")");
     } else {
@@ -120,10 +121,17 @@ static void write_operand(text *out, const group *fused, const chain *views, val
     }
 }
 
-/* The type that a row computes in is its last operand's, since a selection's first is a bool. */
+/* In the wide type that it is computed in. */
+static void write_operand(text *out, const group *fused, const chain *views, value x)
+{
+    text_print(out, "as<%s>::widen(", code_type_name(x->type));
+    write_element(out, fused, views, x);
+    text_print(out, ")");
+}
+
 static void write_formula(text *out, const group *fused, const chain *views, value x)
 {
-    const onr_type type = operand(x, x->is.operand_count - 1)->type;
+    const onr_type type = operand(x, 0)->type;
     text_print(out, "[&] {\n        typedef as<%s>::wide number;\n", code_type_name(type));
     for (int i = 0; i < x->is.operand_count; i++) {
         text_print(out, "        [[maybe_unused]] const number %c = ", "xyz"[i]);
@@ -139,20 +147,39 @@ static void write_formula(text *out, const group *fused, const chain *views, val
                onr_type_is_floating(type) ? formulas[x->is.op].real : formulas[x->is.op].integer);
 }
 
-/* Each member is rounded to its own type, as it would be in memory. */
+/* A selection and a cast of bits move an element as it is, whatever its type. */
+static void write_member(text *out, const group *fused, const chain *views, value x)
+{
+    if (x->is.op == OP_WHERE) {
+        write_operand(out, fused, views, operand(x, 0));
+        text_print(out, " ? ");
+        write_element(out, fused, views, operand(x, 1));
+        text_print(out, " : ");
+        write_element(out, fused, views, operand(x, 2));
+        return;
+    }
+    text_print(out, x->is.op == OP_BIT_CAST ? "same_bits<%s>(" : "as<%s>::from(",
+               code_type_name(x->type));
+    if (x->is.op == OP_BIT_CAST) {
+        write_element(out, fused, views, operand(x, 0));
+    } else if (x->is.op == OP_CAST) {
+        write_operand(out, fused, views, operand(x, 0));
+    } else {
+        write_formula(out, fused, views, x);
+    }
+    text_print(out, ")");
+}
+
+/* Each member has its own type, as it would in memory. */
 static void write_members(text *out, const group *fused, const chain *views)
 {
     for (int i = 0; i < fused->member_count; i++) {
         value x = fused->members[i];
-        text_print(out, "    const auto member%d = rounded<%s>(", i, code_type_name(x->type));
-        if (x->is.op == OP_CAST) {
-            write_operand(out, fused, views, operand(x, 0));
-        } else {
-            write_formula(out, fused, views, x);
-        }
-        text_print(out, "); /* %s */\n", opcode_name(x->is.op));
+        text_print(out, "    const %s member%d = ", code_type_name(x->type), i);
+        write_member(out, fused, views, x);
+        text_print(out, "; /* %s */\n", opcode_name(x->is.op));
     }
-    text_print(out, "    return as<result_element>::from(member%d);\n}\n", fused->member_count - 1);
+    text_print(out, "    return member%d;\n}\n", fused->member_count - 1);
 }
 
 /* ---- Lowering ---- */
@@ -193,6 +220,6 @@ void cuda_emit_copy(lowering *l, value x, const placement *target, const placeme
     as_bits[1].type = as_bits[0].type;
     text middle = {0};
     write_inputs(&middle, as_bits, 2);
-    text_print(&middle, "    return (result_element)in.input1;\n}\n");
+    text_print(&middle, "    return in.input1;\n}\n");
     cuda_emit(l, &copy_kernel, x, code_add(l, x, "copy", &middle, source_of_chain), pair, 2);
 }

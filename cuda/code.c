@@ -22,9 +22,11 @@ const char *code_type_name(onr_type type)
         [ONR_TYPE_INT16] = "short",      [ONR_TYPE_UINT16] = "unsigned short",
         [ONR_TYPE_INT32] = "int",        [ONR_TYPE_UINT32] = "unsigned",
         [ONR_TYPE_INT64] = "i64",        [ONR_TYPE_UINT64] = "u64",
-        [ONR_TYPE_BOOL] = "truth",
+        [ONR_TYPE_BOOL] = "truth",       [ONR_TYPE_STRING] = "complex128",
+        [ONR_TYPE_INT4] = "sbits4",      [ONR_TYPE_UINT4] = "ubits4",
+        [ONR_TYPE_INT2] = "sbits2",      [ONR_TYPE_UINT2] = "ubits2",
     };
-    /* Any other then fails to compile, under its own name. */
+    /* The others have their own names there. CUDA has taken int4 and the like for vectors. */
     return (size_t)type < COUNT_OF(names) && names[type] ? names[type] : onr_type_name(type);
 }
 
@@ -38,7 +40,8 @@ onr_type code_bits_type(onr_type type)
     case 4:
         return ONR_TYPE_UINT32;
     case 8:
-        return ONR_TYPE_UINT64;
+        /* A complex64 is aligned only as its parts are. */
+        return type == ONR_TYPE_COMPLEX64 ? type : ONR_TYPE_UINT64;
     default:
         return type;
     }

@@ -13,6 +13,8 @@ formats_sources = \
 	formats/image_resize.c \
 	formats/npy.c \
 	formats/npy.h \
+	formats/npy_strings.c \
+	formats/npy_strings.h \
 	formats/npz.c \
 	formats/npz.h \
 	formats/output_file.c \

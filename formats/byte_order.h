@@ -3,14 +3,16 @@
 #define FORMATS_BYTE_ORDER_H
 
 #include "base/tensor.h"
+#include "base/types.h"
 
 #define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
 static inline void swap_element_bytes(onr_tensor *tensor)
 {
-    size_t size = onr_type_size(tensor->type);
+    /* Each part of a complex number is swapped by itself. */
+    size_t size = type_alignment(tensor->type);
     unsigned char *element = tensor->data;
-    for (int64_t index = 0; index < tensor->count; index++, element += size) {
+    for (size_t done = 0; done < tensor_bytes(tensor); done += size, element += size) {
         for (size_t low = 0; low < size / 2; low++) {
             unsigned char kept = element[low];
             element[low] = element[size - 1 - low];

@@ -1,10 +1,13 @@
 #include "formats/npy.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/memory.h"
+#include "base/types.h"
 #include "formats/byte_order.h"
+#include "formats/npy_strings.h"
 #include "formats/output_file.h"
 
 static const char magic[] = "\x93NUMPY";
@@ -22,10 +25,11 @@ static const struct {
     const char *code;
     onr_type type;
 } type_codes[] = {
-    {"f4", ONR_TYPE_FLOAT32}, {"f8", ONR_TYPE_FLOAT64}, {"f2", ONR_TYPE_FLOAT16},
-    {"i1", ONR_TYPE_INT8},    {"i2", ONR_TYPE_INT16},   {"i4", ONR_TYPE_INT32},
-    {"i8", ONR_TYPE_INT64},   {"u1", ONR_TYPE_UINT8},   {"u2", ONR_TYPE_UINT16},
-    {"u4", ONR_TYPE_UINT32},  {"u8", ONR_TYPE_UINT64},  {"b1", ONR_TYPE_BOOL},
+    {"f4", ONR_TYPE_FLOAT32},   {"f8", ONR_TYPE_FLOAT64},     {"f2", ONR_TYPE_FLOAT16},
+    {"i1", ONR_TYPE_INT8},      {"i2", ONR_TYPE_INT16},       {"i4", ONR_TYPE_INT32},
+    {"i8", ONR_TYPE_INT64},     {"u1", ONR_TYPE_UINT8},       {"u2", ONR_TYPE_UINT16},
+    {"u4", ONR_TYPE_UINT32},    {"u8", ONR_TYPE_UINT64},      {"b1", ONR_TYPE_BOOL},
+    {"c8", ONR_TYPE_COMPLEX64}, {"c16", ONR_TYPE_COMPLEX128},
 };
 
 static const struct {
@@ -33,14 +37,13 @@ static const struct {
     const char *contents;
 } refused_kinds[] = {
     {"O", "pickled Python objects"},
-    {"US", "strings"},
-    {"c", "complex numbers"},
     {"Mm", "dates or durations"},
     {"V", "raw bytes, as NumPy saves bfloat16"},
 };
 
 typedef struct npy_layout {
     onr_type type;
+    string_cells cells; /* For strings. */
     bool is_swapped;
     bool is_column_major;
     int rank;
@@ -125,6 +128,19 @@ static onr_status refuse_type(const char *code)
     return fail(ONR_ERROR_UNSUPPORTED, "arrays of the NumPy type \"%s\" are not supported", code);
 }
 
+static onr_status scan_cells(const char *code, npy_layout *layout)
+{
+    scanner digits = {code + 1, code + strlen(code)};
+    int64_t width = 0;
+    if (!scan_size(&digits, &width) || digits.next != digits.end || width < 1 ||
+        width > INT32_MAX) {
+        return refuse_type(code);
+    }
+    layout->type = ONR_TYPE_STRING;
+    layout->cells = (string_cells){code[0] == 'U', (size_t)width};
+    return ONR_OK;
+}
+
 static onr_status scan_type(scanner *header, npy_layout *layout)
 {
     if (accept_token(header, "[")) {
@@ -143,7 +159,7 @@ static onr_status scan_type(scanner *header, npy_layout *layout)
             return ONR_OK;
         }
     }
-    return refuse_type(code);
+    return code[0] == 'S' || code[0] == 'U' ? scan_cells(code, layout) : refuse_type(code);
 }
 
 static onr_status scan_order(scanner *header, npy_layout *layout)
@@ -284,6 +300,38 @@ static onr_status copy_elements(const npy_layout *layout, const unsigned char *s
     return ONR_OK;
 }
 
+/* The place in the file of an element, by its row-major index. */
+static int64_t stored_index(const npy_layout *layout, int64_t index)
+{
+    if (!layout->is_column_major) {
+        return index;
+    }
+    int64_t stored = 0;
+    for (int axis = layout->rank - 1; axis >= 0; axis--) {
+        stored = stored * layout->shape[axis] + index % layout->shape[axis];
+        index /= layout->shape[axis];
+    }
+    return stored;
+}
+
+static onr_status copy_strings(const npy_layout *layout, const unsigned char *source,
+                               onr_tensor **tensor)
+{
+    onr_status status = tensor_allocate(layout->type, layout->rank, layout->shape, tensor);
+    text scratch = {0};
+    for (int64_t index = 0; status == ONR_OK && index < (*tensor)->count; index++) {
+        const size_t offset = (size_t)stored_index(layout, index) * cell_size(layout->cells);
+        status = read_string_cell(layout->cells, layout->is_swapped, source + offset, &scratch,
+                                  *tensor, index);
+    }
+    text_free(&scratch);
+    if (status != ONR_OK) {
+        onr_tensor_release(*tensor);
+        *tensor = NULL;
+    }
+    return status;
+}
+
 bool npy_matches(const storage *bytes)
 {
     return bytes->size >= MAGIC_SIZE && memcmp(bytes->bytes, magic, MAGIC_SIZE) == 0;
@@ -302,16 +350,21 @@ onr_status npy_read(storage *bytes, onr_tensor **tensor)
     if (tensor_count_elements(layout.rank, layout.shape, &count) != ONR_OK) {
         return ONR_ERROR_FORMAT;
     }
-    size_t size = onr_type_size(layout.type);
+    const bool has_strings = layout.type == ONR_TYPE_STRING;
+    size_t size = has_strings ? cell_size(layout.cells) : onr_type_size(layout.type);
     size_t present = bytes->size - layout.data_offset;
-    if ((size_t)count * size > present) {
-        return fail(ONR_ERROR_FORMAT,
-                    "the .npy file is truncated: its shape needs %zu bytes of data, and it has %zu",
-                    (size_t)count * size, present);
+    if ((size_t)count > present / size) {
+        return fail(
+            ONR_ERROR_FORMAT,
+            "the .npy file is truncated: its shape needs %.0f bytes of data, and it has %zu",
+            (double)count * (double)size, present);
     }
     const unsigned char *source = bytes->bytes + layout.data_offset;
+    if (has_strings) {
+        return copy_strings(&layout, source, tensor);
+    }
     if (layout.is_swapped || layout.is_column_major || layout.type == ONR_TYPE_BOOL ||
-        ((uintptr_t)source & (size - 1)) != 0) {
+        ((uintptr_t)source & (type_alignment(layout.type) - 1)) != 0) {
         return copy_elements(&layout, source, tensor);
     }
     return tensor_within(bytes, source, layout.type, layout.rank, layout.shape, tensor);
@@ -322,7 +375,7 @@ onr_status npy_read(storage *bytes, onr_tensor **tensor)
 static void print_header(text *header, const onr_tensor *tensor, const char *code)
 {
     text_print(header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-               onr_type_size(tensor->type) == 1 ? '|' : host_order, code);
+               onr_type_size(tensor->type) == 1 || code[0] == 'S' ? '|' : host_order, code);
     for (int axis = 0; axis < tensor->rank; axis++) {
         text_print(header, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
     }
@@ -331,28 +384,52 @@ static void print_header(text *header, const onr_tensor *tensor, const char *cod
     text_print(header, "%*s\n", (int)(-used % DATA_ALIGNMENT), "");
 }
 
-onr_status npy_write(const onr_tensor *tensor, const char *path)
+static onr_status write_array(const onr_tensor *tensor, const char *code, file_part data,
+                              const char *path)
 {
-    size_t row = 0;
-    while (row < COUNT_OF(type_codes) && type_codes[row].type != tensor->type) {
-        row++;
-    }
-    if (row == COUNT_OF(type_codes)) {
-        return fail(ONR_ERROR_UNSUPPORTED, "cannot write %s: .npy has no %s; write a .pb file",
-                    path, onr_type_name(tensor->type));
-    }
     text header = {0};
-    print_header(&header, tensor, type_codes[row].code);
+    print_header(&header, tensor, code);
     size_t length = header.bytes.count;
     const unsigned char version_and_length[] = {1, 0, length & 255, length >> 8};
     const file_part parts[] = {
         {magic, MAGIC_SIZE},
         {version_and_length, sizeof version_and_length},
         {text_string(&header), length},
-        {tensor->data, tensor_bytes(tensor)},
+        data,
     };
     onr_status status =
         header.has_failed ? fail_memory() : file_write(path, parts, COUNT_OF(parts));
     text_free(&header);
     return status;
+}
+
+static onr_status write_strings(const onr_tensor *tensor, const char *path)
+{
+    string_cells cells;
+    void *bytes = NULL;
+    onr_status status = write_string_cells(tensor, &cells, &bytes);
+    if (status != ONR_OK) {
+        return fail_within(status, "cannot write %s", path);
+    }
+    char code[WORD_SIZE];
+    (void)snprintf(code, sizeof code, "%c%zu", cells.is_unicode ? 'U' : 'S', cells.width);
+    status = write_array(tensor, code, (file_part){bytes, (size_t)tensor->count * cell_size(cells)},
+                         path);
+    memory_free(bytes);
+    return status;
+}
+
+onr_status npy_write(const onr_tensor *tensor, const char *path)
+{
+    if (tensor->type == ONR_TYPE_STRING) {
+        return write_strings(tensor, path);
+    }
+    for (size_t row = 0; row < COUNT_OF(type_codes); row++) {
+        if (type_codes[row].type == tensor->type) {
+            return write_array(tensor, type_codes[row].code,
+                               (file_part){tensor->data, tensor_bytes(tensor)}, path);
+        }
+    }
+    return fail(ONR_ERROR_UNSUPPORTED, "cannot write %s: .npy has no %s; write a .pb file", path,
+                onr_type_name(tensor->type));
 }

@@ -32,8 +32,19 @@ static bool accepts(typing kind, onr_type type)
         return type == ONR_TYPE_BOOL;
     case TYPING_COMPARISON:
         return type_is_computable(type);
+    case TYPING_BITS:
+        return type != ONR_TYPE_STRING;
     default:
         return true;
+    }
+}
+
+static void require_same_width(value x, value y)
+{
+    if (type_bits(x->type) != type_bits(y->type) || x->type == ONR_TYPE_STRING) {
+        graph_fail(x->graph,
+                   "the bits of %s cannot be read as %s: both must be numbers of one width",
+                   onr_type_name(x->type), onr_type_name(y->type));
     }
 }
 
@@ -43,7 +54,9 @@ static void infer_pointwise(node *n)
     value last = operand(n, row->operand_count - 1);
     for (int i = 0; i < row->operand_count; i++) {
         value x = operand(n, i);
-        if (i > 0 || row->typing != TYPING_SELECTION) {
+        if (row->typing == TYPING_BITS) {
+            require_same_width(x, last);
+        } else if (i > 0 || row->typing != TYPING_SELECTION) {
             (void)require_same_type(x, last);
         } else if (x->type != ONR_TYPE_BOOL) {
             graph_fail(n->graph, "the condition is %s, not bool", onr_type_name(x->type));

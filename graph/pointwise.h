@@ -18,6 +18,7 @@ typedef enum typing {
     TYPING_NUMERIC,
     TYPING_LOGICAL,
     TYPING_COMPARISON, /* Numeric or bool; the result is bool. */
+    TYPING_BITS,       /* Any two of one width; the result has the second. */
     TYPING_SELECTION   /* A bool, then any type. */
 } typing;
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/string_tensor.h"
+#include "base/types.h"
 #include "graph/rules.h"
 #include "graph/window.h"
 
@@ -109,9 +110,9 @@ static void print_elements(text *out, const onr_tensor *tensor)
     for (int64_t i = 0; tensor->count <= MOST_ELEMENTS && i < tensor->count; i++) {
         if (tensor->type == ONR_TYPE_STRING) {
             print_string(out, tensor_strings(tensor)[i]);
-        } else if (onr_type_is_floating(tensor->type) || tensor->type == ONR_TYPE_UINT64) {
+        } else if (type_holds_fractions(tensor->type) || tensor->type == ONR_TYPE_UINT64) {
             text_print(out, " %g", tensor_real(tensor, i));
-        } else {
+        } else if (type_is_convertible(tensor->type)) {
             text_print(out, " %" PRId64, tensor_integer(tensor, i));
         }
     }

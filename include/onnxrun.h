@@ -54,7 +54,9 @@ void onr_text_release(char *string);
 
 /* ---- Tensors --------------------------------------------------------------------------------- */
 
-/* Numbered as in ONNX. A bool is one byte, 0 or 1. */
+/* Numbered as in ONNX. A bool is one byte, 0 or 1. A complex number is its real part and then its
+ * imaginary one. The types after bfloat16 take a byte for each element too, and use its low bits.
+ */
 typedef enum onr_type {
     ONR_TYPE_UNDEFINED = 0,
     ONR_TYPE_FLOAT32 = 1,
@@ -70,7 +72,21 @@ typedef enum onr_type {
     ONR_TYPE_FLOAT64 = 11,
     ONR_TYPE_UINT32 = 12,
     ONR_TYPE_UINT64 = 13,
-    ONR_TYPE_BFLOAT16 = 16
+    ONR_TYPE_COMPLEX64 = 14,
+    ONR_TYPE_COMPLEX128 = 15,
+    ONR_TYPE_BFLOAT16 = 16,
+    ONR_TYPE_FLOAT8E4M3FN = 17,
+    ONR_TYPE_FLOAT8E4M3FNUZ = 18,
+    ONR_TYPE_FLOAT8E5M2 = 19,
+    ONR_TYPE_FLOAT8E5M2FNUZ = 20,
+    ONR_TYPE_UINT4 = 21,
+    ONR_TYPE_INT4 = 22,
+    ONR_TYPE_FLOAT4E2M1 = 23,
+    ONR_TYPE_FLOAT8E8M0 = 24,
+    ONR_TYPE_UINT2 = 25,
+    ONR_TYPE_INT2 = 26,
+    ONR_TYPE_FLOAT6E2M3 = 27,
+    ONR_TYPE_FLOAT6E3M2 = 28
 } onr_type;
 
 /* An element of ONR_TYPE_STRING: UTF-8 by convention, and it may hold NULs. All zero is the empty
@@ -80,12 +96,13 @@ typedef struct onr_string {
     size_t size;
 } onr_string;
 
-/* A name such as "float32". ONNX's other types have names too, for messages. Never NULL. */
+/* A name such as "float32". Never NULL. */
 const char *onr_type_name(onr_type type);
 
-/* Bytes in one element, or 0 if tensors cannot hold the type. */
+/* Bytes in one element, or 0 if there is no such type. */
 size_t onr_type_size(onr_type type);
 
+/* float16, bfloat16, float32 or float64: a type that has arithmetic and derivatives. */
 bool onr_type_is_floating(onr_type type);
 
 #define ONR_MAX_RANK 12
@@ -112,7 +129,8 @@ onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, cons
 /* Creates a copy on a device, which may be "cpu". */
 onr_status onr_tensor_copy_to(const onr_tensor *source, const char *where, onr_tensor **tensor);
 
-/* Creates a copy whose elements are converted as by ONNX's Cast. */
+/* Creates a copy whose elements are converted as by ONNX's Cast, with saturate=0 and
+ * round_mode=nearest. Complex numbers cannot be converted. */
 onr_status onr_tensor_convert(const onr_tensor *source, onr_type type, onr_tensor **tensor);
 
 /* Takes one more reference, which the caller must release, and returns the same tensor. */

@@ -1,6 +1,7 @@
 #include "onnx/call.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/types.h"
@@ -306,6 +307,9 @@ value diagonal_numbers(value x)
 
 value widened(value x)
 {
+    if (compact_format_of(x->type)) {
+        return ir_cast(x, ONR_TYPE_FLOAT32);
+    }
     return type_is_integer(x->type) ? ir_cast(x, ONR_TYPE_FLOAT64) : ir_widen(x);
 }
 
@@ -341,4 +345,15 @@ value root_of_sum(value sum, double p)
 value clamp(value x, value low, value high)
 {
     return ir_binary(OP_MINIMUM, ir_binary(OP_MAXIMUM, x, low), high);
+}
+
+value clamp_to_type(value x, onr_type type)
+{
+    const compact_format *format = compact_format_of(type);
+    if (format) {
+        return clamp(x, ir_scalar(x, format->lowest), ir_scalar(x, format->highest));
+    }
+    const double count = ldexp(1, type_bits(type));
+    const double lowest = type_is_unsigned(type) ? 0 : -count / 2;
+    return clamp(x, ir_scalar(x, lowest), ir_scalar(x, lowest + count - 1));
 }

@@ -176,7 +176,7 @@ value per_channel(value vector, const char *what, value x);
 /* Column minus row, over the last two axes of x. */
 value diagonal_numbers(value x);
 
-/* x, in float32 if it is a 16-bit float and in float64 if it is an integer. */
+/* x, in float32 if it is a 16-bit float or a compact type, and in float64 if it is an integer. */
 value widened(value x);
 
 /* Sets an index tensor for each axis: `chosen` for this one, and its own positions for the rest. */
@@ -190,5 +190,8 @@ value root_of_sum(value sum, double p);
 
 /* x with its elements held between two bounds. */
 value clamp(value x, value low, value high);
+
+/* The same, for a floating x and the finite range of an integer or compact type. */
+value clamp_to_type(value x, onr_type type);
 
 #endif

@@ -86,8 +86,8 @@ static void append_header(text *out, const onr_tensor *tensor, const char *name)
     memory_free(header);
 }
 
-/* Returns those that are to follow `out` as they lie in memory, so that they are never copied. */
-static file_part append_elements(text *out, const onr_tensor *tensor)
+/* Returns the bytes that are to follow `out`, so that large tensors need not be copied. */
+static file_part append_elements(text *out, const onr_tensor *tensor, arena *memory)
 {
     if (tensor->type == ONR_TYPE_STRING) {
         for (int64_t i = 0; i < tensor->count; i++) {
@@ -97,15 +97,18 @@ static file_part append_elements(text *out, const onr_tensor *tensor)
         }
         return (file_part){"", 0};
     }
-    append_opening(out, RAW_DATA_FIELD, tensor_bytes(tensor));
-    return (file_part){tensor->data, tensor_bytes(tensor)};
+    file_part raw;
+    out->has_failed |= tensor_raw_data(tensor, memory, &raw) != ONR_OK;
+    append_opening(out, RAW_DATA_FIELD, raw.size);
+    return raw;
 }
 
 onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const char *path)
 {
     text start = {0};
+    arena memory = {0};
     append_header(&start, tensor, name);
-    const file_part rest = append_elements(&start, tensor);
+    const file_part rest = append_elements(&start, tensor, &memory);
     const file_part parts[] = {{start.bytes.items, start.bytes.count}, rest};
     onr_status status = start.has_failed ? fail_memory() : ONR_OK;
     if (status == ONR_OK && parts[0].size + rest.size > INT32_MAX) {
@@ -116,5 +119,6 @@ onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const c
         status = file_write(path, parts, COUNT_OF(parts));
     }
     text_free(&start);
+    arena_free(&memory);
     return status;
 }

@@ -32,6 +32,15 @@ inline unsigned short float_to_half(float real)
 }
 #endif
 
+template <class T, class SOURCE> inline T same_bits(SOURCE x)
+{
+    union {
+        SOURCE source;
+        T target;
+    } both = {x};
+    return both.target;
+}
+
 inline float infinity()
 {
     return __uint_as_float(0x7f800000U);
@@ -186,6 +195,158 @@ template <> struct as<bfloat> : as_real<float> {
         return from(round_to_odd((double)x));
     }
 };
+
+/* ---- The types of base/compact_types.h ---- */
+
+template <int BITS, bool IS_SIGNED> struct compact_integer {
+    unsigned char bits;
+};
+
+template <int BITS, bool IS_SIGNED> struct as<compact_integer<BITS, IS_SIGNED>> {
+    typedef i64 wide;
+    typedef compact_integer<BITS, IS_SIGNED> element;
+    static constexpr int MASK = (1 << BITS) - 1;
+    static constexpr int SIGN = IS_SIGNED << (BITS - 1);
+
+    static wide widen(element x)
+    {
+        return (x.bits & MASK & ~SIGN) - (x.bits & SIGN);
+    }
+    static element from(i64 x)
+    {
+        return {(unsigned char)(x & MASK)};
+    }
+    static element from(u64 x)
+    {
+        return from((i64)x);
+    }
+    static element from(double x)
+    {
+        return from(x > -SIGN - 1 && x < MASK - SIGN + 1 ? (i64)x : 0);
+    }
+};
+
+typedef compact_integer<4, true> sbits4;
+typedef compact_integer<4, false> ubits4;
+typedef compact_integer<2, true> sbits2;
+typedef compact_integer<2, false> ubits2;
+
+/* TOP is the code of the largest finite number. NOT_A_NUMBER is that of a positive NaN: SIGN itself
+ * where negative zero stands for NaN, and 0 where nothing does. */
+template <int BITS, int FRACTION, int BIAS, int TOP, int NOT_A_NUMBER> struct compact_float {
+    unsigned char bits;
+};
+
+template <int BITS, int FRACTION, int BIAS, int TOP, int NOT_A_NUMBER>
+struct as<compact_float<BITS, FRACTION, BIAS, TOP, NOT_A_NUMBER>> {
+    typedef float wide;
+    typedef compact_float<BITS, FRACTION, BIAS, TOP, NOT_A_NUMBER> element;
+    static constexpr int SIGN = 1 << (BITS - 1);
+    /* An infinity or a NaN follows the finite numbers, if the type has either. */
+    static constexpr int OVERFLOWED = NOT_A_NUMBER ? TOP + 1 : TOP;
+
+    static float power_of_two(int exponent)
+    {
+        return __uint_as_float((unsigned)(exponent + 127) << 23);
+    }
+    static wide widen(element x)
+    {
+        const int rest = x.bits & (SIGN - 1);
+        const int exponent = rest >> FRACTION > 1 ? rest >> FRACTION : 1;
+        float magnitude =
+            (float)(rest - ((exponent - 1) << FRACTION)) * power_of_two(exponent - BIAS - FRACTION);
+        if (rest > TOP || (NOT_A_NUMBER == SIGN && x.bits == SIGN)) {
+            const bool is_infinite = rest == OVERFLOWED && rest != NOT_A_NUMBER;
+            magnitude = is_infinite ? infinity() : __uint_as_float(0x7fc00000U);
+        }
+        return __uint_as_float(__float_as_uint(magnitude) | (x.bits & SIGN ? 0x80000000U : 0));
+    }
+    static element from(float x)
+    {
+        const int sign = __float_as_uint(x) >> 31 ? SIGN : 0;
+        if (x != x) {
+            return {(unsigned char)(NOT_A_NUMBER ? sign | NOT_A_NUMBER : sign ^ SIGN)};
+        }
+        const float magnitude = fabs(x) < 0x1p20F ? fabs(x) : 0x1p20F;
+        const int own = (int)(__float_as_uint(magnitude) >> 23) - 127;
+        const int exponent = own > 1 - BIAS ? own : 1 - BIAS;
+        const int rest = ((exponent + BIAS - 1) << FRACTION) +
+                         (int)rint(magnitude * power_of_two(FRACTION - exponent));
+        const bool drops_sign = rest == 0 && NOT_A_NUMBER == SIGN;
+        return {(unsigned char)((drops_sign ? 0 : sign) | (rest > TOP ? OVERFLOWED : rest))};
+    }
+    template <class W> static element from(W x)
+    {
+        return from(round_to_odd((double)x));
+    }
+};
+
+typedef compact_float<8, 3, 7, 0x7e, 0x7f> float8e4m3fn;
+typedef compact_float<8, 3, 8, 0x7f, 0x80> float8e4m3fnuz;
+typedef compact_float<8, 2, 15, 0x7b, 0x7e> float8e5m2;
+typedef compact_float<8, 2, 16, 0x7f, 0x80> float8e5m2fnuz;
+typedef compact_float<6, 3, 1, 0x1f, 0> float6e2m3;
+typedef compact_float<6, 2, 3, 0x1f, 0> float6e3m2;
+typedef compact_float<4, 1, 1, 0x7, 0> float4e2m1;
+
+struct float8e8m0 {
+    unsigned char bits;
+};
+
+template <> struct as<float8e8m0> {
+    typedef double wide;
+
+    static wide widen(float8e8m0 x)
+    {
+        return __longlong_as_double(x.bits == 0xff ? 0x7ff8LL << 48
+                                                   : (x.bits - 127 + 1023LL) << 52);
+    }
+    template <class W> static float8e8m0 from(W x)
+    {
+        const double magnitude = fabs((double)x);
+        if (!(magnitude >= 0x1p-127 && magnitude <= 0x1p127)) {
+            return {0xff};
+        }
+        /* The first bit of the fraction rounds the exponent up. */
+        return {(unsigned char)(((same_bits<u64>(magnitude) + (1ULL << 51)) >> 52) - 1023 + 127)};
+    }
+};
+
+/* ---- Complex numbers, which are only moved. A string is moved as a complex128. ---- */
+
+template <class PART> struct pair_of {
+    PART parts[2];
+
+    pair_of() = default;
+    pair_of(int number) : parts{(PART)number, 0}
+    {
+    }
+};
+
+template <class PART> struct as<pair_of<PART>> {
+    typedef pair_of<PART> wide;
+
+    static wide widen(wide x)
+    {
+        return x;
+    }
+    static wide from(wide x)
+    {
+        return x;
+    }
+};
+
+typedef pair_of<unsigned> complex64;
+typedef pair_of<u64> complex128;
+
+/* A scatter that replaces names this too, but never calls it. */
+template <class PART>
+inline pair_of<PART> add_product(pair_of<PART> total, pair_of<PART>, pair_of<PART>)
+{
+    return total;
+}
+
+/* ---- Any type ---- */
 
 template <class T> inline typename as<T>::wide load(const strided &view, i64 offset)
 {

@@ -169,12 +169,15 @@ static void compute_integers(const kernel_call *call, const block *part)
                    operands[0]);
 }
 
-/* Moves bytes, and so serves every type. */
-static void select_elements(const kernel_call *call, const block *part)
+/* For a selection or a cast of bits, which so serve every type. */
+static void move_elements(const kernel_call *call, const block *part)
 {
     const int64_t size = (int64_t)onr_type_size(call->views->type);
     for (int64_t i = 0; i < part->length; i++) {
-        const int chosen = part->starts[1][i * view_row_stride(&call->views[1])] ? 2 : 3;
+        int chosen = 1;
+        if (call->node->is.op == OP_WHERE) {
+            chosen = part->starts[1][i * view_row_stride(&call->views[1])] ? 2 : 3;
+        }
         memmove(part->starts[0] + i * view_row_stride(call->views) * size,
                 part->starts[chosen] + i * view_row_stride(&call->views[chosen]) * size,
                 (size_t)size);
@@ -185,8 +188,8 @@ typedef void block_function(const kernel_call *call, const block *part);
 
 static block_function *function_for(const kernel_call *call)
 {
-    if (call->node->is.op == OP_WHERE) {
-        return select_elements;
+    if (call->node->is.op == OP_WHERE || call->node->is.op == OP_BIT_CAST) {
+        return move_elements;
     }
     const onr_type type = call->views[call->view_count - 1].type;
     return onr_type_is_floating(type) ? compute_reals : compute_integers;

@@ -2,7 +2,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/number_text.h"
+#include "base/string_tensor.h"
 #include "base/types.h"
+#include "graph/host_call.h"
 #include "onnx/call.h"
 #include "onnx/tensor_proto.h"
 
@@ -18,9 +21,24 @@ static value error_function(const call *c)
     return ir_cast(ir_unary(OP_ERF, type_is_integer(x->type) ? widened(x) : x), x->type);
 }
 
-static value is_infinite(const call *c)
+static value tested_float(const call *c)
 {
     value x = input(c, 0);
+    if (!onr_type_is_floating(x->type) && !type_is_float8(x->type)) {
+        return graph_fail(c->graph, "the input's type must be floating, not %s",
+                          onr_type_name(x->type));
+    }
+    return type_is_float8(x->type) ? widened(x) : x;
+}
+
+static value is_nan(const call *c)
+{
+    return ir_unary(OP_IS_NAN, tested_float(c));
+}
+
+static value is_infinite(const call *c)
+{
+    value x = tested_float(c);
     /* Nothing equals NaN. */
     double positive = flag_attribute(c, "detect_positive", true) ? INFINITY : NAN;
     double negative = flag_attribute(c, "detect_negative", true) ? -INFINITY : NAN;
@@ -55,6 +73,31 @@ static value binary(const call *c)
 static value mirrored(const call *c)
 {
     return ir_binary(c->row->op, second_operand(c), input(c, 0));
+}
+
+static onr_status compare_strings(const host_call *work)
+{
+    const onr_string *first = tensor_strings(&work->operands[0]);
+    const onr_string *second = tensor_strings(&work->operands[1]);
+    for (int64_t i = 0; i < work->result->count; i++) {
+        ((uint8_t *)work->result->data)[i] = strings_equal(first[i], second[i]);
+    }
+    return ONR_OK;
+}
+
+static value equal(const call *c)
+{
+    static const host_function comparer = {"equal_strings", .run = compare_strings};
+    value x = input(c, 0);
+    value y = second_operand(c);
+    if (x->type != ONR_TYPE_STRING || y->type != ONR_TYPE_STRING) {
+        return ir_binary(OP_EQUAL, x, y);
+    }
+    const shape both = shapes_broadcast(c->graph, &x->shape, &y->shape);
+    x = ir_broadcast(x, &both);
+    y = ir_broadcast(y, &both);
+    return ir_host_call(c->graph,
+                        &(host_request){&comparer, ONR_TYPE_BOOL, &both, HOST_OPERANDS(x, y)});
 }
 
 static value differ(value x, value y)
@@ -147,11 +190,73 @@ static value bit_shift(const call *c)
     return ir_binary(is_right ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT, input(c, 0), input(c, 1));
 }
 
+/* ---- Casts ---- */
+
+static onr_status print_numbers(const host_call *work)
+{
+    char *room = host_allocate(work, (size_t)work->result->count, NUMBER_TEXT_BYTES);
+    return room ? numbers_to_strings(work->operands, work->result->data, room) : fail_memory();
+}
+
+static onr_status parse_numbers(const host_call *work)
+{
+    return strings_to_numbers(work->operands, work->result->type, work->result->data);
+}
+
+static const host_function number_printer = {"numbers_to_strings", .run = print_numbers};
+static const host_function number_parser = {"strings_to_numbers", .run = parse_numbers};
+
+static value by_host(const host_function *function, value x, onr_type type)
+{
+    return ir_host_call(x->graph, &(host_request){function, type, &x->shape, HOST_OPERANDS(x)});
+}
+
+/* A cast finds the nearest power, and the one in the other direction is next to that. The least is
+ * subnormal in float32, so the work is in float64. */
+static value to_power_of_two(const call *c, value x)
+{
+    enum {
+        UP,
+        DOWN,
+        NEAREST
+    };
+    const int mode = choice_attribute(c, "round_mode", CHOICES("up", "down", "nearest"));
+    const onr_type type = ONR_TYPE_FLOAT8E8M0;
+    x = ir_unary(OP_ABS, ir_cast(x, ONR_TYPE_FLOAT64));
+    x = flag_attribute(c, "saturate", true) ? clamp_to_type(x, type) : x;
+    if (mode == NEAREST) {
+        return ir_cast(x, type);
+    }
+    value nearest = ir_cast(ir_cast(x, type), x->type);
+    value went_astray =
+        mode == UP ? ir_binary(OP_LESS, nearest, x) : ir_binary(OP_LESS, x, nearest);
+    return ir_cast(ir_where(went_astray, ir_times(nearest, mode == UP ? 2 : 0.5), nearest), type);
+}
+
+static value converted(const call *c, onr_type type)
+{
+    value x = input(c, 0);
+    if (type == ONR_TYPE_STRING && type_is_convertible(x->type)) {
+        return by_host(&number_printer, x, type);
+    }
+    if (x->type == ONR_TYPE_STRING && type_is_convertible(type)) {
+        x = by_host(&number_parser, x, type_is_compact_float(type) ? ONR_TYPE_FLOAT64 : type);
+    }
+    if (type == ONR_TYPE_FLOAT8E8M0) {
+        return to_power_of_two(c, x);
+    }
+    if (type_is_float8(type) && flag_attribute(c, "saturate", true)) {
+        x = clamp_to_type(x->type == ONR_TYPE_BOOL ? ir_cast(x, ONR_TYPE_FLOAT32) : widened(x),
+                          type);
+    }
+    return ir_cast(x, type);
+}
+
 /* Before opset 6 the type was given by its name. */
 static value cast(const call *c)
 {
     if (c->opset >= 6) {
-        return ir_cast(input(c, 0), type_attribute(c, "to", ONR_TYPE_UNDEFINED));
+        return converted(c, type_attribute(c, "to", ONR_TYPE_UNDEFINED));
     }
     const char *name = find_attribute(c, "to")->string;
     const ProtobufCEnumValue *type = protobuf_c_enum_descriptor_get_value_by_name(
@@ -159,12 +264,24 @@ static value cast(const call *c)
     if (!type) {
         return graph_fail(c->graph, "\"%.100s\" is not an element type", name);
     }
-    return ir_cast(input(c, 0), checked_type(c, type->value));
+    return converted(c, checked_type(c, type->value));
 }
 
 static value cast_like(const call *c)
 {
-    return ir_cast(input(c, 0), input(c, 1)->type);
+    return converted(c, input(c, 1)->type);
+}
+
+/* Kernels rely on a bool being 0 or 1, so any other byte becomes 1. */
+static value bit_cast(const call *c)
+{
+    value x = input(c, 0);
+    const onr_type type = type_attribute(c, "to", ONR_TYPE_UNDEFINED);
+    if (type == x->type && type != ONR_TYPE_STRING) {
+        return x;
+    }
+    value like = ir_real(c->graph, type == ONR_TYPE_BOOL ? ONR_TYPE_UINT8 : type, 0);
+    return ir_cast(ir_binary(OP_BIT_CAST, x, like), type);
 }
 
 #define UNARY(name, since, types, row) OPERATOR(name, since, types, 1, 1, unary), .op = (row)
@@ -186,7 +303,7 @@ const operator_row elementwise_operators[] = {
     {UNARY("Cosh", 9, FLOATING, OP_COSH)},
     {UNARY("Exp", 1, FLOATING, OP_EXP), ATTRIBUTES(CONSUMED_INPUTS)},
     {UNARY("Floor", 1, FLOATING, OP_FLOOR), ATTRIBUTES(CONSUMED_INPUTS)},
-    {UNARY("IsNaN", 9, FLOATING, OP_IS_NAN), NO_DERIVATIVE},
+    {OPERATOR("IsNaN", 9, ANY_TYPE, 1, 1, is_nan), NO_DERIVATIVE},
     {UNARY("Log", 1, FLOATING, OP_LOG), ATTRIBUTES(CONSUMED_INPUTS)},
     {UNARY("Neg", 1, NUMERIC, OP_NEGATE), ATTRIBUTES(CONSUMED_INPUTS)},
     {UNARY("Not", 1, BOOLEAN, OP_NOT)},
@@ -198,7 +315,7 @@ const operator_row elementwise_operators[] = {
     {UNARY("Sqrt", 1, FLOATING, OP_SQRT), ATTRIBUTES(CONSUMED_INPUTS)},
     {UNARY("Tan", 7, FLOATING, OP_TAN)},
     {OPERATOR("Erf", 9, NUMERIC, 1, 1, error_function)},
-    {OPERATOR("IsInf", 10, FLOATING, 1, 1, is_infinite), NO_DERIVATIVE,
+    {OPERATOR("IsInf", 10, ANY_TYPE, 1, 1, is_infinite), NO_DERIVATIVE,
      ATTRIBUTES(INT("detect_negative"), INT("detect_positive"))},
 
     {BINARY("Add", 1, NUMERIC, OP_ADD), ATTRIBUTES(OLD_BROADCASTING, CONSUMED_INPUTS)},
@@ -212,7 +329,7 @@ const operator_row elementwise_operators[] = {
     {OPERATOR("Sum", 1, FLOATING, 1, MANY, combine_all), .op = OP_ADD, ATTRIBUTES(CONSUMED_INPUTS)},
     {OPERATOR("Mean", 1, FLOATING, 1, MANY, mean), .op = OP_ADD, ATTRIBUTES(CONSUMED_INPUTS)},
 
-    {BINARY("Equal", 1, ANY_TYPE, OP_EQUAL), NO_DERIVATIVE, ATTRIBUTES(OLD_BROADCASTING)},
+    {OPERATOR("Equal", 1, ANY_TYPE, 2, 2, equal), NO_DERIVATIVE, ATTRIBUTES(OLD_BROADCASTING)},
     {BINARY("Less", 1, NUMERIC, OP_LESS), NO_DERIVATIVE, ATTRIBUTES(OLD_BROADCASTING)},
     {BINARY("LessOrEqual", 12, NUMERIC, OP_LESS_OR_EQUAL), NO_DERIVATIVE},
     {OPERATOR("Greater", 1, NUMERIC, 2, 2, mirrored), NO_DERIVATIVE, .op = OP_LESS,
@@ -230,6 +347,8 @@ const operator_row elementwise_operators[] = {
     {OPERATOR("BitwiseNot", 18, INTEGER, 1, 1, bitwise_not)},
     {OPERATOR("BitShift", 11, INTEGER, 2, 2, bit_shift), ATTRIBUTES(STRING("direction", REQUIRED))},
 
+    {OPERATOR("BitCast", 26, ANY_TYPE, 1, 1, bit_cast), NO_DERIVATIVE,
+     ATTRIBUTES(INT("to", REQUIRED))},
     {OPERATOR("Cast", 1, ANY_TYPE, 1, 1, cast),
      ATTRIBUTES(STRING("to", .before = 6, REQUIRED), INT("to", .since = 6, REQUIRED),
                 FLOAT8_ROUNDING)},

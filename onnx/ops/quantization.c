@@ -1,6 +1,5 @@
 /* Linear quantisation, and the products of quantised tensors. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/types.h"
 #include "onnx/call.h"
@@ -9,9 +8,11 @@
 
 static void require_quantized_type(graph *g, onr_type type)
 {
-    if (!type_is_integer(type) || onr_type_size(type) > sizeof(int32_t)) {
+    const bool is_compact = compact_format_of(type) && type != ONR_TYPE_FLOAT8E8M0;
+    if (!is_compact && (!type_is_integer(type) || onr_type_size(type) > sizeof(int32_t))) {
         graph_fail_with(g, ONR_ERROR_UNSUPPORTED,
-                        "quantised values must be integers of 8, 16 or 32 bits, not %s",
+                        "quantised values must be integers of up to 32 bits, or signed floats of "
+                        "up to 8, not %s",
                         onr_type_name(type));
     }
 }
@@ -35,11 +36,11 @@ static void require_byte(value x)
 /* As float32 at least. */
 static value widened_scale(value scale)
 {
-    if (!onr_type_is_floating(scale->type)) {
+    if (!onr_type_is_floating(scale->type) && scale->type != ONR_TYPE_FLOAT8E8M0) {
         return graph_fail(scale->graph, "a scale must be floating, not %s",
                           onr_type_name(scale->type));
     }
-    return ir_widen(scale);
+    return widened(scale);
 }
 
 /* Here 0 is the same as no attribute. */
@@ -142,9 +143,21 @@ static value to_integers(value steps, value zero_point, onr_type type)
     require_zero_point_of(type, zero_point);
     value y = ir_cast(ir_unary(OP_ROUND, steps), exact_type(type));
     y = zero_point ? ir_add(y, ir_cast(zero_point, y->type)) : y;
-    double count = ldexp(1, 8 * (int)onr_type_size(type));
-    double lowest = type_is_unsigned(type) ? 0 : -count / 2;
-    return ir_cast(clamp(y, ir_scalar(y, lowest), ir_scalar(y, lowest + count - 1)), type);
+    return ir_cast(clamp_to_type(y, type), type);
+}
+
+/* The same for any quantised type. */
+static value to_quantized(value steps, value zero_point, onr_type type, bool saturates)
+{
+    if (!type_is_compact_float(type)) {
+        return to_integers(steps, zero_point, type);
+    }
+    require_quantized_type(steps->graph, type);
+    require_zero_point_of(type, zero_point);
+    value y = ir_widen(steps);
+    /* Subtracting its negation keeps the sign of a zero where the zero point is 0. */
+    y = zero_point ? ir_subtract(y, ir_subtract(ir_scalar(y, 0), ir_cast(zero_point, y->type))) : y;
+    return ir_cast(saturates ? clamp_to_type(y, type) : y, type);
 }
 
 static value centred(value x, value zero_point, onr_type working)
@@ -162,8 +175,9 @@ static value quantize(const call *c)
     onr_type precision = chosen_type(c, "precision", scale->type);
     /* A division of integers would truncate where this must round. */
     precision = type_is_integer(precision) ? ONR_TYPE_FLOAT64 : precision;
+    precision = precision == ONR_TYPE_FLOAT8E8M0 ? ONR_TYPE_FLOAT32 : precision;
     value steps = ir_divide(ir_cast(input(c, 0), precision), ir_cast(scale, precision));
-    return to_integers(steps, zero_point, type);
+    return to_quantized(steps, zero_point, type, flag_attribute(c, "saturate", true));
 }
 
 static value dequantize(const call *c)
@@ -172,7 +186,8 @@ static value dequantize(const call *c)
     require_quantized_type(c->graph, x->type);
     value scale = spread(c, widened_scale(input(c, 1)));
     value steps = centred(x, spread(c, input(c, 2)), exact_type(x->type));
-    onr_type type = chosen_type(c, "output_dtype", input(c, 1)->type);
+    const bool has_powers = input(c, 1)->type == ONR_TYPE_FLOAT8E8M0;
+    onr_type type = chosen_type(c, "output_dtype", has_powers ? scale->type : input(c, 1)->type);
     if (!onr_type_is_floating(type)) {
         return graph_fail(c->graph, "output_dtype must be floating, not %s", onr_type_name(type));
     }
@@ -224,11 +239,13 @@ static value convolved(const call *c, value x_zero_point, value weight, value we
 static value requantized(const call *c, value sums, value left_scale, value right_scale)
 {
     value zero_point = as_scalar(input(c, 7));
-    require_byte(zero_point);
+    if (!type_is_float8(zero_point->type)) {
+        require_byte(zero_point);
+    }
     value scale = ir_multiply(widened_scale(left_scale), widened_scale(right_scale));
     scale = ir_divide(scale, widened_scale(as_scalar(input(c, 6))));
     value steps = ir_multiply(ir_cast(sums, scale->type), scale);
-    return to_integers(steps, zero_point, zero_point->type);
+    return to_quantized(steps, zero_point, zero_point->type, true);
 }
 
 static value integer_matmul(const call *c)
@@ -241,6 +258,15 @@ static value integer_convolution(const call *c)
     return convolved(c, input(c, 2), input(c, 1), input(c, 3), NULL);
 }
 
+/* Where a factor is a float8, the sums are in float32. */
+static value real_factor(value x, value zero_point, bool is_left)
+{
+    if (!type_is_float8(x->type)) {
+        require_byte(x);
+    }
+    return centred(x, per_line(zero_point, x, is_left), ONR_TYPE_FLOAT32);
+}
+
 /* A vector is a matrix until the end, so that the other factor's scales line up with the sums. */
 static value quantized_matmul(const call *c)
 {
@@ -248,7 +274,10 @@ static value quantized_matmul(const call *c)
     bool is_column = input(c, 3)->shape.rank == 1;
     value a = ir_unsqueeze(input(c, 0), is_row ? axis_bit(0) : 0);
     value b = ir_unsqueeze(input(c, 3), is_column ? axis_bit(1) : 0);
-    value sums = multiplied(a, input(c, 2), b, input(c, 5));
+    value sums =
+        type_is_float8(a->type) || type_is_float8(b->type)
+            ? ir_matmul(real_factor(a, input(c, 2), true), real_factor(b, input(c, 5), false))
+            : multiplied(a, input(c, 2), b, input(c, 5));
     value a_scale = per_line(input(c, 1), a, true);
     value y = requantized(c, sums, a_scale, per_line(input(c, 4), b, false));
     if (graph_has_failed(c->graph)) {
@@ -262,6 +291,7 @@ static value quantized_convolution(const call *c)
 {
     value sums = convolved(c, input(c, 2), input(c, 3), input(c, 5), input(c, 8));
     value x_scale = as_scalar(input(c, 1));
+    require_byte(input(c, 7));
     return requantized(c, sums, x_scale, per_axis(input(c, 4), sums, 1));
 }
 
@@ -270,18 +300,17 @@ static value quantized_convolution(const call *c)
     ATTRIBUTES(STRING("auto_pad"), INTS("pads"), INTS("strides"), INTS("kernel_shape"), \
                INTS("dilations"), INT("group"))
 
-/* `saturate` bears only on 8-bit floats, which are refused. */
 const operator_row quantization_operators[] = {
     {OPERATOR("ConvInteger", 10, INTEGER, 2, 4, integer_convolution), NO_DERIVATIVE,
      CONVOLUTION_ATTRIBUTES},
-    {OPERATOR("DequantizeLinear", 10, NUMERIC, 2, 3, dequantize), .settings = INPUT(1) | INPUT(2),
+    {OPERATOR("DequantizeLinear", 10, ANY_TYPE, 2, 3, dequantize), .settings = INPUT(1) | INPUT(2),
      ATTRIBUTES(GRANULARITY, INT("output_dtype", .since = 23))},
     {OPERATOR("DynamicQuantizeLinear", 11, FLOATING, 1, 1, quantize_dynamically),
      .extra_outputs = 2},
     {OPERATOR("MatMulInteger", 10, INTEGER, 2, 4, integer_matmul), NO_DERIVATIVE},
     {OPERATOR("QLinearConv", 10, INTEGER, 8, 9, quantized_convolution), NO_DERIVATIVE,
      CONVOLUTION_ATTRIBUTES},
-    {OPERATOR("QLinearMatMul", 10, INTEGER, 8, 8, quantized_matmul), NO_DERIVATIVE},
+    {OPERATOR("QLinearMatMul", 10, ANY_TYPE, 8, 8, quantized_matmul), NO_DERIVATIVE},
     {OPERATOR("QuantizeLinear", 10, NUMERIC, 2, 3, quantize), NO_DERIVATIVE,
      ATTRIBUTES(GRANULARITY, INT("saturate", .since = 19), INT("output_dtype", .since = 21),
                 INT("precision", .since = 23))},

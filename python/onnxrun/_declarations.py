@@ -31,8 +31,6 @@ class Status(IntEnum):
 
 
 class Type(IntEnum):
-    """In lower case, each but the first is the name of a NumPy dtype."""
-
     UNDEFINED = 0
     FLOAT32 = 1
     UINT8 = 2
@@ -41,12 +39,27 @@ class Type(IntEnum):
     INT16 = 5
     INT32 = 6
     INT64 = 7
+    STRING = 8
     BOOL = 9
     FLOAT16 = 10
     FLOAT64 = 11
     UINT32 = 12
     UINT64 = 13
+    COMPLEX64 = 14
+    COMPLEX128 = 15
     BFLOAT16 = 16
+    FLOAT8E4M3FN = 17
+    FLOAT8E4M3FNUZ = 18
+    FLOAT8E5M2 = 19
+    FLOAT8E5M2FNUZ = 20
+    UINT4 = 21
+    INT4 = 22
+    FLOAT4E2M1 = 23
+    FLOAT8E8M0 = 24
+    UINT2 = 25
+    INT2 = 26
+    FLOAT6E2M3 = 27
+    FLOAT6E3M2 = 28
 
 
 class Counter(IntEnum):
@@ -100,6 +113,10 @@ class Setting(IntEnum):
     DROPOUT = 16
 
 
+class StringStructure(Structure):
+    _fields_ = (("bytes", c_char_p), ("size", c_size_t))
+
+
 class MetadataStructure(Structure):
     _fields_ = (("key", c_char_p), ("value", c_char_p))
 
@@ -138,6 +155,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "onr_last_error": (c_char_p,),
     "onr_version": (c_char_p,),
     # Tensors
+    "onr_tensor_create": (Status, c_int, c_int, POINTER(c_int64), NEW_HANDLE),
+    "onr_tensor_set_string": (Status, c_void_p, c_int64, c_char_p, c_size_t),
     "onr_tensor_borrow": (Status, c_int, c_int, POINTER(c_int64), c_void_p, NEW_HANDLE),
     "onr_tensor_retain": (c_void_p, c_void_p),
     "onr_tensor_release": (None, c_void_p),

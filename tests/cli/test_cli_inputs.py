@@ -76,7 +76,7 @@ def test_a_tensor_may_come_down_a_pipe(onnxrun):
     [
         (npy_bytes(np.array([{}], object)), "pickled"),
         (npy_bytes(np.zeros(2, [("a", "f4")])), "structured"),
-        (npy_bytes(np.array(["text"])), "strings"),
+        (npy_bytes(np.array(["text"])), "string"),
         (npy_bytes(np.zeros(2, np.complex64)), "complex"),
         (npy_bytes(A)[:-1], "truncated"),
         (gzip.compress(npy_bytes(A))[:-9], "truncated"),

@@ -136,6 +136,48 @@ TEST(cuda_pointwise, casts_between_all_types_are_exact)
     }
 }
 
+/* Every code, and every half-way point between two. */
+TEST(cuda_pointwise, casts_of_the_compact_types_are_exact)
+{
+    for (onr_type type = ONR_TYPE_FLOAT8E4M3FN; compact_format_of(type); type++) {
+        scene s = {0};
+        scene_open(&s, "%s", onr_type_name(type));
+        value codes = scene_typed_input(&s, type, SIZES(256));
+        for (int code = 0; code < 256; code++) {
+            ((uint8_t *)s.tensors[0]->data)[code] = (uint8_t)code;
+        }
+        value reals = ir_cast(codes, ONR_TYPE_FLOAT64);
+        value halves = ir_times(ir_add(reals, ir_delay(reals, 0, 0)), 0.5);
+        value odd = awkward_input(&s, ONR_TYPE_FLOAT64, 1);
+        const value sources[] = {halves, ir_cast(halves, ONR_TYPE_FLOAT32), ir_times(reals, 1.1),
+                                 odd, ir_cast(odd, ONR_TYPE_INT64)};
+        value parts[1 + COUNT_OF(sources)] = {reals};
+        for (size_t i = 0; i < COUNT_OF(sources); i++) {
+            parts[1 + i] = ir_cast(ir_cast(sources[i], type), ONR_TYPE_FLOAT64);
+        }
+        scene_check(&s, ir_concat(COUNT_OF(parts), parts, 0));
+    }
+}
+
+/* As halves and floats, some of these integers are NaNs. */
+TEST(cuda_pointwise, moves_and_casts_of_bits_keep_every_bit)
+{
+    static const onr_type pairs[][2] = {{ONR_TYPE_INT8, ONR_TYPE_FLOAT8E5M2},
+                                        {ONR_TYPE_INT16, ONR_TYPE_FLOAT16},
+                                        {ONR_TYPE_INT32, ONR_TYPE_FLOAT32},
+                                        {ONR_TYPE_INT64, ONR_TYPE_COMPLEX64}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        scene s = {0};
+        scene_open(&s, "%s", onr_type_name(pairs[i][1]));
+        value x = awkward_input(&s, pairs[i][0], 1);
+        value y = ir_binary(OP_BIT_CAST, x, ir_real(x->graph, pairs[i][1], 0));
+        y = ir_where(awkward_input(&s, ONR_TYPE_BOOL, COUNT_OF(awkward)), y, ir_flip(y, 0));
+        value parts[2];
+        const int count = add_comparable(parts, 0, ir_binary(OP_BIT_CAST, y, x));
+        scene_check(&s, ir_concat(count, parts, 0));
+    }
+}
+
 static bool takes_type(typing wanted, onr_type type)
 {
     return wanted != TYPING_LOGICAL &&

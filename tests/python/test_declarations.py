@@ -111,7 +111,8 @@ def test_structure_has_the_fields_of_the_header(header, structure):
 
 def test_each_type_has_the_dtype_of_its_name():
     for number, dtype in DTYPES.items():
-        assert library.onr_type_name(number).decode() == dtype.name
+        name = "string" if dtype.kind == "O" else dtype.name.replace("_", "")
+        assert name.removeprefix(library.onr_type_name(number).decode()) in ("", "fn", "fnu")
 
 
 def test_each_failure_has_an_exception_of_its_own():

@@ -1,0 +1,33 @@
+"""The attributes that choose, or bear on, the less common element types."""
+
+import ml_dtypes
+import numpy as np
+from onnx import TensorProto
+
+from . import by_reference, pairs
+
+LARGE = np.float32([1.25, 3.5, 1000])
+FLOAT8 = np.zeros((), ml_dtypes.float8_e4m3fn)
+POWER = np.ones((), ml_dtypes.float8_e8m0fnu)
+SATURATE = {"saturate": (0, 1)}
+ROUND_MODE = {"round_mode": ("up", "down")}
+STRINGS = {"value_string": ("a", "b"), "value_strings": (["a", "bc"], ["ab", "c"])}
+LATEST = {"opset": 26, "oracle": by_reference}
+
+PAIRS = [
+    *pairs("Cast", [LARGE], SATURATE, {"to": TensorProto.FLOAT8E4M3FN}, **LATEST),
+    *pairs("Cast", [LARGE], ROUND_MODE, {"to": TensorProto.FLOAT8E8M0}, **LATEST),
+    *pairs("CastLike", [LARGE, FLOAT8], SATURATE, **LATEST),
+    *pairs("QuantizeLinear", [LARGE, np.array(2, np.float32), FLOAT8], SATURATE, **LATEST),
+    *pairs("BitCast", [-LARGE], {"to": (TensorProto.INT32, TensorProto.UINT32)}, **LATEST),
+    *pairs("Constant", [], STRINGS),
+]
+
+
+def to_power(mode, x, _):
+    return np.exp2({"up": np.ceil, "down": np.floor}[mode](np.log2(x))).astype(POWER.dtype)
+
+
+PAIRS += pairs("CastLike", [LARGE, POWER], ROUND_MODE, opset=26, formula=to_power)
+
+WITHOUT_PAIR = {}

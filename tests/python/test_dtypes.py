@@ -1,0 +1,41 @@
+"""Arrays of every dtype go in and come out."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+import onnxrun
+from onnxrun import backend
+
+TRANSPOSE = helper.make_node("Transpose", ["x"], ["y"])
+NUMBERS = sorted(set(TensorProto.DataType.values()) - {TensorProto.UNDEFINED, TensorProto.STRING})
+
+
+@pytest.mark.parametrize("kind", NUMBERS, ids=TensorProto.DataType.Name)
+def test_numbers_keep_their_dtype(kind):
+    x = np.array([[1, 1, 1], [1, 0.5, 1]]).astype(helper.tensor_dtype_to_np_dtype(kind))
+    np.testing.assert_array_equal(backend.run_node(TRANSPOSE, [x])[0], x.T, strict=True)
+
+
+def transposer():
+    port = helper.make_tensor_value_info("x", TensorProto.STRING, ["n", "m"])
+    graph = helper.make_graph([TRANSPOSE], "g", [port], [helper.make_empty_tensor_value_info("y")])
+    return onnxrun.Model(helper.make_model(graph).SerializeToString())
+
+
+@pytest.mark.parametrize("dtype", [object, str, np.dtypes.StringDType()])
+def test_strings_of_any_dtype_come_back_as_objects(dtype):
+    x = np.array([["", "zwölf"], ["a\0b", "😀"]], dtype)
+    y = transposer().run({"x": x})["y"]
+    assert (y.dtype, y.tolist()) == (object, x.T.tolist())
+
+
+def test_bytes_that_are_not_utf8_survive():
+    model = transposer()
+    once = model.run({"x": np.array([[b"\xff"]])})["y"]
+    assert model.run({"x": once})["y"].item().encode("utf-8", "surrogateescape") == b"\xff"
+
+
+def test_other_objects_are_refused():
+    with pytest.raises(onnxrun.UnsupportedError, match=r'input "x".*holds int'):
+        transposer().run({"x": np.array([["a", 1]], object)})
