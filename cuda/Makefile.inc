@@ -17,6 +17,7 @@ cuda_sources += \
 	cuda/engines.h \
 	cuda/families.c \
 	cuda/families.h \
+	cuda/fourier.c \
 	cuda/gpu.c \
 	cuda/gpu.h \
 	cuda/indexing.c \
@@ -46,6 +47,7 @@ cuda_kernel_files = \
 	cuda/kernels/chain.cu \
 	cuda/kernels/cumulative.cu \
 	cuda/kernels/elements.cu \
+	cuda/kernels/fourier.cu \
 	cuda/kernels/gather.cu \
 	cuda/kernels/keys.cu \
 	cuda/kernels/labels.cu \

@@ -20,7 +20,7 @@ void cuda_emit_copy(lowering *l, value x, const placement *target, const placeme
 node_lowering cuda_lower_sizes, cuda_lower_sequence, cuda_lower_pad, cuda_lower_concat;
 node_lowering cuda_lower_gather, cuda_lower_scatter, cuda_lower_labels;
 node_lowering cuda_lower_reduction, cuda_lower_rows, cuda_lower_attention;
-node_lowering cuda_lower_cumulative, cuda_lower_sorted_order;
+node_lowering cuda_lower_cumulative, cuda_lower_sorted_order, cuda_lower_fourier;
 node_lowering cuda_lower_matmul, cuda_lower_convolution, cuda_lower_window;
 
 /* Whether a node with this operator has a kernel. */

@@ -161,14 +161,18 @@ static const kernel scatter_kernel = {"scatter", sizeof(scatter_state), bind_sca
 
 static scatter_functions write_scatter(lowering *l, value x)
 {
-    const bool adds = x->is.op == OP_SCATTER_ADD;
+    const opcode op = x->is.op;
     scatter_functions functions;
     text declarations = {0};
     declare_number(&declarations, "INDICES", x->is.operand_count - 2);
     functions.list = code_add(l, x, "picks", &declarations, source_of_picks);
     functions.sort = code_add(l, x, "sort", &declarations, source_of_sort);
-    declare_type(&declarations, "element", adds ? x->type : code_bits_type(x->type));
-    declare_truth(&declarations, "ADDS", adds);
+    declare_type(&declarations, "element",
+                 op == OP_SCATTER_REPLACE ? code_bits_type(x->type) : x->type);
+    declare_truth(&declarations, "REPLACES", op == OP_SCATTER_REPLACE);
+    declare_truth(&declarations, "ADDS", op == OP_SCATTER_ADD);
+    declare_truth(&declarations, "MULTIPLIES", op == OP_SCATTER_MULTIPLY);
+    declare_truth(&declarations, "WANTS_LEAST", op == OP_SCATTER_MINIMUM);
     functions.apply = code_add(l, x, "scatter", &declarations, source_of_scatter);
     return functions;
 }

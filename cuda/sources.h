@@ -9,5 +9,6 @@ extern const char source_of_attention[], source_of_product[], source_of_window[]
 extern const char source_of_gather[], source_of_labels[], source_of_picks[];
 extern const char source_of_sort[], source_of_scatter[];
 extern const char source_of_cumulative[], source_of_keys[], source_of_order[];
+extern const char source_of_fourier[];
 
 #endif

@@ -17,6 +17,8 @@ graph_sources = \
 	graph/failure.c \
 	graph/failure.h \
 	graph/fold.c \
+	graph/fourier.c \
+	graph/fourier.h \
 	graph/graph.c \
 	graph/graph.h \
 	graph/host_call.c \
@@ -40,6 +42,10 @@ graph_sources = \
 	graph/simplify.c \
 	graph/slopes.c \
 	graph/source.c \
+	graph/twister.c \
+	graph/twister.h \
+	graph/unique.c \
+	graph/unique.h \
 	graph/view.c \
 	graph/walk.c \
 	graph/walk.h \

@@ -106,9 +106,12 @@ value ir_concat(int count, const value *parts, int axis);
  * run. */
 value ir_gather(value x, int axis, int count, const value *indices);
 
-/* A copy of x in which `updates`, broadcast to the shape that ir_gather() would give, are added to
- * or replace those elements. `op` is OP_SCATTER_ADD or OP_SCATTER_REPLACE. */
+/* A copy of x in which `updates`, broadcast to the shape that ir_gather() would give, are combined
+ * with those elements or replace them. `op` is one of OP_SCATTER_.... */
 value ir_scatter(opcode op, value x, value updates, int axis, int count, const value *indices);
+
+/* The coordinates in this shape of a vector of row-major positions, with a row for each axis. */
+value ir_coordinates(value positions, const shape *s);
 
 /* The labels as int64. One that is negative, or not below `classes`, fails the run. */
 value ir_check_labels(value labels, dim classes);

@@ -83,6 +83,18 @@ value ir_scatter(opcode op, value x, value updates, int axis, int count, const v
     return index_node(op, x, updates, (indexing){axis, count, indices});
 }
 
+value ir_coordinates(value positions, const shape *s)
+{
+    graph *g = positions->graph;
+    dim strides[MAX_RANK];
+    for (int axis = 0; axis < s->rank; axis++) {
+        strides[axis] = shape_product(g, s, axis + 1, s->rank);
+    }
+    value stride_column = ir_unsqueeze(ir_sizes(g, s->rank, strides), axis_bit(1));
+    value size_column = ir_unsqueeze(ir_sizes(g, s->rank, s->sizes), axis_bit(1));
+    return ir_binary(OP_REMAINDER, ir_divide(positions, stride_column), size_column);
+}
+
 /* ---- Rules ---- */
 
 static void infer_gather(node *n)
@@ -92,7 +104,11 @@ static void infer_gather(node *n)
 
 static void infer_scatter(node *n)
 {
-    (void)require_same_type(n, operand(n, 1));
+    if (require_same_type(n, operand(n, 1)) && n->is.op != OP_SCATTER_REPLACE &&
+        !type_is_computable(n->type)) {
+        graph_fail_with(n->graph, ONR_ERROR_UNSUPPORTED,
+                        "elements of %s can be replaced, but not combined", onr_type_name(n->type));
+    }
 }
 
 static value reverse_gather(value n, int index, value g)
@@ -129,10 +145,77 @@ static value reverse_scatter_replace(value n, int index, value g)
                       : ir_where(survivors(n), gather_by(g, indexing_of(n)), zero);
 }
 
+/* t times the derivative of a product by each update that goes into it. */
+static value times_other_factors(value n, value t)
+{
+    const indexing by = indexing_of(n);
+    const factor_parts old = split_factors(operand(n, 0));
+    const factor_parts own = split_factors(operand(n, 1));
+    const factor_parts all = {
+        gather_by(scatter_by(OP_SCATTER_MULTIPLY, old.nonzero, own.nonzero, by), by),
+        gather_by(scatter_by(OP_SCATTER_ADD, old.zero_count, own.zero_count, by), by),
+        gather_by(scatter_by(OP_SCATTER_ADD, old.zeros, own.zeros, by), by)};
+    return ir_multiply(t, product_of_others(own, all));
+}
+
+static value forward_scatter_multiply(value n, const value *tangents)
+{
+    const indexing by = indexing_of(n);
+    value sum = tangents[0]
+                    ? scatter_by(n->is.op, ir_broadcast(tangents[0], &n->shape), operand(n, 1), by)
+                    : ir_full_like(n, 0);
+    return tangents[1] ? scatter_by(OP_SCATTER_ADD, sum, times_other_factors(n, tangents[1]), by)
+                       : sum;
+}
+
+static value reverse_scatter_multiply(value n, int index, value g)
+{
+    const indexing by = indexing_of(n);
+    return index == 0 ? scatter_by(n->is.op, g, operand(n, 1), by)
+                      : times_other_factors(n, gather_by(g, by));
+}
+
+/* Where operand `index` of a minimum or maximum is what was kept. */
+static value wins_at(value n, int index)
+{
+    return ir_binary(OP_EQUAL, operand(n, index), index == 0 ? n : gather_by(n, indexing_of(n)));
+}
+
+/* Ties share evenly, the old element among them. A NaN has no winner. */
+static value share_among_winners(value n, value t)
+{
+    value winners = scatter_by(OP_SCATTER_ADD, ir_cast(wins_at(n, 0), n->type),
+                               ir_cast(wins_at(n, 1), n->type), indexing_of(n));
+    return ir_divide(t, ir_binary(OP_MAXIMUM, winners, ir_scalar(n, 1)));
+}
+
+static value where_it_wins(value n, int index, value t)
+{
+    return t ? ir_where(wins_at(n, index), t, ir_scalar(n, 0)) : ir_full_like(operand(n, index), 0);
+}
+
+static value forward_scatter_extreme(value n, const value *tangents)
+{
+    return share_among_winners(n, scatter_by(OP_SCATTER_ADD, where_it_wins(n, 0, tangents[0]),
+                                             where_it_wins(n, 1, tangents[1]), indexing_of(n)));
+}
+
+static value reverse_scatter_extreme(value n, int index, value g)
+{
+    value share = share_among_winners(n, g);
+    return where_it_wins(n, index, index == 0 ? share : gather_by(share, indexing_of(n)));
+}
+
 const rules gather_rules = {"gather", infer_gather, forward_linear, reverse_gather,
                             .integers_label = "axis"};
 const rules scatter_add_rules = {"scatter_add", infer_scatter, forward_linear, reverse_scatter_add,
                                  .integers_label = "axis"};
+const rules scatter_multiply_rules = {"scatter_multiply", infer_scatter, forward_scatter_multiply,
+                                      reverse_scatter_multiply, .integers_label = "axis"};
+const rules scatter_minimum_rules = {"scatter_minimum", infer_scatter, forward_scatter_extreme,
+                                     reverse_scatter_extreme, .integers_label = "axis"};
+const rules scatter_maximum_rules = {"scatter_maximum", infer_scatter, forward_scatter_extreme,
+                                     reverse_scatter_extreme, .integers_label = "axis"};
 const rules scatter_replace_rules = {"scatter_replace", infer_scatter, forward_linear,
                                      reverse_scatter_replace, .integers_label = "axis"};
 

@@ -41,6 +41,9 @@ typedef enum opcode {
     /* x, updates shaped as the gather would be, then indices as for a gather. Integers: axis. The
      * updates are applied to a copy of x in row-major order. */
     OP_SCATTER_ADD,
+    OP_SCATTER_MULTIPLY,
+    OP_SCATTER_MINIMUM,
+    OP_SCATTER_MAXIMUM,
     OP_SCATTER_REPLACE,
 
     OP_CHECK_LABELS, /* int64 x, which it copies. Sizes: the count of classes. */
@@ -63,6 +66,9 @@ typedef enum opcode {
     OP_CUMULATIVE_SUM,
     OP_CUMULATIVE_PRODUCT,
     OP_RECURRENCE, /* Terms, and factors of their shape. Integers: axis. See ir_recurrence(). */
+
+    OP_FOURIER, /* x. Integers: whether inverse, parts. Sizes: length, count. See graph/fourier.h.
+                 */
 
     OP_HOST_CALL, /* Any number. See graph/host_call.h. */
 

@@ -20,19 +20,21 @@ static axis_set axes_of(value n)
     return (axis_set)n->is.integers[0];
 }
 
-/* The product of the other elements, found without dividing by zero. */
-static value product_of_others(value x, axis_set axes)
+factor_parts split_factors(value x)
 {
-    value zero = ir_scalar(x, 0);
-    value one = ir_scalar(x, 1);
-    value is_zero = ir_binary(OP_EQUAL, x, zero);
-    value divisors = ir_where(is_zero, one, x);
-    value product = ir_divide(ir_reduce(OP_REDUCE_PRODUCT, divisors, axes), divisors);
-    value own_count = ir_cast(is_zero, x->type);
-    value other_count = ir_subtract(ir_reduce(OP_REDUCE_SUM, own_count, axes), own_count);
-    /* A single other zero is taken from x, so that second derivatives see it. */
-    value own_zero = ir_where(is_zero, x, zero);
-    value other_zero = ir_subtract(ir_reduce(OP_REDUCE_SUM, own_zero, axes), own_zero);
+    value is_zero = ir_binary(OP_EQUAL, x, ir_scalar(x, 0));
+    return (factor_parts){.nonzero = ir_where(is_zero, ir_scalar(x, 1), x),
+                          .zero_count = ir_cast(is_zero, x->type),
+                          .zeros = ir_where(is_zero, x, ir_scalar(x, 0))};
+}
+
+value product_of_others(factor_parts own, factor_parts all)
+{
+    value zero = ir_scalar(own.nonzero, 0);
+    value one = ir_scalar(own.nonzero, 1);
+    value product = ir_divide(all.nonzero, own.nonzero);
+    value other_count = ir_subtract(all.zero_count, own.zero_count);
+    value other_zero = ir_subtract(all.zeros, own.zeros);
     value zeros = ir_where(ir_binary(OP_EQUAL, other_count, one), other_zero, zero);
     return ir_multiply(product, ir_where(ir_binary(OP_EQUAL, other_count, zero), one, zeros));
 }
@@ -42,7 +44,11 @@ static value weigh(value n, value t)
 {
     value x = operand(n, 0);
     if (n->is.op == OP_REDUCE_PRODUCT) {
-        return ir_multiply(t, product_of_others(x, axes_of(n)));
+        const factor_parts own = split_factors(x);
+        const factor_parts all = {ir_reduce(OP_REDUCE_PRODUCT, own.nonzero, axes_of(n)),
+                                  ir_reduce(OP_REDUCE_SUM, own.zero_count, axes_of(n)),
+                                  ir_reduce(OP_REDUCE_SUM, own.zeros, axes_of(n))};
+        return ir_multiply(t, product_of_others(own, all));
     }
     value wins = ir_binary(OP_EQUAL, x, n);
     value winners = ir_reduce(OP_REDUCE_SUM, ir_cast(wins, x->type), axes_of(n));

@@ -35,10 +35,11 @@ extern const rules input_rules, constant_rules, sizes_rules, iota_rules, random_
 extern const rules mark_rules, update_rules;
 extern const rules permute_rules, slice_rules, broadcast_rules, reshape_rules;
 extern const rules pad_rules, concat_rules, gather_rules, scatter_add_rules, scatter_replace_rules;
+extern const rules scatter_multiply_rules, scatter_minimum_rules, scatter_maximum_rules;
 extern const rules check_labels_rules;
 extern const rules reduce_sum_rules, reduce_mean_rules, reduce_product_rules;
 extern const rules reduce_minimum_rules, reduce_maximum_rules, arg_minimum_rules, arg_maximum_rules;
-extern const rules sorted_order_rules, host_call_rules;
+extern const rules sorted_order_rules, fourier_rules, host_call_rules;
 extern const rules cumulative_sum_rules, cumulative_product_rules, recurrence_rules;
 extern const rules matmul_rules, convolution_rules, max_pool_rules, sum_pool_rules;
 extern const rules convolution_input_gradient_rules, convolution_weight_gradient_rules;
@@ -66,6 +67,19 @@ value forward_bilinear(value n, const value *tangents);
 
 /* A sum in which NULL is zero. */
 value add_derivatives(value a, value b);
+
+/* Factors with their zeros set apart. Over a whole product, the first is multiplied out and the
+ * others are summed. */
+typedef struct factor_parts {
+    value nonzero;
+    value zero_count;
+    value zeros; /* The zeros themselves, so that second derivatives see them. */
+} factor_parts;
+
+factor_parts split_factors(value x);
+
+/* For each factor, the product of the others, found without dividing by zero. */
+value product_of_others(factor_parts own, factor_parts all);
 
 /* t times a pointwise node's partial derivative by one operand. It serves both modes. */
 typedef value slope(value n, int index, value t);

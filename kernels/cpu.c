@@ -67,11 +67,12 @@ static bool takes_epilogue(const backend *self, value x)
     return families[x->is.op].takes_epilogue && has_kernel(self, x);
 }
 
-/* The reference kernels are the right ones for this: a few sizes and indices, and whole rows. */
-static bool is_indexing(value x)
+/* The reference kernels are the right ones for a few sizes and indices, for whole rows, and for a
+ * Fourier transform, which is exact enough only in double. */
+static bool suits_reference(value x)
 {
     const opcode op = x->is.op;
-    if (op == OP_SIZES || op == OP_IOTA || op == OP_GATHER) {
+    if (op == OP_SIZES || op == OP_IOTA || op == OP_GATHER || op == OP_FOURIER) {
         return true;
     }
     return (is_pointwise(op) || op == OP_CAST) &&
@@ -85,7 +86,7 @@ static void lower(const backend *self, lowering *l, const group *fused)
     } else if (has_kernel(self, fused->anchor)) {
         families[fused->anchor->is.op].lower(self->kernels, l, fused);
     } else {
-        if (!is_indexing(fused->anchor)) {
+        if (!suits_reference(fused->anchor)) {
             lower_note_fallback(l);
         }
         reference_lower(l, fused->anchor);

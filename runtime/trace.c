@@ -297,6 +297,14 @@ int trace_force_sizes(trace *t, value x, dim *sizes, int capacity)
     return force(t, x, sizes, capacity);
 }
 
+dim trace_force_count(trace *t, value padded)
+{
+    dim count = t->dims->one;
+    trace_keep(t, padded);
+    (void)force(t, ir_pick(padded, 0, 0), &count, 1);
+    return count;
+}
+
 int trace_force_reals(trace *t, value x, double *reals, int capacity)
 {
     dim *elements = memory_allocate((size_t)capacity, sizeof(dim));

@@ -27,6 +27,10 @@ int trace_force_sizes(trace *t, value x, dim *sizes, int capacity);
 /* The same for any type. The rest of the trace holds for these values only. */
 int trace_force_reals(trace *t, value x, double *reals, int capacity);
 
+/* The first element of a padded int64 vector, which says how much of it is used. The vector is
+ * handed on to the next segment, and not computed again. */
+dim trace_force_count(trace *t, value padded);
+
 /* Uniform in [0, 1), different for each call and for each run. */
 value trace_random(trace *t, onr_type type, const shape *s);
 

@@ -197,4 +197,43 @@ typedef struct scatter_arguments {
     long long pick_count;
 } scatter_arguments;
 
+typedef struct complex_number {
+    double real;
+    double imaginary;
+} complex_number;
+
+typedef enum fourier_stage {
+    FOURIER_LOAD,
+    FOURIER_PASS,
+    FOURIER_FILTER,
+    FOURIER_STORE
+} fourier_stage;
+
+/* The last two axes of a transform's operand or result. */
+typedef struct fourier_signal {
+    long long count;
+    long long step;
+    long long parts;
+    long long part_step;
+} fourier_signal;
+
+typedef struct fourier_arguments {
+    loops rows;
+    strided views[2]; /* The result and the operand. */
+    fourier_signal signals[2];
+    long long length;
+    fixed_divisor span;
+    double sign; /* Of imaginary parts, on the way in and out. */
+
+    long long stage;
+    long long count; /* Of the numbers that this stage goes through. */
+    complex_number *from;
+    complex_number *to;
+
+    /* A pass turns `done` transforms of length radix * left into done * radix of length `left`. */
+    long long radix;
+    fixed_divisor done;
+    fixed_divisor left;
+} fourier_arguments;
+
 #endif

@@ -1,5 +1,6 @@
 /* The last part of a scatter. One thread applies all the updates of one element, in row-major
- * order, so the result is the same in every run. Declared before this: element and ADDS. */
+ * order, so the result is the same in every run. Declared before this: element, and the truths
+ * REPLACES, ADDS, MULTIPLIES and WANTS_LEAST. With none of them, the greatest wins. */
 
 typedef scatter_arguments arguments;
 
@@ -21,6 +22,16 @@ inline i64 end_of_run(const arguments &given, i64 first)
     return last + 1;
 }
 
+template <class W> inline W combined(W old, W update)
+{
+    if (ADDS || MULTIPLIES) {
+        return rounded<element>(ADDS ? add_product(old, update, (W)1)
+                                     : add_product((W)-0.0, old, update));
+    }
+    const bool wins = update != update || (WANTS_LEAST ? update < old : update > old);
+    return REPLACES || wins ? update : old;
+}
+
 /* With the end known, the loads need not wait for each other. A padding token's run is long. */
 inline void apply_run(const arguments &given, i64 first, const i64 *offsets)
 {
@@ -28,9 +39,9 @@ inline void apply_run(const arguments &given, i64 first, const i64 *offsets)
     as<element>::wide total = load<element>(given.views[0], offsets[0] + target);
     const i64 end = end_of_run(given, first);
 #pragma unroll 8
-    for (i64 i = ADDS ? first : end - 1; i < end; i++) {
+    for (i64 i = REPLACES ? end - 1 : first; i < end; i++) {
         const auto update = load<element>(given.views[1], offsets[1] + given.picks[i].source);
-        total = ADDS ? rounded<element>(add_product(total, update, (decltype(total))1)) : update;
+        total = combined(total, update);
     }
     store<element>(given.views[0], offsets[0] + target, total);
 }

@@ -1,4 +1,7 @@
 reference_sources = \
+	kernels/reference/fft.c \
+	kernels/reference/fft.h \
+	kernels/reference/fourier.c \
 	kernels/reference/kernels.h \
 	kernels/reference/movement.c \
 	kernels/reference/number.c \

@@ -108,14 +108,24 @@ static onr_status resolve_indices(const kernel_call *call, const int64_t *positi
     return ONR_OK;
 }
 
-static void add_into(const view *target, const view *source)
+static number combined(opcode op, onr_type type, number old, number update)
+{
+    if (op == OP_SCATTER_ADD) {
+        return number_add_product(old, update, number_from(1));
+    }
+    if (op == OP_SCATTER_MULTIPLY) {
+        return number_add_product((number){.real = -0.0}, old, update);
+    }
+    return number_beats(op == OP_SCATTER_MINIMUM, type, update, old) ? update : old;
+}
+
+static void combine_into(opcode op, const view *target, const view *source)
 {
     int64_t position[MAX_RANK] = {0};
     do {
         number_store(target, position,
-                     number_add_product(number_load(target, target->rank, position),
-                                        number_load(source, source->rank, position),
-                                        number_from(1)));
+                     combined(op, target->type, number_load(target, target->rank, position),
+                              number_load(source, source->rank, position)));
     } while (next_element(position, target));
 }
 
@@ -135,8 +145,10 @@ static onr_status move_blocks(const kernel_call *call, const view *data, const v
         view indexed = trailing_part(data, place, gathered->rank - leading);
         if (op == OP_GATHER) {
             view_copy(&listed, &indexed);
+        } else if (op == OP_SCATTER_REPLACE) {
+            view_copy(&indexed, &listed);
         } else {
-            (op == OP_SCATTER_ADD ? add_into : view_copy)(&indexed, &listed);
+            combine_into(op, &indexed, &listed);
         }
     } while (position_advance(position, gathered->shape, gathered->rank, axes_between(0, leading)));
     return ONR_OK;

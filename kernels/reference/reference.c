@@ -9,6 +9,9 @@ static const kernel *kernel_for(opcode op)
         [OP_IOTA] = &reference_iota,
         [OP_RANDOM] = &reference_random,
         [OP_SCATTER_ADD] = &reference_scatter,
+        [OP_SCATTER_MULTIPLY] = &reference_scatter,
+        [OP_SCATTER_MINIMUM] = &reference_scatter,
+        [OP_SCATTER_MAXIMUM] = &reference_scatter,
         [OP_SCATTER_REPLACE] = &reference_scatter,
         [OP_CHECK_LABELS] = &reference_check_labels,
         [OP_CAST] = &reference_copy,
@@ -21,6 +24,7 @@ static const kernel *kernel_for(opcode op)
         [OP_CUMULATIVE_SUM] = &reference_cumulative,
         [OP_CUMULATIVE_PRODUCT] = &reference_cumulative,
         [OP_RECURRENCE] = &reference_cumulative,
+        [OP_FOURIER] = &reference_fourier,
         [OP_MATMUL] = &reference_matmul,
     };
     if (is_pointwise(op)) {

@@ -52,21 +52,17 @@ static value gather_nd(const call *c)
 /* The updates are input 2, and have the shape of what these indices would gather. */
 static value scatter(const call *c, int count, const value *indices)
 {
+    static const opcode ops[] = {OP_SCATTER_REPLACE, OP_SCATTER_ADD, OP_SCATTER_MULTIPLY,
+                                 OP_SCATTER_MAXIMUM, OP_SCATTER_MINIMUM};
     value x = input(c, 0);
     value updates = input(c, 2);
     int reduction = choice_attribute(c, "reduction", CHOICES("none", "add", "mul", "max", "min"));
-    if (reduction > 1) {
-        return graph_fail_with(c->graph, ONR_ERROR_UNSUPPORTED,
-                               "the reduction \"%s\" is not supported",
-                               find_attribute(c, "reduction")->string);
-    }
     const shape *expected = &ir_gather(x, 0, count, indices)->shape;
     if (!shapes_equal(&updates->shape, expected)) {
         return graph_fail(c->graph, "the updates are %s, but the indices call for %s",
                           shape_text(&updates->shape).characters, shape_text(expected).characters);
     }
-    return ir_scatter(reduction ? OP_SCATTER_ADD : OP_SCATTER_REPLACE, x, updates, 0, count,
-                      indices);
+    return ir_scatter(ops[reduction], x, updates, 0, count, indices);
 }
 
 static value scatter_elements(const call *c)

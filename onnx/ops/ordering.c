@@ -1,5 +1,7 @@
 /* Operators that accumulate along an axis, or choose elements by their values. */
+#include "graph/unique.h"
 #include "onnx/call.h"
+#include "runtime/trace.h"
 
 static value cumulative(const call *c)
 {
@@ -38,15 +40,8 @@ static value true_positions(const call *c, value mask)
 static value non_zero(const call *c)
 {
     value x = input(c, 0);
-    int rank = x->shape.rank;
-    value positions = true_positions(c, reshaped(ir_cast(x, ONR_TYPE_BOOL), element_count(x)));
-    dim strides[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        strides[axis] = shape_product(c->graph, &x->shape, axis + 1, rank);
-    }
-    value stride_column = ir_unsqueeze(ir_sizes(c->graph, rank, strides), axis_bit(1));
-    value size_column = ir_unsqueeze(ir_sizes(c->graph, rank, x->shape.sizes), axis_bit(1));
-    return ir_binary(OP_REMAINDER, ir_divide(positions, stride_column), size_column);
+    value mask = reshaped(ir_cast(x, ONR_TYPE_BOOL), element_count(x));
+    return ir_coordinates(true_positions(c, mask), &x->shape);
 }
 
 static value compress(const call *c)
@@ -65,6 +60,31 @@ static value compress(const call *c)
     return ir_gather(x, axis_attribute(c, "axis", 0, x->shape.rank), 1, &positions);
 }
 
+/* A matrix with a row for each position of an axis. The other axes keep their order. */
+static value slices_as_rows(value x, int axis)
+{
+    for (int i = axis; i > 0; i--) {
+        x = ir_swap_axes(x, i, i - 1);
+    }
+    return flatten(x, 1);
+}
+
+/* The values are gathered from where each first occurs, which is where their derivatives go. */
+static value unique(const call *c)
+{
+    value x = input(c, 0);
+    x = find_attribute(c, "axis") ? x : reshaped(x, element_count(x));
+    const int axis = axis_attribute(c, "axis", 0, x->shape.rank);
+    dim length = x->shape.sizes[axis];
+    value groups = ir_group_rows(slices_as_rows(x, axis), flag_attribute(c, "sorted", true));
+    dim count = trace_force_count(c->trace, groups);
+    value firsts = ir_group_list(groups, GROUP_FIRST_ROWS, length, count);
+    set_output(c, 1, firsts);
+    set_output(c, 2, ir_group_list(groups, GROUP_OF_EACH_ROW, length, count));
+    set_output(c, 3, ir_group_list(groups, GROUP_SIZES, length, count));
+    return ir_gather(x, axis, 1, &firsts);
+}
+
 #define CUMULATIVE(name, since, row)                               \
     OPERATOR(name, since, NUMERIC, 2, 2, cumulative), .op = (row), \
                                                       ATTRIBUTES(INT("exclusive"), INT("reverse"))
@@ -77,5 +97,7 @@ const operator_row ordering_operators[] = {
     {OPERATOR("TopK", 1, NUMERIC, 2, 2, top_k), .inputs_since = 10, .extra_outputs = 1,
      ATTRIBUTES(INT("axis"), INT("k", .before = 10, REQUIRED), INT("largest", .since = 11),
                 INT("sorted", .since = 11))},
+    {OPERATOR("Unique", 11, ANY_TYPE, 1, 1, unique), .extra_outputs = 3,
+     ATTRIBUTES(INT("axis"), INT("sorted"))},
     {0},
 };

@@ -382,17 +382,19 @@ static value scene_indices(scene *s, sizes wanted, int64_t size)
 
 TEST(cuda_indexing, several_indices_between_other_axes)
 {
-    static const opcode ops[] = {OP_GATHER, OP_SCATTER_ADD, OP_SCATTER_REPLACE};
+    static const opcode ops[] = {OP_GATHER,          OP_SCATTER_ADD,     OP_SCATTER_MULTIPLY,
+                                 OP_SCATTER_MINIMUM, OP_SCATTER_MAXIMUM, OP_SCATTER_REPLACE};
     static const onr_type types[] = {ONR_TYPE_FLOAT32, ONR_TYPE_FLOAT16, ONR_TYPE_INT8};
     for (size_t i = 0; i < COUNT_OF(ops) * COUNT_OF(types); i++) {
+        const opcode op = ops[i % COUNT_OF(ops)];
         scene s = {0};
         scene_open(&s, "case %zu", i);
-        value x = ir_swap_axes(scene_typed_input(&s, types[i / 3], SIZES(3, 4, 5, 2)), 0, 3);
+        value x =
+            ir_swap_axes(scene_typed_input(&s, types[i / COUNT_OF(ops)], SIZES(3, 4, 5, 2)), 0, 3);
         const value indices[] = {scene_indices(&s, SIZES(6, 1), 4), scene_indices(&s, SIZES(7), 5)};
         value updates = ir_swap_axes(scene_typed_input(&s, x->type, SIZES(2, 7, 6, 3)), 1, 2);
-        scene_check(&s, ops[i % 3] == OP_GATHER
-                            ? ir_gather(x, 1, 2, indices)
-                            : ir_scatter(ops[i % 3], x, updates, 1, 2, indices));
+        scene_check(&s, op == OP_GATHER ? ir_gather(x, 1, 2, indices)
+                                        : ir_scatter(op, x, updates, 1, 2, indices));
     }
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "graph/autodiff.h"
+#include "graph/fourier.h"
 #include "graph/rules.h"
 #include "graph/window.h"
 #include "kernels/reference/reference.h"
@@ -220,6 +221,16 @@ static void check_running_totals(void)
     check("product over zeros", ir_cumulative(OP_CUMULATIVE_PRODUCT, with_zeros, 0));
 }
 
+static void check_transforms(void)
+{
+    graph *g = open_variables();
+    for (int form = 0; form < 8; form++) {
+        const fourier wanted = {dim_constant(g->dims, 6), dim_constant(g->dims, 4), 1 + form % 2,
+                                form >= 4};
+        check("fourier", ir_fourier(X(0, 2, 5, 1 + form / 2 % 2), &wanted));
+    }
+}
+
 static void check_windows(void)
 {
     graph *g = open_variables();
@@ -277,6 +288,7 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
     check_movement();
     check_products_and_reductions();
     check_running_totals();
+    check_transforms();
     check_windows();
     check_composites();
     /* Finite differences cannot see through a narrower type, so the cast has a test of its own. */

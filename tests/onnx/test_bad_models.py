@@ -259,10 +259,6 @@ MADE = {
         "below 1, but is 1",
     ),
     "random_integers": (one_node("RandomNormalLike", "x", dtype=7), "floating-point type"),
-    "scatter_by_product": (
-        one_node("ScatterElements", "x i x", weights={"i": integers(0, 1, 2, 3)}, reduction="mul"),
-        'the reduction "mul" is not supported',
-    ),
     "scatter_of_too_few_updates": (
         one_node("ScatterND", "x i u", weights={"i": integers([0], [1]), "u": floats(1)}),
         "the updates are [1], but the indices call for [2]",

@@ -1,0 +1,61 @@
+#include <math.h>
+
+#include "graph/fourier.h"
+#include "tests/kernels/scene.h"
+
+/* The definition, as a product with a matrix of cosines and sines. */
+static value by_definition(value x, const fourier *wanted)
+{
+    graph *g = x->graph;
+    const int64_t length = wanted->length->present;
+    const int64_t parts = x->shape.sizes[2]->present;
+    const int64_t sizes[] = {x->shape.sizes[1]->present * parts,
+                             wanted->count->present * wanted->parts};
+    onr_tensor *matrix = NULL;
+    REQUIRE_OK(onr_tensor_create(ONR_TYPE_FLOAT64, 2, sizes, &matrix));
+    for (int64_t i = 0; i < matrix->count; i++) {
+        const int64_t from = i / sizes[1];
+        const int64_t to = i % sizes[1];
+        const int64_t turn = (from / parts) * (to / wanted->parts) % length;
+        const double angle = (wanted->is_inverse ? 2 : -2) * M_PI * (double)turn / (double)length;
+        ((double *)matrix->data)[i] =
+            cos(angle + M_PI_2 * (double)(from % parts - to % wanted->parts));
+    }
+    const shape flat = {2, {x->shape.sizes[0], dim_constant(g->dims, sizes[0])}};
+    const shape result = {3,
+                          {x->shape.sizes[0], wanted->count, dim_constant(g->dims, wanted->parts)}};
+    value product =
+        ir_matmul(ir_reshape(ir_cast(x, ONR_TYPE_FLOAT64), &flat), ir_constant(g, matrix));
+    onr_tensor_release(matrix);
+    return ir_reshape(product, &result);
+}
+
+TEST(fourier, every_radix_and_the_chirp_follow_the_definition)
+{
+    static const int64_t lengths[] = {1, 2, 3, 4, 5, 8, 30, 31, 37, 49, 74, 143, 240};
+    for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
+        const int64_t length = lengths[i / 2];
+        const bool is_partial = i % 2;
+        scene s = {.expects_zeros = true, .absolute = 2e-13, .expects_fallback = true};
+        scene_open(&s, "length %d, form %zu", (int)length, i % 2);
+        const int64_t parts = is_partial && i % 4 == 1 ? 1 : 2;
+        const sizes stored = SIZES(parts, is_partial ? (length + 1) / 2 : length, 3);
+        value x = ir_swap_axes(scene_typed_input(&s, ONR_TYPE_FLOAT64, stored), 0, 2);
+        const fourier wanted = {dim_constant(s.dims, length),
+                                dim_constant(s.dims, is_partial ? length / 2 + 1 : length),
+                                is_partial ? 3 - (int)parts : 2, i % 3 == 0};
+        scene_check(&s, ir_subtract(ir_fourier(x, &wanted), by_definition(x, &wanted)));
+    }
+}
+
+TEST(fourier, many_rows_are_shared_among_threads_and_an_empty_signal_is_zeros)
+{
+    static const int64_t counts[] = {0, 400};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        scene s = {.absolute = 1e-12, .relative = 0x1p-23, .expected_kernel = "fourier"};
+        scene_open(&s, "%d samples", (int)counts[i]);
+        value x = scene_batched_input(&s, SIZES(3, 15, counts[i], 1));
+        const fourier wanted = {dim_constant(s.dims, 400), dim_constant(s.dims, 201), .parts = 2};
+        scene_check(&s, ir_fourier(x, &wanted));
+    }
+}
