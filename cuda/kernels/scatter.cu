@@ -22,14 +22,17 @@ inline i64 end_of_run(const arguments &given, i64 first)
     return last + 1;
 }
 
-template <class W> inline W combined(W old, W update)
+/* What is only replaced may be no number, so the other branches must not be compiled for it. */
+template <class W> inline W combined([[maybe_unused]] W old, W update)
 {
-    if (ADDS || MULTIPLIES) {
+    if constexpr (REPLACES) {
+        return update;
+    } else if constexpr (ADDS || MULTIPLIES) {
         return rounded<element>(ADDS ? add_product(old, update, (W)1)
                                      : add_product((W)-0.0, old, update));
+    } else {
+        return update != update || (WANTS_LEAST ? update < old : update > old) ? update : old;
     }
-    const bool wins = update != update || (WANTS_LEAST ? update < old : update > old);
-    return REPLACES || wins ? update : old;
 }
 
 /* With the end known, the loads need not wait for each other. A padding token's run is long. */

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path += [str(ROOT / "bench" / "gpu"), str(ROOT / "tests" / "conformance")]
+sys.path += [str(ROOT / folder) for folder in ("bench/gpu", "tests/conformance", "tests/onnx")]
 
 
 @pytest.fixture(scope="session")

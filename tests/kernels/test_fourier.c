@@ -9,19 +9,19 @@ static value by_definition(value x, const fourier *wanted)
     graph *g = x->graph;
     const int64_t length = wanted->length->present;
     const int64_t parts = x->shape.sizes[2]->present;
-    const int64_t sizes[] = {x->shape.sizes[1]->present * parts,
-                             wanted->count->present * wanted->parts};
+    const int64_t extents[] = {x->shape.sizes[1]->present * parts,
+                               wanted->count->present * wanted->parts};
     onr_tensor *matrix = NULL;
-    REQUIRE_OK(onr_tensor_create(ONR_TYPE_FLOAT64, 2, sizes, &matrix));
+    REQUIRE_OK(onr_tensor_create(ONR_TYPE_FLOAT64, 2, extents, &matrix));
     for (int64_t i = 0; i < matrix->count; i++) {
-        const int64_t from = i / sizes[1];
-        const int64_t to = i % sizes[1];
+        const int64_t from = i / extents[1];
+        const int64_t to = i % extents[1];
         const int64_t turn = (from / parts) * (to / wanted->parts) % length;
         const double angle = (wanted->is_inverse ? 2 : -2) * M_PI * (double)turn / (double)length;
         ((double *)matrix->data)[i] =
             cos(angle + M_PI_2 * (double)(from % parts - to % wanted->parts));
     }
-    const shape flat = {2, {x->shape.sizes[0], dim_constant(g->dims, sizes[0])}};
+    const shape flat = {2, {x->shape.sizes[0], dim_constant(g->dims, extents[0])}};
     const shape result = {3,
                           {x->shape.sizes[0], wanted->count, dim_constant(g->dims, wanted->parts)}};
     value product =

@@ -1,9 +1,11 @@
 """Dropout and the random distributions. Each bound is over five standard errors wide."""
 
+import json
+
 import numpy as np
 import pytest
 from onnx import TensorProto
-from small_models import call, floats, function, gradient, model, node, outputs_of
+from small_models import call, floats, function, gradient, model, node, outputs_of, save
 
 X = {"x": floats(200, 200)}
 TRAINS = {"on": np.array(True)}
@@ -91,3 +93,63 @@ def test_normal_numbers_have_the_normal_quantiles(onnxrun, tmp_path):
     for y in (a, b, (c + 3) / 5, (d + 3) / 5):
         below = [(y < bound).mean() for bound in (-2, -1, 0, 1, 2)]
         assert below == pytest.approx([0.0228, 0.1587, 0.5, 0.8413, 0.9772], abs=0.015)
+
+
+@pytest.mark.parametrize("seed", [0, 2**32 - 1])
+def test_a_seeded_dropout_has_the_masks_of_numpy(onnxrun, tmp_path, seed):
+    nodes = [node("Dropout", "x ratio on", "y mask", seed=seed)]
+    proto = model(nodes, X, "mask", ratio(0.25) | TRAINS, {"x": ["rows", "columns"]})
+    expected = np.random.RandomState(seed).uniform(size=X["x"].shape) >= 0.25
+    assert np.array_equal(outputs_of(onnxrun, tmp_path, proto, X)["mask"], expected)
+
+
+@pytest.mark.parametrize("name", ["RandomUniformLike", "RandomNormalLike", "Bernoulli", "Multinomial"])
+def test_a_node_s_seed_replaces_that_of_the_options(onnxrun, tmp_path, name):
+    feed = {"x": np.full((100, 2), 0.5, np.float32)}
+
+    def draw(own, given):
+        proto = model([node(name, "x", seed=own)], feed)
+        return outputs_of(onnxrun, tmp_path, proto, feed, "--seed", given)["y"]
+
+    assert np.array_equal(draw(1.0, "1"), draw(1.0, "2"))
+    assert not np.array_equal(draw(1.0, "1"), draw(1.5, "1"))
+
+
+def test_bernoulli_gives_ones_as_often_as_asked(onnxrun, tmp_path):
+    feed = {"x": np.tile(np.float16([0, 0.125, 0.75, 1]), (40000, 1))}
+    nodes = [node("Bernoulli", "x", "a"), node("Bernoulli", "x", "b", dtype=TensorProto.BOOL)]
+    a, b = outputs_of(onnxrun, tmp_path, model(nodes, feed, "a b"), feed).values()
+    assert (a.dtype, b.dtype) == (np.float16, bool)
+    for y in (a, b):
+        assert y.mean(0, np.float64) == pytest.approx([0, 0.125, 0.75, 1], abs=0.015)
+        assert not y[:, 0].any()
+        assert y[:, 3].all()
+
+
+@pytest.mark.parametrize("classes", [1, 2, 5, 8, 11])
+def test_multinomial_follows_the_softmax_of_each_row(onnxrun, tmp_path, classes):
+    logits = floats(3, classes) + np.float32([[0], [1000], [-1000]])
+    logits[0, 1::2] = logits[1, :-1:2] = -np.inf
+    nodes = [
+        node("Multinomial", "x", "many", sample_size=40000, dtype=TensorProto.INT64),
+        node("Multinomial", "x", "one"),
+    ]
+    feed = {"x": logits}
+    many, one = outputs_of(onnxrun, tmp_path, model(nodes, feed, "many one"), feed).values()
+    assert (many.dtype, one.dtype, one.shape) == (np.int64, np.int32, (3, 1))
+    weights = np.exp(logits - logits.max(1, keepdims=True))
+    shares = np.array([np.bincount(row, minlength=classes) for row in many]) / 40000
+    assert shares == pytest.approx(weights / weights.sum(1, keepdims=True), abs=0.015)
+    assert not shares[weights == 0].any()
+
+
+def test_a_trainer_draws_fresh_masks_for_a_seeded_dropout(onnxrun, tmp_path):
+    """The loss is the mean of what is kept, and the weight hardly moves."""
+    nodes = [node("Mul", "x w", "h"), node("Dropout", "h _ on", seed=0)]
+    feed = {"x": floats(4, 50)}
+    path = save(tmp_path, model(nodes, feed, "y", {"w": floats(50)} | TRAINS))
+    np.save(tmp_path / "x.npy", feed["x"])
+    flags = "--train w --loss output --lr 1e-12 --epochs 3 --batch-size 4 --no-shuffle --json"
+    result = onnxrun("train", path, "-i", tmp_path / "x.npy", "-o", tmp_path / "tuned.onnx", *flags.split())
+    assert result.returncode == 0, result.stderr
+    assert np.diff(np.sort(json.loads(result.stdout)["losses"])).min() > 1e-4

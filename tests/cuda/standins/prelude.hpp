@@ -52,6 +52,13 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
     return static_cast<unsigned __int128>(a) * b >> 64;
 }
 
+inline void sincospi(double half_turns, double *sine, double *cosine)
+{
+    const long double angle = half_turns * 3.14159265358979323846264338L;
+    *sine = static_cast<double>(__builtin_sinl(angle));
+    *cosine = static_cast<double>(__builtin_cosl(angle));
+}
+
 // Threads change only at barriers and shuffles, so plain code is atomic.
 inline unsigned long long atomicCAS(unsigned long long *address, unsigned long long expected,
                                     unsigned long long value)
