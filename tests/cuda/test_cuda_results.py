@@ -23,6 +23,8 @@ LABELLED = [name for name in REFERENCES if "--loss" not in REFERENCES[name]["fla
 FEWEST_CASES = {"conformance": 1480, "gradients": 13, "field": 18, "exports": 13}
 # Neither library multiplies int32, so these take a plain kernel, which counts as a fallback.
 INTEGER_PRODUCTS = {"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"}
+# These may call the host, as may any operator of ai.onnx.ml and any on strings.
+HOST_OPERATORS = {"ImageDecoder", "NonMaxSuppression", "TfIdfVectorizer", "Unique"}
 
 
 @pytest.fixture(scope="module")
@@ -41,19 +43,32 @@ def kernel_runs(gpu_environment, build_dir, root):
         return dict(zip(("forward", "backward"), pool.map(run, ({}, backward)), strict=True))
 
 
+def graph_of(case):
+    return onnx.load(case / "model.onnx", load_external_data=False).graph
+
+
 def count_integer_products(case):
-    nodes = onnx.load(case / "model.onnx", load_external_data=False).graph.node
-    return sum(node.op_type in INTEGER_PRODUCTS for node in nodes)
+    return sum(node.op_type in INTEGER_PRODUCTS for node in graph_of(case).node)
+
+
+def cause_of_fallbacks(case):
+    graph = graph_of(case)
+    types = {port.type.tensor_type.elem_type for port in (*graph.input, *graph.output)}
+    if onnx.TensorProto.STRING in types or any(
+        node.op_type in HOST_OPERATORS or node.domain == "ai.onnx.ml" for node in graph.node
+    ):
+        return "host"
+    return "integers" if count_integer_products(case) else None
 
 
 @pytest.fixture(scope="module")
 def chosen_cases(onnxrun, build_dir, root):
-    """By the name of the set, and by whether the model has an integer product."""
+    """By the name of the set, and by why the model may have a fallback."""
     write_cases(build_dir / "conformance")
     groups = {}
     for name, cases in device_cases.choose(onnxrun.path, root, build_dir / "conformance").items():
         for case in cases:
-            groups.setdefault((name, count_integer_products(case) > 0), []).append(case)
+            groups.setdefault((name, cause_of_fallbacks(case)), []).append(case)
     return groups
 
 
@@ -74,18 +89,25 @@ def test_kernels_match_the_reference_in_either_order_of_threads(kernel_runs, ord
 
 @pytest.mark.parametrize("name", FEWEST_CASES)
 def test_cases_that_pass_on_the_cpu_pass_with_no_fallback(case_runs, name):
-    passed, failures, fallbacks = case_runs[name, False]
+    passed, failures, fallbacks = case_runs[name, None]
     assert not failures, "\n".join(failures)
     assert passed >= FEWEST_CASES[name]
     assert fallbacks == 0
 
 
 def test_each_integer_product_passes_with_one_fallback(chosen_cases, case_runs):
-    assert len(chosen_cases["conformance", True]) >= 12
-    for key in (key for key in chosen_cases if key[1]):
+    assert len(chosen_cases["conformance", "integers"]) >= 12
+    for key in (key for key in chosen_cases if key[1] == "integers"):
         _, failures, fallbacks = case_runs[key]
         assert not failures, "\n".join(failures)
         assert fallbacks == sum(map(count_integer_products, chosen_cases[key]))
+
+
+def test_cases_that_call_the_host_pass(chosen_cases, case_runs):
+    assert len(chosen_cases["conformance", "host"]) >= 17
+    for key in (key for key in chosen_cases if key[1] == "host"):
+        _, failures, _ = case_runs[key]
+        assert not failures, "\n".join(failures)
 
 
 @pytest.mark.parametrize("name", LABELLED)

@@ -103,7 +103,9 @@ def test_a_seeded_dropout_has_the_masks_of_numpy(onnxrun, tmp_path, seed):
     assert np.array_equal(outputs_of(onnxrun, tmp_path, proto, X)["mask"], expected)
 
 
-@pytest.mark.parametrize("name", ["RandomUniformLike", "RandomNormalLike", "Bernoulli", "Multinomial"])
+@pytest.mark.parametrize(
+    "name", ["RandomUniformLike", "RandomNormalLike", "Bernoulli", "Multinomial"]
+)
 def test_a_node_s_seed_replaces_that_of_the_options(onnxrun, tmp_path, name):
     feed = {"x": np.full((100, 2), 0.5, np.float32)}
 
@@ -149,7 +151,9 @@ def test_a_trainer_draws_fresh_masks_for_a_seeded_dropout(onnxrun, tmp_path):
     feed = {"x": floats(4, 50)}
     path = save(tmp_path, model(nodes, feed, "y", {"w": floats(50)} | TRAINS))
     np.save(tmp_path / "x.npy", feed["x"])
-    flags = "--train w --loss output --lr 1e-12 --epochs 3 --batch-size 4 --no-shuffle --json"
-    result = onnxrun("train", path, "-i", tmp_path / "x.npy", "-o", tmp_path / "tuned.onnx", *flags.split())
+    flags = "--train w --loss output --lr 1e-12 --epochs 3 --batch 4 --no-shuffle --json"
+    result = onnxrun(
+        "train", path, "-i", tmp_path / "x.npy", "-o", tmp_path / "tuned.onnx", *flags.split()
+    )
     assert result.returncode == 0, result.stderr
     assert np.diff(np.sort(json.loads(result.stdout)["losses"])).min() > 1e-4

@@ -88,8 +88,9 @@ def test_counts_that_depend_on_data_stop_causing_traces(onnxrun, tmp_path):
         node("NonZero", "repeats", "places"),
         node("Gather", "levels places"),
     ]
-    base = detections(1, 3, 40)
-    feeds = [base | {"lowest": np.float32([lowest])} for lowest in np.arange(-1, 3.5, 0.1)]
+    base = detections(1, 3, 40) | {"scores": floats(1, 3, 40).clip(-1, 1).round(1)}
+    base["scores"][0, :, 0] = [2, 3, 3.5]
+    feeds = [base | {"lowest": np.float32([lowest])} for lowest in np.arange(-1, 4, 0.1)]
     weights = {"most": integers(40), "overlap": np.float32([0.5]), "one": integers(1)}
     proto = model(nodes, feeds[0], "y chosen levels", weights)
     runs = with_oracle(proto, feeds)
