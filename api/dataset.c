@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/handles.h"
+#include "base/types.h"
 #include "train/samples.h"
 
 onr_status onr_dataset_create(onr_dataset **dataset)
@@ -96,6 +97,10 @@ onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *sample
     }
     if (samples->rank == 0) {
         return fail(ONR_ERROR_INPUT, "the target is a scalar, with no axis for its samples");
+    }
+    if (!type_is_computable(samples->type)) {
+        return fail(ONR_ERROR_INPUT, "the target must be numbers or bools, not %s",
+                    onr_type_name(samples->type));
     }
     replace_tensor(&dataset->target, samples);
     return ONR_OK;

@@ -6,6 +6,7 @@
 #include "api/inputs.h"
 #include "api/trainer.h"
 #include "base/cpu.h"
+#include "base/types.h"
 #include "train/scalars.h"
 
 typedef struct batch_run {
@@ -77,6 +78,11 @@ static onr_status gather_input(const batch_run *run, const dataset_input *input,
         return fail(ONR_ERROR_INPUT,
                     "input \"%s\" is %s, and only floating-point inputs are scaled", input->name,
                     onr_type_name(type));
+    }
+    const onr_type given = input->samples->type;
+    if (given != type && !(type_is_convertible(given) && type_is_convertible(type))) {
+        return fail(ONR_ERROR_INPUT, "input \"%s\" is %s, but its samples are %s", input->name,
+                    onr_type_name(type), onr_type_name(given));
     }
     onr_tensor **batch = &run->trainer->batch[index];
     int64_t sizes[MAX_RANK] = {rows};

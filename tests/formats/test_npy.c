@@ -98,6 +98,9 @@ TEST(npy, bad_headers_name_their_fault)
         {"{'descr': '<'}", "not supported"},
         {"{'descr': '<f16'}", "\"f16\" are not supported"},
         {"{'descr': '|O'}", "pickled"},
+        {"{'descr': '<U0'}", "\"U0\" are not supported"},
+        {"{'descr': '<U2000000000', 'fortran_order': False, 'shape': (99999999999,)}", "truncated"},
+        {"{'descr': '<U1', 'fortran_order': False, 'shape': (2,)}", "no character"},
         {"{'descr': [('a', '<f4')]}", "structured"},
         {"{'fortran_order': 1}", "order"},
         {"{'shape': (-2,)}", "shape"},
@@ -136,12 +139,12 @@ static void check_round_trip(const onr_tensor *tensor, const char *path)
     onr_tensor_release(copy);
 }
 
-TEST(npy, every_type_but_bfloat16_comes_back_as_written)
+TEST(npy, every_number_that_numpy_has_comes_back_as_written)
 {
     sample_path folder = sample_folder();
     sample_path file = sample_file(&folder, "tensor.npy");
     for (onr_type type = 0; type <= ONR_TYPE_BFLOAT16; type++) {
-        for (int rank = 0; rank <= 3 && onr_type_size(type); rank++) {
+        for (int rank = 0; rank <= 3 && onr_type_size(type) && type != ONR_TYPE_STRING; rank++) {
             onr_tensor *tensor = NULL;
             REQUIRE_OK(onr_tensor_create(type, rank, (const int64_t[]){3, 2, 0}, &tensor));
             memset(tensor->data, 1, tensor_bytes(tensor) / 2);

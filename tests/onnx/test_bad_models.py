@@ -248,8 +248,8 @@ MADE = {
         "declared as int32, but holds float32",
     ),
     "no_such_element_type": (with_weight(data_type=99, dims=[4]), "99 is not an element type"),
-    "string_weight": (with_weight(data_type=8, string_data=[b"a"]), "string is not supported"),
-    "cast_to_float8": (one_node("Cast", "x", to=TensorProto.FLOAT8E5M2), "is not supported"),
+    "string_weight": (with_weight(data_type=8, string_data=[b"a"]), "float32 and string"),
+    "cast_to_complex": (one_node("Cast", "x", to=TensorProto.COMPLEX64), "is not supported"),
     "sequence_input": (
         relu(lambda m: m.graph.input.append(helper.make_tensor_sequence_value_info("s", 1, [1]))),
         'input "s": sequences are not supported',

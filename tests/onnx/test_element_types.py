@@ -206,6 +206,15 @@ def test_numbers_become_strings_and_come_back(onnxrun, tmp_path, numbers, texts)
     )
 
 
+def test_string_constants_stay_apart(onnxrun, tmp_path):
+    outputs = {"a": strings("a", "bc"), "b": strings("ab", "c"), "c": strings("ab", "c\0")}
+    nodes = [node("Constant", "", name, value_strings=list(x)) for name, x in outputs.items()]
+    for name in ("d", "e"):
+        nodes.append(node("Constant", "", name, value_string=name))
+        outputs[name] = np.array(name, object)
+    assert_exactly(onnxrun, tmp_path, nodes, {}, outputs)
+
+
 def test_text_that_is_no_number_is_refused(onnxrun, tmp_path):
     proto = model([node("Cast", "w", to=TensorProto.FLOAT)], weights={"w": strings("1", "2 cats")})
     assert_refused(onnxrun, save(tmp_path, proto), '"2 cats" is not a number')

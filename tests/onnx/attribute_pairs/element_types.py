@@ -11,7 +11,6 @@ FLOAT8 = np.zeros((), ml_dtypes.float8_e4m3fn)
 POWER = np.ones((), ml_dtypes.float8_e8m0fnu)
 SATURATE = {"saturate": (0, 1)}
 ROUND_MODE = {"round_mode": ("up", "down")}
-STRINGS = {"value_string": ("a", "b"), "value_strings": (["a", "bc"], ["ab", "c"])}
 LATEST = {"opset": 26, "oracle": by_reference}
 
 PAIRS = [
@@ -20,7 +19,6 @@ PAIRS = [
     *pairs("CastLike", [LARGE, FLOAT8], SATURATE, **LATEST),
     *pairs("QuantizeLinear", [LARGE, np.array(2, np.float32), FLOAT8], SATURATE, **LATEST),
     *pairs("BitCast", [-LARGE], {"to": (TensorProto.INT32, TensorProto.UINT32)}, **LATEST),
-    *pairs("Constant", [], STRINGS),
 ]
 
 
@@ -30,4 +28,5 @@ def to_power(mode, x, _):
 
 PAIRS += pairs("CastLike", [LARGE, POWER], ROUND_MODE, opset=26, formula=to_power)
 
-WITHOUT_PAIR = {}
+NO_NUMBERS = "its results are no numbers; test_element_types.py varies it"
+WITHOUT_PAIR = {("Constant", name): NO_NUMBERS for name in ("value_string", "value_strings")}

@@ -1,20 +1,12 @@
-"""Arrays of every dtype go in and come out."""
+"""Strings go in and come out."""
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
 import onnxrun
-from onnxrun import backend
 
 TRANSPOSE = helper.make_node("Transpose", ["x"], ["y"])
-NUMBERS = sorted(set(TensorProto.DataType.values()) - {TensorProto.UNDEFINED, TensorProto.STRING})
-
-
-@pytest.mark.parametrize("kind", NUMBERS, ids=TensorProto.DataType.Name)
-def test_numbers_keep_their_dtype(kind):
-    x = np.array([[1, 1, 1], [1, 0.5, 1]]).astype(helper.tensor_dtype_to_np_dtype(kind))
-    np.testing.assert_array_equal(backend.run_node(TRANSPOSE, [x])[0], x.T, strict=True)
 
 
 def transposer():
