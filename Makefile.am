@@ -4,7 +4,8 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/include \
 	$(PROTOBUF_C_CFLAGS) $(ZLIB_CFLAGS) $(LIBPNG_CFLAGS) $(LIBJPEG_CFLAGS) $(JANSSON_CFLAGS) \
-	$(LIBZIP_CFLAGS) $(CUNIT_CFLAGS) $(CUDA_CPPFLAGS)
+	$(LIBZIP_CFLAGS) $(LIBTIFF_CFLAGS) $(LIBWEBP_CFLAGS) $(OPENJPEG_CFLAGS) $(PCRE2_CFLAGS) \
+	$(UTF8PROC_CFLAGS) $(CUNIT_CFLAGS) $(CUDA_CPPFLAGS)
 ## Hidden functions can't be replaced from outside, so they are inlined even in PIC code.
 AM_CFLAGS = -std=c11 -O2 -pthread -fvisibility=hidden -fno-semantic-interposition \
 	$(WARNING_CFLAGS) $(WERROR_CFLAGS)
@@ -25,6 +26,7 @@ include runtime/Makefile.inc
 include kernels/Makefile.inc
 include cuda/Makefile.inc
 include onnx/Makefile.inc
+include onnx/ops/Makefile.inc
 include train/Makefile.inc
 include api/Makefile.inc
 include cli/Makefile.inc

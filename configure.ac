@@ -35,6 +35,12 @@ AS_IF([test "$enable_kernels_only" != yes], [
     ONR_OPTIONAL_LIBRARY([LIBPNG], [libpng], [PNG images])
     ONR_OPTIONAL_LIBRARY([LIBJPEG], [libjpeg], [JPEG images])
     ONR_OPTIONAL_LIBRARY([LIBZIP], [libzip], [.npz archives], [loaded])
+    dnl Before 4.5 its messages could be silenced only for the whole process.
+    ONR_OPTIONAL_LIBRARY([LIBTIFF], [libtiff], [TIFF images], [loaded], [libtiff-4 >= 4.5])
+    ONR_OPTIONAL_LIBRARY([LIBWEBP], [libwebp], [WebP images], [loaded])
+    ONR_OPTIONAL_LIBRARY([OPENJPEG], [openjpeg], [JPEG 2000 images], [loaded], [libopenjp2])
+    ONR_OPTIONAL_LIBRARY([PCRE2], [pcre2], [regular expressions], [loaded], [libpcre2-8 >= 10.30])
+    ONR_OPTIONAL_LIBRARY([UTF8PROC], [utf8proc], [changes of case], [loaded], [libutf8proc])
     ONR_CUDA
 ])
 AM_CONDITIONAL([HAVE_CUDA], [test "$onr_has_cuda" = yes])

@@ -23,20 +23,20 @@ AC_DEFUN([ONR_INSTRUCTION_SETS], [
     AM_CONDITIONAL([HOST_AARCH64], [test "$host_cpu" = aarch64])
 ])
 
-dnl ONR_OPTIONAL_LIBRARY(PREFIX, MODULE, FILES, [loaded])
-dnl Uses the pkg-config MODULE when it is there, and then defines HAVE_PREFIX. --with-MODULE
-dnl insists on it, and --without-MODULE leaves it out. A library that is `loaded' at run time is
+dnl ONR_OPTIONAL_LIBRARY(PREFIX, NAME, FEATURES, [loaded], [MODULE = NAME])
+dnl Uses the pkg-config MODULE when it is there, and then defines HAVE_PREFIX. --with-NAME
+dnl insists on it, and --without-NAME leaves it out. A library that is `loaded' at run time is
 dnl not linked, so onnxrun.pc does not require it.
 AC_DEFUN([ONR_OPTIONAL_LIBRARY], [
-    AC_ARG_WITH([$2], [AS_HELP_STRING([--without-$2], [do not read $3])])
+    AC_ARG_WITH([$2], [AS_HELP_STRING([--without-$2], [do not support $3])])
     AS_IF([test "$with_$2" != no], [
-        PKG_CHECK_MODULES([$1], [$2], [
-            AC_DEFINE([HAVE_$1], [1], [$3 can be read.])
+        PKG_CHECK_MODULES([$1], m4_default([$5], [$2]), [
+            AC_DEFINE([HAVE_$1], [1], [$3 are supported.])
             m4_ifblank([$4], [REQUIRED_MODULES="$REQUIRED_MODULES $2"])
         ], [
             AS_IF([test "$with_$2" = yes],
                 [AC_MSG_ERROR([$2 is missing])],
-                [AC_MSG_WARN([$2 is missing, so $3 cannot be read])])
+                [AC_MSG_WARN([$2 is missing, so $3 are not supported])])
         ])
     ])
 ])

@@ -12,8 +12,11 @@
 enum {
     NO_SLOT = -1, /* An optional input or output that is left out. */
     /* Of function calls and subgraphs together. Loading and tracing recurse this deep. */
-    MAX_NESTING = 64
+    MAX_NESTING = 64,
+    LATEST_ML_OPSET = 5
 };
+
+#define ML_DOMAIN "ai.onnx.ml"
 
 /* Numbered as in ONNX. */
 typedef enum attribute_type {

@@ -1,0 +1,27 @@
+/* Bytes in memory, for libraries that read through callbacks as if from a file. */
+#ifndef FORMATS_BYTE_CURSOR_H
+#define FORMATS_BYTE_CURSOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+typedef struct byte_cursor {
+    const unsigned char *bytes;
+    size_t size;
+    uint64_t position; /* May lie past the end. */
+} byte_cursor;
+
+/* Returns how many bytes there were. */
+static inline size_t cursor_read(byte_cursor *cursor, void *target, size_t wanted)
+{
+    if (cursor->position >= cursor->size) {
+        return 0;
+    }
+    size_t left = cursor->size - cursor->position;
+    size_t count = wanted < left ? wanted : left;
+    memcpy(target, cursor->bytes + cursor->position, count);
+    cursor->position += count;
+    return count;
+}
+
+#endif

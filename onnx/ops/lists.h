@@ -1,0 +1,38 @@
+/* Attributes that hold a model's data, such as coefficients and vocabularies, as constants; and
+ * the search for elements in such a list. */
+#ifndef ONNX_OPS_LISTS_H
+#define ONNX_OPS_LISTS_H
+
+#include "graph/host_call.h"
+#include "onnx/call.h"
+
+/* The elements of an attribute, as a vector. One that is not given is an empty vector of `type`. */
+value list_attribute(const call *c, const char *name, onr_type type);
+
+/* The same for a scalar. */
+value string_attribute(const call *c, const char *name, const char *fallback);
+
+value string_constant(graph *g, const char *characters);
+
+/* Of a vector that came from list_attribute(). */
+static inline int64_t list_length(value list)
+{
+    return list->shape.sizes[0]->present;
+}
+
+/* Whichever of these attributes has elements; `names` end with NULL. It fails the graph if several
+ * have, and gives NULL if none is given at all. */
+value chosen_list(const call *c, const char *const *names);
+
+/* The same, but having none fails the graph too. */
+value required_list(const call *c, const char *const *names);
+
+/* Each fails the graph and returns false unless it is so. */
+bool require_length(value list, const char *name, int64_t count, const char *things);
+bool require_strings(value x, const char *what);
+
+/* For each element of x, the position of the last equal one in `keys`, a constant vector of the
+ * same type. One that is not there gets the number of keys. NaN equals NaN here. */
+value find_keys(value x, value keys);
+
+#endif
