@@ -30,7 +30,7 @@ static int64_t key_of_real(double real)
 
 static void write_keys(onr_type type, const char *elements, int64_t count, int64_t *keys)
 {
-    if (!onr_type_is_floating(type)) {
+    if (!type_holds_fractions(type)) {
         load_integers(type, elements, 1, count, keys);
         for (int64_t i = 0; type == ONR_TYPE_UINT64 && i < count; i++) {
             keys[i] ^= INT64_MIN;
@@ -44,6 +44,15 @@ static void write_keys(onr_type type, const char *elements, int64_t count, int64
     }
 }
 
+/* A complex number is ordered as the pair of its parts. */
+static onr_type type_of_parts(onr_type type)
+{
+    if (type == ONR_TYPE_COMPLEX64) {
+        return ONR_TYPE_FLOAT32;
+    }
+    return type == ONR_TYPE_COMPLEX128 ? ONR_TYPE_FLOAT64 : type;
+}
+
 static bool read_rows(const host_call *call, row_set *rows)
 {
     const onr_tensor *x = call->operands;
@@ -52,9 +61,11 @@ static bool read_rows(const host_call *call, row_set *rows)
         rows->strings = tensor_strings(x);
         return true;
     }
-    int64_t *keys = host_allocate(call, (size_t)x->count, sizeof *keys);
+    const onr_type part = type_of_parts(x->type);
+    rows->width *= part == x->type ? 1 : 2;
+    int64_t *keys = host_allocate(call, (size_t)(rows->count * rows->width), sizeof *keys);
     if (keys) {
-        write_keys(x->type, x->data, x->count, keys);
+        write_keys(part, x->data, rows->count * rows->width, keys);
     }
     rows->keys = keys;
     return keys != NULL;

@@ -131,6 +131,8 @@ def test_unique_has_two_plans_for_all_sizes(onnxrun, tmp_path, axis, is_sorted):
         np.float16([3, -2, 3]),
         np.uint64([2**63, 1, 2**64 - 1, 2**63 + 1, 2**63]),
         np.int64([2**62 + 1, -(2**63), 2**62, -1]),
+        np.complex64([1 + 2j, 1 - 2j, -3 + 5j, 1 + 2j]),
+        np.complex128([1j, -1j, 0, 1j]),
         np.array([True, False, True]),
         np.array(["b", "", "ab", "é", "a", "b", ""], object),
         np.array(7, np.int32),
