@@ -243,9 +243,9 @@ static bool check_boxes(value boxes, value scores)
     if (!require_rank(boxes, "the boxes", 3, 3) || !require_rank(scores, "the scores", 3, 3)) {
         return false;
     }
-    const dim *sizes = boxes->shape.sizes;
-    if (!dim_is(sizes[2], 4) || !dim_equal(sizes[0], scores->shape.sizes[0]) ||
-        !dim_equal(sizes[1], scores->shape.sizes[2])) {
+    if (!dim_is(boxes->shape.sizes[2], 4) ||
+        !dim_equal(boxes->shape.sizes[0], scores->shape.sizes[0]) ||
+        !dim_equal(boxes->shape.sizes[1], scores->shape.sizes[2])) {
         graph_fail(
             boxes->graph,
             "the boxes %s and the scores %s must be [batch,boxes,4] and [batch,classes,boxes]",
