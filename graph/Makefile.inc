@@ -25,6 +25,9 @@ graph_sources = \
 	graph/host_call.h \
 	graph/indexing.c \
 	graph/known_sizes.c \
+	graph/loop.c \
+	graph/loop.h \
+	graph/loop_derivatives.c \
 	graph/markers.c \
 	graph/matmul.c \
 	graph/opcode.h \

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "graph/build.h"
+#include "graph/loop.h"
 #include "graph/passes.h"
 #include "graph/rules.h"
 
@@ -67,6 +68,9 @@ static value promote(void *argument, value original, value rebuilt)
     if (!onr_type_is_floating(rebuilt->type)) {
         return rebuilt;
     }
+    if (rebuilt->is.op == OP_PARAMETER) {
+        return loop_retype_parameter(rebuilt, ONR_TYPE_FLOAT64);
+    }
     return ir_cast(rebuilt->is.op == OP_CAST ? operand(rebuilt, 0) : rebuilt, ONR_TYPE_FLOAT64);
 }
 
@@ -77,7 +81,7 @@ void ir_promote_to_double(size_t count, value *values)
     }
 }
 
-/* ---- The part of a graph between some variables and a result ---- */
+/* ---- The part of a graph between some variables and some results ---- */
 
 typedef struct tape_entry {
     bool is_active; /* A floating-point value that depends on a variable through others. */
@@ -89,6 +93,7 @@ typedef struct tape {
     const origin *outer_origin;
     value_list variables; /* Sorted. */
     value *marks;         /* What stands for each of them on the tape, or NULL if nothing does. */
+    value_list ys;        /* As they stand on the tape. */
     value_list order;
     tape_entry *entries; /* One more than the order has, for nodes that are not in it. */
 } tape;
@@ -130,10 +135,11 @@ static void find_active(tape *t, int first_id)
     }
 }
 
-/* y is the last of the order. False if the graph has failed. */
-static bool tape_open(tape *t, value y, size_t count, const value *xs)
+/* There is at least one y. False if the graph has failed. */
+static bool tape_open(tape *t, size_t y_count, const value *ys, size_t count, const value *xs)
 {
-    *t = (tape){.graph = y->graph, .outer_origin = y->graph->dims->origin};
+    *t = (tape){.graph = ys[0]->graph, .outer_origin = ys[0]->graph->dims->origin};
+    value_list_extend(&t->ys, ys, y_count);
     t->marks = memory_allocate(count + 1, sizeof(value));
     if (!t->marks || !array_reserve(&t->variables, count)) {
         graph_fail_memory(t->graph);
@@ -146,8 +152,8 @@ static bool tape_open(tape *t, value y, size_t count, const value *xs)
         first_id = xs[i]->id < first_id ? xs[i]->id : first_id;
     }
     value_list_sort(&t->variables);
-    rewrite_values(t->graph, 1, &y, first_id, prepare_node, t);
-    t->order = walk(t->graph, &y, 1, is_built_before, &first_id);
+    rewrite_values(t->graph, t->ys.count, t->ys.items, first_id, prepare_node, t);
+    t->order = walk(t->graph, t->ys.items, t->ys.count, is_built_before, &first_id);
     t->entries = memory_allocate(t->order.count + 1, sizeof(tape_entry));
     if (!t->entries) {
         graph_fail_memory(t->graph);
@@ -161,6 +167,7 @@ static void tape_close(tape *t)
 {
     graph_set_origin(t->graph, t->outer_origin);
     array_free(&t->variables);
+    array_free(&t->ys);
     array_free(&t->order);
     memory_free((void *)t->marks);
     memory_free(t->entries);
@@ -189,26 +196,80 @@ static value seed_for(value x, value seed, const char *what)
 
 /* ---- The two modes ---- */
 
-static void pull_back(const tape *t, value n, value cotangent)
+/* One loop in reverse serves the siblings that stand together: none of them uses another, so their
+ * cotangents are all complete. `lists` has room for two values a sibling and one an operand. */
+static void pull_back_siblings(const tape *t, size_t first, size_t end, bool *is_wanted,
+                               value *lists)
 {
+    value n = t->order.items[end - 1];
+    value *cotangents = lists + (end - first);
+    value *shares = cotangents + (end - first);
+    size_t count = 0;
+    for (size_t i = first; i < end; i++) {
+        if (t->entries[i].derivative) {
+            lists[count] = t->order.items[i];
+            cotangents[count++] = t->entries[i].derivative;
+            t->entries[i].derivative = NULL;
+        }
+    }
+    for (int i = 0; i < n->is.operand_count; i++) {
+        is_wanted[i] = entry_of(t, operand(n, i))->is_active;
+    }
+    loop_cotangents(count, lists, cotangents, is_wanted, shares);
+    for (int i = 0; i < n->is.operand_count; i++) {
+        accumulate(entry_of(t, operand(n, i)), shares[i]);
+    }
+}
+
+static void pull_back_loop(const tape *t, size_t position)
+{
+    const value *order = t->order.items;
+    size_t first = position;
+    while (first > 0 && (order[first - 1]->is.op == OP_BODY ||
+                         loops_are_siblings(order[first - 1], order[position]))) {
+        first--;
+    }
+    size_t operand_count = (size_t)order[position]->is.operand_count;
+    bool *is_wanted = memory_allocate(operand_count, sizeof(bool));
+    value *lists = memory_allocate(2 * (position + 1 - first) + operand_count, sizeof(value));
+    if (is_wanted && lists) {
+        pull_back_siblings(t, first, position + 1, is_wanted, lists);
+    } else {
+        graph_fail_memory(t->graph);
+    }
+    memory_free(is_wanted);
+    memory_free((void *)lists);
+}
+
+static void pull_back(const tape *t, size_t position)
+{
+    value n = t->order.items[position];
     graph_set_origin(t->graph, n->origin);
+    if (n->is.op == OP_LOOP) {
+        pull_back_loop(t, position);
+        return;
+    }
     for (int i = 0; i < n->is.operand_count; i++) {
         tape_entry *source = entry_of(t, operand(n, i));
         if (source->is_active) {
-            accumulate(source, node_cotangent(n, i, cotangent));
+            accumulate(source, node_cotangent(n, i, t->entries[position].derivative));
         }
     }
 }
 
-void ir_gradients(value y, value cotangent, size_t count, const value *xs, value *gradients)
+void ir_gradients_of_many(size_t y_count, const value *ys, const value *cotangents, size_t count,
+                          const value *xs, value *gradients)
 {
-    value seed = seed_for(y, cotangent ? cotangent : ir_scalar(y, 1), "cotangent");
     tape t;
-    if (tape_open(&t, y, count, xs)) {
-        accumulate(&t.entries[t.order.count - 1], seed);
+    if (tape_open(&t, y_count, ys, count, xs)) {
+        for (size_t i = 0; i < y_count; i++) {
+            if (cotangents[i]) {
+                accumulate(entry_of(&t, t.ys.items[i]), seed_for(ys[i], cotangents[i], "cotangent"));
+            }
+        }
         for (size_t i = t.order.count; i-- > 0 && !graph_has_failed(t.graph);) {
             if (t.entries[i].derivative) {
-                pull_back(&t, t.order.items[i], t.entries[i].derivative);
+                pull_back(&t, i);
             }
         }
     }
@@ -218,6 +279,12 @@ void ir_gradients(value y, value cotangent, size_t count, const value *xs, value
         gradients[i] = found ? ir_reshape(found, &xs[i]->shape) : NULL;
     }
     tape_close(&t);
+}
+
+void ir_gradients(value y, value cotangent, size_t count, const value *xs, value *gradients)
+{
+    value seed = cotangent ? cotangent : ir_scalar(y, 1);
+    ir_gradients_of_many(1, &y, &seed, count, xs, gradients);
 }
 
 static value push_forward(const tape *t, value n, value_list *tangents)
@@ -235,12 +302,12 @@ static value push_forward(const tape *t, value n, value_list *tangents)
     return has_any ? node_tangent(n, tangents->items) : NULL;
 }
 
-value ir_tangent(value y, size_t count, const value *xs, const value *tangents)
+void ir_tangents_of_many(size_t y_count, const value *ys, size_t count, const value *xs,
+                         const value *tangents, value *results)
 {
     tape t;
     value_list scratch = {0};
-    value tangent = NULL;
-    if (tape_open(&t, y, count, xs)) {
+    if (tape_open(&t, y_count, ys, count, xs)) {
         for (size_t i = 0; i < count; i++) {
             if (tangents[i]) {
                 accumulate(entry_of_variable(&t, xs[i]), seed_for(xs[i], tangents[i], "tangent"));
@@ -251,11 +318,20 @@ value ir_tangent(value y, size_t count, const value *xs, const value *tangents)
                 accumulate(&t.entries[i], push_forward(&t, t.order.items[i], &scratch));
             }
         }
-        tangent = t.entries[t.order.count - 1].derivative;
+    }
+    for (size_t i = 0; i < y_count; i++) {
+        results[i] =
+            graph_has_failed(t.graph) ? &t.graph->invalid : entry_of(&t, t.ys.items[i])->derivative;
     }
     array_free(&scratch);
     tape_close(&t);
-    return graph_has_failed(y->graph) ? &y->graph->invalid : tangent;
+}
+
+value ir_tangent(value y, size_t count, const value *xs, const value *tangents)
+{
+    value tangent = NULL;
+    ir_tangents_of_many(1, &y, count, xs, tangents, &tangent);
+    return tangent;
 }
 
 /* ---- Barriers ---- */

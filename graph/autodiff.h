@@ -23,6 +23,12 @@ void ir_gradients(value y, value cotangent, size_t count, const value *xs, value
 /* Forward mode: the tangent of y, given one for each of `xs`. A tangent may be NULL. */
 value ir_tangent(value y, size_t count, const value *xs, const value *tangents);
 
+/* The same for several ys at once. Here a NULL cotangent is zero. */
+void ir_gradients_of_many(size_t y_count, const value *ys, const value *cotangents, size_t count,
+                          const value *xs, value *gradients);
+void ir_tangents_of_many(size_t y_count, const value *ys, size_t count, const value *xs,
+                         const value *tangents, value *results);
+
 /* For explaining a NULL gradient: the first node on the way from x to y that stops derivatives, or
  * NULL if y does not depend on x at all. */
 value ir_find_barrier(value y, value x);

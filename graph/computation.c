@@ -35,13 +35,6 @@ static const value *images_of_operands(translation *t, value x)
     return t->operands.items;
 }
 
-static void append(graph *g, value_list *list, value x)
-{
-    if (!array_push(list, x)) {
-        graph_fail_memory(g);
-    }
-}
-
 static void translation_free(translation *t)
 {
     array_free(&t->order);
@@ -58,7 +51,9 @@ static value copy_as_input(translation *t, dim_copier *copier, value x, extracti
         s.sizes[axis] = dim_copy(copier, s.sizes[axis]);
     }
     int64_t index = (int64_t)links->inputs.count;
-    append(t->target, &links->inputs, x);
+    if (!array_push(&links->inputs, x)) {
+        return graph_fail_memory(t->target);
+    }
     return ir_input(t->target, index, x->type, &s);
 }
 
@@ -70,6 +65,10 @@ static value copy_node(translation *t, dim_copier *copier, value x)
     dim sizes[MAX_RANK + SMALL_CONSTANT_ELEMENTS];
     for (int i = 0; i < x->is.size_count; i++) {
         sizes[i] = dim_copy(copier, x->is.sizes[i]);
+    }
+    if (x->is.op == OP_RELAY) {
+        shape s = shape_from_dims(t->target, x->shape.rank, sizes);
+        return ir_reshape(image_of(t, operand(x, 0)), &s);
     }
     recipe wanted = x->is;
     wanted.sizes = sizes;
@@ -100,11 +99,11 @@ onr_status computation_extract(graph *source, const value *outputs, size_t count
         value x = t.order.items[i];
         bool is_input = x->is.op == OP_INPUT || (is_boundary && is_boundary(argument, x));
         graph_set_origin(t.target, x->origin);
-        append(t.target, &t.images,
+        value_list_append(&t.images,
                is_input ? copy_as_input(&t, &copier, x, links) : copy_node(&t, &copier, x));
     }
     for (size_t i = 0; i < count; i++) {
-        append(t.target, &copy->outputs, image_of(&t, outputs[i]));
+        value_list_append(&copy->outputs, image_of(&t, outputs[i]));
     }
     links->symbols = dim_copier_finish(&copier);
     translation_free(&t);
@@ -139,26 +138,44 @@ void computation_write(text *out, const computation *c)
 
 /* ---- Rewriting ---- */
 
-void rewrite_values(graph *target, size_t count, value *values, int first_id, rewrite_rule *rule,
-                    void *argument)
+void rewrite_within(graph *target, size_t count, value *values, walk_boundary *is_outside,
+                    rewrite_rule *rule, void *argument)
 {
     const origin *place = target->dims->origin;
     translation t = {.target = target};
-    t.order = walk(target, values, count, is_built_before, &first_id);
+    t.order = walk(target, values, count, is_outside, argument);
     for (size_t i = 0; i < t.order.count && !graph_has_failed(target); i++) {
         value x = t.order.items[i];
-        value image = x;
-        if (x->id >= first_id) {
-            graph_set_origin(target, x->origin);
-            image = rule(argument, x, ir_tidy(graph_rebuild(target, x, images_of_operands(&t, x))));
-        }
-        append(target, &t.images, image);
+        graph_set_origin(target, x->origin);
+        value rebuilt = is_outside(argument, x)
+                            ? x
+                            : ir_tidy(graph_rebuild(target, x, images_of_operands(&t, x)));
+        value_list_append(&t.images, rule(argument, x, rebuilt));
     }
     for (size_t i = 0; i < count; i++) {
         values[i] = image_of(&t, values[i]);
     }
     graph_set_origin(target, place);
     translation_free(&t);
+}
+
+typedef struct recent_rewrite {
+    int first_id; /* First, for is_built_before(). */
+    rewrite_rule *rule;
+    void *argument;
+} recent_rewrite;
+
+static value rewrite_if_recent(void *argument, value original, value rebuilt)
+{
+    const recent_rewrite *r = argument;
+    return original->id < r->first_id ? original : r->rule(r->argument, original, rebuilt);
+}
+
+void rewrite_values(graph *target, size_t count, value *values, int first_id, rewrite_rule *rule,
+                    void *argument)
+{
+    rewrite_within(target, count, values, is_built_before, rewrite_if_recent,
+                   &(recent_rewrite){first_id, rule, argument});
 }
 
 void computation_rewrite(computation *c, rewrite_rule *rule, void *argument)

@@ -39,6 +39,11 @@ typedef value rewrite_rule(void *argument, value original, value rebuilt);
 void rewrite_values(graph *target, size_t count, value *values, int first_id, rewrite_rule *rule,
                     void *argument);
 
+/* The same within their own graph, up to a boundary. The rule sees the nodes there too, as they are.
+ */
+void rewrite_within(graph *target, size_t count, value *values, walk_boundary *is_outside,
+                    rewrite_rule *rule, void *argument);
+
 /* Builds the computation anew, in order and without its dead nodes. Errors stick. */
 void computation_rewrite(computation *c, rewrite_rule *rule, void *argument);
 

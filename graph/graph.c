@@ -95,7 +95,8 @@ static void fill_unused_sizes(const graph *g, shape *s)
 
 static bool depends_on_nothing(const recipe *is)
 {
-    bool is_constant = is->op != OP_INPUT;
+    const opcode op = is->op;
+    bool is_constant = op != OP_INPUT && op != OP_RELAY && op != OP_PARAMETER && op != OP_BODY;
     for (int i = 0; i < is->operand_count; i++) {
         is_constant &= is->operands[i]->is_constant;
     }
@@ -103,6 +104,16 @@ static bool depends_on_nothing(const recipe *is)
         is_constant &= dim_is_constant(is->sizes[i]);
     }
     return is_constant;
+}
+
+static int find_newest_parameter(const recipe *is, int id)
+{
+    int newest = is->op == OP_PARAMETER ? id + 1 : 0;
+    for (int i = 0; is->op != OP_BODY && i < is->operand_count; i++) {
+        int other = is->operands[i]->newest_parameter;
+        newest = other > newest ? other : newest;
+    }
+    return newest;
 }
 
 /* Binding checks the sizes of later runs; this gives the first a message that names the node. */
@@ -153,6 +164,7 @@ value graph_intern(graph *g, const recipe *wanted)
         .type = first->type,
         .shape = first->shape,
         .is_constant = depends_on_nothing(wanted),
+        .newest_parameter = find_newest_parameter(wanted, (int)g->nodes.count),
         .origin = g->dims->origin,
     };
     g->dims->last_decision_was_symbolic = false;

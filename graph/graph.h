@@ -47,6 +47,7 @@ typedef struct node {
     onr_type type;
     shape shape;
     bool is_constant;     /* It depends on no input and no symbol. */
+    int newest_parameter; /* One more than the highest id of those that it depends on, or 0. */
     const origin *origin; /* NULL if none. Not part of the node's identity. */
 } node;
 

@@ -44,6 +44,34 @@ value ir_variable(value x)
     return ir_scale_derivatives(x, 1, 1);
 }
 
+static void infer_relay(node *n)
+{
+    n->shape = shape_from_dims(n->graph, n->is.size_count, n->is.sizes);
+}
+
+static value forward_relay(value n, const value *tangents)
+{
+    return ir_relay(tangents[0], &n->shape);
+}
+
+static value reverse_relay(value n, int index, value g)
+{
+    return ir_relay(g, &operand(n, index)->shape);
+}
+
+const rules relay_rules = {"relay", infer_relay, forward_relay, .reverse = reverse_relay};
+
+value ir_relay(value x, const shape *s)
+{
+    return graph_intern(x->graph, &(recipe){.op = OP_RELAY,
+                                            .operand_count = 1,
+                                            .operands = &x,
+                                            .integer_count = 1,
+                                            .integers = &(int64_t){(int64_t)x->graph->nodes.count},
+                                            .size_count = s->rank,
+                                            .sizes = s->sizes});
+}
+
 static void infer_update(node *n)
 {
     value input = operand(n, 1);

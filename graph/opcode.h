@@ -23,6 +23,18 @@ typedef enum opcode {
      * factors for the forward and reverse derivatives. It is gone before anything is compiled. */
     OP_MARK,
 
+    /* x itself, as a node apart that is never constant and never known as sizes, for a trace to
+     * store. Integers: a serial number. Sizes: its shape, perhaps in other symbols. It too is gone
+     * before anything is compiled. */
+    OP_RELAY,
+
+    /* See graph/loop.h. */
+    OP_PARAMETER, /* As OP_INPUT, but of a body. */
+    OP_BODY,      /* Values, of which it hides the parameters. */
+    /* Two bodies, then arguments. Integers: how many of those are carried, how many are scanned,
+     * whether it runs backward, and which result this is. Sizes: the count of iterations. */
+    OP_LOOP,
+
     /* x, and an input of its shape and type that a run overwrites with it. Only ever an output. */
     OP_UPDATE,
 

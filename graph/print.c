@@ -163,7 +163,7 @@ static void print_labelled(text *out, value x)
 static void print_attributes(text *out, value x)
 {
     opcode op = x->is.op;
-    if (op == OP_INPUT) {
+    if (op == OP_INPUT || op == OP_PARAMETER) {
         text_print(out, " %" PRId64, x->is.integers[1]);
     } else if (op == OP_CONSTANT) {
         print_elements(out, x->is.tensor);
@@ -196,8 +196,10 @@ static void print_node(text *out, const value_list *order, size_t position)
     }
     text_print(out, "%s", x->is.operand_count ? ")" : "");
     print_attributes(out, x);
-    text_print(out, " : ");
-    print_type(out, x);
+    if (x->is.op != OP_BODY) {
+        text_print(out, " : ");
+        print_type(out, x);
+    }
     if (x->origin && x->is.op != OP_CONSTANT) {
         text_print(out, "  # ");
         text_quote(out, x->origin->name);

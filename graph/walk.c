@@ -2,6 +2,20 @@
 
 #include <stdlib.h>
 
+void value_list_append(value_list *list, value x)
+{
+    if (!array_push(list, x)) {
+        graph_fail_memory(x->graph);
+    }
+}
+
+void value_list_extend(value_list *list, const value *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        value_list_append(list, values[i]);
+    }
+}
+
 static bool is_same_node(const void *item, const void *key)
 {
     return item == key;

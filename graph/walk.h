@@ -6,6 +6,10 @@
 
 typedef ARRAY(value) value_list;
 
+/* If memory runs out, these fail the values' graph. */
+void value_list_append(value_list *list, value x);
+void value_list_extend(value_list *list, const value *values, size_t count);
+
 /* Whether a walk takes this node but not its operands. */
 typedef bool walk_boundary(void *argument, value x);
 
