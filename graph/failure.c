@@ -19,6 +19,12 @@ void failure_record(failure *first, onr_status status, const origin *place, cons
     }
 }
 
+void failure_clear(failure *first)
+{
+    memory_free(first->message);
+    *first = (failure){0};
+}
+
 onr_status failure_report(const failure *first)
 {
     if (first->status == ONR_OK) {

@@ -18,6 +18,8 @@ typedef struct failure {
 /* Does nothing if an error has already stuck. `place` may be NULL. */
 void failure_record(failure *first, onr_status status, const origin *place, const char *message);
 
+void failure_clear(failure *first);
+
 /* Returns the status, and makes its message this thread's. */
 onr_status failure_report(const failure *first);
 

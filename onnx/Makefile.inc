@@ -68,6 +68,8 @@ onnx_sources = \
 	onnx/ops/windows.c \
 	onnx/ops/windows.h \
 	onnx/program.h \
+	onnx/repeat.c \
+	onnx/repeat.h \
 	onnx/rewrite.c \
 	onnx/rewrite.h \
 	onnx/save.c \

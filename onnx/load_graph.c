@@ -533,7 +533,7 @@ onr_status load_subgraph(loader *l, scope *outer, const Onnx__GraphProto *proto,
     status = load_graph(l, &s, proto);
     l->depth--;
     close_scope(&s);
-    return status;
+    return status == ONR_OK ? load_subgraph_ports(l, proto, body) : status;
 }
 
 static onr_status load_function_body(loader *l, scope *s, const onnx_node *caller)

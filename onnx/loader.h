@@ -39,6 +39,9 @@ const char *keep_string(loader *l, const char *string);
  * cannot run, and returns ONR_OK. Returns any other status as it is. */
 onr_status tolerate_unsupported(loader *l, onr_status status);
 
+/* A subgraph's declarations are only hints, so one that is not understood is left blank. */
+onr_status load_subgraph_ports(loader *l, const Onnx__GraphProto *proto, onnx_graph *body);
+
 /* ---- load_graph.c ---- */
 
 /* Sets the model's main graph and its names. */

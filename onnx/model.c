@@ -92,6 +92,24 @@ static onr_status load_port(loader *l, const Onnx__ValueInfoProto *proto, const 
     return ONR_OK;
 }
 
+onr_status load_subgraph_ports(loader *l, const Onnx__GraphProto *proto, onnx_graph *body)
+{
+    const size_t count = proto->n_input + proto->n_output;
+    onr_port *ports = arena_allocate(&l->model->memory, count, sizeof *ports);
+    body->ports = ports;
+    for (size_t i = 0; ports && i < count; i++) {
+        const Onnx__ValueInfoProto *declared =
+            i < proto->n_input ? proto->input[i] : proto->output[i - proto->n_input];
+        ports[i].rank = -1;
+        onr_status status = load_port_type(l, declared->type, &ports[i]);
+        if (status == ONR_ERROR_MEMORY) {
+            return status;
+        }
+        ports[i] = status == ONR_OK ? ports[i] : (onr_port){.rank = -1};
+    }
+    return ports ? ONR_OK : fail_memory();
+}
+
 static onr_status load_inputs(loader *l, const Onnx__GraphProto *proto)
 {
     onnx_model *model = l->model;

@@ -81,6 +81,7 @@ typedef struct onnx_graph {
     const onnx_node *nodes; /* Each after those that it reads. */
     int output_count;
     const int *outputs;
+    const onr_port *ports; /* Of a subgraph: its inputs and then its outputs, as declared. */
 } onnx_graph;
 
 typedef struct onnx_function {

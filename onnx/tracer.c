@@ -1,4 +1,5 @@
 /* Walks a model as an interpreter would, but builds nodes where that would compute. */
+#include "graph/loop.h"
 #include "onnx/call.h"
 
 enum {
@@ -15,15 +16,22 @@ typedef struct cell {
 
 /* The random numbers of a node, kept by its first output. */
 typedef struct draw {
-    value uniform;
+    bool has_stream;
+    int64_t stream;
     struct draw *callee; /* Those of the function that it calls. */
 } draw;
+
+typedef struct iteration {
+    value counter;
+    const struct iteration *outer;
+} iteration;
 
 typedef struct tracer {
     trace *trace;
     graph *graph;
     arena memory;
     onnx_overrides overrides;
+    const iteration *innermost;
     ARRAY(cell *) live; /* Every cell with pending reads, and some that have none left. */
 } tracer;
 
@@ -71,7 +79,8 @@ bool is_only_reader(const call *c, int index)
 
 value *statistic_update(const call *c, int index)
 {
-    return c->body && c->frame->order == 0 ? c->frame->cells[c->node->reads[index]].update : NULL;
+    bool is_once = c->body && c->frame->order == 0 && !c->frame->tracer->innermost;
+    return is_once ? c->frame->cells[c->node->reads[index]].update : NULL;
 }
 
 /* Only a node with an output is ever traced. */
@@ -84,14 +93,26 @@ static draw *draw_of(const call *c)
     return &c->frame->draws[*slot];
 }
 
+/* Each iteration of each enclosing loop has a seed of its own. */
+static value seed_within(trace *t, const iteration *current)
+{
+    if (!current) {
+        return trace_seed(t);
+    }
+    const int64_t odd_factor = 0x2545f4914f6cdd1d;
+    value outer = seed_within(t, current->outer);
+    value spread = ir_multiply(outer, ir_integer(outer->graph, ONR_TYPE_INT64, odd_factor));
+    return ir_add(spread, current->counter);
+}
+
 value draw_uniform(const call *c, onr_type type, const shape *s)
 {
     draw *own = draw_of(c);
-    value earlier = own->uniform;
-    if (!earlier || earlier->type != type || !shapes_equal(&earlier->shape, s)) {
-        own->uniform = trace_random(c->trace, type, s);
+    if (!own->has_stream) {
+        own->stream = trace_new_stream(c->trace);
+        own->has_stream = true;
     }
-    return own->uniform;
+    return ir_random(seed_within(c->trace, c->frame->tracer->innermost), own->stream, type, s);
 }
 
 static bool is_needed(const frame *f, const onnx_node *n)
@@ -213,6 +234,22 @@ void trace_subgraph(const call *c, const onnx_graph *body, const value *inputs, 
     }
     trace_body(c->frame, body, body->outputs, body->output_count, outputs);
     graph_set_origin(c->graph, &c->node->origin);
+}
+
+void trace_iteration(const call *c, const onnx_graph *body, value counter, const value *inputs,
+                     value *outputs)
+{
+    tracer *t = c->frame->tracer;
+    const iteration current = {counter, t->innermost};
+    t->innermost = &current;
+    trace_subgraph(c, body, inputs, outputs);
+    t->innermost = current.outer;
+}
+
+bool is_in_open_loop(const call *c)
+{
+    const iteration *innermost = c->frame->tracer->innermost;
+    return innermost && is_inside_a_loop(innermost->counter);
 }
 
 value trace_again(const call *c, int count, const int *slots, const value *values, int result)
@@ -372,15 +409,20 @@ static void trace_body(frame *f, const onnx_graph *body, const int *results, int
         store(f, slot, f->cells[slot].tensor);
     }
     store_initializers(f, body);
-    for (int i = 0; i < body->node_count && !graph_has_failed(f->tracer->graph); i++) {
+    /* The reads are counted down even after a failure, which a loop may take back. */
+    for (int i = 0; i < body->node_count; i++) {
         const onnx_node *n = &body->nodes[i];
-        if (is_needed(f, n)) {
-            trace_node(f, body, n);
-            count_reads(f, body, n->reads, n->read_count, -1);
+        if (!is_needed(f, n)) {
+            continue;
         }
+        if (!graph_has_failed(f->tracer->graph)) {
+            trace_node(f, body, n);
+        }
+        count_reads(f, body, n->reads, n->read_count, -1);
     }
     for (int i = 0; i < count; i++) {
-        outputs[i] = results[i] == NO_SLOT ? NULL : f->cells[results[i]].tensor;
+        value found = results[i] == NO_SLOT ? NULL : f->cells[results[i]].tensor;
+        outputs[i] = graph_has_failed(f->tracer->graph) ? &f->tracer->graph->invalid : found;
     }
     count_reads(f, body, results, count, -1);
 }

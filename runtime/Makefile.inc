@@ -17,7 +17,10 @@ runtime_sources = \
 	runtime/fuse.h \
 	runtime/host_step.c \
 	runtime/kernel.h \
+	runtime/loop_step.c \
+	runtime/loop_step.h \
 	runtime/lower.c \
+	runtime/lower_loop.c \
 	runtime/lower_outputs.c \
 	runtime/lowering.h \
 	runtime/mirror.c \

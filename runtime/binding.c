@@ -29,6 +29,7 @@ static bool create_step(binding *b, const step *source, pool *workers, bound_ste
         .view_count = source->placement_count,
         .offsets = bound->offsets,
         .sizes = bound->sizes,
+        .symbols = b->symbols,
         .state = allocate_state(&b->memory, source->kernel->state_size),
         .belongings = allocate_state(&b->memory, source->kernel->belongings_size),
         .workers = workers,
@@ -158,6 +159,9 @@ onr_status binding_bind(binding *b, const int64_t *symbols)
     if (!dim_table_evaluate(p->computation.dims, symbols, b->values)) {
         return fail(ONR_ERROR_INTERNAL, "a plan was given sizes that it does not hold for");
     }
+    if (symbol_bytes(b) > 0) {
+        memcpy(b->symbols, symbols, symbol_bytes(b));
+    }
     memset(b->buffers, 0, p->buffers.count * sizeof(bound_buffer));
     b->scratch_size = 0;
     allotment space = {.gaps = b->gaps};
@@ -172,9 +176,6 @@ onr_status binding_bind(binding *b, const int64_t *symbols)
         }
     }
     b->arena_size = space.size;
-    if (symbol_bytes(b) > 0) {
-        memcpy(b->symbols, symbols, symbol_bytes(b));
-    }
     b->is_bound = true;
     return ONR_OK;
 }
@@ -226,25 +227,26 @@ static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
     return status;
 }
 
-static void locate_buffers(binding *b, char *workspace, const onr_tensor *const *inputs,
-                           onr_tensor *const *outputs)
+void binding_locate_own_buffers(binding *b, char *workspace)
 {
     for (size_t i = 0; i < b->plan->buffers.count; i++) {
         const buffer *source = &b->plan->buffers.items[i];
-        bound_buffer *bound = &b->buffers[i];
-        switch (source->kind) {
-        case BUFFER_ARENA:
-            bound->data = workspace + bound->offset;
-            break;
-        case BUFFER_INPUT:
-            bound->data = inputs[source->index]->data;
-            break;
-        case BUFFER_OUTPUT:
-            bound->data = outputs[source->index]->data;
-            break;
-        case BUFFER_WEIGHT:
-            bound->data = source->tensor->data;
-            break;
+        if (source->kind == BUFFER_ARENA) {
+            b->buffers[i].data = workspace + b->buffers[i].offset;
+        } else if (source->kind == BUFFER_WEIGHT) {
+            b->buffers[i].data = source->tensor->data;
+        }
+    }
+}
+
+static void locate_ports(binding *b, const onr_tensor *const *inputs, onr_tensor *const *outputs)
+{
+    for (size_t i = 0; i < b->plan->buffers.count; i++) {
+        const buffer *source = &b->plan->buffers.items[i];
+        if (source->kind == BUFFER_INPUT) {
+            b->buffers[i].data = inputs[source->index]->data;
+        } else if (source->kind == BUFFER_OUTPUT) {
+            b->buffers[i].data = outputs[source->index]->data;
         }
     }
 }
@@ -263,6 +265,21 @@ static onr_status run_step(const binding *b, const step *source, bound_step *bou
         status = finish_queued_work(b);
         bound->seconds += cpu_clock() - start;
         bound->timed_calls++;
+    }
+    return status;
+}
+
+onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
+{
+    /* The first step is not to be charged for the inputs' copies. */
+    onr_status status = is_timed ? finish_queued_work(b) : ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
+        bound_step *bound = &b->steps[i];
+        bound->call.scratch = workspace + b->arena_size;
+        status = bound->is_empty ? ONR_OK : run_step(b, &b->plan->steps.items[i], bound, is_timed);
+        if (status == ONR_OK && (int)i == b->plan->last_step_before_updates) {
+            status = finish_queued_work(b);
+        }
     }
     return status;
 }
@@ -307,16 +324,8 @@ onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const 
         return status;
     }
     char *bytes = (char *)(*workspace)->bytes;
-    locate_buffers(b, bytes, inputs, outputs);
-    /* The first step is not to be charged for the inputs' copies. */
-    status = is_timed ? finish_queued_work(b) : ONR_OK;
-    for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
-        bound_step *bound = &b->steps[i];
-        bound->call.scratch = bytes + b->arena_size;
-        status = bound->is_empty ? ONR_OK : run_step(b, &b->plan->steps.items[i], bound, is_timed);
-        if (status == ONR_OK && (int)i == b->plan->last_step_before_updates) {
-            status = finish_queued_work(b);
-        }
-    }
+    binding_locate_own_buffers(b, bytes);
+    locate_ports(b, inputs, outputs);
+    status = binding_run_steps(b, bytes, is_timed);
     return status == ONR_OK ? own_strings(b, outputs) : status;
 }

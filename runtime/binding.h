@@ -52,4 +52,9 @@ onr_status binding_bind(binding *b, const int64_t *symbols);
 onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const *inputs,
                        onr_tensor **outputs, bool is_timed);
 
+/* The parts of a run, for a loop, which points the buffers of inputs and outputs at its own memory
+ * between them. The workspace has room for the arena and the scratch memory. */
+void binding_locate_own_buffers(binding *b, char *workspace);
+onr_status binding_run_steps(binding *b, char *workspace, bool is_timed);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "graph/host_call.h"
 #include "graph/print.h"
+#include "runtime/loop_step.h"
 
 /* ---- Costs ---- */
 
@@ -67,6 +68,13 @@ onr_step describe_step(const binding *b, size_t index)
         .seconds = bound->seconds,
         .calls = bound->timed_calls,
     };
+    const binding *body = loop_step_body(source, &bound->call);
+    /* A loop that a condition ends has no count to multiply by. */
+    if (body && !((const loop_parameters *)source->parameters)->has_condition) {
+        for (size_t i = 0; i < body->plan->steps.count; i++) {
+            described.flops += (double)bound->sizes[0] * describe_step(body, i).flops;
+        }
+    }
     for (int i = 0; i < source->placement_count; i++) {
         /* A gather reads of its table only as much as it writes. */
         bool is_table = anchor && anchor->is.op == OP_GATHER && i == 1;
@@ -138,13 +146,13 @@ static void print_host_copies(text *out, const plan *p, const step *source)
     text_print(out, "        copy result to %s\n", p->accelerator->device->name);
 }
 
-static void print_plan(text *out, const binding *b)
+/* The steps of a loop's body follow it, indented. */
+static void print_steps(text *out, const binding *b, int depth)
 {
     const plan *p = b->plan;
-    print_copies(out, b, BUFFER_INPUT);
     for (size_t i = 0; i < p->steps.count; i++) {
         const step *source = &p->steps.items[i];
-        text_print(out, "%4zu  %s", i, source->kernel->name);
+        text_print(out, "%*zu  %s", 4 + 6 * depth, i, source->kernel->name);
         if (source->group) {
             text_print(out, " (");
             print_group(out, source->group);
@@ -158,7 +166,18 @@ static void print_plan(text *out, const binding *b)
         text_quote(out, describe_step(b, i).node);
         text_print(out, "\n");
         print_host_copies(out, p, source);
+        const binding *body = loop_step_body(source, &b->steps[i].call);
+        if (body) {
+            print_steps(out, body, depth + 1);
+        }
     }
+}
+
+static void print_plan(text *out, const binding *b)
+{
+    const plan *p = b->plan;
+    print_copies(out, b, BUFFER_INPUT);
+    print_steps(out, b, 0);
     print_copies(out, b, BUFFER_OUTPUT);
     text_print(out, "%zu steps, %zu fallbacks, %zu bytes of arena, %zu bytes of scratch\n",
                p->steps.count, p->fallback_count, b->arena_size, b->scratch_size);

@@ -23,6 +23,7 @@ typedef struct kernel_call {
     int view_count;
     const int64_t *offsets; /* Of each view from the aligned start of its buffer, in bytes. */
     const int64_t *sizes;   /* The values of node->is.sizes. */
+    const int64_t *symbols; /* The plan's. */
     void *state;            /* state_size bytes, zeroed before bind() and kept until the next. */
     void *scratch;          /* What bind() asked for, aligned; undefined when a run starts. */
     void *belongings;       /* belongings_size bytes, zeroed once and kept until release(). */

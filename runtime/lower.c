@@ -1,4 +1,5 @@
 /* Gives each value a placement and has the back end emit its steps. */
+#include "graph/loop.h"
 #include "runtime/fuse.h"
 #include "runtime/lowering.h"
 #include "runtime/placement.h"
@@ -216,10 +217,12 @@ static void lower_group(lowering *l, const group *fused)
         *home = place_row_major(l, (buffer){.kind = BUFFER_WEIGHT, .tensor = x->is.tensor}, x);
     } else if (is_view(x->is.op)) {
         place_view(l, x);
-    } else if (x->is.op != OP_UPDATE) {
+    } else if (x->is.op != OP_UPDATE && x->is.op != OP_BODY && !l->locations[x->id].is_lowered) {
         size_t earlier = l->plan->steps.count;
         if (x->is.op == OP_HOST_CALL) {
             lower_host_call(l, x);
+        } else if (x->is.op == OP_LOOP) {
+            lower_loop(l, x);
         } else {
             l->backend->lower(l->backend, l, fused);
         }
@@ -232,14 +235,14 @@ static void lower_group(lowering *l, const group *fused)
 void plan_lower(plan *p, const compiler *how, pool *workers)
 {
     const computation *c = &p->computation;
-    lowering l = {.plan = p, .graph = c->graph, .backend = how->backend, .workers = workers};
-    value_list order = computation_walk(c);
+    lowering l = {.plan = p, .graph = c->graph, .how = how, .backend = how->backend, .workers = workers};
+    l.order = walk(l.graph, c->outputs.items, c->outputs.count, is_loop_body, NULL);
     l.locations = allocate_per_node(l.graph, sizeof(location));
     (void)add_buffer(&l, (buffer){.kind = BUFFER_ARENA});
-    group **groups = fuse(c, &order, how, &p->memory);
-    for (size_t i = 0; groups && i < order.count && !graph_has_failed(l.graph); i++) {
-        if (groups[order.items[i]->id]) {
-            lower_group(&l, groups[order.items[i]->id]);
+    group **groups = fuse(c, &l.order, how, &p->memory);
+    for (size_t i = 0; groups && i < l.order.count && !graph_has_failed(l.graph); i++) {
+        if (groups[l.order.items[i]->id]) {
+            lower_group(&l, groups[l.order.items[i]->id]);
         }
     }
     if (!graph_has_failed(l.graph)) {
@@ -247,5 +250,5 @@ void plan_lower(plan *p, const compiler *how, pool *workers)
     }
     memory_free(groups);
     memory_free(l.locations);
-    array_free(&order);
+    array_free(&l.order);
 }

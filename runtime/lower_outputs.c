@@ -49,10 +49,11 @@ static bool can_overwrite(const step *writer, int buffer_index)
     return is_safe;
 }
 
-/* Only an index or a host function can be at fault once a run has begun. */
+/* Only an index or a host function can be at fault once a run has begun. A loop may hold either. */
 static bool can_fail(const step *s)
 {
-    return s->group && (has_indices(s->node->is.op) || s->node->is.op == OP_HOST_CALL);
+    const opcode op = s->node->is.op;
+    return s->group && (has_indices(op) || op == OP_HOST_CALL || op == OP_LOOP);
 }
 
 static int last_step_that_can_fail(const plan *p)

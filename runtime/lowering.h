@@ -9,13 +9,16 @@ typedef struct location {
     placement home;
     placement copy;
     bool has_copy;
+    bool is_lowered; /* Already, along with a sibling. */
 } location;
 
 struct lowering {
     plan *plan;
     graph *graph;
+    const compiler *how;
     const backend *backend;
     pool *workers;
+    value_list order;
     location *locations; /* By node id. */
 };
 
@@ -32,8 +35,9 @@ placement lower_copy(lowering *l, value x, const axis_order *order);
 /* The operand dense, row-major and aligned. A weight is in a buffer that stays on the host. */
 placement lower_operand_for_host(lowering *l, value x);
 
-/* It is the same on every back end. */
+/* These are the same on every back end. */
 void lower_host_call(lowering *l, value x);
+void lower_loop(lowering *outer, value x);
 
 /* Once every node has a placement, connects the outputs and updates to the caller's tensors. */
 void lower_outputs(lowering *l);

@@ -56,6 +56,42 @@ static onr_status move_to_device(plan *p)
     return status;
 }
 
+static onr_status finish_compiling(plan *p, const compiler *how, pool *workers)
+{
+    p->accelerator = how->backend->accelerator;
+    p->last_step_before_updates = -1;
+    plan_lower(p, how, workers);
+    onr_status status = graph_status(p->computation.graph);
+    status = status == ONR_OK && p->accelerator ? move_to_device(p) : status;
+    for (size_t i = 0; i < p->bodies.count; i++) {
+        p->fallback_count += p->bodies.items[i]->fallback_count;
+        p->upload_count += p->bodies.items[i]->upload_count;
+        p->was_code_compiled |= p->bodies.items[i]->was_code_compiled;
+    }
+    return status;
+}
+
+const plan *plan_add_body(plan *p, const compiler *how, pool *workers, const value_list *outputs)
+{
+    graph *g = p->computation.graph;
+    plan *body = memory_allocate(1, sizeof *body);
+    if (!body || !array_push(&p->bodies, body)) {
+        memory_free(body);
+        graph_fail_memory(g);
+        return NULL;
+    }
+    body->computation = (computation){.dims = g->dims, .graph = g};
+    body->store = p->store;
+    value_list_extend(&body->computation.outputs, outputs->items, outputs->count);
+    const origin *place = g->dims->origin;
+    onr_status status = finish_compiling(body, how, workers);
+    graph_set_origin(g, place);
+    if (status != ONR_OK) {
+        graph_fail_with(g, status, "%s", onr_last_error());
+    }
+    return body;
+}
+
 onr_status plan_compile(const compiler *how, weight_store *store, pool *workers,
                         computation *source, plan **compiled)
 {
@@ -68,14 +104,8 @@ onr_status plan_compile(const compiler *how, weight_store *store, pool *workers,
     p->computation = *source;
     *source = (computation){0};
     p->store = store;
-    p->accelerator = how->backend->accelerator;
-    p->last_step_before_updates = -1;
     run_passes(&p->computation, how);
-    plan_lower(p, how, workers);
-    onr_status status = graph_status(p->computation.graph);
-    if (status == ONR_OK && p->accelerator) {
-        status = move_to_device(p);
-    }
+    onr_status status = finish_compiling(p, how, workers);
     if (status != ONR_OK) {
         plan_free(p);
         return status;
@@ -89,12 +119,19 @@ void plan_free(plan *p)
     if (!p) {
         return;
     }
+    for (size_t i = 0; i < p->bodies.count; i++) {
+        /* Those it only borrowed. */
+        p->bodies.items[i]->computation.graph = NULL;
+        p->bodies.items[i]->computation.dims = NULL;
+        plan_free(p->bodies.items[i]);
+    }
     for (size_t i = 0; i < p->weights.count; i++) {
         weight_release(p->store, p->weights.items[i]);
     }
     if (p->code) {
         p->accelerator->unload(p->accelerator, p->code);
     }
+    array_free(&p->bodies);
     array_free(&p->weights);
     array_free(&p->steps);
     array_free(&p->buffers);
@@ -103,11 +140,20 @@ void plan_free(plan *p)
     memory_free(p);
 }
 
+static size_t step_bytes(const plan *p)
+{
+    size_t bytes =
+        p->memory.bytes + p->steps.capacity * sizeof(step) + p->buffers.capacity * sizeof(buffer);
+    for (size_t i = 0; i < p->bodies.count; i++) {
+        bytes += step_bytes(p->bodies.items[i]);
+    }
+    return bytes;
+}
+
 size_t plan_bytes(const plan *p)
 {
     const graph *g = p->computation.graph;
-    size_t bytes = p->memory.bytes + g->memory.bytes + g->dims->memory.bytes +
-                   p->steps.capacity * sizeof(step) + p->buffers.capacity * sizeof(buffer);
+    size_t bytes = step_bytes(p) + g->memory.bytes + g->dims->memory.bytes;
     for (size_t i = 0; i < g->nodes.count; i++) {
         const onr_tensor *tensor = g->nodes.items[i]->is.tensor;
         /* Only the graph holds a folded constant. */

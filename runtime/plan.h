@@ -40,6 +40,7 @@ typedef struct plan {
     arena memory;
     ARRAY(buffer) buffers;
     ARRAY(step) steps;
+    ARRAY(struct plan *) bodies; /* Of its loops. */
     weight_store *store;
     ARRAY(packed_weight *) weights;
     size_t fallback_count;
@@ -61,6 +62,10 @@ void plan_free(plan *p);
 
 /* What it holds apart from the model's weights and their packed forms. */
 size_t plan_bytes(const plan *p);
+
+/* Lowers values of the plan's own graph as a plan that it owns, and that borrows its graph and dims.
+ * Errors stick to the graph. */
+const plan *plan_add_body(plan *p, const compiler *how, pool *workers, const value_list *outputs);
 
 /* The last stage of compiling: fills in the buffers and steps. Errors stick to the graph. */
 void plan_lower(plan *p, const compiler *how, pool *workers);

@@ -5,6 +5,7 @@
 
 #include "base/types.h"
 #include "graph/build.h"
+#include "graph/loop.h"
 #include "runtime/session.h"
 
 /* What the run already has of a node. Both fields are one more than they say, so zero is "none". */
@@ -23,6 +24,7 @@ struct trace {
     size_t guards_taken; /* By the segments so far. */
     size_t next_slot;
     int64_t next_stream;
+    bool has_refused;
     value_list outputs; /* Of the segment that is ending. */
     trace_liveness *liveness;
     void *liveness_argument;
@@ -84,11 +86,20 @@ value trace_input(trace *t, size_t index, const shape *s)
     return x;
 }
 
-value trace_random(trace *t, onr_type type, const shape *s)
+value trace_seed(trace *t)
 {
     shape pair = shape_from_sizes(t->graph, 1, t->session->seed->shape);
-    value seed = trace_input(t, t->session->request->input_count, &pair);
-    return ir_random(seed, t->next_stream++, type, s);
+    return trace_input(t, t->session->request->input_count, &pair);
+}
+
+int64_t trace_new_stream(trace *t)
+{
+    return t->next_stream++;
+}
+
+value trace_random(trace *t, onr_type type, const shape *s)
+{
+    return ir_random(trace_seed(t), trace_new_stream(t), type, s);
 }
 
 static void declare_input_sizes(trace *t)
@@ -123,9 +134,14 @@ void trace_keep(trace *t, value x)
     while ((is_view(x->is.op) || x->is.op == OP_MARK) && !has_slot(t, x)) {
         x = operand(x, 0);
     }
-    if (!has_slot(t, x) && !x->is_constant && x->is.operand_count > 0) {
+    if (!has_slot(t, x) && !x->is_constant && x->is.operand_count > 0 && !is_inside_a_loop(x)) {
         add_output(t, x);
     }
+}
+
+void trace_share_slot(trace *t, value x, value stored)
+{
+    set_standing(t, x, standing_of(t, stored));
 }
 
 static onr_status take_guards(trace *t, segment *made)
@@ -263,6 +279,22 @@ static void force_constant(trace *t, value x, dim *elements)
     onr_tensor_release(result);
 }
 
+void trace_refuse(trace *t)
+{
+    t->has_refused |= !graph_has_failed(t->graph);
+    graph_fail_with(t->graph, ONR_ERROR_INTERNAL, "a value of one iteration was forced");
+}
+
+bool trace_forgive(trace *t)
+{
+    if (!t->has_refused) {
+        return false;
+    }
+    t->has_refused = false;
+    failure_clear(&t->dims->failure);
+    return true;
+}
+
 /* A floating element comes as its bits. */
 static int force(trace *t, value x, dim *elements, int capacity)
 {
@@ -274,7 +306,9 @@ static int force(trace *t, value x, dim *elements, int capacity)
     if (graph_has_failed(t->graph) || count == 0) {
         return 0;
     }
-    if (x->is.op == OP_SIZES) {
+    if (is_inside_a_loop(x)) {
+        trace_refuse(t);
+    } else if (x->is.op == OP_SIZES) {
         memcpy((void *)elements, x->is.sizes + x->shape.rank, (size_t)count * sizeof(dim));
     } else if (x->is_constant) {
         force_constant(t, x, elements);

@@ -31,6 +31,20 @@ int trace_force_reals(trace *t, value x, double *reals, int capacity);
  * handed on to the next segment, and not computed again. */
 dim trace_force_count(trace *t, value padded);
 
+/* Lets x stand for `stored`, which has been kept, so that later segments read that one's elements
+ * and do not compute x. Autodiff still sees how x is made. */
+void trace_share_slot(trace *t, value x, value stored);
+
+/* To force a value inside an open loop fails the graph with a *refusal*, as does trace_refuse().
+ * If that is the failure, trace_forgive() takes it back and returns true: the loop can be stepped
+ * through instead. */
+void trace_refuse(trace *t);
+bool trace_forgive(trace *t);
+
+/* What ir_random() needs: the run's seed, and a stream that no other call has had. */
+value trace_seed(trace *t);
+int64_t trace_new_stream(trace *t);
+
 /* Uniform in [0, 1), different for each call and for each run. */
 value trace_random(trace *t, onr_type type, const shape *s);
 
