@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "graph/container.h"
+
 /* ---- Checks ---- */
 
 static onr_status fail_with_text(text *message)
@@ -18,6 +20,10 @@ static void print_expectation(text *out, const onr_port *port)
 {
     text_print(out, "%s",
                port->type == ONR_TYPE_UNDEFINED ? "any type" : onr_type_name(port->type));
+    for (size_t i = 0; i < port->item_count; i++) {
+        text_print(out, "%s", i ? " to " : " of ");
+        print_expectation(out, &port->items[i]);
+    }
     for (int axis = 0; axis < port->rank; axis++) {
         text_print(out, "%s", axis ? "," : "[");
         if (port->sizes[axis] >= 0) {
@@ -35,7 +41,7 @@ static size_t print_required(text *out, const onnx_summary *summary,
 {
     size_t count = 0;
     for (size_t i = 0; i < summary->input_count && !summary->inputs[i].has_default; i++) {
-        if (!tensors || !tensors[i]) {
+        if (!tensors || (!tensors[i] && summary->inputs[i].type != ONR_TYPE_OPTIONAL)) {
             text_print(out, "%s", count++ ? ", " : "");
             text_quote(out, summary->inputs[i].name);
             text_print(out, " (");
@@ -72,11 +78,27 @@ static bool has_declared_shape(const onr_port *port, const onr_tensor *tensor)
     return fits;
 }
 
+/* An item may have any shape: ONNX's own cases declare one for sequences whose items differ. */
+static onr_status check_items(const onr_port *port, const onr_tensor *container)
+{
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && port->items && i < container->item_count; i++) {
+        onr_port declared = port->items[i < port->item_count ? i : 0];
+        declared.rank = port->type == ONR_TYPE_SEQUENCE ? -1 : declared.rank;
+        status = input_check(&declared, container->items[i]);
+        status = status == ONR_OK ? ONR_OK : fail_within(status, "item %zu", i);
+    }
+    return status;
+}
+
 onr_status input_check(const onr_port *port, const onr_tensor *tensor)
 {
+    if (port->type == ONR_TYPE_OPTIONAL && tensor->type != ONR_TYPE_OPTIONAL) {
+        return input_check(&port->items[0], tensor);
+    }
     bool has_type = port->type == ONR_TYPE_UNDEFINED || port->type == tensor->type;
     if (has_type && has_declared_shape(port, tensor)) {
-        return ONR_OK;
+        return check_items(port, tensor);
     }
     text message = {0};
     text_print(&message, "input ");
@@ -84,7 +106,9 @@ onr_status input_check(const onr_port *port, const onr_tensor *tensor)
     text_print(&message, " has the wrong %s: expected ", has_type ? "shape" : "type");
     print_expectation(&message, port);
     text_print(&message, " but got %s", onr_type_name(tensor->type));
-    text_print_sizes(&message, tensor->rank, tensor->shape);
+    if (!onr_type_is_container(tensor->type)) {
+        text_print_sizes(&message, tensor->rank, tensor->shape);
+    }
     return fail_with_text(&message);
 }
 
@@ -127,27 +151,32 @@ static dim share_symbol(trace *t, size_names *names, const char *name, dim size)
     return size;
 }
 
+static value trace_given(trace *t, size_names *names, size_t index, const onr_port *port,
+                         const onr_tensor *tensor)
+{
+    shape s = shape_from_sizes(trace_graph(t), tensor->rank, tensor->shape);
+    for (int axis = 0; axis < s.rank; axis++) {
+        if (port->rank >= 0 && port->sizes[axis] >= 0) {
+            continue;
+        }
+        s.sizes[axis] = trace_input_size(t, index, axis);
+        if (port->rank >= 0 && port->size_names[axis][0]) {
+            s.sizes[axis] = share_symbol(t, names, port->size_names[axis], s.sizes[axis]);
+        }
+    }
+    return trace_input(t, index, &s);
+}
+
 void inputs_trace(const onnx_summary *summary, const onr_tensor *const *tensors, trace *t,
                   value *values)
 {
-    graph *g = trace_graph(t);
     size_names names = {0};
     for (size_t i = 0; i < summary->input_count; i++) {
-        if (!tensors[i]) {
-            continue;
-        }
         const onr_port *port = &summary->inputs[i];
-        shape s = shape_from_sizes(g, tensors[i]->rank, tensors[i]->shape);
-        for (int axis = 0; axis < s.rank; axis++) {
-            if (port->rank >= 0 && port->sizes[axis] >= 0) {
-                continue;
-            }
-            s.sizes[axis] = trace_input_size(t, i, axis);
-            if (port->rank >= 0 && port->size_names[axis][0]) {
-                s.sizes[axis] = share_symbol(t, &names, port->size_names[axis], s.sizes[axis]);
-            }
-        }
-        values[i] = trace_input(t, i, &s);
+        value x = tensors[i] ? trace_given(t, &names, i, port, tensors[i]) : NULL;
+        bool is_bare = port->type == ONR_TYPE_OPTIONAL &&
+                       (x ? x->type != ONR_TYPE_OPTIONAL : !port->has_default);
+        values[i] = is_bare ? ir_container(trace_graph(t), ONR_TYPE_OPTIONAL, x != NULL, &x) : x;
     }
     table_free(&names.known);
     arena_free(&names.memory);

@@ -137,6 +137,11 @@ onr_type onr_port_type(const onr_port *port)
     return port ? port->type : ONR_TYPE_UNDEFINED;
 }
 
+const onr_port *onr_port_item(const onr_port *port, size_t index)
+{
+    return port && index < port->item_count ? &port->items[index] : NULL;
+}
+
 int onr_port_rank(const onr_port *port)
 {
     return port ? port->rank : -1;

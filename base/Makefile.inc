@@ -7,6 +7,8 @@ base_sources = \
 	base/array.h \
 	base/compact_types.c \
 	base/compact_types.h \
+	base/container.c \
+	base/container.h \
 	base/cpu.c \
 	base/cpu.h \
 	base/device.h \

@@ -39,6 +39,10 @@ onr_status tensor_count_elements(int rank, const int64_t *shape, int64_t *count)
 
 static onr_status set_layout(onr_tensor *tensor, onr_type type, int rank, const int64_t *shape)
 {
+    if (onr_type_is_container(type)) {
+        return fail(ONR_ERROR_ARGUMENT, "a %s is a container, and has no elements",
+                    onr_type_name(type));
+    }
     if (onr_type_size(type) == 0) {
         return fail(ONR_ERROR_UNSUPPORTED, "tensors of type %s are not supported",
                     onr_type_name(type));
@@ -296,6 +300,10 @@ onr_tensor *onr_tensor_retain(const onr_tensor *tensor)
 void onr_tensor_release(onr_tensor *tensor)
 {
     if (tensor && atomic_fetch_sub(&tensor->references, 1) == 1) {
+        for (size_t i = 0; i < tensor->item_count; i++) {
+            onr_tensor_release(tensor->items[i]);
+        }
+        memory_free((void *)tensor->items);
         storage_release(tensor->storage);
         memory_free(tensor->name);
         memory_free(tensor);

@@ -22,6 +22,11 @@ struct onr_tensor {
     const device *device;
     bool is_writable;
     char *name; /* From memory_allocate(), or NULL. */
+
+    /* Of a container, whose rank and count are zero. */
+    onr_tensor **items;
+    size_t item_count;
+    int depth; /* One more than that of its deepest item. */
 };
 
 /* Checks a shape that may come from a file, and counts its elements. */

@@ -174,6 +174,10 @@ const char *onr_type_name(onr_type type)
         "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
         "uint2",          "int2",     "float6e2m3",   "float6e3m2",
     };
+    static const char *const container_names[] = {"sequence", "map", "optional"};
+    if (onr_type_is_container(type)) {
+        return container_names[type - ONR_TYPE_SEQUENCE];
+    }
     return (size_t)type < COUNT_OF(names) ? names[type] : "unknown";
 }
 

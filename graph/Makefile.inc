@@ -7,6 +7,8 @@ graph_sources = \
 	graph/composite.c \
 	graph/computation.c \
 	graph/computation.h \
+	graph/container.c \
+	graph/container.h \
 	graph/cumulative.c \
 	graph/dim.h \
 	graph/dim_algebra.c \

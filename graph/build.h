@@ -72,6 +72,9 @@ value ir_widen(value x);
 value ir_permute(value x, const int64_t *order);
 value ir_swap_axes(value x, int first, int second);
 
+/* The other axes keep their order. */
+value ir_move_axis(value x, int from, int to);
+
 /* Swaps the last two axes. */
 value ir_transpose(value x);
 

@@ -96,7 +96,7 @@ static void fill_unused_sizes(const graph *g, shape *s)
 static bool depends_on_nothing(const recipe *is)
 {
     const opcode op = is->op;
-    bool is_constant = op != OP_INPUT && op != OP_RELAY && op != OP_PARAMETER && op != OP_BODY;
+    bool is_constant = op != OP_INPUT && op != OP_RELAY && op != OP_CONTAINER && op != OP_PARAMETER && op != OP_BODY;
     for (int i = 0; i < is->operand_count; i++) {
         is_constant &= is->operands[i]->is_constant;
     }
@@ -114,6 +114,15 @@ static int find_newest_parameter(const recipe *is, int id)
         newest = other > newest ? other : newest;
     }
     return newest;
+}
+
+static void refuse_containers(graph *g, const recipe *is)
+{
+    for (int i = 0; is->op != OP_CONTAINER && i < is->operand_count; i++) {
+        if (is->operands[i]->is.op == OP_CONTAINER) {
+            graph_fail(g, "expected a tensor, not a %s", onr_type_name(is->operands[i]->type));
+        }
+    }
 }
 
 /* Binding checks the sizes of later runs; this gives the first a message that names the node. */
@@ -168,7 +177,8 @@ value graph_intern(graph *g, const recipe *wanted)
         .origin = g->dims->origin,
     };
     g->dims->last_decision_was_symbolic = false;
-    if (rules_of(wanted->op)->infer) {
+    refuse_containers(g, wanted);
+    if (rules_of(wanted->op)->infer && !graph_has_failed(g)) {
         rules_of(wanted->op)->infer(&made);
     }
     fill_unused_sizes(g, &made.shape);

@@ -28,6 +28,9 @@ typedef enum opcode {
      * before anything is compiled. */
     OP_RELAY,
 
+    /* Items. Integers: the kind, whether it is maps of rows, the depth. See graph/container.h. */
+    OP_CONTAINER,
+
     /* See graph/loop.h. */
     OP_PARAMETER, /* As OP_INPUT, but of a body. */
     OP_BODY,      /* Values, of which it hides the parameters. */

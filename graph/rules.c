@@ -14,6 +14,7 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_RANDOM] = &random_rules,
     [OP_MARK] = &mark_rules,
     [OP_RELAY] = &relay_rules,
+    [OP_CONTAINER] = &container_rules,
     [OP_PARAMETER] = &parameter_rules,
     [OP_BODY] = &body_rules,
     [OP_LOOP] = &loop_rules,

@@ -33,7 +33,7 @@ const rules *rules_of(opcode op);
 extern const rules pointwise_rules, cast_rules;
 extern const rules input_rules, constant_rules, sizes_rules, iota_rules, random_rules;
 extern const rules mark_rules, relay_rules, update_rules;
-extern const rules parameter_rules, body_rules, loop_rules;
+extern const rules container_rules, parameter_rules, body_rules, loop_rules;
 extern const rules permute_rules, slice_rules, broadcast_rules, reshape_rules;
 extern const rules pad_rules, concat_rules, gather_rules, scatter_add_rules, scatter_replace_rules;
 extern const rules scatter_multiply_rules, scatter_minimum_rules, scatter_maximum_rules;

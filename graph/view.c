@@ -75,6 +75,14 @@ value ir_swap_axes(value x, int first, int second)
     return ir_permute(x, order);
 }
 
+value ir_move_axis(value x, int from, int to)
+{
+    for (int axis = from; axis != to; axis += from < to ? 1 : -1) {
+        x = ir_swap_axes(x, axis, from < to ? axis + 1 : axis - 1);
+    }
+    return x;
+}
+
 value ir_transpose(value x)
 {
     return ir_swap_axes(x, x->shape.rank - 2, x->shape.rank - 1);

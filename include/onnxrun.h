@@ -86,7 +86,12 @@ typedef enum onr_type {
     ONR_TYPE_UINT2 = 25,
     ONR_TYPE_INT2 = 26,
     ONR_TYPE_FLOAT6E2M3 = 27,
-    ONR_TYPE_FLOAT6E3M2 = 28
+    ONR_TYPE_FLOAT6E3M2 = 28,
+
+    /* The kinds of container, which have no number there. */
+    ONR_TYPE_SEQUENCE = 128,
+    ONR_TYPE_MAP = 129,
+    ONR_TYPE_OPTIONAL = 130
 } onr_type;
 
 /* An element of ONR_TYPE_STRING: UTF-8 by convention, and it may hold NULs. All zero is the empty
@@ -180,6 +185,27 @@ typedef enum onr_filter {
 onr_status onr_image_resize(const onr_tensor *source, int64_t height, int64_t width,
                             onr_filter filter, onr_tensor **image);
 
+/* ---- Containers ------------------------------------------------------------------------------ */
+
+/* A sequence, map or optional is an onr_tensor of that type, so it is retained, released, saved as
+ * .pb, set as an input and read as an output like any other. It has *items* in place of elements:
+ *
+ *     a sequence    any number, all of one type
+ *     a map         two vectors of one length: the keys, integers or strings, and their values
+ *     an optional   none or one
+ */
+bool onr_type_is_container(onr_type type);
+
+/* Keeps a reference to each item. */
+onr_status onr_container_create(onr_type kind, const onr_tensor *const *items, size_t count,
+                                onr_tensor **container);
+
+size_t onr_container_count(const onr_tensor *container);
+const onr_tensor *onr_container_item(const onr_tensor *container, size_t index);
+
+/* Reads a SequenceProto, MapProto or OptionalProto, which cannot be told apart by content. */
+onr_status onr_container_load(const char *path, onr_type kind, onr_tensor **container);
+
 /* ---- Options --------------------------------------------------------------------------------- */
 
 /* How a model is loaded and run. Loading copies them, and NULL stands for the defaults. */
@@ -242,8 +268,10 @@ size_t onr_model_output_count(const onr_model *model);
 const onr_port *onr_model_output(const onr_model *model, size_t index);
 
 const char *onr_port_name(const onr_port *port);
-/* ONR_TYPE_UNDEFINED if none is declared, or the port is not a tensor. */
+/* ONR_TYPE_UNDEFINED if none is declared. */
 onr_type onr_port_type(const onr_port *port);
+/* What a container's items are declared as. There is one such port, or for a map two. */
+const onr_port *onr_port_item(const onr_port *port, size_t index);
 /* -1 if no shape is declared. */
 int onr_port_rank(const onr_port *port);
 /* -1 for a dynamic axis, whose name is onr_port_size_name(), or "". */
@@ -315,7 +343,8 @@ onr_status onr_context_create(const onr_model *model, onr_context **context);
 void onr_context_release(onr_context *context);
 
 /* Checks the tensor against the model's declaration and keeps a reference to it, for every later
- * run. Its elements are read when the model runs. NULL unsets the input. */
+ * run. Its elements are read when the model runs. NULL unsets the input. An input that is declared
+ * optional may be left unset, or be given its item alone. */
 onr_status onr_context_set_input(onr_context *context, const char *name, const onr_tensor *tensor);
 
 /* Chooses what runs compute: any tensors of the main graph, intermediate ones too. A count of zero
@@ -327,7 +356,7 @@ onr_status onr_context_select_outputs(onr_context *context, const char *const *n
 onr_status onr_context_keep_outputs_on_device(onr_context *context, bool keeps);
 
 /* Runs the model. A run whose input shapes are those of the one before allocates nothing, unless
- * sizes depend on the data or the caller still holds an output. */
+ * sizes depend on the data, an output is a container, or the caller still holds an output. */
 onr_status onr_context_run(onr_context *context);
 
 /* Does all that a run would do first (tracing, compiling, packing weights) and computes no more

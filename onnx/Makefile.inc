@@ -22,6 +22,8 @@ onnx_sources = \
 	onnx/ops/activations.c \
 	onnx/ops/attention.c \
 	onnx/ops/attention.h \
+	onnx/ops/cells.c \
+	onnx/ops/cells.h \
 	onnx/ops/constants.c \
 	onnx/ops/containers.c \
 	onnx/ops/control.c \
@@ -33,6 +35,7 @@ onnx_sources = \
 	onnx/ops/fourier.c \
 	onnx/ops/images.c \
 	onnx/ops/indexing.c \
+	onnx/ops/linear_attention.c \
 	onnx/ops/loops.c \
 	onnx/ops/losses.c \
 	onnx/ops/matrices.c \

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "base/container.h"
 #include "onnx/foreign_file.h"
 #include "onnx/loader.h"
 
@@ -54,20 +55,67 @@ static onr_status load_port_shape(loader *l, const Onnx__TensorShapeProto *proto
     return tensor_count_elements(port->rank, fixed, &count) == ONR_OK ? ONR_OK : ONR_ERROR_FORMAT;
 }
 
+static onr_port blank_port(const char *name)
+{
+    onr_port port = {.name = name, .rank = -1};
+    for (int axis = 0; axis < MAX_RANK; axis++) {
+        port.size_names[axis] = "";
+    }
+    return port;
+}
+
+static onr_status load_port_type(loader *l, const Onnx__TypeProto *type, onr_port *port);
+
+/* `item` is the type of the last item: for a map, that of one value. */
+static onr_status load_container_port(loader *l, onr_type kind, const Onnx__TypeProto *item,
+                                      onr_port *port)
+{
+    port->type = kind;
+    port->item_count = kind == ONR_TYPE_MAP ? MAP_ITEM_COUNT : 1;
+    onr_port *items = arena_allocate(&l->model->memory, port->item_count, sizeof *items);
+    port->items = items;
+    if (!items) {
+        return fail_memory();
+    }
+    for (size_t i = 0; i < port->item_count; i++) {
+        items[i] = blank_port(port->name);
+    }
+    return load_port_type(l, item, &items[port->item_count - 1]);
+}
+
+static onr_status load_map_port(loader *l, const Onnx__TypeProto__Map *map, onr_port *port)
+{
+    onr_status status = load_container_port(l, ONR_TYPE_MAP, map->value_type, port);
+    if (status != ONR_OK) {
+        return status;
+    }
+    onr_port *items = (onr_port *)port->items;
+    items[MAP_KEYS].type = (onr_type)map->key_type;
+    for (int i = 0; i < MAP_ITEM_COUNT; i++) {
+        items[i].rank = 1;
+        items[i].sizes[0] = -1;
+    }
+    if (onr_type_is_container(items[MAP_VALUES].type)) {
+        return fail(ONR_ERROR_UNSUPPORTED, "maps of containers are not supported");
+    }
+    return check_element_type(map->key_type);
+}
+
 static onr_status load_port_type(loader *l, const Onnx__TypeProto *type, onr_port *port)
 {
-    static const char *const others[] = {
-        [ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE] = "sequences",
-        [ONNX__TYPE_PROTO__VALUE_MAP_TYPE] = "maps",
-        [ONNX__TYPE_PROTO__VALUE_OPTIONAL_TYPE] = "optionals",
-        [ONNX__TYPE_PROTO__VALUE_SPARSE_TENSOR_TYPE] = "sparse tensors",
-        [ONNX__TYPE_PROTO__VALUE_OPAQUE_TYPE] = "opaque values",
-    };
-    if (!type || type->value_case == ONNX__TYPE_PROTO__VALUE__NOT_SET) {
+    switch (type ? type->value_case : ONNX__TYPE_PROTO__VALUE__NOT_SET) {
+    case ONNX__TYPE_PROTO__VALUE__NOT_SET:
         return ONR_OK;
-    }
-    if (type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE) {
-        return fail(ONR_ERROR_UNSUPPORTED, "%s are not supported", others[type->value_case]);
+    case ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE:
+        return load_container_port(l, ONR_TYPE_SEQUENCE, type->sequence_type->elem_type, port);
+    case ONNX__TYPE_PROTO__VALUE_OPTIONAL_TYPE:
+        return load_container_port(l, ONR_TYPE_OPTIONAL, type->optional_type->elem_type, port);
+    case ONNX__TYPE_PROTO__VALUE_MAP_TYPE:
+        return load_map_port(l, type->map_type, port);
+    case ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE:
+        break;
+    default:
+        return fail(ONR_ERROR_UNSUPPORTED, "sparse and opaque values are not supported");
     }
     const Onnx__TypeProto__Tensor *tensor = type->tensor_type;
     port->type = (onr_type)tensor->elem_type;
@@ -78,12 +126,9 @@ static onr_status load_port_type(loader *l, const Onnx__TypeProto *type, onr_por
 static onr_status load_port(loader *l, const Onnx__ValueInfoProto *proto, const char *role,
                             onr_port *port)
 {
-    *port = (onr_port){.name = keep_string(l, proto->name), .rank = -1};
+    *port = blank_port(keep_string(l, proto->name));
     if (!port->name) {
         return fail_memory();
-    }
-    for (int axis = 0; axis < MAX_RANK; axis++) {
-        port->size_names[axis] = "";
     }
     onr_status status = load_port_type(l, proto->type, port);
     if (status != ONR_OK) {
@@ -100,12 +145,12 @@ onr_status load_subgraph_ports(loader *l, const Onnx__GraphProto *proto, onnx_gr
     for (size_t i = 0; ports && i < count; i++) {
         const Onnx__ValueInfoProto *declared =
             i < proto->n_input ? proto->input[i] : proto->output[i - proto->n_input];
-        ports[i].rank = -1;
+        ports[i] = blank_port("");
         onr_status status = load_port_type(l, declared->type, &ports[i]);
         if (status == ONR_ERROR_MEMORY) {
             return status;
         }
-        ports[i] = status == ONR_OK ? ports[i] : (onr_port){.rank = -1};
+        ports[i] = status == ONR_OK ? ports[i] : blank_port("");
     }
     return ports ? ONR_OK : fail_memory();
 }

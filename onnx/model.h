@@ -13,6 +13,8 @@ struct onr_port {
     int64_t sizes[MAX_RANK];
     const char *size_names[MAX_RANK];
     bool has_default;
+    size_t item_count;
+    const onr_port *items; /* Of a container. */
 };
 
 typedef struct onnx_summary {

@@ -21,6 +21,7 @@ static const operator_row *const families[] = {
     fourier_operators,
     image_operators,
     indexing_operators,
+    linear_attention_operators,
     loop_operators,
     loss_operators,
     matrix_operators,
@@ -148,7 +149,7 @@ static onr_status check_count(const onnx_node *n, const char *what, int count, a
 static int required_inputs(const onnx_node *n)
 {
     arity allowed = input_arity(n);
-    return allowed.most == MANY ? n->input_count : allowed.fewest;
+    return allowed.most == MANY && !n->row->has_optional_inputs ? n->input_count : allowed.fewest;
 }
 
 static onr_status fail_missing_input(int index)
@@ -195,6 +196,12 @@ onr_status operator_check_inputs(const onnx_node *n, const value *inputs)
             return fail_missing_input(i);
         }
     }
+    for (int i = 0; !n->row->takes_containers && i < n->input_count; i++) {
+        if (inputs[i] && onr_type_is_container(inputs[i]->type)) {
+            return fail(ONR_ERROR_FORMAT, "input %d must be a tensor, not a %s", i,
+                        onr_type_name(inputs[i]->type));
+        }
+    }
     if (required_inputs(n) > 0 && !is_of_class(inputs[0]->type, n->row->types)) {
         return fail(ONR_ERROR_FORMAT, "the input's type must be %s, not %s",
                     type_class_names[n->row->types], onr_type_name(inputs[0]->type));
@@ -226,6 +233,7 @@ const char *attribute_type_name(attribute_type type)
         [ATTRIBUTE_INTS] = "a list of integers",
         [ATTRIBUTE_STRINGS] = "a list of strings",
         [ATTRIBUTE_SPARSE_TENSOR] = "a sparse tensor",
+        [ATTRIBUTE_TYPE] = "a type",
     };
     return (size_t)type < COUNT_OF(names) && names[type] ? names[type] : "of another type";
 }

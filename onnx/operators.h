@@ -86,6 +86,8 @@ typedef struct operator_row {
     const char *domain;   /* NULL for ai.onnx. */
     input_set parameters; /* A constant there is a learned weight, whatever its size and values. */
     input_set settings;   /* A constant there is not, as a bound or a mask is not. */
+    bool has_optional_inputs; /* Though it takes MANY. It checks for the required ones itself. */
+    bool takes_containers;    /* If not, one among its inputs is an error. */
     bool is_random;       /* It may call draw_uniform(). */
 } operator_row;
 
@@ -108,6 +110,7 @@ extern const operator_row flex_attention_operators[];
 extern const operator_row fourier_operators[];
 extern const operator_row image_operators[];
 extern const operator_row indexing_operators[];
+extern const operator_row linear_attention_operators[];
 extern const operator_row loop_operators[];
 extern const operator_row loss_operators[];
 extern const operator_row matrix_operators[];

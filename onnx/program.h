@@ -29,7 +29,8 @@ typedef enum attribute_type {
     ATTRIBUTE_FLOATS = 6,
     ATTRIBUTE_INTS = 7,
     ATTRIBUTE_STRINGS = 8,
-    ATTRIBUTE_SPARSE_TENSOR = 11
+    ATTRIBUTE_SPARSE_TENSOR = 11,
+    ATTRIBUTE_TYPE = 13
 } attribute_type;
 
 typedef struct attribute {

@@ -17,6 +17,8 @@ runtime_sources = \
 	runtime/fuse.h \
 	runtime/host_step.c \
 	runtime/kernel.h \
+	runtime/layout.c \
+	runtime/layout.h \
 	runtime/loop_step.c \
 	runtime/loop_step.h \
 	runtime/lower.c \

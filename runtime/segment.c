@@ -14,6 +14,7 @@ bool segment_seal(segment *s)
     text_append(out, &s->plan, sizeof(const plan *));
     write_indices(out, &s->plan_symbols);
     write_indices(out, &s->input_slots);
+    write_indices(out, &s->layout);
     text_append(out, &s->forced_slot, sizeof s->forced_slot);
     text_append(out, s->signature.bytes.items, s->signature.bytes.count);
     return !out->has_failed && !s->signature.has_failed;
@@ -36,6 +37,7 @@ void segment_free(segment *s)
             array_free(&s->guard_symbols);
             array_free(&s->plan_symbols);
             array_free(&s->input_slots);
+            array_free(&s->layout);
             memory_free(s);
         }
         s = next;

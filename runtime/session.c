@@ -1,5 +1,7 @@
 #include "runtime/session.h"
 
+#include "runtime/layout.h"
+
 /* ---- Bindings ---- */
 
 static bool binds_plan(const void *item, const void *key)
@@ -45,12 +47,19 @@ void session_set_timing(session *s, bool is_on)
 
 /* ---- Segments ---- */
 
+size_t session_given_count(const session *s)
+{
+    return s->request->input_count + 1 + s->given_items.count;
+}
+
 const onr_tensor *session_slot(const session *s, size_t slot)
 {
-    if (slot < s->request->input_count) {
-        return s->request->inputs[slot];
+    const size_t seed_slot = s->request->input_count;
+    if (slot <= seed_slot) {
+        return slot < seed_slot ? s->request->inputs[slot] : s->seed;
     }
-    return slot == s->request->input_count ? s->seed : s->slots.items[slot];
+    return slot < session_given_count(s) ? s->given_items.items[slot - seed_slot - 1]
+                                         : s->slots.items[slot];
 }
 
 /* Lists these of the run's symbols in `chosen_symbols`. */
@@ -162,17 +171,40 @@ static onr_status append_forced(session *s, size_t slot)
     return status;
 }
 
-static onr_status collect_results(session *s, size_t first_slot)
+static void drop_assembled(session *s)
 {
-    onr_status status = ONR_OK;
-    for (size_t i = 0; status == ONR_OK && i < s->request->output_count; i++) {
+    for (size_t i = 0; i < s->assembled.count; i++) {
+        onr_tensor_release(s->assembled.items[i]);
+    }
+    s->assembled.count = 0;
+}
+
+static onr_status assemble_results(session *s, const segment *last)
+{
+    const size_t count = s->request->output_count;
+    onr_status status = array_reserve(&s->assembled, count) ? ONR_OK : fail_memory();
+    layout_reader reader = {last->layout.items, s->results.items};
+    while (status == ONR_OK && s->assembled.count < count) {
+        status = layout_read(&reader, &s->assembled.items[s->assembled.count]);
+        s->assembled.count += status == ONR_OK;
+    }
+    return status;
+}
+
+static onr_status collect_results(session *s, const segment *last)
+{
+    const size_t first_slot = last->first_output_slot;
+    const size_t count = last->plan ? last->plan->computation.outputs.count : 0;
+    onr_status status = array_reserve(&s->results, count) ? ONR_OK : fail_memory();
+    for (size_t i = 0; status == ONR_OK && i < count; i++) {
         s->results.items[i] = s->slots.items[first_slot + i];
         if (s->results.items[i] && !s->request->leaves_results_on_device) {
             status = mirror_for_host(&s->mirrors, first_slot + i, &s->results.items[i]);
         }
     }
     status = status == ONR_OK ? finish_queued_work(s) : status;
-    return status == ONR_OK ? mirrors_own_strings(&s->mirrors, first_slot) : status;
+    status = status == ONR_OK ? mirrors_own_strings(&s->mirrors, first_slot) : status;
+    return status == ONR_OK && last->layout.count > 0 ? assemble_results(s, last) : status;
 }
 
 onr_status session_enter(session *s, const segment *next)
@@ -187,16 +219,36 @@ onr_status session_enter(session *s, const segment *next)
     if (next->forced_slot >= 0) {
         return append_forced(s, (size_t)next->forced_slot);
     }
-    return s->request->only_prepares ? ONR_OK : collect_results(s, next->first_output_slot);
+    return s->request->only_prepares ? ONR_OK : collect_results(s, next);
 }
 
 /* ---- Runs ---- */
 
-/* The first symbols are the sizes of the inputs that are set, in order. */
+/* Adds an input, or an item of one, to the signature. False if memory runs out. */
+static bool note_given(session *s, const onr_tensor *given)
+{
+    const unsigned char kind[] = {onr_tensor_type(given), onr_tensor_rank(given)};
+    text_append(&s->signature, kind, sizeof kind);
+    if (!onr_type_is_container(onr_tensor_type(given))) {
+        return true;
+    }
+    text_append(&s->signature, &given->item_count, sizeof given->item_count);
+    bool has_memory = true;
+    for (size_t i = 0; has_memory && i < given->item_count; i++) {
+        const onr_tensor *item = given->items[i];
+        has_memory = note_given(s, item) &&
+                     (onr_type_is_container(item->type) || array_push(&s->given_items, item));
+    }
+    return has_memory;
+}
+
+/* The first symbols are the sizes of the given tensors, in order. The seed has none. */
 static onr_status begin(session *s)
 {
     const request *wanted = s->request;
-    bool has_memory = array_reserve(&s->results, wanted->output_count);
+    bool has_memory = true;
+    drop_assembled(s);
+    s->given_items.count = 0;
     mirrors_outdate(&s->mirrors);
     s->path.count = 0;
     s->symbols.count = 0;
@@ -206,11 +258,12 @@ static onr_status begin(session *s)
     text_append(&s->signature, &wanted->input_count, sizeof wanted->input_count);
     text_append(&s->signature, &wanted->output_count, sizeof wanted->output_count);
     for (size_t i = 0; i < wanted->input_count; i++) {
-        const onr_tensor *input = wanted->inputs[i];
-        const unsigned char kind[] = {onr_tensor_type(input), onr_tensor_rank(input)};
-        text_append(&s->signature, kind, sizeof kind);
-        for (int axis = 0; input && axis < input->rank; axis++) {
-            has_memory &= array_push(&s->symbols, input->shape[axis]);
+        has_memory &= note_given(s, wanted->inputs[i]);
+    }
+    for (size_t slot = 0; slot < session_given_count(s); slot++) {
+        const onr_tensor *given = session_slot(s, slot);
+        for (int axis = 0; given && given != s->seed && axis < given->rank; axis++) {
+            has_memory &= array_push(&s->symbols, given->shape[axis]);
         }
     }
     text_append(&s->signature, wanted->selection->bytes.items, wanted->selection->bytes.count);
@@ -290,7 +343,7 @@ onr_status session_run(session *s, const request *wanted)
 
 const onr_tensor *session_result(const session *s, size_t index)
 {
-    return s->results.items[index];
+    return s->assembled.count > 0 ? s->assembled.items[index] : s->results.items[index];
 }
 
 onr_status session_create(cache *c, int threads, session **created)
@@ -318,6 +371,7 @@ void session_free(session *s)
     if (!s) {
         return;
     }
+    drop_assembled(s);
     drop_bindings(s);
     generation_release(s->generation);
     pool_free(s->workers);
@@ -332,6 +386,8 @@ void session_free(session *s)
     array_free(&s->symbols);
     array_free(&s->path);
     array_free(&s->results);
+    array_free(&s->assembled);
+    array_free(&s->given_items);
     array_free(&s->chosen_symbols);
     array_free(&s->dim_values);
     array_free(&s->chosen_inputs);

@@ -39,13 +39,16 @@ typedef struct session {
     onr_tensor *seed; /* The request's seed and run number. */
     bool is_timed;
 
-    /* The run in progress, or the latest. The first slots stand for its inputs and the seed. */
+    /* The run in progress, or the latest. The first slots are *given*: they stand for its inputs,
+     * the seed, and the tensors inside those inputs that are containers. */
     const request *request;
+    ARRAY(const onr_tensor *) given_items;
     text signature;
     ARRAY(onr_tensor *) slots;
     integer_list symbols;
     ARRAY(binding *) path;
     ARRAY(const onr_tensor *) results;
+    ARRAY(onr_tensor *) assembled; /* The results, if there are containers among them. */
 
     integer_list chosen_symbols;
     integer_list dim_values;
@@ -64,6 +67,7 @@ void session_set_timing(session *s, bool is_on);
 
 /* ---- For the trace ---- */
 
+size_t session_given_count(const session *s);
 const onr_tensor *session_slot(const session *s, size_t slot);
 
 /* Binds and runs a segment whose guards hold, and appends the symbols that it forces. */

@@ -5,7 +5,9 @@
 
 #include "base/types.h"
 #include "graph/build.h"
+#include "graph/container.h"
 #include "graph/loop.h"
+#include "runtime/layout.h"
 #include "runtime/session.h"
 
 /* What the run already has of a node. Both fields are one more than they say, so zero is "none". */
@@ -19,13 +21,14 @@ struct trace {
     dim_table *dims;
     graph *graph;
     ARRAY(standing) standings; /* By node id. */
-    size_t *first_input_symbols;
+    size_t *first_input_symbols; /* By given slot. */
     segment *last;
     size_t guards_taken; /* By the segments so far. */
     size_t next_slot;
     int64_t next_stream;
     bool has_refused;
     value_list outputs; /* Of the segment that is ending. */
+    index_list layout;  /* Of the last segment's. */
     trace_liveness *liveness;
     void *liveness_argument;
 };
@@ -79,11 +82,53 @@ void trace_name_size(trace *t, dim size, const char *name)
     t->dims->symbols.items[size->number].name = name;
 }
 
+static value given_tensor(trace *t, size_t slot, const shape *s)
+{
+    value x = ir_input(t->graph, (int64_t)slot, session_slot(t->session, slot)->type, s);
+    set_standing(t, x, (standing){.slot = (int)slot + 1});
+    return x;
+}
+
+/* Its tensors are in the slots from *slot on, which it moves past them. */
+static value given_item(trace *t, const onr_tensor *item, size_t *slot)
+{
+    if (!onr_type_is_container(item->type)) {
+        shape s = {0};
+        for (int axis = 0; axis < item->rank; axis++) {
+            shape_append(t->graph, &s, trace_input_size(t, *slot, axis));
+        }
+        return given_tensor(t, (*slot)++, &s);
+    }
+    value_list items = {0};
+    for (size_t i = 0; i < item->item_count; i++) {
+        value_list_append(&items, given_item(t, item->items[i], slot));
+    }
+    value container = ir_container(t->graph, item->type, (int)items.count, items.items);
+    array_free(&items);
+    return container;
+}
+
+static size_t count_tensors_inside(const onr_tensor *given)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < onr_container_count(given); i++) {
+        const onr_tensor *item = given->items[i];
+        count += onr_type_is_container(item->type) ? count_tensors_inside(item) : 1;
+    }
+    return count;
+}
+
 value trace_input(trace *t, size_t index, const shape *s)
 {
-    value x = ir_input(t->graph, (int64_t)index, session_slot(t->session, index)->type, s);
-    set_standing(t, x, (standing){.slot = (int)index + 1});
-    return x;
+    const onr_tensor *given = session_slot(t->session, index);
+    if (!onr_type_is_container(given->type)) {
+        return given_tensor(t, index, s);
+    }
+    size_t slot = t->session->request->input_count + 1;
+    for (size_t i = 0; i < index; i++) {
+        slot += count_tensors_inside(session_slot(t->session, i));
+    }
+    return given_item(t, given, &slot);
 }
 
 value trace_seed(trace *t)
@@ -104,13 +149,14 @@ value trace_random(trace *t, onr_type type, const shape *s)
 
 static void declare_input_sizes(trace *t)
 {
-    const request *wanted = t->session->request;
-    for (size_t i = 0; i < wanted->input_count; i++) {
+    const session *s = t->session;
+    for (size_t i = 0; i < session_given_count(s); i++) {
+        const onr_tensor *given = session_slot(s, i);
         t->first_input_symbols[i] = t->dims->symbols.count;
-        for (int axis = 0; axis < onr_tensor_rank(wanted->inputs[i]); axis++) {
+        for (int axis = 0; given != s->seed && axis < onr_tensor_rank(given); axis++) {
             char name[48];
             (void)snprintf(name, sizeof name, "input%zu.%d", i, axis);
-            (void)dim_symbol(t->dims, name, wanted->inputs[i]->shape[axis], true);
+            (void)dim_symbol(t->dims, name, given->shape[axis], true);
         }
     }
 }
@@ -122,20 +168,19 @@ static bool has_slot(void *argument, value x)
     return standing_of(argument, x).slot != 0;
 }
 
-static void add_output(trace *t, value x)
-{
-    if (!array_push(&t->outputs, x)) {
-        graph_fail_memory(t->graph);
-    }
-}
-
 void trace_keep(trace *t, value x)
 {
+    if (is_container(x)) {
+        for (int i = 0; i < x->is.operand_count; i++) {
+            trace_keep(t, operand(x, i));
+        }
+        return;
+    }
     while ((is_view(x->is.op) || x->is.op == OP_MARK) && !has_slot(t, x)) {
         x = operand(x, 0);
     }
     if (!has_slot(t, x) && !x->is_constant && x->is.operand_count > 0 && !is_inside_a_loop(x)) {
-        add_output(t, x);
+        value_list_append(&t->outputs, x);
     }
 }
 
@@ -194,6 +239,8 @@ static onr_status fill_segment(trace *t, value forced, segment *made)
     for (size_t i = 0; i < t->outputs.count; i++) {
         set_standing(t, t->outputs.items[i], (standing){.slot = (int)++t->next_slot});
     }
+    made->layout = t->layout;
+    t->layout = (index_list){0};
     made->forced_slot = forced ? standing_of(t, forced).slot - 1 : -1;
     if (status != ONR_OK || graph_has_failed(t->graph)) {
         return status != ONR_OK ? status : graph_status(t->graph);
@@ -249,7 +296,7 @@ static void drop_repeated_outputs(trace *t)
 static void force_into_symbols(trace *t, value x)
 {
     if (!has_slot(t, x)) {
-        add_output(t, x);
+        value_list_append(&t->outputs, x);
         if (t->liveness) {
             t->liveness(t->liveness_argument, t);
         }
@@ -299,7 +346,9 @@ bool trace_forgive(trace *t)
 static int force(trace *t, value x, dim *elements, int capacity)
 {
     int64_t count = dim_value(element_count(x));
-    if (count > capacity) {
+    if (is_container(x)) {
+        graph_fail(t->graph, "expected a tensor, not a %s", onr_type_name(x->type));
+    } else if (count > capacity) {
         graph_fail(t->graph, "expected at most %d elements in a tensor of shape %s", capacity,
                    shape_text(&x->shape).characters);
     }
@@ -358,11 +407,21 @@ int trace_force_reals(trace *t, value x, double *reals, int capacity)
 
 /* ---- A whole trace ---- */
 
+static void list_results(trace *t, const value *results, size_t count)
+{
+    bool has_containers = false;
+    for (size_t i = 0; i < count && !graph_has_failed(t->graph); i++) {
+        layout_append(&t->layout, &t->outputs, results[i]);
+        has_containers |= is_container(results[i]);
+    }
+    t->layout.count = has_containers ? t->layout.count : 0;
+}
+
 static onr_status build_and_finish(trace *t)
 {
     const request *wanted = t->session->request;
     value *outputs = memory_allocate(wanted->output_count, sizeof(value));
-    t->first_input_symbols = memory_allocate(wanted->input_count, sizeof(size_t));
+    t->first_input_symbols = memory_allocate(session_given_count(t->session), sizeof(size_t));
     if (!outputs || !t->first_input_symbols) {
         graph_fail_memory(t->graph);
     } else {
@@ -370,9 +429,7 @@ static onr_status build_and_finish(trace *t)
     }
     if (outputs && !graph_has_failed(t->graph)) {
         wanted->build(wanted->argument, t, outputs);
-        for (size_t i = 0; i < wanted->output_count; i++) {
-            add_output(t, outputs[i]);
-        }
+        list_results(t, outputs, wanted->output_count);
         end_segment(t, NULL);
     }
     memory_free((void *)outputs);
@@ -382,7 +439,7 @@ static onr_status build_and_finish(trace *t)
 onr_status trace_request(session *s)
 {
     trace t = {
-        .session = s, .last = &s->generation->root, .next_slot = s->request->input_count + 1};
+        .session = s, .last = &s->generation->root, .next_slot = session_given_count(s)};
     cache_count(s->cache, ONR_COUNTER_TRACES, 1);
     onr_status status = dim_table_create(&t.dims);
     if (status == ONR_OK) {
@@ -394,6 +451,7 @@ onr_status trace_request(session *s)
     memory_free(t.first_input_symbols);
     array_free(&t.standings);
     array_free(&t.outputs);
+    array_free(&t.layout);
     graph_free(t.graph);
     dim_table_free(t.dims);
     return status;

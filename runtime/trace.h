@@ -55,7 +55,7 @@ dim trace_input_size(trace *t, size_t index, int axis);
 void trace_name_size(trace *t, dim size, const char *name);
 
 /* Input `index`. Each size is its symbol, or else a constant or an earlier symbol that the caller
- * guarantees it to equal in every run. */
+ * guarantees it to equal in every run. The sizes of a container's items are all symbols. */
 value trace_input(trace *t, size_t index, const shape *s);
 
 #endif

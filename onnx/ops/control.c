@@ -20,7 +20,7 @@ static value choose_branch(const call *c)
 }
 
 const operator_row control_operators[] = {
-    {OPERATOR("Identity", 1, ANY_TYPE, 1, 1, identity)},
+    {OPERATOR("Identity", 1, ANY_TYPE, 1, 1, identity), .takes_containers = true},
     {OPERATOR("If", 1, BOOLEAN, 1, 1, choose_branch), .extra_outputs = MANY,
      ATTRIBUTES(GRAPH("then_branch", REQUIRED), GRAPH("else_branch", REQUIRED))},
     {0},

@@ -227,7 +227,7 @@ static value scan_operator(const call *c)
 const operator_row loop_operators[] = {
     {OPERATOR("Loop", 1, ANY_TYPE, 0, MANY, loop_operator), .extra_outputs = MANY,
      .has_optional_inputs = true, .takes_containers = true, ATTRIBUTES(GRAPH("body", REQUIRED))},
-    {OPERATOR("Scan", 8, ANY_TYPE, 1, MANY, scan_operator), .extra_outputs = MANY,
+    {OPERATOR("Scan", 8, ANY_TYPE, 0, MANY, scan_operator), .extra_outputs = MANY,
      .has_optional_inputs = true,
      ATTRIBUTES(GRAPH("body", REQUIRED), INT("num_scan_inputs", REQUIRED),
                 INTS("directions", .before = 9), INTS("scan_input_axes", .since = 9),
