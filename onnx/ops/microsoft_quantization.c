@@ -35,16 +35,21 @@ static value integer_matmul_to_float(const call *c)
     return ir_cast(rescaled(sums, scale, bias), input(c, 2)->type);
 }
 
-static value dynamic_matmul(const call *c)
+value dynamic_product(const call *c, value x, value weight, value scale, value zero_point, value bias)
 {
     value invalid = &c->graph->invalid;
     value a[] = {invalid, invalid, invalid};
-    call quantization = standard_call(c, "DynamicQuantizeLinear", 1, c->inputs);
+    call quantization = standard_call(c, "DynamicQuantizeLinear", 1, &x);
     quantization.outputs = a;
     quantization.output_count = COUNT_OF(a);
     a[0] = quantization.row->build(&quantization);
-    value sums = standard(c, "MatMulInteger", a[0], input(c, 1), a[2], input(c, 3));
-    return rescaled(sums, ir_multiply(a[1], input(c, 2)), input(c, 4));
+    value sums = standard(c, "MatMulInteger", a[0], weight, a[2], zero_point);
+    return rescaled(sums, ir_multiply(a[1], scale), bias);
+}
+
+static value dynamic_matmul(const call *c)
+{
+    return dynamic_product(c, input(c, 0), input(c, 1), input(c, 2), input(c, 3), input(c, 4));
 }
 
 static value matrix(const call *c, int index, const char *transposed)
