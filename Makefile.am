@@ -101,19 +101,19 @@ pkgconfig_DATA = onnxrun.pc
 
 ## ---- The ONNX message definitions, from the release that requirements.txt pins ----
 
-proto_sources = onnx/onnx-ml.pb-c.c onnx/onnx-ml.pb-c.h
+proto_sources = onnx/onnx-data.pb-c.c onnx/onnx-data.pb-c.h onnx/onnx-ml.pb-c.c onnx/onnx-ml.pb-c.h
 
 if GENERATE_PROTO
 BUILT_SOURCES += $(proto_sources)
-DISTCLEANFILES = $(proto_sources) onnx/onnx-ml.proto
+DISTCLEANFILES = $(proto_sources) onnx/onnx-data.proto onnx/onnx-ml.proto
 
-onnx/onnx-ml.proto: requirements.txt
-	$(AM_V_GEN)$(srcdir)/scripts/fetch-onnx-proto $@
+onnx/onnx-ml.proto: requirements.txt scripts/fetch-onnx-proto
+	$(AM_V_GEN)$(srcdir)/scripts/fetch-onnx-proto onnx
 
 onnx/onnx-ml.pb-c.c: onnx/onnx-ml.proto
-	$(AM_V_GEN)$(PROTOC_C) --proto_path=. --c_out=. onnx/onnx-ml.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=. --c_out=. onnx/onnx-ml.proto onnx/onnx-data.proto
 
-onnx/onnx-ml.pb-c.h: onnx/onnx-ml.pb-c.c
+onnx/onnx-ml.pb-c.h onnx/onnx-data.pb-c.c onnx/onnx-data.pb-c.h: onnx/onnx-ml.pb-c.c
 	@touch $@
 endif
 

@@ -8,6 +8,7 @@
 #include "formats/image.h"
 #include "formats/npy.h"
 #include "formats/npz.h"
+#include "onnx/container_file.h"
 #include "onnx/tensor_file.h"
 
 static onr_status check_arguments(const void *source, onr_tensor **result)
@@ -44,18 +45,32 @@ static onr_status finish_reading(onr_status status, const char *path, storage *b
     return status;
 }
 
+static onr_status open_unwrapped(const char *path, onr_tensor **result, storage **bytes)
+{
+    onr_status status = check_arguments(path, result);
+    status = status == ONR_OK ? storage_open(path, bytes) : status;
+    return status == ONR_OK ? gzip_unwrap(bytes) : status;
+}
+
 static onr_status load_tensor(const char *path, const char *array_name, onr_tensor **tensor)
 {
     storage *bytes = NULL;
-    onr_status status = check_arguments(path, tensor);
-    if (status == ONR_OK) {
-        status = storage_open(path, &bytes);
-    }
-    if (status == ONR_OK) {
-        status = gzip_unwrap(&bytes);
-    }
+    onr_status status = open_unwrapped(path, tensor, &bytes);
     if (status == ONR_OK) {
         status = read_tensor(bytes, array_name, tensor);
+    }
+    return finish_reading(status, path, bytes);
+}
+
+onr_status onr_container_load(const char *path, onr_type kind, onr_tensor **container)
+{
+    storage *bytes = NULL;
+    onr_status status = open_unwrapped(path, container, &bytes);
+    if (status == ONR_OK) {
+        status =
+            onr_type_is_container(kind)
+                ? onnx_container_read(bytes, kind, container)
+                : fail(ONR_ERROR_ARGUMENT, "%s is not a kind of container", onr_type_name(kind));
     }
     return finish_reading(status, path, bytes);
 }
@@ -81,8 +96,13 @@ onr_status onr_tensor_save(const onr_tensor *tensor, const char *name, const cha
         return status;
     }
     const char *extension = strrchr(path, '.');
+    const bool is_container = onr_type_is_container(tensor->type);
     if (extension && strcmp(extension, ".pb") == 0) {
-        return onnx_tensor_write(tensor, name, path);
+        return (is_container ? onnx_container_write : onnx_tensor_write)(tensor, name, path);
+    }
+    if (is_container) {
+        return fail(ONR_ERROR_ARGUMENT, "cannot write %s: only a .pb file holds a %s", path,
+                    onr_type_name(tensor->type));
     }
     return npy_write(tensor, path);
 }

@@ -203,6 +203,12 @@ onr_status tensor_copy_to(const device *place, const onr_tensor *source, onr_ten
 
 onr_status tensor_require_host(const onr_tensor *tensor)
 {
+    for (size_t i = 0; i < onr_container_count(tensor); i++) {
+        onr_status status = tensor_require_host(tensor->items[i]);
+        if (status != ONR_OK) {
+            return status;
+        }
+    }
     if (tensor && tensor->device) {
         return fail(ONR_ERROR_ARGUMENT, "the tensor is on %s; copy it to \"cpu\" first",
                     device_name(tensor->device));

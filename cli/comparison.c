@@ -120,12 +120,41 @@ static const char *position_text(const onr_tensor *tensor, int64_t index)
     return sizes_text(onr_tensor_rank(tensor), position);
 }
 
+/* Since opset 18, a value may stand where an optional that holds it is expected. */
+static const onr_tensor *unwrapped(const onr_tensor *tensor)
+{
+    const bool is_wrapped =
+        onr_tensor_type(tensor) == ONR_TYPE_OPTIONAL && onr_container_count(tensor) > 0;
+    return is_wrapped ? onr_container_item(tensor, 0) : tensor;
+}
+
+static const char *find_mismatch_in_items(const onr_tensor *actual, const onr_tensor *expected,
+                                          tolerance allowed)
+{
+    for (size_t index = 0; index < onr_container_count(actual); index++) {
+        const char *mismatch = find_mismatch(onr_container_item(actual, index),
+                                             onr_container_item(expected, index), allowed);
+        if (mismatch && onr_tensor_type(actual) == ONR_TYPE_MAP) {
+            return text_format("%s: %s", index == 0 ? "keys" : "values", mismatch);
+        }
+        if (mismatch) {
+            return text_format("item %zu: %s", index, mismatch);
+        }
+    }
+    return NULL;
+}
+
 const char *find_mismatch(const onr_tensor *actual, const onr_tensor *expected, tolerance allowed)
 {
+    actual = unwrapped(actual);
+    expected = unwrapped(expected);
     if (strcmp(tensor_text(actual), tensor_text(expected)) != 0) {
         return text_format("got %s, expected %s", tensor_text(actual), tensor_text(expected));
     }
     onr_type type = onr_tensor_type(actual);
+    if (onr_type_is_container(type)) {
+        return find_mismatch_in_items(actual, expected, allowed);
+    }
     if (type == ONR_TYPE_BFLOAT16 && !allowed.is_strict) {
         /* Two units in the last place, as in ONNX's own test runner. */
         allowed.relative = fmax(allowed.relative, 0x1p-6);

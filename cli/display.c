@@ -19,6 +19,15 @@ const char *sizes_text(int count, const int64_t *sizes)
 
 const char *tensor_text(const onr_tensor *tensor)
 {
+    const onr_type type = onr_tensor_type(tensor);
+    if (type == ONR_TYPE_MAP) {
+        return text_format("map of %s",
+                           count_text(onr_tensor_count(onr_container_item(tensor, 0)), "key"));
+    }
+    if (onr_type_is_container(type)) {
+        return text_format("%s of %s", onr_type_name(type),
+                           count_text((int64_t)onr_container_count(tensor), "item"));
+    }
     return text_format("%s %s", onr_type_name(onr_tensor_type(tensor)),
                        sizes_text(onr_tensor_rank(tensor), onr_tensor_shape(tensor)));
 }
@@ -26,6 +35,14 @@ const char *tensor_text(const onr_tensor *tensor)
 const char *port_text(const onr_port *port)
 {
     const char *type = onr_type_name(onr_port_type(port));
+    if (onr_port_item(port, 1)) {
+        return text_format("map from %s to %s",
+                           onr_type_name(onr_port_type(onr_port_item(port, 0))),
+                           onr_type_name(onr_port_type(onr_port_item(port, 1))));
+    }
+    if (onr_port_item(port, 0)) {
+        return text_format("%s of %s", type, port_text(onr_port_item(port, 0)));
+    }
     if (onr_port_rank(port) < 0) {
         return text_format("%s of any shape", type);
     }

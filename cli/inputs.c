@@ -113,6 +113,10 @@ static bool adapt_tensor(slot *input)
         note("%s: its tensor \"%s\" is taken as input \"%s\"", input->path, name,
              onr_port_name(input->port));
     }
+    if (onr_type_is_container(onr_port_type(input->port)) ||
+        onr_type_is_container(onr_tensor_type(input->tensor))) {
+        return true;
+    }
     return convert_safely(input) && add_batch_axis(input);
 }
 
@@ -161,7 +165,7 @@ bool inputs_make_up(input_set *inputs, int64_t seed)
 {
     for (size_t index = 0; index < inputs->ports.count; index++) {
         slot *input = &inputs->ports.slots[index];
-        if (!input->tensor && !onr_port_has_default(input->port) &&
+        if (!input->tensor && !may_be_left_out(input->port) &&
             !make_up(input, &inputs->dimensions, (uint64_t)seed)) {
             return false;
         }

@@ -133,8 +133,19 @@ static bool spread_archive(port_list *ports, const char *path, size_t *count)
     return is_sound;
 }
 
-/* Leaves in `file` what has no name to be placed by. */
-static bool read_argument(port_list *ports, const char *argument, slot *file)
+/* A container's file does not say what it is, so the port that it is meant for does. */
+static bool read_for_port(const onr_port *port, slot *file)
+{
+    const char *extension = strrchr(file->path, '.');
+    if (onr_type_is_container(onr_port_type(port)) && extension && strcmp(extension, ".pb") == 0) {
+        return succeeded(onr_container_load(file->path, onr_port_type(port), &file->tensor));
+    }
+    return is_picture(file->path) || tensor_file_read(file->path, &file->tensor);
+}
+
+/* Leaves in `file` what has no name to be placed by. `in_order` is its port by position. */
+static bool read_argument(port_list *ports, const char *argument, const onr_port *in_order,
+                          slot *file)
 {
     size_t placed = 0;
     if (!split_argument(ports, argument, file) ||
@@ -145,14 +156,17 @@ static bool read_argument(port_list *ports, const char *argument, slot *file)
         *file = (slot){0};
         return true;
     }
-    return (is_picture(file->path) || tensor_file_read(file->path, &file->tensor)) &&
-           place_by_name(ports, file);
+    return read_for_port(file->port ? file->port : in_order, file) && place_by_name(ports, file);
 }
 
-static bool read_stored_file(port_list *ports, const char *path, slot *file)
+static bool read_stored_file(port_list *ports, const char *path, const onr_port *in_order,
+                             slot *file)
 {
+    const onr_type type = onr_port_type(in_order);
     file->path = path;
-    return succeeded(onr_tensor_load(path, &file->tensor)) && place_by_name(ports, file);
+    return succeeded(onr_type_is_container(type) ? onr_container_load(path, type, &file->tensor)
+                                                 : onr_tensor_load(path, &file->tensor)) &&
+           place_by_name(ports, file);
 }
 
 static bool place_in_order(port_list *ports, slot *file)
@@ -172,8 +186,9 @@ bool ports_load(port_list *ports, const text_list *files, bool has_names)
                        .count = files->count};
     bool is_sound = true;
     for (size_t index = 0; is_sound && index < loose.count; index++) {
-        is_sound = has_names ? read_argument(ports, files->items[index], &loose.slots[index])
-                             : read_stored_file(ports, files->items[index], &loose.slots[index]);
+        const onr_port *in_order = index < ports->count ? ports->slots[index].port : NULL;
+        is_sound = (has_names ? read_argument : read_stored_file)(ports, files->items[index],
+                                                                  in_order, &loose.slots[index]);
     }
     for (size_t index = 0; is_sound && index < loose.count; index++) {
         is_sound = !loose.slots[index].path || place_in_order(ports, &loose.slots[index]);
@@ -189,11 +204,16 @@ bool ports_load_folder(port_list *ports, const char *folder)
            ports_load(ports, &paths, false);
 }
 
+bool may_be_left_out(const onr_port *port)
+{
+    return onr_port_has_default(port) || onr_port_type(port) == ONR_TYPE_OPTIONAL;
+}
+
 bool ports_check_filled(const port_list *ports, const char *advice)
 {
     text_list missing = {0};
     for (const slot *place = ports->slots; place < ports->slots + ports->count; place++) {
-        if (!place->tensor && !onr_port_has_default(place->port)) {
+        if (!place->tensor && !may_be_left_out(place->port)) {
             text_list_add(&missing, slot_text(place));
         }
     }

@@ -37,4 +37,6 @@ bool ports_load_folder(port_list *ports, const char *folder);
 /* Fails, naming them all, if ports that have no default have no tensor. */
 bool ports_check_filled(const port_list *ports, const char *advice);
 
+bool may_be_left_out(const onr_port *port);
+
 #endif

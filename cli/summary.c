@@ -68,18 +68,71 @@ void print_heading(const char *name, const onr_tensor *tensor)
     putchar('\n');
 }
 
-void print_values(const onr_tensor *tensor)
+/* A map's are its pairs. */
+static const char *values_text(const onr_tensor *tensor)
 {
-    int64_t count = onr_tensor_count(tensor);
+    const onr_tensor *keys = onr_container_item(tensor, 0);
+    const onr_tensor *values = keys ? onr_container_item(tensor, 1) : tensor;
+    int64_t count = onr_tensor_count(values);
     text_list parts = {0};
     for (int64_t index = 0; index < count && index < MOST_PRINTED; index++) {
-        text_list_add(&parts, element_text(tensor, index, DIGITS));
+        const char *value = element_text(values, index, DIGITS);
+        text_list_add(&parts, keys ? text_format("%s: %s", element_text(keys, index, DIGITS), value)
+                                   : value);
     }
-    printf("  [%s%s]\n", text_list_join(&parts, ", "), count > MOST_PRINTED ? ", ..." : "");
+    return text_format(keys ? "{%s%s}" : "[%s%s]", text_list_join(&parts, ", "),
+                       count > MOST_PRINTED ? ", ..." : "");
+}
+
+static bool lists_items(const onr_tensor *tensor)
+{
+    return onr_tensor_type(tensor) == ONR_TYPE_SEQUENCE ||
+           onr_tensor_type(tensor) == ONR_TYPE_OPTIONAL;
+}
+
+static void print_indented(const onr_tensor *tensor, int indent)
+{
+    if (!lists_items(tensor)) {
+        printf("%*s%s\n", indent, "", values_text(tensor));
+        return;
+    }
+    const size_t count = onr_container_count(tensor);
+    for (size_t index = 0; index < count && index < MOST_PRINTED; index++) {
+        printf("%*s", indent, "");
+        print_heading(text_format("%zu", index), onr_container_item(tensor, index));
+        print_indented(onr_container_item(tensor, index), indent + 2);
+    }
+    if (count > MOST_PRINTED) {
+        printf("%*s...\n", indent, "");
+    }
+}
+
+void print_values(const onr_tensor *tensor)
+{
+    print_indented(tensor, 2);
+}
+
+static json_t *report_container(const char *name, const onr_tensor *container)
+{
+    const size_t count = onr_container_count(container);
+    json_t *items = json_array();
+    for (size_t index = 0; index < count && index < MOST_REPORTED; index++) {
+        const char *item_name = lists_items(container) ? text_format("%zu", index)
+                                : index == 0           ? "keys"
+                                                       : "values";
+        json_array_append_new(items,
+                              report_summary(item_name, onr_container_item(container, index)));
+    }
+    return json_pack("{so ss sI so}", "name", report_text(name), "type",
+                     onr_type_name(onr_tensor_type(container)), "count", (json_int_t)count, "items",
+                     items);
 }
 
 json_t *report_summary(const char *name, const onr_tensor *tensor)
 {
+    if (onr_type_is_container(onr_tensor_type(tensor))) {
+        return report_container(name, tensor);
+    }
     int64_t count = onr_tensor_count(tensor);
     json_t *values = json_array();
     for (int64_t index = 0; index < count && index < MOST_REPORTED; index++) {

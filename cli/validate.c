@@ -73,19 +73,6 @@ static bool choose_tolerance(const char *folder, const settings *asked, toleranc
 
 /* ---- One case ---- */
 
-/* The file for a sequence or a map is no tensor, through no fault of its own. */
-static verdict judge_bad_file(const port_list *ports)
-{
-    for (const slot *place = ports->slots; place < ports->slots + ports->count; place++) {
-        if (onr_port_type(place->port) == ONR_TYPE_UNDEFINED) {
-            failure_set(ONR_ERROR_UNSUPPORTED, "%s \"%s\" is not declared as a tensor: %s",
-                        ports->noun, onr_port_name(place->port), failure_message());
-            break;
-        }
-    }
-    return unless_unsupported(VERDICT_BAD_DATA);
-}
-
 static bool load_all(port_list *ports, const char *folder)
 {
     return ports_load_folder(ports, folder) &&
@@ -98,7 +85,9 @@ static verdict compare_outputs(const job *work, const port_list *expected, const
     for (size_t index = 0; index < expected->count; index++) {
         const slot *stored = &expected->slots[index];
         const char *mismatch =
-            find_mismatch(onr_context_output(work->context, index), stored->tensor, allowed);
+            stored->tensor
+                ? find_mismatch(onr_context_output(work->context, index), stored->tensor, allowed)
+                : "no file holds what is expected";
         if (mismatch) {
             failure_set(ONR_ERROR_INPUT, "%s: output \"%s\": %s", basename(folder),
                         onr_port_name(stored->port), mismatch);
@@ -113,10 +102,8 @@ static verdict check_data_set(const job *work, const char *folder, tolerance all
     port_list inputs = model_inputs(work->model);
     port_list expected = model_outputs(work->model);
     verdict result = VERDICT_PASS;
-    if (!load_all(&inputs, folder) || !inputs_feed(&inputs, work)) {
-        result = judge_bad_file(&inputs);
-    } else if (!load_all(&expected, folder)) {
-        result = judge_bad_file(&expected);
+    if (!load_all(&inputs, folder) || !inputs_feed(&inputs, work) || !load_all(&expected, folder)) {
+        result = unless_unsupported(VERDICT_BAD_DATA);
     } else if (!succeeded(onr_context_run(work->context)) && !refuse_within(basename(folder))) {
         result = unless_unsupported(failure_status() == ONR_ERROR_INPUT ? VERDICT_BAD_DATA
                                                                         : VERDICT_ERROR);

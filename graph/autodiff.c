@@ -264,7 +264,8 @@ void ir_gradients_of_many(size_t y_count, const value *ys, const value *cotangen
     if (tape_open(&t, y_count, ys, count, xs)) {
         for (size_t i = 0; i < y_count; i++) {
             if (cotangents[i]) {
-                accumulate(entry_of(&t, t.ys.items[i]), seed_for(ys[i], cotangents[i], "cotangent"));
+                accumulate(entry_of(&t, t.ys.items[i]),
+                           seed_for(ys[i], cotangents[i], "cotangent"));
             }
         }
         for (size_t i = t.order.count; i-- > 0 && !graph_has_failed(t.graph);) {

@@ -99,8 +99,8 @@ onr_status computation_extract(graph *source, const value *outputs, size_t count
         value x = t.order.items[i];
         bool is_input = x->is.op == OP_INPUT || (is_boundary && is_boundary(argument, x));
         graph_set_origin(t.target, x->origin);
-        value_list_append(&t.images,
-               is_input ? copy_as_input(&t, &copier, x, links) : copy_node(&t, &copier, x));
+        value_list_append(&t.images, is_input ? copy_as_input(&t, &copier, x, links)
+                                              : copy_node(&t, &copier, x));
     }
     for (size_t i = 0; i < count; i++) {
         value_list_append(&copy->outputs, image_of(&t, outputs[i]));

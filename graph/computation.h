@@ -39,7 +39,8 @@ typedef value rewrite_rule(void *argument, value original, value rebuilt);
 void rewrite_values(graph *target, size_t count, value *values, int first_id, rewrite_rule *rule,
                     void *argument);
 
-/* The same within their own graph, up to a boundary. The rule sees the nodes there too, as they are.
+/* The same within their own graph, up to a boundary. The rule sees the nodes there too, as they
+ * are.
  */
 void rewrite_within(graph *target, size_t count, value *values, walk_boundary *is_outside,
                     rewrite_rule *rule, void *argument);

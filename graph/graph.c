@@ -96,7 +96,8 @@ static void fill_unused_sizes(const graph *g, shape *s)
 static bool depends_on_nothing(const recipe *is)
 {
     const opcode op = is->op;
-    bool is_constant = op != OP_INPUT && op != OP_RELAY && op != OP_CONTAINER && op != OP_PARAMETER && op != OP_BODY;
+    bool is_constant = op != OP_INPUT && op != OP_RELAY && op != OP_CONTAINER &&
+                       op != OP_PARAMETER && op != OP_BODY;
     for (int i = 0; i < is->operand_count; i++) {
         is_constant &= is->operands[i]->is_constant;
     }

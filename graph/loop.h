@@ -12,7 +12,8 @@
 
 #include "graph/walk.h"
 
-/* ---- Building: open, carry and scan; build the body; continue and yield; close; take results ---- */
+/* ---- Building: open, carry and scan; build the body; continue and yield; close; take results ----
+ */
 
 typedef struct loop {
     graph *graph;
@@ -110,7 +111,8 @@ walk_boundary is_loop_body;
 
 /* ---- Derivatives ---- */
 
-/* Sets shares[i] for each wanted operand, or NULL for zero, from the cotangents of some siblings. */
+/* Sets shares[i] for each wanted operand, or NULL for zero, from the cotangents of some siblings.
+ */
 void loop_cotangents(size_t count, const value *siblings, const value *cotangents,
                      const bool *is_wanted, value *shares);
 

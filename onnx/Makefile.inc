@@ -6,6 +6,8 @@ onnx_sources = \
 	onnx/attribute_text.h \
 	onnx/call.c \
 	onnx/call.h \
+	onnx/container_file.c \
+	onnx/container_file.h \
 	onnx/external_data.c \
 	onnx/external_data.h \
 	onnx/foreign_file.c \

@@ -88,7 +88,7 @@ typedef struct operator_row {
     input_set settings;   /* A constant there is not, as a bound or a mask is not. */
     bool has_optional_inputs; /* Though it takes MANY. It checks for the required ones itself. */
     bool takes_containers;    /* If not, one among its inputs is an error. */
-    bool is_random;       /* It may call draw_uniform(). */
+    bool is_random;           /* It may call draw_uniform(). */
 } operator_row;
 
 /* How a row begins: OPERATOR("Conv", 1, FLOATING, 2, 3, conv). */

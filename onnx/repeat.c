@@ -257,7 +257,8 @@ static bool end_iteration(stepper *s, value condition)
 static value empty_stack(const repetition *r, int index)
 {
     const onnx_graph *body = r->body;
-    const onr_port *row = &body->ports[body->input_count + body->output_count - r->stack_count + index];
+    const onr_port *row =
+        &body->ports[body->input_count + body->output_count - r->stack_count + index];
     graph *g = r->call->graph;
     shape s = shape_from_sizes(g, 1, &(int64_t){0});
     for (int axis = 0; axis < row->rank; axis++) {

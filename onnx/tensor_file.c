@@ -25,7 +25,8 @@ static onr_status align(onr_tensor **tensor)
     return status;
 }
 
-static onr_status read_decoded(const Onnx__TensorProto *proto, storage *bytes, onr_tensor **tensor)
+onr_status onnx_tensor_from_message(const Onnx__TensorProto *proto, storage *bytes,
+                                    onr_tensor **tensor)
 {
     if (!proto->has_data_type) {
         return fail(ONR_ERROR_FORMAT, "the file is not a TensorProto: it has no element type");
@@ -55,19 +56,12 @@ onr_status onnx_tensor_read(storage *bytes, onr_tensor **tensor)
     ProtobufCMessage *message = NULL;
     onr_status status = wire_decode(bytes, &onnx__tensor_proto__descriptor, &memory, &message);
     if (status == ONR_OK) {
-        status = read_decoded((const Onnx__TensorProto *)message, bytes, tensor);
+        status = onnx_tensor_from_message((const Onnx__TensorProto *)message, bytes, tensor);
     } else {
         status = foreign_file_explain(status, bytes, "a tensor");
     }
     arena_free(&memory);
     return status;
-}
-
-static void append_opening(text *out, uint64_t number, size_t size)
-{
-    unsigned char opening[MAX_OPENING_BYTES];
-    text_append(out, opening,
-                wire_open_field(opening, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, size));
 }
 
 static void append_header(text *out, const onr_tensor *tensor, const char *name)
@@ -92,15 +86,26 @@ static file_part append_elements(text *out, const onr_tensor *tensor, arena *mem
     if (tensor->type == ONR_TYPE_STRING) {
         for (int64_t i = 0; i < tensor->count; i++) {
             const onr_string string = tensor_strings(tensor)[i];
-            append_opening(out, STRING_DATA_FIELD, string.size);
-            text_append(out, string.bytes, string.size);
+            wire_append_field(out, STRING_DATA_FIELD, string.bytes, string.size);
         }
         return (file_part){"", 0};
     }
     file_part raw;
     out->has_failed |= tensor_raw_data(tensor, memory, &raw) != ONR_OK;
-    append_opening(out, RAW_DATA_FIELD, raw.size);
+    unsigned char opening[MAX_OPENING_BYTES];
+    text_append(
+        out, opening,
+        wire_open_field(opening, RAW_DATA_FIELD, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, raw.size));
     return raw;
+}
+
+void onnx_tensor_append(text *out, const onr_tensor *tensor)
+{
+    arena memory = {0};
+    append_header(out, tensor, NULL);
+    const file_part rest = append_elements(out, tensor, &memory);
+    text_append(out, rest.bytes, rest.size);
+    arena_free(&memory);
 }
 
 onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const char *path)

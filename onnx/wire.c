@@ -185,12 +185,12 @@ static bool has_one_run_of_data(const scanner *s, span rest)
     return true;
 }
 
-static void append_bytes(scanner *s, uint64_t number, const void *bytes, size_t size)
+void wire_append_field(text *out, uint64_t number, const void *bytes, size_t size)
 {
     unsigned char opening[MAX_OPENING_BYTES];
-    text_append(&s->copy, opening,
+    text_append(out, opening,
                 wire_open_field(opening, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, size));
-    text_append(&s->copy, bytes, size);
+    text_append(out, bytes, size);
 }
 
 static void lift(scanner *s, const field *f)
@@ -202,7 +202,7 @@ static void lift(scanner *s, const field *f)
     if (is_floating_data(f)) {
         lifted.type = f->number == FLOAT_DATA_FIELD ? ONR_TYPE_FLOAT32 : ONR_TYPE_FLOAT64;
     }
-    append_bytes(s, RAW_DATA_FIELD, &lifted, sizeof lifted);
+    wire_append_field(&s->copy, RAW_DATA_FIELD, &lifted, sizeof lifted);
 }
 
 size_t wire_offset(const ProtobufCMessage *message)
@@ -243,7 +243,7 @@ static onr_status scan_nested(scanner *s, const field *f, const ProtobufCMessage
     size_t start = s->copy.bytes.count;
     if (kind == &onnx__tensor_proto__descriptor || kind == &onnx__attribute_proto__descriptor) {
         size_t offset = offset_of(s, f->start);
-        append_bytes(s, OFFSET_FIELD, &offset, sizeof offset);
+        wire_append_field(&s->copy, OFFSET_FIELD, &offset, sizeof offset);
     }
     s->graph_depth += is_graph;
     onr_status status = scan_message(s, f->contents, kind);

@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/storage.h"
+#include "base/text.h"
 #include "onnx/onnx-ml.pb-c.h"
 
 /* Where a tensor's elements lie in the file. */
@@ -76,5 +77,8 @@ const ProtobufCFieldDescriptor *wire_declaration(const ProtobufCMessageDescripto
  * Returns how many bytes they took. */
 size_t wire_open_field(unsigned char out[MAX_OPENING_BYTES], uint64_t number,
                        ProtobufCWireType wire_type, uint64_t varint);
+
+/* Appends a whole field of bytes. */
+void wire_append_field(text *out, uint64_t number, const void *bytes, size_t size);
 
 #endif

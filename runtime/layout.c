@@ -28,7 +28,8 @@ void layout_append(index_list *layout, value_list *tensors, value x)
 static onr_status map_of_row(const onr_tensor *keys, const onr_tensor *matrix, int64_t index,
                              onr_tensor **map)
 {
-    onr_tensor row = {.type = matrix->type, .rank = 1, .shape = {keys->count}, .count = keys->count};
+    onr_tensor row = {
+        .type = matrix->type, .rank = 1, .shape = {keys->count}, .count = keys->count};
     row.data = (char *)matrix->data + (size_t)index * tensor_bytes(&row);
     onr_tensor **items = memory_allocate(MAP_ITEM_COUNT, sizeof(onr_tensor *));
     onr_status status = items ? tensor_copy_to(NULL, &row, &items[MAP_VALUES]) : fail_memory();

@@ -82,7 +82,8 @@ static char *row_for_body(const course *c, int sequence)
     return c->call->queue ? views[1].data : row_of(c, &views[0]);
 }
 
-/* Two buffers take turns, in such a way that the last of `count` iterations writes the final one. */
+/* Two buffers take turns, in such a way that the last of `count` iterations writes the final one.
+ */
 static char *carried_after(const course *c, int index, int64_t iterations)
 {
     const view *views = carried_views(c, index);
@@ -196,7 +197,8 @@ static onr_status iterate(const course *c, bool *goes_on)
         status = copy(c, TO_THE_HOST, &flag, c->call->views[LOOP_CONDITION_VIEW].data, 1);
         *goes_on = flag != 0;
     }
-    bool waits = status == ONR_OK && c->call->queue && (c->done + 1) % ITERATIONS_BETWEEN_WAITS == 0;
+    bool waits =
+        status == ONR_OK && c->call->queue && (c->done + 1) % ITERATIONS_BETWEEN_WAITS == 0;
     return waits ? c->body->plan->accelerator->wait(c->call->queue) : status;
 }
 

@@ -235,7 +235,8 @@ static void lower_group(lowering *l, const group *fused)
 void plan_lower(plan *p, const compiler *how, pool *workers)
 {
     const computation *c = &p->computation;
-    lowering l = {.plan = p, .graph = c->graph, .how = how, .backend = how->backend, .workers = workers};
+    lowering l = {
+        .plan = p, .graph = c->graph, .how = how, .backend = how->backend, .workers = workers};
     l.order = walk(l.graph, c->outputs.items, c->outputs.count, is_loop_body, NULL);
     l.locations = allocate_per_node(l.graph, sizeof(location));
     (void)add_buffer(&l, (buffer){.kind = BUFFER_ARENA});

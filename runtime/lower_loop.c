@@ -205,7 +205,8 @@ static void emit(loop_lowering *l)
         return;
     }
     loop_substitute(l->outputs.count, l->outputs.items, l->arguments.items);
-    l->parameters.body = plan_add_body(l->outer->plan, l->outer->how, l->outer->workers, &l->outputs);
+    l->parameters.body =
+        plan_add_body(l->outer->plan, l->outer->how, l->outer->workers, &l->outputs);
     l->parameters.is_reversed = l->form.is_reversed;
     l->parameters.has_condition = l->form.condition != NULL;
     l->parameters.reads_counter = l->is_read[0];

@@ -63,8 +63,8 @@ void plan_free(plan *p);
 /* What it holds apart from the model's weights and their packed forms. */
 size_t plan_bytes(const plan *p);
 
-/* Lowers values of the plan's own graph as a plan that it owns, and that borrows its graph and dims.
- * Errors stick to the graph. */
+/* Lowers values of the plan's own graph as a plan that it owns, and that borrows its graph and
+ * dims. Errors stick to the graph. */
 const plan *plan_add_body(plan *p, const compiler *how, pool *workers, const value_list *outputs);
 
 /* The last stage of compiling: fills in the buffers and steps. Errors stick to the graph. */

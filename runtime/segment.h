@@ -17,9 +17,9 @@ typedef struct segment {
     index_list plan_symbols;
     index_list input_slots;
     size_t first_output_slot;
-    int forced_slot; /* Whose elements become the next symbols; -1 in a last segment. */
+    int forced_slot;   /* Whose elements become the next symbols; -1 in a last segment. */
     index_list layout; /* Of a last segment that has containers among its results. */
-    text identity;   /* All of the above. */
+    text identity;     /* All of the above. */
     _Atomic(struct segment *) children;
     struct segment *sibling;
 } segment;

@@ -20,7 +20,7 @@ struct trace {
     session *session;
     dim_table *dims;
     graph *graph;
-    ARRAY(standing) standings; /* By node id. */
+    ARRAY(standing) standings;   /* By node id. */
     size_t *first_input_symbols; /* By given slot. */
     segment *last;
     size_t guards_taken; /* By the segments so far. */
@@ -438,8 +438,7 @@ static onr_status build_and_finish(trace *t)
 
 onr_status trace_request(session *s)
 {
-    trace t = {
-        .session = s, .last = &s->generation->root, .next_slot = session_given_count(s)};
+    trace t = {.session = s, .last = &s->generation->root, .next_slot = session_given_count(s)};
     cache_count(s->cache, ONR_COUNTER_TRACES, 1);
     onr_status status = dim_table_create(&t.dims);
     if (status == ONR_OK) {

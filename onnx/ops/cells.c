@@ -147,7 +147,8 @@ static value gated_bias(const cell *c)
     if (!c->bias || !resets_last(c)) {
         return both_biases(c, GATED_COUNT, GATED_COUNT);
     }
-    const value pieces[] = {both_biases(c, GATED_COUNT, CANDIDATE), parts(c, c->bias, CANDIDATE, 1)};
+    const value pieces[] = {both_biases(c, GATED_COUNT, CANDIDATE),
+                            parts(c, c->bias, CANDIDATE, 1)};
     return ir_concat(2, pieces, 0);
 }
 

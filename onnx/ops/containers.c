@@ -123,8 +123,8 @@ static int split_lengths(const call *c, dim size, dim **lengths)
     }
     int64_t count = dim_value(is_listed ? element_count(split) : dim_divide_up(size, each));
     if (count > MOST_SPLIT_ITEMS) {
-        graph_fail_with(c->graph, ONR_ERROR_UNSUPPORTED, "%" PRId64 " parts are past the limit of %d",
-                        count, MOST_SPLIT_ITEMS);
+        graph_fail_with(c->graph, ONR_ERROR_UNSUPPORTED,
+                        "%" PRId64 " parts are past the limit of %d", count, MOST_SPLIT_ITEMS);
         return 0;
     }
     *lengths = call_allocate(c, (size_t)count, sizeof(dim));
@@ -176,7 +176,8 @@ static value sequence_map(const call *c)
 {
     const onnx_graph *body = find_attribute(c, "body")->graph;
     if (body->input_count != c->input_count || body->output_count != c->output_count) {
-        return graph_fail(c->graph, "the body has %d inputs and %d outputs, but must have %d and %d",
+        return graph_fail(c->graph,
+                          "the body has %d inputs and %d outputs, but must have %d and %d",
                           body->input_count, body->output_count, c->input_count, c->output_count);
     }
     const int count = items_of(input(c, 0)).count;
@@ -189,7 +190,8 @@ static value sequence_map(const call *c)
         trace_iteration(c, body, ir_integer(c->graph, ONR_TYPE_INT64, i), arguments, c->outputs);
         for (int j = 0; j < c->output_count; j++) {
             value y = c->outputs[j];
-            items[(size_t)j * count + i] = y ? y : graph_fail(c->graph, "the body gives no output %d", j);
+            items[(size_t)j * count + i] =
+                y ? y : graph_fail(c->graph, "the body gives no output %d", j);
         }
     }
     for (int j = 0; j < c->output_count; j++) {

@@ -35,8 +35,9 @@ static value unpack(const call *c, int index, const char *what, int64_t heads, i
     if (!dim_equal(sizes[0], input(c, QUERY)->shape.sizes[0]) ||
         !dim_equal(sizes[1], input(c, QUERY)->shape.sizes[1]) ||
         !dim_equal(sizes[2], dim_times(columns, heads * rows))) {
-        return graph_fail(c->graph, "%s is %s, which does not suit the query %s and %" PRId64 " heads",
-                          what, shape_text(&x->shape).characters,
+        return graph_fail(c->graph,
+                          "%s is %s, which does not suit the query %s and %" PRId64 " heads", what,
+                          shape_text(&x->shape).characters,
                           shape_text(&input(c, QUERY)->shape).characters, heads * rows);
     }
     return ir_swap_axes(reshaped(ir_widen(x), sizes[0], sizes[1], constant_size(c, heads),

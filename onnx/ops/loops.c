@@ -159,7 +159,8 @@ static value scan_along_axes(const call *c)
     return give_results(c, results, r.body->output_count);
 }
 
-/* ---- Scan before opset 9, where everything has a batch axis, and sequences their own lengths ---- */
+/* ---- Scan before opset 9, where everything has a batch axis, and sequences their own lengths ----
+ */
 
 static value padded_to(value stack, dim length)
 {
@@ -197,7 +198,8 @@ static void scan_one_sequence(repetition *r, int64_t sequence, value *values)
 static value scan_batch(const call *c)
 {
     repetition r;
-    if (!count_scan(c, 1, &r) || !require_rank(input(c, c->input_count - 1), "a scan input", 2, MAX_RANK)) {
+    if (!count_scan(c, 1, &r) ||
+        !require_rank(input(c, c->input_count - 1), "a scan input", 2, MAX_RANK)) {
         return &c->graph->invalid;
     }
     const int count = r.body->output_count;

@@ -35,7 +35,8 @@ static value integer_matmul_to_float(const call *c)
     return ir_cast(rescaled(sums, scale, bias), input(c, 2)->type);
 }
 
-value dynamic_product(const call *c, value x, value weight, value scale, value zero_point, value bias)
+value dynamic_product(const call *c, value x, value weight, value scale, value zero_point,
+                      value bias)
 {
     value invalid = &c->graph->invalid;
     value a[] = {invalid, invalid, invalid};

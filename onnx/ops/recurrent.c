@@ -150,7 +150,8 @@ static void run_direction(layer *l, int direction, value *results)
 static bool open_layer(layer *l)
 {
     const call *c = l->call;
-    if (!require_rank(input(c, INPUT_X), "X", 3, 3) || !require_rank(input(c, INPUT_R), "R", 3, 3)) {
+    if (!require_rank(input(c, INPUT_X), "X", 3, 3) ||
+        !require_rank(input(c, INPUT_R), "R", 3, 3)) {
         return false;
     }
     l->is_batch_first = flag_attribute(c, "layout", false);
@@ -221,14 +222,13 @@ static value quantized_memory_layer(const call *c)
     return recurrent_layer(c, &memory_cell, true);
 }
 
-#define RECURRENT_ATTRIBUTES                                                        \
-    FLOATS("activation_alpha"), FLOATS("activation_beta"), STRINGS("activations"), \
-        FLOAT("clip"), STRING("direction"), INT("hidden_size")
+#define RECURRENT_ATTRIBUTES                                                                      \
+    FLOATS("activation_alpha"), FLOATS("activation_beta"), STRINGS("activations"), FLOAT("clip"), \
+        STRING("direction"), INT("hidden_size")
 
-#define RECURRENT(name, most_inputs, builder, ...)                                      \
-    OPERATOR(name, 1, FLOATING, 3, most_inputs, builder),                               \
-        .parameters = INPUT(1) | INPUT(2) | INPUT(3) | INPUT(7),                        \
-        .settings = INPUT(5) | INPUT(6),                                                \
+#define RECURRENT(name, most_inputs, builder, ...)                                                \
+    OPERATOR(name, 1, FLOATING, 3, most_inputs, builder),                                         \
+        .parameters = INPUT(1) | INPUT(2) | INPUT(3) | INPUT(7), .settings = INPUT(5) | INPUT(6), \
         ATTRIBUTES(RECURRENT_ATTRIBUTES, INT("output_sequence", .before = 7), __VA_ARGS__)
 
 const operator_row recurrent_operators[] = {

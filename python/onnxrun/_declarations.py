@@ -60,6 +60,9 @@ class Type(IntEnum):
     INT2 = 26
     FLOAT6E2M3 = 27
     FLOAT6E3M2 = 28
+    SEQUENCE = 128
+    MAP = 129
+    OPTIONAL = 130
 
 
 class Counter(IntEnum):
@@ -166,6 +169,9 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "onr_tensor_data": (c_void_p, c_void_p),
     "onr_tensor_mutable_data": (c_void_p, c_void_p),
     "onr_type_name": (c_char_p, c_int),
+    # Containers
+    "onr_container_create": (Status, c_int, POINTER(c_void_p), c_size_t, NEW_HANDLE),
+    "onr_container_item": (c_void_p, c_void_p, c_size_t),
     # Options
     "onr_options_create": (Status, NEW_HANDLE),
     "onr_options_release": (None, c_void_p),
@@ -187,6 +193,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "onr_model_counter": (c_uint64, c_void_p, c_int),
     "onr_port_name": (c_char_p, c_void_p),
     "onr_port_type": (c_int, c_void_p),
+    "onr_port_item": (c_void_p, c_void_p, c_size_t),
     "onr_port_rank": (c_int, c_void_p),
     "onr_port_size": (c_int64, c_void_p, c_int),
     "onr_port_size_name": (c_char_p, c_void_p, c_int),

@@ -104,7 +104,7 @@ def fitted(what: str, number: int, c_type: Any) -> int:
     return whole
 
 
-def listed(accessor: Callable[[Handle, int], Any], owner: Handle) -> Iterator[Any]:
+def listed(accessor: Callable[[Any, int], Any], owner: Handle | int) -> Iterator[Any]:
     """The items of a list that ends with NULL."""
     return itertools.takewhile(bool, (accessor(owner, index) for index in itertools.count()))
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from onnxrun._errors import ArgumentError, Error
 from onnxrun._library import (
@@ -21,7 +20,8 @@ from onnxrun._library import (
     listed,
     read_counters,
 )
-from onnxrun._tensors import DTYPES, BorrowedTensor, to_array
+from onnxrun._tensors import DTYPES
+from onnxrun._values import borrow, to_value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +69,12 @@ def load(source: FilePath | bytes | bytearray | memoryview, options: Handle) -> 
     return model
 
 
-def borrow_inputs(inputs: Mapping[str, ArrayLike]) -> dict[bytes, BorrowedTensor]:
+def borrow_inputs(inputs: Mapping[str, Any], ports: Mapping[str, int]) -> dict[bytes, Handle]:
     if not isinstance(inputs, Mapping):
         raise TypeError(f"inputs must map names to arrays, and not be {type(inputs).__name__}")
-    return {encode(name): BorrowedTensor(f'input "{name}"', inputs[name]) for name in inputs}
+    return {
+        encode(name): borrow(f'input "{name}"', ports.get(name), inputs[name]) for name in inputs
+    }
 
 
 def select_outputs(context: Handle, names: Sequence[str] | None) -> None:
@@ -114,7 +116,11 @@ class Model:
         if data_folder is not None:
             library.onr_options_set_data_folder(options, encode_path(data_folder))
         self._handle = load(source, options)
-        self._inputs = tuple(map(read_port, listed(library.onr_model_input, self._handle)))
+        ports = list(listed(library.onr_model_input, self._handle))
+        self._inputs = tuple(map(read_port, ports))
+        self._input_ports = {
+            read.name: port for read, port in zip(self._inputs, ports, strict=True)
+        }
         self._outputs = tuple(map(read_port, listed(library.onr_model_output, self._handle)))
         self._idle_contexts: list[Handle] = []
 
@@ -138,13 +144,14 @@ class Model:
         return read_counters(library.onr_model_counter, self._handle)
 
     def run(
-        self, inputs: Mapping[str, ArrayLike], outputs: Sequence[str] | None = None
-    ) -> dict[str, NDArray[Any]]:
+        self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
+    ) -> dict[str, Any]:
         """Computes the model's outputs, or any tensors of its main graph that `outputs` names.
 
         Inputs must have their declared dtypes. The results are the caller's to keep and change.
+        A sequence is a list, a map is a dict, and an optional is its value or None.
         """
-        tensors = borrow_inputs(inputs)
+        tensors = borrow_inputs(inputs, self._input_ports)
         with self._context() as context, contextlib.ExitStack() as afterwards:
             select_outputs(context, outputs)
             for name, tensor in tensors.items():
@@ -152,7 +159,7 @@ class Model:
                 afterwards.callback(library.onr_context_set_input, context, name, None)
             library.onr_context_run(context)
             names = [port.name for port in self._outputs] if outputs is None else outputs
-            results = map(to_array, listed(library.onr_context_output, context))
+            results = map(to_value, listed(library.onr_context_output, context))
             return dict(zip(names, results, strict=True))
 
     @contextlib.contextmanager

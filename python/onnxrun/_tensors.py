@@ -32,7 +32,7 @@ SPECIAL_DTYPES = {
 DTYPES: dict[int, np.dtype[Any]] = {
     number: np.dtype(SPECIAL_DTYPES.get(number, number.name.lower()))
     for number in Type
-    if number != Type.UNDEFINED
+    if Type.UNDEFINED < number < Type.SEQUENCE
 }
 TYPES = {dtype: number for number, dtype in DTYPES.items()}
 

@@ -41,7 +41,7 @@ class Dataset:
         *,
         scale: Mapping[str, float] | None = None,
     ) -> None:
-        self._inputs = borrow_inputs(inputs)
+        self._inputs = borrow_inputs(inputs, {})
         self._target = None if target is None else BorrowedTensor("the target", target)
         self._handle = Handle(library.onr_dataset_release)
         library.onr_dataset_create(ctypes.byref(self._handle))

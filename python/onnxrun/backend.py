@@ -27,10 +27,6 @@ def _by_name(names: Sequence[str], inputs: Any) -> dict[str, Any]:
         if len(inputs) > len(names):
             raise InputError(f"got {len(inputs)} inputs, but the model has {len(names)}")
         inputs = dict(zip(names, inputs, strict=False))
-    for name, value in inputs.items():
-        # Here a list is an ONNX sequence, which NumPy would stack into one array.
-        if value is None or isinstance(value, list | tuple | Mapping):
-            raise UnsupportedError(f'input "{name}" is a sequence, map or optional, not a tensor')
     return dict(inputs)
 
 
@@ -90,6 +86,10 @@ def _latest_opset(node: onnx.NodeProto) -> int:
 
 
 def _declare(name: str, value: Any) -> onnx.ValueInfoProto:
+    if value is None:
+        return helper.make_value_info(name, helper.make_optional_type_proto(onnx.TypeProto()))
+    if isinstance(value, list | tuple):
+        return helper.make_value_info(name, helper.make_sequence_type_proto(onnx.TypeProto()))
     array = np.asarray(value)
     element_type = helper.np_dtype_to_tensor_dtype(array.dtype)
     return helper.make_tensor_value_info(name, element_type, array.shape)

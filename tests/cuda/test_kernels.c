@@ -39,7 +39,8 @@ TEST(cuda_table, every_numeric_primitive_has_a_lowering)
 {
     for (opcode op = 0; op < OP_INVALID; op++) {
         const bool is_the_runtime_s = op == OP_INPUT || op == OP_CONSTANT || op == OP_MARK ||
-                                      op == OP_UPDATE || (op >= OP_RELAY && op <= OP_LOOP) || op == OP_HOST_CALL || is_view(op);
+                                      op == OP_UPDATE || (op >= OP_RELAY && op <= OP_LOOP) ||
+                                      op == OP_HOST_CALL || is_view(op);
         CHECK_THAT(is_the_runtime_s || is_composite(op) || cuda_lowers(op), "%s has none",
                    opcode_name(op));
     }
