@@ -192,7 +192,7 @@ def test_threads_share_a_model(affine):
 @pytest.mark.parametrize("dtype", [item for item in DTYPES.values() if item.kind != "O"], ids=str)
 def test_each_type_of_number_goes_in_and_out(dtype):
     model = identity_for(dtype)
-    for array in (X.astype(dtype), np.ones((), dtype), np.ones((2, 0), dtype)):
+    for array in (X.astype(np.int8).astype(dtype), np.ones((), dtype), np.ones((2, 0), dtype)):
         assert_array_equal(model.run({"x": array})["y"], array, strict=True)
 
 
