@@ -123,7 +123,7 @@ enum {
     BLOCK = 128
 };
 
-/* Part of a row: where each of the call's views has it. */
+/* Part of a row: where each of the call's views has it. Unused entries repeat the result's. */
 typedef struct block {
     char *starts[1 + MAX_POINTWISE_OPERANDS];
     int64_t length;
@@ -205,8 +205,10 @@ static onr_status run_pointwise(const kernel_call *call)
     do {
         for (position[last] = 0; position[last] < length; position[last] += BLOCK) {
             block part = {.length = smaller(BLOCK, length - position[last])};
-            for (int i = 0; i < call->view_count; i++) {
-                part.starts[i] = view_element(&call->views[i], result->rank, position);
+            for (int i = 0; i <= MAX_POINTWISE_OPERANDS; i++) {
+                part.starts[i] = i < call->view_count
+                                     ? view_element(&call->views[i], result->rank, position)
+                                     : part.starts[0];
             }
             compute(call, &part);
         }
