@@ -4,6 +4,7 @@
 
 #include "base/string_tensor.h"
 #include "base/types.h"
+#include "graph/host_call.h"
 #include "graph/rules.h"
 #include "graph/window.h"
 
@@ -170,6 +171,8 @@ static void print_attributes(text *out, value x)
     } else if (op == OP_SIZES) {
         text_print(out, " ");
         print_dims(out, x->is.size_count - x->shape.rank, x->is.sizes + x->shape.rank);
+    } else if (op == OP_HOST_CALL) {
+        text_print(out, " %s", host_request_of(x).function->name);
     } else if (is_windowed(op)) {
         print_window(out, x);
     } else if (is_reduction(op)) {

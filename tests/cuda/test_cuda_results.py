@@ -20,7 +20,7 @@ TASK = Path(__file__).resolve().parents[1] / "models" / "training"
 REFERENCES = json.loads((TASK / "pytorch.json").read_text())
 LABELLED = [name for name in REFERENCES if "--loss" not in REFERENCES[name]["flags"]]
 # The least that each set must offer, so that a fault on the CPU cannot empty this test.
-FEWEST_CASES = {"conformance": 1480, "gradients": 13, "field": 18, "exports": 13}
+FEWEST_CASES = {"conformance": 1800, "gradients": 15, "field": 19, "exports": 13}
 # Neither library multiplies int32, so these take a plain kernel, which counts as a fallback.
 INTEGER_PRODUCTS = {"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"}
 # These may call the host, as may any operator of ai.onnx.ml and any on strings.

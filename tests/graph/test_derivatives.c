@@ -3,6 +3,7 @@
 
 #include "graph/autodiff.h"
 #include "graph/fourier.h"
+#include "graph/loop.h"
 #include "graph/rules.h"
 #include "graph/window.h"
 #include "kernels/reference/reference.h"
@@ -176,6 +177,7 @@ static void check_movement(void)
     check("pad", ir_pad(x, (dim[]){one, minus_one, two}, (dim[]){minus_one, two, one}, X(1, 1)));
     check("concat", ir_concat(4, (value[]){x, X(1, 2, 1, 5), ir_full_like(x, 1), x}, 1));
     check("mark", ir_variable(x));
+    check("relay", ir_relay(x, &x->shape));
 
     value repeats = ir_binary(OP_REMAINDER, ir_iota(g, dim_constant(g->dims, 5)), ir_size(g, two));
     const value pair[] = {repeats, ir_unsqueeze(ir_iota(g, two), axis_bit(1))};
@@ -256,6 +258,40 @@ static void check_composites(void)
     check("unmasked attention", ir_attention(x, x, x, NULL, 0.5, false));
 }
 
+/* Two iterations of sin(h * factor). */
+static value twice_over(value initial, value factor)
+{
+    loop l;
+    loop_open(&l, initial->graph, dim_constant(initial->graph->dims, 2), false);
+    loop_continue(&l, ir_unary(OP_SIN, ir_multiply(loop_carry(&l, initial), factor)));
+    loop_close(&l);
+    value result = loop_final(&l, 0);
+    loop_free(&l);
+    return result;
+}
+
+/* It carries an integer too, and uses its counter, an element, a weight and an inner loop. */
+static void check_loop(bool is_reversed)
+{
+    graph *g = open_variables();
+    loop l;
+    loop_open(&l, g, dim_constant(g->dims, 3), is_reversed);
+    value tally = loop_carry(&l, ir_integer(g, ONR_TYPE_INT64, 1));
+    value h = loop_carry(&l, X(0, 2));
+    value sum = loop_carry(&l, X(1, 2));
+    value step = ir_cast(ir_add(tally, l.counter), h->type);
+    value next = twice_over(ir_matmul(h, X(2, 2, 2)), ir_add(loop_scan(&l, X(3, 3, 2)), step));
+    loop_continue(&l, ir_add(tally, l.counter));
+    loop_continue(&l, next);
+    loop_continue(&l, ir_add(sum, ir_multiply(h, next)));
+    loop_yield(&l, ir_multiply(sum, next));
+    loop_close(&l);
+    const value results[] = {loop_final(&l, 1), loop_final(&l, 2), loop_stack(&l, 0)};
+    loop_free(&l);
+    check("one result of a loop", results[1]);
+    check("all results of a loop", ir_add(ir_multiply(results[0], results[1]), results[2]));
+}
+
 static bool is_stepped(opcode op)
 {
     return op == OP_SIGN || op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND;
@@ -291,6 +327,8 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
     check_transforms();
     check_windows();
     check_composites();
+    check_loop(false);
+    check_loop(true);
     /* Finite differences cannot see through a narrower type, so the cast has a test of its own. */
     for (opcode op = 0; op < OPCODE_COUNT; op++) {
         bool needs_case = can_be_floating(op) && !rules_of(op)->has_no_derivative && op != OP_CAST;

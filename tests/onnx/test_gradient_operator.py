@@ -20,20 +20,12 @@ from small_models import (
 )
 
 CASES = Path(__file__).parent / "cases" / "gradients"
-UNSUPPORTED = {"loop_outer_weight": "Loop", "lstm_bidirectional": "LSTM"}
 
 
-@pytest.mark.parametrize("name", sorted({case.name for case in CASES.iterdir()} - {*UNSUPPORTED}))
+@pytest.mark.parametrize("name", sorted(case.name for case in CASES.iterdir()))
 def test_case_gives_its_stored_gradients(onnxrun, name):
     report = validate(onnxrun, CASES / name, rtol=1e-3, atol=1e-4)
     assert report["status"] == "pass", report["message"]
-
-
-@pytest.mark.parametrize("name", UNSUPPORTED)
-def test_case_is_reported_as_unsupported(onnxrun, name):
-    report = validate(onnxrun, CASES / name)
-    assert report["status"] == "unsupported"
-    assert UNSUPPORTED[name] in report["message"]
 
 
 A, B, W = (floats(2, 3, seed=seed) for seed in range(3))
