@@ -137,19 +137,14 @@ static value named_votes(const call *c, const vote_names *names, int64_t targets
     return combined_votes(c, request, targets, aggregate);
 }
 
-static value base_values(const call *c)
-{
-    return reals_attribute(c, "base_values", "base_values_as_tensor");
-}
-
+/* There is one for each column, or one for all. */
 static value plus_base_values(const call *c, value scores, const char *things)
 {
-    value base = base_values(c);
-    if (list_length(base) == 0) {
-        return scores;
+    value base = reals_attribute(c, "base_values", "base_values_as_tensor");
+    if (list_length(base) > 1) {
+        require_one_each(base, "base_values", scores->shape.sizes[1], things);
     }
-    require_one_each(base, "base_values", scores->shape.sizes[1], things);
-    return ir_add(scores, ir_cast(base, scores->type));
+    return list_length(base) > 0 ? ir_add(scores, ir_cast(base, scores->type)) : scores;
 }
 
 static value tree_regressor(const call *c)
@@ -188,20 +183,13 @@ static bool has_negative(const attribute *list)
 
 /* With two classes and votes for only one, their sum speaks for the second class, whichever id they
  * carry. It is a probability if no weight is negative, and otherwise a margin. */
-static value binary_tree_classifier(const call *c, value labels, value votes, int64_t voted)
+static value binary_tree_classifier(const call *c, value labels, value scores, int64_t voted)
 {
     const bool is_probability = !has_negative(find_attribute(c, "class_weights")) &&
                                 !has_negative(find_attribute(c, "class_weights_as_tensor"));
-    const bool is_lone_score =
-        list_length(base_values(c)) == 1 || (voted == 0 && list_length(base_values(c)) == 0);
-    value scores = is_lone_score ? votes : plus_base_values(c, votes, "classes");
     value score = ir_slice(scores, 1, constant_size(c, voted), constant_size(c, 1), 1);
-    if (is_lone_score) {
-        score = plus_base_values(c, score, "scores");
-        scores = two_class_scores(score, is_probability, transform_attribute(c));
-    } else {
-        scores = transform_scores(scores, transform_attribute(c));
-    }
+    scores = voted == 0 ? two_class_scores(score, is_probability, transform_attribute(c))
+                        : transform_scores(scores, transform_attribute(c));
     set_output(c, 1, ir_cast(scores, ONR_TYPE_FLOAT32));
     return labels_at(labels, ir_binary(OP_LESS, ir_scalar(score, is_probability ? 0.5 : 0), score));
 }
@@ -211,14 +199,14 @@ static value tree_classifier(const call *c)
     static const vote_names names = VOTE_NAMES("class");
     value labels = class_labels(c, "classlabels_int64s");
     value votes = named_votes(c, &names, list_length(labels), AGGREGATE_SUM);
+    value scores = plus_base_values(c, votes, "classes");
     if (graph_has_failed(c->graph)) {
         return &c->graph->invalid;
     }
     int64_t voted = only_class(c);
     if (list_length(labels) == 2 && (voted == 0 || voted == 1)) {
-        return binary_tree_classifier(c, labels, votes, voted);
+        return binary_tree_classifier(c, labels, scores, voted);
     }
-    value scores = plus_base_values(c, votes, "classes");
     set_output(c, 1, ir_cast(transform_scores(scores, transform_attribute(c)), ONR_TYPE_FLOAT32));
     return top_labels(labels, scores);
 }
