@@ -120,6 +120,19 @@ static value whole_mask(const call *c, value q, value k)
     return mask ? ir_raise_rank(mask, 4) : NULL;
 }
 
+/* Zeros in the rows whose keys the mask hides one and all. Only the mask decides, so that a NaN
+ * among the scores stays one. Causality alone always leaves the first key. */
+static value unless_hidden(const call *c, value mask, value x)
+{
+    bool may_hide_rows = input(c, INPUT_MASK) || input(c, INPUT_KEY_COUNTS) ||
+                         integer_attribute(c, "left_window_size", -1) >= 0;
+    if (!may_hide_rows || graph_has_failed(c->graph)) {
+        return x;
+    }
+    value best = ir_reduce(OP_REDUCE_MAXIMUM, mask, axis_bit(mask->shape.rank - 1));
+    return ir_where(ir_binary(OP_EQUAL, best, ir_scalar(x, -INFINITY)), ir_scalar(x, 0), x);
+}
+
 /* ---- Attention ---- */
 
 /* To [batch, groups, heads / groups, ...], so that each group's keys broadcast over its queries. */
@@ -155,15 +168,18 @@ static value attend_in_stages(const call *c, value q, value k, value v, value ma
     }
     stages[STAGE_CAPPED] = scores;
     stages[STAGE_MASKED] = mask ? ir_add(scores, mask) : scores;
-    value weights = ir_softmax(stages[STAGE_MASKED], last);
-    if (mask) {
-        value best = ir_reduce(OP_REDUCE_MAXIMUM, mask, axis_bit(last));
-        weights =
-            ir_where(ir_binary(OP_EQUAL, best, ir_scalar(q, -INFINITY)), ir_scalar(q, 0), weights);
-    }
+    scores = mask ? ir_add(scores, unless_hidden(c, mask, mask)) : scores;
+    value weights = unless_hidden(c, mask, ir_softmax(scores, last));
     stages[STAGE_PROBABILITIES] = weights;
     set_output(c, OUTPUT_SCORES, ir_cast(ungroup_heads(stages[shown]), input(c, 0)->type));
     return ir_matmul(weights, v);
+}
+
+/* A hidden row is first unmasked, or its softmax would send NaN back into the gradients. */
+static value attend_at_once(const call *c, value q, value k, value v, value mask, double scale)
+{
+    value y = ir_attention(q, k, v, unless_hidden(c, mask, mask), scale, false);
+    return unless_hidden(c, mask, y);
 }
 
 static value with_past(const call *c, int index, int past_index)
@@ -203,7 +219,7 @@ static value attention(const call *c)
     }
     bool needs_stages = wants_output(c, OUTPUT_SCORES) || real_attribute(c, "softcap", 0) > 0;
     value y = needs_stages ? attend_in_stages(c, q, k, v, mask, scale)
-                           : ir_attention(q, k, v, mask, scale, mask != NULL);
+                           : attend_at_once(c, q, k, v, mask, scale);
     return ir_cast(join_heads(c, ungroup_heads(y)), input(c, 0)->type);
 }
 

@@ -245,6 +245,9 @@ static value local_response_normalization(const call *c)
     value x = widened(input(c, 0));
     require_rank(x, "the input", 2, MAX_RANK);
     int64_t size = positive_attribute(c, "size", 1);
+    if (dim_is(element_count(x), 0)) {
+        return input(c, 0);
+    }
     dim zero = constant_size(c, 0);
     window across = {.rank = 2,
                      .groups = 1,

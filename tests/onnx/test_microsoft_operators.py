@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -262,6 +263,25 @@ def gathers_by_blocks():
 )
 def test_an_operator_on_quantized_weights_agrees(onnxrun, tmp_path, case):
     proto, inputs = case
+    assert_gives(onnxrun, tmp_path, proto, (inputs, by_onnxruntime(proto, inputs)))
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.float8_e4m3fn])
+@pytest.mark.parametrize(("gathered", "blocked"), [(0, 1), (1, 1), (2, 1), (0, 2)])
+def test_a_table_of_a_narrow_type_agrees(onnxrun, tmp_path, dtype, gathered, blocked):
+    sizes = [3, 35, 20]
+    blocks = [-(-size // 16) if axis == blocked else size for axis, size in enumerate(sizes)]
+    weights = {
+        "table": (packed(*sizes) % 16).astype(np.int8).astype(dtype),
+        "scales": normal(*blocks),
+    }
+    if dtype != ml_dtypes.float8_e4m3fn:
+        weights["zeros"] = (packed(*blocks) % 16).astype(np.int8).astype(dtype)
+    axes = {"gather_axis": gathered, "quantize_axis": blocked}
+    names = "table ids " + " ".join(list(weights)[1:])
+    nodes = [node("GatherBlockQuantized", names, domain=MICROSOFT, block_size=16, **axes)]
+    inputs = {"ids": np.int64([[2, -1], [17, 99]])}
+    proto = model(nodes, inputs, weights=weights, opset=21)
     assert_gives(onnxrun, tmp_path, proto, (inputs, by_onnxruntime(proto, inputs)))
 
 

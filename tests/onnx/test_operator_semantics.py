@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from small_models import assert_gives, by_onnxruntime, floats, integers, model, node
+from small_models import assert_gives, by_onnxruntime, floats, gradient, integers, model, node
 
 CUBE = floats(3, 4, 5)
 IMAGE = floats(2, 4, 7, 6)
@@ -123,6 +123,8 @@ FORMULAS = [
     (single("PRelu", 6, CUBE, floats(4)), np.where(CUBE < 0, CUBE * floats(4)[:, None], CUBE)),
     (single("Tile", 1, CUBE, np.float32(2), np.float32(1)), np.tile(CUBE, (1, 2, 1))),
     (single("GlobalLpPool", 1, CUBE, p=1.5), (abs(CUBE) ** 1.5).sum(2, keepdims=True) ** (1 / 1.5)),
+    (single("LRN", 13, floats(1, 0, 2, 2), size=3), floats(1, 0, 2, 2)),
+    (single("LRN", 13, floats(1, 2, 0, 2), size=3), floats(1, 2, 0, 2)),
     (single("Erf", 9, np.int32([-9, 0, 1, 9])), np.int32([-1, 0, 0, 1])),
     (
         single("GroupNormalization", 18, IMAGE, floats(2), floats(2, seed=1), num_groups=2),
@@ -162,6 +164,25 @@ def test_an_old_batch_normalization_gives_the_statistics_of_its_batch(onnxrun, t
     proto, x = single("BatchNormalization", 9, CUBE, *[ones] * 4, outputs="y a b mean variance")
     del proto.graph.output[:3]
     assert_gives(onnxrun, tmp_path, proto, ({"x": x}, [x.mean((0, 2)), x.var((0, 2))]))
+
+
+@pytest.mark.parametrize("softcap", [0.0, 2.0])
+def test_attention_zeroes_a_hidden_row_but_not_one_with_a_nan(onnxrun, tmp_path, softcap):
+    q, k, v = floats(3, 1, 1, 3, 4)
+    q[..., 0, 0] = np.nan
+    mask = np.array([[True] * 3, [False] * 3, [False, False, True]])
+    proto, _ = single("Attention", 23, q, k, v, mask, softcap=softcap)
+    expected = v * np.float32([[np.nan], [0], [1]])
+    assert_gives(onnxrun, tmp_path, proto, ({"x": q}, [expected]))
+
+
+@pytest.mark.parametrize("softcap", [0.0, 2.0])
+def test_a_hidden_row_of_attention_has_no_gradient(onnxrun, tmp_path, softcap):
+    q, k, v = floats(3, 1, 1, 3, 4)
+    nodes = [node("Attention", "q k v mask", softcap=softcap), gradient("q", "y", "slope")]
+    weights = {"k": k, "v": v, "mask": np.full((3, 3), -np.inf, np.float32)}
+    proto = model(nodes, {"q": q}, "slope", weights, opset=23)
+    assert_gives(onnxrun, tmp_path, proto, ({"q": q}, [q * 0]))
 
 
 def test_an_affine_grid_needs_no_plan_for_each_size(onnxrun, tmp_path):
