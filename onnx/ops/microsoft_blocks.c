@@ -4,6 +4,7 @@
  * outgrows its sources, so a large weight stays in memory only in its packed form. */
 #include <inttypes.h>
 
+#include "base/types.h"
 #include "onnx/ops/microsoft.h"
 
 static int bits_of(const call *c)
@@ -27,7 +28,7 @@ static int64_t block_size_of(const call *c)
 }
 
 /* How many bytes hold this many numbers. */
-static dim packed_size(dim count, int bits)
+static dim bytes_for(dim count, int bits)
 {
     return dim_divide_up(count, dim_constant(count->table, 8 / bits));
 }
@@ -114,7 +115,7 @@ static value weight_zero_points(const call *c, const blocked_weight *w)
         return graph_fail(c->graph, "zero_points must be uint8 or floating, not %s",
                           onr_type_name(given->type));
     }
-    value bytes = as_rows(w, given, "zero_points", packed_size(w->blocks, w->bits));
+    value bytes = as_rows(w, given, "zero_points", bytes_for(w->blocks, w->bits));
     return over_blocks(c, w, unpacked(bytes, w->bits, w->blocks));
 }
 
@@ -122,7 +123,7 @@ static value weight_zero_points(const call *c, const blocked_weight *w)
 static value real_weight(const call *c, const blocked_weight *w)
 {
     dim padded = dim_multiply(w->blocks, w->block_size);
-    value bytes = as_rows(w, input(c, INPUT_WEIGHT), "B", packed_size(padded, w->bits));
+    value bytes = as_rows(w, input(c, INPUT_WEIGHT), "B", bytes_for(padded, w->bits));
     value scales = ir_widen(as_rows(w, input(c, INPUT_SCALES), "scales", w->blocks));
     scales = over_blocks(c, w, scales);
     value zero_points = weight_zero_points(c, w);
@@ -185,6 +186,12 @@ static blocked_table read_table(const call *c)
                        .sizes = data->shape,
                        .gathered_axis = axis_attribute(c, "gather_axis", 0, rank),
                        .blocked_axis = axis_attribute(c, "quantize_axis", 1, rank)};
+    bool is_compact = type_is_compact_integer(data->type) || type_is_compact_float(data->type);
+    if (data->type != ONR_TYPE_UINT8 && !is_compact) {
+        graph_fail(c->graph,
+                   "the data must be uint8, a narrower integer or a float of up to 8 bits, not %s",
+                   onr_type_name(data->type));
+    }
     if (graph_has_failed(c->graph)) {
         return t;
     }
@@ -194,7 +201,7 @@ static blocked_table read_table(const call *c)
     }
     t.sizes.sizes[rank - 1] = dim_times(t.sizes.sizes[rank - 1], 8 / t.bits);
     dim length = t.sizes.sizes[t.blocked_axis];
-    bool is_whole = onr_type_is_floating(data->type) && integer_attribute(c, "block_size", 1) == 0;
+    bool is_whole = type_holds_fractions(data->type) && integer_attribute(c, "block_size", 1) == 0;
     t.block_size =
         is_whole ? dim_maximum(length, constant_size(c, 1)) : constant_size(c, block_size_of(c));
     t.blocks = t.sizes;
@@ -239,7 +246,7 @@ static value table_zero_points(const call *c, const blocked_table *t)
                           type == ONR_TYPE_UINT8 ? 1 << (t->bits - 1) : 0);
     }
     shape wanted = t->blocks;
-    wanted.sizes[wanted.rank - 1] = packed_size(wanted.sizes[wanted.rank - 1], t->bits);
+    wanted.sizes[wanted.rank - 1] = bytes_for(wanted.sizes[wanted.rank - 1], t->bits);
     if (given->type != type || !shapes_equal(&given->shape, &wanted)) {
         return graph_fail(c->graph, "zero_points must be %s %s, but is %s %s", onr_type_name(type),
                           shape_text(&wanted).characters, onr_type_name(given->type),
@@ -274,7 +281,7 @@ static value gather_blocks(const call *c)
 }
 
 const operator_row microsoft_block_operators[] = {
-    {MICROSOFT("GatherBlockQuantized", NUMERIC, 3, 4, gather_blocks),
+    {MICROSOFT("GatherBlockQuantized", ANY_TYPE, 3, 4, gather_blocks),
      .settings = INPUT(0) | INPUT(2),
      ATTRIBUTES(INT("bits"), INT("block_size"), INT("gather_axis"), INT("quantize_axis"))},
     {MICROSOFT("MatMulNBits", FLOATING, 3, 6, matmul_by_blocks), .parameters = INPUT(INPUT_BIAS),

@@ -94,8 +94,9 @@ static value source_positions(const call *c, const stretch *s)
     value cornered = ir_divide(ir_multiply(x, last), ir_plus(length, -1));
     switch (transformation_of(c)) {
     case HALF_PIXEL_SYMMETRIC: {
-        value lost = ir_subtract(ir_scalar(x, 1), ir_divide(real_of(s->resized, g), length));
-        return ir_add(centred, ir_multiply(ir_times(real_of(s->size, g), 0.5), lost));
+        /* From centre to centre, with one division, so that a whole position comes out whole. */
+        value from_centre = ir_subtract(x, ir_times(real_of(dim_plus(s->resized, -1), g), 0.5));
+        return ir_add(unscaled(from_centre, s), ir_times(last, 0.5));
     }
     case PYTORCH_HALF_PIXEL:
         return dim_is(s->resized, 1) ? x : centred;

@@ -375,6 +375,7 @@ def test_a_decoder_needs_no_plan_for_each_length(onnxrun, tmp_path):
         (case("RotaryEmbedding", X, integers(0), *CACHES, num_heads=1), "half as wide"),
         (grouped([3], 3, None, smooth_softmax=1), "smooth_softmax is not supported"),
         (grouped([3], 3, None, None, None, np.int64(IDS[:1])), "after sin_cache"),
+        (case("GatherBlockQuantized", X, IDS, X), "the data must be uint8"),
         (by_blocks(3, 32), "bits must be 2, 4 or 8"),
         (by_blocks(4, 32, block_size=24), "power of two"),
         (by_blocks(4, 32, N=6), "B is [5,2,8], but needs 6 rows of 16"),

@@ -1,9 +1,11 @@
 """What the official cases leave out: old opsets, corners, and sizes that stay symbolic."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
+from onnx import defs
 from small_models import assert_gives, by_onnxruntime, floats, gradient, integers, model, node
 
 CUBE = floats(3, 4, 5)
@@ -74,6 +76,8 @@ def corners():
     yield single("Range", 18, np.array(1, np.float32), np.float32(-1), np.float32(0.5))
     yield single("GatherElements", 18, CUBE, np.int32([[[-1, 0], [2, -4]]]), axis=1)
     yield single("Resize", 18, floats(1, 1, 10, 10), None, np.float32([1, 1, 0.7, 1.3]))
+    symmetric = {"coordinate_transformation_mode": "half_pixel_symmetric", "nearest_mode": "ceil"}
+    yield single("Resize", 19, floats(7), None, np.float32([0.75]), **symmetric)
     for mode in ("edge", "reflect", "wrap"):
         yield single("Pad", 19, CUBE, integers(0, 2, -1, 1, -1, 2), mode=mode)
     for name, (size, stride, pad) in itertools.product(
@@ -193,6 +197,24 @@ def test_an_affine_grid_needs_no_plan_for_each_size(onnxrun, tmp_path):
     runs = [(feed, by_onnxruntime(proto, feed)) for feed in feeds]
     first = assert_gives(onnxrun, tmp_path / "first", proto, runs[0])
     assert assert_gives(onnxrun, tmp_path / "all", proto, *runs)["compiles"] == first["compiles"]
+
+
+def test_every_version_of_every_standard_operator_has_a_row(onnxrun):
+    """An operator's last schema marks the opset that withdrew it, if one did."""
+    rows = json.loads(onnxrun("ops", "--json").stdout)["operators"]
+    spans = {
+        row["name"]: range(row["first_opset"], row["last_opset"] + 1)
+        for row in rows
+        if not row["domain"]
+    }
+    assert not {
+        (name, opset)
+        for name in {item.name for item in defs.get_all_schemas() if not item.domain}
+        for opset in range(1, defs.onnx_opset_version() + 1)
+        if defs.has(name, opset)
+        and not defs.get_schema(name, opset).deprecated
+        and opset not in spans.get(name, ())
+    }
 
 
 def onnx_slice(x, start, end, step):
