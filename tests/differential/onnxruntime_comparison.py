@@ -1,0 +1,130 @@
+"""Compares the reference kernels with ONNX Runtime, a node at a time.
+
+Each node gets the reference's own operands. So a kernel that ONNX Runtime lacks, or one difference
+that is known, does not cost the rest of the graph.
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+from graph_comparison import all_values, run_difference
+
+# It uploads telemetry unless this is set before it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+
+AGREES, NOT_RUN = "agrees", "ONNX Runtime does not run it"
+
+
+def has_nan(x, _):
+    return np.isnan(x[0]).any()
+
+
+def is_not_finite(x, _):
+    return not all(np.isfinite(array).all() for array in x)
+
+
+def is_empty(x, _):
+    return any(array.size == 0 for array in x)
+
+
+def is_flat(x, _):
+    """Whether some channel of an image varies by little, beside its mean."""
+    channels = x[0].reshape(*x[0].shape[:2], -1).astype(np.float64)
+    return (channels.std(2) <= abs(channels.mean(2)) / 10).any()
+
+
+def has_outlier(x, _):
+    return not (abs(x[0]) < 10).all()
+
+
+def overflows(x, y):
+    return is_not_finite(x, y) or np.log(np.maximum(abs(x[0]), 1), dtype=float).sum() > 88
+
+
+def is_out_of_range(x, y):
+    with np.errstate(all="ignore"):
+        return x[0].dtype.kind == "f" and y.dtype.kind in "iu" and (np.trunc(x[0]) != y).any()
+
+
+FOLDED_MEAN = "ONNX Runtime: it scales x and its mean apart, and then they cancel"
+
+# Operators, a test of their operands and result, and why the two may then differ.
+KNOWN = [
+    ("Cast", is_out_of_range, "undefined: a float that its integer type cannot hold"),
+    ("QuantizeLinear", has_nan, "undefined: NaN as an integer"),
+    ("ReduceMean", is_empty, "undefined: the mean of nothing, NaN here and 0 there"),
+    (
+        "MaxPool GlobalMaxPool ReduceMax ReduceMin ArgMax ArgMin TopK",
+        has_nan,
+        "open: NaN wins a maximum or minimum here, as in NumPy",
+    ),
+    ("ReduceProd", overflows, "open: the order of a product that overflows on its way"),
+    ("Sign", has_nan, "ONNX Runtime: the sign of a float16 NaN is 0"),
+    ("MaxPool GlobalMaxPool", is_not_finite, "ONNX Runtime: a pool of -inf gives -FLT_MAX"),
+    ("InstanceNormalization", is_not_finite, FOLDED_MEAN),
+    ("InstanceNormalization", is_flat, FOLDED_MEAN),
+    ("LRN", has_outlier, "ONNX Runtime: it slides one sum along, which a large term spoils"),
+    ("MatMulInteger", is_empty, "ONNX Runtime: it leaves a sum of nothing uninitialised"),
+    ("Clip", is_not_finite, "open: a bound that is left out is infinite here, as in NumPy"),
+    ("Resize GridSample", is_not_finite, "open: whether a tap of weight zero is read"),
+    (
+        "Softmax LogSoftmax Hardmax ReduceLogSumExp Attention",
+        is_not_finite,
+        "open: which results of a row with NaN or infinity are NaN",
+    ),
+]
+
+
+def known_difference(node, values):
+    operands, result = [values[name] for name in node.input if name], values[node.output[0]]
+    modes = {attribute.s for attribute in node.attribute}
+    if b"half_pixel_symmetric" in modes and b"nearest" in modes:
+        return "ONNX Runtime: a symmetric position that is whole can miss in float32"
+    for operators, applies, reason in KNOWN:
+        if node.op_type in operators.split() and applies(operands, result):
+            return reason
+    return None
+
+
+def session_for(case):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(case.model().SerializeToString(), options)
+
+
+def verdicts_on_node(case, node, values):
+    alone = case.only(node, values)
+    try:
+        session = session_for(alone)
+    except Exception:  # Its errors have no common class.
+        yield from [(NOT_RUN, None)] * len(values)
+        return
+    for run, known in enumerate(values):
+        if node.op_type == "Einsum" and is_empty([known[name] for name in node.input], None):
+            yield "ONNX Runtime would crash: Einsum of an empty tensor", None
+            continue
+        try:
+            got = dict(zip(alone.outputs, session.run(None, alone.runs[run]), strict=True))
+        except Exception:
+            yield NOT_RUN, None
+            continue
+        found = run_difference(alone, run, got, {name: known[name] for name in alone.outputs})
+        if not found:
+            yield AGREES, None
+        elif reason := known_difference(node, known):
+            yield reason, None
+        else:
+            small = replace(alone, runs=[alone.runs[run]])
+            yield f"unexplained in {node.op_type}", f"in ONNX Runtime, {found}\n{small}"
+
+
+def verdicts(case):
+    """For each run of each node: a verdict, and a report if it is an unexplained difference."""
+    values = all_values(case)
+    for node in (node for node in case.nodes if not node.domain):
+        yield from verdicts_on_node(case, node, values)
