@@ -126,7 +126,7 @@ static value unless_hidden(const call *c, value mask, value x)
 {
     bool may_hide_rows = input(c, INPUT_MASK) || input(c, INPUT_KEY_COUNTS) ||
                          integer_attribute(c, "left_window_size", -1) >= 0;
-    if (!may_hide_rows || graph_has_failed(c->graph)) {
+    if (!mask || !may_hide_rows || graph_has_failed(c->graph)) {
         return x;
     }
     value best = ir_reduce(OP_REDUCE_MAXIMUM, mask, axis_bit(mask->shape.rank - 1));

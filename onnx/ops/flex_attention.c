@@ -68,7 +68,7 @@ static value flex_attention(const call *c)
         return graph_fail(c->graph, "softmax_precision must be a floating type, not %s",
                           onr_type_name(precision));
     }
-    if (!check_shapes(q, input(c, 1), input(c, 2))) {
+    if (!check_shapes(q, c->inputs[1], c->inputs[2])) {
         return &c->graph->invalid;
     }
     q = precision == ONR_TYPE_FLOAT64 ? ir_cast(q, precision) : q;
