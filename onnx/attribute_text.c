@@ -54,8 +54,8 @@ static onr_status fail_value(const reader *r, const char *wanted, const char *fo
 
 static onr_type type_named(const char *name)
 {
-    for (onr_type type = ONR_TYPE_FLOAT32; type <= ONR_TYPE_BFLOAT16; type++) {
-        if (onr_type_size(type) > 0 && strcmp(onr_type_name(type), name) == 0) {
+    for (onr_type type = ONR_TYPE_FLOAT32; onr_type_size(type) > 0; type++) {
+        if (strcmp(onr_type_name(type), name) == 0) {
             return type;
         }
     }
@@ -162,6 +162,9 @@ static onr_status read_tensor(reader *r)
         return read_numbers(r, ONR_TYPE_FLOAT32);
     }
     onr_type type = type_named(word);
+    if (type && !type_is_computable(type)) {
+        return fail_value(r, "a type that arithmetic takes", word);
+    }
     return type ? read_numbers(r, type) : fail_value(r, "an element type before its colon", word);
 }
 

@@ -5,6 +5,7 @@
  * the use leaves doubt, as that of an operand of Add does, the shape and the elements decide. */
 #include <math.h>
 
+#include "base/types.h"
 #include "onnx/operators.h"
 
 enum {
@@ -175,9 +176,8 @@ static unsigned use_further_on(const onnx_node *n, unsigned later)
 static bool rounds(const onnx_node *n)
 {
     const attribute *to = is_operator(n, "Cast") ? attribute_find(n->attributes, "to") : NULL;
-    bool has_type =
-        to && to->integers && to->integers[0] > 0 && to->integers[0] <= ONR_TYPE_BFLOAT16;
-    return has_type ? !onr_type_is_floating((onr_type)to->integers[0])
+    bool has_type = to && to->integers && to->integers[0] > 0 && to->integers[0] <= INT32_MAX;
+    return has_type ? !type_holds_fractions((onr_type)to->integers[0])
                     : is_any_operator(n, "Floor", "Ceil");
 }
 
