@@ -40,6 +40,8 @@ graph_sources = \
 	graph/print.c \
 	graph/print.h \
 	graph/recognise.c \
+	graph/recurrent.c \
+	graph/recurrent.h \
 	graph/reduce.c \
 	graph/rules.c \
 	graph/rules.h \

@@ -29,6 +29,36 @@ void node_cotangents(value n, value cotangent, const bool *is_wanted, value *cot
     }
 }
 
+/* The decomposition of n, over operands that are variables of their own. Sets those. */
+static value decompose_apart(value n, value_list *variables)
+{
+    for (int i = 0; i < n->is.operand_count; i++) {
+        value_list_append(variables, ir_variable(operand(n, i)));
+    }
+    value apart = graph_rebuild(n->graph, n, variables->items);
+    return graph_has_failed(n->graph) ? apart : ir_decompose(apart);
+}
+
+value forward_by_decomposition(value n, const value *tangents)
+{
+    value_list variables = {0};
+    value y = decompose_apart(n, &variables);
+    value tangent = ir_tangent(y, variables.count, variables.items, tangents);
+    array_free(&variables);
+    return tangent;
+}
+
+value reverse_by_decomposition(value n, int index, value g)
+{
+    value_list variables = {0};
+    value y = decompose_apart(n, &variables);
+    if (!graph_has_failed(n->graph)) {
+        ir_gradients(y, g, 1, &variables.items[index], &y);
+    }
+    array_free(&variables);
+    return y;
+}
+
 /* ---- Rewrites ---- */
 
 static value simplify_and_recognise(void *argument, value original, value rebuilt)
@@ -103,6 +133,8 @@ static value prepare_node(void *argument, value original, value rebuilt)
 {
     tape *t = argument;
     value x = simplify_and_recognise(NULL, original, rebuilt);
+    /* One walk back through a decomposition serves all its operands. */
+    x = rules_of(x->is.op)->reverse == reverse_by_decomposition ? ir_decompose(x) : x;
     size_t position = walk_position(&t->variables, original);
     if (position < t->variables.count && onr_type_is_floating(x->type)) {
         x = t->marks[position] = ir_variable(x);

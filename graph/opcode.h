@@ -111,6 +111,7 @@ typedef enum opcode {
      * Integers: whether a row of probabilities that is NaN, as a wholly masked one is, becomes
      * zeros. */
     OP_ATTENTION,
+    OP_RECURRENT, /* See graph/recurrent.h. Integers: the kind of cell, whether it is reversed. */
 
     OP_INVALID, /* What builders return once an error has stuck. */
     OPCODE_COUNT

@@ -59,6 +59,7 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_LAYER_NORM] = &layer_norm_rules,
     [OP_RMS_NORM] = &rms_norm_rules,
     [OP_ATTENTION] = &attention_rules,
+    [OP_RECURRENT] = &recurrent_rules,
     [OP_INVALID] = &invalid_rules,
 };
 

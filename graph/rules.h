@@ -46,7 +46,7 @@ extern const rules matmul_rules, convolution_rules, max_pool_rules, sum_pool_rul
 extern const rules convolution_input_gradient_rules, convolution_weight_gradient_rules;
 extern const rules max_pool_gradient_rules, max_pool_tangent_rules;
 extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
-extern const rules attention_rules;
+extern const rules attention_rules, recurrent_rules;
 
 /* Interns the recipe and then tidies it, as every builder does. */
 value ir_node(graph *g, const recipe *wanted);
@@ -65,6 +65,10 @@ value ir_known_tensor(graph *g, onr_type type, const shape *s, const dim *elemen
  * is linear in each of its two apart. */
 value forward_linear(value n, const value *tangents);
 value forward_bilinear(value n, const value *tangents);
+
+/* Rules for a composite that has no closed forms. */
+value forward_by_decomposition(value n, const value *tangents);
+value reverse_by_decomposition(value n, int index, value g);
 
 /* A sum in which NULL is zero. */
 value add_derivatives(value a, value b);

@@ -27,6 +27,7 @@ kernels_sources = $(reference_sources) \
 	kernels/program.h \
 	kernels/program_compile.c \
 	kernels/program_run.c \
+	kernels/recurrent.c \
 	kernels/reduction.c \
 	kernels/scatter.c \
 	kernels/simd.h \
@@ -41,6 +42,7 @@ kernels_sources = $(reference_sources) \
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.
 simd_sources = \
+	kernels/simd/cells.c \
 	kernels/simd/depthwise_row.c \
 	kernels/simd/fold.c \
 	kernels/simd/functions.h \

@@ -37,6 +37,7 @@ static const family families[OPCODE_COUNT] = {
     [OP_LAYER_NORM] = {.lower = lower_norm},
     [OP_RMS_NORM] = {.lower = lower_norm},
     [OP_ATTENTION] = {.lower = lower_attention},
+    [OP_RECURRENT] = {.lower = lower_recurrent},
 };
 
 static bool has_kernel(const backend *self, value x)

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "graph/pointwise.h"
+#include "graph/recurrent.h"
 
 enum {
     TILE_ROWS = 6,
@@ -134,6 +135,18 @@ typedef struct scores_job {
     float *total;      /* Starts as zero. */
 } scores_job;
 
+/* One sequence in one step of a recurrent layer. Its states are updated in place. */
+typedef struct cell_job {
+    cell_kind kind;
+    int64_t hidden;
+    const float *sums;   /* The state's share of the gates. */
+    const float *shares; /* The input's. */
+    const float *bias;
+    float *state;
+    float *memory;
+    float *output;
+} cell_job;
+
 typedef struct simd {
     int64_t lanes;
     int64_t panel_columns;
@@ -169,6 +182,8 @@ typedef struct simd {
     /* Without a bias it is the RMS norm, which does not centre. */
     void (*normalize)(float *output, const float *input, int64_t count, const float *scale,
                       const float *bias, float epsilon);
+
+    void (*step_cell)(const cell_job *job);
 
     /* Elements from `first` on of OP_RANDOM. */
     void (*random)(float *output, uint64_t key, int64_t first, int64_t count);

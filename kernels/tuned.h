@@ -26,6 +26,7 @@ group_lowering lower_random;
 group_lowering lower_softmax;
 group_lowering lower_norm;
 group_lowering lower_attention;
+group_lowering lower_recurrent;
 
 bool accepts_convolution(value x);
 bool suits_depthwise(value x);

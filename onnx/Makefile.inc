@@ -24,8 +24,6 @@ onnx_sources = \
 	onnx/ops/activations.c \
 	onnx/ops/attention.c \
 	onnx/ops/attention.h \
-	onnx/ops/cells.c \
-	onnx/ops/cells.h \
 	onnx/ops/constants.c \
 	onnx/ops/containers.c \
 	onnx/ops/control.c \

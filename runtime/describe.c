@@ -40,6 +40,8 @@ static double count_flops(const binding *b, value x)
     case OP_ATTENTION:
         return 2 * product_of_sizes(b, x, 0, last) * size_at(b, operand(x, 1), last - 1) *
                (size_at(b, operand(x, 0), last) + size_at(b, x, last));
+    case OP_RECURRENT:
+        return 2 * product_of_sizes(b, operand(x, 0), 0, last + 1) * size_at(b, x, last);
     default:
         return 0;
     }

@@ -11,6 +11,7 @@ const simd FOR_ISA(simd) = {
     .transform_outputs = FOR_ISA(transform_outputs),
     .transform_gradients = FOR_ISA(transform_gradients),
     .transform_taps = FOR_ISA(transform_taps),
+    .step_cell = FOR_ISA(step_cell),
     .random = FOR_ISA(random),
     .route_to_maxima = FOR_ISA(route_to_maxima),
     .fold_rows = FOR_ISA(fold_rows),

@@ -1,9 +1,8 @@
-/* RNN, GRU and LSTM: what the three share. The input's share of every step's gates is one matmul,
- * and a loop in each direction does the rest. onnx/ops/cells.c has the steps. */
-#include <inttypes.h>
+/* RNN, GRU and LSTM: their inputs and attributes, as graph/recurrent.h wants them. */
+#include "graph/recurrent.h"
 
-#include "graph/loop.h"
-#include "onnx/ops/cells.h"
+#include <strings.h>
+
 #include "onnx/ops/microsoft.h"
 
 enum {
@@ -24,202 +23,272 @@ enum {
     BIDIRECTIONAL
 };
 
-typedef struct layer {
+typedef struct reading {
     const call *call;
-    const cell_kind *kind;
+    const cell_facts *cell;
     bool is_quantized;
     bool is_batch_first;
-    int direction;
-    int direction_count;
-    value x;         /* [steps, batch, inputs] */
-    value is_within; /* [steps, batch, 1], or NULL if every sequence has all the steps. */
+    int directions;
+    value x; /* [steps, batch, inputs] */
     dim hidden;
-    activation_reader activations;
-} layer;
+    dim columns; /* Of all the gates. */
+} reading;
 
-/* ---- Inputs ---- */
+/* ---- Activations ---- */
 
-/* One direction's part of an input, which is checked against the shape of a part. NULL stays so. */
-static value part_of(const layer *l, value whole, const char *what, int direction, int rank,
-                     const dim *sizes)
+static value affine(value x, const double *scalars)
 {
-    if (!whole) {
-        return NULL;
-    }
-    shape expected = shape_from_sizes(whole->graph, 1, &(int64_t){l->direction_count});
-    for (int axis = 0; axis < rank; axis++) {
-        shape_append(whole->graph, &expected, sizes[axis]);
-    }
-    if (!shapes_equal(&whole->shape, &expected)) {
-        return graph_fail(whole->graph, "%s must be %s, but is %s", what,
-                          shape_text(&expected).characters, shape_text(&whole->shape).characters);
-    }
-    return ir_widen(ir_pick(whole, 0, direction));
+    return ir_plus(ir_times(x, scalars[0]), scalars[1]);
 }
 
-static weight_matrix read_weights(const layer *l, int index, dim inputs, int direction)
+static value scaled_tanh(value x, const double *scalars)
 {
-    const call *c = l->call;
-    const char *what = index == INPUT_W ? "W" : "R";
-    dim gates = dim_times(l->hidden, l->kind->gate_count);
-    if (!l->is_quantized) {
-        value rows = part_of(l, input(c, index), what, direction, 2, (dim[]){gates, inputs});
-        return (weight_matrix){.elements = ir_transpose(rows)};
+    return ir_times(ir_unary(OP_TANH, ir_times(x, scalars[1])), scalars[0]);
+}
+
+static const struct named_activation {
+    const char *name;
+    int scalar_count;
+    activation by_default;
+} named_activations[] = {
+    {"Sigmoid", 0, {.op = OP_SIGMOID}},
+    {"Tanh", 0, {.op = OP_TANH}},
+    {"Relu", 0, {.op = OP_RELU}},
+    {"Softplus", 0, {.op = OP_SOFTPLUS}},
+    {"Softsign", 0, {.op = OP_SOFTSIGN}},
+    {"Elu", 1, {OP_ELU, .scalars = {1}}},
+    {"HardSigmoid", 2, {OP_HARD_SIGMOID, .scalars = {0.2F, 0.5F}}},
+    {"LeakyRelu", 1, {OP_LEAKY_RELU, .scalars = {0.01F}}},
+    {"ThresholdedRelu", 1, {OP_THRESHOLDED_RELU, .scalars = {1}}},
+    {"Affine", 2, {.scalars = {1, 0}, .apply = affine}},
+    {"ScaledTanh", 2, {.scalars = {1, 1}, .apply = scaled_tanh}},
+};
+
+static const struct named_activation *find_activation(const call *c, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(named_activations); i++) {
+        if (strcasecmp(named_activations[i].name, name) == 0) {
+            return &named_activations[i];
+        }
     }
-    const int scale = index == INPUT_W ? INPUT_W_SCALE : INPUT_R_SCALE;
-    return (weight_matrix){part_of(l, input(c, index), what, direction, 2, (dim[]){inputs, gates}),
-                           ir_pick(required_input(c, scale), 0, direction),
-                           ir_pick(required_input(c, scale + 1), 0, direction)};
+    graph_fail(c->graph, "\"%.200s\" is not an activation of recurrent layers", name);
+    return &named_activations[0];
 }
 
-static value initial_state(const layer *l, int index, int direction)
+/* One that has an alpha or a beta takes the next of the node's list. `taken` counts those. */
+static activation read_activation(const call *c, onr_string name, int taken[2])
 {
-    const dim sizes[] = {l->x->shape.sizes[1], l->hidden};
-    value given = input(l->call, INPUT_FIRST_STATE + index);
-    if (!given) {
-        shape s = shape_from_dims(l->x->graph, 2, sizes);
-        return ir_broadcast(ir_scalar(l->x, 0), &s);
-    }
-    given = l->is_batch_first ? ir_swap_axes(given, 0, 1) : given;
-    return part_of(l, given, index == 0 ? "initial_h" : "initial_c", direction, 2, sizes);
-}
-
-static value steps_within_lengths(const layer *l)
-{
-    value lengths = as_indices(input(l->call, INPUT_LENGTHS));
-    dim steps = l->x->shape.sizes[0];
-    require_one_each(lengths, "sequence_lens", l->x->shape.sizes[1], "sequences");
-    /* Through a table of the valid lengths, so that any other fails the run. */
-    value index = from_start_only(lengths, dim_plus(steps, 1));
-    lengths = ir_gather(ir_iota(l->x->graph, dim_plus(steps, 1)), 0, 1, &index);
-    return ir_binary(OP_LESS, positions_along(l->x->graph, steps, 0, 3),
-                     align_at_axis(lengths, 1, 3));
-}
-
-static cell read_cell(layer *l, int direction)
-{
-    const call *c = l->call;
-    dim gates = dim_times(l->hidden, l->kind->gate_count);
-    cell made = {
-        .call = c,
-        .hidden = l->hidden,
-        .recurrence = read_weights(l, INPUT_R, l->hidden, direction),
-        .bias = part_of(l, input(c, INPUT_BIAS), "B", direction, 1, &(dim){dim_times(gates, 2)}),
-        .peepholes = part_of(l, input(c, INPUT_PEEPHOLES), "P", direction, 1,
-                             &(dim){dim_times(l->hidden, 3)}),
-    };
-    for (int i = 0; i < l->kind->activation_count; i++) {
-        made.activations[i] = next_activation(&l->activations, l->kind->default_activations[i]);
+    const struct named_activation *found = find_activation(c, name.bytes ? name.bytes : "");
+    activation made = found->by_default;
+    for (int i = 0; i < found->scalar_count; i++) {
+        const attribute *list = find_attribute(c, i == 0 ? "activation_alpha" : "activation_beta");
+        if (list && taken[i] < list->count) {
+            made.scalars[i] = list->reals[taken[i]++];
+        }
     }
     return made;
 }
 
-/* ---- One direction ---- */
-
-/* Sets Y, [steps, batch, hidden], and then each final state, [batch, hidden]. A sequence that has
- * ended, or in reverse has not begun, keeps its state and gives zeros. */
-static void run_direction(layer *l, int direction, value *results)
+/* False if the node names none. */
+static bool read_activations(const reading *r, activation all[][MOST_ACTIVATIONS])
 {
-    const cell_kind *kind = l->kind;
-    const cell each = read_cell(l, direction);
-    const weight_matrix w = read_weights(l, INPUT_W, l->x->shape.sizes[2], direction);
-    value projected = plus_bias(weighted(l->call, l->x, &w), kind->input_bias(&each));
-    loop steps;
-    loop_open(&steps, l->x->graph, l->x->shape.sizes[0], l->direction == REVERSE || direction == 1);
-    value before[MOST_STATES];
-    value after[MOST_STATES];
-    for (int i = 0; i < kind->state_count; i++) {
-        before[i] = loop_carry(&steps, initial_state(l, i, direction));
+    const attribute *names = find_attribute(r->call, "activations");
+    const int each = r->cell->activation_count;
+    const int count = each * r->directions;
+    if (!names) {
+        return false;
     }
-    kind->step(&each, loop_scan(&steps, projected), before, after);
-    value is_within = l->is_within ? loop_scan(&steps, l->is_within) : NULL;
-    for (int i = 0; i < kind->state_count; i++) {
-        loop_continue(&steps, is_within ? ir_where(is_within, after[i], before[i]) : after[i]);
+    /* RNN's default is a list of two, which exporters write out even for one direction. */
+    if (names->count != count && !(count == 1 && names->count == 2)) {
+        graph_fail(r->call->graph, "activations has %d entries, but must have %d", names->count,
+                   count);
+        return false;
     }
-    loop_yield(&steps, is_within ? ir_where(is_within, after[0], ir_scalar(l->x, 0)) : after[0]);
-    loop_close(&steps);
-    results[0] = loop_stack(&steps, 0);
-    for (int i = 0; i < kind->state_count; i++) {
-        results[1 + i] = loop_final(&steps, i);
+    int taken[2] = {0};
+    for (int i = 0; i < count; i++) {
+        all[i / each][i % each] = read_activation(r->call, names->strings[i], taken);
     }
-    loop_free(&steps);
+    return true;
+}
+
+/* ---- Inputs ---- */
+
+/* An input that has one part of these sizes for each direction, or zeros if it is left out. */
+static value per_direction(const reading *r, value given, const char *what, int rank,
+                           const dim *sizes)
+{
+    graph *g = r->call->graph;
+    shape expected = shape_from_sizes(g, 1, &(int64_t){r->directions});
+    for (int axis = 0; axis < rank; axis++) {
+        shape_append(g, &expected, sizes[axis]);
+    }
+    if (given && !shapes_equal(&given->shape, &expected)) {
+        return graph_fail(g, "%s must be %s, but is %s", what, shape_text(&expected).characters,
+                          shape_text(&given->shape).characters);
+    }
+    return given ? ir_widen(given) : ir_broadcast(ir_scalar(r->x, 0), &expected);
+}
+
+/* [directions, inputs, columns] */
+static value read_weights(const reading *r, int index, dim inputs)
+{
+    value given = input(r->call, index);
+    const char *what = index == INPUT_W ? "W" : "R";
+    return r->is_quantized
+               ? per_direction(r, given, what, 2, (dim[]){inputs, r->columns})
+               : ir_transpose(per_direction(r, given, what, 2, (dim[]){r->columns, inputs}));
+}
+
+static value quantized_product(const call *c, value x, int weights, int scale, int direction)
+{
+    return dynamic_product(c, x, ir_pick(input(c, weights), 0, direction),
+                           ir_pick(required_input(c, scale), 0, direction),
+                           ir_pick(required_input(c, scale + 1), 0, direction), NULL);
+}
+
+static value multiply_quantized(const void *argument, int direction, value state)
+{
+    return quantized_product(argument, state, INPUT_R, INPUT_R_SCALE, direction);
+}
+
+/* [directions, steps, batch, columns] */
+static value project_input(const reading *r)
+{
+    value weights = read_weights(r, INPUT_W, r->x->shape.sizes[2]);
+    if (!r->is_quantized) {
+        return ir_matmul(r->x, ir_unsqueeze(weights, axis_bit(1)));
+    }
+    value parts[MOST_DIRECTIONS];
+    for (int i = 0; i < r->directions; i++) {
+        parts[i] = ir_raise_rank(quantized_product(r->call, r->x, INPUT_W, INPUT_W_SCALE, i), 4);
+    }
+    return ir_concat(r->directions, parts, 0);
+}
+
+/* Both biases join the input's share, but for the part that a GRU keeps apart. */
+static void read_shares(const reading *r, recurrent_layer *layer)
+{
+    const call *c = r->call;
+    value shares = project_input(r);
+    value both = per_direction(r, input(c, INPUT_BIAS), "B", 1, &(dim){dim_times(r->columns, 2)});
+    dim zero = constant_size(c, 0);
+    dim last_gate = dim_subtract(r->columns, r->hidden);
+    value recurrent = ir_slice(both, 1, r->columns, r->columns, 1);
+    value apart = ir_slice(recurrent, 1, last_gate, r->hidden, 1);
+    value joining[] = {ir_slice(recurrent, 1, zero, last_gate, 1), ir_full_like(apart, 0)};
+    const bool is_gated = layer->kind == CELL_GATED;
+    value bias = ir_add(ir_slice(both, 1, zero, r->columns, 1),
+                        is_gated ? ir_concat(2, joining, 1) : recurrent);
+    layer->operands[RECURRENT_BIAS] = is_gated ? apart : joining[1];
+    layer->operands[RECURRENT_SHARES] =
+        input(c, INPUT_BIAS) ? ir_add(shares, ir_unsqueeze(bias, axes_between(1, 3))) : shares;
+}
+
+static value read_states(const reading *r)
+{
+    const dim sizes[] = {r->x->shape.sizes[1], r->hidden};
+    value states[MOST_STATES];
+    for (int i = 0; i < r->cell->state_count; i++) {
+        value given = input(r->call, INPUT_FIRST_STATE + i);
+        given = given && r->is_batch_first ? ir_swap_axes(given, 0, 1) : given;
+        states[i] =
+            ir_raise_rank(per_direction(r, given, i ? "initial_c" : "initial_h", 2, sizes), 4);
+    }
+    return ir_concat(r->cell->state_count, states, 0);
+}
+
+/* Through a table of the valid lengths, so that any other fails the run. */
+static value read_lengths(const reading *r)
+{
+    value lengths = as_indices(input(r->call, INPUT_LENGTHS));
+    dim limit = dim_plus(r->x->shape.sizes[0], 1);
+    require_one_each(lengths, "sequence_lens", r->x->shape.sizes[1], "sequences");
+    value index = from_start_only(lengths, limit);
+    return ir_gather(ir_iota(r->call->graph, limit), 0, 1, &index);
+}
+
+static void read_operands(const reading *r, recurrent_layer *layer)
+{
+    const call *c = r->call;
+    layer->operands[RECURRENT_WEIGHTS] = read_weights(r, INPUT_R, r->hidden);
+    read_shares(r, layer);
+    layer->operands[RECURRENT_INITIAL] = read_states(r);
+    layer->operands[RECURRENT_LENGTHS] = input(c, INPUT_LENGTHS) ? read_lengths(r) : NULL;
+    if (input(c, INPUT_PEEPHOLES)) {
+        dim size = dim_times(r->hidden, NEW_MEMORY);
+        layer->peepholes = per_direction(r, input(c, INPUT_PEEPHOLES), "P", 1, &size);
+    }
 }
 
 /* ---- The layer ---- */
 
-static bool open_layer(layer *l)
+static value give_outputs(const reading *r, value packed, value lengths)
 {
-    const call *c = l->call;
+    const call *c = r->call;
+    const onr_type type = input(c, INPUT_X)->type;
+    dim steps = r->x->shape.sizes[0];
+    for (int i = 0; i < r->cell->state_count; i++) {
+        value state = ir_slice(packed, 0, dim_plus(steps, i), constant_size(c, 1), 1);
+        state = ir_squeeze(state, axis_bit(0));
+        /* As in ONNX Runtime, a sequence of no length ends with a state of zeros. */
+        if (lengths) {
+            value has_steps = ir_unsqueeze(ir_cast(lengths, ONR_TYPE_BOOL), axis_bit(1));
+            state = ir_where(has_steps, state, ir_scalar(state, 0));
+        }
+        set_output(c, 1 + i, ir_cast(r->is_batch_first ? ir_swap_axes(state, 0, 1) : state, type));
+    }
+    value y = ir_slice(packed, 0, constant_size(c, 0), steps, 1);
+    return ir_cast(r->is_batch_first ? ir_move_axis(y, 2, 0) : y, type);
+}
+
+static value build_layer(const call *c, cell_kind kind, bool is_quantized)
+{
     if (!require_rank(input(c, INPUT_X), "X", 3, 3) ||
         !require_rank(input(c, INPUT_R), "R", 3, 3)) {
-        return false;
-    }
-    l->is_batch_first = flag_attribute(c, "layout", false);
-    l->direction = choice_attribute(c, "direction", CHOICES("forward", "reverse", "bidirectional"));
-    l->direction_count = l->direction == BIDIRECTIONAL ? 2 : 1;
-    l->x = ir_widen(input(c, INPUT_X));
-    l->x = l->is_batch_first ? ir_swap_axes(l->x, 0, 1) : l->x;
-    l->hidden = find_attribute(c, "hidden_size")
-                    ? constant_size(c, positive_attribute(c, "hidden_size", 1))
-                    : input(c, INPUT_R)->shape.sizes[l->is_quantized ? 1 : 2];
-    l->is_within = input(c, INPUT_LENGTHS) ? steps_within_lengths(l) : NULL;
-    l->activations = open_activations(c, l->kind->activation_count * l->direction_count);
-    return !graph_has_failed(c->graph);
-}
-
-/* As in ONNX Runtime, a sequence of no steps ends with a state of zeros. */
-static value zero_if_no_steps(const layer *l, value state)
-{
-    value lengths = input(l->call, INPUT_LENGTHS);
-    if (!lengths) {
-        return state;
-    }
-    value has_steps = align_at_axis(ir_cast(lengths, ONR_TYPE_BOOL), 0, 2);
-    return ir_where(has_steps, state, ir_scalar(state, 0));
-}
-
-static value recurrent_layer(const call *c, const cell_kind *kind, bool is_quantized)
-{
-    layer l = {c, kind, .is_quantized = is_quantized};
-    if (!open_layer(&l)) {
         return &c->graph->invalid;
     }
-    value results[2][1 + MOST_STATES];
-    for (int direction = 0; direction < l.direction_count; direction++) {
-        run_direction(&l, direction, results[direction]);
-    }
-    for (int i = 0; i <= kind->state_count; i++) {
-        const int axis = i == 0 ? 1 : 0;
-        value parts[2];
-        for (int direction = 0; direction < l.direction_count; direction++) {
-            value part = results[direction][i];
-            parts[direction] = ir_unsqueeze(i ? zero_if_no_steps(&l, part) : part, axis_bit(axis));
-        }
-        value whole = ir_concat(l.direction_count, parts, axis);
-        whole = l.is_batch_first ? ir_move_axis(whole, axis + 1, 0) : whole;
-        set_output(c, i, ir_cast(whole, input(c, INPUT_X)->type));
-    }
-    return c->outputs[0];
+    const int direction =
+        choice_attribute(c, "direction", CHOICES("forward", "reverse", "bidirectional"));
+    reading r = {c, &cell_kinds[kind], is_quantized, flag_attribute(c, "layout", false),
+                 .directions = direction == BIDIRECTIONAL ? 2 : 1};
+    r.x = ir_widen(r.is_batch_first ? ir_swap_axes(input(c, INPUT_X), 0, 1) : input(c, INPUT_X));
+    r.hidden = find_attribute(c, "hidden_size")
+                   ? constant_size(c, positive_attribute(c, "hidden_size", 1))
+                   : input(c, INPUT_R)->shape.sizes[is_quantized ? 1 : 2];
+    r.columns = dim_times(r.hidden, r.cell->gate_count);
+    activation activations[MOST_DIRECTIONS][MOST_ACTIVATIONS];
+    recurrent_layer layer = {
+        kind,
+        direction == REVERSE,
+        .activations = read_activations(&r, activations) ? (const void *)activations : NULL,
+        .clip = real_attribute(c, "clip", 0),
+        .couples_gates = flag_attribute(c, "input_forget", false),
+        .resets_first = kind == CELL_GATED && !flag_attribute(c, "linear_before_reset", false),
+        .multiply = is_quantized ? multiply_quantized : NULL,
+        .argument = c,
+    };
+    read_operands(&r, &layer);
+    return give_outputs(&r, ir_recurrent(&layer), layer.operands[RECURRENT_LENGTHS]);
 }
 
 static value simple_layer(const call *c)
 {
-    return recurrent_layer(c, &simple_cell, false);
+    return build_layer(c, CELL_SIMPLE, false);
 }
 
 static value gated_layer(const call *c)
 {
-    return recurrent_layer(c, &gated_cell, false);
+    return build_layer(c, CELL_GATED, false);
 }
 
 static value memory_layer(const call *c)
 {
-    return recurrent_layer(c, &memory_cell, false);
+    return build_layer(c, CELL_MEMORY, false);
 }
 
 static value quantized_memory_layer(const call *c)
 {
-    return recurrent_layer(c, &memory_cell, true);
+    return build_layer(c, CELL_MEMORY, true);
 }
 
 #define RECURRENT_ATTRIBUTES                                                                      \

@@ -4,6 +4,7 @@
 #include "graph/autodiff.h"
 #include "graph/fourier.h"
 #include "graph/loop.h"
+#include "graph/recurrent.h"
 #include "graph/rules.h"
 #include "graph/window.h"
 #include "kernels/reference/reference.h"
@@ -256,6 +257,14 @@ static void check_composites(void)
     check("attention",
           ir_attention(X(0, 2, 2, 3, 4), X(1, 2, 1, 5, 4), X(2, 2, 1, 5, 2), X(3, 5), 1.7, true));
     check("unmasked attention", ir_attention(x, x, x, NULL, 0.5, false));
+    for (cell_kind kind = CELL_SIMPLE; kind <= CELL_MEMORY; kind++) {
+        const int64_t columns = INT64_C(2) * cell_kinds[kind].gate_count;
+        value lengths = ir_plus(ir_iota(x->graph, x->shape.sizes[0]), 1);
+        const recurrent_layer layer = {
+            kind, .operands = {X(0, 2, 3, 2, columns), X(1, 2, 2, columns),
+                               X(2, cell_kinds[kind].state_count, 2, 2, 2), X(3, 2, 2), lengths}};
+        check("recurrent", ir_recurrent(&layer));
+    }
 }
 
 /* Two iterations of sin(h * factor). */

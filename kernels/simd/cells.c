@@ -1,0 +1,56 @@
+/* All the gates of a recurrent layer's step, in registers. */
+#include "kernels/simd/functions.h"
+#include "kernels/simd/loops.h"
+
+/* Some columns of one sequence. */
+typedef struct columns {
+    const cell_job *job;
+    int64_t first;
+    int64_t count;
+} columns;
+
+INLINE vector read(columns at, const float *row, int gate)
+{
+    return load_some(row + gate * at.job->hidden + at.first, at.count);
+}
+
+INLINE vector gate_input(columns at, int gate)
+{
+    return read(at, at.job->sums, gate) + read(at, at.job->shares, gate);
+}
+
+INLINE vector logistic(vector x)
+{
+    return 1.0F / (1.0F + vector_exp_normal(-x));
+}
+
+INLINE vector gated_state(columns at)
+{
+    const cell_job *job = at.job;
+    vector recalled = read(at, job->sums, CANDIDATE) + read(at, job->bias, 0);
+    vector candidate = vector_tanh(multiply_add(logistic(gate_input(at, RESET_GATE)), recalled,
+                                                read(at, job->shares, CANDIDATE)));
+    return multiply_add(logistic(gate_input(at, UPDATE_GATE)), read(at, job->state, 0) - candidate,
+                        candidate);
+}
+
+INLINE vector memory_state(columns at)
+{
+    vector taken = logistic(gate_input(at, INPUT_GATE)) * vector_tanh(gate_input(at, NEW_MEMORY));
+    vector memory =
+        multiply_add(logistic(gate_input(at, FORGET_GATE)), read(at, at.job->memory, 0), taken);
+    store_some(at.job->memory + at.first, memory, at.count);
+    return logistic(gate_input(at, OUTPUT_GATE)) * vector_tanh(memory);
+}
+
+INTERLEAVED void FOR_ISA(step_cell)(const cell_job *job)
+{
+    for (int64_t first = 0; first < job->hidden; first += LANES) {
+        const columns at = {job, first, job->hidden - first};
+        vector state = job->kind == CELL_MEMORY  ? memory_state(at)
+                       : job->kind == CELL_GATED ? gated_state(at)
+                                                 : vector_tanh(gate_input(at, 0));
+        store_some(job->state + first, state, at.count);
+        store_some(job->output + first, state, at.count);
+    }
+}
