@@ -29,7 +29,9 @@ static identity parts_of(const recipe *is)
 {
     span tensor = {&is->tensor, sizeof(const onr_tensor *)};
     if (is->tensor && is->tensor->count <= SMALL_CONSTANT_ELEMENTS) {
-        tensor = (span){is->tensor->data, tensor_bytes(is->tensor)};
+        /* The text of strings is among the integers, and their addresses do not count. */
+        const bool has_strings = is->tensor->type == ONR_TYPE_STRING;
+        tensor = (span){is->tensor->data, has_strings ? 0 : tensor_bytes(is->tensor)};
     }
     return (identity){{
         [PART_INTEGERS] = {is->integers, (size_t)is->integer_count * sizeof(int64_t)},

@@ -11,9 +11,9 @@ typedef enum opcode {
 
     /* Sources. Each has integers {type} and its shape as its first sizes. */
     OP_INPUT = POINTWISE_COUNT, /* Integers: type, index. */
-    OP_CONSTANT,                /* Has a tensor. */
-    OP_SIZES, /* Integers: type, rank. The sizes after the shape are its elements. */
-    OP_IOTA,  /* 0, 1, 2, ... along its one axis. */
+    OP_CONSTANT, /* Has a tensor. A small one of strings has their text as integers. */
+    OP_SIZES,    /* Integers: type, rank. The sizes after the shape are its elements. */
+    OP_IOTA,     /* 0, 1, 2, ... along its one axis. */
 
     /* An int64 vector of seed and run number. Integers: type, stream. Sizes: the shape. Uniform in
      * [0, 1), and a function of those and the element's row-major index alone. */

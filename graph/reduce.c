@@ -5,9 +5,8 @@
 
 static void infer_reduce(node *n)
 {
-    if (n->is.op != OP_REDUCE_MINIMUM && n->is.op != OP_REDUCE_MAXIMUM) {
-        (void)require_numeric(n);
-    }
+    const bool compares = n->is.op == OP_REDUCE_MINIMUM || n->is.op == OP_REDUCE_MAXIMUM;
+    (void)(compares ? require_numeric_or_bool(n) : require_numeric(n));
     for (int axis = 0; axis < n->shape.rank; axis++) {
         if (n->is.integers[0] & axis_bit(axis)) {
             n->shape.sizes[axis] = n->graph->dims->one;
@@ -132,7 +131,7 @@ value ir_sum_to(value x, const shape *target)
 static void infer_arg_reduce(node *n)
 {
     int64_t axis = n->is.integers[0];
-    if (!require_axis(n, axis)) {
+    if (!require_numeric_or_bool(n) || !require_axis(n, axis)) {
         return;
     }
     if (dim_is(n->shape.sizes[axis], 0)) {
@@ -164,7 +163,7 @@ value ir_arg_reduce(opcode op, value x, int axis, bool last_wins)
 static void infer_sorted_order(node *n)
 {
     int64_t axis = n->is.integers[0];
-    if (!require_axis(n, axis)) {
+    if (!require_numeric_or_bool(n) || !require_axis(n, axis)) {
         return;
     }
     dim count = n->is.sizes[0];

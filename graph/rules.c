@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/types.h"
 #include "graph/build.h"
 
 static const rules invalid_rules = {.name = "invalid", .has_no_derivative = true};
@@ -174,8 +175,13 @@ bool require_floating(value x)
 
 bool require_numeric(value x)
 {
-    if (x->type == ONR_TYPE_BOOL) {
-        graph_fail(x->graph, "expected a numeric operand, not bool");
+    if (!type_is_numeric(x->type)) {
+        graph_fail(x->graph, "expected a numeric operand, not %s", onr_type_name(x->type));
     }
-    return x->type != ONR_TYPE_BOOL;
+    return type_is_numeric(x->type);
+}
+
+bool require_numeric_or_bool(value x)
+{
+    return x->type == ONR_TYPE_BOOL || require_numeric(x);
 }

@@ -100,6 +100,7 @@ bool range_lies_inside(dim lowest, dim highest, dim count, dim size);
 bool require_same_type(value a, value b);
 bool require_floating(value x);
 bool require_numeric(value x);
+bool require_numeric_or_bool(value x);
 bool require_axis(value x, int64_t axis);
 
 #endif

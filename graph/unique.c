@@ -174,6 +174,11 @@ static const host_function group_finder = {"unique", .run = find_groups};
 
 value ir_group_rows(value rows, bool is_sorted)
 {
+    if (!type_is_convertible(rows->type) && rows->type != ONR_TYPE_STRING) {
+        return graph_fail_with(rows->graph, ONR_ERROR_UNSUPPORTED,
+                               "expected real numbers or strings, not %s",
+                               onr_type_name(rows->type));
+    }
     dim room = dim_times(rows->shape.sizes[0], GROUP_LIST_COUNT);
     const shape padded = shape_from_dims(rows->graph, 1, &(dim){dim_plus(room, 1)});
     return ir_host_call(rows->graph,

@@ -92,7 +92,7 @@ static onr_status read_element(reader *r, onr_tensor *numbers)
     }
     void *place = (char *)numbers->data + tensor_bytes(numbers);
     numbers->count++;
-    if (onr_type_is_floating(numbers->type)) {
+    if (type_holds_fractions(numbers->type)) {
         double real = 0;
         bool is_read = parse_real(word, numbers->type, &real);
         store_reals(numbers->type, place, 1, 1, &real);

@@ -174,8 +174,9 @@ static onr_status load_value(loader *l, scope *outer, const onnx_node *owner,
         return proto->g ? load_subgraph(l, outer, proto->g, &a->graph)
                         : refuse(ONR_ERROR_FORMAT, owner, a, "has no graph");
     case ATTRIBUTE_SPARSE_TENSOR:
-        return tolerate_unsupported(
-            l, refuse(ONR_ERROR_UNSUPPORTED, owner, a, "is a sparse tensor: not supported"));
+        return proto->sparse_tensor
+                   ? load_sparse_weight(l, proto->sparse_tensor, owner->origin.name, &a->tensor)
+                   : refuse(ONR_ERROR_FORMAT, owner, a, "has no tensor");
     case ATTRIBUTE_UNDEFINED:
         return refuse(ONR_ERROR_FORMAT, owner, a, "has no type and no value");
     default:

@@ -50,6 +50,10 @@ onr_status load_main_graph(loader *l, const Onnx__ModelProto *proto);
 onr_status load_subgraph(loader *l, scope *outer, const Onnx__GraphProto *proto,
                          const onnx_graph **subgraph);
 
+/* As load_weight(), for a sparse tensor, which is made dense. */
+onr_status load_sparse_weight(loader *l, const Onnx__SparseTensorProto *proto, const char *name,
+                              const onr_tensor **weight);
+
 /* ---- load_attributes.c ---- */
 
 /* Sets NULL, and notes why, if the tensor is of an unsupported kind. The model owns it. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "onnx/wire.h"
+#include "onnx/tensor_proto.h"
 
 enum {
     /* Of an AttributeProto. */
@@ -131,9 +131,13 @@ static void abandon_message(rewriter *w, open_message m)
 
 /* ---- Tensors ---- */
 
-static file_part elements_of(const onr_tensor *tensor)
+static file_part elements_of(rewriter *w, const onr_tensor *tensor)
 {
-    return (file_part){tensor->data, tensor_bytes(tensor)};
+    file_part bytes;
+    if (tensor_raw_data(tensor, &w->result->memory, &bytes) != ONR_OK) {
+        run_out_of_memory(w);
+    }
+    return bytes;
 }
 
 static void append_entry(rewriter *w, const char *key, const char *string)
@@ -227,7 +231,9 @@ static bool rewrite_tensor(rewriter *w, span rest, const source *s)
         }
         return false;
     }
-    goes_outside |= w->moves_large_tensors && tensor_bytes(s->tensor) >= SMALLEST_MOVED_BYTES;
+    /* Strings have no raw form. */
+    goes_outside |= w->moves_large_tensors && s->tensor->type != ONR_TYPE_STRING &&
+                    tensor_bytes(s->tensor) >= SMALLEST_MOVED_BYTES;
     if (!goes_outside && !s->has_changed) {
         return false;
     }
@@ -236,10 +242,10 @@ static bool rewrite_tensor(rewriter *w, span rest, const source *s)
         if (!is_replaced(w, &f, goes_outside)) {
             append_original(w, &f);
         } else if (!is_written && goes_outside) {
-            append_external(w, elements_of(s->tensor));
+            append_external(w, elements_of(w, s->tensor));
             is_written = true;
         } else if (!is_written) {
-            append_bytes(w, field_for_elements(&f, s->tensor->type), elements_of(s->tensor));
+            append_bytes(w, field_for_elements(&f, s->tensor->type), elements_of(w, s->tensor));
             is_written = true;
         }
     }
@@ -259,7 +265,7 @@ static bool rewrite_floats(rewriter *w, span rest, const onr_tensor *tensor)
         append_opening(w, number, PROTOBUF_C_WIRE_TYPE_32BIT, 0);
         append(w, tensor->data, tensor_bytes(tensor));
     } else {
-        append_bytes(w, number, elements_of(tensor));
+        append_bytes(w, number, elements_of(w, tensor));
     }
     return true;
 }

@@ -24,10 +24,4 @@ onr_status tensor_raw_data(const onr_tensor *tensor, arena *memory, file_part *b
 onr_status tensor_from_sparse(const Onnx__SparseTensorProto *proto, const onr_tensor *values,
                               const onr_tensor *indices, onr_tensor **dense);
 
-struct loader;
-
-/* As load_weight() of onnx/loader.h, for a sparse tensor. It is in onnx/load_graph.c. */
-onr_status load_sparse_weight(struct loader *l, const Onnx__SparseTensorProto *proto,
-                              const char *name, const onr_tensor **weight);
-
 #endif

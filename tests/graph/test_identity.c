@@ -127,3 +127,18 @@ TEST(identity, shape_arithmetic_leaves_dims_and_no_nodes_to_run)
     CHECK(found[0] == dim_times(x->shape.sizes[1], 2));
     CHECK(found[1] == element_count(x));
 }
+
+TEST(identity, small_string_constants_count_by_their_text)
+{
+    graph *g = workbench_open();
+    value constants[3];
+    for (int i = 0; i < 3; i++) {
+        onr_tensor *tensor = NULL;
+        REQUIRE_OK(onr_tensor_create(ONR_TYPE_STRING, 0, NULL, &tensor));
+        REQUIRE_OK(onr_tensor_set_string(tensor, 0, i < 2 ? "same" : "sane", 4));
+        constants[i] = ir_constant(g, tensor);
+        onr_tensor_release(tensor);
+    }
+    CHECK(constants[0] == constants[1]);
+    CHECK(constants[0] != constants[2]);
+}

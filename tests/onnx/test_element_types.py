@@ -96,10 +96,19 @@ def test_typed_lists_are_read_and_files_are_written(onnxrun, tmp_path, kind):
 
 
 @each([TensorProto.STRING, TensorProto.COMPLEX64, TensorProto.INT4, TensorProto.FLOAT8E5M2])
-@pytest.mark.parametrize("operator", ["Add", "Less", "MatMul"])
-def test_arithmetic_is_refused(onnxrun, tmp_path, kind, operator):
-    proto = model([node(operator, "w w")], weights={"w": sample(kind, 2, 2)}, opset=OPSET)
-    assert_refused(onnxrun, save(tmp_path, proto), operator, "must be numeric")
+@pytest.mark.parametrize(
+    "refused",
+    [
+        *(node(operator, "w w") for operator in ("Add", "Less", "MatMul")),
+        node("ReduceMax", "w"),
+        node("Reshape", "places w"),
+    ],
+    ids=lambda item: item.op_type,
+)
+def test_arithmetic_is_refused(onnxrun, tmp_path, kind, refused):
+    weights = {"w": sample(kind, 2), "places": integers(1, 0)}
+    path = save(tmp_path, model([refused], weights=weights, opset=OPSET))
+    assert_refused(onnxrun, path, refused.op_type, "num", ", not ")
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,17 @@ def test_external_data_goes_along_to_another_folder(onnxrun, tmp_path, external)
     assert_adds(target, W - 1)
 
 
+def test_packed_external_data_stays_packed(onnxrun, tmp_path):
+    steps = W.astype(helper.tensor_dtype_to_np_dtype(TensorProto.INT4))
+    nodes = [node("Cast", "steps", "fixed", to=TensorProto.FLOAT), node("Add", "fixed v", "w")]
+    proto = adding(nodes, {"steps": steps, "v": W})
+    proto.opset_import[0].version = 21
+    source, target = tmp_path / "model.onnx", tmp_path / "tuned.onnx"
+    onnx.save(proto, source, save_as_external_data=True, location="w.bin", size_threshold=0)
+    train(onnxrun, source, target)
+    assert_adds(target, 2 * W - 1)
+
+
 def test_saving_in_place_spares_the_data_that_another_model_names(onnxrun, external):
     backup = external.with_name("backup.onnx")
     backup.write_bytes(external.read_bytes())

@@ -10,7 +10,6 @@ from onnx.reference import ReferenceEvaluator
 from small_models import by_onnxruntime, model, node
 
 FIXED_BY_SHAPES = "only one value suits the inputs' shapes"
-UNSUPPORTED_TYPE = "it concerns only types that are not supported"
 RANDOM = "no oracle gives the same numbers; test_random_operators.py compares their statistics"
 NAMES_TENSORS = "it names tensors of the graph; test_gradient_operator.py varies it"
 PRECISION = "it sets the least precision of intermediate values, and no formula"

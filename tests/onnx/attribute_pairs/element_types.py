@@ -2,7 +2,7 @@
 
 import ml_dtypes
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, helper, numpy_helper
 
 from . import by_reference, pairs
 
@@ -27,6 +27,18 @@ def to_power(mode, x, _):
 
 
 PAIRS += pairs("CastLike", [LARGE, POWER], ROUND_MODE, opset=26, formula=to_power)
+
+
+def sparse_at(index):
+    parts = (numpy_helper.from_array(part) for part in (np.float32([7]), np.int64([index])))
+    return helper.make_sparse_tensor(*parts, [3])
+
+
+def made_dense(tensor):
+    return np.float32(7) * (np.arange(3) == numpy_helper.to_array(tensor.indices))
+
+
+PAIRS += pairs("Constant", [], {"sparse_value": (sparse_at(0), sparse_at(2))}, formula=made_dense)
 
 NO_NUMBERS = "its results are no numbers; test_element_types.py varies it"
 WITHOUT_PAIR = {("Constant", name): NO_NUMBERS for name in ("value_string", "value_strings")}
