@@ -186,6 +186,19 @@ static void add_values(const block *b, const int64_t *rows, int64_t first_key, i
     a->isa->product(&job);
 }
 
+/* Weights of zero still carry a NaN or an infinity among the values into the result. */
+static void weigh_by_zeros(const block *b, float *output)
+{
+    const view values = matrix_of(b, VALUES);
+    memset(output, 0, (size_t)b->a->width * sizeof *output);
+    for (int64_t key = 0; key < b->a->keys; key++) {
+        const float *row = (const float *)values.data + key * values.strides[0];
+        for (int64_t column = 0; column < b->a->width; column++) {
+            output[column] += 0 * row[column * values.strides[1]];
+        }
+    }
+}
+
 static void write_rows(const block *b)
 {
     const attention *a = b->a;
@@ -194,11 +207,13 @@ static void write_rows(const block *b)
     for (int64_t row = 0; row < b->queries; row++) {
         float *output = (float *)result.data + (b->first_query + row) * result.strides[0];
         const float total = b->space->totals[row];
-        if (a->keys == 0 || (zeroes_masked_rows && !(total > 0))) {
-            memset(output, 0, (size_t)a->width * sizeof *output);
+        if (a->keys == 0 || (zeroes_masked_rows && isnan(total))) {
+            weigh_by_zeros(b, output);
         } else {
+            /* A wholly masked row had weights of zero, so its sums are the result already. */
+            const float factor = zeroes_masked_rows && total == 0 ? 1 : 1 / total;
             const float *sums = b->sums + row * round_up(a->width, a->isa->lanes);
-            a->isa->scale_row(output, sums, a->width, 1 / total);
+            a->isa->scale_row(output, sums, a->width, factor);
         }
     }
 }
