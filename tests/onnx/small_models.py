@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import defs, helper, numpy_helper
 
 IR_VERSION = 10
 MICROSOFT = "com.microsoft"
@@ -66,6 +66,8 @@ def model(*arguments, opset=18, functions=(), **options):
     main = graph(*arguments, **options)
     used = set(domains_of(main))
     opsets += [helper.make_opsetid(domain, 1) for domain in FIRST_VERSIONS if domain in used]
+    if ML in used:
+        opsets.append(helper.make_opsetid(ML, min(opset, defs.onnx_ml_opset_version())))
     return helper.make_model(
         main,
         opset_imports=opsets,

@@ -101,6 +101,8 @@ def test_the_table_admits_each_version_with_all_of_its_attributes(onnxrun, tmp_p
 def differ(a, b):
     if a.shape != b.shape or a.dtype != b.dtype:
         return True
+    if a.dtype == object:
+        return not np.array_equal(a, b)
     return not np.allclose(a, b, rtol=2e-4, atol=2e-5)
 
 

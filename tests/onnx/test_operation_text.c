@@ -35,6 +35,12 @@ TEST(operation_text, a_value_takes_the_type_of_its_rule)
     REQUIRE(list->count == 3);
     CHECK(list->integers[0] == 0 && list->integers[1] == -1 && list->integers[2] == 2);
 
+    list = parsed("StringNormalizer", "stopwords=[a, 'b,]' ,\"\"] locale=C", "stopwords");
+    REQUIRE(list->count == 3);
+    CHECK_STRING(list->strings[0].bytes, "a");
+    CHECK_STRING(list->strings[1].bytes, "b,]");
+    CHECK_EQUAL(list->strings[2].size, 0);
+
     const onr_tensor *tensor = parsed("Constant", "value=int8:[3,-4]", "value")->tensor;
     REQUIRE(tensor->type == ONR_TYPE_INT8 && tensor->rank == 1 && tensor->shape[0] == 2);
     CHECK_EQUAL(tensor_integer(tensor, 1), -4);
@@ -58,6 +64,8 @@ TEST(operation_text, a_mistake_is_named)
         {"ai.onnx::Relu", 2, NULL, "Relu: it has 2 inputs"},
         {"Concat", 2, NULL, "\"axis\" is missing"},
         {"Elu", 1, "beta=1", "unknown attribute \"beta\""},
+        {"StringNormalizer", 1, "stopwords=[a b]", "a comma or a closing bracket"},
+        {"StringNormalizer", 1, "stopwords=[a,", "needs a string"},
         {"Elu", 1, "alpha", "name=value"},
         {"Elu", 1, "=1", "name=value"},
         {"Elu", 1, "alpha=0,5", "name=value"},
