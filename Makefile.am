@@ -26,7 +26,6 @@ include runtime/Makefile.inc
 include kernels/Makefile.inc
 include cuda/Makefile.inc
 include onnx/Makefile.inc
-include onnx/ops/Makefile.inc
 include train/Makefile.inc
 include api/Makefile.inc
 include cli/Makefile.inc

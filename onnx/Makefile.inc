@@ -32,10 +32,20 @@ onnx_sources = \
 	onnx/ops/einsum.c \
 	onnx/ops/elementwise.c \
 	onnx/ops/flex_attention.c \
+	onnx/ops/forest.h \
+ \
+	onnx/ops/forest_read.c \
+ \
+	onnx/ops/forest_walk.c \
+ \
 	onnx/ops/fourier.c \
 	onnx/ops/images.c \
 	onnx/ops/indexing.c \
 	onnx/ops/linear_attention.c \
+	onnx/ops/lists.c \
+ \
+	onnx/ops/lists.h \
+ \
 	onnx/ops/loops.c \
 	onnx/ops/losses.c \
 	onnx/ops/matrices.c \
@@ -45,9 +55,16 @@ onnx_sources = \
 	onnx/ops/microsoft_blocks.c \
 	onnx/ops/microsoft_layers.c \
 	onnx/ops/microsoft_quantization.c \
+	onnx/ops/ml.c \
+ \
+	onnx/ops/ml.h \
+ \
 	onnx/ops/ml_features.c \
 	onnx/ops/ml_labels.c \
 	onnx/ops/ml_linear.c \
+	onnx/ops/ml_maps.c \
+	onnx/ops/ml_svm.c \
+ \
 	onnx/ops/ml_trees.c \
 	onnx/ops/movement.c \
 	onnx/ops/ngrams.c \
@@ -58,6 +75,10 @@ onnx_sources = \
 	onnx/ops/random.c \
 	onnx/ops/recurrent.c \
 	onnx/ops/reductions.c \
+	onnx/ops/regex.c \
+ \
+	onnx/ops/regex.h \
+ \
 	onnx/ops/regions.c \
 	onnx/ops/resize.c \
 	onnx/ops/sampling.c \
@@ -67,7 +88,15 @@ onnx_sources = \
 	onnx/ops/taps.c \
 	onnx/ops/taps.h \
 	onnx/ops/time_steps.c \
+	onnx/ops/tokens.c \
+ \
+	onnx/ops/tokens.h \
+ \
 	onnx/ops/training.c \
+	onnx/ops/utf8.c \
+ \
+	onnx/ops/utf8.h
+ \
 	onnx/ops/windows.c \
 	onnx/ops/windows.h \
 	onnx/program.h \

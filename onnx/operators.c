@@ -32,6 +32,7 @@ static const operator_row *const families[] = {
     ml_feature_operators,
     ml_label_operators,
     ml_linear_operators,
+    ml_map_operators,
     ml_tree_operators,
     movement_operators,
     ngram_operators,

@@ -121,6 +121,7 @@ extern const operator_row microsoft_quantization_operators[];
 extern const operator_row ml_feature_operators[];
 extern const operator_row ml_label_operators[];
 extern const operator_row ml_linear_operators[];
+extern const operator_row ml_map_operators[];
 extern const operator_row ml_tree_operators[];
 extern const operator_row movement_operators[];
 extern const operator_row ngram_operators[];

@@ -141,14 +141,16 @@ inline void multiply_values(worker &w, i64 first_key)
 inline void write_row(const worker &w, int i)
 {
     const float total = team_sum({SIDE, 1}, w.totals[i]);
-    const bool is_zero = w.given.keys == 0 || (ZEROES_MASKED_ROWS && !(total > 0));
+    const bool is_zero = w.given.keys == 0 || (ZEROES_MASKED_ROWS && !(total >= 0));
+    /* A wholly masked row had weights of zero, so its sums are the result already. */
+    const float divisor = ZEROES_MASKED_ROWS && total == 0 ? 1 : total;
     const i64 query = w.first_query + w.row + i;
 #pragma unroll
     for (int j = 0; j < COLUMNS; j++) {
         const i64 column = w.column + j * SIDE;
         if (query < w.given.queries && column < w.given.width) {
             store<element>(w.given.views[RESULT], offset_in(w, RESULT, query, column),
-                           is_zero ? 0 : w.sums[i][j] / total);
+                           is_zero ? 0 : w.sums[i][j] / divisor);
         }
     }
 }

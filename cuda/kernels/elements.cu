@@ -339,13 +339,6 @@ template <class PART> struct as<pair_of<PART>> {
 typedef pair_of<unsigned> complex64;
 typedef pair_of<u64> complex128;
 
-/* A scatter that replaces names this too, but never calls it. */
-template <class PART>
-inline pair_of<PART> add_product(pair_of<PART> total, pair_of<PART>, pair_of<PART>)
-{
-    return total;
-}
-
 /* ---- Any type ---- */
 
 template <class T> inline typename as<T>::wide load(const strided &view, i64 offset)

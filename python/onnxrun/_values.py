@@ -24,7 +24,7 @@ class BorrowedContainer(Handle):
 
 def borrow_map(what: str, port: int, source: Mapping[Any, Any]) -> Handle:
     """Python's numbers have no dtype of their own, so they take the declared ones."""
-    vectors = []
+    vectors: list[Handle] = []
     for index, elements in enumerate((source.keys(), source.values())):
         dtype = DTYPES.get(library.onr_port_type(library.onr_port_item(port, index)))
         try:

@@ -134,13 +134,13 @@ def test_files_go_by_name_before_order(onnxrun):
     assert verdict(onnxrun, ".") == ("pass", None)
 
 
-def test_a_sequence_input_is_unsupported_and_not_bad_data(onnxrun):
+def test_a_damaged_item_of_a_sequence_is_bad_data(onnxrun):
     sequence = helper.make_tensor_sequence_value_info("x", TensorProto.FLOAT, [2])
     node = helper.make_node("Identity", ["x"], ["y"])
     save_model([node], [sequence], [helper.make_value_info("y", sequence.type)])
     Path("test_data_set_0").mkdir()
     Path("test_data_set_0/input_0.pb").write_bytes(b"\x0a\x01x\x10\x01\x1a\x00")
-    assert verdict(onnxrun, ".")[0] == "unsupported"
+    assert verdict(onnxrun, ".")[0] == "bad-data"
 
 
 @pytest.mark.parametrize(

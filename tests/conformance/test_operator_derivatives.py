@@ -16,6 +16,10 @@ from onnx import parser
 # Their derivatives are zero wherever they exist.
 STEP_FUNCTIONS = {"Ceil", "Floor", "Hardmax", "Round", "Sign"}
 
+# None of these both takes and gives tensors alone, so a model may have several.
+ON_CONTAINERS = {"ConcatFromSequence", "Optional", "OptionalGetElement", "SplitToSequence"}
+ON_CONTAINERS |= {f"Sequence{name}" for name in ("At", "Construct", "Erase", "Insert", "Map")}
+
 # The few larger cases differ from others only in size, and are slow in float64.
 MOST_INPUT_BYTES = 1 << 16
 
@@ -169,8 +173,8 @@ def test_a_case_is_refused_only_when_it_has_nothing_to_check(checks):
 
 
 def test_exactly_the_differentiable_operators_show_a_derivative(checks, differentiable):
-    alone = (check for check in checks if len(check.operators) == 1 and check.has_resolved)
-    shown = set().union(*(check.operators for check in alone))
+    alone = (c for c in checks if len(c.operators) == 1 or c.operators <= ON_CONTAINERS)
+    shown = set().union(*(check.operators for check in alone if check.has_resolved))
     assert shown == differentiable - STEP_FUNCTIONS
 
 

@@ -71,6 +71,7 @@ def example_attribute(name, kind):
         "STRING": "x",
         "STRINGS": ["x"],
         "TENSOR": numpy_helper.from_array(SQUARE),
+        "TYPE_PROTO": helper.make_tensor_type_proto(1, None),
         "GRAPH": graph([], outputs="x"),
         "SPARSE_TENSOR": helper.make_sparse_tensor(
             numpy_helper.from_array(floats(1)), numpy_helper.from_array(integers(0)), [2]

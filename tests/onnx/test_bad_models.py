@@ -250,9 +250,9 @@ MADE = {
     "no_such_element_type": (with_weight(data_type=99, dims=[4]), "99 is not an element type"),
     "string_weight": (with_weight(data_type=8, string_data=[b"a"]), "float32 and string"),
     "cast_to_complex": (one_node("Cast", "x", to=TensorProto.COMPLEX64), "is not supported"),
-    "sequence_input": (
-        relu(lambda m: m.graph.input.append(helper.make_tensor_sequence_value_info("s", 1, [1]))),
-        'input "s": sequences are not supported',
+    "sparse_input": (
+        relu(lambda m: m.graph.input.append(helper.make_sparse_tensor_value_info("s", 1, [1]))),
+        'input "s": sparse and opaque values are not supported',
     ),
     "dropout_of_everything": (
         one_node("Dropout", "x r t", weights={"r": np.array(1, np.float32), "t": np.array(True)}),

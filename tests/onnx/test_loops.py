@@ -200,7 +200,7 @@ def test_scan_follows_its_axes_and_directions(onnxrun, tmp_path):
 
 
 def test_the_first_scan_had_a_batch_of_sequences_with_lengths(onnxrun, tmp_path):
-    text = """g (int64[2] lengths, float[2,3] h0, float[2,4,3] a) => (float[2,3] y, float[2,4,3] u) {
+    text = """g (int64[2] lengths, float[2,3] h0, float[2,4,3] a) => (float[] y, float[] u) {
         y, u = Scan (lengths, h0, a) <num_scan_inputs = 1, directions = [1], body =
             b (float[3] h, float[3] p) => (float[3] next, float[3] r) {
                 m = Mul (h, h) next = Add (m, p) r = Neg (next)

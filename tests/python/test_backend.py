@@ -59,8 +59,7 @@ def test_inputs_and_outputs_go_by_position_or_name(pair, inputs):
     [
         (A, onnxrun.InputError, 'missing input: "b"'),
         ([A, B, A], onnxrun.InputError, "got 3 inputs"),
-        ([A, list(B)], onnxrun.UnsupportedError, "sequence"),
-        ([A, None], onnxrun.UnsupportedError, "optional"),
+        ([A, None], onnxrun.UnsupportedError, "holds NoneType"),
     ],
 )
 def test_refuses_wrong_inputs(pair, inputs, error, words):

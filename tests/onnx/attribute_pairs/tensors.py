@@ -461,7 +461,7 @@ PAIRS = [pair for family in FAMILIES for pair in family()]
 WITHOUT_PAIR = {
     (None, "consumed_inputs"): "it was a hint about memory",
     (None, "broadcast"): "it only permits shapes that are otherwise refused",
-    (None, "seed"): "random numbers follow the seed in the options",
+    (None, "seed"): RANDOM,
     ("Attention", "kv_num_heads"): FIXED_BY_SHAPES,
     ("Attention", "q_num_heads"): FIXED_BY_SHAPES,
     ("Attention", "softmax_precision"): PRECISION,
