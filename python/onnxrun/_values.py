@@ -25,10 +25,10 @@ class BorrowedContainer(Handle):
 def borrow_map(what: str, port: int, source: Mapping[Any, Any]) -> Handle:
     """Python's numbers have no dtype of their own, so they take the declared ones."""
     vectors: list[Handle] = []
-    for index, elements in enumerate((source.keys(), source.values())):
+    for index, elements in enumerate((list(source), list(source.values()))):
         dtype = DTYPES.get(library.onr_port_type(library.onr_port_item(port, index)))
         try:
-            vectors.append(BorrowedTensor(what, np.array(list(elements), dtype)))
+            vectors.append(BorrowedTensor(what, np.array(elements, dtype)))
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{what} does not suit its declared map: {error}") from None
     return BorrowedContainer(Type.MAP, vectors)
