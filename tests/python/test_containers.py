@@ -79,29 +79,34 @@ WORDS = 'string_vocabulary = ["b", "a", "b", "c"]'
 
 
 @pytest.mark.parametrize(
-    ("source", "given"),
+    ("node", "keys", "given"),
     [
-        (mapping("string, float", f"DictVectorizer <{WORDS}>", "float"), {"a": 1, "b": 2, "z": 3}),
-        (mapping("string, int64", f"DictVectorizer <{WORDS}>", "int64"), {"c": 7}),
-        (
-            mapping("int64, string", "DictVectorizer <int64_vocabulary = [4, 2]>", "string"),
-            {2: "x"},
-        ),
-        (mapping("int64, float", "CastMap", "float"), {9: 1.5, 2: 2.5, 4: 0.5}),
-        (mapping("int64, float", f"CastMap <{SPARSE}>", "float"), {9: 1.5, 2: 2.5, 4: 0.5}),
-        (mapping("int64, string", 'CastMap <cast_to = "TO_INT64">', "int64"), {1: "12", 0: "-3"}),
-        (
-            mapping("int64, string", f'CastMap <cast_to = "TO_STRING", {SPARSE}>', "string"),
-            {1: "a"},
-        ),
+        (f"DictVectorizer <{WORDS}>", "string", {"a": 1.0, "b": 2.0, "z": 3.0}),
+        ("CastMap", "int64", {9: 1.5, 2: 2.5, 4: 0.5}),
+        (f"CastMap <{SPARSE}>", "int64", {9: 1.5, 2: 2.5, 4: 0.5}),
     ],
-    ids=range(7),
 )
-def test_a_map_becomes_the_row_that_onnxruntime_gives(source, given):
+def test_a_map_of_floats_becomes_the_row_that_onnxruntime_gives(node, keys, given):
+    source = mapping(f"{keys}, float", node, "float")
     (expected,) = by_onnxruntime(source, {"m": given})
-    np.testing.assert_array_equal(
-        package.Model(source).run({"m": given})["y"], expected, strict=True
-    )
+    found = package.Model(source).run({"m": given})["y"]
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("node", "declared", "given", "row"),
+    [
+        (f"DictVectorizer <{WORDS}>", "string, int64", {"c": 7}, [0, 0, 0, 7]),
+        (f"DictVectorizer <{WORDS}>", "string, int64", {}, [0, 0, 0, 0]),
+        ("DictVectorizer <int64_vocabulary = [4, 2]>", "int64, string", {2: "x"}, ["", "x"]),
+        ('CastMap <cast_to = "TO_INT64">', "int64, string", {1: "12", 0: "-3"}, [-3, 12]),
+        ('CastMap <cast_to = "TO_STRING">', "int64, float", {1: 2.5, 0: 0.5}, ["0.5", "2.5"]),
+    ],
+)
+def test_a_map_of_other_values_becomes_a_row(node, declared, given, row):
+    """ONNX Runtime's Python package cannot feed these."""
+    source = mapping(declared, node, "string" if isinstance(row[0], str) else "int64")
+    assert package.Model(source).run({"m": given})["y"].tolist() == [row]
 
 
 @pytest.fixture(scope="module", params=[(7, 8, 9), ("ant", "bee", "cow")], ids=["int", "str"])
