@@ -41,7 +41,7 @@ BENCHMARK_SET = (
 )
 EXPORTERS = ("dynamo", "torchscript")
 ACTIVATIONS = ("shrink", "hardsigmoid", "identity")
-DEFAULT_MODELS = (*BENCHMARK_SET, "minilm-published", *ACTIVATIONS)
+DEFAULT_MODELS = (*BENCHMARK_SET, "minilm-published", "lstm", "gru", *ACTIVATIONS)
 
 TOLERANCE = 1e-4
 # Whisper magnifies rounding: a correct float run is 6e-5 from the same run in double.

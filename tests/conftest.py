@@ -56,3 +56,11 @@ def onnxrun(build_dir):
     if not path.exists():
         pytest.fail(f"{path} is missing; run scripts/build", pytrace=False)
     return Program(path)
+
+
+@pytest.fixture(scope="session")
+def known_failures():
+    """The names of the official cases that do not pass."""
+    listed = (ROOT / "tests" / "conformance" / "known_failures.txt").read_text()
+    lines = (line.partition("#")[0].strip() for line in listed.splitlines())
+    return {line for line in lines if line}

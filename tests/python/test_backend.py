@@ -1,26 +1,20 @@
-"""onnxrun.backend, and a sample of ONNX's own runner. run_onnx_suite.py runs all of it."""
+"""onnxrun.backend, by itself and under ONNX's own runner."""
 
-import importlib
-import re
-import unittest
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from onnx.backend.test import BackendTest, loader
-from onnx.backend.test.case import node as node_cases
 
 import onnxrun
 from onnxrun import backend
 
-# Generating the cases of every operator would take far longer than running these.
-GENERATORS = ("add", "concat", "equal", "gemm", "shape", "softmax", "split", "where")
-SAMPLE = re.compile(
-    r"test_(add|add_uint8|concat_2d_axis_1|equal_bcast|gemm_all_attributes|shape|softmax_example"
-    r"|split_zero_size_splits_opset18|where_long_example|single_relu_model|Conv2d|operator_mm"
-    r"|squeezenet)_cpu"
-)
+# The runner takes len() of each item of a sequence, and this case expects a scalar there.
+BREAKS_THE_RUNNER = "test_loop16_seq_none"
 
 PAIR = """pair (float[n] a, float[n] b) => (float[n] sum, float[n] difference) {
     sum = Add (a, b)
@@ -35,16 +29,16 @@ def pair(model_bytes):
     return onnx.load_from_string(model_bytes(PAIR))
 
 
-def test_passes_a_sample_of_the_runner(monkeypatch, tmp_path):
-    for name in GENERATORS:
-        importlib.import_module(f"{node_cases.__name__}.{name}")
-    monkeypatch.setattr(loader, "import_recursive", lambda _: None)
-    monkeypatch.setenv("ONNX_MODELS", str(tmp_path))
-    runner = BackendTest(backend, test_kwargs={"test_add": {"rtol": 1e-6}})
-    sample = [test for test in runner.test_suite if SAMPLE.fullmatch(test.id().split(".")[-1])]
-    result = unittest.TestSuite(sample).run(unittest.TestResult())
-    assert result.errors + result.failures + result.skipped == []
-    assert result.testsRun == SAMPLE.pattern.count("|") + 1
+def test_the_runner_fails_only_the_cases_that_validate_does(root, known_failures):
+    script = Path(__file__).with_name("run_onnx_suite.py")
+    environment = os.environ | {"PYTHONPATH": str(root / "python")}
+    result = subprocess.run(
+        [sys.executable, script], env=environment, capture_output=True, text=True, check=False
+    )
+    *faults, counts = result.stdout.splitlines()
+    failed = {line.partition("_cpu: ")[0] for line in faults}
+    assert failed == known_failures | {BREAKS_THE_RUNNER}, result.stdout + result.stderr
+    assert counts == f"{2033 - len(failed)} passed, {len(failed)} failed"
 
 
 @pytest.mark.parametrize("inputs", [[A, B], (A, B), {"b": B, "a": A}])
