@@ -67,6 +67,11 @@ const onr_lazy *onr_lazy_constant(onr_graph *owner, const onr_tensor *tensor)
     if (tensor->device) {
         return expression_failure(owner, tensor_require_host(tensor));
     }
+    if (onr_type_is_container(tensor->type)) {
+        return expression_failure(owner, fail(ONR_ERROR_ARGUMENT,
+                                              "a %s can be a variable, but not a constant",
+                                              onr_type_name(tensor->type)));
+    }
     return expression_intern(owner, &(onr_lazy){.kind = EXPRESSION_CONSTANT,
                                                 .tensor = tensor,
                                                 .identity = (const char *)&tensor,
@@ -222,7 +227,8 @@ static onr_status check_arguments(const onr_model *model, const char *const *nam
     }
     for (size_t i = 0; i < model->summary->input_count; i++) {
         const onr_port *port = &model->summary->inputs[i];
-        if (!port->has_default && !is_listed(port->name, names, count)) {
+        const bool is_required = !port->has_default && port->type != ONR_TYPE_OPTIONAL;
+        if (is_required && !is_listed(port->name, names, count)) {
             return fail(ONR_ERROR_INPUT, "the model's input \"%s\" has no argument", port->name);
         }
     }

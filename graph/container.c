@@ -28,6 +28,10 @@ const rules container_rules = {"container", infer_container, .has_no_derivative 
 
 static value container(graph *g, onr_type kind, bool is_of_rows, int count, const value *items)
 {
+    /* The caller may then have stopped before it had all the items. */
+    if (graph_has_failed(g)) {
+        return &g->invalid;
+    }
     int deepest = is_of_rows;
     for (int i = 0; i < count; i++) {
         deepest = depth_of(items[i]) > deepest ? depth_of(items[i]) : deepest;

@@ -253,24 +253,6 @@ static bool end_iteration(stepper *s, value condition)
     return !dim_is(s->answers.items[0], 0);
 }
 
-/* With no iteration to go by, a row is as the body declares it. */
-static value empty_stack(const repetition *r, int index)
-{
-    const onnx_graph *body = r->body;
-    const onr_port *row =
-        &body->ports[body->input_count + body->output_count - r->stack_count + index];
-    graph *g = r->call->graph;
-    shape s = shape_from_sizes(g, 1, &(int64_t){0});
-    for (int axis = 0; axis < row->rank; axis++) {
-        shape_append(g, &s, constant_size(r->call, row->sizes[axis] < 0 ? 0 : row->sizes[axis]));
-    }
-    if (onr_type_size(row->type) == 0) {
-        return graph_fail(g, "no iteration runs, and the body declares no type for scan output %d",
-                          index);
-    }
-    return ir_broadcast(ir_real(g, row->type, 0), &s);
-}
-
 static void take_steps(stepper *s)
 {
     const passage *p = s->passage;
@@ -303,12 +285,84 @@ static void step_through(const passage *p, value *results)
     }
     for (int i = 0; i < r->stack_count; i++) {
         value_list *rows = &s.rows[i];
-        results[r->carried_count + i] =
-            rows->count > 0 ? ir_concat((int)rows->count, rows->items, 0) : empty_stack(r, i);
+        if (!graph_has_failed(r->call->graph)) {
+            results[r->carried_count + i] = ir_concat((int)rows->count, rows->items, 0);
+        }
         array_free(rows);
     }
     array_free(&s.queries);
     array_free(&s.answers);
+}
+
+/* ---- With no iteration ---- */
+
+static value empty_stack(graph *g, onr_type type, const shape *row)
+{
+    const int64_t none = 0;
+    onr_tensor *nothing = NULL;
+    if (onr_tensor_create(type, 1, &none, &nothing) != ONR_OK) {
+        return graph_fail_memory(g);
+    }
+    shape whole = shape_from_sizes(g, 1, &none);
+    for (int axis = 0; axis < row->rank; axis++) {
+        shape_append(g, &whole, row->sizes[axis]);
+    }
+    value stack = ir_reshape(ir_constant(g, nothing), &whole);
+    onr_tensor_release(nothing);
+    return stack;
+}
+
+/* A size that the body leaves open is taken as zero. */
+static value declared_stack(const repetition *r, int index)
+{
+    const onnx_graph *body = r->body;
+    const onr_port *port =
+        &body->ports[body->input_count + body->output_count - r->stack_count + index];
+    graph *g = r->call->graph;
+    if (onr_type_size(port->type) == 0) {
+        return graph_fail(g, "no iteration runs, and the body declares no type for scan output %d",
+                          index);
+    }
+    shape row = {0};
+    for (int axis = 0; axis < port->rank; axis++) {
+        shape_append(g, &row,
+                     constant_size(r->call, port->sizes[axis] < 0 ? 0 : port->sizes[axis]));
+    }
+    return empty_stack(g, port->type, &row);
+}
+
+/* Sets the yields, and returns false if they cannot be told without running the body. */
+static bool rehearse(const passage *p)
+{
+    const repetition *r = p->of;
+    loop l;
+    trace_begin_rehearsal(r->call->trace);
+    loop_open(&l, r->call->graph, r->count, false);
+    for (int i = 0; i < r->carried_count; i++) {
+        p->carried[i] = is_container(r->initial[i]) ? r->initial[i] : loop_carry(&l, r->initial[i]);
+    }
+    for (int i = 0; i < r->scanned_count; i++) {
+        p->elements[i] = loop_scan(&l, r->scanned[i]);
+    }
+    (void)pass_through(p, l.counter);
+    loop_free(&l);
+    return trace_end_rehearsal(r->call->trace);
+}
+
+/* No part of the body may run or fail, not even what a loop node would move out of it: a body that
+ * takes the first of some rows is right, if it is repeated for each of them. */
+static void skip(const passage *p, value *results)
+{
+    const repetition *r = p->of;
+    const bool knows_rows = r->stack_count > 0 && rehearse(p);
+    for (int i = 0; i < r->carried_count; i++) {
+        results[i] = r->initial[i];
+    }
+    for (int i = 0; i < r->stack_count; i++) {
+        value y = p->yields[i];
+        results[r->carried_count + i] =
+            knows_rows ? empty_stack(y->graph, y->type, &y->shape) : declared_stack(r, i);
+    }
 }
 
 void repeat(const repetition *r, value *results)
@@ -319,6 +373,10 @@ void repeat(const repetition *r, value *results)
         results[i] = &c->graph->invalid;
     }
     if (!passage_open(r, &p)) {
+        return;
+    }
+    if (dim_is(r->count, 0)) {
+        skip(&p, results);
         return;
     }
     build_loop_node(&p, results);

@@ -152,7 +152,7 @@ static void keep_live_values(void *argument, trace *running)
     size_t count = 0;
     for (size_t i = 0; i < t->live.count; i++) {
         cell *candidate = t->live.items[i];
-        if (candidate->pending_reads > 0) {
+        if (candidate->pending_reads > 0 && candidate->tensor) {
             trace_keep(running, candidate->tensor);
             t->live.items[count++] = candidate;
         }
@@ -248,8 +248,11 @@ void trace_iteration(const call *c, const onnx_graph *body, value counter, const
 
 bool is_in_open_loop(const call *c)
 {
-    const iteration *innermost = c->frame->tracer->innermost;
-    return innermost && is_inside_a_loop(innermost->counter);
+    const iteration *current = c->frame->tracer->innermost;
+    while (current && !is_inside_a_loop(current->counter)) {
+        current = current->outer;
+    }
+    return current != NULL;
 }
 
 value trace_again(const call *c, int count, const int *slots, const value *values, int result)
@@ -385,13 +388,26 @@ static void store_initializers(frame *f, const onnx_graph *body)
     graph *g = f->tracer->graph;
     for (int i = 0; i < body->initializer_count; i++) {
         const initializer *weight = &body->initializers[i];
-        if (!is_pending(f, weight->slot) || f->cells[weight->slot].tensor) {
+        /* A failure that has since been taken back may have left an invalid value. */
+        value present = f->cells[weight->slot].tensor;
+        if (!is_pending(f, weight->slot) || (present && present != &g->invalid)) {
             continue;
         }
         f->cells[weight->slot].tensor =
             weight->tensor ? ir_constant(g, weight->tensor)
                            : graph_fail_with(g, ONR_ERROR_UNSUPPORTED,
                                              "an initializer is of an unsupported kind");
+    }
+}
+
+/* Or the end of a segment would keep, and so compute, what an earlier pass through the body made.
+ */
+static void forget_outputs(frame *f, const onnx_node *n)
+{
+    for (int i = 0; i < n->output_count; i++) {
+        if (n->outputs[i] != NO_SLOT && !f->cells[n->outputs[i]].is_given) {
+            f->cells[n->outputs[i]].tensor = NULL;
+        }
     }
 }
 
@@ -403,6 +419,7 @@ static void trace_body(frame *f, const onnx_graph *body, const int *results, int
     for (int i = body->node_count - 1; i >= 0; i--) {
         if (is_needed(f, &body->nodes[i])) {
             count_reads(f, body, body->nodes[i].reads, body->nodes[i].read_count, 1);
+            forget_outputs(f, &body->nodes[i]);
         }
     }
     for (int slot = body->first_slot; slot < body->first_slot + body->input_count; slot++) {

@@ -27,6 +27,7 @@ struct trace {
     size_t next_slot;
     int64_t next_stream;
     bool has_refused;
+    int rehearsals;     /* That have begun and not ended. */
     value_list outputs; /* Of the segment that is ending. */
     index_list layout;  /* Of the last segment's. */
     trace_liveness *liveness;
@@ -170,6 +171,9 @@ static bool has_slot(void *argument, value x)
 
 void trace_keep(trace *t, value x)
 {
+    if (t->rehearsals > 0) {
+        return;
+    }
     if (is_container(x)) {
         for (int i = 0; i < x->is.operand_count; i++) {
             trace_keep(t, operand(x, i));
@@ -295,6 +299,10 @@ static void drop_repeated_outputs(trace *t)
 
 static void force_into_symbols(trace *t, value x)
 {
+    if (t->rehearsals > 0) {
+        trace_refuse(t);
+        return;
+    }
     if (!has_slot(t, x)) {
         value_list_append(&t->outputs, x);
         if (t->liveness) {
@@ -340,6 +348,22 @@ bool trace_forgive(trace *t)
     t->has_refused = false;
     failure_clear(&t->dims->failure);
     return true;
+}
+
+void trace_begin_rehearsal(trace *t)
+{
+    t->rehearsals++;
+}
+
+bool trace_end_rehearsal(trace *t)
+{
+    const onr_status status = t->dims->failure.status;
+    t->rehearsals--;
+    t->has_refused = false;
+    if (status != ONR_ERROR_MEMORY) {
+        failure_clear(&t->dims->failure);
+    }
+    return status == ONR_OK;
 }
 
 /* A floating element comes as its bits. */

@@ -41,6 +41,12 @@ void trace_share_slot(trace *t, value x, value stored);
 void trace_refuse(trace *t);
 bool trace_forgive(trace *t);
 
+/* Between these, nodes are built only to learn their types and shapes. Nothing runs, so to force a
+ * value is refused. The end takes back any failure but lack of memory, and returns whether there
+ * was none. The graph must not have failed before. They nest. */
+void trace_begin_rehearsal(trace *t);
+bool trace_end_rehearsal(trace *t);
+
 /* What ir_random() needs: the run's seed, and a stream that no other call has had. */
 value trace_seed(trace *t);
 int64_t trace_new_stream(trace *t);

@@ -4,6 +4,7 @@
 
 #include "graph/autodiff.h"
 #include "graph/build.h"
+#include "graph/container.h"
 #include "onnx/weights.h"
 #include "train/expression_graph.h"
 
@@ -100,9 +101,16 @@ static void replay_operation(replay *r, const onr_lazy *x)
 static value fit_to_port(value x, const onr_port *port)
 {
     graph *g = x->graph;
+    if (port->type == ONR_TYPE_OPTIONAL && x->type != ONR_TYPE_OPTIONAL) {
+        value element = fit_to_port(x, &port->items[0]);
+        return ir_container(g, ONR_TYPE_OPTIONAL, 1, &element);
+    }
     if (port->type != ONR_TYPE_UNDEFINED && port->type != x->type) {
         return graph_fail_with(g, ONR_ERROR_INPUT, "\"%s\" must be %s, not %s", port->name,
                                onr_type_name(port->type), onr_type_name(x->type));
+    }
+    if (is_container(x)) {
+        return x;
     }
     if (port->rank >= 0 && port->rank != x->shape.rank) {
         return graph_fail_with(g, ONR_ERROR_INPUT, "\"%s\" must have rank %d, not the shape %s",
@@ -149,6 +157,11 @@ static void place_arguments(replay *r, const onr_lazy *x, value *inputs, value *
     const onnx_summary *summary = onnx_model_summary(x->model);
     size_t weight_count = 0;
     const onnx_weight *weights = onnx_model_weights(x->model, &weight_count);
+    for (size_t j = 0; j < summary->input_count; j++) {
+        if (summary->inputs[j].type == ONR_TYPE_OPTIONAL && !summary->inputs[j].has_default) {
+            inputs[j] = ir_container(r->graph, ONR_TYPE_OPTIONAL, 0, NULL);
+        }
+    }
     for (size_t i = 0; i < x->operand_count; i++) {
         value argument = result_of(r, x->operands[i]);
         bool is_input = false;

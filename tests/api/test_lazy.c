@@ -288,3 +288,24 @@ TEST(lazy, a_call_refuses_what_the_model_does_not_take)
     onr_model_release(model);
     onr_graph_release(g);
 }
+
+TEST(lazy, a_sequence_can_be_a_variable_but_not_a_constant)
+{
+    onr_graph *g = formula_graph();
+    onr_tensor *item = tensor_of(ONR_TYPE_FLOAT32, "2", REALS(3, 4));
+    onr_tensor *pair = NULL;
+    REQUIRE_OK(
+        onr_container_create(ONR_TYPE_SEQUENCE, (const onr_tensor *[]){item, item}, 2, &pair));
+    const onr_lazy *s = onr_lazy_variable(g, "s", pair);
+    const onr_lazy *joined = APPLY(g, "ConcatFromSequence", "axis=0", s);
+    CHECK_VALUES(joined, 3, 4, 3, 4);
+    CHECK_FAILS(onr_lazy_status(onr_lazy_constant(g, pair)), "but not a constant");
+    onr_tensor *result = NULL;
+    const onr_lazy *negated = APPLY(g, "Neg", NULL, s);
+    CHECK_FAILS(onr_lazy_evaluate(&negated, 1, &result), "sequence");
+    const onr_gradient_report *report = NULL;
+    CHECK_FAILS(onr_lazy_check_gradients(joined, &s, 1, ONR_CHECK_FULL, &report), "sequence");
+    onr_tensor_release(pair);
+    onr_tensor_release(item);
+    onr_graph_release(g);
+}

@@ -10,7 +10,7 @@ import random
 from dataclasses import dataclass
 
 import numpy as np
-from graph_case import Case, declared_shape
+from graph_case import Case, declared_shape, names_read
 from onnx import checker, defs, helper, numpy_helper, shape_inference
 
 RUNS = 4
@@ -106,6 +106,7 @@ class Builder:
         self.symbols = [tuple(self.random.choices(choices, k=RUNS)) for _ in range(count)]
         self.nodes, self.values, self.weights, self.inputs = [], [], {}, {}
         self.name_count = 0
+        self.depth = 0  # Of the subgraph that is growing.
 
     def pick(self, choices):
         require(choices)
@@ -249,7 +250,7 @@ class Builder:
 
     def case(self):
         """Its outputs are what nothing reads, and a few values that something does."""
-        read = {name for node in self.nodes for name in node.input}
+        read = {name for node in self.nodes for name in names_read(node)}
         made = [name for node in self.nodes for name in node.output]
         outputs = [name for name in made if name not in read or self.chance(0.06)]
         shapes = {name: declared_shape(arrays) for name, arrays in self.inputs.items()}

@@ -8,10 +8,23 @@ from onnx import helper, numpy_helper, printer
 TRAINING = "ai.onnx.preview.training"
 
 
+def bodies_of(node):
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def nodes_within(nodes):
+    """Those, and the nodes of their subgraphs at any depth."""
+    for node in nodes:
+        yield node
+        for body in bodies_of(node):
+            yield from nodes_within(body.node)
+
+
 def names_read(node):
     """With those that its subgraphs take from outside, and the y of a Gradient."""
-    inner = [item for attribute in node.attribute for item in attribute.g.node]
+    inner = [item for body in bodies_of(node) for item in body.node]
     made = {name for item in inner for name in item.output}
+    made |= {item.name for body in bodies_of(node) for item in (*body.input, *body.initializer)}
     names = [*node.input, *(name for item in inner for name in names_read(item))]
     names += [attribute.s.decode() for attribute in node.attribute if attribute.name == "y"]
     return [name for name in names if name and name not in made]

@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from graph_case import brief
-from onnx import TensorProto, helper
+from graph_case import bodies_of, brief, nodes_within
+from onnx import TensorProto, helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
@@ -26,7 +26,7 @@ ROUNDING = {np.dtype(np.float16): 2e-3, np.dtype(np.float32): 2e-6, np.dtype(np.
 CLOSE = 5  # Times the rounding.
 NOISY_RUNS = 24
 EXACT = """Abs Ceil Compress Concat DepthToSpace Expand Flatten Floor Gather GatherElements Identity
-    If Neg Pad Reshape Round ScatterElements Sign Slice Split Squeeze Tile TopK Transpose Trilu
+    If Loop Scan Neg Pad Reshape Round ScatterElements Sign Slice Split Squeeze Tile TopK Transpose Trilu
     Unsqueeze Where Gradient ArgMax ArgMin Equal Less Greater LessOrEqual GreaterOrEqual"""
 
 
@@ -72,21 +72,39 @@ def noise_nodes(source, target, size, floor):
     ]
 
 
-def with_noise(case):
-    """On a node's first operand, which shows what cancels inside it, and on its first result."""
-    values, nodes = all_values(case)[0], []
-    for node in copy.deepcopy(case.nodes):
-        operand, result = node.input[0], node.output[0]
-        before, after = (ROUNDING.get(values[name].dtype) for name in (operand, result))
-        rounds = node.op_type not in EXACT.split()
-        if rounds and before and node.op_type != "Cast":
-            node.input[0] = f"{result}_operand"
+def put_noise_in_body(body, types):
+    ports = (*body.input, *body.value_info)
+    elements = {port.name: port.type.tensor_type.elem_type for port in ports}
+    own = {name: helper.tensor_dtype_to_np_dtype(each) for name, each in elements.items() if each}
+    nodes = noisy_nodes(body.node, types | own)
+    del body.node[:]
+    body.node.extend(nodes)
+
+
+def noisy_nodes(originals, types):
+    """On a node's first operand, which shows what cancels inside it, and on its results."""
+    nodes = []
+    for node in map(copy.deepcopy, originals):
+        for body in bodies_of(node):
+            put_noise_in_body(body, types)
+        if node.op_type in EXACT.split():
+            nodes.append(node)
+            continue
+        operand = node.input[0]
+        if (before := ROUNDING.get(types.get(operand))) and node.op_type != "Cast":
+            node.input[0] = f"{node.output[0]}_operand"
             nodes += noise_nodes(operand, node.input[0], max(before, 2e-7), 0.0)
         nodes.append(node)
-        if rounds and after:
-            node.output[0] = f"{result}_exact"
-            nodes += noise_nodes(node.output[0], result, max(after, 2e-7), after / 4)
-    return replace(case, nodes=nodes)
+        for index, result in enumerate(list(node.output)):
+            if after := ROUNDING.get(types.get(result)):
+                node.output[index] = f"{result}_exact"
+                nodes += noise_nodes(node.output[index], result, max(after, 2e-7), after / 4)
+    return nodes
+
+
+def with_noise(case):
+    types = {name: array.dtype for name, array in all_values(case)[0].items()}
+    return replace(case, nodes=noisy_nodes(case.nodes, types))
 
 
 def in_float32(case):
@@ -94,7 +112,13 @@ def in_float32(case):
         return {name: np.float32(x) if x.dtype == np.float16 else x for name, x in arrays.items()}
 
     nodes = copy.deepcopy(case.nodes)
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
+    for attribute in (attribute for node in nodes_within(nodes) for attribute in node.attribute):
+        for weight in attribute.g.initializer:
+            (array,) = widened({weight.name: numpy_helper.to_array(weight)}).values()
+            weight.CopyFrom(numpy_helper.from_array(array, weight.name))
+        for port in attribute.g.output:
+            if port.type.tensor_type.elem_type == TensorProto.FLOAT16:
+                port.type.tensor_type.elem_type = TensorProto.FLOAT
         if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
             attribute.i = TensorProto.FLOAT
     return replace(

@@ -3,6 +3,7 @@
 import contextlib
 from dataclasses import replace
 
+import control_recipes  # noqa: F401
 import operator_recipes  # noqa: F401
 import pattern_recipes  # noqa: F401
 from graph_builder import RECIPES, Builder, UnsuitableError

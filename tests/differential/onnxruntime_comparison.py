@@ -8,6 +8,7 @@ import os
 from dataclasses import replace
 
 import numpy as np
+from graph_case import bodies_of, names_read, nodes_within
 from graph_comparison import all_values, run_difference
 
 # It uploads telemetry unless this is set before it loads.
@@ -16,6 +17,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 AGREES, NOT_RUN = "agrees", "ONNX Runtime does not run it"
+FRAGILE = ("Einsum", "Scan", "RNN", "GRU", "LSTM")
 
 
 def has_nan(x, _):
@@ -68,6 +70,7 @@ KNOWN = [
     ("InstanceNormalization", is_flat, FOLDED_MEAN),
     ("LRN", has_outlier, "ONNX Runtime: it slides one sum along, which a large term spoils"),
     ("MatMulInteger", is_empty, "ONNX Runtime: it leaves a sum of nothing uninitialised"),
+    ("RNN GRU LSTM", is_not_finite, "ONNX Runtime: its gates clip a NaN to a number"),
     ("Clip", is_not_finite, "open: a bound that is left out is infinite here, as in NumPy"),
     ("Resize GridSample", is_not_finite, "open: whether a tap of weight zero is read"),
     (
@@ -78,7 +81,21 @@ KNOWN = [
 ]
 
 
-def known_difference(node, values):
+def known_difference_in_body(node, values, got):
+    """What a body computes cannot be seen, so only its operators can be held against KNOWN."""
+    if any(0 in values[name].shape[:1] and got[name].size == 0 for name in node.output):
+        return "open: with no iteration, a row has its traced shape here and its declared one there"
+    inner = {item.op_type for item in nodes_within([node])}
+    if any(
+        inner.intersection(operators.split()) for operators, _, _ in KNOWN if operators != "Cast"
+    ):
+        return "not judged: a body has an operator with a known difference"
+    return None
+
+
+def known_difference(node, values, got):
+    if bodies_of(node):
+        return known_difference_in_body(node, values, got)
     operands, result = [values[name] for name in node.input if name], values[node.output[0]]
     modes = {attribute.s for attribute in node.attribute}
     if b"half_pixel_symmetric" in modes and b"nearest" in modes:
@@ -104,9 +121,10 @@ def verdicts_on_node(case, node, values):
     except Exception:  # Its errors have no common class.
         yield from [(NOT_RUN, None)] * len(values)
         return
+    is_fragile = any(item.op_type in FRAGILE for item in nodes_within([node]))
     for run, known in enumerate(values):
-        if node.op_type == "Einsum" and is_empty([known[name] for name in node.input], None):
-            yield "ONNX Runtime would crash: Einsum of an empty tensor", None
+        if is_fragile and is_empty([known[name] for name in names_read(node)], None):
+            yield "ONNX Runtime may crash on an empty tensor", None
             continue
         try:
             got = dict(zip(alone.outputs, session.run(None, alone.runs[run]), strict=True))
@@ -116,7 +134,7 @@ def verdicts_on_node(case, node, values):
         found = run_difference(alone, run, got, {name: known[name] for name in alone.outputs})
         if not found:
             yield AGREES, None
-        elif reason := known_difference(node, known):
+        elif reason := known_difference(node, known, got):
             yield reason, None
         else:
             small = replace(alone, runs=[alone.runs[run]])

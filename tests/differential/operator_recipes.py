@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from graph_builder import AT_LEAST_1, AT_LEAST_2, TYPES, Value, fixed, recipe, require
+from graph_builder import AT_LEAST_1, AT_LEAST_2, TYPES, fixed, recipe, require
 from onnx import helper
 
 ACTIVATIONS = "Relu Sigmoid Tanh LeakyRelu Elu Selu HardSigmoid HardSwish Softplus Gelu Mish"
@@ -306,23 +306,6 @@ def normalization(b):
 
 
 # ---- What ends a segment ----
-
-
-@recipe(1)
-def branch(b):
-    x = b.value(kinds="f")
-
-    def body(operator):
-        result = helper.make_empty_tensor_value_info(b.name("t"))
-        return helper.make_graph(
-            [helper.make_node(operator, [x.name], [result.name])], "b", [], [result]
-        )
-
-    require(b.opset >= 11)
-    y, condition = Value(b.name("v"), x.dtype, x.shape), b.input([], bool)
-    bodies = {"then_branch": body("Neg"), "else_branch": body("Abs")}
-    b.nodes.append(helper.make_node("If", [condition.name], [y.name], **bodies))
-    b.values.append(y)
 
 
 @recipe(1)

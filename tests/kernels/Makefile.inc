@@ -7,6 +7,7 @@ scene_tests = \
 	tests/kernels/test_movement.c \
 	tests/kernels/test_pointwise.c \
 	tests/kernels/test_products.c \
+	tests/kernels/test_recurrent.c \
 	tests/kernels/test_rows.c
 
 kernels_tests = $(scene_tests) \

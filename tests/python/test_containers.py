@@ -161,3 +161,24 @@ def test_the_program_reads_a_sequence_and_reports_its_items(onnxrun, tmp_path):
     result = onnxrun("run", tmp_path / "model.onnx", "-i", tmp_path / "s.pb", "--json")
     items = json.loads(result.stdout)["outputs"][0]["items"]
     assert [item["values"] for item in items] == [[3, 4, 5], [2, 4]]
+
+
+@pytest.mark.parametrize("has_offset", [False, True])
+def test_gradients_are_checked_beside_a_sequence_and_an_optional(onnxrun, tmp_path, has_offset):
+    (tmp_path / "model.onnx").write_bytes(
+        parsed("""g (seq(float[N]) s, float[2] x, optional(float[2]) offset) => (float[2] y)
+        <int64 zero = {0}> {
+            item = SequenceAt (s, zero) product = Mul (item, x) has = OptionalHasElement (offset)
+            y = If (has) <
+                then_branch = t () => (float[2] a) {
+                    element = OptionalGetElement (offset) a = Mul (product, element)
+                },
+                else_branch = e () => (float[2] c) { c = Sin (product) }>
+        }""")
+    )
+    (tmp_path / "s.pb").write_bytes(numpy_helper.from_list([A, B]).SerializeToString())
+    np.save(tmp_path / "a.npy", A)
+    inputs = ["-i", "s=s.pb", "-i", "x=a.npy"] + ["-i", "offset=a.npy"] * has_offset
+    result = onnxrun("gradcheck", "model.onnx", *inputs, "--json", cwd=tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert json.loads(result.stdout)["resolved"] > 0

@@ -1,0 +1,72 @@
+#include "graph/recurrent.h"
+#include "tests/kernels/scene.h"
+
+typedef struct layer_case {
+    int64_t directions;
+    int64_t steps;
+    int64_t batch;
+    int64_t hidden;
+    bool is_reversed;
+    bool has_lengths;
+    bool has_constant_weights;
+} layer_case;
+
+/* Every length from none to all the steps. */
+static value lengths_for(scene *s, const layer_case *c)
+{
+    onr_tensor *lengths = NULL;
+    REQUIRE_OK(onr_tensor_create(ONR_TYPE_INT64, 1, &c->batch, &lengths));
+    for (int64_t i = 0; i < c->batch; i++) {
+        ((int64_t *)lengths->data)[i] = (c->steps + i) % (c->steps + 1);
+    }
+    value constant = ir_constant(s->graph, lengths);
+    onr_tensor_release(lengths);
+    return constant;
+}
+
+static void check_layer(cell_kind kind, const layer_case *c)
+{
+    const cell_facts *facts = &cell_kinds[kind];
+    const int64_t columns = facts->gate_count * c->hidden;
+    /* A device runs the decomposition. */
+    scene s = {.absolute = 2e-5, .expected_kernel = scene_device ? NULL : "recurrent"};
+    scene_open(&s, "%d gates, %d directions, %d steps, batch %d, hidden %d", facts->gate_count,
+               (int)c->directions, (int)c->steps, (int)c->batch, (int)c->hidden);
+    recurrent_layer layer = {kind, .is_reversed = c->is_reversed};
+    value *operands = layer.operands;
+    const sizes matrices = SIZES(c->directions, c->hidden, columns);
+    operands[RECURRENT_SHARES] = scene_input(&s, SIZES(c->directions, c->steps, c->batch, columns));
+    /* Large weights would magnify each step's rounding in the next. */
+    operands[RECURRENT_WEIGHTS] = c->has_constant_weights
+                                      ? scene_weight(&s, matrices)
+                                      : ir_times(scene_input(&s, matrices), 0.125);
+    operands[RECURRENT_INITIAL] =
+        scene_input(&s, SIZES(facts->state_count, c->directions, c->batch, c->hidden));
+    operands[RECURRENT_BIAS] = scene_input(&s, SIZES(c->directions, c->hidden));
+    operands[RECURRENT_LENGTHS] = c->has_lengths ? lengths_for(&s, c) : NULL;
+    scene_check(&s, ir_recurrent(&layer));
+}
+
+TEST(recurrent, each_cell_on_either_side_of_a_vector_a_panel_and_a_block_of_rows)
+{
+    static const layer_case cases[] = {
+        {1, 1, 1, 1, .has_constant_weights = true},
+        {2, 3, 2, 3, .has_lengths = true, .has_constant_weights = true},
+        {1, 4, 7, 8, .is_reversed = true},
+        {2, 2, 13, 17, .has_constant_weights = true},
+        {1, 3, 5, 33, .is_reversed = true, .has_lengths = true},
+        {2, 2, 115, 5, .has_lengths = true},
+        {2, 0, 3, 4, .has_lengths = false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        for (cell_kind kind = CELL_SIMPLE; kind <= CELL_MEMORY; kind++) {
+            check_layer(kind, &cases[i]);
+        }
+    }
+}
+
+TEST(recurrent, threads_share_the_columns_of_one_wide_sequence)
+{
+    check_layer(CELL_MEMORY, &(layer_case){1, 2, 1, .hidden = 197});
+    check_layer(CELL_GATED, &(layer_case){2, 2, 2, .hidden = 229});
+}
