@@ -66,7 +66,7 @@ def grow(b, *starts):
 
 
 def alike(b, x):
-    """A value of the type and shape of x: one that exists, or else one that depends on the latest."""
+    """A value of the type and shape of x: one that exists, or one that depends on the latest."""
     others = [y for y in b.values if (y.dtype, y.shape) == (x.dtype, x.shape)]
     if others and (x.dtype.kind != "f" or b.chance()):
         return others[-1] if b.chance(0.6) else b.pick(others)

@@ -26,8 +26,9 @@ ROUNDING = {np.dtype(np.float16): 2e-3, np.dtype(np.float32): 2e-6, np.dtype(np.
 CLOSE = 5  # Times the rounding.
 NOISY_RUNS = 24
 EXACT = """Abs Ceil Compress Concat DepthToSpace Expand Flatten Floor Gather GatherElements Identity
-    If Loop Scan Neg Pad Reshape Round ScatterElements Sign Slice Split Squeeze Tile TopK Transpose Trilu
-    Unsqueeze Where Gradient ArgMax ArgMin Equal Less Greater LessOrEqual GreaterOrEqual"""
+    Neg Pad Reshape Round ScatterElements Sign Slice Split Squeeze Tile TopK Transpose Trilu
+    Unsqueeze Where Gradient ArgMax ArgMin Equal Less Greater LessOrEqual GreaterOrEqual
+    If Loop Scan"""
 
 
 def load(case, **options):

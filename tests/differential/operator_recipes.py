@@ -270,6 +270,25 @@ def softmax(b):
     b.add(b.word("Softmax Softmax LogSoftmax Hardmax"), x, axis=b.pick((x.rank - 1, b.axis(x))))
 
 
+@recipe(1)
+def fourier(b):
+    x = b.value((2, 3), "f")
+    require(b.opset >= 17 and min(x.shape[1]) > 0)
+    signal, is_inverse = b.add("Unsqueeze", x, axes=[x.rank]), b.between(0, 1)
+    axis = np.int64(1) if b.opset >= 20 else 1
+    b.add("DFT", signal, axis=axis, inverse=is_inverse, result_shape=[*x.shape, 2])
+
+
+@recipe(1)
+def reducing_scatter(b):
+    x = b.value(AT_LEAST_1, "fi")
+    axis, shape = b.axis(x), [min(sizes) for sizes in x.shape]
+    require(b.opset >= 18 and shape[axis] > 0 and not b.specials)
+    indices = b.constant(b.numbers.integers(shape[axis], size=shape))
+    reduction = b.word("max min" if x.dtype.kind == "f" else "add mul max min")
+    b.add("ScatterElements", x, indices, b.operand(shape, x.dtype), axis=axis, reduction=reduction)
+
+
 def batch_normalized(b, x):
     channels = [x.static(1)]
     variance = b.constant(b.numbers.uniform(0.5, 2, channels), x.dtype)

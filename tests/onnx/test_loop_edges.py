@@ -1,4 +1,4 @@
-"""Loops at their edges: no iterations, odd bodies, what surrounds them, and runs after a failure."""
+"""Loops at their edges: odd bodies, and bodies that never run."""
 
 import numpy as np
 import pytest
