@@ -130,6 +130,10 @@ static value stft(const call *c)
 {
     value x = input(c, 0);
     value taper = input(c, 2);
+    /* PyTorch's TorchScript exporter leaves out a real signal's last axis, against the spec. */
+    if (x->shape.rank == 2) {
+        x = ir_unsqueeze(x, axis_bit(2));
+    }
     if (!require_rank(x, "the signal", 3, 3) || !check_parts(x)) {
         return &c->graph->invalid;
     }
