@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 #include "graph/dim_table.h"
 
-/* An expression that would pass either limit is replaced by its present value, under guards. */
+/* An expression that would pass either limit takes its operands as atoms instead. */
 enum {
     MAX_TERMS = 64,
     MAX_FACTORS = 24
@@ -79,7 +79,7 @@ static dim atom_of(dim factor, int index)
 static dim factor_from_atoms(int count, const dim_term *atoms)
 {
     if (count <= 1) {
-        return count ? atoms[0].factor : NULL;
+        return count == 1 ? atoms[0].factor : NULL;
     }
     return dim_intern(atoms[0].factor->table, DIM_PRODUCT, 0, count, atoms);
 }
@@ -104,9 +104,17 @@ static dim finish(dim_table *dims, const polynomial *sum)
     return dim_intern(dims, DIM_SUM, sum->constant, sum->count, sum->terms);
 }
 
-static dim pinned(dim a)
+static dim pair(dim_kind kind, dim a, dim b)
 {
-    return dim_constant(a->table, dim_value(a));
+    const dim_term terms[] = {{1, a}, {1, b}};
+    return dim_intern(a->table, kind, 0, 2, terms);
+}
+
+/* The same number as max(a, a), which arithmetic does not look into. */
+static dim as_atom(dim a)
+{
+    bool is_compound = a->kind == DIM_PRODUCT || (a->kind == DIM_SUM && a->term_count > 0);
+    return is_compound ? pair(DIM_MAXIMUM, a, a) : a;
 }
 
 static polynomial combination(dim a, dim b, int64_t multiplier)
@@ -121,7 +129,7 @@ static dim combine(dim a, dim b, int64_t multiplier)
 {
     polynomial sum = combination(a, b, multiplier);
     if (sum.is_too_long) {
-        sum = combination(pinned(a), pinned(b), multiplier);
+        sum = combination(as_atom(a), as_atom(b), multiplier);
     }
     return finish(a->table, &sum);
 }
@@ -181,7 +189,7 @@ static void add_product(polynomial *sum, dim_term a, dim_term b)
     add_term(sum, coefficient, factor_from_atoms(a_count + b_count, atoms));
 }
 
-dim dim_multiply(dim a, dim b)
+static polynomial expansion(dim a, dim b)
 {
     polynomial product = {0};
     for (int i = 0; i < term_count(a); i++) {
@@ -189,16 +197,19 @@ dim dim_multiply(dim a, dim b)
             add_product(&product, term_of(a, i), term_of(b, j));
         }
     }
-    return product.is_too_long ? dim_times(pinned(a), dim_value(b)) : finish(a->table, &product);
+    return product;
+}
+
+dim dim_multiply(dim a, dim b)
+{
+    polynomial product = expansion(a, b);
+    if (product.is_too_long) {
+        product = expansion(as_atom(a), as_atom(b));
+    }
+    return finish(a->table, &product);
 }
 
 /* ---- Division ---- */
-
-static dim pair(dim_kind kind, dim a, dim b)
-{
-    const dim_term terms[] = {{1, a}, {1, b}};
-    return dim_intern(a->table, kind, 0, 2, terms);
-}
 
 /* Whole multiples of the divisor come out of the floor. */
 static dim divide_by_positive(dim a, int64_t divisor)
