@@ -144,18 +144,40 @@ static value nearest(const call *c, value x, const stretch *s, value positions)
     return gather_at(x, s, ir_unary(op, positions));
 }
 
+/* How far to each side a kernel reaches once it is widened by size / resized, if that exceeds 1. */
+static dim widened_radius(const call *c, const stretch *s, int64_t radius)
+{
+    if (s->scale != 0) {
+        return constant_size(c, (int64_t)fmin(ceil((double)radius / fmin(s->scale, 1)), INT32_MAX));
+    }
+    dim widened = dim_divide_up(dim_times(s->size, radius), s->resized);
+    return dim_maximum(widened, constant_size(c, radius));
+}
+
+/* Distances shrink as the axis does, and stay as they are if it grows. */
+static value narrowed(value distance, const stretch *s)
+{
+    if (s->scale != 0) {
+        return ir_times(distance, fmin(s->scale, 1));
+    }
+    graph *g = distance->graph;
+    value kept = real_of(dim_minimum(s->resized, s->size), g);
+    return ir_multiply(distance, ir_divide(kept, real_of(s->size, g)));
+}
+
 /* Antialiasing widens the kernel by as much as the axis shrinks. */
 static value interpolate(const call *c, value x, const stretch *s, value positions,
                          interpolation mode)
 {
     bool antialiases = flag_attribute(c, "antialias", false) && !dim_is(s->resized, 0);
-    double narrowing = antialiases ? fmin(scale_of(s), 1) : 1;
-    double radius = fmin(ceil((mode == CUBIC ? 2 : 1) / narrowing), INT32_MAX);
-    value offsets =
-        ir_cast(ir_iota(c->graph, constant_size(c, 2 * (int64_t)radius)), ONR_TYPE_FLOAT64);
+    const int64_t plain_radius = mode == CUBIC ? 2 : 1;
+    dim radius = antialiases ? widened_radius(c, s, plain_radius) : constant_size(c, plain_radius);
+    value steps = ir_cast(ir_iota(c->graph, dim_times(radius, 2)), ONR_TYPE_FLOAT64);
+    value offsets = ir_subtract(steps, real_of(dim_plus(radius, -1), c->graph));
     value centres = ir_unsqueeze(positions, axis_bit(1));
-    value nearby = ir_add(ir_unary(OP_FLOOR, centres), ir_plus(offsets, 1 - radius));
-    value distance = ir_times(ir_unary(OP_ABS, ir_subtract(nearby, centres)), narrowing);
+    value nearby = ir_add(ir_unary(OP_FLOOR, centres), offsets);
+    value distance = ir_unary(OP_ABS, ir_subtract(nearby, centres));
+    distance = antialiases ? narrowed(distance, s) : distance;
     value weights = mode == CUBIC
                         ? cubic_weight(distance, real_attribute(c, "cubic_coeff_a", -0.75F))
                         : ir_unary(OP_RELU, ir_subtract(ir_scalar(distance, 1), distance));

@@ -34,3 +34,14 @@ def test_pads_that_are_only_known_in_the_run_leave_all_sizes_dynamic(onnxrun, tm
     proto = model(nodes, feeds[0], "y", {"w": floats(4, 3, 3, 3)}, shapes)
     stats = counters_of_matching_runs(onnxrun, tmp_path, proto, feeds)
     assert (stats["traces"], stats["compiles"]) == (1, 1)
+
+
+def test_antialiased_resize_has_one_plan_for_all_sizes(onnxrun, tmp_path):
+    """A vision transformer fits its position embeddings to the image."""
+    feeds = [{"grid": floats(1, 2, *shape)} for shape in [(4, 6), (9, 3), (20, 5), (17, 30)]]
+    resize = node("Resize", "x _ _ sizes", mode="cubic", antialias=1, exclude_outside=1)
+    nodes = [node("Shape", "grid", "sizes"), resize]
+    shapes = {"grid": [1, 2, "height", "width"]}
+    proto = model(nodes, feeds[0], "y", {"x": floats(1, 2, 14, 14)}, shapes)
+    stats = counters_of_matching_runs(onnxrun, tmp_path, proto, feeds)
+    assert (stats["traces"], stats["compiles"]) == (1, 1)
