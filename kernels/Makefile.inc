@@ -10,6 +10,7 @@ kernels_sources = $(reference_sources) \
 	kernels/depthwise.c \
 	kernels/epilogue.c \
 	kernels/epilogue.h \
+	kernels/gather.c \
 	kernels/gemm.c \
 	kernels/gemm.h \
 	kernels/input_gradient.c \

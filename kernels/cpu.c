@@ -18,6 +18,7 @@ typedef struct family {
 static const family families[OPCODE_COUNT] = {
     [OP_PAD] = {lower_pad, .takes_any_type = true},
     [OP_CONCAT] = {lower_concat, .takes_any_type = true},
+    [OP_GATHER] = {lower_gather, .takes_any_type = true},
     [OP_REDUCE_SUM] = {.lower = lower_reduction},
     [OP_REDUCE_MEAN] = {.lower = lower_reduction},
     [OP_REDUCE_MINIMUM] = {.lower = lower_reduction},
@@ -68,12 +69,12 @@ static bool takes_epilogue(const backend *self, value x)
     return families[x->is.op].takes_epilogue && has_kernel(self, x);
 }
 
-/* The reference kernels are the right ones for a few sizes and indices, for whole rows, and for a
- * Fourier transform, which is exact enough only in double. */
+/* The reference kernels are the right ones for a few sizes and indices, and for a Fourier
+ * transform, which is exact enough only in double. */
 static bool suits_reference(value x)
 {
     const opcode op = x->is.op;
-    if (op == OP_SIZES || op == OP_IOTA || op == OP_GATHER || op == OP_FOURIER) {
+    if (op == OP_SIZES || op == OP_IOTA || op == OP_FOURIER) {
         return true;
     }
     return (is_pointwise(op) || op == OP_CAST) &&

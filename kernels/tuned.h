@@ -11,6 +11,7 @@ typedef void group_lowering(const simd *isa, lowering *l, const group *fused);
 group_lowering lower_pointwise;
 group_lowering lower_concat;
 group_lowering lower_pad;
+group_lowering lower_gather;
 group_lowering lower_reduction;
 group_lowering lower_matmul;
 group_lowering lower_convolution;

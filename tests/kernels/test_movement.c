@@ -63,6 +63,30 @@ TEST(tuned_movement, pad_surrounds_with_the_filler)
     }
 }
 
+TEST(tuned_movement, gather_picks_along_any_axes_of_any_layout)
+{
+    const struct {
+        sizes from;
+        int axis;
+        int count;
+    } cases[] = {
+        {SIZES(5, 60, 3, 7), 0, 1}, {SIZES(60, 3, 4, 7), 1, 1},  {SIZES(4, 2, 60, 3), 2, 1},
+        {SIZES(4, 3, 2, 60), 3, 1}, {SIZES(60, 2, 60, 3), 1, 2}, {SIZES(3, 2, 60, 60), 2, 2},
+        {SIZES(0, 60, 2, 3), 0, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases) * COUNT_OF(types); i++) {
+        scene s = {.expected_kernel = "gather"};
+        scene_open(&s, "case %zu", i);
+        const size_t which = i / COUNT_OF(types);
+        value x = scene_typed_input(&s, types[i % COUNT_OF(types)], cases[which].from);
+        value rows = ir_swap_axes(scene_typed_input(&s, ONR_TYPE_INT64, SIZES(19, 31)), 0, 1);
+        value columns = scene_typed_input(&s, ONR_TYPE_INT64, SIZES(31, 1));
+        const value indices[] = {ir_plus(rows, -50), ir_plus(columns, -50)};
+        value turned = ir_swap_axes(x, 0, 1);
+        scene_check(&s, ir_gather(turned, cases[which].axis, cases[which].count, indices));
+    }
+}
+
 TEST(tuned_scatter, rows_add_up_at_repeated_and_negative_indices)
 {
     for (int64_t width = 1; width < 60; width += 18) {
