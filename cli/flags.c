@@ -274,7 +274,7 @@ static const flag flags[] = {
      "steps over which it first rises (default: 0)"},
 
     {FLAGS_TENSORS, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
-     "a .npy, .npz[:ARRAY], IDX, .pb, PNG or JPEG file; repeatable"},
+     "a .npy, .npz[:ARRAY], IDX, .pb or picture file; repeatable"},
     {FLAGS_TENSORS, 0, "--string", "[NAME=]TEXT", &a_list, AT(strings),
      "an element of a string input; repeatable"},
     {FLAGS_TENSORS, 0, "--data", "DIR", &a_text, AT(data_folder), "a folder of input_N.pb files"},

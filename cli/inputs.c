@@ -140,7 +140,7 @@ bool inputs_read(input_set *inputs, const onr_model *model, const settings *aske
     }
     if (is_sound && !has_picture && has_picture_flags(&asked->pictures)) {
         return refuse("--preset, --resize, --crop, --filter, --mean and --std are for pictures, "
-                      "and no input is a PNG or JPEG file");
+                      "and no input is a picture");
     }
     return is_sound;
 }

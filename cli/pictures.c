@@ -25,8 +25,9 @@ static bool has_picture_signature(const char *path)
 bool is_picture(const char *path)
 {
     /* The library says which of these it can't read. */
-    static const char *const extensions[] = {".png", ".jpg",  ".jpeg", ".gif",  ".bmp",
-                                             ".tif", ".tiff", ".webp", ".heic", ".avif"};
+    static const char *const extensions[] = {".png",  ".jpg",  ".jpeg", ".gif", ".bmp", ".tif",
+                                             ".tiff", ".webp", ".pbm",  ".pgm", ".ppm", ".pnm",
+                                             ".jp2",  ".j2k",  ".heic", ".avif"};
     const char *extension = strrchr(path, '.');
     for (size_t index = 0; extension && index < COUNT_OF(extensions); index++) {
         if (strcasecmp(extension, extensions[index]) == 0) {

@@ -8,8 +8,6 @@ formats_sources = \
 	formats/idx.h \
 	formats/image.c \
 	formats/image.h \
-	formats/image_any.c \
-	formats/image_any.h \
 	formats/image_bmp.c \
 	formats/image_codecs.h \
 	formats/image_jpeg.c \

@@ -10,23 +10,36 @@ typedef struct image_format {
     const char *name;
     size_t offset;
     const char *signature;
+    size_t signature_size;
     onr_status (*decode)(const unsigned char *bytes, size_t size, stored_image *stored);
 } image_format;
 
+#define SIGNATURE(literal) literal, sizeof(literal) - 1
+
+/* Those with no decoder are here so that the refusal can name them. */
 static const image_format formats[] = {
-    {"PNG", 0, "\x89PNG", decode_png}, {"JPEG", 0, "\xff\xd8\xff", decode_jpeg},
-    {"GIF", 0, "GIF8", NULL},          {"WebP", 8, "WEBPVP8", NULL},
-    {"HEIC", 4, "ftypheic", NULL},     {"AVIF", 4, "ftypavif", NULL},
-    {"TIFF", 0, "II*", NULL},          {"BMP", 0, "BM", NULL},
+    {"PNG", 0, SIGNATURE("\x89PNG"), decode_png},
+    {"JPEG", 0, SIGNATURE("\xff\xd8\xff"), decode_jpeg},
+    {"JPEG 2000", 0, SIGNATURE("\xff\x4f\xff\x51"), decode_jpeg2000},
+    {"JPEG 2000", 4, SIGNATURE("jP  \r\n"), decode_jpeg2000},
+    {"WebP", 8, SIGNATURE("WEBPVP8"), decode_webp},
+    {"TIFF", 0, SIGNATURE("II*\0"), decode_tiff},
+    {"TIFF", 0, SIGNATURE("II+\0"), decode_tiff},
+    {"TIFF", 0, SIGNATURE("MM\0*"), decode_tiff},
+    {"TIFF", 0, SIGNATURE("MM\0+"), decode_tiff},
+    {"BMP", 0, SIGNATURE("BM"), decode_bmp},
+    {"PNM", 0, SIGNATURE("P"), decode_pnm},
+    {"GIF", 0, SIGNATURE("GIF8"), NULL},
+    {"HEIC", 4, SIGNATURE("ftypheic"), NULL},
+    {"AVIF", 4, SIGNATURE("ftypavif"), NULL},
 };
 
 static const image_format *find_format(const unsigned char *bytes, size_t size)
 {
     for (size_t index = 0; index < COUNT_OF(formats); index++) {
         const image_format *format = &formats[index];
-        size_t length = strlen(format->signature);
-        if (size >= format->offset + length &&
-            memcmp(bytes + format->offset, format->signature, length) == 0) {
+        if (size >= format->offset + format->signature_size &&
+            memcmp(bytes + format->offset, format->signature, format->signature_size) == 0) {
             return format;
         }
     }
@@ -153,11 +166,12 @@ onr_status image_decode(const void *bytes, size_t size, int channels, image_orie
     const image_format *format = find_format(bytes, size);
     if (!format) {
         return fail(ONR_ERROR_FORMAT, "%s",
-                    size ? "not a PNG or JPEG picture" : "the file is empty");
+                    size ? "not a PNG, JPEG, BMP, PNM, TIFF, WebP or JPEG 2000 picture"
+                         : "the file is empty");
     }
     if (!format->decode) {
-        return fail(ONR_ERROR_UNSUPPORTED,
-                    "%s pictures are not supported; convert it to PNG or JPEG", format->name);
+        return fail(ONR_ERROR_FORMAT, "%s pictures are not supported; convert it to PNG or JPEG",
+                    format->name);
     }
     stored_image stored = {0};
     onr_status status = format->decode(bytes, size, &stored);

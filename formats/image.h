@@ -12,8 +12,9 @@ typedef enum image_orientation {
     IMAGE_UPRIGHT /* Turned as its EXIF data says, which is how viewers show it. */
 } image_orientation;
 
-/* Decodes a PNG or JPEG into grey (1 channel), RGB (3) or RGBA (4). Transparency that isn't asked
- * for is dropped, and colour profiles are ignored. */
+/* Decodes a picture into grey (1 channel), RGB (3) or RGBA (4). Transparency that isn't asked for
+ * is dropped, and colour profiles are ignored. Bytes that are damaged, or in a format that no build
+ * reads, give ONR_ERROR_FORMAT. */
 onr_status image_decode(const void *bytes, size_t size, int channels, image_orientation orientation,
                         onr_tensor **image);
 

@@ -3,7 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "formats/image_any.h"
+#include "formats/image_codecs.h"
 
 enum {
     FILE_HEADER_SIZE = 14,

@@ -13,6 +13,17 @@ typedef struct stored_image {
 
 onr_status decode_png(const unsigned char *bytes, size_t size, stored_image *stored);
 onr_status decode_jpeg(const unsigned char *bytes, size_t size, stored_image *stored);
+onr_status decode_bmp(const unsigned char *bytes, size_t size, stored_image *stored);
+onr_status decode_pnm(const unsigned char *bytes, size_t size, stored_image *stored);
+onr_status decode_tiff(const unsigned char *bytes, size_t size, stored_image *stored);
+onr_status decode_webp(const unsigned char *bytes, size_t size, stored_image *stored);
+onr_status decode_jpeg2000(const unsigned char *bytes, size_t size, stored_image *stored);
+
+/* A sample between 0 and `highest`, scaled to a byte. */
+static inline unsigned char sample_to_byte(uint64_t sample, uint64_t highest)
+{
+    return (unsigned char)((sample * 255 + highest / 2) / highest);
+}
 
 /* Holds the size to IMAGE_MAX_PIXELS. The pixels are not zeroed. */
 onr_status image_allocate(int64_t height, int64_t width, int64_t channels, onr_tensor **image);

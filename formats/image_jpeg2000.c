@@ -1,6 +1,6 @@
 /* JPEG 2000, as a bare code stream or in a JP2 file. OpenJPEG is silent unless given handlers. */
 #include "base/error.h"
-#include "formats/image_any.h"
+#include "formats/image_codecs.h"
 
 #ifdef HAVE_OPENJPEG
 
@@ -78,7 +78,7 @@ static void convert_to_rgb(unsigned char *pixel)
 
 static onr_status copy_pixels(const opj_image_t *picture, onr_tensor **pixels)
 {
-    const int64_t channels = picture->numcomps >= 3 ? 3 : 1;
+    const int64_t channels = larger(smaller(picture->numcomps, 4), 1);
     for (int64_t channel = 0; channel < channels; channel++) {
         if (picture->numcomps == 0 || !is_readable(&picture->comps[channel])) {
             return fail(ONR_ERROR_FORMAT, "the JPEG 2000 is damaged: a component is missing");
@@ -94,7 +94,7 @@ static onr_status copy_pixels(const opj_image_t *picture, onr_tensor **pixels)
             pixel[channel] =
                 sample_at(picture, channel, i / picture->comps[0].w, i % picture->comps[0].w);
         }
-        if (channels == 3 && picture->color_space == OPJ_CLRSPC_SYCC) {
+        if (channels >= 3 && picture->color_space == OPJ_CLRSPC_SYCC) {
             convert_to_rgb(pixel);
         }
     }

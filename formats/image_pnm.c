@@ -1,7 +1,7 @@
 /* Netpbm's bitmaps, grey maps and pixel maps: P1 to P3 in text, and P4 to P6 in binary. */
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "formats/image_any.h"
+#include "formats/image_codecs.h"
 
 typedef struct portable_map {
     const unsigned char *at;

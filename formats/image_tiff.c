@@ -1,6 +1,6 @@
 /* The first picture of a TIFF file. */
 #include "base/error.h"
-#include "formats/image_any.h"
+#include "formats/image_codecs.h"
 
 #ifdef HAVE_LIBTIFF
 
@@ -85,6 +85,9 @@ static onr_status read_pixels(TIFF *file, stored_image *stored)
     if (status != ONR_OK) {
         return status;
     }
+    uint16_t orientation = 0;
+    (void)tiff.TIFFGetField(file, TIFFTAG_ORIENTATION, &orientation);
+    stored->exif_orientation = orientation <= ORIENTATION_LEFTBOT ? orientation : 0;
     ask_for_stored_pixels(file);
     uint32_t *words = stored->pixels->data;
     if (!tiff.TIFFReadRGBAImageOriented(file, width, height, words, ORIENTATION_TOPLEFT, true)) {

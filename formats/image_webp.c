@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "formats/image_any.h"
+#include "formats/image_codecs.h"
 
 #ifdef HAVE_LIBWEBP
 
@@ -7,7 +7,7 @@
 
 #include "formats/loaded_library.h"
 
-#define WEBP_FUNCTIONS(X) X(WebPGetInfo) X(WebPDecodeRGBInto)
+#define WEBP_FUNCTIONS(X) X(WebPGetInfo) X(WebPDecodeRGBAInto)
 
 LOADED_LIBRARY(webp, WEBP_FUNCTIONS, "libwebp.so.7");
 
@@ -20,10 +20,10 @@ onr_status decode_webp(const unsigned char *bytes, size_t size, stored_image *st
         status = fail(ONR_ERROR_FORMAT, "the WebP is damaged: its header makes no sense");
     }
     if (status == ONR_OK) {
-        status = image_allocate(height, width, 3, &stored->pixels);
+        status = image_allocate(height, width, 4, &stored->pixels);
     }
-    if (status == ONR_OK && !webp.WebPDecodeRGBInto(bytes, size, stored->pixels->data,
-                                                    tensor_bytes(stored->pixels), 3 * width)) {
+    if (status == ONR_OK && !webp.WebPDecodeRGBAInto(bytes, size, stored->pixels->data,
+                                                     tensor_bytes(stored->pixels), 4 * width)) {
         status = fail(ONR_ERROR_FORMAT, "the WebP is damaged, or is an animation");
     }
     return status;

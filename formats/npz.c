@@ -13,13 +13,12 @@ bool npz_matches(const storage *bytes)
 
 #ifdef HAVE_LIBZIP
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <zip.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "formats/gzip.h"
+#include "formats/loaded_library.h"
 #include "formats/npy.h"
 
 enum {
@@ -34,50 +33,27 @@ static const char extension[] = ".npy";
  * of over a millisecond and 2 MB. */
 /* clang-format off */
 #define LIBZIP_FUNCTIONS(X) \
-    X(source_buffer_create) X(source_free) X(open_from_source) X(discard) X(strerror) \
-    X(get_num_entries) X(get_name) X(stat_index) \
-    X(fopen_index) X(fread) X(fclose) X(file_strerror)
+    X(zip_source_buffer_create) X(zip_source_free) X(zip_open_from_source) X(zip_discard) X(zip_strerror) \
+    X(zip_get_num_entries) X(zip_get_name) X(zip_stat_index) \
+    X(zip_fopen_index) X(zip_fread) X(zip_fclose) X(zip_file_strerror)
 /* clang-format on */
 
-#define DECLARE(name) __typeof__(zip_##name) *call_##name;
-#define PLACE(name) {"zip_" #name, (void *)&libzip.call_##name},
-
-static struct {
-    LIBZIP_FUNCTIONS(DECLARE)
-    bool is_loaded;
-} libzip;
-
-static void load_libzip(void)
-{
-    static const struct {
-        const char *name;
-        void *pointer;
-    } functions[] = {LIBZIP_FUNCTIONS(PLACE)};
-    /* Debian 12 has the same interface under the older number. */
-    void *library = dlopen("libzip.so.5", RTLD_LAZY);
-    library = library ? library : dlopen("libzip.so.4", RTLD_LAZY);
-    libzip.is_loaded = library != NULL;
-    for (size_t index = 0; libzip.is_loaded && index < COUNT_OF(functions); index++) {
-        void *address = dlsym(library, functions[index].name);
-        memcpy(functions[index].pointer, (const void *)&address, sizeof address);
-        libzip.is_loaded = address != NULL;
-    }
-}
+/* Debian 12 has the same interface under the older number. */
+LOADED_LIBRARY(libzip, LIBZIP_FUNCTIONS, "libzip.so.5", "libzip.so.4");
 
 static onr_status open_archive(const storage *file, zip_t **archive)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    (void)pthread_once(&once, load_libzip);
-    if (!libzip.is_loaded) {
-        return fail(ONR_ERROR_UNSUPPORTED, ".npz archives need libzip, which is not installed");
+    onr_status status = library_require(&libzip_library, ".npz archives need libzip");
+    if (status != ONR_OK) {
+        return status;
     }
-    zip_source_t *source = libzip.call_source_buffer_create(file->bytes, file->size, 0, NULL);
+    zip_source_t *source = libzip.zip_source_buffer_create(file->bytes, file->size, 0, NULL);
     if (!source) {
         return fail_memory();
     }
-    *archive = libzip.call_open_from_source(source, ZIP_RDONLY, NULL);
+    *archive = libzip.zip_open_from_source(source, ZIP_RDONLY, NULL);
     if (!*archive) {
-        libzip.call_source_free(source);
+        libzip.zip_source_free(source);
         return fail(ONR_ERROR_FORMAT,
                     "the .npz archive is truncated or damaged: it has no sound list of contents");
     }
@@ -89,7 +65,7 @@ static onr_status open_archive(const storage *file, zip_t **archive)
 /* Sets `name` to the member's, less its extension. False if it is not an array. */
 static bool read_array_name(zip_t *archive, zip_uint64_t index, text *name)
 {
-    const char *member = libzip.call_get_name(archive, index, ZIP_FL_ENC_RAW);
+    const char *member = libzip.zip_get_name(archive, index, ZIP_FL_ENC_RAW);
     const char *dot = member ? strrchr(member, '.') : NULL;
     if (!dot || strcmp(dot, extension) != 0) {
         return false;
@@ -128,7 +104,7 @@ static onr_status find_array(zip_t *archive, const char *wanted, zip_uint64_t *f
     text names = {0};
     size_t array_count = 0;
     bool is_found = false;
-    zip_int64_t member_count = libzip.call_get_num_entries(archive, 0);
+    zip_int64_t member_count = libzip.zip_get_num_entries(archive, 0);
     for (zip_uint64_t index = 0; (zip_int64_t)index < member_count; index++) {
         if (!read_array_name(archive, index, name)) {
             continue;
@@ -183,16 +159,16 @@ static onr_status unpack(zip_file_t *member, const storage *file, storage *plain
     zip_int64_t count = 1;
     while (count > 0 && done < plain->size) {
         size_t rest = plain->size - done;
-        count = libzip.call_fread(member, plain->bytes + done, rest < step ? rest : step);
+        count = libzip.zip_fread(member, plain->bytes + done, rest < step ? rest : step);
         done += count > 0 ? (size_t)count : 0;
         /* Or else a large array would be resident twice. */
         storage_drop_pages(file, file->bytes, file->size);
     }
     /* The checksum is compared only on reading past the end. */
     char extra = 0;
-    count = count > 0 ? libzip.call_fread(member, &extra, 1) : count;
+    count = count > 0 ? libzip.zip_fread(member, &extra, 1) : count;
     if (count < 0) {
-        return fail_for_damage(libzip.call_file_strerror(member));
+        return fail_for_damage(libzip.zip_file_strerror(member));
     }
     return count == 0 && done == plain->size
                ? ONR_OK
@@ -203,23 +179,23 @@ static onr_status read_member(zip_t *archive, zip_uint64_t index, const storage 
                               onr_tensor **tensor)
 {
     zip_stat_t facts;
-    if (libzip.call_stat_index(archive, index, 0, &facts) != 0) {
-        return fail_for_damage(libzip.call_strerror(archive));
+    if (libzip.zip_stat_index(archive, index, 0, &facts) != 0) {
+        return fail_for_damage(libzip.zip_strerror(archive));
     }
     onr_status status = check_member(&facts, file);
     if (status != ONR_OK) {
         return status;
     }
-    zip_file_t *member = libzip.call_fopen_index(archive, index, 0);
+    zip_file_t *member = libzip.zip_fopen_index(archive, index, 0);
     if (!member) {
-        return fail_for_damage(libzip.call_strerror(archive));
+        return fail_for_damage(libzip.zip_strerror(archive));
     }
     storage *plain = NULL;
     status = storage_create(facts.size, &plain);
     status = status == ONR_OK ? unpack(member, file, plain) : status;
     status = status == ONR_OK ? npy_read(plain, tensor) : status;
     storage_release(plain);
-    (void)libzip.call_fclose(member);
+    (void)libzip.zip_fclose(member);
     return status;
 }
 
@@ -251,7 +227,7 @@ onr_status npz_read(const storage *bytes, const char *name, onr_tensor **tensor)
                                   : fail_within(status, "array \"%s\"", text_string(&found));
     }
     text_free(&found);
-    libzip.call_discard(archive);
+    libzip.zip_discard(archive);
     return status;
 }
 

@@ -172,8 +172,9 @@ onr_status onr_tensor_load_named(const char *path, const char *name, onr_tensor 
  * .npy. A failure leaves an existing file as it was. */
 onr_status onr_tensor_save(const onr_tensor *tensor, const char *name, const char *path);
 
-/* Reads a PNG or JPEG file as uint8 [height, width, channels]. `channels` is 1 for grey, 3 for RGB
- * or 4 for RGBA, whatever the file holds. */
+/* Reads a PNG, JPEG, BMP, PNM, TIFF, WebP or JPEG 2000 file as uint8 [height, width, channels].
+ * `channels` is 1 for grey, 3 for RGB or 4 for RGBA, whatever the file holds. A BMP is always
+ * opaque. */
 onr_status onr_image_load(const char *path, int channels, onr_tensor **image);
 
 typedef enum onr_filter {

@@ -2,7 +2,7 @@
  * into one string: its sizes, and then its pixels. The sizes are forced, and the pixels unpacked.
  */
 #include "base/string_tensor.h"
-#include "formats/image_any.h"
+#include "formats/image.h"
 #include "graph/host_call.h"
 #include "onnx/call.h"
 
@@ -15,8 +15,8 @@ static onr_status decode_and_pack(const host_call *job)
 {
     const onr_tensor *file = &job->operands[0];
     onr_tensor *image = NULL;
-    onr_status status =
-        image_decode_any(file->data, (size_t)file->count, (int)job->integers[0], &image);
+    onr_status status = image_decode(file->data, (size_t)file->count, (int)job->integers[0],
+                                     IMAGE_AS_STORED, &image);
     if (status != ONR_OK && status != ONR_ERROR_FORMAT) {
         return status;
     }

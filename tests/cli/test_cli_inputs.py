@@ -146,7 +146,7 @@ def test_files_find_their_inputs(onnxrun, operands, line):
         ("--random --dim batch=-1", "0 or more"),
         ("--random --dim batch=9000000000000000000", "too large"),
         ("--data ordered --dim batch=2", "sets batch to 2, but in ordered/input_9.pb it is 1"),
-        ("--data ordered --preset imagenet", "no input is a PNG or JPEG"),
+        ("--data ordered --preset imagenet", "no input is a picture"),
     ],
 )
 def test_inputs_that_do_not_add_up_are_explained(onnxrun, operands, line, cause):

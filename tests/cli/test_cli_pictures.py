@@ -52,6 +52,20 @@ def test_each_kind_of_file_gives_each_number_of_channels(onnxrun, kind, mode, op
     assert_within_a_level(fed(onnxrun, ["h", "w", channels], path="picture"), expected)
 
 
+@pytest.mark.parametrize("extension", ["bmp", "ppm", "tiff", "webp", "jp2", "j2k"])
+def test_the_less_common_formats_are_read(onnxrun, extension):
+    path = f"picture.{extension}"
+    noise().convert("RGB" if extension in ("bmp", "ppm") else "RGBA").save(path)
+    assert_within_a_level(fed(onnxrun, ["h", "w", 4], path=path), Image.open(path).convert("RGBA"))
+
+
+def test_a_tiff_is_turned_upright(onnxrun):
+    image = noise().convert("RGB")
+    image.save("picture.tif", tiffinfo={0x112: 6})
+    expected = image.transpose(Image.Transpose.ROTATE_270)
+    assert_within_a_level(fed(onnxrun, ["h", "w", 3], path="picture.tif"), expected)
+
+
 def test_interlaced_png_of_sixteen_bits(onnxrun):
     """Pillow writes neither, so the file is made here."""
     pixels = np.random.default_rng(0).integers(0, 65536, (11, 13, 3)).astype(">u2")

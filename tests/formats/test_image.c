@@ -27,7 +27,7 @@ static void check_refused(const void *bytes, size_t size, const char *cause)
 TEST(image, other_formats_are_named)
 {
     check_refused("", 0, "empty");
-    check_refused("<html>", 6, "not a PNG or JPEG");
+    check_refused("<html>", 6, "not a PNG, JPEG, BMP");
     check_refused("GIF89a", 6, "GIF pictures are not supported");
     check_refused("RIFF....WEBPVP8 ", 16, "WebP");
     onr_tensor *image = NULL;
