@@ -25,4 +25,12 @@ static inline bool strings_equal(onr_string a, onr_string b)
     return a.size == b.size && (a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0);
 }
 
+/* As memcmp(). A string comes before the longer ones that begin with it. */
+static inline int strings_compare(onr_string a, onr_string b)
+{
+    const size_t shared = a.size < b.size ? a.size : b.size;
+    const int order = shared > 0 ? memcmp(a.bytes, b.bytes, shared) : 0;
+    return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 #endif

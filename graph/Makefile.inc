@@ -4,6 +4,8 @@ graph_sources = \
 	graph/autodiff.c \
 	graph/autodiff.h \
 	graph/build.h \
+	graph/complex.c \
+	graph/complex.h \
 	graph/composite.c \
 	graph/computation.c \
 	graph/computation.h \
@@ -25,6 +27,8 @@ graph_sources = \
 	graph/graph.h \
 	graph/host_call.c \
 	graph/host_call.h \
+	graph/host_scatter.c \
+	graph/host_scatter.h \
 	graph/indexing.c \
 	graph/known_sizes.c \
 	graph/loop.c \

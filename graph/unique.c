@@ -77,13 +77,6 @@ static int compare_numbers(int64_t a, int64_t b)
 }
 
 /* By their bytes, which for UTF-8 is by their code points. */
-static int compare_strings(onr_string a, onr_string b)
-{
-    const size_t shared = a.size < b.size ? a.size : b.size;
-    const int order = shared > 0 ? memcmp(a.bytes, b.bytes, shared) : 0;
-    return order != 0 ? order : compare_numbers((int64_t)a.size, (int64_t)b.size);
-}
-
 static int compare_rows(const row_set *rows, int64_t first, int64_t second)
 {
     int order = 0;
@@ -91,7 +84,7 @@ static int compare_rows(const row_set *rows, int64_t first, int64_t second)
         const int64_t a = first * rows->width + i;
         const int64_t b = second * rows->width + i;
         order = rows->keys ? compare_numbers(rows->keys[a], rows->keys[b])
-                           : compare_strings(rows->strings[a], rows->strings[b]);
+                           : strings_compare(rows->strings[a], rows->strings[b]);
     }
     return order;
 }
@@ -174,11 +167,6 @@ static const host_function group_finder = {"unique", .run = find_groups};
 
 value ir_group_rows(value rows, bool is_sorted)
 {
-    if (!type_is_convertible(rows->type) && rows->type != ONR_TYPE_STRING) {
-        return graph_fail_with(rows->graph, ONR_ERROR_UNSUPPORTED,
-                               "expected real numbers or strings, not %s",
-                               onr_type_name(rows->type));
-    }
     dim room = dim_times(rows->shape.sizes[0], GROUP_LIST_COUNT);
     const shape padded = shape_from_dims(rows->graph, 1, &(dim){dim_plus(room, 1)});
     return ir_host_call(rows->graph,

@@ -1,4 +1,4 @@
-/* The groups of equal rows of a matrix, of numbers or of strings. As in NumPy, NaNs are equal and
+/* The groups of equal rows of a matrix, of any element type. As in NumPy, NaNs are equal and
  * come last. */
 #ifndef GRAPH_UNIQUE_H
 #define GRAPH_UNIQUE_H

@@ -55,8 +55,8 @@ static const operator_row *const families[] = {
 };
 
 static const char *const type_class_names[] = {
-    [ANY_TYPE] = "any",    [NUMERIC] = "numeric", [FLOATING] = "floating",
-    [INTEGER] = "integer", [BOOLEAN] = "bool",
+    [ANY_TYPE] = "any",        [NUMERIC] = "numeric", [FLOATING] = "floating",
+    [FRACTIONAL] = "floating", [INTEGER] = "integer", [BOOLEAN] = "bool",
 };
 
 typedef struct entry {
@@ -180,6 +180,8 @@ static bool is_of_class(onr_type type, type_class types)
         return type_is_numeric(type);
     case FLOATING:
         return onr_type_is_floating(type);
+    case FRACTIONAL:
+        return type_holds_fractions(type);
     case INTEGER:
         return type_is_integer(type);
     case BOOLEAN:

@@ -49,6 +49,7 @@ typedef enum type_class {
     ANY_TYPE,
     NUMERIC,
     FLOATING,
+    FRACTIONAL, /* Floating, or a float of 8 bits or fewer. */
     INTEGER,
     BOOLEAN
 } type_class;

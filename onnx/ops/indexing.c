@@ -1,4 +1,6 @@
 /* Operators that pick or set elements by their position. */
+#include "graph/complex.h"
+#include "graph/host_scatter.h"
 #include "onnx/call.h"
 
 static value gather(const call *c)
@@ -61,6 +63,9 @@ static value scatter(const call *c, int count, const value *indices)
     if (!shapes_equal(&updates->shape, expected)) {
         return graph_fail(c->graph, "the updates are %s, but the indices call for %s",
                           shape_text(&updates->shape).characters, shape_text(expected).characters);
+    }
+    if (ops[reduction] != OP_SCATTER_REPLACE && (is_complex(x) || x->type == ONR_TYPE_STRING)) {
+        return ir_host_scatter(ops[reduction], x, updates, count, indices);
     }
     return ir_scatter(ops[reduction], x, updates, 0, count, indices);
 }

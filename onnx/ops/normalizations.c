@@ -204,6 +204,10 @@ static value rms_normalization(const call *c)
     value x = input(c, 0);
     value scale = input(c, 1);
     int axis = axis_attribute(c, "axis", -1, x->shape.rank);
+    if (!onr_type_is_floating(scale->type)) {
+        return graph_fail(c->graph, "the scale must be floating, not %s",
+                          onr_type_name(scale->type));
+    }
     if (scale->type == x->type) {
         return ir_rms_norm(x, scale, axis, epsilon_of(c));
     }

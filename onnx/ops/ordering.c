@@ -1,4 +1,5 @@
 /* Operators that accumulate along an axis, or choose elements by their values. */
+#include "graph/complex.h"
 #include "graph/unique.h"
 #include "onnx/call.h"
 #include "runtime/trace.h"
@@ -37,10 +38,24 @@ static value true_positions(const call *c, value mask)
     return ir_sorted_order(mask, 0, size_of_scalar(c, count), true);
 }
 
+/* The zero among strings is the empty one. */
+static value is_not_zero(const call *c, value x)
+{
+    if (x->type == ONR_TYPE_STRING) {
+        return ir_unary(OP_NOT, standard(c, "Equal", x, ir_scalar(x, 0)));
+    }
+    if (is_complex(x)) {
+        complex_parts parts = ir_split_complex(x);
+        return ir_binary(OP_OR, ir_cast(parts.real, ONR_TYPE_BOOL),
+                         ir_cast(parts.imaginary, ONR_TYPE_BOOL));
+    }
+    return ir_cast(x, ONR_TYPE_BOOL);
+}
+
 static value non_zero(const call *c)
 {
     value x = input(c, 0);
-    value mask = reshaped(ir_cast(x, ONR_TYPE_BOOL), element_count(x));
+    value mask = reshaped(is_not_zero(c, x), element_count(x));
     return ir_coordinates(true_positions(c, mask), &x->shape);
 }
 

@@ -1,6 +1,8 @@
 /* Operators that lay their input out on an image of another size. */
 #include <inttypes.h>
 
+#include "base/types.h"
+#include "graph/complex.h"
 #include "onnx/ops/taps.h"
 #include "onnx/ops/windows.h"
 
@@ -56,10 +58,9 @@ static window read_blocks(const call *c, shape *image)
 }
 
 /* What falls on the pads goes to one more row, which the index -1 finds, and is dropped. */
-static value columns_to_image(const call *c)
+static value sum_blocks(const call *c, value x)
 {
     graph *g = c->graph;
-    value x = input(c, 0);
     if (!require_rank(x, "the input", 3, 3)) {
         return &g->invalid;
     }
@@ -93,6 +94,20 @@ static value columns_to_image(const call *c)
     value sums = ir_scatter(OP_SCATTER_ADD, zeros, updates, 0, 1, &places);
     value inside = ir_slice(sums, 0, constant_size(c, 0), area, 1);
     return ir_reshape(ir_transpose(ir_cast(inside, x->type)), &image);
+}
+
+static value columns_to_image(const call *c)
+{
+    value x = input(c, 0);
+    if (x->type == ONR_TYPE_STRING) {
+        return graph_fail(c->graph, "a sum of blocks has no meaning for strings");
+    }
+    if (is_complex(x)) {
+        complex_parts parts = ir_split_complex(x);
+        return ir_join_complex(sum_blocks(c, parts.real), sum_blocks(c, parts.imaginary));
+    }
+    return ir_cast(sum_blocks(c, type_is_numeric(x->type) ? x : ir_cast(x, ONR_TYPE_FLOAT32)),
+                   x->type);
 }
 
 /* The smallest shape that the window pools to that of the input. */
@@ -135,7 +150,7 @@ static value max_unpool(const call *c)
 
 const operator_row placement_operators[] = {
     {OPERATOR("CenterCropPad", 18, ANY_TYPE, 2, 2, center_crop_pad), ATTRIBUTES(INTS("axes"))},
-    {OPERATOR("Col2Im", 18, NUMERIC, 3, 3, columns_to_image),
+    {OPERATOR("Col2Im", 18, ANY_TYPE, 3, 3, columns_to_image),
      ATTRIBUTES(INTS("dilations"), INTS("pads"), INTS("strides"))},
     {OPERATOR("MaxUnpool", 9, FLOATING, 2, 3, max_unpool),
      ATTRIBUTES(INTS("kernel_shape", REQUIRED), INTS("pads"), INTS("strides"))},

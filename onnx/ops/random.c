@@ -3,6 +3,7 @@
  * except for a seeded Dropout, whose masks its conformance cases fix. */
 #include <math.h>
 
+#include "base/types.h"
 #include "graph/twister.h"
 #include "onnx/call.h"
 
@@ -29,6 +30,10 @@ static value dropped_share(const call *c, onr_type type)
 {
     if (!is_training(c)) {
         return NULL;
+    }
+    if (input(c, 1) && !type_holds_fractions(input(c, 1)->type)) {
+        return graph_fail(c->graph, "the ratio must be floating, not %s",
+                          onr_type_name(input(c, 1)->type));
     }
     double ratio = real_attribute(c, "ratio", 0.5F);
     if (input(c, 1) && !ir_known_scalar(as_scalar(input(c, 1)), &ratio)) {
@@ -64,7 +69,10 @@ static value dropout(const call *c)
     value is_kept = kept_elements(c, ratio, &x->shape);
     set_output(c, 1, ir_cast(is_kept, mask_type));
     value scale = ir_unary(OP_RECIPROCAL, ir_subtract(ir_scalar(ratio, 1), ratio));
-    return ir_where(is_kept, ir_multiply(x, ir_cast(scale, x->type)), ir_scalar(x, 0));
+    value scaled = compact_format_of(x->type)
+                       ? clamp_to_type(ir_multiply(widened(x), scale), x->type)
+                       : ir_multiply(x, ir_cast(scale, x->type));
+    return ir_where(is_kept, ir_cast(scaled, x->type), ir_scalar(x, 0));
 }
 
 /* ---- Distributions ---- */
@@ -187,7 +195,7 @@ static value multinomial(const call *c)
 const operator_row random_operators[] = {
     {OPERATOR("Bernoulli", 15, FLOATING, 1, 1, bernoulli), NO_DERIVATIVE, .is_random = true,
      ATTRIBUTES(INT("dtype"), FLOAT("seed"))},
-    {OPERATOR("Dropout", 1, FLOATING, 1, 3, dropout), .settings = INPUT(1) | INPUT(2),
+    {OPERATOR("Dropout", 1, FRACTIONAL, 1, 3, dropout), .settings = INPUT(1) | INPUT(2),
      .is_random = true, .inputs_since = 12, .extra_outputs = 1,
      ATTRIBUTES(INT("is_test", .before = 7), FLOAT("ratio", .before = 12), INT("seed", .since = 12),
                 CONSUMED_INPUTS)},

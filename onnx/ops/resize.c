@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/types.h"
+#include "graph/complex.h"
 #include "onnx/ops/taps.h"
 
 typedef enum interpolation {
@@ -191,20 +192,14 @@ static value interpolate(const call *c, value x, const stretch *s, value positio
     return ir_squeeze(sums, tap_axis);
 }
 
-/* The nearest integer that a type holds: a cubic overshoots, and a cast would wrap. */
-static value rounded_for(value y, onr_type type)
-{
-    double count = ldexp(1, 8 * (int)onr_type_size(type));
-    double lowest = type_is_unsigned(type) ? 0 : -count / 2;
-    return clamp(ir_unary(OP_ROUND, y), ir_scalar(y, lowest), ir_scalar(y, lowest + count - 1));
-}
-
-static value resample(const call *c, value x, const stretch *stretches, int count)
+/* `outside` fills what lies beyond a crop. */
+static value resample_elements(const call *c, value x, const stretch *stretches, int count,
+                               double outside)
 {
     /* Upsample's first version called the linear mode "bilinear". */
     interpolation mode = choice_attribute(
         c, "mode", CHOICES("nearest", c->opset < 7 ? "bilinear" : "linear", "cubic"));
-    if (mode != NEAREST && !onr_type_is_floating(x->type) && !type_is_integer(x->type)) {
+    if (mode != NEAREST && !type_is_numeric(x->type)) {
         return graph_fail(c->graph, "only the nearest mode has a meaning for %s",
                           onr_type_name(x->type));
     }
@@ -224,10 +219,27 @@ static value resample(const call *c, value x, const stretch *stretches, int coun
         }
     }
     if (is_inside) {
-        y = ir_where(is_inside, y, ir_scalar(y, real_attribute(c, "extrapolation_value", 0)));
+        y = ir_where(is_inside, y, ir_scalar(y, outside));
     }
-    return ir_cast(type_is_integer(x->type) && mode != NEAREST ? rounded_for(y, x->type) : y,
-                   x->type);
+    if (type_is_integer(x->type) && mode != NEAREST) {
+        /* A cubic overshoots, and a cast would wrap. */
+        y = clamp_to_type(ir_unary(OP_ROUND, y), x->type);
+    }
+    return ir_cast(y, x->type);
+}
+
+static value resample(const call *c, value x, const stretch *stretches, int count)
+{
+    const double outside = real_attribute(c, "extrapolation_value", 0);
+    if (x->type == ONR_TYPE_STRING && outside != 0) {
+        return graph_fail(c->graph, "extrapolation_value has no meaning for strings");
+    }
+    if (!is_complex(x)) {
+        return resample_elements(c, x, stretches, count, outside);
+    }
+    complex_parts parts = ir_split_complex(x);
+    return ir_join_complex(resample_elements(c, parts.real, stretches, count, outside),
+                           resample_elements(c, parts.imaginary, stretches, count, 0));
 }
 
 /* ---- From the node's scales or sizes ---- */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/types.h"
+#include "graph/complex.h"
 #include "onnx/ops/taps.h"
 #include "onnx/ops/windows.h"
 
@@ -114,13 +115,13 @@ static bool check_grid(value x, value grid)
 }
 
 /* A point's coordinates begin with that of the last axis. */
-static value grid_sample(const call *c)
+static value sample_at_grid(const call *c, value x)
 {
-    value x = input(c, 0);
     value grid = input(c, 1);
     sampler s = read_sampler(c);
-    if (s.mode != GRID_NEAREST && x->type == ONR_TYPE_BOOL) {
-        return graph_fail(c->graph, "only the nearest mode has a meaning for bool");
+    if (s.mode != GRID_NEAREST && !type_is_numeric(x->type)) {
+        return graph_fail(c->graph, "only the nearest mode has a meaning for %s",
+                          onr_type_name(x->type));
     }
     if (!check_grid(x, grid)) {
         return &c->graph->invalid;
@@ -141,6 +142,15 @@ static value grid_sample(const call *c)
     value y = at.weights ? sum_taps(widened(x), images, at)
                          : ir_pick(read_taps(x, images, at.places), 2, 0);
     return ir_reshape(ir_transpose(ir_cast(y, x->type)), &result);
+}
+
+static value grid_sample(const call *c)
+{
+    if (!is_complex(input(c, 0))) {
+        return sample_at_grid(c, input(c, 0));
+    }
+    complex_parts parts = ir_split_complex(input(c, 0));
+    return ir_join_complex(sample_at_grid(c, parts.real), sample_at_grid(c, parts.imaginary));
 }
 
 /* ---- AffineGrid ---- */
