@@ -149,6 +149,45 @@ bool loops_are_siblings(value a, value b)
     return are_alike;
 }
 
+static void note_read(value n, int parameter, bool *is_read, value_list *pending)
+{
+    bool is_carried = parameter > 0 && parameter <= loop_form_of(n).carried_count;
+    if (is_carried && !is_read[parameter]) {
+        value_list_append(pending, operand(operand(n, LOOP_BODY), parameter - 1));
+    }
+    is_read[parameter] = true;
+}
+
+void loop_find_reads(size_t count, const value *siblings, bool *is_read)
+{
+    if (count == 0) {
+        return;
+    }
+    value n = siblings[0];
+    value condition = loop_form_of(n).condition;
+    value_list pending = {0};
+    value_list_extend(&pending, &condition, condition != NULL);
+    for (size_t i = 0; i < count; i++) {
+        int result = loop_form_of(siblings[i]).result;
+        if (result == LOOP_STACK) {
+            value_list_append(&pending, operand(operand(siblings[i], LOOP_YIELD), 0));
+        } else if (result != LOOP_ITERATIONS) {
+            note_read(n, 1 + result, is_read, &pending);
+        }
+    }
+    while (pending.count > 0) {
+        value_list found = walk(n->graph, pending.items, pending.count, is_loop_body, NULL);
+        pending.count = 0;
+        for (size_t i = 0; i < found.count; i++) {
+            if (found.items[i]->is.op == OP_PARAMETER) {
+                note_read(n, (int)found.items[i]->is.integers[1], is_read, &pending);
+            }
+        }
+        array_free(&found);
+    }
+    array_free(&pending);
+}
+
 /* ---- Building ---- */
 
 void loop_open(loop *l, graph *g, dim count, bool is_reversed)

@@ -97,6 +97,9 @@ static inline value loop_argument(value n, int index)
 
 bool loops_are_siblings(value a, value b);
 
+/* Sets is_read[i] for each parameter that these siblings need, in any iteration. */
+void loop_find_reads(size_t count, const value *siblings, bool *is_read);
+
 /* The sibling that stacks what a carried value is as each iteration begins. */
 value loop_history(value n, int carried);
 

@@ -13,6 +13,9 @@ typedef struct iteration {
     value_list outputs;   /* The next carried values, and then the yields. */
     value_list seeds;     /* A tangent for each argument, or a cotangent for each output. */
     value_list found;     /* The other way about. */
+    /* By parameter. Any other carried value gets no derivative at all: one of zeros would become
+     * NaN where a slope is infinite, and spread to the rest. */
+    bool *is_involved;
 } iteration;
 
 static bool is_floating(value x)
@@ -40,7 +43,8 @@ static bool iteration_open(iteration *it, value n, bool turns_round)
     value_list_extend(&it->outputs, operand(n, LOOP_BODY)->is.operands,
                       (size_t)it->form.carried_count);
     size_t room = (size_t)n->is.operand_count + 1;
-    if (!array_reserve(&it->seeds, room) || !array_reserve(&it->found, room)) {
+    it->is_involved = memory_allocate(room, sizeof(bool));
+    if (!it->is_involved || !array_reserve(&it->seeds, room) || !array_reserve(&it->found, room)) {
         graph_fail_memory(g);
     }
     if (it->form.condition) {
@@ -56,6 +60,7 @@ static void iteration_free(iteration *it)
     array_free(&it->outputs);
     array_free(&it->seeds);
     array_free(&it->found);
+    memory_free(it->is_involved);
 }
 
 /* An argument that is not carried, as the body sees it. */
@@ -75,8 +80,37 @@ static void add_yield(iteration *it, value stack)
 
 /* ---- Forward ---- */
 
-/* Each carried value is followed by its tangent, if it is floating. Returns the number of the
- * tangent that is the result, if one is. */
+static bool reads_a_tangent(const iteration *it, value next)
+{
+    value_list body = walk(next->graph, &next, 1, is_loop_body, NULL);
+    bool does = false;
+    for (size_t i = 0; i < body.count; i++) {
+        value x = body.items[i];
+        does |= x->is.op == OP_PARAMETER && it->is_involved[x->is.integers[1]];
+    }
+    array_free(&body);
+    return does;
+}
+
+/* A tangent may take several iterations to reach a carried value. */
+static void spread_tangents(iteration *it, const value *tangents)
+{
+    for (int i = 0; i < it->form.argument_count; i++) {
+        it->is_involved[1 + i] = tangents[i] != NULL;
+    }
+    for (bool has_spread = true; has_spread;) {
+        has_spread = false;
+        for (int i = 0; i < it->form.carried_count; i++) {
+            value next = it->outputs.items[i];
+            if (!it->is_involved[1 + i] && is_floating(next) && reads_a_tangent(it, next)) {
+                it->is_involved[1 + i] = has_spread = true;
+            }
+        }
+    }
+}
+
+/* Each carried value is followed by its tangent, if it has one. Returns the number of the tangent
+ * that is the result, if one is. */
 static int carry_with_tangents(iteration *it, const value *tangents)
 {
     int result = 0;
@@ -91,7 +125,7 @@ static int carry_with_tangents(iteration *it, const value *tangents)
         }
         value_list_append(&it->arguments, loop_carry(&it->derived, x));
         result = i == it->form.result ? (int)it->derived.carried.count : result;
-        *seed = is_floating(x) ? loop_carry(&it->derived, or_zeros(tangents[i], x)) : NULL;
+        *seed = it->is_involved[1 + i] ? loop_carry(&it->derived, or_zeros(tangents[i], x)) : NULL;
     }
     return result;
 }
@@ -99,6 +133,10 @@ static int carry_with_tangents(iteration *it, const value *tangents)
 static value push_through(iteration *it, const value *tangents)
 {
     const int carried_count = it->form.carried_count;
+    spread_tangents(it, tangents);
+    if (it->form.result != LOOP_STACK && !it->is_involved[1 + it->form.result]) {
+        return NULL;
+    }
     const int result = carry_with_tangents(it, tangents);
     if (it->form.result == LOOP_STACK) {
         add_yield(it, it->original);
@@ -140,10 +178,11 @@ value forward_loop(value n, const value *tangents)
 
 /* ---- Reverse ---- */
 
-/* The floating carried values' cotangents are carried, and those of the stacks are scanned. */
+/* The carried values' cotangents are carried, and those of the stacks are scanned. */
 static void seed_cotangents(iteration *it, size_t count, const value *siblings,
                             const value *cotangents)
 {
+    loop_find_reads(count, siblings, it->is_involved);
     it->seeds.count = (size_t)it->form.carried_count;
     for (size_t i = 0; i < count; i++) {
         int result = loop_form_of(siblings[i]).result;
@@ -157,7 +196,8 @@ static void seed_cotangents(iteration *it, size_t count, const value *siblings,
     for (int i = 0; i < it->form.carried_count; i++) {
         value x = loop_argument(it->original, i);
         value *seed = &it->seeds.items[i];
-        *seed = is_floating(x) ? loop_carry(&it->derived, or_zeros(*seed, x)) : NULL;
+        bool has_one = is_floating(x) && it->is_involved[1 + i];
+        *seed = has_one ? loop_carry(&it->derived, or_zeros(*seed, x)) : NULL;
     }
 }
 
@@ -166,7 +206,7 @@ static value share_in_iteration(const iteration *it, int index, const bool *is_w
 {
     value argument = it->arguments.items[1 + index];
     if (index < it->form.carried_count) {
-        return is_floating(argument) ? or_zeros(it->found.items[1 + index], argument) : NULL;
+        return it->seeds.items[index] ? or_zeros(it->found.items[1 + index], argument) : NULL;
     }
     return is_wanted[index] ? it->found.items[1 + index] : NULL;
 }

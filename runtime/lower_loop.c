@@ -40,40 +40,6 @@ static void find_siblings(loop_lowering *l)
     }
 }
 
-static void note_read(loop_lowering *l, int parameter, value_list *pending)
-{
-    bool is_carried = parameter > 0 && parameter <= l->form.carried_count;
-    if (is_carried && !l->is_read[parameter]) {
-        value_list_append(pending, next_value(l, parameter - 1));
-    }
-    l->is_read[parameter] = true;
-}
-
-static void find_reads(loop_lowering *l)
-{
-    value_list pending = {0};
-    value_list_extend(&pending, &l->form.condition, l->form.condition != NULL);
-    for (size_t i = 0; i < l->siblings.count; i++) {
-        int result = loop_form_of(l->siblings.items[i]).result;
-        if (result == LOOP_STACK) {
-            value_list_append(&pending, yield_of(l->siblings.items[i]));
-        } else if (result != LOOP_ITERATIONS) {
-            note_read(l, 1 + result, &pending);
-        }
-    }
-    while (pending.count > 0) {
-        value_list found = walk(l->outer->graph, pending.items, pending.count, is_loop_body, NULL);
-        pending.count = 0;
-        for (size_t i = 0; i < found.count; i++) {
-            if (found.items[i]->is.op == OP_PARAMETER) {
-                note_read(l, (int)found.items[i]->is.integers[1], &pending);
-            }
-        }
-        array_free(&found);
-    }
-    array_free(&pending);
-}
-
 /* ---- Placements, in the order that runtime/loop_step.h gives ---- */
 
 static placement add_placement(loop_lowering *l, placement p)
@@ -199,7 +165,7 @@ static void place_all(loop_lowering *l)
 static void emit(loop_lowering *l)
 {
     find_siblings(l);
-    find_reads(l);
+    loop_find_reads(l->siblings.count, l->siblings.items, l->is_read);
     place_all(l);
     if (graph_has_failed(l->outer->graph)) {
         return;
