@@ -44,9 +44,9 @@ static value parameter_like(value x, size_t index)
     return parameter(x->graph, (int64_t)index, x->type, &x->shape);
 }
 
-value loop_retype_parameter(value old, onr_type type)
+value loop_retype_parameter(value x, onr_type type)
 {
-    return parameter(old->graph, old->is.integers[1], type, &old->shape);
+    return parameter(x->graph, x->is.integers[1], type, &x->shape);
 }
 
 static value body_of(graph *g, size_t count, const value *values)
@@ -93,7 +93,8 @@ loop_form loop_form_of(value n)
         .scanned_count = (int)integers[1],
         .argument_count = n->is.operand_count - LOOP_FIRST_ARGUMENT,
         .is_reversed = integers[2],
-        .result = (int)integers[3],
+        .guard = integers[3] ? operand(n, n->is.operand_count - 1) : NULL,
+        .result = (int)integers[4],
         .condition = body->is.operand_count > carried_count ? operand(body, carried_count) : NULL,
     };
 }
@@ -133,7 +134,7 @@ const rules loop_rules = {"loop",
                           infer_loop,
                           forward_loop,
                           reverse_loop,
-                          .integers_label = "carried_scanned_reversed_result",
+                          .integers_label = "carried_scanned_reversed_guarded_result",
                           .sizes_label = "count"};
 
 bool loops_are_siblings(value a, value b)
@@ -246,8 +247,7 @@ int loop_yield(loop *l, value y)
 
 static bool is_invariant(void *argument, value x)
 {
-    const loop *l = argument;
-    return x->newest_parameter <= l->counter->id;
+    return !is_inside(argument, x);
 }
 
 /* Makes `argument` the loop's next operand, and returns the parameter that follows it. */
@@ -310,6 +310,7 @@ void loop_close(loop *l)
     value_list_extend(&l->operands, l->initial.items, l->initial.count);
     value_list_extend(&l->operands, l->scanned.items, l->scanned.count);
     rewrite_within(l->graph, outputs.count, outputs.items, is_invariant, close_node, l);
+    value_list_extend(&l->operands, &l->guard, l->guard != NULL);
     if (!graph_has_failed(l->graph)) {
         l->operands.items[LOOP_BODY] = body_of(l->graph, body_count, outputs.items);
         for (size_t i = 0; i < l->yields.count; i++) {
@@ -339,7 +340,7 @@ static value result_of(loop *l, int result, int yield)
     value *operands = l->operands.items;
     operands[LOOP_YIELD] = result == LOOP_STACK ? l->yields.items[yield] : operands[LOOP_BODY];
     const int64_t integers[] = {(int64_t)l->carried.count, (int64_t)l->scanned.count,
-                                l->is_reversed, result};
+                                l->is_reversed, l->guard != NULL, result};
     return graph_intern(l->graph, &(recipe){.op = OP_LOOP,
                                             .operand_count = (int)l->operands.count,
                                             .operands = operands,
@@ -374,7 +375,7 @@ value loop_history(value n, int carried)
         operands.items[LOOP_YIELD] = body_of(g, 1, &before);
     }
     const int64_t integers[] = {n->is.integers[0], n->is.integers[1], n->is.integers[2],
-                                LOOP_STACK};
+                                n->is.integers[3], LOOP_STACK};
     recipe wanted = n->is;
     wanted.operands = operands.items;
     wanted.integers = integers;

@@ -21,6 +21,9 @@ typedef struct loop {
     bool is_reversed; /* The counter runs down, from count - 1. */
     value counter;    /* An int64 scalar. */
     value condition;  /* If set before closing, the loop also ends once this bool is false. */
+    /* If set before closing, and never with a condition: a bool scalar from outside. Unless it is
+     * true no iteration runs, and the stacks are zeros. */
+    value guard;
     value_list initial;
     value_list carried;
     value_list scanned;
@@ -65,6 +68,12 @@ static inline bool is_inside_a_loop(value x)
     return x->newest_parameter > 0;
 }
 
+/* The same for this loop in particular, which is the innermost that is open. */
+static inline bool is_inside(const loop *l, value x)
+{
+    return x->newest_parameter > l->counter->id;
+}
+
 /* ---- Reading an OP_LOOP node ---- */
 
 enum {
@@ -86,6 +95,7 @@ typedef struct loop_form {
     bool is_reversed;
     int result;
     value condition; /* In the body, or NULL. */
+    value guard;     /* The last argument, or NULL. */
 } loop_form;
 
 loop_form loop_form_of(value n);
@@ -104,7 +114,7 @@ void loop_find_reads(size_t count, const value *siblings, bool *is_read);
 value loop_history(value n, int carried);
 
 /* The same parameter in another type. */
-value loop_retype_parameter(value parameter, onr_type type);
+value loop_retype_parameter(value x, onr_type type);
 
 /* Replaces values of a body by what they are when its parameters are `arguments`. */
 void loop_substitute(size_t count, value *values, const value *arguments);

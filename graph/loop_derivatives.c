@@ -39,6 +39,7 @@ static bool iteration_open(iteration *it, value n, bool turns_round)
     *it = (iteration){.original = n, .form = loop_form_of(n)};
     graph *g = n->graph;
     loop_open(&it->derived, g, n->is.sizes[0], it->form.is_reversed != turns_round);
+    it->derived.guard = it->form.guard;
     value_list_append(&it->arguments, it->derived.counter);
     value_list_extend(&it->outputs, operand(n, LOOP_BODY)->is.operands,
                       (size_t)it->form.carried_count);

@@ -35,7 +35,8 @@ typedef enum opcode {
     OP_PARAMETER, /* As OP_INPUT, but of a body. */
     OP_BODY,      /* Values, of which it hides the parameters. */
     /* Two bodies, then arguments. Integers: how many of those are carried, how many are scanned,
-     * whether it runs backward, and which result this is. Sizes: the count of iterations. */
+     * whether it runs backward, whether it has a guard, and which result this is. Sizes: the count
+     * of iterations. */
     OP_LOOP,
 
     /* x, and an input of its shape and type that a run overwrites with it. Only ever an output. */

@@ -48,6 +48,12 @@ void trace_subgraph(const call *c, const onnx_graph *body, const value *inputs, 
 void trace_iteration(const call *c, const onnx_graph *body, value counter, const value *inputs,
                      value *outputs);
 
+/* Traces a graph with no inputs as the body of `once`, an open loop of one iteration. What it reads
+ * of the enclosing loops' iterations it takes through that loop, so none of it is moved out. */
+struct loop;
+void trace_subgraph_inside(const call *c, const onnx_graph *body, struct loop *once,
+                           value *outputs);
+
 /* Whether the node is in a body that is being traced once for all its iterations. */
 bool is_in_open_loop(const call *c);
 

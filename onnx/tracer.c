@@ -246,6 +246,28 @@ void trace_iteration(const call *c, const onnx_graph *body, value counter, const
     t->innermost = current.outer;
 }
 
+void trace_subgraph_inside(const call *c, const onnx_graph *body, loop *once, value *outputs)
+{
+    tracer *t = c->frame->tracer;
+    const size_t count = t->live.count;
+    cell **cells = allocate(t, count, sizeof(cell *));
+    value *originals = allocate(t, count, sizeof(value));
+    size_t replaced = 0;
+    for (size_t i = 0; cells && originals && i < count; i++) {
+        cell *held = t->live.items[i];
+        value x = held->tensor;
+        if (held->pending_reads > 0 && x && is_inside_a_loop(x) && !is_inside(once, x)) {
+            cells[replaced] = held;
+            originals[replaced++] = x;
+            held->tensor = loop_scan(once, ir_unsqueeze(x, axis_bit(0)));
+        }
+    }
+    trace_subgraph(c, body, NULL, outputs);
+    for (size_t i = 0; i < replaced; i++) {
+        cells[i]->tensor = originals[i];
+    }
+}
+
 bool is_in_open_loop(const call *c)
 {
     const iteration *current = c->frame->tracer->innermost;

@@ -163,6 +163,29 @@ static onr_status set_counter(const course *c, int64_t number)
     return copy(c, FROM_THE_HOST, c->call->views[LOOP_COUNTER_VIEW].data, &number, sizeof number);
 }
 
+static onr_status read_condition(const course *c, bool *holds)
+{
+    unsigned char flag = 0;
+    onr_status status = copy(c, TO_THE_HOST, &flag, c->call->views[LOOP_CONDITION_VIEW].data, 1);
+    *holds = flag != 0;
+    return status;
+}
+
+static onr_status clear_stacks(const course *c)
+{
+    const accelerator *on = c->body->plan->accelerator;
+    onr_status status = ONR_OK;
+    for (int i = 0; status == ONR_OK && i < c->form->stack_count; i++) {
+        const view *whole = sequence_views(c, c->form->scanned_count + i);
+        if (bytes_of(whole) > 0 && on) {
+            status = on->device->clear(on->device, whole->data, bytes_of(whole));
+        } else if (bytes_of(whole) > 0) {
+            memset(whole->data, 0, bytes_of(whole));
+        }
+    }
+    return status;
+}
+
 static onr_status stage_elements(const course *c)
 {
     onr_status status = ONR_OK;
@@ -193,9 +216,7 @@ static onr_status iterate(const course *c, bool *goes_on)
     status = status == ONR_OK ? binding_run_steps(c->body, c->call->scratch, false) : status;
     status = status == ONR_OK ? stack_staged_yields(c) : status;
     if (status == ONR_OK && c->form->has_condition) {
-        unsigned char flag = 0;
-        status = copy(c, TO_THE_HOST, &flag, c->call->views[LOOP_CONDITION_VIEW].data, 1);
-        *goes_on = flag != 0;
+        status = read_condition(c, goes_on);
     }
     bool waits =
         status == ONR_OK && c->call->queue && (c->done + 1) % ITERATIONS_BETWEEN_WAITS == 0;
@@ -206,8 +227,10 @@ static onr_status run(const kernel_call *call)
 {
     course c = {call, call->parameters, *body_of(call), .count = call->sizes[0]};
     binding_locate_own_buffers(c.body, call->scratch);
-    onr_status status = ONR_OK;
-    for (bool goes_on = true; status == ONR_OK && goes_on && c.done < c.count; c.done++) {
+    bool goes_on = true;
+    onr_status status = c.form->has_guard ? read_condition(&c, &goes_on) : ONR_OK;
+    status = status == ONR_OK && !goes_on ? clear_stacks(&c) : status;
+    for (; status == ONR_OK && goes_on && c.done < c.count; c.done++) {
         status = iterate(&c, &goes_on);
     }
     for (int i = 0; status == ONR_OK && i < c.form->carried_count; i++) {

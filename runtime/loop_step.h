@@ -10,8 +10,8 @@
 
 /* The step's placements begin with these. They are all dense and row-major. */
 enum {
-    LOOP_COUNTER_VIEW, /* It ends as the number of iterations. */
-    LOOP_CONDITION_VIEW,
+    LOOP_COUNTER_VIEW,   /* It ends as the number of iterations. */
+    LOOP_CONDITION_VIEW, /* Or the guard. */
     LOOP_FIRST_CARRIED_VIEW
 };
 
@@ -30,6 +30,7 @@ typedef struct loop_parameters {
     int stack_count;
     bool is_reversed;
     bool has_condition;
+    bool has_guard;
     bool reads_counter;
 } loop_parameters;
 

@@ -149,7 +149,11 @@ static void place_all(loop_lowering *l)
     const shape *scalar = &l->outer->graph->invalid.shape;
     const int invariants = l->form.carried_count + l->form.scanned_count;
     give_home(l, LOOP_ITERATIONS, add_temporary(l, ONR_TYPE_INT64, scalar));
-    add_temporary(l, ONR_TYPE_BOOL, scalar);
+    if (l->form.guard) {
+        add_operand(l, l->form.guard);
+    } else {
+        add_temporary(l, ONR_TYPE_BOOL, scalar);
+    }
     add_input(l, 0, ONR_TYPE_INT64, scalar);
     place_arguments(l, 0, l->form.carried_count, place_carried);
     place_arguments(l, l->form.carried_count, invariants, place_scanned);
@@ -175,6 +179,7 @@ static void emit(loop_lowering *l)
         plan_add_body(l->outer->plan, l->outer->how, l->outer->workers, &l->outputs);
     l->parameters.is_reversed = l->form.is_reversed;
     l->parameters.has_condition = l->form.condition != NULL;
+    l->parameters.has_guard = l->form.guard != NULL;
     l->parameters.reads_counter = l->is_read[0];
     lower_emit(l->outer, &loop_kernel, l->node, &l->parameters, sizeof l->parameters,
                l->placements.items, (int)l->placements.count);

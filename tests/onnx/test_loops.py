@@ -38,6 +38,18 @@ WHOLE = {
         condition="yes",
         constants=", float limit = {0.01}",
     ),
+    "branching": looping("""parity = Mod (i, two) odd = Cast <to = 9> (parity)
+        next = If (odd) <then_branch = t () => (float[] a) { a = Mul (h, w) },
+                         else_branch = e () => (float[] c) { c = Sin (h) }>
+        row = Exp (next)"""),
+    "guarding": looping("""size = Size (h) fits = Less (i, size)
+        next = If (fits) <then_branch = t () => (float[] a) {
+            element = Gather (h, i) zero = Sub (element, element) is_positive = Less (zero, element)
+            a = If (is_positive) <then_branch = u () => (float[] p) {
+                root = Sqrt (element) p = Mul (w, root)
+            }, else_branch = v () => (float[] q) { q = Sub (w, element) }>
+        }, else_branch = e () => (float[] c) { c = Identity (h) }>
+        row = Identity (next)"""),
     "nested": looping("""next = Loop (two, "", h) <body = c (int64 j, bool on, float[] k)
             => (bool again, float[] after) {
                 again = Identity (on) both = Add (i, j) f = Cast <to = 1> (both)
@@ -48,10 +60,10 @@ WHOLE = {
 
 # These need an iteration's values to be traced, or change a shape.
 STEPPED = {
-    "branching": looping("""parity = Mod (i, two) odd = Cast <to = 9> (parity)
-        next = If (odd) <then_branch = t () => (float[] a) { a = Mul (h, w) },
+    "reshaping": looping("""parity = Mod (i, two) odd = Cast <to = 9> (parity)
+        some = If (odd) <then_branch = t () => (float[] a) { a = Concat <axis = 0> (h, w) },
                          else_branch = e () => (float[] c) { c = Sin (h) }>
-        row = Exp (next)"""),
+        mean = ReduceMean (some) next = Add (w, mean) row = Exp (next)"""),
     "growing": looping(
         "m = Sin (h) total = ReduceMean (m) row = Mul (w, total) next = Concat <axis = 0> (h, row)",
         results="float[L] y, float[M,N] ys",
