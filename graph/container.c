@@ -1,6 +1,10 @@
 #include "graph/container.h"
 
+#include <inttypes.h>
+
+#include "graph/build.h"
 #include "graph/rules.h"
+#include "graph/walk.h"
 
 static int depth_of(value x)
 {
@@ -26,17 +30,17 @@ static void infer_container(node *n)
 
 const rules container_rules = {"container", infer_container, .has_no_derivative = true};
 
-static value container(graph *g, onr_type kind, bool is_of_rows, int count, const value *items)
+static value container(graph *g, onr_type kind, container_form form, int count, const value *items)
 {
     /* The caller may then have stopped before it had all the items. */
     if (graph_has_failed(g)) {
         return &g->invalid;
     }
-    int deepest = is_of_rows;
+    int deepest = form == FORM_MAPS_OF_ROWS;
     for (int i = 0; i < count; i++) {
         deepest = depth_of(items[i]) > deepest ? depth_of(items[i]) : deepest;
     }
-    const int64_t integers[] = {kind, is_of_rows, deepest + 1};
+    const int64_t integers[] = {kind, form, deepest + 1};
     return graph_intern(g, &(recipe){.op = OP_CONTAINER,
                                      .operand_count = count,
                                      .operands = items,
@@ -46,11 +50,42 @@ static value container(graph *g, onr_type kind, bool is_of_rows, int count, cons
 
 value ir_container(graph *g, onr_type kind, int count, const value *items)
 {
-    return container(g, kind, false, count, items);
+    return container(g, kind, FORM_ITEMS, count, items);
 }
 
 value ir_maps_of_rows(value keys, value matrix)
 {
     const value operands[] = {[MAP_KEYS] = keys, [MAP_VALUES] = matrix};
-    return container(keys->graph, ONR_TYPE_SEQUENCE, true, MAP_ITEM_COUNT, operands);
+    return container(keys->graph, ONR_TYPE_SEQUENCE, FORM_MAPS_OF_ROWS, MAP_ITEM_COUNT, operands);
+}
+
+value ir_sequence_of_rows(value x)
+{
+    return container(x->graph, ONR_TYPE_SEQUENCE, FORM_ROWS, 1, &x);
+}
+
+int spelled_item_count(graph *g, dim count)
+{
+    if (dim_value(count) > MOST_SPELLED_ITEMS) {
+        graph_fail_with(g, ONR_ERROR_UNSUPPORTED, "%" PRId64 " items are past the limit of %d",
+                        count->present, MOST_SPELLED_ITEMS);
+        return 0;
+    }
+    return (int)count->present;
+}
+
+value ir_spell_out(value x)
+{
+    if (!is_sequence_of_rows(x)) {
+        return x;
+    }
+    value rows = operand(x, 0);
+    const int count = spelled_item_count(x->graph, rows->shape.sizes[0]);
+    value_list items = {0};
+    for (int i = 0; i < count; i++) {
+        value_list_append(&items, ir_pick(rows, 0, i));
+    }
+    value spelled = ir_container(x->graph, ONR_TYPE_SEQUENCE, count, items.items);
+    array_free(&items);
+    return spelled;
 }

@@ -28,7 +28,7 @@ typedef enum opcode {
      * before anything is compiled. */
     OP_RELAY,
 
-    /* Items. Integers: the kind, whether it is maps of rows, the depth. See graph/container.h. */
+    /* Items. Integers: the kind, the form, the depth. See graph/container.h. */
     OP_CONTAINER,
 
     /* See graph/loop.h. */

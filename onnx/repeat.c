@@ -62,6 +62,11 @@ static value pass_through(const passage *p, value counter)
     return r->truth ? as_scalar(p->outputs[0]) : ir_integer(g, ONR_TYPE_BOOL, true);
 }
 
+static bool is_list(const repetition *r, int stack)
+{
+    return stack >= r->stack_count - r->list_count;
+}
+
 /* ---- As one node ---- */
 
 /* The text of a string that a body computes lasts only for one iteration. */
@@ -154,6 +159,9 @@ static void build_loop_node(const passage *p, value *results)
     for (int i = 0; i < r->stack_count; i++) {
         results[r->carried_count + i] = loop_stack(&l, i);
     }
+    for (int i = r->stack_count - r->list_count; i < r->stack_count; i++) {
+        results[r->carried_count + i] = ir_sequence_of_rows(results[r->carried_count + i]);
+    }
     loop_free(&l);
 }
 
@@ -217,7 +225,8 @@ static void store_yields(const stepper *s)
         value y = s->passage->yields[i];
         y = ir_relay(y, &y->shape);
         trace_keep(s->call->trace, y);
-        value_list_append(&s->rows[i], ir_unsqueeze(y, axis_bit(0)));
+        value_list_append(&s->rows[i],
+                          is_list(s->passage->of, i) ? y : ir_unsqueeze(y, axis_bit(0)));
     }
 }
 
@@ -286,7 +295,10 @@ static void step_through(const passage *p, value *results)
     for (int i = 0; i < r->stack_count; i++) {
         value_list *rows = &s.rows[i];
         if (!graph_has_failed(r->call->graph)) {
-            results[r->carried_count + i] = ir_concat((int)rows->count, rows->items, 0);
+            results[r->carried_count + i] =
+                is_list(r, i)
+                    ? ir_container(r->call->graph, ONR_TYPE_SEQUENCE, (int)rows->count, rows->items)
+                    : ir_concat((int)rows->count, rows->items, 0);
         }
         array_free(rows);
     }
@@ -354,14 +366,16 @@ static bool rehearse(const passage *p)
 static void skip(const passage *p, value *results)
 {
     const repetition *r = p->of;
-    const bool knows_rows = r->stack_count > 0 && rehearse(p);
+    const bool knows_rows = r->stack_count > r->list_count && rehearse(p);
     for (int i = 0; i < r->carried_count; i++) {
         results[i] = r->initial[i];
     }
     for (int i = 0; i < r->stack_count; i++) {
         value y = p->yields[i];
         results[r->carried_count + i] =
-            knows_rows ? empty_stack(y->graph, y->type, &y->shape) : declared_stack(r, i);
+            is_list(r, i) ? ir_container(r->call->graph, ONR_TYPE_SEQUENCE, 0, NULL)
+            : knows_rows  ? empty_stack(y->graph, y->type, &y->shape)
+                          : declared_stack(r, i);
     }
 }
 

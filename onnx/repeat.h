@@ -23,6 +23,8 @@ typedef struct repetition {
     int carried_count;
     int scanned_count;
     int stack_count;
+    int list_count; /* The last stacks are given as sequences, and their rows may differ in shape.
+                     */
     const value *initial;
     const value *scanned; /* Each has `count` rows. */
 } repetition;

@@ -1,14 +1,10 @@
 /* Sequences and optionals. They exist only while tracing, so these operators compute nothing. */
 #include <inttypes.h>
 
+#include "base/types.h"
 #include "graph/container.h"
 #include "graph/walk.h"
 #include "onnx/call.h"
-
-enum {
-    /* Each item is a node, so a split of a long axis into single elements has to stop somewhere. */
-    MOST_SPLIT_ITEMS = 1 << 20
-};
 
 typedef struct sequence {
     int count;
@@ -18,12 +14,19 @@ typedef struct sequence {
 /* Empty, with the graph failed, if x is anything else. */
 static sequence items_of(value x)
 {
+    x = ir_spell_out(x);
     if (x->type != ONR_TYPE_SEQUENCE || is_maps_of_rows(x)) {
         graph_fail(x->graph, "expected a sequence of tensors, not %s",
                    is_maps_of_rows(x) ? "of maps" : onr_type_name(x->type));
         return (sequence){0};
     }
     return (sequence){x->is.operand_count, x->is.operands};
+}
+
+/* NULL unless the first input is a sequence of rows. */
+static value rows_argument(const call *c)
+{
+    return is_sequence_of_rows(input(c, 0)) ? operand(input(c, 0), 0) : NULL;
 }
 
 static value sequence_of(const call *c, int count, const value *items)
@@ -59,14 +62,19 @@ static value sequence_construct(const call *c)
 
 static value sequence_length(const call *c)
 {
-    return ir_integer(c->graph, ONR_TYPE_INT64, items_of(input(c, 0)).count);
+    value rows = rows_argument(c);
+    return ir_size(c->graph,
+                   rows ? rows->shape.sizes[0] : constant_size(c, items_of(input(c, 0)).count));
 }
 
 static value sequence_at(const call *c)
 {
+    if (rows_argument(c)) {
+        return ir_gather(rows_argument(c), 0, 1, &(value){as_indices(as_scalar(input(c, 1)))});
+    }
     sequence s = items_of(input(c, 0));
     int position = position_argument(c, 1, s.count, s.count - 1);
-    return graph_has_failed(c->graph) ? &c->graph->invalid : s.items[position];
+    return position < s.count ? s.items[position] : &c->graph->invalid;
 }
 
 /* Puts `added`, or if that is NULL takes an item out. */
@@ -96,13 +104,29 @@ static value sequence_erase(const call *c)
     return spliced(c, s, position_argument(c, 1, s.count, s.count - 1), NULL);
 }
 
+static value join_rows(const call *c, value rows, bool stacks)
+{
+    const int axis = axis_attribute(c, "axis", 0, rows->shape.rank - !stacks);
+    value moved = ir_move_axis(rows, 0, axis);
+    shape joined = {0};
+    for (int i = 1; i < rows->shape.rank; i++) {
+        dim size = rows->shape.sizes[i];
+        shape_append(c->graph, &joined,
+                     i == axis + 1 ? dim_multiply(rows->shape.sizes[0], size) : size);
+    }
+    return stacks ? moved : ir_reshape(moved, &joined);
+}
+
 static value concat_from_sequence(const call *c)
 {
+    const bool stacks = flag_attribute(c, "new_axis", false);
+    if (rows_argument(c) && !dim_is(rows_argument(c)->shape.sizes[0], 0)) {
+        return join_rows(c, rows_argument(c), stacks);
+    }
     sequence s = items_of(input(c, 0));
     if (s.count == 0) {
         return graph_fail_with(c->graph, ONR_ERROR_INPUT, "the sequence is empty");
     }
-    const bool stacks = flag_attribute(c, "new_axis", false);
     const int axis = axis_attribute(c, "axis", 0, s.items[0]->shape.rank + stacks);
     value *parts = call_allocate(c, (size_t)s.count, sizeof(value));
     for (int i = 0; parts && i < s.count; i++) {
@@ -115,40 +139,45 @@ static value concat_from_sequence(const call *c)
 static int split_lengths(const call *c, dim size, dim **lengths)
 {
     value split = input(c, 1);
-    const bool is_listed = split && split->shape.rank > 0;
-    dim each = split && !is_listed ? size_of_scalar(c, split) : constant_size(c, 1);
+    const bool is_listed = split->shape.rank > 0;
+    dim each = !is_listed ? size_of_scalar(c, split) : constant_size(c, 1);
     if (dim_less(each, constant_size(c, 1))) {
         graph_fail(c->graph, "split must be positive, not %" PRId64, each->present);
         return 0;
     }
-    int64_t count = dim_value(is_listed ? element_count(split) : dim_divide_up(size, each));
-    if (count > MOST_SPLIT_ITEMS) {
-        graph_fail_with(c->graph, ONR_ERROR_UNSUPPORTED,
-                        "%" PRId64 " parts are past the limit of %d", count, MOST_SPLIT_ITEMS);
-        return 0;
-    }
+    const int count =
+        spelled_item_count(c->graph, is_listed ? element_count(split) : dim_divide_up(size, each));
     *lengths = call_allocate(c, (size_t)count, sizeof(dim));
     if (*lengths && is_listed) {
-        return trace_force_sizes(c->trace, split, *lengths, (int)count);
+        return trace_force_sizes(c->trace, split, *lengths, count);
     }
     for (int i = 0; *lengths && i < count; i++) {
         (*lengths)[i] = i + 1 < count ? each : dim_subtract(size, dim_times(each, i));
     }
-    return *lengths ? (int)count : 0;
+    return *lengths ? count : 0;
+}
+
+static bool splits_into_ones(value split, dim size)
+{
+    return !split || (type_is_integer(split->type) && ir_is_uniformly(split, 1) &&
+                      (split->shape.rank == 0 || dim_equal(element_count(split), size)));
 }
 
 static value split_to_sequence(const call *c)
 {
     value x = input(c, 0);
     const int axis = axis_attribute(c, "axis", 0, x->shape.rank);
-    const bool drops_axis = !input(c, 1) && !flag_attribute(c, "keepdims", true);
+    if (splits_into_ones(input(c, 1), x->shape.sizes[axis])) {
+        const bool keeps_axis = input(c, 1) || flag_attribute(c, "keepdims", true);
+        value rows = ir_move_axis(x, axis, 0);
+        return ir_sequence_of_rows(keeps_axis ? ir_unsqueeze(rows, axis_bit(axis + 1)) : rows);
+    }
     dim *lengths = NULL;
     const int count = split_lengths(c, x->shape.sizes[axis], &lengths);
     value *parts = call_allocate(c, (size_t)count, sizeof(value));
     dim start = constant_size(c, 0);
     for (int i = 0; parts && i < count; i++) {
-        parts[i] = ir_slice(x, axis, start, drops_axis ? constant_size(c, 1) : lengths[i], 1);
-        parts[i] = drops_axis ? ir_squeeze(parts[i], axis_bit(axis)) : parts[i];
+        parts[i] = ir_slice(x, axis, start, lengths[i], 1);
         start = dim_add(start, lengths[i]);
     }
     if (!dim_equal(start, x->shape.sizes[axis])) {
@@ -181,11 +210,15 @@ static value sequence_map(const call *c)
                           body->input_count, body->output_count, c->input_count, c->output_count);
     }
     const int count = items_of(input(c, 0)).count;
+    value *given = call_allocate(c, (size_t)c->input_count, sizeof(value));
     value *arguments = call_allocate(c, (size_t)c->input_count, sizeof(value));
+    for (int j = 0; given && j < c->input_count; j++) {
+        given[j] = ir_spell_out(c->inputs[j]);
+    }
     value *items = call_allocate(c, (size_t)count * (size_t)c->output_count, sizeof(value));
     for (int i = 0; i < count && !graph_has_failed(c->graph); i++) {
         for (int j = 0; j < c->input_count; j++) {
-            arguments[j] = mapped_argument(c->inputs[j], i, count);
+            arguments[j] = mapped_argument(given[j], i, count);
         }
         trace_iteration(c, body, ir_integer(c->graph, ONR_TYPE_INT64, i), arguments, c->outputs);
         for (int j = 0; j < c->output_count; j++) {

@@ -48,28 +48,90 @@ static dim most_iterations(const call *c)
                        : constant_size(c, INT64_MAX);
 }
 
+static int count_slot(const int *slots, int count, int slot)
+{
+    int found = 0;
+    for (int i = 0; i < count; i++) {
+        found += slots[i] == slot;
+    }
+    return found;
+}
+
+/* If all that the body does with a carried value is append one tensor to it, that tensor's slot. */
+static int appended_slot(const onnx_graph *body, int carried)
+{
+    const int before = body->first_slot + 2 + carried;
+    const int after = body->outputs[1 + carried];
+    int uses = count_slot(body->outputs, body->output_count, before) +
+               count_slot(body->outputs, body->output_count, after);
+    int appended = NO_SLOT;
+    for (const onnx_node *n = body->nodes; n < body->nodes + body->node_count; n++) {
+        uses += count_slot(n->reads, n->read_count, before) +
+                count_slot(n->reads, n->read_count, after);
+        if (is_operator(n, "SequenceInsert") && n->reads[0] == before && n->outputs[0] == after &&
+            (n->input_count == 2 || n->reads[2] == NO_SLOT)) {
+            appended = n->reads[1];
+        }
+    }
+    return uses == 2 ? appended : NO_SLOT;
+}
+
+/* Exporters write a list that a loop fills as an empty sequence, carried and appended to. Each such
+ * becomes one more stack, and a number is carried in its place. `lists` says which they were. */
+static void stack_lists(repetition *r, onnx_graph *body, int *lists)
+{
+    const call *c = r->call;
+    int *outputs =
+        call_allocate(c, (size_t)body->output_count + (size_t)r->carried_count, sizeof(int));
+    value *initial = allocate_values(c, r->carried_count);
+    if (graph_has_failed(c->graph) || body->input_count != 2 + r->carried_count) {
+        return;
+    }
+    memcpy(outputs, body->outputs, (size_t)body->output_count * sizeof(int));
+    for (int i = 0; i < r->carried_count; i++) {
+        value x = r->initial[i];
+        const bool is_empty = x->type == ONR_TYPE_SEQUENCE && x->is.operand_count == 0;
+        const int appended = is_empty ? appended_slot(body, i) : NO_SLOT;
+        initial[i] = appended == NO_SLOT ? x : ir_integer(c->graph, ONR_TYPE_INT64, 0);
+        if (appended != NO_SLOT) {
+            outputs[1 + i] = body->first_slot + 2 + i;
+            outputs[body->output_count + r->list_count] = appended;
+            lists[r->list_count++] = i;
+        }
+    }
+    body->outputs = outputs;
+    body->output_count += r->list_count;
+    r->stack_count += r->list_count;
+    r->initial = initial;
+}
+
 static value loop_operator(const call *c)
 {
-    const onnx_graph *body = find_attribute(c, "body")->graph;
+    onnx_graph body = *find_attribute(c, "body")->graph;
     const int carried_count = c->input_count > 2 ? c->input_count - 2 : 0;
-    const int result_count = body->output_count - 1;
+    const int result_count = body.output_count - 1;
     if (result_count < carried_count) {
         return graph_fail(c->graph, "the body has %d outputs, but must have at least %d",
-                          body->output_count, carried_count + 1);
+                          body.output_count, carried_count + 1);
     }
-    value *results = allocate_values(c, result_count);
-    if (!results || !require_inputs_from(c, 2)) {
+    value *results = allocate_values(c, result_count + carried_count);
+    int *lists = call_allocate(c, (size_t)carried_count, sizeof(int));
+    if (!results || !lists || !require_inputs_from(c, 2)) {
         return &c->graph->invalid;
     }
     value truth = ir_integer(c->graph, ONR_TYPE_BOOL, true);
-    const repetition r = {c,
-                          body,
-                          most_iterations(c),
-                          ir_raise_rank(truth, input(c, 1) ? input(c, 1)->shape.rank : 0),
-                          .carried_count = carried_count,
-                          .stack_count = result_count - carried_count,
-                          .initial = c->inputs + (c->input_count - carried_count)};
+    repetition r = {c,
+                    &body,
+                    most_iterations(c),
+                    ir_raise_rank(truth, input(c, 1) ? input(c, 1)->shape.rank : 0),
+                    .carried_count = carried_count,
+                    .stack_count = result_count - carried_count,
+                    .initial = c->inputs + (c->input_count - carried_count)};
+    stack_lists(&r, &body, lists);
     repeat(&r, results);
+    for (int i = 0; i < r.list_count; i++) {
+        results[lists[i]] = results[result_count + i];
+    }
     return give_results(c, results, result_count);
 }
 

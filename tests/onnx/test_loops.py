@@ -182,16 +182,51 @@ def test_each_iteration_draws_its_own_numbers_and_the_gradient_sees_them(onnxrun
     np.testing.assert_allclose(found["slopes"], found["ys"].sum(0), rtol=1e-5)
 
 
-def test_a_sequence_grows_in_a_loop(onnxrun, tmp_path):
-    proto = parsed("""g (int64 count, float[N] x, float[N] w) => (float[] y) {
+def listing(step, joining):
+    return parsed(f"""g (int64 count, float[N] x, float[N] w) => (float[] y, float[] z, int64 n)
+        <int64 back = {{-1}}> {{
         empty = SequenceEmpty ()
         last, all = Loop (count, "", x, empty) <body = b (int64 i, bool going, float[] h,
-            seq(float[]) s) => (bool go_on, float[] next, seq(float[]) longer) {
-                go_on = Identity (going) next = Mul (h, w) longer = SequenceInsert (s, next)
-            }>
-        y = ConcatFromSequence <axis = 1, new_axis = 1> (all)
-    }""")
+            seq(float[]) s) => (bool go_on, float[] next, seq(float[]) longer) {{
+                go_on = Identity (going) {step} longer = SequenceInsert (s, next)
+            }}>
+        y = ConcatFromSequence <{joining}> (all) z = SequenceAt (all, back) n = SequenceLength (all)
+    }}""")
+
+
+@pytest.mark.parametrize(
+    "joining", ["axis = 0", "axis = 0, new_axis = 1", "axis = -1, new_axis = 1"]
+)
+def test_a_list_that_a_loop_fills_needs_one_trace_for_any_length(onnxrun, tmp_path, joining):
+    proto = listing("next = Mul (h, w)", joining)
+    stats = assert_gives(onnxrun, tmp_path, proto, *runs_of(proto, (4, 3), (7, 2), (3000, 5)))
+    assert (stats["traces"], stats["compiles"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "next = Concat <axis = 0> (h, w)",
+        "length = SequenceLength (s) f = Cast <to = 1> (length) next = Add (h, f)",
+    ],
+)
+def test_a_list_may_have_items_of_several_shapes_or_be_read_as_it_grows(onnxrun, tmp_path, step):
+    proto = listing(step, "axis = 0")
     assert_gives(onnxrun, tmp_path, proto, *runs_of(proto, (4, 3), (7, 2)))
+
+
+@pytest.mark.parametrize(("split", "axis"), [("<axis = 1>", 0), ("<axis = -1, keepdims = 0>", 1)])
+def test_a_loop_over_the_slices_of_a_tensor_needs_one_trace(onnxrun, tmp_path, split, axis):
+    proto = parsed(f"""g (float[2,N,M] x) => (float[] y, float[] joined) {{
+        slices = SplitToSequence {split} (x) count = SequenceLength (slices)
+        y = Loop (count, "") <body = b (int64 i, bool going) => (bool go_on, float[] row) {{
+            go_on = Identity (going) one = SequenceAt (slices, i) row = Neg (one)
+        }}>
+        joined = ConcatFromSequence <axis = {axis}> (slices)
+    }}""")
+    runs = [{"x": floats(2, *sizes)} for sizes in ((3, 4), (6, 5))]
+    stats = assert_gives(onnxrun, tmp_path, proto, *((x, by_onnxruntime(proto, x)) for x in runs))
+    assert (stats["traces"], stats["compiles"]) == (1, 1)
 
 
 def scanning(attributes):
