@@ -30,33 +30,37 @@ void node_cotangents(value n, value cotangent, const bool *is_wanted, value *cot
 }
 
 /* The decomposition of n, over operands that are variables of their own. Sets those. */
-static value decompose_apart(value n, value_list *variables)
+static value decompose_apart(value n, value *variables)
 {
     for (int i = 0; i < n->is.operand_count; i++) {
-        value_list_append(variables, ir_variable(operand(n, i)));
+        variables[i] = ir_variable(operand(n, i));
     }
-    value apart = graph_rebuild(n->graph, n, variables->items);
+    value apart = graph_rebuild(n->graph, n, variables);
     return graph_has_failed(n->graph) ? apart : ir_decompose(apart);
 }
 
 value forward_by_decomposition(value n, const value *tangents)
 {
-    value_list variables = {0};
-    value y = decompose_apart(n, &variables);
-    value tangent = ir_tangent(y, variables.count, variables.items, tangents);
-    array_free(&variables);
+    const size_t count = (size_t)n->is.operand_count;
+    value *variables = memory_allocate(count, sizeof(value));
+    if (!variables) {
+        return graph_fail_memory(n->graph);
+    }
+    value tangent = ir_tangent(decompose_apart(n, variables), count, variables, tangents);
+    memory_free((void *)variables);
     return tangent;
 }
 
 value reverse_by_decomposition(value n, int index, value g)
 {
-    value_list variables = {0};
-    value y = decompose_apart(n, &variables);
-    if (!graph_has_failed(n->graph)) {
-        ir_gradients(y, g, 1, &variables.items[index], &y);
+    value *variables = memory_allocate((size_t)n->is.operand_count, sizeof(value));
+    if (!variables) {
+        return graph_fail_memory(n->graph);
     }
-    array_free(&variables);
-    return y;
+    value share = NULL;
+    ir_gradients(decompose_apart(n, variables), g, 1, &variables[index], &share);
+    memory_free((void *)variables);
+    return share;
 }
 
 /* ---- Rewrites ---- */

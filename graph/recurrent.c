@@ -164,8 +164,11 @@ static void infer_recurrent(node *n)
 static value decompose_recurrent(value n)
 {
     recurrent_layer layer = {(cell_kind)n->is.integers[0], .is_reversed = n->is.integers[1]};
-    for (int i = 0; i < n->is.operand_count; i++) {
+    for (int i = 0; i < RECURRENT_LENGTHS; i++) {
         layer.operands[i] = operand(n, i);
+    }
+    if (n->is.operand_count > RECURRENT_LENGTHS) {
+        layer.operands[RECURRENT_LENGTHS] = operand(n, RECURRENT_LENGTHS);
     }
     return as_loops(&layer);
 }

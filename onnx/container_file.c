@@ -145,7 +145,7 @@ onr_status onnx_container_read(storage *bytes, onr_type kind, onr_tensor **conta
     } else {
         status = read_message(message, bytes, container);
     }
-    if (status == ONR_OK) {
+    if (*container) {
         /* The three messages all begin with their name. */
         (*container)->name = memory_copy_string(or_empty(((Onnx__MapProto *)message)->name));
         status = (*container)->name ? ONR_OK : fail_memory();
@@ -233,7 +233,8 @@ static void append_map(text *out, const onr_tensor *keys, const onr_tensor *valu
 static void append_container(text *out, const onr_tensor *container)
 {
     if (container->type == ONR_TYPE_MAP) {
-        append_map(out, container->items[MAP_KEYS], container->items[MAP_VALUES]);
+        append_map(out, onr_container_item(container, MAP_KEYS),
+                   onr_container_item(container, MAP_VALUES));
         return;
     }
     append_number(out, KIND_FIELD,

@@ -34,6 +34,13 @@ def copy_program(program: Path, folder: Path) -> None:
             shutil.copy(path, folder / "lib" / name)
 
 
+def needs_no_optional_library(case: Path) -> bool:
+    """Those are loaded on first use, so they are not packed, and their work is the host's."""
+    model = (case / "model.onnx").read_bytes()
+    operators = (b"ImageDecoder", b"RegexFullMatch", b"StringNormalizer")
+    return not any(operator in model for operator in operators)
+
+
 def main() -> None:
     build = Path(sys.argv[1]).resolve()
     folder = build / "gpu-check"
@@ -46,7 +53,7 @@ def main() -> None:
     chosen = device_cases.choose(build / "onnxrun", ROOT, build / "conformance")
     with tarfile.open(folder / "cases.tar.gz", "w:gz") as archive:
         for name, cases in chosen.items():
-            for case in cases:
+            for case in filter(needs_no_optional_library, cases):
                 # The unit tests look for the exports there.
                 archive.add(case, f"tests/models/{name}/{case.name}")
     print(f"{folder}: {device_cases.size_of(folder) / 1e6:.1f} MB; run `python3 check.py` in it")

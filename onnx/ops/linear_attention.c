@@ -26,7 +26,7 @@ typedef struct tokens {
 
 static value unpack(const call *c, int index, const char *what, int64_t heads, int64_t rows)
 {
-    value x = input(c, index);
+    value x = c->inputs[index];
     const dim *sizes = x->shape.sizes;
     if (!require_rank(x, what, 3, 3)) {
         return &c->graph->invalid;
@@ -69,7 +69,7 @@ static tokens read_tokens(const call *c)
         t.decays = ir_transpose(ir_unary(OP_EXP, unpack(c, DECAY, "decay", heads, 1)));
     }
     if (uses(c, BETA, "beta", rule % 2 == 0)) {
-        dim count = input(c, BETA)->shape.sizes[2];
+        dim count = c->inputs[BETA]->shape.sizes[2];
         t.rates = unpack(c, BETA, "beta", dim_is(count, 1) ? 1 : heads, 1);
         if (!dim_is(t.rates->shape.sizes[4], 1)) {
             graph_fail(c->graph, "beta must have one rate for each head, or one for all");
