@@ -45,6 +45,11 @@ static void replace_tensor(onr_tensor **held, const onr_tensor *samples)
     onr_tensor_release(previous);
 }
 
+static const char *noun_without_axes(const onr_tensor *samples)
+{
+    return onr_type_is_container(samples->type) ? onr_type_name(samples->type) : "scalar";
+}
+
 onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const onr_tensor *samples)
 {
     if (!dataset || !name || !samples) {
@@ -54,8 +59,8 @@ onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const o
         return tensor_require_host(samples);
     }
     if (samples->rank == 0) {
-        return fail(ONR_ERROR_INPUT, "input \"%s\" is a scalar, with no axis for its samples",
-                    name);
+        return fail(ONR_ERROR_INPUT, "input \"%s\" is a %s, with no axis for its samples", name,
+                    noun_without_axes(samples));
     }
     dataset_input *input = find_input(dataset, name);
     if (!input) {
@@ -96,7 +101,8 @@ onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *sample
         return tensor_require_host(samples);
     }
     if (samples->rank == 0) {
-        return fail(ONR_ERROR_INPUT, "the target is a scalar, with no axis for its samples");
+        return fail(ONR_ERROR_INPUT, "the target is a %s, with no axis for its samples",
+                    noun_without_axes(samples));
     }
     if (!type_is_computable(samples->type)) {
         return fail(ONR_ERROR_INPUT, "the target must be numbers or bools, not %s",

@@ -74,7 +74,9 @@ static void note_unscaled_bytes(const port_list *ports)
 static bool check_length(const slot *file, const slot **first)
 {
     if (onr_tensor_rank(file->tensor) == 0) {
-        return refuse("%s is a scalar, and samples must lie along a first axis", file->path);
+        const onr_type type = onr_tensor_type(file->tensor);
+        return refuse("%s is a %s, and samples must lie along a first axis", file->path,
+                      onr_type_is_container(type) ? onr_type_name(type) : "scalar");
     }
     *first = *first ? *first : file;
     int64_t length = onr_tensor_shape(file->tensor)[0];
