@@ -66,7 +66,7 @@ onr_status queue_copy(queue *work, const onr_tensor *target, const onr_tensor *s
     const size_t size = tensor_bytes(source);
     const CUdeviceptr to = gpu_address(target->data);
     const CUdeviceptr from = gpu_address(source->data);
-    work->tally.copies += !source->device || !target->device;
+    work->tally.copies++;
     if (!source->device) {
         return driver_check(driver.cuMemcpyHtoDAsync(to, source->data, size, work->stream),
                             "copy to the GPU");
