@@ -22,7 +22,17 @@ def test_builds_without_python_or_protoc(build_dir, tmp_path):
         return subprocess.check_output(command, cwd=build, env=os.environ | path, text=True)
 
     # Unoptimised for speed. This is also the one build that lacks the optional libraries.
-    without = [f"--without-{library}" for library in ("libpng", "libjpeg", "libzip", "cuda")]
+    optional = [
+        "libpng",
+        "libjpeg",
+        "libtiff",
+        "libwebp",
+        "openjpeg",
+        "libzip",
+        "pcre2",
+        "utf8proc",
+    ]
+    without = [f"--without-{library}" for library in (*optional, "cuda")]
     run(f"../{name}/configure", "CFLAGS=-O0", *without)
     run("make", f"-j{len(os.sched_getaffinity(0))}")
     assert name.removeprefix("onnxrun-") in run("./onnxrun", "--version")
