@@ -229,7 +229,7 @@ static void trace_function(const call *c)
 
 void trace_subgraph(const call *c, const onnx_graph *body, const value *inputs, value *outputs)
 {
-    for (int i = 0; i < body->input_count; i++) {
+    for (int i = 0; inputs && i < body->input_count; i++) {
         c->frame->cells[body->first_slot + i].tensor = inputs[i];
     }
     trace_body(c->frame, body, body->outputs, body->output_count, outputs);

@@ -212,10 +212,13 @@ static value sequence_map(const call *c)
     const int count = items_of(input(c, 0)).count;
     value *given = call_allocate(c, (size_t)c->input_count, sizeof(value));
     value *arguments = call_allocate(c, (size_t)c->input_count, sizeof(value));
-    for (int j = 0; given && j < c->input_count; j++) {
+    value *items = call_allocate(c, (size_t)count * (size_t)c->output_count, sizeof(value));
+    if (!given || !arguments || !items) {
+        return &c->graph->invalid;
+    }
+    for (int j = 0; j < c->input_count; j++) {
         given[j] = ir_spell_out(c->inputs[j]);
     }
-    value *items = call_allocate(c, (size_t)count * (size_t)c->output_count, sizeof(value));
     for (int i = 0; i < count && !graph_has_failed(c->graph); i++) {
         for (int j = 0; j < c->input_count; j++) {
             arguments[j] = mapped_argument(given[j], i, count);
@@ -228,7 +231,7 @@ static value sequence_map(const call *c)
         }
     }
     for (int j = 0; j < c->output_count; j++) {
-        c->outputs[j] = sequence_of(c, count, items ? &items[(size_t)j * count] : NULL);
+        c->outputs[j] = sequence_of(c, count, &items[(size_t)j * count]);
     }
     return c->outputs[0];
 }
