@@ -71,6 +71,7 @@ KNOWN = [
     ("LRN", has_outlier, "ONNX Runtime: it slides one sum along, which a large term spoils"),
     ("MatMulInteger", is_empty, "ONNX Runtime: it leaves a sum of nothing uninitialised"),
     ("RNN GRU LSTM", is_not_finite, "ONNX Runtime: its gates clip a NaN to a number"),
+    ("DFT Det", is_not_finite, "open: which results NaN or infinity spreads to"),
     ("Clip", is_not_finite, "open: a bound that is left out is infinite here, as in NumPy"),
     ("Resize GridSample", is_not_finite, "open: whether a tap of weight zero is read"),
     (
