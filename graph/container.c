@@ -64,6 +64,14 @@ value ir_sequence_of_rows(value x)
     return container(x->graph, ONR_TYPE_SEQUENCE, FORM_ROWS, 1, &x);
 }
 
+bool require_tensor(value x)
+{
+    if (is_container(x)) {
+        graph_fail(x->graph, "expected a tensor, not a %s", onr_type_name(x->type));
+    }
+    return !is_container(x);
+}
+
 int spelled_item_count(graph *g, dim count)
 {
     if (dim_value(count) > MOST_SPELLED_ITEMS) {

@@ -46,6 +46,9 @@ static inline bool is_maps_of_rows(value x)
     return is_container(x) && x->is.integers[1] == FORM_MAPS_OF_ROWS;
 }
 
+/* Fails the graph, and returns false, if x is a container. */
+bool require_tensor(value x);
+
 /* The count, which it fixes, or 0 with the graph failed if it is past that limit. */
 int spelled_item_count(graph *g, dim count);
 

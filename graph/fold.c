@@ -54,8 +54,8 @@ static value_list choose_targets(const computation *c, folding *nodes)
             for (int j = 0; j < x->is.operand_count; j++) {
                 nodes[operand(x, j)->id].is_needed = true;
             }
-        } else if (!array_push(&targets, x)) {
-            graph_fail_memory(c->graph);
+        } else {
+            value_list_append(&targets, x);
         }
     }
     array_free(&order);

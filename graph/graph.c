@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "graph/container.h"
 #include "graph/rules.h"
 
 /* ---- Identity. Hashing, comparing and writing all go through parts_of(). ---- */
@@ -119,12 +120,10 @@ static int find_newest_parameter(const recipe *is, int id)
     return newest;
 }
 
-static void refuse_containers(graph *g, const recipe *is)
+static void refuse_containers(const recipe *is)
 {
     for (int i = 0; is->op != OP_CONTAINER && i < is->operand_count; i++) {
-        if (is->operands[i]->is.op == OP_CONTAINER) {
-            graph_fail(g, "expected a tensor, not a %s", onr_type_name(is->operands[i]->type));
-        }
+        require_tensor(is->operands[i]);
     }
 }
 
@@ -180,7 +179,7 @@ value graph_intern(graph *g, const recipe *wanted)
         .origin = g->dims->origin,
     };
     g->dims->last_decision_was_symbolic = false;
-    refuse_containers(g, wanted);
+    refuse_containers(wanted);
     if (rules_of(wanted->op)->infer && !graph_has_failed(g)) {
         rules_of(wanted->op)->infer(&made);
     }

@@ -139,6 +139,9 @@ void shape_append(graph *g, shape *s, dim size);
 
 shape shape_from_dims(graph *g, int rank, const dim *sizes);
 
+/* The shape of x[i]. */
+shape shape_of_row(value x);
+
 /* The product of the sizes from `first` up to but not including `end`. */
 dim shape_product(graph *g, const shape *s, int first, int end);
 dim element_count(value x);

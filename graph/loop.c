@@ -117,12 +117,12 @@ static void infer_loop(node *n)
     }
     if (form.result != LOOP_STACK) {
         value initial = loop_argument(n, form.result);
-        check_carried(initial, operand(operand(n, LOOP_BODY), form.result));
+        check_carried(initial, loop_next_of(n, form.result));
         n->type = initial->type;
         n->shape = initial->shape;
         return;
     }
-    value y = operand(operand(n, LOOP_YIELD), 0);
+    value y = loop_row_of(n);
     n->type = y->type;
     shape_append(n->graph, &n->shape, n->is.sizes[0]);
     for (int axis = 0; axis < y->shape.rank; axis++) {
@@ -154,7 +154,7 @@ static void note_read(value n, int parameter, bool *is_read, value_list *pending
 {
     bool is_carried = parameter > 0 && parameter <= loop_form_of(n).carried_count;
     if (is_carried && !is_read[parameter]) {
-        value_list_append(pending, operand(operand(n, LOOP_BODY), parameter - 1));
+        value_list_append(pending, loop_next_of(n, parameter - 1));
     }
     is_read[parameter] = true;
 }
@@ -171,7 +171,7 @@ void loop_find_reads(size_t count, const value *siblings, bool *is_read)
     for (size_t i = 0; i < count; i++) {
         int result = loop_form_of(siblings[i]).result;
         if (result == LOOP_STACK) {
-            value_list_append(&pending, operand(operand(siblings[i], LOOP_YIELD), 0));
+            value_list_append(&pending, loop_row_of(siblings[i]));
         } else if (result != LOOP_ITERATIONS) {
             note_read(n, 1 + result, is_read, &pending);
         }
@@ -222,7 +222,7 @@ value loop_scan(loop *l, value xs)
         return graph_fail(l->graph, "cannot take %" PRId64 " steps over a tensor of shape %s",
                           l->count->present, shape_text(&xs->shape).characters);
     }
-    shape one = shape_from_dims(l->graph, xs->shape.rank - 1, xs->shape.sizes + 1);
+    shape one = shape_of_row(xs);
     value element = open_parameter(l->graph, xs->type, &one);
     value_list_append(&l->scanned, xs);
     value_list_append(&l->elements, element);

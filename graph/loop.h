@@ -62,6 +62,13 @@ value loop_iterations(loop *l);
  * has stacks and derivatives. */
 void loop_settle_count(loop *l, dim count);
 
+/* Whether x can be carried or yielded. The text of a string that a body computes lasts only for one
+ * iteration. */
+static inline bool loop_can_hand_on(value x)
+{
+    return !onr_type_is_container(x->type) && x->type != ONR_TYPE_STRING;
+}
+
 /* Whether x depends on an iteration of a loop that is still open, and so has no one value. */
 static inline bool is_inside_a_loop(value x)
 {
@@ -103,6 +110,17 @@ loop_form loop_form_of(value n);
 static inline value loop_argument(value n, int index)
 {
     return operand(n, LOOP_FIRST_ARGUMENT + index);
+}
+
+/* In the body: what a carried value becomes, and what a stack takes a row from. */
+static inline value loop_next_of(value n, int carried)
+{
+    return operand(operand(n, LOOP_BODY), carried);
+}
+
+static inline value loop_row_of(value stack)
+{
+    return operand(operand(stack, LOOP_YIELD), 0);
 }
 
 bool loops_are_siblings(value a, value b);

@@ -74,11 +74,6 @@ static value uncarried_argument(iteration *it, int index, bool is_variable)
     return is_variable ? ir_variable(x) : x;
 }
 
-static void add_yield(iteration *it, value stack)
-{
-    value_list_append(&it->outputs, operand(operand(stack, LOOP_YIELD), 0));
-}
-
 /* ---- Forward ---- */
 
 static bool reads_a_tangent(const iteration *it, value next)
@@ -140,7 +135,7 @@ static value push_through(iteration *it, const value *tangents)
     }
     const int result = carry_with_tangents(it, tangents);
     if (it->form.result == LOOP_STACK) {
-        add_yield(it, it->original);
+        value_list_append(&it->outputs, loop_row_of(it->original));
     }
     if (graph_has_failed(it->derived.graph)) {
         return &it->derived.graph->invalid;
@@ -191,7 +186,7 @@ static void seed_cotangents(iteration *it, size_t count, const value *siblings,
             it->seeds.items[result] = cotangents[i];
             continue;
         }
-        add_yield(it, siblings[i]);
+        value_list_append(&it->outputs, loop_row_of(siblings[i]));
         value_list_append(&it->seeds, loop_scan(&it->derived, cotangents[i]));
     }
     for (int i = 0; i < it->form.carried_count; i++) {

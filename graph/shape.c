@@ -30,6 +30,11 @@ shape shape_from_dims(graph *g, int rank, const dim *sizes)
     return s;
 }
 
+shape shape_of_row(value x)
+{
+    return shape_from_dims(x->graph, x->shape.rank - 1, x->shape.sizes + 1);
+}
+
 dim shape_product(graph *g, const shape *s, int first, int end)
 {
     dim product = g->dims->one;

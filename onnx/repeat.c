@@ -69,12 +69,6 @@ static bool is_list(const repetition *r, int stack)
 
 /* ---- As one node ---- */
 
-/* The text of a string that a body computes lasts only for one iteration. */
-static bool fits_a_buffer(value x)
-{
-    return !is_container(x) && x->type != ONR_TYPE_STRING;
-}
-
 static bool keeps_its_form(const passage *p)
 {
     bool does = true;
@@ -83,7 +77,7 @@ static bool keeps_its_form(const passage *p)
                shapes_equal(&p->next[i]->shape, &p->carried[i]->shape);
     }
     for (int i = 0; does && i < p->of->stack_count; i++) {
-        does = fits_a_buffer(p->yields[i]);
+        does = loop_can_hand_on(p->yields[i]);
     }
     return does;
 }
@@ -92,7 +86,7 @@ static void trace_for_all_iterations(const passage *p, loop *l)
 {
     const repetition *r = p->of;
     for (int i = 0; i < r->carried_count; i++) {
-        if (!fits_a_buffer(r->initial[i])) {
+        if (!loop_can_hand_on(r->initial[i])) {
             trace_refuse(r->call->trace);
         }
         p->carried[i] = loop_carry(l, r->initial[i]);

@@ -17,16 +17,6 @@ typedef struct loop_lowering {
     int64_t input_count;
 } loop_lowering;
 
-static value next_value(const loop_lowering *l, int carried)
-{
-    return operand(operand(l->node, LOOP_BODY), carried);
-}
-
-static value yield_of(value stack)
-{
-    return operand(operand(stack, LOOP_YIELD), 0);
-}
-
 /* ---- What is needed ---- */
 
 static void find_siblings(loop_lowering *l)
@@ -64,14 +54,9 @@ static void add_operand(loop_lowering *l, value x)
     add_placement(l, may_be_misaligned ? lower_copy(l->outer, x, &order) : p);
 }
 
-static shape row_shape(value whole)
-{
-    return shape_from_dims(whole->graph, whole->shape.rank - 1, whole->shape.sizes + 1);
-}
-
 static void add_stage(loop_lowering *l, value whole)
 {
-    shape row = l->outer->backend->accelerator ? row_shape(whole) : whole->graph->invalid.shape;
+    shape row = l->outer->backend->accelerator ? shape_of_row(whole) : whole->graph->invalid.shape;
     add_temporary(l, whole->type, &row);
 }
 
@@ -96,14 +81,14 @@ static void place_carried(loop_lowering *l, int index)
     give_home(l, index, add_temporary(l, initial->type, &initial->shape));
     add_temporary(l, initial->type, &initial->shape);
     add_input(l, 1 + index, initial->type, &initial->shape);
-    value_list_append(&l->outputs, next_value(l, index));
+    value_list_append(&l->outputs, loop_next_of(l->node, index));
     l->parameters.carried_count++;
 }
 
 static void place_scanned(loop_lowering *l, int index)
 {
     value whole = loop_argument(l->node, index);
-    shape row = row_shape(whole);
+    shape row = shape_of_row(whole);
     add_operand(l, whole);
     add_stage(l, whole);
     add_input(l, 1 + index, whole->type, &row);
@@ -114,7 +99,7 @@ static void place_stack(loop_lowering *l, value stack)
 {
     l->outer->locations[stack->id].home = add_temporary(l, stack->type, &stack->shape);
     add_stage(l, stack);
-    value_list_append(&l->outputs, yield_of(stack));
+    value_list_append(&l->outputs, loop_row_of(stack));
     l->parameters.stack_count++;
 }
 

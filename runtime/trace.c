@@ -370,9 +370,10 @@ bool trace_end_rehearsal(trace *t)
 static int force(trace *t, value x, dim *elements, int capacity)
 {
     int64_t count = dim_value(element_count(x));
-    if (is_container(x)) {
-        graph_fail(t->graph, "expected a tensor, not a %s", onr_type_name(x->type));
-    } else if (!type_is_computable(x->type)) {
+    if (!require_tensor(x)) {
+        return 0;
+    }
+    if (!type_is_computable(x->type)) {
         graph_fail(t->graph, "expected numbers, not %s", onr_type_name(x->type));
     } else if (count > capacity) {
         graph_fail(t->graph, "expected at most %d elements in a tensor of shape %s", capacity,

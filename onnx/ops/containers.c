@@ -32,9 +32,7 @@ static value rows_argument(const call *c)
 static value sequence_of(const call *c, int count, const value *items)
 {
     for (int i = 0; i < count && !graph_has_failed(c->graph); i++) {
-        if (is_container(items[i])) {
-            graph_fail(c->graph, "expected a tensor, not a %s", onr_type_name(items[i]->type));
-        }
+        require_tensor(items[i]);
     }
     return ir_container(c->graph, ONR_TYPE_SEQUENCE, count, items);
 }

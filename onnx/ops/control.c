@@ -1,5 +1,4 @@
 /* Operators that choose or pass on values, and compute none. */
-#include "graph/container.h"
 #include "graph/loop.h"
 #include "onnx/call.h"
 
@@ -30,7 +29,7 @@ static void trace_guarded(const call *c, value condition, bool is_true, value *o
         trace_subgraph_inside(c, branch, &once, outputs);
     }
     for (int i = 0; branch && i < c->output_count; i++) {
-        if (!outputs[i] || is_container(outputs[i]) || outputs[i]->type == ONR_TYPE_STRING) {
+        if (!outputs[i] || !loop_can_hand_on(outputs[i])) {
             trace_refuse(c->trace);
         } else {
             loop_yield(&once, outputs[i]);
