@@ -14,11 +14,11 @@ from graph_comparison import available_isas, report_on
 from graph_generator import generate
 
 
-def examine(seed, isas, with_onnxruntime):
+def examine(seed, targets, with_onnxruntime):
     """Returns counts by kind, and reports."""
     case = generate(seed)
     counts = Counter({"graphs": 1, "nodes": len(case.nodes), "runs": len(case.runs)})
-    if report := report_on(case, isas):
+    if report := report_on(case, targets):
         return counts + Counter(["graphs that differ"]), [report]
     reports = {}
     for verdict, report in onnxruntime_comparison.verdicts(case) if with_onnxruntime else ():
@@ -32,15 +32,16 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--isa", action="append", help="by default, each that this CPU has")
+    parser.add_argument("--device", help="a GPU, such as cuda, in place of the instruction sets")
     parser.add_argument("--onnxruntime", action="store_true", help="compare each node with it too")
     arguments = parser.parse_args()
-    isas = arguments.isa or available_isas()
+    targets = [arguments.device] if arguments.device else arguments.isa or available_isas()
     totals, has_failed = Counter(), False
     # In another process, so that a crash costs only its own seed.
     worker = ProcessPoolExecutor(1)
     for seed in range(arguments.first, arguments.first + arguments.count):
         try:
-            counts, reports = worker.submit(examine, seed, isas, arguments.onnxruntime).result()
+            counts, reports = worker.submit(examine, seed, targets, arguments.onnxruntime).result()
         except BrokenProcessPool:
             counts, reports = Counter(["crashes"]), ["the process crashed"]
             worker = ProcessPoolExecutor(1)
@@ -49,7 +50,7 @@ def main():
         for report in reports:
             print(f"seed {seed}: {report}\n", flush=True)
     worker.shutdown()
-    print(f"instruction sets: {', '.join(isas)}")
+    print(f"on {', '.join(targets)}")
     for kind, count in sorted(totals.items()):
         print(f"{count:8} {kind}")
     return int(has_failed)

@@ -189,11 +189,16 @@ def run_difference(case, run, got, wanted):
     return None
 
 
-def difference(case, isa, wanted=None):
+def options_for(target):
+    """A target is an instruction set or a GPU."""
+    return {"device" if target.startswith("cuda") else "isa": target}
+
+
+def difference(case, target, wanted=None):
     """The first, as text, between the optimised path and the reference. None if there is none."""
     try:
         wanted = wanted or by_reference(case)
-        got = results(case, isa=isa)
+        got = results(case, **options_for(target))
     except onnxrun.Error as error:
         return f"a valid graph failed: {error}"
     for run, pair in enumerate(zip(got, wanted, strict=True)):
@@ -231,14 +236,14 @@ def shrunk(case, fails):
     return case
 
 
-def report_on(case, isas):
-    """The first difference on any of these instruction sets, shrunk, or None."""
+def report_on(case, targets):
+    """The first difference on any of these targets, shrunk, or None."""
     try:
         wanted = by_reference(case)
     except onnxrun.Error:
         wanted = None
-    for isa in isas:
-        if difference(case, isa, wanted):
-            small = shrunk(case, lambda item, isa=isa: difference(item, isa))
-            return f"on {isa}, {difference(small, isa)}\n{small}"
+    for target in targets:
+        if difference(case, target, wanted):
+            small = shrunk(case, lambda item, target=target: difference(item, target))
+            return f"on {target}, {difference(small, target)}\n{small}"
     return None
