@@ -11,7 +11,12 @@
 
 #include "base/arithmetic.h"
 
+#ifdef __aarch64__
+#include <sys/auxv.h>
+#endif
+
 #ifdef __x86_64__
+#include <cpuid.h>
 #define X86_HAS(feature) __builtin_cpu_supports(feature)
 #else
 #define X86_HAS(feature) false
@@ -32,6 +37,37 @@ bool cpu_has_neon(void)
 {
 #ifdef __aarch64__
     return true;
+#else
+    return false;
+#endif
+}
+
+/* Not every compiler can ask about this one either. */
+bool cpu_has_avx_vnni(void)
+{
+#ifdef __x86_64__
+    unsigned words[4] = {0};
+    return cpu_has_avx2() && __get_cpuid_count(7, 1, words, words + 1, words + 2, words + 3) &&
+           (words[0] >> 4 & 1);
+#else
+    return false;
+#endif
+}
+
+bool cpu_has_avx512_vnni(void)
+{
+    return cpu_has_avx512() && X86_HAS("avx512vnni");
+}
+
+bool cpu_has_avx512_bf16(void)
+{
+    return cpu_has_avx512() && X86_HAS("avx512bf16");
+}
+
+bool cpu_has_neon_dot(void)
+{
+#ifdef __aarch64__
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 #else
     return false;
 #endif

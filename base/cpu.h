@@ -12,6 +12,12 @@ bool cpu_has_avx512(void);
 
 bool cpu_has_neon(void);
 
+/* Extensions of those, which sum several narrow products in each lane. */
+bool cpu_has_avx_vnni(void);
+bool cpu_has_avx512_vnni(void);
+bool cpu_has_avx512_bf16(void);
+bool cpu_has_neon_dot(void);
+
 /* The cores that affinity and the cgroup's quota allow, counting hyperthread siblings once. */
 int cpu_available_cores(void);
 

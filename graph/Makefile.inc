@@ -3,6 +3,8 @@ graph_sources = \
 	graph/assemble.c \
 	graph/autodiff.c \
 	graph/autodiff.h \
+	graph/block_matmul.c \
+	graph/block_matmul.h \
 	graph/build.h \
 	graph/complex.c \
 	graph/complex.h \

@@ -113,6 +113,7 @@ typedef enum opcode {
      * zeros. */
     OP_ATTENTION,
     OP_RECURRENT, /* See graph/recurrent.h. Integers: the kind of cell, whether it is reversed. */
+    OP_BLOCK_MATMUL, /* See graph/block_matmul.h. */
 
     OP_INVALID, /* What builders return once an error has stuck. */
     OPCODE_COUNT

@@ -61,6 +61,7 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_RMS_NORM] = &rms_norm_rules,
     [OP_ATTENTION] = &attention_rules,
     [OP_RECURRENT] = &recurrent_rules,
+    [OP_BLOCK_MATMUL] = &block_matmul_rules,
     [OP_INVALID] = &invalid_rules,
 };
 

@@ -1,6 +1,9 @@
 ## The sources and headers of kernels/, one a line, as paths from the root.
+include kernels/bfloat/Makefile.inc
+include kernels/blocks/Makefile.inc
+include kernels/integer/Makefile.inc
 include kernels/reference/Makefile.inc
-kernels_sources = $(reference_sources) \
+kernels_sources = $(bfloat_sources) $(blocks_sources) $(integer_sources) $(reference_sources) \
 	kernels/attention.c \
 	kernels/convolution.c \
 	kernels/copy.c \
@@ -10,6 +13,8 @@ kernels_sources = $(reference_sources) \
 	kernels/depthwise.c \
 	kernels/epilogue.c \
 	kernels/epilogue.h \
+	kernels/families.c \
+	kernels/families.h \
 	kernels/gather.c \
 	kernels/gemm.c \
 	kernels/gemm.h \
@@ -25,6 +30,7 @@ kernels_sources = $(reference_sources) \
 	kernels/patches.c \
 	kernels/patches.h \
 	kernels/pooling.c \
+	kernels/product.h \
 	kernels/program.h \
 	kernels/program_compile.c \
 	kernels/program_run.c \
@@ -42,7 +48,7 @@ kernels_sources = $(reference_sources) \
 
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.
-simd_sources = \
+simd_sources = $(bfloat_simd_sources) $(blocks_simd_sources) $(integer_simd_sources) \
 	kernels/simd/cells.c \
 	kernels/simd/depthwise_row.c \
 	kernels/simd/fold.c \
@@ -52,6 +58,7 @@ simd_sources = \
 	kernels/simd/product.c \
 	kernels/simd/rows.c \
 	kernels/simd/table.c \
+	kernels/simd/tile.h \
 	kernels/simd/transforms.c \
 	kernels/simd/uniform.c \
 	kernels/simd/vector.h

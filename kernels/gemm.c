@@ -81,23 +81,23 @@ static void choose_tasks(gemm *g, const simd *isa, int64_t threads)
     }
 }
 
+void gemm_divide(gemm *g, const simd *isa, int64_t columns, int64_t threads)
+{
+    g->isa = isa;
+    g->batch_rows = lattice_count(&g->rows) / lattice_count(&g->matrices);
+    g->columns = columns / lattice_count(&g->groups);
+    g->depth = lattice_count(&g->runs) * g->run_length;
+    choose_blocks(g, isa);
+    choose_tasks(g, isa, threads);
+}
+
 size_t gemm_bind(const kernel_call *call)
 {
     gemm *g = call->state;
     const size_t scratch = epilogue_bind(call, &g->result);
-    g->batch_rows = lattice_count(&g->rows) / lattice_count(&g->matrices);
-    g->columns = g->result.columns / lattice_count(&g->groups);
-    g->depth = lattice_count(&g->runs) * g->run_length;
-    choose_blocks(g, epilogue_isa(call));
-    choose_tasks(g, epilogue_isa(call), pool_size(call->workers));
+    gemm_divide(g, epilogue_isa(call), g->result.columns, pool_size(call->workers));
     return scratch;
 }
-
-typedef struct task {
-    region part; /* Of the result. */
-    const float *a;
-    const float *b; /* Its first panel. */
-} task;
 
 /* Where block `index` of `blocks` starts, when they divide `count` on multiples of `unit`. */
 static int64_t block_start(int64_t count, int64_t unit, int64_t blocks, int64_t index)
@@ -105,17 +105,16 @@ static int64_t block_start(int64_t count, int64_t unit, int64_t blocks, int64_t 
     return smaller(count, divide_up(divide_up(count, unit) * index, blocks) * unit);
 }
 
-static task task_at(const kernel_call *call, int64_t index)
+static gemm_task place_task(const gemm *g, const float *a, const float *b, int64_t index)
 {
-    const gemm *g = call->state;
-    const panel_form form = product_panels(epilogue_isa(call));
+    const panel_form form = product_panels(g->isa);
     const int64_t blocks = g->row_blocks * g->column_blocks;
     const int64_t block = index % blocks;
     const int64_t down = g->shares_rows ? block / g->column_blocks : block % g->row_blocks;
     const int64_t across = g->shares_rows ? block % g->column_blocks : block / g->row_blocks;
     const int64_t batch = index / blocks / lattice_count(&g->groups);
     const int64_t which = index / blocks % lattice_count(&g->groups);
-    task t = {.a = call->views[1].data, .b = call->views[2].data};
+    gemm_task t = {.a = a, .b = b};
     t.part.row = block_start(g->batch_rows, TILE_ROWS, g->row_blocks, down);
     t.part.rows = block_start(g->batch_rows, TILE_ROWS, g->row_blocks, down + 1) - t.part.row;
     t.part.row += batch * g->batch_rows;
@@ -135,63 +134,85 @@ static int64_t task_count(const gemm *g)
            g->column_blocks;
 }
 
-/* One block of the depth, from k on. */
-static void multiply_block(const kernel_call *call, const task *t, product_job *job, int64_t k,
-                           const float *afterwards)
+gemm_task gemm_task_at(const gemm *g, const void *a, const void *b, int64_t index)
 {
-    const gemm *g = call->state;
-    const simd *isa = epilogue_isa(call);
-    const int64_t depth = job->run_count * job->run_length;
-    job->b_row = k;
-    job->accumulates = k > 0;
-    job->upcoming_count = depth * isa->panel_columns;
-    if (k + depth < g->depth) {
-        job->upcoming = t->b + (k + depth) * panel_width(product_panels(isa), 0, t->part.columns);
-    } else {
-        job->upcoming = afterwards;
-        job->finish = epilogue_finish(call, t->part.row, t->part.column);
-    }
-    isa->product(job);
+    gemm_task t = place_task(g, a, b, index);
+    t.afterwards = index + 1 < task_count(g) ? place_task(g, a, b, index + 1).b : t.b;
+    return t;
 }
 
-static void run_task(void *argument, int64_t index, int worker)
+int64_t gemm_largest_part(const gemm *g)
 {
-    const kernel_call *call = argument;
-    const gemm *g = call->state;
-    const task t = task_at(call, index);
-    const float *afterwards = index + 1 < task_count(g) ? task_at(call, index + 1).b : t.b;
+    const int64_t columns = g->isa->panel_columns;
+    return block_start(round_up(g->batch_rows, TILE_ROWS), TILE_ROWS, g->row_blocks, 1) *
+           block_start(round_up(g->columns, columns), columns, g->column_blocks, 1);
+}
+
+/* One block of the depth, from k on. */
+static void multiply_block(const gemm *g, const gemm_task *t, product_loop *loop, product_job job,
+                           int64_t k)
+{
+    const int64_t depth = job.run_count * job.run_length;
+    job.b_row = k;
+    job.accumulates = k > 0;
+    job.is_last = k + depth >= g->depth;
+    job.upcoming = t->afterwards;
+    job.upcoming_count = depth * g->isa->panel_columns;
+    if (!job.is_last) {
+        job.upcoming = t->b + (k + depth) * panel_width(product_panels(g->isa), 0, t->part.columns);
+        job.finish = (finish){0};
+    }
+    loop(&job);
+}
+
+void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, product_job job)
+{
     int64_t rows[MAX_BLOCK_ROWS];
     int64_t runs[MAX_BLOCK_RUNS];
-    lattice_offsets(&g->rows, t.part.row, t.part.rows, rows);
-    product_job job = {.rows = rows,
-                       .row_count = t.part.rows,
-                       .runs = runs,
-                       .a_step = 1,
-                       .b = t.b,
-                       .b_depth = g->depth,
-                       .columns = t.part.columns,
-                       .output = call->views[0].data,
-                       .output_stride = g->result.columns};
-    job.output += t.part.row * job.output_stride + t.part.column;
+    lattice_offsets(&g->rows, t->part.row, t->part.rows, rows);
+    job.rows = rows;
+    job.row_count = t->part.rows;
+    job.runs = runs;
+    job.a_step = 1;
+    job.b = t->b;
+    job.b_depth = g->depth;
+    job.columns = t->part.columns;
     const int64_t run_count = lattice_count(&g->runs);
     for (int64_t run = 0; run < run_count; run += g->block_runs) {
         job.run_count = smaller(g->block_runs, run_count - run);
         lattice_offsets(&g->runs, run, job.run_count, runs);
         /* With no depth there is still one block, which writes the empty sums. */
         for (int64_t k = 0; k == 0 || k < g->run_length; k += g->block_length) {
-            job.a = t.a + k;
+            job.a = t->a + k;
             job.run_length = smaller(g->block_length, g->run_length - k);
-            multiply_block(call, &t, &job, run * g->run_length + k, afterwards);
+            multiply_block(g, t, loop, job, run * g->run_length + k);
         }
     }
+}
+
+void gemm_share(const gemm *g, pool *workers, pool_task *task, const void *argument)
+{
+    const double work =
+        (double)task_count(g) * (double)(g->batch_rows * g->columns) * (double)g->depth;
+    const bool is_small = g->row_blocks * g->column_blocks == 1 && work < 2 * LEAST_TASK_WORK;
+    pool_run(is_small ? NULL : workers, task_count(g), task, (void *)argument);
+}
+
+static void run_task(void *argument, int64_t index, int worker)
+{
+    const kernel_call *call = argument;
+    const gemm *g = call->state;
+    const gemm_task t = gemm_task_at(g, call->views[1].data, call->views[2].data, index);
+    product_job job = {.output = call->views[0].data,
+                       .output_stride = g->result.columns,
+                       .finish = epilogue_finish(call, t.part.row, t.part.column)};
+    job.output += t.part.row * job.output_stride + t.part.column;
+    gemm_multiply(g, &t, g->isa->product, job);
     epilogue_run(call, &g->result, t.part, worker);
 }
 
 onr_status gemm_run(const kernel_call *call)
 {
-    const gemm *g = call->state;
-    const double work = (double)view_count(call->views) * (double)g->depth;
-    const bool is_small = g->row_blocks * g->column_blocks == 1 && work < 2 * LEAST_TASK_WORK;
-    pool_run(is_small ? NULL : call->workers, task_count(g), run_task, (void *)call);
+    gemm_share(call->state, call->workers, run_task, call);
     return ONR_OK;
 }

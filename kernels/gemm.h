@@ -19,8 +19,10 @@ typedef struct gemm {
     lattice matrices; /* Which matrix of B each batch, an equal share of the rows, takes. */
     lattice groups;   /* In A. Each has an equal share of the columns, and its own matrix of B. */
 
-    /* gemm_bind() chooses the rest. */
-    sweep result;
+    sweep result; /* Set by gemm_bind(). */
+
+    /* gemm_divide() chooses the rest. */
+    const simd *isa;
     int64_t batch_rows;
     int64_t columns; /* Of a group. */
     int64_t depth;
@@ -31,9 +33,34 @@ typedef struct gemm {
     bool shares_rows; /* Threads get different rows, not different columns. */
 } gemm;
 
-/* Returns the bytes of scratch memory. */
+/* A whole kernel in float32. Binding returns the bytes of scratch memory. */
 size_t gemm_bind(const kernel_call *call);
 onr_status gemm_run(const kernel_call *call);
+
+/* ---- Its parts, for kernels of other types ---- */
+
+typedef struct gemm_task {
+    region part; /* Of the result. */
+    const float *a;
+    const float *b;          /* Its first panel. */
+    const float *afterwards; /* The next task's. */
+} gemm_task;
+
+/* Chooses the blocks and the tasks. The columns are those of all the groups. */
+void gemm_divide(gemm *g, const simd *isa, int64_t columns, int64_t threads);
+
+/* A bound on the elements of a task's part, with its columns rounded up to whole panels. */
+int64_t gemm_largest_part(const gemm *g);
+
+/* Calls `task` with the index of each. */
+void gemm_share(const gemm *g, pool *workers, pool_task *task, const void *argument);
+gemm_task gemm_task_at(const gemm *g, const void *a, const void *b, int64_t index);
+
+/* Runs the loop on each block of the depth. The job brings the output, with its stride, and the
+ * finish or the ending. */
+void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, product_job job);
+
+/* ---- Sizes of blocks ---- */
 
 /* The floats that fit a core's second-level cache. */
 int64_t cache_floats(void);

@@ -9,9 +9,9 @@
 
 #include "graph/pointwise.h"
 #include "graph/recurrent.h"
+#include "kernels/product.h"
 
 enum {
-    TILE_ROWS = 6,
     WINDOW_AXES = 3,
     /* Winograd's F(4x4, 3x3) makes a patch of outputs from a larger patch of inputs. */
     PATCH_OUTPUTS = 4,
@@ -37,38 +37,6 @@ typedef struct pointwise_job {
 } pointwise_job;
 
 typedef void pointwise_loop(const pointwise_job *job);
-
-/* What happens to a sum before it leaves the registers, in this order. */
-typedef struct finish {
-    const float *bias;     /* One for each column, or NULL. */
-    const float *residual; /* Laid out like the output, or NULL. */
-    bool clamps;
-    float low;
-    float high;
-} finish;
-
-/* Rows of A times some of B. Row i of A is the runs that start at a + rows[i] + runs[j], one after
- * another; there is at least one run, and its elements are a_step apart. B is in panels, as
- * kernels/panels.h describes. */
-typedef struct product_job {
-    const float *a;
-    const int64_t *rows;
-    int64_t row_count;
-    const int64_t *runs;
-    int64_t run_count;
-    int64_t run_length;
-    int64_t a_step;
-    const float *b;  /* The start of a panel. */
-    int64_t b_depth; /* The rows that a panel has. */
-    int64_t b_row;   /* The first that is used. */
-    int64_t columns;
-    float *output;
-    int64_t output_stride;
-    bool accumulates; /* The sums start from the output, not from zero. */
-    finish finish;
-    const float *upcoming; /* What the next job reads first, to be fetched meanwhile. */
-    int64_t upcoming_count;
-} product_job;
 
 /* One output row of a depthwise convolution, with channels innermost. */
 typedef struct depthwise_job {
@@ -152,7 +120,7 @@ typedef struct simd {
     int64_t panel_columns;
 
     pointwise_loop *const *pointwise; /* By opcode. */
-    void (*product)(const product_job *job);
+    product_loop *product;
     void (*depthwise)(const depthwise_job *job);
 
     /* Takes channels from `first` on of each pixel. The points are padded to whole vectors. */

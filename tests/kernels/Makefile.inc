@@ -11,4 +11,7 @@ scene_tests = \
 	tests/kernels/test_rows.c
 
 kernels_tests = $(scene_tests) \
-	tests/kernels/test_cpu.c
+	tests/kernels/test_bfloat.c \
+	tests/kernels/test_blocks.c \
+	tests/kernels/test_cpu.c \
+	tests/kernels/test_integer.c

@@ -1,0 +1,3 @@
+bfloat_sources =
+
+bfloat_simd_sources =

@@ -1,0 +1,12 @@
+/* Which nodes have tuned kernels, as the functions of a back end whose `kernels` are a simd. */
+#ifndef KERNELS_FAMILIES_H
+#define KERNELS_FAMILIES_H
+
+#include "runtime/backend.h"
+
+bool tuned_has_kernel(const backend *self, value x);
+bool tuned_can_fuse(const backend *self, value x);
+bool tuned_takes_epilogue(const backend *self, value x);
+void tuned_lower(const backend *self, lowering *l, const group *fused);
+
+#endif

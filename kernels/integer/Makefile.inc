@@ -1,0 +1,3 @@
+integer_sources =
+
+integer_simd_sources =
