@@ -95,11 +95,16 @@ def new_case(folder: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def open_session(model: Path | bytes) -> Any:
+def load_onnxruntime() -> Any:
     # The official wheel reports its use over the network unless told otherwise before it loads.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
+    return onnxruntime
+
+
+def open_session(model: Path | bytes) -> Any:
+    onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     return onnxruntime.InferenceSession(model, options)
@@ -154,7 +159,8 @@ def check(source: Source, outputs: list[NDArray[Any]]) -> float:
     worst = 0.0
     for number, (feed, actual) in enumerate(zip(source.feeds, outputs, strict=True)):
         with torch.no_grad():
-            expected = source.module.eval()(*map(torch.from_numpy, feed.values())).numpy()
+            result = source.module.eval()(*map(torch.from_numpy, feed.values()))
+        expected = (result[0] if isinstance(result, tuple) else result).numpy()
         if actual.shape != expected.shape:
             raise ValueError(f"data set {number} gives {actual.shape}, PyTorch {expected.shape}")
         error = float(np.abs(actual - expected).max() / np.abs(expected).max())

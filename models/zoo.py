@@ -6,13 +6,16 @@ Data set 0 of each is the one to time. A model with dynamic axes has a second on
 import argparse
 import io
 import shutil
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import decoding
 import numpy as np
 import onnx
+import quantizing
 import skimage.data
 import timm
 import timm.data
@@ -29,6 +32,7 @@ from exporting import (
     check,
     export,
     new_case,
+    open_session,
     write_data_sets,
 )
 from huggingface_hub import hf_hub_download
@@ -65,6 +69,8 @@ SENTENCES = [
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 PICTURE_SIZE = 224
+PHOTOGRAPHS = ["chelsea", "coffee", "astronaut", "rocket"]
+CNNS = ("resnet18", "resnet50", "mobilenetv2", "mobilenetv3", "efficientnet-b0")
 
 
 def pretrained(loader: Any, repository: str, **options: Any) -> Any:
@@ -87,6 +93,12 @@ def pixels(
     return np.ascontiguousarray(((batch - mean) / deviation).transpose(0, 3, 1, 2), np.float32)
 
 
+def varied_pixels() -> NDArray[np.float32]:
+    """Sixteen pictures: each photograph as it is, and flipped in three ways."""
+    batch = pixels(PHOTOGRAPHS)
+    return np.concatenate([np.flip(batch, axes) for axes in ((), 2, 3, (2, 3))])
+
+
 def imagenet_attachments() -> dict[str, bytes]:
     classes = timm.data.ImageNetInfo()
     labels = "".join(f"{classes.index_to_description(index)}\n" for index in range(1000))
@@ -104,7 +116,7 @@ def trained_network(name: str) -> Source:
 def seeded_network(name: str) -> Source:
     torch.manual_seed(0)
     module = timm.create_model(name)
-    batch = torch.from_numpy(pixels(["chelsea", "coffee", "astronaut", "rocket"]))
+    batch = torch.from_numpy(pixels(PHOTOGRAPHS))
     calibrate_batch_norms(module, torch.cat([batch, batch.flip(2)]))
     return Source(module, "logits", [{"image": pixels(["chelsea"])}])
 
@@ -179,6 +191,53 @@ def write_export(name: str, exporter: str, folder: Path) -> str:
     return f"within {error:.1e} of PyTorch"
 
 
+def write_batched(name: str, folder: Path) -> str:
+    source = SOURCES[name]()
+    source.feeds = [{"image": varied_pixels()}]
+    export(source, "dynamo", folder / "model.onnx")
+    return f"within {check(source, write_data_sets(folder, source.feeds)):.1e} of PyTorch"
+
+
+def write_quantized(
+    exact: Path, quantize: quantizing.Quantizer, feeds: list[Feed], folder: Path
+) -> str:
+    """Engines round differently, so the float model's result is kept to judge them all by."""
+    quantize(exact, folder / "model.onnx")
+    actual = write_data_sets(folder, feeds)[0]
+    expected = open_session(exact).run(None, feeds[0])[0]
+    np.save(folder / "unquantized.npy", expected)
+    distance = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+    return f"{distance:.1%} from the float model"
+
+
+def write_int8(name: str, folder: Path) -> str:
+    source = SOURCES[name]()
+    calibration = [{"image": picture[None]} for picture in varied_pixels()]
+    static = partial(quantizing.to_static_int8, calibration=calibration)
+    with tempfile.TemporaryDirectory() as scratch:
+        exact = Path(scratch, "model.onnx")
+        export(source, "dynamo", exact)
+        quantize = static if name in CNNS else quantizing.to_dynamic_int8
+        return write_quantized(exact, quantize, source.feeds, folder)
+
+
+def write_cached_decoder(folder: Path, in_4_bits: bool = False) -> str:
+    """Data set 0 is one token after 64, and data set 1 those 64 after an empty cache."""
+    repository = "distilbert/distilgpt2"
+    step = decoding.DecoderStep(pretrained(transformers.AutoModelForCausalLM, repository)).eval()
+    tokens = token_feeds(repository, 65, ["input_ids"])[0]["input_ids"]
+    feeds = [decoding.feed_after(step, tokens, 64), decoding.feed_after(step, tokens[:, :64], 0)]
+    if in_4_bits:
+        decoding.use_plain_products(step)
+        with tempfile.TemporaryDirectory() as scratch:
+            exact = Path(scratch, "model.onnx")
+            decoding.export_step(step, tokens, exact)
+            return write_quantized(exact, quantizing.to_4bit, feeds, folder)
+    decoding.export_step(step, tokens, folder / "model.onnx")
+    error = check(Source(step, "logits", feeds), write_data_sets(folder, feeds))
+    return f"within {error:.1e} of PyTorch"
+
+
 def write_published_minilm(folder: Path) -> str:
     repository = "Xenova/all-MiniLM-L6-v2"
     published = hf_hub_download(repository, "onnx/model.onnx", revision=REVISIONS[repository])
@@ -191,6 +250,15 @@ def write_published_minilm(folder: Path) -> str:
 def save_graph(graph: onnx.GraphProto, folder: Path) -> None:
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
     onnx.save(model, folder / "model.onnx")
+
+
+def write_mlp(folder: Path) -> str:
+    torch.manual_seed(0)
+    width = 64
+    layers = [each for _ in range(3) for each in (torch.nn.Linear(width, width), torch.nn.ReLU())]
+    source = Source(torch.nn.Sequential(*layers[:-1]), "y", [{"x": torch.randn(1, width).numpy()}])
+    export(source, "dynamo", folder / "model.onnx")
+    return f"within {check(source, write_data_sets(folder, source.feeds)):.1e} of PyTorch"
 
 
 def write_single_operator(operator: str, attributes: dict[str, Any], folder: Path) -> str:
@@ -228,7 +296,12 @@ WRITERS: dict[str, Callable[[Path], str]] = {
     "identity": partial(write_single_operator, "Identity", {}),
     "lstm": partial(write_recurrent_layer, "LSTM", 4, {}),
     "gru": partial(write_recurrent_layer, "GRU", 3, {"linear_before_reset": 1}),
+    "mlp": write_mlp,
     "minilm-published": write_published_minilm,
+    "distilgpt2-cached": write_cached_decoder,
+    "distilgpt2-cached-4bit": partial(write_cached_decoder, in_4_bits=True),
+    **{f"{name}-int8": partial(write_int8, name) for name in ("resnet50", "mobilenetv2", "minilm")},
+    **{f"{name}-batch16": partial(write_batched, name) for name in CNNS},
     **{
         f"{name}-{exporter}": partial(write_export, name, exporter)
         for name in SOURCES
