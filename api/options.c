@@ -14,12 +14,9 @@ static onr_status choose_backend(const onr_options *options, const backend **cho
     if (options->device) {
         return cuda_backend(options->device, options->precision, chosen);
     }
-    if (strcmp(options->precision, default_options.precision) != 0) {
-        return fail(ONR_ERROR_DEVICE, "the precision \"%s\" needs the device cuda; the cpu has f32",
-                    options->precision);
-    }
     *chosen = options->backend;
-    return *chosen ? ONR_OK : cpu_backend("auto", chosen);
+    onr_status status = *chosen ? ONR_OK : cpu_backend("auto", chosen);
+    return status == ONR_OK ? cpu_backend_at(options->precision, chosen) : status;
 }
 
 onr_status options_create_cache(const onr_options *options, cache **created)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "kernels/bfloat/bfloat.h"
 #include "kernels/nest.h"
 #include "kernels/panels.h"
 #include "kernels/tuned.h"
@@ -28,6 +29,7 @@ enum {
 
 typedef struct attention {
     const simd *isa;
+    const bfloat_loops *narrow; /* NULL in float32. */
     nest heads;
     int64_t queries;
     int64_t keys;
@@ -44,7 +46,7 @@ typedef struct workspace {
     float highest[BLOCK_QUERIES];
     float totals[BLOCK_QUERIES];
     _Alignas(MEMORY_ALIGNMENT) float scores[BLOCK_QUERIES * SCORE_STRIDE];
-    float rest[]; /* The keys' panels, the values' panels, then the weighted sums. */
+    float rest[]; /* The keys' panels, the values' panels, the weighted sums, rounded queries. */
 } workspace;
 
 typedef struct block {
@@ -57,6 +59,7 @@ typedef struct block {
     float *keys;
     float *values;
     float *sums;
+    float *rounded_queries;
 } block;
 
 static size_t bind_attention(const kernel_call *call)
@@ -76,10 +79,23 @@ static size_t bind_attention(const kernel_call *call)
     a->query_blocks = larger(divide_up(a->queries, BLOCK_QUERIES),
                              smaller(for_threads, divide_up(a->queries, 4 * TILE_ROWS)));
     const panel_form form = product_panels(a->isa);
-    const int64_t floats =
-        panels_size(form, a->depth, a->keys) + panels_size(form, a->keys + BLOCK_QUERIES, a->width);
+    const int64_t floats = panels_size(form, a->depth, a->keys) +
+                           panels_size(form, a->keys + BLOCK_QUERIES, a->width) +
+                           (a->narrow ? BLOCK_QUERIES * words_for(a->depth) : 0);
     a->worker_bytes = memory_align(sizeof(workspace) + (size_t)floats * sizeof(float));
     return a->worker_bytes * (size_t)threads;
+}
+
+static size_t bind_bfloat_attention(const kernel_call *call)
+{
+    ((attention *)call->state)->narrow = bfloat_loops_for(isa_of(call));
+    return bind_attention(call);
+}
+
+/* The words that hold so many steps of a product's depth. */
+static int64_t words_in(const attention *a, int64_t depth)
+{
+    return a->narrow ? words_for(depth) : depth;
 }
 
 static workspace *workspace_of(const kernel_call *call, int worker)
@@ -100,9 +116,20 @@ static view matrix_of(const block *b, int which)
                   {whole->strides[last - 1], whole->strides[last]}};
 }
 
+static void pack(const attention *a, const view *source, float *packed)
+{
+    const panel_form form = product_panels(a->isa);
+    const int64_t depth = source->shape[0];
+    const int64_t columns = source->shape[1];
+    panels_pack(form, source, 1, packed, NULL);
+    for (int64_t column = 0; a->narrow && column < columns; column += form.columns) {
+        a->narrow->pair_rows(packed + column * words_for(depth), packed + column * depth, depth,
+                             panel_width(form, column, columns));
+    }
+}
+
 static void pack_head(const block *b)
 {
-    const panel_form form = product_panels(b->a->isa);
     const view keys = matrix_of(b, KEYS);
     const view values = matrix_of(b, VALUES);
     if (b->space->packed_keys_of != keys.data) {
@@ -111,33 +138,70 @@ static void pack_head(const block *b)
                                  2,
                                  {keys.shape[1], keys.shape[0]},
                                  {keys.strides[1], keys.strides[0]}};
-        panels_pack(form, &transposed, 1, b->keys, NULL);
+        pack(b->a, &transposed, b->keys);
         b->space->packed_keys_of = keys.data;
     }
     if (b->space->packed_values_of != values.data) {
-        panels_pack(form, &values, 1, b->values, NULL);
+        pack(b->a, &values, b->values);
         b->space->packed_values_of = values.data;
     }
 }
 
-static void score(const block *b, const int64_t *rows, int64_t first_key, int64_t keys)
+static const int64_t one_run = 0;
+
+/* The block's rows of a left-hand matrix, as the start of a job. */
+static product_job rows_job(const block *b, const float *data, const int64_t *rows, int64_t depth)
+{
+    return (product_job){data, rows, b->queries, &one_run, 1, depth, .a_step = 1};
+}
+
+/* In bfloat16, rounds a job's rows, which may be done in place, and leaves it reading those. */
+static void round_rows(const attention *a, product_job *job, float *words, int64_t stride)
+{
+    if (a->narrow) {
+        job->output = words;
+        job->output_stride = stride;
+        a->narrow->narrow_rows(job);
+        job->a = words;
+        job->run_length = words_for(job->run_length);
+    }
+}
+
+static void multiply(const attention *a, const product_job *job)
+{
+    (a->narrow ? a->narrow->product : a->isa->product)(job);
+}
+
+static void space_rows(int64_t *rows, int64_t count, int64_t stride)
+{
+    for (int64_t row = 0; row < count; row++) {
+        rows[row] = row * stride;
+    }
+}
+
+static product_job queries_job(const block *b, int64_t *rows)
 {
     const attention *a = b->a;
-    const int64_t start = 0;
-    const product_job job = {matrix_of(b, QUERIES).data,
-                             rows,
-                             b->queries,
-                             &start,
-                             1,
-                             a->depth,
-                             .a_step = 1,
-                             .b = b->keys + first_key * a->depth,
-                             .b_depth = a->depth,
-                             .columns = round_up(keys, a->isa->lanes),
-                             .output = b->space->scores,
-                             .output_stride = SCORE_STRIDE,
-                             .upcoming = b->keys};
-    a->isa->product(&job);
+    const view queries = matrix_of(b, QUERIES);
+    const float *first = (const float *)queries.data + b->first_query * queries.strides[0];
+    product_job job = rows_job(b, first, rows, a->depth);
+    space_rows(rows, b->queries, queries.strides[0]);
+    round_rows(a, &job, b->rounded_queries, words_for(a->depth));
+    if (a->narrow) {
+        space_rows(rows, b->queries, words_for(a->depth));
+    }
+    return job;
+}
+
+static void score(const block *b, product_job job, int64_t first_key, int64_t keys)
+{
+    job.b = b->keys + first_key * job.run_length;
+    job.b_depth = job.run_length;
+    job.columns = round_up(keys, b->a->isa->lanes);
+    job.output = b->space->scores;
+    job.output_stride = SCORE_STRIDE;
+    job.upcoming = b->keys;
+    multiply(b->a, &job);
 }
 
 static void weigh(const block *b, int64_t first_key, int64_t keys)
@@ -166,24 +230,18 @@ static void weigh(const block *b, int64_t first_key, int64_t keys)
 static void add_values(const block *b, const int64_t *rows, int64_t first_key, int64_t keys)
 {
     const attention *a = b->a;
-    const int64_t start = 0;
-    const product_job job = {b->space->scores,
-                             rows,
-                             b->queries,
-                             &start,
-                             1,
-                             keys,
-                             .a_step = 1,
-                             .b = b->values,
-                             .b_depth = a->keys,
-                             .b_row = first_key,
-                             .columns = a->width,
-                             .output = b->sums,
-                             .output_stride = round_up(a->width, a->isa->lanes),
-                             .accumulates = first_key > 0,
-                             .upcoming = b->keys + (first_key + keys) * a->depth,
-                             .upcoming_count = a->depth * a->isa->panel_columns};
-    a->isa->product(&job);
+    product_job job = rows_job(b, b->space->scores, rows, keys);
+    round_rows(a, &job, b->space->scores, SCORE_STRIDE);
+    job.b = b->values;
+    job.b_depth = words_in(a, a->keys);
+    job.b_row = words_in(a, first_key);
+    job.columns = a->width;
+    job.output = b->sums;
+    job.output_stride = round_up(a->width, a->isa->lanes);
+    job.accumulates = first_key > 0;
+    job.upcoming = b->keys + (first_key + keys) * words_in(a, a->depth);
+    job.upcoming_count = words_in(a, a->depth) * a->isa->panel_columns;
+    multiply(a, &job);
 }
 
 /* Weights of zero still carry a NaN or an infinity among the values into the result. */
@@ -232,20 +290,20 @@ static void attend(void *argument, int64_t index, int worker)
     b.keys = b.space->rest;
     b.values = b.keys + panels_size(form, a->depth, a->keys);
     b.sums = b.values + panels_size(form, a->keys, a->width);
+    b.rounded_queries = b.sums + panels_size(form, BLOCK_QUERIES, a->width);
     pack_head(&b);
 
-    const int64_t query_stride = matrix_of(&b, QUERIES).strides[0];
     int64_t query_rows[BLOCK_QUERIES];
     int64_t score_rows[BLOCK_QUERIES];
+    const product_job queries = queries_job(&b, query_rows);
+    space_rows(score_rows, b.queries, SCORE_STRIDE);
     for (int64_t row = 0; row < b.queries; row++) {
-        query_rows[row] = (b.first_query + row) * query_stride;
-        score_rows[row] = row * SCORE_STRIDE;
         b.space->highest[row] = -INFINITY;
         b.space->totals[row] = 0;
     }
     for (int64_t key = 0; key < a->keys; key += BLOCK_KEYS) {
         const int64_t keys = smaller(BLOCK_KEYS, a->keys - key);
-        score(&b, query_rows, key, keys);
+        score(&b, queries, key, keys);
         weigh(&b, key, keys);
         add_values(&b, score_rows, key, keys);
     }
@@ -270,9 +328,11 @@ static onr_status run_attention(const kernel_call *call)
 static const kernel attention_kernel = {"attention", sizeof(attention), bind_attention,
                                         .run = run_attention};
 
-void lower_attention(const simd *isa, lowering *l, const group *fused)
+static const kernel bfloat_attention_kernel = {"attention_bf16", sizeof(attention),
+                                               bind_bfloat_attention, .run = run_attention};
+
+static void lower_to(const kernel *k, const simd *isa, lowering *l, value x)
 {
-    value x = fused->result;
     const int last = x->shape.rank - 1;
     placement placements[MASK + 1];
     placements[QUERIES] = lower_operand_rows(l, operand(x, 0));
@@ -288,5 +348,15 @@ void lower_attention(const simd *isa, lowering *l, const group *fused)
     axis_order order = placement_order(&placements[QUERIES]);
     order = order_ending_with(&order, x->shape.rank, axis_bit(last));
     placements[RESULT] = lower_result(l, x, &order);
-    lower_step(isa, l, x, &attention_kernel, placements, 1 + x->is.operand_count);
+    lower_step(isa, l, x, k, placements, 1 + x->is.operand_count);
+}
+
+void lower_attention(const simd *isa, lowering *l, const group *fused)
+{
+    lower_to(&attention_kernel, isa, l, fused->result);
+}
+
+void lower_bfloat_attention(const simd *isa, lowering *l, const group *fused)
+{
+    lower_to(&bfloat_attention_kernel, isa, l, fused->result);
 }

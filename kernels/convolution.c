@@ -4,9 +4,8 @@
 #include "kernels/panels.h"
 #include "kernels/slide.h"
 
-static size_t bind_convolution(const kernel_call *call)
+void describe_convolution(const kernel_call *call, gemm *g)
 {
-    gemm *g = call->state;
     const slide over = slide_of(call);
     const view *input = &call->views[1];
     const windows rows = windows_of(&over, input);
@@ -14,6 +13,11 @@ static size_t bind_convolution(const kernel_call *call)
     g->runs = rows.runs;
     g->run_length = rows.run_length;
     lattice_append(&g->groups, over.groups, input->shape[input->rank - 1] / over.groups);
+}
+
+static size_t bind_convolution(const kernel_call *call)
+{
+    describe_convolution(call, call->state);
     return gemm_bind(call);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cpu.h"
+#include "kernels/bfloat/bfloat.h"
 #include "kernels/copy.h"
 #include "kernels/families.h"
 #include "kernels/reference/reference.h"
@@ -14,33 +15,35 @@ static void emit_copy(const backend *self, lowering *l, value x, const placement
     lower_emit(l, &copy_kernel, x, &self, sizeof(const backend *), pair, 2);
 }
 
-#define TUNED_BACKEND(isa)                                                                       \
+#define BACKEND(isa, lower)                                                                      \
     (&(const backend){#isa, &simd_##isa, tuned_has_kernel, tuned_can_fuse, tuned_takes_epilogue, \
-                      tuned_lower, .emit_copy = emit_copy})
+                      lower, .emit_copy = emit_copy})
+#define TUNED_BACKENDS(isa) BACKEND(isa, tuned_lower), BACKEND(isa, bfloat_lower)
 
 /* The best comes first. */
 static const struct choice {
     const char *name;
     bool (*is_supported)(void); /* NULL if it runs anywhere. */
     const backend *backend;     /* NULL if this build lacks it. */
+    const backend *in_bfloat;
 } choices[] = {
 #ifdef HAVE_ISA_AVX512
-    {"avx512", cpu_has_avx512, TUNED_BACKEND(avx512)},
+    {"avx512", cpu_has_avx512, TUNED_BACKENDS(avx512)},
 #else
     {.name = "avx512"},
 #endif
 #ifdef HAVE_ISA_AVX2
-    {"avx2", cpu_has_avx2, TUNED_BACKEND(avx2)},
+    {"avx2", cpu_has_avx2, TUNED_BACKENDS(avx2)},
 #else
     {.name = "avx2"},
 #endif
 #ifdef HAVE_ISA_NEON
-    {"neon", cpu_has_neon, TUNED_BACKEND(neon)},
+    {"neon", cpu_has_neon, TUNED_BACKENDS(neon)},
 #else
     {.name = "neon"},
 #endif
-    {"plain", NULL, TUNED_BACKEND(plain)},
-    {"reference", NULL, &reference_backend},
+    {"plain", NULL, TUNED_BACKENDS(plain)},
+    {"reference", NULL, &reference_backend, &reference_backend},
 };
 
 static bool is_available(const struct choice *c)
@@ -88,4 +91,19 @@ onr_status cpu_backend(const char *isa, const backend **chosen)
     }
     onr_status status = choose(preferred, chosen);
     return status == ONR_OK ? ONR_OK : fail_within(status, "ONNXRUN_ISA");
+}
+
+onr_status cpu_backend_at(const char *precision, const backend **chosen)
+{
+    if (strcmp(precision, "f32") == 0) {
+        return ONR_OK;
+    }
+    for (size_t i = 0; strcmp(precision, "bf16") == 0 && i < COUNT_OF(choices); i++) {
+        if (choices[i].backend == *chosen) {
+            *chosen = choices[i].in_bfloat;
+            return ONR_OK;
+        }
+    }
+    return fail(ONR_ERROR_DEVICE,
+                "the precision \"%s\" needs the device cuda; the cpu has f32 and bf16", precision);
 }

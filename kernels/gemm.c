@@ -198,16 +198,21 @@ void gemm_share(const gemm *g, pool *workers, pool_task *task, const void *argum
     pool_run(is_small ? NULL : workers, task_count(g), task, (void *)argument);
 }
 
+product_job gemm_result_job(const kernel_call *call, region part)
+{
+    const view *result = call->views;
+    const int64_t stride = result->shape[result->rank - 1];
+    return (product_job){.output = (float *)result->data + part.row * stride + part.column,
+                         .output_stride = stride,
+                         .finish = epilogue_finish(call, part.row, part.column)};
+}
+
 static void run_task(void *argument, int64_t index, int worker)
 {
     const kernel_call *call = argument;
     const gemm *g = call->state;
     const gemm_task t = gemm_task_at(g, call->views[1].data, call->views[2].data, index);
-    product_job job = {.output = call->views[0].data,
-                       .output_stride = g->result.columns,
-                       .finish = epilogue_finish(call, t.part.row, t.part.column)};
-    job.output += t.part.row * job.output_stride + t.part.column;
-    gemm_multiply(g, &t, g->isa->product, job);
+    gemm_multiply(g, &t, g->isa->product, gemm_result_job(call, t.part));
     epilogue_run(call, &g->result, t.part, worker);
 }
 

@@ -33,6 +33,10 @@ typedef struct gemm {
     bool shares_rows; /* Threads get different rows, not different columns. */
 } gemm;
 
+/* Each describes the problem of a call to that kernel, in a zeroed gemm. */
+void describe_matmul(const kernel_call *call, gemm *g);
+void describe_convolution(const kernel_call *call, gemm *g);
+
 /* A whole kernel in float32. Binding returns the bytes of scratch memory. */
 size_t gemm_bind(const kernel_call *call);
 onr_status gemm_run(const kernel_call *call);
@@ -59,6 +63,9 @@ gemm_task gemm_task_at(const gemm *g, const void *a, const void *b, int64_t inde
 /* Runs the loop on each block of the depth. The job brings the output, with its stride, and the
  * finish or the ending. */
 void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, product_job job);
+
+/* Such a job, for a part of a call's float32 result. */
+product_job gemm_result_job(const kernel_call *call, region part);
 
 /* ---- Sizes of blocks ---- */
 

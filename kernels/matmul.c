@@ -1,9 +1,8 @@
 #include "kernels/gemm.h"
 #include "kernels/panels.h"
 
-static size_t bind_matmul(const kernel_call *call)
+void describe_matmul(const kernel_call *call, gemm *g)
 {
-    gemm *g = call->state;
     const view *result = &call->views[0];
     const view *a = &call->views[1];
     const view *b = &call->views[2];
@@ -24,7 +23,11 @@ static size_t bind_matmul(const kernel_call *call)
         lattice_append(&g->matrices, result->shape[axis], matrices);
     }
     g->run_length = a->shape[row_axis + 1];
+}
 
+static size_t bind_matmul(const kernel_call *call)
+{
+    describe_matmul(call, call->state);
     return gemm_bind(call);
 }
 

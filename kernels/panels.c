@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "graph/window.h"
+#include "kernels/bfloat/bfloat.h"
 #include "kernels/copy.h"
 #include "kernels/nest.h"
 
@@ -11,7 +12,8 @@ enum {
     /* Several panels are packed together, a few rows at a time, so that a row-major source is read
      * in runs longer than one panel is wide. */
     BAND_COLUMNS = 256,
-    BAND_ROWS = 32
+    BAND_ROWS = 32,
+    WIDEST_PANEL = 64
 };
 
 int64_t panels_size(panel_form form, int64_t depth, int64_t columns)
@@ -90,6 +92,57 @@ static void pack_bands(void *argument, int64_t first, int64_t end, int worker)
     }
 }
 
+/* Some rows of a panel, counting through all the depth axes, as floats. */
+static void gather_rows(const packing *p, const float *from, int64_t column, int64_t first,
+                        int64_t end, float *rows)
+{
+    const view *source = p->source;
+    const int inner = source->rank - 2;
+    const int64_t *strides = source->strides;
+    const int64_t columns = smaller(p->form.columns, p->columns - column);
+    const int64_t width = panel_width(p->form, column, p->columns);
+    lattice depth = {0};
+    for (int axis = p->first_depth_axis; axis <= inner; axis++) {
+        lattice_append(&depth, source->shape[axis], strides[axis]);
+    }
+    if (columns < width) {
+        memset(rows, 0, (size_t)((end - first) * width) * sizeof *rows);
+    }
+    for (int64_t row = first; row < end;) {
+        const int64_t count = smaller(end - row, source->shape[inner] - row % source->shape[inner]);
+        const int64_t start = lattice_offset(&depth, row) + column * strides[inner + 1];
+        copy_matrix(
+            sizeof *rows, count, columns,
+            (matrix){(char *)(rows + (row - first) * width), width, 1},
+            (matrix){(char *)from + start * (int)sizeof *from, strides[inner], strides[inner + 1]});
+        row += count;
+    }
+}
+
+static void pack_paired_bands(void *argument, int64_t first, int64_t end, int worker)
+{
+    (void)worker;
+    const packing *p = argument;
+    const int64_t bands = divide_up(p->columns, p->band_columns);
+    const int64_t words = words_for(p->depth);
+    float rows[BAND_ROWS * WIDEST_PANEL];
+    for (int64_t index = first; index < end; index++) {
+        const float *from = p->source->data;
+        from += nest_offset(&p->matrices, p->source, index / bands);
+        float *to = p->packed + index / bands * panels_size(p->form, words, p->columns);
+        const int64_t start = index % bands * p->band_columns;
+        const int64_t stop = smaller(p->columns, start + p->band_columns);
+        for (int64_t row = 0; row < p->depth; row += BAND_ROWS) {
+            const int64_t count = smaller(BAND_ROWS, p->depth - row);
+            for (int64_t column = start; column < stop; column += p->form.columns) {
+                const int64_t width = panel_width(p->form, column, p->columns);
+                gather_rows(p, from, column, row, row + count, rows);
+                bfloat_plain.pair_rows(to + column * words + row / 2 * width, rows, count, width);
+            }
+        }
+    }
+}
+
 static packing packing_of(panel_form form, const view *source, int depth_axes)
 {
     const int last = source->rank - 1;
@@ -105,14 +158,18 @@ static packing packing_of(panel_form form, const view *source, int depth_axes)
     return p;
 }
 
-void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers)
+static void pack_with(range_task *task, packing p, float *packed, pool *workers)
 {
-    packing p = packing_of(form, source, depth_axes);
     p.packed = packed;
     if (p.depth > 0) {
         run_ranges(workers, nest_count(&p.matrices) * divide_up(p.columns, p.band_columns),
-                   p.depth * smaller(p.columns, p.band_columns), pack_bands, &p);
+                   p.depth * smaller(p.columns, p.band_columns), task, &p);
     }
+}
+
+void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers)
+{
+    pack_with(pack_bands, packing_of(form, source, depth_axes), packed, workers);
 }
 
 void strips_pack(const float *source, int64_t stride, int64_t rows, int64_t depth, float *packed)
@@ -142,7 +199,8 @@ typedef union layout {
         uint8_t lanes;
         uint8_t columns;
         uint8_t depth;
-        uint8_t is_mirrored;
+        bool is_mirrored : 1;
+        bool is_paired : 1;
         uint32_t groups;
     };
     int64_t variant;
@@ -202,7 +260,8 @@ static size_t packed_size(const view *source, int64_t variant)
     view matrices;
     int depth_axes = as_matrices(source, variant, &matrices);
     packing p = packing_of(form_of(variant), &matrices, depth_axes);
-    return (size_t)(nest_count(&p.matrices) * panels_size(p.form, p.depth, p.columns)) *
+    const int64_t words = (layout){.variant = variant}.is_paired ? words_for(p.depth) : p.depth;
+    return (size_t)(nest_count(&p.matrices) * panels_size(p.form, words, p.columns)) *
            sizeof(float);
 }
 
@@ -210,7 +269,8 @@ static void pack(const view *source, int64_t variant, void *packed, pool *worker
 {
     view matrices;
     int depth_axes = as_matrices(source, variant, &matrices);
-    panels_pack(form_of(variant), &matrices, depth_axes, packed, workers);
+    pack_with((layout){.variant = variant}.is_paired ? pack_paired_bands : pack_bands,
+              packing_of(form_of(variant), &matrices, depth_axes), packed, workers);
 }
 
 static const packer panel_packer = {packed_size, pack};
@@ -223,14 +283,21 @@ static onr_status run_packing(const kernel_call *call)
 
 static const kernel packing_kernel = {"pack", 0, NULL, .run = run_packing};
 
-placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
+static placement lower_form(lowering *l, value x, panel_form form, depth_order depth,
+                            bool is_paired)
 {
     value b = operand(x, 1);
     const bool is_mirrored = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
     const bool is_grouped = depth != DEPTH_OF_MATRIX && depth != DEPTH_OF_ONE_CHANNEL;
     const int64_t groups = is_grouped ? window_of(x).groups : 1;
-    const int64_t variant =
-        (layout){{form.lanes, form.columns, depth, is_mirrored, groups}}.variant;
+    layout wanted = {.variant = 0};
+    wanted.lanes = (uint8_t)form.lanes;
+    wanted.columns = (uint8_t)form.columns;
+    wanted.depth = depth;
+    wanted.is_mirrored = is_mirrored;
+    wanted.is_paired = is_paired;
+    wanted.groups = (uint32_t)groups;
+    const int64_t variant = wanted.variant;
     if (lower_is_weight(l, b)) {
         return lower_packed(l, b, &panel_packer, variant);
     }
@@ -245,4 +312,14 @@ placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
     lower_emit(l, &packing_kernel, x, &variant, sizeof variant, placements, 2);
     placements[0].shape = b->shape;
     return placements[0];
+}
+
+placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
+{
+    return lower_form(l, x, form, depth, false);
+}
+
+placement lower_paired_panels(lowering *l, value x, panel_form form, depth_order depth)
+{
+    return lower_form(l, x, form, depth, true);
 }

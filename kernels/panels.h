@@ -52,4 +52,7 @@ typedef enum depth_order {
  * in reverse order. */
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth);
 
+/* The same in bfloat16, where a row of words holds two of the depth. */
+placement lower_paired_panels(lowering *l, value x, panel_form form, depth_order depth);
+
 #endif

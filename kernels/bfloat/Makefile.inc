@@ -1,3 +1,7 @@
-bfloat_sources =
+bfloat_sources = \
+	kernels/bfloat/bfloat.h \
+	kernels/bfloat/lower.c \
+	kernels/bfloat/product.c
 
-bfloat_simd_sources =
+bfloat_simd_sources = \
+	kernels/bfloat/loops.c

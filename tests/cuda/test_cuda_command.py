@@ -155,7 +155,7 @@ def test_lower_precisions_are_used_and_lose_only_their_share(gpu, tmp_path, prec
 
 
 def test_a_precision_that_the_device_lacks_is_refused(gpu):
-    assert_refused(gpu(*BUILTIN, "--precision", "bf16", device="cpu"), "needs the device cuda")
+    assert_refused(gpu(*BUILTIN, "--precision", "tf32", device="cpu"), "needs the device cuda")
     assert_refused(gpu(*BUILTIN, "--precision", "bf16", STANDIN_CAPABILITY=75), "too old for bf16")
 
 

@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/types.h"
+#include "kernels/bfloat/bfloat.h"
 #include "kernels/cpu.h"
 #include "kernels/reference/reference.h"
 #include "runtime/plan.h"
@@ -184,9 +185,11 @@ static void check_instruction_sets(const scene *s, value result, const onr_tenso
     static const char *const names[] = {"avx512", "avx2", "neon", "plain"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const backend *with = NULL;
-        if (cpu_backend(names[i], &with) == ONR_ERROR_DEVICE) {
+        if (cpu_backend(names[i], &with) == ONR_ERROR_DEVICE ||
+            (s->is_bfloat && !bfloat_loops_for(with->kernels))) {
             continue;
         }
+        REQUIRE_OK(cpu_backend_at(s->is_bfloat ? "bf16" : "f32", &with));
         onr_tensor *actual = compute(s, result, with, NULL);
         if (actual) {
             check_close(s, names[i], actual, expected);
@@ -210,7 +213,7 @@ static void check_device(const scene *s, value result, const onr_tensor *expecte
 
 void scene_check(scene *s, value result)
 {
-    onr_tensor *expected = compute(s, result, &reference_backend, NULL);
+    onr_tensor *expected = compute(s, s->oracle ? s->oracle : result, &reference_backend, NULL);
     if (expected && s->expects_zeros) {
         memset(expected->data, 0, tensor_bytes(expected));
     }

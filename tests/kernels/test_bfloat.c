@@ -1,1 +1,101 @@
+/* Each product is compared with the reference's on operands that were rounded beforehand, so the
+ * tolerances are float32's. */
+#include <math.h>
+
+#include "graph/window.h"
 #include "tests/kernels/scene.h"
+
+static value rounded(value x)
+{
+    return ir_cast(ir_cast(x, ONR_TYPE_BFLOAT16), ONR_TYPE_FLOAT32);
+}
+
+static scene scene_for(const char *kernel_name, int64_t depth)
+{
+    return (scene){
+        .absolute = 1e-6 + 1e-7 * (double)depth, .expected_kernel = kernel_name, .is_bfloat = true};
+}
+
+TEST(bfloat, matmuls_of_odd_depths_batches_and_empty_sizes)
+{
+    const sizes pairs[][2] = {
+        {SIZES(1, 1), SIZES(1, 1)},         {SIZES(3, 0), SIZES(0, 5)},
+        {SIZES(1, 301), SIZES(301, 517)},   {SIZES(13, 2101), SIZES(2101, 35)},
+        {SIZES(601, 17), SIZES(17, 135)},   {SIZES(29, 48), SIZES(48, 611)},
+        {SIZES(2, 3, 7, 9), SIZES(9, 19)},  {SIZES(2, 3, 7, 9), SIZES(2, 1, 9, 19)},
+        {SIZES(2, 1, 7, 9), SIZES(3, 9, 5)}};
+    for (size_t i = 0; i < 2 * COUNT_OF(pairs); i++) {
+        const sizes *pair = pairs[i / 2];
+        scene s = scene_for("matmul_bf16", pair[0].of[pair[0].rank - 1]);
+        scene_open(&s, "case %zu, weight %zu", i / 2, i % 2);
+        value a = scene_input(&s, pair[0]);
+        value b = i % 2 ? scene_weight(&s, pair[1]) : scene_input(&s, pair[1]);
+        s.oracle = ir_matmul(rounded(a), rounded(b));
+        scene_check(&s, ir_matmul(a, b));
+    }
+}
+
+TEST(bfloat, the_epilogue_is_not_rounded_and_special_values_stay_in_their_rows)
+{
+    scene s = scene_for("matmul_bf16", 23);
+    scene_open(&s, "epilogue");
+    value a = scene_batched_input(&s, SIZES(11, 23));
+    scene_floats(&s)[23] = NAN;
+    scene_floats(&s)[69] = INFINITY;
+    value b = ir_swap_axes(scene_weight(&s, SIZES(77, 23)), 0, 1);
+    value bias = scene_weight(&s, SIZES(1, 77));
+    s.oracle = ir_unary(OP_TANH, ir_add(ir_matmul(rounded(a), rounded(b)), bias));
+    scene_check(&s, ir_unary(OP_TANH, ir_add(ir_matmul(a, b), bias)));
+}
+
+TEST(bfloat, convolutions_with_odd_runs_and_groups)
+{
+    const struct {
+        sizes input;
+        sizes weight;
+        int64_t stride;
+        int64_t dilation;
+    } cases[] = {
+        {SIZES(1, 3, 23, 25), SIZES(17, 3, 7, 7), 2, 1},
+        {SIZES(2, 35, 9, 11), SIZES(37, 35, 3, 3), 1, 1},
+        {SIZES(2, 15, 7, 6), SIZES(30, 5, 3, 3), 1, 2},
+        {SIZES(1, 6, 2, 2), SIZES(134, 3, 1, 1), 1, 1},
+        {SIZES(1, 6, 12, 12), SIZES(4, 3, 9, 9), 1, 1},
+        {SIZES(2, 10, 41), SIZES(13, 10, 3), 2, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        scene s = scene_for("convolution_bf16", 630);
+        scene_open(&s, "case %zu", i);
+        const sizes weight = cases[i].weight;
+        window over = {.rank = weight.rank - 2, .groups = cases[i].input.of[1] / weight.of[1]};
+        for (int axis = 0; axis < over.rank; axis++) {
+            over.kernel[axis] = weight.of[2 + axis];
+            over.strides[axis] = cases[i].stride;
+            over.dilations[axis] = cases[i].dilation;
+            over.pads_before[axis] = dim_constant(s.dims, 1);
+            over.pads_after[axis] = dim_constant(s.dims, axis);
+        }
+        value x = scene_image(&s, cases[i].input);
+        value w = scene_weight(&s, weight);
+        s.oracle = ir_convolution(rounded(x), rounded(w), &over);
+        scene_check(&s, ir_convolution(x, w, &over));
+    }
+}
+
+TEST(bfloat, attention_over_odd_sizes_and_several_blocks)
+{
+    /* Queries, keys, depth and width. */
+    static const int64_t cases[][4] = {{13, 17, 8, 19}, {101, 23, 5, 3}, {7, 531, 33, 70}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const int64_t *c = cases[i];
+        /* The weights are rounded too. They sum to 1, and no value is larger than that. */
+        scene s = {.absolute = 0x1p-8, .expected_kernel = "attention_bf16", .is_bfloat = true};
+        scene_open(&s, "case %zu", i);
+        value q = scene_input(&s, SIZES(2, c[0], c[2]));
+        value k = scene_input(&s, SIZES(2, c[1], c[2]));
+        value v = scene_input(&s, SIZES(2, c[1], c[3]));
+        value mask = scene_input(&s, SIZES(1, c[0], c[1]));
+        s.oracle = ir_attention(rounded(q), rounded(k), rounded(v), mask, 2, false);
+        scene_check(&s, ir_attention(q, k, v, mask, 2, false));
+    }
+}

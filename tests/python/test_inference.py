@@ -95,7 +95,7 @@ def test_a_full_plan_cache_is_dropped(model_bytes):
     [
         ({"device": "cuda:999"}, onnxrun.DeviceError, "(?i)cuda"),
         ({"device": "abacus"}, onnxrun.Error, "abacus"),
-        ({"precision": "bf16"}, onnxrun.DeviceError, "needs the device cuda"),
+        ({"precision": "tf32"}, onnxrun.DeviceError, "needs the device cuda"),
         ({"precision": "f8"}, onnxrun.ArgumentError, "unknown precision"),
         ({"isa": "abacus"}, onnxrun.Error, "abacus"),
         ({"threads": -1}, onnxrun.ArgumentError, "threads"),

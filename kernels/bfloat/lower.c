@@ -1,0 +1,37 @@
+#include "base/cpu.h"
+#include "kernels/bfloat/bfloat.h"
+#include "kernels/families.h"
+
+const bfloat_loops *bfloat_loops_for(const simd *isa)
+{
+#ifdef HAVE_ISA_AVX512
+    if (isa == &simd_avx512 && cpu_has_avx512_bf16()) {
+        return &bfloat_avx512;
+    }
+#endif
+    return isa == &simd_plain ? &bfloat_plain : NULL;
+}
+
+static group_lowering *lowering_for(value x)
+{
+    switch (x->is.op) {
+    case OP_MATMUL:
+        return lower_bfloat_matmul;
+    case OP_CONVOLUTION:
+        return suits_depthwise(x) ? NULL : lower_bfloat_convolution;
+    case OP_ATTENTION:
+        return lower_bfloat_attention;
+    default:
+        return NULL;
+    }
+}
+
+void bfloat_lower(const backend *self, lowering *l, const group *fused)
+{
+    value x = fused->anchor;
+    if (x && bfloat_loops_for(self->kernels) && tuned_has_kernel(self, x) && lowering_for(x)) {
+        lowering_for(x)(self->kernels, l, fused);
+    } else {
+        tuned_lower(self, l, fused);
+    }
+}
