@@ -54,6 +54,8 @@ simd_sources = $(bfloat_simd_sources) $(blocks_simd_sources) $(integer_simd_sour
 	kernels/simd/fold.c \
 	kernels/simd/functions.h \
 	kernels/simd/loops.h \
+	kernels/simd/points.c \
+	kernels/simd/points.h \
 	kernels/simd/pointwise_loops.c \
 	kernels/simd/product.c \
 	kernels/simd/rows.c \

@@ -16,7 +16,11 @@ enum {
     /* Winograd's F(4x4, 3x3) makes a patch of outputs from a larger patch of inputs. */
     PATCH_OUTPUTS = 4,
     PATCH_INPUTS = 6,
-    PATCH_POINTS = PATCH_INPUTS * PATCH_INPUTS
+    PATCH_POINTS = PATCH_INPUTS * PATCH_INPUTS,
+    /* Its filters are transformed for so few channels and outputs at a time that they never leave
+     * the first-level cache. */
+    SLICE_CHANNELS = 16,
+    FILTER_VECTORS = 2
 };
 
 /* An operand of a pointwise loop. */
@@ -55,6 +59,18 @@ typedef struct depthwise_job {
     float *output;
     finish finish;
 } depthwise_job;
+
+/* The products of some patches with one panel of filters, at every point. */
+typedef struct points_job {
+    const float *inputs; /* As [slice][point][patch][SLICE_CHANNELS]. */
+    int64_t input_stride; /* From point to point. */
+    int64_t patches;
+    int64_t channels;
+    const float *taps; /* As [channel][9][width]. */
+    int64_t width;     /* Whole vectors, FILTER_VECTORS at most. */
+    float *sums;       /* As [point][patch][width]. */
+    int64_t sum_stride;
+} points_job;
 
 /* The last step of a patch: from its points to as many of its outputs as exist. */
 typedef struct patch_job {
@@ -126,11 +142,9 @@ typedef struct simd {
     /* Takes channels from `first` on of each pixel. The points are padded to whole vectors. */
     void (*transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                              int64_t first, int64_t count);
-    /* Makes one row of points, each [channels][width], from taps that are [channels][9][width]. */
-    void (*transform_filters)(float *points, int64_t point_stride, const float *taps,
-                              int64_t channels, int64_t width, int row);
+    void (*multiply_points)(const points_job *job);
     void (*transform_outputs)(const patch_job *job);
-    /* The transposes of the last two: from a patch of the outputs' gradients to points, and from
+    /* For the weight gradient: from a patch of the outputs' gradients to points, and from
      * points to the nine taps, which are the job's three rows and columns. */
     void (*transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
                                 int64_t first, int64_t count);

@@ -15,8 +15,7 @@ void FOR_ISA(product)(const product_job *job);
 void FOR_ISA(depthwise)(const depthwise_job *job);
 void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                                int64_t first, int64_t count);
-void FOR_ISA(transform_filters)(float *points, int64_t point_stride, const float *taps,
-                                int64_t channels, int64_t width, int row);
+void FOR_ISA(multiply_points)(const points_job *job);
 void FOR_ISA(transform_outputs)(const patch_job *job);
 void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
                                   int64_t first, int64_t count);

@@ -1,15 +1,5 @@
-/* The transforms of Winograd's F(4x4, 3x3), which evaluate polynomials at the points 0, NEAR,
- * -NEAR, FAR, -FAR and infinity. The usual points are 1 and 2; these lose fewer bits, and are still
- * exact in a float, with their powers. */
-#include "kernels/simd/loops.h"
-
-#define NEAR 0.625F
-#define FAR 1.5F
-
-INLINE vector add_times(vector x, float factor, vector y)
-{
-    return multiply_add(splat(factor), y, x);
-}
+/* The transforms of Winograd's F(4x4, 3x3), but for that of the filters. */
+#include "kernels/simd/points.h"
 
 INLINE void spread_inputs(vector *points, int step, const vector *x)
 {
@@ -93,54 +83,6 @@ void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const flo
                                   int64_t first, int64_t count)
 {
     spread_patch(spread_gradients, PATCH_OUTPUTS, points, point_stride, pixels, first, count);
-}
-
-/* `at` is the point down the kernel's rows, or NULL to take its first row as it is. */
-INLINE void spread_filters(float *points, int64_t point_stride, const float *taps, int64_t width,
-                           const float *at)
-{
-    vector g[3];
-    UNROLLED
-    for (int column = 0; column < 3; column++) {
-        g[column] = load(taps + column * width);
-        if (at) {
-            g[column] = add_times(g[column], *at, load(taps + (3 + column) * width));
-            g[column] = add_times(g[column], *at * *at, load(taps + (6 + column) * width));
-        }
-    }
-    const vector near_even = add_times(g[0], NEAR * NEAR, g[2]);
-    const vector far_even = add_times(g[0], FAR * FAR, g[2]);
-    store(points, g[0]);
-    store(points + point_stride, add_times(near_even, NEAR, g[1]));
-    store(points + 2 * point_stride, add_times(near_even, -NEAR, g[1]));
-    store(points + 3 * point_stride, add_times(far_even, FAR, g[1]));
-    store(points + 4 * point_stride, add_times(far_even, -FAR, g[1]));
-    store(points + 5 * point_stride, g[2]);
-}
-
-INLINE void spread_panel(float *points, int64_t point_stride, const float *taps, int64_t channels,
-                         int64_t width, const float *at)
-{
-    for (int64_t channel = 0; channel < channels; channel++, points += width, taps += 9 * width) {
-        for (int64_t i = 0; i < width; i += LANES) {
-            spread_filters(points + i, point_stride, taps + i, width, at);
-        }
-    }
-}
-
-void FOR_ISA(transform_filters)(float *points, int64_t point_stride, const float *taps,
-                                int64_t channels, int64_t width, int row)
-{
-    static const float places[] = {0, NEAR, -NEAR, FAR, -FAR, INFINITY};
-    const float at = places[row];
-    if (row == 0 || row == PATCH_INPUTS - 1) {
-        spread_panel(points, point_stride, row == 0 ? taps : taps + 6 * width, channels, width,
-                     NULL);
-    } else if (width == PANEL_VECTORS * LANES) {
-        spread_panel(points, point_stride, taps, channels, PANEL_VECTORS * LANES, &at);
-    } else {
-        spread_panel(points, point_stride, taps, channels, width, &at);
-    }
 }
 
 INLINE void gather_outputs(vector *outputs, int step, const vector *m)
