@@ -88,6 +88,9 @@ void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const
     const placement output = lower_result(l, fused->result, &step->order);
     step_views views = {
         3, {placement_arranged(&output, &step->order), step->operands[0], step->operands[1]}};
+    for (int i = 0; i < step->extra_count; i++) {
+        views.placements[views.count++] = step->extras[i];
+    }
     chain c = {l, fused, &step->order, &views, 0, fused->anchor};
     epilogue made = {.rest.isa = isa};
     if (!step->lacks_finish) {

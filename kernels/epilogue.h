@@ -22,6 +22,8 @@ typedef struct anchor_step {
     axis_order order;
     placement operands[2];
     bool lacks_finish; /* Its loop cannot finish sums, so the program gets every member. */
+    int extra_count;   /* Of further operands, whose views follow those of the two. */
+    placement extras[2];
 } anchor_step;
 
 void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const anchor_step *step);
