@@ -62,7 +62,7 @@ typedef struct depthwise_job {
 
 /* The products of some patches with one panel of filters, at every point. */
 typedef struct points_job {
-    const float *inputs; /* As [slice][point][patch][SLICE_CHANNELS]. */
+    const float *inputs;  /* As [slice][point][patch][SLICE_CHANNELS]. */
     int64_t input_stride; /* From point to point. */
     int64_t patches;
     int64_t channels;

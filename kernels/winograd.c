@@ -6,7 +6,6 @@
  * that share a block of patches each transform it, which beats fetching it from another core. */
 #include <stdalign.h>
 #include <string.h>
-#include <stdlib.h>
 
 #include "base/arithmetic.h"
 #include "kernels/gemm.h"
@@ -16,8 +15,8 @@
 enum {
     TAPS = 9,
     /* Transforming the filters costs as much as two or three patches, and each block does it. */
-    FEWEST_BLOCK_PATCHES = 24,
-    MOST_BLOCK_PATCHES = 48
+    FEWEST_BLOCK_PATCHES = 32,
+    MOST_BLOCK_PATCHES = 56
 };
 
 typedef struct winograd {
@@ -39,7 +38,7 @@ typedef struct winograd {
 
 /* A thread's own. */
 typedef struct workspace {
-    int64_t block; /* Whose transformed inputs it holds, or -1. */
+    int64_t block;                            /* Whose transformed inputs it holds, or -1. */
     alignas(MEMORY_ALIGNMENT) float points[]; /* The sums, and then those inputs. */
 } workspace;
 
@@ -52,8 +51,7 @@ static int64_t skewed(int64_t floats)
 static int64_t count_blocks(const winograd *w, int64_t threads)
 {
     const int64_t fitting = cache_floats() / 2 / (PATCH_POINTS * w->channels);
-    int64_t limit = smaller(larger(fitting, FEWEST_BLOCK_PATCHES), MOST_BLOCK_PATCHES);
-    if (getenv("WB")) limit = atoi(getenv("WB"));
+    const int64_t limit = smaller(larger(fitting, FEWEST_BLOCK_PATCHES), MOST_BLOCK_PATCHES);
     const int64_t blocks = divide_up(w->grid.count, limit);
     /* Threads share a block by its panels only where there are too few blocks to go round. */
     const int64_t sharers = smaller(w->panels, divide_up(threads, blocks));
@@ -151,15 +149,15 @@ static void convolve_block(void *argument, int64_t index, int worker)
         transform_inputs(call, &part, inputs);
         own->block = block;
     }
-    const points_job job = {
-        .inputs = inputs,
-        .input_stride = w->input_stride,
-        .patches = part.rows,
-        .channels = w->channels,
-        .taps = (const float *)call->views[2].data + part.column * TAPS * w->channels,
-        .width = round_up(part.columns, w->isa->lanes),
-        .sums = own->points,
-        .sum_stride = w->sum_stride};
+    const points_job job = {.inputs = inputs,
+                            .input_stride = w->input_stride,
+                            .patches = part.rows,
+                            .channels = w->channels,
+                            .taps = (const float *)call->views[2].data +
+                                    part.column * TAPS * w->channels,
+                            .width = round_up(part.columns, w->isa->lanes),
+                            .sums = own->points,
+                            .sum_stride = w->sum_stride};
     w->isa->multiply_points(&job);
     transform_outputs(call, &part, job.sums, worker);
 }

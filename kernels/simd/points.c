@@ -7,6 +7,8 @@
 
 enum {
     TAPS = 9,
+    /* The next slice is fetched evenly: four taps' worth by the transforms, and these by tiles. */
+    TAPS_FETCHED_BY_TILES = 5,
     TALLEST_TILE = TILE_ROWS * PANEL_VECTORS / FILTER_VECTORS,
     LINE_FLOATS = 16
 };
@@ -27,9 +29,14 @@ typedef struct point_row {
 INLINE void spread_filters(point_row *row, const float *taps, int vectors, const float *at)
 {
     const int64_t depth = row->depth;
+    const char *next = row->next;
     for (int64_t channel = 0; channel < depth; channel++, taps += TAPS * vectors * LANES) {
         UNROLLED
         for (int i = 0; i < vectors; i++) {
+            if (at) {
+                __builtin_prefetch(next, 0, 2);
+                next += sizeof(vector);
+            }
             vector g[3];
             UNROLLED
             for (int column = 0; column < 3; column++) {
@@ -50,6 +57,7 @@ INLINE void spread_filters(point_row *row, const float *taps, int vectors, const
             row->filters[5][channel][i] = g[2];
         }
     }
+    row->next = next;
 }
 
 INLINE void spread_row(point_row *row, const float *taps, int vectors, int index)
@@ -111,10 +119,12 @@ typedef void tile_loop(point_row *row, int64_t first, int64_t end);
 
 #define EACH_WIDTH(X, patches) X(patches, 1) X(patches, 2)
 #define LOW_TILES(X) \
-    EACH_WIDTH(X, 1) EACH_WIDTH(X, 2) EACH_WIDTH(X, 3) EACH_WIDTH(X, 4) EACH_WIDTH(X, 5) EACH_WIDTH(X, 6)
+    EACH_WIDTH(X, 1) \
+    EACH_WIDTH(X, 2) EACH_WIDTH(X, 3) EACH_WIDTH(X, 4) EACH_WIDTH(X, 5) EACH_WIDTH(X, 6)
 #if PANEL_VECTORS == 4
 #define TALL_TILES(X) \
-    EACH_WIDTH(X, 7) EACH_WIDTH(X, 8) EACH_WIDTH(X, 9) EACH_WIDTH(X, 10) EACH_WIDTH(X, 11) EACH_WIDTH(X, 12)
+    EACH_WIDTH(X, 7)  \
+    EACH_WIDTH(X, 8) EACH_WIDTH(X, 9) EACH_WIDTH(X, 10) EACH_WIDTH(X, 11) EACH_WIDTH(X, 12)
 #else
 #define TALL_TILES(X)
 #endif
@@ -136,7 +146,8 @@ void FOR_ISA(multiply_points)(const points_job *job)
     point_row row;
     row.job = job;
     row.inputs = job->inputs;
-    row.next_step = divide_up(TAPS * job->width * (int64_t)sizeof(float), PATCH_POINTS * tiles);
+    row.next_step = divide_up(TAPS_FETCHED_BY_TILES * job->width * (int64_t)sizeof(float),
+                              PATCH_POINTS * tiles);
     for (int64_t channel = 0; channel < job->channels; channel += SLICE_CHANNELS) {
         const float *taps = job->taps + channel * TAPS * job->width;
         row.depth = smaller(SLICE_CHANNELS, job->channels - channel);
