@@ -38,7 +38,10 @@ int64_t even_part(int64_t count, int64_t limit)
 /* The rows of A may take half of the cache, and the panels in use and on the way an eighth each. */
 static void choose_blocks(gemm *g, const simd *isa)
 {
-    const int64_t depth = smaller(MAX_BLOCK_DEPTH, cache_floats() / 8 / isa->panel_columns);
+    /* One tile of rows reads B once, and best from end to end. */
+    const int64_t depth = g->batch_rows <= TILE_ROWS
+                              ? cache_floats() / 2 / TILE_ROWS
+                              : smaller(MAX_BLOCK_DEPTH, cache_floats() / 8 / isa->panel_columns);
     const int64_t piece =
         round_up(even_part(g->run_length, depth), MEMORY_ALIGNMENT / sizeof(float));
     g->block_length = smaller(piece, larger(g->run_length, 1));

@@ -13,7 +13,10 @@
 
 enum {
     PANEL_COLUMNS = PANEL_VECTORS * LANES,
-    CACHE_LINE = 64
+    CACHE_LINE = 64,
+    /* A tile this low is one of at most two, so it uses up B as fast as memory can bring it. */
+    STREAMING_ROWS = 3,
+    STREAMING_DISTANCE = 6144
 };
 
 /* The panel in use. What comes after it is fetched a little with each step. */
@@ -30,6 +33,19 @@ INLINE vector splat_word(const float *source)
     uint32_t word = 0;
     memcpy(&word, source, sizeof word);
     return (vector)(word | (vector_bits){0});
+}
+
+INLINE void fetch_ahead(const sum_block *block, const float *panel, panel_pass *pass)
+{
+    if (block->rows > STREAMING_ROWS) {
+        __builtin_prefetch(pass->next, 0, 2);
+        pass->next += pass->next_step;
+        return;
+    }
+    UNROLLED
+    for (int byte = 0; byte < block->vectors * (int)sizeof(vector); byte += CACHE_LINE) {
+        __builtin_prefetch((const char *)panel + STREAMING_DISTANCE + byte);
+    }
 }
 
 INLINE void add_products(const product_job *job, const int64_t *offsets, const sum_block *block,
@@ -52,8 +68,7 @@ INLINE void add_products(const product_job *job, const int64_t *offsets, const s
             for (int i = 0; i < block->vectors; i++, panel += LANES) {
                 b[i] = load(panel);
             }
-            __builtin_prefetch(pass->next, 0, 2);
-            pass->next += pass->next_step;
+            fetch_ahead(block, panel, pass);
             UNROLLED
             for (int row = 0; row < block->rows; row++) {
                 vector factor = splat_word(a[row] + k);
