@@ -119,6 +119,14 @@ typedef struct scores_job {
     float *total;      /* Starts as zero. */
 } scores_job;
 
+/* The keys or the values of a block, read where they lie, for one query. */
+typedef struct cache_rows {
+    const float *data;
+    int64_t stride;
+    int64_t count;
+    int64_t width;
+} cache_rows;
+
 /* One sequence in one step of a recurrent layer. Its states are updated in place. */
 typedef struct cell_job {
     cell_kind kind;
@@ -160,6 +168,8 @@ typedef struct simd {
     void (*log_softmax)(float *output, const float *input, int64_t count);
     /* Returns the factor that brings sums over earlier blocks to the new highest score. */
     float (*weigh_scores)(const scores_job *job);
+    void (*score_keys)(float *scores, const float *query, const cache_rows *keys);
+    void (*add_values)(float *sums, const float *weights, const cache_rows *values);
     void (*scale_row)(float *output, const float *input, int64_t count, float factor);
     /* Without a bias it is the RMS norm, which does not centre. */
     void (*normalize)(float *output, const float *input, int64_t count, const float *scale,

@@ -28,6 +28,8 @@ float FOR_ISA(fold_row)(fold_kind kind, const float *input, int64_t count);
 void FOR_ISA(softmax)(float *output, const float *input, int64_t count);
 void FOR_ISA(log_softmax)(float *output, const float *input, int64_t count);
 float FOR_ISA(weigh_scores)(const scores_job *job);
+void FOR_ISA(score_keys)(float *scores, const float *query, const cache_rows *keys);
+void FOR_ISA(add_values)(float *sums, const float *weights, const cache_rows *values);
 void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float factor);
 void FOR_ISA(normalize)(float *output, const float *input, int64_t count, const float *scale,
                         const float *bias, float epsilon);

@@ -1,11 +1,12 @@
-/* Softmax and the normalisations, one contiguous row at a time. */
+/* Softmax, the normalisations and the parts of attention, one contiguous row at a time. */
 #include "base/arithmetic.h"
 #include "kernels/simd/functions.h"
 #include "kernels/simd/loops.h"
 
 enum {
     /* A long row is summed in pieces, so that rounding does not pile up in one float. */
-    PIECE = 64 * LANES
+    PIECE = 64 * LANES,
+    ROWS_AHEAD = 16
 };
 
 /* Of `vectors` vectors, or of `count` floats if those are fewer. */
@@ -98,6 +99,59 @@ INTERLEAVED float FOR_ISA(weigh_scores)(const scores_job *job)
     *job->highest = highest;
     *job->total = *job->total * factor + sum;
     return factor;
+}
+
+/* Rows of a cache come from memory, and too few are under way at once without this. */
+INLINE vector load_cached(const cache_rows *rows, int64_t row, int64_t column, int64_t count)
+{
+    const float *place = rows->data + row * rows->stride + column;
+    __builtin_prefetch(place + ROWS_AHEAD * rows->stride);
+    return load_some(place, count);
+}
+
+void FOR_ISA(score_keys)(float *scores, const float *query, const cache_rows *keys)
+{
+    const cache_rows rows = *keys;
+    for (int64_t key = 0; key < rows.count; key++) {
+        vector sum = splat(0);
+        for (int64_t i = 0; i < rows.width; i += LANES) {
+            const int64_t left = rows.width - i;
+            sum = multiply_add(load_some(query + i, left), load_cached(&rows, key, i, left), sum);
+        }
+        scores[key] = across_lanes(plus, sum);
+    }
+}
+
+INLINE void add_columns(float *sums, const float *weights, const cache_rows *values, int64_t first,
+                        int vectors, int64_t count)
+{
+    vector totals[CHAINS];
+    UNROLLED
+    for (int i = 0; i < vectors; i++) {
+        totals[i] = load_some(sums + first + i * LANES, count);
+    }
+    for (int64_t key = 0; key < values->count; key++) {
+        UNROLLED
+        for (int i = 0; i < vectors; i++) {
+            const vector seen = load_cached(values, key, first + i * LANES, count);
+            totals[i] = multiply_add(splat(weights[key]), seen, totals[i]);
+        }
+    }
+    UNROLLED
+    for (int i = 0; i < vectors; i++) {
+        store_some(sums + first + i * LANES, totals[i], count);
+    }
+}
+
+void FOR_ISA(add_values)(float *sums, const float *weights, const cache_rows *values)
+{
+    int64_t i = 0;
+    for (; i + CHAINS * LANES <= values->width; i += CHAINS * LANES) {
+        add_columns(sums, weights, values, i, CHAINS, LANES);
+    }
+    for (; i < values->width; i += LANES) {
+        add_columns(sums, weights, values, i, 1, values->width - i);
+    }
 }
 
 typedef struct moments {

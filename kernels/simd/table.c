@@ -19,6 +19,8 @@ const simd FOR_ISA(simd) = {
     .softmax = FOR_ISA(softmax),
     .log_softmax = FOR_ISA(log_softmax),
     .weigh_scores = FOR_ISA(weigh_scores),
+    .score_keys = FOR_ISA(score_keys),
+    .add_values = FOR_ISA(add_values),
     .scale_row = FOR_ISA(scale_row),
     .normalize = FOR_ISA(normalize),
 };
