@@ -118,6 +118,9 @@ endif
 
 ## ---- The release tarball ----
 
+## bench/run compiles this for itself.
+EXTRA_DIST += bench/engines/repeat.c
+
 ## These folders go in whole. EXTRA_DIST would also take the build folder's namesakes.
 dist-hook:
 	cd $(srcdir) && \

@@ -10,14 +10,16 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import environment
 import numpy as np
 import onnx
 import results
 import trainers
-from compare import TOLERANCE as INFERENCE_TOLERANCE
-from compare import EngineError, output_of
+from engines import in_onnxruntime
+from engines.jobs import Feed, Setup
+from environment import EngineError, output_of
 from numpy.typing import NDArray
-from peer import Feed, OnnxRuntime
+from zoo_cases import TOLERANCE as INFERENCE_TOLERANCE
 
 TOLERANCE = 1e-3
 SGD = "--optimizer sgd --momentum 0.9"
@@ -63,8 +65,8 @@ def compare_run(
     data = np.load(task / "data.npz")
     feed = {name: data[name][: len(expected)] for name in data if name != "target"}
     outputs = infer_in_onnxrun(options.onnxrun, saved, feed, scratch)
-    runtime = OnnxRuntime()
-    runtime.open(saved, feed, options.threads)
+    runtime = in_onnxruntime.Inference(Setup(str(saved), options.threads, feed))
+    runtime.run()
     errors = [
         trainers.loss_error(ours, theirs),
         results.relative_error([outputs], [expected]),
@@ -86,16 +88,21 @@ def main() -> int:
     parser.add_argument(
         "--double", action="store_true", help="also set both against PyTorch in float64"
     )
-    options = trainers.parse_and_prepare(parser, list(RUNS))
+    parser.add_argument(
+        "tasks", nargs="*", metavar="TASK", default=list(RUNS), help=f"(default: {', '.join(RUNS)})"
+    )
+    options = environment.parse_options(parser)
+    if unknown := set(options.tasks) - set(RUNS):
+        parser.error(f"no task is named {unknown.pop()}; choose from {', '.join(RUNS)}")
+    folder = environment.task_folder(options, options.tasks)
+    options.onnxrun = environment.find_program(options.onnxrun)
     lines, faults = [], []
     for name, run in [(task, flags) for task in options.tasks for flags in RUNS[task]]:
         print(f"{name} {run}", file=sys.stderr)
         flags = f"{run} --steps 20 --threads {options.threads}".split()
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                figures, is_close = compare_run(
-                    options.folder / name, flags, options, Path(scratch)
-                )
+                figures, is_close = compare_run(folder / name, flags, options, Path(scratch))
         except (EngineError, onnx.checker.ValidationError) as error:
             faults.append(f"- {name} {run} failed: {error}")
             continue

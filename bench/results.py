@@ -2,74 +2,123 @@
 
 import math
 import statistics
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-TITLES = {"onnxrun": "onnxrun", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
-PEERS = ("onnxruntime", "openvino")
-METRICS = ("median_ms", "cold_ms", "peak_mb")
+PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "pytorch": "PyTorch"}
+
+Arrays = list[NDArray[Any]]
+
+
+def worst_of(actual: Arrays, expected: Arrays, size: Callable[[NDArray[Any]], Any]) -> float:
+    """The worst output's size of difference over its own; infinite if they cannot be compared."""
+    if [array.shape for array in actual] != [array.shape for array in expected]:
+        return math.inf
+    worst = 0.0
+    for one, reference in zip(actual, expected, strict=True):
+        difference = float(size(one.astype(np.float64) - reference))
+        if math.isnan(difference):
+            return math.inf
+        worst = max(worst, difference / (float(size(reference)) or 1.0))
+    return worst
+
+
+def relative_error(actual: Arrays, expected: Arrays) -> float:
+    """max |difference| / max |expected|"""
+    return worst_of(actual, expected, lambda array: np.abs(array).max(initial=0))
+
+
+def distance(actual: Arrays, expected: Arrays) -> float:
+    """The same in the Euclidean norm, which is steadier where every element is rounded coarsely."""
+    return worst_of(actual, expected, lambda array: np.linalg.norm(array.astype(np.float64)))
 
 
 @dataclass
 class Measurement:
     """One engine on one model."""
 
-    # The METRICS of each round.
+    # The figures of each round, by metric. Those of one round were taken next to the peers'.
     rounds: list[dict[str, float]] = field(default_factory=list)
-    # The worst relative error against ONNX Runtime.
+    # The worst that a check found.
     error: float = 0.0
     # Why the figures do not count, if they do not.
     failure: str | None = None
+    facts: dict[str, float] = field(default_factory=dict)
 
     def check(
-        self, actual: list[NDArray[Any]], expected: list[NDArray[Any]] | None, tolerance: float
+        self,
+        actual: Arrays,
+        expected: Arrays | None,
+        tolerance: float,
+        measure: Callable[[Arrays, Arrays], float] = relative_error,
     ) -> None:
-        self.error = max(self.error, relative_error(actual, expected) if expected else math.inf)
+        self.error = max(self.error, measure(actual, expected) if expected else math.inf)
         if not expected:
-            self.failure = "ONNX Runtime gave no outputs to check against"
+            self.failure = "there were no outputs to check against"
         elif self.error > tolerance:
-            self.failure = f"relative error {self.error:.1e}, over {tolerance:.0e}"
+            self.failure = f"relative error {self.error:.1e}, over {tolerance:.1e}"
+
+    def figures(self, metric: str) -> list[float]:
+        return [] if self.failure else [figures[metric] for figures in self.rounds]
 
     def median(self, metric: str = "median_ms") -> float | None:
-        if self.failure or not self.rounds:
-            return None
-        return statistics.median(figures[metric] for figures in self.rounds)
+        figures = self.figures(metric)
+        return statistics.median(figures) if figures else None
 
 
-# The measurements of one model, by engine.
+# The measurements of one model, by engine; and those of several, by model.
 Row = dict[str, Measurement]
-
-
-def relative_error(actual: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
-    """The worst output's max |difference| / max |expected|; infinite if they cannot be compared."""
-    if [array.shape for array in actual] != [array.shape for array in expected]:
-        return math.inf
-    worst = 0.0
-    for one, reference in zip(actual, expected, strict=True):
-        difference = float(np.abs(one.astype(np.float64) - reference).max(initial=0))
-        if math.isnan(difference):
-            return math.inf
-        worst = max(worst, difference / (float(np.abs(reference).max(initial=0)) or 1.0))
-    return worst
+Rows = dict[str, Row]
 
 
 def ratio(time: float | None, yardstick: float | None) -> float | None:
     return time / yardstick if time and yardstick else None
 
 
-def peer_ratio(row: Row) -> float | None:
-    """onnxrun's time over the faster peer's."""
-    times = [time for peer in PEERS if (time := row[peer].median())]
-    return ratio(row["onnxrun"].median(), min(times, default=None))
+def round_ratios(row: Row, metric: str, peers: Iterable[str] = PEERS) -> list[float]:
+    """onnxrun's figure over the better peer's in each round. One peer stands for all rounds."""
+    ours = row["onnxrun"].figures(metric)
+    candidates = [
+        [one / other for one, other in zip(ours, theirs, strict=True)]
+        for peer in peers
+        if ours and peer in row and (theirs := row[peer].figures(metric)) and min(theirs) > 0
+    ]
+    return max(candidates, key=statistics.median, default=[])
 
 
-def geometric_mean(rows: dict[str, Row]) -> float | None:
-    """None if a model lacks its ratio: leaving a failure out would flatter the rest."""
-    ratios = [value for row in rows.values() if (value := peer_ratio(row))]
-    return statistics.geometric_mean(ratios) if rows and len(ratios) == len(rows) else None
+def peer_ratio(row: Row, metric: str = "median_ms", peers: Iterable[str] = PEERS) -> float | None:
+    ratios = round_ratios(row, metric, peers)
+    return statistics.median(ratios) if ratios else None
+
+
+def summarize(
+    summary: Callable[[list[float]], float], values: Iterable[float | None]
+) -> float | None:
+    """None if a value is missing: leaving a failure out would flatter the rest."""
+    given = list(values)
+    known = [value for value in given if value is not None]
+    return summary(known) if known and len(known) == len(given) else None
+
+
+def geometric_mean(rows: Rows, metric: str = "median_ms") -> float | None:
+    return summarize(statistics.geometric_mean, (peer_ratio(row, metric) for row in rows.values()))
+
+
+def worst_ratio(rows: Rows) -> float | None:
+    return summarize(max, map(peer_ratio, rows.values()))
+
+
+def failures(rows: Rows) -> list[str]:
+    return [
+        f"{engine} failed on {name}: {measurement.failure}"
+        for name, row in rows.items()
+        for engine, measurement in row.items()
+        if measurement.failure
+    ]
 
 
 def figure(value: float | None) -> str:
@@ -85,21 +134,13 @@ def ratio_text(value: float | None) -> str:
 
 
 def error_text(measurement: Measurement) -> str:
-    return f"{measurement.error:.0e}" if measurement.rounds else "none"
+    return f"{measurement.error:.1e}" if measurement.rounds else "none"
 
 
-def spread_text(row: Row) -> str:
-    """How far apart the rounds were, for the least steady engine: a gauge of the noise."""
-    spreads = []
-    for measurement in row.values():
-        if median := measurement.median():
-            times = [figures["median_ms"] for figures in measurement.rounds]
-            spreads.append((max(times) - min(times)) / median)
-    return f"{max(spreads, default=0):.0%}"
-
-
-def cells(row: Row, metric: str = "median_ms") -> list[str]:
-    return [figure(row[engine].median(metric)) for engine in TITLES]
+def spread_text(row: Row, metric: str) -> str:
+    """The range that holds the middle half of the rounds' ratios: a gauge of the noise."""
+    ratios = round_ratios(row, metric)
+    return " to ".join(map(ratio_text, np.quantile(ratios, [0.25, 0.75]))) if ratios else "none"
 
 
 def table(caption: str, header: list[str], lines: list[list[str]]) -> str:
@@ -108,51 +149,31 @@ def table(caption: str, header: list[str], lines: list[list[str]]) -> str:
     return "\n".join([caption, "", *(f"| {' | '.join(line)} |" for line in padded)])
 
 
-def latency_table(rows: dict[str, Row], averaged: dict[str, Row]) -> str:
+# A heading, and what stands under it in each row.
+Column = tuple[str, Callable[[Row], str]]
+
+
+def error_column(engine: str) -> Column:
+    return f"{PEERS.get(engine, engine)} error", lambda row: error_text(row[engine])
+
+
+def ratio_table(
+    caption: str, rows: Rows, metric: str = "median_ms", more: Sequence[Column] = ()
+) -> str:
+    engines = list(next(iter(rows.values())))
     lines = [
         [
             name,
-            *cells(row),
-            ratio_text(peer_ratio(row)),
-            spread_text(row),
-            error_text(row["onnxrun"]),
-            error_text(row["openvino"]),
+            *(figure(row[engine].median(metric)) for engine in engines),
+            ratio_text(peer_ratio(row, metric)),
+            spread_text(row, metric),
+            *(cell(row) for _, cell in more),
         ]
         for name, row in rows.items()
     ]
-    if len(averaged) > 1:
-        title = f"Geometric mean of the {len(averaged)} exports"
-        lines.append([title, *[""] * len(TITLES), ratio_text(geometric_mean(averaged))])
-    return table(
-        "Latency in ms. The ratio is onnxrun's time over the faster peer's, and errors are "
-        "relative to ONNX Runtime's outputs.",
-        ["Model", *TITLES.values(), "Ratio", "Spread", "onnxrun error", "OpenVINO error"],
-        lines,
-    )
-
-
-def start_table(rows: dict[str, Row]) -> str:
-    return table(
-        "Cold start (from opening the file to the first result) and peak memory.",
-        ["Model", *(f"{title}, {unit}" for unit in ("ms", "MB") for title in TITLES.values())],
-        [[name, *cells(row, "cold_ms"), *cells(row, "peak_mb")] for name, row in rows.items()],
-    )
-
-
-def activation_table(rows: dict[str, Row]) -> str:
-    copies = [rows["identity"][engine].median() for engine in ("onnxrun", "memcpy")]
-    lines = [
-        [
-            name,
-            *cells(row),
-            *(ratio_text(ratio(row["onnxrun"].median(), copy)) for copy in copies),
-            spread_text(row),
-            error_text(row["onnxrun"]),
-        ]
-        for name, row in rows.items()
-    ]
-    return table(
-        f"One operator on 1000 x 1000 floats, in ms. A memcpy on one thread: {figure(copies[1])}.",
-        ["Model", *TITLES.values(), "onnxrun / identity", "onnxrun / memcpy", "Spread", "Error"],
-        lines,
-    )
+    if len(rows) > 1:
+        mean = ratio_text(geometric_mean(rows, metric))
+        lines.append(["Geometric mean", *[""] * len(engines), mean])
+    titles = [PEERS.get(engine, engine) for engine in engines]
+    header = ["Model", *titles, "Ratio", "Middle half", *(heading for heading, _ in more)]
+    return table(caption, header, lines)

@@ -14,6 +14,9 @@ load_onnxruntime()
 from onnxruntime import quantization  # noqa: E402
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer  # noqa: E402
 
+# That import makes every library log its progress.
+logging.getLogger().setLevel(logging.WARNING)
+
 # Reads the first path and writes the second.
 Quantizer = Callable[[Path, Path], None]
 
@@ -59,7 +62,6 @@ def to_dynamic_int8(source: Path, target: Path) -> None:
 
 def to_4bit(source: Path, target: Path) -> None:
     """MatMulNBits in symmetric blocks of 32. Accuracy level 4 allows int8 activations."""
-    logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.WARNING)
     quantizer = MatMulNBitsQuantizer(
         onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=4
     )

@@ -145,8 +145,8 @@ def main() -> None:
     parser.add_argument(
         "--folder",
         type=Path,
-        default=Path(__file__).resolve().parents[1] / "build" / "zoo-train",
-        help="where to write them (default: build/zoo-train)",
+        default=Path(__file__).resolve().parents[1] / "build" / "zoo" / "train",
+        help="where to write them (default: build/zoo/train)",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(TASKS):

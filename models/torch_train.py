@@ -119,6 +119,26 @@ def steps_of(data: Batch, options: argparse.Namespace) -> Iterator[list[Batch]]:
     return itertools.islice(itertools.cycle(epoch), options.steps)
 
 
+def step(
+    module: torch.nn.Module, optimizer: Any, batches: list[Batch], options: argparse.Namespace
+) -> float:
+    """Returns the loss."""
+    optimizer.zero_grad()
+    total = 0.0
+    for inputs, target in batches:
+        loss = loss_of(module(*inputs), target, options) / len(batches)
+        loss.backward()
+        total += loss.item()
+    if options.clip_norm:
+        torch.nn.utils.clip_grad_norm_(module.parameters(), options.clip_norm)
+    optimizer.step()
+    return total
+
+
+def count_trained(module: torch.nn.Module) -> int:
+    return sum(p.numel() for p in module.parameters() if p.grad is not None)
+
+
 def memory_mb(field: str) -> float:
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) / 1024 for line in lines if line.startswith(field))
@@ -134,22 +154,14 @@ def train(options: argparse.Namespace) -> tuple[dict[str, Any], Any]:
     losses, times = [], []
     for batches in steps_of(data, options):
         start = time.perf_counter()
-        optimizer.zero_grad()
-        losses.append(0.0)
-        for inputs, target in batches:
-            loss = loss_of(module(*inputs), target, options) / len(batches)
-            loss.backward()
-            losses[-1] += loss.item()
-        if options.clip_norm:
-            torch.nn.utils.clip_grad_norm_(module.parameters(), options.clip_norm)
-        optimizer.step()
+        losses.append(step(module, optimizer, batches, options))
         times.append(time.perf_counter() - start)
         schedule.step()
     report = {
         "step_ms": 1000 * statistics.median(times),
         "losses": losses,
         "peak_mb": memory_mb("VmHWM") - idle_mb,
-        "trained_parameters": sum(p.numel() for p in module.parameters() if p.grad is not None),
+        "trained_parameters": count_trained(module),
     }
     with torch.no_grad():
         return report, module.eval()(*(x[:OUTPUT_SAMPLES] for x in data[0])).numpy()

@@ -14,16 +14,15 @@ from typing import Any
 
 import decoding
 import numpy as np
-import onnx
 import quantizing
 import skimage.data
+import synthetic
 import timm
 import timm.data
 import torch
 import transformers
 from exporting import (
     EXPORTERS,
-    OPSET,
     Feed,
     FirstOutput,
     Source,
@@ -37,7 +36,6 @@ from exporting import (
 )
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
 from PIL import Image
 
 REVISIONS = {
@@ -247,11 +245,6 @@ def write_published_minilm(folder: Path) -> str:
     return f"as published, within {error:.1e} of PyTorch"
 
 
-def save_graph(graph: onnx.GraphProto, folder: Path) -> None:
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
-    onnx.save(model, folder / "model.onnx")
-
-
 def write_mlp(folder: Path) -> str:
     torch.manual_seed(0)
     width = 64
@@ -261,42 +254,15 @@ def write_mlp(folder: Path) -> str:
     return f"within {check(source, write_data_sets(folder, source.feeds)):.1e} of PyTorch"
 
 
-def write_single_operator(operator: str, attributes: dict[str, Any], folder: Path) -> str:
-    shape = (1000, 1000)
-    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in "xy")
-    node = helper.make_node(operator, ["x"], ["y"], **attributes)
-    save_graph(helper.make_graph([node], operator, [x], [y]), folder)
-    # Wide enough to fall on every piece of each function, in no predictable order.
-    write_data_sets(folder, [{"x": np.random.default_rng(0).normal(0, 2, shape).astype("f4")}])
-    return f"one {operator} node"
-
-
-def write_recurrent_layer(operator: str, gates: int, options: dict[str, Any], folder: Path) -> str:
-    steps, batch, width = 100, 4, 256
-    rng = np.random.default_rng(0)
-    rows = gates * width
-    shapes = {"w": (2, rows, width), "r": (2, rows, width), "b": (2, 2 * rows)}
-    weights = [
-        numpy_helper.from_array(rng.normal(0, width**-0.5, shape).astype("f4"), name)
-        for name, shape in shapes.items()
-    ]
-    node = helper.make_node(
-        operator, [*"xwrb"], ["y"], hidden_size=width, direction="bidirectional", **options
-    )
-    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, (steps, batch, width))
-    y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, (steps, 2, batch, width))
-    save_graph(helper.make_graph([node], operator, [x], [y], weights), folder)
-    write_data_sets(folder, [{"x": rng.normal(size=(steps, batch, width)).astype("f4")}])
-    return f"one {operator} node"
-
-
 WRITERS: dict[str, Callable[[Path], str]] = {
-    "shrink": partial(write_single_operator, "Shrink", {"lambd": 0.5, "bias": 0.5}),
-    "hardsigmoid": partial(write_single_operator, "HardSigmoid", {}),
-    "identity": partial(write_single_operator, "Identity", {}),
-    "lstm": partial(write_recurrent_layer, "LSTM", 4, {}),
-    "gru": partial(write_recurrent_layer, "GRU", 3, {"linear_before_reset": 1}),
+    "shrink": partial(synthetic.write_single_operator, "Shrink", {"lambd": 0.5, "bias": 0.5}),
+    "hardsigmoid": partial(synthetic.write_single_operator, "HardSigmoid", {}),
+    "identity": partial(synthetic.write_single_operator, "Identity", {}),
+    "lstm": partial(synthetic.write_recurrent_layer, "LSTM", 4, {}),
+    "gru": partial(synthetic.write_recurrent_layer, "GRU", 3, {"linear_before_reset": 1}),
     "mlp": write_mlp,
+    **{f"chain-{nodes}": partial(synthetic.write_chain, nodes) for nodes in (1000, 10000)},
+    **{f"attention-{size}": partial(synthetic.write_attention, size) for size in (1024, 8192)},
     "minilm-published": write_published_minilm,
     "distilgpt2-cached": write_cached_decoder,
     "distilgpt2-cached-4bit": partial(write_cached_decoder, in_4_bits=True),

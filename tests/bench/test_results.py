@@ -1,16 +1,8 @@
 """The arithmetic behind the benchmark's tables, above all that a wrong answer earns no ratio."""
 
-import importlib.util
-from pathlib import Path
-
 import numpy as np
 import pytest
-
-spec = importlib.util.spec_from_file_location(
-    "results", Path(__file__).parents[2] / "bench" / "results.py"
-)
-results = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(results)
+import results
 
 EXPECTED = [np.array([1, -4], np.float32)]
 
@@ -26,8 +18,13 @@ def test_error_is_relative_to_the_largest_expected_value():
     assert results.relative_error([np.array([2, -4], np.float32)], EXPECTED) == 0.25
 
 
-def test_ratio_sets_the_median_round_against_the_faster_peer():
-    assert results.peer_ratio(row(onnxrun=[3, 90, 2], onnxruntime=[6], openvino=[4])) == 0.75
+def test_ratio_is_against_the_faster_peer():
+    assert results.peer_ratio(row(onnxrun=[3], onnxruntime=[6], openvino=[4])) == 0.75
+
+
+def test_ratio_compares_turns_of_one_round_so_that_drift_cancels():
+    # The machine slows tenfold in the middle of the second round.
+    assert results.peer_ratio(row(onnxrun=[1, 1, 10], openvino=[2, 20, 20])) == 0.5
 
 
 def test_mean_is_geometric():
@@ -60,4 +57,4 @@ def test_an_unconfirmed_answer_voids_its_ratio_and_the_mean(actual, expected):
     rows["b"]["onnxrun"].check(actual, expected, 1e-4)
     assert results.peer_ratio(rows["b"]) is None
     assert results.geometric_mean(rows) is None
-    assert "| b | failed | 2.00 | 2.00 | none |" in results.latency_table(rows, rows)
+    assert "| b | failed | 2.00 | 2.00 | none |" in results.ratio_table("", rows)

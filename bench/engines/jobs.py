@@ -1,0 +1,121 @@
+"""The jobs that engines are timed on, and what is the same in them for every engine."""
+
+import ctypes
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Feed = dict[str, NDArray[Any]]
+
+CACHE_INPUT = "past_key_values."
+CACHE_OUTPUT = "present."
+GENERATED_TOKENS = 64
+# Of one call from Python into repeat.c.
+REPEATS = 2000
+BATCH_SIZE = 16
+LEARNING_RATE = 1e-5
+
+
+@dataclass(frozen=True)
+class Setup:
+    # The path of a model, or the name of an activation.
+    subject: str
+    threads: int
+    feed: Feed = field(default_factory=dict)
+    precision: str = "f32"
+    is_held_to_avx2: bool = False
+    # The path of repeat.c as a shared library.
+    repeater: str = ""
+
+
+class Job(ABC):
+    """Making one loads the model. One run is `units` of the work whose time is reported."""
+
+    units = 1
+
+    @abstractmethod
+    def __init__(self, setup: Setup) -> None: ...
+
+    def reset(self) -> None:  # noqa: B027 (Most jobs need none.)
+        """Comes before each run, and is not timed."""
+
+    @abstractmethod
+    def run(self) -> None: ...
+
+    @abstractmethod
+    def outputs(self) -> list[NDArray[Any]]:
+        """What is checked, once the timing is over."""
+
+    def facts(self) -> dict[str, float]:
+        return {}
+
+
+class Generation(Job):
+    """Greedy decoding after a prompt. The feed has the prompt, an empty cache and `next_id`."""
+
+    units = GENERATED_TOKENS
+
+    def __init__(self, setup: Setup) -> None:
+        self.prompt = setup.feed["input_ids"]
+        self.next_id = setup.feed["next_id"]
+        self.empty_cache = {
+            name: array for name, array in setup.feed.items() if name.startswith(CACHE_INPUT)
+        }
+        # For each input of the cache, the output that it takes.
+        self.sources = {name: name.replace(CACHE_INPUT, CACHE_OUTPUT) for name in self.empty_cache}
+        longest = self.prompt.size + GENERATED_TOKENS
+        self.mask = np.ones((1, longest), np.int64)
+        self.positions = np.arange(longest, dtype=np.int64)[None]
+        self.length = 0
+
+    @abstractmethod
+    def forget(self) -> None:
+        """Empties the cache."""
+
+    @abstractmethod
+    def step(self, feed: Feed) -> NDArray[Any]:
+        """Gives the logits, which last until the next step, and keeps the cache."""
+
+    def read(self, ids: NDArray[Any]) -> NDArray[Any]:
+        start = self.length
+        self.length += ids.size
+        return self.step(
+            {
+                "input_ids": ids,
+                "attention_mask": self.mask[:, : self.length],
+                "position_ids": self.positions[:, start : self.length],
+            }
+        )
+
+    def begin(self, ids: NDArray[Any]) -> None:
+        self.forget()
+        self.length = 0
+        self.extend(ids)
+
+    def extend(self, ids: NDArray[Any]) -> None:
+        self.token = self.read(ids)[:, -1:].argmax(-1)
+
+    def reset(self) -> None:
+        self.begin(self.prompt)
+
+    def run(self) -> None:
+        for _ in range(GENERATED_TOKENS):
+            self.extend(self.token)
+
+    def outputs(self) -> list[NDArray[Any]]:
+        """The logits of `next_id`, with half of the prompt read a token at a time."""
+        half = self.prompt.size // 2
+        self.begin(self.prompt[:, :half])
+        for index in range(half, self.prompt.size):
+            self.extend(self.prompt[:, index : index + 1])
+        return [self.read(self.next_id).copy()]
+
+
+def repeat_function(setup: Setup, name: str, pointers: int) -> Any:
+    function = getattr(ctypes.CDLL(setup.repeater), name)
+    function.argtypes = [*[ctypes.c_void_p] * pointers, ctypes.c_int]
+    function.restype = ctypes.c_bool
+    return function

@@ -1,0 +1,45 @@
+"""The cost of a run itself: a tiny model through each engine's C API."""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import results
+import zoo_cases
+from contest import Entry, compare_warm
+from engines.jobs import Setup
+from environment import ROOT, prepare
+from results import Rows
+
+from parts.part import Part, Target
+
+ENGINES = ("onnxrun", "onnxruntime")
+
+
+def measure(models: Sequence[str], options: argparse.Namespace) -> Rows:
+    rows = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        repeater = str(Path(scratch, "repeat.so"))
+        source = ROOT / "bench" / "engines" / "repeat.c"
+        prepare(os.environ.get("CC", "cc"), "-O2", "-shared", "-fPIC", "-o", repeater, source)
+        for case in zoo_cases.each_case(models, options):
+            feed = zoo_cases.stored(case, "input")
+            setup = Setup(str(case / "model.onnx"), options.threads, feed, repeater=repeater)
+            entries = {engine: Entry(engine, "Calls", setup) for engine in ENGINES}
+            judge = zoo_cases.judge_of(case, zoo_cases.stored_outputs(case))
+            rows[case.name] = compare_warm(entries, judge, options)
+    return rows
+
+
+def tables(rows: Rows) -> list[str]:
+    errors = [results.error_column("onnxrun")]
+    return [results.ratio_table("A run through the C API, in ms.", rows, more=errors)]
+
+
+def targets(rows: Rows) -> list[Target]:
+    return [Target("An MLP through the C API", 0.3, results.geometric_mean(rows))]
+
+
+PART = Part("A tiny MLP through the C API", ["mlp"], measure, tables, targets)

@@ -1,0 +1,120 @@
+"""The latency of whole models beside ONNX Runtime and OpenVINO, in each of its variants."""
+
+import argparse
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import results
+import zoo_cases
+from contest import Entry, compare_warm
+from engines.jobs import Setup
+from results import Measurement, Row, Rows
+
+from parts.part import Part, Target
+
+ENGINES = ("onnxrun", "onnxruntime", "openvino")
+BATCH = 16
+# Further than this from the float32 result is a fault, and no longer bfloat16's rounding.
+BFLOAT_LIMIT = 0.5
+
+
+@dataclass(frozen=True)
+class Variant:
+    title: str
+    limit: float = 1.0
+    engines: Sequence[str] = ENGINES
+    threads: int | None = None
+    is_batched: bool = False
+    is_held_to_avx2: bool = False
+    precision: str = "f32"
+
+    def case_name(self, model: str, options: argparse.Namespace) -> str:
+        """The CNNs are exported for one batch size. The other models have a dynamic one."""
+        if self.is_batched and model in zoo_cases.CNNS:
+            return f"{model}-batch{BATCH}"
+        return zoo_cases.case_name(model, options)
+
+    def measure_case(self, case: Path, options: argparse.Namespace) -> Row:
+        feed = zoo_cases.stored(case, "input")
+        expected = zoo_cases.stored_outputs(case)
+        if self.is_batched:
+            feed = {name: np.repeat(x, BATCH // len(x), 0) for name, x in feed.items()}
+            expected = [np.repeat(x, BATCH // len(x), 0) for x in expected]
+        judge = zoo_cases.judge_of(case, expected)
+        if self.precision == "bf16":
+            judge = partial(
+                Measurement.check,
+                expected=expected,
+                tolerance=BFLOAT_LIMIT,
+                measure=results.distance,
+            )
+        threads = self.threads or options.threads
+        setup = Setup(str(case / "model.onnx"), threads, feed, self.precision, self.is_held_to_avx2)
+        entries = {engine: Entry(engine, "Inference", setup) for engine in self.engines}
+        return compare_warm(entries, judge, options)
+
+    def measure(self, models: Sequence[str], options: argparse.Namespace) -> Rows:
+        folders = zoo_cases.each_case([self.case_name(model, options) for model in models], options)
+        return {
+            model: self.measure_case(case, options)
+            for model, case in zip(models, folders, strict=True)
+        }
+
+    def tables(self, rows: Rows) -> list[str]:
+        errors = [results.error_column(engine) for engine in ("onnxrun", "openvino")]
+        return [results.ratio_table(f"{self.title}: latency in ms.", rows, more=errors)]
+
+    def targets(self, rows: Rows) -> list[Target]:
+        return [Target(self.title, self.limit, results.geometric_mean(rows))]
+
+    def part(self, models: Sequence[str] = zoo_cases.BENCHMARK_SET) -> Part:
+        return Part(self.title, models, self.measure, self.tables, self.targets)
+
+
+class Plain(Variant):
+    def targets(self, rows: Rows) -> list[Target]:
+        worst = Target(f"{self.title}, worst model", 1.0, results.worst_ratio(rows))
+        return [*super().targets(rows), worst]
+
+
+class Bfloat(Variant):
+    def targets(self, rows: Rows) -> list[Target]:
+        ratios = [
+            results.ratio(row["onnxrun"].error, row["openvino"].error)
+            if results.peer_ratio(row)
+            else None
+            for row in rows.values()
+        ]
+        mean = results.summarize(statistics.geometric_mean, ratios)
+        return [
+            *super().targets(rows),
+            Target(f"{self.title}, error", 1.0, mean),
+            Target(f"{self.title}, error of the worst model", 1.0, results.summarize(max, ratios)),
+        ]
+
+
+class Quantized(Variant):
+    def tables(self, rows: Rows) -> list[str]:
+        def apart(row: Row) -> str:
+            distance = row["onnxrun"].facts.get("from_onnxruntime")
+            return "none" if distance is None else f"{distance:.1e}"
+
+        more = [*map(results.error_column, self.engines), ("onnxrun from ONNX Runtime", apart)]
+        caption = f"{self.title}: latency in ms. An error is the distance from the float model."
+        return [results.ratio_table(caption, rows, more=more)]
+
+
+# ONNX Runtime has no bfloat16 on x86, and cannot be held to an instruction set.
+OPENVINO_ALONE = ("onnxrun", "openvino")
+PARTS = {
+    "latency": Plain("float32", limit=0.85).part(),
+    "one-thread": Variant("One thread", threads=1).part(),
+    "batch": Variant(f"Batch {BATCH}", is_batched=True).part(),
+    "avx2": Variant("Held to AVX2", engines=OPENVINO_ALONE, is_held_to_avx2=True).part(),
+    "bf16": Bfloat("bfloat16", engines=OPENVINO_ALONE, precision="bf16").part(),
+    "int8": Quantized("int8").part(("resnet50-int8", "mobilenetv2-int8", "minilm-int8")),
+}

@@ -1,0 +1,32 @@
+"""What a part of the benchmark consists of."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from results import Rows
+
+
+@dataclass(frozen=True)
+class Target:
+    title: str
+    limit: float
+    # None if an engine failed.
+    measured: float | None
+    # Whether it is onnxrun's figure over a peer's.
+    is_ratio: bool = True
+
+    @property
+    def is_met(self) -> bool:
+        return self.measured is not None and self.measured <= self.limit
+
+
+@dataclass(frozen=True)
+class Part:
+    summary: str
+    # Those that its targets are about.
+    models: Sequence[str]
+    # Gives a row for each model, under its name.
+    measure: Callable[[Sequence[str], argparse.Namespace], Rows]
+    tables: Callable[[Rows], list[str]]
+    targets: Callable[[Rows], list[Target]]

@@ -1,0 +1,96 @@
+"""The parts that have been measured: their tables, the summary of targets, and their JSON file."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import results
+from parts import activations, calls, generation, inference, start, training
+from parts.part import Target
+from results import Measurement, Rows
+
+PARTS = inference.PARTS | {
+    "decoding": generation.PART,
+    "training": training.PART,
+    "start": start.START,
+    "mlp": calls.PART,
+    "activations": activations.PART,
+    "growth": start.GROWTH,
+}
+
+
+@dataclass
+class Outcome:
+    # The machine, versions and options.
+    setting: str
+    rows: Rows
+
+
+# By the name of the part.
+Report = dict[str, Outcome]
+
+
+def load(path: Path) -> Report:
+    return {
+        part: Outcome(
+            stored["setting"],
+            {
+                name: {engine: Measurement(**fields) for engine, fields in row.items()}
+                for name, row in stored["rows"].items()
+            },
+        )
+        for part, stored in json.loads(path.read_text()).items()
+    }
+
+
+def save(report: Report, path: Path) -> None:
+    path.write_text(json.dumps(report, default=dataclasses.asdict) + "\n")
+
+
+def in_order(report: Report) -> Report:
+    return {name: report[name] for name in PARTS if name in report}
+
+
+def targets(report: Report) -> list[Target]:
+    """A part has its targets only if none of their models was left out."""
+    found = []
+    for name, outcome in in_order(report).items():
+        part = PARTS[name]
+        if set(part.models) <= set(outcome.rows):
+            found += part.targets({model: outcome.rows[model] for model in part.models})
+    return found
+
+
+def summary_table(found: list[Target]) -> str:
+    lines = [
+        [
+            target.title,
+            results.ratio_text(target.limit),
+            results.ratio_text(target.measured),
+            "yes" if target.is_met else "**no**",
+        ]
+        for target in found
+    ]
+    return results.table("The targets.", ["Target", "Must reach", "Measured", "Met"], lines)
+
+
+def failures(report: Report) -> list[str]:
+    return [
+        f"- {name}: {failure}"
+        for name, outcome in report.items()
+        for failure in results.failures(outcome.rows)
+    ]
+
+
+def markdown(report: Report) -> str:
+    blocks = []
+    setting = None
+    for name, outcome in in_order(report).items():
+        if outcome.setting != setting:
+            setting = outcome.setting
+            blocks.append(setting)
+        blocks += PARTS[name].tables(outcome.rows)
+    if found := targets(report):
+        blocks.append(summary_table(found))
+    return "\n\n".join([*blocks, "\n".join(failures(report))]).rstrip()

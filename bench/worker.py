@@ -1,0 +1,79 @@
+"""One engine in a process of its own, which times what it is asked to. contest.py starts it.
+
+Requests and answers are pickled on the standard streams. The engine's libraries and the inputs are
+loaded before a clock starts or memory is first read, so neither they nor Python count against it.
+"""
+
+import ctypes
+import importlib
+import os
+import pickle
+import signal
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from engines.jobs import Job, Setup
+from numpy.typing import NDArray
+
+PR_SET_PDEATHSIG = 1
+
+
+def memory_mb(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+
+class Timer:
+    """Its methods are the requests."""
+
+    def __init__(self, engine: str) -> None:
+        self.jobs = importlib.import_module(f"engines.in_{engine}")
+
+    def open(self, job: str, setup: Setup) -> float:
+        """Returns the milliseconds to the first result."""
+        # The job may borrow the inputs.
+        self.setup = setup
+        Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+        self.idle_mb = memory_mb("VmRSS")
+        start = time.perf_counter()
+        self.job: Job = getattr(self.jobs, job)(setup)
+        self.job.reset()
+        self.job.run()
+        return 1000 * (time.perf_counter() - start)
+
+    def time(self, seconds: float) -> float:
+        """Returns the median milliseconds of a unit, in as many runs as fit, or in one."""
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while not times or time.perf_counter() < deadline:
+            self.job.reset()
+            start = time.perf_counter()
+            self.job.run()
+            times.append(time.perf_counter() - start)
+        # The first finds another engine's data in the caches.
+        return 1000 * statistics.median(times[1:] or times) / self.job.units
+
+    def peak_mb(self) -> float:
+        return memory_mb("VmHWM") - self.idle_mb
+
+    def finish(self) -> tuple[list[NDArray[Any]], dict[str, float]]:
+        return self.job.outputs(), self.job.facts()
+
+
+def main() -> None:
+    # While it is stopped it could not notice that its parent is gone.
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    timer = Timer(sys.argv[1])
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
+        request, *arguments = pickle.load(sys.stdin.buffer)
+        pickle.dump(getattr(timer, request)(*arguments), answers, pickle.HIGHEST_PROTOCOL)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    main()

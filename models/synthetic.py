@@ -1,0 +1,86 @@
+"""Models of the zoo that are built node by node. Each function says what it wrote."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from exporting import OPSET, write_data_sets
+from onnx import helper, numpy_helper
+
+
+def save_graph(graph: onnx.GraphProto, folder: Path) -> None:
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
+    onnx.save(model, folder / "model.onnx")
+
+
+def write_single_operator(operator: str, attributes: dict[str, Any], folder: Path) -> str:
+    shape = (1000, 1000)
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in "xy")
+    node = helper.make_node(operator, ["x"], ["y"], **attributes)
+    save_graph(helper.make_graph([node], operator, [x], [y]), folder)
+    # Wide enough to fall on every piece of each function, in no predictable order.
+    write_data_sets(folder, [{"x": np.random.default_rng(0).normal(0, 2, shape).astype("f4")}])
+    return f"one {operator} node"
+
+
+def write_recurrent_layer(operator: str, gates: int, options: dict[str, Any], folder: Path) -> str:
+    steps, batch, width = 100, 4, 256
+    rng = np.random.default_rng(0)
+    rows = gates * width
+    shapes = {"w": (2, rows, width), "r": (2, rows, width), "b": (2, 2 * rows)}
+    weights = [
+        numpy_helper.from_array(rng.normal(0, width**-0.5, shape).astype("f4"), name)
+        for name, shape in shapes.items()
+    ]
+    node = helper.make_node(
+        operator, [*"xwrb"], ["y"], hidden_size=width, direction="bidirectional", **options
+    )
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, (steps, batch, width))
+    y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, (steps, 2, batch, width))
+    save_graph(helper.make_graph([node], operator, [x], [y], weights), folder)
+    write_data_sets(folder, [{"x": rng.normal(size=(steps, batch, width)).astype("f4")}])
+    return f"one {operator} node"
+
+
+def write_chain(node_count: int, folder: Path) -> str:
+    """Residual layers of four nodes, each with weights of its own."""
+    width = 16
+    rng = np.random.default_rng(0)
+    layers = node_count // 4
+    nodes, weights = [], []
+    for layer in range(layers):
+        x, w, b, product, biased, branch = (f"{name}{layer}" for name in "xwbpsh")
+        for name, shape in ((w, (width, width)), (b, (width,))):
+            weights.append(numpy_helper.from_array(rng.normal(0, 0.002, shape).astype("f4"), name))
+        nodes += [
+            helper.make_node("MatMul", [x, w], [product]),
+            helper.make_node("Add", [product, b], [biased]),
+            helper.make_node("Tanh", [biased], [branch]),
+            helper.make_node("Add", [x, branch], [f"x{layer + 1}"]),
+        ]
+    first, last = (
+        helper.make_tensor_value_info(f"x{layer}", onnx.TensorProto.FLOAT, (1, width))
+        for layer in (0, layers)
+    )
+    save_graph(helper.make_graph(nodes, "chain", [first], [last], weights), folder)
+    write_data_sets(folder, [{"x0": rng.normal(size=(1, width)).astype("f4")}])
+    return f"{len(nodes)} nodes"
+
+
+def write_attention(length: int, folder: Path) -> str:
+    """Eight heads of 64, spelt out as exporters do."""
+    shape = (1, 8, length, 64)
+    nodes = [
+        helper.make_node("Transpose", ["k"], ["columns"], perm=[0, 1, 3, 2]),
+        helper.make_node("MatMul", ["q", "columns"], ["products"]),
+        helper.make_node("Mul", ["products", "scale"], ["scores"]),
+        helper.make_node("Softmax", ["scores"], ["weights"]),
+        helper.make_node("MatMul", ["weights", "v"], ["y"]),
+    ]
+    *inputs, y = (helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, shape) for n in "qkvy")
+    scale = numpy_helper.from_array(np.array(shape[-1] ** -0.5, "f4"), "scale")
+    save_graph(helper.make_graph(nodes, "attention", inputs, [y], [scale]), folder)
+    rng = np.random.default_rng(0)
+    write_data_sets(folder, [{name: rng.normal(size=shape).astype("f4") for name in "qkv"}])
+    return f"attention over {length} tokens"

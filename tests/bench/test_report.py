@@ -1,0 +1,47 @@
+"""From measurements to targets: the checks of quantised models, the summary and its JSON file."""
+
+import numpy as np
+import pytest
+import report
+import zoo_cases
+from results import Measurement
+
+
+def outcome(models, ours):
+    times = {"onnxrun": ours, "onnxruntime": 4, "openvino": 2}
+    return report.Outcome(
+        "A machine.",
+        {
+            model: {engine: Measurement([{"median_ms": time}]) for engine, time in times.items()}
+            for model in models
+        },
+    )
+
+
+def test_a_saved_report_gives_the_same_tables(tmp_path):
+    measured = {"latency": outcome(zoo_cases.BENCHMARK_SET, 1.8)}
+    report.save(measured, tmp_path / "all.json")
+    text = report.markdown(report.load(tmp_path / "all.json"))
+    assert text == report.markdown(measured)
+    assert "| float32 | 0.85 | 0.90 | **no** |" in text
+    assert "| float32, worst model | 1.00 | 0.90 | yes |" in text
+
+
+def test_a_part_without_one_of_its_models_meets_no_target():
+    assert report.targets({"latency": outcome(zoo_cases.BENCHMARK_SET[1:], 1)}) == []
+
+
+def test_a_failure_on_one_model_misses_the_targets():
+    measured = {"latency": outcome(zoo_cases.BENCHMARK_SET, 1)}
+    measured["latency"].rows["vit"]["onnxrun"].failure = "it crashed"
+    assert [target.is_met for target in report.targets(measured)] == [False, False]
+    assert "onnxrun failed on vit: it crashed" in report.markdown(measured)
+
+
+@pytest.mark.parametrize(("offset", "passes"), [(-0.14, True), (0.16, False), (np.nan, False)])
+def test_a_quantised_answer_may_be_little_further_off_than_onnx_runtimes(tmp_path, offset, passes):
+    exact = np.ones(4)
+    np.save(tmp_path / "unquantized.npy", exact)
+    measurement = Measurement()
+    zoo_cases.judge_of(tmp_path, [exact + 0.1])(measurement, [exact + offset])
+    assert (measurement.failure is None) == passes
