@@ -125,9 +125,15 @@ static onr_status open_station(int ordinal, station *s)
         (accelerator){&s->card.memory, code_load,   code_unload, queue_open, queue_close,
                       queue_enter,     queue_leave, queue_copy,  queue_wait};
     for (size_t i = 0; i < COUNT_OF(precisions); i++) {
-        s->backends[i] = (backend){"cuda",    &precisions[i],  has_kernel,
-                                   can_fuse,  takes_epilogue,  lower,
-                                   emit_copy, &s->accelerator, precisions[i].product_type};
+        s->backends[i] = (backend){"cuda",
+                                   &precisions[i],
+                                   has_kernel,
+                                   can_fuse,
+                                   takes_epilogue,
+                                   lower,
+                                   emit_copy,
+                                   .accelerator = &s->accelerator,
+                                   .product_type = precisions[i].product_type};
     }
     s->is_open = status == ONR_OK;
     return status;
