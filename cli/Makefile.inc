@@ -57,6 +57,8 @@ onnxrun_SOURCES = \
 	cli/summary.h \
 	cli/tensor_files.c \
 	cli/tensor_files.h \
+	cli/timeline.c \
+	cli/timeline.h \
 	cli/timing.c \
 	cli/timing.h \
 	cli/train.c \

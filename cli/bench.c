@@ -3,8 +3,9 @@
 
 #include "cli/commands.h"
 #include "cli/display.h"
+#include "cli/folders.h"
 #include "cli/inputs.h"
-#include "cli/profile.h"
+#include "cli/timeline.h"
 #include "cli/timing.h"
 
 enum {
@@ -17,10 +18,17 @@ typedef struct measurement {
     double peak_mb; /* NaN if the system doesn't say. */
     samples runs;   /* The fastest first. */
     profile times;
+    timeline trace;
 } measurement;
 
-/* Counts the runs in `taken`, and keeps their times there too if `is_timed`. */
-static bool repeat(const job *work, double seconds, bool is_timed, samples *taken)
+static const onr_step *context_step(void *context, size_t index)
+{
+    return onr_context_step(context, index);
+}
+
+/* Counts the runs in `taken`, and keeps their times there too if `is_timed`. `trace` may be NULL.
+ */
+static bool repeat(const job *work, double seconds, bool is_timed, samples *taken, timeline *trace)
 {
     size_t fewest = is_timed ? FEWEST_RUNS : 1;
     double end = now_ms();
@@ -31,6 +39,9 @@ static bool repeat(const job *work, double seconds, bool is_timed, samples *take
         end = now_ms();
         if (!job_succeeded(work, status)) {
             return false;
+        }
+        if (trace) {
+            timeline_add_run(trace, context_step, work->context, start, end);
         }
         if (is_timed) {
             samples_add(taken, end - start);
@@ -79,34 +90,30 @@ static bool measure_cold(job *work, input_set *inputs, const settings *asked,
     return has_run;
 }
 
-static const onr_step *context_step(void *context, size_t index)
-{
-    return onr_context_step(context, index);
-}
-
 static bool measure_warm(const job *work, const settings *asked, measurement *result)
 {
     samples warm_up = {0};
-    if (!repeat(work, fmin(asked->seconds / 10, 1), false, &warm_up)) {
+    if (!repeat(work, fmin(asked->seconds / 10, 1), false, &warm_up, NULL)) {
         return false;
     }
     /* Later runs allocate nothing, and the samples of a fast model would add megabytes. */
     result->peak_mb = read_peak_mb();
-    if (!repeat(work, asked->seconds, true, &result->runs)) {
+    if (!repeat(work, asked->seconds, true, &result->runs, NULL)) {
         return false;
     }
     samples_sort(&result->runs);
-    if (!asked->wants_profile) {
+    if (!times_each_step(asked)) {
         return true;
     }
     /* In runs of its own, since timing each step slows them. */
     samples profiled = {0};
     onr_context_set_profiling(work->context, true);
-    if (!repeat(work, asked->seconds / 2, false, &profiled)) {
+    if (!repeat(work, asked->seconds / 2, false, &profiled,
+                asked->trace_path ? &result->trace : NULL)) {
         return false;
     }
     result->times = profile_collect(context_step, work->context, profiled.count);
-    return true;
+    return !asked->trace_path || timeline_save(&result->trace, asked->trace_path);
 }
 
 static const char *time_text(double milliseconds)
@@ -165,7 +172,8 @@ static exit_status bench(const settings *asked, const onr_options *options)
     job work = {0};
     input_set inputs = {0};
     measurement result = {0};
-    bool is_measured = measure_cold(&work, &inputs, asked, options, &result) &&
+    bool is_measured = (!asked->trace_path || check_writable(asked->trace_path)) &&
+                       measure_cold(&work, &inputs, asked, options, &result) &&
                        measure_warm(&work, asked, &result);
     if (is_measured) {
         show(&work, &inputs, asked, &result);
@@ -183,7 +191,7 @@ const command bench_command = {
     .flag_groups = FLAGS_BENCH | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_COMMON,
     .summary = "Time a model's runs",
     .details = "Inputs that aren't given get random values. A warm-up comes first.",
-    .examples = "  onnxrun bench resnet50.onnx --threads 2 --profile\n"
+    .examples = "  onnxrun bench resnet50.onnx --threads 2 --profile --trace trace.json\n"
                 "  onnxrun bench bert.onnx --dim batch=1 --dim sequence=128 --seconds 10 --json",
     .perform = bench,
 };

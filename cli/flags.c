@@ -195,6 +195,8 @@ static const flag flags[] = {
     {FLAGS_BENCH, 0, "--seconds", "S", &a_real, AT(seconds), "how long to measure (default: 2)"},
     {FLAGS_BENCH, 0, "--profile", NULL, NULL, AT(wants_profile),
      "add the time of each step, and of each kernel"},
+    {FLAGS_BENCH, 0, "--trace", "FILE", &a_text, AT(trace_path),
+     "write the steps of some runs there, as a Chrome trace"},
     {FLAGS_BENCH, 0, "--resident", NULL, NULL, AT(is_resident),
      "keep inputs and outputs on the device, to time no copies"},
 
@@ -225,6 +227,8 @@ static const flag flags[] = {
      "make Dropout nodes drop nothing"},
     {FLAGS_TRAIN, 0, "--profile", NULL, NULL, AT(wants_profile),
      "add where a step's time goes, by node and by kernel"},
+    {FLAGS_TRAIN, 0, "--trace", "FILE", &a_text, AT(trace_path),
+     "write the times of the first steps there, as a Chrome trace"},
     {FLAGS_TRAIN, 0, "--plan", NULL, NULL, AT(wants_plan), "add the plan of a step"},
 
     {FLAGS_TRAINING_DATA, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
@@ -298,7 +302,7 @@ static const flag flags[] = {
     {FLAGS_COMMON, 0, "--threads", "N", &a_positive, AT(threads), "default: the cores available"},
     {FLAGS_COMMON, 0, "--device", "NAME", &a_text, AT(device), "cpu (the default), cuda or cuda:N"},
     {FLAGS_COMMON, 0, "--precision", "NAME", &a_text, AT(precision),
-     "f32 (the default); on cuda also tf32, f16, bf16"},
+     "f32 (the default) or bf16; on cuda also tf32 or f16"},
     {FLAGS_COMMON, 0, "--isa", "NAME", &a_text, AT(isa),
      "avx512, avx2, neon, plain or reference (default: auto)"},
     {FLAGS_COMMON, 0, "--no-optimize", NULL, NULL, AT(skips_optimizing),

@@ -6,11 +6,22 @@
 
 #include "cli/display.h"
 
-static onr_step *add_step(step_list *list, onr_step step)
+onr_step *step_list_add(step_list *list)
 {
-    list->items = scratch_extend(list->items, list->count, sizeof step);
-    list->items[list->count] = step;
+    list->items = scratch_extend(list->items, list->count, sizeof(onr_step));
+    list->items[list->count] = (onr_step){0};
     return &list->items[list->count++];
+}
+
+onr_step step_for_calls(const onr_step *borrowed, double calls)
+{
+    return (onr_step){
+        .node = text_format("%s", borrowed->node),
+        .operator_name = text_format("%s", borrowed->operator_name),
+        .kernel = text_format("%s", borrowed->kernel),
+        .flops = borrowed->flops * calls,
+        .bytes = borrowed->bytes * calls,
+    };
 }
 
 static onr_step *find_kernel(step_list *kernels, const char *name)
@@ -20,7 +31,9 @@ static onr_step *find_kernel(step_list *kernels, const char *name)
             return &kernels->items[index];
         }
     }
-    return add_step(kernels, (onr_step){.kernel = name});
+    onr_step *added = step_list_add(kernels);
+    added->kernel = name;
+    return added;
 }
 
 static int slowest_first(const void *first, const void *second)
@@ -36,16 +49,9 @@ profile profile_collect(step_reader *step_at, void *owner, size_t runs)
     const onr_step *borrowed = NULL;
     for (size_t index = 0; (borrowed = step_at(owner, index)); index++) {
         /* A step in a loop is called many times a run. */
-        double calls_per_run = (double)borrowed->calls / (double)runs;
-        onr_step step = {
-            .node = text_format("%s", borrowed->node),
-            .operator_name = text_format("%s", borrowed->operator_name),
-            .kernel = text_format("%s", borrowed->kernel),
-            .flops = borrowed->flops * calls_per_run,
-            .bytes = borrowed->bytes * calls_per_run,
-            .seconds = borrowed->seconds / (double)runs,
-        };
-        add_step(&times.steps, step);
+        onr_step step = step_for_calls(borrowed, (double)borrowed->calls / (double)runs);
+        step.seconds = borrowed->seconds / (double)runs;
+        *step_list_add(&times.steps) = step;
         onr_step *kernel = find_kernel(&times.kernels, step.kernel);
         kernel->flops += step.flops;
         kernel->bytes += step.bytes;

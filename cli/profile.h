@@ -9,6 +9,12 @@ typedef struct step_list {
     size_t count;
 } step_list;
 
+/* Adds a zeroed step. */
+onr_step *step_list_add(step_list *list);
+
+/* A copy of the step's names, with the work of that many calls and no time. */
+onr_step step_for_calls(const onr_step *borrowed, double calls);
+
 typedef struct profile {
     step_list steps;   /* In the order that they run. */
     step_list kernels; /* The slowest first. `calls` is their number of steps. */

@@ -91,6 +91,7 @@ typedef struct settings {
 
     double seconds;
     bool wants_profile;
+    const char *trace_path;
     bool is_resident;
 
     bool wants_ir;
@@ -102,5 +103,10 @@ typedef struct settings {
 
     training_settings training;
 } settings;
+
+static inline bool times_each_step(const settings *asked)
+{
+    return asked->wants_profile || asked->trace_path;
+}
 
 #endif

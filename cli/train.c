@@ -6,8 +6,8 @@
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/folders.h"
-#include "cli/profile.h"
 #include "cli/progress.h"
+#include "cli/timeline.h"
 #include "cli/timing.h"
 #include "cli/training_data.h"
 #include "cli/training_setup.h"
@@ -28,6 +28,7 @@ typedef struct training {
     json_t *epochs;
     const char *plan;
     profile times;
+    timeline trace;
     double seconds;
     double peak_mb;
 } training;
@@ -129,6 +130,17 @@ static bool look_inside(training *run, const onr_progress *step)
     return true;
 }
 
+static void note_step_times(training *run, const onr_progress *step)
+{
+    if (step->step == 1 && step->total_steps > 1) {
+        /* Starts afresh, since the first step also meets all its memory for the first time. */
+        onr_trainer_set_profiling(run->trainer, times_each_step(run->asked));
+    } else if (run->asked->trace_path) {
+        const double end = now_ms();
+        timeline_add_run(&run->trace, trainer_step, run->trainer, end - step->seconds * 1e3, end);
+    }
+}
+
 static bool after_step(void *argument, const onr_progress *borrowed)
 {
     training *run = argument;
@@ -141,10 +153,7 @@ static bool after_step(void *argument, const onr_progress *borrowed)
     }
     tally_add(&run->epoch, &step);
     progress_update(&run->meter, &step);
-    if (run->asked->wants_profile && step.step == 1 && !is_last) {
-        /* Starts afresh, since the first step also meets all its memory for the first time. */
-        onr_trainer_set_profiling(run->trainer, true);
-    }
+    note_step_times(run, &step);
     run->has_failed = (is_last && !look_inside(run, &step)) ||
                       ((is_last || step.ends_epoch) && !end_epoch(run, &step));
     return !run->has_failed && !caught_signal;
@@ -157,7 +166,7 @@ static bool fit(training *run)
     const training_settings *flags = &run->asked->training;
     int64_t epochs = flags->epochs ? flags->epochs : 1;
     epochs = flags->numbers[ONR_SETTING_TOTAL_STEPS].flag ? INT64_MAX : epochs;
-    onr_trainer_set_profiling(run->trainer, run->asked->wants_profile);
+    onr_trainer_set_profiling(run->trainer, times_each_step(run->asked));
     run->meter = progress_start(run->asked->is_quiet);
     defer_stop_signals();
     double start = now_ms();
@@ -222,6 +231,9 @@ static bool train_and_save(training *run)
     if (!fit(run) || !succeeded(onr_trainer_save(run->trainer, asked->training.output_path))) {
         return false;
     }
+    if (asked->trace_path && !timeline_save(&run->trace, asked->trace_path)) {
+        return false;
+    }
     samples_sort(&run->step_times);
     double step_ms = quantile(&run->step_times, 0.5);
     if (!asked->wants_json) {
@@ -252,6 +264,7 @@ static exit_status train(const settings *asked, const onr_options *options)
 {
     training run = {.asked = asked, .losses = json_array(), .epochs = json_array()};
     bool is_done = check_training_flags(asked) && check_destination(&asked->training) &&
+                   (!asked->trace_path || check_writable(asked->trace_path)) &&
                    job_load(&run.work, asked->operands.items[0], options) &&
                    trainer_set_up(&run.work, asked, &run.trainer) &&
                    (asked->training.wants_list ? list_parameters(&run) : train_and_save(&run));

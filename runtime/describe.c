@@ -28,6 +28,7 @@ static double count_flops(const binding *b, value x)
     double results = product_of_sizes(b, x, 0, last + 1);
     switch (x->is.op) {
     case OP_MATMUL:
+    case OP_BLOCK_MATMUL:
         return 2 * results * size_at(b, operand(x, 0), last);
     case OP_CONVOLUTION:
         return 2 * results * product_of_sizes(b, operand(x, 1), 1, last + 1);

@@ -1,5 +1,6 @@
 """`bench`, `inspect` and `ops`."""
 
+import json
 import re
 from pathlib import Path
 
@@ -68,6 +69,27 @@ def test_the_profile_accounts_for_every_step(onnxrun):
     text = succeeded(onnxrun(*line))
     assert "By step:" in text and "By kernel:" in text
     assert all(step["node"] in text for step in steps)
+
+
+def test_the_trace_has_each_runs_steps_in_order_inside_it(onnxrun):
+    line = ["bench", BUILTIN, "--seconds", "0.1", "--trace", "trace.json"]
+    assert "By step:" not in succeeded(onnxrun(*line))
+    steps = report(onnxrun(*line, "--profile", "--json"))["profile"]
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    runs = [events[at : at + 1 + len(steps)] for at in range(0, len(events), 1 + len(steps))]
+    assert 1 <= len(runs) <= 20
+    for number, (whole, *inside) in enumerate(runs, start=1):
+        assert (whole["name"], whole["ph"]) == (f"run {number}", "X")
+        named = [(event["name"], event["args"]["node"]) for event in inside]
+        assert named == [(step["kernel"], step["node"]) for step in steps]
+        ends = [event["ts"] + event["dur"] for event in inside]
+        assert [event["ts"] for event in inside] == pytest.approx([whole["ts"], *ends[:-1]], abs=1)
+        assert ends[-1] <= whole["ts"] + whole["dur"] + 1
+
+
+@pytest.mark.parametrize("path", ["missing/trace.json", "."])
+def test_a_trace_that_cannot_be_written_is_refused(onnxrun, path):
+    assert_refused(onnxrun("bench", BUILTIN, "--seconds", "0", "--trace", path), path)
 
 
 def test_bench_refuses_a_model_that_cannot_run(onnxrun):

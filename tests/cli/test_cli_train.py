@@ -2,6 +2,7 @@
 
 import fcntl
 import gzip
+import json
 import os
 import pty
 import re
@@ -192,6 +193,14 @@ def test_the_profile_and_the_plan_are_the_steps_and_not_the_evaluations(onnxrun,
     assert alone["plan"] in text
     assert "By kernel:" in text
     assert sum(step["ms"] for step in train("--steps 1 --profile")["profile"]) > 0
+
+
+@pytest.mark.parametrize(("steps", "traced"), [(1, 1), (4, 3), (30, 20)])
+def test_the_trace_has_the_first_steps_after_the_one_that_warms_up(train, steps, traced):
+    train(f"--steps {steps} --trace trace.json")
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert sum("args" not in event for event in events) == traced
+    assert sum(event["name"] == "matmul" for event in events) >= traced
 
 
 # ---- Progress ----
