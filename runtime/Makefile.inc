@@ -27,6 +27,7 @@ runtime_sources = \
 	runtime/lowering.h \
 	runtime/mirror.c \
 	runtime/mirror.h \
+	runtime/overwrite.c \
 	runtime/placement.c \
 	runtime/placement.h \
 	runtime/plan.c \

@@ -249,6 +249,9 @@ void plan_lower(plan *p, const compiler *how, pool *workers)
     if (!graph_has_failed(l.graph)) {
         lower_outputs(&l);
     }
+    if (!graph_has_failed(l.graph) && how->optimizes && !l.backend->accelerator) {
+        lower_overwrites(&l);
+    }
     memory_free(groups);
     memory_free(l.locations);
     array_free(&l.order);

@@ -26,29 +26,6 @@ static void place_output(lowering *l, value x, size_t index)
 
 /* ---- Updates ---- */
 
-static bool lie_alike(const placement *a, const placement *b)
-{
-    bool is_alike = shapes_identical(&a->shape, &b->shape) && a->offset == b->offset;
-    for (int axis = 0; is_alike && axis < a->shape.rank; axis++) {
-        is_alike = a->strides[axis] == b->strides[axis] || dim_is_always(a->shape.sizes[axis], 1);
-    }
-    return is_alike;
-}
-
-/* Whether the step reads each element of this buffer only to write the same element of its result.
- */
-static bool can_overwrite(const step *writer, int buffer_index)
-{
-    const group *fused = writer->group;
-    bool is_safe = fused && is_pointwise(fused->result->is.op) &&
-                   (!fused->anchor || fused->anchor == fused->result);
-    for (int i = 1; is_safe && i < writer->placement_count; i++) {
-        const placement *p = &writer->placements[i];
-        is_safe = p->buffer != buffer_index || lie_alike(p, &writer->placements[0]);
-    }
-    return is_safe;
-}
-
 /* Only an index or a host function can be at fault once a run has begun. A loop may hold either. */
 static bool can_fail(const step *s)
 {

@@ -42,4 +42,11 @@ void lower_loop(lowering *outer, value x);
 /* Once every node has a placement, connects the outputs and updates to the caller's tensors. */
 void lower_outputs(lowering *l);
 
+/* Whether the step reads each element of this buffer only to write the same element of its result.
+ */
+bool can_overwrite(const step *writer, int buffer_index);
+
+/* Last of all, merges the buffers that such steps allow. */
+void lower_overwrites(lowering *l);
+
 #endif

@@ -31,7 +31,7 @@ typedef struct step {
     value node;
     const group *group; /* Of which this step is the last, or NULL. */
     const void *parameters;
-    const placement *placements;
+    placement *placements;
     int placement_count;
 } step;
 

@@ -145,6 +145,18 @@ TEST(tuned_pointwise, a_long_chain_keeps_many_values_alive)
     scene_check(&s, sum);
 }
 
+TEST(tuned_pointwise, overwrites_no_operand_that_is_still_needed)
+{
+    for (int which = 0; which < 3; which++) {
+        scene s = {.absolute = 1e-5};
+        scene_open(&s, "case %d", which);
+        value x = ir_softmax(scene_input(&s, SIZES(131, 131)), 1);
+        const value others[] = {x, ir_transpose(x), ir_pick(x, 0, 0)};
+        value y = ir_softmax(ir_times(ir_add(x, others[which]), 100), 1);
+        scene_check(&s, ir_softmax(ir_times(which == 0 ? ir_add(y, x) : y, 100), 1));
+    }
+}
+
 TEST(tuned_pointwise, other_types_fall_back)
 {
     scene s = {.expects_fallback = true};

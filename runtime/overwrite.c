@@ -1,0 +1,66 @@
+/* A pointwise step writes its result over an operand that dies with it. The lines are then in the
+ * cache already, and in that of the core that writes them. */
+#include "runtime/lowering.h"
+
+static bool lie_alike(const placement *a, const placement *b)
+{
+    bool is_alike = shapes_identical(&a->shape, &b->shape) && a->offset == b->offset;
+    for (int axis = 0; is_alike && axis < a->shape.rank; axis++) {
+        is_alike = a->strides[axis] == b->strides[axis] || dim_is_always(a->shape.sizes[axis], 1);
+    }
+    return is_alike;
+}
+
+bool can_overwrite(const step *writer, int buffer_index)
+{
+    const group *fused = writer->group;
+    bool is_safe = fused && is_pointwise(fused->result->is.op) &&
+                   (!fused->anchor || fused->anchor == fused->result);
+    for (int i = 1; is_safe && i < writer->placement_count; i++) {
+        const placement *p = &writer->placements[i];
+        is_safe = p->buffer != buffer_index || lie_alike(p, &writer->placements[0]);
+    }
+    return is_safe;
+}
+
+/* The buffer of an operand that can take the step's result, or 0. */
+static int find_spent(const lowering *l, int index)
+{
+    const step *writer = &l->plan->steps.items[index];
+    for (int i = 1; i < writer->placement_count; i++) {
+        const buffer *fresh = buffer_of(l, &writer->placements[0]);
+        const buffer *old = buffer_of(l, &writer->placements[i]);
+        if (fresh->kind == BUFFER_ARENA && old->kind == BUFFER_ARENA && old->last_step == index &&
+            fresh->first_step == index && old->type == fresh->type && old->count == fresh->count &&
+            can_overwrite(writer, writer->placements[i].buffer)) {
+            return writer->placements[i].buffer;
+        }
+    }
+    return 0;
+}
+
+void lower_overwrites(lowering *l)
+{
+    plan *p = l->plan;
+    int *replacements = memory_allocate(p->buffers.count, sizeof *replacements);
+    if (!replacements) {
+        graph_fail_memory(l->graph);
+        return;
+    }
+    for (int index = 0; index < (int)p->steps.count; index++) {
+        step *next = &p->steps.items[index];
+        for (int i = 0; i < next->placement_count; i++) {
+            int *used = &next->placements[i].buffer;
+            *used = replacements[*used] ? replacements[*used] : *used;
+        }
+        const int spent = find_spent(l, index);
+        if (spent) {
+            buffer *fresh = buffer_of(l, &next->placements[0]);
+            p->buffers.items[spent].last_step = fresh->last_step;
+            fresh->first_step = -1;
+            replacements[next->placements[0].buffer] = spent;
+            next->placements[0].buffer = spent;
+        }
+    }
+    memory_free(replacements);
+}
