@@ -11,8 +11,10 @@ kernels_sources = $(bfloat_sources) $(blocks_sources) $(integer_sources) $(refer
 	kernels/cpu.c \
 	kernels/cpu.h \
 	kernels/depthwise.c \
+	kernels/depthwise.h \
 	kernels/epilogue.c \
 	kernels/epilogue.h \
+	kernels/expansion.c \
 	kernels/families.c \
 	kernels/families.h \
 	kernels/gather.c \

@@ -72,13 +72,18 @@ static int take_addend(chain *c, addend_test *suits)
     return index;
 }
 
+bool finish_takes_clamp(finish *last, value x)
+{
+    last->clamps = x->is.op == OP_RELU || x->is.op == OP_CLIP;
+    last->low = x->is.op == OP_CLIP ? (float)x->is.reals[0] : 0;
+    last->high = x->is.op == OP_CLIP ? (float)x->is.reals[1] : INFINITY;
+    return last->clamps;
+}
+
 static void take_clamp(chain *c, epilogue *made)
 {
     value next = next_link(c);
-    if (next && (next->is.op == OP_RELU || next->is.op == OP_CLIP) && operand(next, 0) == c->last) {
-        made->clamps = true;
-        made->low = next->is.op == OP_CLIP ? (float)next->is.reals[0] : 0;
-        made->high = next->is.op == OP_CLIP ? (float)next->is.reals[1] : INFINITY;
+    if (next && operand(next, 0) == c->last && finish_takes_clamp(&made->clamp, next)) {
         take_link(c);
     }
 }
@@ -117,7 +122,7 @@ finish epilogue_finish(const kernel_call *call, int64_t row, int64_t column)
 {
     const epilogue *after = call->parameters;
     const view *views = call->views;
-    finish last = {.clamps = after->clamps, .low = after->low, .high = after->high};
+    finish last = after->clamp;
     if (after->bias) {
         last.bias = (const float *)views[after->bias].data + column;
     }

@@ -9,9 +9,7 @@
 typedef struct epilogue {
     int bias; /* The index of a view, or 0 for none. */
     int residual;
-    bool clamps;
-    float low;
-    float high;
+    finish clamp; /* Without its addends. */
     program rest;
 } epilogue;
 
@@ -27,6 +25,9 @@ typedef struct anchor_step {
 } anchor_step;
 
 void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const anchor_step *step);
+
+/* Sets the clamp if x is one, and returns whether it is. */
+bool finish_takes_clamp(finish *last, value x);
 
 static inline const simd *epilogue_isa(const kernel_call *call)
 {

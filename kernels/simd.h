@@ -42,13 +42,16 @@ typedef struct pointwise_job {
 
 typedef void pointwise_loop(const pointwise_job *job);
 
-/* One output row of a depthwise convolution, with channels innermost. */
+/* One output row of a depthwise convolution, with channels innermost. If groups are wider than one
+ * channel it takes that many turns, and in turn t channel c of the output reads channel c ^ t. */
 typedef struct depthwise_job {
     const float *input; /* The first row under the kernel that is not padding. */
     int64_t input_step; /* To the next one. */
     int64_t kernel_rows;
-    const float *weights; /* For that row, as [channels / lanes][taps][lanes]. */
-    int64_t taps;
+    int64_t input_stride; /* From pixel to pixel. */
+    const float *weights; /* From that row on, in [channels / lanes][row][turn][column][lanes]. */
+    int64_t weight_count; /* For one channel. */
+    int64_t group_width;  /* It divides the lanes. */
     int64_t kernel_width;
     int64_t stride;
     int64_t dilation;
@@ -57,6 +60,7 @@ typedef struct depthwise_job {
     int64_t output_width;
     int64_t channels;
     float *output;
+    int64_t output_stride;
     finish finish;
 } depthwise_job;
 

@@ -16,6 +16,8 @@ group_lowering lower_reduction;
 group_lowering lower_matmul;
 group_lowering lower_convolution;
 group_lowering lower_depthwise;
+group_lowering lower_narrow_groups;
+group_lowering lower_expansion;
 group_lowering lower_winograd;
 group_lowering lower_input_gradient;
 group_lowering lower_weight_gradient;
@@ -31,6 +33,8 @@ group_lowering lower_recurrent;
 
 bool accepts_convolution(value x);
 bool suits_depthwise(value x);
+bool suits_narrow_groups(const simd *isa, lowering *l, value x);
+bool suits_expansion(const group *fused, const group *source);
 bool suits_winograd(value x);
 bool accepts_pool(value x);
 bool accepts_scatter_add(value x);

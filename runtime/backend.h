@@ -24,6 +24,9 @@ typedef struct group {
     value anchor;
     int member_count;
     value members[MAX_GROUP_MEMBERS]; /* Operands before their users; the result is last. */
+    /* NULL, or the group that makes the anchor's first operand, which is then lowered as a part of
+     * this one and never stored. */
+    const struct group *source;
 } group;
 
 struct backend {
@@ -45,6 +48,9 @@ struct backend {
     /* Emits one step that copies placement 1 to placement 0 on behalf of x: any type, one shape,
      * any strides, and a source that may not be aligned. */
     void (*emit_copy)(const backend *self, lowering *l, value x, const placement *pair);
+
+    /* Whether a group with an anchor wants this one as its source. May be NULL. */
+    bool (*takes_source)(const group *fused, const group *source);
 
     /* NULL on the CPU. */
     const accelerator *accelerator;

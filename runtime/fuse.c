@@ -7,6 +7,7 @@ typedef struct usage {
     value head;     /* The latest possible anchor that reaches this node by an unshared chain. */
     group *user;    /* The group whose members use this node. */
     bool is_shared; /* It is used elsewhere too, so it must be stored. */
+    bool is_output;
 } usage;
 
 static void find_heads(const value_list *order, const backend *target, usage *nodes)
@@ -97,6 +98,24 @@ static void note_uses(usage *nodes, value x, group *fused)
     }
 }
 
+static void join_sources(const value_list *order, const backend *target, const usage *nodes,
+                         group **groups)
+{
+    for (size_t i = 0; i < order->count; i++) {
+        group *fused = groups[order->items[i]->id];
+        if (!fused || !fused->anchor || fused->anchor->is.operand_count == 0) {
+            continue;
+        }
+        value x = operand(fused->anchor, 0);
+        const group *source = groups[x->id];
+        if (source && !source->source && nodes[x->id].uses == 1 && !nodes[x->id].is_output &&
+            target->takes_source(fused, source)) {
+            fused->source = source;
+            groups[x->id] = NULL;
+        }
+    }
+}
+
 group **fuse(const computation *c, const value_list *order, const compiler *how, arena *memory)
 {
     group **groups = allocate_per_node(c->graph, sizeof(group *));
@@ -105,6 +124,7 @@ group **fuse(const computation *c, const value_list *order, const compiler *how,
         find_heads(order, how->backend, nodes);
         for (size_t i = 0; i < c->outputs.count; i++) {
             nodes[c->outputs.items[i]->id].is_shared = true;
+            nodes[c->outputs.items[i]->id].is_output = true;
         }
         for (size_t i = order->count; i-- > 0;) {
             value x = order->items[i];
@@ -115,6 +135,9 @@ group **fuse(const computation *c, const value_list *order, const compiler *how,
             if (fused) {
                 note_uses(nodes, x, fused);
             }
+        }
+        if (how->optimizes && how->backend->takes_source) {
+            join_sources(order, how->backend, nodes, groups);
         }
     }
     memory_free(nodes);

@@ -10,26 +10,30 @@ enum {
 INLINE void finish_strip(const depthwise_job *job, vector *sums, int64_t first, int64_t channel,
                          int64_t count)
 {
-    const sum_block block = {sums,          STRIP,  1, count, first * job->channels + channel,
-                             job->channels, channel};
+    const sum_block block = {
+        sums, STRIP, 1, count, first * job->output_stride + channel, job->output_stride, channel};
     finish_some_sums(&job->finish, &block, job->output, job->output_width - first);
 }
 
 /* Any kernel. */
-INLINE void general_strip(const depthwise_job *job, int64_t first, int64_t channel)
+INLINE void general_strip(const depthwise_job *job, int64_t first, int64_t channel, bool has_groups)
 {
     const int64_t count = job->channels - channel;
-    const float *weight = job->weights + channel * job->taps;
+    const int64_t turns = has_groups ? job->group_width : 1;
+    const float *weight = job->weights + channel * job->weight_count;
     vector sums[STRIP] = {0};
     for (int64_t row = 0; row < job->kernel_rows; row++) {
         const float *input = job->input + row * job->input_step + channel;
-        for (int64_t tap = 0; tap < job->kernel_width; tap++, weight += LANES) {
-            UNROLLED
-            for (int pixel = 0; pixel < STRIP; pixel++) {
-                int64_t x = (first + pixel) * job->stride + tap * job->dilation - job->pad;
-                if (x >= 0 && x < job->input_width) {
-                    vector seen = load_some(input + x * job->channels, count);
-                    sums[pixel] = multiply_add(seen, load(weight), sums[pixel]);
+        for (int turn = 0; turn < turns; turn++) {
+            for (int64_t tap = 0; tap < job->kernel_width; tap++, weight += LANES) {
+                UNROLLED
+                for (int pixel = 0; pixel < STRIP; pixel++) {
+                    int64_t x = (first + pixel) * job->stride + tap * job->dilation - job->pad;
+                    if (x >= 0 && x < job->input_width) {
+                        vector seen = load_some(input + x * job->input_stride, count);
+                        seen = has_groups ? swap_lanes_by(seen, turn) : seen;
+                        sums[pixel] = multiply_add(seen, load(weight), sums[pixel]);
+                    }
                 }
             }
         }
@@ -37,86 +41,130 @@ INLINE void general_strip(const depthwise_job *job, int64_t first, int64_t chann
     finish_strip(job, sums, first, channel, count);
 }
 
-/* With the kernel's width and stride known, each input is loaded once for all the pixels that see
+static void general_strips(const depthwise_job *job)
+{
+    for (int64_t first = 0; first < job->output_width; first += STRIP) {
+        for (int64_t channel = 0; channel < job->channels; channel += LANES) {
+            if (job->group_width > 1) {
+                general_strip(job, first, channel, true);
+            } else {
+                general_strip(job, first, channel, false);
+            }
+        }
+    }
+}
+
+/* What a sliding kernel knows when it is compiled. */
+typedef struct form {
+    int width;
+    int stride;
+    bool has_groups;
+} form;
+
+INLINE int span_of(form known)
+{
+    return (STRIP - 1) * known.stride + known.width;
+}
+
+/* Adds one row of the kernel, in one turn. Each input is loaded once for all the pixels that see
  * it. Bit i of `present` says whether the strip's input i is inside the row. */
-INLINE void sliding_strip(const depthwise_job *job, int64_t first, int64_t channel, int width,
-                          int stride, uint32_t present, int64_t count)
+INLINE void slide_row(vector *sums, form known, const float *input, int64_t input_stride,
+                      const float *weight, int turn, uint32_t present, int64_t count)
 {
-    const int64_t channels = job->channels;
-    const float *weight = job->weights + channel * job->taps;
-    vector sums[STRIP] = {0};
-    for (int64_t row = 0; row < job->kernel_rows; row++, weight += width * LANES) {
-        int64_t place = row * job->input_step + (first * stride - job->pad) * channels + channel;
-        vector weights[WIDEST_KERNEL];
-        UNROLLED
-        for (int tap = 0; tap < width; tap++) {
-            weights[tap] = load(weight + tap * LANES);
+    vector weights[WIDEST_KERNEL];
+    UNROLLED
+    for (int tap = 0; tap < known.width; tap++) {
+        weights[tap] = load(weight + tap * LANES);
+    }
+    UNROLLED
+    for (int x = 0; x < span_of(known); x++, input += input_stride) {
+        CONCEAL(input);
+        if (__builtin_expect(!(present >> x & 1), 0)) {
+            continue;
         }
+        vector seen = load_some(input, count);
+        seen = known.has_groups ? swap_lanes_by(seen, turn) : seen;
+        HOLD(seen);
         UNROLLED
-        for (int x = 0; x < (STRIP - 1) * stride + width; x++, place += channels) {
-            CONCEAL(place);
-            if (!(present >> x & 1)) {
-                continue;
+        for (int pixel = 0; pixel < STRIP; pixel++) {
+            int tap = x - pixel * known.stride;
+            if (tap >= 0 && tap < known.width) {
+                sums[pixel] = multiply_add(seen, weights[tap], sums[pixel]);
             }
-            vector seen = load_some(job->input + place, count);
-            UNROLLED
-            for (int pixel = 0; pixel < STRIP; pixel++) {
-                int tap = x - pixel * stride;
-                if (tap >= 0 && tap < width) {
-                    sums[pixel] = multiply_add(seen, weights[tap], sums[pixel]);
-                }
-            }
+        }
+    }
+}
+
+INLINE void sliding_strip(const depthwise_job *job, int64_t first, int64_t channel, form known,
+                          uint32_t present, int64_t count)
+{
+    const int64_t turns = known.has_groups ? job->group_width : 1;
+    const float *weight = job->weights + channel * job->weight_count;
+    const float *input =
+        job->input + (first * known.stride - job->pad) * job->input_stride + channel;
+    vector sums[STRIP] = {0};
+    for (int64_t row = 0; row < job->kernel_rows; row++, input += job->input_step) {
+        for (int turn = 0; turn < turns; turn++, weight += known.width * LANES) {
+            slide_row(sums, known, input, job->input_stride, weight, turn, present, count);
         }
     }
     finish_strip(job, sums, first, channel, count);
 }
 
-INLINE void sliding_strips(const depthwise_job *job, int64_t first, int width, int stride)
+INLINE void sliding_vectors(const depthwise_job *job, int64_t first, form known, uint32_t present)
 {
-    const int span = (STRIP - 1) * stride + width;
-    const int64_t start = first * stride - job->pad;
-    const int64_t from = smaller(larger(-start, 0), span);
-    const int64_t to = smaller(larger(job->input_width - start, from), span);
-    const uint32_t present = (1U << to) - (1U << from);
-    int64_t channel = 0;
-    for (; to - from == span && channel + LANES <= job->channels; channel += LANES) {
-        sliding_strip(job, first, channel, width, stride, UINT32_MAX, LANES);
-    }
-    for (; channel + LANES <= job->channels; channel += LANES) {
-        sliding_strip(job, first, channel, width, stride, present, LANES);
-    }
-    if (channel < job->channels) {
-        sliding_strip(job, first, channel, width, stride, present, job->channels & (LANES - 1));
+    for (int64_t channel = 0; channel + LANES <= job->channels; channel += LANES) {
+        sliding_strip(job, first, channel, known, present, LANES);
     }
 }
 
-static void general_strips(const depthwise_job *job, int64_t first)
+INLINE void sliding_strips(const depthwise_job *job, form known)
 {
-    for (int64_t channel = 0; channel < job->channels; channel += LANES) {
-        general_strip(job, first, channel);
+    const int span = span_of(known);
+    const uint32_t all = (1U << span) - 1;
+    /* Inputs that only a wider pad than the usual one reaches, or a row that ends in the strip. */
+    const int margin = known.width / 2;
+    const uint32_t middle = all >> 2 * margin << margin;
+    const int64_t tail = job->channels & (LANES - 1);
+    for (int64_t first = 0; first < job->output_width; first += STRIP) {
+        const int64_t start = first * known.stride - job->pad;
+        const int64_t from = smaller(larger(-start, 0), span);
+        const int64_t to = smaller(larger(job->input_width - start, from), span);
+        const uint32_t present = (1U << to) - (1U << from);
+        if ((present & middle) == middle) {
+            uint32_t edges = present;
+            CONCEAL(edges);
+            sliding_vectors(job, first, known, edges | middle);
+        } else {
+            sliding_vectors(job, first, known, present);
+        }
+        if (tail > 0) {
+            sliding_strip(job, first, job->channels - tail, known, present, tail);
+        }
     }
 }
 
-#define SLIDING_KERNELS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
+#define SLIDING_KERNELS(X) \
+    X(3, 1, 0) X(3, 2, 0) X(5, 1, 0) X(5, 2, 0) X(7, 1, 0) X(7, 2, 0) X(3, 1, 1) X(3, 2, 1)
 
-#define DEFINE_STRIPS(width, stride)                                               \
-    static void strips_##width##_##stride(const depthwise_job *job, int64_t first) \
+#define DEFINE_STRIPS(width, stride, has_groups)                                   \
+    static void strips_##width##_##stride##_##has_groups(const depthwise_job *job) \
     {                                                                              \
-        sliding_strips(job, first, width, stride);                                 \
+        sliding_strips(job, (form){width, stride, has_groups});                    \
     }
-#define LIST_STRIPS(width, stride) [width][stride] = strips_##width##_##stride,
+#define LIST_STRIPS(width, stride, has_groups) \
+    [width][stride][has_groups] = strips_##width##_##stride##_##has_groups,
 
 SLIDING_KERNELS(DEFINE_STRIPS)
 
-typedef void strip_loop(const depthwise_job *job, int64_t first);
+typedef void strip_loop(const depthwise_job *job);
 
-static strip_loop *const strip_loops[WIDEST_KERNEL + 1][3] = {SLIDING_KERNELS(LIST_STRIPS)};
+static strip_loop *const strip_loops[WIDEST_KERNEL + 1][3][2] = {SLIDING_KERNELS(LIST_STRIPS)};
 
 void FOR_ISA(depthwise)(const depthwise_job *job)
 {
     bool may_slide = job->dilation == 1 && job->kernel_width <= WIDEST_KERNEL && job->stride <= 2;
-    strip_loop *sliding = may_slide ? strip_loops[job->kernel_width][job->stride] : NULL;
-    for (int64_t first = 0; first < job->output_width; first += STRIP) {
-        (sliding ? sliding : general_strips)(job, first);
-    }
+    strip_loop *sliding =
+        may_slide ? strip_loops[job->kernel_width][job->stride][job->group_width > 1] : NULL;
+    (sliding ? sliding : general_strips)(job);
 }

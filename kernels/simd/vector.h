@@ -39,6 +39,13 @@
  * unrolled loop early, runs out of registers for them, and keeps them on the stack. */
 #define CONCEAL(pointer) __asm__ volatile("" : "+r"(pointer))
 
+/* Keeps a loaded vector in its register, where GCC would load it again for each use. */
+#if defined(ISA_AVX512) || defined(ISA_AVX2)
+#define HOLD(x) __asm__("" : "+v"(x))
+#else
+#define HOLD(x) (void)(x)
+#endif
+
 /* Vectors that a loop works on at once, to hide the latency of each one's steps. */
 #define CHAINS 4
 
@@ -237,6 +244,24 @@ INLINE vector swap_lanes(vector x, int distance)
         swapped[lane] = x[lane ^ distance];
     }
     return swapped;
+}
+
+/* The same, for a distance that is no constant. */
+INLINE vector swap_lanes_by(vector x, int distance)
+{
+#if defined(ISA_AVX512)
+    const vector_mask lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return _mm512_permutexvar_ps((__m512i)(lanes ^ distance), x);
+#elif defined(ISA_AVX2)
+    const vector_mask lanes = {0, 1, 2, 3, 4, 5, 6, 7};
+    return _mm256_permutevar8x32_ps(x, (__m256i)(lanes ^ distance));
+#elif defined(ISA_NEON)
+    const uint8x16_t bytes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (vector)vqtbl1q_u8((uint8x16_t)x, bytes ^ (uint8_t)(distance * sizeof(float)));
+#else
+    x = distance & 1 ? swap_lanes(x, 1) : x;
+    return distance & 2 ? swap_lanes(x, 2) : x;
+#endif
 }
 
 /* Combines all the lanes, as a tree. */
