@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,9 +47,14 @@ bool cpu_has_neon(void)
 bool cpu_has_avx_vnni(void)
 {
 #ifdef __x86_64__
-    unsigned words[4] = {0};
-    return cpu_has_avx2() && __get_cpuid_count(7, 1, words, words + 1, words + 2, words + 3) &&
-           (words[0] >> 4 & 1);
+    /* Asking can cost a trip to the hypervisor. */
+    static atomic_int known = -1;
+    if (atomic_load(&known) < 0) {
+        unsigned words[4] = {0};
+        const bool has_leaf = __get_cpuid_count(7, 1, words, words + 1, words + 2, words + 3);
+        atomic_store(&known, cpu_has_avx2() && has_leaf && (words[0] >> 4 & 1));
+    }
+    return atomic_load(&known);
 #else
     return false;
 #endif

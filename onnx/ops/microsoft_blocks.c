@@ -1,10 +1,8 @@
-/* Weights of a few bits, with a scale and a zero point for each block of them.
- *
- * They are unpacked and dequantised by nodes of the graph. Folding never makes a large result that
- * outgrows its sources, so a large weight stays in memory only in its packed form. */
+/* Weights of a few bits, with a scale and a zero point for each block of them. */
 #include <inttypes.h>
 
 #include "base/types.h"
+#include "graph/block_matmul.h"
 #include "onnx/ops/microsoft.h"
 
 static int bits_of(const call *c)
@@ -33,29 +31,6 @@ static dim bytes_for(dim count, int bits)
     return dim_divide_up(count, dim_constant(count->table, 8 / bits));
 }
 
-/* The first `count` numbers in the bytes of the last axis, whose low bits come first. */
-static value unpacked(value bytes, int bits, dim count)
-{
-    graph *g = bytes->graph;
-    if (bits == 8 || graph_has_failed(g)) {
-        return bytes;
-    }
-    int last = bytes->shape.rank - 1;
-    dim per_byte = dim_constant(g->dims, 8 / bits);
-    value shifts = ir_times(ir_cast(ir_iota(g, per_byte), bytes->type), bits);
-    value shifted = ir_binary(OP_SHIFT_RIGHT, ir_unsqueeze(bytes, axis_bit(last + 1)), shifts);
-    value numbers = ir_binary(OP_BIT_AND, shifted, ir_scalar(bytes, (1 << bits) - 1));
-    shape joined = bytes->shape;
-    joined.sizes[last] = dim_multiply(joined.sizes[last], per_byte);
-    return ir_slice(ir_reshape(numbers, &joined), last, dim_constant(g->dims, 0), count, 1);
-}
-
-static value dequantized(value numbers, value zero_points, value scales)
-{
-    value steps = ir_subtract(ir_cast(numbers, scales->type), ir_cast(zero_points, scales->type));
-    return ir_multiply(steps, scales);
-}
-
 /* ---- MatMulNBits ---- */
 
 enum {
@@ -64,6 +39,11 @@ enum {
     INPUT_ZERO_POINTS,
     INPUT_BLOCK_NUMBERS,
     INPUT_BIAS
+};
+
+/* The accuracy_level that allows A to be rounded to 8 bits. The others get float32. */
+enum {
+    ACCURACY_OF_BYTES = 4
 };
 
 /* The weight has a row of `depth` numbers for each of the product's columns. */
@@ -85,13 +65,27 @@ static value as_rows(const blocked_weight *w, value x, const char *what, dim wid
     return reshaped(x, w->columns, width);
 }
 
-/* To broadcast against [columns, blocks, block size], or with g_idx against [columns, depth]. */
-static value over_blocks(const call *c, const blocked_weight *w, value rows)
+/* In rows, as ir_block_matmul() takes them. NULL if there are none. */
+static value weight_zero_points(const call *c, const blocked_weight *w)
+{
+    value given = input(c, INPUT_ZERO_POINTS);
+    if (!given) {
+        return NULL;
+    }
+    if (onr_type_is_floating(given->type)) {
+        return as_rows(w, given, "zero_points", w->blocks);
+    }
+    if (given->type != ONR_TYPE_UINT8) {
+        return graph_fail(c->graph, "zero_points must be uint8 or floating, not %s",
+                          onr_type_name(given->type));
+    }
+    return as_rows(w, given, "zero_points", bytes_for(w->blocks, w->bits));
+}
+
+/* [columns, depth], when g_idx names the block of each step of the depth. */
+static value shuffled_weight(const call *c, const blocked_weight *w, value bytes, value scales)
 {
     value numbers = input(c, INPUT_BLOCK_NUMBERS);
-    if (!numbers) {
-        return ir_unsqueeze(rows, axis_bit(2));
-    }
     /* It may go on to the end of the last block. */
     dim padded = dim_multiply(w->blocks, w->block_size);
     if (numbers->shape.rank == 1 && dim_equal(numbers->shape.sizes[0], padded)) {
@@ -99,43 +93,29 @@ static value over_blocks(const call *c, const blocked_weight *w, value rows)
     }
     require_one_each(numbers, "g_idx", w->depth, "columns of A");
     numbers = from_start_only(as_indices(numbers), w->blocks);
-    return ir_gather(rows, 1, 1, &numbers);
+    value zero_points = weight_zero_points(c, w);
+    if (zero_points && zero_points->type == ONR_TYPE_UINT8) {
+        zero_points = ir_unpack_codes(zero_points, w->bits, w->blocks);
+    }
+    zero_points = zero_points ? ir_gather(zero_points, 1, 1, &numbers)
+                              : ir_integer(c->graph, ONR_TYPE_UINT8, 1 << (w->bits - 1));
+    return ir_dequantize_codes(ir_unpack_codes(bytes, w->bits, w->depth), zero_points,
+                               ir_gather(ir_widen(scales), 1, 1, &numbers));
 }
 
-static value weight_zero_points(const call *c, const blocked_weight *w)
-{
-    value given = input(c, INPUT_ZERO_POINTS);
-    if (!given) {
-        return ir_integer(c->graph, ONR_TYPE_UINT8, 1 << (w->bits - 1));
-    }
-    if (onr_type_is_floating(given->type)) {
-        return over_blocks(c, w, as_rows(w, given, "zero_points", w->blocks));
-    }
-    if (given->type != ONR_TYPE_UINT8) {
-        return graph_fail(c->graph, "zero_points must be uint8 or floating, not %s",
-                          onr_type_name(given->type));
-    }
-    value bytes = as_rows(w, given, "zero_points", bytes_for(w->blocks, w->bits));
-    return over_blocks(c, w, unpacked(bytes, w->bits, w->blocks));
-}
-
-/* [columns, depth]. */
-static value real_weight(const call *c, const blocked_weight *w)
+static value times_weight(const call *c, const blocked_weight *w, value a)
 {
     dim padded = dim_multiply(w->blocks, w->block_size);
     value bytes = as_rows(w, input(c, INPUT_WEIGHT), "B", bytes_for(padded, w->bits));
-    value scales = ir_widen(as_rows(w, input(c, INPUT_SCALES), "scales", w->blocks));
-    scales = over_blocks(c, w, scales);
-    value zero_points = weight_zero_points(c, w);
+    value scales = as_rows(w, input(c, INPUT_SCALES), "scales", w->blocks);
     if (input(c, INPUT_BLOCK_NUMBERS)) {
-        return dequantized(unpacked(bytes, w->bits, w->depth), zero_points, scales);
+        return ir_matmul(a, ir_transpose(shuffled_weight(c, w, bytes, scales)));
     }
-    value blocks = reshaped(unpacked(bytes, w->bits, padded), w->columns, w->blocks, w->block_size);
-    value rows = reshaped(dequantized(blocks, zero_points, scales), w->columns, padded);
-    return ir_slice(rows, 1, constant_size(c, 0), w->depth, 1);
+    const block_format format = {w->bits, w->block_size->present,
+                                 integer_attribute(c, "accuracy_level", 0) == ACCURACY_OF_BYTES};
+    return ir_block_matmul(a, bytes, scales, weight_zero_points(c, w), format);
 }
 
-/* accuracy_level only allows less precision, and is not taken up. */
 static value matmul_by_blocks(const call *c)
 {
     refuse_flag(c, "weight_prepacked");
@@ -161,7 +141,7 @@ static value matmul_by_blocks(const call *c)
     /* An empty weight stands for a projection that is left out. */
     value y = dim_is(element_count(input(c, INPUT_WEIGHT)), 0)
                   ? ir_broadcast(ir_scalar(a, 0), &result)
-                  : ir_matmul(a, ir_transpose(real_weight(c, &w)));
+                  : times_weight(c, &w, a);
     value bias = input(c, INPUT_BIAS) ? ir_widen(input(c, INPUT_BIAS)) : NULL;
     return ir_cast(plus_bias(y, bias), input(c, 0)->type);
 }
@@ -219,7 +199,7 @@ static value gathered_blocks(const blocked_table *t, value x, int bits)
         return ir_gather(x, t->gathered_axis, 1, &numbers);
     }
     x = ir_gather(x, t->gathered_axis, 1, &t->indices);
-    x = unpacked(x, bits, t->blocks.sizes[t->blocked_axis]);
+    x = ir_unpack_codes(x, bits, t->blocks.sizes[t->blocked_axis]);
     int axis = t->blocked_axis;
     axis += axis > t->gathered_axis ? t->indices->shape.rank - 1 : 0;
     value numbers = ir_divide(ir_iota(g, t->sizes.sizes[t->blocked_axis]), block_size);
@@ -270,9 +250,9 @@ static value gather_blocks(const call *c)
                                 ir_binary(OP_LESS, indices, count));
     t.indices = ir_where(is_inside, indices, zero);
     value numbers = ir_gather(input(c, 0), t.gathered_axis, 1, &t.indices);
-    numbers = unpacked(numbers, t.bits, t.sizes.sizes[t.sizes.rank - 1]);
+    numbers = ir_unpack_codes(numbers, t.bits, t.sizes.sizes[t.sizes.rank - 1]);
     value zero_points = table_zero_points(c, &t);
-    value y = dequantized(numbers, zero_points, table_scales(c, &t));
+    value y = ir_dequantize_codes(numbers, zero_points, table_scales(c, &t));
     if (graph_has_failed(c->graph)) {
         return y;
     }
