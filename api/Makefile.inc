@@ -1,5 +1,7 @@
 ## The sources and headers of api/, one a line, as paths from the root.
 api_sources = \
+	api/carry.c \
+	api/carry.h \
 	api/context.c \
 	api/dataset.c \
 	api/descriptions.c \

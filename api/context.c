@@ -1,57 +1,52 @@
 #include <string.h>
 
+#include "api/carry.h"
 #include "api/handles.h"
 #include "api/inputs.h"
-
-/* The outputs that runs compute. With no names they are the model's own. */
-typedef struct selection {
-    text names; /* Each with its terminator. */
-    ARRAY(const char *) list;
-} selection;
 
 struct onr_context {
     onr_model *model;
     session *session;
-    const onr_tensor **inputs;
-    selection outputs;
+    input_state inputs;
+    text selected; /* Names, each with its terminator. With none, the outputs are the model's. */
+    /* What runs compute: the carried tensors, and then the outputs. It has room for any carries. */
+    ARRAY(const char *) computed;
+    text key; /* Tells those apart for the cache. */
     int64_t run_count;
     bool has_results;
     bool keeps_outputs_on_device;
     onr_step step;
 };
 
-static void selection_free(selection *chosen)
+static size_t carry_count(const onr_context *context)
 {
-    text_free(&chosen->names);
-    array_free(&chosen->list);
+    return context->inputs.carries.count;
 }
 
-static onr_status select_own(const onnx_summary *summary, selection *chosen)
+static void list_computed(onr_context *context)
 {
-    for (size_t i = 0; i < summary->output_count; i++) {
-        if (!array_push(&chosen->list, summary->outputs[i].name)) {
-            return fail_memory();
+    const onnx_summary *summary = context->model->summary;
+    const char **names = context->computed.items;
+    for (size_t i = 0; i < carry_count(context); i++) {
+        *names++ = context->inputs.carries.items[i].output;
+    }
+    const size_t length = context->selected.bytes.count;
+    for (size_t start = 0; start < length; start += strlen(*names++) + 1) {
+        *names = context->selected.bytes.items + start;
+    }
+    for (size_t i = 0; length == 0 && i < summary->output_count; i++) {
+        if (!carries_take(&context->inputs, summary->outputs[i].name)) {
+            *names++ = summary->outputs[i].name;
         }
     }
-    return ONR_OK;
+    context->computed.count = (size_t)(names - context->computed.items);
+    context->has_results = false;
 }
 
-static onr_status select_named(const onnx_model *source, const char *const *names, size_t count,
-                               selection *chosen)
+static onr_status require_tensor_named(const onr_context *context, const char *name)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!names[i] || !onnx_model_has_tensor(source, names[i])) {
-            return fail(ONR_ERROR_ARGUMENT, "the model has no tensor \"%s\"",
-                        names[i] ? names[i] : "");
-        }
-        text_append(&chosen->names, names[i], strlen(names[i]) + 1);
-    }
-    if (chosen->names.has_failed || !array_reserve(&chosen->list, count)) {
-        return fail_memory();
-    }
-    for (const char *name = chosen->names.bytes.items; chosen->list.count < count;
-         name += strlen(name) + 1) {
-        chosen->list.items[chosen->list.count++] = name;
+    if (!name || !onnx_model_has_tensor(context->model->source, name)) {
+        return fail(ONR_ERROR_ARGUMENT, "the model has no tensor \"%s\"", name ? name : "");
     }
     return ONR_OK;
 }
@@ -61,28 +56,35 @@ onr_status onr_context_select_outputs(onr_context *context, const char *const *n
     if (!context || (!names && count > 0)) {
         return fail_for_null_argument();
     }
-    selection chosen = {0};
-    onr_status status = count == 0 ? select_own(context->model->summary, &chosen)
-                                   : select_named(context->model->source, names, count, &chosen);
+    const onnx_summary *summary = context->model->summary;
+    text chosen = {0};
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < count; i++) {
+        status = require_tensor_named(context, names[i]);
+        text_append(&chosen, names[i], status == ONR_OK ? strlen(names[i]) + 1 : 0);
+    }
+    const size_t most = summary->input_count + (count > 0 ? count : summary->output_count);
+    if (status == ONR_OK && (chosen.has_failed || !array_reserve(&context->computed, most))) {
+        status = fail_memory();
+    }
     if (status != ONR_OK) {
-        selection_free(&chosen);
+        text_free(&chosen);
         return status;
     }
-    selection_free(&context->outputs);
-    context->outputs = chosen;
-    context->has_results = false;
+    text_free(&context->selected);
+    context->selected = chosen;
+    list_computed(context);
     return ONR_OK;
 }
 
 static onr_status equip(onr_context *context)
 {
     const onr_model *model = context->model;
-    context->inputs = memory_allocate(model->summary->input_count, sizeof(onr_tensor *));
-    if (!context->inputs) {
-        return fail_memory();
+    onr_status status = input_state_open(&context->inputs, model->summary);
+    if (status == ONR_OK) {
+        status = session_create(model->cache, model->threads, &context->session);
     }
-    onr_status status = session_create(model->cache, model->threads, &context->session);
-    return status == ONR_OK ? select_own(model->summary, &context->outputs) : status;
+    return status == ONR_OK ? onr_context_select_outputs(context, NULL, 0) : status;
 }
 
 onr_status onr_context_create(const onr_model *model, onr_context **context)
@@ -116,11 +118,10 @@ void onr_context_release(onr_context *context)
     if (!context) {
         return;
     }
-    for (size_t i = 0; context->inputs && i < context->model->summary->input_count; i++) {
-        onr_tensor_release((onr_tensor *)context->inputs[i]);
-    }
-    memory_free((void *)context->inputs);
-    selection_free(&context->outputs);
+    input_state_close(&context->inputs);
+    text_free(&context->selected);
+    text_free(&context->key);
+    array_free(&context->computed);
     session_free(context->session);
     onr_model_release(context->model);
     memory_free(context);
@@ -138,11 +139,33 @@ onr_status onr_context_set_input(onr_context *context, const char *name, const o
         status = input_check(&summary->inputs[index], tensor);
     }
     if (status == ONR_OK) {
-        onr_tensor *previous = (onr_tensor *)context->inputs[index];
-        context->inputs[index] = onr_tensor_retain(tensor);
-        onr_tensor_release(previous);
+        input_state_set(&context->inputs, index, tensor);
     }
     return status;
+}
+
+onr_status onr_context_carry(onr_context *context, const char *output, const char *input)
+{
+    if (!context || !input) {
+        return fail_for_null_argument();
+    }
+    size_t index = 0;
+    onr_status status = input_find(context->model->summary, input, &index);
+    if (status == ONR_OK && output) {
+        status = require_tensor_named(context, output);
+    }
+    status = status == ONR_OK ? carries_set(&context->inputs, output, index) : status;
+    if (status == ONR_OK) {
+        list_computed(context);
+    }
+    return status;
+}
+
+void onr_context_reset(onr_context *context)
+{
+    if (context) {
+        carries_reset(&context->inputs);
+    }
 }
 
 onr_status onr_context_keep_outputs_on_device(onr_context *context, bool keeps)
@@ -156,39 +179,62 @@ onr_status onr_context_keep_outputs_on_device(onr_context *context, bool keeps)
 
 /* ---- Running ---- */
 
+static const onr_tensor *const *given_tensors(const onr_context *context)
+{
+    return (const onr_tensor *const *)context->inputs.tensors;
+}
+
 static void build_model(void *argument, trace *t, value *outputs)
 {
     const onr_context *context = argument;
     const onr_model *model = context->model;
-    value *inputs = memory_allocate(model->summary->input_count, sizeof(value));
+    value *inputs =
+        memory_allocate(model->summary->input_count + carry_count(context), sizeof(value));
     if (!inputs) {
         graph_fail_memory(trace_graph(t));
         return;
     }
-    inputs_trace(model->summary, context->inputs, t, inputs);
-    onnx_trace(model->source, t, inputs, context->outputs.list.items, context->outputs.list.count,
-               outputs);
+    inputs_trace(model->summary, given_tensors(context), t, inputs);
+    carries_trace_inputs(&context->inputs, t, inputs);
+    onnx_trace(model->source, t, inputs, context->computed.items, context->computed.count, outputs);
+    if (!graph_has_failed(trace_graph(t))) {
+        carries_trace_outputs(&context->inputs, inputs, outputs);
+    }
     memory_free((void *)inputs);
+}
+
+static onr_status write_key(onr_context *context)
+{
+    text_clear(&context->key);
+    carries_write_key(&context->inputs, &context->key);
+    for (size_t i = 0; i < carry_count(context); i++) {
+        const char *name = context->computed.items[i];
+        text_append(&context->key, name, strlen(name) + 1);
+    }
+    text_append(&context->key, context->selected.bytes.items, context->selected.bytes.count);
+    return context->key.has_failed ? fail_memory() : ONR_OK;
 }
 
 static onr_status run(onr_context *context, bool only_prepares)
 {
     const onnx_summary *summary = context->model->summary;
     request wanted = {
-        .inputs = context->inputs,
-        .input_count = summary->input_count,
-        .output_count = context->outputs.list.count,
+        .inputs = given_tensors(context),
+        .input_count = summary->input_count + carry_count(context),
+        .output_count = context->computed.count,
         .build = build_model,
         .argument = context,
-        .selection = &context->outputs.names,
+        .selection = &context->key,
         .seed = context->model->seed,
         .run_number = context->run_count,
         .only_prepares = only_prepares,
         .leaves_results_on_device = context->keeps_outputs_on_device,
     };
-    onr_status status = inputs_check_complete(summary, context->inputs);
-    if (status == ONR_OK) {
-        status = session_run(context->session, &wanted);
+    onr_status status = inputs_check_complete(summary, wanted.inputs);
+    status = status == ONR_OK ? write_key(context) : status;
+    status = status == ONR_OK ? session_run(context->session, &wanted) : status;
+    if (status == ONR_OK && !only_prepares) {
+        status = carries_advance(&context->inputs, context->session);
     }
     context->has_results = status == ONR_OK && !only_prepares;
     context->run_count += context->has_results;
@@ -207,18 +253,19 @@ onr_status onr_context_prepare(onr_context *context)
 
 size_t onr_context_output_count(const onr_context *context)
 {
-    return context ? context->outputs.list.count : 0;
+    return context ? context->computed.count - carry_count(context) : 0;
 }
 
 const char *onr_context_output_name(const onr_context *context, size_t index)
 {
-    return index < onr_context_output_count(context) ? context->outputs.list.items[index] : NULL;
+    bool exists = index < onr_context_output_count(context);
+    return exists ? context->computed.items[carry_count(context) + index] : NULL;
 }
 
 const onr_tensor *onr_context_output(const onr_context *context, size_t index)
 {
     bool exists = index < onr_context_output_count(context) && context->has_results;
-    return exists ? session_result(context->session, index) : NULL;
+    return exists ? session_result(context->session, carry_count(context) + index) : NULL;
 }
 
 /* ---- Looking inside ---- */

@@ -74,9 +74,10 @@ value ir_relay(value x, const shape *s)
 
 static void infer_update(node *n)
 {
-    value input = operand(n, 1);
+    value target = operand(n, 1);
+    value input = target->is.op == OP_SLICE ? operand(target, 0) : target;
     if (input->is.op != OP_INPUT || input->type != n->type ||
-        !shapes_equal(&input->shape, &n->shape)) {
+        !shapes_equal(&target->shape, &n->shape)) {
         graph_fail_with(n->graph, ONR_ERROR_INTERNAL, "an update of %s%s does not suit its target",
                         onr_type_name(n->type), shape_text(&n->shape).characters);
     }

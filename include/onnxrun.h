@@ -352,12 +352,25 @@ onr_status onr_context_set_input(onr_context *context, const char *name, const o
  * restores the model's own outputs. */
 onr_status onr_context_select_outputs(onr_context *context, const char *const *names, size_t count);
 
+/* Makes each run's `output`, which may be any tensor of the main graph, the next run's `input`, as
+ * a KV cache or a recurrent state needs. The first run takes the tensor that is set as that input,
+ * and setting it again starts over. A NULL output ends the carrying.
+ *
+ * A carried output is no longer among the context's outputs, unless it is selected by name. On the
+ * CPU, one that is a Concat of its input and something more grows in place. A run that fails
+ * carries nothing. */
+onr_status onr_context_carry(onr_context *context, const char *output, const char *input);
+
+/* Gives every carried input the tensor that was set for it again. */
+void onr_context_reset(onr_context *context);
+
 /* Whether runs leave their outputs on the model's device, instead of copying them to the host, as
  * they do by default. Either way a run has finished when it returns. */
 onr_status onr_context_keep_outputs_on_device(onr_context *context, bool keeps);
 
 /* Runs the model. A run whose input shapes are those of the one before allocates nothing, unless
- * sizes depend on the data, an output is a container, or the caller still holds an output. */
+ * sizes depend on the data, an output is a container, or the caller keeps outputs of earlier runs.
+ */
 onr_status onr_context_run(onr_context *context);
 
 /* Does all that a run would do first (tracing, compiling, packing weights) and computes no more

@@ -1,6 +1,7 @@
 /* Concatenation and padding, for every type, in the order that their operands already have. */
 #include "kernels/copy.h"
 #include "kernels/tuned.h"
+#include "runtime/append.h"
 
 static onr_status run_concat(const kernel_call *call)
 {
@@ -21,6 +22,9 @@ void lower_concat(const simd *isa, lowering *l, const group *fused)
 {
     (void)isa;
     value x = fused->result;
+    if (lower_append(l, x)) {
+        return;
+    }
     const int count = x->is.operand_count;
     placement *placements = memory_allocate((size_t)count + 1, sizeof *placements);
     if (!placements) {

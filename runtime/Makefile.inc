@@ -3,6 +3,7 @@ runtime_sources = \
 	runtime/accelerator.h \
 	runtime/allotment.c \
 	runtime/allotment.h \
+	runtime/append.h \
 	runtime/backend.h \
 	runtime/binding.c \
 	runtime/binding.h \

@@ -32,15 +32,23 @@ static bool is_broadcast(const placement *p, int axis)
     return dim_is_always(p->strides[axis], 0) || dim_is_always(p->shape.sizes[axis], 1);
 }
 
+/* A stride is zero for now if an axis inside it is empty, as a cache is at first. */
+static int64_t present_stride(const placement *p, int axis)
+{
+    const int64_t stride = llabs(p->strides[axis]->present);
+    return stride > 0 ? stride : INT64_MAX;
+}
+
 /* The present values only guide a choice among correct layouts, so this records no guard. */
 static bool lies_outside(const placement *p, int axis, int other)
 {
-    int64_t stride = llabs(p->strides[axis]->present);
-    int64_t other_stride = llabs(p->strides[other]->present);
+    int64_t stride = present_stride(p, axis);
+    int64_t other_stride = present_stride(p, other);
     if (stride != other_stride) {
         return stride > other_stride;
     }
-    return p->shape.sizes[axis]->present > 1 && p->shape.sizes[other]->present <= 1;
+    return stride != INT64_MAX && p->shape.sizes[axis]->present > 1 &&
+           p->shape.sizes[other]->present <= 1;
 }
 
 axis_order placement_order(const placement *p)

@@ -92,6 +92,7 @@ static bool reserve_for(session *s, const segment *next)
     size_t outputs = next->plan ? next->plan->computation.outputs.count : 0;
     size_t plan_dims = next->plan ? next->plan->computation.dims->all.count : 0;
     return array_reserve(&s->slots, next->first_output_slot + outputs) &&
+           array_reserve(&s->spares, next->first_output_slot + outputs) &&
            array_reserve(&s->chosen_inputs, next->input_slots.count) &&
            array_reserve(&s->chosen_symbols, next->guard_symbols.count) &&
            array_reserve(&s->dim_values, next->guards->all.count) &&
@@ -131,6 +132,20 @@ static void note_copies(const session *s, const segment *next, binding *bound)
     }
 }
 
+/* A caller who feeds each result back, or keeps it until the next has come, lets go of it one run
+ * later. Two tensors then take turns, and no run has to fault new pages in. */
+static void set_held_results_aside(session *s, const segment *next)
+{
+    for (size_t i = 0; i < next->plan->computation.outputs.count; i++) {
+        const size_t slot = next->first_output_slot + i;
+        onr_tensor *latest = s->slots.items[slot];
+        if (latest && atomic_load(&latest->references) > 1) {
+            s->slots.items[slot] = s->spares.items[slot];
+            s->spares.items[slot] = latest;
+        }
+    }
+}
+
 static onr_status run_plan(session *s, const segment *next)
 {
     binding *bound = NULL;
@@ -149,6 +164,7 @@ static onr_status run_plan(session *s, const segment *next)
             return status;
         }
     }
+    set_held_results_aside(s, next);
     return binding_run(bound, &s->workspace, s->chosen_inputs.items,
                        s->slots.items + next->first_output_slot, s->is_timed);
 }
@@ -193,6 +209,7 @@ static onr_status assemble_results(session *s, const segment *last)
 
 static onr_status collect_results(session *s, const segment *last)
 {
+    s->last = last;
     const size_t first_slot = last->first_output_slot;
     const size_t count = last->plan ? last->plan->computation.outputs.count : 0;
     onr_status status = array_reserve(&s->results, count) ? ONR_OK : fail_memory();
@@ -346,6 +363,24 @@ const onr_tensor *session_result(const session *s, size_t index)
     return s->assembled.count > 0 ? s->assembled.items[index] : s->results.items[index];
 }
 
+int64_t session_result_size(const session *s, size_t index, int axis)
+{
+    const binding *last = s->path.items[s->path.count - 1];
+    return last->values[last->plan->computation.outputs.items[index]->shape.sizes[axis]->id];
+}
+
+int session_appended_axis(const session *s, size_t index, size_t input)
+{
+    value x = s->last->plan->computation.outputs.items[index];
+    if (x->is.op != OP_CONCAT) {
+        return -1;
+    }
+    value first = operand(x, 0);
+    const bool appends = first->is.op == OP_INPUT &&
+                         (size_t)s->last->input_slots.items[first->is.integers[1]] == input;
+    return appends ? (int)x->is.integers[0] : -1;
+}
+
 onr_status session_create(cache *c, int threads, session **created)
 {
     *created = NULL;
@@ -381,7 +416,11 @@ void session_free(session *s)
     for (size_t i = 0; i < s->slots.capacity; i++) {
         onr_tensor_release(s->slots.items[i]);
     }
+    for (size_t i = 0; i < s->spares.capacity; i++) {
+        onr_tensor_release(s->spares.items[i]);
+    }
     text_free(&s->signature);
+    array_free(&s->spares);
     array_free(&s->slots);
     array_free(&s->symbols);
     array_free(&s->path);

@@ -45,7 +45,9 @@ typedef struct session {
     ARRAY(const onr_tensor *) given_items;
     text signature;
     ARRAY(onr_tensor *) slots;
+    ARRAY(onr_tensor *) spares; /* By slot: what it held before, if the caller kept that. */
     integer_list symbols;
+    const segment *last;
     ARRAY(binding *) path;
     ARRAY(const onr_tensor *) results;
     ARRAY(onr_tensor *) assembled; /* The results, if there are containers among them. */
@@ -62,6 +64,12 @@ onr_status session_run(session *s, const request *wanted);
 
 /* After a run that succeeded and did more than prepare. */
 const onr_tensor *session_result(const session *s, size_t index);
+
+/* These two are for results that come before any container. The size is an update's too. */
+int64_t session_result_size(const session *s, size_t index, int axis);
+
+/* The axis along which a result is this input and then more. Otherwise -1. */
+int session_appended_axis(const session *s, size_t index, size_t input);
 
 void session_set_timing(session *s, bool is_on);
 

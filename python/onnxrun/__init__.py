@@ -16,11 +16,12 @@ from onnxrun._errors import (
     UnsupportedError,
 )
 from onnxrun._library import library_version
-from onnxrun._model import Model, Port
+from onnxrun._model import Context, Model, Port
 from onnxrun._training import Dataset, Parameter, Progress, Trainer
 
 __all__ = [
     "ArgumentError",
+    "Context",
     "Dataset",
     "DeviceError",
     "Error",

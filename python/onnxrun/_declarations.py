@@ -203,7 +203,10 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "onr_context_release": (None, c_void_p),
     "onr_context_set_input": (Status, c_void_p, c_char_p, c_void_p),
     "onr_context_select_outputs": (Status, c_void_p, POINTER(c_char_p), c_size_t),
+    "onr_context_carry": (Status, c_void_p, c_char_p, c_char_p),
+    "onr_context_reset": (None, c_void_p),
     "onr_context_run": (Status, c_void_p),
+    "onr_context_output_name": (c_char_p, c_void_p, c_size_t),
     "onr_context_output": (c_void_p, c_void_p, c_size_t),
     # Training
     "onr_dataset_create": (Status, NEW_HANDLE),

@@ -184,3 +184,46 @@ class Model:
         context = Handle(library.onr_context_release)
         library.onr_context_create(self._handle, ctypes.byref(context))
         return context
+
+
+class Context:
+    """Runs of a model that follow on from each other, for one thread at a time.
+
+    `carry` maps outputs to the inputs that they become in the next run, as a KV cache needs.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        carry: Mapping[str, str] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> None:
+        self._model = model
+        self._inputs: dict[bytes, list[Handle]] = {}
+        self._handle = Handle(library.onr_context_release)
+        library.onr_context_create(model._handle, ctypes.byref(self._handle))
+        for output, carried_to in (carry or {}).items():
+            library.onr_context_carry(self._handle, encode(output), encode(carried_to))
+        select_outputs(self._handle, outputs)
+        self._names = list(map(decode, listed(library.onr_context_output_name, self._handle)))
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """As Model.run(), but inputs stay set for later runs, and are not copied.
+
+        Giving a carried input starts it over. Carried outputs are left out, unless they are named.
+        """
+        if self._handle.is_inherited():
+            raise ArgumentError("a context cannot run after a fork; create another")
+        for name, tensor in borrow_inputs(inputs, self._model._input_ports).items():
+            # Both arrays stay alive until it is certain which of them the context has.
+            self._inputs.setdefault(name, []).append(tensor)
+            library.onr_context_set_input(self._handle, name, tensor)
+            self._inputs[name] = [tensor]
+        library.onr_context_run(self._handle)
+        results = map(to_value, listed(library.onr_context_output, self._handle))
+        return dict(zip(self._names, results, strict=True))
+
+    def reset(self) -> None:
+        """Gives every carried input the value that was last given for it."""
+        library.onr_context_reset(self._handle)

@@ -1,0 +1,248 @@
+#include "api/carry.h"
+
+#include <string.h>
+
+#include "api/inputs.h"
+#include "base/arithmetic.h"
+#include "graph/build.h"
+#include "graph/container.h"
+#include "runtime/view.h"
+
+enum {
+    LEAST_SPARE_LENGTH = 64
+};
+
+static size_t room_index(const input_state *state, const carry *c)
+{
+    return state->summary->input_count + (size_t)(c - state->carries.items);
+}
+
+static void replace(onr_tensor **place, const onr_tensor *tensor)
+{
+    onr_tensor *previous = *place;
+    *place = onr_tensor_retain(tensor);
+    onr_tensor_release(previous);
+}
+
+static void hold(input_state *state, const carry *c, const onr_tensor *input,
+                 const onr_tensor *room)
+{
+    replace(&state->tensors[c->input], input);
+    replace(&state->tensors[room_index(state, c)], room);
+}
+
+static carry *carry_into(const input_state *state, size_t input)
+{
+    for (size_t i = 0; i < state->carries.count; i++) {
+        if (state->carries.items[i].input == input) {
+            return &state->carries.items[i];
+        }
+    }
+    return NULL;
+}
+
+/* ---- Setting up ---- */
+
+onr_status input_state_open(input_state *state, const onnx_summary *summary)
+{
+    state->summary = summary;
+    state->tensors = memory_allocate(2 * summary->input_count, sizeof(onr_tensor *));
+    return state->tensors ? ONR_OK : fail_memory();
+}
+
+static void remove_carry(input_state *state, carry *removed)
+{
+    const carry *last = &state->carries.items[--state->carries.count];
+    hold(state, removed, removed->initial, state->tensors[room_index(state, last)]);
+    replace(&state->tensors[room_index(state, last)], NULL);
+    onr_tensor_release(removed->initial);
+    memory_free(removed->output);
+    *removed = *last;
+}
+
+void input_state_close(input_state *state)
+{
+    while (state->carries.count > 0) {
+        remove_carry(state, state->carries.items);
+    }
+    for (size_t i = 0; state->tensors && i < state->summary->input_count; i++) {
+        onr_tensor_release(state->tensors[i]);
+    }
+    memory_free((void *)state->tensors);
+    array_free(&state->carries);
+}
+
+void input_state_set(input_state *state, size_t input, const onr_tensor *tensor)
+{
+    carry *c = carry_into(state, input);
+    if (c) {
+        replace(&c->initial, tensor);
+        hold(state, c, tensor, NULL);
+    } else {
+        replace(&state->tensors[input], tensor);
+    }
+}
+
+onr_status carries_set(input_state *state, const char *output, size_t input)
+{
+    char *name = output ? memory_copy_string(output) : NULL;
+    if (output && (!name || !array_reserve(&state->carries, state->carries.count + 1))) {
+        memory_free(name);
+        return fail_memory();
+    }
+    carry *earlier = carry_into(state, input);
+    if (earlier) {
+        remove_carry(state, earlier);
+    }
+    if (name) {
+        state->carries.items[state->carries.count++] =
+            (carry){name, input, .initial = onr_tensor_retain(state->tensors[input])};
+    }
+    return ONR_OK;
+}
+
+void carries_reset(input_state *state)
+{
+    for (size_t i = 0; i < state->carries.count; i++) {
+        hold(state, &state->carries.items[i], state->carries.items[i].initial, NULL);
+    }
+}
+
+bool carries_take(const input_state *state, const char *output)
+{
+    for (size_t i = 0; i < state->carries.count; i++) {
+        if (strcmp(state->carries.items[i].output, output) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* ---- Tracing ---- */
+
+void carries_write_key(const input_state *state, text *key)
+{
+    for (size_t i = 0; i < state->carries.count; i++) {
+        const carry *c = &state->carries.items[i];
+        const size_t facts[] = {c->input, state->tensors[room_index(state, c)] ? c->axis : 0};
+        text_append(key, facts, sizeof facts);
+    }
+}
+
+static value start_of(value room, int axis, value as_long_as)
+{
+    return ir_slice(room, axis, dim_constant(room->graph->dims, 0), as_long_as->shape.sizes[axis],
+                    1);
+}
+
+void carries_trace_inputs(const input_state *state, trace *t, value *inputs)
+{
+    for (size_t i = 0; i < state->carries.count; i++) {
+        const carry *c = &state->carries.items[i];
+        const size_t room = room_index(state, c);
+        if (state->tensors[room]) {
+            shape whole = inputs[c->input]->shape;
+            whole.sizes[c->axis] = trace_input_size(t, room, c->axis);
+            inputs[room] = trace_input(t, room, &whole);
+            inputs[c->input] = start_of(inputs[room], c->axis, inputs[c->input]);
+        }
+    }
+}
+
+void carries_trace_outputs(const input_state *state, const value *inputs, value *outputs)
+{
+    for (size_t i = 0; i < state->carries.count && require_tensor(outputs[i]); i++) {
+        const carry *c = &state->carries.items[i];
+        value room = inputs[room_index(state, c)];
+        value x = outputs[i];
+        /* One that outgrows its room is an ordinary result, and gets a new room afterwards. */
+        if (room && x->is.op == OP_CONCAT && x->is.integers[0] == c->axis &&
+            operand(x, 0) == inputs[c->input] &&
+            dim_less(x->shape.sizes[c->axis], room->shape.sizes[c->axis])) {
+            outputs[i] = ir_update(start_of(room, c->axis, x), x);
+        }
+    }
+}
+
+/* ---- From one run to the next ---- */
+
+static void copy_start(const onr_tensor *target, const onr_tensor *source, int axis, int64_t length)
+{
+    view to = view_dense(target->data, target->type, target->rank, target->shape);
+    view from = view_dense(source->data, source->type, source->rank, source->shape);
+    to.shape[axis] = from.shape[axis] = length;
+    view_copy(&to, &from);
+}
+
+/* Moves the start of `source` to a new room. Without the memory for that it returns false, and the
+ * carry is only slower. */
+static bool move_to_room(input_state *state, const carry *c, const onr_tensor *source,
+                         int64_t length, int64_t growth)
+{
+    int64_t sizes[MAX_RANK];
+    memcpy(sizes, source->shape, sizeof sizes);
+    onr_tensor *extent = NULL;
+    onr_tensor *room = NULL;
+    sizes[c->axis] = length;
+    onr_status status = tensor_within(NULL, NULL, source->type, source->rank, sizes, &extent);
+    sizes[c->axis] += larger(larger(length / 2, 2 * growth), LEAST_SPARE_LENGTH);
+    status = status == ONR_OK ? tensor_allocate(source->type, source->rank, sizes, &room) : status;
+    if (status == ONR_OK) {
+        copy_start(room, source, c->axis, length);
+        hold(state, c, extent, room);
+    }
+    onr_tensor_release(extent);
+    onr_tensor_release(room);
+    return status == ONR_OK;
+}
+
+static void advance_in_room(input_state *state, const carry *c, int64_t length)
+{
+    onr_tensor *extent = state->tensors[c->input];
+    const onr_tensor *room = state->tensors[room_index(state, c)];
+    const int64_t growth = length - extent->shape[c->axis];
+    extent->shape[c->axis] = length;
+    /* Outgrowing it in a run would need another plan. */
+    if (length + growth >= room->shape[c->axis]) {
+        (void)move_to_room(state, c, room, length, growth);
+    }
+}
+
+static void advance(input_state *state, carry *c, const session *s, size_t index)
+{
+    const onr_tensor *result = session_result(s, index);
+    if (!result) {
+        advance_in_room(state, c, session_result_size(s, index, c->axis));
+        return;
+    }
+    if (!state->tensors[room_index(state, c)]) {
+        c->axis = session_appended_axis(s, index, c->input);
+    } else if (result->rank != state->tensors[c->input]->rank ||
+               result->shape[c->axis] < state->tensors[room_index(state, c)]->shape[c->axis]) {
+        /* It has not outgrown its room, so it was not appended to. */
+        c->axis = -1;
+    }
+    const bool suits_room = c->axis >= 0 && !s->mirrors.accelerator &&
+                            result->type != ONR_TYPE_STRING &&
+                            state->summary->inputs[c->input].type != ONR_TYPE_OPTIONAL;
+    if (!suits_room || !move_to_room(state, c, result, result->shape[c->axis], 1)) {
+        hold(state, c, result, NULL);
+    }
+}
+
+onr_status carries_advance(input_state *state, const session *s)
+{
+    for (size_t i = 0; i < state->carries.count; i++) {
+        const carry *c = &state->carries.items[i];
+        const onr_tensor *result = session_result(s, i);
+        onr_status status =
+            result ? input_check(&state->summary->inputs[c->input], result) : ONR_OK;
+        if (status != ONR_OK) {
+            return fail_within(status, "\"%s\" cannot be carried", c->output);
+        }
+    }
+    for (size_t i = 0; i < state->carries.count; i++) {
+        advance(state, &state->carries.items[i], s, i);
+    }
+    return ONR_OK;
+}

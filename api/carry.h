@@ -1,0 +1,53 @@
+/* The tensors that a context carries from each run to an input of the next.
+ *
+ * Most are simply set as that input. One that a run makes by appending to the input, as a KV cache
+ * is, moves into a *room* with spare capacity along that axis. Later runs read it there through
+ * strides and write only what is new.
+ *
+ * A request has a further input for each carry's room, after the model's, and the carried tensors
+ * as its first outputs. */
+#ifndef API_CARRY_H
+#define API_CARRY_H
+
+#include "onnx/model.h"
+#include "runtime/session.h"
+
+typedef struct carry {
+    char *output;
+    size_t input;
+    onr_tensor *initial; /* What the caller set. */
+    int axis;            /* Along which its room is longer. */
+} carry;
+
+/* It owns all that it points to, but for the summary. */
+typedef struct input_state {
+    const onnx_summary *summary;
+    /* The inputs and then the rooms, or NULL for none. An input that is in a room has only its
+     * shape here, and no elements. */
+    onr_tensor **tensors;
+    ARRAY(carry) carries;
+} input_state;
+
+onr_status input_state_open(input_state *state, const onnx_summary *summary);
+void input_state_close(input_state *state);
+
+/* The tensor has been checked, or is NULL. */
+void input_state_set(input_state *state, size_t input, const onr_tensor *tensor);
+
+/* As onr_context_carry() and onr_context_reset(). A failure changes nothing. */
+onr_status carries_set(input_state *state, const char *output, size_t input);
+void carries_reset(input_state *state);
+
+bool carries_take(const input_state *state, const char *output);
+
+/* Appends all that a trace depends on, but for the names of the outputs. */
+void carries_write_key(const input_state *state, text *key);
+
+/* Around the trace of the model. `inputs` has a place for each room too. */
+void carries_trace_inputs(const input_state *state, trace *t, value *inputs);
+void carries_trace_outputs(const input_state *state, const value *inputs, value *outputs);
+
+/* After a run. A failure changes nothing. */
+onr_status carries_advance(input_state *state, const session *s);
+
+#endif
