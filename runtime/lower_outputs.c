@@ -48,7 +48,7 @@ static bool is_in_place(const lowering *l, value update)
 {
     const placement *now = home_of(l, operand(update, 0));
     const placement *target = home_of(l, operand(update, 1));
-    return now->buffer == target->buffer && lie_alike(now, target);
+    return now->buffer == target->buffer && placements_lie_alike(now, target);
 }
 
 /* The home of an update is where its new value lies. */
@@ -124,7 +124,7 @@ bool lower_append(lowering *l, value concat)
     }
     placement part = whole;
     part.shape = first->shape;
-    if (!lie_alike(&part, home_of(l, first))) {
+    if (!placements_lie_alike(&part, home_of(l, first))) {
         return false;
     }
     const int axis = (int)concat->is.integers[0];

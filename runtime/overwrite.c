@@ -2,14 +2,7 @@
  * cache already, and in that of the core that writes them. */
 #include "runtime/lowering.h"
 
-static bool lie_alike(const placement *a, const placement *b)
-{
-    bool is_alike = shapes_identical(&a->shape, &b->shape) && a->offset == b->offset;
-    for (int axis = 0; is_alike && axis < a->shape.rank; axis++) {
-        is_alike = a->strides[axis] == b->strides[axis] || dim_is_always(a->shape.sizes[axis], 1);
-    }
-    return is_alike;
-}
+#include "runtime/placement.h"
 
 bool can_overwrite(const step *writer, int buffer_index)
 {
@@ -18,7 +11,7 @@ bool can_overwrite(const step *writer, int buffer_index)
                    (!fused->anchor || fused->anchor == fused->result);
     for (int i = 1; is_safe && i < writer->placement_count; i++) {
         const placement *p = &writer->placements[i];
-        is_safe = p->buffer != buffer_index || lie_alike(p, &writer->placements[0]);
+        is_safe = p->buffer != buffer_index || placements_lie_alike(p, &writer->placements[0]);
     }
     return is_safe;
 }

@@ -119,6 +119,15 @@ bool placement_is_dense(const placement *p, const axis_order *order)
     return true;
 }
 
+bool placements_lie_alike(const placement *a, const placement *b)
+{
+    bool is_alike = shapes_identical(&a->shape, &b->shape) && a->offset == b->offset;
+    for (int axis = 0; is_alike && axis < a->shape.rank; axis++) {
+        is_alike = a->strides[axis] == b->strides[axis] || dim_is_always(a->shape.sizes[axis], 1);
+    }
+    return is_alike;
+}
+
 /* ---- Views ---- */
 
 /* Axes that together step evenly through memory. */
