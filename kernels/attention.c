@@ -15,6 +15,8 @@ enum {
     BLOCK_KEYS = 256,
     /* Padded, so that a tile's rows fall in different sets of the cache. */
     SCORE_STRIDE = BLOCK_KEYS + 16,
+    /* So few queries, as a decoder has, would not repay the packing of keys and values. */
+    FEW_QUERIES = 4,
     TASKS_PER_THREAD = 4,
     LEAST_SHARED_WORK = 1 << 18
 };
@@ -35,6 +37,7 @@ typedef struct attention {
     int64_t keys;
     int64_t depth; /* Of a query or a key. */
     int64_t width; /* Of a value. */
+    bool reads_in_place;
     int64_t query_blocks;
     size_t worker_bytes;
 } attention;
@@ -73,6 +76,8 @@ static size_t bind_attention(const kernel_call *call)
     a->keys = views[KEYS].shape[last - 1];
     a->depth = views[KEYS].shape[last];
     a->width = views[RESULT].shape[last];
+    a->reads_in_place = a->queries <= FEW_QUERIES && views[KEYS].strides[last] == 1 &&
+                        views[VALUES].strides[last] == 1;
 
     const int64_t threads = pool_size(call->workers);
     const int64_t for_threads = divide_up(threads * TASKS_PER_THREAD, nest_count(&a->heads));
@@ -244,6 +249,50 @@ static void add_values(const block *b, const int64_t *rows, int64_t first_key, i
     multiply(a, &job);
 }
 
+static void attend_in_panels(const block *b)
+{
+    int64_t query_rows[BLOCK_QUERIES];
+    int64_t score_rows[BLOCK_QUERIES];
+    pack_head(b);
+    const product_job queries = queries_job(b, query_rows);
+    space_rows(score_rows, b->queries, SCORE_STRIDE);
+    for (int64_t key = 0; key < b->a->keys; key += BLOCK_KEYS) {
+        const int64_t keys = smaller(BLOCK_KEYS, b->a->keys - key);
+        score(b, queries, key, keys);
+        weigh(b, key, keys);
+        add_values(b, score_rows, key, keys);
+    }
+}
+
+static cache_rows rows_from(const block *b, int which, int64_t first, int64_t count)
+{
+    const view whole = matrix_of(b, which);
+    return (cache_rows){(const float *)whole.data + first * whole.strides[0], whole.strides[0],
+                        count, whole.shape[1]};
+}
+
+static void attend_in_place(const block *b)
+{
+    const attention *a = b->a;
+    const int64_t stride = round_up(a->width, a->isa->lanes);
+    const cache_rows queries = rows_from(b, QUERIES, b->first_query, b->queries);
+    float *scores = b->space->scores;
+    memset(b->sums, 0, (size_t)(b->queries * stride) * sizeof *b->sums);
+    for (int64_t key = 0; key < a->keys; key += BLOCK_KEYS) {
+        const int64_t count = smaller(BLOCK_KEYS, a->keys - key);
+        const cache_rows keys = rows_from(b, KEYS, key, count);
+        const cache_rows values = rows_from(b, VALUES, key, count);
+        for (int64_t row = 0; row < b->queries; row++) {
+            a->isa->score_keys(scores + row * SCORE_STRIDE, queries.data + row * queries.stride,
+                               &keys);
+        }
+        weigh(b, key, count);
+        for (int64_t row = 0; row < b->queries; row++) {
+            a->isa->add_values(b->sums + row * stride, scores + row * SCORE_STRIDE, &values);
+        }
+    }
+}
+
 /* Weights of zero still carry a NaN or an infinity among the values into the result. */
 static void weigh_by_zeros(const block *b, float *output)
 {
@@ -291,22 +340,11 @@ static void attend(void *argument, int64_t index, int worker)
     b.values = b.keys + panels_size(form, a->depth, a->keys);
     b.sums = b.values + panels_size(form, a->keys, a->width);
     b.rounded_queries = b.sums + panels_size(form, BLOCK_QUERIES, a->width);
-    pack_head(&b);
-
-    int64_t query_rows[BLOCK_QUERIES];
-    int64_t score_rows[BLOCK_QUERIES];
-    const product_job queries = queries_job(&b, query_rows);
-    space_rows(score_rows, b.queries, SCORE_STRIDE);
     for (int64_t row = 0; row < b.queries; row++) {
         b.space->highest[row] = -INFINITY;
         b.space->totals[row] = 0;
     }
-    for (int64_t key = 0; key < a->keys; key += BLOCK_KEYS) {
-        const int64_t keys = smaller(BLOCK_KEYS, a->keys - key);
-        score(&b, queries, key, keys);
-        weigh(&b, key, keys);
-        add_values(&b, score_rows, key, keys);
-    }
+    (a->reads_in_place ? attend_in_place : attend_in_panels)(&b);
     write_rows(&b);
 }
 

@@ -92,6 +92,8 @@ void gemm_divide(gemm *g, const simd *isa, int64_t columns, int64_t threads)
     g->depth = lattice_count(&g->runs) * g->run_length;
     choose_blocks(g, isa);
     choose_tasks(g, isa, threads);
+    g->task_count =
+        lattice_count(&g->matrices) * lattice_count(&g->groups) * g->row_blocks * g->column_blocks;
 }
 
 size_t gemm_bind(const kernel_call *call)
@@ -131,16 +133,14 @@ static gemm_task place_task(const gemm *g, const float *a, const float *b, int64
     return t;
 }
 
-static int64_t task_count(const gemm *g)
-{
-    return lattice_count(&g->matrices) * lattice_count(&g->groups) * g->row_blocks *
-           g->column_blocks;
-}
-
 gemm_task gemm_task_at(const gemm *g, const void *a, const void *b, int64_t index)
 {
+    if (g->task_count == 1) {
+        /* Spares a tiny product the divisions, which would take as long as its arithmetic. */
+        return (gemm_task){{0, 0, g->batch_rows, g->columns}, a, b, b};
+    }
     gemm_task t = place_task(g, a, b, index);
-    t.afterwards = index + 1 < task_count(g) ? place_task(g, a, b, index + 1).b : t.b;
+    t.afterwards = index + 1 < g->task_count ? place_task(g, a, b, index + 1).b : t.b;
     return t;
 }
 
@@ -196,9 +196,9 @@ void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, produc
 void gemm_share(const gemm *g, pool *workers, pool_task *task, const void *argument)
 {
     const double work =
-        (double)task_count(g) * (double)(g->batch_rows * g->columns) * (double)g->depth;
+        (double)g->task_count * (double)(g->batch_rows * g->columns) * (double)g->depth;
     const bool is_small = g->row_blocks * g->column_blocks == 1 && work < 2 * LEAST_TASK_WORK;
-    pool_run(is_small ? NULL : workers, task_count(g), task, (void *)argument);
+    pool_run(is_small ? NULL : workers, g->task_count, task, (void *)argument);
 }
 
 product_job gemm_result_job(const kernel_call *call, region part)

@@ -30,6 +30,7 @@ typedef struct gemm {
     int64_t block_length;
     int64_t row_blocks;
     int64_t column_blocks;
+    int64_t task_count;
     bool shares_rows; /* Threads get different rows, not different columns. */
 } gemm;
 
