@@ -5,6 +5,8 @@ include kernels/integer/Makefile.inc
 include kernels/reference/Makefile.inc
 kernels_sources = $(bfloat_sources) $(blocks_sources) $(integer_sources) $(reference_sources) \
 	kernels/attention.c \
+	kernels/attention.h \
+	kernels/attention_panels.c \
 	kernels/convolution.c \
 	kernels/copy.c \
 	kernels/copy.h \

@@ -1,3 +1,4 @@
+#include <float.h>
 #include <math.h>
 
 #include "tests/kernels/scene.h"
@@ -130,5 +131,30 @@ TEST(tuned_attention, blocks_masks_and_shared_heads)
         value v = scene_heads(&s, c->key_heads, c->keys, c->width);
         value mask = c->mask.rank ? scene_mask(&s, c->mask) : NULL;
         scene_check(&s, ir_swap_axes(ir_attention(q, k, v, mask, 0.75, i % 2), 1, 2));
+    }
+}
+
+TEST(tuned_attention, keys_behind_a_causal_mask_count_only_where_they_must)
+{
+    enum {
+        LENGTH = 301,
+        WIDTH = 8
+    };
+    for (int i = 0; i < 4; i++) {
+        const bool hides_a_whole_row = i == 1;
+        scene s = {.absolute = 3e-6, .expected_kernel = "attention"};
+        scene_open(&s, "case %d", i);
+        value q = scene_input(&s, SIZES(1, LENGTH, WIDTH));
+        value k = scene_input(&s, SIZES(1, LENGTH, WIDTH));
+        scene_floats(&s)[LENGTH * WIDTH - 1] = i == 2 ? NAN : 1;
+        value v = scene_input(&s, SIZES(1, LENGTH, WIDTH));
+        scene_floats(&s)[LENGTH * WIDTH - 1] = i == 3 ? INFINITY : 1;
+        value mask = scene_input(&s, SIZES(1, LENGTH, LENGTH));
+        for (int query = 0; query < LENGTH; query++) {
+            for (int key = hides_a_whole_row ? query : query + 1; key < LENGTH; key++) {
+                scene_floats(&s)[query * LENGTH + key] = -FLT_MAX;
+            }
+        }
+        scene_check(&s, ir_attention(q, k, v, mask, 0.75, false));
     }
 }
