@@ -32,6 +32,7 @@ graph_sources = \
 	graph/host_scatter.c \
 	graph/host_scatter.h \
 	graph/indexing.c \
+	graph/keep_bytes.c \
 	graph/known_sizes.c \
 	graph/loop.c \
 	graph/loop.h \
@@ -45,6 +46,8 @@ graph_sources = \
 	graph/pointwise.h \
 	graph/print.c \
 	graph/print.h \
+	graph/quantized.c \
+	graph/quantized.h \
 	graph/recognise.c \
 	graph/recurrent.c \
 	graph/recurrent.h \

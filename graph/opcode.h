@@ -115,6 +115,13 @@ typedef enum opcode {
     OP_RECURRENT, /* See graph/recurrent.h. Integers: the kind of cell, whether it is reversed. */
     OP_BLOCK_MATMUL, /* See graph/block_matmul.h. */
 
+    /* Composites too. See graph/quantized.h. */
+    OP_QUANTIZE,   /* x, scale, zero point. */
+    OP_DEQUANTIZE, /* Likewise. */
+    OP_FLIP_SIGN,  /* x. */
+    OP_INTEGER_MATMUL,
+    OP_INTEGER_CONVOLUTION, /* It has a window, as a convolution does. */
+
     OP_INVALID, /* What builders return once an error has stuck. */
     OPCODE_COUNT
 } opcode;

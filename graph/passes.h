@@ -31,6 +31,10 @@ void narrow_products(computation *c, onr_type type);
 
 typedef bool composite_test(const void *argument, value composite);
 
+/* Turns products of dequantised values into integer products, with what follows them, where `keeps`
+ * accepts those. It comes before folding, which would dequantise the smaller weights. */
+void keep_bytes(computation *c, composite_test *keeps, const void *argument);
+
 /* Replaces each composite that `keeps` does not accept by its decomposition. */
 void decompose(computation *c, composite_test *keeps, const void *argument);
 

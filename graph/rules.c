@@ -62,6 +62,11 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_ATTENTION] = &attention_rules,
     [OP_RECURRENT] = &recurrent_rules,
     [OP_BLOCK_MATMUL] = &block_matmul_rules,
+    [OP_QUANTIZE] = &quantize_rules,
+    [OP_DEQUANTIZE] = &dequantize_rules,
+    [OP_FLIP_SIGN] = &flip_sign_rules,
+    [OP_INTEGER_MATMUL] = &integer_matmul_rules,
+    [OP_INTEGER_CONVOLUTION] = &integer_convolution_rules,
     [OP_INVALID] = &invalid_rules,
 };
 

@@ -47,6 +47,8 @@ extern const rules convolution_input_gradient_rules, convolution_weight_gradient
 extern const rules max_pool_gradient_rules, max_pool_tangent_rules;
 extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
 extern const rules attention_rules, recurrent_rules, block_matmul_rules;
+extern const rules quantize_rules, dequantize_rules, flip_sign_rules;
+extern const rules integer_matmul_rules, integer_convolution_rules;
 
 /* Interns the recipe and then tidies it, as every builder does. */
 value ir_node(graph *g, const recipe *wanted);

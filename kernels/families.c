@@ -1,6 +1,7 @@
 #include "kernels/families.h"
 
 #include "kernels/blocks/blocks.h"
+#include "kernels/integer/integer.h"
 #include "kernels/reference/reference.h"
 #include "kernels/tuned.h"
 
@@ -36,12 +37,25 @@ static const family families[OPCODE_COUNT] = {
     [OP_ATTENTION] = {.lower = lower_attention},
     [OP_RECURRENT] = {.lower = lower_recurrent},
     [OP_BLOCK_MATMUL] = {lower_block_matmul, accepts_block_matmul, .takes_epilogue = true},
+    [OP_QUANTIZE] = {lower_conversion, accepts_conversion, .takes_any_type = true},
+    [OP_DEQUANTIZE] = {lower_conversion, .accepts = accepts_conversion},
+    [OP_FLIP_SIGN] = {lower_flip_sign, .takes_any_type = true},
+    [OP_INTEGER_MATMUL] = {lower_integer_matmul, accepts_integer_matmul, .takes_epilogue = true,
+                           .takes_any_type = true},
+    [OP_INTEGER_CONVOLUTION] = {lower_integer_convolution, accepts_integer_convolution,
+                                .takes_epilogue = true, .takes_any_type = true},
 };
+
+static const family *family_of(value x)
+{
+    static const family byte_pools = {lower_byte_pool, accepts_pool, .takes_any_type = true};
+    return x->is.op == OP_MAX_POOL && x->type == ONR_TYPE_UINT8 ? &byte_pools : &families[x->is.op];
+}
 
 bool tuned_has_kernel(const backend *self, value x)
 {
     (void)self;
-    const family *f = &families[x->is.op];
+    const family *f = family_of(x);
     return f->lower && (f->takes_any_type || x->type == ONR_TYPE_FLOAT32) &&
            (!f->accepts || f->accepts(x));
 }
@@ -63,7 +77,7 @@ bool tuned_can_fuse(const backend *self, value x)
 
 bool tuned_takes_epilogue(const backend *self, value x)
 {
-    return families[x->is.op].takes_epilogue && tuned_has_kernel(self, x);
+    return family_of(x)->takes_epilogue && x->type == ONR_TYPE_FLOAT32 && tuned_has_kernel(self, x);
 }
 
 /* The reference kernels are the right ones for a few sizes and indices, and for a Fourier
@@ -83,7 +97,7 @@ void tuned_lower(const backend *self, lowering *l, const group *fused)
     if (!fused->anchor) {
         lower_pointwise(self->kernels, l, fused);
     } else if (tuned_has_kernel(self, fused->anchor)) {
-        families[fused->anchor->is.op].lower(self->kernels, l, fused);
+        family_of(fused->anchor)->lower(self->kernels, l, fused);
     } else {
         if (!suits_reference(fused->anchor)) {
             lower_note_fallback(l);

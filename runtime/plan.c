@@ -20,6 +20,7 @@ static void run_passes(computation *c, const compiler *how)
         /* Simplifying first keeps broadcasts from being filled in; folding then gives it more
          * scalars to see. */
         simplify(c);
+        keep_bytes(c, has_kernel, how->backend);
         fold_constants(c, evaluate_on_host, how);
         simplify(c);
         recognise(c);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/types.h"
+#include "graph/quantized.h"
 #include "onnx/call.h"
 
 /* ---- Types ---- */
@@ -146,9 +147,15 @@ static value to_integers(value steps, value zero_point, onr_type type)
     return ir_cast(clamp_to_type(y, type), type);
 }
 
-/* The same for any quantised type. */
-static value to_quantized(value steps, value zero_point, onr_type type, bool saturates)
+/* x / scale in any quantised type. The scale may be NULL too. */
+static value to_quantized(value x, value scale, value zero_point, onr_type type, bool saturates)
 {
+    if (is_byte(type) && x->type == ONR_TYPE_FLOAT32) {
+        require_zero_point_of(type, zero_point);
+        return ir_quantize(x, scale ? scale : ir_scalar(x, 1),
+                           zero_point ? zero_point : ir_integer(x->graph, type, 0));
+    }
+    value steps = scale ? ir_divide(x, scale) : x;
     if (!type_is_compact_float(type)) {
         return to_integers(steps, zero_point, type);
     }
@@ -176,8 +183,17 @@ static value quantize(const call *c)
     /* A division of integers would truncate where this must round. */
     precision = type_is_integer(precision) ? ONR_TYPE_FLOAT64 : precision;
     precision = precision == ONR_TYPE_FLOAT8E8M0 ? ONR_TYPE_FLOAT32 : precision;
-    value steps = ir_divide(ir_cast(input(c, 0), precision), ir_cast(scale, precision));
-    return to_quantized(steps, zero_point, type, flag_attribute(c, "saturate", true));
+    return to_quantized(ir_cast(input(c, 0), precision), ir_cast(scale, precision), zero_point,
+                        type, flag_attribute(c, "saturate", true));
+}
+
+static value to_reals(value x, value scale, value zero_point)
+{
+    if (is_byte(x->type) && scale->type == ONR_TYPE_FLOAT32) {
+        require_zero_point_of(x->type, zero_point);
+        return ir_dequantize(x, scale, zero_point ? zero_point : ir_scalar(x, 0));
+    }
+    return ir_multiply(ir_cast(centred(x, zero_point, exact_type(x->type)), scale->type), scale);
 }
 
 static value dequantize(const call *c)
@@ -185,13 +201,13 @@ static value dequantize(const call *c)
     value x = input(c, 0);
     require_quantized_type(c->graph, x->type);
     value scale = spread(c, widened_scale(input(c, 1)));
-    value steps = centred(x, spread(c, input(c, 2)), exact_type(x->type));
+    value y = to_reals(x, scale, spread(c, input(c, 2)));
     const bool has_powers = input(c, 1)->type == ONR_TYPE_FLOAT8E8M0;
     onr_type type = chosen_type(c, "output_dtype", has_powers ? scale->type : input(c, 1)->type);
     if (!onr_type_is_floating(type)) {
         return graph_fail(c->graph, "output_dtype must be floating, not %s", onr_type_name(type));
     }
-    return ir_cast(ir_multiply(ir_cast(steps, scale->type), scale), type);
+    return ir_cast(y, type);
 }
 
 /* The range always takes in zero. If it has nothing else, the scale is 1, as in ONNX Runtime. */
@@ -204,11 +220,10 @@ static value quantize_dynamically(const call *c)
     value high = ir_binary(OP_MAXIMUM, as_scalar(ir_reduce(OP_REDUCE_MAXIMUM, x, all)), zero);
     value step = ir_divide(ir_subtract(high, low), ir_scalar(x, UINT8_MAX));
     value scale = ir_where(ir_binary(OP_EQUAL, low, high), ir_scalar(x, 1), step);
-    value zero_point =
-        to_integers(ir_divide(ir_unary(OP_NEGATE, low), scale), NULL, ONR_TYPE_UINT8);
+    value zero_point = to_quantized(ir_unary(OP_NEGATE, low), scale, NULL, ONR_TYPE_UINT8, true);
     set_output(c, 1, scale);
     set_output(c, 2, zero_point);
-    return to_integers(ir_divide(x, scale), zero_point, ONR_TYPE_UINT8);
+    return to_quantized(x, scale, zero_point, ONR_TYPE_UINT8, true);
 }
 
 /* ---- Products. Their sums are in int32, so no order or instruction set changes them. ---- */
@@ -219,19 +234,35 @@ static value factor(value x, value zero_point)
     return centred(x, zero_point, ONR_TYPE_INT32);
 }
 
+/* A product of vectors, or with zero points that the composite lacks, stays spelled out. */
 static value multiplied(value a, value a_zero_point, value b, value b_zero_point)
 {
-    value left = factor(a, per_line(a_zero_point, a, true));
-    return ir_matmul(left, factor(b, per_line(b_zero_point, b, false)));
+    a_zero_point = per_line(a_zero_point, a, true);
+    value left = factor(a, a_zero_point);
+    b_zero_point = per_line(b_zero_point, b, false);
+    value sums = ir_matmul(left, factor(b, b_zero_point));
+    if (sums->is.op != OP_MATMUL || (a_zero_point && a_zero_point->shape.rank > 0) ||
+        (b_zero_point && b_zero_point->shape.rank > 1)) {
+        return sums;
+    }
+    const int rank = sums->shape.rank;
+    return ir_integer_sums(sums, ir_raise_rank(a, rank), a_zero_point, ir_raise_rank(b, rank),
+                           b_zero_point);
 }
 
 /* Conv reads the same attributes. It pads with 0, which now stands where the zero point stood. */
 static value convolved(const call *c, value x_zero_point, value weight, value weight_zero_point,
                        value bias)
 {
-    value x = factor(input(c, 0), x_zero_point ? as_scalar(x_zero_point) : NULL);
-    weight = factor(weight, weight_zero_point ? per_axis(weight_zero_point, weight, 0) : NULL);
-    return standard(c, "Conv", x, weight, bias);
+    x_zero_point = x_zero_point ? as_scalar(x_zero_point) : NULL;
+    value x = factor(input(c, 0), x_zero_point);
+    weight_zero_point = weight_zero_point ? per_axis(weight_zero_point, weight, 0) : NULL;
+    value sums = standard(c, "Conv", x, factor(weight, weight_zero_point));
+    if (graph_has_failed(c->graph)) {
+        return sums;
+    }
+    sums = ir_integer_sums(sums, input(c, 0), x_zero_point, weight, weight_zero_point);
+    return bias ? ir_add(sums, per_channel(bias, "the bias", sums)) : sums;
 }
 
 /* The output's scale and zero point are inputs 6 and 7. The scales are combined first, and in this
@@ -245,7 +276,7 @@ static value requantized(const call *c, value sums, value left_scale, value righ
     value scale = ir_multiply(widened_scale(left_scale), widened_scale(right_scale));
     scale = ir_divide(scale, widened_scale(as_scalar(input(c, 6))));
     value steps = ir_multiply(ir_cast(sums, scale->type), scale);
-    return to_quantized(steps, zero_point, zero_point->type, true);
+    return to_quantized(steps, NULL, zero_point, zero_point->type, true);
 }
 
 static value integer_matmul(const call *c)

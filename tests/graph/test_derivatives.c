@@ -4,6 +4,7 @@
 #include "graph/autodiff.h"
 #include "graph/fourier.h"
 #include "graph/loop.h"
+#include "graph/quantized.h"
 #include "graph/recurrent.h"
 #include "graph/rules.h"
 #include "graph/window.h"
@@ -267,6 +268,26 @@ static void check_composites(void)
     }
 }
 
+static void check_quantized(void)
+{
+    graph *g = open_variables();
+    value ramp = ir_cast(ir_iota(g, dim_constant(g->dims, 8)), ONR_TYPE_UINT8);
+    value bytes = ir_reshape(ramp, &X(0, 2, 2, 2)->shape);
+    value zero_point = ir_scalar(bytes, 3);
+    check("dequantize", ir_dequantize(bytes, X(0, 2, 1), zero_point));
+    dim pad = dim_constant(g->dims, 1);
+    const window over = {1, 1, {2}, {1}, {1}, {pad}, {pad}};
+    const value products[] = {ir_matmul(bytes, bytes), ir_convolution(bytes, bytes, &over)};
+    for (size_t i = 0; i < COUNT_OF(products); i++) {
+        integer_product parts =
+            integer_product_of(ir_integer_sums(products[i], bytes, zero_point, bytes, zero_point));
+        parts.stage = STAGE_REALS;
+        parts.operands[PRODUCT_SCALES] = X(0, 2);
+        parts.operands[PRODUCT_OFFSETS] = X(1, 2);
+        check("integer product", ir_integer_product(products[i], &parts));
+    }
+}
+
 /* Two iterations of sin(h * factor). */
 static value twice_over(value initial, value factor)
 {
@@ -336,6 +357,7 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
     check_transforms();
     check_windows();
     check_composites();
+    check_quantized();
     check_loop(false);
     check_loop(true);
     /* Finite differences cannot see through a narrower type, so the cast has a test of its own. */

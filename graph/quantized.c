@@ -1,0 +1,294 @@
+#include "graph/quantized.h"
+
+#include <string.h>
+
+#include "graph/build.h"
+#include "graph/rules.h"
+
+/* ---- To and from bytes ---- */
+
+static bool require_byte(value x)
+{
+    if (!is_byte(x->type)) {
+        graph_fail(x->graph, "expected int8 or uint8, not %s", onr_type_name(x->type));
+    }
+    return is_byte(x->type);
+}
+
+static value as_parameter(value parameter, value x)
+{
+    if (dim_is_always(element_count(parameter), 1)) {
+        return ir_reshape(parameter, &(shape){0});
+    }
+    return ir_raise_rank(parameter, x->shape.rank);
+}
+
+static value convert(opcode op, value x, value scale, value zero_point)
+{
+    const value operands[] = {x, as_parameter(scale, x), as_parameter(zero_point, x)};
+    return ir_node(x->graph, &(recipe){.op = op, .operand_count = 3, .operands = operands});
+}
+
+value ir_quantize(value x, value scale, value zero_point)
+{
+    return convert(OP_QUANTIZE, x, scale, zero_point);
+}
+
+value ir_dequantize(value x, value scale, value zero_point)
+{
+    return convert(OP_DEQUANTIZE, x, scale, zero_point);
+}
+
+value ir_flip_sign(value x)
+{
+    if (x->is.op == OP_FLIP_SIGN) {
+        return operand(x, 0);
+    }
+    return ir_node(x->graph, &(recipe){.op = OP_FLIP_SIGN, .operand_count = 1, .operands = &x});
+}
+
+static void infer_quantize(node *n)
+{
+    (void)(require_floating(n) && require_same_type(n, operand(n, 1)) &&
+           require_byte(operand(n, 2)));
+    n->type = operand(n, 2)->type;
+}
+
+static void infer_dequantize(node *n)
+{
+    (void)(require_byte(n) && require_floating(operand(n, 1)) &&
+           require_same_type(n, operand(n, 2)));
+    n->type = operand(n, 1)->type;
+}
+
+static void infer_flip_sign(node *n)
+{
+    (void)require_byte(n);
+    n->type = n->type == ONR_TYPE_INT8 ? ONR_TYPE_UINT8 : ONR_TYPE_INT8;
+}
+
+/* NaN becomes the lower bound. */
+static value clamped(value x, double low, double high)
+{
+    value bound = ir_scalar(x, low);
+    x = ir_where(ir_binary(OP_LESS, bound, x), x, bound);
+    return ir_binary(OP_MINIMUM, x, ir_scalar(x, high));
+}
+
+/* Halves go to even before the zero point is added: an odd one would send them the other way. */
+static value decompose_quantize(value n)
+{
+    value steps = ir_unary(OP_ROUND, ir_divide(operand(n, 0), operand(n, 1)));
+    value y = ir_add(steps, ir_cast(operand(n, 2), steps->type));
+    const double lowest = n->type == ONR_TYPE_INT8 ? INT8_MIN : 0;
+    return ir_cast(clamped(y, lowest, lowest + UINT8_MAX), n->type);
+}
+
+static value decompose_dequantize(value n)
+{
+    value steps = ir_subtract(ir_cast(operand(n, 0), n->type), ir_cast(operand(n, 2), n->type));
+    return ir_multiply(steps, operand(n, 1));
+}
+
+static value decompose_flip_sign(value n)
+{
+    value wide = ir_cast(operand(n, 0), ONR_TYPE_INT32);
+    return ir_cast(ir_plus(wide, n->type == ONR_TYPE_UINT8 ? SIGN_FLIP : -SIGN_FLIP), n->type);
+}
+
+const rules quantize_rules = {.name = "quantize",
+                              .infer = infer_quantize,
+                              .decompose = decompose_quantize,
+                              .has_no_derivative = true};
+const rules dequantize_rules = {.name = "dequantize",
+                                .infer = infer_dequantize,
+                                .decompose = decompose_dequantize,
+                                .forward = forward_by_decomposition,
+                                .reverse = reverse_by_decomposition};
+const rules flip_sign_rules = {.name = "flip_sign",
+                               .infer = infer_flip_sign,
+                               .decompose = decompose_flip_sign,
+                               .has_no_derivative = true};
+
+/* ---- Products. Their reals are the first members of a requantization. ---- */
+
+enum {
+    ROUNDING_REALS = sizeof(rounding) / sizeof(float),
+    MOST_REALS = sizeof(requantization) / sizeof(float)
+};
+
+static const struct {
+    int operands;
+    int reals;
+} stage_counts[] = {
+    [STAGE_SUMS] = {PRODUCT_BIAS + 1, 0},
+    [STAGE_REALS] = {PRODUCT_OFFSETS + 1, 0},
+    [STAGE_BYTES] = {PRODUCT_OFFSETS + 1, ROUNDING_REALS},
+    [STAGE_RESIDUAL] = {PRODUCT_RESIDUAL + 1, MOST_REALS},
+};
+
+static bool slides(value product)
+{
+    return product->is.op == OP_CONVOLUTION || product->is.op == OP_INTEGER_CONVOLUTION;
+}
+
+int column_axis(value product)
+{
+    return slides(product) ? 1 : product->shape.rank - 1;
+}
+
+value ir_column_vector(value product, value x)
+{
+    graph *g = product->graph;
+    dim count = element_count(x);
+    const shape flat = shape_from_dims(g, 1, &count);
+    const shape columns = shape_from_dims(g, 1, &product->shape.sizes[column_axis(product)]);
+    return ir_broadcast(ir_reshape(x, &flat), &columns);
+}
+
+bool is_vector_of(value x, double wanted)
+{
+    while (is_view(x->is.op)) {
+        x = operand(x, 0);
+    }
+    bool is = x->is.op == OP_CONSTANT;
+    for (int64_t i = 0; is && i < x->is.tensor->count; i++) {
+        is = tensor_real(x->is.tensor, i) == wanted;
+    }
+    return is;
+}
+
+integer_product integer_product_of(value x)
+{
+    integer_product parts = {STAGE_SUMS};
+    while (stage_counts[parts.stage].operands < x->is.operand_count ||
+           stage_counts[parts.stage].reals < x->is.real_count) {
+        parts.stage++;
+    }
+    for (int i = 0; i < x->is.operand_count; i++) {
+        parts.operands[i] = operand(x, i);
+    }
+    float numbers[MOST_REALS] = {0};
+    for (int i = 0; i < x->is.real_count; i++) {
+        numbers[i] = (float)x->is.reals[i];
+    }
+    memcpy(&parts.numbers, numbers, sizeof numbers);
+    return parts;
+}
+
+value ir_integer_product(value like, const integer_product *parts)
+{
+    float numbers[MOST_REALS];
+    double reals[MOST_REALS];
+    memcpy(numbers, &parts->numbers, sizeof numbers);
+    for (int i = 0; i < MOST_REALS; i++) {
+        reals[i] = numbers[i];
+    }
+    recipe wanted = like->is;
+    wanted.op = slides(like) ? OP_INTEGER_CONVOLUTION : OP_INTEGER_MATMUL;
+    wanted.operand_count = stage_counts[parts->stage].operands;
+    wanted.operands = parts->operands;
+    wanted.real_count = stage_counts[parts->stage].reals;
+    wanted.reals = reals;
+    return ir_node(like->graph, &wanted);
+}
+
+value ir_integer_sums(value like, value a, value a_zero, value b, value b_zeros)
+{
+    a_zero = a_zero ? ir_reshape(a_zero, &(shape){0}) : ir_scalar(a, 0);
+    b_zeros = ir_column_vector(like, b_zeros ? b_zeros : ir_scalar(b, 0));
+    value zero = ir_integer(like->graph, ONR_TYPE_INT32, 0);
+    const integer_product parts = {
+        .operands = {a, b, a_zero, b_zeros, ir_column_vector(like, zero)}};
+    return ir_integer_product(like, &parts);
+}
+
+static opcode primitive_of(value n)
+{
+    return slides(n) ? OP_CONVOLUTION : OP_MATMUL;
+}
+
+static void infer_product(node *n)
+{
+    if (!require_byte(n) || !require_byte(operand(n, PRODUCT_B))) {
+        return;
+    }
+    /* The primitive's rule finds the shape, but wants factors of one type. */
+    node b = *operand(n, PRODUCT_B);
+    b.type = n->type;
+    const value factors[] = {operand(n, PRODUCT_A), &b};
+    node primitive = *n;
+    primitive.is.operands = factors;
+    rules_of(primitive_of(n))->infer(&primitive);
+    n->shape = primitive.shape;
+
+    const product_stage stage = integer_product_of(n).stage;
+    if (stage == STAGE_REALS) {
+        n->type = operand(n, PRODUCT_SCALES)->type;
+    } else {
+        n->type = stage == STAGE_SUMS ? ONR_TYPE_INT32 : ONR_TYPE_UINT8;
+    }
+}
+
+/* One of the vectors, shaped to broadcast along this axis of something with the result's rank. */
+static value along_axis(value n, product_operand which, int axis)
+{
+    return ir_unsqueeze(operand(n, which), axes_between(1, n->shape.rank - axis));
+}
+
+static value centred(value x, value zero_point)
+{
+    return ir_subtract(ir_cast(x, ONR_TYPE_INT32), ir_cast(zero_point, ONR_TYPE_INT32));
+}
+
+static value decomposed_sums(value n)
+{
+    value b_zeros = along_axis(n, PRODUCT_B_ZEROS, slides(n) ? 0 : column_axis(n));
+    const value factors[] = {centred(operand(n, PRODUCT_A), operand(n, PRODUCT_A_ZERO)),
+                             centred(operand(n, PRODUCT_B), b_zeros)};
+    recipe wanted = n->is;
+    wanted.op = primitive_of(n);
+    wanted.operand_count = COUNT_OF(factors);
+    wanted.operands = factors;
+    wanted.real_count = 0;
+    return ir_add(ir_node(n->graph, &wanted), along_axis(n, PRODUCT_BIAS, column_axis(n)));
+}
+
+static value rounded_steps(value x, rounding how)
+{
+    return ir_unary(OP_ROUND, clamped(x, how.low, how.high));
+}
+
+static value rounded_bytes(value x, rounding how)
+{
+    return ir_cast(ir_plus(rounded_steps(x, how), how.zero), ONR_TYPE_UINT8);
+}
+
+static value decompose_product(value n)
+{
+    const integer_product parts = integer_product_of(n);
+    const requantization *numbers = &parts.numbers;
+    value y = decomposed_sums(n);
+    if (parts.stage == STAGE_SUMS) {
+        return y;
+    }
+    value scales = along_axis(n, PRODUCT_SCALES, column_axis(n));
+    y = ir_multiply(ir_cast(y, scales->type), scales);
+    y = ir_add(y, along_axis(n, PRODUCT_OFFSETS, column_axis(n)));
+    if (parts.stage != STAGE_RESIDUAL) {
+        return parts.stage == STAGE_REALS ? y : rounded_bytes(y, numbers->own);
+    }
+    value other = ir_plus(ir_cast(operand(n, PRODUCT_RESIDUAL), y->type), -numbers->residual_zero);
+    y = ir_times(rounded_steps(y, numbers->own), numbers->own_factor);
+    return rounded_bytes(ir_add(y, ir_times(other, numbers->residual_factor)), numbers->sum);
+}
+
+#define PRODUCT_RULES                                                                            \
+    .infer = infer_product, .decompose = decompose_product, .forward = forward_by_decomposition, \
+    .reverse = reverse_by_decomposition, .reals_label = "rounding"
+
+const rules integer_matmul_rules = {.name = "integer_matmul", PRODUCT_RULES};
+const rules integer_convolution_rules = {.name = "integer_convolution",
+                                         PRODUCT_RULES,
+                                         .integers_label = "window",
+                                         .sizes_label = "pads"};

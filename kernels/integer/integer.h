@@ -1,0 +1,18 @@
+/* The lowerings of the nodes in graph/quantized.h, and of a max pool of bytes. */
+#ifndef KERNELS_INTEGER_INTEGER_H
+#define KERNELS_INTEGER_INTEGER_H
+
+#include "kernels/tuned.h"
+
+group_lowering lower_conversion;
+group_lowering lower_flip_sign;
+group_lowering lower_integer_matmul;
+group_lowering lower_integer_convolution;
+group_lowering lower_integer_depthwise;
+group_lowering lower_byte_pool;
+
+bool accepts_conversion(value x);
+bool accepts_integer_matmul(value x);
+bool accepts_integer_convolution(value x);
+
+#endif

@@ -1,0 +1,175 @@
+/* Matmul and convolution of bytes, on the tile and the blocking of those of floats. */
+#include "base/arithmetic.h"
+#include "kernels/gemm.h"
+#include "kernels/integer/factors.h"
+#include "kernels/integer/integer.h"
+#include "kernels/integer/step.h"
+#include "kernels/panels.h"
+#include "kernels/slide.h"
+
+typedef struct word_gemm {
+    gemm blocks;
+    /* After the epilogue's scratch, each thread has room for a part's sums, and then its rows'. */
+    size_t epilogue_bytes;
+    int64_t part_words;
+    int64_t worker_words;
+} word_gemm;
+
+/* A, counted in words. */
+static view words_of_a(const kernel_call *call)
+{
+    const int64_t steps = words_of(call)->steps;
+    view a = call->views[1];
+    a.shape[a.rank - 1] /= steps;
+    for (int axis = 0; axis < a.rank - 1; axis++) {
+        a.strides[axis] /= steps;
+    }
+    return a;
+}
+
+static size_t bind_blocks(const kernel_call *call)
+{
+    word_gemm *state = call->state;
+    gemm *g = &state->blocks;
+    const simd *isa = epilogue_isa(call);
+    const int64_t threads = pool_size(call->workers);
+    state->epilogue_bytes =
+        (size_t)round_up((int64_t)epilogue_bind(call, &g->result), MEMORY_ALIGNMENT);
+    gemm_divide(g, isa, g->result.columns, threads);
+    state->part_words = gemm_largest_part(g);
+    state->worker_words =
+        round_up(state->part_words + state->part_words / isa->panel_columns, MEMORY_ALIGNMENT);
+    return state->epilogue_bytes + (size_t)(threads * state->worker_words) * sizeof(int32_t);
+}
+
+static size_t bind_integer_matmul(const kernel_call *call)
+{
+    gemm *g = &((word_gemm *)call->state)->blocks;
+    const view a = words_of_a(call);
+    const view *result = &call->views[0];
+    const shape *b = &operand(call->node, PRODUCT_B)->shape;
+    for (int axis = 0; axis < a.rank - 1; axis++) {
+        lattice_append(&g->rows, result->shape[axis], a.strides[axis]);
+    }
+    int64_t matrices = 1;
+    for (int axis = 0; axis < a.rank - 2; axis++) {
+        matrices *= dim_is_always(b->sizes[axis], 1) ? 1 : result->shape[axis];
+    }
+    lattice_append(&g->matrices, matrices, 1);
+    g->run_length = a.shape[a.rank - 1];
+    return bind_blocks(call);
+}
+
+static size_t bind_integer_convolution(const kernel_call *call)
+{
+    gemm *g = &((word_gemm *)call->state)->blocks;
+    const view a = words_of_a(call);
+    const slide over = slide_between(call, &call->views[0], &a);
+    const windows seen = windows_of(&over, &a);
+    lattice_append(&g->groups, over.groups, a.shape[a.rank - 1] / over.groups);
+    g->run_length = seen.run_length;
+    g->runs = seen.runs;
+    g->rows = seen.starts;
+    return bind_blocks(call);
+}
+
+static const int32_t *column_sums_of(const gemm *g, const void *packed, const region *part)
+{
+    const int64_t width = round_up(g->columns, g->isa->lanes);
+    const int64_t matrices = lattice_count(&g->matrices) * lattice_count(&g->groups);
+    const int64_t matrix = part->row / g->batch_rows + part->column / g->columns;
+    return (const int32_t *)packed + (matrices * g->depth + matrix) * width +
+           part->column % g->columns;
+}
+
+static void sum_rows(const word_loops *words, const gemm *g, const gemm_task *t, int32_t a_zero,
+                     uint32_t *sums)
+{
+    const int64_t runs = lattice_count(&g->runs);
+    for (int64_t row = 0; row < t->part.rows; row++) {
+        const float *start = t->a + lattice_offset(&g->rows, t->part.row + row);
+        sums[row] = (uint32_t)(-g->depth * words->steps * a_zero);
+        for (int64_t run = 0; run < runs; run++) {
+            sums[row] += words->total(start + lattice_offset(&g->runs, run), g->run_length);
+        }
+    }
+}
+
+static void multiply_part(void *argument, int64_t index, int worker)
+{
+    const kernel_call *call = argument;
+    const word_gemm *state = call->state;
+    const gemm *g = &state->blocks;
+    const gemm_task t = gemm_task_at(g, call->views[1].data, call->views[2].data, index);
+    uint32_t *room = (uint32_t *)((char *)call->scratch + state->epilogue_bytes);
+    room += worker * state->worker_words;
+
+    integer_ending ending = ending_at(call, t.part.row, t.part.column);
+    ending.column_sums = column_sums_of(g, call->views[2].data, &t.part);
+    if (ending.b_zeros) {
+        sum_rows(words_of(call), g, &t, ending.a_zero, room + state->part_words);
+        ending.row_sums = (const int32_t *)room + state->part_words;
+    }
+    product_job job = {.output = ending.output, .output_stride = ending.stride, .ending = &ending};
+    if (ending.stage >= STAGE_BYTES) {
+        job.output = (float *)room;
+        job.output_stride = round_up(t.part.columns, g->isa->lanes);
+    }
+    gemm_multiply(g, &t, words_of(call)->product, job);
+    epilogue_run(call, &g->result, t.part, worker);
+}
+
+static onr_status run_product(const kernel_call *call)
+{
+    gemm_share(&((const word_gemm *)call->state)->blocks, call->workers, multiply_part, call);
+    return ONR_OK;
+}
+
+static const kernel integer_matmul_kernel = {"integer_matmul", sizeof(word_gemm),
+                                             bind_integer_matmul, .run = run_product};
+static const kernel integer_convolution_kernel = {"integer_convolution", sizeof(word_gemm),
+                                                  bind_integer_convolution, .run = run_product};
+
+static bool has_tuned_types(value x)
+{
+    return x->is.operand_count <= PRODUCT_SCALES ||
+           operand(x, PRODUCT_SCALES)->type == ONR_TYPE_FLOAT32;
+}
+
+/* B is one matrix, or has one for each of the result's. */
+bool accepts_integer_matmul(value x)
+{
+    const shape *b = &operand(x, PRODUCT_B)->shape;
+    dim matrices = shape_product(x->graph, b, 0, b->rank - 2);
+    return has_tuned_types(x) && (dim_is_always(matrices, 1) ||
+                                  matrices == shape_product(x->graph, &x->shape, 0, b->rank - 2));
+}
+
+bool accepts_integer_convolution(value x)
+{
+    return has_tuned_types(x) && accepts_convolution(x);
+}
+
+static void lower_product(const simd *isa, lowering *l, const group *fused, const kernel *k,
+                          weight_kind kind)
+{
+    const word_loops *words = word_loops_for(isa);
+    placement factors[2];
+    factors[0] = lower_staged(isa, words, l, fused->anchor);
+    factors[1] = lower_word_panels(isa, words, l, fused->anchor, kind);
+    lower_integer_step(isa, words, l, fused, k, factors);
+}
+
+void lower_integer_matmul(const simd *isa, lowering *l, const group *fused)
+{
+    lower_product(isa, l, fused, &integer_matmul_kernel, WEIGHT_MATRICES);
+}
+
+void lower_integer_convolution(const simd *isa, lowering *l, const group *fused)
+{
+    if (suits_depthwise(fused->anchor)) {
+        lower_integer_depthwise(isa, l, fused);
+    } else {
+        lower_product(isa, l, fused, &integer_convolution_kernel, WEIGHT_FILTERS);
+    }
+}
