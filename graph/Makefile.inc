@@ -58,6 +58,7 @@ graph_sources = \
 	graph/simplify.c \
 	graph/slopes.c \
 	graph/source.c \
+	graph/trim.c \
 	graph/twister.c \
 	graph/twister.h \
 	graph/unique.c \

@@ -22,6 +22,9 @@ void recognise(computation *c);
 rewrite_rule simplify_node;
 rewrite_rule recognise_node;
 
+/* Where only one position along an axis of a node is read, computes that alone. */
+void trim_unread_positions(computation *c);
+
 /* Moves activations above reshapes, next to the matmuls that they can fuse with. It would hide
  * patterns from recognition, so it comes after. */
 void hoist_activations(computation *c);

@@ -24,6 +24,7 @@ static void run_passes(computation *c, const compiler *how)
         fold_constants(c, evaluate_on_host, how);
         simplify(c);
         recognise(c);
+        trim_unread_positions(c);
         hoist_activations(c);
     }
     decompose(c, has_kernel, how->backend);

@@ -166,3 +166,43 @@ TEST(passes, the_printout_shows_activations_by_name_with_symbolic_sizes)
                  "%2 = concat(%1, %0) axis=0 : float32[2*n]\n"
                  "return %2\n");
 }
+
+/* Of two heads, with a mask, a residual sum and a norm. */
+static value transformer_layer(value x, value mask)
+{
+    graph *g = x->graph;
+    value weight = patterned_weight(g, 2, (int64_t[]){4, 4}, 1);
+    const shape split = shape_from_sizes(g, 4, (int64_t[]){2, 4, 2, 2});
+    value keys = ir_swap_axes(ir_reshape(x, &split), 1, 2);
+    value queries = ir_swap_axes(ir_reshape(ir_matmul(x, weight), &split), 1, 2);
+    value mixed = ir_attention(queries, keys, keys, ir_unsqueeze(mask, axis_bit(1)), 0.5, false);
+    value sum = ir_add(ir_reshape(ir_swap_axes(mixed, 1, 2), &x->shape), x);
+    return ir_unary(OP_TANH, ir_layer_norm(sum, NULL, NULL, 2, 1e-5));
+}
+
+TEST(passes, only_the_token_that_is_read_is_computed)
+{
+    graph *g = workbench_open();
+    value x = INPUT(g, 2, 4, 4);
+    value y = transformer_layer(x, INPUT(g, 2, 4, 4));
+    value last = ir_gather(y, 1, 1, (value[]){ir_integer(g, ONR_TYPE_INT64, -1)});
+    const char *const one_query = "scale=0.5 : float32[2,2,1,2]";
+    check_found(last, one_query, true);
+    check_found(ir_pick(y, 1, 2), one_query, true);
+    check_found(ir_add(ir_pick(y, 1, 2), last), one_query, false);
+    check_found(ir_add(y, ir_unsqueeze(last, axis_bit(1))), one_query, false);
+    /* A norm needs its whole row. */
+    check_found(ir_pick(y, 2, 1), "epsilon=1e-05 : float32[2,4,4]", true);
+}
+
+TEST(passes, an_index_out_of_range_is_not_trimmed_away)
+{
+    graph *g = workbench_open();
+    value y = ir_unary(OP_TANH, INPUT(g, 2, 4, 4));
+    value beyond = ir_gather(y, 1, 1, (value[]){ir_integer(g, ONR_TYPE_INT64, 4)});
+    onr_tensor *input = patterned_tensor(3, (int64_t[]){2, 4, 4}, 0);
+    onr_tensor *result = NULL;
+    const compiler how = {&reference_backend, &reference_backend, true};
+    CHECK_FAILS(evaluate(&how, NULL, (const onr_tensor **)&input, &beyond, 1, &result), "index");
+    onr_tensor_release(input);
+}
