@@ -84,7 +84,8 @@ static value forward_pointwise(value n, const value *tangents)
 static value reverse_pointwise(value n, int index, value g)
 {
     slope *apply = slope_of(n->is.op);
-    return apply ? ir_sum_to(apply(n, index, g), &operand(n, index)->shape) : NULL;
+    value share = apply ? apply(n, index, g) : NULL;
+    return share ? ir_sum_to(share, &operand(n, index)->shape) : NULL;
 }
 
 const rules pointwise_rules = {

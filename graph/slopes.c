@@ -21,11 +21,6 @@ static value above(value x, double bound)
     return ir_binary(OP_LESS, ir_scalar(x, bound), x);
 }
 
-static value below(value x, double bound)
-{
-    return ir_binary(OP_LESS, x, ir_scalar(x, bound));
-}
-
 static value only_where(value test, value t)
 {
     return ir_where(test, t, ir_scalar(t, 0));
@@ -36,9 +31,14 @@ static value except_where(value test, value t)
     return ir_where(test, ir_scalar(t, 0), t);
 }
 
-static value only_between(value x, double low, double high, value t)
+static value pass(opcode op, value x, value t, const double *scalars)
 {
-    return only_where(ir_binary(OP_AND, above(x, low), below(x, high)), t);
+    return ir_pointwise(op, (value[]){x, t}, scalars);
+}
+
+static value times_row(opcode op, value x, value t, const double *scalars)
+{
+    return ir_multiply(t, ir_pointwise(op, &x, scalars));
 }
 
 /* Defines a slope by a formula in which x is the operand at `index`, and the scalars are a and b.
@@ -61,14 +61,6 @@ static value gated(value x, value gate, value rate)
     return ir_multiply(gate, ir_plus(ir_multiply(ir_multiply(x, rate), one_minus(gate)), 1));
 }
 
-static value gelu_factor(value x)
-{
-    value cumulative = ir_plus(ir_times(ir_unary(OP_ERF, ir_times(x, M_SQRT1_2)), 0.5), 0.5);
-    value density =
-        ir_times(ir_unary(OP_EXP, ir_times(square(x), -0.5)), 0.5 * M_2_SQRTPI * M_SQRT1_2);
-    return ir_add(cumulative, ir_multiply(x, density));
-}
-
 static value gelu_tanh_factor(value x)
 {
     const double scale = 2 * sqrt(M_2_PI);
@@ -84,22 +76,20 @@ static value mish_factor(value x)
     return ir_add(gate, ir_multiply(x, rate));
 }
 
-SLOPE(relu, only_where(above(n, 0), t))
+SLOPE(relu, pass(OP_PASS_ABOVE, n, t, &(double){0}))
 SLOPE(leaky_relu, ir_where(above(x, 0), t, ir_times(t, a)))
-SLOPE(thresholded_relu, only_where(above(x, a), t))
+SLOPE(thresholded_relu, pass(OP_PASS_ABOVE, x, t, &a))
 /* Zero at both bounds, as for hardtanh and ReLU6. */
-SLOPE(clip, only_between(n, a, b, t))
-SLOPE(hard_sigmoid, only_between(n, 0, 1, ir_times(t, a)))
-SLOPE(hard_swish,
-      only_where(above(x, -3),
-                 ir_where(below(x, 3), ir_multiply(t, ir_plus(ir_times(x, 1.0 / 3), 0.5)), t)))
-SLOPE(shrink, only_where(above(ir_unary(OP_ABS, x), a), t))
-SLOPE(elu, ir_where(above(x, 0), t, ir_multiply(t, ir_plus(n, a))))
-SLOPE(selu, ir_multiply(t, ir_where(above(x, 0), ir_scalar(x, b), ir_plus(n, a *b))))
+SLOPE(clip, pass(OP_PASS_BETWEEN, n, t, n->is.reals))
+SLOPE(hard_sigmoid, pass(OP_PASS_HARD_SIGMOID, x, t, n->is.reals))
+SLOPE(hard_swish, pass(OP_PASS_HARD_SWISH, x, t, NULL))
+SLOPE(shrink, pass(OP_PASS_BEYOND, x, t, &a))
+SLOPE(elu, times_row(OP_SELU_SLOPE, x, t, (double[]){a, 1}))
+SLOPE(selu, times_row(OP_SELU_SLOPE, x, t, n->is.reals))
 SLOPE(celu, ir_where(above(x, 0), t, ir_multiply(t, ir_plus(ir_times(n, 1 / a), 1))))
 SLOPE(sigmoid, ir_multiply(t, ir_multiply(n, one_minus(n))))
-SLOPE(swish, ir_multiply(t, gated(x, ir_unary(OP_SIGMOID, ir_times(x, a)), ir_scalar(x, a))))
-SLOPE(gelu, ir_multiply(t, gelu_factor(x)))
+SLOPE(swish, times_row(OP_SWISH_SLOPE, x, t, &a))
+SLOPE(gelu, times_row(OP_GELU_SLOPE, x, t, NULL))
 SLOPE(gelu_tanh, ir_multiply(t, gelu_tanh_factor(x)))
 SLOPE(softplus, ir_multiply(t, ir_unary(OP_SIGMOID, x)))
 SLOPE(mish, ir_multiply(t, mish_factor(x)))
@@ -111,6 +101,37 @@ static value prelu_slope(value n, int index, value t)
     value other = operand(n, 1 - index);
     return ir_where(above(operand(n, 0), 0), index == 0 ? t : ir_scalar(t, 0),
                     ir_multiply(t, other));
+}
+
+/* ---- The rows that those slopes are made of ---- */
+
+static value swish_curvature(value x, double rate)
+{
+    value scaled = ir_times(x, rate);
+    value gate = ir_unary(OP_SIGMOID, scaled);
+    value bend = ir_plus(ir_multiply(scaled, one_minus(ir_times(gate, 2))), 2);
+    return ir_multiply(ir_times(ir_multiply(gate, one_minus(gate)), rate), bend);
+}
+
+static value gelu_curvature(value x)
+{
+    value bell = ir_unary(OP_EXP, ir_times(square(x), -0.5));
+    return ir_multiply(ir_times(bell, -0.5 * M_2_SQRTPI * M_SQRT1_2), ir_plus(square(x), -2));
+}
+
+/* An operand that is only compared has no derivative. */
+SLOPE(pass, index == 1 ? pass(n->is.op, operand(n, 0), t, n->is.reals) : NULL)
+SLOPE(selu_slope, except_where(above(x, 0), ir_multiply(t, n)))
+SLOPE(swish_slope, ir_multiply(t, swish_curvature(x, a)))
+SLOPE(gelu_slope, ir_multiply(t, gelu_curvature(x)))
+
+static value pass_hard_swish_slope(value n, int index, value t)
+{
+    if (index == 1) {
+        return pass_slope(n, index, t);
+    }
+    value change = ir_multiply(t, ir_times(operand(n, 1), 1.0 / 3));
+    return pass(OP_PASS_BETWEEN, operand(n, 0), change, (double[]){-3, 3});
 }
 
 /* ---- Functions of one operand ---- */
@@ -199,6 +220,14 @@ slope *slope_of(opcode op)
         [OP_MISH] = mish_slope,
         [OP_SOFTSIGN] = softsign_slope,
         [OP_TANH] = tanh_slope,
+        [OP_PASS_ABOVE] = pass_slope,
+        [OP_PASS_BETWEEN] = pass_slope,
+        [OP_PASS_BEYOND] = pass_slope,
+        [OP_PASS_HARD_SIGMOID] = pass_slope,
+        [OP_PASS_HARD_SWISH] = pass_hard_swish_slope,
+        [OP_SELU_SLOPE] = selu_slope_slope,
+        [OP_SWISH_SLOPE] = swish_slope_slope,
+        [OP_GELU_SLOPE] = gelu_slope_slope,
         [OP_NEGATE] = negate_slope,
         [OP_ABS] = abs_slope,
         [OP_RECIPROCAL] = reciprocal_slope,

@@ -44,6 +44,7 @@ static int list_corners(value n, double corners[2])
     case OP_PRELU:
     case OP_ELU:
     case OP_SELU:
+    case OP_SELU_SLOPE:
     case OP_CELU:
     case OP_SOFTSIGN:
     case OP_ABS:
@@ -67,6 +68,7 @@ static int list_corners(value n, double corners[2])
         corners[1] = (1 - scalars[1]) / scalars[0];
         return 2;
     case OP_HARD_SWISH:
+    case OP_PASS_HARD_SWISH:
         corners[0] = -3;
         corners[1] = 3;
         return 2;
@@ -142,10 +144,20 @@ stepped stepping_find(const stepping *s, value x)
     return s->nodes[walk_position(&s->order, x)];
 }
 
-/* Such an operand only says where the maxima are. */
+/* Such an operand only says where the maxima are, or where the other one passes. */
 static bool is_only_compared(value n, int index)
 {
-    return index == 0 && (n->is.op == OP_MAX_POOL_GRADIENT || n->is.op == OP_MAX_POOL_TANGENT);
+    switch (n->is.op) {
+    case OP_MAX_POOL_GRADIENT:
+    case OP_MAX_POOL_TANGENT:
+    case OP_PASS_ABOVE:
+    case OP_PASS_BETWEEN:
+    case OP_PASS_BEYOND:
+    case OP_PASS_HARD_SIGMOID:
+        return index == 0;
+    default:
+        return false;
+    }
 }
 
 /* `scratch` has room for twice the operands. NULL if none of them moves. */

@@ -48,9 +48,9 @@ TEST(identity, each_scalar_of_each_pointwise_row_counts)
     for (opcode op = 0; op < POINTWISE_COUNT; op++) {
         for (int i = 0; i < pointwise_rows[op].scalar_count; i++) {
             double scalars[MAX_POINTWISE_SCALARS] = {1, 1};
-            value plain = ir_pointwise(op, &x, scalars);
+            value plain = ir_pointwise(op, (value[]){x, x}, scalars);
             scalars[i] = 1 + 0x1p-40;
-            check_distinct(plain, ir_pointwise(op, &x, scalars));
+            check_distinct(plain, ir_pointwise(op, (value[]){x, x}, scalars));
             checked++;
         }
     }

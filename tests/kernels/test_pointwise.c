@@ -38,6 +38,8 @@ static double absolute_error_of(opcode op)
     case OP_GELU_TANH:
     case OP_HARD_SIGMOID:
     case OP_HARD_SWISH:
+    case OP_SWISH_SLOPE:
+    case OP_GELU_SLOPE:
         return 1e-6;
     default:
         return 1e-36;
@@ -71,7 +73,7 @@ TEST(tuned_pointwise, every_row_reads_its_scalars)
             scene s = {.absolute = 1e-6};
             scene_open(&s, "%s", pointwise_rows[op].name);
             value x = scene_input(&s, SIZES(101));
-            scene_check(&s, ir_pointwise(op, &x, scalars));
+            scene_check(&s, ir_pointwise(op, (value[]){x, x}, scalars));
         }
     }
 }
