@@ -36,7 +36,7 @@ void depthwise_band(const kernel_call *call, const depthwise *state, const band 
                          .input_width = across->input_size,
                          .output_width = across->output_size,
                          .channels = part->channels,
-                         .output_stride = state->result.columns};
+                         .output_stride = result_stride(call)};
     const float *weights = (const float *)call->views[2].data + part->channel * job.weight_count;
     region waiting = {(part->image * down->output_size + part->row) * job.output_width,
                       part->channel, 0, part->channels};
@@ -107,8 +107,9 @@ void lower_depthwise(const simd *isa, lowering *l, const group *fused)
         return;
     }
     value x = fused->anchor;
-    anchor_step step = {&depthwise_kernel, .order = order_channels_last(x->shape.rank)};
-    step.operands[0] = lower_channels_last(l, operand(x, 0));
+    anchor_step step = {&depthwise_kernel, .order = order_channels_last(x->shape.rank),
+                        .leaves_gaps = true};
+    step.operands[0] = lower_channels_inside(l, operand(x, 0));
     step.operands[1] =
         lower_panels(l, x, (panel_form){isa->lanes, isa->lanes}, DEPTH_OF_ONE_CHANNEL);
     lower_with_epilogue(isa, l, fused, &step);
@@ -158,8 +159,9 @@ bool suits_narrow_groups(const simd *isa, lowering *l, value x)
 void lower_narrow_groups(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
-    anchor_step step = {&depthwise_kernel, .order = order_channels_last(x->shape.rank)};
-    step.operands[0] = lower_channels_last(l, operand(x, 0));
+    anchor_step step = {&depthwise_kernel, .order = order_channels_last(x->shape.rank),
+                        .leaves_gaps = true};
+    step.operands[0] = lower_channels_inside(l, operand(x, 0));
     step.operands[1] = lower_packed(l, operand(x, 1), &group_packer, isa->lanes);
     lower_with_epilogue(isa, l, fused, &step);
 }

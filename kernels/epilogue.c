@@ -46,7 +46,8 @@ static bool is_bias(const placement *addend, const placement *result)
 static bool is_residual(const placement *addend, const placement *result)
 {
     const axis_order order = order_row_major();
-    return shapes_identical(&addend->shape, &result->shape) && placement_is_dense(addend, &order);
+    return shapes_identical(&addend->shape, &result->shape) && placement_is_dense(addend, &order) &&
+           placement_is_dense(result, &order);
 }
 
 /* Returns the addend's view, or 0 if the next member is no such sum. */
@@ -90,7 +91,8 @@ static void take_clamp(chain *c, epilogue *made)
 
 void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const anchor_step *step)
 {
-    const placement output = lower_result(l, fused->result, &step->order);
+    const placement output = step->leaves_gaps ? lower_result_pixels(l, fused->result)
+                                               : lower_result(l, fused->result, &step->order);
     step_views views = {
         3, {placement_arranged(&output, &step->order), step->operands[0], step->operands[1]}};
     for (int i = 0; i < step->extra_count; i++) {
@@ -105,6 +107,17 @@ void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const
     }
     program_compile(&made.rest, l, fused, c.length, c.last, &step->order, &views);
     lower_emit(l, step->kernel, fused->anchor, &made, sizeof made, views.placements, views.count);
+}
+
+int64_t result_stride(const kernel_call *call)
+{
+    const view *result = call->views;
+    for (int axis = result->rank - 2; axis >= 0; axis--) {
+        if (result->shape[axis] > 1) {
+            return result->strides[axis];
+        }
+    }
+    return result->shape[result->rank - 1];
 }
 
 size_t epilogue_bind(const kernel_call *call, sweep *over)

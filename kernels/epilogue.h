@@ -1,6 +1,6 @@
 /* The members that follow a product or a convolution. A leading bias, residual and clamp are
  * applied in registers, and the rest by a program on each finished region, while that is in the
- * cache. The result is a dense matrix whose columns are its innermost axis. */
+ * cache. The result is a matrix whose columns are its innermost axis. */
 #ifndef KERNELS_EPILOGUE_H
 #define KERNELS_EPILOGUE_H
 
@@ -19,6 +19,9 @@ typedef struct anchor_step {
     const kernel *kernel;
     axis_order order;
     placement operands[2];
+    /* Its order is channels-last, and it spaces its rows by result_stride(), so they may have gaps.
+     */
+    bool leaves_gaps;
     bool lacks_finish; /* Its loop cannot finish sums, so the program gets every member. */
     int extra_count;   /* Of further operands, whose views follow those of the two. */
     placement extras[2];
@@ -33,6 +36,9 @@ static inline const simd *epilogue_isa(const kernel_call *call)
 {
     return ((const epilogue *)call->parameters)->rest.isa;
 }
+
+/* From one row of a call's result to the next. */
+int64_t result_stride(const kernel_call *call);
 
 /* For the kernel's bind(). Returns the bytes that it needs at the start of the scratch memory. */
 size_t epilogue_bind(const kernel_call *call, sweep *over);

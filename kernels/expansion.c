@@ -233,7 +233,8 @@ void lower_expansion(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     const expander nodes = expander_of(fused->source->result);
-    anchor_step step = {&expansion_kernel, .order = order_channels_last(x->shape.rank)};
+    anchor_step step = {&expansion_kernel, .order = order_channels_last(x->shape.rank),
+                        .leaves_gaps = true};
     step.operands[0] = lower_channels_last(l, operand(nodes.product, 0));
     step.operands[1] =
         lower_panels(l, x, (panel_form){isa->lanes, isa->lanes}, DEPTH_OF_ONE_CHANNEL);

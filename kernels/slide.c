@@ -100,6 +100,14 @@ placement lower_channels_last(lowering *l, value x)
     return placement_arranged(&dense, &order);
 }
 
+placement lower_channels_inside(lowering *l, value x)
+{
+    const placement now = lower_operand(l, x);
+    const axis_order order = order_channels_last(x->shape.rank);
+    return dim_is_always(now.strides[1], 1) ? placement_arranged(&now, &order)
+                                            : lower_channels_last(l, x);
+}
+
 placement lower_result_channels_last(lowering *l, value x)
 {
     const axis_order order = order_channels_last(x->shape.rank);

@@ -71,7 +71,10 @@ contact_range slide_contacts(const slide_axis *along, int64_t position);
 /* The operand dense with its channels innermost, and arranged so. */
 placement lower_channels_last(lowering *l, value x);
 
-/* A result that is so too. */
+/* The same, but its pixels may lie anywhere, as those of a slice do. */
+placement lower_channels_inside(lowering *l, value x);
+
+/* A result that is dense and so arranged. */
 placement lower_result_channels_last(lowering *l, value x);
 
 /* Lowers x to one step whose result and operands are all so. */

@@ -111,8 +111,8 @@ static void transform_outputs(const kernel_call *call, const region *part, const
     const int64_t width = w->grid.over.axes[2].output_size;
     patch_job job = {.point_stride = w->sum_stride,
                      .channels = part->columns,
-                     .row_stride = width * w->result.columns,
-                     .column_stride = w->result.columns};
+                     .row_stride = width * result_stride(call),
+                     .column_stride = result_stride(call)};
     int64_t waiting = 0; /* Columns of this row of patches that the epilogue has yet to see. */
     for (int64_t patch = 0; patch < part->rows; patch++) {
         const corner at = patch_corner(&w->grid, part->row + patch);
@@ -179,8 +179,9 @@ static const kernel winograd_kernel = {"winograd", sizeof(winograd), bind_winogr
 void lower_winograd(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
-    anchor_step step = {&winograd_kernel, .order = order_channels_last(x->shape.rank)};
-    step.operands[0] = lower_channels_last(l, operand(x, 0));
+    anchor_step step = {&winograd_kernel, .order = order_channels_last(x->shape.rank),
+                        .leaves_gaps = true};
+    step.operands[0] = lower_channels_inside(l, operand(x, 0));
     const panel_form form = {isa->lanes, FILTER_VECTORS * isa->lanes};
     step.operands[1] = lower_panels(l, x, form, DEPTH_CHANNELS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);

@@ -23,6 +23,7 @@ runtime_sources = \
 	runtime/loop_step.c \
 	runtime/loop_step.h \
 	runtime/lower.c \
+	runtime/lower_concat.c \
 	runtime/lower_loop.c \
 	runtime/lower_outputs.c \
 	runtime/lowering.h \

@@ -105,6 +105,10 @@ placement lower_operand_in(lowering *l, value x, const axis_order *order);
 /* Gives a group's result a buffer of its own. */
 placement lower_result(lowering *l, value result, const axis_order *order);
 
+/* The same with the channels innermost, for a kernel that can leave gaps between its pixels. They
+ * are still evenly spaced, but may lie in the buffer of a concat that takes the result. */
+placement lower_result_pixels(lowering *l, value result);
+
 /* A buffer that passes between the steps of one group. */
 placement lower_temporary(lowering *l, onr_type type, const shape *s, const axis_order *order);
 

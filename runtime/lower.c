@@ -223,7 +223,7 @@ static void lower_group(lowering *l, const group *fused)
             lower_host_call(l, x);
         } else if (x->is.op == OP_LOOP) {
             lower_loop(l, x);
-        } else {
+        } else if (!lower_concat_in_place(l, x)) {
             l->backend->lower(l->backend, l, fused);
         }
         if (l->plan->steps.count > earlier) {
@@ -241,6 +241,9 @@ void plan_lower(plan *p, const compiler *how, pool *workers)
     l.locations = allocate_per_node(l.graph, sizeof(location));
     (void)add_buffer(&l, (buffer){.kind = BUFFER_ARENA});
     group **groups = fuse(c, &l.order, how, &p->memory);
+    if (groups && how->optimizes) {
+        lower_find_destinations(&l);
+    }
     for (size_t i = 0; groups && i < l.order.count && !graph_has_failed(l.graph); i++) {
         if (groups[l.order.items[i]->id]) {
             lower_group(&l, groups[l.order.items[i]->id]);

@@ -4,12 +4,22 @@
 
 #include "runtime/plan.h"
 
+/* A value's part in concats of channels. */
+typedef struct destination {
+    value concat;           /* The last that takes it, or NULL. */
+    dim start;              /* Its first channel there. */
+    bool has_other_readers; /* Which are likely to want it dense. */
+    bool has_arrived;
+    bool has_buffer; /* It is such a concat itself, and a part has been written to it. */
+} destination;
+
 /* The last copy that was made of a value, which other users are likely to want too. */
 typedef struct location {
     placement home;
     placement copy;
     bool has_copy;
     bool is_lowered; /* Already, along with a sibling. */
+    destination destination;
 } location;
 
 struct lowering {
@@ -34,6 +44,12 @@ placement lower_copy(lowering *l, value x, const axis_order *order);
 
 /* The operand dense, row-major and aligned. A weight is in a buffer that stays on the host. */
 placement lower_operand_for_host(lowering *l, value x);
+
+/* Comes before any group is lowered. */
+void lower_find_destinations(lowering *l);
+
+/* If x is a concat that some of its parts were written to, completes it and returns true. */
+bool lower_concat_in_place(lowering *l, value x);
 
 /* These are the same on every back end. */
 void lower_host_call(lowering *l, value x);
