@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
@@ -16,9 +16,6 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 # That import makes every library log its progress.
 logging.getLogger().setLevel(logging.WARNING)
-
-# Reads the first path and writes the second.
-Quantizer = Callable[[Path, Path], None]
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -60,10 +57,10 @@ def to_dynamic_int8(source: Path, target: Path) -> None:
         quantization.quantize_dynamic(prepared, target, weight_type=quantization.QuantType.QInt8)
 
 
-def to_4bit(source: Path, target: Path) -> None:
+def to_4bit(source: Path, target: Path, accuracy_level: int) -> None:
     """MatMulNBits in symmetric blocks of 32. Accuracy level 4 allows int8 activations."""
     quantizer = MatMulNBitsQuantizer(
-        onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=4
+        onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=accuracy_level
     )
     quantizer.process()
     onnx.save(quantizer.model.model, target)

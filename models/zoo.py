@@ -196,13 +196,8 @@ def write_batched(name: str, folder: Path) -> str:
     return f"within {check(source, write_data_sets(folder, source.feeds)):.1e} of PyTorch"
 
 
-def write_quantized(
-    exact: Path, quantize: quantizing.Quantizer, feeds: list[Feed], folder: Path
-) -> str:
+def keep_unquantized(actual: NDArray[Any], expected: NDArray[Any], folder: Path) -> str:
     """Engines round differently, so the float model's result is kept to judge them all by."""
-    quantize(exact, folder / "model.onnx")
-    actual = write_data_sets(folder, feeds)[0]
-    expected = open_session(exact).run(None, feeds[0])[0]
     np.save(folder / "unquantized.npy", expected)
     distance = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
     return f"{distance:.1%} from the float model"
@@ -216,24 +211,39 @@ def write_int8(name: str, folder: Path) -> str:
         exact = Path(scratch, "model.onnx")
         export(source, "dynamo", exact)
         quantize = static if name in CNNS else quantizing.to_dynamic_int8
-        return write_quantized(exact, quantize, source.feeds, folder)
+        quantize(exact, folder / "model.onnx")
+        expected = open_session(exact).run(None, source.feeds[0])[0]
+    return keep_unquantized(write_data_sets(folder, source.feeds)[0], expected, folder)
 
 
-def write_cached_decoder(folder: Path, in_4_bits: bool = False) -> str:
+def cached_decoder() -> tuple[Source, NDArray[Any]]:
     """Data set 0 is one token after 64, and data set 1 those 64 after an empty cache."""
     repository = "distilbert/distilgpt2"
     step = decoding.DecoderStep(pretrained(transformers.AutoModelForCausalLM, repository)).eval()
     tokens = token_feeds(repository, 65, ["input_ids"])[0]["input_ids"]
     feeds = [decoding.feed_after(step, tokens, 64), decoding.feed_after(step, tokens[:, :64], 0)]
-    if in_4_bits:
-        decoding.use_plain_products(step)
-        with tempfile.TemporaryDirectory() as scratch:
-            exact = Path(scratch, "model.onnx")
-            decoding.export_step(step, tokens, exact)
-            return write_quantized(exact, quantizing.to_4bit, feeds, folder)
-    decoding.export_step(step, tokens, folder / "model.onnx")
-    error = check(Source(step, "logits", feeds), write_data_sets(folder, feeds))
-    return f"within {error:.1e} of PyTorch"
+    return Source(step, "logits", feeds), tokens
+
+
+def write_cached_decoder(folder: Path) -> str:
+    source, tokens = cached_decoder()
+    decoding.export_step(source.module, tokens, folder / "model.onnx")
+    return f"within {check(source, write_data_sets(folder, source.feeds)):.1e} of PyTorch"
+
+
+def write_4bit_decoder(accuracy_level: int, folder: Path) -> str:
+    source, tokens = cached_decoder()
+    token, prompt = source.feeds
+    decoding.use_plain_products(source.module)
+    with tempfile.TemporaryDirectory() as scratch:
+        exact = Path(scratch, "model.onnx")
+        decoding.export_step(source.module, tokens, exact)
+        quantizing.to_4bit(exact, folder / "model.onnx", accuracy_level)
+        expected = open_session(exact).run(None, token)[0]
+    # As in a generation, the cache is the quantised model's own.
+    _, *cache = open_session(folder / "model.onnx").run(None, prompt)
+    token.update(zip(decoding.cache_names(source.module, "past_key_values"), cache, strict=True))
+    return keep_unquantized(write_data_sets(folder, source.feeds)[0], expected, folder)
 
 
 def write_published_minilm(folder: Path) -> str:
@@ -265,7 +275,8 @@ WRITERS: dict[str, Callable[[Path], str]] = {
     **{f"attention-{size}": partial(synthetic.write_attention, size) for size in (1024, 8192)},
     "minilm-published": write_published_minilm,
     "distilgpt2-cached": write_cached_decoder,
-    "distilgpt2-cached-4bit": partial(write_cached_decoder, in_4_bits=True),
+    "distilgpt2-cached-4bit": partial(write_4bit_decoder, 4),
+    "distilgpt2-cached-4bit-level0": partial(write_4bit_decoder, 0),
     **{f"{name}-int8": partial(write_int8, name) for name in ("resnet50", "mobilenetv2", "minilm")},
     **{f"{name}-batch16": partial(write_batched, name) for name in CNNS},
     **{

@@ -61,23 +61,24 @@ class Calls(Inference):
 
 
 class Generation(jobs.Generation):
-    """Each step's outputs are set as the next one's inputs."""
+    """The context carries the cache from run to run."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.engine = Inference(Setup(setup.subject, setup.threads))
-        names = [port.name for port in self.engine.model.outputs]
-        self.places = {name.encode(): names.index(source) for name, source in self.sources.items()}
+        self.link_cache()
         self.steps = 0
         self.early_compiles = 0
 
-    def forget(self) -> None:
-        self.engine.set_inputs(self.empty_cache)
+    def link_cache(self) -> None:
+        for name, source in self.sources.items():
+            library.onr_context_carry(self.engine.context, source.encode(), name.encode())
 
     def keep_cache(self) -> None:
-        for name, place in self.places.items():
-            tensor = library.onr_context_output(self.engine.context, place)
-            library.onr_context_set_input(self.engine.context, name, tensor)
+        pass
+
+    def forget(self) -> None:
+        self.engine.set_inputs(self.empty_cache)
 
     def step(self, feed: Feed) -> NDArray[Any]:
         self.engine.set_inputs(feed)
@@ -91,6 +92,19 @@ class Generation(jobs.Generation):
 
     def facts(self) -> dict[str, float]:
         return {"late_compiles": self.engine.model.counters["compiles"] - self.early_compiles}
+
+
+class FedBackGeneration(Generation):
+    """Each step's outputs are set as the next one's inputs, as with the peers."""
+
+    def link_cache(self) -> None:
+        names = [port.name for port in self.engine.model.outputs]
+        self.places = {name.encode(): names.index(source) for name, source in self.sources.items()}
+
+    def keep_cache(self) -> None:
+        for name, place in self.places.items():
+            tensor = library.onr_context_output(self.engine.context, place)
+            library.onr_context_set_input(self.engine.context, name, tensor)
 
 
 class Training(Job):

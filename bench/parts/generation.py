@@ -15,6 +15,7 @@ from parts.part import Part, Target
 
 # A turn is a whole generation, so few would fit in the usual time.
 FEWEST_ROUNDS = 7
+FED_BACK = "onnxrun, fed back"
 
 
 def measure_case(case: Path, options: argparse.Namespace) -> Row:
@@ -24,6 +25,7 @@ def measure_case(case: Path, options: argparse.Namespace) -> Row:
     }
     setup = Setup(str(case / "model.onnx"), options.threads, feed)
     entries = {engine: Entry(engine, "Generation", setup) for engine in ENGINES}
+    entries[FED_BACK] = Entry("onnxrun", "FedBackGeneration", setup)
     judge = zoo_cases.judge_of(case, zoo_cases.stored_outputs(case)[:1])
     return compare_warm(entries, judge, options, FEWEST_ROUNDS)
 
@@ -33,12 +35,18 @@ def measure(models: Sequence[str], options: argparse.Namespace) -> Rows:
 
 
 def late_compiles(row: Row) -> float | None:
-    return row["onnxrun"].facts.get("late_compiles")
+    ways = ("onnxrun", FED_BACK)
+    return results.summarize(sum, (row[way].facts.get("late_compiles") for way in ways))
+
+
+def fed_back_ratio(row: Row) -> float | None:
+    return results.peer_ratio(row | {"onnxrun": row[FED_BACK]})
 
 
 def tables(rows: Rows) -> list[str]:
     caption = f"Decoding: ms for each of {GENERATED_TOKENS} tokens after a prompt of 64."
     more = [
+        ("Ratio, fed back", lambda row: results.ratio_text(fed_back_ratio(row))),
         *map(results.error_column, ENGINES),
         ("Compiles after the second token", lambda row: str(late_compiles(row))),
     ]
