@@ -46,11 +46,16 @@ void lower_convolution(const simd *isa, lowering *l, const group *fused)
         lower_depthwise(isa, l, fused);
         return;
     }
+    if (suits_narrow_groups(isa, l, x)) {
+        lower_narrow_groups(isa, l, fused);
+        return;
+    }
     if (suits_winograd(x)) {
         lower_winograd(isa, l, fused);
         return;
     }
-    anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank)};
+    anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank),
+                        .leaves_gaps = true};
     step.operands[0] = lower_bordered_input(l, x);
     step.operands[1] = lower_panels(l, x, product_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);

@@ -15,10 +15,11 @@ static void emit_copy(const backend *self, lowering *l, value x, const placement
     lower_emit(l, &copy_kernel, x, &self, sizeof(const backend *), pair, 2);
 }
 
-#define BACKEND(isa, lower)                                                                      \
+#define BACKEND(isa, lower, source_test)                                                         \
     (&(const backend){#isa, &simd_##isa, tuned_has_kernel, tuned_can_fuse, tuned_takes_epilogue, \
-                      lower, .emit_copy = emit_copy})
-#define TUNED_BACKENDS(isa) BACKEND(isa, tuned_lower), BACKEND(isa, bfloat_lower)
+                      lower, .emit_copy = emit_copy, .takes_source = (source_test)})
+#define TUNED_BACKENDS(isa) \
+    BACKEND(isa, tuned_lower, suits_expansion), BACKEND(isa, bfloat_lower, NULL)
 
 /* The best comes first. */
 static const struct choice {

@@ -204,7 +204,7 @@ void gemm_share(const gemm *g, pool *workers, pool_task *task, const void *argum
 product_job gemm_result_job(const kernel_call *call, region part)
 {
     const view *result = call->views;
-    const int64_t stride = result->shape[result->rank - 1];
+    const int64_t stride = result_stride(call);
     return (product_job){.output = (float *)result->data + part.row * stride + part.column,
                          .output_stride = stride,
                          .finish = epilogue_finish(call, part.row, part.column)};

@@ -12,13 +12,14 @@ const bfloat_loops *bfloat_loops_for(const simd *isa)
     return isa == &simd_plain ? &bfloat_plain : NULL;
 }
 
-static group_lowering *lowering_for(value x)
+static group_lowering *lowering_for(const simd *isa, lowering *l, value x)
 {
     switch (x->is.op) {
     case OP_MATMUL:
         return lower_bfloat_matmul;
     case OP_CONVOLUTION:
-        return suits_depthwise(x) ? NULL : lower_bfloat_convolution;
+        return suits_depthwise(x) || suits_narrow_groups(isa, l, x) ? NULL
+                                                                    : lower_bfloat_convolution;
     case OP_ATTENTION:
         return lower_bfloat_attention;
     default:
@@ -29,8 +30,10 @@ static group_lowering *lowering_for(value x)
 void bfloat_lower(const backend *self, lowering *l, const group *fused)
 {
     value x = fused->anchor;
-    if (x && bfloat_loops_for(self->kernels) && tuned_has_kernel(self, x) && lowering_for(x)) {
-        lowering_for(x)(self->kernels, l, fused);
+    const bool may_narrow = x && bfloat_loops_for(self->kernels) && tuned_has_kernel(self, x);
+    group_lowering *lower = may_narrow ? lowering_for(self->kernels, l, x) : NULL;
+    if (lower) {
+        lower(self->kernels, l, fused);
     } else {
         tuned_lower(self, l, fused);
     }

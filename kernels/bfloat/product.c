@@ -164,7 +164,8 @@ void lower_bfloat_matmul(const simd *isa, lowering *l, const group *fused)
 void lower_bfloat_convolution(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
-    anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank)};
+    anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank),
+                        .leaves_gaps = true};
     step.operands[0] = lower_bordered_input(l, x);
     step.operands[1] = lower_paired_panels(l, x, product_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);

@@ -284,6 +284,121 @@ TEST(tuned_depthwise, epilogues)
                     &(window_case){SIZES(2, 21, 13, 17), 21, 21, {3, 3}, 1, 1, 1, 1}, "depthwise");
 }
 
+TEST(tuned_depthwise, narrow_groups)
+{
+    const window_case cases[] = {
+        {SIZES(2, 36, 9, 23), 36, 9, {3, 3}, 1, 1, 1, 1},
+        {SIZES(1, 22, 8, 31), 22, 11, {3, 3}, 2, 1, 0, 1},
+        {SIZES(1, 20, 9, 12), 20, 5, {2, 5}, 1, 2, 2, 3},
+        {SIZES(1, 40, 5, 16), 40, 5, {3, 3}, 1, 1, 1, 1},
+        {SIZES(1, 48, 5, 16), 48, 3, {3, 3}, 2, 1, 1, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        /* Wider groups are narrow only for some instruction sets. */
+        scene s = {.expected_kernel = cases[i].outputs <= 4 * cases[i].groups ? "depthwise" : NULL};
+        value y = open_convolution(&s, OP_CONVOLUTION, &cases[i], i, true);
+        scene_check(&s, add_epilogue(&s, y, 1, (int)i));
+    }
+}
+
+/* A 1x1 convolution to the case's outputs, with none, one or both of a bias and an activation. */
+static value expand_channels(scene *s, const window_case *c, int which)
+{
+    const window single = window_for(s, &(window_case){c->input, 0, 1, {1, 1}, 1, 1, 0, 0});
+    value x = scene_batched_input(s, c->input);
+    value y = ir_convolution(x, scene_weight(s, SIZES(c->outputs, c->input.of[1], 1, 1)), &single);
+    y = which & 1 ? ir_add(y, scene_weight(s, SIZES(c->outputs, 1, 1))) : y;
+    switch (which / 2) {
+    case 0:
+        return y;
+    case 1:
+        return ir_pointwise(OP_CLIP, &y, (const double[]){-0.5, 0.75});
+    default:
+        return ir_pointwise(OP_SWISH, &y, (const double[]){1.5});
+    }
+}
+
+static value filter_channels(scene *s, const window_case *c, value x)
+{
+    const window over = window_for(s, c);
+    const sizes weight = SIZES(c->outputs, 1, c->kernel[0], c->kernel[1]);
+    return ir_convolution(x, scene_weight(s, weight), &over);
+}
+
+TEST(tuned_expansion, bands_panels_and_activations)
+{
+    const window_case cases[] = {
+        {SIZES(2, 5, 27, 17), 70, 70, {3, 3}, 1, 1, 1, 1},
+        {SIZES(1, 8, 31, 30), 19, 19, {3, 3}, 2, 1, 0, 1},
+        {SIZES(3, 7, 7, 7), 144, 144, {5, 5}, 1, 1, 2, 2},
+        {SIZES(1, 2, 21, 301), 4, 4, {5, 5}, 2, 1, 2, 2},
+        {SIZES(1, 3, 14, 9), 16, 16, {3, 2}, 1, 2, 2, 2},
+        {SIZES(1, 4, 14, 9), 9, 9, {1, 2}, 3, 1, 0, 0},
+        {SIZES(1, 3, 1, 1), 5, 5, {3, 3}, 1, 1, 9, 9},
+        {SIZES(1, 0, 4, 4), 5, 5, {3, 3}, 1, 1, 1, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        scene s = {.absolute = 2e-5, .expected_kernel = "expansion"};
+        scene_open(&s, "case %zu", i);
+        value y = filter_channels(&s, &cases[i], expand_channels(&s, &cases[i], (int)(i + 5) % 6));
+        scene_check(&s, add_epilogue(&s, y, 1, (int)(i % (EPILOGUE_COUNT - 1))));
+    }
+}
+
+TEST(tuned_expansion, leaves_what_is_read_elsewhere_or_has_a_longer_epilogue)
+{
+    const window_case c = {SIZES(1, 5, 6, 7), 20, 20, {3, 3}, 1, 1, 1, 1};
+    for (int is_shared = 0; is_shared <= 1; is_shared++) {
+        scene s = {.absolute = 2e-5, .expected_kernel = "depthwise"};
+        scene_open(&s, "shared %d", is_shared);
+        value x = expand_channels(&s, &c, 3);
+        scene_check(&s, is_shared ? ir_add(filter_channels(&s, &c, x), x)
+                                  : filter_channels(&s, &c, ir_unary(OP_TANH, x)));
+    }
+}
+
+/* `which` picks the kernel, and each has an epilogue of another kind. */
+static value convolve_channels(scene *s, value x, int which)
+{
+    const int64_t channels = x->shape.sizes[1]->present;
+    const int64_t groups = which % 3 == 2 ? channels : 1;
+    const int64_t side = which % 3 == 0 ? 1 : 3;
+    const window over = window_for(
+        s, &(window_case){{.rank = 4}, 0, groups, {side, side}, 1, 1, side / 2, side / 2});
+    const sizes weight = SIZES(groups > 1 ? groups : 17, channels / groups, side, side);
+    value y = ir_convolution(x, ir_times(scene_weight(s, weight), 0.125), &over);
+    return add_epilogue(s, y, 1, which);
+}
+
+TEST(tuned_convolution, results_go_straight_to_their_concats)
+{
+    for (int form = 0; form < 4; form++) {
+        scene s = {.absolute = 1e-4};
+        scene_open(&s, "form %d", form);
+        value parts[5] = {scene_batched_input(&s, SIZES(2, 19, 7, 9))};
+        /* A dense block, whose layers each read all the earlier ones. */
+        for (int i = 1; i < 4; i++) {
+            value seen = ir_unary(OP_TANH, ir_concat(i, parts, 1));
+            parts[i] = convolve_channels(&s, seen, form + i - 1);
+        }
+        const value endings[] = {parts[0], parts[2], ir_concat(2, parts + 1, 1),
+                                 convolve_channels(&s, parts[1], 1)};
+        parts[4] = endings[form];
+        scene_check(&s, ir_concat(5, parts, 1));
+    }
+}
+
+TEST(tuned_convolution, reads_a_slice_of_channels)
+{
+    for (int which = 0; which < 3; which++) {
+        scene s = {.absolute = 1e-5};
+        scene_open(&s, "kernel %d", which);
+        value x = scene_image(&s, SIZES(2, 40, 8, 9));
+        x = ir_slice(x, 1, dim_constant(s.dims, 21), dim_constant(s.dims, 19), 1);
+        scene_check(&s, convolve_channels(&s, x, which));
+    }
+}
+
 TEST(tuned_input_gradient, epilogues_with_and_without_strides)
 {
     const opcode op = OP_CONVOLUTION_INPUT_GRADIENT;
