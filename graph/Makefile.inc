@@ -52,6 +52,8 @@ graph_sources = \
 	graph/recurrent.c \
 	graph/recurrent.h \
 	graph/reduce.c \
+	graph/resampling.c \
+	graph/resampling.h \
 	graph/rules.c \
 	graph/rules.h \
 	graph/shape.c \

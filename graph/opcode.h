@@ -105,8 +105,10 @@ typedef enum opcode {
     /* Composites: each has a decomposition, and a back end may have a kernel. */
     OP_SOFTMAX,     /* x. Integers: axis. */
     OP_LOG_SOFTMAX, /* x. Integers: axis. */
-    OP_LAYER_NORM,  /* x [..., n], scale [n], bias [n]. Reals: epsilon. */
-    OP_RMS_NORM,    /* x [..., n], scale [n]. Reals: epsilon. */
+    OP_RESAMPLE,    /* See graph/resampling.h, for the next too. Integers: axis. */
+    OP_SAMPLE,
+    OP_LAYER_NORM, /* x [..., n], scale [n], bias [n]. Reals: epsilon. */
+    OP_RMS_NORM,   /* x [..., n], scale [n]. Reals: epsilon. */
     /* softmax(scale * q k' + mask) v, for q [..., m, d], k [..., n, d], v [..., n, e] and an
      * optional mask [..., m or 1, n or 1], all of one rank; leading axes broadcast. Reals: scale.
      * Integers: whether a row of probabilities that is NaN, as a wholly masked one is, becomes

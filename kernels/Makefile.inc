@@ -40,6 +40,7 @@ kernels_sources = $(bfloat_sources) $(blocks_sources) $(integer_sources) $(refer
 	kernels/program_run.c \
 	kernels/recurrent.c \
 	kernels/reduction.c \
+	kernels/resampling.c \
 	kernels/scatter.c \
 	kernels/simd.h \
 	kernels/slide.c \
@@ -53,6 +54,7 @@ kernels_sources = $(bfloat_sources) $(blocks_sources) $(integer_sources) $(refer
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.
 simd_sources = $(bfloat_simd_sources) $(blocks_simd_sources) $(integer_simd_sources) \
+	kernels/simd/blend.c \
 	kernels/simd/cells.c \
 	kernels/simd/depthwise_row.c \
 	kernels/simd/fold.c \

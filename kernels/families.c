@@ -32,6 +32,8 @@ static const family families[OPCODE_COUNT] = {
     [OP_SUM_POOL] = {lower_pool, .accepts = accepts_pool},
     [OP_SOFTMAX] = {.lower = lower_softmax},
     [OP_LOG_SOFTMAX] = {.lower = lower_softmax},
+    [OP_RESAMPLE] = {.lower = lower_resample},
+    [OP_SAMPLE] = {.lower = lower_sample},
     [OP_LAYER_NORM] = {.lower = lower_norm},
     [OP_RMS_NORM] = {.lower = lower_norm},
     [OP_ATTENTION] = {.lower = lower_attention},

@@ -113,6 +113,18 @@ typedef struct fold_job {
     float *output;
 } fold_job;
 
+/* For each point, a row that is a weighted sum of rows of the input. Both matrices are dense. */
+typedef struct blend_job {
+    const float *input;
+    int64_t input_rows;
+    int64_t columns;
+    int64_t points;
+    int64_t taps;
+    const int64_t *places; /* As [points][taps]. One outside the input reads zeros. */
+    const float *weights;  /* Likewise. With one tap, they may be NULL. */
+    float *output;
+} blend_job;
+
 /* A block of one query's attention scores, and its softmax so far. */
 typedef struct scores_job {
     float *scores; /* They become exp(scale * score + mask - highest). */
@@ -162,6 +174,7 @@ typedef struct simd {
                                 int64_t first, int64_t count);
     void (*transform_taps)(const patch_job *job);
 
+    void (*blend_rows)(const blend_job *job);
     void (*fold_rows)(const fold_job *job);
     /* Adds the gradient where the first maximum of each column is. The output is laid out like the
      * input. */

@@ -23,7 +23,8 @@ group_lowering lower_input_gradient;
 group_lowering lower_weight_gradient;
 group_lowering lower_winograd_gradient;
 group_lowering lower_pool;
-
+group_lowering lower_resample;
+group_lowering lower_sample;
 group_lowering lower_scatter_add;
 group_lowering lower_random;
 group_lowering lower_softmax;

@@ -23,6 +23,7 @@ void FOR_ISA(transform_taps)(const patch_job *job);
 void FOR_ISA(step_cell)(const cell_job *job);
 void FOR_ISA(random)(float *output, uint64_t key, int64_t first, int64_t count);
 void FOR_ISA(route_to_maxima)(const fold_job *job, const float *gradient);
+void FOR_ISA(blend_rows)(const blend_job *job);
 void FOR_ISA(fold_rows)(const fold_job *job);
 float FOR_ISA(fold_row)(fold_kind kind, const float *input, int64_t count);
 void FOR_ISA(softmax)(float *output, const float *input, int64_t count);

@@ -14,6 +14,7 @@ const simd FOR_ISA(simd) = {
     .step_cell = FOR_ISA(step_cell),
     .random = FOR_ISA(random),
     .route_to_maxima = FOR_ISA(route_to_maxima),
+    .blend_rows = FOR_ISA(blend_rows),
     .fold_rows = FOR_ISA(fold_rows),
     .fold_row = FOR_ISA(fold_row),
     .softmax = FOR_ISA(softmax),

@@ -1,9 +1,10 @@
-/* Resize and Upsample. Each axis is resampled in turn, by a gather at positions that are worked out
+/* Resize and Upsample. Each axis is resampled in turn, at positions that are worked out
  * in float64. */
 #include <math.h>
 
 #include "base/types.h"
 #include "graph/complex.h"
+#include "graph/resampling.h"
 #include "onnx/ops/taps.h"
 
 typedef enum interpolation {
@@ -123,11 +124,14 @@ static value is_within(value positions, const stretch *s)
 }
 
 /* Positions past either end take the element at that end. */
-static value gather_at(value x, const stretch *s, value positions)
+static value read_at(value x, const stretch *s, value positions, value weights)
 {
     value last = real_of(dim_plus(s->size, -1), x->graph);
     value indices = ir_cast(clamp(positions, ir_scalar(last, 0), last), ONR_TYPE_INT64);
-    return ir_gather(x, s->axis, 1, &indices);
+    if (dim_is(s->size, 0) && !dim_is(s->resized, 0)) {
+        return graph_fail(x->graph, "axis %d is empty, so it cannot be enlarged", s->axis);
+    }
+    return ir_resample(x, s->axis, indices, weights);
 }
 
 /* Before opset 11 it rounded down when enlarging, and up when shrinking. */
@@ -142,7 +146,7 @@ static value nearest(const call *c, value x, const stretch *s, value positions)
         positions = ir_plus(positions, mode == PREFER_FLOOR ? -0.5 : 0.5);
     }
     opcode op = mode == PREFER_FLOOR || mode == ROUND_UP ? OP_CEIL : OP_FLOOR;
-    return gather_at(x, s, ir_unary(op, positions));
+    return read_at(x, s, ir_unary(op, positions), NULL);
 }
 
 /* How far to each side a kernel reaches once it is widened by size / resized, if that exceeds 1. */
@@ -186,10 +190,7 @@ static value interpolate(const call *c, value x, const stretch *s, value positio
         weights = ir_where(is_within(nearby, s), weights, ir_scalar(weights, 0));
     }
     weights = ir_divide(weights, ir_reduce(OP_REDUCE_SUM, weights, axis_bit(1)));
-    weights = align_at_axis(ir_cast(weights, x->type), s->axis, x->shape.rank + 1);
-    axis_set tap_axis = axis_bit(s->axis + 1);
-    value sums = ir_reduce(OP_REDUCE_SUM, ir_multiply(gather_at(x, s, nearby), weights), tap_axis);
-    return ir_squeeze(sums, tap_axis);
+    return read_at(x, s, nearby, ir_cast(weights, x->type));
 }
 
 /* `outside` fills what lies beyond a crop. */

@@ -131,16 +131,17 @@ static value sample_at_grid(const call *c, value x)
     dim count = shape_product(c->graph, &grid->shape, 1, rank + 1);
     value points = x->type == ONR_TYPE_FLOAT64 ? ir_cast(grid, x->type) : ir_widen(grid);
     points = reshaped(points, batch, count, constant_size(c, rank));
-    taps at = {0};
+    taps along[MAX_SPATIAL_RANK];
     shape result = x->shape;
     for (int axis = 0; axis < rank; axis++) {
         dim size = x->shape.sizes[2 + axis];
-        at = cross_taps(at, grid_taps(&s, ir_pick(points, 2, rank - 1 - axis), size), size);
+        along[axis] = grid_taps(&s, ir_pick(points, 2, rank - 1 - axis), size);
         result.sizes[2 + axis] = grid->shape.sizes[1 + axis];
     }
     value images = positions_along(c->graph, batch, 0, 3);
-    value y = at.weights ? sum_taps(widened(x), images, at)
-                         : ir_pick(read_taps(x, images, at.places), 2, 0);
+    value y = s.mode == GRID_NEAREST
+                  ? ir_pick(read_taps(x, images, cross_axes(x, along).places), 2, 0)
+                  : sum_separate_taps(widened(x), along);
     return ir_reshape(ir_transpose(ir_cast(y, x->type)), &result);
 }
 
@@ -217,20 +218,25 @@ static value per_element(const deformation *d, value given, const char *what, in
     return ir_permute(split, (const int64_t[]){0, 3, 1, 2});
 }
 
-static taps deformed_taps(const call *c, const deformation *d)
+/* From [images, windows, elements] to [images, points]. */
+static value as_points(const deformation *d, value x)
+{
+    return reshaped(x, d->images, dim_multiply(d->windows, d->elements));
+}
+
+static void deform_taps(const call *c, const deformation *d, taps *along)
 {
     value offsets = per_element(d, input(c, 2), "the offset", d->over.rank);
-    taps at = {0};
     for (int axis = 0; axis < d->over.rank; axis++) {
         dim size = input(c, 0)->shape.sizes[2 + axis];
         value regular = window_coordinates(c->graph, &d->over, d->result.sizes + 2, axis);
         value positions = ir_add(ir_cast(regular, offsets->type), ir_pick(offsets, 3, axis));
-        at = cross_taps(at, linear_taps(positions, size), size);
+        along[axis] = linear_taps(as_points(d, positions), size);
+        if (axis == 0 && input(c, 4)) {
+            value mask = as_points(d, per_element(d, input(c, 4), "the mask", 1));
+            along->weights = ir_multiply(along->weights, ir_unsqueeze(mask, axis_bit(2)));
+        }
     }
-    if (input(c, 4)) {
-        at.weights = ir_multiply(at.weights, per_element(d, input(c, 4), "the mask", 1));
-    }
-    return at;
 }
 
 /* What each window sees, as [batch, channels * elements, windows]. */
@@ -247,8 +253,10 @@ static value deformed_windows(const call *c, const deformation *d)
             c->graph, "offset_group is %" PRId64 ", which does not divide the %" PRId64 " channels",
             d->groups->present, channels->present);
     }
-    value images = positions_along(c->graph, d->images, 0, 4);
-    value seen = sum_taps(ir_reshape(x, &grouped), images, deformed_taps(c, d));
+    taps along[MAX_SPATIAL_RANK];
+    deform_taps(c, d, along);
+    value seen = sum_separate_taps(ir_reshape(x, &grouped), along);
+    seen = reshaped(seen, d->images, d->windows, d->elements, grouped.sizes[1]);
     return reshaped(ir_swap_axes(seen, 1, 3), batch, dim_multiply(channels, d->elements),
                     d->windows);
 }

@@ -1,5 +1,7 @@
 #include "onnx/ops/taps.h"
 
+#include "graph/resampling.h"
+
 value size_like(value like, dim size)
 {
     return ir_cast(ir_size(like->graph, size), like->type);
@@ -106,4 +108,28 @@ value sum_taps(value x, value images, taps at)
 {
     value read = read_taps(x, images, at.places);
     return merge_last_axes(ir_matmul(as_rows(ir_cast(at.weights, x->type)), read));
+}
+
+taps cross_axes(value x, const taps *along)
+{
+    taps at = {0};
+    for (int axis = 2; axis < x->shape.rank; axis++) {
+        at = cross_taps(at, along[axis - 2], x->shape.sizes[axis]);
+    }
+    return at;
+}
+
+value sum_separate_taps(value x, const taps *along)
+{
+    if (graph_has_failed(x->graph)) {
+        return &x->graph->invalid;
+    }
+    if (x->shape.rank != 4) {
+        value images = positions_along(x->graph, x->shape.sizes[0], 0, 3);
+        return sum_taps(x, images, cross_axes(x, along));
+    }
+    const value places[] = {along[0].places, along[1].places};
+    const value weights[] = {ir_cast(along[0].weights, x->type),
+                             ir_cast(along[1].weights, x->type)};
+    return ir_sample(ir_permute(x, (const int64_t[]){0, 2, 3, 1}), places, weights);
 }

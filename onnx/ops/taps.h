@@ -43,4 +43,11 @@ value read_taps(value x, value images, value places);
 /* The same, summed by the weights to [points..., channels]. */
 value sum_taps(value x, value images, taps at);
 
+/* The same, for taps [images, points, taps] along each axis of space that have yet to be crossed.
+ * Each point lies in its own image. */
+value sum_separate_taps(value x, const taps *along);
+
+/* Those taps, crossed. */
+taps cross_axes(value x, const taps *along);
+
 #endif

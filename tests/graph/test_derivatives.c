@@ -6,6 +6,7 @@
 #include "graph/loop.h"
 #include "graph/quantized.h"
 #include "graph/recurrent.h"
+#include "graph/resampling.h"
 #include "graph/rules.h"
 #include "graph/window.h"
 #include "kernels/reference/reference.h"
@@ -247,6 +248,20 @@ static void check_windows(void)
     check("sum_pool", ir_sum_pool(x, &over));
 }
 
+static void check_resampling(void)
+{
+    graph *g = open_variables();
+    value counted = ir_iota(g, dim_constant(g->dims, 12));
+    value places = ir_binary(OP_REMAINDER, ir_times(counted, 5), ir_scalar(counted, 3));
+    value weights = X(1, 6, 2);
+    check("chosen", ir_resample(X(0, 2, 3, 2), 1, places, NULL));
+    check("resample", ir_resample(X(0, 2, 3, 2), 1, ir_reshape(places, &weights->shape), weights));
+    const value pair[] = {X(1, 2, 3, 2), X(2, 2, 3, 2)};
+    places = ir_reshape(places, &pair[0]->shape);
+    check("sample",
+          ir_sample(X(0, 2, 3, 2, 2), (const value[]){places, ir_plus(places, -1)}, pair));
+}
+
 static void check_composites(void)
 {
     (void)open_variables();
@@ -356,6 +371,7 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
     check_running_totals();
     check_transforms();
     check_windows();
+    check_resampling();
     check_composites();
     check_quantized();
     check_loop(false);

@@ -1,3 +1,4 @@
+#include "graph/resampling.h"
 #include "tests/kernels/scene.h"
 
 static const onr_type types[] = {ONR_TYPE_UINT8, ONR_TYPE_FLOAT16, ONR_TYPE_FLOAT32,
@@ -107,4 +108,45 @@ TEST(tuned_random, has_the_bits_of_the_reference)
     const shape wanted = shape_from_sizes(s.graph, 2, ORDER(101, 203));
     value seed = scene_typed_input(&s, ONR_TYPE_INT64, SIZES(2));
     scene_check(&s, ir_random(seed, 3, ONR_TYPE_FLOAT32, &wanted));
+}
+
+/* Each is from `lowest` to below `end`. */
+static value scattered_places(scene *s, sizes wanted, int64_t lowest, int64_t end)
+{
+    value places = scene_typed_input(s, ONR_TYPE_INT64, wanted);
+    const onr_tensor *tensor = s->tensors[s->count - 1];
+    for (int64_t i = 0; i < tensor->count; i++) {
+        ((int64_t *)tensor->data)[i] = lowest + (i * i + 7 * i / 3 + s->count) % (end - lowest);
+    }
+    return places;
+}
+
+TEST(tuned_resampling, along_any_axis_in_either_layout)
+{
+    const sizes image = SIZES(2, 19, 6, 11);
+    for (int i = 0; i < 2 * 4 * 3; i++) {
+        const int axis = i / 2 % 4;
+        const int64_t taps = 1 + i / 8;
+        scene s = {.absolute = taps > 1 ? 1e-6 : 0, .expected_kernel = "resample"};
+        scene_open(&s, "layout %d, axis %d, %d taps", i % 2, axis, (int)taps);
+        value x = i % 2 ? scene_image(&s, image) : scene_batched_input(&s, image);
+        const sizes points = taps > 1 ? SIZES(23, taps) : SIZES(23);
+        value places = scattered_places(&s, points, 0, image.of[axis]);
+        scene_check(&s, ir_resample(x, axis, places, taps > 1 ? scene_input(&s, points) : NULL));
+    }
+}
+
+TEST(tuned_resampling, at_points_inside_and_outside)
+{
+    for (int64_t taps = 1; taps <= MOST_SAMPLE_TAPS; taps++) {
+        scene s = {.absolute = 2e-6, .expected_kernel = "sample"};
+        scene_open(&s, "%d taps", (int)taps);
+        value x = scene_input(&s, SIZES(3, 5, 7, 24 * taps - 23));
+        const sizes down = SIZES(3, 211, taps);
+        const sizes across = SIZES(3, 211, taps == 3 ? 2 : taps);
+        const value places[] = {scattered_places(&s, down, -1, 5),
+                                scattered_places(&s, across, -1, 7)};
+        const value weights[] = {scene_input(&s, down), scene_input(&s, across)};
+        scene_check(&s, ir_sample(x, places, weights));
+    }
 }
