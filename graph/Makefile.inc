@@ -6,6 +6,7 @@ graph_sources = \
 	graph/block_matmul.c \
 	graph/block_matmul.h \
 	graph/build.h \
+	graph/byte_arithmetic.c \
 	graph/complex.c \
 	graph/complex.h \
 	graph/composite.c \

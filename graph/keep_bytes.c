@@ -4,8 +4,6 @@
  *
  * Each rule sees a node whose operands have been through the rules, and gives NULL if it does not
  * apply. */
-#include <math.h>
-
 #include "graph/build.h"
 #include "graph/passes.h"
 #include "graph/quantized.h"
@@ -39,11 +37,6 @@ static bool is_at_stage(const keeper *k, value x, product_stage stage)
     return is_integer_product(x) && has_one_user(k, x) && integer_product_of(x).stage == stage;
 }
 
-static bool is_per_tensor(value x, opcode op)
-{
-    return x->is.op == op && operand(x, 1)->shape.rank == 0 && operand(x, 2)->shape.rank == 0;
-}
-
 /* Whether x, broadcast to this rank, varies along no other axis than this one. */
 static bool lies_along(value x, int axis, int rank)
 {
@@ -52,20 +45,6 @@ static bool lies_along(value x, int axis, int rank)
         lies = own + rank - x->shape.rank == axis || dim_is_always(x->shape.sizes[own], 1);
     }
     return lies;
-}
-
-/* The reals that the bytes of a tensor stand for. */
-typedef struct grid {
-    double scale;
-    double zero;
-} grid;
-
-/* The scale must keep the order of the bytes, and keep them apart. */
-static bool has_known_grid(value x, opcode op, grid *found)
-{
-    return is_per_tensor(x, op) && ir_known_scalar(operand(x, 1), &found->scale) &&
-           ir_known_scalar(operand(x, 2), &found->zero) && found->scale > 1e-30 &&
-           found->scale < 1e30;
 }
 
 static value with_first_operand(value n, value x)
@@ -91,7 +70,7 @@ static value flipped_zero(value zero_point)
 
 static value quantize_unsigned(const keeper *k, value n)
 {
-    if (!is_per_tensor(n, OP_QUANTIZE) || n->type != ONR_TYPE_INT8 || n->is_constant) {
+    if (!converts_per_tensor(n, OP_QUANTIZE) || n->type != ONR_TYPE_INT8 || n->is_constant) {
         return NULL;
     }
     value bytes = ir_quantize(operand(n, 0), operand(n, 1), flipped_zero(operand(n, 2)));
@@ -163,7 +142,7 @@ static value sink_dequantization(const keeper *k, value n)
     grid known;
     const bool sinks = pools ? has_known_grid(real, OP_DEQUANTIZE, &known) &&
                                    operand(real, 0)->type == ONR_TYPE_UINT8 && always_sees_input(n)
-                             : is_per_tensor(real, OP_DEQUANTIZE) || n->is.op == OP_PERMUTE ||
+                             : converts_per_tensor(real, OP_DEQUANTIZE) || n->is.op == OP_PERMUTE ||
                                    only_adds_leading_axes(n);
     if (!sinks) {
         return NULL;
@@ -194,7 +173,7 @@ static value cancel_quantization(const keeper *k, value n)
 
 static value concatenate_bytes(const keeper *k, value n)
 {
-    if (!is_per_tensor(n, OP_QUANTIZE) || operand(n, 0)->is.op != OP_CONCAT ||
+    if (!converts_per_tensor(n, OP_QUANTIZE) || operand(n, 0)->is.op != OP_CONCAT ||
         !has_one_user(k, operand(n, 0))) {
         return NULL;
     }
@@ -234,7 +213,7 @@ static value with_scales(value sums, value scales)
 static value multiply_bytes(const keeper *k, value n)
 {
     const bool slides = n->is.op == OP_CONVOLUTION;
-    if ((!slides && n->is.op != OP_MATMUL) || !is_per_tensor(operand(n, 0), OP_DEQUANTIZE) ||
+    if ((!slides && n->is.op != OP_MATMUL) || !converts_per_tensor(operand(n, 0), OP_DEQUANTIZE) ||
         operand(n, 1)->is.op != OP_DEQUANTIZE || !operand(n, 1)->is_constant) {
         return NULL;
     }
@@ -296,24 +275,6 @@ static value take_vector(const keeper *k, value n)
     return NULL;
 }
 
-static float steps_within(double real, const grid *onto)
-{
-    const float steps = nearbyintf((float)real / (float)onto->scale);
-    return fminf(fmaxf(steps, (float)-onto->zero), (float)(UINT8_MAX - onto->zero));
-}
-
-/* Sets the rounding that stands for a quantisation and any clamp before it. Returns their input. */
-static value peel_rounding(const keeper *k, value x, const grid *onto, rounding *how)
-{
-    const bool is_clip = x->is.op == OP_CLIP && x->is.reals[0] <= x->is.reals[1];
-    const bool clamps = (is_clip || x->is.op == OP_RELU) && has_one_user(k, x);
-    const double low = clamps && is_clip ? x->is.reals[0] : 0;
-    how->low = steps_within(clamps ? low : -INFINITY, onto);
-    how->high = steps_within(clamps && is_clip ? x->is.reals[1] : INFINITY, onto);
-    how->zero = (float)onto->zero;
-    return clamps ? operand(x, 0) : x;
-}
-
 static value with_rounding(value product, const grid *onto, rounding how)
 {
     integer_product parts = integer_product_of(product);
@@ -354,7 +315,10 @@ static value take_quantization(const keeper *k, value n)
         return NULL;
     }
     rounding how;
-    value x = peel_rounding(k, operand(n, 0), &onto, &how);
+    value x = peel_rounding(operand(n, 0), &onto, &how);
+    if (!has_one_user(k, operand(n, 0))) {
+        return NULL;
+    }
     if (is_at_stage(k, x, STAGE_REALS)) {
         return with_rounding(x, &onto, how);
     }
@@ -446,4 +410,5 @@ void keep_bytes(computation *c, composite_test *keeps, const void *argument)
     computation_rewrite(c, keep_node, &k);
     array_free(&k.is_shared);
     memory_free(k.uses);
+    compute_on_bytes(c);
 }

@@ -38,6 +38,9 @@ typedef bool composite_test(const void *argument, value composite);
  * accepts those. It comes before folding, which would dequantise the smaller weights. */
 void keep_bytes(computation *c, composite_test *keeps, const void *argument);
 
+/* The last step of that: pointwise work from bytes to bytes. */
+void compute_on_bytes(computation *c);
+
 /* Replaces each composite that `keeps` does not accept by its decomposition. */
 void decompose(computation *c, composite_test *keeps, const void *argument);
 

@@ -1,5 +1,6 @@
 #include "graph/quantized.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "graph/build.h"
@@ -110,6 +111,121 @@ const rules flip_sign_rules = {.name = "flip_sign",
                                .decompose = decompose_flip_sign,
                                .has_no_derivative = true};
 
+/* ---- Grids and roundings ---- */
+
+bool converts_per_tensor(value x, opcode op)
+{
+    return x->is.op == op && operand(x, 1)->shape.rank == 0 && operand(x, 2)->shape.rank == 0;
+}
+
+/* Within these bounds, products and quotients of three scales are normal floats too. */
+bool has_known_grid(value x, opcode op, grid *found)
+{
+    return converts_per_tensor(x, op) && ir_known_scalar(operand(x, 1), &found->scale) &&
+           ir_known_scalar(operand(x, 2), &found->zero) && found->scale > 1e-12 &&
+           found->scale < 1e9;
+}
+
+static float steps_within(double real, const grid *onto)
+{
+    const float steps = nearbyintf((float)real / (float)onto->scale);
+    return fminf(fmaxf(steps, (float)-onto->zero), (float)(UINT8_MAX - onto->zero));
+}
+
+value peel_rounding(value x, const grid *onto, rounding *how)
+{
+    const bool is_clip = x->is.op == OP_CLIP && x->is.reals[0] <= x->is.reals[1];
+    const double floor = x->is.op == OP_RELU ? 0 : -INFINITY;
+    how->low = steps_within(is_clip ? x->is.reals[0] : floor, onto);
+    how->high = steps_within(is_clip ? x->is.reals[1] : INFINITY, onto);
+    how->zero = (float)onto->zero;
+    return is_clip || x->is.op == OP_RELU ? operand(x, 0) : x;
+}
+
+static value rounded_steps(value x, rounding how)
+{
+    return ir_unary(OP_ROUND, clamped(x, how.low, how.high));
+}
+
+static value rounded_bytes(value x, rounding how)
+{
+    return ir_cast(ir_plus(rounded_steps(x, how), how.zero), ONR_TYPE_UINT8);
+}
+
+/* A structure of floats is kept as a node's reals, member by member. */
+static void to_reals(const void *numbers, int count, double *reals)
+{
+    for (int i = 0; i < count; i++) {
+        float number = 0;
+        memcpy(&number, (const char *)numbers + i * sizeof number, sizeof number);
+        reals[i] = number;
+    }
+}
+
+static void from_reals(value x, void *numbers)
+{
+    for (int i = 0; i < x->is.real_count; i++) {
+        const float number = (float)x->is.reals[i];
+        memcpy((char *)numbers + i * sizeof number, &number, sizeof number);
+    }
+}
+
+/* ---- Pointwise work ---- */
+
+value ir_look_up(value x, value entries)
+{
+    const value operands[] = {x, entries};
+    return ir_node(x->graph, &(recipe){.op = OP_LOOK_UP, .operand_count = 2, .operands = operands});
+}
+
+static value decompose_look_up(value n)
+{
+    value indices = ir_cast(operand(n, 0), ONR_TYPE_INT64);
+    return ir_gather(operand(n, 1), 0, 1, &indices);
+}
+
+value ir_combine_bytes(value a, value b, const combination *how)
+{
+    const int rank = a->shape.rank > b->shape.rank ? a->shape.rank : b->shape.rank;
+    const value operands[] = {ir_raise_rank(a, rank), ir_raise_rank(b, rank)};
+    double reals[sizeof *how / sizeof(float)];
+    to_reals(how, COUNT_OF(reals), reals);
+    return ir_node(a->graph, &(recipe){.op = OP_COMBINE_BYTES,
+                                       .operand_count = 2,
+                                       .operands = operands,
+                                       .real_count = COUNT_OF(reals),
+                                       .reals = reals});
+}
+
+combination combination_of(value x)
+{
+    combination how = {0};
+    from_reals(x, &how);
+    return how;
+}
+
+static void infer_combination(node *n)
+{
+    n->shape = shapes_broadcast(n->graph, &n->shape, &operand(n, 1)->shape);
+}
+
+static value decompose_combination(value n)
+{
+    const combination how = combination_of(n);
+    value p = ir_plus(ir_cast(operand(n, 0), ONR_TYPE_FLOAT32), -how.a_zero);
+    value q = ir_plus(ir_cast(operand(n, 1), ONR_TYPE_FLOAT32), -how.b_zero);
+    value factor = ir_plus(ir_times(q, how.joint_factor), how.a_factor);
+    return rounded_bytes(ir_add(ir_multiply(p, factor), ir_times(q, how.b_factor)), how.result);
+}
+
+const rules look_up_rules = {
+    .name = "look_up", .decompose = decompose_look_up, .has_no_derivative = true};
+const rules combine_bytes_rules = {.name = "combine_bytes",
+                                   .infer = infer_combination,
+                                   .decompose = decompose_combination,
+                                   .has_no_derivative = true,
+                                   .reals_label = "combination"};
+
 /* ---- Products. Their reals are the first members of a requantization. ---- */
 
 enum {
@@ -168,22 +284,14 @@ integer_product integer_product_of(value x)
     for (int i = 0; i < x->is.operand_count; i++) {
         parts.operands[i] = operand(x, i);
     }
-    float numbers[MOST_REALS] = {0};
-    for (int i = 0; i < x->is.real_count; i++) {
-        numbers[i] = (float)x->is.reals[i];
-    }
-    memcpy(&parts.numbers, numbers, sizeof numbers);
+    from_reals(x, &parts.numbers);
     return parts;
 }
 
 value ir_integer_product(value like, const integer_product *parts)
 {
-    float numbers[MOST_REALS];
     double reals[MOST_REALS];
-    memcpy(numbers, &parts->numbers, sizeof numbers);
-    for (int i = 0; i < MOST_REALS; i++) {
-        reals[i] = numbers[i];
-    }
+    to_reals(&parts->numbers, MOST_REALS, reals);
     recipe wanted = like->is;
     wanted.op = slides(like) ? OP_INTEGER_CONVOLUTION : OP_INTEGER_MATMUL;
     wanted.operand_count = stage_counts[parts->stage].operands;
@@ -252,16 +360,6 @@ static value decomposed_sums(value n)
     wanted.operands = factors;
     wanted.real_count = 0;
     return ir_add(ir_node(n->graph, &wanted), along_axis(n, PRODUCT_BIAS, column_axis(n)));
-}
-
-static value rounded_steps(value x, rounding how)
-{
-    return ir_unary(OP_ROUND, clamped(x, how.low, how.high));
-}
-
-static value rounded_bytes(value x, rounding how)
-{
-    return ir_cast(ir_plus(rounded_steps(x, how), how.zero), ONR_TYPE_UINT8);
 }
 
 static value decompose_product(value n)

@@ -5,6 +5,7 @@
 #include "graph/graph.h"
 
 enum {
+    BYTE_VALUES = 256,
     SIGN_FLIP = 128 /* An int8 with its sign bit flipped is the uint8 that is this much more. */
 };
 
@@ -21,6 +22,49 @@ value ir_dequantize(value x, value scale, value zero_point);
 
 /* From int8 to uint8 or back, keeping the order. */
 value ir_flip_sign(value x);
+
+/* The reals that the bytes of a tensor stand for. */
+typedef struct grid {
+    double scale;
+    double zero;
+} grid;
+
+/* Whether x is this conversion, with one scale and one zero point. */
+bool converts_per_tensor(value x, opcode op);
+
+/* Whether those are constants too, with a scale that keeps the bytes in order and apart. */
+bool has_known_grid(value x, opcode op, grid *found);
+
+/* To uint8: a real is clamped and rounded, and then the zero point is added. All three are whole.
+ */
+typedef struct rounding {
+    float low;
+    float high;
+    float zero;
+} rounding;
+
+/* Sets the rounding that quantises x once it is divided by the grid's scale. If x is a clamp, the
+ * rounding does that too, and the clamp's operand is returned in place of x. */
+value peel_rounding(value x, const grid *onto, rounding *how);
+
+/* ---- Pointwise work on uint8 ---- */
+
+/* entries[x], for a vector of BYTE_VALUES. */
+value ir_look_up(value x, value entries);
+
+/* With p = a - a_zero and q = b - b_zero, it rounds p a_factor + q b_factor + p q joint_factor. */
+typedef struct combination {
+    float a_zero;
+    float b_zero;
+    float a_factor;
+    float b_factor;
+    float joint_factor;
+    rounding result;
+} combination;
+
+/* The operands broadcast. */
+value ir_combine_bytes(value a, value b, const combination *how);
+combination combination_of(value x);
 
 /* ---- Products ---- */
 
@@ -44,13 +88,6 @@ typedef enum product_stage {
     STAGE_BYTES,   /* Rounded to uint8. */
     STAGE_RESIDUAL /* Those bytes and the residual's, weighted, added and rounded again. */
 } product_stage;
-
-/* A real is clamped and rounded, and then the zero point is added. All three are whole. */
-typedef struct rounding {
-    float low;
-    float high;
-    float zero;
-} rounding;
 
 typedef struct requantization {
     rounding own;

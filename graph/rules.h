@@ -49,7 +49,8 @@ extern const rules resample_rules, sample_rules;
 extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
 extern const rules attention_rules, recurrent_rules, block_matmul_rules;
 extern const rules quantize_rules, dequantize_rules, flip_sign_rules;
-extern const rules integer_matmul_rules, integer_convolution_rules;
+extern const rules look_up_rules, combine_bytes_rules, integer_matmul_rules,
+    integer_convolution_rules;
 
 /* Interns the recipe and then tidies it, as every builder does. */
 value ir_node(graph *g, const recipe *wanted);

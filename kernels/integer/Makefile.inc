@@ -1,10 +1,10 @@
 integer_sources = \
-	kernels/integer/conversion.c \
 	kernels/integer/depthwise.c \
 	kernels/integer/factors.h \
 	kernels/integer/integer.h \
 	kernels/integer/loops.c \
 	kernels/integer/loops.h \
+	kernels/integer/pointwise.c \
 	kernels/integer/pooling.c \
 	kernels/integer/product.c \
 	kernels/integer/staging.c \

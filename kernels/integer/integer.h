@@ -4,8 +4,7 @@
 
 #include "kernels/tuned.h"
 
-group_lowering lower_conversion;
-group_lowering lower_flip_sign;
+group_lowering lower_byte_pointwise;
 group_lowering lower_integer_matmul;
 group_lowering lower_integer_convolution;
 group_lowering lower_integer_depthwise;

@@ -73,6 +73,22 @@ typedef struct conversion_job {
     int64_t zero_step;
 } conversion_job;
 
+/* Rows of uint8. A step is 0 or 1. */
+typedef struct byte_rows {
+    const uint8_t *data;
+    int64_t row_stride;
+    int64_t step;
+} byte_rows;
+
+typedef struct combination_job {
+    uint8_t *output; /* Dense. */
+    int64_t rows;
+    int64_t columns;
+    byte_rows a;
+    byte_rows b;
+    combination how;
+} combination_job;
+
 /* The largest of a box of rows. */
 typedef struct byte_pool_job {
     uint8_t *output;
@@ -86,6 +102,8 @@ typedef struct byte_loops {
     void (*quantize)(const conversion_job *job);
     void (*dequantize)(const conversion_job *job);
     void (*flip_signs)(uint8_t *output, const uint8_t *input, int64_t count);
+    void (*look_up)(uint8_t *output, const uint8_t *input, int64_t count, const uint8_t *entries);
+    void (*combine)(const combination_job *job);
     void (*widen)(uint16_t *output, const uint8_t *input, int64_t count);
     void (*pool)(const byte_pool_job *job);
     const word_loops *pairs;

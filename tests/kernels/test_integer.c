@@ -255,6 +255,39 @@ TEST(integer, conversions_are_exact)
     }
 }
 
+TEST(integer, a_function_of_one_tensor_is_a_table)
+{
+    for (int i = 0; i < 2; i++) {
+        const onr_type type = i ? S8 : U8;
+        scene s = {.expected_kernel = "look_up"};
+        scene_open(&s, "swish of %s", onr_type_name(type));
+        value x =
+            dequantized(quantized(scene_image(&s, SIZES(2, 37, 41)), type, 0.007, 130), 0.03, 130);
+        value gate = dequantized(quantized(ir_unary(OP_SIGMOID, x), type, 0.004, 1), 0.004, 1);
+        scene_check(&s, quantized(ir_multiply(x, gate), type, 0.017, 19));
+    }
+}
+
+TEST(integer, two_tensors_are_combined_as_bytes)
+{
+    static const opcode operators[] = {OP_ADD, OP_SUBTRACT, OP_MULTIPLY};
+    const sizes whole = SIZES(2, 5, 83);
+    const sizes pairs[][2] = {{whole, whole},
+                              {whole, SIZES(83)},
+                              {SIZES(2, 5, 1), whole},
+                              {SIZES(2, 1, 83), SIZES(5, 1)},
+                              {SIZES(3, 300, 70), SIZES(3, 1, 70)}};
+    for (size_t i = 0; i < COUNT_OF(operators) * COUNT_OF(pairs); i++) {
+        const opcode op = operators[i / COUNT_OF(pairs)];
+        scene s = {.expected_kernel = "combine_bytes"};
+        scene_open(&s, "%s %zu", opcode_name(op), i % COUNT_OF(pairs));
+        value a = dequantized(byte_input(&s, U8, pairs[i % COUNT_OF(pairs)][0]), 0.25, 100);
+        value b = dequantized(byte_input(&s, U8, pairs[i % COUNT_OF(pairs)][1]), 0.125, 141);
+        value y = ir_binary(op, a, b);
+        scene_check(&s, quantized(i % 2 ? ir_unary(OP_RELU, y) : y, U8, 0.5, 91));
+    }
+}
+
 static value max_pooled(value x, int64_t taps, int64_t pad)
 {
     dim pads = dim_constant(x->graph->dims, pad);

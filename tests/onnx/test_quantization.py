@@ -193,6 +193,51 @@ def test_one_plan_serves_every_size_of_a_quantised_network(onnxrun, tmp_path):
     assert assert_gives(onnxrun, tmp_path, proto, *runs)["compiles"] == 1
 
 
+def through_bytes(name):
+    """The nodes that take `name` to bytes and back as `name`_real."""
+    return [
+        node("QuantizeLinear", f"{name} {name}_scale zero", f"{name}_bytes"),
+        node("DequantizeLinear", f"{name}_bytes {name}_scale zero", f"{name}_real"),
+    ]
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+def test_a_network_of_pairs_runs_on_bytes_at_every_size(onnxrun, tmp_path, dtype):
+    """Scales are powers of two, so that ONNX Runtime's reading in floats is exact too."""
+    nodes = [
+        *(node("DequantizeLinear", f"{w} w_scale", f"{w}_real", axis=0) for w in "uvw"),
+        node("DequantizeLinear", "bias bias_scale", "bias_real"),
+        *through_bytes("x"),
+        node("Conv", "x_real u_real bias_real", "sums", pads=[1] * 4),
+        node("Relu", "sums", "a"),
+        *through_bytes("a"),
+        node("Conv", "a_real v_real", "b", pads=[1] * 4, group=8),
+        *through_bytes("b"),
+        node("Add", "a_real b_real", "c"),
+        *through_bytes("c"),
+        node("MaxPool", "c_real", "d", kernel_shape=[4, 4]),
+        *through_bytes("d"),
+        node("Flatten", "d_real", "e"),
+        node("Gemm", "e w_real bias_real", transB=1),
+    ]
+    shapes = {"u": (8, 3, 3, 3), "v": (8, 1, 3, 3), "w": (8, 8)}
+    constants = {name: whole(np.int8, *shape) for name, shape in shapes.items()}
+    constants |= {f"{name}_scale": np.float32(1 / 16) for name in [*"xabcd", "bias"]}
+    constants |= {"w_scale": np.float32([1 / 256, 1 / 512] * 4), "zero": dtype(101)}
+    constants |= {"bias": np.int32(whole(np.int8, 8)) // 8}
+    constants = {name: np.asarray(array) for name, array in constants.items()}
+    feeds = [{"x": floats(batch, 3, 4, 4)} for batch in (3, 1, 9)]
+    proto = model(nodes, feeds[0], weights=constants, shapes={"x": ["batch", 3, 4, 4]})
+    stats = assert_gives(onnxrun, tmp_path, proto, *((x, by_onnxruntime(proto, x)) for x in feeds))
+    assert stats["compiles"] == 1
+    flags = ("--data", tmp_path / "test_data_set_0", "--profile", "--seconds", 0.01)
+    profile = onnxrun("bench", tmp_path / "model.onnx", *flags)
+    totals = profile.stdout.partition("By kernel")[2].splitlines()[2:]
+    kernels = {line.split()[-2] for line in totals if line.strip()}
+    products = {"integer_convolution", "integer_depthwise", "integer_matmul"}
+    assert kernels == {"quantize", "stage", "pool", *products}
+
+
 MATRIX = whole(np.uint8, 4, 6)
 REFUSALS = [
     (case("QuantizeLinear", floats(4, 6), scales(4)), "along axis 1 of [4,6]"),

@@ -75,6 +75,114 @@ static void flip_signs(uint8_t *restrict output, const uint8_t *restrict input, 
     }
 }
 
+#ifdef X86
+/* A shuffle looks up 16 entries, and gives zero for a negative index. So each sixteenth of the
+ * table is held as its difference from the one before, and an index takes in all up to its own. */
+static int64_t look_up_vectors(uint8_t *output, const uint8_t *input, int64_t count,
+                               const uint8_t *entries)
+{
+    enum {
+        PART = 16,
+        PARTS_IN_HALF = BYTE_VALUES / PART / 2
+    };
+    x86_integers parts[2 * PARTS_IN_HALF];
+    __m128i before = {0};
+    UNROLLED
+    for (int i = 0; i < 2 * PARTS_IN_HALF; i++) {
+        const __m128i own = _mm_loadu_si128((const void *)(entries + i * PART));
+        parts[i] = repeat_128_bits(_mm_xor_si128(own, before));
+        before = i + 1 == PARTS_IN_HALF ? _mm_setzero_si128() : own;
+    }
+    int64_t done = 0;
+    for (; done + (int64_t)sizeof(vector) <= count; done += sizeof(vector)) {
+        x86_integers low;
+        memcpy(&low, input + done, sizeof low);
+        x86_integers high = low ^ X86(set1_epi8)(INT8_MIN);
+        x86_integers found = {0};
+        UNROLLED
+        for (int i = 0; i < PARTS_IN_HALF; i++) {
+            found ^= X86(shuffle_epi8)(parts[i], low) ^
+                     X86(shuffle_epi8)(parts[PARTS_IN_HALF + i], high);
+            low = X86(subs_epi8)(low, X86(set1_epi8)(PART));
+            high = X86(subs_epi8)(high, X86(set1_epi8)(PART));
+        }
+        memcpy(output + done, &found, sizeof found);
+    }
+    return done;
+}
+#elif defined(ISA_NEON)
+static int64_t look_up_vectors(uint8_t *output, const uint8_t *input, int64_t count,
+                               const uint8_t *entries)
+{
+    enum {
+        PART = sizeof(uint8x16x4_t)
+    };
+    int64_t done = 0;
+    for (; done + (int64_t)sizeof(vector) <= count; done += sizeof(vector)) {
+        const uint8x16_t indices = vld1q_u8(input + done);
+        uint8x16_t found = indices;
+        UNROLLED
+        for (int first = 0; first < BYTE_VALUES; first += PART) {
+            found = vqtbx4q_u8(found, vld1q_u8_x4(entries + first), indices - (uint8_t)first);
+        }
+        vst1q_u8(output + done, found);
+    }
+    return done;
+}
+#endif
+
+static void look_up(uint8_t *output, const uint8_t *input, int64_t count, const uint8_t *entries)
+{
+    int64_t i = 0;
+#ifndef ISA_PLAIN
+    i = look_up_vectors(output, input, count, entries);
+#endif
+    for (; i < count; i++) {
+        output[i] = entries[input[i]];
+    }
+}
+
+INLINE vector centred_bytes(const byte_rows *from, int64_t row, int64_t column, int64_t count,
+                            float zero)
+{
+    const uint8_t *start = from->data + row * from->row_stride;
+    return as_reals(from->step ? load_bytes(start + column, count) : *start | (vector_bits){0}) -
+           zero;
+}
+
+INLINE vector combine_some(const combination_job *job, int64_t row, int64_t column, int64_t count)
+{
+    const combination *how = &job->how;
+    const vector p = centred_bytes(&job->a, row, column, count, how->a_zero);
+    const vector q = centred_bytes(&job->b, row, column, count, how->b_zero);
+    const vector factor = multiply_add(q, splat(how->joint_factor), splat(how->a_factor));
+    return multiply_add(p, factor, q * how->b_factor);
+}
+
+static void combine(const combination_job *given)
+{
+    const combination_job job = *given;
+    for (int64_t row = 0; row < job.rows; row++) {
+        uint8_t *output = job.output + row * job.columns;
+        int64_t column = 0;
+        for (; column + QUARTERS * LANES <= job.columns; column += QUARTERS * LANES) {
+            vector reals[QUARTERS];
+            UNROLLED
+            for (int i = 0; i < QUARTERS; i++) {
+                reals[i] = combine_some(&job, row, column + i * LANES, LANES);
+            }
+            const quarters bytes = round_to_quarters(reals, QUARTERS, job.how.result);
+            memcpy(output + column, &bytes.whole, sizeof bytes);
+        }
+        for (; column < job.columns; column += LANES) {
+            const int64_t left = job.columns - column;
+            const vector reals = combine_some(&job, row, column, left);
+            store_lane_bytes(output + column, round_to_quarters(&reals, 1, job.how.result).of[0],
+                             left);
+        }
+    }
+}
+
 static void widen(uint16_t *restrict output, const uint8_t *restrict input, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
@@ -116,6 +224,8 @@ const byte_loops FOR_ISA(byte_loops) = {
     .quantize = quantize,
     .dequantize = dequantize,
     .flip_signs = flip_signs,
+    .look_up = look_up,
+    .combine = combine,
     .widen = widen,
     .pool = pool,
     .pairs = &FOR_ISA(pair_loops),

@@ -101,6 +101,7 @@ typedef union quarters {
 
 #if defined(ISA_AVX512)
 #define X86(operation) _mm512_##operation
+#define repeat_128_bits _mm512_broadcast_i32x4
 typedef __m512i x86_integers;
 
 /* Packing and unpacking work within 128 bits. This makes up for that, in either direction. */
@@ -111,6 +112,7 @@ INLINE x86_integers transpose_words(x86_integers x)
 }
 #elif defined(ISA_AVX2)
 #define X86(operation) _mm256_##operation
+#define repeat_128_bits _mm256_broadcastsi128_si256
 typedef __m256i x86_integers;
 
 /* Packing works within 128 bits. This makes up for that. */
