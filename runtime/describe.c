@@ -29,8 +29,10 @@ static double count_flops(const binding *b, value x)
     switch (x->is.op) {
     case OP_MATMUL:
     case OP_BLOCK_MATMUL:
+    case OP_INTEGER_MATMUL:
         return 2 * results * size_at(b, operand(x, 0), last);
     case OP_CONVOLUTION:
+    case OP_INTEGER_CONVOLUTION:
         return 2 * results * product_of_sizes(b, operand(x, 1), 1, last + 1);
     case OP_CONVOLUTION_INPUT_GRADIENT:
         return 2 * product_of_sizes(b, operand(x, 0), 0, last + 1) *
