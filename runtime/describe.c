@@ -73,6 +73,9 @@ onr_step describe_step(const binding *b, size_t index)
         .seconds = bound->seconds,
         .calls = bound->timed_calls,
     };
+    if (anchor && source->group->source) {
+        described.flops += count_flops(b, source->group->source->anchor);
+    }
     const binding *body = loop_step_body(source, &bound->call);
     /* A loop that a condition ends has no count to multiply by. */
     if (body && !((const loop_parameters *)source->parameters)->has_condition) {
