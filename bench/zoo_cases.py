@@ -53,6 +53,17 @@ def stored_outputs(case: Path) -> Outputs:
     return list(stored(case, "output").values())
 
 
+def named_sizes(case: Path, feed: Feed) -> dict[str, int]:
+    ports = onnx.load(case / "model.onnx", load_external_data=False).graph.input
+    return {
+        axis.dim_param: size
+        for port in ports
+        if port.name in feed
+        for axis, size in zip(port.type.tensor_type.shape.dim, feed[port.name].shape, strict=False)
+        if axis.dim_param
+    }
+
+
 def judge_of(case: Path, expected: Outputs) -> Judge:
     """`expected` is what ONNX Runtime gave when the case was made and checked against PyTorch."""
     if not (case / "unquantized.npy").exists():

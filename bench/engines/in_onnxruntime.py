@@ -23,6 +23,8 @@ def open_session(setup: Setup) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = setup.threads
     options.inter_op_num_threads = 1
+    for name, size in setup.sizes.items():
+        options.add_free_dimension_override_by_name(name, size)
     return onnxruntime.InferenceSession(setup.subject, options, ["CPUExecutionProvider"])
 
 

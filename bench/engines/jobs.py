@@ -27,6 +27,8 @@ class Setup:
     feed: Feed = field(default_factory=dict)
     precision: str = "f32"
     is_held_to_avx2: bool = False
+    # Of the named dynamic axes, for an engine that gains from being told.
+    sizes: dict[str, int] = field(default_factory=dict)
     # The path of repeat.c as a shared library.
     repeater: str = ""
 

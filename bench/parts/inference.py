@@ -52,8 +52,14 @@ class Variant:
                 tolerance=BFLOAT_LIMIT,
                 measure=results.distance,
             )
-        threads = self.threads or options.threads
-        setup = Setup(str(case / "model.onnx"), threads, feed, self.precision, self.is_held_to_avx2)
+        setup = Setup(
+            str(case / "model.onnx"),
+            self.threads or options.threads,
+            feed,
+            self.precision,
+            self.is_held_to_avx2,
+            zoo_cases.named_sizes(case, feed),
+        )
         entries = {engine: Entry(engine, "Inference", setup) for engine in self.engines}
         return compare_warm(entries, judge, options)
 
@@ -66,7 +72,7 @@ class Variant:
 
     def tables(self, rows: Rows) -> list[str]:
         errors = [results.error_column(engine) for engine in ("onnxrun", "openvino")]
-        return [results.ratio_table(f"{self.title}: latency in ms.", rows, more=errors)]
+        return [results.ratio_table(f"{self.title}: ms for a run.", rows, more=errors)]
 
     def targets(self, rows: Rows) -> list[Target]:
         return [Target(self.title, self.limit, results.geometric_mean(rows))]
@@ -104,14 +110,14 @@ class Quantized(Variant):
             return "none" if distance is None else f"{distance:.1e}"
 
         more = [*map(results.error_column, self.engines), ("onnxrun from ONNX Runtime", apart)]
-        caption = f"{self.title}: latency in ms. An error is the distance from the float model."
+        caption = f"{self.title}: ms for a run. An error is the distance from the float model."
         return [results.ratio_table(caption, rows, more=more)]
 
 
 # ONNX Runtime has no bfloat16 on x86, and cannot be held to an instruction set.
 OPENVINO_ALONE = ("onnxrun", "openvino")
 PARTS = {
-    "latency": Plain("float32", limit=0.85).part(),
+    "latency": Plain("Latency in float32", limit=0.85).part(),
     "one-thread": Variant("One thread", threads=1).part(),
     "batch": Variant(f"Batch {BATCH}", is_batched=True).part(),
     "avx2": Variant("Held to AVX2", engines=OPENVINO_ALONE, is_held_to_avx2=True).part(),

@@ -23,8 +23,8 @@ def test_a_saved_report_gives_the_same_tables(tmp_path):
     report.save(measured, tmp_path / "all.json")
     text = report.markdown(report.load(tmp_path / "all.json"))
     assert text == report.markdown(measured)
-    assert "| float32 | 0.85 | 0.90 | **no** |" in text
-    assert "| float32, worst model | 1.00 | 0.90 | yes |" in text
+    assert "| Latency in float32 | 0.85 | 0.90 | **no** |" in text
+    assert "| Latency in float32, worst model | 1.00 | 0.90 | yes |" in text
 
 
 def test_a_part_without_one_of_its_models_meets_no_target():
