@@ -107,6 +107,9 @@ void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const
     }
     program_compile(&made.rest, l, fused, c.length, c.last, &step->order, &views);
     lower_emit(l, step->kernel, fused->anchor, &made, sizeof made, views.placements, views.count);
+    if (step->may_overwrite_residual) {
+        lower_allow_overwrite(l, made.residual);
+    }
 }
 
 int64_t result_stride(const kernel_call *call)

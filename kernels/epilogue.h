@@ -22,6 +22,8 @@ typedef struct anchor_step {
     /* Its order is channels-last, and it spaces its rows by result_stride(), so they may have gaps.
      */
     bool leaves_gaps;
+    bool may_overwrite_residual; /* Each element of it is read before that of the result is written.
+                                  */
     bool lacks_finish; /* Its loop cannot finish sums, so the program gets every member. */
     int extra_count;   /* Of further operands, whose views follow those of the two. */
     placement extras[2];

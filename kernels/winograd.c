@@ -86,17 +86,33 @@ static workspace *workspace_of(const kernel_call *call, int worker)
     return (workspace *)((float *)call->scratch + w->workspaces_at + worker * w->workspace_size);
 }
 
+/* Asks for a slice of the pixels that a patch does not share with the one on its left. GCC
+ * drops a call to a function that only prefetches. */
+static inline __attribute__((always_inline)) void fetch_pixels(const float *const *pixels,
+                                                               int64_t channel)
+{
+    for (int row = 0; row < PATCH_INPUTS; row++, pixels += PATCH_INPUTS) {
+        for (int column = PATCH_INPUTS - PATCH_OUTPUTS; column < PATCH_INPUTS; column++) {
+            __builtin_prefetch(pixels[column] + channel);
+        }
+    }
+}
+
 /* Here and below, `part` is a block's patches by one panel's columns. */
 static void transform_inputs(const kernel_call *call, const region *part, float *inputs)
 {
     const winograd *w = call->state;
     const float *zeros = (const float *)call->scratch + w->zeros_at;
+    const float *pixels[2][PATCH_POINTS];
+    patch_inputs(&w->grid, part->row, &call->views[1], zeros, pixels[0]);
     for (int64_t patch = 0; patch < part->rows; patch++) {
-        const float *pixels[PATCH_POINTS];
-        patch_inputs(&w->grid, part->row + patch, &call->views[1], zeros, pixels);
+        const float **next = pixels[(patch + 1) % 2];
+        patch_inputs(&w->grid, part->row + smaller(patch + 1, part->rows - 1), &call->views[1],
+                     zeros, next);
         float *points = inputs + patch * SLICE_CHANNELS;
         for (int64_t channel = 0; channel < w->channels; channel += SLICE_CHANNELS) {
-            w->isa->transform_inputs(points, w->input_stride, pixels, channel,
+            fetch_pixels(next, channel);
+            w->isa->transform_inputs(points, w->input_stride, pixels[patch % 2], channel,
                                      smaller(SLICE_CHANNELS, w->channels - channel));
             points += PATCH_POINTS * w->input_stride;
         }
@@ -180,7 +196,7 @@ void lower_winograd(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     anchor_step step = {&winograd_kernel, .order = order_channels_last(x->shape.rank),
-                        .leaves_gaps = true};
+                        .leaves_gaps = true, .may_overwrite_residual = true};
     step.operands[0] = lower_channels_inside(l, operand(x, 0));
     const panel_form form = {isa->lanes, FILTER_VECTORS * isa->lanes};
     step.operands[1] = lower_panels(l, x, form, DEPTH_CHANNELS_OUTSIDE);

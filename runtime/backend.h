@@ -130,6 +130,10 @@ placement lower_packed(lowering *l, value x, const packer *form, int64_t variant
 void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
                 size_t parameter_size, const placement *placements, int count);
 
+/* Says that the last step still works if its result lies exactly where this placement does. A
+ * pointwise step need not say so. */
+void lower_allow_overwrite(lowering *l, int placement_index);
+
 /* Where an accelerator keeps the plan's code, which is NULL at first. */
 device_code **lower_code(lowering *l);
 

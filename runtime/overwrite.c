@@ -1,5 +1,5 @@
-/* A pointwise step writes its result over an operand that dies with it. The lines are then in the
- * cache already, and in that of the core that writes them. */
+/* A pointwise step writes its result over an operand that dies with it, and a convolution over its
+ * residual. The lines are then in the cache already, and in that of the core that writes them. */
 #include "runtime/lowering.h"
 
 #include "runtime/placement.h"
@@ -16,6 +16,23 @@ bool can_overwrite(const step *writer, int buffer_index)
     return is_safe;
 }
 
+void lower_allow_overwrite(lowering *l, int placement_index)
+{
+    if (!graph_has_failed(l->graph)) {
+        l->plan->steps.items[l->plan->steps.count - 1].spendable = placement_index;
+    }
+}
+
+static bool is_spendable(const step *writer, int index)
+{
+    const placement *p = &writer->placements[index];
+    bool is_safe = index == writer->spendable && placements_lie_alike(p, &writer->placements[0]);
+    for (int i = 1; is_safe && i < writer->placement_count; i++) {
+        is_safe = i == index || writer->placements[i].buffer != p->buffer;
+    }
+    return is_safe || can_overwrite(writer, p->buffer);
+}
+
 /* The buffer of an operand that can take the step's result, or 0. */
 static int find_spent(const lowering *l, int index)
 {
@@ -25,7 +42,7 @@ static int find_spent(const lowering *l, int index)
         const buffer *old = buffer_of(l, &writer->placements[i]);
         if (fresh->kind == BUFFER_ARENA && old->kind == BUFFER_ARENA && old->last_step == index &&
             fresh->first_step == index && old->type == fresh->type && old->count == fresh->count &&
-            can_overwrite(writer, writer->placements[i].buffer)) {
+            is_spendable(writer, i)) {
             return writer->placements[i].buffer;
         }
     }

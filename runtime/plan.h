@@ -33,6 +33,7 @@ typedef struct step {
     const void *parameters;
     placement *placements;
     int placement_count;
+    int spendable; /* A placement that the result may overwrite, or 0. */
 } step;
 
 typedef struct plan {

@@ -12,6 +12,7 @@ INLINE void finish_strip(const depthwise_job *job, vector *sums, int64_t first, 
 {
     const sum_block block = {
         sums, STRIP, 1, count, first * job->output_stride + channel, job->output_stride, channel};
+    fetch_later_sums(&job->finish, &block, job->output, STRIP);
     finish_some_sums(&job->finish, &block, job->output, job->output_width - first);
 }
 

@@ -93,7 +93,23 @@ INLINE void finish_sums(const finish *last, const sum_block *block, float *outpu
     }
 }
 
-/* The same, when only the first `wanted` rows have a place. */
+/* Asks for what finishing the block would touch if it lay this many rows further on. Stores that
+ * miss the cache otherwise hold up a kernel with little arithmetic between them. */
+INLINE void fetch_later_sums(const finish *last, const sum_block *block, const float *output,
+                             int rows_ahead)
+{
+    int64_t place = block->place + rows_ahead * block->stride;
+    UNROLLED
+    for (int row = 0; row < block->rows; row++, place += block->stride) {
+        CONCEAL(place);
+        fetch_to_write(output + place);
+        if (last->residual) {
+            __builtin_prefetch(last->residual + place);
+        }
+    }
+}
+
+/* As finish_sums(), when only the first `wanted` rows have a place. */
 INLINE void finish_some_sums(const finish *last, const sum_block *block, float *output,
                              int64_t wanted)
 {

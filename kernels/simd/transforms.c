@@ -125,6 +125,9 @@ INLINE void gather_lanes(line_transform *gather, int side, const patch_job *job,
         gather(y, 1, halfway + row * PATCH_INPUTS);
         const sum_block block = {
             y, side, 1, count, row * job->row_stride + channel, job->column_stride, channel};
+        if (side == PATCH_OUTPUTS) {
+            fetch_later_sums(&job->finish, &block, job->output, 2 * side);
+        }
         finish_some_sums(&job->finish, &block, job->output, job->columns);
     }
 }

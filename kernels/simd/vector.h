@@ -79,6 +79,17 @@ INLINE void store(float *target, vector x)
     *(vector_in_memory *)target = x;
 }
 
+/* Asks for a line that is about to be written, which another core may hold. */
+INLINE void fetch_to_write(const float *place)
+{
+#if defined(ISA_AVX512) || defined(ISA_AVX2)
+    /* The builtin would need a flag. Processors that lack the instruction ignore it. */
+    __asm__ volatile("prefetchw (%0)" : : "r"(place));
+#else
+    __builtin_prefetch(place, 1);
+#endif
+}
+
 /* All ones in the first `count` lanes, for a count from 0 to LANES. */
 INLINE vector_mask first_lanes(int64_t count)
 {

@@ -388,6 +388,26 @@ TEST(tuned_convolution, results_go_straight_to_their_concats)
     }
 }
 
+TEST(tuned_convolution, overwrites_a_residual_only_where_it_may)
+{
+    /* The deep case takes several blocks. */
+    const window_case cases[] = {{SIZES(1, 20, 9, 9), 20, 1, {1, 1}, 1, 1, 0, 0},
+                                 {SIZES(1, 20, 9, 9), 20, 1, {3, 3}, 1, 1, 1, 1},
+                                 {SIZES(1, 1700, 3, 3), 20, 1, {1, 1}, 1, 1, 0, 0}};
+    for (size_t i = 0; i < 3 * COUNT_OF(cases); i++) {
+        const window_case *c = &cases[i / 3];
+        scene s = {0};
+        value first = open_convolution(&s, OP_CONVOLUTION, c, i, true);
+        const window over = window_for(&s, c);
+        value residual = ir_max_pool(first, &over);
+        value x = i % 3 == 1 ? residual : scene_image(&s, c->input);
+        const sizes weight = SIZES(20, x->shape.sizes[1]->present, c->kernel[0], c->kernel[1]);
+        value y = ir_add(ir_convolution(x, scene_weight(&s, weight), &over), residual);
+        s.absolute *= 8; /* The second convolution may read the first one's larger numbers. */
+        scene_check(&s, i % 3 == 2 ? ir_subtract(y, residual) : y);
+    }
+}
+
 TEST(tuned_convolution, reads_a_slice_of_channels)
 {
     for (int which = 0; which < 3; which++) {
