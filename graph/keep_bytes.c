@@ -156,6 +156,34 @@ static value sink_dequantization(const keeper *k, value n)
     return ir_dequantize(with_first_operand(n, operand(real, 0)), parameters[0], parameters[1]);
 }
 
+/* What a gather takes from x, or from one of the parameters of its dequantisation. */
+static value gathered(value gather, value x)
+{
+    if (x->shape.rank == 0) {
+        return x;
+    }
+    const int axis = (int)gather->is.integers[0];
+    const int count = gather->is.operand_count - 1;
+    shape spread = x->shape;
+    for (int i = axis; i < axis + count; i++) {
+        spread.sizes[i] = operand(gather, 0)->shape.sizes[i];
+    }
+    return ir_gather(ir_broadcast(x, &spread), axis, count, gather->is.operands + 1);
+}
+
+/* Only the rows that are read of a table of embeddings are dequantised. */
+static value gather_bytes(const keeper *k, value n)
+{
+    (void)k;
+    if (n->is.op != OP_GATHER || operand(n, 0)->is.op != OP_DEQUANTIZE) {
+        return NULL;
+    }
+    const value *parts = operand(n, 0)->is.operands;
+    value bytes = gathered(n, parts[0]);
+    value scale = gathered(n, parts[1]);
+    return ir_dequantize(bytes, scale, gathered(n, parts[2]));
+}
+
 /* x quantised as `like` is, or NULL if that would do more than give x its own bytes back. */
 static value own_bytes(value x, value like)
 {
@@ -340,8 +368,8 @@ static value improve(const keeper *k, value n)
 {
     static value (*const improvements[])(const keeper *, value) = {
         multiply_unsigned,   quantize_unsigned, dequantize_unsigned, sink_flip,
-        sink_dequantization, multiply_bytes,    cancel_quantization, concatenate_bytes,
-        take_cast,           take_vector,       take_quantization};
+        sink_dequantization, gather_bytes,      multiply_bytes,      cancel_quantization,
+        concatenate_bytes,   take_cast,         take_vector,         take_quantization};
     if (is_quantized_composite(n) && !k->keeps(k->argument, n)) {
         /* Now, and not with the other composites, so that its constant parts are folded. */
         return ir_decompose(n);

@@ -326,3 +326,16 @@ TEST(integer, a_transposed_weight_keeps_its_scales)
     /* The second has its scales along the depth, so it stays a product of floats. */
     scene_check(&s, ir_subtract(ir_matmul(x, ir_transpose(weight)), ir_matmul(x, weight)));
 }
+
+TEST(integer, gathered_rows_keep_their_scales)
+{
+    const sizes whole = SIZES(1, 100, 12);
+    for (int axis = 0; axis < whole.rank; axis++) {
+        scene s = {.expected_kernel = "dequantize"};
+        scene_open(&s, "scales along axis %d", axis);
+        value scales = before_axes(real_weight(&s, whole.of[axis], 0.3, true), 2 - axis);
+        value rows = ir_dequantize(byte_weight(&s, S8, whole), scales, ir_integer(s.graph, S8, 3));
+        value indices = scene_typed_input(&s, ONR_TYPE_INT64, SIZES(2, 5));
+        scene_check(&s, ir_gather(rows, 1, 1, &indices));
+    }
+}
