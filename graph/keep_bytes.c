@@ -367,12 +367,13 @@ static bool is_quantized_composite(value x)
 static value improve(const keeper *k, value n)
 {
     static value (*const improvements[])(const keeper *, value) = {
-        multiply_unsigned,   quantize_unsigned, dequantize_unsigned, sink_flip,
-        sink_dequantization, gather_bytes,      multiply_bytes,      cancel_quantization,
-        concatenate_bytes,   take_cast,         take_vector,         take_quantization};
+        quantize_unsigned, dequantize_unsigned, sink_flip,           sink_dequantization,
+        gather_bytes,      multiply_bytes,      cancel_quantization, concatenate_bytes,
+        take_cast,         take_vector,         take_quantization};
     if (is_quantized_composite(n) && !k->keeps(k->argument, n)) {
+        value kept = multiply_unsigned(k, n);
         /* Now, and not with the other composites, so that its constant parts are folded. */
-        return ir_decompose(n);
+        return kept ? kept : ir_decompose(n);
     }
     for (size_t i = 0; i < COUNT_OF(improvements) && !graph_has_failed(n->graph); i++) {
         value found = improvements[i](k, n);

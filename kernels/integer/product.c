@@ -132,8 +132,9 @@ static const kernel integer_convolution_kernel = {"integer_convolution", sizeof(
 
 static bool has_tuned_types(value x)
 {
-    return x->is.operand_count <= PRODUCT_SCALES ||
-           operand(x, PRODUCT_SCALES)->type == ONR_TYPE_FLOAT32;
+    return operand(x, PRODUCT_A)->type == ONR_TYPE_UINT8 &&
+           (x->is.operand_count <= PRODUCT_SCALES ||
+            operand(x, PRODUCT_SCALES)->type == ONR_TYPE_FLOAT32);
 }
 
 /* B is one matrix, or has one for each of the result's. */
