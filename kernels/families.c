@@ -44,7 +44,7 @@ static const family families[OPCODE_COUNT] = {
     [OP_FLIP_SIGN] = {lower_byte_pointwise, .takes_any_type = true},
     [OP_LOOK_UP] = {lower_byte_pointwise, .takes_any_type = true},
     [OP_COMBINE_BYTES] = {lower_byte_pointwise, .takes_any_type = true},
-    [OP_INTEGER_MATMUL] = {lower_integer_matmul, accepts_integer_matmul, .takes_epilogue = true,
+    [OP_INTEGER_MATMUL] = {lower_integer_matmul, accepts_integer_product, .takes_epilogue = true,
                            .takes_any_type = true},
     [OP_INTEGER_CONVOLUTION] = {lower_integer_convolution, accepts_integer_convolution,
                                 .takes_epilogue = true, .takes_any_type = true},

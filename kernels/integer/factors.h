@@ -16,7 +16,8 @@ typedef enum weight_kind {
 } weight_kind;
 
 /* B as signed elements in panels, as kernels/panels.h describes. After the panels of all its
- * matrices come the sums of their columns, each matrix's padded to whole vectors. */
+ * matrices come the sums of their columns, each matrix's padded to whole vectors. Its view has
+ * B's shape, and strides that mean nothing. */
 placement lower_word_panels(const simd *isa, const word_loops *words, lowering *l, value x,
                             weight_kind kind);
 

@@ -11,7 +11,7 @@ group_lowering lower_integer_depthwise;
 group_lowering lower_byte_pool;
 
 bool accepts_conversion(value x);
-bool accepts_integer_matmul(value x);
+bool accepts_integer_product(value x);
 bool accepts_integer_convolution(value x);
 
 #endif

@@ -4,27 +4,30 @@
 #include "kernels/integer/factors.h"
 #include "kernels/integer/integer.h"
 #include "kernels/integer/step.h"
-#include "kernels/panels.h"
-#include "kernels/slide.h"
 
 typedef struct word_gemm {
     gemm blocks;
+    int64_t matrices; /* Of B. */
     /* After the epilogue's scratch, each thread has room for a part's sums, and then its rows'. */
     size_t epilogue_bytes;
     int64_t part_words;
     int64_t worker_words;
 } word_gemm;
 
-/* A, counted in words. */
-static view words_of_a(const kernel_call *call)
+/* Has the problem described as that of floats would be, with A counted in words. */
+static void describe_in_words(const kernel_call *call,
+                              void (*describe)(const kernel_call *, gemm *))
 {
     const int64_t steps = words_of(call)->steps;
-    view a = call->views[1];
-    a.shape[a.rank - 1] /= steps;
-    for (int axis = 0; axis < a.rank - 1; axis++) {
-        a.strides[axis] /= steps;
+    view views[] = {call->views[0], call->views[1], call->views[2]};
+    view *a = &views[1];
+    a->shape[a->rank - 1] /= steps;
+    for (int axis = 0; axis < a->rank - 1; axis++) {
+        a->strides[axis] /= steps;
     }
-    return a;
+    kernel_call in_words = *call;
+    in_words.views = views;
+    describe(&in_words, &((word_gemm *)call->state)->blocks);
 }
 
 static size_t bind_blocks(const kernel_call *call)
@@ -44,41 +47,31 @@ static size_t bind_blocks(const kernel_call *call)
 
 static size_t bind_integer_matmul(const kernel_call *call)
 {
-    gemm *g = &((word_gemm *)call->state)->blocks;
-    const view a = words_of_a(call);
-    const view *result = &call->views[0];
-    const shape *b = &operand(call->node, PRODUCT_B)->shape;
-    for (int axis = 0; axis < a.rank - 1; axis++) {
-        lattice_append(&g->rows, result->shape[axis], a.strides[axis]);
+    word_gemm *state = call->state;
+    const view *b = &call->views[2];
+    describe_in_words(call, describe_matmul);
+    state->matrices = 1;
+    for (int axis = 0; axis < b->rank - 2; axis++) {
+        state->matrices *= b->shape[axis];
     }
-    int64_t matrices = 1;
-    for (int axis = 0; axis < a.rank - 2; axis++) {
-        matrices *= dim_is_always(b->sizes[axis], 1) ? 1 : result->shape[axis];
-    }
-    lattice_append(&g->matrices, matrices, 1);
-    g->run_length = a.shape[a.rank - 1];
     return bind_blocks(call);
 }
 
 static size_t bind_integer_convolution(const kernel_call *call)
 {
-    gemm *g = &((word_gemm *)call->state)->blocks;
-    const view a = words_of_a(call);
-    const slide over = slide_between(call, &call->views[0], &a);
-    const windows seen = windows_of(&over, &a);
-    lattice_append(&g->groups, over.groups, a.shape[a.rank - 1] / over.groups);
-    g->run_length = seen.run_length;
-    g->runs = seen.runs;
-    g->rows = seen.starts;
+    word_gemm *state = call->state;
+    describe_in_words(call, describe_convolution);
+    state->matrices = lattice_count(&state->blocks.groups);
     return bind_blocks(call);
 }
 
-static const int32_t *column_sums_of(const gemm *g, const void *packed, const region *part)
+static const int32_t *column_sums_of(const word_gemm *state, const void *packed, const region *part)
 {
+    const gemm *g = &state->blocks;
     const int64_t width = round_up(g->columns, g->isa->lanes);
-    const int64_t matrices = lattice_count(&g->matrices) * lattice_count(&g->groups);
-    const int64_t matrix = part->row / g->batch_rows + part->column / g->columns;
-    return (const int32_t *)packed + (matrices * g->depth + matrix) * width +
+    const int64_t which =
+        lattice_offset(&g->matrices, part->row / g->batch_rows) + part->column / g->columns;
+    return (const int32_t *)packed + (state->matrices * g->depth + which) * width +
            part->column % g->columns;
 }
 
@@ -105,7 +98,7 @@ static void multiply_part(void *argument, int64_t index, int worker)
     room += worker * state->worker_words;
 
     integer_ending ending = ending_at(call, t.part.row, t.part.column);
-    ending.column_sums = column_sums_of(g, call->views[2].data, &t.part);
+    ending.column_sums = column_sums_of(state, call->views[2].data, &t.part);
     if (ending.b_zeros) {
         sum_rows(words_of(call), g, &t, ending.a_zero, room + state->part_words);
         ending.row_sums = (const int32_t *)room + state->part_words;
@@ -130,25 +123,16 @@ static const kernel integer_matmul_kernel = {"integer_matmul", sizeof(word_gemm)
 static const kernel integer_convolution_kernel = {"integer_convolution", sizeof(word_gemm),
                                                   bind_integer_convolution, .run = run_product};
 
-static bool has_tuned_types(value x)
+bool accepts_integer_product(value x)
 {
     return operand(x, PRODUCT_A)->type == ONR_TYPE_UINT8 &&
            (x->is.operand_count <= PRODUCT_SCALES ||
             operand(x, PRODUCT_SCALES)->type == ONR_TYPE_FLOAT32);
 }
 
-/* B is one matrix, or has one for each of the result's. */
-bool accepts_integer_matmul(value x)
-{
-    const shape *b = &operand(x, PRODUCT_B)->shape;
-    dim matrices = shape_product(x->graph, b, 0, b->rank - 2);
-    return has_tuned_types(x) && (dim_is_always(matrices, 1) ||
-                                  matrices == shape_product(x->graph, &x->shape, 0, b->rank - 2));
-}
-
 bool accepts_integer_convolution(value x)
 {
-    return has_tuned_types(x) && accepts_convolution(x);
+    return accepts_integer_product(x) && accepts_convolution(x);
 }
 
 static void lower_product(const simd *isa, lowering *l, const group *fused, const kernel *k,

@@ -177,8 +177,9 @@ placement lower_word_panels(const simd *isa, const word_loops *words, lowering *
     dim count = packed_words(b, wanted);
     const shape room = shape_from_dims(x->graph, 1, &count);
     const axis_order order = order_row_major();
-    const placement placements[] = {lower_temporary(l, ONR_TYPE_INT32, &room, &order),
-                                    lower_operand(l, b)};
+    placement placements[] = {lower_temporary(l, ONR_TYPE_INT32, &room, &order),
+                              lower_operand(l, b)};
     lower_emit(l, &word_packing_kernel, x, &wanted, sizeof wanted, placements, 2);
+    placements[0].shape = b->shape;
     return placements[0];
 }

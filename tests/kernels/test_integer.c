@@ -171,7 +171,7 @@ TEST(integer, matmuls_are_exact)
 {
     const layer layers[] = {
         {SIZES(1, 64), .weight = SIZES(64, 1)},      {SIZES(2, 7, 37), .weight = SIZES(37, 83)},
-        {SIZES(40, 96), .weight = SIZES(96, 130)},   {SIZES(3, 5, 8), .weight = SIZES(3, 8, 19)},
+        {SIZES(40, 96), .weight = SIZES(96, 130)},   {SIZES(2, 1, 5, 8), .weight = SIZES(3, 8, 19)},
         {SIZES(7, 3100), .weight = SIZES(3100, 21)}, /* Several blocks of the depth. */
         {SIZES(4, 0), .weight = SIZES(0, 9)},
     };
