@@ -34,7 +34,8 @@ static tabulation tabulate(const tabulations *known, value n)
     const opcode op = n->is.op;
     const tabulation none = {0};
     if (n->is_constant ||
-        !(is_pointwise(op) || op == OP_CAST || op == OP_QUANTIZE || op == OP_DEQUANTIZE)) {
+        !(is_pointwise(op) || op == OP_CAST || converts_per_tensor(n, OP_QUANTIZE) ||
+          converts_per_tensor(n, OP_DEQUANTIZE))) {
         return none;
     }
     value source = NULL;
@@ -55,10 +56,7 @@ static tabulation tabulate(const tabulations *known, value n)
         source = own.source;
         tables[i] = own.table;
     }
-    /* Only the first operand of a conversion may be more than a scalar. */
-    const bool converts = op == OP_QUANTIZE || op == OP_DEQUANTIZE;
-    if (!source || !shapes_identical(&source->shape, &n->shape) ||
-        (converts && tables[1]->shape.rank + tables[2]->shape.rank > 0)) {
+    if (!source || !shapes_identical(&source->shape, &n->shape)) {
         return none;
     }
     return (tabulation){source, graph_rebuild(n->graph, n, tables)};

@@ -276,7 +276,7 @@ bool is_vector_of(value x, double wanted)
 
 integer_product integer_product_of(value x)
 {
-    integer_product parts = {STAGE_SUMS};
+    integer_product parts = {.stage = STAGE_SUMS};
     while (stage_counts[parts.stage].operands < x->is.operand_count ||
            stage_counts[parts.stage].reals < x->is.real_count) {
         parts.stage++;
