@@ -70,7 +70,7 @@ static void place_update(lowering *l, value x, int last_failing_step)
     }
 }
 
-void lower_outputs(lowering *l)
+static void place_outputs(lowering *l)
 {
     const value_list *outputs = &l->plan->computation.outputs;
     axis_order order = order_row_major();
@@ -91,6 +91,18 @@ void lower_outputs(lowering *l)
         if (outputs->items[i]->is.op == OP_UPDATE && !is_in_place(l, outputs->items[i])) {
             l->plan->last_step_before_updates = last_failing_step;
             place_update(l, outputs->items[i], last_failing_step);
+        }
+    }
+}
+
+void lower_outputs(lowering *l)
+{
+    const plan *p = l->plan;
+    place_outputs(l);
+    if (p->weights.count > 0 && !graph_has_failed(l->graph)) {
+        onr_status status = weights_pack(p->store, p->weights.items, p->weights.count, l->workers);
+        if (status != ONR_OK) {
+            graph_fail_with(l->graph, status, "%s", onr_last_error());
         }
     }
 }

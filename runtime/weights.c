@@ -1,8 +1,16 @@
 #include "runtime/weights.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/view.h"
+
+enum {
+    /* Threads share the packing of such a weight, and take smaller ones whole. */
+    LARGE_WEIGHT_BYTES = 1 << 20,
+    /* Giving pages back interrupts every thread, which is not worth it for fewer. */
+    LEAST_DROPPED_BYTES = 128 << 10
+};
 
 void weight_store_initialise(weight_store *store, const device *place)
 {
@@ -28,29 +36,50 @@ static bool is_same_view(const view *a, const view *b)
            memcmp(a->shape, b->shape, size) == 0 && memcmp(a->strides, b->strides, size) == 0;
 }
 
-static onr_status fill(const weight_store *store, packed_weight *wanted, pool *workers)
+static void drop_source_pages(const packed_weight *weight)
+{
+    const onr_tensor *source = weight->source;
+    if (tensor_bytes(source) >= LEAST_DROPPED_BYTES) {
+        storage_drop_pages(source->storage, source->data, tensor_bytes(source));
+    }
+}
+
+static void fill(const packed_weight *weight, pool *workers)
+{
+    if (weight->packed->count > 0) {
+        weight->form->pack(&weight->part, weight->variant, weight->packed->data, workers);
+    }
+    drop_source_pages(weight);
+}
+
+static onr_status begin_form(const weight_store *store, packed_weight *wanted, pool *workers)
 {
     if (!wanted->form) {
-        return tensor_copy_to(store->device, wanted->source, &wanted->packed);
+        onr_status status = tensor_copy_to(store->device, wanted->source, &wanted->packed);
+        drop_source_pages(wanted);
+        return status;
     }
-    int64_t size = (int64_t)wanted->form->size(&wanted->part, wanted->variant);
+    const int64_t size = (int64_t)wanted->form->size(&wanted->part, wanted->variant);
+    if (wanted->form != &dense_packer) {
+        wanted->is_pending = true;
+        return tensor_within(NULL, NULL, ONR_TYPE_UINT8, 1, &size, &wanted->packed);
+    }
     onr_status status = tensor_allocate(ONR_TYPE_UINT8, 1, &size, &wanted->packed);
-    if (status == ONR_OK && size > 0) {
-        wanted->form->pack(&wanted->part, wanted->variant, wanted->packed->data, workers);
+    if (status == ONR_OK) {
+        fill(wanted, workers);
     }
     return status;
 }
 
-static onr_status pack(weight_store *store, packed_weight wanted, pool *workers)
+static onr_status add_weight(weight_store *store, packed_weight wanted, pool *workers)
 {
     packed_weight **bucket = bucket_of(store, &wanted.part);
     packed_weight *weight = memory_allocate(1, sizeof *weight);
-    onr_status status = weight ? fill(store, &wanted, workers) : fail_memory();
+    onr_status status = weight ? begin_form(store, &wanted, workers) : fail_memory();
     if (status != ONR_OK) {
         memory_free(weight);
         return status;
     }
-    storage_drop_pages(wanted.source->storage, wanted.source->data, tensor_bytes(wanted.source));
     (void)onr_tensor_retain(wanted.source);
     wanted.next = *bucket;
     *weight = wanted;
@@ -76,7 +105,7 @@ static onr_status acquire(weight_store *store, const packed_weight *wanted, pool
     onr_status status = ONR_OK;
     *is_new = !found;
     if (!found) {
-        status = pack(store, *wanted, workers);
+        status = add_weight(store, *wanted, workers);
         found = status == ONR_OK ? *bucket : NULL;
     }
     if (found) {
@@ -118,6 +147,92 @@ void weight_release(weight_store *store, packed_weight *weight)
         memory_free(weight);
     }
     pthread_mutex_unlock(&store->lock);
+}
+
+/* ---- Packing ---- */
+
+static size_t room_for(const packed_weight *weight)
+{
+    return memory_align(tensor_bytes(weight->packed));
+}
+
+static int larger_first(const void *first, const void *second)
+{
+    const packed_weight *a = *(packed_weight *const *)first;
+    const packed_weight *b = *(packed_weight *const *)second;
+    if (a->packed->count != b->packed->count) {
+        return a->packed->count > b->packed->count ? -1 : 1;
+    }
+    return (a->packed->data > b->packed->data) - (a->packed->data < b->packed->data);
+}
+
+static void fill_one(void *argument, int64_t index, int worker)
+{
+    (void)worker;
+    fill(((packed_weight *const *)argument)[index], NULL);
+}
+
+/* A weight is in memory twice while it is packed. With the largest first, that happens while there
+ * is still little else. */
+static void fill_all(packed_weight **weights, size_t count, size_t bytes, pool *workers)
+{
+    qsort((void *)weights, count, sizeof(packed_weight *), larger_first);
+    size_t large = 0;
+    for (; large < count && room_for(weights[large]) >= LARGE_WEIGHT_BYTES; large++) {
+        fill(weights[large], workers);
+    }
+    pool_run(bytes >= LARGE_WEIGHT_BYTES ? workers : NULL, (int64_t)(count - large), fill_one,
+             (void *)(weights + large));
+    /* The system maps more of a file than is read. */
+    const storage *dropped = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const storage *file = weights[i]->source->storage;
+        if (file && file != dropped) {
+            storage_drop_pages(file, file->bytes, file->size);
+            dropped = file;
+        }
+    }
+}
+
+/* `pending` has room for the weights, among which one may occur twice. */
+static onr_status pack_pending(packed_weight *const *weights, size_t count, packed_weight **pending,
+                               pool *workers)
+{
+    size_t pending_count = 0;
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (weights[i]->is_pending) {
+            weights[i]->is_pending = false;
+            pending[pending_count++] = weights[i];
+            bytes += room_for(weights[i]);
+        }
+    }
+    storage *block = NULL;
+    onr_status status = pending_count > 0 ? storage_create(bytes, &block) : ONR_OK;
+    for (size_t i = 0, offset = 0; i < pending_count; offset += room_for(pending[i++])) {
+        pending[i]->is_pending = !block;
+        pending[i]->packed->storage = storage_retain(block);
+        pending[i]->packed->data = block ? block->bytes + offset : NULL;
+    }
+    if (block) {
+        fill_all(pending, pending_count, bytes, workers);
+    }
+    storage_release(block);
+    return status;
+}
+
+onr_status weights_pack(weight_store *store, packed_weight *const *weights, size_t count,
+                        pool *workers)
+{
+    packed_weight **pending = memory_allocate(count, sizeof(packed_weight *));
+    if (!pending) {
+        return fail_memory();
+    }
+    pthread_mutex_lock(&store->lock);
+    onr_status status = pack_pending(weights, count, pending, workers);
+    pthread_mutex_unlock(&store->lock);
+    memory_free((void *)pending);
+    return status;
 }
 
 static size_t dense_size(const view *source, int64_t variant)

@@ -13,6 +13,7 @@ typedef struct packed_weight {
     const packer *form; /* NULL for a plain copy on the store's device. */
     int64_t variant;
     int users;
+    bool is_pending; /* It waits for weights_pack(). */
     onr_tensor *packed;
     struct packed_weight *next;
 } packed_weight;
@@ -32,10 +33,16 @@ void weight_store_initialise(weight_store *store, const device *place);
 /* Every weight must have been released. */
 void weight_store_finish(weight_store *store);
 
-/* `part` is a view into `source`. */
+/* `part` is a view into `source`. A dense form is made at once, since it may be the source of
+ * another. Any other has no elements until weights_pack(). */
 onr_status weight_acquire(weight_store *store, const onr_tensor *source, const view *part,
                           const packer *form, int64_t variant, pool *workers,
                           packed_weight **weight);
+
+/* Makes those of these forms that have not been made. They lie in one block, in this order, so that
+ * a run streams through huge pages. */
+onr_status weights_pack(weight_store *store, packed_weight *const *weights, size_t count,
+                        pool *workers);
 
 /* The whole of `source`, on the store's device. `was_copied` says that it was not there yet. */
 onr_status weight_upload(weight_store *store, const onr_tensor *source, packed_weight **weight,
