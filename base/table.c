@@ -7,10 +7,17 @@
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)
 {
     uint64_t hash = hash_word(seed, size);
-    for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        size_t left = size - done;
-        memcpy(&word, (const char *)bytes + done, left < sizeof word ? left : sizeof word);
+    const unsigned char *next = bytes;
+    uint64_t word = 0;
+    for (; size >= sizeof word; size -= sizeof word, next += sizeof word) {
+        memcpy(&word, next, sizeof word);
+        hash = hash_word(hash, word);
+    }
+    if (size > 0) {
+        word = 0;
+        for (size_t i = 0; i < size; i++) {
+            word |= (uint64_t)next[i] << 8 * i;
+        }
         hash = hash_word(hash, word);
     }
     return hash_word(hash, 0);
@@ -41,9 +48,15 @@ static void place(table *items, table_slot slot)
     items->count++;
 }
 
-static bool grow(table *items)
+bool table_reserve(table *items, size_t total)
 {
-    table larger = {.capacity = items->capacity ? items->capacity * 2 : 16};
+    if (total * 2 <= items->capacity) {
+        return true;
+    }
+    table larger = {.capacity = 16};
+    while (larger.capacity < total * 2) {
+        larger.capacity *= 2;
+    }
     larger.slots = memory_allocate(larger.capacity, sizeof(table_slot));
     if (!larger.slots) {
         return false;
@@ -60,11 +73,29 @@ static bool grow(table *items)
 
 bool table_insert(table *items, uint64_t hash, void *item)
 {
-    if (items->count * 2 >= items->capacity && !grow(items)) {
+    if (!table_reserve(items, items->count + 1)) {
         return false;
     }
     place(items, (table_slot){hash, item});
     return true;
+}
+
+void table_remove(table *items, uint64_t hash, const void *item)
+{
+    const size_t mask = items->capacity - 1;
+    size_t hole = hash & mask;
+    while (items->slots[hole].item != item) {
+        hole = (hole + 1) & mask;
+    }
+    /* An item that a search would reach through the hole moves into it. */
+    for (size_t i = (hole + 1) & mask; items->slots[i].item; i = (i + 1) & mask) {
+        if (((i - items->slots[i].hash) & mask) >= ((i - hole) & mask)) {
+            items->slots[hole] = items->slots[i];
+            hole = i;
+        }
+    }
+    items->slots[hole] = (table_slot){0};
+    items->count--;
 }
 
 void table_free(table *items)

@@ -25,6 +25,12 @@ void *table_find(const table *items, uint64_t hash, table_match *matches, const 
 /* Does not look for an equal item. False if memory runs out. */
 bool table_insert(table *items, uint64_t hash, void *item);
 
+/* Makes room for `total` items. False if memory runs out. */
+bool table_reserve(table *items, size_t total);
+
+/* The item must be there, with this hash. */
+void table_remove(table *items, uint64_t hash, const void *item);
+
 void table_free(table *items);
 
 /* The same for items whose first member is their name, a `const char *`. */

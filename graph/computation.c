@@ -181,7 +181,9 @@ void rewrite_values(graph *target, size_t count, value *values, int first_id, re
 void computation_rewrite(computation *c, rewrite_rule *rule, void *argument)
 {
     graph *target = NULL;
-    if (graph_create(c->dims, &target) != ONR_OK) {
+    if (graph_create(c->dims, &target) != ONR_OK ||
+        !table_reserve(&target->interned, c->graph->nodes.count)) {
+        graph_free(target);
         graph_fail_memory(c->graph);
         return;
     }

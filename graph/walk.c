@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/arithmetic.h"
+
 void value_list_append(value_list *list, value x)
 {
     if (!array_push(list, x)) {
@@ -16,17 +18,21 @@ void value_list_extend(value_list *list, const value *values, size_t count)
     }
 }
 
-static bool is_same_node(const void *item, const void *key)
-{
-    return item == key;
-}
+/* The nodes that a walk has reached, as a bit for each id from the newest output's down. It grows
+ * only as far as the walk goes. */
+typedef struct reach {
+    int newest;
+    ARRAY(uint64_t) words;
+} reach;
 
-/* A table and not a mark on each node, so that the cost is that of the part walked. */
-static bool visit(value_list *found, table *seen, value x)
+static bool visit(reach *seen, value x)
 {
-    uint64_t hash = hash_word(0, (uint64_t)x->id);
-    return table_find(seen, hash, is_same_node, x) ||
-           (table_insert(seen, hash, (void *)x) && array_push(found, x));
+    const size_t age = (size_t)(seen->newest - x->id);
+    if (!array_reserve(&seen->words, age / 64 + 1)) {
+        return false;
+    }
+    seen->words.items[age / 64] |= (uint64_t)1 << age % 64;
+    return true;
 }
 
 static int compare_ids(const void *a, const void *b)
@@ -46,23 +52,42 @@ void value_list_sort(value_list *values)
     }
 }
 
+static void reverse(value_list *values)
+{
+    for (size_t i = 0; i < values->count / 2; i++) {
+        value early = values->items[i];
+        values->items[i] = values->items[values->count - 1 - i];
+        values->items[values->count - 1 - i] = early;
+    }
+}
+
+/* Operands are older than their users, so one sweep from the newest finds all, in order. */
 bool walk_from(const value *outputs, size_t count, walk_boundary *is_boundary, void *argument,
                value_list *found)
 {
-    table seen = {0};
+    reach seen = {0};
+    for (size_t i = 0; i < count; i++) {
+        seen.newest = outputs[i]->id > seen.newest ? outputs[i]->id : seen.newest;
+    }
     bool has_memory = true;
     for (size_t i = 0; has_memory && i < count; i++) {
-        has_memory = visit(found, &seen, outputs[i]);
+        has_memory = visit(&seen, outputs[i]);
     }
-    for (size_t next = 0; has_memory && next < found->count; next++) {
-        value x = found->items[next];
-        int operand_count = is_boundary && is_boundary(argument, x) ? 0 : x->is.operand_count;
-        for (int i = 0; has_memory && i < operand_count; i++) {
-            has_memory = visit(found, &seen, operand(x, i));
+    for (size_t word = 0; has_memory && word < seen.words.capacity; word++) {
+        while (has_memory && seen.words.items[word] != 0) {
+            const int age = (int)word * 64 + __builtin_ctzll(seen.words.items[word]);
+            seen.words.items[word] &= seen.words.items[word] - 1;
+            const graph *g = outputs[0]->graph;
+            value x = age > seen.newest ? &g->invalid : g->nodes.items[seen.newest - age];
+            int operand_count = is_boundary && is_boundary(argument, x) ? 0 : x->is.operand_count;
+            has_memory = array_push(found, x);
+            for (int i = 0; has_memory && i < operand_count; i++) {
+                has_memory = visit(&seen, operand(x, i));
+            }
         }
     }
-    table_free(&seen);
-    value_list_sort(found);
+    array_free(&seen.words);
+    reverse(found);
     return has_memory;
 }
 
@@ -82,7 +107,13 @@ size_t walk_position(const value_list *order, value x)
     if (order->count == 0) {
         return 0;
     }
-    const value *found = bsearch(&x, order->items, order->count, sizeof(value), compare_ids);
+    /* Ids are distinct, which leaves few places to search if the walk took in most nodes. */
+    const int64_t count = (int64_t)order->count;
+    const int64_t first = larger(0, count - 1 - (order->items[count - 1]->id - x->id));
+    const int64_t end = smaller(count, x->id - order->items[0]->id + 1);
+    const value *found = first < end ? bsearch(&x, order->items + first, (size_t)(end - first),
+                                               sizeof(value), compare_ids)
+                                     : NULL;
     return found ? (size_t)(found - order->items) : order->count;
 }
 

@@ -3,5 +3,6 @@ base_tests = \
 	tests/base/test_container.c \
 	tests/base/test_pool.c \
 	tests/base/test_strings.c \
+	tests/base/test_table.c \
 	tests/base/test_tensor.c \
 	tests/base/test_types.c
