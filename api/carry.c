@@ -47,7 +47,22 @@ onr_status input_state_open(input_state *state, const onnx_summary *summary)
 {
     state->summary = summary;
     state->tensors = memory_allocate(2 * summary->input_count, sizeof(onr_tensor *));
-    return state->tensors ? ONR_OK : fail_memory();
+    bool has_memory = state->tensors;
+    for (size_t i = 0; has_memory && i < summary->input_count; i++) {
+        has_memory = table_insert_named(&state->ports, (void *)&summary->inputs[i]);
+    }
+    return has_memory ? ONR_OK : fail_memory();
+}
+
+onr_status input_state_find(const input_state *state, const char *name, size_t *input)
+{
+    const onr_port *port = table_find_name(&state->ports, name);
+    if (!port) {
+        /* It says what is wrong. */
+        return input_find(state->summary, name, input);
+    }
+    *input = (size_t)(port - state->summary->inputs);
+    return ONR_OK;
 }
 
 static void remove_carry(input_state *state, carry *removed)
@@ -69,6 +84,7 @@ void input_state_close(input_state *state)
         onr_tensor_release(state->tensors[i]);
     }
     memory_free((void *)state->tensors);
+    table_free(&state->ports);
     array_free(&state->carries);
 }
 

@@ -25,11 +25,14 @@ typedef struct input_state {
     /* The inputs and then the rooms, or NULL for none. An input that is in a room has only its
      * shape here, and no elements. */
     onr_tensor **tensors;
+    table ports; /* The summary's inputs, by name. */
     ARRAY(carry) carries;
 } input_state;
 
 onr_status input_state_open(input_state *state, const onnx_summary *summary);
 void input_state_close(input_state *state);
+
+onr_status input_state_find(const input_state *state, const char *name, size_t *input);
 
 /* The tensor has been checked, or is NULL. */
 void input_state_set(input_state *state, size_t input, const onr_tensor *tensor);

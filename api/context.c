@@ -134,7 +134,7 @@ onr_status onr_context_set_input(onr_context *context, const char *name, const o
     }
     const onnx_summary *summary = context->model->summary;
     size_t index = 0;
-    onr_status status = input_find(summary, name, &index);
+    onr_status status = input_state_find(&context->inputs, name, &index);
     if (status == ONR_OK && tensor) {
         status = input_check(&summary->inputs[index], tensor);
     }
@@ -150,7 +150,7 @@ onr_status onr_context_carry(onr_context *context, const char *output, const cha
         return fail_for_null_argument();
     }
     size_t index = 0;
-    onr_status status = input_find(context->model->summary, input, &index);
+    onr_status status = input_state_find(&context->inputs, input, &index);
     if (status == ONR_OK && output) {
         status = require_tensor_named(context, output);
     }

@@ -26,6 +26,7 @@ runtime_sources = \
 	runtime/lower_concat.c \
 	runtime/lower_loop.c \
 	runtime/lower_outputs.c \
+	runtime/lower_weights.c \
 	runtime/lowering.h \
 	runtime/mirror.c \
 	runtime/mirror.h \

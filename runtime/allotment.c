@@ -42,6 +42,15 @@ size_t allotment_take(allotment *a, size_t size)
     return offset;
 }
 
+static void forget_smallest_gap(allotment *a)
+{
+    gap *smallest = a->gaps;
+    for (gap *next = a->gaps; next < a->gaps + a->gap_count; next++) {
+        smallest = next->size < smallest->size ? next : smallest;
+    }
+    remove_gap(a, smallest);
+}
+
 void allotment_give_back(allotment *a, size_t offset, size_t size)
 {
     if (size == 0) {
@@ -60,5 +69,8 @@ void allotment_give_back(allotment *a, size_t offset, size_t size)
     if (place > a->gaps && place[-1].offset + place[-1].size == offset) {
         place[-1].size += place->size;
         remove_gap(a, place);
+    }
+    if (a->gap_count > MOST_GAPS) {
+        forget_smallest_gap(a);
     }
 }

@@ -4,6 +4,11 @@
 
 #include <stddef.h>
 
+/* Further gaps are forgotten, the smallest first, so that a block costs a bounded time. */
+enum {
+    MOST_GAPS = 256
+};
+
 typedef struct gap {
     size_t offset;
     size_t size;

@@ -97,14 +97,8 @@ static void place_outputs(lowering *l)
 
 void lower_outputs(lowering *l)
 {
-    const plan *p = l->plan;
     place_outputs(l);
-    if (p->weights.count > 0 && !graph_has_failed(l->graph)) {
-        onr_status status = weights_pack(p->store, p->weights.items, p->weights.count, l->workers);
-        if (status != ONR_OK) {
-            graph_fail_with(l->graph, status, "%s", onr_last_error());
-        }
-    }
+    lower_weights(l);
 }
 
 /* ---- Appending ---- */

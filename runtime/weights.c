@@ -21,12 +21,13 @@ void weight_store_initialise(weight_store *store, const device *place)
 
 void weight_store_finish(weight_store *store)
 {
+    table_free(&store->forms);
     pthread_mutex_destroy(&store->lock);
 }
 
-static packed_weight **bucket_of(weight_store *store, const view *part)
+static uint64_t hash_of(const packed_weight *weight)
 {
-    return &store->buckets[hash_word(0, (uintptr_t)part->data) % WEIGHT_BUCKETS];
+    return hash_word(0, (uintptr_t)weight->part.data);
 }
 
 static bool is_same_view(const view *a, const view *b)
@@ -71,24 +72,27 @@ static onr_status begin_form(const weight_store *store, packed_weight *wanted, p
     return status;
 }
 
-static onr_status add_weight(weight_store *store, packed_weight wanted, pool *workers)
+static onr_status add_weight(weight_store *store, packed_weight wanted, pool *workers,
+                             packed_weight **added)
 {
-    packed_weight **bucket = bucket_of(store, &wanted.part);
     packed_weight *weight = memory_allocate(1, sizeof *weight);
-    onr_status status = weight ? begin_form(store, &wanted, workers) : fail_memory();
+    const bool has_memory = weight && table_reserve(&store->forms, store->forms.count + 1);
+    onr_status status = has_memory ? begin_form(store, &wanted, workers) : fail_memory();
     if (status != ONR_OK) {
         memory_free(weight);
         return status;
     }
     (void)onr_tensor_retain(wanted.source);
-    wanted.next = *bucket;
     *weight = wanted;
-    *bucket = weight;
+    (void)table_insert(&store->forms, hash_of(weight), weight);
+    *added = weight;
     return ONR_OK;
 }
 
-static bool is_same_weight(const packed_weight *a, const packed_weight *b)
+static bool is_same_weight(const void *item, const void *key)
 {
+    const packed_weight *a = item;
+    const packed_weight *b = key;
     return a->source == b->source && a->form == b->form && a->variant == b->variant &&
            is_same_view(&a->part, &b->part);
 }
@@ -97,22 +101,13 @@ static onr_status acquire(weight_store *store, const packed_weight *wanted, pool
                           packed_weight **weight, bool *is_new)
 {
     pthread_mutex_lock(&store->lock);
-    packed_weight **bucket = bucket_of(store, &wanted->part);
-    packed_weight *found = *bucket;
-    while (found && !is_same_weight(found, wanted)) {
-        found = found->next;
-    }
-    onr_status status = ONR_OK;
-    *is_new = !found;
-    if (!found) {
-        status = add_weight(store, *wanted, workers);
-        found = status == ONR_OK ? *bucket : NULL;
-    }
-    if (found) {
-        found->users++;
+    *weight = table_find(&store->forms, hash_of(wanted), is_same_weight, wanted);
+    *is_new = !*weight;
+    onr_status status = *is_new ? add_weight(store, *wanted, workers, weight) : ONR_OK;
+    if (*weight) {
+        (*weight)->users++;
     }
     pthread_mutex_unlock(&store->lock);
-    *weight = found;
     return status;
 }
 
@@ -137,11 +132,7 @@ void weight_release(weight_store *store, packed_weight *weight)
 {
     pthread_mutex_lock(&store->lock);
     if (--weight->users == 0) {
-        packed_weight **link = bucket_of(store, &weight->part);
-        while (*link != weight) {
-            link = &(*link)->next;
-        }
-        *link = weight->next;
+        table_remove(&store->forms, hash_of(weight), weight);
         onr_tensor_release(weight->source);
         onr_tensor_release(weight->packed);
         memory_free(weight);
@@ -250,3 +241,4 @@ static void pack_dense(const view *source, int64_t variant, void *packed, pool *
 }
 
 const packer dense_packer = {dense_size, pack_dense};
+const packer late_dense_packer = {dense_size, pack_dense};

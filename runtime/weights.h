@@ -15,17 +15,12 @@ typedef struct packed_weight {
     int users;
     bool is_pending; /* It waits for weights_pack(). */
     onr_tensor *packed;
-    struct packed_weight *next;
 } packed_weight;
-
-enum {
-    WEIGHT_BUCKETS = 1024
-};
 
 typedef struct weight_store {
     const device *device;
     pthread_mutex_t lock;
-    packed_weight *buckets[WEIGHT_BUCKETS];
+    table forms;
 } weight_store;
 
 void weight_store_initialise(weight_store *store, const device *place);
@@ -52,5 +47,8 @@ void weight_release(weight_store *store, packed_weight *weight);
 
 /* Packs a view as an aligned, row-major array. */
 extern const packer dense_packer;
+
+/* The same, but it waits for weights_pack(). */
+extern const packer late_dense_packer;
 
 #endif

@@ -33,3 +33,19 @@ TEST(allotment, live_blocks_never_overlap_and_freed_space_joins_up)
     CHECK_EQUAL(space.gap_count, 1);
     CHECK_EQUAL(gaps[0].size, space.size);
 }
+
+TEST(allotment, of_too_many_gaps_the_smallest_are_forgotten)
+{
+    gap gaps[2 * MOST_GAPS];
+    size_t offsets[2 * MOST_GAPS];
+    allotment space = {.gaps = gaps};
+    for (size_t i = 0; i < 2 * MOST_GAPS; i++) {
+        offsets[i] = allotment_take(&space, i + 1);
+        (void)allotment_take(&space, 1);
+    }
+    for (size_t i = 0; i < 2 * MOST_GAPS; i++) {
+        allotment_give_back(&space, offsets[i], i + 1);
+    }
+    CHECK_EQUAL(space.gap_count, MOST_GAPS);
+    CHECK_EQUAL(allotment_take(&space, 1), offsets[MOST_GAPS]);
+}
