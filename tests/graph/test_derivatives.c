@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "graph/autodiff.h"
+#include "graph/block_matmul.h"
 #include "graph/fourier.h"
 #include "graph/loop.h"
 #include "graph/quantized.h"
@@ -273,6 +274,10 @@ static void check_composites(void)
     check("attention",
           ir_attention(X(0, 2, 2, 3, 4), X(1, 2, 1, 5, 4), X(2, 2, 1, 5, 2), X(3, 5), 1.7, true));
     check("unmasked attention", ir_attention(x, x, x, NULL, 0.5, false));
+    value ramp = ir_cast(ir_iota(x->graph, dim_constant(x->graph->dims, 32)), ONR_TYPE_UINT8);
+    value codes = ir_reshape(ramp, &X(0, 2, 16)->shape);
+    check("block_matmul", ir_block_matmul(X(0, 3, 20), codes, X(1, 2, 2), X(2, 2, 2),
+                                          (block_format){.bits = 4, .size = 16}));
     for (cell_kind kind = CELL_SIMPLE; kind <= CELL_MEMORY; kind++) {
         const int64_t columns = INT64_C(2) * cell_kinds[kind].gate_count;
         value lengths = ir_plus(ir_iota(x->graph, x->shape.sizes[0]), 1);
