@@ -1,3 +1,4 @@
+#include "base/error.h"
 #include "base/table.h"
 #include "tests/harness.h"
 

@@ -171,3 +171,32 @@ TEST(updates, random_numbers_repeat_only_for_the_same_seed_run_and_stream)
     run_pair(draw_twice, 1, 0, &seen);
     CHECK_NEAR(seen.results[0][ELEMENTS - 1], drawn[ELEMENTS - 1], 0);
 }
+
+static value first_columns(value x, int64_t count)
+{
+    return ir_slice(x, 1, dim_constant(x->graph->dims, 0), dim_constant(x->graph->dims, count), 1);
+}
+
+static void append_columns(trace *t, value a, value b, value *outputs)
+{
+    (void)t;
+    value joined = ir_concat(2, (value[]){first_columns(a, 20), first_columns(b, 3)}, 1);
+    outputs[0] = ir_update(first_columns(a, 23), joined);
+    outputs[1] =
+        ir_add(b, ir_slice(joined, 1, dim_constant(a->graph->dims, 22), a->graph->dims->one, 1));
+}
+
+TEST(updates, a_concat_onto_the_start_of_an_input_copies_only_what_is_new)
+{
+    run_pair(append_columns, 0, 0, &seen);
+    REQUIRE_OK(seen.status);
+    CHECK_EQUAL(seen.step_count, 2);
+    int wrong = 0;
+    for (int i = 0; i < ELEMENTS; i++) {
+        const bool is_new = i % SIDE >= 20 && i % SIDE < 23;
+        wrong += seen.after[0][i] != (is_new ? seen.before[1][i - 20] : seen.before[0][i]);
+        const double sum = seen.before[1][i] + seen.before[1][i / SIDE * SIDE + 2];
+        wrong += seen.results[1][i] != (float)sum;
+    }
+    CHECK_EQUAL(wrong, 0);
+}
