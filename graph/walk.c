@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/arithmetic.h"
-
 void value_list_append(value_list *list, value x)
 {
     if (!array_push(list, x)) {
@@ -107,13 +105,12 @@ size_t walk_position(const value_list *order, value x)
     if (order->count == 0) {
         return 0;
     }
-    /* Ids are distinct, which leaves few places to search if the walk took in most nodes. */
-    const int64_t count = (int64_t)order->count;
-    const int64_t first = larger(0, count - 1 - (order->items[count - 1]->id - x->id));
-    const int64_t end = smaller(count, x->id - order->items[0]->id + 1);
-    const value *found = first < end ? bsearch(&x, order->items + first, (size_t)(end - first),
-                                               sizeof(value), compare_ids)
-                                     : NULL;
+    /* A walk often takes in every node. */
+    const size_t guess = (size_t)(x->id - order->items[0]->id);
+    if (guess < order->count && order->items[guess] == x) {
+        return guess;
+    }
+    const value *found = bsearch(&x, order->items, order->count, sizeof(value), compare_ids);
     return found ? (size_t)(found - order->items) : order->count;
 }
 

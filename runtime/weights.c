@@ -163,18 +163,9 @@ static void fill_one(void *argument, int64_t index, int worker)
     fill(((packed_weight *const *)argument)[index], NULL);
 }
 
-/* A weight is in memory twice while it is packed. With the largest first, that happens while there
- * is still little else. */
-static void fill_all(packed_weight **weights, size_t count, size_t bytes, pool *workers)
+/* The system maps far more of a file than is read, so the whole of it is given back. */
+static void drop_files(packed_weight *const *weights, size_t count)
 {
-    qsort((void *)weights, count, sizeof(packed_weight *), larger_first);
-    size_t large = 0;
-    for (; large < count && room_for(weights[large]) >= LARGE_WEIGHT_BYTES; large++) {
-        fill(weights[large], workers);
-    }
-    pool_run(bytes >= LARGE_WEIGHT_BYTES ? workers : NULL, (int64_t)(count - large), fill_one,
-             (void *)(weights + large));
-    /* The system maps more of a file than is read. */
     const storage *dropped = NULL;
     for (size_t i = 0; i < count; i++) {
         const storage *file = weights[i]->source->storage;
@@ -182,6 +173,24 @@ static void fill_all(packed_weight **weights, size_t count, size_t bytes, pool *
             storage_drop_pages(file, file->bytes, file->size);
             dropped = file;
         }
+    }
+}
+
+/* A weight is in memory twice while it is packed, and small ones bring in the pages around them. So
+ * those come first, and then the others from the largest down, while there is still little else. */
+static void fill_all(packed_weight **weights, size_t count, size_t bytes, pool *workers)
+{
+    qsort((void *)weights, count, sizeof(packed_weight *), larger_first);
+    size_t large = 0;
+    while (large < count && room_for(weights[large]) >= LARGE_WEIGHT_BYTES) {
+        large++;
+    }
+    pool_run(bytes >= LARGE_WEIGHT_BYTES ? workers : NULL, (int64_t)(count - large), fill_one,
+             (void *)(weights + large));
+    drop_files(weights + large, count - large);
+    for (size_t i = 0; i < large; i++) {
+        fill(weights[i], workers);
+        drop_files(&weights[i], 1);
     }
 }
 
