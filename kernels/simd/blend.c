@@ -20,7 +20,7 @@ INLINE void blend_columns(const blend_job *job, int64_t point, int64_t taps, int
             sums[i] *= job->weights[first];
         }
     }
-    for (int64_t tap = first + 1; tap < first + taps; tap++) {
+    for (int64_t tap = first + 1; job->weights && tap < first + taps; tap++) {
         UNROLLED
         for (int i = 0; i < vectors; i++) {
             const vector seen = read_tap(job, tap, column + i * LANES, count);

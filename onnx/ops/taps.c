@@ -81,7 +81,7 @@ taps cross_taps(taps outer, taps inner, dim size)
     }
     value places = nested_places(as_columns(outer.places), as_rows(inner.places), size);
     taps crossed = {merge_last_axes(places), NULL};
-    if (inner.weights) {
+    if (outer.weights && inner.weights) {
         crossed.weights =
             merge_last_axes(ir_multiply(as_columns(outer.weights), as_rows(inner.weights)));
     }
