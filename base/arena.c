@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
 #include <stdalign.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -8,7 +9,9 @@
 
 enum {
     SMALLEST_CHUNK = 4 << 10,
-    LARGEST_CHUNK = 256 << 10
+    LARGEST_CHUNK = 256 << 10,
+    /* An arena that has this much grows by a huge page, which costs one fault in place of 512. */
+    HUGE_CHUNK = 2 << 20
 };
 
 struct arena_chunk {
@@ -17,12 +20,21 @@ struct arena_chunk {
     alignas(max_align_t) unsigned char bytes[];
 };
 
+static struct arena_chunk *allocate_huge_chunk(void)
+{
+    struct arena_chunk *chunk = memory_allocate_aligned(HUGE_CHUNK);
+    return chunk ? memset(chunk, 0, HUGE_CHUNK) : NULL;
+}
+
 static struct arena_chunk *add_chunk(arena *memory, size_t size)
 {
+    const bool is_huge = memory->bytes >= HUGE_CHUNK && size <= LARGEST_CHUNK;
     size_t capacity =
         memory->bytes < LARGEST_CHUNK ? memory->bytes + SMALLEST_CHUNK : LARGEST_CHUNK;
+    capacity = is_huge ? HUGE_CHUNK - sizeof(struct arena_chunk) : capacity;
     capacity = capacity < size ? size : capacity;
-    struct arena_chunk *chunk = memory_allocate(1, sizeof *chunk + capacity);
+    struct arena_chunk *chunk =
+        is_huge ? allocate_huge_chunk() : memory_allocate(1, sizeof *chunk + capacity);
     if (chunk) {
         chunk->previous = memory->chunk;
         chunk->capacity = capacity;

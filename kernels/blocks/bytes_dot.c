@@ -8,32 +8,28 @@ const block_method FOR_ISA(block_bytes_dot) = {0};
 #else
 
 enum {
-    ELEMENT_BYTES = 1
+    ELEMENT_BYTES = 1,
+#ifdef ISA_NEON
+    WIDEST_CODES = 4 /* It takes them as signed. */
+#else
+    WIDEST_CODES = 8
+#endif
 };
 
+/* Compilers differ on how a function may ask for these instructions, and assemblers do not. */
+INLINE vector add_dots(vector sums, vector_bits codes, vector_bits elements)
+{
 #if defined(ISA_AVX512)
-#define DOT_TARGET "avx512vnni"
-#define WIDEST_CODES 8
-#define add_dots(sums, x, y) \
-    ((vector)_mm512_dpbusd_epi32((__m512i)(sums), (__m512i)(x), (__m512i)(y)))
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(elements));
 #elif defined(ISA_AVX2)
-#define DOT_TARGET "avxvnni"
-#define WIDEST_CODES 8
-#define add_dots(sums, x, y) \
-    ((vector)_mm256_dpbusd_avx_epi32((__m256i)(sums), (__m256i)(x), (__m256i)(y)))
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(codes), "x"(elements));
 #else
-#define DOT_TARGET "arch=armv8.2-a+dotprod"
-#define WIDEST_CODES 4 /* Its codes are signed. */
-#define add_dots(sums, x, y) ((vector)vdotq_s32((int32x4_t)(sums), (int8x16_t)(x), (int8x16_t)(y)))
+    __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+            : "+w"(sums)
+            : "w"(codes), "w"(elements));
 #endif
-
-#define PRAGMA_TEXT(...) _Pragma(#__VA_ARGS__)
-#define PRAGMA(...) PRAGMA_TEXT(__VA_ARGS__)
-#ifdef __clang__
-PRAGMA(clang attribute push(__attribute__((target(DOT_TARGET))), apply_to = function))
-#else
-PRAGMA(GCC target(DOT_TARGET))
-#endif
+    return sums;
+}
 
 INLINE vector add_word(vector sums, vector_bits words, const char *elements, int bits)
 {
@@ -46,10 +42,6 @@ INLINE vector add_word(vector sums, vector_bits words, const char *elements, int
 
 #define block_sums integer_block_sums
 #include "kernels/blocks/tile.h"
-
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
 
 const block_method FOR_ISA(block_bytes_dot) = {WIDEST_CODES, ELEMENT_BYTES, FOR_ISA(stage_bytes),
                                                multiply_blocks};
