@@ -42,6 +42,11 @@ void describe_convolution(const kernel_call *call, gemm *g);
 size_t gemm_bind(const kernel_call *call);
 onr_status gemm_run(const kernel_call *call);
 
+/* A matmul whose left operand is stored transposed, as in a dense layer's weight gradient, goes to
+ * the kernel of a convolution's, which reads that operand in place. */
+bool suits_dense_gradient(lowering *l, const group *fused);
+group_lowering lower_dense_gradient;
+
 /* ---- Its parts, for kernels of other types ---- */
 
 typedef struct gemm_task {

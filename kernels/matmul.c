@@ -35,6 +35,10 @@ static const kernel matmul_kernel = {"matmul", sizeof(gemm), bind_matmul, .run =
 
 void lower_matmul(const simd *isa, lowering *l, const group *fused)
 {
+    if (suits_dense_gradient(l, fused)) {
+        lower_dense_gradient(isa, l, fused);
+        return;
+    }
     anchor_step step = {&matmul_kernel, .order = order_row_major()};
     step.operands[0] = lower_operand_rows(l, operand(fused->anchor, 0));
     step.operands[1] = lower_panels(l, fused->anchor, product_panels(isa), DEPTH_OF_MATRIX);

@@ -1,6 +1,8 @@
 /* The weight gradient of a convolution, as [outputs, taps..., channels]. It is a sum over every
  * output pixel, so a small result is computed in several splits of the pixels, which are then
- * added. The splits depend on the shapes alone. */
+ * added. The splits depend on the shapes alone.
+ *
+ * A dense layer's is the same sum, with the rows of a batch for pixels. */
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -15,6 +17,8 @@ enum {
     BLOCK_COLUMNS = 192,
     WORKER_FLOATS = BLOCK_PIXELS * (BLOCK_OUTPUTS + BLOCK_COLUMNS),
     WANTED_TASKS = 32,
+    /* Floats a page apart fall in so few sets of the caches that a block of them does not fit. */
+    PAGE_FLOATS = 1024,
     /* Of a depthwise gradient: floats that the taps go over again and again. */
     BAND_FLOATS = 4096,
     BAND_CHANNELS = 64
@@ -49,7 +53,7 @@ static void add_splits(const kernel_call *call, const float *splits, int64_t cou
                add_split_lines, &sum);
 }
 
-/* ---- In general: the transposed gradient times the windows, both packed a block at a time ---- */
+/* ---- In general: the transposed gradient times the windows, a block of pixels at a time ---- */
 
 typedef struct weight_gradient {
     windows input;
@@ -63,12 +67,8 @@ typedef struct weight_gradient {
     int64_t splits;
 } weight_gradient;
 
-static size_t bind_weight_gradient(const kernel_call *call)
+static size_t divide_work(const kernel_call *call, weight_gradient *w)
 {
-    weight_gradient *w = call->state;
-    const slide over = slide_between(call, &call->views[2], &call->views[1]);
-    w->input = windows_of(&over, &call->views[1]);
-    w->groups = over.groups;
     w->outputs = call->views->shape[0] / w->groups;
     w->columns = view_count(call->views) / call->views->shape[0];
     w->pixels = lattice_count(&w->input.starts);
@@ -79,6 +79,25 @@ static size_t bind_weight_gradient(const kernel_call *call)
     w->splits = larger(1, smaller(divide_up(WANTED_TASKS, w->blocks), w->pixels / BLOCK_PIXELS));
     const int64_t kept = w->splits > 1 ? w->splits * view_count(call->views) : 0;
     return (size_t)(pool_size(call->workers) * WORKER_FLOATS + kept) * sizeof(float);
+}
+
+static size_t bind_weight_gradient(const kernel_call *call)
+{
+    weight_gradient *w = call->state;
+    const slide over = slide_between(call, &call->views[2], &call->views[1]);
+    w->input = windows_of(&over, &call->views[1]);
+    w->groups = over.groups;
+    return divide_work(call, w);
+}
+
+static size_t bind_dense_gradient(const kernel_call *call)
+{
+    weight_gradient *w = call->state;
+    const view *input = &call->views[1];
+    lattice_append(&w->input.starts, input->shape[0], input->strides[0]);
+    w->input.run_length = input->shape[1];
+    w->groups = 1;
+    return divide_work(call, w);
 }
 
 /* Packs some pixels' windows, which are the part's rows. */
@@ -117,6 +136,44 @@ static float *splits_of(const kernel_call *call)
     return (float *)call->scratch + pool_size(call->workers) * WORKER_FLOATS;
 }
 
+/* Makes a block of the gradient the job's left-hand matrix, in place unless its stride is unlucky.
+ */
+static void take_gradient(product_job *job, const float *gradient, int64_t stride, float *strips,
+                          int64_t *rows)
+{
+    if (stride % PAGE_FLOATS == 0) {
+        strips_pack(gradient, stride, job->row_count, job->run_length, strips);
+        strip_offsets(0, job->row_count, job->run_length, rows);
+        job->a = strips;
+        job->a_step = STRIP_ROWS;
+        return;
+    }
+    for (int64_t row = 0; row < job->row_count; row++) {
+        rows[row] = row;
+    }
+    job->a = gradient;
+    job->a_step = stride;
+}
+
+/* Has the job fetch the larger operand of the pixels after the part's. A narrow layer would
+ * otherwise spend most of its time waiting for them. */
+static void fetch_following(const kernel_call *call, const region *part, product_job *job)
+{
+    const weight_gradient *w = call->state;
+    const int64_t next = part->row + part->rows;
+    if (next >= w->pixels) {
+        job->upcoming_count = 0;
+        return;
+    }
+    const int64_t stride = w->groups * w->outputs;
+    const int64_t input_start = lattice_offset(&w->input.starts, next);
+    const int64_t input_count = input_start - lattice_offset(&w->input.starts, part->row);
+    job->upcoming_count = larger(input_count, part->rows * stride);
+    job->upcoming = job->upcoming_count == input_count
+                        ? (const float *)call->views[1].data + input_start
+                        : (const float *)call->views[2].data + next * stride;
+}
+
 static void sum_split(void *argument, int64_t index, int worker)
 {
     const kernel_call *call = argument;
@@ -140,12 +197,10 @@ static void sum_split(void *argument, int64_t index, int worker)
         w->splits > 1 ? splits_of(call) + split * view_count(call->views) : call->views->data;
     int64_t rows[BLOCK_OUTPUTS];
     const int64_t start = 0;
-    product_job job = {strips,
-                       rows,
-                       smaller(w->block_outputs, w->outputs - in_group),
-                       &start,
-                       1,
-                       .a_step = STRIP_ROWS,
+    product_job job = {.rows = rows,
+                       .row_count = smaller(w->block_outputs, w->outputs - in_group),
+                       .runs = &start,
+                       .run_count = 1,
                        .b = panels,
                        .columns = part.columns,
                        .output = result + output * w->columns + part.column,
@@ -158,8 +213,8 @@ static void sum_split(void *argument, int64_t index, int worker)
         part.rows = job.run_length = job.b_depth = smaller(step, end - part.row);
         const float *gradient =
             (const float *)call->views[2].data + part.row * gradient_stride + output;
-        strips_pack(gradient, gradient_stride, job.row_count, part.rows, strips);
-        strip_offsets(0, job.row_count, part.rows, rows);
+        take_gradient(&job, gradient, gradient_stride, strips, rows);
+        fetch_following(call, &part, &job);
         pack_windows(w, product_panels(isa), input, &part, panels);
         isa->product(&job);
         job.accumulates = true;
@@ -284,6 +339,8 @@ static onr_status run_depthwise_gradient(const kernel_call *call)
 
 static const kernel weight_gradient_kernel = {"weight_gradient", sizeof(weight_gradient),
                                               bind_weight_gradient, .run = run_weight_gradient};
+static const kernel dense_gradient_kernel = {"dense_gradient", sizeof(weight_gradient),
+                                             bind_dense_gradient, .run = run_weight_gradient};
 static const kernel depthwise_gradient_kernel = {"depthwise_gradient", sizeof(depthwise_gradient),
                                                  bind_depthwise_gradient,
                                                  .run = run_depthwise_gradient};
@@ -302,4 +359,28 @@ void lower_weight_gradient(const simd *isa, lowering *l, const group *fused)
         placements[0] = lower_result_channels_last(l, x);
         lower_step(isa, l, x, &weight_gradient_kernel, placements, 3);
     }
+}
+
+bool suits_dense_gradient(lowering *l, const group *fused)
+{
+    value x = fused->anchor;
+    if (fused->member_count > 0 || x->shape.rank != 2 || lower_is_weight(l, operand(x, 0)) ||
+        lower_is_weight(l, operand(x, 1))) {
+        return false;
+    }
+    const axis_order rows = order_row_major();
+    const axis_order columns = order_with_innermost(2, 0);
+    const placement a = lower_operand_unaligned(l, operand(x, 0));
+    return placement_is_dense(&a, &columns) && !placement_is_dense(&a, &rows);
+}
+
+void lower_dense_gradient(const simd *isa, lowering *l, const group *fused)
+{
+    value x = fused->anchor;
+    const axis_order order = order_row_major();
+    placement placements[3];
+    placements[1] = lower_operand_rows(l, operand(x, 1));
+    placements[2] = lower_operand(l, operand(x, 0));
+    placements[0] = lower_result(l, x, &order);
+    lower_step(isa, l, x, &dense_gradient_kernel, placements, 3);
 }

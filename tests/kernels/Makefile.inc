@@ -2,6 +2,7 @@
 scene_tests = \
 	tests/kernels/scene.c \
 	tests/kernels/scene.h \
+	tests/kernels/test_dense_gradient.c \
 	tests/kernels/test_fourier.c \
 	tests/kernels/test_host_call.c \
 	tests/kernels/test_movement.c \

@@ -1,0 +1,29 @@
+#include "tests/kernels/scene.h"
+
+typedef struct layer {
+    int64_t batch;
+    int64_t rows;
+    int64_t columns;
+} layer;
+
+/* `extra` further columns lie between the rows of the right operand. */
+static void check_layer(layer size, int64_t extra)
+{
+    scene s = {.absolute = 1e-6 + 1e-7 * (double)size.batch, .expected_kernel = "dense_gradient"};
+    scene_open(&s, "%d x %d over %d", (int)size.rows, (int)size.columns, (int)size.batch);
+    value left = scene_input(&s, SIZES(size.batch, size.rows));
+    value wide = scene_input(&s, SIZES(size.batch, size.columns + extra));
+    value right =
+        ir_slice(wide, 1, dim_constant(s.dims, extra), dim_constant(s.dims, size.columns), 1);
+    scene_check(&s, ir_matmul(ir_transpose(left), right));
+}
+
+TEST(tuned_dense_gradient, edges_blocks_splits_and_a_stride_of_a_page)
+{
+    const layer layers[] = {{2, 2, 1},     {5, 7, 13},     {33, 197, 211},
+                            {1001, 9, 70}, {197, 1024, 5}, {401, 3, 401}};
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        check_layer(layers[i], 0);
+        check_layer(layers[i], 3);
+    }
+}
