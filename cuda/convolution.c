@@ -11,6 +11,7 @@ typedef struct convolution_parameters {
     const gpu_function *plain;
     axis_order order; /* Of all three tensors. */
     bool allows_tf32;
+    bool is_bordered; /* The input holds its padding. */
 } convolution_parameters;
 
 typedef struct convolution_state {
@@ -68,8 +69,8 @@ static void describe_problem(const kernel_call *call, convolution_problem *p)
     p->steps[0] = 1;
     p->dilations[0] = 1;
     for (int axis = 0; axis < over.rank; axis++) {
-        p->pads_before[added + axis] = call->sizes[axis];
-        p->pads_after[added + axis] = call->sizes[over.rank + axis];
+        p->pads_before[added + axis] = parameters->is_bordered ? 0 : call->sizes[axis];
+        p->pads_after[added + axis] = parameters->is_bordered ? 0 : call->sizes[over.rank + axis];
         p->steps[added + axis] = over.strides[axis];
         p->dilations[added + axis] = over.dilations[axis];
     }
@@ -83,6 +84,7 @@ static onr_status find_engine(const kernel_call *call, const engine **found)
 
 static onr_status bind_convolution(const kernel_call *call, size_t *scratch_size)
 {
+    const convolution_parameters *parameters = call->parameters;
     convolution_state *state = call->state;
     state->is_zero = view_count(&call->views[1]) == 0 || view_count(&call->views[2]) == 0;
     if (state->is_zero) {
@@ -95,6 +97,9 @@ static onr_status bind_convolution(const kernel_call *call, size_t *scratch_size
     state->workspace_size = found ? engine_workspace_size(found) : 0;
     *scratch_size = state->workspace_size;
     cuda_bind_window(call, &state->plain);
+    for (int axis = 0; parameters->is_bordered && axis < call->views->rank - 2; axis++) {
+        state->plain.axes[axis].pad = 0;
+    }
     return status;
 }
 
@@ -124,6 +129,18 @@ static onr_status run_convolution(const kernel_call *call)
 static const kernel convolution_kernel = {"cudnn", sizeof(convolution_state),
                                           .run = run_convolution, .try_to_bind = bind_convolution};
 
+/* Some of cuDNN's engines for a weight's gradient accept pads that differ at the two ends of an
+ * axis, and then give wrong sums. */
+static bool needs_border(value x)
+{
+    const window over = window_of(x);
+    bool is_uneven = false;
+    for (int axis = 0; axis < over.rank; axis++) {
+        is_uneven |= over.pads_before[axis] != over.pads_after[axis];
+    }
+    return is_uneven && x->is.op == OP_CONVOLUTION_WEIGHT_GRADIENT;
+}
+
 void cuda_lower_convolution(const precision *chosen, lowering *l, value x)
 {
     const int rank = x->shape.rank;
@@ -138,11 +155,13 @@ void cuda_lower_convolution(const precision *chosen, lowering *l, value x)
     /* cuDNN's tensor-core engines work with channels last, and its others with channels first. */
     const bool uses_tensor_cores =
         onr_type_size(x->type) == 2 || (x->type == ONR_TYPE_FLOAT32 && chosen->allows_tf32);
-    const convolution_parameters parameters = {
-        cuda_window_function(l, x),
-        uses_tensor_cores ? order_channels_last(rank) : order_row_major(), chosen->allows_tf32};
+    const convolution_parameters parameters = {cuda_window_function(l, x),
+                                               uses_tensor_cores ? order_channels_last(rank)
+                                                                 : order_row_major(),
+                                               chosen->allows_tf32, needs_border(x)};
     placement placements[3];
-    placements[1] = lower_operand_in(l, operand(x, 0), &parameters.order);
+    placements[1] = parameters.is_bordered ? cuda_lower_bordered_input(l, x, &parameters.order)
+                                           : lower_operand_in(l, operand(x, 0), &parameters.order);
     placements[2] = lower_operand_in(l, operand(x, 1), &parameters.order);
     placements[0] = lower_result(l, x, &parameters.order);
     lower_emit(l, &convolution_kernel, x, &parameters, sizeof parameters, placements, 3);

@@ -23,6 +23,9 @@ node_lowering cuda_lower_reduction, cuda_lower_rows, cuda_lower_attention;
 node_lowering cuda_lower_cumulative, cuda_lower_sorted_order, cuda_lower_fourier;
 node_lowering cuda_lower_matmul, cuda_lower_convolution, cuda_lower_window;
 
+/* The first operand of x, amid real zeros where x's window has pads. */
+placement cuda_lower_bordered_input(lowering *l, value x, const axis_order *order);
+
 /* Whether a node with this operator has a kernel. */
 bool cuda_lowers(opcode op);
 

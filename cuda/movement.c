@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "base/types.h"
 #include "cuda/families.h"
+#include "graph/window.h"
 
 /* ---- Sizes ---- */
 
@@ -85,6 +86,33 @@ void cuda_lower_pad(const precision *chosen, lowering *l, value x)
         move_along(&target, axis, x->is.sizes[axis]);
     }
     cuda_emit_copy(l, x, &target, &source);
+}
+
+static onr_status run_clear(const kernel_call *call)
+{
+    return queue_clear(call, call->views);
+}
+
+static const kernel clear_kernel = {"clear", .run = run_clear};
+
+placement cuda_lower_bordered_input(lowering *l, value x, const axis_order *order)
+{
+    const window over = window_of(x);
+    const placement source = lower_operand(l, operand(x, 0));
+    shape bordered = source.shape;
+    for (int axis = 0; axis < over.rank; axis++) {
+        dim pads = dim_add(over.pads_before[axis], over.pads_after[axis]);
+        bordered.sizes[2 + axis] = dim_add(bordered.sizes[2 + axis], pads);
+    }
+    const placement whole = lower_temporary(l, source.type, &bordered, order);
+    lower_emit(l, &clear_kernel, x, NULL, 0, &whole, 1);
+    placement inside = whole;
+    inside.shape = source.shape;
+    for (int axis = 0; axis < over.rank; axis++) {
+        move_along(&inside, 2 + axis, over.pads_before[axis]);
+    }
+    cuda_emit_copy(l, x, &inside, &source);
+    return whole;
 }
 
 void cuda_lower_concat(const precision *chosen, lowering *l, value x)

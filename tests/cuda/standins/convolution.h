@@ -18,6 +18,7 @@ enum {
 
 typedef struct {
     int64_t padding[MAX_SPATIAL];
+    int64_t padding_after[MAX_SPATIAL];
     int64_t strides[MAX_SPATIAL];
     int64_t dilations[MAX_SPATIAL];
     /* True convolution, as opposed to cross-correlation. */

@@ -161,6 +161,10 @@ static convolution bind_plan(const descriptor_record *plan, const descriptor_rec
                         .workspace_size = plan->workspace_size};
     REQUIRE(pack->uid_count == ROLES && pack->pointer_count == ROLES,
             "the variant pack must have three uids and three pointers");
+    const window *over = &task.geometry;
+    REQUIRE(task.result != ROLE_W ||
+                memcmp(over->padding, over->padding_after, sizeof over->padding) == 0,
+            "real engines get a filter's gradient wrong if the pads are uneven");
     for (role i = 0; i < ROLES; i++) {
         task.tensors[i] = bind_tensor(names[i], &operation->tensors[i], pack);
     }

@@ -195,6 +195,9 @@ static void record_values(descriptor_record *record, cudnnBackendAttributeName_t
     case CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS:
         copy_words(geometry->padding, MAX_SPATIAL, values, count);
         break;
+    case CUDNN_ATTR_CONVOLUTION_POST_PADDINGS:
+        copy_words(geometry->padding_after, MAX_SPATIAL, values, count);
+        break;
     case CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES:
         copy_words(geometry->strides, MAX_SPATIAL, values, count);
         break;

@@ -69,7 +69,7 @@ static const int64_t shapes[3][4] = {{2, 4, 5, 6}, {6, 2, 2, 3}, {2, 6, 3, 4}};
 static const int64_t strides[] = {2, 1};
 static const int64_t dilations[] = {1, 2};
 static const int64_t before[] = {1, 1};
-static const int64_t after[] = {0, 1};
+static const int64_t after[] = {0, 1}; /* With `before` in its place, the shapes are the same. */
 
 enum {
     X,
@@ -133,8 +133,9 @@ static descriptor describe_tensor(int64_t role)
     return finalize(tensor);
 }
 
-static descriptor describe_window(void)
+static descriptor describe_window(int result)
 {
+    const bool is_even = result == W && !fault("uneven-pads");
     descriptor window = create(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
     CALL(cudnnBackendSetAttribute, window, CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE,
          1, &(cudnnDataType_t){CUDNN_DATA_FLOAT});
@@ -142,7 +143,7 @@ static descriptor describe_window(void)
          CUDNN_TYPE_CONVOLUTION_MODE, 1, &(cudnnConvolutionMode_t){CUDNN_CROSS_CORRELATION});
     set_integers(window, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 1, &(int64_t){2});
     set_integers(window, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, 2, before);
-    set_integers(window, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, 2, after);
+    set_integers(window, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, 2, is_even ? before : after);
     set_integers(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, 2, strides);
     set_integers(window, CUDNN_ATTR_CONVOLUTION_DILATIONS, 2, dilations);
     return finalize(window);
@@ -152,7 +153,7 @@ static descriptor describe_graph(cudnnHandle_t handle, int result)
 {
     const cudnnBackendAttributeName_t *names = directions[result].names;
     descriptor parts[] = {describe_tensor(X), describe_tensor(W), describe_tensor(Y),
-                          describe_window()};
+                          describe_window(result)};
     descriptor operation = create(directions[result].type);
     for (int i = 0; i < 4; i++) {
         set_descriptor(operation, names[i], parts[i]);

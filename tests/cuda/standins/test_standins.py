@@ -34,6 +34,7 @@ VIOLATIONS = {
     "foreign-algorithm": "cublasLtMatmul: the algorithm was chosen for other descriptors",
     "no-handle": "cudnnBackendFinalize: the graph was given no handle",
     "wrong-uid": "cudnnBackendExecute: the variant pack lacks tensor y",
+    "uneven-pads": "cudnnBackendExecute: real engines get a filter's gradient wrong",
     "misaligned-tensor": "cudnnBackendExecute: tensor x, .* is not aligned to 16",
     "convolution-workspace": "cudnnBackendExecute: the workspace overruns",
 }
