@@ -55,7 +55,7 @@ void lower_convolution(const simd *isa, lowering *l, const group *fused)
         return;
     }
     anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank),
-                        .leaves_gaps = true};
+                        .leaves_gaps = true, .may_overwrite_residual = true};
     step.operands[0] = lower_bordered_input(l, x);
     step.operands[1] = lower_panels(l, x, product_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);

@@ -157,10 +157,16 @@ static void multiply_block(const gemm *g, const gemm_task *t, product_loop *loop
 {
     const int64_t depth = job.run_count * job.run_length;
     job.b_row = k;
-    job.accumulates = k > 0;
+    job.accumulates |= k > 0;
     job.is_last = k + depth >= g->depth;
     job.upcoming = t->afterwards;
     job.upcoming_count = depth * g->isa->panel_columns;
+    if (depth == g->depth && job.run_count == 1 && g->column_blocks == 1 &&
+        depth * g->columns <= cache_floats() / 2) {
+        /* B stays in the cache, so what the next task lacks is its rows, which usually follow. */
+        job.upcoming = job.a + job.rows[job.row_count - 1] + depth;
+        job.upcoming_count = depth * job.row_count;
+    }
     if (!job.is_last) {
         job.upcoming = t->b + (k + depth) * panel_width(product_panels(g->isa), 0, t->part.columns);
         job.finish = (finish){0};
@@ -180,6 +186,12 @@ void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, produc
     job.b = t->b;
     job.b_depth = g->depth;
     job.columns = t->part.columns;
+    if (job.finish.residual && job.finish.residual == job.output &&
+        g->block_runs * g->block_length < g->depth) {
+        /* The first block would overwrite the residual, so the sums start from it. */
+        job.accumulates = true;
+        job.finish.residual = NULL;
+    }
     const int64_t run_count = lattice_count(&g->runs);
     for (int64_t run = 0; run < run_count; run += g->block_runs) {
         job.run_count = smaller(g->block_runs, run_count - run);
