@@ -216,7 +216,6 @@ static void record_values(descriptor_record *record, cudnnBackendAttributeName_t
     /* These matter only to the real library's checks and choices. */
     case CUDNN_ATTR_CONVOLUTION_COMP_TYPE:
     case CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS:
-    case CUDNN_ATTR_CONVOLUTION_POST_PADDINGS:
     case CUDNN_ATTR_ENGINEHEUR_MODE:
     case CUDNN_ATTR_ENGINE_GLOBAL_INDEX:
         break;
