@@ -130,8 +130,9 @@ value ir_sum_to(value x, const shape *target);
 /* See OP_RELAY. The caller guarantees that `s` equals the shape of x, so no guard says so. */
 value ir_relay(value x, const shape *s);
 
-/* The output that makes a run write x into an input, in place where that is safe. The run's result
- * for it is NULL. Nothing is written until every step that can fail has run. */
+/* The output that makes a run write x into an input, or a slice of one, in place where that is
+ * safe. The run's result for it is NULL. Nothing is written until every step that can fail has run.
+ */
 value ir_update(value input, value x);
 
 /* ---- Reduction ---- */

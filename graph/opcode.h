@@ -39,7 +39,8 @@ typedef enum opcode {
      * of iterations. */
     OP_LOOP,
 
-    /* x, and an input of its shape and type that a run overwrites with it. Only ever an output. */
+    /* x, and an input or a slice of one, of its shape and type, that a run overwrites with it. Only
+     * ever an output. */
     OP_UPDATE,
 
     OP_CAST, /* x. Integers: type. */

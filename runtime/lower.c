@@ -251,6 +251,7 @@ void plan_lower(plan *p, const compiler *how, pool *workers)
     }
     if (!graph_has_failed(l.graph)) {
         lower_outputs(&l);
+        lower_weights(&l);
     }
     if (!graph_has_failed(l.graph) && how->optimizes && !l.backend->accelerator) {
         lower_overwrites(&l);

@@ -70,7 +70,7 @@ static void place_update(lowering *l, value x, int last_failing_step)
     }
 }
 
-static void place_outputs(lowering *l)
+void lower_outputs(lowering *l)
 {
     const value_list *outputs = &l->plan->computation.outputs;
     axis_order order = order_row_major();
@@ -93,12 +93,6 @@ static void place_outputs(lowering *l)
             place_update(l, outputs->items[i], last_failing_step);
         }
     }
-}
-
-void lower_outputs(lowering *l)
-{
-    place_outputs(l);
-    lower_weights(l);
 }
 
 /* ---- Appending ---- */

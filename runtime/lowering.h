@@ -55,11 +55,10 @@ bool lower_concat_in_place(lowering *l, value x);
 void lower_host_call(lowering *l, value x);
 void lower_loop(lowering *outer, value x);
 
-/* Makes the packed forms that lowering has asked for. */
+/* Makes the packed forms that lowering has asked for, once the plan has all its steps. */
 void lower_weights(lowering *l);
 
-/* Once every node has a placement, connects the outputs and updates to the caller's tensors.
- * That completes the plan, so it ends with lower_weights(). */
+/* Once every node has a placement, connects the outputs and updates to the caller's tensors. */
 void lower_outputs(lowering *l);
 
 /* Whether the step reads each element of this buffer only to write the same element of its result.

@@ -1,5 +1,6 @@
 /* Multiplying bytes with VNNI or NEON's dot product, which the caller must check for. */
 #include "kernels/blocks/words.h"
+#include "kernels/simd/dots.h"
 
 #ifdef ISA_PLAIN
 
@@ -15,21 +16,6 @@ enum {
     WIDEST_CODES = 8
 #endif
 };
-
-/* Compilers differ on how a function may ask for these instructions, and assemblers do not. */
-INLINE vector add_dots(vector sums, vector_bits codes, vector_bits elements)
-{
-#if defined(ISA_AVX512)
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(elements));
-#elif defined(ISA_AVX2)
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(codes), "x"(elements));
-#else
-    __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-            : "+w"(sums)
-            : "w"(codes), "w"(elements));
-#endif
-    return sums;
-}
 
 INLINE vector add_word(vector sums, vector_bits words, const char *elements, int bits)
 {

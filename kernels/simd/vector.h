@@ -1,5 +1,5 @@
 /* A vector of floats for the instruction set being compiled. Arithmetic and comparisons are the
- * compiler's vector operators; this is the only file that names an intrinsic. */
+ * compiler's vector operators, and the float32 kernels name no intrinsic outside this file. */
 #ifndef KERNELS_SIMD_VECTOR_H
 #define KERNELS_SIMD_VECTOR_H
 

@@ -146,7 +146,6 @@ static void depthwise(const word_strip_job *given)
 INLINE void interleave_vectors(uint32_t *words, const uint8_t *const *rows, uint8_t filler,
                                int64_t index)
 {
-
     __m512i bytes[WORD_STEPS];
     UNROLLED
     for (int row = 0; row < WORD_STEPS; row++) {
