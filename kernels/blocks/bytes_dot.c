@@ -33,3 +33,5 @@ const block_method FOR_ISA(block_bytes_dot) = {WIDEST_CODES, ELEMENT_BYTES, FOR_
                                                multiply_blocks};
 
 #endif
+
+END_OF_DOTS

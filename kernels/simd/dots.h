@@ -1,10 +1,22 @@
 /* Dot products of four bytes: VNNI, or NEON's. They are an extension of the instruction set, which
- * the caller must check for. Compilers differ on how a function may ask for one and assemblers do
- * not, so they are written as assembly, which also keeps each sum in its register. */
+ * the caller must check for. They are written as assembly, which keeps each sum in its register.
+ *
+ * Include this after the other headers, and end the file with END_OF_DOTS. */
 #ifndef KERNELS_SIMD_DOTS_H
 #define KERNELS_SIMD_DOTS_H
 
 #include "kernels/simd/vector.h"
+
+/* Only on Arm does an assembler have to be told of an extension. */
+#if defined(ISA_NEON) && defined(__clang__)
+#pragma clang attribute push(__attribute__((target("dotprod"))), apply_to = function)
+#define END_OF_DOTS _Pragma("clang attribute pop")
+#else
+#if defined(ISA_NEON) && !defined(__ARM_FEATURE_DOTPROD)
+#pragma GCC target("arch=armv8.2-a+dotprod")
+#endif
+#define END_OF_DOTS
+#endif
 
 #ifndef ISA_PLAIN
 
@@ -16,7 +28,7 @@ INLINE vector add_dots(vector sums, vector_bits a, vector_bits b)
 #elif defined(ISA_AVX2)
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #else
-    __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
 #endif
     return sums;
 }

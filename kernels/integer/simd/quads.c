@@ -22,3 +22,5 @@ INLINE vector add_step(vector a, vector b, vector sums)
 const word_loops FOR_ISA(quad_loops) = WORD_LOOPS;
 
 #endif
+
+END_OF_DOTS

@@ -39,6 +39,7 @@ static const struct {
     {"tf32", use_matmul},
     {"no-handle", use_convolutions},
     {"wrong-uid", use_convolutions},
+    {"uneven-pads", use_convolutions},
     {"misaligned-tensor", use_convolutions},
     {"convolution-workspace", use_convolutions},
 };
