@@ -18,7 +18,7 @@ typedef struct translation {
 
 static value image_of(const translation *t, value x)
 {
-    size_t position = walk_position(&t->order, x);
+    size_t position = walk_position_before(&t->order, t->images.count, x);
     return position < t->images.count ? t->images.items[position] : &t->target->invalid;
 }
 

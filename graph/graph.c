@@ -191,6 +191,15 @@ value graph_intern(graph *g, const recipe *wanted)
 
 value graph_rebuild(graph *g, value like, const value *operands)
 {
+    /* Most nodes pass through a rewrite unchanged, and in a large graph a look-up misses the cache.
+     */
+    bool is_same = like->graph == g && !graph_has_failed(g);
+    for (int i = 0; is_same && i < like->is.operand_count; i++) {
+        is_same = operands[i] == operand(like, i);
+    }
+    if (is_same) {
+        return like;
+    }
     recipe wanted = like->is;
     wanted.operands = operands;
     return graph_intern(g, &wanted);

@@ -59,6 +59,17 @@ static void reverse(value_list *values)
     }
 }
 
+/* A large graph does not fit the cache, and a sweep reads one field of each node. */
+static void fetch_older(const graph *g, value x)
+{
+    const int distance = 12;
+    if (x->id >= distance) {
+        __builtin_prefetch(g->nodes.items[x->id - distance]);
+        __builtin_prefetch(&g->nodes.items[x->id - distance]->id);
+        __builtin_prefetch(g->nodes.items[x->id - distance / 2]->is.operands);
+    }
+}
+
 /* Operands are older than their users, so one sweep from the newest finds all, in order. */
 bool walk_from(const value *outputs, size_t count, walk_boundary *is_boundary, void *argument,
                value_list *found)
@@ -77,6 +88,7 @@ bool walk_from(const value *outputs, size_t count, walk_boundary *is_boundary, v
             seen.words.items[word] &= seen.words.items[word] - 1;
             const graph *g = outputs[0]->graph;
             value x = age > seen.newest ? &g->invalid : g->nodes.items[seen.newest - age];
+            fetch_older(g, x);
             int operand_count = is_boundary && is_boundary(argument, x) ? 0 : x->is.operand_count;
             has_memory = array_push(found, x);
             for (int i = 0; has_memory && i < operand_count; i++) {
@@ -112,6 +124,17 @@ size_t walk_position(const value_list *order, value x)
     }
     const value *found = bsearch(&x, order->items, order->count, sizeof(value), compare_ids);
     return found ? (size_t)(found - order->items) : order->count;
+}
+
+size_t walk_position_before(const value_list *order, size_t end, value x)
+{
+    size_t span = 1;
+    while (span < end && order->items[end - span]->id > x->id) {
+        span *= 2;
+    }
+    const size_t first = span < end ? end - span : 0;
+    const value_list near = {order->items + first, end - first, 0};
+    return first + walk_position(&near, x);
 }
 
 void *allocate_per_node(graph *g, size_t item_size)

@@ -151,27 +151,37 @@ int64_t gemm_largest_part(const gemm *g)
            block_start(round_up(g->columns, columns), columns, g->column_blocks, 1);
 }
 
-/* One block of the depth, from k on. */
-static void multiply_block(const gemm *g, const gemm_task *t, product_loop *loop, product_job job,
-                           int64_t k)
+/* Makes the job that of one block of the depth, from k on. */
+static void aim_at_block(const gemm *g, const gemm_task *t, product_job *job, int64_t k)
 {
-    const int64_t depth = job.run_count * job.run_length;
-    job.b_row = k;
-    job.accumulates |= k > 0;
-    job.is_last = k + depth >= g->depth;
-    job.upcoming = t->afterwards;
-    job.upcoming_count = depth * g->isa->panel_columns;
-    if (depth == g->depth && job.run_count == 1 && g->column_blocks == 1 &&
+    const int64_t depth = job->run_count * job->run_length;
+    job->b_row = k;
+    job->accumulates |= k > 0;
+    job->is_last = k + depth >= g->depth;
+    job->upcoming = t->afterwards;
+    job->upcoming_count = depth * g->isa->panel_columns;
+    if (depth == g->depth && job->run_count == 1 && g->column_blocks == 1 &&
         depth * g->columns <= cache_floats() / 2) {
         /* B stays in the cache, so what the next task lacks is its rows, which usually follow. */
-        job.upcoming = job.a + job.rows[job.row_count - 1] + depth;
-        job.upcoming_count = depth * job.row_count;
+        job->upcoming = job->a + job->rows[job->row_count - 1] + depth;
+        job->upcoming_count = depth * job->row_count;
     }
-    if (!job.is_last) {
-        job.upcoming = t->b + (k + depth) * panel_width(product_panels(g->isa), 0, t->part.columns);
-        job.finish = (finish){0};
+    if (!job->is_last) {
+        job->upcoming =
+            t->b + (k + depth) * panel_width(product_panels(g->isa), 0, t->part.columns);
     }
-    loop(&job);
+}
+
+/* The last block takes no copy, which would hold a tiny product up until its fields were stored. */
+static void multiply_block(product_loop *loop, const product_job *job)
+{
+    if (job->is_last) {
+        loop(job);
+        return;
+    }
+    product_job unfinished = *job;
+    unfinished.finish = (finish){0};
+    loop(&unfinished);
 }
 
 void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, product_job job)
@@ -200,7 +210,8 @@ void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, produc
         for (int64_t k = 0; k == 0 || k < g->run_length; k += g->block_length) {
             job.a = t->a + k;
             job.run_length = smaller(g->block_length, g->run_length - k);
-            multiply_block(g, t, loop, job, run * g->run_length + k);
+            aim_at_block(g, t, &job, run * g->run_length + k);
+            multiply_block(loop, &job);
         }
     }
 }
