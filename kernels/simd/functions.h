@@ -146,4 +146,48 @@ INLINE vector vector_erf(vector x)
     return clamp(x * above / below, -1, 1);
 }
 
+/* The sine of x - turns * pi, with the sign changed where `odd` has its lowest bit set. Pi is in
+ * three parts, so that a result near zero keeps its digits. The polynomial is Taylor's. */
+INLINE vector sine_of_rest(vector x, vector turns, vector_bits odd)
+{
+    vector rest = multiply_add(turns, splat(-3.14159274e+00F), x);
+    rest = multiply_add(turns, splat(8.74227766e-08F), rest);
+    rest = multiply_add(turns, splat(3.43024902e-15F), rest);
+    vector square = rest * rest;
+    vector tail = POLYNOMIAL(square, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880,
+                             -1.0F / 39916800, 1.0F / 6227020800.0F);
+    vector sine = clamp(multiply_add(rest * square, tail, rest), -1, 1);
+    return (vector)((vector_bits)sine ^ odd << 31);
+}
+
+/* That reduction needs a fused multiply-add, and a number of turns that is not too large. */
+INLINE vector unless_far(vector near, float (*exact)(float), vector x)
+{
+#if defined(ISA_PLAIN)
+    (void)near;
+    return each_lane(exact, x);
+#else
+    vector_mask is_far = absolute(x) > 0x1p17F;
+    return across_lanes(plus, pick(is_far, splat(1), splat(0))) > 0
+               ? pick(is_far, each_lane(exact, x), near)
+               : near;
+#endif
+}
+
+INLINE vector vector_sin(vector x)
+{
+    vector size = absolute(x);
+    vector shifted = multiply_add(size, splat((float)M_1_PI), splat(0x1.8p23F));
+    vector_bits odd = (vector_bits)shifted ^ (vector_bits)x >> 31;
+    return unless_far(sine_of_rest(size, shifted - 0x1.8p23F, odd), sinf, x);
+}
+
+INLINE vector vector_cos(vector x)
+{
+    vector size = absolute(x);
+    vector turns = whole_below(size * (float)M_1_PI);
+    vector_bits odd = (vector_bits)(turns + 0x1.8p23F) + 1;
+    return unless_far(sine_of_rest(size, turns + 0.5F, odd), cosf, x);
+}
+
 #endif

@@ -78,8 +78,8 @@ INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job
 #define LOG1P vector_log1p
 #define TANH vector_tanh
 #define ERF vector_erf
-#define SIN(x) each_lane(sinf, x)
-#define COS(x) each_lane(cosf, x)
+#define SIN vector_sin
+#define COS vector_cos
 #define TAN(x) each_lane(tanf, x)
 #define ASIN(x) each_lane(asinf, x)
 #define ACOS(x) each_lane(acosf, x)

@@ -166,3 +166,17 @@ TEST(tuned_pointwise, other_types_fall_back)
     value x = scene_typed_input(&s, ONR_TYPE_INT32, SIZES(19));
     scene_check(&s, ir_multiply(x, x));
 }
+
+TEST(tuned_pointwise, sines_keep_their_digits_near_far_zeros)
+{
+    const int count = 90000;
+    for (int is_cosine = 0; is_cosine < 2; is_cosine++) {
+        scene s = {.absolute = 1e-36, .relative = 5 * FLT_EPSILON};
+        scene_open(&s, "%s", is_cosine ? "cos" : "sin");
+        value x = scene_input(&s, SIZES(count));
+        for (int i = 0; i < count; i++) {
+            scene_floats(&s)[i] = (float)(i * (i % 3 ? M_PI_2 : -M_PI_2));
+        }
+        scene_check(&s, ir_unary(is_cosine ? OP_COS : OP_SIN, x));
+    }
+}
