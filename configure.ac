@@ -31,7 +31,7 @@ AS_IF([test "$enable_kernels_only" != yes], [
     PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.4.0])
     PKG_CHECK_MODULES([ZLIB], [zlib])
     PKG_CHECK_MODULES([JANSSON], [jansson])
-    REQUIRED_MODULES="libprotobuf-c zlib"
+    REQUIRED_MODULES="libprotobuf-c zlib jansson"
     ONR_OPTIONAL_LIBRARY([LIBPNG], [libpng], [PNG images])
     ONR_OPTIONAL_LIBRARY([LIBJPEG], [libjpeg], [JPEG images])
     ONR_OPTIONAL_LIBRARY([LIBZIP], [libzip], [.npz archives], [loaded])
@@ -41,6 +41,9 @@ AS_IF([test "$enable_kernels_only" != yes], [
     ONR_OPTIONAL_LIBRARY([OPENJPEG], [openjpeg], [JPEG 2000 images], [loaded], [libopenjp2])
     ONR_OPTIONAL_LIBRARY([PCRE2], [pcre2], [regular expressions], [loaded], [libpcre2-8 >= 10.30])
     ONR_OPTIONAL_LIBRARY([UTF8PROC], [utf8proc], [changes of case], [loaded], [libutf8proc])
+    ONR_OPTIONAL_LIBRARY([SAMPLERATE], [samplerate], [changes of sample rate], [loaded])
+    ONR_OPTIONAL_LIBRARY([LIBARCHIVE], [libarchive], [archives of models], [loaded])
+    ONR_OPTIONAL_LIBRARY([NETTLE], [nettle], [checksums of models], [loaded])
     ONR_CUDA
 ])
 AM_CONDITIONAL([HAVE_CUDA], [test "$onr_has_cuda" = yes])

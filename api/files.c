@@ -1,89 +1,123 @@
-/* Tensors and pictures, to and from files. */
+/* Tensors, tables, text, pictures and sound, to and from files. */
 #include <string.h>
+#include <strings.h>
 
 #include "base/error.h"
 #include "base/tensor.h"
+#include "formats/audio.h"
+#include "formats/bundle.h"
+#include "formats/csv.h"
 #include "formats/gzip.h"
 #include "formats/idx.h"
 #include "formats/image.h"
 #include "formats/npy.h"
-#include "formats/npz.h"
+#include "formats/text_file.h"
 #include "onnx/container_file.h"
 #include "onnx/tensor_file.h"
 
-static onr_status check_arguments(const void *source, onr_tensor **result)
+/* ---- Where bytes come from ---- */
+
+/* A path, or else bytes. */
+typedef struct source {
+    const char *path;
+    const void *bytes;
+    size_t size;
+} source;
+
+/* `result` is the address of a pointer of any type. */
+static onr_status check_arguments(const void *given, void *result)
 {
     if (result) {
-        *result = NULL;
+        memset(result, 0, sizeof(void *));
     }
-    return source && result ? ONR_OK
-                            : fail(ONR_ERROR_ARGUMENT, "a path, name or tensor argument is NULL");
+    return given && result ? ONR_OK : fail(ONR_ERROR_ARGUMENT, "a path or other argument is NULL");
 }
 
-static onr_status read_tensor(storage *bytes, const char *array_name, onr_tensor **tensor)
+static onr_status start_reading(source from, void *result, storage **file)
 {
-    if (npz_matches(bytes)) {
-        return npz_read(bytes, array_name, tensor);
+    onr_status status = check_arguments(from.path ? from.path : from.bytes, result);
+    if (status == ONR_OK) {
+        status =
+            from.path ? storage_open(from.path, file) : storage_copy(from.bytes, from.size, file);
     }
-    if (array_name) {
-        return fail(ONR_ERROR_FORMAT, "the file is not a .npz archive, so it has no array \"%s\"",
-                    array_name);
-    }
-    if (npy_matches(bytes)) {
-        return npy_read(bytes, tensor);
-    }
-    return idx_matches(bytes) ? idx_read(bytes, tensor) : onnx_tensor_read(bytes, tensor);
+    return status == ONR_OK ? gzip_unwrap(file) : status;
 }
 
 /* Closes the file, and names it if reading its contents failed. */
-static onr_status finish_reading(onr_status status, const char *path, storage *bytes)
+static onr_status finish_reading(onr_status status, const char *path, storage *file)
 {
-    if (status != ONR_OK && bytes) {
+    if (status != ONR_OK && file && path) {
         error_prefix("%s", path);
     }
-    storage_release(bytes);
+    storage_release(file);
     return status;
 }
 
-static onr_status open_unwrapped(const char *path, onr_tensor **result, storage **bytes)
+static bool has_extension(const char *path, const char *extension)
 {
-    onr_status status = check_arguments(path, result);
-    status = status == ONR_OK ? storage_open(path, bytes) : status;
-    return status == ONR_OK ? gzip_unwrap(bytes) : status;
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
 }
 
-static onr_status load_tensor(const char *path, const char *array_name, onr_tensor **tensor)
+/* ---- Tensors and containers ---- */
+
+static onr_status read_tensor(storage *file, const char *name, onr_tensor **tensor)
 {
-    storage *bytes = NULL;
-    onr_status status = open_unwrapped(path, tensor, &bytes);
-    if (status == ONR_OK) {
-        status = read_tensor(bytes, array_name, tensor);
+    if (name || bundle_matches(file)) {
+        return bundle_read_once(file, name, tensor);
     }
-    return finish_reading(status, path, bytes);
+    if (npy_matches(file)) {
+        return npy_read(file, tensor);
+    }
+    return idx_matches(file) ? idx_read(file, tensor) : onnx_tensor_read(file, tensor);
 }
 
-onr_status onr_container_load(const char *path, onr_type kind, onr_tensor **container)
+static onr_status load_tensor(source from, const char *name, onr_tensor **tensor)
 {
-    storage *bytes = NULL;
-    onr_status status = open_unwrapped(path, container, &bytes);
-    if (status == ONR_OK) {
-        status =
-            onr_type_is_container(kind)
-                ? onnx_container_read(bytes, kind, container)
-                : fail(ONR_ERROR_ARGUMENT, "%s is not a kind of container", onr_type_name(kind));
-    }
-    return finish_reading(status, path, bytes);
+    storage *file = NULL;
+    onr_status status = start_reading(from, (void *)tensor, &file);
+    status = status == ONR_OK ? read_tensor(file, name, tensor) : status;
+    return finish_reading(status, from.path, file);
 }
 
 onr_status onr_tensor_load(const char *path, onr_tensor **tensor)
 {
-    return load_tensor(path, NULL, tensor);
+    return load_tensor((source){.path = path}, NULL, tensor);
+}
+
+onr_status onr_tensor_load_memory(const void *bytes, size_t size, onr_tensor **tensor)
+{
+    return load_tensor((source){NULL, bytes, size}, NULL, tensor);
 }
 
 onr_status onr_tensor_load_named(const char *path, const char *name, onr_tensor **tensor)
 {
-    onr_status status = check_arguments(name, tensor);
-    return status == ONR_OK ? load_tensor(path, name, tensor) : status;
+    onr_status status = check_arguments(name, (void *)tensor);
+    return status == ONR_OK ? load_tensor((source){.path = path}, name, tensor) : status;
+}
+
+static onr_status load_container(source from, onr_type kind, onr_tensor **container)
+{
+    storage *file = NULL;
+    onr_status status = start_reading(from, (void *)container, &file);
+    if (status == ONR_OK) {
+        status =
+            onr_type_is_container(kind)
+                ? onnx_container_read(file, kind, container)
+                : fail(ONR_ERROR_ARGUMENT, "%s is not a kind of container", onr_type_name(kind));
+    }
+    return finish_reading(status, from.path, file);
+}
+
+onr_status onr_container_load(const char *path, onr_type kind, onr_tensor **container)
+{
+    return load_container((source){.path = path}, kind, container);
+}
+
+onr_status onr_container_load_memory(const void *bytes, size_t size, onr_type kind,
+                                     onr_tensor **container)
+{
+    return load_container((source){NULL, bytes, size}, kind, container);
 }
 
 onr_status onr_tensor_save(const onr_tensor *tensor, const char *name, const char *path)
@@ -95,9 +129,8 @@ onr_status onr_tensor_save(const onr_tensor *tensor, const char *name, const cha
     if (status != ONR_OK) {
         return status;
     }
-    const char *extension = strrchr(path, '.');
     const bool is_container = onr_type_is_container(tensor->type);
-    if (extension && strcmp(extension, ".pb") == 0) {
+    if (has_extension(path, ".pb")) {
         return (is_container ? onnx_container_write : onnx_tensor_write)(tensor, name, path);
     }
     if (is_container) {
@@ -107,23 +140,164 @@ onr_status onr_tensor_save(const onr_tensor *tensor, const char *name, const cha
     return npy_write(tensor, path);
 }
 
-onr_status onr_image_load(const char *path, int channels, onr_tensor **image)
+/* ---- Bundles ---- */
+
+static onr_status load_bundle(source from, onr_bundle **bundle)
 {
-    storage *bytes = NULL;
-    onr_status status = check_arguments(path, image);
-    if (status == ONR_OK) {
-        status = storage_open(path, &bytes);
-    }
-    if (status == ONR_OK) {
-        status = image_decode(bytes->bytes, bytes->size, channels, IMAGE_UPRIGHT, image);
-    }
-    return finish_reading(status, path, bytes);
+    storage *file = NULL;
+    onr_status status = start_reading(from, (void *)bundle, &file);
+    status = status == ONR_OK ? bundle_open(file, bundle) : status;
+    return finish_reading(status, from.path, file);
 }
 
-onr_status onr_image_resize(const onr_tensor *source, int64_t height, int64_t width,
+onr_status onr_bundle_load(const char *path, onr_bundle **bundle)
+{
+    return load_bundle((source){.path = path}, bundle);
+}
+
+onr_status onr_bundle_load_memory(const void *bytes, size_t size, onr_bundle **bundle)
+{
+    return load_bundle((source){NULL, bytes, size}, bundle);
+}
+
+onr_status onr_bundle_read(const onr_bundle *bundle, const char *name, onr_tensor **tensor)
+{
+    onr_status status = check_arguments(name ? bundle : NULL, (void *)tensor);
+    return status == ONR_OK ? bundle_read(bundle, name, tensor) : status;
+}
+
+static onr_status check_members(const onr_tensor *const *tensors, const char *const *names,
+                                size_t count)
+{
+    table seen = {0};
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < count; i++) {
+        if (!tensors[i] || !names[i] || onr_type_is_container(tensors[i]->type)) {
+            status = fail(ONR_ERROR_ARGUMENT, "item %zu has no name, or is no tensor", i);
+        } else if (table_find_name(&seen, names[i])) {
+            status = fail(ONR_ERROR_ARGUMENT, "two tensors are called \"%s\"", names[i]);
+        } else {
+            status = table_insert_named(&seen, (void *)&names[i]) ? tensor_require_host(tensors[i])
+                                                                  : fail_memory();
+        }
+    }
+    table_free(&seen);
+    return status;
+}
+
+onr_status onr_bundle_save(const onr_tensor *const *tensors, const char *const *names, size_t count,
+                           const char *path)
+{
+    if (!tensors || !names || !path || count == 0) {
+        return fail(ONR_ERROR_ARGUMENT, "there are no tensors to save, or no names or path");
+    }
+    const bundle_format *format =
+        has_extension(path, ".safetensors") ? &safetensors_format : &npz_format;
+    onr_status status = check_members(tensors, names, count);
+    return status == ONR_OK ? format->write(tensors, names, count, path)
+                            : fail_within(status, "cannot write %s", path);
+}
+
+/* ---- Text ---- */
+
+static onr_status load_csv(source from, const char *dialect, onr_csv **csv)
+{
+    storage *file = NULL;
+    onr_status status = start_reading(from, (void *)csv, &file);
+    status = status == ONR_OK ? csv_open(file, dialect, csv) : status;
+    return finish_reading(status, from.path, file);
+}
+
+onr_status onr_csv_load(const char *path, const char *dialect, onr_csv **csv)
+{
+    return load_csv((source){.path = path}, dialect, csv);
+}
+
+onr_status onr_csv_load_memory(const void *bytes, size_t size, const char *dialect, onr_csv **csv)
+{
+    return load_csv((source){NULL, bytes, size}, dialect, csv);
+}
+
+static onr_status load_text(source from, char **string)
+{
+    storage *file = NULL;
+    onr_status status = start_reading(from, (void *)string, &file);
+    status = status == ONR_OK ? text_file_decode(file, string) : status;
+    return finish_reading(status, from.path, file);
+}
+
+onr_status onr_text_load(const char *path, char **string)
+{
+    return load_text((source){.path = path}, string);
+}
+
+onr_status onr_text_load_memory(const void *bytes, size_t size, char **string)
+{
+    return load_text((source){NULL, bytes, size}, string);
+}
+
+onr_status onr_text_save(const char *string, const char *path)
+{
+    return string && path ? file_write(path, &(file_part){string, strlen(string)}, 1)
+                          : fail(ONR_ERROR_ARGUMENT, "the text to save, or its path, is NULL");
+}
+
+/* ---- Pictures ---- */
+
+onr_status onr_image_load(const char *path, int channels, onr_tensor **image)
+{
+    storage *file = NULL;
+    onr_status status = start_reading((source){.path = path}, (void *)image, &file);
+    if (status == ONR_OK) {
+        status = image_decode(file->bytes, file->size, channels, IMAGE_UPRIGHT, image);
+    }
+    return finish_reading(status, path, file);
+}
+
+onr_status onr_image_resize(const onr_tensor *original, int64_t height, int64_t width,
                             onr_filter filter, onr_tensor **image)
 {
-    onr_status status = check_arguments(source, image);
-    status = status == ONR_OK ? tensor_require_host(source) : status;
-    return status == ONR_OK ? image_resize(source, height, width, filter, image) : status;
+    onr_status status = check_arguments(original, (void *)image);
+    status = status == ONR_OK ? tensor_require_host(original) : status;
+    return status == ONR_OK ? image_resize(original, height, width, filter, image) : status;
+}
+
+/* ---- Sound ---- */
+
+static onr_status check_sound(const onr_tensor *sound, int64_t rate)
+{
+    if (!sound || sound->type != ONR_TYPE_FLOAT32 || sound->rank != 2 || sound->shape[0] == 0) {
+        return fail(ONR_ERROR_ARGUMENT, "sound must be float32 [channels, frames]");
+    }
+    return rate > 0 && rate <= UINT32_MAX
+               ? tensor_require_host(sound)
+               : fail(ONR_ERROR_ARGUMENT, "a sample rate must be from 1 to 2^32 - 1");
+}
+
+onr_status onr_audio_load(const char *path, onr_tensor **sound, int64_t *rate)
+{
+    storage *file = NULL;
+    onr_status status = start_reading((source){.path = rate ? path : NULL}, (void *)sound, &file);
+    status = status == ONR_OK ? wav_read(file, sound, rate) : status;
+    return finish_reading(status, path, file);
+}
+
+onr_status onr_audio_resample(const onr_tensor *original, int64_t rate, int64_t new_rate,
+                              onr_tensor **sound)
+{
+    onr_status status = check_arguments(original, (void *)sound);
+    status = status == ONR_OK ? check_sound(original, rate) : status;
+    status = status == ONR_OK ? check_sound(original, new_rate) : status;
+    if (status != ONR_OK) {
+        return status;
+    }
+    return rate == new_rate ? tensor_copy_to(NULL, original, sound)
+                            : audio_resample(original, rate, new_rate, sound);
+}
+
+onr_status onr_audio_save(const onr_tensor *sound, int64_t rate, const char *path)
+{
+    onr_status status =
+        path ? check_sound(sound, rate) : fail(ONR_ERROR_ARGUMENT, "the path is NULL");
+    return status == ONR_OK ? wav_write(sound, rate, path) : status;
 }

@@ -14,6 +14,8 @@ struct onr_options {
     bool optimizes;
     size_t plan_cache_bytes;
     char *data_folder;
+    onr_data_reader *data_reader;
+    void *data_argument;
 };
 
 extern const onr_options default_options;

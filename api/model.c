@@ -5,11 +5,11 @@
 #include "formats/gzip.h"
 
 /* Takes over `bytes`. `path` is NULL for a model in memory. */
-static onr_status decode(storage *bytes, const char *path, const char *folder, onr_model *model)
+static onr_status decode(storage *bytes, const char *path, data_source external, onr_model *model)
 {
     onr_status status = gzip_unwrap(&bytes);
     if (status == ONR_OK) {
-        status = onnx_model_load(bytes, folder, &model->source);
+        status = onnx_model_load(bytes, external, &model->source);
     }
     storage_release(bytes);
     return status != ONR_OK && path ? fail_within(status, "%s", path) : status;
@@ -25,8 +25,9 @@ static onr_status load(storage *bytes, const char *path, const char *folder,
     }
     atomic_init(&model->references, 1);
     options = options ? options : &default_options;
-    onr_status status =
-        decode(bytes, path, options->data_folder ? options->data_folder : folder, model);
+    const data_source external = {options->data_folder ? options->data_folder : folder,
+                                  options->data_reader, options->data_argument};
+    onr_status status = decode(bytes, path, external, model);
     if (status == ONR_OK) {
         status = options_create_cache(options, &model->cache);
     }
@@ -81,12 +82,8 @@ onr_status onr_model_load_memory(const void *bytes, size_t size, const onr_optio
         return fail_for_null_argument();
     }
     storage *copy = NULL;
-    onr_status status = storage_create(size, &copy);
-    if (status != ONR_OK) {
-        return status;
-    }
-    memcpy(copy->bytes, bytes, size);
-    return load(copy, NULL, NULL, options, model);
+    onr_status status = storage_copy(bytes, size, &copy);
+    return status == ONR_OK ? load(copy, NULL, NULL, options, model) : status;
 }
 
 onr_model *model_retain(const onr_model *model)
@@ -182,6 +179,22 @@ const onr_operator_use *onr_model_operator(const onr_model *model, size_t index)
 {
     return model && index < model->summary->operator_count ? &model->summary->operators[index]
                                                            : NULL;
+}
+
+onr_status onr_model_node(const onr_model *model, size_t index, const onr_node **described)
+{
+    if (!model || !described) {
+        return fail_for_null_argument();
+    }
+    size_t count = 0;
+    onr_status status = onnx_model_nodes(model->source, described, &count);
+    *described = index < count ? *described + index : NULL;
+    return status;
+}
+
+bool onr_model_has_tensor(const onr_model *model, const char *name)
+{
+    return model && name && onnx_model_has_tensor(model->source, name);
 }
 
 uint64_t onr_model_counter(const onr_model *model, onr_counter counter)

@@ -37,6 +37,11 @@ const char *onr_version(void)
     return PACKAGE_VERSION;
 }
 
+int onr_available_cores(void)
+{
+    return cpu_available_cores();
+}
+
 onr_status onr_options_create(onr_options **options)
 {
     if (!options) {
@@ -151,5 +156,16 @@ onr_status onr_options_set_data_folder(onr_options *options, const char *folder)
     }
     memory_free(options->data_folder);
     options->data_folder = copy;
+    return ONR_OK;
+}
+
+onr_status onr_options_set_data_reader(onr_options *options, onr_data_reader *reader,
+                                       void *argument)
+{
+    if (!options) {
+        return fail_for_null_argument();
+    }
+    options->data_reader = reader;
+    options->data_argument = argument;
     return ONR_OK;
 }

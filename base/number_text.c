@@ -1,8 +1,8 @@
 #include "base/number_text.h"
 
 #include <errno.h>
+#include <float.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,14 +15,13 @@ enum {
     DOUBLE_DIGITS = 17
 };
 
-/* The caller's locale may write a comma for the decimal point. Returns it, or 0 on failure. */
-static locale_t enter_plain_locale(void)
+locale_t enter_plain_locale(void)
 {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     return plain ? uselocale(plain) : plain;
 }
 
-static void return_to_locale(locale_t callers)
+void return_to_locale(locale_t callers)
 {
     freelocale(uselocale(callers));
 }
@@ -39,7 +38,11 @@ static int print_real(char *room, onr_type type, double real)
     if (real == floor(real) && fabs(real) < 1e16) {
         return snprintf(room, NUMBER_TEXT_BYTES, "%.0f", real);
     }
-    for (int digits = 1;; digits++) {
+    /* So many digits always survive, and %g drops the zeros that fewer would have saved. */
+    const int safe_digits = type == ONR_TYPE_FLOAT64   ? DBL_DIG
+                            : type == ONR_TYPE_FLOAT32 ? FLT_DIG
+                                                       : 1;
+    for (int digits = fabs(real) >= FLT_MIN ? safe_digits : 1;; digits++) {
         const int length = snprintf(room, NUMBER_TEXT_BYTES, "%.*g", digits, real);
         if (digits == DOUBLE_DIGITS || type_round(type, strtod(room, NULL)) == real) {
             return length;

@@ -2,12 +2,18 @@
 #ifndef BASE_NUMBER_TEXT_H
 #define BASE_NUMBER_TEXT_H
 
+#include <locale.h>
+
 #include "base/tensor.h"
 
 enum {
     /* Holds any number's text and its terminator. */
     NUMBER_TEXT_BYTES = 32
 };
+
+/* The caller's locale may write a comma for the decimal point. Returns it, or 0 on failure. */
+locale_t enter_plain_locale(void);
+void return_to_locale(locale_t callers);
 
 /* Sets each of the strings to the shortest text that reads back as that number, or to "NaN", "INF"
  * or "-INF". The text goes in `room`, which has NUMBER_TEXT_BYTES for each element. */

@@ -54,6 +54,15 @@ onr_status storage_create_on(const device *place, size_t size, storage **created
     return ONR_OK;
 }
 
+onr_status storage_copy(const void *bytes, size_t size, storage **created)
+{
+    onr_status status = storage_create(size, created);
+    if (status == ONR_OK) {
+        memcpy((*created)->bytes, bytes, size);
+    }
+    return status;
+}
+
 static onr_status fail_to_read(const char *path)
 {
     return fail(ONR_ERROR_FILE, "cannot read %s: %s", path, strerror(errno));
@@ -87,10 +96,7 @@ static onr_status read_stream(int descriptor, const char *path, storage **opened
     text contents = {0};
     onr_status status = read_to_end(descriptor, path, &contents);
     if (status == ONR_OK) {
-        status = storage_create(contents.bytes.count, opened);
-    }
-    if (status == ONR_OK) {
-        memcpy((*opened)->bytes, text_string(&contents), contents.bytes.count);
+        status = storage_copy(text_string(&contents), contents.bytes.count, opened);
     }
     text_free(&contents);
     return status;

@@ -27,6 +27,8 @@ typedef struct storage {
 onr_status storage_create(size_t size, storage **created);
 onr_status storage_create_on(const device *place, size_t size, storage **created);
 
+onr_status storage_copy(const void *bytes, size_t size, storage **created);
+
 /* Maps a file, or reads it whole if it cannot be mapped, as a pipe cannot. Errors name the path. */
 onr_status storage_open(const char *path, storage **opened);
 

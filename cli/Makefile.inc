@@ -1,18 +1,22 @@
 ## The onnxrun program.
 bin_PROGRAMS += onnxrun
-onnxrun_LDADD = $(program_libs) $(JANSSON_LIBS)
+onnxrun_LDADD = $(program_libs)
 onnxrun_SOURCES = \
+	cli/archive.c \
+	cli/archive.h \
+	cli/arguments.c \
+	cli/arguments.h \
 	cli/bench.c \
 	cli/builtin.h \
-	cli/cases.c \
-	cli/cases.h \
+	cli/colour.c \
+	cli/colour.h \
 	cli/commands.h \
-	cli/comparison.c \
-	cli/comparison.h \
 	cli/dimensions.c \
 	cli/dimensions.h \
 	cli/display.c \
 	cli/display.h \
+	cli/draft.c \
+	cli/draft.h \
 	cli/elements.c \
 	cli/elements.h \
 	cli/flags.c \
@@ -27,6 +31,7 @@ onnxrun_SOURCES = \
 	cli/job.h \
 	cli/labels.c \
 	cli/labels.h \
+	cli/late_library.h \
 	cli/main.c \
 	cli/messages.c \
 	cli/messages.h \
@@ -47,10 +52,26 @@ onnxrun_SOURCES = \
 	cli/ranking.h \
 	cli/report.c \
 	cli/report.h \
+	cli/reshaping.c \
+	cli/reshaping.h \
+	cli/result_files.c \
+	cli/result_files.h \
+	cli/result_sheet.c \
+	cli/result_sheet.h \
+	cli/results.c \
+	cli/results.h \
 	cli/run.c \
+	cli/run_folder.c \
+	cli/run_folder.h \
 	cli/scratch.c \
 	cli/scratch.h \
 	cli/settings.h \
+	cli/sheets.c \
+	cli/sheets.h \
+	cli/shelf.c \
+	cli/shelf.h \
+	cli/sounds.c \
+	cli/sounds.h \
 	cli/string_inputs.c \
 	cli/string_inputs.h \
 	cli/summary.c \
@@ -68,7 +89,33 @@ onnxrun_SOURCES = \
 	cli/training_setup.h \
 	cli/unicode.c \
 	cli/unicode.h \
-	cli/validate.c
+	cli/validate/cases.c \
+	cli/validate/cases.h \
+	cli/validate/check.c \
+	cli/validate/check.h \
+	cli/validate/command.c \
+	cli/validate/comparison.c \
+	cli/validate/comparison.h \
+	cli/validate/crew.c \
+	cli/validate/crew.h \
+	cli/validate/data_set.c \
+	cli/validate/data_set.h \
+	cli/validate/divergence.c \
+	cli/validate/divergence.h \
+	cli/validate/manifest.c \
+	cli/validate/manifest.h \
+	cli/validate/reports.c \
+	cli/validate/reports.h \
+	cli/validate/tolerances.c \
+	cli/validate/tolerances.h \
+	cli/validate/worker.c \
+	cli/validate/worker.h
+
+dist_man1_MANS = cli/onnxrun.1
+
+## bash-completion loads the file that has the command's name.
+completionsdir = $(datadir)/bash-completion/completions
+dist_completions_DATA = cli/completion/onnxrun
 
 ## The built-in model, written out as C.
 builtin_model = models/fashion/fashion-mnist.onnx

@@ -68,8 +68,8 @@ static bool make_resident(const job *work, input_set *inputs, const settings *as
 }
 
 /* Reading or making up the inputs is left out of the time. */
-static bool measure_cold(job *work, input_set *inputs, const settings *asked,
-                         const onr_options *options, measurement *result)
+static bool measure_cold(job *work, input_set *inputs, const settings *asked, onr_options *options,
+                         measurement *result)
 {
     double start = now_ms();
     if (!job_load(work, asked->operands.items[0], options) || !job_start(work, &asked->outputs)) {
@@ -167,7 +167,7 @@ static void show(const job *work, const input_set *inputs, const settings *asked
     job_finish_output(work, asked, report);
 }
 
-static exit_status bench(const settings *asked, const onr_options *options)
+static exit_status bench(const settings *asked, onr_options *options)
 {
     job work = {0};
     input_set inputs = {0};
@@ -188,7 +188,7 @@ const command bench_command = {
     .operands = "MODEL",
     .fewest_operands = 1,
     .most_operands = 1,
-    .flag_groups = FLAGS_BENCH | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_COMMON,
+    .flag_groups = FLAGS_BENCH | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_COMMON,
     .summary = "Time a model's runs",
     .details = "Inputs that aren't given get random values. A warm-up comes first.",
     .examples = "  onnxrun bench resnet50.onnx --threads 2 --profile --trace trace.json\n"

@@ -15,6 +15,7 @@ typedef enum flag_group {
     FLAGS_PICTURES = 1 << 5,
     FLAGS_COMMON = 1 << 6,
     FLAGS_GRADCHECK = 1 << 7,
+    FLAGS_SOUND = 1 << 8,
     FLAGS_TRAIN = 1 << 10,
     FLAGS_TRAINING_DATA = 1 << 11,
     FLAGS_LOSS = 1 << 12,
@@ -30,7 +31,8 @@ typedef struct command {
     const char *summary;
     const char *details;  /* Lines, wrapped. */
     const char *examples; /* Lines, indented. */
-    exit_status (*perform)(const settings *asked, const onr_options *options);
+    bool forks; /* Then it is given no options, since an open GPU does not survive a fork. */
+    exit_status (*perform)(const settings *asked, onr_options *options);
 } command;
 
 extern const command run_command;

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/colour.h"
+
 typedef struct flag flag;
 
 /* A kind of value: how it is stored in its field, and what to tell a user who gave a bad one. */
@@ -179,18 +181,35 @@ static const value_kind a_number_pair = {store_number_pair, "two numbers, as in 
 #define NUMBER(setting) AT(training.numbers[ONR_SETTING_##setting])
 
 static const flag flags[] = {
-    {FLAGS_RUN, 'o', "--output-dir", "DIR", &a_text, AT(output_folder),
-     "write the outputs there as output_N.npy"},
-    {FLAGS_RUN, 0, "--format", "npy|pb", &a_choice, AT(output_format), "the format for -o"},
+    {FLAGS_RUN, 'o', "--save", "DIR|FILE", &a_text, AT(output_path),
+     "write the outputs: as DIR/output_N.npy, or as FILE's extension says"},
+    {FLAGS_RUN, 0, "--format", "npy|npz|safetensors|pb|csv|json|wav", &a_choice, AT(output_format),
+     "the format for -o DIR"},
+    {FLAGS_RUN, 0, "--batch", "N", &a_positive, AT(batch),
+     "pictures of a folder to each run (default: the model's, or 16)"},
     {FLAGS_RUN, 0, "--top", "K", &a_positive, AT(top), "list the K highest-scoring classes"},
     {FLAGS_RUN, 0, "--labels", "FILE", &a_text, AT(labels_path), "class names, one a line"},
     {FLAGS_RUN, 0, "--random", NULL, NULL, AT(wants_random),
      "fill missing inputs with random values"},
 
-    {FLAGS_VALIDATE, 0, "--rtol", "R", &a_real, AT(rtol),
-     "relative tolerance (default: data.json's, or 1e-3)"},
-    {FLAGS_VALIDATE, 0, "--atol", "A", &a_real, AT(atol),
-     "absolute tolerance (default: data.json's, or 1e-7)"},
+    {FLAGS_VALIDATE, 't', "--rtol", "R", &a_real, AT(validation.rtol),
+     "relative tolerance (default: the case's, or 1e-3)"},
+    {FLAGS_VALIDATE, 'a', "--atol", "A", &a_real, AT(validation.atol),
+     "absolute tolerance (default: the case's, or 1e-7)"},
+    {FLAGS_VALIDATE, 0, "--against", "CONFIG", &a_text, AT(validation.against),
+     "compare with another way to run: reference, cpu, f32, ..."},
+    {FLAGS_VALIDATE, 'n', "--name", "GLOB", &a_list, AT(validation.names),
+     "only the cases of this name; repeatable"},
+    {FLAGS_VALIDATE, 'j', "--jobs", "N", &a_positive, AT(validation.jobs),
+     "cases to check at once (default: 1)"},
+    {FLAGS_VALIDATE, 0, "--timeout", "S", &a_real, AT(validation.timeout),
+     "fail a case that takes longer (default: 0, for never)"},
+    {FLAGS_VALIDATE, 0, "--manifest", "FILE", &a_text, AT(validation.manifest_path),
+     "checksums (default: an ONNX_HUB_MANIFEST.json above the case)"},
+    {FLAGS_VALIDATE, 0, "--junit", "FILE", &a_text, AT(validation.junit_path),
+     "write a report there as JUnit XML"},
+    {FLAGS_VALIDATE, 0, "--markdown", "FILE", &a_text, AT(validation.markdown_path),
+     "write a report there as Markdown"},
 
     {FLAGS_BENCH, 0, "--seconds", "S", &a_real, AT(seconds), "how long to measure (default: 2)"},
     {FLAGS_BENCH, 0, "--profile", NULL, NULL, AT(wants_profile),
@@ -278,7 +297,9 @@ static const flag flags[] = {
      "steps over which it first rises (default: 0)"},
 
     {FLAGS_TENSORS, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
-     "a .npy, .npz[:ARRAY], IDX, .pb or picture file; repeatable"},
+     "a tensor, CSV, picture or WAV file, or numbers: 1,2,3; repeatable"},
+    {FLAGS_TENSORS, 0, "--csv", "WORDS", &a_list, AT(csv_words),
+     "settle a CSV file: header, no-header, decimal-comma, tab, ..."},
     {FLAGS_TENSORS, 0, "--string", "[NAME=]TEXT", &a_list, AT(strings),
      "an element of a string input; repeatable"},
     {FLAGS_TENSORS, 0, "--data", "DIR", &a_text, AT(data_folder), "a folder of input_N.pb files"},
@@ -299,6 +320,11 @@ static const flag flags[] = {
     {FLAGS_PICTURES, 0, "--std", "R,G,B", &per_channel, AT(pictures.deviation),
      "then divide by this"},
 
+    {FLAGS_SOUND, 0, "--sample-rate", "HZ", &a_positive, AT(sample_rate),
+     "the model's rate (default: its metadata's, or the file's)"},
+    {FLAGS_SOUND, 0, "--standardize", NULL, NULL, AT(standardizes),
+     "give a waveform a mean of 0 and a variance of 1"},
+
     {FLAGS_COMMON, 0, "--threads", "N", &a_positive, AT(threads), "default: the cores available"},
     {FLAGS_COMMON, 0, "--device", "NAME", &a_text, AT(device), "cpu (the default), cuda or cuda:N"},
     {FLAGS_COMMON, 0, "--precision", "NAME", &a_text, AT(precision),
@@ -318,7 +344,7 @@ static const flag flags[] = {
 
 settings default_settings(void)
 {
-    return (settings){.rtol = -1, .atol = -1, .seconds = 2};
+    return (settings){.validation = {.rtol = -1, .atol = -1, .jobs = 1}, .seconds = 2};
 }
 
 /* ---- Parsing ---- */
@@ -379,9 +405,12 @@ static bool store_value(const flag *row, const char *spelling, const char *value
 bool parse_flag(char ***cursor, const command *chosen, settings *asked)
 {
     const char *argument = **cursor;
-    int length = (int)strcspn(argument, "=");
+    /* A number may follow its letter, as in -j4. */
+    const bool is_joined =
+        isalpha((unsigned char)argument[1]) && isdigit((unsigned char)argument[2]);
+    int length = is_joined ? 2 : (int)strcspn(argument, "=");
     const char *spelling = text_format("%.*s", length, argument);
-    const char *value = argument[length] ? argument + length + 1 : NULL;
+    const char *value = argument[length] ? argument + length + !is_joined : NULL;
     const flag *row = find_flag(spelling, chosen ? chosen->flag_groups : FLAGS_COMMON);
     if (!row) {
         return refuse_flag(spelling, chosen);
@@ -414,6 +443,8 @@ static const char *group_title(flag_group group)
         return "Optimizer";
     case FLAGS_PICTURES:
         return "Pictures";
+    case FLAGS_SOUND:
+        return "Sound";
     case FLAGS_COMMON:
         return "Flags of every command";
     default:
@@ -428,7 +459,7 @@ void print_flags(unsigned groups)
             continue;
         }
         if (row == flags || row->group != row[-1].group) {
-            printf("\n%s:\n", group_title(row->group));
+            printf("\n%s:\n", painted(stdout, COLOUR_BOLD, group_title(row->group)));
         }
         const char *usage =
             text_format("%s%s %s", row->letter ? text_format("-%c, ", row->letter) : "", row->name,

@@ -3,8 +3,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +16,42 @@ bool is_folder(const char *path)
 {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+bool has_extension(const char *path, const char *extension)
+{
+    const size_t length = strlen(path);
+    return length >= strlen(extension) &&
+           strcasecmp(path + length - strlen(extension), extension) == 0;
+}
+
+bool has_any_extension(const char *path, const char *const *extensions, size_t count)
+{
+    bool has_one = false;
+    for (size_t index = 0; index < count; index++) {
+        has_one |= has_extension(path, extensions[index]);
+    }
+    return has_one;
+}
+
+bool file_has_bytes(const char *path, long offset, const char *bytes)
+{
+    struct stat facts;
+    FILE *file = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file) {
+        return false;
+    }
+    bool is_same = fseek(file, offset, SEEK_SET) == 0;
+    for (; is_same && *bytes; bytes++) {
+        is_same = fgetc(file) == (unsigned char)*bytes;
+    }
+    (void)fclose(file);
+    return is_same;
+}
+
+bool is_lfs_pointer(const char *path)
+{
+    return file_has_bytes(path, 0, "version https://git-lfs");
 }
 
 static int is_visible(const struct dirent *entry)
@@ -36,6 +74,41 @@ bool list_folder(const char *folder, text_list *names)
     return true;
 }
 
+bool leads_back(folder_trail *trail)
+{
+    if (stat(trail->folder, &trail->identity) != 0) {
+        return false;
+    }
+    for (const folder_trail *outer = trail->outer; outer; outer = outer->outer) {
+        if (outer->identity.st_dev == trail->identity.st_dev &&
+            outer->identity.st_ino == trail->identity.st_ino) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool list_within(folder_trail trail, bool (*is_wanted)(const char *path), text_list *paths)
+{
+    text_list names = {0};
+    bool is_sound = leads_back(&trail) || list_folder(trail.folder, &names);
+    for (size_t index = 0; is_sound && index < names.count; index++) {
+        const char *path = path_join(trail.folder, names.items[index]);
+        if (is_folder(path)) {
+            is_sound =
+                list_within((folder_trail){.folder = path, .outer = &trail}, is_wanted, paths);
+        } else if (is_wanted(path)) {
+            text_list_add(paths, path);
+        }
+    }
+    return is_sound;
+}
+
+bool list_files_below(const char *folder, bool (*is_wanted)(const char *path), text_list *paths)
+{
+    return list_within((folder_trail){.folder = folder}, is_wanted, paths);
+}
+
 bool is_numbered(const char *name, const char *prefix, const char *suffix)
 {
     if (strncmp(name, prefix, strlen(prefix)) != 0) {
@@ -44,20 +117,6 @@ bool is_numbered(const char *name, const char *prefix, const char *suffix)
     const char *number = name + strlen(prefix);
     size_t digits = strspn(number, "0123456789");
     return digits > 0 && strcmp(number + digits, suffix) == 0;
-}
-
-bool list_numbered(const char *folder, const char *prefix, const char *suffix, text_list *paths)
-{
-    text_list names = {0};
-    if (!list_folder(folder, &names)) {
-        return false;
-    }
-    for (size_t index = 0; index < names.count; index++) {
-        if (is_numbered(names.items[index], prefix, suffix)) {
-            text_list_add(paths, path_join(folder, names.items[index]));
-        }
-    }
-    return true;
 }
 
 bool make_folder(const char *path)

@@ -1,22 +1,40 @@
-/* Listing and making folders, and asking what may be written in them. Lists and paths are scratch.
- */
+/* Looking at files and folders on the disk, and making folders. Lists and paths are scratch. */
 #ifndef CLI_FOLDERS_H
 #define CLI_FOLDERS_H
 
 #include <stdbool.h>
+#include <sys/stat.h>
 
 #include "cli/scratch.h"
 
 bool is_folder(const char *path);
 
+/* In either case. An extension includes its dot. */
+bool has_extension(const char *path, const char *extension);
+bool has_any_extension(const char *path, const char *const *extensions, size_t count);
+
+/* False for anything but a regular file, so that a pipe is never read. */
+bool file_has_bytes(const char *path, long offset, const char *bytes);
+bool is_lfs_pointer(const char *path);
+
 /* The names that don't begin with a dot, with numbers in order: 9 comes before 10. */
 bool list_folder(const char *folder, text_list *names);
 
+/* A folder that is being searched, and those around it. */
+typedef struct folder_trail {
+    const char *folder;
+    const struct folder_trail *outer;
+    struct stat identity;
+} folder_trail;
+
+/* Sets the identity, and says whether a link has led to one of the outer folders. */
+bool leads_back(folder_trail *trail);
+
+/* The paths of files in and below a folder, in the order of list_folder(). */
+bool list_files_below(const char *folder, bool (*is_wanted)(const char *path), text_list *paths);
+
 /* Whether `name` is the prefix, some digits and the suffix. */
 bool is_numbered(const char *name, const char *prefix, const char *suffix);
-
-/* The paths of the entries that are so named, in the order of their numbers. */
-bool list_numbered(const char *folder, const char *prefix, const char *suffix, text_list *paths);
 
 /* Makes its parents too, and accepts one that exists. */
 bool make_folder(const char *path);

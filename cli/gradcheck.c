@@ -140,6 +140,9 @@ static void add_output(examination *e, const char *name)
 static bool choose_outputs(examination *e)
 {
     const text_list *named = &e->asked->outputs;
+    if (!job_check_tensors(&e->work, named)) {
+        return false;
+    }
     for (size_t index = 0; index < named->count; index++) {
         add_output(e, named->items[index]);
     }
@@ -321,7 +324,7 @@ static void show(const examination *e)
     finish_output(e->asked, e->asked->wants_json ? report_result(e) : NULL, &total);
 }
 
-static exit_status gradcheck(const settings *asked, const onr_options *options)
+static exit_status gradcheck(const settings *asked, onr_options *options)
 {
     examination e = {.asked = asked};
     input_set inputs = {0};
@@ -349,7 +352,7 @@ const command gradcheck_command = {
     .operands = "MODEL",
     .fewest_operands = 1,
     .most_operands = 1,
-    .flag_groups = FLAGS_GRADCHECK | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_COMMON,
+    .flag_groups = FLAGS_GRADCHECK | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_COMMON,
     .summary = "Check both autodiff modes against finite differences",
     .details = "It checks every floating-point output against every floating-point input, or the\n"
                "weights if there is none. Inputs that aren't given get random values.",

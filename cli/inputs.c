@@ -2,11 +2,15 @@
 
 #include <string.h>
 
+#include "cli/arguments.h"
 #include "cli/display.h"
 #include "cli/folders.h"
 #include "cli/messages.h"
 #include "cli/pictures.h"
 #include "cli/random_tensor.h"
+#include "cli/reshaping.h"
+#include "cli/sheets.h"
+#include "cli/sounds.h"
 #include "cli/string_inputs.h"
 #include "cli/unicode.h"
 
@@ -46,16 +50,16 @@ static bool convert_safely(slot *input)
 }
 
 /* Whether `shape`, which is the tensor's after a 1, suits the port. */
-static bool lacks_batch_axis(const slot *input, int64_t shape[ONR_MAX_RANK])
+static bool lacks_batch_axis(const slot *input, sizes *shape)
 {
-    int rank = onr_tensor_rank(input->tensor) + 1;
-    if (rank != onr_port_rank(input->port) || rank > ONR_MAX_RANK) {
+    shape->rank = onr_tensor_rank(input->tensor) + 1;
+    if (shape->rank != onr_port_rank(input->port) || shape->rank > ONR_MAX_RANK) {
         return false;
     }
-    for (int axis = 0; axis < rank; axis++) {
-        shape[axis] = axis == 0 ? 1 : onr_tensor_shape(input->tensor)[axis - 1];
+    for (int axis = 0; axis < shape->rank; axis++) {
+        shape->of[axis] = axis == 0 ? 1 : onr_tensor_shape(input->tensor)[axis - 1];
         int64_t size = onr_port_size(input->port, axis);
-        if (size >= 0 && size != shape[axis]) {
+        if (size >= 0 && size != shape->of[axis]) {
             return false;
         }
     }
@@ -64,19 +68,13 @@ static bool lacks_batch_axis(const slot *input, int64_t shape[ONR_MAX_RANK])
 
 static bool add_batch_axis(slot *input)
 {
-    int64_t shape[ONR_MAX_RANK];
-    onr_type type = onr_tensor_type(input->tensor);
-    if (type != onr_port_type(input->port) || !lacks_batch_axis(input, shape)) {
+    sizes shape;
+    if (onr_tensor_type(input->tensor) != onr_port_type(input->port) ||
+        !lacks_batch_axis(input, &shape)) {
         return true;
     }
-    onr_tensor *reshaped = NULL;
     onr_tensor *batch = NULL;
-    const void *elements = onr_tensor_data(input->tensor);
-    bool is_copied = succeeded(onr_tensor_borrow(type, onr_port_rank(input->port), shape, elements,
-                                                 &reshaped)) &&
-                     succeeded(onr_tensor_copy_to(reshaped, "cpu", &batch));
-    onr_tensor_release(reshaped);
-    if (!is_copied) {
+    if (!reshaped_copy(input->tensor, 0, &shape, &batch)) {
         return false;
     }
     note("%s: added a batch axis, to give %s", input->path, tensor_text(batch));
@@ -120,29 +118,80 @@ static bool adapt_tensor(slot *input)
     return convert_safely(input) && add_batch_axis(input);
 }
 
+/* Which kinds of input there were, so that a flag for another kind is not ignored. */
+typedef struct kinds_seen {
+    bool pictures;
+    bool sounds;
+} kinds_seen;
+
+static bool list_pictures(input_set *inputs, slot *input)
+{
+    if (!list_files_below(input->path, is_picture, &inputs->pictures)) {
+        return false;
+    }
+    if (inputs->pictures.count == 0) {
+        return refuse("%s is a folder with no pictures; one of input_N.pb files goes after --data",
+                      input->path);
+    }
+    const bool is_allowed = inputs->takes_folder && !inputs->folder;
+    inputs->folder = input;
+    return is_allowed ||
+           refuse("%s is a folder; only `run` takes a folder of pictures, and only one",
+                  input->path);
+}
+
+static bool finish_slot(input_set *inputs, slot *input, const onr_model *model,
+                        const settings *asked, kinds_seen *seen)
+{
+    if (input->tensor) {
+        return adapt_tensor(input);
+    }
+    if (input->sheet) {
+        return sheet_read(input);
+    }
+    if (is_folder(input->path)) {
+        seen->pictures = true;
+        return list_pictures(inputs, input);
+    }
+    if (is_sound_file(input->path)) {
+        seen->sounds = true;
+        return sound_read(input, asked, model);
+    }
+    seen->pictures = true;
+    return picture_read(input, &asked->pictures, &inputs->dimensions);
+}
+
+static bool check_flags_are_used(const settings *asked, kinds_seen seen)
+{
+    if (!seen.pictures && has_picture_flags(&asked->pictures)) {
+        return refuse("--preset, --resize, --crop, --filter, --mean and --std are for pictures, "
+                      "and no input is a picture");
+    }
+    return seen.sounds || !asked->standardizes ||
+           refuse("--standardize is for sound, and no input is a WAV file");
+}
+
+bool gives_inputs(const settings *asked)
+{
+    return asked->inputs.count || asked->strings.count || asked->dimensions.count ||
+           asked->data_folder || asked->standardizes || has_picture_flags(&asked->pictures);
+}
+
 bool inputs_read(input_set *inputs, const onr_model *model, const settings *asked)
 {
     port_list *ports = &inputs->ports;
     *ports = model_inputs(model);
-    bool is_sound = dimensions_parse(&inputs->dimensions, &asked->dimensions, ports) &&
-                    string_inputs_read(ports, &asked->strings) &&
-                    ports_load(ports, &asked->inputs, true) &&
-                    (!asked->data_folder || read_data_folder(ports, model, asked->data_folder));
-    bool has_picture = false;
+    bool is_sound =
+        dimensions_parse(&inputs->dimensions, &asked->dimensions, ports) &&
+        string_inputs_read(ports, &asked->strings) &&
+        arguments_place(ports, &asked->inputs, text_list_join(&asked->csv_words, " ")) &&
+        (!asked->data_folder || read_data_folder(ports, model, asked->data_folder));
+    kinds_seen seen = {0};
     for (slot *input = ports->slots; is_sound && input < ports->slots + ports->count; input++) {
-        if (input->tensor) {
-            is_sound = adapt_tensor(input);
-        } else if (input->path) {
-            has_picture = true;
-            is_sound = picture_read(input, &asked->pictures, &inputs->dimensions);
-        }
-        is_sound = is_sound && (!input->tensor || dimensions_learn(&inputs->dimensions, input));
+        is_sound = (!input->path || finish_slot(inputs, input, model, asked, &seen)) &&
+                   (!input->tensor || dimensions_learn(&inputs->dimensions, input));
     }
-    if (is_sound && !has_picture && has_picture_flags(&asked->pictures)) {
-        return refuse("--preset, --resize, --crop, --filter, --mean and --std are for pictures, "
-                      "and no input is a picture");
-    }
-    return is_sound;
+    return is_sound && check_flags_are_used(asked, seen);
 }
 
 static bool make_up(slot *input, dimension_list *dimensions, uint64_t seed)
@@ -165,7 +214,7 @@ bool inputs_make_up(input_set *inputs, int64_t seed)
 {
     for (size_t index = 0; index < inputs->ports.count; index++) {
         slot *input = &inputs->ports.slots[index];
-        if (!input->tensor && !may_be_left_out(input->port) &&
+        if (!input->path && !may_be_left_out(input->port) &&
             !make_up(input, &inputs->dimensions, (uint64_t)seed)) {
             return false;
         }

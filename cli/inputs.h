@@ -9,9 +9,15 @@
 typedef struct input_set {
     port_list ports;
     dimension_list dimensions;
+    bool takes_folder;  /* Set before reading. */
+    slot *folder;       /* The input whose path is a folder of pictures. It gets no tensor. */
+    text_list pictures; /* Their paths. */
 } input_set;
 
-/* Obeys -i, --data, --dim and the flags for pictures. */
+/* Whether any flag gives an input or its size. */
+bool gives_inputs(const settings *asked);
+
+/* Obeys -i, --data, --dim and the flags for pictures, sound and CSV. */
 bool inputs_read(input_set *inputs, const onr_model *model, const settings *asked);
 
 /* Gives random values to each input that has neither a tensor nor a default. */

@@ -2,6 +2,7 @@
 #ifndef CLI_JOB_H
 #define CLI_JOB_H
 
+#include "cli/messages.h"
 #include "cli/report.h"
 #include "cli/settings.h"
 
@@ -11,8 +12,22 @@ typedef struct job {
     onr_context *context;
 } job;
 
-/* `path` may also be "builtin:fashion-mnist". */
-bool job_load(job *work, const char *path, const onr_options *options);
+/* From the flags of every command. Release the options even after a failure. */
+bool make_options(const settings *asked, onr_options **options);
+
+bool names_builtin(const char *path);
+
+/* `path` may also be "builtin:fashion-mnist", or lie in the shelf's archive. */
+bool job_load(job *work, const char *path, onr_options *options);
+
+/* NULL if there is no such key. */
+const char *model_metadata(const onr_model *model, const char *key);
+
+/* NULL past the last. */
+const onr_node *model_node(const onr_model *model, size_t index);
+
+/* Fails, with a suggestion, if one of the names is not that of a tensor of the main graph. */
+bool job_check_tensors(const job *work, const text_list *names);
 
 /* Creates the context, to compute `outputs`, or the model's own if the list is empty. */
 bool job_start(job *work, const text_list *outputs);
@@ -28,6 +43,7 @@ enum {
 
 typedef struct counters {
     uint64_t values[COUNTER_COUNT];
+    uint64_t allocations; /* Of other processes. */
 } counters;
 
 void counters_add(counters *total, const onr_model *model);

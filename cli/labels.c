@@ -1,106 +1,29 @@
 #include "cli/labels.h"
 
-#include <errno.h>
-#include <iconv.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "cli/folders.h"
+#include "cli/job.h"
 #include "cli/messages.h"
+#include "cli/report.h"
+#include "cli/shelf.h"
 #include "cli/unicode.h"
 
-enum {
-    LARGEST_FILE_MIB = 64
-};
-
-/* Scratch bytes, with a terminator after them. */
-typedef struct file_bytes {
-    char *start;
-    size_t size;
-} file_bytes;
-
-static bool read_whole(const char *path, file_bytes *contents)
+static char *trim(char *line, const char *blanks)
 {
-    FILE *file = fopen(path, "rb");
-    if (!file) {
-        return refuse("cannot read %s: %s", path, strerror(errno));
-    }
-    /* Pages that are never written cost nothing, and a pipe has no size to ask for. */
-    size_t limit = (size_t)LARGEST_FILE_MIB << 20;
-    contents->start = scratch_allocate(limit + 1, 1);
-    contents->size = fread(contents->start, 1, limit, file);
-    int cause = ferror(file) ? errno : 0;
-    fclose(file);
-    if (cause != 0) {
-        return refuse("cannot read %s: %s", path, strerror(cause));
-    }
-    return contents->size < limit ||
-           refuse("%s is past the limit of %d MiB for labels", path, LARGEST_FILE_MIB);
-}
-
-static bool convert(const char *encoding, file_bytes *contents)
-{
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1) {
-        return refuse("this system cannot read %s; save the file as UTF-8", encoding);
-    }
-    size_t room = 2 * contents->size;
-    char *converted = scratch_allocate(room + 1, 1);
-    char *end = converted;
-    size_t result = iconv(converter, &contents->start, &contents->size, &end, &room);
-    iconv_close(converter);
-    *contents = (file_bytes){converted, (size_t)(end - converted)};
-    return result != (size_t)-1 || refuse("it starts as %s but is not valid as that", encoding);
-}
-
-static bool decode(file_bytes *contents)
-{
-    /* UTF-32 comes first, since its mark begins with UTF-16's. */
-    static const struct {
-        const char *mark;
-        size_t size;
-        const char *encoding;
-    } marks[] = {
-        {"\xff\xfe\0\0", 4, "UTF-32LE"},
-        {"\0\0\xfe\xff", 4, "UTF-32BE"},
-        {"\xff\xfe", 2, "UTF-16LE"},
-        {"\xfe\xff", 2, "UTF-16BE"},
-    };
-    for (size_t index = 0; index < COUNT_OF(marks); index++) {
-        if (contents->size >= marks[index].size &&
-            memcmp(contents->start, marks[index].mark, marks[index].size) == 0) {
-            return convert(marks[index].encoding, contents);
-        }
-    }
-    return true;
-}
-
-/* Files that were joined have a byte order mark on more lines than the first. */
-static const char *trim(char *line)
-{
-    static const char mark[] = "\xef\xbb\xbf";
-    /* The last is the end-of-file mark of DOS. */
-    static const char blanks[] = " \t\x1a";
-    while (strncmp(line, mark, strlen(mark)) == 0) {
-        line += strlen(mark);
-    }
-    line += strspn(line, blanks);
+    line += strspn(line, " \t");
     for (size_t length = strlen(line); length > 0 && strchr(blanks, line[length - 1]); length--) {
         line[length - 1] = '\0';
     }
     return line;
 }
 
-static text_list split_lines(char *text)
+/* `padding` is what is taken off the end of each. */
+static text_list split_lines(char *text, const char *padding)
 {
     text_list lines = {0};
-    /* A file with newlines may have any number of returns before each. */
-    const char *ending = strchr(text, '\n') ? "\n" : "\r";
     while (text) {
-        char *line = strsep(&text, ending);
-        for (size_t length = strlen(line); length > 0 && line[length - 1] == '\r'; length--) {
-            line[length - 1] = '\0';
-        }
-        text_list_add(&lines, trim(line));
+        text_list_add(&lines, trim(strsep(&text, "\n"), padding));
     }
     while (lines.count > 0 && !lines.items[lines.count - 1][0]) {
         lines.count--;
@@ -108,37 +31,110 @@ static text_list split_lines(char *text)
     return lines;
 }
 
-static bool parse(file_bytes contents, text_list *labels)
+/* ---- Sheets ---- */
+
+static const char *unquote(const char *cell)
 {
-    if (!decode(&contents)) {
-        return false;
+    const size_t length = strlen(cell);
+    if (length < 2 || cell[0] != '"' || cell[length - 1] != '"') {
+        return cell;
     }
-    if (strlen(contents.start) != contents.size) {
-        return refuse("it has NUL bytes, so it is not text, or is UTF-16 with no byte order mark; "
-                      "save it as UTF-8");
+    char *plain = scratch_allocate(length, 1);
+    for (size_t from = 1, to = 0; from + 1 < length; from++) {
+        plain[to++] = cell[from];
+        from += cell[from] == '"' && cell[from + 1] == '"';
     }
-    *labels = split_lines(contents.start);
+    return plain;
+}
+
+/* What follows "NUMBER," or the like, or NULL. */
+static const char *after_number(const char *line, size_t number)
+{
+    const char *digits = text_format(line[0] == '"' ? "\"%zu\"" : "%zu", number);
+    const size_t length = strlen(digits);
+    if (strncmp(line, digits, length) != 0 || !line[length] || !strchr(",;:\t", line[length])) {
+        return NULL;
+    }
+    return line + length + 1 + strspn(line + length + 1, " ");
+}
+
+/* Lines that count the classes from 0 say where each belongs, so the lines above them can only be
+ * titles, and blank ones mean nothing. */
+static bool take_numbered(text_list *labels)
+{
+    text_list named = {0};
+    for (size_t index = 0; index < labels->count; index++) {
+        const char *line = labels->items[index];
+        const char *label = after_number(line, named.count);
+        if (label) {
+            text_list_add(&named, unquote(label));
+        } else if (named.count > 0 && line[0]) {
+            return false;
+        }
+    }
+    *labels = named.count > 1 ? named : *labels;
+    return named.count > 1;
+}
+
+static bool parse_lines(char *text, bool is_sheet, text_list *labels)
+{
+    const size_t hint = strncmp(text, "sep=", 4) == 0 && text[4] && text[5] == '\n' ? 6 : 0;
+    *labels = split_lines(text + hint, is_sheet ? " \t,;" : " \t");
     for (size_t index = 0; index < labels->count; index++) {
         if (!is_utf8(labels->items[index])) {
             return refuse("line %zu is not UTF-8; save the file in that encoding", index + 1);
         }
     }
-    return labels->count > 0 || refuse("it has no labels");
+    for (size_t index = take_numbered(labels) ? labels->count : 0; index < labels->count; index++) {
+        labels->items[index] = unquote(labels->items[index]);
+    }
+    return true;
+}
+
+/* ---- JSON ---- */
+
+static bool take_json(const json_t *root, text_list *labels)
+{
+    const json_t *list = json_object_get(root, "id2label");
+    list = list ? list : root;
+    const size_t count = json_is_array(list) ? json_array_size(list) : json_object_size(list);
+    for (size_t index = 0; index < count; index++) {
+        const json_t *label = json_is_array(list)
+                                  ? json_array_get(list, index)
+                                  : json_object_get(list, text_format("%zu", index));
+        if (!json_is_string(label)) {
+            return refuse("class %zu has no name; expected a list of names, or an object from "
+                          "numbers to names such as id2label",
+                          index);
+        }
+        text_list_add(labels, text_format("%s", json_string_value(label)));
+    }
+    return true;
+}
+
+static bool parse_json(const char *text, text_list *labels)
+{
+    json_t *root = NULL;
+    *labels = (text_list){0};
+    const bool is_taken = report_parse(text, &root) && take_json(root, labels);
+    json_decref(root);
+    return is_taken;
 }
 
 bool labels_read(const char *path, text_list *labels)
 {
-    file_bytes contents = {0};
-    return read_whole(path, &contents) && (parse(contents, labels) || refuse_within(path));
+    char *text = NULL;
+    if (!shelf_load_text(path, &text)) {
+        return false;
+    }
+    const bool is_sheet = has_extension(path, ".csv") || has_extension(path, ".tsv");
+    const bool is_parsed = has_extension(path, ".json") ? parse_json(text, labels)
+                                                        : parse_lines(text, is_sheet, labels);
+    return (is_parsed && (labels->count > 0 || refuse("it has no labels"))) || refuse_within(path);
 }
 
 text_list labels_of_model(const onr_model *model)
 {
-    const onr_metadata *entry = NULL;
-    for (size_t index = 0; (entry = onr_model_metadata(model, index)); index++) {
-        if (strcmp(entry->key, "labels") == 0) {
-            return split_lines(text_format("%s", entry->value));
-        }
-    }
-    return (text_list){0};
+    const char *names = model_metadata(model, "labels");
+    return names ? split_lines(text_format("%s", names), " \t\r") : (text_list){0};
 }

@@ -7,7 +7,7 @@
 
 #include "cli/display.h"
 #include "cli/flags.h"
-#include "cli/report.h"
+#include "cli/job.h"
 
 static const command *const commands[] = {
     &run_command,       &validate_command, &bench_command, &inspect_command,
@@ -93,16 +93,6 @@ static bool check_operands(const command *chosen, const text_list *operands)
     return true;
 }
 
-static bool fill_options(const settings *asked, onr_options *options)
-{
-    return succeeded(onr_options_set_threads(options, (int)asked->threads)) &&
-           succeeded(onr_options_set_seed(options, (uint64_t)asked->seed)) &&
-           succeeded(onr_options_set_optimize(options, !asked->skips_optimizing)) &&
-           (!asked->device || succeeded(onr_options_set_device(options, asked->device))) &&
-           (!asked->precision || succeeded(onr_options_set_precision(options, asked->precision))) &&
-           (!asked->isa || succeeded(onr_options_set_isa(options, asked->isa)));
-}
-
 static exit_status perform(const command *chosen, const settings *asked)
 {
     if (asked->is_quiet) {
@@ -110,7 +100,7 @@ static exit_status perform(const command *chosen, const settings *asked)
     }
     onr_options *options = NULL;
     bool is_ready = check_operands(chosen, &asked->operands) &&
-                    succeeded(onr_options_create(&options)) && fill_options(asked, options);
+                    (chosen->forks || make_options(asked, &options));
     exit_status status = is_ready ? chosen->perform(asked, options) : EXIT_REFUSED;
     onr_options_release(options);
     return status;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/colour.h"
 #include "cli/unicode.h"
 
 static onr_status recorded_status;
@@ -37,16 +38,16 @@ bool succeeded(onr_status status)
     return status == ONR_OK;
 }
 
-static void print_message(const char *message)
+static void print_message(colour chosen, const char *message)
 {
     /* Keeps the order when both streams go to one file. */
     fflush(stdout);
-    fprintf(stderr, "onnxrun: %s\n", printable(message));
+    fprintf(stderr, "%s %s\n", painted(stderr, chosen, "onnxrun:"), printable(message));
 }
 
 void failure_print(void)
 {
-    print_message(recorded_message);
+    print_message(COLOUR_RED, recorded_message);
 }
 
 void note(const char *format, ...)
@@ -56,7 +57,7 @@ void note(const char *format, ...)
     }
     va_list arguments;
     va_start(arguments, format);
-    print_message(text_format_list(format, arguments));
+    print_message(COLOUR_YELLOW, text_format_list(format, arguments));
     va_end(arguments);
 }
 

@@ -28,7 +28,7 @@ static json_t *report_operator(const onr_operator *row)
                      "differentiable", row->is_differentiable);
 }
 
-static exit_status list_operators(const settings *asked, const onr_options *options)
+static exit_status list_operators(const settings *asked, onr_options *options)
 {
     (void)options;
     json_t *list = json_array();

@@ -2,25 +2,11 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cli/display.h"
+#include "cli/folders.h"
 #include "cli/messages.h"
-
-static bool has_picture_signature(const char *path)
-{
-    struct stat facts;
-    FILE *file = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "rb") : NULL;
-    if (!file) {
-        return false;
-    }
-    char start[4];
-    bool is_read = fread(start, sizeof start, 1, file) == 1;
-    fclose(file);
-    return is_read && (memcmp(start, "\x89PNG", 4) == 0 || memcmp(start, "\xff\xd8\xff", 3) == 0);
-}
 
 bool is_picture(const char *path)
 {
@@ -28,13 +14,8 @@ bool is_picture(const char *path)
     static const char *const extensions[] = {".png",  ".jpg",  ".jpeg", ".gif", ".bmp", ".tif",
                                              ".tiff", ".webp", ".pbm",  ".pgm", ".ppm", ".pnm",
                                              ".jp2",  ".j2k",  ".heic", ".avif"};
-    const char *extension = strrchr(path, '.');
-    for (size_t index = 0; extension && index < COUNT_OF(extensions); index++) {
-        if (strcasecmp(extension, extensions[index]) == 0) {
-            return true;
-        }
-    }
-    return has_picture_signature(path);
+    return has_any_extension(path, extensions, COUNT_OF(extensions)) ||
+           file_has_bytes(path, 0, "\x89PNG") || file_has_bytes(path, 0, "\xff\xd8\xff");
 }
 
 bool has_picture_flags(const picture_settings *flags)
@@ -79,6 +60,12 @@ static const char *choose_axes(const onr_port *port, const dimension_list *known
         return "NCHW";
     }
     return first < 0 && !strcasestr(onr_port_size_name(port, 0), "chan") ? "NHW" : "CHW";
+}
+
+bool takes_picture_batches(const onr_port *port, const dimension_list *known)
+{
+    const char *axes = choose_axes(port, known);
+    return axes && axes[0] == 'N';
 }
 
 /* False if no picture has that size on that axis. */

@@ -10,6 +10,9 @@ bool is_picture(const char *path);
 
 bool has_picture_flags(const picture_settings *flags);
 
+/* Whether the first axis counts pictures. */
+bool takes_picture_batches(const onr_port *port, const dimension_list *known);
+
 /* Makes the slot's tensor from the picture at its path. The layout, channels, size and type come
  * from its port, and the rest from the flags. */
 bool picture_read(slot *input, const picture_settings *flags, const dimension_list *known);

@@ -8,8 +8,11 @@
 typedef struct slot {
     const onr_port *port;
     const char *path;   /* NULL if no file was given. */
-    onr_tensor *tensor; /* Owned. NULL for a picture that is still to be read. */
+    onr_tensor *tensor; /* Owned. NULL for what is still to be read. */
+    onr_csv *sheet;     /* Owned. */
 } slot;
+
+void slot_release(slot *place);
 
 typedef struct port_list {
     const char *noun;
@@ -26,10 +29,21 @@ void ports_release(port_list *ports);
 /* `the model has 2 inputs: "x" (float32 [2]), "y" (int64 [])`. */
 const char *ports_text(const port_list *ports);
 
-/* Reads files into empty slots. A file goes to the port named before its "=" if `has_names`, or
- * else to the port that its tensor names; the rest take the free ports in order. With
- * `has_names`, the arrays of a whole archive go to the ports of their names. */
-bool ports_load(port_list *ports, const text_list *files, bool has_names);
+/* An empty slot of that name if there is one, since a model may list an output twice. */
+slot *ports_find(const port_list *ports, const char *name);
+
+/* Moves the file to its own port or else to the one that its tensor names, if there is either. */
+bool ports_place_by_name(port_list *ports, slot *file);
+
+/* Leaves in `file` what it has not placed by name. `in_order` is its port by position, or NULL. */
+typedef bool slot_reader(port_list *ports, const char *path, const onr_port *in_order,
+                         const void *context, slot *file);
+
+/* Reads each file. Those that are left take the free ports in order. */
+bool ports_fill(port_list *ports, const text_list *files, slot_reader *read, const void *context);
+
+/* The same for stored tensors and containers. */
+bool ports_load_files(port_list *ports, const text_list *paths);
 
 /* The same for the files of a folder that are called "input_N.pb", or "output_N.pb". */
 bool ports_load_folder(port_list *ports, const char *folder);

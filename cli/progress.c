@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cli/colour.h"
 #include "cli/timing.h"
 
 /* Lines are made in fixed buffers, since scratch would grow for as long as training lasts. */
@@ -31,20 +31,19 @@ void tally_add(tally *sums, const onr_progress *step)
     sums->accuracy += weight * step->accuracy;
 }
 
-progress_meter progress_start(bool is_silent)
+progress_meter progress_start(const char *noun, bool is_silent)
 {
-    const char *terminal = getenv("TERM");
-    bool is_dumb = terminal && strcmp(terminal, "dumb") == 0;
-    return (progress_meter){.is_silent = is_silent, .is_bar = isatty(STDERR_FILENO) && !is_dumb};
+    return (progress_meter){.noun = noun, .is_silent = is_silent, .is_bar = is_terminal(stderr)};
 }
 
 static void write_pace(const progress_meter *meter, const onr_progress *step, char pace[PART_SIZE])
 {
-    bool is_first = step->step <= 1;
+    bool is_first = step->step == meter->first_step;
     double seconds = is_first ? step->seconds : (meter->shown_ms - meter->first_ms) / 1e3;
     seconds = fmax(seconds, 1e-9);
     double rate = (is_first ? (double)step->samples : meter->samples) / seconds;
-    double step_seconds = is_first ? seconds : seconds / (double)(step->step - 1);
+    double step_seconds =
+        seconds / (double)(is_first ? step->step : step->step - meter->first_step);
     int64_t left = (int64_t)fmin(step_seconds * (double)(step->total_steps - step->step), 1e9);
     int length = snprintf(pace, PART_SIZE, "%.*f samples/s  ", rate < 100, fmin(rate, 1e12));
     size_t room = PART_SIZE - (size_t)length;
@@ -59,6 +58,10 @@ static void write_figures(const progress_meter *meter, const onr_progress *step,
                           char line[LINE_SIZE])
 {
     const tally *recent = &meter->recent;
+    char loss[PART_SIZE] = "";
+    if (!isnan(recent->loss)) {
+        snprintf(loss, sizeof loss, "loss %#.4g  ", recent->loss / recent->samples);
+    }
     char accuracy[PART_SIZE] = "";
     if (!isnan(recent->accuracy)) {
         snprintf(accuracy, sizeof accuracy, "accuracy %.1f%%  ",
@@ -66,8 +69,8 @@ static void write_figures(const progress_meter *meter, const onr_progress *step,
     }
     char pace[PART_SIZE];
     write_pace(meter, step, pace);
-    snprintf(line, LINE_SIZE, "%" PRId64 "/%" PRId64 "  loss %#.4g  %s%s", step->step,
-             step->total_steps, recent->loss / recent->samples, accuracy, pace);
+    snprintf(line, LINE_SIZE, "%" PRId64 "/%" PRId64 "  %s%s%s", step->step, step->total_steps,
+             loss, accuracy, pace);
 }
 
 /* A line that wrapped could not be erased, so the bar gives way and then the figures are cut. */
@@ -91,8 +94,9 @@ static void draw_bar(const char *figures, double fraction)
 void progress_update(progress_meter *meter, const onr_progress *step)
 {
     double now = now_ms();
-    bool is_first = step->step <= 1;
+    bool is_first = meter->first_step == 0;
     if (is_first) {
+        meter->first_step = step->step;
         meter->first_ms = now;
     } else {
         meter->samples += (double)step->samples;
@@ -110,7 +114,7 @@ void progress_update(progress_meter *meter, const onr_progress *step)
         draw_bar(figures, (double)step->step / (double)step->total_steps);
         meter->is_drawn = true;
     } else {
-        fprintf(stderr, "step %s\n", figures);
+        fprintf(stderr, "%s %s\n", meter->noun, figures);
     }
 }
 

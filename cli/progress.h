@@ -1,5 +1,5 @@
-/* Shows how training goes, on standard error: a bar on a terminal, and elsewhere a plain line now
- * and then. */
+/* Shows how training or a long run goes, on standard error: a bar on a terminal, and elsewhere a
+ * plain line now and then. */
 #ifndef CLI_PROGRESS_H
 #define CLI_PROGRESS_H
 
@@ -15,6 +15,8 @@ typedef struct tally {
 void tally_add(tally *sums, const onr_progress *step);
 
 typedef struct progress_meter {
+    const char *noun; /* For a step. */
+    int64_t first_step;
     bool is_silent;
     bool is_bar;
     bool is_drawn;
@@ -24,7 +26,9 @@ typedef struct progress_meter {
     tally recent;
 } progress_meter;
 
-progress_meter progress_start(bool is_silent);
+progress_meter progress_start(const char *noun, bool is_silent);
+
+/* A loss or accuracy that is NaN is left out. */
 void progress_update(progress_meter *meter, const onr_progress *step);
 
 /* Takes the bar away, so that something else can be printed. */

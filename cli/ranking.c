@@ -130,3 +130,16 @@ json_t *report_ranking(const onr_tensor *scores, int64_t top, const text_list *l
     }
     return rows;
 }
+
+const char *ranking_text(const onr_tensor *scores, int64_t top, const text_list *labels)
+{
+    ranker ranks = start_ranking(scores, top);
+    rank_row(&ranks, 0);
+    text_list places = {0};
+    for (const candidate *item = ranks.best; item < ranks.best + ranks.shown; item++) {
+        const char *name =
+            labels->count ? labels->items[item->index] : text_format("class %" PRId64, item->index);
+        text_list_add(&places, text_format("%s (%.1f%%)", name, 100 * item->probability));
+    }
+    return text_list_join(&places, "; ");
+}

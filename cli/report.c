@@ -5,6 +5,7 @@
 
 #include "cli/display.h"
 #include "cli/elements.h"
+#include "cli/messages.h"
 #include "cli/unicode.h"
 
 static void *allocate_or_exit(size_t size)
@@ -24,6 +25,15 @@ void report_initialize(void)
 json_t *report_text(const char *text)
 {
     return json_string(as_utf8(text));
+}
+
+json_t *report_texts(const text_list *texts)
+{
+    json_t *list = json_array();
+    for (size_t index = 0; index < texts->count; index++) {
+        json_array_append_new(list, report_text(texts->items[index]));
+    }
+    return list;
 }
 
 json_t *report_real(double real)
@@ -68,10 +78,17 @@ json_t *report_sizes(int count, const int64_t *sizes)
     return list;
 }
 
-void report_print(json_t *report)
+bool report_parse(const char *text, json_t **root)
 {
-    /* main() notices a failure to write. */
-    (void)json_dumpf(report, stdout, JSON_ENSURE_ASCII);
-    putchar('\n');
+    json_error_t error;
+    *root = json_loads(text, 0, &error);
+    return *root || refuse("it is not JSON: line %d: %s", error.line, error.text);
+}
+
+void report_write(json_t *report, FILE *stream)
+{
+    /* Whoever closes the stream notices a failure to write. */
+    (void)json_dumpf(report, stream, JSON_ENSURE_ASCII);
+    fputc('\n', stream);
     json_decref(report);
 }

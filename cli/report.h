@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 
+#include "cli/scratch.h"
 #include "onnxrun.h"
 
 /* Makes jansson end the program when memory runs out, so that no value is ever NULL. */
@@ -16,9 +17,13 @@ json_t *report_text(const char *text);
 /* JSON has no NaN or infinity, so they become "nan", "inf" and "-inf". */
 json_t *report_real(double real);
 
+json_t *report_texts(const text_list *texts);
 json_t *report_element(const onr_tensor *tensor, int64_t index);
 json_t *report_sizes(int count, const int64_t *sizes);
 
-void report_print(json_t *report);
+/* Reads JSON, and if it is not that says where. */
+bool report_parse(const char *text, json_t **root);
+
+void report_write(json_t *report, FILE *stream);
 
 #endif

@@ -92,11 +92,21 @@ const char *text_list_join(const text_list *list, const char *separator)
     return joined;
 }
 
-void scratch_free(void)
+const void *scratch_mark(void)
 {
-    while (newest) {
+    return newest;
+}
+
+void scratch_rewind(const void *mark)
+{
+    while (newest != mark) {
         block *older = newest->older;
         free(newest);
         newest = older;
     }
+}
+
+void scratch_free(void)
+{
+    scratch_rewind(NULL);
 }

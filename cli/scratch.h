@@ -33,6 +33,10 @@ typedef struct text_list {
 void text_list_add(text_list *list, const char *text);
 const char *text_list_join(const text_list *list, const char *separator);
 
+/* For loops that would otherwise grow: rewinding frees all that came after the mark. */
+const void *scratch_mark(void);
+void scratch_rewind(const void *mark);
+
 /* Frees everything. */
 void scratch_free(void);
 

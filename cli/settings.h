@@ -58,6 +58,18 @@ typedef struct training_settings {
     trainer_number numbers[TRAINER_NUMBER_COUNT]; /* By onr_setting. */
 } training_settings;
 
+typedef struct validation_settings {
+    double rtol; /* Both are negative when not given. */
+    double atol;
+    const char *against;
+    text_list names;
+    int64_t jobs;
+    double timeout;
+    const char *manifest_path;
+    const char *junit_path;
+    const char *markdown_path;
+} validation_settings;
+
 typedef struct settings {
     text_list operands;
 
@@ -78,16 +90,19 @@ typedef struct settings {
     text_list dimensions;
     text_list outputs;
     const char *data_folder;
+    text_list csv_words;
     picture_settings pictures;
+    int64_t sample_rate;
+    bool standardizes;
 
     bool wants_random;
-    const char *output_folder;
+    int64_t batch;
+    const char *output_path;
     const char *output_format;
     const char *labels_path;
     int64_t top;
 
-    double rtol; /* Both are negative when not given. */
-    double atol;
+    validation_settings validation;
 
     double seconds;
     bool wants_profile;

@@ -3,14 +3,14 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "cli/colour.h"
 #include "cli/display.h"
 #include "cli/elements.h"
 #include "cli/unicode.h"
 
 enum {
     DIGITS = 6,
-    MOST_PRINTED = 10,
-    MOST_REPORTED = 1000
+    MOST_PRINTED = 10
 };
 
 /* NaNs are counted, and otherwise left out. */
@@ -55,7 +55,7 @@ static statistics measure(const onr_tensor *tensor)
 
 void print_heading(const char *name, const onr_tensor *tensor)
 {
-    printf("%s: %s", printable(name), tensor_text(tensor));
+    printf("%s: %s", painted(stdout, COLOUR_BOLD, printable(name)), tensor_text(tensor));
     if (onr_tensor_count(tensor) > 1 && holds_numbers(tensor)) {
         statistics found = measure(tensor);
         printf("  min %s  max %s  mean %.*g", element_text(tensor, found.lowest, DIGITS),
@@ -112,30 +112,30 @@ void print_values(const onr_tensor *tensor)
     print_indented(tensor, 2);
 }
 
-static json_t *report_container(const char *name, const onr_tensor *container)
+static json_t *report_container(const char *name, const onr_tensor *container, int64_t most)
 {
     const size_t count = onr_container_count(container);
     json_t *items = json_array();
-    for (size_t index = 0; index < count && index < MOST_REPORTED; index++) {
+    for (size_t index = 0; index < count && (int64_t)index < most; index++) {
         const char *item_name = lists_items(container) ? text_format("%zu", index)
                                 : index == 0           ? "keys"
                                                        : "values";
-        json_array_append_new(items,
-                              report_summary(item_name, onr_container_item(container, index)));
+        json_array_append_new(
+            items, report_summary(item_name, onr_container_item(container, index), most));
     }
     return json_pack("{so ss sI so}", "name", report_text(name), "type",
                      onr_type_name(onr_tensor_type(container)), "count", (json_int_t)count, "items",
                      items);
 }
 
-json_t *report_summary(const char *name, const onr_tensor *tensor)
+json_t *report_summary(const char *name, const onr_tensor *tensor, int64_t most)
 {
     if (onr_type_is_container(onr_tensor_type(tensor))) {
-        return report_container(name, tensor);
+        return report_container(name, tensor, most);
     }
     int64_t count = onr_tensor_count(tensor);
     json_t *values = json_array();
-    for (int64_t index = 0; index < count && index < MOST_REPORTED; index++) {
+    for (int64_t index = 0; index < count && index < most; index++) {
         json_array_append_new(values, report_element(tensor, index));
     }
     const bool has_range = count > 0 && holds_numbers(tensor);

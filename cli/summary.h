@@ -7,6 +7,7 @@
 void print_heading(const char *name, const onr_tensor *tensor);
 void print_values(const onr_tensor *tensor);
 
-json_t *report_summary(const char *name, const onr_tensor *tensor);
+/* With at most this many values, or items. */
+json_t *report_summary(const char *name, const onr_tensor *tensor, int64_t most);
 
 #endif

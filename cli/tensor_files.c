@@ -1,19 +1,25 @@
 #include "cli/tensor_files.h"
 
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
+#include "cli/folders.h"
 #include "cli/messages.h"
 
-static bool has_archive_extension(const char *path)
+bool names_bundle(const char *argument)
 {
-    const char *extension = strrchr(path, '.');
-    return extension && strcasecmp(extension, ".npz") == 0;
+    return has_extension(argument, ".npz") || has_extension(argument, ".safetensors");
 }
 
-/* Paths and names may both contain ":", so each is tried. *name is NULL for a whole file. */
-static const char *split_array_name(const char *argument, const char **name)
+bool names_sheet(const char *argument)
+{
+    static const char *const extensions[] = {".csv",    ".tsv",  ".txt", ".csv.gz",
+                                             ".tsv.gz", ".xlsx", ".xls", ".ods"};
+    return has_any_extension(argument, extensions, COUNT_OF(extensions));
+}
+
+/* Paths and names may both contain ":", so each is tried. */
+const char *split_part_name(const char *argument, const char **name)
 {
     *name = NULL;
     if (access(argument, F_OK) == 0) {
@@ -21,7 +27,7 @@ static const char *split_array_name(const char *argument, const char **name)
     }
     for (const char *colon = strchr(argument, ':'); colon; colon = strchr(colon + 1, ':')) {
         const char *path = text_format("%.*s", (int)(colon - argument), argument);
-        if (has_archive_extension(path) || access(path, F_OK) == 0) {
+        if (names_bundle(path) || names_sheet(path) || access(path, F_OK) == 0) {
             *name = colon + 1;
             return path;
         }
@@ -32,31 +38,38 @@ static const char *split_array_name(const char *argument, const char **name)
 bool names_tensor_file(const char *argument)
 {
     const char *name = NULL;
-    return access(split_array_name(argument, &name), F_OK) == 0;
+    return access(split_part_name(argument, &name), F_OK) == 0;
 }
 
-bool names_archive(const char *argument)
+static bool read_part(const char *path, const char *name, onr_tensor **tensor)
 {
-    const char *name = NULL;
-    return has_archive_extension(split_array_name(argument, &name)) && !name;
+    onr_bundle *bundle = NULL;
+    if (!succeeded(onr_bundle_load(path, &bundle))) {
+        return false;
+    }
+    text_list names = {0};
+    for (size_t index = 0; index < onr_bundle_count(bundle); index++) {
+        text_list_add(&names, onr_bundle_name(bundle, index));
+    }
+    const onr_status status = onr_bundle_read(bundle, name, tensor);
+    if (status != ONR_OK) {
+        failure_set(status, "%s: %s%s", path, onr_last_error(),
+                    status == ONR_ERROR_ARGUMENT ? suggest(name, &names) : "");
+    }
+    onr_bundle_release(bundle);
+    return status == ONR_OK;
 }
 
 bool tensor_file_read(const char *argument, onr_tensor **tensor)
 {
     const char *name = NULL;
-    const char *path = split_array_name(argument, &name);
+    const char *path = split_part_name(argument, &name);
     if (name) {
-        return succeeded(onr_tensor_load_named(path, name, tensor));
+        return read_part(path, name, tensor);
     }
     if (succeeded(onr_tensor_load(path, tensor))) {
         return true;
     }
     return failure_status() == ONR_ERROR_ARGUMENT &&
            refuse("%s; write %s:NAME", failure_message(), path);
-}
-
-bool archive_find(const char *path, const char *name, onr_tensor **tensor)
-{
-    onr_status status = onr_tensor_load_named(path, name, tensor);
-    return status == ONR_ERROR_ARGUMENT || succeeded(status);
 }

@@ -1,18 +1,19 @@
-/* Reads the tensors that arguments name: a file, or FILE.npz:NAME for one array of an archive. */
+/* Reads the tensors that arguments name: a file, or FILE:NAME for one array of a bundle. */
 #ifndef CLI_TENSOR_FILES_H
 #define CLI_TENSOR_FILES_H
 
 #include "onnxrun.h"
 
-/* Whether the argument is a file that exists, or an array of one. */
+/* Returns the FILE of FILE:NAME, as scratch. *name is NULL for a whole file. */
+const char *split_part_name(const char *argument, const char **name);
+
+/* Whether the argument is a file that exists, or a part of one. */
 bool names_tensor_file(const char *argument);
 
-/* Whether it is a whole archive, going by its extension. */
-bool names_archive(const char *argument);
+/* These two go by the extension, and are false for a part. */
+bool names_bundle(const char *argument);
+bool names_sheet(const char *argument);
 
 bool tensor_file_read(const char *argument, onr_tensor **tensor);
-
-/* Leaves *tensor NULL, and succeeds, if the archive is sound but has no such array. */
-bool archive_find(const char *path, const char *name, onr_tensor **tensor);
 
 #endif

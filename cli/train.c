@@ -167,7 +167,7 @@ static bool fit(training *run)
     int64_t epochs = flags->epochs ? flags->epochs : 1;
     epochs = flags->numbers[ONR_SETTING_TOTAL_STEPS].flag ? INT64_MAX : epochs;
     onr_trainer_set_profiling(run->trainer, times_each_step(run->asked));
-    run->meter = progress_start(run->asked->is_quiet);
+    run->meter = progress_start("step", run->asked->is_quiet);
     defer_stop_signals();
     double start = now_ms();
     onr_status status = onr_trainer_fit(run->trainer, run->data.samples, epochs, after_step, run);
@@ -260,7 +260,7 @@ static bool check_destination(const training_settings *flags)
                               : refuse("train needs -o OUT.onnx, for the trained model");
 }
 
-static exit_status train(const settings *asked, const onr_options *options)
+static exit_status train(const settings *asked, onr_options *options)
 {
     training run = {.asked = asked, .losses = json_array(), .epochs = json_array()};
     bool is_done = check_training_flags(asked) && check_destination(&asked->training) &&

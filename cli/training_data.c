@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/arguments.h"
 #include "cli/display.h"
 #include "cli/messages.h"
 #include "cli/ports.h"
@@ -104,13 +105,13 @@ static bool fill_dataset(onr_dataset *dataset, const port_list *ports, const slo
 
 static bool read_inputs(port_list *ports, const data_files *files)
 {
-    if (!ports_load(ports, files->inputs, true)) {
+    if (!arguments_place(ports, files->inputs, NULL)) {
         return false;
     }
     for (const slot *input = ports->slots; input < ports->slots + ports->count; input++) {
         if (input->path && !input->tensor) {
-            return refuse("%s is a picture; training needs all the samples in one .npy, .npz or "
-                          "IDX file",
+            return refuse("%s is no tensor file; training needs all the samples in one .npy, .npz, "
+                          ".safetensors or IDX file",
                           input->path);
         }
     }

@@ -115,6 +115,7 @@ bool trainer_set_up(const job *work, const settings *asked, onr_trainer **traine
     return job_succeeded(work, onr_trainer_create(work->model, trainer)) &&
            apply_patterns(*trainer, &training->trained, onr_trainer_select) &&
            apply_patterns(*trainer, &training->frozen, onr_trainer_freeze) &&
+           job_check_tensors(work, &asked->outputs) &&
            job_succeeded(work, onr_trainer_set_loss(*trainer, chosen_loss(asked), output)) &&
            succeeded(onr_trainer_set_optimizer(*trainer, chosen_optimizer(asked))) &&
            succeeded(onr_trainer_set_schedule(*trainer, chosen_schedule(asked))) &&

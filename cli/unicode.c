@@ -44,7 +44,9 @@ static bool is_harmless(uint32_t code)
 {
     bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
     bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    return !is_control && !reorders;
+    /* XML has no way to hold these two. */
+    bool is_no_character = code == 0xfffe || code == 0xffff;
+    return !is_control && !reorders && !is_no_character;
 }
 
 static bool is_harmless_or_newline(uint32_t code)

@@ -1,7 +1,17 @@
 ## The sources and headers of formats/, one a line, as paths from the root.
 formats_sources = \
+	formats/audio.h \
+	formats/audio_resample.c \
+	formats/audio_wav.c \
+	formats/bundle.c \
+	formats/bundle.h \
 	formats/byte_cursor.h \
 	formats/byte_order.h \
+	formats/csv.c \
+	formats/csv.h \
+	formats/csv_layout.c \
+	formats/csv_number.c \
+	formats/csv_split.c \
 	formats/gzip.c \
 	formats/gzip.h \
 	formats/idx.c \
@@ -24,6 +34,8 @@ formats_sources = \
 	formats/npy_strings.c \
 	formats/npy_strings.h \
 	formats/npz.c \
-	formats/npz.h \
 	formats/output_file.c \
-	formats/output_file.h
+	formats/output_file.h \
+	formats/safetensors.c \
+	formats/text_file.c \
+	formats/text_file.h

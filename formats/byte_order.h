@@ -1,4 +1,4 @@
-/* For files whose elements are in the other byte order than this machine's. */
+/* For files whose numbers may be in the other byte order than this machine's. */
 #ifndef FORMATS_BYTE_ORDER_H
 #define FORMATS_BYTE_ORDER_H
 
@@ -6,6 +6,22 @@
 #include "base/types.h"
 
 #define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+
+static inline uint64_t read_little_endian(const void *source, int size)
+{
+    uint64_t number = 0;
+    while (size-- > 0) {
+        number = number << 8 | ((const unsigned char *)source)[size];
+    }
+    return number;
+}
+
+static inline void write_little_endian(void *target, int size, uint64_t number)
+{
+    for (int byte = 0; byte < size; byte++) {
+        ((unsigned char *)target)[byte] = (unsigned char)(number >> 8 * byte);
+    }
+}
 
 static inline void swap_element_bytes(onr_tensor *tensor)
 {

@@ -374,62 +374,67 @@ onr_status npy_read(storage *bytes, onr_tensor **tensor)
 
 static void print_header(text *header, const onr_tensor *tensor, const char *code)
 {
+    const unsigned char version_and_length[] = {1, 0, 0, 0};
+    text_append(header, magic, MAGIC_SIZE);
+    text_append(header, version_and_length, sizeof version_and_length);
     text_print(header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                onr_type_size(tensor->type) == 1 || code[0] == 'S' ? '|' : host_order, code);
     for (int axis = 0; axis < tensor->rank; axis++) {
         text_print(header, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
     }
     text_print(header, "%s), }", tensor->rank == 1 ? "," : "");
-    size_t used = LENGTH_OFFSET + sizeof(uint16_t) + header->bytes.count + 1;
-    text_print(header, "%*s\n", (int)(-used % DATA_ALIGNMENT), "");
+    text_print(header, "%*s\n", (int)(-(header->bytes.count + 1) % DATA_ALIGNMENT), "");
+    if (!header->has_failed) {
+        write_little_endian(header->bytes.items + LENGTH_OFFSET, sizeof(uint16_t),
+                            header->bytes.count - LENGTH_OFFSET - sizeof(uint16_t));
+    }
 }
 
-static onr_status write_array(const onr_tensor *tensor, const char *code, file_part data,
-                              const char *path)
-{
-    text header = {0};
-    print_header(&header, tensor, code);
-    size_t length = header.bytes.count;
-    const unsigned char version_and_length[] = {1, 0, length & 255, length >> 8};
-    const file_part parts[] = {
-        {magic, MAGIC_SIZE},
-        {version_and_length, sizeof version_and_length},
-        {text_string(&header), length},
-        data,
-    };
-    onr_status status =
-        header.has_failed ? fail_memory() : file_write(path, parts, COUNT_OF(parts));
-    text_free(&header);
-    return status;
-}
-
-static onr_status write_strings(const onr_tensor *tensor, const char *path)
+static onr_status encode_strings(const onr_tensor *tensor, npy_bytes *encoded)
 {
     string_cells cells;
-    void *bytes = NULL;
-    onr_status status = write_string_cells(tensor, &cells, &bytes);
+    onr_status status = write_string_cells(tensor, &cells, &encoded->cells);
     if (status != ONR_OK) {
-        return fail_within(status, "cannot write %s", path);
+        return status;
     }
     char code[WORD_SIZE];
     (void)snprintf(code, sizeof code, "%c%zu", cells.is_unicode ? 'U' : 'S', cells.width);
-    status = write_array(tensor, code, (file_part){bytes, (size_t)tensor->count * cell_size(cells)},
-                         path);
-    memory_free(bytes);
-    return status;
+    print_header(&encoded->header, tensor, code);
+    encoded->data = (file_part){encoded->cells, (size_t)tensor->count * cell_size(cells)};
+    return encoded->header.has_failed ? fail_memory() : ONR_OK;
+}
+
+onr_status npy_encode(const onr_tensor *tensor, npy_bytes *encoded)
+{
+    *encoded = (npy_bytes){0};
+    if (tensor->type == ONR_TYPE_STRING) {
+        return encode_strings(tensor, encoded);
+    }
+    for (size_t row = 0; row < COUNT_OF(type_codes); row++) {
+        if (type_codes[row].type == tensor->type) {
+            print_header(&encoded->header, tensor, type_codes[row].code);
+            encoded->data = (file_part){tensor->data, tensor_bytes(tensor)};
+            return encoded->header.has_failed ? fail_memory() : ONR_OK;
+        }
+    }
+    return fail(ONR_ERROR_UNSUPPORTED, ".npy has no %s; write a .pb file",
+                onr_type_name(tensor->type));
+}
+
+void npy_bytes_free(npy_bytes *encoded)
+{
+    text_free(&encoded->header);
+    memory_free(encoded->cells);
 }
 
 onr_status npy_write(const onr_tensor *tensor, const char *path)
 {
-    if (tensor->type == ONR_TYPE_STRING) {
-        return write_strings(tensor, path);
-    }
-    for (size_t row = 0; row < COUNT_OF(type_codes); row++) {
-        if (type_codes[row].type == tensor->type) {
-            return write_array(tensor, type_codes[row].code,
-                               (file_part){tensor->data, tensor_bytes(tensor)}, path);
-        }
-    }
-    return fail(ONR_ERROR_UNSUPPORTED, "cannot write %s: .npy has no %s; write a .pb file", path,
-                onr_type_name(tensor->type));
+    npy_bytes encoded;
+    onr_status status = npy_encode(tensor, &encoded);
+    const file_part parts[] = {{encoded.header.bytes.items, encoded.header.bytes.count},
+                               encoded.data};
+    status = status == ONR_OK ? file_write(path, parts, COUNT_OF(parts))
+                              : fail_within(status, "cannot write %s", path);
+    npy_bytes_free(&encoded);
+    return status;
 }

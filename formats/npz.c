@@ -1,10 +1,11 @@
-#include "formats/npz.h"
-
+/* NumPy's .npz files: zip archives of .npy files, stored or deflated. A deflated array is held to
+ * gzip_size_limit(). */
 #include <string.h>
 
 #include "base/error.h"
+#include "formats/bundle.h"
 
-bool npz_matches(const storage *bytes)
+static bool matches(const storage *bytes)
 {
     /* An archive begins with its first member, or if it has none with its closing record. */
     return bytes->size >= 4 &&
@@ -21,10 +22,6 @@ bool npz_matches(const storage *bytes)
 #include "formats/loaded_library.h"
 #include "formats/npy.h"
 
-enum {
-    MOST_NAMES_LISTED = 20
-};
-
 static const char extension[] = ".npy";
 
 /* ---- libzip ---- */
@@ -35,94 +32,60 @@ static const char extension[] = ".npy";
 #define LIBZIP_FUNCTIONS(X) \
     X(zip_source_buffer_create) X(zip_source_free) X(zip_open_from_source) X(zip_discard) X(zip_strerror) \
     X(zip_get_num_entries) X(zip_get_name) X(zip_stat_index) \
-    X(zip_fopen_index) X(zip_fread) X(zip_fclose) X(zip_file_strerror)
+    X(zip_fopen_index) X(zip_fread) X(zip_fclose) X(zip_file_strerror) \
+    X(zip_source_buffer_fragment) X(zip_file_add) X(zip_set_file_compression) X(zip_close) \
+    X(zip_source_keep) X(zip_source_open) X(zip_source_read) X(zip_source_close)
 /* clang-format on */
 
 /* Debian 12 has the same interface under the older number. */
 LOADED_LIBRARY(libzip, LIBZIP_FUNCTIONS, "libzip.so.5", "libzip.so.4");
 
-static onr_status open_archive(const storage *file, zip_t **archive)
+static onr_status open_archive(const void *bytes, size_t size, int flags, zip_source_t **source,
+                               zip_t **archive)
 {
     onr_status status = library_require(&libzip_library, ".npz archives need libzip");
     if (status != ONR_OK) {
         return status;
     }
-    zip_source_t *source = libzip.zip_source_buffer_create(file->bytes, file->size, 0, NULL);
-    if (!source) {
+    *source = libzip.zip_source_buffer_create(bytes, size, 0, NULL);
+    if (!*source) {
         return fail_memory();
     }
-    *archive = libzip.zip_open_from_source(source, ZIP_RDONLY, NULL);
+    *archive = libzip.zip_open_from_source(*source, flags, NULL);
     if (!*archive) {
-        libzip.zip_source_free(source);
+        libzip.zip_source_free(*source);
         return fail(ONR_ERROR_FORMAT,
                     "the .npz archive is truncated or damaged: it has no sound list of contents");
     }
     return ONR_OK;
 }
 
-/* ---- Finding an array ---- */
+/* ---- Reading ---- */
 
-/* Sets `name` to the member's, less its extension. False if it is not an array. */
-static bool read_array_name(zip_t *archive, zip_uint64_t index, text *name)
+static onr_status open_file(onr_bundle *bundle)
 {
-    const char *member = libzip.zip_get_name(archive, index, ZIP_FL_ENC_RAW);
-    const char *dot = member ? strrchr(member, '.') : NULL;
-    if (!dot || strcmp(dot, extension) != 0) {
-        return false;
-    }
-    text_clear(name);
-    text_append(name, member, (size_t)(dot - member));
-    return true;
-}
-
-static void list_name(text *names, size_t index, const char *name)
-{
-    if (index < MOST_NAMES_LISTED) {
-        text_print(names, "%s", index ? ", " : "");
-        text_quote(names, name);
-    } else if (index == MOST_NAMES_LISTED) {
-        text_print(names, ", ...");
-    }
-}
-
-static onr_status fail_to_choose(const char *name, size_t array_count, const text *names)
-{
-    if (array_count == 0) {
-        return fail(ONR_ERROR_FORMAT, "the zip archive holds no .npy arrays");
-    }
-    if (!name) {
-        return fail(ONR_ERROR_ARGUMENT, "the archive holds %zu arrays, so one must be named: %s",
-                    array_count, text_string(names));
-    }
-    return fail(ONR_ERROR_ARGUMENT, "the archive has no array \"%s\"; it has %s", name,
-                text_string(names));
-}
-
-/* Of two arrays with one name the later counts, as in NumPy. `name` is left as the found one's. */
-static onr_status find_array(zip_t *archive, const char *wanted, zip_uint64_t *found, text *name)
-{
-    text names = {0};
-    size_t array_count = 0;
-    bool is_found = false;
-    zip_int64_t member_count = libzip.zip_get_num_entries(archive, 0);
-    for (zip_uint64_t index = 0; (zip_int64_t)index < member_count; index++) {
-        if (!read_array_name(archive, index, name)) {
-            continue;
-        }
-        list_name(&names, array_count++, text_string(name));
-        if (!wanted || strcmp(wanted, text_string(name)) == 0) {
-            *found = index;
-            is_found = true;
+    zip_source_t *source = NULL;
+    zip_t *archive = NULL;
+    onr_status status =
+        open_archive(bundle->file->bytes, bundle->file->size, ZIP_RDONLY, &source, &archive);
+    bundle->reader = archive;
+    const zip_int64_t count = archive ? libzip.zip_get_num_entries(archive, 0) : 0;
+    for (zip_uint64_t index = 0; status == ONR_OK && (zip_int64_t)index < count; index++) {
+        const char *member = libzip.zip_get_name(archive, index, ZIP_FL_ENC_RAW);
+        const char *dot = member ? strrchr(member, '.') : NULL;
+        if (dot && strcmp(dot, extension) == 0) {
+            status = bundle_add(bundle, member, (size_t)(dot - member), &index, sizeof index);
         }
     }
-    bool is_chosen =
-        is_found && (wanted || array_count == 1) && read_array_name(archive, *found, name);
-    onr_status status = is_chosen ? ONR_OK : fail_to_choose(wanted, array_count, &names);
-    text_free(&names);
-    return name->has_failed ? fail_memory() : status;
+    return status == ONR_OK && bundle->entries.count == 0
+               ? fail(ONR_ERROR_FORMAT, "the zip archive holds no .npy arrays")
+               : status;
 }
 
-/* ---- Reading it ---- */
+static void close_file(onr_bundle *bundle)
+{
+    libzip.zip_discard(bundle->reader);
+}
 
 static onr_status fail_for_damage(const char *cause)
 {
@@ -175,9 +138,11 @@ static onr_status unpack(zip_file_t *member, const storage *file, storage *plain
                : fail_for_damage("the array is not of the size that the list of contents says");
 }
 
-static onr_status read_member(zip_t *archive, zip_uint64_t index, const storage *file,
-                              onr_tensor **tensor)
+static onr_status read_member(const onr_bundle *bundle, const void *place, onr_tensor **tensor)
 {
+    zip_t *archive = bundle->reader;
+    const storage *file = bundle->file;
+    const zip_uint64_t index = *(const zip_uint64_t *)place;
     zip_stat_t facts;
     if (libzip.zip_stat_index(archive, index, 0, &facts) != 0) {
         return fail_for_damage(libzip.zip_strerror(archive));
@@ -199,47 +164,111 @@ static onr_status read_member(zip_t *archive, zip_uint64_t index, const storage 
     return status;
 }
 
-static onr_status give_name(const char *name, onr_tensor **tensor)
+/* ---- Writing ---- */
+
+/* libzip reads the encoded bytes only when the archive is closed. */
+static onr_status add_member(zip_t *archive, const char *name, const npy_bytes *encoded)
 {
-    (*tensor)->name = memory_copy_string(name);
-    if ((*tensor)->name) {
-        return ONR_OK;
+    const zip_buffer_fragment_t fragments[] = {
+        {(zip_uint8_t *)encoded->header.bytes.items, encoded->header.bytes.count},
+        {(zip_uint8_t *)encoded->data.bytes, encoded->data.size},
+    };
+    zip_source_t *source =
+        libzip.zip_source_buffer_fragment(archive, fragments, encoded->data.size ? 2 : 1, 0);
+    text member = {0};
+    text_print(&member, "%s%s", name, extension);
+    const zip_int64_t index =
+        source && !member.has_failed
+            ? libzip.zip_file_add(archive, text_string(&member), source, ZIP_FL_ENC_GUESS)
+            : -1;
+    text_free(&member);
+    if (index < 0) {
+        libzip.zip_source_free(source);
     }
-    onr_tensor_release(*tensor);
-    *tensor = NULL;
-    return fail_memory();
+    return index >= 0 && libzip.zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_STORE,
+                                                         0) == 0
+               ? ONR_OK
+               : fail(ONR_ERROR_MEMORY, "%s", libzip.zip_strerror(archive));
 }
 
-onr_status npz_read(const storage *bytes, const char *name, onr_tensor **tensor)
+static onr_status drain(zip_source_t *source, text *out)
 {
-    *tensor = NULL;
+    if (libzip.zip_source_open(source) != 0) {
+        return fail_memory();
+    }
+    char block[16384];
+    zip_int64_t count = 0;
+    while ((count = libzip.zip_source_read(source, block, sizeof block)) > 0) {
+        text_append(out, block, (size_t)count);
+    }
+    (void)libzip.zip_source_close(source);
+    return count < 0 || out->has_failed ? fail_memory() : ONR_OK;
+}
+
+static onr_status pack(const onr_tensor *const *tensors, const char *const *names, size_t count,
+                       npy_bytes *encoded, text *out)
+{
+    zip_source_t *source = NULL;
     zip_t *archive = NULL;
-    onr_status status = open_archive(bytes, &archive);
+    onr_status status = open_archive(NULL, 0, ZIP_TRUNCATE, &source, &archive);
     if (status != ONR_OK) {
         return status;
     }
-    zip_uint64_t index = 0;
-    text found = {0};
-    status = find_array(archive, name, &index, &found);
-    if (status == ONR_OK) {
-        status = read_member(archive, index, bytes, tensor);
-        status = status == ONR_OK ? give_name(text_string(&found), tensor)
-                                  : fail_within(status, "array \"%s\"", text_string(&found));
+    libzip.zip_source_keep(source);
+    for (size_t i = 0; status == ONR_OK && i < count; i++) {
+        status = npy_encode(tensors[i], &encoded[i]);
+        status = status == ONR_OK ? add_member(archive, names[i], &encoded[i])
+                                  : fail_within(status, "\"%s\"", names[i]);
     }
-    text_free(&found);
-    libzip.zip_discard(archive);
+    if (status == ONR_OK && libzip.zip_close(archive) != 0) {
+        status = fail(ONR_ERROR_MEMORY, "%s", libzip.zip_strerror(archive));
+    }
+    if (status == ONR_OK) {
+        status = drain(source, out);
+    } else {
+        libzip.zip_discard(archive);
+    }
+    libzip.zip_source_free(source);
     return status;
 }
 
+static onr_status write_file(const onr_tensor *const *tensors, const char *const *names,
+                             size_t count, const char *path)
+{
+    npy_bytes *encoded = memory_allocate(count, sizeof *encoded);
+    text whole = {0};
+    onr_status status = encoded ? pack(tensors, names, count, encoded, &whole) : fail_memory();
+    status = status == ONR_OK
+                 ? file_write(path, &(file_part){whole.bytes.items, whole.bytes.count}, 1)
+                 : fail_within(status, "cannot write %s", path);
+    for (size_t i = 0; encoded && i < count; i++) {
+        npy_bytes_free(&encoded[i]);
+    }
+    memory_free(encoded);
+    text_free(&whole);
+    return status;
+}
+
+const bundle_format npz_format = {matches, open_file, read_member, close_file, write_file};
+
 #else
 
-onr_status npz_read(const storage *bytes, const char *name, onr_tensor **tensor)
+static onr_status open_file(onr_bundle *bundle)
 {
-    (void)bytes;
-    (void)name;
-    *tensor = NULL;
+    (void)bundle;
     return fail(ONR_ERROR_UNSUPPORTED,
-                "this build cannot read .npz archives: it was made without libzip");
+                "this build has no .npz archives: it was made without libzip");
 }
+
+static onr_status write_file(const onr_tensor *const *tensors, const char *const *names,
+                             size_t count, const char *path)
+{
+    (void)tensors;
+    (void)names;
+    (void)count;
+    return fail(ONR_ERROR_UNSUPPORTED, "cannot write %s: this build was made without libzip", path);
+}
+
+const bundle_format npz_format = {matches, open_file, NULL, NULL, write_file};
 
 #endif

@@ -49,6 +49,9 @@ const char *onr_last_error(void);
 /* The library's version, as "major.minor.patch". */
 const char *onr_version(void);
 
+/* The cores that the process's affinity and cgroup quota allow. */
+int onr_available_cores(void);
+
 /* Frees text that the library handed over. */
 void onr_text_release(char *string);
 
@@ -161,16 +164,75 @@ onr_status onr_tensor_set_string(onr_tensor *tensor, int64_t index, const char *
 /* The name that the tensor had in its file, or "". */
 const char *onr_tensor_name(const onr_tensor *tensor);
 
-/* Reads a NumPy .npy file, an IDX file, an ONNX TensorProto, or a .npz archive that holds one
- * array. Any may be gzipped, and they are told apart by content. */
+/* Reads a NumPy .npy file, an IDX file, an ONNX TensorProto, or a bundle that holds one tensor.
+ * They are told apart by content. Here and below, any file that is read may be gzipped, and a
+ * function that reads from memory copies the bytes. */
 onr_status onr_tensor_load(const char *path, onr_tensor **tensor);
+onr_status onr_tensor_load_memory(const void *bytes, size_t size, onr_tensor **tensor);
 
-/* Reads one array of a .npz archive. If there is none of that name, the error lists the others. */
+/* Loads a bundle, and reads one of its tensors. */
 onr_status onr_tensor_load_named(const char *path, const char *name, onr_tensor **tensor);
 
 /* Writes a TensorProto called `name` (which may be NULL) if the path ends in ".pb", and otherwise
  * .npy. A failure leaves an existing file as it was. */
 onr_status onr_tensor_save(const onr_tensor *tensor, const char *name, const char *path);
+
+/* ---- Bundles --------------------------------------------------------------------------------- */
+
+/* A file of named tensors: a NumPy .npz archive, or a .safetensors file. */
+typedef struct onr_bundle onr_bundle;
+
+/* Reads only the list of contents. */
+onr_status onr_bundle_load(const char *path, onr_bundle **bundle);
+onr_status onr_bundle_load_memory(const void *bytes, size_t size, onr_bundle **bundle);
+void onr_bundle_release(onr_bundle *bundle);
+
+size_t onr_bundle_count(const onr_bundle *bundle);
+const char *onr_bundle_name(const onr_bundle *bundle, size_t index);
+
+/* If there is no tensor of that name, the status is ONR_ERROR_ARGUMENT and the error lists the
+ * others. */
+onr_status onr_bundle_read(const onr_bundle *bundle, const char *name, onr_tensor **tensor);
+
+/* Writes .safetensors if the path ends in that, and otherwise .npz. A failure leaves an existing
+ * file as it was. */
+onr_status onr_bundle_save(const onr_tensor *const *tensors, const char *const *names, size_t count,
+                           const char *path);
+
+/* ---- Text and CSV ---------------------------------------------------------------------------- */
+
+/* Reads text as editors save it: lines come to end in "\n", byte order marks are dropped, and
+ * UTF-16 or UTF-32 that has one becomes UTF-8. Release the text with onr_text_release(). */
+onr_status onr_text_load(const char *path, char **string);
+onr_status onr_text_load_memory(const void *bytes, size_t size, char **string);
+
+/* A failure leaves an existing file as it was. */
+onr_status onr_text_save(const char *string, const char *path);
+
+/* The data of a CSV file, without its titles, header, empty rows and any column of row numbers. */
+typedef struct onr_csv onr_csv;
+
+/* The separator, the decimal mark and the header are found from the contents. Where those could
+ * mean two things the status is ONR_ERROR_ARGUMENT, here or on reading, and `dialect` must settle
+ * it. That is NULL, or any of these words with spaces or commas between them:
+ *
+ *     header no-header    comma semicolon tab bar space    decimal-point decimal-comma
+ */
+onr_status onr_csv_load(const char *path, const char *dialect, onr_csv **csv);
+onr_status onr_csv_load_memory(const void *bytes, size_t size, const char *dialect, onr_csv **csv);
+void onr_csv_release(onr_csv *csv);
+
+int64_t onr_csv_row_count(const onr_csv *csv);
+size_t onr_csv_column_count(const onr_csv *csv);
+/* "" if there is no header. */
+const char *onr_csv_column_name(const onr_csv *csv, size_t index);
+
+/* Creates a tensor [rows, count] from the columns of these indices, or from all if `columns` is
+ * NULL. A cell that the type cannot hold is an error that names its line, as is an empty number. */
+onr_status onr_csv_read(const onr_csv *csv, const size_t *columns, size_t count, onr_type type,
+                        onr_tensor **tensor);
+
+/* ---- Pictures and sound ---------------------------------------------------------------------- */
 
 /* Reads a PNG, JPEG, BMP, PNM, TIFF, WebP or JPEG 2000 file as uint8 [height, width, channels].
  * `channels` is 1 for grey, 3 for RGB or 4 for RGBA, whatever the file holds. A BMP is always
@@ -183,8 +245,19 @@ typedef enum onr_filter {
 } onr_filter;
 
 /* Resamples a uint8 [height, width, channels] image, with antialiasing when it shrinks. */
-onr_status onr_image_resize(const onr_tensor *source, int64_t height, int64_t width,
+onr_status onr_image_resize(const onr_tensor *original, int64_t height, int64_t width,
                             onr_filter filter, onr_tensor **image);
+
+/* Sound is float32 [channels, frames] in -1..1, and a rate is in frames a second. This reads a WAV
+ * file of integers, floats, A-law or mu-law. */
+onr_status onr_audio_load(const char *path, onr_tensor **sound, int64_t *rate);
+
+/* With a band-limited filter. */
+onr_status onr_audio_resample(const onr_tensor *original, int64_t rate, int64_t new_rate,
+                              onr_tensor **sound);
+
+/* Writes a WAV file of 16 bits, clipping what lies outside -1..1. */
+onr_status onr_audio_save(const onr_tensor *sound, int64_t rate, const char *path);
 
 /* ---- Containers ------------------------------------------------------------------------------ */
 
@@ -206,6 +279,8 @@ const onr_tensor *onr_container_item(const onr_tensor *container, size_t index);
 
 /* Reads a SequenceProto, MapProto or OptionalProto, which cannot be told apart by content. */
 onr_status onr_container_load(const char *path, onr_type kind, onr_tensor **container);
+onr_status onr_container_load_memory(const void *bytes, size_t size, onr_type kind,
+                                     onr_tensor **container);
 
 /* ---- Options --------------------------------------------------------------------------------- */
 
@@ -215,8 +290,8 @@ typedef struct onr_options onr_options;
 onr_status onr_options_create(onr_options **options);
 void onr_options_release(onr_options *options);
 
-/* Threads for each context, the caller's included. The default, 0, takes what the process's
- * affinity and cgroup quota allow. Results are the same bits for any number. */
+/* Threads for each context, the caller's included. The default, 0, takes
+ * onr_available_cores(). Results are the same bits for any number. */
 onr_status onr_options_set_threads(onr_options *options, int threads);
 
 /* "cpu", the default; "cuda" for the first NVIDIA GPU; or "cuda:N". The device is opened here, and
@@ -245,6 +320,15 @@ onr_status onr_options_set_plan_cache_bytes(onr_options *options, size_t bytes);
  * has none. Nothing outside the folder is read, except through the links of a Hugging Face cache
  * into its own blobs. */
 onr_status onr_options_set_data_folder(onr_options *options, const char *folder);
+
+/* Gives the contents of the external data file that a model calls `location`, or NULL if there is
+ * none. They are copied at once. A location that is absolute or has a ".." is never asked for. */
+typedef const void *onr_data_reader(void *argument, const char *location, size_t *size);
+
+/* Takes external data from the reader while a model loads, and not from any folder. NULL undoes it.
+ */
+onr_status onr_options_set_data_reader(onr_options *options, onr_data_reader *reader,
+                                       void *argument);
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 
@@ -316,6 +400,24 @@ const onr_model_facts *onr_model_get_facts(const onr_model *model);
 const onr_opset *onr_model_opset(const onr_model *model, size_t index);
 const onr_metadata *onr_model_metadata(const onr_model *model, size_t index);
 const onr_operator_use *onr_model_operator(const onr_model *model, size_t index);
+
+typedef struct onr_node {
+    const char *name; /* Its own, or failing that its first output's. */
+    const char *operator_name;
+    /* Tensors' names, with "" for one that is left out. The inputs are followed by what the node's
+     * subgraphs read from the main graph. */
+    size_t input_count;
+    const char *const *inputs;
+    size_t output_count;
+    const char *const *outputs;
+} onr_node;
+
+/* Sets a node of the main graph, which is borrowed from the model, or NULL past the last. Each
+ * comes after the nodes that it reads. Only the first call allocates. */
+onr_status onr_model_node(const onr_model *model, size_t index, const onr_node **described);
+
+/* Whether the main graph has an input, an initializer or a node's output of this name. */
+bool onr_model_has_tensor(const onr_model *model, const char *name);
 
 /* What a model's contexts have done, all together. */
 typedef enum onr_counter {

@@ -18,6 +18,7 @@ onnx_sources = \
 	onnx/loader.h \
 	onnx/model.c \
 	onnx/model.h \
+	onnx/node_list.c \
 	onnx/node_order.c \
 	onnx/operators.c \
 	onnx/operators.h \

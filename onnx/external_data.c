@@ -62,7 +62,7 @@ static onr_status fail_to_open(const char *location)
                 strerror(errno), errno == ENOENT ? "; it must come with the model" : "");
 }
 
-static onr_status resolve(const char *folder, const char *location, paths *found)
+static onr_status check_location(const char *location)
 {
     if (location[0] == '/' || has_parent_step(location)) {
         return fail(ONR_ERROR_FORMAT,
@@ -70,6 +70,11 @@ static onr_status resolve(const char *folder, const char *location, paths *found
                     "read",
                     location, location[0] == '/' ? "is absolute" : "goes through \"..\"");
     }
+    return ONR_OK;
+}
+
+static onr_status resolve(const char *folder, const char *location, paths *found)
+{
     if (!folder) {
         return fail(ONR_ERROR_FILE,
                     "its data is in the external file \"%.200s\", but no data "
@@ -151,21 +156,46 @@ static onr_status open_real_path(external_data *data, const char *path, const ch
     return status;
 }
 
-onr_status external_data_open(external_data *data, const char *location, storage **file)
+static onr_status open_in_folder(external_data *data, const char *location, storage **file)
 {
-    /* An absolute location must not find the entry of a real path. */
-    const named_file *known = location[0] == '/' ? NULL : table_find_name(&data->files, location);
-    if (known) {
-        *file = known->file;
-        return ONR_OK;
-    }
     paths *found = memory_allocate(1, sizeof *found);
-    onr_status status = found ? resolve(data->folder, location, found) : fail_memory();
+    onr_status status = found ? resolve(data->source.folder, location, found) : fail_memory();
     if (status == ONR_OK) {
         status = open_real_path(data, found->real, location, file);
     }
     memory_free(found);
     return status == ONR_OK ? remember(data, location, *file) : status;
+}
+
+static onr_status ask_reader(external_data *data, const char *location, storage **file)
+{
+    size_t size = 0;
+    const void *bytes = data->source.reader(data->source.argument, location, &size);
+    if (!bytes) {
+        errno = ENOENT;
+        return fail_to_open(location);
+    }
+    onr_status status = storage_copy(bytes, size, file);
+    if (status == ONR_OK) {
+        status = remember(data, location, *file);
+        storage_release(*file);
+    }
+    return status;
+}
+
+onr_status external_data_open(external_data *data, const char *location, storage **file)
+{
+    /* This comes first, or an absolute location could find the entry of a real path. */
+    onr_status status = check_location(location);
+    if (status != ONR_OK) {
+        return status;
+    }
+    const named_file *known = table_find_name(&data->files, location);
+    if (known) {
+        *file = known->file;
+        return ONR_OK;
+    }
+    return (data->source.reader ? ask_reader : open_in_folder)(data, location, file);
 }
 
 void external_data_free(external_data *data)

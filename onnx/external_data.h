@@ -11,9 +11,17 @@
 #include "base/storage.h"
 #include "base/table.h"
 
-/* Set `folder`, which is borrowed and may be NULL, and zero the rest. */
-typedef struct external_data {
+/* The caller's reader if there is one, or else a folder. It is all borrowed, and may be all zero.
+ */
+typedef struct data_source {
     const char *folder;
+    onr_data_reader *reader;
+    void *argument;
+} data_source;
+
+/* Set `source`, and zero the rest. */
+typedef struct external_data {
+    data_source source;
     arena memory;
     table files; /* By the location as it was written, and by the real path. */
 } external_data;

@@ -275,14 +275,14 @@ static onr_status load(loader *l)
     return status == ONR_OK ? list_operators(l) : status;
 }
 
-onr_status onnx_model_load(storage *bytes, const char *data_folder, onnx_model **model)
+onr_status onnx_model_load(storage *bytes, data_source external, onnx_model **model)
 {
     *model = memory_allocate(1, sizeof **model);
     if (!*model) {
         return fail_memory();
     }
     (*model)->file = storage_retain(bytes);
-    loader l = {.model = *model, .file = bytes, .external = {.folder = data_folder}};
+    loader l = {.model = *model, .file = bytes, .external = {.source = external}};
     onr_status status = load(&l);
     /* The scan brought in the pages around each weight's header. */
     storage_drop_pages(bytes, bytes->bytes, bytes->size);
@@ -311,6 +311,7 @@ void onnx_model_free(onnx_model *model)
     array_free(&model->weights);
     array_free(&model->weight_places);
     storage_release(model->file);
+    node_list_free(model->node_list);
     table_free(&model->names);
     arena_free(&model->memory);
     memory_free(model);

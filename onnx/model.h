@@ -3,6 +3,7 @@
 #ifndef ONNX_MODEL_H
 #define ONNX_MODEL_H
 
+#include "onnx/external_data.h"
 #include "runtime/trace.h"
 
 /* onnxrun.h says what the fields mean. No name is NULL. */
@@ -33,9 +34,9 @@ typedef struct onnx_summary {
 
 typedef struct onnx_model onnx_model;
 
-/* Takes its own reference to `bytes`, which are not compressed. `data_folder` holds the external
- * data, and is NULL if there is no such folder. Messages do not name the model's file. */
-onr_status onnx_model_load(storage *bytes, const char *data_folder, onnx_model **model);
+/* Takes its own reference to `bytes`, which are not compressed. Messages do not name the model's
+ * file. */
+onr_status onnx_model_load(storage *bytes, data_source external, onnx_model **model);
 void onnx_model_free(onnx_model *model);
 
 const onnx_summary *onnx_model_summary(const onnx_model *model);
@@ -45,6 +46,9 @@ onr_status onnx_model_check_supported(const onnx_model *model);
 
 /* Whether the main graph has an input, an initializer or a node's output of this name. */
 bool onnx_model_has_tensor(const onnx_model *model, const char *name);
+
+/* Those of the main graph, each after those that it reads. */
+onr_status onnx_model_nodes(const onnx_model *model, const onr_node **nodes, size_t *count);
 
 /* Builds the named tensors of the main graph, visiting only the nodes that they need. `inputs` has
  * a value for each input of the summary, or NULL for its default. Errors stick to the graph. */

@@ -118,7 +118,10 @@ struct onnx_model {
     table names;             /* The main graph's named_slots. */
     const int *input_slots;  /* In the order of the summary. */
     const char *unsupported; /* Why the model cannot run, or NULL. */
+    struct node_list *_Atomic node_list;
 };
+
+void node_list_free(struct node_list *list);
 
 static inline bool owns_slot(const onnx_graph *body, int slot)
 {

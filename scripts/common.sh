@@ -6,6 +6,7 @@ BUILD_DIR=$(realpath -m "${BUILD_DIR:-$root/build}")
 export BUILD_DIR
 jobs=${JOBS:-$(nproc)}
 venv=${ONNXRUN_VENV:-$BUILD_DIR/venv}
+bench_venv=${ONNXRUN_BENCH_VENV:-$BUILD_DIR/bench-venv}
 
 say() {
     echo "${0##*/}: $*" >&2
@@ -53,7 +54,8 @@ install_packages() {
 install_build_packages() {
     install_packages gcc libc6-dev make autoconf automake libtool pkgconf libprotobuf-c-dev \
         zlib1g-dev libpng-dev libjpeg-dev libzip-dev libjansson-dev libcunit1-dev \
-        libtiff-dev libwebp-dev libopenjp2-7-dev libpcre2-dev libutf8proc-dev
+        libtiff-dev libwebp-dev libopenjp2-7-dev libpcre2-dev libutf8proc-dev \
+        libsamplerate0-dev libarchive-dev nettle-dev
     if [[ ! -f $root/onnx/onnx-ml.pb-c.c ]]; then
         install_packages protobuf-c-compiler
         python3 -m pip --version &>/dev/null || install_packages python3 python3-pip ca-certificates
@@ -101,6 +103,22 @@ prepare_venv() {
     logged "$BUILD_DIR/pip.log" python3 -m venv --clear "$venv"
     logged "$BUILD_DIR/pip.log" "$venv/bin/python" -m pip install -r "$root/requirements-test.txt"
     echo "$wanted" >"$venv/installed.txt"
+}
+
+# The same for $bench_venv, with the exporters and the peers, and for ONNXRUN_BENCH_VENV.
+prepare_bench_venv() {
+    if [[ -n ${ONNXRUN_BENCH_VENV:-} ]]; then
+        [[ -x $bench_venv/bin/python ]] ||
+            die "ONNXRUN_BENCH_VENV: $bench_venv is not a virtual environment"
+        return 0
+    fi
+    if [[ ! -x $bench_venv/bin/pip ]]; then
+        python3 -c 'import ensurepip' &>/dev/null || install_packages python3-venv ca-certificates
+        say "installing Python packages into $bench_venv (several GB, most of it PyTorch)"
+        logged "$BUILD_DIR/bench-pip.log" python3 -m venv --clear "$bench_venv"
+    fi
+    logged "$BUILD_DIR/bench-pip.log" "$bench_venv/bin/python" -m pip install \
+        -r "$root/bench/requirements.txt"
 }
 
 # has_werror FOLDER: whether that build treats warnings as errors.

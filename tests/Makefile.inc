@@ -22,6 +22,8 @@ tests_unit_kernels_LDADD = libcore.la $(system_libs) $(CUNIT_LIBS)
 tests_unit_kernels_LDFLAGS = -all-static
 CLEANFILES += $(EXTRA_PROGRAMS)
 
+include tests/cli/Makefile.inc
+
 ## The kernel tests again, and more, on a GPU or on the stand-ins for one.
 if HAVE_CUDA
 EXTRA_PROGRAMS += tests/unit-cuda

@@ -6,5 +6,6 @@ api_tests = \
 	tests/api/formulas.h \
 	tests/api/test_caching.c \
 	tests/api/test_context.c \
+	tests/api/test_data.c \
 	tests/api/test_lazy.c \
 	tests/api/test_strides.c

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 BUILTIN = "builtin:fashion-mnist"
+ONES = np.ones((2, 3), np.float32)
 
 
 def port(name, shape, dtype=np.float32):
@@ -116,3 +117,27 @@ def outputs_of(onnxrun, *arguments):
 
 def assert_same(actual, expected):
     np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def save_set(folder, actual, expected, number=0):
+    save_pb(f"{folder}/test_data_set_{number}/input_0.pb", actual)
+    save_pb(f"{folder}/test_data_set_{number}/output_0.pb", expected)
+
+
+def save_case(folder, actual=ONES, expected=ONES):
+    echo_model(port("x", actual.shape, actual.dtype), path=f"{folder}/model.onnx")
+    save_set(folder, actual, expected)
+    return folder
+
+
+def verdict(onnxrun, *arguments):
+    result = onnxrun("validate", *arguments, "--json")
+    (case,) = report(result, result.returncode)["cases"]
+    assert result.returncode == (0 if case["status"] == "pass" else 1)
+    return case["status"], case["message"]
+
+
+def statuses(onnxrun, *arguments, **options):
+    result = onnxrun("validate", *arguments, "--json", **options)
+    assert result.returncode in (0, 1), result.stderr
+    return [case["status"] for case in report(result, result.returncode)["cases"]]

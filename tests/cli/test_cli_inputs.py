@@ -136,7 +136,7 @@ def test_files_find_their_inputs(onnxrun, operands, line):
         ("-i A=a.npy", 'did you mean "a"?'),
         ("-i a=", "needs a file"),
         ("-i a=absent.npy", "absent.npy: No such file"),
-        ("-i named", "named: Is a directory"),
+        ("-i named", "named is a folder with no pictures"),
         ("-i b=a.npy -i b.pb", 'input "b" is given twice: by a.npy and by b.pb'),
         ("-i a.npy -i b.npy -i a.npy", "one input too many"),
         ("--data absent", "absent: No such file"),

@@ -270,7 +270,7 @@ def test_a_terminal_gets_a_bar_that_fits_and_is_then_erased(onnxrun, columns):
         ("--eval-input x.npy", "needs --eval-target"),
         ("--eval-target y.npy", "--eval-input [NAME=]FILE"),
         ("--eval-input x.npy --eval-target wild.npy", "the held-out data: "),
-        ("--eval-input cat.png", "cat.png is a picture"),
+        ("--eval-input cat.png", "cat.png is no tensor file"),
         ("--eval-input none.npy --eval-target none.npy", "none.npy has no samples"),
     ],
 )

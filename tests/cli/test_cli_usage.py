@@ -50,7 +50,8 @@ def test_command_help_has_an_example_and_only_documented_flags(onnxrun, root, co
     assert f"Examples:\n  onnxrun {command}" in text
     assert max(map(len, text.splitlines())) <= 100
     flags = re.compile(r"--[a-z-]+")
-    assert set(flags.findall(text)) <= set(flags.findall((root / "docs/cli.md").read_text()))
+    pages = [(root / f"docs/{page}.md").read_text() for page in ("cli", "inputs", "validating")]
+    assert set(flags.findall(text)) <= set(flags.findall(" ".join(pages)))
 
 
 def test_version(onnxrun):
@@ -79,14 +80,14 @@ def test_version(onnxrun):
         ("run model.onnx --rtol 1", "--rtol is not a flag of run"),
         ("run model.onnx --top", "--top needs a value"),
         ("run model.onnx -o --json", "-o needs a value: DIR"),
-        ("run model.onnx --output-dir=", 'expects DIR, not ""'),
+        ("run model.onnx --save=", 'expects DIR|FILE, not ""'),
         ("run model.onnx --json=yes", "--json takes no value"),
         ("run model.onnx --threads 0", "a whole number from 1"),
         ("run model.onnx --threads -1", 'not "-1"'),
         ("run model.onnx --threads 2x", 'not "2x"'),
         ("run model.onnx --threads 4294967297", "a whole number from 1"),
         ("run model.onnx --seed 99999999999999999999", "--seed expects"),
-        ("run model.onnx -o out --format csv", "expects npy|pb"),
+        ("run model.onnx -o out --format xls", "expects npy|npz"),
         ("run model.onnx --format pb", "there is no -o"),
         ("run model.onnx --resize 3x", "such as 224, or 640x480"),
         ("run model.onnx --mean 1,,2", "one for each channel"),

@@ -6,37 +6,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_support import (
+    ONES,
     assert_refused,
     difference_model,
     echo_model,
     port,
     report,
+    save_case,
     save_model,
     save_pb,
+    save_set,
     succeeded,
     unsupported_model,
+    verdict,
 )
 from onnx import TensorProto, helper
-
-ONES = np.ones((2, 3), np.float32)
-
-
-def save_set(folder, actual, expected, number=0):
-    save_pb(f"{folder}/test_data_set_{number}/input_0.pb", actual)
-    save_pb(f"{folder}/test_data_set_{number}/output_0.pb", expected)
-
-
-def save_case(folder, actual=ONES, expected=ONES):
-    echo_model(port("x", actual.shape, actual.dtype), path=f"{folder}/model.onnx")
-    save_set(folder, actual, expected)
-    return folder
-
-
-def verdict(onnxrun, *arguments):
-    result = onnxrun("validate", *arguments, "--json")
-    (case,) = report(result, result.returncode)["cases"]
-    assert result.returncode == (0 if case["status"] == "pass" else 1)
-    return case["status"], case["message"]
 
 
 def test_each_status_in_text_and_json(onnxrun):

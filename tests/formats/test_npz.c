@@ -1,5 +1,5 @@
 /* Archives as NumPy writes them are read in tests/cli. These are for damage, under sanitizers. */
-#include "formats/npz.h"
+#include "formats/bundle.h"
 #include "tests/formats/samples.h"
 #include "tests/harness.h"
 
@@ -40,7 +40,7 @@ static int count_readable(storage *archive)
     for (int index = 0; index < 2; index++) {
         const char *name = index ? "deflated" : "stored";
         onr_tensor *tensor = NULL;
-        if (npz_read(archive, name, &tensor) != ONR_OK) {
+        if (bundle_read_once(archive, name, &tensor) != ONR_OK) {
             CHECK(!tensor);
             continue;
         }
@@ -60,8 +60,9 @@ TEST(npz, arrays_are_found_by_name_or_else_listed)
     storage *archive = sample_storage(archive_bytes, sizeof archive_bytes);
     onr_tensor *tensor = NULL;
     CHECK_EQUAL(count_readable(archive), 2);
-    CHECK_FAILS(npz_read(archive, "x", &tensor), "no array \"x\"; it has \"stored\", \"deflated\"");
-    CHECK_FAILS(npz_read(archive, NULL, &tensor), "holds 2 arrays");
+    CHECK_FAILS(bundle_read_once(archive, "x", &tensor),
+                "no array \"x\"; it has \"stored\", \"deflated\"");
+    CHECK_FAILS(bundle_read_once(archive, NULL, &tensor), "holds 2 arrays");
     storage_release(archive);
 }
 
@@ -90,7 +91,7 @@ TEST(npz, a_build_without_libzip_says_so)
 {
     storage *archive = sample_storage("PK\3\4", 4);
     onr_tensor *tensor = NULL;
-    CHECK_FAILS(npz_read(archive, NULL, &tensor), "without libzip");
+    CHECK_FAILS(bundle_read_once(archive, NULL, &tensor), "without libzip");
     storage_release(archive);
 }
 

@@ -1,6 +1,6 @@
 /* Compares a computed tensor with a stored one. */
-#ifndef CLI_COMPARISON_H
-#define CLI_COMPARISON_H
+#ifndef CLI_VALIDATE_COMPARISON_H
+#define CLI_VALIDATE_COMPARISON_H
 
 #include "onnxrun.h"
 
@@ -10,9 +10,17 @@ typedef struct tolerance {
     double relative;
     double absolute;
     bool is_strict; /* Otherwise `relative` is at least 2^-6 for bfloat16. */
+    /* Adds `relative` times the root mean square of what is expected to `absolute`, for tensors
+     * that nobody chose a tolerance for. An element near zero has the rounding error of its larger
+     * terms. */
+    bool is_scaled;
 } tolerance;
 
 /* NULL if they agree in type, shape and values. Otherwise scratch text that says how they don't. */
 const char *find_mismatch(const onr_tensor *actual, const onr_tensor *expected, tolerance allowed);
+
+/* The largest difference over the largest finite value that is expected. NaN unless both are floats
+ * of one shape, or containers of such. */
+double measure_error(const onr_tensor *actual, const onr_tensor *expected);
 
 #endif

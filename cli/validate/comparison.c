@@ -1,4 +1,4 @@
-#include "cli/comparison.h"
+#include "cli/validate/comparison.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -144,6 +144,55 @@ static const char *find_mismatch_in_items(const onr_tensor *actual, const onr_te
     return NULL;
 }
 
+static double root_mean_square(const onr_tensor *tensor)
+{
+    /* Such a number stands for an infinity, as in a mask. */
+    const double enormous = 1e30;
+    double sum = 0;
+    double block[ELEMENT_BLOCK];
+    for (int64_t first = 0; first < onr_tensor_count(tensor); first += ELEMENT_BLOCK) {
+        const int64_t count = read_reals(tensor, first, ELEMENT_BLOCK, block);
+        for (int64_t index = 0; index < count; index++) {
+            sum += fabs(block[index]) < enormous ? block[index] * block[index] : 0;
+        }
+    }
+    return sum > 0 ? sqrt(sum / (double)onr_tensor_count(tensor)) : 0;
+}
+
+static double measure_error_of_floats(const onr_tensor *actual, const onr_tensor *expected)
+{
+    double difference = 0;
+    double largest = 0;
+    double got[ELEMENT_BLOCK];
+    double wanted[ELEMENT_BLOCK];
+    for (int64_t first = 0; first < onr_tensor_count(actual); first += ELEMENT_BLOCK) {
+        const int64_t count = read_reals(actual, first, ELEMENT_BLOCK, got);
+        read_reals(expected, first, count, wanted);
+        for (int64_t index = 0; index < count; index++) {
+            difference =
+                fmax(difference, measure_excess(got[index], wanted[index], (tolerance){0}));
+            largest = isfinite(wanted[index]) ? fmax(largest, fabs(wanted[index])) : largest;
+        }
+    }
+    return difference > 0 ? difference / largest : 0;
+}
+
+double measure_error(const onr_tensor *actual, const onr_tensor *expected)
+{
+    actual = unwrapped(actual);
+    expected = unwrapped(expected);
+    if (strcmp(tensor_text(actual), tensor_text(expected)) != 0) {
+        return NAN;
+    }
+    double error = NAN;
+    for (size_t index = 0; index < onr_container_count(actual); index++) {
+        error = fmax(error, measure_error(onr_container_item(actual, index),
+                                          onr_container_item(expected, index)));
+    }
+    const bool is_real = kind_of(onr_tensor_type(actual)) == ELEMENT_REAL;
+    return is_real ? measure_error_of_floats(actual, expected) : error;
+}
+
 const char *find_mismatch(const onr_tensor *actual, const onr_tensor *expected, tolerance allowed)
 {
     actual = unwrapped(actual);
@@ -159,6 +208,9 @@ const char *find_mismatch(const onr_tensor *actual, const onr_tensor *expected, 
         /* Two units in the last place, as in ONNX's own test runner. */
         allowed.relative = fmax(allowed.relative, 0x1p-6);
     }
+    if (allowed.is_scaled && kind_of(type) == ELEMENT_REAL) {
+        allowed.absolute += allowed.relative * root_mean_square(expected);
+    }
     differences found = compare(actual, expected, allowed);
     if (found.count == 0) {
         return NULL;
@@ -167,7 +219,7 @@ const char *find_mismatch(const onr_tensor *actual, const onr_tensor *expected, 
     const char *margin = "";
     if ((kind_of(type) == ELEMENT_REAL || kind_of(type) == ELEMENT_COMPLEX) &&
         isfinite(found.worst_error)) {
-        margin = text_format(" (off by %.3g; rtol %g, atol %g)", found.worst_error,
+        margin = text_format(" (off by %.3g; rtol %g, atol %.3g)", found.worst_error,
                              allowed.relative, allowed.absolute);
     }
     return text_format(

@@ -1,0 +1,20 @@
+/* A text file that is written in memory, and then saved all at once or not at all. */
+#ifndef CLI_DRAFT_H
+#define CLI_DRAFT_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+typedef struct draft {
+    FILE *stream;
+    char *text;
+    size_t size;
+} draft;
+
+/* The draft must not move until it is saved. */
+FILE *draft_open(draft *file);
+
+/* Closes it either way. */
+bool draft_save(draft *file, const char *path);
+
+#endif

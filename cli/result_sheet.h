@@ -1,0 +1,10 @@
+/* Results as CSV: a row for each index of their first axis, and a header. */
+#ifndef CLI_RESULT_SHEET_H
+#define CLI_RESULT_SHEET_H
+
+#include "cli/results.h"
+
+/* The results stand side by side, so they must have as many rows. */
+bool result_sheet_save(const result_list *results, const char *path);
+
+#endif

@@ -1,0 +1,16 @@
+/* Inputs that are rows of text: CSV files, and literals such as "101,2023,102". */
+#ifndef CLI_SHEETS_H
+#define CLI_SHEETS_H
+
+#include "cli/ports.h"
+
+/* If the slot's path is FILE.csv, FILE.csv:COLUMNS or a literal, sets its sheet. */
+bool sheet_open(const port_list *ports, const char *dialect, slot *file);
+
+/* Gives each port that takes one value a row the column of its name, and counts them. */
+bool sheet_spread(port_list *ports, const slot *file, size_t *count);
+
+/* Makes the slot's tensor from its sheet, in the type and rank of its port. */
+bool sheet_read(slot *input);
+
+#endif

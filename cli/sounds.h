@@ -1,0 +1,16 @@
+/* Turns a WAV file into the waveform that an input wants. */
+#ifndef CLI_SOUNDS_H
+#define CLI_SOUNDS_H
+
+#include "cli/ports.h"
+#include "cli/settings.h"
+
+/* By its extension or its first bytes. */
+bool is_sound_file(const char *path);
+
+/* That of --sample-rate, or else of the model's metadata, or else 0. */
+int64_t wanted_sample_rate(const settings *asked, const onr_model *model);
+
+bool sound_read(slot *input, const settings *asked, const onr_model *model);
+
+#endif

@@ -1,0 +1,265 @@
+#include "cli/validate/check.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "cli/inputs.h"
+#include "cli/validate/divergence.h"
+#include "cli/validate/tolerances.h"
+
+verdict unless_unsupported(verdict otherwise)
+{
+    return failure_status() == ONR_ERROR_UNSUPPORTED ? VERDICT_UNSUPPORTED : otherwise;
+}
+
+/* ---- The two configurations ---- */
+
+static bool is_among(const char *word, const char *words)
+{
+    return strstr(words, text_format(" %s ", word)) != NULL;
+}
+
+static bool apply_word(const char *word, settings *other)
+{
+    if (strcmp(word, "reference") == 0) {
+        other->precision = "f32";
+        other->skips_optimizing = true;
+    }
+    if (is_among(word, " reference plain neon avx2 avx512 ")) {
+        other->isa = word;
+        other->device = "cpu";
+    } else if (is_among(word, " f32 tf32 f16 bf16 ")) {
+        other->precision = word;
+    } else if (is_among(word, " optimize no-optimize ")) {
+        other->skips_optimizing = word[0] == 'n';
+    } else if (strcmp(word, "cpu") == 0 || strncmp(word, "cuda", strlen("cuda")) == 0) {
+        other->device = word;
+    } else {
+        return refuse("--against expects any of reference, an instruction set, a device, a "
+                      "precision, optimize and no-optimize, with commas between; not \"%s\"",
+                      word);
+    }
+    return true;
+}
+
+static const char *configuration_text(const settings *asked)
+{
+    return text_format("%s %s %s %d", asked->device ? asked->device : "cpu",
+                       asked->isa ? asked->isa : "auto",
+                       asked->precision ? asked->precision : "f32", asked->skips_optimizing);
+}
+
+bool settings_against(const settings *asked, settings *other)
+{
+    *other = *asked;
+    bool is_sound = true;
+    for (char *rest = text_format("%s", asked->validation.against); is_sound && rest;) {
+        is_sound = apply_word(strsep(&rest, ","), other);
+    }
+    return is_sound && (strcmp(configuration_text(asked), configuration_text(other)) != 0 ||
+                        refuse("--against %s changes nothing, so nothing could differ; choose the "
+                               "first configuration with --device, --isa or --precision",
+                               asked->validation.against));
+}
+
+bool checker_open(checker *c, const settings *asked)
+{
+    settings other;
+    c->asked = asked;
+    return make_options(asked, &c->options) &&
+           (!asked->validation.against ||
+            (settings_against(asked, &other) && make_options(&other, &c->other_options)));
+}
+
+void checker_close(checker *c)
+{
+    onr_options_release(c->options);
+    onr_options_release(c->other_options);
+}
+
+/* ---- One data set ---- */
+
+typedef struct trial {
+    const settings *asked;
+    job subject;
+    job authority; /* Unused without --against. */
+    tolerance allowed;
+    double error; /* The largest so far, or NaN. */
+    divergence diverged;
+} trial;
+
+static verdict run_with(const trial *t, const job *work, const port_list *inputs)
+{
+    const text_list *outputs = &t->asked->outputs;
+    if (!inputs_feed(inputs, work)) {
+        return unless_unsupported(VERDICT_BAD_DATA);
+    }
+    if (succeeded(onr_context_select_outputs(work->context, outputs->items, outputs->count)) &&
+        succeeded(onr_context_run(work->context))) {
+        return VERDICT_PASS;
+    }
+    return unless_unsupported(failure_status() == ONR_ERROR_INPUT ? VERDICT_BAD_DATA
+                                                                  : VERDICT_ERROR);
+}
+
+/* Sets the first that differs. */
+static void compare_outputs(trial *t, const data_set *set, inquiry *asked)
+{
+    const onr_context *context = t->subject.context;
+    for (size_t index = 0; index < onr_context_output_count(context); index++) {
+        const onr_tensor *actual = onr_context_output(context, index);
+        const onr_tensor *expected = asked->authority
+                                         ? onr_context_output(t->authority.context, index)
+                                         : set->expected.slots[index].tensor;
+        const char *mismatch = "no file holds what is expected";
+        if (expected) {
+            mismatch = find_mismatch(actual, expected, t->allowed);
+            t->error = fmax(t->error, measure_error(actual, expected));
+        }
+        if (mismatch && !asked->wrong_output) {
+            asked->wrong_output = onr_context_output_name(context, index);
+            asked->output_mismatch = mismatch;
+        }
+    }
+}
+
+static verdict compare_results(trial *t, const data_set *set)
+{
+    inquiry asked = {
+        &t->subject, t->authority.context ? &t->authority : NULL, set, t->allowed, NULL, NULL};
+    asked.allowed.is_scaled = true;
+    compare_outputs(t, set, &asked);
+    text_list findings = {0};
+    if (asked.wrong_output) {
+        /* The context's own copy of the name goes when other outputs are selected. */
+        asked.wrong_output = text_format("%s", asked.wrong_output);
+        text_list_add(&findings,
+                      text_format("output \"%s\": %s", asked.wrong_output, asked.output_mismatch));
+    }
+    const bool looks_inside = asked.authority ? findings.count > 0 : set->intermediate_count > 0;
+    if (looks_inside && !find_divergence(&asked, &t->diverged)) {
+        if (findings.count == 0) {
+            return unless_unsupported(VERDICT_BAD_DATA);
+        }
+        text_list_add(&findings, text_format("cannot look inside: %s", failure_message()));
+    }
+    if (t->diverged.node) {
+        text_list_add(&findings, divergence_text(&t->diverged));
+    }
+    failure_set(ONR_ERROR_INPUT, "%s", text_list_join(&findings, "; "));
+    return findings.count ? VERDICT_MISMATCH : VERDICT_PASS;
+}
+
+static verdict check_loaded(trial *t, const data_set *set)
+{
+    verdict result = run_with(t, &t->subject, &set->inputs);
+    if (result == VERDICT_PASS && t->authority.context) {
+        result = run_with(t, &t->authority, &set->inputs);
+    }
+    return result == VERDICT_PASS ? compare_results(t, set) : result;
+}
+
+static verdict check_stored(trial *t, const char *path)
+{
+    data_set set = {0};
+    verdict result = VERDICT_PASS;
+    if (!data_set_load(path, t->subject.model, !t->authority.context, &set)) {
+        result = unless_unsupported(VERDICT_BAD_DATA);
+    } else if ((result = check_loaded(t, &set)) != VERDICT_PASS) {
+        (void)refuse_within(basename(path));
+    }
+    data_set_release(&set);
+    return result;
+}
+
+/* Two configurations need no stored data. */
+static verdict check_given_inputs(trial *t)
+{
+    input_set inputs = {0};
+    const bool is_read =
+        inputs_read(&inputs, t->subject.model, t->asked) && inputs_make_up(&inputs, t->asked->seed);
+    inputs_note_assumptions(&inputs);
+    const verdict result = is_read ? check_loaded(t, &(data_set){.inputs = inputs.ports})
+                                   : unless_unsupported(VERDICT_BAD_DATA);
+    inputs_release(&inputs);
+    return result;
+}
+
+/* ---- One case ---- */
+
+static bool start(job *work, const char *path, onr_options *options, const settings *asked)
+{
+    return job_load(work, path, options) &&
+           succeeded(onr_context_create(work->model, &work->context)) &&
+           job_check_tensors(work, &asked->outputs);
+}
+
+static verdict try_case(trial *t, const checker *c, const test_case *item)
+{
+    if (!start(&t->subject, item->path, c->options, c->asked) ||
+        (c->other_options && !start(&t->authority, item->path, c->other_options, c->asked))) {
+        return unless_unsupported(VERDICT_ERROR);
+    }
+    text_list sets = {0};
+    if (!choose_tolerance(item->folder, &c->asked->validation, &t->allowed) ||
+        (item->folder[0] && !gives_inputs(c->asked) && !list_data_sets(item->folder, &sets))) {
+        return VERDICT_BAD_DATA;
+    }
+    t->allowed.is_scaled = c->other_options != NULL;
+    if (sets.count == 0 && c->other_options) {
+        return check_given_inputs(t);
+    }
+    if (sets.count == 0) {
+        failure_set(ONR_ERROR_INPUT,
+                    "nothing to check: %s has no test_data_set_N folder beside it; "
+                    "--against reference needs none",
+                    item->path);
+        return VERDICT_BAD_DATA;
+    }
+    verdict result = VERDICT_PASS;
+    for (size_t index = 0; result == VERDICT_PASS && index < sets.count; index++) {
+        result = check_stored(t, sets.items[index]);
+    }
+    return result;
+}
+
+json_t *outcome_create(const char *name, const char *path, verdict result)
+{
+    static const char *const names[] = {
+        [VERDICT_PASS] = "pass",
+        [VERDICT_MISMATCH] = "mismatch",
+        [VERDICT_UNSUPPORTED] = "unsupported",
+        [VERDICT_BAD_DATA] = "bad-data",
+        [VERDICT_ERROR] = "error",
+    };
+    const int longest_message = 8000;
+    json_t *message = result == VERDICT_PASS
+                          ? json_null()
+                          : report_text(text_format("%.*s", longest_message, failure_message()));
+    return json_pack("{so ss so so sn sn sb sf}", "name", report_text(name), "status",
+                     names[result], "model", report_text(path), "message", message, "error",
+                     "divergence", "checksum", false, "seconds", 0.0);
+}
+
+json_t *check_case(const checker *c, const test_case *item, counters *total)
+{
+    trial t = {.asked = c->asked, .error = NAN};
+    const verdict result = try_case(&t, c, item);
+    const bool is_fatal = result == VERDICT_ERROR && failure_status() == ONR_ERROR_DEVICE;
+    json_t *outcome = is_fatal ? NULL : outcome_create(item->name, item->path, result);
+    if (outcome && !isnan(t.error)) {
+        json_object_set_new(outcome, "error", report_real(t.error));
+    }
+    if (outcome && t.diverged.node) {
+        json_object_set_new(outcome, "divergence",
+                            json_pack("{so so so sb sI}", "node",
+                                      report_text(t.diverged.node->name), "operator",
+                                      report_text(t.diverged.node->operator_name), "tensor",
+                                      report_text(t.diverged.tensor), "fused", t.diverged.is_fused,
+                                      "unchecked_nodes", (json_int_t)t.diverged.unchecked_count));
+    }
+    counters_add(total, t.subject.model);
+    job_close(&t.subject);
+    job_close(&t.authority);
+    return outcome;
+}

@@ -1,0 +1,191 @@
+#include "cli/validate/data_set.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/display.h"
+#include "cli/folders.h"
+#include "cli/job.h"
+#include "cli/reshaping.h"
+#include "cli/result_files.h"
+#include "cli/shelf.h"
+#include "cli/tensor_files.h"
+
+/* ---- Intermediate tensors ---- */
+
+static void add_intermediate(data_set *set, stored_tensor stored)
+{
+    set->intermediates = scratch_extend(set->intermediates, set->intermediate_count, sizeof stored);
+    set->intermediates[set->intermediate_count++] = stored;
+}
+
+/* Undoes member_name(), by trying it on the model's names. */
+static const char *name_in_model(const onr_model *model, const char *member)
+{
+    const onr_node *node = NULL;
+    for (size_t index = 0; !onr_model_has_tensor(model, member) && strchr(member, '%') &&
+                           (node = model_node(model, index));
+         index++) {
+        for (size_t output = 0; output < node->output_count; output++) {
+            const void *mark = scratch_mark();
+            const bool is_same = strcmp(member_name(node->outputs[output]), member) == 0;
+            scratch_rewind(mark);
+            member = is_same ? node->outputs[output] : member;
+        }
+    }
+    return member;
+}
+
+static bool add_bundle(data_set *set, const onr_model *model, const char *path)
+{
+    onr_bundle *bundle = NULL;
+    if (!shelf_load_bundle(path, &bundle)) {
+        return false;
+    }
+    set->bundles = (onr_bundle **)scratch_extend((void *)set->bundles, set->bundle_count,
+                                                 sizeof(onr_bundle *));
+    set->bundles[set->bundle_count++] = bundle;
+    for (size_t index = 0; index < onr_bundle_count(bundle); index++) {
+        const char *member = onr_bundle_name(bundle, index);
+        add_intermediate(set, (stored_tensor){name_in_model(model, member), path, bundle, member});
+    }
+    return true;
+}
+
+static bool read_name(const char *path, const char **name)
+{
+    onr_tensor *tensor = NULL;
+    const bool is_read = shelf_load_value(path, ONR_TYPE_UNDEFINED, &tensor);
+    *name = text_format("%s", is_read ? onr_tensor_name(tensor) : "");
+    onr_tensor_release(tensor);
+    return is_read;
+}
+
+static int compare_stored(const void *first, const void *second)
+{
+    return strcmp(((const stored_tensor *)first)->name, ((const stored_tensor *)second)->name);
+}
+
+static bool check_intermediates(data_set *set, const onr_model *model)
+{
+    for (size_t index = 0; index < set->intermediate_count; index++) {
+        const stored_tensor *stored = &set->intermediates[index];
+        const job work = {.path = stored->path, .model = (onr_model *)model};
+        if (!job_check_tensors(&work, &(text_list){(const char **)&stored->name, 1})) {
+            return false;
+        }
+    }
+    if (set->intermediate_count > 0) {
+        qsort(set->intermediates, set->intermediate_count, sizeof(stored_tensor), compare_stored);
+    }
+    return true;
+}
+
+static bool find_intermediates(data_set *set, const onr_model *model, const char *folder)
+{
+    text_list names = {0};
+    bool is_sound = shelf_list(folder, &names);
+    for (size_t index = 0; is_sound && index < names.count; index++) {
+        const char *file = names.items[index];
+        stored_tensor stored = {.path = path_join(folder, file)};
+        if (strncmp(file, "intermediate", strlen("intermediate")) != 0) {
+            continue;
+        }
+        if (names_bundle(file)) {
+            is_sound = add_bundle(set, model, stored.path);
+        } else if (has_extension(file, ".pb")) {
+            is_sound = read_name(stored.path, &stored.name);
+            add_intermediate(set, stored);
+        }
+    }
+    return is_sound && check_intermediates(set, model);
+}
+
+const stored_tensor *data_set_find(const data_set *set, const char *name)
+{
+    return set->intermediate_count == 0
+               ? NULL
+               : bsearch(&(stored_tensor){.name = name}, set->intermediates,
+                         set->intermediate_count, sizeof(stored_tensor), compare_stored);
+}
+
+bool stored_tensor_read(const stored_tensor *stored, onr_tensor **tensor)
+{
+    return stored->bundle ? succeeded(onr_bundle_read(stored->bundle, stored->member, tensor)) ||
+                                refuse_within(stored->path)
+                          : shelf_load_value(stored->path, ONR_TYPE_UNDEFINED, tensor);
+}
+
+/* ---- Folders ---- */
+
+/* Tools that mark every tensor as an output leave more files than the model has outputs. */
+static bool load_outputs(data_set *set, const onr_model *model, const char *folder)
+{
+    text_list paths = {0};
+    text_list outputs = {0};
+    bool is_sound = shelf_list_numbered(folder, "output_", ".pb", &paths);
+    for (size_t index = 0; is_sound && index < paths.count; index++) {
+        stored_tensor stored = {"", paths.items[index], NULL, NULL};
+        is_sound = paths.count <= set->expected.count || read_name(stored.path, &stored.name);
+        if (onr_model_has_tensor(model, stored.name) && !ports_find(&set->expected, stored.name)) {
+            add_intermediate(set, stored);
+        } else {
+            text_list_add(&outputs, stored.path);
+        }
+    }
+    return is_sound && ports_load_files(&set->expected, &outputs);
+}
+
+/* ---- Archives of old ---- */
+
+/* The array is called "inputs" or "outputs", and has one along its first axis for each port. */
+static bool load_stack(const onr_bundle *bundle, const char *path, port_list *ports)
+{
+    onr_tensor *stack = NULL;
+    if (!succeeded(onr_bundle_read(bundle, text_format("%ss", ports->noun), &stack))) {
+        return refuse("%s: %s", path, failure_message());
+    }
+    const int64_t count = onr_tensor_rank(stack) > 0 ? onr_tensor_shape(stack)[0] : 0;
+    bool is_sound =
+        (size_t)count <= ports->count ||
+        refuse("%s holds %s; %s", path, count_text(count, ports->noun), ports_text(ports));
+    for (int64_t index = 0; is_sound && index < count; index++) {
+        ports->slots[index].path = path;
+        is_sound = row_copy(stack, index, false, &ports->slots[index].tensor);
+    }
+    onr_tensor_release(stack);
+    return is_sound;
+}
+
+static bool load_archive(const char *path, bool wants_results, data_set *set)
+{
+    onr_bundle *bundle = NULL;
+    const bool is_sound = shelf_load_bundle(path, &bundle) &&
+                          load_stack(bundle, path, &set->inputs) &&
+                          (!wants_results || load_stack(bundle, path, &set->expected));
+    onr_bundle_release(bundle);
+    return is_sound;
+}
+
+bool data_set_load(const char *path, const onr_model *model, bool wants_results, data_set *set)
+{
+    *set = (data_set){.inputs = model_inputs(model), .expected = model_outputs(model)};
+    const bool is_loaded = names_bundle(path)
+                               ? load_archive(path, wants_results, set)
+                               : ports_load_folder(&set->inputs, path) &&
+                                     (!wants_results || (load_outputs(set, model, path) &&
+                                                         find_intermediates(set, model, path)));
+    return is_loaded && ((ports_check_filled(&set->inputs, "") &&
+                          (!wants_results || ports_check_filled(&set->expected, ""))) ||
+                         refuse_within(path));
+}
+
+void data_set_release(data_set *set)
+{
+    ports_release(&set->inputs);
+    ports_release(&set->expected);
+    for (size_t index = 0; index < set->bundle_count; index++) {
+        onr_bundle_release(set->bundles[index]);
+    }
+    *set = (data_set){0};
+}

@@ -1,0 +1,94 @@
+#include "cli/validate/tolerances.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/messages.h"
+#include "cli/report.h"
+#include "cli/shelf.h"
+
+/* ---- data.json, of ONNX's own test runner ---- */
+
+static bool read_number(const json_t *object, const char *key, double *number)
+{
+    const json_t *value = json_object_get(object, key);
+    if (value && (!json_is_number(value) || json_number_value(value) < 0)) {
+        return refuse("\"%s\" must be a number, 0 or more", key);
+    }
+    *number = value ? json_number_value(value) : *number;
+    return true;
+}
+
+static bool parse_json(char *text, tolerance *allowed)
+{
+    json_t *object = NULL;
+    const bool is_read = report_parse(text, &object) &&
+                         (json_is_object(object) || refuse("it is not a JSON object")) &&
+                         read_number(object, "rtol", &allowed->relative) &&
+                         read_number(object, "atol", &allowed->absolute);
+    json_decref(object);
+    return is_read;
+}
+
+/* ---- config.txt, of onnx_test_runner: a key and a value to a line ---- */
+
+static const char gaps[] = " \t:=";
+
+static bool parse_value(const char *key, const char *text, double *number)
+{
+    text += strspn(text, gaps);
+    char *end = NULL;
+    *number = strtod(text, &end);
+    end += end != text ? strspn(end, " \t") : 0;
+    return (end != text && (!*end || *end == '#') && isfinite(*number) && *number >= 0) ||
+           refuse("%s must be a number, 0 or more, and not \"%s\"", key, text);
+}
+
+static bool parse_line(const char *line, tolerance *allowed)
+{
+    static const char *const keys[] = {"per_sample_tolerance", "relative_per_sample_tolerance"};
+    line += strspn(line, " \t");
+    const size_t length = strcspn(line, gaps);
+    const char *key = text_format("%.*s", (int)length, line);
+    if (strcmp(key, keys[0]) == 0 || strcmp(key, keys[1]) == 0) {
+        return parse_value(key, line + length,
+                           key[0] == 'r' ? &allowed->relative : &allowed->absolute);
+    }
+    /* Other keys are for other programs, but a near miss would be a tolerance that is not applied.
+     */
+    const char *advice =
+        key[0] == '#' ? "" : suggest(key, &(text_list){(const char **)keys, COUNT_OF(keys)});
+    return !advice[0] || refuse("unknown key \"%s\"%s", key, advice);
+}
+
+static bool parse_config(char *text, tolerance *allowed)
+{
+    for (size_t number = 1; text; number++) {
+        if (!parse_line(strsep(&text, "\n"), allowed)) {
+            return refuse_within(text_format("line %zu", number));
+        }
+    }
+    return true;
+}
+
+static bool apply_file(const char *path, bool (*parse)(char *text, tolerance *allowed),
+                       tolerance *allowed)
+{
+    char *text = NULL;
+    return !shelf_has_file(path) ||
+           (shelf_load_text(path, &text) && (parse(text, allowed) || refuse_within(path)));
+}
+
+bool choose_tolerance(const char *folder, const validation_settings *flags, tolerance *allowed)
+{
+    /* Those of ONNX's own test runner. */
+    *allowed = (tolerance){.relative = 1e-3, .absolute = 1e-7, .is_strict = flags->rtol >= 0};
+    if (folder[0] && !(apply_file(path_join(folder, "data.json"), parse_json, allowed) &&
+                       apply_file(path_join(folder, "config.txt"), parse_config, allowed))) {
+        return false;
+    }
+    allowed->relative = flags->rtol < 0 ? allowed->relative : flags->rtol;
+    allowed->absolute = flags->atol < 0 ? allowed->absolute : flags->atol;
+    return true;
+}

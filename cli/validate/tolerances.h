@@ -1,0 +1,10 @@
+/* How close is close enough: from the flags, then config.txt, then data.json. */
+#ifndef CLI_VALIDATE_TOLERANCES_H
+#define CLI_VALIDATE_TOLERANCES_H
+
+#include "cli/settings.h"
+#include "cli/validate/comparison.h"
+
+bool choose_tolerance(const char *folder, const validation_settings *flags, tolerance *allowed);
+
+#endif

@@ -1,0 +1,53 @@
+/* The linker puts these in place of the functions that they wrap. */
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernels/epilogue.h"
+#include "kernels/tuned.h"
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
+group_lowering __real_lower_softmax, __wrap_lower_softmax;
+__typeof__(epilogue_finish) __real_epilogue_finish, __wrap_epilogue_finish;
+__typeof__(onr_context_run) __real_onr_context_run, __wrap_onr_context_run;
+
+static const simd *sound_loops;
+
+static void wrong_log_softmax(float *output, const float *input, int64_t count)
+{
+    sound_loops->log_softmax(output, input, count);
+    output[count - 1] += 0.05F;
+}
+
+/* A wrong kernel. */
+void __wrap_lower_softmax(const simd *isa, lowering *l, const group *fused)
+{
+    static simd wrong_loops;
+    sound_loops = isa;
+    wrong_loops = *isa;
+    wrong_loops.log_softmax = wrong_log_softmax;
+    __real_lower_softmax(&wrong_loops, l, fused);
+}
+
+/* A Relu that is wrong only when it is fused with a product. */
+finish __wrap_epilogue_finish(const kernel_call *call, int64_t row, int64_t column)
+{
+    finish last = __real_epilogue_finish(call, row, column);
+    last.low += 0.25F;
+    return last;
+}
+
+/* A model asks for these by the name of its first output. */
+onr_status __wrap_onr_context_run(onr_context *context)
+{
+    const char *wish = onr_context_output_name(context, 0);
+    if (strcmp(wish, "crash") == 0) {
+        (void)signal(SIGSEGV, SIG_DFL);
+        (void)raise(SIGSEGV);
+    }
+    while (strcmp(wish, "hang") == 0) {
+        (void)pause();
+    }
+    return __real_onr_context_run(context);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
