@@ -13,7 +13,7 @@ import report
 from report import PARTS, Outcome, Report
 
 USAGE = """%(prog)s [PART] [MODEL...] [options]    one part, by default latency
-       %(prog)s targets [PART...] [options]    several parts, by default all
+       %(prog)s targets [PART...] [options]    several parts, by default all but zoo
        %(prog)s report --json FILE             what was saved, measuring nothing
        %(prog)s parity [TASK...] [options]     fine-tuning's results against PyTorch's"""
 
@@ -27,7 +27,8 @@ def choose_work(words: list[str], parser: argparse.ArgumentParser) -> dict[str, 
         return {command: rest or PARTS[command].models}
     if unknown := set(rest) - set(PARTS):
         parser.error(f"no part is named {unknown.pop()}; choose from {', '.join(PARTS)}")
-    return {name: PARTS[name].models for name in rest or PARTS if command == "targets"}
+    names = rest or [name for name in PARTS if name != "zoo"]
+    return {name: PARTS[name].models for name in names if command == "targets"}
 
 
 def make_parser() -> argparse.ArgumentParser:

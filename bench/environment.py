@@ -56,7 +56,12 @@ def parse_options(parser: argparse.ArgumentParser) -> argparse.Namespace:
     """Adds the options that all benchmarks have."""
     add = parser.add_argument
     add("--threads", type=int, default=2, help="for each engine (default: 2)")
-    add("--folder", type=Path, default=BUILD / "zoo", help="of the models (default: build/zoo)")
+    add(
+        "--folder",
+        type=Path,
+        default=BUILD / "bench-models",
+        help="of the models (default: build/bench-models)",
+    )
     add("--onnxrun", type=Path, metavar="FILE", help="what to measure (default: run scripts/build)")
     options = parser.parse_intermixed_args()
     for name, value in vars(options).items():

@@ -18,8 +18,8 @@ import trainers
 from engines import in_onnxruntime
 from engines.jobs import Feed, Setup
 from environment import EngineError, output_of
+from model_cases import TOLERANCE as INFERENCE_TOLERANCE
 from numpy.typing import NDArray
-from zoo_cases import TOLERANCE as INFERENCE_TOLERANCE
 
 TOLERANCE = 1e-3
 SGD = "--optimizer sgd --momentum 0.9"

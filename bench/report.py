@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import results
-from parts import activations, calls, generation, inference, start, training
+from parts import activations, calls, generation, inference, start, training, zoo
 from parts.part import Target
 from results import Measurement, Rows
 
@@ -17,6 +17,7 @@ PARTS = inference.PARTS | {
     "mlp": calls.PART,
     "activations": activations.PART,
     "growth": start.GROWTH,
+    "zoo": zoo.PART,
 }
 
 

@@ -10,3 +10,7 @@ examples_autodiff_LDADD = $(program_libs)
 noinst_PROGRAMS += examples/finetune
 examples_finetune_SOURCES = examples/finetune.c
 examples_finetune_LDADD = $(program_libs)
+
+noinst_PROGRAMS += examples/generate
+examples_generate_SOURCES = examples/generate.c
+examples_generate_LDADD = $(program_libs)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from exporting import OPSET, Feed
+from exporting import OPSET
 from numpy.typing import NDArray
+from stored_cases import Feed
 from transformers.pytorch_utils import Conv1D
 
 

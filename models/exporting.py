@@ -1,14 +1,6 @@
-"""Exports a PyTorch module, checks the result and writes it in the ONNX test layout.
+"""Exports a PyTorch module, and checks the result against it."""
 
-A case is a folder with model.onnx, any external data, and test_data_set_N/ folders of input_N.pb
-and output_N.pb. The stored outputs are ONNX Runtime's.
-"""
-
-import contextlib
-import os
-import shutil
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,12 +9,10 @@ import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
-from onnx import numpy_helper
+from stored_cases import Feed
 
 EXPORTERS = ("torchscript", "dynamo")
 OPSET = 20
-
-Feed = dict[str, NDArray[Any]]
 
 
 @dataclass
@@ -79,53 +69,6 @@ def calibrate_batch_norms(module: torch.nn.Module, batch: torch.Tensor) -> None:
         module.train()
         module(batch)
     module.eval()
-
-
-@contextlib.contextmanager
-def new_case(folder: Path) -> Iterator[Path]:
-    """Yields an empty folder that becomes `folder` on success, so no case is left half made."""
-    staging = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
-    try:
-        yield staging
-        shutil.rmtree(folder, ignore_errors=True)
-        staging.rename(folder)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-
-
-def load_onnxruntime() -> Any:
-    # The official wheel reports its use over the network unless told otherwise before it loads.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    return onnxruntime
-
-
-def open_session(model: Path | bytes) -> Any:
-    onnxruntime = load_onnxruntime()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    return onnxruntime.InferenceSession(model, options)
-
-
-def write_data_sets(folder: Path, feeds: list[Feed]) -> list[NDArray[Any]]:
-    """Runs the case's model in ONNX Runtime, stores each data set and returns its first output."""
-    session = open_session(folder / "model.onnx")
-    first_outputs = []
-    for number, feed in enumerate(feeds):
-        data_set = folder / f"test_data_set_{number}"
-        data_set.mkdir()
-        for index, value in enumerate(session.get_inputs()):
-            tensor = numpy_helper.from_array(feed[value.name], value.name)
-            onnx.save_tensor(tensor, data_set / f"input_{index}.pb")
-        outputs = session.run(None, feed)
-        for index, value in enumerate(session.get_outputs()):
-            tensor = numpy_helper.from_array(outputs[index], value.name)
-            onnx.save_tensor(tensor, data_set / f"output_{index}.pb")
-        first_outputs.append(outputs[0])
-    return first_outputs
 
 
 def export(source: Source, exporter: str, path: Path) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-from exporting import Feed, load_onnxruntime
+from stored_cases import Feed, load_onnxruntime
 
 load_onnxruntime()
 

@@ -1,12 +1,13 @@
-"""Models of the zoo that are built node by node. Each function says what it wrote."""
+"""Benchmark models that are built node by node. Each function says what it wrote."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from exporting import OPSET, write_data_sets
+from exporting import OPSET
 from onnx import helper, numpy_helper
+from stored_cases import write_data_sets
 
 
 def save_graph(graph: onnx.GraphProto, folder: Path) -> None:

@@ -11,24 +11,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import benchmarks
 import networks
 import numpy as np
 import onnx
 import torch
 import transformers
-import zoo
-from exporting import (
-    OPSET,
-    Feed,
-    Source,
-    calibrate_batch_norms,
-    check,
-    export,
-    new_case,
-    open_session,
-    strip_metadata,
-)
+from exporting import OPSET, Source, calibrate_batch_norms, check, export, strip_metadata
 from numpy.typing import NDArray
+from stored_cases import Feed, new_case, open_session
+from texts import PASSAGE
 
 SAMPLES = 32
 TOKENS = 64
@@ -61,8 +53,8 @@ def patterns() -> Task:
 
 def photographs(name: str) -> Task:
     """Four photographs in turn, each time rolled by another offset."""
-    module = zoo.SOURCES[name]().module.eval()
-    originals = zoo.pixels(list(PHOTOGRAPHS))
+    module = benchmarks.SOURCES[name]().module.eval()
+    originals = benchmarks.pixels(list(PHOTOGRAPHS))
     with torch.no_grad():
         # The exporter would merge equal biases, and they would then train as one.
         for parameter in module.parameters():
@@ -83,10 +75,10 @@ def photographs(name: str) -> Task:
 def passages() -> Task:
     """Padded excerpts of a story. The class says where in it each begins."""
     repository = "sentence-transformers/all-MiniLM-L6-v2"
-    encoder = zoo.pretrained(transformers.BertModel, repository, add_pooling_layer=False)
-    tokenizer = zoo.pretrained(transformers.AutoTokenizer, repository)
+    encoder = benchmarks.pretrained(transformers.BertModel, repository, add_pooling_layer=False)
+    tokenizer = benchmarks.pretrained(transformers.AutoTokenizer, repository)
     random = np.random.default_rng(0)
-    words = zoo.PASSAGE.split()
+    words = PASSAGE.split()
     target = np.arange(SAMPLES) % CLASSES
     starts = 22 * target + random.integers(10, size=SAMPLES)
     excerpts = [" ".join(words[start : start + random.integers(35, 60)]) for start in starts]
@@ -145,8 +137,8 @@ def main() -> None:
     parser.add_argument(
         "--folder",
         type=Path,
-        default=Path(__file__).resolve().parents[1] / "build" / "zoo" / "train",
-        help="where to write them (default: build/zoo/train)",
+        default=Path(__file__).resolve().parents[1] / "build" / "bench-models" / "train",
+        help="where to write them (default: build/bench-models/train)",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(TASKS):

@@ -15,17 +15,15 @@ import torch
 import transformers
 from exporting import (
     EXPORTERS,
-    Feed,
     FirstOutput,
     Source,
     TokenModel,
     calibrate_batch_norms,
     check,
     export,
-    new_case,
     strip_metadata,
-    write_data_sets,
 )
+from stored_cases import Feed, new_case, write_data_sets
 from torchvision.models.mobilenetv3 import InvertedResidualConfig, MobileNetV3
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
 

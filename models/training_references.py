@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import tasks
 import torch_train
-from exporting import new_case
+from stored_cases import new_case
 
 COMMON = "--steps 20 --batch 8"
 SGD = "--optimizer sgd --lr 0.05"

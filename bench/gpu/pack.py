@@ -21,6 +21,7 @@ SCRIPTS = (
     "bench/results.py",
     "models/exporting.py",
     "models/networks.py",
+    "models/stored_cases.py",
 )
 # The C library must be the machine's own, since the NVIDIA driver is built for that one.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|pthread|rt)\.so")

@@ -9,7 +9,8 @@ import numpy as np
 import timm
 import torch
 import transformers
-from exporting import Feed, Source, calibrate_batch_norms, export
+from exporting import Source, calibrate_batch_norms, export
+from stored_cases import Feed
 
 CLASSES = 4
 

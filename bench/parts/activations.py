@@ -4,9 +4,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+import model_cases
 import numpy as np
 import results
-import zoo_cases
 from contest import Contest, Entry
 from engines.jobs import Setup
 from results import Row, Rows
@@ -22,8 +22,8 @@ def measure(names: Sequence[str], options: argparse.Namespace) -> Rows:
     if unknown := set(names) - set(NAMES):
         print(f"{unknown.pop()} is not one of {', '.join(NAMES)}", file=sys.stderr)
         sys.exit(2)
-    (identity,) = zoo_cases.each_case(["identity"], options)
-    feed = zoo_cases.stored(identity, "input")
+    (identity,) = model_cases.each_case(["identity"], options)
+    feed = model_cases.stored(identity, "input")
     copy = Entry("onnxrun", "Inference", Setup(str(identity / "model.onnx"), options.threads, feed))
     cotangent = np.random.default_rng(1).normal(size=feed["x"].shape).astype(np.float32)
     # There are many rows, and a turn holds hundreds of runs.
@@ -37,7 +37,7 @@ def measure(names: Sequence[str], options: argparse.Namespace) -> Rows:
             rows[name], outputs = contest.compare(entries | {"A copy": copy})
             if "onnxrun" in outputs:
                 ours = rows[name]["onnxrun"]
-                ours.check(outputs["onnxrun"], outputs.get("pytorch"), zoo_cases.TOLERANCE)
+                ours.check(outputs["onnxrun"], outputs.get("pytorch"), model_cases.TOLERANCE)
     return rows
 
 

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import model_cases
 import results
-import zoo_cases
 from contest import Entry, compare_warm
 from engines.jobs import Setup
 from environment import ROOT, prepare
@@ -24,11 +24,11 @@ def measure(models: Sequence[str], options: argparse.Namespace) -> Rows:
         repeater = str(Path(scratch, "repeat.so"))
         source = ROOT / "bench" / "engines" / "repeat.c"
         prepare(os.environ.get("CC", "cc"), "-O2", "-shared", "-fPIC", "-o", repeater, source)
-        for case in zoo_cases.each_case(models, options):
-            feed = zoo_cases.stored(case, "input")
+        for case in model_cases.each_case(models, options):
+            feed = model_cases.stored(case, "input")
             setup = Setup(str(case / "model.onnx"), options.threads, feed, repeater=repeater)
             entries = {engine: Entry(engine, "Calls", setup) for engine in ENGINES}
-            judge = zoo_cases.judge_of(case, zoo_cases.stored_outputs(case))
+            judge = model_cases.judge_of(case, model_cases.stored_outputs(case))
             rows[case.name] = compare_warm(entries, judge, options)
     return rows
 

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+import model_cases
 import results
-import zoo_cases
 from contest import Entry, compare_warm
 from engines.jobs import GENERATED_TOKENS, Setup
 from results import Row, Rows
@@ -20,18 +20,20 @@ FED_BACK = "onnxrun, fed back"
 
 def measure_case(case: Path, options: argparse.Namespace) -> Row:
     """Data set 1 is the prompt, and data set 0 the token after it."""
-    feed = zoo_cases.stored(case, "input", 1) | {
-        "next_id": zoo_cases.stored(case, "input")["input_ids"]
+    feed = model_cases.stored(case, "input", 1) | {
+        "next_id": model_cases.stored(case, "input")["input_ids"]
     }
     setup = Setup(str(case / "model.onnx"), options.threads, feed)
     entries = {engine: Entry(engine, "Generation", setup) for engine in ENGINES}
     entries[FED_BACK] = Entry("onnxrun", "FedBackGeneration", setup)
-    judge = zoo_cases.judge_of(case, zoo_cases.stored_outputs(case)[:1])
+    judge = model_cases.judge_of(case, model_cases.stored_outputs(case)[:1])
     return compare_warm(entries, judge, options, FEWEST_ROUNDS)
 
 
 def measure(models: Sequence[str], options: argparse.Namespace) -> Rows:
-    return {case.name: measure_case(case, options) for case in zoo_cases.each_case(models, options)}
+    return {
+        case.name: measure_case(case, options) for case in model_cases.each_case(models, options)
+    }
 
 
 def late_compiles(row: Row) -> float | None:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import model_cases
 import numpy as np
 import results
-import zoo_cases
 from contest import Entry, compare_warm
 from engines.jobs import Setup
 from results import Measurement, Row, Rows
@@ -34,17 +34,17 @@ class Variant:
 
     def case_name(self, model: str, options: argparse.Namespace) -> str:
         """The CNNs are exported for one batch size. The other models have a dynamic one."""
-        if self.is_batched and model in zoo_cases.CNNS:
+        if self.is_batched and model in model_cases.CNNS:
             return f"{model}-batch{BATCH}"
-        return zoo_cases.case_name(model, options)
+        return model_cases.case_name(model, options)
 
     def measure_case(self, case: Path, options: argparse.Namespace) -> Row:
-        feed = zoo_cases.stored(case, "input")
-        expected = zoo_cases.stored_outputs(case)
+        feed = model_cases.stored(case, "input")
+        expected = model_cases.stored_outputs(case)
         if self.is_batched:
             feed = {name: np.repeat(x, BATCH // len(x), 0) for name, x in feed.items()}
             expected = [np.repeat(x, BATCH // len(x), 0) for x in expected]
-        judge = zoo_cases.judge_of(case, expected)
+        judge = model_cases.judge_of(case, expected)
         if self.precision == "bf16":
             judge = partial(
                 Measurement.check,
@@ -58,13 +58,15 @@ class Variant:
             feed,
             self.precision,
             self.is_held_to_avx2,
-            zoo_cases.named_sizes(case, feed),
+            model_cases.named_sizes(case, feed),
         )
         entries = {engine: Entry(engine, "Inference", setup) for engine in self.engines}
         return compare_warm(entries, judge, options)
 
     def measure(self, models: Sequence[str], options: argparse.Namespace) -> Rows:
-        folders = zoo_cases.each_case([self.case_name(model, options) for model in models], options)
+        folders = model_cases.each_case(
+            [self.case_name(model, options) for model in models], options
+        )
         return {
             model: self.measure_case(case, options)
             for model, case in zip(models, folders, strict=True)
@@ -77,7 +79,7 @@ class Variant:
     def targets(self, rows: Rows) -> list[Target]:
         return [Target(self.title, self.limit, results.geometric_mean(rows))]
 
-    def part(self, models: Sequence[str] = zoo_cases.BENCHMARK_SET) -> Part:
+    def part(self, models: Sequence[str] = model_cases.BENCHMARK_SET) -> Part:
         return Part(self.title, models, self.measure, self.tables, self.targets)
 
 

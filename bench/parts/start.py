@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from functools import partial
 
+import model_cases
 import results
-import zoo_cases
 from contest import Entry, compare_cold
 from engines.jobs import Setup
 from results import Rows
@@ -24,13 +24,13 @@ LINEAR_ENOUGH = 1.3
 
 def measure(engines: Sequence[str], models: Sequence[str], options: argparse.Namespace) -> Rows:
     rows = {}
-    folders = zoo_cases.each_case(
-        [zoo_cases.case_name(model, options) for model in models], options
+    folders = model_cases.each_case(
+        [model_cases.case_name(model, options) for model in models], options
     )
     for model, case in zip(models, folders, strict=True):
-        setup = Setup(str(case / "model.onnx"), options.threads, zoo_cases.stored(case, "input"))
+        setup = Setup(str(case / "model.onnx"), options.threads, model_cases.stored(case, "input"))
         entries = {engine: Entry(engine, "Inference", setup) for engine in engines}
-        judge = zoo_cases.judge_of(case, zoo_cases.stored_outputs(case))
+        judge = model_cases.judge_of(case, model_cases.stored_outputs(case))
         rows[model] = compare_cold(entries, judge, options)
     return rows
 
@@ -70,7 +70,7 @@ def growth_targets(rows: Rows) -> list[Target]:
 
 START = Part(
     "Cold start and peak memory",
-    zoo_cases.BENCHMARK_SET,
+    model_cases.BENCHMARK_SET,
     partial(measure, ENGINES),
     start_tables,
     start_targets,

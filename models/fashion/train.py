@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from exporting import OPSET, Source, check, open_session, strip_metadata
+from exporting import OPSET, Source, check, strip_metadata
 from numpy.typing import NDArray
 from onnxscript import opset20
 from PIL import Image
+from stored_cases import open_session
 from torch import nn
 
 LABELS = (

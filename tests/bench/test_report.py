@@ -1,9 +1,9 @@
 """From measurements to targets: the checks of quantised models, the summary and its JSON file."""
 
+import model_cases
 import numpy as np
 import pytest
 import report
-import zoo_cases
 from results import Measurement
 
 
@@ -19,7 +19,7 @@ def outcome(models, ours):
 
 
 def test_a_saved_report_gives_the_same_tables(tmp_path):
-    measured = {"latency": outcome(zoo_cases.BENCHMARK_SET, 1.8)}
+    measured = {"latency": outcome(model_cases.BENCHMARK_SET, 1.8)}
     report.save(measured, tmp_path / "all.json")
     text = report.markdown(report.load(tmp_path / "all.json"))
     assert text == report.markdown(measured)
@@ -28,11 +28,11 @@ def test_a_saved_report_gives_the_same_tables(tmp_path):
 
 
 def test_a_part_without_one_of_its_models_meets_no_target():
-    assert report.targets({"latency": outcome(zoo_cases.BENCHMARK_SET[1:], 1)}) == []
+    assert report.targets({"latency": outcome(model_cases.BENCHMARK_SET[1:], 1)}) == []
 
 
 def test_a_failure_on_one_model_misses_the_targets():
-    measured = {"latency": outcome(zoo_cases.BENCHMARK_SET, 1)}
+    measured = {"latency": outcome(model_cases.BENCHMARK_SET, 1)}
     measured["latency"].rows["vit"]["onnxrun"].failure = "it crashed"
     assert [target.is_met for target in report.targets(measured)] == [False, False]
     assert "onnxrun failed on vit: it crashed" in report.markdown(measured)
@@ -43,5 +43,5 @@ def test_a_quantised_answer_may_be_little_further_off_than_onnx_runtimes(tmp_pat
     exact = np.ones(4)
     np.save(tmp_path / "unquantized.npy", exact)
     measurement = Measurement()
-    zoo_cases.judge_of(tmp_path, [exact + 0.1])(measurement, [exact + offset])
+    model_cases.judge_of(tmp_path, [exact + 0.1])(measurement, [exact + offset])
     assert (measurement.failure is None) == passes

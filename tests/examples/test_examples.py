@@ -77,3 +77,46 @@ def test_autodiff_prints_the_derivatives_that_calculus_gives(build_dir):
     for label, values in expected.items():
         np.testing.assert_allclose(np.array(printed[label].split(), float), values, atol=1e-4)
     assert printed["gradient check"] == "passed"
+
+
+def test_generate_with_a_cache_gives_the_tokens_of_decoding_without_one(build_dir, tmp_path):
+    step = onnx.parser.parse_model(
+        """
+        <ir_version: 10, opset_import: ["" : 20]>
+        step (int64[1, n] input_ids, int64[1, n] position_ids, float[1, 1, past, 16] PAST)
+            => (float[1, 1, total, 16] PRESENT, float[1, n, 50] logits) {
+            words = Gather(vocabulary, input_ids)
+            places = Gather(positions, position_ids)
+            x = Add(words, places)
+            axis = Constant<value_ints = [1]>()
+            head = Unsqueeze(x, axis)
+            PRESENT = Concat<axis = 2>(PAST, head)
+            keys = Transpose<perm = [0, 1, 3, 2]>(PRESENT)
+            queries = MatMul(head, asking)
+            scores = MatMul(queries, keys)
+            weights = Softmax(scores)
+            mixed = MatMul(weights, PRESENT)
+            state = Squeeze(mixed, axis)
+            logits = MatMul(state, answering)
+        }
+    """.replace("PAST", '"past_key_values.0.key"').replace("PRESENT", '"present.0.key"')
+    )
+    rng = np.random.default_rng(0)
+    shapes = {
+        "vocabulary": (50, 16),
+        "positions": (64, 16),
+        "asking": (16, 16),
+        "answering": (16, 50),
+    }
+    w = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    step.graph.initializer.extend(onnx.numpy_helper.from_array(w[name], name) for name in w)
+    onnx.save(step, tmp_path / "step.onnx")
+
+    tokens = [3, 14, 15]
+    for _ in range(40):
+        x = w["vocabulary"][tokens].astype(float) + w["positions"][: len(tokens)]
+        weights = np.exp(x @ (x[-1] @ w["asking"]))
+        tokens.append(int(np.argmax(weights @ x @ w["answering"])))
+    command = [build_dir / "examples/generate", tmp_path / "step.onnx", "40", "3", "14", "15"]
+    assert list(map(int, subprocess.check_output(command).split())) == tokens[3:]
+    assert len(set(tokens)) > 10

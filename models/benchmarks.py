@@ -23,20 +23,18 @@ import torch
 import transformers
 from exporting import (
     EXPORTERS,
-    Feed,
     FirstOutput,
     Source,
     TokenModel,
     calibrate_batch_norms,
     check,
     export,
-    new_case,
-    open_session,
-    write_data_sets,
 )
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from PIL import Image
+from stored_cases import Feed, new_case, open_session, write_data_sets
+from texts import PASSAGE, SENTENCES
 
 REVISIONS = {
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
@@ -47,22 +45,6 @@ REVISIONS = {
     "distilbert/distilgpt2": "2290a62682d06624634c1f46a6ad5be0f47f38aa",
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
 }
-
-PASSAGE = (
-    "The ferry left the harbour an hour before dawn, carrying flour, mail and a piano for the "
-    "school on the outer island. By the time the lighthouse had dropped astern the wind had gone "
-    "round to the north, and the crew doubled the lashings on the deck cargo. Most passengers "
-    "stayed below, drinking tea and arguing about the price of wool. A girl who had never been "
-    "to sea stood at the rail and counted gannets until her hands were numb. Towards noon the "
-    "cloud lifted, and there was the island, low and green, with the whole village waiting on "
-    "the pier. It took six people and a borrowed tractor to get the piano up the hill, and "
-    "nobody remembered until the evening that the tuner had missed the boat."
-)
-SENTENCES = [
-    "A cat is asleep on the windowsill.",
-    "The kitten naps in the sun by the window, with its tail over its nose.",
-    "Interest rates rose again.",
-]
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
@@ -293,8 +275,8 @@ def main() -> None:
     parser.add_argument(
         "--folder",
         type=Path,
-        default=Path(__file__).resolve().parents[1] / "build" / "zoo",
-        help="where to write them (default: build/zoo)",
+        default=Path(__file__).resolve().parents[1] / "build" / "bench-models",
+        help="where to write them (default: build/bench-models)",
     )
     parser.add_argument("--force", action="store_true", help="make existing models again")
     arguments = parser.parse_args()

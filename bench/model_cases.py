@@ -1,4 +1,4 @@
-"""The models of the zoo: their names, their stored data, and how an engine's outputs are judged."""
+"""The benchmark models: their names, their stored data, and how an engine's outputs are judged."""
 
 import argparse
 import sys
@@ -30,7 +30,7 @@ def case_name(model: str, options: argparse.Namespace) -> str:
 
 def each_case(names: Sequence[str], options: argparse.Namespace) -> Iterator[Path]:
     """Makes those that are missing. Each is read first, so that no engine waits for the disk."""
-    make_missing("zoo.py", options.folder, names)
+    make_missing("benchmarks.py", options.folder, names)
     for name in names:
         print(f"  {name}", file=sys.stderr)
         case = options.folder / name
