@@ -57,7 +57,8 @@ def prepare(member: Member, case: Path, is_forced: bool) -> bool:
 def check_generation(case: Path) -> bool:
     """Runs examples/generate.c, whose tokens must be those that Transformers generated."""
     prompt, expected = (line.split() for line in (case / "greedy.txt").read_text().splitlines())
-    command = [BUILD / "examples/generate", case / "model.onnx", str(len(expected)), *prompt]
+    program = BUILD / "examples/generate"
+    command: list[str | Path] = [program, case / "model.onnx", str(len(expected)), *prompt]
     actual = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout.split()
     verdict = "match" if actual == expected else f"DIFFER: got {actual}, expected {expected}"
     print(f"{case.name}: {len(expected)} generated tokens {verdict}", file=sys.stderr)
@@ -90,7 +91,7 @@ def main() -> int:
     status = 0
     if made and not options.no_validate:
         generations = [check_generation(case) for case in made if (case / "greedy.txt").exists()]
-        command = [BUILD / "onnxrun", "validate", *made, *flags]
+        command: list[str | Path] = [BUILD / "onnxrun", "validate", *made, *flags]
         status = subprocess.run(command, check=False).returncode or int(not all(generations))
     return status if len(made) == len(cases) else 2
 
