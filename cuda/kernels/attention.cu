@@ -138,6 +138,16 @@ inline void multiply_values(worker &w, i64 first_key)
     }
 }
 
+/* What weights of zero give: zero, but NaN if a value is not finite. */
+inline float sum_with_no_weight(const worker &w, i64 column)
+{
+    float sum = 0;
+    for (i64 key = 0; key < w.given.keys; key++) {
+        sum += 0 * (float)load<element>(w.given.views[VALUES], offset_in(w, VALUES, key, column));
+    }
+    return sum;
+}
+
 inline void write_row(const worker &w, int i)
 {
     const float total = team_sum({SIDE, 1}, w.totals[i]);
@@ -150,7 +160,7 @@ inline void write_row(const worker &w, int i)
         const i64 column = w.column + j * SIDE;
         if (query < w.given.queries && column < w.given.width) {
             store<element>(w.given.views[RESULT], offset_in(w, RESULT, query, column),
-                           is_zero ? 0 : w.sums[i][j] / divisor);
+                           is_zero ? sum_with_no_weight(w, column) : w.sums[i][j] / divisor);
         }
     }
 }

@@ -134,6 +134,18 @@ TEST(tuned_attention, blocks_masks_and_shared_heads)
     }
 }
 
+TEST(tuned_attention, a_zeroed_row_still_meets_an_infinite_value)
+{
+    scene s = {.absolute = 3e-6, .expected_kernel = "attention"};
+    scene_open(&s, "a query of NaN");
+    value q = scene_input(&s, SIZES(1, 9, 4));
+    scene_floats(&s)[0] = NAN;
+    value k = scene_input(&s, SIZES(1, 5, 4));
+    value v = scene_input(&s, SIZES(1, 5, 4));
+    scene_floats(&s)[6] = INFINITY;
+    scene_check(&s, ir_attention(q, k, v, NULL, 0.75, true));
+}
+
 TEST(tuned_attention, keys_behind_a_causal_mask_count_only_where_they_must)
 {
     enum {
