@@ -44,6 +44,7 @@ AS_IF([test "$enable_kernels_only" != yes], [
     ONR_OPTIONAL_LIBRARY([SAMPLERATE], [samplerate], [changes of sample rate], [loaded])
     ONR_OPTIONAL_LIBRARY([LIBARCHIVE], [libarchive], [archives of models], [loaded])
     ONR_OPTIONAL_LIBRARY([NETTLE], [nettle], [checksums of models], [loaded])
+    ONR_OPTIONAL_LIBRARY([MPI], [mpi], [trainings on several machines], [loaded], [ompi-c >= 3])
     ONR_CUDA
 ])
 AM_CONDITIONAL([HAVE_CUDA], [test "$onr_has_cuda" = yes])

@@ -1,7 +1,11 @@
 ## The sources and headers of api/, one a line, as paths from the root.
 api_sources = \
+	api/adaptation.c \
+	api/adaptation.h \
+	api/adapter_file.c \
 	api/carry.c \
 	api/carry.h \
+	api/checkpoint.c \
 	api/context.c \
 	api/dataset.c \
 	api/descriptions.c \
@@ -12,6 +16,7 @@ api_sources = \
 	api/inputs.h \
 	api/lazy.c \
 	api/lazy_builders.c \
+	api/merging.c \
 	api/model.c \
 	api/options.c \
 	api/trainer.c \

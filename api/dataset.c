@@ -1,9 +1,10 @@
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "api/handles.h"
 #include "base/types.h"
-#include "train/samples.h"
+#include "train/pictures.h"
 
 onr_status onr_dataset_create(onr_dataset **dataset)
 {
@@ -25,6 +26,7 @@ void onr_dataset_release(onr_dataset *dataset)
     }
     array_free(&dataset->inputs);
     onr_tensor_release(dataset->target);
+    onr_tensor_release(dataset->subset);
     memory_free(dataset);
 }
 
@@ -72,7 +74,25 @@ onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const o
         input = &dataset->inputs.items[dataset->inputs.count - 1];
     }
     replace_tensor(&input->samples, samples);
+    input->recipe = (onr_picture_recipe){0};
     return ONR_OK;
+}
+
+onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, const onr_tensor *paths,
+                                    const onr_picture_recipe *steps)
+{
+    if (!paths || !steps) {
+        return fail_for_null_argument();
+    }
+    if (paths->type != ONR_TYPE_STRING || paths->rank != 1) {
+        return fail(ONR_ERROR_ARGUMENT, "the paths of pictures must be a vector of strings");
+    }
+    onr_status status = picture_recipe_check(steps);
+    status = status == ONR_OK ? onr_dataset_set_input(dataset, name, paths) : status;
+    if (status == ONR_OK) {
+        find_input(dataset, name)->recipe = *steps;
+    }
+    return status;
 }
 
 onr_status onr_dataset_set_scale(onr_dataset *dataset, const char *name, double scale)
@@ -110,4 +130,76 @@ onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *sample
     }
     replace_tensor(&dataset->target, samples);
     return ONR_OK;
+}
+
+/* ---- Splitting ---- */
+
+static onr_status copy_dataset(const onr_dataset *original, onr_dataset **copy)
+{
+    onr_status status = onr_dataset_create(copy);
+    for (size_t i = 0; status == ONR_OK && i < original->inputs.count; i++) {
+        const dataset_input *input = &original->inputs.items[i];
+        status = onr_dataset_set_input(*copy, input->name, input->samples);
+        if (status == ONR_OK) {
+            (*copy)->inputs.items[i].scale = input->scale;
+            (*copy)->inputs.items[i].recipe = input->recipe;
+        }
+    }
+    return status == ONR_OK && original->target ? onr_dataset_set_target(*copy, original->target)
+                                                : status;
+}
+
+/* Both parts keep the samples in their order. */
+static onr_status divide_samples(const draw *all, int64_t taken, uint64_t seed,
+                                 onr_tensor *parts[2])
+{
+    int64_t *tickets = memory_allocate((size_t)all->total, sizeof *tickets);
+    onr_status status =
+        tickets ? tensor_allocate(ONR_TYPE_INT64, 1, &(int64_t){all->total - taken}, &parts[0])
+                : fail_memory();
+    status = status == ONR_OK ? tensor_allocate(ONR_TYPE_INT64, 1, &taken, &parts[1]) : status;
+    if (status == ONR_OK) {
+        /* No epoch has this number. */
+        shuffle_samples(tickets, all->total, seed, -1);
+        int64_t *next[] = {parts[0]->data, parts[1]->data};
+        for (int64_t i = 0; i < all->total; i++) {
+            *next[tickets[i] < taken]++ = drawn_sample(all, i);
+        }
+    }
+    memory_free(tickets);
+    return status;
+}
+
+onr_status onr_dataset_split(onr_dataset *dataset, double fraction, uint64_t seed,
+                             onr_dataset **held_out)
+{
+    if (held_out) {
+        *held_out = NULL;
+    }
+    if (!dataset || !held_out) {
+        return fail_for_null_argument();
+    }
+    draw all;
+    onr_status status = dataset_draw_all(dataset, &all);
+    const double taken = round(fraction * (double)all.total);
+    if (status == ONR_OK && !(taken >= 1 && taken < (double)all.total)) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "a fraction of %g leaves one part of the %" PRId64 " samples empty", fraction,
+                    all.total);
+    }
+    onr_tensor *parts[2] = {0};
+    onr_dataset *copy = NULL;
+    status = status == ONR_OK ? divide_samples(&all, (int64_t)taken, seed, parts) : status;
+    status = status == ONR_OK ? copy_dataset(dataset, &copy) : status;
+    if (status == ONR_OK) {
+        replace_tensor(&dataset->subset, parts[0]);
+        replace_tensor(&copy->subset, parts[1]);
+        dataset->whole_count = copy->whole_count = dataset->inputs.items[0].samples->shape[0];
+        *held_out = copy;
+    } else {
+        onr_dataset_release(copy);
+    }
+    onr_tensor_release(parts[0]);
+    onr_tensor_release(parts[1]);
+    return status;
 }

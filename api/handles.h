@@ -28,6 +28,7 @@ struct onr_model {
     int threads;
     uint64_t seed;
     cache *cache;
+    struct model_origin *origin; /* NULL unless it is adapted. */
 };
 
 /* Opens a device by its public name. The CPU is NULL. */
@@ -36,6 +37,9 @@ onr_status device_find(const char *name, const device **found);
 /* `options` may be NULL, here and below. */
 onr_status options_create_cache(const onr_options *options, cache **created);
 int options_threads(const onr_options *options);
+
+/* A model with the options of `other`. It takes over `source`, even after a failure. */
+onr_status model_create_like(const onr_model *other, onnx_model *source, onr_model **created);
 
 /* Takes one more reference, for onr_model_release(). */
 onr_model *model_retain(const onr_model *model);

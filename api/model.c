@@ -1,7 +1,7 @@
 /* Loading models, and what can be asked of one. */
 #include <string.h>
 
-#include "api/handles.h"
+#include "api/adaptation.h"
 #include "formats/gzip.h"
 
 /* Takes over `bytes`. `path` is NULL for a model in memory. */
@@ -15,6 +15,35 @@ static onr_status decode(storage *bytes, const char *path, data_source external,
     return status != ONR_OK && path ? fail_within(status, "%s", path) : status;
 }
 
+static void summarise(onr_model *model)
+{
+    model->summary = onnx_model_summary(model->source);
+    model->facts = model->summary->facts;
+    model->facts.isa = model->cache->how.backend->name;
+}
+
+onr_status model_create_like(const onr_model *other, onnx_model *source, onr_model **created)
+{
+    onr_model *model = memory_allocate(1, sizeof *model);
+    if (!model) {
+        onnx_model_free(source);
+        return fail_memory();
+    }
+    atomic_init(&model->references, 1);
+    model->source = source;
+    model->threads = other->threads;
+    model->seed = other->seed;
+    const onr_status status =
+        cache_create(&other->cache->how, other->cache->byte_limit, &model->cache);
+    if (status != ONR_OK) {
+        onr_model_release(model);
+        return status;
+    }
+    summarise(model);
+    *created = model;
+    return ONR_OK;
+}
+
 static onr_status load(storage *bytes, const char *path, const char *folder,
                        const onr_options *options, onr_model **loaded)
 {
@@ -26,7 +55,7 @@ static onr_status load(storage *bytes, const char *path, const char *folder,
     atomic_init(&model->references, 1);
     options = options ? options : &default_options;
     const data_source external = {options->data_folder ? options->data_folder : folder,
-                                  options->data_reader, options->data_argument};
+                                  options->data_reader, .argument = options->data_argument};
     onr_status status = decode(bytes, path, external, model);
     if (status == ONR_OK) {
         status = options_create_cache(options, &model->cache);
@@ -35,9 +64,7 @@ static onr_status load(storage *bytes, const char *path, const char *folder,
         onr_model_release(model);
         return status;
     }
-    model->summary = onnx_model_summary(model->source);
-    model->facts = model->summary->facts;
-    model->facts.isa = model->cache->how.backend->name;
+    summarise(model);
     model->threads = options_threads(options);
     model->seed = options->seed;
     *loaded = model;
@@ -98,6 +125,7 @@ void onr_model_release(onr_model *model)
     if (model && atomic_fetch_sub(&model->references, 1) == 1) {
         cache_free(model->cache);
         onnx_model_free(model->source);
+        model_origin_free(model->origin);
         memory_free(model);
     }
 }

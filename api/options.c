@@ -22,7 +22,7 @@ static onr_status choose_backend(const onr_options *options, const backend **cho
 onr_status options_create_cache(const onr_options *options, cache **created)
 {
     options = options ? options : &default_options;
-    compiler how = {NULL, &reference_backend, options->optimizes};
+    compiler how = {NULL, &reference_backend, .optimizes = options->optimizes};
     onr_status status = choose_backend(options, &how.backend);
     return status == ONR_OK ? cache_create(&how, options->plan_cache_bytes, created) : status;
 }

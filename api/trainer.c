@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "api/adaptation.h"
 #include "train/scalars.h"
 
 static onr_status equip(onr_trainer *trainer)
@@ -12,11 +13,16 @@ static onr_status equip(onr_trainer *trainer)
     trainer->progress.loss = trainer->progress.accuracy = NAN;
     trainer->batch_count = model->summary->input_count + EXTRA_INPUTS;
     trainer->batch = (onr_tensor **)memory_allocate(trainer->batch_count, sizeof(onr_tensor *));
-    if (!trainer->batch) {
+    trainer->loaders = memory_allocate(model->summary->input_count, sizeof *trainer->loaders);
+    trainer->at.seed = (int64_t)model->seed;
+    if (!trainer->batch || !trainer->loaders) {
         return fail_memory();
     }
     onr_status status = parameters_create(model->source, backend_device(model->cache->how.backend),
                                           &trainer->parameters);
+    if (status == ONR_OK && model_has_lora(model)) {
+        parameters_prefer_added(&trainer->parameters);
+    }
     if (status == ONR_OK) {
         status = objective_set(&trainer->goal, model->source, ONR_LOSS_CROSS_ENTROPY, NULL);
     }
@@ -26,7 +32,9 @@ static onr_status equip(onr_trainer *trainer)
                                    &trainer->batch[model->summary->input_count + EXTRA_SCALARS]);
     }
     if (status == ONR_OK) {
-        status = cache_create(&model->cache->how, model->cache->byte_limit, &trainer->cache);
+        compiler how = model->cache->how;
+        how.packs_matrices_each_run = model_has_lora(model);
+        status = cache_create(&how, model->cache->byte_limit, &trainer->cache);
     }
     return status == ONR_OK ? session_create(trainer->cache, model->threads, &trainer->session)
                             : status;
@@ -66,6 +74,11 @@ void onr_trainer_release(onr_trainer *trainer)
         onr_tensor_release(trainer->batch[i]);
     }
     memory_free((void *)trainer->batch);
+    for (size_t i = 0; trainer->loaders && i < trainer->model->summary->input_count; i++) {
+        picture_loader_free(&trainer->loaders[i]);
+    }
+    memory_free(trainer->loaders);
+    team_free(&trainer->ranks);
     array_free(&trainer->inputs);
     text_free(&trainer->selection);
     objective_free(&trainer->goal);
@@ -132,6 +145,41 @@ onr_status onr_trainer_set(onr_trainer *trainer, onr_setting setting, double num
     return trainer ? settings_set(&trainer->settings, setting, number) : fail_for_null_argument();
 }
 
+onr_status onr_trainer_set_for(onr_trainer *trainer, const char *pattern, onr_setting setting,
+                               double number)
+{
+    if (!trainer || !pattern) {
+        return fail_for_null_argument();
+    }
+    if (setting != ONR_SETTING_LEARNING_RATE && setting != ONR_SETTING_WEIGHT_DECAY) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "only the learning rate and the weight decay can differ between weights");
+    }
+    const onr_status status = settings_set(&(settings){0}, setting, number);
+    return status == ONR_OK ? parameters_set_own(&trainer->parameters, pattern, setting, number)
+                            : status;
+}
+
+onr_status onr_trainer_set_ranks(onr_trainer *trainer, int rank, int count, onr_reducer *reducer,
+                                 void *argument)
+{
+    if (!trainer || (count > 1 && !reducer)) {
+        return fail_for_null_argument();
+    }
+    if (rank < 0 || rank >= count) {
+        return fail(ONR_ERROR_ARGUMENT, "there is no rank %d among %d", rank, count);
+    }
+    if (trainer->pending.batches > 0) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "the ranks cannot change while a step is being accumulated");
+    }
+    team_free(&trainer->ranks);
+    if (count > 1) {
+        trainer->ranks = (team){rank, count, reducer, .argument = argument};
+    }
+    return ONR_OK;
+}
+
 /* ---- Results ---- */
 
 const onr_parameter *onr_trainer_parameter(onr_trainer *trainer, size_t index)
@@ -173,7 +221,16 @@ const onr_progress *onr_trainer_progress(const onr_trainer *trainer)
 
 onr_status onr_trainer_save(onr_trainer *trainer, const char *path)
 {
-    return trainer && path ? parameters_save(&trainer->parameters, path) : fail_for_null_argument();
+    return trainer && path
+               ? parameters_save(&trainer->parameters, model_save_merged, trainer->model, path)
+               : fail_for_null_argument();
+}
+
+onr_status onr_trainer_save_adapters(onr_trainer *trainer, const char *path)
+{
+    return trainer && path
+               ? parameters_save(&trainer->parameters, model_save_adapters, trainer->model, path)
+               : fail_for_null_argument();
 }
 
 uint64_t onr_trainer_counter(const onr_trainer *trainer, onr_counter counter)

@@ -3,7 +3,9 @@
 #define API_TRAINER_H
 
 #include "api/handles.h"
+#include "train/pictures.h"
 #include "train/step.h"
+#include "train/team.h"
 
 /* Sums over some batches. */
 typedef struct tally {
@@ -16,6 +18,16 @@ typedef struct tally {
     double seconds;
 } tally;
 
+/* How far training has come. All that is random follows from this. */
+typedef struct position {
+    int64_t seed;
+    int64_t steps;
+    int64_t epochs;      /* Passes over the data that have ended. */
+    int64_t batches;     /* Trained on, in all. It numbers the masks of dropout. */
+    int64_t next_sample; /* A place in this epoch's order. */
+    int64_t samples;     /* The length of that order. */
+} position;
+
 struct onr_trainer {
     onr_model *model;
     cache *cache; /* Not the model's, since its plans hold weights that this trainer has frozen. */
@@ -24,10 +36,11 @@ struct onr_trainer {
     objective goal;
     settings settings;
 
-    int64_t steps;
-    int64_t epochs;  /* Passes over the data that have ended. */
-    int64_t batches; /* Trained on, in all. It numbers the masks of dropout. */
-    tally pending;   /* The batches of the step that is being accumulated. */
+    team ranks;
+
+    position at;
+    bool is_resuming; /* From a checkpoint, so the data must be what it was. */
+    tally pending;    /* The batches of the step that is being accumulated. */
     onr_progress progress;
 
     /* Kept from batch to batch, so that a steady step allocates nothing. */
@@ -35,6 +48,9 @@ struct onr_trainer {
     size_t batch_count;
     ARRAY(const onr_tensor *) inputs;
     text selection;
+    picture_loader *loaders; /* For the model's inputs. */
+    uint32_t fingerprint;
+    bool has_fingerprint;
 
     onr_parameter shown;
     onr_step shown_step;
@@ -43,19 +59,21 @@ struct onr_trainer {
 typedef struct batch_job {
     const onr_dataset *data;
     draw samples;
+    draw next;               /* The samples that are likely to follow, if any. */
     bool checks_all_targets; /* And not only the drawn ones, so that a long run fails at once. */
 
     /* The rest are zero for an evaluation. */
     bool trains;
     bool ends_step;
-    double learning_rate;
+    double rate_factor;
 } batch_job;
 
 /* The batch size that the model declares for these inputs, or 0 if it is dynamic. */
 onr_status trainer_fixed_batch_size(const onr_trainer *trainer, const onr_dataset *data,
                                     int64_t *size);
 
-/* Runs one batch and adds its figures to `sums`. A failure changes neither those nor any state. */
+/* Runs one batch and adds its figures to `sums`. A failure changes neither those nor any state,
+ * except that several ranks lose the batches of the step so far. */
 onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *sums);
 
 #endif

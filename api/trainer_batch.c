@@ -5,6 +5,7 @@
 
 #include "api/inputs.h"
 #include "api/trainer.h"
+#include "base/arithmetic.h"
 #include "base/cpu.h"
 #include "base/types.h"
 #include "train/scalars.h"
@@ -13,6 +14,8 @@ typedef struct batch_run {
     onr_trainer *trainer;
     const batch_job *job;
     step_description what;
+    draw own;     /* This rank's part of the job's samples. It is never empty. */
+    double share; /* How much that part counts in the loss. */
     draw checked; /* The samples whose targets must be in range. */
     int64_t ignore_index;
     label_survey labels;
@@ -64,15 +67,10 @@ static int batch_shape(const onr_port *port, const onr_tensor *samples, int64_t 
     return samples->rank;
 }
 
-static onr_status gather_input(const batch_run *run, const dataset_input *input, int64_t rows)
+static onr_status gather_array(const batch_run *run, const dataset_input *input, const draw *chosen,
+                               size_t index, int64_t rows)
 {
-    const onnx_summary *summary = run->trainer->model->summary;
-    size_t index = 0;
-    onr_status status = input_find(summary, input->name, &index);
-    if (status != ONR_OK) {
-        return status;
-    }
-    const onr_port *port = &summary->inputs[index];
+    const onr_port *port = &run->trainer->model->summary->inputs[index];
     onr_type type = port->type == ONR_TYPE_UNDEFINED ? input->samples->type : port->type;
     if (input->scale != 1 && !onr_type_is_floating(type)) {
         return fail(ONR_ERROR_INPUT,
@@ -86,19 +84,55 @@ static onr_status gather_input(const batch_run *run, const dataset_input *input,
     }
     onr_tensor **batch = &run->trainer->batch[index];
     int64_t sizes[MAX_RANK] = {rows};
-    status = tensor_recycle(type, batch_shape(port, input->samples, sizes), sizes, batch);
+    onr_status status =
+        tensor_recycle(type, batch_shape(port, input->samples, sizes), sizes, batch);
     status = status == ONR_OK ? input_check(port, *batch) : status;
     if (status == ONR_OK) {
-        gather_samples(input->samples, &run->job->samples, input->scale, *batch);
+        gather_samples(input->samples, chosen, input->scale, *batch);
         run->what.inputs[index] = *batch;
     }
     return status;
 }
 
+/* A model may take grey pictures as [batch, height, width], or as [batch, pixels]. */
+static void drop_grey_channel(const onr_port *port, const onr_picture_recipe *steps,
+                              onr_tensor *pictures)
+{
+    if (steps->channels == 1 && (port->rank == 2 || port->rank == 3)) {
+        pictures->rank = port->rank;
+        pictures->shape[1] = port->rank == 2 ? steps->height * steps->width : steps->height;
+        pictures->shape[2] = steps->width;
+    }
+}
+
+static onr_status gather_input(const batch_run *run, const dataset_input *input, int64_t fixed)
+{
+    const onr_trainer *trainer = run->trainer;
+    const int64_t rows = fixed > 0 ? fixed : run->own.count;
+    size_t index = 0;
+    onr_status status = input_find(trainer->model->summary, input->name, &index);
+    if (status != ONR_OK || !input->recipe.channels) {
+        return status == ONR_OK ? gather_array(run, input, &run->own, index, rows) : status;
+    }
+    const draw next = team_share(&trainer->ranks, &run->job->next);
+    const uint64_t key =
+        hash_word(hash_word(1, (uint64_t)trainer->at.seed), (uint64_t)trainer->at.epochs) | 1;
+    dataset_input decoded = *input;
+    status = pictures_take(&trainer->loaders[index], input, &run->own, &next, fixed,
+                           run->job->trains ? key : 0, (const onr_tensor **)&decoded.samples);
+    if (status != ONR_OK) {
+        return status;
+    }
+    onr_tensor pictures = *decoded.samples;
+    drop_grey_channel(&trainer->model->summary->inputs[index], &input->recipe, &pictures);
+    decoded.samples = &pictures;
+    return gather_array(run, &decoded, &(draw){.total = rows, .count = rows}, index, rows);
+}
+
 static onr_status gather_inputs(const batch_run *run)
 {
     const onr_dataset *data = run->job->data;
-    int64_t count = run->job->samples.count;
+    int64_t count = run->own.count;
     int64_t fixed = 0;
     onr_status status = trainer_fixed_batch_size(run->trainer, data, &fixed);
     if (status == ONR_OK && fixed > 0 && count > fixed) {
@@ -114,13 +148,24 @@ static onr_status gather_inputs(const batch_run *run)
         run->what.inputs[index] = run->trainer->batch[index];
     }
     for (size_t i = 0; status == ONR_OK && i < data->inputs.count; i++) {
-        status = gather_input(run, &data->inputs.items[i], fixed > 0 ? fixed : count);
+        status = gather_input(run, &data->inputs.items[i], fixed);
     }
     return status == ONR_OK ? inputs_check_complete(run->trainer->model->summary, run->what.inputs)
                             : status;
 }
 
 /* ---- The trainer's inputs ---- */
+
+/* The loss is a mean over the labels that are not ignored, on whichever rank they are. */
+static double share_of_labels(const batch_run *run, const onr_tensor *labels)
+{
+    draw whole = run->job->samples;
+    whole.takes_next_labels = run->own.takes_next_labels;
+    const int64_t width = labels->count / labels->shape[0];
+    const int64_t all =
+        whole.count * width - labels_survey(labels, &whole, run->ignore_index).ignored;
+    return all > 0 ? (double)(run->own.count * width - run->labels.ignored) / (double)all : 0;
+}
 
 static onr_status gather_target(batch_run *run)
 {
@@ -135,14 +180,17 @@ static onr_status gather_target(batch_run *run)
         status = probabilities_check(samples, &run->checked);
     } else if (kind == TARGET_LABELS) {
         run->what.has_labels = true;
-        run->labels = labels_survey(samples, &run->job->samples, run->ignore_index);
+        run->labels = labels_survey(samples, &run->own, run->ignore_index);
+        if (run->share > 0 && run->share < 1) {
+            run->share = share_of_labels(run, samples);
+        }
         if (run->job->checks_all_targets) {
             run->labels.highest = labels_survey(samples, &run->checked, run->ignore_index).highest;
         }
     }
     size_t index = step_extra_input(&run->what, EXTRA_TARGET);
     if (status == ONR_OK) {
-        status = targets_gather(samples, &run->job->samples, kind, trainer->parameters.real_type,
+        status = targets_gather(samples, &run->own, kind, trainer->parameters.real_type,
                                 run->ignore_index, &trainer->batch[index]);
     }
     run->what.inputs[index] = trainer->batch[index];
@@ -166,10 +214,11 @@ static void set_scalars(const batch_run *run)
             scalar_set(scalars, weight_scalar(i, SCALAR_HAS_SUM),
                        trainer->parameters.items[i].has_sum);
         }
+        scalar_set(scalars, SCALAR_SHARE, run->share);
         scalar_set(scalars, SCALAR_ENDS_SUM, run->job->ends_step);
         scalar_set(scalars, SCALAR_BATCH_WEIGHT, 1 / (double)(trainer->pending.batches + 1));
         scalar_set(scalars, SCALAR_CLIP_NORM, setting_real(chosen, ONR_SETTING_CLIP_NORM));
-        optimizer_set_scalars(chosen, run->job->learning_rate, &trainer->parameters, scalars);
+        optimizer_set_scalars(chosen, run->job->rate_factor, &trainer->parameters, scalars);
     }
 }
 
@@ -190,8 +239,10 @@ static onr_status prepare_state(batch_run *run)
     what->trains = true;
     what->rule = optimizer_rule(chosen);
     what->clips = setting_is_on(chosen, ONR_SETTING_CLIP_NORM);
-    what->accumulates =
-        setting_integer(chosen, ONR_SETTING_ACCUMULATION) > 1 || run->trainer->pending.batches > 0;
+    what->phase = run->trainer->ranks.size > 1 ? PHASE_GRADIENTS : PHASE_WHOLE;
+    what->accumulates = what->phase == PHASE_GRADIENTS ||
+                        setting_integer(chosen, ONR_SETTING_ACCUMULATION) > 1 ||
+                        run->trainer->pending.batches > 0;
     what->trains_batch_norm = trains_batch_norm;
     what->drops_out = setting_is_on(chosen, ONR_SETTING_DROPOUT);
     status = optimizer_prepare(what->rule, set);
@@ -227,8 +278,8 @@ static onr_status run_plan(batch_run *run)
         .build = build_step,
         .argument = run,
         .selection = &trainer->selection,
-        .seed = trainer->model->seed,
-        .run_number = trainer->batches,
+        .seed = (uint64_t)trainer->at.seed,
+        .run_number = trainer->at.batches * larger(trainer->ranks.size, 1) + trainer->ranks.rank,
     };
     return trainer->selection.has_failed ? fail_memory() : session_run(trainer->session, &wanted);
 }
@@ -253,69 +304,160 @@ static onr_status explain_unsound(const batch_run *run)
     }
     double loss = figure(run, FIGURE_LOSS);
     const char *fault = isnan(loss) ? "the loss is NaN" : "the loss is infinite";
-    return fail(ONR_ERROR_INPUT,
-                "%s at step %" PRId64
-                ", so the weights were left as they were before it; check the "
-                "data, or lower the learning rate",
-                isfinite(loss) ? "a gradient is NaN or infinite" : fault, run->trainer->steps + 1);
+    return fail(
+        ONR_ERROR_INPUT,
+        "%s at step %" PRId64 ", so the weights were left as they were before it; check the "
+        "data, or lower the learning rate",
+        isfinite(loss) ? "a gradient is NaN or infinite" : fault, run->trainer->at.steps + 1);
 }
 
-static void note_gradients(onr_trainer *trainer, bool ends_step)
+static void note_gradients(const onr_trainer *trainer)
 {
     const bool *is_reached = session_result(trainer->session, FIGURE_REACHED)->data;
     for (size_t i = 0; i < trainer->parameters.count; i++) {
-        parameter *p = &trainer->parameters.items[i];
-        bool has_gradient = p->has_sum || is_reached[i];
-        p->updates += has_gradient && ends_step;
-        p->has_sum = has_gradient && !ends_step;
+        trainer->parameters.items[i].has_sum |= is_reached[i];
     }
 }
 
-static void add_figures(const batch_run *run, tally *sums)
+static void clear_sums(const onr_trainer *trainer, bool were_applied)
+{
+    for (size_t i = 0; i < trainer->parameters.count; i++) {
+        parameter *p = &trainer->parameters.items[i];
+        p->updates += p->has_sum && were_applied;
+        p->has_sum = false;
+    }
+}
+
+/* What a batch gives, in a form that adds up over the ranks. */
+typedef enum score {
+    SCORE_LOSS,
+    SCORE_HITS,
+    SCORE_ANSWERS,
+    SCORES
+} score;
+
+static onr_status run_own_part(batch_run *run, double scores[SCORES])
+{
+    onr_trainer *trainer = run->trainer;
+    const bool is_idle = run->share == 0;
+    if (!array_reserve(&trainer->inputs, step_input_count(&run->what))) {
+        return fail_memory();
+    }
+    run->what.inputs = trainer->inputs.items;
+    memset((void *)run->what.inputs, 0, trainer->batch_count * sizeof(onr_tensor *));
+    onr_status status = gather_inputs(run);
+    status = status == ONR_OK ? gather_target(run) : status;
+    status = status == ONR_OK ? prepare_state(run) : status;
+    status = status == ONR_OK ? run_plan(run) : status;
+    if (status == ONR_OK && figure(run, FIGURE_IS_SOUND) == 0) {
+        status = explain_unsound(run);
+    }
+    if (status == ONR_OK && run->job->trains) {
+        note_gradients(trainer);
+    }
+    if (status == ONR_OK && !is_idle) {
+        scores[SCORE_LOSS] = figure(run, FIGURE_LOSS) * run->share;
+        scores[SCORE_HITS] = figure(run, FIGURE_HITS);
+        scores[SCORE_ANSWERS] = figure(run, FIGURE_ANSWERS) - (double)run->labels.ignored;
+    }
+    return status;
+}
+
+static onr_status update_together(batch_run *run)
+{
+    onr_trainer *trainer = run->trainer;
+    onr_status status = team_sum_gradients(&trainer->ranks, &trainer->parameters);
+    if (status == ONR_OK && run->what.trains_batch_norm) {
+        status = team_average_statistics(&trainer->ranks, &trainer->parameters);
+    }
+    run->what.phase = PHASE_UPDATE;
+    return status == ONR_OK ? run_plan(run) : status;
+}
+
+/* A hash of what every rank must have alike. */
+static uint64_t summarise_job(const batch_run *run)
+{
+    const onr_trainer *trainer = run->trainer;
+    const draw *samples = &run->job->samples;
+    const int64_t choices[] = {
+        trainer->at.seed, trainer->at.steps, samples->total,      samples->first,
+        samples->count,   run->job->trains,  run->job->ends_step, trainer->settings.optimizer};
+    uint64_t hash = hash_bytes(0, choices, sizeof choices);
+    hash = hash_bytes(hash, trainer->settings.numbers, sizeof trainer->settings.numbers);
+    for (size_t i = 0; i < trainer->parameters.count; i++) {
+        const parameter *p = &trainer->parameters.items[i];
+        hash = hash_word(hash, p->is_trained ? (uint64_t)p->weight->tensor->count : 0);
+    }
+    return hash;
+}
+
+static onr_status join_ranks(batch_run *run, onr_status own, double scores[SCORES])
+{
+    onr_trainer *trainer = run->trainer;
+    onr_status status =
+        team_agree(&trainer->ranks, own, summarise_job(run), scores, SCORES, &trainer->parameters);
+    if (status == ONR_OK && run->job->ends_step) {
+        status = update_together(run);
+    }
+    if (status != ONR_OK && run->job->trains) {
+        clear_sums(trainer, false);
+        trainer->pending = (tally){0};
+    }
+    return status;
+}
+
+static void add_scores(const batch_run *run, const double scores[SCORES], tally *sums)
 {
     const batch_job *job = run->job;
-    double answers = figure(run, FIGURE_ANSWERS) - (double)run->labels.ignored;
     /* A step weighs its batches equally. An evaluation must not depend on how they are cut. */
-    double weight = run->what.has_labels ? answers : (double)job->samples.count;
+    double weight = run->what.has_labels ? scores[SCORE_ANSWERS] : (double)job->samples.count;
     weight = job->trains ? 1 : weight;
     sums->batches++;
     sums->samples += job->samples.count;
-    sums->loss += figure(run, FIGURE_LOSS) * weight;
+    sums->loss += scores[SCORE_LOSS] * weight;
     sums->loss_weight += weight;
-    sums->hits += figure(run, FIGURE_HITS);
-    sums->answers += answers;
+    sums->hits += scores[SCORE_HITS];
+    sums->answers += scores[SCORE_ANSWERS];
+}
+
+static onr_status choose_samples(batch_run *run)
+{
+    const draw *whole = &run->job->samples;
+    run->own = team_share(&run->trainer->ranks, whole);
+    run->share = (double)run->own.count / (double)whole->count;
+    /* A rank with no sample of its own runs one that counts for nothing. */
+    if (run->own.count == 0) {
+        run->own.first = whole->first;
+        run->own.count = 1;
+    }
+    run->checked = run->own;
+    const onr_status status =
+        run->job->checks_all_targets ? dataset_draw_all(run->job->data, &run->checked) : ONR_OK;
+    run->own.takes_next_labels = run->checked.takes_next_labels =
+        run->trainer->goal.kind == ONR_LOSS_CAUSAL_LM;
+    return status;
 }
 
 onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *sums)
 {
     double start = cpu_clock();
-    const draw all = {.total = job->samples.total, .count = job->samples.total};
     batch_run run = {
         .trainer = trainer,
         .job = job,
         .what = {.parameters = &trainer->parameters, .goal = &trainer->goal},
-        .checked = job->checks_all_targets ? all : job->samples,
         .ignore_index = setting_integer(&trainer->settings, ONR_SETTING_IGNORE_INDEX),
     };
-    if (!array_reserve(&trainer->inputs, step_input_count(&run.what))) {
-        return fail_memory();
-    }
-    run.what.inputs = trainer->inputs.items;
-    memset((void *)run.what.inputs, 0, trainer->batch_count * sizeof(onr_tensor *));
-    onr_status status = gather_inputs(&run);
-    status = status == ONR_OK ? gather_target(&run) : status;
-    status = status == ONR_OK ? prepare_state(&run) : status;
-    status = status == ONR_OK ? run_plan(&run) : status;
-    if (status == ONR_OK && figure(&run, FIGURE_IS_SOUND) == 0) {
-        status = explain_unsound(&run);
-    }
+    double scores[SCORES] = {0};
+    onr_status status = choose_samples(&run);
+    status = status == ONR_OK ? run_own_part(&run, scores) : status;
+    status = trainer->ranks.size > 1 ? join_ranks(&run, status, scores) : status;
     if (status != ONR_OK) {
         return status;
     }
-    if (job->trains) {
-        note_gradients(trainer, job->ends_step);
+    if (job->ends_step) {
+        clear_sums(trainer, true);
     }
-    add_figures(&run, sums);
+    add_scores(&run, scores, sums);
     sums->seconds += cpu_clock() - start;
     return ONR_OK;
 }

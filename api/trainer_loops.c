@@ -8,7 +8,7 @@
 static void report(onr_trainer *trainer, const tally *sums)
 {
     onr_progress *progress = &trainer->progress;
-    progress->step = trainer->steps;
+    progress->step = trainer->at.steps;
     progress->samples = sums->samples;
     progress->loss = sums->loss_weight > 0 ? sums->loss / sums->loss_weight : 0;
     progress->accuracy = sums->answers > 0 ? sums->hits / sums->answers : NAN;
@@ -34,18 +34,19 @@ static onr_status train_batch(onr_trainer *trainer, batch_job *job, int64_t tota
     job->trains = true;
     job->ends_step |=
         trainer->pending.batches + 1 >= setting_integer(chosen, ONR_SETTING_ACCUMULATION);
-    job->learning_rate = settings_learning_rate(chosen, trainer->steps, total_steps);
+    job->rate_factor = settings_rate_factor(chosen, trainer->at.steps, total_steps);
     onr_status status = settings_check(chosen, total_steps);
     status = status == ONR_OK ? trainer_run_batch(trainer, job, &trainer->pending) : status;
     if (status != ONR_OK) {
         return status;
     }
-    trainer->batches++;
-    trainer->steps += job->ends_step;
+    trainer->at.batches++;
+    trainer->at.steps += job->ends_step;
     report(trainer, &trainer->pending);
-    trainer->progress.epoch = trainer->epochs;
+    trainer->progress.epoch = trainer->at.epochs;
     trainer->progress.ends_epoch = ends_epoch;
-    trainer->progress.learning_rate = job->learning_rate;
+    trainer->progress.learning_rate =
+        job->rate_factor * setting_real(chosen, ONR_SETTING_LEARNING_RATE);
     if (job->ends_step) {
         trainer->pending = (tally){0};
     }
@@ -58,8 +59,7 @@ onr_status onr_trainer_step(onr_trainer *trainer, const onr_dataset *batch)
         return fail_for_null_argument();
     }
     batch_job job = {.data = batch};
-    onr_status status = dataset_count_samples(batch, &job.samples.total);
-    job.samples.count = job.samples.total;
+    onr_status status = dataset_draw_all(batch, &job.samples);
     int64_t total_steps = setting_integer(&trainer->settings, ONR_SETTING_TOTAL_STEPS);
     return status == ONR_OK ? train_batch(trainer, &job, total_steps) : status;
 }
@@ -86,11 +86,12 @@ static onr_status plan_steps(fit *f)
     onr_status status = choose_batch_size(trainer, f->data, &batch_size);
     int64_t batches = divide_up(f->samples, batch_size);
     int64_t summed = setting_integer(&trainer->settings, ONR_SETTING_ACCUMULATION);
+    int64_t left = divide_up(f->samples - trainer->at.next_sample, batch_size);
     /* Batches that are pending from single steps shorten the first group. */
-    int64_t first = divide_up(batches + smaller(trainer->pending.batches, summed - 1), summed);
+    int64_t first = divide_up(left + smaller(trainer->pending.batches, summed - 1), summed);
     int64_t later = 0;
     if (__builtin_mul_overflow(f->epochs - 1, divide_up(batches, summed), &later) ||
-        __builtin_add_overflow(trainer->steps + first, later, &f->planned_steps)) {
+        __builtin_add_overflow(trainer->at.steps + first, later, &f->planned_steps)) {
         f->planned_steps = INT64_MAX;
     }
     return status;
@@ -106,53 +107,92 @@ static int64_t schedule_end(const fit *f)
 static bool is_over(const fit *f)
 {
     int64_t total_steps = setting_integer(&f->trainer->settings, ONR_SETTING_TOTAL_STEPS);
-    return f->has_stopped || (total_steps > 0 && f->trainer->steps >= total_steps);
+    return f->has_stopped || (total_steps > 0 && f->trainer->at.steps >= total_steps);
 }
 
-static onr_status fit_batch(fit *f, draw *samples)
+/* Sets the counts of a batch that starts at `job->samples.first`, and of the one after it. */
+static void cut_batch(batch_job *job, int64_t size)
 {
+    job->samples.count = smaller(size, job->samples.total - job->samples.first);
+    job->next = job->samples;
+    job->next.first += job->samples.count;
+    job->next.count = smaller(size, job->next.total - job->next.first);
+}
+
+static onr_status fit_batch(fit *f)
+{
+    position *at = &f->trainer->at;
     int64_t count = 0;
     onr_status status = dataset_count_samples(f->data, &count);
-    if (status == ONR_OK && count != f->samples) {
+    if (status == ONR_OK &&
+        (count != f->samples || (at->next_sample > 0 && at->samples != count))) {
         return fail(ONR_ERROR_INPUT, "the dataset changed its length during the training");
     }
     status = status == ONR_OK ? choose_batch_size(f->trainer, f->data, &count) : status;
     if (status != ONR_OK) {
         return status;
     }
-    samples->count = smaller(count, f->samples - samples->first);
     batch_job job = {
         .data = f->data,
-        .samples = *samples,
+        .samples = {.order = f->order, .total = f->samples, .first = at->next_sample},
         .checks_all_targets = !f->has_begun,
-        .ends_step = samples->first + samples->count == f->samples,
     };
+    cut_batch(&job, count);
+    const bool ends_epoch = job.next.count == 0;
+    job.ends_step = ends_epoch;
     f->has_begun = true;
     status = train_batch(f->trainer, &job, schedule_end(f));
     f->trainer->progress.total_steps = smaller(f->planned_steps, schedule_end(f));
-    if (status == ONR_OK && job.ends_step && f->callback) {
+    if (status != ONR_OK) {
+        return status;
+    }
+    /* Before the callback, which may save a checkpoint. */
+    at->samples = f->samples;
+    at->next_sample = ends_epoch ? 0 : job.next.first;
+    at->epochs += ends_epoch;
+    if (job.ends_step && f->callback) {
         /* A copy, since the callback may evaluate. */
         const onr_progress progress = f->trainer->progress;
         f->has_stopped = !f->callback(f->argument, &progress);
     }
-    return status;
+    return ONR_OK;
 }
 
 static onr_status fit_epoch(fit *f)
 {
-    onr_trainer *trainer = f->trainer;
-    draw samples = {.total = f->samples};
-    if (setting_is_on(&trainer->settings, ONR_SETTING_SHUFFLE)) {
-        shuffle_samples(f->order, f->samples, trainer->model->seed, trainer->epochs);
-        samples.order = f->order;
+    const position *at = &f->trainer->at;
+    const int64_t epoch = at->epochs;
+    const bool shuffles = setting_is_on(&f->trainer->settings, ONR_SETTING_SHUFFLE);
+    if (shuffles) {
+        shuffle_samples(f->order, f->samples, (uint64_t)at->seed, epoch);
     }
-    onr_status status = ONR_OK;
-    for (; status == ONR_OK && samples.first < f->samples && !is_over(f);
-         samples.first += samples.count) {
-        status = fit_batch(f, &samples);
+    draw all;
+    onr_status status = dataset_draw_all(f->data, &all);
+    for (int64_t i = 0; status == ONR_OK && i < f->samples; i++) {
+        f->order[i] = drawn_sample(&all, shuffles ? f->order[i] : i);
     }
-    trainer->epochs += status == ONR_OK;
+    while (status == ONR_OK && at->epochs == epoch && !is_over(f)) {
+        status = fit_batch(f);
+    }
     return status;
+}
+
+/* An epoch that was left unfinished goes on, unless the data is plainly other data. */
+static onr_status take_up_epoch(onr_trainer *trainer, int64_t samples)
+{
+    position *at = &trainer->at;
+    if (trainer->is_resuming && at->samples > 0 && at->samples != samples) {
+        return fail(ONR_ERROR_INPUT,
+                    "the checkpoint was training on %" PRId64
+                    " samples, and this data has %" PRId64,
+                    at->samples, samples);
+    }
+    if (at->next_sample > 0 && at->samples != samples) {
+        at->next_sample = 0;
+        at->epochs++;
+    }
+    trainer->is_resuming = false;
+    return ONR_OK;
 }
 
 onr_status onr_trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_t epochs,
@@ -167,6 +207,7 @@ onr_status onr_trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_
     }
     fit f = {trainer, data, .epochs = epochs, .callback = callback, .argument = argument};
     onr_status status = dataset_count_samples(data, &f.samples);
+    status = status == ONR_OK ? take_up_epoch(trainer, f.samples) : status;
     status = status == ONR_OK ? plan_steps(&f) : status;
     if (status != ONR_OK) {
         return status;
@@ -193,11 +234,11 @@ onr_status onr_trainer_evaluate(onr_trainer *trainer, const onr_dataset *data)
     batch_job job = {.data = data};
     draw *samples = &job.samples;
     int64_t batch_size = 0;
-    onr_status status = dataset_count_samples(data, &samples->total);
+    onr_status status = dataset_draw_all(data, samples);
     status = status == ONR_OK ? choose_batch_size(trainer, data, &batch_size) : status;
     tally sums = {0};
     for (; status == ONR_OK && samples->first < samples->total; samples->first += batch_size) {
-        samples->count = smaller(batch_size, samples->total - samples->first);
+        cut_batch(&job, batch_size);
         status = trainer_run_batch(trainer, &job, &sums);
     }
     if (status == ONR_OK) {

@@ -384,3 +384,18 @@ int64_t tensor_integer(const onr_tensor *tensor, int64_t index)
     load_integers(tensor->type, element_at(tensor, index), 1, 1, &integer);
     return integer;
 }
+
+onr_status tensor_share_on(const device *place, const onr_tensor *tensor, onr_tensor **shared)
+{
+    if (tensor && tensor->device != place) {
+        return tensor_copy_to(place, tensor, shared);
+    }
+    *shared = onr_tensor_retain(tensor);
+    return ONR_OK;
+}
+
+bool tensors_are_alike(const onr_tensor *a, const onr_tensor *b)
+{
+    return a->type == b->type && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
+}

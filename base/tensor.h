@@ -53,6 +53,12 @@ onr_status tensor_create_on(const device *place, onr_type type, int rank, const 
 /* Creates a copy in this place, from any other. */
 onr_status tensor_copy_to(const device *place, const onr_tensor *source, onr_tensor **copy);
 
+/* A reference to the tensor if it is in this place or is NULL, and otherwise a copy there. */
+onr_status tensor_share_on(const device *place, const onr_tensor *tensor, onr_tensor **shared);
+
+/* In type and shape. */
+bool tensors_are_alike(const onr_tensor *a, const onr_tensor *b);
+
 /* For functions that read a caller's tensor. */
 onr_status tensor_require_host(const onr_tensor *tensor);
 

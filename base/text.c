@@ -25,19 +25,24 @@ void text_append(text *out, const void *bytes, size_t size)
     }
 }
 
+void text_print_list(text *out, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    char *end = length < 0 ? NULL : extend(out, (size_t)length);
+    if (end) {
+        (void)vsnprintf(end, (size_t)length + 1, format, again);
+    }
+    va_end(again);
+}
+
 void text_print(text *out, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    text_print_list(out, format, arguments);
     va_end(arguments);
-
-    char *end = length < 0 ? NULL : extend(out, (size_t)length);
-    if (end) {
-        va_start(arguments, format);
-        (void)vsnprintf(end, (size_t)length + 1, format, arguments);
-        va_end(arguments);
-    }
 }
 
 void text_quote(text *out, const char *name)

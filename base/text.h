@@ -3,6 +3,8 @@
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 
+#include <stdarg.h>
+
 #include "base/array.h"
 #include "base/error.h"
 
@@ -13,6 +15,7 @@ typedef struct text {
 
 void text_append(text *out, const void *bytes, size_t size);
 void text_print(text *out, const char *format, ...) PRINTF_LIKE(2, 3);
+void text_print_list(text *out, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 
 /* Appends a name from a file in double quotes, with quotes, backslashes and controls escaped. */
 void text_quote(text *out, const char *name);

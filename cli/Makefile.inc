@@ -33,6 +33,7 @@ onnxrun_SOURCES = \
 	cli/labels.h \
 	cli/late_library.h \
 	cli/main.c \
+	cli/merge.c \
 	cli/messages.c \
 	cli/messages.h \
 	cli/ops.c \
@@ -82,11 +83,27 @@ onnxrun_SOURCES = \
 	cli/timeline.h \
 	cli/timing.c \
 	cli/timing.h \
-	cli/train.c \
-	cli/training_data.c \
-	cli/training_data.h \
-	cli/training_setup.c \
-	cli/training_setup.h \
+	cli/train/adapting.c \
+	cli/train/adapting.h \
+	cli/train/answers.c \
+	cli/train/answers.h \
+	cli/train/checkpoints.c \
+	cli/train/classes.c \
+	cli/train/classes.h \
+	cli/train/command.c \
+	cli/train/curve.c \
+	cli/train/curve.h \
+	cli/train/data.c \
+	cli/train/data.h \
+	cli/train/log.c \
+	cli/train/log.h \
+	cli/train/loop.c \
+	cli/train/plot.c \
+	cli/train/ranks.c \
+	cli/train/ranks.h \
+	cli/train/run.h \
+	cli/train/setup.c \
+	cli/train/setup.h \
 	cli/unicode.c \
 	cli/unicode.h \
 	cli/validate/cases.c \

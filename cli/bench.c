@@ -72,7 +72,7 @@ static bool measure_cold(job *work, input_set *inputs, const settings *asked, on
                          measurement *result)
 {
     double start = now_ms();
-    if (!job_load(work, asked->operands.items[0], options) || !job_start(work, &asked->outputs)) {
+    if (!job_open(work, asked, options) || !job_start(work, &asked->outputs)) {
         return false;
     }
     result->load_ms = now_ms() - start;
@@ -188,7 +188,8 @@ const command bench_command = {
     .operands = "MODEL",
     .fewest_operands = 1,
     .most_operands = 1,
-    .flag_groups = FLAGS_BENCH | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_COMMON,
+    .flag_groups =
+        FLAGS_BENCH | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Time a model's runs",
     .details = "Inputs that aren't given get random values. A warm-up comes first.",
     .examples = "  onnxrun bench resnet50.onnx --threads 2 --profile --trace trace.json\n"

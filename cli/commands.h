@@ -16,10 +16,14 @@ typedef enum flag_group {
     FLAGS_COMMON = 1 << 6,
     FLAGS_GRADCHECK = 1 << 7,
     FLAGS_SOUND = 1 << 8,
+    FLAGS_MODEL = 1 << 9,
     FLAGS_TRAIN = 1 << 10,
     FLAGS_TRAINING_DATA = 1 << 11,
     FLAGS_LOSS = 1 << 12,
-    FLAGS_OPTIMIZER = 1 << 13
+    FLAGS_OPTIMIZER = 1 << 13,
+    FLAGS_ADAPTING = 1 << 14,
+    FLAGS_KEEPING = 1 << 15,
+    FLAGS_MERGE = 1 << 16
 } flag_group;
 
 typedef struct command {
@@ -41,6 +45,7 @@ extern const command bench_command;
 extern const command inspect_command;
 extern const command gradcheck_command;
 extern const command train_command;
+extern const command merge_command;
 extern const command ops_command;
 
 #endif

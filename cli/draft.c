@@ -4,7 +4,7 @@
 
 #include "cli/messages.h"
 
-FILE *draft_open(draft *file)
+FILE *draft_begin(draft *file)
 {
     file->stream = open_memstream(&file->text, &file->size);
     if (!file->stream) {

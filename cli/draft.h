@@ -12,7 +12,7 @@ typedef struct draft {
 } draft;
 
 /* The draft must not move until it is saved. */
-FILE *draft_open(draft *file);
+FILE *draft_begin(draft *file);
 
 /* Closes it either way. */
 bool draft_save(draft *file, const char *path);

@@ -84,6 +84,12 @@ static bool store_real(const flag *row, const char *text, void *field)
     return rest && !*rest && *(double *)field >= 0;
 }
 
+static bool store_fraction(const flag *row, const char *text, void *field)
+{
+    const double *fraction = field;
+    return store_real(row, text, field) && *fraction > 0 && *fraction < 1;
+}
+
 static bool store_extent(const flag *row, const char *text, void *field)
 {
     extent *size = field;
@@ -112,6 +118,7 @@ static const value_kind a_choice = {store_choice, NULL};
 static const value_kind a_count = {store_count, "a whole number, 0 or more"};
 static const value_kind a_positive = {store_positive, "a whole number from 1 to 2147483647"};
 static const value_kind a_real = {store_real, "a number, 0 or more"};
+static const value_kind a_fraction = {store_fraction, "a fraction between 0 and 1, such as 0.1"};
 static const value_kind an_extent = {store_extent, "a size such as 224, or 640x480"};
 static const value_kind per_channel = {store_channels,
                                        "a number, or one for each channel as in 0.5,0.5,0.5"};
@@ -120,7 +127,9 @@ static const value_kind per_channel = {store_channels,
 
 static bool store_number(const flag *row, double number, void *field)
 {
-    *(trainer_number *)field = (trainer_number){row->name, number};
+    trainer_number *stored = field;
+    stored->flag = row->name;
+    stored->number = number;
     return true;
 }
 
@@ -140,6 +149,19 @@ static bool store_real_number(const flag *row, const char *text, void *field)
 {
     double real = 0;
     return store_real(row, text, &real) && store_number(row, real, field);
+}
+
+static bool store_group_number(const flag *row, const char *text, void *field)
+{
+    const char *sign = strrchr(text, '=');
+    if (!sign) {
+        return store_real_number(row, text, field);
+    }
+    trainer_number *stored = field;
+    stored->groups = scratch_extend(stored->groups, stored->group_count, sizeof *stored->groups);
+    group_number *added = &stored->groups[stored->group_count++];
+    added->pattern = text_format("%.*s", (int)(sign - text), text);
+    return store_real(row, sign + 1, &added->number);
 }
 
 static bool store_positive_number(const flag *row, const char *text, void *field)
@@ -170,6 +192,8 @@ _Static_assert(ONR_SETTING_BETA2 == ONR_SETTING_BETA1 + 1, "--betas fills both")
 static const value_kind turns_on = {store_on, NULL};
 static const value_kind turns_off = {store_off, NULL};
 static const value_kind a_real_number = {store_real_number, "a number, 0 or more"};
+static const value_kind a_group_number = {store_group_number,
+                                          "a number, 0 or more, or GLOB=NUMBER"};
 static const value_kind a_positive_number = {store_positive_number,
                                              "a whole number from 1 to 2147483647"};
 static const value_kind a_whole_number = {store_whole_number, "a whole number"};
@@ -250,10 +274,34 @@ static const flag flags[] = {
      "write the times of the first steps there, as a Chrome trace"},
     {FLAGS_TRAIN, 0, "--plan", NULL, NULL, AT(wants_plan), "add the plan of a step"},
 
+    {FLAGS_ADAPTING, 0, "--classes", "N", &a_positive, AT(training.classes),
+     "replace the last layer by a new head of N outputs"},
+    {FLAGS_ADAPTING, 0, "--features", "NAME", &a_text, AT(training.features),
+     "put that head on this tensor instead"},
+    {FLAGS_ADAPTING, 0, "--pool", "mean|first|none", &a_choice, AT(training.pooling),
+     "how its tokens or pixels become features (default: mean)"},
+    {FLAGS_ADAPTING, 0, "--lora", "GLOB", &a_list, AT(training.lora_patterns),
+     "train adapters for the dense layers that match; repeatable"},
+    {FLAGS_ADAPTING, 0, "--lora-rank", "N", &a_positive, AT(training.lora_rank), "default: 8"},
+    {FLAGS_ADAPTING, 0, "--lora-alpha", "X", &a_real_number, AT(training.lora_alpha),
+     "an adapter is scaled by alpha / rank (default: the rank)"},
+    {FLAGS_ADAPTING, 0, "--save-adapters", "FILE", &a_text, AT(training.adapters_path),
+     "write the adapters and the head alone, as safetensors"},
+
     {FLAGS_TRAINING_DATA, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
-     "all the samples: .npy, .npz[:ARRAY], IDX or .pb; repeatable"},
-    {FLAGS_TRAINING_DATA, 0, "--target", "FILE", &a_text, AT(training.target),
+     "all the samples: arrays, CSV or a folder of classes; repeatable"},
+    {FLAGS_TRAINING_DATA, 0, "--target", "FILE|COLUMN", &a_text, AT(training.target),
      "the right answer for each sample"},
+    {FLAGS_TRAINING_DATA, 0, "--labels", "FILE", &a_text, AT(labels_path),
+     "class names in order, one a line, to store in the model"},
+    {FLAGS_TRAINING_DATA, 0, "--csv", "WORDS", &a_list, AT(csv_words),
+     "settle a CSV file: header, no-header, decimal-comma, tab, ..."},
+    {FLAGS_TRAINING_DATA, 0, "--random-crop", NULL, NULL, AT(pictures.crops_at_random),
+     "crop each picture at a new place in each epoch"},
+    {FLAGS_TRAINING_DATA, 0, "--random-flip", NULL, NULL, AT(pictures.flips_at_random),
+     "mirror half of the pictures in each epoch"},
+    {FLAGS_TRAINING_DATA, 0, "--split", "FRACTION", &a_fraction, AT(training.split),
+     "hold out this part of the samples, chosen by the seed"},
     {FLAGS_TRAINING_DATA, 0, "--scale", "[NAME=]X", &a_list, AT(training.scales),
      "multiply floating inputs, as by 1/255 for bytes; repeatable"},
     {FLAGS_TRAINING_DATA, 0, "--eval-input", "[NAME=]FILE", &a_list, AT(training.held_out_inputs),
@@ -265,8 +313,9 @@ static const flag flags[] = {
     {FLAGS_TRAINING_DATA, 0, "--no-shuffle", NULL, &turns_off, NUMBER(SHUFFLE),
      "take the samples in order"},
 
-    {FLAGS_LOSS, 0, "--loss", "cross-entropy|binary-cross-entropy|mse|l1|output", &a_choice,
-     AT(training.loss), "default: cross-entropy; output is the mean of the output itself"},
+    {FLAGS_LOSS, 0, "--loss", "cross-entropy|binary-cross-entropy|mse|l1|causal-lm|output",
+     &a_choice, AT(training.loss),
+     "default: cross-entropy; output is the mean of the output itself"},
     {FLAGS_LOSS, 0, "--output", "NAME", &a_list, AT(outputs),
      "the tensor that the loss is of (default: the first output)"},
     {FLAGS_LOSS, 0, "--label-smoothing", "X", &a_real_number, NUMBER(LABEL_SMOOTHING),
@@ -276,10 +325,10 @@ static const flag flags[] = {
 
     {FLAGS_OPTIMIZER, 0, "--optimizer", "sgd|adam|adamw", &a_choice, AT(training.optimizer),
      "default: adamw"},
-    {FLAGS_OPTIMIZER, 0, "--lr", "X", &a_real_number, NUMBER(LEARNING_RATE),
-     "the learning rate (default: 0.001)"},
-    {FLAGS_OPTIMIZER, 0, "--weight-decay", "X", &a_real_number, NUMBER(WEIGHT_DECAY),
-     "default: 0.01 for adamw, and otherwise 0"},
+    {FLAGS_OPTIMIZER, 0, "--lr", "[GLOB=]X", &a_group_number, NUMBER(LEARNING_RATE),
+     "the learning rate (default: 0.001), or a group's; repeatable"},
+    {FLAGS_OPTIMIZER, 0, "--weight-decay", "[GLOB=]X", &a_group_number, NUMBER(WEIGHT_DECAY),
+     "the same (default: 0.01 for adamw, and otherwise 0)"},
     {FLAGS_OPTIMIZER, 0, "--momentum", "X", &a_real_number, NUMBER(MOMENTUM),
      "for sgd (default: 0)"},
     {FLAGS_OPTIMIZER, 0, "--nesterov", NULL, &turns_on, NUMBER(NESTEROV), "for sgd with momentum"},
@@ -295,6 +344,26 @@ static const flag flags[] = {
      "how the learning rate falls to zero (default: it doesn't)"},
     {FLAGS_OPTIMIZER, 0, "--warmup", "N", &a_whole_number, NUMBER(WARMUP_STEPS),
      "steps over which it first rises (default: 0)"},
+
+    {FLAGS_KEEPING, 0, "--keep-best", NULL, NULL, AT(training.keeps_best),
+     "save the epoch with the best held-out score, not the last"},
+    {FLAGS_KEEPING, 0, "--patience", "N", &a_positive, AT(training.patience),
+     "stop after N epochs with no better held-out score"},
+    {FLAGS_KEEPING, 0, "--best-by", "loss|accuracy", &a_choice, AT(training.best_by),
+     "that score (default: loss)"},
+    {FLAGS_KEEPING, 0, "--checkpoint", "FILE", &a_text, AT(training.checkpoint_path),
+     "keep one there (default: OUT.onnx.checkpoint, on Ctrl-C only)"},
+    {FLAGS_KEEPING, 0, "--checkpoint-every", "N", &a_positive, AT(training.checkpoint_every),
+     "steps between checkpoints (default: an epoch)"},
+    {FLAGS_KEEPING, 0, "--resume", NULL, NULL, AT(training.resumes),
+     "go on from the checkpoint, if there is one"},
+    {FLAGS_KEEPING, 0, "--log", "FILE", &a_text, AT(training.log_path),
+     "write a line for each step, as .csv or .jsonl"},
+    {FLAGS_KEEPING, 0, "--plot", "FILE.svg", &a_text, AT(training.plot_path),
+     "draw the loss and accuracy after each epoch"},
+
+    {FLAGS_MERGE, 'o', "--save", "OUT.onnx", &a_text, AT(output_path),
+     "where to write the merged model"},
 
     {FLAGS_TENSORS, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
      "a tensor, CSV, picture or WAV file, or numbers: 1,2,3; repeatable"},
@@ -324,6 +393,9 @@ static const flag flags[] = {
      "the model's rate (default: its metadata's, or the file's)"},
     {FLAGS_SOUND, 0, "--standardize", NULL, NULL, AT(standardizes),
      "give a waveform a mean of 0 and a variance of 1"},
+
+    {FLAGS_MODEL, 0, "--adapters", "FILE", &a_text, AT(adapters_path),
+     "add what `train --save-adapters` wrote for this model"},
 
     {FLAGS_COMMON, 0, "--threads", "N", &a_positive, AT(threads), "default: the cores available"},
     {FLAGS_COMMON, 0, "--device", "NAME", &a_text, AT(device), "cpu (the default), cuda or cuda:N"},
@@ -437,6 +509,12 @@ static const char *group_title(flag_group group)
         return "Inputs and outputs";
     case FLAGS_TRAINING_DATA:
         return "Data";
+    case FLAGS_ADAPTING:
+        return "A new head, and LoRA";
+    case FLAGS_KEEPING:
+        return "The best model, checkpoints and logs";
+    case FLAGS_MODEL:
+        return "Model";
     case FLAGS_LOSS:
         return "Loss";
     case FLAGS_OPTIMIZER:

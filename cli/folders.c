@@ -18,6 +18,16 @@ bool is_folder(const char *path)
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
+bool is_same_file(const char *one, const char *other)
+{
+    struct stat first;
+    struct stat second;
+    return one && other &&
+           (strcmp(one, other) == 0 ||
+            (stat(one, &first) == 0 && stat(other, &second) == 0 && S_ISREG(first.st_mode) &&
+             first.st_dev == second.st_dev && first.st_ino == second.st_ino));
+}
+
 bool has_extension(const char *path, const char *extension)
 {
     const size_t length = strlen(path);

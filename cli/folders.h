@@ -9,6 +9,9 @@
 
 bool is_folder(const char *path);
 
+/* By spelling, or by being one regular file. False if either is NULL. */
+bool is_same_file(const char *one, const char *other);
+
 /* In either case. An extension includes its dot. */
 bool has_extension(const char *path, const char *extension);
 bool has_any_extension(const char *path, const char *const *extensions, size_t count);

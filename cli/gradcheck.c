@@ -328,7 +328,7 @@ static exit_status gradcheck(const settings *asked, onr_options *options)
 {
     examination e = {.asked = asked};
     input_set inputs = {0};
-    bool is_sound = job_load(&e.work, asked->operands.items[0], options) &&
+    bool is_sound = job_open(&e.work, asked, options) &&
                     inputs_read(&inputs, e.work.model, asked) &&
                     inputs_make_up(&inputs, asked->seed) &&
                     succeeded(onr_graph_create(options, JOINING_OPSET, &e.graph));
@@ -352,7 +352,8 @@ const command gradcheck_command = {
     .operands = "MODEL",
     .fewest_operands = 1,
     .most_operands = 1,
-    .flag_groups = FLAGS_GRADCHECK | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_COMMON,
+    .flag_groups =
+        FLAGS_GRADCHECK | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Check both autodiff modes against finite differences",
     .details = "It checks every floating-point output against every floating-point input, or the\n"
                "weights if there is none. Inputs that aren't given get random values.",

@@ -106,8 +106,7 @@ static exit_status inspect(const settings *asked, onr_options *options)
 {
     job work = {0};
     input_set inputs = {0};
-    bool is_done = job_load(&work, asked->operands.items[0], options) &&
-                   job_check_tensors(&work, &asked->outputs) &&
+    bool is_done = job_open(&work, asked, options) && job_check_tensors(&work, &asked->outputs) &&
                    inputs_read(&inputs, work.model, asked) && describe(&work, &inputs, asked);
     inputs_release(&inputs);
     job_close(&work);
@@ -119,7 +118,8 @@ const command inspect_command = {
     .operands = "MODEL",
     .fewest_operands = 1,
     .most_operands = 1,
-    .flag_groups = FLAGS_INSPECT | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_COMMON,
+    .flag_groups =
+        FLAGS_INSPECT | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Show a model's inputs, outputs, operators and cost",
     .details = "FLOPs, --ir, --plan and --dot are for the inputs given, and made-up ones for the\n"
                "rest. A model that can't run is still described, and then the exit status is 2.",

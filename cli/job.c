@@ -38,6 +38,21 @@ bool job_load(job *work, const char *path, onr_options *options)
     return shelf_load_model(path, options, &work->model);
 }
 
+bool job_open(job *work, const settings *asked, onr_options *options)
+{
+    if (!job_load(work, asked->operands.items[0], options)) {
+        return false;
+    }
+    if (!asked->adapters_path) {
+        return true;
+    }
+    onr_model *base = work->model;
+    const bool is_loaded =
+        succeeded(onr_model_load_adapters(base, asked->adapters_path, &work->model));
+    onr_model_release(base);
+    return is_loaded;
+}
+
 const char *model_metadata(const onr_model *model, const char *key)
 {
     const onr_metadata *entry = NULL;

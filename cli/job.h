@@ -20,6 +20,9 @@ bool names_builtin(const char *path);
 /* `path` may also be "builtin:fashion-mnist", or lie in the shelf's archive. */
 bool job_load(job *work, const char *path, onr_options *options);
 
+/* The command's operand, with any --adapters. */
+bool job_open(job *work, const settings *asked, onr_options *options);
+
 /* NULL if there is no such key. */
 const char *model_metadata(const onr_model *model, const char *key);
 

@@ -11,7 +11,7 @@
 
 static const command *const commands[] = {
     &run_command,       &validate_command, &bench_command, &inspect_command,
-    &gradcheck_command, &train_command,    &ops_command,
+    &gradcheck_command, &train_command,    &merge_command, &ops_command,
 };
 
 static void print_commands(void)

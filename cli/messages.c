@@ -10,6 +10,7 @@
 static onr_status recorded_status;
 static const char *recorded_message = "";
 static bool is_silenced;
+static bool hides_failures;
 
 void failure_set(onr_status status, const char *format, ...)
 {
@@ -47,7 +48,9 @@ static void print_message(colour chosen, const char *message)
 
 void failure_print(void)
 {
-    print_message(COLOUR_RED, recorded_message);
+    if (!hides_failures) {
+        print_message(COLOUR_RED, recorded_message);
+    }
 }
 
 void note(const char *format, ...)
@@ -64,6 +67,12 @@ void note(const char *format, ...)
 void notes_silence(void)
 {
     is_silenced = true;
+}
+
+void messages_silence(void)
+{
+    is_silenced = true;
+    hides_failures = true;
 }
 
 enum {

@@ -32,6 +32,9 @@ void failure_print(void);
 void note(const char *format, ...) PRINTF_LIKE(1, 2);
 void notes_silence(void);
 
+/* Failures too, for when another process prints them. */
+void messages_silence(void);
+
 /* `; did you mean "NAME"?` if one of the names is close to what was typed, and otherwise "". */
 const char *suggest(const char *typed, const text_list *names);
 

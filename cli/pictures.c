@@ -21,7 +21,8 @@ bool is_picture(const char *path)
 bool has_picture_flags(const picture_settings *flags)
 {
     return flags->preset || flags->filter || flags->resize.width || flags->crop.width ||
-           flags->mean.count || flags->deviation.count;
+           flags->mean.count || flags->deviation.count || flags->crops_at_random ||
+           flags->flips_at_random;
 }
 
 /* ---- What the input wants ---- */
@@ -115,6 +116,11 @@ static extent complete(extent partial, extent fallback)
                     .height = partial.height ? partial.height : fallback.height};
 }
 
+static onr_filter filter_called(const char *name)
+{
+    return name && strcmp(name, "bicubic") == 0 ? ONR_FILTER_BICUBIC : ONR_FILTER_BILINEAR;
+}
+
 static bool resize(onr_tensor **image, extent size, const char *filter_name)
 {
     extent old = size_of(*image);
@@ -126,10 +132,8 @@ static bool resize(onr_tensor **image, extent size, const char *filter_name)
     if (size.width == old.width && size.height == old.height) {
         return true;
     }
-    bool is_cubic = filter_name && strcmp(filter_name, "bicubic") == 0;
     onr_tensor *resized = NULL;
-    if (!succeeded(onr_image_resize(*image, size.height, size.width,
-                                    is_cubic ? ONR_FILTER_BICUBIC : ONR_FILTER_BILINEAR,
+    if (!succeeded(onr_image_resize(*image, size.height, size.width, filter_called(filter_name),
                                     &resized))) {
         return false;
     }
@@ -263,25 +267,89 @@ static bool make_tensor(const onr_tensor *image, const layout *wanted,
     return is_converted;
 }
 
+static onr_type element_type(const onr_port *port)
+{
+    return onr_port_type(port) == ONR_TYPE_UNDEFINED ? ONR_TYPE_FLOAT32 : onr_port_type(port);
+}
+
+/* `steps` starts as the flags. */
+static bool settle_steps(const onr_port *port, const dimension_list *known, layout *wanted,
+                         picture_settings *steps)
+{
+    if (!find_layout(port, known, wanted)) {
+        return false;
+    }
+    if (steps->preset) {
+        apply_imagenet(steps, wanted->size, onr_type_is_floating(element_type(port)));
+    }
+    return settle_values(steps, element_type(port), wanted->channels);
+}
+
 bool picture_read(slot *input, const picture_settings *flags, const dimension_list *known)
 {
     layout wanted;
-    if (!find_layout(input->port, known, &wanted)) {
-        return refuse_within(input->path);
-    }
-    onr_type type = onr_port_type(input->port);
-    type = type == ONR_TYPE_UNDEFINED ? ONR_TYPE_FLOAT32 : type;
     picture_settings steps = *flags;
-    if (steps.preset) {
-        apply_imagenet(&steps, wanted.size, onr_type_is_floating(type));
+    if (!settle_steps(input->port, known, &wanted, &steps)) {
+        return refuse_within(input->path);
     }
     onr_tensor *image = NULL;
     if (!succeeded(onr_image_load(input->path, wanted.channels, &image))) {
         return false;
     }
-    bool is_made = settle_values(&steps, type, wanted.channels) &&
-                   fit(&image, &steps, wanted.size) &&
-                   make_tensor(image, &wanted, &steps, type, &input->tensor);
+    bool is_made = fit(&image, &steps, wanted.size) &&
+                   make_tensor(image, &wanted, &steps, element_type(input->port), &input->tensor);
     onr_tensor_release(image);
     return is_made || refuse_within(input->path);
+}
+
+/* ---- For training ---- */
+
+/* The pictures of a batch must end at one size. */
+static bool choose_recipe_sizes(const picture_settings *steps, extent wanted,
+                                onr_picture_recipe *recipe)
+{
+    const extent kept = complete(steps->crop, complete(wanted, steps->resize));
+    if (!kept.width || !kept.height) {
+        return refuse(
+            "the model takes pictures of any size, so choose one with --resize or --preset");
+    }
+    if ((wanted.width && wanted.width != kept.width) ||
+        (wanted.height && wanted.height != kept.height)) {
+        return refuse("--crop must be the model's own size in training");
+    }
+    const bool crops = steps->crop.width || steps->resize.is_one_number ||
+                       (steps->resize.width && steps->crops_at_random);
+    if (steps->crops_at_random && !crops) {
+        return refuse("--random-crop needs --preset, --resize or --crop, to leave a margin");
+    }
+    const extent resized = crops ? steps->resize : kept;
+    recipe->height = kept.height;
+    recipe->width = kept.width;
+    recipe->short_side = crops && resized.is_one_number ? resized.width : 0;
+    recipe->resized_height = resized.height;
+    recipe->resized_width = resized.width;
+    return true;
+}
+
+bool picture_make_recipe(const onr_port *port, const picture_settings *flags,
+                         onr_picture_recipe *recipe)
+{
+    layout wanted;
+    picture_settings steps = *flags;
+    if (!settle_steps(port, &(dimension_list){0}, &wanted, &steps)) {
+        return false;
+    }
+    *recipe = (onr_picture_recipe){
+        .channels = wanted.channels,
+        .is_channels_last = strstr(wanted.axes, "WC") != NULL,
+        .filter = filter_called(steps.filter),
+        .crops_at_random = steps.crops_at_random,
+        .flips_at_random = steps.flips_at_random,
+    };
+    for (int channel = 0; channel < wanted.channels; channel++) {
+        recipe->mean[channel] = steps.mean.values[channel];
+        recipe->deviation[channel] =
+            onr_type_is_floating(element_type(port)) ? steps.deviation.values[channel] : 1.0 / 255;
+    }
+    return choose_recipe_sizes(&steps, wanted.size, recipe);
 }

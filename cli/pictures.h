@@ -17,4 +17,8 @@ bool takes_picture_batches(const onr_port *port, const dimension_list *known);
  * from its port, and the rest from the flags. */
 bool picture_read(slot *input, const picture_settings *flags, const dimension_list *known);
 
+/* The same steps, for the library to take in training. */
+bool picture_make_recipe(const onr_port *port, const picture_settings *flags,
+                         onr_picture_recipe *recipe);
+
 #endif

@@ -9,7 +9,7 @@
 static port_list list_ports(const onr_model *model, const char *noun, size_t count,
                             const onr_port *(*port_at)(const onr_model *model, size_t index))
 {
-    port_list ports = {noun, scratch_allocate(count, sizeof(slot)), count};
+    port_list ports = {noun, scratch_allocate(count, sizeof(slot)), .count = count};
     for (size_t index = 0; index < count; index++) {
         ports.slots[index].port = port_at(model, index);
     }

@@ -18,6 +18,7 @@ typedef struct port_list {
     const char *noun;
     slot *slots; /* Scratch. */
     size_t count;
+    bool holds_samples; /* For training: any number of them, whatever the batch size. */
 } port_list;
 
 port_list model_inputs(const onr_model *model);

@@ -79,7 +79,7 @@ static bool write_json(const delivery *d)
         json_object_set_new(whole, "files", report_texts(&d->results->files));
     }
     draft file;
-    report_write(whole, draft_open(&file));
+    report_write(whole, draft_begin(&file));
     return draft_save(&file, d->path);
 }
 
@@ -226,7 +226,7 @@ static bool save_each(delivery d, text_list *paths)
 static bool save_file_names(const text_list *files, const char *path)
 {
     draft list;
-    FILE *stream = draft_open(&list);
+    FILE *stream = draft_begin(&list);
     for (size_t index = 0; index < files->count; index++) {
         fprintf(stream, "%s\n", printable(files->items[index]));
     }

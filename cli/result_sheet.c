@@ -182,7 +182,7 @@ bool result_sheet_save(const result_list *results, const char *path)
         return false;
     }
     draft file;
-    FILE *stream = draft_open(&file);
+    FILE *stream = draft_begin(&file);
     write_header(results, stream);
     for (int64_t row = 0; row < count_rows(results->tensors[0]); row++) {
         const void *mark = scratch_mark();

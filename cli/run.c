@@ -58,8 +58,8 @@ static exit_status run(const settings *asked, onr_options *options)
     job work = {0};
     bool is_done = (asked->output_path || !asked->output_format ||
                     refuse("--format is for the files that -o DIR writes, and there is no -o")) &&
-                   job_load(&work, asked->operands.items[0], options) &&
-                   job_start(&work, &asked->outputs) && run_and_show(&work, asked);
+                   job_open(&work, asked, options) && job_start(&work, &asked->outputs) &&
+                   run_and_show(&work, asked);
     job_close(&work);
     return is_done ? EXIT_DONE : EXIT_REFUSED;
 }
@@ -69,7 +69,8 @@ const command run_command = {
     .operands = "MODEL",
     .fewest_operands = 1,
     .most_operands = 1,
-    .flag_groups = FLAGS_RUN | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_COMMON,
+    .flag_groups =
+        FLAGS_RUN | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Run a model, and summarise or save its outputs",
     .details =
         "MODEL is an ONNX file, gzipped or not, or builtin:fashion-mnist. A file given with\n"

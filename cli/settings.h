@@ -28,12 +28,21 @@ typedef struct picture_settings {
     extent crop;
     channel_values mean;
     channel_values deviation;
+    bool crops_at_random;
+    bool flips_at_random;
 } picture_settings;
+
+typedef struct group_number {
+    const char *pattern;
+    double number;
+} group_number;
 
 /* A number for onr_trainer_set(). Those that aren't given are left to the library's defaults. */
 typedef struct trainer_number {
     const char *flag; /* NULL if it wasn't given. */
     double number;
+    group_number *groups; /* For onr_trainer_set_for(). */
+    size_t group_count;
 } trainer_number;
 
 enum {
@@ -42,10 +51,19 @@ enum {
 
 typedef struct training_settings {
     const char *output_path;
+    const char *adapters_path;
     const char *target;
     text_list scales;
     text_list held_out_inputs;
     const char *held_out_target;
+    double split;
+
+    int64_t classes;
+    const char *features;
+    const char *pooling;
+    text_list lora_patterns;
+    int64_t lora_rank;
+    trainer_number lora_alpha;
 
     text_list trained;
     text_list frozen;
@@ -56,6 +74,15 @@ typedef struct training_settings {
     const char *schedule;
     int64_t epochs;
     trainer_number numbers[TRAINER_NUMBER_COUNT]; /* By onr_setting. */
+
+    int64_t patience;
+    bool keeps_best;
+    const char *best_by;
+    const char *checkpoint_path;
+    int64_t checkpoint_every;
+    bool resumes;
+    const char *log_path;
+    const char *plot_path;
 } training_settings;
 
 typedef struct validation_settings {
@@ -72,6 +99,7 @@ typedef struct validation_settings {
 
 typedef struct settings {
     text_list operands;
+    const char *adapters_path;
 
     int64_t threads;
     int64_t seed;

@@ -167,12 +167,22 @@ static bool check_encoding(const onr_tensor *cells)
     return true;
 }
 
-static bool fit_to_port(const onr_tensor *cells, slot *input)
+static bool shape_for_samples(const onr_port *port, int64_t rows, int64_t columns, sizes *shape)
+{
+    const int64_t batch = onr_port_rank(port) > 0 ? onr_port_size(port, 0) : -1;
+    const bool fits = shape_for_sheet(port, batch > 0 ? batch : rows, columns, shape) &&
+                      shape->rank > 0 && shape->of[0] == (batch > 0 ? batch : rows);
+    shape->of[0] = rows;
+    return fits;
+}
+
+static bool fit_to_port(const onr_tensor *cells, bool holds_samples, slot *input)
 {
     const int64_t rows = onr_tensor_shape(cells)[0];
     const int64_t columns = onr_tensor_shape(cells)[1];
     sizes shape;
-    if (!shape_for_sheet(input->port, rows, columns, &shape)) {
+    if (!(holds_samples ? shape_for_samples : shape_for_sheet)(input->port, rows, columns,
+                                                               &shape)) {
         return refuse("%s of %s cannot fill input \"%s\", which is %s%s", count_text(rows, "row"),
                       count_text(columns, "column"), onr_port_name(input->port),
                       port_text(input->port),
@@ -184,25 +194,29 @@ static bool fit_to_port(const onr_tensor *cells, slot *input)
     return reshaped_copy(cells, 0, &shape, &input->tensor);
 }
 
-static bool read_columns(const onr_csv *sheet, column_list columns, slot *input)
+static bool read_columns(const onr_csv *sheet, column_list columns, bool holds_samples, slot *input)
 {
     const onr_type declared = onr_port_type(input->port);
     onr_tensor *cells = NULL;
     const bool is_read = (succeeded(onr_csv_read(sheet, columns.items, columns.count,
                                                  declared ? declared : ONR_TYPE_FLOAT32, &cells)) ||
                           advise_on_dialect()) &&
-                         check_encoding(cells) && fit_to_port(cells, input);
+                         check_encoding(cells) && fit_to_port(cells, holds_samples, input);
     onr_tensor_release(cells);
     return is_read || refuse_within(input->path);
 }
 
-bool sheet_read(slot *input)
+/* The list is empty if the argument chooses none. */
+static bool columns_of(const onr_csv *sheet, const char *argument, column_list *columns)
 {
     const char *chosen = NULL;
-    const char *path = split_part_name(input->path, &chosen);
-    column_list columns = {0};
-    if (!(choose_columns(input->sheet, chosen, &columns) || refuse_within(path)) ||
-        !read_columns(input->sheet, columns, input)) {
+    const char *path = split_part_name(argument, &chosen);
+    return choose_columns(sheet, chosen, columns) || refuse_within(path);
+}
+
+static bool read_and_tell(slot *input, column_list columns, bool holds_samples)
+{
+    if (!read_columns(input->sheet, columns, holds_samples, input)) {
         return false;
     }
     const char *name = onr_csv_column_name(input->sheet, 0);
@@ -212,6 +226,44 @@ bool sheet_read(slot *input)
                      : "with no header");
     }
     return true;
+}
+
+bool sheet_read(slot *input)
+{
+    column_list columns = {0};
+    return columns_of(input->sheet, input->path, &columns) && read_and_tell(input, columns, false);
+}
+
+static column_list other_columns(const onr_csv *sheet, column_list taken)
+{
+    bool *is_taken = scratch_allocate(onr_csv_column_count(sheet), sizeof *is_taken);
+    for (size_t index = 0; index < taken.count; index++) {
+        is_taken[taken.items[index]] = true;
+    }
+    column_list others = {0};
+    for (size_t column = 0; column < onr_csv_column_count(sheet); column++) {
+        if (!is_taken[column]) {
+            add_column(&others, column);
+        }
+    }
+    return others;
+}
+
+bool sheet_read_samples(slot *input, const char *target)
+{
+    const char *part = NULL;
+    const bool has_answers = target && is_same_file(split_part_name(target, &part), input->path);
+    column_list columns = {0};
+    return columns_of(input->sheet, has_answers ? target : input->path, &columns) &&
+           read_and_tell(input, has_answers ? other_columns(input->sheet, columns) : columns, true);
+}
+
+bool sheet_read_cells(const slot *file, onr_type type, onr_tensor **cells)
+{
+    column_list columns = {0};
+    return columns_of(file->sheet, file->path, &columns) &&
+           (succeeded(onr_csv_read(file->sheet, columns.items, columns.count, type, cells)) ||
+            advise_on_dialect() || refuse_within(file->path));
 }
 
 static bool takes_one_column(const port_list *ports, const onr_port *port)
@@ -237,7 +289,8 @@ bool sheet_spread(port_list *ports, const slot *file, size_t *count)
         if (takes_one_column(ports, cells.port) &&
             find_column(file->sheet, onr_port_name(cells.port), &column)) {
             ++*count;
-            is_sound = read_columns(file->sheet, (column_list){&column, 1}, &cells) &&
+            is_sound = read_columns(file->sheet, (column_list){&column, 1}, ports->holds_samples,
+                                    &cells) &&
                        ports_place_by_name(ports, &cells);
             slot_release(&cells);
         }

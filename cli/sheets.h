@@ -13,4 +13,11 @@ bool sheet_spread(port_list *ports, const slot *file, size_t *count);
 /* Makes the slot's tensor from its sheet, in the type and rank of its port. */
 bool sheet_read(slot *input);
 
+/* The same for training, with a sample in each row. If `target` names columns of the same file,
+ * they are left out. It may be NULL. */
+bool sheet_read_samples(slot *input, const char *target);
+
+/* Creates [rows, columns] from the columns that the slot's path chooses. */
+bool sheet_read_cells(const slot *file, onr_type type, onr_tensor **cells);
+
 #endif

@@ -37,5 +37,8 @@ formats_sources = \
 	formats/output_file.c \
 	formats/output_file.h \
 	formats/safetensors.c \
+	formats/safetensors.h \
+	formats/sealed.c \
+	formats/sealed.h \
 	formats/text_file.c \
 	formats/text_file.h

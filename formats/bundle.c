@@ -99,7 +99,7 @@ static onr_status fail_to_choose(const onr_bundle *bundle, const char *name)
     text names = {0};
     for (size_t i = 0; i < count && i < MOST_NAMES_LISTED; i++) {
         text_print(&names, "%s", i ? ", " : "");
-        text_quote(&names, bundle->entries.items[i]->name);
+        text_quote(&names, onr_bundle_name(bundle, i));
     }
     text_print(&names, "%s", count > MOST_NAMES_LISTED ? ", ..." : "");
     if (name) {

@@ -112,16 +112,39 @@ static int create_beside(const char *target, mode_t mode, char temporary[PATH_MA
     return -1;
 }
 
+static int create_partial(const char *target, mode_t mode, char temporary[PATH_MAX])
+{
+    if (snprintf(temporary, PATH_MAX, "%s.partial", target) >= PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    (void)unlink(temporary);
+    return open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+}
+
+/* Makes a rename last. Some file systems refuse, and the file is whole either way. */
+static void flush_folder(const char *target)
+{
+    char folder[PATH_MAX];
+    const int descriptor =
+        name_sibling(target, ".", folder) ? open(folder, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor >= 0) {
+        (void)fsync(descriptor);
+        (void)close(descriptor);
+    }
+}
+
 /* `old` is NULL if there is no file yet. */
 static bool replace(const char *target, const struct stat *old, const file_part *parts,
-                    size_t count)
+                    size_t count, bool is_durable)
 {
     /* A rename asks only the folder's permission, and would replace a read-only file. */
     if (old && access(target, W_OK) != 0) {
         return false;
     }
     char temporary[PATH_MAX];
-    int descriptor = create_beside(target, old ? 0600 : 0666, temporary);
+    int descriptor =
+        (is_durable ? create_partial : create_beside)(target, old ? 0600 : 0666, temporary);
     if (descriptor < 0) {
         return false;
     }
@@ -130,8 +153,12 @@ static bool replace(const char *target, const struct stat *old, const file_part 
         (void)fchmod(descriptor, old->st_mode & 0777);
     }
     /* Flushing is slow, so it is kept for when a crash could cost the old contents. */
-    bool is_written = write_parts(descriptor, parts, count) && (!old || fsync(descriptor) == 0);
+    const bool flushes = old || is_durable;
+    bool is_written = write_parts(descriptor, parts, count) && (!flushes || fsync(descriptor) == 0);
     if (close_after(descriptor, is_written) && rename(temporary, target) == 0) {
+        if (is_durable) {
+            flush_folder(target);
+        }
         return true;
     }
     int cause = errno;
@@ -140,7 +167,8 @@ static bool replace(const char *target, const struct stat *old, const file_part 
     return false;
 }
 
-static bool write_or_replace(const char *path, const file_part *parts, size_t count)
+static bool write_or_replace(const char *path, const file_part *parts, size_t count,
+                             bool is_durable)
 {
     char target[PATH_MAX];
     if (!follow_links(path, target)) {
@@ -151,13 +179,20 @@ static bool write_or_replace(const char *path, const file_part *parts, size_t co
     if (exists && (!S_ISREG(old.st_mode) || names_descriptor(target))) {
         return write_directly(target, parts, count);
     }
-    return replace(target, exists ? &old : NULL, parts, count);
+    return replace(target, exists ? &old : NULL, parts, count, is_durable);
+}
+
+static onr_status judge(bool is_written, const char *path)
+{
+    return is_written ? ONR_OK : fail(ONR_ERROR_FILE, "cannot write %s: %s", path, strerror(errno));
 }
 
 onr_status file_write(const char *path, const file_part *parts, size_t count)
 {
-    if (!write_or_replace(path, parts, count)) {
-        return fail(ONR_ERROR_FILE, "cannot write %s: %s", path, strerror(errno));
-    }
-    return ONR_OK;
+    return judge(write_or_replace(path, parts, count, false), path);
+}
+
+onr_status file_write_durably(const char *path, const file_part *parts, size_t count)
+{
+    return judge(write_or_replace(path, parts, count, true), path);
 }

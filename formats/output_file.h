@@ -14,4 +14,11 @@ typedef struct file_part {
  * pipes and /dev/stdout are written directly. Errors name the path. */
 onr_status file_write(const char *path, const file_part *parts, size_t count);
 
+/* The same, for files that are written again and again by a process that may be killed. The
+ * temporary file is always PATH.partial, so that none pile up, and the result is on the disk at the
+ * return. */
+onr_status file_write_durably(const char *path, const file_part *parts, size_t count);
+
+typedef onr_status file_writer(const char *path, const file_part *parts, size_t count);
+
 #endif

@@ -1,10 +1,10 @@
 /* A .safetensors file: the size of a JSON header in 8 bytes, that header, and then the elements,
  * little-endian and row-major. */
-#include <jansson.h>
+#include "formats/safetensors.h"
+
 #include <string.h>
 
 #include "base/text.h"
-#include "formats/bundle.h"
 #include "formats/byte_order.h"
 #include "formats/output_file.h"
 
@@ -140,8 +140,19 @@ static onr_status open_file(onr_bundle *bundle)
         return fail(ONR_ERROR_FORMAT, "the .safetensors header is damaged: %s", error.text);
     }
     onr_status status = list_arrays(bundle, header);
+    bundle->reader = json_incref(json_object_get(header, metadata_key));
     json_decref(header);
     return status;
+}
+
+static void close_file(onr_bundle *bundle)
+{
+    json_decref(bundle->reader);
+}
+
+const json_t *safetensors_metadata(const onr_bundle *bundle)
+{
+    return bundle->format == &safetensors_format ? bundle->reader : NULL;
 }
 
 static onr_status read_array(const onr_bundle *bundle, const void *place, onr_tensor **tensor)
@@ -186,7 +197,7 @@ static onr_status describe(json_t *header, const char *name, const onr_tensor *t
     trouble |= json_object_set_new(header, name,
                                    json_pack("{ss so s[II]}", "dtype", code, "shape", sizes,
                                              "data_offsets", (json_int_t)start,
-                                             (json_int_t)(start + tensor_bytes(tensor))));
+                                             (json_int_t)start + (json_int_t)tensor_bytes(tensor)));
     return trouble ? fail(ONR_ERROR_ARGUMENT, "\"%s\" cannot be a name in .safetensors", name)
                    : ONR_OK;
 }
@@ -227,10 +238,10 @@ static onr_status print_header(const json_t *header, text *out)
     return ONR_OK;
 }
 
-static onr_status write_file(const onr_tensor *const *tensors, const char *const *names,
-                             size_t count, const char *path)
+/* Takes over `header`. */
+static onr_status write_with(const onr_tensor *const *tensors, const char *const *names,
+                             size_t count, json_t *header, file_writer *write, const char *path)
 {
-    json_t *header = json_object();
     file_part *parts = memory_allocate(count + 1, sizeof *parts);
     text start = {0};
     onr_status status =
@@ -238,7 +249,7 @@ static onr_status write_file(const onr_tensor *const *tensors, const char *const
     status = status == ONR_OK ? print_header(header, &start) : status;
     if (status == ONR_OK) {
         parts[0] = (file_part){start.bytes.items, start.bytes.count};
-        status = file_write(path, parts, count + 1);
+        status = write(path, parts, count + 1);
     } else {
         error_prefix("cannot write %s", path);
     }
@@ -248,4 +259,17 @@ static onr_status write_file(const onr_tensor *const *tensors, const char *const
     return status;
 }
 
-const bundle_format safetensors_format = {matches, open_file, read_array, NULL, write_file};
+static onr_status write_file(const onr_tensor *const *tensors, const char *const *names,
+                             size_t count, const char *path)
+{
+    return write_with(tensors, names, count, json_object(), file_write, path);
+}
+
+onr_status safetensors_write_durably(const onr_tensor *const *tensors, const char *const *names,
+                                     size_t count, json_t *metadata, const char *path)
+{
+    return write_with(tensors, names, count, json_pack("{sO}", metadata_key, metadata),
+                      file_write_durably, path);
+}
+
+const bundle_format safetensors_format = {matches, open_file, read_array, close_file, write_file};

@@ -647,6 +647,47 @@ onr_status onr_lazy_check_gradients(const onr_lazy *y, const onr_lazy *const *va
                                     size_t count, onr_check_mode mode,
                                     const onr_gradient_report **report);
 
+/* ---- New heads and adapters ------------------------------------------------------------------ */
+
+/* Changes to make to a model before fine-tuning it. It copies the strings that it is given. */
+typedef struct onr_adaptation onr_adaptation;
+
+onr_status onr_adaptation_create(onr_adaptation **adaptation);
+void onr_adaptation_release(onr_adaptation *adaptation);
+
+/* How a tensor with more axes than [batch, width] becomes features. */
+typedef enum onr_pooling {
+    ONR_POOLING_MEAN = 0,  /* Over the tokens that a mask input keeps, or over a picture. */
+    ONR_POOLING_FIRST = 1, /* The first token. */
+    ONR_POOLING_NONE = 2   /* Each position gets an answer. */
+} onr_pooling;
+
+/* A dense layer, "head.weight" and "head.bias", whose logits become the only output. It goes on the
+ * tensor called `features`, or with NULL takes the place of the model's last layer. */
+onr_status onr_adaptation_set_head(onr_adaptation *adaptation, int64_t classes,
+                                   const char *features, onr_pooling pooling);
+
+/* Gives a low-rank adapter to each dense layer whose weight, node or bias has a name that matches.
+ * Patterns are the shell's. By default the rank and alpha are 8. */
+onr_status onr_adaptation_add_lora(onr_adaptation *adaptation, const char *pattern);
+onr_status onr_adaptation_set_lora_rank(onr_adaptation *adaptation, int64_t rank, double alpha);
+
+/* The command takes class names, one a line, from the key "labels". */
+onr_status onr_adaptation_set_metadata(onr_adaptation *adaptation, const char *key,
+                                       const char *string);
+
+/* Creates a model with those changes, which shares the base's weights and has its options. The seed
+ * decides the new weights. Either model may be released first. */
+onr_status onr_model_adapt(const onr_model *base, const onr_adaptation *adaptation,
+                           onr_model **model);
+
+/* The same, with the changes and weights that onr_trainer_save_adapters() wrote for this base. */
+onr_status onr_model_load_adapters(const onr_model *base, const char *path, onr_model **model);
+
+/* Writes standard ONNX, with adapters merged into their weights. One stays beside a weight that is
+ * quantised, or that something else reads. A failure leaves existing files as they were. */
+onr_status onr_model_save(const onr_model *model, const char *path);
+
 /* ---- Training data --------------------------------------------------------------------------- */
 
 /* Tensors that hold one sample for each index of their first axis. It keeps references to them. */
@@ -664,6 +705,33 @@ onr_status onr_dataset_set_scale(onr_dataset *dataset, const char *name, double 
 
 onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *samples);
 
+/* How a picture becomes a sample: it is resized, cropped to the height and width, scaled to 0..1,
+ * and normalised. */
+typedef struct onr_picture_recipe {
+    int channels; /* As for onr_image_load(). */
+    bool is_channels_last;
+    int64_t height;
+    int64_t width;
+    int64_t short_side;     /* Resizes in proportion. 0 for the next two. */
+    int64_t resized_height; /* 0 keeps the picture's own. */
+    int64_t resized_width;
+    onr_filter filter;
+    bool crops_at_random; /* In training. Otherwise it keeps the centre. */
+    bool flips_at_random; /* In training, left to right. */
+    double mean[4];
+    double deviation[4];
+} onr_picture_recipe;
+
+/* The samples for one input are the files in `paths`, a tensor of strings. Each batch is decoded on
+ * another thread during the step before it. */
+onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, const onr_tensor *paths,
+                                    const onr_picture_recipe *steps);
+
+/* Moves a random part of the samples, by `fraction` and `seed`, to a new dataset. Nothing is
+ * copied. */
+onr_status onr_dataset_split(onr_dataset *dataset, double fraction, uint64_t seed,
+                             onr_dataset **held_out);
+
 /* ---- Training -------------------------------------------------------------------------------- */
 
 /* A model's changing weights, with an optimizer's state. The model itself never changes. */
@@ -674,8 +742,9 @@ void onr_trainer_release(onr_trainer *trainer);
 uint64_t onr_trainer_counter(const onr_trainer *trainer, onr_counter counter);
 
 /* By default the real weights are trained, and running statistics, masks and scalar constants are
- * not. The first selection replaces that default, later ones add to it, and freezing takes away.
- * Patterns are the shell's, and one that matches nothing is an error. */
+ * not; with LoRA, only the adapters and a new head are. The first selection replaces that default,
+ * later ones add to it, and freezing takes away. Patterns are the shell's, and one that matches
+ * nothing is an error. */
 onr_status onr_trainer_select(onr_trainer *trainer, const char *pattern);
 onr_status onr_trainer_freeze(onr_trainer *trainer, const char *pattern);
 
@@ -701,7 +770,9 @@ typedef enum onr_loss {
     ONR_LOSS_BINARY_CROSS_ENTROPY = 1, /* Of logits. */
     ONR_LOSS_MSE = 2,
     ONR_LOSS_L1 = 3,
-    ONR_LOSS_OUTPUT = 4 /* The mean of the output itself. It needs no target. */
+    ONR_LOSS_OUTPUT = 4, /* The mean of the output itself. It needs no target. */
+    /* Cross-entropy of [batch, length, classes] with the target's next token. */
+    ONR_LOSS_CAUSAL_LM = 5
 } onr_loss;
 
 /* `output` is any tensor of the main graph, or NULL for the first output. */
@@ -754,6 +825,22 @@ typedef enum onr_setting {
 /* Allowed between any two steps. */
 onr_status onr_trainer_set(onr_trainer *trainer, onr_setting setting, double number);
 
+/* Gives the weights that match a learning rate or a weight decay of their own. The schedule scales
+ * such a rate too. */
+onr_status onr_trainer_set_for(onr_trainer *trainer, const char *pattern, onr_setting setting,
+                               double number);
+
+/* Replaces `numbers`, which are float32 or float64, by their sums over all the ranks, as
+ * MPI_Allreduce() does. Every rank must get the same bits. It returns false if it fails. */
+typedef bool onr_reducer(void *argument, void *numbers, int64_t count, onr_type type,
+                         bool is_on_device);
+
+/* Makes this trainer one of `count`, numbered from 0, that each take a share of every batch. All of
+ * them must make the same calls with the same model, seed and data, except for saving. Allowed
+ * between two steps. A count of 1 needs no reducer. */
+onr_status onr_trainer_set_ranks(onr_trainer *trainer, int rank, int count, onr_reducer *reducer,
+                                 void *argument);
+
 typedef struct onr_progress {
     int64_t step;        /* Updates made so far. */
     int64_t total_steps; /* At which the present onr_trainer_fit() ends, or 0. */
@@ -779,7 +866,7 @@ onr_status onr_trainer_step(onr_trainer *trainer, const onr_dataset *batch);
 typedef bool onr_step_callback(void *argument, const onr_progress *progress);
 
 /* Goes through the data in batches, `epochs` times, or until the total steps if those are set and
- * come first. `callback` may be NULL. */
+ * come first. A pass that was left unfinished is the first. `callback` may be NULL. */
 onr_status onr_trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_t epochs,
                            onr_step_callback *callback, void *argument);
 
@@ -792,9 +879,21 @@ onr_status onr_trainer_describe(const onr_trainer *trainer, onr_description what
 void onr_trainer_set_profiling(onr_trainer *trainer, bool is_on);
 const onr_step *onr_trainer_plan_step(onr_trainer *trainer, size_t index);
 
-/* Writes the model with the present weights and all else as it was. A failure leaves existing files
- * as they were, and the path may be the model's own. */
+/* As onr_model_save(), with the present weights. The path may be the model's own. */
 onr_status onr_trainer_save(onr_trainer *trainer, const char *path);
+
+/* For an adapted model: writes only the changes and the weights that are new or trained, as
+ * safetensors, for onr_model_load_adapters(). */
+onr_status onr_trainer_save_adapters(onr_trainer *trainer, const char *path);
+
+/* Writes all that training changes or depends on, but for the loss and the data. The file is
+ * replaced at once or not at all, and is on the disk at the return. `note` is the caller's UTF-8,
+ * or NULL. */
+onr_status onr_trainer_save_checkpoint(onr_trainer *trainer, const char *path, const char *note);
+
+/* Restores that to a trainer of the same model, and sets the step and epoch of its progress. A
+ * failure changes nothing. `note` may be NULL; otherwise release it with onr_text_release(). */
+onr_status onr_trainer_load_checkpoint(onr_trainer *trainer, const char *path, char **note);
 
 #if defined(__GNUC__)
 #pragma GCC visibility pop

@@ -298,7 +298,7 @@ static placement lower_form(lowering *l, value x, panel_form form, depth_order d
     wanted.is_paired = is_paired;
     wanted.groups = (uint32_t)groups;
     const int64_t variant = wanted.variant;
-    if (lower_is_weight(l, b)) {
+    if (lower_is_weight(l, b) && (depth != DEPTH_OF_MATRIX || lower_keeps_packed_matrices(l))) {
         return lower_packed(l, b, &panel_packer, variant);
     }
     dim_table *dims = x->graph->dims;

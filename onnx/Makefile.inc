@@ -1,5 +1,8 @@
 ## The sources and headers of onnx/, one a line, as paths from the root.
 onnx_sources = \
+	onnx/adaptation.c \
+	onnx/adaptation.h \
+	onnx/adapter.h \
 	onnx/apply.c \
 	onnx/apply.h \
 	onnx/attribute_text.c \
@@ -8,14 +11,18 @@ onnx_sources = \
 	onnx/call.h \
 	onnx/container_file.c \
 	onnx/container_file.h \
+	onnx/draft.c \
+	onnx/draft.h \
 	onnx/external_data.c \
 	onnx/external_data.h \
 	onnx/foreign_file.c \
 	onnx/foreign_file.h \
+	onnx/head.c \
 	onnx/load_attributes.c \
 	onnx/load_graph.c \
 	onnx/load_operators.c \
 	onnx/loader.h \
+	onnx/lora.c \
 	onnx/model.c \
 	onnx/model.h \
 	onnx/node_list.c \

@@ -11,12 +11,15 @@
 #include "base/storage.h"
 #include "base/table.h"
 
-/* The caller's reader if there is one, or else a folder. It is all borrowed, and may be all zero.
+/* Tensors that are lent, or the caller's reader, or else a folder. It is all borrowed, and may be
+ * all zero.
  */
 typedef struct data_source {
     const char *folder;
     onr_data_reader *reader;
     void *argument;
+    const onr_tensor *const *lent; /* See onnx/draft.h. */
+    size_t lent_count;
 } data_source;
 
 /* Set `source`, and zero the rest. */

@@ -11,7 +11,10 @@ static onr_status keep_tensor(loader *l, onr_tensor *tensor, const ProtobufCMess
         onr_tensor_release(tensor);
         return fail_memory();
     }
-    tensor->is_writable = false;
+    /* One that another model has lent may be in use, and must not be written. */
+    if (tensor->is_writable) {
+        tensor->is_writable = false;
+    }
     *kept = tensor;
     return ONR_OK;
 }

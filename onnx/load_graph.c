@@ -75,7 +75,7 @@ static onr_status list_weight(loader *l, const scope *s, const char *name, const
         return ONR_OK;
     }
     onnx_model *model = l->model;
-    onnx_weight weight = {keep_string(l, name), tensor};
+    onnx_weight weight = {.name = keep_string(l, name), .tensor = tensor};
     bool is_listed =
         weight.name && array_push(&model->weights, weight) &&
         array_push(&model->weight_places, (weight_place){slot, model->tensors.count - 1});

@@ -118,6 +118,7 @@ struct onnx_model {
     table names;             /* The main graph's named_slots. */
     const int *input_slots;  /* In the order of the summary. */
     const char *unsupported; /* Why the model cannot run, or NULL. */
+    bool saves_data_inside;  /* Its external data was only lent by another model. */
     struct node_list *_Atomic node_list;
 };
 

@@ -31,8 +31,9 @@ typedef struct rewriter {
     const storage *file;
     const source *sources; /* In order of offset. */
     size_t source_count;
-    const char *location;
+    const char *location; /* NULL for an outline. */
     bool moves_large_tensors;
+    bool brings_data_inside;
     rewritten_model *result;
     onr_status status;
 } rewriter;
@@ -170,6 +171,16 @@ static void append_external(rewriter *w, file_part elements)
     append_to(w, data, elements.bytes, elements.size);
 }
 
+static void append_lent(rewriter *w, const onr_tensor *tensor)
+{
+    append_count(w, "location", w->result->lent.count);
+    append_opening(w, DATA_LOCATION_FIELD, PROTOBUF_C_WIRE_TYPE_VARINT,
+                   ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL);
+    if (!array_push(&w->result->lent, tensor)) {
+        run_out_of_memory(w);
+    }
+}
+
 static bool is_external(const rewriter *w, span rest)
 {
     uint64_t location = ONNX__TENSOR_PROTO__DATA_LOCATION__DEFAULT;
@@ -194,7 +205,7 @@ static bool describes_old_data(const rewriter *w, span rest)
     return false;
 }
 
-static bool is_replaced(const rewriter *w, const field *f, bool goes_outside)
+static bool is_replaced(const rewriter *w, const field *f, bool is_ever_outside)
 {
     switch (f->number) {
     case FLOAT_DATA_FIELD:
@@ -205,9 +216,9 @@ static bool is_replaced(const rewriter *w, const field *f, bool goes_outside)
     case UINT64_DATA_FIELD:
         return true;
     case EXTERNAL_DATA_FIELD:
-        return goes_outside && describes_old_data(w, f->contents);
+        return is_ever_outside && describes_old_data(w, f->contents);
     default:
-        return goes_outside && f->number == DATA_LOCATION_FIELD;
+        return is_ever_outside && f->number == DATA_LOCATION_FIELD;
     }
 }
 
@@ -231,16 +242,22 @@ static bool rewrite_tensor(rewriter *w, span rest, const source *s)
         }
         return false;
     }
+    const bool was_outside = goes_outside;
+    w->result->had_external_data |= was_outside;
+    goes_outside &= !w->brings_data_inside;
     /* Strings have no raw form. */
     goes_outside |= w->moves_large_tensors && s->tensor->type != ONR_TYPE_STRING &&
                     tensor_bytes(s->tensor) >= SMALLEST_MOVED_BYTES;
-    if (!goes_outside && !s->has_changed) {
+    if (!goes_outside && !was_outside && !s->has_changed) {
         return false;
     }
     bool is_written = false;
     for (field f; wire_next_field(w->file, &rest, &f);) {
-        if (!is_replaced(w, &f, goes_outside)) {
+        if (!is_replaced(w, &f, goes_outside || was_outside)) {
             append_original(w, &f);
+        } else if (!is_written && goes_outside && !w->location) {
+            append_lent(w, s->tensor);
+            is_written = true;
         } else if (!is_written && goes_outside) {
             append_external(w, elements_of(w, s->tensor));
             is_written = true;
@@ -348,6 +365,8 @@ onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tenso
                   .sources = sources,
                   .source_count = model->tensors.count,
                   .location = location,
+                  .moves_large_tensors = !location,
+                  .brings_data_inside = location && model->saves_data_inside,
                   .result = result};
     span whole = {model->file->bytes, model->file->bytes + model->file->size};
     rewrite_fields(&w, whole, &onnx__model_proto__descriptor);
@@ -360,8 +379,15 @@ onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tenso
     return w.status;
 }
 
+onr_status outline_model(const onnx_model *model, const onr_tensor *const *tensors,
+                         rewritten_model *result)
+{
+    return rewrite_model(model, tensors, NULL, result);
+}
+
 void rewritten_model_free(rewritten_model *result)
 {
+    array_free(&result->lent);
     array_free(&result->model.parts);
     array_free(&result->data.parts);
     arena_free(&result->memory);

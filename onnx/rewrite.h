@@ -18,6 +18,8 @@ typedef struct part_list {
 typedef struct rewritten_model {
     part_list model;
     part_list data; /* The external data. It has no parts if the model needs no such file. */
+    ARRAY(const onr_tensor *) lent; /* Of an outline. */
+    bool had_external_data;
     arena memory;
 } rewritten_model;
 
@@ -25,6 +27,11 @@ typedef struct rewritten_model {
  * Large tensors move there too if the model would pass the 2 GiB that protobuf allows. */
 onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tensors,
                          const char *location, rewritten_model *result);
+
+/* The same without its large tensors. Each becomes external data, whose location is its index in
+ * `lent`. */
+onr_status outline_model(const onnx_model *model, const onr_tensor *const *tensors,
+                         rewritten_model *result);
 
 void rewritten_model_free(rewritten_model *result);
 

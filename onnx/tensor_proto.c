@@ -162,6 +162,11 @@ static onr_status read_external(const Onnx__TensorProto *proto, const layout *l,
         return fail(ONR_ERROR_FORMAT, "its external data has no location");
     }
     uint64_t offset = 0;
+    if (external->source.lent && external_number(proto, "location", &offset) == ONR_OK &&
+        offset < external->source.lent_count) {
+        *tensor = onr_tensor_retain(external->source.lent[offset]);
+        return ONR_OK;
+    }
     uint64_t length = l->bytes;
     storage *file = NULL;
     onr_status status = external_number(proto, "offset", &offset);

@@ -18,6 +18,9 @@ typedef enum weight_role {
 typedef struct onnx_weight {
     const char *name;         /* Sibling subgraphs may each have one of the same name. */
     const onr_tensor *tensor; /* Its elements may not be aligned. */
+    bool is_added;            /* By an adaptation. */
+    bool is_changed;          /* By a file of adapters. */
+    bool is_for_transposed;   /* It is the A of an adapter whose weight is [outputs, inputs]. */
 } onnx_weight;
 
 const onnx_weight *onnx_model_weights(const onnx_model *model, size_t *count);

@@ -122,6 +122,9 @@ typedef struct packer {
 /* Whether x is a constant, or a view of one with fixed sizes, so that it can be packed. */
 bool lower_is_weight(lowering *l, value x);
 
+/* Whether a matrix that is a weight is packed once and for all, at the cost of a second copy. */
+bool lower_keeps_packed_matrices(const lowering *l);
+
 /* The weight in packed form, which is made once and shared by the model's plans. The view that a
  * kernel gets has x's shape and the packed data; its strides mean nothing. */
 placement lower_packed(lowering *l, value x, const packer *form, int64_t variant);

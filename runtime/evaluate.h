@@ -8,6 +8,8 @@ typedef struct compiler {
     const backend *backend;
     const backend *host; /* Folds constants. */
     bool optimizes;      /* False skips rewriting and fusion. */
+    /* A constant matrix is packed before each product, and so has no second copy for good. */
+    bool packs_matrices_each_run;
 } compiler;
 
 /* Computes `outputs` for the symbols' present values; ir_input(i) reads inputs[i]. The results are

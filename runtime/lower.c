@@ -107,6 +107,11 @@ bool lower_is_weight(lowering *l, value x)
     return is_fixed_weight(l, &l->locations[x->id].home);
 }
 
+bool lower_keeps_packed_matrices(const lowering *l)
+{
+    return !l->how->packs_matrices_each_run;
+}
+
 placement lower_packed(lowering *l, value x, const packer *form, int64_t variant)
 {
     axis_order order = order_row_major();

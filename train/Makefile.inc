@@ -22,6 +22,8 @@ train_sources = \
 	train/optimizer.h \
 	train/parameters.c \
 	train/parameters.h \
+	train/pictures.c \
+	train/pictures.h \
 	train/samples.c \
 	train/samples.h \
 	train/scalars.h \
@@ -30,4 +32,6 @@ train_sources = \
 	train/step.c \
 	train/step.h \
 	train/targets.c \
-	train/targets.h
+	train/targets.h \
+	train/team.c \
+	train/team.h

@@ -27,7 +27,7 @@ value loss_find_logits(onr_loss kind, value output, int *class_axis)
     if (kind == ONR_LOSS_BINARY_CROSS_ENTROPY && last->is.op == OP_SIGMOID) {
         return ir_reshape(operand(last, 0), &output->shape);
     }
-    if (kind != ONR_LOSS_CROSS_ENTROPY ||
+    if ((kind != ONR_LOSS_CROSS_ENTROPY && kind != ONR_LOSS_CAUSAL_LM) ||
         (last->is.op != OP_SOFTMAX && last->is.op != OP_LOG_SOFTMAX)) {
         return output;
     }
@@ -228,6 +228,9 @@ loss_nodes loss_build(onr_loss kind, const loss_operands *given, int class_axis)
     output = ir_cast(output, output->type == ONR_TYPE_FLOAT64 ? output->type : ONR_TYPE_FLOAT32);
     if (kind == ONR_LOSS_CROSS_ENTROPY) {
         return cross_entropy(output, given, class_axis);
+    }
+    if (kind == ONR_LOSS_CAUSAL_LM) {
+        return cross_entropy(output, given, output->shape.rank - 1);
     }
     bool has_target = kind != ONR_LOSS_OUTPUT;
     value target =

@@ -18,7 +18,7 @@ onr_status objective_set(objective *goal, const onnx_model *model, onr_loss kind
                          const char *output)
 {
     const onnx_summary *summary = onnx_model_summary(model);
-    if ((unsigned)kind > ONR_LOSS_OUTPUT) {
+    if ((unsigned)kind > ONR_LOSS_CAUSAL_LM) {
         return fail(ONR_ERROR_ARGUMENT, "unknown loss %d", (int)kind);
     }
     if (!output && summary->output_count == 0) {
@@ -159,6 +159,8 @@ static target_kind wanted_kind(const objective *goal, const onr_tensor *target)
     switch (goal->kind) {
     case ONR_LOSS_CROSS_ENTROPY:
         return onr_type_is_floating(onr_tensor_type(target)) ? TARGET_PROBABILITIES : TARGET_LABELS;
+    case ONR_LOSS_CAUSAL_LM:
+        return TARGET_LABELS;
     case ONR_LOSS_BINARY_CROSS_ENTROPY:
         return TARGET_PROBABILITIES;
     case ONR_LOSS_OUTPUT:
@@ -173,6 +175,11 @@ onr_status objective_target_kind(const objective *goal, const onr_tensor *target
     *kind = wanted_kind(goal, target);
     if (*kind != TARGET_NONE && !target) {
         return fail(ONR_ERROR_INPUT, "the loss needs a target, and the dataset has none");
+    }
+    if (goal->kind == ONR_LOSS_CAUSAL_LM &&
+        (target->rank != 2 || onr_type_is_floating(target->type))) {
+        return fail(ONR_ERROR_INPUT,
+                    "a language model's target must be its tokens: integers of [samples, length]");
     }
     return ONR_OK;
 }

@@ -27,14 +27,33 @@ onr_status optimizer_prepare(update_rule rule, parameter_set *set)
                             : status;
 }
 
-void optimizer_set_scalars(const settings *chosen, double learning_rate, const parameter_set *set,
+static void set_weight_scalars(const settings *chosen, double rate_factor, const parameter *p,
+                               size_t weight, onr_tensor *scalars)
+{
+    const double peak =
+        p->learning_rate >= 0 ? p->learning_rate : setting_real(chosen, ONR_SETTING_LEARNING_RATE);
+    const double rate = peak * rate_factor;
+    const double decay =
+        p->weight_decay >= 0 ? p->weight_decay : setting_real(chosen, ONR_SETTING_WEIGHT_DECAY);
+    const bool shrinks = chosen->optimizer == ONR_OPTIMIZER_ADAMW;
+    scalar_set(scalars, weight_scalar(weight, SCALAR_LEARNING_RATE), rate);
+    scalar_set(scalars, weight_scalar(weight, SCALAR_COUPLED_DECAY), decay);
+    scalar_set(scalars, weight_scalar(weight, SCALAR_SHRINKAGE), shrinks ? 1 - rate * decay : 1);
+    if (p->is_trained && chosen->optimizer != ONR_OPTIMIZER_SGD) {
+        const double updates = (double)p->updates + 1;
+        scalar_set(scalars, weight_scalar(weight, SCALAR_STEP_SIZE),
+                   rate / (1 - pow(setting_real(chosen, ONR_SETTING_BETA1), updates)));
+        scalar_set(scalars, weight_scalar(weight, SCALAR_SECOND_CORRECTION),
+                   1 / sqrt(1 - pow(setting_real(chosen, ONR_SETTING_BETA2), updates)));
+    }
+}
+
+void optimizer_set_scalars(const settings *chosen, double rate_factor, const parameter_set *set,
                            onr_tensor *scalars)
 {
-    double decay = setting_real(chosen, ONR_SETTING_WEIGHT_DECAY);
-    scalar_set(scalars, SCALAR_LEARNING_RATE, learning_rate);
-    scalar_set(scalars, SCALAR_COUPLED_DECAY, decay);
-    bool shrinks = chosen->optimizer == ONR_OPTIMIZER_ADAMW;
-    scalar_set(scalars, SCALAR_SHRINKAGE, shrinks ? 1 - learning_rate * decay : 1);
+    for (size_t i = 0; i < set->count; i++) {
+        set_weight_scalars(chosen, rate_factor, &set->items[i], i, scalars);
+    }
     if (chosen->optimizer == ONR_OPTIMIZER_SGD) {
         scalar_set(scalars, SCALAR_FIRST_KEPT, setting_real(chosen, ONR_SETTING_MOMENTUM));
         scalar_set(scalars, SCALAR_FIRST_GAIN, 1);
@@ -47,15 +66,6 @@ void optimizer_set_scalars(const settings *chosen, double learning_rate, const p
     scalar_set(scalars, SCALAR_SECOND_KEPT, beta2);
     scalar_set(scalars, SCALAR_SECOND_GAIN, sqrt(1 - beta2));
     scalar_set(scalars, SCALAR_EPSILON, setting_real(chosen, ONR_SETTING_EPSILON));
-    for (size_t i = 0; i < set->count; i++) {
-        if (set->items[i].is_trained) {
-            double updates = (double)set->items[i].updates + 1;
-            scalar_set(scalars, weight_scalar(i, SCALAR_STEP_SIZE),
-                       learning_rate / (1 - pow(beta1, updates)));
-            scalar_set(scalars, weight_scalar(i, SCALAR_SECOND_CORRECTION),
-                       1 / sqrt(1 - pow(beta2, updates)));
-        }
-    }
 }
 
 /* ---- Nodes ---- */
@@ -64,6 +74,7 @@ typedef struct weight_update {
     const optimizer_step *shared;
     value weight;
     value gradient;
+    size_t group; /* The weight whose rate and decay it reads. Sharing them saves steps. */
 } weight_update;
 
 static value scalar(const weight_update *u, int64_t place)
@@ -73,7 +84,7 @@ static value scalar(const weight_update *u, int64_t place)
 
 /* A multiple of the scaled and decayed gradient. The factor goes into the scalars, so that each use
  * is a chain of its own, which fuses; a shared node would be one more tensor in memory. */
-static value gradient_times(const weight_update *u, step_scalar which)
+static value gradient_times(const weight_update *u, int64_t which)
 {
     value factor = scalar(u, which);
     value scale = ir_cast(u->shared->gradient_scale, u->weight->type);
@@ -81,7 +92,7 @@ static value gradient_times(const weight_update *u, step_scalar which)
     if (u->shared->rule == RULE_ADAMW) {
         return scaled;
     }
-    value decay = ir_multiply(factor, scalar(u, SCALAR_COUPLED_DECAY));
+    value decay = ir_multiply(factor, scalar(u, weight_scalar(u->group, SCALAR_COUPLED_DECAY)));
     return ir_add(scaled, ir_multiply(u->weight, decay));
 }
 
@@ -97,11 +108,11 @@ static value next_moment(const weight_update *u, value moment, bool is_second)
 
 static value sgd_change(const weight_update *u, value velocity)
 {
-    value rate = scalar(u, SCALAR_LEARNING_RATE);
+    value rate = scalar(u, weight_scalar(u->group, SCALAR_LEARNING_RATE));
     if (u->shared->rule == RULE_MOMENTUM) {
         return ir_multiply(velocity, rate);
     }
-    value plain = gradient_times(u, SCALAR_LEARNING_RATE);
+    value plain = gradient_times(u, weight_scalar(u->group, SCALAR_LEARNING_RATE));
     if (u->shared->rule == RULE_SGD) {
         return plain;
     }
@@ -119,7 +130,7 @@ static value adam_change(const weight_update *u, size_t weight, value first, val
 void optimizer_update(const optimizer_step *shared, size_t weight, value gradient,
                       value state[STATE_KINDS])
 {
-    const weight_update u = {shared, state[STATE_VALUE], gradient};
+    const weight_update u = {shared, state[STATE_VALUE], gradient, shared->has_groups ? weight : 0};
     value *first = &state[STATE_FIRST_MOMENT];
     value *second = &state[STATE_SECOND_MOMENT];
     if (shared->rule != RULE_SGD) {
@@ -128,7 +139,7 @@ void optimizer_update(const optimizer_step *shared, size_t weight, value gradien
     if (is_adam(shared->rule)) {
         *second = next_moment(&u, *second, true);
     }
-    value kept = ir_multiply(u.weight, scalar(&u, SCALAR_SHRINKAGE));
+    value kept = ir_multiply(u.weight, scalar(&u, weight_scalar(u.group, SCALAR_SHRINKAGE)));
     value change =
         is_adam(shared->rule) ? adam_change(&u, weight, *first, *second) : sgd_change(&u, *first);
     state[STATE_VALUE] = ir_where(shared->applies, ir_subtract(kept, change), u.weight);

@@ -18,12 +18,14 @@ update_rule optimizer_rule(const settings *chosen);
 /* Creates the moments that the rule needs, and drops the others. */
 onr_status optimizer_prepare(update_rule rule, parameter_set *set);
 
-void optimizer_set_scalars(const settings *chosen, double learning_rate, const parameter_set *set,
+/* `rate_factor` is the schedule's. */
+void optimizer_set_scalars(const settings *chosen, double rate_factor, const parameter_set *set,
                            onr_tensor *scalars);
 
 /* What the updates of all the weights share. */
 typedef struct optimizer_step {
     update_rule rule;
+    bool has_groups;
     value scalars;
     value gradient_scale; /* A scalar, for averaging and clipping. */
     value applies;        /* A bool scalar. If it is false, all state keeps its bits. */

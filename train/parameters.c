@@ -78,38 +78,35 @@ static void copy_values(const parameter *p, const onr_tensor *source, int64_t ro
     }
 }
 
-/* A reference to the tensor if it is in this place, and otherwise a copy there. */
-static onr_status fetch(const device *place, const onr_tensor *tensor, onr_tensor **fetched)
-{
-    if (tensor && tensor->device != place) {
-        return tensor_copy_to(place, tensor, fetched);
-    }
-    *fetched = onr_tensor_retain(tensor);
-    return ONR_OK;
-}
-
 static const onr_tensor *constant_of(const parameter *p)
 {
     return p->frozen ? p->frozen : p->weight->tensor;
 }
 
+void parameter_state_form(const parameter *p, onr_tensor *form)
+{
+    form->type = state_type(p);
+    form->rank = p->weight->tensor->rank;
+    state_order(p, form->shape);
+    for (int axis = 0; axis < form->rank; axis++) {
+        form->shape[axis] = p->weight->tensor->shape[form->shape[axis]];
+    }
+}
+
 static onr_status create_state(const parameter_set *set, parameter *p, state_kind kind)
 {
     const onr_tensor *original = p->weight->tensor;
-    int64_t sizes[MAX_RANK];
-    state_order(p, sizes);
-    for (int axis = 0; axis < original->rank; axis++) {
-        sizes[axis] = original->shape[sizes[axis]];
-    }
+    onr_tensor form = {0};
+    parameter_state_form(p, &form);
     if (kind != STATE_VALUE) {
-        return tensor_create_on(set->device, state_type(p), original->rank, sizes, &p->state[kind]);
+        return tensor_create_on(set->device, form.type, form.rank, form.shape, &p->state[kind]);
     }
     onr_tensor *values = NULL;
-    onr_status status = tensor_allocate(state_type(p), original->rank, sizes, &values);
+    onr_status status = tensor_allocate(form.type, form.rank, form.shape, &values);
     if (status == ONR_OK) {
         copy_values(p, constant_of(p), original->shape[1], values);
         storage_drop_pages(original->storage, original->data, tensor_bytes(original));
-        status = fetch(set->device, values, &p->state[kind]);
+        status = tensor_share_on(set->device, values, &p->state[kind]);
     }
     onr_tensor_release(values);
     return status;
@@ -133,7 +130,7 @@ onr_status parameter_export(const parameter *p, onr_tensor **copy)
         return ONR_OK;
     }
     onr_tensor *values = NULL;
-    status = fetch(NULL, p->state[STATE_VALUE], &values);
+    status = tensor_share_on(NULL, p->state[STATE_VALUE], &values);
     if (status == ONR_OK) {
         int64_t taps =
             is_channels_last(p) ? original->count / original->shape[0] / original->shape[1] : 1;
@@ -157,7 +154,8 @@ onr_status parameters_create(const onnx_model *model, const device *place, param
         parameter *p = &set->items[set->count];
         p->weight = &weights[set->count];
         p->update_origin = (origin){p->weight->name, "Update"};
-        p->role = roles[set->count];
+        p->role = p->weight->is_added ? WEIGHT_LEARNED : roles[set->count];
+        p->learning_rate = p->weight_decay = -1;
         p->is_trained = p->role == WEIGHT_LEARNED;
         if (p->is_trained && state_type(p) == ONR_TYPE_FLOAT64) {
             set->real_type = ONR_TYPE_FLOAT64;
@@ -250,6 +248,40 @@ onr_status parameters_freeze(parameter_set *set, const char *pattern)
     return has_match ? ONR_OK : refuse_pattern(set, pattern);
 }
 
+onr_status parameters_set_own(parameter_set *set, const char *pattern, onr_setting which,
+                              double number)
+{
+    bool has_match = false;
+    for (parameter *p = set->items; p < set->items + set->count; p++) {
+        if (matches(p, pattern)) {
+            has_match = true;
+            *(which == ONR_SETTING_LEARNING_RATE ? &p->learning_rate : &p->weight_decay) = number;
+        }
+    }
+    set->revision += has_match && !set->has_groups;
+    set->has_groups |= has_match;
+    return has_match ? ONR_OK : refuse_pattern(set, pattern);
+}
+
+void parameters_prefer_added(parameter_set *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        set->items[i].is_trained = set->items[i].weight->is_added;
+    }
+}
+
+/* The items stay where they are, since plans point to their origins. */
+void parameters_exchange(parameter_set *set, parameter_set *other)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        const parameter old = set->items[i];
+        set->items[i] = other->items[i];
+        other->items[i] = old;
+    }
+    set->has_groups = other->has_groups;
+    set->revision++;
+}
+
 bool parameters_has_trained(const parameter_set *set)
 {
     for (size_t i = 0; i < set->count; i++) {
@@ -323,10 +355,11 @@ static onr_status take_changed(const parameter *p, onr_tensor **changed)
     if (held && (is_channels_last(p) || held->type != p->weight->tensor->type)) {
         return parameter_export(p, changed);
     }
-    return fetch(NULL, held ? held : p->frozen, changed);
+    return tensor_share_on(NULL, held ? held : p->frozen, changed);
 }
 
-onr_status parameters_save(const parameter_set *set, const char *path)
+onr_status parameters_save(const parameter_set *set, model_saver *save, const onr_model *model,
+                           const char *path)
 {
     onr_tensor **changed = (onr_tensor **)memory_allocate(set->count, sizeof(onr_tensor *));
     if (!changed) {
@@ -337,7 +370,7 @@ onr_status parameters_save(const parameter_set *set, const char *path)
         status = take_changed(&set->items[i], &changed[i]);
     }
     if (status == ONR_OK) {
-        status = onnx_model_save(set->model, (const onr_tensor *const *)changed, path);
+        status = save(model, (const onr_tensor *const *)changed, path);
     }
     for (size_t i = 0; i < set->count; i++) {
         onr_tensor_release(changed[i]);

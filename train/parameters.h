@@ -22,9 +22,11 @@ typedef struct parameter {
     origin update_origin; /* Names the steps of its update in a plan. */
     weight_role role;
     bool is_trained;
-    int chosen_by;   /* The number of the selection, from 1, or 0 if by default. */
-    int64_t updates; /* That the moments are over. */
-    bool has_sum;    /* A batch of the present step has given it a gradient. */
+    int chosen_by;        /* The number of the selection, from 1, or 0 if by default. */
+    int64_t updates;      /* That the moments are over. */
+    bool has_sum;         /* A batch of the present step has given it a gradient. */
+    double learning_rate; /* Both are negative unless it has its own. */
+    double weight_decay;
     /* The value at which it was frozen, in the model's own form, or NULL if that is the model's. */
     onr_tensor *frozen;
     onr_tensor *state[STATE_KINDS]; /* Each is NULL until it is needed. */
@@ -37,6 +39,7 @@ typedef struct parameter_set {
     size_t count;
     onr_type real_type; /* The widest type of any state. */
     int selections;
+    bool has_groups;  /* Some weight has its own rate or decay. */
     int64_t revision; /* Changes when a trace made earlier would be wrong. */
 } parameter_set;
 
@@ -46,6 +49,16 @@ void parameters_free(parameter_set *set);
 
 onr_status parameters_select(parameter_set *set, const char *pattern);
 onr_status parameters_freeze(parameter_set *set, const char *pattern);
+/* `which` is the learning rate or the weight decay. */
+onr_status parameters_set_own(parameter_set *set, const char *pattern, onr_setting which,
+                              double number);
+
+/* Makes the weights that an adaptation added the only ones that are trained by default. */
+void parameters_prefer_added(parameter_set *set);
+
+/* Swaps the choices and the state with those of another set for the same model. */
+void parameters_exchange(parameter_set *set, parameter_set *other);
+
 bool parameters_has_trained(const parameter_set *set);
 
 /* Gives a value to each weight that is to change, and makes those that no longer do constants. */
@@ -56,6 +69,9 @@ onr_status parameters_prepare_state(parameter_set *set, state_kind kind, bool is
 
 void parameters_forget_moments(parameter_set *set);
 
+/* Sets the type, rank and shape that the state has. */
+void parameter_state_form(const parameter *p, onr_tensor *form);
+
 /* Recycles `copy` to hold the present value, in the model's own type and shape. */
 onr_status parameter_export(const parameter *p, onr_tensor **copy);
 
@@ -63,6 +79,11 @@ onr_status parameter_export(const parameter *p, onr_tensor **copy);
 value parameter_to_model(const parameter *p, value held);
 value parameter_from_model(const parameter *p, value seen);
 
-onr_status parameters_save(const parameter_set *set, const char *path);
+/* Calls `save` with the value of each weight that has changed, in the model's form, and otherwise
+ * NULL. */
+typedef onr_status model_saver(const onr_model *model, const onr_tensor *const *tensors,
+                               const char *path);
+onr_status parameters_save(const parameter_set *set, model_saver *save, const onr_model *model,
+                           const char *path);
 
 #endif

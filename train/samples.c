@@ -28,7 +28,19 @@ onr_status dataset_count_samples(const onr_dataset *data, int64_t *count)
                     "input \"%s\" has %" PRId64 " samples but the target has %" PRId64, first->name,
                     *count, data->target->shape[0]);
     }
+    if (data->subset && *count != data->whole_count) {
+        return fail(ONR_ERROR_INPUT, "the dataset has changed its length since it was split");
+    }
+    *count = data->subset ? data->subset->count : *count;
     return *count > 0 ? ONR_OK : fail(ONR_ERROR_INPUT, "the dataset has no samples");
+}
+
+onr_status dataset_draw_all(const onr_dataset *data, draw *all)
+{
+    *all = (draw){.order = data->subset ? data->subset->data : NULL};
+    const onr_status status = dataset_count_samples(data, &all->total);
+    all->count = all->total;
+    return status;
 }
 
 static void copy_scaled(const onr_tensor *source, int64_t from, onr_tensor *target, int64_t to,
@@ -47,7 +59,7 @@ static void copy_scaled(const onr_tensor *source, int64_t from, onr_tensor *targ
 
 void gather_samples(const onr_tensor *samples, const draw *chosen, double scale, onr_tensor *batch)
 {
-    int64_t width = samples->count / chosen->total;
+    int64_t width = samples->count / samples->shape[0];
     for (int64_t row = 0; width > 0 && row < batch->shape[0]; row++) {
         int64_t start = drawn_sample(chosen, row) * width;
         const void *source = element_address(samples, start);

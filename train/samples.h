@@ -20,11 +20,14 @@ typedef struct dataset_input {
     char *name;
     onr_tensor *samples;
     double scale;
+    onr_picture_recipe recipe; /* It has channels only if the samples are the paths of pictures. */
 } dataset_input;
 
 struct onr_dataset {
     ARRAY(dataset_input) inputs;
-    onr_tensor *target; /* Or NULL. */
+    onr_tensor *target;  /* Or NULL. */
+    onr_tensor *subset;  /* The int64 indices of the samples that it has, or NULL for all. */
+    int64_t whole_count; /* What they are a subset of. */
 };
 
 /* It is an error if there are no samples, or if the tensors disagree. */
@@ -32,11 +35,15 @@ onr_status dataset_count_samples(const onr_dataset *data, int64_t *count);
 
 /* The samples of one batch: `count` places of an order of all the samples, from `first` on. */
 typedef struct draw {
-    const int64_t *order; /* NULL for the dataset's own. */
+    const int64_t *order; /* NULL for that of the tensors. */
     int64_t total;
     int64_t first;
     int64_t count;
+    bool takes_next_labels; /* Each label is replaced by the next, and a row's last is ignored. */
 } draw;
+
+/* All the samples, in the dataset's own order. */
+onr_status dataset_draw_all(const onr_dataset *data, draw *all);
 
 /* Rows past the count go on through the order, and start it again at its end. */
 static inline int64_t drawn_sample(const draw *chosen, int64_t row)

@@ -14,19 +14,21 @@ typedef enum step_scalar {
     SCALAR_ENDS_SUM,     /* 1 for the last batch of a step, otherwise 0. */
     SCALAR_BATCH_WEIGHT, /* One over the number of batches in the step. */
     SCALAR_CLIP_NORM,
-    SCALAR_LEARNING_RATE,
-    SCALAR_COUPLED_DECAY, /* What is added to the gradient, for each unit of the weight. */
-    SCALAR_SHRINKAGE,     /* What the weight is multiplied by: 1, but for AdamW. */
-    SCALAR_FIRST_KEPT,    /* Beta1, or the momentum. */
+    SCALAR_SHARE,      /* The part of the batch that this rank has. */
+    SCALAR_FIRST_KEPT, /* Beta1, or the momentum. */
     SCALAR_FIRST_GAIN,
     SCALAR_SECOND_KEPT,
     SCALAR_SECOND_GAIN, /* Of the gradient before it is squared. */
     SCALAR_EPSILON,
 
-    /* Each weight has its own of these, since weights may join the training at different steps. */
+    /* Each weight has its own of these, since weights may join the training at different steps, and
+     * may be in groups. */
     SCALAR_HAS_SUM, /* 1 if its accumulator holds earlier batches of this step, otherwise 0. */
     SCALAR_STEP_SIZE,
     SCALAR_SECOND_CORRECTION,
+    SCALAR_LEARNING_RATE,
+    SCALAR_COUPLED_DECAY, /* What is added to the gradient, for each unit of the weight. */
+    SCALAR_SHRINKAGE,     /* What the weight is multiplied by: 1, but for AdamW. */
     SCALAR_KINDS
 } step_scalar;
 

@@ -97,19 +97,18 @@ onr_status settings_check(const settings *chosen, int64_t total_steps)
     return ONR_OK;
 }
 
-double settings_learning_rate(const settings *chosen, int64_t steps_done, int64_t total_steps)
+double settings_rate_factor(const settings *chosen, int64_t steps_done, int64_t total_steps)
 {
-    double peak = setting_real(chosen, ONR_SETTING_LEARNING_RATE);
     int64_t warmup = setting_integer(chosen, ONR_SETTING_WARMUP_STEPS);
     if (steps_done < warmup) {
-        return peak * (double)(steps_done + 1) / (double)warmup;
+        return (double)(steps_done + 1) / (double)warmup;
     }
     if (chosen->schedule == ONR_SCHEDULE_CONSTANT) {
-        return peak;
+        return 1;
     }
     if (steps_done >= total_steps) {
         return 0;
     }
     double part = (double)(steps_done - warmup) / (double)(total_steps - warmup);
-    return peak * (chosen->schedule == ONR_SCHEDULE_LINEAR ? 1 - part : (1 + cos(M_PI * part)) / 2);
+    return chosen->schedule == ONR_SCHEDULE_LINEAR ? 1 - part : (1 + cos(M_PI * part)) / 2;
 }

@@ -26,7 +26,7 @@ bool setting_is_on(const settings *chosen, onr_setting which);
 /* Checks what no single setting shows, for training that ends at `total_steps`, or 0 if unknown. */
 onr_status settings_check(const settings *chosen, int64_t total_steps);
 
-/* For the update that follows `steps_done` others. */
-double settings_learning_rate(const settings *chosen, int64_t steps_done, int64_t total_steps);
+/* What learning rates are multiplied by, for the update that follows `steps_done` others. */
+double settings_rate_factor(const settings *chosen, int64_t steps_done, int64_t total_steps);
 
 #endif

@@ -56,6 +56,7 @@ void step_write_selection(const step_description *what, text *selection)
         what->goal->revision,
         what->has_labels,
         what->trains,
+        what->phase,
         what->rule,
         what->clips,
         what->accumulates,
@@ -189,7 +190,10 @@ static void accumulate(const backward_pass *pass, value is_sound)
         }
         value has_sum = scalar_at(pass->scalars, weight_scalar(i, SCALAR_HAS_SUM), ONR_TYPE_BOOL);
         value sum = ir_where(has_sum, earlier, ir_scalar(earlier, 0));
-        if (pass->gradients[i]) {
+        if (pass->what->phase == PHASE_GRADIENTS) {
+            value share = scalar_at(pass->scalars, SCALAR_SHARE, earlier->type);
+            sum = pass->gradients[i] ? ir_add(sum, ir_multiply(pass->gradients[i], share)) : sum;
+        } else if (pass->gradients[i]) {
             sum = ir_where(is_sound, ir_add(sum, pass->gradients[i]), earlier);
         } else {
             pass->conditions[i] = has_sum;
@@ -225,7 +229,7 @@ static value *update_weight(const backward_pass *pass, optimizer_step shared, va
     } else if (pass->gradients[weight]) {
         next[STATE_ACCUMULATOR] = pass->gradients[weight];
     }
-    if (pass->gradients[weight]) {
+    if (pass->gradients[weight] && pass->what->phase != PHASE_GRADIENTS) {
         optimizer_update(&shared, weight, pass->gradients[weight], next);
     } else if (pass->statistics[weight] && next[STATE_VALUE]) {
         value moved = parameter_from_model(p, pass->statistics[weight]);
@@ -252,8 +256,9 @@ static value update_state(const backward_pass *pass, value is_sound, value *outp
      * clipping has one already. */
     const step_description *what = pass->what;
     value sum = sum_gradients(pass, what->clips && !what->accumulates);
-    is_sound = ir_binary(OP_AND, is_sound, ir_is_finite(sum));
-    optimizer_step shared = {.rule = what->rule, .scalars = pass->scalars, .applies = is_sound};
+    is_sound = sum ? ir_binary(OP_AND, is_sound, ir_is_finite(sum)) : is_sound;
+    optimizer_step shared = {what->rule, what->parameters->has_groups, pass->scalars,
+                             .applies = is_sound};
     if (what->accumulates) {
         accumulate(pass, is_sound);
         value ends = ir_cast(scalar(pass, SCALAR_ENDS_SUM), ONR_TYPE_BOOL);
@@ -298,6 +303,15 @@ static void set_figures(const backward_pass *pass, const loss_nodes *forward, va
     }
 }
 
+static void build_update(backward_pass *pass, value *outputs)
+{
+    for (int figure = 0; figure < FIGURES; figure++) {
+        outputs[figure] = ir_sizes(pass->graph, 0, NULL);
+    }
+    outputs[FIGURE_IS_SOUND] =
+        update_state(pass, ir_is_finite(scalar(pass, SCALAR_BATCH_WEIGHT)), outputs + FIGURES);
+}
+
 static void build(backward_pass *pass, const value *model_inputs, value *outputs)
 {
     loss_nodes forward = forward_build(pass->what, pass->trace, model_inputs, pass->statistics);
@@ -322,10 +336,12 @@ void step_build(const step_description *what, trace *t, const value *model_input
     pass.statistics = arena_allocate(&pass.memory, pass.count, sizeof(value));
     pass.gradients = arena_allocate(&pass.memory, pass.count, sizeof(value));
     pass.conditions = arena_allocate(&pass.memory, pass.count, sizeof(value));
-    if (pass.statistics && pass.gradients && pass.conditions) {
-        build(&pass, model_inputs, outputs);
-    } else {
+    if (!pass.statistics || !pass.gradients || !pass.conditions) {
         graph_fail_memory(pass.graph);
+    } else if (what->phase == PHASE_UPDATE) {
+        build_update(&pass, outputs);
+    } else {
+        build(&pass, model_inputs, outputs);
     }
     arena_free(&pass.memory);
 }

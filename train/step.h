@@ -29,6 +29,13 @@ typedef enum step_figure {
     FIGURES
 } step_figure;
 
+/* Several ranks must sum their accumulators between the two halves of a step. */
+typedef enum step_phase {
+    PHASE_WHOLE,
+    PHASE_GRADIENTS,
+    PHASE_UPDATE /* Its only figure is whether it is sound. */
+} step_phase;
+
 typedef struct step_description {
     const parameter_set *parameters;
     const objective *goal;
@@ -37,6 +44,7 @@ typedef struct step_description {
 
     /* The rest are zero for an evaluation. */
     bool trains;
+    step_phase phase;
     update_rule rule;
     bool clips;
     bool accumulates;

@@ -21,7 +21,7 @@ typedef struct reader {
 
 static bool read_piece(reader *r)
 {
-    int64_t width = r->samples->count / r->chosen->total;
+    int64_t width = r->samples->count / r->samples->shape[0];
     r->position += r->count;
     if (r->position == width * r->chosen->count) {
         return false;
@@ -29,9 +29,17 @@ static bool read_piece(reader *r)
     int64_t offset = r->position % width;
     r->sample = drawn_sample(r->chosen, r->position / width);
     r->count = smaller(CHUNK_ELEMENTS, width - offset);
+    offset += r->chosen->takes_next_labels;
+    r->reals[r->count - 1] = NAN;
     load_reals(r->samples->type, element_address(r->samples, r->sample * width + offset), 1,
-               r->count, r->reals);
+               smaller(r->count, width - offset), r->reals);
     return true;
+}
+
+/* Labels are integers, so NaN is free to stand for what follows the last. */
+static bool is_ignored(double label, int64_t ignore_index)
+{
+    return isnan(label) || label == (double)ignore_index;
 }
 
 label_survey labels_survey(const onr_tensor *labels, const draw *chosen, int64_t ignore_index)
@@ -39,7 +47,7 @@ label_survey labels_survey(const onr_tensor *labels, const draw *chosen, int64_t
     label_survey found = {.highest = -1};
     for (reader r = {.samples = labels, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
-            if (r.reals[i] == (double)ignore_index) {
+            if (is_ignored(r.reals[i], ignore_index)) {
                 found.ignored++;
             } else {
                 found.highest = r.reals[i] < 0 ? INFINITY : fmax(found.highest, r.reals[i]);
@@ -55,7 +63,7 @@ onr_status labels_check(const onr_tensor *labels, const draw *chosen, int64_t ig
     for (reader r = {.samples = labels, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
             double label = r.reals[i];
-            if (label != (double)ignore_index && (label < 0 || label >= (double)classes)) {
+            if (!is_ignored(label, ignore_index) && (label < 0 || label >= (double)classes)) {
                 return fail(ONR_ERROR_INPUT,
                             "sample %" PRId64 " has the label %.0f, which is out of range: the "
                             "model has %" PRId64 " classes, 0 to %" PRId64,
@@ -90,7 +98,7 @@ static void gather_labels(const onr_tensor *labels, const draw *chosen, int64_t 
 {
     for (reader r = {.samples = labels, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
-            r.reals[i] = r.reals[i] == (double)ignore_index ? -1 : r.reals[i];
+            r.reals[i] = is_ignored(r.reals[i], ignore_index) ? -1 : r.reals[i];
         }
         store_reals(batch->type, element_address(batch, r.position), 1, r.count, r.reals);
     }

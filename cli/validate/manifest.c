@@ -108,14 +108,6 @@ static bool verify(const char *path, listed_file listed, const char *manifest)
                                    manifest, listed.sum)));
 }
 
-static bool is_same_file(const char *first, const char *second)
-{
-    struct stat a;
-    struct stat b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static const char *folder_of(const char *path)
 {
     const int length = (int)(basename(path) - path);

@@ -119,7 +119,7 @@ bool outcomes_save_junit(const json_t *outcomes, const char *path)
         "name=\"onnxrun validate\" tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" time=\"%.3f\"",
         count, mismatches, count - mismatches - count_passed(outcomes), seconds);
     draft file;
-    FILE *stream = draft_open(&file);
+    FILE *stream = draft_begin(&file);
     fprintf(stream,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites %s>\n  <testsuite %s "
             "skipped=\"0\">\n",
@@ -134,7 +134,7 @@ bool outcomes_save_junit(const json_t *outcomes, const char *path)
 bool outcomes_save_markdown(const json_t *outcomes, const char *path)
 {
     draft file;
-    FILE *stream = draft_open(&file);
+    FILE *stream = draft_begin(&file);
     fprintf(stream,
             "**%s**\n\n| Case | Status | Error | Seconds | Message |\n|---|---|--:|--:|---|\n",
             total_text(outcomes));

@@ -82,6 +82,7 @@ class Loss(IntEnum):
     MSE = 2
     L1 = 3
     OUTPUT = 4
+    CAUSAL_LM = 5
 
 
 class Optimizer(IntEnum):

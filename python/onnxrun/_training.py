@@ -88,7 +88,7 @@ def read_progress(pointer: Any) -> Progress:
 
 
 class Settings(TypedDict, total=False):
-    loss: Literal["cross_entropy", "binary_cross_entropy", "mse", "l1", "output"]
+    loss: Literal["cross_entropy", "binary_cross_entropy", "mse", "l1", "output", "causal_lm"]
     output: str | None
     optimizer: Literal["sgd", "adam", "adamw"]
     schedule: Literal["constant", "linear", "cosine"]

@@ -6,78 +6,35 @@ import json
 import os
 import pty
 import re
-import signal
 import struct
-import subprocess
 import termios
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from cli_support import (
     BUILTIN,
     assert_refused,
     idx_bytes,
     outputs_of,
-    port,
     report,
-    save_model,
     save_npy,
     succeeded,
 )
-from onnx import helper, numpy_helper
+from training_task import (
+    LABELS,
+    LINE,
+    WEIGHTS,
+    X,
+    changed_weights,
+    classifier,
+    cross_entropy,
+    first_logits,
+    folder_contents,
+    saved_weights,
+)
 
-RANDOM = np.random.default_rng(0)
-X = RANDOM.standard_normal((40, 6), np.float32)
-LABELS = X[:, :3].argmax(1)
-WEIGHTS = {
-    "body.weight": RANDOM.standard_normal((6, 5), np.float32),
-    "head.weight": RANDOM.standard_normal((5, 3), np.float32),
-    "head.bias": RANDOM.standard_normal(3, np.float32),
-}
-LINE = ["train", "model.onnx", "-o", "tuned.onnx", "-i", "x.npy", "--target", "y.npy"]
-
-
-def classifier(batch="batch", dropout=0.0):
-    ratio = numpy_helper.from_array(np.float32(dropout))
-    nodes = [
-        helper.make_node("MatMul", ["x", "body.weight"], ["hidden"], name="body"),
-        helper.make_node("Constant", [], ["ratio"], value=ratio),
-        helper.make_node("Dropout", ["hidden", "ratio"], ["kept"]),
-        helper.make_node("Gemm", ["kept", "head.weight", "head.bias"], ["logits"], name="head"),
-    ]
-    save_model(nodes, [port("x", [batch, 6])], [port("logits", [batch, 3])], weights=WEIGHTS)
-
-
-@pytest.fixture(autouse=True)
-def task(in_empty_folder):
-    classifier()
-    save_npy("x.npy", X)
-    save_npy("y.npy", LABELS)
-
-
-@pytest.fixture
-def train(onnxrun):
-    """Trains the task with more flags, and gives the report."""
-    return lambda flags="": report(onnxrun(*LINE, *flags.split(), "--json"))
-
-
-def changed_weights(path="tuned.onnx"):
-    saved = {x.name: numpy_helper.to_array(x) for x in onnx.load(path).graph.initializer}
-    return {name for name, array in WEIGHTS.items() if not np.array_equal(saved[name], array)}
-
-
-def cross_entropy(logits, labels):
-    return np.mean(np.log(np.exp(logits).sum(1)) - logits[np.arange(len(labels)), labels])
-
-
-def first_logits(x):
-    return x @ WEIGHTS["body.weight"] @ WEIGHTS["head.weight"] + WEIGHTS["head.bias"]
-
-
-def folder_contents():
-    return {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+pytestmark = pytest.mark.usefixtures("task")
 
 
 def test_the_report_has_a_loss_for_each_step(train):
@@ -144,6 +101,19 @@ def test_what_is_listed_as_trained_is_what_changes(onnxrun, train, flags, traine
     assert set(re.findall(r"^train .* (\S+)$", succeeded(onnxrun(*listing)), re.M)) == trained
     train(flags)
     assert changed_weights() == trained
+
+
+def test_a_group_has_its_own_rate_and_decay(train):
+    def movement(flags):
+        train(f"--optimizer sgd --steps 1 --schedule linear --warmup 4 {flags}")
+        return {name: array - WEIGHTS[name] for name, array in saved_weights().items()}
+
+    plain = movement("--lr 0.1")
+    grouped = movement("--lr head.*=0.3 --lr 0.1 --lr *.bias=0 --weight-decay body.*=2")
+    decay = 0.1 / 4 * 2 * WEIGHTS["body.weight"]
+    np.testing.assert_allclose(grouped["body.weight"], plain["body.weight"] - decay, atol=1e-6)
+    np.testing.assert_allclose(grouped["head.weight"], 3 * plain["head.weight"], atol=1e-6)
+    assert not grouped["head.bias"].any()
 
 
 def test_the_loss_may_be_an_inner_tensor(onnxrun):
@@ -267,6 +237,30 @@ def test_a_terminal_gets_a_bar_that_fits_and_is_then_erased(onnxrun, columns):
         ("--nesterov=1", "takes no value"),
         ("--scale 1/0", "such as 0.5 or 1/255"),
         ("--scale z=2", "matches no floating-point input"),
+        ("--lr neck*=1", "--list shows the parameters"),
+        ("--lr head*=fast", "or GLOB=NUMBER"),
+        ("--split 1", "a fraction between 0 and 1"),
+        ("--split 0.001", "leaves one part of the 40 samples empty"),
+        ("--split 0.5 --eval-input x.npy", "choose one"),
+        ("--patience 2", "--patience needs held-out data"),
+        ("--keep-best", "--keep-best needs held-out data"),
+        ("--split 0.5 --best-by loss", "--best-by needs --keep-best or --patience"),
+        ("--features hidden", "--features needs --classes"),
+        ("--classes 3 --features hiden", 'did you mean "hidden"'),
+        ("--classes 3 --pool first", "--pool needs --features"),
+        ("--classes 2", "the model has 2 classes"),
+        ("--lora-rank 2", "--lora-rank needs --lora"),
+        ("--lora neck*", 'the first has the weight "body.weight"'),
+        ("--lora * --lora-alpha 0", "must be more than 0"),
+        ("--save-adapters a.safetensors", "--save-adapters needs --lora"),
+        ("-o a.safetensors", "use --save-adapters"),
+        ("--adapters x.npy", "not a file of adapters"),
+        ("--log log.txt", "must end in .csv"),
+        ("--checkpoint model.onnx", "two files that must differ"),
+        ("--checkpoint tuned.onnx", "two files that must differ"),
+        ("--checkpoint ./x.npy", "among the data"),
+        ("--checkpoint absent/run", "cannot write absent/run"),
+        ("--random-flip", "need a folder"),
         ("--eval-input x.npy", "needs --eval-target"),
         ("--eval-target y.npy", "--eval-input [NAME=]FILE"),
         ("--eval-input x.npy --eval-target wild.npy", "the held-out data: "),
@@ -314,22 +308,4 @@ def test_a_nan_loss_names_its_step_and_harms_no_file(onnxrun):
     before = folder_contents()
     result = onnxrun(*LINE, "-o", "model.onnx", "--batch", "8", "--no-shuffle")
     assert_refused(result, "step 3", "nothing was saved")
-    assert folder_contents() == before
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_training_and_harms_no_file(onnxrun, stop):
-    before = folder_contents()
-    line = [onnxrun.path, *LINE, "-o", "model.onnx", "--steps", "2000000000", "--json"]
-    # A background job's children would inherit an ignored SIGINT.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
-        signal.signal(signal.SIGINT, inherited)
-        try:
-            next(message for message in process.stderr if message.startswith("step 1/"))
-            process.send_signal(stop)
-            assert process.wait(60) == -stop
-            assert re.search(r"interrupted after step \d+; nothing", process.stderr.read())
-        finally:
-            process.kill()
     assert folder_contents() == before

@@ -19,8 +19,8 @@ enum {
     ELEMENTS = 400
 };
 
-static const compiler plain = {&reference_backend, &reference_backend, false};
-static const compiler optimising = {&reference_backend, &reference_backend, true};
+static const compiler plain = {&reference_backend, &reference_backend, .optimizes = false};
+static const compiler optimising = {&reference_backend, &reference_backend, .optimizes = true};
 static bool is_covered[OPCODE_COUNT];
 
 /* Values in (0.1, 0.9) with no ties. */

@@ -31,8 +31,8 @@ static const char *optimised(value x)
     extraction links;
     plan *compiled = NULL;
     REQUIRE_OK(computation_extract(x->graph, &x, 1, NULL, NULL, &copy, &links));
-    REQUIRE_OK(
-        plan_compile(&(compiler){&keeper, &reference_backend, true}, NULL, NULL, &copy, &compiled));
+    REQUIRE_OK(plan_compile(&(compiler){&keeper, &reference_backend, .optimizes = true}, NULL, NULL,
+                            &copy, &compiled));
     value_list order = computation_walk(&compiled->computation);
     text_clear(&printout);
     print_computation(&printout, &compiled->computation, &order);
@@ -51,7 +51,7 @@ static void check_value_is_kept(value x)
         inputs[i] = patterned_tensor(3, (int64_t[]){2, 4, 4}, i);
     }
     for (int optimizes = 0; optimizes < 2; optimizes++) {
-        compiler how = {&reference_backend, &reference_backend, optimizes};
+        compiler how = {&reference_backend, &reference_backend, .optimizes = optimizes};
         REQUIRE_OK(evaluate(&how, NULL, (const onr_tensor **)inputs, &x, 1, &results[optimizes]));
     }
     REQUIRE(results[0]->count == results[1]->count && results[0]->rank == results[1]->rank);
@@ -202,7 +202,7 @@ TEST(passes, an_index_out_of_range_is_not_trimmed_away)
     value beyond = ir_gather(y, 1, 1, (value[]){ir_integer(g, ONR_TYPE_INT64, 4)});
     onr_tensor *input = patterned_tensor(3, (int64_t[]){2, 4, 4}, 0);
     onr_tensor *result = NULL;
-    const compiler how = {&reference_backend, &reference_backend, true};
+    const compiler how = {&reference_backend, &reference_backend, .optimizes = true};
     CHECK_FAILS(evaluate(&how, NULL, (const onr_tensor **)&input, &beyond, 1, &result), "index");
     onr_tensor_release(input);
 }

@@ -221,7 +221,7 @@ static void build_model(void *argument, trace *t, value *outputs)
 
 static session *open_session(const backend *target, bool optimizes)
 {
-    compiler how = {target, &reference_backend, optimizes};
+    compiler how = {target, &reference_backend, .optimizes = optimizes};
     cache *c = NULL;
     session *s = NULL;
     REQUIRE_OK(cache_create(&how, SIZE_MAX, &c));

@@ -46,7 +46,7 @@ static plan *compile_countdown(weight_store *store)
 {
     static const host_function countdown = {"countdown", write_names, prepare_prefix,
                                             release_prefix};
-    static const compiler how = {&reference_backend, &reference_backend, true};
+    static const compiler how = {&reference_backend, &reference_backend, .optimizes = true};
     dim_table *dims = NULL;
     graph *g = NULL;
     REQUIRE_OK(dim_table_create(&dims));

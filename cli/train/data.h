@@ -1,6 +1,6 @@
 /* Makes data sets from the files that `train` is given. */
-#ifndef CLI_TRAINING_DATA_H
-#define CLI_TRAINING_DATA_H
+#ifndef CLI_TRAIN_DATA_H
+#define CLI_TRAIN_DATA_H
 
 #include "cli/settings.h"
 
@@ -8,9 +8,13 @@
 typedef struct training_data {
     onr_dataset *samples;
     onr_dataset *held_out; /* NULL if there is none. */
+    text_list classes;     /* Their names, if they have any. */
 } training_data;
 
 bool training_data_read(training_data *data, const onr_model *model, const settings *asked);
 void training_data_release(training_data *data);
+
+/* The paths that the flags may mean, as scratch. */
+text_list training_data_files(const settings *asked);
 
 #endif

@@ -1,16 +1,21 @@
 /* Turns the flags of `train` into a trainer, and shows its parameters. */
-#ifndef CLI_TRAINING_SETUP_H
-#define CLI_TRAINING_SETUP_H
+#ifndef CLI_TRAIN_SETUP_H
+#define CLI_TRAIN_SETUP_H
 
 #include "cli/job.h"
 
+/* The index of a word that the parser has checked, or `usual` if its flag wasn't given. */
+int find_choice(const char *word, const char *const *names, int usual);
+
 onr_loss chosen_loss(const settings *asked);
+bool is_binary(const settings *asked);
+bool has_held_out_data(const training_settings *flags);
 
 /* Refuses flags that contradict each other, or that would silently do nothing. */
 bool check_training_flags(const settings *asked);
 
-/* *trainer is the caller's to release, even after a failure. */
-bool trainer_set_up(const job *work, const settings *asked, onr_trainer **trainer);
+/* Changes only what the flags name, so the rest of a checkpoint's settings stay. */
+bool trainer_set_up(const job *work, const settings *asked, onr_trainer *trainer);
 
 /* Elements, but for the count of tensors. */
 typedef struct parameter_totals {

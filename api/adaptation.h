@@ -1,0 +1,34 @@
+/* What an adapted model remembers of its making, and saving such a model. */
+#ifndef API_ADAPTATION_H
+#define API_ADAPTATION_H
+
+#include "api/handles.h"
+#include "onnx/adaptation.h"
+
+/* It holds the base, and owns the changes. */
+typedef struct model_origin {
+    onr_model *base;
+    onr_adaptation *changes;
+    head_site site;
+} model_origin;
+
+/* After a failure *made must still be freed. */
+onr_status model_origin_create(const onr_model *base, const onr_adaptation *changes,
+                               model_origin **made);
+void model_origin_free(model_origin *made);
+
+onr_status model_origin_apply(const model_origin *made, bool leaves_out_mergeable,
+                              onnx_model **adapted);
+
+static inline bool model_has_lora(const onr_model *model)
+{
+    return model->origin && model->origin->changes->patterns.count > 0;
+}
+
+/* In both, `tensors` is as for onnx_model_save(). */
+onr_status model_save_merged(const onr_model *model, const onr_tensor *const *tensors,
+                             const char *path);
+onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *tensors,
+                               const char *path);
+
+#endif

@@ -1,0 +1,182 @@
+/* Files of adapters: what training has added to a model or changed in it. See docs/formats.md. */
+#include "api/adaptation.h"
+#include "formats/sealed.h"
+
+#include <string.h>
+
+static const sealed_kind adapters_kind = {"onnxrun-adapters", "a file of adapters", 1};
+
+/* ---- Writing ---- */
+
+static json_t *describe(const model_origin *made)
+{
+    const onr_adaptation *changes = made->changes;
+    json_t *patterns = json_array();
+    json_t *metadata = json_object();
+    int trouble = 0;
+    for (size_t i = 0; i < changes->patterns.count; i++) {
+        trouble |= json_array_append_new(patterns, json_string(changes->patterns.items[i]));
+    }
+    for (size_t i = 0; i < changes->metadata.count; i++) {
+        const onr_metadata *entry = &changes->metadata.items[i];
+        trouble |= json_object_set_new(metadata, entry->key, json_string(entry->value));
+    }
+    json_t *facts = json_pack("{sI sI ss? si sI sf so so}", "model",
+                              (json_int_t)onnx_model_fingerprint(made->base->source), "classes",
+                              (json_int_t)changes->classes, "features", changes->features,
+                              "pooling", (int)changes->pooling, "rank", (json_int_t)changes->rank,
+                              "alpha", changes->alpha, "lora", patterns, "metadata", metadata);
+    if (trouble) {
+        json_decref(facts);
+    }
+    return trouble ? NULL : facts;
+}
+
+static bool name_is_shared(const onnx_weight *weights, size_t count, size_t index)
+{
+    size_t uses = 0;
+    for (size_t i = 0; i < count; i++) {
+        uses += strcmp(weights[i].name, weights[index].name) == 0;
+    }
+    return uses > 1;
+}
+
+onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *tensors,
+                               const char *path)
+{
+    if (!model->origin) {
+        return fail(ONR_ERROR_ARGUMENT, "the model has no adapters and no new head to save");
+    }
+    size_t count = 0;
+    const onnx_weight *weights = onnx_model_weights(model->source, &count);
+    sealed_draft draft = {0};
+    for (size_t i = 0; draft.status == ONR_OK && i < count; i++) {
+        const bool is_saved = tensors[i] || weights[i].is_added || weights[i].is_changed;
+        if (is_saved && name_is_shared(weights, count, i)) {
+            draft.status =
+                fail(ONR_ERROR_UNSUPPORTED,
+                     "several weights are called \"%s\", so save the whole model", weights[i].name);
+        } else if (is_saved) {
+            sealed_add(&draft, weights[i].name, tensors[i] ? tensors[i] : weights[i].tensor);
+        }
+    }
+    return sealed_write(&draft, &adapters_kind, describe(model->origin), path);
+}
+
+/* ---- Reading ---- */
+
+static onr_status read_lists(json_t *patterns, json_t *metadata, onr_adaptation *changes)
+{
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < json_array_size(patterns); i++) {
+        status = onr_adaptation_add_lora(changes, json_string_value(json_array_get(patterns, i)));
+    }
+    for (void *entry = json_object_iter(metadata); status == ONR_OK && entry;
+         entry = json_object_iter_next(metadata, entry)) {
+        status = onr_adaptation_set_metadata(changes, json_object_iter_key(entry),
+                                             json_string_value(json_object_iter_value(entry)));
+    }
+    return status;
+}
+
+static onr_status read_changes(json_t *facts, const onr_model *base, onr_adaptation *changes)
+{
+    json_int_t fingerprint = 0;
+    json_int_t classes = 0;
+    json_int_t rank = 0;
+    int pooling = 0;
+    double alpha = 0;
+    json_t *features = NULL;
+    json_t *patterns = NULL;
+    json_t *metadata = NULL;
+    if (json_unpack(facts, "{sI sI so si sI sF so so}", "model", &fingerprint, "classes", &classes,
+                    "features", &features, "pooling", &pooling, "rank", &rank, "alpha", &alpha,
+                    "lora", &patterns, "metadata", &metadata) != 0) {
+        return fail(ONR_ERROR_FORMAT, "its facts are incomplete");
+    }
+    if (fingerprint != onnx_model_fingerprint(base->source)) {
+        return fail(ONR_ERROR_INPUT,
+                    "the adapters are for another model: its operators or weights differ");
+    }
+    onr_status status = onr_adaptation_set_lora_rank(changes, rank, alpha);
+    if (status == ONR_OK && classes != 0) {
+        status = onr_adaptation_set_head(changes, classes, json_string_value(features),
+                                         (onr_pooling)pooling);
+    }
+    return status == ONR_OK ? read_lists(patterns, metadata, changes) : status;
+}
+
+static onr_status read_weight(const onr_bundle *file, const onnx_weight *weight,
+                              onr_tensor **stored)
+{
+    if (!weight->is_added && !table_find_name(&file->by_name, weight->name)) {
+        return ONR_OK;
+    }
+    const onr_status status = bundle_read(file, weight->name, stored);
+    return status != ONR_OK || tensors_are_alike(*stored, weight->tensor)
+               ? status
+               : fail(ONR_ERROR_FORMAT, "\"%s\" has the wrong type or shape", weight->name);
+}
+
+static onr_status fill_weights(const onr_bundle *file, const onnx_model *fresh, onnx_model **filled)
+{
+    size_t count = 0;
+    const onnx_weight *weights = onnx_model_weights(fresh, &count);
+    onr_tensor **stored = (onr_tensor **)memory_allocate(count, sizeof(onr_tensor *));
+    onr_status status = stored ? ONR_OK : fail_memory();
+    for (size_t i = 0; status == ONR_OK && i < count; i++) {
+        status = read_weight(file, &weights[i], &stored[i]);
+    }
+    if (status == ONR_OK) {
+        status = onnx_model_with_weights(fresh, (const onr_tensor *const *)stored, filled);
+    }
+    /* So that adapters saved from this model have them too. */
+    for (size_t i = 0; stored && i < count; i++) {
+        if (status == ONR_OK && stored[i]) {
+            onnx_model_mark_changed(*filled, i);
+        }
+        onr_tensor_release(stored[i]);
+    }
+    memory_free((void *)stored);
+    return status;
+}
+
+static onr_status apply_file(const onr_model *base, const onr_bundle *file, json_t *facts,
+                             onr_model **model)
+{
+    onr_adaptation *changes = NULL;
+    onr_model *fresh = NULL;
+    onnx_model *filled = NULL;
+    onr_status status = onr_adaptation_create(&changes);
+    status = status == ONR_OK ? read_changes(facts, base, changes) : status;
+    status = status == ONR_OK ? onr_model_adapt(base, changes, &fresh) : status;
+    status = status == ONR_OK ? fill_weights(file, fresh->source, &filled) : status;
+    status = status == ONR_OK ? model_create_like(base, filled, model) : status;
+    if (status == ONR_OK) {
+        (*model)->origin = fresh->origin;
+        fresh->origin = NULL;
+    }
+    onr_model_release(fresh);
+    onr_adaptation_release(changes);
+    return status;
+}
+
+onr_status onr_model_load_adapters(const onr_model *base, const char *path, onr_model **model)
+{
+    if (model) {
+        *model = NULL;
+    }
+    if (!base || !path || !model) {
+        return fail_for_null_argument();
+    }
+    onr_bundle *file = NULL;
+    json_t *facts = NULL;
+    onr_status status = sealed_open(path, &adapters_kind, &file, &facts);
+    if (status != ONR_OK) {
+        return status;
+    }
+    status = apply_file(base, file, facts, model);
+    json_decref(facts);
+    onr_bundle_release(file);
+    return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);
+}

@@ -1,0 +1,316 @@
+/* Checkpoints: all of a trainer that changes. docs/formats.md has the format. */
+#include <stdio.h>
+#include <string.h>
+
+#include "api/trainer.h"
+#include "formats/sealed.h"
+#include "onnx/adaptation.h"
+
+static const sealed_kind checkpoint_kind = {"onnxrun-checkpoint", "a checkpoint", 1};
+
+static const char *const state_names[STATE_KINDS] = {"value", "first_moment", "second_moment",
+                                                     "sum"};
+
+/* ---- The numbers, which are written and read by one table for each structure ---- */
+
+typedef enum field_type {
+    FIELD_INTEGER,
+    FIELD_REAL,
+    FIELD_BOOL
+} field_type;
+
+/* A table ends with a NULL key. The keys are part of the format. */
+typedef struct field {
+    const char *key;
+    field_type type;
+    size_t offset;
+} field;
+
+static const field position_fields[] = {
+    {"seed", FIELD_INTEGER, offsetof(position, seed)},
+    {"steps", FIELD_INTEGER, offsetof(position, steps)},
+    {"epochs", FIELD_INTEGER, offsetof(position, epochs)},
+    {"batches", FIELD_INTEGER, offsetof(position, batches)},
+    {"next_sample", FIELD_INTEGER, offsetof(position, next_sample)},
+    {"samples", FIELD_INTEGER, offsetof(position, samples)},
+    {0},
+};
+
+static const field pending_fields[] = {
+    {"batches", FIELD_INTEGER, offsetof(tally, batches)},
+    {"samples", FIELD_INTEGER, offsetof(tally, samples)},
+    {"loss", FIELD_REAL, offsetof(tally, loss)},
+    {"loss_weight", FIELD_REAL, offsetof(tally, loss_weight)},
+    {"hits", FIELD_REAL, offsetof(tally, hits)},
+    {"answers", FIELD_REAL, offsetof(tally, answers)},
+    {0},
+};
+
+static const field weight_fields[] = {
+    {"trained", FIELD_BOOL, offsetof(parameter, is_trained)},
+    {"updates", FIELD_INTEGER, offsetof(parameter, updates)},
+    {"has_sum", FIELD_BOOL, offsetof(parameter, has_sum)},
+    {"learning_rate", FIELD_REAL, offsetof(parameter, learning_rate)},
+    {"weight_decay", FIELD_REAL, offsetof(parameter, weight_decay)},
+    {0},
+};
+
+/* Passes on a NULL, and gives one if memory runs out. */
+static json_t *with(json_t *object, const char *key, json_t *added)
+{
+    if ((key ? json_object_set_new(object, key, added) : json_array_append_new(object, added)) !=
+        0) {
+        json_decref(object);
+        return NULL;
+    }
+    return object;
+}
+
+static json_t *write_fields(const field *fields, const void *structure)
+{
+    json_t *object = json_object();
+    for (const field *f = fields; f->key; f++) {
+        const void *place = (const char *)structure + f->offset;
+        object = with(object, f->key,
+                      f->type == FIELD_INTEGER ? json_integer(*(const int64_t *)place)
+                      : f->type == FIELD_REAL  ? json_real(*(const double *)place)
+                                               : json_boolean(*(const bool *)place));
+    }
+    return object;
+}
+
+static onr_status read_fields(const field *fields, const json_t *object, void *structure)
+{
+    for (const field *f = fields; f->key; f++) {
+        const json_t *stored = json_object_get(object, f->key);
+        void *place = (char *)structure + f->offset;
+        const json_int_t whole = json_integer_value(stored);
+        const bool is_count = whole >= 0 && whole <= MAX_ELEMENTS;
+        if (f->type == FIELD_INTEGER && json_is_integer(stored) &&
+            (is_count || strcmp(f->key, "seed") == 0)) {
+            *(int64_t *)place = whole;
+        } else if (f->type == FIELD_REAL && json_is_number(stored)) {
+            *(double *)place = json_number_value(stored);
+        } else if (f->type == FIELD_BOOL && json_is_boolean(stored)) {
+            *(bool *)place = json_is_true(stored);
+        } else {
+            return fail(ONR_ERROR_FORMAT, "its \"%s\" is missing or out of range", f->key);
+        }
+    }
+    return ONR_OK;
+}
+
+typedef struct tensor_name {
+    char characters[64];
+} tensor_name;
+
+/* By number, since sibling subgraphs may have weights of one name. */
+static tensor_name name_of(size_t weight, const char *role)
+{
+    tensor_name name;
+    snprintf(name.characters, sizeof name.characters, "%zu.%s", weight, role);
+    return name;
+}
+
+static json_int_t fingerprint_of(onr_trainer *trainer)
+{
+    if (!trainer->has_fingerprint) {
+        trainer->fingerprint = onnx_model_fingerprint(trainer->model->source);
+        trainer->has_fingerprint = true;
+    }
+    return trainer->fingerprint;
+}
+
+/* ---- Writing ---- */
+
+static json_t *write_weights(const parameter_set *set, sealed_draft *draft)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < set->count; i++) {
+        const parameter *p = &set->items[i];
+        list = with(list, NULL, write_fields(weight_fields, p));
+        for (int kind = 0; kind < STATE_KINDS; kind++) {
+            if (p->state[kind] && (kind != STATE_ACCUMULATOR || p->has_sum)) {
+                sealed_add(draft, name_of(i, state_names[kind]).characters, p->state[kind]);
+            }
+        }
+        if (p->frozen) {
+            sealed_add(draft, name_of(i, "frozen").characters, p->frozen);
+        }
+    }
+    return list;
+}
+
+static json_t *write_settings(const settings *chosen)
+{
+    json_t *list = json_array();
+    for (int i = 0; i < SETTING_COUNT; i++) {
+        list = with(list, NULL, chosen->is_set[i] ? json_real(chosen->numbers[i]) : json_null());
+    }
+    return list;
+}
+
+onr_status onr_trainer_save_checkpoint(onr_trainer *trainer, const char *path, const char *note)
+{
+    if (!trainer || !path) {
+        return fail_for_null_argument();
+    }
+    if (trainer->ranks.size > 1 && trainer->pending.batches > 0) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "several ranks can save a checkpoint only at the end of a step");
+    }
+    json_t *stored_note = json_string(note ? note : "");
+    if (!stored_note) {
+        return fail(ONR_ERROR_ARGUMENT, "a checkpoint's note must be UTF-8");
+    }
+    sealed_draft draft = {0};
+    json_t *facts = with(json_object(), "note", stored_note);
+    facts = with(facts, "model", json_integer(fingerprint_of(trainer)));
+    facts = with(facts, "optimizer", json_integer(trainer->settings.optimizer));
+    facts = with(facts, "schedule", json_integer(trainer->settings.schedule));
+    facts = with(facts, "settings", write_settings(&trainer->settings));
+    facts = with(facts, "position", write_fields(position_fields, &trainer->at));
+    facts = with(facts, "pending", write_fields(pending_fields, &trainer->pending));
+    facts = with(facts, "weights", write_weights(&trainer->parameters, &draft));
+    return sealed_write(&draft, &checkpoint_kind, facts, path);
+}
+
+/* ---- Reading ---- */
+
+/* All is read into one of these first, so that a failure changes nothing. */
+typedef struct restored {
+    settings chosen;
+    position at;
+    tally pending;
+    parameter_set parameters;
+} restored;
+
+static onr_status read_settings(const json_t *facts, settings *chosen)
+{
+    const json_int_t optimizer = json_integer_value(json_object_get(facts, "optimizer"));
+    const json_int_t schedule = json_integer_value(json_object_get(facts, "schedule"));
+    if ((uint64_t)optimizer > ONR_OPTIMIZER_ADAMW || (uint64_t)schedule > ONR_SCHEDULE_COSINE) {
+        return fail(ONR_ERROR_UNSUPPORTED, "its optimizer or schedule is unknown to this release");
+    }
+    *chosen = (settings){.optimizer = (onr_optimizer)optimizer, .schedule = (onr_schedule)schedule};
+    const json_t *numbers = json_object_get(facts, "settings");
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < json_array_size(numbers); i++) {
+        const json_t *number = json_array_get(numbers, i);
+        status = json_is_null(number)
+                     ? ONR_OK
+                     : settings_set(chosen, (onr_setting)i, json_number_value(number));
+    }
+    return status;
+}
+
+/* Leaves *copy NULL if the file has no such tensor. */
+static onr_status read_tensor(const onr_bundle *file, tensor_name name, const onr_tensor *form,
+                              const device *place, onr_tensor **copy)
+{
+    if (!table_find_name(&file->by_name, name.characters)) {
+        return ONR_OK;
+    }
+    onr_tensor *stored = NULL;
+    onr_status status = bundle_read(file, name.characters, &stored);
+    if (status == ONR_OK && !tensors_are_alike(stored, form)) {
+        status = fail(ONR_ERROR_FORMAT, "its tensor \"%s\" has the wrong type or shape",
+                      name.characters);
+    } else if (status == ONR_OK) {
+        status = tensor_copy_to(place, stored, copy);
+        storage_drop_pages(stored->storage, stored->data, tensor_bytes(stored));
+    }
+    onr_tensor_release(stored);
+    return status;
+}
+
+static onr_status read_weight(const onr_bundle *file, const json_t *facts, parameter_set *set,
+                              size_t index)
+{
+    parameter *p = &set->items[index];
+    onr_tensor form = {0};
+    parameter_state_form(p, &form);
+    onr_status status = read_fields(weight_fields, facts, p);
+    for (int kind = 0; status == ONR_OK && kind < STATE_KINDS; kind++) {
+        status = read_tensor(file, name_of(index, state_names[kind]), &form, set->device,
+                             &p->state[kind]);
+    }
+    set->has_groups |= p->learning_rate >= 0 || p->weight_decay >= 0;
+    return status == ONR_OK
+               ? read_tensor(file, name_of(index, "frozen"), p->weight->tensor, NULL, &p->frozen)
+               : status;
+}
+
+static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, const json_t *facts,
+                           restored *r)
+{
+    if (json_integer_value(json_object_get(facts, "model")) != fingerprint_of(trainer)) {
+        return fail(ONR_ERROR_INPUT,
+                    "the checkpoint is from another model: the operators, the starting "
+                    "weights, the head or the adapters differ");
+    }
+    onr_status status = read_settings(facts, &r->chosen);
+    status = status == ONR_OK
+                 ? read_fields(position_fields, json_object_get(facts, "position"), &r->at)
+                 : status;
+    status = status == ONR_OK
+                 ? read_fields(pending_fields, json_object_get(facts, "pending"), &r->pending)
+                 : status;
+    if (status == ONR_OK && r->pending.batches > 0 && trainer->ranks.size > 1) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "it was saved within a step, which several ranks cannot take up");
+    }
+    if (status == ONR_OK && r->at.next_sample > 0 && r->at.next_sample >= r->at.samples) {
+        return fail(ONR_ERROR_FORMAT, "its position is past the end of its data");
+    }
+    if (status == ONR_OK) {
+        status =
+            parameters_create(trainer->model->source, trainer->parameters.device, &r->parameters);
+    }
+    const json_t *weights = json_object_get(facts, "weights");
+    for (size_t i = 0; status == ONR_OK && i < r->parameters.count; i++) {
+        status = read_weight(file, json_array_get(weights, i), &r->parameters, i);
+    }
+    return status;
+}
+
+static void take_over(onr_trainer *trainer, restored *r)
+{
+    parameters_exchange(&trainer->parameters, &r->parameters);
+    trainer->settings = r->chosen;
+    trainer->at = r->at;
+    trainer->pending = r->pending;
+    trainer->is_resuming = true;
+    trainer->progress.step = r->at.steps;
+    trainer->progress.epoch = r->at.epochs;
+}
+
+onr_status onr_trainer_load_checkpoint(onr_trainer *trainer, const char *path, char **note)
+{
+    if (note) {
+        *note = NULL;
+    }
+    if (!trainer || !path) {
+        return fail_for_null_argument();
+    }
+    onr_bundle *file = NULL;
+    json_t *facts = NULL;
+    onr_status status = sealed_open(path, &checkpoint_kind, &file, &facts);
+    if (status != ONR_OK) {
+        return status;
+    }
+    restored r = {0};
+    status = read_all(trainer, file, facts, &r);
+    if (status == ONR_OK && note) {
+        const char *stored = json_string_value(json_object_get(facts, "note"));
+        *note = memory_copy_string(stored ? stored : "");
+        status = *note ? ONR_OK : fail_memory();
+    }
+    if (status == ONR_OK) {
+        take_over(trainer, &r);
+    }
+    parameters_free(&r.parameters);
+    json_decref(facts);
+    onr_bundle_release(file);
+    return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);
+}

@@ -1,0 +1,137 @@
+/* When and where `train` keeps checkpoints, and the note that it adds to the library's. */
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/train/ranks.h"
+#include "cli/train/run.h"
+
+const char *checkpoint_path(const training_settings *flags)
+{
+    const char *output = flags->output_path ? flags->output_path : flags->adapters_path;
+    return flags->checkpoint_path ? flags->checkpoint_path : text_format("%s.checkpoint", output);
+}
+
+bool keeps_checkpoints(const training_settings *flags)
+{
+    return flags->checkpoint_path || flags->checkpoint_every || flags->resumes;
+}
+
+/* The flags that the library's checkpoint does not hold, and that a resumed run must repeat. */
+static json_t *describe_flags(const settings *asked)
+{
+    const training_settings *flags = &asked->training;
+    return json_pack("{ss ss ss ss}", "--seed", text_format("%" PRId64, asked->seed), "--split",
+                     text_format("%g", flags->split), "--loss",
+                     flags->loss ? flags->loss : "cross-entropy", "--best-by",
+                     flags->best_by ? flags->best_by : "loss");
+}
+
+/* ---- Saving ---- */
+
+static json_t *write_note(const training *run)
+{
+    const history *past = &run->past;
+    const tally best = {1, past->best_loss, past->best_accuracy};
+    return json_pack("{so sI so so so sI so sI}", "flags", describe_flags(run->asked),
+                     "epochs_wanted", (json_int_t)past->epochs_wanted, "epoch",
+                     tally_store(&past->epoch), "trained", curve_store(&past->trained), "held_out",
+                     curve_store(&past->held_out), "best_step", (json_int_t)past->best_step, "best",
+                     tally_store(&best), "epochs_since_best", (json_int_t)past->epochs_since_best);
+}
+
+bool checkpoint_save(training *run)
+{
+    json_t *written = write_note(run);
+    char *printed = json_dumps(written, JSON_COMPACT);
+    const bool is_saved = succeeded(
+        onr_trainer_save_checkpoint(run->trainer, checkpoint_path(&run->asked->training), printed));
+    free(printed);
+    json_decref(written);
+    run->checkpoint_step = is_saved ? run->last_step : run->checkpoint_step;
+    return is_saved;
+}
+
+bool checkpoint_set_aside(const training_settings *flags)
+{
+    const char *path = checkpoint_path(flags);
+    struct stat found;
+    if (flags->resumes || stat(path, &found) != 0 || !S_ISREG(found.st_mode)) {
+        return true;
+    }
+    const char *aside = text_format("%s.previous", path);
+    if (rename(path, aside) != 0) {
+        return refuse("cannot rename %s to %s: %s", path, aside, strerror(errno));
+    }
+    note("there is no --resume, so the earlier %s is now %s", path, aside);
+    return true;
+}
+
+/* ---- Resuming ---- */
+
+static bool check_flags(const settings *asked, const json_t *stored)
+{
+    json_t *given = describe_flags(asked);
+    bool are_same = true;
+    for (void *entry = json_object_iter(given); are_same && entry;
+         entry = json_object_iter_next(given, entry)) {
+        const char *flag = json_object_iter_key(entry);
+        const char *before = json_string_value(json_object_get(stored, flag));
+        const char *now = json_string_value(json_object_iter_value(entry));
+        are_same = !before || strcmp(before, now) == 0 ||
+                   refuse("it was made with %s %s, and this run has %s", flag, before, now);
+    }
+    json_decref(given);
+    return are_same;
+}
+
+static int64_t count_at(const json_t *object, const char *key)
+{
+    const json_int_t count = json_integer_value(json_object_get(object, key));
+    return count > 0 ? count : 0;
+}
+
+/* A checkpoint from the C API has a note of its own, or none, and then the history starts here. */
+static bool read_note(training *run, const char *text)
+{
+    history *past = &run->past;
+    json_t *stored = json_loads(text, 0, NULL);
+    const tally best = tally_restore(json_object_get(stored, "best"));
+    past->epochs_wanted = count_at(stored, "epochs_wanted");
+    past->epoch = tally_restore(json_object_get(stored, "epoch"));
+    past->best_step = count_at(stored, "best_step");
+    past->best_loss = best.loss;
+    past->best_accuracy = best.accuracy;
+    past->epochs_since_best = count_at(stored, "epochs_since_best") % INT32_MAX;
+    curve_restore(&past->trained, json_object_get(stored, "trained"));
+    curve_restore(&past->held_out, json_object_get(stored, "held_out"));
+    const bool is_sound = check_flags(run->asked, json_object_get(stored, "flags"));
+    json_decref(stored);
+    return is_sound;
+}
+
+bool checkpoint_resume(training *run)
+{
+    if (!run->asked->training.resumes) {
+        return true;
+    }
+    const char *path = checkpoint_path(&run->asked->training);
+    if (access(path, F_OK) != 0 && errno == ENOENT) {
+        note("there is no %s yet, so training starts from the beginning", path);
+        return true;
+    }
+    char *stored = NULL;
+    const bool is_read = succeeded(onr_trainer_load_checkpoint(run->trainer, path, &stored)) &&
+                         (read_note(run, stored) || refuse_within(path));
+    onr_text_release(stored);
+    if (is_read) {
+        run->first_step = onr_trainer_progress(run->trainer)->step;
+        run->last_step = run->checkpoint_step = run->first_step;
+        note("resuming from %s after step %" PRId64, path, run->first_step);
+    }
+    return is_read;
+}

@@ -1,0 +1,126 @@
+#include "cli/train/classes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/folders.h"
+#include "cli/messages.h"
+#include "cli/pictures.h"
+#include "cli/unicode.h"
+
+enum {
+    MOST_CLASSES_SHOWN = 12
+};
+
+static bool add_class_folder(const char *path, const char *name, text_list *pictures,
+                             text_list *answers)
+{
+    if (!list_files_below(path, is_picture, pictures)) {
+        return false;
+    }
+    if (pictures->count == answers->count) {
+        return refuse("%s has no pictures, so it cannot be a class", path);
+    }
+    while (answers->count < pictures->count) {
+        text_list_add(answers, name);
+    }
+    return true;
+}
+
+bool list_class_folders(const char *folder, text_list *pictures, text_list *answers)
+{
+    text_list names = {0};
+    bool is_sound = list_folder(folder, &names);
+    for (size_t index = 0; is_sound && index < names.count; index++) {
+        const char *name = names.items[index];
+        const char *path = path_join(folder, name);
+        /* macOS adds that folder to a zip archive. */
+        if (is_folder(path) && strcmp(name, "__MACOSX") != 0) {
+            is_sound = add_class_folder(path, name, pictures, answers);
+        } else if (!is_folder(path) && is_picture(path)) {
+            return refuse(
+                "%s is in no class's subfolder; move it, or give the answers with --target", path);
+        }
+    }
+    return is_sound && (pictures->count > 0 || refuse("%s has no subfolders of pictures", folder));
+}
+
+typedef struct numbered_name {
+    const char *name;
+    int64_t number;
+} numbered_name;
+
+static int compare_names(const void *first, const void *second)
+{
+    return strverscmp(((const numbered_name *)first)->name, ((const numbered_name *)second)->name);
+}
+
+static numbered_name *sort_names(const text_list *names)
+{
+    numbered_name *sorted = scratch_allocate(names->count, sizeof *sorted);
+    for (size_t index = 0; index < names->count; index++) {
+        sorted[index] = (numbered_name){names->items[index], (int64_t)index};
+    }
+    qsort(sorted, names->count, sizeof *sorted, compare_names);
+    return sorted;
+}
+
+static const numbered_name *find_name(const numbered_name *sorted, size_t count, const char *name)
+{
+    return bsearch(&(numbered_name){.name = name}, sorted, count, sizeof *sorted, compare_names);
+}
+
+text_list classes_among(const text_list *answers, const text_list *known)
+{
+    const numbered_name *sorted = sort_names(answers);
+    const numbered_name *sorted_known = sort_names(known);
+    text_list classes = {0};
+    bool are_known = true;
+    for (size_t index = 0; index < answers->count; index++) {
+        if (index == 0 || strcmp(sorted[index].name, sorted[index - 1].name) != 0) {
+            text_list_add(&classes, sorted[index].name);
+            are_known &= find_name(sorted_known, known->count, sorted[index].name) != NULL;
+        }
+    }
+    return are_known ? *known : classes;
+}
+
+static bool check_name(const char *name, size_t index)
+{
+    if (!name[0]) {
+        return refuse("sample %zu has no class", index + 1);
+    }
+    return (is_utf8(name) && !strpbrk(name, "\r\n")) ||
+           refuse("the class \"%s\" is not one line of UTF-8", name);
+}
+
+bool number_answers(const text_list *answers, const text_list *classes, onr_tensor **numbers)
+{
+    if (!succeeded(
+            onr_tensor_create(ONR_TYPE_INT64, 1, &(int64_t){(int64_t)answers->count}, numbers))) {
+        return false;
+    }
+    const numbered_name *sorted = sort_names(classes);
+    int64_t *elements = onr_tensor_mutable_data(*numbers);
+    for (size_t index = 0; index < answers->count; index++) {
+        const char *answer = answers->items[index];
+        const numbered_name *found = find_name(sorted, classes->count, answer);
+        if (!check_name(answer, index)) {
+            return false;
+        }
+        if (!found) {
+            return refuse("\"%s\" is not among the %s%s", answer, classes_text(classes),
+                          suggest(answer, classes));
+        }
+        elements[index] = found->number;
+    }
+    return true;
+}
+
+const char *classes_text(const text_list *classes)
+{
+    const bool is_cut = classes->count > MOST_CLASSES_SHOWN;
+    const text_list shown = {classes->items, is_cut ? MOST_CLASSES_SHOWN : classes->count};
+    return text_format("%zu class%s (%s%s)", classes->count, classes->count == 1 ? "" : "es",
+                       text_list_join(&shown, ", "), is_cut ? ", ..." : "");
+}

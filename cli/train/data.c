@@ -1,0 +1,324 @@
+#include "cli/train/data.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/arguments.h"
+#include "cli/display.h"
+#include "cli/folders.h"
+#include "cli/labels.h"
+#include "cli/messages.h"
+#include "cli/pictures.h"
+#include "cli/sheets.h"
+#include "cli/tensor_files.h"
+#include "cli/train/answers.h"
+#include "cli/train/classes.h"
+#include "cli/train/setup.h"
+
+/* One data set while it is read, with the flags that name its files. */
+typedef struct data_files {
+    const char *input_flag;
+    const text_list *inputs;
+    const char *target_flag;
+    slot target;
+
+    answer_reader reader;
+    port_list ports;
+    slot *folder; /* The input whose tensor is the paths of pictures. */
+    onr_picture_recipe recipe;
+} data_files;
+
+/* ---- Scales ---- */
+
+/* Reads "0.5" or "1/255". */
+static bool parse_scale(const char *text, double *scale)
+{
+    char *end = NULL;
+    *scale = strtod(text, &end);
+    if (end != text && *end == '/') {
+        text = end + 1;
+        *scale /= strtod(text, &end);
+    }
+    return end != text && !*end && isfinite(*scale) && *scale != 0;
+}
+
+/* Without a name, it is for every floating-point input. */
+static bool apply_scale(onr_dataset *dataset, const port_list *ports, const char *argument)
+{
+    const char *sign = strrchr(argument, '=');
+    const char *name = sign ? text_format("%.*s", (int)(sign - argument), argument) : NULL;
+    double scale = 1;
+    if (!parse_scale(sign ? sign + 1 : argument, &scale)) {
+        return refuse("--scale expects a factor such as 0.5 or 1/255, not \"%s\"", argument);
+    }
+    bool is_used = false;
+    for (const slot *input = ports->slots; input < ports->slots + ports->count; input++) {
+        const char *input_name = onr_port_name(input->port);
+        if (!input->tensor || !onr_type_is_floating(onr_port_type(input->port)) ||
+            is_folder(input->path) || (name && strcmp(name, input_name) != 0)) {
+            continue;
+        }
+        is_used = true;
+        if (!succeeded(onr_dataset_set_scale(dataset, input_name, scale))) {
+            return false;
+        }
+    }
+    return is_used || refuse("--scale %s matches no floating-point input that was given; %s",
+                             argument, ports_text(ports));
+}
+
+static void note_unscaled_bytes(const port_list *ports)
+{
+    for (const slot *input = ports->slots; input < ports->slots + ports->count; input++) {
+        if (input->tensor && onr_tensor_type(input->tensor) == ONR_TYPE_UINT8 &&
+            onr_type_is_floating(onr_port_type(input->port))) {
+            note("%s: its bytes are taken as 0..255; if the model expects 0..1, add --scale 1/255",
+                 input->path);
+        }
+    }
+}
+
+/* ---- Files ---- */
+
+/* The library would find these faults too, but knows no file names. */
+static bool check_length(const slot *file, const slot **first)
+{
+    if (onr_tensor_rank(file->tensor) == 0) {
+        const onr_type type = onr_tensor_type(file->tensor);
+        return refuse("%s is a %s, and samples must lie along a first axis", file->path,
+                      onr_type_is_container(type) ? onr_type_name(type) : "scalar");
+    }
+    *first = *first ? *first : file;
+    int64_t length = onr_tensor_shape(file->tensor)[0];
+    int64_t expected = onr_tensor_shape((*first)->tensor)[0];
+    if (length != expected) {
+        return refuse("%s has %s, but %s has %s", file->path, count_text(length, "sample"),
+                      (*first)->path, count_text(expected, "sample"));
+    }
+    return length > 0 || refuse("%s has no samples", file->path);
+}
+
+static bool fill_dataset(onr_dataset *dataset, const data_files *files)
+{
+    const slot *first = NULL;
+    for (const slot *input = files->ports.slots; input < files->ports.slots + files->ports.count;
+         input++) {
+        const char *name = onr_port_name(input->port);
+        if (input->tensor &&
+            !(check_length(input, &first) &&
+              succeeded(input == files->folder
+                            ? onr_dataset_set_pictures(dataset, name, input->tensor, &files->recipe)
+                            : onr_dataset_set_input(dataset, name, input->tensor)))) {
+            return false;
+        }
+    }
+    const slot *target = &files->target;
+    return !target->tensor || (check_length(target, &first) &&
+                               succeeded(onr_dataset_set_target(dataset, target->tensor)));
+}
+
+/* ---- Folders of pictures ---- */
+
+static bool make_string_vector(const text_list *texts, onr_tensor **tensor)
+{
+    bool is_made =
+        succeeded(onr_tensor_create(ONR_TYPE_STRING, 1, &(int64_t){(int64_t)texts->count}, tensor));
+    for (size_t index = 0; is_made && index < texts->count; index++) {
+        const char *text = texts->items[index];
+        is_made = succeeded(onr_tensor_set_string(*tensor, (int64_t)index, text, strlen(text)));
+    }
+    return is_made;
+}
+
+static bool read_folder(data_files *files, slot *input)
+{
+    const settings *asked = files->reader.asked;
+    if (files->folder) {
+        return refuse("%s is a second folder of pictures, and training takes one", input->path);
+    }
+    files->folder = input;
+    text_list pictures = {0};
+    text_list answers = {0};
+    const bool has_classes = !files->target.path && chosen_loss(asked) != ONR_LOSS_OUTPUT;
+    if (!(has_classes ? list_class_folders(input->path, &pictures, &answers)
+                      : list_files_below(input->path, is_picture, &pictures))) {
+        return false;
+    }
+    files->target.path = has_classes ? input->path : files->target.path;
+    return (picture_make_recipe(input->port, &asked->pictures, &files->recipe) ||
+            refuse_within(input->path)) &&
+           make_string_vector(&pictures, &input->tensor) &&
+           (!has_classes || answers_from_names(&files->reader, &answers, &files->target));
+}
+
+/* ---- A data set ---- */
+
+/* The file of NAME=FILE:PART. */
+static const char *file_of(const char *argument)
+{
+    const char *part = NULL;
+    const char *sign = strchr(argument, '=');
+    return split_part_name(sign && !names_tensor_file(argument) ? sign + 1 : argument, &part);
+}
+
+/* A target that is no file may be a column or an array of the first input's file. */
+static const char *complete_target(const char *target, const text_list *inputs)
+{
+    const char *file = inputs->count > 0 ? file_of(inputs->items[0]) : "";
+    const bool is_part = target && !names_tensor_file(target) && !strpbrk(target, "/:") &&
+                         !names_sheet(target) && !has_extension(target, ".npy") &&
+                         (names_sheet(file) || names_bundle(file));
+    return is_part ? text_format("%s:%s", file, target) : target;
+}
+
+static bool read_inputs(data_files *files)
+{
+    port_list *ports = &files->ports;
+    bool is_sound =
+        arguments_place(ports, files->inputs, text_list_join(&files->reader.asked->csv_words, " "));
+    for (slot *input = ports->slots; is_sound && input < ports->slots + ports->count; input++) {
+        if (!input->path || input->tensor) {
+            continue;
+        }
+        if (input->sheet) {
+            is_sound = sheet_read_samples(input, files->target.path);
+        } else if (is_folder(input->path)) {
+            is_sound = read_folder(files, input);
+        } else {
+            return refuse("%s is no tensor file; training needs all the samples in one .npy, .npz, "
+                          ".safetensors, IDX or CSV file, or in a folder of pictures",
+                          input->path);
+        }
+    }
+    return is_sound &&
+           ports_check_filled(
+               ports, text_format("; give the samples with %s [NAME=]FILE", files->input_flag));
+}
+
+/* Text is most often its own answer. */
+static void take_tokens_as_target(data_files *files)
+{
+    for (const slot *input = files->ports.slots; input < files->ports.slots + files->ports.count;
+         input++) {
+        if (input->tensor &&
+            (files->ports.count == 1 || strcmp(onr_port_name(input->port), "input_ids") == 0)) {
+            files->target = (slot){.path = input->path, .tensor = onr_tensor_retain(input->tensor)};
+            return;
+        }
+    }
+}
+
+static bool read_target(data_files *files)
+{
+    const onr_loss loss = chosen_loss(files->reader.asked);
+    if (loss == ONR_LOSS_OUTPUT) {
+        return !files->target.path || refuse("--loss output takes no %s", files->target_flag);
+    }
+    if (loss == ONR_LOSS_CAUSAL_LM && !files->target.path) {
+        take_tokens_as_target(files);
+    }
+    if (!files->target.path) {
+        return refuse("the loss needs %s FILE, with the right answer for each sample",
+                      files->target_flag);
+    }
+    return files->target.tensor || answers_read(&files->reader, &files->target);
+}
+
+static bool read_dataset(data_files *files, onr_dataset **dataset)
+{
+    const text_list *scales = &files->reader.asked->training.scales;
+    files->ports = model_inputs(files->reader.model);
+    files->ports.holds_samples = true;
+    bool is_sound = read_inputs(files) && read_target(files) &&
+                    succeeded(onr_dataset_create(dataset)) && fill_dataset(*dataset, files);
+    for (size_t index = 0; is_sound && index < scales->count; index++) {
+        is_sound = apply_scale(*dataset, &files->ports, scales->items[index]);
+    }
+    if (is_sound && scales->count == 0) {
+        note_unscaled_bytes(&files->ports);
+    }
+    slot_release(&files->target);
+    ports_release(&files->ports);
+    return is_sound;
+}
+
+/* ---- Both ---- */
+
+/* If the training's answers are a part of its input's file, so are those that are held out. */
+static const char *held_out_target(const settings *asked)
+{
+    const training_settings *training = &asked->training;
+    const char *target = complete_target(training->target, &asked->inputs);
+    const char *part = NULL;
+    if (training->held_out_target || !target || asked->inputs.count == 0 ||
+        training->held_out_inputs.count == 0 ||
+        strcmp(split_part_name(target, &part), file_of(asked->inputs.items[0])) != 0 || !part) {
+        return complete_target(training->held_out_target, &training->held_out_inputs);
+    }
+    return text_format("%s:%s", file_of(training->held_out_inputs.items[0]), part);
+}
+
+static bool read_held_out(training_data *data, answer_reader reader)
+{
+    const training_settings *training = &reader.asked->training;
+    if (training->split > 0) {
+        return succeeded(onr_dataset_split(data->samples, training->split,
+                                           (uint64_t)reader.asked->seed, &data->held_out)) ||
+               refuse_within("--split");
+    }
+    if (!has_held_out_data(training)) {
+        return true;
+    }
+    /* Names would get numbers of their own, which need not be those of the training's answers. */
+    const bool had_names = data->classes.count > 0;
+    data_files files = {"--eval-input", &training->held_out_inputs, "--eval-target",
+                        .target.path = held_out_target(reader.asked), .reader = reader};
+    return read_dataset(&files, &data->held_out) &&
+           (had_names || data->classes.count == 0 ||
+            refuse("the held-out classes have names and the training's have numbers; give --labels "
+                   "FILE"));
+}
+
+bool training_data_read(training_data *data, const onr_model *model, const settings *asked)
+{
+    const answer_reader reader = {asked, model, &data->classes};
+    data_files files = {"-i", &asked->inputs, "--target",
+                        .target.path = complete_target(asked->training.target, &asked->inputs),
+                        .reader = reader};
+    if ((asked->labels_path && !labels_read(asked->labels_path, &data->classes)) ||
+        !read_dataset(&files, &data->samples)) {
+        return false;
+    }
+    if (!files.folder && has_picture_flags(&asked->pictures)) {
+        return refuse("the flags for pictures need a folder of them after -i");
+    }
+    if (data->classes.count > 0) {
+        note("the data has %s", classes_text(&data->classes));
+    }
+    return read_held_out(data, reader);
+}
+
+void training_data_release(training_data *data)
+{
+    onr_dataset_release(data->samples);
+    onr_dataset_release(data->held_out);
+    *data = (training_data){0};
+}
+
+text_list training_data_files(const settings *asked)
+{
+    const training_settings *training = &asked->training;
+    const char *singles[] = {training->target, training->held_out_target, asked->labels_path};
+    const text_list lists[] = {
+        asked->inputs, training->held_out_inputs, {singles, COUNT_OF(singles)}};
+    text_list files = {0};
+    for (const text_list *list = lists; list < lists + COUNT_OF(lists); list++) {
+        for (size_t index = 0; index < list->count; index++) {
+            if (list->items[index]) {
+                text_list_add(&files, file_of(list->items[index]));
+            }
+        }
+    }
+    return files;
+}

@@ -1,0 +1,264 @@
+/* What `train` does after each step: it reports, evaluates, saves, and decides whether to go on. */
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+
+#include "cli/train/ranks.h"
+#include "cli/train/run.h"
+
+enum {
+    MOST_STEP_TIMES = 4096,
+    /* A small model's epoch can take less time than its plot. */
+    PLOT_INTERVAL_MS = 1000
+};
+
+/* ---- Signals ---- */
+
+/* mpirun and Slurm pass SIGUSR1 on, and unlike with the others they then wait. */
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGUSR1};
+static volatile sig_atomic_t caught_signal;
+
+static void catch_signal(int number)
+{
+    caught_signal = number;
+}
+
+/* Training then stops between steps. A second signal ends the program at once. */
+static void defer_stop_signals(void)
+{
+    for (size_t index = 0; index < COUNT_OF(stop_signals); index++) {
+        struct sigaction action = {.sa_handler = catch_signal,
+                                   .sa_flags = SA_RESETHAND | SA_RESTART};
+        struct sigaction before;
+        /* A shell makes its background jobs ignore Ctrl-C. */
+        if (sigaction(stop_signals[index], NULL, &before) == 0 && before.sa_handler != SIG_IGN) {
+            (void)sigaction(stop_signals[index], &action, NULL);
+        }
+    }
+}
+
+/* ---- Epochs ---- */
+
+static const char *score_text(double loss, double accuracy)
+{
+    return text_format("loss %#.4g%s", loss,
+                       isnan(accuracy) ? "" : text_format(", accuracy %.2f%%", 100 * accuracy));
+}
+
+static json_t *report_score(double loss, double accuracy)
+{
+    return json_pack("{so so}", "loss", report_real(loss), "accuracy",
+                     isnan(accuracy) ? json_null() : report_real(accuracy));
+}
+
+bool has_lost_patience(const training *run)
+{
+    const int64_t patience = run->asked->training.patience;
+    return patience > 0 && run->past.epochs_since_best >= patience;
+}
+
+static void show_epoch(training *run, const onr_progress *step, const onr_progress *held_out)
+{
+    const double loss = run->past.epoch.loss / run->past.epoch.samples;
+    const double accuracy = run->past.epoch.accuracy / run->past.epoch.samples;
+    if (run->asked->wants_json) {
+        json_t *entry = report_score(loss, accuracy);
+        json_object_set_new(entry, "step", json_integer(step->step));
+        if (held_out) {
+            json_object_set_new(entry, "held_out",
+                                report_score(held_out->loss, held_out->accuracy));
+        }
+        json_array_append_new(run->epochs, entry);
+    } else if (!run->asked->is_quiet || step->step == step->total_steps || has_lost_patience(run)) {
+        progress_clear(&run->meter);
+        printf("epoch %" PRId64 ", step %" PRId64 ": %s%s%s\n", step->epoch + 1, step->step,
+               score_text(loss, accuracy), held_out ? "; held out: " : "",
+               held_out ? score_text(held_out->loss, held_out->accuracy) : "");
+        fflush(stdout);
+    }
+}
+
+static bool evaluate(training *run)
+{
+    if (!succeeded(onr_trainer_evaluate(run->trainer, run->data.held_out))) {
+        return refuse_within("the held-out data");
+    }
+    history *past = &run->past;
+    const onr_progress *score = onr_trainer_progress(run->trainer);
+    const char *measure = run->asked->training.best_by;
+    const bool is_better =
+        measure && strcmp(measure, "accuracy") == 0
+            ? score->accuracy > past->best_accuracy
+            : score->loss < past->best_loss || (isnan(past->best_loss) && !isnan(score->loss));
+    curve_add(&past->held_out, score);
+    past->epochs_since_best++;
+    if (is_better || past->best_step == 0) {
+        past->best_step = score->step;
+        past->best_loss = score->loss;
+        past->best_accuracy = score->accuracy;
+        past->epochs_since_best = 0;
+    }
+    return true;
+}
+
+/* ---- Looking inside ---- */
+
+static const onr_step *trainer_step(void *trainer, size_t index)
+{
+    return onr_trainer_plan_step(trainer, index);
+}
+
+/* Comes before an evaluation, whose plan would take the step's place. */
+static bool look_inside(training *run)
+{
+    if (run->asked->wants_profile) {
+        const int64_t steps = run->last_step - run->first_step;
+        run->times = profile_collect(trainer_step, run->trainer, steps > 1 ? (size_t)steps - 1 : 1);
+    }
+    if (!run->asked->wants_plan) {
+        return true;
+    }
+    char *plan = NULL;
+    if (!succeeded(onr_trainer_describe(run->trainer, ONR_DESCRIBE_PLAN, &plan))) {
+        return false;
+    }
+    run->plan = text_format("%s", plan);
+    onr_text_release(plan);
+    return true;
+}
+
+static void note_step_times(training *run, const onr_progress *step)
+{
+    const size_t earlier = (size_t)(step->step - run->first_step - 1);
+    run->step_times.milliseconds[earlier % MOST_STEP_TIMES] = step->seconds * 1e3;
+    run->step_times.count += earlier < MOST_STEP_TIMES;
+    if (earlier == 0 && step->total_steps > step->step) {
+        /* Starts afresh, since the first step also meets all its memory for the first time. */
+        onr_trainer_set_profiling(run->trainer, times_each_step(run->asked));
+    } else if (run->asked->trace_path) {
+        const double end = now_ms();
+        timeline_add_run(&run->trace, trainer_step, run->trainer, end - step->seconds * 1e3, end);
+    }
+}
+
+/* ---- Files ---- */
+
+bool training_save(const training *run)
+{
+    const training_settings *flags = &run->asked->training;
+    return (!flags->adapters_path ||
+            succeeded(onr_trainer_save_adapters(run->trainer, flags->adapters_path))) &&
+           (!flags->output_path || succeeded(onr_trainer_save(run->trainer, flags->output_path)));
+}
+
+static bool save_checkpoint_if_due(training *run, const onr_progress *step)
+{
+    const training_settings *flags = &run->asked->training;
+    if (!keeps_checkpoints(flags)) {
+        return !run->stop_signal || (checkpoint_set_aside(flags) && checkpoint_save(run));
+    }
+    const bool is_due =
+        flags->checkpoint_every ? step->step % flags->checkpoint_every == 0 : step->ends_epoch;
+    const bool is_last =
+        run->stop_signal || step->step == step->total_steps || has_lost_patience(run);
+    return !(is_due || is_last) || checkpoint_save(run);
+}
+
+/* The checkpoint is last, so a run that is resumed from it has all the files that came before. */
+static bool write_files(training *run, const onr_progress *step, const onr_progress *held_out,
+                        bool ends_epoch)
+{
+    const training_settings *flags = &run->asked->training;
+    const bool is_best = held_out && run->past.best_step == step->step;
+    const bool plots =
+        flags->plot_path &&
+        (run->stop_signal || (ends_epoch && now_ms() - run->plotted_ms >= PLOT_INTERVAL_MS));
+    run->plotted_ms = plots ? now_ms() : run->plotted_ms;
+    return log_write(&run->log, step, held_out) &&
+           (!(is_best && flags->keeps_best) || training_save(run)) &&
+           (!plots || curves_plot(&run->past.trained, &run->past.held_out, flags->plot_path)) &&
+           save_checkpoint_if_due(run, step);
+}
+
+/* ---- Steps ---- */
+
+static void note_step(training *run, const onr_progress *step)
+{
+    run->last_step = step->step;
+    if (run->asked->wants_json) {
+        json_array_append_new(run->losses, report_real(step->loss));
+    }
+    tally_add(&run->past.epoch, step);
+    curve_add(&run->past.trained, step);
+    progress_update(&run->meter, step);
+    note_step_times(run, step);
+}
+
+/* The part of an epoch at which --steps stops counts as one. */
+static bool follow_step(training *run, const onr_progress *step)
+{
+    const bool is_last = step->step == step->total_steps;
+    const bool ends_epoch = is_last || step->ends_epoch;
+    const bool may_be_last = is_last || (ends_epoch && run->asked->training.patience);
+    const bool evaluates = ends_epoch && run->data.held_out;
+    if (may_be_last && !ranks_agree(look_inside(run))) {
+        return false;
+    }
+    const void *mark = scratch_mark();
+    if (evaluates && !evaluate(run)) {
+        return false;
+    }
+    const onr_progress *held_out = evaluates ? onr_trainer_progress(run->trainer) : NULL;
+    if (ends_epoch && own_rank() == 0) {
+        show_epoch(run, step, held_out);
+    }
+    run->past.epoch = step->ends_epoch ? (tally){0} : run->past.epoch;
+    run->stop_signal = is_last || has_lost_patience(run) ? 0 : (int)ranks_highest(caught_signal);
+    if (!ranks_agree(own_rank() != 0 || write_files(run, step, held_out, ends_epoch))) {
+        return false;
+    }
+    scratch_rewind(mark);
+    return true;
+}
+
+static bool after_step(void *argument, const onr_progress *step)
+{
+    training *run = argument;
+    note_step(run, step);
+    run->has_failed = !follow_step(run, step);
+    return !run->has_failed && !run->stop_signal && !has_lost_patience(run);
+}
+
+static const char *what_is_left(const training *run)
+{
+    const training_settings *flags = &run->asked->training;
+    if (run->checkpoint_step > 0) {
+        return text_format("add --resume to go on after step %" PRId64 " from %s",
+                           run->checkpoint_step, checkpoint_path(flags));
+    }
+    return flags->keeps_best && run->past.best_step > 0 ? "no checkpoint was saved"
+                                                        : "nothing was saved";
+}
+
+bool training_fit(training *run)
+{
+    const int64_t epochs = run->past.epochs_wanted - onr_trainer_progress(run->trainer)->epoch;
+    run->step_times.milliseconds = scratch_allocate(MOST_STEP_TIMES, sizeof(double));
+    run->meter = progress_start("step", run->asked->is_quiet || own_rank() != 0);
+    onr_trainer_set_profiling(run->trainer, times_each_step(run->asked));
+    defer_stop_signals();
+    const double start = now_ms();
+    const onr_status status =
+        epochs > 0 && !has_lost_patience(run)
+            ? onr_trainer_fit(run->trainer, run->data.samples, epochs, after_step, run)
+            : ONR_OK;
+    run->seconds = (now_ms() - start) / 1e3;
+    run->peak_mb = read_peak_mb();
+    progress_clear(&run->meter);
+    if (!job_succeeded(&run->work, status) || run->has_failed) {
+        return run->last_step > run->first_step &&
+               refuse("%s; %s", failure_message(), what_is_left(run));
+    }
+    return !run->stop_signal || refuse("interrupted; %s", what_is_left(run));
+}

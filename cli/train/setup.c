@@ -1,0 +1,261 @@
+#include "cli/train/setup.h"
+
+#include <string.h>
+
+#include "cli/display.h"
+#include "cli/folders.h"
+#include "cli/messages.h"
+
+static const char *const loss_names[] = {
+    [ONR_LOSS_CROSS_ENTROPY] = "cross-entropy",
+    [ONR_LOSS_BINARY_CROSS_ENTROPY] = "binary-cross-entropy",
+    [ONR_LOSS_MSE] = "mse",
+    [ONR_LOSS_L1] = "l1",
+    [ONR_LOSS_OUTPUT] = "output",
+    [ONR_LOSS_CAUSAL_LM] = "causal-lm",
+    NULL,
+};
+
+static const char *const optimizer_names[] = {
+    [ONR_OPTIMIZER_SGD] = "sgd",
+    [ONR_OPTIMIZER_ADAM] = "adam",
+    [ONR_OPTIMIZER_ADAMW] = "adamw",
+    NULL,
+};
+
+static const char *const schedule_names[] = {
+    [ONR_SCHEDULE_CONSTANT] = "constant",
+    [ONR_SCHEDULE_LINEAR] = "linear",
+    [ONR_SCHEDULE_COSINE] = "cosine",
+    NULL,
+};
+
+int find_choice(const char *word, const char *const *names, int usual)
+{
+    for (int index = 0; word && names[index]; index++) {
+        if (strcmp(word, names[index]) == 0) {
+            return index;
+        }
+    }
+    return usual;
+}
+
+onr_loss chosen_loss(const settings *asked)
+{
+    return (onr_loss)find_choice(asked->training.loss, loss_names, ONR_LOSS_CROSS_ENTROPY);
+}
+
+static onr_optimizer chosen_optimizer(const settings *asked)
+{
+    return (onr_optimizer)find_choice(asked->training.optimizer, optimizer_names,
+                                      ONR_OPTIMIZER_ADAMW);
+}
+
+static onr_schedule chosen_schedule(const settings *asked)
+{
+    return (onr_schedule)find_choice(asked->training.schedule, schedule_names,
+                                     ONR_SCHEDULE_CONSTANT);
+}
+
+bool is_binary(const settings *asked)
+{
+    return chosen_loss(asked) == ONR_LOSS_BINARY_CROSS_ENTROPY;
+}
+
+bool has_held_out_data(const training_settings *flags)
+{
+    return flags->split > 0 || flags->held_out_inputs.count > 0 || flags->held_out_target;
+}
+
+/* ---- Checking the flags ---- */
+
+typedef struct condition {
+    const char *flag; /* NULL if it wasn't given. */
+    bool has_effect;
+    const char *need;
+} condition;
+
+static const char *given(bool is_given, const char *flag)
+{
+    return is_given ? flag : NULL;
+}
+
+static bool check_conditions(const condition *conditions, size_t count)
+{
+    for (const condition *row = conditions; row < conditions + count; row++) {
+        if (row->flag && !row->has_effect) {
+            return refuse("%s needs %s", row->flag, row->need);
+        }
+    }
+    return true;
+}
+
+static bool check_numbers(const settings *asked)
+{
+    const trainer_number *numbers = asked->training.numbers;
+    const bool is_sgd = chosen_optimizer(asked) == ONR_OPTIMIZER_SGD;
+    const bool has_classes =
+        chosen_loss(asked) == ONR_LOSS_CROSS_ENTROPY || chosen_loss(asked) == ONR_LOSS_CAUSAL_LM;
+    const condition conditions[] = {
+        {numbers[ONR_SETTING_MOMENTUM].flag, is_sgd, "--optimizer sgd"},
+        {numbers[ONR_SETTING_NESTEROV].flag, is_sgd && numbers[ONR_SETTING_MOMENTUM].number > 0,
+         "--optimizer sgd with --momentum"},
+        {numbers[ONR_SETTING_BETA1].flag, !is_sgd, "--optimizer adam or adamw"},
+        {numbers[ONR_SETTING_EPSILON].flag, !is_sgd, "--optimizer adam or adamw"},
+        {numbers[ONR_SETTING_LABEL_SMOOTHING].flag, has_classes,
+         "--loss cross-entropy or causal-lm"},
+        {numbers[ONR_SETTING_IGNORE_INDEX].flag, has_classes, "--loss cross-entropy or causal-lm"},
+        {given(asked->training.best_by && strcmp(asked->training.best_by, "accuracy") == 0,
+               "--best-by accuracy"),
+         has_classes || is_binary(asked), "a loss that has classes"},
+    };
+    return check_conditions(conditions, COUNT_OF(conditions));
+}
+
+static bool check_companions(const settings *asked)
+{
+    const training_settings *flags = &asked->training;
+    static const char held_out[] = "held-out data, from --split or --eval-input";
+    static const char plain_model[] = "a model without --adapters; `onnxrun merge` makes one";
+    const bool has_lora = flags->lora_patterns.count > 0;
+    const condition conditions[] = {
+        {given(flags->features, "--features"), flags->classes > 0, "--classes"},
+        {given(flags->pooling, "--pool"), flags->features, "--features"},
+        {given(flags->lora_rank, "--lora-rank"), has_lora, "--lora"},
+        {flags->lora_alpha.flag, has_lora, "--lora"},
+        {given(flags->classes, "--classes"), !asked->adapters_path, plain_model},
+        {given(has_lora, "--lora"), !asked->adapters_path, plain_model},
+        {given(flags->adapters_path, "--save-adapters"),
+         has_lora || flags->classes || asked->adapters_path, "--lora, --classes or --adapters"},
+        {given(flags->patience, "--patience"), has_held_out_data(flags), held_out},
+        {given(flags->keeps_best, "--keep-best"), has_held_out_data(flags), held_out},
+        {given(flags->best_by, "--best-by"), flags->keeps_best || flags->patience,
+         "--keep-best or --patience"},
+    };
+    return check_conditions(conditions, COUNT_OF(conditions));
+}
+
+bool check_training_flags(const settings *asked)
+{
+    const training_settings *flags = &asked->training;
+    if (flags->split > 0 && (flags->held_out_inputs.count > 0 || flags->held_out_target)) {
+        return refuse("--split and --eval-input both give held-out data; choose one");
+    }
+    if (flags->output_path && has_extension(flags->output_path, ".safetensors")) {
+        return refuse("-o writes ONNX; for the adapters alone, use --save-adapters %s",
+                      flags->output_path);
+    }
+    if (flags->epochs && flags->numbers[ONR_SETTING_TOTAL_STEPS].flag) {
+        note("--steps overrides --epochs");
+    }
+    return check_numbers(asked) && check_companions(asked) &&
+           (asked->outputs.count <= 1 ||
+            refuse("the loss is of one tensor, so give --output once"));
+}
+
+/* ---- Setting up ---- */
+
+static bool set_for_groups(onr_trainer *trainer, onr_setting setting, const trainer_number *number)
+{
+    for (const group_number *group = number->groups; group < number->groups + number->group_count;
+         group++) {
+        if (!succeeded(onr_trainer_set_for(trainer, group->pattern, setting, group->number))) {
+            return refuse("%s; --list shows the parameters", failure_message());
+        }
+    }
+    return true;
+}
+
+static bool set_numbers(onr_trainer *trainer, const trainer_number *numbers)
+{
+    for (int setting = 0; setting < TRAINER_NUMBER_COUNT; setting++) {
+        if (numbers[setting].flag &&
+            !succeeded(onr_trainer_set(trainer, (onr_setting)setting, numbers[setting].number))) {
+            return refuse_within(numbers[setting].flag);
+        }
+        if (numbers[setting].groups &&
+            !set_for_groups(trainer, (onr_setting)setting, &numbers[setting])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool apply_patterns(onr_trainer *trainer, const text_list *patterns,
+                           onr_status (*apply)(onr_trainer *trainer, const char *pattern))
+{
+    for (size_t index = 0; index < patterns->count; index++) {
+        if (!succeeded(apply(trainer, patterns->items[index]))) {
+            return refuse("%s; --list shows the parameters", failure_message());
+        }
+    }
+    return true;
+}
+
+bool trainer_set_up(const job *work, const settings *asked, onr_trainer *trainer)
+{
+    const training_settings *training = &asked->training;
+    const char *output = asked->outputs.count ? asked->outputs.items[0] : NULL;
+    return apply_patterns(trainer, &training->trained, onr_trainer_select) &&
+           apply_patterns(trainer, &training->frozen, onr_trainer_freeze) &&
+           job_check_tensors(work, &asked->outputs) &&
+           job_succeeded(work, onr_trainer_set_loss(trainer, chosen_loss(asked), output)) &&
+           (!training->optimizer ||
+            succeeded(onr_trainer_set_optimizer(trainer, chosen_optimizer(asked)))) &&
+           (!training->schedule ||
+            succeeded(onr_trainer_set_schedule(trainer, chosen_schedule(asked)))) &&
+           (!training->epochs || succeeded(onr_trainer_set(trainer, ONR_SETTING_TOTAL_STEPS, 0))) &&
+           set_numbers(trainer, training->numbers);
+}
+
+/* ---- Showing the parameters ---- */
+
+parameter_totals count_parameters(onr_trainer *trainer)
+{
+    parameter_totals totals = {0};
+    const onr_parameter *parameter = NULL;
+    for (size_t index = 0; (parameter = onr_trainer_parameter(trainer, index)); index++) {
+        totals.all += parameter->count;
+        totals.trained += parameter->is_trained ? parameter->count : 0;
+        totals.trained_tensors += parameter->is_trained;
+    }
+    return totals;
+}
+
+const char *parameter_totals_text(parameter_totals totals)
+{
+    return text_format(
+        "training %s of %s parameters, in %s", quantity_text((double)totals.trained, ""),
+        quantity_text((double)totals.all, ""), count_text(totals.trained_tensors, "tensor"));
+}
+
+static json_t *report_parameter(const onr_parameter *parameter)
+{
+    return json_pack("{so ss so sb}", "name", report_text(parameter->name), "type",
+                     onr_type_name(parameter->type), "shape",
+                     report_sizes(parameter->rank, parameter->shape), "trained",
+                     parameter->is_trained);
+}
+
+void show_parameters(onr_trainer *trainer, json_t *report)
+{
+    text_table table = {.alignments = "lll"};
+    json_t *entries = report ? json_array() : NULL;
+    const onr_parameter *parameter = NULL;
+    for (size_t index = 0; (parameter = onr_trainer_parameter(trainer, index)); index++) {
+        if (report) {
+            json_array_append_new(entries, report_parameter(parameter));
+        } else {
+            table_add_row(&table, parameter->is_trained ? "train" : "frozen",
+                          text_format("%s %s", onr_type_name(parameter->type),
+                                      sizes_text(parameter->rank, parameter->shape)),
+                          text_format("%s", parameter->name));
+        }
+    }
+    if (report) {
+        json_object_set_new(report, "parameters", entries);
+    } else {
+        table_print(&table, "");
+        puts(parameter_totals_text(count_parameters(trainer)));
+    }
+}

@@ -1,0 +1,189 @@
+#include "train/team.h"
+
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "base/types.h"
+
+enum {
+    /* Large enough that a message's latency is small beside its transfer. */
+    BUCKET_BYTES = 4 << 20,
+    MESSAGE_SIZE = 512
+};
+
+void team_free(team *ranks)
+{
+    onr_tensor_release(ranks->numbers);
+    onr_tensor_release(ranks->bucket);
+    *ranks = (team){0};
+}
+
+draw team_share(const team *ranks, const draw *whole)
+{
+    if (ranks->size <= 1) {
+        return *whole;
+    }
+    const int64_t each = whole->count / ranks->size;
+    const int64_t extra = whole->count % ranks->size;
+    draw share = *whole;
+    share.first += ranks->rank * each + smaller(ranks->rank, extra);
+    share.count = each + (ranks->rank < extra);
+    return share;
+}
+
+static onr_status sum_over_ranks(const team *ranks, void *numbers, int64_t count, onr_type type,
+                                 const device *place)
+{
+    return count == 0 || ranks->reduce(ranks->argument, numbers, count, type, place != NULL)
+               ? ONR_OK
+               : fail(ONR_ERROR_DEVICE, "the sum over the ranks failed");
+}
+
+/* ---- Figures and failures ---- */
+
+/* A sum in which only one rank's numbers are not zero is a broadcast. */
+static onr_status spread_failure(const team *ranks, int culprit, onr_status status)
+{
+    float letters[MESSAGE_SIZE] = {0};
+    const char *own = ranks->rank == culprit ? onr_last_error() : "";
+    for (size_t i = 0; own[i] && i + 1 < MESSAGE_SIZE; i++) {
+        letters[i] = (unsigned char)own[i];
+    }
+    const onr_status sent = sum_over_ranks(ranks, letters, MESSAGE_SIZE, ONR_TYPE_FLOAT32, NULL);
+    if (sent != ONR_OK) {
+        return sent;
+    }
+    char message[MESSAGE_SIZE];
+    for (size_t i = 0; i < MESSAGE_SIZE; i++) {
+        message[i] = (char)(unsigned char)letters[i];
+    }
+    return fail(status, "rank %d: %s", culprit, message);
+}
+
+onr_status team_agree(team *ranks, onr_status own, uint64_t job_hash, double *figures, size_t count,
+                      parameter_set *set)
+{
+    const int64_t total = (int64_t)(count + set->count) + 2 * (int64_t)ranks->size;
+    onr_status status = tensor_recycle(ONR_TYPE_FLOAT64, 1, &total, &ranks->numbers);
+    if (status != ONR_OK) {
+        return status;
+    }
+    double *statuses = memset(ranks->numbers->data, 0, tensor_bytes(ranks->numbers));
+    double *hashes = statuses + ranks->size;
+    double *have_sums = hashes + ranks->size;
+    double *summed = memcpy(have_sums + set->count, figures, count * sizeof *figures);
+    statuses[ranks->rank] = own;
+    hashes[ranks->rank] = (double)job_hash;
+    for (size_t i = 0; i < set->count; i++) {
+        have_sums[i] = set->items[i].has_sum;
+    }
+    status = sum_over_ranks(ranks, statuses, total, ONR_TYPE_FLOAT64, NULL);
+    for (int rank = 0; status == ONR_OK && rank < ranks->size; rank++) {
+        status = statuses[rank] == ONR_OK ? ONR_OK
+                                          : spread_failure(ranks, rank, (onr_status)statuses[rank]);
+    }
+    for (int rank = 1; status == ONR_OK && rank < ranks->size; rank++) {
+        if (hashes[rank] != hashes[0]) {
+            status = fail(ONR_ERROR_ARGUMENT,
+                          "the ranks differ: rank %d has another seed, step, number of samples, "
+                          "setting or choice of weights than rank 0",
+                          rank);
+        }
+    }
+    for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
+        set->items[i].has_sum = have_sums[i] > 0;
+    }
+    memcpy(figures, summed, count * sizeof *figures);
+    return status;
+}
+
+/* ---- Buckets ---- */
+
+/* The accumulator of a weight that has a sum, or the value of a running statistic; or else NULL. */
+static onr_tensor *shared_state(const parameter *p, state_kind kind)
+{
+    const bool is_shared = kind == STATE_ACCUMULATOR ? p->has_sum : p->role == WEIGHT_STATISTIC;
+    return is_shared ? p->state[kind] : NULL;
+}
+
+/* A large tensor is a bucket of its own. So is one on a device, where copies would cost more. */
+static bool travels_alone(const onr_tensor *tensor)
+{
+    return tensor->device || tensor->type != ONR_TYPE_FLOAT32 ||
+           tensor_bytes(tensor) > BUCKET_BYTES / 4;
+}
+
+/* Moves the small tensors of weights from `first` on into the bucket, or back, until it is full.
+ * Returns the weight at which it stopped. */
+static size_t move_bucket(const team *ranks, const parameter_set *set, state_kind kind,
+                          size_t first, bool fills, int64_t *count)
+{
+    *count = 0;
+    for (; first < set->count; first++) {
+        onr_tensor *tensor = shared_state(&set->items[first], kind);
+        if (!tensor || tensor->count == 0 || travels_alone(tensor)) {
+            continue;
+        }
+        if (*count + tensor->count > ranks->bucket->count) {
+            break;
+        }
+        void *place = element_address(ranks->bucket, *count);
+        memcpy(fills ? place : tensor->data, fills ? tensor->data : place, tensor_bytes(tensor));
+        *count += tensor->count;
+    }
+    return first;
+}
+
+static onr_status sum_state(team *ranks, parameter_set *set, state_kind kind)
+{
+    onr_status status = tensor_recycle(ONR_TYPE_FLOAT32, 1,
+                                       &(int64_t){BUCKET_BYTES / sizeof(float)}, &ranks->bucket);
+    for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
+        onr_tensor *tensor = shared_state(&set->items[i], kind);
+        if (tensor && travels_alone(tensor)) {
+            status =
+                sum_over_ranks(ranks, tensor->data, tensor->count, tensor->type, tensor->device);
+        }
+    }
+    for (size_t first = 0; status == ONR_OK && first < set->count;) {
+        int64_t count = 0;
+        (void)move_bucket(ranks, set, kind, first, true, &count);
+        status = sum_over_ranks(ranks, ranks->bucket->data, count, ONR_TYPE_FLOAT32, NULL);
+        first = move_bucket(ranks, set, kind, first, false, &count);
+    }
+    return status;
+}
+
+onr_status team_sum_gradients(team *ranks, parameter_set *set)
+{
+    return sum_state(ranks, set, STATE_ACCUMULATOR);
+}
+
+static onr_status divide_state(const device *place, onr_tensor **state, double divisor)
+{
+    onr_tensor *near = NULL;
+    onr_status status = tensor_share_on(NULL, *state, &near);
+    for (int64_t i = 0; status == ONR_OK && i < near->count; i++) {
+        const double quotient = tensor_real(near, i) / divisor;
+        store_reals(near->type, element_address(near, i), 1, 1, &quotient);
+    }
+    onr_tensor *divided = NULL;
+    status = status == ONR_OK ? tensor_share_on(place, near, &divided) : status;
+    if (status == ONR_OK) {
+        onr_tensor_release(*state);
+        *state = divided;
+    }
+    onr_tensor_release(near);
+    return status;
+}
+
+onr_status team_average_statistics(team *ranks, parameter_set *set)
+{
+    onr_status status = sum_state(ranks, set, STATE_VALUE);
+    for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
+        if (shared_state(&set->items[i], STATE_VALUE)) {
+            status = divide_state(set->device, &set->items[i].state[STATE_VALUE], ranks->size);
+        }
+    }
+    return status;
+}
