@@ -131,6 +131,9 @@ dist-hook:
 	tar --create --exclude=__pycache__ --files-from=- | \
 	tar --extract --skip-old-files --directory=$(abs_builddir)/$(distdir)
 
+.PHONY: generated
+generated: config.h $(BUILT_SOURCES)
+
 ## Lets scripts/lint ask for file lists and flags: make -s print-simd_sources
 print-%:
 	@echo $($*)

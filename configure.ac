@@ -23,6 +23,7 @@ LT_INIT([disable-static pic-only])
 
 ONR_WARNINGS
 ONR_INSTRUCTION_SETS
+AS_CASE([$CFLAGS], [*-fsanitize=*], [AC_DEFINE([HAVE_SANITIZER], [1], [CFLAGS has a sanitizer.])])
 
 AC_ARG_ENABLE([kernels-only],
     [AS_HELP_STRING([--enable-kernels-only],

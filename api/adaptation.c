@@ -176,8 +176,9 @@ void model_origin_free(model_origin *made)
     }
 }
 
-onr_status model_origin_create(const onr_model *base, const onr_adaptation *changes,
-                               model_origin **made)
+/* After a failure *made must still be freed. */
+static onr_status model_origin_create(const onr_model *base, const onr_adaptation *changes,
+                                      model_origin **made)
 {
     *made = NULL;
     if (base->origin) {

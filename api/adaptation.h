@@ -12,9 +12,6 @@ typedef struct model_origin {
     head_site site;
 } model_origin;
 
-/* After a failure *made must still be freed. */
-onr_status model_origin_create(const onr_model *base, const onr_adaptation *changes,
-                               model_origin **made);
 void model_origin_free(model_origin *made);
 
 onr_status model_origin_apply(const model_origin *made, bool leaves_out_mergeable,

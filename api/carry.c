@@ -17,18 +17,11 @@ static size_t room_index(const input_state *state, const carry *c)
     return state->summary->input_count + (size_t)(c - state->carries.items);
 }
 
-static void replace(onr_tensor **place, const onr_tensor *tensor)
-{
-    onr_tensor *previous = *place;
-    *place = onr_tensor_retain(tensor);
-    onr_tensor_release(previous);
-}
-
 static void hold(input_state *state, const carry *c, const onr_tensor *input,
                  const onr_tensor *room)
 {
-    replace(&state->tensors[c->input], input);
-    replace(&state->tensors[room_index(state, c)], room);
+    tensor_replace(&state->tensors[c->input], input);
+    tensor_replace(&state->tensors[room_index(state, c)], room);
 }
 
 static carry *carry_into(const input_state *state, size_t input)
@@ -69,7 +62,7 @@ static void remove_carry(input_state *state, carry *removed)
 {
     const carry *last = &state->carries.items[--state->carries.count];
     hold(state, removed, removed->initial, state->tensors[room_index(state, last)]);
-    replace(&state->tensors[room_index(state, last)], NULL);
+    tensor_replace(&state->tensors[room_index(state, last)], NULL);
     onr_tensor_release(removed->initial);
     memory_free(removed->output);
     *removed = *last;
@@ -92,10 +85,10 @@ void input_state_set(input_state *state, size_t input, const onr_tensor *tensor)
 {
     carry *c = carry_into(state, input);
     if (c) {
-        replace(&c->initial, tensor);
+        tensor_replace(&c->initial, tensor);
         hold(state, c, tensor, NULL);
     } else {
-        replace(&state->tensors[input], tensor);
+        tensor_replace(&state->tensors[input], tensor);
     }
 }
 

@@ -15,7 +15,7 @@ struct onr_context {
     int64_t run_count;
     bool has_results;
     bool keeps_outputs_on_device;
-    onr_step step;
+    onr_plan_step step;
 };
 
 static size_t carry_count(const onr_context *context)
@@ -251,6 +251,19 @@ onr_status onr_context_prepare(onr_context *context)
     return context ? run(context, true) : fail_for_null_argument();
 }
 
+onr_status onr_context_set_time_limit(onr_context *context, double seconds)
+{
+    return context ? stop_set_time_limit(&context->session->stop, seconds)
+                   : fail_for_null_argument();
+}
+
+void onr_context_set_cancelled(onr_context *context, bool is_cancelled)
+{
+    if (context) {
+        atomic_store(&context->session->stop.is_cancelled, is_cancelled);
+    }
+}
+
 size_t onr_context_output_count(const onr_context *context)
 {
     return context ? context->computed.count - carry_count(context) : 0;
@@ -282,7 +295,7 @@ void onr_context_set_profiling(onr_context *context, bool is_on)
     }
 }
 
-const onr_step *onr_context_step(onr_context *context, size_t index)
+const onr_plan_step *onr_context_plan_step(onr_context *context, size_t index)
 {
     return context ? session_step(context->session, index, &context->step) : NULL;
 }

@@ -40,13 +40,6 @@ static dataset_input *find_input(const onr_dataset *dataset, const char *name)
     return NULL;
 }
 
-static void replace_tensor(onr_tensor **held, const onr_tensor *samples)
-{
-    onr_tensor *previous = *held;
-    *held = onr_tensor_retain(samples);
-    onr_tensor_release(previous);
-}
-
 static const char *noun_without_axes(const onr_tensor *samples)
 {
     return onr_type_is_container(samples->type) ? onr_type_name(samples->type) : "scalar";
@@ -73,7 +66,7 @@ onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const o
         }
         input = &dataset->inputs.items[dataset->inputs.count - 1];
     }
-    replace_tensor(&input->samples, samples);
+    tensor_replace(&input->samples, samples);
     input->recipe = (onr_picture_recipe){0};
     return ONR_OK;
 }
@@ -128,7 +121,7 @@ onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *sample
         return fail(ONR_ERROR_INPUT, "the target must be numbers or bools, not %s",
                     onr_type_name(samples->type));
     }
-    replace_tensor(&dataset->target, samples);
+    tensor_replace(&dataset->target, samples);
     return ONR_OK;
 }
 
@@ -192,8 +185,8 @@ onr_status onr_dataset_split(onr_dataset *dataset, double fraction, uint64_t see
     status = status == ONR_OK ? divide_samples(&all, (int64_t)taken, seed, parts) : status;
     status = status == ONR_OK ? copy_dataset(dataset, &copy) : status;
     if (status == ONR_OK) {
-        replace_tensor(&dataset->subset, parts[0]);
-        replace_tensor(&copy->subset, parts[1]);
+        tensor_replace(&dataset->subset, parts[0]);
+        tensor_replace(&copy->subset, parts[1]);
         dataset->whole_count = copy->whole_count = dataset->inputs.items[0].samples->shape[0];
         *held_out = copy;
     } else {

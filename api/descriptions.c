@@ -21,7 +21,7 @@ onr_status session_describe(const session *s, onr_description what, char **strin
     return text_finish(&out, string);
 }
 
-const onr_step *session_step(const session *s, size_t index, onr_step *described)
+const onr_plan_step *session_step(const session *s, size_t index, onr_plan_step *described)
 {
     for (size_t i = 0; i < s->path.count; i++) {
         const binding *b = s->path.items[i];

@@ -244,14 +244,24 @@ onr_status onr_text_save(const char *string, const char *path)
 
 /* ---- Pictures ---- */
 
-onr_status onr_image_load(const char *path, int channels, onr_tensor **image)
+static onr_status load_image(source from, int channels, onr_tensor **image)
 {
     storage *file = NULL;
-    onr_status status = start_reading((source){.path = path}, (void *)image, &file);
+    onr_status status = start_reading(from, (void *)image, &file);
     if (status == ONR_OK) {
         status = image_decode(file->bytes, file->size, channels, IMAGE_UPRIGHT, image);
     }
-    return finish_reading(status, path, file);
+    return finish_reading(status, from.path, file);
+}
+
+onr_status onr_image_load(const char *path, int channels, onr_tensor **image)
+{
+    return load_image((source){.path = path}, channels, image);
+}
+
+onr_status onr_image_load_memory(const void *bytes, size_t size, int channels, onr_tensor **image)
+{
+    return load_image((source){NULL, bytes, size}, channels, image);
 }
 
 onr_status onr_image_resize(const onr_tensor *original, int64_t height, int64_t width,
@@ -274,12 +284,22 @@ static onr_status check_sound(const onr_tensor *sound, int64_t rate)
                : fail(ONR_ERROR_ARGUMENT, "a sample rate must be from 1 to 2^32 - 1");
 }
 
-onr_status onr_audio_load(const char *path, onr_tensor **sound, int64_t *rate)
+static onr_status load_audio(source from, onr_tensor **sound, int64_t *rate)
 {
     storage *file = NULL;
-    onr_status status = start_reading((source){.path = rate ? path : NULL}, (void *)sound, &file);
+    onr_status status = start_reading(rate ? from : (source){0}, (void *)sound, &file);
     status = status == ONR_OK ? wav_read(file, sound, rate) : status;
-    return finish_reading(status, path, file);
+    return finish_reading(status, from.path, file);
+}
+
+onr_status onr_audio_load(const char *path, onr_tensor **sound, int64_t *rate)
+{
+    return load_audio((source){.path = path}, sound, rate);
+}
+
+onr_status onr_audio_load_memory(const void *bytes, size_t size, onr_tensor **sound, int64_t *rate)
+{
+    return load_audio((source){NULL, bytes, size}, sound, rate);
 }
 
 onr_status onr_audio_resample(const onr_tensor *original, int64_t rate, int64_t new_rate,

@@ -44,9 +44,9 @@ onr_status model_create_like(const onr_model *other, onnx_model *source, onr_mod
 /* Takes one more reference, for onr_model_release(). */
 onr_model *model_retain(const onr_model *model);
 
-/* What onr_context_describe() and onr_context_step() do, for any session. */
+/* What onr_context_describe() and onr_context_plan_step() do, for any session. */
 onr_status session_describe(const session *s, onr_description what, char **string);
-const onr_step *session_step(const session *s, size_t index, onr_step *described);
+const onr_plan_step *session_step(const session *s, size_t index, onr_plan_step *described);
 
 #define fail_for_null_argument() fail(ONR_ERROR_ARGUMENT, "%s: an argument is NULL", __func__)
 

@@ -243,6 +243,19 @@ onr_status onr_trainer_describe(const onr_trainer *trainer, onr_description what
     return session_describe(trainer ? trainer->session : NULL, what, string);
 }
 
+onr_status onr_trainer_set_time_limit(onr_trainer *trainer, double seconds)
+{
+    return trainer ? stop_set_time_limit(&trainer->session->stop, seconds)
+                   : fail_for_null_argument();
+}
+
+void onr_trainer_set_cancelled(onr_trainer *trainer, bool is_cancelled)
+{
+    if (trainer) {
+        atomic_store(&trainer->session->stop.is_cancelled, is_cancelled);
+    }
+}
+
 void onr_trainer_set_profiling(onr_trainer *trainer, bool is_on)
 {
     if (trainer) {
@@ -250,7 +263,7 @@ void onr_trainer_set_profiling(onr_trainer *trainer, bool is_on)
     }
 }
 
-const onr_step *onr_trainer_plan_step(onr_trainer *trainer, size_t index)
+const onr_plan_step *onr_trainer_plan_step(onr_trainer *trainer, size_t index)
 {
     return trainer ? session_step(trainer->session, index, &trainer->shown_step) : NULL;
 }

@@ -53,7 +53,7 @@ struct onr_trainer {
     bool has_fingerprint;
 
     onr_parameter shown;
-    onr_step shown_step;
+    onr_plan_step shown_step;
 };
 
 typedef struct batch_job {

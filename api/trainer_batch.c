@@ -280,6 +280,8 @@ static onr_status run_plan(batch_run *run)
         .selection = &trainer->selection,
         .seed = (uint64_t)trainer->at.seed,
         .run_number = trainer->at.batches * larger(trainer->ranks.size, 1) + trainer->ranks.rank,
+        /* Or this rank's weights would part from the others'. */
+        .ignores_stop = run->what.phase == PHASE_UPDATE,
     };
     return trainer->selection.has_failed ? fail_memory() : session_run(trainer->session, &wanted);
 }

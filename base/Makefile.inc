@@ -22,6 +22,8 @@ base_sources = \
 	base/pool.h \
 	base/stash.c \
 	base/stash.h \
+	base/stop.c \
+	base/stop.h \
 	base/storage.c \
 	base/storage.h \
 	base/string_tensor.c \
@@ -32,5 +34,9 @@ base_sources = \
 	base/tensor.h \
 	base/text.c \
 	base/text.h \
+	base/thread.c \
+	base/thread.h \
 	base/types.c \
+	base/utf8.c \
+	base/utf8.h \
 	base/types.h

@@ -5,6 +5,7 @@
 
 #include <stdarg.h>
 
+#include "base/memory.h"
 #include "onnxrun.h"
 
 #define PRINTF_LIKE(format_index, first_argument) \
@@ -27,6 +28,6 @@ void error_prefix(const char *format, ...) PRINTF_LIKE(1, 2);
  */
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
 #define fail_within(status, ...) (error_prefix(__VA_ARGS__), (status))
-#define fail_memory() fail(ONR_ERROR_MEMORY, "out of memory")
+#define fail_memory() fail(ONR_ERROR_MEMORY, "%s", memory_shortage())
 
 #endif

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,47 +12,114 @@ enum {
     HUGE_PAGE_SIZE = 2 << 20
 };
 
-static atomic_uint_fast64_t allocation_count;
+/* ---- The accounts ---- */
 
-static void *counted(void *block)
-{
-    atomic_fetch_add_explicit(&allocation_count, 1, memory_order_relaxed);
-    return block;
-}
+static atomic_uint_fast64_t allocation_count;
+static atomic_uint_fast64_t first_refused;
+static atomic_uint_fast64_t last_refused;
+static atomic_size_t bytes_in_use;
+static atomic_size_t byte_limit;
 
 uint64_t onr_allocation_count(void)
 {
-    return atomic_load_explicit(&allocation_count, memory_order_relaxed);
+    return atomic_load(&allocation_count);
+}
+
+size_t onr_memory_in_use(void)
+{
+    return atomic_load(&bytes_in_use);
+}
+
+void onr_set_memory_limit(size_t bytes)
+{
+    atomic_store(&byte_limit, bytes);
+}
+
+const char *memory_shortage(void)
+{
+    return atomic_load(&byte_limit) ? "out of memory, under the limit that was set"
+                                    : "out of memory";
+}
+
+void memory_refuse(uint64_t first, uint64_t last)
+{
+    atomic_store(&first_refused, first);
+    atomic_store(&last_refused, last);
+}
+
+/* Books the bytes before they are allocated, so that threads cannot pass the limit together. */
+static bool book(size_t size)
+{
+    const uint64_t number = atomic_fetch_add(&allocation_count, 1) + 1;
+    if (number <= atomic_load(&last_refused) && number >= atomic_load(&first_refused)) {
+        return false;
+    }
+    /* No address space holds more. */
+    const size_t most = (size_t)1 << 47;
+    const size_t chosen = atomic_load(&byte_limit);
+    const size_t limit = chosen > 0 && chosen < most ? chosen : most;
+    size_t used = atomic_load(&bytes_in_use);
+    do {
+        if (size > limit || used > limit - size) {
+            return false;
+        }
+    } while (!atomic_compare_exchange_weak(&bytes_in_use, &used, used + size));
+    return true;
+}
+
+/* Replaces the bytes that are on the books for a block, which may be NULL, by its real size. */
+static void *settle(void *block, size_t booked)
+{
+    const size_t size = malloc_usable_size(block);
+    if (size != booked) {
+        atomic_fetch_add(&bytes_in_use, size - booked);
+    }
+    return block;
+}
+
+/* ---- Blocks ---- */
+
+/* At least 1, and SIZE_MAX if it overflows. */
+static size_t total_size(size_t count, size_t size)
+{
+    size_t total = 0;
+    return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total + (total == 0);
 }
 
 void *memory_allocate(size_t count, size_t size)
 {
-    return counted(count == 0 || size == 0 ? calloc(1, 1) : calloc(count, size));
+    const size_t total = total_size(count, size);
+    return book(total) ? settle(calloc(1, total), total) : NULL;
 }
 
 void *memory_allocate_aligned(size_t size)
 {
-    bool is_huge = size >= HUGE_PAGE_SIZE;
-    void *block = NULL;
-    if (posix_memalign(&block, is_huge ? HUGE_PAGE_SIZE : MEMORY_ALIGNMENT, size ? size : 1) != 0) {
+    const size_t total = total_size(1, size);
+    if (!book(total)) {
         return NULL;
     }
-#ifdef MADV_HUGEPAGE
+    const bool is_huge = total >= HUGE_PAGE_SIZE;
+    void *block = NULL;
+    if (posix_memalign(&block, is_huge ? HUGE_PAGE_SIZE : MEMORY_ALIGNMENT, total) != 0) {
+        return settle(NULL, total);
+    }
     if (is_huge) {
         /* Only whole huge pages, so that the tail costs no more memory than it uses. */
-        (void)madvise(block, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+        (void)madvise(block, total / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
     }
-#endif
-    return counted(block);
+    return settle(block, total);
 }
 
 void *memory_resize(void *block, size_t count, size_t size)
 {
-    size_t total = 0;
-    if (__builtin_mul_overflow(count, size, &total)) {
+    const size_t total = total_size(count, size);
+    const size_t old_size = malloc_usable_size(block);
+    const size_t growth = total > old_size ? total - old_size : 0;
+    if (!book(growth)) {
         return NULL;
     }
-    return counted(realloc(block, total ? total : 1));
+    void *resized = realloc(block, total);
+    return settle(resized, resized ? old_size + growth : growth);
 }
 
 char *memory_copy_string(const char *string)
@@ -63,5 +131,8 @@ char *memory_copy_string(const char *string)
 
 void memory_free(void *block)
 {
-    free(block);
+    if (block) {
+        atomic_fetch_sub(&bytes_in_use, malloc_usable_size(block));
+        free(block);
+    }
 }

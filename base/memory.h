@@ -1,9 +1,12 @@
-/* The one allocator. Every block of the library comes from here, so that blocks can be counted.
+/* The one allocator. Every block of the library comes from here, so that it can be counted and
+ * limited.
  * All return NULL on failure, and a size of zero still gives a block. */
 #ifndef BASE_MEMORY_H
 #define BASE_MEMORY_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* A cache line, and the widest vector. */
 enum {
@@ -22,6 +25,13 @@ void *memory_resize(void *block, size_t count, size_t size);
 char *memory_copy_string(const char *string);
 
 void memory_free(void *block);
+
+/* The message for a failure. */
+const char *memory_shortage(void);
+
+/* For tests: refuses the blocks whose numbers, as onr_allocation_count() counts them from 1, lie
+ * from `first` to `last`. */
+void memory_refuse(uint64_t first, uint64_t last);
 
 static inline size_t memory_align(size_t size)
 {

@@ -1,8 +1,6 @@
 #include "base/pool.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -10,6 +8,8 @@
 #include "base/cpu.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/stop.h"
+#include "base/thread.h"
 
 /* Long enough to bridge a run's serial steps, short enough that an idle process costs nothing. */
 static const double SPIN_SECONDS = 1e-3;
@@ -37,7 +37,8 @@ struct pool {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     int size;
-    int started; /* Members with a thread, the caller among them; 0 before the first loop. */
+    int started;      /* Members with a thread, the caller among them; 0 before the first loop. */
+    unsigned lineage; /* Of those threads. */
     member members[];
 };
 
@@ -56,11 +57,22 @@ static bool spin(unsigned *spins)
     return true;
 }
 
+static void drop_remaining_tasks(pool *workers)
+{
+    for (int worker = 0; worker < workers->size; worker++) {
+        member *share = &workers->members[worker];
+        atomic_store_explicit(&share->next, share->end, memory_order_relaxed);
+    }
+}
+
 static void work(pool *workers, int worker)
 {
     for (int turn = 0; turn < workers->size; turn++) {
         member *share = &workers->members[(worker + turn) % workers->size];
         while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
+            if (worker == 0 && stop_gives_up()) {
+                drop_remaining_tasks(workers);
+            }
             int64_t index = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed);
             if (index < share->end) {
                 workers->task(workers->argument, index, worker);
@@ -118,19 +130,31 @@ static void *serve(void *argument)
 /* If the system refuses a thread, the others take its share. */
 static void start_threads(pool *workers)
 {
-    /* The application's signals belong to the application's threads. */
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    workers->lineage = thread_lineage();
     for (workers->started = 1; workers->started < workers->size; workers->started++) {
         member *next = &workers->members[workers->started];
         next->owner = workers;
-        if (pthread_create(&next->thread, NULL, serve, next) != 0) {
+        if (!thread_start(&next->thread, serve, next)) {
             break;
         }
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static void start_afresh(pool *workers)
+{
+    workers->started = 0;
+    atomic_store(&workers->inside, 0);
+    atomic_store(&workers->sleepers, 0);
+    pthread_mutex_init(&workers->lock, NULL);
+    pthread_cond_init(&workers->wake, NULL);
+}
+
+/* A fork leaves the threads behind, and one of them may have held the lock. */
+static void forget_lost_threads(pool *workers)
+{
+    if (workers->started > 0 && workers->lineage != thread_lineage()) {
+        start_afresh(workers);
+    }
 }
 
 static void announce(pool *workers, int epochs)
@@ -146,11 +170,12 @@ static void announce(pool *workers, int epochs)
 void pool_run(pool *workers, int64_t count, pool_task *task, void *argument)
 {
     if (count <= 1 || pool_size(workers) == 1) {
-        for (int64_t index = 0; index < count; index++) {
+        for (int64_t index = 0; index < count && (index == 0 || !stop_gives_up()); index++) {
             task(argument, index, 0);
         }
         return;
     }
+    forget_lost_threads(workers);
     if (workers->started == 0) {
         start_threads(workers);
     }
@@ -180,8 +205,7 @@ onr_status pool_create(int threads, pool **created)
     }
     memset(workers, 0, size);
     workers->size = threads;
-    pthread_mutex_init(&workers->lock, NULL);
-    pthread_cond_init(&workers->wake, NULL);
+    start_afresh(workers);
     return ONR_OK;
 }
 
@@ -190,6 +214,7 @@ void pool_free(pool *workers)
     if (!workers) {
         return;
     }
+    forget_lost_threads(workers);
     atomic_store(&workers->is_stopping, true);
     announce(workers, 2);
     for (int worker = 1; worker < workers->started; worker++) {

@@ -2,7 +2,8 @@
  *
  * Each worker starts on its own contiguous share of the indices, so that consecutive loops over the
  * same data keep it in the same core's cache, and then helps with the others' shares. Idle workers
- * spin briefly and then sleep. The threads start with the first loop that can use them. */
+ * spin briefly and then sleep. The threads start with the first loop that can use them, and again
+ * in the child of a fork. */
 #ifndef BASE_POOL_H
 #define BASE_POOL_H
 
@@ -24,7 +25,8 @@ void pool_free(pool *workers);
 /* A NULL pool is the calling thread alone. */
 int pool_size(const pool *workers);
 
-/* Calls `task` for each index below `count`, and returns when all are done. Tasks do not nest. */
+/* Calls `task` for each index below `count`, and returns when all are done. Tasks do not nest.
+ * It leaves some undone if stop_gives_up() says so. */
 void pool_run(pool *workers, int64_t count, pool_task *task, void *argument);
 
 #endif

@@ -27,7 +27,7 @@ onr_status storage_create(size_t size, storage **created)
     *created = bytes ? wrap(bytes, size, false) : NULL;
     if (!*created) {
         memory_free(bytes);
-        return fail(ONR_ERROR_MEMORY, "out of memory for %zu bytes", size);
+        return fail(ONR_ERROR_MEMORY, "%s: no room for %zu bytes", memory_shortage(), size);
     }
     return ONR_OK;
 }

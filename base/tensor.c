@@ -316,6 +316,13 @@ void onr_tensor_release(onr_tensor *tensor)
     }
 }
 
+void tensor_replace(onr_tensor **place, const onr_tensor *tensor)
+{
+    onr_tensor *previous = *place;
+    *place = onr_tensor_retain(tensor);
+    onr_tensor_release(previous);
+}
+
 onr_type onr_tensor_type(const onr_tensor *tensor)
 {
     return tensor ? tensor->type : ONR_TYPE_UNDEFINED;

@@ -69,4 +69,7 @@ bool tensor_is_aligned(const onr_tensor *tensor);
 double tensor_real(const onr_tensor *tensor, int64_t index);
 int64_t tensor_integer(const onr_tensor *tensor, int64_t index);
 
+/* Makes *place hold a reference to `tensor`, which may be NULL, in place of the one it had. */
+void tensor_replace(onr_tensor **place, const onr_tensor *tensor);
+
 #endif

@@ -1,6 +1,7 @@
 #include "cli/archive.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -167,21 +168,34 @@ static bool read_contents(reader *from, member *file)
     return true;
 }
 
+/* libarchive would unpack it anyway, to get past it. */
+static bool skip_contents(reader *from)
+{
+    member ignored = {0};
+    const bool is_sound = read_contents(from, &ignored);
+    free(ignored.bytes);
+    return is_sound;
+}
+
 static bool add_member(reader *from, struct archive_entry *entry, member_list *members)
 {
     const char *name = libarchive.archive_entry_pathname(entry);
     name = name ? name : libarchive.archive_entry_pathname_utf8(entry);
     const char *link = libarchive.archive_entry_hardlink(entry);
     const char *symbolic = libarchive.archive_entry_symlink(entry);
-    if (!name || !(link || symbolic || libarchive.archive_entry_filetype(entry) == AE_IFREG)) {
-        return take_room(from, MEMBER_OVERHEAD);
+    if (!name) {
+        return refuse("the name of one of its files cannot be decoded; unpack it and validate the "
+                      "folder");
+    }
+    if (!link && !symbolic && libarchive.archive_entry_filetype(entry) != AE_IFREG) {
+        return take_room(from, MEMBER_OVERHEAD) && skip_contents(from);
     }
     link = symbolic ? text_format("%s/../%s", name, symbolic) : link;
     members->items = scratch_extend(members->items, members->count, sizeof *members->items);
     member *file = &members->items[members->count++];
     *file = (member){.name = simplify_name(name), .link = link ? simplify_name(link) : NULL};
     return take_room(from, MEMBER_OVERHEAD + strlen(name) + (link ? strlen(link) : 0)) &&
-           (link || read_contents(from, file));
+           (link ? skip_contents(from) : read_contents(from, file));
 }
 
 static bool read_members(reader *from, member_list *members)
@@ -209,6 +223,19 @@ static bool read_members(reader *from, member_list *members)
     int code = Z_OK;
     (void)gzerror(from->file, &code);
     return (result == ARCHIVE_EOF && code == Z_OK) || refuse_damage(from);
+}
+
+/* libarchive gives names in the thread's locale, and none at all if that cannot spell them. */
+static bool read_members_as_utf8(reader *from, member_list *members)
+{
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    locale_t previous = uselocale(utf8);
+    const bool is_read = read_members(from, members);
+    (void)uselocale(previous);
+    if (utf8) {
+        freelocale(utf8);
+    }
+    return is_read;
 }
 
 /* Of two members with one name the later counts, as when tar unpacks. */
@@ -257,7 +284,7 @@ bool archive_read(const char *path, member_list *members)
     if (!from->archive) {
         exit_for_memory();
     }
-    const bool is_read = read_members(from, members);
+    const bool is_read = read_members_as_utf8(from, members);
     (void)libarchive.archive_read_free(from->archive);
     (void)gzclose(from->file);
     sort_members(members);

@@ -21,9 +21,9 @@ typedef struct measurement {
     timeline trace;
 } measurement;
 
-static const onr_step *context_step(void *context, size_t index)
+static const onr_plan_step *context_step(void *context, size_t index)
 {
-    return onr_context_step(context, index);
+    return onr_context_plan_step(context, index);
 }
 
 /* Counts the runs in `taken`, and keeps their times there too if `is_timed`. `trace` may be NULL.

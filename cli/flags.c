@@ -398,6 +398,8 @@ static const flag flags[] = {
      "add what `train --save-adapters` wrote for this model"},
 
     {FLAGS_COMMON, 0, "--threads", "N", &a_positive, AT(threads), "default: the cores available"},
+    {FLAGS_COMMON, 0, "--memory-limit", "MIB", &a_positive, AT(memory_limit),
+     "fail rather than allocate more (default: no limit)"},
     {FLAGS_COMMON, 0, "--device", "NAME", &a_text, AT(device), "cpu (the default), cuda or cuda:N"},
     {FLAGS_COMMON, 0, "--precision", "NAME", &a_text, AT(precision),
      "f32 (the default) or bf16; on cuda also tf32 or f16"},

@@ -37,8 +37,8 @@ static bool is_only_bad_guess(const settings *asked)
 static double count_flops(onr_context *context)
 {
     double flops = 0;
-    const onr_step *step = NULL;
-    for (size_t index = 0; (step = onr_context_step(context, index)); index++) {
+    const onr_plan_step *step = NULL;
+    for (size_t index = 0; (step = onr_context_plan_step(context, index)); index++) {
         flops += step->flops;
     }
     return flops;

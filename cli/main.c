@@ -98,6 +98,7 @@ static exit_status perform(const command *chosen, const settings *asked)
     if (asked->is_quiet) {
         notes_silence();
     }
+    onr_set_memory_limit((size_t)asked->memory_limit << 20);
     onr_options *options = NULL;
     bool is_ready = check_operands(chosen, &asked->operands) &&
                     (chosen->forks || make_options(asked, &options));

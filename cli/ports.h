@@ -10,6 +10,7 @@ typedef struct slot {
     const char *path;   /* NULL if no file was given. */
     onr_tensor *tensor; /* Owned. NULL for what is still to be read. */
     onr_csv *sheet;     /* Owned. */
+    text_list columns;  /* The names of those that the tensor was read from. Scratch. */
 } slot;
 
 void slot_release(slot *place);

@@ -6,16 +6,16 @@
 
 #include "cli/display.h"
 
-onr_step *step_list_add(step_list *list)
+onr_plan_step *step_list_add(step_list *list)
 {
-    list->items = scratch_extend(list->items, list->count, sizeof(onr_step));
-    list->items[list->count] = (onr_step){0};
+    list->items = scratch_extend(list->items, list->count, sizeof(onr_plan_step));
+    list->items[list->count] = (onr_plan_step){0};
     return &list->items[list->count++];
 }
 
-onr_step step_for_calls(const onr_step *borrowed, double calls)
+onr_plan_step step_for_calls(const onr_plan_step *borrowed, double calls)
 {
-    return (onr_step){
+    return (onr_plan_step){
         .node = text_format("%s", borrowed->node),
         .operator_name = text_format("%s", borrowed->operator_name),
         .kernel = text_format("%s", borrowed->kernel),
@@ -24,35 +24,35 @@ onr_step step_for_calls(const onr_step *borrowed, double calls)
     };
 }
 
-static onr_step *find_kernel(step_list *kernels, const char *name)
+static onr_plan_step *find_kernel(step_list *kernels, const char *name)
 {
     for (size_t index = 0; index < kernels->count; index++) {
         if (strcmp(kernels->items[index].kernel, name) == 0) {
             return &kernels->items[index];
         }
     }
-    onr_step *added = step_list_add(kernels);
+    onr_plan_step *added = step_list_add(kernels);
     added->kernel = name;
     return added;
 }
 
 static int slowest_first(const void *first, const void *second)
 {
-    const onr_step *a = first;
-    const onr_step *b = second;
+    const onr_plan_step *a = first;
+    const onr_plan_step *b = second;
     return (a->seconds < b->seconds) - (a->seconds > b->seconds);
 }
 
 profile profile_collect(step_reader *step_at, void *owner, size_t runs)
 {
     profile times = {0};
-    const onr_step *borrowed = NULL;
+    const onr_plan_step *borrowed = NULL;
     for (size_t index = 0; (borrowed = step_at(owner, index)); index++) {
         /* A step in a loop is called many times a run. */
-        onr_step step = step_for_calls(borrowed, (double)borrowed->calls / (double)runs);
+        onr_plan_step step = step_for_calls(borrowed, (double)borrowed->calls / (double)runs);
         step.seconds = borrowed->seconds / (double)runs;
         *step_list_add(&times.steps) = step;
-        onr_step *kernel = find_kernel(&times.kernels, step.kernel);
+        onr_plan_step *kernel = find_kernel(&times.kernels, step.kernel);
         kernel->flops += step.flops;
         kernel->bytes += step.bytes;
         kernel->seconds += step.seconds;
@@ -60,7 +60,7 @@ profile profile_collect(step_reader *step_at, void *owner, size_t runs)
         times.seconds += step.seconds;
     }
     if (times.kernels.count) {
-        qsort(times.kernels.items, times.kernels.count, sizeof(onr_step), slowest_first);
+        qsort(times.kernels.items, times.kernels.count, sizeof(onr_plan_step), slowest_first);
     }
     return times;
 }
@@ -72,7 +72,7 @@ typedef struct rates {
     double gigabytes;
 } rates;
 
-static rates find_rates(const onr_step *step, const profile *times)
+static rates find_rates(const onr_plan_step *step, const profile *times)
 {
     if (step->seconds <= 0) {
         return (rates){0};
@@ -92,7 +92,7 @@ static void print_list(const profile *times, const step_list *list, bool is_by_k
     table_add_row(&table, "ms", "share", "GFLOP/s", "GB/s", "kernel",
                   is_by_kernel ? "steps" : "operator", is_by_kernel ? "" : "node");
     for (size_t index = 0; index < list->count; index++) {
-        const onr_step *step = &list->items[index];
+        const onr_plan_step *step = &list->items[index];
         rates found = find_rates(step, times);
         table_add_row(&table, text_format("%.3f", found.milliseconds),
                       text_format("%.1f%%", 100 * found.share), rate_text(found.gigaflops),
@@ -114,7 +114,7 @@ static json_t *report_list(const profile *times, const step_list *list, bool is_
 {
     json_t *entries = json_array();
     for (size_t index = 0; index < list->count; index++) {
-        const onr_step *step = &list->items[index];
+        const onr_plan_step *step = &list->items[index];
         rates found = find_rates(step, times);
         json_t *entry = json_pack("{so sf sf sf sf}", "kernel", report_text(step->kernel), "ms",
                                   found.milliseconds, "share", found.share, "gflop_per_s",

@@ -5,15 +5,15 @@
 #include "cli/report.h"
 
 typedef struct step_list {
-    onr_step *items; /* Scratch, with their strings. */
+    onr_plan_step *items; /* Scratch, with their strings. */
     size_t count;
 } step_list;
 
 /* Adds a zeroed step. */
-onr_step *step_list_add(step_list *list);
+onr_plan_step *step_list_add(step_list *list);
 
 /* A copy of the step's names, with the work of that many calls and no time. */
-onr_step step_for_calls(const onr_step *borrowed, double calls);
+onr_plan_step step_for_calls(const onr_plan_step *borrowed, double calls);
 
 typedef struct profile {
     step_list steps;   /* In the order that they run. */
@@ -22,7 +22,7 @@ typedef struct profile {
 } profile;
 
 /* Gives the steps of a context or a trainer, and NULL past the last. */
-typedef const onr_step *step_reader(void *owner, size_t index);
+typedef const onr_plan_step *step_reader(void *owner, size_t index);
 
 profile profile_collect(step_reader *step_at, void *owner, size_t runs);
 

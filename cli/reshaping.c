@@ -5,7 +5,7 @@
 
 #include "cli/messages.h"
 
-sizes sizes_of(const onr_tensor *tensor)
+static sizes sizes_of(const onr_tensor *tensor)
 {
     sizes shape = {.rank = onr_tensor_rank(tensor)};
     memcpy(shape.of, onr_tensor_shape(tensor), (size_t)shape.rank * sizeof *shape.of);

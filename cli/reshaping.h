@@ -9,8 +9,6 @@ typedef struct sizes {
     int64_t of[ONR_MAX_RANK];
 } sizes;
 
-sizes sizes_of(const onr_tensor *tensor);
-
 /* A shape that the port accepts, for a sheet that is one sample, a sample to each row, or a vector.
  * False if there is none. */
 bool shape_for_sheet(const onr_port *port, int64_t rows, int64_t columns, sizes *shape);

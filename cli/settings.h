@@ -102,6 +102,7 @@ typedef struct settings {
     const char *adapters_path;
 
     int64_t threads;
+    int64_t memory_limit; /* In MiB. */
     int64_t seed;
     const char *device;
     const char *precision;

@@ -219,6 +219,12 @@ static bool read_and_tell(slot *input, column_list columns, bool holds_samples)
     if (!read_columns(input->sheet, columns, holds_samples, input)) {
         return false;
     }
+    const size_t count = columns.items ? columns.count : onr_csv_column_count(input->sheet);
+    for (size_t index = 0; index < count; index++) {
+        const size_t column = columns.items ? columns.items[index] : index;
+        text_list_add(&input->columns,
+                      text_format("%s", onr_csv_column_name(input->sheet, column)));
+    }
     const char *name = onr_csv_column_name(input->sheet, 0);
     if (!is_literal(input->path)) {
         note("%s: read %s, %s", input->path, tensor_text(input->tensor),

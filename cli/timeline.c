@@ -11,24 +11,24 @@ enum {
 
 typedef struct timeline_event {
     double start_ms;
-    onr_step step; /* A whole run has no kernel. */
+    onr_plan_step step; /* A whole run has no kernel. */
 } timeline_event;
 
-static void add_event(timeline *line, double start_ms, onr_step step)
+static void add_event(timeline *line, double start_ms, onr_plan_step step)
 {
     line->events = scratch_extend(line->events, line->event_count, sizeof(timeline_event));
     line->events[line->event_count++] = (timeline_event){start_ms, step};
 }
 
 /* What a step has done since the run before. */
-static onr_step take_difference(timeline *line, size_t index, const onr_step *total)
+static onr_plan_step take_difference(timeline *line, size_t index, const onr_plan_step *total)
 {
-    onr_step *before =
+    onr_plan_step *before =
         index < line->totals.count ? &line->totals.items[index] : step_list_add(&line->totals);
-    onr_step step = step_for_calls(total, (double)(total->calls - before->calls));
+    onr_plan_step step = step_for_calls(total, (double)(total->calls - before->calls));
     step.calls = total->calls - before->calls;
     step.seconds = total->seconds - before->seconds;
-    *before = (onr_step){.seconds = total->seconds, .calls = total->calls};
+    *before = (onr_plan_step){.seconds = total->seconds, .calls = total->calls};
     return step;
 }
 
@@ -39,10 +39,10 @@ void timeline_add_run(timeline *line, step_reader *step_at, void *owner, double 
         return;
     }
     const char *name = text_format("run %zu", ++line->runs);
-    add_event(line, start_ms, (onr_step){.node = name, .seconds = (end_ms - start_ms) / 1e3});
-    const onr_step *total = NULL;
+    add_event(line, start_ms, (onr_plan_step){.node = name, .seconds = (end_ms - start_ms) / 1e3});
+    const onr_plan_step *total = NULL;
     for (size_t index = 0; (total = step_at(owner, index)); index++) {
-        const onr_step step = take_difference(line, index, total);
+        const onr_plan_step step = take_difference(line, index, total);
         if (step.calls > 0 && step.seconds > 0) {
             add_event(line, start_ms, step);
             start_ms += step.seconds * 1e3;
@@ -53,7 +53,7 @@ void timeline_add_run(timeline *line, step_reader *step_at, void *owner, double 
 /* The format counts in microseconds. */
 static json_t *report_event(const timeline_event *event, double origin_ms)
 {
-    const onr_step *step = &event->step;
+    const onr_plan_step *step = &event->step;
     json_t *entry =
         json_pack("{so ss si si sf sf}", "name",
                   report_text(step->kernel ? step->kernel : step->node), "ph", "X", "pid", 1, "tid",

@@ -17,8 +17,9 @@ static void check(onr_status status)
 
 static const onr_lazy *vector(onr_graph *graph, const char *name, const float elements[3])
 {
+    const int64_t shape[] = {3};
     onr_tensor *tensor = NULL;
-    check(onr_tensor_borrow(ONR_TYPE_FLOAT32, 1, (int64_t[]){3}, elements, &tensor));
+    check(onr_tensor_borrow(ONR_TYPE_FLOAT32, 1, shape, elements, &tensor));
     const onr_lazy *variable = onr_lazy_variable(graph, name, tensor);
     onr_tensor_release(tensor);
     return variable;
@@ -29,7 +30,7 @@ static void show(const char *label, const onr_lazy *expression)
 {
     onr_tensor *result = NULL;
     check(onr_lazy_evaluate(&expression, 1, &result));
-    const float *elements = onr_tensor_data(result);
+    const float *elements = (const float *)onr_tensor_data(result);
     printf("%s:", label);
     for (int64_t i = 0; i < onr_tensor_count(result); i++) {
         printf(" %g", elements[i]);

@@ -16,7 +16,7 @@ static onr_status print_output(const char *name, const onr_tensor *output)
     if (status != ONR_OK) {
         return status;
     }
-    const double *values = onr_tensor_data(reals);
+    const double *values = (const double *)onr_tensor_data(reals);
     int64_t count = onr_tensor_count(reals);
     printf("%s (%" PRId64 " values):", name, count);
     for (int64_t index = 0; index < count && index < 10; index++) {

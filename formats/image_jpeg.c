@@ -25,6 +25,7 @@ typedef struct jpeg_reader {
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
     onr_status status;
+    int exif_orientation;
 } jpeg_reader;
 
 static _Noreturn void escape_with(j_common_ptr decoder, onr_status status)
@@ -71,16 +72,24 @@ static void limit_scans(j_common_ptr decoder)
     }
 }
 
-static int find_orientation(const struct jpeg_decompress_struct *decoder)
+/* In place, since jpeg_save_markers() takes a time that is the square of their number. The whole
+ * file is in the source's buffer. */
+static boolean read_exif_marker(j_decompress_ptr decoder)
 {
     static const char label[] = "Exif\0";
-    for (jpeg_saved_marker_ptr marker = decoder->marker_list; marker; marker = marker->next) {
-        if (marker->data_length > sizeof label && memcmp(marker->data, label, sizeof label) == 0) {
-            return exif_find_orientation(marker->data + sizeof label,
-                                         marker->data_length - sizeof label);
-        }
+    const size_t start = 2 + sizeof label;
+    jpeg_reader *reader = decoder->client_data;
+    const JOCTET *bytes = decoder->src->next_input_byte;
+    const size_t left = decoder->src->bytes_in_buffer;
+    const size_t size = left < 2 ? 0 : (size_t)bytes[0] << 8 | bytes[1];
+    if (left < 2 || size > left) {
+        ERREXIT(decoder, JWRN_JPEG_EOF);
     }
-    return 0;
+    if (!reader->exif_orientation && size > start && memcmp(bytes + 2, label, sizeof label) == 0) {
+        reader->exif_orientation = exif_find_orientation(bytes + start, size - start);
+    }
+    decoder->src->skip_input_data(decoder, size < 2 ? 2 : (long)size);
+    return TRUE;
 }
 
 /* Adobe's programs, which write nearly all CMYK, store each ink inverted. */
@@ -112,13 +121,13 @@ static void read_rows(struct jpeg_decompress_struct *decoder, onr_tensor *pixels
 
 static onr_status read_picture(struct jpeg_decompress_struct *decoder, stored_image *stored)
 {
-    jpeg_save_markers(decoder, EXIF_MARKER, UINT16_MAX);
+    jpeg_set_marker_processor(decoder, EXIF_MARKER, read_exif_marker);
     (void)jpeg_read_header(decoder, TRUE);
     if (decoder->out_color_space == JCS_UNKNOWN) {
         return fail(ONR_ERROR_UNSUPPORTED, "JPEG pictures of %d components are not supported",
                     decoder->num_components);
     }
-    stored->exif_orientation = find_orientation(decoder);
+    stored->exif_orientation = ((jpeg_reader *)decoder->client_data)->exif_orientation;
     int channels = decoder->out_color_space == JCS_GRAYSCALE ? 1 : 3;
     onr_status status =
         image_allocate(decoder->image_height, decoder->image_width, channels, &stored->pixels);

@@ -13,7 +13,8 @@
 
 enum {
     STREAM_BUFFER_SIZE = 1 << 16,
-    MOST_COMPONENTS = 4
+    MOST_COMPONENTS = 4,
+    MOST_TILES = 4096
 };
 
 /* clang-format off */
@@ -103,6 +104,52 @@ static onr_status copy_pixels(const opj_image_t *picture, onr_tensor **pixels)
 
 /* ---- Decoding ---- */
 
+static int64_t big_endian_at(const unsigned char *bytes, int width)
+{
+    int64_t number = 0;
+    for (int i = 0; i < width; i++) {
+        number = number << 8 | bytes[i];
+    }
+    return number;
+}
+
+/* OpenJPEG allocates for each tile and component before it shows their numbers. So they are read
+ * from every SIZ segment that might begin the code stream. */
+static bool is_within_limits(const unsigned char *bytes, size_t size)
+{
+    static const unsigned char start[] = {0xff, 0x4f, 0xff, 0x51};
+    enum {
+        EXTENT_AT = 8,
+        TILE_SIZE_AT = 24,
+        TILE_OFFSET_AT = 32,
+        COMPONENTS_AT = 40,
+        SEGMENT_SIZE = 42
+    };
+    for (size_t at = 0; at + SEGMENT_SIZE <= size; at++) {
+        if (memcmp(bytes + at, start, sizeof start) != 0) {
+            continue;
+        }
+        int64_t tiles = 1;
+        for (const unsigned char *axis = bytes + at; axis <= bytes + at + 4; axis += 4) {
+            const int64_t span =
+                big_endian_at(axis + EXTENT_AT, 4) - big_endian_at(axis + TILE_OFFSET_AT, 4);
+            const int64_t side = larger(big_endian_at(axis + TILE_SIZE_AT, 4), 1);
+            tiles *= smaller(divide_up(larger(span, 0), side), MOST_TILES + 1);
+        }
+        if (tiles > MOST_TILES || big_endian_at(bytes + at + COMPONENTS_AT, 2) > MOST_COMPONENTS) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static onr_status fail_for_limits(void)
+{
+    return fail(ONR_ERROR_UNSUPPORTED,
+                "the JPEG 2000 is past the limit of %d pixels, %d tiles or %d components",
+                (int)IMAGE_MAX_PIXELS, MOST_TILES, MOST_COMPONENTS);
+}
+
 static onr_status read_picture(opj_codec_t *codec, opj_stream_t *stream, opj_image_t **picture)
 {
     opj_dparameters_t parameters;
@@ -114,9 +161,7 @@ static onr_status read_picture(opj_codec_t *codec, opj_stream_t *stream, opj_ima
     const opj_image_t *claimed = *picture;
     uint64_t area = (uint64_t)(claimed->x1 - claimed->x0) * (claimed->y1 - claimed->y0);
     if (area > IMAGE_MAX_PIXELS || claimed->numcomps > MOST_COMPONENTS) {
-        return fail(ONR_ERROR_UNSUPPORTED,
-                    "the JPEG 2000 is past the limit of %d pixels or of %d components",
-                    (int)IMAGE_MAX_PIXELS, MOST_COMPONENTS);
+        return fail_for_limits();
     }
     if (!openjpeg.opj_decode(codec, stream, *picture) ||
         !openjpeg.opj_end_decompress(codec, stream)) {
@@ -143,6 +188,9 @@ onr_status decode_jpeg2000(const unsigned char *bytes, size_t size, stored_image
     onr_status status = library_require(&openjpeg_library, "JPEG 2000 pictures need OpenJPEG");
     if (status != ONR_OK) {
         return status;
+    }
+    if (!is_within_limits(bytes, size)) {
+        return fail_for_limits();
     }
     byte_cursor cursor = {bytes, size, 0};
     const bool is_bare = size > 0 && bytes[0] == 0xff;

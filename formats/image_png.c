@@ -66,6 +66,9 @@ static int find_orientation(png_structp decoder, png_infop facts)
 
 static onr_status read_pixels(png_structp decoder, png_infop facts, stored_image *stored)
 {
+    /* libpng would inflate and keep up to 8 GB of text. This still reads PLTE and tRNS. */
+    png_set_keep_unknown_chunks(decoder, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_keep_unknown_chunks(decoder, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     png_read_info(decoder, facts);
     /* Palettes, depths under 8 and transparent colours all become plain channels. */
     png_set_expand(decoder);

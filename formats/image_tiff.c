@@ -64,6 +64,23 @@ static int drop_message(TIFF *file, void *unused, const char *place, const char 
     return 1;
 }
 
+/* When libjpeg has lost pixels and made them up, libtiff passes that on as no more than a warning.
+ */
+static int note_lost_pixels(TIFF *file, void *has_lost, const char *place, const char *format,
+                            va_list arguments) PRINTF_LIKE(4, 0);
+
+static int note_lost_pixels(TIFF *file, void *has_lost, const char *place, const char *format,
+                            va_list arguments)
+{
+    (void)file;
+    char message[256];
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    *(bool *)has_lost |= place && strcmp(place, "JPEGLib") == 0 &&
+                         (strstr(message, "remature end") || strstr(message, "bad Huffman code") ||
+                          strstr(message, "instead of RST"));
+    return 1;
+}
+
 /* libtiff would turn the picture, and multiply its colours by an alpha that is not in them yet. */
 static void ask_for_stored_pixels(TIFF *file)
 {
@@ -112,7 +129,8 @@ onr_status decode_tiff(const unsigned char *bytes, size_t size, stored_image *st
     }
     tiff.TIFFOpenOptionsSetMaxSingleMemAlloc(options, 4 * IMAGE_MAX_PIXELS);
     tiff.TIFFOpenOptionsSetErrorHandlerExtR(options, drop_message, NULL);
-    tiff.TIFFOpenOptionsSetWarningHandlerExtR(options, drop_message, NULL);
+    bool has_lost_pixels = false;
+    tiff.TIFFOpenOptionsSetWarningHandlerExtR(options, note_lost_pixels, &has_lost_pixels);
     byte_cursor cursor = {bytes, size, 0};
     TIFF *file = tiff.TIFFClientOpenExt("", "rm", &cursor, read_bytes, refuse_to_write, seek,
                                         close_nothing, size_of_file, NULL, NULL, options);
@@ -122,7 +140,9 @@ onr_status decode_tiff(const unsigned char *bytes, size_t size, stored_image *st
     }
     status = read_pixels(file, stored);
     tiff.TIFFClose(file);
-    return status;
+    return has_lost_pixels
+               ? fail(ONR_ERROR_FORMAT, "the TIFF is damaged: some of its JPEG data is lost")
+               : status;
 }
 
 #else

@@ -4,49 +4,7 @@
 
 #include "base/memory.h"
 #include "base/string_tensor.h"
-
-/* ---- UTF-8 ---- */
-
-static bool is_character(uint32_t code)
-{
-    return code < 0xd800 || (code > 0xdfff && code <= 0x10ffff);
-}
-
-static size_t utf8_length(uint32_t code)
-{
-    return 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-}
-
-static void append_utf8(text *out, uint32_t code)
-{
-    static const unsigned char leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    const size_t length = utf8_length(code);
-    unsigned char bytes[4];
-    for (size_t i = length - 1; i > 0; i--) {
-        bytes[i] = 0x80 | (code & 0x3f);
-        code >>= 6;
-    }
-    bytes[0] = (unsigned char)(leads[length] | code);
-    text_append(out, bytes, length);
-}
-
-/* Takes a character from the start of `rest`, which is not empty. False if it is malformed. */
-static bool take_utf8(onr_string *rest, uint32_t *code)
-{
-    const unsigned char *bytes = (const unsigned char *)rest->bytes;
-    const size_t length = 1 + (bytes[0] >= 0xc0) + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    if (length > rest->size) {
-        return false;
-    }
-    bool is_sound = true;
-    *code = length == 1 ? bytes[0] : bytes[0] & (0xffU >> length);
-    for (size_t i = 1; i < length; i++) {
-        is_sound &= (bytes[i] & 0xc0) == 0x80;
-        *code = *code << 6 | (bytes[i] & 0x3f);
-    }
-    *rest = (onr_string){rest->bytes + length, rest->size - length};
-    return is_sound && is_character(*code) && utf8_length(*code) == length;
-}
+#include "base/utf8.h"
 
 /* ---- Reading ---- */
 
@@ -63,7 +21,7 @@ onr_status read_string_cell(string_cells cells, bool is_swapped, const unsigned 
             return fail(ONR_ERROR_FORMAT, "string %" PRId64 " holds U+%04X, which is no character",
                         index, (unsigned)code);
         }
-        append_utf8(scratch, code);
+        utf8_append(scratch, code);
     }
     size_t size = scratch->bytes.count;
     while (size > 0 && scratch->bytes.items[size - 1] == '\0') {
@@ -90,7 +48,7 @@ static onr_status choose_cells(const onr_tensor *tensor, string_cells *cells)
         most_bytes = rest.size > most_bytes ? rest.size : most_bytes;
         size_t characters = 0;
         for (uint32_t code = 0; is_unicode && rest.size > 0; characters++) {
-            is_unicode = take_utf8(&rest, &code);
+            is_unicode = utf8_take(&rest, &code);
         }
         most_characters = characters > most_characters ? characters : most_characters;
     }
@@ -102,7 +60,7 @@ static void fill_cell(string_cells cells, onr_string string, void *cell)
 {
     if (cells.is_unicode) {
         for (uint32_t *next = cell; string.size > 0; next++) {
-            (void)take_utf8(&string, next);
+            (void)utf8_take(&string, next);
         }
     } else if (string.size > 0) {
         memcpy(cell, string.bytes, string.size);

@@ -169,18 +169,20 @@ static onr_status read_member(const onr_bundle *bundle, const void *place, onr_t
 /* libzip reads the encoded bytes only when the archive is closed. */
 static onr_status add_member(zip_t *archive, const char *name, const npy_bytes *encoded)
 {
+    text member = {0};
+    text_print(&member, "%s%s", name, extension);
+    if (member.has_failed) {
+        text_free(&member);
+        return fail_memory();
+    }
     const zip_buffer_fragment_t fragments[] = {
         {(zip_uint8_t *)encoded->header.bytes.items, encoded->header.bytes.count},
         {(zip_uint8_t *)encoded->data.bytes, encoded->data.size},
     };
     zip_source_t *source =
         libzip.zip_source_buffer_fragment(archive, fragments, encoded->data.size ? 2 : 1, 0);
-    text member = {0};
-    text_print(&member, "%s%s", name, extension);
     const zip_int64_t index =
-        source && !member.has_failed
-            ? libzip.zip_file_add(archive, text_string(&member), source, ZIP_FL_ENC_GUESS)
-            : -1;
+        source ? libzip.zip_file_add(archive, text_string(&member), source, ZIP_FL_ENC_GUESS) : -1;
     text_free(&member);
     if (index < 0) {
         libzip.zip_source_free(source);

@@ -135,7 +135,7 @@ static onr_status open_file(onr_bundle *bundle)
     }
     json_error_t error;
     json_t *header = json_loadb((const char *)file->bytes + PREFIX_SIZE, header_size(file),
-                                JSON_REJECT_DUPLICATES, &error);
+                                JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
     if (!header) {
         return fail(ONR_ERROR_FORMAT, "the .safetensors header is damaged: %s", error.text);
     }

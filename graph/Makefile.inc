@@ -15,6 +15,7 @@ graph_sources = \
 	graph/container.c \
 	graph/container.h \
 	graph/cumulative.c \
+	graph/decompose.c \
 	graph/dim.h \
 	graph/dim_algebra.c \
 	graph/dim_copy.c \
@@ -40,6 +41,7 @@ graph_sources = \
 	graph/loop_derivatives.c \
 	graph/markers.c \
 	graph/matmul.c \
+	graph/narrow.c \
 	graph/opcode.h \
 	graph/passes.h \
 	graph/pointwise.c \

@@ -27,7 +27,7 @@ value ir_scalar(value like, double real);
 /* A broadcast scalar with the type and shape of `like`. */
 value ir_full_like(value like, double real);
 
-/* Front ends use trace_random(). */
+/* Operators use draw_uniform(), and others trace_random(). */
 value ir_random(value seed, int64_t stream, onr_type type, const shape *s);
 
 /* An int64 vector, and an int64 scalar, that hold dims. */
@@ -173,5 +173,11 @@ bool is_composite(opcode op);
 
 /* The same value, from simpler nodes. */
 value ir_decompose(value composite);
+
+/* Zero elsewhere, even where x is NaN. */
+static inline value only_where(value condition, value x)
+{
+    return ir_where(condition, x, ir_scalar(x, 0));
+}
 
 #endif

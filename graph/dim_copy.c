@@ -100,7 +100,7 @@ dim dim_copy(dim_copier *copier, dim source)
     }
     array_free(&pending);
     if (!has_memory) {
-        dim_table_fail(copier->target, ONR_ERROR_MEMORY, "out of memory");
+        dim_table_fail(copier->target, ONR_ERROR_MEMORY, memory_shortage());
         return copier->target->one;
     }
     return find_copy(copier, source);

@@ -12,7 +12,7 @@ void dim_table_fail(dim_table *dims, onr_status status, const char *message)
 
 static dim fail_for_memory(dim_table *dims)
 {
-    dim_table_fail(dims, ONR_ERROR_MEMORY, "out of memory");
+    dim_table_fail(dims, ONR_ERROR_MEMORY, memory_shortage());
     return dims->one;
 }
 

@@ -272,7 +272,7 @@ value graph_fail_with(graph *g, onr_status status, const char *format, ...)
 
 value graph_fail_memory(graph *g)
 {
-    return graph_fail_with(g, ONR_ERROR_MEMORY, "out of memory");
+    return graph_fail_with(g, ONR_ERROR_MEMORY, "%s", memory_shortage());
 }
 
 onr_status graph_status(const graph *g)

@@ -66,7 +66,7 @@ static void print_nested(text *out, dim a, int depth)
     }
 }
 
-void print_dim(text *out, dim a)
+static void print_dim(text *out, dim a)
 {
     print_nested(out, a, 0);
 }

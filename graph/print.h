@@ -4,8 +4,6 @@
 
 #include "graph/computation.h"
 
-void print_dim(text *out, dim a);
-
 /* A line for each node, then the outputs and the guards. `order` is the computation's walk. */
 void print_computation(text *out, const computation *c, const value_list *order);
 

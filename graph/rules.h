@@ -16,7 +16,7 @@ typedef struct rules {
      * the cotangent g. */
     value (*forward)(value n, const value *tangents);
     value (*reverse)(value n, int index, value g);
-    bool has_no_derivative; /* By its nature, and not for want of rules. */
+    bool has_no_derivative; /* By its nature, and not for want of rules. A test checks that. */
 
     /* For composites only. */
     value (*decompose)(value composite);

@@ -21,11 +21,6 @@ static value above(value x, double bound)
     return ir_binary(OP_LESS, ir_scalar(x, bound), x);
 }
 
-static value only_where(value test, value t)
-{
-    return ir_where(test, t, ir_scalar(t, 0));
-}
-
 static value except_where(value test, value t)
 {
     return ir_where(test, ir_scalar(t, 0), t);

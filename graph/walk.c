@@ -128,6 +128,9 @@ size_t walk_position(const value_list *order, value x)
 
 size_t walk_position_before(const value_list *order, size_t end, value x)
 {
+    if (end == 0) {
+        return 0;
+    }
     size_t span = 1;
     while (span < end && order->items[end - span]->id > x->id) {
         span *= 2;
@@ -139,7 +142,8 @@ size_t walk_position_before(const value_list *order, size_t end, value x)
 
 void *allocate_per_node(graph *g, size_t item_size)
 {
-    void *items = memory_allocate(g->nodes.count, item_size);
+    /* The invalid value has no place among them. */
+    void *items = graph_has_failed(g) ? NULL : memory_allocate(g->nodes.count, item_size);
     if (!items) {
         graph_fail_memory(g);
     }

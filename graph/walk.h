@@ -34,8 +34,8 @@ size_t walk_position(const value_list *order, value x);
 /* The same among the first `end`, and fastest near there, as operands usually are. */
 size_t walk_position_before(const value_list *order, size_t end, value x);
 
-/* A zeroed array with an item for each of the graph's nodes, by id, for memory_free(). NULL fails
- * the graph. */
+/* A zeroed array with an item for each of the graph's nodes, by id, for memory_free(). NULL if the
+ * graph has failed, or fails now. */
 void *allocate_per_node(graph *g, size_t item_size);
 
 #endif

@@ -10,7 +10,10 @@
  *             a function *returns* is borrowed from its first argument, unless it says otherwise.
  * Indices.    An accessor given an index out of range returns NULL, or zero.
  * Threads.    Models and tensors may be read by many threads. Any other handle serves one thread at
- *             a time.
+ *             a time. A fork's child may go on using the CPU handles that no thread was using.
+ *
+ * Releases.   A later one keeps all that is here. It may add functions, constants of any enum, and
+ *             fields at the end of a structure that the library hands out.
  *
  * The library never prints, exits or aborts, and leaves signals and the floating-point mode alone.
  */
@@ -38,15 +41,20 @@ typedef enum onr_status {
     ONR_ERROR_FORMAT = 3,      /* A model or tensor file is damaged or inconsistent. */
     ONR_ERROR_UNSUPPORTED = 4, /* Valid, but beyond this build or past one of its limits. */
     ONR_ERROR_INPUT = 5,       /* An input is missing, or does not suit the model. */
-    ONR_ERROR_MEMORY = 6,
-    ONR_ERROR_DEVICE = 7,  /* The chosen device or instruction set is not available. */
-    ONR_ERROR_INTERNAL = 8 /* A fault in onnxrun. */
+    ONR_ERROR_MEMORY = 6,      /* The host, the device or the memory limit has no room. */
+    ONR_ERROR_DEVICE = 7,      /* The chosen device or instruction set is not available. */
+    ONR_ERROR_INTERNAL = 8,    /* A fault in onnxrun. */
+    ONR_ERROR_CANCELLED = 9    /* By the caller, or by a time limit. */
 } onr_status;
 
-/* Describes this thread's latest failure. Valid until the thread's next call to the library. */
+/* Describes this thread's latest failure. Valid until the thread's next call to the library. It may
+ * quote names from a file, which can hold any bytes. */
 const char *onr_last_error(void);
 
-/* The library's version, as "major.minor.patch". */
+/* This header's release, as major * 10000 + minor * 100 + patch. */
+#define ONR_VERSION_NUMBER 100
+
+/* The library's, as "major.minor.patch". */
 const char *onr_version(void);
 
 /* The cores that the process's affinity and cgroup quota allow. */
@@ -54,6 +62,19 @@ int onr_available_cores(void);
 
 /* Frees text that the library handed over. */
 void onr_text_release(char *string);
+
+/* ---- Memory ---------------------------------------------------------------------------------- */
+
+/* Bytes that the library has allocated in this process, and not yet freed. Mapped files, devices'
+ * memory and what other libraries allocate for themselves are not among them. */
+size_t onr_memory_in_use(void);
+
+/* Whatever would take those past `bytes` fails with ONR_ERROR_MEMORY. The default, 0, is no limit.
+ * Any thread may set it at any time. */
+void onr_set_memory_limit(size_t bytes);
+
+/* Blocks that the library has asked for in this process, freed or not. */
+uint64_t onr_allocation_count(void);
 
 /* ---- Tensors --------------------------------------------------------------------------------- */
 
@@ -145,6 +166,8 @@ onr_status onr_tensor_convert(const onr_tensor *source, onr_type type, onr_tenso
 onr_tensor *onr_tensor_retain(const onr_tensor *tensor);
 void onr_tensor_release(onr_tensor *tensor);
 
+/* `count` is of all the elements, and is 1 for a scalar. The sizes and elements last as long as the
+ * tensor. */
 onr_type onr_tensor_type(const onr_tensor *tensor);
 int onr_tensor_rank(const onr_tensor *tensor);
 const int64_t *onr_tensor_shape(const onr_tensor *tensor);
@@ -187,6 +210,7 @@ onr_status onr_bundle_load(const char *path, onr_bundle **bundle);
 onr_status onr_bundle_load_memory(const void *bytes, size_t size, onr_bundle **bundle);
 void onr_bundle_release(onr_bundle *bundle);
 
+/* Its tensors, in the order of the file. */
 size_t onr_bundle_count(const onr_bundle *bundle);
 const char *onr_bundle_name(const onr_bundle *bundle, size_t index);
 
@@ -206,7 +230,7 @@ onr_status onr_bundle_save(const onr_tensor *const *tensors, const char *const *
 onr_status onr_text_load(const char *path, char **string);
 onr_status onr_text_load_memory(const void *bytes, size_t size, char **string);
 
-/* A failure leaves an existing file as it was. */
+/* Writes the bytes as they are. A failure leaves an existing file as it was. */
 onr_status onr_text_save(const char *string, const char *path);
 
 /* The data of a CSV file, without its titles, header, empty rows and any column of row numbers. */
@@ -222,6 +246,7 @@ onr_status onr_csv_load(const char *path, const char *dialect, onr_csv **csv);
 onr_status onr_csv_load_memory(const void *bytes, size_t size, const char *dialect, onr_csv **csv);
 void onr_csv_release(onr_csv *csv);
 
+/* Of the data alone. */
 int64_t onr_csv_row_count(const onr_csv *csv);
 size_t onr_csv_column_count(const onr_csv *csv);
 /* "" if there is no header. */
@@ -238,6 +263,7 @@ onr_status onr_csv_read(const onr_csv *csv, const size_t *columns, size_t count,
  * `channels` is 1 for grey, 3 for RGB or 4 for RGBA, whatever the file holds. A BMP is always
  * opaque. */
 onr_status onr_image_load(const char *path, int channels, onr_tensor **image);
+onr_status onr_image_load_memory(const void *bytes, size_t size, int channels, onr_tensor **image);
 
 typedef enum onr_filter {
     ONR_FILTER_BILINEAR = 0,
@@ -251,8 +277,9 @@ onr_status onr_image_resize(const onr_tensor *original, int64_t height, int64_t 
 /* Sound is float32 [channels, frames] in -1..1, and a rate is in frames a second. This reads a WAV
  * file of integers, floats, A-law or mu-law. */
 onr_status onr_audio_load(const char *path, onr_tensor **sound, int64_t *rate);
+onr_status onr_audio_load_memory(const void *bytes, size_t size, onr_tensor **sound, int64_t *rate);
 
-/* With a band-limited filter. */
+/* Creates the sound at another rate, with a band-limited filter. */
 onr_status onr_audio_resample(const onr_tensor *original, int64_t rate, int64_t new_rate,
                               onr_tensor **sound);
 
@@ -270,10 +297,11 @@ onr_status onr_audio_save(const onr_tensor *sound, int64_t rate, const char *pat
  */
 bool onr_type_is_container(onr_type type);
 
-/* Keeps a reference to each item. */
+/* `kind` is one of those three types. The container keeps a reference to each item. */
 onr_status onr_container_create(onr_type kind, const onr_tensor *const *items, size_t count,
                                 onr_tensor **container);
 
+/* Any other tensor has no items. */
 size_t onr_container_count(const onr_tensor *container);
 const onr_tensor *onr_container_item(const onr_tensor *container, size_t index);
 
@@ -287,6 +315,7 @@ onr_status onr_container_load_memory(const void *bytes, size_t size, onr_type ki
 /* How a model is loaded and run. Loading copies them, and NULL stands for the defaults. */
 typedef struct onr_options onr_options;
 
+/* Each setting starts at its default. */
 onr_status onr_options_create(onr_options **options);
 void onr_options_release(onr_options *options);
 
@@ -352,6 +381,7 @@ const onr_port *onr_model_input(const onr_model *model, size_t index);
 size_t onr_model_output_count(const onr_model *model);
 const onr_port *onr_model_output(const onr_model *model, size_t index);
 
+/* A port lives as long as its model. */
 const char *onr_port_name(const onr_port *port);
 /* ONR_TYPE_UNDEFINED if none is declared. */
 onr_type onr_port_type(const onr_port *port);
@@ -362,10 +392,10 @@ int onr_port_rank(const onr_port *port);
 /* -1 for a dynamic axis, whose name is onr_port_size_name(), or "". */
 int64_t onr_port_size(const onr_port *port, int axis);
 const char *onr_port_size_name(const onr_port *port, int axis);
+/* Whether an initializer stands in for this input while it is not set. */
 bool onr_port_has_default(const onr_port *port);
 
-/* The structures below are only ever borrowed, so later versions may add fields at their ends. */
-
+/* What a model says of itself. A text that it leaves out is "". */
 typedef struct onr_model_facts {
     int64_t ir_version;
     const char *producer;
@@ -433,9 +463,6 @@ typedef enum onr_counter {
 
 uint64_t onr_model_counter(const onr_model *model, onr_counter counter);
 
-/* Blocks of memory that the library has allocated in this process, freed or not. */
-uint64_t onr_allocation_count(void);
-
 /* ---- Running --------------------------------------------------------------------------------- */
 
 /* One caller's inputs, outputs, working memory and threads. It keeps its model alive. */
@@ -479,6 +506,15 @@ onr_status onr_context_run(onr_context *context);
  * than that needs. It leaves no outputs. */
 onr_status onr_context_prepare(onr_context *context);
 
+/* Each later run or preparation fails with ONR_ERROR_CANCELLED once it has taken this long. The
+ * default, 0, is no limit. */
+onr_status onr_context_set_time_limit(onr_context *context, double seconds);
+
+/* While this is set, the run in progress and any later one fail with ONR_ERROR_CANCELLED. It may be
+ * called during a run, from another thread or from a signal handler. */
+void onr_context_set_cancelled(onr_context *context, bool is_cancelled);
+
+/* Of what the next run will give: the selected tensors, or the model's outputs. */
 size_t onr_context_output_count(const onr_context *context);
 const char *onr_context_output_name(const onr_context *context, size_t index);
 
@@ -497,7 +533,8 @@ typedef enum onr_description {
 /* Describes the latest run or preparation. Release the text with onr_text_release(). */
 onr_status onr_context_describe(const onr_context *context, onr_description what, char **string);
 
-typedef struct onr_step {
+/* One call of a kernel. Several fused nodes go by the name of one of them. */
+typedef struct onr_plan_step {
     const char *node; /* The ONNX node's name, or failing that its first output's. */
     const char *operator_name;
     const char *kernel;
@@ -505,13 +542,13 @@ typedef struct onr_step {
     double bytes;   /* Read and written, each operand once. */
     double seconds; /* In all the runs that were profiled. */
     int64_t calls;
-} onr_step;
+} onr_plan_step;
 
 /* Starts or stops timing each step. Starting clears the times. */
 void onr_context_set_profiling(onr_context *context, bool is_on);
 
 /* A step of the latest run or preparation, or NULL past the last. Valid until the next call. */
-const onr_step *onr_context_step(onr_context *context, size_t index);
+const onr_plan_step *onr_context_plan_step(onr_context *context, size_t index);
 
 typedef struct onr_operator {
     const char *domain;
@@ -544,6 +581,7 @@ typedef struct onr_lazy onr_lazy;
 /* Operators mean what they do in this opset of ai.onnx. */
 onr_status onr_graph_create(const onr_options *options, int64_t opset, onr_graph **owner);
 void onr_graph_release(onr_graph *owner);
+/* As onr_model_counter(), for this graph's evaluations. */
 uint64_t onr_graph_counter(const onr_graph *owner, onr_counter counter);
 
 /* Why the expression failed, or ONR_OK. */
@@ -703,10 +741,11 @@ onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const o
 /* Multiplies each batch of a floating-point input, as 1.0 / 255 does for pixels stored as bytes. */
 onr_status onr_dataset_set_scale(onr_dataset *dataset, const char *name, double scale);
 
+/* The right answer for each sample, in the form that the loss takes. */
 onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *samples);
 
 /* How a picture becomes a sample: it is resized, cropped to the height and width, scaled to 0..1,
- * and normalised. */
+ * and normalised. Callers allocate this structure, so it will never have more fields. */
 typedef struct onr_picture_recipe {
     int channels; /* As for onr_image_load(). */
     bool is_channels_last;
@@ -737,8 +776,10 @@ onr_status onr_dataset_split(onr_dataset *dataset, double fraction, uint64_t see
 /* A model's changing weights, with an optimizer's state. The model itself never changes. */
 typedef struct onr_trainer onr_trainer;
 
+/* It keeps its model alive, and has the model's device, threads and seed. */
 onr_status onr_trainer_create(const onr_model *model, onr_trainer **trainer);
 void onr_trainer_release(onr_trainer *trainer);
+/* As onr_model_counter(), for this trainer's steps and evaluations. */
 uint64_t onr_trainer_counter(const onr_trainer *trainer, onr_counter counter);
 
 /* By default the real weights are trained, and running statistics, masks and scalar constants are
@@ -791,7 +832,8 @@ typedef enum onr_optimizer {
 /* A change forgets the old optimizer's state. */
 onr_status onr_trainer_set_optimizer(onr_trainer *trainer, onr_optimizer optimizer);
 
-/* After any warm-up, the last two take the learning rate to zero over the total steps. */
+/* The default is constant. After any warm-up, the last two take the learning rate to zero over the
+ * total steps. */
 typedef enum onr_schedule {
     ONR_SCHEDULE_CONSTANT = 0,
     ONR_SCHEDULE_LINEAR = 1,
@@ -802,24 +844,23 @@ onr_status onr_trainer_set_schedule(onr_trainer *trainer, onr_schedule schedule)
 
 /* Each with its default, which is PyTorch's where it has one. A switch is 0 or 1. */
 typedef enum onr_setting {
-    ONR_SETTING_LEARNING_RATE = 0,    /* 0.001 */
-    ONR_SETTING_WEIGHT_DECAY = 1,     /* 0.01 for AdamW, and otherwise 0 */
-    ONR_SETTING_MOMENTUM = 2,         /* 0 */
-    ONR_SETTING_NESTEROV = 3,         /* Off */
-    ONR_SETTING_BETA1 = 4,            /* 0.9 */
-    ONR_SETTING_BETA2 = 5,            /* 0.999 */
-    ONR_SETTING_EPSILON = 6,          /* 1e-8 */
-    ONR_SETTING_CLIP_NORM = 7,        /* Of all gradients together; 0, for none */
-    ONR_SETTING_ACCUMULATION = 8,     /* Batches to a step; 1 */
-    ONR_SETTING_WARMUP_STEPS = 9,     /* 0 */
-    ONR_SETTING_TOTAL_STEPS = 10,     /* 0, for as many as onr_trainer_fit() is asked for */
-    ONR_SETTING_LABEL_SMOOTHING = 11, /* 0 */
-    ONR_SETTING_IGNORE_INDEX = 12,    /* -100 */
-    ONR_SETTING_BATCH_SIZE = 13,      /* The model's, if that is fixed, and otherwise 32 */
-    ONR_SETTING_SHUFFLE = 14,         /* On */
-    ONR_SETTING_TRAIN_BATCH_NORM =
-        15,                  /* Use each batch's statistics, and update the running ones; off */
-    ONR_SETTING_DROPOUT = 16 /* Let the model's Dropout nodes drop; on */
+    ONR_SETTING_LEARNING_RATE = 0,     /* 0.001 */
+    ONR_SETTING_WEIGHT_DECAY = 1,      /* 0.01 for AdamW, and otherwise 0 */
+    ONR_SETTING_MOMENTUM = 2,          /* 0 */
+    ONR_SETTING_NESTEROV = 3,          /* Off */
+    ONR_SETTING_BETA1 = 4,             /* 0.9 */
+    ONR_SETTING_BETA2 = 5,             /* 0.999 */
+    ONR_SETTING_EPSILON = 6,           /* 1e-8 */
+    ONR_SETTING_CLIP_NORM = 7,         /* Of all gradients together; 0, for none */
+    ONR_SETTING_ACCUMULATION = 8,      /* Batches to a step; 1 */
+    ONR_SETTING_WARMUP_STEPS = 9,      /* 0 */
+    ONR_SETTING_TOTAL_STEPS = 10,      /* 0, for as many as onr_trainer_fit() is asked for */
+    ONR_SETTING_LABEL_SMOOTHING = 11,  /* 0 */
+    ONR_SETTING_IGNORE_INDEX = 12,     /* -100 */
+    ONR_SETTING_BATCH_SIZE = 13,       /* The model's, if that is fixed, and otherwise 32 */
+    ONR_SETTING_SHUFFLE = 14,          /* On */
+    ONR_SETTING_TRAIN_BATCH_NORM = 15, /* Use and track each batch's statistics; off */
+    ONR_SETTING_DROPOUT = 16           /* Let the model's Dropout nodes drop; on */
 } onr_setting;
 
 /* Allowed between any two steps. */
@@ -861,7 +902,8 @@ const onr_progress *onr_trainer_progress(const onr_trainer *trainer);
  */
 onr_status onr_trainer_step(onr_trainer *trainer, const onr_dataset *batch);
 
-/* Called after each step. It may evaluate, save and change settings. Returning false ends the
+/* Called after each step, on the thread that called onr_trainer_fit(). It may evaluate, save and
+ * change settings, but not release the trainer or change the dataset. Returning false ends the
  * training early, without an error. */
 typedef bool onr_step_callback(void *argument, const onr_progress *progress);
 
@@ -873,11 +915,16 @@ onr_status onr_trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_
 /* Measures the loss and accuracy in inference mode, for onr_trainer_progress(). */
 onr_status onr_trainer_evaluate(onr_trainer *trainer, const onr_dataset *data);
 
-/* As onr_context_describe(), onr_context_set_profiling() and onr_context_step(), for the plan of
- * the latest step or evaluation. */
+/* As for a context, with a time limit for each batch. A step that has begun to change the weights
+ * is finished first. */
+onr_status onr_trainer_set_time_limit(onr_trainer *trainer, double seconds);
+void onr_trainer_set_cancelled(onr_trainer *trainer, bool is_cancelled);
+
+/* As onr_context_describe(), onr_context_set_profiling() and onr_context_plan_step(), for the plan
+ * of the latest step or evaluation. */
 onr_status onr_trainer_describe(const onr_trainer *trainer, onr_description what, char **string);
 void onr_trainer_set_profiling(onr_trainer *trainer, bool is_on);
-const onr_step *onr_trainer_plan_step(onr_trainer *trainer, size_t index);
+const onr_plan_step *onr_trainer_plan_step(onr_trainer *trainer, size_t index);
 
 /* As onr_model_save(), with the present weights. The path may be the model's own. */
 onr_status onr_trainer_save(onr_trainer *trainer, const char *path);

@@ -54,16 +54,10 @@ static expander expander_of(value x)
     return found;
 }
 
-/* The rows of the input that this many of the output see. */
-static int64_t rows_under(const slide_axis *down, int64_t rows)
-{
-    return (rows - 1) * down->stride + (down->taps - 1) * down->dilation + 1;
-}
-
 static int64_t count_bands(const expansion *e, int64_t images, int64_t threads)
 {
     const slide_axis *down = &e->after.over.axes[1];
-    const int64_t overlap = larger(rows_under(down, 1) - down->stride, 0);
+    const int64_t overlap = larger(span_of(down, 1) - down->stride, 0);
     const int64_t lowest = larger(divide_up(LEAST_HEIGHT_TO_OVERLAP * overlap, down->stride), 1);
     const int64_t fitting = cache_floats() / 3 / larger(down->input_stride * down->stride, 1);
     const int64_t most = larger(down->output_size / lowest, 1);
@@ -101,7 +95,7 @@ static size_t bind_expansion(const kernel_call *call)
     down->input_stride = across->input_size * across->input_stride;
     e->panels = divide_up(e->after.result.columns, isa->panel_columns);
     e->bands = count_bands(e, call->views[0].shape[0], threads);
-    const int64_t rows = rows_under(down, divide_up(down->output_size, e->bands));
+    const int64_t rows = span_of(down, divide_up(down->output_size, e->bands));
     e->band_size = smaller(rows, down->input_size) * down->input_stride;
     return (size_t)(e->bands_at + threads * e->band_size) * sizeof(float);
 }
@@ -177,7 +171,7 @@ static void convolve_band(void *argument, int64_t index, int worker)
     part.rows = down->output_size * (which + 1) / e->bands - part.row;
     part.channels = smaller(panel_columns, e->after.result.columns - part.channel);
     const int64_t top = part.row * down->stride - down->pad;
-    const int64_t end = smaller(top + rows_under(down, part.rows), down->input_size);
+    const int64_t end = smaller(top + span_of(down, part.rows), down->input_size);
     part.input_row = larger(top, 0);
     if (part.input_row < end) {
         expand(call, &part, end - part.input_row, expanded);

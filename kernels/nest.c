@@ -5,6 +5,7 @@
 enum {
     /* About a microsecond or two of work, which is what handing a task over costs. */
     LEAST_TASK_COST = 16384,
+    MOST_TASK_COST = 1 << 23, /* A run can stop only between tasks. */
     TASKS_PER_THREAD = 8
 };
 
@@ -123,19 +124,26 @@ typedef struct ranges {
     int64_t parts;
 } ranges;
 
+static int64_t range_start(const ranges *all, int64_t part)
+{
+    return all->count / all->parts * part + smaller(part, all->count % all->parts);
+}
+
 static void run_range(void *argument, int64_t part, int worker)
 {
     const ranges *all = argument;
-    all->task(all->argument, all->count * part / all->parts, all->count * (part + 1) / all->parts,
-              worker);
+    all->task(all->argument, range_start(all, part), range_start(all, part + 1), worker);
 }
 
 void run_ranges(pool *workers, int64_t count, int64_t item_cost, range_task *task, void *argument)
 {
     const int64_t threads = pool_size(workers);
     const int64_t least_items = divide_up(LEAST_TASK_COST, larger(item_cost, 1));
-    int64_t parts = smaller(count / least_items, threads * TASKS_PER_THREAD);
-    if (threads > 1 && parts > 1) {
+    const int64_t most_items = divide_up(MOST_TASK_COST, larger(item_cost, 1));
+    const int64_t shared =
+        threads > 1 ? smaller(count / least_items, threads * TASKS_PER_THREAD) : 1;
+    const int64_t parts = larger(shared, count / most_items);
+    if (parts > 1) {
         ranges all = {task, argument, count, parts > threads ? parts / threads * threads : parts};
         pool_run(workers, all.parts, run_range, &all);
     } else if (count > 0) {

@@ -47,7 +47,7 @@ slide slide_of(const kernel_call *call)
     return made;
 }
 
-window convolution_window(value x)
+static window convolution_window(value x)
 {
     window over = window_of(x);
     for (int axis = 0; x->is.op == OP_CONVOLUTION_INPUT_GRADIENT && axis < over.rank; axis++) {

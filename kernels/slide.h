@@ -39,8 +39,11 @@ bool is_mirrored_convolution(value x);
  * pads that it has as a convolution. */
 slide slide_of(const kernel_call *call);
 
-/* Likewise, while lowering. */
-window convolution_window(value x);
+/* The places of the input that this many outputs see. */
+static inline int64_t span_of(const slide_axis *along, int64_t outputs)
+{
+    return (outputs - 1) * along->stride + (along->taps - 1) * along->dilation + 1;
+}
 
 /* For a convolution or either of its gradients. */
 static inline const shape *weight_shape(value x)

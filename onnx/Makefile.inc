@@ -21,6 +21,7 @@ onnx_sources = \
 	onnx/load_attributes.c \
 	onnx/load_graph.c \
 	onnx/load_operators.c \
+	onnx/load_ports.c \
 	onnx/loader.h \
 	onnx/lora.c \
 	onnx/model.c \

@@ -9,9 +9,12 @@ enum {
 
 /* ---- Memory ---- */
 
-static void *allocate_in_arena(void *memory, size_t size)
+static void *allocate_in_arena(void *argument, size_t size)
 {
-    return arena_allocate(memory, 1, size);
+    model_draft *d = argument;
+    void *block = arena_allocate(&d->memory, 1, size);
+    d->status = block ? d->status : fail_memory();
+    return block;
 }
 
 static void free_nothing(void *memory, void *block)
@@ -109,18 +112,21 @@ void draft_open(model_draft *d, const onnx_model *base, const onr_tensor *const 
     *d = (model_draft){.base = base};
     d->status = outline_model(base, tensors, &d->outline);
     text bytes = {0};
-    for (size_t i = 0; i < d->outline.model.parts.count; i++) {
+    for (size_t i = 0; d->status == ONR_OK && i < d->outline.model.parts.count; i++) {
         text_append(&bytes, d->outline.model.parts.items[i].bytes,
                     d->outline.model.parts.items[i].size);
     }
-    /* Loading the base has bounded the depth, and checked all else. */
-    ProtobufCAllocator allocator = {allocate_in_arena, free_nothing, &d->memory};
-    if (d->status == ONR_OK && !bytes.has_failed) {
+    d->status = bytes.has_failed ? fail_memory() : d->status;
+    /* Loading the base has bounded the depth, and checked all but the commentary. */
+    ProtobufCAllocator allocator = {allocate_in_arena, free_nothing, d};
+    if (d->status == ONR_OK) {
         d->proto = onnx__model_proto__unpack(&allocator, bytes.bytes.count,
                                              (const uint8_t *)bytes.bytes.items);
     }
     text_free(&bytes);
-    d->status = d->proto || d->status != ONR_OK ? d->status : fail_memory();
+    d->status = d->proto || d->status != ONR_OK
+                    ? d->status
+                    : fail(ONR_ERROR_FORMAT, "a doc_string or other metadata is damaged");
     if (d->status == ONR_OK) {
         list_names(d);
     }
@@ -321,7 +327,6 @@ static void keep_nodes(Onnx__GraphProto *g, const table *needed)
 static void keep_ports(Onnx__GraphProto *g, const table *needed)
 {
     FILTER(g, input, table_find_name(needed, or_empty(item->name)));
-    FILTER(g, value_info, table_find_name(needed, or_empty(item->name)));
     g->n_output = 0;
 }
 

@@ -31,6 +31,36 @@ onr_status load_weight(loader *l, const Onnx__TensorProto *proto, const char *na
     return keep_tensor(l, tensor, &proto->base, weight);
 }
 
+onr_status load_sparse_weight(loader *l, const Onnx__SparseTensorProto *proto, const char *name,
+                              const onr_tensor **weight)
+{
+    *weight = NULL;
+    const onr_tensor *values = NULL;
+    const onr_tensor *indices = NULL;
+    onr_status status =
+        proto->values ? load_weight(l, proto->values, name, &values)
+                      : fail(ONR_ERROR_FORMAT, "the sparse tensor \"%.200s\" has no values", name);
+    if (status == ONR_OK && proto->indices) {
+        status = load_weight(l, proto->indices, name, &indices);
+    }
+    if (status != ONR_OK || !values || (proto->indices && !indices)) {
+        return status;
+    }
+    onr_tensor *dense = NULL;
+    status = tensor_from_sparse(proto, values, indices, &dense);
+    if (status != ONR_OK) {
+        return tolerate_unsupported(l, fail_within(status, "tensor \"%.200s\"", name));
+    }
+    /* It has no place in the file, so it is never trained or saved. Its parts are saved. */
+    if (!array_push(&l->model->tensors, (stored_tensor){dense, SIZE_MAX})) {
+        onr_tensor_release(dense);
+        return fail_memory();
+    }
+    dense->is_writable = false;
+    *weight = dense;
+    return ONR_OK;
+}
+
 /* The first IR versions did not state an attribute's type. */
 static attribute_type type_of(const Onnx__AttributeProto *proto)
 {

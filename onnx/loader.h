@@ -2,6 +2,7 @@
  *
  *     model.c            the whole, and the summary
  *     load_graph.c       scopes, nodes and functions
+ *     load_ports.c       inputs and outputs
  *     load_attributes.c  attributes and weights
  *     load_operators.c   opsets, and the census of operators
  *     node_order.c       sorting
@@ -39,6 +40,12 @@ const char *keep_string(loader *l, const char *string);
  * cannot run, and returns ONR_OK. Returns any other status as it is. */
 onr_status tolerate_unsupported(loader *l, onr_status status);
 
+/* ---- load_ports.c ---- */
+
+/* These set the summary's, after the main graph has been loaded. */
+onr_status load_inputs(loader *l, const Onnx__GraphProto *proto);
+onr_status load_outputs(loader *l, const Onnx__GraphProto *proto);
+
 /* A subgraph's declarations are only hints, so one that is not understood is left blank. */
 onr_status load_subgraph_ports(loader *l, const Onnx__GraphProto *proto, onnx_graph *body);
 
@@ -50,15 +57,15 @@ onr_status load_main_graph(loader *l, const Onnx__ModelProto *proto);
 onr_status load_subgraph(loader *l, scope *outer, const Onnx__GraphProto *proto,
                          const onnx_graph **subgraph);
 
-/* As load_weight(), for a sparse tensor, which is made dense. */
-onr_status load_sparse_weight(loader *l, const Onnx__SparseTensorProto *proto, const char *name,
-                              const onr_tensor **weight);
-
 /* ---- load_attributes.c ---- */
 
 /* Sets NULL, and notes why, if the tensor is of an unsupported kind. The model owns it. */
 onr_status load_weight(loader *l, const Onnx__TensorProto *proto, const char *name,
                        const onr_tensor **weight);
+
+/* As load_weight(), for a sparse tensor, which is made dense. */
+onr_status load_sparse_weight(loader *l, const Onnx__SparseTensorProto *proto, const char *name,
+                              const onr_tensor **weight);
 
 /* The attributes of `owner`. Graphs are loaded within `outer`, and are unsupported if that is NULL.
  */

@@ -298,14 +298,22 @@ static int compare_sources(const void *first, const void *second)
 
 static bool rewrite_field(rewriter *w, const field *f, const ProtobufCMessageDescriptor *kind);
 
+/* An outline is decoded whole, and loading has not bounded the depth of these optional hints. */
+static bool is_left_out(const rewriter *w, const field *f, const ProtobufCMessageDescriptor *kind)
+{
+    const ProtobufCFieldDescriptor *any =
+        protobuf_c_message_descriptor_get_field(kind, (unsigned)f->number);
+    return !w->location && any && strcmp(any->name, "value_info") == 0;
+}
+
 /* Loading has bounded the depth. */
 static bool rewrite_fields(rewriter *w, span rest, const ProtobufCMessageDescriptor *kind)
 {
     bool differs = false;
     for (field f; w->status == ONR_OK && wire_next_field(w->file, &rest, &f);) {
         const ProtobufCFieldDescriptor *declared = wire_declaration(kind, &f);
-        if (declared && declared->type == PROTOBUF_C_TYPE_MESSAGE &&
-            rewrite_field(w, &f, declared->descriptor)) {
+        if (is_left_out(w, &f, kind) || (declared && declared->type == PROTOBUF_C_TYPE_MESSAGE &&
+                                         rewrite_field(w, &f, declared->descriptor))) {
             differs = true;
         } else {
             append_original(w, &f);

@@ -1,4 +1,5 @@
 /* Walks a model as an interpreter would, but builds nodes where that would compute. */
+#include "base/stop.h"
 #include "graph/loop.h"
 #include "onnx/call.h"
 
@@ -332,7 +333,7 @@ static void trace_node(frame *f, const onnx_graph *body, const onnx_node *n)
     tracer *t = f->tracer;
     graph_set_origin(t->graph, &n->origin);
     value *values = allocate(t, (size_t)n->input_count + (size_t)n->output_count, sizeof *values);
-    if (!values) {
+    if (!values || !check(t, stop_check())) {
         return;
     }
     for (int i = 0; i < n->input_count; i++) {

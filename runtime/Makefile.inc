@@ -3,6 +3,7 @@ runtime_sources = \
 	runtime/accelerator.h \
 	runtime/allotment.c \
 	runtime/allotment.h \
+	runtime/append.c \
 	runtime/append.h \
 	runtime/backend.h \
 	runtime/binding.c \

@@ -42,7 +42,7 @@ struct backend {
     /* Whether this node may be an anchor with members. */
     bool (*takes_epilogue)(const backend *self, value x);
 
-    /* Never called for inputs, constants, views or host calls. */
+    /* Never called for inputs, constants, views, updates, loops or host calls. */
     void (*lower)(const backend *self, lowering *l, const group *fused);
 
     /* Emits one step that copies placement 1 to placement 0 on behalf of x: any type, one shape,
@@ -58,6 +58,14 @@ struct backend {
     /* If set, float32 matmuls and convolutions are done in this type. */
     onr_type product_type;
 };
+
+typedef struct compiler {
+    const backend *backend;
+    const backend *host; /* Folds constants. */
+    bool optimizes;      /* False skips rewriting and fusion. */
+    /* A constant matrix is packed before each product, and so has no second copy for good. */
+    bool packs_matrices_each_run;
+} compiler;
 
 /* Where a value lies: a view whose numbers are still dims. */
 struct placement {

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/cpu.h"
+#include "base/stop.h"
 #include "base/string_tensor.h"
 #include "runtime/placement.h"
 
@@ -251,13 +252,25 @@ static void locate_ports(binding *b, const onr_tensor *const *inputs, onr_tensor
     }
 }
 
+/* A kernel that gave up may go on to find fault with its own unfinished work, so a stop comes
+ * first.
+ */
+static onr_status run_kernel(const kernel *k, const kernel_call *call)
+{
+    stop_allow_giving_up(true);
+    const onr_status status = k->run(call);
+    stop_allow_giving_up(false);
+    const onr_status stop = stop_check();
+    return stop == ONR_OK ? status : stop;
+}
+
 static onr_status run_step(const binding *b, const step *source, bound_step *bound, bool is_timed)
 {
     for (int i = 0; i < source->placement_count; i++) {
         bound->views[i].data = b->buffers[source->placements[i].buffer].data + bound->offsets[i];
     }
     double start = is_timed ? cpu_clock() : 0;
-    onr_status status = source->kernel->run(&bound->call);
+    onr_status status = run_kernel(source->kernel, &bound->call);
     if (status != ONR_OK) {
         return fail_at_origin(status, source->node->origin);
     }
@@ -273,9 +286,13 @@ onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
 {
     /* The first step is not to be charged for the inputs' copies. */
     onr_status status = is_timed ? finish_queued_work(b) : ONR_OK;
+    status = status == ONR_OK ? stop_check() : status;
     for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
         bound_step *bound = &b->steps[i];
         bound->call.scratch = workspace + b->arena_size;
+        if ((int)i == b->plan->first_updating_step) {
+            stop_watch(NULL);
+        }
         status = bound->is_empty ? ONR_OK : run_step(b, &b->plan->steps.items[i], bound, is_timed);
         if (status == ONR_OK && (int)i == b->plan->last_step_before_updates) {
             status = finish_queued_work(b);

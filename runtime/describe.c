@@ -59,13 +59,13 @@ static double count_bytes(const view *v)
     return bytes;
 }
 
-onr_step describe_step(const binding *b, size_t index)
+onr_plan_step describe_step(const binding *b, size_t index)
 {
     const step *source = &b->plan->steps.items[index];
     const bound_step *bound = &b->steps[index];
     value anchor = source->group ? source->group->anchor : NULL;
     const origin *place = anchor ? anchor->origin : source->node->origin;
-    onr_step described = {
+    onr_plan_step described = {
         .node = place ? place->name : "",
         .operator_name = place ? place->operator_name : "",
         .kernel = source->kernel->name,

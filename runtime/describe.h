@@ -5,7 +5,7 @@
 #include "runtime/binding.h"
 
 /* The strings belong to the model and the kernels. */
-onr_step describe_step(const binding *b, size_t index);
+onr_plan_step describe_step(const binding *b, size_t index);
 
 void describe_path(text *out, binding *const *path, size_t count, onr_description what);
 

@@ -1,16 +1,8 @@
-/* Runs part of a graph once, on the CPU and with no cache: for constant folding, and for tests. */
+/* Runs part of a graph once, on the CPU and with no cache: for constants, and for tests. */
 #ifndef RUNTIME_EVALUATE_H
 #define RUNTIME_EVALUATE_H
 
 #include "runtime/backend.h"
-
-typedef struct compiler {
-    const backend *backend;
-    const backend *host; /* Folds constants. */
-    bool optimizes;      /* False skips rewriting and fusion. */
-    /* A constant matrix is packed before each product, and so has no second copy for good. */
-    bool packs_matrices_each_run;
-} compiler;
 
 /* Computes `outputs` for the symbols' present values; ir_input(i) reads inputs[i]. The results are
  * the caller's to release. `workers` may be NULL. */

@@ -3,7 +3,7 @@
 #define RUNTIME_FUSE_H
 
 #include "graph/computation.h"
-#include "runtime/evaluate.h"
+#include "runtime/backend.h"
 
 /* For each node by id, the group that it is the result of, or NULL if it lies inside another. The
  * groups are in `memory`, and the array is for memory_free(). NULL fails the graph. */

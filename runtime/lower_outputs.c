@@ -1,13 +1,8 @@
 /* Results go to the caller's tensors without a copy where they can: the buffer that a value would
  * have had in the arena becomes the output, or the input that it updates. */
-#include "runtime/append.h"
+#include "base/arithmetic.h"
 #include "runtime/lowering.h"
 #include "runtime/placement.h"
-
-static placement *home_of(const lowering *l, value x)
-{
-    return &l->locations[x->id].home;
-}
 
 static bool fills_an_arena_buffer(const lowering *l, value x)
 {
@@ -66,8 +61,10 @@ static void place_update(lowering *l, value x, int last_failing_step)
         fresh->kind = BUFFER_INPUT;
         fresh->index = old->index;
     } else {
+        writer = (int)l->plan->steps.count;
         lower_copy_to(l, x, target, home_of(l, x));
     }
+    l->plan->first_updating_step = (int)smaller(l->plan->first_updating_step, writer);
 }
 
 void lower_outputs(lowering *l)
@@ -93,47 +90,4 @@ void lower_outputs(lowering *l)
             place_update(l, outputs->items[i], last_failing_step);
         }
     }
-}
-
-/* ---- Appending ---- */
-
-/* The slice of this input that an update writes x to, or NULL. */
-static value updated_slice(const lowering *l, value x, value input)
-{
-    const value_list *outputs = &l->plan->computation.outputs;
-    for (size_t i = 0; i < outputs->count; i++) {
-        value update = outputs->items[i];
-        if (update->is.op == OP_UPDATE && operand(update, 0) == x &&
-            operand(update, 1)->is.op == OP_SLICE && operand(operand(update, 1), 0) == input) {
-            return operand(update, 1);
-        }
-    }
-    return NULL;
-}
-
-bool lower_append(lowering *l, value concat)
-{
-    value first = operand(concat, 0);
-    if (first->is.op != OP_SLICE || operand(first, 0)->is.op != OP_INPUT) {
-        return false;
-    }
-    value target = updated_slice(l, concat, operand(first, 0));
-    placement whole;
-    if (!target || !placement_of_view(target, home_of(l, operand(first, 0)), &whole)) {
-        return false;
-    }
-    placement part = whole;
-    part.shape = first->shape;
-    if (!placements_lie_alike(&part, home_of(l, first))) {
-        return false;
-    }
-    const int axis = (int)concat->is.integers[0];
-    for (int i = 1; i < concat->is.operand_count; i++) {
-        part.offset =
-            dim_add(part.offset, dim_multiply(part.shape.sizes[axis], part.strides[axis]));
-        part.shape = operand(concat, i)->shape;
-        lower_copy_to(l, concat, &part, home_of(l, operand(concat, i)));
-    }
-    *home_of(l, concat) = whole;
-    return true;
 }

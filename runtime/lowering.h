@@ -32,6 +32,11 @@ struct lowering {
     location *locations; /* By node id. */
 };
 
+static inline placement *home_of(const lowering *l, value x)
+{
+    return &l->locations[x->id].home;
+}
+
 static inline buffer *buffer_of(const lowering *l, const placement *p)
 {
     return &l->plan->buffers.items[p->buffer];

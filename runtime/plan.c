@@ -1,6 +1,9 @@
 #include "runtime/plan.h"
 
+#include <limits.h>
+
 #include "graph/passes.h"
+#include "runtime/evaluate.h"
 
 static onr_status evaluate_on_host(const void *argument, const value *outputs, size_t count,
                                    onr_tensor **results)
@@ -62,6 +65,7 @@ static onr_status finish_compiling(plan *p, const compiler *how, pool *workers)
 {
     p->accelerator = how->backend->accelerator;
     p->last_step_before_updates = -1;
+    p->first_updating_step = INT_MAX;
     plan_lower(p, how, workers);
     onr_status status = graph_status(p->computation.graph);
     status = status == ONR_OK && p->accelerator ? move_to_device(p) : status;

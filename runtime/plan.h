@@ -5,7 +5,7 @@
 #define RUNTIME_PLAN_H
 
 #include "graph/computation.h"
-#include "runtime/evaluate.h"
+#include "runtime/backend.h"
 #include "runtime/weights.h"
 
 typedef enum buffer_kind {
@@ -48,6 +48,8 @@ typedef struct plan {
 
     /* The last step that can fail, if state is written after it, and otherwise -1. */
     int last_step_before_updates;
+    /* The first step that writes over state, or INT_MAX. From there on a run is not stopped. */
+    int first_updating_step;
 
     /* These are for a device. */
     const accelerator *accelerator;

@@ -86,13 +86,15 @@ static bool applies(session *s, const segment *next)
            (!next->plan || holds(s, next->plan->computation.dims, &next->plan_symbols));
 }
 
-/* Makes all the room that replaying this segment needs, so that a second run allocates nothing. */
+/* Makes all the room that replaying this segment needs, so that a second run allocates nothing,
+ * and no run lacks memory after it has changed its state. */
 static bool reserve_for(session *s, const segment *next)
 {
     size_t outputs = next->plan ? next->plan->computation.outputs.count : 0;
     size_t plan_dims = next->plan ? next->plan->computation.dims->all.count : 0;
     return array_reserve(&s->slots, next->first_output_slot + outputs) &&
            array_reserve(&s->spares, next->first_output_slot + outputs) &&
+           array_reserve(&s->results, outputs) &&
            array_reserve(&s->chosen_inputs, next->input_slots.count) &&
            array_reserve(&s->chosen_symbols, next->guard_symbols.count) &&
            array_reserve(&s->dim_values, next->guards->all.count) &&
@@ -212,7 +214,7 @@ static onr_status collect_results(session *s, const segment *last)
     s->last = last;
     const size_t first_slot = last->first_output_slot;
     const size_t count = last->plan ? last->plan->computation.outputs.count : 0;
-    onr_status status = array_reserve(&s->results, count) ? ONR_OK : fail_memory();
+    onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < count; i++) {
         s->results.items[i] = s->slots.items[first_slot + i];
         if (s->results.items[i] && !s->request->leaves_results_on_device) {
@@ -226,10 +228,10 @@ static onr_status collect_results(session *s, const segment *last)
 
 onr_status session_enter(session *s, const segment *next)
 {
-    if (!reserve_for(s, next)) {
-        return fail_memory();
+    onr_status status = reserve_for(s, next) ? stop_check() : fail_memory();
+    if (status == ONR_OK && next->plan) {
+        status = run_plan(s, next);
     }
-    onr_status status = next->plan ? run_plan(s, next) : ONR_OK;
     if (status != ONR_OK) {
         return status;
     }
@@ -328,6 +330,7 @@ static onr_status replay_or_trace(session *s, const request *wanted)
     }
     s->request = wanted;
     cache_count(s->cache, ONR_COUNTER_RUNS, !wanted->only_prepares);
+    stop_watch(wanted->ignores_stop ? NULL : &s->stop);
     bool is_done = false;
     onr_status status = replay(s, &is_done);
     if (status == ONR_OK && !is_done) {
@@ -335,6 +338,7 @@ static onr_status replay_or_trace(session *s, const request *wanted)
         status = begin(s);
         status = status == ONR_OK ? trace_request(s) : status;
     }
+    stop_watch(NULL);
     s->path.count = status == ONR_OK ? s->path.count : 0;
     s->request = NULL;
     generation_release(outdated);

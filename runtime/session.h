@@ -4,6 +4,7 @@
 #ifndef RUNTIME_SESSION_H
 #define RUNTIME_SESSION_H
 
+#include "base/stop.h"
 #include "runtime/binding.h"
 #include "runtime/cache.h"
 #include "runtime/mirror.h"
@@ -21,12 +22,13 @@ typedef struct request {
     void *argument;
     const text *selection;
 
-    /* Together they fix what trace_random() gives. */
+    /* Together they fix what random nodes give. */
     uint64_t seed;
     int64_t run_number;
 
     bool only_prepares; /* Binds the last segment without running it. */
     bool leaves_results_on_device;
+    bool ignores_stop;
 } request;
 
 typedef struct session {
@@ -38,6 +40,7 @@ typedef struct session {
     storage *workspace;
     onr_tensor *seed; /* The request's seed and run number. */
     bool is_timed;
+    stop_signal stop;
 
     /* The run in progress, or the latest. The first slots are *given*: they stand for its inputs,
      * the seed, and the tensors inside those inputs that are containers. */

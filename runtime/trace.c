@@ -7,6 +7,7 @@
 #include "graph/build.h"
 #include "graph/container.h"
 #include "graph/loop.h"
+#include "runtime/evaluate.h"
 #include "runtime/layout.h"
 #include "runtime/session.h"
 
@@ -360,7 +361,7 @@ bool trace_end_rehearsal(trace *t)
     const onr_status status = t->dims->failure.status;
     t->rehearsals--;
     t->has_refused = false;
-    if (status != ONR_ERROR_MEMORY) {
+    if (status != ONR_ERROR_MEMORY && status != ONR_ERROR_CANCELLED) {
         failure_clear(&t->dims->failure);
     }
     return status == ONR_OK;

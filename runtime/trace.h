@@ -42,8 +42,8 @@ void trace_refuse(trace *t);
 bool trace_forgive(trace *t);
 
 /* Between these, nodes are built only to learn their types and shapes. Nothing runs, so to force a
- * value is refused. The end takes back any failure but lack of memory, and returns whether there
- * was none. The graph must not have failed before. They nest. */
+ * value is refused. The end takes back any failure but lack of memory or a stop, and returns
+ * whether there was none. The graph must not have failed before. They nest. */
 void trace_begin_rehearsal(trace *t);
 bool trace_end_rehearsal(trace *t);
 

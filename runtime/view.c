@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/stop.h"
 #include "base/types.h"
 
 int64_t view_count(const view *v)
@@ -36,9 +37,10 @@ char *view_element(const view *v, int rank, const int64_t *position)
 
 bool position_advance(int64_t *position, const int64_t *sizes, int rank, axis_set axes)
 {
+    const bool goes_on = !stop_gives_up_soon();
     for (int axis = rank - 1; axis >= 0; axis--) {
         if (axes & axis_bit(axis)) {
-            if (++position[axis] < sizes[axis]) {
+            if (++position[axis] < sizes[axis] && goes_on) {
                 return true;
             }
             position[axis] = 0;

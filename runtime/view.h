@@ -11,7 +11,7 @@ view view_dense(void *data, onr_type type, int rank, const int64_t *sizes);
 char *view_element(const view *v, int rank, const int64_t *position);
 
 /* Steps `position` through the chosen axes of a shape, the last fastest. It returns false, with
- * those coordinates back at zero, after the last. */
+ * those coordinates back at zero, after the last, or when the run gives up. */
 bool position_advance(int64_t *position, const int64_t *sizes, int rank, axis_set axes);
 
 /* The size and the stride of the last axis, which for a scalar are 1 and 0. */

@@ -62,6 +62,15 @@ install_build_packages() {
     fi
 }
 
+# The builds with sanitizers use Clang, so that it too is held to building without a warning.
+install_clang() {
+    install_build_packages
+    install_packages clang libclang-rt-dev llvm
+}
+
+# shellcheck disable=SC2034 # For the scripts that source this.
+address_flags='-gline-tables-only -O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
+
 # configure_in FOLDER [ARGUMENT...]: configures, unless the folder already has these arguments.
 # With no arguments, a configured folder stays as it is.
 configure_in() {
@@ -85,6 +94,15 @@ configure_in() {
 # make_in FOLDER [ARGUMENT...]
 make_in() {
     make --no-print-directory -j"$jobs" -C "$@"
+}
+
+# make_programs FOLDER TARGET...: one at a time, since `all` runs a make of its own, and since no
+# other target makes the generated sources first.
+make_programs() {
+    local target
+    for target in generated "${@:2}"; do
+        make_in "$1" --silent "$target"
+    done
 }
 
 # Makes $venv hold the pinned Python packages. One that ONNXRUN_VENV names is used as it is.

@@ -7,12 +7,14 @@ include tests/onnx/Makefile.inc
 include tests/train/Makefile.inc
 include tests/api/Makefile.inc
 include tests/cuda/Makefile.inc
+include tests/hardening/Makefile.inc
 
 harness_sources = tests/harness.h tests/main.c
 
 check_PROGRAMS = tests/unit
 tests_unit_SOURCES = $(harness_sources) $(base_tests) $(graph_tests) $(formats_tests) \
-	$(runtime_tests) $(kernels_tests) $(onnx_tests) $(train_tests) $(api_tests)
+	$(runtime_tests) $(kernels_tests) $(onnx_tests) $(train_tests) $(api_tests) \
+	$(hardening_tests) $(starving_sources) $(fuzz_targets)
 tests_unit_LDADD = libinternal.la $(library_libs) $(CUNIT_LIBS)
 
 ## The kernel tests alone, linked statically so that an emulator needs no other file.
@@ -23,6 +25,7 @@ tests_unit_kernels_LDFLAGS = -all-static
 CLEANFILES += $(EXTRA_PROGRAMS)
 
 include tests/cli/Makefile.inc
+include tests/fuzz/Makefile.inc
 
 ## The kernel tests again, and more, on a GPU or on the stand-ins for one.
 if HAVE_CUDA
@@ -41,4 +44,7 @@ check-kernels: tests/unit-kernels$(EXEEXT)
 	@$(EMULATOR) tests/unit-kernels $(TESTS_MATCHING)
 
 check-local: tests/unit$(EXEEXT)
-	@cd $(srcdir) && $(abs_builddir)/tests/unit
+	@cd $(srcdir) && $(abs_builddir)/tests/unit $(TESTS_MATCHING)
+
+installcheck-local:
+	CC='$(CC) $(CFLAGS)' $(srcdir)/tests/packaging/check-installed '$(prefix)' '$(bindir)' '$(libdir)'

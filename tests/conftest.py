@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from write_cases import write_cases
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -56,6 +57,19 @@ def onnxrun(build_dir):
     if not path.exists():
         pytest.fail(f"{path} is missing; run scripts/build", pytrace=False)
     return Program(path)
+
+
+@pytest.fixture(scope="session")
+def cases(build_dir):
+    """The folder of the official cases. Builds with sanitizers share the main build's."""
+    folder = Path(os.environ.get("ONNXRUN_CASES", build_dir / "conformance"))
+    write_cases(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def is_sanitized(build_dir):
+    return "define HAVE_SANITIZER" in (build_dir / "config.h").read_text()
 
 
 @pytest.fixture(scope="session")

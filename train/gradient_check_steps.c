@@ -11,11 +11,6 @@ static value magnitude(value x)
     return ir_unary(OP_ABS, x);
 }
 
-static value only_where(value condition, value x)
-{
-    return ir_where(condition, x, ir_scalar(x, 0));
-}
-
 /* Zero where either is infinite, as masks are. */
 static value change(value to, value from)
 {

@@ -161,6 +161,11 @@ static bool orders_match(const picture_order *a, const picture_order *b)
  */
 static bool wait_for_thread(picture_loader *loader)
 {
+    if (loader->is_busy && loader->lineage != thread_lineage()) {
+        /* A fork caught the thread at work, so its batch cannot even be freed. */
+        loader->ahead.batch = NULL;
+        loader->is_busy = false;
+    }
     const bool was_busy = loader->is_busy;
     if (was_busy) {
         (void)pthread_join(loader->thread, NULL);
@@ -185,7 +190,8 @@ onr_status pictures_take(picture_loader *loader, const dataset_input *input, con
     }
     if (present->status == ONR_OK && next->count > 0 &&
         place_order(&loader->ahead, input, next, fixed_rows, key) == ONR_OK) {
-        loader->is_busy = pthread_create(&loader->thread, NULL, fill_order, &loader->ahead) == 0;
+        loader->lineage = thread_lineage();
+        loader->is_busy = thread_start(&loader->thread, fill_order, &loader->ahead);
     }
     *batch = present->batch;
     return present->status;

@@ -2,8 +2,7 @@
 #ifndef TRAIN_PICTURES_H
 #define TRAIN_PICTURES_H
 
-#include <pthread.h>
-
+#include "base/thread.h"
 #include "train/samples.h"
 
 /* What one batch is to be. It holds a reference to the paths. */
@@ -21,6 +20,7 @@ typedef struct picture_loader {
     picture_order present;
     picture_order ahead;
     pthread_t thread;
+    unsigned lineage;
     bool is_busy;
 } picture_loader;
 

@@ -24,6 +24,7 @@ typedef struct data_files {
     slot target;
 
     answer_reader reader;
+    text_list *columns; /* For each input, those of the training's CSV file, once that is read. */
     port_list ports;
     slot *folder; /* The input whose tensor is the paths of pictures. */
     onr_picture_recipe recipe;
@@ -172,6 +173,25 @@ static const char *complete_target(const char *target, const text_list *inputs)
     return is_part ? text_format("%s:%s", file, target) : target;
 }
 
+/* Columns are taken by position, so held-out ones in another order would be scored as nonsense. */
+static bool check_column_order(const slot *input, text_list *first)
+{
+    for (size_t place = 0; place < first->count && place < input->columns.count; place++) {
+        const char *name = input->columns.items[place];
+        const bool is_elsewhere = name[0] && strcasecmp(name, first->items[place]) != 0;
+        for (size_t other = 0; is_elsewhere && other < first->count; other++) {
+            if (strcasecmp(name, first->items[other]) == 0) {
+                return refuse(
+                    "%s has \"%s\" where the training data has \"%s\"; put the columns in "
+                    "one order, or list them as FILE:NAME,NAME",
+                    input->path, name, first->items[place]);
+            }
+        }
+    }
+    *first = input->columns;
+    return true;
+}
+
 static bool read_inputs(data_files *files)
 {
     port_list *ports = &files->ports;
@@ -182,7 +202,8 @@ static bool read_inputs(data_files *files)
             continue;
         }
         if (input->sheet) {
-            is_sound = sheet_read_samples(input, files->target.path);
+            is_sound = sheet_read_samples(input, files->target.path) &&
+                       check_column_order(input, &files->columns[input - ports->slots]);
         } else if (is_folder(input->path)) {
             is_sound = read_folder(files, input);
         } else {
@@ -259,7 +280,7 @@ static const char *held_out_target(const settings *asked)
     return text_format("%s:%s", file_of(training->held_out_inputs.items[0]), part);
 }
 
-static bool read_held_out(training_data *data, answer_reader reader)
+static bool read_held_out(training_data *data, answer_reader reader, text_list *columns)
 {
     const training_settings *training = &reader.asked->training;
     if (training->split > 0) {
@@ -272,8 +293,9 @@ static bool read_held_out(training_data *data, answer_reader reader)
     }
     /* Names would get numbers of their own, which need not be those of the training's answers. */
     const bool had_names = data->classes.count > 0;
-    data_files files = {"--eval-input", &training->held_out_inputs, "--eval-target",
-                        .target.path = held_out_target(reader.asked), .reader = reader};
+    data_files files = {"--eval-input",   &training->held_out_inputs,
+                        "--eval-target",  .target.path = held_out_target(reader.asked),
+                        .reader = reader, .columns = columns};
     return read_dataset(&files, &data->held_out) &&
            (had_names || data->classes.count == 0 ||
             refuse("the held-out classes have names and the training's have numbers; give --labels "
@@ -283,9 +305,13 @@ static bool read_held_out(training_data *data, answer_reader reader)
 bool training_data_read(training_data *data, const onr_model *model, const settings *asked)
 {
     const answer_reader reader = {asked, model, &data->classes};
-    data_files files = {"-i", &asked->inputs, "--target",
+    data_files files = {"-i",
+                        &asked->inputs,
+                        "--target",
                         .target.path = complete_target(asked->training.target, &asked->inputs),
-                        .reader = reader};
+                        .reader = reader,
+                        .columns =
+                            scratch_allocate(onr_model_input_count(model), sizeof(text_list))};
     if ((asked->labels_path && !labels_read(asked->labels_path, &data->classes)) ||
         !read_dataset(&files, &data->samples)) {
         return false;
@@ -296,7 +322,7 @@ bool training_data_read(training_data *data, const onr_model *model, const setti
     if (data->classes.count > 0) {
         note("the data has %s", classes_text(&data->classes));
     }
-    return read_held_out(data, reader);
+    return read_held_out(data, reader, files.columns);
 }
 
 void training_data_release(training_data *data)

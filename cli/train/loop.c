@@ -104,7 +104,7 @@ static bool evaluate(training *run)
 
 /* ---- Looking inside ---- */
 
-static const onr_step *trainer_step(void *trainer, size_t index)
+static const onr_plan_step *trainer_step(void *trainer, size_t index)
 {
     return onr_trainer_plan_step(trainer, index);
 }

@@ -21,11 +21,6 @@ typedef struct byte_depthwise {
     size_t epilogue_bytes;
 } byte_depthwise;
 
-static int64_t span_of(const slide_axis *along, int64_t outputs)
-{
-    return (outputs - 1) * along->stride + (along->taps - 1) * along->dilation + 1;
-}
-
 static size_t bind_byte_depthwise(const kernel_call *call)
 {
     byte_depthwise *state = call->state;

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "base/stop.h"
 #include "kernels/reference/kernels.h"
 
 number number_load(const view *v, int rank, const int64_t *position)
@@ -75,7 +76,7 @@ number number_add_dot(number total, const view *a, const int64_t *a_at, int a_ax
     int64_t a_stride = a->strides[a_axis];
     int64_t b_stride = b->strides[b_axis];
     int64_t size = (int64_t)onr_type_size(a->type);
-    for (int64_t done = 0; done < count; done += BLOCK) {
+    for (int64_t done = 0; done < count && !stop_gives_up_soon(); done += BLOCK) {
         int64_t length = count - done < BLOCK ? count - done : BLOCK;
         if (onr_type_is_floating(a->type)) {
             double reals[2][BLOCK];

@@ -1,6 +1,7 @@
 /* Kernels in which each result combines many elements. */
 #include <string.h>
 
+#include "base/stop.h"
 #include "kernels/reference/kernels.h"
 
 /* ---- Reductions ---- */
@@ -44,10 +45,10 @@ static onr_status run_reduce(const kernel_call *call)
     int64_t position[MAX_RANK] = {0};
     do {
         number total = neutral(op, x->type);
-        for (int64_t i = 0; i < count; i++) {
+        for (bool has_more = count > 0; has_more;) {
             total = combine(op, x->type, total, number_load(x, x->rank, position));
-            (void)position_advance(position, x->shape, x->rank,
-                                   (axis_set)call->node->is.integers[0]);
+            has_more =
+                position_advance(position, x->shape, x->rank, (axis_set)call->node->is.integers[0]);
         }
         number_store(result, position, op == OP_REDUCE_MEAN ? mean(x->type, total, count) : total);
     } while (next_element(position, result));
@@ -66,7 +67,7 @@ static onr_status run_arg_reduce(const kernel_call *call)
     do {
         number best = {0};
         int64_t winner = 0;
-        for (int64_t i = 0; i < x->shape[axis]; i++) {
+        for (int64_t i = 0; i < x->shape[axis] && !stop_gives_up_soon(); i++) {
             position[axis] = last_wins ? x->shape[axis] - 1 - i : i;
             number next = number_load(x, x->rank, position);
             if (i == 0 || number_beats(call->node->is.op == OP_ARG_MINIMUM, x->type, next, best)) {

@@ -25,13 +25,17 @@
 #define PANEL_VECTORS 2
 #endif
 
-/* For a function whose constant arguments must reach its loops. */
+/* INLINE is for a function whose constant arguments must reach its loops, and UNROLLED for a loop
+ * with a constant count over an array that must stay in registers. With a sanitizer's checks in
+ * every copy, a file would take many minutes to compile. */
+#if defined(HAVE_SANITIZER)
+#define INLINE static inline
+#define UNROLLED
+#elif defined(__clang__)
 #define INLINE static inline __attribute__((always_inline))
-
-/* For a loop with a constant count over an array that must stay in registers. */
-#ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
 

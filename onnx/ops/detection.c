@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/arithmetic.h"
+#include "base/stop.h"
 #include "graph/host_call.h"
 #include "onnx/call.h"
 #include "runtime/trace.h"
@@ -230,8 +231,11 @@ static onr_status suppress(const host_call *given)
         return fail_memory();
     }
     pool_run(workers, task_count, suppress_class, &job);
-    result[0] = join_positions(&job, task_count);
-    return ONR_OK;
+    const onr_status status = stop_check();
+    if (status == ONR_OK) {
+        result[0] = join_positions(&job, task_count);
+    }
+    return status;
 }
 
 static const host_function suppressor = {"non_max_suppression", .run = suppress};

@@ -18,7 +18,7 @@ enum {
     /* For each node. */
     FOREST_FEATURES,
     FOREST_THRESHOLDS,
-    FOREST_MODES,        /* Their names before version 5, and then forest_modes. */
+    FOREST_MODES,        /* Their names before version 5, and then their numbers. */
     FOREST_MISSING_TRUE, /* May be empty. */
     FOREST_TRUE_CHILDREN,
     FOREST_FALSE_CHILDREN,

@@ -4,37 +4,6 @@
 
 #include "base/string_tensor.h"
 
-static bool continues(char byte)
-{
-    return ((unsigned char)byte & 0xc0) == 0x80;
-}
-
-static bool is_valid_character(const char *bytes, size_t width)
-{
-    static const uint32_t lowest_of_width[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    uint32_t character = (unsigned char)bytes[0] & (0xffU >> width);
-    for (size_t i = 1; i < width; i++) {
-        if (!continues(bytes[i])) {
-            return false;
-        }
-        character = character << 6 | ((unsigned char)bytes[i] & 0x3f);
-    }
-    bool is_surrogate = character >= 0xd800 && character <= 0xdfff;
-    return !continues(bytes[0]) && character >= lowest_of_width[width] && character <= 0x10ffff &&
-           !is_surrogate;
-}
-
-bool utf8_is_valid(onr_string string)
-{
-    for (size_t at = 0; at < string.size; at += utf8_width(string.bytes[at])) {
-        size_t width = utf8_width(string.bytes[at]);
-        if (width > string.size - at || !is_valid_character(string.bytes + at, width)) {
-            return false;
-        }
-    }
-    return true;
-}
-
 onr_status utf8_require(const onr_tensor *strings)
 {
     for (int64_t i = 0; i < strings->count; i++) {
@@ -43,15 +12,6 @@ onr_status utf8_require(const onr_tensor *strings)
         }
     }
     return ONR_OK;
-}
-
-int64_t utf8_length(onr_string string)
-{
-    int64_t length = 0;
-    for (size_t at = 0; at < string.size; at++) {
-        length += !continues(string.bytes[at]);
-    }
-    return length;
 }
 
 #ifdef HAVE_UTF8PROC

@@ -6,6 +6,7 @@ logits = model.run({"image": images})["logits"]
 
 from onnxrun._errors import (
     ArgumentError,
+    CancelledError,
     DeviceError,
     Error,
     FileError,
@@ -15,12 +16,13 @@ from onnxrun._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from onnxrun._library import library_version
+from onnxrun._library import library_version, set_memory_limit
 from onnxrun._model import Context, Model, Port
 from onnxrun._training import Dataset, Parameter, Progress, Trainer
 
 __all__ = [
     "ArgumentError",
+    "CancelledError",
     "Context",
     "Dataset",
     "DeviceError",
@@ -37,6 +39,7 @@ __all__ = [
     "Trainer",
     "UnsupportedError",
     "library_version",
+    "set_memory_limit",
 ]
 
 # Tracebacks and pickles then use these names, and not those of the private modules.

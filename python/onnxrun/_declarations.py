@@ -28,6 +28,7 @@ class Status(IntEnum):
     ERROR_MEMORY = 6
     ERROR_DEVICE = 7
     ERROR_INTERNAL = 8
+    ERROR_CANCELLED = 9
 
 
 class Type(IntEnum):
@@ -157,6 +158,7 @@ NEW_HANDLE = POINTER(c_void_p)
 # Each function's result, and then its parameters. A result of Status becomes an exception.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "onr_last_error": (c_char_p,),
+    "onr_set_memory_limit": (None, c_size_t),
     "onr_version": (c_char_p,),
     # Tensors
     "onr_tensor_create": (Status, c_int, c_int, POINTER(c_int64), NEW_HANDLE),
@@ -206,6 +208,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "onr_context_select_outputs": (Status, c_void_p, POINTER(c_char_p), c_size_t),
     "onr_context_carry": (Status, c_void_p, c_char_p, c_char_p),
     "onr_context_reset": (None, c_void_p),
+    "onr_context_set_time_limit": (Status, c_void_p, c_double),
+    "onr_context_set_cancelled": (None, c_void_p, c_bool),
     "onr_context_run": (Status, c_void_p),
     "onr_context_output_name": (c_char_p, c_void_p, c_size_t),
     "onr_context_output": (c_void_p, c_void_p, c_size_t),

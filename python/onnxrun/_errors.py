@@ -39,6 +39,10 @@ class InternalError(Error):
     """A fault in onnxrun."""
 
 
+class CancelledError(Error):
+    """The run was cancelled, or passed its time limit."""
+
+
 ERRORS: dict[int, type[Error]] = {
     Status.ERROR_ARGUMENT: ArgumentError,
     Status.ERROR_FILE: FileError,
@@ -48,4 +52,5 @@ ERRORS: dict[int, type[Error]] = {
     Status.ERROR_MEMORY: OutOfMemoryError,
     Status.ERROR_DEVICE: DeviceError,
     Status.ERROR_INTERNAL: InternalError,
+    Status.ERROR_CANCELLED: CancelledError,
 }

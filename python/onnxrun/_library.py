@@ -56,22 +56,20 @@ def library_version() -> str:
     return decode(library.onr_version())
 
 
+def set_memory_limit(size: int | None) -> None:
+    """Limits the bytes that the library allocates in this process. None lifts the limit."""
+    library.onr_set_memory_limit(fitted("the limit", size or 0, ctypes.c_size_t))
+
+
 class Handle(ctypes.c_void_p):
     """A pointer that is released with its last reference. A create function fills it in."""
 
     def __init__(self, release: Callable[[Any], None], address: int | None = None) -> None:
         self._release = release
-        self._process = os.getpid()
         super().__init__(address)
 
-    # The default keeps the function within reach while the interpreter shuts down.
-    def is_inherited(self, process: Callable[[], int] = os.getpid) -> bool:
-        """Whether it came through a fork, which leaves the threads of its object behind."""
-        return self._process != process()
-
     def __del__(self) -> None:
-        # A release would wait forever for threads that only the parent has.
-        if self.value and not self.is_inherited():
+        if self.value:
             self._release(self)
 
 

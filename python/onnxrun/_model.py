@@ -144,16 +144,22 @@ class Model:
         return read_counters(library.onr_model_counter, self._handle)
 
     def run(
-        self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str] | None = None,
+        *,
+        time_limit: float | None = None,
     ) -> dict[str, Any]:
         """Computes the model's outputs, or any tensors of its main graph that `outputs` names.
 
         Inputs must have their declared dtypes. The results are the caller's to keep and change.
         A sequence is a list, a map is a dict, and an optional is its value or None.
+        A run that takes more than `time_limit` seconds raises CancelledError.
         """
         tensors = borrow_inputs(inputs, self._input_ports)
         with self._context() as context, contextlib.ExitStack() as afterwards:
             select_outputs(context, outputs)
+            library.onr_context_set_time_limit(context, time_limit or 0)
             for name, tensor in tensors.items():
                 library.onr_context_set_input(context, name, tensor)
                 afterwards.callback(library.onr_context_set_input, context, name, None)
@@ -177,10 +183,7 @@ class Model:
     def _take_context(self) -> Handle:
         # A list's pop() and append() are atomic.
         with contextlib.suppress(IndexError):
-            while True:
-                context = self._idle_contexts.pop()
-                if not context.is_inherited():
-                    return context
+            return self._idle_contexts.pop()
         context = Handle(library.onr_context_release)
         library.onr_context_create(self._handle, ctypes.byref(context))
         return context
@@ -208,21 +211,24 @@ class Context:
         select_outputs(self._handle, outputs)
         self._names = list(map(decode, listed(library.onr_context_output_name, self._handle)))
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, inputs: Mapping[str, Any], *, time_limit: float | None = None) -> dict[str, Any]:
         """As Model.run(), but inputs stay set for later runs, and are not copied.
 
         Giving a carried input starts it over. Carried outputs are left out, unless they are named.
         """
-        if self._handle.is_inherited():
-            raise ArgumentError("a context cannot run after a fork; create another")
         for name, tensor in borrow_inputs(inputs, self._model._input_ports).items():
             # Both arrays stay alive until it is certain which of them the context has.
             self._inputs.setdefault(name, []).append(tensor)
             library.onr_context_set_input(self._handle, name, tensor)
             self._inputs[name] = [tensor]
+        library.onr_context_set_time_limit(self._handle, time_limit or 0)
         library.onr_context_run(self._handle)
         results = map(to_value, listed(library.onr_context_output, self._handle))
         return dict(zip(self._names, results, strict=True))
+
+    def set_cancelled(self, is_cancelled: bool) -> None:
+        """While it is set, runs raise CancelledError. Any thread may call it, during a run too."""
+        library.onr_context_set_cancelled(self._handle, is_cancelled)
 
     def reset(self) -> None:
         """Gives every carried input the value that was last given for it."""

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from numpy.typing import ArrayLike, NDArray
 
 from onnxrun._declarations import Loss, Optimizer, Schedule, Setting, StepCallback
-from onnxrun._errors import ArgumentError, UnsupportedError
+from onnxrun._errors import ArgumentError
 from onnxrun._library import (
     FilePath,
     Handle,
@@ -248,8 +248,6 @@ class Trainer:
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
         """The C trainer serves one thread at a time, and calls to it release the GIL."""
-        if self._handle.is_inherited():
-            raise UnsupportedError("a trainer does not survive a fork; create one in this process")
         with self._lock:
             yield
 

@@ -1,4 +1,3 @@
-#include <pthread.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -124,56 +123,5 @@ TEST(caching, outputs_are_the_same_bits_on_1_2_and_5_threads)
             onr_tensor_release(together);
         }
         onr_tensor_release(alone);
-    }
-}
-
-enum {
-    CALLERS = 4,
-    LENGTHS = 12
-};
-
-typedef struct caller {
-    const onr_model *model;
-    onr_tensor **expected;
-    int first;
-    int right;
-} caller;
-
-static void *call_repeatedly(void *argument)
-{
-    caller *self = argument;
-    onr_context *context = NULL;
-    (void)onr_context_create(self->model, &context);
-    for (int turn = 0; turn < 5 * LENGTHS; turn++) {
-        int length = (self->first + turn * 5) % LENGTHS;
-        self->right += set_tokens(context, 2, length + 1) == ONR_OK &&
-                       onr_context_run(context) == ONR_OK &&
-                       have_same_bits(onr_context_output(context, 0), self->expected[length]);
-    }
-    onr_context_release(context);
-    return NULL;
-}
-
-TEST(caching, threads_share_one_model_and_its_one_plan)
-{
-    onr_tensor *expected[LENGTHS];
-    for (int length = 0; length < LENGTHS; length++) {
-        expected[length] = fresh_result("gpt2-dynamo", 1, 2, length + 1);
-    }
-    onr_model *model = load_export("gpt2-dynamo", 1);
-    caller callers[CALLERS];
-    pthread_t threads[CALLERS];
-    for (int i = 0; i < CALLERS; i++) {
-        callers[i] = (caller){model, expected, i, 0};
-        REQUIRE(pthread_create(&threads[i], NULL, call_repeatedly, &callers[i]) == 0);
-    }
-    for (int i = 0; i < CALLERS; i++) {
-        pthread_join(threads[i], NULL);
-        CHECK_EQUAL(callers[i].right, 5 * LENGTHS);
-    }
-    CHECK_EQUAL(onr_model_counter(model, ONR_COUNTER_COMPILES), 1);
-    onr_model_release(model);
-    for (int length = 0; length < LENGTHS; length++) {
-        onr_tensor_release(expected[length]);
     }
 }

@@ -112,3 +112,13 @@ TEST(context, null_handles_are_errors_and_not_crashes)
     CHECK_EQUAL(onr_model_load("no/such/model.onnx", NULL, &model), ONR_ERROR_FILE);
     CHECK_CONTAINS(onr_last_error(), "no/such/model.onnx");
 }
+
+#ifndef HAVE_CUDA
+TEST(context, a_build_without_cuda_says_so)
+{
+    onr_options *options = NULL;
+    REQUIRE_OK(onr_options_create(&options));
+    CHECK_FAILS(onr_options_set_device(options, "cuda"), "has no CUDA back end");
+    onr_options_release(options);
+}
+#endif

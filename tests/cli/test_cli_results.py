@@ -139,6 +139,7 @@ def save_safetensors(header, data):
 
 def test_an_unaligned_safetensors_array_is_read_by_name(onnxrun):
     header = {
+        "__metadata__": {"note": "a\0b"},
         "byte": {"dtype": "U8", "shape": [], "data_offsets": [0, 1]},
         "weight": {"dtype": "F32", "shape": [1], "data_offsets": [1, 5]},
     }

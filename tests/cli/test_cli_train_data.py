@@ -229,3 +229,14 @@ def test_an_array_larger_than_memory_is_mapped(onnxrun):
     Path("x.npy").unlink()
     assert result["peak_mb"] < 400
     assert saved_weights()["w"].any()
+
+
+def test_held_out_columns_in_another_order_are_refused_unless_they_are_listed(onnxrun):
+    rows = np.column_stack([X, LABELS])
+    np.savetxt("data.csv", rows, "%g", ",", header="a,b,c,d,e,f,kind", comments="")
+    np.savetxt("held.csv", rows[:, ::-1], "%g", ",", header="kind,f,e,d,c,b,a", comments="")
+    line = [*START, "-i", "data.csv", "--target", "kind", "--eval-input"]
+    assert_refused(onnxrun(*line, "held.csv"), 'has "f" where the training data has "a"')
+    listed = report(onnxrun(*line, "held.csv:a,b,c,d,e,f"))
+    same = report(onnxrun(*line, "data.csv"))
+    assert listed["epochs"][0]["held_out"] == same["epochs"][0]["held_out"]

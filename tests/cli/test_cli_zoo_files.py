@@ -50,8 +50,9 @@ def test_an_archive_is_read_in_place(onnxrun, extension, name):
     assert sorted(path.name for path in Path().iterdir()) == [bad, good]
 
 
-def test_a_zip_archive_too(onnxrun):
-    shutil.make_archive("zipped", "zip", ".", save_case("case"))
+@pytest.mark.parametrize("name", ["case", "modèle"])
+def test_a_zip_archive_too(onnxrun, name):
+    shutil.make_archive("zipped", "zip", ".", save_case(name))
     assert verdict(onnxrun, "zipped.zip") == ("pass", None)
 
 

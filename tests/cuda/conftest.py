@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path += [str(ROOT / folder) for folder in ("bench/gpu", "tests/conformance", "tests/onnx")]
+sys.path.append(str(ROOT / "bench/gpu"))
 
 
 @pytest.fixture(scope="session")

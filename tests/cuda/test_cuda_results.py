@@ -13,7 +13,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from write_cases import write_cases
 
 JOBS = len(os.sched_getaffinity(0))
 TASK = Path(__file__).resolve().parents[1] / "models" / "training"
@@ -62,12 +61,11 @@ def cause_of_fallbacks(case):
 
 
 @pytest.fixture(scope="module")
-def chosen_cases(onnxrun, build_dir, root):
+def chosen_cases(onnxrun, cases, root):
     """By the name of the set, and by why the model may have a fallback."""
-    write_cases(build_dir / "conformance")
     groups = {}
-    for name, cases in device_cases.choose(onnxrun.path, root, build_dir / "conformance").items():
-        for case in cases:
+    for name, chosen in device_cases.choose(onnxrun.path, root, cases).items():
+        for case in chosen:
             groups.setdefault((name, cause_of_fallbacks(case)), []).append(case)
     return groups
 

@@ -3,6 +3,7 @@
 
 #include "graph/print.h"
 #include "kernels/reference/reference.h"
+#include "runtime/evaluate.h"
 #include "runtime/plan.h"
 #include "tests/graph/workbench.h"
 

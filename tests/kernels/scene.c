@@ -11,6 +11,7 @@
 #include "kernels/bfloat/bfloat.h"
 #include "kernels/cpu.h"
 #include "kernels/reference/reference.h"
+#include "runtime/evaluate.h"
 #include "runtime/plan.h"
 
 void scene_open(scene *s, const char *format, ...)

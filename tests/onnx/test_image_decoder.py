@@ -83,6 +83,12 @@ def test_grey_pictures_of_any_size_and_format_share_one_trace(onnxrun, tmp_path)
     assert assert_gives(onnxrun, tmp_path, decoder(pixel_format="Grayscale"), *runs)["traces"] == 1
 
 
+def tiff_with_lost_jpeg_data():
+    file = encoded("TIFF", "RGB", compression="jpeg")
+    middle = file.index(b"\xff\xda") + 40
+    return file[:middle] + b"\xff\xd9" + file[middle + 2 :]
+
+
 def test_what_cannot_be_decoded_is_empty_and_nothing_is_printed(onnxrun, tmp_path):
     cut = [file[:size] for file in FILES.values() for size in (9, len(file) // 2)]
     others = [
@@ -92,6 +98,7 @@ def test_what_cannot_be_decoded_is_empty_and_nothing_is_printed(onnxrun, tmp_pat
         b"P2 1 1 9 10",
         b"P5 9999999999 9999999999 255 a",
         bmp(1, 1, 7, b"1234"),
+        tiff_with_lost_jpeg_data(),
     ]
     path = save(tmp_path, decoder())
     write_data_sets(tmp_path, [(feed(file), [EMPTY]) for file in cut + others])

@@ -6,17 +6,10 @@ its builder, and must leave nothing behind that spoils the steps that follow.
 
 import json
 import shutil
-import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
-
-CONFORMANCE = Path(__file__).resolve().parents[1] / "conformance"
-sys.path.append(str(CONFORMANCE))
-
-from write_cases import write_cases  # noqa: E402
 
 
 def in_a_loop(graph):
@@ -52,10 +45,8 @@ def is_suitable(proto):
     )
 
 
-def test_every_operator_gives_its_result_inside_a_loop(onnxrun, build_dir, tmp_path):
-    write_cases(build_dir / "conformance")
-    known_failures = (CONFORMANCE / "known_failures.txt").read_text().split()
-    for case in sorted((build_dir / "conformance" / "node").iterdir()):
+def test_every_operator_gives_its_result_inside_a_loop(onnxrun, cases, known_failures, tmp_path):
+    for case in sorted((cases / "node").iterdir()):
         proto = onnx.load(case / "model.onnx")
         place = tmp_path / proto.graph.node[0].op_type
         if case.name in known_failures or place.exists() or not is_suitable(proto):

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -57,16 +58,34 @@ def test_program_has_the_library_linked_in(prefix, onnxrun):
         assert "libonnxrun" not in libraries
 
 
-@pytest.mark.parametrize("static", [False, True], ids=["shared", "static"])
-def test_client_builds_with_pkg_config(prefix, build_dir, tmp_path, static):
-    query = ["pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", "onnxrun"]
-    flags = output_of(*query, *["--static"] * static, PKG_CONFIG_PATH=str(prefix / "lib/pkgconfig"))
-    if static:
-        flags = flags.replace("-lonnxrun", "-l:libonnxrun.a")
-    # A library built with a sanitizer needs its runtime in the client too.
-    compiler = output_of("make", "-s", "-C", build_dir, "print-CC", "print-CFLAGS")
-    (tmp_path / "client.c").write_text(CLIENT)
-    output_of(*shlex.split(f"{compiler} -std=c11 client.c -o client {flags}"), cwd=tmp_path)
+def test_the_program_runs_and_the_examples_build_as_c_and_cpp(prefix, build_dir):
+    checked = output_of("make", "-s", "-C", build_dir, "installcheck", f"prefix={prefix}")
+    assert checked.count("gradient check: passed") == 4
 
-    search_path = "" if static else str(prefix / "lib")
-    assert "absent.onnx" in output_of("./client", cwd=tmp_path, LD_LIBRARY_PATH=search_path)
+
+def test_names_inside_the_archive_do_not_clash_with_a_programs(prefix, tmp_path):
+    query = ["pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", "--static"]
+    flags = output_of(*query, "onnxrun", PKG_CONFIG_PATH=str(prefix / "lib/pkgconfig"))
+    flags = flags.replace("-lonnxrun", "-l:libonnxrun.a")
+    (tmp_path / "client.c").write_text(CLIENT)
+    output_of(*shlex.split(f"cc -std=c11 client.c -o client {flags}"), cwd=tmp_path)
+    assert "absent.onnx" in output_of("./client", cwd=tmp_path)
+
+
+def test_the_stripped_library_is_under_four_megabytes(prefix, tmp_path):
+    output_of("strip", "-o", tmp_path / "stripped", prefix / "lib/libonnxrun.so")
+    assert (tmp_path / "stripped").stat().st_size < 4_000_000
+
+
+def test_the_python_package_installs_with_pip_and_finds_the_library(prefix, root, tmp_path):
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
+    output_of(*pip, "--target", tmp_path, root / "python")
+    source = "import onnxrun; print(onnxrun.__file__, len(onnxrun.Model(input()).inputs))"
+    shown = subprocess.check_output(
+        [sys.executable, "-c", source],
+        input=str(root / "models/fashion/fashion-mnist.onnx"),
+        cwd=tmp_path,
+        env={"LD_LIBRARY_PATH": prefix / "lib"},
+        text=True,
+    )
+    assert shown == f"{tmp_path}/onnxrun/__init__.py 1\n"

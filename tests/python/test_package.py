@@ -40,23 +40,21 @@ def test_a_missing_library_names_the_remedies(python, tmp_path):
     assert "run `make install` and `ldconfig`, or set $ONNXRUN_LIBRARY" in result.stderr
 
 
-def test_a_forked_child_runs_models_and_refuses_trainers(python, root):
+def test_a_forked_child_runs_models_and_trains(python, root):
     source = """
         import os, signal, sys, numpy, onnxrun
         model = onnxrun.Model(sys.argv[1], threads=2)
         trainer = onnxrun.Trainer(model)
         inputs = {"image": numpy.ones((16, 1, 28, 28), "float32")}
         expected = model.run(inputs)["probabilities"]
+        data = onnxrun.Dataset(inputs, numpy.zeros(16, "int64"))
+        trainer.step(data)
         if os.fork() == 0:
             signal.alarm(30)
             print((model.run(inputs)["probabilities"] == expected).all())
-            try:
-                trainer.parameters()
-            except onnxrun.UnsupportedError as error:
-                print(error)
+            print(trainer.step(data).step)
         else:
             print(os.wait()[1])
     """
     result = python(source, root / "models/fashion/fashion-mnist.onnx")
-    refusal = "a trainer does not survive a fork; create one in this process"
-    assert result.stdout.splitlines() == ["True", refusal, "0"], result.stderr
+    assert result.stdout.splitlines() == ["True", "2", "0"], result.stderr
