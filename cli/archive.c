@@ -168,15 +168,6 @@ static bool read_contents(reader *from, member *file)
     return true;
 }
 
-/* libarchive would unpack it anyway, to get past it. */
-static bool skip_contents(reader *from)
-{
-    member ignored = {0};
-    const bool is_sound = read_contents(from, &ignored);
-    free(ignored.bytes);
-    return is_sound;
-}
-
 static bool add_member(reader *from, struct archive_entry *entry, member_list *members)
 {
     const char *name = libarchive.archive_entry_pathname(entry);
@@ -188,14 +179,14 @@ static bool add_member(reader *from, struct archive_entry *entry, member_list *m
                       "folder");
     }
     if (!link && !symbolic && libarchive.archive_entry_filetype(entry) != AE_IFREG) {
-        return take_room(from, MEMBER_OVERHEAD) && skip_contents(from);
+        return take_room(from, MEMBER_OVERHEAD);
     }
     link = symbolic ? text_format("%s/../%s", name, symbolic) : link;
     members->items = scratch_extend(members->items, members->count, sizeof *members->items);
     member *file = &members->items[members->count++];
     *file = (member){.name = simplify_name(name), .link = link ? simplify_name(link) : NULL};
     return take_room(from, MEMBER_OVERHEAD + strlen(name) + (link ? strlen(link) : 0)) &&
-           (link ? skip_contents(from) : read_contents(from, file));
+           (link || read_contents(from, file));
 }
 
 static bool read_members(reader *from, member_list *members)

@@ -65,7 +65,7 @@ typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 /* What a comparison gives: all ones where it holds. */
 typedef int32_t vector_mask __attribute__((vector_size(sizeof(vector))));
 typedef uint32_t vector_bits __attribute__((vector_size(sizeof(vector))));
-typedef float vector_in_memory __attribute__((vector_size(sizeof(vector)), aligned(4), may_alias));
+typedef float vector_in_memory __attribute__((vector_size(sizeof(vector)), aligned(1), may_alias));
 
 INLINE vector splat(float real)
 {

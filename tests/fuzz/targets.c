@@ -251,6 +251,7 @@ static onr_status resume(const onr_model *model, const char *checkpoint)
 {
     onr_trainer *trainer = NULL;
     onr_dataset *data = NULL;
+    onr_dataset *held_out = NULL;
     onr_tensor *inputs = NULL;
     onr_tensor *target = NULL;
     int steps = 0;
@@ -264,10 +265,13 @@ static onr_status resume(const onr_model *model, const char *checkpoint)
     status = status == ONR_OK ? onr_dataset_create(&data) : status;
     status = status == ONR_OK ? onr_dataset_set_input(data, "x", inputs) : status;
     status = status == ONR_OK ? onr_dataset_set_target(data, target) : status;
+    /* As when the released checkpoint was trained. */
+    status = status == ONR_OK ? onr_dataset_split(data, 0.1, 3, &held_out) : status;
     status =
         status == ONR_OK ? onr_trainer_fit(trainer, data, 2, ends_after_two_steps, &steps) : status;
     onr_tensor_release(inputs);
     onr_tensor_release(target);
+    onr_dataset_release(held_out);
     onr_dataset_release(data);
     onr_trainer_release(trainer);
     return status;
