@@ -398,7 +398,7 @@ static onr_status join_ranks(batch_run *run, onr_status own, double scores[SCORE
     onr_trainer *trainer = run->trainer;
     onr_status status =
         team_agree(&trainer->ranks, own, summarise_job(run), scores, SCORES, &trainer->parameters);
-    if (status == ONR_OK && run->job->ends_step) {
+    if (own == ONR_OK && status == ONR_OK && run->job->ends_step) {
         status = update_together(run);
     }
     if (status != ONR_OK && run->job->trains) {

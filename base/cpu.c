@@ -84,9 +84,11 @@ enum {
 };
 
 /* Reads the start of a small system file; "" if there is none. */
-static void read_setting(const char *path, char setting[SETTING_SIZE])
+static void read_setting(const char *root, const char *path, char setting[SETTING_SIZE])
 {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    char whole[PATH_MAX];
+    (void)snprintf(whole, sizeof whole, "%s%s", root, path);
+    int descriptor = open(whole, O_RDONLY | O_CLOEXEC);
     ssize_t length = descriptor < 0 ? 0 : read(descriptor, setting, SETTING_SIZE - 1);
     setting[larger(length, 0)] = '\0';
     if (descriptor >= 0) {
@@ -100,10 +102,10 @@ static int64_t cores_in_quota(int64_t quota, int64_t period)
 }
 
 /* Version 2 of cgroups: the tightest limit from the process's own group up to the root. */
-static int64_t unified_quota(void)
+static int64_t unified_quota(const char *root)
 {
     char groups[SETTING_SIZE];
-    read_setting("/proc/self/cgroup", groups);
+    read_setting(root, "/proc/self/cgroup", groups);
     char *line = strstr(groups, "0::/");
     const char *group = line ? line + strlen("0::") : "";
     int64_t cores = INT_MAX;
@@ -112,7 +114,7 @@ static int64_t unified_quota(void)
             char path[SETTING_SIZE + 32];
             char limit[SETTING_SIZE];
             (void)snprintf(path, sizeof path, "/sys/fs/cgroup%.*s/cpu.max", length, group);
-            read_setting(path, limit);
+            read_setting(root, path, limit);
             char *rest = NULL;
             int64_t quota = strtoll(limit, &rest, 10);
             cores = smaller(cores, cores_in_quota(quota, strtoll(rest, NULL, 10)));
@@ -121,17 +123,17 @@ static int64_t unified_quota(void)
     return cores;
 }
 
-static int64_t read_number(const char *path)
+static int64_t read_number(const char *root, const char *path)
 {
     char setting[SETTING_SIZE];
-    read_setting(path, setting);
+    read_setting(root, path, setting);
     return setting[0] ? strtoll(setting, NULL, 10) : -1;
 }
 
-static int64_t legacy_quota(void)
+static int64_t legacy_quota(const char *root)
 {
-    return cores_in_quota(read_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"),
-                          read_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+    return cores_in_quota(read_number(root, "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"),
+                          read_number(root, "/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
 }
 
 static int64_t cores_in_affinity(void)
@@ -147,16 +149,21 @@ static int64_t cores_in_affinity(void)
             char path[96];
             (void)snprintf(path, sizeof path,
                            "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
-            int64_t first_sibling = read_number(path);
+            int64_t first_sibling = read_number("", path);
             CPU_SET(first_sibling < 0 ? cpu : (int)first_sibling, &cores);
         }
     }
     return CPU_COUNT(&cores);
 }
 
+int cpu_cores_in_cgroup(const char *root)
+{
+    return (int)smaller(unified_quota(root), legacy_quota(root));
+}
+
 int cpu_available_cores(void)
 {
-    return (int)larger(1, smaller(cores_in_affinity(), smaller(unified_quota(), legacy_quota())));
+    return (int)larger(1, smaller(cores_in_affinity(), cpu_cores_in_cgroup("")));
 }
 
 double cpu_clock(void)

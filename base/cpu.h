@@ -18,6 +18,9 @@ bool cpu_has_avx512_vnni(void);
 bool cpu_has_avx512_bf16(void);
 bool cpu_has_neon_dot(void);
 
+/* The quota, rounded up, or INT_MAX. `root` goes before the paths of /proc and /sys. */
+int cpu_cores_in_cgroup(const char *root);
+
 /* The cores that affinity and the cgroup's quota allow, counting hyperthread siblings once. */
 int cpu_available_cores(void);
 

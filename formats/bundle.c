@@ -115,8 +115,8 @@ static onr_status fail_to_choose(const onr_bundle *bundle, const char *name)
 onr_status bundle_read(const onr_bundle *bundle, const char *name, onr_tensor **tensor)
 {
     *tensor = NULL;
-    const bundle_entry *only = bundle->entries.count == 1 ? bundle->entries.items[0] : NULL;
-    const bundle_entry *entry = name ? table_find_name(&bundle->by_name, name) : only;
+    const char *wanted = !name && bundle->entries.count == 1 ? onr_bundle_name(bundle, 0) : name;
+    const bundle_entry *entry = wanted ? table_find_name(&bundle->by_name, wanted) : NULL;
     if (!entry) {
         return fail_to_choose(bundle, name);
     }
