@@ -18,6 +18,7 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
 #define X86_HAS(feature) __builtin_cpu_supports(feature)
 #else
 #define X86_HAS(feature) false
@@ -68,6 +69,27 @@ bool cpu_has_avx512_vnni(void)
 bool cpu_has_avx512_bf16(void)
 {
     return cpu_has_avx512() && X86_HAS("avx512bf16");
+}
+
+bool cpu_may_use_amx(void)
+{
+#ifdef __x86_64__
+    enum {
+        BF16_BIT = 22,
+        REQUEST_PERMISSION = 0x1023, /* Older headers lack these two. */
+        TILE_DATA = 18
+    };
+    static atomic_int known = -1;
+    if (atomic_load(&known) < 0) {
+        unsigned words[4] = {0};
+        const bool has_leaf = __get_cpuid_count(7, 0, words, words + 1, words + 2, words + 3);
+        atomic_store(&known, has_leaf && (words[3] >> BF16_BIT & 1) &&
+                                 syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0);
+    }
+    return atomic_load(&known);
+#else
+    return false;
+#endif
 }
 
 bool cpu_has_neon_dot(void)

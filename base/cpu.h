@@ -18,6 +18,10 @@ bool cpu_has_avx512_vnni(void);
 bool cpu_has_avx512_bf16(void);
 bool cpu_has_neon_dot(void);
 
+/* Whether there is a matrix unit for bfloat16. The first call asks Linux to let the process use it.
+ */
+bool cpu_may_use_amx(void);
+
 /* The quota, rounded up, or INT_MAX. `root` goes before the paths of /proc and /sys. */
 int cpu_cores_in_cgroup(const char *root);
 

@@ -4,4 +4,5 @@ bfloat_sources = \
 	kernels/bfloat/product.c
 
 bfloat_simd_sources = \
-	kernels/bfloat/loops.c
+	kernels/bfloat/loops.c \
+	kernels/bfloat/matrix_unit.c

@@ -30,6 +30,10 @@ typedef struct bfloat_loops {
 extern const bfloat_loops bfloat_plain;
 extern const bfloat_loops bfloat_avx512;
 
+/* AVX-512's, but for a product on AMX. Its A must be one run of evenly spaced rows. */
+extern const bfloat_loops bfloat_amx;
+product_loop bfloat_matrix_product;
+
 /* NULL if bfloat16 would only be slower on this processor. */
 const bfloat_loops *bfloat_loops_for(const simd *isa);
 

@@ -102,4 +102,8 @@ INLINE void store_tile(const product_job *job, const sum_block *block)
 
 const bfloat_loops FOR_ISA(bfloat) = {multiply_rows, narrow_rows, pair_rows};
 
+#ifdef ISA_AVX512
+const bfloat_loops bfloat_amx = {bfloat_matrix_product, narrow_rows, pair_rows};
+#endif
+
 #endif

@@ -6,7 +6,7 @@ const bfloat_loops *bfloat_loops_for(const simd *isa)
 {
 #ifdef HAVE_ISA_AVX512
     if (isa == &simd_avx512 && cpu_has_avx512_bf16()) {
-        return &bfloat_avx512;
+        return cpu_may_use_amx() ? &bfloat_amx : &bfloat_avx512;
     }
 #endif
     return isa == &simd_plain ? &bfloat_plain : NULL;
