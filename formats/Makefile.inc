@@ -2,7 +2,7 @@
 formats_sources = \
 	formats/audio.h \
 	formats/audio_resample.c \
-	formats/audio_wav.c \
+	formats/audio_file.c \
 	formats/bundle.c \
 	formats/bundle.h \
 	formats/byte_cursor.h \
