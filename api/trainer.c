@@ -189,8 +189,12 @@ const onr_parameter *onr_trainer_parameter(onr_trainer *trainer, size_t index)
     }
     const parameter *p = &trainer->parameters.items[index];
     const onr_tensor *original = p->weight->tensor;
-    trainer->shown = (onr_parameter){p->weight->name, original->type,  original->rank,
-                                     original->shape, original->count, p->is_trained};
+    trainer->shown = (onr_parameter){.name = p->weight->name,
+                                     .type = original->type,
+                                     .rank = original->rank,
+                                     .shape = original->shape,
+                                     .count = original->count,
+                                     .is_trained = p->is_trained};
     return &trainer->shown;
 }
 

@@ -796,6 +796,7 @@ typedef struct onr_parameter {
     const int64_t *shape;
     int64_t count; /* Of its elements. */
     bool is_trained;
+    bool is_doubtful; /* The file cannot tell whether the source model trained it. */
 } onr_parameter;
 
 /* One of the model's floating-point weights, or NULL past the last. Valid until the next call. */

@@ -134,6 +134,7 @@ class ParameterStructure(Structure):
         ("shape", POINTER(c_int64)),
         ("count", c_int64),
         ("is_trained", c_bool),
+        ("is_doubtful", c_bool),
     )
 
 
