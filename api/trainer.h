@@ -13,6 +13,9 @@ typedef struct tally {
     int64_t samples;
     double loss; /* Each batch's, times its weight. */
     double loss_weight;
+    /* The labels that a weight of 1 stands for: those of the first batch that had any. So a sum of
+     * gradients stays near the size of one, however many labels there are. */
+    double unit;
     double hits;
     double answers;
     double seconds;

@@ -14,10 +14,12 @@ typedef struct batch_run {
     onr_trainer *trainer;
     const batch_job *job;
     step_description what;
-    draw own;     /* This rank's part of the job's samples. It is never empty. */
-    double share; /* How much that part counts in the loss. */
-    draw checked; /* The samples whose targets must be in range. */
-    int64_t ignore_index;
+    draw own;      /* This rank's part of the job's samples. It is never empty. */
+    double share;  /* How much that part counts in the batch's loss. */
+    double weight; /* How much the batch counts among those that are summed. */
+    double unit;   /* The next value of the sum's own. */
+    draw checked;  /* The samples whose targets must be in range. */
+    target_source targets;
     label_survey labels;
 } batch_run;
 
@@ -156,42 +158,38 @@ static onr_status gather_inputs(const batch_run *run)
 
 /* ---- The trainer's inputs ---- */
 
-/* The loss is a mean over the labels that are not ignored, on whichever rank they are. */
-static double share_of_labels(const batch_run *run, const onr_tensor *labels)
+/* A loss is a mean over all the labels of a step, whichever batch or rank has them. */
+static void weigh_batch(batch_run *run, const tally *sums)
 {
-    draw whole = run->job->samples;
-    whole.takes_next_labels = run->own.takes_next_labels;
-    const int64_t width = labels->count / labels->shape[0];
-    const int64_t all =
-        whole.count * width - labels_survey(labels, &whole, run->ignore_index).ignored;
-    return all > 0 ? (double)(run->own.count * width - run->labels.ignored) / (double)all : 0;
+    const double whole = (double)targets_weigh(&run->targets, &run->job->samples);
+    if (run->share > 0 && run->share < 1) {
+        run->share = whole > 0 ? (double)targets_weigh(&run->targets, &run->own) / whole : 0;
+    }
+    run->unit = sums->unit > 0 ? sums->unit : whole;
+    run->weight = whole > 0 ? whole / run->unit : 0;
 }
 
 static onr_status gather_target(batch_run *run)
 {
     onr_trainer *trainer = run->trainer;
-    const onr_tensor *samples = run->job->data->target;
-    target_kind kind = TARGET_NONE;
-    onr_status status = objective_target_kind(&trainer->goal, samples, &kind);
-    if (status != ONR_OK || kind == TARGET_NONE) {
-        return status;
+    const target_source *targets = &run->targets;
+    if (targets->kind == TARGET_NONE) {
+        return ONR_OK;
     }
-    if (kind == TARGET_PROBABILITIES) {
-        status = probabilities_check(samples, &run->checked);
-    } else if (kind == TARGET_LABELS) {
+    onr_status status = ONR_OK;
+    if (targets->kind == TARGET_PROBABILITIES) {
+        status = probabilities_check(targets, &run->checked);
+    } else if (targets->kind == TARGET_LABELS) {
         run->what.has_labels = true;
-        run->labels = labels_survey(samples, &run->own, run->ignore_index);
-        if (run->share > 0 && run->share < 1) {
-            run->share = share_of_labels(run, samples);
-        }
+        run->labels = labels_survey(targets, &run->own);
         if (run->job->checks_all_targets) {
-            run->labels.highest = labels_survey(samples, &run->checked, run->ignore_index).highest;
+            run->labels.highest = labels_survey(targets, &run->checked).highest;
         }
     }
     size_t index = step_extra_input(&run->what, EXTRA_TARGET);
     if (status == ONR_OK) {
-        status = targets_gather(samples, &run->own, kind, trainer->parameters.real_type,
-                                run->ignore_index, &trainer->batch[index]);
+        status = targets_gather(targets, &run->own, trainer->parameters.real_type,
+                                &trainer->batch[index]);
     }
     run->what.inputs[index] = trainer->batch[index];
     return status;
@@ -214,9 +212,10 @@ static void set_scalars(const batch_run *run)
             scalar_set(scalars, weight_scalar(i, SCALAR_HAS_SUM),
                        trainer->parameters.items[i].has_sum);
         }
-        scalar_set(scalars, SCALAR_SHARE, run->share);
+        const double step_weight = trainer->pending.loss_weight + run->weight;
+        scalar_set(scalars, SCALAR_SHARE, run->share * run->weight);
         scalar_set(scalars, SCALAR_ENDS_SUM, run->job->ends_step);
-        scalar_set(scalars, SCALAR_BATCH_WEIGHT, 1 / (double)(trainer->pending.batches + 1));
+        scalar_set(scalars, SCALAR_SUM_SCALE, step_weight > 0 ? 1 / step_weight : 1);
         scalar_set(scalars, SCALAR_CLIP_NORM, setting_real(chosen, ONR_SETTING_CLIP_NORM));
         optimizer_set_scalars(chosen, run->job->rate_factor, &trainer->parameters, scalars);
     }
@@ -295,8 +294,8 @@ static double figure(const batch_run *run, step_figure which)
 static onr_status explain_unsound(const batch_run *run)
 {
     if (run->what.has_labels) {
-        onr_status status = labels_check(run->job->data->target, &run->checked, run->ignore_index,
-                                         (int64_t)figure(run, FIGURE_CLASSES));
+        onr_status status =
+            labels_check(&run->targets, &run->checked, (int64_t)figure(run, FIGURE_CLASSES));
         if (status != ONR_OK) {
             return status;
         }
@@ -410,14 +409,11 @@ static onr_status join_ranks(batch_run *run, onr_status own, double scores[SCORE
 
 static void add_scores(const batch_run *run, const double scores[SCORES], tally *sums)
 {
-    const batch_job *job = run->job;
-    /* A step weighs its batches equally. An evaluation must not depend on how they are cut. */
-    double weight = run->what.has_labels ? scores[SCORE_ANSWERS] : (double)job->samples.count;
-    weight = job->trains ? 1 : weight;
     sums->batches++;
-    sums->samples += job->samples.count;
-    sums->loss += scores[SCORE_LOSS] * weight;
-    sums->loss_weight += weight;
+    sums->samples += run->job->samples.count;
+    sums->loss += scores[SCORE_LOSS] * run->weight;
+    sums->loss_weight += run->weight;
+    sums->unit = run->unit;
     sums->hits += scores[SCORE_HITS];
     sums->answers += scores[SCORE_ANSWERS];
 }
@@ -433,11 +429,7 @@ static onr_status choose_samples(batch_run *run)
         run->own.count = 1;
     }
     run->checked = run->own;
-    const onr_status status =
-        run->job->checks_all_targets ? dataset_draw_all(run->job->data, &run->checked) : ONR_OK;
-    run->own.takes_next_labels = run->checked.takes_next_labels =
-        run->trainer->goal.kind == ONR_LOSS_CAUSAL_LM;
-    return status;
+    return run->job->checks_all_targets ? dataset_draw_all(run->job->data, &run->checked) : ONR_OK;
 }
 
 onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *sums)
@@ -447,11 +439,17 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *
         .trainer = trainer,
         .job = job,
         .what = {.parameters = &trainer->parameters, .goal = &trainer->goal},
-        .ignore_index = setting_integer(&trainer->settings, ONR_SETTING_IGNORE_INDEX),
     };
+    const int64_t ignore_index = setting_integer(&trainer->settings, ONR_SETTING_IGNORE_INDEX);
     double scores[SCORES] = {0};
     onr_status status = choose_samples(&run);
-    status = status == ONR_OK ? run_own_part(&run, scores) : status;
+    if (status == ONR_OK) {
+        status = objective_targets(&trainer->goal, job->data, ignore_index, &run.targets);
+    }
+    if (status == ONR_OK) {
+        weigh_batch(&run, sums);
+        status = run_own_part(&run, scores);
+    }
     status = trainer->ranks.size > 1 ? join_ranks(&run, status, scores) : status;
     if (status != ONR_OK) {
         return status;

@@ -170,16 +170,22 @@ static target_kind wanted_kind(const objective *goal, const onr_tensor *target)
     }
 }
 
-onr_status objective_target_kind(const objective *goal, const onr_tensor *target, target_kind *kind)
+onr_status objective_targets(const objective *goal, const onr_dataset *data, int64_t ignore_index,
+                             target_source *targets)
 {
-    *kind = wanted_kind(goal, target);
-    if (*kind != TARGET_NONE && !target) {
+    const onr_tensor *target = data->target;
+    *targets = (target_source){wanted_kind(goal, target), target, .ignore_index = ignore_index};
+    if (targets->kind != TARGET_NONE && !target) {
         return fail(ONR_ERROR_INPUT, "the loss needs a target, and the dataset has none");
     }
-    if (goal->kind == ONR_LOSS_CAUSAL_LM &&
-        (target->rank != 2 || onr_type_is_floating(target->type))) {
+    if (goal->kind != ONR_LOSS_CAUSAL_LM) {
+        return ONR_OK;
+    }
+    if (target->rank != 2 || onr_type_is_floating(target->type)) {
         return fail(ONR_ERROR_INPUT,
                     "a language model's target must be its tokens: integers of [samples, length]");
     }
+    targets->takes_next_label = true;
+    targets->attention_mask = dataset_attention_mask(data);
     return ONR_OK;
 }

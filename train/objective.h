@@ -31,8 +31,8 @@ bool variable_is_models(const onr_lazy *variable);
 /* Fails if a variable stands for a tensor that the model does not have. */
 onr_status variables_check_named(const expression_list *variables, const onnx_model *model);
 
-/* How the objective takes this target, which may be NULL. It is an error if one is needed. */
-onr_status objective_target_kind(const objective *goal, const onr_tensor *target,
-                                 target_kind *kind);
+/* Sets how the objective reads the dataset's target. It is an error if a needed one is missing. */
+onr_status objective_targets(const objective *goal, const onr_dataset *data, int64_t ignore_index,
+                             target_source *targets);
 
 #endif

@@ -11,10 +11,10 @@ typedef enum step_scalar {
     SCALAR_HIGHEST_LABEL,
     SCALAR_LABEL_WEIGHT, /* One over the number of labels that are not ignored. */
     SCALAR_SMOOTHING,
-    SCALAR_ENDS_SUM,     /* 1 for the last batch of a step, otherwise 0. */
-    SCALAR_BATCH_WEIGHT, /* One over the number of batches in the step. */
+    SCALAR_ENDS_SUM,  /* 1 for the last batch of a step, otherwise 0. */
+    SCALAR_SUM_SCALE, /* Makes the step's sum of gradients a mean. */
     SCALAR_CLIP_NORM,
-    SCALAR_SHARE,      /* The part of the batch that this rank has. */
+    SCALAR_SHARE,      /* The weight in that sum of this rank's part of this batch. */
     SCALAR_FIRST_KEPT, /* Beta1, or the momentum. */
     SCALAR_FIRST_GAIN,
     SCALAR_SECOND_KEPT,

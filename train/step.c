@@ -190,12 +190,12 @@ static void accumulate(const backward_pass *pass, value is_sound)
         }
         value has_sum = scalar_at(pass->scalars, weight_scalar(i, SCALAR_HAS_SUM), ONR_TYPE_BOOL);
         value sum = ir_where(has_sum, earlier, ir_scalar(earlier, 0));
-        if (pass->what->phase == PHASE_GRADIENTS) {
+        const bool is_shared = pass->what->phase == PHASE_GRADIENTS;
+        if (pass->gradients[i]) {
             value share = scalar_at(pass->scalars, SCALAR_SHARE, earlier->type);
-            sum = pass->gradients[i] ? ir_add(sum, ir_multiply(pass->gradients[i], share)) : sum;
-        } else if (pass->gradients[i]) {
-            sum = ir_where(is_sound, ir_add(sum, pass->gradients[i]), earlier);
-        } else {
+            sum = ir_add(sum, ir_multiply(pass->gradients[i], share));
+            sum = is_shared ? sum : ir_where(is_sound, sum, earlier);
+        } else if (!is_shared) {
             pass->conditions[i] = has_sum;
         }
         pass->gradients[i] = sum;
@@ -204,7 +204,7 @@ static void accumulate(const backward_pass *pass, value is_sound)
 
 static value gradient_scale(const backward_pass *pass)
 {
-    value scale = scalar(pass, SCALAR_BATCH_WEIGHT);
+    value scale = scalar(pass, SCALAR_SUM_SCALE);
     if (!pass->what->clips) {
         return scale;
     }
@@ -309,7 +309,7 @@ static void build_update(backward_pass *pass, value *outputs)
         outputs[figure] = ir_sizes(pass->graph, 0, NULL);
     }
     outputs[FIGURE_IS_SOUND] =
-        update_state(pass, ir_is_finite(scalar(pass, SCALAR_BATCH_WEIGHT)), outputs + FIGURES);
+        update_state(pass, ir_is_finite(scalar(pass, SCALAR_SUM_SCALE)), outputs + FIGURES);
 }
 
 static void build(backward_pass *pass, const value *model_inputs, value *outputs)

@@ -8,10 +8,39 @@
 #include "base/error.h"
 #include "base/types.h"
 
+static bool marks_padding(const char *name, bool has_decoder_inputs)
+{
+    const char *const names[] = {"attention_mask", "input_mask", "attn_mask"};
+    bool is_mask = strcmp(name, "mask") == 0;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        is_mask |= strstr(name, names[i]) != NULL;
+    }
+    return is_mask &&
+           (has_decoder_inputs ? strstr(name, "decoder") != NULL : strstr(name, "encoder") == NULL);
+}
+
+const onr_tensor *dataset_attention_mask(const onr_dataset *data)
+{
+    /* The plain "attention_mask" of an encoder with a decoder is about other tokens. */
+    bool has_decoder_inputs = false;
+    for (size_t i = 0; i < data->inputs.count; i++) {
+        has_decoder_inputs |= strstr(data->inputs.items[i].name, "decoder") != NULL;
+    }
+    for (size_t i = 0; i < data->inputs.count; i++) {
+        const onr_tensor *mask = data->inputs.items[i].samples;
+        if (marks_padding(data->inputs.items[i].name, has_decoder_inputs) &&
+            type_is_convertible(mask->type) && mask->count == data->target->count) {
+            return mask;
+        }
+    }
+    return NULL;
+}
+
 /* The elements of the drawn samples, a piece of one sample at a time. Doubles hold every ignore
- * index exactly, and keep a huge uint64 from looking negative. */
+ * index exactly, and keep a huge uint64 from looking negative. Labels are integers, so NaN is free
+ * to stand for one that is ignored. */
 typedef struct reader {
-    const onr_tensor *samples;
+    const target_source *source;
     const draw *chosen;
     int64_t position; /* Of this piece, with the drawn samples laid end to end. */
     int64_t sample;
@@ -19,9 +48,24 @@ typedef struct reader {
     double reals[CHUNK_ELEMENTS];
 } reader;
 
+static void mark_ignored(reader *r, int64_t first, int64_t count)
+{
+    const onr_tensor *mask = r->source->attention_mask;
+    double kept[CHUNK_ELEMENTS];
+    if (mask) {
+        load_reals(mask->type, element_address(mask, first), 1, count, kept);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        if (r->reals[i] == (double)r->source->ignore_index || (mask && kept[i] == 0)) {
+            r->reals[i] = NAN;
+        }
+    }
+}
+
 static bool read_piece(reader *r)
 {
-    int64_t width = r->samples->count / r->samples->shape[0];
+    const onr_tensor *samples = r->source->samples;
+    const int64_t width = samples->count / samples->shape[0];
     r->position += r->count;
     if (r->position == width * r->chosen->count) {
         return false;
@@ -29,25 +73,23 @@ static bool read_piece(reader *r)
     int64_t offset = r->position % width;
     r->sample = drawn_sample(r->chosen, r->position / width);
     r->count = smaller(CHUNK_ELEMENTS, width - offset);
-    offset += r->chosen->takes_next_labels;
+    offset += r->source->takes_next_label;
     r->reals[r->count - 1] = NAN;
-    load_reals(r->samples->type, element_address(r->samples, r->sample * width + offset), 1,
-               smaller(r->count, width - offset), r->reals);
+    const int64_t first = r->sample * width + offset;
+    const int64_t present = smaller(r->count, width - offset);
+    load_reals(samples->type, element_address(samples, first), 1, present, r->reals);
+    if (r->source->kind == TARGET_LABELS) {
+        mark_ignored(r, first, present);
+    }
     return true;
 }
 
-/* Labels are integers, so NaN is free to stand for what follows the last. */
-static bool is_ignored(double label, int64_t ignore_index)
-{
-    return isnan(label) || label == (double)ignore_index;
-}
-
-label_survey labels_survey(const onr_tensor *labels, const draw *chosen, int64_t ignore_index)
+label_survey labels_survey(const target_source *labels, const draw *chosen)
 {
     label_survey found = {.highest = -1};
-    for (reader r = {.samples = labels, .chosen = chosen}; read_piece(&r);) {
+    for (reader r = {.source = labels, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
-            if (is_ignored(r.reals[i], ignore_index)) {
+            if (isnan(r.reals[i])) {
                 found.ignored++;
             } else {
                 found.highest = r.reals[i] < 0 ? INFINITY : fmax(found.highest, r.reals[i]);
@@ -57,13 +99,21 @@ label_survey labels_survey(const onr_tensor *labels, const draw *chosen, int64_t
     return found;
 }
 
-onr_status labels_check(const onr_tensor *labels, const draw *chosen, int64_t ignore_index,
-                        int64_t classes)
+int64_t targets_weigh(const target_source *targets, const draw *chosen)
 {
-    for (reader r = {.samples = labels, .chosen = chosen}; read_piece(&r);) {
+    if (targets->kind == TARGET_NONE || targets->kind == TARGET_AS_GIVEN) {
+        return chosen->count;
+    }
+    const int64_t elements = chosen->count * (targets->samples->count / targets->samples->shape[0]);
+    return elements - (targets->kind == TARGET_LABELS ? labels_survey(targets, chosen).ignored : 0);
+}
+
+onr_status labels_check(const target_source *labels, const draw *chosen, int64_t classes)
+{
+    for (reader r = {.source = labels, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
             double label = r.reals[i];
-            if (!is_ignored(label, ignore_index) && (label < 0 || label >= (double)classes)) {
+            if (label < 0 || label >= (double)classes) {
                 return fail(ONR_ERROR_INPUT,
                             "sample %" PRId64 " has the label %.0f, which is out of range: the "
                             "model has %" PRId64 " classes, 0 to %" PRId64,
@@ -74,14 +124,14 @@ onr_status labels_check(const onr_tensor *labels, const draw *chosen, int64_t ig
     return ONR_OK;
 }
 
-onr_status probabilities_check(const onr_tensor *probabilities, const draw *chosen)
+onr_status probabilities_check(const target_source *probabilities, const draw *chosen)
 {
-    for (reader r = {.samples = probabilities, .chosen = chosen}; read_piece(&r);) {
+    for (reader r = {.source = probabilities, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
             double real = r.reals[i];
             if (isnan(real) || real < 0 || real > 1) {
                 bool may_be_class =
-                    onr_type_is_floating(probabilities->type) && real == floor(real);
+                    onr_type_is_floating(probabilities->samples->type) && real == floor(real);
                 return fail(ONR_ERROR_INPUT,
                             "sample %" PRId64 " has the target %g, which is out of range: this "
                             "loss takes probabilities from 0 to 1%s",
@@ -93,27 +143,27 @@ onr_status probabilities_check(const onr_tensor *probabilities, const draw *chos
     return ONR_OK;
 }
 
-static void gather_labels(const onr_tensor *labels, const draw *chosen, int64_t ignore_index,
-                          onr_tensor *batch)
+static void gather_labels(const target_source *labels, const draw *chosen, onr_tensor *batch)
 {
-    for (reader r = {.samples = labels, .chosen = chosen}; read_piece(&r);) {
+    for (reader r = {.source = labels, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
-            r.reals[i] = is_ignored(r.reals[i], ignore_index) ? -1 : r.reals[i];
+            r.reals[i] = isnan(r.reals[i]) ? -1 : r.reals[i];
         }
         store_reals(batch->type, element_address(batch, r.position), 1, r.count, r.reals);
     }
 }
 
-onr_status targets_gather(const onr_tensor *samples, const draw *chosen, target_kind kind,
-                          onr_type real_type, int64_t ignore_index, onr_tensor **batch)
+onr_status targets_gather(const target_source *targets, const draw *chosen, onr_type real_type,
+                          onr_tensor **batch)
 {
+    const onr_tensor *samples = targets->samples;
     int64_t sizes[MAX_RANK];
     memcpy(sizes, samples->shape, sizeof sizes);
     sizes[0] = chosen->count;
-    onr_type type = kind == TARGET_AS_GIVEN ? samples->type : real_type;
+    onr_type type = targets->kind == TARGET_AS_GIVEN ? samples->type : real_type;
     onr_status status = tensor_recycle(type, samples->rank, sizes, batch);
-    if (status == ONR_OK && kind == TARGET_LABELS) {
-        gather_labels(samples, chosen, ignore_index, *batch);
+    if (status == ONR_OK && targets->kind == TARGET_LABELS) {
+        gather_labels(targets, chosen, *batch);
     } else if (status == ONR_OK) {
         gather_samples(samples, chosen, 1, *batch);
     }

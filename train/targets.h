@@ -12,6 +12,20 @@ typedef enum target_kind {
     TARGET_LABELS /* Class numbers. They travel as reals, with -1 for one that is ignored. */
 } target_kind;
 
+/* A dataset's targets, and how a loss reads them. It borrows its tensors. */
+typedef struct target_source {
+    target_kind kind;
+    const onr_tensor *samples;
+
+    /* For labels. */
+    int64_t ignore_index;
+    bool takes_next_label; /* Each label is replaced by the next, and a row's last is ignored. */
+    const onr_tensor *attention_mask; /* NULL, or shaped as the labels and 0 at their padding. */
+} target_source;
+
+/* The input that marks the padding of a language model's tokens, or NULL. */
+const onr_tensor *dataset_attention_mask(const onr_dataset *data);
+
 typedef struct label_survey {
     /* Of those that are not ignored; infinite if one is negative, and -1 if there are none. Only a
      * plan knows how many classes there are, so it is given this to compare. */
@@ -19,17 +33,20 @@ typedef struct label_survey {
     int64_t ignored;
 } label_survey;
 
-label_survey labels_survey(const onr_tensor *labels, const draw *chosen, int64_t ignore_index);
+label_survey labels_survey(const target_source *labels, const draw *chosen);
+
+/* How much the drawn samples count in a mean over more of them: their labels that are not ignored,
+ * the elements of another built-in loss's target, or else their own number. */
+int64_t targets_weigh(const target_source *targets, const draw *chosen);
 
 /* Names the first label that is neither a class nor ignored. */
-onr_status labels_check(const onr_tensor *labels, const draw *chosen, int64_t ignore_index,
-                        int64_t classes);
+onr_status labels_check(const target_source *labels, const draw *chosen, int64_t classes);
 
 /* Names the first sample with an element outside [0, 1]. */
-onr_status probabilities_check(const onr_tensor *probabilities, const draw *chosen);
+onr_status probabilities_check(const target_source *probabilities, const draw *chosen);
 
 /* Recycles `batch` to hold the drawn samples. Reals are of `real_type`. */
-onr_status targets_gather(const onr_tensor *samples, const draw *chosen, target_kind kind,
-                          onr_type real_type, int64_t ignore_index, onr_tensor **batch);
+onr_status targets_gather(const target_source *targets, const draw *chosen, onr_type real_type,
+                          onr_tensor **batch);
 
 #endif

@@ -127,8 +127,8 @@ TEST(accumulation, only_every_nth_call_updates_and_one_plan_serves_all)
             CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
             CHECK_EQUAL(onr_trainer_progress(t.trainer)->step, step);
             REQUIRE_OK(twin_step(&t, step + 2 * part, 2 + part));
-            twin_add_gradient(&t, step + 2 * part, 2 + part, 1.0 / 3, gradient);
-            loss += twin_loss(&t, step + 2 * part, 2 + part) / 3;
+            twin_add_gradient(&t, step + 2 * part, 2 + part, (2.0 + part) / 9, gradient);
+            loss += twin_loss(&t, step + 2 * part, 2 + part) * (2 + part) / 9;
         }
         twin_update(&t, gradient, 0.1);
         CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, loss, TWIN_TOLERANCE);
@@ -137,6 +137,25 @@ TEST(accumulation, only_every_nth_call_updates_and_one_plan_serves_all)
     CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
     CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_COMPILES), 1);
     onr_trainer_release(t.trainer);
+}
+
+TEST(accumulation, gives_the_step_of_one_batch_however_the_labels_are_spread)
+{
+    /* The first batch of two has no label at all, and the last of three has one sample. */
+    for (int size = 2; size <= 5; size++) {
+        for (onr_loss loss = ONR_LOSS_CROSS_ENTROPY; loss <= ONR_LOSS_OUTPUT; loss++) {
+            twin t = twin_create((twin_design){.loss = loss});
+            t.labels[0] = t.labels[1] = t.labels[3] = -100;
+            twin_set(&t, ONR_SETTING_BATCH_SIZE, size);
+            twin_set(&t, ONR_SETTING_ACCUMULATION, SAMPLES);
+            REQUIRE_OK(twin_fit(&t, 1, NULL, NULL));
+            CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, twin_loss(&t, 0, SAMPLES),
+                       TWIN_TOLERANCE);
+            twin_learn(&t, 0, SAMPLES, 0.1);
+            CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+            onr_trainer_release(t.trainer);
+        }
+    }
 }
 
 TEST(accumulation, the_remainder_of_an_epoch_is_a_step_of_its_own)
