@@ -12,6 +12,8 @@ api_sources = \
 	api/devices.c \
 	api/files.c \
 	api/handles.h \
+	api/image_batches.c \
+	api/image_batches.h \
 	api/inputs.c \
 	api/inputs.h \
 	api/lazy.c \
@@ -19,6 +21,8 @@ api_sources = \
 	api/merging.c \
 	api/model.c \
 	api/options.c \
+	api/preprocessing.c \
+	api/preprocessing.h \
 	api/trainer.c \
 	api/trainer.h \
 	api/trainer_batch.c \

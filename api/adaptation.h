@@ -22,10 +22,10 @@ static inline bool model_has_lora(const onr_model *model)
     return model->origin && model->origin->changes->patterns.count > 0;
 }
 
-/* In both, `tensors` is as for onnx_model_save(). */
+/* In both, `tensors` and `entry` are as for onnx_model_save(). */
 onr_status model_save_merged(const onr_model *model, const onr_tensor *const *tensors,
-                             const char *path);
+                             onr_metadata entry, const char *path);
 onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *tensors,
-                               const char *path);
+                               onr_metadata entry, const char *path);
 
 #endif

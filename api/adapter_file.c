@@ -8,7 +8,7 @@ static const sealed_kind adapters_kind = {"onnxrun-adapters", "a file of adapter
 
 /* ---- Writing ---- */
 
-static json_t *describe(const model_origin *made)
+static json_t *describe(const model_origin *made, onr_metadata added)
 {
     const onr_adaptation *changes = made->changes;
     json_t *patterns = json_array();
@@ -21,6 +21,7 @@ static json_t *describe(const model_origin *made)
         const onr_metadata *entry = &changes->metadata.items[i];
         trouble |= json_object_set_new(metadata, entry->key, json_string(entry->value));
     }
+    trouble |= added.value && json_object_set_new(metadata, added.key, json_string(added.value));
     json_t *facts = json_pack("{sI sI ss? si sI sf so so}", "model",
                               (json_int_t)onnx_model_fingerprint(made->base->source), "classes",
                               (json_int_t)changes->classes, "features", changes->features,
@@ -42,7 +43,7 @@ static bool name_is_shared(const onnx_weight *weights, size_t count, size_t inde
 }
 
 onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *tensors,
-                               const char *path)
+                               onr_metadata entry, const char *path)
 {
     if (!model->origin) {
         return fail(ONR_ERROR_ARGUMENT, "the model has no adapters and no new head to save");
@@ -60,7 +61,7 @@ onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *
             sealed_add(&draft, weights[i].name, tensors[i] ? tensors[i] : weights[i].tensor);
         }
     }
-    return sealed_write(&draft, &adapters_kind, describe(model->origin), path);
+    return sealed_write(&draft, &adapters_kind, describe(model->origin, entry), path);
 }
 
 /* ---- Reading ---- */

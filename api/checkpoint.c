@@ -171,6 +171,9 @@ onr_status onr_trainer_save_checkpoint(onr_trainer *trainer, const char *path, c
     facts = with(facts, "settings", write_settings(&trainer->settings));
     facts = with(facts, "position", write_fields(position_fields, &trainer->at));
     facts = with(facts, "pending", write_fields(pending_fields, &trainer->pending));
+    if (trainer->preprocessing.applied.json) {
+        facts = with(facts, "preprocessing", json_string(trainer->preprocessing.applied.json));
+    }
     facts = with(facts, "weights", write_weights(&trainer->parameters, &draft));
     return sealed_write(&draft, &checkpoint_kind, facts, path);
 }
@@ -183,6 +186,7 @@ typedef struct restored {
     position at;
     tally pending;
     parameter_set parameters;
+    char *preprocessing;
 } restored;
 
 static onr_status read_settings(const json_t *facts, settings *chosen)
@@ -267,6 +271,11 @@ static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, const j
         status =
             parameters_create(trainer->model->source, trainer->parameters.device, &r->parameters);
     }
+    const char *preprocessing = json_string_value(json_object_get(facts, "preprocessing"));
+    if (status == ONR_OK && preprocessing) {
+        r->preprocessing = memory_copy_string(preprocessing);
+        status = r->preprocessing ? ONR_OK : fail_memory();
+    }
     const json_t *weights = json_object_get(facts, "weights");
     for (size_t i = 0; status == ONR_OK && i < r->parameters.count; i++) {
         status = read_weight(file, json_array_get(weights, i), &r->parameters, i);
@@ -277,6 +286,8 @@ static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, const j
 static void take_over(onr_trainer *trainer, restored *r)
 {
     parameters_exchange(&trainer->parameters, &r->parameters);
+    preprocessing_restore(&trainer->preprocessing, r->preprocessing);
+    r->preprocessing = NULL;
     trainer->settings = r->chosen;
     trainer->at = r->at;
     trainer->pending = r->pending;
@@ -310,6 +321,7 @@ onr_status onr_trainer_load_checkpoint(onr_trainer *trainer, const char *path, c
         take_over(trainer, &r);
     }
     parameters_free(&r.parameters);
+    memory_free(r.preprocessing);
     json_decref(facts);
     onr_bundle_release(file);
     return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);

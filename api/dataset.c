@@ -3,8 +3,13 @@
 #include <string.h>
 
 #include "api/handles.h"
+#include "base/arithmetic.h"
+#include "base/string_tensor.h"
+#include "base/table.h"
 #include "base/types.h"
-#include "train/pictures.h"
+#include "base/utf8.h"
+#include "formats/image_prepare.h"
+#include "train/samples.h"
 
 onr_status onr_dataset_create(onr_dataset **dataset)
 {
@@ -23,6 +28,7 @@ void onr_dataset_release(onr_dataset *dataset)
     for (size_t i = 0; i < dataset->inputs.count; i++) {
         memory_free(dataset->inputs.items[i].name);
         onr_tensor_release(dataset->inputs.items[i].samples);
+        onr_tensor_release(dataset->inputs.items[i].columns);
     }
     array_free(&dataset->inputs);
     onr_tensor_release(dataset->target);
@@ -80,7 +86,10 @@ onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, cons
     if (paths->type != ONR_TYPE_STRING || paths->rank != 1) {
         return fail(ONR_ERROR_ARGUMENT, "the paths of pictures must be a vector of strings");
     }
-    onr_status status = picture_recipe_check(steps);
+    if (steps->height == 0 || steps->width == 0) {
+        return fail(ONR_ERROR_ARGUMENT, "the images of a batch need one height and width, not 0");
+    }
+    onr_status status = image_recipe_check(steps);
     status = status == ONR_OK ? onr_dataset_set_input(dataset, name, paths) : status;
     if (status == ONR_OK) {
         find_input(dataset, name)->recipe = *steps;
@@ -102,6 +111,45 @@ onr_status onr_dataset_set_scale(onr_dataset *dataset, const char *name, double 
                     scale);
     }
     input->scale = scale;
+    return ONR_OK;
+}
+
+static onr_status check_columns(const onr_tensor *names, const onr_tensor *samples)
+{
+    if (names->type != ONR_TYPE_STRING || names->rank != 1 ||
+        samples->count / larger(samples->shape[0], 1) != names->count) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "the names of columns must be a vector of strings, one for each value of a "
+                    "sample");
+    }
+    for (int64_t i = 0; i < names->count; i++) {
+        const onr_string name = tensor_strings(names)[i];
+        if (!utf8_is_valid(name) || (name.size > 0 && memchr(name.bytes, 0, name.size))) {
+            return fail(ONR_ERROR_ARGUMENT, "the name of column %" PRId64 " is not UTF-8 text", i);
+        }
+    }
+    return ONR_OK;
+}
+
+onr_status onr_dataset_set_columns(onr_dataset *dataset, const char *name, const onr_tensor *names)
+{
+    if (!dataset || !name || !names) {
+        return fail_for_null_argument();
+    }
+    dataset_input *input = find_input(dataset, name);
+    const onr_status status =
+        input ? check_columns(names, input->samples)
+              : fail(ONR_ERROR_ARGUMENT, "the dataset has no input \"%s\"", name);
+    if (!input || status != ONR_OK) {
+        return status;
+    }
+    tensor_replace(&input->columns, names);
+    input->columns_hash = 1;
+    for (int64_t i = 0; i < names->count; i++) {
+        const onr_string column = tensor_strings(names)[i];
+        input->columns_hash =
+            hash_bytes(input->columns_hash, column.size ? column.bytes : "", column.size);
+    }
     return ONR_OK;
 }
 
@@ -136,6 +184,8 @@ static onr_status copy_dataset(const onr_dataset *original, onr_dataset **copy)
         if (status == ONR_OK) {
             (*copy)->inputs.items[i].scale = input->scale;
             (*copy)->inputs.items[i].recipe = input->recipe;
+            (*copy)->inputs.items[i].columns = onr_tensor_retain(input->columns);
+            (*copy)->inputs.items[i].columns_hash = input->columns_hash;
         }
     }
     return status == ONR_OK && original->target ? onr_dataset_set_target(*copy, original->target)

@@ -10,6 +10,7 @@
 #include "formats/gzip.h"
 #include "formats/idx.h"
 #include "formats/image.h"
+#include "formats/image_prepare.h"
 #include "formats/npy.h"
 #include "formats/text_file.h"
 #include "onnx/container_file.h"
@@ -270,6 +271,39 @@ onr_status onr_image_resize(const onr_tensor *original, int64_t height, int64_t 
     onr_status status = check_arguments(original, (void *)image);
     status = status == ONR_OK ? tensor_require_host(original) : status;
     return status == ONR_OK ? image_resize(original, height, width, filter, image) : status;
+}
+
+static onr_status check_image(const onr_tensor *image, const onr_picture_recipe *recipe)
+{
+    if (image->type != ONR_TYPE_UINT8 || image->rank != 3 || image->count == 0 ||
+        image->count / image->shape[2] > IMAGE_MAX_PIXELS || image->shape[2] != recipe->channels) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "the image must be uint8 [height, width, %d], with 1 to 2^28 pixels",
+                    recipe->channels);
+    }
+    return tensor_require_host(image);
+}
+
+onr_status onr_image_prepare(const onr_tensor *image, const onr_picture_recipe *recipe,
+                             int64_t height, int64_t width, onr_type type, onr_tensor **batch)
+{
+    onr_status status = check_arguments(recipe ? image : NULL, (void *)batch);
+    status = status == ONR_OK ? image_recipe_check(recipe) : status;
+    status = status == ONR_OK ? check_image(image, recipe) : status;
+    if (status != ONR_OK) {
+        return status;
+    }
+    image_geometry geometry;
+    status = image_find_geometry(recipe, (image_size){image->shape[0], image->shape[1]},
+                                 (image_size){height, width}, &geometry);
+    status =
+        status == ONR_OK ? image_recycle_batch(recipe, 1, geometry.result, type, batch) : status;
+    status = status == ONR_OK ? image_prepare(image, recipe, &geometry, *batch, 0) : status;
+    if (status != ONR_OK) {
+        onr_tensor_release(*batch);
+        *batch = NULL;
+    }
+    return status;
 }
 
 /* ---- Sound ---- */

@@ -50,7 +50,8 @@ static onr_status merge_weight(merger *m, const onnx_weight *weight, onr_tensor 
 }
 
 /* The plain model's weights are among the adapted one's, in the same order. */
-static onr_status save_plain(merger *m, const onnx_model *plain, const char *path)
+static onr_status save_plain(merger *m, const onnx_model *plain, onr_metadata entry,
+                             const char *path)
 {
     size_t count = 0;
     const onnx_weight *kept = onnx_model_weights(plain, &count);
@@ -62,7 +63,7 @@ static onr_status save_plain(merger *m, const onnx_model *plain, const char *pat
         }
     }
     if (status == ONR_OK) {
-        status = onnx_model_save(plain, (const onr_tensor *const *)merged, path);
+        status = onnx_model_save(plain, (const onr_tensor *const *)merged, entry, path);
     }
     for (size_t i = 0; merged && i < count; i++) {
         onr_tensor_release(merged[i]);
@@ -72,17 +73,17 @@ static onr_status save_plain(merger *m, const onnx_model *plain, const char *pat
 }
 
 onr_status model_save_merged(const onr_model *model, const onr_tensor *const *tensors,
-                             const char *path)
+                             onr_metadata entry, const char *path)
 {
     if (!model_has_lora(model)) {
-        return onnx_model_save(model->source, tensors, path);
+        return onnx_model_save(model->source, tensors, entry, path);
     }
     merger m = {.model = model, .tensors = tensors};
     m.weights = onnx_model_weights(model->source, &m.count);
     onnx_model *plain = NULL;
     onr_status status = index_weights(m.weights, m.count, &m.by_name);
     status = status == ONR_OK ? model_origin_apply(model->origin, true, &plain) : status;
-    status = status == ONR_OK ? save_plain(&m, plain, path) : status;
+    status = status == ONR_OK ? save_plain(&m, plain, entry, path) : status;
     onnx_model_free(plain);
     table_free(&m.by_name);
     table_free(&m.remaining);
@@ -92,5 +93,6 @@ onr_status model_save_merged(const onr_model *model, const onr_tensor *const *te
 
 onr_status onr_model_save(const onr_model *model, const char *path)
 {
-    return model && path ? model_save_merged(model, NULL, path) : fail_for_null_argument();
+    return model && path ? model_save_merged(model, NULL, (onr_metadata){0}, path)
+                         : fail_for_null_argument();
 }

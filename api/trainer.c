@@ -78,6 +78,7 @@ void onr_trainer_release(onr_trainer *trainer)
         picture_loader_free(&trainer->loaders[i]);
     }
     memory_free(trainer->loaders);
+    preprocessing_record_free(&trainer->preprocessing);
     team_free(&trainer->ranks);
     array_free(&trainer->inputs);
     text_free(&trainer->selection);
@@ -226,14 +227,16 @@ const onr_progress *onr_trainer_progress(const onr_trainer *trainer)
 onr_status onr_trainer_save(onr_trainer *trainer, const char *path)
 {
     return trainer && path
-               ? parameters_save(&trainer->parameters, model_save_merged, trainer->model, path)
+               ? parameters_save(&trainer->parameters, model_save_merged, trainer->model,
+                                 preprocessing_entry(&trainer->preprocessing), path)
                : fail_for_null_argument();
 }
 
 onr_status onr_trainer_save_adapters(onr_trainer *trainer, const char *path)
 {
     return trainer && path
-               ? parameters_save(&trainer->parameters, model_save_adapters, trainer->model, path)
+               ? parameters_save(&trainer->parameters, model_save_adapters, trainer->model,
+                                 preprocessing_entry(&trainer->preprocessing), path)
                : fail_for_null_argument();
 }
 

@@ -3,6 +3,7 @@
 #define API_TRAINER_H
 
 #include "api/handles.h"
+#include "api/preprocessing.h"
 #include "train/pictures.h"
 #include "train/step.h"
 #include "train/team.h"
@@ -40,6 +41,7 @@ struct onr_trainer {
     settings settings;
 
     team ranks;
+    preprocessing_record preprocessing;
 
     position at;
     bool is_resuming; /* From a checkpoint, so the data must be what it was. */

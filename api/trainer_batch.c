@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "api/image_batches.h"
 #include "api/inputs.h"
 #include "api/trainer.h"
 #include "base/arithmetic.h"
@@ -21,6 +22,8 @@ typedef struct batch_run {
     draw checked;  /* The samples whose targets must be in range. */
     target_source targets;
     label_survey labels;
+    image_batch images;
+    drawn_targets drawn; /* As the loss sees them, after any crop. */
 } batch_run;
 
 /* ---- The model's inputs ---- */
@@ -96,39 +99,20 @@ static onr_status gather_array(const batch_run *run, const dataset_input *input,
     return status;
 }
 
-/* A model may take grey pictures as [batch, height, width], or as [batch, pixels]. */
-static void drop_grey_channel(const onr_port *port, const onr_picture_recipe *steps,
-                              onr_tensor *pictures)
-{
-    if (steps->channels == 1 && (port->rank == 2 || port->rank == 3)) {
-        pictures->rank = port->rank;
-        pictures->shape[1] = port->rank == 2 ? steps->height * steps->width : steps->height;
-        pictures->shape[2] = steps->width;
-    }
-}
-
 static onr_status gather_input(const batch_run *run, const dataset_input *input, int64_t fixed)
 {
-    const onr_trainer *trainer = run->trainer;
-    const int64_t rows = fixed > 0 ? fixed : run->own.count;
     size_t index = 0;
-    onr_status status = input_find(trainer->model->summary, input->name, &index);
-    if (status != ONR_OK || !input->recipe.channels) {
-        return status == ONR_OK ? gather_array(run, input, &run->own, index, rows) : status;
+    dataset_input ready = *input;
+    draw chosen = run->own;
+    onr_tensor decoded;
+    onr_status status = input_find(run->trainer->model->summary, input->name, &index);
+    if (status == ONR_OK) {
+        status =
+            image_batch_input(&run->images, input, index, fixed, &decoded, &ready.samples, &chosen);
     }
-    const draw next = team_share(&trainer->ranks, &run->job->next);
-    const uint64_t key =
-        hash_word(hash_word(1, (uint64_t)trainer->at.seed), (uint64_t)trainer->at.epochs) | 1;
-    dataset_input decoded = *input;
-    status = pictures_take(&trainer->loaders[index], input, &run->own, &next, fixed,
-                           run->job->trains ? key : 0, (const onr_tensor **)&decoded.samples);
-    if (status != ONR_OK) {
-        return status;
-    }
-    onr_tensor pictures = *decoded.samples;
-    drop_grey_channel(&trainer->model->summary->inputs[index], &input->recipe, &pictures);
-    decoded.samples = &pictures;
-    return gather_array(run, &decoded, &(draw){.total = rows, .count = rows}, index, rows);
+    return status == ONR_OK
+               ? gather_array(run, &ready, &chosen, index, fixed > 0 ? fixed : run->own.count)
+               : status;
 }
 
 static onr_status gather_inputs(const batch_run *run)
@@ -161,9 +145,10 @@ static onr_status gather_inputs(const batch_run *run)
 /* A loss is a mean over all the labels of a step, whichever batch or rank has them. */
 static void weigh_batch(batch_run *run, const tally *sums)
 {
-    const double whole = (double)targets_weigh(&run->targets, &run->job->samples);
+    const double whole = (double)targets_weigh(&run->drawn.source, &run->drawn.whole);
     if (run->share > 0 && run->share < 1) {
-        run->share = whole > 0 ? (double)targets_weigh(&run->targets, &run->own) / whole : 0;
+        run->share =
+            whole > 0 ? (double)targets_weigh(&run->drawn.source, &run->drawn.own) / whole : 0;
     }
     run->unit = sums->unit > 0 ? sums->unit : whole;
     run->weight = whole > 0 ? whole / run->unit : 0;
@@ -181,14 +166,14 @@ static onr_status gather_target(batch_run *run)
         status = probabilities_check(targets, &run->checked);
     } else if (targets->kind == TARGET_LABELS) {
         run->what.has_labels = true;
-        run->labels = labels_survey(targets, &run->own);
+        run->labels = labels_survey(&run->drawn.source, &run->drawn.own);
         if (run->job->checks_all_targets) {
             run->labels.highest = labels_survey(targets, &run->checked).highest;
         }
     }
     size_t index = step_extra_input(&run->what, EXTRA_TARGET);
     if (status == ONR_OK) {
-        status = targets_gather(targets, &run->own, trainer->parameters.real_type,
+        status = targets_gather(&run->drawn.source, &run->drawn.own, trainer->parameters.real_type,
                                 &trainer->batch[index]);
     }
     run->what.inputs[index] = trainer->batch[index];
@@ -348,6 +333,9 @@ static onr_status run_own_part(batch_run *run, double scores[SCORES])
     memset((void *)run->what.inputs, 0, trainer->batch_count * sizeof(onr_tensor *));
     onr_status status = gather_inputs(run);
     status = status == ONR_OK ? gather_target(run) : status;
+    if (status == ONR_OK && run->job->trains) {
+        status = preprocessing_propose(&trainer->preprocessing, trainer->model, run->job->data);
+    }
     status = status == ONR_OK ? prepare_state(run) : status;
     status = status == ONR_OK ? run_plan(run) : status;
     if (status == ONR_OK && figure(run, FIGURE_IS_SOUND) == 0) {
@@ -446,6 +434,8 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *
     if (status == ONR_OK) {
         status = objective_targets(&trainer->goal, job->data, ignore_index, &run.targets);
     }
+    run.drawn = (drawn_targets){run.targets, job->samples, run.own};
+    status = status == ONR_OK ? image_batch_begin(trainer, job, &run.drawn, &run.images) : status;
     if (status == ONR_OK) {
         weigh_batch(&run, sums);
         status = run_own_part(&run, scores);
@@ -456,6 +446,9 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *
     }
     if (job->ends_step) {
         clear_sums(trainer, true);
+    }
+    if (job->trains) {
+        preprocessing_accept(&trainer->preprocessing);
     }
     add_scores(&run, scores, sums);
     sums->seconds += cpu_clock() - start;

@@ -24,6 +24,8 @@ formats_sources = \
 	formats/image_jpeg2000.c \
 	formats/image_png.c \
 	formats/image_pnm.c \
+	formats/image_prepare.c \
+	formats/image_prepare.h \
 	formats/image_resize.c \
 	formats/image_tiff.c \
 	formats/image_webp.c \

@@ -274,6 +274,30 @@ typedef enum onr_filter {
 onr_status onr_image_resize(const onr_tensor *original, int64_t height, int64_t width,
                             onr_filter filter, onr_tensor **image);
 
+/* How an image becomes an input: it is resized, cropped to the height and width, scaled to 0..1,
+ * and normalised. Callers allocate this structure, so it will never have more fields. */
+typedef struct onr_picture_recipe {
+    int channels; /* As for onr_image_load(). */
+    bool is_channels_last;
+    int64_t height; /* Of the crop. Outside training, 0 leaves that axis whole. */
+    int64_t width;
+    int64_t short_side;     /* Resizes in proportion. 0 for the next two. */
+    int64_t resized_height; /* 0 keeps the picture's own. */
+    int64_t resized_width;
+    onr_filter filter;
+    bool crops_at_random; /* In training. Otherwise it keeps the centre. */
+    bool flips_at_random; /* In training, left to right. */
+    double mean[4];
+    double deviation[4];
+} onr_picture_recipe;
+
+/* Applies a recipe, without its random parts, to an image of as many channels. It creates
+ * [1, channels, height, width], or that with the channels last. Before it is normalised, the crop
+ * is stretched to `height` and `width` where those are not 0. Integer types are rounded, so a
+ * deviation of 1.0 / 255 gives the pixels themselves. */
+onr_status onr_image_prepare(const onr_tensor *image, const onr_picture_recipe *recipe,
+                             int64_t height, int64_t width, onr_type type, onr_tensor **batch);
+
 /* Sound is float32 [channels, frames] in -1..1, and a rate is in frames a second. This reads a WAV
  * file of integers, floats, A-law or mu-law. */
 onr_status onr_audio_load(const char *path, onr_tensor **sound, int64_t *rate);
@@ -430,6 +454,27 @@ const onr_model_facts *onr_model_get_facts(const onr_model *model);
 const onr_opset *onr_model_opset(const onr_model *model, size_t index);
 const onr_metadata *onr_model_metadata(const onr_model *model, size_t index);
 const onr_operator_use *onr_model_operator(const onr_model *model, size_t index);
+
+/* How the data of one input was prepared when onnxrun trained the model. Contexts and trainers take
+ * tensors as they are given, so a program applies this itself, as the command does. */
+typedef struct onr_preprocessing {
+    const onr_picture_recipe *image; /* NULL unless the samples were image files. */
+    double scale;                    /* 1 for none. */
+
+    /* The samples before they were scaled, which tell raw data from prepared. The type is
+     * ONR_TYPE_UNDEFINED unless they were scaled or were whole numbers of 0..255. */
+    onr_type sample_type;
+    double largest_value;
+    bool had_whole_numbers;
+
+    size_t column_count; /* 0 if they had no names. */
+    const char *const *columns;
+} onr_preprocessing;
+
+/* For a model that records nothing, it creates one that changes nothing. */
+onr_status onr_model_read_preprocessing(const onr_model *model, const char *input,
+                                        onr_preprocessing **preprocessing);
+void onr_preprocessing_release(onr_preprocessing *preprocessing);
 
 typedef struct onr_node {
     const char *name; /* Its own, or failing that its first output's. */
@@ -741,28 +786,17 @@ onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const o
 /* Multiplies each batch of a floating-point input, as 1.0 / 255 does for pixels stored as bytes. */
 onr_status onr_dataset_set_scale(onr_dataset *dataset, const char *name, double scale);
 
+/* Names the values of each sample of an input, in order, with a vector of UTF-8 strings. */
+onr_status onr_dataset_set_columns(onr_dataset *dataset, const char *name, const onr_tensor *names);
+
 /* The right answer for each sample, in the form that the loss takes. */
 onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *samples);
 
-/* How a picture becomes a sample: it is resized, cropped to the height and width, scaled to 0..1,
- * and normalised. Callers allocate this structure, so it will never have more fields. */
-typedef struct onr_picture_recipe {
-    int channels; /* As for onr_image_load(). */
-    bool is_channels_last;
-    int64_t height;
-    int64_t width;
-    int64_t short_side;     /* Resizes in proportion. 0 for the next two. */
-    int64_t resized_height; /* 0 keeps the picture's own. */
-    int64_t resized_width;
-    onr_filter filter;
-    bool crops_at_random; /* In training. Otherwise it keeps the centre. */
-    bool flips_at_random; /* In training, left to right. */
-    double mean[4];
-    double deviation[4];
-} onr_picture_recipe;
-
 /* The samples for one input are the files in `paths`, a tensor of strings. Each batch is decoded on
- * another thread during the step before it. */
+ * another thread during the step before it, and made as by onr_image_prepare() for the input's
+ * size. A target or another input with the images' proportions is a map of the whole image, and is
+ * resized, cropped and flipped with it, by nearest neighbour. Random crops and flips are an error
+ * beside any other target that may tell places, such as boxes. */
 onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, const onr_tensor *paths,
                                     const onr_picture_recipe *steps);
 
@@ -927,7 +961,9 @@ onr_status onr_trainer_describe(const onr_trainer *trainer, onr_description what
 void onr_trainer_set_profiling(onr_trainer *trainer, bool is_on);
 const onr_plan_step *onr_trainer_plan_step(onr_trainer *trainer, size_t index);
 
-/* As onr_model_save(), with the present weights. The path may be the model's own. */
+/* As onr_model_save(), with the present weights, and with the recipes, scales and columns of the
+ * data that they were trained on, for onr_model_read_preprocessing(). The path may be the model's
+ * own. */
 onr_status onr_trainer_save(onr_trainer *trainer, const char *path);
 
 /* For an adapted model: writes only the changes and the weights that are new or trained, as

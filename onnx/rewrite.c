@@ -11,6 +11,8 @@ enum {
     /* Of an AttributeProto. */
     FLOAT_FIELD = 2,
     FLOATS_FIELD = 7,
+    /* Of a ModelProto. */
+    METADATA_FIELD = 14,
     /* Of a StringStringEntryProto. */
     KEY_FIELD = 1,
     VALUE_FIELD = 2,
@@ -32,6 +34,7 @@ typedef struct rewriter {
     const source *sources; /* In order of offset. */
     size_t source_count;
     const char *location; /* NULL for an outline. */
+    onr_metadata entry;
     bool moves_large_tensors;
     bool brings_data_inside;
     rewritten_model *result;
@@ -141,19 +144,19 @@ static file_part elements_of(rewriter *w, const onr_tensor *tensor)
     return bytes;
 }
 
-static void append_entry(rewriter *w, const char *key, const char *string)
+static void append_entry(rewriter *w, uint64_t number, const char *key, const char *string)
 {
     open_message m = begin_message(w);
     append_bytes(w, KEY_FIELD, (file_part){key, strlen(key)});
     append_bytes(w, VALUE_FIELD, copied(w, string, strlen(string)));
-    end_message(w, m, EXTERNAL_DATA_FIELD);
+    end_message(w, m, number);
 }
 
 static void append_count(rewriter *w, const char *key, uint64_t count)
 {
     char digits[24];
     (void)snprintf(digits, sizeof digits, "%" PRIu64, count);
-    append_entry(w, key, digits);
+    append_entry(w, EXTERNAL_DATA_FIELD, key, digits);
 }
 
 /* Large tensors begin at a page, so that a reader can map each by itself. */
@@ -163,7 +166,7 @@ static void append_external(rewriter *w, file_part elements)
     part_list *data = &w->result->data;
     size_t alignment = elements.size >= PAGE_BYTES ? PAGE_BYTES : MEMORY_ALIGNMENT;
     append_to(w, data, zeros, (alignment - data->size % alignment) % alignment);
-    append_entry(w, "location", w->location);
+    append_entry(w, EXTERNAL_DATA_FIELD, "location", w->location);
     append_count(w, "offset", data->size);
     append_count(w, "length", elements.size);
     append_opening(w, DATA_LOCATION_FIELD, PROTOBUF_C_WIRE_TYPE_VARINT,
@@ -190,19 +193,25 @@ static bool is_external(const rewriter *w, span rest)
     return location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
 }
 
+static bool has_key(const rewriter *w, span rest, const char *key)
+{
+    bool has_it = false;
+    for (field f; wire_next_field(w->file, &rest, &f);) {
+        has_it |= f.number == KEY_FIELD && span_size(f.contents) == strlen(key) &&
+                  memcmp(f.contents.at, key, strlen(key)) == 0;
+    }
+    return has_it;
+}
+
 /* Whether an entry of external_data is about the old bytes. Any other is kept. */
 static bool describes_old_data(const rewriter *w, span rest)
 {
     static const char *const keys[] = {"location", "offset", "length", "checksum"};
-    for (field f; wire_next_field(w->file, &rest, &f);) {
-        for (size_t i = 0; f.number == KEY_FIELD && i < COUNT_OF(keys); i++) {
-            if (span_size(f.contents) == strlen(keys[i]) &&
-                memcmp(f.contents.at, keys[i], strlen(keys[i])) == 0) {
-                return true;
-            }
-        }
+    bool describes = false;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        describes |= has_key(w, rest, keys[i]);
     }
-    return false;
+    return describes;
 }
 
 static bool is_replaced(const rewriter *w, const field *f, bool is_ever_outside)
@@ -344,6 +353,20 @@ static bool rewrite_field(rewriter *w, const field *f, const ProtobufCMessageDes
     return differs;
 }
 
+static void rewrite_whole(rewriter *w)
+{
+    const onr_metadata entry = w->entry;
+    span rest = {w->file->bytes, w->file->bytes + w->file->size};
+    for (field f; w->status == ONR_OK && wire_next_field(w->file, &rest, &f);) {
+        if (!entry.value || f.number != METADATA_FIELD || !has_key(w, f.contents, entry.key)) {
+            rewrite_fields(w, (span){f.start, f.contents.end}, &onnx__model_proto__descriptor);
+        }
+    }
+    if (entry.value) {
+        append_entry(w, METADATA_FIELD, entry.key, entry.value);
+    }
+}
+
 static void list_sources(const onnx_model *model, const onr_tensor *const *tensors, source *sources)
 {
     for (size_t i = 0; i < model->tensors.count; i++) {
@@ -362,7 +385,7 @@ static void list_sources(const onnx_model *model, const onr_tensor *const *tenso
 }
 
 onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tensors,
-                         const char *location, rewritten_model *result)
+                         onr_metadata entry, const char *location, rewritten_model *result)
 {
     source *sources = memory_allocate(model->tensors.count, sizeof *sources);
     if (!sources) {
@@ -373,15 +396,15 @@ onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tenso
                   .sources = sources,
                   .source_count = model->tensors.count,
                   .location = location,
+                  .entry = entry,
                   .moves_large_tensors = !location,
                   .brings_data_inside = location && model->saves_data_inside,
                   .result = result};
-    span whole = {model->file->bytes, model->file->bytes + model->file->size};
-    rewrite_fields(&w, whole, &onnx__model_proto__descriptor);
+    rewrite_whole(&w);
     if (w.status == ONR_OK && result->model.size > INT32_MAX) {
         rewritten_model_free(result);
         w.moves_large_tensors = true;
-        rewrite_fields(&w, whole, &onnx__model_proto__descriptor);
+        rewrite_whole(&w);
     }
     memory_free(sources);
     return w.status;
@@ -390,7 +413,7 @@ onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tenso
 onr_status outline_model(const onnx_model *model, const onr_tensor *const *tensors,
                          rewritten_model *result)
 {
-    return rewrite_model(model, tensors, NULL, result);
+    return rewrite_model(model, tensors, (onr_metadata){0}, NULL, result);
 }
 
 void rewritten_model_free(rewritten_model *result)

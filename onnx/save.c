@@ -83,7 +83,7 @@ static onr_status write_files(const rewritten_model *layout, const char *path,
 }
 
 onr_status onnx_model_save(const onnx_model *model, const onr_tensor *const *tensors,
-                           const char *path)
+                           onr_metadata entry, const char *path)
 {
     text data_path = {0};
     rewritten_model layout = {0};
@@ -93,8 +93,8 @@ onr_status onnx_model_save(const onnx_model *model, const onr_tensor *const *ten
     }
     if (status == ONR_OK) {
         const char *slash = strrchr(text_string(&data_path), '/');
-        status =
-            rewrite_model(model, tensors, slash ? slash + 1 : text_string(&data_path), &layout);
+        status = rewrite_model(model, tensors, entry, slash ? slash + 1 : text_string(&data_path),
+                               &layout);
     }
     status = status == ONR_OK ? write_files(&layout, path, text_string(&data_path))
                               : fail_within(status, "cannot write %s", path);

@@ -359,7 +359,7 @@ static onr_status take_changed(const parameter *p, onr_tensor **changed)
 }
 
 onr_status parameters_save(const parameter_set *set, model_saver *save, const onr_model *model,
-                           const char *path)
+                           onr_metadata entry, const char *path)
 {
     onr_tensor **changed = (onr_tensor **)memory_allocate(set->count, sizeof(onr_tensor *));
     if (!changed) {
@@ -370,7 +370,7 @@ onr_status parameters_save(const parameter_set *set, model_saver *save, const on
         status = take_changed(&set->items[i], &changed[i]);
     }
     if (status == ONR_OK) {
-        status = save(model, (const onr_tensor *const *)changed, path);
+        status = save(model, (const onr_tensor *const *)changed, entry, path);
     }
     for (size_t i = 0; i < set->count; i++) {
         onr_tensor_release(changed[i]);

@@ -82,8 +82,8 @@ value parameter_from_model(const parameter *p, value seen);
 /* Calls `save` with the value of each weight that has changed, in the model's form, and otherwise
  * NULL. */
 typedef onr_status model_saver(const onr_model *model, const onr_tensor *const *tensors,
-                               const char *path);
+                               onr_metadata entry, const char *path);
 onr_status parameters_save(const parameter_set *set, model_saver *save, const onr_model *model,
-                           const char *path);
+                           onr_metadata entry, const char *path);
 
 #endif

@@ -1,116 +1,103 @@
 #include "train/pictures.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/table.h"
 #include "formats/image.h"
 
-onr_status picture_recipe_check(const onr_picture_recipe *recipe)
-{
-    if (recipe->channels != 1 && recipe->channels != 3 && recipe->channels != 4) {
-        return fail(ONR_ERROR_ARGUMENT, "a picture has 1, 3 or 4 channels, not %d",
-                    recipe->channels);
-    }
-    const int64_t sides[] = {recipe->height, recipe->width, recipe->resized_height,
-                             recipe->resized_width, recipe->short_side};
-    for (size_t i = 0; i < COUNT_OF(sides); i++) {
-        if (sides[i] < (i < 2) || sides[i] > INT32_MAX) {
-            return fail(ONR_ERROR_ARGUMENT, "a picture cannot have a side of %" PRId64, sides[i]);
-        }
-    }
-    for (int channel = 0; channel < recipe->channels; channel++) {
-        if (!isnormal(recipe->deviation[channel]) || !isfinite(recipe->mean[channel])) {
-            return fail(ONR_ERROR_ARGUMENT,
-                        "a mean and a deviation must be finite, and a deviation not 0");
-        }
-    }
-    return ONR_OK;
-}
-
-/* ---- One picture ---- */
-
-static onr_status resize(const onr_picture_recipe *recipe, onr_tensor **image)
-{
-    const int64_t *old = (*image)->shape;
-    int64_t height = recipe->resized_height ? recipe->resized_height : old[0];
-    int64_t width = recipe->resized_width ? recipe->resized_width : old[1];
-    if (recipe->short_side) {
-        const int64_t shorter = old[0] < old[1] ? old[0] : old[1];
-        height = recipe->short_side * old[0] / shorter;
-        width = recipe->short_side * old[1] / shorter;
-    }
-    if (height < recipe->height || width < recipe->width) {
-        return fail(ONR_ERROR_INPUT,
-                    "cannot crop %" PRId64 "x%" PRId64 " from %" PRId64 "x%" PRId64 " pixels",
-                    recipe->width, recipe->height, width, height);
-    }
-    if (height == old[0] && width == old[1]) {
-        return ONR_OK;
-    }
-    onr_tensor *resized = NULL;
-    const onr_status status = image_resize(*image, height, width, recipe->filter, &resized);
-    onr_tensor_release(*image);
-    *image = resized;
-    return status;
-}
+/* ---- One image ---- */
 
 static uint64_t random_bits(uint64_t key, int64_t sample, uint64_t purpose)
 {
     return hash_word(hash_word(hash_word(key, (uint64_t)sample), key + purpose), 0);
 }
 
-/* The centre's halves round to even, as in torchvision. */
-static int64_t crop_start(const picture_order *order, int64_t sample, int axis, int64_t room)
+void images_vary_geometry(const onr_picture_recipe *recipe, uint64_t key, int64_t sample,
+                          image_geometry *geometry)
 {
-    return order->key && order->recipe.crops_at_random
-               ? (int64_t)(random_bits(order->key, sample, (uint64_t)axis) % (uint64_t)(room + 1))
-               : llrint((double)room / 2);
-}
-
-static void crop_and_normalise(const picture_order *order, int64_t sample, const onr_tensor *image,
-                               float *target)
-{
-    const onr_picture_recipe *r = &order->recipe;
-    const int64_t top = crop_start(order, sample, 0, image->shape[0] - r->height);
-    const int64_t left = crop_start(order, sample, 1, image->shape[1] - r->width);
-    const bool flips = order->key && r->flips_at_random && random_bits(order->key, sample, 2) >> 63;
-    const int64_t step = r->is_channels_last ? r->channels : 1;
-    for (int channel = 0; channel < r->channels; channel++) {
-        float levels[UINT8_MAX + 1];
-        for (int level = 0; level <= UINT8_MAX; level++) {
-            levels[level] = (float)((level / 255.0 - r->mean[channel]) / r->deviation[channel]);
-        }
-        float *next = target + (r->is_channels_last ? channel : channel * r->height * r->width);
-        for (int64_t y = 0; y < r->height; y++) {
-            const uint8_t *row = element_address(
-                image, ((top + y) * image->shape[1] + left) * r->channels + channel);
-            for (int64_t x = 0; x < r->width; x++, next += step) {
-                *next = levels[row[(flips ? r->width - 1 - x : x) * r->channels]];
-            }
-        }
+    if (key && recipe->crops_at_random) {
+        const int64_t tops = geometry->resized.height - geometry->cropped.height + 1;
+        const int64_t lefts = geometry->resized.width - geometry->cropped.width + 1;
+        geometry->top = (int64_t)(random_bits(key, sample, 0) % (uint64_t)tops);
+        geometry->left = (int64_t)(random_bits(key, sample, 1) % (uint64_t)lefts);
     }
+    geometry->is_mirrored = key && recipe->flips_at_random && random_bits(key, sample, 2) >> 63;
 }
 
-static onr_status load_picture(const picture_order *order, int64_t sample, float *target)
+static const char *path_of(const onr_tensor *paths, int64_t sample)
 {
-    const char *path = ((const onr_string *)order->paths->data)[sample].bytes;
-    path = path ? path : "";
+    const char *path = ((const onr_string *)paths->data)[sample].bytes;
+    return path ? path : "";
+}
+
+static onr_status read_image(const char *path, int channels, onr_tensor **image)
+{
     storage *file = NULL;
     onr_status status = storage_open(path, &file);
     if (status != ONR_OK) {
         return status;
     }
-    onr_tensor *image = NULL;
-    status = image_decode(file->bytes, file->size, order->recipe.channels, IMAGE_UPRIGHT, &image);
-    status = status == ONR_OK ? resize(&order->recipe, &image) : status;
-    if (status == ONR_OK) {
-        crop_and_normalise(order, sample, image, target);
-    }
-    onr_tensor_release(image);
+    status = image_decode(file->bytes, file->size, channels, IMAGE_UPRIGHT, image);
     storage_release(file);
+    return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);
+}
+
+onr_status images_measure_first(picture_loader *loader, const dataset_input *input,
+                                image_size wanted, image_geometry *geometry)
+{
+    const char *path = path_of(input->samples, 0);
+    if (loader->measured_paths != input->samples) {
+        onr_tensor *image = NULL;
+        const onr_status status = read_image(path, input->recipe.channels, &image);
+        if (status != ONR_OK) {
+            return status;
+        }
+        loader->first_size = (image_size){image->shape[0], image->shape[1]};
+        tensor_replace(&loader->measured_paths, input->samples);
+        onr_tensor_release(image);
+    }
+    const onr_status status =
+        image_find_geometry(&input->recipe, loader->first_size, wanted, geometry);
+    return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);
+}
+
+static onr_status prepare_row(picture_order *order, int64_t row, const onr_tensor *image)
+{
+    const image_size source = {image->shape[0], image->shape[1]};
+    const image_size common = order->wanted.resized;
+    image_geometry geometry;
+    onr_status status = image_find_geometry(&order->recipe, source, order->wanted.size, &geometry);
+    if (status == ONR_OK && common.height && !image_sizes_match(geometry.resized, common)) {
+        return fail(ONR_ERROR_INPUT,
+                    "it is %" PRId64 "x%" PRId64 " before the crop and the first image is %" PRId64
+                    "x%" PRId64 ", so masks of one size cannot follow both; resize the images to "
+                    "one width and height",
+                    geometry.resized.width, geometry.resized.height, common.width, common.height);
+    }
+    if (status == ONR_OK && row == 0) {
+        status = image_recycle_batch(&order->recipe, order->samples->count, geometry.result,
+                                     order->wanted.type, &order->batch);
+    }
+    if (status != ONR_OK) {
+        return status;
+    }
+    images_vary_geometry(&order->recipe, order->wanted.key, tensor_integer(order->samples, row),
+                         &geometry);
+    return image_prepare(image, &order->recipe, &geometry, order->batch, row);
+}
+
+static onr_status load_row(picture_order *order, int64_t row)
+{
+    const char *path = path_of(order->paths, tensor_integer(order->samples, row));
+    onr_tensor *image = NULL;
+    onr_status status = read_image(path, order->recipe.channels, &image);
+    if (status != ONR_OK) {
+        return status;
+    }
+    status = prepare_row(order, row, image);
+    onr_tensor_release(image);
     return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);
 }
 
@@ -119,28 +106,21 @@ static onr_status load_picture(const picture_order *order, int64_t sample, float
 static void *fill_order(void *argument)
 {
     picture_order *order = argument;
-    const onr_picture_recipe *r = &order->recipe;
-    const int64_t rows = order->samples->count;
-    const int64_t planar[] = {rows, r->channels, r->height, r->width};
-    const int64_t interleaved[] = {rows, r->height, r->width, r->channels};
-    order->status = tensor_recycle(ONR_TYPE_FLOAT32, 4, r->is_channels_last ? interleaved : planar,
-                                   &order->batch);
-    for (int64_t row = 0; order->status == ONR_OK && row < rows; row++) {
-        order->status =
-            load_picture(order, tensor_integer(order->samples, row),
-                         element_address(order->batch, row * (order->batch->count / rows)));
+    order->status = ONR_OK;
+    for (int64_t row = 0; order->status == ONR_OK && row < order->samples->count; row++) {
+        order->status = load_row(order, row);
     }
     return NULL;
 }
 
 static onr_status place_order(picture_order *order, const dataset_input *input, const draw *chosen,
-                              int64_t fixed_rows, uint64_t key)
+                              int64_t fixed_rows, const image_request *wanted)
 {
     onr_tensor_release(order->paths);
     order->paths = onr_tensor_retain(input->samples);
     /* By bytes, since that is how it is compared. */
     memcpy(&order->recipe, &input->recipe, sizeof order->recipe);
-    order->key = key;
+    order->wanted = *wanted;
     const int64_t rows = fixed_rows ? fixed_rows : chosen->count;
     const onr_status status = tensor_recycle(ONR_TYPE_INT64, 1, &rows, &order->samples);
     for (int64_t row = 0; status == ONR_OK && row < rows; row++) {
@@ -155,7 +135,9 @@ static bool orders_match(const picture_order *a, const picture_order *b)
     const void *recipe = &a->recipe;
     const void *other = &b->recipe;
     return memcmp(recipe, other, sizeof a->recipe) == 0 && a->paths == b->paths &&
-           a->key == b->key && a->samples->count == b->samples->count &&
+           a->wanted.key == b->wanted.key &&
+           image_sizes_match(a->wanted.resized, b->wanted.resized) &&
+           a->samples->count == b->samples->count &&
            memcmp(a->samples->data, b->samples->data, tensor_bytes(a->samples)) == 0;
 }
 
@@ -177,12 +159,12 @@ static bool wait_for_thread(picture_loader *loader)
 }
 
 onr_status pictures_take(picture_loader *loader, const dataset_input *input, const draw *chosen,
-                         const draw *next, int64_t fixed_rows, uint64_t key,
+                         const draw *next, int64_t fixed_rows, const image_request *wanted,
                          const onr_tensor **batch)
 {
     const bool is_ready = wait_for_thread(loader);
     picture_order *present = &loader->present;
-    present->status = place_order(present, input, chosen, fixed_rows, key);
+    present->status = place_order(present, input, chosen, fixed_rows, wanted);
     if (present->status == ONR_OK && is_ready && orders_match(present, &loader->ahead)) {
         onr_tensor *spare = present->batch;
         present->batch = loader->ahead.batch;
@@ -191,7 +173,7 @@ onr_status pictures_take(picture_loader *loader, const dataset_input *input, con
         (void)fill_order(present);
     }
     if (present->status == ONR_OK && next->count > 0 &&
-        place_order(&loader->ahead, input, next, fixed_rows, key) == ONR_OK) {
+        place_order(&loader->ahead, input, next, fixed_rows, wanted) == ONR_OK) {
         loader->lineage = thread_lineage();
         loader->is_busy = thread_start(&loader->thread, fill_order, &loader->ahead);
     }
@@ -211,4 +193,7 @@ void picture_loader_free(picture_loader *loader)
     (void)wait_for_thread(loader);
     order_free(&loader->present);
     order_free(&loader->ahead);
+    onr_tensor_release(loader->measured_paths);
+    onr_tensor_release(loader->moved_input);
+    onr_tensor_release(loader->moved_target);
 }

@@ -3,15 +3,24 @@
 #define TRAIN_PICTURES_H
 
 #include "base/thread.h"
+#include "formats/image_prepare.h"
 #include "train/samples.h"
+
+/* What the trainer asks of a batch, beyond the recipe. */
+typedef struct image_request {
+    onr_type type;
+    image_size size;    /* As for image_find_geometry(). */
+    image_size resized; /* Unless it is zero, every image must have this size before its crop. */
+    uint64_t key;       /* Decides the crops and flips, with the sample. 0 for none. */
+} image_request;
 
 /* What one batch is to be. It holds a reference to the paths. */
 typedef struct picture_order {
     onr_tensor *paths;
     onr_picture_recipe recipe;
     onr_tensor *samples; /* int64: an index into the paths for each row. */
-    uint64_t key;        /* Decides the crops and flips, with the sample. 0 for none. */
-    onr_tensor *batch;   /* float32. */
+    image_request wanted;
+    onr_tensor *batch;
     onr_status status;
 } picture_order;
 
@@ -22,14 +31,24 @@ typedef struct picture_loader {
     pthread_t thread;
     unsigned lineage;
     bool is_busy;
+
+    onr_tensor *measured_paths; /* A reference to those whose first image has this size. */
+    image_size first_size;
+    onr_tensor *moved_input; /* Room for batches of what follows the images. */
+    onr_tensor *moved_target;
 } picture_loader;
 
-onr_status picture_recipe_check(const onr_picture_recipe *recipe);
+/* Moves the crop, and chooses the flip, as the recipe asks for this sample. */
+void images_vary_geometry(const onr_picture_recipe *recipe, uint64_t key, int64_t sample,
+                          image_geometry *geometry);
+
+onr_status images_measure_first(picture_loader *loader, const dataset_input *input,
+                                image_size wanted, image_geometry *geometry);
 
 /* Lends a batch of this many rows, until the next call. `next` is the draw that is likely to
  * follow, and has no samples if none is. */
 onr_status pictures_take(picture_loader *loader, const dataset_input *input, const draw *chosen,
-                         const draw *next, int64_t fixed_rows, uint64_t key,
+                         const draw *next, int64_t fixed_rows, const image_request *wanted,
                          const onr_tensor **batch);
 
 void picture_loader_free(picture_loader *loader);

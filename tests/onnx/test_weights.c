@@ -64,7 +64,7 @@ TEST(weights, saving_with_no_change_gives_the_same_bytes)
     for (size_t i = 0; i < COUNT_OF(exports); i++) {
         const char *path = export_path(exports[i].name, "model.onnx");
         onnx_model *model = load(path);
-        CHECK_OK(onnx_model_save(model, NULL, copy.string));
+        CHECK_OK(onnx_model_save(model, NULL, (onr_metadata){0}, copy.string));
         CHECK_THAT(have_same_bytes(path, copy.string), "%s differs", exports[i].name);
         onnx_model_free(model);
     }
@@ -77,7 +77,7 @@ TEST(weights, a_model_saves_over_the_file_that_it_maps_unless_a_weight_is_wrong)
     sample_path own = sample_file(&folder, "own.onnx");
     const char *original = export_path("vit-dynamo", "model.onnx");
     onnx_model *model = load(original);
-    REQUIRE_OK(onnx_model_save(model, NULL, own.string));
+    REQUIRE_OK(onnx_model_save(model, NULL, (onr_metadata){0}, own.string));
     onnx_model_free(model);
 
     model = load(own.string);
@@ -89,15 +89,16 @@ TEST(weights, a_model_saves_over_the_file_that_it_maps_unless_a_weight_is_wrong)
     REQUIRE_OK(onr_tensor_convert(zeros, ONR_TYPE_FLOAT64, &wide));
     const onr_tensor *tensors[256] = {wide};
     REQUIRE(count <= COUNT_OF(tensors));
-    CHECK_FAILS(onnx_model_save(model, tensors, own.string), "another type or shape");
+    CHECK_FAILS(onnx_model_save(model, tensors, (onr_metadata){0}, own.string),
+                "another type or shape");
     CHECK(have_same_bytes(original, own.string));
 
     tensors[0] = zeros;
-    CHECK_OK(onnx_model_save(model, tensors, own.string));
+    CHECK_OK(onnx_model_save(model, tensors, (onr_metadata){0}, own.string));
     onnx_model *saved = load(own.string);
     CHECK(have_same_bits(onnx_model_weights(saved, &count)->tensor, zeros));
     CHECK(!have_same_bits(first, zeros));
-    CHECK_OK(onnx_model_save(model, NULL, own.string));
+    CHECK_OK(onnx_model_save(model, NULL, (onr_metadata){0}, own.string));
     CHECK(have_same_bytes(original, own.string));
 
     onnx_model_free(saved);

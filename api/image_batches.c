@@ -1,0 +1,364 @@
+#include "api/image_batches.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/inputs.h"
+#include "base/arithmetic.h"
+#include "base/table.h"
+
+enum {
+    /* Boxes and keypoints have up to four numbers each, and may look like a tiny map. */
+    SMALLEST_MAP_OF_REALS = 5,
+    SMALLEST_MAP_OF_CLASSES = 2
+};
+
+static image_size size_at(const int64_t *sizes, int axis)
+{
+    return (image_size){sizes[axis], sizes[axis + 1]};
+}
+
+/* The size at which an input takes images. A side is 0 where that is open. */
+static image_size declared_image_size(const onr_port *port, const onr_picture_recipe *steps)
+{
+    image_size size = {0};
+    if (port->rank == 4 || (port->rank == 3 && steps->channels == 1)) {
+        size = size_at(port->sizes, port->rank == 4 && !steps->is_channels_last ? 2 : 1);
+    } else if (port->rank == 2 && port->sizes[1] > 0 &&
+               port->sizes[1] != steps->height * steps->width) {
+        size.height = size.width = (int64_t)sqrt((double)port->sizes[1]);
+    }
+    return (image_size){larger(size.height, 0), larger(size.width, 0)};
+}
+
+/* ---- Recognising maps ---- */
+
+typedef struct pixel_map {
+    const onr_tensor *samples;
+    int axis; /* Of the height, which the width follows. 0 if the tensor is no map. */
+    image_size result;
+} pixel_map;
+
+/* To within the rounding of a stride. */
+static bool is_in_proportion(image_size size, image_size other)
+{
+    const double difference =
+        (double)size.height * (double)other.width - (double)size.width * (double)other.height;
+    return fabs(difference) < (double)larger(other.height, other.width);
+}
+
+/* 2 for one of the image's own sizes, 1 for its proportions, and 0 for neither. */
+static int likeness(const image_geometry *g, image_size size, int64_t smallest)
+{
+    if (image_sizes_match(size, g->source) || image_sizes_match(size, g->resized) ||
+        image_sizes_match(size, g->result)) {
+        return 2;
+    }
+    return smaller(size.height, size.width) >= smallest &&
+           (is_in_proportion(size, g->source) || is_in_proportion(size, g->resized) ||
+            is_in_proportion(size, g->result));
+}
+
+/* Where two pairs of axes fit alike, the images' layout decides. */
+static int find_height_axis(const image_batch *batch, const onr_tensor *samples, int64_t smallest)
+{
+    int found = 0;
+    int best = 1;
+    for (int axis = 1; samples->count > 0 && axis + 1 < samples->rank; axis++) {
+        const int score = likeness(&batch->geometry, size_at(samples->shape, axis), smallest);
+        if (score > best || (score == best && !(found && batch->leader->recipe.is_channels_last))) {
+            found = axis;
+            best = score;
+        }
+    }
+    return found;
+}
+
+static bool crops(const image_geometry *g)
+{
+    return !image_sizes_match(g->cropped, g->resized);
+}
+
+/* `port` is what the map feeds or is compared with, or NULL. */
+static image_size choose_result_size(const image_batch *batch, const pixel_map *map,
+                                     const onr_port *port)
+{
+    const image_geometry *g = &batch->geometry;
+    const image_size own = size_at(map->samples->shape, map->axis);
+    image_size size = g->result;
+    if (!image_sizes_match(own, g->source) && !image_sizes_match(own, g->resized)) {
+        size.height = divide_up(own.height * g->cropped.height, g->resized.height);
+        size.width = divide_up(own.width * g->cropped.width, g->resized.width);
+        size = image_sizes_match(own, g->result) ? own : size;
+    }
+    if (!port || port->rank < 3) {
+        return size;
+    }
+    const int usual_axis = batch->leader->recipe.is_channels_last ? 1 : port->rank - 2;
+    const image_size declared =
+        size_at(port->sizes, port->rank == map->samples->rank ? map->axis : usual_axis);
+    return likeness(g, declared, 1) > 0 ? declared : size;
+}
+
+static pixel_map find_map(const image_batch *batch, const onr_tensor *samples, const onr_port *port,
+                          int64_t smallest)
+{
+    pixel_map map = {samples,
+                     .axis = batch->leader ? find_height_axis(batch, samples, smallest) : 0};
+    map.result = map.axis ? choose_result_size(batch, &map, port) : map.result;
+    return map;
+}
+
+static pixel_map find_input_map(const image_batch *batch, const dataset_input *input, size_t index)
+{
+    return find_map(batch, input->samples, &batch->trainer->model->summary->inputs[index],
+                    SMALLEST_MAP_OF_REALS);
+}
+
+static pixel_map find_target_map(const image_batch *batch, target_kind kind)
+{
+    const onnx_summary *summary = batch->trainer->model->summary;
+    const char *name = batch->trainer->goal.output;
+    const onr_port *port = NULL;
+    for (size_t i = 0; name && i < summary->output_count; i++) {
+        port = strcmp(summary->outputs[i].name, name) == 0 ? &summary->outputs[i] : port;
+    }
+    const bool has_classes = kind == TARGET_LABELS || kind == TARGET_PROBABILITIES;
+    return find_map(batch, batch->job->data->target, port,
+                    has_classes ? SMALLEST_MAP_OF_CLASSES : SMALLEST_MAP_OF_REALS);
+}
+
+/* ---- What cannot be moved ---- */
+
+static onr_status accept_map(image_batch *batch, const pixel_map *map)
+{
+    const image_geometry *g = &batch->geometry;
+    const image_size own = size_at(map->samples->shape, map->axis);
+    batch->has_maps = true;
+    if (!crops(g) || image_sizes_match(own, g->source) || !image_sizes_match(own, map->result)) {
+        return ONR_OK;
+    }
+    return fail(ONR_ERROR_INPUT,
+                "its %" PRId64 "x%" PRId64 " pixels may cover the whole image of %" PRId64
+                "x%" PRId64 ", or only the crop; give it for the whole image, at that size or at "
+                "%" PRId64 "x%" PRId64,
+                own.width, own.height, g->source.width, g->source.height, g->resized.width,
+                g->resized.height);
+}
+
+/* A class, a set of classes or one number is taken to be true of the whole image. */
+static bool may_tell_places(const image_batch *batch, const onr_tensor *target, target_kind kind)
+{
+    const int64_t width = target->count / target->shape[0];
+    if (width <= 1 || kind == TARGET_LABELS || kind == TARGET_REALS) {
+        return width > 1;
+    }
+    bool is_vector = false;
+    for (int axis = 1; axis < target->rank; axis++) {
+        is_vector |= target->shape[axis] == width;
+    }
+    const onr_picture_recipe *steps = &batch->leader->recipe;
+    return !is_vector || (batch->trainer->goal.kind != ONR_LOSS_CROSS_ENTROPY &&
+                          width % (steps->height * steps->width) == 0);
+}
+
+static onr_status check_inputs(image_batch *batch)
+{
+    const onr_dataset *data = batch->job->data;
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < data->inputs.count; i++) {
+        const dataset_input *input = &data->inputs.items[i];
+        size_t index = 0;
+        status = input_find(batch->trainer->model->summary, input->name, &index);
+        const pixel_map map = find_input_map(batch, input, index);
+        if (status == ONR_OK && map.axis && accept_map(batch, &map) != ONR_OK) {
+            return fail_within(ONR_ERROR_INPUT, "input \"%s\"", input->name);
+        }
+    }
+    return status;
+}
+
+/* ---- Moving maps ---- */
+
+/* The map's pixel under the centre of one of the result's, along one axis. */
+static int64_t nearest(int64_t place, int64_t result, int64_t start, int64_t cropped,
+                       int64_t resized, int64_t own)
+{
+    const double centre = (double)start + ((double)place + 0.5) * (double)cropped / (double)result;
+    return smaller((int64_t)(centre * (double)own / (double)resized), own - 1);
+}
+
+static void move_plane(const pixel_map *map, const image_geometry *g, size_t pixel_bytes,
+                       const char *source, char *target)
+{
+    const image_size own = size_at(map->samples->shape, map->axis);
+    const image_size size = map->result;
+    for (int64_t y = 0; y < size.height; y++) {
+        const int64_t row =
+            nearest(y, size.height, g->top, g->cropped.height, g->resized.height, own.height);
+        for (int64_t x = 0; x < size.width; x++, target += pixel_bytes) {
+            const int64_t column = nearest(g->is_mirrored ? size.width - 1 - x : x, size.width,
+                                           g->left, g->cropped.width, g->resized.width, own.width);
+            memcpy(target, source + (size_t)(row * own.width + column) * pixel_bytes, pixel_bytes);
+        }
+    }
+}
+
+static onr_status move_maps(const image_batch *batch, const pixel_map *map, const draw *chosen,
+                            int64_t rows, onr_tensor **moved)
+{
+    const onr_tensor *samples = map->samples;
+    int64_t sizes[MAX_RANK];
+    memcpy(sizes, samples->shape, sizeof sizes);
+    sizes[0] = rows;
+    sizes[map->axis] = map->result.height;
+    sizes[map->axis + 1] = map->result.width;
+    const onr_status status = tensor_recycle(samples->type, samples->rank, sizes, moved);
+    int64_t planes = 1;
+    for (int axis = 1; axis < map->axis; axis++) {
+        planes *= sizes[axis];
+    }
+    const int64_t plane = samples->count / samples->shape[0] / planes;
+    const int64_t depth = plane / samples->shape[map->axis] / samples->shape[map->axis + 1];
+    for (int64_t row = 0; status == ONR_OK && row < rows; row++) {
+        const int64_t sample = drawn_sample(chosen, row);
+        image_geometry g = batch->geometry;
+        images_vary_geometry(&batch->leader->recipe, batch->key, sample, &g);
+        for (int64_t i = 0; i < planes; i++) {
+            move_plane(map, &g, (size_t)depth * onr_type_size(samples->type),
+                       element_address(samples, (sample * planes + i) * plane),
+                       element_address(*moved, (row * planes + i) * depth * map->result.height *
+                                                   map->result.width));
+        }
+    }
+    return status;
+}
+
+static onr_status check_unmoved_target(const image_batch *batch, target_kind kind)
+{
+    const onr_tensor *target = batch->job->data->target;
+    const onr_picture_recipe *steps = &batch->leader->recipe;
+    if (!batch->key || !(steps->crops_at_random || steps->flips_at_random) ||
+        !may_tell_places(batch, target, kind)) {
+        return ONR_OK;
+    }
+    return fail(ONR_ERROR_INPUT,
+                "the target has %" PRId64 " values for each image, and is no mask with its height "
+                "and width, so random crops and flips cannot move it and would falsify boxes, "
+                "points or text; train without them",
+                target->count / target->shape[0]);
+}
+
+/* Those of every rank, since the labels that a crop keeps decide each rank's share of the loss. */
+static onr_status move_targets(image_batch *batch, drawn_targets *targets)
+{
+    const pixel_map map = find_target_map(batch, targets->source.kind);
+    if (!map.axis) {
+        return check_unmoved_target(batch, targets->source.kind);
+    }
+    if (accept_map(batch, &map) != ONR_OK) {
+        return fail_within(ONR_ERROR_INPUT, "the target");
+    }
+    const draw all = targets->whole;
+    const onr_status status = move_maps(batch, &map, &all, all.count, &batch->loader->moved_target);
+    targets->source.samples = batch->loader->moved_target;
+    targets->whole = (draw){.total = all.count, .count = all.count};
+    targets->own = (draw){
+        .total = all.count, .first = targets->own.first - all.first, .count = targets->own.count};
+    return status;
+}
+
+/* Only a map needs the size of an image, which costs a decoding. */
+static onr_status measure_leader(image_batch *batch)
+{
+    const onr_dataset *data = batch->job->data;
+    bool may_have_maps = data->target && data->target->rank > 2;
+    for (size_t i = 0; i < data->inputs.count; i++) {
+        may_have_maps |= data->inputs.items[i].samples->rank > 2;
+    }
+    const onnx_summary *summary = batch->trainer->model->summary;
+    size_t index = 0;
+    const onr_status status = input_find(summary, batch->leader->name, &index);
+    batch->loader = &batch->trainer->loaders[index];
+    if (status != ONR_OK || !may_have_maps) {
+        return status;
+    }
+    return images_measure_first(
+        batch->loader, batch->leader,
+        declared_image_size(&summary->inputs[index], &batch->leader->recipe), &batch->geometry);
+}
+
+onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, drawn_targets *targets,
+                             image_batch *batch)
+{
+    const uint64_t key =
+        hash_word(hash_word(1, (uint64_t)trainer->at.seed), (uint64_t)trainer->at.epochs) | 1;
+    *batch = (image_batch){trainer, job, .key = job->trains ? key : 0};
+    for (size_t i = job->data->inputs.count; i-- > 0;) {
+        const dataset_input *input = &job->data->inputs.items[i];
+        batch->leader = input->recipe.channels ? input : batch->leader;
+    }
+    if (!batch->leader) {
+        return ONR_OK;
+    }
+    onr_status status = measure_leader(batch);
+    status = status == ONR_OK ? check_inputs(batch) : status;
+    return status == ONR_OK && targets->source.kind != TARGET_NONE ? move_targets(batch, targets)
+                                                                   : status;
+}
+
+/* ---- Inputs ---- */
+
+/* A model may take grey images as [batch, height, width], or as [batch, pixels]. */
+static void drop_grey_channel(const onr_port *port, const onr_picture_recipe *steps,
+                              onr_tensor *images)
+{
+    if (steps->channels == 1 && (port->rank == 2 || port->rank == 3)) {
+        const image_size size = size_at(images->shape, steps->is_channels_last ? 1 : 2);
+        images->rank = port->rank;
+        images->shape[1] = port->rank == 2 ? size.height * size.width : size.height;
+        images->shape[2] = size.width;
+    }
+}
+
+static onr_status decode_images(const image_batch *batch, const dataset_input *input, size_t index,
+                                int64_t fixed_rows, const draw *chosen, onr_tensor *decoded)
+{
+    const onr_trainer *trainer = batch->trainer;
+    const onr_port *port = &trainer->model->summary->inputs[index];
+    const draw next = team_share(&trainer->ranks, &batch->job->next);
+    const image_request wanted = {
+        .type = port->type == ONR_TYPE_UNDEFINED ? ONR_TYPE_FLOAT32 : port->type,
+        .size = declared_image_size(port, &input->recipe),
+        .resized =
+            batch->has_maps && input == batch->leader ? batch->geometry.resized : (image_size){0},
+        .key = batch->key,
+    };
+    const onr_tensor *images = NULL;
+    const onr_status status =
+        pictures_take(&trainer->loaders[index], input, chosen, &next, fixed_rows, &wanted, &images);
+    if (status == ONR_OK) {
+        *decoded = *images;
+        drop_grey_channel(port, &input->recipe, decoded);
+    }
+    return status;
+}
+
+onr_status image_batch_input(const image_batch *batch, const dataset_input *input, size_t index,
+                             int64_t fixed_rows, onr_tensor *decoded, onr_tensor **samples,
+                             draw *chosen)
+{
+    const int64_t rows = fixed_rows > 0 ? fixed_rows : chosen->count;
+    const pixel_map map = find_input_map(batch, input, index);
+    if (!map.axis && !input->recipe.channels) {
+        return ONR_OK;
+    }
+    const onr_status status =
+        map.axis ? move_maps(batch, &map, chosen, rows, &batch->loader->moved_input)
+                 : decode_images(batch, input, index, fixed_rows, chosen, decoded);
+    *samples = map.axis ? batch->loader->moved_input : decoded;
+    *chosen = (draw){.total = rows, .count = rows};
+    return status;
+}
