@@ -3,6 +3,7 @@
 #define FORMATS_BYTE_CURSOR_H
 
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef struct byte_cursor {
@@ -22,6 +23,14 @@ static inline size_t cursor_read(byte_cursor *cursor, void *target, size_t wante
     memcpy(target, cursor->bytes + cursor->position, count);
     cursor->position += count;
     return count;
+}
+
+/* As lseek(). A negative offset wraps round to its meaning. */
+static inline uint64_t cursor_seek(byte_cursor *cursor, uint64_t offset, int whence)
+{
+    const uint64_t start = whence == SEEK_CUR ? cursor->position : 0;
+    cursor->position = offset + (whence == SEEK_END ? cursor->size : start);
+    return cursor->position;
 }
 
 #endif

@@ -16,6 +16,12 @@ static inline uint64_t read_little_endian(const void *source, int size)
     return number;
 }
 
+static inline uint64_t read_in_order(const void *source, int size, bool is_big_endian)
+{
+    const uint64_t number = read_little_endian(source, size);
+    return is_big_endian ? __builtin_bswap64(number) >> (64 - 8 * size) : number;
+}
+
 static inline void write_little_endian(void *target, int size, uint64_t number)
 {
     for (int byte = 0; byte < size; byte++) {

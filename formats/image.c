@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "formats/byte_order.h"
 #include "formats/image_codecs.h"
 
 typedef struct image_format {
@@ -61,13 +62,21 @@ onr_status image_allocate(int64_t height, int64_t width, int64_t channels, onr_t
 
 /* ---- Orientation ---- */
 
-static size_t read_exif_number(const unsigned char *bytes, int size, bool is_big_endian)
+static int valid_orientation(uint64_t number)
 {
-    size_t number = 0;
-    for (int index = 0; index < size; index++) {
-        number = number << 8 | bytes[is_big_endian ? index : size - 1 - index];
-    }
-    return number;
+    return number <= 8 ? (int)number : 0;
+}
+
+/* An entry is a tag, a type, a count and a value. The standard asks for a short integer. */
+static int read_orientation_entry(const unsigned char *entry, bool is_big_endian)
+{
+    enum {
+        TYPE_LONG = 4,
+        TYPE_SIGNED_LONG = 9
+    };
+    const uint64_t type = read_in_order(entry + 2, 2, is_big_endian);
+    const int size = type == TYPE_LONG || type == TYPE_SIGNED_LONG ? 4 : 2;
+    return valid_orientation(read_in_order(entry + 8, size, is_big_endian));
 }
 
 int exif_find_orientation(const unsigned char *bytes, size_t size)
@@ -75,23 +84,41 @@ int exif_find_orientation(const unsigned char *bytes, size_t size)
     enum {
         HEADER_SIZE = 8,
         ENTRY_SIZE = 12,
-        VALUE_OFFSET = 8,
         ORIENTATION_TAG = 0x112
     };
+    static const char label[] = "Exif\0";
+    while (size >= sizeof label && memcmp(bytes, label, sizeof label) == 0) {
+        bytes += sizeof label;
+        size -= sizeof label;
+    }
     if (size < HEADER_SIZE) {
         return 0;
     }
     bool is_big_endian = bytes[0] == 'M';
-    size_t directory = read_exif_number(bytes + 4, 4, is_big_endian);
+    size_t directory = read_in_order(bytes + 4, 4, is_big_endian);
     if (directory > size - 2) {
         return 0;
     }
-    size_t count = read_exif_number(bytes + directory, 2, is_big_endian);
+    size_t count = read_in_order(bytes + directory, 2, is_big_endian);
     for (size_t at = directory + 2; count > 0 && size - at >= ENTRY_SIZE;
          at += ENTRY_SIZE, count--) {
-        if (read_exif_number(bytes + at, 2, is_big_endian) == ORIENTATION_TAG) {
-            size_t orientation = read_exif_number(bytes + at + VALUE_OFFSET, 2, is_big_endian);
-            return orientation <= 8 ? (int)orientation : 0;
+        if (read_in_order(bytes + at, 2, is_big_endian) == ORIENTATION_TAG) {
+            return read_orientation_entry(bytes + at, is_big_endian);
+        }
+    }
+    return 0;
+}
+
+int xmp_find_orientation(const unsigned char *bytes, size_t size)
+{
+    static const char *const openings[] = {"tiff:Orientation=\"", "tiff:Orientation='",
+                                           "<tiff:Orientation>"};
+    for (size_t index = 0; index < COUNT_OF(openings); index++) {
+        const size_t length = strlen(openings[index]);
+        const unsigned char *found =
+            size > length ? memmem(bytes, size - 1, openings[index], length) : NULL;
+        if (found) {
+            return valid_orientation((uint64_t)found[length] - '0');
         }
     }
     return 0;
@@ -175,7 +202,8 @@ onr_status image_decode(const void *bytes, size_t size, int channels, image_orie
     }
     stored_image stored = {0};
     onr_status status = format->decode(bytes, size, &stored);
-    int number = orientation == IMAGE_UPRIGHT ? stored.exif_orientation : 0;
+    const int stated = stored.exif_orientation ? stored.exif_orientation : stored.xmp_orientation;
+    const int number = orientation == IMAGE_UPRIGHT ? stated : 0;
     if (status == ONR_OK && number <= 1 && stored.pixels->shape[2] == channels) {
         *image = onr_tensor_retain(stored.pixels);
     } else if (status == ONR_OK) {

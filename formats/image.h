@@ -9,7 +9,7 @@
 
 typedef enum image_orientation {
     IMAGE_AS_STORED,
-    IMAGE_UPRIGHT /* Turned as its EXIF data says, which is how viewers show it. */
+    IMAGE_UPRIGHT /* Turned as its EXIF or XMP data says, which is how viewers show it. */
 } image_orientation;
 
 /* Decodes a picture into grey (1 channel), RGB (3) or RGBA (4). Transparency that isn't asked for

@@ -14,7 +14,7 @@
 #include <jerror.h>
 
 enum {
-    EXIF_MARKER = JPEG_APP0 + 1,
+    METADATA_MARKER = JPEG_APP0 + 1,
     /* Encoders write about ten. Each is a pass over the picture, however few bytes it has. */
     MOST_SCANS = 256
 };
@@ -25,7 +25,7 @@ typedef struct jpeg_reader {
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
     onr_status status;
-    int exif_orientation;
+    stored_image *stored;
 } jpeg_reader;
 
 static _Noreturn void escape_with(j_common_ptr decoder, onr_status status)
@@ -74,19 +74,23 @@ static void limit_scans(j_common_ptr decoder)
 
 /* In place, since jpeg_save_markers() takes a time that is the square of their number. The whole
  * file is in the source's buffer. */
-static boolean read_exif_marker(j_decompress_ptr decoder)
+static boolean read_metadata_marker(j_decompress_ptr decoder)
 {
     static const char label[] = "Exif\0";
-    const size_t start = 2 + sizeof label;
-    jpeg_reader *reader = decoder->client_data;
+    static const char xmp_label[] = "http://ns.adobe.com/xap/1.0/";
+    stored_image *stored = ((jpeg_reader *)decoder->client_data)->stored;
     const JOCTET *bytes = decoder->src->next_input_byte;
     const size_t left = decoder->src->bytes_in_buffer;
     const size_t size = left < 2 ? 0 : (size_t)bytes[0] << 8 | bytes[1];
     if (left < 2 || size > left) {
         ERREXIT(decoder, JWRN_JPEG_EOF);
     }
-    if (!reader->exif_orientation && size > start && memcmp(bytes + 2, label, sizeof label) == 0) {
-        reader->exif_orientation = exif_find_orientation(bytes + start, size - start);
+    if (!stored->exif_orientation && size > 2 + sizeof label &&
+        memcmp(bytes + 2, label, sizeof label) == 0) {
+        stored->exif_orientation = exif_find_orientation(bytes + 2, size - 2);
+    }
+    if (size > 2 + sizeof xmp_label && memcmp(bytes + 2, xmp_label, sizeof xmp_label) == 0) {
+        stored->xmp_orientation = xmp_find_orientation(bytes + 2, size - 2);
     }
     decoder->src->skip_input_data(decoder, size < 2 ? 2 : (long)size);
     return TRUE;
@@ -121,13 +125,12 @@ static void read_rows(struct jpeg_decompress_struct *decoder, onr_tensor *pixels
 
 static onr_status read_picture(struct jpeg_decompress_struct *decoder, stored_image *stored)
 {
-    jpeg_set_marker_processor(decoder, EXIF_MARKER, read_exif_marker);
+    jpeg_set_marker_processor(decoder, METADATA_MARKER, read_metadata_marker);
     (void)jpeg_read_header(decoder, TRUE);
     if (decoder->out_color_space == JCS_UNKNOWN) {
         return fail(ONR_ERROR_UNSUPPORTED, "JPEG pictures of %d components are not supported",
                     decoder->num_components);
     }
-    stored->exif_orientation = ((jpeg_reader *)decoder->client_data)->exif_orientation;
     int channels = decoder->out_color_space == JCS_GRAYSCALE ? 1 : 3;
     onr_status status =
         image_allocate(decoder->image_height, decoder->image_width, channels, &stored->pixels);
@@ -154,7 +157,7 @@ static onr_status catch_failure(jpeg_reader *reader, const unsigned char *bytes,
 
 onr_status decode_jpeg(const unsigned char *bytes, size_t size, stored_image *stored)
 {
-    jpeg_reader reader = {.progress.progress_monitor = limit_scans};
+    jpeg_reader reader = {.progress.progress_monitor = limit_scans, .stored = stored};
     reader.decoder.client_data = &reader;
     reader.decoder.err = jpeg_std_error(&reader.errors);
     reader.errors.error_exit = stop_decoding;

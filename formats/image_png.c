@@ -5,10 +5,14 @@
 
 #ifdef HAVE_LIBPNG
 
+#include <ctype.h>
 #include <png.h>
 #include <string.h>
+#include <zlib.h>
 
 #include "base/memory.h"
+#include "formats/byte_cursor.h"
+#include "formats/byte_order.h"
 
 typedef struct png_source {
     const unsigned char *next;
@@ -54,21 +58,110 @@ static void free_for_png(png_structp decoder, png_voidp block)
     memory_free(block);
 }
 
-static int find_orientation(png_structp decoder, png_infop facts)
+/* ---- Orientation ---- */
+
+enum {
+    MOST_TEXT_BYTES = 1 << 18 /* Holds JPEG's largest block of EXIF in hexadecimal. */
+};
+
+/* ImageMagick's form: three lines of heading, and then hexadecimal. It is decoded in place. */
+static int profile_find_orientation(unsigned char *text, size_t size)
 {
-    png_bytep exif = NULL;
-    png_uint_32 size = 0;
-#ifdef PNG_eXIf_SUPPORTED
-    (void)png_get_eXIf_1(decoder, facts, &size, &exif);
-#endif
-    return exif ? exif_find_orientation(exif, size) : 0;
+    int lines = 0;
+    size_t digits = 0;
+    for (size_t at = 0; at < size; at++) {
+        const int letter = text[at];
+        lines += letter == '\n';
+        if (lines >= 3 && isxdigit(letter)) {
+            const int digit = isdigit(letter) ? letter - '0' : (letter | ' ') - 'a' + 10;
+            text[digits / 2] = (unsigned char)(digits % 2 ? text[digits / 2] | digit : digit << 4);
+            digits++;
+        }
+    }
+    return exif_find_orientation(text, digits / 2);
 }
+
+static void skip_string(byte_cursor *chunk)
+{
+    for (unsigned char letter = 1; letter && cursor_read(chunk, &letter, 1);) {
+    }
+}
+
+/* Gives the start of the text of a tEXt, zTXt or iTXt chunk, whose first letter is `kind`. */
+static size_t read_text(byte_cursor chunk, int kind, unsigned char *text)
+{
+    unsigned char is_compressed = kind == 'z';
+    skip_string(&chunk);
+    if (kind == 'i') {
+        (void)cursor_read(&chunk, &is_compressed, 1);
+        chunk.position++;
+        skip_string(&chunk);
+        skip_string(&chunk);
+    }
+    chunk.position += kind == 'z';
+    if (!is_compressed || chunk.position >= chunk.size) {
+        return cursor_read(&chunk, text, MOST_TEXT_BYTES);
+    }
+    uLongf size = MOST_TEXT_BYTES;
+    const int result =
+        uncompress(text, &size, chunk.bytes + chunk.position, chunk.size - chunk.position);
+    return result == Z_OK || result == Z_BUF_ERROR ? size : 0;
+}
+
+/* The first chunk whose type ends in `type`, and whose contents start with the keyword, if any. */
+static bool find_chunk(const unsigned char *bytes, size_t size, const char *type,
+                       const char *keyword, byte_cursor *chunk)
+{
+    enum {
+        FIRST_CHUNK = 8,
+        FRAME_SIZE = 12 /* A length and a type before the contents, and a checksum after. */
+    };
+    const size_t keyword_size = keyword[0] ? strlen(keyword) + 1 : 0;
+    for (size_t at = FIRST_CHUNK; at + FRAME_SIZE <= size; at += FRAME_SIZE + chunk->size) {
+        *chunk = (byte_cursor){bytes + at + 8, read_in_order(bytes + at, 4, true), 0};
+        if (chunk->size <= size - at - FRAME_SIZE && chunk->size >= keyword_size &&
+            memcmp(chunk->bytes - strlen(type), type, strlen(type)) == 0 &&
+            memcmp(chunk->bytes, keyword, keyword_size) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* libpng can keep all of a file's text or none, and all may inflate to gigabytes. */
+static onr_status find_orientation(const unsigned char *bytes, size_t size, stored_image *stored)
+{
+    byte_cursor exif;
+    byte_cursor xmp;
+    const bool has_exif = find_chunk(bytes, size, "eXIf", "", &exif);
+    stored->exif_orientation = has_exif ? exif_find_orientation(exif.bytes, exif.size) : 0;
+    const bool has_profile =
+        !has_exif && find_chunk(bytes, size, "Xt", "Raw profile type exif", &exif);
+    const bool has_xmp = find_chunk(bytes, size, "Xt", "XML:com.adobe.xmp", &xmp);
+    if (!has_profile && !has_xmp) {
+        return ONR_OK;
+    }
+    unsigned char *text = memory_allocate(MOST_TEXT_BYTES, 1);
+    if (!text) {
+        return fail_memory();
+    }
+    if (has_profile) {
+        stored->exif_orientation =
+            profile_find_orientation(text, read_text(exif, exif.bytes[-4], text));
+    }
+    if (has_xmp) {
+        stored->xmp_orientation = xmp_find_orientation(text, read_text(xmp, xmp.bytes[-4], text));
+    }
+    memory_free(text);
+    return ONR_OK;
+}
+
+/* ---- Pixels ---- */
 
 static onr_status read_pixels(png_structp decoder, png_infop facts, stored_image *stored)
 {
     /* libpng would inflate and keep up to 8 GB of text. This still reads PLTE and tRNS. */
     png_set_keep_unknown_chunks(decoder, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
-    png_set_keep_unknown_chunks(decoder, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     png_read_info(decoder, facts);
     /* Palettes, depths under 8 and transparent colours all become plain channels. */
     png_set_expand(decoder);
@@ -90,7 +183,6 @@ static onr_status read_pixels(png_structp decoder, png_infop facts, stored_image
         }
     }
     png_read_end(decoder, facts);
-    stored->exif_orientation = find_orientation(decoder, facts);
     return ONR_OK;
 }
 
@@ -113,7 +205,7 @@ onr_status decode_png(const unsigned char *bytes, size_t size, stored_image *sto
     png_set_read_fn(decoder, &source, read_bytes);
     onr_status status = facts ? catch_failure(decoder, facts, stored) : fail_memory();
     png_destroy_read_struct(&decoder, &facts, NULL);
-    return status;
+    return status == ONR_OK ? find_orientation(bytes, size, stored) : status;
 }
 
 #else

@@ -35,10 +35,7 @@ static tmsize_t refuse_to_write(thandle_t cursor, void *source, tmsize_t size)
 
 static toff_t seek(thandle_t handle, toff_t offset, int whence)
 {
-    byte_cursor *cursor = handle;
-    uint64_t start = whence == SEEK_CUR ? cursor->position : 0;
-    cursor->position = offset + (whence == SEEK_END ? cursor->size : start);
-    return cursor->position;
+    return cursor_seek(handle, offset, whence);
 }
 
 static int close_nothing(thandle_t cursor)
@@ -105,6 +102,11 @@ static onr_status read_pixels(TIFF *file, stored_image *stored)
     uint16_t orientation = 0;
     (void)tiff.TIFFGetField(file, TIFFTAG_ORIENTATION, &orientation);
     stored->exif_orientation = orientation <= ORIENTATION_LEFTBOT ? orientation : 0;
+    uint32_t xmp_size = 0;
+    const unsigned char *xmp = NULL;
+    if (tiff.TIFFGetField(file, TIFFTAG_XMLPACKET, &xmp_size, &xmp)) {
+        stored->xmp_orientation = xmp_find_orientation(xmp, xmp_size);
+    }
     ask_for_stored_pixels(file);
     uint32_t *words = stored->pixels->data;
     if (!tiff.TIFFReadRGBAImageOriented(file, width, height, words, ORIENTATION_TOPLEFT, true)) {

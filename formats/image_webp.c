@@ -3,13 +3,38 @@
 
 #ifdef HAVE_LIBWEBP
 
+#include <string.h>
 #include <webp/decode.h>
 
+#include "formats/byte_order.h"
 #include "formats/loaded_library.h"
 
 #define WEBP_FUNCTIONS(X) X(WebPGetInfo) X(WebPDecodeRGBAInto)
 
 LOADED_LIBRARY(webp, WEBP_FUNCTIONS, "libwebp.so.7");
+
+/* After a header, the file is a row of chunks: a name, a size, and contents padded to even length.
+ */
+static void find_orientation(const unsigned char *bytes, size_t size, stored_image *stored)
+{
+    enum {
+        FIRST_CHUNK = 12,
+        HEADER_SIZE = 8
+    };
+    for (size_t at = FIRST_CHUNK; at + HEADER_SIZE <= size;) {
+        const unsigned char *chunk = bytes + at;
+        const size_t length = read_little_endian(chunk + 4, 4);
+        if (length > size - at - HEADER_SIZE) {
+            return;
+        }
+        if (memcmp(chunk, "EXIF", 4) == 0) {
+            stored->exif_orientation = exif_find_orientation(chunk + HEADER_SIZE, length);
+        } else if (memcmp(chunk, "XMP ", 4) == 0) {
+            stored->xmp_orientation = xmp_find_orientation(chunk + HEADER_SIZE, length);
+        }
+        at += HEADER_SIZE + length + length % 2;
+    }
+}
 
 onr_status decode_webp(const unsigned char *bytes, size_t size, stored_image *stored)
 {
@@ -26,6 +51,7 @@ onr_status decode_webp(const unsigned char *bytes, size_t size, stored_image *st
                                                      tensor_bytes(stored->pixels), 4 * width)) {
         status = fail(ONR_ERROR_FORMAT, "the WebP is damaged, or is an animation");
     }
+    find_orientation(bytes, size, stored);
     return status;
 }
 
