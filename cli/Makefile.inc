@@ -19,6 +19,8 @@ onnxrun_SOURCES = \
 	cli/draft.h \
 	cli/elements.c \
 	cli/elements.h \
+	cli/file_guard.c \
+	cli/file_guard.h \
 	cli/flags.c \
 	cli/flags.h \
 	cli/folders.c \
@@ -73,6 +75,8 @@ onnxrun_SOURCES = \
 	cli/shelf.h \
 	cli/sounds.c \
 	cli/sounds.h \
+	cli/standard_output.c \
+	cli/standard_output.h \
 	cli/string_inputs.c \
 	cli/string_inputs.h \
 	cli/summary.c \

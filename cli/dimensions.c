@@ -32,7 +32,7 @@ static dimension *find_or_add(dimension_list *known, dimension added)
     return &known->items[known->count++];
 }
 
-static dimension_list list_dynamic(const port_list *inputs)
+text_list dimension_names(const port_list *inputs)
 {
     dimension_list all = {0};
     for (size_t index = 0; index < inputs->count; index++) {
@@ -41,40 +41,69 @@ static dimension_list list_dynamic(const port_list *inputs)
             (void)dimensions_assume(&all, port, axis);
         }
     }
-    return all;
+    text_list names = {0};
+    for (size_t index = 0; index < all.count; index++) {
+        text_list_add(&names, all.items[index].name);
+    }
+    return names;
 }
 
-static bool refuse_name(const char *name, const dimension_list *all)
+static bool parse_argument(const char *argument, dimension *given)
 {
-    if (all->count == 0) {
-        return refuse("--dim %s: the model's inputs have no dynamic dimension", name);
+    const char *sign = strrchr(argument, '=');
+    *given = (dimension){.source = DIMENSION_FROM_FLAG};
+    if (!sign || !parse_count(sign + 1, &given->size)) {
+        return refuse("--dim expects NAME=N with a whole number, 0 or more, not \"%s\"", argument);
     }
-    text_list names = {0};
-    for (size_t index = 0; index < all->count; index++) {
-        text_list_add(&names, all->items[index].name);
+    given->name = text_format("%.*s", (int)(sign - argument), argument);
+    return true;
+}
+
+static bool refuse_name(const char *name, const text_list *names, const char *owner)
+{
+    if (names->count == 0) {
+        return refuse("--dim %s: %s inputs have no dynamic dimension", name, owner);
     }
-    return refuse("--dim %s: the model's dynamic dimensions are %s%s", name,
-                  text_list_join(&names, ", "), suggest(name, &names));
+    return refuse("--dim %s: %s dynamic dimensions are %s%s", name, owner,
+                  text_list_join(names, ", "), suggest(name, names));
+}
+
+bool dimensions_check(const text_list *arguments, const text_list *names, const char *owner)
+{
+    for (size_t index = 0; index < arguments->count; index++) {
+        dimension given;
+        if (!parse_argument(arguments->items[index], &given) ||
+            (names && !text_list_has(names, given.name) &&
+             !refuse_name(given.name, names, owner))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+text_list dimensions_keep(const text_list *arguments, const text_list *names)
+{
+    text_list kept = {0};
+    for (size_t index = 0; index < arguments->count; index++) {
+        dimension given;
+        if (parse_argument(arguments->items[index], &given) && text_list_has(names, given.name)) {
+            text_list_add(&kept, arguments->items[index]);
+        }
+    }
+    return kept;
 }
 
 bool dimensions_parse(dimension_list *known, const text_list *arguments, const port_list *inputs)
 {
-    dimension_list all = arguments->count ? list_dynamic(inputs) : (dimension_list){0};
-    for (size_t index = 0; index < arguments->count; index++) {
-        const char *argument = arguments->items[index];
-        const char *sign = strrchr(argument, '=');
-        dimension given = {.source = DIMENSION_FROM_FLAG};
-        if (!sign || !parse_count(sign + 1, &given.size)) {
-            return refuse("--dim expects NAME=N with a whole number, 0 or more, not \"%s\"",
-                          argument);
+    const text_list names = arguments->count ? dimension_names(inputs) : (text_list){0};
+    const bool are_known = dimensions_check(arguments, &names, "the model's");
+    for (size_t index = 0; are_known && index < arguments->count; index++) {
+        dimension given;
+        if (parse_argument(arguments->items[index], &given)) {
+            *find_or_add(known, given) = given;
         }
-        given.name = text_format("%.*s", (int)(sign - argument), argument);
-        if (!find_named(&all, given.name)) {
-            return refuse_name(given.name, &all);
-        }
-        *find_or_add(known, given) = given;
     }
-    return true;
+    return are_known;
 }
 
 bool dimensions_learn(dimension_list *known, const slot *input)

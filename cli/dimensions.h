@@ -22,6 +22,16 @@ typedef struct dimension_list {
     size_t count;
 } dimension_list;
 
+/* Those of the inputs, each once. */
+text_list dimension_names(const port_list *inputs);
+
+/* Whether each argument is NAME=N with one of `names`, or with any name if that is NULL. `owner`
+ * says whose they are, as in "the model's". */
+bool dimensions_check(const text_list *arguments, const text_list *names, const char *owner);
+
+/* The arguments that set one of `names`. */
+text_list dimensions_keep(const text_list *arguments, const text_list *names);
+
 /* Reads each NAME=N, which must name a dimension of the inputs. */
 bool dimensions_parse(dimension_list *known, const text_list *arguments, const port_list *inputs);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/messages.h"
+#include "cli/standard_output.h"
 
 FILE *draft_begin(draft *file)
 {
@@ -19,7 +20,9 @@ bool draft_save(draft *file, const char *path)
     if (fclose(file->stream) != 0 || !is_whole) {
         exit_for_memory();
     }
-    const bool is_saved = succeeded(onr_text_save(file->text, path));
+    const bool is_saved = names_standard_output(path)
+                              ? standard_output_write(file->text, file->size)
+                              : succeeded(onr_text_save(file->text, path));
     free(file->text);
     return is_saved;
 }

@@ -14,7 +14,7 @@ typedef struct draft {
 /* The draft must not move until it is saved. */
 FILE *draft_begin(draft *file);
 
-/* Closes it either way. */
+/* Closes it either way. The path may name standard output. */
 bool draft_save(draft *file, const char *path);
 
 #endif

@@ -15,6 +15,7 @@ typedef struct flag flag;
 typedef struct value_kind {
     bool (*store)(const flag *row, const char *text, void *field);
     const char *expectation; /* NULL if the flag's placeholder says it. */
+    file_role role;
 } value_kind;
 
 struct flag {
@@ -112,16 +113,31 @@ static bool store_channels(const flag *row, const char *text, void *field)
     return false;
 }
 
-static const value_kind a_text = {store_text, NULL};
-static const value_kind a_list = {store_item, NULL};
-static const value_kind a_choice = {store_choice, NULL};
-static const value_kind a_count = {store_count, "a whole number, 0 or more"};
-static const value_kind a_positive = {store_positive, "a whole number from 1 to 2147483647"};
-static const value_kind a_real = {store_real, "a number, 0 or more"};
-static const value_kind a_fraction = {store_fraction, "a fraction between 0 and 1, such as 0.1"};
-static const value_kind an_extent = {store_extent, "a size such as 224, or 640x480"};
-static const value_kind per_channel = {store_channels,
-                                       "a number, or one for each channel as in 0.5,0.5,0.5"};
+static const value_kind a_text = {store_text, NULL, FILE_NONE};
+static const value_kind a_list = {store_item, NULL, FILE_NONE};
+static const value_kind a_choice = {store_choice, NULL, FILE_NONE};
+static const value_kind a_count = {store_count, "a whole number, 0 or more", FILE_NONE};
+static const value_kind a_positive = {store_positive, "a whole number from 1 to 2147483647",
+                                      FILE_NONE};
+static const value_kind a_real = {store_real, "a number, 0 or more", FILE_NONE};
+static const value_kind a_fraction = {store_fraction, "a fraction between 0 and 1, such as 0.1",
+                                      FILE_NONE};
+static const value_kind an_extent = {store_extent, "a size such as 224, or 640x480", FILE_NONE};
+static const value_kind per_channel = {
+    store_channels, "a number, or one for each channel as in 0.5,0.5,0.5", FILE_NONE};
+
+/* ---- Values that name files. Their roles are what cli/file_guard.h goes by. ---- */
+
+static bool store_file_name(const flag *row, const char *text, void *field)
+{
+    return store_text(row, text, field) && strcmp(text, "-") != 0;
+}
+
+static const value_kind an_input = {store_text, NULL, FILE_READ};
+static const value_kind an_input_list = {store_item, NULL, FILE_READ};
+static const value_kind an_output = {store_text, NULL, FILE_WRITTEN};
+/* It may be written many times or read back, which standard output cannot. */
+static const value_kind a_rewritten_output = {store_file_name, "the name of a file", FILE_WRITTEN};
 
 /* ---- Values that are the trainer's numbers ---- */
 
@@ -189,15 +205,16 @@ static bool store_number_pair(const flag *row, const char *text, void *field)
 
 _Static_assert(ONR_SETTING_BETA2 == ONR_SETTING_BETA1 + 1, "--betas fills both");
 
-static const value_kind turns_on = {store_on, NULL};
-static const value_kind turns_off = {store_off, NULL};
-static const value_kind a_real_number = {store_real_number, "a number, 0 or more"};
-static const value_kind a_group_number = {store_group_number,
-                                          "a number, 0 or more, or GLOB=NUMBER"};
+static const value_kind turns_on = {store_on, NULL, FILE_NONE};
+static const value_kind turns_off = {store_off, NULL, FILE_NONE};
+static const value_kind a_real_number = {store_real_number, "a number, 0 or more", FILE_NONE};
+static const value_kind a_group_number = {store_group_number, "a number, 0 or more, or GLOB=NUMBER",
+                                          FILE_NONE};
 static const value_kind a_positive_number = {store_positive_number,
-                                             "a whole number from 1 to 2147483647"};
-static const value_kind a_whole_number = {store_whole_number, "a whole number"};
-static const value_kind a_number_pair = {store_number_pair, "two numbers, as in 0.9,0.999"};
+                                             "a whole number from 1 to 2147483647", FILE_NONE};
+static const value_kind a_whole_number = {store_whole_number, "a whole number", FILE_NONE};
+static const value_kind a_number_pair = {store_number_pair, "two numbers, as in 0.9,0.999",
+                                         FILE_NONE};
 
 /* ---- The table ---- */
 
@@ -205,14 +222,14 @@ static const value_kind a_number_pair = {store_number_pair, "two numbers, as in 
 #define NUMBER(setting) AT(training.numbers[ONR_SETTING_##setting])
 
 static const flag flags[] = {
-    {FLAGS_RUN, 'o', "--save", "DIR|FILE", &a_text, AT(output_path),
-     "write the outputs: as DIR/output_N.npy, or as FILE's extension says"},
-    {FLAGS_RUN, 0, "--format", "npy|npz|safetensors|pb|csv|json|wav", &a_choice, AT(output_format),
-     "the format for -o DIR"},
+    {FLAGS_RUN, 'o', "--save", "DIR|FILE|-", &an_output, AT(output_path),
+     "write DIR/output_N.npy, or a FILE by its extension, or to stdout"},
+    {FLAGS_RUN, 0, "--format", "npy|npz|safetensors|pb|csv|json|wav|flac|ogg|opus|mp3", &a_choice,
+     AT(output_format), "the format for -o DIR (default: npy) or -o - (default: csv)"},
     {FLAGS_RUN, 0, "--batch", "N", &a_positive, AT(batch),
-     "pictures of a folder to each run (default: the model's, or 16)"},
+     "files of a folder to each run (default: the model's, or 16)"},
     {FLAGS_RUN, 0, "--top", "K", &a_positive, AT(top), "list the K highest-scoring classes"},
-    {FLAGS_RUN, 0, "--labels", "FILE", &a_text, AT(labels_path), "class names, one a line"},
+    {FLAGS_RUN, 0, "--labels", "FILE", &an_input, AT(labels_path), "class names, one a line"},
     {FLAGS_RUN, 0, "--random", NULL, NULL, AT(wants_random),
      "fill missing inputs with random values"},
 
@@ -228,17 +245,17 @@ static const flag flags[] = {
      "cases to check at once (default: 1)"},
     {FLAGS_VALIDATE, 0, "--timeout", "S", &a_real, AT(validation.timeout),
      "fail a case that takes longer (default: 0, for never)"},
-    {FLAGS_VALIDATE, 0, "--manifest", "FILE", &a_text, AT(validation.manifest_path),
+    {FLAGS_VALIDATE, 0, "--manifest", "FILE", &an_input, AT(validation.manifest_path),
      "checksums (default: an ONNX_HUB_MANIFEST.json above the case)"},
-    {FLAGS_VALIDATE, 0, "--junit", "FILE", &a_text, AT(validation.junit_path),
+    {FLAGS_VALIDATE, 0, "--junit", "FILE", &an_output, AT(validation.junit_path),
      "write a report there as JUnit XML"},
-    {FLAGS_VALIDATE, 0, "--markdown", "FILE", &a_text, AT(validation.markdown_path),
+    {FLAGS_VALIDATE, 0, "--markdown", "FILE", &an_output, AT(validation.markdown_path),
      "write a report there as Markdown"},
 
     {FLAGS_BENCH, 0, "--seconds", "S", &a_real, AT(seconds), "how long to measure (default: 2)"},
     {FLAGS_BENCH, 0, "--profile", NULL, NULL, AT(wants_profile),
      "add the time of each step, and of each kernel"},
-    {FLAGS_BENCH, 0, "--trace", "FILE", &a_text, AT(trace_path),
+    {FLAGS_BENCH, 0, "--trace", "FILE", &an_output, AT(trace_path),
      "write the steps of some runs there, as a Chrome trace"},
     {FLAGS_BENCH, 0, "--resident", NULL, NULL, AT(is_resident),
      "keep inputs and outputs on the device, to time no copies"},
@@ -252,7 +269,7 @@ static const flag flags[] = {
     {FLAGS_GRADCHECK, 0, "--wrt", "GLOB", &a_list, AT(checked_patterns),
      "check these inputs or weights; repeatable"},
 
-    {FLAGS_TRAIN, 'o', "--save", "OUT.onnx", &a_text, AT(training.output_path),
+    {FLAGS_TRAIN, 'o', "--save", "OUT.onnx", &a_rewritten_output, AT(training.output_path),
      "where to write the trained model"},
     {FLAGS_TRAIN, 0, "--epochs", "N", &a_positive, AT(training.epochs),
      "passes over the data (default: 1)"},
@@ -270,7 +287,7 @@ static const flag flags[] = {
      "make Dropout nodes drop nothing"},
     {FLAGS_TRAIN, 0, "--profile", NULL, NULL, AT(wants_profile),
      "add where a step's time goes, by node and by kernel"},
-    {FLAGS_TRAIN, 0, "--trace", "FILE", &a_text, AT(trace_path),
+    {FLAGS_TRAIN, 0, "--trace", "FILE", &an_output, AT(trace_path),
      "write the times of the first steps there, as a Chrome trace"},
     {FLAGS_TRAIN, 0, "--plan", NULL, NULL, AT(wants_plan), "add the plan of a step"},
 
@@ -285,14 +302,14 @@ static const flag flags[] = {
     {FLAGS_ADAPTING, 0, "--lora-rank", "N", &a_positive, AT(training.lora_rank), "default: 8"},
     {FLAGS_ADAPTING, 0, "--lora-alpha", "X", &a_real_number, AT(training.lora_alpha),
      "an adapter is scaled by alpha / rank (default: the rank)"},
-    {FLAGS_ADAPTING, 0, "--save-adapters", "FILE", &a_text, AT(training.adapters_path),
+    {FLAGS_ADAPTING, 0, "--save-adapters", "FILE", &a_rewritten_output, AT(training.adapters_path),
      "write the adapters and the head alone, as safetensors"},
 
-    {FLAGS_TRAINING_DATA, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
+    {FLAGS_TRAINING_DATA, 'i', "--input", "[NAME=]FILE", &an_input_list, AT(inputs),
      "all the samples: arrays, CSV or a folder of classes; repeatable"},
-    {FLAGS_TRAINING_DATA, 0, "--target", "FILE|COLUMN", &a_text, AT(training.target),
+    {FLAGS_TRAINING_DATA, 0, "--target", "FILE|COLUMN", &an_input, AT(training.target),
      "the right answer for each sample"},
-    {FLAGS_TRAINING_DATA, 0, "--labels", "FILE", &a_text, AT(labels_path),
+    {FLAGS_TRAINING_DATA, 0, "--labels", "FILE", &an_input, AT(labels_path),
      "class names in order, one a line, to store in the model"},
     {FLAGS_TRAINING_DATA, 0, "--csv", "WORDS", &a_list, AT(csv_words),
      "settle a CSV file: header, no-header, decimal-comma, tab, ..."},
@@ -304,9 +321,9 @@ static const flag flags[] = {
      "hold out this part of the samples, chosen by the seed"},
     {FLAGS_TRAINING_DATA, 0, "--scale", "[NAME=]X", &a_list, AT(training.scales),
      "multiply floating inputs, as by 1/255 for bytes; repeatable"},
-    {FLAGS_TRAINING_DATA, 0, "--eval-input", "[NAME=]FILE", &a_list, AT(training.held_out_inputs),
-     "held-out samples, evaluated after each epoch; repeatable"},
-    {FLAGS_TRAINING_DATA, 0, "--eval-target", "FILE", &a_text, AT(training.held_out_target),
+    {FLAGS_TRAINING_DATA, 0, "--eval-input", "[NAME=]FILE", &an_input_list,
+     AT(training.held_out_inputs), "held-out samples, evaluated after each epoch; repeatable"},
+    {FLAGS_TRAINING_DATA, 0, "--eval-target", "FILE", &an_input, AT(training.held_out_target),
      "their right answers"},
     {FLAGS_TRAINING_DATA, 0, "--batch", "N", &a_positive_number, NUMBER(BATCH_SIZE),
      "default: the model's if it is fixed, or 32"},
@@ -351,27 +368,27 @@ static const flag flags[] = {
      "stop after N epochs with no better held-out score"},
     {FLAGS_KEEPING, 0, "--best-by", "loss|accuracy", &a_choice, AT(training.best_by),
      "that score (default: loss)"},
-    {FLAGS_KEEPING, 0, "--checkpoint", "FILE", &a_text, AT(training.checkpoint_path),
+    {FLAGS_KEEPING, 0, "--checkpoint", "FILE", &a_rewritten_output, AT(training.checkpoint_path),
      "keep one there (default: OUT.onnx.checkpoint, on Ctrl-C only)"},
     {FLAGS_KEEPING, 0, "--checkpoint-every", "N", &a_positive, AT(training.checkpoint_every),
      "steps between checkpoints (default: an epoch)"},
     {FLAGS_KEEPING, 0, "--resume", NULL, NULL, AT(training.resumes),
      "go on from the checkpoint, if there is one"},
-    {FLAGS_KEEPING, 0, "--log", "FILE", &a_text, AT(training.log_path),
+    {FLAGS_KEEPING, 0, "--log", "FILE", &a_rewritten_output, AT(training.log_path),
      "write a line for each step, as .csv or .jsonl"},
-    {FLAGS_KEEPING, 0, "--plot", "FILE.svg", &a_text, AT(training.plot_path),
+    {FLAGS_KEEPING, 0, "--plot", "FILE.svg", &a_rewritten_output, AT(training.plot_path),
      "draw the loss and accuracy after each epoch"},
 
-    {FLAGS_MERGE, 'o', "--save", "OUT.onnx", &a_text, AT(output_path),
+    {FLAGS_MERGE, 'o', "--save", "OUT.onnx", &an_output, AT(output_path),
      "where to write the merged model"},
 
-    {FLAGS_TENSORS, 'i', "--input", "[NAME=]FILE", &a_list, AT(inputs),
-     "a tensor, CSV, picture or WAV file, or numbers: 1,2,3; repeatable"},
+    {FLAGS_TENSORS, 'i', "--input", "[NAME=]FILE", &an_input_list, AT(inputs),
+     "a tensor, CSV, image or audio file, or numbers: 1,2,3; repeatable"},
     {FLAGS_TENSORS, 0, "--csv", "WORDS", &a_list, AT(csv_words),
      "settle a CSV file: header, no-header, decimal-comma, tab, ..."},
     {FLAGS_TENSORS, 0, "--string", "[NAME=]TEXT", &a_list, AT(strings),
      "an element of a string input; repeatable"},
-    {FLAGS_TENSORS, 0, "--data", "DIR", &a_text, AT(data_folder), "a folder of input_N.pb files"},
+    {FLAGS_TENSORS, 0, "--data", "DIR", &an_input, AT(data_folder), "a folder of input_N.pb files"},
     {FLAGS_TENSORS, 0, "--dim", "NAME=N", &a_list, AT(dimensions),
      "set a dynamic dimension (default: 1); repeatable"},
     {FLAGS_TENSORS, 0, "--output", "NAME", &a_list, AT(outputs),
@@ -394,7 +411,7 @@ static const flag flags[] = {
     {FLAGS_SOUND, 0, "--standardize", NULL, NULL, AT(standardizes),
      "give a waveform a mean of 0 and a variance of 1"},
 
-    {FLAGS_MODEL, 0, "--adapters", "FILE", &a_text, AT(adapters_path),
+    {FLAGS_MODEL, 0, "--adapters", "FILE", &an_input, AT(adapters_path),
      "add what `train --save-adapters` wrote for this model"},
 
     {FLAGS_COMMON, 0, "--threads", "N", &a_positive, AT(threads), "default: the cores available"},
@@ -419,6 +436,25 @@ static const flag flags[] = {
 settings default_settings(void)
 {
     return (settings){.validation = {.rtol = -1, .atol = -1, .jobs = 1}, .seconds = 2};
+}
+
+file_list flag_files(const command *chosen, const settings *asked, file_role role)
+{
+    file_list files = {0};
+    for (const flag *row = flags; row < flags + COUNT_OF(flags); row++) {
+        if (!(row->group & chosen->flag_groups) || !row->kind || row->kind->role != role) {
+            continue;
+        }
+        const void *field = (const char *)asked + row->offset;
+        const text_list paths = row->kind == &an_input_list ? *(const text_list *)field
+                                                            : (text_list){(const char **)field, 1};
+        for (size_t index = 0; index < paths.count && paths.items[index]; index++) {
+            files.items = scratch_extend(files.items, files.count, sizeof *files.items);
+            files.items[files.count++] = (file_argument){
+                row->letter ? text_format("-%c", row->letter) : row->name, paths.items[index]};
+        }
+    }
+    return files;
 }
 
 /* ---- Parsing ---- */

@@ -15,4 +15,23 @@ bool parse_count(const char *text, int64_t *count);
 
 void print_flags(unsigned groups);
 
+typedef enum file_role {
+    FILE_NONE,
+    FILE_READ,
+    FILE_WRITTEN
+} file_role;
+
+typedef struct file_argument {
+    const char *flag;
+    const char *path; /* As typed, so with any NAME= and :PART. */
+} file_argument;
+
+typedef struct file_list {
+    file_argument *items; /* Scratch. */
+    size_t count;
+} file_list;
+
+/* The values that were given to the command's flags for files of that role. */
+file_list flag_files(const command *chosen, const settings *asked, file_role role);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "cli/messages.h"
+#include "cli/standard_output.h"
 
 bool is_folder(const char *path)
 {
@@ -172,6 +174,31 @@ static const char *follow_links(const char *path)
     return path;
 }
 
+const char *resolve_path(const char *path)
+{
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved)) {
+        return text_format("%s", resolved);
+    }
+    if (errno != ENOENT || strcmp(path, ".") == 0) {
+        return path;
+    }
+    char *copy = text_format("%s", follow_links(path));
+    char *slash = strrchr(copy, '/');
+    const char *name = slash ? slash + 1 : copy;
+    const char *folder = resolve_path(
+        slash ? text_format("%.*s", (int)(slash - copy) + (slash == copy), copy) : ".");
+    if (strcmp(name, "..") == 0) {
+        return dirname(text_format("%s", folder));
+    }
+    if (!name[0] || strcmp(name, ".") == 0) {
+        return folder;
+    }
+    /* A ".." may have led back to where there are links. */
+    const char *joined = path_join(folder, name);
+    return realpath(joined, resolved) ? text_format("%s", resolved) : joined;
+}
+
 static bool can_write(const char *path)
 {
     struct stat facts;
@@ -189,5 +216,6 @@ static bool can_write(const char *path)
 
 bool check_writable(const char *path)
 {
-    return can_write(path) || refuse("cannot write %s: %s", path, strerror(errno));
+    return names_standard_output(path) || can_write(path) ||
+           refuse("cannot write %s: %s", path, strerror(errno));
 }

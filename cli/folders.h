@@ -42,8 +42,12 @@ bool is_numbered(const char *name, const char *prefix, const char *suffix);
 /* Makes its parents too, and accepts one that exists. */
 bool make_folder(const char *path);
 
+/* The absolute path, free of links and dots, that a file would have once it and its folders had
+ * been made. A path that can lead nowhere is returned as it is. */
+const char *resolve_path(const char *path);
+
 /* Whether a file could now be written at the path, by way of a temporary one beside it. It changes
- * nothing there. */
+ * nothing there. Standard output always passes. */
 bool check_writable(const char *path);
 
 #endif

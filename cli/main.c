@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/display.h"
+#include "cli/file_guard.h"
 #include "cli/flags.h"
 #include "cli/job.h"
 
@@ -100,7 +101,7 @@ static exit_status perform(const command *chosen, const settings *asked)
     }
     onr_set_memory_limit((size_t)asked->memory_limit << 20);
     onr_options *options = NULL;
-    bool is_ready = check_operands(chosen, &asked->operands) &&
+    bool is_ready = check_operands(chosen, &asked->operands) && guard_command(chosen, asked) &&
                     (chosen->forks || make_options(asked, &options));
     exit_status status = is_ready ? chosen->perform(asked, options) : EXIT_REFUSED;
     onr_options_release(options);

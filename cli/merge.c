@@ -3,16 +3,29 @@
 
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "cli/standard_output.h"
 #include "cli/unicode.h"
+
+static bool save_model(const void *model, const char *path)
+{
+    return succeeded(onr_model_save(model, path));
+}
+
+static bool deliver(const onr_model *model, const char *path)
+{
+    return names_standard_output(path) ? standard_output_check_binary("a model") &&
+                                             standard_output_save(save_model, model, "onnx")
+                                       : save_model(model, path);
+}
 
 static exit_status merge(const settings *asked, onr_options *options)
 {
     job work = {0};
     const bool is_done = ((asked->adapters_path && asked->output_path) ||
                           refuse("merge needs --adapters FILE and -o OUT.onnx")) &&
-                         job_open(&work, asked, options) &&
-                         succeeded(onr_model_save(work.model, asked->output_path));
-    if (is_done && !asked->wants_json && !asked->is_quiet) {
+                         job_open(&work, asked, options) && deliver(work.model, asked->output_path);
+    if (is_done && !asked->wants_json && !asked->is_quiet &&
+        !names_standard_output(asked->output_path)) {
         printf("saved %s\n", printable(asked->output_path));
     }
     if (is_done) {

@@ -1,14 +1,17 @@
 #include "cli/result_files.h"
 
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "cli/display.h"
 #include "cli/draft.h"
+#include "cli/file_guard.h"
 #include "cli/folders.h"
 #include "cli/reshaping.h"
 #include "cli/result_sheet.h"
 #include "cli/sounds.h"
+#include "cli/standard_output.h"
 #include "cli/unicode.h"
 
 typedef struct delivery {
@@ -40,15 +43,6 @@ const char *member_name(const char *name)
     return spelled;
 }
 
-static bool has_text(const text_list *list, const char *text)
-{
-    bool is_there = false;
-    for (size_t index = 0; index < list->count; index++) {
-        is_there |= strcmp(list->items[index], text) == 0;
-    }
-    return is_there;
-}
-
 static bool write_bundle(const delivery *d)
 {
     const bool is_zip = has_extension(d->path, ".npz");
@@ -56,7 +50,7 @@ static bool write_bundle(const delivery *d)
     for (size_t index = 0; index < d->results->count; index++) {
         const char *own = d->results->names[index];
         const char *name = is_zip ? member_name(own) : as_utf8(own);
-        while (has_text(&names, name)) {
+        while (text_list_has(&names, name)) {
             name = text_format("%s_%zu", name, index);
         }
         if (strcmp(name, own) != 0) {
@@ -99,7 +93,7 @@ static bool shape_as_sound(const onr_tensor *output, sizes *shape)
            shape->of[0] <= most_channels;
 }
 
-static bool write_wav(const delivery *d)
+static bool write_audio(const delivery *d)
 {
     const onr_tensor *output = d->results->tensors[0];
     sizes shape;
@@ -123,64 +117,132 @@ typedef struct file_format {
     bool (*write)(const delivery *d);
     bool holds_many;
     bool splits_in_folder; /* There each output has a file of its own. */
-    bool names_files;
+    bool is_text;          /* Then it also names the file behind each row. */
 } file_format;
 
 static const file_format formats[] = {
     {"npy", write_tensor, .splits_in_folder = true},
     {"pb", write_tensor, .splits_in_folder = true},
-    {"wav", write_wav, .splits_in_folder = true},
-    {"csv", write_csv, .holds_many = true, .splits_in_folder = true, .names_files = true},
-    {"json", write_json, .holds_many = true, .names_files = true},
+    {"wav", write_audio, .splits_in_folder = true},
+    {"flac", write_audio, .splits_in_folder = true},
+    {"ogg", write_audio, .splits_in_folder = true},
+    {"opus", write_audio, .splits_in_folder = true},
+    {"mp3", write_audio, .splits_in_folder = true},
+    {"csv", write_csv, .holds_many = true, .splits_in_folder = true, .is_text = true},
+    {"json", write_json, .holds_many = true, .is_text = true},
     {"npz", write_bundle, .holds_many = true},
     {"safetensors", write_bundle, .holds_many = true},
 };
 
 /* ---- Where they go ---- */
 
-/* NULL if -o names a folder. */
-static const file_format *format_of_file(const settings *asked)
+static const file_format *find_format(const char *name)
 {
     for (size_t index = 0; index < COUNT_OF(formats); index++) {
-        if (has_extension(asked->output_path, text_format(".%s", formats[index].name)) &&
-            !is_folder(asked->output_path)) {
+        if (strcasecmp(name, formats[index].name) == 0) {
             return &formats[index];
         }
     }
     return NULL;
 }
 
-static const file_format *choose_format(const settings *asked)
+/* NULL if -o names a folder or standard output. */
+static const file_format *format_of_file(const settings *asked)
 {
-    for (size_t index = 0; asked->output_format && index < COUNT_OF(formats); index++) {
-        if (strcmp(asked->output_format, formats[index].name) == 0) {
-            return &formats[index];
-        }
-    }
-    return format_of_file(asked) ? format_of_file(asked) : formats;
+    const char *dot = strrchr(asked->output_path, '.');
+    return dot && !is_folder(asked->output_path) ? find_format(dot + 1) : NULL;
 }
 
-bool results_check_target(const settings *asked, const job *work)
+static bool writes_folder(const settings *asked)
+{
+    return !format_of_file(asked) && !names_standard_output(asked->output_path);
+}
+
+static const file_format *choose_format(const settings *asked)
+{
+    if (asked->output_format) {
+        return find_format(asked->output_format);
+    }
+    return format_of_file(asked) ? format_of_file(asked)
+                                 : find_format(writes_folder(asked) ? "npy" : "csv");
+}
+
+static bool is_split(const settings *asked)
+{
+    return writes_folder(asked) && choose_format(asked)->splits_in_folder;
+}
+
+static const char *path_of_output(const settings *asked, size_t index)
+{
+    if (!writes_folder(asked)) {
+        return asked->output_path;
+    }
+    const char *stem = is_split(asked) ? text_format("output_%zu", index) : "outputs";
+    return path_join(asked->output_path, text_format("%s.%s", stem, choose_format(asked)->name));
+}
+
+/* Where the names of a folder's files go, or NULL if they need no file of their own. */
+static const char *path_of_file_list(const settings *asked)
+{
+    if (choose_format(asked)->is_text || names_standard_output(asked->output_path)) {
+        return NULL;
+    }
+    return writes_folder(asked) ? path_join(asked->output_path, "files.txt")
+                                : text_format("%s.files.txt", asked->output_path);
+}
+
+/* ---- Before the run ---- */
+
+static bool check_audio_target(const settings *asked, const job *work, bool runs_folder)
+{
+    if (runs_folder) {
+        return refuse("an audio file holds one waveform, and -i is a folder; run each file by "
+                      "itself, or choose another format");
+    }
+    return wanted_sample_rate(asked, work->model) ||
+           refuse("an audio file needs a rate, and the model states none; add --sample-rate");
+}
+
+static bool check_single_target(const settings *asked, size_t count)
 {
     const file_format *format = choose_format(asked);
-    const size_t count = onr_context_output_count(work->context);
-    if (format->write == write_wav && !wanted_sample_rate(asked, work->model)) {
-        return refuse("a WAV file needs a rate, and the model states none; add --sample-rate");
-    }
-    if (!format_of_file(asked)) {
-        return true;
-    }
-    if (format != format_of_file(asked)) {
+    const bool is_standard = names_standard_output(asked->output_path);
+    if (!is_standard && format != format_of_file(asked)) {
         return refuse("--format %s contradicts the extension of %s", format->name,
                       asked->output_path);
     }
     if (count > 1 && !format->holds_many) {
         return refuse("%s can hold one output, and there are %zu; choose one with --output, or "
                       "write a folder or a .npz file",
-                      asked->output_path, count);
+                      is_standard ? format->name : asked->output_path, count);
     }
-    return check_writable(asked->output_path);
+    return is_standard ? format->is_text || standard_output_check_binary(format->name)
+                       : check_writable(asked->output_path);
 }
+
+static bool guard_implied_paths(const settings *asked, const job *work, bool runs_folder)
+{
+    text_list paths = {0};
+    const size_t count = is_split(asked) ? onr_context_output_count(work->context) : 1;
+    for (size_t index = 0; writes_folder(asked) && index < count; index++) {
+        text_list_add(&paths, path_of_output(asked, index));
+    }
+    if (runs_folder && path_of_file_list(asked)) {
+        text_list_add(&paths, path_of_file_list(asked));
+    }
+    return guard_more_outputs("-o", &paths);
+}
+
+bool results_check_target(const settings *asked, const job *work, bool runs_folder)
+{
+    return (choose_format(asked)->write != write_audio ||
+            check_audio_target(asked, work, runs_folder)) &&
+           (writes_folder(asked) ||
+            check_single_target(asked, onr_context_output_count(work->context))) &&
+           guard_implied_paths(asked, work, runs_folder);
+}
+
+/* ---- After it ---- */
 
 static bool check_types(const result_list *results, const file_format *format)
 {
@@ -198,27 +260,20 @@ static bool check_types(const result_list *results, const file_format *format)
     return true;
 }
 
-static const char *numbered_path(const settings *asked, size_t index)
-{
-    return path_join(asked->output_path,
-                     text_format("output_%zu.%s", index, choose_format(asked)->name));
-}
-
-static bool save_each(delivery d, text_list *paths)
+static bool save_each(delivery d)
 {
     const result_list *all = d.results;
     for (size_t index = 0; index < all->count; index++) {
         const result_list one = {all->names + index, all->tensors + index, 1, all->labels,
                                  all->files};
         d.results = &one;
-        d.path = numbered_path(d.asked, index);
-        text_list_add(paths, d.path);
+        d.path = path_of_output(d.asked, index);
         if (!choose_format(d.asked)->write(&d)) {
             return false;
         }
     }
-    if (access(numbered_path(d.asked, all->count), F_OK) == 0) {
-        note("%s is left from an earlier run", numbered_path(d.asked, all->count));
+    if (access(path_of_output(d.asked, all->count), F_OK) == 0) {
+        note("%s is left from an earlier run", path_of_output(d.asked, all->count));
     }
     return true;
 }
@@ -233,21 +288,39 @@ static bool save_file_names(const text_list *files, const char *path)
     return draft_save(&list, path);
 }
 
+static bool save_at(const void *contents, const char *path)
+{
+    delivery d = *(const delivery *)contents;
+    d.path = path;
+    return choose_format(d.asked)->write(&d);
+}
+
+static bool save_to_standard_output(const delivery *d)
+{
+    const file_format *format = choose_format(d->asked);
+    if (!d->asked->output_format && !result_sheet_can_hold(d->results)) {
+        note("the outputs make no table, so they are written as JSON");
+        return write_json(d);
+    }
+    return format->is_text ? format->write(d) : standard_output_save(save_at, d, format->name);
+}
+
 bool results_save(const result_list *results, const settings *asked, const onr_model *model,
                   text_list *paths)
 {
     const file_format *format = choose_format(asked);
-    const char *folder = format_of_file(asked) ? NULL : asked->output_path;
-    const delivery d = {results, asked, model,
-                        folder ? path_join(folder, text_format("outputs.%s", format->name))
-                               : asked->output_path};
-    const bool is_split = folder && format->splits_in_folder;
-    for (size_t index = 0; !is_split && index < results->count; index++) {
-        text_list_add(paths, d.path);
+    const delivery d = {results, asked, model, path_of_output(asked, 0)};
+    for (size_t index = 0; index < results->count; index++) {
+        text_list_add(paths, path_of_output(asked, index));
     }
-    return check_types(results, format) && (!folder || make_folder(folder)) &&
-           (is_split ? save_each(d, paths) : format->write(&d)) &&
-           (results->files.count == 0 || format->names_files ||
-            save_file_names(&results->files, folder ? path_join(folder, "files.txt")
-                                                    : text_format("%s.files.txt", d.path)));
+    if (!check_types(results, format)) {
+        return false;
+    }
+    if (names_standard_output(d.path)) {
+        return save_to_standard_output(&d);
+    }
+    return (!writes_folder(asked) || make_folder(asked->output_path)) &&
+           (is_split(asked) ? save_each(d) : format->write(&d)) &&
+           (results->files.count == 0 || !path_of_file_list(asked) ||
+            save_file_names(&results->files, path_of_file_list(asked)));
 }

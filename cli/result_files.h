@@ -1,4 +1,5 @@
-/* Writes results where -o says: a file for each in a folder, or all in one file. */
+/* Writes results where -o says: a file for each in a folder, or all in one file or on standard
+ * output. */
 #ifndef CLI_RESULT_FILES_H
 #define CLI_RESULT_FILES_H
 
@@ -6,7 +7,7 @@
 #include "cli/results.h"
 
 /* Finds before the run what would go wrong after it, and writes nothing. */
-bool results_check_target(const settings *asked, const job *work);
+bool results_check_target(const settings *asked, const job *work, bool runs_folder);
 
 /* Sets the path that each result went to. */
 bool results_save(const result_list *results, const settings *asked, const onr_model *model,

@@ -55,7 +55,7 @@ static bool has_same_keys(const onr_tensor *maps)
     return is_same;
 }
 
-static bool check_results(const result_list *results)
+bool result_sheet_can_hold(const result_list *results)
 {
     for (size_t index = 0; index < results->count; index++) {
         const onr_tensor *output = results->tensors[index];
@@ -178,7 +178,7 @@ static void write_row(const result_list *results, int64_t number, FILE *stream)
 
 bool result_sheet_save(const result_list *results, const char *path)
 {
-    if (!check_results(results)) {
+    if (!result_sheet_can_hold(results)) {
         return false;
     }
     draft file;

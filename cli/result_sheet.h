@@ -7,4 +7,7 @@
 /* The results stand side by side, so they must have as many rows. */
 bool result_sheet_save(const result_list *results, const char *path);
 
+/* Fails with the reason if they make no table. */
+bool result_sheet_can_hold(const result_list *results);
+
 #endif

@@ -1,8 +1,11 @@
 /* onnxrun run: runs a model, and shows or saves its outputs. */
+#include <string.h>
+
 #include "cli/commands.h"
 #include "cli/labels.h"
 #include "cli/result_files.h"
 #include "cli/run_folder.h"
+#include "cli/standard_output.h"
 
 static bool feed(input_set *inputs, const job *work, const settings *asked)
 {
@@ -16,11 +19,17 @@ static bool feed(input_set *inputs, const job *work, const settings *asked)
     return is_fed;
 }
 
+static bool wants_summaries(const settings *asked)
+{
+    return !asked->output_path || asked->top ||
+           (!asked->is_quiet && !names_standard_output(asked->output_path));
+}
+
 static bool run_once(const job *work, const settings *asked, const text_list *labels)
 {
     result_list results;
     text_list paths = {0};
-    if (!(!asked->batch || refuse("--batch is for a folder of pictures, and no input is one")) ||
+    if (!(!asked->batch || refuse("--batch is for a folder of files, and no input is one")) ||
         !job_succeeded(work, onr_context_run(work->context)) ||
         !results_gather(work->context, asked, labels, &results) ||
         (asked->output_path && !results_save(&results, asked, work->model, &paths))) {
@@ -29,7 +38,7 @@ static bool run_once(const job *work, const settings *asked, const text_list *la
     json_t *outputs = NULL;
     if (asked->wants_json) {
         outputs = results_report(&results, asked, MOST_REPORTED_VALUES);
-    } else if (!asked->is_quiet || !asked->output_path || asked->top) {
+    } else if (wants_summaries(asked)) {
         results_print(&results, asked);
     }
     for (size_t index = 0; outputs && index < paths.count; index++) {
@@ -44,22 +53,37 @@ static bool run_and_show(const job *work, const settings *asked)
 {
     text_list labels = labels_of_model(work->model);
     input_set inputs = {.takes_folder = true};
-    const bool is_done = (!asked->labels_path || labels_read(asked->labels_path, &labels)) &&
-                         (!asked->output_path || results_check_target(asked, work)) &&
-                         feed(&inputs, work, asked) &&
-                         (inputs.folder ? run_folder(work, asked, &inputs, &labels)
-                                        : run_once(work, asked, &labels));
+    const bool is_done =
+        (!asked->labels_path || labels_read(asked->labels_path, &labels)) &&
+        feed(&inputs, work, asked) &&
+        (!asked->output_path || results_check_target(asked, work, inputs.folder != NULL)) &&
+        (inputs.folder ? run_folder(work, asked, &inputs, &labels)
+                       : run_once(work, asked, &labels));
     inputs_release(&inputs);
     return is_done;
 }
 
-static exit_status run(const settings *asked, onr_options *options)
+/* With `-o -`, --json stands for --format json. */
+static bool settle_format(settings *asked)
 {
+    if (asked->wants_json && names_standard_output(asked->output_path)) {
+        if (asked->output_format && strcmp(asked->output_format, "json") != 0) {
+            return refuse("--json contradicts --format %s, since both are for standard output",
+                          asked->output_format);
+        }
+        asked->output_format = "json";
+        asked->wants_json = false;
+    }
+    return asked->output_path || !asked->output_format ||
+           refuse("--format is for the files that -o DIR writes, and there is no -o");
+}
+
+static exit_status run(const settings *given, onr_options *options)
+{
+    settings asked = *given;
     job work = {0};
-    bool is_done = (asked->output_path || !asked->output_format ||
-                    refuse("--format is for the files that -o DIR writes, and there is no -o")) &&
-                   job_open(&work, asked, options) && job_start(&work, &asked->outputs) &&
-                   run_and_show(&work, asked);
+    bool is_done = settle_format(&asked) && job_open(&work, &asked, options) &&
+                   job_start(&work, &asked.outputs) && run_and_show(&work, &asked);
     job_close(&work);
     return is_done ? EXIT_DONE : EXIT_REFUSED;
 }

@@ -8,37 +8,44 @@
 #include "cli/progress.h"
 #include "cli/reshaping.h"
 #include "cli/result_files.h"
+#include "cli/sounds.h"
 #include "cli/timing.h"
 
 enum {
     DEFAULT_BATCH = 16
 };
 
-/* Its arrays are made beforehand, since scratch is rewound after each picture. */
+/* Its arrays are made beforehand, since scratch is rewound after each file. */
 typedef struct folder_run {
     const job *work;
     const settings *asked;
     const input_set *inputs;
     const text_list *labels;
     text_list files;
+    bool is_audio; /* Otherwise they are images. */
     size_t batch_size;
     bool is_batch_fixed;
 
-    const onr_tensor **waiting; /* Owned: the pictures of the next batch. */
+    const onr_tensor **waiting; /* Owned: the files of the next batch. */
     size_t waiting_count;
     text_list done; /* The files that have run, and then room for those that are waiting. */
     size_t skipped;
 
-    /* For -o, each output of each picture that has run, owned: all of one output, then the next. */
+    /* For -o, each output of each file that has run, owned: all of one output, then the next. */
     const onr_tensor **kept;
     json_t *reports;
     progress_meter meter;
     double batch_start_ms;
 } folder_run;
 
+static const char *file_noun(const folder_run *run)
+{
+    return run->is_audio ? "audio file" : "picture";
+}
+
 /* ---- The size of a batch ---- */
 
-/* Whether the model says that the first axis of each output is that of the pictures. */
+/* Whether the model says that the first axis of each output is that of the files. */
 static bool declares_batches(const folder_run *run, const onr_port *input)
 {
     const onr_model *model = run->work->model;
@@ -59,14 +66,16 @@ static bool choose_batch_size(folder_run *run)
     const onr_port *port = run->inputs->folder->port;
     const dimension_list *known = &run->inputs->dimensions;
     int64_t fixed = onr_port_rank(port) < 0 ? -1 : dimensions_find(known, port, 0);
-    fixed = takes_picture_batches(port, known) ? fixed : 1;
+    const bool takes_batches =
+        run->is_audio ? takes_audio_batches(port) : takes_picture_batches(port, known);
+    fixed = takes_batches ? fixed : 1;
     const int64_t asked = run->asked->batch;
     run->is_batch_fixed = fixed > 0;
     if (fixed > 0) {
         run->batch_size = (size_t)fixed;
         return !asked || asked == fixed ||
                refuse("--batch cannot change input \"%s\", which takes %s at a time",
-                      onr_port_name(port), count_text(fixed, "picture"));
+                      onr_port_name(port), count_text(fixed, file_noun(run)));
     }
     const bool has_batches = onr_port_rank(port) > 0 && declares_batches(run, port);
     run->batch_size = asked ? (size_t)asked : has_batches ? DEFAULT_BATCH : 1;
@@ -91,7 +100,7 @@ static bool take_row(const result_list *batch, size_t index, size_t rows, size_t
     return row_copy(output, (int64_t)row, true, (onr_tensor **)part);
 }
 
-static void show_picture(folder_run *run, const result_list *results, const char *file)
+static void show_file(folder_run *run, const result_list *results, const char *file)
 {
     const settings *asked = run->asked;
     if (asked->wants_json) {
@@ -113,7 +122,7 @@ static bool deliver_row(folder_run *run, const result_list *batch, size_t rows, 
         is_sound = take_row(batch, index, rows, row, &one.tensors[index]);
     }
     if (is_sound) {
-        show_picture(run, &one, run->done.items[run->done.count]);
+        show_file(run, &one, run->done.items[run->done.count]);
     }
     for (size_t index = 0; index < batch->count; index++) {
         if (run->kept) {
@@ -128,7 +137,7 @@ static bool deliver_row(folder_run *run, const result_list *batch, size_t rows, 
 
 static bool feed_batch(folder_run *run, size_t rows)
 {
-    /* The last picture fills up a batch of a fixed size. */
+    /* The last file fills up a batch of a fixed size. */
     for (size_t row = run->waiting_count; row < rows; row++) {
         run->waiting[row] = run->waiting[row - 1];
     }
@@ -175,10 +184,16 @@ static bool run_batch(folder_run *run)
     return is_sound;
 }
 
-static bool add_picture(folder_run *run, const char *file)
+static bool read_file(const folder_run *run, slot *input)
 {
-    slot picture = {.port = run->inputs->folder->port, .path = file};
-    if (!picture_read(&picture, &run->asked->pictures, &run->inputs->dimensions)) {
+    return run->is_audio ? sound_read(input, run->asked, run->work->model)
+                         : picture_read(input, &run->asked->pictures, &run->inputs->dimensions);
+}
+
+static bool add_file(folder_run *run, const char *file)
+{
+    slot input = {.port = run->inputs->folder->port, .path = file};
+    if (!read_file(run, &input)) {
         /* That is a fault of the flags or the model, and not of this file. */
         if (failure_status() == ONR_ERROR_INPUT) {
             return false;
@@ -188,12 +203,12 @@ static bool add_picture(folder_run *run, const char *file)
         run->skipped++;
         return true;
     }
-    if (run->waiting_count > 0 && !are_alike(run->waiting[0], picture.tensor) && !run_batch(run)) {
-        slot_release(&picture);
+    if (run->waiting_count > 0 && !are_alike(run->waiting[0], input.tensor) && !run_batch(run)) {
+        slot_release(&input);
         return false;
     }
     run->done.items[run->done.count + run->waiting_count] = file;
-    run->waiting[run->waiting_count++] = picture.tensor;
+    run->waiting[run->waiting_count++] = input.tensor;
     return run->waiting_count < run->batch_size || run_batch(run);
 }
 
@@ -229,12 +244,12 @@ static bool save_kept(const folder_run *run)
     return is_sound;
 }
 
-static bool run_pictures(folder_run *run)
+static bool run_files(folder_run *run)
 {
     bool is_sound = true;
     for (size_t index = 0; is_sound && index < run->files.count; index++) {
         const void *mark = scratch_mark();
-        is_sound = add_picture(run, run->files.items[index]);
+        is_sound = add_file(run, run->files.items[index]);
         if (is_sound) {
             scratch_rewind(mark);
         }
@@ -249,6 +264,7 @@ bool run_folder(const job *work, const settings *asked, input_set *inputs, const
 {
     const char *folder = inputs->folder->path;
     folder_run run = {work, asked, inputs, labels, inputs->pictures, .batch_start_ms = now_ms()};
+    run.is_audio = is_sound_file(run.files.items[0]);
     if (!choose_batch_size(&run)) {
         return false;
     }
@@ -258,9 +274,9 @@ bool run_folder(const job *work, const settings *asked, input_set *inputs, const
         kept_count ? (const onr_tensor **)scratch_allocate(kept_count, sizeof(onr_tensor *)) : NULL;
     run.waiting = (const onr_tensor **)scratch_allocate(run.batch_size, sizeof(onr_tensor *));
     run.done.items = (const char **)scratch_allocate(run.files.count, sizeof(char *));
-    run.meter = progress_start("picture", asked->is_quiet);
+    run.meter = progress_start(file_noun(&run), asked->is_quiet);
     run.reports = json_array();
-    const bool is_done = run_pictures(&run);
+    const bool is_done = run_files(&run);
     for (size_t index = 0; index < kept_count; index++) {
         onr_tensor_release((onr_tensor *)run.kept[index]);
     }
@@ -268,7 +284,9 @@ bool run_folder(const job *work, const settings *asked, input_set *inputs, const
         json_decref(run.reports);
         return false;
     }
-    job_finish_output(work, asked, json_pack("{so}", "pictures", run.reports));
-    return run.skipped == 0 || refuse("%zu of the %s in %s could not be read", run.skipped,
-                                      count_text((int64_t)run.files.count, "picture"), folder);
+    job_finish_output(work, asked,
+                      json_pack("{so}", run.is_audio ? "audio" : "pictures", run.reports));
+    return run.skipped == 0 ||
+           refuse("%zu of the %s in %s could not be read", run.skipped,
+                  count_text((int64_t)run.files.count, file_noun(&run)), folder);
 }

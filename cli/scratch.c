@@ -78,6 +78,15 @@ void text_list_add(text_list *list, const char *text)
     list->items[list->count++] = text;
 }
 
+bool text_list_has(const text_list *list, const char *text)
+{
+    bool is_there = false;
+    for (size_t index = 0; index < list->count; index++) {
+        is_there |= strcmp(list->items[index], text) == 0;
+    }
+    return is_there;
+}
+
 const char *text_list_join(const text_list *list, const char *separator)
 {
     size_t size = 1;

@@ -4,6 +4,7 @@
 #define CLI_SCRATCH_H
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #define PRINTF_LIKE(format_index, first_argument) \
@@ -31,6 +32,7 @@ typedef struct text_list {
 
 /* Keeps the pointer. */
 void text_list_add(text_list *list, const char *text);
+bool text_list_has(const text_list *list, const char *text);
 const char *text_list_join(const text_list *list, const char *separator);
 
 /* For loops that would otherwise grow: rewinding frees all that came after the mark. */

@@ -12,9 +12,13 @@
 bool is_sound_file(const char *path)
 {
     /* The library says which of these it can't read. */
-    static const char *const extensions[] = {".wav", ".mp3", ".flac", ".ogg", ".opus", ".m4a"};
+    static const char *const extensions[] = {".wav", ".wave", ".rf64", ".w64", ".flac", ".ogg",
+                                             ".oga", ".opus", ".mp3",  ".aif", ".aiff", ".aifc",
+                                             ".au",  ".caf",  ".sph",  ".m4a", ".aac"};
     return has_any_extension(path, extensions, COUNT_OF(extensions)) ||
-           file_has_bytes(path, 8, "WAVE");
+           file_has_bytes(path, 8, "WAVE") || file_has_bytes(path, 8, "AIFF") ||
+           file_has_bytes(path, 0, "fLaC") || file_has_bytes(path, 0, "OggS") ||
+           file_has_bytes(path, 0, "ID3");
 }
 
 int64_t wanted_sample_rate(const settings *asked, const onr_model *model)
@@ -47,6 +51,11 @@ static int choose_time_axis(const onr_port *port)
         }
     }
     return chosen;
+}
+
+bool takes_audio_batches(const onr_port *port)
+{
+    return onr_port_rank(port) > 1 && onr_port_size(port, 0) < 0 && choose_time_axis(port) > 0;
 }
 
 static bool find_layout(const onr_port *port, int64_t channels, int64_t frames, layout *wanted)
@@ -143,8 +152,11 @@ static bool fit(const onr_tensor *sound, const settings *asked, slot *input)
     }
     const int64_t length = wanted.shape.of[wanted.time_axis];
     if (frames > length) {
-        return refuse("it has %" PRId64 " samples, and input \"%s\" takes only %" PRId64, frames,
-                      onr_port_name(input->port), length);
+        /* The fault is this file's, so the rest of a folder can still run. */
+        failure_set(ONR_ERROR_FORMAT,
+                    "it has %" PRId64 " samples, and input \"%s\" takes only %" PRId64, frames,
+                    onr_port_name(input->port), length);
+        return false;
     }
     if (frames < length) {
         note("%s: added silence, to make %" PRId64 " samples", input->path, length);

@@ -1,9 +1,6 @@
 #include "cli/timeline.h"
 
-#include <errno.h>
-#include <string.h>
-
-#include "cli/messages.h"
+#include "cli/draft.h"
 
 enum {
     MOST_RUNS = 20
@@ -75,8 +72,7 @@ bool timeline_save(const timeline *line, const char *path)
         json_array_append_new(events, report_event(&line->events[index], line->events->start_ms));
     }
     json_t *trace = json_pack("{so}", "traceEvents", events);
-    const bool is_written = json_dump_file(trace, path, JSON_COMPACT) == 0 ||
-                            refuse("cannot write %s: %s", path, strerror(errno));
-    json_decref(trace);
-    return is_written;
+    draft file;
+    report_write(trace, draft_begin(&file));
+    return draft_save(&file, path);
 }

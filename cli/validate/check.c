@@ -44,9 +44,18 @@ static bool apply_word(const char *word, settings *other)
 
 static const char *configuration_text(const settings *asked)
 {
-    return text_format("%s %s %s %d", asked->device ? asked->device : "cpu",
+    const char *device = asked->device ? asked->device : "cpu";
+    return text_format("%s %s %s %d", strcmp(device, "cuda") == 0 ? "cuda:0" : device,
                        asked->isa ? asked->isa : "auto",
                        asked->precision ? asked->precision : "f32", asked->skips_optimizing);
+}
+
+static bool check_differ(const settings *asked, const settings *other)
+{
+    return strcmp(configuration_text(asked), configuration_text(other)) != 0 ||
+           refuse("--against %s changes nothing, so nothing could differ; choose the first "
+                  "configuration with --device, --isa or --precision",
+                  asked->validation.against);
 }
 
 bool settings_against(const settings *asked, settings *other)
@@ -56,10 +65,7 @@ bool settings_against(const settings *asked, settings *other)
     for (char *rest = text_format("%s", asked->validation.against); is_sound && rest;) {
         is_sound = apply_word(strsep(&rest, ","), other);
     }
-    return is_sound && (strcmp(configuration_text(asked), configuration_text(other)) != 0 ||
-                        refuse("--against %s changes nothing, so nothing could differ; choose the "
-                               "first configuration with --device, --isa or --precision",
-                               asked->validation.against));
+    return is_sound && check_differ(asked, other);
 }
 
 bool checker_open(checker *c, const settings *asked)
@@ -80,17 +86,20 @@ void checker_close(checker *c)
 /* ---- One data set ---- */
 
 typedef struct trial {
-    const settings *asked;
+    settings asked; /* With only the --dim arguments that the model has. */
+    text_list dimension_names;
     job subject;
     job authority; /* Unused without --against. */
     tolerance allowed;
     double error; /* The largest so far, or NaN. */
     divergence diverged;
+    bool has_evidence;       /* Some output has had a value to compare. */
+    const char *idle_output; /* The first that had none, described. */
 } trial;
 
 static verdict run_with(const trial *t, const job *work, const port_list *inputs)
 {
-    const text_list *outputs = &t->asked->outputs;
+    const text_list *outputs = &t->asked.outputs;
     if (!inputs_feed(inputs, work)) {
         return unless_unsupported(VERDICT_BAD_DATA);
     }
@@ -159,13 +168,57 @@ static verdict check_loaded(trial *t, const data_set *set)
     return result == VERDICT_PASS ? compare_results(t, set) : result;
 }
 
+/* Whether the data set states that the output is as it is, whatever that is. */
+static bool is_stored_so(const trial *t, const char *path, size_t index)
+{
+    data_set set = {0};
+    const bool is_so = path && t->asked.outputs.count == 0 &&
+                       data_set_load(path, t->subject.model, true, &set) &&
+                       set.expected.slots[index].tensor &&
+                       !find_mismatch(onr_context_output(t->subject.context, index),
+                                      set.expected.slots[index].tensor, t->allowed);
+    data_set_release(&set);
+    return is_so;
+}
+
+/* Two configurations agree on NaN, and on an empty tensor, whatever they computed before it.
+ * `path` is that of the data set, or NULL. */
+static verdict weigh_agreement(trial *t, const char *path)
+{
+    const onr_context *context = t->subject.context;
+    for (size_t index = 0; index < onr_context_output_count(context); index++) {
+        const evidence found = weigh_evidence(onr_context_output(context, index));
+        const char *name = onr_context_output_name(context, index);
+        if (found == EVIDENCE_VALUES || !t->authority.context || is_stored_so(t, path, index)) {
+            t->has_evidence = true;
+        } else if (found == EVIDENCE_ALL_NAN) {
+            failure_set(ONR_ERROR_INPUT,
+                        "nothing to compare: output \"%s\" is all NaN in both configurations; give "
+                        "inputs that suit the model with -i",
+                        name);
+            return VERDICT_BAD_DATA;
+        } else if (!t->idle_output) {
+            t->idle_output =
+                text_format("output \"%s\" %s", name,
+                            found == EVIDENCE_EMPTY ? "is empty" : "has no finite value");
+        }
+    }
+    return VERDICT_PASS;
+}
+
+static verdict check_and_weigh(trial *t, const data_set *set, const char *path)
+{
+    const verdict result = check_loaded(t, set);
+    return result == VERDICT_PASS ? weigh_agreement(t, path) : result;
+}
+
 static verdict check_stored(trial *t, const char *path)
 {
     data_set set = {0};
     verdict result = VERDICT_PASS;
     if (!data_set_load(path, t->subject.model, !t->authority.context, &set)) {
         result = unless_unsupported(VERDICT_BAD_DATA);
-    } else if ((result = check_loaded(t, &set)) != VERDICT_PASS) {
+    } else if ((result = check_and_weigh(t, &set, path)) != VERDICT_PASS) {
         (void)refuse_within(basename(path));
     }
     data_set_release(&set);
@@ -177,9 +230,9 @@ static verdict check_given_inputs(trial *t)
 {
     input_set inputs = {0};
     const bool is_read =
-        inputs_read(&inputs, t->subject.model, t->asked) && inputs_make_up(&inputs, t->asked->seed);
+        inputs_read(&inputs, t->subject.model, &t->asked) && inputs_make_up(&inputs, t->asked.seed);
     inputs_note_assumptions(&inputs);
-    const verdict result = is_read ? check_loaded(t, &(data_set){.inputs = inputs.ports})
+    const verdict result = is_read ? check_and_weigh(t, &(data_set){.inputs = inputs.ports}, NULL)
                                    : unless_unsupported(VERDICT_BAD_DATA);
     inputs_release(&inputs);
     return result;
@@ -194,19 +247,43 @@ static bool start(job *work, const char *path, onr_options *options, const setti
            job_check_tensors(work, &asked->outputs);
 }
 
-static verdict try_case(trial *t, const checker *c, const test_case *item)
+/* The flags may leave to the machine what --against names, as with `--against avx2`. */
+static bool check_configurations_differ(const trial *t)
 {
-    if (!start(&t->subject, item->path, c->options, c->asked) ||
-        (c->other_options && !start(&t->authority, item->path, c->other_options, c->asked))) {
-        return unless_unsupported(VERDICT_ERROR);
+    settings first = t->asked;
+    settings other;
+    if (!settings_against(&t->asked, &other)) {
+        return false;
     }
+    first.isa = onr_model_get_facts(t->subject.model)->isa;
+    other.isa = onr_model_get_facts(t->authority.model)->isa;
+    return check_differ(&first, &other);
+}
+
+static verdict require_evidence(const trial *t)
+{
+    if (t->has_evidence) {
+        if (t->idle_output) {
+            note("%s: %s, so only the others were compared", t->subject.path, t->idle_output);
+        }
+        return VERDICT_PASS;
+    }
+    failure_set(ONR_ERROR_INPUT,
+                "nothing to compare: %s; give inputs that suit the model with -i, or choose "
+                "another tensor with --output",
+                t->idle_output);
+    return VERDICT_BAD_DATA;
+}
+
+static verdict check_data(trial *t, const test_case *item)
+{
     text_list sets = {0};
-    if (!choose_tolerance(item->folder, &c->asked->validation, &t->allowed) ||
-        (item->folder[0] && !gives_inputs(c->asked) && !list_data_sets(item->folder, &sets))) {
+    if (!choose_tolerance(item->folder, &t->asked.validation, &t->allowed) ||
+        (item->folder[0] && !gives_inputs(&t->asked) && !list_data_sets(item->folder, &sets))) {
         return VERDICT_BAD_DATA;
     }
-    t->allowed.is_scaled = c->other_options != NULL;
-    if (sets.count == 0 && c->other_options) {
+    t->allowed.is_scaled = t->authority.context != NULL;
+    if (sets.count == 0 && t->authority.context) {
         return check_given_inputs(t);
     }
     if (sets.count == 0) {
@@ -223,6 +300,24 @@ static verdict try_case(trial *t, const checker *c, const test_case *item)
     return result;
 }
 
+static verdict try_case(trial *t, const checker *c, const test_case *item)
+{
+    if (!start(&t->subject, item->path, c->options, c->asked) ||
+        (c->other_options && !start(&t->authority, item->path, c->other_options, c->asked))) {
+        return unless_unsupported(VERDICT_ERROR);
+    }
+    const port_list inputs = model_inputs(t->subject.model);
+    t->dimension_names = dimension_names(&inputs);
+    t->asked.dimensions = c->has_one_case
+                              ? c->asked->dimensions
+                              : dimensions_keep(&c->asked->dimensions, &t->dimension_names);
+    if (c->other_options && !check_configurations_differ(t)) {
+        return VERDICT_BAD_DATA;
+    }
+    const verdict result = check_data(t, item);
+    return result == VERDICT_PASS ? require_evidence(t) : result;
+}
+
 json_t *outcome_create(const char *name, const char *path, verdict result)
 {
     static const char *const names[] = {
@@ -236,19 +331,22 @@ json_t *outcome_create(const char *name, const char *path, verdict result)
     json_t *message = result == VERDICT_PASS
                           ? json_null()
                           : report_text(text_format("%.*s", longest_message, failure_message()));
-    return json_pack("{so ss so so sn sn sb sf}", "name", report_text(name), "status",
+    return json_pack("{so ss so so sn sn sn sb sf}", "name", report_text(name), "status",
                      names[result], "model", report_text(path), "message", message, "error",
-                     "divergence", "checksum", false, "seconds", 0.0);
+                     "dimensions", "divergence", "checksum", false, "seconds", 0.0);
 }
 
 json_t *check_case(const checker *c, const test_case *item, counters *total)
 {
-    trial t = {.asked = c->asked, .error = NAN};
+    trial t = {.asked = *c->asked, .error = NAN};
     const verdict result = try_case(&t, c, item);
     const bool is_fatal = result == VERDICT_ERROR && failure_status() == ONR_ERROR_DEVICE;
     json_t *outcome = is_fatal ? NULL : outcome_create(item->name, item->path, result);
     if (outcome && !isnan(t.error)) {
         json_object_set_new(outcome, "error", report_real(t.error));
+    }
+    if (outcome && t.subject.context) {
+        json_object_set_new(outcome, "dimensions", report_texts(&t.dimension_names));
     }
     if (outcome && t.diverged.node) {
         json_object_set_new(outcome, "divergence",

@@ -22,6 +22,7 @@ typedef struct checker {
     const settings *asked;
     onr_options *options;
     onr_options *other_options; /* Of --against, or NULL. */
+    bool has_one_case; /* Then a --dim that the model lacks need not wait for the others. */
 } checker;
 
 /* The settings that --against asks for. */

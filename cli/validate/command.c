@@ -1,12 +1,16 @@
 /* onnxrun validate: checks models against their stored outputs, or against another way to run. */
 #include <string.h>
 
+#include "cli/archive.h"
 #include "cli/commands.h"
+#include "cli/file_guard.h"
 #include "cli/folders.h"
 #include "cli/inputs.h"
+#include "cli/tensor_files.h"
 #include "cli/validate/crew.h"
 #include "cli/validate/manifest.h"
 #include "cli/validate/reports.h"
+#include "cli/validate/tolerances.h"
 
 static bool check_flags(const settings *asked)
 {
@@ -16,10 +20,49 @@ static bool check_flags(const settings *asked)
         return refuse("inputs, --dim and --output are for --against; stored outputs go with their "
                       "stored inputs");
     }
-    return (!flags->against || settings_against(asked, &other)) &&
+    return dimensions_check(&asked->dimensions, NULL, NULL) &&
+           (!flags->against || settings_against(asked, &other)) &&
            (!flags->manifest_path || manifest_check_form(flags->manifest_path)) &&
            (!flags->junit_path || check_writable(flags->junit_path)) &&
            (!flags->markdown_path || check_writable(flags->markdown_path));
+}
+
+/* A data set is a file, or a folder of them. */
+static bool guard_data_set(const char *path)
+{
+    text_list files = {0};
+    bool is_spared =
+        guard_input(path, "a case's data") && (!is_folder(path) || list_folder(path, &files));
+    for (size_t index = 0; is_spared && index < files.count; index++) {
+        const char *name = files.items[index];
+        is_spared = !(has_extension(name, ".pb") || names_bundle(name)) ||
+                    guard_input(path_join(path, name), "a case's data");
+    }
+    return is_spared;
+}
+
+static bool guard_case(const test_case *item, const validation_settings *flags)
+{
+    if (names_builtin(item->path)) {
+        return true;
+    }
+    const char *manifest = manifest_locate(flags->manifest_path, item->path);
+    if (manifest && !guard_input(manifest, "a manifest")) {
+        return false;
+    }
+    if (item->is_archive) {
+        /* Its checksum is checked with the archive's. */
+        const int stem = (int)(strlen(item->path) - archive_extension_length(item->path));
+        return guard_input(item->path, "an archive of cases") &&
+               guard_input(text_format("%.*s.onnx", stem, item->path), "a case's model");
+    }
+    text_list sets = {0};
+    bool is_spared = guard_input(item->path, "a case's model") && guard_tolerances(item->folder) &&
+                     list_data_sets(item->folder, &sets);
+    for (size_t index = 0; is_spared && index < sets.count; index++) {
+        is_spared = guard_data_set(sets.items[index]);
+    }
+    return is_spared;
 }
 
 /* The names inside an archive are not known until it is opened. That takes long, so it is done only
@@ -66,6 +109,25 @@ static bool check_patterns_matched(const case_list *all, const json_t *outcomes,
     return true;
 }
 
+/* Each model takes the dimensions that it has, so a misspelt name shows only at the end. */
+static bool check_dimensions_matched(const json_t *outcomes, const text_list *arguments)
+{
+    text_list names = {0};
+    size_t models = 0;
+    for (size_t index = 0; arguments->count > 0 && index < json_array_size(outcomes); index++) {
+        const json_t *own = json_object_get(json_array_get(outcomes, index), "dimensions");
+        models += json_is_array(own);
+        for (size_t item = 0; item < json_array_size(own); item++) {
+            const char *name = json_string_value(json_array_get(own, item));
+            if (!text_list_has(&names, name)) {
+                text_list_add(&names, name);
+            }
+        }
+    }
+    return models == 0 ||
+           dimensions_check(arguments, &names, models > 1 ? "the models'" : "the model's");
+}
+
 static bool check_all(const settings *asked, json_t *outcomes, counters *total)
 {
     case_list all = {0};
@@ -75,6 +137,11 @@ static bool check_all(const settings *asked, json_t *outcomes, counters *total)
         }
     }
     const validation_settings *flags = &asked->validation;
+    for (size_t index = 0; guard_is_needed() && index < all.count; index++) {
+        if (!guard_case(&all.items[index], flags)) {
+            return false;
+        }
+    }
     const case_list chosen = choose_items(&all, &flags->names);
     settings shared = *asked;
     if (asked->threads == 0) {
@@ -84,6 +151,7 @@ static bool check_all(const settings *asked, json_t *outcomes, counters *total)
     }
     return crew_check(&chosen, &shared, outcome_print, outcomes, total) &&
            check_patterns_matched(&all, outcomes, &flags->names) &&
+           check_dimensions_matched(outcomes, &asked->dimensions) &&
            (!flags->junit_path || outcomes_save_junit(outcomes, flags->junit_path)) &&
            (!flags->markdown_path || outcomes_save_markdown(outcomes, flags->markdown_path));
 }

@@ -228,3 +228,36 @@ const char *find_mismatch(const onr_tensor *actual, const onr_tensor *expected, 
         element_text(actual, found.worst_index, digits),
         element_text(expected, found.worst_index, digits), margin);
 }
+
+static evidence stronger(evidence one, evidence other)
+{
+    return one > other ? one : other;
+}
+
+static evidence weigh_element(const onr_tensor *tensor, int64_t index)
+{
+    double parts[2] = {0};
+    if (kind_of(onr_tensor_type(tensor)) == ELEMENT_COMPLEX) {
+        element_complex(tensor, index, parts);
+    } else if (kind_of(onr_tensor_type(tensor)) == ELEMENT_REAL) {
+        read_reals(tensor, index, 1, parts);
+    }
+    if (isnan(parts[0]) || isnan(parts[1])) {
+        return EVIDENCE_ALL_NAN;
+    }
+    return isinf(parts[0]) || isinf(parts[1]) ? EVIDENCE_NOT_FINITE : EVIDENCE_VALUES;
+}
+
+evidence weigh_evidence(const onr_tensor *value)
+{
+    const onr_type type = onr_tensor_type(value);
+    const int64_t count = onr_type_is_container(type) ? 0 : onr_tensor_count(value);
+    evidence most = EVIDENCE_EMPTY;
+    for (size_t item = type == ONR_TYPE_MAP; item < onr_container_count(value); item++) {
+        most = stronger(most, weigh_evidence(onr_container_item(value, item)));
+    }
+    for (int64_t index = 0; most != EVIDENCE_VALUES && index < count; index++) {
+        most = stronger(most, weigh_element(value, index));
+    }
+    return most;
+}

@@ -23,4 +23,15 @@ const char *find_mismatch(const onr_tensor *actual, const onr_tensor *expected, 
  * of one shape, or containers of such. */
 double measure_error(const onr_tensor *actual, const onr_tensor *expected);
 
+/* How much it proves that another value agrees with this one, from least to most. */
+typedef enum evidence {
+    EVIDENCE_EMPTY,
+    EVIDENCE_ALL_NAN,
+    EVIDENCE_NOT_FINITE,
+    EVIDENCE_VALUES
+} evidence;
+
+/* Of a container, the most of any item, leaving out a map's keys. */
+evidence weigh_evidence(const onr_tensor *value);
+
 #endif

@@ -193,9 +193,14 @@ bool manifest_check_form(const char *given)
     return is_sound;
 }
 
+const char *manifest_locate(const char *given, const char *path)
+{
+    return given ? given : find_above(path);
+}
+
 bool manifest_check(const char *given, const char *path, bool *is_listed)
 {
-    const char *manifest = given ? given : find_above(path);
+    const char *manifest = manifest_locate(given, path);
     json_t *entries = NULL;
     *is_listed = false;
     const bool is_sound =

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/file_guard.h"
 #include "cli/messages.h"
 #include "cli/report.h"
 #include "cli/shelf.h"
@@ -72,21 +73,32 @@ static bool parse_config(char *text, tolerance *allowed)
     return true;
 }
 
-static bool apply_file(const char *path, bool (*parse)(char *text, tolerance *allowed),
-                       tolerance *allowed)
+/* The later overrides the earlier. */
+static const struct {
+    const char *name;
+    bool (*parse)(char *text, tolerance *allowed);
+} files[] = {{"data.json", parse_json}, {"config.txt", parse_config}};
+
+bool guard_tolerances(const char *folder)
 {
-    char *text = NULL;
-    return !shelf_has_file(path) ||
-           (shelf_load_text(path, &text) && (parse(text, allowed) || refuse_within(path)));
+    bool are_spared = true;
+    for (size_t index = 0; are_spared && index < COUNT_OF(files); index++) {
+        are_spared = guard_input(path_join(folder, files[index].name), "a case's tolerances");
+    }
+    return are_spared;
 }
 
 bool choose_tolerance(const char *folder, const validation_settings *flags, tolerance *allowed)
 {
     /* Those of ONNX's own test runner. */
     *allowed = (tolerance){.relative = 1e-3, .absolute = 1e-7, .is_strict = flags->rtol >= 0};
-    if (folder[0] && !(apply_file(path_join(folder, "data.json"), parse_json, allowed) &&
-                       apply_file(path_join(folder, "config.txt"), parse_config, allowed))) {
-        return false;
+    for (size_t index = 0; folder[0] && index < COUNT_OF(files); index++) {
+        const char *path = path_join(folder, files[index].name);
+        char *text = NULL;
+        if (shelf_has_file(path) && !(shelf_load_text(path, &text) &&
+                                      (files[index].parse(text, allowed) || refuse_within(path)))) {
+            return false;
+        }
     }
     allowed->relative = flags->rtol < 0 ? allowed->relative : flags->rtol;
     allowed->absolute = flags->atol < 0 ? allowed->absolute : flags->atol;

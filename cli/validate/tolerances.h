@@ -7,4 +7,7 @@
 
 bool choose_tolerance(const char *folder, const validation_settings *flags, tolerance *allowed);
 
+/* Fails if a report would replace one of the folder's files of tolerances. */
+bool guard_tolerances(const char *folder);
+
 #endif

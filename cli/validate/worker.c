@@ -120,7 +120,8 @@ void worker_serve(int socket, const case_list *items, const settings *asked)
     (void)sigprocmask(SIG_UNBLOCK, &alarm_signal, NULL);
     (void)signal(SIGALRM, SIG_DFL);
 
-    worker w = {.socket = socket};
+    worker w = {.socket = socket,
+                .checks.has_one_case = items->count == 1 && !items->items[0].is_archive};
     const bool is_ready = checker_open(&w.checks, asked);
     if (!is_ready) {
         finish(&w, NULL, false, NULL);

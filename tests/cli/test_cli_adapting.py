@@ -227,9 +227,9 @@ def test_training_goes_on_from_adapters_with_their_head_and_labels(onnxrun, trai
     flags = "--batch 40 --lr 0.05 --optimizer sgd --save-adapters a.safetensors"
     whole = train(f"{flags} --classes 3 --lora body --labels names.txt --steps 6")
     train(f"{flags} --classes 3 --lora body --labels names.txt --steps 3")
-    assert train(f"{flags} --adapters a.safetensors --steps 3")["losses"] == pytest.approx(
-        whole["losses"][3:], rel=1e-5
-    )
+    Path("a.safetensors").rename("first.safetensors")
+    rest = train(f"{flags} --adapters first.safetensors --steps 3")
+    assert rest["losses"] == pytest.approx(whole["losses"][3:], rel=1e-5)
     assert stored_labels() == ["ant", "bee", "cat"]
     adapted = ["--adapters", "a.safetensors", "-i", save_npy("one.npy", X[:1])]
     assert "bee" in succeeded(onnxrun("run", "model.onnx", *adapted, "--top", "3"))

@@ -117,7 +117,7 @@ def test_no_name_becomes_a_path_outside(onnxrun):
         ("-o out.csv --format npz", "contradicts"),
         ("-o absent/out.csv", "No such file"),
         ("--output y00", 'did you mean "y0"?'),
-        ("--batch 2", "folder of pictures"),
+        ("--batch 2", "folder of files"),
     ],
 )
 def test_a_target_that_cannot_work_is_refused(onnxrun, echo, flags, cause):

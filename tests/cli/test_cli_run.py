@@ -111,12 +111,6 @@ def test_bfloat16_has_no_npy_form(onnxrun):
     assert not Path("out").exists()
 
 
-def test_an_output_may_replace_the_input_that_it_came_from(onnxrun):
-    path = save_npy("output_0.npy", SCORES)
-    succeeded(onnxrun("run", echo_model(port("x", [1, 3])), "-i", path, "-o", "."))
-    assert_same(np.load(path), SCORES)
-
-
 def test_an_unwritable_place_is_named(onnxrun):
     assert_refused(onnxrun(*echo(SCORES), "-o", "x.pb/out"), "cannot make the folder x.pb")
     Path("out/output_0.npy").mkdir(parents=True)

@@ -80,7 +80,7 @@ def test_version(onnxrun):
         ("run model.onnx --rtol 1", "--rtol is not a flag of run"),
         ("run model.onnx --top", "--top needs a value"),
         ("run model.onnx -o --json", "-o needs a value: DIR"),
-        ("run model.onnx --save=", 'expects DIR|FILE, not ""'),
+        ("run model.onnx --save=", 'expects DIR|FILE|-, not ""'),
         ("run model.onnx --json=yes", "--json takes no value"),
         ("run model.onnx --threads 0", "a whole number from 1"),
         ("run model.onnx --threads -1", 'not "-1"'),
