@@ -5,8 +5,8 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -I$(top_srcdir)/include \
 	$(PROTOBUF_C_CFLAGS) $(ZLIB_CFLAGS) $(LIBPNG_CFLAGS) $(LIBJPEG_CFLAGS) $(JANSSON_CFLAGS) \
 	$(LIBZIP_CFLAGS) $(LIBTIFF_CFLAGS) $(LIBWEBP_CFLAGS) $(OPENJPEG_CFLAGS) $(PCRE2_CFLAGS) \
-	$(UTF8PROC_CFLAGS) $(SAMPLERATE_CFLAGS) $(LIBARCHIVE_CFLAGS) $(NETTLE_CFLAGS) \
-	$(MPI_CFLAGS:-I%=-isystem %) $(CUNIT_CFLAGS) $(CUDA_CPPFLAGS)
+	$(UTF8PROC_CFLAGS) $(SNDFILE_CFLAGS) $(SAMPLERATE_CFLAGS) $(LIBARCHIVE_CFLAGS) \
+	$(NETTLE_CFLAGS) $(MPI_CFLAGS:-I%=-isystem %) $(CUNIT_CFLAGS) $(CUDA_CPPFLAGS)
 ## Hidden functions can't be replaced from outside, so they are inlined even in PIC code.
 AM_CFLAGS = -std=c11 -O2 -pthread -fvisibility=hidden -fno-semantic-interposition \
 	$(WARNING_CFLAGS) $(WERROR_CFLAGS)

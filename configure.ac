@@ -42,6 +42,8 @@ AS_IF([test "$enable_kernels_only" != yes], [
     ONR_OPTIONAL_LIBRARY([OPENJPEG], [openjpeg], [JPEG 2000 images], [loaded], [libopenjp2])
     ONR_OPTIONAL_LIBRARY([PCRE2], [pcre2], [regular expressions], [loaded], [libpcre2-8 >= 10.30])
     ONR_OPTIONAL_LIBRARY([UTF8PROC], [utf8proc], [changes of case], [loaded], [libutf8proc])
+    dnl MP3 came in 1.1.
+    ONR_OPTIONAL_LIBRARY([SNDFILE], [sndfile], [audio files], [loaded], [sndfile >= 1.1])
     ONR_OPTIONAL_LIBRARY([SAMPLERATE], [samplerate], [changes of sample rate], [loaded])
     ONR_OPTIONAL_LIBRARY([LIBARCHIVE], [libarchive], [archives of models], [loaded])
     ONR_OPTIONAL_LIBRARY([NETTLE], [nettle], [checksums of models], [loaded])

@@ -1,209 +1,452 @@
-/* A WAV file is a row of chunks, each with a name, a size and a pad to an even length. */
-#include <math.h>
-#include <string.h>
-
+/* Audio files, by way of libsndfile. That gives whatever samples it finds and calls it success, so
+ * the lengths that a file states are checked here. */
 #include "base/error.h"
-#include "base/memory.h"
 #include "formats/audio.h"
+
+#ifdef HAVE_SNDFILE
+
+#include <inttypes.h>
+#include <math.h>
+#include <sndfile.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/arithmetic.h"
+#include "base/array.h"
+#include "formats/byte_cursor.h"
 #include "formats/byte_order.h"
+#include "formats/loaded_library.h"
 #include "formats/output_file.h"
 
+/* clang-format off */
+#define SNDFILE_FUNCTIONS(X) \
+    X(sf_open_virtual) X(sf_close) X(sf_error) X(sf_strerror) X(sf_command) X(sf_format_check) \
+    X(sf_read_float) X(sf_write_float)
+/* clang-format on */
+
+LOADED_LIBRARY(sndfile, SNDFILE_FUNCTIONS, "libsndfile.so.1");
+
 enum {
-    FILE_HEADER_SIZE = 12,
+    BLOCK_SAMPLES = 1024 /* As many as libsndfile allows channels. */
+};
+
+/* ---- A file in memory ---- */
+
+typedef struct memory_file {
+    byte_cursor cursor;
+    bool hides_end;
+
+    /* These bytes are read in place of those at the offset. */
+    unsigned char correction[8];
+    size_t correction_offset;
+    int correction_size;
+
+    ARRAY(unsigned char) written;
+    bool is_out_of_memory;
+} memory_file;
+
+static sf_count_t measure_file(void *handle)
+{
+    return (sf_count_t)((const memory_file *)handle)->cursor.size;
+}
+
+static sf_count_t tell_position(void *handle)
+{
+    return (sf_count_t)((const memory_file *)handle)->cursor.position;
+}
+
+static sf_count_t seek_position(sf_count_t offset, int whence, void *handle)
+{
+    memory_file *file = handle;
+    return whence == SEEK_END && file->hides_end
+               ? -1
+               : (sf_count_t)cursor_seek(&file->cursor, (uint64_t)offset, whence);
+}
+
+static sf_count_t read_bytes(void *target, sf_count_t size, void *handle)
+{
+    memory_file *file = handle;
+    const uint64_t start = file->cursor.position;
+    const size_t count = cursor_read(&file->cursor, target, (size_t)larger(size, 0));
+    for (int index = 0; index < file->correction_size; index++) {
+        const uint64_t place = file->correction_offset + (size_t)index - start;
+        if (place < count) {
+            ((unsigned char *)target)[place] = file->correction[index];
+        }
+    }
+    return (sf_count_t)count;
+}
+
+static sf_count_t write_bytes(const void *source, sf_count_t size, void *handle)
+{
+    memory_file *file = handle;
+    const size_t end = file->cursor.position + (size_t)size;
+    file->is_out_of_memory |= size > 0 && !array_reserve(&file->written, end);
+    if (size <= 0 || file->is_out_of_memory) {
+        return 0;
+    }
+    memcpy(file->written.items + file->cursor.position, source, (size_t)size);
+    file->written.count = end > file->written.count ? end : file->written.count;
+    file->cursor = (byte_cursor){file->written.items, file->written.count, end};
+    return size;
+}
+
+static SNDFILE *open_in_memory(memory_file *file, int mode, SF_INFO *facts)
+{
+    SF_VIRTUAL_IO callbacks = {measure_file, seek_position, read_bytes, write_bytes, tell_position};
+    return sndfile.sf_open_virtual(&callbacks, mode, facts, file);
+}
+
+/* ---- Stated lengths ---- */
+
+static bool has_tag(const byte_cursor *file, uint64_t offset, const char *tag)
+{
+    return offset + strlen(tag) <= file->size &&
+           memcmp(file->bytes + offset, tag, strlen(tag)) == 0;
+}
+
+/* After a header, these are a row of chunks: a name, a size, and contents padded to even length. */
+typedef struct chunked_format {
+    const char *signature;
+    const char *samples_chunk;
+    uint64_t preamble; /* The bytes of that chunk before the samples. */
+    bool is_big_endian;
+    bool has_wide_size; /* In a "ds64" chunk, which comes first. */
+} chunked_format;
+
+static const chunked_format chunked_formats[] = {
+    {"RIFF", "data", 0, false, false},
+    {"RIFX", "data", 0, true, false},
+    {"RF64", "data", 0, false, true},
+    {"FORM", "SSND", 8, true, false},
+};
+
+enum {
+    FIRST_CHUNK = 12,
     CHUNK_HEADER_SIZE = 8,
-    FORMAT_SIZE = 16,
-    SUBFORMAT_OFFSET = 24
+    WIDE_SIZE_OFFSET = 28
 };
 
-enum {
-    CODING_INTEGER = 1,
-    CODING_FLOAT = 3,
-    CODING_A_LAW = 6,
-    CODING_MU_LAW = 7,
-    CODING_EXTENSIBLE = 0xfffe
-};
+static uint64_t next_chunk(const byte_cursor *file, const chunked_format *format, uint64_t chunk)
+{
+    const uint64_t size = read_in_order(file->bytes + chunk + 4, 4, format->is_big_endian);
+    return chunk + CHUNK_HEADER_SIZE + size + size % 2;
+}
 
-typedef struct wav_format {
-    int coding;
-    int channels;
-    int64_t rate;
-    int sample_size; /* Bytes. Fewer bits than these hold lie at the top, so they need no care. */
-} wav_format;
+/* Tells the tags that may follow an empty chunk from samples. */
+static bool has_only_chunks_from(const byte_cursor *file, const chunked_format *format, uint64_t at)
+{
+    for (; at + CHUNK_HEADER_SIZE <= file->size; at = next_chunk(file, format, at)) {
+        for (const unsigned char *name = file->bytes + at; name < file->bytes + at + 4; name++) {
+            if (*name < ' ' || *name > '~') {
+                return false;
+            }
+        }
+    }
+    return at == file->size || at == file->size + 1;
+}
+
+/* A program that writes to a pipe cannot go back for the size. It leaves zero, or a number just
+ * under the largest that the field holds with or without a sign. */
+static bool is_placeholder(uint64_t size, int width)
+{
+    const uint64_t margin = 0x1010000;
+    return width == 8 ? size > INT64_MAX - margin
+                      : size > UINT32_MAX - margin ||
+                            (size > INT32_MAX - margin && size < INT32_MAX + margin);
+}
+
+static onr_status settle_samples_size(memory_file *file, const chunked_format *format,
+                                      uint64_t chunk)
+{
+    const byte_cursor *stored = &file->cursor;
+    const bool is_wide = format->has_wide_size && chunk >= WIDE_SIZE_OFFSET + 8;
+    const int width = is_wide ? 8 : 4;
+    const size_t offset = is_wide ? WIDE_SIZE_OFFSET : chunk + 4;
+    const uint64_t size = read_in_order(stored->bytes + offset, width, format->is_big_endian);
+    const uint64_t start = chunk + CHUNK_HEADER_SIZE;
+    const uint64_t left = stored->size - start;
+    const bool is_streamed = (size <= format->preamble || is_placeholder(size, width)) &&
+                             (size > left || !has_only_chunks_from(stored, format, start + size));
+    if (!is_streamed) {
+        return size <= left ? ONR_OK
+                            : fail(ONR_ERROR_FORMAT,
+                                   "the audio is truncated: it has %" PRIu64 " of %" PRIu64
+                                   " bytes of samples",
+                                   left, size);
+    }
+    if (!is_wide && left >= UINT32_MAX) {
+        return fail(ONR_ERROR_UNSUPPORTED, "the audio is past its format's limit of 4 GiB; convert "
+                                           "it to RF64 or FLAC");
+    }
+    file->correction_offset = offset;
+    file->correction_size = width;
+    write_little_endian(file->correction, width,
+                        format->is_big_endian ? __builtin_bswap32((uint32_t)left) : left);
+    return ONR_OK;
+}
+
+static onr_status check_chunks(memory_file *file, const chunked_format *format)
+{
+    const byte_cursor *stored = &file->cursor;
+    uint64_t at = FIRST_CHUNK;
+    for (; at + CHUNK_HEADER_SIZE <= stored->size; at = next_chunk(stored, format, at)) {
+        if (has_tag(stored, at, format->samples_chunk)) {
+            return settle_samples_size(file, format, at);
+        }
+    }
+    /* libsndfile forgives more, and says what it cannot. */
+    return ONR_OK;
+}
+
+/* An Ogg file states no length but that of each page. */
+static onr_status check_ogg_pages(const byte_cursor *file)
+{
+    enum {
+        FLAGS_OFFSET = 5,
+        BEGINS_STREAM = 2,
+        HEADER_SIZE = 27
+    };
+    bool is_past_beginning = false;
+    uint64_t at = 0;
+    while (has_tag(file, at, "OggS") && at + HEADER_SIZE <= file->size) {
+        const bool begins = file->bytes[at + FLAGS_OFFSET] & BEGINS_STREAM;
+        if (begins && is_past_beginning) {
+            return fail(ONR_ERROR_UNSUPPORTED, "the Ogg file is a chain of several streams; join "
+                                               "them, as with `ffmpeg -i IN OUT.flac`");
+        }
+        is_past_beginning |= !begins;
+        const uint64_t table = at + HEADER_SIZE;
+        const uint64_t table_end = table + file->bytes[table - 1];
+        at = table_end;
+        for (uint64_t entry = table; entry < table_end && entry < file->size; entry++) {
+            at += file->bytes[entry];
+        }
+    }
+    return at == file->size || has_tag(file, at, "TAG")
+               ? ONR_OK
+               : fail(ONR_ERROR_FORMAT, "the audio is truncated or damaged: an Ogg page is cut");
+}
+
+static onr_status check_container(memory_file *file)
+{
+    for (size_t index = 0; index < COUNT_OF(chunked_formats); index++) {
+        if (has_tag(&file->cursor, 0, chunked_formats[index].signature)) {
+            return check_chunks(file, &chunked_formats[index]);
+        }
+    }
+    if (has_tag(&file->cursor, 0, "OggS")) {
+        return check_ogg_pages(&file->cursor);
+    }
+    /* Given the size of an MP3 file that states no length, libsndfile guesses one from the first
+     * frame's bit rate, and stops there. */
+    file->hides_end = true;
+    return file->cursor.size > 0 ? ONR_OK : fail(ONR_ERROR_FORMAT, "the file is empty");
+}
 
 /* ---- Reading ---- */
 
-static onr_status find_chunk(const storage *file, const char *name, file_part *chunk)
+typedef ARRAY(float) sample_list;
+
+/* The list grows as it goes, since a header may claim any length, or none. */
+static onr_status read_samples(SNDFILE *stream, int channels, sample_list *samples)
 {
-    for (size_t at = FILE_HEADER_SIZE; at + CHUNK_HEADER_SIZE <= file->size;) {
-        const unsigned char *header = file->bytes + at;
-        const size_t size = read_little_endian(header + 4, 4);
-        const size_t left = file->size - at - CHUNK_HEADER_SIZE;
-        if (memcmp(header, name, 4) == 0) {
-            /* A program that writes to a pipe cannot go back for the size, and leaves it huge. */
-            const bool is_streamed = size >= 0x7fff0000;
-            *chunk = (file_part){header + CHUNK_HEADER_SIZE, size <= left ? size : left};
-            return size <= left || is_streamed
-                       ? ONR_OK
-                       : fail(ONR_ERROR_FORMAT,
-                              "the WAV file is truncated: its \"%s\" chunk has %zu of %zu bytes",
-                              name, left, size);
+    const int block = BLOCK_SAMPLES / channels * channels;
+    for (sf_count_t count = block; count > 0; samples->count += (size_t)count) {
+        if (!array_reserve(samples, samples->count + (size_t)block)) {
+            return fail_memory();
         }
-        at += CHUNK_HEADER_SIZE + size + size % 2;
-    }
-    return fail(ONR_ERROR_FORMAT, "the WAV file is truncated or damaged: it has no \"%s\" chunk",
-                name);
-}
-
-static bool can_decode(const wav_format *format)
-{
-    const int size = format->sample_size;
-    switch (format->coding) {
-    case CODING_INTEGER:
-        return size <= 4;
-    case CODING_FLOAT:
-        return size == 4 || size == 8;
-    default:
-        return size == 1 && (format->coding == CODING_A_LAW || format->coding == CODING_MU_LAW);
-    }
-}
-
-static onr_status read_format(file_part chunk, wav_format *format)
-{
-    const unsigned char *fields = chunk.bytes;
-    if (chunk.size < FORMAT_SIZE) {
-        return fail(ONR_ERROR_FORMAT, "the WAV file's \"fmt \" chunk is too short");
-    }
-    format->coding = (int)read_little_endian(fields, 2);
-    if (format->coding == CODING_EXTENSIBLE && chunk.size >= SUBFORMAT_OFFSET + 2) {
-        format->coding = (int)read_little_endian(fields + SUBFORMAT_OFFSET, 2);
-    }
-    format->channels = (int)read_little_endian(fields + 2, 2);
-    format->rate = (int64_t)read_little_endian(fields + 4, 4);
-    const int frame_size = (int)read_little_endian(fields + 12, 2);
-    if (format->channels == 0 || format->rate == 0 || frame_size == 0 ||
-        frame_size % format->channels != 0) {
-        return fail(ONR_ERROR_FORMAT, "the WAV file's channels, rate and frame size make no sense");
-    }
-    format->sample_size = frame_size / format->channels;
-    return can_decode(format)
-               ? ONR_OK
-               : fail(ONR_ERROR_UNSUPPORTED,
-                      "the WAV file has coding %d in blocks of %d bytes; convert it to PCM",
-                      format->coding, frame_size);
-}
-
-/* G.711: a sign, an exponent of three bits and a mantissa of four, for a range of 16 bits. */
-static float expand_byte(int coding, unsigned code)
-{
-    code ^= coding == CODING_A_LAW ? 0xd5 : 0xff;
-    const unsigned exponent = code >> 4 & 7;
-    const unsigned mantissa = code & 15;
-    unsigned size = ((mantissa * 8 + 132) << exponent) - 132;
-    if (coding == CODING_A_LAW) {
-        size = exponent ? (mantissa * 8 + 132) << exponent : mantissa * 16 + 8;
-    }
-    return (code & 128 ? -(float)size : (float)size) / 32768;
-}
-
-static float decode_sample(const wav_format *format, const unsigned char *bytes)
-{
-    const int size = format->sample_size;
-    const uint64_t bits = read_little_endian(bytes, size);
-    if (format->coding == CODING_INTEGER) {
-        /* Only single bytes are unsigned. */
-        const uint32_t word = (uint32_t)(size == 1 ? bits ^ 128 : bits) << (32 - 8 * size);
-        return (float)(int32_t)word * 0x1p-31F;
-    }
-    if (format->coding != CODING_FLOAT) {
-        return expand_byte(format->coding, (unsigned)bits);
-    }
-    const union {
-        uint32_t bits;
-        float real;
-    } narrow = {(uint32_t)bits};
-    const union {
-        uint64_t bits;
-        double real;
-    } wide = {bits};
-    return size == 4 ? narrow.real : (float)wide.real;
-}
-
-static onr_status decode(const wav_format *format, file_part data, onr_tensor **sound)
-{
-    const int64_t frames = (int64_t)data.size / format->channels / format->sample_size;
-    onr_status status =
-        tensor_allocate(ONR_TYPE_FLOAT32, 2, (int64_t[]){format->channels, frames}, sound);
-    const unsigned char *next = data.bytes;
-    for (int64_t frame = 0; status == ONR_OK && frame < frames; frame++) {
-        float *samples = (*sound)->data;
-        for (int channel = 0; channel < format->channels; channel++) {
-            samples[channel * frames + frame] = decode_sample(format, next);
-            next += format->sample_size;
+        count = sndfile.sf_read_float(stream, samples->items + samples->count, block);
+        if (sndfile.sf_error(stream) != SF_ERR_NO_ERROR) {
+            return fail(ONR_ERROR_FORMAT, "the audio is truncated or damaged: %s",
+                        sndfile.sf_strerror(stream));
         }
     }
+    return ONR_OK;
+}
+
+static onr_status check_frames(int64_t frames, int64_t stated)
+{
+    if (frames < stated && stated != SF_COUNT_MAX) {
+        return fail(ONR_ERROR_FORMAT,
+                    "the audio is truncated: it has %" PRId64 " of %" PRId64 " samples", frames,
+                    stated);
+    }
+    return frames > 0 ? ONR_OK : fail(ONR_ERROR_FORMAT, "the audio has no samples");
+}
+
+/* For two rarer formats, libsndfile has compared the sizes. It tells only its log, in a line such
+ * as "Data Size : 800 (should be 200)". */
+static onr_status check_log(SNDFILE *stream, const SF_INFO *facts)
+{
+    static const char remark[] = " (should be ";
+    const int format = facts->format & SF_FORMAT_TYPEMASK;
+    char log[1024] = "";
+    if (format == SF_FORMAT_AU || format == SF_FORMAT_W64) {
+        (void)sndfile.sf_command(stream, SFC_GET_LOG_INFO, log, sizeof log);
+    }
+    const char *found = strstr(log, remark);
+    const char *colon = found ? memrchr(log, ':', (size_t)(found - log)) : NULL;
+    return colon && strtoll(colon + 1, NULL, 10) > strtoll(found + strlen(remark), NULL, 10)
+               ? fail(ONR_ERROR_FORMAT, "the audio is truncated: it is shorter than it states")
+               : ONR_OK;
+}
+
+static onr_status decode(SNDFILE *stream, const SF_INFO *facts, onr_tensor **audio)
+{
+    sample_list samples = {0};
+    onr_status status = check_log(stream, facts);
+    status = status == ONR_OK ? read_samples(stream, facts->channels, &samples) : status;
+    const int64_t shape[] = {facts->channels, (int64_t)samples.count / facts->channels};
+    status = status == ONR_OK ? check_frames(shape[1], facts->frames) : status;
+    status = status == ONR_OK ? tensor_allocate(ONR_TYPE_FLOAT32, 2, shape, audio) : status;
+    for (int64_t channel = 0; status == ONR_OK && channel < shape[0]; channel++) {
+        float *row = (float *)(*audio)->data + channel * shape[1];
+        for (int64_t frame = 0; frame < shape[1]; frame++) {
+            row[frame] = samples.items[frame * shape[0] + channel];
+        }
+    }
+    array_free(&samples);
     return status;
 }
 
-onr_status wav_read(const storage *file, onr_tensor **sound, int64_t *rate)
+static onr_status fail_to_open(void)
 {
-    *sound = NULL;
-    if (file->size < FILE_HEADER_SIZE || memcmp(file->bytes, "RIFF", 4) != 0 ||
-        memcmp(file->bytes + 8, "WAVE", 4) != 0) {
-        return fail(ONR_ERROR_FORMAT, "not a WAV file; convert it, as with `ffmpeg -i IN OUT.wav`");
+    if (sndfile.sf_error(NULL) == SF_ERR_UNRECOGNISED_FORMAT) {
+        return fail(ONR_ERROR_FORMAT, "not WAV, FLAC, Ogg, MP3 or other audio that libsndfile "
+                                      "reads; convert it, as with `ffmpeg -i IN OUT.wav`");
     }
-    file_part chunk = {0};
-    wav_format format = {0};
-    onr_status status = find_chunk(file, "fmt ", &chunk);
-    status = status == ONR_OK ? read_format(chunk, &format) : status;
-    status = status == ONR_OK ? find_chunk(file, "data", &chunk) : status;
-    *rate = format.rate;
-    return status == ONR_OK ? decode(&format, chunk, sound) : status;
+    return fail(ONR_ERROR_FORMAT, "the audio is damaged, or in a coding that libsndfile lacks: %s",
+                sndfile.sf_strerror(NULL));
+}
+
+onr_status wav_read(const storage *file, onr_tensor **audio, int64_t *rate)
+{
+    *audio = NULL;
+    memory_file source = {.cursor = {file->bytes, file->size, 0}};
+    onr_status status = library_require(&sndfile_library, "audio files need libsndfile");
+    status = status == ONR_OK ? check_container(&source) : status;
+    if (status != ONR_OK) {
+        return status;
+    }
+    SF_INFO facts = {0};
+    SNDFILE *stream = open_in_memory(&source, SFM_READ, &facts);
+    if (!stream) {
+        return fail_to_open();
+    }
+    *rate = facts.samplerate;
+    status = decode(stream, &facts, audio);
+    (void)sndfile.sf_close(stream);
+    return status;
 }
 
 /* ---- Writing ---- */
 
-static unsigned char *put_number(unsigned char *next, int size, uint64_t number)
+static int choose_format(const char *path, int64_t sample_count)
 {
-    write_little_endian(next, size, number);
-    return next + size;
+    static const struct {
+        const char *extension;
+        int format;
+    } formats[] = {
+        {".flac", SF_FORMAT_FLAC | SF_FORMAT_PCM_16},
+        {".ogg", SF_FORMAT_OGG | SF_FORMAT_VORBIS},
+        {".opus", SF_FORMAT_OGG | SF_FORMAT_OPUS},
+        {".mp3", SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III},
+    };
+    const char *dot = strrchr(path, '.');
+    for (size_t index = 0; dot && index < COUNT_OF(formats); index++) {
+        if (strcasecmp(dot, formats[index].extension) == 0) {
+            return formats[index].format;
+        }
+    }
+    const int64_t most_in_wav = (UINT32_MAX - UINT16_MAX) / sizeof(short);
+    return (sample_count > most_in_wav ? SF_FORMAT_RF64 : SF_FORMAT_WAV) | SF_FORMAT_PCM_16;
 }
 
-static unsigned char *put_header(unsigned char *next, uint64_t channels, uint64_t rate,
-                                 size_t file_size)
+static float clip_sample(float sample)
 {
-    const unsigned char *start = next;
-    next = put_number(mempcpy(next, "RIFF", 4), 4, file_size - CHUNK_HEADER_SIZE);
-    next = put_number(mempcpy(next, "WAVEfmt ", 8), 4, FORMAT_SIZE);
-    next = put_number(next, 2, CODING_INTEGER);
-    next = put_number(next, 2, channels);
-    next = put_number(next, 4, rate);
-    next = put_number(next, 4, rate * channels * sizeof(int16_t));
-    next = put_number(next, 2, channels * sizeof(int16_t));
-    next = put_number(next, 2, 8 * sizeof(int16_t));
-    const size_t data_size = file_size - (size_t)(next - start) - CHUNK_HEADER_SIZE;
-    return put_number(mempcpy(next, "data", 4), 4, data_size);
+    return isnan(sample) ? 0 : fminf(fmaxf(sample, -1), 1);
 }
 
-onr_status wav_write(const onr_tensor *sound, int64_t rate, const char *path)
+static bool write_samples(SNDFILE *stream, const onr_tensor *audio, bool is_integer)
 {
-    const int64_t channels = sound->shape[0];
-    const int64_t frames = sound->shape[1];
-    const size_t size = FILE_HEADER_SIZE + 2 * CHUNK_HEADER_SIZE + FORMAT_SIZE +
-                        (size_t)sound->count * sizeof(int16_t);
-    if (size > INT32_MAX || channels > UINT8_MAX || rate * channels > INT32_MAX) {
-        return fail(ONR_ERROR_UNSUPPORTED, "cannot write %s: WAV cannot hold so much", path);
+    /* libsndfile would scale by 32767, and a sample would not read back as itself. */
+    if (is_integer) {
+        (void)sndfile.sf_command(stream, SFC_SET_NORM_FLOAT, NULL, SF_FALSE);
     }
-    unsigned char *bytes = memory_allocate(size, 1);
-    if (!bytes) {
-        return fail_memory();
+    const int64_t channels = audio->shape[0];
+    const float *samples = audio->data;
+    float block[BLOCK_SAMPLES];
+    for (int64_t done = 0, count = 0; done < audio->count; done += count) {
+        count = smaller(BLOCK_SAMPLES / channels * channels, audio->count - done);
+        for (int64_t at = done; at < done + count; at++) {
+            const float sample =
+                clip_sample(samples[at % channels * audio->shape[1] + at / channels]);
+            block[at - done] = is_integer ? fminf(sample * 32768, INT16_MAX) : sample;
+        }
+        if (sndfile.sf_write_float(stream, block, count) != count) {
+            return false;
+        }
     }
-    unsigned char *next = put_header(bytes, (uint64_t)channels, (uint64_t)rate, size);
-    for (int64_t i = 0; i < sound->count; i++) {
-        const float sample = ((const float *)sound->data)[i % channels * frames + i / channels];
-        const float clipped = isnan(sample) ? 0 : fminf(fmaxf(sample * 32768, -32768), 32767);
-        next = put_number(next, 2, (uint64_t)lrintf(clipped));
+    return true;
+}
+
+static onr_status encode(const onr_tensor *audio, int64_t rate, int format, memory_file *target)
+{
+    SF_INFO facts = {.samplerate = (int)smaller(rate, INT32_MAX),
+                     .channels = (int)smaller(audio->shape[0], INT32_MAX),
+                     .format = format};
+    if (!sndfile.sf_format_check(&facts) || rate * facts.channels > INT32_MAX / 2) {
+        return fail(ONR_ERROR_UNSUPPORTED, "the format cannot hold %d channels at %" PRId64 " Hz",
+                    facts.channels, rate);
     }
-    onr_status status = file_write(path, &(file_part){bytes, size}, 1);
-    memory_free(bytes);
+    SNDFILE *stream = open_in_memory(target, SFM_WRITE, &facts);
+    onr_status status =
+        stream && write_samples(stream, audio, (format & SF_FORMAT_SUBMASK) == SF_FORMAT_PCM_16)
+            ? ONR_OK
+            : fail(ONR_ERROR_UNSUPPORTED, "%s", sndfile.sf_strerror(stream));
+    if (stream && sndfile.sf_close(stream) != 0 && status == ONR_OK) {
+        status = fail(ONR_ERROR_UNSUPPORTED, "libsndfile could not finish it");
+    }
+    return target->is_out_of_memory ? fail_memory() : status;
+}
+
+onr_status wav_write(const onr_tensor *audio, int64_t rate, const char *path)
+{
+    memory_file target = {0};
+    onr_status status = library_require(&sndfile_library, "audio files need libsndfile");
+    status =
+        status == ONR_OK ? encode(audio, rate, choose_format(path, audio->count), &target) : status;
+    status = status == ONR_OK
+                 ? file_write(path, &(file_part){target.written.items, target.written.count}, 1)
+                 : fail_within(status, "cannot write %s", path);
+    array_free(&target.written);
     return status;
 }
+
+#else
+
+static onr_status fail_without_library(void)
+{
+    return fail(ONR_ERROR_UNSUPPORTED,
+                "this build has no audio files: it was made without libsndfile");
+}
+
+onr_status wav_read(const storage *file, onr_tensor **audio, int64_t *rate)
+{
+    (void)file;
+    *audio = NULL;
+    *rate = 0;
+    return fail_without_library();
+}
+
+onr_status wav_write(const onr_tensor *audio, int64_t rate, const char *path)
+{
+    (void)audio;
+    (void)rate;
+    (void)path;
+    return fail_without_library();
+}
+
+#endif

@@ -55,7 +55,7 @@ install_build_packages() {
     install_packages gcc libc6-dev make autoconf automake libtool pkgconf libprotobuf-c-dev \
         zlib1g-dev libpng-dev libjpeg-dev libzip-dev libjansson-dev libcunit1-dev \
         libtiff-dev libwebp-dev libopenjp2-7-dev libpcre2-dev libutf8proc-dev \
-        libsamplerate0-dev libarchive-dev nettle-dev libopenmpi-dev
+        libsndfile1-dev libsamplerate0-dev libarchive-dev nettle-dev libopenmpi-dev
     if [[ ! -f $root/onnx/onnx-ml.pb-c.c ]]; then
         install_packages protobuf-c-compiler
         python3 -m pip --version &>/dev/null || install_packages python3 python3-pip ca-certificates

@@ -79,6 +79,12 @@ def sounds():
             body = b"".join(name + struct.pack("<I", len(x)) + x for name, x in chunks.items())
             header = b"RIFF" + struct.pack("<I", 4 + len(body)) + b"WAVE"
             yield f"{code}-{bits}-{is_extended}", header + body
+    samples = bytes(range(96))
+    form = struct.pack("<4sI2H2I2H", b"fmt ", 16, 1, 1, 8000, 16000, 2, 16)
+    yield "streamed", b"RIFF\0\0\0\0WAVE" + form + b"data\0\0\0\0" + samples
+    sizes = struct.pack("<4sI3QI", b"ds64", 28, 168, 96, 48, 0)
+    yield "rf64", b"RF64\xff\xff\xff\xffWAVE" + sizes + form + b"data\xff\xff\xff\xff" + samples
+    yield "au", struct.pack(">4s5I", b".snd", 24, 96, 3, 8000, 1) + samples
 
 
 def tables():
