@@ -37,14 +37,17 @@ value class_labels(const call *c, const char *integers_name)
     return list_length(labels) > 0 ? labels : graph_fail(c->graph, "there are no class labels");
 }
 
-value labels_at(value labels, value column)
+/* The label for each row of a column of class numbers or truth values. */
+static value labels_at(value labels, value column)
 {
     value numbers = reshaped(ir_cast(column, ONR_TYPE_INT64), column->shape.sizes[0]);
     return ir_gather(labels, 0, 1, &numbers);
 }
 
-value top_labels(value labels, value scores)
+/* The other transforms keep the order, and their rounding would only make ties. */
+value top_labels(value labels, value scores, score_transform transform)
 {
+    scores = transform == TRANSFORM_SOFTMAX_ZERO ? transform_scores(scores, transform) : scores;
     return labels_at(labels, ir_arg_reduce(OP_ARG_MAXIMUM, scores, 1, false));
 }
 
@@ -99,10 +102,21 @@ value transform_scores(value scores, score_transform transform)
     }
 }
 
+/* A transform says for itself whether it takes a probability or a margin. */
+static bool takes_probability(bool is_probability, score_transform transform)
+{
+    return transform == TRANSFORM_NONE ? is_probability : transform == TRANSFORM_PROBIT;
+}
+
+value two_class_labels(value labels, value column, bool is_probability, score_transform transform)
+{
+    value even = ir_scalar(column, takes_probability(is_probability, transform) ? 0.5 : 0);
+    return labels_at(labels, ir_binary(OP_LESS, even, column));
+}
+
 value two_class_scores(value column, bool is_probability, score_transform transform)
 {
-    /* A transform says for itself what it takes. */
-    bool sums_to_one = transform == TRANSFORM_NONE ? is_probability : transform == TRANSFORM_PROBIT;
+    bool sums_to_one = takes_probability(is_probability, transform);
     value opposite = ir_unary(OP_NEGATE, column);
     const value both[] = {sums_to_one ? ir_plus(opposite, 1) : opposite, column};
     return transform_scores(ir_concat(2, both, 1), transform);

@@ -30,11 +30,8 @@ value weight_rows(const call *c, const char *name, int64_t count, value samples)
 /* The strings of classlabels_strings, or else the attribute of this name. There is at least one. */
 value class_labels(const call *c, const char *integers_name);
 
-/* The label for each row of a column of class numbers or truth values. */
-value labels_at(value labels, value column);
-
-/* The label of the first highest score of each row. */
-value top_labels(value labels, value scores);
+/* The label of the first score of each row that is highest once transformed. */
+value top_labels(value labels, value scores, score_transform transform);
 
 /* From the attribute post_transform. */
 score_transform transform_attribute(const call *c);
@@ -45,7 +42,13 @@ value transform_scores(value scores, score_transform transform);
  * margin around zero. */
 value two_class_scores(value column, bool is_probability, score_transform transform);
 
+/* The label of the higher of those two scores, or of the first if they are equal. */
+value two_class_labels(value labels, value column, bool is_probability, score_transform transform);
+
 /* ---- ml_svm.c ---- */
+
+/* Between each row of one matrix and each row of the other. */
+value squared_distances(value samples, value vectors);
 
 value svm_classifier(const call *c);
 value svm_regressor(const call *c);

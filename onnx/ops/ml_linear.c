@@ -27,11 +27,11 @@ static value linear_classifier(const call *c)
     if (list_length(labels) == 2 && dim_equal(weight_count, float_samples(c)->shape.sizes[1])) {
         value margin = linear_scores(c, 1, "rows of coefficients");
         set_output(c, 1, two_class_scores(margin, true, transform_attribute(c)));
-        return labels_at(labels, ir_binary(OP_LESS, ir_scalar(margin, 0), margin));
+        return two_class_labels(labels, margin, false, transform_attribute(c));
     }
     value scores = linear_scores(c, list_length(labels), "classes");
     set_output(c, 1, transform_scores(scores, transform_attribute(c)));
-    return top_labels(labels, scores);
+    return top_labels(labels, scores, transform_attribute(c));
 }
 
 #define CLASS_LABELS INTS("classlabels_ints"), STRINGS("classlabels_strings")

@@ -12,7 +12,7 @@
 
 /* As |x|^2 - 2 x.v + |v|^2, which is a matmul. That cancels where features are large beside their
  * differences, as unscaled ones are, and so it is done in float64. */
-static value squared_distances(value samples, value vectors)
+value squared_distances(value samples, value vectors)
 {
     value x = ir_cast(samples, ONR_TYPE_FLOAT64);
     value v = ir_transpose(ir_cast(vectors, ONR_TYPE_FLOAT64));
@@ -304,7 +304,7 @@ value svm_classifier(const call *c)
     if (vector_count == 0) {
         value scores = plus_first_rho(c, primal_scores(c, classes));
         set_output(c, 1, transform_scores(scores, transform_attribute(c)));
-        return top_labels(labels, scores);
+        return top_labels(labels, scores, transform_attribute(c));
     }
     require_length(list_attribute(c, "vectors_per_class", ONR_TYPE_INT64), "vectors_per_class",
                    classes, "classes");
@@ -313,5 +313,5 @@ value svm_classifier(const call *c)
     const pairing pairs = pair_classes(c->graph, classes);
     value decisions = pair_decisions(c, &pairs, vector_count);
     set_output(c, 1, classifier_scores(c, classes, decisions));
-    return top_labels(labels, count_votes(c, &pairs, decisions));
+    return top_labels(labels, count_votes(c, &pairs, decisions), TRANSFORM_NONE);
 }

@@ -181,17 +181,11 @@ static bool has_negative(const attribute *list)
     return false;
 }
 
-/* With two classes and votes for only one, their sum speaks for the second class, whichever id they
- * carry. It is a probability if no weight is negative, and otherwise a margin. */
-static value binary_tree_classifier(const call *c, value labels, value scores, int64_t voted)
+/* Without a transform, the leaves of two classes are probabilities if none is negative. */
+static bool has_probabilities(const call *c)
 {
-    const bool is_probability = !has_negative(find_attribute(c, "class_weights")) &&
-                                !has_negative(find_attribute(c, "class_weights_as_tensor"));
-    value score = ir_slice(scores, 1, constant_size(c, voted), constant_size(c, 1), 1);
-    scores = voted == 0 ? two_class_scores(score, is_probability, transform_attribute(c))
-                        : transform_scores(scores, transform_attribute(c));
-    set_output(c, 1, ir_cast(scores, ONR_TYPE_FLOAT32));
-    return labels_at(labels, ir_binary(OP_LESS, ir_scalar(score, is_probability ? 0.5 : 0), score));
+    return !has_negative(find_attribute(c, "class_weights")) &&
+           !has_negative(find_attribute(c, "class_weights_as_tensor"));
 }
 
 static value tree_classifier(const call *c)
@@ -203,12 +197,21 @@ static value tree_classifier(const call *c)
     if (graph_has_failed(c->graph)) {
         return &c->graph->invalid;
     }
-    int64_t voted = only_class(c);
-    if (list_length(labels) == 2 && (voted == 0 || voted == 1)) {
-        return binary_tree_classifier(c, labels, scores, voted);
+    const score_transform transform = transform_attribute(c);
+    const int64_t voted = list_length(labels) == 2 ? only_class(c) : -1;
+    /* Exporters give the second of two classes its votes under the id of the first. */
+    if (voted == 0) {
+        value score = ir_slice(scores, 1, constant_size(c, 0), constant_size(c, 1), 1);
+        value both = two_class_scores(score, has_probabilities(c), transform);
+        set_output(c, 1, ir_cast(both, ONR_TYPE_FLOAT32));
+        return two_class_labels(labels, score, has_probabilities(c), transform);
     }
-    set_output(c, 1, ir_cast(transform_scores(scores, transform_attribute(c)), ONR_TYPE_FLOAT32));
-    return top_labels(labels, scores);
+    set_output(c, 1, ir_cast(transform_scores(scores, transform), ONR_TYPE_FLOAT32));
+    /* The first column is then no probability, and only the second can decide. */
+    if (voted == 1 && transform == TRANSFORM_NONE && has_probabilities(c)) {
+        return two_class_labels(labels, ir_pick(scores, 1, 1), true, transform);
+    }
+    return top_labels(labels, scores, transform);
 }
 
 /* Hit rates are hints about speed. */

@@ -54,11 +54,11 @@ def as_in_onnxruntime():
         positive = {"base_values": [0.1] * 3} if transform == "PROBIT" else {}
         trees = CLASSIFICATION_TREES | positive
         yield case("TreeEnsembleClassifier", **trees, post_transform=transform)
+    for transform, sign in [("NONE", 1), ("NONE", -1), ("LOGISTIC", -1)]:
+        trees = binary_trees(0, sign) | {"post_transform": transform}
+        yield case("TreeEnsembleClassifier", **trees)
+        yield case("TreeEnsembleClassifier", **trees, base_values=[0.02])
     for transform in ("NONE", "LOGISTIC"):
-        for sign in (1, -1):
-            trees = binary_trees(0, sign) | {"post_transform": transform}
-            yield case("TreeEnsembleClassifier", **trees)
-            yield case("TreeEnsembleClassifier", **trees, base_values=[0.02])
         yield case("LinearClassifier", **LINE, post_transform=transform)
         yield case("SVMClassifier", **MACHINE, post_transform=transform)
     yield case("TreeEnsembleClassifier", **binary_trees(1, 1))
@@ -108,6 +108,27 @@ def as_in_the_reference():
 def test_it_gives_what_the_reference_gives(onnxrun, tmp_path, proto, x):
     expected = ReferenceEvaluator(proto).run(None, {"x": x})
     assert_gives(onnxrun, tmp_path, proto, ({"x": x}, expected))
+
+
+def classifiers():
+    for transform in TRANSFORMS[1:4]:
+        for voted in (0, 1):
+            for base in ({}, {"base_values": [-0.4]}, {"base_values": [0.3, -0.1]}):
+                trees = binary_trees(voted, 1) | base
+                yield case("TreeEnsembleClassifier", **trees, post_transform=transform)
+    signed = binary_trees(0, 1) | {"class_weights": [-0.1, 0.2, 0.3, -0.05, 0.25]}
+    signed |= {"base_values": [0.3]}
+    yield case("TreeEnsembleClassifier", **signed, post_transform="PROBIT")
+    yield case("LinearClassifier", X / 2, **LINE | {"intercepts": [0.5]}, post_transform="PROBIT")
+    # A score of zero is left out, although it is the highest.
+    rows = {"coefficients": [0.0] * 6, "intercepts": [0.0, -1.0]}
+    yield case("LinearClassifier", **LINE | rows, post_transform="SOFTMAX_ZERO")
+
+
+@pytest.mark.parametrize(("proto", "x"), list(classifiers()))
+def test_the_label_is_that_of_the_highest_probability(onnxrun, tmp_path, proto, x):
+    labels, scores = outputs_of(onnxrun, tmp_path, proto, {"x": x}).values()
+    np.testing.assert_array_equal(labels, integers(7, 8)[scores.argmax(1)])
 
 
 @pytest.mark.parametrize("number", range(len(TRANSFORMS)))
