@@ -71,6 +71,10 @@ onr_status input_find(const onnx_summary *summary, const char *name, size_t *ind
 
 static bool has_declared_shape(const onr_port *port, const onr_tensor *tensor)
 {
+    /* Programs written for ONNX Runtime often pass a scalar as [1]. It keeps that shape. */
+    if (port->rank == 0) {
+        return tensor->count == 1;
+    }
     bool fits = port->rank < 0 || port->rank == tensor->rank;
     for (int axis = 0; fits && axis < port->rank; axis++) {
         fits = port->sizes[axis] < 0 || port->sizes[axis] == tensor->shape[axis];

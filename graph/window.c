@@ -88,7 +88,7 @@ static bool is_positive_and_modest(int64_t number)
     return number > 0 && number <= INT32_MAX;
 }
 
-static dim output_size(graph *g, const shape *input, const window *over, int axis)
+static dim output_size(graph *g, const shape *input, const window *over, int axis, bool may_be_zero)
 {
     dim size = input->sizes[2 + axis];
     if (!is_positive_and_modest(over->kernel[axis]) ||
@@ -105,7 +105,8 @@ static dim output_size(graph *g, const shape *input, const window *over, int axi
     int64_t span = (over->kernel[axis] - 1) * over->dilations[axis] + 1;
     dim padded = dim_add(size, dim_add(over->pads_before[axis], over->pads_after[axis]));
     dim room = dim_plus(padded, -span);
-    if (dim_is_negative(room)) {
+    if (dim_is_negative(room) &&
+        (!may_be_zero || dim_is_negative(dim_plus(room, over->strides[axis])))) {
         graph_fail(g,
                    "the window spans %" PRId64 " elements, but axis %d of the input %s has only "
                    "%" PRId64 " with its pads",
@@ -114,11 +115,11 @@ static dim output_size(graph *g, const shape *input, const window *over, int axi
     return dim_plus(dim_divide_down(room, dim_constant(g->dims, over->strides[axis])), 1);
 }
 
-static shape pooled_shape(graph *g, const shape *input, const window *over)
+static shape pooled_shape(graph *g, const shape *input, const window *over, bool may_be_empty)
 {
     shape output = *input;
     for (int axis = 0; axis < over->rank; axis++) {
-        output.sizes[2 + axis] = output_size(g, input, over, axis);
+        output.sizes[2 + axis] = output_size(g, input, over, axis, may_be_empty);
     }
     return output;
 }
@@ -153,7 +154,7 @@ static shape convolved_shape(const node *n, const shape *input, const shape *wei
     window over = window_of(n);
     (void)(require_numeric(n) && require_same_type(operand(n, 0), operand(n, 1)));
     check_weight(n->graph, input, weight, &over);
-    shape output = pooled_shape(n->graph, input, &over);
+    shape output = pooled_shape(n->graph, input, &over, false);
     output.sizes[1] = weight->sizes[0];
     return output;
 }
@@ -162,7 +163,7 @@ static void infer_pool(node *n)
 {
     window over = window_of(n);
     (void)require_numeric(n);
-    n->shape = pooled_shape(n->graph, &operand(n, 0)->shape, &over);
+    n->shape = pooled_shape(n->graph, &operand(n, 0)->shape, &over, true);
 }
 
 static void infer_like_input(node *n)
@@ -230,13 +231,22 @@ static value reverse_convolution(value n, int index, value g)
                       : ir_convolution_weight_gradient(first, g, &over);
 }
 
+static bool has_no_window(value pool)
+{
+    bool has_none = false;
+    for (int axis = 2; !has_none && axis < pool->shape.rank; axis++) {
+        has_none = dim_is(pool->shape.sizes[axis], 0);
+    }
+    return has_none;
+}
+
 /* A sum pool is a depthwise convolution with ones. */
 static value reverse_sum_pool(value n, int index, value g)
 {
     value x = operand(n, index);
     window over = window_of(n);
     over.groups = dim_value(x->shape.sizes[1]);
-    if (over.groups == 0) {
+    if (over.groups == 0 || has_no_window(n)) {
         return NULL;
     }
     int64_t sizes[MAX_RANK] = {over.groups, 1};
@@ -260,7 +270,9 @@ static value reverse_by_maxima(value n, int index, value g)
 {
     window over = window_of(n);
     opcode op = n->is.op == OP_MAX_POOL_GRADIENT ? OP_MAX_POOL_TANGENT : OP_MAX_POOL_GRADIENT;
-    return index == n->is.operand_count - 1 ? slide(op, operand(n, 0), g, &over, NULL) : NULL;
+    return index == n->is.operand_count - 1 && !has_no_window(n)
+               ? slide(op, operand(n, 0), g, &over, NULL)
+               : NULL;
 }
 
 const rules convolution_rules = {"convolution", infer_convolution, forward_bilinear,

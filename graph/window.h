@@ -9,6 +9,7 @@ enum {
 };
 
 /* Along an axis the output has (size + pads - (kernel - 1) * dilation - 1) / stride + 1 elements.
+ * That may be zero for a pool, but not for a convolution.
  * A node's sizes are the pads before each axis and then those after, so a kernel finds the former
  * first among its call's sizes. */
 typedef struct window {

@@ -40,6 +40,7 @@ onnx_sources = \
 	onnx/ops/determinant.c \
 	onnx/ops/einsum.c \
 	onnx/ops/elementwise.c \
+	onnx/ops/experimental.c \
 	onnx/ops/flex_attention.c \
 	onnx/ops/forest.h \
 	onnx/ops/forest_read.c \
@@ -55,8 +56,10 @@ onnx_sources = \
 	onnx/ops/matrices.c \
 	onnx/ops/microsoft.c \
 	onnx/ops/microsoft.h \
+	onnx/ops/microsoft_aliases.c \
 	onnx/ops/microsoft_attention.c \
 	onnx/ops/microsoft_blocks.c \
+	onnx/ops/microsoft_classical.c \
 	onnx/ops/microsoft_layers.c \
 	onnx/ops/microsoft_quantization.c \
 	onnx/ops/ml.c \
@@ -70,6 +73,7 @@ onnx_sources = \
 	onnx/ops/movement.c \
 	onnx/ops/ngrams.c \
 	onnx/ops/normalizations.c \
+	onnx/ops/normalizations.h \
 	onnx/ops/ordering.c \
 	onnx/ops/placement.c \
 	onnx/ops/quantization.c \
@@ -97,6 +101,7 @@ onnx_sources = \
 	onnx/program.h \
 	onnx/repeat.c \
 	onnx/repeat.h \
+	onnx/repeated_names.c \
 	onnx/rewrite.c \
 	onnx/rewrite.h \
 	onnx/save.c \

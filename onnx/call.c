@@ -7,6 +7,12 @@
 #include "base/types.h"
 #include "onnx/tensor_proto.h"
 
+value nonempty_input(const call *c, int index)
+{
+    value x = input(c, index);
+    return x && !dim_is(element_count(x), 0) ? x : NULL;
+}
+
 void set_output(const call *c, int index, value x)
 {
     if (index < c->output_count) {
@@ -39,6 +45,13 @@ value build_standard(const call *c, const char *name, int count, const value *in
 const attribute *find_attribute(const call *c, const char *name)
 {
     return attribute_find(c->attributes, name);
+}
+
+const attribute *nonempty_attribute(const call *c, const char *name)
+{
+    const attribute *given = find_attribute(c, name);
+    bool is_empty = given && (given->string ? !given->string[0] : given->count == 0);
+    return is_empty ? NULL : given;
 }
 
 int64_t integer_attribute(const call *c, const char *name, int64_t fallback)
@@ -147,6 +160,16 @@ axis_list axes_argument(const call *c, const char *name, int index, int rank)
 {
     size_list given = sizes_argument(c, name, index);
     return resolve_axes(c, &given, rank);
+}
+
+axis_set axis_set_argument(const call *c, const char *name, int index, int rank)
+{
+    size_list given = sizes_argument(c, name, index);
+    axis_set axes = 0;
+    for (int i = 0; i < given.count; i++) {
+        axes |= axis_bit(ir_axis(c->graph, dim_value(given.items[i]), rank));
+    }
+    return axes;
 }
 
 axis_list resolve_axes(const call *c, const size_list *given, int rank)
@@ -294,6 +317,48 @@ value per_channel(value vector, const char *what, value x)
         return &x->graph->invalid;
     }
     return align_at_axis(vector, 1, x->shape.rank);
+}
+
+/* These two look at the present sizes and record no guard. Either answer leads to a correct graph,
+ * with guards of its own, so parts that do fit need no plan for being empty. */
+static bool is_empty_now(value x)
+{
+    return element_count(x)->present == 0;
+}
+
+static bool fits_now(const shape *part, const shape *whole, int axis)
+{
+    bool fits = part->rank == whole->rank;
+    for (int i = 0; fits && i < part->rank; i++) {
+        fits = i == axis || part->sizes[i]->present == whole->sizes[i]->present;
+    }
+    return fits;
+}
+
+value concat_any_empty(const call *c, int count, const value *parts, int64_t axis)
+{
+    value model = parts[0];
+    for (int i = 1; i < count && is_empty_now(model); i++) {
+        model = is_empty_now(parts[i]) ? model : parts[i];
+    }
+    int along = ir_axis(c->graph, axis, model->shape.rank);
+    value *kept = call_allocate(c, (size_t)count, sizeof *kept);
+    if (graph_has_failed(c->graph)) {
+        return &c->graph->invalid;
+    }
+    int kept_count = 0;
+    for (int i = 0; i < count; i++) {
+        const shape *s = &parts[i]->shape;
+        if (fits_now(s, &model->shape, along) || parts[i]->type != model->type ||
+            !dim_is(along < s->rank ? s->sizes[along] : element_count(parts[i]), 0)) {
+            kept[kept_count++] = parts[i];
+        }
+    }
+    if (kept_count < count) {
+        /* Which shape an empty result has depends on this. */
+        (void)dim_is(element_count(model), 0);
+    }
+    return ir_concat(kept_count, kept, along);
 }
 
 value diagonal_numbers(value x)

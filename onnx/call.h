@@ -34,6 +34,9 @@ static inline value input(const call *c, int index)
     return index < c->input_count ? c->inputs[index] : NULL;
 }
 
+/* The same, where an empty tensor stands for one that is left out. */
+value nonempty_input(const call *c, int index);
+
 /* Whether anything reads this output. */
 bool wants_output(const call *c, int index);
 
@@ -91,6 +94,9 @@ value build_standard(const call *c, const char *name, int count, const value *in
 /* NULL if it is not given. */
 const attribute *find_attribute(const call *c, const char *name);
 
+/* The same, where an empty list or string stands for one that is not given. */
+const attribute *nonempty_attribute(const call *c, const char *name);
+
 int64_t integer_attribute(const call *c, const char *name, int64_t fallback);
 double real_attribute(const call *c, const char *name, float fallback);
 bool flag_attribute(const call *c, const char *name, bool fallback);
@@ -130,6 +136,9 @@ enum {
  * opsets moved it to. */
 size_list sizes_argument(const call *c, const char *name, int index);
 axis_list axes_argument(const call *c, const char *name, int index, int rank);
+
+/* As axes_argument(), where their order has no meaning and so a repeat does no harm. */
+axis_set axis_set_argument(const call *c, const char *name, int index, int rank);
 
 /* Axes that may count from the end, none of them twice. */
 axis_list resolve_axes(const call *c, const size_list *given, int rank);
@@ -185,6 +194,10 @@ value positions_along(graph *g, dim count, int axis, int rank);
 
 /* A vector, which a message calls `what`, shaped to broadcast along the channels of x. */
 value per_channel(value vector, const char *what, value x);
+
+/* As ir_concat(), along an axis that may count from the end. A part that adds nothing may have any
+ * shape, as a detector's empty list of boxes often has. */
+value concat_any_empty(const call *c, int count, const value *parts, int64_t axis);
 
 /* Column minus row, over the last two axes of x. */
 value diagonal_numbers(value x);

@@ -231,7 +231,11 @@ onr_status load_attributes(loader *l, scope *outer, const onnx_node *owner,
     }
     *list = (attribute_list){.items = items};
     for (size_t i = 0; i < count; i++) {
-        attribute *a = &items[i];
+        /* ONNX leaves such names to tools, for notes of their own on an operator. */
+        if (owner->row && strncmp(or_empty(protos[i]->name), "__", 2) == 0) {
+            continue;
+        }
+        attribute *a = &items[list->count];
         a->name = keep_string(l, protos[i]->name);
         a->type = type_of(protos[i]);
         if (!a->name) {

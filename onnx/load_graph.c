@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -34,7 +35,7 @@ struct scope {
 static onr_status define(loader *l, scope *s, const char *name, int *slot)
 {
     if (!name[0]) {
-        return fail(ONR_ERROR_FORMAT, "a graph's input or initializer has no name");
+        return fail(ONR_ERROR_FORMAT, "a graph's input has no name");
     }
     if (table_find_name(&s->names, name)) {
         return fail(ONR_ERROR_FORMAT, "duplicate name: \"%.200s\" is defined more than once", name);
@@ -83,19 +84,15 @@ static onr_status list_weight(loader *l, const scope *s, const char *name, const
 }
 
 /* These are not reads: the node traces those tensors again, from its own inputs. */
-static onr_status resolve_named_tensors(loader *l, const scope *s,
-                                        const Onnx__AttributeProto *proto, attribute *a)
+static onr_status resolve_named_tensors(loader *l, const scope *s, attribute *a)
 {
-    bool is_list = a->type == ATTRIBUTE_STRINGS;
     if (a->reference) {
         return fail(ONR_ERROR_UNSUPPORTED, "a function's caller cannot set \"%.200s\"", a->name);
     }
-    a->count = is_list ? (int)proto->n_strings : 1;
     int *slots = arena_allocate(&l->model->memory, (size_t)a->count, sizeof *slots);
     a->slots = slots;
     for (int i = 0; slots && i < a->count; i++) {
-        ProtobufCBinaryData bytes = is_list ? proto->strings[i] : proto->s;
-        const char *name = arena_copy_string(&l->scratch, (const char *)bytes.data, bytes.len);
+        const char *name = arena_copy_string(&l->scratch, a->strings[i].bytes, a->strings[i].size);
         if (!name) {
             return fail_memory();
         }
@@ -282,11 +279,10 @@ static onr_status find_row(const loader *l, const scope *s, const char *domain, 
     if (!opset) {
         opset = table_find_name(&l->opsets, domain);
     }
-    if (!opset && !domain[0]) {
-        return fail(ONR_ERROR_FORMAT, "the model imports no opset for the default domain");
+    n->opset = opset ? opset->version : latest_opset_of(domain);
+    if (!domain[0] && n->opset < 1) {
+        return fail(ONR_ERROR_FORMAT, "opset %" PRId64 " does not exist", n->opset);
     }
-    /* Another domain's operator is a function or unsupported, whatever its version. */
-    n->opset = opset ? opset->version : 1;
     const operator_row *row = operator_find(domain, n->origin.operator_name);
     n->row = row && covers_opset(row->since, row->before, n->opset) ? row : NULL;
     return ONR_OK;
@@ -323,7 +319,7 @@ static onr_status link_attributes(loader *l, const scope *s, const Onnx__NodePro
     for (int i = 0; status == ONR_OK && i < n->attributes.count; i++) {
         attribute *a = (attribute *)&n->attributes.items[i];
         if (operator_find_rule(n, a->name)->names_tensors) {
-            status = resolve_named_tensors(l, s, proto->attribute[i], a);
+            status = resolve_named_tensors(l, s, a);
         }
     }
     return status;
@@ -444,22 +440,24 @@ static onr_status load_initializers(loader *l, scope *s, const Onnx__GraphProto 
     bool *has_default = arena_allocate(&l->scratch, proto->n_input, sizeof *has_default);
     onr_status status = items && has_default ? ONR_OK : fail_memory();
     s->body->initializers = items;
-    s->body->initializer_count = (int)count;
     for (size_t i = 0; status == ONR_OK && i < count; i++) {
         const Onnx__TensorProto *tensor =
             i < dense ? proto->initializer[i] : proto->sparse_initializer[i - dense]->values;
         const char *name = tensor ? or_empty(tensor->name) : "";
-        status = define_initializer(l, s, name, has_default, &items[i].slot);
-        if (status == ONR_OK && i < dense) {
-            status = load_weight(l, tensor, name, &items[i].tensor);
-        } else if (status == ONR_OK) {
-            status =
-                load_sparse_weight(l, proto->sparse_initializer[i - dense], name, &items[i].tensor);
+        initializer *item = &items[s->body->initializer_count];
+        status = i < dense ? load_weight(l, tensor, name, &item->tensor)
+                           : load_sparse_weight(l, proto->sparse_initializer[i - dense], name,
+                                                &item->tensor);
+        /* Nothing can read one that has no name, but saving still copies its data. */
+        if (status != ONR_OK || !name[0]) {
+            continue;
         }
-        if (items[i].tensor) {
-            l->model->summary.facts.parameter_count += items[i].tensor->count;
-            l->model->summary.facts.parameter_bytes += (int64_t)tensor_bytes(items[i].tensor);
-            status = i < dense ? list_weight(l, s, name, items[i].tensor, items[i].slot) : ONR_OK;
+        s->body->initializer_count++;
+        status = define_initializer(l, s, name, has_default, &item->slot);
+        if (status == ONR_OK && item->tensor) {
+            l->model->summary.facts.parameter_count += item->tensor->count;
+            l->model->summary.facts.parameter_bytes += (int64_t)tensor_bytes(item->tensor);
+            status = i < dense ? list_weight(l, s, name, item->tensor, item->slot) : ONR_OK;
         }
     }
     return status;
@@ -474,12 +472,15 @@ static char **port_names(loader *l, Onnx__ValueInfoProto *const *ports, size_t c
     return names;
 }
 
-static onr_status load_graph(loader *l, scope *s, const Onnx__GraphProto *proto)
+static onr_status load_graph(loader *l, scope *s, Onnx__GraphProto *proto)
 {
+    onr_status status = drop_repeated_names(l, proto);
+    if (status != ONR_OK) {
+        return status;
+    }
     char **inputs = port_names(l, proto->input, proto->n_input);
     char **outputs = port_names(l, proto->output, proto->n_output);
-    onr_status status =
-        inputs && outputs ? define_inputs(l, s, inputs, proto->n_input) : fail_memory();
+    status = inputs && outputs ? define_inputs(l, s, inputs, proto->n_input) : fail_memory();
     if (status == ONR_OK) {
         status = load_initializers(l, s, proto);
     }
@@ -489,7 +490,7 @@ static onr_status load_graph(loader *l, scope *s, const Onnx__GraphProto *proto)
     return status == ONR_OK ? resolve_outputs(l, s, outputs, proto->n_output) : status;
 }
 
-onr_status load_subgraph(loader *l, scope *outer, const Onnx__GraphProto *proto,
+onr_status load_subgraph(loader *l, scope *outer, Onnx__GraphProto *proto,
                          const onnx_graph **subgraph)
 {
     onnx_graph *body = arena_allocate(&l->model->memory, 1, sizeof *body);

@@ -19,6 +19,14 @@ const char *canonical_domain(const char *domain)
     return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
+int64_t latest_opset_of(const char *domain)
+{
+    if (!domain[0]) {
+        return LATEST_OPSET;
+    }
+    return strcmp(domain, ML_DOMAIN) == 0 ? LATEST_ML_OPSET : 1;
+}
+
 onr_status load_opsets(loader *l, Onnx__OperatorSetIdProto *const *protos, size_t count,
                        table *opsets, const onr_opset **list)
 {
@@ -30,20 +38,17 @@ onr_status load_opsets(loader *l, Onnx__OperatorSetIdProto *const *protos, size_
     /* Backward, since the last import of a domain is the one that holds. */
     for (size_t i = count; i-- > 0;) {
         const char *domain = keep_string(l, canonical_domain(protos[i]->domain));
-        int64_t version = protos[i]->version;
-        items[i] = (onr_opset){domain, version};
+        items[i] = (onr_opset){domain, protos[i]->version};
         if (!domain ||
             (!table_find_name(opsets, domain) && !table_insert_named(opsets, &items[i]))) {
             return fail_memory();
         }
-        if (!domain[0] && version < 1) {
-            return fail(ONR_ERROR_FORMAT, "opset %" PRId64 " does not exist", version);
-        }
-        if (!domain[0] && version > LATEST_OPSET) {
-            return fail(ONR_ERROR_UNSUPPORTED,
-                        "opset %" PRId64 " is newer than the latest that is supported, %d", version,
-                        LATEST_OPSET);
-        }
+    }
+    const onr_opset *standard = table_find_name(opsets, "");
+    if (standard && standard->version > LATEST_OPSET) {
+        return fail(ONR_ERROR_UNSUPPORTED,
+                    "opset %" PRId64 " is newer than the latest that is supported, %d",
+                    standard->version, LATEST_OPSET);
     }
     return ONR_OK;
 }
@@ -107,10 +112,25 @@ static void name_unsupported(text *out, const census_entry *entries, size_t coun
     }
 }
 
+/* ONNX Runtime lays their weights out in blocks as wide as its processor's vectors, and the file
+ * does not say how wide that was. */
+static void explain_blocked_layout(text *out, const census_entry *entries, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(entries[i].use.domain, "com.microsoft.nchwc") == 0 &&
+            !entries[i].use.is_supported) {
+            text_print(out, "; the nchwc operators suit only the processor that ONNX Runtime "
+                            "optimized the model on, so save it at the level ORT_ENABLE_EXTENDED");
+            return;
+        }
+    }
+}
+
 static onr_status state_obstacles(loader *l, const census_entry *entries, size_t count)
 {
     text message = {0};
     name_unsupported(&message, entries, count);
+    explain_blocked_layout(&message, entries, count);
     if (l->obstacle_count > 0) {
         text_print(&message, "%s%s", message.bytes.count ? "; " : "", text_string(&l->obstacles));
     }

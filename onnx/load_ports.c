@@ -13,9 +13,11 @@ static onr_status load_port_shape(loader *l, const Onnx__TensorShapeProto *proto
         const Onnx__TensorShapeProto__Dimension *size = proto->dim[axis];
         bool is_number = size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
         bool is_named = size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
-        /* Some exporters write a dynamic size as -1. */
-        port->sizes[axis] = is_number ? size->dim_value : -1;
-        fixed[axis] = port->sizes[axis] == -1 ? 1 : port->sizes[axis];
+        /* Some exporters write a dynamic size as -1, or as a slice's "to the end". Shape inference
+         * then does arithmetic on that. */
+        bool is_fixed = is_number && size->dim_value >= 0 && size->dim_value <= MAX_ELEMENTS;
+        port->sizes[axis] = is_fixed ? size->dim_value : -1;
+        fixed[axis] = is_fixed ? size->dim_value : 1;
         port->size_names[axis] = keep_string(l, is_named ? size->dim_param : NULL);
         if (!port->size_names[axis]) {
             return fail_memory();

@@ -6,6 +6,7 @@
  *     load_attributes.c  attributes and weights
  *     load_operators.c   opsets, and the census of operators
  *     node_order.c       sorting
+ *     repeated_names.c   constants that are written more than once
  */
 #ifndef ONNX_LOADER_H
 #define ONNX_LOADER_H
@@ -54,7 +55,7 @@ onr_status load_subgraph_ports(loader *l, const Onnx__GraphProto *proto, onnx_gr
 /* Sets the model's main graph and its names. */
 onr_status load_main_graph(loader *l, const Onnx__ModelProto *proto);
 
-onr_status load_subgraph(loader *l, scope *outer, const Onnx__GraphProto *proto,
+onr_status load_subgraph(loader *l, scope *outer, Onnx__GraphProto *proto,
                          const onnx_graph **subgraph);
 
 /* ---- load_attributes.c ---- */
@@ -77,6 +78,9 @@ onr_status load_attributes(loader *l, scope *outer, const onnx_node *owner,
 /* "" for both names of the default domain. */
 const char *canonical_domain(const char *domain);
 
+/* What a domain that the model does not import is taken to be, as in ONNX Runtime. */
+int64_t latest_opset_of(const char *domain);
+
 /* Fills `opsets`, a table by domain, and sets `list`, which lives in the model. */
 onr_status load_opsets(loader *l, Onnx__OperatorSetIdProto *const *protos, size_t count,
                        table *opsets, const onr_opset **list);
@@ -86,6 +90,11 @@ onr_status count_operator(loader *l, const char *domain, const onnx_node *n);
 
 /* Sets the summary's operators, and the model's reason for being unsupported. */
 onr_status list_operators(loader *l);
+
+/* ---- repeated_names.c ---- */
+
+/* Edits the decoded graph: a constant that a later one replaces loses its name. */
+onr_status drop_repeated_names(loader *l, Onnx__GraphProto *proto);
 
 /* ---- node_order.c ---- */
 

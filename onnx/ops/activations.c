@@ -139,7 +139,8 @@ const operator_row activation_operators[] = {
     {ACTIVATION("Softsign", 1, OP_SOFTSIGN)},
     {ACTIVATION("Swish", 24, OP_SWISH), ATTRIBUTES(FLOAT("alpha"))},
     {ACTIVATION("Tanh", 1, OP_TANH), ATTRIBUTES(CONSUMED_INPUTS)},
-    {ACTIVATION("ThresholdedRelu", 10, OP_THRESHOLDED_RELU), ATTRIBUTES(FLOAT("alpha"))},
+    /* It was experimental before opset 10. */
+    {ACTIVATION("ThresholdedRelu", 1, OP_THRESHOLDED_RELU), ATTRIBUTES(FLOAT("alpha"))},
     {OPERATOR("Clip", 1, NUMERIC, 1, 3, clip), .settings = INPUT(1) | INPUT(2), .inputs_since = 11,
      ATTRIBUTES(FLOAT("min", .before = 11), FLOAT("max", .before = 11), CONSUMED_INPUTS)},
     {OPERATOR("Gelu", 20, FLOATING, 1, 1, gelu), ATTRIBUTES(STRING("approximate"))},

@@ -130,7 +130,7 @@ static value concat_from_sequence(const call *c)
     for (int i = 0; parts && i < s.count; i++) {
         parts[i] = stacks ? ir_unsqueeze(s.items[i], axis_bit(axis)) : s.items[i];
     }
-    return parts ? ir_concat(s.count, parts, axis) : &c->graph->invalid;
+    return parts ? concat_any_empty(c, s.count, parts, axis) : &c->graph->invalid;
 }
 
 /* Sets the length of each part, and returns their count. */

@@ -1,9 +1,9 @@
-/* Det, by Gaussian elimination with a few nodes for each row.
+/* Det and Inverse, by Gaussian elimination with a few nodes for each row.
  *
- * The pivot is the largest of all that is left, and not only of its column. So a pivot is zero only
- * if everything left is, and the derivatives of these nodes are the cofactors even of a singular
- * matrix. */
-#include "onnx/call.h"
+ * Det's pivot is the largest of all that is left, and not only of its column. So a pivot is zero
+ * only if everything left is, and the derivatives of these nodes are the cofactors even of a
+ * singular matrix. */
+#include "onnx/ops/microsoft.h"
 
 /* [matrices, size]: the position `chosen`, and then the others in order. */
 static value with_first(value chosen, dim size)
@@ -58,28 +58,39 @@ static value negated_if_odd(value x, value count)
     return ir_where(is_even, x, ir_unary(OP_NEGATE, x));
 }
 
+/* x as [matrices, size, size]. */
+static value square_matrices(value x)
+{
+    if (!require_rank(x, "the input", 2, MAX_RANK)) {
+        return &x->graph->invalid;
+    }
+    const int rank = x->shape.rank;
+    dim size = x->shape.sizes[rank - 2];
+    if (!dim_equal(size, x->shape.sizes[rank - 1])) {
+        return graph_fail(x->graph, "the matrices of %s are not square",
+                          shape_text(&x->shape).characters);
+    }
+    dim count = shape_product(x->graph, &x->shape, 0, rank - 2);
+    size = dim_is(count, 0) ? size : dim_constant(x->graph->dims, dim_value(size));
+    return reshaped(ir_widen(x), count, size, size);
+}
+
 /* The pivots tend to shrink, so their product is kept in float64: on its way it may pass the range
  * that holds the result. */
 static value determinant(const call *c)
 {
     graph *g = c->graph;
-    value x = ir_widen(input(c, 0));
-    if (!require_rank(x, "the input", 2, MAX_RANK)) {
+    value x = square_matrices(input(c, 0));
+    if (graph_has_failed(g)) {
         return &g->invalid;
     }
-    shape result = x->shape;
+    shape result = input(c, 0)->shape;
     result.rank -= 2;
-    dim size = x->shape.sizes[result.rank];
-    if (!dim_equal(size, x->shape.sizes[result.rank + 1])) {
-        return graph_fail(g, "the matrices of %s are not square", shape_text(&x->shape).characters);
-    }
-    dim count = shape_product(g, &result, 0, result.rank);
     value product = ir_real(g, ONR_TYPE_FLOAT64, 1);
-    int64_t rows = dim_is(count, 0) ? 0 : dim_value(size);
+    int64_t rows = dim_is(x->shape.sizes[0], 0) ? 0 : dim_value(x->shape.sizes[1]);
     if (rows == 0) {
         return ir_broadcast(ir_cast(product, input(c, 0)->type), &result);
     }
-    x = reshaped(x, count, constant_size(c, rows), constant_size(c, rows));
     for (; rows > 1 && !graph_has_failed(g); rows--) {
         value exchanges = NULL;
         x = pivoted(x, &exchanges);
@@ -92,7 +103,45 @@ static value determinant(const call *c)
     return ir_reshape(ir_cast(product, input(c, 0)->type), &result);
 }
 
+/* A step of Gauss-Jordan elimination, which clears the first column and drops it. The first
+ * `unused` rows may give the pivot. Its row goes to the end, so those rows finish in the order of
+ * the steps. */
+static value without_first_column(value x, int64_t unused)
+{
+    graph *g = x->graph;
+    value candidates =
+        ir_slice(first_line(x, 2), 1, dim_constant(g->dims, 0), dim_constant(g->dims, unused), 1);
+    value row = ir_arg_reduce(OP_ARG_MAXIMUM, flatten(ir_unary(OP_ABS, candidates), 1), 1, false);
+    value indices[] = {positions_along(g, x->shape.sizes[0], 0, 2),
+                       with_first(row, x->shape.sizes[1])};
+    x = ir_gather(x, 0, COUNT_OF(indices), indices);
+    if (graph_has_failed(g)) {
+        return x;
+    }
+    value pivots = first_line(first_line(x, 1), 2);
+    value scaled = ir_divide(other_lines(first_line(x, 1), 2), pivots);
+    return ir_concat(2, (value[]){eliminated(x, pivots), scaled}, 1);
+}
+
+/* A singular matrix gives infinities and NaN. */
+static value inverse(const call *c)
+{
+    value x = square_matrices(input(c, 0));
+    if (graph_has_failed(c->graph) || dim_is(element_count(x), 0)) {
+        return input(c, 0);
+    }
+    value diagonals = diagonal_numbers(x);
+    value identity = ir_cast(ir_binary(OP_EQUAL, diagonals, ir_scalar(diagonals, 0)), x->type);
+    int64_t unused = dim_value(x->shape.sizes[1]);
+    x = ir_concat(2, (value[]){x, ir_broadcast(identity, &x->shape)}, 2);
+    for (; unused > 0 && !graph_has_failed(c->graph); unused--) {
+        x = without_first_column(x, unused);
+    }
+    return ir_reshape(ir_cast(x, input(c, 0)->type), &input(c, 0)->shape);
+}
+
 const operator_row determinant_operators[] = {
     {OPERATOR("Det", 11, FLOATING, 1, 1, determinant)},
+    {MICROSOFT("Inverse", FLOATING, 1, 1, inverse)},
     {0},
 };

@@ -58,7 +58,10 @@ static value scatter(const call *c, int count, const value *indices)
                                  OP_SCATTER_MAXIMUM, OP_SCATTER_MINIMUM};
     value x = input(c, 0);
     value updates = input(c, 2);
-    int reduction = choice_attribute(c, "reduction", CHOICES("none", "add", "mul", "max", "min"));
+    int reduction =
+        nonempty_attribute(c, "reduction")
+            ? choice_attribute(c, "reduction", CHOICES("none", "add", "mul", "max", "min"))
+            : 0;
     const shape *expected = &ir_gather(x, 0, count, indices)->shape;
     if (!shapes_equal(&updates->shape, expected)) {
         return graph_fail(c->graph, "the updates are %s, but the indices call for %s",

@@ -8,7 +8,7 @@
 
 /* ---- Attributes ---- */
 
-static value copied_constant(graph *g, onr_type type, int64_t count, const void *elements)
+value copied_constant(graph *g, onr_type type, int64_t count, const void *elements)
 {
     onr_tensor *tensor = NULL;
     onr_status status = tensor_allocate(type, 1, &count, &tensor);

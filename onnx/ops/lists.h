@@ -6,6 +6,9 @@
 #include "graph/host_call.h"
 #include "onnx/call.h"
 
+/* A vector that holds its own copy of the elements. */
+value copied_constant(graph *g, onr_type type, int64_t count, const void *elements);
+
 /* The elements of an attribute, as a vector. One that is not given is an empty vector of `type`. */
 value list_attribute(const call *c, const char *name, onr_type type);
 

@@ -6,6 +6,11 @@ value required_input(const call *c, int index)
                            : graph_fail(c->graph, "input %d is required, but is left empty", index);
 }
 
+value same_as_standard(const call *c)
+{
+    return build_standard(c, c->row->name, c->input_count, c->inputs);
+}
+
 void refuse_mode(const call *c, bool is_used, const char *what)
 {
     if (is_used) {

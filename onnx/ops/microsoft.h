@@ -12,6 +12,9 @@
 /* For an input that is required but follows an optional one, which a row cannot say. */
 value required_input(const call *c, int index);
 
+/* The builder of an operator that is the standard one of its name. */
+value same_as_standard(const call *c);
+
 /* Each fails the graph, as unsupported, if the node uses that. */
 void refuse_mode(const call *c, bool is_used, const char *what);
 void refuse_flag(const call *c, const char *name);

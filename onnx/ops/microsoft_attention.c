@@ -1,5 +1,7 @@
 /* ONNX Runtime's forms of attention and rotary embedding. Each brings its tensors to
  * [batch, heads, length, size], and leaves the rest to the standard operator. */
+#include <inttypes.h>
+
 #include "onnx/ops/attention.h"
 #include "onnx/ops/microsoft.h"
 
@@ -130,7 +132,7 @@ static value attend_to_projection(const call *c, value packed, value past, value
     }
     dim third = dim_divide_down(input(c, 1)->shape.sizes[1], constant_size(c, 3));
     dim widths[] = {third, third, third};
-    if (find_attribute(c, "qkv_hidden_sizes")) {
+    if (nonempty_attribute(c, "qkv_hidden_sizes")) {
         exact_sizes_argument(c, "qkv_hidden_sizes", NO_INPUT, 3, widths);
     }
     dim heads = head_count(c, "num_heads");
@@ -180,10 +182,35 @@ static value biased_heads(const call *c, int index, const dim widths[3])
     return heads_apart(plus_bias(x, bias), head_count(c, "num_heads"));
 }
 
+/* Returns the past followed by x, and sets that output. With past_sequence_length the past is a
+ * buffer of which only so much is filled, and the output is that buffer with x written into it. */
+static value extend_cache(const call *c, int output, value past, value x)
+{
+    if (!past || !input(c, 8)) {
+        set_output(c, output, after(past, x));
+        return after(past, x);
+    }
+    dim filled = size_of_scalar(c, input(c, 8));
+    if (!require_rank(past, "the past", 4, 4)) {
+        return &c->graph->invalid;
+    }
+    dim end = dim_add(filled, x->shape.sizes[2]);
+    dim spare = dim_subtract(past->shape.sizes[2], end);
+    if (dim_is_negative(filled) || dim_is_negative(spare)) {
+        return graph_fail(c->graph,
+                          "past_sequence_length is %" PRId64
+                          ", so the new tokens do not lie within the past %s",
+                          filled->present, shape_text(&past->shape).characters);
+    }
+    value used = after(ir_slice(past, 2, constant_size(c, 0), filled, 1), x);
+    set_output(c, output, after(used, ir_slice(past, 2, end, spare, 1)));
+    return used;
+}
+
 static value multi_head_attention(const call *c)
 {
     refuse_mode(c, !input(c, 1) || !input(c, 2), "packing keys or values into another input");
-    refuse_mode(c, input(c, 8) || input(c, 9), "past_sequence_length or cache_indirection");
+    refuse_mode(c, input(c, 9) != NULL, "cache_indirection");
     refuse_mode(c, wants_output(c, 3), "the output qk");
     if (!input(c, 6) != !input(c, 7)) {
         return graph_fail(c->graph, "past keys and past values must be given together");
@@ -204,10 +231,8 @@ static value multi_head_attention(const call *c)
         refuse_mode(c, !dim_equal(q->shape.sizes[2], k->shape.sizes[2]),
                     "unidirectional attention with unequal numbers of queries and new keys");
     }
-    k = after(input(c, 6), k);
-    value v = after(input(c, 7), biased_heads(c, 2, widths));
-    set_output(c, 1, k);
-    set_output(c, 2, v);
+    k = extend_cache(c, 1, input(c, 6), k);
+    value v = extend_cache(c, 2, input(c, 7), biased_heads(c, 2, widths));
     return attend_with_masks(c, q, k, v, input(c, 5), input(c, 4));
 }
 

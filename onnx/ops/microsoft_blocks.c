@@ -3,6 +3,7 @@
 
 #include "base/types.h"
 #include "graph/block_matmul.h"
+#include "onnx/ops/lists.h"
 #include "onnx/ops/microsoft.h"
 
 static int bits_of(const call *c)
@@ -29,6 +30,14 @@ static int64_t block_size_of(const call *c)
 static dim bytes_for(dim count, int bits)
 {
     return dim_divide_up(count, dim_constant(count->table, 8 / bits));
+}
+
+static bool require_packed_bytes(value weight)
+{
+    if (weight->type != ONR_TYPE_UINT8) {
+        graph_fail(weight->graph, "B must be uint8, not %s", onr_type_name(weight->type));
+    }
+    return !graph_has_failed(weight->graph);
 }
 
 /* ---- MatMulNBits ---- */
@@ -133,9 +142,8 @@ static value matmul_by_blocks(const call *c)
         return graph_fail(c->graph, "A is %s, but K is %" PRId64, shape_text(&result).characters,
                           w.depth->present);
     }
-    if (input(c, INPUT_WEIGHT)->type != ONR_TYPE_UINT8) {
-        return graph_fail(c->graph, "B must be uint8, not %s",
-                          onr_type_name(input(c, INPUT_WEIGHT)->type));
+    if (!require_packed_bytes(input(c, INPUT_WEIGHT))) {
+        return &c->graph->invalid;
     }
     result.sizes[result.rank - 1] = w.columns;
     /* An empty weight stands for a projection that is left out. */
@@ -144,6 +152,66 @@ static value matmul_by_blocks(const call *c)
                   : times_weight(c, &w, a);
     value bias = input(c, INPUT_BIAS) ? ir_widen(input(c, INPUT_BIAS)) : NULL;
     return ir_cast(plus_bias(y, bias), input(c, 0)->type);
+}
+
+/* ---- MatMulBnb4 ---- */
+
+/* [256, 2]: the two numbers that each byte stands for, of which the high half comes first. */
+static value byte_values(const call *c)
+{
+    /* bitsandbytes' FP4, and its NF4, whose levels are quantiles of a normal distribution. */
+    static const float levels[][16] = {
+        {0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5F, 1.0F / 6, 0.25F, -0.0F, -1.0F / 192, -2.0F / 3,
+         -1, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F},
+        {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+         0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1},
+    };
+    int64_t kind = integer_attribute(c, "quant_type", 0);
+    if (kind != 0 && kind != 1) {
+        return graph_fail(c->graph, "quant_type must be 0 (FP4) or 1 (NF4), but is %" PRId64, kind);
+    }
+    float pairs[256][2];
+    for (int byte = 0; byte < 256; byte++) {
+        pairs[byte][0] = levels[kind][byte >> 4];
+        pairs[byte][1] = levels[kind][byte & 15];
+    }
+    value numbers =
+        copied_constant(c->graph, ONR_TYPE_FLOAT32, sizeof pairs / sizeof(float), pairs);
+    return reshaped(numbers, constant_size(c, 256), constant_size(c, 2));
+}
+
+/* [N, K]. The blocks run on from one row to the next, and the last may be short. */
+static value bitsandbytes_weight(const call *c)
+{
+    dim rows = constant_size(c, positive_attribute(c, "N", 1));
+    dim depth = constant_size(c, positive_attribute(c, "K", 1));
+    dim block_size = constant_size(c, block_size_of(c));
+    dim count = dim_multiply(rows, depth);
+    dim blocks = dim_divide_up(count, block_size);
+    value bytes = reshaped(input(c, 1), element_count(input(c, 1)));
+    value scales = reshaped(ir_widen(input(c, 2)), element_count(input(c, 2)));
+    if (!require_packed_bytes(bytes) ||
+        !require_one_each(bytes, "B", bytes_for(count, 4), "pairs of weights") ||
+        !require_one_each(scales, "absmax", blocks, "blocks")) {
+        return &c->graph->invalid;
+    }
+    dim zero = constant_size(c, 0);
+    dim padded = dim_multiply(blocks, block_size);
+    dim missing = dim_subtract(bytes_for(padded, 4), bytes->shape.sizes[0]);
+    value codes = as_indices(ir_pad(bytes, &zero, &missing, ir_scalar(bytes, 0)));
+    value levels = reshaped(ir_gather(byte_values(c), 0, 1, &codes), blocks, block_size);
+    value weights = ir_multiply(ir_cast(levels, scales->type), ir_unsqueeze(scales, axis_bit(1)));
+    return reshaped(ir_slice(reshaped(weights, padded), 0, zero, count, 1), rows, depth);
+}
+
+static value bitsandbytes_matmul(const call *c)
+{
+    value weight = bitsandbytes_weight(c);
+    if (graph_has_failed(c->graph)) {
+        return weight;
+    }
+    weight = flag_attribute(c, "transB", true) ? ir_transpose(weight) : weight;
+    return ir_cast(ir_matmul(ir_widen(input(c, 0)), weight), input(c, 0)->type);
 }
 
 /* ---- GatherBlockQuantized ---- */
@@ -264,6 +332,9 @@ const operator_row microsoft_block_operators[] = {
     {MICROSOFT("GatherBlockQuantized", ANY_TYPE, 3, 4, gather_blocks),
      .settings = INPUT(0) | INPUT(2),
      ATTRIBUTES(INT("bits"), INT("block_size"), INT("gather_axis"), INT("quantize_axis"))},
+    {MICROSOFT("MatMulBnb4", FLOATING, 3, 3, bitsandbytes_matmul), .settings = INPUT(2),
+     ATTRIBUTES(INT("K", REQUIRED), INT("N", REQUIRED), INT("block_size", REQUIRED),
+                INT("quant_type", REQUIRED), INT("training_mode"), INT("transB"))},
     {MICROSOFT("MatMulNBits", FLOATING, 3, 6, matmul_by_blocks), .parameters = INPUT(INPUT_BIAS),
      .settings = INPUT(INPUT_SCALES) | INPUT(INPUT_ZERO_POINTS),
      ATTRIBUTES(INT("K", REQUIRED), INT("N", REQUIRED), INT("bits"), INT("block_size", REQUIRED),

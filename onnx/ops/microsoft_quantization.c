@@ -19,11 +19,6 @@ static value quantized_like(const call *c, value y, int index, value like)
     return standard(c, "QuantizeLinear", y, as_scalar(required_input(c, index)), zero_point);
 }
 
-static value same_as_standard(const call *c)
-{
-    return standard(c, c->row->name, input(c, 0), input(c, 1), input(c, 2));
-}
-
 /* ---- Products ---- */
 
 static value integer_matmul_to_float(const call *c)

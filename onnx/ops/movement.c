@@ -22,8 +22,7 @@ static value transpose(const call *c)
 
 static value concat(const call *c)
 {
-    int axis = axis_attribute(c, "axis", 1, input(c, 0)->shape.rank);
-    return ir_concat(c->input_count, c->inputs, axis);
+    return concat_any_empty(c, c->input_count, c->inputs, integer_attribute(c, "axis", 1));
 }
 
 /* ---- Slice and Split ---- */
@@ -103,7 +102,7 @@ static value split(const call *c)
     if (!parts) {
         return &c->graph->invalid;
     }
-    if (!find_attribute(c, "split") && !input(c, 1)) {
+    if (!nonempty_attribute(c, "split") && !nonempty_input(c, 1)) {
         split_evenly(c, size, parts);
     } else if (!exact_sizes_argument(c, "split", 1, c->output_count, parts)) {
         return &c->graph->invalid;

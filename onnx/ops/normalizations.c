@@ -1,7 +1,8 @@
 /* Normalisations. Statistics are always taken in float32 or wider, so stash_type sets only the type
  * of those that are outputs. */
+#include "onnx/ops/normalizations.h"
+
 #include "graph/window.h"
-#include "onnx/call.h"
 
 static double epsilon_of(const call *c)
 {
@@ -183,17 +184,25 @@ static value group_normalization(const call *c)
                          : scale_and_shift(c, ir_reshape(y, &x->shape));
 }
 
+norm_statistics statistics_of(value x, int axis, double epsilon, bool is_centred)
+{
+    x = widened(x);
+    axis_set axes = axes_between(axis, x->shape.rank);
+    value mean = ir_reduce(OP_REDUCE_MEAN, x, axes);
+    mean = is_centred ? mean : ir_full_like(mean, 0);
+    value deviation = ir_unary(OP_SQRT, ir_plus(variance_about(x, mean, axes), epsilon));
+    return (norm_statistics){mean, ir_unary(OP_RECIPROCAL, deviation)};
+}
+
 static value layer_normalization(const call *c)
 {
     value x = input(c, 0);
     int axis = axis_attribute(c, "axis", -1, x->shape.rank);
     if (wants_output(c, 1) || wants_output(c, 2)) {
-        axis_set axes = axes_between(axis, x->shape.rank);
         onr_type stash = type_attribute(c, "stash_type", ONR_TYPE_FLOAT32);
-        value mean = ir_reduce(OP_REDUCE_MEAN, widened(x), axes);
-        value deviation = spread(c, variance_about(widened(x), mean, axes));
-        set_output(c, 1, ir_cast(mean, stash));
-        set_output(c, 2, ir_cast(ir_unary(OP_RECIPROCAL, deviation), stash));
+        norm_statistics found = statistics_of(x, axis, epsilon_of(c), true);
+        set_output(c, 1, ir_cast(found.mean, stash));
+        set_output(c, 2, ir_cast(found.inverse_deviation, stash));
     }
     return ir_layer_norm(x, input(c, 1), input(c, 2), axis, epsilon_of(c));
 }
@@ -230,17 +239,28 @@ static value lp_normalization(const call *c)
     return ir_cast(ir_where(is_zero, ir_scalar(x, 0), y), input(c, 0)->type);
 }
 
+static axis_set standardized_axes(const call *c, value x)
+{
+    if (find_attribute(c, "axes")) {
+        axis_set given = axis_set_argument(c, "axes", NO_INPUT, x->shape.rank);
+        return given ? given : axes_between(0, x->shape.rank);
+    }
+    require_rank(x, "the input", 4, MAX_RANK);
+    axis_set channels = flag_attribute(c, "across_channels", false) ? axis_bit(1) : 0;
+    return axis_bit(0) | channels | axis_bit(2) | axis_bit(3);
+}
+
+/* Before opset 9 it was experimental, and had flags in place of axes. */
 static value mean_variance_normalization(const call *c)
 {
     value x = widened(input(c, 0));
-    axis_list given = axes_argument(c, "axes", NO_INPUT, x->shape.rank);
-    axis_set axes = given.set ? given.set : axes_between(0, x->shape.rank);
-    if (!given.is_given && require_rank(x, "the input", 4, MAX_RANK)) {
-        axes = axis_bit(0) | axis_bit(2) | axis_bit(3);
-    }
+    axis_set axes = standardized_axes(c, x);
     value mean = ir_reduce(OP_REDUCE_MEAN, x, axes);
-    value deviation = ir_add(root_of_sum(variance_about(x, mean, axes), 2), ir_scalar(x, 1e-9));
-    return ir_cast(ir_divide(ir_subtract(x, mean), deviation), input(c, 0)->type);
+    value y = ir_subtract(x, mean);
+    if (flag_attribute(c, "normalize_variance", true)) {
+        y = ir_divide(y, ir_plus(root_of_sum(variance_about(x, mean, axes), 2), 1e-9));
+    }
+    return ir_cast(y, input(c, 0)->type);
 }
 
 /* The sum over neighbouring channels is a pool, with the channels as an axis of space. */
@@ -288,8 +308,9 @@ const operator_row normalization_operators[] = {
      ATTRIBUTES(INT("axis"), INT("p"))},
     {OPERATOR("LRN", 1, FLOATING, 1, 1, local_response_normalization),
      ATTRIBUTES(FLOAT("alpha"), FLOAT("beta"), FLOAT("bias"), INT("size", REQUIRED))},
-    {OPERATOR("MeanVarianceNormalization", 9, FLOATING, 1, 1, mean_variance_normalization),
-     ATTRIBUTES(INTS("axes"))},
+    {OPERATOR("MeanVarianceNormalization", 1, FLOATING, 1, 1, mean_variance_normalization),
+     ATTRIBUTES(INTS("axes", .since = 9), INT("across_channels", .before = 9),
+                INT("normalize_variance", .before = 9))},
     {OPERATOR("RMSNormalization", 23, FLOATING, 2, 2, rms_normalization), .parameters = INPUT(1),
      ATTRIBUTES(INT("axis"), FLOAT("epsilon"), INT("stash_type"))},
     {0},

@@ -3,7 +3,7 @@
 
 #include "base/types.h"
 #include "graph/quantized.h"
-#include "onnx/call.h"
+#include "onnx/ops/windows.h"
 
 /* ---- Types ---- */
 
@@ -327,20 +327,17 @@ static value quantized_convolution(const call *c)
 }
 
 #define GRANULARITY INT("axis", .since = 13), INT("block_size", .since = 21)
-#define CONVOLUTION_ATTRIBUTES                                                          \
-    ATTRIBUTES(STRING("auto_pad"), INTS("pads"), INTS("strides"), INTS("kernel_shape"), \
-               INTS("dilations"), INT("group"))
 
 const operator_row quantization_operators[] = {
     {OPERATOR("ConvInteger", 10, INTEGER, 2, 4, integer_convolution), NO_DERIVATIVE,
-     CONVOLUTION_ATTRIBUTES},
+     ATTRIBUTES(CONVOLUTION_ATTRIBUTES)},
     {OPERATOR("DequantizeLinear", 10, ANY_TYPE, 2, 3, dequantize), .settings = INPUT(1) | INPUT(2),
      ATTRIBUTES(GRANULARITY, INT("output_dtype", .since = 23))},
     {OPERATOR("DynamicQuantizeLinear", 11, FLOATING, 1, 1, quantize_dynamically),
      .extra_outputs = 2},
     {OPERATOR("MatMulInteger", 10, INTEGER, 2, 4, integer_matmul), NO_DERIVATIVE},
     {OPERATOR("QLinearConv", 10, INTEGER, 8, 9, quantized_convolution), NO_DERIVATIVE,
-     CONVOLUTION_ATTRIBUTES},
+     ATTRIBUTES(CONVOLUTION_ATTRIBUTES)},
     {OPERATOR("QLinearMatMul", 10, ANY_TYPE, 8, 8, quantized_matmul), NO_DERIVATIVE},
     {OPERATOR("QuantizeLinear", 10, NUMERIC, 2, 3, quantize), NO_DERIVATIVE,
      ATTRIBUTES(GRANULARITY, INT("saturate", .since = 19), INT("output_dtype", .since = 21),

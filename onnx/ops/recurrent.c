@@ -92,7 +92,7 @@ static activation read_activation(const call *c, onr_string name, int taken[2])
 /* False if the node names none. */
 static bool read_activations(const reading *r, activation all[][MOST_ACTIVATIONS])
 {
-    const attribute *names = find_attribute(r->call, "activations");
+    const attribute *names = nonempty_attribute(r->call, "activations");
     const int each = r->cell->activation_count;
     const int count = each * r->directions;
     if (!names) {

@@ -9,7 +9,7 @@ typedef value reducer(const call *c, value x, axis_set axes);
 static value reduce_with(const call *c, reducer *function)
 {
     value x = input(c, 0);
-    axis_set axes = axes_argument(c, "axes", 1, x->shape.rank).set;
+    axis_set axes = axis_set_argument(c, "axes", 1, x->shape.rank);
     if (axes == 0 && !flag_attribute(c, "noop_with_empty_axes", false)) {
         axes = axes_between(0, x->shape.rank);
     }

@@ -62,12 +62,6 @@ static value unscaled(value x, const stretch *s)
     return ir_divide(ir_multiply(x, real_of(s->size, x->graph)), real_of(s->resized, x->graph));
 }
 
-/* The resized length before it was rounded. */
-static value exact_length(graph *g, const stretch *s)
-{
-    return s->scale != 0 ? ir_times(real_of(s->size, g), s->scale) : real_of(s->resized, g);
-}
-
 static double scale_of(const stretch *s)
 {
     return s->scale != 0 ? s->scale : (double)dim_value(s->resized) / (double)dim_value(s->size);
@@ -84,14 +78,15 @@ static transformation transformation_of(const call *c)
                                     "tf_crop_and_resize"));
 }
 
-/* Where in the input each element of the output lies. */
+/* Where in the input each element of the output lies. Corners meet corners whatever the scale, so
+ * those modes take the length as it was rounded. */
 static value source_positions(const call *c, const stretch *s)
 {
     graph *g = c->graph;
     value x = ir_cast(ir_iota(g, s->resized), ONR_TYPE_FLOAT64);
     value centred = ir_plus(unscaled(ir_plus(x, 0.5), s), -0.5);
     value last = ir_plus(real_of(s->size, g), -1);
-    value length = exact_length(g, s);
+    value length = real_of(s->resized, g);
     value is_single = ir_binary(OP_LESS_OR_EQUAL, length, ir_scalar(x, 1));
     value cornered = ir_divide(ir_multiply(x, last), ir_plus(length, -1));
     switch (transformation_of(c)) {
@@ -268,7 +263,7 @@ static void apply_scale(const call *c, stretch *s, double scale)
     if (!s->is_approximate) {
         s->resized = dim_divide_down(dim_times(s->size, (int64_t)units), constant_size(c, unit));
     } else {
-        value length = as_meant(exact_length(c->graph, s), s);
+        value length = as_meant(ir_times(real_of(s->size, c->graph), scale), s);
         s->resized = size_of_scalar(c, ir_cast(length, ONR_TYPE_INT64));
     }
 }
@@ -318,19 +313,12 @@ static void apply_sizes(const call *c, stretch *stretches, int count)
     }
 }
 
-/* An empty tensor stands for an input that is left out. */
-static value nonempty_input(const call *c, int index)
-{
-    value x = input(c, index);
-    return x && !dim_is(element_count(x), 0) ? x : NULL;
-}
-
 /* In opset 10 the scales were the second input. */
 static value resize(const call *c)
 {
     value x = input(c, 0);
     axis_list axes = axes_argument(c, "axes", NO_INPUT, x->shape.rank);
-    axes = axes.is_given ? axes : leading_axes(x->shape.rank);
+    axes = axes.count > 0 ? axes : leading_axes(x->shape.rank);
     stretch stretches[MAX_RANK];
     begin_stretches(x, &axes, stretches);
     value scales = nonempty_input(c, c->opset < 11 ? 1 : 2);

@@ -76,14 +76,16 @@ static value flatten_at_axis(const call *c)
     return flatten(x, is_past_last ? rank : axis_attribute(c, "axis", 1, rank));
 }
 
+/* An empty list of axes is as none. */
 static value squeeze(const call *c)
 {
     value x = input(c, 0);
-    axis_list axes = axes_argument(c, "axes", 1, x->shape.rank);
-    for (int axis = 0; !axes.is_given && axis < x->shape.rank; axis++) {
-        axes.set |= dim_is(x->shape.sizes[axis], 1) ? axis_bit(axis) : 0;
+    const axis_set given = axis_set_argument(c, "axes", 1, x->shape.rank);
+    axis_set axes = given;
+    for (int axis = 0; given == 0 && axis < x->shape.rank; axis++) {
+        axes |= dim_is(x->shape.sizes[axis], 1) ? axis_bit(axis) : 0;
     }
-    return ir_squeeze(x, axes.set);
+    return ir_squeeze(x, axes);
 }
 
 static value unsqueeze(const call *c)

@@ -14,7 +14,7 @@ typedef enum auto_pad {
 static void read_numbers(const call *c, const char *name, int count, int64_t lowest,
                          int64_t *numbers)
 {
-    const attribute *given = find_attribute(c, name);
+    const attribute *given = nonempty_attribute(c, name);
     if (given && given->count != count) {
         graph_fail(c->graph, "%s has %d entries, but the input %s needs %d", name, given->count,
                    shape_text(&input(c, 0)->shape).characters, count);
@@ -45,6 +45,9 @@ static dim padding_for(graph *g, const window *w, int axis, dim size, dim count)
 
 static auto_pad padding_mode(const call *c)
 {
+    if (!nonempty_attribute(c, "auto_pad")) {
+        return PADS_AS_GIVEN;
+    }
     return choice_attribute(c, "auto_pad", CHOICES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"));
 }
 
@@ -82,9 +85,12 @@ window read_window(const call *c, value weight)
 {
     value x = input(c, 0);
     window w = without_pads(c, require_rank(x, "the input", 3, MAX_RANK) ? x->shape.rank - 2 : 0);
+    if (!weight && !nonempty_attribute(c, "kernel_shape")) {
+        graph_fail(c->graph, "kernel_shape is empty");
+    }
     for (int axis = 0; weight && axis < w.rank; axis++) {
         int64_t size = dim_value(weight->shape.sizes[2 + axis]);
-        if (find_attribute(c, "kernel_shape") && w.kernel[axis] != size) {
+        if (nonempty_attribute(c, "kernel_shape") && w.kernel[axis] != size) {
             graph_fail(c->graph, "kernel_shape does not match the weight %s",
                        shape_text(&weight->shape).characters);
         }
@@ -137,7 +143,7 @@ static value convolution(const call *c)
  * Some writers put the batch and the channels in output_shape too. */
 static dim requested_size(const call *c, const window *w, int axis)
 {
-    const attribute *given = find_attribute(c, "output_shape");
+    const attribute *given = nonempty_attribute(c, "output_shape");
     if (given) {
         int skipped = given->count == w->rank + 2 ? 2 : 0;
         int64_t sizes[MAX_RANK] = {0};
@@ -192,16 +198,20 @@ static value transposed_convolution(const call *c)
 
 /* ---- Pools ---- */
 
-/* ceil_mode adds a last window that overhangs the pads, unless it would begin in them. */
+/* ceil_mode adds a last window that overhangs the pads, unless it would begin in them. So does an
+ * input that is shorter than the window, since ONNX Runtime and ONNX's shape inference round toward
+ * zero. One that is shorter by a whole stride has no window. */
 static window with_overhang(const call *c, window w)
 {
-    for (int axis = 0; flag_attribute(c, "ceil_mode", false) && axis < w.rank; axis++) {
+    for (int axis = 0; axis < w.rank; axis++) {
         dim stride = constant_size(c, w.strides[axis]);
         dim lead = dim_add(input(c, 0)->shape.sizes[2 + axis], w.pads_before[axis]);
         dim room = dim_subtract(dim_add(lead, w.pads_after[axis]), reach(c->graph, &w, axis));
-        dim count =
-            dim_minimum(dim_plus(dim_divide_up(room, stride), 1), dim_divide_up(lead, stride));
-        w.pads_after[axis] = padding_for(c->graph, &w, axis, lead, count);
+        if (flag_attribute(c, "ceil_mode", false) || dim_is_negative(room)) {
+            dim count =
+                dim_minimum(dim_plus(dim_divide_up(room, stride), 1), dim_divide_up(lead, stride));
+            w.pads_after[axis] = padding_for(c->graph, &w, axis, lead, count);
+        }
     }
     return w;
 }
@@ -329,16 +339,14 @@ static value global_pool(const call *c)
     return ir_reduce(c->row->op, x, axes_between(2, x->shape.rank));
 }
 
-#define PADS_AND_STRIDES STRING("auto_pad"), INTS("pads"), INTS("strides")
 #define EXPONENT FLOAT("p", .before = 2), INT("p", .since = 2)
 
 const operator_row window_operators[] = {
     {OPERATOR("Conv", 1, FLOATING, 2, 3, convolution), .parameters = INPUT(1) | INPUT(2),
-     ATTRIBUTES(PADS_AND_STRIDES, INTS("kernel_shape"), INTS("dilations"), INT("group"))},
+     ATTRIBUTES(CONVOLUTION_ATTRIBUTES)},
     {OPERATOR("ConvTranspose", 1, FLOATING, 2, 3, transposed_convolution),
      .parameters = INPUT(1) | INPUT(2),
-     ATTRIBUTES(PADS_AND_STRIDES, INTS("kernel_shape"), INTS("dilations"), INT("group"),
-                INTS("output_padding"), INTS("output_shape"))},
+     ATTRIBUTES(CONVOLUTION_ATTRIBUTES, INTS("output_padding"), INTS("output_shape"))},
     {OPERATOR("AveragePool", 1, FLOATING, 1, 1, average_pool),
      ATTRIBUTES(PADS_AND_STRIDES, INTS("kernel_shape", REQUIRED), INTS("dilations", .since = 19),
                 INT("ceil_mode", .since = 10), INT("count_include_pad", .since = 7))},

@@ -5,6 +5,10 @@
 #include "graph/window.h"
 #include "onnx/call.h"
 
+#define PADS_AND_STRIDES STRING("auto_pad"), INTS("pads"), INTS("strides")
+#define CONVOLUTION_ATTRIBUTES \
+    PADS_AND_STRIDES, INTS("kernel_shape"), INTS("dilations"), INT("group")
+
 /* The window over input 0. A convolution's kernel is that of its weight; a pool passes NULL. */
 window read_window(const call *c, value weight);
 

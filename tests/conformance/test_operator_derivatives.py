@@ -31,7 +31,8 @@ NOTHING_TO_CHECK = (
     "finite differences are too coarse",
 )
 
-# In ONNX's text form, with a blank line after each. Their inputs are made up.
+# In ONNX's text form, with a blank line after each. Their inputs are made up. One that needs an
+# old opset has its own header.
 EXTRA_MODELS = [
     text
     for path in sorted(Path(__file__).with_name("derivative_models").glob("*.txt"))
@@ -136,7 +137,7 @@ def official_checks(onnxrun, cases, known_failures):
 def save_text(folder, text):
     opsets = '"" : 21, "ai.onnx.preview.training" : 1, "com.microsoft" : 1, "ai.onnx.ml" : 5'
     header = f"<ir_version: 10, opset_import: [{opsets}]>"
-    model = parser.parse_model(header + text)
+    model = parser.parse_model(text if text.startswith("<") else header + text)
     path = folder / f"{model.graph.name}.onnx"
     onnx.save(model, path)
     return path

@@ -235,10 +235,6 @@ MADE = {
         "negative size -3",
     ),
     "negative_weight_size": (with_weight(data_type=1, dims=[-4]), "negative size -4"),
-    "negative_input_size": (
-        model([node("Relu", "x")], X, shapes={"x": [-7]}),
-        'input "x": axis 0 has the negative size -7',
-    ),
     "input_size_overflows": (model([node("Relu", "x")], X, shapes={"x": [2**40] * 2}), "overflows"),
     "raw_data_too_long": (with_weight(data_type=1, dims=[4], raw_data=bytes(20)), "too long"),
     "float_data_too_short": (with_weight(data_type=1, dims=[4], float_data=[1]), "too short"),

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 from small_models import (
     MICROSOFT,
     assert_gives,
@@ -45,6 +46,8 @@ ROW, SHIFT, BIAS = normal(3, 8)
 IDS = np.int32([[1, 4, 0], [3, 3, 2]])
 KEPT = np.int32([[1, 1, 0], [1, 0, 0]])
 TABLES = normal(5, 8), normal(6, 8)
+GEMM_ACTIVATIONS = """Celu Elu HardSigmoid LeakyRelu ParametricSoftplus Relu ScaledTanh Selu Sigmoid
+    Softplus Softsign Tanh ThresholdedRelu"""
 FILTERED = normal(2, 2, 5, 5), normal(3, 2, 3, 3)
 
 
@@ -68,6 +71,15 @@ def layers():
     yield case("FusedConv", *FILTERED)
     yield case("FusedConv", *FILTERED, activation="Clip", activation_params=[-1.0, 2.0])
     yield case("FusedConv", *FILTERED, activation="HardSigmoid", activation_params=[0.1, 0.3])
+    yield case("FusedConv", *FILTERED, activation="HardSwish")
+    yield case("FusedConv", *FILTERED, activation="HardSwish", activation_params=[1 / 6, 0.5])
+    yield case("FusedConv", *FILTERED, activation="LeakyRelu", activation_params=[0.3])
+    settings = {"activation_alpha": 0.5, "activation_beta": 0.25, "activation_gamma": 2.0}
+    for name in GEMM_ACTIVATIONS.split():
+        yield case("FusedGemm", X[0], X[1], ROW[:3], transB=1, activation=name, **settings)
+    yield case("SimplifiedLayerNormalization", X / 100, ROW, domain="", outputs="y inverse")
+    yield case("SkipLayerNormalization", X, X[::-1], ROW, SHIFT, BIAS, outputs="y mean inverse")
+    yield case("SkipSimplifiedLayerNormalization", X, X[::-1], ROW, outputs="y mean inverse")
     yield case("SimplifiedLayerNormalization", X / 100, ROW, domain="")
     yield case("SkipLayerNormalization", X / 100, normal(3, 8) / 100, ROW)
     yield case("SkipLayerNormalization", X, X[::-1], ROW, SHIFT, BIAS, outputs="y _ _ sum")
@@ -118,6 +130,10 @@ def attention():
         unidirectional=1,
         outputs="y keys values",
     )
+    for filled, new in [(0, 3), (3, 1), (4, 1)]:
+        buffers = *normal(2, 2, 2, 5, 4), np.int32([filled])
+        step = *normal(3, 2, new, 8), normal(24), None, normal(1, 2, new, filled + new)
+        yield case("MultiHeadAttention", *step, *buffers, num_heads=2, outputs="y keys values")
     yield case("RotaryEmbedding", X, integers(4), *CACHES)
     yield case("RotaryEmbedding", normal(2, 2, 3, 4), np.int64(IDS), *CACHES, interleaved=1)
     yield case(
@@ -154,8 +170,34 @@ def grouped_attention():
     yield grouped([6], 2, 4, local_window_size=3)
 
 
-@pytest.mark.parametrize("case", [*layers(), *attention(), *grouped_attention()], ids=name_of)
-def test_a_floating_operator_agrees(onnxrun, tmp_path, case):
+def early_forms():
+    for mode in ("bilinear", "nearest", "bicubic"):
+        yield case("GridSample", FILTERED[0], normal(2, 3, 4, 2), mode=mode, padding_mode="border")
+    yield case("Trilu", X, np.int64(1), upper=0)
+    yield case("Pad", X, integers(0, 1, 2, 0, 0, 1), np.float32([3]))
+    yield case("GatherND", X, IDS[:1, ::2])
+    yield case("ExpandDims", X, np.int32(-2))
+    yield case("Range", np.int32(2), np.int32(6))
+    yield case("Inverse", np.float32([[0, 2, 0], [0, 0, 4], [1, 0, 0]]))
+    yield case("Inverse", np.float64(normal(2, 3, 9, 9)))
+    yield case("Inverse", normal(2, 1, 1))
+
+
+def for_scikit_learn():
+    yield case("CDist", X[0], normal(5, 8))
+    yield case("CDist", np.float64(X[0]), np.float64(normal(5, 8)), metric="euclidean")
+    for dtype in (np.int32, np.uint32, np.int64, np.float32, np.float64):
+        yield case("MurmurHash3", IDS.astype(dtype), seed=-7)
+    words = np.array(["", "a", "ab", "abc", "abcd", "naïve words"], object)
+    yield case("MurmurHash3", words, positive=0)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [*layers(), *attention(), *grouped_attention(), *early_forms(), *for_scikit_learn()],
+    ids=name_of,
+)
+def test_an_operator_agrees(onnxrun, tmp_path, case):
     proto, inputs = case
     assert_gives(onnxrun, tmp_path, proto, (inputs, by_onnxruntime(proto, inputs)))
 
@@ -249,6 +291,14 @@ def products_by_blocks():
     yield case("MatMulNBits", normal(3, 16), *omitted, K=16, N=5, block_size=16)
 
 
+def bitsandbytes_matmuls():
+    for kind in (0, 1):
+        for depth, columns in [(32, 8), (7, 5)]:
+            weight = packed(-(-depth * columns // 2)), abs(normal(-(-depth * columns // 16)))
+            sizes = {"K": depth, "N": columns, "block_size": 16, "quant_type": kind}
+            yield case("MatMulBnb4", normal(2, 3, depth), *weight, **sizes)
+
+
 def gathers_by_blocks():
     indices = np.int32([[4, -1, 0], [5, -6, -5]])
     for bits in (2, 4, 8):
@@ -259,7 +309,9 @@ def gathers_by_blocks():
 
 
 @pytest.mark.parametrize(
-    "case", [*quantized_attention(), *products_by_blocks(), *gathers_by_blocks()], ids=name_of
+    "case",
+    [*quantized_attention(), *products_by_blocks(), *bitsandbytes_matmuls(), *gathers_by_blocks()],
+    ids=name_of,
 )
 def test_an_operator_on_quantized_weights_agrees(onnxrun, tmp_path, case):
     proto, inputs = case
@@ -327,6 +379,22 @@ def test_an_export_that_onnxruntime_rewrote_keeps_its_results(onnxrun, root, tmp
     assert report["status"] == "pass", report["message"]
 
 
+@pytest.mark.parametrize("has_segments", [False, True])
+def test_a_fused_embedding_runs_once_it_is_quantized(onnxrun, tmp_path, has_segments):
+    weights = {"words": TABLES[0], "places": TABLES[1], "scale": ROW, "shift": SHIFT}
+    weights |= {"kinds": normal(2, 8)} if has_segments else {}
+    names = "ids kept words places kinds" if has_segments else "ids _ words places _"
+    nodes = [
+        node("EmbedLayerNormalization", f"{names} scale shift kept", "y index", domain=MICROSOFT)
+    ]
+    inputs = {"ids": IDS, "kept": KEPT}
+    path = save(tmp_path, model(nodes, inputs, "y index", weights))
+    quantize_dynamic(path, path, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
+    proto = onnx.load(path)
+    assert [item.op_type for item in proto.graph.node] == ["QEmbedLayerNormalization"]
+    assert_gives(onnxrun, tmp_path, proto, (inputs, by_onnxruntime(proto, inputs)))
+
+
 def sequences(batch, length):
     x, kept = normal(batch, length, 8), np.int32(normal(batch, length) > -1)
     return [
@@ -365,7 +433,15 @@ def test_a_decoder_needs_no_plan_for_each_length(onnxrun, tmp_path):
     [
         (case("BiasGelu", X, normal(3)), "the bias is [3]"),
         (case("FusedConv", *FILTERED, activation="Clip"), "activation_params has 0"),
-        (case("SkipLayerNormalization", X, X, ROW, outputs="y mean"), "mean is not supported"),
+        (case("FusedGemm", X[0], X[0], transB=1, activation="Neg"), 'activation is "Neg"'),
+        (case("CDist", X[0], X[0], metric="cosine"), 'metric is "cosine"'),
+        (case("MurmurHash3", packed(2)), "32 or 64 bits"),
+        (case("Inverse", X), "not square"),
+        (
+            case("MatMulBnb4", X, packed(7), normal(1), K=8, N=2, block_size=16, quant_type=0),
+            "B is [7]",
+        ),
+        (case("ReorderInput", FILTERED[0], domain=MICROSOFT + ".nchwc"), "ORT_ENABLE_EXTENDED"),
         (case("EmbedLayerNormalization", IDS, None, *TABLES), "input 5 is required"),
         (case("Attention", *PROJECTION, num_heads=2, do_rotary=1), "do_rotary is not supported"),
         (case("Attention", *PROJECTION, np.int32(range(8)), num_heads=2), "mask of rank 1"),

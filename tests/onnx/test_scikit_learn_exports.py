@@ -19,13 +19,14 @@ from sklearn import (
     linear_model,
     multiclass,
     naive_bayes,
+    neighbors,
     neural_network,
     preprocessing,
     svm,
     tree,
 )
 from sklearn.base import clone, is_classifier
-from sklearn.feature_extraction import text
+from sklearn.feature_extraction import FeatureHasher, text
 from sklearn.pipeline import make_pipeline, make_union
 from small_models import assert_gives, by_onnxruntime, floats
 
@@ -173,3 +174,30 @@ def test_text(onnxrun, tmp_path, estimator):
     types = [("X", StringTensorType([None]))]
     arguments = {"X": None, "initial_types": types, "options": options}
     assert_agrees(onnxrun, tmp_path, estimator, DOCUMENTS, [0, 1, 1, 0], new, **arguments)
+
+
+def test_boosted_trees_with_no_negative_leaf_give_the_estimators_labels(onnxrun, tmp_path):
+    """ONNX Runtime gives the other label to every row."""
+    is_common = floats(90) > -1
+    fitted = ensemble.GradientBoostingClassifier(
+        n_estimators=2, max_depth=1, init="zero", min_samples_leaf=30, random_state=0
+    ).fit(X, is_common * 1)
+    assert all(tree.tree_.value.min() > 0 for tree in fitted.estimators_.ravel())
+    proto = to_onnx(fitted, X[:1], options={"zipmap": False})
+    expected = [fitted.predict(NEW), np.float32(fitted.predict_proba(NEW))]
+    assert_gives(onnxrun, tmp_path, proto, ({"X": NEW}, expected))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_neighbors_by_cdist(onnxrun, tmp_path, dtype):
+    data = (x.astype(dtype) for x in (X, SIGNAL, NEW))
+    estimator = neighbors.KNeighborsRegressor()
+    assert_agrees(onnxrun, tmp_path, estimator, *data, options={"optim": "cdist"})
+
+
+def test_hashed_features_are_those_of_the_estimator(onnxrun, tmp_path):
+    words = strings("a", "dög", "four", "a longer word")[:, None]
+    hasher = FeatureHasher(8, input_type="string", dtype=np.float32).fit(words.tolist())
+    proto = to_onnx(hasher, initial_types=[("X", StringTensorType([None, 1]))])
+    expected = hasher.transform(words.tolist()).toarray()
+    assert_gives(onnxrun, tmp_path, proto, ({"X": words}, [expected]))
