@@ -10,8 +10,10 @@ formats_sources = \
 	formats/csv.c \
 	formats/csv.h \
 	formats/csv_layout.c \
+	formats/csv_missing.c \
 	formats/csv_number.c \
 	formats/csv_split.c \
+	formats/csv_totals.c \
 	formats/gzip.c \
 	formats/gzip.h \
 	formats/idx.c \

@@ -1,5 +1,6 @@
 #include "formats/csv.h"
 
+#include <math.h>
 #include <stddef.h>
 
 #include "base/number_text.h"
@@ -23,6 +24,10 @@ static const struct {
     {"space", offsetof(csv_dialect, separator), ' '},
     {"decimal-point", offsetof(csv_dialect, decimal_mark), '.'},
     {"decimal-comma", offsetof(csv_dialect, decimal_mark), ','},
+    {"totals", offsetof(csv_dialect, totals), 'y'},
+    {"no-totals", offsetof(csv_dialect, totals), 'n'},
+    {"keep-empty", offsetof(csv_dialect, empty_rows), 'y'},
+    {"skip-empty", offsetof(csv_dialect, empty_rows), 'n'},
 };
 
 static onr_status apply_word(const char *word, size_t length, csv_dialect *said)
@@ -36,7 +41,8 @@ static onr_status apply_word(const char *word, size_t length, csv_dialect *said)
     }
     return fail(ONR_ERROR_ARGUMENT,
                 "\"%.*s\" says nothing of a CSV file; choose from header, no-header, comma, "
-                "semicolon, tab, bar, space, decimal-point and decimal-comma",
+                "semicolon, tab, bar, space, decimal-point, decimal-comma, totals, no-totals, "
+                "keep-empty and skip-empty",
                 (int)length, word);
 }
 
@@ -68,6 +74,8 @@ onr_status csv_open(const storage *file, const char *dialect, onr_csv **opened)
     status = status == ONR_OK ? text_file_decode(file, &csv->text) : status;
     status = status == ONR_OK ? csv_split(csv) : status;
     status = status == ONR_OK ? csv_find_layout(csv) : status;
+    status = status == ONR_OK ? csv_restore_empty_rows(csv) : status;
+    status = status == ONR_OK ? csv_check_totals(csv) : status;
     if (status != ONR_OK) {
         onr_csv_release(csv);
         return status;
@@ -82,6 +90,7 @@ void onr_csv_release(onr_csv *csv)
         memory_free(csv->text);
         memory_free((void *)csv->names);
         array_free(&csv->rows);
+        array_free(&csv->empty_rows);
         memory_free(csv);
     }
 }
@@ -89,6 +98,13 @@ void onr_csv_release(onr_csv *csv)
 int64_t onr_csv_row_count(const onr_csv *csv)
 {
     return csv ? (int64_t)(csv->rows.count - csv->first_row) : 0;
+}
+
+size_t onr_csv_row_line(const onr_csv *csv, int64_t row)
+{
+    return row >= 0 && row < onr_csv_row_count(csv)
+               ? csv->rows.items[csv->first_row + (size_t)row].line
+               : 0;
 }
 
 size_t onr_csv_column_count(const onr_csv *csv)
@@ -106,15 +122,26 @@ const char *onr_csv_column_name(const onr_csv *csv, size_t index)
 
 /* ---- Reading columns ---- */
 
+static onr_status read_missing(const char *cell, onr_type type, void *element)
+{
+    if (type_holds_fractions(type) && isnan(type_round(type, NAN))) {
+        store_reals(type, element, 1, 1, &(double){NAN});
+        return ONR_OK;
+    }
+    return cell[0] ? fail(ONR_ERROR_INPUT, "\"%s\" is not a number, and %s has no missing value",
+                          cell, onr_type_name(type))
+                   : fail(ONR_ERROR_INPUT, "the cell is empty, and %s has no missing value",
+                          onr_type_name(type));
+}
+
 static onr_status read_number(const onr_csv *csv, const char *cell, onr_type type, void *element)
 {
     char plain[CSV_NUMBER_SIZE];
     const char other_mark = csv->decimal_mark == '.' ? ',' : '.';
-    if (!cell[0]) {
-        return fail(ONR_ERROR_INPUT, "the cell is empty%s",
-                    type_holds_fractions(type) ? "; write nan for a missing value" : "");
-    }
     if (!csv_spell_number(cell, csv->decimal_mark, plain)) {
+        if (csv_is_missing(cell)) {
+            return read_missing(cell, type, element);
+        }
         return fail(ONR_ERROR_INPUT, "\"%.60s\" %s", cell,
                     csv_is_number(cell) ? "has another decimal mark than the rest of the file"
                                         : "is not a number");
@@ -148,7 +175,7 @@ static onr_status read_rows(const onr_csv *csv, const size_t *columns, const cha
         const csv_row *row = &csv->rows.items[index];
         cells[0] = row->cells;
         for (size_t i = 1; i < csv->first_column + csv->column_count; i++) {
-            cells[i] = csv_next_cell(cells[i - 1]);
+            cells[i] = i < row->count ? csv_next_cell(cells[i - 1]) : "";
         }
         for (int64_t i = 0; i < tensor->shape[1]; i++, element += onr_type_size(tensor->type)) {
             const size_t column = columns ? columns[i] : (size_t)i;

@@ -3,6 +3,8 @@
  *
  *     csv_split.c    the separator, quotes, rows and cells
  *     csv_layout.c   titles, the header, and which columns hold data
+ *     csv_missing.c  missing values, and empty rows that are samples
+ *     csv_totals.c   rows of totals
  *     csv_number.c   one cell as a number
  *     csv.c          the dialect, and reading columns
  */
@@ -19,19 +21,23 @@
 typedef struct csv_dialect {
     char separator; /* A space stands for any run of blanks. */
     char decimal_mark;
-    char header; /* 'y' or 'n'. */
+    char header; /* 'y' or 'n', as are the next two. */
+    char totals;
+    char empty_rows;
 } csv_dialect;
 
 typedef struct csv_row {
     const char *cells; /* One after another, each trimmed and with its terminator. */
     size_t count;
-    size_t span; /* Up to the last that is not empty, and at least 1: empty rows are dropped. */
+    size_t span; /* Up to the last that is not empty. */
     size_t line;
+    bool is_quoted; /* Its first cell is. */
 } csv_row;
 
 struct onr_csv {
     char *text; /* Holds the cells. */
     ARRAY(csv_row) rows;
+    ARRAY(csv_row) empty_rows; /* Kept apart until the layout is known. */
     csv_dialect said;
     char separator;
     char decimal_mark;
@@ -51,6 +57,15 @@ onr_status csv_split(onr_csv *csv);
 
 /* Sets all the rest. */
 onr_status csv_find_layout(onr_csv *csv);
+
+/* Puts those that are samples among the rows. */
+onr_status csv_restore_empty_rows(onr_csv *csv);
+
+/* Refuses a row of totals, or drops the one that the dialect tells of. */
+onr_status csv_check_totals(onr_csv *csv);
+
+/* Empty, or a mark such as NA. */
+bool csv_is_missing(const char *cell);
 
 static inline const char *csv_next_cell(const char *cell)
 {

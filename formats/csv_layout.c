@@ -2,7 +2,6 @@
  * not be data, so that a slip in the first row is reported and not dropped. */
 #include <ctype.h>
 #include <stdio.h>
-#include <strings.h>
 
 #include "formats/csv.h"
 
@@ -11,13 +10,10 @@
 /* A number, or one of the usual marks for a missing one. */
 static bool is_datum(const char *cell)
 {
-    static const char *const marks[] = {"NA", "N/A", "#N/A", "null", "None", "-", "?"};
-    /* A spreadsheet's errors, such as #DIV/0! and #NAME?. */
-    bool is_missing = cell[0] == '#' && strpbrk(cell, "!?");
-    for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        is_missing |= strcasecmp(cell, marks[i]) == 0;
-    }
-    return is_missing || csv_is_number(cell);
+    /* Such as #DIV/0! and #NAME?. */
+    const bool is_spreadsheet_error = cell[0] == '#' && strpbrk(cell, "!?");
+    return cell[0] && (csv_is_number(cell) || csv_is_missing(cell) || is_spreadsheet_error ||
+                       strcmp(cell, "-") == 0 || strcmp(cell, "?") == 0);
 }
 
 static bool has_data(const csv_row *row)
@@ -132,6 +128,15 @@ static bool is_plain_name(const char *cell)
     return isalpha((unsigned char)cell[0]) && !strpbrk(cell, "0123456789");
 }
 
+/* Otherwise the blank above it may be a missing value, in a row of data such as ",1,2". */
+static bool may_start_index(const csv_row *numbering, const csv_row *below)
+{
+    const char *index = below->cells + count_leading_blanks(below);
+    const bool counts_from_zero = numbering->cells[count_leading_blanks(numbering)] == '0';
+    return !is_datum(index) || strcmp(index, "1") == 0 ||
+           (counts_from_zero && has_only_digits(index));
+}
+
 static onr_status find_header(const onr_csv *csv, bool *has_header)
 {
     const csv_row *top = &csv->rows.items[csv->first_row];
@@ -158,8 +163,11 @@ static onr_status find_header(const onr_csv *csv, bool *has_header)
                           top->line);
     }
     const bool is_numbered = has_more && is_numbering(top);
-    *has_header = is_numbered && count_leading_blanks(top) > count_leading_blanks(top + 1);
-    if (is_numbered && !*has_header && !every_cell(csv, csv->first_row, has_only_digits)) {
+    const bool has_corner =
+        is_numbered && count_leading_blanks(top) > count_leading_blanks(top + 1);
+    *has_header = has_corner && may_start_index(top, top + 1);
+    if (is_numbered && !*has_header &&
+        (has_corner || !every_cell(csv, csv->first_row, has_only_digits))) {
         return fail(ONR_ERROR_ARGUMENT,
                     "line %zu may be data or the numbers of the columns; " CHOOSE_HEADER,
                     top->line);

@@ -163,7 +163,7 @@ static onr_status split_row(splitter *s, onr_csv *csv)
     if (s->next[0] == '#' && s->next[1] == ' ') {
         s->next += 2;
     }
-    csv_row row = {.cells = s->written, .line = s->line};
+    csv_row row = {.cells = s->written, .line = s->line, .is_quoted = *s->next == '"'};
     onr_status status = ONR_OK;
     for (bool has_more = true; status == ONR_OK && has_more;) {
         const char *cell = s->written;
@@ -171,8 +171,12 @@ static onr_status split_row(splitter *s, onr_csv *csv)
         row.count++;
         row.span = cell[0] ? row.count : row.span;
     }
-    return status != ONR_OK || row.span == 0 || array_push(&csv->rows, row) ? status
-                                                                            : fail_memory();
+    if (status != ONR_OK) {
+        return status;
+    }
+    const bool is_kept =
+        row.span > 0 ? array_push(&csv->rows, row) : array_push(&csv->empty_rows, row);
+    return is_kept ? ONR_OK : fail_memory();
 }
 
 onr_status csv_split(onr_csv *csv)

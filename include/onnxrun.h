@@ -241,7 +241,9 @@ typedef struct onr_csv onr_csv;
  * it. That is NULL, or any of these words with spaces or commas between them:
  *
  *     header no-header    comma semicolon tab bar space    decimal-point decimal-comma
- */
+ *     totals no-totals    keep-empty skip-empty
+ *
+ * A row that holds the sums of the columns is such an error: "totals" leaves the last row out. */
 onr_status onr_csv_load(const char *path, const char *dialect, onr_csv **csv);
 onr_status onr_csv_load_memory(const void *bytes, size_t size, const char *dialect, onr_csv **csv);
 void onr_csv_release(onr_csv *csv);
@@ -249,11 +251,14 @@ void onr_csv_release(onr_csv *csv);
 /* Of the data alone. */
 int64_t onr_csv_row_count(const onr_csv *csv);
 size_t onr_csv_column_count(const onr_csv *csv);
+/* Where in the file a row starts, from 1. */
+size_t onr_csv_row_line(const onr_csv *csv, int64_t row);
 /* "" if there is no header. */
 const char *onr_csv_column_name(const onr_csv *csv, size_t index);
 
 /* Creates a tensor [rows, count] from the columns of these indices, or from all if `columns` is
- * NULL. A cell that the type cannot hold is an error that names its line, as is an empty number. */
+ * NULL. An empty cell, or a mark such as NA, is NaN. A cell that the type cannot hold is an error
+ * that names its line. */
 onr_status onr_csv_read(const onr_csv *csv, const size_t *columns, size_t count, onr_type type,
                         onr_tensor **tensor);
 

@@ -93,13 +93,12 @@ def test_what_could_mean_two_things_must_be_settled(onnxrun, text, cause, word, 
         ("", "no rows"),
         ("a,b\n", "no rows below its header"),
         ("1,x,3\n4,5,6\n", 'line 1, column 2: "x" is not a number'),
-        ("NA,NA\n4,5\n", 'line 1, column 1: "NA"'),
-        ("a,b\n1,\n", 'line 2, column "b": the cell is empty'),
-        ("1,2,\n3,4,5\n", "line 1, column 3: the cell is empty"),
+        ("-,-\n4,5\n", 'line 1, column 1: "-"'),
+        (",1,2\n3,4,5\n", "line 1 may be data or the numbers of the columns"),
         ("1,2\n3,4,5\n6,7,8\n", "line 1 has 2 cells but line 2 has 3"),
         ("a,b\n1,2,3\n", "line 1 has 2 cells"),
         ("a,b\ncm,kg\n1,2\n3,4\n5,6\n", 'line 2, column "a": "cm"'),
-        ("a,b\n1,2\n3,4\nTotal,6\n", '"Total" is not a number'),
+        ("a,b\n1,2\n3,4\nTotal,6\n", 'line 4, "Total", is a row of totals'),
         ("mass\n#DIV/0!\n2\n3\n", 'line 2, column "mass": "#DIV/0!"'),
         ("mass\nabout 1\n2\n3\n", 'line 2, "about 1", is no number'),
         ("1,5;2.5\n", "another decimal mark"),
@@ -114,6 +113,106 @@ def test_what_could_mean_two_things_must_be_settled(onnxrun, text, cause, word, 
 )
 def test_a_fault_is_named_with_its_place(onnxrun, text, cause):
     refused(onnxrun, text, cause)
+
+
+NAN = np.nan
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a,b\n1,\n,4\n", [[1, NAN], [NAN, 4]]),
+        ("1,2,\n3,4,5\n", [[1, 2, NAN], [3, 4, 5]]),
+        ("a\tb\tc\n\t2\t\n4\t\t6\n7\t\t\n", [[NAN, 2, NAN], [4, NAN, 6], [7, NAN, NAN]]),
+        ('"","a","b"\n"1",NA,2\n"2",3,NA\n', [[NAN, 2], [3, NAN]]),
+        ("NA,NA\n4,5\n", [[NAN, NAN], [4, 5]]),
+        ("a;b;c\n#N/A;1,5;#NV\n<NA>;NULL;None\n", [[NAN, 1.5, NAN], [NAN] * 3]),
+        (",a,b\n0,,\n1,3,4\n", [[NAN, NAN], [3, 4]]),
+        ('a\n""\n1\n""\n2\n""\n', [[NAN], [1], [NAN], [2], [NAN]]),
+        ('"a"\nNA\n1\n', [[NAN], [1]]),
+        ("a\r\n1\r\n\r\n3\r\n\r\n", [[1], [NAN], [3]]),
+        ("1\n\n\n4\n7\n", [[1], [NAN], [NAN], [4], [7]]),
+        ("a\n\n1\n\n2\n\n4\n\n", [[1], [2], [4]]),
+    ],
+)
+def test_a_missing_value_is_nan(onnxrun, text, expected):
+    assert_same(read(onnxrun, text), np.array(expected, np.float32))
+
+
+def test_an_integer_cannot_be_missing(onnxrun):
+    refused(onnxrun, "a,b\n1,\n", 'line 2, column "b": the cell is empty', dtype=np.int64)
+    refused(onnxrun, "a\n1\n\n3\n", 'line 3, column "a": the cell is empty', dtype=np.int64)
+    refused(onnxrun, "a,b\nNA,2\n", 'line 2, column "a": "NA"', dtype=np.int64)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "kept"),
+    [
+        ("a\n\n1\n5\n", 2, [[NAN], [1], [5]]),
+        ("a,b\n1,\n,\n3,4\n", 3, [[1, NAN], [NAN, NAN], [3, 4]]),
+    ],
+)
+def test_an_empty_row_that_may_be_a_sample_must_be_settled(onnxrun, text, line, kept):
+    refused(onnxrun, text, f"line {line} is empty", '"keep-empty"')
+    kept = np.array(kept, np.float32)
+    assert_same(read(onnxrun, text, "--csv", "keep-empty"), kept)
+    assert_same(read(onnxrun, text, "--csv", "skip-empty"), kept[~np.isnan(kept).all(1)])
+
+
+def lines(rows, form="{}"):
+    return "".join(",".join(form.format(cell) for cell in row) + "\n" for row in rows)
+
+
+NOISE = np.random.default_rng(0).standard_normal((50, 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,2\n3,4\n4,6\n", "line 3 "),
+        ("a\n10\n25\n30\n65\n", "line 5 "),
+        (lines([*NOISE, NOISE.sum(0)]), "line 51 "),
+        (lines([*NOISE, NOISE.sum(0)], "{:.2f}"), "line 51 "),
+        (lines(NOISE) + lines([NOISE.sum(0)], "{:.1f}"), "line 51 "),
+        (lines([*NOISE.astype("f4"), NOISE.astype("f4").sum(0)], "{:.9g}"), "line 51 "),
+        ("id,a,b\n1,10.5,3\n2,20.25,9\n3,7,4\n4,37.75,16\n", "line 5 "),
+        ("name,a\nx,11\ny,14\n,25\n", "line 4 "),
+        ("a,b\n1.5,\n2.25,7\n,12\n3.75,19\n", "line 5 "),
+        (",a,b\n0,1,2\n1,2,4\nTotal,3,6\n", 'line 4, "Total",'),
+        ("A;B\nx;1,5\ny;2\n;\nSumme;3,5\n", 'line 5, "Summe",'),
+        ("k,a\nx,1\ny,2\nGrand total,3\nMean,1.5\n", 'line 4, "Grand total",'),
+        ("k,a\nTOTAL,3\nx,1\ny,2\n", 'line 2, "TOTAL",'),
+    ],
+)
+def test_a_row_of_totals_is_refused(onnxrun, text, cause):
+    refused(onnxrun, text, cause + ("" if cause[-1] == " " else " ") + "is a row of totals")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[0, 0]] * 4,
+        [[1], [2], [3]],
+        [[100], [250], [350]],
+        [[1, 10], [2, 20], [3, 30]],
+        [[0, 0], [0, 1], [1, 0], [1, 1]],
+        [[1.5, 2.5]] * 2,
+        [[1, 2], [3, 4], [5, 6]],
+        [[1, -1], [-1, 1], [0, 0]],
+        [[1, 1], [1, 1], [2, 2]],
+        NOISE.round(1),
+    ],
+)
+def test_a_sample_that_resembles_totals_is_kept(onnxrun, rows):
+    assert_same(read(onnxrun, lines(rows)), np.array(rows, np.float32))
+
+
+def test_totals_can_be_settled_either_way(onnxrun):
+    rows = np.array([[1, 2], [3, 4], [4, 6]], np.float32)
+    assert_same(read(onnxrun, lines(rows), "--csv", "totals"), rows[:2])
+    assert_same(read(onnxrun, lines(rows), "--csv", "no-totals"), rows)
+    text = "firm,a\nShell,3\nEni,4\nTotal,20\n"
+    assert read(onnxrun, text, suffix=":a").tolist() == [[3], [4], [20]]
 
 
 def test_integers_are_exact_or_refused(onnxrun):
