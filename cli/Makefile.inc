@@ -10,6 +10,8 @@ onnxrun_SOURCES = \
 	cli/builtin.h \
 	cli/colour.c \
 	cli/colour.h \
+	cli/columns.c \
+	cli/columns.h \
 	cli/commands.h \
 	cli/dimensions.c \
 	cli/dimensions.h \
@@ -45,6 +47,8 @@ onnxrun_SOURCES = \
 	cli/pictures.h \
 	cli/ports.c \
 	cli/ports.h \
+	cli/preparation.c \
+	cli/preparation.h \
 	cli/profile.c \
 	cli/profile.h \
 	cli/progress.c \
@@ -75,6 +79,8 @@ onnxrun_SOURCES = \
 	cli/shelf.h \
 	cli/sounds.c \
 	cli/sounds.h \
+	cli/standard_input.c \
+	cli/standard_input.h \
 	cli/standard_output.c \
 	cli/standard_output.h \
 	cli/string_inputs.c \

@@ -386,6 +386,8 @@ static const flag flags[] = {
      "a tensor, CSV, image or audio file, or numbers: 1,2,3; repeatable"},
     {FLAGS_TENSORS, 0, "--csv", "WORDS", &a_list, AT(csv_words),
      "settle a CSV file: header, no-header, decimal-comma, tab, ..."},
+    {FLAGS_TENSORS, 0, "--scale", "[NAME=]X", &a_list, AT(training.scales),
+     "multiply floating inputs (default: as in the model's training)"},
     {FLAGS_TENSORS, 0, "--string", "[NAME=]TEXT", &a_list, AT(strings),
      "an element of a string input; repeatable"},
     {FLAGS_TENSORS, 0, "--data", "DIR", &an_input, AT(data_folder), "a folder of input_N.pb files"},

@@ -7,10 +7,12 @@
 #include "cli/folders.h"
 #include "cli/messages.h"
 #include "cli/pictures.h"
+#include "cli/preparation.h"
 #include "cli/random_tensor.h"
 #include "cli/reshaping.h"
 #include "cli/sheets.h"
 #include "cli/sounds.h"
+#include "cli/standard_input.h"
 #include "cli/string_inputs.h"
 #include "cli/unicode.h"
 
@@ -82,6 +84,45 @@ static bool add_batch_axis(slot *input)
     return true;
 }
 
+/* Training adds the axes of size 1 that its samples lack, so the same samples must run. */
+static bool add_unit_axes(slot *input)
+{
+    sizes shape;
+    if (onr_tensor_rank(input->tensor) >= onr_port_rank(input->port) ||
+        !shape_with_unit_axes(input->port, input->tensor, &shape)) {
+        return true;
+    }
+    onr_tensor *reshaped = NULL;
+    const bool is_made = reshaped_copy(input->tensor, 0, &shape, &reshaped);
+    replace_tensor(input, reshaped);
+    return is_made;
+}
+
+/* In doubles, as training does it. */
+static bool multiply(slot *input, double scale)
+{
+    onr_tensor *reals = NULL;
+    onr_tensor *scaled = NULL;
+    if (!succeeded(onr_tensor_convert(input->tensor, ONR_TYPE_FLOAT64, &reals))) {
+        return refuse_within(input->path);
+    }
+    double *values = onr_tensor_mutable_data(reals);
+    for (int64_t index = 0; index < onr_tensor_count(reals); index++) {
+        values[index] *= scale;
+    }
+    const bool is_made = succeeded(onr_tensor_convert(reals, onr_port_type(input->port), &scaled));
+    onr_tensor_release(reals);
+    replace_tensor(input, scaled);
+    return is_made;
+}
+
+static bool scale_tensor(slot *input)
+{
+    double scale = 0;
+    return preparation_scale_of_tensor(input, &scale) &&
+           (scale == 0 || (multiply(input, scale) && add_unit_axes(input)));
+}
+
 /* Fills the slots that -i left empty. */
 static bool read_data_folder(port_list *ports, const onr_model *model, const char *folder)
 {
@@ -115,7 +156,7 @@ static bool adapt_tensor(slot *input)
         onr_type_is_container(onr_tensor_type(input->tensor))) {
         return true;
     }
-    return convert_safely(input) && add_batch_axis(input);
+    return scale_tensor(input) && convert_safely(input) && add_batch_axis(input);
 }
 
 /* Which kinds of input there were, so that a flag for another kind is not ignored. */
@@ -147,7 +188,11 @@ static bool finish_slot(input_set *inputs, slot *input, const onr_model *model,
         return adapt_tensor(input);
     }
     if (input->sheet) {
-        return sheet_read(input);
+        return sheet_read(input) && scale_tensor(input);
+    }
+    if (input->prepared->stored.image) {
+        note("%s: prepared as the model's images were in training%s", input->path,
+             has_picture_flags(&asked->pictures) ? ", but for the flags" : "");
     }
     if (is_folder(input->path)) {
         seen->pictures = true;
@@ -174,17 +219,22 @@ static bool check_flags_are_used(const settings *asked, kinds_seen seen)
 bool gives_inputs(const settings *asked)
 {
     return asked->inputs.count || asked->strings.count || asked->dimensions.count ||
-           asked->data_folder || asked->standardizes || has_picture_flags(&asked->pictures);
+           asked->data_folder || asked->standardizes || asked->training.scales.count ||
+           has_picture_flags(&asked->pictures);
 }
 
 bool inputs_read(input_set *inputs, const onr_model *model, const settings *asked)
 {
     port_list *ports = &inputs->ports;
     *ports = model_inputs(model);
+    settings resolved = *asked;
+    /* The files of --data are what the model itself takes, so they get no preparation. */
     bool is_sound =
+        standard_input_take(&resolved) &&
         dimensions_parse(&inputs->dimensions, &asked->dimensions, ports) &&
         string_inputs_read(ports, &asked->strings) &&
-        arguments_place(ports, &asked->inputs, text_list_join(&asked->csv_words, " ")) &&
+        arguments_place(ports, &resolved.inputs, text_list_join(&asked->csv_words, " ")) &&
+        preparations_attach(ports, model, &asked->training.scales) &&
         (!asked->data_folder || read_data_folder(ports, model, asked->data_folder));
     kinds_seen seen = {0};
     for (slot *input = ports->slots; is_sound && input < ports->slots + ports->count; input++) {

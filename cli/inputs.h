@@ -17,7 +17,8 @@ typedef struct input_set {
 /* Whether any flag gives an input or its size. */
 bool gives_inputs(const settings *asked);
 
-/* Obeys -i, --data, --dim and the flags for pictures, sound and CSV. */
+/* Obeys -i, --data, --dim, --scale and the flags for images, audio and CSV, and prepares the
+ * data as the model says that it was in training. */
 bool inputs_read(input_set *inputs, const onr_model *model, const settings *asked);
 
 /* Gives random values to each input that has neither a tensor nor a default. */

@@ -7,6 +7,9 @@
 #include "cli/display.h"
 #include "cli/folders.h"
 #include "cli/messages.h"
+#include "cli/preparation.h"
+#include "cli/reshaping.h"
+#include "cli/standard_input.h"
 
 bool is_picture(const char *path)
 {
@@ -15,7 +18,8 @@ bool is_picture(const char *path)
                                              ".tiff", ".webp", ".pbm",  ".pgm", ".ppm", ".pnm",
                                              ".jp2",  ".j2k",  ".heic", ".avif"};
     return has_any_extension(path, extensions, COUNT_OF(extensions)) ||
-           file_has_bytes(path, 0, "\x89PNG") || file_has_bytes(path, 0, "\xff\xd8\xff");
+           file_has_bytes(path, 0, "\x89PNG") || file_has_bytes(path, 0, "\xff\xd8\xff") ||
+           standard_input_kind(path) == CONTENT_IMAGE;
 }
 
 bool has_picture_flags(const picture_settings *flags)
@@ -90,25 +94,25 @@ static bool apply_size(layout *wanted, char axis, int64_t size)
     }
 }
 
-static bool find_layout(const onr_port *port, const dimension_list *known, layout *wanted)
+static bool find_layout(const onr_port *port, const dimension_list *known,
+                        const onr_picture_recipe *stored, layout *wanted)
 {
     *wanted = (layout){.axes = choose_axes(port, known), .channels = 1};
+    if (stored && wanted->axes && strlen(wanted->axes) == 4) {
+        wanted->axes = stored->is_channels_last ? "NHWC" : "NCHW";
+    }
     onr_type type = onr_port_type(port);
     bool is_suited = wanted->axes && type != ONR_TYPE_BOOL && type != ONR_TYPE_INT8;
     for (int axis = 0; is_suited && wanted->axes[axis]; axis++) {
         int64_t size = onr_port_rank(port) < 0 ? -1 : dimensions_find(known, port, axis);
+        size = size < 0 && stored && wanted->axes[axis] == 'C' ? stored->channels : size;
         is_suited = apply_size(wanted, wanted->axes[axis], size);
     }
     return is_suited || refuse("input \"%s\" is %s, which a picture cannot fill",
                                onr_port_name(port), port_text(port));
 }
 
-/* ---- Resizing and cropping ---- */
-
-static extent size_of(const onr_tensor *image)
-{
-    return (extent){.height = onr_tensor_shape(image)[0], .width = onr_tensor_shape(image)[1]};
-}
+/* ---- The steps: the flags, then the preset, then what training did ---- */
 
 static extent complete(extent partial, extent fallback)
 {
@@ -116,71 +120,9 @@ static extent complete(extent partial, extent fallback)
                     .height = partial.height ? partial.height : fallback.height};
 }
 
-static onr_filter filter_called(const char *name)
+static bool are_same_size(extent a, extent b)
 {
-    return name && strcmp(name, "bicubic") == 0 ? ONR_FILTER_BICUBIC : ONR_FILTER_BILINEAR;
-}
-
-static bool resize(onr_tensor **image, extent size, const char *filter_name)
-{
-    extent old = size_of(*image);
-    if (size.is_one_number && old.width < old.height) {
-        size.height = size.width * old.height / old.width;
-    } else if (size.is_one_number) {
-        size.width = size.height * old.width / old.height;
-    }
-    if (size.width == old.width && size.height == old.height) {
-        return true;
-    }
-    onr_tensor *resized = NULL;
-    if (!succeeded(onr_image_resize(*image, size.height, size.width, filter_called(filter_name),
-                                    &resized))) {
-        return false;
-    }
-    onr_tensor_release(*image);
-    *image = resized;
-    return true;
-}
-
-static bool crop(onr_tensor **image, extent size)
-{
-    extent old = size_of(*image);
-    if (size.width > old.width || size.height > old.height) {
-        return refuse("cannot crop %" PRId64 "x%" PRId64 " from %" PRId64 "x%" PRId64
-                      " pixels; set a larger --resize",
-                      size.width, size.height, old.width, old.height);
-    }
-    int64_t channels = onr_tensor_shape(*image)[2];
-    int64_t shape[] = {size.height, size.width, channels};
-    onr_tensor *cropped = NULL;
-    if (!succeeded(onr_tensor_create(ONR_TYPE_UINT8, 3, shape, &cropped))) {
-        return false;
-    }
-    /* Halves round to even, as in torchvision. */
-    int64_t top = llrint((double)(old.height - size.height) / 2);
-    int64_t left = llrint((double)(old.width - size.width) / 2);
-    const uint8_t *source = onr_tensor_data(*image);
-    uint8_t *target = onr_tensor_mutable_data(cropped);
-    for (int64_t row = 0; row < size.height; row++) {
-        memcpy(target + row * size.width * channels,
-               source + ((top + row) * old.width + left) * channels, size.width * channels);
-    }
-    onr_tensor_release(*image);
-    *image = cropped;
-    return true;
-}
-
-static bool fit(onr_tensor **image, const picture_settings *steps, extent wanted)
-{
-    if (steps->resize.width && !resize(image, steps->resize, steps->filter)) {
-        return false;
-    }
-    /* Scaling the short side keeps the proportions, and stretching afterwards would undo that. */
-    extent kept = steps->crop.width || !steps->resize.is_one_number ? steps->crop : wanted;
-    if ((kept.width || kept.height) && !crop(image, complete(kept, size_of(*image)))) {
-        return false;
-    }
-    return resize(image, complete(wanted, size_of(*image)), steps->filter);
+    return a.width == b.width && a.height == b.height;
 }
 
 /* Flags override the preset one by one. */
@@ -200,7 +142,37 @@ static void apply_imagenet(picture_settings *steps, extent wanted, bool is_float
     }
 }
 
-/* ---- Values ---- */
+static channel_values list_channels(const double *values, int count)
+{
+    channel_values list = {.count = count};
+    memcpy(list.values, values, sizeof list.values);
+    return list;
+}
+
+/* Steps that did nothing are left out, so that they do not get in the way of a flag. */
+static void apply_stored(picture_settings *steps, const onr_picture_recipe *stored, extent wanted,
+                         bool is_floating)
+{
+    const extent crop = {.width = stored->width, .height = stored->height};
+    const extent resize = stored->short_side
+                              ? (extent){stored->short_side, stored->short_side, true}
+                              : (extent){stored->resized_width, stored->resized_height, false};
+    const bool crops = resize.is_one_number || !are_same_size(crop, resize);
+    if (!steps->resize.width && !steps->resize.height &&
+        (crops || !are_same_size(resize, wanted))) {
+        steps->resize = resize;
+    }
+    steps->crop = crops ? complete(steps->crop, crop) : steps->crop;
+    if (!steps->filter && stored->filter == ONR_FILTER_BICUBIC) {
+        steps->filter = "bicubic";
+    }
+    if (is_floating && !steps->mean.count) {
+        steps->mean = list_channels(stored->mean, stored->channels);
+    }
+    if (is_floating && !steps->deviation.count) {
+        steps->deviation = list_channels(stored->deviation, stored->channels);
+    }
+}
 
 /* Gives the list a value for each channel. */
 static bool spread(channel_values *list, const char *flag, int channels, double fallback)
@@ -230,126 +202,141 @@ static bool settle_values(picture_settings *steps, onr_type type, int channels)
            spread(&steps->deviation, steps->preset ? "the std of --preset" : "--std", channels, 1);
 }
 
-static int64_t axis_size(char axis, const int64_t *image_shape)
-{
-    static const char image_axes[] = "HWC";
-    if (axis == 'N' || axis == 'P') {
-        return axis == 'N' ? 1 : image_shape[0] * image_shape[1];
-    }
-    return image_shape[strchr(image_axes, axis) - image_axes];
-}
-
-static bool make_tensor(const onr_tensor *image, const layout *wanted,
-                        const picture_settings *steps, onr_type type, onr_tensor **tensor)
-{
-    int rank = (int)strlen(wanted->axes);
-    int64_t shape[ONR_MAX_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        shape[axis] = axis_size(wanted->axes[axis], onr_tensor_shape(image));
-    }
-    onr_tensor *reals = NULL;
-    if (!succeeded(onr_tensor_create(ONR_TYPE_FLOAT64, rank, shape, &reals))) {
-        return false;
-    }
-    const uint8_t *pixels = onr_tensor_data(image);
-    double *values = onr_tensor_mutable_data(reals);
-    int64_t area = onr_tensor_count(image) / wanted->channels;
-    bool is_planar = strstr(wanted->axes, "CH") != NULL;
-    double full_scale = onr_type_is_floating(type) ? 255 : 1;
-    for (int64_t index = 0; index < onr_tensor_count(image); index++) {
-        int64_t channel = index % wanted->channels;
-        values[is_planar ? channel * area + index / wanted->channels : index] =
-            (pixels[index] / full_scale - steps->mean.values[channel]) /
-            steps->deviation.values[channel];
-    }
-    bool is_converted = succeeded(onr_tensor_convert(reals, type, tensor));
-    onr_tensor_release(reals);
-    return is_converted;
-}
-
 static onr_type element_type(const onr_port *port)
 {
     return onr_port_type(port) == ONR_TYPE_UNDEFINED ? ONR_TYPE_FLOAT32 : onr_port_type(port);
 }
 
-/* `steps` starts as the flags. */
-static bool settle_steps(const onr_port *port, const dimension_list *known, layout *wanted,
-                         picture_settings *steps)
+/* What 255 becomes before the mean and std. Flags for those speak of 0..1, whatever is stored. */
+static bool choose_full_scale(const slot *input, const picture_settings *steps, double *full_scale)
 {
-    if (!find_layout(port, known, wanted)) {
+    const preparation *prepared = input->prepared;
+    double scale = onr_type_is_floating(element_type(input->port)) ? prepared->scale : 1;
+    if (scale == 0 && !steps->mean.count && !steps->deviation.count &&
+        !preparation_scale_of_pixels(prepared, &scale)) {
         return false;
     }
-    if (steps->preset) {
-        apply_imagenet(steps, wanted->size, onr_type_is_floating(element_type(port)));
+    *full_scale = scale == 0 ? 1 : scale * UINT8_MAX;
+    return true;
+}
+
+static onr_picture_recipe write_recipe(const picture_settings *steps, const layout *wanted,
+                                       double full_scale)
+{
+    /* Scaling the short side keeps the proportions, and stretching afterwards would undo that. */
+    const bool crops_to_fit =
+        steps->resize.is_one_number || (steps->resize.width && steps->crops_at_random);
+    const extent crop = steps->crop.width || !crops_to_fit ? steps->crop : wanted->size;
+    const bool is_bicubic = steps->filter && strcmp(steps->filter, "bicubic") == 0;
+    onr_picture_recipe recipe = {
+        .channels = wanted->channels,
+        .is_channels_last = strstr(wanted->axes, "WC") != NULL,
+        .height = crop.height,
+        .width = crop.width,
+        .short_side = steps->resize.is_one_number ? steps->resize.width : 0,
+        .resized_height = steps->resize.height,
+        .resized_width = steps->resize.width,
+        .filter = is_bicubic ? ONR_FILTER_BICUBIC : ONR_FILTER_BILINEAR,
+        .crops_at_random = steps->crops_at_random,
+        .flips_at_random = steps->flips_at_random,
+    };
+    for (int channel = 0; channel < wanted->channels; channel++) {
+        recipe.mean[channel] = steps->mean.values[channel] / full_scale;
+        recipe.deviation[channel] = steps->deviation.values[channel] / full_scale;
     }
-    return settle_values(steps, element_type(port), wanted->channels);
+    return recipe;
+}
+
+static bool make_recipe(const slot *input, const picture_settings *flags,
+                        const dimension_list *known, layout *wanted, onr_picture_recipe *recipe)
+{
+    const onr_picture_recipe *stored = input->prepared->stored.image;
+    const onr_type type = element_type(input->port);
+    if (!find_layout(input->port, known, stored, wanted)) {
+        return false;
+    }
+    picture_settings steps = *flags;
+    if (steps.preset) {
+        apply_imagenet(&steps, wanted->size, onr_type_is_floating(type));
+    }
+    if (stored) {
+        apply_stored(&steps, stored, wanted->size, onr_type_is_floating(type));
+    }
+    double full_scale = 1;
+    if (!choose_full_scale(input, &steps, &full_scale) ||
+        !settle_values(&steps, type, wanted->channels)) {
+        return false;
+    }
+    *recipe = write_recipe(&steps, wanted, full_scale);
+    return true;
+}
+
+/* ---- For a run ---- */
+
+static sizes shape_in_layout(const layout *wanted, const onr_picture_recipe *recipe,
+                             const onr_tensor *batch)
+{
+    const char *axes = recipe->is_channels_last ? "NHWC" : "NCHW";
+    sizes shape = {.rank = (int)strlen(wanted->axes)};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const char *own = strchr(axes, wanted->axes[axis]);
+        shape.of[axis] = own ? onr_tensor_shape(batch)[own - axes] : onr_tensor_count(batch);
+    }
+    return shape;
+}
+
+static bool prepare_image(const onr_tensor *image, const layout *wanted,
+                          const onr_picture_recipe *recipe, slot *input)
+{
+    onr_tensor *batch = NULL;
+    if (!succeeded(onr_image_prepare(image, recipe, wanted->size.height, wanted->size.width,
+                                     element_type(input->port), &batch))) {
+        return strstr(failure_message(), "cannot crop") &&
+               refuse("%s; set a larger --resize", failure_message());
+    }
+    const sizes shape = shape_in_layout(wanted, recipe, batch);
+    const bool is_made = reshaped_copy(batch, 0, &shape, &input->tensor);
+    onr_tensor_release(batch);
+    return is_made;
 }
 
 bool picture_read(slot *input, const picture_settings *flags, const dimension_list *known)
 {
     layout wanted;
-    picture_settings steps = *flags;
-    if (!settle_steps(input->port, known, &wanted, &steps)) {
+    onr_picture_recipe recipe;
+    if (!make_recipe(input, flags, known, &wanted, &recipe)) {
         return refuse_within(input->path);
     }
     onr_tensor *image = NULL;
     if (!succeeded(onr_image_load(input->path, wanted.channels, &image))) {
         return false;
     }
-    bool is_made = fit(&image, &steps, wanted.size) &&
-                   make_tensor(image, &wanted, &steps, element_type(input->port), &input->tensor);
+    const bool is_made = prepare_image(image, &wanted, &recipe, input);
     onr_tensor_release(image);
     return is_made || refuse_within(input->path);
 }
 
 /* ---- For training ---- */
 
-/* The pictures of a batch must end at one size. */
-static bool choose_recipe_sizes(const picture_settings *steps, extent wanted,
-                                onr_picture_recipe *recipe)
-{
-    const extent kept = complete(steps->crop, complete(wanted, steps->resize));
-    if (!kept.width || !kept.height) {
-        return refuse(
-            "the model takes pictures of any size, so choose one with --resize or --preset");
-    }
-    if ((wanted.width && wanted.width != kept.width) ||
-        (wanted.height && wanted.height != kept.height)) {
-        return refuse("--crop must be the model's own size in training");
-    }
-    const bool crops = steps->crop.width || steps->resize.is_one_number ||
-                       (steps->resize.width && steps->crops_at_random);
-    if (steps->crops_at_random && !crops) {
-        return refuse("--random-crop needs --preset, --resize or --crop, to leave a margin");
-    }
-    const extent resized = crops ? steps->resize : kept;
-    recipe->height = kept.height;
-    recipe->width = kept.width;
-    recipe->short_side = crops && resized.is_one_number ? resized.width : 0;
-    recipe->resized_height = resized.height;
-    recipe->resized_width = resized.width;
-    return true;
-}
-
-bool picture_make_recipe(const onr_port *port, const picture_settings *flags,
+bool picture_make_recipe(const slot *input, const picture_settings *flags,
                          onr_picture_recipe *recipe)
 {
     layout wanted;
-    picture_settings steps = *flags;
-    if (!settle_steps(port, &(dimension_list){0}, &wanted, &steps)) {
+    if (!make_recipe(input, flags, &(dimension_list){0}, &wanted, recipe)) {
         return false;
     }
-    *recipe = (onr_picture_recipe){
-        .channels = wanted.channels,
-        .is_channels_last = strstr(wanted.axes, "WC") != NULL,
-        .filter = filter_called(steps.filter),
-        .crops_at_random = steps.crops_at_random,
-        .flips_at_random = steps.flips_at_random,
-    };
-    for (int channel = 0; channel < wanted.channels; channel++) {
-        recipe->mean[channel] = steps.mean.values[channel];
-        recipe->deviation[channel] =
-            onr_type_is_floating(element_type(port)) ? steps.deviation.values[channel] : 1.0 / 255;
+    const bool has_steps = recipe->height || recipe->resized_height || recipe->resized_width;
+    if (!has_steps) {
+        recipe->resized_height = wanted.size.height;
+        recipe->resized_width = wanted.size.width;
     }
-    return choose_recipe_sizes(&steps, wanted.size, recipe);
+    /* The images of a batch must end at one size. */
+    recipe->height = recipe->height ? recipe->height : recipe->resized_height;
+    recipe->width = recipe->width ? recipe->width : recipe->resized_width;
+    if (!recipe->height || !recipe->width) {
+        return refuse(
+            "the model takes pictures of any size, so choose one with --resize or --preset");
+    }
+    return has_steps || !recipe->crops_at_random ||
+           refuse("--random-crop needs --preset, --resize or --crop, to leave a margin");
 }

@@ -14,11 +14,11 @@ bool has_picture_flags(const picture_settings *flags);
 bool takes_picture_batches(const onr_port *port, const dimension_list *known);
 
 /* Makes the slot's tensor from the picture at its path. The layout, channels, size and type come
- * from its port, and the rest from the flags. */
+ * from its port, and the rest from the flags or else from its preparation. */
 bool picture_read(slot *input, const picture_settings *flags, const dimension_list *known);
 
 /* The same steps, for the library to take in training. */
-bool picture_make_recipe(const onr_port *port, const picture_settings *flags,
+bool picture_make_recipe(const slot *input, const picture_settings *flags,
                          onr_picture_recipe *recipe);
 
 #endif

@@ -7,10 +7,11 @@
 
 typedef struct slot {
     const onr_port *port;
-    const char *path;   /* NULL if no file was given. */
-    onr_tensor *tensor; /* Owned. NULL for what is still to be read. */
-    onr_csv *sheet;     /* Owned. */
-    text_list columns;  /* The names of those that the tensor was read from. Scratch. */
+    const char *path;             /* NULL if no file was given. */
+    onr_tensor *tensor;           /* Owned. NULL for what is still to be read. */
+    onr_csv *sheet;               /* Owned. */
+    text_list columns;            /* The names of those that the tensor was read from. Scratch. */
+    struct preparation *prepared; /* Scratch. NULL for what is fed as it is. */
 } slot;
 
 void slot_release(slot *place);

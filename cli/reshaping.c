@@ -87,6 +87,27 @@ bool shape_for_sheet(const onr_port *port, int64_t rows, int64_t columns, sizes 
            ((rows == 1 || columns == 1) && fit_as_vector(port, rows * columns, shape));
 }
 
+/* `taken` is 1 if the tensor's first axis counts samples, and otherwise 0. */
+static bool fit_with_unit_axes(const onr_port *port, const sizes *given, int taken, sizes *shape)
+{
+    *shape = least_shape(port);
+    bool fits = taken <= given->rank && set_size(port, 0, taken ? given->of[0] : 1, shape);
+    for (int axis = 1; fits && axis < shape->rank; axis++) {
+        if (taken < given->rank && set_size(port, axis, given->of[taken], shape)) {
+            taken++;
+        } else {
+            fits = onr_port_size(port, axis) == 1;
+        }
+    }
+    return fits && taken == given->rank;
+}
+
+bool shape_with_unit_axes(const onr_port *port, const onr_tensor *tensor, sizes *shape)
+{
+    const sizes given = sizes_of(tensor);
+    return fit_with_unit_axes(port, &given, 1, shape) || fit_with_unit_axes(port, &given, 0, shape);
+}
+
 /* ---- Copies ---- */
 
 static bool copy_from(onr_type type, const void *elements, const sizes *shape, onr_tensor **copy)

@@ -13,6 +13,10 @@ typedef struct sizes {
  * False if there is none. */
 bool shape_for_sheet(const onr_port *port, int64_t rows, int64_t columns, sizes *shape);
 
+/* The port's shape, if the tensor is some samples or one sample of it with axes of size 1 left out.
+ */
+bool shape_with_unit_axes(const onr_port *port, const onr_tensor *tensor, sizes *shape);
+
 /* Creates a tensor of this shape from the elements that start at the row-major index `first`. */
 bool reshaped_copy(const onr_tensor *source, int64_t first, const sizes *shape, onr_tensor **copy);
 

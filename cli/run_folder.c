@@ -192,7 +192,8 @@ static bool read_file(const folder_run *run, slot *input)
 
 static bool add_file(folder_run *run, const char *file)
 {
-    slot input = {.port = run->inputs->folder->port, .path = file};
+    const slot *folder = run->inputs->folder;
+    slot input = {.port = folder->port, .path = file, .prepared = folder->prepared};
     if (!read_file(run, &input)) {
         /* That is a fault of the flags or the model, and not of this file. */
         if (failure_status() == ONR_ERROR_INPUT) {

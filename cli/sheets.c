@@ -1,13 +1,16 @@
 #include "cli/sheets.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/columns.h"
 #include "cli/display.h"
 #include "cli/elements.h"
-#include "cli/flags.h"
 #include "cli/folders.h"
+#include "cli/messages.h"
+#include "cli/preparation.h"
 #include "cli/reshaping.h"
 #include "cli/tensor_files.h"
 #include "cli/unicode.h"
@@ -41,25 +44,13 @@ static bool open_literal(slot *file)
             *end++ = *next;
         }
     }
-    return succeeded(onr_csv_load_memory(rows, strlen(rows), "no-header comma decimal-point",
+    if (strstr(rows, ",,")) {
+        return refuse("%s: a value is empty; write nan for a missing one", file->path);
+    }
+    return succeeded(onr_csv_load_memory(rows, strlen(rows),
+                                         "no-header comma decimal-point no-totals skip-empty",
                                          &file->sheet)) ||
            refuse_within(file->path);
-}
-
-/* Case counts only where it tells two columns apart. */
-static bool find_column(const onr_csv *sheet, const char *name, size_t *column)
-{
-    size_t alike = 0;
-    for (size_t index = 0; index < onr_csv_column_count(sheet); index++) {
-        if (strcasecmp(onr_csv_column_name(sheet, index), name) == 0) {
-            *column = index;
-            alike++;
-        }
-        if (strcmp(onr_csv_column_name(sheet, index), name) == 0) {
-            return true;
-        }
-    }
-    return alike == 1;
 }
 
 static bool has_known_name(const onr_csv *sheet, const port_list *ports, const char *chosen)
@@ -96,61 +87,6 @@ bool sheet_open(const port_list *ports, const char *dialect, slot *file)
             onr_csv_load(path, with_header, &file->sheet) == ONR_OK &&
             has_known_name(file->sheet, ports, chosen)) ||
            advise_on_dialect();
-}
-
-/* ---- Choosing columns ---- */
-
-typedef struct column_list {
-    size_t *items;
-    size_t count;
-} column_list;
-
-static void add_column(column_list *columns, size_t column)
-{
-    columns->items = scratch_extend(columns->items, columns->count, sizeof column);
-    columns->items[columns->count++] = column;
-}
-
-static bool refuse_column(const onr_csv *sheet, const char *word)
-{
-    text_list names = {0};
-    for (size_t index = 0; index < onr_csv_column_count(sheet); index++) {
-        text_list_add(&names, onr_csv_column_name(sheet, index));
-    }
-    return refuse("there is no column \"%s\" among its %zu%s%s", word, names.count,
-                  onr_csv_column_name(sheet, 0)[0] ? "" : ", which have no header",
-                  suggest(word, &names));
-}
-
-/* A name, a number from 1, or a range such as 2-785. */
-static bool add_columns(const onr_csv *sheet, const char *word, column_list *columns)
-{
-    size_t named = 0;
-    if (word[0] && find_column(sheet, word, &named)) {
-        add_column(columns, named);
-        return true;
-    }
-    int64_t first = 0;
-    int64_t last = 0;
-    const char *dash = strchr(word, '-');
-    if (!parse_count(text_format("%.*s", (int)strcspn(word, "-"), word), &first) ||
-        !parse_count(dash ? dash + 1 : word, &last) || first < 1 || last < first ||
-        (size_t)last > onr_csv_column_count(sheet)) {
-        return refuse_column(sheet, word);
-    }
-    for (int64_t number = first; number <= last; number++) {
-        add_column(columns, (size_t)number - 1);
-    }
-    return true;
-}
-
-static bool choose_columns(const onr_csv *sheet, const char *chosen, column_list *columns)
-{
-    bool is_sound = true;
-    for (char *rest = chosen ? text_format("%s", chosen) : NULL; is_sound && rest;) {
-        is_sound = add_columns(sheet, strsep(&rest, ","), columns);
-    }
-    return is_sound;
 }
 
 /* ---- Reading ---- */
@@ -194,42 +130,97 @@ static bool fit_to_port(const onr_tensor *cells, bool holds_samples, slot *input
     return reshaped_copy(cells, 0, &shape, &input->tensor);
 }
 
+/* A model cannot learn from NaN, but a tree model, say, can answer for it. */
+static bool check_missing(const slot *file, const onr_csv *sheet, column_list columns,
+                          const onr_tensor *cells, bool is_for_training)
+{
+    const bool has_reals = kind_of(onr_tensor_type(cells)) == ELEMENT_REAL;
+    int64_t missing = 0;
+    int64_t first = 0;
+    for (int64_t start = 0; has_reals && start < onr_tensor_count(cells); start += ELEMENT_BLOCK) {
+        double reals[ELEMENT_BLOCK];
+        const int64_t count = read_reals(cells, start, ELEMENT_BLOCK, reals);
+        for (int64_t index = 0; index < count; index++) {
+            first = isnan(reals[index]) && missing++ == 0 ? start + index : first;
+        }
+    }
+    if (missing == 0 || is_literal(file->path)) {
+        return true;
+    }
+    const size_t column = columns.items[(size_t)first % columns.count];
+    const char *name = onr_csv_column_name(sheet, column);
+    const char *place =
+        text_format("line %zu, column %s", onr_csv_row_line(sheet, first / (int64_t)columns.count),
+                    name[0] ? text_format("\"%s\"", name) : text_format("%zu", column + 1));
+    if (is_for_training) {
+        return refuse("%s: the value is missing%s, and training cannot use that; fill it in, or "
+                      "take the row out",
+                      place, missing > 1 ? text_format(", the first of %" PRId64, missing) : "");
+    }
+    note("%s: NaN stands for %s, from %s", file->path, count_text(missing, "missing value"), place);
+    return true;
+}
+
+static bool read_cells(const slot *file, const onr_csv *sheet, column_list columns, onr_type type,
+                       bool is_for_training, onr_tensor **cells)
+{
+    if (columns.count == 0) {
+        return refuse("it has no columns but the target's");
+    }
+    return (succeeded(onr_csv_read(sheet, columns.items, columns.count, type, cells)) ||
+            advise_on_dialect()) &&
+           check_missing(file, sheet, columns, *cells, is_for_training);
+}
+
 static bool read_columns(const onr_csv *sheet, column_list columns, bool holds_samples, slot *input)
 {
     const onr_type declared = onr_port_type(input->port);
     onr_tensor *cells = NULL;
-    const bool is_read = (succeeded(onr_csv_read(sheet, columns.items, columns.count,
-                                                 declared ? declared : ONR_TYPE_FLOAT32, &cells)) ||
-                          advise_on_dialect()) &&
+    const bool is_read = read_cells(input, sheet, columns, declared ? declared : ONR_TYPE_FLOAT32,
+                                    holds_samples, &cells) &&
                          check_encoding(cells) && fit_to_port(cells, holds_samples, input);
     onr_tensor_release(cells);
+    input->columns = column_names(sheet, columns);
     return is_read || refuse_within(input->path);
 }
 
-/* The list is empty if the argument chooses none. */
 static bool columns_of(const onr_csv *sheet, const char *argument, column_list *columns)
 {
     const char *chosen = NULL;
     const char *path = split_part_name(argument, &chosen);
-    return choose_columns(sheet, chosen, columns) || refuse_within(path);
+    return columns_choose(sheet, chosen, columns) || refuse_within(path);
+}
+
+static const char *header_text(const slot *input, size_t offered)
+{
+    const text_list *wanted = &input->prepared->columns;
+    const char *name = onr_csv_column_name(input->sheet, 0);
+    if (wanted->count == 0) {
+        return name[0] ? text_format("below a header that starts with \"%s\"", name)
+                       : "with no header";
+    }
+    if (!name[0]) {
+        return text_format("with no header, as the columns %s", names_text(wanted));
+    }
+    const size_t others = offered - input->columns.count;
+    return text_format(
+        "from the columns %s%s", names_text(&input->columns),
+        others ? text_format(", and left out %s", count_text((int64_t)others, "other")) : "");
 }
 
 static bool read_and_tell(slot *input, column_list columns, bool holds_samples)
 {
-    if (!read_columns(input->sheet, columns, holds_samples, input)) {
+    const char *chosen = NULL;
+    const char *path = split_part_name(input->path, &chosen);
+    const size_t offered = columns.count;
+    if (!(columns_match(input->sheet, &input->prepared->columns, chosen != NULL, &columns) ||
+          refuse_within(path)) ||
+        !read_columns(input->sheet, columns, holds_samples, input)) {
         return false;
     }
-    const size_t count = columns.items ? columns.count : onr_csv_column_count(input->sheet);
-    for (size_t index = 0; index < count; index++) {
-        const size_t column = columns.items ? columns.items[index] : index;
-        text_list_add(&input->columns,
-                      text_format("%s", onr_csv_column_name(input->sheet, column)));
-    }
-    const char *name = onr_csv_column_name(input->sheet, 0);
     if (!is_literal(input->path)) {
         note("%s: read %s, %s", input->path, tensor_text(input->tensor),
-             name[0] ? text_format("below a header that starts with \"%s\"", name)
-                     : "with no header");
+             header_text(input, offered));
     }
     return true;
 }
@@ -240,36 +231,22 @@ bool sheet_read(slot *input)
     return columns_of(input->sheet, input->path, &columns) && read_and_tell(input, columns, false);
 }
 
-static column_list other_columns(const onr_csv *sheet, column_list taken)
-{
-    bool *is_taken = scratch_allocate(onr_csv_column_count(sheet), sizeof *is_taken);
-    for (size_t index = 0; index < taken.count; index++) {
-        is_taken[taken.items[index]] = true;
-    }
-    column_list others = {0};
-    for (size_t column = 0; column < onr_csv_column_count(sheet); column++) {
-        if (!is_taken[column]) {
-            add_column(&others, column);
-        }
-    }
-    return others;
-}
-
 bool sheet_read_samples(slot *input, const char *target)
 {
     const char *part = NULL;
-    const bool has_answers = target && is_same_file(split_part_name(target, &part), input->path);
+    const bool has_answers =
+        target && is_same_file(split_part_name(target, &part), input->path) && part;
     column_list columns = {0};
     return columns_of(input->sheet, has_answers ? target : input->path, &columns) &&
-           read_and_tell(input, has_answers ? other_columns(input->sheet, columns) : columns, true);
+           read_and_tell(input, has_answers ? columns_other_than(input->sheet, columns) : columns,
+                         true);
 }
 
 bool sheet_read_cells(const slot *file, onr_type type, onr_tensor **cells)
 {
     column_list columns = {0};
     return columns_of(file->sheet, file->path, &columns) &&
-           (succeeded(onr_csv_read(file->sheet, columns.items, columns.count, type, cells)) ||
-            advise_on_dialect() || refuse_within(file->path));
+           (read_cells(file, file->sheet, columns, type, true, cells) || refuse_within(file->path));
 }
 
 static bool takes_one_column(const port_list *ports, const onr_port *port)

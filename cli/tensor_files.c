@@ -5,17 +5,20 @@
 
 #include "cli/folders.h"
 #include "cli/messages.h"
+#include "cli/standard_input.h"
 
 bool names_bundle(const char *argument)
 {
-    return has_extension(argument, ".npz") || has_extension(argument, ".safetensors");
+    return has_extension(argument, ".npz") || has_extension(argument, ".safetensors") ||
+           standard_input_kind(argument) == CONTENT_BUNDLE;
 }
 
 bool names_sheet(const char *argument)
 {
     static const char *const extensions[] = {".csv",    ".tsv",  ".txt", ".csv.gz",
                                              ".tsv.gz", ".xlsx", ".xls", ".ods"};
-    return has_any_extension(argument, extensions, COUNT_OF(extensions));
+    return has_any_extension(argument, extensions, COUNT_OF(extensions)) ||
+           standard_input_kind(argument) == CONTENT_TEXT;
 }
 
 /* Paths and names may both contain ":", so each is tried. */

@@ -10,7 +10,7 @@ const char *split_part_name(const char *argument, const char **name);
 /* Whether the argument is a file that exists, or a part of one. */
 bool names_tensor_file(const char *argument);
 
-/* These two go by the extension, and are false for a part. */
+/* These two go by the extension, or by what standard input holds, and are false for a part. */
 bool names_bundle(const char *argument);
 bool names_sheet(const char *argument);
 

@@ -2,9 +2,10 @@
 
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "cli/scratch.h"
+#include "cli/messages.h"
 
 static bool is_continuation(char byte)
 {
@@ -112,4 +113,56 @@ size_t count_characters(const char *utf8)
         count += !is_continuation(*utf8);
     }
     return count;
+}
+
+/* ---- Composition ---- */
+
+#define COMPOSITION_NEED "comparing names with accents or in other scripts needs utf8proc"
+
+#ifdef HAVE_UTF8PROC
+
+#include <utf8proc.h>
+
+#include "cli/late_library.h"
+
+#define UTF8PROC_FUNCTIONS(X) X(utf8proc_NFC)
+LATE_LIBRARY(unicode, UTF8PROC_FUNCTIONS)
+
+static bool compose(const char *text, const char **composed)
+{
+    if (!unicode.utf8proc_NFC && !load_unicode("libutf8proc.so.2", COMPOSITION_NEED) &&
+        !load_unicode("libutf8proc.so.3", COMPOSITION_NEED)) {
+        return false;
+    }
+    utf8proc_uint8_t *normal = unicode.utf8proc_NFC((const utf8proc_uint8_t *)text);
+    if (!normal) {
+        exit_for_memory();
+    }
+    *composed = text_format("%s", (const char *)normal);
+    free(normal);
+    return true;
+}
+
+#else
+
+static bool compose(const char *text, const char **composed)
+{
+    (void)text;
+    (void)composed;
+    return refuse(COMPOSITION_NEED ", which this build lacks");
+}
+
+#endif
+
+/* The combining marks start at U+0300, and all below is composed already. */
+static bool is_always_composed(uint32_t code)
+{
+    return code < 0x300;
+}
+
+bool compose_text(const char *text, const char **composed)
+{
+    *composed = text;
+    return !text[measure_kept(text, is_always_composed)] || !is_utf8(text) ||
+           compose(text, composed);
 }

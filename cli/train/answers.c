@@ -31,19 +31,52 @@ static bool shape_single_answers(const answer_reader *reader, slot *target)
     return is_made;
 }
 
-bool answers_from_names(const answer_reader *reader, const text_list *names, slot *target)
+static bool is_listed(const text_list *names, const char *name)
+{
+    bool is_there = false;
+    for (size_t index = 0; index < names->count; index++) {
+        is_there |= strcmp(names->items[index], name) == 0;
+    }
+    return is_there;
+}
+
+/* NA is R's missing value, but it is also North America, and a list of the classes can say so. */
+static bool check_none_missing(const slot *target, const text_list *names, const text_list *known)
+{
+    static const char *marks[] = {"", "NA", "<NA>", "#N/A", "NaN", "nan", "NULL"};
+    for (size_t row = 0; target->sheet && row < names->count; row++) {
+        const char *name = names->items[row];
+        if (is_listed(&(text_list){marks, COUNT_OF(marks)}, name) && !is_listed(known, name)) {
+            return refuse("%s: line %zu: sample %zu has no class%s", target->path,
+                          onr_csv_row_line(target->sheet, (int64_t)row), row + 1,
+                          name[0] ? text_format("; if \"%s\" is one, list the classes in a file "
+                                                "for --labels",
+                                                name)
+                                  : "");
+        }
+    }
+    return true;
+}
+
+bool answers_from_names(const answer_reader *reader, const text_list *given, slot *target)
 {
     const settings *asked = reader->asked;
+    text_list names = *given;
+    text_list known = reader->classes->count > 0 || asked->training.classes
+                          ? *reader->classes
+                          : labels_of_model(reader->model);
+    if (!compose_names(&names) || !compose_names(&known) ||
+        !check_none_missing(target, &names, &known)) {
+        return false;
+    }
     if (reader->classes->count == 0) {
-        const text_list known =
-            asked->training.classes ? (text_list){0} : labels_of_model(reader->model);
-        *reader->classes = classes_among(names, &known);
+        *reader->classes = classes_among(&names, &known);
     }
     if (!takes_class_numbers(asked) && !(is_binary(asked) && reader->classes->count == 2)) {
         return refuse("%s has %s, which --loss %s cannot take", target->path,
                       classes_text(reader->classes), asked->training.loss);
     }
-    return (number_answers(names, reader->classes, &target->tensor) ||
+    return (number_answers(&names, reader->classes, &target->tensor) ||
             refuse_within(target->path)) &&
            shape_single_answers(reader, target);
 }

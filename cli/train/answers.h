@@ -14,6 +14,6 @@ typedef struct answer_reader {
 /* From the slot's path: a tensor file, or columns of a CSV file. */
 bool answers_read(const answer_reader *reader, slot *target);
 
-bool answers_from_names(const answer_reader *reader, const text_list *names, slot *target);
+bool answers_from_names(const answer_reader *reader, const text_list *given, slot *target);
 
 #endif

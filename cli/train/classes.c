@@ -3,14 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/columns.h"
 #include "cli/folders.h"
 #include "cli/messages.h"
 #include "cli/pictures.h"
 #include "cli/unicode.h"
-
-enum {
-    MOST_CLASSES_SHOWN = 12
-};
 
 static bool add_class_folder(const char *path, const char *name, text_list *pictures,
                              text_list *answers)
@@ -43,6 +40,18 @@ bool list_class_folders(const char *folder, text_list *pictures, text_list *answ
         }
     }
     return is_sound && (pictures->count > 0 || refuse("%s has no subfolders of pictures", folder));
+}
+
+bool compose_names(text_list *names)
+{
+    const text_list given = *names;
+    *names = (text_list){0};
+    bool are_composed = true;
+    for (size_t index = 0; are_composed && index < given.count; index++) {
+        text_list_add(names, given.items[index]);
+        are_composed = compose_text(given.items[index], &names->items[index]);
+    }
+    return are_composed;
 }
 
 typedef struct numbered_name {
@@ -119,8 +128,6 @@ bool number_answers(const text_list *answers, const text_list *classes, onr_tens
 
 const char *classes_text(const text_list *classes)
 {
-    const bool is_cut = classes->count > MOST_CLASSES_SHOWN;
-    const text_list shown = {classes->items, is_cut ? MOST_CLASSES_SHOWN : classes->count};
-    return text_format("%zu class%s (%s%s)", classes->count, classes->count == 1 ? "" : "es",
-                       text_list_join(&shown, ", "), is_cut ? ", ..." : "");
+    return text_format("%zu class%s (%s)", classes->count, classes->count == 1 ? "" : "es",
+                       names_text(classes));
 }

@@ -9,6 +9,9 @@
 /* The pictures in and below each subfolder, and for each the name of that subfolder. */
 bool list_class_folders(const char *folder, text_list *pictures, text_list *answers);
 
+/* Replaces the list by one in NFC, so that names that differ only in composition are one class. */
+bool compose_names(text_list *names);
+
 /* The different answers, in order. If all are among those that the model knows, it gives the
  * model's list, so that each keeps its number. */
 text_list classes_among(const text_list *answers, const text_list *known);

@@ -1,7 +1,5 @@
 #include "cli/train/data.h"
 
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/arguments.h"
@@ -10,7 +8,9 @@
 #include "cli/labels.h"
 #include "cli/messages.h"
 #include "cli/pictures.h"
+#include "cli/preparation.h"
 #include "cli/sheets.h"
+#include "cli/standard_input.h"
 #include "cli/tensor_files.h"
 #include "cli/train/answers.h"
 #include "cli/train/classes.h"
@@ -32,52 +32,19 @@ typedef struct data_files {
 
 /* ---- Scales ---- */
 
-/* Reads "0.5" or "1/255". */
-static bool parse_scale(const char *text, double *scale)
+static bool scale_input(onr_dataset *dataset, const slot *input)
 {
-    char *end = NULL;
-    *scale = strtod(text, &end);
-    if (end != text && *end == '/') {
-        text = end + 1;
-        *scale /= strtod(text, &end);
+    double scale = 0;
+    if (!preparation_scale_of_tensor(input, &scale)) {
+        return false;
     }
-    return end != text && !*end && isfinite(*scale) && *scale != 0;
-}
-
-/* Without a name, it is for every floating-point input. */
-static bool apply_scale(onr_dataset *dataset, const port_list *ports, const char *argument)
-{
-    const char *sign = strrchr(argument, '=');
-    const char *name = sign ? text_format("%.*s", (int)(sign - argument), argument) : NULL;
-    double scale = 1;
-    if (!parse_scale(sign ? sign + 1 : argument, &scale)) {
-        return refuse("--scale expects a factor such as 0.5 or 1/255, not \"%s\"", argument);
+    if (scale == 0 && onr_tensor_type(input->tensor) == ONR_TYPE_UINT8 &&
+        onr_type_is_floating(onr_port_type(input->port))) {
+        note("%s: its bytes are taken as 0..255; if the model expects 0..1, add --scale 1/255",
+             input->path);
     }
-    bool is_used = false;
-    for (const slot *input = ports->slots; input < ports->slots + ports->count; input++) {
-        const char *input_name = onr_port_name(input->port);
-        if (!input->tensor || !onr_type_is_floating(onr_port_type(input->port)) ||
-            is_folder(input->path) || (name && strcmp(name, input_name) != 0)) {
-            continue;
-        }
-        is_used = true;
-        if (!succeeded(onr_dataset_set_scale(dataset, input_name, scale))) {
-            return false;
-        }
-    }
-    return is_used || refuse("--scale %s matches no floating-point input that was given; %s",
-                             argument, ports_text(ports));
-}
-
-static void note_unscaled_bytes(const port_list *ports)
-{
-    for (const slot *input = ports->slots; input < ports->slots + ports->count; input++) {
-        if (input->tensor && onr_tensor_type(input->tensor) == ONR_TYPE_UINT8 &&
-            onr_type_is_floating(onr_port_type(input->port))) {
-            note("%s: its bytes are taken as 0..255; if the model expects 0..1, add --scale 1/255",
-                 input->path);
-        }
-    }
+    return scale == 0 ||
+           succeeded(onr_dataset_set_scale(dataset, onr_port_name(input->port), scale));
 }
 
 /* ---- Files ---- */
@@ -100,27 +67,6 @@ static bool check_length(const slot *file, const slot **first)
     return length > 0 || refuse("%s has no samples", file->path);
 }
 
-static bool fill_dataset(onr_dataset *dataset, const data_files *files)
-{
-    const slot *first = NULL;
-    for (const slot *input = files->ports.slots; input < files->ports.slots + files->ports.count;
-         input++) {
-        const char *name = onr_port_name(input->port);
-        if (input->tensor &&
-            !(check_length(input, &first) &&
-              succeeded(input == files->folder
-                            ? onr_dataset_set_pictures(dataset, name, input->tensor, &files->recipe)
-                            : onr_dataset_set_input(dataset, name, input->tensor)))) {
-            return false;
-        }
-    }
-    const slot *target = &files->target;
-    return !target->tensor || (check_length(target, &first) &&
-                               succeeded(onr_dataset_set_target(dataset, target->tensor)));
-}
-
-/* ---- Folders of pictures ---- */
-
 static bool make_string_vector(const text_list *texts, onr_tensor **tensor)
 {
     bool is_made =
@@ -131,6 +77,43 @@ static bool make_string_vector(const text_list *texts, onr_tensor **tensor)
     }
     return is_made;
 }
+
+static bool name_columns(onr_dataset *dataset, const slot *input)
+{
+    onr_tensor *names = NULL;
+    const bool is_named =
+        input->columns.count == 0 ||
+        (make_string_vector(&input->columns, &names) &&
+         succeeded(onr_dataset_set_columns(dataset, onr_port_name(input->port), names)));
+    onr_tensor_release(names);
+    return is_named;
+}
+
+static bool add_input(onr_dataset *dataset, const data_files *files, const slot *input)
+{
+    const char *name = onr_port_name(input->port);
+    if (input == files->folder) {
+        return succeeded(onr_dataset_set_pictures(dataset, name, input->tensor, &files->recipe));
+    }
+    return succeeded(onr_dataset_set_input(dataset, name, input->tensor)) &&
+           name_columns(dataset, input) && scale_input(dataset, input);
+}
+
+static bool fill_dataset(onr_dataset *dataset, const data_files *files)
+{
+    const slot *first = NULL;
+    for (const slot *input = files->ports.slots; input < files->ports.slots + files->ports.count;
+         input++) {
+        if (input->tensor && !(check_length(input, &first) && add_input(dataset, files, input))) {
+            return false;
+        }
+    }
+    const slot *target = &files->target;
+    return !target->tensor || (check_length(target, &first) &&
+                               succeeded(onr_dataset_set_target(dataset, target->tensor)));
+}
+
+/* ---- Folders of pictures ---- */
 
 static bool read_folder(data_files *files, slot *input)
 {
@@ -147,7 +130,7 @@ static bool read_folder(data_files *files, slot *input)
         return false;
     }
     files->target.path = has_classes ? input->path : files->target.path;
-    return (picture_make_recipe(input->port, &asked->pictures, &files->recipe) ||
+    return (picture_make_recipe(input, &asked->pictures, &files->recipe) ||
             refuse_within(input->path)) &&
            make_string_vector(&pictures, &input->tensor) &&
            (!has_classes || answers_from_names(&files->reader, &answers, &files->target));
@@ -173,37 +156,29 @@ static const char *complete_target(const char *target, const text_list *inputs)
     return is_part ? text_format("%s:%s", file, target) : target;
 }
 
-/* Columns are taken by position, so held-out ones in another order would be scored as nonsense. */
-static bool check_column_order(const slot *input, text_list *first)
+/* Held-out columns are matched with the training's, as those are with the model's. */
+static bool read_csv(const data_files *files, slot *input)
 {
-    for (size_t place = 0; place < first->count && place < input->columns.count; place++) {
-        const char *name = input->columns.items[place];
-        const bool is_elsewhere = name[0] && strcasecmp(name, first->items[place]) != 0;
-        for (size_t other = 0; is_elsewhere && other < first->count; other++) {
-            if (strcasecmp(name, first->items[other]) == 0) {
-                return refuse(
-                    "%s has \"%s\" where the training data has \"%s\"; put the columns in "
-                    "one order, or list them as FILE:NAME,NAME",
-                    input->path, name, first->items[place]);
-            }
-        }
-    }
-    *first = input->columns;
-    return true;
+    text_list *trained = &files->columns[input - files->ports.slots];
+    input->prepared->columns = trained->count > 0 ? *trained : input->prepared->columns;
+    const bool is_read = sheet_read_samples(input, files->target.path);
+    *trained = input->columns;
+    return is_read;
 }
 
 static bool read_inputs(data_files *files)
 {
     port_list *ports = &files->ports;
     bool is_sound =
-        arguments_place(ports, files->inputs, text_list_join(&files->reader.asked->csv_words, " "));
+        arguments_place(ports, files->inputs,
+                        text_list_join(&files->reader.asked->csv_words, " ")) &&
+        preparations_attach(ports, files->reader.model, &files->reader.asked->training.scales);
     for (slot *input = ports->slots; is_sound && input < ports->slots + ports->count; input++) {
         if (!input->path || input->tensor) {
             continue;
         }
         if (input->sheet) {
-            is_sound = sheet_read_samples(input, files->target.path) &&
-                       check_column_order(input, &files->columns[input - ports->slots]);
+            is_sound = read_csv(files, input);
         } else if (is_folder(input->path)) {
             is_sound = read_folder(files, input);
         } else {
@@ -215,6 +190,26 @@ static bool read_inputs(data_files *files)
     return is_sound &&
            ports_check_filled(
                ports, text_format("; give the samples with %s [NAME=]FILE", files->input_flag));
+}
+
+/* As in Transformers, whose data sets mark with them what is not to be learned. */
+static const char *find_labels_array(const port_list *ports)
+{
+    static const char array[] = "labels";
+    const char *found = NULL;
+    for (const slot *input = ports->slots; !found && input < ports->slots + ports->count; input++) {
+        const char *part = NULL;
+        const char *path = input->path ? split_part_name(input->path, &part) : NULL;
+        onr_bundle *bundle = NULL;
+        if (part && !input->sheet && onr_bundle_load(path, &bundle) == ONR_OK) {
+            for (size_t index = 0; index < onr_bundle_count(bundle); index++) {
+                const bool is_it = strcmp(onr_bundle_name(bundle, index), array) == 0;
+                found = is_it ? text_format("%s:%s", path, array) : found;
+            }
+        }
+        onr_bundle_release(bundle);
+    }
+    return found;
 }
 
 /* Text is most often its own answer. */
@@ -237,7 +232,12 @@ static bool read_target(data_files *files)
         return !files->target.path || refuse("--loss output takes no %s", files->target_flag);
     }
     if (loss == ONR_LOSS_CAUSAL_LM && !files->target.path) {
-        take_tokens_as_target(files);
+        files->target.path = find_labels_array(&files->ports);
+        if (files->target.path) {
+            note("%s is the target", files->target.path);
+        } else {
+            take_tokens_as_target(files);
+        }
     }
     if (!files->target.path) {
         return refuse("the loss needs %s FILE, with the right answer for each sample",
@@ -248,17 +248,10 @@ static bool read_target(data_files *files)
 
 static bool read_dataset(data_files *files, onr_dataset **dataset)
 {
-    const text_list *scales = &files->reader.asked->training.scales;
     files->ports = model_inputs(files->reader.model);
     files->ports.holds_samples = true;
     bool is_sound = read_inputs(files) && read_target(files) &&
                     succeeded(onr_dataset_create(dataset)) && fill_dataset(*dataset, files);
-    for (size_t index = 0; is_sound && index < scales->count; index++) {
-        is_sound = apply_scale(*dataset, &files->ports, scales->items[index]);
-    }
-    if (is_sound && scales->count == 0) {
-        note_unscaled_bytes(&files->ports);
-    }
     slot_release(&files->target);
     ports_release(&files->ports);
     return is_sound;
@@ -302,7 +295,7 @@ static bool read_held_out(training_data *data, answer_reader reader, text_list *
                    "FILE"));
 }
 
-bool training_data_read(training_data *data, const onr_model *model, const settings *asked)
+static bool read_both(training_data *data, const onr_model *model, const settings *asked)
 {
     const answer_reader reader = {asked, model, &data->classes};
     data_files files = {"-i",
@@ -312,7 +305,8 @@ bool training_data_read(training_data *data, const onr_model *model, const setti
                         .reader = reader,
                         .columns =
                             scratch_allocate(onr_model_input_count(model), sizeof(text_list))};
-    if ((asked->labels_path && !labels_read(asked->labels_path, &data->classes)) ||
+    if ((asked->labels_path &&
+         !(labels_read(asked->labels_path, &data->classes) && compose_names(&data->classes))) ||
         !read_dataset(&files, &data->samples)) {
         return false;
     }
@@ -323,6 +317,12 @@ bool training_data_read(training_data *data, const onr_model *model, const setti
         note("the data has %s", classes_text(&data->classes));
     }
     return read_held_out(data, reader, files.columns);
+}
+
+bool training_data_read(training_data *data, const onr_model *model, const settings *asked)
+{
+    settings resolved = *asked;
+    return standard_input_take(&resolved) && read_both(data, model, &resolved);
 }
 
 void training_data_release(training_data *data)

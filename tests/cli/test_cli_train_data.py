@@ -1,9 +1,11 @@
 """Training from folders of pictures, from CSV files, and from arrays larger than memory."""
 
 import csv
+import unicodedata
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from cli_support import assert_refused, port, report, save_model, save_npy, succeeded
 from onnx import helper
@@ -54,6 +56,8 @@ def class_folders(folder="pictures", names=CLASSES):
         (["n", 8, 10, 3], "u1", "--resize 12"),
         (["n", 3, 8, 8], "f4", "--crop 8"),
         ([5, 1, 8, 8], "f4", "--resize 12x9 --crop 8"),
+        (["n", 3, 8, 8], "f4", "--resize 5x4"),
+        (["n", 3, 8, 8], "f2", "--crop 6"),
         (["n", 8, 10], "f4", ""),
         (["n", 64], "f4", ""),
     ],
@@ -67,6 +71,9 @@ def test_training_sees_the_pictures_that_run_does(onnxrun, shape, dtype, flags):
     assert result["classes"] == stored_labels() == CLASSES
     expected = cross_entropy(logits.reshape(12, 3).astype("f8"), np.arange(12) // 4)
     assert result["epochs"][0]["loss"] == pytest.approx(expected, rel=1e-5)
+    for again in ([], flags.split()):
+        succeeded(onnxrun("run", "tuned.onnx", "-i", "pictures", *again, "-o", "again.npy"))
+        np.testing.assert_array_equal(np.load("again.npy"), logits)
 
 
 def test_a_model_learns_class_folders_and_then_names_them(onnxrun):
@@ -117,7 +124,6 @@ def test_crops_and_flips_are_random_in_training_alone_and_resume_exactly(onnxrun
         ("pictures/über/9.png", "--batch 2", "pictures/über/9.png"),
         ("held/size 3/0.png", "--eval-input held", '"size 3" is not among the 3 classes'),
         ("other", "--random-crop", "--random-crop needs"),
-        ("other", "--crop 6", "--crop must be the model's own size"),
         ("other", "--resize 4", "cannot crop 8x8"),
         ("other", "--loss mse", "which --loss mse cannot take"),
     ],
@@ -198,6 +204,7 @@ def test_a_column_can_be_the_answer_for_one_output(onnxrun, train, loss, cells):
     ("answers", "last", "cause"),
     [
         (LABELS, "n/a", 'line 41, column "Kind": "n/a" is not a number'),
+        (NAMES[LABELS], "NA", "line 41: sample 40 has no class"),
         (LABELS, "", "the cell is empty"),
         (LABELS, "1.5", "--loss mse"),
         (NAMES[LABELS], "", "sample 40 has no class"),
@@ -231,12 +238,75 @@ def test_an_array_larger_than_memory_is_mapped(onnxrun):
     assert saved_weights()["w"].any()
 
 
-def test_held_out_columns_in_another_order_are_refused_unless_they_are_listed(onnxrun):
+def test_held_out_columns_are_matched_by_name(onnxrun):
     rows = np.column_stack([X, LABELS])
     np.savetxt("data.csv", rows, "%g", ",", header="a,b,c,d,e,f,kind", comments="")
     np.savetxt("held.csv", rows[:, ::-1], "%g", ",", header="kind,f,e,d,c,b,a", comments="")
     line = [*START, "-i", "data.csv", "--target", "kind", "--eval-input"]
-    assert_refused(onnxrun(*line, "held.csv"), 'has "f" where the training data has "a"')
-    listed = report(onnxrun(*line, "held.csv:a,b,c,d,e,f"))
+    assert_refused(onnxrun(*line, "held.csv:f,e,d,c,b,kind"), "training took a, b, c, d, e, f")
+    matched = report(onnxrun(*line, "held.csv"))
     same = report(onnxrun(*line, "data.csv"))
-    assert listed["epochs"][0]["held_out"] == same["epochs"][0]["held_out"]
+    assert matched["epochs"][0]["held_out"] == same["epochs"][0]["held_out"]
+
+
+# ---- Missing values, totals and spellings ----
+
+
+def test_training_names_the_row_of_a_missing_value(onnxrun):
+    rows = X.astype(object)
+    rows[6, 1] = ""
+    sheet = save_sheet("data.csv", LABELS, rows)
+    line = [*START, "-i", sheet, "--target", "Kind"]
+    assert_refused(onnxrun(*line), 'line 8, column "b": the value is missing')
+    save_sheet("data.csv", ["NA", *X[1:, 0]])
+    line += ["--classes", "1", "--loss", "mse"]
+    assert_refused(onnxrun(*line), 'line 2, column "Kind": the value is missing')
+
+
+@pytest.mark.parametrize("label", ["", "Total", LABELS.sum()])
+def test_a_row_of_totals_is_not_trained_on(onnxrun, train, label):
+    sheet = save_sheet("data.csv", [*LABELS, label], [*X, X.sum(0)])
+    line = [*START, "-i", sheet, "--target", "Kind"]
+    assert_refused(onnxrun(*line), "line 42", "is a row of totals")
+    assert report(onnxrun(*line, "--csv", "totals"))["losses"] == train()["losses"]
+
+
+COMPOSED = np.array(["caf\u00e9", "th\u00e9", "\ud55c"])
+DECOMPOSED = np.array([unicodedata.normalize("NFD", name) for name in COMPOSED])
+
+
+def test_names_that_differ_in_composition_are_one_class(onnxrun, train):
+    mixed = np.where(np.arange(len(LABELS)) % 2, COMPOSED[LABELS], DECOMPOSED[LABELS])
+    line = [*START, "-i", save_sheet("data.csv", mixed), "--target", "Kind"]
+    Path("names.txt").write_text("\n".join(DECOMPOSED), encoding="utf-8")
+    expected = (list(COMPOSED), train()["losses"])
+    for flags in ([], ["--labels", "names.txt"]):
+        result = report(onnxrun(*line, *flags))
+        assert (result["classes"], result["losses"]) == expected
+    model = onnx.load("model.onnx")
+    helper.set_model_props(model, {"labels": "\n".join(DECOMPOSED[::-1])})
+    onnx.save(model, "model.onnx")
+    assert report(onnxrun(*line))["classes"] == list(COMPOSED[::-1])
+
+
+def test_folders_that_differ_in_composition_are_one_class(onnxrun):
+    picture_model(["n", 3, 8, 8])
+    class_folders()
+    class_folders("held")
+    Path("held/über").rename(unicodedata.normalize("NFD", "held/über"))
+    assert report(onnxrun(*START, "-i", "pictures", "--eval-input", "held"))["classes"] == CLASSES
+
+
+def test_a_language_model_takes_the_labels_beside_its_tokens(onnxrun):
+    table = RANDOM.standard_normal((5, 5), np.float32)
+    node = helper.make_node("Gather", ["w", "input_ids"], ["y"])
+    ports = [port("input_ids", ["n", 4], np.int64)], [port("y", ["n", 4, 5])]
+    save_model([node], *ports, weights={"w": table})
+    tokens = RANDOM.integers(5, size=(6, 4))
+    np.savez("data.npz", input_ids=tokens, labels=np.where(np.arange(4) == 3, tokens, -100))
+    np.savez("held.npz", input_ids=tokens, labels=np.where(np.arange(4) == 1, tokens, -100))
+    line = [*START, "-i", "data.npz", "--eval-input", "held.npz", "--loss", "causal-lm"]
+    (epoch,) = report(onnxrun(*line, "--lr", "0"))["epochs"]
+    assert epoch["loss"] == pytest.approx(cross_entropy(table[tokens[:, 2]], tokens[:, 3]))
+    held_out = cross_entropy(table[tokens[:, 0]], tokens[:, 1])
+    assert epoch["held_out"]["loss"] == pytest.approx(held_out)
