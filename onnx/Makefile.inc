@@ -60,6 +60,7 @@ onnx_sources = \
 	onnx/ops/microsoft_attention.c \
 	onnx/ops/microsoft_blocks.c \
 	onnx/ops/microsoft_classical.c \
+	onnx/ops/microsoft_diffusion.c \
 	onnx/ops/microsoft_layers.c \
 	onnx/ops/microsoft_quantization.c \
 	onnx/ops/ml.c \

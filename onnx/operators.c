@@ -30,6 +30,7 @@ static const operator_row *const families[] = {
     microsoft_attention_operators,
     microsoft_block_operators,
     microsoft_classical_operators,
+    microsoft_diffusion_operators,
     microsoft_layer_operators,
     microsoft_quantization_operators,
     ml_feature_operators,

@@ -120,6 +120,7 @@ extern const operator_row microsoft_alias_operators[];
 extern const operator_row microsoft_attention_operators[];
 extern const operator_row microsoft_block_operators[];
 extern const operator_row microsoft_classical_operators[];
+extern const operator_row microsoft_diffusion_operators[];
 extern const operator_row microsoft_layer_operators[];
 extern const operator_row microsoft_quantization_operators[];
 extern const operator_row ml_feature_operators[];

@@ -22,27 +22,35 @@ static value expand_dims(const call *c)
     return standard(c, "Unsqueeze", input(c, 0), as_scalar(input(c, 1)));
 }
 
-static value with_channels_last(const call *c, const char *name)
+/* The first `count` inputs have their channels last, and so has the result. */
+static value with_channels_last(const call *c, const char *name, int count)
 {
+    const int rank = input(c, 0)->shape.rank;
     value *inputs = call_allocate(c, (size_t)c->input_count, sizeof *inputs);
-    if (!inputs || !require_rank(input(c, 0), "the input", 3, MAX_RANK)) {
+    if (!inputs || !require_rank(input(c, 0), "the input", 3, MAX_RANK) ||
+        !require_rank(input(c, count - 1), "the weight", rank, rank)) {
         return &c->graph->invalid;
     }
-    memcpy(inputs, c->inputs, (size_t)c->input_count * sizeof *inputs);
-    const int last = inputs[0]->shape.rank - 1;
-    inputs[0] = ir_move_axis(inputs[0], last, 1);
+    for (int i = 0; i < c->input_count; i++) {
+        inputs[i] = i < count ? ir_move_axis(input(c, i), rank - 1, 1) : input(c, i);
+    }
     value y = build_standard(c, name, c->input_count, inputs);
-    return graph_has_failed(c->graph) ? y : ir_move_axis(y, 1, last);
+    return graph_has_failed(c->graph) ? y : ir_move_axis(y, 1, rank - 1);
+}
+
+static value channels_last_convolution(const call *c)
+{
+    return with_channels_last(c, "Conv", 2);
 }
 
 static value channels_last_max_pool(const call *c)
 {
-    return with_channels_last(c, "MaxPool");
+    return with_channels_last(c, "MaxPool", 1);
 }
 
 static value quantized_convolution(const call *c)
 {
-    return flag_attribute(c, "channels_last", false) ? with_channels_last(c, "QLinearConv")
+    return flag_attribute(c, "channels_last", false) ? with_channels_last(c, "QLinearConv", 1)
                                                      : same_as_standard(c);
 }
 
@@ -51,6 +59,8 @@ const operator_row microsoft_alias_operators[] = {
     {MICROSOFT("GatherND", ANY_TYPE, 2, 2, same_as_standard)},
     {MICROSOFT("GridSample", FLOATING, 2, 2, grid_sample), .settings = INPUT(1),
      ATTRIBUTES(INT("align_corners"), STRING("mode"), STRING("padding_mode"))},
+    {MICROSOFT("NhwcConv", FLOATING, 2, 3, channels_last_convolution),
+     .parameters = INPUT(1) | INPUT(2), ATTRIBUTES(CONVOLUTION_ATTRIBUTES)},
     {MICROSOFT("NhwcMaxPool", INTEGER, 1, 1, channels_last_max_pool),
      ATTRIBUTES(PADS_AND_STRIDES, INTS("kernel_shape", REQUIRED), INTS("dilations"),
                 INT("ceil_mode"))},

@@ -293,17 +293,22 @@ static value rotary_embedding(const call *c)
 
 /* ---- GroupQueryAttention ---- */
 
+enum {
+    INPUT_POSITIONS = 9,
+    INPUT_ATTENTION_BIAS,
+    INPUT_HEAD_SINK
+};
+
 static void refuse_grouped_modes(const call *c)
 {
     refuse_flag(c, "kv_cache_bit_width");
     refuse_flag(c, "qk_output");
     refuse_flag(c, "sliding_window_cache");
     refuse_mode(c, !flag_attribute(c, "causal", true), "causal = 0");
-    refuse_mode(c, integer_attribute(c, "smooth_softmax", 0) == 1, "smooth_softmax");
     choice_attribute(c, "k_quant_type", CHOICES("NONE"));
     choice_attribute(c, "v_quant_type", CHOICES("NONE"));
-    for (int i = 9; i < c->input_count; i++) {
-        refuse_mode(c, input(c, i) != NULL, "an input after sin_cache");
+    for (int i = INPUT_HEAD_SINK + 1; i < c->input_count; i++) {
+        refuse_mode(c, input(c, i) != NULL, "an input after head_sink");
     }
 }
 
@@ -358,6 +363,40 @@ static value causal_mask(const call *c, value positions, value k)
     return is_seen;
 }
 
+/* Scores to add to those of the keys that are seen. It may stop short of the cache's spare room. */
+static value attention_bias(const call *c, value k)
+{
+    value bias = input(c, INPUT_ATTENTION_BIAS);
+    if (!bias || !require_rank(bias, "attention_bias", 4, 4)) {
+        return NULL;
+    }
+    dim zero = constant_size(c, 0);
+    dim missing = dim_subtract(k->shape.sizes[2], bias->shape.sizes[3]);
+    return ir_pad(bias, (dim[]){zero, zero, zero, zero}, (dim[]){zero, zero, zero, missing},
+                  ir_scalar(bias, 0));
+}
+
+/* A sink is one more key, with a value of zero and a score of its own for each head. */
+static value attend_with_sinks(const call *c, value q, value k, value v, value mask)
+{
+    if (graph_has_failed(c->graph)) {
+        return &c->graph->invalid;
+    }
+    value given = input(c, INPUT_HEAD_SINK);
+    value sinks = given ? per_channel(given, "head_sink", q) : ir_scalar(q, 0);
+    dim zero = constant_size(c, 0);
+    dim one = constant_size(c, 1);
+    shape scores = q->shape;
+    scores.sizes[3] = one;
+    sinks = ir_broadcast(sinks, &scores);
+    scores.sizes[3] = k->shape.sizes[2];
+    mask = ir_concat(2, (value[]){ir_broadcast(mask, &scores), sinks}, 3);
+    const dim none[] = {zero, zero, zero, zero};
+    const dim last[] = {zero, zero, one, zero};
+    return attend(c, q, ir_pad(k, none, last, ir_scalar(k, 0)),
+                  ir_pad(v, none, last, ir_scalar(v, 0)), mask);
+}
+
 static value grouped_query_attention(const call *c)
 {
     if (!require_rank(input(c, 0), "the query", 3, 3)) {
@@ -375,15 +414,19 @@ static value grouped_query_attention(const call *c)
     value q = grouped_heads(c, 0);
     value k = grouped_heads(c, 1);
     if (flag_attribute(c, "do_rotary", false)) {
-        q = rotated(c, q, positions, 7, flag_attribute(c, "rotary_interleaved", false));
-        k = rotated(c, k, positions, 7, flag_attribute(c, "rotary_interleaved", false));
+        value turns = input(c, INPUT_POSITIONS) ? as_indices(input(c, INPUT_POSITIONS)) : positions;
+        q = rotated(c, q, turns, 7, flag_attribute(c, "rotary_interleaved", false));
+        k = rotated(c, k, turns, 7, flag_attribute(c, "rotary_interleaved", false));
     }
     k = updated_cache(c, input(c, 3), k, positions, total);
     value v = updated_cache(c, input(c, 4), grouped_heads(c, 2), positions, total);
     set_output(c, 1, k);
     set_output(c, 2, v);
     /* Padding sees what the last token sees. */
-    return attend(c, q, k, v, causal_mask(c, ir_binary(OP_MINIMUM, positions, last), k));
+    value is_seen = causal_mask(c, ir_binary(OP_MINIMUM, positions, last), k);
+    value mask = hide_unless(attention_bias(c, k), is_seen, q->type);
+    bool has_sinks = input(c, INPUT_HEAD_SINK) || integer_attribute(c, "smooth_softmax", 0) == 1;
+    return has_sinks ? attend_with_sinks(c, q, k, v, mask) : attend(c, q, k, v, mask);
 }
 
 #define HEADS_AND_MASKS \

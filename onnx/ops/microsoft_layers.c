@@ -37,6 +37,11 @@ static value fused_matmul(const call *c)
     return alpha == 1 ? y : ir_times(y, alpha);
 }
 
+static value matmul_and_gelu(const call *c)
+{
+    return ir_unary(OP_GELU_TANH, plus_bias(ir_matmul(input(c, 0), input(c, 1)), input(c, 2)));
+}
+
 static value activated(const call *c, value x)
 {
     static const opcode ops[] = {OP_RELU, OP_TANH,         OP_SIGMOID,   OP_LEAKY_RELU,
@@ -231,6 +236,7 @@ const operator_row microsoft_layer_operators[] = {
      ATTRIBUTES(FLOAT("alpha"), INT("transA"), INT("transB"), INT("transBatchA"),
                 INT("transBatchB"))},
     {MICROSOFT("Gelu", FLOATING, 1, 1, biased_gelu), .op = OP_GELU},
+    {MICROSOFT("GemmFastGelu", FLOATING, 2, 3, matmul_and_gelu), .parameters = INPUT(1) | INPUT(2)},
     {MICROSOFT("QEmbedLayerNormalization", INTEGER, 1, 18, embed_and_normalize), .extra_outputs = 1,
      NO_DERIVATIVE, ATTRIBUTES(FLOAT("epsilon"))},
     {MICROSOFT("QuickGelu", FLOATING, 1, 1, quick_gelu), ATTRIBUTES(FLOAT("alpha"))},

@@ -21,6 +21,7 @@ from small_models import (
     validate,
     write_data_sets,
 )
+from unfused import by_unfusing
 
 RANDOM = np.random.default_rng(0)
 
@@ -168,6 +169,11 @@ def grouped_attention():
     yield grouped([5, 3], 1, 8, softcap=1.0)
     yield grouped([3, 2], 3, 0)
     yield grouped([6], 2, 4, local_window_size=3)
+    yield grouped([5, 3], 1, 4, *WIDE_CACHES, np.int64([[2], [7]]), do_rotary=1)
+    yield grouped([3, 3], 3, 0, *WIDE_CACHES, np.int64([[2, 3, 4], [2, 3, 4]]), do_rotary=1)
+    yield grouped([5, 5], 1, 8, None, None, None, normal(2, 1, 1, 5), softcap=1.0)
+    yield grouped([3, 3], 3, 0, None, None, None, normal(1, 4, 3, 3), normal(4), softcap=1.0)
+    yield grouped([5, 3], 1, 4, smooth_softmax=1)
 
 
 def early_forms():
@@ -200,6 +206,24 @@ def for_scikit_learn():
 def test_an_operator_agrees(onnxrun, tmp_path, case):
     proto, inputs = case
     assert_gives(onnxrun, tmp_path, proto, (inputs, by_onnxruntime(proto, inputs)))
+
+
+def fused_for_a_gpu():
+    image, channels = normal(2, 3, 5, 8), (ROW, SHIFT)
+    yield case("BiasAdd", X, BIAS, X[::-1])
+    yield case("BiasSplitGelu", X, BIAS)
+    yield case("GemmFastGelu", *PROJECTION)
+    yield case("GroupNorm", image, *channels, groups=2, activation=1)
+    yield case("NhwcConv", image, normal(6, 2, 3, 4), normal(6), group=2, pads=[1, 0, 0, 1])
+    for skip in (normal(2, 8), normal(2, 1, 1, 8), image[::-1]):
+        inputs = image, *channels, skip, BIAS
+        yield case("SkipGroupNorm", *inputs, groups=4, activation=0, outputs="y sum")
+
+
+@pytest.mark.parametrize("case", list(fused_for_a_gpu()), ids=name_of)
+def test_an_operator_for_a_gpu_agrees_with_its_parts(onnxrun, tmp_path, case):
+    proto, inputs = case
+    assert_gives(onnxrun, tmp_path, proto, (inputs, by_unfusing(proto, inputs)))
 
 
 def quantized(dtype, *shape):
@@ -449,8 +473,9 @@ def test_a_decoder_needs_no_plan_for_each_length(onnxrun, tmp_path):
         (case("MultiHeadAttention", normal(2, 3, 2, 3, 4), num_heads=2), "packing"),
         (case("MultiHeadAttention", *CROSS, num_heads=2, unidirectional=1), "unequal numbers"),
         (case("RotaryEmbedding", X, integers(0), *CACHES, num_heads=1), "half as wide"),
-        (grouped([3], 3, None, smooth_softmax=1), "smooth_softmax is not supported"),
-        (grouped([3], 3, None, None, None, np.int64(IDS[:1])), "after sin_cache"),
+        (grouped([3], 3, None, causal=0), "causal = 0 is not supported"),
+        (grouped([3], 3, None, *[None] * 5, normal(1)), "after head_sink"),
+        (case("BiasSplitGelu", X[..., :3], ROW[:3]), "cannot be halved"),
         (case("GatherBlockQuantized", X, IDS, X), "the data must be uint8"),
         (by_blocks(3, 32), "bits must be 2, 4 or 8"),
         (by_blocks(4, 32, block_size=24), "power of two"),

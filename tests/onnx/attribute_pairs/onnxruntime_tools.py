@@ -1,7 +1,8 @@
 """The withdrawn operators, and those that ONNX Runtime's tools and skl2onnx write."""
 
 import numpy as np
-from small_models import MICROSOFT, floats
+from small_models import MICROSOFT, by_onnxruntime, floats
+from unfused import FORMULAS, by_unfusing
 
 from attribute_pairs import FIXED_BY_SHAPES, pairs
 
@@ -14,7 +15,8 @@ FACTORS = (0.25, 0.75)
 
 def microsoft(operator, inputs, varied, output_count=1, **others):
     others["domain"] = MICROSOFT
-    return pairs(operator, inputs, varied, others, output_count=output_count)
+    oracle = by_unfusing if operator in FORMULAS else by_onnxruntime
+    return pairs(operator, inputs, varied, others, output_count=output_count, oracle=oracle)
 
 
 def withdrawn():
@@ -49,9 +51,9 @@ def channels_last():
         "pads": ([1, 0, 0, 0], [0, 0, 1, 0]),
         "strides": ([1, 2], [2, 1]),
         "dilations": ([1, 2], [2, 1]),
-        "kernel_shape": ([1, 2], [2, 1]),
-        "ceil_mode": SWITCH,
     }
+    yield from microsoft("NhwcConv", [np.float32(BYTES) / 50, floats(3, 2, 2, 2)], varied)
+    varied |= {"kernel_shape": ([1, 2], [2, 1]), "ceil_mode": SWITCH}
     yield from microsoft("NhwcMaxPool", [BYTES], varied, kernel_shape=[2, 2], strides=[2, 2])
     step = [np.array(0.25, np.float32), np.array(3, np.uint8)]
     cube = np.uint8(abs(floats(1, 2, 2, 2)) * 5)
@@ -59,7 +61,17 @@ def channels_last():
     yield from microsoft("QLinearConv", inputs, {"channels_last": SWITCH})
 
 
+def group_norms():
+    inputs = [floats(1, 4, 4, 4), SQUARE[0], SQUARE[1]]
+    varied = {"groups": (1, 2), "activation": SWITCH, "channels_last": SWITCH, "epsilon": FACTORS}
+    for name, skip in [("GroupNorm", []), ("SkipGroupNorm", [inputs[0] ** 2])]:
+        yield from microsoft(name, inputs + skip, varied, groups=2, activation=0)
+
+
 def others():
+    step = [floats(1, 2, 8)] * 3 + [None, None, np.int32([1]), np.int32([2])]
+    heads = {"num_heads": 1, "kv_num_heads": 1}
+    yield from microsoft("GroupQueryAttention", step, {"smooth_softmax": SWITCH}, 3, **heads)
     yield from microsoft("CDist", [SQUARE, floats(3, 4)], {"metric": ("euclidean", "sqeuclidean")})
     yield from microsoft("MurmurHash3", [np.int32([1, 2])], {"positive": SWITCH})
     ids, table = np.int32([[1, 0]]), BYTES.reshape(5, 10)
@@ -69,7 +81,9 @@ def others():
     yield from microsoft("QEmbedLayerNormalization", inputs, {"epsilon": FACTORS}, 2)
 
 
-PAIRS = [*withdrawn(), *matmuls(), *channels_last(), *others()]
+PAIRS = [*withdrawn(), *matmuls(), *channels_last(), *group_norms(), *others()]
 WITHOUT_PAIR = {
+    ("NhwcConv", "group"): FIXED_BY_SHAPES,
+    ("NhwcConv", "kernel_shape"): FIXED_BY_SHAPES,
     ("MatMulBnb4", "training_mode"): "it only keeps ONNX Runtime from packing the weight",
 } | {("MatMulBnb4", name): FIXED_BY_SHAPES for name in ("K", "N", "block_size", "transB")}
