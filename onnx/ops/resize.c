@@ -188,6 +188,23 @@ static value interpolate(const call *c, value x, const stretch *s, value positio
     return read_at(x, s, nearby, ir_cast(weights, x->type));
 }
 
+static bool is_whole_axis(const stretch *s)
+{
+    return s->region[0] == 0 && s->region[1] == 1;
+}
+
+/* PyTorch and ONNX Runtime then copy the input, even if a scale such as 1.1 would move its samples.
+ * A scale that always changes the size is passed over first, so that it costs no guard. */
+static bool keeps_every_size(const stretch *stretches, int count)
+{
+    for (const stretch *s = stretches; s < stretches + count; s++) {
+        if (!is_whole_axis(s) || s->scale < 1 || s->scale >= 2 || !dim_equal(s->resized, s->size)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* `outside` fills what lies beyond a crop. */
 static value resample_elements(const call *c, value x, const stretch *stretches, int count,
                                double outside)
@@ -200,11 +217,14 @@ static value resample_elements(const call *c, value x, const stretch *stretches,
                           onr_type_name(x->type));
     }
     bool crops = transformation_of(c) == TF_CROP_AND_RESIZE;
+    if (keeps_every_size(stretches, count)) {
+        return x;
+    }
     value is_inside = NULL;
     value y = mode == NEAREST ? x : widened(x);
     for (const stretch *s = stretches; s < stretches + count; s++) {
         bool is_unscaled = s->scale != 0 ? s->scale == 1 : dim_equal(s->resized, s->size);
-        if (is_unscaled && s->region[0] == 0 && s->region[1] == 1) {
+        if (is_unscaled && is_whole_axis(s)) {
             continue;
         }
         value positions = source_positions(c, s);

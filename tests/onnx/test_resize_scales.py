@@ -1,4 +1,4 @@
-"""Corners meet corners even where a scale does not give a whole length."""
+"""Resize by a scale that does not give a whole length."""
 
 import numpy as np
 import pytest
@@ -30,6 +30,16 @@ def test_antialiasing_agrees_with_onnxruntime(onnxrun, tmp_path, mode):
     resize = node("Resize", "x _ scales", mode=mode, antialias=1, **CORNERS)
     proto = model([resize], X, weights={"scales": np.float32([1, 1, 0.5, 0.7])})
     assert_gives(onnxrun, tmp_path, proto, (X, by_onnxruntime(proto, X)))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_a_scale_that_changes_no_size_copies_the_input(onnxrun, tmp_path, mode):
+    resize = node("Resize", "x _ scales", mode=mode, coordinate_transformation_mode="asymmetric")
+    weights = {"scales": np.float32([1, 1, 1.125, 1.1])}
+    proto = model([resize], X, weights=weights, shapes={"x": [1, 2, "height", "width"]})
+    larger = {"x": floats(1, 2, 9, 13)}
+    runs = (X, [X["x"]]), (larger, by_onnxruntime(proto, larger))
+    assert_gives(onnxrun, tmp_path, proto, *runs, runs[0])
 
 
 def test_the_gradient_goes_to_the_corners(onnxrun, tmp_path):
