@@ -22,14 +22,24 @@ corner patch_corner(const patch_grid *grid, int64_t patch)
                     patch % grid->across * PATCH_OUTPUTS};
 }
 
-static void list_pixels(const view *v, corner at, int side, const float *zeros,
-                        const float **pixels)
+static inline void list_pixels(const view *v, corner at, int side, const float *zeros,
+                               const float **pixels)
 {
     const float *image = (const float *)v->data + at.image * v->strides[0];
-    for (int64_t y = at.y; y < at.y + side; y++) {
-        for (int64_t x = at.x; x < at.x + side; x++) {
-            const bool is_inside = y >= 0 && y < v->shape[1] && x >= 0 && x < v->shape[2];
-            *pixels++ = is_inside ? image + y * v->strides[1] + x * v->strides[2] : zeros;
+    const bool has_all_columns = at.x >= 0 && at.x + side <= v->shape[2];
+    for (int64_t y = at.y; y < at.y + side; y++, pixels += side) {
+        const bool has_row = y >= 0 && y < v->shape[1];
+        const int64_t start = y * v->strides[1] + at.x * v->strides[2];
+        if (has_row && has_all_columns) {
+#pragma GCC unroll 6
+            for (int i = 0; i < side; i++) {
+                pixels[i] = image + start + i * v->strides[2];
+            }
+            continue;
+        }
+        for (int i = 0; i < side; i++) {
+            const bool is_inside = has_row && at.x + i >= 0 && at.x + i < v->shape[2];
+            pixels[i] = is_inside ? image + (start + i * v->strides[2]) : zeros;
         }
     }
 }

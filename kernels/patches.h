@@ -9,6 +9,9 @@ enum {
     SKEW = MEMORY_ALIGNMENT / sizeof(float)
 };
 
+/* No transform overflows if a patch's points are within this. */
+#define HIGHEST_POINT 1e34F
+
 typedef struct patch_grid {
     slide over;
     int64_t across; /* Patches in a row of an image. */

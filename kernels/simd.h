@@ -17,6 +17,9 @@ enum {
     PATCH_OUTPUTS = 4,
     PATCH_INPUTS = 6,
     PATCH_POINTS = PATCH_INPUTS * PATCH_INPUTS,
+    FILTER_SIDE = 3,
+    PATCH_TAPS = FILTER_SIDE * FILTER_SIDE,
+    MOST_PATCH_CHANNELS = 64,
     /* Its filters are transformed for so few channels and outputs at a time that they never leave
      * the first-level cache. */
     SLICE_CHANNELS = 16,
@@ -80,7 +83,8 @@ typedef struct points_job {
 typedef struct patch_job {
     const float *points; /* Each is padded to whole vectors. */
     int64_t point_stride;
-    int64_t channels;
+    float ceiling;    /* A patch with a larger point is declined. */
+    int64_t channels; /* MOST_PATCH_CHANNELS at most. */
     int64_t rows;
     int64_t columns;
     float *output;
@@ -167,12 +171,18 @@ typedef struct simd {
     void (*transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                              int64_t first, int64_t count);
     void (*multiply_points)(const points_job *job);
-    void (*transform_outputs)(const patch_job *job);
+    /* Declines, and writes nothing, if the points are not finite or are so much larger than some
+     * output that their rounding would spoil it. */
+    bool (*transform_outputs)(const patch_job *job);
+    /* For a declined patch: the same outputs from its pixels, which are NULL in the padding, and
+     * from the taps and channels of its points_job. */
+    void (*convolve_patch)(const patch_job *job, const float *const *pixels, const float *taps,
+                           int64_t channels);
     /* For the weight gradient: from a patch of the outputs' gradients to points, and from
-     * points to the nine taps, which are the job's three rows and columns. */
+     * points to the nine taps, which are the job's three rows and columns. That may decline too. */
     void (*transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
                                 int64_t first, int64_t count);
-    void (*transform_taps)(const patch_job *job);
+    bool (*transform_taps)(const patch_job *job);
 
     void (*blend_rows)(const blend_job *job);
     void (*fold_rows)(const fold_job *job);

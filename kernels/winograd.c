@@ -3,7 +3,11 @@
  *
  * The filters are transformed as they are used. Stored transformed they would be four times as
  * large, and fetching that much from memory takes longer than the transform does. Likewise, threads
- * that share a block of patches each transform it, which beats fetching it from another core. */
+ * that share a block of patches each transform it, which beats fetching it from another core.
+ *
+ * The transforms mix all of a patch's inputs into each of its outputs, and count on cancellation to
+ * part them again. That fails for a NaN, an infinity or an outlier, so such a patch is computed
+ * directly. The choice is made for a patch and a panel, which the threads have no part in. */
 #include <stdalign.h>
 #include <string.h>
 
@@ -13,7 +17,6 @@
 #include "kernels/patches.h"
 
 enum {
-    TAPS = 9,
     /* Transforming the filters costs as much as two or three patches, and each block does it. */
     FEWEST_BLOCK_PATCHES = 32,
     MOST_BLOCK_PATCHES = 56
@@ -119,13 +122,25 @@ static void transform_inputs(const kernel_call *call, const region *part, float 
     }
 }
 
-static void transform_outputs(const kernel_call *call, const region *part, const float *sums,
-                              int worker)
+static void finish_patch(const kernel_call *call, int64_t patch, const points_job *products,
+                         const patch_job *job)
+{
+    const winograd *w = call->state;
+    if (!w->isa->transform_outputs(job)) {
+        const float *pixels[PATCH_POINTS];
+        patch_inputs(&w->grid, patch, &call->views[1], NULL, pixels);
+        w->isa->convolve_patch(job, pixels, products->taps, products->channels);
+    }
+}
+
+static void transform_outputs(const kernel_call *call, const region *part,
+                              const points_job *products, int worker)
 {
     const winograd *w = call->state;
     const int64_t height = w->grid.over.axes[1].output_size;
     const int64_t width = w->grid.over.axes[2].output_size;
     patch_job job = {.point_stride = w->sum_stride,
+                     .ceiling = HIGHEST_POINT,
                      .channels = part->columns,
                      .row_stride = width * result_stride(call),
                      .column_stride = result_stride(call)};
@@ -133,12 +148,12 @@ static void transform_outputs(const kernel_call *call, const region *part, const
     for (int64_t patch = 0; patch < part->rows; patch++) {
         const corner at = patch_corner(&w->grid, part->row + patch);
         const int64_t pixel = (at.image * height + at.y) * width + at.x;
-        job.points = sums + patch * round_up(part->columns, w->isa->lanes);
+        job.points = products->sums + patch * products->width;
         job.rows = smaller(PATCH_OUTPUTS, height - at.y);
         job.columns = smaller(PATCH_OUTPUTS, width - at.x);
         job.output = (float *)call->views[0].data + pixel * job.column_stride + part->column;
         job.finish = epilogue_finish(call, pixel, part->column);
-        w->isa->transform_outputs(&job);
+        finish_patch(call, part->row + patch, products, &job);
         waiting += job.columns;
         if (at.x + job.columns == width || patch + 1 == part->rows) {
             region line = {pixel + job.columns - waiting, part->column, waiting, part->columns};
@@ -170,12 +185,12 @@ static void convolve_block(void *argument, int64_t index, int worker)
                             .patches = part.rows,
                             .channels = w->channels,
                             .taps = (const float *)call->views[2].data +
-                                    part.column * TAPS * w->channels,
+                                    part.column * PATCH_TAPS * w->channels,
                             .width = round_up(part.columns, w->isa->lanes),
                             .sums = own->points,
                             .sum_stride = w->sum_stride};
     w->isa->multiply_points(&job);
-    transform_outputs(call, &part, job.sums, worker);
+    transform_outputs(call, &part, &job, worker);
 }
 
 static onr_status run_winograd(const kernel_call *call)

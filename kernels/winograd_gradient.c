@@ -1,6 +1,9 @@
 /* The weight gradient of a 3x3 convolution, by the transpose of Winograd's method. The inputs and
  * the outputs' gradients of a round of patches go to the 36 points. There each product sums over
- * the patches, and the sums come back as taps, which are added to the result round after round. */
+ * the patches, and the sums come back as taps, which are added to the result round after round.
+ *
+ * Taps that a NaN, an infinity or an outlier would spoil on that way are summed directly. */
+#include <math.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -12,7 +15,11 @@ enum {
     /* It fixes the order of the sums, so it depends on neither the cache nor the threads. */
     ROUND_PATCHES = 128,
     BLOCK_OUTPUTS = 8 * TILE_ROWS,
-    BLOCK_CHANNELS = 32
+    BLOCK_CHANNELS = 32,
+    /* A sum this many times larger than most of its block's holds an outlier. */
+    OUTLIER_RATIO = 512,
+    ORDINARY_RANK = 6,
+    LINE_PIXELS = 64
 };
 
 typedef struct winograd_gradient {
@@ -121,6 +128,106 @@ static void sum_over_patches(const gradient_round *r, const region *part, float 
     }
 }
 
+/* An outlier in the gradients makes some channel of every tap large, which hides the channels that
+ * it does not belong in. So it is told by the block's other sums. Of those on a diagonal, one
+ * output or channel has few, and one that several exceed is ordinary. */
+static float ceiling_for(const winograd_gradient *w, const region *part, const float *sums)
+{
+    const float *inner_point = sums + (PATCH_INPUTS + 1) * w->sum_stride;
+    float largest[ORDINARY_RANK] = {0};
+    for (int64_t row = 0, column = 0; row < part->rows; row++) {
+        float size = fabsf(inner_point[row * w->block_channels + column]);
+        for (int i = 0; size > largest[ORDINARY_RANK - 1] && i < ORDINARY_RANK; i++) {
+            const float displaced = largest[i];
+            if (size > displaced) {
+                largest[i] = size;
+                size = displaced;
+            }
+        }
+        column = column + 1 < part->columns ? column + 1 : 0;
+    }
+    float ordinary = INFINITY;
+    for (int i = 0; i < ORDINARY_RANK && largest[i] > 0; i++) {
+        ordinary = largest[i];
+    }
+    return fminf(OUTLIER_RATIO * ordinary, HIGHEST_POINT);
+}
+
+/* One output's taps for some channels, summed from a round's pixels themselves. */
+typedef struct direct_sum {
+    region filter;
+    /* Real networks come here for sparse gradients, whose zeros can then be passed over. */
+    bool is_finite;
+    float taps[PATCH_TAPS][MOST_PATCH_CHANNELS];
+} direct_sum;
+
+static bool has_finite_points(const simd *isa, const patch_job *job)
+{
+    float totals[MOST_PATCH_CHANNELS];
+    isa->fold_rows(&(fold_job){FOLD_SUM,
+                               {1, 1, PATCH_POINTS},
+                               job->channels,
+                               {job->points, {0, 0, job->point_stride}},
+                               .output = totals});
+    return isfinite(isa->fold_row(FOLD_SUM, totals, job->channels));
+}
+
+/* Adds the shares of `count` pixels along a row, from `at` on. */
+static void add_line(const gradient_round *r, corner at, int64_t count, direct_sum *sum)
+{
+    const region *filter = &sum->filter;
+    const view *input = &r->call->views[1];
+    const view *gradient = &r->call->views[2];
+    const float *line = (const float *)gradient->data + at.image * gradient->strides[0] +
+                        at.y * gradient->strides[1] + filter->row;
+    float factors[LINE_PIXELS];
+    bool matters = !sum->is_finite;
+    for (int64_t i = 0; i < count; i++) {
+        factors[i] = line[(at.x + i) * gradient->strides[2]];
+        matters |= factors[i] != 0;
+    }
+    for (int tap = 0; matters && tap < PATCH_TAPS; tap++) {
+        const int64_t y = at.y + tap / FILTER_SIDE - r->w->grid.over.axes[1].pad;
+        const int64_t x = at.x + tap % FILTER_SIDE - r->w->grid.over.axes[2].pad;
+        const int64_t first = larger(x, 0);
+        const int64_t end = smaller(x + count, input->shape[2]);
+        if (y >= 0 && y < input->shape[1] && first < end) {
+            const float *pixel = (const float *)input->data + at.image * input->strides[0] +
+                                 y * input->strides[1] + first * input->strides[2];
+            const cache_rows pixels = {pixel + filter->column, input->strides[2], end - first,
+                                       filter->columns};
+            isa_of(r->call)->add_values(sum->taps[tap], factors + (first - x), &pixels);
+        }
+    }
+}
+
+/* What transform_taps() would have done for the job. */
+static void sum_directly(const gradient_round *r, const region *filter, const patch_job *job)
+{
+    const patch_grid *grid = &r->w->grid;
+    const int64_t *sizes = r->call->views[2].shape;
+    const simd *isa = isa_of(r->call);
+    direct_sum sum = {*filter, .is_finite = has_finite_points(isa, job)};
+    for (int64_t done = 0, patches = 0; done < r->count; done += patches) {
+        corner at = patch_corner(grid, r->first + done);
+        patches = smaller(smaller(r->count - done, LINE_PIXELS / PATCH_OUTPUTS),
+                          grid->across - at.x / PATCH_OUTPUTS);
+        for (const int64_t end = smaller(at.y + PATCH_OUTPUTS, sizes[1]); at.y < end; at.y++) {
+            add_line(r, at, smaller(patches * PATCH_OUTPUTS, sizes[2] - at.x), &sum);
+        }
+    }
+    for (int tap = 0; tap < PATCH_TAPS; tap++) {
+        float *output = job->output + tap / FILTER_SIDE * job->row_stride +
+                        tap % FILTER_SIDE * job->column_stride;
+        isa->fold_rows(&(fold_job){FOLD_SUM,
+                                   {1, 1, 1},
+                                   filter->columns,
+                                   .input.data = sum.taps[tap],
+                                   .accumulates = r->first > 0,
+                                   .output = output});
+    }
+}
+
 static void add_block(void *argument, int64_t index, int worker)
 {
     const gradient_round *r = argument;
@@ -134,6 +241,7 @@ static void add_block(void *argument, int64_t index, int worker)
     sum_over_patches(r, &part, sums);
     const view *result = r->call->views;
     patch_job job = {.point_stride = w->sum_stride,
+                     .ceiling = ceiling_for(w, &part, sums),
                      .channels = part.columns,
                      .rows = result->shape[1],
                      .columns = result->shape[2],
@@ -143,7 +251,9 @@ static void add_block(void *argument, int64_t index, int worker)
         job.points = sums + row * w->block_channels;
         job.output = (float *)result->data + (part.row + row) * result->strides[0] + part.column;
         job.finish.residual = r->first > 0 ? job.output : NULL;
-        isa_of(r->call)->transform_taps(&job);
+        if (!isa_of(r->call)->transform_taps(&job)) {
+            sum_directly(r, &(region){part.row + row, part.column, 1, part.columns}, &job);
+        }
     }
 }
 

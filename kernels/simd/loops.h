@@ -16,10 +16,12 @@ void FOR_ISA(depthwise)(const depthwise_job *job);
 void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                                int64_t first, int64_t count);
 void FOR_ISA(multiply_points)(const points_job *job);
-void FOR_ISA(transform_outputs)(const patch_job *job);
+bool FOR_ISA(transform_outputs)(const patch_job *job);
+void FOR_ISA(convolve_patch)(const patch_job *job, const float *const *pixels, const float *taps,
+                             int64_t channels);
 void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
                                   int64_t first, int64_t count);
-void FOR_ISA(transform_taps)(const patch_job *job);
+bool FOR_ISA(transform_taps)(const patch_job *job);
 void FOR_ISA(step_cell)(const cell_job *job);
 void FOR_ISA(random)(float *output, uint64_t key, int64_t first, int64_t count);
 void FOR_ISA(route_to_maxima)(const fold_job *job, const float *gradient);

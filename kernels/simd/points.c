@@ -6,7 +6,6 @@
 #include "base/arithmetic.h"
 
 enum {
-    TAPS = 9,
     /* The next slice is fetched evenly: four taps' worth by the transforms, and these by tiles. */
     TAPS_FETCHED_BY_TILES = 5,
     TALLEST_TILE = TILE_ROWS * PANEL_VECTORS / FILTER_VECTORS,
@@ -30,7 +29,7 @@ INLINE void spread_filters(point_row *row, const float *taps, int vectors, const
 {
     const int64_t depth = row->depth;
     const char *next = row->next;
-    for (int64_t channel = 0; channel < depth; channel++, taps += TAPS * vectors * LANES) {
+    for (int64_t channel = 0; channel < depth; channel++, taps += PATCH_TAPS * vectors * LANES) {
         UNROLLED
         for (int i = 0; i < vectors; i++) {
             if (at) {
@@ -149,11 +148,11 @@ void FOR_ISA(multiply_points)(const points_job *job)
     row.next_step = divide_up(TAPS_FETCHED_BY_TILES * job->width * (int64_t)sizeof(float),
                               PATCH_POINTS * tiles);
     for (int64_t channel = 0; channel < job->channels; channel += SLICE_CHANNELS) {
-        const float *taps = job->taps + channel * TAPS * job->width;
+        const float *taps = job->taps + channel * PATCH_TAPS * job->width;
         row.depth = smaller(SLICE_CHANNELS, job->channels - channel);
         row.accumulates = channel > 0;
         row.sums = job->sums;
-        row.next = (const char *)(taps + row.depth * TAPS * job->width);
+        row.next = (const char *)(taps + row.depth * PATCH_TAPS * job->width);
         for (int index = 0; index < PATCH_INPUTS; index++) {
             if (job->width == LANES) {
                 spread_row(&row, taps, 1, index);

@@ -9,6 +9,7 @@ const simd FOR_ISA(simd) = {
     .transform_inputs = FOR_ISA(transform_inputs),
     .multiply_points = FOR_ISA(multiply_points),
     .transform_outputs = FOR_ISA(transform_outputs),
+    .convolve_patch = FOR_ISA(convolve_patch),
     .transform_gradients = FOR_ISA(transform_gradients),
     .transform_taps = FOR_ISA(transform_taps),
     .step_cell = FOR_ISA(step_cell),

@@ -107,22 +107,92 @@ INLINE void gather_taps(vector *taps, int step, const vector *m)
     taps[2 * step] = add_times(add_times(m[5], NEAR * NEAR, near_even), FAR * FAR, far_even);
 }
 
-INLINE void gather_lanes(line_transform *gather, int side, const patch_job *job, int64_t channel,
-                         int64_t count)
+/* A point's rounding error reaches every result of its patch, also those whose windows do not hold
+ * the value that made it large. Points this many times a result cost it about 1e-5 of its size. In
+ * trained ResNets they are seldom over 32 times. A weight gradient's have been rounded more often.
+ */
+#define OUTPUT_RANGE 128.0F
+#define TAP_RANGE 64.0F
+
+/* A patch's results for one vector of channels, row after row. */
+typedef vector patch_results[PATCH_OUTPUTS * PATCH_OUTPUTS];
+
+/* Returns the magnitude of the points. Along an axis, each input reaches the first, the second or
+ * the last of them, so the others need no look. */
+INLINE vector gather_lanes(line_transform *gather, int side, const patch_job *job, int64_t channel,
+                           vector *results)
 {
     vector halfway[PATCH_POINTS];
+    vector peak = splat(0);
+    UNROLLED
     for (int column = 0; column < PATCH_INPUTS; column++) {
         vector m[PATCH_INPUTS];
+        const float *point = job->points + column * job->point_stride + channel;
         UNROLLED
-        for (int row = 0; row < PATCH_INPUTS; row++) {
-            m[row] =
-                load(job->points + (row * PATCH_INPUTS + column) * job->point_stride + channel);
+        for (int row = 0; row < PATCH_INPUTS; row++, point += PATCH_INPUTS * job->point_stride) {
+            CONCEAL(point);
+            m[row] = load(point);
+        }
+        if (column <= 1 || column == PATCH_INPUTS - 1) {
+            const vector ends = at_least(absolute(m[0]), absolute(m[PATCH_INPUTS - 1]));
+            peak = at_least(peak, at_least(ends, absolute(m[1])));
         }
         gather(halfway + column, PATCH_INPUTS, m);
     }
+    UNROLLED
+    for (int row = 0; row < side; row++) {
+        gather(results + row * side, 1, halfway + row * PATCH_INPUTS);
+    }
+    return peak;
+}
+
+INLINE int32_t bits_of_any_lane(vector_mask bits)
+{
+    UNROLLED
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        bits |= (vector_mask)swap_lanes((vector)bits, distance);
+    }
+    return bits[0];
+}
+
+/* NaN in each lane where some point was not finite, since every point reaches a corner. */
+INLINE vector nan_unless_finite(int side, const vector *y)
+{
+    return (y[0] + y[side - 1] + (y[side * (side - 1)] + y[side * side - 1])) * 0;
+}
+
+/* Whether `faults` has no NaN, and each result that exists reaches `least` in some channel. A
+ * channel alone tells nothing, since any sum may happen to be near zero; one vector nearly always
+ * does. */
+INLINE bool all_reach(int side, const patch_job *job, patch_results *results, float least,
+                      vector faults)
+{
+    const int32_t not_finite = 1 << side * side;
+    const int32_t first_column = (not_finite - 1) / ((1 << side) - 1);
+    const int32_t wanted =
+        (first_column * ((1 << job->columns) - 1)) & ((1 << job->rows * side) - 1);
+    vector_mask found = is_nan(faults) & not_finite;
+    for (int64_t channel = 0; channel < job->channels; channel += LANES, results++) {
+        UNROLLED
+        for (int i = 0; i < side * side; i++) {
+            found |= (absolute((*results)[i]) >= least) & (1 << i);
+        }
+        if ((bits_of_any_lane(found) & (wanted | not_finite)) == wanted) {
+            return true;
+        }
+    }
+    return false;
+}
+
+INLINE void finish_lanes(int side, const patch_job *job, int64_t channel, int64_t count,
+                         const vector *results)
+{
     for (int64_t row = 0; row < job->rows; row++) {
         vector y[PATCH_OUTPUTS];
-        gather(y, 1, halfway + row * PATCH_INPUTS);
+        UNROLLED
+        for (int column = 0; column < side; column++) {
+            y[column] = results[row * side + column];
+        }
         const sum_block block = {
             y, side, 1, count, row * job->row_stride + channel, job->column_stride, channel};
         if (side == PATCH_OUTPUTS) {
@@ -132,23 +202,35 @@ INLINE void gather_lanes(line_transform *gather, int side, const patch_job *job,
     }
 }
 
-INLINE void gather_patch(line_transform *gather, int side, const patch_job *job)
+INLINE bool gather_patch(line_transform *gather, int side, float range, const patch_job *job)
 {
+    patch_results results[MOST_PATCH_CHANNELS / LANES];
+    vector peaks = splat(0);
+    vector faults = splat(0);
+    for (int64_t i = 0; i * LANES < job->channels; i++) {
+        peaks = at_least(peaks, gather_lanes(gather, side, job, i * LANES, results[i]));
+        faults += nan_unless_finite(side, results[i]);
+    }
+    const float peak = across_lanes(at_least, peaks);
+    if (peak > job->ceiling || !all_reach(side, job, results, peak / range, faults)) {
+        return false;
+    }
     int64_t channel = 0;
     for (; channel + LANES <= job->channels; channel += LANES) {
-        gather_lanes(gather, side, job, channel, LANES);
+        finish_lanes(side, job, channel, LANES, results[channel / LANES]);
     }
     if (channel < job->channels) {
-        gather_lanes(gather, side, job, channel, job->channels - channel);
+        finish_lanes(side, job, channel, job->channels - channel, results[channel / LANES]);
     }
+    return true;
 }
 
-void FOR_ISA(transform_outputs)(const patch_job *job)
+bool FOR_ISA(transform_outputs)(const patch_job *job)
 {
-    gather_patch(gather_outputs, PATCH_OUTPUTS, job);
+    return gather_patch(gather_outputs, PATCH_OUTPUTS, OUTPUT_RANGE, job);
 }
 
-void FOR_ISA(transform_taps)(const patch_job *job)
+bool FOR_ISA(transform_taps)(const patch_job *job)
 {
-    gather_patch(gather_taps, 3, job);
+    return gather_patch(gather_taps, FILTER_SIDE, TAP_RANGE, job);
 }

@@ -15,4 +15,5 @@ kernels_tests = $(scene_tests) \
 	tests/kernels/test_bfloat.c \
 	tests/kernels/test_blocks.c \
 	tests/kernels/test_cpu.c \
-	tests/kernels/test_integer.c
+	tests/kernels/test_integer.c \
+	tests/kernels/test_outliers.c
