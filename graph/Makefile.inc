@@ -39,6 +39,8 @@ graph_sources = \
 	graph/loop.c \
 	graph/loop.h \
 	graph/loop_derivatives.c \
+	graph/magnitude.c \
+	graph/magnitude.h \
 	graph/markers.c \
 	graph/matmul.c \
 	graph/narrow.c \

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "graph/build.h"
+#include "graph/magnitude.h"
 #include "graph/rules.h"
 
 static value one_minus(value x)
@@ -21,9 +22,10 @@ static value above(value x, double bound)
     return ir_binary(OP_LESS, ir_scalar(x, bound), x);
 }
 
+/* A NULL test holds nowhere. */
 static value except_where(value test, value t)
 {
-    return ir_where(test, ir_scalar(t, 0), t);
+    return test ? ir_where(test, ir_scalar(t, 0), t) : t;
 }
 
 static value pass(opcode op, value x, value t, const double *scalars)
@@ -134,7 +136,6 @@ static value pass_hard_swish_slope(value n, int index, value t)
 SLOPE(negate, ir_unary(OP_NEGATE, t))
 SLOPE(abs, ir_multiply(t, ir_unary(OP_SIGN, x)))
 SLOPE(reciprocal, ir_multiply(ir_unary(OP_NEGATE, t), square(n)))
-SLOPE(sqrt, ir_divide(t, ir_times(n, 2)))
 SLOPE(exp, ir_multiply(t, n))
 SLOPE(log, ir_divide(t, x))
 SLOPE(erf, ir_multiply(t, ir_times(ir_unary(OP_EXP, ir_times(square(x), -1)), M_2_SQRTPI)))
@@ -149,6 +150,31 @@ SLOPE(cosh, ir_multiply(t, ir_unary(OP_SINH, x)))
 SLOPE(asinh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), 1))))
 SLOPE(acosh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), -1))))
 SLOPE(atanh, ir_divide(t, one_minus(square(x))))
+
+/* ---- Roots ---- */
+
+/* Where n, which is a root or a power, is a norm of zero; or NULL if it is no norm. */
+static value where_norm_vanishes(value n)
+{
+    double exponent = 0;
+    const bool is_no_root =
+        n->is.op == OP_POWER && ir_known_scalar(operand(n, 1), &exponent) && exponent >= 1;
+    return !is_no_root && is_magnitude(operand(n, 0)) ? ir_binary(OP_EQUAL, n, ir_scalar(n, 0))
+                                                      : NULL;
+}
+
+/* The derivative is dropped there, and a formula that saw 1 leaves no NaN for higher ones. */
+static value one_where(value test, value x)
+{
+    return test ? ir_where(test, ir_scalar(x, 1), x) : x;
+}
+
+static value sqrt_slope(value n, int index, value t)
+{
+    (void)index;
+    value vanishes = where_norm_vanishes(n);
+    return except_where(vanishes, ir_divide(t, ir_times(one_where(vanishes, n), 2)));
+}
 
 /* ---- Arithmetic ---- */
 
@@ -174,13 +200,14 @@ static value power_slope(value n, int index, value t)
 {
     value x = operand(n, 0);
     value y = operand(n, 1);
-    value one = ir_scalar(x, 1);
     value is_zero = ir_binary(OP_EQUAL, operand(n, 1 - index), ir_scalar(x, 0));
     if (index == 0) {
-        value lowered = ir_binary(OP_POWER, x, ir_where(is_zero, one, ir_plus(y, -1)));
-        return ir_multiply(t, ir_multiply(y, lowered));
+        value vanishes = where_norm_vanishes(n);
+        value lowered =
+            ir_binary(OP_POWER, one_where(vanishes, x), one_where(is_zero, ir_plus(y, -1)));
+        return except_where(vanishes, ir_multiply(t, ir_multiply(y, lowered)));
     }
-    return ir_multiply(t, ir_multiply(n, ir_unary(OP_LOG, ir_where(is_zero, one, x))));
+    return ir_multiply(t, ir_multiply(n, ir_unary(OP_LOG, one_where(is_zero, x))));
 }
 
 /* A tie gives half to each. */

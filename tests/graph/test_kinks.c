@@ -113,3 +113,97 @@ TEST(kinks, a_wholly_masked_row_of_attention_has_zero_slopes)
     value y = ir_attention(column, column, column, ir_scalar(x, -INFINITY), 1, true);
     check_slopes(y, x, (float[]){1, 2, 3}, (double[]){0, 0, 0});
 }
+
+static value total(value x)
+{
+    return ir_reduce(OP_REDUCE_SUM, x, 1);
+}
+
+static value power(value x, double exponent)
+{
+    return ir_binary(OP_POWER, x, ir_scalar(x, exponent));
+}
+
+static value root(value x)
+{
+    return ir_unary(OP_SQRT, x);
+}
+
+static value deviation(value x)
+{
+    value centred = ir_subtract(x, ir_reduce(OP_REDUCE_MEAN, x, 1));
+    value variance = ir_reduce(OP_REDUCE_MEAN, ir_multiply(centred, centred), 1);
+    return root(ir_divide(ir_times(variance, POINTS), ir_scalar(x, POINTS - 1)));
+}
+
+TEST(kinks, a_norm_that_is_spelled_with_a_root_has_the_subgradient_zero)
+{
+    graph *g = workbench_open();
+    value x = INPUT(g, POINTS);
+    value squares = power(x, 2);
+    value magnitudes = ir_unary(OP_ABS, x);
+    value by_parts = ir_add(power(ir_pick(x, 0, 0), 2), power(ir_pick(x, 0, 2), 2));
+    value by_products = ir_subtract(ir_times(total(squares), 2), ir_matmul(x, x));
+    value signed_size =
+        ir_multiply(ir_unary(OP_SIGN, total(squares)), ir_unary(OP_RELU, total(squares)));
+    const value euclidean[] = {
+        root(total(squares)),
+        power(total(squares), 0.5),
+        ir_binary(OP_POWER, total(squares), ir_unary(OP_RECIPROCAL, ir_scalar(x, 2))),
+        root(ir_matmul(x, x)),
+        root(ir_plus(by_parts, 0)),
+        root(ir_binary(OP_MAXIMUM, by_products, ir_scalar(x, 0))),
+        root(ir_pointwise(OP_CLIP, &by_products, (double[]){0, INFINITY})),
+        power(signed_size, 0.5),
+        ir_cast(root(ir_cast(total(squares), ONR_TYPE_FLOAT64)), x->type),
+    };
+    const float at_zero[POINTS] = {0};
+    const double zeros[POINTS] = {0};
+    for (size_t i = 0; i < COUNT_OF(euclidean); i++) {
+        check_slopes(euclidean[i], x, at_zero, zeros);
+        check_slopes(euclidean[i], x, (float[]){3, 0, -4}, (double[]){0.6, 0, -0.8});
+    }
+    const double orders[] = {0.5, 1.5, 3, 4};
+    for (size_t i = 0; i < COUNT_OF(orders); i++) {
+        value norm = power(total(power(magnitudes, orders[i])), 1 / orders[i]);
+        check_slopes(norm, x, at_zero, zeros);
+        check_slopes(norm, x, (float[]){0, -1, 0}, (double[]){0, -1, 0});
+    }
+    check_slopes(deviation(x), x, (float[]){2, 2, 2}, zeros);
+    check_slopes(deviation(x), x, (float[]){1, 2, 3}, (double[]){-0.5, 0, 0.5});
+}
+
+TEST(kinks, the_second_derivatives_of_a_norm_are_zero_at_zero_too)
+{
+    graph *g = workbench_open();
+    value x = INPUT(g, POINTS);
+    value squares = total(power(x, 2));
+    const value norms[] = {root(squares), power(squares, 0.5)};
+    for (size_t i = 0; i < COUNT_OF(norms); i++) {
+        value gradient = NULL;
+        ir_gradients(norms[i], NULL, 1, &x, &gradient);
+        check_slopes(gradient, x, (float[POINTS]){0}, (double[POINTS]){0});
+        check_slopes(gradient, x, (float[]){2, 0, 0}, (double[]){0, 0.5, 0.5});
+    }
+}
+
+TEST(kinks, any_other_root_keeps_its_infinite_derivative)
+{
+    graph *g = workbench_open();
+    value x = INPUT(g, POINTS);
+    const value roots[] = {root(x), power(x, 0.5), root(total(x)),
+                           root(ir_add(power(ir_flip(x, 0), 2), x))};
+    const float at_zero[POINTS] = {0};
+    onr_tensor *input = NULL;
+    REQUIRE_OK(onr_tensor_borrow(ONR_TYPE_FLOAT32, 1, &(int64_t){POINTS}, at_zero, &input));
+    const compiler how = {.backend = &reference_backend, .host = &reference_backend};
+    for (size_t i = 0; i < COUNT_OF(roots); i++) {
+        value gradient = NULL;
+        onr_tensor *result = NULL;
+        ir_gradients(roots[i], NULL, 1, &x, &gradient);
+        REQUIRE_OK(evaluate(&how, NULL, (const onr_tensor **)&input, &gradient, 1, &result));
+        CHECK_THAT(!isfinite(tensor_real(result, 0)), "root %zu has a finite derivative", i);
+        onr_tensor_release(result);
+    }
+    onr_tensor_release(input);
+}
