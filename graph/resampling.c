@@ -16,7 +16,10 @@ static value decompose_resample(value n)
     if (n->is.operand_count == 2) {
         return read;
     }
-    value weights = ir_unsqueeze(operand(n, 2), axes_between(2, n->shape.rank + 1 - axis));
+    const axis_set later = axes_between(2, n->shape.rank + 1 - axis);
+    value is_read = ir_binary(OP_LESS_OR_EQUAL, ir_scalar(places, 0), places);
+    read = only_where(ir_unsqueeze(is_read, later), read);
+    value weights = ir_unsqueeze(operand(n, 2), later);
     const axis_set taps = axis_bit(axis + 1);
     return ir_squeeze(ir_reduce(OP_REDUCE_SUM, ir_multiply(read, weights), taps), taps);
 }

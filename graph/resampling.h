@@ -9,8 +9,9 @@ enum {
     MOST_SAMPLE_TAPS = 4
 };
 
-/* Replaces one axis of x by the points of `places` [points, taps], which must lie inside it.
- * Without weights, the places are [points], and the elements are only chosen. */
+/* Replaces one axis of x by the points of `places` [points, taps], which must lie inside it,
+ * or be -1 for a tap that reads a zero. Without weights, the places are [points], none is -1, and
+ * the elements are only chosen. */
 value ir_resample(value x, int axis, value places, value weights);
 
 /* From x [images, height, width, channels] to [images, points, channels]. Places and weights are
