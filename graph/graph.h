@@ -101,6 +101,12 @@ static inline bool has_indices(opcode op)
     return op >= OP_GATHER && op <= OP_CHECK_LABELS;
 }
 
+/* Only an index or a host function can be at fault once a run has begun. A loop may hold either. */
+static inline bool can_fail_a_run(opcode op)
+{
+    return has_indices(op) || op == OP_HOST_CALL || op == OP_LOOP;
+}
+
 static inline bool is_reduction(opcode op)
 {
     return op >= OP_REDUCE_SUM && op <= OP_REDUCE_MAXIMUM;

@@ -4,6 +4,7 @@
 
 #include "graph/build.h"
 #include "graph/computation.h"
+#include "graph/container.h"
 #include "graph/rules.h"
 
 /* ---- Parameters and bodies ---- */
@@ -241,6 +242,65 @@ int loop_yield(loop *l, value y)
 {
     value_list_append(&l->yields, y);
     return (int)l->yields.count - 1;
+}
+
+/* ---- Branches ---- */
+
+static value scan_whole(loop *branch, value x)
+{
+    return loop_scan(branch, ir_unsqueeze(x, axis_bit(0)));
+}
+
+value loop_take_into_branch(loop *branch, value x)
+{
+    dim sizes[SMALL_CONSTANT_ELEMENTS];
+    if (!is_container(x)) {
+        const bool stays = x->is_constant || is_inside(branch, x) || ir_known_sizes(x, sizes) >= 0;
+        return stays ? x : scan_whole(branch, x);
+    }
+    value_list items = {0};
+    for (int i = 0; i < x->is.operand_count; i++) {
+        value_list_append(&items, loop_take_into_branch(branch, operand(x, i)));
+    }
+    value taken = graph_rebuild(x->graph, x, items.items);
+    array_free(&items);
+    return taken;
+}
+
+/* Siblings must get the same parameter, or they would be siblings no more. */
+static value scan_whole_once(loop *branch, value x)
+{
+    const size_t count = branch->elements.count;
+    return count > 0 && branch->scanned.items[count - 1] == ir_unsqueeze(x, axis_bit(0))
+               ? branch->elements.items[count - 1]
+               : scan_whole(branch, x);
+}
+
+static value confine_node(void *argument, value original, value x)
+{
+    (void)original;
+    loop *branch = argument;
+    if (is_inside(branch, x)) {
+        return x;
+    }
+    if (x->is.op == OP_MARK) {
+        return scan_whole(branch, x);
+    }
+    const int last = x->is.operand_count - 1;
+    if (!can_fail_a_run(x->is.op) || last < 0 || operand(x, last)->is.op == OP_BODY) {
+        return x;
+    }
+    value_list operands = {0};
+    value_list_extend(&operands, x->is.operands, (size_t)last);
+    value_list_append(&operands, scan_whole_once(branch, operand(x, last)));
+    value confined = graph_rebuild(x->graph, x, operands.items);
+    array_free(&operands);
+    return confined;
+}
+
+void loop_confine_to_branch(loop *branch, size_t count, value *results)
+{
+    rewrite_within(branch->graph, count, results, is_loop_body, confine_node, branch);
 }
 
 /* ---- Closing ---- */

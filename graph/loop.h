@@ -48,6 +48,15 @@ void loop_continue(loop *l, value next);
 /* Returns the number by which loop_stack() knows y. */
 int loop_yield(loop *l, value y);
 
+/* A branch is a guarded loop of one iteration. None of its work may be moved out: it could fail,
+ * and its infinite derivatives would turn the zero cotangent of an untaken branch into NaN.
+ *
+ * The first gives what stands in the branch for a value from outside, which may be a container. It
+ * leaves constants and sizes, which builders must see. The second is for the branch's results, and
+ * ties to it what was built from those alone and could do such harm. */
+value loop_take_into_branch(loop *branch, value x);
+void loop_confine_to_branch(loop *branch, size_t count, value *results);
+
 /* What does not depend on the iteration is moved out of the body. */
 void loop_close(loop *l);
 

@@ -257,14 +257,15 @@ void trace_subgraph_inside(const call *c, const onnx_graph *body, loop *once, va
     for (size_t i = 0; cells && originals && i < count; i++) {
         cell *held = t->live.items[i];
         value x = held->tensor;
-        if (held->pending_reads > 0 && x && is_inside_a_loop(x) && !is_inside(once, x)) {
+        if (held->pending_reads > 0 && x) {
             cells[replaced] = held;
             originals[replaced++] = x;
-            held->tensor = loop_scan(once, ir_unsqueeze(x, axis_bit(0)));
+            held->tensor = loop_take_into_branch(once, x);
         }
     }
     trace_subgraph(c, body, NULL, outputs);
-    for (size_t i = 0; i < replaced; i++) {
+    /* Backwards, since a cell may be listed twice. */
+    for (size_t i = replaced; i-- > 0;) {
         cells[i]->tensor = originals[i];
     }
 }

@@ -76,10 +76,16 @@ static char *row_of(const course *c, const view *whole)
     return (char *)whole->data + (size_t)counter_of(c) * row_bytes(c, whole);
 }
 
+/* A device's kernels need aligned rows, which a lone one is where it lies. */
+static bool stages_rows(const course *c)
+{
+    return c->call->queue && c->count > 1;
+}
+
 static char *row_for_body(const course *c, int sequence)
 {
     const view *views = sequence_views(c, sequence);
-    return c->call->queue ? views[1].data : row_of(c, &views[0]);
+    return stages_rows(c) ? views[1].data : row_of(c, &views[0]);
 }
 
 /* Two buffers take turns, in such a way that the last of `count` iterations writes the final one.
@@ -189,7 +195,7 @@ static onr_status clear_stacks(const course *c)
 static onr_status stage_elements(const course *c)
 {
     onr_status status = ONR_OK;
-    for (int i = 0; status == ONR_OK && c->call->queue && i < c->form->scanned_count; i++) {
+    for (int i = 0; status == ONR_OK && stages_rows(c) && i < c->form->scanned_count; i++) {
         const view *whole = sequence_views(c, i);
         status = copy(c, WITHIN_THE_PLAN, whole[1].data, row_of(c, whole), row_bytes(c, whole));
     }
@@ -199,7 +205,7 @@ static onr_status stage_elements(const course *c)
 static onr_status stack_staged_yields(const course *c)
 {
     onr_status status = ONR_OK;
-    for (int i = 0; status == ONR_OK && c->call->queue && i < c->form->stack_count; i++) {
+    for (int i = 0; status == ONR_OK && stages_rows(c) && i < c->form->stack_count; i++) {
         const view *whole = sequence_views(c, c->form->scanned_count + i);
         status = copy(c, WITHIN_THE_PLAN, row_of(c, whole), whole[1].data, row_bytes(c, whole));
     }

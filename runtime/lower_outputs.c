@@ -23,11 +23,9 @@ static void place_output(lowering *l, value x, size_t index)
 
 /* ---- Updates ---- */
 
-/* Only an index or a host function can be at fault once a run has begun. A loop may hold either. */
 static bool can_fail(const step *s)
 {
-    const opcode op = s->node->is.op;
-    return s->group && (has_indices(op) || op == OP_HOST_CALL || op == OP_LOOP);
+    return s->group && can_fail_a_run(s->node->is.op);
 }
 
 static int last_step_that_can_fail(const plan *p)

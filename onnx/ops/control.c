@@ -28,12 +28,14 @@ static void trace_guarded(const call *c, value condition, bool is_true, value *o
     if (branch) {
         trace_subgraph_inside(c, branch, &once, outputs);
     }
-    for (int i = 0; branch && i < c->output_count; i++) {
-        if (!outputs[i] || !loop_can_hand_on(outputs[i])) {
+    for (int i = 0; i < c->output_count; i++) {
+        if (!branch || !outputs[i] || !loop_can_hand_on(outputs[i])) {
             trace_refuse(c->trace);
-        } else {
-            loop_yield(&once, outputs[i]);
         }
+    }
+    loop_confine_to_branch(&once, (size_t)c->output_count, outputs);
+    for (int i = 0; i < c->output_count; i++) {
+        loop_yield(&once, outputs[i]);
     }
     loop_close(&once);
     for (int i = 0; i < c->output_count; i++) {

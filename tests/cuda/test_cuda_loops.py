@@ -14,7 +14,7 @@ def assert_gives(gpu, folder, proto, runs):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("name", ["nested", "until_small", "growing", "passing_on"])
+@pytest.mark.parametrize("name", ["nested", "until_small", "growing", "passing_on", "guarding"])
 def test_results_are_those_of_onnxruntime(gpu, tmp_path, name):
     assert_gives(gpu, tmp_path, LOOPS[name], runs_of(LOOPS[name], (5, 3), (2, 7)))
 
