@@ -102,7 +102,8 @@ bool cpu_has_neon_dot(void)
 }
 
 enum {
-    SETTING_SIZE = 1024
+    /* Version 1 of cgroups lists a dozen hierarchies, and Kubernetes gives each a long path. */
+    SETTING_SIZE = 8192
 };
 
 /* Reads the start of a small system file; "" if there is none. */
@@ -123,28 +124,6 @@ static int64_t cores_in_quota(int64_t quota, int64_t period)
     return quota > 0 && period > 0 ? divide_up(quota, period) : INT_MAX;
 }
 
-/* Version 2 of cgroups: the tightest limit from the process's own group up to the root. */
-static int64_t unified_quota(const char *root)
-{
-    char groups[SETTING_SIZE];
-    read_setting(root, "/proc/self/cgroup", groups);
-    char *line = strstr(groups, "0::/");
-    const char *group = line ? line + strlen("0::") : "";
-    int64_t cores = INT_MAX;
-    for (int length = (int)strcspn(group, "\n"); length >= 0; length--) {
-        if (group[length] == '/' || group[length] == '\n' || group[length] == '\0') {
-            char path[SETTING_SIZE + 32];
-            char limit[SETTING_SIZE];
-            (void)snprintf(path, sizeof path, "/sys/fs/cgroup%.*s/cpu.max", length, group);
-            read_setting(root, path, limit);
-            char *rest = NULL;
-            int64_t quota = strtoll(limit, &rest, 10);
-            cores = smaller(cores, cores_in_quota(quota, strtoll(rest, NULL, 10)));
-        }
-    }
-    return cores;
-}
-
 static int64_t read_number(const char *root, const char *path)
 {
     char setting[SETTING_SIZE];
@@ -152,10 +131,67 @@ static int64_t read_number(const char *root, const char *path)
     return setting[0] ? strtoll(setting, NULL, 10) : -1;
 }
 
-static int64_t legacy_quota(const char *root)
+/* The limit of the group in one folder, for each version of cgroups. */
+typedef int64_t quota_reader(const char *folder);
+
+static int64_t legacy_quota(const char *folder)
 {
-    return cores_in_quota(read_number(root, "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"),
-                          read_number(root, "/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+    return cores_in_quota(read_number(folder, "/cpu.cfs_quota_us"),
+                          read_number(folder, "/cpu.cfs_period_us"));
+}
+
+static int64_t unified_quota(const char *folder)
+{
+    char limit[SETTING_SIZE];
+    read_setting(folder, "/cpu.max", limit);
+    char *rest = NULL;
+    const int64_t quota = strtoll(limit, &rest, 10);
+    return cores_in_quota(quota, strtoll(rest, NULL, 10));
+}
+
+/* The tightest limit from a group up to the mount. A container may have its own group mounted, and
+ * still be told the host's path for it. Then only a tail of the path is there, so the longest one
+ * that exists is taken. */
+static int64_t tightest_quota(const char *root, const char *mount, const char *group,
+                              quota_reader *quota_of)
+{
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s", root, mount);
+    const size_t top = strlen(folder);
+    for (;; group = strchrnul(group + 1, '/')) {
+        (void)snprintf(folder + top, sizeof folder - top, "%s", group);
+        if (!*group || access(folder, F_OK) == 0) {
+            break;
+        }
+    }
+    int64_t cores = quota_of(folder);
+    for (char *slash = NULL; (slash = strrchr(folder + top, '/'));) {
+        *slash = '\0';
+        cores = smaller(cores, quota_of(folder));
+    }
+    return cores;
+}
+
+/* A line of /proc/self/cgroup is ID:CONTROLLERS:PATH, and version 2 lists no controllers. */
+static int64_t quota_in_hierarchy(const char *root, char *line)
+{
+    (void)strsep(&line, ":");
+    const char *controllers = strsep(&line, ":");
+    if (!line) {
+        return INT_MAX;
+    }
+    if (!*controllers) {
+        return tightest_quota(root, "", line, unified_quota);
+    }
+    char name[NAME_MAX];
+    (void)snprintf(name, sizeof name, ",%s,", controllers);
+    if (!strstr(name, ",cpu,")) {
+        return INT_MAX;
+    }
+    /* It is mounted under the names of all its controllers, or of this one, or both. */
+    (void)snprintf(name, sizeof name, "/%s", controllers);
+    return smaller(tightest_quota(root, name, line, legacy_quota),
+                   tightest_quota(root, "/cpu", line, legacy_quota));
 }
 
 static int64_t cores_in_affinity(void)
@@ -180,7 +216,15 @@ static int64_t cores_in_affinity(void)
 
 int cpu_cores_in_cgroup(const char *root)
 {
-    return (int)smaller(unified_quota(root), legacy_quota(root));
+    char groups[SETTING_SIZE];
+    read_setting(root, "/proc/self/cgroup", groups);
+    /* A sandbox may mount the limits and list no group. */
+    int64_t cores = smaller(tightest_quota(root, "", "", unified_quota),
+                            tightest_quota(root, "/cpu", "", legacy_quota));
+    for (char *rest = groups; rest;) {
+        cores = smaller(cores, quota_in_hierarchy(root, strsep(&rest, "\n")));
+    }
+    return (int)cores;
 }
 
 int cpu_available_cores(void)

@@ -46,3 +46,36 @@ TEST(cgroups, the_tightest_quota_above_the_process_decides_its_cores)
     CHECK_EQUAL(cpu_cores_in_cgroup(root.string), 1);
     CHECK_EQUAL(nftw(root.string, remove_entry, 8, FTW_DEPTH), 0);
 }
+
+TEST(cgroups, a_version_1_quota_is_read_along_the_path_of_the_cpu_controller)
+{
+    const sample_path root = sample_folder();
+    char groups[4096];
+    (void)snprintf(groups, sizeof groups,
+                   "5:memory:/%02000d\n4:cpuset:/other\n3:cpu,cpuacct:/system/job\n", 0);
+    put(&root, "proc/self/cgroup", groups);
+    put(&root, "sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000\n");
+    put(&root, "sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "100000\n");
+    put(&root, "sys/fs/cgroup/cpu,cpuacct/system/job/cpu.cfs_period_us", "50000\n");
+    put(&root, "sys/fs/cgroup/cpu,cpuacct/system/job/cpu.cfs_quota_us", "-1\n");
+    CHECK_EQUAL(cpu_cores_in_cgroup(root.string), INT_MAX);
+    put(&root, "sys/fs/cgroup/cpu,cpuacct/system/job/cpu.cfs_quota_us", "300000\n");
+    CHECK_EQUAL(cpu_cores_in_cgroup(root.string), 6);
+    put(&root, "sys/fs/cgroup/cpu,cpuacct/system/cpu.cfs_period_us", "100000\n");
+    put(&root, "sys/fs/cgroup/cpu,cpuacct/system/cpu.cfs_quota_us", "400000\n");
+    CHECK_EQUAL(cpu_cores_in_cgroup(root.string), 4);
+    CHECK_EQUAL(nftw(root.string, remove_entry, 8, FTW_DEPTH), 0);
+}
+
+TEST(cgroups, a_container_finds_its_group_though_the_path_is_the_hosts)
+{
+    const sample_path root = sample_folder();
+    put(&root, "proc/self/cgroup", "2:cpuacct,cpu:/docker/abc/job\n");
+    put(&root, "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    put(&root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "500000\n");
+    CHECK_EQUAL(cpu_cores_in_cgroup(root.string), 5);
+    put(&root, "sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
+    put(&root, "sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "200000\n");
+    CHECK_EQUAL(cpu_cores_in_cgroup(root.string), 2);
+    CHECK_EQUAL(nftw(root.string, remove_entry, 8, FTW_DEPTH), 0);
+}
