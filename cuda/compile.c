@@ -15,11 +15,6 @@ static onr_status nvrtc_check(nvrtcResult result)
 
 static onr_status check_architecture(const gpu *card, const int *supported, int count)
 {
-    /* The kernels' arguments are __grid_constant__, which older cards lack. */
-    if (card->architecture < 70) {
-        return fail(ONR_ERROR_DEVICE, "%s (%s) has compute capability %d.%d, and 7.0 is needed",
-                    card->name, card->product, card->architecture / 10, card->architecture % 10);
-    }
     for (int i = 0; i < count; i++) {
         if (supported[i] == card->architecture) {
             return ONR_OK;
@@ -39,6 +34,12 @@ static onr_status check_architecture(const gpu *card, const int *supported, int 
 
 onr_status compile_check(const gpu *card)
 {
+    /* The kernels' arguments are __grid_constant__, which older cards lack. */
+    if (card->architecture < 70) {
+        return fail(ONR_ERROR_DEVICE, "%s (%s) has compute capability %d.%d, and 7.0 is needed",
+                    card->name, card->product, card->architecture / 10, card->architecture % 10);
+    }
+    library_choose_release(card->architecture);
     int count = 0;
     onr_status status = library_load(LIBRARY_NVRTC);
     status = status == ONR_OK ? nvrtc_check(nvrtc.nvrtcGetNumSupportedArchs(&count)) : status;

@@ -190,19 +190,19 @@ static descriptor add_graph(builder *b)
 
 #define NOTE(name) (1U << CUDNN_##name)
 
-/* Most float32 engines on tensor cores round to TF32 without saying that they convert. Transforms
- * as long as an FFT lose more digits than float32's users expect, and so do Winograd's when they
- * sum a weight's gradient over all the pixels. */
+/* Most float32 engines on tensor cores round to TF32 without saying that they convert. An FFT or a
+ * Winograd transform lets a NaN or an outlier spoil outputs whose windows do not hold it. */
 static unsigned forbidden_numerics(const convolution_problem *p)
 {
-    const unsigned always = NOTE(NUMERICAL_NOTE_NONDETERMINISTIC) | NOTE(NUMERICAL_NOTE_FFT) |
-                            NOTE(NUMERICAL_NOTE_WINOGRAD_TILE_13x13) |
+    const unsigned transforms = NOTE(NUMERICAL_NOTE_FFT) | NOTE(NUMERICAL_NOTE_WINOGRAD) |
+                                NOTE(NUMERICAL_NOTE_WINOGRAD_TILE_4x4) |
+                                NOTE(NUMERICAL_NOTE_WINOGRAD_TILE_6x6) |
+                                NOTE(NUMERICAL_NOTE_WINOGRAD_TILE_13x13);
+    const unsigned always = transforms | NOTE(NUMERICAL_NOTE_NONDETERMINISTIC) |
                             NOTE(NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) |
                             NOTE(NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
     const bool is_true_float = p->type == ONR_TYPE_FLOAT32 && !p->allows_tf32;
-    const unsigned for_floats = NOTE(NUMERICAL_NOTE_TENSOR_CORE) |
-                                (p->computed == ROLE_FILTER ? NOTE(NUMERICAL_NOTE_WINOGRAD) : 0);
-    return always | (is_true_float ? for_floats : 0);
+    return always | (is_true_float ? NOTE(NUMERICAL_NOTE_TENSOR_CORE) : 0);
 }
 
 /* An engine whose notes cannot be read is taken to have them all. */

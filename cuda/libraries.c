@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "cuda/search.h"
 
@@ -17,11 +18,23 @@ struct cudnn_table cudnn;
 enum {
     OLDEST_RELEASE = 12,
     NEWEST_RELEASE = 13,
-    OLDEST_CUDNN = 90100
+    OLDEST_CUDNN = 90100,
+    /* CUDA 13 and this cuDNN start at this compute capability. */
+    TURING = 75,
+    FIRST_CUDNN_FROM_TURING = 91100
 };
 
-/* The newest that the driver can run. */
-static int release;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool is_loaded[LIBRARY_COUNT];
+
+static int driver_release;
+static bool is_before_turing; /* The GPU that the libraries are chosen for. */
+
+/* The newest release that both the driver and that GPU can run. */
+static int newest_release(void)
+{
+    return is_before_turing ? OLDEST_RELEASE : (int)smaller(driver_release, NEWEST_RELEASE);
+}
 
 /* By now the headers' macros have renamed the function. */
 #define SPELL(name) #name
@@ -54,8 +67,8 @@ static onr_status load_driver(void)
                     onr_last_error());
     }
     onr_status status = driver_check(driver.cuDriverGetVersion(&version), "query the driver");
-    release = version / 1000 < NEWEST_RELEASE ? version / 1000 : NEWEST_RELEASE;
-    if (status == ONR_OK && release < OLDEST_RELEASE) {
+    driver_release = version / 1000;
+    if (status == ONR_OK && driver_release < OLDEST_RELEASE) {
         return fail(ONR_ERROR_DEVICE,
                     "the NVIDIA driver is too old: it is for CUDA %d.%d, and %d.0 is needed; "
                     "update it",
@@ -67,6 +80,7 @@ static onr_status load_driver(void)
 /* If there is none, the message is about the newest. */
 static void *search_releases(const char *stem)
 {
+    const int release = newest_release();
     char file[64];
     char reason[ERROR_MESSAGE_SIZE] = "";
     for (int tried = release; tried >= OLDEST_RELEASE; tried--) {
@@ -84,16 +98,18 @@ static void *search_releases(const char *stem)
 }
 
 /* From CUDA 13 on, only cuDNN's package has the release in its name. */
-static onr_status fail_to_load(const char *title, const char *package, bool has_suffix)
+static onr_status fail_to_load(const char *title, const char *package, bool is_cudnn)
 {
-    char suffix[16] = "";
-    if (has_suffix || release == OLDEST_RELEASE) {
-        (void)snprintf(suffix, sizeof suffix, "-cu%d", release);
+    char suffix[32] = "";
+    if (is_cudnn || newest_release() == OLDEST_RELEASE) {
+        (void)snprintf(suffix, sizeof suffix, "-cu%d%s", newest_release(),
+                       is_cudnn && is_before_turing ? "~=9.10.0" : "");
     }
     return fail(ONR_ERROR_DEVICE,
-                "%s is needed, but %s; install it (`pip install %s%s` will do), or list its folder "
-                "in " SEARCH_VARIABLE,
-                title, onr_last_error(), package, suffix);
+                "%s is needed%s, but %s; install it (`pip install %s%s` will do), or list its "
+                "folder in " SEARCH_VARIABLE,
+                title, is_before_turing ? " in a release for compute capability 7.0" : "",
+                onr_last_error(), package, suffix);
 }
 
 static onr_status load_nvrtc(void)
@@ -116,20 +132,20 @@ static onr_status load_cublas(void)
 
 static onr_status load_cudnn(void)
 {
-    bool is_loaded = fill_table(search_toolkit("libcudnn.so.9"), cudnn_names, &cudnn);
-    const size_t version = is_loaded ? cudnn.cudnnGetVersion() : 0;
-    if (is_loaded && version < OLDEST_CUDNN) {
-        error_set("version %zu.%zu is too old", version / 10000, version % 10000 / 100);
-        is_loaded = false;
+    bool suits = fill_table(search_toolkit("libcudnn.so.9"), cudnn_names, &cudnn);
+    const size_t version = suits ? cudnn.cudnnGetVersion() : 0;
+    const bool is_too_new = is_before_turing && version >= FIRST_CUDNN_FROM_TURING;
+    if (suits && (version < OLDEST_CUDNN || is_too_new)) {
+        error_set("version %zu.%zu is too %s", version / 10000, version % 10000 / 100,
+                  is_too_new ? "new" : "old");
+        suits = false;
     }
-    return is_loaded ? ONR_OK : fail_to_load("cuDNN 9.1 or later", "nvidia-cudnn", true);
+    return suits ? ONR_OK : fail_to_load("cuDNN 9.1 or later", "nvidia-cudnn", true);
 }
 
 static onr_status load_once(library_name which)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static onr_status (*const loaders[])(void) = {load_driver, load_nvrtc, load_cublas, load_cudnn};
-    static bool is_loaded[COUNT_OF(loaders)];
     pthread_mutex_lock(&lock);
     onr_status status = is_loaded[which] ? ONR_OK : loaders[which]();
     is_loaded[which] = status == ONR_OK;
@@ -142,6 +158,15 @@ onr_status library_load(library_name which)
     /* cuDNN asks for cuBLASLt by name, which works wherever that is once it has been loaded. */
     onr_status status = which == LIBRARY_CUDNN ? load_once(LIBRARY_CUBLAS) : ONR_OK;
     return status == ONR_OK ? load_once(which) : status;
+}
+
+void library_choose_release(int architecture)
+{
+    pthread_mutex_lock(&lock);
+    if (!is_loaded[LIBRARY_NVRTC]) {
+        is_before_turing = architecture < TURING;
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 /* ---- Errors ---- */

@@ -60,14 +60,19 @@ extern struct cudnn_table {
 } cudnn;
 
 typedef enum library_name {
-    LIBRARY_DRIVER, /* It comes before the others, whose release it decides. */
+    LIBRARY_DRIVER, /* It comes before the others, whose release it limits. */
     LIBRARY_NVRTC,
     LIBRARY_CUBLAS,
-    LIBRARY_CUDNN
+    LIBRARY_CUDNN,
+    LIBRARY_COUNT
 } library_name;
 
 /* Fills the library's table, unless that has been done. A failure says what to install. */
 onr_status library_load(library_name which);
+
+/* Rules out the releases that have dropped a compute capability, which is given times ten. A
+ * process has one set of libraries, so the choice stands once NVRTC is loaded. */
+void library_choose_release(int architecture);
 
 /* ONR_OK for success. Otherwise the message reads "cannot <deed>: <the library's words>". */
 onr_status driver_check(CUresult result, const char *deed);

@@ -102,6 +102,7 @@ void *search_toolkit(const char *file)
     ask_the_loader(&h);
     look_below(&h, secure_getenv("CUDA_HOME"), "/lib64");
     look_below(&h, "/usr/local/cuda", "/lib64");
+    look_below(&h, "/usr/local", "/cuda-*/lib64"); /* That is a link to only one of these. */
     look_below(&h, secure_getenv("PATH"), "/.." PIP_FOLDERS);
     look_below(&h, secure_getenv("HOME"), "/.local" PIP_FOLDERS);
     return conclude(&h, " on the system or among pip's packages");

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from small_models import floats, gradient, model, node, save
 
 EXPORTS = Path(__file__).resolve().parents[1] / "models" / "exports"
 BUILTIN = ("run", "builtin:fashion-mnist", "--random")
@@ -61,7 +62,7 @@ def test_no_driver(gpu, tmp_path):
         ({"STANDIN_DRIVER_VERSION": 12040}, ["libnvrtc.so.12", "nvidia-cuda-nvrtc-cu12"]),
         ({"STANDIN_CUDNN_VERSION": 90000}, ["version 9.0 is too old", "nvidia-cudnn-cu13"]),
         ({"STANDIN_CAPABILITY": 61}, ["6.1", "7.0 is needed"]),
-        ({"STANDIN_CAPABILITY": 70}, ["too new", "7.0", "an older CUDA toolkit"]),
+        ({"STANDIN_CAPABILITY": 70}, ["7.0", "libnvrtc.so.12", "nvidia-cuda-nvrtc-cu12"]),
         ({"STANDIN_CAPABILITY": 150}, ["too old", "15.0", "a newer CUDA toolkit"]),
         ({"STANDIN_MEMORY": 100_000}, ["cuda:0", "too little memory", "smaller inputs"]),
     ],
@@ -95,6 +96,18 @@ def test_a_damaged_library_is_named(gpu, standins, tmp_path):
 def test_a_model_without_convolutions_needs_no_cudnn(gpu, standins, tmp_path):
     folder = link(tmp_path / "some", standins, *LIBRARIES[:3])
     assert events_of(gpu("run", *stored("bert-dynamo"), ONNXRUN_CUDA_PATH=folder), "matmul")
+
+
+def test_a_v100_takes_release_12_under_a_driver_for_13(gpu, standins, toolkit, tmp_path):
+    folder = link(tmp_path / "both", standins, LIBRARIES[0], LIBRARIES[3])
+    link(folder, toolkit, *LIBRARIES[1:3])
+    for name in LIBRARIES[1:3]:
+        (folder / name.replace("13", "12")).symlink_to(standins / name)
+    v100 = {"ONNXRUN_CUDA_PATH": folder, "STANDIN_CAPABILITY": 70, "STANDIN_NVRTC_RELEASE": 12}
+    result = gpu(*BUILTIN, **v100, STANDIN_CUDNN_VERSION=91002)
+    assert all(events_of(result, kind) for kind in ("nvrtc", "matmul", "convolution"))
+    result = gpu(*BUILTIN, **v100, STANDIN_CUDNN_VERSION=91100)
+    assert_refused(result, "version 9.11 is too new", "nvidia-cudnn-cu12~=9.10.0")
 
 
 def test_a_second_card_can_be_chosen(gpu):
@@ -143,6 +156,17 @@ def test_f32_uses_no_tensor_cores_and_nothing_that_varies(gpu, tmp_path):
         notes = {word for event in events_of(result, "convolution") for word in event.split()}
         assert "forward" in notes
         assert not notes & {"tensor_core", "nondeterministic", "runtime_compilation"}
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_no_convolution_takes_a_transform_that_spreads_a_nan(gpu, tmp_path, precision):
+    nodes = [node("Conv", "x w", pads=[1] * 4), gradient("x w", "y", "by_x by_w")]
+    inputs = {"x": floats(8, 64, 28, 28), "w": floats(64, 64, 3, 3)}
+    path = save(tmp_path, model(nodes, inputs, "y by_x by_w"))
+    result = gpu("run", path, "--random", "--precision", precision)
+    engines = events_of(result, "convolution")
+    assert {event.split()[1] for event in engines} == {"forward", "data", "filter"}
+    assert not [event for event in engines if "winograd" in event or "fft" in event]
 
 
 @pytest.mark.parametrize(("precision", "bits"), [("tf32", 11), ("f16", 11), ("bf16", 8)])

@@ -23,7 +23,13 @@ typedef struct {
     int architecture;
 } program;
 
-static const int architectures[] = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
+static const int architectures[] = {70, 75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
+
+/* Release 13 dropped the first. */
+static size_t dropped_architectures(void)
+{
+    return setting("STANDIN_NVRTC_RELEASE", 13) >= 13;
+}
 
 /* The two sanitizers trap on what a GPU faults on or corrupts, and need no library. */
 static const char compiler_flags[] =
@@ -55,13 +61,14 @@ const char *nvrtcGetErrorString(nvrtcResult result)
 
 nvrtcResult nvrtcGetNumSupportedArchs(int *numArchs)
 {
-    *numArchs = COUNT(architectures);
+    *numArchs = (int)(COUNT(architectures) - dropped_architectures());
     return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetSupportedArchs(int *supportedArchs)
 {
-    memcpy(supportedArchs, architectures, sizeof architectures);
+    const size_t first = dropped_architectures();
+    memcpy(supportedArchs, architectures + first, (COUNT(architectures) - first) * sizeof(int));
     return NVRTC_SUCCESS;
 }
 
@@ -106,7 +113,7 @@ static void set_log(program *self, char *log)
 
 static int architecture_named(const char *option)
 {
-    for (size_t i = 0; i < COUNT(architectures); i++) {
+    for (size_t i = dropped_architectures(); i < COUNT(architectures); i++) {
         char expected[48];
         snprintf(expected, sizeof expected, "--gpu-architecture=sm_%d", architectures[i]);
         if (strcmp(option, expected) == 0) {
