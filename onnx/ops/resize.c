@@ -118,14 +118,15 @@ static value is_within(value positions, const stretch *s)
     return ir_binary(OP_EQUAL, positions, clamp(positions, ir_scalar(last, 0), last));
 }
 
-/* Positions past either end take the element at that end. */
-static value read_at(value x, const stretch *s, value positions, value weights)
+/* Positions past either end take the element at that end. `is_read` may be NULL, for all. */
+static value read_at(value x, const stretch *s, value positions, value weights, value is_read)
 {
     value last = real_of(dim_plus(s->size, -1), x->graph);
     value indices = ir_cast(clamp(positions, ir_scalar(last, 0), last), ONR_TYPE_INT64);
     if (dim_is(s->size, 0) && !dim_is(s->resized, 0)) {
         return graph_fail(x->graph, "axis %d is empty, so it cannot be enlarged", s->axis);
     }
+    indices = is_read ? ir_where(is_read, indices, ir_scalar(indices, -1)) : indices;
     return ir_resample(x, s->axis, indices, weights);
 }
 
@@ -141,7 +142,7 @@ static value nearest(const call *c, value x, const stretch *s, value positions)
         positions = ir_plus(positions, mode == PREFER_FLOOR ? -0.5 : 0.5);
     }
     opcode op = mode == PREFER_FLOOR || mode == ROUND_UP ? OP_CEIL : OP_FLOOR;
-    return read_at(x, s, ir_unary(op, positions), NULL);
+    return read_at(x, s, ir_unary(op, positions), NULL, NULL);
 }
 
 /* How far to each side a kernel reaches once it is widened by size / resized, if that exceeds 1. */
@@ -185,7 +186,10 @@ static value interpolate(const call *c, value x, const stretch *s, value positio
         weights = ir_where(is_within(nearby, s), weights, ir_scalar(weights, 0));
     }
     weights = ir_divide(weights, ir_reduce(OP_REDUCE_SUM, weights, axis_bit(1)));
-    return read_at(x, s, nearby, ir_cast(weights, x->type));
+    /* A widened kernel's taps are rounded up, and the spare ones must not let in a NaN. */
+    value reach = ir_scalar(distance, (double)plain_radius);
+    value is_read = antialiases ? ir_binary(OP_LESS, distance, reach) : NULL;
+    return read_at(x, s, nearby, ir_cast(weights, x->type), is_read);
 }
 
 static bool is_whole_axis(const stretch *s)
