@@ -32,6 +32,7 @@ typedef struct csv_row {
     size_t span; /* Up to the last that is not empty. */
     size_t line;
     bool is_quoted; /* Its first cell is. */
+    bool is_padded; /* It starts with a space. */
 } csv_row;
 
 struct onr_csv {

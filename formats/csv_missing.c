@@ -64,7 +64,7 @@ static row_meaning judge_empty_row(const onr_csv *csv, const csv_row *row, row_m
     if (row->is_quoted && row->count == 1) {
         return ROW_IS_SAMPLE;
     }
-    if (row->line > csv->rows.items[csv->rows.count - 1].line) {
+    if (row->is_padded || row->line > csv->rows.items[csv->rows.count - 1].line) {
         return ROW_IS_SPACE;
     }
     if (row->line < first->line) {

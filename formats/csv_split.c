@@ -163,7 +163,10 @@ static onr_status split_row(splitter *s, onr_csv *csv)
     if (s->next[0] == '#' && s->next[1] == ' ') {
         s->next += 2;
     }
-    csv_row row = {.cells = s->written, .line = s->line, .is_quoted = *s->next == '"'};
+    csv_row row = {.cells = s->written,
+                   .line = s->line,
+                   .is_quoted = *s->next == '"',
+                   .is_padded = *s->next == ' '};
     onr_status status = ONR_OK;
     for (bool has_more = true; status == ONR_OK && has_more;) {
         const char *cell = s->written;

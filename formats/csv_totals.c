@@ -36,7 +36,7 @@ static bool is_total_label(const char *cell)
         "totaal", "totale", "totalt",   "totaux", "somme", "suma",   "soma",
         "summa",  "Итого",  "合計",     "合计",   "总计",  "합계",   "Σ"};
     const size_t longest = 40;
-    if (strpbrk(cell, "0123456789") == cell || cell[0] == '-' || strlen(cell) > longest) {
+    if (isdigit((unsigned char)cell[0]) || cell[0] == '-' || strlen(cell) > longest) {
         return false;
     }
     /* The margins of pandas. */
@@ -64,13 +64,14 @@ static const char *find_label(const csv_row *row)
 typedef struct column_sum {
     double sum;
     double largest;
-    double unit;  /* Of the finest last digit. */
+    double place; /* Of the finest last digit, as a power of ten. */
+    size_t negative_terms;
     size_t terms; /* That are not zero. */
     size_t words;
 } column_sum;
 
 /* False unless the cell is a finite number. */
-static bool read_term(const onr_csv *csv, const char *cell, double *real, double *unit)
+static bool read_term(const onr_csv *csv, const char *cell, double *real, double *place)
 {
     char plain[CSV_NUMBER_SIZE];
     if (!csv_spell_number(cell, csv->decimal_mark, plain)) {
@@ -80,7 +81,7 @@ static bool read_term(const onr_csv *csv, const char *cell, double *real, double
     const char *exponent = strpbrk(plain, "eE");
     const double decimals = point ? (double)strspn(point + 1, "0123456789") : 0;
     *real = strtod(plain, NULL);
-    *unit = pow(10, (exponent ? strtod(exponent + 1, NULL) : 0) - decimals);
+    *place = (exponent ? strtod(exponent + 1, NULL) : 0) - decimals;
     return isfinite(*real);
 }
 
@@ -99,13 +100,14 @@ static void add_row(const onr_csv *csv, const csv_row *row, column_sum *sums)
     for (size_t i = 0; cell && i < csv->column_count; i++, cell = csv_next_cell(cell)) {
         column_sum *column = &sums[i];
         double real = 0;
-        double unit = 0;
-        if (!read_term(csv, cell, &real, &unit)) {
+        double place = 0;
+        if (!read_term(csv, cell, &real, &place)) {
             column->words += !csv_is_missing(cell);
         } else if (real != 0) {
             column->sum += real;
             column->largest = fmax(column->largest, fabs(real));
-            column->unit = column->terms++ > 0 ? fmin(column->unit, unit) : unit;
+            column->place = column->terms++ > 0 ? fmin(column->place, place) : place;
+            column->negative_terms += real < 0;
         }
     }
 }
@@ -120,28 +122,35 @@ typedef struct evidence {
     bool has_empty_label;
 } evidence;
 
-static void weigh_column(const column_sum *column, double total, double unit, bool is_labelled,
-                         evidence *found)
+/* Outgrowing many terms of one sign is unlikely in itself. Terms of both signs only spread. */
+static double bits_of_length(const column_sum *column)
+{
+    const double terms = (double)column->terms;
+    const bool has_one_sign = column->negative_terms % column->terms == 0;
+    return has_one_sign ? 2 * (terms - 2) : log2(terms) / 2;
+}
+
+static void weigh_column(const column_sum *column, double total, double total_unit,
+                         bool is_labelled, evidence *found)
 {
     /* A spreadsheet sums what it holds and saves what it shows, and float32 sums drift. */
     const double terms = (double)column->terms;
+    const double unit = pow(10, column->place);
     const double size = fmax(fabs(total), column->largest);
     const double noise = 4 * FLT_EPSILON * size;
-    const double rounding = unit / 2 + column->unit * fmin(terms / 2, 1.5 * sqrt(terms)) + noise;
+    const double rounding = total_unit / 2 + unit * fmin(terms / 2, 1.5 * sqrt(terms)) + noise;
     const double error = fabs(total - column->sum);
-    if (error > noise && (error > rounding || rounding > size / (is_labelled ? 4 : 20))) {
-        found->disagreeing++;
+    const bool is_exact = error <= noise;
+    found->disagreeing += error > rounding;
+    /* Coarse rounding proves nothing, and the sum of one term is only a repeat. */
+    if (error > rounding || (!is_exact && rounding > size / (is_labelled ? 4 : 10)) ||
+        column->terms < (is_labelled ? 1 : 2)) {
         return;
     }
-    /* The sum of one term is only a repeat. */
-    if (column->terms > (is_labelled ? 0 : 1)) {
-        const double resolution = error > noise ? 2 * rounding : fmin(unit, column->unit);
-        found->agreeing++;
-        found->series += column->terms == 2 && fabs(fabs(total) - 1.5 * column->largest) <= noise;
-        found->bits += log2(size / fmax(resolution, noise));
-        /* Outgrowing many rows is unlikely in itself. */
-        found->bits += fabs(total) > column->largest ? 2 * (terms - 2) : 0;
-    }
+    const double resolution = is_exact ? fmin(total_unit, unit) : 2 * rounding;
+    found->agreeing++;
+    found->series += column->terms == 2 && fabs(fabs(total) - 1.5 * column->largest) <= noise;
+    found->bits += log2(size / fmax(resolution, noise)) + bits_of_length(column);
 }
 
 static bool holds_sums(const onr_csv *csv, const csv_row *row, const column_sum *sums,
@@ -152,9 +161,9 @@ static bool holds_sums(const onr_csv *csv, const csv_row *row, const column_sum 
     const char *cell = first_cell(csv, row);
     for (size_t i = 0; i < csv->column_count; i++, cell = csv_next_cell(cell)) {
         double total = 0;
-        double unit = 0;
-        if (read_term(csv, cell, &total, &unit)) {
-            weigh_column(&sums[i], total, unit, is_labelled, &found);
+        double place = 0;
+        if (read_term(csv, cell, &total, &place)) {
+            weigh_column(&sums[i], total, pow(10, place), is_labelled, &found);
         }
         found.has_empty_label |= !cell[0] && sums[i].words == summed_rows;
     }

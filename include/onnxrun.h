@@ -801,7 +801,8 @@ onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *sample
  * another thread during the step before it, and made as by onr_image_prepare() for the input's
  * size. A target or another input with the images' proportions is a map of the whole image, and is
  * resized, cropped and flipped with it, by nearest neighbour. Random crops and flips are an error
- * beside any other target that may tell places, such as boxes. */
+ * beside any other target that may tell places, such as boxes. Several inputs of images get the
+ * same crops and flips if their sizes and recipes are alike. */
 onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, const onr_tensor *paths,
                                     const onr_picture_recipe *steps);
 
