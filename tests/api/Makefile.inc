@@ -8,4 +8,5 @@ api_tests = \
 	tests/api/test_context.c \
 	tests/api/test_data.c \
 	tests/api/test_lazy.c \
+	tests/api/test_preprocessing.c \
 	tests/api/test_strides.c
