@@ -38,6 +38,7 @@ static image_size declared_image_size(const onr_port *port, const onr_picture_re
 typedef struct pixel_map {
     const onr_tensor *samples;
     int axis; /* Of the height, which the width follows. 0 if the tensor is no map. */
+    image_size own;
     image_size result;
 } pixel_map;
 
@@ -86,7 +87,7 @@ static image_size choose_result_size(const image_batch *batch, const pixel_map *
                                      const onr_port *port)
 {
     const image_geometry *g = &batch->geometry;
-    const image_size own = size_at(map->samples->shape, map->axis);
+    const image_size own = map->own;
     image_size size = g->result;
     if (!image_sizes_match(own, g->source) && !image_sizes_match(own, g->resized)) {
         size.height = divide_up(own.height * g->cropped.height, g->resized.height);
@@ -107,7 +108,10 @@ static pixel_map find_map(const image_batch *batch, const onr_tensor *samples, c
 {
     pixel_map map = {samples,
                      .axis = batch->leader ? find_height_axis(batch, samples, smallest) : 0};
-    map.result = map.axis ? choose_result_size(batch, &map, port) : map.result;
+    if (map.axis) {
+        map.own = size_at(samples->shape, map.axis);
+        map.result = choose_result_size(batch, &map, port);
+    }
     return map;
 }
 
@@ -117,7 +121,7 @@ static pixel_map find_input_map(const image_batch *batch, const dataset_input *i
                     SMALLEST_MAP_OF_REALS);
 }
 
-static pixel_map find_target_map(const image_batch *batch, target_kind kind)
+static pixel_map find_target_map(const image_batch *batch, const target_source *target)
 {
     const onnx_summary *summary = batch->trainer->model->summary;
     const char *name = batch->trainer->goal.output;
@@ -125,8 +129,8 @@ static pixel_map find_target_map(const image_batch *batch, target_kind kind)
     for (size_t i = 0; name && i < summary->output_count; i++) {
         port = strcmp(summary->outputs[i].name, name) == 0 ? &summary->outputs[i] : port;
     }
-    const bool has_classes = kind == TARGET_LABELS || kind == TARGET_PROBABILITIES;
-    return find_map(batch, batch->job->data->target, port,
+    const bool has_classes = target->kind == TARGET_LABELS || target->kind == TARGET_PROBABILITIES;
+    return find_map(batch, target->samples, port,
                     has_classes ? SMALLEST_MAP_OF_CLASSES : SMALLEST_MAP_OF_REALS);
 }
 
@@ -135,7 +139,7 @@ static pixel_map find_target_map(const image_batch *batch, target_kind kind)
 static onr_status accept_map(image_batch *batch, const pixel_map *map)
 {
     const image_geometry *g = &batch->geometry;
-    const image_size own = size_at(map->samples->shape, map->axis);
+    const image_size own = map->own;
     batch->has_maps = true;
     if (!crops(g) || image_sizes_match(own, g->source) || !image_sizes_match(own, map->result)) {
         return ONR_OK;
@@ -193,7 +197,7 @@ static int64_t nearest(int64_t place, int64_t result, int64_t start, int64_t cro
 static void move_plane(const pixel_map *map, const image_geometry *g, size_t pixel_bytes,
                        const char *source, char *target)
 {
-    const image_size own = size_at(map->samples->shape, map->axis);
+    const image_size own = map->own;
     const image_size size = map->result;
     for (int64_t y = 0; y < size.height; y++) {
         const int64_t row =
@@ -221,7 +225,7 @@ static onr_status move_maps(const image_batch *batch, const pixel_map *map, cons
         planes *= sizes[axis];
     }
     const int64_t plane = samples->count / samples->shape[0] / planes;
-    const int64_t depth = plane / samples->shape[map->axis] / samples->shape[map->axis + 1];
+    const int64_t depth = plane / map->own.height / map->own.width;
     for (int64_t row = 0; status == ONR_OK && row < rows; row++) {
         const int64_t sample = drawn_sample(chosen, row);
         image_geometry g = batch->geometry;
@@ -254,7 +258,7 @@ static onr_status check_unmoved_target(const image_batch *batch, target_kind kin
 /* Those of every rank, since the labels that a crop keeps decide each rank's share of the loss. */
 static onr_status move_targets(image_batch *batch, drawn_targets *targets)
 {
-    const pixel_map map = find_target_map(batch, targets->source.kind);
+    const pixel_map map = find_target_map(batch, &targets->source);
     if (!map.axis) {
         return check_unmoved_target(batch, targets->source.kind);
     }
