@@ -322,7 +322,7 @@ static onr_status load_audio(source from, onr_tensor **sound, int64_t *rate)
 {
     storage *file = NULL;
     onr_status status = start_reading(rate ? from : (source){0}, (void *)sound, &file);
-    status = status == ONR_OK ? wav_read(file, sound, rate) : status;
+    status = status == ONR_OK ? audio_decode(file, sound, rate) : status;
     return finish_reading(status, from.path, file);
 }
 
@@ -353,5 +353,5 @@ onr_status onr_audio_save(const onr_tensor *sound, int64_t rate, const char *pat
 {
     onr_status status =
         path ? check_sound(sound, rate) : fail(ONR_ERROR_ARGUMENT, "the path is NULL");
-    return status == ONR_OK ? wav_write(sound, rate, path) : status;
+    return status == ONR_OK ? audio_save(sound, rate, path) : status;
 }

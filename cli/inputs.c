@@ -165,19 +165,27 @@ typedef struct kinds_seen {
     bool sounds;
 } kinds_seen;
 
-static bool list_pictures(input_set *inputs, slot *input)
+static bool list_samples(input_set *inputs, slot *input, kinds_seen *seen)
 {
-    if (!list_files_below(input->path, is_picture, &inputs->pictures)) {
+    text_list audio = {0};
+    if (!list_files_below(input->path, is_picture, &inputs->files) ||
+        /* Audio often has cover art beside it, and no waveform has four axes. */
+        ((inputs->files.count == 0 || onr_port_rank(input->port) < 4) &&
+         !list_files_below(input->path, is_sound_file, &audio))) {
         return false;
     }
-    if (inputs->pictures.count == 0) {
-        return refuse("%s is a folder with no pictures; one of input_N.pb files goes after --data",
+    seen->sounds |= audio.count > 0;
+    seen->pictures |= audio.count == 0;
+    inputs->files = audio.count > 0 ? audio : inputs->files;
+    if (inputs->files.count == 0) {
+        return refuse("%s is a folder with no pictures or audio; one of input_N.pb files goes "
+                      "after --data",
                       input->path);
     }
     const bool is_allowed = inputs->takes_folder && !inputs->folder;
     inputs->folder = input;
     return is_allowed ||
-           refuse("%s is a folder; only `run` takes a folder of pictures, and only one",
+           refuse("%s is a folder; only `run` takes a folder of pictures or audio, and only one",
                   input->path);
 }
 
@@ -195,8 +203,7 @@ static bool finish_slot(input_set *inputs, slot *input, const onr_model *model,
              has_picture_flags(&asked->pictures) ? ", but for the flags" : "");
     }
     if (is_folder(input->path)) {
-        seen->pictures = true;
-        return list_pictures(inputs, input);
+        return list_samples(inputs, input, seen);
     }
     if (is_sound_file(input->path)) {
         seen->sounds = true;
@@ -213,7 +220,7 @@ static bool check_flags_are_used(const settings *asked, kinds_seen seen)
                       "and no input is a picture");
     }
     return seen.sounds || !asked->standardizes ||
-           refuse("--standardize is for sound, and no input is a WAV file");
+           refuse("--standardize is for audio, and no input is an audio file");
 }
 
 bool gives_inputs(const settings *asked)

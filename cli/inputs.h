@@ -9,9 +9,9 @@
 typedef struct input_set {
     port_list ports;
     dimension_list dimensions;
-    bool takes_folder;  /* Set before reading. */
-    slot *folder;       /* The input whose path is a folder of pictures. It gets no tensor. */
-    text_list pictures; /* Their paths. */
+    bool takes_folder; /* Set before reading. */
+    slot *folder;      /* The input whose path is a folder of images or audio. It gets no tensor. */
+    text_list files;   /* Their paths. */
 } input_set;
 
 /* Whether any flag gives an input or its size. */

@@ -136,6 +136,7 @@ static const file_format formats[] = {
 
 /* ---- Where they go ---- */
 
+/* NULL if there is no such format. */
 static const file_format *find_format(const char *name)
 {
     for (size_t index = 0; index < COUNT_OF(formats); index++) {
@@ -160,11 +161,10 @@ static bool writes_folder(const settings *asked)
 
 static const file_format *choose_format(const settings *asked)
 {
-    if (asked->output_format) {
-        return find_format(asked->output_format);
-    }
-    return format_of_file(asked) ? format_of_file(asked)
-                                 : find_format(writes_folder(asked) ? "npy" : "csv");
+    const char *name = asked->output_format;
+    name = name || !names_standard_output(asked->output_path) ? name : "csv";
+    const file_format *chosen = name ? find_format(name) : format_of_file(asked);
+    return chosen ? chosen : formats;
 }
 
 static bool is_split(const settings *asked)

@@ -264,7 +264,7 @@ static bool run_files(folder_run *run)
 bool run_folder(const job *work, const settings *asked, input_set *inputs, const text_list *labels)
 {
     const char *folder = inputs->folder->path;
-    folder_run run = {work, asked, inputs, labels, inputs->pictures, .batch_start_ms = now_ms()};
+    folder_run run = {work, asked, inputs, labels, inputs->files, .batch_start_ms = now_ms()};
     run.is_audio = is_sound_file(run.files.items[0]);
     if (!choose_batch_size(&run)) {
         return false;

@@ -15,10 +15,15 @@ bool is_sound_file(const char *path)
     static const char *const extensions[] = {".wav", ".wave", ".rf64", ".w64", ".flac", ".ogg",
                                              ".oga", ".opus", ".mp3",  ".aif", ".aiff", ".aifc",
                                              ".au",  ".caf",  ".sph",  ".m4a", ".aac"};
-    return has_any_extension(path, extensions, COUNT_OF(extensions)) ||
-           file_has_bytes(path, 8, "WAVE") || file_has_bytes(path, 8, "AIFF") ||
-           file_has_bytes(path, 0, "fLaC") || file_has_bytes(path, 0, "OggS") ||
-           file_has_bytes(path, 0, "ID3");
+    /* The last three begin MP3 frames. */
+    static const char *const signatures[] = {"fLaC",     "OggS",     ".snd",    "ID3",
+                                             "\xff\xfb", "\xff\xf3", "\xff\xe3"};
+    bool is_audio = has_any_extension(path, extensions, COUNT_OF(extensions)) ||
+                    file_has_bytes(path, 8, "WAVE") || file_has_bytes(path, 8, "AIF");
+    for (size_t index = 0; !is_audio && index < COUNT_OF(signatures); index++) {
+        is_audio = file_has_bytes(path, 0, signatures[index]);
+    }
+    return is_audio;
 }
 
 int64_t wanted_sample_rate(const settings *asked, const onr_model *model)

@@ -321,7 +321,7 @@ static onr_status fail_to_open(void)
                 sndfile.sf_strerror(NULL));
 }
 
-onr_status wav_read(const storage *file, onr_tensor **audio, int64_t *rate)
+onr_status audio_decode(const storage *file, onr_tensor **audio, int64_t *rate)
 {
     *audio = NULL;
     memory_file source = {.cursor = {file->bytes, file->size, 0}};
@@ -412,7 +412,7 @@ static onr_status encode(const onr_tensor *audio, int64_t rate, int format, memo
     return target->is_out_of_memory ? fail_memory() : status;
 }
 
-onr_status wav_write(const onr_tensor *audio, int64_t rate, const char *path)
+onr_status audio_save(const onr_tensor *audio, int64_t rate, const char *path)
 {
     memory_file target = {0};
     onr_status status = library_require(&sndfile_library, "audio files need libsndfile");
@@ -433,7 +433,7 @@ static onr_status fail_without_library(void)
                 "this build has no audio files: it was made without libsndfile");
 }
 
-onr_status wav_read(const storage *file, onr_tensor **audio, int64_t *rate)
+onr_status audio_decode(const storage *file, onr_tensor **audio, int64_t *rate)
 {
     (void)file;
     *audio = NULL;
@@ -441,7 +441,7 @@ onr_status wav_read(const storage *file, onr_tensor **audio, int64_t *rate)
     return fail_without_library();
 }
 
-onr_status wav_write(const onr_tensor *audio, int64_t rate, const char *path)
+onr_status audio_save(const onr_tensor *audio, int64_t rate, const char *path)
 {
     (void)audio;
     (void)rate;

@@ -303,8 +303,9 @@ typedef struct onr_picture_recipe {
 onr_status onr_image_prepare(const onr_tensor *image, const onr_picture_recipe *recipe,
                              int64_t height, int64_t width, onr_type type, onr_tensor **batch);
 
-/* Sound is float32 [channels, frames] in -1..1, and a rate is in frames a second. This reads a WAV
- * file of integers, floats, A-law or mu-law. */
+/* Sound is float32 [channels, frames] in -1..1, and a rate is in frames a second. This reads
+ * WAV, RF64, FLAC, Ogg Vorbis, Opus, MP3 and libsndfile's other formats, told apart by content. A
+ * file that is truncated, or has no samples, is an error. */
 onr_status onr_audio_load(const char *path, onr_tensor **sound, int64_t *rate);
 onr_status onr_audio_load_memory(const void *bytes, size_t size, onr_tensor **sound, int64_t *rate);
 
@@ -312,7 +313,8 @@ onr_status onr_audio_load_memory(const void *bytes, size_t size, onr_tensor **so
 onr_status onr_audio_resample(const onr_tensor *original, int64_t rate, int64_t new_rate,
                               onr_tensor **sound);
 
-/* Writes a WAV file of 16 bits, clipping what lies outside -1..1. */
+/* Writes FLAC, Vorbis, Opus or MP3 if the path ends in ".flac", ".ogg", ".opus" or ".mp3", and
+ * otherwise WAV. WAV and FLAC have 16 bits. What lies outside -1..1 is clipped. */
 onr_status onr_audio_save(const onr_tensor *sound, int64_t rate, const char *path);
 
 /* ---- Containers ------------------------------------------------------------------------------ */

@@ -12,6 +12,7 @@ from cli_support import (
     echo_model,
     outputs_of,
     port,
+    report,
     save_npy,
     succeeded,
 )
@@ -222,3 +223,30 @@ def test_a_rate_that_the_format_lacks_leaves_no_file(onnxrun):
     line = ["run", echo_model(port("x", [3])), "-i", "0,0.5,0", "--sample-rate", 22050]
     assert_refused(onnxrun(*line, "-o", "out.opus"), "out.opus", "48000")
     assert not Path("out.opus").exists()
+
+
+@pytest.mark.parametrize("extension", SIGNATURES)
+def test_a_format_is_known_by_its_contents_on_standard_input(onnxrun, extension):
+    encode(onnxrun, f"tones.{extension}")
+    with Path(f"tones.{extension}").open("rb") as stream:
+        result = onnxrun("run", "model.onnx", "-i", "-", "--json", stdin=stream)
+    assert report(result)["outputs"][0]["shape"] == [2, 48000]
+
+
+def test_a_folder_of_audio_runs_each_file_and_passes_over_the_bad(onnxrun):
+    Path("album").mkdir()
+    Path("album/cover.jpg").touch()
+    for name, data in {
+        "1": integers(SAMPLES, 2),
+        "2": bytes(22),
+        "3": integers(SAMPLES[1:], 2),
+    }.items():
+        Path(save_wav(data)).rename(f"album/{name}.wav")
+    line = ["run", echo_model(port("x", ["batch", 10])), "-i", "album", "--sample-rate", 16000]
+    result = onnxrun(*line, "-o", "out.npy", "--json")
+    assert [entry["file"] for entry in report(result, 2)["audio"]] == ["album/1.wav", "album/3.wav"]
+    assert "album/2.wav: it has 11 samples" in result.stderr
+    assert_same(
+        np.load("out.npy"), np.stack([np.pad(SAMPLES, (0, 6)), np.pad(SAMPLES[1:], (0, 7))])
+    )
+    assert_refused(onnxrun(*line, "-o", "out.wav"), "one waveform")
