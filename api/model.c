@@ -91,7 +91,7 @@ onr_status onr_model_load(const char *path, const onr_options *options, onr_mode
     }
     char *folder = folder_of(path);
     storage *bytes = NULL;
-    onr_status status = folder ? storage_open(path, &bytes) : fail_memory();
+    onr_status status = folder ? storage_open_deferred(path, &bytes) : fail_memory();
     if (status == ONR_OK) {
         status = load(bytes, path, folder, options, model);
     }

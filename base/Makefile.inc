@@ -18,8 +18,12 @@ base_sources = \
 	base/memory.h \
 	base/number_text.c \
 	base/number_text.h \
+	base/paged_copy.c \
+	base/paged_copy.h \
 	base/pool.c \
 	base/pool.h \
+	base/snapshot.c \
+	base/snapshot.h \
 	base/stash.c \
 	base/stash.h \
 	base/stop.c \
@@ -39,4 +43,6 @@ base_sources = \
 	base/types.c \
 	base/utf8.c \
 	base/utf8.h \
-	base/types.h
+	base/types.h \
+	base/watched_file.c \
+	base/watched_file.h

@@ -4,10 +4,26 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/snapshot.h"
 #include "base/text.h"
+
+enum {
+    /* Files up to these sizes are read onto the heap. */
+    LARGEST_READ_BYTES = 64 << 20,
+    LARGEST_UNDEFERRED_BYTES = 1 << 20
+};
+
+/* A reader that forgets storage_read() still gets the right bytes while the file is unchanged, so
+ * no test would notice it. Under the sanitizers it faults. */
+#ifdef HAVE_SANITIZER
+#define DEFERRED_ACCESS PROT_NONE
+#else
+#define DEFERRED_ACCESS PROT_READ
+#endif
 
 static storage *wrap(void *bytes, size_t size, bool is_mapped)
 {
@@ -63,10 +79,7 @@ onr_status storage_copy(const void *bytes, size_t size, storage **created)
     return status;
 }
 
-static onr_status fail_to_read(const char *path)
-{
-    return fail(ONR_ERROR_FILE, "cannot read %s: %s", path, strerror(errno));
-}
+/* ---- Files ---- */
 
 static onr_status read_to_end(int descriptor, const char *path, text *contents)
 {
@@ -102,37 +115,117 @@ static onr_status read_stream(int descriptor, const char *path, storage **opened
     return status;
 }
 
-onr_status storage_open_descriptor(int descriptor, const char *path, storage **opened)
+static onr_status read_whole(watched_file *file, storage **opened)
+{
+    const size_t size = (size_t)file->opened.st_size;
+    onr_status status = storage_create(size, opened);
+    return status == ONR_OK ? watched_file_read(file, 0, size, (*opened)->bytes) : status;
+}
+
+/* A model may have a file for each weight, and the program needs descriptors too. */
+static bool can_stay_open(const watched_file *file)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)file->descriptor < limit.rlim_cur / 2;
+}
+
+/* Takes over `file`. After a failure *opened must still be released. */
+static onr_status open_regular(watched_file *file, bool may_defer, storage **opened)
+{
+    const size_t size = (size_t)file->opened.st_size;
+    const bool defers = may_defer && size > LARGEST_UNDEFERRED_BYTES && can_stay_open(file);
+    void *bytes = defers || size > LARGEST_READ_BYTES
+                      ? mmap(NULL, size, DEFERRED_ACCESS, MAP_PRIVATE, file->descriptor, 0)
+                      : MAP_FAILED;
+    onr_status status = ONR_OK;
+    if (bytes == MAP_FAILED) {
+        status = read_whole(file, opened);
+    } else if (!(*opened = wrap(bytes, size, true))) {
+        (void)munmap(bytes, size);
+        status = fail_memory();
+    } else if (defers) {
+        atomic_init(&(*opened)->is_deferred, true);
+        (*opened)->file = file;
+        return ONR_OK;
+    } else {
+        status = snapshot_map(file, bytes);
+    }
+    watched_file_close(file);
+    return status;
+}
+
+static onr_status open_descriptor(int descriptor, const char *path, bool may_defer,
+                                  storage **opened)
 {
     *opened = NULL;
     struct stat facts;
     if (fstat(descriptor, &facts) != 0) {
         return fail_to_read(path);
     }
-    size_t size = S_ISREG(facts.st_mode) ? (size_t)facts.st_size : 0;
-    void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
-    if (bytes == MAP_FAILED) {
+    if (!S_ISREG(facts.st_mode) || facts.st_size == 0) {
         return read_stream(descriptor, path, opened);
     }
-    *opened = wrap(bytes, size, true);
-    if (!*opened) {
-        (void)munmap(bytes, size);
-        return fail_memory();
+    watched_file *file = NULL;
+    onr_status status = watched_file_open(descriptor, path, &file);
+    status = status == ONR_OK ? open_regular(file, may_defer, opened) : status;
+    if (status != ONR_OK) {
+        storage_release(*opened);
+        *opened = NULL;
     }
-    return ONR_OK;
+    return status;
 }
 
-onr_status storage_open(const char *path, storage **opened)
+static onr_status open_path(const char *path, bool may_defer, storage **opened)
 {
     *opened = NULL;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) {
         return fail_to_read(path);
     }
-    onr_status status = storage_open_descriptor(descriptor, path, opened);
+    onr_status status = open_descriptor(descriptor, path, may_defer, opened);
     (void)close(descriptor);
     return status;
 }
+
+onr_status storage_open(const char *path, storage **opened)
+{
+    return open_path(path, false, opened);
+}
+
+onr_status storage_open_deferred(const char *path, storage **opened)
+{
+    return open_path(path, true, opened);
+}
+
+onr_status storage_open_descriptor(int descriptor, const char *path, storage **opened)
+{
+    return open_descriptor(descriptor, path, true, opened);
+}
+
+onr_status storage_read(const storage *bytes, const void *start, size_t size, void *target)
+{
+    if (storage_is_deferred(bytes)) {
+        const size_t offset = (size_t)((const unsigned char *)start - bytes->bytes);
+        return watched_file_read(bytes->file, offset, size, target);
+    }
+    memcpy(target, start, size);
+    return ONR_OK;
+}
+
+onr_status storage_detach(storage *bytes)
+{
+    if (!storage_is_deferred(bytes)) {
+        return ONR_OK;
+    }
+    /* Threads that do this at once each map a snapshot of the same bytes, which is harmless. */
+    const onr_status status = snapshot_map(bytes->file, bytes->bytes);
+    if (status == ONR_OK) {
+        atomic_store(&bytes->is_deferred, false);
+    }
+    return status;
+}
+
+/* ---- Lifetime ---- */
 
 storage *storage_retain(storage *bytes)
 {
@@ -154,6 +247,7 @@ void storage_release(storage *bytes)
     } else {
         memory_free(bytes->bytes);
     }
+    watched_file_close(bytes->file);
     memory_free(bytes->text.bytes);
     memory_free(bytes);
 }

@@ -178,7 +178,7 @@ static onr_status copy_directly(const device *place, const onr_tensor *source, o
     } else if (source->device) {
         status = source->device->download(source->device, (*copy)->data, source->data, size);
     } else {
-        memcpy((*copy)->data, source->data, size);
+        status = storage_read(source->storage, source->data, size, (*copy)->data);
     }
     if (status == ONR_OK) {
         status = tensor_own_strings(*copy);
@@ -188,7 +188,7 @@ static onr_status copy_directly(const device *place, const onr_tensor *source, o
 
 onr_status tensor_copy_to(const device *place, const onr_tensor *source, onr_tensor **copy)
 {
-    if (!place || !source->device) {
+    if (!place || (!source->device && !storage_is_deferred(source->storage))) {
         return copy_directly(place, source, copy);
     }
     onr_tensor *on_host = NULL;
@@ -394,7 +394,7 @@ int64_t tensor_integer(const onr_tensor *tensor, int64_t index)
 
 onr_status tensor_share_on(const device *place, const onr_tensor *tensor, onr_tensor **shared)
 {
-    if (tensor && tensor->device != place) {
+    if (tensor && (tensor->device != place || storage_is_deferred(tensor->storage))) {
         return tensor_copy_to(place, tensor, shared);
     }
     *shared = onr_tensor_retain(tensor);

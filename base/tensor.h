@@ -17,7 +17,7 @@ struct onr_tensor {
     int rank;
     int64_t shape[MAX_RANK];
     int64_t count;
-    void *data;       /* Not aligned if it lies inside a model's file. */
+    void *data;       /* In a model's file it may be unaligned, or deferred: see storage.h. */
     storage *storage; /* NULL if the elements are the caller's. */
     const device *device;
     bool is_writable;
@@ -50,10 +50,11 @@ onr_status tensor_recycle_on(const device *place, onr_type type, int rank, const
 onr_status tensor_create_on(const device *place, onr_type type, int rank, const int64_t *shape,
                             onr_tensor **tensor);
 
-/* Creates a copy in this place, from any other. */
+/* Creates a copy in this place, from any other or from deferred storage. */
 onr_status tensor_copy_to(const device *place, const onr_tensor *source, onr_tensor **copy);
 
-/* A reference to the tensor if it is in this place or is NULL, and otherwise a copy there. */
+/* A reference to the tensor if it can be read in this place or is NULL, and otherwise a copy there.
+ */
 onr_status tensor_share_on(const device *place, const onr_tensor *tensor, onr_tensor **shared);
 
 /* In type and shape. */

@@ -129,18 +129,19 @@ static onr_status try_inflating(const storage *packed, size_t capacity, storage 
 onr_status gzip_unwrap(storage **bytes)
 {
     storage *packed = *bytes;
-    if (!starts_member(packed->bytes, packed->size)) {
-        return ONR_OK;
+    unsigned char start[2];
+    const size_t start_size = packed->size < sizeof start ? packed->size : sizeof start;
+    onr_status status = storage_read(packed, packed->bytes, start_size, start);
+    if (status != ONR_OK || !starts_member(start, start_size)) {
+        return status;
     }
     storage *plain = NULL;
     size_t size = 0;
-    onr_status status = try_inflating(packed, guess_size(packed), &plain, &size);
+    status = storage_detach(packed);
+    status = status == ONR_OK ? try_inflating(packed, guess_size(packed), &plain, &size) : status;
     if (status == ONR_OK && size > plain->size) {
         storage_release(plain);
         status = try_inflating(packed, size, &plain, &size);
-    }
-    if (status == ONR_OK && size > plain->size) {
-        status = fail(ONR_ERROR_FILE, "the file changed while it was being read");
     }
     if (status != ONR_OK) {
         storage_release(plain);

@@ -107,7 +107,7 @@ static onr_status fail_irregular(const char *location)
     return fail(ONR_ERROR_FORMAT, "the external data \"%.200s\" is not a regular file", location);
 }
 
-static onr_status map_regular_file(const char *path, const char *location, storage **file)
+static onr_status open_regular_file(const char *path, const char *location, storage **file)
 {
     /* Merely opening a device can have effects, so look first, and again once it is open. */
     struct stat facts;
@@ -148,7 +148,7 @@ static onr_status open_real_path(external_data *data, const char *path, const ch
         *file = known->file;
         return ONR_OK;
     }
-    onr_status status = map_regular_file(path, location, file);
+    onr_status status = open_regular_file(path, location, file);
     if (status == ONR_OK) {
         status = remember(data, path, *file);
         storage_release(*file);

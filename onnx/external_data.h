@@ -1,5 +1,5 @@
 /* The files that hold a model's external data. A model is not trusted to name just any file: only
- * regular files inside its folder are opened, and each is mapped once.
+ * regular files inside its folder are opened, and each only once.
  *
  * Symbolic links may not lead outside, with one exception. A Hugging Face cache keeps links in
  * models--NAME/snapshots/ and the files themselves in models--NAME/blobs/, so a folder below the

@@ -44,13 +44,9 @@ static const file_kind web_page = {0, "", "an HTML or XML page",
 static const file_kind json = {0, "", "JSON text", ""};
 static const file_kind plain_text = {0, "", "plain text", ""};
 
-enum {
-    SAMPLE_BYTES = 512
-};
-
 static const file_kind *kind_of_text(const storage *file)
 {
-    int64_t count = smaller((int64_t)file->size, SAMPLE_BYTES);
+    int64_t count = smaller((int64_t)file->size, FOREIGN_FILE_SAMPLE_BYTES);
     unsigned char first = 0; /* Past any white space and byte-order mark. */
     for (int64_t i = 0; i < count; i++) {
         unsigned char byte = file->bytes[i];

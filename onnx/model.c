@@ -72,6 +72,15 @@ static onr_status load_versions(loader *l, const Onnx__ModelProto *proto)
                        summary->opset_count, &l->opsets, &summary->opsets);
 }
 
+static onr_status explain_failure(onr_status status, const storage *file)
+{
+    unsigned char head[FOREIGN_FILE_SAMPLE_BYTES];
+    const storage sample = {.bytes = head,
+                            .size = file->size < sizeof head ? file->size : sizeof head};
+    const onr_status reading = storage_read(file, file->bytes, sample.size, head);
+    return reading == ONR_OK ? foreign_file_explain(status, &sample, "an ONNX model") : reading;
+}
+
 static onr_status load(loader *l)
 {
     ProtobufCMessage *message = NULL;
@@ -82,7 +91,7 @@ static onr_status load(loader *l)
             fail(ONR_ERROR_FORMAT, "the file has no graph: it is truncated, or is not a model");
     }
     if (status != ONR_OK) {
-        return foreign_file_explain(status, l->file, "an ONNX model");
+        return explain_failure(status, l->file);
     }
     status = load_versions(l, proto);
     if (status == ONR_OK) {
@@ -109,8 +118,6 @@ onr_status onnx_model_load(storage *bytes, data_source external, onnx_model **mo
     (*model)->file = storage_retain(bytes);
     loader l = {.model = *model, .file = bytes, .external = {.source = external}};
     onr_status status = load(&l);
-    /* The scan brought in the pages around each weight's header. */
-    storage_drop_pages(bytes, bytes->bytes, bytes->size);
     external_data_free(&l.external);
     table_free(&l.opsets);
     table_free(&l.functions);
@@ -120,6 +127,15 @@ onr_status onnx_model_load(storage *bytes, data_source external, onnx_model **mo
     if (status != ONR_OK) {
         onnx_model_free(*model);
         *model = NULL;
+    }
+    return status;
+}
+
+onr_status onnx_model_detach(const onnx_model *model)
+{
+    onr_status status = storage_detach(model->file);
+    for (size_t i = 0; status == ONR_OK && i < model->tensors.count; i++) {
+        status = storage_detach(model->tensors.items[i].tensor->storage);
     }
     return status;
 }

@@ -387,6 +387,10 @@ static void list_sources(const onnx_model *model, const onr_tensor *const *tenso
 onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tensors,
                          onr_metadata entry, const char *location, rewritten_model *result)
 {
+    const onr_status status = onnx_model_detach(model);
+    if (status != ONR_OK) {
+        return status;
+    }
     source *sources = memory_allocate(model->tensors.count, sizeof *sources);
     if (!sources) {
         return fail_memory();

@@ -9,6 +9,11 @@
 #include "base/string_tensor.h"
 #include "base/types.h"
 
+enum {
+    /* Tracing looks at the elements of small weights, such as shapes and scales. */
+    LARGEST_UNDEFERRED_BYTES = 4096
+};
+
 /* A tensor's declaration, once it has been checked. */
 typedef struct layout {
     onr_type type;
@@ -16,6 +21,7 @@ typedef struct layout {
     const int64_t *shape;
     int64_t count;
     uint64_t bytes;
+    bool is_weight;
 } layout;
 
 onr_status check_element_type(int64_t type)
@@ -30,7 +36,8 @@ static onr_status read_layout(const Onnx__TensorProto *proto, layout *l)
 {
     *l = (layout){.type = (onr_type)proto->data_type,
                   .rank = (int)smaller((int64_t)proto->n_dims, INT32_MAX),
-                  .shape = proto->dims};
+                  .shape = proto->dims,
+                  .is_weight = wire_is_weight(proto)};
     onr_status status = tensor_count_elements(l->rank, l->shape, &l->count);
     if (status != ONR_OK) {
         return status == ONR_ERROR_ARGUMENT ? ONR_ERROR_FORMAT : status;
@@ -83,6 +90,24 @@ static onr_status use_in_place(const layout *l, storage *file, uint64_t offset, 
     return tensor_within(file, file->bytes + offset, l->type, l->rank, l->shape, tensor);
 }
 
+/* Only a large weight that needs no unpacking is left in a deferred file. */
+static onr_status read_raw(const layout *l, storage *file, uint64_t offset, onr_tensor **tensor)
+{
+    const bool is_plain = l->type != ONR_TYPE_BOOL && type_bits(l->type) >= 8;
+    if (!storage_is_deferred(file) ||
+        (l->is_weight && is_plain && l->bytes > LARGEST_UNDEFERRED_BYTES)) {
+        return use_in_place(l, file, offset, tensor);
+    }
+    storage *copy = NULL;
+    onr_status status = storage_create(l->bytes, &copy);
+    if (status == ONR_OK) {
+        status = storage_read(file, file->bytes + offset, l->bytes, copy->bytes);
+    }
+    status = status == ONR_OK ? use_in_place(l, copy, 0, tensor) : status;
+    storage_release(copy);
+    return status;
+}
+
 /* The list that a type's elements are kept in when they are not raw. */
 typedef struct typed_list {
     const char *name;
@@ -124,7 +149,7 @@ static onr_status read_lifted(const Onnx__TensorProto *proto, const layout *l, s
     if (lifted.size != l->bytes) {
         return fail_length(l, lifted.type == ONR_TYPE_UNDEFINED ? "raw_data" : "data", lifted.size);
     }
-    return use_in_place(l, file, lifted.offset, tensor);
+    return read_raw(l, file, lifted.offset, tensor);
 }
 
 static const char *external_entry(const Onnx__TensorProto *proto, const char *key)
@@ -188,7 +213,7 @@ static onr_status read_external(const Onnx__TensorProto *proto, const layout *l,
                     "bytes, but %" PRIu64 " are needed from offset %" PRIu64,
                     location, file->size, length, offset);
     }
-    return use_in_place(l, file, offset, tensor);
+    return read_raw(l, file, offset, tensor);
 }
 
 /* What a list's entries are narrowed to, to give the bytes of the elements. */

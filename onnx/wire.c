@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/paged_copy.h"
 #include "base/text.h"
 
 enum {
@@ -10,14 +11,18 @@ enum {
      * depth protobuf-c needs about 50 KiB of stack. */
     MAX_SUBGRAPH_DEPTH = 32,
     MAX_MESSAGE_DEPTH = 3 * MAX_SUBGRAPH_DEPTH + 12,
-    /* The file's unknown fields are left out of the copy, so this is the only one there. */
+    /* The file's unknown fields are left out of the copy, so these are the only ones there. */
     OFFSET_FIELD = 1000,
+    WEIGHT_FIELD = 1001,
+    /* Of an AttributeProto. */
+    NAME_FIELD = 1,
     /* A message's length is written after its contents, in a gap of this many bytes. */
     LENGTH_BYTES = 5
 };
 
 typedef struct scanner {
     const storage *file;
+    paged_copy *pages; /* Holds the bytes of `file`, if the real one is deferred. */
     text copy;
     int depth;
     int graph_depth;
@@ -26,6 +31,11 @@ typedef struct scanner {
 static size_t offset_of(const scanner *s, const unsigned char *place)
 {
     return (size_t)(place - s->file->bytes);
+}
+
+static onr_status fetch(const scanner *s, const unsigned char *first, size_t size)
+{
+    return s->pages ? paged_copy_fetch(s->pages, first, size) : ONR_OK;
 }
 
 static onr_status fail_damaged(const scanner *s, const field *f, const char *what)
@@ -61,11 +71,13 @@ static onr_status read_varint(const scanner *s, const field *f, span *rest, uint
     return fail_damaged(s, f, "a number has no end");
 }
 
+/* It does not fetch the field's contents. */
 static onr_status read_field(const scanner *s, span *rest, field *f)
 {
     *f = (field){.start = rest->at, .contents = {rest->at, rest->at}};
     uint64_t tag = 0;
-    onr_status status = read_varint(s, f, rest, &tag);
+    onr_status status = fetch(s, rest->at, (size_t)2 * MAX_VARINT_BYTES);
+    status = status == ONR_OK ? read_varint(s, f, rest, &tag) : status;
     if (status != ONR_OK) {
         return status;
     }
@@ -176,7 +188,7 @@ static bool has_one_run_of_data(const scanner *s, span rest)
 {
     int runs = 0;
     field f;
-    while (wire_next_field(s->file, &rest, &f)) {
+    while (rest.at < rest.end && read_field(s, &rest, &f) == ONR_OK) {
         runs += is_floating_data(&f) || f.number == RAW_DATA_FIELD;
         if (runs > 1) {
             return false;
@@ -213,6 +225,22 @@ size_t wire_offset(const ProtobufCMessage *message)
     return offset;
 }
 
+bool wire_is_weight(const Onnx__TensorProto *tensor)
+{
+    return tensor->base.n_unknown_fields > 1;
+}
+
+/* Whether a tensor in this field is an initializer or a Constant's value. Operators read any other
+ * tensor for themselves, as they do the tables of a forest. */
+static bool holds_weight(const ProtobufCMessageDescriptor *kind, const field *name)
+{
+    static const char wanted[] = "value";
+    return kind == &onnx__graph_proto__descriptor ||
+           (kind == &onnx__attribute_proto__descriptor &&
+            span_size(name->contents) == strlen(wanted) &&
+            memcmp(name->contents.at, wanted, strlen(wanted)) == 0);
+}
+
 /* Exporters put whole stack traces in these, and nothing reads them. */
 static bool is_commentary(const ProtobufCMessageDescriptor *kind, const char *name)
 {
@@ -230,7 +258,8 @@ const ProtobufCFieldDescriptor *wire_declaration(const ProtobufCMessageDescripto
 
 static onr_status scan_message(scanner *s, span rest, const ProtobufCMessageDescriptor *kind);
 
-static onr_status scan_nested(scanner *s, const field *f, const ProtobufCMessageDescriptor *kind)
+static onr_status scan_nested(scanner *s, const field *f, const ProtobufCMessageDescriptor *kind,
+                              bool is_weight)
 {
     bool is_graph = kind == &onnx__graph_proto__descriptor;
     if (s->depth >= MAX_MESSAGE_DEPTH || (is_graph && s->graph_depth > MAX_SUBGRAPH_DEPTH)) {
@@ -244,6 +273,9 @@ static onr_status scan_nested(scanner *s, const field *f, const ProtobufCMessage
     if (kind == &onnx__tensor_proto__descriptor || kind == &onnx__attribute_proto__descriptor) {
         size_t offset = offset_of(s, f->start);
         wire_append_field(&s->copy, OFFSET_FIELD, &offset, sizeof offset);
+    }
+    if (kind == &onnx__tensor_proto__descriptor && is_weight) {
+        wire_append_field(&s->copy, WEIGHT_FIELD, "", 0);
     }
     s->graph_depth += is_graph;
     onr_status status = scan_message(s, f->contents, kind);
@@ -259,47 +291,84 @@ static onr_status scan_nested(scanner *s, const field *f, const ProtobufCMessage
     return ONR_OK;
 }
 
+/* What is known of the message that is being scanned. */
+typedef struct message_scan {
+    const ProtobufCMessageDescriptor *kind;
+    bool lifts_floats;
+    uint64_t seen; /* A bit for each of the descriptor's fields. */
+    field name;    /* Of an attribute, once it has been seen. */
+} message_scan;
+
+static onr_status scan_field(scanner *s, message_scan *m, const field *f,
+                             const ProtobufCFieldDescriptor *declared)
+{
+    const bool is_message = declared->type == PROTOBUF_C_TYPE_MESSAGE;
+    const bool is_lifted =
+        m->kind == &onnx__tensor_proto__descriptor &&
+        f->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED &&
+        (f->number == RAW_DATA_FIELD || (m->lifts_floats && is_floating_data(f)));
+    const onr_status status =
+        is_message || is_lifted ? ONR_OK : fetch(s, f->contents.at, span_size(f->contents));
+    if (status != ONR_OK) {
+        return status;
+    }
+    const uint64_t bit = (uint64_t)1 << (declared - m->kind->fields);
+    /* protobuf-c would merge the two, in quadratic time. No writer of ONNX asks for that. */
+    const bool is_again =
+        is_message && declared->label != PROTOBUF_C_LABEL_REPEATED && (m->seen & bit);
+    m->seen |= bit;
+    const char *fault = is_again ? "appears twice" : objection(f, declared);
+    if (fault) {
+        return fail(ONR_ERROR_FORMAT, "the file is damaged, or is not ONNX: %s.%s %s at byte %zu",
+                    m->kind->short_name, declared->name, fault, offset_of(s, f->start));
+    }
+    if (is_message) {
+        return scan_nested(s, f, declared->descriptor, holds_weight(m->kind, &m->name));
+    }
+    if (is_lifted) {
+        lift(s, f);
+    } else {
+        text_append(&s->copy, f->start, (size_t)(f->contents.end - f->start));
+    }
+    m->name = f->number == NAME_FIELD ? *f : m->name;
+    return ONR_OK;
+}
+
 static onr_status scan_message(scanner *s, span rest, const ProtobufCMessageDescriptor *kind)
 {
     s->depth++;
-    bool is_tensor = kind == &onnx__tensor_proto__descriptor;
-    bool lifts_floats = is_tensor && has_one_run_of_data(s, rest);
-    uint64_t seen = 0; /* A bit for each of the descriptor's fields. */
-    while (rest.at < rest.end) {
+    message_scan m = {kind, .lifts_floats = kind == &onnx__tensor_proto__descriptor &&
+                                            has_one_run_of_data(s, rest)};
+    onr_status status = ONR_OK;
+    while (status == ONR_OK && rest.at < rest.end) {
         field f;
-        onr_status status = read_field(s, &rest, &f);
-        if (status != ONR_OK) {
-            return status;
-        }
-        const ProtobufCFieldDescriptor *declared = wire_declaration(kind, &f);
-        if (!declared) {
-            continue;
-        }
-        uint64_t bit = (uint64_t)1 << (declared - kind->fields);
-        bool is_message = declared->type == PROTOBUF_C_TYPE_MESSAGE;
-        /* protobuf-c would merge the two, in quadratic time. No writer of ONNX asks for that. */
-        bool is_again = is_message && declared->label != PROTOBUF_C_LABEL_REPEATED && (seen & bit);
-        seen |= bit;
-        const char *fault = is_again ? "appears twice" : objection(&f, declared);
-        if (fault) {
-            return fail(ONR_ERROR_FORMAT,
-                        "the file is damaged, or is not ONNX: %s.%s %s at byte %zu",
-                        kind->short_name, declared->name, fault, offset_of(s, f.start));
-        }
-        if (is_message) {
-            status = scan_nested(s, &f, declared->descriptor);
-        } else if (is_tensor && f.wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED &&
-                   (f.number == RAW_DATA_FIELD || (lifts_floats && is_floating_data(&f)))) {
-            lift(s, &f);
-        } else {
-            text_append(&s->copy, f.start, (size_t)(rest.at - f.start));
-        }
-        if (status != ONR_OK) {
-            return status;
-        }
+        status = read_field(s, &rest, &f);
+        const ProtobufCFieldDescriptor *declared =
+            status == ONR_OK ? wire_declaration(kind, &f) : NULL;
+        status = declared ? scan_field(s, &m, &f, declared) : status;
     }
     s->depth--;
-    return ONR_OK;
+    return status;
+}
+
+/* A deferred file is read only where it has something other than elements or commentary. */
+static onr_status scan_file(scanner *s, const storage *file, const ProtobufCMessageDescriptor *kind)
+{
+    if (file->size == 0) {
+        return fail(ONR_ERROR_FORMAT, "the file is empty");
+    }
+    onr_status status = storage_is_deferred(file)
+                            ? paged_copy_create(file, file->bytes, file->size, &s->pages)
+                            : ONR_OK;
+    if (status == ONR_OK) {
+        unsigned char *bytes = s->pages ? s->pages->bytes : file->bytes;
+        const storage readable = {.bytes = bytes, .size = file->size};
+        s->file = &readable;
+        status = scan_message(s, (span){bytes, bytes + file->size}, kind);
+        s->file = NULL;
+    }
+    paged_copy_free(s->pages);
+    return status;
 }
 
 typedef struct unpacker {
@@ -345,11 +414,8 @@ onr_status wire_decode(const storage *file, const ProtobufCMessageDescriptor *ki
                        ProtobufCMessage **message)
 {
     *message = NULL;
-    if (file->size == 0) {
-        return fail(ONR_ERROR_FORMAT, "the file is empty");
-    }
-    scanner s = {.file = file};
-    onr_status status = scan_message(&s, (span){file->bytes, file->bytes + file->size}, kind);
+    scanner s = {0};
+    onr_status status = scan_file(&s, file, kind);
     if (status == ONR_OK) {
         status = unpack(&s.copy, kind, memory, message);
     }

@@ -16,7 +16,8 @@ typedef struct lifted_span {
     onr_type type; /* That of the field they were in, or ONR_TYPE_UNDEFINED for raw_data. */
 } lifted_span;
 
-/* The message lives in `memory`. Each TensorProto's raw_data, if set, holds one lifted_span. */
+/* The message lives in `memory`. Each TensorProto's raw_data, if set, holds one lifted_span. The
+ * file may be deferred. */
 onr_status wire_decode(const storage *file, const ProtobufCMessageDescriptor *kind, arena *memory,
                        ProtobufCMessage **message);
 
@@ -28,6 +29,9 @@ static inline const char *or_empty(const char *string)
 
 /* Where in the file the field begins that holds this TensorProto or AttributeProto. */
 size_t wire_offset(const ProtobufCMessage *message);
+
+/* Whether it is an initializer or a Constant's value, whose elements only plans read. */
+bool wire_is_weight(const Onnx__TensorProto *tensor);
 
 enum {
     MAX_VARINT_BYTES = 10,

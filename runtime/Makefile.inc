@@ -17,6 +17,8 @@ runtime_sources = \
 	runtime/faults.h \
 	runtime/fuse.c \
 	runtime/fuse.h \
+	runtime/gather_table.c \
+	runtime/gather_table.h \
 	runtime/host_step.c \
 	runtime/kernel.h \
 	runtime/layout.c \

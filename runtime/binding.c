@@ -6,6 +6,7 @@
 #include "base/cpu.h"
 #include "base/stop.h"
 #include "base/string_tensor.h"
+#include "runtime/gather_table.h"
 #include "runtime/placement.h"
 
 /* ---- Creation ---- */
@@ -255,10 +256,11 @@ static void locate_ports(binding *b, const onr_tensor *const *inputs, onr_tensor
 /* A kernel that gave up may go on to find fault with its own unfinished work, so a stop comes
  * first.
  */
-static onr_status run_kernel(const kernel *k, const kernel_call *call)
+static onr_status run_kernel(const step *source, const kernel_call *call)
 {
+    onr_status status = source->rows ? gather_table_fetch(source->rows, call) : ONR_OK;
     stop_allow_giving_up(true);
-    const onr_status status = k->run(call);
+    status = status == ONR_OK ? source->kernel->run(call) : status;
     stop_allow_giving_up(false);
     const onr_status stop = stop_check();
     return stop == ONR_OK ? status : stop;
@@ -270,7 +272,7 @@ static onr_status run_step(const binding *b, const step *source, bound_step *bou
         bound->views[i].data = b->buffers[source->placements[i].buffer].data + bound->offsets[i];
     }
     double start = is_timed ? cpu_clock() : 0;
-    onr_status status = run_kernel(source->kernel, &bound->call);
+    onr_status status = run_kernel(source, &bound->call);
     if (status != ONR_OK) {
         return fail_at_origin(status, source->node->origin);
     }

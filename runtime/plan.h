@@ -22,6 +22,7 @@ typedef struct buffer {
     dim count;                /* Elements of an arena buffer. */
     const onr_tensor *tensor; /* Of a weight. */
     bool stays_on_host;       /* A weight that a host call reads. */
+    paged_copy *rows;         /* Holds a weight's elements, if it is a gather table. */
     int first_step;           /* -1 if no step uses it. */
     int last_step;
 } buffer;
@@ -33,7 +34,8 @@ typedef struct step {
     const void *parameters;
     placement *placements;
     int placement_count;
-    int spendable; /* A placement that the result may overwrite, or 0. */
+    int spendable;    /* A placement that the result may overwrite, or 0. */
+    paged_copy *rows; /* The gather table that it reads, or NULL. */
 } step;
 
 typedef struct plan {

@@ -35,6 +35,18 @@ char *view_element(const view *v, int rank, const int64_t *position)
     return (char *)v->data + offset * (int64_t)onr_type_size(v->type);
 }
 
+view_extent view_extent_of(const view *v)
+{
+    int64_t lowest = 0;
+    int64_t highest = 0;
+    for (int axis = 0; axis < v->rank; axis++) {
+        *(v->strides[axis] < 0 ? &lowest : &highest) += (v->shape[axis] - 1) * v->strides[axis];
+    }
+    const int64_t size = (int64_t)onr_type_size(v->type);
+    return (view_extent){(const char *)v->data + lowest * size,
+                         (size_t)((highest - lowest + 1) * size)};
+}
+
 bool position_advance(int64_t *position, const int64_t *sizes, int rank, axis_set axes)
 {
     const bool goes_on = !stop_gives_up_soon();

@@ -10,6 +10,15 @@ view view_dense(void *data, onr_type type, int rank, const int64_t *sizes);
  * broadcast. */
 char *view_element(const view *v, int rank, const int64_t *position);
 
+/* The bytes from the lowest element of a view to the end of its highest. */
+typedef struct view_extent {
+    const char *start;
+    size_t size;
+} view_extent;
+
+/* The view is not empty. */
+view_extent view_extent_of(const view *v);
+
 /* Steps `position` through the chosen axes of a shape, the last fastest. It returns false, with
  * those coordinates back at zero, after the last, or when the run gives up. */
 bool position_advance(int64_t *position, const int64_t *sizes, int rank, axis_set axes);

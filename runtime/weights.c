@@ -3,13 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arithmetic.h"
 #include "runtime/view.h"
 
 enum {
     /* Threads share the packing of such a weight, and take smaller ones whole. */
     LARGE_WEIGHT_BYTES = 1 << 20,
     /* Giving pages back interrupts every thread, which is not worth it for fewer. */
-    LEAST_DROPPED_BYTES = 128 << 10
+    LEAST_DROPPED_BYTES = 128 << 10,
+    /* What a thread reads of a file at once. Two threads never fault on one huge page. */
+    READ_BYTES = 2 << 20
 };
 
 void weight_store_initialise(weight_store *store, const device *place)
@@ -45,16 +48,96 @@ static void drop_source_pages(const packed_weight *weight)
     }
 }
 
-static void fill(const packed_weight *weight, pool *workers)
+/* ---- Reading a deferred weight ---- */
+
+/* Messages belong to a thread, so a task only says that it failed. Its caller then does the work
+ * again by itself, to learn why. */
+typedef struct shared_read {
+    const storage *file;
+    view_extent source;
+    char *target;
+    atomic_bool has_failed;
+} shared_read;
+
+static void read_piece(void *argument, int64_t index, int worker)
 {
-    if (weight->packed->count > 0) {
-        weight->form->pack(&weight->part, weight->variant, weight->packed->data, workers);
+    (void)worker;
+    shared_read *job = argument;
+    const int64_t offset = index * READ_BYTES;
+    const size_t size = (size_t)smaller(READ_BYTES, (int64_t)job->source.size - offset);
+    if (storage_read(job->file, job->source.start + offset, size, job->target + offset) != ONR_OK) {
+        atomic_store(&job->has_failed, true);
     }
+}
+
+static onr_status read_extent(const storage *file, view_extent source, void *target, pool *workers)
+{
+    shared_read job = {file, source, target, false};
+    pool_run(workers, divide_up((int64_t)source.size, READ_BYTES), read_piece, &job);
+    return job.has_failed ? storage_read(file, source.start, source.size, target) : ONR_OK;
+}
+
+static bool is_plain_copy(const packed_weight *weight)
+{
+    const view *part = &weight->part;
+    const view dense = view_dense(part->data, part->type, part->rank, part->shape);
+    return weight->form->pack == dense_packer.pack && is_same_view(part, &dense);
+}
+
+static onr_status fill_from_file(const packed_weight *weight, pool *workers)
+{
+    const storage *file = weight->source->storage;
+    const view_extent source = view_extent_of(&weight->part);
+    if (is_plain_copy(weight)) {
+        return read_extent(file, source, weight->packed->data, workers);
+    }
+    char *staged = memory_allocate_aligned(source.size);
+    const onr_status status = staged ? read_extent(file, source, staged, workers) : fail_memory();
+    if (status == ONR_OK) {
+        view part = weight->part;
+        part.data = staged + ((const char *)part.data - source.start);
+        weight->form->pack(&part, weight->variant, weight->packed->data, workers);
+    }
+    memory_free(staged);
+    return status;
+}
+
+/* ---- Forms ---- */
+
+static onr_status fill(const packed_weight *weight, pool *workers)
+{
+    if (weight->packed->count == 0) {
+        return ONR_OK;
+    }
+    if (storage_is_deferred(weight->source->storage) && view_count(&weight->part) > 0) {
+        return fill_from_file(weight, workers);
+    }
+    weight->form->pack(&weight->part, weight->variant, weight->packed->data, workers);
     drop_source_pages(weight);
+    return ONR_OK;
+}
+
+static onr_status begin_paged_copy(packed_weight *wanted)
+{
+    const onr_tensor *source = wanted->source;
+    const onr_status status =
+        paged_copy_create(source->storage, source->data, tensor_bytes(source), &wanted->rows);
+    return status == ONR_OK ? tensor_within(NULL, wanted->rows->bytes, source->type, source->rank,
+                                            source->shape, &wanted->packed)
+                            : status;
+}
+
+static void free_form(const packed_weight *weight)
+{
+    onr_tensor_release(weight->packed);
+    paged_copy_free(weight->rows);
 }
 
 static onr_status begin_form(const weight_store *store, packed_weight *wanted, pool *workers)
 {
+    if (!wanted->form && !store->device) {
+        return begin_paged_copy(wanted);
+    }
     if (!wanted->form) {
         onr_status status = tensor_copy_to(store->device, wanted->source, &wanted->packed);
         drop_source_pages(wanted);
@@ -66,10 +149,7 @@ static onr_status begin_form(const weight_store *store, packed_weight *wanted, p
         return tensor_within(NULL, NULL, ONR_TYPE_UINT8, 1, &size, &wanted->packed);
     }
     onr_status status = tensor_allocate(ONR_TYPE_UINT8, 1, &size, &wanted->packed);
-    if (status == ONR_OK) {
-        fill(wanted, workers);
-    }
-    return status;
+    return status == ONR_OK ? fill(wanted, workers) : status;
 }
 
 static onr_status add_weight(weight_store *store, packed_weight wanted, pool *workers,
@@ -79,6 +159,7 @@ static onr_status add_weight(weight_store *store, packed_weight wanted, pool *wo
     const bool has_memory = weight && table_reserve(&store->forms, store->forms.count + 1);
     onr_status status = has_memory ? begin_form(store, &wanted, workers) : fail_memory();
     if (status != ONR_OK) {
+        free_form(&wanted);
         memory_free(weight);
         return status;
     }
@@ -128,13 +209,19 @@ onr_status weight_upload(weight_store *store, const onr_tensor *source, packed_w
     return acquire(store, &wanted, NULL, weight, was_copied);
 }
 
+onr_status weight_page(weight_store *store, const onr_tensor *source, packed_weight **weight)
+{
+    bool is_new = false;
+    return weight_upload(store, source, weight, &is_new);
+}
+
 void weight_release(weight_store *store, packed_weight *weight)
 {
     pthread_mutex_lock(&store->lock);
     if (--weight->users == 0) {
         table_remove(&store->forms, hash_of(weight), weight);
         onr_tensor_release(weight->source);
-        onr_tensor_release(weight->packed);
+        free_form(weight);
         memory_free(weight);
     }
     pthread_mutex_unlock(&store->lock);
@@ -157,10 +244,19 @@ static int larger_first(const void *first, const void *second)
     return (a->packed->data > b->packed->data) - (a->packed->data < b->packed->data);
 }
 
+/* As a shared_read. */
+typedef struct shared_fill {
+    packed_weight *const *weights;
+    atomic_bool has_failed;
+} shared_fill;
+
 static void fill_one(void *argument, int64_t index, int worker)
 {
     (void)worker;
-    fill(((packed_weight *const *)argument)[index], NULL);
+    shared_fill *job = argument;
+    if (fill(job->weights[index], NULL) != ONR_OK) {
+        atomic_store(&job->has_failed, true);
+    }
 }
 
 /* The system maps far more of a file than is read, so the whole of it is given back. */
@@ -169,7 +265,7 @@ static void drop_files(packed_weight *const *weights, size_t count)
     const storage *dropped = NULL;
     for (size_t i = 0; i < count; i++) {
         const storage *file = weights[i]->source->storage;
-        if (file && file != dropped) {
+        if (file && file != dropped && !storage_is_deferred(file)) {
             storage_drop_pages(file, file->bytes, file->size);
             dropped = file;
         }
@@ -178,19 +274,34 @@ static void drop_files(packed_weight *const *weights, size_t count)
 
 /* A weight is in memory twice while it is packed, and small ones bring in the pages around them. So
  * those come first, and then the others from the largest down, while there is still little else. */
-static void fill_all(packed_weight **weights, size_t count, size_t bytes, pool *workers)
+static onr_status fill_all(packed_weight **weights, size_t count, size_t bytes, pool *workers)
 {
     qsort((void *)weights, count, sizeof(packed_weight *), larger_first);
     size_t large = 0;
     while (large < count && room_for(weights[large]) >= LARGE_WEIGHT_BYTES) {
         large++;
     }
+    shared_fill job = {weights + large, false};
     pool_run(bytes >= LARGE_WEIGHT_BYTES ? workers : NULL, (int64_t)(count - large), fill_one,
-             (void *)(weights + large));
+             &job);
     drop_files(weights + large, count - large);
-    for (size_t i = 0; i < large; i++) {
-        fill(weights[i], workers);
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < (job.has_failed ? count : large); i++) {
+        status = fill(weights[i], workers);
         drop_files(&weights[i], 1);
+    }
+    return status;
+}
+
+/* NULL leaves them waiting. */
+static void place_in_block(packed_weight *const *weights, size_t count, storage *block)
+{
+    for (size_t i = 0, offset = 0; i < count; offset += room_for(weights[i++])) {
+        onr_tensor *packed = weights[i]->packed;
+        weights[i]->is_pending = !block;
+        storage_release(packed->storage);
+        packed->storage = storage_retain(block);
+        packed->data = block ? block->bytes + offset : NULL;
     }
 }
 
@@ -209,13 +320,12 @@ static onr_status pack_pending(packed_weight *const *weights, size_t count, pack
     }
     storage *block = NULL;
     onr_status status = pending_count > 0 ? storage_create(bytes, &block) : ONR_OK;
-    for (size_t i = 0, offset = 0; i < pending_count; offset += room_for(pending[i++])) {
-        pending[i]->is_pending = !block;
-        pending[i]->packed->storage = storage_retain(block);
-        pending[i]->packed->data = block ? block->bytes + offset : NULL;
-    }
     if (block) {
-        fill_all(pending, pending_count, bytes, workers);
+        place_in_block(pending, pending_count, block);
+        status = fill_all(pending, pending_count, bytes, workers);
+    }
+    if (status != ONR_OK) {
+        place_in_block(pending, pending_count, NULL);
     }
     storage_release(block);
     return status;

@@ -5,16 +5,18 @@
 
 #include <pthread.h>
 
+#include "base/paged_copy.h"
 #include "runtime/backend.h"
 
 typedef struct packed_weight {
     onr_tensor *source; /* Held, so that no other weight can take its address. */
     view part;
-    const packer *form; /* NULL for a plain copy on the store's device. */
+    const packer *form; /* NULL for a copy on the store's device, or with no device a paged one. */
     int64_t variant;
     int users;
     bool is_pending; /* It waits for weights_pack(). */
     onr_tensor *packed;
+    paged_copy *rows; /* Holds the elements of a paged copy. */
 } packed_weight;
 
 typedef struct weight_store {
@@ -35,13 +37,16 @@ onr_status weight_acquire(weight_store *store, const onr_tensor *source, const v
                           packed_weight **weight);
 
 /* Makes those of these forms that have not been made. They lie in one block, in this order, so that
- * a run streams through huge pages. */
+ * a run streams through huge pages. A failure leaves them unmade. */
 onr_status weights_pack(weight_store *store, packed_weight *const *weights, size_t count,
                         pool *workers);
 
 /* The whole of `source`, on the store's device. `was_copied` says that it was not there yet. */
 onr_status weight_upload(weight_store *store, const onr_tensor *source, packed_weight **weight,
                          bool *was_copied);
+
+/* A paged copy of `source`, which is deferred, in a store without a device. */
+onr_status weight_page(weight_store *store, const onr_tensor *source, packed_weight **weight);
 
 void weight_release(weight_store *store, packed_weight *weight);
 

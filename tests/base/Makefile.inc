@@ -3,6 +3,7 @@ base_tests = \
 	tests/base/test_container.c \
 	tests/base/test_cpu.c \
 	tests/base/test_pool.c \
+	tests/base/test_storage.c \
 	tests/base/test_strings.c \
 	tests/base/test_table.c \
 	tests/base/test_tensor.c \
