@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/formats/samples.h"
@@ -128,5 +129,76 @@ TEST(output_file, errors_name_the_path_and_the_cause)
     CHECK_FAILS(file_write(lost.string, new_parts, 3), "absent/file: No such file");
     CHECK_FAILS(file_write(folder.string, new_parts, 3), "Is a directory");
     CHECK_FAILS(file_write(loop.string, new_parts, 3), "symbolic links");
+    CHECK_EQUAL(sample_folder_remove(&folder), 1);
+}
+
+/* ---- Several writers, and those that die ---- */
+
+static void check_two_writers(void)
+{
+    sample_path folder = sample_folder();
+    sample_path file = sample_file(&folder, "file");
+    staged_file first;
+    REQUIRE_OK(file_stage(&first, file.string, true, &old_part, 1));
+    CHECK_OK(file_write_durably(file.string, new_parts, 3));
+    check_holds(&file, "new words");
+    bool is_taken = false;
+    CHECK_OK(file_commit_as_new(&first, file.string, &is_taken));
+    CHECK(is_taken);
+    check_holds(&file, "new words");
+    CHECK_OK(file_commit(&first));
+    file_close(&first);
+    check_holds(&file, "old");
+    CHECK_EQUAL(sample_folder_remove(&folder), 1);
+}
+
+TEST(output_file, two_writers_of_one_path_both_succeed)
+{
+    check_two_writers();
+    file_refuse_unnamed(true);
+    check_two_writers();
+    file_refuse_unnamed(false);
+}
+
+/* The writer passes its limit in the middle of a file, which ends it. */
+static void die_while_writing(const sample_path *file)
+{
+    const pid_t child = fork();
+    REQUIRE(child >= 0);
+    if (child == 0) {
+        signal(SIGXFSZ, SIG_DFL);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){6, 6});
+        _exit(file_write(file->string, new_parts, 3) != ONR_OK);
+    }
+    int status = 0;
+    CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
+}
+
+TEST(output_file, a_writer_that_is_killed_leaves_nothing)
+{
+    sample_path folder = sample_folder();
+    sample_path file = sample_file(&folder, "file");
+    CHECK_OK(file_write(file.string, &old_part, 1));
+    die_while_writing(&file);
+    check_holds(&file, "old");
+    const int unnamed = open(folder.string, O_TMPFILE | O_WRONLY, 0600);
+    CHECK_EQUAL(sample_folder_remove(&folder), unnamed >= 0 ? 1 : 2);
+    close(unnamed);
+}
+
+TEST(output_file, without_unnamed_files_the_next_writer_clears_up)
+{
+    sample_path folder = sample_folder();
+    sample_path file = sample_file(&folder, "file");
+    sample_path partial = sample_file(&folder, ".onnxrun-partial-0");
+    file_refuse_unnamed(true);
+    for (int i = 0; i < 3; i++) {
+        die_while_writing(&file);
+        check_holds(&partial, "new wo");
+    }
+    CHECK_OK(file_write(file.string, &old_part, 1));
+    file_refuse_unnamed(false);
+    check_holds(&file, "old");
     CHECK_EQUAL(sample_folder_remove(&folder), 1);
 }
