@@ -12,6 +12,10 @@
 #include "base/error.h"
 #include "base/memory.h"
 
+enum {
+    XET_HASH_DIGITS = 64
+};
+
 typedef struct named_file {
     const char *name;
     storage *file;
@@ -44,13 +48,38 @@ static bool is_inside(const char *path, const char *folder)
     return strcmp(folder, "/") == 0 || (starts_with(path, folder) && path[strlen(folder)] == '/');
 }
 
+/* "/blobs/XX/HASH", where XX begins the hash. */
+static bool is_shared_blob(const char *path)
+{
+    if (!starts_with(path, "/blobs/")) {
+        return false;
+    }
+    static const char digits[] = "0123456789abcdef";
+    const char *prefix = path + strlen("/blobs/");
+    if (strspn(prefix, digits) != 2 || prefix[2] != '/') {
+        return false;
+    }
+    const char *hash = prefix + 3;
+    return strncmp(hash, prefix, 2) == 0 && strspn(hash, digits) == XET_HASH_DIGITS &&
+           hash[XET_HASH_DIGITS] == '\0';
+}
+
+static bool is_repository(const char *name)
+{
+    return starts_with(name, "models--") || starts_with(name, "datasets--") ||
+           starts_with(name, "spaces--") || starts_with(name, "kernels--");
+}
+
 static bool is_blob_of_snapshot(const char *path, const char *folder)
 {
-    for (const char *at = strstr(folder, "/models--"); at; at = strstr(at + 1, "/models--")) {
+    for (const char *at = strchr(folder, '/'); at; at = strchr(at + 1, '/')) {
         const char *rest = strchr(at + 1, '/');
-        if (rest && starts_with(rest, "/snapshots/")) {
-            size_t length = (size_t)(rest - folder);
-            return strncmp(path, folder, length) == 0 && starts_with(path + length, "/blobs/");
+        if (is_repository(at + 1) && rest && starts_with(rest, "/snapshots/")) {
+            const size_t cache = (size_t)(at - folder);
+            const size_t repository = (size_t)(rest - folder);
+            return (strncmp(path, folder, repository) == 0 &&
+                    starts_with(path + repository, "/blobs/")) ||
+                   (strncmp(path, folder, cache) == 0 && is_shared_blob(path + cache));
         }
     }
     return false;

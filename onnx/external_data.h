@@ -2,8 +2,9 @@
  * regular files inside its folder are opened, and each only once.
  *
  * Symbolic links may not lead outside, with one exception. A Hugging Face cache keeps links in
- * models--NAME/snapshots/ and the files themselves in models--NAME/blobs/, so a folder below the
- * former may reach the latter. That rests on where the folder is, which a model cannot choose. */
+ * models--NAME/snapshots/ and the files themselves in models--NAME/blobs/, or after a Xet download
+ * in blobs/XX/HASH, which its repositories share. So a folder below the first may reach the others.
+ * That rests on where the folder is, which a model cannot choose. */
 #ifndef ONNX_EXTERNAL_DATA_H
 #define ONNX_EXTERNAL_DATA_H
 

@@ -134,3 +134,30 @@ def test_a_hugging_face_snapshot_reaches_its_own_blobs(onnxrun, tmp_path):
 def test_a_hugging_face_snapshot_does_not_reach_another_model(onnxrun, tmp_path):
     snapshot = snapshot_with_data_in(tmp_path, "models--owner--private")
     assert_refused(onnxrun, save(snapshot, adding(location="model.onnx_data")), "symbolic link")
+
+
+XET_HASH = "5e" + "0123456789abcdef" * 3 + "0123456789abcd"
+
+
+def snapshot_after_xet(cache, stored):
+    """The repository's blob is itself a link, to this path from the cache."""
+    snapshot = snapshot_with_data_in(cache, "models--owner--net")
+    blob = cache / "models--owner--net" / "blobs" / "22bb"
+    (cache / stored).parent.mkdir(parents=True)
+    blob.rename(cache / stored)
+    blob.symlink_to(f"../../{stored}")
+    return snapshot
+
+
+def test_a_hugging_face_snapshot_reaches_the_shared_blobs(onnxrun, tmp_path):
+    snapshot = snapshot_after_xet(tmp_path, f"blobs/5e/{XET_HASH}")
+    assert_gives(onnxrun, snapshot, adding(location="model.onnx_data"), ({"x": X}, [X + W]))
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [f"../blobs/5e/{XET_HASH}", f"blobs-old/5e/{XET_HASH}", f"blobs/5e/{XET_HASH}.refs", "a/token"],
+)
+def test_a_hugging_face_blob_leads_nowhere_else(onnxrun, tmp_path, stored):
+    snapshot = snapshot_after_xet(tmp_path / "hub", stored)
+    assert_refused(onnxrun, save(snapshot, adding(location="model.onnx_data")), "symbolic link")
