@@ -1,8 +1,13 @@
 /* Loading models, and what can be asked of one. */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "api/adaptation.h"
 #include "formats/gzip.h"
+
+enum {
+    MOST_ATTEMPTS = 8
+};
 
 /* Takes over `bytes`. `path` is NULL for a model in memory. */
 static onr_status decode(storage *bytes, const char *path, data_source external, onr_model *model)
@@ -81,6 +86,25 @@ static char *folder_of(const char *path)
     return folder;
 }
 
+/* A save removes the old data once the new model is in place, which may be between the opening of
+ * the one and of the other. So a load that fails is tried again if the model has been replaced. */
+static onr_status load_latest(const char *path, const char *folder, const onr_options *options,
+                              onr_model **model)
+{
+    for (int attempt = 1;; attempt++) {
+        struct stat before;
+        struct stat after;
+        const bool existed = stat(path, &before) == 0;
+        storage *bytes = NULL;
+        onr_status status = storage_open_deferred(path, &bytes);
+        status = status == ONR_OK ? load(bytes, path, folder, options, model) : status;
+        if (status != ONR_ERROR_FILE || attempt == MOST_ATTEMPTS || !existed ||
+            stat(path, &after) != 0 || after.st_ino == before.st_ino) {
+            return status;
+        }
+    }
+}
+
 onr_status onr_model_load(const char *path, const onr_options *options, onr_model **model)
 {
     if (model) {
@@ -90,11 +114,7 @@ onr_status onr_model_load(const char *path, const onr_options *options, onr_mode
         return fail_for_null_argument();
     }
     char *folder = folder_of(path);
-    storage *bytes = NULL;
-    onr_status status = folder ? storage_open_deferred(path, &bytes) : fail_memory();
-    if (status == ONR_OK) {
-        status = load(bytes, path, folder, options, model);
-    }
+    const onr_status status = folder ? load_latest(path, folder, options, model) : fail_memory();
     memory_free(folder);
     return status;
 }

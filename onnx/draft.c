@@ -78,6 +78,11 @@ static void add_name(model_draft *d, table *names, const char *name)
     }
 }
 
+static const char *name_of_sparse(const Onnx__SparseTensorProto *tensor)
+{
+    return tensor->values ? or_empty(tensor->values->name) : "";
+}
+
 static void list_names(model_draft *d)
 {
     const Onnx__GraphProto *g = d->proto->graph;
@@ -87,6 +92,9 @@ static void list_names(model_draft *d)
     }
     for (size_t i = 0; i < g->n_initializer; i++) {
         add_name(d, &d->names, or_empty(g->initializer[i]->name));
+    }
+    for (size_t i = 0; i < g->n_sparse_initializer; i++) {
+        add_name(d, &d->names, name_of_sparse(g->sparse_initializer[i]));
     }
     for (size_t i = 0; i < g->n_node; i++) {
         for (size_t output = 0; output < g->node[i]->n_output; output++) {
@@ -322,12 +330,20 @@ static void keep_nodes(Onnx__GraphProto *g, const table *needed)
 {
     FILTER(g, node, has_any(needed, (const char *const *)item->output, item->n_output));
     FILTER(g, initializer, table_find_name(needed, or_empty(item->name)));
+    FILTER(g, sparse_initializer, table_find_name(needed, name_of_sparse(item)));
 }
 
 static void keep_ports(Onnx__GraphProto *g, const table *needed)
 {
     FILTER(g, input, table_find_name(needed, or_empty(item->name)));
     g->n_output = 0;
+}
+
+/* What is said of a tensor goes with it, since a new one may take its name. */
+static void keep_descriptions(Onnx__GraphProto *g, const table *names)
+{
+    FILTER(g, value_info, table_find_name(names, or_empty(item->name)));
+    FILTER(g, quantization_annotation, table_find_name(names, or_empty(item->tensor_name)));
 }
 
 void draft_keep_only(model_draft *d, const char *tensor)
@@ -338,6 +354,7 @@ void draft_keep_only(model_draft *d, const char *tensor)
         keep_nodes(d->proto->graph, &needed);
         keep_ports(d->proto->graph, &needed);
         list_names(d);
+        keep_descriptions(d->proto->graph, &d->names);
     }
     table_free(&needed);
 }

@@ -46,8 +46,8 @@ char *draft_initializer(model_draft *d, char *name, onr_type type, int rank, con
 /* Moves the nodes from `first` on to just after node `place`. */
 void draft_move_nodes(model_draft *d, size_t first, size_t place);
 
-/* Removes the nodes and initializers that the base does not need for this tensor, and the outputs.
- */
+/* Removes the nodes and initializers that the base does not need for this tensor, with their
+ * value_info, and the outputs. */
 void draft_keep_only(model_draft *d, const char *tensor);
 
 /* Makes a float32 tensor the only output. A size of -1 is dynamic, and is called by its name. */

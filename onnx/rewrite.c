@@ -13,9 +13,6 @@ enum {
     FLOATS_FIELD = 7,
     /* Of a ModelProto. */
     METADATA_FIELD = 14,
-    /* Of a StringStringEntryProto. */
-    KEY_FIELD = 1,
-    VALUE_FIELD = 2,
     /* Smaller tensors may be shapes, which other tools expect to find in the model itself. */
     SMALLEST_MOVED_BYTES = 1024,
     PAGE_BYTES = 4096
@@ -197,8 +194,7 @@ static bool has_key(const rewriter *w, span rest, const char *key)
 {
     bool has_it = false;
     for (field f; wire_next_field(w->file, &rest, &f);) {
-        has_it |= f.number == KEY_FIELD && span_size(f.contents) == strlen(key) &&
-                  memcmp(f.contents.at, key, strlen(key)) == 0;
+        has_it |= f.number == KEY_FIELD && wire_holds(&f, key);
     }
     return has_it;
 }
@@ -307,12 +303,13 @@ static int compare_sources(const void *first, const void *second)
 
 static bool rewrite_field(rewriter *w, const field *f, const ProtobufCMessageDescriptor *kind);
 
-/* An outline is decoded whole, and loading has not bounded the depth of these optional hints. */
+/* An outline is decoded whole, and loading has not checked these optional hints. */
 static bool is_left_out(const rewriter *w, const field *f, const ProtobufCMessageDescriptor *kind)
 {
     const ProtobufCFieldDescriptor *any =
         protobuf_c_message_descriptor_get_field(kind, (unsigned)f->number);
-    return !w->location && any && strcmp(any->name, "value_info") == 0;
+    return !w->location && any && strcmp(any->name, "value_info") == 0 &&
+           !wire_is_valid_hint(w->file, f, any->descriptor);
 }
 
 /* Loading has bounded the depth. */

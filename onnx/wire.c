@@ -16,6 +16,8 @@ enum {
     WEIGHT_FIELD = 1001,
     /* Of an AttributeProto. */
     NAME_FIELD = 1,
+    /* Enough for a type of 16 containers within each other. */
+    MAX_HINT_DEPTH = 40,
     /* A message's length is written after its contents, in a gap of this many bytes. */
     LENGTH_BYTES = 5
 };
@@ -24,6 +26,7 @@ typedef struct scanner {
     const storage *file;
     paged_copy *pages; /* Holds the bytes of `file`, if the real one is deferred. */
     text copy;
+    text *locations; /* Receives those of external data, if it is not NULL. */
     int depth;
     int graph_depth;
 } scanner;
@@ -230,15 +233,33 @@ bool wire_is_weight(const Onnx__TensorProto *tensor)
     return tensor->base.n_unknown_fields > 1;
 }
 
-/* Whether a tensor in this field is an initializer or a Constant's value. Operators read any other
- * tensor for themselves, as they do the tables of a forest. */
+bool wire_holds(const field *f, const char *string)
+{
+    return span_size(f->contents) == strlen(string) &&
+           memcmp(f->contents.at, string, strlen(string)) == 0;
+}
+
+/* Whether a tensor in this message is an initializer or a Constant's value. Operators read any
+ * other tensor for themselves, as they do the tables of a forest. */
 static bool holds_weight(const ProtobufCMessageDescriptor *kind, const field *name)
 {
-    static const char wanted[] = "value";
     return kind == &onnx__graph_proto__descriptor ||
-           (kind == &onnx__attribute_proto__descriptor &&
-            span_size(name->contents) == strlen(wanted) &&
-            memcmp(name->contents.at, wanted, strlen(wanted)) == 0);
+           (kind == &onnx__attribute_proto__descriptor && wire_holds(name, "value"));
+}
+
+/* `rest` is an entry of a tensor's external_data that has been scanned. */
+static void note_location(const scanner *s, span rest)
+{
+    field parts[2] = {0};
+    for (field f; rest.at < rest.end && read_field(s, &rest, &f) == ONR_OK;) {
+        if (f.number == KEY_FIELD || f.number == VALUE_FIELD) {
+            parts[f.number == VALUE_FIELD] = f;
+        }
+    }
+    if (wire_holds(&parts[0], "location") && span_size(parts[1].contents) > 0) {
+        text_append(s->locations, parts[1].contents.at, span_size(parts[1].contents));
+        text_append(s->locations, "", 1);
+    }
 }
 
 /* Exporters put whole stack traces in these, and nothing reads them. */
@@ -307,7 +328,7 @@ static onr_status scan_field(scanner *s, message_scan *m, const field *f,
         m->kind == &onnx__tensor_proto__descriptor &&
         f->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED &&
         (f->number == RAW_DATA_FIELD || (m->lifts_floats && is_floating_data(f)));
-    const onr_status status =
+    onr_status status =
         is_message || is_lifted ? ONR_OK : fetch(s, f->contents.at, span_size(f->contents));
     if (status != ONR_OK) {
         return status;
@@ -323,7 +344,12 @@ static onr_status scan_field(scanner *s, message_scan *m, const field *f,
                     m->kind->short_name, declared->name, fault, offset_of(s, f->start));
     }
     if (is_message) {
-        return scan_nested(s, f, declared->descriptor, holds_weight(m->kind, &m->name));
+        status = scan_nested(s, f, declared->descriptor, holds_weight(m->kind, &m->name));
+        if (status == ONR_OK && s->locations && m->kind == &onnx__tensor_proto__descriptor &&
+            f->number == EXTERNAL_DATA_FIELD) {
+            note_location(s, f->contents);
+        }
+        return status;
     }
     if (is_lifted) {
         lift(s, f);
@@ -369,6 +395,24 @@ static onr_status scan_file(scanner *s, const storage *file, const ProtobufCMess
     }
     paged_copy_free(s->pages);
     return status;
+}
+
+bool wire_is_valid_hint(const storage *file, const field *f, const ProtobufCMessageDescriptor *kind)
+{
+    scanner s = {.file = file, .depth = MAX_MESSAGE_DEPTH - MAX_HINT_DEPTH};
+    const bool is_valid = f->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED &&
+                          scan_message(&s, f->contents, kind) == ONR_OK;
+    text_free(&s.copy);
+    return is_valid;
+}
+
+onr_status wire_list_locations(const storage *file, text *locations)
+{
+    scanner s = {.locations = locations};
+    const onr_status status = scan_file(&s, file, &onnx__model_proto__descriptor);
+    const bool lacks_memory = s.copy.has_failed || locations->has_failed;
+    text_free(&s.copy);
+    return lacks_memory ? fail_memory() : status;
 }
 
 typedef struct unpacker {

@@ -21,6 +21,9 @@ typedef struct lifted_span {
 onr_status wire_decode(const storage *file, const ProtobufCMessageDescriptor *kind, arena *memory,
                        ProtobufCMessage **message);
 
+/* Appends the location of each tensor's external data in a model's file, with its terminator. */
+onr_status wire_list_locations(const storage *file, text *locations);
+
 /* protobuf-c leaves a string that is absent as NULL. */
 static inline const char *or_empty(const char *string)
 {
@@ -51,6 +54,12 @@ enum {
     DATA_LOCATION_FIELD = 14
 };
 
+/* Those of a StringStringEntryProto. */
+enum {
+    KEY_FIELD = 1,
+    VALUE_FIELD = 2
+};
+
 typedef struct span {
     const unsigned char *at;
     const unsigned char *end;
@@ -72,6 +81,13 @@ typedef struct field {
 /* Takes the next field from `rest`, which lies in a file that has been decoded. False at its end.
  */
 bool wire_next_field(const storage *file, span *rest, field *f);
+
+bool wire_holds(const field *f, const char *string);
+
+/* For a field that decoding skips, such as value_info: whether it is a message of this kind, and
+ * shallow enough for protobuf-c. */
+bool wire_is_valid_hint(const storage *file, const field *f,
+                        const ProtobufCMessageDescriptor *kind);
 
 /* NULL if the field is unknown, or is one that decoding neither reads nor checks. */
 const ProtobufCFieldDescriptor *wire_declaration(const ProtobufCMessageDescriptor *kind,

@@ -1,15 +1,15 @@
 """Saving changes the weights and nothing else, however they are stored, and harms no file."""
 
+import gzip
 import resource
 import signal
-import subprocess
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from small_models import floats, graph, integers, model, node, port, save
+from small_models import call, floats, function, graph, integers, model, node, port, save
 
 # One step on the mean of x + w takes 1 from each element of w, since the rate is the width.
 WIDTH = 512
@@ -151,20 +151,133 @@ def test_saving_in_place_spares_the_data_that_another_model_names(onnxrun, exter
 
 
 @pytest.mark.parametrize("room", [100, 10_000], ids=["for_the_data", "for_the_model"])
-def test_running_out_of_room_leaves_the_folder_as_it_was(onnxrun, external, room):
+@pytest.mark.parametrize("action", [signal.SIG_IGN, signal.SIG_DFL], ids=["fails", "is_killed"])
+def test_running_out_of_room_leaves_the_folder_as_it_was(onnxrun, external, action, room):
     proto = onnx.load(external, load_external_data=False)
     proto.doc_string = "Long. " * 10_000
     save(external.parent, proto)
     before = contents(external.parent)
 
     def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        signal.signal(signal.SIGXFSZ, action)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
-    line = [onnxrun.path, *training(external, external)]
-    result = subprocess.run(
-        line, capture_output=True, text=True, preexec_fn=limit_files, check=False
-    )
-    assert result.returncode == 2
-    assert "File too large" in result.stderr
+    result = onnxrun(*training(external, external), preexec_fn=limit_files)
+    if action == signal.SIG_IGN or result.returncode != -signal.SIGXFSZ:
+        assert result.returncode == 2
+        assert "File too large" in result.stderr
     assert contents(external.parent) == before
+
+
+def data_files(model_path):
+    return sorted(file.name for file in model_path.parent.glob(f"{model_path.name}.*"))
+
+
+def test_keeping_the_best_model_keeps_one_copy_of_its_data(onnxrun, external):
+    before = contents(external.parent)
+    target = external.with_name("tuned.onnx")
+    samples = external.with_name("x.npy")
+    line = training(external, target)[:-2]
+    result = onnxrun(*line, "--epochs", "5", "--eval-input", samples, "--keep-best")
+    assert result.returncode == 0, result.stderr
+    assert_adds(target, W - 5)
+    assert len(data_files(target)) == 1
+    assert contents(external.parent).items() >= before.items()
+
+
+def test_saving_in_place_removes_only_the_data_that_a_save_would_have_named(onnxrun, external):
+    stranger = external.with_name("model.onnx.2.data")
+    stranger.write_bytes(b"of no model here")
+    for steps in (1, 2, 3):
+        train(onnxrun, external, external)
+        assert_adds(external, W - steps)
+    assert data_files(external) == [stranger.name, "model.onnx.4.data"]
+    assert external.with_name("indices").exists()
+
+
+@pytest.mark.parametrize("name", ["best.onnx", "best", "best.onnx.gz"])
+def test_a_copy_of_a_saved_model_keeps_its_data(onnxrun, external, name):
+    target = external.with_name("tuned.onnx")
+    train(onnxrun, external, target)
+    saved = target.read_bytes()
+    external.with_name(name).write_bytes(gzip.compress(saved) if name.endswith("gz") else saved)
+    for _ in range(2):
+        train(onnxrun, target, target)
+    assert data_files(target) == ["tuned.onnx.2.data", "tuned.onnx.data"]
+    target.write_bytes(saved)
+    assert_adds(target, W - 1)
+
+
+def test_a_model_without_external_data_removes_that_of_the_one_it_replaces(onnxrun, external):
+    target = external.with_name("tuned.onnx")
+    train(onnxrun, external, target)
+    train(onnxrun, save(external.parent / "plain", adding(weights={"w": W})), target)
+    assert data_files(target) == []
+    assert_adds(target, W - 1)
+
+
+# ---- What an adapted model keeps ----
+
+
+def described():
+    """Two layers, with something said of each part."""
+    nodes = [
+        node("MatMul", "x body", "hidden"),
+        call("Twice", "hidden", "features"),
+        node("MatMul", "features last", "logits"),
+        node("Identity", "logits"),
+    ]
+    twice = function("Twice", [node("Identity", "x", "same"), node("Add", "x same")])
+    twice.value_info.append(port("same", floats(1, 8)))
+    weights = {"body": floats(WIDTH, 8), "last": floats(8, 64)}
+    proto = model(nodes, {"x": X}, weights=weights, functions=[twice])
+    proto.graph.output[0].CopyFrom(port("y", floats(1, 64)))
+    widths = {"hidden": 8, "features": 8, "logits": 64}
+    body = proto.graph
+    body.value_info.extend(port(name, floats(1, width)) for name, width in widths.items())
+    for part in (proto, body, *proto.functions, *body.node, *body.initializer, *body.value_info):
+        part.doc_string = "Kept."
+        part.metadata_props.add(key="origin", value="exporter")
+        part.MergeFromString(UNKNOWN_FIELD)
+    return proto
+
+
+def adapt(onnxrun, folder, proto, *flags):
+    path = save(folder, proto)
+    train(onnxrun, path, path, *flags)
+    return onnx.load(path)
+
+
+def test_lora_changes_nothing_but_the_weight(onnxrun, tmp_path):
+    proto = described()
+    saved = adapt(onnxrun, tmp_path, proto, "--lora", "body")
+    assert saved.graph.initializer[0] != proto.graph.initializer[0]
+    saved.graph.initializer[0].raw_data = proto.graph.initializer[0].raw_data
+    assert saved == proto
+
+
+def test_a_new_head_drops_only_what_was_said_of_the_old_one(onnxrun, tmp_path):
+    proto = described()
+    saved = adapt(onnxrun, tmp_path, proto, "--classes", "3", "--freeze", "body")
+    onnx.checker.check_model(saved, full_check=True)
+    assert saved.graph.value_info[:] == proto.graph.value_info[:2]
+    assert saved.graph.node[:2] == proto.graph.node[:2]
+    assert saved.graph.initializer[0] == proto.graph.initializer[0]
+    assert saved.functions == proto.functions
+
+
+def test_value_info_that_nests_without_end_is_left_out(onnxrun, tmp_path):
+    def field(number, size):
+        groups = [size >> shift & 0x7F for shift in range(0, 28, 7)]
+        return bytes([number << 3 | 2, *(group | 0x80 for group in groups), 0])
+
+    # A graph's value_info, its type, and then sequences of types; each opening takes 6 bytes.
+    numbers = [13, 2, *[4, 1] * 50_000]
+    hint = b"".join(field(n, 6 * (len(numbers) - 1 - i)) for i, n in enumerate(numbers))
+    proto = described()
+    kept, body = proto.graph.value_info[:], proto.graph.SerializeToString() + hint
+    shell = onnx.ModelProto.FromString(proto.SerializeToString())
+    shell.ClearField("graph")
+    contents = shell.SerializeToString() + field(7, len(body)) + body
+    assert adapt(onnxrun, tmp_path, contents, "--lora", "body").graph.value_info[:] == kept

@@ -8,9 +8,10 @@ import threading
 
 import numpy as np
 import onnx
-import onnxrun
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+
+import onnxrun
 
 ROWS, WIDTH = 8192, 256
 CHANGED = "changed after it was opened"
