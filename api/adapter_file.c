@@ -95,11 +95,15 @@ static onr_status read_changes(json_t *facts, const onr_model *base, onr_adaptat
                     "lora", &patterns, "metadata", &metadata) != 0) {
         return fail(ONR_ERROR_FORMAT, "its facts are incomplete");
     }
+    onr_status status = onnx_model_detach(base->source);
+    if (status != ONR_OK) {
+        return status;
+    }
     if (fingerprint != onnx_model_fingerprint(base->source)) {
         return fail(ONR_ERROR_INPUT,
                     "the adapters are for another model: its operators or weights differ");
     }
-    onr_status status = onr_adaptation_set_lora_rank(changes, rank, alpha);
+    status = onr_adaptation_set_lora_rank(changes, rank, alpha);
     if (status == ONR_OK && classes != 0) {
         status = onr_adaptation_set_head(changes, classes, json_string_value(features),
                                          (onr_pooling)pooling);

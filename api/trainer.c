@@ -54,6 +54,7 @@ onr_status onr_trainer_create(const onr_model *model, onr_trainer **trainer)
     }
     created->model = model_retain(model);
     onr_status status = onnx_model_check_supported(model->source);
+    status = status == ONR_OK ? onnx_model_detach(model->source) : status;
     status = status == ONR_OK ? equip(created) : status;
     if (status == ONR_OK) {
         *trainer = created;

@@ -68,9 +68,7 @@ static bool add_checkpoint_files(const training_settings *flags)
     }
     const char *path = checkpoint_path(flags);
     return (flags->checkpoint_path || add_output((file_argument){"the checkpoint", path})) &&
-           add_output(
-               (file_argument){"the earlier checkpoint", text_format("%s.previous", path)}) &&
-           add_output((file_argument){"the partial checkpoint", text_format("%s.partial", path)});
+           add_output((file_argument){"the earlier checkpoint", text_format("%s.previous", path)});
 }
 
 bool guard_is_needed(void)

@@ -267,10 +267,19 @@ bool is_vector_of(value x, double wanted)
     while (is_view(x->is.op)) {
         x = operand(x, 0);
     }
-    bool is = x->is.op == OP_CONSTANT;
-    for (int64_t i = 0; is && i < x->is.tensor->count; i++) {
-        is = tensor_real(x->is.tensor, i) == wanted;
+    if (x->is.op != OP_CONSTANT) {
+        return false;
     }
+    onr_tensor *elements = NULL;
+    const onr_status status = tensor_share_on(NULL, x->is.tensor, &elements);
+    if (status != ONR_OK) {
+        graph_fail_with(x->graph, status, "%s", onr_last_error());
+    }
+    bool is = status == ONR_OK;
+    for (int64_t i = 0; is && i < elements->count; i++) {
+        is = tensor_real(elements, i) == wanted;
+    }
+    onr_tensor_release(elements);
     return is;
 }
 

@@ -65,8 +65,8 @@ void onr_text_release(char *string);
 
 /* ---- Memory ---------------------------------------------------------------------------------- */
 
-/* Bytes that the library has allocated in this process, and not yet freed. Mapped files, devices'
- * memory and what other libraries allocate for themselves are not among them. */
+/* Bytes that the library has allocated in this process, and not yet freed. Snapshots of files,
+ * devices' memory and what other libraries allocate for themselves are not among them. */
 size_t onr_memory_in_use(void);
 
 /* Whatever would take those past `bytes` fails with ONR_ERROR_MEMORY. The default, 0, is no limit.
@@ -177,7 +177,7 @@ const void *onr_tensor_data(const onr_tensor *tensor);
 /* Where the data is: "cpu", or a name such as "cuda:0". */
 const char *onr_tensor_device(const onr_tensor *tensor);
 
-/* The elements for writing, or NULL if they belong to the caller, a model or a mapped file. */
+/* The elements for writing, or NULL if they belong to the caller, a model or a file. */
 void *onr_tensor_mutable_data(onr_tensor *tensor);
 
 /* Copies text into an element of a writable string tensor, by its row-major index. The text of the
@@ -394,8 +394,9 @@ onr_status onr_options_set_data_reader(onr_options *options, onr_data_reader *re
 
 typedef struct onr_model onr_model;
 
-/* Loads and checks an ONNX file, gzipped or not. Files are mapped, and must not be changed in place
- * while the model lives. A model with unsupported operators loads, so that it can be inspected. */
+/* Loads and checks an ONNX file, gzipped or not. Large weights are read when they are first needed.
+ * If their file has been overwritten by then, that call fails with ONR_ERROR_FILE. A model with
+ * unsupported operators loads, so that it can be inspected. */
 onr_status onr_model_load(const char *path, const onr_options *options, onr_model **model);
 
 /* The same from bytes, which are copied. */

@@ -55,9 +55,9 @@ void onnx_trace_with(const onnx_model *model, trace *t, const value *inputs,
 
 /* Writes the model as it was read, but for the weights that have an entry in `tensors`, which must
  * be of the same type and shape. `tensors` may be NULL. The file is never compressed. External data
- * stays external, in the first of PATH.data, PATH.1.data, ... that does not exist. A failure leaves
- * every existing file as it was, and the path may be the model's own. If `entry` has a value, it
- * replaces any metadata of its key. */
+ * stays external, in a new file that takes the place of the one that the old model at `path` had. A
+ * failure leaves every existing file as it was, and the path may be the model's own. If `entry` has
+ * a value, it replaces any metadata of its key. */
 onr_status onnx_model_save(const onnx_model *model, const onr_tensor *const *tensors,
                            onr_metadata entry, const char *path);
 

@@ -325,8 +325,10 @@ static void force_into_symbols(trace *t, value x)
 
 static void force_constant(trace *t, value x, dim *elements)
 {
-    onr_tensor *result = onr_tensor_retain(x->is.tensor);
-    if (!result) {
+    onr_tensor *result = NULL;
+    if (x->is.tensor) {
+        stick(t, tensor_share_on(NULL, x->is.tensor, &result));
+    } else {
         stick(t, evaluate_constants(&t->session->cache->how, &x, 1, &result));
     }
     for (int64_t i = 0; result && i < result->count; i++) {

@@ -53,6 +53,22 @@ def wait_until(condition, process):
         pass
 
 
+def is_saving(process):
+    """Whether it has a file open that has no name yet."""
+    try:
+        paths = [os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir()]
+    except OSError:
+        return False
+    return any(path.startswith((f"{Path.cwd()}/#", f"{Path.cwd()}/.onnxrun-")) for path in paths)
+
+
+def stop_within_a_save(process):
+    """False if the save, or the run, ended first."""
+    wait_until(lambda: is_saving(process), process)
+    process.send_signal(signal.SIGSTOP)
+    return is_saving(process)
+
+
 @pytest.mark.parametrize("flags", ["", "--classes 3 --lora body* --keep-best"])
 def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(onnxrun, flags):
     classifier(dropout=0.3)
@@ -62,23 +78,21 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(onnxrun, f
     remove_results()
     line = [onnxrun.path, *LINE, *flags.split(), "--checkpoint-every", "2", "--resume"]
     moments = random.Random(0)
-    partial = Path("run.checkpoint.partial")
     kills = torn = 0
     while True:
-        partial.unlink(missing_ok=True)
         with started(line) as process:
             if kills % 2:
-                wait_until(partial.exists, process)
+                torn += stop_within_a_save(process)
             else:
                 time.sleep(moments.uniform(0, 0.01 + 0.001 * kills))
         if process.returncode == 0:
             break
         assert process.returncode == -signal.SIGKILL
         kills += 1
-        torn += partial.exists()
     assert kills > 2
     assert torn > 0
     assert results() == unbroken
+    assert not list(Path().glob(".onnxrun-partial-*"))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
