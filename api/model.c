@@ -229,6 +229,12 @@ const onr_operator_use *onr_model_operator(const onr_model *model, size_t index)
                                                            : NULL;
 }
 
+const char *onr_model_data_file(const onr_model *model, size_t index)
+{
+    return model && index < model->summary->data_file_count ? model->summary->data_files[index]
+                                                            : NULL;
+}
+
 onr_status onr_model_node(const onr_model *model, size_t index, const onr_node **described)
 {
     if (!model || !described) {

@@ -22,6 +22,7 @@ static const command *guarded_command;
 static const settings *guarded_settings;
 static output *outputs;
 static size_t output_count;
+static bool has_refused;
 
 /* Devices and pipes lose nothing by being written twice. */
 static bool is_same_regular_file(const struct stat *one, const struct stat *other)
@@ -104,6 +105,7 @@ static bool check_spared(const char *path, const char *what, bool is_model)
     if (!replacer) {
         return true;
     }
+    has_refused = true;
     const char *written = replacer->given.path;
     return refuse("%s would write over %s, which is %s%s", replacer->given.flag, written, what,
                   strcmp(written, path) == 0 ? "" : text_format(" (%s)", path));
@@ -112,6 +114,11 @@ static bool check_spared(const char *path, const char *what, bool is_model)
 bool guard_input(const char *path, const char *what)
 {
     return check_spared(path, what, false);
+}
+
+bool guard_has_refused(void)
+{
+    return has_refused;
 }
 
 static bool is_sample_at_risk(const char *path)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/builtin.h"
+#include "cli/file_guard.h"
 #include "cli/messages.h"
 #include "cli/shelf.h"
 
@@ -24,6 +25,16 @@ bool names_builtin(const char *path)
     return strncmp(path, "builtin:", strlen("builtin:")) == 0;
 }
 
+bool job_guard_data(const job *work)
+{
+    for (size_t index = 0; index < work->data_files.count; index++) {
+        if (!guard_input(work->data_files.items[index], "the model's external data")) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool job_load(job *work, const char *path, onr_options *options)
 {
     static const char builtin_name[] = "builtin:fashion-mnist";
@@ -35,7 +46,13 @@ bool job_load(job *work, const char *path, onr_options *options)
     if (names_builtin(path)) {
         return refuse("there is no model %s; the built-in one is %s", path, builtin_name);
     }
-    return shelf_load_model(path, options, &work->model);
+    if (!shelf_load_model(path, options, &work->model)) {
+        return false;
+    }
+    for (const char *file; (file = onr_model_data_file(work->model, work->data_files.count));) {
+        text_list_add(&work->data_files, text_format("%s", file));
+    }
+    return job_guard_data(work);
 }
 
 bool job_open(job *work, const settings *asked, onr_options *options)

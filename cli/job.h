@@ -10,6 +10,7 @@ typedef struct job {
     const char *path;
     onr_model *model;
     onr_context *context;
+    text_list data_files; /* The model's external data. Scratch. */
 } job;
 
 /* From the flags of every command. Release the options even after a failure. */
@@ -19,6 +20,9 @@ bool names_builtin(const char *path);
 
 /* `path` may also be "builtin:fashion-mnist", or lie in the shelf's archive. */
 bool job_load(job *work, const char *path, onr_options *options);
+
+/* Fails if an output would replace the model's external data. job_load() checks that too. */
+bool job_guard_data(const job *work);
 
 /* The command's operand, with any --adapters. */
 bool job_open(job *work, const settings *asked, onr_options *options);

@@ -230,7 +230,7 @@ static bool guard_implied_paths(const settings *asked, const job *work, bool run
     if (runs_folder && path_of_file_list(asked)) {
         text_list_add(&paths, path_of_file_list(asked));
     }
-    return guard_more_outputs("-o", &paths);
+    return guard_more_outputs("-o", &paths) && job_guard_data(work);
 }
 
 bool results_check_target(const settings *asked, const job *work, bool runs_folder)

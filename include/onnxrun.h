@@ -462,6 +462,8 @@ const onr_model_facts *onr_model_get_facts(const onr_model *model);
 const onr_opset *onr_model_opset(const onr_model *model, size_t index);
 const onr_metadata *onr_model_metadata(const onr_model *model, size_t index);
 const onr_operator_use *onr_model_operator(const onr_model *model, size_t index);
+/* The absolute paths of the files of external data that loading this model opened. */
+const char *onr_model_data_file(const onr_model *model, size_t index);
 
 /* How the data of one input was prepared when onnxrun trained the model. Contexts and trainers take
  * tensors as they are given, so a program applies this itself, as the command does. */

@@ -227,6 +227,22 @@ onr_status external_data_open(external_data *data, const char *location, storage
     return (data->source.reader ? ask_reader : open_in_folder)(data, location, file);
 }
 
+onr_status external_data_list_paths(const external_data *data, arena *memory, const char ***listed,
+                                    size_t *count)
+{
+    *listed = (const char **)arena_allocate(memory, data->files.count, sizeof **listed);
+    bool has_room = *listed != NULL;
+    for (size_t i = 0; has_room && i < data->files.capacity; i++) {
+        const named_file *entry = data->files.slots[i].item;
+        /* The other entries are locations, which are never absolute. */
+        if (entry && entry->name[0] == '/') {
+            (*listed)[*count] = arena_copy_string(memory, entry->name, strlen(entry->name));
+            has_room = (*listed)[(*count)++] != NULL;
+        }
+    }
+    return has_room ? ONR_OK : fail_memory();
+}
+
 void external_data_free(external_data *data)
 {
     for (size_t i = 0; i < data->files.capacity; i++) {

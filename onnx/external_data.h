@@ -33,6 +33,10 @@ typedef struct external_data {
 /* The file is borrowed from `data`. */
 onr_status external_data_open(external_data *data, const char *location, storage **file);
 
+/* The real paths of the files that have been opened, copied into `memory`. *count starts at 0. */
+onr_status external_data_list_paths(const external_data *data, arena *memory, const char ***listed,
+                                    size_t *count);
+
 void external_data_free(external_data *data);
 
 #endif

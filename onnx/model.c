@@ -106,6 +106,11 @@ static onr_status load(loader *l)
     if (status == ONR_OK) {
         status = load_outputs(l, proto->graph);
     }
+    if (status == ONR_OK) {
+        onnx_summary *summary = &l->model->summary;
+        status = external_data_list_paths(&l->external, &l->model->memory, &summary->data_files,
+                                          &summary->data_file_count);
+    }
     return status == ONR_OK ? list_operators(l) : status;
 }
 

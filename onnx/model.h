@@ -30,6 +30,8 @@ typedef struct onnx_summary {
     size_t metadata_count;
     const onr_operator_use *operators; /* In order of domain and name. */
     size_t operator_count;
+    const char **data_files;
+    size_t data_file_count;
 } onnx_summary;
 
 typedef struct onnx_model onnx_model;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "cli/file_guard.h"
 #include "cli/inputs.h"
 #include "cli/validate/divergence.h"
 #include "cli/validate/tolerances.h"
@@ -340,7 +341,8 @@ json_t *check_case(const checker *c, const test_case *item, counters *total)
 {
     trial t = {.asked = *c->asked, .error = NAN};
     const verdict result = try_case(&t, c, item);
-    const bool is_fatal = result == VERDICT_ERROR && failure_status() == ONR_ERROR_DEVICE;
+    const bool is_fatal =
+        result == VERDICT_ERROR && (failure_status() == ONR_ERROR_DEVICE || guard_has_refused());
     json_t *outcome = is_fatal ? NULL : outcome_create(item->name, item->path, result);
     if (outcome && !isnan(t.error)) {
         json_object_set_new(outcome, "error", report_real(t.error));

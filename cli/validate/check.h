@@ -34,7 +34,7 @@ void checker_close(checker *c);
 /* With "name", "status", "model" and "message", and null for all that is measured. */
 json_t *outcome_create(const char *name, const char *path, verdict result);
 
-/* NULL if the device is at fault, and not the case. It adds to `total`. */
+/* NULL if the device or the command line is at fault, and not the case. It adds to `total`. */
 json_t *check_case(const checker *c, const test_case *item, counters *total);
 
 #endif

@@ -17,6 +17,7 @@ from cli_support import (
     ONES,
     assert_refused,
     assert_same,
+    dense_model,
     echo_model,
     port,
     save_case,
@@ -106,6 +107,24 @@ def files(task):
 )
 def test_no_output_replaces_an_input(onnxrun, line):
     assert_spared(onnxrun, line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run m.onnx --random -o weights/output_0.pb",
+        "run m.onnx --random -o weights --format pb",
+        "bench m.onnx --trace weights/output_0.pb",
+        "validate . --against reference --junit weights/output_0.pb",
+        "merge m.onnx --adapters a.safetensors -o weights/output_0.pb",
+        "train m.onnx -i x.npy -o weights/output_0.pb",
+    ],
+)
+def test_nor_the_external_data_of_a_model(onnxrun, line):
+    Path("weights").mkdir()
+    model = onnx.load(dense_model(path="m.onnx"))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="weights/output_0.pb")
+    assert_spared(onnxrun, line, "the model's external data")
 
 
 @pytest.mark.usefixtures("files")
