@@ -176,7 +176,7 @@ void model_origin_free(model_origin *made)
     }
 }
 
-/* After a failure *made must still be freed. */
+/* After a failure of this or the next, *made must still be freed. The site is not measured yet. */
 static onr_status model_origin_create(const onr_model *base, const onr_adaptation *changes,
                                       model_origin **made)
 {
@@ -190,10 +190,20 @@ static onr_status model_origin_create(const onr_model *base, const onr_adaptatio
         return fail_memory();
     }
     (*made)->base = model_retain(base);
-    onr_status status = copy_adaptation(changes, &(*made)->changes);
-    if (status == ONR_OK && changes->classes > 0) {
-        status = head_find_site(base->source, (*made)->changes, &(*made)->site);
-        status = status == ONR_OK ? measure_site(base, &(*made)->site) : status;
+    const onr_status status = copy_adaptation(changes, &(*made)->changes);
+    return status == ONR_OK && changes->classes > 0
+               ? head_find_site(base->source, (*made)->changes, &(*made)->site)
+               : status;
+}
+
+static onr_status model_origin_with_separation(const model_origin *from, model_origin **made)
+{
+    const onr_status status = model_origin_create(from->base, from->changes, made);
+    if (status == ONR_OK) {
+        const char *own_name = (*made)->site.tensor;
+        (*made)->site = from->site;
+        (*made)->site.tensor = own_name;
+        (*made)->separates = true;
     }
     return status;
 }
@@ -201,8 +211,37 @@ static onr_status model_origin_create(const onr_model *base, const onr_adaptatio
 onr_status model_origin_apply(const model_origin *made, bool leaves_out_mergeable,
                               onnx_model **adapted)
 {
-    return onnx_model_adapt(made->base->source, made->changes, &made->site, made->base->seed,
-                            leaves_out_mergeable, adapted);
+    onr_status status = onnx_model_adapt(made->base->source, made->changes, &made->site,
+                                         made->base->seed, leaves_out_mergeable, adapted);
+    onnx_model *separated = NULL;
+    if (status == ONR_OK && made->separates) {
+        status = onnx_model_separate_weights(*adapted, &separated);
+    }
+    if (status != ONR_OK || separated) {
+        onnx_model_free(*adapted);
+        *adapted = separated;
+    }
+    return status;
+}
+
+onr_status model_separate_weights(const onr_model *model, onr_model **separated)
+{
+    *separated = NULL;
+    onnx_model *source = NULL;
+    onr_status status = onnx_model_separate_weights(model->source, &source);
+    if (!source) {
+        *separated = status == ONR_OK ? model_retain(model) : NULL;
+        return status;
+    }
+    status = model_create_like(model, source, separated);
+    if (status == ONR_OK && model->origin) {
+        status = model_origin_with_separation(model->origin, &(*separated)->origin);
+    }
+    if (status != ONR_OK) {
+        onr_model_release(*separated);
+        *separated = NULL;
+    }
+    return status;
 }
 
 onr_status onr_model_adapt(const onr_model *base, const onr_adaptation *adaptation,
@@ -217,6 +256,9 @@ onr_status onr_model_adapt(const onr_model *base, const onr_adaptation *adaptati
     model_origin *made = NULL;
     onnx_model *source = NULL;
     onr_status status = model_origin_create(base, adaptation, &made);
+    if (status == ONR_OK && adaptation->classes > 0) {
+        status = measure_site(base, &made->site);
+    }
     status = status == ONR_OK ? model_origin_apply(made, false, &source) : status;
     status = status == ONR_OK ? model_create_like(base, source, model) : status;
     if (status == ONR_OK) {

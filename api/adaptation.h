@@ -10,12 +10,17 @@ typedef struct model_origin {
     onr_model *base;
     onr_adaptation *changes;
     head_site site;
+    bool separates; /* The weights that the exporter merged, after the changes. */
 } model_origin;
 
 void model_origin_free(model_origin *made);
 
 onr_status model_origin_apply(const model_origin *made, bool leaves_out_mergeable,
                               onnx_model **adapted);
+
+/* The model with onnx_model_separate_weights() applied, or another reference to it if that changes
+ * nothing. */
+onr_status model_separate_weights(const onr_model *model, onr_model **separated);
 
 static inline bool model_has_lora(const onr_model *model)
 {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static const sealed_kind adapters_kind = {"onnxrun-adapters", "a file of adapters", 1};
+static const sealed_kind adapters_kind = {"onnxrun-adapters", "a file of adapters", 2};
 
 /* ---- Writing ---- */
 
@@ -22,11 +22,12 @@ static json_t *describe(const model_origin *made, onr_metadata added)
         trouble |= json_object_set_new(metadata, entry->key, json_string(entry->value));
     }
     trouble |= added.value && json_object_set_new(metadata, added.key, json_string(added.value));
-    json_t *facts = json_pack("{sI sI ss? si sI sf so so}", "model",
-                              (json_int_t)onnx_model_fingerprint(made->base->source), "classes",
-                              (json_int_t)changes->classes, "features", changes->features,
-                              "pooling", (int)changes->pooling, "rank", (json_int_t)changes->rank,
-                              "alpha", changes->alpha, "lora", patterns, "metadata", metadata);
+    json_t *facts =
+        json_pack("{sI sI ss? si sI sf so so sb}", "model",
+                  (json_int_t)onnx_model_fingerprint(made->base->source), "classes",
+                  (json_int_t)changes->classes, "features", changes->features, "pooling",
+                  (int)changes->pooling, "rank", (json_int_t)changes->rank, "alpha", changes->alpha,
+                  "lora", patterns, "metadata", metadata, "separated", made->separates);
     if (trouble) {
         json_decref(facts);
     }
@@ -129,8 +130,13 @@ static onr_status fill_weights(const onr_bundle *file, const onnx_model *fresh, 
     const onnx_weight *weights = onnx_model_weights(fresh, &count);
     onr_tensor **stored = (onr_tensor **)memory_allocate(count, sizeof(onr_tensor *));
     onr_status status = stored ? ONR_OK : fail_memory();
+    size_t taken = 0;
     for (size_t i = 0; status == ONR_OK && i < count; i++) {
         status = read_weight(file, &weights[i], &stored[i]);
+        taken += stored[i] != NULL;
+    }
+    if (status == ONR_OK && taken < onr_bundle_count(file)) {
+        status = fail(ONR_ERROR_FORMAT, "it has tensors that are not weights of the model");
     }
     if (status == ONR_OK) {
         status = onnx_model_with_weights(fresh, (const onr_tensor *const *)stored, filled);
@@ -150,11 +156,17 @@ static onr_status apply_file(const onr_model *base, const onr_bundle *file, json
                              onr_model **model)
 {
     onr_adaptation *changes = NULL;
+    onr_model *adapted = NULL;
     onr_model *fresh = NULL;
     onnx_model *filled = NULL;
     onr_status status = onr_adaptation_create(&changes);
     status = status == ONR_OK ? read_changes(facts, base, changes) : status;
-    status = status == ONR_OK ? onr_model_adapt(base, changes, &fresh) : status;
+    status = status == ONR_OK ? onr_model_adapt(base, changes, &adapted) : status;
+    if (status == ONR_OK && json_is_true(json_object_get(facts, "separated"))) {
+        status = model_separate_weights(adapted, &fresh);
+    } else if (status == ONR_OK) {
+        fresh = model_retain(adapted);
+    }
     status = status == ONR_OK ? fill_weights(file, fresh->source, &filled) : status;
     status = status == ONR_OK ? model_create_like(base, filled, model) : status;
     if (status == ONR_OK) {
@@ -162,6 +174,7 @@ static onr_status apply_file(const onr_model *base, const onr_bundle *file, json
         fresh->origin = NULL;
     }
     onr_model_release(fresh);
+    onr_model_release(adapted);
     onr_adaptation_release(changes);
     return status;
 }

@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/adaptation.h"
 #include "api/trainer.h"
 #include "formats/sealed.h"
-#include "onnx/adaptation.h"
 
-static const sealed_kind checkpoint_kind = {"onnxrun-checkpoint", "a checkpoint", 1};
+static const sealed_kind checkpoint_kind = {"onnxrun-checkpoint", "a checkpoint", 2};
 
 static const char *const state_names[STATE_KINDS] = {"value", "first_moment", "second_moment",
                                                      "sum"};
@@ -33,6 +33,7 @@ static const field position_fields[] = {
     {"batches", FIELD_INTEGER, offsetof(position, batches)},
     {"next_sample", FIELD_INTEGER, offsetof(position, next_sample)},
     {"samples", FIELD_INTEGER, offsetof(position, samples)},
+    {"data", FIELD_INTEGER, offsetof(position, data)},
     {0},
 };
 
@@ -41,6 +42,7 @@ static const field pending_fields[] = {
     {"samples", FIELD_INTEGER, offsetof(tally, samples)},
     {"loss", FIELD_REAL, offsetof(tally, loss)},
     {"loss_weight", FIELD_REAL, offsetof(tally, loss_weight)},
+    {"unit", FIELD_REAL, offsetof(tally, unit)},
     {"hits", FIELD_REAL, offsetof(tally, hits)},
     {"answers", FIELD_REAL, offsetof(tally, answers)},
     {0},
@@ -52,6 +54,8 @@ static const field weight_fields[] = {
     {"has_sum", FIELD_BOOL, offsetof(parameter, has_sum)},
     {"learning_rate", FIELD_REAL, offsetof(parameter, learning_rate)},
     {"weight_decay", FIELD_REAL, offsetof(parameter, weight_decay)},
+    {"tied", FIELD_INTEGER, offsetof(parameter, owner_distance)},
+    {"transposed", FIELD_BOOL, offsetof(parameter, is_transposed)},
     {0},
 };
 
@@ -112,13 +116,56 @@ static tensor_name name_of(size_t weight, const char *role)
     return name;
 }
 
-static json_int_t fingerprint_of(onr_trainer *trainer)
+/* ---- Which model it is for ---- */
+
+static onr_status find_start_fingerprint(onr_trainer *trainer)
 {
-    if (!trainer->has_fingerprint) {
-        trainer->fingerprint = onnx_model_fingerprint(trainer->model->source);
-        trainer->has_fingerprint = true;
+    if (trainer->start_fingerprint < 0) {
+        trainer->start_fingerprint = onnx_model_fingerprint(trainer->model->source);
     }
-    return trainer->fingerprint;
+    return ONR_OK;
+}
+
+onr_status trainer_fingerprint(onr_trainer *trainer, onr_tensor *const *changed,
+                               int64_t *fingerprint)
+{
+    /* The values of added weights are no part of it. */
+    bool differs = false;
+    for (size_t i = 0; i < trainer->parameters.count; i++) {
+        differs |= changed[i] && !trainer->parameters.items[i].weight->is_added;
+    }
+    if (!differs) {
+        const onr_status status = find_start_fingerprint(trainer);
+        *fingerprint = trainer->start_fingerprint;
+        return status;
+    }
+    onnx_model *trained = NULL;
+    const onr_status status = onnx_model_with_weights(trainer->model->source,
+                                                      (const onr_tensor *const *)changed, &trained);
+    *fingerprint = status == ONR_OK ? onnx_model_fingerprint(trained) : 0;
+    onnx_model_free(trained);
+    return status;
+}
+
+static onr_status refuse_model(const onr_trainer *trainer)
+{
+    return fail(ONR_ERROR_INPUT,
+                "the checkpoint is from another model: the operators, the starting weights, the "
+                "head or the adapters differ%s",
+                model_has_lora(trainer->model)
+                    ? "; LoRA resumes only on its base, and not on a model that it was merged into"
+                    : "");
+}
+
+static onr_status check_model(onr_trainer *trainer, const json_t *models)
+{
+    const onr_status status = find_start_fingerprint(trainer);
+    for (size_t i = 0; status == ONR_OK && i < json_array_size(models); i++) {
+        if (json_integer_value(json_array_get(models, i)) == trainer->start_fingerprint) {
+            return ONR_OK;
+        }
+    }
+    return status == ONR_OK ? refuse_model(trainer) : status;
 }
 
 /* ---- Writing ---- */
@@ -139,6 +186,24 @@ static json_t *write_weights(const parameter_set *set, sealed_draft *draft)
         }
     }
     return list;
+}
+
+/* The model may be saved over the file that it came from, and that is then what a later run loads.
+ */
+static onr_status list_models(onr_trainer *trainer, json_t **models)
+{
+    onr_tensor **changed = NULL;
+    int64_t present = 0;
+    onr_status status = parameters_list_changed(&trainer->parameters, &changed);
+    status = status == ONR_OK ? trainer_fingerprint(trainer, changed, &present) : status;
+    parameters_release_list(&trainer->parameters, changed);
+    status = status == ONR_OK ? find_start_fingerprint(trainer) : status;
+    if (status == ONR_OK) {
+        const int64_t saved = trainer->saved_fingerprint < 0 ? present : trainer->saved_fingerprint;
+        *models = json_pack("[III]", (json_int_t)trainer->start_fingerprint, (json_int_t)present,
+                            (json_int_t)saved);
+    }
+    return status;
 }
 
 static json_t *write_settings(const settings *chosen)
@@ -163,9 +228,15 @@ onr_status onr_trainer_save_checkpoint(onr_trainer *trainer, const char *path, c
     if (!stored_note) {
         return fail(ONR_ERROR_ARGUMENT, "a checkpoint's note must be UTF-8");
     }
+    json_t *models = NULL;
+    const onr_status status = list_models(trainer, &models);
+    if (status != ONR_OK) {
+        json_decref(stored_note);
+        return status;
+    }
     sealed_draft draft = {0};
     json_t *facts = with(json_object(), "note", stored_note);
-    facts = with(facts, "model", json_integer(fingerprint_of(trainer)));
+    facts = with(facts, "models", models);
     facts = with(facts, "optimizer", json_integer(trainer->settings.optimizer));
     facts = with(facts, "schedule", json_integer(trainer->settings.schedule));
     facts = with(facts, "settings", write_settings(&trainer->settings));
@@ -228,32 +299,65 @@ static onr_status read_tensor(const onr_bundle *file, tensor_name name, const on
     return status;
 }
 
-static onr_status read_weight(const onr_bundle *file, const json_t *facts, parameter_set *set,
-                              size_t index)
+static bool has_valid_tie(const parameter *p, size_t index)
+{
+    if (p->owner_distance == 0 || p->owner_distance > (int64_t)index) {
+        return p->owner_distance == 0 && !p->is_transposed;
+    }
+    const onr_tensor *own = p->weight->tensor;
+    const onr_tensor *owners = parameter_owner(p)->weight->tensor;
+    return parameter_owner(p)->owner_distance == 0 && !p->is_trained && own->count > 0 &&
+           own->type == owners->type && own->rank == 2 && owners->rank == 2 &&
+           own->shape[0] == owners->shape[p->is_transposed] &&
+           own->shape[1] == owners->shape[!p->is_transposed];
+}
+
+/* `stored` is the weight's number in the file. */
+static onr_status read_weight(const onr_bundle *file, const json_t *weights, size_t stored,
+                              parameter_set *set, size_t index)
 {
     parameter *p = &set->items[index];
     onr_tensor form = {0};
     parameter_state_form(p, &form);
-    onr_status status = read_fields(weight_fields, facts, p);
+    onr_status status = read_fields(weight_fields, json_array_get(weights, stored), p);
+    if (status == ONR_OK && !has_valid_tie(p, index)) {
+        return fail(ONR_ERROR_FORMAT, "its weight %zu is tied to one that is unlike it", stored);
+    }
     for (int kind = 0; status == ONR_OK && kind < STATE_KINDS; kind++) {
-        status = read_tensor(file, name_of(index, state_names[kind]), &form, set->device,
+        status = read_tensor(file, name_of(stored, state_names[kind]), &form, set->device,
                              &p->state[kind]);
     }
     set->has_groups |= p->learning_rate >= 0 || p->weight_decay >= 0;
     return status == ONR_OK
-               ? read_tensor(file, name_of(index, "frozen"), p->weight->tensor, NULL, &p->frozen)
+               ? read_tensor(file, name_of(stored, "frozen"), p->weight->tensor, NULL, &p->frozen)
                : status;
 }
 
-static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, const json_t *facts,
-                           restored *r)
+/* Adds the facts that version 1 lacks. It knew one model, as it was before its weights were
+ * separated, and weighed all batches alike. */
+static onr_status upgrade_version_1(const onr_trainer *trainer, json_t *facts)
 {
-    if (json_integer_value(json_object_get(facts, "model")) != fingerprint_of(trainer)) {
-        return fail(ONR_ERROR_INPUT,
-                    "the checkpoint is from another model: the operators, the starting "
-                    "weights, the head or the adapters differ");
+    if (json_integer_value(json_object_get(facts, "model")) !=
+        onnx_model_fingerprint(trainer->callers_model->source)) {
+        return refuse_model(trainer);
     }
-    onr_status status = read_settings(facts, &r->chosen);
+    int trouble = json_object_set_new(json_object_get(facts, "position"), "data", json_integer(0));
+    trouble |= json_object_set_new(json_object_get(facts, "pending"), "unit", json_real(0));
+    json_t *weights = json_object_get(facts, "weights");
+    for (size_t i = 0; i < json_array_size(weights); i++) {
+        trouble |= json_object_set_new(json_array_get(weights, i), "tied", json_integer(0));
+        trouble |= json_object_set_new(json_array_get(weights, i), "transposed", json_false());
+    }
+    return trouble ? fail(ONR_ERROR_FORMAT, "its facts are incomplete") : ONR_OK;
+}
+
+static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, json_t *facts, restored *r)
+{
+    const json_t *models = json_object_get(facts, "models");
+    const bool is_version_1 = !models;
+    onr_status status =
+        is_version_1 ? upgrade_version_1(trainer, facts) : check_model(trainer, models);
+    status = status == ONR_OK ? read_settings(facts, &r->chosen) : status;
     status = status == ONR_OK
                  ? read_fields(position_fields, json_object_get(facts, "position"), &r->at)
                  : status;
@@ -268,8 +372,7 @@ static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, const j
         return fail(ONR_ERROR_FORMAT, "its position is past the end of its data");
     }
     if (status == ONR_OK) {
-        status =
-            parameters_create(trainer->model->source, trainer->parameters.device, &r->parameters);
+        status = parameters_create_like(&trainer->parameters, &r->parameters);
     }
     const char *preprocessing = json_string_value(json_object_get(facts, "preprocessing"));
     if (status == ONR_OK && preprocessing) {
@@ -277,8 +380,12 @@ static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, const j
         status = r->preprocessing ? ONR_OK : fail_memory();
     }
     const json_t *weights = json_object_get(facts, "weights");
+    size_t original = SIZE_MAX;
     for (size_t i = 0; status == ONR_OK && i < r->parameters.count; i++) {
-        status = read_weight(file, json_array_get(weights, i), &r->parameters, i);
+        /* In version 1 the copies of a merged weight were one, so each starts from its state. */
+        original = onnx_next_original(trainer->callers_model->source, r->parameters.items[i].weight,
+                                      original);
+        status = read_weight(file, weights, is_version_1 ? original : i, &r->parameters, i);
     }
     return status;
 }

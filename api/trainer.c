@@ -14,6 +14,7 @@ static onr_status equip(onr_trainer *trainer)
     trainer->batch_count = model->summary->input_count + EXTRA_INPUTS;
     trainer->batch = (onr_tensor **)memory_allocate(trainer->batch_count, sizeof(onr_tensor *));
     trainer->loaders = memory_allocate(model->summary->input_count, sizeof *trainer->loaders);
+    trainer->start_fingerprint = trainer->saved_fingerprint = -1;
     trainer->at.seed = (int64_t)model->seed;
     if (!trainer->batch || !trainer->loaders) {
         return fail_memory();
@@ -52,9 +53,10 @@ onr_status onr_trainer_create(const onr_model *model, onr_trainer **trainer)
     if (!created) {
         return fail_memory();
     }
-    created->model = model_retain(model);
+    created->callers_model = model_retain(model);
     onr_status status = onnx_model_check_supported(model->source);
     status = status == ONR_OK ? onnx_model_detach(model->source) : status;
+    status = status == ONR_OK ? model_separate_weights(model, &created->model) : status;
     status = status == ONR_OK ? equip(created) : status;
     if (status == ONR_OK) {
         *trainer = created;
@@ -86,6 +88,7 @@ void onr_trainer_release(onr_trainer *trainer)
     objective_free(&trainer->goal);
     parameters_free(&trainer->parameters);
     onr_model_release(trainer->model);
+    onr_model_release(trainer->callers_model);
     memory_free(trainer);
 }
 
@@ -191,12 +194,15 @@ const onr_parameter *onr_trainer_parameter(onr_trainer *trainer, size_t index)
     }
     const parameter *p = &trainer->parameters.items[index];
     const onr_tensor *original = p->weight->tensor;
-    trainer->shown = (onr_parameter){.name = p->weight->name,
-                                     .type = original->type,
-                                     .rank = original->rank,
-                                     .shape = original->shape,
-                                     .count = original->count,
-                                     .is_trained = p->is_trained};
+    trainer->shown =
+        (onr_parameter){.name = p->weight->name,
+                        .type = original->type,
+                        .rank = original->rank,
+                        .shape = original->shape,
+                        .count = original->count,
+                        .is_trained = parameter_owner(p)->is_trained,
+                        .is_doubtful = p->is_doubtful && p->owner_distance == 0,
+                        .tied_to = p->owner_distance ? parameter_owner(p)->weight->name : NULL};
     return &trainer->shown;
 }
 
@@ -227,18 +233,38 @@ const onr_progress *onr_trainer_progress(const onr_trainer *trainer)
 
 onr_status onr_trainer_save(onr_trainer *trainer, const char *path)
 {
-    return trainer && path
-               ? parameters_save(&trainer->parameters, model_save_merged, trainer->model,
-                                 preprocessing_entry(&trainer->preprocessing), path)
-               : fail_for_null_argument();
+    if (!trainer || !path) {
+        return fail_for_null_argument();
+    }
+    onr_tensor **changed = NULL;
+    int64_t fingerprint = -1;
+    onr_status status = parameters_list_changed(&trainer->parameters, &changed);
+    /* A checkpoint cannot be resumed on a model that its adapters were merged into. */
+    if (status == ONR_OK && !model_has_lora(trainer->model)) {
+        status = trainer_fingerprint(trainer, changed, &fingerprint);
+    }
+    if (status == ONR_OK) {
+        status = model_save_merged(trainer->model, (const onr_tensor *const *)changed,
+                                   preprocessing_entry(&trainer->preprocessing), path);
+    }
+    trainer->saved_fingerprint = status == ONR_OK ? fingerprint : trainer->saved_fingerprint;
+    parameters_release_list(&trainer->parameters, changed);
+    return status;
 }
 
 onr_status onr_trainer_save_adapters(onr_trainer *trainer, const char *path)
 {
-    return trainer && path
-               ? parameters_save(&trainer->parameters, model_save_adapters, trainer->model,
-                                 preprocessing_entry(&trainer->preprocessing), path)
-               : fail_for_null_argument();
+    if (!trainer || !path) {
+        return fail_for_null_argument();
+    }
+    onr_tensor **changed = NULL;
+    onr_status status = parameters_list_changed(&trainer->parameters, &changed);
+    if (status == ONR_OK) {
+        status = model_save_adapters(trainer->model, (const onr_tensor *const *)changed,
+                                     preprocessing_entry(&trainer->preprocessing), path);
+    }
+    parameters_release_list(&trainer->parameters, changed);
+    return status;
 }
 
 uint64_t onr_trainer_counter(const onr_trainer *trainer, onr_counter counter)

@@ -30,10 +30,12 @@ typedef struct position {
     int64_t batches;     /* Trained on, in all. It numbers the masks of dropout. */
     int64_t next_sample; /* A place in this epoch's order. */
     int64_t samples;     /* The length of that order. */
+    int64_t data;        /* The fingerprint of those samples, or 0 if it is not known. */
 } position;
 
 struct onr_trainer {
-    onr_model *model;
+    onr_model *callers_model;
+    onr_model *model; /* The same, but with the weights that its exporter merged apart. */
     cache *cache; /* Not the model's, since its plans hold weights that this trainer has frozen. */
     session *session;
     parameter_set parameters;
@@ -53,9 +55,9 @@ struct onr_trainer {
     size_t batch_count;
     ARRAY(const onr_tensor *) inputs;
     text selection;
-    picture_loader *loaders; /* For the model's inputs. */
-    uint32_t fingerprint;
-    bool has_fingerprint;
+    picture_loader *loaders;   /* For the model's inputs. */
+    int64_t start_fingerprint; /* Of the model, and of its latest save; -1 until known. */
+    int64_t saved_fingerprint;
 
     onr_parameter shown;
     onr_plan_step shown_step;
@@ -72,6 +74,10 @@ typedef struct batch_job {
     bool ends_step;
     double rate_factor;
 } batch_job;
+
+/* That of the model with other weights, given as for onnx_model_save(). */
+onr_status trainer_fingerprint(onr_trainer *trainer, onr_tensor *const *changed,
+                               int64_t *fingerprint);
 
 /* The batch size that the model declares for these inputs, or 0 if it is dynamic. */
 onr_status trainer_fixed_batch_size(const onr_trainer *trainer, const onr_dataset *data,

@@ -368,9 +368,9 @@ static uint64_t summarise_job(const batch_run *run)
 {
     const onr_trainer *trainer = run->trainer;
     const draw *samples = &run->job->samples;
-    const int64_t choices[] = {
-        trainer->at.seed, trainer->at.steps, samples->total,      samples->first,
-        samples->count,   run->job->trains,  run->job->ends_step, trainer->settings.optimizer};
+    const int64_t choices[] = {trainer->at.seed, trainer->at.steps,   trainer->at.data,
+                               samples->total,   samples->first,      samples->count,
+                               run->job->trains, run->job->ends_step, trainer->settings.optimizer};
     uint64_t hash = hash_bytes(0, choices, sizeof choices);
     hash = hash_bytes(hash, trainer->settings.numbers, sizeof trainer->settings.numbers);
     for (size_t i = 0; i < trainer->parameters.count; i++) {
@@ -426,7 +426,9 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *
     batch_run run = {
         .trainer = trainer,
         .job = job,
-        .what = {.parameters = &trainer->parameters, .goal = &trainer->goal},
+        .what = {.parameters = &trainer->parameters,
+                 .callers_model = trainer->callers_model->source,
+                 .goal = &trainer->goal},
     };
     const int64_t ignore_index = setting_integer(&trainer->settings, ONR_SETTING_IGNORE_INDEX);
     double scores[SCORES] = {0};

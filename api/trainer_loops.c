@@ -4,6 +4,7 @@
 
 #include "api/trainer.h"
 #include "base/arithmetic.h"
+#include "train/fingerprint.h"
 
 static void report(onr_trainer *trainer, const tally *sums)
 {
@@ -177,20 +178,32 @@ static onr_status fit_epoch(fit *f)
     return status;
 }
 
-/* An epoch that was left unfinished goes on, unless the data is plainly other data. */
-static onr_status take_up_epoch(onr_trainer *trainer, int64_t samples)
+/* An epoch that was left unfinished goes on, unless this is other data. */
+static onr_status take_up_epoch(onr_trainer *trainer, const onr_dataset *data, int64_t samples)
 {
     position *at = &trainer->at;
+    int64_t fingerprint = 0;
+    const onr_status status = dataset_fingerprint(data, &fingerprint);
+    if (status != ONR_OK) {
+        return status;
+    }
     if (trainer->is_resuming && at->samples > 0 && at->samples != samples) {
         return fail(ONR_ERROR_INPUT,
                     "the checkpoint was training on %" PRId64
                     " samples, and this data has %" PRId64,
                     at->samples, samples);
     }
-    if (at->next_sample > 0 && at->samples != samples) {
+    const bool is_other_data = at->data != 0 && at->data != fingerprint;
+    if (trainer->is_resuming && is_other_data) {
+        return fail(ONR_ERROR_INPUT,
+                    "the checkpoint was training on other data: the samples, their order, their "
+                    "targets or their preprocessing differ");
+    }
+    if (at->next_sample > 0 && (at->samples != samples || is_other_data)) {
         at->next_sample = 0;
         at->epochs++;
     }
+    at->data = fingerprint;
     trainer->is_resuming = false;
     return ONR_OK;
 }
@@ -207,7 +220,7 @@ onr_status onr_trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_
     }
     fit f = {trainer, data, .epochs = epochs, .callback = callback, .argument = argument};
     onr_status status = dataset_count_samples(data, &f.samples);
-    status = status == ONR_OK ? take_up_epoch(trainer, f.samples) : status;
+    status = status == ONR_OK ? take_up_epoch(trainer, data, f.samples) : status;
     status = status == ONR_OK ? plan_steps(&f) : status;
     if (status != ONR_OK) {
         return status;

@@ -665,7 +665,8 @@ void onr_lazy_apply_many(onr_graph *owner, const char *name, const onr_lazy *con
                          size_t output_count);
 
 /* A tensor of a model's main graph, with expressions for the inputs and any weights that `names`
- * lists. The graph keeps the model alive. */
+ * lists. In a trainer's loss, the other weights of its own model are the present ones. The graph
+ * keeps the model alive. */
 const onr_lazy *onr_lazy_call(onr_graph *owner, const onr_model *model, const char *const *names,
                               const onr_lazy *const *arguments, size_t count, const char *output);
 
@@ -827,8 +828,8 @@ void onr_trainer_release(onr_trainer *trainer);
 /* As onr_model_counter(), for this trainer's steps and evaluations. */
 uint64_t onr_trainer_counter(const onr_trainer *trainer, onr_counter counter);
 
-/* By default the real weights are trained, and running statistics, masks and scalar constants are
- * not; with LoRA, only the adapters and a new head are. The first selection replaces that default,
+/* By default the source model's parameters are trained, and its buffers and constants are not; with
+ * LoRA, only the adapters and a new head are. The first selection replaces that default,
  * later ones add to it, and freezing takes away. Patterns are the shell's, and one that matches
  * nothing is an error. */
 onr_status onr_trainer_select(onr_trainer *trainer, const char *pattern);
@@ -842,6 +843,9 @@ typedef struct onr_parameter {
     int64_t count; /* Of its elements. */
     bool is_trained;
     bool is_doubtful; /* The file cannot tell whether the source model trained it. */
+    /* NULL, or the earlier weight that this one is a copy or the transpose of. They train as one.
+     */
+    const char *tied_to;
 } onr_parameter;
 
 /* One of the model's floating-point weights, or NULL past the last. Valid until the next call. */
@@ -858,7 +862,8 @@ typedef enum onr_loss {
     ONR_LOSS_MSE = 2,
     ONR_LOSS_L1 = 3,
     ONR_LOSS_OUTPUT = 4, /* The mean of the output itself. It needs no target. */
-    /* Cross-entropy of [batch, length, classes] with the target's next token. */
+    /* Cross-entropy of [batch, length, classes] with the target's next token, unless the input
+     * "attention_mask" is 0 there. */
     ONR_LOSS_CAUSAL_LM = 5
 } onr_loss;
 
@@ -898,7 +903,7 @@ typedef enum onr_setting {
     ONR_SETTING_BETA2 = 5,             /* 0.999 */
     ONR_SETTING_EPSILON = 6,           /* 1e-8 */
     ONR_SETTING_CLIP_NORM = 7,         /* Of all gradients together; 0, for none */
-    ONR_SETTING_ACCUMULATION = 8,      /* Batches to a step; 1 */
+    ONR_SETTING_ACCUMULATION = 8,      /* Batches to a step, weighted by their labels; 1 */
     ONR_SETTING_WARMUP_STEPS = 9,      /* 0 */
     ONR_SETTING_TOTAL_STEPS = 10,      /* 0, for as many as onr_trainer_fit() is asked for */
     ONR_SETTING_LABEL_SMOOTHING = 11,  /* 0 */
@@ -986,8 +991,9 @@ onr_status onr_trainer_save_adapters(onr_trainer *trainer, const char *path);
  * or NULL. */
 onr_status onr_trainer_save_checkpoint(onr_trainer *trainer, const char *path, const char *note);
 
-/* Restores that to a trainer of the same model, and sets the step and epoch of its progress. A
- * failure changes nothing. `note` may be NULL; otherwise release it with onr_text_release(). */
+/* Restores that to a trainer of the same model, or of one that this training saved, and sets the
+ * step and epoch of its progress. A failure changes nothing. `note` may be NULL; otherwise release
+ * it with onr_text_release(). */
 onr_status onr_trainer_load_checkpoint(onr_trainer *trainer, const char *path, char **note);
 
 #if defined(__GNUC__)

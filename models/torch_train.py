@@ -125,8 +125,9 @@ def step(
     """Returns the loss."""
     optimizer.zero_grad()
     total = 0.0
-    for inputs, target in batches:
-        loss = loss_of(module(*inputs), target, options) / len(batches)
+    counts = [int((target != options.ignore_index).sum()) for _, target in batches]
+    for (inputs, target), count in zip(batches, counts, strict=True):
+        loss = loss_of(module(*inputs), target, options) * (count / sum(counts))
         loss.backward()
         total += loss.item()
     if options.clip_norm:

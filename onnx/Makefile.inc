@@ -100,6 +100,8 @@ onnx_sources = \
 	onnx/ops/windows.c \
 	onnx/ops/windows.h \
 	onnx/program.h \
+	onnx/provenance.c \
+	onnx/provenance.h \
 	onnx/repeat.c \
 	onnx/repeat.h \
 	onnx/repeated_names.c \
@@ -112,6 +114,9 @@ onnx_sources = \
 	onnx/tensor_proto.h \
 	onnx/tracer.c \
 	onnx/weight_roles.c \
+	onnx/weight_roles.h \
+	onnx/weight_separation.c \
+	onnx/weight_ties.c \
 	onnx/weights.h \
 	onnx/wire.c \
 	onnx/wire.h

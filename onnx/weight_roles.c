@@ -1,8 +1,10 @@
-/* Tells learned weights from the other constants, which a file does not.
+/* Tells learned weights from the other constants, where the exporter has not recorded that.
  *
  * A pass forward finds the tensors that are fixed, depending on no data. A pass backward notes how
  * each is used where it meets the data, and hands that up to the weights it was made from. Where
  * the use leaves doubt, as that of an operand of Add does, the shape and the elements decide. */
+#include "onnx/weight_roles.h"
+
 #include <math.h>
 
 #include "base/types.h"
@@ -20,6 +22,10 @@ enum {
     IN_SINE = 1 << 7,   /* A factor of an angle. */
     IN_COSINE = 1 << 8,
 
+    AS_TABLE = 1 << 9,    /* Read by a Gather. */
+    AS_BIAS = 1 << 10,    /* AS_LAYER, by being added. */
+    AS_SETTING = 1 << 11, /* An exponent or a bound, which is learned only if the file says so. */
+
     IN_ANGLE = IN_SINE | IN_COSINE,
     WITH_DATA = AS_PARAMETER | AS_OPERAND | AS_LAYER | AS_REFERENCE | AS_FILLER
 };
@@ -28,6 +34,7 @@ typedef struct fact {
     bool is_fixed;
     bool is_product; /* It comes straight from a MatMul, or an operator with parameters. */
     unsigned uses;
+    int reader_count;
     struct fact *callee; /* At a call's first output: the facts of the function's slots. */
 } fact;
 
@@ -132,11 +139,17 @@ static unsigned use_with_data(const onnx_node *n, int index, const fact *facts)
     if (is_operator(n, "BatchNormalization") && index >= 3) {
         return AS_STATISTIC;
     }
-    if (is_contraction(n) || (is_operator(n, "Add") && facts[n->reads[1 - index]].is_product)) {
+    if (is_contraction(n)) {
         return AS_LAYER;
+    }
+    if (is_operator(n, "Add") && facts[n->reads[1 - index]].is_product) {
+        return AS_LAYER | AS_BIAS;
     }
     if (is_any_operator(n, "Sub", "Div")) {
         return AS_REFERENCE;
+    }
+    if (is_operator(n, "Gather")) {
+        return AS_OPERAND | AS_TABLE;
     }
     return is_operator(n, "Where") ? AS_FILLER : AS_OPERAND;
 }
@@ -149,10 +162,11 @@ static unsigned use_among_fixed(const onnx_node *n, unsigned later)
         return later & WITH_DATA ? AS_FILLER : 0;
     }
     if (passes_input_on(n) || (n->row && n->row->types == ANY_TYPE)) {
-        return later & (WITH_DATA | AS_STATISTIC);
+        return later & (WITH_DATA | AS_STATISTIC | AS_TABLE | AS_SETTING);
     }
     unsigned certain = AS_PARAMETER | AS_LAYER;
-    return (later & (WITH_DATA | AS_STATISTIC) & ~certain) | (later & certain ? AS_OPERAND : 0);
+    return (later & (WITH_DATA | AS_STATISTIC | AS_SETTING) & ~certain) |
+           (later & certain ? AS_OPERAND : 0);
 }
 
 static unsigned use_further_on(const onnx_node *n, unsigned later)
@@ -202,6 +216,7 @@ static void find_uses_in_call(const onnx_node *n, fact *facts, fact *inner)
     for (int i = 0; i < n->input_count; i++) {
         if (n->reads[i] != NO_SLOT) {
             facts[n->reads[i]].uses |= inner[i].uses;
+            facts[n->reads[i]].reader_count++;
         }
     }
 }
@@ -218,10 +233,16 @@ static void find_uses_in_operator(const onnx_node *n, fact *facts, bool is_fixed
         later |= n->outputs[i] == NO_SLOT ? 0 : facts[n->outputs[i]].uses;
     }
     for (int i = 0; !rounds(n) && i < n->input_count; i++) {
-        if (n->reads[i] != NO_SLOT && !is_setting(n, i)) {
-            facts[n->reads[i]].uses |=
-                use_further_on(n, later) |
-                (is_fixed ? use_among_fixed(n, later) : use_with_data(n, i, facts));
+        if (n->reads[i] == NO_SLOT) {
+            continue;
+        }
+        fact *read = &facts[n->reads[i]];
+        read->reader_count++;
+        if (!is_setting(n, i)) {
+            read->uses |= use_further_on(n, later) |
+                          (is_fixed ? use_among_fixed(n, later) : use_with_data(n, i, facts));
+        } else if (is_any_operator(n, "Pow", "Clip")) {
+            read->uses |= AS_SETTING;
         }
     }
 }
@@ -250,7 +271,7 @@ static bool is_vector(const onr_tensor *tensor)
     return long_axes <= 1;
 }
 
-static bool is_uniform(const onr_tensor *tensor)
+bool tensor_is_uniform(const onr_tensor *tensor)
 {
     for (int64_t i = 1; i < tensor->count; i++) {
         if (tensor_real(tensor, i) != tensor_real(tensor, 0)) {
@@ -280,6 +301,18 @@ static bool is_mask(const onr_tensor *tensor)
     return has_zero ? other != 0 : fabs(other) >= huge;
 }
 
+/* Such a mask hides something in its first or its last row, if it is causal or banded. */
+static bool is_infinite_mask(const onr_tensor *tensor)
+{
+    const int64_t width = tensor->shape[tensor->rank - 1];
+    bool has_infinity = false;
+    for (int64_t i = 0; i < width; i++) {
+        has_infinity |=
+            isinf(tensor_real(tensor, i)) || isinf(tensor_real(tensor, tensor->count - 1 - i));
+    }
+    return has_infinity;
+}
+
 /* A table of sines and cosines by position: all 0 or 1 at the first, and the next begins at one
  * radian. */
 static bool is_wave_table(const onr_tensor *tensor)
@@ -298,7 +331,7 @@ static bool is_wave_table(const onr_tensor *tensor)
     return fabs(next - sin(1)) < rounding || fabs(next - cos(1)) < rounding;
 }
 
-static bool is_learned(const onr_tensor *tensor, unsigned uses)
+static bool seems_learned(const onr_tensor *tensor, unsigned uses)
 {
     if (tensor->count == 0 || !(uses & WITH_DATA)) {
         return false;
@@ -309,18 +342,87 @@ static bool is_learned(const onr_tensor *tensor, unsigned uses)
     if (tensor->count == 1) {
         return tensor->rank > 0 && (uses & AS_LAYER) && !(uses & IN_SCORES) && !is_mask(tensor);
     }
-    if (is_mask(tensor) || ((uses & WITH_DATA) == AS_FILLER && is_uniform(tensor))) {
+    if (is_mask(tensor) || ((uses & WITH_DATA) == AS_FILLER && tensor_is_uniform(tensor))) {
         return false;
     }
     if (is_vector(tensor)) {
         bool is_frequencies = (uses & IN_ANGLE) == IN_ANGLE;
-        bool is_open_mask = (uses & IN_SCORES) && tensor->rank > 2 && is_uniform(tensor);
+        bool is_open_mask = (uses & IN_SCORES) && tensor->rank > 2 && tensor_is_uniform(tensor);
         return !is_frequencies && !is_open_mask && (uses & WITH_DATA) != AS_REFERENCE;
     }
-    return !is_wave_table(tensor) && !((uses & IN_SCORES) && is_uniform(tensor));
+    return !is_wave_table(tensor) && !((uses & IN_SCORES) && tensor_is_uniform(tensor));
 }
 
-onr_status onnx_model_weight_roles(const onnx_model *model, weight_role *roles)
+/* ---- Verdicts ---- */
+
+/* The exporter does not say which parameters were frozen. But one that is still exactly a table of
+ * sinusoids, or that holds an infinity, has never been trained. */
+static bool is_learned_parameter(const onr_tensor *tensor, unsigned uses)
+{
+    if (tensor->count == 0 || !(uses & (WITH_DATA | AS_SETTING))) {
+        return false;
+    }
+    return is_vector(tensor) || !(is_wave_table(tensor) || is_infinite_mask(tensor));
+}
+
+/* As PyTorch and Keras name them: "fc.weight", "lstm.bias_ih_l0", "dense/kernel:0". */
+static bool has_layer_name(const char *name)
+{
+    static const char *const words[] = {"weight", "bias", "in_proj_",  "kernel",
+                                        "gamma",  "beta", "embeddings"};
+    const char *last = name;
+    for (const char *next = name; *next; next++) {
+        last = *next == '.' || *next == '/' ? next + 1 : last;
+    }
+    bool has_word = false;
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        has_word |= strncmp(last, words[i], strlen(words[i])) == 0;
+    }
+    return has_word;
+}
+
+/* As a class token is, where an export with a fixed batch size has folded its expansion. */
+static bool repeats_first_row(const onr_tensor *tensor)
+{
+    const size_t row = tensor->rank > 1 ? tensor_bytes(tensor) / (size_t)tensor->shape[0] : 0;
+    return row > 0 && tensor->shape[0] > 1 && !tensor_is_uniform(tensor) &&
+           memcmp(tensor->data, (const char *)tensor->data + row, tensor_bytes(tensor) - row) == 0;
+}
+
+/* For a weight that only seems learned. Its name may remove a doubt, but decides no role. */
+static bool is_doubtful(const onnx_weight *weight, const fact *found, bool is_from_pytorch)
+{
+    if (found->reader_count > 1 && tensor_is_uniform(weight->tensor)) {
+        return true;
+    }
+    /* The TorchScript exporter writes a buffer just as it does a parameter, under its own name. */
+    const bool may_be_buffer = is_from_pytorch && !is_anonymous_tensor(weight->name);
+    const bool may_be_positions = (found->uses & AS_BIAS) && !is_vector(weight->tensor);
+    return !has_layer_name(weight->name) &&
+           (may_be_buffer || may_be_positions || !(found->uses & (AS_PARAMETER | AS_LAYER)));
+}
+
+static weight_verdict judge(const onnx_weight *weight, const fact *found, const provenance *origins)
+{
+    weight_verdict verdict = {.is_table = found->uses & AS_TABLE,
+                              .reader_count = found->reader_count};
+    const source_kind kind = provenance_of_tensor(origins, weight->name).kind;
+    if (found->uses & AS_STATISTIC) {
+        verdict.role = WEIGHT_STATISTIC;
+    } else if (weight->is_added) {
+        verdict.role = WEIGHT_LEARNED;
+    } else if (kind == SOURCE_PARAMETER && is_learned_parameter(weight->tensor, found->uses)) {
+        verdict.role = WEIGHT_LEARNED;
+        verdict.is_doubtful = repeats_first_row(weight->tensor);
+    } else if (kind == SOURCE_UNKNOWN && seems_learned(weight->tensor, found->uses)) {
+        verdict.role = WEIGHT_LEARNED;
+        verdict.is_doubtful = is_doubtful(weight, found, origins->is_from_pytorch);
+    }
+    return verdict;
+}
+
+onr_status judge_weights(const onnx_model *model, const provenance *origins,
+                         weight_verdict *verdicts)
 {
     arena memory = {0};
     fact *facts = arena_allocate(&memory, (size_t)model->main.slot_count, sizeof *facts);
@@ -330,14 +432,22 @@ onr_status onnx_model_weight_roles(const onnx_model *model, weight_role *roles)
     }
     find_uses_in_graph(&model->main.body, facts);
     for (size_t i = 0; i < model->weights.count; i++) {
-        unsigned uses = facts[model->weight_places.items[i].slot].uses;
-        if (uses & AS_STATISTIC) {
-            roles[i] = WEIGHT_STATISTIC;
-        } else {
-            roles[i] =
-                is_learned(model->weights.items[i].tensor, uses) ? WEIGHT_LEARNED : WEIGHT_OTHER;
-        }
+        const fact *found = &facts[model->weight_places.items[i].slot];
+        verdicts[i] = judge(&model->weights.items[i], found, origins);
+        verdicts[i].owner = i;
     }
     arena_free(&memory);
     return ONR_OK;
+}
+
+onr_status onnx_model_judge_weights(const onnx_model *model, weight_verdict *verdicts)
+{
+    model_draft d;
+    provenance origins;
+    draft_open(&d, model, NULL);
+    provenance_read(&origins, &d);
+    d.status = d.status == ONR_OK ? judge_weights(model, &origins, verdicts) : d.status;
+    d.status = d.status == ONR_OK ? tie_weights(model, &origins, verdicts) : d.status;
+    provenance_free(&origins);
+    return draft_close(&d);
 }

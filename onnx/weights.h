@@ -8,7 +8,7 @@
 
 #include "onnx/model.h"
 
-/* Judged by how the model uses the tensor, never by its name. */
+/* As the exporter recorded it, or else judged by how the model uses the tensor. */
 typedef enum weight_role {
     WEIGHT_OTHER,    /* A mask, an epsilon, a bound, a table of frequencies; or it is not used. */
     WEIGHT_LEARNED,  /* To be trained by default. */
@@ -25,8 +25,27 @@ typedef struct onnx_weight {
 
 const onnx_weight *onnx_model_weights(const onnx_model *model, size_t *count);
 
-/* Sets a role for each weight. It reads some of their elements, so loading does not do it. */
-onr_status onnx_model_weight_roles(const onnx_model *model, weight_role *roles);
+typedef struct weight_verdict {
+    weight_role role;
+    bool is_doubtful; /* It is taken for a learned weight of its own, but that is a guess. */
+    bool is_table;    /* A Gather reads it. */
+    int reader_count;
+    /* Its own index, or that of an earlier matrix which was the same parameter in the source model.
+     */
+    size_t owner;
+    bool is_transposed; /* From its owner. */
+} weight_verdict;
+
+/* Sets a verdict for each weight. It reads some of their elements, so loading does not do it. */
+onr_status onnx_model_judge_weights(const onnx_model *model, weight_verdict *verdicts);
+
+/* Creates the model with a copy of a weight for each further tensor of the source model that the
+ * exporter merged into it; or sets NULL if there is none. The copies follow their original. */
+onr_status onnx_model_separate_weights(const onnx_model *model, onnx_model **separated);
+
+/* Walks the weights of such a model: the index of this one's original in the merged model, given
+ * that for the weight before it, or SIZE_MAX for the first. */
+size_t onnx_next_original(const onnx_model *merged, const onnx_weight *weight, size_t previous);
 
 typedef enum onnx_switch {
     ONNX_AS_IN_FILE,

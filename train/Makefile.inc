@@ -4,6 +4,8 @@ train_sources = \
 	train/expression.h \
 	train/expression_graph.h \
 	train/expression_replay.c \
+	train/fingerprint.c \
+	train/fingerprint.h \
 	train/forward.c \
 	train/forward.h \
 	train/gradient_check.c \

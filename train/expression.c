@@ -235,7 +235,7 @@ static void build_evaluation(void *argument, trace *t, value *outputs)
     for (size_t i = 0; i < variables->count; i++) {
         given[i] = expression_trace_input(t, i, variables->items[i]->tensor);
     }
-    expression_replay(t, variables, given, asked->xs, asked->count, outputs);
+    expression_replay(t, variables, given, NULL, asked->xs, asked->count, outputs);
     memory_free((void *)given);
 }
 

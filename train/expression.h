@@ -5,6 +5,7 @@
 #ifndef TRAIN_EXPRESSION_H
 #define TRAIN_EXPRESSION_H
 
+#include "onnx/weights.h"
 #include "runtime/trace.h"
 
 typedef ARRAY(const onr_lazy *) expression_list;
@@ -29,9 +30,19 @@ const onr_tensor *variable_tensor(const onr_lazy *variable);
 /* Input `index` of the request, which is `tensor`, with a symbol for each size. */
 value expression_trace_input(trace *t, size_t index, const onr_tensor *tensor);
 
+/* A call of `called` traces `traced` instead, as the trainer's own pass does. The two have the same
+ * inputs and tensors. Each call moves the running statistics on. */
+typedef struct model_in_training {
+    const onnx_model *called;
+    const onnx_model *traced;
+    onnx_overrides overrides;
+} model_in_training;
+
 /* Builds `xs`, given a value for each of the `variables` that expression_variables() listed for
- * them. Derivatives of the outputs flow back to those values. Errors stick to the trace's graph. */
+ * them. Derivatives of the outputs flow back to those values. `trained` may be NULL. Errors stick
+ * to the trace's graph. */
 void expression_replay(trace *t, const expression_list *variables, const value *given,
-                       const onr_lazy *const *xs, size_t count, value *outputs);
+                       const model_in_training *trained, const onr_lazy *const *xs, size_t count,
+                       value *outputs);
 
 #endif

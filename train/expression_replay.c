@@ -5,7 +5,6 @@
 #include "graph/autodiff.h"
 #include "graph/build.h"
 #include "graph/container.h"
-#include "onnx/weights.h"
 #include "train/expression_graph.h"
 
 /* What one replay knows of an expression. */
@@ -21,6 +20,8 @@ typedef struct cell {
 typedef struct replay {
     trace *trace;
     graph *graph;
+    const expression_list *variables;
+    const model_in_training *trained; /* Or NULL. */
     arena memory;
     cell *cells;        /* By id. */
     ARRAY(cell *) live; /* Every cell with a result and pending reads, and some with none left. */
@@ -152,11 +153,12 @@ bool model_takes_argument(const onnx_model *model, const char *name)
     return is_known;
 }
 
-static void place_arguments(replay *r, const onr_lazy *x, value *inputs, value *replacements)
+static void place_arguments(replay *r, const onr_lazy *x, const onnx_model *model, value *inputs,
+                            value *replacements)
 {
-    const onnx_summary *summary = onnx_model_summary(x->model);
+    const onnx_summary *summary = onnx_model_summary(model);
     size_t weight_count = 0;
-    const onnx_weight *weights = onnx_model_weights(x->model, &weight_count);
+    const onnx_weight *weights = onnx_model_weights(model, &weight_count);
     for (size_t j = 0; j < summary->input_count; j++) {
         if (summary->inputs[j].type == ONR_TYPE_OPTIONAL && !summary->inputs[j].has_default) {
             inputs[j] = ir_container(r->graph, ONR_TYPE_OPTIONAL, 0, NULL);
@@ -177,27 +179,62 @@ static void place_arguments(replay *r, const onr_lazy *x, value *inputs, value *
     }
 }
 
-static void replay_call(replay *r, const onr_lazy *x)
+/* A variable that stands for a weight is that weight, so that derivatives by it see the call. */
+static value weight_in_training(const replay *r, const onnx_weight *weight, size_t index)
 {
+    for (size_t i = 0; i < r->variables->count; i++) {
+        const onr_lazy *variable = r->variables->items[i];
+        if (!variable->tensor && strcmp(variable->name, weight->name) == 0) {
+            return result_of(r, variable);
+        }
+    }
+    const onnx_overrides *trainers = &r->trained->overrides;
+    return trainers->statistics[index] ? trainers->statistics[index] : trainers->weights[index];
+}
+
+static void trace_call(replay *r, const onr_lazy *x, const char *const *names, size_t count,
+                       value *outputs)
+{
+    const bool is_trained = r->trained && x->model == r->trained->called;
+    const onnx_model *model = is_trained ? r->trained->traced : x->model;
     size_t weight_count = 0;
-    (void)onnx_model_weights(x->model, &weight_count);
-    size_t count = r->cells[x->id].member_count;
-    value *inputs = allocate(r, onnx_model_summary(x->model)->input_count, sizeof(value));
+    const onnx_weight *listed = onnx_model_weights(model, &weight_count);
+    value *inputs = allocate(r, onnx_model_summary(model)->input_count, sizeof(value));
     value *weights = allocate(r, weight_count, sizeof(value));
-    value *outputs = allocate(r, count, sizeof(value));
-    const char **names = allocate(r, count, sizeof(char *));
-    if (!inputs || !weights || !outputs || !names) {
+    value *statistics = allocate(r, weight_count, sizeof(value));
+    if (!inputs || !weights || !statistics) {
         return;
     }
-    place_arguments(r, x, inputs, weights);
+    for (size_t i = 0; is_trained && i < weight_count; i++) {
+        weights[i] = weight_in_training(r, &listed[i], i);
+    }
+    place_arguments(r, x, model, inputs, weights);
+    onnx_overrides overrides = is_trained ? r->trained->overrides : (onnx_overrides){0};
+    overrides.weights = weights;
+    overrides.statistics = is_trained ? statistics : NULL;
+    onnx_trace_with(model, r->trace, inputs, &overrides, names, count, outputs);
+    for (size_t i = 0; is_trained && i < weight_count; i++) {
+        if (statistics[i]) {
+            r->trained->overrides.statistics[i] = statistics[i];
+        }
+    }
+}
+
+static void replay_call(replay *r, const onr_lazy *x)
+{
+    size_t count = r->cells[x->id].member_count;
+    value *outputs = allocate(r, count, sizeof(value));
+    const char **names = allocate(r, count, sizeof(char *));
+    if (!outputs || !names) {
+        return;
+    }
     const onr_lazy *m = first_member(r, x);
     for (size_t i = 0; i < count; i++, m = next_member(r, m)) {
         names[i] = m->name;
     }
-    onnx_trace_with(x->model, r->trace, inputs, &(onnx_overrides){.weights = weights}, names, count,
-                    outputs);
+    trace_call(r, x, names, count, outputs);
     m = first_member(r, x);
-    for (size_t i = 0; i < count; i++, m = next_member(r, m)) {
+    for (size_t i = 0; i < count && !graph_has_failed(r->graph); i++, m = next_member(r, m)) {
         store(r, m, outputs[i]);
     }
 }
@@ -214,8 +251,8 @@ static bool require_derivative(value x, const char *what)
     return !graph_has_failed(x->graph);
 }
 
-/* One pass serves every gradient of this y that is wanted. An x that was built after y cannot
- * affect it, and has no value yet. */
+/* One pass serves every gradient of this y that is wanted. An x that has no value yet was built
+ * after y, and cannot affect it. */
 static void replay_backward(replay *r, const onr_lazy *pass)
 {
     const onr_lazy *y = pass->operands[0];
@@ -229,7 +266,7 @@ static void replay_backward(replay *r, const onr_lazy *pass)
     }
     size_t count = 0;
     for (const onr_lazy *m = first_member(r, pass); m; m = next_member(r, m)) {
-        if (m->operands[1]->id <= y->id && require_derivative(result_of(r, m->operands[1]), "x")) {
+        if (result_of(r, m->operands[1]) && require_derivative(result_of(r, m->operands[1]), "x")) {
             members[count] = m;
             xs[count++] = result_of(r, m->operands[1]);
         }
@@ -370,14 +407,13 @@ static void survey(replay *r, const onr_lazy *x)
     }
 }
 
-static void replay_all(replay *r, const expression_list *order, const expression_list *variables,
-                       const value *given)
+static void replay_all(replay *r, const expression_list *order, const value *given)
 {
     for (size_t i = order->count; i-- > 0;) {
         survey(r, order->items[i]);
     }
-    for (size_t i = 0; i < variables->count; i++) {
-        store(r, variables->items[i], given[i]);
+    for (size_t i = 0; i < r->variables->count; i++) {
+        store(r, r->variables->items[i], given[i]);
     }
     for (size_t i = 0; i < order->count && !graph_has_failed(r->graph); i++) {
         const onr_lazy *x = order->items[i];
@@ -387,9 +423,10 @@ static void replay_all(replay *r, const expression_list *order, const expression
 }
 
 void expression_replay(trace *t, const expression_list *variables, const value *given,
-                       const onr_lazy *const *xs, size_t count, value *outputs)
+                       const model_in_training *trained, const onr_lazy *const *xs, size_t count,
+                       value *outputs)
 {
-    replay r = {.trace = t, .graph = trace_graph(t)};
+    replay r = {t, trace_graph(t), variables, .trained = trained};
     expression_list order = {0};
     onr_status status = expression_walk(xs, count, &order);
     if (status != ONR_OK) {
@@ -399,7 +436,7 @@ void expression_replay(trace *t, const expression_list *variables, const value *
     }
     if (r.cells) {
         count_reads(&r, xs, count, 1);
-        replay_all(&r, &order, variables, given);
+        replay_all(&r, &order, given);
     }
     for (size_t i = 0; i < count; i++) {
         outputs[i] =

@@ -9,6 +9,7 @@ typedef struct forward_pass {
     graph *graph;
     const value *model_inputs;
     value *statistics;
+    model_in_training model;
     arena memory;
 } forward_pass;
 
@@ -30,7 +31,7 @@ static value symbolic_input(const forward_pass *pass, size_t index)
 
 /* ---- The model ---- */
 
-static value present_weight(const forward_pass *pass, size_t index)
+static value own_weight(const forward_pass *pass, size_t index)
 {
     const parameter *p = &pass->what->parameters->items[index];
     value held =
@@ -39,6 +40,14 @@ static value present_weight(const forward_pass *pass, size_t index)
         return parameter_to_model(p, held);
     }
     return p->frozen ? ir_constant(pass->graph, p->frozen) : NULL;
+}
+
+/* NULL for the model's own constant. */
+static value present_weight(const forward_pass *pass, size_t index)
+{
+    const parameter *p = &pass->what->parameters->items[index];
+    value owned = own_weight(pass, index - (size_t)p->owner_distance);
+    return owned && p->is_transposed ? ir_permute(owned, (int64_t[]){1, 0}) : owned;
 }
 
 /* The gradient is taken of the recognised graph. The loss and the statistics must come from that
@@ -81,6 +90,7 @@ static bool trace_model(forward_pass *pass, const char *const *names, size_t cou
         .dropout = what->drops_out ? ONNX_FORCED_ON : ONNX_FORCED_OFF,
         .statistics = pass->statistics,
     };
+    pass->model = (model_in_training){what->callers_model, what->parameters->model, overrides};
     onnx_trace_with(what->parameters->model, pass->trace, pass->model_inputs, &overrides, names,
                     count, tensors);
     if (!graph_has_failed(pass->graph)) {
@@ -177,7 +187,8 @@ static value trace_expression(forward_pass *pass, value target)
     }
     value terms = &pass->graph->invalid;
     if (trace_named_tensors(pass, &goal->variables, given)) {
-        expression_replay(pass->trace, &goal->variables, given, &goal->expression, 1, &terms);
+        expression_replay(pass->trace, &goal->variables, given, &pass->model, &goal->expression, 1,
+                          &terms);
     }
     return terms;
 }

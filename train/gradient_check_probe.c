@@ -172,7 +172,7 @@ static void trace_subject(subject *s, value *given)
     for (size_t i = 0; i < count; i++) {
         s->xs[i] = mark_checked(p, g, p->checked[i].variable, given);
     }
-    expression_replay(s->trace, &p->variables, given, &p->y, 1, &s->xs[count]);
+    expression_replay(s->trace, &p->variables, given, NULL, &p->y, 1, &s->xs[count]);
     if (!onr_type_is_floating(s->xs[count]->type)) {
         graph_fail_with(g, ONR_ERROR_INPUT, "the result is %s, which has no derivative to check",
                         onr_type_name(s->xs[count]->type));

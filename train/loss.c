@@ -5,6 +5,10 @@
 /* Class numbers travel as reals, so that the tuned kernels can compare them. */
 #define MAX_FLOAT32_CLASSES ((int64_t)1 << 24)
 
+enum {
+    MOST_NODES_AFTER_LAYER = 16
+};
+
 /* Names the loss's steps in a plan. It is set after the shapes are checked, since errors would call
  * it a node of the model. */
 static const origin loss_origin = {"loss", "Loss"};
@@ -17,9 +21,43 @@ static bool keeps_elements(value x)
            (x->is.op == OP_CAST && onr_type_is_floating(operand(x, 0)->type));
 }
 
+/* The axis of x along which the layer that made it has its output features, or -1. */
+static int feature_axis(value x, int depth)
+{
+    const opcode op = x->is.op;
+    const int last = x->shape.rank - 1;
+    if (op == OP_MATMUL || op == OP_BLOCK_MATMUL) {
+        return last;
+    }
+    if (op == OP_CONVOLUTION || op == OP_CONVOLUTION_INPUT_GRADIENT) {
+        return 1;
+    }
+    if (depth == 0 || last < 0 || x->is.operand_count == 0) {
+        return -1;
+    }
+    value source = operand(x, 0);
+    for (int i = 1; is_pointwise(op) && i < x->is.operand_count; i++) {
+        source = shapes_identical(&source->shape, &x->shape) ? source : operand(x, i);
+    }
+    const int axis = feature_axis(source, depth - 1);
+    for (int place = 0; op == OP_PERMUTE && place <= last; place++) {
+        if (x->is.integers[place] == axis) {
+            return place;
+        }
+    }
+    if (op == OP_RESHAPE) {
+        const bool stays_last = axis >= 0 && axis == source->shape.rank - 1 &&
+                                source->shape.sizes[axis] == x->shape.sizes[last];
+        return stays_last ? last : -1;
+    }
+    const bool keeps_axes =
+        is_pointwise(op) || op == OP_CAST || op == OP_SLICE || op == OP_RESAMPLE;
+    return keeps_axes && source->shape.rank == x->shape.rank ? axis : -1;
+}
+
 value loss_find_logits(onr_loss kind, value output, int *class_axis)
 {
-    *class_axis = -1;
+    *class_axis = feature_axis(output, MOST_NODES_AFTER_LAYER);
     value last = output;
     while (keeps_elements(last)) {
         last = operand(last, 0);
@@ -36,6 +74,7 @@ value loss_find_logits(onr_loss kind, value output, int *class_axis)
         *class_axis = axis;
         return operand(last, 0);
     }
+    *class_axis = -1;
     /* Log-probabilities are logits too, wherever a reshape has put the classes. */
     return ir_reshape(ir_log_softmax(operand(last, 0), axis), &output->shape);
 }

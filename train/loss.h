@@ -25,7 +25,7 @@ typedef struct loss_nodes {
 } loss_nodes;
 
 /* If the output is a probability that this loss would have to undo, the logits that it came from.
- * `class_axis` is then set to the axis of a softmax; otherwise it is -1. */
+ * `class_axis` is set to the axis of that softmax, or of the last layer's features, or to -1. */
 value loss_find_logits(onr_loss kind, value output, int *class_axis);
 
 /* `class_axis` is -1, or settles which axis has the classes where the shapes leave a doubt. */

@@ -53,10 +53,10 @@ value parameter_from_model(const parameter *p, value seen)
     return ir_cast(ir_permute(seen, order), state_type(p));
 }
 
-/* Converts a stack of matrices of this many rows, transposing each. */
-static void copy_transposed(const onr_tensor *source, int64_t rows, onr_tensor *target)
+/* Converts a stack of matrices of this size and this many rows, transposing each. */
+static void copy_transposed(const onr_tensor *source, int64_t size, int64_t rows,
+                            onr_tensor *target)
 {
-    int64_t size = source->count / source->shape[0];
     int64_t columns = size / rows;
     for (int64_t start = 0; start < source->count; start += size) {
         for (int64_t row = 0; row < rows; row++) {
@@ -71,7 +71,7 @@ static void copy_values(const parameter *p, const onr_tensor *source, int64_t ro
                         onr_tensor *target)
 {
     if (is_channels_last(p) && rows > 1 && rows < source->count / source->shape[0]) {
-        copy_transposed(source, rows, target);
+        copy_transposed(source, source->count / source->shape[0], rows, target);
     } else if (source->count > 0) {
         convert_elements(source->type, source->data, 1, target->type, target->data, 1,
                          source->count);
@@ -118,7 +118,7 @@ static void drop_state(parameter *p, state_kind kind)
     p->state[kind] = NULL;
 }
 
-onr_status parameter_export(const parameter *p, onr_tensor **copy)
+static onr_status export_own(const parameter *p, onr_tensor **copy)
 {
     const onr_tensor *original = p->weight->tensor;
     onr_status status = tensor_recycle(original->type, original->rank, original->shape, copy);
@@ -140,7 +140,33 @@ onr_status parameter_export(const parameter *p, onr_tensor **copy)
     return status;
 }
 
+onr_status parameter_export(const parameter *p, onr_tensor **copy)
+{
+    if (!p->is_transposed) {
+        return export_own(parameter_owner(p), copy);
+    }
+    const onr_tensor *form = p->weight->tensor;
+    onr_tensor *owned = NULL;
+    onr_status status = export_own(parameter_owner(p), &owned);
+    status = status == ONR_OK ? tensor_recycle(form->type, 2, form->shape, copy) : status;
+    if (status == ONR_OK) {
+        copy_transposed(owned, owned->count, owned->shape[0], *copy);
+    }
+    onr_tensor_release(owned);
+    return status;
+}
+
 /* ---- The set ---- */
+
+static parameter untrained_parameter(const onnx_weight *weight, weight_role role, bool is_doubtful)
+{
+    return (parameter){.weight = weight,
+                       .update_origin = {weight->name, "Update"},
+                       .role = role,
+                       .is_doubtful = is_doubtful,
+                       .learning_rate = -1,
+                       .weight_decay = -1};
+}
 
 onr_status parameters_create(const onnx_model *model, const device *place, parameter_set *set)
 {
@@ -148,21 +174,33 @@ onr_status parameters_create(const onnx_model *model, const device *place, param
     const onnx_weight *weights = onnx_model_weights(model, &count);
     *set = (parameter_set){.model = model, .device = place, .real_type = ONR_TYPE_FLOAT32};
     set->items = memory_allocate(count, sizeof(parameter));
-    weight_role *roles = memory_allocate(count, sizeof *roles);
-    onr_status status = set->items && roles ? onnx_model_weight_roles(model, roles) : fail_memory();
+    weight_verdict *verdicts = memory_allocate(count, sizeof *verdicts);
+    onr_status status =
+        set->items && verdicts ? onnx_model_judge_weights(model, verdicts) : fail_memory();
     for (; status == ONR_OK && set->count < count; set->count++) {
+        const weight_verdict *verdict = &verdicts[set->count];
         parameter *p = &set->items[set->count];
-        p->weight = &weights[set->count];
-        p->update_origin = (origin){p->weight->name, "Update"};
-        p->role = p->weight->is_added ? WEIGHT_LEARNED : roles[set->count];
-        p->learning_rate = p->weight_decay = -1;
-        p->is_trained = p->role == WEIGHT_LEARNED;
+        *p = untrained_parameter(&weights[set->count], verdict->role, verdict->is_doubtful);
+        p->owner_distance = (int64_t)(set->count - verdict->owner);
+        p->is_transposed = verdict->is_transposed;
+        p->is_trained = p->role == WEIGHT_LEARNED && p->owner_distance == 0;
         if (p->is_trained && state_type(p) == ONR_TYPE_FLOAT64) {
             set->real_type = ONR_TYPE_FLOAT64;
         }
     }
-    memory_free(roles);
+    memory_free(verdicts);
     return status;
+}
+
+onr_status parameters_create_like(const parameter_set *other, parameter_set *set)
+{
+    *set = (parameter_set){other->model, other->device, .real_type = other->real_type};
+    set->items = memory_allocate(other->count, sizeof(parameter));
+    for (; set->items && set->count < other->count; set->count++) {
+        const parameter *p = &other->items[set->count];
+        set->items[set->count] = untrained_parameter(p->weight, p->role, p->is_doubtful);
+    }
+    return set->items ? ONR_OK : fail_memory();
 }
 
 void parameters_free(parameter_set *set)
@@ -180,6 +218,12 @@ void parameters_free(parameter_set *set)
 static bool matches(const parameter *p, const char *pattern)
 {
     return strcmp(pattern, p->weight->name) == 0 || fnmatch(pattern, p->weight->name, 0) == 0;
+}
+
+/* The weight that a pattern chooses by matching this one, which it may be tied to; or NULL. */
+static parameter *chosen_through(parameter *p, const char *pattern)
+{
+    return matches(p, pattern) ? p - p->owner_distance : NULL;
 }
 
 static bool matches_role(const parameter_set *set, const char *pattern, weight_role role)
@@ -225,9 +269,10 @@ onr_status parameters_select(parameter_set *set, const char *pattern)
     set->selections++;
     set->revision++;
     for (size_t i = 0; i < set->count; i++) {
-        parameter *p = &set->items[i];
-        p->is_trained &= set->selections > 1;
-        if (!p->is_trained && p->role == role && matches(p, pattern)) {
+        set->items[i].is_trained &= set->selections > 1;
+        parameter *p = chosen_through(&set->items[i], pattern);
+        if (p && !p->is_trained && p->role == role) {
+            p->is_doubtful &= strcmp(pattern, set->items[i].weight->name) != 0;
             p->is_trained = true;
             p->chosen_by = set->selections;
         }
@@ -239,10 +284,11 @@ onr_status parameters_freeze(parameter_set *set, const char *pattern)
 {
     bool has_match = false;
     for (size_t i = 0; i < set->count; i++) {
-        if (matches(&set->items[i], pattern)) {
+        parameter *p = chosen_through(&set->items[i], pattern);
+        if (p) {
             has_match = true;
-            set->revision += set->items[i].is_trained;
-            set->items[i].is_trained = false;
+            set->revision += p->is_trained;
+            p->is_trained = false;
         }
     }
     return has_match ? ONR_OK : refuse_pattern(set, pattern);
@@ -252,8 +298,9 @@ onr_status parameters_set_own(parameter_set *set, const char *pattern, onr_setti
                               double number)
 {
     bool has_match = false;
-    for (parameter *p = set->items; p < set->items + set->count; p++) {
-        if (matches(p, pattern)) {
+    for (size_t i = 0; i < set->count; i++) {
+        parameter *p = chosen_through(&set->items[i], pattern);
+        if (p) {
             has_match = true;
             *(which == ONR_SETTING_LEARNING_RATE ? &p->learning_rate : &p->weight_decay) = number;
         }
@@ -351,30 +398,30 @@ void parameters_forget_moments(parameter_set *set)
 /* State that is already in the model's form is not copied. */
 static onr_status take_changed(const parameter *p, onr_tensor **changed)
 {
-    const onr_tensor *held = p->state[STATE_VALUE];
-    if (held && (is_channels_last(p) || held->type != p->weight->tensor->type)) {
+    const parameter *owner = parameter_owner(p);
+    const onr_tensor *held = owner->state[STATE_VALUE];
+    const bool is_in_other_form =
+        held && (is_channels_last(owner) || held->type != owner->weight->tensor->type);
+    if (is_in_other_form || (p->is_transposed && (held || owner->frozen))) {
         return parameter_export(p, changed);
     }
-    return tensor_share_on(NULL, held ? held : p->frozen, changed);
+    return tensor_share_on(NULL, held ? held : owner->frozen, changed);
 }
 
-onr_status parameters_save(const parameter_set *set, model_saver *save, const onr_model *model,
-                           onr_metadata entry, const char *path)
+onr_status parameters_list_changed(const parameter_set *set, onr_tensor ***changed)
 {
-    onr_tensor **changed = (onr_tensor **)memory_allocate(set->count, sizeof(onr_tensor *));
-    if (!changed) {
-        return fail_memory();
-    }
-    onr_status status = ONR_OK;
+    *changed = (onr_tensor **)memory_allocate(set->count, sizeof(onr_tensor *));
+    onr_status status = *changed ? ONR_OK : fail_memory();
     for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
-        status = take_changed(&set->items[i], &changed[i]);
+        status = take_changed(&set->items[i], &(*changed)[i]);
     }
-    if (status == ONR_OK) {
-        status = save(model, (const onr_tensor *const *)changed, entry, path);
-    }
-    for (size_t i = 0; i < set->count; i++) {
+    return status;
+}
+
+void parameters_release_list(const parameter_set *set, onr_tensor **changed)
+{
+    for (size_t i = 0; changed && i < set->count; i++) {
         onr_tensor_release(changed[i]);
     }
     memory_free((void *)changed);
-    return status;
 }

@@ -21,6 +21,12 @@ typedef struct parameter {
     const onnx_weight *weight;
     origin update_origin; /* Names the steps of its update in a plan. */
     weight_role role;
+    bool is_doubtful;
+    /* A matrix that the file holds twice is *tied* to its first copy, which alone is trained and
+     * has state. This is how far back that owner is, or 0. */
+    int64_t owner_distance;
+    bool is_transposed; /* From its owner. */
+
     bool is_trained;
     int chosen_by;        /* The number of the selection, from 1, or 0 if by default. */
     int64_t updates;      /* That the moments are over. */
@@ -43,8 +49,15 @@ typedef struct parameter_set {
     int64_t revision; /* Changes when a trace made earlier would be wrong. */
 } parameter_set;
 
-/* After a failure the set must still be freed. */
+static inline const parameter *parameter_owner(const parameter *p)
+{
+    return p - p->owner_distance;
+}
+
+/* After a failure of either the set must still be freed. The second takes the roles of another set,
+ * but not its ties, choices or state. */
 onr_status parameters_create(const onnx_model *model, const device *place, parameter_set *set);
+onr_status parameters_create_like(const parameter_set *other, parameter_set *set);
 void parameters_free(parameter_set *set);
 
 onr_status parameters_select(parameter_set *set, const char *pattern);
@@ -79,11 +92,9 @@ onr_status parameter_export(const parameter *p, onr_tensor **copy);
 value parameter_to_model(const parameter *p, value held);
 value parameter_from_model(const parameter *p, value seen);
 
-/* Calls `save` with the value of each weight that has changed, in the model's form, and otherwise
- * NULL. */
-typedef onr_status model_saver(const onr_model *model, const onr_tensor *const *tensors,
-                               onr_metadata entry, const char *path);
-onr_status parameters_save(const parameter_set *set, model_saver *save, const onr_model *model,
-                           onr_metadata entry, const char *path);
+/* Creates a list with the value of each weight that has changed, in the model's form, and otherwise
+ * NULL. It is to be released even after a failure. */
+onr_status parameters_list_changed(const parameter_set *set, onr_tensor ***changed);
+void parameters_release_list(const parameter_set *set, onr_tensor **changed);
 
 #endif

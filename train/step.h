@@ -38,6 +38,7 @@ typedef enum step_phase {
 
 typedef struct step_description {
     const parameter_set *parameters;
+    const onnx_model *callers_model; /* The parameters' model, as an expression would name it. */
     const objective *goal;
     const onr_tensor **inputs; /* step_input_count() of them. */
     bool has_labels;

@@ -85,8 +85,8 @@ onr_status team_agree(team *ranks, onr_status own, uint64_t job_hash, double *fi
     for (int rank = 1; status == ONR_OK && rank < ranks->size; rank++) {
         if (hashes[rank] != hashes[0]) {
             status = fail(ONR_ERROR_ARGUMENT,
-                          "the ranks differ: rank %d has another seed, step, number of samples, "
-                          "setting or choice of weights than rank 0",
+                          "the ranks differ: rank %d has other data, or another seed, step, "
+                          "setting or choice of weights, than rank 0",
                           rank);
         }
     }

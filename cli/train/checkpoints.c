@@ -9,6 +9,7 @@
 
 #include "cli/train/ranks.h"
 #include "cli/train/run.h"
+#include "cli/unicode.h"
 
 const char *checkpoint_path(const training_settings *flags)
 {
@@ -25,10 +26,11 @@ bool keeps_checkpoints(const training_settings *flags)
 static json_t *describe_flags(const settings *asked)
 {
     const training_settings *flags = &asked->training;
-    return json_pack("{ss ss ss ss}", "--seed", text_format("%" PRId64, asked->seed), "--split",
+    return json_pack("{ss ss ss ss ss}", "--seed", text_format("%" PRId64, asked->seed), "--split",
                      text_format("%g", flags->split), "--loss",
                      flags->loss ? flags->loss : "cross-entropy", "--best-by",
-                     flags->best_by ? flags->best_by : "loss");
+                     flags->best_by ? flags->best_by : "loss", "--output",
+                     asked->outputs.count ? printable(asked->outputs.items[0]) : "left out");
 }
 
 /* ---- Saving ---- */
@@ -44,12 +46,11 @@ static json_t *write_note(const training *run)
                      tally_store(&best), "epochs_since_best", (json_int_t)past->epochs_since_best);
 }
 
-bool checkpoint_save(training *run)
+bool checkpoint_save(training *run, const char *path)
 {
     json_t *written = write_note(run);
     char *printed = json_dumps(written, JSON_COMPACT);
-    const bool is_saved = succeeded(
-        onr_trainer_save_checkpoint(run->trainer, checkpoint_path(&run->asked->training), printed));
+    const bool is_saved = succeeded(onr_trainer_save_checkpoint(run->trainer, path, printed));
     free(printed);
     json_decref(written);
     run->checkpoint_step = is_saved ? run->last_step : run->checkpoint_step;
@@ -69,6 +70,49 @@ bool checkpoint_set_aside(const training_settings *flags)
     }
     note("there is no --resume, so the earlier %s is now %s", path, aside);
     return true;
+}
+
+/* The usual folder may be full, gone or read-only. Returns where it is saved, or NULL. */
+static const char *save_somewhere(training *run)
+{
+    const training_settings *flags = &run->asked->training;
+    const char *usual = checkpoint_path(flags);
+    if ((keeps_checkpoints(flags) || checkpoint_set_aside(flags)) && checkpoint_save(run, usual)) {
+        return usual;
+    }
+    const char *temporary = getenv("TMPDIR");
+    const char *const folders[] = {".", temporary && temporary[0] ? temporary : "/var/tmp"};
+    for (size_t index = 0; index < COUNT_OF(folders); index++) {
+        char *path = (char *)text_format("%s/onnxrun-XXXXXX.checkpoint", folders[index]);
+        const int descriptor = mkstemps(path, (int)strlen(".checkpoint"));
+        if (descriptor >= 0 && close(descriptor) == 0 && checkpoint_save(run, path)) {
+            return path;
+        }
+        if (descriptor >= 0) {
+            (void)unlink(path);
+        }
+    }
+    return NULL;
+}
+
+bool refuse_keeping_work(training *run, bool saves)
+{
+    if (run->last_step == run->first_step || own_rank() != 0) {
+        return false;
+    }
+    const training_settings *flags = &run->asked->training;
+    const char *cause = failure_message();
+    const char *usual = checkpoint_path(flags);
+    const char *path = saves && run->checkpoint_step < run->last_step ? save_somewhere(run) : NULL;
+    if (path && strcmp(path, usual) != 0) {
+        return refuse("%s; add --checkpoint %s --resume to go on after step %" PRId64, cause, path,
+                      run->checkpoint_step);
+    }
+    if (run->checkpoint_step > 0) {
+        return refuse("%s; add --resume to go on after step %" PRId64 " from %s", cause,
+                      run->checkpoint_step, usual);
+    }
+    return refuse("%s; no checkpoint could be saved", cause);
 }
 
 /* ---- Resuming ---- */

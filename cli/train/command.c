@@ -14,18 +14,8 @@
 
 /* ---- Before ---- */
 
-/* `written` may be NULL. */
-static bool check_spares_data(const settings *asked, const char *written)
-{
-    const text_list files = training_data_files(asked);
-    for (size_t index = 0; index < files.count; index++) {
-        if (is_same_file(written, files.items[index])) {
-            return refuse("%s is among the data, and would be written over", written);
-        }
-    }
-    return true;
-}
-
+/* The guard has seen to it that no output is an input or another output, but for -o and the model.
+ */
 static bool check_destinations(const settings *asked)
 {
     const training_settings *flags = &asked->training;
@@ -33,20 +23,16 @@ static bool check_destinations(const settings *asked)
         return refuse("train needs -o OUT.onnx, for the trained model, or --save-adapters FILE");
     }
     const char *checkpoint = keeps_checkpoints(flags) ? checkpoint_path(flags) : NULL;
+    const bool has_adapters = flags->lora_patterns.count > 0 || asked->adapters_path;
+    if (checkpoint && has_adapters && flags->keeps_best &&
+        is_same_file(flags->output_path, asked->operands.items[0])) {
+        return refuse("a checkpoint of adapters needs their base, which --keep-best would replace "
+                      "during training; -o and the model must differ");
+    }
     const char *const paths[] = {flags->output_path, flags->adapters_path, checkpoint,
                                  flags->log_path,    flags->plot_path,     asked->trace_path};
     for (size_t index = 0; index < COUNT_OF(paths); index++) {
-        /* A checkpoint needs the model as it was, and --keep-best saves before the end. */
-        const bool may_be_model = index == 0 && !(checkpoint && flags->keeps_best);
-        bool is_taken = !may_be_model && is_same_file(paths[index], asked->operands.items[0]);
-        for (size_t earlier = 0; earlier < index; earlier++) {
-            is_taken |= is_same_file(paths[index], paths[earlier]);
-        }
-        if (is_taken) {
-            return refuse("%s is given for two files that must differ", paths[index]);
-        }
-        if (!check_spares_data(asked, paths[index]) ||
-            (paths[index] && own_rank() == 0 && !check_writable(paths[index]))) {
+        if (paths[index] && own_rank() == 0 && !check_writable(paths[index])) {
             return false;
         }
     }
@@ -105,7 +91,10 @@ static bool check_same_start(const training *run)
 static bool open_files(training *run)
 {
     const training_settings *flags = &run->asked->training;
+    /* The checkpoint may have been made because the best model could not be saved. */
+    const bool is_at_best = run->first_step > 0 && run->past.best_step == run->first_step;
     return (!keeps_checkpoints(flags) || checkpoint_set_aside(flags)) &&
+           (!(flags->keeps_best && is_at_best) || training_save(run)) &&
            (!flags->log_path || log_open(&run->log, flags->log_path, run->first_step));
 }
 
@@ -177,8 +166,10 @@ static bool save_and_report(training *run)
 {
     const settings *asked = run->asked;
     const training_settings *flags = &asked->training;
-    if ((!(flags->keeps_best && run->past.best_step > 0) && !training_save(run)) ||
-        (flags->plot_path &&
+    if (!(flags->keeps_best && run->past.best_step > 0) && !training_save(run)) {
+        return refuse_keeping_work(run, true);
+    }
+    if ((flags->plot_path &&
          !curves_plot(&run->past.trained, &run->past.held_out, flags->plot_path)) ||
         (asked->trace_path && !timeline_save(&run->trace, asked->trace_path))) {
         return false;
@@ -198,6 +189,7 @@ static bool train_and_save(training *run)
 {
     const bool leads = own_rank() == 0;
     note("%s", parameter_totals_text(count_parameters(run->trainer)));
+    note_doubtful_parameters(run->trainer);
     return check_same_start(run) && ranks_agree(!leads || open_files(run)) && training_fit(run) &&
            ranks_agree(!leads || save_and_report(run));
 }
@@ -243,6 +235,7 @@ static exit_status train(const settings *asked, onr_options *options)
     ranks_end();
     if (run.stop_signal && run.stop_signal != SIGUSR1 && rank_count() == 1) {
         /* Only dying of the signal tells a shell to stop the script that it is running. */
+        (void)signal(run.stop_signal, SIG_DFL);
         (void)raise(run.stop_signal);
     }
     return is_done ? EXIT_DONE : EXIT_REFUSED;

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "cli/folders.h"
 #include "cli/train/ranks.h"
 #include "cli/train/run.h"
 
@@ -15,27 +16,33 @@ enum {
 
 /* ---- Signals ---- */
 
-/* mpirun and Slurm pass SIGUSR1 on, and unlike with the others they then wait. */
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGUSR1};
+/* mpirun and Slurm pass SIGUSR1 on, and unlike with the others they then wait. Other schedulers
+ * warn with SIGUSR2 or SIGXCPU. */
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGUSR1, SIGUSR2, SIGXCPU};
 static volatile sig_atomic_t caught_signal;
 
 static void catch_signal(int number)
 {
-    caught_signal = number;
+    caught_signal = caught_signal ? caught_signal : number;
 }
 
-/* Training then stops between steps. A second signal ends the program at once. */
+/* Training then stops between steps. A second Ctrl-C ends the program at once, but the others often
+ * come twice for one cause. */
 static void defer_stop_signals(void)
 {
     for (size_t index = 0; index < COUNT_OF(stop_signals); index++) {
-        struct sigaction action = {.sa_handler = catch_signal,
-                                   .sa_flags = SA_RESETHAND | SA_RESTART};
+        const int number = stop_signals[index];
+        const struct sigaction action = {.sa_handler = catch_signal,
+                                         .sa_flags =
+                                             SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0)};
         struct sigaction before;
-        /* A shell makes its background jobs ignore Ctrl-C. */
-        if (sigaction(stop_signals[index], NULL, &before) == 0 && before.sa_handler != SIG_IGN) {
-            (void)sigaction(stop_signals[index], &action, NULL);
+        /* A shell makes its background jobs ignore Ctrl-C, and nohup ignores SIGHUP. */
+        if (sigaction(number, NULL, &before) == 0 && before.sa_handler != SIG_IGN) {
+            (void)sigaction(number, &action, NULL);
         }
     }
+    /* A file that passes the limit on sizes is then a failed save like any other. */
+    (void)signal(SIGXFSZ, SIG_IGN);
 }
 
 /* ---- Epochs ---- */
@@ -152,17 +159,17 @@ bool training_save(const training *run)
            (!flags->output_path || succeeded(onr_trainer_save(run->trainer, flags->output_path)));
 }
 
-static bool save_checkpoint_if_due(training *run, const onr_progress *step)
+static bool save_checkpoint_if_due(training *run, const onr_progress *step, bool has_saved_model)
 {
     const training_settings *flags = &run->asked->training;
-    if (!keeps_checkpoints(flags)) {
-        return !run->stop_signal || (checkpoint_set_aside(flags) && checkpoint_save(run));
-    }
     const bool is_due =
         flags->checkpoint_every ? step->step % flags->checkpoint_every == 0 : step->ends_epoch;
-    const bool is_last =
-        run->stop_signal || step->step == step->total_steps || has_lost_patience(run);
-    return !(is_due || is_last) || checkpoint_save(run);
+    const bool is_last = step->step == step->total_steps || has_lost_patience(run);
+    /* A checkpoint resumes only on a model that it knows of. */
+    const bool has_new_base =
+        has_saved_model && is_same_file(flags->output_path, run->asked->operands.items[0]);
+    return !keeps_checkpoints(flags) || !(is_due || is_last || has_new_base) ||
+           checkpoint_save(run, checkpoint_path(flags));
 }
 
 /* The checkpoint is last, so a run that is resumed from it has all the files that came before. */
@@ -170,15 +177,14 @@ static bool write_files(training *run, const onr_progress *step, const onr_progr
                         bool ends_epoch)
 {
     const training_settings *flags = &run->asked->training;
-    const bool is_best = held_out && run->past.best_step == step->step;
+    const bool saves_model = flags->keeps_best && held_out && run->past.best_step == step->step;
     const bool plots =
         flags->plot_path &&
         (run->stop_signal || (ends_epoch && now_ms() - run->plotted_ms >= PLOT_INTERVAL_MS));
     run->plotted_ms = plots ? now_ms() : run->plotted_ms;
-    return log_write(&run->log, step, held_out) &&
-           (!(is_best && flags->keeps_best) || training_save(run)) &&
+    return log_write(&run->log, step, held_out) && (!saves_model || training_save(run)) &&
            (!plots || curves_plot(&run->past.trained, &run->past.held_out, flags->plot_path)) &&
-           save_checkpoint_if_due(run, step);
+           save_checkpoint_if_due(run, step, saves_model);
 }
 
 /* ---- Steps ---- */
@@ -230,17 +236,6 @@ static bool after_step(void *argument, const onr_progress *step)
     return !run->has_failed && !run->stop_signal && !has_lost_patience(run);
 }
 
-static const char *what_is_left(const training *run)
-{
-    const training_settings *flags = &run->asked->training;
-    if (run->checkpoint_step > 0) {
-        return text_format("add --resume to go on after step %" PRId64 " from %s",
-                           run->checkpoint_step, checkpoint_path(flags));
-    }
-    return flags->keeps_best && run->past.best_step > 0 ? "no checkpoint was saved"
-                                                        : "nothing was saved";
-}
-
 bool training_fit(training *run)
 {
     const int64_t epochs = run->past.epochs_wanted - onr_trainer_progress(run->trainer)->epoch;
@@ -256,9 +251,12 @@ bool training_fit(training *run)
     run->seconds = (now_ms() - start) / 1e3;
     run->peak_mb = read_peak_mb();
     progress_clear(&run->meter);
-    if (!job_succeeded(&run->work, status) || run->has_failed) {
-        return run->last_step > run->first_step &&
-               refuse("%s; %s", failure_message(), what_is_left(run));
+    if (!job_succeeded(&run->work, status)) {
+        /* Weights that have run into a NaN must not replace a checkpoint that may be healthy. */
+        return refuse_keeping_work(run, run->checkpoint_step == 0);
     }
-    return !run->stop_signal || refuse("interrupted; %s", what_is_left(run));
+    if (run->stop_signal && !run->has_failed) {
+        (void)refuse("interrupted");
+    }
+    return !(run->stop_signal || run->has_failed) || refuse_keeping_work(run, true);
 }

@@ -1,5 +1,6 @@
 #include "cli/train/ranks.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,12 +16,11 @@ enum {
 static int rank;
 static int size = 1;
 
-/* 1 if the variable is not set. */
-static int64_t count_in_environment(const char *name)
+static int64_t count_in_environment(const char *name, int64_t otherwise)
 {
     const char *text = getenv(name);
     int64_t count = 0;
-    return text && parse_count(text, &count) && count > 0 ? count : 1;
+    return text && parse_count(text, &count) ? count : otherwise;
 }
 
 #ifdef HAVE_MPI
@@ -95,15 +95,51 @@ static bool sum_piece(void *numbers, int count, onr_type type)
 
 #endif
 
+/* A batch script or an interactive shell is one process, however many tasks its job may have. */
+static int64_t count_slurm_tasks(void)
+{
+    if (getenv("SLURM_STEP_NUM_TASKS")) {
+        return count_in_environment("SLURM_STEP_NUM_TASKS", 1);
+    }
+    /* Slurm numbers its special steps from the top of 32 bits. */
+    const bool is_in_step = count_in_environment("SLURM_STEP_ID", INT64_MAX) < INT32_MAX ||
+                            count_in_environment("SLURM_PROCID", 0) > 0 || getenv("PMIX_RANK");
+    return is_in_step ? count_in_environment("SLURM_NTASKS", 1) : 1;
+}
+
+static bool refuse_launcher(int64_t processes, const char *launcher, const char *remedy)
+{
+    return refuse("%s started %" PRId64 " processes that cannot reach one another, so each "
+                  "process would train alone and write the same files; use %s",
+                  launcher, processes, remedy);
+}
+
 bool ranks_start(void)
 {
-    const bool is_under_slurm = getenv("PMIX_RANK") && count_in_environment("SLURM_NTASKS") > 1;
-    if (count_in_environment("OMPI_COMM_WORLD_SIZE") > 1 || is_under_slurm) {
-        return start_mpi();
+    if (getenv("OMPI_COMM_WORLD_SIZE")) {
+        return count_in_environment("OMPI_COMM_WORLD_SIZE", 1) <= 1 || start_mpi();
     }
-    return count_in_environment("PMI_SIZE") == 1 ||
-           refuse("this launcher is not Open MPI's, so each process would train alone; use its "
-                  "mpirun");
+    const int64_t tasks = count_slurm_tasks();
+    if (tasks > 1 && getenv("PMIX_RANK") && !start_mpi()) {
+        return false;
+    }
+    if (tasks > 1) {
+        return size == tasks ||
+               refuse_launcher(tasks, "srun",
+                               "`srun --mpi=pmix` or Open MPI's mpirun, or `srun -n 1`");
+    }
+    /* MPICH and its relatives, MVAPICH, Flux, and torchrun. */
+    static const char *const counts[] = {"PMI_SIZE", "MV2_COMM_WORLD_SIZE", "FLUX_JOB_SIZE",
+                                         "LOCAL_WORLD_SIZE"};
+    for (size_t index = 0; index < COUNT_OF(counts); index++) {
+        const int64_t processes = count_in_environment(counts[index], 1);
+        if (processes > 1) {
+            return refuse_launcher(processes,
+                                   text_format("the launcher that set %s", counts[index]),
+                                   "Open MPI's mpirun");
+        }
+    }
+    return true;
 }
 
 int rank_count(void)
@@ -118,8 +154,8 @@ int own_rank(void)
 
 int rank_threads(void)
 {
-    const int64_t share =
-        sysconf(_SC_NPROCESSORS_ONLN) / count_in_environment("OMPI_COMM_WORLD_LOCAL_SIZE");
+    const int64_t neighbours = count_in_environment("OMPI_COMM_WORLD_LOCAL_SIZE", 1);
+    const int64_t share = sysconf(_SC_NPROCESSORS_ONLN) / (neighbours > 1 ? neighbours : 1);
     const int available = onr_available_cores();
     return share < 1 ? 1 : (int)(share < available ? share : available);
 }

@@ -54,7 +54,7 @@ typedef struct training {
 /* The flag's, or else the output's with ".checkpoint" after it. */
 const char *checkpoint_path(const training_settings *flags);
 
-/* Whether any are written but for a signal. */
+/* Whether any are written but for a signal or a failure. */
 bool keeps_checkpoints(const training_settings *flags);
 
 /* Obeys --resume. */
@@ -63,7 +63,11 @@ bool checkpoint_resume(training *run);
 /* Renames a file that is not this run's, which a new checkpoint would otherwise replace. */
 bool checkpoint_set_aside(const training_settings *flags);
 
-bool checkpoint_save(training *run);
+bool checkpoint_save(training *run, const char *path);
+
+/* For a run that has recorded a failure. If `saves`, it saves the steps that no checkpoint has yet,
+ * wherever it can. It adds to the message how to go on, and returns false. */
+bool refuse_keeping_work(training *run, bool saves);
 
 /* ---- loop.c ---- */
 

@@ -1,5 +1,6 @@
 #include "cli/train/setup.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "cli/display.h"
@@ -215,6 +216,9 @@ parameter_totals count_parameters(onr_trainer *trainer)
     parameter_totals totals = {0};
     const onr_parameter *parameter = NULL;
     for (size_t index = 0; (parameter = onr_trainer_parameter(trainer, index)); index++) {
+        if (parameter->tied_to) {
+            continue;
+        }
         totals.all += parameter->count;
         totals.trained += parameter->is_trained ? parameter->count : 0;
         totals.trained_tensors += parameter->is_trained;
@@ -229,12 +233,47 @@ const char *parameter_totals_text(parameter_totals totals)
         quantity_text((double)totals.all, ""), count_text(totals.trained_tensors, "tensor"));
 }
 
+void note_doubtful_parameters(onr_trainer *trainer)
+{
+    enum {
+        MOST_NAMES = 8
+    };
+    text_list names = {0};
+    int64_t count = 0;
+    const onr_parameter *parameter = NULL;
+    for (size_t index = 0; (parameter = onr_trainer_parameter(trainer, index)); index++) {
+        if (parameter->is_trained && parameter->is_doubtful && count++ < MOST_NAMES) {
+            text_list_add(&names, text_format("\"%s\"", parameter->name));
+        }
+    }
+    if (count > MOST_NAMES) {
+        text_list_add(&names,
+                      text_format("and %" PRId64 " more that --list shows", count - MOST_NAMES));
+    }
+    if (count > 0) {
+        note("%s will train, though the file does not show that the source model trained %s: %s; "
+             "--freeze leaves one as it is",
+             count_text(count, "doubtful tensor"),
+             count == 1 ? "it as a weight of its own" : "each as a weight of its own",
+             text_list_join(&names, ", "));
+    }
+}
+
+static const char *status_text(const onr_parameter *parameter)
+{
+    if (!parameter->is_trained) {
+        return "frozen";
+    }
+    return parameter->is_doubtful ? "train?" : "train";
+}
+
 static json_t *report_parameter(const onr_parameter *parameter)
 {
-    return json_pack("{so ss so sb}", "name", report_text(parameter->name), "type",
+    return json_pack("{so ss so sb sb so}", "name", report_text(parameter->name), "type",
                      onr_type_name(parameter->type), "shape",
                      report_sizes(parameter->rank, parameter->shape), "trained",
-                     parameter->is_trained);
+                     parameter->is_trained, "doubtful", parameter->is_doubtful, "tied_to",
+                     parameter->tied_to ? report_text(parameter->tied_to) : json_null());
 }
 
 void show_parameters(onr_trainer *trainer, json_t *report)
@@ -246,10 +285,12 @@ void show_parameters(onr_trainer *trainer, json_t *report)
         if (report) {
             json_array_append_new(entries, report_parameter(parameter));
         } else {
-            table_add_row(&table, parameter->is_trained ? "train" : "frozen",
+            table_add_row(&table, status_text(parameter),
                           text_format("%s %s", onr_type_name(parameter->type),
                                       sizes_text(parameter->rank, parameter->shape)),
-                          text_format("%s", parameter->name));
+                          parameter->tied_to
+                              ? text_format("%s, tied to %s", parameter->name, parameter->tied_to)
+                              : text_format("%s", parameter->name));
         }
     }
     if (report) {

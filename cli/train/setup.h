@@ -32,4 +32,7 @@ const char *parameter_totals_text(parameter_totals totals);
 /* Puts them under the key "parameters" if there is a report, and otherwise prints them. */
 void show_parameters(onr_trainer *trainer, json_t *report);
 
+/* Names the tensors that train on a guess. */
+void note_doubtful_parameters(onr_trainer *trainer);
+
 #endif

@@ -135,6 +135,7 @@ class ParameterStructure(Structure):
         ("count", c_int64),
         ("is_trained", c_bool),
         ("is_doubtful", c_bool),
+        ("tied_to", c_char_p),
     )
 
 

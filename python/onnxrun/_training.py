@@ -60,6 +60,10 @@ class Parameter:
     value: NDArray[Any]
     """A copy, in the model's own type and shape."""
     is_trained: bool
+    is_doubtful: bool
+    """The file cannot tell whether the source model trained it."""
+    tied_to: str | None
+    """The weight that this one is a copy or the transpose of. They train as one."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -198,7 +202,12 @@ class Trainer:
         with self._turn():
             shown = (item.contents for item in listed(library.onr_trainer_parameter, self._handle))
             return {
-                decode(item.name): Parameter(value=self._read(index), is_trained=item.is_trained)
+                decode(item.name): Parameter(
+                    value=self._read(index),
+                    is_trained=item.is_trained,
+                    is_doubtful=item.is_doubtful,
+                    tied_to=decode(item.tied_to) if item.tied_to else None,
+                )
                 for index, item in enumerate(shown)
             }
 

@@ -8,13 +8,16 @@ import re
 import resource
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from cli_support import assert_refused, outputs_of, report, save_npy, succeeded
+from cli_support import assert_refused, outputs_of, port, report, save_model, save_npy, succeeded
+from onnx.helper import make_node
+from PIL import Image
 from training_task import (
     LABELS,
     LINE,
@@ -95,7 +98,7 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(onnxrun, f
     assert not list(Path().glob(".onnxrun-partial-*"))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
 def test_a_signal_saves_a_checkpoint_that_resumes_exactly(onnxrun, train, stop):
     before = folder_contents()
     with started([onnxrun.path, *LINE, "--steps", "2000000000", "--json"]) as process:
@@ -169,12 +172,13 @@ def test_no_damage_to_a_checkpoint_changes_the_training_unnoticed(onnxrun, train
         ("--lora *", "from another model"),
         ("--seed 1", "made with --seed 0, and this run has 1"),
         ("--split 0.5", "made with --split 0,"),
-        ("--checkpoint newer", "version 7, and this release reads up to 1"),
+        ("--output hidden", "made with --output left out, and this run has hidden"),
+        ("--checkpoint newer", "version 7, and this release reads up to 2"),
     ],
 )
 def test_a_checkpoint_of_another_run_is_refused(onnxrun, train, flags, cause):
     train(KEPT)
-    newer = Path("run.checkpoint").read_bytes().replace(b'"version":"1"', b'"version":"7"')
+    newer = Path("run.checkpoint").read_bytes().replace(b'"version":"2"', b'"version":"7"')
     Path("newer").write_bytes(newer)
     assert_refused(onnxrun(*LINE, *KEPT.split(), "--resume", *flags.split()), cause)
 
@@ -185,13 +189,86 @@ def test_other_starting_weights_and_other_data_are_refused(onnxrun, train):
     save_npy("x.npy", X[1:])
     save_npy("y.npy", LABELS[1:])
     assert_refused(onnxrun(*line), "training on 40 samples, and this data has 39")
+    save_npy("x.npy", X)
+    save_npy("y.npy", np.append(LABELS[:-1], (LABELS[-1] + 1) % 3))
+    assert_refused(onnxrun(*line), "training on other data")
+    save_npy("y.npy", LABELS)
+    assert_refused(onnxrun(*line, "--scale", "2"), "training on other data")
+    save_npy("x.npy", X + np.float32(np.arange(40) == 17)[:, None])
+    assert_refused(onnxrun(*line), "training on other data")
+    train("--lr 0.5")
     Path("tuned.onnx").replace("model.onnx")
     assert_refused(onnxrun(*line), "from another model")
 
 
-def test_the_files_of_format_version_1_still_open(onnxrun):
+def test_a_folder_of_images_may_move_but_not_change(onnxrun):
+    def fill(folder, brightness):
+        for number in range(6):
+            path = Path(folder, "abc"[number % 3], f"{number}.bmp")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.new("L", (3, 2), brightness + number).save(path)
+
+    nodes = [make_node("Flatten", ["x"], ["flat"]), make_node("MatMul", ["flat", "w"], ["y"])]
+    save_model(nodes, [port("x", ["n", 1, 2, 3])], [port("y", ["n", 3])], weights={"w": X[:6, :3]})
+    line = [*LINE[:4], *KEPT.split(), "--resume", "--json", "--epochs"]
+    fill("images", 0)
+    succeeded(onnxrun(*line, 1, "-i", "images"))
+    Path("images").rename("moved")
+    assert report(onnxrun(*line, 2, "-i", Path("moved").resolve()))["earlier_steps"] == 1
+    fill("moved", 100)
+    assert_refused(onnxrun(*line, 3, "-i", "moved"), "training on other data")
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "--classes 3", "--freeze body*", "--keep-best --split 0.3 --checkpoint-every 7"]
+)
+def test_a_run_that_was_saved_over_its_model_can_go_on(onnxrun, train, flags):
+    flags += " --lr 0.3"
+    expected = train(f"{flags} --epochs 12")["losses"]
+    weights = saved_weights()
+    line = [*LINE[:3], "model.onnx", *LINE[4:], *flags.split(), *KEPT.split(), "--resume", "--json"]
+    losses = [x for n in (4, 8, 12) for x in report(onnxrun(*line, "--epochs", n))["losses"]]
+    assert losses == expected
+    np.testing.assert_equal(saved_weights("model.onnx"), weights)
+
+
+def test_a_closed_pipe_ends_training_with_a_checkpoint(onnxrun, train):
+    line = [onnxrun.path, *LINE, "--steps", "2000000000"]
+    with started(line, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(60) == -signal.SIGPIPE
+        done = int(re.search(r"go on after step (\d+)", process.stderr.read())[1])
+    assert train(f"--steps {done + 1} --resume")["earlier_steps"] == done
+
+
+@pytest.mark.parametrize("flags", ["", "--keep-best --split 0.2"])
+@pytest.mark.parametrize("mishap", ["the name is taken", "the folder is gone"])
+def test_a_save_that_fails_keeps_the_work_in_a_checkpoint(onnxrun, train, flags, mishap):
+    flags += " --epochs 3"
+    train(flags)
+    expected = Path("tuned.onnx").read_bytes()
+    Path("out").mkdir()
+    os.mkfifo("slow.npy")
+    line = [*LINE[:3], "out/tuned.onnx", *LINE[4:6], *flags.split(), "--target"]
+    with started([onnxrun.path, *line, "slow.npy"]) as process:
+        # The program has checked its outputs by the time that it reads its data.
+        with Path("slow.npy").open("wb") as pipe:
+            Path("out").rmdir() if mishap == "the folder is gone" else Path(
+                "out/tuned.onnx"
+            ).mkdir()
+            pipe.write(Path("y.npy").read_bytes())
+        assert process.wait(60) == 2
+        advice = re.search(r"out/tuned.onnx.*; add (.*) to go on after", process.stderr.read())[1]
+    Path("out").mkdir() if mishap == "the folder is gone" else Path("out/tuned.onnx").rmdir()
+    assert report(onnxrun(*line, "y.npy", *advice.split(), "--json"))["earlier_steps"] > 0
+    assert Path("out/tuned.onnx").read_bytes() == expected
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_the_files_of_each_format_version_still_open(onnxrun, version):
     """Never make these files again: they stand for what users have stored."""
-    shutil.copytree(RELEASED / "1", ".", dirs_exist_ok=True)
+    shutil.copytree(RELEASED / version, ".", dirs_exist_ok=True)
     expected = json.loads(Path("expected.json").read_text())
     for name, run in expected["checkpoints"].items():
         line = ["train", "model.onnx", "-o", "tuned.onnx", "-i", "data.npz", "--target", "label"]
@@ -201,6 +278,18 @@ def test_the_files_of_format_version_1_still_open(onnxrun):
         np.testing.assert_allclose(resumed["losses"], run["losses"], rtol=1e-4)
     adapted = ["model.onnx", "--adapters", "adapters.safetensors", "-i", "data.npz"]
     np.testing.assert_allclose(outputs_of(onnxrun, *adapted)[0][0], expected["logits"], atol=1e-5)
+
+
+def test_a_version_1_checkpoint_of_merged_and_untied_weights_keeps_them_all(onnxrun):
+    """That version trained the norms as one, and the embedding apart from its transpose."""
+    shutil.copytree(RELEASED / "1" / "merged", ".", dirs_exist_ok=True)
+    line = ["train", "model.onnx", "-o", "tuned.onnx", "-i", "tokens.npy", "--loss", "causal-lm"]
+    line += ["--checkpoint", "run.checkpoint", "--resume", "--json", "--steps"]
+    expected = json.loads(Path("expected.json").read_text())
+    assert report(onnxrun(*line, 3))["steps"] == 0
+    (logits,) = outputs_of(onnxrun, "tuned.onnx", "-i", "tokens.npy")
+    np.testing.assert_allclose(logits[0, 0], expected["logits"], atol=1e-5)
+    assert report(onnxrun(*line, 4))["losses"] == pytest.approx([expected["loss"]], rel=1e-5)
 
 
 # ---- The best model ----

@@ -75,7 +75,14 @@ def test_ranks_with_different_data_or_flags_are_refused(onnxrun, mpirun):
     np.savez("fewer.npz", x=X[1:], y=LABELS[1:])
     own = [onnxrun.path, *LINE]
     fewer = [onnxrun.path, *LINE[:4], "-i", "fewer.npz", "--target", "y"]
-    for other in (fewer, [*own, "--lr", "1"], [*own, "--seed", "1"], [*own, "--freeze", "*.bias"]):
+    changed = [*own, "--target", save_npy("changed.npy", LABELS[::-1])]
+    for other in (
+        fewer,
+        changed,
+        [*own, "--lr", "1"],
+        [*own, "--seed", "1"],
+        [*own, "--freeze", "*.bias"],
+    ):
         (message,) = messages(mpirun("-n", 1, *own, ":", "-n", 1, *other))
         assert "the ranks differ" in message
 
@@ -109,3 +116,31 @@ def test_mpi_is_not_loaded_without_mpirun(onnxrun):
 
 def test_another_mpis_launcher_is_refused(onnxrun):
     assert_refused(onnxrun(*LINE, env={"PMI_SIZE": "2"}), "each process would train alone")
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_ID=0 SLURM_PROCID=0",
+        "SLURM_NTASKS=4 SLURM_STEP_ID=3 SLURM_PROCID=0",
+        "SLURM_NTASKS=4 SLURM_PROCID=2",
+        "LOCAL_WORLD_SIZE=4 RANK=0",
+    ],
+)
+def test_tasks_that_cannot_reach_one_another_are_refused(onnxrun, variables):
+    result = onnxrun(*LINE, env=dict(pair.split("=") for pair in variables.split()))
+    assert_refused(result, "4 processes", "would train alone")
+    assert not Path("tuned.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "SLURM_NTASKS=4 SLURM_PROCID=0",
+        "SLURM_NTASKS=4 SLURM_PROCID=0 SLURM_STEP_ID=4294967290",
+        "SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_ID=0 SLURM_PROCID=0",
+    ],
+)
+def test_one_process_of_a_larger_job_trains(onnxrun, variables):
+    result = onnxrun(*LINE, "--json", env=dict(pair.split("=") for pair in variables.split()))
+    assert report(result)["ranks"] == 1

@@ -275,6 +275,9 @@ def test_bad_input_is_explained_and_saves_nothing(onnxrun, flags, cause):
     save_npy("none.npy", X[:0])
     before = folder_contents()
     assert_refused(onnxrun(*LINE, *flags.split()), cause)
+    if cause.startswith("the held-out data: "):
+        # It was read after an epoch, whose work is kept.
+        Path("tuned.onnx.checkpoint").unlink()
     assert folder_contents() == before
 
 
@@ -307,5 +310,6 @@ def test_a_nan_loss_names_its_step_and_harms_no_file(onnxrun):
     save_npy("x.npy", np.where(np.arange(40)[:, None] == 20, np.nan, X))
     before = folder_contents()
     result = onnxrun(*LINE, "-o", "model.onnx", "--batch", "8", "--no-shuffle")
-    assert_refused(result, "step 3", "nothing was saved")
+    assert_refused(result, "step 3", "go on after step 2 from model.onnx.checkpoint")
+    Path("model.onnx.checkpoint").unlink()
     assert folder_contents() == before

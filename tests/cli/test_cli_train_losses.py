@@ -39,6 +39,28 @@ def test_a_causal_loss_does_not_learn_the_padding(onnxrun, kept, dtype):
     assert result["epochs"][0]["held_out"]["loss"] == pytest.approx(loss_of(IDS * kept, kept))
 
 
+@pytest.mark.parametrize("is_transposed", [False, True])
+@pytest.mark.parametrize("has_probabilities", [False, True])
+def test_the_classes_are_the_last_layers_features(onnxrun, is_transposed, has_probabilities):
+    """With as many positions as classes, the shapes fit either way."""
+    nodes = [
+        make_node("MatMul", ["x", "w"], ["product"]),
+        make_node("Add", ["b", "product"], ["z"]),
+    ]
+    nodes.append(
+        make_node("Transpose", ["z"], ["y"], perm=[0, 2, 1] if is_transposed else [0, 1, 2])
+    )
+    weights = {"w": TABLE, "b": TABLE[0]}
+    save_model(nodes, [port("x", ["n", 7, 7])], [port("y", ["n", 7, 7])], weights=weights)
+    x, labels = np.float32(IDS[:, :49].reshape(8, 7, 7) / 7), IDS[:, :7]
+    one_hot = np.eye(7, dtype="f4")[labels]
+    np.save("x.npy", x)
+    np.save("y.npy", (one_hot.mT if is_transposed else one_hot) if has_probabilities else labels)
+    (loss,) = report(onnxrun(*LINE, "--json"))["losses"]
+    expected = cross_entropy((x @ TABLE + TABLE[0]).reshape(-1, 7), labels.ravel())
+    assert loss == pytest.approx(expected, rel=1e-5)
+
+
 def test_an_encoders_mask_says_nothing_of_the_decoders_tokens(onnxrun):
     arrays = {"decoder_input_ids": IDS, "attention_mask": KEPT[::-1].astype(np.int64)}
     (loss,) = train_language_model(onnxrun, arrays)["losses"]

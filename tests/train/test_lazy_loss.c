@@ -60,16 +60,21 @@ TEST(lazy_loss, may_hold_a_gradient)
     onr_trainer_release(t.trainer);
 }
 
-/* For y = x w, the gradient by x is w, and the mean of its square over two elements has the
- * gradient w too. So a step with a learning rate of 0.25 takes a quarter off. */
-TEST(lazy_loss, a_penalty_on_the_inputs_gradient_needs_a_call_of_the_model)
+static onr_model *dense_layer(void)
 {
     sketch layer = {0};
     sketch_input(&layer, "x", ONR_TYPE_FLOAT32, "n 2");
     sketch_weight(&layer, "w", tensor_of(ONR_TYPE_FLOAT32, "2 1", REALS(4, -8)));
     sketch_node(&layer, "MatMul", "x w", "y");
     sketch_output(&layer, "y");
-    onr_model *model = sketch_model(&layer, NULL);
+    return sketch_model(&layer, NULL);
+}
+
+/* For y = x w, the gradient by x is w, and the mean of its square over two elements has the
+ * gradient w too. So a step with a learning rate of 0.25 takes a quarter off. */
+TEST(lazy_loss, a_penalty_on_the_inputs_gradient_needs_a_call_of_the_model)
+{
+    onr_model *model = dense_layer();
     onr_trainer *trainer = NULL;
     REQUIRE_OK(onr_trainer_create(model, &trainer));
     REQUIRE_OK(onr_trainer_set_optimizer(trainer, ONR_OPTIMIZER_SGD));
@@ -94,6 +99,55 @@ TEST(lazy_loss, a_penalty_on_the_inputs_gradient_needs_a_call_of_the_model)
     onr_dataset_release(data);
     onr_graph_release(g);
     onr_trainer_release(trainer);
+    onr_model_release(model);
+}
+
+static onr_trainer *train_on_call(const onr_model *model, const onr_lazy *loss)
+{
+    onr_trainer *trainer = NULL;
+    REQUIRE_OK(onr_trainer_create(model, &trainer));
+    REQUIRE_OK(onr_trainer_set_optimizer(trainer, ONR_OPTIMIZER_SGD));
+    REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, 0.25));
+    REQUIRE_OK(onr_trainer_set_lazy_loss(trainer, loss));
+    onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "1 2", REALS(1, 0)), NULL);
+    CHECK_OK(onr_trainer_step(trainer, data));
+    CHECK_OK(onr_trainer_step(trainer, data));
+    onr_dataset_release(data);
+    return trainer;
+}
+
+/* For x = (1, 0), y is the first element of w, and the gradient is twice that, or the
+ * teacher's 4. */
+TEST(lazy_loss, a_call_sees_the_present_weights_of_the_trainers_own_model_alone)
+{
+    onr_model *model = dense_layer();
+    onr_model *teacher = dense_layer();
+    onr_graph *g = formula_graph();
+    const onr_lazy *x = onr_lazy_variable(g, "x", NULL);
+    const onr_lazy *y = onr_lazy_variable(g, "y", NULL);
+    const onr_lazy *w = onr_lazy_variable(g, "w", NULL);
+    const onr_lazy *called = onr_lazy_call(g, model, (const char *[]){"x"}, &x, 1, "y");
+    const onr_lazy *taught = onr_lazy_call(g, teacher, (const char *[]){"x"}, &x, 1, "y");
+    const onr_lazy *square = APPLY(g, "Mul", NULL, called, called);
+    const struct {
+        const onr_lazy *loss;
+        double weight;
+    } cases[] = {
+        {APPLY(g, "Mul", NULL, y, called), 1},
+        {square, 1},
+        {APPLY(g, "Mul", NULL, y, taught), 2},
+        /* The mean of (2 y, 0) times w. */
+        {APPLY(g, "Mul", NULL, formula_gradient(square, NULL, w), w), 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        onr_trainer *trainer = train_on_call(model, cases[i].loss);
+        double weights[2];
+        (void)read_weight(trainer, "w", weights);
+        CHECK_NEAR(weights[0], cases[i].weight, 1e-6);
+        onr_trainer_release(trainer);
+    }
+    onr_graph_release(g);
+    onr_model_release(teacher);
     onr_model_release(model);
 }
 

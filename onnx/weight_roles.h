@@ -1,0 +1,26 @@
+/* What the files that judge a model's weights share. */
+#ifndef ONNX_WEIGHT_ROLES_H
+#define ONNX_WEIGHT_ROLES_H
+
+#include "onnx/provenance.h"
+
+static inline onr_status draft_close(model_draft *d)
+{
+    rewritten_model_free(&d->outline);
+    table_free(&d->names);
+    arena_free(&d->memory);
+    return d->status;
+}
+
+/* Whether all its elements are equal, as those of a fresh scale or bias are. */
+bool tensor_is_uniform(const onr_tensor *tensor);
+
+/* As onnx_model_judge_weights(), but it ties none. */
+onr_status judge_weights(const onnx_model *model, const provenance *origins,
+                         weight_verdict *verdicts);
+
+/* Sets the ties among weights that have been judged. */
+onr_status tie_weights(const onnx_model *model, const provenance *origins,
+                       weight_verdict *verdicts);
+
+#endif
