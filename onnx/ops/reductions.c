@@ -22,6 +22,16 @@ static value by_primitive(const call *c, value x, axis_set axes)
     return ir_reduce(c->row->op, x, axes);
 }
 
+/* ONNX leaves the mean of nothing undefined. Exports of EmbeddingBag count on ONNX Runtime's 0. */
+static value average(const call *c, value x, axis_set axes)
+{
+    bool is_empty = false;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        is_empty |= (axes & axis_bit(axis)) && dim_is(x->shape.sizes[axis], 0);
+    }
+    return ir_reduce(is_empty ? OP_REDUCE_SUM : c->row->op, x, axes);
+}
+
 /* Applies the row's pointwise operator first. */
 static value sum_of_terms(const call *c, value x, axis_set axes)
 {
@@ -51,6 +61,11 @@ static value log_of_sum_of_exponentials(const call *c, value x, axis_set axes)
 static value reduce(const call *c)
 {
     return reduce_with(c, by_primitive);
+}
+
+static value reduce_mean(const call *c)
+{
+    return reduce_with(c, average);
 }
 
 static value reduce_terms(const call *c)
@@ -100,7 +115,7 @@ const operator_row reduction_operators[] = {
     {REDUCTION("ReduceLogSum", NUMERIC, reduce_log_sum, OP_REDUCE_SUM, 18)},
     {REDUCTION("ReduceLogSumExp", NUMERIC, reduce_log_sum_exp, OP_REDUCE_SUM, 18)},
     {REDUCTION("ReduceMax", ANY_TYPE, reduce, OP_REDUCE_MAXIMUM, 18)},
-    {REDUCTION("ReduceMean", NUMERIC, reduce, OP_REDUCE_MEAN, 18)},
+    {REDUCTION("ReduceMean", NUMERIC, reduce_mean, OP_REDUCE_MEAN, 18)},
     {REDUCTION("ReduceMin", ANY_TYPE, reduce, OP_REDUCE_MINIMUM, 18)},
     {REDUCTION("ReduceProd", NUMERIC, reduce, OP_REDUCE_PRODUCT, 18)},
     {REDUCTION("ReduceSum", NUMERIC, reduce, OP_REDUCE_SUM, 13)},

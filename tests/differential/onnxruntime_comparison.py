@@ -57,7 +57,6 @@ FOLDED_MEAN = "ONNX Runtime: it scales x and its mean apart, and then they cance
 KNOWN = [
     ("Cast", is_out_of_range, "undefined: a float that its integer type cannot hold"),
     ("QuantizeLinear", has_nan, "undefined: NaN as an integer"),
-    ("ReduceMean", is_empty, "undefined: the mean of nothing, NaN here and 0 there"),
     (
         "MaxPool GlobalMaxPool ReduceMax ReduceMin ArgMax ArgMin TopK",
         has_nan,
