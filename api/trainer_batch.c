@@ -290,11 +290,12 @@ static onr_status explain_unsound(const batch_run *run)
     }
     double loss = figure(run, FIGURE_LOSS);
     const char *fault = isnan(loss) ? "the loss is NaN" : "the loss is infinite";
-    return fail(
-        ONR_ERROR_INPUT,
-        "%s at step %" PRId64 ", so the weights were left as they were before it; check the "
-        "data, or lower the learning rate",
-        isfinite(loss) ? "a gradient is NaN or infinite" : fault, run->trainer->at.steps + 1);
+    const onr_status status =
+        fail(ONR_ERROR_INPUT,
+             "%s at step %" PRId64 ", so the weights were left as they were before it; check the "
+             "data, or lower the learning rate",
+             isfinite(loss) ? "a gradient is NaN or infinite" : fault, run->trainer->at.steps + 1);
+    return blame_non_finite_sample(status, run->job->data, &run->own);
 }
 
 static void note_gradients(const onr_trainer *trainer)

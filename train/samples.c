@@ -1,6 +1,7 @@
 #include "train/samples.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -72,6 +73,38 @@ void gather_samples(const onr_tensor *samples, const draw *chosen, double scale,
             convert_elements(samples->type, source, 1, batch->type, target, 1, width);
         }
     }
+}
+
+/* -1 if there is none. */
+static int64_t find_non_finite_sample(const onr_tensor *samples, const draw *chosen)
+{
+    const bool has_reals = samples && type_holds_fractions(samples->type);
+    const int64_t width = has_reals ? samples->count / samples->shape[0] : 0;
+    for (int64_t i = 0; i < chosen->count * width; i++) {
+        const int64_t sample = drawn_sample(chosen, i / width);
+        if (!isfinite(tensor_real(samples, sample * width + i % width))) {
+            return sample;
+        }
+    }
+    return -1;
+}
+
+onr_status blame_non_finite_sample(onr_status status, const onr_dataset *data, const draw *chosen)
+{
+    for (size_t i = 0; i < data->inputs.count; i++) {
+        const dataset_input *input = &data->inputs.items[i];
+        const int64_t sample = find_non_finite_sample(input->samples, chosen);
+        if (sample >= 0) {
+            return fail_within(status,
+                               "sample %" PRId64 " has a NaN or an infinity in input \"%s\"",
+                               sample, input->name);
+        }
+    }
+    const int64_t sample = find_non_finite_sample(data->target, chosen);
+    return sample < 0
+               ? status
+               : fail_within(status, "sample %" PRId64 " has a NaN or an infinity in its target",
+                             sample);
 }
 
 void shuffle_samples(int64_t *order, int64_t count, uint64_t seed, int64_t epoch)

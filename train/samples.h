@@ -57,6 +57,10 @@ static inline int64_t drawn_sample(const draw *chosen, int64_t row)
 /* Fills every row of `batch` with a sample, converted to its type and multiplied by `scale`. */
 void gather_samples(const onr_tensor *samples, const draw *chosen, double scale, onr_tensor *batch);
 
+/* Puts before the latest error's message the first drawn sample that holds a NaN or an infinity, if
+ * one does, and returns `status`. */
+onr_status blame_non_finite_sample(onr_status status, const onr_dataset *data, const draw *chosen);
+
 /* Sets a permutation of 0 to count - 1 that depends on the seed and the epoch alone. */
 void shuffle_samples(int64_t *order, int64_t count, uint64_t seed, int64_t epoch);
 

@@ -263,6 +263,11 @@ def test_training_names_the_row_of_a_missing_value(onnxrun):
     assert_refused(onnxrun(*line), 'line 2, column "Kind": the value is missing')
 
 
+def test_training_names_the_sample_of_an_array_that_has_a_nan(onnxrun):
+    save_npy("x.npy", np.where(np.arange(40)[:, None] == 17, np.nan, X))
+    assert_refused(onnxrun(*LINE, "--json"), 'sample 17 has a NaN or an infinity in input "x"')
+
+
 @pytest.mark.parametrize("label", ["", "Total", LABELS.sum()])
 def test_a_row_of_totals_is_not_trained_on(onnxrun, train, label):
     sheet = save_sheet("data.csv", [*LABELS, label], [*X, X.sum(0)])
