@@ -118,12 +118,12 @@ static tensor_name name_of(size_t weight, const char *role)
 
 /* ---- Which model it is for ---- */
 
-static onr_status find_start_fingerprint(onr_trainer *trainer)
+static int64_t start_fingerprint(onr_trainer *trainer)
 {
     if (trainer->start_fingerprint < 0) {
         trainer->start_fingerprint = onnx_model_fingerprint(trainer->model->source);
     }
-    return ONR_OK;
+    return trainer->start_fingerprint;
 }
 
 onr_status trainer_fingerprint(onr_trainer *trainer, onr_tensor *const *changed,
@@ -135,9 +135,8 @@ onr_status trainer_fingerprint(onr_trainer *trainer, onr_tensor *const *changed,
         differs |= changed[i] && !trainer->parameters.items[i].weight->is_added;
     }
     if (!differs) {
-        const onr_status status = find_start_fingerprint(trainer);
-        *fingerprint = trainer->start_fingerprint;
-        return status;
+        *fingerprint = start_fingerprint(trainer);
+        return ONR_OK;
     }
     onnx_model *trained = NULL;
     const onr_status status = onnx_model_with_weights(trainer->model->source,
@@ -159,13 +158,12 @@ static onr_status refuse_model(const onr_trainer *trainer)
 
 static onr_status check_model(onr_trainer *trainer, const json_t *models)
 {
-    const onr_status status = find_start_fingerprint(trainer);
-    for (size_t i = 0; status == ONR_OK && i < json_array_size(models); i++) {
-        if (json_integer_value(json_array_get(models, i)) == trainer->start_fingerprint) {
+    for (size_t i = 0; i < json_array_size(models); i++) {
+        if (json_integer_value(json_array_get(models, i)) == start_fingerprint(trainer)) {
             return ONR_OK;
         }
     }
-    return status == ONR_OK ? refuse_model(trainer) : status;
+    return refuse_model(trainer);
 }
 
 /* ---- Writing ---- */
@@ -197,10 +195,9 @@ static onr_status list_models(onr_trainer *trainer, json_t **models)
     onr_status status = parameters_list_changed(&trainer->parameters, &changed);
     status = status == ONR_OK ? trainer_fingerprint(trainer, changed, &present) : status;
     parameters_release_list(&trainer->parameters, changed);
-    status = status == ONR_OK ? find_start_fingerprint(trainer) : status;
     if (status == ONR_OK) {
         const int64_t saved = trainer->saved_fingerprint < 0 ? present : trainer->saved_fingerprint;
-        *models = json_pack("[III]", (json_int_t)trainer->start_fingerprint, (json_int_t)present,
+        *models = json_pack("[III]", (json_int_t)start_fingerprint(trainer), (json_int_t)present,
                             (json_int_t)saved);
     }
     return status;

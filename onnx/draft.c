@@ -160,14 +160,19 @@ static onr_status load_draft(model_draft *d, onnx_model **model)
     return status;
 }
 
-onr_status draft_finish(model_draft *d, onnx_model **model)
+onr_status draft_close(model_draft *d)
 {
-    *model = NULL;
-    const onr_status status = d->status == ONR_OK ? load_draft(d, model) : d->status;
     rewritten_model_free(&d->outline);
     table_free(&d->names);
     arena_free(&d->memory);
-    return status;
+    return d->status;
+}
+
+onr_status draft_finish(model_draft *d, onnx_model **model)
+{
+    *model = NULL;
+    d->status = d->status == ONR_OK ? load_draft(d, model) : d->status;
+    return draft_close(d);
 }
 
 /* ---- Adding ---- */

@@ -22,7 +22,10 @@ typedef struct model_draft {
 /* `tensors` is as for onnx_model_save(), and must outlive the draft. */
 void draft_open(model_draft *d, const onnx_model *base, const onr_tensor *const *tensors);
 
-/* Frees the draft either way. */
+/* Frees the draft, and returns its status. */
+onr_status draft_close(model_draft *d);
+
+/* Loads it as a model, and frees it either way. */
 onr_status draft_finish(model_draft *d, onnx_model **model);
 
 /* Text that lasts as long as the draft, or "" after a failure. */

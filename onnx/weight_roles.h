@@ -4,14 +4,6 @@
 
 #include "onnx/provenance.h"
 
-static inline onr_status draft_close(model_draft *d)
-{
-    rewritten_model_free(&d->outline);
-    table_free(&d->names);
-    arena_free(&d->memory);
-    return d->status;
-}
-
 /* Whether all its elements are equal, as those of a fresh scale or bias are. */
 bool tensor_is_uniform(const onr_tensor *tensor);
 

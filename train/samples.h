@@ -41,7 +41,6 @@ typedef struct draw {
     int64_t total;
     int64_t first;
     int64_t count;
-    bool takes_next_labels; /* Each label is replaced by the next, and a row's last is ignored. */
 } draw;
 
 /* All the samples, in the dataset's own order. */

@@ -331,20 +331,3 @@ void training_data_release(training_data *data)
     onr_dataset_release(data->held_out);
     *data = (training_data){0};
 }
-
-text_list training_data_files(const settings *asked)
-{
-    const training_settings *training = &asked->training;
-    const char *singles[] = {training->target, training->held_out_target, asked->labels_path};
-    const text_list lists[] = {
-        asked->inputs, training->held_out_inputs, {singles, COUNT_OF(singles)}};
-    text_list files = {0};
-    for (const text_list *list = lists; list < lists + COUNT_OF(lists); list++) {
-        for (size_t index = 0; index < list->count; index++) {
-            if (list->items[index]) {
-                text_list_add(&files, file_of(list->items[index]));
-            }
-        }
-    }
-    return files;
-}

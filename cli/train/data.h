@@ -14,7 +14,4 @@ typedef struct training_data {
 bool training_data_read(training_data *data, const onr_model *model, const settings *asked);
 void training_data_release(training_data *data);
 
-/* The paths that the flags may mean, as scratch. */
-text_list training_data_files(const settings *asked);
-
 #endif
