@@ -280,9 +280,10 @@ def test_the_files_of_each_format_version_still_open(onnxrun, version):
     np.testing.assert_allclose(outputs_of(onnxrun, *adapted)[0][0], expected["logits"], atol=1e-5)
 
 
-def test_a_version_1_checkpoint_of_merged_and_untied_weights_keeps_them_all(onnxrun):
-    """That version trained the norms as one, and the embedding apart from its transpose."""
-    shutil.copytree(RELEASED / "1" / "merged", ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_stored_checkpoint_of_merged_and_tied_weights_keeps_them_all(onnxrun, version):
+    """Version 1 trained the norms as one, and the embedding apart from its transpose."""
+    shutil.copytree(RELEASED / version / "merged", ".", dirs_exist_ok=True)
     line = ["train", "model.onnx", "-o", "tuned.onnx", "-i", "tokens.npy", "--loss", "causal-lm"]
     line += ["--checkpoint", "run.checkpoint", "--resume", "--json", "--steps"]
     expected = json.loads(Path("expected.json").read_text())
