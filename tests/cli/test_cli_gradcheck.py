@@ -19,11 +19,12 @@ from onnx import helper
 
 
 def singular_model():
-    """The second output is sqrt(x * x), whose chain rule gives NaN where x is zero."""
+    """The second output is sqrt(log(cosh(x))), whose chain rule gives NaN where x is zero."""
     nodes = [
         helper.make_node("Neg", ["x"], ["negated"]),
-        helper.make_node("Mul", ["x", "x"], ["squared"]),
-        helper.make_node("Sqrt", ["squared"], ["size"], name="root"),
+        helper.make_node("Cosh", ["x"], ["cosh"]),
+        helper.make_node("Log", ["cosh"], ["log"]),
+        helper.make_node("Sqrt", ["log"], ["size"], name="root"),
     ]
     return save_model(nodes, [port("x", [3])], [port("negated", [3]), port("size", [3])])
 

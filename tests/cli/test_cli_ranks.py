@@ -67,7 +67,7 @@ def test_one_ranks_trouble_is_told_once_and_ends_them_all(onnxrun, mpirun):
     assert re.match("rank 1: .*absent.npy", message)
     save_npy("x.npy", np.where(np.arange(40)[:, None] == 39, np.nan, X))
     (message,) = messages(mpirun("-n", 2, *own, "--no-shuffle"))
-    assert "rank 1: the loss is NaN at step 2" in message
+    assert re.search("rank 1: sample 39 has a NaN .*: the loss is NaN at step 2", message)
     assert not Path("tuned.onnx").exists()
 
 

@@ -152,7 +152,7 @@ def test_saving_in_place_spares_the_data_that_another_model_names(onnxrun, exter
 
 @pytest.mark.parametrize("room", [100, 10_000], ids=["for_the_data", "for_the_model"])
 @pytest.mark.parametrize("action", [signal.SIG_IGN, signal.SIG_DFL], ids=["fails", "is_killed"])
-def test_running_out_of_room_leaves_the_folder_as_it_was(onnxrun, external, action, room):
+def test_running_out_of_room_leaves_nothing_new_but_a_checkpoint(onnxrun, external, action, room):
     proto = onnx.load(external, load_external_data=False)
     proto.doc_string = "Long. " * 10_000
     save(external.parent, proto)
@@ -167,6 +167,8 @@ def test_running_out_of_room_leaves_the_folder_as_it_was(onnxrun, external, acti
     if action == signal.SIG_IGN or result.returncode != -signal.SIGXFSZ:
         assert result.returncode == 2
         assert "File too large" in result.stderr
+    if room > 100:
+        (external.parent / "model.onnx.checkpoint").unlink()
     assert contents(external.parent) == before
 
 
