@@ -4,9 +4,9 @@
 
 #include "api/handles.h"
 #include "base/arithmetic.h"
-#include "base/string_tensor.h"
 #include "base/table.h"
-#include "base/types.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 #include "base/utf8.h"
 #include "formats/image_prepare.h"
 #include "train/samples.h"

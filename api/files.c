@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/error.h"
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 #include "formats/audio.h"
 #include "formats/bundle.h"
 #include "formats/csv.h"

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "api/handles.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "train/expression_graph.h"
 
 #define failure_for_null_argument(owner) expression_failure((owner), fail_for_null_argument())

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "api/handles.h"
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 #include "cuda/backend.h"
 #include "kernels/cpu.h"
 #include "kernels/reference/reference.h"

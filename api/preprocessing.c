@@ -7,8 +7,8 @@
 #include "api/inputs.h"
 #include "base/arithmetic.h"
 #include "base/table.h"
+#include "base/tensor/types.h"
 #include "base/text.h"
-#include "base/types.h"
 #include "base/utf8.h"
 #include "formats/image_prepare.h"
 

@@ -7,8 +7,8 @@
 #include "api/inputs.h"
 #include "api/trainer.h"
 #include "base/arithmetic.h"
-#include "base/cpu.h"
-#include "base/types.h"
+#include "base/os/cpu.h"
+#include "base/tensor/types.h"
 #include "train/scalars.h"
 
 typedef struct batch_run {

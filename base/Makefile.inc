@@ -5,44 +5,48 @@ base_sources = \
 	base/arithmetic.h \
 	base/array.c \
 	base/array.h \
-	base/compact_types.c \
-	base/compact_types.h \
-	base/container.c \
-	base/container.h \
-	base/cpu.c \
-	base/cpu.h \
-	base/device.h \
 	base/error.c \
 	base/error.h \
 	base/memory.c \
 	base/memory.h \
-	base/number_text.c \
-	base/number_text.h \
-	base/paged_copy.c \
-	base/paged_copy.h \
+	base/os/cpu.c \
+	base/os/cpu.h \
+	base/os/output_file.c \
+	base/os/output_file.h \
+	base/os/paged_copy.c \
+	base/os/paged_copy.h \
+	base/os/shared_library.c \
+	base/os/shared_library.h \
+	base/os/snapshot.c \
+	base/os/snapshot.h \
+	base/os/thread.c \
+	base/os/thread.h \
+	base/os/watched_file.c \
+	base/os/watched_file.h \
 	base/pool.c \
 	base/pool.h \
-	base/snapshot.c \
-	base/snapshot.h \
 	base/stash.c \
 	base/stash.h \
 	base/stop.c \
 	base/stop.h \
-	base/storage.c \
-	base/storage.h \
-	base/string_tensor.c \
-	base/string_tensor.h \
 	base/table.c \
 	base/table.h \
-	base/tensor.c \
-	base/tensor.h \
+	base/tensor/compact_types.c \
+	base/tensor/compact_types.h \
+	base/tensor/container.c \
+	base/tensor/container.h \
+	base/tensor/device.h \
+	base/tensor/number_text.c \
+	base/tensor/number_text.h \
+	base/tensor/storage.c \
+	base/tensor/storage.h \
+	base/tensor/string_tensor.c \
+	base/tensor/string_tensor.h \
+	base/tensor/tensor.c \
+	base/tensor/tensor.h \
+	base/tensor/types.c \
+	base/tensor/types.h \
 	base/text.c \
 	base/text.h \
-	base/thread.c \
-	base/thread.h \
-	base/types.c \
 	base/utf8.c \
-	base/utf8.h \
-	base/types.h \
-	base/watched_file.c \
-	base/watched_file.h
+	base/utf8.h

@@ -5,11 +5,11 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "base/cpu.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/os/cpu.h"
+#include "base/os/thread.h"
 #include "base/stop.h"
-#include "base/thread.h"
 
 /* Long enough to bridge a run's serial steps, short enough that an idle process costs nothing. */
 static const double SPIN_SECONDS = 1e-3;

@@ -1,7 +1,7 @@
 #include "base/stop.h"
 
-#include "base/cpu.h"
 #include "base/error.h"
+#include "base/os/cpu.h"
 
 enum {
     CALLS_PER_LOOK = 1024

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "cuda/families.h"
 #include "graph/build.h"
 

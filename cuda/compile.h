@@ -2,7 +2,7 @@
 #ifndef CUDA_COMPILE_H
 #define CUDA_COMPILE_H
 
-#include "base/storage.h"
+#include "base/tensor/storage.h"
 #include "cuda/gpu.h"
 
 /* Loads NVRTC, and fails unless it can compile for this card. */

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/os/output_file.h"
 #include "base/table.h"
-#include "formats/output_file.h"
 
 /* The key and then the image follow it. */
 typedef struct heading {

@@ -4,7 +4,7 @@
 #ifndef CUDA_DISK_CACHE_H
 #define CUDA_DISK_CACHE_H
 
-#include "base/storage.h"
+#include "base/tensor/storage.h"
 #include "base/text.h"
 
 /* The image, for storage_release(), or NULL. */

@@ -3,7 +3,7 @@
 #ifndef CUDA_GPU_H
 #define CUDA_GPU_H
 
-#include "base/device.h"
+#include "base/tensor/device.h"
 #include "cuda/libraries.h"
 
 enum {

@@ -1,8 +1,8 @@
 ## The sources and headers of formats/, one a line, as paths from the root.
 formats_sources = \
 	formats/audio.h \
-	formats/audio_resample.c \
 	formats/audio_file.c \
+	formats/audio_resample.c \
 	formats/bundle.c \
 	formats/bundle.h \
 	formats/byte_cursor.h \
@@ -31,15 +31,11 @@ formats_sources = \
 	formats/image_resize.c \
 	formats/image_tiff.c \
 	formats/image_webp.c \
-	formats/loaded_library.c \
-	formats/loaded_library.h \
 	formats/npy.c \
 	formats/npy.h \
 	formats/npy_strings.c \
 	formats/npy_strings.h \
 	formats/npz.c \
-	formats/output_file.c \
-	formats/output_file.h \
 	formats/safetensors.c \
 	formats/safetensors.h \
 	formats/sealed.c \

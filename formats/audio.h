@@ -2,7 +2,7 @@
 #ifndef FORMATS_AUDIO_H
 #define FORMATS_AUDIO_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 /* Reads any format of libsndfile. A file that is truncated, or has no samples, is an error. */
 onr_status audio_decode(const storage *file, onr_tensor **audio, int64_t *rate);

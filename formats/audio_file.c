@@ -14,10 +14,10 @@
 
 #include "base/arithmetic.h"
 #include "base/array.h"
+#include "base/os/output_file.h"
+#include "base/os/shared_library.h"
 #include "formats/byte_cursor.h"
 #include "formats/byte_order.h"
-#include "formats/loaded_library.h"
-#include "formats/output_file.h"
 
 /* clang-format off */
 #define SNDFILE_FUNCTIONS(X) \

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <samplerate.h>
 
-#include "formats/loaded_library.h"
+#include "base/os/shared_library.h"
 
 enum {
     LARGEST_RATIO = 256 /* The library's. */

@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "base/array.h"
 #include "base/table.h"
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 typedef struct bundle_entry {
     const char *name;

@@ -2,8 +2,8 @@
 #ifndef FORMATS_BYTE_ORDER_H
 #define FORMATS_BYTE_ORDER_H
 
-#include "base/tensor.h"
-#include "base/types.h"
+#include "base/tensor/tensor.h"
+#include "base/tensor/types.h"
 
 #define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 

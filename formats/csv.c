@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stddef.h>
 
-#include "base/number_text.h"
-#include "base/string_tensor.h"
-#include "base/types.h"
+#include "base/tensor/number_text.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 #include "formats/text_file.h"
 
 /* ---- Opening ---- */

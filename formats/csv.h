@@ -15,7 +15,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 /* What the caller said of a file. Zero leaves a thing to be found. */
 typedef struct csv_dialect {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "formats/csv.h"
 
 enum {

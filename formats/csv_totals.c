@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/number_text.h"
+#include "base/tensor/number_text.h"
 #include "formats/csv.h"
 
 enum {

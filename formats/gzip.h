@@ -2,7 +2,7 @@
 #ifndef FORMATS_GZIP_H
 #define FORMATS_GZIP_H
 
-#include "base/storage.h"
+#include "base/tensor/storage.h"
 
 /* If *bytes is gzip, releases it and puts the inflated bytes, of all its members, in its place.
  * Other bytes, and any that fail, stay as they are. */

@@ -2,7 +2,7 @@
 #ifndef FORMATS_IDX_H
 #define FORMATS_IDX_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 bool idx_matches(const storage *bytes);
 

@@ -2,7 +2,7 @@
 #ifndef FORMATS_IMAGE_H
 #define FORMATS_IMAGE_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 /* More than any camera gives. A file of a few bytes can claim far more. */
 #define IMAGE_MAX_PIXELS ((int64_t)1 << 28)

@@ -8,8 +8,8 @@
 #include <openjpeg.h>
 
 #include "base/arithmetic.h"
+#include "base/os/shared_library.h"
 #include "formats/byte_cursor.h"
-#include "formats/loaded_library.h"
 
 enum {
     STREAM_BUFFER_SIZE = 1 << 16,

@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "formats/image_codecs.h"
 
 enum {

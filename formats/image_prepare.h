@@ -3,7 +3,7 @@
 #ifndef FORMATS_IMAGE_PREPARE_H
 #define FORMATS_IMAGE_PREPARE_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 typedef struct image_size {
     int64_t height;

@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <tiffio.h>
 
+#include "base/os/shared_library.h"
 #include "formats/byte_cursor.h"
 #include "formats/byte_order.h"
-#include "formats/loaded_library.h"
 
 /* clang-format off */
 #define TIFF_FUNCTIONS(X) \

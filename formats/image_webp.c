@@ -6,8 +6,8 @@
 #include <string.h>
 #include <webp/decode.h>
 
+#include "base/os/shared_library.h"
 #include "formats/byte_order.h"
-#include "formats/loaded_library.h"
 
 #define WEBP_FUNCTIONS(X) X(WebPGetInfo) X(WebPDecodeRGBAInto)
 

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "base/types.h"
+#include "base/os/output_file.h"
+#include "base/tensor/types.h"
 #include "formats/byte_order.h"
 #include "formats/npy_strings.h"
-#include "formats/output_file.h"
 
 static const char magic[] = "\x93NUMPY";
 static const char host_order = HOST_IS_BIG_ENDIAN ? '>' : '<';

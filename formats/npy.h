@@ -2,9 +2,9 @@
 #ifndef FORMATS_NPY_H
 #define FORMATS_NPY_H
 
-#include "base/tensor.h"
+#include "base/os/output_file.h"
+#include "base/tensor/tensor.h"
 #include "base/text.h"
-#include "formats/output_file.h"
 
 bool npy_matches(const storage *bytes);
 

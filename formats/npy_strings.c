@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "base/string_tensor.h"
+#include "base/tensor/string_tensor.h"
 #include "base/utf8.h"
 
 /* ---- Reading ---- */

@@ -3,7 +3,7 @@
 #ifndef FORMATS_NPY_STRINGS_H
 #define FORMATS_NPY_STRINGS_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 #include "base/text.h"
 
 typedef struct string_cells {

@@ -17,9 +17,9 @@ static bool matches(const storage *bytes)
 #include <zip.h>
 
 #include "base/memory.h"
+#include "base/os/shared_library.h"
 #include "base/text.h"
 #include "formats/gzip.h"
-#include "formats/loaded_library.h"
 #include "formats/npy.h"
 
 static const char extension[] = ".npy";

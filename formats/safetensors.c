@@ -4,9 +4,9 @@
 
 #include <string.h>
 
+#include "base/os/output_file.h"
 #include "base/text.h"
 #include "formats/byte_order.h"
-#include "formats/output_file.h"
 
 enum {
     PREFIX_SIZE = 8,

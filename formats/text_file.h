@@ -2,7 +2,7 @@
 #ifndef FORMATS_TEXT_FILE_H
 #define FORMATS_TEXT_FILE_H
 
-#include "base/storage.h"
+#include "base/tensor/storage.h"
 
 /* Makes a string, for memory_free(), whose lines end in "\n" and which has no byte order marks. A
  * file that starts with the mark of UTF-16 or UTF-32 becomes UTF-8, and any other keeps its bytes.

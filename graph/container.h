@@ -1,10 +1,10 @@
 /* Sequences, maps and optionals, as a trace sees them: a node whose operands are the items, as
- * base/container.h has them. No other node takes one, and none is ever compiled. So its items have
- * derivatives as any tensors do. */
+ * base/tensor/container.h has them. No other node takes one, and none is ever compiled. So its
+ * items have derivatives as any tensors do. */
 #ifndef GRAPH_CONTAINER_H
 #define GRAPH_CONTAINER_H
 
-#include "base/container.h"
+#include "base/tensor/container.h"
 #include "graph/graph.h"
 
 value ir_container(graph *g, onr_type kind, int count, const value *items);

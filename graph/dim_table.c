@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 void dim_table_fail(dim_table *dims, onr_status status, const char *message)
 {

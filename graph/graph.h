@@ -7,7 +7,7 @@
 #ifndef GRAPH_GRAPH_H
 #define GRAPH_GRAPH_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 #include "base/text.h"
 #include "graph/dim.h"
 #include "graph/pointwise.h"

@@ -1,7 +1,7 @@
 /* Gather and scatter, which are each other's transposes, and the strided views made of them. */
 #include <inttypes.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/build.h"
 #include "graph/rules.h"
 

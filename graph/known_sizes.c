@@ -1,6 +1,6 @@
 /* Small integer tensors are computed as dims while the graph is built. That is how a chain of
  * Shape, Gather, Concat and Reshape leaves nothing to run, and no size to specialise on. */
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/build.h"
 #include "graph/rules.h"
 

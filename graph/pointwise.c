@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/build.h"
 #include "graph/rules.h"
 

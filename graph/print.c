@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/string_tensor.h"
-#include "base/types.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 #include "graph/host_call.h"
 #include "graph/rules.h"
 #include "graph/window.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/build.h"
 
 static const rules invalid_rules = {.name = "invalid", .has_no_derivative = true};

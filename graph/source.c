@@ -1,6 +1,6 @@
 /* Nodes whose elements come from no other node's. */
-#include "base/string_tensor.h"
-#include "base/types.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 #include "graph/build.h"
 #include "graph/rules.h"
 

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/arithmetic.h"
-#include "base/string_tensor.h"
-#include "base/types.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 #include "graph/build.h"
 #include "graph/host_call.h"
 

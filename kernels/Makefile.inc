@@ -58,8 +58,8 @@ simd_sources = $(bfloat_simd_sources) $(blocks_simd_sources) $(integer_simd_sour
 	kernels/simd/cells.c \
 	kernels/simd/depthwise_row.c \
 	kernels/simd/direct_patch.c \
-	kernels/simd/fold.c \
 	kernels/simd/dots.h \
+	kernels/simd/fold.c \
 	kernels/simd/functions.h \
 	kernels/simd/loops.h \
 	kernels/simd/points.c \

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 #include "kernels/bfloat/bfloat.h"
 #include "kernels/copy.h"
 #include "kernels/families.h"

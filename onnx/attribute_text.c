@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 
 #define SPACES " \t\r\n"
 

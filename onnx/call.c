@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "onnx/tensor_proto.h"
 
 value nonempty_input(const call *c, int index)

@@ -9,8 +9,8 @@
 #define ONNX_EXTERNAL_DATA_H
 
 #include "base/arena.h"
-#include "base/storage.h"
 #include "base/table.h"
+#include "base/tensor/storage.h"
 
 /* Tensors that are lent, or the caller's reader, or else a folder. It is all borrowed, and may be
  * all zero.

@@ -2,7 +2,7 @@
 #ifndef ONNX_FOREIGN_FILE_H
 #define ONNX_FOREIGN_FILE_H
 
-#include "base/storage.h"
+#include "base/tensor/storage.h"
 
 enum {
     /* No more of a file than this is looked at. */

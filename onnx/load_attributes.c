@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/string_tensor.h"
+#include "base/tensor/string_tensor.h"
 #include "onnx/loader.h"
 
 /* Takes over the reference. */

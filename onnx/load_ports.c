@@ -1,4 +1,4 @@
-#include "base/container.h"
+#include "base/tensor/container.h"
 #include "onnx/loader.h"
 
 static onr_status load_port_shape(loader *l, const Onnx__TensorShapeProto *proto, onr_port *port)

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "onnx/adapter.h"
 
 /* What the main graph does with a tensor. */

@@ -41,8 +41,9 @@ typedef struct onnx_model onnx_model;
 onr_status onnx_model_load(storage *bytes, data_source external, onnx_model **model);
 void onnx_model_free(onnx_model *model);
 
-/* Large weights are deferred (see base/storage.h), which tracing and compiling allow for. Any other
- * reader of their elements calls this first. The model then no longer depends on its files. */
+/* Large weights are deferred (see base/tensor/storage.h), which tracing and compiling allow for.
+ * Any other reader of their elements calls this first. The model then no longer depends on its
+ * files. */
 onr_status onnx_model_detach(const onnx_model *model);
 
 const onnx_summary *onnx_model_summary(const onnx_model *model);

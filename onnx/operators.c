@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 
 static const operator_row *const families[] = {
     activation_operators,

@@ -6,7 +6,7 @@
 #ifndef ONNX_REWRITE_H
 #define ONNX_REWRITE_H
 
-#include "formats/output_file.h"
+#include "base/os/output_file.h"
 #include "onnx/program.h"
 
 typedef struct part_list {

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "base/string_tensor.h"
+#include "base/os/output_file.h"
+#include "base/tensor/string_tensor.h"
 #include "base/text.h"
-#include "formats/output_file.h"
 #include "onnx/foreign_file.h"
 #include "onnx/tensor_proto.h"
 

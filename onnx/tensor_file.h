@@ -2,7 +2,7 @@
 #ifndef ONNX_TENSOR_FILE_H
 #define ONNX_TENSOR_FILE_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 #include "onnx/wire.h"
 
 /* The tensor is the caller's, is aligned, and has the name that the file gives it. It may hold a

@@ -6,8 +6,8 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "base/string_tensor.h"
-#include "base/types.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 
 enum {
     /* Tracing looks at the elements of small weights, such as shapes and scales. */

@@ -3,8 +3,8 @@
 #ifndef ONNX_TENSOR_PROTO_H
 #define ONNX_TENSOR_PROTO_H
 
-#include "base/tensor.h"
-#include "formats/output_file.h"
+#include "base/os/output_file.h"
+#include "base/tensor/tensor.h"
 #include "onnx/external_data.h"
 #include "onnx/wire.h"
 

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "onnx/operators.h"
 
 enum {

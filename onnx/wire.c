@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/paged_copy.h"
+#include "base/os/paged_copy.h"
 #include "base/text.h"
 
 enum {

@@ -5,7 +5,7 @@
 #define ONNX_WIRE_H
 
 #include "base/arena.h"
-#include "base/storage.h"
+#include "base/tensor/storage.h"
 #include "base/text.h"
 #include "onnx/onnx-ml.pb-c.h"
 

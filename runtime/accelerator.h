@@ -3,7 +3,7 @@
 #ifndef RUNTIME_ACCELERATOR_H
 #define RUNTIME_ACCELERATOR_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 /* One session's stream of work, in order. The back end defines it. */
 typedef struct queue queue;

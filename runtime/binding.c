@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 #include "base/stop.h"
-#include "base/string_tensor.h"
+#include "base/tensor/string_tensor.h"
 #include "runtime/gather_table.h"
 #include "runtime/placement.h"
 

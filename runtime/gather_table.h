@@ -3,7 +3,7 @@
 #ifndef RUNTIME_GATHER_TABLE_H
 #define RUNTIME_GATHER_TABLE_H
 
-#include "base/paged_copy.h"
+#include "base/os/paged_copy.h"
 #include "runtime/plan.h"
 
 /* Whether this placement of the step is the source of a Gather along one axis. */

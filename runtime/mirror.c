@@ -1,7 +1,7 @@
 #include "runtime/mirror.h"
 
 #include "base/error.h"
-#include "base/string_tensor.h"
+#include "base/tensor/string_tensor.h"
 
 onr_status mirrors_open(mirror_set *set, const accelerator *target)
 {

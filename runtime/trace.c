@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/build.h"
 #include "graph/container.h"
 #include "graph/loop.h"

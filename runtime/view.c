@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/stop.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 
 int64_t view_count(const view *v)
 {

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "base/paged_copy.h"
+#include "base/os/paged_copy.h"
 #include "runtime/backend.h"
 
 typedef struct packed_weight {

@@ -2,7 +2,7 @@
 #ifndef TRAIN_PICTURES_H
 #define TRAIN_PICTURES_H
 
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "formats/image_prepare.h"
 #include "train/samples.h"
 

@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/table.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 
 onr_status dataset_count_samples(const onr_dataset *data, int64_t *count)
 {

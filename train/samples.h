@@ -4,7 +4,7 @@
 #define TRAIN_SAMPLES_H
 
 #include "base/array.h"
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 /* How many elements are converted at a time, on the stack. */
 enum {

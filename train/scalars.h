@@ -3,7 +3,7 @@
 #ifndef TRAIN_SCALARS_H
 #define TRAIN_SCALARS_H
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/build.h"
 #include "train/samples.h"
 

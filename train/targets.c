@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 
 static bool marks_padding(const char *name, bool has_decoder_inputs)
 {

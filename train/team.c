@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 
 enum {
     /* Large enough that a message's latency is small beside its transfer. */

@@ -1,5 +1,5 @@
-/* The element types, and ONNX's Cast between them, as in base/types.c. Each type is computed in a
- * wide one: float, double, i64 or u64. */
+/* The element types, and ONNX's Cast between them, as in base/tensor/types.c. Each type is computed
+ * in a wide one: float, double, i64 or u64. */
 
 typedef long long i64;
 typedef unsigned long long u64;
@@ -196,7 +196,7 @@ template <> struct as<bfloat> : as_real<float> {
     }
 };
 
-/* ---- The types of base/compact_types.h ---- */
+/* ---- The types of base/tensor/compact_types.h ---- */
 
 template <int BITS, bool IS_SIGNED> struct compact_integer {
     unsigned char bits;

@@ -1,4 +1,4 @@
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 #include "kernels/bfloat/bfloat.h"
 #include "kernels/families.h"
 

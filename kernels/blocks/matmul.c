@@ -2,7 +2,7 @@
  * may be rounded to bytes. For more rows of floats, each panel is dequantised a piece at a time for
  * the float32 tile. */
 #include "base/arithmetic.h"
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 #include "graph/block_matmul.h"
 #include "kernels/blocks/blocks.h"
 #include "kernels/blocks/loops.h"

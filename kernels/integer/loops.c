@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 
 typedef struct choice {
     const simd *isa;

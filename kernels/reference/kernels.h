@@ -2,7 +2,7 @@
 #ifndef KERNELS_REFERENCE_KERNELS_H
 #define KERNELS_REFERENCE_KERNELS_H
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "runtime/view.h"
 
 extern const kernel reference_pointwise;

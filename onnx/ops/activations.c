@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "onnx/call.h"
 
 static value apply_row(const call *c, value x)

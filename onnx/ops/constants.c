@@ -1,5 +1,5 @@
 /* Operators that make a tensor from attributes and sizes. */
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "onnx/call.h"
 
 static value constant_of(const call *c, const attribute *source)

@@ -1,7 +1,7 @@
 /* Sequences and optionals. They exist only while tracing, so these operators compute nothing. */
 #include <inttypes.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/container.h"
 #include "graph/walk.h"
 #include "onnx/call.h"

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/number_text.h"
-#include "base/string_tensor.h"
-#include "base/types.h"
+#include "base/tensor/number_text.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 #include "graph/host_call.h"
 #include "onnx/call.h"
 #include "onnx/tensor_proto.h"

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "base/arithmetic.h"
-#include "base/string_tensor.h"
-#include "base/types.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 #include "onnx/ops/forest.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* ImageDecoder. Only decoding tells the result's shape, so a first call packs the whole picture
  * into one string: its sizes, and then its pixels. The sizes are forced, and the pixels unpacked.
  */
-#include "base/string_tensor.h"
+#include "base/tensor/string_tensor.h"
 #include "formats/image.h"
 #include "graph/host_call.h"
 #include "onnx/call.h"

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/string_tensor.h"
-#include "base/types.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 
 /* ---- Attributes ---- */
 

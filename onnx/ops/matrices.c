@@ -1,7 +1,7 @@
 /* Matrix products. */
 #include <math.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "onnx/call.h"
 
 static value matmul(const call *c)

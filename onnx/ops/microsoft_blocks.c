@@ -1,7 +1,7 @@
 /* Weights of a few bits, with a scale and a zero point for each block of them. */
 #include <inttypes.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/block_matmul.h"
 #include "onnx/ops/lists.h"
 #include "onnx/ops/microsoft.h"

@@ -1,6 +1,6 @@
 /* The operators of ONNX Runtime's domain that skl2onnx writes for distances and hashed features. */
-#include "base/string_tensor.h"
-#include "base/types.h"
+#include "base/tensor/string_tensor.h"
+#include "base/tensor/types.h"
 #include "graph/host_call.h"
 #include "onnx/ops/microsoft.h"
 #include "onnx/ops/ml.h"

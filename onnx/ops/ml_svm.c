@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "base/arithmetic.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "onnx/ops/ml.h"
 
 /* ---- Kernels ---- */

@@ -1,7 +1,7 @@
 /* The tree ensembles of ai.onnx.ml. forest.h has the trees themselves. */
 #include <inttypes.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "onnx/ops/forest.h"
 #include "onnx/ops/ml.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/arithmetic.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "onnx/ops/lists.h"
 
 /* The host call's operands. */

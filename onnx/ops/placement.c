@@ -1,7 +1,7 @@
 /* Operators that lay their input out on an image of another size. */
 #include <inttypes.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/complex.h"
 #include "onnx/ops/taps.h"
 #include "onnx/ops/windows.h"

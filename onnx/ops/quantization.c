@@ -1,7 +1,7 @@
 /* Linear quantisation, and the products of quantised tensors. */
 #include <inttypes.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/quantized.h"
 #include "onnx/ops/windows.h"
 

@@ -3,7 +3,7 @@
  * except for a seeded Dropout, whose masks its conformance cases fix. */
 #include <math.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/twister.h"
 #include "onnx/call.h"
 

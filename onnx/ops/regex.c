@@ -9,7 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
-#include "formats/loaded_library.h"
+#include "base/os/shared_library.h"
 #include "onnx/ops/utf8.h"
 
 enum {

@@ -2,7 +2,7 @@
  * in float64. */
 #include <math.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/complex.h"
 #include "graph/resampling.h"
 #include "onnx/ops/taps.h"

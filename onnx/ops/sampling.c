@@ -2,7 +2,7 @@
  * AffineGrid, which makes such positions. */
 #include <inttypes.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/complex.h"
 #include "onnx/ops/taps.h"
 #include "onnx/ops/windows.h"

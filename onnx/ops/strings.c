@@ -1,5 +1,5 @@
 /* Operators on text. Those that split it are in tokens.c. */
-#include "base/string_tensor.h"
+#include "base/tensor/string_tensor.h"
 #include "onnx/ops/lists.h"
 #include "onnx/ops/microsoft.h"
 #include "onnx/ops/regex.h"

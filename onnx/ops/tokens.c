@@ -2,7 +2,7 @@
  * string's pieces, and then for the pieces, which point into the input's text. */
 #include "onnx/ops/tokens.h"
 
-#include "base/string_tensor.h"
+#include "base/tensor/string_tensor.h"
 #include "onnx/ops/lists.h"
 #include "onnx/ops/regex.h"
 #include "onnx/ops/utf8.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/string_tensor.h"
+#include "base/tensor/string_tensor.h"
 
 onr_status utf8_require(const onr_tensor *strings)
 {
@@ -18,7 +18,7 @@ onr_status utf8_require(const onr_tensor *strings)
 
 #include <utf8proc.h>
 
-#include "formats/loaded_library.h"
+#include "base/os/shared_library.h"
 
 #define UTF8PROC_FUNCTIONS(X) \
     X(utf8proc_iterate) X(utf8proc_encode_char) X(utf8proc_tolower) X(utf8proc_toupper)

@@ -1,6 +1,6 @@
 #include "tests/api/formulas.h"
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 onr_graph *formula_graph(void)
 {

@@ -1,4 +1,4 @@
-#include "base/storage.h"
+#include "base/tensor/storage.h"
 #include "tests/api/exports.h"
 
 TEST(context, a_wrong_input_is_refused_with_what_was_expected)

@@ -1,7 +1,7 @@
 /* Lazy tensors: building, evaluating, differentiating, and calling models. */
 #include <math.h>
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 #include "tests/api/exports.h"
 #include "tests/api/formulas.h"
 

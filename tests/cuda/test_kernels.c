@@ -1,7 +1,7 @@
 /* What the CPU's kernel tests leave out, because there the reference kernels do it. */
 #include <math.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "cuda/families.h"
 #include "graph/window.h"
 #include "tests/kernels/scene.h"

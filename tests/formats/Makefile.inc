@@ -7,5 +7,4 @@ formats_tests = \
 	tests/formats/test_idx.c \
 	tests/formats/test_image.c \
 	tests/formats/test_npy.c \
-	tests/formats/test_npz.c \
-	tests/formats/test_output_file.c
+	tests/formats/test_npz.c

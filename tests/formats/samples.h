@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "base/storage.h"
+#include "base/tensor/storage.h"
 
 /* A copy, which is the caller's. */
 storage *sample_storage(const void *bytes, size_t size);

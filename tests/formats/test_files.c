@@ -1,5 +1,5 @@
 /* The public functions over the formats. */
-#include "formats/output_file.h"
+#include "base/os/output_file.h"
 #include "tests/formats/samples.h"
 #include "tests/harness.h"
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/storage.h"
+#include "base/tensor/storage.h"
 #include "tests/fuzz/targets.h"
 #include "tests/hardening/starving.h"
 

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/tensor.h"
-#include "base/types.h"
+#include "base/tensor/tensor.h"
+#include "base/tensor/types.h"
 #include "formats/idx.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"

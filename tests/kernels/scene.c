@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "kernels/bfloat/bfloat.h"
 #include "kernels/cpu.h"
 #include "kernels/reference/reference.h"

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 #include "graph/block_matmul.h"
 #include "kernels/blocks/loops.h"
 #include "tests/kernels/scene.h"

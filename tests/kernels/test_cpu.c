@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 #include "kernels/cpu.h"
 #include "tests/harness.h"
 

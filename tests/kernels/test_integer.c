@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/types.h"
+#include "base/tensor/types.h"
 #include "graph/quantized.h"
 #include "graph/window.h"
 #include "tests/kernels/scene.h"

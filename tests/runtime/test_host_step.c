@@ -1,7 +1,7 @@
 /* What a host function keeps from one run of a binding to the next. */
 #include <stdio.h>
 
-#include "base/string_tensor.h"
+#include "base/tensor/string_tensor.h"
 #include "graph/build.h"
 #include "graph/host_call.h"
 #include "kernels/reference/reference.h"

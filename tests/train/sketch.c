@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/table.h"
-#include "base/tensor.h"
-#include "base/types.h"
+#include "base/tensor/tensor.h"
+#include "base/tensor/types.h"
 
 /* ---- Protobuf's wire format; the field numbers below are those of onnx.proto ---- */
 

@@ -1,0 +1,34 @@
+/* What the processor and the system offer this process. */
+#ifndef BASE_OS_CPU_H
+#define BASE_OS_CPU_H
+
+#include <stdbool.h>
+
+/* With FMA and F16C. */
+bool cpu_has_avx2(void);
+
+/* F, VL, BW and DQ. */
+bool cpu_has_avx512(void);
+
+bool cpu_has_neon(void);
+
+/* Extensions of those, which sum several narrow products in each lane. */
+bool cpu_has_avx_vnni(void);
+bool cpu_has_avx512_vnni(void);
+bool cpu_has_avx512_bf16(void);
+bool cpu_has_neon_dot(void);
+
+/* Whether there is a matrix unit for bfloat16. The first call asks Linux to let the process use it.
+ */
+bool cpu_may_use_amx(void);
+
+/* The quota, rounded up, or INT_MAX. `root` goes before the paths of /proc and /sys. */
+int cpu_cores_in_cgroup(const char *root);
+
+/* The cores that affinity and the cgroup's quota allow, counting hyperthread siblings once. */
+int cpu_available_cores(void);
+
+/* Seconds on a clock that never goes back. */
+double cpu_clock(void);
+
+#endif

@@ -1,0 +1,100 @@
+#include "base/tensor/string_tensor.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+/* An empty string takes no room. */
+static size_t room_for(onr_string string)
+{
+    return string.size > 0 ? string.size + 1 : 0;
+}
+
+static onr_string append(text_block *block, onr_string string)
+{
+    if (string.size == 0) {
+        return (onr_string){"", 0};
+    }
+    char *copy = block->bytes + block->used;
+    memcpy(copy, string.bytes, string.size);
+    copy[string.size] = '\0';
+    block->used += room_for(string);
+    return (onr_string){copy, string.size};
+}
+
+static bool lies_in(const text_block *block, onr_string string)
+{
+    return string.size > 0 && (uintptr_t)string.bytes - (uintptr_t)block->bytes < block->capacity;
+}
+
+/* With `leaves_room`, enough is left over to pay for the next sweep over the elements. */
+static onr_status gather_text(onr_tensor *tensor, bool leaves_room)
+{
+    onr_string *strings = tensor->data;
+    text_block *own = &tensor->storage->text;
+    size_t needed = 0;
+    bool reads_own = false;
+    for (int64_t i = 0; i < tensor->count; i++) {
+        if (strings[i].size > (size_t)MAX_ELEMENTS || needed > (size_t)MAX_ELEMENTS) {
+            return fail_memory();
+        }
+        needed += room_for(strings[i]);
+        reads_own |= lies_in(own, strings[i]);
+    }
+    text_block block = {.bytes = own->bytes, .capacity = own->capacity};
+    if (reads_own || needed > own->capacity) {
+        block.capacity = leaves_room ? 2 * needed + (size_t)tensor->count : needed;
+        block.bytes = memory_allocate(block.capacity, 1);
+        if (!block.bytes) {
+            return fail_memory();
+        }
+    }
+    for (int64_t i = 0; i < tensor->count; i++) {
+        strings[i] = append(&block, strings[i]);
+    }
+    if (block.bytes != own->bytes) {
+        memory_free(own->bytes);
+    }
+    *own = block;
+    return ONR_OK;
+}
+
+onr_status tensor_own_strings(onr_tensor *tensor)
+{
+    if (tensor->type != ONR_TYPE_STRING || tensor->device) {
+        return ONR_OK;
+    }
+    if (!tensor->is_writable) {
+        return fail(ONR_ERROR_INTERNAL, "a read-only tensor cannot own text");
+    }
+    return gather_text(tensor, false);
+}
+
+onr_status onr_tensor_set_string(onr_tensor *tensor, int64_t index, const char *bytes, size_t size)
+{
+    if (!tensor || tensor->type != ONR_TYPE_STRING || !tensor->is_writable || tensor->device) {
+        return fail(ONR_ERROR_ARGUMENT, "expected a writable tensor of strings");
+    }
+    if (index < 0 || index >= tensor->count) {
+        return fail(ONR_ERROR_ARGUMENT, "there is no element %" PRId64 " among %" PRId64, index,
+                    tensor->count);
+    }
+    if (!bytes && size > 0) {
+        return fail(ONR_ERROR_ARGUMENT, "the text is NULL");
+    }
+    onr_string *element = (onr_string *)tensor->data + index;
+    text_block *own = &tensor->storage->text;
+    const onr_string given = {bytes, size};
+    if (size == 0 || size < own->capacity - own->used) {
+        *element = append(own, given);
+        return ONR_OK;
+    }
+    const onr_string before = *element;
+    *element = given;
+    onr_status status = gather_text(tensor, true);
+    if (status != ONR_OK) {
+        *element = before;
+    }
+    return status;
+}
