@@ -4,7 +4,7 @@
 
 #include "api/adaptation.h"
 #include "api/trainer.h"
-#include "formats/sealed.h"
+#include "formats/tensor/sealed.h"
 
 static const sealed_kind checkpoint_kind = {"onnxrun-checkpoint", "a checkpoint", 2};
 

@@ -8,7 +8,7 @@
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
 #include "base/utf8.h"
-#include "formats/image_prepare.h"
+#include "formats/image/preprocessing.h"
 #include "train/samples.h"
 
 onr_status onr_dataset_create(onr_dataset **dataset)

@@ -10,7 +10,7 @@
 #include "base/tensor/types.h"
 #include "base/text.h"
 #include "base/utf8.h"
-#include "formats/image_prepare.h"
+#include "formats/image/preprocessing.h"
 
 static const char *const filter_names[] = {
     [ONR_FILTER_BILINEAR] = "bilinear",

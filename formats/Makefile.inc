@@ -1,44 +1,44 @@
 ## The sources and headers of formats/, one a line, as paths from the root.
 formats_sources = \
-	formats/audio.h \
-	formats/audio_file.c \
-	formats/audio_resample.c \
-	formats/bundle.c \
-	formats/bundle.h \
+	formats/audio/audio.h \
+	formats/audio/file.c \
+	formats/audio/resample.c \
 	formats/byte_cursor.h \
 	formats/byte_order.h \
-	formats/csv.c \
-	formats/csv.h \
-	formats/csv_layout.c \
-	formats/csv_missing.c \
-	formats/csv_number.c \
-	formats/csv_split.c \
-	formats/csv_totals.c \
+	formats/csv/csv.c \
+	formats/csv/csv.h \
+	formats/csv/layout.c \
+	formats/csv/missing.c \
+	formats/csv/number.c \
+	formats/csv/split.c \
+	formats/csv/totals.c \
 	formats/gzip.c \
 	formats/gzip.h \
-	formats/idx.c \
-	formats/idx.h \
-	formats/image.c \
-	formats/image.h \
-	formats/image_bmp.c \
-	formats/image_codecs.h \
-	formats/image_jpeg.c \
-	formats/image_jpeg2000.c \
-	formats/image_png.c \
-	formats/image_pnm.c \
-	formats/image_prepare.c \
-	formats/image_prepare.h \
-	formats/image_resize.c \
-	formats/image_tiff.c \
-	formats/image_webp.c \
-	formats/npy.c \
-	formats/npy.h \
-	formats/npy_strings.c \
-	formats/npy_strings.h \
-	formats/npz.c \
-	formats/safetensors.c \
-	formats/safetensors.h \
-	formats/sealed.c \
-	formats/sealed.h \
+	formats/image/bmp.c \
+	formats/image/codecs.h \
+	formats/image/image.c \
+	formats/image/image.h \
+	formats/image/jpeg.c \
+	formats/image/jpeg2000.c \
+	formats/image/png.c \
+	formats/image/pnm.c \
+	formats/image/preprocessing.c \
+	formats/image/preprocessing.h \
+	formats/image/resize.c \
+	formats/image/tiff.c \
+	formats/image/webp.c \
+	formats/tensor/bundle.c \
+	formats/tensor/bundle.h \
+	formats/tensor/idx.c \
+	formats/tensor/idx.h \
+	formats/tensor/npy.c \
+	formats/tensor/npy.h \
+	formats/tensor/npy_strings.c \
+	formats/tensor/npy_strings.h \
+	formats/tensor/npz.c \
+	formats/tensor/safetensors.c \
+	formats/tensor/safetensors.h \
+	formats/tensor/sealed.c \
+	formats/tensor/sealed.h \
 	formats/text_file.c \
 	formats/text_file.h

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/table.h"
-#include "formats/image.h"
+#include "formats/image/image.h"
 
 /* ---- One image ---- */
 

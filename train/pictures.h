@@ -3,7 +3,7 @@
 #define TRAIN_PICTURES_H
 
 #include "base/os/thread.h"
-#include "formats/image_prepare.h"
+#include "formats/image/preprocessing.h"
 #include "train/samples.h"
 
 /* What the trainer asks of a batch, beyond the recipe. */

@@ -2,7 +2,7 @@
  * into one string: its sizes, and then its pixels. The sizes are forced, and the pixels unpacked.
  */
 #include "base/tensor/string_tensor.h"
-#include "formats/image.h"
+#include "formats/image/image.h"
 #include "graph/host_call.h"
 #include "onnx/call.h"
 

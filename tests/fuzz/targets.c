@@ -7,10 +7,10 @@
 
 #include "base/tensor/tensor.h"
 #include "base/tensor/types.h"
-#include "formats/idx.h"
-#include "formats/npy.h"
-#include "formats/safetensors.h"
-#include "formats/sealed.h"
+#include "formats/tensor/idx.h"
+#include "formats/tensor/npy.h"
+#include "formats/tensor/safetensors.h"
+#include "formats/tensor/sealed.h"
 
 static const size_t MEMORY_LIMIT = 64 << 20;
 static const double TIME_LIMIT = 0.25;

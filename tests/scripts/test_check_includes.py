@@ -43,7 +43,7 @@ def test_allows(check, name, header):
     [
         ("base/arena.h", '"graph/node.h"', "graph/ is not below base/"),
         ("base/arena.c", "<graph/node.h>", "graph/ is not below base/"),
-        ("formats/npy.c", '"graph/node.h"', "graph/ is not below formats/"),
+        ("formats/tensor/npy.c", '"graph/node.h"', "graph/ is not below formats/"),
         ("onnx/ops/math.c", '"kernels/gemm.h"', "kernels/ is not below onnx/"),
         ("api/model.c", '"cli/options.h"', "cli/ is not below api/"),
         ("include/onnxrun.h", '"base/arena.h"', "base/ is not below include/"),
