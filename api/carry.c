@@ -5,7 +5,7 @@
 #include "api/inputs.h"
 #include "base/arithmetic.h"
 #include "graph/build.h"
-#include "graph/container.h"
+#include "graph/ops/container.h"
 #include "runtime/view.h"
 
 enum {

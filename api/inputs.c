@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "graph/container.h"
+#include "graph/ops/container.h"
 
 /* ---- Checks ---- */
 

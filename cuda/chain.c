@@ -1,4 +1,4 @@
-/* Pointwise chains and copies: one kernel, whose middle is written from graph/pointwise.def. */
+/* Pointwise chains and copies: one kernel, whose middle is written from graph/ops/pointwise.def. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -38,7 +38,7 @@ static const struct {
     const char *integer;
 } formulas[POINTWISE_COUNT] = {
 #define ROW(id, name, operand_count, typing, scalars, real, integer) [OP_##id] = {#real, #integer},
-#include "graph/pointwise.def"
+#include "graph/ops/pointwise.def"
 #undef ROW
 };
 

@@ -1,6 +1,6 @@
 /* Convolution and its two gradients, through cuDNN. */
 #include "cuda/families.h"
-#include "graph/window.h"
+#include "graph/ops/window.h"
 
 /* cuDNN asks for no more than this. */
 enum {

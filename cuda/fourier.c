@@ -1,5 +1,5 @@
 /* The Fourier transform, as a launch for each stage of cuda/kernels/fourier.cu. */
-#include "graph/fourier.h"
+#include "graph/ops/fourier.h"
 
 #include "cuda/families.h"
 

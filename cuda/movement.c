@@ -4,7 +4,7 @@
 #include "base/arithmetic.h"
 #include "base/tensor/types.h"
 #include "cuda/families.h"
-#include "graph/window.h"
+#include "graph/ops/window.h"
 
 /* ---- Sizes ---- */
 

@@ -1,5 +1,5 @@
 /* Pools, their derivatives, and the plain convolution. */
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "base/arithmetic.h"
 #include "cuda/families.h"
 

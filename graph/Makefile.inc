@@ -1,77 +1,77 @@
 ## The sources and headers of graph/, one a line, as paths from the root.
 graph_sources = \
-	graph/assemble.c \
-	graph/autodiff.c \
-	graph/autodiff.h \
-	graph/block_matmul.c \
-	graph/block_matmul.h \
+	graph/autodiff/autodiff.c \
+	graph/autodiff/autodiff.h \
+	graph/autodiff/loops.c \
+	graph/autodiff/norm_subgradient.c \
+	graph/autodiff/norm_subgradient.h \
+	graph/autodiff/pointwise_derivatives.c \
 	graph/build.h \
-	graph/byte_arithmetic.c \
-	graph/complex.c \
-	graph/complex.h \
-	graph/composite.c \
+	graph/composites/block_matmul.c \
+	graph/composites/block_matmul.h \
+	graph/composites/composite.c \
+	graph/composites/quantized.c \
+	graph/composites/quantized.h \
+	graph/composites/quantized_pointwise.c \
+	graph/composites/recurrent.c \
+	graph/composites/recurrent.h \
+	graph/composites/resampling.c \
+	graph/composites/resampling.h \
 	graph/computation.c \
 	graph/computation.h \
-	graph/container.c \
-	graph/container.h \
-	graph/cumulative.c \
-	graph/decompose.c \
-	graph/dim.h \
-	graph/dim_algebra.c \
-	graph/dim_copy.c \
-	graph/dim_decision.c \
-	graph/dim_table.c \
-	graph/dim_table.h \
+	graph/dims/algebra.c \
+	graph/dims/copy.c \
+	graph/dims/dim.h \
+	graph/dims/guards.c \
+	graph/dims/known_sizes.c \
+	graph/dims/shape.c \
+	graph/dims/table.c \
+	graph/dims/table.h \
 	graph/failure.c \
 	graph/failure.h \
-	graph/fold.c \
-	graph/fourier.c \
-	graph/fourier.h \
 	graph/graph.c \
 	graph/graph.h \
-	graph/host_call.c \
-	graph/host_call.h \
-	graph/host_scatter.c \
-	graph/host_scatter.h \
-	graph/indexing.c \
-	graph/keep_bytes.c \
-	graph/known_sizes.c \
-	graph/loop.c \
-	graph/loop.h \
-	graph/loop_derivatives.c \
-	graph/magnitude.c \
-	graph/magnitude.h \
-	graph/markers.c \
-	graph/matmul.c \
-	graph/narrow.c \
 	graph/opcode.h \
-	graph/passes.h \
-	graph/pointwise.c \
-	graph/pointwise.def \
-	graph/pointwise.h \
+	graph/ops/container.c \
+	graph/ops/container.h \
+	graph/ops/cumulative.c \
+	graph/ops/fourier.c \
+	graph/ops/fourier.h \
+	graph/ops/host/call.c \
+	graph/ops/host/call.h \
+	graph/ops/host/complex.c \
+	graph/ops/host/complex.h \
+	graph/ops/host/mersenne_twister.c \
+	graph/ops/host/mersenne_twister.h \
+	graph/ops/host/scatter.c \
+	graph/ops/host/scatter.h \
+	graph/ops/host/unique.c \
+	graph/ops/host/unique.h \
+	graph/ops/indexing.c \
+	graph/ops/loop.c \
+	graph/ops/loop.h \
+	graph/ops/markers.c \
+	graph/ops/matmul.c \
+	graph/ops/pad_concat.c \
+	graph/ops/pointwise.c \
+	graph/ops/pointwise.def \
+	graph/ops/pointwise.h \
+	graph/ops/reduce.c \
+	graph/ops/source.c \
+	graph/ops/view.c \
+	graph/ops/window.c \
+	graph/ops/window.h \
+	graph/passes/decompose.c \
+	graph/passes/fold.c \
+	graph/passes/fuse_qdq.c \
+	graph/passes/passes.h \
+	graph/passes/precision.c \
+	graph/passes/recognise.c \
+	graph/passes/simplify.c \
+	graph/passes/trim.c \
 	graph/print.c \
 	graph/print.h \
-	graph/quantized.c \
-	graph/quantized.h \
-	graph/recognise.c \
-	graph/recurrent.c \
-	graph/recurrent.h \
-	graph/reduce.c \
-	graph/resampling.c \
-	graph/resampling.h \
 	graph/rules.c \
 	graph/rules.h \
-	graph/shape.c \
-	graph/simplify.c \
-	graph/slopes.c \
-	graph/source.c \
-	graph/trim.c \
-	graph/twister.c \
-	graph/twister.h \
-	graph/unique.c \
-	graph/unique.h \
-	graph/view.c \
 	graph/walk.c \
-	graph/walk.h \
-	graph/window.c \
-	graph/window.h
+	graph/walk.h

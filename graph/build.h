@@ -1,4 +1,4 @@
-/* The builders of nodes; graph/window.h has those that slide a window.
+/* The builders of nodes; graph/ops/window.h has those that slide a window.
  *
  * Each checks its operands' types and shapes, so callers need not. Axes are never negative here:
  * pass an axis from a file through ir_axis() first. Builders skip what does nothing, and small

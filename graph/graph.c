@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "graph/container.h"
+#include "graph/ops/container.h"
 #include "graph/rules.h"
 
 /* ---- Identity. Hashing, comparing and writing all go through parts_of(). ---- */

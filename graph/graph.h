@@ -9,8 +9,8 @@
 
 #include "base/tensor/tensor.h"
 #include "base/text.h"
-#include "graph/dim.h"
-#include "graph/pointwise.h"
+#include "graph/dims/dim.h"
+#include "graph/ops/pointwise.h"
 
 typedef struct graph graph;
 typedef const struct node *value;

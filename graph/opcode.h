@@ -5,7 +5,7 @@
 typedef enum opcode {
 /* Operands broadcast as in NumPy. Reals: the row's scalars. */
 #define ROW(id, ...) OP_##id,
-#include "graph/pointwise.def"
+#include "graph/ops/pointwise.def"
 #undef ROW
     POINTWISE_COUNT,
 
@@ -28,10 +28,10 @@ typedef enum opcode {
      * before anything is compiled. */
     OP_RELAY,
 
-    /* Items. Integers: the kind, the form, the depth. See graph/container.h. */
+    /* Items. Integers: the kind, the form, the depth. See graph/ops/container.h. */
     OP_CONTAINER,
 
-    /* See graph/loop.h. */
+    /* See graph/ops/loop.h. */
     OP_PARAMETER, /* As OP_INPUT, but of a body. */
     OP_BODY,      /* Values, of which it hides the parameters. */
     /* Two bodies, then arguments. Integers: how many of those are carried, how many are scanned,
@@ -84,14 +84,16 @@ typedef enum opcode {
     OP_CUMULATIVE_PRODUCT,
     OP_RECURRENCE, /* Terms, and factors of their shape. Integers: axis. See ir_recurrence(). */
 
-    OP_FOURIER, /* x. Integers: whether inverse, parts. Sizes: length, count. See graph/fourier.h.
+    OP_FOURIER, /* x. Integers: whether inverse, parts. Sizes: length, count. See
+                 * graph/ops/fourier.h.
                  */
 
-    OP_HOST_CALL, /* Any number. See graph/host_call.h. */
+    OP_HOST_CALL, /* Any number. See graph/ops/host/call.h. */
 
     OP_MATMUL, /* a [..., m, k] and b [..., k, n] of one rank; leading axes broadcast. */
 
-    /* Axes are [batch, channel, space...], whatever the layout in memory. See graph/window.h. */
+    /* Axes are [batch, channel, space...], whatever the layout in memory. See graph/ops/window.h.
+     */
     OP_CONVOLUTION, /* x, weight [outputs, channels / groups, kernel...]. */
     OP_MAX_POOL,    /* x. Padding never wins. */
     OP_SUM_POOL,    /* x. Padding adds nothing. */
@@ -106,7 +108,7 @@ typedef enum opcode {
     /* Composites: each has a decomposition, and a back end may have a kernel. */
     OP_SOFTMAX,     /* x. Integers: axis. */
     OP_LOG_SOFTMAX, /* x. Integers: axis. */
-    OP_RESAMPLE,    /* See graph/resampling.h, for the next too. Integers: axis. */
+    OP_RESAMPLE,    /* See graph/composites/resampling.h, for the next too. Integers: axis. */
     OP_SAMPLE,
     OP_LAYER_NORM, /* x [..., n], scale [n], bias [n]. Reals: epsilon. */
     OP_RMS_NORM,   /* x [..., n], scale [n]. Reals: epsilon. */
@@ -115,10 +117,11 @@ typedef enum opcode {
      * Integers: whether a row of probabilities that is NaN, as a wholly masked one is, becomes
      * zeros. */
     OP_ATTENTION,
-    OP_RECURRENT, /* See graph/recurrent.h. Integers: the kind of cell, whether it is reversed. */
-    OP_BLOCK_MATMUL, /* See graph/block_matmul.h. */
+    OP_RECURRENT,    /* See graph/composites/recurrent.h. Integers: the kind of cell, whether it is
+                        reversed. */
+    OP_BLOCK_MATMUL, /* See graph/composites/block_matmul.h. */
 
-    /* Composites too. See graph/quantized.h. */
+    /* Composites too. See graph/composites/quantized.h. */
     OP_QUANTIZE,      /* x, scale, zero point. */
     OP_DEQUANTIZE,    /* Likewise. */
     OP_FLIP_SIGN,     /* x. */

@@ -4,9 +4,9 @@
 
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
+#include "graph/ops/window.h"
 #include "graph/rules.h"
-#include "graph/window.h"
 
 enum {
     /* Dims share their parts, so one written out in full can be exponentially long. */

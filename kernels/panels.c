@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "kernels/bfloat/bfloat.h"
 #include "kernels/copy.h"
 #include "kernels/nest.h"

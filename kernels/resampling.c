@@ -1,5 +1,5 @@
 /* Resizing along one axis, in whatever order the operand lies, and sampling at scattered points. */
-#include "graph/resampling.h"
+#include "graph/composites/resampling.h"
 
 #include "base/arithmetic.h"
 #include "kernels/nest.h"

@@ -7,8 +7,8 @@
 
 #include <stdint.h>
 
-#include "graph/pointwise.h"
-#include "graph/recurrent.h"
+#include "graph/composites/recurrent.h"
+#include "graph/ops/pointwise.h"
 #include "kernels/product.h"
 
 enum {

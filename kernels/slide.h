@@ -3,7 +3,7 @@
 #ifndef KERNELS_SLIDE_H
 #define KERNELS_SLIDE_H
 
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "kernels/nest.h"
 #include "kernels/tuned.h"
 

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "graph/container.h"
-#include "graph/loop.h"
+#include "graph/ops/container.h"
+#include "graph/ops/loop.h"
 
 /* The body's inputs and outputs in one iteration. */
 typedef struct passage {

@@ -1,6 +1,6 @@
 /* Walks a model as an interpreter would, but builds nodes where that would compute. */
 #include "base/stop.h"
-#include "graph/loop.h"
+#include "graph/ops/loop.h"
 #include "onnx/call.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "graph/print.h"
 #include "runtime/loop_step.h"
 

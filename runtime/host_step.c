@@ -2,7 +2,7 @@
  * the host and the result is copied back. */
 #include <string.h>
 
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "runtime/lowering.h"
 
 typedef struct host_parameters {

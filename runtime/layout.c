@@ -1,6 +1,6 @@
 #include "runtime/layout.h"
 
-#include "graph/container.h"
+#include "graph/ops/container.h"
 
 /* In place of a count: the keys and the matrix of ir_maps_of_rows() follow. */
 enum {

@@ -1,5 +1,5 @@
 /* Gives each value a placement and has the back end emit its steps. */
-#include "graph/loop.h"
+#include "graph/ops/loop.h"
 #include "runtime/fuse.h"
 #include "runtime/lowering.h"
 #include "runtime/placement.h"

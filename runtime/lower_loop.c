@@ -1,6 +1,6 @@
 /* Makes one step of a loop's siblings, and a plan of as much of the body as they need. */
 #include "graph/build.h"
-#include "graph/loop.h"
+#include "graph/ops/loop.h"
 #include "runtime/loop_step.h"
 #include "runtime/lowering.h"
 

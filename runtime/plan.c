@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "runtime/evaluate.h"
 
 static onr_status evaluate_on_host(const void *argument, const value *outputs, size_t count,

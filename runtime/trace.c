@@ -5,8 +5,8 @@
 
 #include "base/tensor/types.h"
 #include "graph/build.h"
-#include "graph/container.h"
-#include "graph/loop.h"
+#include "graph/ops/container.h"
+#include "graph/ops/loop.h"
 #include "runtime/evaluate.h"
 #include "runtime/layout.h"
 #include "runtime/session.h"

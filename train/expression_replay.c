@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "graph/autodiff.h"
+#include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
-#include "graph/container.h"
+#include "graph/ops/container.h"
 #include "train/expression_graph.h"
 
 /* What one replay knows of an expression. */

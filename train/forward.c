@@ -1,6 +1,6 @@
 #include "train/forward.h"
 
-#include "graph/autodiff.h"
+#include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
 
 typedef struct forward_pass {

@@ -1,6 +1,6 @@
 #include "train/gradient_check_probe.h"
 
-#include "graph/autodiff.h"
+#include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
 #include "train/gradient_check_steps.h"
 

@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "graph/autodiff.h"
+#include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
 
 static value magnitude(value x)

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "graph/autodiff.h"
+#include "graph/autodiff/autodiff.h"
 #include "train/forward.h"
 #include "train/scalars.h"
 

@@ -1,4 +1,4 @@
-/* The words in which graph/pointwise.def writes its values. `number` is the type in use. */
+/* The words in which graph/ops/pointwise.def writes its values. `number` is the type in use. */
 
 template <class W> inline W at_least(W x, W low)
 {

@@ -3,7 +3,7 @@
  * the float32 tile. */
 #include "base/arithmetic.h"
 #include "base/os/cpu.h"
-#include "graph/block_matmul.h"
+#include "graph/composites/block_matmul.h"
 #include "kernels/blocks/blocks.h"
 #include "kernels/blocks/loops.h"
 #include "kernels/blocks/packing.h"

@@ -1,4 +1,4 @@
-/* The lowerings of the nodes in graph/quantized.h, and of a max pool of bytes. */
+/* The lowerings of the nodes in graph/composites/quantized.h, and of a max pool of bytes. */
 #ifndef KERNELS_INTEGER_INTEGER_H
 #define KERNELS_INTEGER_INTEGER_H
 

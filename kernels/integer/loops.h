@@ -11,7 +11,7 @@
 #ifndef KERNELS_INTEGER_LOOPS_H
 #define KERNELS_INTEGER_LOOPS_H
 
-#include "graph/quantized.h"
+#include "graph/composites/quantized.h"
 #include "kernels/simd.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "kernels/integer/factors.h"
 #include "kernels/nest.h"
 #include "kernels/panels.h"

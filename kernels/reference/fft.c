@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/fourier.h"
+#include "graph/ops/fourier.h"
 
 /* So that each radix gets loops of its own, unrolled. */
 #define SPECIALISED static inline __attribute__((always_inline))

@@ -1,6 +1,6 @@
 /* The Fourier transform of each row, for every floating type. Its inverse is the forward transform
  * with the real and imaginary parts exchanged on the way in and on the way out. */
-#include "graph/fourier.h"
+#include "graph/ops/fourier.h"
 
 #include "base/arithmetic.h"
 #include "kernels/reference/fft.h"

@@ -87,7 +87,7 @@ static double apply_real(opcode op, double x, double y, double z, double a, doub
 #define ROW(id, name, operand_count, typing, scalars, real, integer) \
     case OP_##id:                                                    \
         return real;
-#include "graph/pointwise.def"
+#include "graph/ops/pointwise.def"
 #undef ROW
     default:
         return NAN;
@@ -102,7 +102,7 @@ static double apply_real(opcode op, double x, double y, double z, double a, doub
 static int64_t apply_signed(opcode op, int64_t x, int64_t y, int64_t z)
 {
     switch (op) {
-#include "graph/pointwise.def" /* NOLINT(readability-duplicate-include) */
+#include "graph/ops/pointwise.def" /* NOLINT(readability-duplicate-include) */
     default:
         return 0;
     }
@@ -111,7 +111,7 @@ static int64_t apply_signed(opcode op, int64_t x, int64_t y, int64_t z)
 static int64_t apply_unsigned(opcode op, uint64_t x, uint64_t y, uint64_t z)
 {
     switch (op) {
-#include "graph/pointwise.def" /* NOLINT(readability-duplicate-include) */
+#include "graph/ops/pointwise.def" /* NOLINT(readability-duplicate-include) */
     default:
         return 0;
     }

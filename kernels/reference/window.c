@@ -1,7 +1,7 @@
 /* Convolution, pooling and their derivatives. Each element of a result is computed by itself. */
 #include <string.h>
 
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "kernels/reference/kernels.h"
 
 /* One tap of one window: where it lies in the input, the output and the weight. */

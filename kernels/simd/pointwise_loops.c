@@ -1,4 +1,4 @@
-/* A loop for each row of graph/pointwise.def. */
+/* A loop for each row of graph/ops/pointwise.def. */
 #include "kernels/simd/functions.h"
 #include "kernels/simd/loops.h"
 
@@ -105,11 +105,11 @@ INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job
     {                                                                             \
         apply(value_of_##id, operand_count, job);                                 \
     }
-#include "graph/pointwise.def"
+#include "graph/ops/pointwise.def"
 #undef ROW
 
 pointwise_loop *const FOR_ISA(pointwise_loops)[POINTWISE_COUNT] = {
 #define ROW(id, ...) [OP_##id] = loop_##id,
-#include "graph/pointwise.def"
+#include "graph/ops/pointwise.def"
 #undef ROW
 };

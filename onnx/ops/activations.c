@@ -1,4 +1,5 @@
-/* Activations. Most are a row of graph/pointwise.def, whose scalars are named as the attributes. */
+/* Activations. Most are a row of graph/ops/pointwise.def, whose scalars are named as the
+ * attributes. */
 #include <float.h>
 #include <math.h>
 

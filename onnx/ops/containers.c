@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
-#include "graph/container.h"
+#include "graph/ops/container.h"
 #include "graph/walk.h"
 #include "onnx/call.h"
 

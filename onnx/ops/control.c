@@ -1,5 +1,5 @@
 /* Operators that choose or pass on values, and compute none. */
-#include "graph/loop.h"
+#include "graph/ops/loop.h"
 #include "onnx/call.h"
 
 static value identity(const call *c)

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/stop.h"
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "onnx/call.h"
 #include "runtime/trace.h"
 

@@ -5,7 +5,7 @@
 #include "base/tensor/number_text.h"
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "onnx/call.h"
 #include "onnx/tensor_proto.h"
 

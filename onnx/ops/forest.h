@@ -7,7 +7,7 @@
 #ifndef ONNX_OPS_FOREST_H
 #define ONNX_OPS_FOREST_H
 
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 
 /* ---- The host call ---- */
 

@@ -2,7 +2,7 @@
  */
 #include <inttypes.h>
 
-#include "graph/fourier.h"
+#include "graph/ops/fourier.h"
 #include "onnx/call.h"
 
 static bool check_parts(value x)

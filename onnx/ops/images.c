@@ -3,7 +3,7 @@
  */
 #include "base/tensor/string_tensor.h"
 #include "formats/image/image.h"
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "onnx/call.h"
 
 enum {

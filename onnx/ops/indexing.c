@@ -1,6 +1,6 @@
 /* Operators that pick or set elements by their position. */
-#include "graph/complex.h"
-#include "graph/host_scatter.h"
+#include "graph/ops/host/complex.h"
+#include "graph/ops/host/scatter.h"
 #include "onnx/call.h"
 
 static value gather(const call *c)

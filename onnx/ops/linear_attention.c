@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "graph/loop.h"
+#include "graph/ops/loop.h"
 #include "onnx/call.h"
 
 enum {

@@ -3,7 +3,7 @@
 #ifndef ONNX_OPS_LISTS_H
 #define ONNX_OPS_LISTS_H
 
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "onnx/call.h"
 
 /* A vector that holds its own copy of the elements. */

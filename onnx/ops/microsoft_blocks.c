@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
-#include "graph/block_matmul.h"
+#include "graph/composites/block_matmul.h"
 #include "onnx/ops/lists.h"
 #include "onnx/ops/microsoft.h"
 

@@ -1,7 +1,7 @@
 /* The operators of ONNX Runtime's domain that skl2onnx writes for distances and hashed features. */
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "onnx/ops/microsoft.h"
 #include "onnx/ops/ml.h"
 

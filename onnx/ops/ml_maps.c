@@ -1,5 +1,5 @@
 /* The operators of ai.onnx.ml that take or give maps. */
-#include "graph/container.h"
+#include "graph/ops/container.h"
 #include "onnx/ops/ml.h"
 
 static value map_item(const call *c, int which)

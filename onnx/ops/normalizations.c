@@ -2,7 +2,7 @@
  * of those that are outputs. */
 #include "onnx/ops/normalizations.h"
 
-#include "graph/window.h"
+#include "graph/ops/window.h"
 
 static double epsilon_of(const call *c)
 {

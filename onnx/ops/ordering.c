@@ -1,6 +1,6 @@
 /* Operators that accumulate along an axis, or choose elements by their values. */
-#include "graph/complex.h"
-#include "graph/unique.h"
+#include "graph/ops/host/complex.h"
+#include "graph/ops/host/unique.h"
 #include "onnx/call.h"
 #include "runtime/trace.h"
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
-#include "graph/complex.h"
+#include "graph/ops/host/complex.h"
 #include "onnx/ops/taps.h"
 #include "onnx/ops/windows.h"
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
-#include "graph/quantized.h"
+#include "graph/composites/quantized.h"
 #include "onnx/ops/windows.h"
 
 /* ---- Types ---- */

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/tensor/types.h"
-#include "graph/twister.h"
+#include "graph/ops/host/mersenne_twister.h"
 #include "onnx/call.h"
 
 /* 16-bit floats are too coarse to draw in. */

@@ -1,5 +1,5 @@
-/* RNN, GRU and LSTM: their inputs and attributes, as graph/recurrent.h wants them. */
-#include "graph/recurrent.h"
+/* RNN, GRU and LSTM: their inputs and attributes, as graph/composites/recurrent.h wants them. */
+#include "graph/composites/recurrent.h"
 
 #include <strings.h>
 

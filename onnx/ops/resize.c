@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/tensor/types.h"
-#include "graph/complex.h"
-#include "graph/resampling.h"
+#include "graph/composites/resampling.h"
+#include "graph/ops/host/complex.h"
 #include "onnx/ops/taps.h"
 
 typedef enum interpolation {

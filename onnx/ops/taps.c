@@ -1,6 +1,6 @@
 #include "onnx/ops/taps.h"
 
-#include "graph/resampling.h"
+#include "graph/composites/resampling.h"
 
 value size_like(value like, dim size)
 {

@@ -1,7 +1,7 @@
 /* Operators along the time axis of a batch: reversal, and the state that a decoder carries. */
 #include <inttypes.h>
 
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "onnx/call.h"
 
 static value reverse_sequence(const call *c)

@@ -2,7 +2,7 @@
 #ifndef ONNX_OPS_TOKENS_H
 #define ONNX_OPS_TOKENS_H
 
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "onnx/call.h"
 
 value string_split(const call *c);

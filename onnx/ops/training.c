@@ -1,5 +1,5 @@
 /* The domain ai.onnx.preview.training: derivatives, and one step of an optimizer. */
-#include "graph/autodiff.h"
+#include "graph/autodiff/autodiff.h"
 #include "onnx/call.h"
 
 /* ---- Gradient ---- */

@@ -3,7 +3,7 @@
 #define ONNX_OPS_UTF8_H
 
 #include "base/utf8.h"
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 
 /* Fails for the first element of a tensor of strings that is not valid. */
 onr_status utf8_require(const onr_tensor *strings);

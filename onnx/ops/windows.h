@@ -2,7 +2,7 @@
 #ifndef ONNX_OPS_WINDOWS_H
 #define ONNX_OPS_WINDOWS_H
 
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "onnx/call.h"
 
 #define PADS_AND_STRIDES STRING("auto_pad"), INTS("pads"), INTS("strides")

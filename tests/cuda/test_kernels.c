@@ -3,7 +3,7 @@
 
 #include "base/tensor/types.h"
 #include "cuda/families.h"
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "tests/kernels/scene.h"
 
 static const onr_type all_types[] = {

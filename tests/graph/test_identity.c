@@ -1,5 +1,5 @@
 #include "graph/computation.h"
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "tests/graph/workbench.h"
 
 static text structure_of(value x)

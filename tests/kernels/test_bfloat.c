@@ -2,7 +2,7 @@
  * tolerances are float32's. */
 #include <math.h>
 
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "tests/kernels/scene.h"
 
 static value rounded(value x)

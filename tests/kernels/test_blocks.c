@@ -3,7 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "base/os/cpu.h"
-#include "graph/block_matmul.h"
+#include "graph/composites/block_matmul.h"
 #include "kernels/blocks/loops.h"
 #include "tests/kernels/scene.h"
 

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "graph/fourier.h"
+#include "graph/ops/fourier.h"
 #include "tests/kernels/scene.h"
 
 /* The definition, as a product with a matrix of cosines and sines. */

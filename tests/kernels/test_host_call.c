@@ -1,4 +1,4 @@
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "tests/kernels/scene.h"
 
 /* ---- integer * x + real * weight + size, with the weight copied once and x through scratch ----

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/tensor/types.h"
-#include "graph/quantized.h"
-#include "graph/window.h"
+#include "graph/composites/quantized.h"
+#include "graph/ops/window.h"
 #include "tests/kernels/scene.h"
 
 #define U8 ONR_TYPE_UINT8

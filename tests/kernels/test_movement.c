@@ -1,4 +1,4 @@
-#include "graph/resampling.h"
+#include "graph/composites/resampling.h"
 #include "tests/kernels/scene.h"
 
 static const onr_type types[] = {ONR_TYPE_UINT8, ONR_TYPE_FLOAT16, ONR_TYPE_FLOAT32,

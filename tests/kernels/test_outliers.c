@@ -1,7 +1,7 @@
 /* A NaN, an infinity or a huge value reaches only the results that depend on it. */
 #include <math.h>
 
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "tests/kernels/scene.h"
 
 static const float outliers[] = {NAN, INFINITY, -INFINITY, -3.4e38F, 1e20F, -9999};

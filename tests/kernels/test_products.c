@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "tests/kernels/scene.h"
 
 /* For sums of this many products of numbers in [-1, 1]. */

@@ -1,4 +1,4 @@
-#include "graph/recurrent.h"
+#include "graph/composites/recurrent.h"
 #include "tests/kernels/scene.h"
 
 typedef struct layer_case {

@@ -6,8 +6,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "graph/autodiff.h"
-#include "graph/window.h"
+#include "graph/autodiff/autodiff.h"
+#include "graph/ops/window.h"
 #include "kernels/reference/reference.h"
 #include "runtime/session.h"
 #include "tests/graph/workbench.h"

@@ -3,7 +3,7 @@
 
 #include "base/tensor/string_tensor.h"
 #include "graph/build.h"
-#include "graph/host_call.h"
+#include "graph/ops/host/call.h"
 #include "kernels/reference/reference.h"
 #include "runtime/binding.h"
 #include "tests/harness.h"

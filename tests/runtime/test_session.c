@@ -1,7 +1,7 @@
 /* Traces, segments and the cache, with small front ends in place of ONNX. */
 #include <math.h>
 
-#include "graph/window.h"
+#include "graph/ops/window.h"
 #include "kernels/cpu.h"
 #include "kernels/reference/reference.h"
 #include "runtime/session.h"

@@ -1,0 +1,282 @@
+/* The derivative of each row of graph/ops/pointwise.def. Below, x and y are operands and n is the
+ * node's own value. A slope is written in n where it can be, since the next layer keeps n anyway.
+ * Kinks are as in PyTorch. */
+#include <math.h>
+
+#include "graph/autodiff/norm_subgradient.h"
+#include "graph/build.h"
+#include "graph/rules.h"
+
+static value one_minus(value x)
+{
+    return ir_subtract(ir_scalar(x, 1), x);
+}
+
+static value square(value x)
+{
+    return ir_multiply(x, x);
+}
+
+static value above(value x, double bound)
+{
+    return ir_binary(OP_LESS, ir_scalar(x, bound), x);
+}
+
+/* A NULL test holds nowhere. */
+static value except_where(value test, value t)
+{
+    return test ? ir_where(test, ir_scalar(t, 0), t) : t;
+}
+
+static value pass(opcode op, value x, value t, const double *scalars)
+{
+    return ir_pointwise(op, (value[]){x, t}, scalars);
+}
+
+static value times_row(opcode op, value x, value t, const double *scalars)
+{
+    return ir_multiply(t, ir_pointwise(op, &x, scalars));
+}
+
+/* Defines a slope by a formula in which x is the operand at `index`, and the scalars are a and b.
+ */
+#define SLOPE(name, formula)                                  \
+    static value name##_slope(value n, int index, value t)    \
+    {                                                         \
+        value x = operand(n, index);                          \
+        double a = n->is.real_count > 0 ? n->is.reals[0] : 0; \
+        double b = n->is.real_count > 1 ? n->is.reals[1] : 0; \
+        (void)x, (void)a, (void)b;                            \
+        return formula;                                       \
+    }
+
+/* ---- Activations ---- */
+
+/* The slope of x * gate, where the gate is a sigmoid of something whose slope is `rate`. */
+static value gated(value x, value gate, value rate)
+{
+    return ir_multiply(gate, ir_plus(ir_multiply(ir_multiply(x, rate), one_minus(gate)), 1));
+}
+
+static value gelu_tanh_factor(value x)
+{
+    const double scale = 2 * sqrt(M_2_PI);
+    value argument = ir_multiply(x, ir_plus(ir_times(square(x), scale * 0.044715), scale));
+    value rate = ir_plus(ir_times(square(x), 3 * scale * 0.044715), scale);
+    return gated(x, ir_unary(OP_SIGMOID, argument), rate);
+}
+
+static value mish_factor(value x)
+{
+    value gate = ir_unary(OP_TANH, ir_unary(OP_SOFTPLUS, x));
+    value rate = ir_multiply(one_minus(square(gate)), ir_unary(OP_SIGMOID, x));
+    return ir_add(gate, ir_multiply(x, rate));
+}
+
+SLOPE(relu, pass(OP_PASS_ABOVE, n, t, &(double){0}))
+SLOPE(leaky_relu, ir_where(above(x, 0), t, ir_times(t, a)))
+SLOPE(thresholded_relu, pass(OP_PASS_ABOVE, x, t, &a))
+/* Zero at both bounds, as for hardtanh and ReLU6. */
+SLOPE(clip, pass(OP_PASS_BETWEEN, n, t, n->is.reals))
+SLOPE(hard_sigmoid, pass(OP_PASS_HARD_SIGMOID, x, t, n->is.reals))
+SLOPE(hard_swish, pass(OP_PASS_HARD_SWISH, x, t, NULL))
+SLOPE(shrink, pass(OP_PASS_BEYOND, x, t, &a))
+SLOPE(elu, times_row(OP_SELU_SLOPE, x, t, (double[]){a, 1}))
+SLOPE(selu, times_row(OP_SELU_SLOPE, x, t, n->is.reals))
+SLOPE(celu, ir_where(above(x, 0), t, ir_multiply(t, ir_plus(ir_times(n, 1 / a), 1))))
+SLOPE(sigmoid, ir_multiply(t, ir_multiply(n, one_minus(n))))
+SLOPE(swish, times_row(OP_SWISH_SLOPE, x, t, &a))
+SLOPE(gelu, times_row(OP_GELU_SLOPE, x, t, NULL))
+SLOPE(gelu_tanh, ir_multiply(t, gelu_tanh_factor(x)))
+SLOPE(softplus, ir_multiply(t, ir_unary(OP_SIGMOID, x)))
+SLOPE(mish, ir_multiply(t, mish_factor(x)))
+SLOPE(softsign, ir_divide(t, square(ir_plus(ir_unary(OP_ABS, x), 1))))
+SLOPE(tanh, ir_multiply(t, one_minus(square(n))))
+
+static value prelu_slope(value n, int index, value t)
+{
+    value other = operand(n, 1 - index);
+    return ir_where(above(operand(n, 0), 0), index == 0 ? t : ir_scalar(t, 0),
+                    ir_multiply(t, other));
+}
+
+/* ---- The rows that those slopes are made of ---- */
+
+static value swish_curvature(value x, double rate)
+{
+    value scaled = ir_times(x, rate);
+    value gate = ir_unary(OP_SIGMOID, scaled);
+    value bend = ir_plus(ir_multiply(scaled, one_minus(ir_times(gate, 2))), 2);
+    return ir_multiply(ir_times(ir_multiply(gate, one_minus(gate)), rate), bend);
+}
+
+static value gelu_curvature(value x)
+{
+    value bell = ir_unary(OP_EXP, ir_times(square(x), -0.5));
+    return ir_multiply(ir_times(bell, -0.5 * M_2_SQRTPI * M_SQRT1_2), ir_plus(square(x), -2));
+}
+
+/* An operand that is only compared has no derivative. */
+SLOPE(pass, index == 1 ? pass(n->is.op, operand(n, 0), t, n->is.reals) : NULL)
+SLOPE(selu_slope, except_where(above(x, 0), ir_multiply(t, n)))
+SLOPE(swish_slope, ir_multiply(t, swish_curvature(x, a)))
+SLOPE(gelu_slope, ir_multiply(t, gelu_curvature(x)))
+
+static value pass_hard_swish_slope(value n, int index, value t)
+{
+    if (index == 1) {
+        return pass_slope(n, index, t);
+    }
+    value change = ir_multiply(t, ir_times(operand(n, 1), 1.0 / 3));
+    return pass(OP_PASS_BETWEEN, operand(n, 0), change, (double[]){-3, 3});
+}
+
+/* ---- Functions of one operand ---- */
+
+SLOPE(negate, ir_unary(OP_NEGATE, t))
+SLOPE(abs, ir_multiply(t, ir_unary(OP_SIGN, x)))
+SLOPE(reciprocal, ir_multiply(ir_unary(OP_NEGATE, t), square(n)))
+SLOPE(exp, ir_multiply(t, n))
+SLOPE(log, ir_divide(t, x))
+SLOPE(erf, ir_multiply(t, ir_times(ir_unary(OP_EXP, ir_times(square(x), -1)), M_2_SQRTPI)))
+SLOPE(sin, ir_multiply(t, ir_unary(OP_COS, x)))
+SLOPE(cos, ir_multiply(ir_unary(OP_NEGATE, t), ir_unary(OP_SIN, x)))
+SLOPE(tan, ir_multiply(t, ir_plus(square(n), 1)))
+SLOPE(asin, ir_divide(t, ir_unary(OP_SQRT, one_minus(square(x)))))
+SLOPE(acos, ir_divide(ir_unary(OP_NEGATE, t), ir_unary(OP_SQRT, one_minus(square(x)))))
+SLOPE(atan, ir_divide(t, ir_plus(square(x), 1)))
+SLOPE(sinh, ir_multiply(t, ir_unary(OP_COSH, x)))
+SLOPE(cosh, ir_multiply(t, ir_unary(OP_SINH, x)))
+SLOPE(asinh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), 1))))
+SLOPE(acosh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), -1))))
+SLOPE(atanh, ir_divide(t, one_minus(square(x))))
+
+/* ---- Roots ---- */
+
+/* Where n, which is a root or a power, is a norm of zero; or NULL if it is no norm. */
+static value where_norm_vanishes(value n)
+{
+    double exponent = 0;
+    const bool is_no_root =
+        n->is.op == OP_POWER && ir_known_scalar(operand(n, 1), &exponent) && exponent >= 1;
+    return !is_no_root && is_magnitude(operand(n, 0)) ? ir_binary(OP_EQUAL, n, ir_scalar(n, 0))
+                                                      : NULL;
+}
+
+/* The derivative is dropped there, and a formula that saw 1 leaves no NaN for higher ones. */
+static value one_where(value test, value x)
+{
+    return test ? ir_where(test, ir_scalar(x, 1), x) : x;
+}
+
+static value sqrt_slope(value n, int index, value t)
+{
+    (void)index;
+    value vanishes = where_norm_vanishes(n);
+    return except_where(vanishes, ir_divide(t, ir_times(one_where(vanishes, n), 2)));
+}
+
+/* ---- Arithmetic ---- */
+
+SLOPE(add, t)
+SLOPE(subtract, index == 0 ? t : ir_unary(OP_NEGATE, t))
+SLOPE(multiply, ir_multiply(t, operand(n, 1 - index)))
+SLOPE(where, index == 1 ? only_where(operand(n, 0), t) : except_where(operand(n, 0), t))
+
+static value divide_slope(value n, int index, value t)
+{
+    value share = ir_divide(t, operand(n, 1));
+    return index == 0 ? share : ir_multiply(ir_unary(OP_NEGATE, share), n);
+}
+
+static value remainder_slope(value n, int index, value t)
+{
+    value quotient = ir_divide(ir_subtract(n, operand(n, 0)), operand(n, 1));
+    return index == 0 ? t : ir_multiply(t, ir_unary(OP_ROUND, quotient));
+}
+
+/* Where the formulas would give zero times infinity, the limits are zero. */
+static value power_slope(value n, int index, value t)
+{
+    value x = operand(n, 0);
+    value y = operand(n, 1);
+    value is_zero = ir_binary(OP_EQUAL, operand(n, 1 - index), ir_scalar(x, 0));
+    if (index == 0) {
+        value vanishes = where_norm_vanishes(n);
+        value lowered =
+            ir_binary(OP_POWER, one_where(vanishes, x), one_where(is_zero, ir_plus(y, -1)));
+        return except_where(vanishes, ir_multiply(t, ir_multiply(y, lowered)));
+    }
+    return ir_multiply(t, ir_multiply(n, ir_unary(OP_LOG, one_where(is_zero, x))));
+}
+
+/* A tie gives half to each. */
+static value extreme_slope(value n, int index, value t)
+{
+    value own = operand(n, index);
+    value other = operand(n, 1 - index);
+    value loses =
+        n->is.op == OP_MAXIMUM ? ir_binary(OP_LESS, own, other) : ir_binary(OP_LESS, other, own);
+    return except_where(loses, ir_where(ir_binary(OP_EQUAL, own, other), ir_times(t, 0.5), t));
+}
+
+slope *slope_of(opcode op)
+{
+    static slope *const slopes[POINTWISE_COUNT] = {
+        [OP_RELU] = relu_slope,
+        [OP_LEAKY_RELU] = leaky_relu_slope,
+        [OP_PRELU] = prelu_slope,
+        [OP_THRESHOLDED_RELU] = thresholded_relu_slope,
+        [OP_CLIP] = clip_slope,
+        [OP_HARD_SIGMOID] = hard_sigmoid_slope,
+        [OP_HARD_SWISH] = hard_swish_slope,
+        [OP_SHRINK] = shrink_slope,
+        [OP_ELU] = elu_slope,
+        [OP_SELU] = selu_slope,
+        [OP_CELU] = celu_slope,
+        [OP_SIGMOID] = sigmoid_slope,
+        [OP_SWISH] = swish_slope,
+        [OP_GELU] = gelu_slope,
+        [OP_GELU_TANH] = gelu_tanh_slope,
+        [OP_SOFTPLUS] = softplus_slope,
+        [OP_MISH] = mish_slope,
+        [OP_SOFTSIGN] = softsign_slope,
+        [OP_TANH] = tanh_slope,
+        [OP_PASS_ABOVE] = pass_slope,
+        [OP_PASS_BETWEEN] = pass_slope,
+        [OP_PASS_BEYOND] = pass_slope,
+        [OP_PASS_HARD_SIGMOID] = pass_slope,
+        [OP_PASS_HARD_SWISH] = pass_hard_swish_slope,
+        [OP_SELU_SLOPE] = selu_slope_slope,
+        [OP_SWISH_SLOPE] = swish_slope_slope,
+        [OP_GELU_SLOPE] = gelu_slope_slope,
+        [OP_NEGATE] = negate_slope,
+        [OP_ABS] = abs_slope,
+        [OP_RECIPROCAL] = reciprocal_slope,
+        [OP_SQRT] = sqrt_slope,
+        [OP_EXP] = exp_slope,
+        [OP_LOG] = log_slope,
+        [OP_ERF] = erf_slope,
+        [OP_SIN] = sin_slope,
+        [OP_COS] = cos_slope,
+        [OP_TAN] = tan_slope,
+        [OP_ASIN] = asin_slope,
+        [OP_ACOS] = acos_slope,
+        [OP_ATAN] = atan_slope,
+        [OP_SINH] = sinh_slope,
+        [OP_COSH] = cosh_slope,
+        [OP_ASINH] = asinh_slope,
+        [OP_ACOSH] = acosh_slope,
+        [OP_ATANH] = atanh_slope,
+        [OP_ADD] = add_slope,
+        [OP_SUBTRACT] = subtract_slope,
+        [OP_MULTIPLY] = multiply_slope,
+        [OP_DIVIDE] = divide_slope,
+        [OP_REMAINDER] = remainder_slope,
+        [OP_POWER] = power_slope,
+        [OP_MINIMUM] = extreme_slope,
+        [OP_MAXIMUM] = extreme_slope,
+        [OP_WHERE] = where_slope,
+    };
+    return slopes[op];
+}

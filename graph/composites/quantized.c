@@ -1,0 +1,401 @@
+#include "graph/composites/quantized.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "graph/build.h"
+#include "graph/rules.h"
+
+/* ---- To and from bytes ---- */
+
+static bool require_byte(value x)
+{
+    if (!is_byte(x->type)) {
+        graph_fail(x->graph, "expected int8 or uint8, not %s", onr_type_name(x->type));
+    }
+    return is_byte(x->type);
+}
+
+static value as_parameter(value parameter, value x)
+{
+    if (dim_is_always(element_count(parameter), 1)) {
+        return ir_reshape(parameter, &(shape){0});
+    }
+    return ir_raise_rank(parameter, x->shape.rank);
+}
+
+static value convert(opcode op, value x, value scale, value zero_point)
+{
+    const value operands[] = {x, as_parameter(scale, x), as_parameter(zero_point, x)};
+    return ir_node(x->graph, &(recipe){.op = op, .operand_count = 3, .operands = operands});
+}
+
+value ir_quantize(value x, value scale, value zero_point)
+{
+    return convert(OP_QUANTIZE, x, scale, zero_point);
+}
+
+value ir_dequantize(value x, value scale, value zero_point)
+{
+    return convert(OP_DEQUANTIZE, x, scale, zero_point);
+}
+
+value ir_flip_sign(value x)
+{
+    if (x->is.op == OP_FLIP_SIGN) {
+        return operand(x, 0);
+    }
+    return ir_node(x->graph, &(recipe){.op = OP_FLIP_SIGN, .operand_count = 1, .operands = &x});
+}
+
+static void infer_quantize(node *n)
+{
+    (void)(require_floating(n) && require_same_type(n, operand(n, 1)) &&
+           require_byte(operand(n, 2)));
+    n->type = operand(n, 2)->type;
+}
+
+static void infer_dequantize(node *n)
+{
+    (void)(require_byte(n) && require_floating(operand(n, 1)) &&
+           require_same_type(n, operand(n, 2)));
+    n->type = operand(n, 1)->type;
+}
+
+static void infer_flip_sign(node *n)
+{
+    (void)require_byte(n);
+    n->type = n->type == ONR_TYPE_INT8 ? ONR_TYPE_UINT8 : ONR_TYPE_INT8;
+}
+
+/* NaN becomes the lower bound. */
+static value clamped(value x, double low, double high)
+{
+    value bound = ir_scalar(x, low);
+    x = ir_where(ir_binary(OP_LESS, bound, x), x, bound);
+    return ir_binary(OP_MINIMUM, x, ir_scalar(x, high));
+}
+
+/* Halves go to even before the zero point is added: an odd one would send them the other way. */
+static value decompose_quantize(value n)
+{
+    value steps = ir_unary(OP_ROUND, ir_divide(operand(n, 0), operand(n, 1)));
+    value y = ir_add(steps, ir_cast(operand(n, 2), steps->type));
+    const double lowest = n->type == ONR_TYPE_INT8 ? INT8_MIN : 0;
+    return ir_cast(clamped(y, lowest, lowest + UINT8_MAX), n->type);
+}
+
+static value decompose_dequantize(value n)
+{
+    value steps = ir_subtract(ir_cast(operand(n, 0), n->type), ir_cast(operand(n, 2), n->type));
+    return ir_multiply(steps, operand(n, 1));
+}
+
+static value decompose_flip_sign(value n)
+{
+    value wide = ir_cast(operand(n, 0), ONR_TYPE_INT32);
+    return ir_cast(ir_plus(wide, n->type == ONR_TYPE_UINT8 ? SIGN_FLIP : -SIGN_FLIP), n->type);
+}
+
+const rules quantize_rules = {.name = "quantize",
+                              .infer = infer_quantize,
+                              .decompose = decompose_quantize,
+                              .has_no_derivative = true};
+const rules dequantize_rules = {.name = "dequantize",
+                                .infer = infer_dequantize,
+                                .decompose = decompose_dequantize,
+                                .forward = forward_by_decomposition,
+                                .reverse = reverse_by_decomposition};
+const rules flip_sign_rules = {.name = "flip_sign",
+                               .infer = infer_flip_sign,
+                               .decompose = decompose_flip_sign,
+                               .has_no_derivative = true};
+
+/* ---- Grids and roundings ---- */
+
+bool converts_per_tensor(value x, opcode op)
+{
+    return x->is.op == op && operand(x, 1)->shape.rank == 0 && operand(x, 2)->shape.rank == 0;
+}
+
+/* Within these bounds, products and quotients of three scales are normal floats too. */
+bool has_known_grid(value x, opcode op, grid *found)
+{
+    return converts_per_tensor(x, op) && ir_known_scalar(operand(x, 1), &found->scale) &&
+           ir_known_scalar(operand(x, 2), &found->zero) && found->scale > 1e-12 &&
+           found->scale < 1e9;
+}
+
+static float steps_within(double real, const grid *onto)
+{
+    const float steps = nearbyintf((float)real / (float)onto->scale);
+    return fminf(fmaxf(steps, (float)-onto->zero), (float)(UINT8_MAX - onto->zero));
+}
+
+value peel_rounding(value x, const grid *onto, rounding *how)
+{
+    const bool is_clip = x->is.op == OP_CLIP && x->is.reals[0] <= x->is.reals[1];
+    const double floor = x->is.op == OP_RELU ? 0 : -INFINITY;
+    how->low = steps_within(is_clip ? x->is.reals[0] : floor, onto);
+    how->high = steps_within(is_clip ? x->is.reals[1] : INFINITY, onto);
+    how->zero = (float)onto->zero;
+    return is_clip || x->is.op == OP_RELU ? operand(x, 0) : x;
+}
+
+static value rounded_steps(value x, rounding how)
+{
+    return ir_unary(OP_ROUND, clamped(x, how.low, how.high));
+}
+
+static value rounded_bytes(value x, rounding how)
+{
+    return ir_cast(ir_plus(rounded_steps(x, how), how.zero), ONR_TYPE_UINT8);
+}
+
+/* A structure of floats is kept as a node's reals, member by member. */
+static void to_reals(const void *numbers, int count, double *reals)
+{
+    for (int i = 0; i < count; i++) {
+        float number = 0;
+        memcpy(&number, (const char *)numbers + i * sizeof number, sizeof number);
+        reals[i] = number;
+    }
+}
+
+static void from_reals(value x, void *numbers)
+{
+    for (int i = 0; i < x->is.real_count; i++) {
+        const float number = (float)x->is.reals[i];
+        memcpy((char *)numbers + i * sizeof number, &number, sizeof number);
+    }
+}
+
+/* ---- Pointwise work ---- */
+
+value ir_look_up(value x, value entries)
+{
+    const value operands[] = {x, entries};
+    return ir_node(x->graph, &(recipe){.op = OP_LOOK_UP, .operand_count = 2, .operands = operands});
+}
+
+static value decompose_look_up(value n)
+{
+    value indices = ir_cast(operand(n, 0), ONR_TYPE_INT64);
+    return ir_gather(operand(n, 1), 0, 1, &indices);
+}
+
+value ir_combine_bytes(value a, value b, const combination *how)
+{
+    const int rank = a->shape.rank > b->shape.rank ? a->shape.rank : b->shape.rank;
+    const value operands[] = {ir_raise_rank(a, rank), ir_raise_rank(b, rank)};
+    double reals[sizeof *how / sizeof(float)];
+    to_reals(how, COUNT_OF(reals), reals);
+    return ir_node(a->graph, &(recipe){.op = OP_COMBINE_BYTES,
+                                       .operand_count = 2,
+                                       .operands = operands,
+                                       .real_count = COUNT_OF(reals),
+                                       .reals = reals});
+}
+
+combination combination_of(value x)
+{
+    combination how = {0};
+    from_reals(x, &how);
+    return how;
+}
+
+static void infer_combination(node *n)
+{
+    n->shape = shapes_broadcast(n->graph, &n->shape, &operand(n, 1)->shape);
+}
+
+static value decompose_combination(value n)
+{
+    const combination how = combination_of(n);
+    value p = ir_plus(ir_cast(operand(n, 0), ONR_TYPE_FLOAT32), -how.a_zero);
+    value q = ir_plus(ir_cast(operand(n, 1), ONR_TYPE_FLOAT32), -how.b_zero);
+    value factor = ir_plus(ir_times(q, how.joint_factor), how.a_factor);
+    return rounded_bytes(ir_add(ir_multiply(p, factor), ir_times(q, how.b_factor)), how.result);
+}
+
+const rules look_up_rules = {
+    .name = "look_up", .decompose = decompose_look_up, .has_no_derivative = true};
+const rules combine_bytes_rules = {.name = "combine_bytes",
+                                   .infer = infer_combination,
+                                   .decompose = decompose_combination,
+                                   .has_no_derivative = true,
+                                   .reals_label = "combination"};
+
+/* ---- Products. Their reals are the first members of a requantization. ---- */
+
+enum {
+    ROUNDING_REALS = sizeof(rounding) / sizeof(float),
+    MOST_REALS = sizeof(requantization) / sizeof(float)
+};
+
+static const struct {
+    int operands;
+    int reals;
+} stage_counts[] = {
+    [STAGE_SUMS] = {PRODUCT_BIAS + 1, 0},
+    [STAGE_REALS] = {PRODUCT_OFFSETS + 1, 0},
+    [STAGE_BYTES] = {PRODUCT_OFFSETS + 1, ROUNDING_REALS},
+    [STAGE_RESIDUAL] = {PRODUCT_RESIDUAL + 1, MOST_REALS},
+};
+
+static bool slides(value product)
+{
+    return product->is.op == OP_CONVOLUTION || product->is.op == OP_INTEGER_CONVOLUTION;
+}
+
+int column_axis(value product)
+{
+    return slides(product) ? 1 : product->shape.rank - 1;
+}
+
+value ir_column_vector(value product, value x)
+{
+    graph *g = product->graph;
+    dim count = element_count(x);
+    const shape flat = shape_from_dims(g, 1, &count);
+    const shape columns = shape_from_dims(g, 1, &product->shape.sizes[column_axis(product)]);
+    return ir_broadcast(ir_reshape(x, &flat), &columns);
+}
+
+bool is_vector_of(value x, double wanted)
+{
+    while (is_view(x->is.op)) {
+        x = operand(x, 0);
+    }
+    if (x->is.op != OP_CONSTANT) {
+        return false;
+    }
+    onr_tensor *elements = NULL;
+    const onr_status status = tensor_share_on(NULL, x->is.tensor, &elements);
+    if (status != ONR_OK) {
+        graph_fail_with(x->graph, status, "%s", onr_last_error());
+    }
+    bool is = status == ONR_OK;
+    for (int64_t i = 0; is && i < elements->count; i++) {
+        is = tensor_real(elements, i) == wanted;
+    }
+    onr_tensor_release(elements);
+    return is;
+}
+
+integer_product integer_product_of(value x)
+{
+    integer_product parts = {.stage = STAGE_SUMS};
+    while (stage_counts[parts.stage].operands < x->is.operand_count ||
+           stage_counts[parts.stage].reals < x->is.real_count) {
+        parts.stage++;
+    }
+    for (int i = 0; i < x->is.operand_count; i++) {
+        parts.operands[i] = operand(x, i);
+    }
+    from_reals(x, &parts.numbers);
+    return parts;
+}
+
+value ir_integer_product(value like, const integer_product *parts)
+{
+    double reals[MOST_REALS];
+    to_reals(&parts->numbers, MOST_REALS, reals);
+    recipe wanted = like->is;
+    wanted.op = slides(like) ? OP_INTEGER_CONVOLUTION : OP_INTEGER_MATMUL;
+    wanted.operand_count = stage_counts[parts->stage].operands;
+    wanted.operands = parts->operands;
+    wanted.real_count = stage_counts[parts->stage].reals;
+    wanted.reals = reals;
+    return ir_node(like->graph, &wanted);
+}
+
+value ir_integer_sums(value like, value a, value a_zero, value b, value b_zeros)
+{
+    a_zero = a_zero ? ir_reshape(a_zero, &(shape){0}) : ir_scalar(a, 0);
+    b_zeros = ir_column_vector(like, b_zeros ? b_zeros : ir_scalar(b, 0));
+    value zero = ir_integer(like->graph, ONR_TYPE_INT32, 0);
+    const integer_product parts = {
+        .operands = {a, b, a_zero, b_zeros, ir_column_vector(like, zero)}};
+    return ir_integer_product(like, &parts);
+}
+
+static opcode primitive_of(value n)
+{
+    return slides(n) ? OP_CONVOLUTION : OP_MATMUL;
+}
+
+static void infer_product(node *n)
+{
+    if (!require_byte(n) || !require_byte(operand(n, PRODUCT_B))) {
+        return;
+    }
+    /* The primitive's rule finds the shape, but wants factors of one type. */
+    node b = *operand(n, PRODUCT_B);
+    b.type = n->type;
+    const value factors[] = {operand(n, PRODUCT_A), &b};
+    node primitive = *n;
+    primitive.is.operands = factors;
+    rules_of(primitive_of(n))->infer(&primitive);
+    n->shape = primitive.shape;
+
+    const product_stage stage = integer_product_of(n).stage;
+    if (stage == STAGE_REALS) {
+        n->type = operand(n, PRODUCT_SCALES)->type;
+    } else {
+        n->type = stage == STAGE_SUMS ? ONR_TYPE_INT32 : ONR_TYPE_UINT8;
+    }
+}
+
+/* One of the vectors, shaped to broadcast along this axis of something with the result's rank. */
+static value along_axis(value n, product_operand which, int axis)
+{
+    return ir_unsqueeze(operand(n, which), axes_between(1, n->shape.rank - axis));
+}
+
+static value centred(value x, value zero_point)
+{
+    return ir_subtract(ir_cast(x, ONR_TYPE_INT32), ir_cast(zero_point, ONR_TYPE_INT32));
+}
+
+static value decomposed_sums(value n)
+{
+    value b_zeros = along_axis(n, PRODUCT_B_ZEROS, slides(n) ? 0 : column_axis(n));
+    const value factors[] = {centred(operand(n, PRODUCT_A), operand(n, PRODUCT_A_ZERO)),
+                             centred(operand(n, PRODUCT_B), b_zeros)};
+    recipe wanted = n->is;
+    wanted.op = primitive_of(n);
+    wanted.operand_count = COUNT_OF(factors);
+    wanted.operands = factors;
+    wanted.real_count = 0;
+    return ir_add(ir_node(n->graph, &wanted), along_axis(n, PRODUCT_BIAS, column_axis(n)));
+}
+
+static value decompose_product(value n)
+{
+    const integer_product parts = integer_product_of(n);
+    const requantization *numbers = &parts.numbers;
+    value y = decomposed_sums(n);
+    if (parts.stage == STAGE_SUMS) {
+        return y;
+    }
+    value scales = along_axis(n, PRODUCT_SCALES, column_axis(n));
+    y = ir_multiply(ir_cast(y, scales->type), scales);
+    y = ir_add(y, along_axis(n, PRODUCT_OFFSETS, column_axis(n)));
+    if (parts.stage != STAGE_RESIDUAL) {
+        return parts.stage == STAGE_REALS ? y : rounded_bytes(y, numbers->own);
+    }
+    value other = ir_plus(ir_cast(operand(n, PRODUCT_RESIDUAL), y->type), -numbers->residual_zero);
+    y = ir_times(rounded_steps(y, numbers->own), numbers->own_factor);
+    return rounded_bytes(ir_add(y, ir_times(other, numbers->residual_factor)), numbers->sum);
+}
+
+#define PRODUCT_RULES                                                                            \
+    .infer = infer_product, .decompose = decompose_product, .forward = forward_by_decomposition, \
+    .reverse = reverse_by_decomposition, .reals_label = "rounding"
+
+const rules integer_matmul_rules = {.name = "integer_matmul", PRODUCT_RULES};
+const rules integer_convolution_rules = {.name = "integer_convolution",
+                                         PRODUCT_RULES,
+                                         .integers_label = "window",
+                                         .sizes_label = "pads"};

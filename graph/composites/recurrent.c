@@ -1,0 +1,210 @@
+#include "graph/composites/recurrent.h"
+
+#include "graph/build.h"
+#include "graph/ops/loop.h"
+#include "graph/rules.h"
+
+const cell_facts cell_kinds[] = {
+    [CELL_SIMPLE] = {1, 1, 1, {OP_TANH}},
+    [CELL_GATED] = {GATED_COUNT, 1, 2, {OP_SIGMOID, OP_TANH}},
+    [CELL_MEMORY] = {MEMORY_COUNT, 2, 3, {OP_SIGMOID, OP_TANH, OP_TANH}},
+};
+
+/* ---- One step. States are [batch, hidden]. ---- */
+
+/* One direction of a layer. */
+typedef struct cell {
+    const recurrent_layer *layer;
+    int direction;
+    dim hidden;
+} cell;
+
+static value own(const cell *c, value whole)
+{
+    return ir_pick(whole, 0, c->direction);
+}
+
+/* `count` parts of the last axis, each as wide as a state. */
+static value parts(const cell *c, value x, int first, int count)
+{
+    return ir_slice(x, x->shape.rank - 1, dim_times(c->hidden, first), dim_times(c->hidden, count),
+                    1);
+}
+
+static value activated(const cell *c, int which, value x)
+{
+    if (!c->layer->activations) {
+        return ir_unary(cell_kinds[c->layer->kind].usual_activations[which], x);
+    }
+    const activation *chosen = &c->layer->activations[c->direction][which];
+    return chosen->apply ? chosen->apply(x, chosen->scalars)
+                         : ir_pointwise(chosen->op, &x, chosen->scalars);
+}
+
+static value gate(const cell *c, int which, value x)
+{
+    const double limit = c->layer->clip;
+    return activated(c, which,
+                     limit > 0 ? ir_pointwise(OP_CLIP, &x, (double[]){-limit, limit}) : x);
+}
+
+static value recalled(const cell *c, value state)
+{
+    const recurrent_layer *layer = c->layer;
+    return layer->multiply ? layer->multiply(layer->argument, c->direction, state)
+                           : ir_matmul(state, own(c, layer->operands[RECURRENT_WEIGHTS]));
+}
+
+static void simple_step(const cell *c, value share, const value *before, value *after)
+{
+    after[0] = gate(c, 0, ir_add(recalled(c, before[0]), share));
+}
+
+static void gated_step(const cell *c, value share, const value *before, value *after)
+{
+    const bool resets_first = c->layer->resets_first;
+    value h = before[0];
+    value weights = own(c, c->layer->operands[RECURRENT_WEIGHTS]);
+    value sums = ir_matmul(h, resets_first ? parts(c, weights, 0, CANDIDATE) : weights);
+    value gates[CANDIDATE];
+    for (int i = 0; i < CANDIDATE; i++) {
+        gates[i] = gate(c, 0, ir_add(parts(c, sums, i, 1), parts(c, share, i, 1)));
+    }
+    value reset = gates[RESET_GATE];
+    value bias = own(c, c->layer->operands[RECURRENT_BIAS]);
+    value kept =
+        resets_first
+            ? ir_add(ir_matmul(ir_multiply(reset, h), parts(c, weights, CANDIDATE, 1)), bias)
+            : ir_multiply(reset, ir_add(parts(c, sums, CANDIDATE, 1), bias));
+    value candidate = gate(c, 1, ir_add(kept, parts(c, share, CANDIDATE, 1)));
+    after[0] = ir_add(candidate, ir_multiply(gates[UPDATE_GATE], ir_subtract(h, candidate)));
+}
+
+static value peeping_gate(const cell *c, value sums, int index, value memory)
+{
+    value sum = parts(c, sums, index, 1);
+    if (c->layer->peepholes) {
+        sum = ir_add(sum, ir_multiply(parts(c, own(c, c->layer->peepholes), index, 1), memory));
+    }
+    return gate(c, 0, sum);
+}
+
+static void memory_step(const cell *c, value share, const value *before, value *after)
+{
+    value sums = ir_add(recalled(c, before[0]), share);
+    value taken = peeping_gate(c, sums, INPUT_GATE, before[1]);
+    value kept = c->layer->couples_gates ? ir_subtract(ir_scalar(taken, 1), taken)
+                                         : peeping_gate(c, sums, FORGET_GATE, before[1]);
+    value offered = gate(c, 1, parts(c, sums, NEW_MEMORY, 1));
+    after[1] = ir_add(ir_multiply(kept, before[1]), ir_multiply(taken, offered));
+    after[0] = ir_multiply(peeping_gate(c, sums, OUTPUT_GATE, after[1]), activated(c, 2, after[1]));
+}
+
+/* ---- As loops ---- */
+
+/* [steps + states, 1, batch, hidden] */
+static value run_direction(const cell *c)
+{
+    static void (*const steps[])(const cell *, value, const value *, value *) = {
+        [CELL_SIMPLE] = simple_step, [CELL_GATED] = gated_step, [CELL_MEMORY] = memory_step};
+    const recurrent_layer *layer = c->layer;
+    const int state_count = cell_kinds[layer->kind].state_count;
+    value shares = own(c, layer->operands[RECURRENT_SHARES]);
+    value lengths = layer->operands[RECURRENT_LENGTHS];
+    loop l;
+    loop_open(&l, shares->graph, shares->shape.sizes[0], layer->is_reversed || c->direction > 0);
+    value before[MOST_STATES] = {0};
+    value after[MOST_STATES] = {0};
+    for (int i = 0; i < state_count; i++) {
+        before[i] = loop_carry(&l, own(c, ir_pick(layer->operands[RECURRENT_INITIAL], 0, i)));
+    }
+    steps[layer->kind](c, loop_scan(&l, shares), before, after);
+    value is_within =
+        lengths ? ir_binary(OP_LESS, l.counter, ir_unsqueeze(lengths, axis_bit(1))) : NULL;
+    for (int i = 0; i < state_count; i++) {
+        loop_continue(&l, is_within ? ir_where(is_within, after[i], before[i]) : after[i]);
+    }
+    loop_yield(&l, is_within ? ir_where(is_within, after[0], ir_scalar(shares, 0)) : after[0]);
+    loop_close(&l);
+    value results[1 + MOST_STATES] = {loop_stack(&l, 0)};
+    for (int i = 0; i < state_count; i++) {
+        results[1 + i] = loop_final(&l, i);
+    }
+    loop_free(&l);
+    for (int i = 0; i < state_count; i++) {
+        results[1 + i] = ir_unsqueeze(results[1 + i], axis_bit(0));
+    }
+    return ir_unsqueeze(ir_concat(1 + state_count, results, 0), axis_bit(1));
+}
+
+static value as_loops(const recurrent_layer *layer)
+{
+    const shape *states = &layer->operands[RECURRENT_INITIAL]->shape;
+    const int count = dim_is(states->sizes[1], 1) ? 1 : MOST_DIRECTIONS;
+    value directions[MOST_DIRECTIONS];
+    for (int i = 0; i < count; i++) {
+        directions[i] = run_direction(&(cell){layer, i, states->sizes[3]});
+    }
+    return ir_concat(count, directions, 1);
+}
+
+/* ---- As one node ---- */
+
+/* The caller has checked the shapes against each other. */
+static void infer_recurrent(node *n)
+{
+    value initial = operand(n, RECURRENT_INITIAL);
+    for (int i = 0; i < RECURRENT_LENGTHS; i++) {
+        require_same_type(n, operand(n, i));
+    }
+    n->shape = initial->shape;
+    n->shape.sizes[0] = dim_add(operand(n, RECURRENT_SHARES)->shape.sizes[1], n->shape.sizes[0]);
+}
+
+static value decompose_recurrent(value n)
+{
+    recurrent_layer layer = {(cell_kind)n->is.integers[0], .is_reversed = n->is.integers[1]};
+    for (int i = 0; i < RECURRENT_LENGTHS; i++) {
+        layer.operands[i] = operand(n, i);
+    }
+    if (n->is.operand_count > RECURRENT_LENGTHS) {
+        layer.operands[RECURRENT_LENGTHS] = operand(n, RECURRENT_LENGTHS);
+    }
+    return as_loops(&layer);
+}
+
+const rules recurrent_rules = {"recurrent",
+                               infer_recurrent,
+                               forward_by_decomposition,
+                               reverse_by_decomposition,
+                               .decompose = decompose_recurrent,
+                               .integers_label = "kind_and_reversed"};
+
+static bool is_usual(const recurrent_layer *layer)
+{
+    const cell_facts *facts = &cell_kinds[layer->kind];
+    const bool has_two = !dim_is(layer->operands[RECURRENT_INITIAL]->shape.sizes[1], 1);
+    bool is = layer->clip == 0 && !layer->peepholes && !layer->couples_gates &&
+              !layer->resets_first && !layer->multiply;
+    for (int direction = 0; layer->activations && direction <= has_two; direction++) {
+        for (int i = 0; i < facts->activation_count; i++) {
+            const activation *given = &layer->activations[direction][i];
+            is &= !given->apply && given->op == facts->usual_activations[i];
+        }
+    }
+    return is;
+}
+
+value ir_recurrent(const recurrent_layer *layer)
+{
+    if (!is_usual(layer)) {
+        return as_loops(layer);
+    }
+    const int64_t integers[] = {layer->kind, layer->is_reversed};
+    const int count = RECURRENT_LENGTHS + (layer->operands[RECURRENT_LENGTHS] != NULL);
+    return graph_intern(layer->operands[0]->graph, &(recipe){.op = OP_RECURRENT,
+                                                             .operand_count = count,
+                                                             .operands = layer->operands,
+                                                             .integer_count = COUNT_OF(integers),
+                                                             .integers = integers});
+}

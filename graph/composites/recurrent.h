@@ -1,0 +1,83 @@
+/* The part of a recurrent layer that must go step by step. The input's share of the gates is one
+ * matmul, which the caller makes.
+ *
+ * A layer of the usual form is one composite node, for which a back end may have a kernel. Any
+ * other is a loop in each direction, as that node's decomposition is. */
+#ifndef GRAPH_COMPOSITES_RECURRENT_H
+#define GRAPH_COMPOSITES_RECURRENT_H
+
+#include "graph/graph.h"
+
+typedef enum cell_kind {
+    CELL_SIMPLE, /* RNN */
+    CELL_GATED,  /* GRU */
+    CELL_MEMORY  /* LSTM, whose memory is a second state. */
+} cell_kind;
+
+/* Gates lie side by side along the last axis, in ONNX's order. */
+enum {
+    UPDATE_GATE,
+    RESET_GATE,
+    CANDIDATE,
+    GATED_COUNT
+};
+
+enum {
+    INPUT_GATE,
+    OUTPUT_GATE,
+    FORGET_GATE,
+    NEW_MEMORY,
+    MEMORY_COUNT
+};
+
+enum {
+    MOST_DIRECTIONS = 2,
+    MOST_STATES = 2,
+    MOST_ACTIVATIONS = 3
+};
+
+typedef struct cell_facts {
+    int gate_count;
+    int state_count;
+    int activation_count;
+    opcode usual_activations[MOST_ACTIVATIONS];
+} cell_facts;
+
+extern const cell_facts cell_kinds[];
+
+/* A pointwise row with its scalars, or else a function of them. */
+typedef struct activation {
+    opcode op;
+    double scalars[MAX_POINTWISE_SCALARS];
+    value (*apply)(value x, const double *scalars);
+} activation;
+
+/* The operands of OP_RECURRENT. The last is optional. */
+enum {
+    RECURRENT_SHARES,  /* [directions, steps, batch, gates * hidden], with the biases. */
+    RECURRENT_WEIGHTS, /* [directions, hidden, gates * hidden] */
+    RECURRENT_INITIAL, /* [states, directions, batch, hidden] */
+    RECURRENT_BIAS,    /* [directions, hidden]: what a GRU adds to its candidate before a reset. */
+    RECURRENT_LENGTHS, /* int64 [batch]. Past its length a sequence keeps its state and gives 0. */
+    RECURRENT_OPERANDS
+};
+
+typedef struct recurrent_layer {
+    cell_kind kind;
+    bool is_reversed; /* Of the first direction. A second always is. */
+    value operands[RECURRENT_OPERANDS];
+
+    /* In the usual form these are all zero. */
+    const activation (*activations)[MOST_ACTIVATIONS]; /* For each direction. */
+    double clip;                                       /* Of each gate's input. */
+    value peepholes;                                   /* [directions, 3 * hidden] */
+    bool couples_gates;                                /* An LSTM forgets as much as it takes in. */
+    bool resets_first; /* A GRU resets its state before it multiplies it. */
+    value (*multiply)(const void *argument, int direction, value state); /* By the weights. */
+    const void *argument;
+} recurrent_layer;
+
+/* [steps + states, directions, batch, hidden]: each step's output, and then the final states. */
+value ir_recurrent(const recurrent_layer *layer);
+
+#endif

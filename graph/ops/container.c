@@ -1,0 +1,99 @@
+#include "graph/ops/container.h"
+
+#include <inttypes.h>
+
+#include "graph/build.h"
+#include "graph/rules.h"
+#include "graph/walk.h"
+
+static int depth_of(value x)
+{
+    return is_container(x) ? (int)x->is.integers[2] : 0;
+}
+
+static void infer_container(node *n)
+{
+    n->type = (onr_type)n->is.integers[0];
+    n->shape.rank = 0;
+    if (depth_of(n) > MAX_CONTAINER_DEPTH) {
+        graph_fail_with(n->graph, ONR_ERROR_UNSUPPORTED,
+                        "containers are nested past the limit of %d levels", MAX_CONTAINER_DEPTH);
+    }
+    const bool holds_one_type = n->type == ONR_TYPE_SEQUENCE && !is_maps_of_rows(n);
+    for (int i = 1; holds_one_type && i < n->is.operand_count; i++) {
+        if (operand(n, i)->type != operand(n, 0)->type) {
+            graph_fail(n->graph, "a sequence cannot hold both %s and %s",
+                       onr_type_name(operand(n, 0)->type), onr_type_name(operand(n, i)->type));
+        }
+    }
+}
+
+const rules container_rules = {"container", infer_container, .has_no_derivative = true};
+
+static value container(graph *g, onr_type kind, container_form form, int count, const value *items)
+{
+    /* The caller may then have stopped before it had all the items. */
+    if (graph_has_failed(g)) {
+        return &g->invalid;
+    }
+    int deepest = form == FORM_MAPS_OF_ROWS;
+    for (int i = 0; i < count; i++) {
+        deepest = depth_of(items[i]) > deepest ? depth_of(items[i]) : deepest;
+    }
+    const int64_t integers[] = {kind, form, deepest + 1};
+    return graph_intern(g, &(recipe){.op = OP_CONTAINER,
+                                     .operand_count = count,
+                                     .operands = items,
+                                     .integer_count = COUNT_OF(integers),
+                                     .integers = integers});
+}
+
+value ir_container(graph *g, onr_type kind, int count, const value *items)
+{
+    return container(g, kind, FORM_ITEMS, count, items);
+}
+
+value ir_maps_of_rows(value keys, value matrix)
+{
+    const value operands[] = {[MAP_KEYS] = keys, [MAP_VALUES] = matrix};
+    return container(keys->graph, ONR_TYPE_SEQUENCE, FORM_MAPS_OF_ROWS, MAP_ITEM_COUNT, operands);
+}
+
+value ir_sequence_of_rows(value x)
+{
+    return container(x->graph, ONR_TYPE_SEQUENCE, FORM_ROWS, 1, &x);
+}
+
+bool require_tensor(value x)
+{
+    if (is_container(x)) {
+        graph_fail(x->graph, "expected a tensor, not a %s", onr_type_name(x->type));
+    }
+    return !is_container(x);
+}
+
+int spelled_item_count(graph *g, dim count)
+{
+    if (dim_value(count) > MOST_SPELLED_ITEMS) {
+        graph_fail_with(g, ONR_ERROR_UNSUPPORTED, "%" PRId64 " items are past the limit of %d",
+                        count->present, MOST_SPELLED_ITEMS);
+        return 0;
+    }
+    return (int)count->present;
+}
+
+value ir_spell_out(value x)
+{
+    if (!is_sequence_of_rows(x)) {
+        return x;
+    }
+    value rows = operand(x, 0);
+    const int count = spelled_item_count(x->graph, rows->shape.sizes[0]);
+    value_list items = {0};
+    for (int i = 0; i < count; i++) {
+        value_list_append(&items, ir_pick(rows, 0, i));
+    }
+    value spelled = ir_container(x->graph, ONR_TYPE_SEQUENCE, count, items.items);
+    array_free(&items);
+    return spelled;
+}

@@ -1,0 +1,191 @@
+#include "graph/ops/pointwise.h"
+
+#include <math.h>
+
+#include "base/tensor/types.h"
+#include "graph/build.h"
+#include "graph/rules.h"
+
+/* clang-format off */
+#define NO_SCALARS 0, {{NULL, 0}}
+#define SCALAR(name, fallback) 1, {{name, fallback}}
+#define SCALARS(name, fallback, other, other_fallback) 2, {{name, fallback}, {other, other_fallback}}
+/* clang-format on */
+
+const pointwise_row pointwise_rows[POINTWISE_COUNT] = {
+#define ROW(id, name, operand_count, typing, scalars, real, integer) \
+    {name, operand_count, TYPING_##typing, scalars},
+#include "graph/ops/pointwise.def"
+#undef ROW
+};
+
+static bool accepts(typing kind, onr_type type)
+{
+    switch (kind) {
+    case TYPING_FLOATING:
+        return onr_type_is_floating(type);
+    case TYPING_INTEGER:
+        return type_is_integer(type);
+    case TYPING_NUMERIC:
+        return type_is_numeric(type);
+    case TYPING_LOGICAL:
+        return type == ONR_TYPE_BOOL;
+    case TYPING_COMPARISON:
+        return type_is_computable(type);
+    case TYPING_BITS:
+        return type != ONR_TYPE_STRING;
+    default:
+        return true;
+    }
+}
+
+static void require_same_width(value x, value y)
+{
+    if (type_bits(x->type) != type_bits(y->type) || x->type == ONR_TYPE_STRING) {
+        graph_fail(x->graph,
+                   "the bits of %s cannot be read as %s: both must be numbers of one width",
+                   onr_type_name(x->type), onr_type_name(y->type));
+    }
+}
+
+static void infer_pointwise(node *n)
+{
+    const pointwise_row *row = &pointwise_rows[n->is.op];
+    value last = operand(n, row->operand_count - 1);
+    for (int i = 0; i < row->operand_count; i++) {
+        value x = operand(n, i);
+        if (row->typing == TYPING_BITS) {
+            require_same_width(x, last);
+        } else if (i > 0 || row->typing != TYPING_SELECTION) {
+            (void)require_same_type(x, last);
+        } else if (x->type != ONR_TYPE_BOOL) {
+            graph_fail(n->graph, "the condition is %s, not bool", onr_type_name(x->type));
+        }
+    }
+    if (!accepts(row->typing, last->type)) {
+        graph_fail(n->graph, "%s is not defined for %s", row->name, onr_type_name(last->type));
+    }
+    for (int i = 1; i < row->operand_count; i++) {
+        n->shape = shapes_broadcast(n->graph, &n->shape, &operand(n, i)->shape);
+    }
+    n->type = row->typing == TYPING_COMPARISON ? ONR_TYPE_BOOL : last->type;
+}
+
+static value forward_pointwise(value n, const value *tangents)
+{
+    slope *apply = slope_of(n->is.op);
+    value sum = NULL;
+    for (int i = 0; apply && i < n->is.operand_count; i++) {
+        sum = add_derivatives(sum, tangents[i] ? apply(n, i, tangents[i]) : NULL);
+    }
+    return sum ? ir_broadcast(sum, &n->shape) : NULL;
+}
+
+static value reverse_pointwise(value n, int index, value g)
+{
+    slope *apply = slope_of(n->is.op);
+    value share = apply ? apply(n, index, g) : NULL;
+    return share ? ir_sum_to(share, &operand(n, index)->shape) : NULL;
+}
+
+const rules pointwise_rules = {
+    .infer = infer_pointwise, .forward = forward_pointwise, .reverse = reverse_pointwise};
+
+value ir_pointwise(opcode op, const value *operands, const double *scalars)
+{
+    const pointwise_row *row = &pointwise_rows[op];
+    double reals[MAX_POINTWISE_SCALARS];
+    for (int i = 0; i < row->scalar_count; i++) {
+        reals[i] = scalars ? scalars[i] : row->scalars[i].fallback;
+    }
+    return ir_node(operands[0]->graph, &(recipe){.op = op,
+                                                 .operand_count = row->operand_count,
+                                                 .operands = operands,
+                                                 .real_count = row->scalar_count,
+                                                 .reals = reals});
+}
+
+value ir_unary(opcode op, value x)
+{
+    return ir_binary(op, x, x);
+}
+
+value ir_binary(opcode op, value x, value y)
+{
+    const value operands[MAX_POINTWISE_OPERANDS] = {x, y, y};
+    return ir_pointwise(op, operands, NULL);
+}
+
+value ir_add(value x, value y)
+{
+    return ir_binary(OP_ADD, x, y);
+}
+
+value ir_subtract(value x, value y)
+{
+    return ir_binary(OP_SUBTRACT, x, y);
+}
+
+value ir_multiply(value x, value y)
+{
+    return ir_binary(OP_MULTIPLY, x, y);
+}
+
+value ir_divide(value x, value y)
+{
+    return ir_binary(OP_DIVIDE, x, y);
+}
+
+value ir_plus(value x, double number)
+{
+    return ir_add(x, ir_scalar(x, number));
+}
+
+value ir_times(value x, double number)
+{
+    return ir_multiply(x, ir_scalar(x, number));
+}
+
+value ir_is_finite(value x)
+{
+    return ir_binary(OP_LESS, ir_unary(OP_ABS, x), ir_scalar(x, INFINITY));
+}
+
+value ir_where(value condition, value x, value y)
+{
+    const value operands[] = {condition, x, y};
+    return ir_pointwise(OP_WHERE, operands, NULL);
+}
+
+static void infer_cast(node *n)
+{
+    n->type = (onr_type)n->is.integers[0];
+    const onr_type from = operand(n, 0)->type;
+    if (n->type != from && !(type_is_convertible(from) && type_is_convertible(n->type))) {
+        graph_fail_with(n->graph, ONR_ERROR_UNSUPPORTED, "a cast from %s to %s is not supported",
+                        onr_type_name(from), onr_type_name(n->type));
+    }
+}
+
+static value reverse_cast(value n, int index, value g)
+{
+    return ir_cast(g, operand(n, index)->type);
+}
+
+const rules cast_rules = {
+    .name = "cast", .infer = infer_cast, .forward = forward_linear, .reverse = reverse_cast};
+
+value ir_cast(value x, onr_type type)
+{
+    return ir_node(x->graph, &(recipe){.op = OP_CAST,
+                                       .operand_count = 1,
+                                       .operands = &x,
+                                       .integer_count = 1,
+                                       .integers = &(int64_t){type}});
+}
+
+value ir_widen(value x)
+{
+    bool is_narrow = onr_type_is_floating(x->type) && onr_type_size(x->type) < sizeof(float);
+    return is_narrow ? ir_cast(x, ONR_TYPE_FLOAT32) : x;
+}

@@ -1,0 +1,30 @@
+#include "graph/build.h"
+#include "graph/passes/passes.h"
+#include "graph/rules.h"
+
+typedef struct decomposition {
+    composite_test *keeps;
+    const void *argument;
+    bool has_changed;
+} decomposition;
+
+static value decompose_node(void *argument, value original, value n)
+{
+    (void)original;
+    decomposition *state = argument;
+    if (!is_composite(n->is.op) || state->keeps(state->argument, n)) {
+        return n;
+    }
+    state->has_changed = true;
+    return ir_decompose(n);
+}
+
+void decompose(computation *c, composite_test *keeps, const void *argument)
+{
+    /* A decomposition may hold simpler composites, as attention holds softmax. */
+    decomposition state = {keeps, argument, true};
+    while (state.has_changed) {
+        state.has_changed = false;
+        computation_rewrite(c, decompose_node, &state);
+    }
+}

@@ -1,0 +1,279 @@
+/* Each pattern is matched at its last node, and gives NULL if it is not there. Intermediate values
+ * that have other users simply stay, so no pattern needs to count uses. Matchers take NULL as
+ * "no match", which lets them nest. */
+#include <math.h>
+
+#include "graph/build.h"
+#include "graph/passes/passes.h"
+
+/* ---- Matching ---- */
+
+static bool is(value x, opcode op)
+{
+    return x && x->is.op == op;
+}
+
+/* The first operand, if x is this operator. */
+static value inside(value x, opcode op)
+{
+    return is(x, op) ? operand(x, 0) : NULL;
+}
+
+/* A constant of a formula, as near as the type and an exporter's few digits come. */
+static bool is_near(value x, double actual, double expected)
+{
+    double tolerance = x->type == ONR_TYPE_FLOAT64 ? 1e-14 : 1e-6;
+    return fabs(actual - expected) <= tolerance * fabs(expected);
+}
+
+/* If x is this commutative operator of a scalar and another operand, sets the scalar and returns
+ * the other. */
+static value beside_scalar(value x, opcode op, double *scalar)
+{
+    for (int side = 0; is(x, op) && side < 2; side++) {
+        value other = operand(x, 1 - side);
+        if (shapes_identical(&other->shape, &x->shape) &&
+            ir_known_scalar(operand(x, side), scalar)) {
+            return other;
+        }
+    }
+    return NULL;
+}
+
+typedef struct scaled {
+    value inner;
+    double factor;
+} scaled;
+
+/* Takes off one multiplication or division by a scalar, if there is one. */
+static scaled peel(value x)
+{
+    double scalar = 0;
+    value inner = beside_scalar(x, OP_MULTIPLY, &scalar);
+    if (inner) {
+        return (scaled){inner, scalar};
+    }
+    inner = inside(x, OP_DIVIDE);
+    if (inner && shapes_identical(&inner->shape, &x->shape) &&
+        ir_known_scalar(operand(x, 1), &scalar)) {
+        return (scaled){inner, 1 / scalar};
+    }
+    return (scaled){x, 1};
+}
+
+static value scaled_by(value x, double factor)
+{
+    scaled peeled = peel(x);
+    return x && is_near(x, peeled.factor, factor) ? peeled.inner : NULL;
+}
+
+static value plus_one(value x)
+{
+    double scalar = 0;
+    value other = beside_scalar(x, OP_ADD, &scalar);
+    return scalar == 1 ? other : NULL;
+}
+
+static value squared(value x)
+{
+    return is(x, OP_MULTIPLY) && operand(x, 0) == operand(x, 1) ? operand(x, 0) : NULL;
+}
+
+/* ---- Gated activations: x times a function of x ---- */
+
+static bool is_cube_of(value cube, value x)
+{
+    return is(cube, OP_MULTIPLY) && ((operand(cube, 1) == x && squared(operand(cube, 0)) == x) ||
+                                     (operand(cube, 0) == x && squared(operand(cube, 1)) == x));
+}
+
+/* The x of 1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)). */
+static value tanh_gate_input(value gate)
+{
+    value sum = scaled_by(inside(plus_one(gate), OP_TANH), sqrt(M_2_PI));
+    for (int side = 0; is(sum, OP_ADD) && side < 2; side++) {
+        if (is_cube_of(scaled_by(operand(sum, 1 - side), 0.044715), operand(sum, side))) {
+            return operand(sum, side);
+        }
+    }
+    return NULL;
+}
+
+/* `factor` * `other` * `gate`. The half may stand with any of the three. */
+static value match_gelu(double factor, value other, value gate)
+{
+    scaled opened = peel(gate);
+    value exact = scaled_by(inside(plus_one(opened.inner), OP_ERF), M_SQRT1_2);
+    value x = exact ? exact : tanh_gate_input(opened.inner);
+    scaled linear = other == x ? (scaled){x, 1} : peel(other);
+    if (!x || linear.inner != x || factor * opened.factor * linear.factor != 0.5) {
+        return NULL;
+    }
+    return ir_unary(exact ? OP_GELU : OP_GELU_TANH, x);
+}
+
+static value match_swish(value x, value gate)
+{
+    if (x && inside(gate, OP_HARD_SIGMOID) == x && is_near(x, gate->is.reals[0], 1.0 / 6) &&
+        gate->is.reals[1] == 0.5) {
+        return ir_unary(OP_HARD_SWISH, x);
+    }
+    value argument = inside(gate, OP_SIGMOID);
+    scaled linear = argument == x ? (scaled){x, 1} : peel(argument);
+    return linear.inner == x ? ir_pointwise(OP_SWISH, &x, &linear.factor) : NULL;
+}
+
+static value match_gated(value n)
+{
+    scaled product = peel(n);
+    for (int side = 0; is(product.inner, OP_MULTIPLY) && side < 2; side++) {
+        value other = operand(product.inner, side);
+        value gate = operand(product.inner, 1 - side);
+        value found = match_gelu(product.factor, other, gate);
+        found = found || product.inner != n ? found : match_swish(other, gate);
+        if (found) {
+            return found;
+        }
+    }
+    return NULL;
+}
+
+/* ---- Normalisations ---- */
+
+/* `centred` / `deviation`, where the latter is sqrt(mean(centred^2) + epsilon) over trailing axes.
+ */
+static value match_norm_quotient(value centred, value deviation)
+{
+    double epsilon = 0;
+    value variance = beside_scalar(inside(deviation, OP_SQRT), OP_ADD, &epsilon);
+    if (!variance || !centred || squared(inside(variance, OP_REDUCE_MEAN)) != centred) {
+        return NULL;
+    }
+    axis_set axes = (axis_set)variance->is.integers[0];
+    int first = __builtin_ctz(axes);
+    if (axes != axes_between(first, centred->shape.rank)) {
+        return NULL;
+    }
+    value x = inside(centred, OP_SUBTRACT);
+    if (x && inside(operand(centred, 1), OP_REDUCE_MEAN) == x &&
+        operand(centred, 1)->is.integers[0] == axes) {
+        return ir_layer_norm(x, NULL, NULL, first, epsilon);
+    }
+    return ir_rms_norm(centred, NULL, first, epsilon);
+}
+
+static value match_norm(value n)
+{
+    if (is(n, OP_DIVIDE)) {
+        return match_norm_quotient(operand(n, 0), operand(n, 1));
+    }
+    value found = NULL;
+    for (int side = 0; is(n, OP_MULTIPLY) && !found && side < 2; side++) {
+        found = match_norm_quotient(operand(n, side), inside(operand(n, 1 - side), OP_RECIPROCAL));
+    }
+    return found;
+}
+
+/* `norm` times or plus `parameter`, where the norm has no scale, or no bias, of its own yet. */
+static value absorb_parameter(opcode op, value norm, value parameter)
+{
+    bool is_layer = is(norm, OP_LAYER_NORM);
+    bool has_bias = is_layer && !ir_is_uniformly(operand(norm, 2), 0);
+    if ((!is_layer && !is(norm, OP_RMS_NORM)) || has_bias) {
+        return NULL;
+    }
+    int last = norm->shape.rank - 1;
+    dim width = norm->shape.sizes[last];
+    if (parameter->shape.rank == 0 || parameter->shape.rank > norm->shape.rank ||
+        parameter->shape.sizes[parameter->shape.rank - 1] != width ||
+        element_count(parameter) != width) {
+        return NULL;
+    }
+    value x = operand(norm, 0);
+    double epsilon = norm->is.reals[0];
+    if (op == OP_ADD) {
+        return is_layer ? ir_layer_norm(x, operand(norm, 1), parameter, last, epsilon) : NULL;
+    }
+    if (!ir_is_uniformly(operand(norm, 1), 1)) {
+        return NULL;
+    }
+    return is_layer ? ir_layer_norm(x, parameter, NULL, last, epsilon)
+                    : ir_rms_norm(x, parameter, last, epsilon);
+}
+
+static value match_norm_parameter(value n)
+{
+    value found = NULL;
+    for (int side = 0; (is(n, OP_MULTIPLY) || is(n, OP_ADD)) && !found && side < 2; side++) {
+        found = absorb_parameter(n->is.op, operand(n, side), operand(n, 1 - side));
+    }
+    return found;
+}
+
+/* ---- Attention ---- */
+
+/* The p of where(is_nan(p), 0, p). */
+static value without_nans(value x)
+{
+    value p = inside(inside(x, OP_WHERE), OP_IS_NAN);
+    bool matches = p && operand(x, 2) == p && ir_is_uniformly(operand(x, 1), 0) &&
+                   shapes_identical(&p->shape, &x->shape);
+    return matches ? p : NULL;
+}
+
+/* The scale may stand on the product, on the queries, or on the keys before or after their turn. */
+static value build_attention(value scores, value mask, value values, bool zeroes_masked_rows)
+{
+    scaled product = peel(scores);
+    scaled queries = peel(operand(product.inner, 0));
+    scaled turned = peel(operand(product.inner, 1));
+    scaled keys = peel(ir_transpose(turned.inner));
+    double scale = product.factor * queries.factor * turned.factor * keys.factor;
+    if (!isnormal(scale)) {
+        return NULL;
+    }
+    return ir_attention(queries.inner, keys.inner, values,
+                        mask && !ir_is_uniformly(mask, 0) ? mask : NULL, scale, zeroes_masked_rows);
+}
+
+static value match_attention(value n)
+{
+    value weights = inside(n, OP_MATMUL);
+    value cleaned = without_nans(weights);
+    value softmax = cleaned ? cleaned : weights;
+    value scores = inside(softmax, OP_SOFTMAX);
+    if (!scores || softmax->is.integers[0] != scores->shape.rank - 1) {
+        return NULL;
+    }
+    if (is(peel(scores).inner, OP_MATMUL)) {
+        return build_attention(scores, NULL, operand(n, 1), cleaned != NULL);
+    }
+    for (int side = 0; is(scores, OP_ADD) && side < 2; side++) {
+        value product = operand(scores, side);
+        if (is(peel(product).inner, OP_MATMUL) && shapes_equal(&product->shape, &scores->shape)) {
+            return build_attention(product, operand(scores, 1 - side), operand(n, 1),
+                                   cleaned != NULL);
+        }
+    }
+    return NULL;
+}
+
+value recognise_node(void *argument, value original, value n)
+{
+    (void)argument;
+    (void)original;
+    static value (*const patterns[])(value) = {match_gated, match_norm, match_norm_parameter,
+                                               match_attention};
+    for (size_t i = 0; onr_type_is_floating(n->type) && i < COUNT_OF(patterns); i++) {
+        value found = patterns[i](n);
+        if (found) {
+            return ir_broadcast(found, &n->shape);
+        }
+    }
+    return n;
+}
+
+void recognise(computation *c)
+{
+    computation_rewrite(c, recognise_node, NULL);
+}
