@@ -10,7 +10,7 @@
 #define API_CARRY_H
 
 #include "onnx/model.h"
-#include "runtime/session.h"
+#include "runtime/execute/session.h"
 
 typedef struct carry {
     char *output;

@@ -3,7 +3,7 @@
 #define API_HANDLES_H
 
 #include "onnx/model.h"
-#include "runtime/session.h"
+#include "runtime/execute/session.h"
 
 struct onr_options {
     int threads;

@@ -1,7 +1,7 @@
 /* Concatenation and padding, for every type, in the order that their operands already have. */
 #include "kernels/copy.h"
 #include "kernels/tuned.h"
-#include "runtime/append.h"
+#include "runtime/compile/append.h"
 
 static onr_status run_concat(const kernel_call *call)
 {

@@ -3,7 +3,7 @@
 #define ONNX_APPLY_H
 
 #include "base/arena.h"
-#include "runtime/trace.h"
+#include "runtime/trace/trace.h"
 
 typedef struct onnx_operation onnx_operation;
 

@@ -4,7 +4,7 @@
 #define ONNX_MODEL_H
 
 #include "onnx/external_data.h"
-#include "runtime/trace.h"
+#include "runtime/trace/trace.h"
 
 /* onnxrun.h says what the fields mean. No name is NULL. */
 struct onr_port {

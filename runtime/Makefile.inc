@@ -1,50 +1,50 @@
 ## The sources and headers of runtime/, one a line, as paths from the root.
 runtime_sources = \
 	runtime/accelerator.h \
-	runtime/allotment.c \
-	runtime/allotment.h \
-	runtime/append.c \
-	runtime/append.h \
 	runtime/backend.h \
-	runtime/binding.c \
-	runtime/binding.h \
-	runtime/cache.c \
-	runtime/cache.h \
+	runtime/compile/append.c \
+	runtime/compile/append.h \
+	runtime/compile/fuse.c \
+	runtime/compile/fuse.h \
+	runtime/compile/gather_table.c \
+	runtime/compile/gather_table.h \
+	runtime/compile/lower.c \
+	runtime/compile/lower_concat.c \
+	runtime/compile/lower_loop.c \
+	runtime/compile/lower_outputs.c \
+	runtime/compile/lower_weights.c \
+	runtime/compile/lowering.h \
+	runtime/compile/overwrite.c \
+	runtime/compile/placement.c \
+	runtime/compile/placement.h \
+	runtime/compile/plan.c \
+	runtime/compile/plan.h \
+	runtime/compile/weights.c \
+	runtime/compile/weights.h \
 	runtime/describe.c \
 	runtime/describe.h \
 	runtime/evaluate.c \
 	runtime/evaluate.h \
+	runtime/execute/arena_planner.c \
+	runtime/execute/arena_planner.h \
+	runtime/execute/binding.c \
+	runtime/execute/binding.h \
+	runtime/execute/host_step.c \
+	runtime/execute/loop_step.c \
+	runtime/execute/loop_step.h \
+	runtime/execute/mirror.c \
+	runtime/execute/mirror.h \
+	runtime/execute/session.c \
+	runtime/execute/session.h \
 	runtime/faults.h \
-	runtime/fuse.c \
-	runtime/fuse.h \
-	runtime/gather_table.c \
-	runtime/gather_table.h \
-	runtime/host_step.c \
 	runtime/kernel.h \
-	runtime/layout.c \
-	runtime/layout.h \
-	runtime/loop_step.c \
-	runtime/loop_step.h \
-	runtime/lower.c \
-	runtime/lower_concat.c \
-	runtime/lower_loop.c \
-	runtime/lower_outputs.c \
-	runtime/lower_weights.c \
-	runtime/lowering.h \
-	runtime/mirror.c \
-	runtime/mirror.h \
-	runtime/overwrite.c \
-	runtime/placement.c \
-	runtime/placement.h \
-	runtime/plan.c \
-	runtime/plan.h \
-	runtime/segment.c \
-	runtime/segment.h \
-	runtime/session.c \
-	runtime/session.h \
-	runtime/trace.c \
-	runtime/trace.h \
+	runtime/trace/cache.c \
+	runtime/trace/cache.h \
+	runtime/trace/layout.c \
+	runtime/trace/layout.h \
+	runtime/trace/segment.c \
+	runtime/trace/segment.h \
+	runtime/trace/trace.c \
+	runtime/trace/trace.h \
 	runtime/view.c \
-	runtime/view.h \
-	runtime/weights.c \
-	runtime/weights.h
+	runtime/view.h

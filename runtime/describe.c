@@ -4,7 +4,7 @@
 
 #include "graph/ops/host/call.h"
 #include "graph/print.h"
-#include "runtime/loop_step.h"
+#include "runtime/execute/loop_step.h"
 
 /* ---- Costs ---- */
 

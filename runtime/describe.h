@@ -2,7 +2,7 @@
 #ifndef RUNTIME_DESCRIBE_H
 #define RUNTIME_DESCRIBE_H
 
-#include "runtime/binding.h"
+#include "runtime/execute/binding.h"
 
 /* The strings belong to the model and the kernels. */
 onr_plan_step describe_step(const binding *b, size_t index);

@@ -1,6 +1,6 @@
 #include "runtime/evaluate.h"
 
-#include "runtime/binding.h"
+#include "runtime/execute/binding.h"
 
 static onr_status run_once(const plan *p, pool *workers, const extraction *links,
                            const onr_tensor *const *inputs, onr_tensor **results)

@@ -6,7 +6,7 @@
 #define TRAIN_EXPRESSION_H
 
 #include "onnx/weights.h"
-#include "runtime/trace.h"
+#include "runtime/trace/trace.h"
 
 typedef ARRAY(const onr_lazy *) expression_list;
 

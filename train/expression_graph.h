@@ -4,7 +4,7 @@
 
 #include "onnx/apply.h"
 #include "onnx/model.h"
-#include "runtime/session.h"
+#include "runtime/execute/session.h"
 #include "train/expression.h"
 
 /* With the operands of each. A *group* has no value itself: it is replayed once, for all of its

@@ -1,7 +1,7 @@
 #include "kernels/integer/step.h"
 
 #include "kernels/integer/factors.h"
-#include "runtime/weights.h"
+#include "runtime/compile/weights.h"
 
 static placement lower_vector(lowering *l, value x)
 {

@@ -7,7 +7,7 @@
 #include "base/stop.h"
 #include "graph/ops/host/call.h"
 #include "onnx/call.h"
-#include "runtime/trace.h"
+#include "runtime/trace/trace.h"
 
 /* ---- Boxes ---- */
 

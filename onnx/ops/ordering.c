@@ -2,7 +2,7 @@
 #include "graph/ops/host/complex.h"
 #include "graph/ops/host/unique.h"
 #include "onnx/call.h"
-#include "runtime/trace.h"
+#include "runtime/trace/trace.h"
 
 static value cumulative(const call *c)
 {

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "onnx/call.h"
-#include "runtime/trace.h"
+#include "runtime/trace/trace.h"
 
 static dim count_input(const call *c, int index, const char *what)
 {

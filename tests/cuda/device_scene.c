@@ -1,7 +1,7 @@
 /* Makes the scenes of the kernel tests, and some random graphs, run on the first GPU. */
 #include "cuda/backend.h"
 #include "kernels/reference/reference.h"
-#include "runtime/binding.h"
+#include "runtime/execute/binding.h"
 #include "tests/kernels/scene.h"
 #include "tests/runtime/random_graphs.h"
 

@@ -11,8 +11,8 @@
 #include "kernels/bfloat/bfloat.h"
 #include "kernels/cpu.h"
 #include "kernels/reference/reference.h"
+#include "runtime/compile/plan.h"
 #include "runtime/evaluate.h"
-#include "runtime/plan.h"
 
 void scene_open(scene *s, const char *format, ...)
 {

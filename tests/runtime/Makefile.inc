@@ -1,9 +1,9 @@
 ## The unit tests of runtime/ and their helpers, one file a line, as paths from the root.
 runtime_tests = \
+	tests/runtime/compile/test_updates.c \
+	tests/runtime/execute/test_arena_planner.c \
+	tests/runtime/execute/test_host_step.c \
+	tests/runtime/execute/test_session.c \
 	tests/runtime/random_graphs.c \
 	tests/runtime/random_graphs.h \
-	tests/runtime/test_allotment.c \
-	tests/runtime/test_host_step.c \
-	tests/runtime/test_random_graphs.c \
-	tests/runtime/test_session.c \
-	tests/runtime/test_updates.c
+	tests/runtime/test_random_graphs.c

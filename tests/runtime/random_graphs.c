@@ -9,7 +9,7 @@
 #include "graph/autodiff/autodiff.h"
 #include "graph/ops/window.h"
 #include "kernels/reference/reference.h"
-#include "runtime/session.h"
+#include "runtime/execute/session.h"
 #include "tests/graph/workbench.h"
 
 enum {

@@ -3,8 +3,8 @@
 
 #include "graph/print.h"
 #include "kernels/reference/reference.h"
+#include "runtime/compile/plan.h"
 #include "runtime/evaluate.h"
-#include "runtime/plan.h"
 #include "tests/graph/workbench.h"
 
 static bool always(const backend *self, value x)

@@ -1,0 +1,149 @@
+#include "runtime/compile/fuse.h"
+
+#include <string.h>
+
+typedef struct usage {
+    int uses;
+    value head;     /* The latest possible anchor that reaches this node by an unshared chain. */
+    group *user;    /* The group whose members use this node. */
+    bool is_shared; /* It is used elsewhere too, so it must be stored. */
+    bool is_output;
+} usage;
+
+static void find_heads(const value_list *order, const backend *target, usage *nodes)
+{
+    for (size_t i = 0; i < order->count; i++) {
+        for (int j = 0; j < order->items[i]->is.operand_count; j++) {
+            nodes[operand(order->items[i], j)->id].uses++;
+        }
+    }
+    for (size_t i = 0; i < order->count; i++) {
+        value x = order->items[i];
+        usage *self = &nodes[x->id];
+        if (!is_pointwise(x->is.op)) {
+            self->head = target->takes_epilogue(target, x) ? x : NULL;
+            continue;
+        }
+        for (int j = 0; j < x->is.operand_count; j++) {
+            const usage *source = &nodes[operand(x, j)->id];
+            if (source->head && source->uses == 1 &&
+                shapes_identical(&source->head->shape, &x->shape) &&
+                (!self->head || source->head->id > self->head->id)) {
+                self->head = source->head;
+            }
+        }
+    }
+}
+
+static bool can_be_member(const compiler *how, value x)
+{
+    return (is_pointwise(x->is.op) || x->is.op == OP_CAST) &&
+           how->backend->can_fuse(how->backend, x);
+}
+
+/* Nodes arrive from the last to the first. */
+static void prepend_member(group *fused, value x)
+{
+    memmove((void *)(fused->members + 1), fused->members,
+            (size_t)fused->member_count++ * sizeof(value));
+    fused->members[0] = x;
+}
+
+static bool try_to_join(const compiler *how, const usage *nodes, value x)
+{
+    const usage *self = &nodes[x->id];
+    group *fused = self->user;
+    if (!how->optimizes || !fused || self->is_shared ||
+        !shapes_identical(&x->shape, &fused->result->shape)) {
+        return false;
+    }
+    /* Where two convolutions meet in a sum, each keeps its own bias as its own epilogue. */
+    value head = nodes[fused->result->id].head;
+    if (head && self->head && head != self->head) {
+        return false;
+    }
+    if (self->head == x && !fused->anchor && x->type == fused->result->type) {
+        fused->anchor = x;
+        return true;
+    }
+    if (can_be_member(how, x) && fused->member_count < MAX_GROUP_MEMBERS) {
+        prepend_member(fused, x);
+        return true;
+    }
+    return false;
+}
+
+static group *start_group(const compiler *how, value x, arena *memory)
+{
+    group *fused = arena_allocate(memory, 1, sizeof *fused);
+    if (!fused) {
+        graph_fail_memory(x->graph);
+        return NULL;
+    }
+    fused->result = x;
+    if (can_be_member(how, x)) {
+        prepend_member(fused, x);
+    } else {
+        fused->anchor = x;
+    }
+    return fused;
+}
+
+static void note_uses(usage *nodes, value x, group *fused)
+{
+    for (int i = 0; i < x->is.operand_count; i++) {
+        usage *source = &nodes[operand(x, i)->id];
+        source->is_shared |= fused->anchor == x || (source->user && source->user != fused);
+        source->user = fused;
+    }
+}
+
+static void join_sources(const value_list *order, const backend *target, const usage *nodes,
+                         group **groups)
+{
+    for (size_t i = 0; i < order->count; i++) {
+        group *fused = groups[order->items[i]->id];
+        if (!fused || !fused->anchor || fused->anchor->is.operand_count == 0) {
+            continue;
+        }
+        value x = operand(fused->anchor, 0);
+        const group *source = groups[x->id];
+        if (source && !source->source && nodes[x->id].uses == 1 && !nodes[x->id].is_output &&
+            target->takes_source(fused, source)) {
+            fused->source = source;
+            groups[x->id] = NULL;
+        }
+    }
+}
+
+group **fuse(const computation *c, const value_list *order, const compiler *how, arena *memory)
+{
+    group **groups = allocate_per_node(c->graph, sizeof(group *));
+    usage *nodes = allocate_per_node(c->graph, sizeof(usage));
+    if (groups && nodes && !graph_has_failed(c->graph)) {
+        find_heads(order, how->backend, nodes);
+        for (size_t i = 0; i < c->outputs.count; i++) {
+            nodes[c->outputs.items[i]->id].is_shared = true;
+            nodes[c->outputs.items[i]->id].is_output = true;
+        }
+        for (size_t i = order->count; i-- > 0;) {
+            value x = order->items[i];
+            group *fused = nodes[x->id].user;
+            if (!try_to_join(how, nodes, x)) {
+                fused = groups[x->id] = start_group(how, x, memory);
+            }
+            if (fused) {
+                note_uses(nodes, x, fused);
+            }
+        }
+        if (how->optimizes && how->backend->takes_source) {
+            join_sources(order, how->backend, nodes, groups);
+        }
+    }
+    memory_free(nodes);
+    if (graph_has_failed(c->graph)) {
+        memory_free(groups);
+        return NULL;
+    }
+    return groups;
+}

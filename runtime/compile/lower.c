@@ -1,0 +1,267 @@
+/* Gives each value a placement and has the back end emit its steps. */
+#include "graph/ops/loop.h"
+#include "runtime/compile/fuse.h"
+#include "runtime/compile/lowering.h"
+#include "runtime/compile/placement.h"
+
+/* Buffer 0 is a stand-in that exists from the start, and is what a failure here returns. */
+static int add_buffer(lowering *l, buffer added)
+{
+    added.first_step = -1;
+    if (!array_push(&l->plan->buffers, added)) {
+        graph_fail_memory(l->graph);
+        return 0;
+    }
+    return (int)l->plan->buffers.count - 1;
+}
+
+static placement place_row_major(lowering *l, buffer added, value x)
+{
+    axis_order order = order_row_major();
+    added.type = x->type;
+    return placement_dense(l->graph, add_buffer(l, added), x->type, &x->shape, &order);
+}
+
+placement lower_temporary(lowering *l, onr_type type, const shape *s, const axis_order *order)
+{
+    dim count = shape_product(l->graph, s, 0, s->rank);
+    int index = add_buffer(l, (buffer){.kind = BUFFER_ARENA, .type = type, .count = count});
+    return placement_dense(l->graph, index, type, s, order);
+}
+
+placement lower_result(lowering *l, value result, const axis_order *order)
+{
+    return l->locations[result->id].home = lower_temporary(l, result->type, &result->shape, order);
+}
+
+void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
+                size_t parameter_size, const placement *placements, int count)
+{
+    plan *p = l->plan;
+    step added = {
+        .kernel = k,
+        .node = x,
+        .parameters = arena_copy(&p->memory, parameters, parameter_size, 1),
+        .placements = arena_copy(&p->memory, placements, (size_t)count, sizeof(placement)),
+        .placement_count = count,
+    };
+    int index = (int)p->steps.count;
+    if (!added.parameters || !added.placements || !array_push(&p->steps, added)) {
+        graph_fail_memory(l->graph);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        buffer *used = buffer_of(l, &placements[i]);
+        used->first_step = used->first_step < 0 ? index : used->first_step;
+        used->last_step = index;
+    }
+}
+
+device_code **lower_code(lowering *l)
+{
+    return &l->plan->code;
+}
+
+void lower_note_fallback(lowering *l)
+{
+    l->plan->fallback_count++;
+}
+
+/* ---- Weights ---- */
+
+static bool is_fixed_weight(const lowering *l, const placement *p)
+{
+    bool is_fixed = buffer_of(l, p)->kind == BUFFER_WEIGHT && dim_is_constant(p->offset);
+    for (int axis = 0; axis < p->shape.rank; axis++) {
+        is_fixed &= dim_is_constant(p->shape.sizes[axis]) && dim_is_constant(p->strides[axis]);
+    }
+    return is_fixed;
+}
+
+/* Returns a new buffer that holds the packed form. */
+static int pack(lowering *l, const placement *p, const packer *form, int64_t variant)
+{
+    plan *owner = l->plan;
+    if (graph_has_failed(l->graph)) {
+        return 0;
+    }
+    const onr_tensor *source = buffer_of(l, p)->tensor;
+    view part = placement_view(p, NULL);
+    part.data = (char *)source->data + p->offset->present * (int64_t)onr_type_size(p->type);
+    packed_weight *weight = NULL;
+    onr_status status =
+        array_reserve(&owner->weights, owner->weights.count + 1)
+            ? weight_acquire(owner->store, source, &part, form, variant, l->workers, &weight)
+            : fail_memory();
+    if (status != ONR_OK) {
+        graph_fail_with(l->graph, status, "%s", onr_last_error());
+        return 0;
+    }
+    owner->weights.items[owner->weights.count++] = weight;
+    return add_buffer(l,
+                      (buffer){.kind = BUFFER_WEIGHT, .type = p->type, .tensor = weight->packed});
+}
+
+bool lower_is_weight(lowering *l, value x)
+{
+    return is_fixed_weight(l, &l->locations[x->id].home);
+}
+
+bool lower_keeps_packed_matrices(const lowering *l)
+{
+    return !l->how->packs_matrices_each_run;
+}
+
+placement lower_packed(lowering *l, value x, const packer *form, int64_t variant)
+{
+    axis_order order = order_row_major();
+    int index = pack(l, &l->locations[x->id].home, form, variant);
+    return placement_dense(l->graph, index, x->type, &x->shape, &order);
+}
+
+static placement pack_in_order(lowering *l, const placement *p, const axis_order *order)
+{
+    placement turned = *p;
+    for (int i = 0; i < p->shape.rank; i++) {
+        turned.shape.sizes[i] = p->shape.sizes[order->axes[i]];
+        turned.strides[i] = p->strides[order->axes[i]];
+    }
+    return placement_dense(l->graph, pack(l, &turned, &dense_packer, 0), p->type, &p->shape, order);
+}
+
+/* ---- Operands ---- */
+
+placement lower_operand_unaligned(lowering *l, value x)
+{
+    return l->locations[x->id].home;
+}
+
+static placement aligned(lowering *l, placement p)
+{
+    const onr_tensor *tensor = buffer_of(l, &p)->tensor;
+    if (tensor && !tensor_is_aligned(tensor)) {
+        /* The whole tensor is copied, so that every view of it keeps its strides. */
+        axis_order order = order_row_major();
+        shape flat = shape_from_sizes(l->graph, 1, &tensor->count);
+        placement whole = placement_dense(l->graph, p.buffer, p.type, &flat, &order);
+        p.buffer = pack(l, &whole, &dense_packer, 0);
+    }
+    return p;
+}
+
+placement lower_operand(lowering *l, value x)
+{
+    const placement p = lower_operand_unaligned(l, x);
+    /* The way to a device aligns it. */
+    return l->backend->accelerator ? p : aligned(l, p);
+}
+
+void lower_copy_to(lowering *l, value x, const placement *target, const placement *source)
+{
+    const placement placements[] = {*target, *source};
+    l->backend->emit_copy(l->backend, l, x, placements);
+}
+
+placement lower_copy(lowering *l, value x, const axis_order *order)
+{
+    placement target = lower_temporary(l, x->type, &x->shape, order);
+    lower_copy_to(l, x, &target, &l->locations[x->id].home);
+    return target;
+}
+
+placement lower_operand_in(lowering *l, value x, const axis_order *order)
+{
+    location *found = &l->locations[x->id];
+    if (placement_is_dense(&found->home, order)) {
+        return lower_operand(l, x);
+    }
+    if (!found->has_copy || !placement_is_dense(&found->copy, order)) {
+        /* A broadcast can be far larger than its weight, and is better filled in for each run. */
+        bool is_kept = is_fixed_weight(l, &found->home) &&
+                       element_count(x)->present <= buffer_of(l, &found->home)->tensor->count;
+        found->copy = is_kept ? pack_in_order(l, &found->home, order) : lower_copy(l, x, order);
+        found->has_copy = true;
+    }
+    return found->copy;
+}
+
+placement lower_operand_for_host(lowering *l, value x)
+{
+    const axis_order order = order_row_major();
+    placement p = aligned(l, lower_operand_in(l, x, &order));
+    buffer home = *buffer_of(l, &p);
+    if (home.kind == BUFFER_WEIGHT) {
+        home.stays_on_host = true;
+        p.buffer = add_buffer(l, home);
+    }
+    return p;
+}
+
+/* ---- The walk ---- */
+
+static void place_view(lowering *l, value x)
+{
+    placement *home = &l->locations[x->id].home;
+    if (!placement_of_view(x, &l->locations[operand(x, 0)->id].home, home)) {
+        axis_order order = order_row_major();
+        placement dense = lower_operand_in(l, operand(x, 0), &order);
+        *home = placement_dense(l->graph, dense.buffer, x->type, &x->shape, &order);
+        home->offset = dense.offset;
+    }
+}
+
+static void lower_group(lowering *l, const group *fused)
+{
+    value x = fused->result;
+    placement *home = &l->locations[x->id].home;
+    graph_set_origin(l->graph, x->origin);
+    if (x->is.op == OP_INPUT) {
+        size_t index = (size_t)x->is.integers[1];
+        *home = place_row_major(l, (buffer){.kind = BUFFER_INPUT, .index = index}, x);
+    } else if (x->is.op == OP_CONSTANT) {
+        *home = place_row_major(l, (buffer){.kind = BUFFER_WEIGHT, .tensor = x->is.tensor}, x);
+    } else if (is_view(x->is.op)) {
+        place_view(l, x);
+    } else if (x->is.op != OP_UPDATE && x->is.op != OP_BODY && !l->locations[x->id].is_lowered) {
+        size_t earlier = l->plan->steps.count;
+        if (x->is.op == OP_HOST_CALL) {
+            lower_host_call(l, x);
+        } else if (x->is.op == OP_LOOP) {
+            lower_loop(l, x);
+        } else if (!lower_concat_in_place(l, x)) {
+            l->backend->lower(l->backend, l, fused);
+        }
+        if (l->plan->steps.count > earlier) {
+            l->plan->steps.items[l->plan->steps.count - 1].group = fused;
+        }
+    }
+}
+
+void plan_lower(plan *p, const compiler *how, pool *workers)
+{
+    const computation *c = &p->computation;
+    lowering l = {
+        .plan = p, .graph = c->graph, .how = how, .backend = how->backend, .workers = workers};
+    l.order = walk(l.graph, c->outputs.items, c->outputs.count, is_loop_body, NULL);
+    l.locations = allocate_per_node(l.graph, sizeof(location));
+    (void)add_buffer(&l, (buffer){.kind = BUFFER_ARENA});
+    group **groups = fuse(c, &l.order, how, &p->memory);
+    if (groups && how->optimizes) {
+        lower_find_destinations(&l);
+    }
+    for (size_t i = 0; groups && i < l.order.count && !graph_has_failed(l.graph); i++) {
+        if (groups[l.order.items[i]->id]) {
+            lower_group(&l, groups[l.order.items[i]->id]);
+        }
+    }
+    if (!graph_has_failed(l.graph)) {
+        lower_outputs(&l);
+        lower_weights(&l);
+    }
+    if (!graph_has_failed(l.graph) && how->optimizes && !l.backend->accelerator) {
+        lower_overwrites(&l);
+    }
+    memory_free(groups);
+    memory_free(l.locations);
+    array_free(&l.order);
+}

@@ -1,0 +1,84 @@
+/* Sees to it that no step reads a deferred weight, and packs the plan's weights. */
+#include "runtime/compile/gather_table.h"
+#include "runtime/compile/lowering.h"
+#include "runtime/view.h"
+
+enum {
+    LARGEST_SMALL_BYTES = 1 << 20
+};
+
+/* A small weight is better beside the packed ones than unaligned in a file, or in a mapping, where
+ * the system brings in the pages around one that is touched. */
+static bool needs_copy(const plan *p, const buffer *b)
+{
+    if (b->kind != BUFFER_WEIGHT || b->first_step < 0 || !b->tensor->storage) {
+        return false;
+    }
+    if (storage_is_deferred(b->tensor->storage)) {
+        return !p->accelerator || b->stays_on_host;
+    }
+    return !p->accelerator && tensor_bytes(b->tensor) <= LARGEST_SMALL_BYTES &&
+           (b->tensor->storage->is_mapped || (uintptr_t)b->tensor->data % MEMORY_ALIGNMENT != 0);
+}
+
+static bool is_gather_table(const plan *p, int index)
+{
+    const buffer *b = &p->buffers.items[index];
+    bool is_table = !p->accelerator && tensor_bytes(b->tensor) > LARGEST_SMALL_BYTES;
+    for (int i = b->first_step; is_table && i <= b->last_step; i++) {
+        const step *s = &p->steps.items[i];
+        for (int j = 0; j < s->placement_count; j++) {
+            is_table &= s->placements[j].buffer != index || gather_table_suits(s, j);
+        }
+    }
+    return is_table;
+}
+
+static onr_status copy_weight(plan *p, int index)
+{
+    if (!array_reserve(&p->weights, p->weights.count + 1)) {
+        return fail_memory();
+    }
+    buffer *b = &p->buffers.items[index];
+    const view whole = view_dense(b->tensor->data, b->tensor->type, 1, &b->tensor->count);
+    packed_weight **copy = &p->weights.items[p->weights.count];
+    onr_status status =
+        is_gather_table(p, index)
+            ? weight_page(p->store, b->tensor, copy)
+            : weight_acquire(p->store, b->tensor, &whole, &late_dense_packer, 0, NULL, copy);
+    if (status == ONR_OK) {
+        p->weights.count++;
+        b->tensor = (*copy)->packed;
+        b->rows = (*copy)->rows;
+    }
+    return status;
+}
+
+static void connect_gather_tables(plan *p)
+{
+    for (size_t i = 0; i < p->steps.count; i++) {
+        step *s = &p->steps.items[i];
+        for (int j = 0; !s->rows && j < s->placement_count; j++) {
+            s->rows = p->buffers.items[s->placements[j].buffer].rows;
+        }
+    }
+}
+
+void lower_weights(lowering *l)
+{
+    plan *p = l->plan;
+    if (graph_has_failed(l->graph)) {
+        return;
+    }
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < p->buffers.count; i++) {
+        status = needs_copy(p, &p->buffers.items[i]) ? copy_weight(p, (int)i) : ONR_OK;
+    }
+    connect_gather_tables(p);
+    if (status == ONR_OK && p->weights.count > 0) {
+        status = weights_pack(p->store, p->weights.items, p->weights.count, l->workers);
+    }
+    if (status != ONR_OK) {
+        graph_fail_with(l->graph, status, "%s", onr_last_error());
+    }
+}

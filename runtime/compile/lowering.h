@@ -1,0 +1,76 @@
+/* The state of lowering, for the files that carry it out. Back ends see runtime/backend.h. */
+#ifndef RUNTIME_COMPILE_LOWERING_H
+#define RUNTIME_COMPILE_LOWERING_H
+
+#include "runtime/compile/plan.h"
+
+/* A value's part in concats of channels. */
+typedef struct destination {
+    value concat;           /* The last that takes it, or NULL. */
+    dim start;              /* Its first channel there. */
+    bool has_other_readers; /* Which are likely to want it dense. */
+    bool has_arrived;
+    bool has_buffer; /* It is such a concat itself, and a part has been written to it. */
+} destination;
+
+/* The last copy that was made of a value, which other users are likely to want too. */
+typedef struct location {
+    placement home;
+    placement copy;
+    bool has_copy;
+    bool is_lowered; /* Already, along with a sibling. */
+    destination destination;
+} location;
+
+struct lowering {
+    plan *plan;
+    graph *graph;
+    const compiler *how;
+    const backend *backend;
+    pool *workers;
+    value_list order;
+    location *locations; /* By node id. */
+};
+
+static inline placement *home_of(const lowering *l, value x)
+{
+    return &l->locations[x->id].home;
+}
+
+static inline buffer *buffer_of(const lowering *l, const placement *p)
+{
+    return &l->plan->buffers.items[p->buffer];
+}
+
+void lower_copy_to(lowering *l, value x, const placement *target, const placement *source);
+
+/* Copies x to a new buffer. */
+placement lower_copy(lowering *l, value x, const axis_order *order);
+
+/* The operand dense, row-major and aligned. A weight is in a buffer that stays on the host. */
+placement lower_operand_for_host(lowering *l, value x);
+
+/* Comes before any group is lowered. */
+void lower_find_destinations(lowering *l);
+
+/* If x is a concat that some of its parts were written to, completes it and returns true. */
+bool lower_concat_in_place(lowering *l, value x);
+
+/* These are the same on every back end. */
+void lower_host_call(lowering *l, value x);
+void lower_loop(lowering *outer, value x);
+
+/* Makes the packed forms that lowering has asked for, once the plan has all its steps. */
+void lower_weights(lowering *l);
+
+/* Once every node has a placement, connects the outputs and updates to the caller's tensors. */
+void lower_outputs(lowering *l);
+
+/* Whether the step reads each element of this buffer only to write the same element of its result.
+ */
+bool can_overwrite(const step *writer, int buffer_index);
+
+/* Last of all, merges the buffers that such steps allow. */
+void lower_overwrites(lowering *l);
+
+#endif

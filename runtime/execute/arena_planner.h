@@ -1,0 +1,28 @@
+/* The memory planner's allocator: it hands out offsets in an arena that does not exist yet. */
+#ifndef RUNTIME_EXECUTE_ARENA_PLANNER_H
+#define RUNTIME_EXECUTE_ARENA_PLANNER_H
+
+#include <stddef.h>
+
+/* Further gaps are forgotten, the smallest first, so that a block costs a bounded time. */
+enum {
+    MOST_GAPS = 256
+};
+
+typedef struct gap {
+    size_t offset;
+    size_t size;
+} gap;
+
+/* Start with only `gaps` set, to the caller's array with room for as many as there are blocks. */
+typedef struct allotment {
+    gap *gaps; /* In order of offset, and never adjacent. */
+    size_t gap_count;
+    size_t size; /* Of the arena that is needed so far. */
+} allotment;
+
+/* Takes the smallest gap that fits, or else extends the arena. */
+size_t allotment_take(allotment *a, size_t size);
+void allotment_give_back(allotment *a, size_t offset, size_t size);
+
+#endif

@@ -1,0 +1,350 @@
+#include "runtime/execute/binding.h"
+
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "base/os/cpu.h"
+#include "base/stop.h"
+#include "base/tensor/string_tensor.h"
+#include "runtime/compile/gather_table.h"
+#include "runtime/compile/placement.h"
+
+/* ---- Creation ---- */
+
+/* Kernels may keep vectors in their state. */
+static void *allocate_state(arena *memory, size_t size)
+{
+    char *block = arena_allocate(memory, 1, size ? size + MEMORY_ALIGNMENT : 0);
+    return block && size ? block + (-(uintptr_t)block % MEMORY_ALIGNMENT) : block;
+}
+
+static bool create_step(binding *b, const step *source, pool *workers, bound_step *bound)
+{
+    size_t count = (size_t)source->placement_count;
+    bound->views = arena_allocate(&b->memory, count, sizeof(view));
+    bound->offsets = arena_allocate(&b->memory, count, sizeof(int64_t));
+    bound->sizes = arena_allocate(&b->memory, (size_t)source->node->is.size_count, sizeof(int64_t));
+    bound->call = (kernel_call){
+        .node = source->node,
+        .parameters = source->parameters,
+        .views = bound->views,
+        .view_count = source->placement_count,
+        .offsets = bound->offsets,
+        .sizes = bound->sizes,
+        .symbols = b->symbols,
+        .state = allocate_state(&b->memory, source->kernel->state_size),
+        .belongings = allocate_state(&b->memory, source->kernel->belongings_size),
+        .workers = workers,
+        .queue = b->queue,
+    };
+    return bound->views && bound->offsets && bound->sizes && bound->call.state &&
+           bound->call.belongings;
+}
+
+onr_status binding_create(const plan *p, pool *workers, queue *work, binding **created)
+{
+    *created = NULL;
+    binding *b = memory_allocate(1, sizeof *b);
+    if (!b) {
+        return fail_memory();
+    }
+    const dim_table *dims = p->computation.dims;
+    b->plan = p;
+    b->queue = work;
+    b->symbols = arena_allocate(&b->memory, dims->symbols.count, sizeof(int64_t));
+    b->values = arena_allocate(&b->memory, dims->all.count, sizeof(int64_t));
+    b->steps = arena_allocate(&b->memory, p->steps.count, sizeof(bound_step));
+    b->buffers = arena_allocate(&b->memory, p->buffers.count, sizeof(bound_buffer));
+    b->gaps = arena_allocate(&b->memory, p->buffers.count, sizeof(gap));
+    bool has_memory = b->symbols && b->values && b->steps && b->buffers && b->gaps;
+    for (size_t i = 0; has_memory && i < p->steps.count; i++) {
+        has_memory = create_step(b, &p->steps.items[i], workers, &b->steps[i]);
+    }
+    if (!has_memory) {
+        binding_free(b);
+        return fail_memory();
+    }
+    *created = b;
+    return ONR_OK;
+}
+
+void binding_free(binding *b)
+{
+    if (!b) {
+        return;
+    }
+    for (size_t i = 0; b->steps && i < b->plan->steps.count; i++) {
+        const kernel *k = b->plan->steps.items[i].kernel;
+        if (k->release && b->steps[i].call.belongings) {
+            k->release(&b->steps[i].call);
+        }
+    }
+    arena_free(&b->memory);
+    memory_free(b);
+}
+
+/* ---- Binding ---- */
+
+static size_t symbol_bytes(const binding *b)
+{
+    return b->plan->computation.dims->symbols.count * sizeof(int64_t);
+}
+
+bool binding_has_symbols(const binding *b, const int64_t *symbols)
+{
+    return b->is_bound &&
+           (symbol_bytes(b) == 0 || memcmp(b->symbols, symbols, symbol_bytes(b)) == 0);
+}
+
+static onr_status bind_kernel(binding *b, const kernel *k, const kernel_call *call)
+{
+    size_t scratch = 0;
+    onr_status status = ONR_OK;
+    memset(call->state, 0, k->state_size);
+    if (k->try_to_bind) {
+        status = k->try_to_bind(call, &scratch);
+    } else if (k->bind) {
+        scratch = k->bind(call);
+    }
+    b->scratch_size = scratch > b->scratch_size ? scratch : b->scratch_size;
+    return status == ONR_OK ? ONR_OK : fail_at_origin(status, call->node->origin);
+}
+
+static onr_status bind_step(binding *b, const step *source, bound_step *bound)
+{
+    for (int i = 0; i < source->placement_count; i++) {
+        const placement *p = &source->placements[i];
+        view *v = &bound->views[i];
+        *v = placement_view(p, b->values);
+        int64_t count = 0;
+        if (tensor_count_elements(v->rank, v->shape, &count) != ONR_OK) {
+            return fail_at_origin(ONR_ERROR_INPUT, source->node->origin);
+        }
+        /* An empty slice may start anywhere. */
+        bound->offsets[i] = count ? b->values[p->offset->id] * (int64_t)onr_type_size(v->type) : 0;
+    }
+    for (int i = 0; i < source->node->is.size_count; i++) {
+        bound->sizes[i] = b->values[source->node->is.sizes[i]->id];
+    }
+    bound->is_empty = view_count(&bound->views[0]) == 0;
+    return bound->is_empty ? ONR_OK : bind_kernel(b, source->kernel, &bound->call);
+}
+
+/* A step's new buffers are placed before its dying ones are given back, so none overlap. */
+static void place_buffers(binding *b, int index, allotment *space)
+{
+    const step *source = &b->plan->steps.items[index];
+    for (int i = 0; i < source->placement_count; i++) {
+        const buffer *used = &b->plan->buffers.items[source->placements[i].buffer];
+        bound_buffer *bound = &b->buffers[source->placements[i].buffer];
+        if (used->kind == BUFFER_ARENA && !bound->is_live) {
+            int64_t size = b->values[used->count->id] * (int64_t)onr_type_size(used->type);
+            bound->size = (size_t)round_up(size, b->queue ? DEVICE_ALIGNMENT : MEMORY_ALIGNMENT);
+            bound->offset = allotment_take(space, bound->size);
+            bound->is_live = true;
+        }
+    }
+    for (int i = 0; i < source->placement_count; i++) {
+        bound_buffer *bound = &b->buffers[source->placements[i].buffer];
+        if (bound->is_live &&
+            b->plan->buffers.items[source->placements[i].buffer].last_step == index) {
+            allotment_give_back(space, bound->offset, bound->size);
+            bound->is_live = false;
+        }
+    }
+}
+
+onr_status binding_bind(binding *b, const int64_t *symbols)
+{
+    const plan *p = b->plan;
+    b->is_bound = false;
+    if (!dim_table_evaluate(p->computation.dims, symbols, b->values)) {
+        return fail(ONR_ERROR_INTERNAL, "a plan was given sizes that it does not hold for");
+    }
+    if (symbol_bytes(b) > 0) {
+        memcpy(b->symbols, symbols, symbol_bytes(b));
+    }
+    memset(b->buffers, 0, p->buffers.count * sizeof(bound_buffer));
+    b->scratch_size = 0;
+    allotment space = {.gaps = b->gaps};
+    for (size_t i = 0; i < p->steps.count; i++) {
+        onr_status status = bind_step(b, &p->steps.items[i], &b->steps[i]);
+        if (status != ONR_OK) {
+            return status;
+        }
+        place_buffers(b, (int)i, &space);
+        if (space.size > (size_t)MAX_ELEMENTS) {
+            return fail(ONR_ERROR_MEMORY, "the run would need %zu bytes or more", space.size);
+        }
+    }
+    b->arena_size = space.size;
+    b->is_bound = true;
+    return ONR_OK;
+}
+
+/* ---- Running ---- */
+
+static const device *device_of(const binding *b)
+{
+    return b->plan->accelerator ? b->plan->accelerator->device : NULL;
+}
+
+static onr_status finish_queued_work(const binding *b)
+{
+    return b->queue ? b->plan->accelerator->wait(b->queue) : ONR_OK;
+}
+
+static onr_status reserve_workspace(const binding *b, storage **workspace)
+{
+    size_t size = b->arena_size + b->scratch_size;
+    if (*workspace && (*workspace)->size >= size) {
+        return ONR_OK;
+    }
+    /* What has grown once is likely to grow again, but a device may have no room to spare. */
+    const bool has_grown = *workspace != NULL;
+    storage_release(*workspace);
+    if (has_grown && storage_create_on(device_of(b), size + size / 2, workspace) == ONR_OK) {
+        return ONR_OK;
+    }
+    return storage_create_on(device_of(b), size, workspace);
+}
+
+static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
+{
+    const value_list *wanted = &b->plan->computation.outputs;
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < wanted->count; i++) {
+        value x = wanted->items[i];
+        if (x->is.op == OP_UPDATE) {
+            onr_tensor_release(outputs[i]);
+            outputs[i] = NULL;
+            continue;
+        }
+        int64_t sizes[MAX_RANK];
+        for (int axis = 0; axis < x->shape.rank; axis++) {
+            sizes[axis] = b->values[x->shape.sizes[axis]->id];
+        }
+        status = tensor_recycle_on(device_of(b), x->type, x->shape.rank, sizes, &outputs[i]);
+    }
+    return status;
+}
+
+void binding_locate_own_buffers(binding *b, char *workspace)
+{
+    for (size_t i = 0; i < b->plan->buffers.count; i++) {
+        const buffer *source = &b->plan->buffers.items[i];
+        if (source->kind == BUFFER_ARENA) {
+            b->buffers[i].data = workspace + b->buffers[i].offset;
+        } else if (source->kind == BUFFER_WEIGHT) {
+            b->buffers[i].data = source->tensor->data;
+        }
+    }
+}
+
+static void locate_ports(binding *b, const onr_tensor *const *inputs, onr_tensor *const *outputs)
+{
+    for (size_t i = 0; i < b->plan->buffers.count; i++) {
+        const buffer *source = &b->plan->buffers.items[i];
+        if (source->kind == BUFFER_INPUT) {
+            b->buffers[i].data = inputs[source->index]->data;
+        } else if (source->kind == BUFFER_OUTPUT) {
+            b->buffers[i].data = outputs[source->index]->data;
+        }
+    }
+}
+
+/* A kernel that gave up may go on to find fault with its own unfinished work, so a stop comes
+ * first.
+ */
+static onr_status run_kernel(const step *source, const kernel_call *call)
+{
+    onr_status status = source->rows ? gather_table_fetch(source->rows, call) : ONR_OK;
+    stop_allow_giving_up(true);
+    status = status == ONR_OK ? source->kernel->run(call) : status;
+    stop_allow_giving_up(false);
+    const onr_status stop = stop_check();
+    return stop == ONR_OK ? status : stop;
+}
+
+static onr_status run_step(const binding *b, const step *source, bound_step *bound, bool is_timed)
+{
+    for (int i = 0; i < source->placement_count; i++) {
+        bound->views[i].data = b->buffers[source->placements[i].buffer].data + bound->offsets[i];
+    }
+    double start = is_timed ? cpu_clock() : 0;
+    onr_status status = run_kernel(source, &bound->call);
+    if (status != ONR_OK) {
+        return fail_at_origin(status, source->node->origin);
+    }
+    if (is_timed) {
+        status = finish_queued_work(b);
+        bound->seconds += cpu_clock() - start;
+        bound->timed_calls++;
+    }
+    return status;
+}
+
+onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
+{
+    /* The first step is not to be charged for the inputs' copies. */
+    onr_status status = is_timed ? finish_queued_work(b) : ONR_OK;
+    status = status == ONR_OK ? stop_check() : status;
+    for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
+        bound_step *bound = &b->steps[i];
+        bound->call.scratch = workspace + b->arena_size;
+        if ((int)i == b->plan->first_updating_step) {
+            stop_watch(NULL);
+        }
+        status = bound->is_empty ? ONR_OK : run_step(b, &b->plan->steps.items[i], bound, is_timed);
+        if (status == ONR_OK && (int)i == b->plan->last_step_before_updates) {
+            status = finish_queued_work(b);
+        }
+    }
+    return status;
+}
+
+/* The elements go to the host and back, and the text that they then point at stays behind. */
+static onr_status own_strings_on_device(const binding *b, const onr_tensor *output)
+{
+    onr_tensor *owner = NULL;
+    onr_status status = finish_queued_work(b);
+    status = status == ONR_OK ? tensor_copy_to(NULL, output, &owner) : status;
+    if (status == ONR_OK) {
+        const text_block outdated = output->storage->text;
+        output->storage->text = owner->storage->text;
+        owner->storage->text = outdated;
+        status = b->plan->accelerator->copy(b->queue, output, owner);
+    }
+    onr_tensor_release(owner);
+    return status;
+}
+
+/* Until now they point into inputs, weights and the steps' own memory. */
+static onr_status own_strings(const binding *b, onr_tensor *const *outputs)
+{
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < b->plan->computation.outputs.count; i++) {
+        onr_tensor *output = outputs[i];
+        if (output && output->type == ONR_TYPE_STRING && output->count > 0) {
+            status = b->queue ? own_strings_on_device(b, output) : tensor_own_strings(output);
+        }
+    }
+    return status;
+}
+
+onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const *inputs,
+                       onr_tensor **outputs, bool is_timed)
+{
+    onr_status status = reserve_workspace(b, workspace);
+    if (status == ONR_OK) {
+        status = prepare_outputs(b, outputs);
+    }
+    if (status != ONR_OK) {
+        return status;
+    }
+    char *bytes = (char *)(*workspace)->bytes;
+    binding_locate_own_buffers(b, bytes);
+    locate_ports(b, inputs, outputs);
+    status = binding_run_steps(b, bytes, is_timed);
+    return status == ONR_OK ? own_strings(b, outputs) : status;
+}

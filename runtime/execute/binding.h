@@ -1,0 +1,60 @@
+/* A plan fitted to particular sizes, for one caller: views, tiles, and places in the arena. Binding
+ * again to other sizes allocates nothing. A binding borrows its plan, its pool and its queue. */
+#ifndef RUNTIME_EXECUTE_BINDING_H
+#define RUNTIME_EXECUTE_BINDING_H
+
+#include "runtime/compile/plan.h"
+#include "runtime/execute/arena_planner.h"
+
+typedef struct bound_step {
+    kernel_call call;
+    view *views;
+    int64_t *offsets; /* Of each view in its buffer, in bytes. */
+    int64_t *sizes;
+    bool is_empty;
+    double seconds;
+    int64_t timed_calls;
+} bound_step;
+
+typedef struct bound_buffer {
+    char *data;
+    size_t offset; /* In the arena. */
+    size_t size;
+    bool is_live;   /* While the arena is being planned. */
+    bool is_copied; /* To or from a device, around the latest run. Only for descriptions. */
+} bound_buffer;
+
+typedef struct binding {
+    const plan *plan;
+    queue *queue;
+    arena memory;
+    bool is_bound;
+    int64_t *symbols;
+    int64_t *values; /* Of the plan's dims, by id. */
+    bound_step *steps;
+    bound_buffer *buffers;
+    gap *gaps;
+    size_t arena_size;
+    size_t scratch_size;
+} binding;
+
+onr_status binding_create(const plan *p, pool *workers, queue *work, binding **created);
+void binding_free(binding *b);
+
+bool binding_has_symbols(const binding *b, const int64_t *symbols);
+
+/* The symbols must satisfy the plan's guards. */
+onr_status binding_bind(binding *b, const int64_t *symbols);
+
+/* `workspace` is the caller's, may be NULL at first, and is replaced when it is too small. The
+ * outputs are recycled as by tensor_recycle(). With a queue, all of these are on its device, and
+ * the run may still be under way when this returns. */
+onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const *inputs,
+                       onr_tensor **outputs, bool is_timed);
+
+/* The parts of a run, for a loop, which points the buffers of inputs and outputs at its own memory
+ * between them. The workspace has room for the arena and the scratch memory. */
+void binding_locate_own_buffers(binding *b, char *workspace);
+onr_status binding_run_steps(binding *b, char *workspace, bool is_timed);
+
+#endif

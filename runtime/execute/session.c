@@ -1,0 +1,438 @@
+#include "runtime/execute/session.h"
+
+#include "runtime/trace/layout.h"
+
+/* ---- Bindings ---- */
+
+static bool binds_plan(const void *item, const void *key)
+{
+    return ((const binding *)item)->plan == key;
+}
+
+static onr_status find_binding(session *s, const plan *p, binding **found)
+{
+    uint64_t hash = hash_word(0, (uintptr_t)p);
+    *found = table_find(&s->bindings, hash, binds_plan, p);
+    if (*found) {
+        return ONR_OK;
+    }
+    onr_status status = binding_create(p, s->workers, s->mirrors.work, found);
+    if (status == ONR_OK && !table_insert(&s->bindings, hash, *found)) {
+        binding_free(*found);
+        return fail_memory();
+    }
+    return status;
+}
+
+static void drop_bindings(session *s)
+{
+    for (size_t i = 0; i < s->bindings.capacity; i++) {
+        binding_free(s->bindings.slots[i].item);
+    }
+    table_free(&s->bindings);
+    s->path.count = 0;
+}
+
+void session_set_timing(session *s, bool is_on)
+{
+    s->is_timed = is_on;
+    for (size_t i = 0; is_on && i < s->bindings.capacity; i++) {
+        binding *b = s->bindings.slots[i].item;
+        for (size_t j = 0; b && j < b->plan->steps.count; j++) {
+            b->steps[j].seconds = 0;
+            b->steps[j].timed_calls = 0;
+        }
+    }
+}
+
+/* ---- Segments ---- */
+
+size_t session_given_count(const session *s)
+{
+    return s->request->input_count + 1 + s->given_items.count;
+}
+
+const onr_tensor *session_slot(const session *s, size_t slot)
+{
+    const size_t seed_slot = s->request->input_count;
+    if (slot <= seed_slot) {
+        return slot < seed_slot ? s->request->inputs[slot] : s->seed;
+    }
+    return slot < session_given_count(s) ? s->given_items.items[slot - seed_slot - 1]
+                                         : s->slots.items[slot];
+}
+
+/* Lists these of the run's symbols in `chosen_symbols`. */
+static bool choose_symbols(session *s, const index_list *numbers)
+{
+    if (!array_reserve(&s->chosen_symbols, numbers->count)) {
+        return false;
+    }
+    for (size_t i = 0; i < numbers->count; i++) {
+        s->chosen_symbols.items[i] = s->symbols.items[numbers->items[i]];
+    }
+    return true;
+}
+
+static bool holds(session *s, const dim_table *dims, const index_list *numbers)
+{
+    return choose_symbols(s, numbers) && guards_hold(dims, s->chosen_symbols.items, &s->dim_values);
+}
+
+static bool applies(session *s, const segment *next)
+{
+    return (next->signature.bytes.count == 0 || text_equal(&next->signature, &s->signature)) &&
+           holds(s, next->guards, &next->guard_symbols) &&
+           (!next->plan || holds(s, next->plan->computation.dims, &next->plan_symbols));
+}
+
+/* Makes all the room that replaying this segment needs, so that a second run allocates nothing,
+ * and no run lacks memory after it has changed its state. */
+static bool reserve_for(session *s, const segment *next)
+{
+    size_t outputs = next->plan ? next->plan->computation.outputs.count : 0;
+    size_t plan_dims = next->plan ? next->plan->computation.dims->all.count : 0;
+    return array_reserve(&s->slots, next->first_output_slot + outputs) &&
+           array_reserve(&s->spares, next->first_output_slot + outputs) &&
+           array_reserve(&s->results, outputs) &&
+           array_reserve(&s->chosen_inputs, next->input_slots.count) &&
+           array_reserve(&s->chosen_symbols, next->guard_symbols.count) &&
+           array_reserve(&s->dim_values, next->guards->all.count) &&
+           array_reserve(&s->dim_values, plan_dims);
+}
+
+static onr_status bind(session *s, const segment *next, binding **bound)
+{
+    onr_status status = find_binding(s, next->plan, bound);
+    if (status != ONR_OK) {
+        return status;
+    }
+    if (!array_push(&s->path, *bound) || !choose_symbols(s, &next->plan_symbols)) {
+        return fail_memory();
+    }
+    if (binding_has_symbols(*bound, s->chosen_symbols.items)) {
+        return ONR_OK;
+    }
+    cache_count(s->cache, ONR_COUNTER_BINDS, 1);
+    return binding_bind(*bound, s->chosen_symbols.items);
+}
+
+static void note_copies(const session *s, const segment *next, binding *bound)
+{
+    for (size_t i = 0; i < next->plan->buffers.count; i++) {
+        const buffer *port = &next->plan->buffers.items[i];
+        if (port->kind == BUFFER_INPUT) {
+            size_t slot = (size_t)next->input_slots.items[port->index];
+            bound->buffers[i].is_copied =
+                mirror_is_needed(&s->mirrors, slot, session_slot(s, slot));
+        } else if (port->kind == BUFFER_OUTPUT) {
+            bound->buffers[i].is_copied =
+                next->forced_slot < 0
+                    ? !s->request->leaves_results_on_device
+                    : next->first_output_slot + port->index == (size_t)next->forced_slot;
+        }
+    }
+}
+
+/* A caller who feeds each result back, or keeps it until the next has come, lets go of it one run
+ * later. Two tensors then take turns, and no run has to fault new pages in. */
+static void set_held_results_aside(session *s, const segment *next)
+{
+    for (size_t i = 0; i < next->plan->computation.outputs.count; i++) {
+        const size_t slot = next->first_output_slot + i;
+        onr_tensor *latest = s->slots.items[slot];
+        if (latest && atomic_load(&latest->references) > 1) {
+            s->slots.items[slot] = s->spares.items[slot];
+            s->spares.items[slot] = latest;
+        }
+    }
+}
+
+static onr_status run_plan(session *s, const segment *next)
+{
+    binding *bound = NULL;
+    onr_status status = bind(s, next, &bound);
+    if (status == ONR_OK && s->mirrors.work) {
+        note_copies(s, next, bound);
+    }
+    if (status != ONR_OK || (next->forced_slot < 0 && s->request->only_prepares)) {
+        return status;
+    }
+    for (size_t i = 0; i < next->input_slots.count; i++) {
+        size_t slot = (size_t)next->input_slots.items[i];
+        s->chosen_inputs.items[i] = session_slot(s, slot);
+        status = mirror_for_plan(&s->mirrors, slot, &s->chosen_inputs.items[i]);
+        if (status != ONR_OK) {
+            return status;
+        }
+    }
+    set_held_results_aside(s, next);
+    return binding_run(bound, &s->workspace, s->chosen_inputs.items,
+                       s->slots.items + next->first_output_slot, s->is_timed);
+}
+
+static onr_status finish_queued_work(const session *s)
+{
+    return s->mirrors.work ? s->mirrors.accelerator->wait(s->mirrors.work) : ONR_OK;
+}
+
+static onr_status append_forced(session *s, size_t slot)
+{
+    const onr_tensor *forced = session_slot(s, slot);
+    onr_status status = mirror_for_host(&s->mirrors, slot, &forced);
+    status = status == ONR_OK ? finish_queued_work(s) : status;
+    for (int64_t i = 0; status == ONR_OK && i < forced->count; i++) {
+        if (!array_push(&s->symbols, symbol_from_element(forced, i))) {
+            return fail_memory();
+        }
+    }
+    return status;
+}
+
+static void drop_assembled(session *s)
+{
+    for (size_t i = 0; i < s->assembled.count; i++) {
+        onr_tensor_release(s->assembled.items[i]);
+    }
+    s->assembled.count = 0;
+}
+
+static onr_status assemble_results(session *s, const segment *last)
+{
+    const size_t count = s->request->output_count;
+    onr_status status = array_reserve(&s->assembled, count) ? ONR_OK : fail_memory();
+    layout_reader reader = {last->layout.items, s->results.items};
+    while (status == ONR_OK && s->assembled.count < count) {
+        status = layout_read(&reader, &s->assembled.items[s->assembled.count]);
+        s->assembled.count += status == ONR_OK;
+    }
+    return status;
+}
+
+static onr_status collect_results(session *s, const segment *last)
+{
+    s->last = last;
+    const size_t first_slot = last->first_output_slot;
+    const size_t count = last->plan ? last->plan->computation.outputs.count : 0;
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < count; i++) {
+        s->results.items[i] = s->slots.items[first_slot + i];
+        if (s->results.items[i] && !s->request->leaves_results_on_device) {
+            status = mirror_for_host(&s->mirrors, first_slot + i, &s->results.items[i]);
+        }
+    }
+    status = status == ONR_OK ? finish_queued_work(s) : status;
+    status = status == ONR_OK ? mirrors_own_strings(&s->mirrors, first_slot) : status;
+    return status == ONR_OK && last->layout.count > 0 ? assemble_results(s, last) : status;
+}
+
+onr_status session_enter(session *s, const segment *next)
+{
+    onr_status status = reserve_for(s, next) ? stop_check() : fail_memory();
+    if (status == ONR_OK && next->plan) {
+        status = run_plan(s, next);
+    }
+    if (status != ONR_OK) {
+        return status;
+    }
+    if (next->forced_slot >= 0) {
+        return append_forced(s, (size_t)next->forced_slot);
+    }
+    return s->request->only_prepares ? ONR_OK : collect_results(s, next);
+}
+
+/* ---- Runs ---- */
+
+/* Adds an input, or an item of one, to the signature. False if memory runs out. */
+static bool note_given(session *s, const onr_tensor *given)
+{
+    const unsigned char kind[] = {onr_tensor_type(given), onr_tensor_rank(given)};
+    text_append(&s->signature, kind, sizeof kind);
+    if (!onr_type_is_container(onr_tensor_type(given))) {
+        return true;
+    }
+    text_append(&s->signature, &given->item_count, sizeof given->item_count);
+    bool has_memory = true;
+    for (size_t i = 0; has_memory && i < given->item_count; i++) {
+        const onr_tensor *item = given->items[i];
+        has_memory = note_given(s, item) &&
+                     (onr_type_is_container(item->type) || array_push(&s->given_items, item));
+    }
+    return has_memory;
+}
+
+/* The first symbols are the sizes of the given tensors, in order. The seed has none. */
+static onr_status begin(session *s)
+{
+    const request *wanted = s->request;
+    bool has_memory = true;
+    drop_assembled(s);
+    s->given_items.count = 0;
+    mirrors_outdate(&s->mirrors);
+    s->path.count = 0;
+    s->symbols.count = 0;
+    ((int64_t *)s->seed->data)[0] = (int64_t)wanted->seed;
+    ((int64_t *)s->seed->data)[1] = wanted->run_number;
+    text_clear(&s->signature);
+    text_append(&s->signature, &wanted->input_count, sizeof wanted->input_count);
+    text_append(&s->signature, &wanted->output_count, sizeof wanted->output_count);
+    for (size_t i = 0; i < wanted->input_count; i++) {
+        has_memory &= note_given(s, wanted->inputs[i]);
+    }
+    for (size_t slot = 0; slot < session_given_count(s); slot++) {
+        const onr_tensor *given = session_slot(s, slot);
+        for (int axis = 0; given && given != s->seed && axis < given->rank; axis++) {
+            has_memory &= array_push(&s->symbols, given->shape[axis]);
+        }
+    }
+    text_append(&s->signature, wanted->selection->bytes.items, wanted->selection->bytes.count);
+    return has_memory && !s->signature.has_failed ? ONR_OK : fail_memory();
+}
+
+static onr_status replay(session *s, bool *is_done)
+{
+    const segment *last = &s->generation->root;
+    onr_status status = begin(s);
+    while (status == ONR_OK && !*is_done) {
+        const segment *next = atomic_load(&last->children);
+        while (next && !applies(s, next)) {
+            next = next->sibling;
+        }
+        if (!next) {
+            break;
+        }
+        cache_count(s->cache, ONR_COUNTER_CACHE_HITS, next->plan != NULL);
+        status = session_enter(s, next);
+        *is_done = next->forced_slot < 0;
+        last = next;
+    }
+    return status;
+}
+
+/* Returns the generation that the session had, whose reference the caller takes over. */
+static generation *join_generation(session *s, bool makes_room)
+{
+    generation *previous = s->generation;
+    s->generation = cache_acquire(s->cache, makes_room);
+    if (s->generation != previous) {
+        drop_bindings(s);
+    }
+    return previous;
+}
+
+static onr_status replay_or_trace(session *s, const request *wanted)
+{
+    /* Old generations are held to the end, so that the new one finds their weights still packed. */
+    generation *outdated = NULL;
+    generation *full = NULL;
+    if (s->generation != atomic_load(&s->cache->current)) {
+        outdated = join_generation(s, false);
+    }
+    s->request = wanted;
+    cache_count(s->cache, ONR_COUNTER_RUNS, !wanted->only_prepares);
+    stop_watch(wanted->ignores_stop ? NULL : &s->stop);
+    bool is_done = false;
+    onr_status status = replay(s, &is_done);
+    if (status == ONR_OK && !is_done) {
+        full = join_generation(s, true);
+        status = begin(s);
+        status = status == ONR_OK ? trace_request(s) : status;
+    }
+    stop_watch(NULL);
+    s->path.count = status == ONR_OK ? s->path.count : 0;
+    s->request = NULL;
+    generation_release(outdated);
+    generation_release(full);
+    return status;
+}
+
+onr_status session_run(session *s, const request *wanted)
+{
+    const accelerator *target = s->mirrors.accelerator;
+    if (!target) {
+        return replay_or_trace(s, wanted);
+    }
+    onr_status status = target->enter(s->mirrors.work);
+    if (status == ONR_OK) {
+        status = replay_or_trace(s, wanted);
+        const queue_tally tally = target->leave(s->mirrors.work);
+        cache_count(s->cache, ONR_COUNTER_FALLBACKS, tally.fallbacks);
+        cache_count(s->cache, ONR_COUNTER_COPIES, tally.copies);
+    }
+    return status;
+}
+
+const onr_tensor *session_result(const session *s, size_t index)
+{
+    return s->assembled.count > 0 ? s->assembled.items[index] : s->results.items[index];
+}
+
+int64_t session_result_size(const session *s, size_t index, int axis)
+{
+    const binding *last = s->path.items[s->path.count - 1];
+    return last->values[last->plan->computation.outputs.items[index]->shape.sizes[axis]->id];
+}
+
+int session_appended_axis(const session *s, size_t index, size_t input)
+{
+    value x = s->last->plan->computation.outputs.items[index];
+    if (x->is.op != OP_CONCAT) {
+        return -1;
+    }
+    value first = operand(x, 0);
+    const bool appends = first->is.op == OP_INPUT &&
+                         (size_t)s->last->input_slots.items[first->is.integers[1]] == input;
+    return appends ? (int)x->is.integers[0] : -1;
+}
+
+onr_status session_create(cache *c, int threads, session **created)
+{
+    *created = NULL;
+    session *s = memory_allocate(1, sizeof *s);
+    onr_status status = s ? pool_create(threads, &s->workers) : fail_memory();
+    if (status == ONR_OK) {
+        status = onr_tensor_create(ONR_TYPE_INT64, 1, &(int64_t){2}, &s->seed);
+    }
+    if (status == ONR_OK) {
+        status = mirrors_open(&s->mirrors, c->how.backend->accelerator);
+    }
+    if (status != ONR_OK) {
+        session_free(s);
+        return status;
+    }
+    s->cache = c;
+    *created = s;
+    return ONR_OK;
+}
+
+void session_free(session *s)
+{
+    if (!s) {
+        return;
+    }
+    drop_assembled(s);
+    drop_bindings(s);
+    generation_release(s->generation);
+    pool_free(s->workers);
+    mirrors_close(&s->mirrors);
+    storage_release(s->workspace);
+    onr_tensor_release(s->seed);
+    for (size_t i = 0; i < s->slots.capacity; i++) {
+        onr_tensor_release(s->slots.items[i]);
+    }
+    for (size_t i = 0; i < s->spares.capacity; i++) {
+        onr_tensor_release(s->spares.items[i]);
+    }
+    text_free(&s->signature);
+    array_free(&s->spares);
+    array_free(&s->slots);
+    array_free(&s->symbols);
+    array_free(&s->path);
+    array_free(&s->results);
+    array_free(&s->assembled);
+    array_free(&s->given_items);
+    array_free(&s->chosen_symbols);
+    array_free(&s->dim_values);
+    array_free(&s->chosen_inputs);
+    memory_free(s);
+}

@@ -1,0 +1,93 @@
+/* One caller's side of running: it replays the cache's segments while their guards hold, and traces
+ * when none does. It owns its threads, queue, bindings, working memory and results, and borrows the
+ * cache. */
+#ifndef RUNTIME_EXECUTE_SESSION_H
+#define RUNTIME_EXECUTE_SESSION_H
+
+#include "base/stop.h"
+#include "runtime/execute/binding.h"
+#include "runtime/execute/mirror.h"
+#include "runtime/trace/cache.h"
+#include "runtime/trace/trace.h"
+
+typedef struct request {
+    /* NULL where one is not set. One that the run updates must be where the plan runs. */
+    const onr_tensor *const *inputs;
+    size_t input_count;
+    size_t output_count;
+
+    /* Builds the outputs. For requests with the same `selection` it must depend on nothing but the
+     * inputs' types and ranks and what it learns through the trace. */
+    void (*build)(void *argument, trace *t, value *outputs);
+    void *argument;
+    const text *selection;
+
+    /* Together they fix what random nodes give. */
+    uint64_t seed;
+    int64_t run_number;
+
+    bool only_prepares; /* Binds the last segment without running it. */
+    bool leaves_results_on_device;
+    bool ignores_stop;
+} request;
+
+typedef struct session {
+    cache *cache;
+    generation *generation;
+    pool *workers;
+    mirror_set mirrors;
+    table bindings; /* By plan. */
+    storage *workspace;
+    onr_tensor *seed; /* The request's seed and run number. */
+    bool is_timed;
+    stop_signal stop;
+
+    /* The run in progress, or the latest. The first slots are *given*: they stand for its inputs,
+     * the seed, and the tensors inside those inputs that are containers. */
+    const request *request;
+    ARRAY(const onr_tensor *) given_items;
+    text signature;
+    ARRAY(onr_tensor *) slots;
+    ARRAY(onr_tensor *) spares; /* By slot: what it held before, if the caller kept that. */
+    integer_list symbols;
+    const segment *last;
+    ARRAY(binding *) path;
+    ARRAY(const onr_tensor *) results;
+    ARRAY(onr_tensor *) assembled; /* The results, if there are containers among them. */
+
+    integer_list chosen_symbols;
+    integer_list dim_values;
+    ARRAY(const onr_tensor *) chosen_inputs;
+} session;
+
+onr_status session_create(cache *c, int threads, session **created);
+void session_free(session *s);
+
+onr_status session_run(session *s, const request *wanted);
+
+/* After a run that succeeded and did more than prepare. */
+const onr_tensor *session_result(const session *s, size_t index);
+
+/* These two are for results that come before any container. The size is an update's too. */
+int64_t session_result_size(const session *s, size_t index, int axis);
+
+/* The axis along which a result is this input and then more. Otherwise -1. */
+int session_appended_axis(const session *s, size_t index, size_t input);
+
+void session_set_timing(session *s, bool is_on);
+
+/* ---- For the trace ---- */
+
+size_t session_given_count(const session *s);
+const onr_tensor *session_slot(const session *s, size_t slot);
+
+/* Binds and runs a segment whose guards hold, and appends the symbols that it forces. */
+onr_status session_enter(session *s, const segment *next);
+
+/* An integer is itself, and a real is the bits of its double. */
+int64_t symbol_from_element(const onr_tensor *tensor, int64_t index);
+
+/* Traces the request from the start, running each segment and adding it to the cache. */
+onr_status trace_request(session *s);
+
+#endif

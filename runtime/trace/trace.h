@@ -1,0 +1,67 @@
+/* A trace in progress: the graph that a front end is building for the present inputs.
+ *
+ * Where the front end needs a tensor's contents it *forces* them. That ends a segment: what has
+ * been built so far is compiled and run, and the elements come back as new symbols, so that later
+ * runs replay the segments without tracing again. What depends on constants alone is computed on
+ * the spot and ends no segment. Errors stick to the graph. */
+#ifndef RUNTIME_TRACE_TRACE_H
+#define RUNTIME_TRACE_TRACE_H
+
+#include "graph/graph.h"
+
+typedef struct trace trace;
+
+graph *trace_graph(trace *t);
+
+/* Called as a segment ends, to trace_keep() each value that will be used again. One that it misses
+ * is computed again, so this affects only speed. */
+typedef void trace_liveness(void *argument, trace *t);
+
+void trace_set_liveness(trace *t, trace_liveness *callback, void *argument);
+void trace_keep(trace *t, value x);
+
+/* The elements of an integer or bool tensor, and their count. It fails the graph, and gives 0, if
+ * there are more than `capacity`. */
+int trace_force_sizes(trace *t, value x, dim *sizes, int capacity);
+
+/* The same for any type. The rest of the trace holds for these values only. */
+int trace_force_reals(trace *t, value x, double *reals, int capacity);
+
+/* The first element of a padded int64 vector, which says how much of it is used. The vector is
+ * handed on to the next segment, and not computed again. */
+dim trace_force_count(trace *t, value padded);
+
+/* Lets x stand for `stored`, which has been kept, so that later segments read that one's elements
+ * and do not compute x. Autodiff still sees how x is made. */
+void trace_share_slot(trace *t, value x, value stored);
+
+/* To force a value inside an open loop fails the graph with a *refusal*, as does trace_refuse().
+ * If that is the failure, trace_forgive() takes it back and returns true: the loop can be stepped
+ * through instead. */
+void trace_refuse(trace *t);
+bool trace_forgive(trace *t);
+
+/* Between these, nodes are built only to learn their types and shapes. Nothing runs, so to force a
+ * value is refused. The end takes back any failure but lack of memory or a stop, and returns
+ * whether there was none. The graph must not have failed before. They nest. */
+void trace_begin_rehearsal(trace *t);
+bool trace_end_rehearsal(trace *t);
+
+/* What ir_random() needs: the run's seed, and a stream that no other call has had. */
+value trace_seed(trace *t);
+int64_t trace_new_stream(trace *t);
+
+/* Uniform in [0, 1), different for each call and for each run. */
+value trace_random(trace *t, onr_type type, const shape *s);
+
+/* The symbol for one axis of input `index`, which must be set. */
+dim trace_input_size(trace *t, size_t index, int axis);
+
+/* Names such a symbol for printing. The name must outlive the trace. */
+void trace_name_size(trace *t, dim size, const char *name);
+
+/* Input `index`. Each size is its symbol, or else a constant or an earlier symbol that the caller
+ * guarantees it to equal in every run. The sizes of a container's items are all symbols. */
+value trace_input(trace *t, size_t index, const shape *s);
+
+#endif
