@@ -3,7 +3,7 @@
 #include "api/handles.h"
 #include "base/os/cpu.h"
 #include "cuda/backend.h"
-#include "kernels/cpu.h"
+#include "kernels/backend.h"
 #include "kernels/reference/reference.h"
 
 const onr_options default_options = {

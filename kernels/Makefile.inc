@@ -1,74 +1,116 @@
 ## The sources and headers of kernels/, one a line, as paths from the root.
-include kernels/bfloat/Makefile.inc
-include kernels/blocks/Makefile.inc
-include kernels/integer/Makefile.inc
-include kernels/reference/Makefile.inc
-kernels_sources = $(bfloat_sources) $(blocks_sources) $(integer_sources) $(reference_sources) \
-	kernels/attention.c \
-	kernels/attention.h \
-	kernels/attention_panels.c \
-	kernels/convolution.c \
-	kernels/copy.c \
-	kernels/copy.h \
-	kernels/cpu.c \
-	kernels/cpu.h \
-	kernels/depthwise.c \
-	kernels/depthwise.h \
-	kernels/epilogue.c \
-	kernels/epilogue.h \
-	kernels/expansion.c \
+kernels_sources = \
+	kernels/backend.c \
+	kernels/backend.h \
+	kernels/conv/banded_chain.c \
+	kernels/conv/convolution.c \
+	kernels/conv/depthwise.c \
+	kernels/conv/depthwise.h \
+	kernels/conv/depthwise_int8.c \
+	kernels/conv/geometry.c \
+	kernels/conv/geometry.h \
+	kernels/conv/input_gradient.c \
+	kernels/conv/pooling.c \
+	kernels/conv/pooling_int8.c \
+	kernels/conv/weight_gradient.c \
+	kernels/conv/winograd.c \
+	kernels/conv/winograd_gradient.c \
+	kernels/conv/winograd_patches.c \
+	kernels/conv/winograd_patches.h \
+	kernels/data/copy.c \
+	kernels/data/copy.h \
+	kernels/data/gather.c \
+	kernels/data/pad_concat.c \
+	kernels/data/random.c \
+	kernels/data/reduction.c \
+	kernels/data/scatter.c \
 	kernels/families.c \
 	kernels/families.h \
-	kernels/gather.c \
-	kernels/gemm.c \
-	kernels/gemm.h \
-	kernels/input_gradient.c \
-	kernels/matmul.c \
-	kernels/movement.c \
-	kernels/nest.c \
-	kernels/nest.h \
-	kernels/noise.c \
-	kernels/normalization.c \
-	kernels/panels.c \
-	kernels/panels.h \
-	kernels/patches.c \
-	kernels/patches.h \
-	kernels/pooling.c \
-	kernels/product.h \
-	kernels/program.h \
-	kernels/program_compile.c \
-	kernels/program_run.c \
-	kernels/recurrent.c \
-	kernels/reduction.c \
-	kernels/resampling.c \
-	kernels/scatter.c \
-	kernels/simd.h \
-	kernels/slide.c \
-	kernels/slide.h \
-	kernels/tuned.c \
-	kernels/tuned.h \
-	kernels/weight_gradient.c \
-	kernels/winograd.c \
-	kernels/winograd_gradient.c
+	kernels/gemm/bf16/bf16.h \
+	kernels/gemm/bf16/gemm.c \
+	kernels/gemm/bf16/lower.c \
+	kernels/gemm/block_quantized/block_quantized.h \
+	kernels/gemm/block_quantized/matmul.c \
+	kernels/gemm/block_quantized/packing.c \
+	kernels/gemm/block_quantized/packing.h \
+	kernels/gemm/driver.c \
+	kernels/gemm/driver.h \
+	kernels/gemm/epilogue.c \
+	kernels/gemm/epilogue.h \
+	kernels/gemm/int8/gemm.c \
+	kernels/gemm/int8/int8.h \
+	kernels/gemm/int8/loops.c \
+	kernels/gemm/int8/loops.h \
+	kernels/gemm/int8/operands.h \
+	kernels/gemm/int8/staging.c \
+	kernels/gemm/int8/step.c \
+	kernels/gemm/int8/step.h \
+	kernels/gemm/int8/weights.c \
+	kernels/gemm/matmul.c \
+	kernels/gemm/microkernel.h \
+	kernels/gemm/panels.c \
+	kernels/gemm/panels.h \
+	kernels/loop_nest.c \
+	kernels/loop_nest.h \
+	kernels/lowerings.c \
+	kernels/lowerings.h \
+	kernels/nn/attention.c \
+	kernels/nn/attention.h \
+	kernels/nn/attention_panels.c \
+	kernels/nn/normalization.c \
+	kernels/nn/recurrent.c \
+	kernels/nn/resampling.c \
+	kernels/pointwise/compile.c \
+	kernels/pointwise/int8.c \
+	kernels/pointwise/program.h \
+	kernels/pointwise/run.c \
+	kernels/reference/fft.c \
+	kernels/reference/fft.h \
+	kernels/reference/fourier.c \
+	kernels/reference/kernels.h \
+	kernels/reference/movement.c \
+	kernels/reference/number.c \
+	kernels/reference/order.c \
+	kernels/reference/pointwise.c \
+	kernels/reference/random.h \
+	kernels/reference/reduce.c \
+	kernels/reference/reference.c \
+	kernels/reference/reference.h \
+	kernels/reference/window.c \
+	kernels/simd.h
 
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.
-simd_sources = $(bfloat_simd_sources) $(blocks_simd_sources) $(integer_simd_sources) \
+simd_sources = \
+	kernels/simd/bf16/amx.c \
+	kernels/simd/bf16/loops.c \
 	kernels/simd/blend.c \
-	kernels/simd/cells.c \
+	kernels/simd/block_quantized/float32.c \
+	kernels/simd/block_quantized/int8.c \
+	kernels/simd/block_quantized/int8_dot.c \
+	kernels/simd/block_quantized/loops.h \
+	kernels/simd/block_quantized/microkernel.h \
+	kernels/simd/block_quantized/words.h \
 	kernels/simd/depthwise_row.c \
-	kernels/simd/direct_patch.c \
 	kernels/simd/dots.h \
-	kernels/simd/fold.c \
 	kernels/simd/functions.h \
+	kernels/simd/gemm.c \
+	kernels/simd/int8/convert.c \
+	kernels/simd/int8/convert.h \
+	kernels/simd/int8/epilogue.h \
+	kernels/simd/int8/pairs.c \
+	kernels/simd/int8/quads.c \
+	kernels/simd/int8/words.h \
 	kernels/simd/loops.h \
-	kernels/simd/points.c \
-	kernels/simd/points.h \
+	kernels/simd/microkernel.h \
 	kernels/simd/pointwise_loops.c \
-	kernels/simd/product.c \
+	kernels/simd/recurrent_cells.c \
+	kernels/simd/reduce.c \
 	kernels/simd/rows.c \
 	kernels/simd/table.c \
-	kernels/simd/tile.h \
-	kernels/simd/transforms.c \
 	kernels/simd/uniform.c \
-	kernels/simd/vector.h
+	kernels/simd/vector.h \
+	kernels/simd/winograd_direct.c \
+	kernels/simd/winograd_points.c \
+	kernels/simd/winograd_points.h \
+	kernels/simd/winograd_transforms.c

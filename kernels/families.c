@@ -1,9 +1,9 @@
 #include "kernels/families.h"
 
-#include "kernels/blocks/blocks.h"
-#include "kernels/integer/integer.h"
+#include "kernels/gemm/block_quantized/block_quantized.h"
+#include "kernels/gemm/int8/int8.h"
+#include "kernels/lowerings.h"
 #include "kernels/reference/reference.h"
-#include "kernels/tuned.h"
 
 typedef struct family {
     group_lowering *lower;

@@ -9,7 +9,7 @@
 
 #include "graph/composites/recurrent.h"
 #include "graph/ops/pointwise.h"
-#include "kernels/product.h"
+#include "kernels/gemm/microkernel.h"
 
 enum {
     WINDOW_AXES = 3,

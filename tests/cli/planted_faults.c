@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "kernels/epilogue.h"
-#include "kernels/tuned.h"
+#include "kernels/gemm/epilogue.h"
+#include "kernels/lowerings.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
 group_lowering __real_lower_softmax, __wrap_lower_softmax;

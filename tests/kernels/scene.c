@@ -8,8 +8,8 @@
 
 #include "base/arithmetic.h"
 #include "base/tensor/types.h"
-#include "kernels/bfloat/bfloat.h"
-#include "kernels/cpu.h"
+#include "kernels/backend.h"
+#include "kernels/gemm/bf16/bf16.h"
 #include "kernels/reference/reference.h"
 #include "runtime/compile/plan.h"
 #include "runtime/evaluate.h"

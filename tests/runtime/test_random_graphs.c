@@ -1,4 +1,4 @@
-#include "kernels/cpu.h"
+#include "kernels/backend.h"
 #include "tests/harness.h"
 #include "tests/runtime/random_graphs.h"
 

@@ -3,7 +3,7 @@
 
 #include "graph/autodiff/autodiff.h"
 #include "graph/ops/window.h"
-#include "kernels/cpu.h"
+#include "kernels/backend.h"
 #include "kernels/reference/reference.h"
 #include "runtime/evaluate.h"
 #include "tests/graph/workbench.h"

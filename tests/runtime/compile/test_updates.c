@@ -1,7 +1,7 @@
 /* Inputs that a run overwrites, and random numbers. */
 #include <math.h>
 
-#include "kernels/cpu.h"
+#include "kernels/backend.h"
 #include "kernels/reference/reference.h"
 #include "runtime/execute/session.h"
 #include "tests/graph/workbench.h"

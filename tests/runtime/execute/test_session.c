@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "graph/ops/window.h"
-#include "kernels/cpu.h"
+#include "kernels/backend.h"
 #include "kernels/reference/reference.h"
 #include "runtime/execute/session.h"
 #include "tests/graph/workbench.h"

@@ -1,0 +1,31 @@
+/* What the kernels that end in a depthwise convolution share. Their calls are those of an
+ * anchor_step, whose second operand is the weight in the form that depthwise_job describes. */
+#ifndef KERNELS_CONV_DEPTHWISE_H
+#define KERNELS_CONV_DEPTHWISE_H
+
+#include "kernels/conv/geometry.h"
+#include "kernels/gemm/epilogue.h"
+
+typedef struct depthwise {
+    slide over; /* Its input strides are those of the band. */
+    sweep result;
+    int64_t group_width;
+} depthwise;
+
+/* Rows of one image of the result, by some channels that start on a whole vector. */
+typedef struct band {
+    int64_t image;
+    int64_t row;
+    int64_t rows;
+    int64_t channel;
+    int64_t channels;
+    const float *input; /* At the first of those channels, */
+    int64_t input_row;  /* in this row of the image. */
+} band;
+
+/* Returns the bytes that it needs at the start of the scratch memory. */
+size_t depthwise_bind(const kernel_call *call, depthwise *state);
+
+void depthwise_band(const kernel_call *call, const depthwise *state, const band *part, int worker);
+
+#endif

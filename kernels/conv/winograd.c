@@ -1,0 +1,219 @@
+/* 3x3 convolution by Winograd's F(4x4, 3x3): a patch of 16 outputs takes one product at each of 36
+ * points, a quarter of the direct method's multiplications.
+ *
+ * The filters are transformed as they are used. Stored transformed they would be four times as
+ * large, and fetching that much from memory takes longer than the transform does. Likewise, threads
+ * that share a block of patches each transform it, which beats fetching it from another core.
+ *
+ * The transforms mix all of a patch's inputs into each of its outputs, and count on cancellation to
+ * part them again. That fails for a NaN, an infinity or an outlier, so such a patch is computed
+ * directly. The choice is made for a patch and a panel, which the threads have no part in. */
+#include <stdalign.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "kernels/conv/winograd_patches.h"
+#include "kernels/gemm/driver.h"
+#include "kernels/gemm/panels.h"
+
+enum {
+    /* Transforming the filters costs as much as two or three patches, and each block does it. */
+    FEWEST_BLOCK_PATCHES = 32,
+    MOST_BLOCK_PATCHES = 56
+};
+
+typedef struct winograd {
+    const simd *isa;
+    patch_grid grid;
+    sweep result;
+    int64_t channels;
+    int64_t panel_columns;
+    int64_t panels;
+    int64_t blocks; /* Of patches. A task is one of them by one panel. */
+
+    /* The scratch memory, in floats: after the epilogue's, a pixel of zeros and the workspaces. */
+    int64_t input_stride;
+    int64_t sum_stride;
+    int64_t zeros_at;
+    int64_t workspaces_at;
+    int64_t workspace_size;
+} winograd;
+
+/* A thread's own. */
+typedef struct workspace {
+    int64_t block;                            /* Whose transformed inputs it holds, or -1. */
+    alignas(MEMORY_ALIGNMENT) float points[]; /* The sums, and then those inputs. */
+} workspace;
+
+/* An odd number of cache lines, so that a patch's points fall in different sets of the cache. */
+static int64_t skewed(int64_t floats)
+{
+    return (divide_up(floats, SKEW) | 1) * SKEW;
+}
+
+static int64_t count_blocks(const winograd *w, int64_t threads)
+{
+    const int64_t fitting = cache_floats() / 2 / (PATCH_POINTS * w->channels);
+    const int64_t limit = smaller(larger(fitting, FEWEST_BLOCK_PATCHES), MOST_BLOCK_PATCHES);
+    const int64_t blocks = divide_up(w->grid.count, limit);
+    /* Threads share a block by its panels only where there are too few blocks to go round. */
+    const int64_t sharers = smaller(w->panels, divide_up(threads, blocks));
+    return smaller(round_up(blocks, divide_up(threads, sharers)), w->grid.count);
+}
+
+static size_t bind_winograd(const kernel_call *call)
+{
+    winograd *w = call->state;
+    const int64_t threads = pool_size(call->workers);
+    w->isa = epilogue_isa(call);
+    w->grid = patch_grid_of(slide_of(call), call->views[0].shape[0]);
+    w->zeros_at = (int64_t)(epilogue_bind(call, &w->result) / sizeof(float));
+    w->channels = call->views[1].shape[3];
+    w->panel_columns = FILTER_VECTORS * w->isa->lanes;
+    w->panels = divide_up(w->result.columns, w->panel_columns);
+    w->blocks = count_blocks(w, threads);
+
+    const int64_t patches = divide_up(w->grid.count, w->blocks);
+    const int64_t slices = divide_up(w->channels, SLICE_CHANNELS);
+    w->input_stride = skewed(patches * SLICE_CHANNELS);
+    w->sum_stride = skewed(patches * w->panel_columns);
+    w->workspaces_at = w->zeros_at + round_up(w->channels, SKEW);
+    w->workspace_size = (int64_t)(sizeof(workspace) / sizeof(float)) +
+                        PATCH_POINTS * (w->sum_stride + slices * w->input_stride);
+    return (size_t)(w->workspaces_at + threads * w->workspace_size) * sizeof(float);
+}
+
+static workspace *workspace_of(const kernel_call *call, int worker)
+{
+    const winograd *w = call->state;
+    return (workspace *)((float *)call->scratch + w->workspaces_at + worker * w->workspace_size);
+}
+
+/* Asks for a slice of the pixels that a patch does not share with the one on its left. GCC
+ * drops a call to a function that only prefetches. */
+static inline __attribute__((always_inline)) void fetch_pixels(const float *const *pixels,
+                                                               int64_t channel)
+{
+    for (int row = 0; row < PATCH_INPUTS; row++, pixels += PATCH_INPUTS) {
+        for (int column = PATCH_INPUTS - PATCH_OUTPUTS; column < PATCH_INPUTS; column++) {
+            __builtin_prefetch(pixels[column] + channel);
+        }
+    }
+}
+
+/* Here and below, `part` is a block's patches by one panel's columns. */
+static void transform_inputs(const kernel_call *call, const region *part, float *inputs)
+{
+    const winograd *w = call->state;
+    const float *zeros = (const float *)call->scratch + w->zeros_at;
+    const float *pixels[2][PATCH_POINTS];
+    patch_inputs(&w->grid, part->row, &call->views[1], zeros, pixels[0]);
+    for (int64_t patch = 0; patch < part->rows; patch++) {
+        const float **next = pixels[(patch + 1) % 2];
+        patch_inputs(&w->grid, part->row + smaller(patch + 1, part->rows - 1), &call->views[1],
+                     zeros, next);
+        float *points = inputs + patch * SLICE_CHANNELS;
+        for (int64_t channel = 0; channel < w->channels; channel += SLICE_CHANNELS) {
+            fetch_pixels(next, channel);
+            w->isa->transform_inputs(points, w->input_stride, pixels[patch % 2], channel,
+                                     smaller(SLICE_CHANNELS, w->channels - channel));
+            points += PATCH_POINTS * w->input_stride;
+        }
+    }
+}
+
+static void finish_patch(const kernel_call *call, int64_t patch, const points_job *products,
+                         const patch_job *job)
+{
+    const winograd *w = call->state;
+    if (!w->isa->transform_outputs(job)) {
+        const float *pixels[PATCH_POINTS];
+        patch_inputs(&w->grid, patch, &call->views[1], NULL, pixels);
+        w->isa->convolve_patch(job, pixels, products->taps, products->channels);
+    }
+}
+
+static void transform_outputs(const kernel_call *call, const region *part,
+                              const points_job *products, int worker)
+{
+    const winograd *w = call->state;
+    const int64_t height = w->grid.over.axes[1].output_size;
+    const int64_t width = w->grid.over.axes[2].output_size;
+    patch_job job = {.point_stride = w->sum_stride,
+                     .ceiling = HIGHEST_POINT,
+                     .channels = part->columns,
+                     .row_stride = width * result_stride(call),
+                     .column_stride = result_stride(call)};
+    int64_t waiting = 0; /* Columns of this row of patches that the epilogue has yet to see. */
+    for (int64_t patch = 0; patch < part->rows; patch++) {
+        const corner at = patch_corner(&w->grid, part->row + patch);
+        const int64_t pixel = (at.image * height + at.y) * width + at.x;
+        job.points = products->sums + patch * products->width;
+        job.rows = smaller(PATCH_OUTPUTS, height - at.y);
+        job.columns = smaller(PATCH_OUTPUTS, width - at.x);
+        job.output = (float *)call->views[0].data + pixel * job.column_stride + part->column;
+        job.finish = epilogue_finish(call, pixel, part->column);
+        finish_patch(call, part->row + patch, products, &job);
+        waiting += job.columns;
+        if (at.x + job.columns == width || patch + 1 == part->rows) {
+            region line = {pixel + job.columns - waiting, part->column, waiting, part->columns};
+            for (int64_t row = 0; row < job.rows; row++, line.row += width) {
+                epilogue_run(call, &w->result, line, worker);
+            }
+            waiting = 0;
+        }
+    }
+}
+
+static void convolve_block(void *argument, int64_t index, int worker)
+{
+    const kernel_call *call = argument;
+    const winograd *w = call->state;
+    const int64_t block = index / w->panels;
+    region part = {w->grid.count * block / w->blocks, index % w->panels * w->panel_columns, 0, 0};
+    part.rows = w->grid.count * (block + 1) / w->blocks - part.row;
+    part.columns = smaller(w->panel_columns, w->result.columns - part.column);
+
+    workspace *own = workspace_of(call, worker);
+    float *inputs = own->points + PATCH_POINTS * w->sum_stride;
+    if (own->block != block) {
+        transform_inputs(call, &part, inputs);
+        own->block = block;
+    }
+    const points_job job = {.inputs = inputs,
+                            .input_stride = w->input_stride,
+                            .patches = part.rows,
+                            .channels = w->channels,
+                            .taps = (const float *)call->views[2].data +
+                                    part.column * PATCH_TAPS * w->channels,
+                            .width = round_up(part.columns, w->isa->lanes),
+                            .sums = own->points,
+                            .sum_stride = w->sum_stride};
+    w->isa->multiply_points(&job);
+    transform_outputs(call, &part, &job, worker);
+}
+
+static onr_status run_winograd(const kernel_call *call)
+{
+    const winograd *w = call->state;
+    memset((float *)call->scratch + w->zeros_at, 0, (size_t)w->channels * sizeof(float));
+    for (int worker = 0; worker < pool_size(call->workers); worker++) {
+        workspace_of(call, worker)->block = -1;
+    }
+    pool_run(call->workers, w->blocks * w->panels, convolve_block, (void *)call);
+    return ONR_OK;
+}
+
+static const kernel winograd_kernel = {"winograd", sizeof(winograd), bind_winograd,
+                                       .run = run_winograd};
+
+void lower_winograd(const simd *isa, lowering *l, const group *fused)
+{
+    value x = fused->anchor;
+    anchor_step step = {&winograd_kernel, .order = order_channels_last(x->shape.rank),
+                        .leaves_gaps = true, .may_overwrite_residual = true};
+    step.operands[0] = lower_channels_inside(l, operand(x, 0));
+    const panel_form form = {isa->lanes, FILTER_VECTORS * isa->lanes};
+    step.operands[1] = lower_panels(l, x, form, DEPTH_CHANNELS_OUTSIDE);
+    lower_with_epilogue(isa, l, fused, &step);
+}

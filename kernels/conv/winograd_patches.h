@@ -1,0 +1,39 @@
+/* How Winograd's method and its weight gradient cut images into patches. */
+#ifndef KERNELS_CONV_WINOGRAD_PATCHES_H
+#define KERNELS_CONV_WINOGRAD_PATCHES_H
+
+#include "kernels/conv/geometry.h"
+
+enum {
+    /* Added to a stride, so that a patch's points fall in different sets of the cache. */
+    SKEW = MEMORY_ALIGNMENT / sizeof(float)
+};
+
+/* No transform overflows if a patch's points are within this. */
+#define HIGHEST_POINT 1e34F
+
+typedef struct patch_grid {
+    slide over;
+    int64_t across; /* Patches in a row of an image. */
+    int64_t down;
+    int64_t count;
+} patch_grid;
+
+patch_grid patch_grid_of(slide over, int64_t images);
+
+/* The first output of a patch. */
+typedef struct corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+} corner;
+
+corner patch_corner(const patch_grid *grid, int64_t patch);
+
+/* Each lists a patch's pixels in a view, row by row, with `zeros` for those outside. */
+void patch_inputs(const patch_grid *grid, int64_t patch, const view *input, const float *zeros,
+                  const float **pixels);
+void patch_outputs(const patch_grid *grid, int64_t patch, const view *output, const float *zeros,
+                   const float **pixels);
+
+#endif

@@ -1,0 +1,28 @@
+/* Moving elements of any type between strided views. Sources need not be aligned, and never overlap
+ * their targets. */
+#ifndef KERNELS_DATA_COPY_H
+#define KERNELS_DATA_COPY_H
+
+#include "runtime/backend.h"
+
+typedef struct matrix {
+    char *data;
+    int64_t row_stride; /* In elements. */
+    int64_t column_stride;
+} matrix;
+
+void copy_matrix(size_t element_size, int64_t rows, int64_t columns, matrix target, matrix source);
+
+/* The shape and the type are the target's. `workers` may be NULL. */
+void copy_view(const view *target, const view *source, pool *workers);
+
+/* Some of a view's elements along one axis. */
+view view_slice(const view *whole, int axis, int64_t start, int64_t count);
+
+/* Puts the source at `before` in the target, and one element, the filler, all round it. */
+void copy_padded(const view *target, const view *source, const int64_t *before, const void *filler,
+                 pool *workers);
+
+extern const kernel copy_kernel;
+
+#endif

@@ -1,0 +1,256 @@
+/* Few rows multiply the codes themselves, as fast as those can be read, and so does any number that
+ * may be rounded to bytes. For more rows of floats, each panel is dequantised a piece at a time for
+ * the float32 tile. */
+#include "base/arithmetic.h"
+#include "base/os/cpu.h"
+#include "graph/composites/block_matmul.h"
+#include "kernels/gemm/block_quantized/block_quantized.h"
+#include "kernels/gemm/block_quantized/packing.h"
+#include "kernels/gemm/driver.h"
+#include "kernels/simd/block_quantized/loops.h"
+
+enum {
+    VIEW_RESULT,
+    VIEW_A,
+    VIEW_CODES,
+    VIEW_SCALES,
+    VIEW_ZERO_POINTS
+};
+
+enum {
+    MOST_FLOAT_ROWS = 8,  /* With more, dequantising pays. */
+    MOST_TASK_ROWS = 192, /* Whole tiles of either kind. */
+    MOST_TASK_PANELS = 8,
+    TASKS_PER_THREAD = 8,
+    PIECE_DEPTH = 256, /* Whole words of any codes. */
+    /* The integer sum of a larger block could overflow. */
+    LARGEST_BYTE_BLOCK = 1 << 15
+};
+
+typedef struct block_product {
+    const simd *isa;
+    const block_loops *loops;
+    const block_method *method; /* NULL if it dequantises. */
+    block_panel sizes;
+    lattice rows;
+    int64_t depth;
+    sweep result;
+    int64_t task_rows;
+    int64_t task_columns;
+    size_t own_scratch;    /* Where the staged rows or the workers' pieces start. */
+    int64_t staged_stride; /* In bytes. */
+} block_product;
+
+/* ---- Binding ---- */
+
+static const block_loops *loops_for(const simd *isa, bool *has_dot)
+{
+#ifdef HAVE_ISA_AVX512
+    if (isa == &simd_avx512) {
+        *has_dot = cpu_has_avx512_vnni();
+        return &block_loops_avx512;
+    }
+#endif
+#ifdef HAVE_ISA_AVX2
+    if (isa == &simd_avx2) {
+        *has_dot = cpu_has_avx_vnni();
+        return &block_loops_avx2;
+    }
+#endif
+#ifdef HAVE_ISA_NEON
+    if (isa == &simd_neon) {
+        *has_dot = cpu_has_neon_dot();
+        return &block_loops_neon;
+    }
+#endif
+    *has_dot = false;
+    return &block_loops_plain;
+}
+
+static void choose_method(block_product *p, block_format format)
+{
+    bool has_dot = false;
+    p->loops = loops_for(p->isa, &has_dot);
+    const block_method *bytes = has_dot ? p->loops->bytes_dot : p->loops->bytes;
+    if (format.allows_bytes && format.bits <= bytes->widest_codes &&
+        format.size <= LARGEST_BYTE_BLOCK) {
+        p->method = bytes;
+    } else if (lattice_count(&p->rows) <= MOST_FLOAT_ROWS) {
+        p->method = p->loops->floats;
+    }
+}
+
+static size_t bind_block_matmul(const kernel_call *call)
+{
+    block_product *p = call->state;
+    const view *a = &call->views[VIEW_A];
+    const block_format format = block_format_of(call->node);
+    for (int axis = 0; axis < a->rank - 1; axis++) {
+        lattice_append(&p->rows, a->shape[axis], a->strides[axis]);
+    }
+    p->isa = epilogue_isa(call);
+    p->depth = a->shape[a->rank - 1];
+    p->sizes = (block_panel){format.bits, format.size, .blocks = divide_up(p->depth, format.size)};
+    p->own_scratch = memory_align(epilogue_bind(call, &p->result));
+    choose_method(p, format);
+
+    const int64_t rows = lattice_count(&p->rows);
+    const int64_t threads = pool_size(call->workers);
+    const int64_t width = p->isa->panel_columns;
+    const int64_t panels = p->result.columns / width / (threads * TASKS_PER_THREAD);
+    p->task_rows = round_up(even_part(rows, MOST_TASK_ROWS), BLOCK_TILE_ROWS);
+    p->task_columns = larger(1, smaller(panels, MOST_TASK_PANELS)) * width;
+    if (!p->method) {
+        return p->own_scratch + (size_t)(threads * PIECE_DEPTH * width) * sizeof(float);
+    }
+    const int64_t block_bytes =
+        (int64_t)sizeof(block_summary) + format.size * p->method->element_bytes;
+    p->staged_stride = round_up(p->sizes.blocks * block_bytes, MEMORY_ALIGNMENT);
+    return p->own_scratch + (size_t)(rows * p->staged_stride);
+}
+
+/* ---- Running ---- */
+
+static char *own_scratch(const kernel_call *call)
+{
+    return (char *)call->scratch + ((const block_product *)call->state)->own_scratch;
+}
+
+static void stage_rows(void *argument, int64_t first, int64_t end, int worker)
+{
+    (void)worker;
+    const kernel_call *call = argument;
+    const block_product *p = call->state;
+    const float *a = call->views[VIEW_A].data;
+    for (int64_t row = first; row < end; row++) {
+        p->method->stage(own_scratch(call) + row * p->staged_stride,
+                         a + lattice_offset(&p->rows, row), p->depth, &p->sizes);
+    }
+}
+
+static const void *words_from(const view *packed, int64_t column)
+{
+    return (const uint32_t *)packed->data + column * packed_words(packed->type, packed->shape[1]);
+}
+
+static block_panel panel_from(const kernel_call *call, int64_t column)
+{
+    const block_product *p = call->state;
+    block_panel panel = p->sizes;
+    panel.columns = smaller(p->isa->panel_columns, p->result.columns - column);
+    panel.codes = words_from(&call->views[VIEW_CODES], column);
+    panel.scales = words_from(&call->views[VIEW_SCALES], column);
+    if (call->node->is.operand_count > BLOCK_ZERO_POINTS) {
+        panel.zero_points = words_from(&call->views[VIEW_ZERO_POINTS], column);
+        panel.has_float_zero_points = call->views[VIEW_ZERO_POINTS].type != ONR_TYPE_UINT8;
+    }
+    return panel;
+}
+
+static void multiply_dequantized(const kernel_call *call, const block_job *whole, int64_t first_row,
+                                 int worker)
+{
+    const block_product *p = call->state;
+    float *piece = (float *)own_scratch(call) + worker * p->isa->panel_columns * PIECE_DEPTH;
+    int64_t rows[MOST_TASK_ROWS];
+    lattice_offsets(&p->rows, first_row, whole->rows, rows);
+    for (int64_t k = 0; k < p->depth; k += PIECE_DEPTH) {
+        const int64_t depth = smaller(PIECE_DEPTH, p->depth - k);
+        const bool is_last = k + depth == p->depth;
+        const product_job job = {.a = call->views[VIEW_A].data,
+                                 .rows = rows,
+                                 .row_count = whole->rows,
+                                 .runs = &k,
+                                 .run_count = 1,
+                                 .run_length = depth,
+                                 .a_step = 1,
+                                 .b = piece,
+                                 .b_depth = depth,
+                                 .columns = whole->panel.columns,
+                                 .output = whole->output,
+                                 .output_stride = whole->output_stride,
+                                 .accumulates = k > 0,
+                                 .is_last = is_last,
+                                 .finish = is_last ? whole->finish : (finish){0},
+                                 .upcoming = piece};
+        p->loops->dequantize(piece, &whole->panel, k, depth);
+        p->isa->product(&job);
+    }
+}
+
+static void run_task(void *argument, int64_t index, int worker)
+{
+    const kernel_call *call = argument;
+    const block_product *p = call->state;
+    const int64_t columns = p->result.columns;
+    const int64_t across = divide_up(columns, p->task_columns);
+    region part = {.row = index / across * p->task_rows,
+                   .column = index % across * p->task_columns};
+    part.rows = smaller(p->task_rows, lattice_count(&p->rows) - part.row);
+    part.columns = smaller(p->task_columns, columns - part.column);
+    for (int64_t column = part.column; column < part.column + part.columns;
+         column += p->isa->panel_columns) {
+        const block_job job = {.panel = panel_from(call, column),
+                               .staged = own_scratch(call) + part.row * p->staged_stride,
+                               .staged_stride = p->staged_stride,
+                               .rows = part.rows,
+                               .output = (float *)call->views[VIEW_RESULT].data +
+                                         part.row * columns + column,
+                               .output_stride = columns,
+                               .finish = epilogue_finish(call, part.row, column)};
+        if (p->method) {
+            p->method->multiply(&job);
+        } else {
+            multiply_dequantized(call, &job, part.row, worker);
+        }
+    }
+    epilogue_run(call, &p->result, part, worker);
+}
+
+static onr_status run_block_matmul(const kernel_call *call)
+{
+    const block_product *p = call->state;
+    const int64_t rows = lattice_count(&p->rows);
+    if (p->method) {
+        run_ranges(call->workers, rows, p->depth, stage_rows, (void *)call);
+    }
+    const double work = (double)(rows * p->result.columns) * (double)p->depth;
+    pool_run(work < LEAST_TASK_WORK ? NULL : call->workers,
+             divide_up(rows, p->task_rows) * divide_up(p->result.columns, p->task_columns),
+             run_task, (void *)call);
+    return ONR_OK;
+}
+
+static const kernel block_matmul_kernel = {"block_matmul", sizeof(block_product), bind_block_matmul,
+                                           .run = run_block_matmul};
+
+/* ---- Lowering ---- */
+
+static bool is_dense_weight(value x)
+{
+    const value stored = x->is.op == OP_RESHAPE ? operand(x, 0) : x;
+    return stored->is.op == OP_CONSTANT && dim_is_constant(x->shape.sizes[0]) &&
+           dim_is_constant(x->shape.sizes[1]);
+}
+
+bool accepts_block_matmul(value x)
+{
+    bool accepts = true;
+    for (int i = BLOCK_CODES; i < x->is.operand_count; i++) {
+        accepts &= is_dense_weight(operand(x, i));
+    }
+    return accepts;
+}
+
+void lower_block_matmul(const simd *isa, lowering *l, const group *fused)
+{
+    value x = fused->anchor;
+    anchor_step step = {&block_matmul_kernel, .order = order_row_major()};
+    step.operands[0] = lower_operand_rows(l, operand(x, 0));
+    step.operands[1] = lower_packed(l, operand(x, BLOCK_CODES), &code_packer, isa->panel_columns);
+    for (int i = BLOCK_SCALES; i < x->is.operand_count; i++) {
+        step.extras[step.extra_count++] =
+            lower_packed(l, operand(x, i), &code_packer, isa->panel_columns);
+    }
+    lower_with_epilogue(isa, l, fused, &step);
+}

@@ -1,0 +1,15 @@
+/* The packed form of a blocked weight's codes, scales and zero points. Each source is a matrix with
+ * a row for each column of the product. It is only transposed, as 32-bit words, into panels of
+ * `variant` columns, so codes keep their width. Floats become float32. Zeros fill a row's last word
+ * and the last panel. */
+#ifndef KERNELS_GEMM_BLOCK_QUANTIZED_PACKING_H
+#define KERNELS_GEMM_BLOCK_QUANTIZED_PACKING_H
+
+#include "runtime/backend.h"
+
+extern const packer code_packer;
+
+/* For a row of `count` elements. */
+int64_t packed_words(onr_type type, int64_t count);
+
+#endif

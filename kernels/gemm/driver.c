@@ -1,0 +1,249 @@
+#include "kernels/gemm/driver.h"
+
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "kernels/gemm/panels.h"
+
+enum {
+    MAX_BLOCK_ROWS = 256,
+    MAX_BLOCK_RUNS = 64,
+    MAX_BLOCK_DEPTH = 768,
+    /* A task's share of the result, which should still be in the cache for the epilogue. */
+    REGION_FLOATS = 16384,
+    TASKS_PER_THREAD = 8,
+};
+
+int64_t cache_floats(void)
+{
+    /* Asking can cost a trip to the hypervisor. */
+    static atomic_long known;
+    long bytes = atomic_load_explicit(&known, memory_order_relaxed);
+    if (bytes == 0) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+        bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+        bytes = bytes > 0 ? smaller(larger(bytes, 256 << 10), 2 << 20) : 512 << 10;
+        atomic_store_explicit(&known, bytes, memory_order_relaxed);
+    }
+    return bytes / (int64_t)sizeof(float);
+}
+
+int64_t even_part(int64_t count, int64_t limit)
+{
+    return count > 0 ? divide_up(count, divide_up(count, limit)) : 1;
+}
+
+/* The rows of A may take half of the cache, and the panels in use and on the way an eighth each. */
+static void choose_blocks(gemm *g, const simd *isa)
+{
+    /* One tile of rows reads B once, and best from end to end. */
+    const int64_t depth = g->batch_rows <= TILE_ROWS
+                              ? cache_floats() / 2 / TILE_ROWS
+                              : smaller(MAX_BLOCK_DEPTH, cache_floats() / 8 / isa->panel_columns);
+    const int64_t piece =
+        round_up(even_part(g->run_length, depth), MEMORY_ALIGNMENT / sizeof(float));
+    g->block_length = smaller(piece, larger(g->run_length, 1));
+    const int64_t runs = g->block_length < g->run_length ? 1 : depth / g->block_length;
+    g->block_runs = even_part(lattice_count(&g->runs), smaller(larger(runs, 1), MAX_BLOCK_RUNS));
+
+    int64_t rows = cache_floats() * 8 / 16 / (g->block_runs * g->block_length);
+    if (g->depth * g->columns <= cache_floats() / 8) {
+        /* All of B stays in the cache, so a task can write whole rows of the result. */
+        rows = smaller(rows, larger(REGION_FLOATS / g->columns, 4 * TILE_ROWS));
+    }
+    const int64_t tiles = smaller(rows, MAX_BLOCK_ROWS) / TILE_ROWS;
+    g->row_blocks = divide_up(divide_up(g->batch_rows, TILE_ROWS), tiles);
+    const int64_t columns = REGION_FLOATS / smaller(g->batch_rows, tiles * TILE_ROWS);
+    g->column_blocks = divide_up(g->columns, round_up(columns, isa->panel_columns));
+}
+
+/* Each thread should read its own part of the larger operand, and have several tasks. */
+static void choose_tasks(gemm *g, const simd *isa, int64_t threads)
+{
+    const int64_t products = lattice_count(&g->matrices) * lattice_count(&g->groups);
+    const int64_t tiles = divide_up(g->batch_rows, TILE_ROWS);
+    const int64_t panels = divide_up(g->columns, isa->panel_columns);
+    /* With few rows the time goes on reading B, whatever their number. */
+    const double work = (double)larger(g->batch_rows, TILE_ROWS) * (double)g->columns *
+                        (double)larger(g->depth, 16) / LEAST_TASK_WORK;
+    const int64_t most = divide_up(threads * TASKS_PER_THREAD, products);
+    const int64_t wanted = work < (double)most ? (int64_t)work : most;
+    g->shares_rows = g->batch_rows >= g->columns;
+    if (threads == 1 || wanted <= 1) {
+        return;
+    }
+    if (g->shares_rows) {
+        g->row_blocks = smaller(tiles, round_up(g->row_blocks, smaller(threads, wanted)));
+    }
+    int64_t columns = larger(g->column_blocks, divide_up(wanted, g->row_blocks));
+    g->column_blocks = smaller(panels, g->shares_rows ? columns : round_up(columns, threads));
+    if (g->row_blocks * g->column_blocks < wanted) {
+        g->row_blocks = smaller(tiles, round_up(divide_up(wanted, g->column_blocks), threads));
+    }
+}
+
+void gemm_divide(gemm *g, const simd *isa, int64_t columns, int64_t threads)
+{
+    g->isa = isa;
+    g->batch_rows = lattice_count(&g->rows) / lattice_count(&g->matrices);
+    g->columns = columns / lattice_count(&g->groups);
+    g->depth = lattice_count(&g->runs) * g->run_length;
+    choose_blocks(g, isa);
+    choose_tasks(g, isa, threads);
+    g->task_count =
+        lattice_count(&g->matrices) * lattice_count(&g->groups) * g->row_blocks * g->column_blocks;
+}
+
+size_t gemm_bind(const kernel_call *call)
+{
+    gemm *g = call->state;
+    const size_t scratch = epilogue_bind(call, &g->result);
+    gemm_divide(g, epilogue_isa(call), g->result.columns, pool_size(call->workers));
+    return scratch;
+}
+
+/* Where block `index` of `blocks` starts, when they divide `count` on multiples of `unit`. */
+static int64_t block_start(int64_t count, int64_t unit, int64_t blocks, int64_t index)
+{
+    return smaller(count, divide_up(divide_up(count, unit) * index, blocks) * unit);
+}
+
+static gemm_task place_task(const gemm *g, const float *a, const float *b, int64_t index)
+{
+    const panel_form form = product_panels(g->isa);
+    const int64_t blocks = g->row_blocks * g->column_blocks;
+    const int64_t block = index % blocks;
+    const int64_t down = g->shares_rows ? block / g->column_blocks : block % g->row_blocks;
+    const int64_t across = g->shares_rows ? block % g->column_blocks : block / g->row_blocks;
+    const int64_t batch = index / blocks / lattice_count(&g->groups);
+    const int64_t which = index / blocks % lattice_count(&g->groups);
+    gemm_task t = {.a = a, .b = b};
+    t.part.row = block_start(g->batch_rows, TILE_ROWS, g->row_blocks, down);
+    t.part.rows = block_start(g->batch_rows, TILE_ROWS, g->row_blocks, down + 1) - t.part.row;
+    t.part.row += batch * g->batch_rows;
+    t.part.column = block_start(g->columns, form.columns, g->column_blocks, across);
+    t.part.columns =
+        block_start(g->columns, form.columns, g->column_blocks, across + 1) - t.part.column;
+    t.a += lattice_offset(&g->groups, which);
+    t.b += (lattice_offset(&g->matrices, batch) + which) * panels_size(form, g->depth, g->columns) +
+           t.part.column * g->depth;
+    t.part.column += which * g->columns;
+    return t;
+}
+
+gemm_task gemm_task_at(const gemm *g, const void *a, const void *b, int64_t index)
+{
+    if (g->task_count == 1) {
+        /* Spares a tiny product the divisions, which would take as long as its arithmetic. */
+        return (gemm_task){{0, 0, g->batch_rows, g->columns}, a, b, b};
+    }
+    gemm_task t = place_task(g, a, b, index);
+    t.afterwards = index + 1 < g->task_count ? place_task(g, a, b, index + 1).b : t.b;
+    return t;
+}
+
+int64_t gemm_largest_part(const gemm *g)
+{
+    const int64_t columns = g->isa->panel_columns;
+    return block_start(round_up(g->batch_rows, TILE_ROWS), TILE_ROWS, g->row_blocks, 1) *
+           block_start(round_up(g->columns, columns), columns, g->column_blocks, 1);
+}
+
+/* Makes the job that of one block of the depth, from k on. */
+static void aim_at_block(const gemm *g, const gemm_task *t, product_job *job, int64_t k)
+{
+    const int64_t depth = job->run_count * job->run_length;
+    job->b_row = k;
+    job->accumulates |= k > 0;
+    job->is_last = k + depth >= g->depth;
+    job->upcoming = t->afterwards;
+    job->upcoming_count = depth * g->isa->panel_columns;
+    if (depth == g->depth && job->run_count == 1 && g->column_blocks == 1 &&
+        depth * g->columns <= cache_floats() / 2) {
+        /* B stays in the cache, so what the next task lacks is its rows, which usually follow. */
+        job->upcoming = job->a + job->rows[job->row_count - 1] + depth;
+        job->upcoming_count = depth * job->row_count;
+    }
+    if (!job->is_last) {
+        job->upcoming =
+            t->b + (k + depth) * panel_width(product_panels(g->isa), 0, t->part.columns);
+    }
+}
+
+/* The last block takes no copy, which would hold a tiny product up until its fields were stored. */
+static void multiply_block(product_loop *loop, const product_job *job)
+{
+    if (job->is_last) {
+        loop(job);
+        return;
+    }
+    product_job unfinished = *job;
+    unfinished.finish = (finish){0};
+    loop(&unfinished);
+}
+
+void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, product_job job)
+{
+    int64_t rows[MAX_BLOCK_ROWS];
+    int64_t runs[MAX_BLOCK_RUNS];
+    lattice_offsets(&g->rows, t->part.row, t->part.rows, rows);
+    job.rows = rows;
+    job.row_count = t->part.rows;
+    job.runs = runs;
+    job.a_step = 1;
+    job.b = t->b;
+    job.b_depth = g->depth;
+    job.columns = t->part.columns;
+    if (job.finish.residual && job.finish.residual == job.output &&
+        g->block_runs * g->block_length < g->depth) {
+        /* The first block would overwrite the residual, so the sums start from it. */
+        job.accumulates = true;
+        job.finish.residual = NULL;
+    }
+    const int64_t run_count = lattice_count(&g->runs);
+    for (int64_t run = 0; run < run_count; run += g->block_runs) {
+        job.run_count = smaller(g->block_runs, run_count - run);
+        lattice_offsets(&g->runs, run, job.run_count, runs);
+        /* With no depth there is still one block, which writes the empty sums. */
+        for (int64_t k = 0; k == 0 || k < g->run_length; k += g->block_length) {
+            job.a = t->a + k;
+            job.run_length = smaller(g->block_length, g->run_length - k);
+            aim_at_block(g, t, &job, run * g->run_length + k);
+            multiply_block(loop, &job);
+        }
+    }
+}
+
+void gemm_share(const gemm *g, pool *workers, pool_task *task, const void *argument)
+{
+    const double work =
+        (double)g->task_count * (double)(g->batch_rows * g->columns) * (double)g->depth;
+    const bool is_small = g->row_blocks * g->column_blocks == 1 && work < 2 * LEAST_TASK_WORK;
+    pool_run(is_small ? NULL : workers, g->task_count, task, (void *)argument);
+}
+
+product_job gemm_result_job(const kernel_call *call, region part)
+{
+    const view *result = call->views;
+    const int64_t stride = result_stride(call);
+    return (product_job){.output = (float *)result->data + part.row * stride + part.column,
+                         .output_stride = stride,
+                         .finish = epilogue_finish(call, part.row, part.column)};
+}
+
+static void run_task(void *argument, int64_t index, int worker)
+{
+    const kernel_call *call = argument;
+    const gemm *g = call->state;
+    const gemm_task t = gemm_task_at(g, call->views[1].data, call->views[2].data, index);
+    gemm_multiply(g, &t, g->isa->product, gemm_result_job(call, t.part));
+    epilogue_run(call, &g->result, t.part, worker);
+}
+
+onr_status gemm_run(const kernel_call *call)
+{
+    gemm_share(call->state, call->workers, run_task, call);
+    return ONR_OK;
+}

@@ -1,0 +1,17 @@
+/* The lowerings of the nodes in graph/composites/quantized.h, and of a max pool of bytes. */
+#ifndef KERNELS_GEMM_INT8_INT8_H
+#define KERNELS_GEMM_INT8_INT8_H
+
+#include "kernels/lowerings.h"
+
+group_lowering lower_byte_pointwise;
+group_lowering lower_integer_matmul;
+group_lowering lower_integer_convolution;
+group_lowering lower_integer_depthwise;
+group_lowering lower_byte_pool;
+
+bool accepts_conversion(value x);
+bool accepts_integer_product(value x);
+bool accepts_integer_convolution(value x);
+
+#endif

@@ -1,0 +1,48 @@
+#include "kernels/gemm/int8/loops.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/os/cpu.h"
+
+typedef struct choice {
+    const simd *isa;
+    const byte_loops *loops;
+    bool (*has_dot_products)(void);
+} choice;
+
+static const choice choices[] = {
+#ifdef HAVE_ISA_AVX512
+    {&simd_avx512, &byte_loops_avx512, cpu_has_avx512_vnni},
+#endif
+#ifdef HAVE_ISA_AVX2
+    {&simd_avx2, &byte_loops_avx2, cpu_has_avx_vnni},
+#endif
+#ifdef HAVE_ISA_NEON
+    {&simd_neon, &byte_loops_neon, cpu_has_neon_dot},
+#endif
+    {&simd_plain, &byte_loops_plain, NULL},
+};
+
+static const choice *choice_for(const simd *isa)
+{
+    const choice *found = choices;
+    while (found->has_dot_products && found->isa->product != isa->product) {
+        found++;
+    }
+    return found;
+}
+
+const byte_loops *byte_loops_for(const simd *isa)
+{
+    return choice_for(isa)->loops;
+}
+
+const word_loops *word_loops_for(const simd *isa)
+{
+    const choice *found = choice_for(isa);
+    const char *setting = getenv("ONNXRUN_DOT_PRODUCTS");
+    const bool is_allowed = !setting || strcmp(setting, "0") != 0;
+    const bool has_quads = is_allowed && found->has_dot_products && found->has_dot_products();
+    return has_quads ? found->loops->quads : found->loops->pairs;
+}

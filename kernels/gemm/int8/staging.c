@@ -1,0 +1,171 @@
+/* Makes words of the first factor of an integer product, where its bytes will not do as they lie.
+ * Both views end with an axis of pixels, or rows, and one of channels. */
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "kernels/conv/geometry.h"
+#include "kernels/gemm/int8/operands.h"
+
+typedef struct staging {
+    const byte_loops *bytes;
+    const word_loops *words;
+    int64_t groups;
+} staging;
+
+typedef struct stager {
+    const staging *how;
+    const view *target;
+    const view *source;
+    int64_t before[MAX_RANK];
+    int64_t size; /* Of an element of the target. */
+    uint8_t zero;
+} stager;
+
+static void fill(const stager *s, char *target, int64_t count)
+{
+    if (s->size == 1) {
+        memset(target, s->zero, (size_t)count);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        ((uint16_t *)target)[i] = s->zero;
+    }
+}
+
+static void copy_run(const stager *s, char *target, const uint8_t *source, int64_t stride,
+                     int64_t count)
+{
+    if (stride == 1 && s->size == 1) {
+        memcpy(target, source, (size_t)count);
+    } else if (stride == 1) {
+        s->how->bytes->widen((uint16_t *)target, source, count);
+    } else if (s->size == 1) {
+        for (int64_t i = 0; i < count; i++) {
+            target[i] = (char)source[i * stride];
+        }
+    } else {
+        for (int64_t i = 0; i < count; i++) {
+            ((uint16_t *)target)[i] = source[i * stride];
+        }
+    }
+}
+
+static void copy_pixels(const stager *s, char *target, const uint8_t *source, int64_t count)
+{
+    const int last = s->source->rank - 1;
+    const int64_t groups = s->how->groups;
+    const int64_t channels = s->source->shape[last] / groups;
+    const int64_t room = s->target->shape[last] / groups;
+    const int64_t stride = s->source->strides[last];
+    const int64_t pixel_stride = s->source->strides[last - 1];
+    if (channels == room && stride == 1 && pixel_stride == groups * channels) {
+        copy_run(s, target, source, 1, count * pixel_stride);
+        return;
+    }
+    /* The planes of a picture. */
+    if (groups * room == s->how->words->steps && pixel_stride == 1) {
+        const uint8_t *planes[MOST_WORD_STEPS] = {0};
+        for (int64_t channel = 0; channel < channels; channel++) {
+            planes[channel] = source + channel * stride;
+        }
+        s->how->words->interleave((uint32_t *)target, planes, s->zero, count);
+        return;
+    }
+    if (channels < room) {
+        fill(s, target, count * groups * room);
+    }
+    for (int64_t pixel = 0; pixel < count; pixel++) {
+        for (int64_t which = 0; which < groups; which++, target += room * s->size) {
+            copy_run(s, target, source + pixel * pixel_stride + which * channels * stride, stride,
+                     channels);
+        }
+    }
+}
+
+/* The source's line of pixels for one of the target's, or NULL if that is all border. */
+static const uint8_t *source_line(const stager *s, int64_t line)
+{
+    int64_t offset = 0;
+    for (int axis = s->target->rank - 3; axis >= 0; axis--) {
+        const int64_t position = line % s->target->shape[axis] - s->before[axis];
+        if (position < 0 || position >= s->source->shape[axis]) {
+            return NULL;
+        }
+        offset += position * s->source->strides[axis];
+        line /= s->target->shape[axis];
+    }
+    return (const uint8_t *)s->source->data + offset;
+}
+
+static void stage_pixels(void *argument, int64_t first, int64_t end, int worker)
+{
+    (void)worker;
+    const stager *s = argument;
+    const int axis = s->target->rank - 2;
+    const int64_t width = s->target->shape[axis];
+    const int64_t channels = s->target->shape[axis + 1];
+    while (first < end) {
+        const int64_t count = smaller(end - first, width - first % width);
+        const int64_t start = first % width - s->before[axis];
+        const uint8_t *line = source_line(s, first / width);
+        const int64_t from = line ? smaller(larger(-start, 0), count) : count;
+        const int64_t to = smaller(larger(s->source->shape[axis] - start, from), count);
+        char *target = (char *)s->target->data + first * channels * s->size;
+        fill(s, target, from * channels);
+        if (from < to) {
+            copy_pixels(s, target + from * channels * s->size,
+                        line + (start + from) * s->source->strides[axis], to - from);
+        }
+        fill(s, target + to * channels * s->size, (count - to) * channels);
+        first += count;
+    }
+}
+
+static onr_status run_staging(const kernel_call *call)
+{
+    const view *target = &call->views[0];
+    stager s = {call->parameters, target, &call->views[1],
+                .size = (int64_t)onr_type_size(target->type),
+                .zero = *(const uint8_t *)call->views[2].data};
+    for (int axis = 1; call->node->is.op == OP_INTEGER_CONVOLUTION && axis < target->rank - 1;
+         axis++) {
+        s.before[axis] = call->sizes[axis - 1];
+    }
+    const int64_t channels = target->shape[target->rank - 1];
+    run_ranges(call->workers, view_count(target) / channels, channels, stage_pixels, &s);
+    return ONR_OK;
+}
+
+static const kernel staging_kernel = {"stage", .run = run_staging};
+
+placement lower_staged(const simd *isa, const word_loops *words, lowering *l, value x)
+{
+    value a = operand(x, PRODUCT_A);
+    const bool slides = x->is.op == OP_INTEGER_CONVOLUTION;
+    const window over = slides ? window_of(x) : (window){.groups = 1};
+    shape staged = a->shape;
+    for (int axis = 0; axis < over.rank; axis++) {
+        dim pads = dim_add(over.pads_before[axis], over.pads_after[axis]);
+        staged.sizes[2 + axis] = dim_add(staged.sizes[2 + axis], pads);
+    }
+    dim *channels = &staged.sizes[column_axis(x)];
+    const int64_t multiple = over.groups * words->steps;
+    *channels =
+        dim_times(dim_divide_up(*channels, dim_constant(x->graph->dims, multiple)), multiple);
+
+    const axis_order order = order_with_innermost(staged.rank, column_axis(x));
+    const bool has_bytes = words->steps == MOST_WORD_STEPS;
+    if (has_bytes && shapes_identical(&staged, &a->shape)) {
+        const placement dense = lower_operand_in(l, a, &order);
+        return placement_arranged(&dense, &order);
+    }
+    const placement source = lower_operand(l, a);
+    const placement target =
+        lower_temporary(l, has_bytes ? ONR_TYPE_UINT8 : ONR_TYPE_UINT16, &staged, &order);
+    const placement placements[] = {placement_arranged(&target, &order),
+                                    placement_arranged(&source, &order),
+                                    lower_operand(l, operand(x, PRODUCT_A_ZERO))};
+    const staging how = {byte_loops_for(isa), words, over.groups};
+    lower_emit(l, &staging_kernel, x, &how, sizeof how, placements, COUNT_OF(placements));
+    return placements[0];
+}

@@ -1,0 +1,185 @@
+/* Packs the second factor of an integer product. */
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "graph/ops/window.h"
+#include "kernels/gemm/int8/operands.h"
+#include "kernels/gemm/panels.h"
+#include "kernels/loop_nest.h"
+
+/* What a packer's variant holds. */
+typedef union layout {
+    struct {
+        uint8_t lanes;
+        uint8_t columns;
+        uint8_t steps;
+        uint8_t kind;
+        uint32_t groups;
+    };
+    int64_t variant;
+} layout;
+
+/* A row of a panel is one word of the summed axis, under one tap. */
+typedef struct packing {
+    panel_form form;
+    int64_t steps;
+    const uint8_t *source;
+    uint8_t flip;
+    lattice matrices;
+    lattice taps;
+    int64_t summed;
+    int64_t summed_stride;
+    int64_t columns;
+    int64_t column_stride;
+    int64_t depth; /* In words. */
+    uint32_t *packed;
+} packing;
+
+static packing packing_of(const view *b, int64_t variant)
+{
+    const layout wanted = {.variant = variant};
+    packing p = {
+        {wanted.lanes, wanted.columns}, wanted.steps, b->data, .flip = weight_shift(b->type)};
+    const int last = b->rank - 1;
+    int summed_axis = 1;
+    int columns_axis = 0;
+    if (wanted.kind == WEIGHT_MATRICES) {
+        summed_axis = last - 1;
+        columns_axis = last;
+        for (int axis = 0; axis < summed_axis; axis++) {
+            lattice_append(&p.matrices, b->shape[axis], b->strides[axis]);
+        }
+    } else if (wanted.kind == WEIGHT_DEPTHWISE) {
+        summed_axis = last - 1;
+        lattice_append(&p.taps, b->shape[last], b->strides[last]);
+    } else {
+        lattice_append(&p.matrices, wanted.groups, b->shape[0] / wanted.groups * b->strides[0]);
+        for (int axis = 2; axis <= last; axis++) {
+            lattice_append(&p.taps, b->shape[axis], b->strides[axis]);
+        }
+    }
+    p.summed = b->shape[summed_axis];
+    p.summed_stride = b->strides[summed_axis];
+    p.columns = b->shape[columns_axis] / wanted.groups;
+    p.column_stride = b->strides[columns_axis];
+    p.depth = lattice_count(&p.taps) * divide_up(p.summed, p.steps);
+    return p;
+}
+
+/* Fills a row of a panel with `count` elements to a word, and adds those to the columns' sums. */
+static inline void pack_row(const packing *p, const uint8_t *source, int64_t columns, int64_t count,
+                            int bits, uint32_t *restrict row, uint32_t *restrict sums)
+{
+    for (int64_t column = 0; column < columns; column++, source += p->column_stride) {
+        uint32_t word = 0;
+        uint32_t sum = 0;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++) {
+            const uint32_t element = (uint32_t)(int8_t)(source[i * p->summed_stride] ^ p->flip);
+            word |= (element & ((1U << bits) - 1)) << i * bits;
+            sum += element;
+        }
+        row[column] = word;
+        sums[column] += sum;
+    }
+}
+
+static void pack_panel(const packing *p, int64_t matrix, int64_t column)
+{
+    const int64_t columns = smaller(p->form.columns, p->columns - column);
+    const int64_t width = panel_width(p->form, column, p->columns);
+    const int64_t matrix_size = panels_size(p->form, p->depth, p->columns);
+    uint32_t *row = p->packed + matrix * matrix_size + column * p->depth;
+    uint32_t *sums = p->packed + lattice_count(&p->matrices) * matrix_size +
+                     matrix * round_up(p->columns, p->form.lanes) + column;
+    memset(sums, 0, (size_t)width * sizeof *sums);
+    if (columns < width) {
+        memset(row, 0, (size_t)(width * p->depth) * sizeof *row);
+    }
+    const int64_t start = lattice_offset(&p->matrices, matrix) + column * p->column_stride;
+    for (int64_t tap = 0; tap < lattice_count(&p->taps); tap++) {
+        const int64_t tap_start = start + lattice_offset(&p->taps, tap);
+        for (int64_t k = 0; k < p->summed; k += p->steps, row += width) {
+            const uint8_t *source = p->source + tap_start + k * p->summed_stride;
+            const int64_t count = smaller(p->steps, p->summed - k);
+            if (count == MOST_WORD_STEPS) {
+                pack_row(p, source, columns, MOST_WORD_STEPS, 8, row, sums);
+            } else {
+                pack_row(p, source, columns, count, (int)(32 / p->steps), row, sums);
+            }
+        }
+    }
+}
+
+static void pack_panels(void *argument, int64_t first, int64_t end, int worker)
+{
+    (void)worker;
+    const packing p = *(const packing *)argument;
+    const int64_t panels = divide_up(p.columns, p.form.columns);
+    for (int64_t index = first; index < end; index++) {
+        pack_panel(&p, index / panels, index % panels * p.form.columns);
+    }
+}
+
+static size_t packed_size(const view *source, int64_t variant)
+{
+    const packing p = packing_of(source, variant);
+    const int64_t words = lattice_count(&p.matrices) * panels_size(p.form, p.depth + 1, p.columns);
+    return (size_t)words * sizeof(uint32_t);
+}
+
+static void pack(const view *source, int64_t variant, void *packed, pool *workers)
+{
+    packing p = packing_of(source, variant);
+    p.packed = packed;
+    run_ranges(workers, lattice_count(&p.matrices) * divide_up(p.columns, p.form.columns),
+               p.depth * p.steps * p.form.columns, pack_panels, &p);
+}
+
+static const packer word_packer = {packed_size, pack};
+
+static onr_status run_word_packing(const kernel_call *call)
+{
+    const layout *wanted = call->parameters;
+    pack(&call->views[1], wanted->variant, call->views[0].data, call->workers);
+    return ONR_OK;
+}
+
+static const kernel word_packing_kernel = {"pack", .run = run_word_packing};
+
+/* What packed_size() gives, in words. */
+static dim packed_words(value b, layout wanted)
+{
+    graph *g = b->graph;
+    const int last = b->shape.rank - 1;
+    const bool is_matrices = wanted.kind == WEIGHT_MATRICES;
+    const int summed_axis = wanted.kind == WEIGHT_FILTERS ? 1 : last - 1;
+    dim groups = dim_constant(g->dims, wanted.groups);
+    dim matrices = is_matrices ? shape_product(g, &b->shape, 0, summed_axis) : groups;
+    dim taps = shape_product(g, &b->shape, summed_axis + 1, is_matrices ? last : last + 1);
+    dim words = dim_divide_up(b->shape.sizes[summed_axis], dim_constant(g->dims, wanted.steps));
+    dim columns = dim_divide_down(b->shape.sizes[is_matrices ? last : 0], groups);
+    dim width =
+        dim_times(dim_divide_up(columns, dim_constant(g->dims, wanted.lanes)), wanted.lanes);
+    return dim_multiply(dim_multiply(matrices, width), dim_plus(dim_multiply(taps, words), 1));
+}
+
+placement lower_word_panels(const simd *isa, const word_loops *words, lowering *l, value x,
+                            weight_kind kind)
+{
+    value b = operand(x, PRODUCT_B);
+    const int64_t columns = kind == WEIGHT_DEPTHWISE ? isa->lanes : isa->panel_columns;
+    const int64_t groups = kind == WEIGHT_FILTERS ? window_of(x).groups : 1;
+    const layout wanted = {{isa->lanes, columns, words->steps, kind, groups}};
+    if (lower_is_weight(l, b)) {
+        return lower_packed(l, b, &word_packer, wanted.variant);
+    }
+    dim count = packed_words(b, wanted);
+    const shape room = shape_from_dims(x->graph, 1, &count);
+    const axis_order order = order_row_major();
+    placement placements[] = {lower_temporary(l, ONR_TYPE_INT32, &room, &order),
+                              lower_operand(l, b)};
+    lower_emit(l, &word_packing_kernel, x, &wanted, sizeof wanted, placements, 2);
+    placements[0].shape = b->shape;
+    return placements[0];
+}

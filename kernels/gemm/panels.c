@@ -1,0 +1,325 @@
+#include "kernels/gemm/panels.h"
+
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "graph/ops/window.h"
+#include "kernels/data/copy.h"
+#include "kernels/gemm/bf16/bf16.h"
+#include "kernels/loop_nest.h"
+
+enum {
+    /* Several panels are packed together, a few rows at a time, so that a row-major source is read
+     * in runs longer than one panel is wide. */
+    BAND_COLUMNS = 256,
+    BAND_ROWS = 32,
+    WIDEST_PANEL = 64
+};
+
+int64_t panels_size(panel_form form, int64_t depth, int64_t columns)
+{
+    return depth * round_up(columns, form.lanes);
+}
+
+int64_t panel_width(panel_form form, int64_t column, int64_t columns)
+{
+    return columns - column >= form.columns ? form.columns : round_up(columns - column, form.lanes);
+}
+
+typedef struct packing {
+    panel_form form;
+    const view *source;
+    int first_depth_axis;
+    nest matrices;
+    int64_t depth;
+    int64_t columns;
+    int64_t band_columns;
+    float *packed;
+} packing;
+
+/* Copies some rows of the outermost depth axis into one panel. */
+static void pack_rows(const packing *p, const float *from, float *to, int64_t column, int64_t row,
+                      int64_t rows)
+{
+    const view *source = p->source;
+    const int rank = source->rank - p->first_depth_axis;
+    const int64_t *strides = source->strides + p->first_depth_axis;
+    const int64_t columns = smaller(p->form.columns, p->columns - column);
+    const int64_t width = panel_width(p->form, column, p->columns);
+    const int64_t row_size = p->depth / source->shape[p->first_depth_axis] * width;
+    char *start =
+        (char *)from + (row * strides[0] + column * strides[rank - 1]) * (int)sizeof *from;
+    to += column * p->depth + row * row_size;
+    if (columns < width) {
+        memset(to, 0, (size_t)(rows * row_size) * sizeof *to);
+    }
+    if (rank == 2) {
+        copy_matrix(sizeof *to, rows, columns, (matrix){(char *)to, width, 1},
+                    (matrix){start, strides[0], strides[1]});
+        return;
+    }
+    view target = {.data = to, .type = ONR_TYPE_FLOAT32, .rank = rank};
+    view part = {.data = start};
+    for (int64_t axis = rank - 1, stride = 1; axis >= 0; axis--) {
+        target.shape[axis] = source->shape[p->first_depth_axis + axis];
+        target.strides[axis] = stride;
+        part.strides[axis] = strides[axis];
+        stride *= axis == rank - 1 ? width : target.shape[axis];
+    }
+    target.shape[0] = rows;
+    target.shape[rank - 1] = columns;
+    copy_view(&target, &part, NULL);
+}
+
+static void pack_bands(void *argument, int64_t first, int64_t end, int worker)
+{
+    (void)worker;
+    const packing *p = argument;
+    const int64_t bands = divide_up(p->columns, p->band_columns);
+    const int64_t rows = p->source->shape[p->first_depth_axis];
+    const int64_t band_rows = p->band_columns > p->form.columns ? BAND_ROWS : rows;
+    for (int64_t index = first; index < end; index++) {
+        const float *from = p->source->data;
+        from += nest_offset(&p->matrices, p->source, index / bands);
+        float *to = p->packed + index / bands * panels_size(p->form, p->depth, p->columns);
+        const int64_t start = index % bands * p->band_columns;
+        const int64_t stop = smaller(p->columns, start + p->band_columns);
+        for (int64_t row = 0; row < rows; row += band_rows) {
+            for (int64_t column = start; column < stop; column += p->form.columns) {
+                pack_rows(p, from, to, column, row, smaller(band_rows, rows - row));
+            }
+        }
+    }
+}
+
+/* Some rows of a panel, counting through all the depth axes, as floats. */
+static void gather_rows(const packing *p, const float *from, int64_t column, int64_t first,
+                        int64_t end, float *rows)
+{
+    const view *source = p->source;
+    const int inner = source->rank - 2;
+    const int64_t *strides = source->strides;
+    const int64_t columns = smaller(p->form.columns, p->columns - column);
+    const int64_t width = panel_width(p->form, column, p->columns);
+    lattice depth = {0};
+    for (int axis = p->first_depth_axis; axis <= inner; axis++) {
+        lattice_append(&depth, source->shape[axis], strides[axis]);
+    }
+    if (columns < width) {
+        memset(rows, 0, (size_t)((end - first) * width) * sizeof *rows);
+    }
+    for (int64_t row = first; row < end;) {
+        const int64_t count = smaller(end - row, source->shape[inner] - row % source->shape[inner]);
+        const int64_t start = lattice_offset(&depth, row) + column * strides[inner + 1];
+        copy_matrix(
+            sizeof *rows, count, columns,
+            (matrix){(char *)(rows + (row - first) * width), width, 1},
+            (matrix){(char *)from + start * (int)sizeof *from, strides[inner], strides[inner + 1]});
+        row += count;
+    }
+}
+
+static void pack_paired_bands(void *argument, int64_t first, int64_t end, int worker)
+{
+    (void)worker;
+    const packing *p = argument;
+    const int64_t bands = divide_up(p->columns, p->band_columns);
+    const int64_t words = words_for(p->depth);
+    float rows[BAND_ROWS * WIDEST_PANEL];
+    for (int64_t index = first; index < end; index++) {
+        const float *from = p->source->data;
+        from += nest_offset(&p->matrices, p->source, index / bands);
+        float *to = p->packed + index / bands * panels_size(p->form, words, p->columns);
+        const int64_t start = index % bands * p->band_columns;
+        const int64_t stop = smaller(p->columns, start + p->band_columns);
+        for (int64_t row = 0; row < p->depth; row += BAND_ROWS) {
+            const int64_t count = smaller(BAND_ROWS, p->depth - row);
+            for (int64_t column = start; column < stop; column += p->form.columns) {
+                const int64_t width = panel_width(p->form, column, p->columns);
+                gather_rows(p, from, column, row, row + count, rows);
+                bfloat_plain.pair_rows(to + column * words + row / 2 * width, rows, count, width);
+            }
+        }
+    }
+}
+
+static packing packing_of(panel_form form, const view *source, int depth_axes)
+{
+    const int last = source->rank - 1;
+    packing p = {form, source, last - depth_axes, .depth = 1, .columns = source->shape[last]};
+    p.matrices = nest_over(source->shape, p.first_depth_axis, source, 1);
+    for (int axis = p.first_depth_axis; axis < last; axis++) {
+        p.depth *= source->shape[axis];
+    }
+    if (form.columns == ONE_PANEL) {
+        p.form.columns = round_up(larger(p.columns, 1), form.lanes);
+    }
+    p.band_columns = round_up(source->strides[last] == 1 ? BAND_COLUMNS : 1, p.form.columns);
+    return p;
+}
+
+static void pack_with(range_task *task, packing p, float *packed, pool *workers)
+{
+    p.packed = packed;
+    if (p.depth > 0) {
+        run_ranges(workers, nest_count(&p.matrices) * divide_up(p.columns, p.band_columns),
+                   p.depth * smaller(p.columns, p.band_columns), task, &p);
+    }
+}
+
+void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers)
+{
+    pack_with(pack_bands, packing_of(form, source, depth_axes), packed, workers);
+}
+
+void strips_pack(const float *source, int64_t stride, int64_t rows, int64_t depth, float *packed)
+{
+    for (int64_t k = 0; k < depth; k += BAND_ROWS) {
+        for (int64_t row = 0; row < rows; row += STRIP_ROWS) {
+            copy_matrix(sizeof *packed, smaller(BAND_ROWS, depth - k),
+                        smaller(STRIP_ROWS, rows - row),
+                        (matrix){(char *)(packed + row * depth + k * STRIP_ROWS), STRIP_ROWS, 1},
+                        (matrix){(char *)(source + k * stride + row), stride, 1});
+        }
+    }
+}
+
+void strip_offsets(int64_t first_row, int64_t rows, int64_t depth, int64_t *offsets)
+{
+    for (int64_t row = first_row; row < first_row + rows; row++) {
+        *offsets++ = row / STRIP_ROWS * STRIP_ROWS * depth + row % STRIP_ROWS;
+    }
+}
+
+/* ---- The second operand of a node ---- */
+
+/* What a packer's variant holds. */
+typedef union layout {
+    struct {
+        uint8_t lanes;
+        uint8_t columns;
+        uint8_t depth;
+        bool is_mirrored : 1;
+        bool is_paired : 1;
+        uint32_t groups;
+    };
+    int64_t variant;
+} layout;
+
+static panel_form form_of(int64_t variant)
+{
+    const layout wanted = {.variant = variant};
+    return (panel_form){wanted.lanes, wanted.columns};
+}
+
+static void append_axis(view *v, int64_t size, int64_t stride)
+{
+    v->shape[v->rank] = size;
+    v->strides[v->rank++] = stride;
+}
+
+/* Sets the view that panels_pack() wants, and returns the count of its depth axes. */
+static int as_matrices(const view *source, int64_t variant, view *matrices)
+{
+    const layout wanted = {.variant = variant};
+    *matrices = *source;
+    if (wanted.depth == DEPTH_OF_MATRIX) {
+        return 1;
+    }
+    /* `summed` is the axis of the channels that the node reads, and the other is of those it
+     * writes. */
+    const int summed = wanted.is_mirrored && wanted.depth != DEPTH_OF_ONE_CHANNEL ? 0 : 1;
+    const int64_t sizes[] = {source->shape[0] / wanted.groups, source->shape[1]};
+    lattice taps = {0};
+    for (int axis = 2; axis < source->rank; axis++) {
+        const int64_t stride = source->strides[axis];
+        lattice_append(&taps, source->shape[axis], wanted.is_mirrored ? -stride : stride);
+        if (wanted.is_mirrored) {
+            matrices->data = view_slice(matrices, axis, source->shape[axis] - 1, 1).data;
+        }
+    }
+    const bool has_channels =
+        sizes[summed] != 1 || taps.rank == 0 || wanted.depth == DEPTH_OF_ONE_TAP;
+    matrices->rank = 0;
+    append_axis(matrices, wanted.groups, sizes[0] * source->strides[0]);
+    if (has_channels && wanted.depth == DEPTH_CHANNELS_OUTSIDE) {
+        append_axis(matrices, sizes[summed], source->strides[summed]);
+    }
+    for (int axis = 0; axis < taps.rank; axis++) {
+        append_axis(matrices, taps.sizes[axis], taps.strides[axis]);
+    }
+    if (has_channels && wanted.depth != DEPTH_CHANNELS_OUTSIDE) {
+        append_axis(matrices, sizes[summed], source->strides[summed]);
+    }
+    append_axis(matrices, sizes[1 - summed], source->strides[1 - summed]);
+    return wanted.depth == DEPTH_OF_ONE_TAP ? 1 : matrices->rank - 2;
+}
+
+static size_t packed_size(const view *source, int64_t variant)
+{
+    view matrices;
+    int depth_axes = as_matrices(source, variant, &matrices);
+    packing p = packing_of(form_of(variant), &matrices, depth_axes);
+    const int64_t words = (layout){.variant = variant}.is_paired ? words_for(p.depth) : p.depth;
+    return (size_t)(nest_count(&p.matrices) * panels_size(p.form, words, p.columns)) *
+           sizeof(float);
+}
+
+static void pack(const view *source, int64_t variant, void *packed, pool *workers)
+{
+    view matrices;
+    int depth_axes = as_matrices(source, variant, &matrices);
+    pack_with((layout){.variant = variant}.is_paired ? pack_paired_bands : pack_bands,
+              packing_of(form_of(variant), &matrices, depth_axes), packed, workers);
+}
+
+static const packer panel_packer = {packed_size, pack};
+
+static onr_status run_packing(const kernel_call *call)
+{
+    pack(&call->views[1], *(const int64_t *)call->parameters, call->views[0].data, call->workers);
+    return ONR_OK;
+}
+
+static const kernel packing_kernel = {"pack", 0, NULL, .run = run_packing};
+
+static placement lower_form(lowering *l, value x, panel_form form, depth_order depth,
+                            bool is_paired)
+{
+    value b = operand(x, 1);
+    const bool is_mirrored = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
+    const bool is_grouped = depth != DEPTH_OF_MATRIX && depth != DEPTH_OF_ONE_CHANNEL;
+    const int64_t groups = is_grouped ? window_of(x).groups : 1;
+    layout wanted = {.variant = 0};
+    wanted.lanes = (uint8_t)form.lanes;
+    wanted.columns = (uint8_t)form.columns;
+    wanted.depth = depth;
+    wanted.is_mirrored = is_mirrored;
+    wanted.is_paired = is_paired;
+    wanted.groups = (uint32_t)groups;
+    const int64_t variant = wanted.variant;
+    if (lower_is_weight(l, b) && (depth != DEPTH_OF_MATRIX || lower_keeps_packed_matrices(l))) {
+        return lower_packed(l, b, &panel_packer, variant);
+    }
+    dim_table *dims = x->graph->dims;
+    shape room = b->shape;
+    const int axis = depth == DEPTH_OF_MATRIX ? room.rank - 1 : is_mirrored && is_grouped;
+    const int64_t multiple = form.lanes * (axis == 0 ? groups : 1);
+    dim *columns = &room.sizes[axis];
+    *columns = dim_times(dim_divide_up(*columns, dim_constant(dims, multiple)), multiple);
+    const axis_order order = order_row_major();
+    placement placements[] = {lower_temporary(l, b->type, &room, &order), lower_operand(l, b)};
+    lower_emit(l, &packing_kernel, x, &variant, sizeof variant, placements, 2);
+    placements[0].shape = b->shape;
+    return placements[0];
+}
+
+placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
+{
+    return lower_form(l, x, form, depth, false);
+}
+
+placement lower_paired_panels(lowering *l, value x, panel_form form, depth_order depth)
+{
+    return lower_form(l, x, form, depth, true);
+}

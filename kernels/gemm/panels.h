@@ -1,0 +1,58 @@
+/* The packed form of a product's right-hand matrix: its columns in panels, each panel row after
+ * row. The last panel is only as wide as its columns need, padded with zeros to whole vectors. */
+#ifndef KERNELS_GEMM_PANELS_H
+#define KERNELS_GEMM_PANELS_H
+
+#include "kernels/simd.h"
+#include "runtime/backend.h"
+
+enum {
+    ONE_PANEL = 0, /* As a form's columns: all of them together. */
+    STRIP_ROWS = 16
+};
+
+typedef struct panel_form {
+    int64_t lanes;
+    int64_t columns;
+} panel_form;
+
+static inline panel_form product_panels(const simd *isa)
+{
+    return (panel_form){isa->lanes, isa->panel_columns};
+}
+
+/* The floats in one packed matrix. The panel from column c on starts at c * depth. */
+int64_t panels_size(panel_form form, int64_t depth, int64_t columns);
+
+/* The floats in a row of the panel that starts at this column. */
+int64_t panel_width(panel_form form, int64_t column, int64_t columns);
+
+/* The source's last axis is the columns, and the `depth_axes` before it are together the rows. Any
+ * axes before those count matrices, which are packed one after another. */
+void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers);
+
+/* A left-hand matrix that is stored transposed needs no transposing either. Its rows go in strips,
+ * as columns do in panels, and a product steps through them by STRIP_ROWS. `stride` is from one
+ * step of the depth to the next. */
+void strips_pack(const float *source, int64_t stride, int64_t rows, int64_t depth, float *packed);
+void strip_offsets(int64_t first_row, int64_t rows, int64_t depth, int64_t *offsets);
+
+/* How an operand becomes matrices. A convolution's weight has a column for each channel of the
+ * node's result. */
+typedef enum depth_order {
+    DEPTH_OF_MATRIX,        /* It is [..., depth, columns] already. */
+    DEPTH_TAPS_OUTSIDE,     /* A matrix for each group, whose rows are the taps by the channels. */
+    DEPTH_CHANNELS_OUTSIDE, /* The same, but its rows are the channels by the taps. */
+    DEPTH_OF_ONE_TAP,       /* A matrix for each group and tap, whose rows are the channels. */
+    DEPTH_OF_ONE_CHANNEL    /* Of a depthwise weight: one matrix, whose rows are the taps. */
+} depth_order;
+
+/* The second operand of x in panels: packed once if it is a weight, and otherwise by a step. Its
+ * view has the operand's shape, and strides that mean nothing. For an input gradient the taps are
+ * in reverse order. */
+placement lower_panels(lowering *l, value x, panel_form form, depth_order depth);
+
+/* The same in bfloat16, where a row of words holds two of the depth. */
+placement lower_paired_panels(lowering *l, value x, panel_form form, depth_order depth);
+
+#endif

@@ -1,0 +1,46 @@
+/* Loops over strided views, with neighbouring axes merged wherever the strides allow, and the
+ * sharing of such loops among threads. */
+#ifndef KERNELS_LOOP_NEST_H
+#define KERNELS_LOOP_NEST_H
+
+#include "runtime/kernel.h"
+
+/* One set of loops for several views. There is always at least one loop. */
+typedef struct nest {
+    int rank;
+    int axes[MAX_RANK]; /* In each view, a loop steps by the stride of this axis. */
+    int64_t sizes[MAX_RANK];
+} nest;
+
+/* Over the axes of `sizes` below `end`, the last of them innermost. */
+nest nest_over(const int64_t *sizes, int end, const view *views, int view_count);
+
+/* Takes out the innermost loop, and returns its size. */
+int64_t nest_pop(nest *loops, int *axis);
+
+int64_t nest_count(const nest *loops);
+
+/* Where the loops' step `index` lies in the view. */
+int64_t nest_offset(const nest *loops, const view *v, int64_t index);
+
+/* A row-major sequence of offsets into one array. A zeroed lattice is the one offset 0. */
+typedef struct lattice {
+    int rank;
+    int64_t sizes[MAX_RANK];
+    int64_t strides[MAX_RANK];
+} lattice;
+
+/* Adds an axis inside the others. */
+void lattice_append(lattice *points, int64_t size, int64_t stride);
+
+int64_t lattice_count(const lattice *points);
+int64_t lattice_offset(const lattice *points, int64_t index);
+void lattice_offsets(const lattice *points, int64_t first, int64_t count, int64_t *offsets);
+
+typedef void range_task(void *argument, int64_t first, int64_t end, int worker);
+
+/* Shares `count` items among the threads, or keeps them on this one if they are little work.
+ * `item_cost` is roughly the number of floats that an item reads. */
+void run_ranges(pool *workers, int64_t count, int64_t item_cost, range_task *task, void *argument);
+
+#endif

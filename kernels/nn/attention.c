@@ -1,0 +1,229 @@
+/* Attention, a block of queries against a block of keys at a time. The softmax is kept up to date
+ * as the blocks go by, so no more scores exist than one block's, and memory is linear in the
+ * length. */
+#include "kernels/nn/attention.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "kernels/gemm/panels.h"
+
+enum {
+    /* So few queries, as a decoder has, would not repay the packing of keys and values. */
+    FEW_QUERIES = 4,
+    TASKS_PER_THREAD = 4,
+    LEAST_SHARED_WORK = 1 << 18
+};
+
+static size_t bind_attention(const kernel_call *call)
+{
+    attention *a = call->state;
+    const view *views = call->views;
+    const int last = views->rank - 1;
+    a->isa = isa_of(call);
+    a->heads = nest_over(views->shape, last - 1, views, call->view_count);
+    a->queries = views[RESULT].shape[last - 1];
+    a->keys = views[KEYS].shape[last - 1];
+    a->depth = views[KEYS].shape[last];
+    a->width = views[RESULT].shape[last];
+    a->reads_in_place = a->queries <= FEW_QUERIES && views[KEYS].strides[last] == 1 &&
+                        views[VALUES].strides[last] == 1;
+
+    const int64_t threads = pool_size(call->workers);
+    const int64_t for_threads = divide_up(threads * TASKS_PER_THREAD, nest_count(&a->heads));
+    a->query_blocks = larger(divide_up(a->queries, BLOCK_QUERIES),
+                             smaller(for_threads, divide_up(a->queries, 4 * TILE_ROWS)));
+    const panel_form form = product_panels(a->isa);
+    const int64_t floats = panels_size(form, a->depth, a->keys) +
+                           panels_size(form, a->keys + BLOCK_QUERIES, a->width) +
+                           (a->narrow ? BLOCK_QUERIES * words_for(a->depth) : 0);
+    a->worker_bytes = memory_align(sizeof(workspace) + (size_t)floats * sizeof(float));
+    return a->worker_bytes * (size_t)threads;
+}
+
+static size_t bind_bfloat_attention(const kernel_call *call)
+{
+    ((attention *)call->state)->narrow = bfloat_loops_for(isa_of(call));
+    return bind_attention(call);
+}
+
+static workspace *workspace_of(const kernel_call *call, int worker)
+{
+    const attention *a = call->state;
+    return (workspace *)((char *)call->scratch + a->worker_bytes * (size_t)worker);
+}
+
+view attention_matrix(const query_block *b, int which)
+{
+    const view *whole = &b->call->views[which];
+    const int last = whole->rank - 1;
+    return (view){(float *)whole->data + nest_offset(&b->a->heads, whole, b->head),
+                  whole->type,
+                  2,
+                  {whole->shape[last - 1], whole->shape[last]},
+                  {whole->strides[last - 1], whole->strides[last]}};
+}
+
+void attention_restart(const query_block *b)
+{
+    for (int64_t row = 0; row < b->queries; row++) {
+        b->space->highest[row] = -INFINITY;
+        b->space->totals[row] = 0;
+    }
+}
+
+void attention_weigh(const query_block *b, int64_t first_key, int64_t keys)
+{
+    const attention *a = b->a;
+    const int64_t stride = round_up(a->width, a->isa->lanes);
+    const view mask = b->call->view_count > MASK ? attention_matrix(b, MASK) : (view){0};
+    scores_job job = {.count = keys,
+                      .scale = (float)b->call->node->is.reals[0],
+                      .mask.is_splat = mask.strides[1] == 0};
+    for (int64_t row = 0; row < b->queries; row++) {
+        job.scores = b->space->scores + row * SCORE_STRIDE;
+        job.highest = &b->space->highest[row];
+        job.total = &b->space->totals[row];
+        if (mask.data) {
+            job.mask.data = (const float *)mask.data + (b->first_query + row) * mask.strides[0] +
+                            first_key * mask.strides[1];
+        }
+        const float factor = a->isa->weigh_scores(&job);
+        if (first_key > 0 && factor != 1) {
+            a->isa->scale_row(b->sums + row * stride, b->sums + row * stride, a->width, factor);
+        }
+    }
+}
+
+static cache_rows rows_from(const query_block *b, int which, int64_t first, int64_t count)
+{
+    const view whole = attention_matrix(b, which);
+    return (cache_rows){(const float *)whole.data + first * whole.strides[0], whole.strides[0],
+                        count, whole.shape[1]};
+}
+
+static void attend_in_place(const query_block *b)
+{
+    const attention *a = b->a;
+    const int64_t stride = round_up(a->width, a->isa->lanes);
+    const cache_rows queries = rows_from(b, QUERIES, b->first_query, b->queries);
+    float *scores = b->space->scores;
+    attention_restart(b);
+    memset(b->sums, 0, (size_t)(b->queries * stride) * sizeof *b->sums);
+    for (int64_t key = 0; key < a->keys; key += BLOCK_KEYS) {
+        const int64_t count = smaller(BLOCK_KEYS, a->keys - key);
+        const cache_rows keys = rows_from(b, KEYS, key, count);
+        const cache_rows values = rows_from(b, VALUES, key, count);
+        for (int64_t row = 0; row < b->queries; row++) {
+            a->isa->score_keys(scores + row * SCORE_STRIDE, queries.data + row * queries.stride,
+                               &keys);
+        }
+        attention_weigh(b, key, count);
+        for (int64_t row = 0; row < b->queries; row++) {
+            a->isa->add_values(b->sums + row * stride, scores + row * SCORE_STRIDE, &values);
+        }
+    }
+}
+
+/* Weights of zero still carry a NaN or an infinity among the values into the result. */
+static void weigh_by_zeros(const query_block *b, float *output)
+{
+    const view values = attention_matrix(b, VALUES);
+    memset(output, 0, (size_t)b->a->width * sizeof *output);
+    for (int64_t key = 0; key < b->a->keys; key++) {
+        const float *row = (const float *)values.data + key * values.strides[0];
+        for (int64_t column = 0; column < b->a->width; column++) {
+            output[column] += 0 * row[column * values.strides[1]];
+        }
+    }
+}
+
+static void write_rows(const query_block *b)
+{
+    const attention *a = b->a;
+    const view result = attention_matrix(b, RESULT);
+    const bool zeroes_masked_rows = b->call->node->is.integers[0];
+    for (int64_t row = 0; row < b->queries; row++) {
+        float *output = (float *)result.data + (b->first_query + row) * result.strides[0];
+        const float total = b->space->totals[row];
+        if (a->keys == 0 || (zeroes_masked_rows && isnan(total))) {
+            weigh_by_zeros(b, output);
+        } else {
+            /* A wholly masked row had weights of zero, so its sums are the result already. */
+            const float factor = zeroes_masked_rows && total == 0 ? 1 : 1 / total;
+            const float *sums = b->sums + row * round_up(a->width, a->isa->lanes);
+            a->isa->scale_row(output, sums, a->width, factor);
+        }
+    }
+}
+
+static void attend(void *argument, int64_t index, int worker)
+{
+    const kernel_call *call = argument;
+    const attention *a = call->state;
+    const panel_form form = product_panels(a->isa);
+    const int64_t tiles = divide_up(a->queries, TILE_ROWS);
+    const int64_t part = index % a->query_blocks;
+    query_block b = {call, a, workspace_of(call, worker), index / a->query_blocks,
+                     .first_query = tiles * part / a->query_blocks * TILE_ROWS};
+    b.queries =
+        smaller(a->queries, tiles * (part + 1) / a->query_blocks * TILE_ROWS) - b.first_query;
+    b.keys = b.space->rest;
+    b.values = b.keys + panels_size(form, a->depth, a->keys);
+    b.sums = b.values + panels_size(form, a->keys, a->width);
+    b.rounded_queries = b.sums + panels_size(form, BLOCK_QUERIES, a->width);
+    (a->reads_in_place ? attend_in_place : attend_in_panels)(&b);
+    write_rows(&b);
+}
+
+static onr_status run_attention(const kernel_call *call)
+{
+    const attention *a = call->state;
+    for (int worker = 0; worker < pool_size(call->workers); worker++) {
+        workspace_of(call, worker)->packed_keys_of = NULL;
+        workspace_of(call, worker)->packed_values_of = NULL;
+    }
+    const int64_t heads = nest_count(&a->heads);
+    const double work = (double)(heads * larger(a->queries, TILE_ROWS)) * (double)a->keys *
+                        (double)(a->depth + a->width);
+    pool_run(work < LEAST_SHARED_WORK ? NULL : call->workers, heads * a->query_blocks, attend,
+             (void *)call);
+    return ONR_OK;
+}
+
+static const kernel attention_kernel = {"attention", sizeof(attention), bind_attention,
+                                        .run = run_attention};
+
+static const kernel bfloat_attention_kernel = {"attention_bf16", sizeof(attention),
+                                               bind_bfloat_attention, .run = run_attention};
+
+static void lower_to(const kernel *k, const simd *isa, lowering *l, value x)
+{
+    const int last = x->shape.rank - 1;
+    placement placements[MASK + 1];
+    placements[QUERIES] = lower_operand_rows(l, operand(x, 0));
+    placements[KEYS] = lower_operand(l, operand(x, 1));
+    placements[VALUES] = lower_operand(l, operand(x, 2));
+    if (x->is.operand_count > 3) {
+        placements[MASK] = lower_operand(l, operand(x, 3));
+        if (!dim_is_always(placements[MASK].strides[last], 0)) {
+            placements[MASK] = lower_operand_rows(l, operand(x, 3));
+        }
+    }
+    /* With heads and positions in the queries' order, the transposes around attention vanish. */
+    axis_order order = placement_order(&placements[QUERIES]);
+    order = order_ending_with(&order, x->shape.rank, axis_bit(last));
+    placements[RESULT] = lower_result(l, x, &order);
+    lower_step(isa, l, x, k, placements, 1 + x->is.operand_count);
+}
+
+void lower_attention(const simd *isa, lowering *l, const group *fused)
+{
+    lower_to(&attention_kernel, isa, l, fused->result);
+}
+
+void lower_bfloat_attention(const simd *isa, lowering *l, const group *fused)
+{
+    lower_to(&bfloat_attention_kernel, isa, l, fused->result);
+}

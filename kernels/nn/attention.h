@@ -1,0 +1,73 @@
+/* What the two files of attention share. A task is a block of one head's queries. */
+#ifndef KERNELS_NN_ATTENTION_H
+#define KERNELS_NN_ATTENTION_H
+
+#include "kernels/gemm/bf16/bf16.h"
+#include "kernels/loop_nest.h"
+
+enum {
+    BLOCK_QUERIES = 16 * TILE_ROWS,
+    BLOCK_KEYS = 256,
+    /* Padded, so that a tile's rows fall in different sets of the cache. */
+    SCORE_STRIDE = BLOCK_KEYS + 16
+};
+
+enum {
+    RESULT,
+    QUERIES,
+    KEYS,
+    VALUES,
+    MASK
+};
+
+typedef struct attention {
+    const simd *isa;
+    const bfloat_loops *narrow; /* NULL in float32. */
+    nest heads;
+    int64_t queries;
+    int64_t keys;
+    int64_t depth; /* Of a query or a key. */
+    int64_t width; /* Of a value. */
+    bool reads_in_place;
+    int64_t query_blocks;
+    size_t worker_bytes;
+} attention;
+
+/* A thread's scratch memory. It keeps a head's panels for as long as its tasks use that head. */
+typedef struct workspace {
+    _Alignas(MEMORY_ALIGNMENT) const float *packed_keys_of;
+    const float *packed_values_of;
+    bool has_finite_keys;
+    bool has_finite_values;
+    float highest[BLOCK_QUERIES];
+    float totals[BLOCK_QUERIES];
+    _Alignas(MEMORY_ALIGNMENT) float scores[BLOCK_QUERIES * SCORE_STRIDE];
+    float rest[]; /* The keys' panels, the values' panels, the weighted sums, rounded queries. */
+} workspace;
+
+typedef struct query_block {
+    const kernel_call *call;
+    const attention *a;
+    workspace *space;
+    int64_t head;
+    int64_t first_query;
+    int64_t queries;
+    float *keys;
+    float *values;
+    float *sums;
+    float *rounded_queries;
+} query_block;
+
+/* One of the operands' matrices for this head. */
+view attention_matrix(const query_block *b, int which);
+
+/* Forgets the softmax so far. */
+void attention_restart(const query_block *b);
+
+/* Turns a block's scores into weights, and brings the sums so far to their scale. */
+void attention_weigh(const query_block *b, int64_t first_key, int64_t keys);
+
+/* Leaves the block's weighted sums and their totals, for all the keys. */
+void attend_in_panels(const query_block *b);
+
+#endif

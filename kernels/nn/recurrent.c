@@ -1,0 +1,171 @@
+/* A recurrent layer. Directions and blocks of sequences are independent, so a thread takes one
+ * through all its steps without waiting for another. Where there are too few of them, the threads
+ * share the columns of each step's product instead. */
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "kernels/gemm/driver.h"
+#include "kernels/gemm/panels.h"
+#include "kernels/lowerings.h"
+
+enum {
+    MOST_BLOCK_ROWS = 8 * TILE_ROWS
+};
+
+typedef struct layer {
+    int64_t steps;
+    int64_t directions;
+    int64_t batch;
+    int64_t hidden;
+    int64_t columns; /* Of all the gates. */
+    int64_t blocks;  /* Of a direction. */
+    int64_t column_parts;
+    size_t worker_bytes;
+} layer;
+
+/* Some sequences in one direction. */
+typedef struct block {
+    const kernel_call *call;
+    const layer *whole;
+    int64_t direction;
+    int64_t first_row;
+    int64_t rows;
+    product_job product;
+} block;
+
+static size_t bind_recurrent(const kernel_call *call)
+{
+    layer *l = call->state;
+    const int64_t *sizes = call->views[1 + RECURRENT_SHARES].shape;
+    const int64_t threads = pool_size(call->workers);
+    *l = (layer){sizes[1], sizes[0], sizes[2], call->views[0].shape[3], .columns = sizes[3]};
+    const int64_t for_threads = divide_up(threads, l->directions);
+    l->blocks = larger(divide_up(l->batch, MOST_BLOCK_ROWS),
+                       smaller(for_threads, divide_up(l->batch, TILE_ROWS)));
+    /* With few rows the time goes on reading the weights, whatever their number. */
+    const int64_t parts = TILE_ROWS * l->hidden * l->columns / LEAST_TASK_WORK;
+    const bool leaves_threads_idle = l->blocks * l->directions < smaller(threads, parts);
+    l->column_parts = leaves_threads_idle ? smaller(threads, parts) : 1;
+    l->worker_bytes =
+        memory_align((size_t)(divide_up(l->batch, l->blocks) * l->columns) * sizeof(float));
+    return l->worker_bytes * (size_t)threads;
+}
+
+/* The block's first sequence in one of the result's steps, or past those, in one of its states. */
+static float *result_row(const block *b, int64_t index)
+{
+    const layer *l = b->whole;
+    float *result = b->call->views[0].data;
+    return result + ((index * l->directions + b->direction) * l->batch + b->first_row) * l->hidden;
+}
+
+static const float *operand_data(const block *b, int which)
+{
+    return b->call->views[1 + which].data;
+}
+
+static void multiply_columns(void *argument, int64_t part, int worker)
+{
+    (void)worker;
+    const block *b = argument;
+    const layer *l = b->whole;
+    const simd *isa = isa_of(b->call);
+    const int64_t panels = divide_up(l->columns, isa->panel_columns);
+    const int64_t first = panels * part / l->column_parts * isa->panel_columns;
+    const int64_t end = panels * (part + 1) / l->column_parts * isa->panel_columns;
+    product_job job = b->product;
+    job.b += first * l->hidden;
+    job.upcoming = job.b;
+    job.output += first;
+    job.columns = smaller(end, l->columns) - first;
+    isa->product(&job);
+}
+
+static void update_states(const block *b, int64_t step)
+{
+    const layer *l = b->whole;
+    const kernel_call *call = b->call;
+    const bool has_lengths = call->view_count > 1 + RECURRENT_LENGTHS;
+    const int64_t *lengths = has_lengths ? call->views[1 + RECURRENT_LENGTHS].data : NULL;
+    const int64_t first_share = (b->direction * l->steps + step) * l->batch + b->first_row;
+    const cell_kind kind = (cell_kind)call->node->is.integers[0];
+    for (int64_t row = 0; row < b->rows; row++) {
+        const cell_job job = {
+            .kind = kind,
+            .hidden = l->hidden,
+            .sums = b->product.output + row * l->columns,
+            .shares = operand_data(b, RECURRENT_SHARES) + (first_share + row) * l->columns,
+            .bias = operand_data(b, RECURRENT_BIAS) + b->direction * l->hidden,
+            .state = result_row(b, l->steps) + row * l->hidden,
+            .memory = kind == CELL_MEMORY ? result_row(b, l->steps + 1) + row * l->hidden : NULL,
+            .output = result_row(b, step) + row * l->hidden,
+        };
+        if (lengths && step >= lengths[b->first_row + row]) {
+            memset(job.output, 0, (size_t)l->hidden * sizeof(float));
+        } else {
+            isa_of(call)->step_cell(&job);
+        }
+    }
+}
+
+static void run_block(void *argument, int64_t index, int worker)
+{
+    const kernel_call *call = argument;
+    const layer *l = call->state;
+    const int64_t part = index % l->blocks;
+    block b = {call, l, index / l->blocks, .first_row = l->batch * part / l->blocks};
+    b.rows = l->batch * (part + 1) / l->blocks - b.first_row;
+    int64_t rows[MOST_BLOCK_ROWS];
+    for (int64_t row = 0; row < b.rows; row++) {
+        rows[row] = row * l->hidden;
+    }
+    const int64_t matrix = panels_size(product_panels(isa_of(call)), l->hidden, l->columns);
+    b.product =
+        (product_job){result_row(&b, l->steps),
+                      rows,
+                      b.rows,
+                      rows,
+                      1,
+                      l->hidden,
+                      .a_step = 1,
+                      .b = operand_data(&b, RECURRENT_WEIGHTS) + b.direction * matrix,
+                      .b_depth = l->hidden,
+                      .output = (float *)((char *)call->scratch + l->worker_bytes * (size_t)worker),
+                      .output_stride = l->columns};
+    const bool is_reversed = call->node->is.integers[1] || b.direction > 0;
+    for (int64_t done = 0; done < l->steps; done++) {
+        pool_run(l->column_parts > 1 ? call->workers : NULL, l->column_parts, multiply_columns, &b);
+        update_states(&b, is_reversed ? l->steps - 1 - done : done);
+    }
+}
+
+/* The states are kept where they end up, after the steps of the result. */
+static onr_status run_recurrent(const kernel_call *call)
+{
+    const layer *l = call->state;
+    const view *initial = &call->views[1 + RECURRENT_INITIAL];
+    const int64_t outputs = l->steps * l->directions * l->batch * l->hidden;
+    memcpy((float *)call->views[0].data + outputs, initial->data,
+           (size_t)view_count(initial) * sizeof(float));
+    const bool is_small = (double)outputs * (double)l->columns < LEAST_TASK_WORK;
+    pool_run(is_small || l->column_parts > 1 ? NULL : call->workers, l->directions * l->blocks,
+             run_block, (void *)call);
+    return ONR_OK;
+}
+
+static const kernel recurrent_kernel = {"recurrent", sizeof(layer), bind_recurrent,
+                                        .run = run_recurrent};
+
+void lower_recurrent(const simd *isa, lowering *l, const group *fused)
+{
+    value x = fused->result;
+    const axis_order order = order_row_major();
+    placement placements[1 + RECURRENT_OPERANDS];
+    for (int i = 0; i < x->is.operand_count; i++) {
+        placements[1 + i] = i == RECURRENT_WEIGHTS
+                                ? lower_panels(l, x, product_panels(isa), DEPTH_OF_MATRIX)
+                                : lower_operand_in(l, operand(x, i), &order);
+    }
+    placements[0] = lower_result(l, x, &order);
+    lower_step(isa, l, x, &recurrent_kernel, placements, 1 + x->is.operand_count);
+}

@@ -1,0 +1,148 @@
+/* The nodes that take or give bytes element by element. Each keeps its operands' layout. */
+#include "kernels/gemm/int8/int8.h"
+#include "base/arithmetic.h"
+#include "kernels/gemm/int8/loops.h"
+#include "kernels/pointwise/program.h"
+
+/* A table is the last view, and no part of the sweep. */
+static int swept_operands(value x)
+{
+    return x->is.op == OP_LOOK_UP ? 1 : x->is.operand_count;
+}
+
+static size_t bind_byte_pointwise(const kernel_call *call)
+{
+    sweep *over = call->state;
+    over->rows = nest_over(call->views->shape, call->views->rank, call->views,
+                           1 + swept_operands(call->node));
+    over->columns = nest_pop(&over->rows, &over->column_axis);
+    return 0;
+}
+
+/* Where an element of the result, counted through its rows, lies in one of the views. */
+static void *element_in(const kernel_call *call, int which, int64_t index)
+{
+    const sweep *over = call->state;
+    const view *v = &call->views[which];
+    const int64_t offset = nest_offset(&over->rows, v, index / over->columns) +
+                           index % over->columns * v->strides[over->column_axis];
+    return (char *)v->data + offset * (int64_t)onr_type_size(v->type);
+}
+
+static int64_t step_in(const kernel_call *call, int which)
+{
+    return call->views[which].strides[((const sweep *)call->state)->column_axis];
+}
+
+static void convert_row(const kernel_call *call, int64_t first, int64_t count)
+{
+    const byte_loops *loops = byte_loops_for(isa_of(call));
+    const conversion_job job = {.output = element_in(call, 0, first),
+                                .input = element_in(call, 1, first),
+                                .count = count,
+                                .is_signed = call->views[3].type == ONR_TYPE_INT8,
+                                .scales = element_in(call, 2, first),
+                                .scale_step = step_in(call, 2),
+                                .zeros = element_in(call, 3, first),
+                                .zero_step = step_in(call, 3)};
+    (call->node->is.op == OP_QUANTIZE ? loops->quantize : loops->dequantize)(&job);
+}
+
+/* Takes as many whole rows as are evenly spaced, or else part of one. Returns the elements. */
+static int64_t combine_rows(const kernel_call *call, int64_t first, int64_t end, int64_t count)
+{
+    const sweep *over = call->state;
+    const int inner = over->rows.rank - 1;
+    const int64_t strip = over->rows.sizes[inner];
+    const int axis = over->rows.axes[inner];
+    combination_job job = {
+        element_in(call, 0, first),
+        .rows = 1,
+        .columns = count,
+        .a = {element_in(call, 1, first), call->views[1].strides[axis], step_in(call, 1)},
+        .b = {element_in(call, 2, first), call->views[2].strides[axis], step_in(call, 2)},
+        .how = combination_of(call->node)};
+    if (count == over->columns) {
+        job.rows = smaller((end - first) / count, strip - first / count % strip);
+    }
+    byte_loops_for(isa_of(call))->combine(&job);
+    return job.rows * count;
+}
+
+static void compute_elements(void *argument, int64_t first, int64_t end, int worker)
+{
+    (void)worker;
+    const kernel_call *call = argument;
+    const byte_loops *loops = byte_loops_for(isa_of(call));
+    const int64_t columns = ((const sweep *)call->state)->columns;
+    while (first < end) {
+        int64_t count = smaller(end - first, columns - first % columns);
+        switch (call->node->is.op) {
+        case OP_FLIP_SIGN:
+            loops->flip_signs(element_in(call, 0, first), element_in(call, 1, first), count);
+            break;
+        case OP_LOOK_UP:
+            loops->look_up(element_in(call, 0, first), element_in(call, 1, first), count,
+                           call->views[2].data);
+            break;
+        case OP_COMBINE_BYTES:
+            count = combine_rows(call, first, end, count);
+            break;
+        default:
+            convert_row(call, first, count);
+        }
+        first += count;
+    }
+}
+
+/* Threads get whole cache lines. */
+static void compute_lines(void *argument, int64_t first, int64_t end, int worker)
+{
+    const int64_t count = view_count(((const kernel_call *)argument)->views);
+    compute_elements(argument, first * MEMORY_ALIGNMENT, smaller(end * MEMORY_ALIGNMENT, count),
+                     worker);
+}
+
+static onr_status run_byte_pointwise(const kernel_call *call)
+{
+    run_ranges(call->workers, divide_up(view_count(call->views), MEMORY_ALIGNMENT),
+               MEMORY_ALIGNMENT, compute_lines, (void *)call);
+    return ONR_OK;
+}
+
+#define KERNEL(op, name) \
+    [(op)-OP_QUANTIZE] = {name, sizeof(sweep), bind_byte_pointwise, .run = run_byte_pointwise}
+
+static const kernel byte_kernels[] = {
+    KERNEL(OP_QUANTIZE, "quantize"), KERNEL(OP_DEQUANTIZE, "dequantize"),
+    KERNEL(OP_FLIP_SIGN, "flip_sign"), KERNEL(OP_LOOK_UP, "look_up"),
+    KERNEL(OP_COMBINE_BYTES, "combine_bytes")};
+
+bool accepts_conversion(value x)
+{
+    return operand(x, 1)->type == ONR_TYPE_FLOAT32;
+}
+
+/* With every operand dense in one order, each steps by 0 or 1 along a row. */
+void lower_byte_pointwise(const simd *isa, lowering *l, const group *fused)
+{
+    value x = fused->result;
+    const int count = swept_operands(x);
+    placement now[MAX_POINTWISE_OPERANDS] = {0};
+    for (int i = 0; i < count; i++) {
+        now[i] = lower_operand(l, operand(x, i));
+    }
+    const axis_order order = order_like_operands(&x->shape, now, count);
+    step_views views = {.count = 1};
+    for (int i = 0; i < count; i++) {
+        const placement dense = lower_operand_in(l, operand(x, i), &order);
+        step_views_add(&views, &dense, x->shape.rank, &order);
+    }
+    if (count < x->is.operand_count) {
+        const axis_order plain = order_row_major();
+        views.placements[views.count++] = lower_operand_in(l, operand(x, count), &plain);
+    }
+    const placement result = lower_result(l, x, &order);
+    views.placements[0] = placement_arranged(&result, &order);
+    lower_step(isa, l, x, &byte_kernels[x->is.op - OP_QUANTIZE], views.placements, views.count);
+}

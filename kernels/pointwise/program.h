@@ -1,0 +1,81 @@
+/* A group of pointwise nodes as a small register program, which runs through blocks that fit the
+ * first-level cache. View 0 of its call is the result, dense and row-major, and its inputs are
+ * later views of the same rank. */
+#ifndef KERNELS_POINTWISE_PROGRAM_H
+#define KERNELS_POINTWISE_PROGRAM_H
+
+#include "kernels/loop_nest.h"
+#include "kernels/lowerings.h"
+
+enum {
+    MAX_PROGRAM_INPUTS = MAX_GROUP_MEMBERS * (MAX_POINTWISE_OPERANDS - 1) + 1,
+    MAX_STEP_VIEWS = MAX_PROGRAM_INPUTS + 8
+};
+
+typedef enum slot_kind {
+    SLOT_LITERAL,
+    SLOT_INPUT,
+    SLOT_REGISTER,
+    SLOT_RESULT /* What the result holds before the program runs. */
+} slot_kind;
+
+typedef struct slot {
+    uint8_t kind;
+    uint8_t index;
+    float literal;
+} slot;
+
+typedef struct instruction {
+    uint8_t op;
+    uint8_t target; /* A register. The last instruction writes a float result directly. */
+    slot sources[MAX_POINTWISE_OPERANDS];
+    float scalars[MAX_POINTWISE_SCALARS];
+} instruction;
+
+typedef struct program {
+    const simd *isa;
+    int first_input; /* Among the views. */
+    int input_count;
+    int register_count;
+    int length;
+    instruction instructions[MAX_GROUP_MEMBERS];
+} program;
+
+/* The placements of a step, as they are collected. */
+typedef struct step_views {
+    int count;
+    placement placements[MAX_STEP_VIEWS];
+} step_views;
+
+/* Adds p as an operand of a result of this rank and order, and returns its index. */
+int step_views_add(step_views *step, const placement *p, int rank, const axis_order *order);
+
+/* Whether a member from `first` on has x as an operand. */
+bool group_reads(const group *fused, int first, value x);
+
+/* Compiles the members from `first` on, and adds their inputs to the step. `held` is the value that
+ * the result holds beforehand, or NULL. */
+void program_compile(program *code, lowering *l, const group *fused, int first, value held,
+                     const axis_order *order, step_views *step);
+
+/* The result seen as a matrix. */
+typedef struct sweep {
+    nest rows;
+    int column_axis;
+    int64_t columns;
+} sweep;
+
+typedef struct region {
+    int64_t row;
+    int64_t column;
+    int64_t rows;
+    int64_t columns;
+} region;
+
+/* A program's buffers lie at the start of the call's scratch memory. This is their size. */
+size_t program_scratch(const program *code, const pool *workers);
+
+void program_run(const program *code, const sweep *over, const kernel_call *call, region part,
+                 int worker);
+
+#endif

@@ -1,0 +1,109 @@
+/* The inner loops of bfloat16. The two instructions are written as assembly, so that the rest of
+ * the file needs no extension. */
+#include "kernels/simd/loops.h"
+#include "base/arithmetic.h"
+#include "kernels/gemm/bf16/bf16.h"
+
+#if defined(ISA_AVX512) || defined(ISA_PLAIN)
+
+#define HIGH_HALF 0xffff0000U
+
+/* To the nearest, and to the even one of two. */
+INLINE vector_bits round_to_high_half(vector x)
+{
+    const vector_bits bits = (vector_bits)x;
+    const vector_bits rounded = bits + 0x7fffU + (bits >> 16 & 1U);
+    return (vector_bits)pick(is_nan(x), splat(NAN), (vector)rounded) & HIGH_HALF;
+}
+
+static void pair_rows(float *words, const float *floats, int64_t rows, int64_t width)
+{
+    for (int64_t row = 0; row < rows; row += 2, words += width, floats += 2 * width) {
+        for (int64_t i = 0; i < width; i += LANES) {
+            const vector first = load(floats + i);
+            const vector second = row + 1 < rows ? load(floats + width + i) : splat(0);
+            store(words + i,
+                  (vector)(round_to_high_half(first) >> 16 | round_to_high_half(second)));
+        }
+    }
+}
+
+#ifdef ISA_AVX512
+
+INLINE vector add_step(vector a, vector b, vector sums)
+{
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+}
+
+INLINE __m512i narrow_two(vector first, vector second)
+{
+    __m512i halves;
+    __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "v"(first), "v"(second));
+    return halves;
+}
+
+INLINE void narrow_run(char *halves, const float *floats, int64_t count)
+{
+    for (; count >= 2 * LANES; count -= 2 * LANES, floats += 2 * LANES, halves += sizeof(vector)) {
+        _mm512_storeu_si512(halves, narrow_two(load(floats), load(floats + LANES)));
+    }
+    if (count > 0) {
+        const vector second = count > LANES ? load_some(floats + LANES, count - LANES) : splat(0);
+        _mm512_mask_storeu_epi16(halves, (1U << count) - 1,
+                                 narrow_two(load_some(floats, count), second));
+    }
+}
+
+#else
+
+INLINE vector add_step(vector a, vector b, vector sums)
+{
+    sums += (vector)((vector_bits)a & HIGH_HALF) * (vector)((vector_bits)b & HIGH_HALF);
+    return sums + (vector)((vector_bits)a << 16) * (vector)((vector_bits)b << 16);
+}
+
+INLINE void narrow_run(char *halves, const float *floats, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vector_bits rounded = round_to_high_half(load_some(floats + i, count - i));
+        for (int lane = 0; lane < smaller(LANES, count - i); lane++, halves += sizeof(uint16_t)) {
+            const uint16_t half = (uint16_t)(rounded[lane] >> 16);
+            memcpy(halves, &half, sizeof half);
+        }
+    }
+}
+
+#endif
+
+static void narrow_rows(const product_job *job)
+{
+    const int64_t half = sizeof(uint16_t);
+    const int64_t length = job->run_length;
+    const bool ends_oddly = (job->b_row + job->run_count * length) % 2 == 1;
+    for (int64_t row = 0; row < job->row_count; row++) {
+        char *halves = (char *)(job->output + row * job->output_stride) + job->b_row * half;
+        const float *floats = job->a + job->rows[row];
+        for (int64_t run = 0; run < job->run_count; run++, halves += length * half) {
+            narrow_run(halves, floats + job->runs[run], length);
+        }
+        if (ends_oddly) {
+            memset(halves, 0, half);
+        }
+    }
+}
+
+INLINE void store_tile(const product_job *job, const sum_block *block)
+{
+    finish_sums(&job->finish, block, job->output);
+}
+
+#include "kernels/simd/microkernel.h"
+
+const bfloat_loops FOR_ISA(bfloat) = {multiply_rows, narrow_rows, pair_rows};
+
+#ifdef ISA_AVX512
+const bfloat_loops bfloat_amx = {bfloat_matrix_product, narrow_rows, pair_rows};
+#endif
+
+#endif

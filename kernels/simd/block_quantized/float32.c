@@ -1,0 +1,92 @@
+/* The loops that keep A in float32, and the table of this instruction set's loops. */
+#include "kernels/simd/block_quantized/words.h"
+
+enum {
+    ELEMENT_BYTES = sizeof(float),
+    HALF_BITS = WORD_BITS / 2
+};
+
+/* A code is masked where it lies in its half of the word, which saves a shift. Staging has divided
+ * its element by the power of two that this leaves in it. Each half is a chain of its own. */
+INLINE vector add_word(vector sums, vector_bits words, const char *elements, int bits)
+{
+    const int per_half = HALF_BITS / bits;
+    const float *a = (const float *)elements;
+    const vector_bits high_words = words >> HALF_BITS;
+    vector high = as_floats(high_words & ((1U << bits) - 1)) * a[per_half];
+    UNROLLED
+    for (int i = 0; i < per_half; i++) {
+        const uint32_t mask = ((1U << bits) - 1) << (i * bits);
+        sums = multiply_add(as_floats(words & mask), splat(a[i]), sums);
+        if (i > 0) {
+            high = multiply_add(as_floats(high_words & mask), splat(a[per_half + i]), high);
+        }
+    }
+    return sums + high;
+}
+
+INLINE vector block_sums(vector sums, float unit)
+{
+    (void)unit;
+    return sums;
+}
+
+#include "kernels/simd/block_quantized/microkernel.h"
+
+static void stage_floats(void *staged, const float *row, int64_t depth, const block_panel *like)
+{
+    float factors[HALF_BITS];
+    for (int i = 0; i < HALF_BITS; i++) {
+        factors[i] = 1 / (float)(1 << (i * like->bits % HALF_BITS));
+    }
+    block_summary *summaries = staged;
+    float *elements = (float *)(summaries + like->blocks);
+    for (int64_t block = 0, k = 0; block < like->blocks; block++) {
+        vector sums = {0};
+        for (; k < (block + 1) * like->block_size; k += LANES) {
+            const vector x = load_from(row, depth, k);
+            store(elements + k, x * load(factors + k % HALF_BITS));
+            sums += x;
+        }
+        summaries[block] = (block_summary){1, across_lanes(plus, sums)};
+    }
+}
+
+INLINE void dequantize_codes(float *floats, const block_panel *panel, int64_t first, int64_t count,
+                             int bits)
+{
+    const int per_word = WORD_BITS / bits;
+    const int64_t width = round_up(panel->columns, LANES);
+    const int block_shift = __builtin_ctzll((uint64_t)panel->block_size);
+    for (int64_t k = first; k < first + count; k += per_word, floats += per_word * width) {
+        const uint32_t *codes = panel->codes + k / per_word * PANEL_WORDS;
+        prefetch_ahead(codes, PREFETCH_WORDS);
+        for (int i = 0; i * LANES < width; i++) {
+            const vector_bits words = load_words(codes + i * LANES);
+            const vector scales = block_scales(panel, k >> block_shift, i);
+            const vector zero_points = block_zero_points(panel, bits, k >> block_shift, i);
+            UNROLLED
+            for (int j = 0; j < per_word; j++) {
+                store(floats + j * width + i * LANES,
+                      (code_at(words, bits, j) - zero_points) * scales);
+            }
+        }
+    }
+}
+
+static void dequantize(float *floats, const block_panel *panel, int64_t first, int64_t count)
+{
+    const block_panel local = *panel;
+    if (local.bits == 2) {
+        dequantize_codes(floats, &local, first, count, 2);
+    } else if (local.bits == 4) {
+        dequantize_codes(floats, &local, first, count, 4);
+    } else {
+        dequantize_codes(floats, &local, first, count, 8);
+    }
+}
+
+static const block_method floats = {8, ELEMENT_BYTES, stage_floats, multiply_blocks};
+
+const block_loops FOR_ISA(block_loops) = {&floats, &FOR_ISA(block_bytes), &FOR_ISA(block_bytes_dot),
+                                          dequantize};

@@ -1,0 +1,37 @@
+/* Multiplying bytes with VNNI or NEON's dot product, which the caller must check for. */
+#include "kernels/simd/block_quantized/words.h"
+#include "kernels/simd/dots.h"
+
+#ifdef ISA_PLAIN
+
+const block_method FOR_ISA(block_bytes_dot) = {0};
+
+#else
+
+enum {
+    ELEMENT_BYTES = 1,
+#ifdef ISA_NEON
+    WIDEST_CODES = 4 /* It takes them as signed. */
+#else
+    WIDEST_CODES = 8
+#endif
+};
+
+INLINE vector add_word(vector sums, vector_bits words, const char *elements, int bits)
+{
+    UNROLLED
+    for (int plane = 0; plane < 8 / bits; plane++) {
+        sums = add_dots(sums, plane_codes(words, bits, plane), plane_elements(elements, plane));
+    }
+    return sums;
+}
+
+#define block_sums integer_block_sums
+#include "kernels/simd/block_quantized/microkernel.h"
+
+const block_method FOR_ISA(block_bytes_dot) = {WIDEST_CODES, ELEMENT_BYTES, FOR_ISA(stage_bytes),
+                                               multiply_blocks};
+
+#endif
+
+END_OF_DOTS

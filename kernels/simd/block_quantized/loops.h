@@ -1,0 +1,65 @@
+/* The inner loops of a block matmul, for one thread and one panel of the weight. Each instruction
+ * set has its own, and kernels/gemm/block_quantized/packing.h describes the panels. */
+#ifndef KERNELS_SIMD_BLOCK_QUANTIZED_LOOPS_H
+#define KERNELS_SIMD_BLOCK_QUANTIZED_LOOPS_H
+
+#include "kernels/gemm/microkernel.h"
+
+enum {
+    BLOCK_TILE_ROWS = 4,
+    WORD_BITS = 32
+};
+
+typedef struct block_panel {
+    int bits;
+    int64_t block_size;
+    int64_t blocks;
+    int64_t columns; /* That are not padding. */
+    const uint32_t *codes;
+    const float *scales;
+    const uint32_t *zero_points; /* NULL if each is the middle code. */
+    bool has_float_zero_points;
+} block_panel;
+
+/* A row of A is *staged* as one of these for each block, followed by the blocks' elements in the
+ * form that the loop wants. */
+typedef struct block_summary {
+    float unit; /* What a staged 1 stands for. */
+    float sum;  /* Of the block's elements, for the zero point to multiply. */
+} block_summary;
+
+typedef struct block_job {
+    block_panel panel;
+    const char *staged;
+    int64_t staged_stride; /* In bytes. */
+    int64_t rows;
+    float *output;
+    int64_t output_stride;
+    finish finish;
+} block_job;
+
+/* One way to multiply by the codes themselves. */
+typedef struct block_method {
+    int widest_codes; /* In bits. Zero if the instruction set lacks the method. */
+    int64_t element_bytes;
+    /* Uses only the sizes in `like`. Zeros follow the row's `depth` elements. */
+    void (*stage)(void *staged, const float *row, int64_t depth, const block_panel *like);
+    void (*multiply)(const block_job *job);
+} block_method;
+
+typedef struct block_loops {
+    const block_method *floats;
+    const block_method *bytes;     /* It rounds each block of A to 8 bits. */
+    const block_method *bytes_dot; /* The same, with VNNI or NEON's dot product. */
+
+    /* Makes `count` rows of the panel that the float32 tile takes. `first` starts a word, and
+     * there must be room for the rest of the last. */
+    void (*dequantize)(float *floats, const block_panel *panel, int64_t first, int64_t count);
+} block_loops;
+
+extern const block_loops block_loops_plain;
+extern const block_loops block_loops_avx2;
+extern const block_loops block_loops_avx512;
+extern const block_loops block_loops_neon;
+
+#endif

@@ -1,0 +1,128 @@
+/* A few rows times a panel of codes, as multiply_blocks(). The codes of a block are multiplied as
+ * they are, and its zero point and scale are applied to the sum. A file includes this once, after
+ * it has defined:
+ *
+ *     ELEMENT_BYTES, the size of a staged element
+ *     INLINE vector add_word(vector sums, vector_bits words, const char *elements, int bits);
+ *     INLINE vector block_sums(vector sums, float unit);
+ */
+#ifndef KERNELS_SIMD_BLOCK_QUANTIZED_MICROKERNEL_H
+#define KERNELS_SIMD_BLOCK_QUANTIZED_MICROKERNEL_H
+
+#include "kernels/simd/block_quantized/words.h"
+
+enum {
+    /* Far enough ahead to cover the latency of memory. */
+    PREFETCH_WORDS = 1024,
+    LINE_WORDS = 16
+};
+
+typedef struct block_tile {
+    const char *staged[BLOCK_TILE_ROWS];
+    vector totals[BLOCK_TILE_ROWS][PANEL_VECTORS];
+} block_tile;
+
+INLINE void prefetch_ahead(const void *row_of_panel, int64_t distance)
+{
+    UNROLLED
+    for (int i = 0; i < PANEL_WORDS; i += LINE_WORDS) {
+        __builtin_prefetch((const uint32_t *)row_of_panel + distance + i);
+    }
+}
+
+INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block, int rows, int bits)
+{
+    const int64_t per_word = WORD_BITS / bits;
+    const int64_t words = (int64_t)((uint64_t)panel->block_size / per_word);
+    const uint32_t *codes = panel->codes + block * words * PANEL_WORDS;
+    int64_t place =
+        panel->blocks * (int64_t)sizeof(block_summary) + block * panel->block_size * ELEMENT_BYTES;
+    vector sums[BLOCK_TILE_ROWS][PANEL_VECTORS] = {0};
+    for (int64_t word = 0; word < words; word++) {
+        prefetch_ahead(codes, PREFETCH_WORDS);
+        UNROLLED
+        for (int i = 0; i < PANEL_VECTORS; i++, codes += LANES) {
+            const vector_bits loaded = load_words(codes);
+            UNROLLED
+            for (int row = 0; row < rows; row++) {
+                sums[row][i] = add_word(sums[row][i], loaded, tile->staged[row] + place, bits);
+            }
+        }
+        place += per_word * ELEMENT_BYTES;
+    }
+    prefetch_ahead(panel->scales + block * PANEL_WORDS, PREFETCH_WORDS / 4);
+    UNROLLED
+    for (int i = 0; i < PANEL_VECTORS; i++) {
+        const vector scales = block_scales(panel, block, i);
+        const vector zero_points = block_zero_points(panel, bits, block, i);
+        UNROLLED
+        for (int row = 0; row < rows; row++) {
+            const block_summary *summary = (const block_summary *)tile->staged[row] + block;
+            const vector steps = multiply_add(-zero_points, splat(summary->sum),
+                                              block_sums(sums[row][i], summary->unit));
+            tile->totals[row][i] = multiply_add(steps, scales, tile->totals[row][i]);
+        }
+    }
+}
+
+static void store_row(const block_job *job, int64_t row, const vector *totals)
+{
+    for (int64_t column = 0; column < job->panel.columns; column += LANES) {
+        vector total = *totals++;
+        const sum_block one = {.sums = &total,
+                               .rows = 1,
+                               .vectors = 1,
+                               .last_lanes = job->panel.columns - column,
+                               .place = row * job->output_stride + column,
+                               .column = column};
+        finish_sums(&job->finish, &one, job->output);
+    }
+}
+
+INLINE void multiply_tile(const block_job *job, int64_t first_row, int rows, int bits)
+{
+    const block_panel panel = job->panel;
+    block_tile tile;
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        tile.staged[row] = job->staged + (first_row + row) * job->staged_stride;
+        memset(tile.totals[row], 0, sizeof tile.totals[row]);
+    }
+    for (int64_t block = 0; block < panel.blocks; block++) {
+        add_block(&panel, &tile, block, rows, bits);
+    }
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        vector totals[PANEL_VECTORS];
+        memcpy(totals, tile.totals[row], sizeof totals);
+        store_row(job, first_row + row, totals);
+    }
+}
+
+INLINE void multiply_tiles(const block_job *job, int bits)
+{
+    int64_t row = 0;
+    for (; row + BLOCK_TILE_ROWS <= job->rows; row += BLOCK_TILE_ROWS) {
+        multiply_tile(job, row, BLOCK_TILE_ROWS, bits);
+    }
+    if (row + 2 <= job->rows) {
+        multiply_tile(job, row, 2, bits);
+        row += 2;
+    }
+    if (row < job->rows) {
+        multiply_tile(job, row, 1, bits);
+    }
+}
+
+static void multiply_blocks(const block_job *job)
+{
+    if (job->panel.bits == 2) {
+        multiply_tiles(job, 2);
+    } else if (job->panel.bits == 4) {
+        multiply_tiles(job, 4);
+    } else {
+        multiply_tiles(job, 8);
+    }
+}
+
+#endif

@@ -1,0 +1,235 @@
+/* The loops on bytes that are no products. */
+#include "kernels/simd/int8/convert.h"
+
+/* The parameters of some elements. Signed bytes are handled as unsigned ones, flipped. */
+typedef struct lane_grid {
+    vector scales;
+    vector_bits zeros;
+} lane_grid;
+
+INLINE lane_grid grid_at(const conversion_job *job, int64_t index, int64_t count, uint32_t flip)
+{
+    lane_grid at = {splat(*job->scales), *job->zeros | (vector_bits){0}};
+    if (job->scale_step) {
+        at.scales = keep_some(load_some(job->scales + index, count), count, 1);
+    }
+    if (job->zero_step) {
+        at.zeros = load_bytes(job->zeros + index, count);
+    }
+    at.zeros ^= flip;
+    return at;
+}
+
+INLINE void quantize_some(const conversion_job *job, int64_t index, int64_t count, lane_grid at,
+                          uint32_t flip)
+{
+    const vector steps = load_some((const float *)job->input + index, count) / at.scales;
+    const vector low = -as_reals(at.zeros);
+    const vector_bits whole = nearest_bits(clamp_between(steps, low, low + splat(UINT8_MAX)));
+    store_lane_bytes((uint8_t *)job->output + index, lowest_bytes(whole + (at.zeros ^ flip)),
+                     count);
+}
+
+INLINE void dequantize_some(const conversion_job *job, int64_t index, int64_t count, lane_grid at,
+                            uint32_t flip)
+{
+    const vector_bits bytes = load_bytes((const uint8_t *)job->input + index, count) ^ flip;
+    store_some((float *)job->output + index, as_reals(bytes - at.zeros) * at.scales, count);
+}
+
+typedef void some_converter(const conversion_job *job, int64_t index, int64_t count, lane_grid at,
+                            uint32_t flip);
+
+INLINE void convert(const conversion_job *given, some_converter *convert_some)
+{
+    /* A store of bytes could change the caller's job, for all that the compiler knows. */
+    const conversion_job job = *given;
+    const uint32_t flip = job.is_signed ? SIGN_FLIP : 0;
+    int64_t index = 0;
+    if (!job.scale_step && !job.zero_step) {
+        const lane_grid everywhere = grid_at(&job, 0, LANES, flip);
+        for (; index + LANES <= job.count; index += LANES) {
+            convert_some(&job, index, LANES, everywhere, flip);
+        }
+    }
+    for (; index < job.count; index += LANES) {
+        const int64_t left = job.count - index;
+        convert_some(&job, index, left, grid_at(&job, index, left, flip), flip);
+    }
+}
+
+static void quantize(const conversion_job *job)
+{
+    convert(job, quantize_some);
+}
+
+static void dequantize(const conversion_job *job)
+{
+    convert(job, dequantize_some);
+}
+
+static void flip_signs(uint8_t *restrict output, const uint8_t *restrict input, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        output[i] = input[i] ^ SIGN_FLIP;
+    }
+}
+
+#ifdef X86
+/* A shuffle looks up 16 entries, and gives zero for a negative index. So each sixteenth of the
+ * table is held as its difference from the one before, and an index takes in all up to its own. */
+static int64_t look_up_vectors(uint8_t *output, const uint8_t *input, int64_t count,
+                               const uint8_t *entries)
+{
+    enum {
+        PART = 16,
+        PARTS_IN_HALF = BYTE_VALUES / PART / 2
+    };
+    x86_integers parts[2 * PARTS_IN_HALF];
+    __m128i before = {0};
+    UNROLLED
+    for (int i = 0; i < 2 * PARTS_IN_HALF; i++) {
+        const __m128i own = _mm_loadu_si128((const void *)(entries + i * PART));
+        parts[i] = repeat_128_bits(_mm_xor_si128(own, before));
+        before = i + 1 == PARTS_IN_HALF ? _mm_setzero_si128() : own;
+    }
+    int64_t done = 0;
+    for (; done + (int64_t)sizeof(vector) <= count; done += sizeof(vector)) {
+        x86_integers low;
+        memcpy(&low, input + done, sizeof low);
+        x86_integers high = low ^ X86(set1_epi8)(INT8_MIN);
+        x86_integers found = {0};
+        UNROLLED
+        for (int i = 0; i < PARTS_IN_HALF; i++) {
+            found ^= X86(shuffle_epi8)(parts[i], low) ^
+                     X86(shuffle_epi8)(parts[PARTS_IN_HALF + i], high);
+            low = X86(subs_epi8)(low, X86(set1_epi8)(PART));
+            high = X86(subs_epi8)(high, X86(set1_epi8)(PART));
+        }
+        memcpy(output + done, &found, sizeof found);
+    }
+    return done;
+}
+#elif defined(ISA_NEON)
+static int64_t look_up_vectors(uint8_t *output, const uint8_t *input, int64_t count,
+                               const uint8_t *entries)
+{
+    enum {
+        PART = sizeof(uint8x16x4_t)
+    };
+    int64_t done = 0;
+    for (; done + (int64_t)sizeof(vector) <= count; done += sizeof(vector)) {
+        const uint8x16_t indices = vld1q_u8(input + done);
+        uint8x16_t found = indices;
+        UNROLLED
+        for (int first = 0; first < BYTE_VALUES; first += PART) {
+            found = vqtbx4q_u8(found, vld1q_u8_x4(entries + first), indices - (uint8_t)first);
+        }
+        vst1q_u8(output + done, found);
+    }
+    return done;
+}
+#endif
+
+static void look_up(uint8_t *output, const uint8_t *input, int64_t count, const uint8_t *entries)
+{
+    int64_t i = 0;
+#ifndef ISA_PLAIN
+    i = look_up_vectors(output, input, count, entries);
+#endif
+    for (; i < count; i++) {
+        output[i] = entries[input[i]];
+    }
+}
+
+INLINE vector centred_bytes(const byte_rows *from, int64_t row, int64_t column, int64_t count,
+                            float zero)
+{
+    const uint8_t *start = from->data + row * from->row_stride;
+    return as_reals(from->step ? load_bytes(start + column, count) : *start | (vector_bits){0}) -
+           zero;
+}
+
+INLINE vector combine_some(const combination_job *job, int64_t row, int64_t column, int64_t count)
+{
+    const combination *how = &job->how;
+    const vector p = centred_bytes(&job->a, row, column, count, how->a_zero);
+    const vector q = centred_bytes(&job->b, row, column, count, how->b_zero);
+    const vector factor = multiply_add(q, splat(how->joint_factor), splat(how->a_factor));
+    return multiply_add(p, factor, q * how->b_factor);
+}
+
+static void combine(const combination_job *given)
+{
+    const combination_job job = *given;
+    for (int64_t row = 0; row < job.rows; row++) {
+        uint8_t *output = job.output + row * job.columns;
+        int64_t column = 0;
+        for (; column + QUARTERS * LANES <= job.columns; column += QUARTERS * LANES) {
+            vector reals[QUARTERS];
+            UNROLLED
+            for (int i = 0; i < QUARTERS; i++) {
+                reals[i] = combine_some(&job, row, column + i * LANES, LANES);
+            }
+            const quarters bytes = round_to_quarters(reals, QUARTERS, job.how.result);
+            memcpy(output + column, &bytes.whole, sizeof bytes);
+        }
+        for (; column < job.columns; column += LANES) {
+            const int64_t left = job.columns - column;
+            const vector reals = combine_some(&job, row, column, left);
+            store_lane_bytes(output + column, round_to_quarters(&reals, 1, job.how.result).of[0],
+                             left);
+        }
+    }
+}
+
+static void widen(uint16_t *restrict output, const uint8_t *restrict input, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        output[i] = input[i];
+    }
+}
+
+INLINE void pool_columns(const byte_pool_job *job, int64_t column, int64_t count)
+{
+    uint8_t best[sizeof(vector)] = {0};
+    for (int64_t deep = 0; deep < job->counts[0]; deep++) {
+        for (int64_t down = 0; down < job->counts[1]; down++) {
+            const uint8_t *seen = job->input + deep * job->strides[0] + down * job->strides[1];
+            for (int64_t across = 0; across < job->counts[2]; across++) {
+#pragma GCC unroll 1
+                for (int64_t i = 0; i < count; i++) {
+                    const uint8_t other = seen[across * job->strides[2] + column + i];
+                    best[i] = other > best[i] ? other : best[i];
+                }
+            }
+        }
+    }
+    memcpy(job->output + column, best, (size_t)count);
+}
+
+static void pool(const byte_pool_job *job)
+{
+    const int64_t width = sizeof(vector);
+    int64_t column = 0;
+    for (; column + width <= job->columns; column += width) {
+        pool_columns(job, column, width);
+    }
+    if (column < job->columns) {
+        pool_columns(job, column, job->columns & (width - 1));
+    }
+}
+
+const byte_loops FOR_ISA(byte_loops) = {
+    .quantize = quantize,
+    .dequantize = dequantize,
+    .flip_signs = flip_signs,
+    .look_up = look_up,
+    .combine = combine,
+    .widen = widen,
+    .pool = pool,
+    .pairs = &FOR_ISA(pair_loops),
+#ifndef ISA_PLAIN
+    .quads = &FOR_ISA(quad_loops),
+#endif
+};

@@ -1,0 +1,25 @@
+/* Words of two 16-bit halves, for any processor. */
+#include "kernels/simd/int8/convert.h"
+
+#define WORD_STEPS 2
+#define A_SHIFT 0
+
+INLINE vector add_step(vector a, vector b, vector sums)
+{
+#ifdef X86
+    /* Left to itself, the compiler moves the sums from register to register. */
+    const x86_integers products = X86(madd_epi16)((x86_integers)a, (x86_integers)b);
+    __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sums) : "v"(products));
+    return sums;
+#else
+    /* A byte times a signed byte fits a half. */
+    typedef uint16_t halves __attribute__((vector_size(sizeof(vector))));
+    const vector_bits products = (vector_bits)((halves)a * (halves)b);
+    const vector_mask pairs = ((vector_mask)(products << 16) >> 16) + ((vector_mask)products >> 16);
+    return (vector)((vector_bits)sums + (vector_bits)pairs);
+#endif
+}
+
+#include "kernels/simd/int8/words.h"
+
+const word_loops FOR_ISA(pair_loops) = WORD_LOOPS;

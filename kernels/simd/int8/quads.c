@@ -1,0 +1,26 @@
+/* Words of four bytes, for processors with dot products. */
+#include "kernels/simd/dots.h"
+#include "kernels/simd/int8/convert.h"
+
+#ifndef ISA_PLAIN
+
+#define WORD_STEPS 4
+/* Arm's instruction wants both factors signed. */
+#ifdef ISA_NEON
+#define A_SHIFT SIGN_FLIP
+#else
+#define A_SHIFT 0
+#endif
+
+INLINE vector add_step(vector a, vector b, vector sums)
+{
+    return add_dots(sums, (vector_bits)a ^ (A_SHIFT * 0x01010101U), (vector_bits)b);
+}
+
+#include "kernels/simd/int8/words.h"
+
+const word_loops FOR_ISA(quad_loops) = WORD_LOOPS;
+
+#endif
+
+END_OF_DOTS

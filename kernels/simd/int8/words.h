@@ -1,0 +1,202 @@
+/* The loops on words, as the members of a word_loops. A file includes this once, after it has
+ * defined add_step(), WORD_STEPS, and A_SHIFT: what its add_step() takes from each element of A. */
+#ifndef KERNELS_SIMD_INT8_WORDS_H
+#define KERNELS_SIMD_INT8_WORDS_H
+
+#include "kernels/simd/int8/epilogue.h"
+
+enum {
+    ELEMENT_BITS = 32 / WORD_STEPS,
+    WORD_OF_ONES = UINT32_MAX / ((1U << ELEMENT_BITS) - 1),
+    STRIP = 7
+};
+
+INLINE vector add_elements(vector a, vector sums)
+{
+    return add_step(a, (vector)((uint32_t)WORD_OF_ONES | (vector_bits){0}), sums);
+}
+
+/* ---- Products ---- */
+
+INLINE void add_row_terms(const integer_ending *ending, const sum_block *block, int64_t first_row)
+{
+    UNROLLED
+    for (int i = 0; i < block->vectors; i++) {
+        const vector_bits factors = zero_point_factors(ending, block, i);
+        UNROLLED
+        for (int row = 0; row < block->rows; row++) {
+            add_words(sum_at(block, row, i), factors * (uint32_t)ending->row_sums[first_row + row]);
+        }
+    }
+}
+
+INLINE void store_tile(const product_job *job, const sum_block *block)
+{
+    if (job->is_last) {
+        const integer_ending *ending = job->ending;
+        const int64_t row = (block->place - block->column) / block->stride;
+        add_column_terms(ending, block, A_SHIFT);
+        if (__builtin_expect(ending->b_zeros != NULL, 0)) {
+            add_row_terms(ending, block, row);
+        }
+        if (end_sums(ending, block, row)) {
+            return;
+        }
+    }
+    finish_sums(&(finish){0}, block, job->output);
+}
+
+#include "kernels/simd/microkernel.h"
+
+static uint32_t total(const void *words, int64_t count)
+{
+    vector sums = {0};
+    for (int64_t i = 0; i < count; i += LANES) {
+        sums = add_elements(load_some((const float *)words + i, count - i), sums);
+    }
+    uint32_t sum = (uint32_t)round_up(count, LANES) * WORD_STEPS * A_SHIFT;
+    for (int lane = 0; lane < LANES; lane++) {
+        sum += ((vector_bits)sums)[lane];
+    }
+    return sum;
+}
+
+/* ---- Depthwise convolution ---- */
+
+/* Without weights, it sums the windows themselves. */
+INLINE void add_windows(const word_strip_job *job, const uint32_t *words, const uint32_t *weights,
+                        int pixels, vector *sums)
+{
+    for (int64_t plane = 0; plane < job->planes; plane++) {
+        for (int64_t tap = 0; tap < job->taps; tap++) {
+            const uint32_t *seen = words + plane * job->plane_stride + tap * job->tap_stride;
+            const int64_t place = (tap * job->planes + plane) * LANES;
+            const vector weight = weights ? (vector)load_words(weights + place, LANES) : splat(0);
+            UNROLLED
+            for (int pixel = 0; pixel < pixels; pixel++, seen += job->pixel_stride) {
+                const vector a = (vector)load_words(seen, LANES);
+                sums[pixel] =
+                    weights ? add_step(a, weight, sums[pixel]) : add_elements(a, sums[pixel]);
+            }
+        }
+    }
+}
+
+INLINE void convolve_strip(const word_strip_job *job, int64_t first, int64_t channel, int pixels,
+                           int64_t lanes)
+{
+    const integer_ending *ending = &job->ending;
+    const uint32_t *words = job->words + first * job->pixel_stride + channel;
+    const int64_t depth = job->taps * job->planes;
+    vector sums[STRIP] = {0};
+    const sum_block block = {.sums = sums,
+                             .rows = pixels,
+                             .vectors = 1,
+                             .last_lanes = lanes,
+                             .place = first * ending->stride + channel,
+                             .stride = ending->stride,
+                             .column = channel};
+    if (ending->b_zeros) {
+        add_windows(job, words, NULL, pixels, sums);
+        const uint32_t centre = (uint32_t)(depth * WORD_STEPS * (ending->a_zero - A_SHIFT));
+        const vector_bits factors = zero_point_factors(ending, &block, 0);
+        UNROLLED
+        for (int pixel = 0; pixel < pixels; pixel++) {
+            sums[pixel] = (vector)(((vector_bits)sums[pixel] - centre) * factors);
+        }
+    }
+    add_windows(job, words, job->weights + channel * depth, pixels, sums);
+    add_column_terms(ending, &block, A_SHIFT);
+    if (!end_sums(ending, &block, first)) {
+        finish_sums(&(finish){0}, &block, ending->output);
+    }
+}
+
+/* The last strip overlaps the one before, rather than being short. */
+INLINE void convolve_strips(const word_strip_job *job, int pixels)
+{
+    for (int64_t next = 0; next < job->pixels; next += pixels) {
+        const int64_t first = smaller(next, job->pixels - pixels);
+        int64_t channel = 0;
+        for (; channel + LANES <= job->channels; channel += LANES) {
+            convolve_strip(job, first, channel, pixels, LANES);
+        }
+        if (channel < job->channels) {
+            convolve_strip(job, first, channel, pixels, job->channels & (LANES - 1));
+        }
+    }
+}
+
+static void depthwise(const word_strip_job *given)
+{
+    /* A store of bytes could change the caller's job, for all that the compiler knows. */
+    const word_strip_job job = *given;
+    if (job.pixels >= STRIP) {
+        convolve_strips(&job, STRIP);
+    } else {
+        convolve_strips(&job, 1);
+    }
+}
+
+/* ---- Interleaving ---- */
+
+#if defined(ISA_AVX512) && WORD_STEPS == 4
+/* Makes four vectors of words. Unpacking works within quarters of a vector, so the bytes are first
+ * dealt out to those. */
+INLINE void interleave_vectors(uint32_t *words, const uint8_t *const *rows, uint8_t filler,
+                               int64_t index)
+{
+    __m512i bytes[WORD_STEPS];
+    UNROLLED
+    for (int row = 0; row < WORD_STEPS; row++) {
+        bytes[row] = rows[row] ? transpose_words(_mm512_loadu_si512(rows[row] + index))
+                               : _mm512_set1_epi8((char)filler);
+    }
+    const __m512i halves[2][2] = {
+        {_mm512_unpacklo_epi8(bytes[0], bytes[1]), _mm512_unpacklo_epi8(bytes[2], bytes[3])},
+        {_mm512_unpackhi_epi8(bytes[0], bytes[1]), _mm512_unpackhi_epi8(bytes[2], bytes[3])}};
+    UNROLLED
+    for (int half = 0; half < 2; half++, words += 2 * LANES) {
+        _mm512_storeu_si512(words, _mm512_unpacklo_epi16(halves[half][0], halves[half][1]));
+        _mm512_storeu_si512(words + LANES, _mm512_unpackhi_epi16(halves[half][0], halves[half][1]));
+    }
+}
+#endif
+
+INLINE void interleave_some(uint32_t *words, const uint8_t *const *rows, uint8_t filler,
+                            int64_t index, int64_t count)
+{
+    vector_bits joined = {0};
+    UNROLLED
+    for (int row = 0; row < WORD_STEPS; row++) {
+        const vector_bits elements =
+            rows[row] ? load_bytes(rows[row] + index, count) : filler | (vector_bits){0};
+        joined |= elements << row * ELEMENT_BITS;
+    }
+    store_some((float *)words, (vector)joined, count);
+}
+
+static void interleave(uint32_t *words, const uint8_t *const *given, uint8_t filler, int64_t count)
+{
+    const uint8_t *rows[WORD_STEPS];
+    memcpy((void *)rows, (const void *)given, sizeof rows);
+    int64_t index = 0;
+#if defined(ISA_AVX512) && WORD_STEPS == 4
+    for (; index + 4 * LANES <= count; index += 4 * LANES) {
+        interleave_vectors(words + index, rows, filler, index);
+    }
+#endif
+    for (; index + LANES <= count; index += LANES) {
+        interleave_some(words + index, rows, filler, index, LANES);
+    }
+    if (index < count) {
+        interleave_some(words + index, rows, filler, index, count - index);
+    }
+}
+
+#define WORD_LOOPS                                              \
+    {                                                           \
+        WORD_STEPS, multiply_rows, depthwise, interleave, total \
+    }
+
+#endif

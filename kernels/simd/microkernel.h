@@ -1,0 +1,167 @@
+/* The register tile, as multiply_rows(). Each sum is one chain of steps in the order of k, so its
+ * bits do not depend on the tile that it falls in. A file includes this once, after it has defined
+ * what a step is and what becomes of the sums:
+ *
+ *     INLINE vector add_step(vector a, vector b, vector sums);
+ *     INLINE void store_tile(const product_job *job, const sum_block *block);
+ */
+#ifndef KERNELS_SIMD_MICROKERNEL_H
+#define KERNELS_SIMD_MICROKERNEL_H
+
+#include "base/arithmetic.h"
+#include "kernels/simd/loops.h"
+
+enum {
+    PANEL_COLUMNS = PANEL_VECTORS * LANES,
+    CACHE_LINE = 64,
+    /* A tile this low is one of at most two, so it uses up B as fast as memory can bring it. */
+    STREAMING_ROWS = 3,
+    STREAMING_DISTANCE = 6144
+};
+
+/* The panel in use. What comes after it is fetched a little with each step. */
+typedef struct panel_pass {
+    const float *panel;
+    int64_t column;
+    const char *next;
+    int64_t next_step;
+} panel_pass;
+
+/* A word may be any bits, so it is never treated as a number. */
+INLINE vector splat_word(const float *source)
+{
+    uint32_t word = 0;
+    memcpy(&word, source, sizeof word);
+    return (vector)(word | (vector_bits){0});
+}
+
+INLINE void fetch_ahead(const sum_block *block, const float *panel, panel_pass *pass)
+{
+    if (block->rows > STREAMING_ROWS) {
+        __builtin_prefetch(pass->next, 0, 2);
+        pass->next += pass->next_step;
+        return;
+    }
+    UNROLLED
+    for (int byte = 0; byte < block->vectors * (int)sizeof(vector); byte += CACHE_LINE) {
+        __builtin_prefetch((const char *)panel + STREAMING_DISTANCE + byte);
+    }
+}
+
+INLINE void add_products(const product_job *job, const int64_t *offsets, const sum_block *block,
+                         panel_pass *pass)
+{
+    const float *a[TILE_ROWS];
+    UNROLLED
+    for (int row = 0; row < block->rows; row++) {
+        a[row] = job->a + offsets[row];
+    }
+    const float *panel = pass->panel;
+    const int64_t *run = job->runs;
+    const int64_t step = job->a_step;
+    do {
+        const int64_t end = *run + job->run_length * step;
+#pragma GCC unroll 2
+        for (int64_t k = *run; k < end; k += step) {
+            vector b[PANEL_VECTORS];
+            UNROLLED
+            for (int i = 0; i < block->vectors; i++, panel += LANES) {
+                b[i] = load(panel);
+            }
+            fetch_ahead(block, panel, pass);
+            UNROLLED
+            for (int row = 0; row < block->rows; row++) {
+                vector factor = splat_word(a[row] + k);
+                vector *sums = block->sums + row * block->vectors;
+                UNROLLED
+                for (int i = 0; i < block->vectors; i++) {
+                    sums[i] = add_step(factor, b[i], sums[i]);
+                }
+            }
+        }
+    } while (++run < job->runs + job->run_count);
+}
+
+INLINE void multiply_tiles(const product_job *job, int64_t row, int64_t end_row, panel_pass *pass,
+                           int rows, int vectors, int64_t last_lanes)
+{
+    panel_pass local = *pass;
+    for (; row < end_row; row += rows) {
+        vector sums[TILE_ROWS * PANEL_VECTORS] = {0};
+        const sum_block block = {sums,
+                                 rows,
+                                 vectors,
+                                 last_lanes,
+                                 row * job->output_stride + local.column,
+                                 job->output_stride,
+                                 local.column};
+        if (job->accumulates) {
+            read_sums(&block, job->output + block.place, block.stride, false);
+        }
+        add_products(job, job->rows + row, &block, &local);
+        store_tile(job, &block);
+    }
+    pass->next = local.next;
+}
+
+typedef void tile_loop(const product_job *job, int64_t row, int64_t end_row, panel_pass *pass);
+
+#define DEFINE_TILES(rows, vectors)                                                            \
+    static void tiles_##rows##x##vectors(const product_job *job, int64_t row, int64_t end_row, \
+                                         panel_pass *pass)                                     \
+    {                                                                                          \
+        if (job->columns - pass->column >= (vectors)*LANES) {                                  \
+            multiply_tiles(job, row, end_row, pass, rows, vectors, LANES);                     \
+        } else {                                                                               \
+            multiply_tiles(job, row, end_row, pass, rows, vectors, job->columns &(LANES - 1)); \
+        }                                                                                      \
+    }
+#define LIST_TILES(rows, vectors) [(vectors)-1][(rows)-1] = tiles_##rows##x##vectors,
+
+#define EACH_HEIGHT(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#if PANEL_VECTORS == 4
+#define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#else
+#define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#endif
+
+EACH_TILE(DEFINE_TILES)
+
+static tile_loop *const tile_loops[PANEL_VECTORS][TILE_ROWS] = {EACH_TILE(LIST_TILES)};
+
+static int vectors_from(const product_job *job, int64_t column)
+{
+    return (int)smaller(PANEL_VECTORS, divide_up(job->columns - column, LANES));
+}
+
+static const float *panel_from(const product_job *job, int64_t column)
+{
+    return job->b + column * job->b_depth + job->b_row * vectors_from(job, column) * LANES;
+}
+
+static void multiply_rows(const product_job *job)
+{
+    /* Tiles of two neighbouring heights, since a low one has too few sums to hide their latency. */
+    const int64_t rows = job->row_count;
+    const int64_t tiles = divide_up(rows, TILE_ROWS);
+    const int64_t height = divide_up(rows, tiles);
+    const int64_t tall_rows = (rows - tiles * (height - 1)) * height;
+
+    const int64_t steps = larger(1, tiles * job->run_count * job->run_length);
+    const int64_t inner_step = divide_up(PANEL_COLUMNS * sizeof(float), tiles);
+    const int64_t last_step = divide_up(job->upcoming_count * (int64_t)sizeof(float), steps);
+    for (int64_t column = 0; column < job->columns; column += PANEL_COLUMNS) {
+        const bool is_last = column + PANEL_COLUMNS >= job->columns;
+        const float *next = is_last ? job->upcoming : panel_from(job, column + PANEL_COLUMNS);
+        panel_pass pass = {panel_from(job, column), column, (const char *)next,
+                           smaller(CACHE_LINE, is_last ? last_step : inner_step)};
+        tile_loop *const *loops = tile_loops[vectors_from(job, column) - 1];
+        loops[height - 1](job, 0, tall_rows, &pass);
+        if (tall_rows < rows) {
+            loops[height - 2](job, tall_rows, rows, &pass);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,236 @@
+/* The transforms of Winograd's F(4x4, 3x3), but for that of the filters. */
+#include "kernels/simd/winograd_points.h"
+
+INLINE void spread_inputs(vector *points, int step, const vector *x)
+{
+    const float product = NEAR * NEAR * FAR * FAR;
+    const float sum = NEAR * NEAR + FAR * FAR;
+    const vector near_even = add_times(x[4], -FAR * FAR, x[2]);
+    const vector near_odd = add_times(x[3], -FAR * FAR, x[1]);
+    const vector far_even = add_times(x[4], -NEAR * NEAR, x[2]);
+    const vector far_odd = add_times(x[3], -NEAR * NEAR, x[1]);
+    points[0] = add_times(add_times(x[4], -sum, x[2]), product, x[0]);
+    points[step] = add_times(near_even, NEAR, near_odd);
+    points[2 * step] = add_times(near_even, -NEAR, near_odd);
+    points[3 * step] = add_times(far_even, FAR, far_odd);
+    points[4 * step] = add_times(far_even, -FAR, far_odd);
+    points[5 * step] = add_times(add_times(x[5], -sum, x[3]), product, x[1]);
+}
+
+/* Interpolation's divisors. They go with the outputs, which are the fewest numbers. */
+#define ZERO_WEIGHT (1 / (NEAR * NEAR * FAR * FAR))
+#define FAR_WEIGHT (1 / (2 * FAR * FAR * (FAR * FAR - NEAR * NEAR)))
+#define NEAR_WEIGHT (1 / (2 * NEAR * NEAR * (NEAR * NEAR - FAR * FAR)))
+
+INLINE void spread_gradients(vector *points, int step, const vector *g)
+{
+    const vector near_even = add_times(g[0], NEAR * NEAR, g[2]) * NEAR_WEIGHT;
+    const vector near_odd = add_times(g[1], NEAR * NEAR, g[3]);
+    const vector far_even = add_times(g[0], FAR * FAR, g[2]) * FAR_WEIGHT;
+    const vector far_odd = add_times(g[1], FAR * FAR, g[3]);
+    points[0] = g[0] * ZERO_WEIGHT;
+    points[step] = add_times(near_even, NEAR * NEAR_WEIGHT, near_odd);
+    points[2 * step] = add_times(near_even, -NEAR * NEAR_WEIGHT, near_odd);
+    points[3 * step] = add_times(far_even, FAR * FAR_WEIGHT, far_odd);
+    points[4 * step] = add_times(far_even, -FAR * FAR_WEIGHT, far_odd);
+    points[5 * step] = g[3];
+}
+
+/* Along one axis of a patch. The results are `step` apart. */
+typedef void line_transform(vector *results, int step, const vector *line);
+
+INLINE void spread_lanes(line_transform *spread, int side, float *points, int64_t point_stride,
+                         const float *const *pixels, int64_t channel, int64_t count)
+{
+    vector halfway[PATCH_POINTS];
+    for (int column = 0; column < side; column++) {
+        vector x[PATCH_INPUTS];
+        UNROLLED
+        for (int row = 0; row < side; row++) {
+            x[row] = load_some(pixels[row * side + column] + channel, count);
+        }
+        spread(halfway + column, side, x);
+    }
+    for (int row = 0; row < PATCH_INPUTS; row++) {
+        vector y[PATCH_INPUTS];
+        spread(y, 1, halfway + row * side);
+        UNROLLED
+        for (int column = 0; column < PATCH_INPUTS; column++, points += point_stride) {
+            store(points, y[column]);
+        }
+    }
+}
+
+INLINE void spread_patch(line_transform *spread, int side, float *points, int64_t point_stride,
+                         const float *const *pixels, int64_t first, int64_t count)
+{
+    int64_t done = 0;
+    for (; done + LANES <= count; done += LANES) {
+        spread_lanes(spread, side, points + done, point_stride, pixels, first + done, LANES);
+    }
+    if (done < count) {
+        spread_lanes(spread, side, points + done, point_stride, pixels, first + done, count - done);
+    }
+}
+
+void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
+                               int64_t first, int64_t count)
+{
+    spread_patch(spread_inputs, PATCH_INPUTS, points, point_stride, pixels, first, count);
+}
+
+void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
+                                  int64_t first, int64_t count)
+{
+    spread_patch(spread_gradients, PATCH_OUTPUTS, points, point_stride, pixels, first, count);
+}
+
+INLINE void gather_outputs(vector *outputs, int step, const vector *m)
+{
+    const vector near_even = (m[1] + m[2]) * NEAR_WEIGHT;
+    const vector near_odd = (m[1] - m[2]) * (NEAR_WEIGHT * NEAR);
+    const vector far_even = m[3] + m[4];
+    const vector far_odd = m[3] - m[4];
+    outputs[0] = add_times(add_times(near_even, FAR_WEIGHT, far_even), ZERO_WEIGHT, m[0]);
+    outputs[step] = add_times(near_odd, FAR_WEIGHT * FAR, far_odd);
+    outputs[2 * step] = add_times(near_even * (NEAR * NEAR), FAR_WEIGHT * FAR * FAR, far_even);
+    outputs[3 * step] =
+        add_times(add_times(m[5], NEAR * NEAR, near_odd), FAR_WEIGHT * FAR * FAR * FAR, far_odd);
+}
+
+INLINE void gather_taps(vector *taps, int step, const vector *m)
+{
+    const vector near_even = m[1] + m[2];
+    const vector far_even = m[3] + m[4];
+    taps[0] = m[0] + near_even + far_even;
+    taps[step] = add_times((m[1] - m[2]) * NEAR, FAR, m[3] - m[4]);
+    taps[2 * step] = add_times(add_times(m[5], NEAR * NEAR, near_even), FAR * FAR, far_even);
+}
+
+/* A point's rounding error reaches every result of its patch, also those whose windows do not hold
+ * the value that made it large. Points this many times a result cost it about 1e-5 of its size. In
+ * trained ResNets they are seldom over 32 times. A weight gradient's have been rounded more often.
+ */
+#define OUTPUT_RANGE 128.0F
+#define TAP_RANGE 64.0F
+
+/* A patch's results for one vector of channels, row after row. */
+typedef vector patch_results[PATCH_OUTPUTS * PATCH_OUTPUTS];
+
+/* Returns the magnitude of the points. Along an axis, each input reaches the first, the second or
+ * the last of them, so the others need no look. */
+INLINE vector gather_lanes(line_transform *gather, int side, const patch_job *job, int64_t channel,
+                           vector *results)
+{
+    vector halfway[PATCH_POINTS];
+    vector peak = splat(0);
+    UNROLLED
+    for (int column = 0; column < PATCH_INPUTS; column++) {
+        vector m[PATCH_INPUTS];
+        const float *point = job->points + column * job->point_stride + channel;
+        UNROLLED
+        for (int row = 0; row < PATCH_INPUTS; row++, point += PATCH_INPUTS * job->point_stride) {
+            CONCEAL(point);
+            m[row] = load(point);
+        }
+        if (column <= 1 || column == PATCH_INPUTS - 1) {
+            const vector ends = at_least(absolute(m[0]), absolute(m[PATCH_INPUTS - 1]));
+            peak = at_least(peak, at_least(ends, absolute(m[1])));
+        }
+        gather(halfway + column, PATCH_INPUTS, m);
+    }
+    UNROLLED
+    for (int row = 0; row < side; row++) {
+        gather(results + row * side, 1, halfway + row * PATCH_INPUTS);
+    }
+    return peak;
+}
+
+INLINE int32_t bits_of_any_lane(vector_mask bits)
+{
+    UNROLLED
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        bits |= (vector_mask)swap_lanes((vector)bits, distance);
+    }
+    return bits[0];
+}
+
+/* NaN in each lane where some point was not finite, since every point reaches a corner. */
+INLINE vector nan_unless_finite(int side, const vector *y)
+{
+    return (y[0] + y[side - 1] + (y[side * (side - 1)] + y[side * side - 1])) * 0;
+}
+
+/* Whether `faults` has no NaN, and each result that exists reaches `least` in some channel. A
+ * channel alone tells nothing, since any sum may happen to be near zero; one vector nearly always
+ * does. */
+INLINE bool all_reach(int side, const patch_job *job, patch_results *results, float least,
+                      vector faults)
+{
+    const int32_t not_finite = 1 << side * side;
+    const int32_t first_column = (not_finite - 1) / ((1 << side) - 1);
+    const int32_t wanted =
+        (first_column * ((1 << job->columns) - 1)) & ((1 << job->rows * side) - 1);
+    vector_mask found = is_nan(faults) & not_finite;
+    for (int64_t channel = 0; channel < job->channels; channel += LANES, results++) {
+        UNROLLED
+        for (int i = 0; i < side * side; i++) {
+            found |= (absolute((*results)[i]) >= least) & (1 << i);
+        }
+        if ((bits_of_any_lane(found) & (wanted | not_finite)) == wanted) {
+            return true;
+        }
+    }
+    return false;
+}
+
+INLINE void finish_lanes(int side, const patch_job *job, int64_t channel, int64_t count,
+                         const vector *results)
+{
+    for (int64_t row = 0; row < job->rows; row++) {
+        vector y[PATCH_OUTPUTS];
+        UNROLLED
+        for (int column = 0; column < side; column++) {
+            y[column] = results[row * side + column];
+        }
+        const sum_block block = {
+            y, side, 1, count, row * job->row_stride + channel, job->column_stride, channel};
+        if (side == PATCH_OUTPUTS) {
+            fetch_later_sums(&job->finish, &block, job->output, 2 * side);
+        }
+        finish_some_sums(&job->finish, &block, job->output, job->columns);
+    }
+}
+
+INLINE bool gather_patch(line_transform *gather, int side, float range, const patch_job *job)
+{
+    patch_results results[MOST_PATCH_CHANNELS / LANES];
+    vector peaks = splat(0);
+    vector faults = splat(0);
+    for (int64_t i = 0; i * LANES < job->channels; i++) {
+        peaks = at_least(peaks, gather_lanes(gather, side, job, i * LANES, results[i]));
+        faults += nan_unless_finite(side, results[i]);
+    }
+    const float peak = across_lanes(at_least, peaks);
+    if (peak > job->ceiling || !all_reach(side, job, results, peak / range, faults)) {
+        return false;
+    }
+    int64_t channel = 0;
+    for (; channel + LANES <= job->channels; channel += LANES) {
+        finish_lanes(side, job, channel, LANES, results[channel / LANES]);
+    }
+    if (channel < job->channels) {
+        finish_lanes(side, job, channel, job->channels - channel, results[channel / LANES]);
+    }
+    return true;
+}
+
+bool FOR_ISA(transform_outputs)(const patch_job *job)
+{
+    return gather_patch(gather_outputs, PATCH_OUTPUTS, OUTPUT_RANGE, job);
+}
+
+bool FOR_ISA(transform_taps)(const patch_job *job)
+{
+    return gather_patch(gather_taps, FILTER_SIDE, TAP_RANGE, job);
+}
