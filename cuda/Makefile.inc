@@ -3,38 +3,38 @@ cuda_sources = cuda/backend.h
 
 if HAVE_CUDA
 cuda_sources += \
-	cuda/attention.c \
 	cuda/backend.c \
-	cuda/chain.c \
-	cuda/code.c \
-	cuda/code.h \
-	cuda/compile.c \
-	cuda/compile.h \
-	cuda/convolution.c \
-	cuda/disk_cache.c \
-	cuda/disk_cache.h \
-	cuda/engines.c \
-	cuda/engines.h \
-	cuda/families.c \
-	cuda/families.h \
-	cuda/fourier.c \
-	cuda/gpu.c \
-	cuda/gpu.h \
-	cuda/indexing.c \
-	cuda/libraries.c \
-	cuda/libraries.h \
-	cuda/loops.c \
-	cuda/loops.h \
-	cuda/matmul.c \
-	cuda/movement.c \
-	cuda/order.c \
-	cuda/queue.c \
-	cuda/queue.h \
-	cuda/reduction.c \
-	cuda/search.c \
-	cuda/search.h \
-	cuda/sources.h \
-	cuda/window.c
+	cuda/driver/gpu.c \
+	cuda/driver/gpu.h \
+	cuda/driver/libraries.c \
+	cuda/driver/libraries.h \
+	cuda/driver/queue.c \
+	cuda/driver/queue.h \
+	cuda/driver/search.c \
+	cuda/driver/search.h \
+	cuda/jit/code.c \
+	cuda/jit/code.h \
+	cuda/jit/compile.c \
+	cuda/jit/compile.h \
+	cuda/jit/disk_cache.c \
+	cuda/jit/disk_cache.h \
+	cuda/ops/attention.c \
+	cuda/ops/chain.c \
+	cuda/ops/convolution.c \
+	cuda/ops/cudnn_plans.c \
+	cuda/ops/cudnn_plans.h \
+	cuda/ops/families.c \
+	cuda/ops/families.h \
+	cuda/ops/fourier.c \
+	cuda/ops/indexing.c \
+	cuda/ops/loops.c \
+	cuda/ops/loops.h \
+	cuda/ops/matmul.c \
+	cuda/ops/movement.c \
+	cuda/ops/order.c \
+	cuda/ops/reduction.c \
+	cuda/ops/window.c \
+	cuda/sources.h
 cuda_built_sources = cuda/sources.c
 else
 cuda_sources += cuda/absent.c
@@ -52,9 +52,9 @@ cuda_kernel_files = \
 	cuda/kernels/keys.cu \
 	cuda/kernels/labels.cu \
 	cuda/kernels/literal.cu \
+	cuda/kernels/matmul.cu \
 	cuda/kernels/order.cu \
 	cuda/kernels/picks.cu \
-	cuda/kernels/product.cu \
 	cuda/kernels/reduce.cu \
 	cuda/kernels/rows.cu \
 	cuda/kernels/scatter.cu \

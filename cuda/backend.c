@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "cuda/compile.h"
-#include "cuda/families.h"
+#include "cuda/jit/compile.h"
+#include "cuda/ops/families.h"
 
 /* ---- Lowering ---- */
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/tensor/types.h"
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 #include "graph/ops/window.h"
 #include "tests/kernels/scene.h"
 

@@ -1,6 +1,6 @@
 /* Turns views into the loops and strides that kernels take, when a step is bound. */
-#ifndef CUDA_LOOPS_H
-#define CUDA_LOOPS_H
+#ifndef CUDA_OPS_LOOPS_H
+#define CUDA_OPS_LOOPS_H
 
 #include "cuda/kernels/arguments.h"
 #include "runtime/kernel.h"

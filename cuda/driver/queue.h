@@ -1,10 +1,10 @@
 /* A session's stream, with the libraries' handles for it. See runtime/accelerator.h. */
-#ifndef CUDA_QUEUE_H
-#define CUDA_QUEUE_H
+#ifndef CUDA_DRIVER_QUEUE_H
+#define CUDA_DRIVER_QUEUE_H
 
-#include "cuda/code.h"
-#include "cuda/engines.h"
+#include "cuda/jit/code.h"
 #include "cuda/kernels/arguments.h"
+#include "cuda/ops/cudnn_plans.h"
 
 struct queue {
     const gpu *card;

@@ -1,10 +1,10 @@
 /* A plan's kernels. Each is a file of cuda/kernels/ after a few declarations, in a namespace of its
  * own, and all are compiled together once the plan is lowered. Sizes never appear in the text.
  * The code owns its functions. */
-#ifndef CUDA_CODE_H
-#define CUDA_CODE_H
+#ifndef CUDA_JIT_CODE_H
+#define CUDA_JIT_CODE_H
 
-#include "cuda/gpu.h"
+#include "cuda/driver/gpu.h"
 #include "cuda/sources.h"
 #include "runtime/backend.h"
 

@@ -1,9 +1,9 @@
 /* The lowerings, which backend.c puts in a table, and what they share. */
-#ifndef CUDA_FAMILIES_H
-#define CUDA_FAMILIES_H
+#ifndef CUDA_OPS_FAMILIES_H
+#define CUDA_OPS_FAMILIES_H
 
-#include "cuda/loops.h"
-#include "cuda/queue.h"
+#include "cuda/driver/queue.h"
+#include "cuda/ops/loops.h"
 
 /* What a back end's `kernels` points to. */
 typedef struct precision {

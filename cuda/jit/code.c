@@ -1,9 +1,9 @@
-#include "cuda/code.h"
+#include "cuda/jit/code.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cuda/compile.h"
+#include "cuda/jit/compile.h"
 
 struct device_code {
     table by_body;

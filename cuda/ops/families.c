@@ -1,4 +1,4 @@
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 
 int cuda_place_operands(lowering *l, value x, placement *placements)
 {

@@ -3,7 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "base/tensor/types.h"
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 #include "graph/ops/window.h"
 
 /* ---- Sizes ---- */

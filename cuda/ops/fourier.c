@@ -1,7 +1,7 @@
 /* The Fourier transform, as a launch for each stage of cuda/kernels/fourier.cu. */
 #include "graph/ops/fourier.h"
 
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 
 static bool uses_chirp(const fourier_arguments *arguments)
 {

@@ -1,4 +1,4 @@
-#include "cuda/engines.h"
+#include "cuda/ops/cudnn_plans.h"
 
 #include <string.h>
 

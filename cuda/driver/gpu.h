@@ -1,10 +1,10 @@
 /* One card, with its memory. It uses the primary context, which it shares with any other CUDA code
  * in the process, and it is never closed. */
-#ifndef CUDA_GPU_H
-#define CUDA_GPU_H
+#ifndef CUDA_DRIVER_GPU_H
+#define CUDA_DRIVER_GPU_H
 
 #include "base/tensor/device.h"
-#include "cuda/libraries.h"
+#include "cuda/driver/libraries.h"
 
 enum {
     MAX_GPUS = 64

@@ -1,5 +1,5 @@
 #include "base/arithmetic.h"
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 
 /* Threads keep their sums in registers, so the kernel is written for a width. */
 enum {

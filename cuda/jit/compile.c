@@ -1,8 +1,8 @@
-#include "cuda/compile.h"
+#include "cuda/jit/compile.h"
 
 #include <stdio.h>
 
-#include "cuda/disk_cache.h"
+#include "cuda/jit/disk_cache.h"
 
 static onr_status nvrtc_check(nvrtcResult result)
 {

@@ -1,4 +1,4 @@
-#include "cuda/search.h"
+#include "cuda/driver/search.h"
 
 #include <dlfcn.h>
 #include <glob.h>

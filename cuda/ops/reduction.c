@@ -1,6 +1,6 @@
 /* Reductions, softmax, the norms and running totals: steps that give a team of threads to a row. */
 #include "base/arithmetic.h"
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 
 /* These are the same for every card, so that a sum's order depends on the shape alone. */
 enum {

@@ -1,4 +1,4 @@
-#include "cuda/loops.h"
+#include "cuda/ops/loops.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Gather, scatter and the check of labels: the steps that can meet an index out of range. */
 #include <string.h>
 
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 #include "runtime/view.h"
 
 /* How a node's index tensors stand in for axes of its data. */

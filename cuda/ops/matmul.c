@@ -1,7 +1,7 @@
 /* Matmul through cuBLASLt. That is column-major, so it is asked for the transposed product: its A
  * is our second operand, its B our first, and its result lies in memory as ours does. */
 #include "base/arithmetic.h"
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 
 /* What NVIDIA advises for the newest cards. A product takes only what its algorithm needs. */
 #define MOST_WORKSPACE ((uint64_t)32 << 20)
@@ -364,9 +364,8 @@ void cuda_lower_matmul(const precision *chosen, lowering *l, value x)
     placements[0] = lower_result(l, x, &order);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
-    const matmul_parameters parameters = {
-        code_add(l, x, "matmul", &declarations, source_of_product), uses_library,
-        chosen->allows_tf32};
+    const matmul_parameters parameters = {code_add(l, x, "matmul", &declarations, source_of_matmul),
+                                          uses_library, chosen->allows_tf32};
     if (!uses_library) {
         lower_note_fallback(l);
     }

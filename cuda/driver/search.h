@@ -1,6 +1,6 @@
 /* Finds NVIDIA's libraries, which are never linked. What is opened stays open. */
-#ifndef CUDA_SEARCH_H
-#define CUDA_SEARCH_H
+#ifndef CUDA_DRIVER_SEARCH_H
+#define CUDA_DRIVER_SEARCH_H
 
 /* The user's folders, separated by colons. If it is set, the toolkit is sought nowhere else. */
 #define SEARCH_VARIABLE "ONNXRUN_CUDA_PATH"

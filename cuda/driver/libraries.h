@@ -1,7 +1,7 @@
 /* The functions of NVIDIA's libraries, as tables that are filled on first use. A call reads
  * `driver.cuInit(0)`. The headers rename some functions with macros, and the tables follow them. */
-#ifndef CUDA_LIBRARIES_H
-#define CUDA_LIBRARIES_H
+#ifndef CUDA_DRIVER_LIBRARIES_H
+#define CUDA_DRIVER_LIBRARIES_H
 
 #include <cublasLt.h>
 #include <cuda.h>

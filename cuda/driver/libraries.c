@@ -1,4 +1,4 @@
-#include "cuda/libraries.h"
+#include "cuda/driver/libraries.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "cuda/search.h"
+#include "cuda/driver/search.h"
 
 struct driver_table driver;
 struct nvrtc_table nvrtc;

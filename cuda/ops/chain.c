@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/tensor/types.h"
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 #include "graph/build.h"
 
 _Static_assert(MAX_CHAIN_VIEWS >= 2 + MAX_GROUP_MEMBERS * (MAX_POINTWISE_OPERANDS - 1),

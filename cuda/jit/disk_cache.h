@@ -1,8 +1,8 @@
 /* Compiled kernels, kept between processes. An entry holds its whole key and a checksum, so one
  * that is damaged or belongs to another key is a miss. The cache is only ever a saving: nothing
  * here fails. */
-#ifndef CUDA_DISK_CACHE_H
-#define CUDA_DISK_CACHE_H
+#ifndef CUDA_JIT_DISK_CACHE_H
+#define CUDA_JIT_DISK_CACHE_H
 
 #include "base/tensor/storage.h"
 #include "base/text.h"

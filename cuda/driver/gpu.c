@@ -1,4 +1,4 @@
-#include "cuda/gpu.h"
+#include "cuda/driver/gpu.h"
 
 #include <stdio.h>
 

@@ -1,10 +1,10 @@
 /* cuDNN's execution plans for convolutions, made through its graph API and remembered by problem.
  * A set serves one stream, and owns its handle and plans. */
-#ifndef CUDA_ENGINES_H
-#define CUDA_ENGINES_H
+#ifndef CUDA_OPS_CUDNN_PLANS_H
+#define CUDA_OPS_CUDNN_PLANS_H
 
 #include "base/table.h"
-#include "cuda/libraries.h"
+#include "cuda/driver/libraries.h"
 
 enum {
     MAX_ENGINE_RANK = 5

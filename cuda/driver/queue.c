@@ -1,4 +1,4 @@
-#include "cuda/queue.h"
+#include "cuda/driver/queue.h"
 
 #include "base/arithmetic.h"
 #include "runtime/faults.h"

@@ -1,5 +1,5 @@
 /* Convolution and its two gradients, through cuDNN. */
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 #include "graph/ops/window.h"
 
 /* cuDNN asks for no more than this. */

@@ -1,7 +1,7 @@
 /* Pools, their derivatives, and the plain convolution. */
 #include "graph/ops/window.h"
 #include "base/arithmetic.h"
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 
 const gpu_function *cuda_window_function(lowering *l, value x)
 {

@@ -1,6 +1,6 @@
 /* The sort of picks, which a scatter uses too, and the sorted order of an axis. */
 #include "base/arithmetic.h"
-#include "cuda/families.h"
+#include "cuda/ops/families.h"
 
 static onr_status launch_stages(const kernel_call *call, const gpu_function *sort,
                                 sort_arguments stages)
