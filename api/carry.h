@@ -9,7 +9,7 @@
 #ifndef API_CARRY_H
 #define API_CARRY_H
 
-#include "onnx/model.h"
+#include "onnx/load/model.h"
 #include "runtime/execute/session.h"
 
 typedef struct carry {

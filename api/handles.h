@@ -2,7 +2,7 @@
 #ifndef API_HANDLES_H
 #define API_HANDLES_H
 
-#include "onnx/model.h"
+#include "onnx/load/model.h"
 #include "runtime/execute/session.h"
 
 struct onr_options {

@@ -2,7 +2,7 @@
 #ifndef API_INPUTS_H
 #define API_INPUTS_H
 
-#include "onnx/model.h"
+#include "onnx/load/model.h"
 
 /* Each error says what the model expected. */
 onr_status input_find(const onnx_summary *summary, const char *name, size_t *index);

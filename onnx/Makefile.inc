@@ -3,33 +3,28 @@ onnx_sources = \
 	onnx/adaptation.c \
 	onnx/adaptation.h \
 	onnx/adapter.h \
-	onnx/apply.c \
-	onnx/apply.h \
-	onnx/attribute_text.c \
-	onnx/attribute_text.h \
-	onnx/call.c \
-	onnx/call.h \
 	onnx/container_file.c \
 	onnx/container_file.h \
-	onnx/draft.c \
-	onnx/draft.h \
-	onnx/external_data.c \
-	onnx/external_data.h \
-	onnx/foreign_file.c \
-	onnx/foreign_file.h \
 	onnx/head.c \
-	onnx/load_attributes.c \
-	onnx/load_graph.c \
-	onnx/load_operators.c \
-	onnx/load_ports.c \
-	onnx/loader.h \
+	onnx/load/attributes.c \
+	onnx/load/external_data.c \
+	onnx/load/external_data.h \
+	onnx/load/foreign_file.c \
+	onnx/load/foreign_file.h \
+	onnx/load/graph.c \
+	onnx/load/loader.h \
+	onnx/load/model.c \
+	onnx/load/model.h \
+	onnx/load/node_order.c \
+	onnx/load/operators.c \
+	onnx/load/ports.c \
+	onnx/load/repeated_names.c \
+	onnx/load/tensor_proto.c \
+	onnx/load/tensor_proto.h \
+	onnx/load/wire.c \
+	onnx/load/wire.h \
 	onnx/lora.c \
-	onnx/model.c \
-	onnx/model.h \
 	onnx/node_list.c \
-	onnx/node_order.c \
-	onnx/operators.c \
-	onnx/operators.h \
 	onnx/ops/activations.c \
 	onnx/ops/attention.c \
 	onnx/ops/attention.h \
@@ -100,23 +95,28 @@ onnx_sources = \
 	onnx/ops/windows.c \
 	onnx/ops/windows.h \
 	onnx/program.h \
-	onnx/provenance.c \
-	onnx/provenance.h \
-	onnx/repeat.c \
-	onnx/repeat.h \
-	onnx/repeated_names.c \
-	onnx/rewrite.c \
-	onnx/rewrite.h \
-	onnx/save.c \
 	onnx/tensor_file.c \
 	onnx/tensor_file.h \
-	onnx/tensor_proto.c \
-	onnx/tensor_proto.h \
-	onnx/tracer.c \
-	onnx/weight_roles.c \
-	onnx/weight_roles.h \
-	onnx/weight_separation.c \
-	onnx/weight_ties.c \
-	onnx/weights.h \
-	onnx/wire.c \
-	onnx/wire.h
+	onnx/trace/apply.c \
+	onnx/trace/apply.h \
+	onnx/trace/attribute_text.c \
+	onnx/trace/attribute_text.h \
+	onnx/trace/call.c \
+	onnx/trace/call.h \
+	onnx/trace/operators.c \
+	onnx/trace/operators.h \
+	onnx/trace/repeat.c \
+	onnx/trace/repeat.h \
+	onnx/trace/tracer.c \
+	onnx/weights/provenance.c \
+	onnx/weights/provenance.h \
+	onnx/weights/roles.c \
+	onnx/weights/roles.h \
+	onnx/weights/separation.c \
+	onnx/weights/ties.c \
+	onnx/weights/weights.h \
+	onnx/write/editor.c \
+	onnx/write/editor.h \
+	onnx/write/save.c \
+	onnx/write/splice.c \
+	onnx/write/splice.h

@@ -3,7 +3,7 @@
 #ifndef ONNX_ADAPTATION_H
 #define ONNX_ADAPTATION_H
 
-#include "onnx/weights.h"
+#include "onnx/weights/weights.h"
 
 #define LORA_A_SUFFIX ".lora_A"
 #define LORA_B_SUFFIX ".lora_B"

@@ -3,7 +3,7 @@
 #define ONNX_ADAPTER_H
 
 #include "onnx/adaptation.h"
-#include "onnx/draft.h"
+#include "onnx/write/editor.h"
 
 typedef struct added_weight {
     const char *name;

@@ -7,7 +7,7 @@
 #include "base/os/output_file.h"
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
-#include "onnx/foreign_file.h"
+#include "onnx/load/foreign_file.h"
 #include "onnx/onnx-data.pb-c.h"
 #include "onnx/tensor_file.h"
 

@@ -7,7 +7,7 @@
 #ifndef ONNX_PROGRAM_H
 #define ONNX_PROGRAM_H
 
-#include "onnx/weights.h"
+#include "onnx/weights/weights.h"
 
 enum {
     NO_SLOT = -1, /* An optional input or output that is left out. */

@@ -7,8 +7,8 @@
 #include "base/os/output_file.h"
 #include "base/tensor/string_tensor.h"
 #include "base/text.h"
-#include "onnx/foreign_file.h"
-#include "onnx/tensor_proto.h"
+#include "onnx/load/foreign_file.h"
+#include "onnx/load/tensor_proto.h"
 
 /* Replaces the tensor by an aligned copy, unless it is aligned already. */
 static onr_status align(onr_tensor **tensor)

@@ -3,7 +3,7 @@
 #define ONNX_TENSOR_FILE_H
 
 #include "base/tensor/tensor.h"
-#include "onnx/wire.h"
+#include "onnx/load/wire.h"
 
 /* The tensor is the caller's, is aligned, and has the name that the file gives it. It may hold a
  * reference to `bytes`. */

@@ -5,7 +5,7 @@
 #ifndef TRAIN_EXPRESSION_H
 #define TRAIN_EXPRESSION_H
 
-#include "onnx/weights.h"
+#include "onnx/weights/weights.h"
 #include "runtime/trace/trace.h"
 
 typedef ARRAY(const onr_lazy *) expression_list;

@@ -2,8 +2,8 @@
 #ifndef TRAIN_EXPRESSION_GRAPH_H
 #define TRAIN_EXPRESSION_GRAPH_H
 
-#include "onnx/apply.h"
-#include "onnx/model.h"
+#include "onnx/load/model.h"
+#include "onnx/trace/apply.h"
 #include "runtime/execute/session.h"
 #include "train/expression.h"
 

@@ -4,7 +4,7 @@
 #ifndef TRAIN_OBJECTIVE_H
 #define TRAIN_OBJECTIVE_H
 
-#include "onnx/model.h"
+#include "onnx/load/model.h"
 #include "train/expression.h"
 #include "train/targets.h"
 

@@ -7,7 +7,7 @@
 #ifndef TRAIN_PARAMETERS_H
 #define TRAIN_PARAMETERS_H
 
-#include "onnx/weights.h"
+#include "onnx/weights/weights.h"
 
 typedef enum state_kind {
     STATE_VALUE,

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/tensor/types.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 static value apply_row(const call *c, value x)
 {

@@ -2,7 +2,7 @@
 #ifndef ONNX_OPS_ATTENTION_H
 #define ONNX_OPS_ATTENTION_H
 
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 /* From [batch, length, heads * size] to [batch, heads, length, size], and back. */
 value heads_apart(value x, dim heads);

@@ -1,6 +1,6 @@
 /* Operators that make a tensor from attributes and sizes. */
 #include "base/tensor/types.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 static value constant_of(const call *c, const attribute *source)
 {

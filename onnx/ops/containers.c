@@ -4,7 +4,7 @@
 #include "base/tensor/types.h"
 #include "graph/ops/container.h"
 #include "graph/walk.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 typedef struct sequence {
     int count;

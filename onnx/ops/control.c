@@ -1,6 +1,6 @@
 /* Operators that choose or pass on values, and compute none. */
 #include "graph/ops/loop.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 static value identity(const call *c)
 {

@@ -6,7 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/stop.h"
 #include "graph/ops/host/call.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 #include "runtime/trace/trace.h"
 
 /* ---- Boxes ---- */

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 /* A label is a letter, numbered in ASCII order, or an axis under the ellipsis. Those are numbered
  * so that the last of them is the last label in every term, which aligns them for broadcasting. */

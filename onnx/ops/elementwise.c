@@ -6,8 +6,8 @@
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
 #include "graph/ops/host/call.h"
-#include "onnx/call.h"
-#include "onnx/tensor_proto.h"
+#include "onnx/load/tensor_proto.h"
+#include "onnx/trace/call.h"
 
 static value unary(const call *c)
 {

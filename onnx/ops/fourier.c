@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "graph/ops/fourier.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 static bool check_parts(value x)
 {

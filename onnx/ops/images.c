@@ -4,7 +4,7 @@
 #include "base/tensor/string_tensor.h"
 #include "formats/image/image.h"
 #include "graph/ops/host/call.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 enum {
     SIZES_BYTES = 2 * sizeof(int64_t)

@@ -1,7 +1,7 @@
 /* Operators that pick or set elements by their position. */
 #include "graph/ops/host/complex.h"
 #include "graph/ops/host/scatter.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 static value gather(const call *c)
 {

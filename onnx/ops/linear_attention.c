@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "graph/ops/loop.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 enum {
     QUERY,

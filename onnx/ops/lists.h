@@ -4,7 +4,7 @@
 #define ONNX_OPS_LISTS_H
 
 #include "graph/ops/host/call.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 /* A vector that holds its own copy of the elements. */
 value copied_constant(graph *g, onr_type type, int64_t count, const void *elements);

@@ -1,7 +1,7 @@
 /* Loop and Scan, as repetitions. */
 #include <inttypes.h>
 
-#include "onnx/repeat.h"
+#include "onnx/trace/repeat.h"
 
 /* The others may be left out only at the end, where there is nothing to carry. */
 static bool require_inputs_from(const call *c, int first)

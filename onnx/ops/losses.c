@@ -1,6 +1,6 @@
 /* Losses of classification. Scores are [batch, class, others...], and labels lack the class axis.
  */
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 typedef enum loss_reduction {
     LOSS_MEAN,

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/tensor/types.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 static value matmul(const call *c)
 {

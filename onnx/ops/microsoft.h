@@ -3,7 +3,7 @@
 #ifndef ONNX_OPS_MICROSOFT_H
 #define ONNX_OPS_MICROSOFT_H
 
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 /* As OPERATOR(). The domain has only ever had version 1. */
 #define MICROSOFT(name_, ...) \

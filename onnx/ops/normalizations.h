@@ -2,7 +2,7 @@
 #ifndef ONNX_OPS_NORMALIZATIONS_H
 #define ONNX_OPS_NORMALIZATIONS_H
 
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 /* In float32 or wider, with size 1 along the normalised axes. */
 typedef struct norm_statistics {

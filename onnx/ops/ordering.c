@@ -1,7 +1,7 @@
 /* Operators that accumulate along an axis, or choose elements by their values. */
 #include "graph/ops/host/complex.h"
 #include "graph/ops/host/unique.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 #include "runtime/trace/trace.h"
 
 static value cumulative(const call *c)

@@ -5,7 +5,7 @@
 
 #include "base/tensor/types.h"
 #include "graph/ops/host/mersenne_twister.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 /* 16-bit floats are too coarse to draw in. */
 static onr_type type_to_draw(onr_type type)

@@ -1,7 +1,7 @@
 /* Reductions over axes. */
 #include <math.h>
 
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 /* Reduces some axes, which stay with size 1. */
 typedef value reducer(const call *c, value x, axis_set axes);

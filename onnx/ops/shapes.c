@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/arithmetic.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 static int clamped_axis(int64_t axis, int rank)
 {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 #include "runtime/trace/trace.h"
 
 static dim count_input(const call *c, int index, const char *what)

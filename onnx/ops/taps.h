@@ -6,7 +6,7 @@
 #ifndef ONNX_OPS_TAPS_H
 #define ONNX_OPS_TAPS_H
 
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 /* Both are [points..., taps]. */
 typedef struct taps {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "graph/ops/window.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 static value reverse_sequence(const call *c)
 {

@@ -3,7 +3,7 @@
 #define ONNX_OPS_TOKENS_H
 
 #include "graph/ops/host/call.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 value string_split(const call *c);
 value tokenizer(const call *c);

@@ -1,6 +1,6 @@
 /* The domain ai.onnx.preview.training: derivatives, and one step of an optimizer. */
 #include "graph/autodiff/autodiff.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 /* ---- Gradient ---- */
 

@@ -3,7 +3,7 @@
 #define ONNX_OPS_WINDOWS_H
 
 #include "graph/ops/window.h"
-#include "onnx/call.h"
+#include "onnx/trace/call.h"
 
 #define PADS_AND_STRIDES STRING("auto_pad"), INTS("pads"), INTS("strides")
 #define CONVOLUTION_ATTRIBUTES \

@@ -26,7 +26,7 @@ def check(root, tmp_path):
         ("base/arena.c", '"onnxrun.h"'),
         ("kernels/simd/gemm.c", '"kernels/gemm/driver.h"'),
         ("kernels/gemm/driver.c", '"graph/node.h"'),
-        ("api/model.c", '"onnx/model.h"'),
+        ("api/model.c", '"onnx/load/model.h"'),
         ("onnx/decode.c", "<protobuf-c/protobuf-c.h>"),
         ("cli/main.c", '"cli/options.h"'),
         ("examples/classify.c", "<onnxrun.h>"),

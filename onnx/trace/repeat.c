@@ -1,0 +1,395 @@
+#include "onnx/trace/repeat.h"
+
+#include <inttypes.h>
+
+#include "graph/ops/container.h"
+#include "graph/ops/loop.h"
+
+/* The body's inputs and outputs in one iteration. */
+typedef struct passage {
+    const repetition *of;
+    value *inputs;
+    value *outputs;
+    value *carried;  /* Among the inputs. */
+    value *elements; /* Likewise. */
+    value *next;     /* Among the outputs. */
+    value *yields;   /* Likewise. */
+} passage;
+
+static bool passage_open(const repetition *r, passage *p)
+{
+    const call *c = r->call;
+    const int is_loop = r->truth != NULL;
+    const int input_count = 2 * is_loop + r->carried_count + r->scanned_count;
+    const int output_count = is_loop + r->carried_count + r->stack_count;
+    if (r->body->input_count != input_count || r->body->output_count != output_count) {
+        graph_fail(c->graph, "the body has %d inputs and %d outputs, but must have %d and %d",
+                   r->body->input_count, r->body->output_count, input_count, output_count);
+        return false;
+    }
+    *p = (passage){r, .inputs = call_allocate(c, (size_t)input_count, sizeof(value)),
+                   .outputs = call_allocate(c, (size_t)output_count, sizeof(value))};
+    if (graph_has_failed(c->graph)) {
+        return false;
+    }
+    p->carried = p->inputs + (is_loop ? 2 : 0);
+    p->elements = p->carried + r->carried_count;
+    p->next = p->outputs + is_loop;
+    p->yields = p->next + r->carried_count;
+    return true;
+}
+
+/* Returns whether to go on, as a scalar. */
+static value pass_through(const passage *p, value counter)
+{
+    const repetition *r = p->of;
+    graph *g = r->call->graph;
+    if (r->truth) {
+        p->inputs[0] = ir_raise_rank(counter, r->body->ports[0].rank == 1);
+        p->inputs[1] = r->truth;
+    }
+    trace_iteration(r->call, r->body, counter, p->inputs, p->outputs);
+    for (int i = 0; i < r->body->output_count; i++) {
+        bool is_stacked = p->outputs + i >= p->yields;
+        if (!p->outputs[i] || (is_stacked && is_container(p->outputs[i]))) {
+            p->outputs[i] = graph_fail(g, "output %d of the body is not a tensor", i);
+        }
+    }
+    if (r->truth && p->outputs[0]->type != ONR_TYPE_BOOL) {
+        return graph_fail(g, "the body's condition is %s, not bool",
+                          onr_type_name(p->outputs[0]->type));
+    }
+    return r->truth ? as_scalar(p->outputs[0]) : ir_integer(g, ONR_TYPE_BOOL, true);
+}
+
+static bool is_list(const repetition *r, int stack)
+{
+    return stack >= r->stack_count - r->list_count;
+}
+
+/* ---- As one node ---- */
+
+static bool keeps_its_form(const passage *p)
+{
+    bool does = true;
+    for (int i = 0; does && i < p->of->carried_count; i++) {
+        does = p->next[i]->type == p->carried[i]->type &&
+               shapes_equal(&p->next[i]->shape, &p->carried[i]->shape);
+    }
+    for (int i = 0; does && i < p->of->stack_count; i++) {
+        does = loop_can_hand_on(p->yields[i]);
+    }
+    return does;
+}
+
+static void trace_for_all_iterations(const passage *p, loop *l)
+{
+    const repetition *r = p->of;
+    for (int i = 0; i < r->carried_count; i++) {
+        if (!loop_can_hand_on(r->initial[i])) {
+            trace_refuse(r->call->trace);
+        }
+        p->carried[i] = loop_carry(l, r->initial[i]);
+    }
+    for (int i = 0; i < r->scanned_count; i++) {
+        p->elements[i] = loop_scan(l, r->scanned[i]);
+    }
+    value condition = pass_through(p, l->counter);
+    if (!keeps_its_form(p)) {
+        trace_refuse(r->call->trace);
+    }
+    l->condition = ir_is_uniformly(condition, 1) ? NULL : condition;
+    for (int i = 0; i < r->carried_count; i++) {
+        loop_continue(l, p->next[i]);
+    }
+    for (int i = 0; i < r->stack_count; i++) {
+        loop_yield(l, p->yields[i]);
+    }
+}
+
+static void take_finals(loop *l, int count, value *finals)
+{
+    for (int i = 0; i < count; i++) {
+        finals[i] = loop_final(l, i);
+    }
+}
+
+/* Runs the loop to learn its count, which stacks and derivatives need. That run's final values are
+ * kept, so only those two ever run it again. */
+static void settle_count(const passage *p, loop *l, value *finals)
+{
+    const call *c = p->of->call;
+    const int count = p->of->carried_count;
+    value *kept = p->next;
+    take_finals(l, count, kept);
+    for (int i = 0; i < count; i++) {
+        if (wants_output(c, i)) {
+            trace_keep(c->trace, kept[i]);
+        }
+    }
+    value iterations = loop_iterations(l);
+    dim settled = size_of_scalar(c, ir_relay(iterations, &iterations->shape));
+    loop_settle_count(l, dim_maximum(settled, constant_size(c, 0)));
+    take_finals(l, count, finals);
+    for (int i = 0; i < count; i++) {
+        trace_share_slot(c->trace, finals[i], kept[i]);
+    }
+}
+
+static void build_loop_node(const passage *p, value *results)
+{
+    const repetition *r = p->of;
+    loop l;
+    loop_open(&l, r->call->graph, r->count, false);
+    trace_for_all_iterations(p, &l);
+    loop_close(&l);
+    if (l.condition && is_in_open_loop(r->call)) {
+        trace_refuse(r->call->trace);
+    } else if (l.condition) {
+        settle_count(p, &l, results);
+    } else {
+        take_finals(&l, r->carried_count, results);
+    }
+    for (int i = 0; i < r->stack_count; i++) {
+        results[r->carried_count + i] = loop_stack(&l, i);
+    }
+    for (int i = r->stack_count - r->list_count; i < r->stack_count; i++) {
+        results[r->carried_count + i] = ir_sequence_of_rows(results[r->carried_count + i]);
+    }
+    loop_free(&l);
+}
+
+/* ---- Step by step ---- */
+
+typedef struct stepper {
+    const passage *passage;
+    const call *call;
+    dim counter;
+    value_list *rows;   /* Of each stack. */
+    value_list queries; /* What the end of an iteration reads back, each a vector of one int64. */
+    ARRAY(dim) answers;
+} stepper;
+
+static bool has_new_size(value before, value after, int axis)
+{
+    return before->shape.rank != after->shape.rank ||
+           before->shape.sizes[axis] != after->shape.sizes[axis];
+}
+
+static void ask(stepper *s, value scalar)
+{
+    value_list_append(&s->queries, ir_raise_rank(ir_cast(scalar, ONR_TYPE_INT64), 1));
+}
+
+/* Through a relay, so that a constant is stored like anything else and not compiled in. */
+static value store_carried(stepper *s, value before, value after)
+{
+    if (after != before && !is_container(after)) {
+        for (int axis = 0; axis < after->shape.rank; axis++) {
+            if (has_new_size(before, after, axis)) {
+                ask(s, ir_size(s->call->graph, after->shape.sizes[axis]));
+            }
+        }
+        after = ir_relay(after, &after->shape);
+    }
+    trace_keep(s->call->trace, after);
+    return after;
+}
+
+/* The stored value, with a new symbol for each size that changed. Those take up `answers`. */
+static value resume_carried(const stepper *s, value before, value stored, const dim **answers)
+{
+    if (stored == before || is_container(stored)) {
+        return stored;
+    }
+    shape general = stored->shape;
+    for (int axis = 0; axis < general.rank; axis++) {
+        if (has_new_size(before, stored, axis)) {
+            general.sizes[axis] = dim_maximum(*(*answers)++, constant_size(s->call, 0));
+        }
+    }
+    value resumed = ir_relay(stored, &general);
+    trace_share_slot(s->call->trace, resumed, stored);
+    return resumed;
+}
+
+static void store_yields(const stepper *s)
+{
+    for (int i = 0; i < s->passage->of->stack_count; i++) {
+        value y = s->passage->yields[i];
+        y = ir_relay(y, &y->shape);
+        trace_keep(s->call->trace, y);
+        value_list_append(&s->rows[i],
+                          is_list(s->passage->of, i) ? y : ir_unsqueeze(y, axis_bit(0)));
+    }
+}
+
+/* Ends the iteration's segment, and returns whether its condition holds. */
+static bool end_iteration(stepper *s, value condition)
+{
+    const passage *p = s->passage;
+    graph *g = s->call->graph;
+    s->queries.count = 0;
+    ask(s, condition);
+    ask(s, ir_size(g, dim_plus(s->counter, 1)));
+    for (int i = 0; i < p->of->carried_count; i++) {
+        p->next[i] = store_carried(s, p->carried[i], p->next[i]);
+    }
+    store_yields(s);
+    const int count = (int)s->queries.count;
+    if (!array_reserve(&s->answers, s->queries.count)) {
+        graph_fail_memory(g);
+    }
+    if (graph_has_failed(g)) {
+        return false;
+    }
+    value asked = ir_concat(count, s->queries.items, 0);
+    if (!trace_force_sizes(s->call->trace, ir_relay(asked, &asked->shape), s->answers.items,
+                           count)) {
+        return false;
+    }
+    s->counter = s->answers.items[1];
+    const dim *sizes = s->answers.items + 2;
+    for (int i = 0; i < p->of->carried_count; i++) {
+        p->carried[i] = resume_carried(s, p->carried[i], p->next[i], &sizes);
+    }
+    return !dim_is(s->answers.items[0], 0);
+}
+
+static void take_steps(stepper *s)
+{
+    const passage *p = s->passage;
+    const repetition *r = p->of;
+    for (int i = 0; i < r->carried_count; i++) {
+        p->carried[i] = r->initial[i];
+    }
+    bool goes_on = true;
+    while (goes_on && dim_less(s->counter, r->count)) {
+        value counter = ir_size(s->call->graph, s->counter);
+        for (int i = 0; i < r->scanned_count; i++) {
+            p->elements[i] = ir_gather(r->scanned[i], 0, 1, &counter);
+            trace_keep(s->call->trace, r->scanned[i]);
+        }
+        goes_on = end_iteration(s, pass_through(p, counter));
+    }
+}
+
+static void step_through(const passage *p, value *results)
+{
+    const repetition *r = p->of;
+    stepper s = {p, r->call, .counter = constant_size(r->call, 0),
+                 .rows = call_allocate(r->call, (size_t)r->stack_count, sizeof(value_list))};
+    if (!s.rows) {
+        return;
+    }
+    take_steps(&s);
+    for (int i = 0; i < r->carried_count; i++) {
+        results[i] = p->carried[i];
+    }
+    for (int i = 0; i < r->stack_count; i++) {
+        value_list *rows = &s.rows[i];
+        if (!graph_has_failed(r->call->graph)) {
+            results[r->carried_count + i] =
+                is_list(r, i)
+                    ? ir_container(r->call->graph, ONR_TYPE_SEQUENCE, (int)rows->count, rows->items)
+                    : ir_concat((int)rows->count, rows->items, 0);
+        }
+        array_free(rows);
+    }
+    array_free(&s.queries);
+    array_free(&s.answers);
+}
+
+/* ---- With no iteration ---- */
+
+static value empty_stack(graph *g, onr_type type, const shape *row)
+{
+    const int64_t none = 0;
+    onr_tensor *nothing = NULL;
+    if (onr_tensor_create(type, 1, &none, &nothing) != ONR_OK) {
+        return graph_fail_memory(g);
+    }
+    shape whole = shape_from_sizes(g, 1, &none);
+    for (int axis = 0; axis < row->rank; axis++) {
+        shape_append(g, &whole, row->sizes[axis]);
+    }
+    value stack = ir_reshape(ir_constant(g, nothing), &whole);
+    onr_tensor_release(nothing);
+    return stack;
+}
+
+/* A size that the body leaves open is taken as zero. */
+static value declared_stack(const repetition *r, int index)
+{
+    const onnx_graph *body = r->body;
+    const onr_port *port =
+        &body->ports[body->input_count + body->output_count - r->stack_count + index];
+    graph *g = r->call->graph;
+    if (onr_type_size(port->type) == 0) {
+        return graph_fail(g, "no iteration runs, and the body declares no type for scan output %d",
+                          index);
+    }
+    shape row = {0};
+    for (int axis = 0; axis < port->rank; axis++) {
+        shape_append(g, &row,
+                     constant_size(r->call, port->sizes[axis] < 0 ? 0 : port->sizes[axis]));
+    }
+    return empty_stack(g, port->type, &row);
+}
+
+/* Sets the yields, and returns false if they cannot be told without running the body. */
+static bool rehearse(const passage *p)
+{
+    const repetition *r = p->of;
+    loop l;
+    trace_begin_rehearsal(r->call->trace);
+    loop_open(&l, r->call->graph, r->count, false);
+    for (int i = 0; i < r->carried_count; i++) {
+        p->carried[i] = is_container(r->initial[i]) ? r->initial[i] : loop_carry(&l, r->initial[i]);
+    }
+    for (int i = 0; i < r->scanned_count; i++) {
+        p->elements[i] = loop_scan(&l, r->scanned[i]);
+    }
+    (void)pass_through(p, l.counter);
+    loop_free(&l);
+    return trace_end_rehearsal(r->call->trace);
+}
+
+/* No part of the body may run or fail, not even what a loop node would move out of it: a body that
+ * takes the first of some rows is right, if it is repeated for each of them. */
+static void skip(const passage *p, value *results)
+{
+    const repetition *r = p->of;
+    const bool knows_rows = r->stack_count > r->list_count && rehearse(p);
+    for (int i = 0; i < r->carried_count; i++) {
+        results[i] = r->initial[i];
+    }
+    for (int i = 0; i < r->stack_count; i++) {
+        value y = p->yields[i];
+        results[r->carried_count + i] =
+            is_list(r, i) ? ir_container(r->call->graph, ONR_TYPE_SEQUENCE, 0, NULL)
+            : knows_rows  ? empty_stack(y->graph, y->type, &y->shape)
+                          : declared_stack(r, i);
+    }
+}
+
+void repeat(const repetition *r, value *results)
+{
+    const call *c = r->call;
+    passage p;
+    for (int i = 0; i < r->carried_count + r->stack_count; i++) {
+        results[i] = &c->graph->invalid;
+    }
+    if (!passage_open(r, &p)) {
+        return;
+    }
+    if (dim_is(r->count, 0)) {
+        skip(&p, results);
+        return;
+    }
+    build_loop_node(&p, results);
+    /* Inside an open loop the refusal stands, and the outermost is stepped through first. */
+    if (!is_in_open_loop(c) && trace_forgive(c->trace)) {
+        step_through(&p, results);
+    }
+}

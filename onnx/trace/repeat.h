@@ -1,0 +1,35 @@
+/* Runs a subgraph again and again: what Loop and Scan have in common.
+ *
+ * The body is first traced once for all iterations, to become one loop node. That cannot be if it
+ * needs an iteration's values to be traced, or if a carried value changes its shape. The tracer
+ * then steps through it, a segment to an iteration. The counter and the changing sizes are symbols,
+ * so those segments share their plans. */
+#ifndef ONNX_TRACE_REPEAT_H
+#define ONNX_TRACE_REPEAT_H
+
+#include "onnx/trace/call.h"
+
+/* The body takes the carried values and an element of each scanned tensor, and gives the next
+ * carried values and what is to be stacked. */
+typedef struct repetition {
+    const call *call;
+    const onnx_graph *body;
+    dim count; /* The most iterations. */
+
+    /* A Loop's body also takes the counter and a condition first, and gives a condition first. This
+     * is true, in the shape that it takes. It is NULL for any other. */
+    value truth;
+
+    int carried_count;
+    int scanned_count;
+    int stack_count;
+    int list_count; /* The last stacks are given as sequences, and their rows may differ in shape.
+                     */
+    const value *initial;
+    const value *scanned; /* Each has `count` rows. */
+} repetition;
+
+/* Sets the final carried values and then the stacks. It checks the body's inputs and outputs. */
+void repeat(const repetition *r, value *results);
+
+#endif
