@@ -1,0 +1,343 @@
+/* Weights of a few bits, with a scale and a zero point for each block of them. */
+#include <inttypes.h>
+
+#include "base/tensor/types.h"
+#include "graph/composites/block_matmul.h"
+#include "onnx/ops/lists.h"
+#include "onnx/ops/microsoft/microsoft.h"
+
+static int bits_of(const call *c)
+{
+    int64_t bits = integer_attribute(c, "bits", 4);
+    if (bits != 2 && bits != 4 && bits != 8) {
+        graph_fail(c->graph, "bits must be 2, 4 or 8, but is %" PRId64, bits);
+        return 8;
+    }
+    return (int)bits;
+}
+
+static int64_t block_size_of(const call *c)
+{
+    int64_t size = positive_attribute(c, "block_size", 128);
+    if (size < 16 || (size & (size - 1)) != 0) {
+        graph_fail(c->graph, "block_size must be a power of two, 16 or more, but is %" PRId64,
+                   size);
+    }
+    return size;
+}
+
+/* How many bytes hold this many numbers. */
+static dim bytes_for(dim count, int bits)
+{
+    return dim_divide_up(count, dim_constant(count->table, 8 / bits));
+}
+
+static bool require_packed_bytes(value weight)
+{
+    if (weight->type != ONR_TYPE_UINT8) {
+        graph_fail(weight->graph, "B must be uint8, not %s", onr_type_name(weight->type));
+    }
+    return !graph_has_failed(weight->graph);
+}
+
+/* ---- MatMulNBits ---- */
+
+enum {
+    INPUT_WEIGHT = 1,
+    INPUT_SCALES,
+    INPUT_ZERO_POINTS,
+    INPUT_BLOCK_NUMBERS,
+    INPUT_BIAS
+};
+
+/* The accuracy_level that allows A to be rounded to 8 bits. The others get float32. */
+enum {
+    ACCURACY_OF_BYTES = 4
+};
+
+/* The weight has a row of `depth` numbers for each of the product's columns. */
+typedef struct blocked_weight {
+    int bits;
+    dim columns;
+    dim depth;
+    dim block_size;
+    dim blocks; /* In a row. */
+} blocked_weight;
+
+/* Older files hold the same elements as a vector. */
+static value as_rows(const blocked_weight *w, value x, const char *what, dim width)
+{
+    if (!dim_equal(element_count(x), dim_multiply(w->columns, width))) {
+        return graph_fail(x->graph, "%s is %s, but needs %" PRId64 " rows of %" PRId64, what,
+                          shape_text(&x->shape).characters, w->columns->present, width->present);
+    }
+    return reshaped(x, w->columns, width);
+}
+
+/* In rows, as ir_block_matmul() takes them. NULL if there are none. */
+static value weight_zero_points(const call *c, const blocked_weight *w)
+{
+    value given = input(c, INPUT_ZERO_POINTS);
+    if (!given) {
+        return NULL;
+    }
+    if (onr_type_is_floating(given->type)) {
+        return as_rows(w, given, "zero_points", w->blocks);
+    }
+    if (given->type != ONR_TYPE_UINT8) {
+        return graph_fail(c->graph, "zero_points must be uint8 or floating, not %s",
+                          onr_type_name(given->type));
+    }
+    return as_rows(w, given, "zero_points", bytes_for(w->blocks, w->bits));
+}
+
+/* [columns, depth], when g_idx names the block of each step of the depth. */
+static value shuffled_weight(const call *c, const blocked_weight *w, value bytes, value scales)
+{
+    value numbers = input(c, INPUT_BLOCK_NUMBERS);
+    /* It may go on to the end of the last block. */
+    dim padded = dim_multiply(w->blocks, w->block_size);
+    if (numbers->shape.rank == 1 && dim_equal(numbers->shape.sizes[0], padded)) {
+        numbers = ir_slice(numbers, 0, constant_size(c, 0), w->depth, 1);
+    }
+    require_one_each(numbers, "g_idx", w->depth, "columns of A");
+    numbers = from_start_only(as_indices(numbers), w->blocks);
+    value zero_points = weight_zero_points(c, w);
+    if (zero_points && zero_points->type == ONR_TYPE_UINT8) {
+        zero_points = ir_unpack_codes(zero_points, w->bits, w->blocks);
+    }
+    zero_points = zero_points ? ir_gather(zero_points, 1, 1, &numbers)
+                              : ir_integer(c->graph, ONR_TYPE_UINT8, 1 << (w->bits - 1));
+    return ir_dequantize_codes(ir_unpack_codes(bytes, w->bits, w->depth), zero_points,
+                               ir_gather(ir_widen(scales), 1, 1, &numbers));
+}
+
+static value times_weight(const call *c, const blocked_weight *w, value a)
+{
+    dim padded = dim_multiply(w->blocks, w->block_size);
+    value bytes = as_rows(w, input(c, INPUT_WEIGHT), "B", bytes_for(padded, w->bits));
+    value scales = as_rows(w, input(c, INPUT_SCALES), "scales", w->blocks);
+    if (input(c, INPUT_BLOCK_NUMBERS)) {
+        return ir_matmul(a, ir_transpose(shuffled_weight(c, w, bytes, scales)));
+    }
+    const block_format format = {w->bits, w->block_size->present,
+                                 integer_attribute(c, "accuracy_level", 0) == ACCURACY_OF_BYTES};
+    return ir_block_matmul(a, bytes, scales, weight_zero_points(c, w), format);
+}
+
+static value matmul_by_blocks(const call *c)
+{
+    refuse_flag(c, "weight_prepacked");
+    blocked_weight w = {.bits = bits_of(c),
+                        .columns = constant_size(c, positive_attribute(c, "N", 1)),
+                        .depth = constant_size(c, positive_attribute(c, "K", 1)),
+                        .block_size = constant_size(c, block_size_of(c))};
+    w.blocks = dim_divide_up(w.depth, w.block_size);
+    value a = ir_widen(input(c, 0));
+    if (!require_rank(a, "A", 1, MAX_RANK)) {
+        return &c->graph->invalid;
+    }
+    shape result = a->shape;
+    if (!dim_equal(result.sizes[result.rank - 1], w.depth)) {
+        return graph_fail(c->graph, "A is %s, but K is %" PRId64, shape_text(&result).characters,
+                          w.depth->present);
+    }
+    if (!require_packed_bytes(input(c, INPUT_WEIGHT))) {
+        return &c->graph->invalid;
+    }
+    result.sizes[result.rank - 1] = w.columns;
+    /* An empty weight stands for a projection that is left out. */
+    value y = dim_is(element_count(input(c, INPUT_WEIGHT)), 0)
+                  ? ir_broadcast(ir_scalar(a, 0), &result)
+                  : times_weight(c, &w, a);
+    value bias = input(c, INPUT_BIAS) ? ir_widen(input(c, INPUT_BIAS)) : NULL;
+    return ir_cast(plus_bias(y, bias), input(c, 0)->type);
+}
+
+/* ---- MatMulBnb4 ---- */
+
+/* [256, 2]: the two numbers that each byte stands for, of which the high half comes first. */
+static value byte_values(const call *c)
+{
+    /* bitsandbytes' FP4, and its NF4, whose levels are quantiles of a normal distribution. */
+    static const float levels[][16] = {
+        {0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5F, 1.0F / 6, 0.25F, -0.0F, -1.0F / 192, -2.0F / 3,
+         -1, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F},
+        {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+         0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1},
+    };
+    int64_t kind = integer_attribute(c, "quant_type", 0);
+    if (kind != 0 && kind != 1) {
+        return graph_fail(c->graph, "quant_type must be 0 (FP4) or 1 (NF4), but is %" PRId64, kind);
+    }
+    float pairs[256][2];
+    for (int byte = 0; byte < 256; byte++) {
+        pairs[byte][0] = levels[kind][byte >> 4];
+        pairs[byte][1] = levels[kind][byte & 15];
+    }
+    value numbers =
+        copied_constant(c->graph, ONR_TYPE_FLOAT32, sizeof pairs / sizeof(float), pairs);
+    return reshaped(numbers, constant_size(c, 256), constant_size(c, 2));
+}
+
+/* [N, K]. The blocks run on from one row to the next, and the last may be short. */
+static value bitsandbytes_weight(const call *c)
+{
+    dim rows = constant_size(c, positive_attribute(c, "N", 1));
+    dim depth = constant_size(c, positive_attribute(c, "K", 1));
+    dim block_size = constant_size(c, block_size_of(c));
+    dim count = dim_multiply(rows, depth);
+    dim blocks = dim_divide_up(count, block_size);
+    value bytes = reshaped(input(c, 1), element_count(input(c, 1)));
+    value scales = reshaped(ir_widen(input(c, 2)), element_count(input(c, 2)));
+    if (!require_packed_bytes(bytes) ||
+        !require_one_each(bytes, "B", bytes_for(count, 4), "pairs of weights") ||
+        !require_one_each(scales, "absmax", blocks, "blocks")) {
+        return &c->graph->invalid;
+    }
+    dim zero = constant_size(c, 0);
+    dim padded = dim_multiply(blocks, block_size);
+    dim missing = dim_subtract(bytes_for(padded, 4), bytes->shape.sizes[0]);
+    value codes = as_indices(ir_pad(bytes, &zero, &missing, ir_scalar(bytes, 0)));
+    value levels = reshaped(ir_gather(byte_values(c), 0, 1, &codes), blocks, block_size);
+    value weights = ir_multiply(ir_cast(levels, scales->type), ir_unsqueeze(scales, axis_bit(1)));
+    return reshaped(ir_slice(reshaped(weights, padded), 0, zero, count, 1), rows, depth);
+}
+
+static value bitsandbytes_matmul(const call *c)
+{
+    value weight = bitsandbytes_weight(c);
+    if (graph_has_failed(c->graph)) {
+        return weight;
+    }
+    weight = flag_attribute(c, "transB", true) ? ir_transpose(weight) : weight;
+    return ir_cast(ir_matmul(ir_widen(input(c, 0)), weight), input(c, 0)->type);
+}
+
+/* ---- GatherBlockQuantized ---- */
+
+typedef struct blocked_table {
+    int bits;    /* 8 unless a byte holds several numbers. */
+    shape sizes; /* Counted in numbers. */
+    int gathered_axis;
+    int blocked_axis;
+    dim block_size;
+    shape blocks;
+    value indices; /* From the start, and all within the table. */
+} blocked_table;
+
+static blocked_table read_table(const call *c)
+{
+    value data = input(c, 0);
+    int rank = data->shape.rank;
+    blocked_table t = {.bits = data->type == ONR_TYPE_UINT8 ? bits_of(c) : 8,
+                       .sizes = data->shape,
+                       .gathered_axis = axis_attribute(c, "gather_axis", 0, rank),
+                       .blocked_axis = axis_attribute(c, "quantize_axis", 1, rank)};
+    bool is_compact = type_is_compact_integer(data->type) || type_is_compact_float(data->type);
+    if (data->type != ONR_TYPE_UINT8 && !is_compact) {
+        graph_fail(c->graph,
+                   "the data must be uint8, a narrower integer or a float of up to 8 bits, not %s",
+                   onr_type_name(data->type));
+    }
+    if (graph_has_failed(c->graph)) {
+        return t;
+    }
+    if (t.bits < 8 && (t.gathered_axis == rank - 1 || t.blocked_axis != rank - 1)) {
+        graph_fail(c->graph, "the last axis of packed data must be quantize_axis, and cannot be "
+                             "gather_axis");
+    }
+    t.sizes.sizes[rank - 1] = dim_times(t.sizes.sizes[rank - 1], 8 / t.bits);
+    dim length = t.sizes.sizes[t.blocked_axis];
+    bool is_whole = type_holds_fractions(data->type) && integer_attribute(c, "block_size", 1) == 0;
+    t.block_size =
+        is_whole ? dim_maximum(length, constant_size(c, 1)) : constant_size(c, block_size_of(c));
+    t.blocks = t.sizes;
+    t.blocks.sizes[t.blocked_axis] = dim_divide_up(length, t.block_size);
+    return t;
+}
+
+/* The scales or zero points of the gathered numbers, one for each. */
+static value gathered_blocks(const blocked_table *t, value x, int bits)
+{
+    graph *g = x->graph;
+    value block_size = ir_size(g, t->block_size);
+    if (t->gathered_axis == t->blocked_axis) {
+        value numbers = ir_divide(t->indices, block_size);
+        return ir_gather(x, t->gathered_axis, 1, &numbers);
+    }
+    x = ir_gather(x, t->gathered_axis, 1, &t->indices);
+    x = ir_unpack_codes(x, bits, t->blocks.sizes[t->blocked_axis]);
+    int axis = t->blocked_axis;
+    axis += axis > t->gathered_axis ? t->indices->shape.rank - 1 : 0;
+    value numbers = ir_divide(ir_iota(g, t->sizes.sizes[t->blocked_axis]), block_size);
+    return ir_gather(x, axis, 1, &numbers);
+}
+
+static value table_scales(const call *c, const blocked_table *t)
+{
+    value scales = input(c, 2);
+    if (!onr_type_is_floating(scales->type)) {
+        return graph_fail(c->graph, "scales must be floating, not %s", onr_type_name(scales->type));
+    }
+    require_rank(scales, "scales", t->blocks.rank, t->blocks.rank);
+    require_broadcasts_to(scales, "scales", &t->blocks);
+    return ir_widen(gathered_blocks(t, ir_broadcast(scales, &t->blocks), 8));
+}
+
+static value table_zero_points(const call *c, const blocked_table *t)
+{
+    value given = input(c, 3);
+    onr_type type = input(c, 0)->type;
+    if (!given) {
+        return ir_integer(c->graph, ONR_TYPE_UINT8,
+                          type == ONR_TYPE_UINT8 ? 1 << (t->bits - 1) : 0);
+    }
+    shape wanted = t->blocks;
+    wanted.sizes[wanted.rank - 1] = bytes_for(wanted.sizes[wanted.rank - 1], t->bits);
+    if (given->type != type || !shapes_equal(&given->shape, &wanted)) {
+        return graph_fail(c->graph, "zero_points must be %s %s, but is %s %s", onr_type_name(type),
+                          shape_text(&wanted).characters, onr_type_name(given->type),
+                          shape_text(&given->shape).characters);
+    }
+    return gathered_blocks(t, given, t->bits);
+}
+
+/* Only what is gathered is dequantised. Unlike Gather, it gives zeros for an index out of range. */
+static value gather_blocks(const call *c)
+{
+    blocked_table t = read_table(c);
+    value indices = as_indices(input(c, 1));
+    if (graph_has_failed(c->graph)) {
+        return &c->graph->invalid;
+    }
+    value zero = ir_scalar(indices, 0);
+    value count = ir_size(c->graph, t.sizes.sizes[t.gathered_axis]);
+    indices = ir_where(ir_binary(OP_LESS, indices, zero), ir_add(indices, count), indices);
+    value is_inside = ir_binary(OP_AND, ir_binary(OP_LESS_OR_EQUAL, zero, indices),
+                                ir_binary(OP_LESS, indices, count));
+    t.indices = ir_where(is_inside, indices, zero);
+    value numbers = ir_gather(input(c, 0), t.gathered_axis, 1, &t.indices);
+    numbers = ir_unpack_codes(numbers, t.bits, t.sizes.sizes[t.sizes.rank - 1]);
+    value zero_points = table_zero_points(c, &t);
+    value y = ir_dequantize_codes(numbers, zero_points, table_scales(c, &t));
+    if (graph_has_failed(c->graph)) {
+        return y;
+    }
+    is_inside = align_at_axis(is_inside, t.gathered_axis, y->shape.rank);
+    return ir_cast(ir_where(is_inside, y, ir_scalar(y, 0)), input(c, 2)->type);
+}
+
+const operator_row microsoft_block_operators[] = {
+    {MICROSOFT("GatherBlockQuantized", ANY_TYPE, 3, 4, gather_blocks),
+     .settings = INPUT(0) | INPUT(2),
+     ATTRIBUTES(INT("bits"), INT("block_size"), INT("gather_axis"), INT("quantize_axis"))},
+    {MICROSOFT("MatMulBnb4", FLOATING, 3, 3, bitsandbytes_matmul), .settings = INPUT(2),
+     ATTRIBUTES(INT("K", REQUIRED), INT("N", REQUIRED), INT("block_size", REQUIRED),
+                INT("quant_type", REQUIRED), INT("training_mode"), INT("transB"))},
+    {MICROSOFT("MatMulNBits", FLOATING, 3, 6, matmul_by_blocks), .parameters = INPUT(INPUT_BIAS),
+     .settings = INPUT(INPUT_SCALES) | INPUT(INPUT_ZERO_POINTS),
+     ATTRIBUTES(INT("K", REQUIRED), INT("N", REQUIRED), INT("bits"), INT("block_size", REQUIRED),
+                INT("accuracy_level"), INT("weight_prepacked"))},
+    {0},
+};

@@ -1,0 +1,104 @@
+/* The operators of ai.onnx.ml that look categories up. */
+#include <inttypes.h>
+
+#include "onnx/ops/ml/ml.h"
+
+/* What an element that is no key becomes. */
+static value default_of_type(const call *c, onr_type type)
+{
+    value given = chosen_list(c, CHOICES("default_tensor"));
+    if (given && given->type != type) {
+        return graph_fail(c->graph, "default_tensor is %s, but the values are %s",
+                          onr_type_name(given->type), onr_type_name(type));
+    }
+    if (given) {
+        return as_scalar(given);
+    }
+    if (type == ONR_TYPE_STRING) {
+        return string_attribute(c, "default_string", "_Unused");
+    }
+    return onr_type_is_floating(type)
+               ? ir_real(c->graph, type, real_attribute(c, "default_float", -0.0F))
+               : ir_integer(c->graph, type, integer_attribute(c, "default_int64", -1));
+}
+
+static value translate(const call *c, value keys, value values)
+{
+    require_length(values, "the list of values", list_length(keys), "keys");
+    value positions = find_keys(input(c, 0), keys);
+    const value choices[] = {values, ir_raise_rank(default_of_type(c, values->type), 1)};
+    return ir_gather(ir_concat(2, choices, 0), 0, 1, &positions);
+}
+
+/* The input's type decides the direction. */
+static value translate_either_way(const call *c, value strings, value integers)
+{
+    return input(c, 0)->type == ONR_TYPE_STRING ? translate(c, strings, integers)
+                                                : translate(c, integers, strings);
+}
+
+static value category_mapper(const call *c)
+{
+    return translate_either_way(c, list_attribute(c, "cats_strings", ONR_TYPE_STRING),
+                                list_attribute(c, "cats_int64s", ONR_TYPE_INT64));
+}
+
+static value label_encoder(const call *c)
+{
+    if (c->opset < 2) {
+        value classes = list_attribute(c, "classes_strings", ONR_TYPE_STRING);
+        return translate_either_way(c, classes, ir_iota(c->graph, classes->shape.sizes[0]));
+    }
+    value keys =
+        required_list(c, CHOICES("keys_strings", "keys_int64s", "keys_floats", "keys_tensor"));
+    value values = required_list(
+        c, CHOICES("values_strings", "values_int64s", "values_floats", "values_tensor"));
+    return translate(c, keys, values);
+}
+
+static onr_status pass_known_positions(const host_call *job)
+{
+    const int64_t *positions = job->operands[0].data;
+    for (int64_t i = 0; i < job->result->count; i++) {
+        if (positions[i] == job->integers[0]) {
+            return fail(ONR_ERROR_ARGUMENT,
+                        "element %" PRId64 " of the input is no known category, and zeros is 0", i);
+        }
+    }
+    memcpy(job->result->data, positions, tensor_bytes(job->result));
+    return ONR_OK;
+}
+
+static value one_hot_encoder(const call *c)
+{
+    static const host_function checker = {.name = "check_categories", .run = pass_known_positions};
+    value x = input(c, 0);
+    value categories = required_list(c, CHOICES("cats_strings", "cats_int64s"));
+    value positions =
+        find_keys(x->type == ONR_TYPE_STRING ? x : ir_cast(x, ONR_TYPE_INT64), categories);
+    if (!flag_attribute(c, "zeros", true)) {
+        positions = ir_host_call(c->graph, &(host_request){&checker, ONR_TYPE_INT64, &x->shape,
+                                                           HOST_OPERANDS(positions),
+                                                           HOST_INTEGERS(list_length(categories))});
+    }
+    value is_hot = ir_binary(OP_EQUAL, ir_unsqueeze(positions, axis_bit(x->shape.rank)),
+                             ir_iota(c->graph, categories->shape.sizes[0]));
+    return ir_cast(is_hot, ONR_TYPE_FLOAT32);
+}
+
+const operator_row ml_label_operators[] = {
+    {CLASSICAL("CategoryMapper", 1, ANY_TYPE, 1, 1, category_mapper), NO_DERIVATIVE,
+     ATTRIBUTES(INTS("cats_int64s"), STRINGS("cats_strings"), INT("default_int64"),
+                STRING("default_string"))},
+    {CLASSICAL("LabelEncoder", 1, ANY_TYPE, 1, 1, label_encoder), NO_DERIVATIVE,
+     ATTRIBUTES(STRINGS("classes_strings", .before = 2), INT("default_int64"),
+                STRING("default_string"), FLOAT("default_float", .since = 2),
+                FLOATS("keys_floats", .since = 2), INTS("keys_int64s", .since = 2),
+                STRINGS("keys_strings", .since = 2), FLOATS("values_floats", .since = 2),
+                INTS("values_int64s", .since = 2), STRINGS("values_strings", .since = 2),
+                TENSOR("default_tensor", .since = 4), TENSOR("keys_tensor", .since = 4),
+                TENSOR("values_tensor", .since = 4))},
+    {CLASSICAL("OneHotEncoder", 1, ANY_TYPE, 1, 1, one_hot_encoder), NO_DERIVATIVE,
+     ATTRIBUTES(INTS("cats_int64s"), STRINGS("cats_strings"), INT("zeros"))},
+    {0},
+};

@@ -1,0 +1,135 @@
+#include "onnx/ops/vision/taps.h"
+
+#include "graph/composites/resampling.h"
+
+value size_like(value like, dim size)
+{
+    return ir_cast(ir_size(like->graph, size), like->type);
+}
+
+value held_between(value x, value low, value high)
+{
+    value below_high = ir_where(ir_binary(OP_LESS_OR_EQUAL, high, x), high, x);
+    return ir_where(ir_binary(OP_LESS_OR_EQUAL, x, low), low, below_high);
+}
+
+value cubic_weight(value distance, double a)
+{
+    value d = distance;
+    value near = ir_plus(ir_multiply(ir_multiply(ir_plus(ir_times(d, a + 2), -(a + 3)), d), d), 1);
+    value far =
+        ir_times(ir_plus(ir_multiply(ir_plus(ir_multiply(ir_plus(d, -5), d), 8), d), -4), a);
+    return ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 1)), near,
+                    ir_where(ir_binary(OP_LESS, d, ir_scalar(d, 2)), far, ir_scalar(d, 0)));
+}
+
+value places_along(value whole, dim size)
+{
+    value outside = ir_scalar(whole, -1);
+    value is_inside = ir_binary(OP_AND, ir_binary(OP_LESS, outside, whole),
+                                ir_binary(OP_LESS, whole, size_like(whole, size)));
+    return ir_cast(ir_where(is_inside, whole, outside), ONR_TYPE_INT64);
+}
+
+value nested_places(value outer, value inner, dim size)
+{
+    value outside = ir_scalar(inner, -1);
+    value is_inside = ir_binary(OP_LESS, outside, ir_binary(OP_MINIMUM, outer, inner));
+    return ir_where(is_inside, ir_add(ir_multiply(outer, size_like(outer, size)), inner), outside);
+}
+
+taps linear_taps(value positions, dim size)
+{
+    graph *g = positions->graph;
+    /* Further out nothing changes, and an infinity would have no fraction. */
+    value centres = held_between(ir_unsqueeze(positions, axis_bit(positions->shape.rank)),
+                                 ir_scalar(positions, -2), size_like(positions, size));
+    value below = ir_unary(OP_FLOOR, centres);
+    value fraction = ir_subtract(centres, below);
+    value steps = ir_iota(g, dim_constant(g->dims, 2));
+    return (taps){places_along(ir_add(below, ir_cast(steps, below->type)), size),
+                  ir_where(ir_cast(steps, ONR_TYPE_BOOL), fraction,
+                           ir_subtract(ir_scalar(fraction, 1), fraction))};
+}
+
+static value merge_last_axes(value x)
+{
+    if (graph_has_failed(x->graph)) {
+        return x;
+    }
+    shape merged = x->shape;
+    merged.rank--;
+    merged.sizes[merged.rank - 1] =
+        shape_product(x->graph, &x->shape, merged.rank - 1, x->shape.rank);
+    return ir_reshape(x, &merged);
+}
+
+static value as_columns(value x)
+{
+    return ir_unsqueeze(x, axis_bit(x->shape.rank));
+}
+
+static value as_rows(value x)
+{
+    return graph_has_failed(x->graph) ? x : ir_unsqueeze(x, axis_bit(x->shape.rank - 1));
+}
+
+taps cross_taps(taps outer, taps inner, dim size)
+{
+    if (!outer.places) {
+        return inner;
+    }
+    value places = nested_places(as_columns(outer.places), as_rows(inner.places), size);
+    taps crossed = {merge_last_axes(places), NULL};
+    if (outer.weights && inner.weights) {
+        crossed.weights =
+            merge_last_axes(ir_multiply(as_columns(outer.weights), as_rows(inner.weights)));
+    }
+    return crossed;
+}
+
+/* Each image gets a last row of zeros, which the index -1 finds. */
+value read_taps(value x, value images, value places)
+{
+    graph *g = x->graph;
+    if (graph_has_failed(g)) {
+        return &g->invalid;
+    }
+    dim area = shape_product(g, &x->shape, 2, x->shape.rank);
+    value rows = ir_transpose(reshaped(x, x->shape.sizes[0], x->shape.sizes[1], area));
+    dim zero = dim_constant(g->dims, 0);
+    const dim before[] = {zero, zero, zero};
+    const dim after[] = {zero, g->dims->one, zero};
+    const value indices[] = {images, places};
+    return ir_gather(ir_pad(rows, before, after, ir_scalar(x, 0)), 0, 2, indices);
+}
+
+value sum_taps(value x, value images, taps at)
+{
+    value read = read_taps(x, images, at.places);
+    return merge_last_axes(ir_matmul(as_rows(ir_cast(at.weights, x->type)), read));
+}
+
+taps cross_axes(value x, const taps *along)
+{
+    taps at = {0};
+    for (int axis = 2; axis < x->shape.rank; axis++) {
+        at = cross_taps(at, along[axis - 2], x->shape.sizes[axis]);
+    }
+    return at;
+}
+
+value sum_separate_taps(value x, const taps *along)
+{
+    if (graph_has_failed(x->graph)) {
+        return &x->graph->invalid;
+    }
+    if (x->shape.rank != 4) {
+        value images = positions_along(x->graph, x->shape.sizes[0], 0, 3);
+        return sum_taps(x, images, cross_axes(x, along));
+    }
+    const value places[] = {along[0].places, along[1].places};
+    const value weights[] = {ir_cast(along[0].weights, x->type),
+                             ir_cast(along[1].weights, x->type)};
+    return ir_sample(ir_permute(x, (const int64_t[]){0, 2, 3, 1}), places, weights);
+}
