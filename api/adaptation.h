@@ -2,7 +2,7 @@
 #ifndef API_ADAPTATION_H
 #define API_ADAPTATION_H
 
-#include "api/handles.h"
+#include "engine/model.h"
 #include "onnx/adaptation.h"
 
 /* It holds the base, and owns the changes. */

@@ -2,12 +2,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "api/handles.h"
 #include "base/arithmetic.h"
 #include "base/table.h"
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
 #include "base/utf8.h"
+#include "engine/model.h"
 #include "formats/image/preprocessing.h"
 #include "train/samples.h"
 

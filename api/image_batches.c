@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/inputs.h"
 #include "base/arithmetic.h"
 #include "base/table.h"
+#include "engine/inputs.h"
 
 enum {
     /* Boxes and keypoints have up to four numbers each, and may look like a tiny map. */

@@ -1,9 +1,9 @@
 /* Building lazy tensors. Each builder checks what can be known without values, and records. */
 #include <string.h>
 
-#include "api/handles.h"
 #include "base/tensor/types.h"
-#include "train/expression_graph.h"
+#include "engine/lazy/graph.h"
+#include "engine/model.h"
 
 #define failure_for_null_argument(owner) expression_failure((owner), fail_for_null_argument())
 

@@ -4,12 +4,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "api/inputs.h"
 #include "base/arithmetic.h"
 #include "base/table.h"
 #include "base/tensor/types.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "engine/inputs.h"
 #include "formats/image/preprocessing.h"
 
 static const char *const filter_names[] = {

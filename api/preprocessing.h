@@ -2,7 +2,7 @@
 #ifndef API_PREPROCESSING_H
 #define API_PREPROCESSING_H
 
-#include "api/handles.h"
+#include "engine/model.h"
 #include "train/samples.h"
 
 #define PREPROCESSING_KEY "onnxrun.preprocessing"

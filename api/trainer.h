@@ -2,8 +2,8 @@
 #ifndef API_TRAINER_H
 #define API_TRAINER_H
 
-#include "api/handles.h"
 #include "api/preprocessing.h"
+#include "engine/model.h"
 #include "train/pictures.h"
 #include "train/step.h"
 #include "train/team.h"

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "api/image_batches.h"
-#include "api/inputs.h"
 #include "api/trainer.h"
 #include "base/arithmetic.h"
 #include "base/os/cpu.h"
 #include "base/tensor/types.h"
+#include "engine/inputs.h"
 #include "train/scalars.h"
 
 typedef struct batch_run {

@@ -17,8 +17,9 @@ FLOORS = {
     "cuda": 4,
     "kernels": 4,
     "onnx": 4,
-    "train": 5,
-    "api": 6,
+    "engine": 5,
+    "train": 6,
+    "api": 7,
 }
 # These use the library as any other program would.
 CLIENTS = {"bench", "cli", "examples"}

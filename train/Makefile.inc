@@ -1,9 +1,5 @@
 ## The sources and headers of train/, one a line, as paths from the root.
 train_sources = \
-	train/expression.c \
-	train/expression.h \
-	train/expression_graph.h \
-	train/expression_replay.c \
 	train/fingerprint.c \
 	train/fingerprint.h \
 	train/forward.c \

@@ -2,7 +2,7 @@
 #ifndef TRAIN_GRADIENT_CHECK_H
 #define TRAIN_GRADIENT_CHECK_H
 
-#include "train/expression_graph.h"
+#include "engine/lazy/graph.h"
 
 /* As onr_lazy_check_gradients(). It fills in the report of y's graph. */
 onr_status gradient_check(const onr_lazy *y, const onr_lazy *const *variables, size_t count,

@@ -7,7 +7,7 @@
 #ifndef TRAIN_GRADIENT_CHECK_PROBE_H
 #define TRAIN_GRADIENT_CHECK_PROBE_H
 
-#include "train/expression_graph.h"
+#include "engine/lazy/graph.h"
 
 typedef struct checked_variable {
     const onr_lazy *variable;

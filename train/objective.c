@@ -1,6 +1,6 @@
 #include "train/objective.h"
 
-#include "train/expression_graph.h"
+#include "engine/lazy/graph.h"
 
 static void replace(objective *goal, onr_loss kind, char *output, const onr_lazy *expression,
                     expression_list variables)

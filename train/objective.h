@@ -4,8 +4,8 @@
 #ifndef TRAIN_OBJECTIVE_H
 #define TRAIN_OBJECTIVE_H
 
+#include "engine/lazy/expression.h"
 #include "onnx/load/model.h"
-#include "train/expression.h"
 #include "train/targets.h"
 
 typedef struct objective {

@@ -4,9 +4,5 @@ api_tests = \
 	tests/api/exports.h \
 	tests/api/formulas.c \
 	tests/api/formulas.h \
-	tests/api/test_caching.c \
-	tests/api/test_context.c \
 	tests/api/test_data.c \
-	tests/api/test_lazy.c \
-	tests/api/test_preprocessing.c \
-	tests/api/test_strides.c
+	tests/api/test_preprocessing.c

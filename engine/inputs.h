@@ -1,6 +1,6 @@
 /* A model's inputs: checking tensors against their declarations, and presenting them to a trace. */
-#ifndef API_INPUTS_H
-#define API_INPUTS_H
+#ifndef ENGINE_INPUTS_H
+#define ENGINE_INPUTS_H
 
 #include "onnx/load/model.h"
 

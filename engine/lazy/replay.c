@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "engine/lazy/graph.h"
 #include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
 #include "graph/ops/container.h"
-#include "train/expression_graph.h"
 
 /* What one replay knows of an expression. */
 typedef struct cell {

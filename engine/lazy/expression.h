@@ -2,8 +2,8 @@
  *
  * An onr_graph owns its expressions, which never change but for the tensor that a variable holds.
  * A plan made from an expression names its nodes, so the graph must outlive the plan's use. */
-#ifndef TRAIN_EXPRESSION_H
-#define TRAIN_EXPRESSION_H
+#ifndef ENGINE_LAZY_EXPRESSION_H
+#define ENGINE_LAZY_EXPRESSION_H
 
 #include "onnx/weights/weights.h"
 #include "runtime/trace/trace.h"

@@ -1,8 +1,8 @@
 #include <string.h>
 
-#include "api/carry.h"
-#include "api/handles.h"
-#include "api/inputs.h"
+#include "engine/inputs.h"
+#include "engine/model.h"
+#include "engine/state.h"
 
 struct onr_context {
     onr_model *model;

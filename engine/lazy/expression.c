@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "train/expression_graph.h"
+#include "engine/lazy/graph.h"
 
 /* ---- The graph ---- */
 

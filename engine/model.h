@@ -1,6 +1,6 @@
 /* What the public handles are, for the files of api/. */
-#ifndef API_HANDLES_H
-#define API_HANDLES_H
+#ifndef ENGINE_MODEL_H
+#define ENGINE_MODEL_H
 
 #include "onnx/load/model.h"
 #include "runtime/execute/session.h"

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/handles.h"
 #include "cuda/backend.h"
+#include "engine/model.h"
 
 onr_status device_find(const char *name, const device **found)
 {

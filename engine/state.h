@@ -6,8 +6,8 @@
  *
  * A request has a further input for each carry's room, after the model's, and the carried tensors
  * as its first outputs. */
-#ifndef API_CARRY_H
-#define API_CARRY_H
+#ifndef ENGINE_STATE_H
+#define ENGINE_STATE_H
 
 #include "onnx/load/model.h"
 #include "runtime/execute/session.h"

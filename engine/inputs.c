@@ -1,4 +1,4 @@
-#include "api/inputs.h"
+#include "engine/inputs.h"
 
 #include <inttypes.h>
 #include <string.h>

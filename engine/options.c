@@ -1,8 +1,8 @@
 #include <string.h>
 
-#include "api/handles.h"
 #include "base/os/cpu.h"
 #include "cuda/backend.h"
+#include "engine/model.h"
 #include "kernels/backend.h"
 #include "kernels/reference/reference.h"
 

@@ -1,9 +1,9 @@
-#include "api/carry.h"
+#include "engine/state.h"
 
 #include <string.h>
 
-#include "api/inputs.h"
 #include "base/arithmetic.h"
+#include "engine/inputs.h"
 #include "graph/build.h"
 #include "graph/ops/container.h"
 #include "runtime/view.h"

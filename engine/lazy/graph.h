@@ -1,11 +1,11 @@
 /* What an onr_graph and its expressions are made of, for the code that builds and replays them. */
-#ifndef TRAIN_EXPRESSION_GRAPH_H
-#define TRAIN_EXPRESSION_GRAPH_H
+#ifndef ENGINE_LAZY_GRAPH_H
+#define ENGINE_LAZY_GRAPH_H
 
+#include "engine/lazy/expression.h"
 #include "onnx/load/model.h"
 #include "onnx/trace/apply.h"
 #include "runtime/execute/session.h"
-#include "train/expression.h"
 
 /* With the operands of each. A *group* has no value itself: it is replayed once, for all of its
  * *members* that are wanted, and each member has it as its first operand. */

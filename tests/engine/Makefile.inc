@@ -1,0 +1,6 @@
+## The unit tests of engine/ and their helpers, one file a line, as paths from the root.
+engine_tests = \
+	tests/engine/lazy/test_lazy.c \
+	tests/engine/test_caching.c \
+	tests/engine/test_context.c \
+	tests/engine/test_strides.c
