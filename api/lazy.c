@@ -1,6 +1,6 @@
 /* Graphs of lazy tensors, and what can be done with a finished expression. */
+#include "diagnose/gradient_check.h"
 #include "engine/model.h"
-#include "train/gradient_check.h"
 
 onr_status onr_graph_create(const onr_options *options, int64_t opset, onr_graph **owner)
 {

@@ -18,6 +18,7 @@ FLOORS = {
     "kernels": 4,
     "onnx": 4,
     "engine": 5,
+    "diagnose": 6,
     "train": 6,
     "api": 7,
 }

@@ -6,6 +6,7 @@ include tests/kernels/Makefile.inc
 include tests/onnx/Makefile.inc
 include tests/train/Makefile.inc
 include tests/engine/Makefile.inc
+include tests/diagnose/Makefile.inc
 include tests/api/Makefile.inc
 include tests/cuda/Makefile.inc
 include tests/hardening/Makefile.inc
@@ -14,7 +15,7 @@ harness_sources = tests/harness.h tests/main.c
 
 check_PROGRAMS = tests/unit
 tests_unit_SOURCES = $(harness_sources) $(base_tests) $(graph_tests) $(formats_tests) \
-	$(runtime_tests) $(kernels_tests) $(onnx_tests) $(train_tests) $(engine_tests) $(api_tests) \
+	$(runtime_tests) $(kernels_tests) $(onnx_tests) $(train_tests) $(engine_tests) $(diagnose_tests) $(api_tests) \
 	$(hardening_tests) $(starving_sources) $(fuzz_targets)
 tests_unit_LDADD = libinternal.la $(library_libs) $(CUNIT_LIBS)
 

@@ -4,14 +4,6 @@ train_sources = \
 	train/fingerprint.h \
 	train/forward.c \
 	train/forward.h \
-	train/gradient_check.c \
-	train/gradient_check.h \
-	train/gradient_check_measure.c \
-	train/gradient_check_measure.h \
-	train/gradient_check_probe.c \
-	train/gradient_check_probe.h \
-	train/gradient_check_steps.c \
-	train/gradient_check_steps.h \
 	train/loss.c \
 	train/loss.h \
 	train/objective.c \

@@ -4,7 +4,6 @@ train_tests = \
 	tests/train/sketch.h \
 	tests/train/test_batches.c \
 	tests/train/test_checkpoints.c \
-	tests/train/test_gradient_check.c \
 	tests/train/test_lazy_loss.c \
 	tests/train/test_losses.c \
 	tests/train/test_optimizers.c \

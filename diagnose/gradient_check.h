@@ -1,6 +1,6 @@
 /* Compares both modes of autodiff with finite differences. docs/autodiff.md explains how. */
-#ifndef TRAIN_GRADIENT_CHECK_H
-#define TRAIN_GRADIENT_CHECK_H
+#ifndef DIAGNOSE_GRADIENT_CHECK_H
+#define DIAGNOSE_GRADIENT_CHECK_H
 
 #include "engine/lazy/graph.h"
 

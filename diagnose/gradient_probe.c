@@ -1,8 +1,8 @@
-#include "train/gradient_check_probe.h"
+#include "diagnose/gradient_probe.h"
 
+#include "diagnose/perturbation.h"
 #include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
-#include "train/gradient_check_steps.h"
 
 /* These follow the variables. */
 enum {

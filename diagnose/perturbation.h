@@ -3,8 +3,8 @@
  * The steps stay on the smooth piece that the point is on. Comparisons and indices keep the values
  * that they have at the point, and an element whose step would reach a kink or a jump follows the
  * node's forward rule instead. Every other element is computed with no help from the rules. */
-#ifndef TRAIN_GRADIENT_CHECK_STEPS_H
-#define TRAIN_GRADIENT_CHECK_STEPS_H
+#ifndef DIAGNOSE_PERTURBATION_H
+#define DIAGNOSE_PERTURBATION_H
 
 #include "graph/walk.h"
 

@@ -1,11 +1,11 @@
-#include "train/gradient_check.h"
+#include "diagnose/gradient_check.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "train/gradient_check_measure.h"
+#include "diagnose/finite_differences.h"
 
 enum {
     /* A larger Jacobian is checked a block of columns at a time. */

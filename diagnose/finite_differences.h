@@ -1,8 +1,8 @@
 /* Finite differences along a probe's present direction, with how far each can be trusted. */
-#ifndef TRAIN_GRADIENT_CHECK_MEASURE_H
-#define TRAIN_GRADIENT_CHECK_MEASURE_H
+#ifndef DIAGNOSE_FINITE_DIFFERENCES_H
+#define DIAGNOSE_FINITE_DIFFERENCES_H
 
-#include "train/gradient_check_probe.h"
+#include "diagnose/gradient_probe.h"
 
 /* Of one element of y. */
 typedef struct reading {

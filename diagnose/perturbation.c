@@ -1,4 +1,4 @@
-#include "train/gradient_check_steps.h"
+#include "diagnose/perturbation.h"
 
 #include <float.h>
 #include <math.h>

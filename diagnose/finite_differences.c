@@ -1,4 +1,4 @@
-#include "train/gradient_check_measure.h"
+#include "diagnose/finite_differences.h"
 
 #include <float.h>
 #include <math.h>

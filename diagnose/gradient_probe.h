@@ -4,8 +4,8 @@
  *
  * The elements of the checked variables are numbered as one vector, and so are those of y. A probe
  * owns a cache and a session; what its functions give is valid until its next run. */
-#ifndef TRAIN_GRADIENT_CHECK_PROBE_H
-#define TRAIN_GRADIENT_CHECK_PROBE_H
+#ifndef DIAGNOSE_GRADIENT_PROBE_H
+#define DIAGNOSE_GRADIENT_PROBE_H
 
 #include "engine/lazy/graph.h"
 
