@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "api/adaptation.h"
 #include "formats/gzip.h"
+#include "train/adapt/adapted_model.h"
 
 enum {
     MOST_ATTEMPTS = 8

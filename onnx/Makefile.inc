@@ -1,11 +1,7 @@
 ## The sources and headers of onnx/, one a line, as paths from the root.
 onnx_sources = \
-	onnx/adaptation.c \
-	onnx/adaptation.h \
-	onnx/adapter.h \
 	onnx/container_file.c \
 	onnx/container_file.h \
-	onnx/head.c \
 	onnx/load/attributes.c \
 	onnx/load/external_data.c \
 	onnx/load/external_data.h \
@@ -23,7 +19,6 @@ onnx_sources = \
 	onnx/load/tensor_proto.h \
 	onnx/load/wire.c \
 	onnx/load/wire.h \
-	onnx/lora.c \
 	onnx/node_list.c \
 	onnx/ops/control/containers.c \
 	onnx/ops/control/control.c \

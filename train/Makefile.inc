@@ -1,7 +1,32 @@
 ## The sources and headers of train/, one a line, as paths from the root.
 train_sources = \
-	train/fingerprint.c \
-	train/fingerprint.h \
+	train/adapt/adaptation.c \
+	train/adapt/adaptation.h \
+	train/adapt/adapted_model.c \
+	train/adapt/adapted_model.h \
+	train/adapt/adapter.h \
+	train/adapt/adapter_file.c \
+	train/adapt/head.c \
+	train/adapt/lora.c \
+	train/adapt/merge.c \
+	train/batch.c \
+	train/checkpoint.c \
+	train/data/dataset.c \
+	train/data/fingerprint.c \
+	train/data/fingerprint.h \
+	train/data/image_batches.c \
+	train/data/image_batches.h \
+	train/data/image_loader.c \
+	train/data/image_loader.h \
+	train/data/preprocessing.c \
+	train/data/preprocessing.h \
+	train/data/samples.c \
+	train/data/samples.h \
+	train/data/targets.c \
+	train/data/targets.h \
+	train/data_parallel.c \
+	train/data_parallel.h \
+	train/fit.c \
 	train/forward.c \
 	train/forward.h \
 	train/loss.c \
@@ -12,16 +37,10 @@ train_sources = \
 	train/optimizer.h \
 	train/parameters.c \
 	train/parameters.h \
-	train/pictures.c \
-	train/pictures.h \
-	train/samples.c \
-	train/samples.h \
 	train/scalars.h \
 	train/settings.c \
 	train/settings.h \
 	train/step.c \
 	train/step.h \
-	train/targets.c \
-	train/targets.h \
-	train/team.c \
-	train/team.h
+	train/trainer.c \
+	train/trainer.h

@@ -6,7 +6,7 @@
 
 typedef struct loss_operands {
     value output;
-    value target; /* As train/targets.h gives it. */
+    value target; /* As train/data/targets.h gives it. */
     bool has_labels;
     value scalars; /* See train/scalars.h. */
 } loss_operands;

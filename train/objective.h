@@ -6,7 +6,7 @@
 
 #include "engine/lazy/expression.h"
 #include "onnx/load/model.h"
-#include "train/targets.h"
+#include "train/data/targets.h"
 
 typedef struct objective {
     onr_loss kind; /* ONR_LOSS_OUTPUT for an expression. */

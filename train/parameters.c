@@ -5,7 +5,7 @@
 
 #include "base/tensor/types.h"
 #include "graph/build.h"
-#include "train/samples.h"
+#include "train/data/samples.h"
 
 enum {
     NAMES_IN_A_MESSAGE = 4

@@ -5,7 +5,7 @@
 
 #include "base/tensor/types.h"
 #include "graph/build.h"
-#include "train/samples.h"
+#include "train/data/samples.h"
 
 typedef enum step_scalar {
     SCALAR_HIGHEST_LABEL,

@@ -4,5 +4,4 @@ api_tests = \
 	tests/api/exports.h \
 	tests/api/formulas.c \
 	tests/api/formulas.h \
-	tests/api/test_data.c \
-	tests/api/test_preprocessing.c
+	tests/api/test_data.c

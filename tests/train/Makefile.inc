@@ -1,8 +1,9 @@
 ## The unit tests of train/ and their helpers, one file a line, as paths from the root.
 train_tests = \
+	tests/train/data/test_batches.c \
+	tests/train/data/test_preprocessing.c \
 	tests/train/sketch.c \
 	tests/train/sketch.h \
-	tests/train/test_batches.c \
 	tests/train/test_checkpoints.c \
 	tests/train/test_lazy_loss.c \
 	tests/train/test_losses.c \

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "api/adaptation.h"
 #include "base/text.h"
+#include "train/adapt/adapted_model.h"
 
 enum {
     DEFAULT_RANK = 8,

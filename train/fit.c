@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "api/trainer.h"
 #include "base/arithmetic.h"
-#include "train/fingerprint.h"
+#include "train/data/fingerprint.h"
+#include "train/trainer.h"
 
 static void report(onr_trainer *trainer, const tally *sums)
 {

@@ -9,7 +9,7 @@
 #include "base/utf8.h"
 #include "engine/model.h"
 #include "formats/image/preprocessing.h"
-#include "train/samples.h"
+#include "train/data/samples.h"
 
 onr_status onr_dataset_create(onr_dataset **dataset)
 {

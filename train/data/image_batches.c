@@ -1,4 +1,4 @@
-#include "api/image_batches.h"
+#include "train/data/image_batches.h"
 
 #include <inttypes.h>
 #include <math.h>

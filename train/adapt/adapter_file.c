@@ -1,6 +1,6 @@
 /* Files of adapters: what training has added to a model or changed in it. See docs/formats.md. */
-#include "api/adaptation.h"
 #include "formats/tensor/sealed.h"
+#include "train/adapt/adapted_model.h"
 
 #include <string.h>
 

@@ -3,13 +3,13 @@
 #include <math.h>
 #include <string.h>
 
-#include "api/image_batches.h"
-#include "api/trainer.h"
 #include "base/arithmetic.h"
 #include "base/os/cpu.h"
 #include "base/tensor/types.h"
 #include "engine/inputs.h"
+#include "train/data/image_batches.h"
 #include "train/scalars.h"
+#include "train/trainer.h"
 
 typedef struct batch_run {
     onr_trainer *trainer;

@@ -1,7 +1,7 @@
 /* A new last layer. Its nodes are of operators that mean the same in every opset from 7 on. */
 #include <string.h>
 
-#include "onnx/adapter.h"
+#include "train/adapt/adapter.h"
 
 /* ---- Finding the old one ---- */
 

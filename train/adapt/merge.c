@@ -1,8 +1,8 @@
 /* Saving a model as standard ONNX, with its adapters added into their weights. */
 #include <string.h>
 
-#include "api/adaptation.h"
 #include "base/text.h"
+#include "train/adapt/adapted_model.h"
 
 typedef struct merger {
     const onr_model *model;

@@ -1,4 +1,4 @@
-#include "train/team.h"
+#include "train/data_parallel.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* Creating a trainer, choosing what it does, and what can be asked of it. */
-#include "api/trainer.h"
+#include "train/trainer.h"
 
 #include <math.h>
 
-#include "api/adaptation.h"
+#include "train/adapt/adapted_model.h"
 #include "train/scalars.h"
 
 static onr_status equip(onr_trainer *trainer)

@@ -1,10 +1,10 @@
 /* The part of a batch that comes from image files, and the masks and maps that must move with those
  * images. Such a map covers the whole image, at any resolution, and is sampled by nearest
  * neighbour, which never invents a class or blurs a mark for "no data". */
-#ifndef API_IMAGE_BATCHES_H
-#define API_IMAGE_BATCHES_H
+#ifndef TRAIN_DATA_IMAGE_BATCHES_H
+#define TRAIN_DATA_IMAGE_BATCHES_H
 
-#include "api/trainer.h"
+#include "train/trainer.h"
 
 /* For one job. It owns nothing. */
 typedef struct image_batch {

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "onnx/adapter.h"
+#include "train/adapt/adapter.h"
 
 enum {
     /* Before this, arithmetic did not broadcast by itself. */

@@ -1,9 +1,9 @@
 /* What an adapted model remembers of its making, and saving such a model. */
-#ifndef API_ADAPTATION_H
-#define API_ADAPTATION_H
+#ifndef TRAIN_ADAPT_ADAPTED_MODEL_H
+#define TRAIN_ADAPT_ADAPTED_MODEL_H
 
 #include "engine/model.h"
-#include "onnx/adaptation.h"
+#include "train/adapt/adaptation.h"
 
 /* It holds the base, and owns the changes. */
 typedef struct model_origin {

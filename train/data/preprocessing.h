@@ -1,9 +1,9 @@
 /* How training prepared each input, as a model's metadata keeps it. See docs/formats.md. */
-#ifndef API_PREPROCESSING_H
-#define API_PREPROCESSING_H
+#ifndef TRAIN_DATA_PREPROCESSING_H
+#define TRAIN_DATA_PREPROCESSING_H
 
 #include "engine/model.h"
-#include "train/samples.h"
+#include "train/data/samples.h"
 
 #define PREPROCESSING_KEY "onnxrun.preprocessing"
 

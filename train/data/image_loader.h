@@ -1,10 +1,10 @@
 /* Batches of pictures from files. While one batch trains, another thread decodes the next. */
-#ifndef TRAIN_PICTURES_H
-#define TRAIN_PICTURES_H
+#ifndef TRAIN_DATA_IMAGE_LOADER_H
+#define TRAIN_DATA_IMAGE_LOADER_H
 
 #include "base/os/thread.h"
 #include "formats/image/preprocessing.h"
-#include "train/samples.h"
+#include "train/data/samples.h"
 
 /* What the trainer asks of a batch, beyond the recipe. */
 typedef struct image_request {

@@ -1,4 +1,4 @@
-#include "train/pictures.h"
+#include "train/data/image_loader.h"
 
 #include <inttypes.h>
 #include <string.h>

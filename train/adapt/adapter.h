@@ -1,9 +1,9 @@
 /* What adaptation.c, head.c and lora.c share. */
-#ifndef ONNX_ADAPTER_H
-#define ONNX_ADAPTER_H
+#ifndef TRAIN_ADAPT_ADAPTER_H
+#define TRAIN_ADAPT_ADAPTER_H
 
-#include "onnx/adaptation.h"
 #include "onnx/write/editor.h"
+#include "train/adapt/adaptation.h"
 
 typedef struct added_weight {
     const char *name;

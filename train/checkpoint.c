@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/adaptation.h"
-#include "api/trainer.h"
 #include "formats/tensor/sealed.h"
+#include "train/adapt/adapted_model.h"
+#include "train/trainer.h"
 
 static const sealed_kind checkpoint_kind = {"onnxrun-checkpoint", "a checkpoint", 2};
 

@@ -1,10 +1,10 @@
 /* The processes that train one model together, each on its share of every batch. All that they tell
  * each other is sums, by the caller's function. */
-#ifndef TRAIN_TEAM_H
-#define TRAIN_TEAM_H
+#ifndef TRAIN_DATA_PARALLEL_H
+#define TRAIN_DATA_PARALLEL_H
 
+#include "train/data/samples.h"
 #include "train/parameters.h"
-#include "train/samples.h"
 
 /* Zeroed, it is a process on its own. */
 typedef struct team {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/tensor/types.h"
-#include "onnx/adapter.h"
+#include "train/adapt/adapter.h"
 
 /* What the main graph does with a tensor. */
 typedef struct usage {

@@ -1,4 +1,4 @@
-#include "train/fingerprint.h"
+#include "train/data/fingerprint.h"
 
 #include <string.h>
 #include <zlib.h>

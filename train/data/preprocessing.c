@@ -1,4 +1,4 @@
-#include "api/preprocessing.h"
+#include "train/data/preprocessing.h"
 
 #include <jansson.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Changes to a model's graph for fine-tuning: a new head, LoRA adapters, and metadata. The result
  * is another model of standard operators, which shares the base's weights. */
-#ifndef ONNX_ADAPTATION_H
-#define ONNX_ADAPTATION_H
+#ifndef TRAIN_ADAPT_ADAPTATION_H
+#define TRAIN_ADAPT_ADAPTATION_H
 
 #include "onnx/weights/weights.h"
 

@@ -1,7 +1,7 @@
 /* Datasets, and how batches are drawn from them. A dataset owns its names, and holds a reference to
  * each tensor. Nothing here allocates. */
-#ifndef TRAIN_SAMPLES_H
-#define TRAIN_SAMPLES_H
+#ifndef TRAIN_DATA_SAMPLES_H
+#define TRAIN_DATA_SAMPLES_H
 
 #include "base/array.h"
 #include "base/tensor/tensor.h"

@@ -1,12 +1,12 @@
 /* What a trainer is, for the files api/trainer*.c. It holds its model, and owns all else. */
-#ifndef API_TRAINER_H
-#define API_TRAINER_H
+#ifndef TRAIN_TRAINER_H
+#define TRAIN_TRAINER_H
 
-#include "api/preprocessing.h"
 #include "engine/model.h"
-#include "train/pictures.h"
+#include "train/data/image_loader.h"
+#include "train/data/preprocessing.h"
+#include "train/data_parallel.h"
 #include "train/step.h"
-#include "train/team.h"
 
 /* Sums over some batches. */
 typedef struct tally {

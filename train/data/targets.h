@@ -1,8 +1,8 @@
 /* A batch's targets: checked, and put in the form in which a loss takes them. */
-#ifndef TRAIN_TARGETS_H
-#define TRAIN_TARGETS_H
+#ifndef TRAIN_DATA_TARGETS_H
+#define TRAIN_DATA_TARGETS_H
 
-#include "train/samples.h"
+#include "train/data/samples.h"
 
 typedef enum target_kind {
     TARGET_NONE,
