@@ -2,23 +2,16 @@
 bin_PROGRAMS += onnxrun
 onnxrun_LDADD = $(program_libs)
 onnxrun_SOURCES = \
-	cli/archive.c \
-	cli/archive.h \
-	cli/arguments.c \
-	cli/arguments.h \
-	cli/bench.c \
 	cli/builtin.h \
-	cli/colour.c \
-	cli/colour.h \
-	cli/columns.c \
-	cli/columns.h \
-	cli/commands.h \
-	cli/dimensions.c \
-	cli/dimensions.h \
-	cli/display.c \
-	cli/display.h \
-	cli/draft.c \
-	cli/draft.h \
+	cli/commands/bench.c \
+	cli/commands/commands.h \
+	cli/commands/gradcheck.c \
+	cli/commands/inspect.c \
+	cli/commands/merge.c \
+	cli/commands/ops.c \
+	cli/commands/run.c \
+	cli/commands/run_folder.c \
+	cli/commands/run_folder.h \
 	cli/elements.c \
 	cli/elements.h \
 	cli/file_guard.c \
@@ -27,76 +20,77 @@ onnxrun_SOURCES = \
 	cli/flags.h \
 	cli/folders.c \
 	cli/folders.h \
-	cli/gradcheck.c \
-	cli/inputs.c \
-	cli/inputs.h \
-	cli/inspect.c \
+	cli/input/arguments.c \
+	cli/input/arguments.h \
+	cli/input/dimensions.c \
+	cli/input/dimensions.h \
+	cli/input/files/audio.c \
+	cli/input/files/audio.h \
+	cli/input/files/columns.c \
+	cli/input/files/columns.h \
+	cli/input/files/csv.c \
+	cli/input/files/csv.h \
+	cli/input/files/images.c \
+	cli/input/files/images.h \
+	cli/input/files/standard_input.c \
+	cli/input/files/standard_input.h \
+	cli/input/files/tensors.c \
+	cli/input/files/tensors.h \
+	cli/input/inputs.c \
+	cli/input/inputs.h \
+	cli/input/labels.c \
+	cli/input/labels.h \
+	cli/input/ports.c \
+	cli/input/ports.h \
+	cli/input/preprocessing.c \
+	cli/input/preprocessing.h \
+	cli/input/random_tensor.c \
+	cli/input/random_tensor.h \
+	cli/input/reshaping.c \
+	cli/input/reshaping.h \
+	cli/input/string_inputs.c \
+	cli/input/string_inputs.h \
 	cli/job.c \
 	cli/job.h \
-	cli/labels.c \
-	cli/labels.h \
 	cli/late_library.h \
 	cli/main.c \
-	cli/merge.c \
 	cli/messages.c \
 	cli/messages.h \
-	cli/ops.c \
-	cli/overview.c \
-	cli/overview.h \
-	cli/pictures.c \
-	cli/pictures.h \
-	cli/ports.c \
-	cli/ports.h \
-	cli/preparation.c \
-	cli/preparation.h \
-	cli/profile.c \
-	cli/profile.h \
-	cli/progress.c \
-	cli/progress.h \
-	cli/random_tensor.c \
-	cli/random_tensor.h \
-	cli/ranking.c \
-	cli/ranking.h \
-	cli/report.c \
-	cli/report.h \
-	cli/reshaping.c \
-	cli/reshaping.h \
-	cli/result_files.c \
-	cli/result_files.h \
-	cli/result_sheet.c \
-	cli/result_sheet.h \
-	cli/results.c \
-	cli/results.h \
-	cli/run.c \
-	cli/run_folder.c \
-	cli/run_folder.h \
+	cli/output/colour.c \
+	cli/output/colour.h \
+	cli/output/display.c \
+	cli/output/display.h \
+	cli/output/files/chrome_trace.c \
+	cli/output/files/chrome_trace.h \
+	cli/output/files/result_csv.c \
+	cli/output/files/result_csv.h \
+	cli/output/files/result_files.c \
+	cli/output/files/result_files.h \
+	cli/output/files/standard_output.c \
+	cli/output/files/standard_output.h \
+	cli/output/files/text_file.c \
+	cli/output/files/text_file.h \
+	cli/output/overview.c \
+	cli/output/overview.h \
+	cli/output/profile.c \
+	cli/output/profile.h \
+	cli/output/progress.c \
+	cli/output/progress.h \
+	cli/output/ranking.c \
+	cli/output/ranking.h \
+	cli/output/report.c \
+	cli/output/report.h \
+	cli/output/results.c \
+	cli/output/results.h \
+	cli/output/summary.c \
+	cli/output/summary.h \
 	cli/scratch.c \
 	cli/scratch.h \
 	cli/settings.h \
-	cli/sheets.c \
-	cli/sheets.h \
-	cli/shelf.c \
-	cli/shelf.h \
-	cli/sounds.c \
-	cli/sounds.h \
-	cli/standard_input.c \
-	cli/standard_input.h \
-	cli/standard_output.c \
-	cli/standard_output.h \
-	cli/string_inputs.c \
-	cli/string_inputs.h \
-	cli/summary.c \
-	cli/summary.h \
-	cli/tensor_files.c \
-	cli/tensor_files.h \
-	cli/timeline.c \
-	cli/timeline.h \
 	cli/timing.c \
 	cli/timing.h \
 	cli/train/adapting.c \
 	cli/train/adapting.h \
-	cli/train/answers.c \
-	cli/train/answers.h \
 	cli/train/checkpoints.c \
 	cli/train/classes.c \
 	cli/train/classes.h \
@@ -108,14 +102,20 @@ onnxrun_SOURCES = \
 	cli/train/log.c \
 	cli/train/log.h \
 	cli/train/loop.c \
+	cli/train/mpi.c \
+	cli/train/mpi.h \
 	cli/train/plot.c \
-	cli/train/ranks.c \
-	cli/train/ranks.h \
 	cli/train/run.h \
 	cli/train/setup.c \
 	cli/train/setup.h \
+	cli/train/targets.c \
+	cli/train/targets.h \
 	cli/unicode.c \
 	cli/unicode.h \
+	cli/validate/archive.c \
+	cli/validate/archive.h \
+	cli/validate/case_files.c \
+	cli/validate/case_files.h \
 	cli/validate/cases.c \
 	cli/validate/cases.h \
 	cli/validate/check.c \
@@ -123,8 +123,6 @@ onnxrun_SOURCES = \
 	cli/validate/command.c \
 	cli/validate/comparison.c \
 	cli/validate/comparison.h \
-	cli/validate/crew.c \
-	cli/validate/crew.h \
 	cli/validate/data_set.c \
 	cli/validate/data_set.h \
 	cli/validate/divergence.c \
@@ -136,7 +134,9 @@ onnxrun_SOURCES = \
 	cli/validate/tolerances.c \
 	cli/validate/tolerances.h \
 	cli/validate/worker.c \
-	cli/validate/worker.h
+	cli/validate/worker.h \
+	cli/validate/worker_pool.c \
+	cli/validate/worker_pool.h
 
 dist_man1_MANS = cli/onnxrun.1
 

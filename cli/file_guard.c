@@ -5,10 +5,10 @@
 
 #include "cli/flags.h"
 #include "cli/folders.h"
-#include "cli/pictures.h"
-#include "cli/sounds.h"
-#include "cli/standard_output.h"
-#include "cli/tensor_files.h"
+#include "cli/input/files/audio.h"
+#include "cli/input/files/images.h"
+#include "cli/input/files/tensors.h"
+#include "cli/output/files/standard_output.h"
 #include "cli/train/run.h"
 
 typedef struct output {

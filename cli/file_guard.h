@@ -3,7 +3,7 @@
 #ifndef CLI_FILE_GUARD_H
 #define CLI_FILE_GUARD_H
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 
 /* Checks the files that the flags and operands name or imply, and remembers the outputs for the
  * functions below. Reserves standard output if that is one. `asked` must outlive the command. */

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/colour.h"
+#include "cli/output/colour.h"
 
 typedef struct flag flag;
 

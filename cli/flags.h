@@ -2,7 +2,7 @@
 #ifndef CLI_FLAGS_H
 #define CLI_FLAGS_H
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 
 settings default_settings(void);
 

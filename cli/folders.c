@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "cli/messages.h"
-#include "cli/standard_output.h"
+#include "cli/output/files/standard_output.h"
 
 bool is_folder(const char *path)
 {

@@ -6,7 +6,7 @@
 #include "cli/builtin.h"
 #include "cli/file_guard.h"
 #include "cli/messages.h"
-#include "cli/shelf.h"
+#include "cli/validate/case_files.h"
 
 bool make_options(const settings *asked, onr_options **options)
 {

@@ -3,7 +3,7 @@
 #define CLI_JOB_H
 
 #include "cli/messages.h"
-#include "cli/report.h"
+#include "cli/output/report.h"
 #include "cli/settings.h"
 
 typedef struct job {

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/display.h"
 #include "cli/file_guard.h"
 #include "cli/flags.h"
 #include "cli/job.h"
+#include "cli/output/display.h"
 
 static const command *const commands[] = {
     &run_command,       &validate_command, &bench_command, &inspect_command,

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/colour.h"
+#include "cli/output/colour.h"
 #include "cli/unicode.h"
 
 static onr_status recorded_status;

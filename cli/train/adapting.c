@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/display.h"
+#include "cli/output/display.h"
 #include "cli/train/classes.h"
 #include "cli/train/setup.h"
 

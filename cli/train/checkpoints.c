@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/train/ranks.h"
+#include "cli/train/mpi.h"
 #include "cli/train/run.h"
 #include "cli/unicode.h"
 

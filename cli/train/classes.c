@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/columns.h"
 #include "cli/folders.h"
+#include "cli/input/files/columns.h"
+#include "cli/input/files/images.h"
 #include "cli/messages.h"
-#include "cli/pictures.h"
 #include "cli/unicode.h"
 
 static bool add_class_folder(const char *path, const char *name, text_list *pictures,

@@ -3,11 +3,11 @@
 #include <signal.h>
 #include <string.h>
 
-#include "cli/commands.h"
-#include "cli/display.h"
+#include "cli/commands/commands.h"
 #include "cli/folders.h"
+#include "cli/output/display.h"
 #include "cli/train/adapting.h"
-#include "cli/train/ranks.h"
+#include "cli/train/mpi.h"
 #include "cli/train/run.h"
 #include "cli/train/setup.h"
 #include "cli/unicode.h"

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "cli/progress.h"
+#include "cli/output/progress.h"
 
 enum {
     MOST_POINTS = 400

@@ -2,19 +2,19 @@
 
 #include <string.h>
 
-#include "cli/arguments.h"
-#include "cli/display.h"
 #include "cli/folders.h"
-#include "cli/labels.h"
+#include "cli/input/arguments.h"
+#include "cli/input/files/csv.h"
+#include "cli/input/files/images.h"
+#include "cli/input/files/standard_input.h"
+#include "cli/input/files/tensors.h"
+#include "cli/input/labels.h"
+#include "cli/input/preprocessing.h"
 #include "cli/messages.h"
-#include "cli/pictures.h"
-#include "cli/preparation.h"
-#include "cli/sheets.h"
-#include "cli/standard_input.h"
-#include "cli/tensor_files.h"
-#include "cli/train/answers.h"
+#include "cli/output/display.h"
 #include "cli/train/classes.h"
 #include "cli/train/setup.h"
+#include "cli/train/targets.h"
 
 /* One data set while it is read, with the flags that name its files. */
 typedef struct data_files {

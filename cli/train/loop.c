@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/folders.h"
-#include "cli/train/ranks.h"
+#include "cli/train/mpi.h"
 #include "cli/train/run.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Draws curves as SVG. */
 #include <math.h>
 
-#include "cli/draft.h"
+#include "cli/output/files/text_file.h"
 #include "cli/train/curve.h"
 
 enum {

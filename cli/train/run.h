@@ -3,8 +3,8 @@
 #define CLI_TRAIN_RUN_H
 
 #include "cli/job.h"
-#include "cli/profile.h"
-#include "cli/timeline.h"
+#include "cli/output/files/chrome_trace.h"
+#include "cli/output/profile.h"
 #include "cli/timing.h"
 #include "cli/train/curve.h"
 #include "cli/train/data.h"

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/display.h"
 #include "cli/folders.h"
 #include "cli/messages.h"
+#include "cli/output/display.h"
 
 static const char *const loss_names[] = {
     [ONR_LOSS_CROSS_ENTROPY] = "cross-entropy",

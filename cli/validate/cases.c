@@ -6,10 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/archive.h"
 #include "cli/folders.h"
 #include "cli/job.h"
-#include "cli/shelf.h"
+#include "cli/validate/archive.h"
+#include "cli/validate/case_files.h"
 
 typedef struct search {
     folder_trail trail;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/file_guard.h"
-#include "cli/inputs.h"
+#include "cli/input/inputs.h"
 #include "cli/validate/divergence.h"
 #include "cli/validate/tolerances.h"
 

@@ -1,16 +1,16 @@
 /* onnxrun validate: checks models against their stored outputs, or against another way to run. */
 #include <string.h>
 
-#include "cli/archive.h"
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 #include "cli/file_guard.h"
 #include "cli/folders.h"
-#include "cli/inputs.h"
-#include "cli/tensor_files.h"
-#include "cli/validate/crew.h"
+#include "cli/input/files/tensors.h"
+#include "cli/input/inputs.h"
+#include "cli/validate/archive.h"
 #include "cli/validate/manifest.h"
 #include "cli/validate/reports.h"
 #include "cli/validate/tolerances.h"
+#include "cli/validate/worker_pool.h"
 
 static bool check_flags(const settings *asked)
 {

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "cli/display.h"
 #include "cli/elements.h"
+#include "cli/output/display.h"
 
 typedef struct differences {
     int64_t count;

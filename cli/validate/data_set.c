@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/display.h"
 #include "cli/folders.h"
+#include "cli/input/files/tensors.h"
+#include "cli/input/reshaping.h"
 #include "cli/job.h"
-#include "cli/reshaping.h"
-#include "cli/result_files.h"
-#include "cli/shelf.h"
-#include "cli/tensor_files.h"
+#include "cli/output/display.h"
+#include "cli/output/files/result_files.h"
+#include "cli/validate/case_files.h"
 
 /* ---- Intermediate tensors ---- */
 

@@ -2,7 +2,7 @@
 #ifndef CLI_VALIDATE_DATA_SET_H
 #define CLI_VALIDATE_DATA_SET_H
 
-#include "cli/ports.h"
+#include "cli/input/ports.h"
 
 /* Where a tensor from inside the model is stored. It is read only when it is compared. */
 typedef struct stored_tensor {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/display.h"
+#include "cli/output/display.h"
 
 enum {
     /* Bounds the memory, at the cost of a run for each lot. */

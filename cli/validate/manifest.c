@@ -8,8 +8,8 @@
 
 #include "cli/folders.h"
 #include "cli/messages.h"
-#include "cli/report.h"
-#include "cli/shelf.h"
+#include "cli/output/report.h"
+#include "cli/validate/case_files.h"
 
 enum {
     SUM_BYTES = 32,

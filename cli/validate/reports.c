@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "cli/colour.h"
-#include "cli/draft.h"
+#include "cli/output/colour.h"
+#include "cli/output/files/text_file.h"
 #include "cli/unicode.h"
 
 /* Printable, and "" for null. */

@@ -2,7 +2,7 @@
 #ifndef CLI_VALIDATE_REPORTS_H
 #define CLI_VALIDATE_REPORTS_H
 
-#include "cli/report.h"
+#include "cli/output/report.h"
 #include "cli/settings.h"
 
 size_t count_passed(const json_t *outcomes);

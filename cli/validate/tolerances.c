@@ -6,8 +6,8 @@
 
 #include "cli/file_guard.h"
 #include "cli/messages.h"
-#include "cli/report.h"
-#include "cli/shelf.h"
+#include "cli/output/report.h"
+#include "cli/validate/case_files.h"
 
 /* ---- data.json, of ONNX's own test runner ---- */
 

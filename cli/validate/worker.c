@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 #include <sys/time.h>
 
-#include "cli/shelf.h"
 #include "cli/timing.h"
+#include "cli/validate/case_files.h"
 #include "cli/validate/manifest.h"
 
 typedef struct worker {

@@ -1,0 +1,106 @@
+/* onnxrun run: runs a model, and shows or saves its outputs. */
+#include <string.h>
+
+#include "cli/commands/commands.h"
+#include "cli/commands/run_folder.h"
+#include "cli/input/labels.h"
+#include "cli/output/files/result_files.h"
+#include "cli/output/files/standard_output.h"
+
+static bool feed(input_set *inputs, const job *work, const settings *asked)
+{
+    const bool is_fed =
+        inputs_read(inputs, work->model, asked) &&
+        (!asked->wants_random || inputs_make_up(inputs, asked->seed)) &&
+        inputs_feed(&inputs->ports, work) &&
+        (ports_check_filled(&inputs->ports, "; use -i NAME=FILE, --data DIR or --random") ||
+         refuse_within(work->path));
+    inputs_note_assumptions(inputs);
+    return is_fed;
+}
+
+static bool wants_summaries(const settings *asked)
+{
+    return !asked->output_path || asked->top ||
+           (!asked->is_quiet && !names_standard_output(asked->output_path));
+}
+
+static bool run_once(const job *work, const settings *asked, const text_list *labels)
+{
+    result_list results;
+    text_list paths = {0};
+    if (!(!asked->batch || refuse("--batch is for a folder of files, and no input is one")) ||
+        !job_succeeded(work, onr_context_run(work->context)) ||
+        !results_gather(work->context, asked, labels, &results) ||
+        (asked->output_path && !results_save(&results, asked, work->model, &paths))) {
+        return false;
+    }
+    json_t *outputs = NULL;
+    if (asked->wants_json) {
+        outputs = results_report(&results, asked, MOST_REPORTED_VALUES);
+    } else if (wants_summaries(asked)) {
+        results_print(&results, asked);
+    }
+    for (size_t index = 0; outputs && index < paths.count; index++) {
+        json_object_set_new(json_array_get(outputs, index), "file",
+                            report_text(paths.items[index]));
+    }
+    job_finish_output(work, asked, json_pack("{so*}", "outputs", outputs));
+    return true;
+}
+
+static bool run_and_show(const job *work, const settings *asked)
+{
+    text_list labels = labels_of_model(work->model);
+    input_set inputs = {.takes_folder = true};
+    const bool is_done =
+        (!asked->labels_path || labels_read(asked->labels_path, &labels)) &&
+        feed(&inputs, work, asked) &&
+        (!asked->output_path || results_check_target(asked, work, inputs.folder != NULL)) &&
+        (inputs.folder ? run_folder(work, asked, &inputs, &labels)
+                       : run_once(work, asked, &labels));
+    inputs_release(&inputs);
+    return is_done;
+}
+
+/* With `-o -`, --json stands for --format json. */
+static bool settle_format(settings *asked)
+{
+    if (asked->wants_json && names_standard_output(asked->output_path)) {
+        if (asked->output_format && strcmp(asked->output_format, "json") != 0) {
+            return refuse("--json contradicts --format %s, since both are for standard output",
+                          asked->output_format);
+        }
+        asked->output_format = "json";
+        asked->wants_json = false;
+    }
+    return asked->output_path || !asked->output_format ||
+           refuse("--format is for the files that -o DIR writes, and there is no -o");
+}
+
+static exit_status run(const settings *given, onr_options *options)
+{
+    settings asked = *given;
+    job work = {0};
+    bool is_done = settle_format(&asked) && job_open(&work, &asked, options) &&
+                   job_start(&work, &asked.outputs) && run_and_show(&work, &asked);
+    job_close(&work);
+    return is_done ? EXIT_DONE : EXIT_REFUSED;
+}
+
+const command run_command = {
+    .name = "run",
+    .operands = "MODEL",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .flag_groups =
+        FLAGS_RUN | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_MODEL | FLAGS_COMMON,
+    .summary = "Run a model, and summarise or save its outputs",
+    .details =
+        "MODEL is an ONNX file, gzipped or not, or builtin:fashion-mnist. A file given with\n"
+        "no NAME goes to the input that its tensor names, or else to the next in order.",
+    .examples = "  onnxrun run resnet50.onnx -i cat.jpg --preset imagenet --labels classes.txt\n"
+                "  onnxrun run resnet50.onnx -i photos/ --preset imagenet -o scores.csv\n"
+                "  onnxrun run bert.onnx -i input_ids=101,2023,102 -i attention_mask=1,1,1 -o out",
+    .perform = run,
+};

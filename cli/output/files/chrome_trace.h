@@ -1,0 +1,22 @@
+/* Profiled runs as a Chrome trace, which Perfetto and chrome://tracing show. The library gives each
+ * step's duration but not its start, so a run's steps lie end to end from the start of the run. */
+#ifndef CLI_OUTPUT_FILES_CHROME_TRACE_H
+#define CLI_OUTPUT_FILES_CHROME_TRACE_H
+
+#include "cli/output/profile.h"
+
+/* A zeroed one is empty. Its memory is scratch. */
+typedef struct timeline {
+    step_list totals; /* Each step's figures so far, without their strings. */
+    struct timeline_event *events;
+    size_t event_count;
+    size_t runs;
+} timeline;
+
+/* Call it after each run since profiling started. Only the first runs are kept. */
+void timeline_add_run(timeline *line, step_reader *step_at, void *owner, double start_ms,
+                      double end_ms);
+
+bool timeline_save(const timeline *line, const char *path);
+
+#endif

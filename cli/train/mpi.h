@@ -1,0 +1,25 @@
+/* The processes that mpirun has started to train together. Without it this process is the only
+ * rank, and MPI is never loaded. Every rank must call these functions in the same order. */
+#ifndef CLI_TRAIN_MPI_H
+#define CLI_TRAIN_MPI_H
+
+#include "onnxrun.h"
+
+bool ranks_start(void);
+void ranks_end(void);
+
+int rank_count(void);
+int own_rank(void);
+
+/* This rank's share of its machine's cores. */
+int rank_threads(void);
+
+/* Whether all are sound. If not, rank 0 gets the recorded failure of the first that is not. */
+bool ranks_agree(bool is_sound);
+
+int64_t ranks_highest(int64_t number);
+
+/* An onr_reducer. */
+bool ranks_sum(void *argument, void *numbers, int64_t count, onr_type type, bool is_on_device);
+
+#endif

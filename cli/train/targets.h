@@ -1,0 +1,19 @@
+/* Reads the right answer for each sample, in the form that the loss takes. */
+#ifndef CLI_TRAIN_TARGETS_H
+#define CLI_TRAIN_TARGETS_H
+
+#include "cli/input/ports.h"
+#include "cli/settings.h"
+
+typedef struct answer_reader {
+    const settings *asked;
+    const onr_model *model;
+    text_list *classes; /* If it is empty, the first answers that are names fill it. */
+} answer_reader;
+
+/* From the slot's path: a tensor file, or columns of a CSV file. */
+bool answers_read(const answer_reader *reader, slot *target);
+
+bool answers_from_names(const answer_reader *reader, const text_list *given, slot *target);
+
+#endif
