@@ -1,4 +1,4 @@
-/* The inner loops on bytes, which kernels/integer/simd/ supplies for each instruction set on the
+/* The inner loops on bytes, which kernels/simd/int8/ supplies for each instruction set on the
  * terms of kernels/simd.h.
  *
  * A product multiplies 32-bit words, which hold unsigned elements of A and signed ones of B. With
