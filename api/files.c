@@ -1,4 +1,4 @@
-/* Tensors, tables, text, pictures and sound, to and from files. */
+/* Tensors, tables, text, images and sound, to and from files. */
 #include <string.h>
 #include <strings.h>
 
@@ -243,7 +243,7 @@ onr_status onr_text_save(const char *string, const char *path)
                           : fail(ONR_ERROR_ARGUMENT, "the text to save, or its path, is NULL");
 }
 
-/* ---- Pictures ---- */
+/* ---- Images ---- */
 
 static onr_status load_image(source from, int channels, onr_tensor **image)
 {
@@ -308,7 +308,7 @@ onr_status onr_image_prepare(const onr_tensor *image, const onr_picture_recipe *
 
 /* ---- Sound ---- */
 
-static onr_status check_sound(const onr_tensor *sound, int64_t rate)
+static onr_status check_audio(const onr_tensor *sound, int64_t rate)
 {
     if (!sound || sound->type != ONR_TYPE_FLOAT32 || sound->rank != 2 || sound->shape[0] == 0) {
         return fail(ONR_ERROR_ARGUMENT, "sound must be float32 [channels, frames]");
@@ -340,8 +340,8 @@ onr_status onr_audio_resample(const onr_tensor *original, int64_t rate, int64_t 
                               onr_tensor **sound)
 {
     onr_status status = check_arguments(original, (void *)sound);
-    status = status == ONR_OK ? check_sound(original, rate) : status;
-    status = status == ONR_OK ? check_sound(original, new_rate) : status;
+    status = status == ONR_OK ? check_audio(original, rate) : status;
+    status = status == ONR_OK ? check_audio(original, new_rate) : status;
     if (status != ONR_OK) {
         return status;
     }
@@ -352,6 +352,6 @@ onr_status onr_audio_resample(const onr_tensor *original, int64_t rate, int64_t 
 onr_status onr_audio_save(const onr_tensor *sound, int64_t rate, const char *path)
 {
     onr_status status =
-        path ? check_sound(sound, rate) : fail(ONR_ERROR_ARGUMENT, "the path is NULL");
+        path ? check_audio(sound, rate) : fail(ONR_ERROR_ARGUMENT, "the path is NULL");
     return status == ONR_OK ? audio_save(sound, rate, path) : status;
 }

@@ -30,14 +30,14 @@ bool utf8_take(onr_string *rest, uint32_t *code)
     if (length > rest->size) {
         return false;
     }
-    bool is_sound = true;
+    bool is_valid = true;
     *code = length == 1 ? bytes[0] : bytes[0] & (0xffU >> length);
     for (size_t i = 1; i < length; i++) {
-        is_sound &= (bytes[i] & 0xc0) == 0x80;
+        is_valid &= (bytes[i] & 0xc0) == 0x80;
         *code = *code << 6 | (bytes[i] & 0x3f);
     }
     *rest = (onr_string){rest->bytes + length, rest->size - length};
-    return is_sound && is_character(*code) && encoded_width(*code) == length;
+    return is_valid && is_character(*code) && encoded_width(*code) == length;
 }
 
 bool utf8_is_valid(onr_string string)

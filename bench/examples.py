@@ -25,7 +25,7 @@ from environment import ROOT, output_of
 from model_cases import TOLERANCE
 from parity import infer_in_onnxrun
 
-EXAMPLES = ("pictures", "topics")
+EXAMPLES = ("images", "topics")
 COLUMNS = [
     "Example",
     "Accuracy, %",
@@ -46,7 +46,7 @@ def documented_arguments(name: str) -> list[str]:
 
 
 def sample_feed(name: str) -> Feed:
-    if name == "pictures":
+    if name == "images":
         return {"image": np.random.default_rng(0).standard_normal((4, 3, 224, 224), np.float32)}
     arrays = np.load("topics/test.npz")
     return {key: arrays[key][:32] for key in arrays if key != "topic"}
@@ -103,7 +103,7 @@ def compare(name: str, options: argparse.Namespace) -> tuple[list[str], bool]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/run examples", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="pictures|topics", default=EXAMPLES)
+    parser.add_argument("names", nargs="*", metavar="images|topics", default=EXAMPLES)
     parser.add_argument("--seeds", type=int, default=1, help="runs to average (default: 1)")
     options = environment.parse_options(parser)
     if unknown := set(options.names) - set(EXAMPLES):

@@ -20,7 +20,7 @@ BENCHMARK_SET = (*CNNS, "vit", "minilm", "distilgpt2", "whisper")
 TOLERANCE = 1e-4
 # Whisper magnifies rounding: a correct float run is 6e-5 from the same run in double.
 WHISPER_TOLERANCE = 3e-4
-# How much further from the float model than ONNX Runtime an engine may be on a quantised one.
+# How much further from the float model than ONNX Runtime an engine may be on a quantized one.
 QUANTIZED_SLACK = 1.5
 
 

@@ -123,8 +123,8 @@ bool guard_has_refused(void)
 
 static bool is_sample_at_risk(const char *path)
 {
-    return find_replacer(path, false) && (is_picture(path) || is_sound_file(path) ||
-                                          is_numbered(basename(path), "input_", ".pb"));
+    return find_replacer(path, false) &&
+           (is_image(path) || is_audio_file(path) || is_numbered(basename(path), "input_", ".pb"));
 }
 
 static bool check_file_or_folder(const char *path, const char *what)

@@ -313,10 +313,10 @@ static const flag flags[] = {
      "class names in order, one a line, to store in the model"},
     {FLAGS_TRAINING_DATA, 0, "--csv", "WORDS", &a_list, AT(csv_words),
      "settle a CSV file: header, no-header, decimal-comma, tab, ..."},
-    {FLAGS_TRAINING_DATA, 0, "--random-crop", NULL, NULL, AT(pictures.crops_at_random),
-     "crop each picture at a new place in each epoch"},
-    {FLAGS_TRAINING_DATA, 0, "--random-flip", NULL, NULL, AT(pictures.flips_at_random),
-     "mirror half of the pictures in each epoch"},
+    {FLAGS_TRAINING_DATA, 0, "--random-crop", NULL, NULL, AT(images.crops_at_random),
+     "crop each image at a new place in each epoch"},
+    {FLAGS_TRAINING_DATA, 0, "--random-flip", NULL, NULL, AT(images.flips_at_random),
+     "mirror half of the images in each epoch"},
     {FLAGS_TRAINING_DATA, 0, "--split", "FRACTION", &a_fraction, AT(training.split),
      "hold out this part of the samples, chosen by the seed"},
     {FLAGS_TRAINING_DATA, 0, "--scale", "[NAME=]X", &a_list, AT(training.scales),
@@ -396,21 +396,20 @@ static const flag flags[] = {
     {FLAGS_TENSORS, 0, "--output", "NAME", &a_list, AT(outputs),
      "compute this tensor, even an intermediate one; repeatable"},
 
-    {FLAGS_PICTURES, 0, "--preset", "imagenet", &a_choice, AT(pictures.preset),
+    {FLAGS_IMAGES, 0, "--preset", "imagenet", &a_choice, AT(images.preset),
      "resize, crop and normalise as for ImageNet"},
-    {FLAGS_PICTURES, 0, "--resize", "N|WxH", &an_extent, AT(pictures.resize),
+    {FLAGS_IMAGES, 0, "--resize", "N|WxH", &an_extent, AT(images.resize),
      "scale the short side to N, or stretch to W by H"},
-    {FLAGS_PICTURES, 0, "--crop", "N|WxH", &an_extent, AT(pictures.crop), "then keep the centre"},
-    {FLAGS_PICTURES, 0, "--filter", "bilinear|bicubic", &a_choice, AT(pictures.filter),
+    {FLAGS_IMAGES, 0, "--crop", "N|WxH", &an_extent, AT(images.crop), "then keep the centre"},
+    {FLAGS_IMAGES, 0, "--filter", "bilinear|bicubic", &a_choice, AT(images.filter),
      "how to resize (default: bilinear)"},
-    {FLAGS_PICTURES, 0, "--mean", "R,G,B", &per_channel, AT(pictures.mean),
+    {FLAGS_IMAGES, 0, "--mean", "R,G,B", &per_channel, AT(images.mean),
      "subtract this from pixels scaled to 0..1"},
-    {FLAGS_PICTURES, 0, "--std", "R,G,B", &per_channel, AT(pictures.deviation),
-     "then divide by this"},
+    {FLAGS_IMAGES, 0, "--std", "R,G,B", &per_channel, AT(images.deviation), "then divide by this"},
 
-    {FLAGS_SOUND, 0, "--sample-rate", "HZ", &a_positive, AT(sample_rate),
+    {FLAGS_AUDIO, 0, "--sample-rate", "HZ", &a_positive, AT(sample_rate),
      "the model's rate (default: its metadata's, or the file's)"},
-    {FLAGS_SOUND, 0, "--standardize", NULL, NULL, AT(standardizes),
+    {FLAGS_AUDIO, 0, "--standardize", NULL, NULL, AT(standardizes),
      "give a waveform a mean of 0 and a variance of 1"},
 
     {FLAGS_MODEL, 0, "--adapters", "FILE", &an_input, AT(adapters_path),
@@ -559,9 +558,9 @@ static const char *group_title(flag_group group)
         return "Loss";
     case FLAGS_OPTIMIZER:
         return "Optimizer";
-    case FLAGS_PICTURES:
-        return "Pictures";
-    case FLAGS_SOUND:
+    case FLAGS_IMAGES:
+        return "Images";
+    case FLAGS_AUDIO:
         return "Sound";
     case FLAGS_COMMON:
         return "Flags of every command";

@@ -103,17 +103,17 @@ bool leads_back(folder_trail *trail)
 static bool list_within(folder_trail trail, bool (*is_wanted)(const char *path), text_list *paths)
 {
     text_list names = {0};
-    bool is_sound = leads_back(&trail) || list_folder(trail.folder, &names);
-    for (size_t index = 0; is_sound && index < names.count; index++) {
+    bool is_valid = leads_back(&trail) || list_folder(trail.folder, &names);
+    for (size_t index = 0; is_valid && index < names.count; index++) {
         const char *path = path_join(trail.folder, names.items[index]);
         if (is_folder(path)) {
-            is_sound =
+            is_valid =
                 list_within((folder_trail){.folder = path, .outer = &trail}, is_wanted, paths);
         } else if (is_wanted(path)) {
             text_list_add(paths, path);
         }
     }
-    return is_sound;
+    return is_valid;
 }
 
 bool list_files_below(const char *folder, bool (*is_wanted)(const char *path), text_list *paths)

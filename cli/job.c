@@ -46,7 +46,7 @@ bool job_load(job *work, const char *path, onr_options *options)
     if (names_builtin(path)) {
         return refuse("there is no model %s; the built-in one is %s", path, builtin_name);
     }
-    if (!shelf_load_model(path, options, &work->model)) {
+    if (!case_files_load_model(path, options, &work->model)) {
         return false;
     }
     for (const char *file; (file = onr_model_data_file(work->model, work->data_files.count));) {

@@ -63,22 +63,22 @@ static bool find_command(const char *name, const command **found)
 static bool parse_arguments(char **arguments, const command **chosen, settings *asked)
 {
     bool takes_flags = true;
-    bool is_sound = true;
-    for (char **cursor = arguments; is_sound && *cursor; cursor++) {
+    bool is_valid = true;
+    for (char **cursor = arguments; is_valid && *cursor; cursor++) {
         const char *word = *cursor;
         if (takes_flags && strcmp(word, "--") == 0) {
             takes_flags = false;
         } else if (takes_flags && word[0] == '-' && word[1]) {
-            is_sound = parse_flag(&cursor, *chosen, asked);
+            is_valid = parse_flag(&cursor, *chosen, asked);
         } else if (*chosen) {
             text_list_add(&asked->operands, word);
         } else if (strcmp(word, "help") == 0) {
             asked->wants_help = true;
         } else {
-            is_sound = find_command(word, chosen);
+            is_valid = find_command(word, chosen);
         }
     }
-    return is_sound;
+    return is_valid;
 }
 
 static bool check_operands(const command *chosen, const text_list *operands)

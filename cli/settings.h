@@ -21,7 +21,7 @@ typedef struct channel_values {
     int count;
 } channel_values;
 
-typedef struct picture_settings {
+typedef struct image_settings {
     const char *preset;
     const char *filter;
     extent resize;
@@ -30,7 +30,7 @@ typedef struct picture_settings {
     channel_values deviation;
     bool crops_at_random;
     bool flips_at_random;
-} picture_settings;
+} image_settings;
 
 typedef struct group_number {
     const char *pattern;
@@ -120,7 +120,7 @@ typedef struct settings {
     text_list outputs;
     const char *data_folder;
     text_list csv_words;
-    picture_settings pictures;
+    image_settings images;
     int64_t sample_rate;
     bool standardizes;
 

@@ -168,7 +168,7 @@ static verdict judge(const check *c)
     return v;
 }
 
-static onr_status require_slopes(const check *c)
+static onr_status require_derivatives(const check *c)
 {
     for (int64_t j = 0; j < output_count(c); j++) {
         if (is_compared(c, j) && !isfinite(c->measured.readings.items[j].slope)) {
@@ -256,7 +256,7 @@ static onr_status check_direction(check *c, int64_t first, int64_t end)
     verdict v = status == ONR_OK ? judge(c) : (verdict){0};
     if (v.error > 1) {
         status = measure_carefully(&c->probe, &c->measured);
-        status = status == ONR_OK ? require_slopes(c) : status;
+        status = status == ONR_OK ? require_derivatives(c) : status;
         v = judge(c);
     }
     if (status != ONR_OK) {

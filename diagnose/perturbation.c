@@ -39,7 +39,7 @@ static int list_corners(value n, double corners[2])
     case OP_PRELU:
     case OP_ELU:
     case OP_SELU:
-    case OP_SELU_SLOPE:
+    case OP_SELU_DERIVATIVE:
     case OP_CELU:
     case OP_SOFTSIGN:
     case OP_ABS:

@@ -122,11 +122,11 @@ typedef enum opcode {
     OP_BLOCK_MATMUL, /* See graph/composites/block_matmul.h. */
 
     /* Composites too. See graph/composites/quantized.h. */
-    OP_QUANTIZE,      /* x, scale, zero point. */
-    OP_DEQUANTIZE,    /* Likewise. */
-    OP_FLIP_SIGN,     /* x. */
-    OP_LOOK_UP,       /* x, table. */
-    OP_COMBINE_BYTES, /* a, b. Reals: a combination. */
+    OP_QUANTIZE,            /* x, scale, zero point. */
+    OP_DEQUANTIZE,          /* Likewise. */
+    OP_FLIP_SIGN,           /* x. */
+    OP_LOOK_UP,             /* x, table. */
+    OP_QUANTIZED_POINTWISE, /* a, b. Reals: a combination. */
     OP_INTEGER_MATMUL,
     OP_INTEGER_CONVOLUTION, /* It has a window, as a convolution does. */
 

@@ -49,7 +49,7 @@ extern const rules resample_rules, sample_rules;
 extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
 extern const rules attention_rules, recurrent_rules, block_matmul_rules;
 extern const rules quantize_rules, dequantize_rules, flip_sign_rules;
-extern const rules look_up_rules, combine_bytes_rules, integer_matmul_rules,
+extern const rules look_up_rules, quantized_pointwise_rules, integer_matmul_rules,
     integer_convolution_rules;
 
 /* Interns the recipe and then tidies it, as every builder does. */
@@ -94,7 +94,7 @@ value product_of_others(factor_parts own, factor_parts all);
 typedef value slope(value n, int index, value t);
 
 /* NULL for a row whose result is never floating, or is constant between its steps. */
-slope *slope_of(opcode op);
+slope *derivative_of(opcode op);
 
 /* Whether indices from `lowest` to `highest` lie below `size`, or there are none. It is one
  * decision, so that emptiness needs no plan of its own. */

@@ -262,7 +262,7 @@ const char *onr_csv_column_name(const onr_csv *csv, size_t index);
 onr_status onr_csv_read(const onr_csv *csv, const size_t *columns, size_t count, onr_type type,
                         onr_tensor **tensor);
 
-/* ---- Pictures and sound ---------------------------------------------------------------------- */
+/* ---- Images and sound ---------------------------------------------------------------------- */
 
 /* Reads a PNG, JPEG, BMP, PNM, TIFF, WebP or JPEG 2000 file as uint8 [height, width, channels].
  * `channels` is 1 for grey, 3 for RGB or 4 for RGBA, whatever the file holds. A BMP is always
@@ -287,7 +287,7 @@ typedef struct onr_picture_recipe {
     int64_t height; /* Of the crop. Outside training, 0 leaves that axis whole. */
     int64_t width;
     int64_t short_side;     /* Resizes in proportion. 0 for the next two. */
-    int64_t resized_height; /* 0 keeps the picture's own. */
+    int64_t resized_height; /* 0 keeps the image's own. */
     int64_t resized_width;
     onr_filter filter;
     bool crops_at_random; /* In training. Otherwise it keeps the centre. */
@@ -751,7 +751,7 @@ void onr_adaptation_release(onr_adaptation *adaptation);
 
 /* How a tensor with more axes than [batch, width] becomes features. */
 typedef enum onr_pooling {
-    ONR_POOLING_MEAN = 0,  /* Over the tokens that a mask input keeps, or over a picture. */
+    ONR_POOLING_MEAN = 0,  /* Over the tokens that a mask input keeps, or over an image. */
     ONR_POOLING_FIRST = 1, /* The first token. */
     ONR_POOLING_NONE = 2   /* Each position gets an answer. */
 } onr_pooling;
@@ -779,7 +779,7 @@ onr_status onr_model_adapt(const onr_model *base, const onr_adaptation *adaptati
 onr_status onr_model_load_adapters(const onr_model *base, const char *path, onr_model **model);
 
 /* Writes standard ONNX, with adapters merged into their weights. One stays beside a weight that is
- * quantised, or that something else reads. A failure leaves existing files as they were. */
+ * quantized, or that something else reads. A failure leaves existing files as they were. */
 onr_status onr_model_save(const onr_model *model, const char *path);
 
 /* ---- Training data --------------------------------------------------------------------------- */

@@ -19,14 +19,14 @@ static void emit_copy(const backend *self, lowering *l, value x, const placement
     (&(const backend){#isa, &simd_##isa, tuned_has_kernel, tuned_can_fuse, tuned_takes_epilogue, \
                       lower, .emit_copy = emit_copy, .takes_source = (source_test)})
 #define TUNED_BACKENDS(isa) \
-    BACKEND(isa, tuned_lower, suits_expansion), BACKEND(isa, bfloat_lower, NULL)
+    BACKEND(isa, tuned_lower, suits_banded_chain), BACKEND(isa, bf16_lower, NULL)
 
 /* The best comes first. */
 static const struct choice {
     const char *name;
     bool (*is_supported)(void); /* NULL if it runs anywhere. */
     const backend *backend;     /* NULL if this build lacks it. */
-    const backend *in_bfloat;
+    const backend *in_bf16;
 } choices[] = {
 #ifdef HAVE_ISA_AVX512
     {"avx512", cpu_has_avx512, TUNED_BACKENDS(avx512)},
@@ -101,7 +101,7 @@ onr_status cpu_backend_at(const char *precision, const backend **chosen)
     }
     for (size_t i = 0; strcmp(precision, "bf16") == 0 && i < COUNT_OF(choices); i++) {
         if (choices[i].backend == *chosen) {
-            *chosen = choices[i].in_bfloat;
+            *chosen = choices[i].in_bf16;
             return ONR_OK;
         }
     }

@@ -39,12 +39,12 @@ static const family families[OPCODE_COUNT] = {
     [OP_ATTENTION] = {.lower = lower_attention},
     [OP_RECURRENT] = {.lower = lower_recurrent},
     [OP_BLOCK_MATMUL] = {lower_block_matmul, accepts_block_matmul, .takes_epilogue = true},
-    [OP_QUANTIZE] = {lower_byte_pointwise, accepts_conversion, .takes_any_type = true},
-    [OP_DEQUANTIZE] = {lower_byte_pointwise, .accepts = accepts_conversion},
-    [OP_FLIP_SIGN] = {lower_byte_pointwise, .takes_any_type = true},
-    [OP_LOOK_UP] = {lower_byte_pointwise, .takes_any_type = true},
-    [OP_COMBINE_BYTES] = {lower_byte_pointwise, .takes_any_type = true},
-    [OP_INTEGER_MATMUL] = {lower_integer_matmul, accepts_integer_product, .takes_epilogue = true,
+    [OP_QUANTIZE] = {lower_int8_pointwise, accepts_conversion, .takes_any_type = true},
+    [OP_DEQUANTIZE] = {lower_int8_pointwise, .accepts = accepts_conversion},
+    [OP_FLIP_SIGN] = {lower_int8_pointwise, .takes_any_type = true},
+    [OP_LOOK_UP] = {lower_int8_pointwise, .takes_any_type = true},
+    [OP_QUANTIZED_POINTWISE] = {lower_int8_pointwise, .takes_any_type = true},
+    [OP_INTEGER_MATMUL] = {lower_integer_matmul, accepts_int8_matmul, .takes_epilogue = true,
                            .takes_any_type = true},
     [OP_INTEGER_CONVOLUTION] = {lower_integer_convolution, accepts_integer_convolution,
                                 .takes_epilogue = true, .takes_any_type = true},
@@ -52,8 +52,8 @@ static const family families[OPCODE_COUNT] = {
 
 static const family *family_of(value x)
 {
-    static const family byte_pools = {lower_byte_pool, accepts_pool, .takes_any_type = true};
-    return x->is.op == OP_MAX_POOL && x->type == ONR_TYPE_UINT8 ? &byte_pools : &families[x->is.op];
+    static const family int8_pools = {lower_int8_pool, accepts_pool, .takes_any_type = true};
+    return x->is.op == OP_MAX_POOL && x->type == ONR_TYPE_UINT8 ? &int8_pools : &families[x->is.op];
 }
 
 bool tuned_has_kernel(const backend *self, value x)

@@ -19,9 +19,9 @@ static bool axes_merge(int outer, int inner, int64_t inner_size, const view *vie
     return true;
 }
 
-nest nest_over(const int64_t *sizes, int end, const view *views, int view_count)
+loop_nest loop_nest_over(const int64_t *sizes, int end, const view *views, int view_count)
 {
-    nest loops = {.sizes = {1}};
+    loop_nest loops = {.sizes = {1}};
     for (int axis = 0; axis < end; axis++) {
         if (sizes[axis] == 1) {
             continue;
@@ -39,7 +39,7 @@ nest nest_over(const int64_t *sizes, int end, const view *views, int view_count)
     return loops;
 }
 
-int64_t nest_pop(nest *loops, int *axis)
+int64_t loop_nest_pop(loop_nest *loops, int *axis)
 {
     int last = loops->rank - 1;
     int64_t size = loops->sizes[last];
@@ -58,12 +58,12 @@ static int64_t product_of(const int64_t *sizes, int count)
     return product;
 }
 
-int64_t nest_count(const nest *loops)
+int64_t loop_nest_count(const loop_nest *loops)
 {
     return product_of(loops->sizes, loops->rank);
 }
 
-int64_t nest_offset(const nest *loops, const view *v, int64_t index)
+int64_t loop_nest_offset(const loop_nest *loops, const view *v, int64_t index)
 {
     int64_t offset = 0;
     for (int loop = loops->rank - 1; loop > 0; loop--) {

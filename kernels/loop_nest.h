@@ -6,22 +6,22 @@
 #include "runtime/kernel.h"
 
 /* One set of loops for several views. There is always at least one loop. */
-typedef struct nest {
+typedef struct loop_nest {
     int rank;
     int axes[MAX_RANK]; /* In each view, a loop steps by the stride of this axis. */
     int64_t sizes[MAX_RANK];
-} nest;
+} loop_nest;
 
 /* Over the axes of `sizes` below `end`, the last of them innermost. */
-nest nest_over(const int64_t *sizes, int end, const view *views, int view_count);
+loop_nest loop_nest_over(const int64_t *sizes, int end, const view *views, int view_count);
 
 /* Takes out the innermost loop, and returns its size. */
-int64_t nest_pop(nest *loops, int *axis);
+int64_t loop_nest_pop(loop_nest *loops, int *axis);
 
-int64_t nest_count(const nest *loops);
+int64_t loop_nest_count(const loop_nest *loops);
 
 /* Where the loops' step `index` lies in the view. */
-int64_t nest_offset(const nest *loops, const view *v, int64_t index);
+int64_t loop_nest_offset(const loop_nest *loops, const view *v, int64_t index);
 
 /* A row-major sequence of offsets into one array. A zeroed lattice is the one offset 0. */
 typedef struct lattice {

@@ -164,7 +164,7 @@ typedef struct simd {
     int64_t panel_columns;
 
     pointwise_loop *const *pointwise; /* By opcode. */
-    product_loop *product;
+    microkernel_function *product;
     void (*depthwise)(const depthwise_job *job);
 
     /* Takes channels from `first` on of each pixel. The points are padded to whole vectors. */

@@ -48,7 +48,7 @@ REVISIONS = {
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-PICTURE_SIZE = 224
+IMAGE_SIZE = 224
 PHOTOGRAPHS = ["chelsea", "coffee", "astronaut", "rocket"]
 CNNS = ("resnet18", "resnet50", "mobilenetv2", "mobilenetv3", "efficientnet-b0")
 
@@ -59,11 +59,11 @@ def pretrained(loader: Any, repository: str, **options: Any) -> Any:
 
 def photograph(name: str = "chelsea") -> Image.Image:
     """The central square of one of scikit-image's sample photographs, at the networks' size."""
-    picture = Image.fromarray(getattr(skimage.data, name)())
-    side = min(picture.size)
-    left, top = (picture.width - side) // 2, (picture.height - side) // 2
-    square = picture.crop((left, top, left + side, top + side))
-    return square.resize((PICTURE_SIZE, PICTURE_SIZE), Image.Resampling.BICUBIC)
+    image = Image.fromarray(getattr(skimage.data, name)())
+    side = min(image.size)
+    left, top = (image.width - side) // 2, (image.height - side) // 2
+    square = image.crop((left, top, left + side, top + side))
+    return square.resize((IMAGE_SIZE, IMAGE_SIZE), Image.Resampling.BICUBIC)
 
 
 def pixels(
@@ -74,7 +74,7 @@ def pixels(
 
 
 def varied_pixels() -> NDArray[np.float32]:
-    """Sixteen pictures: each photograph as it is, and flipped in three ways."""
+    """Sixteen images: each photograph as it is, and flipped in three ways."""
     batch = pixels(PHOTOGRAPHS)
     return np.concatenate([np.flip(batch, axes) for axes in ((), 2, 3, (2, 3))])
 
@@ -82,9 +82,9 @@ def varied_pixels() -> NDArray[np.float32]:
 def imagenet_attachments() -> dict[str, bytes]:
     classes = timm.data.ImageNetInfo()
     labels = "".join(f"{classes.index_to_description(index)}\n" for index in range(1000))
-    picture = io.BytesIO()
-    photograph().save(picture, "PNG")
-    return {"labels.txt": labels.encode(), "cat.png": picture.getvalue()}
+    image = io.BytesIO()
+    photograph().save(image, "PNG")
+    return {"labels.txt": labels.encode(), "cat.png": image.getvalue()}
 
 
 def trained_network(name: str) -> Source:
@@ -187,7 +187,7 @@ def keep_unquantized(actual: NDArray[Any], expected: NDArray[Any], folder: Path)
 
 def write_int8(name: str, folder: Path) -> str:
     source = SOURCES[name]()
-    calibration = [{"image": picture[None]} for picture in varied_pixels()]
+    calibration = [{"image": image[None]} for image in varied_pixels()]
     static = partial(quantizing.to_static_int8, calibration=calibration)
     with tempfile.TemporaryDirectory() as scratch:
         exact = Path(scratch, "model.onnx")
@@ -222,7 +222,7 @@ def write_4bit_decoder(accuracy_level: int, folder: Path) -> str:
         decoding.export_step(source.module, tokens, exact)
         quantizing.to_4bit(exact, folder / "model.onnx", accuracy_level)
         expected = open_session(exact).run(None, token)[0]
-    # As in a generation, the cache is the quantised model's own.
+    # As in a generation, the cache is the quantized model's own.
     _, *cache = open_session(folder / "model.onnx").run(None, prompt)
     token.update(zip(decoding.cache_names(source.module, "past_key_values"), cache, strict=True))
     return keep_unquantized(write_data_sets(folder, source.feeds)[0], expected, folder)

@@ -33,7 +33,7 @@ class DecoderStep(torch.nn.Module):
 
 
 class Product(torch.nn.Module):
-    """A dense layer as a MatMul by a stored matrix, which is all that the 4-bit quantiser takes."""
+    """A dense layer as a MatMul by a stored matrix, which is all that the 4-bit quantizer takes."""
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
         super().__init__()

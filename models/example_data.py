@@ -1,6 +1,6 @@
 """Makes the data of the worked examples in docs/training.md, from two of Debian's packages.
 
-pictures/   Fashion-MNIST (dataset-fashion-mnist) as PNG files, with a subfolder for each class
+images/   Fashion-MNIST (dataset-fashion-mnist) as PNG files, with a subfolder for each class
 topics/     Quotations (fortunes) as MiniLM's tokens, each labelled with the file that it is in
 """
 
@@ -26,7 +26,7 @@ GARMENTS = [
     "bag",
     "boot",
 ]
-PICTURE_SETS = {"train": ("train", 3000), "test": ("t10k", 5000)}
+IMAGE_SETS = {"train": ("train", 3000), "test": ("t10k", 5000)}
 
 FORTUNES = Path("/usr/share/games/fortunes")
 TOPICS = [
@@ -42,15 +42,15 @@ TOPICS = [
 TOKENS = 48
 
 
-def write_pictures(folder: Path) -> None:
-    for part, (prefix, count) in PICTURE_SETS.items():
+def write_images(folder: Path) -> None:
+    for part, (prefix, count) in IMAGE_SETS.items():
         pixels = gzip.decompress((FASHION / f"{prefix}-images-idx3-ubyte.gz").read_bytes())
         labels = gzip.decompress((FASHION / f"{prefix}-labels-idx1-ubyte.gz").read_bytes())[8:]
-        pictures = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 28, 28)
+        images = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 28, 28)
         for index in range(count):
             path = folder / part / GARMENTS[labels[index]] / f"{index}.png"
             path.parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(pictures[index]).save(path)
+            Image.fromarray(images[index]).save(path)
 
 
 def write_topics(folder: Path) -> None:
@@ -84,7 +84,7 @@ def main() -> None:
     )
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    write_pictures(folder / "pictures")
+    write_images(folder / "images")
     write_topics(folder / "topics")
 
 

@@ -24,7 +24,7 @@ class TextClassifier(nn.Module):
 
 
 def small_cnn(classes: int) -> nn.Sequential:
-    """For grey pictures of 8 x 8. A bias before a batch norm would have no true gradient."""
+    """For grey images of 8 x 8. A bias before a batch norm would have no true gradient."""
     return nn.Sequential(
         nn.Conv2d(1, 6, 3, padding=1, bias=False),
         nn.BatchNorm2d(6),

@@ -1,4 +1,4 @@
-"""Quantises a float model with ONNX Runtime's own tools, in the way that its manual advises."""
+"""Quantizes a float model with ONNX Runtime's own tools, in the way that its manual advises."""
 
 import contextlib
 import logging

@@ -26,7 +26,7 @@ BATCH = 32
 WARMUP = 20
 
 
-def pictures(folder: Path) -> Recipe:
+def images(folder: Path) -> Recipe:
     member = MEMBERS["resnet18"]
     source = f"hf-hub:{member.repository}@{member.revision}"
     network = timm.create_model(source, pretrained=True)
@@ -87,7 +87,7 @@ def topics(folder: Path) -> Recipe:
     return network, [{"params": trained, "lr": 2e-3}], load("train"), load("test")
 
 
-RECIPES: dict[str, Callable[[Path], Recipe]] = {"pictures": pictures, "topics": topics}
+RECIPES: dict[str, Callable[[Path], Recipe]] = {"images": images, "topics": topics}
 
 
 def accuracy(network: nn.Module, data: Any) -> float:
@@ -124,7 +124,7 @@ def fit(recipe: Recipe, epochs: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="pictures or topics, of example_data.py")
+    parser.add_argument("folder", type=Path, help="images or topics, of example_data.py")
     for name in ("--epochs", "--threads", "--seed"):
         parser.add_argument(name, type=int, required=True)
     options = parser.parse_args()

@@ -26,7 +26,7 @@ typedef struct kernel_call {
     const int64_t *symbols; /* The plan's. */
     void *state;            /* state_size bytes, zeroed before bind() and kept until the next. */
     void *scratch;          /* What bind() asked for, aligned; undefined when a run starts. */
-    void *belongings;       /* belongings_size bytes, zeroed once and kept until release(). */
+    void *persistent_state; /* persistent_state_size bytes, zeroed once and kept until release(). */
     pool *workers;
     queue *queue; /* NULL on the CPU. */
 } kernel_call;
@@ -48,7 +48,7 @@ typedef struct kernel {
 
     /* For a kernel that keeps memory of its own from run to run, whatever the sizes. release() is
      * called when the binding is freed, even if nothing has run. */
-    size_t belongings_size;
+    size_t persistent_state_size;
     void (*release)(const kernel_call *call);
 } kernel;
 

@@ -270,7 +270,7 @@ static onr_status run_plan(batch_run *run)
     return trainer->selection.has_failed ? fail_memory() : session_run(trainer->session, &wanted);
 }
 
-static double figure(const batch_run *run, step_figure which)
+static double figure(const batch_run *run, step_metric which)
 {
     return tensor_real(session_result(run->trainer->session, which), 0);
 }
@@ -280,7 +280,7 @@ static onr_status explain_unsound(const batch_run *run)
 {
     if (run->what.has_labels) {
         onr_status status =
-            labels_check(&run->targets, &run->checked, (int64_t)figure(run, FIGURE_CLASSES));
+            labels_check(&run->targets, &run->checked, (int64_t)figure(run, METRIC_CLASSES));
         if (status != ONR_OK) {
             return status;
         }
@@ -288,7 +288,7 @@ static onr_status explain_unsound(const batch_run *run)
     if (!run->job->trains) {
         return ONR_OK;
     }
-    double loss = figure(run, FIGURE_LOSS);
+    double loss = figure(run, METRIC_LOSS);
     const char *fault = isnan(loss) ? "the loss is NaN" : "the loss is infinite";
     const onr_status status =
         fail(ONR_ERROR_INPUT,
@@ -300,7 +300,7 @@ static onr_status explain_unsound(const batch_run *run)
 
 static void note_gradients(const onr_trainer *trainer)
 {
-    const bool *is_reached = session_result(trainer->session, FIGURE_REACHED)->data;
+    const bool *is_reached = session_result(trainer->session, METRIC_REACHED)->data;
     for (size_t i = 0; i < trainer->parameters.count; i++) {
         trainer->parameters.items[i].has_sum |= is_reached[i];
     }
@@ -339,16 +339,16 @@ static onr_status run_own_part(batch_run *run, double scores[SCORES])
     }
     status = status == ONR_OK ? prepare_state(run) : status;
     status = status == ONR_OK ? run_plan(run) : status;
-    if (status == ONR_OK && figure(run, FIGURE_IS_SOUND) == 0) {
+    if (status == ONR_OK && figure(run, METRIC_IS_VALID) == 0) {
         status = explain_unsound(run);
     }
     if (status == ONR_OK && run->job->trains) {
         note_gradients(trainer);
     }
     if (status == ONR_OK && !is_idle) {
-        scores[SCORE_LOSS] = figure(run, FIGURE_LOSS) * run->share;
-        scores[SCORE_HITS] = figure(run, FIGURE_HITS);
-        scores[SCORE_ANSWERS] = figure(run, FIGURE_ANSWERS) - (double)run->labels.ignored;
+        scores[SCORE_LOSS] = figure(run, METRIC_LOSS) * run->share;
+        scores[SCORE_HITS] = figure(run, METRIC_CORRECT);
+        scores[SCORE_ANSWERS] = figure(run, METRIC_LABELS) - (double)run->labels.ignored;
     }
     return status;
 }
@@ -356,9 +356,9 @@ static onr_status run_own_part(batch_run *run, double scores[SCORES])
 static onr_status update_together(batch_run *run)
 {
     onr_trainer *trainer = run->trainer;
-    onr_status status = team_sum_gradients(&trainer->ranks, &trainer->parameters);
+    onr_status status = ranks_sum_gradients(&trainer->ranks, &trainer->parameters);
     if (status == ONR_OK && run->what.trains_batch_norm) {
-        status = team_average_statistics(&trainer->ranks, &trainer->parameters);
+        status = ranks_average_statistics(&trainer->ranks, &trainer->parameters);
     }
     run->what.phase = PHASE_UPDATE;
     return status == ONR_OK ? run_plan(run) : status;
@@ -385,7 +385,7 @@ static onr_status join_ranks(batch_run *run, onr_status own, double scores[SCORE
 {
     onr_trainer *trainer = run->trainer;
     onr_status status =
-        team_agree(&trainer->ranks, own, summarise_job(run), scores, SCORES, &trainer->parameters);
+        ranks_agree(&trainer->ranks, own, summarise_job(run), scores, SCORES, &trainer->parameters);
     if (own == ONR_OK && status == ONR_OK && run->job->ends_step) {
         status = update_together(run);
     }
@@ -410,7 +410,7 @@ static void add_scores(const batch_run *run, const double scores[SCORES], tally 
 static onr_status choose_samples(batch_run *run)
 {
     const draw *whole = &run->job->samples;
-    run->own = team_share(&run->trainer->ranks, whole);
+    run->own = ranks_share(&run->trainer->ranks, whole);
     run->share = (double)run->own.count / (double)whole->count;
     /* A rank with no sample of its own runs one that counts for nothing. */
     if (run->own.count == 0) {

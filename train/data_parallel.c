@@ -11,14 +11,14 @@ enum {
     MESSAGE_SIZE = 512
 };
 
-void team_free(team *ranks)
+void ranks_free(rank_group *ranks)
 {
     onr_tensor_release(ranks->numbers);
     onr_tensor_release(ranks->bucket);
-    *ranks = (team){0};
+    *ranks = (rank_group){0};
 }
 
-draw team_share(const team *ranks, const draw *whole)
+draw ranks_share(const rank_group *ranks, const draw *whole)
 {
     if (ranks->size <= 1) {
         return *whole;
@@ -31,8 +31,8 @@ draw team_share(const team *ranks, const draw *whole)
     return share;
 }
 
-static onr_status sum_over_ranks(const team *ranks, void *numbers, int64_t count, onr_type type,
-                                 const device *place)
+static onr_status sum_over_ranks(const rank_group *ranks, void *numbers, int64_t count,
+                                 onr_type type, const device *place)
 {
     return count == 0 || ranks->reduce(ranks->argument, numbers, count, type, place != NULL)
                ? ONR_OK
@@ -42,7 +42,7 @@ static onr_status sum_over_ranks(const team *ranks, void *numbers, int64_t count
 /* ---- Figures and failures ---- */
 
 /* A sum in which only one rank's numbers are not zero is a broadcast. */
-static onr_status spread_failure(const team *ranks, int culprit, onr_status status)
+static onr_status spread_failure(const rank_group *ranks, int culprit, onr_status status)
 {
     float letters[MESSAGE_SIZE] = {0};
     const char *own = ranks->rank == culprit ? onr_last_error() : "";
@@ -60,8 +60,8 @@ static onr_status spread_failure(const team *ranks, int culprit, onr_status stat
     return fail(status, "rank %d: %s", culprit, message);
 }
 
-onr_status team_agree(team *ranks, onr_status own, uint64_t job_hash, double *figures, size_t count,
-                      parameter_set *set)
+onr_status ranks_agree(rank_group *ranks, onr_status own, uint64_t job_hash, double *metrics,
+                       size_t count, parameter_set *set)
 {
     const int64_t total = (int64_t)(count + set->count) + 2 * (int64_t)ranks->size;
     onr_status status = tensor_recycle(ONR_TYPE_FLOAT64, 1, &total, &ranks->numbers);
@@ -71,7 +71,7 @@ onr_status team_agree(team *ranks, onr_status own, uint64_t job_hash, double *fi
     double *statuses = memset(ranks->numbers->data, 0, tensor_bytes(ranks->numbers));
     double *hashes = statuses + ranks->size;
     double *have_sums = hashes + ranks->size;
-    double *summed = memcpy(have_sums + set->count, figures, count * sizeof *figures);
+    double *summed = memcpy(have_sums + set->count, metrics, count * sizeof *metrics);
     statuses[ranks->rank] = own;
     hashes[ranks->rank] = (double)job_hash;
     for (size_t i = 0; i < set->count; i++) {
@@ -93,7 +93,7 @@ onr_status team_agree(team *ranks, onr_status own, uint64_t job_hash, double *fi
     for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
         set->items[i].has_sum = have_sums[i] > 0;
     }
-    memcpy(figures, summed, count * sizeof *figures);
+    memcpy(metrics, summed, count * sizeof *metrics);
     return status;
 }
 
@@ -115,7 +115,7 @@ static bool travels_alone(const onr_tensor *tensor)
 
 /* Moves the small tensors of weights from `first` on into the bucket, or back, until it is full.
  * Returns the weight at which it stopped. */
-static size_t move_bucket(const team *ranks, const parameter_set *set, state_kind kind,
+static size_t move_bucket(const rank_group *ranks, const parameter_set *set, state_kind kind,
                           size_t first, bool fills, int64_t *count)
 {
     *count = 0;
@@ -134,7 +134,7 @@ static size_t move_bucket(const team *ranks, const parameter_set *set, state_kin
     return first;
 }
 
-static onr_status sum_state(team *ranks, parameter_set *set, state_kind kind)
+static onr_status sum_state(rank_group *ranks, parameter_set *set, state_kind kind)
 {
     onr_status status = tensor_recycle(ONR_TYPE_FLOAT32, 1,
                                        &(int64_t){BUCKET_BYTES / sizeof(float)}, &ranks->bucket);
@@ -154,7 +154,7 @@ static onr_status sum_state(team *ranks, parameter_set *set, state_kind kind)
     return status;
 }
 
-onr_status team_sum_gradients(team *ranks, parameter_set *set)
+onr_status ranks_sum_gradients(rank_group *ranks, parameter_set *set)
 {
     return sum_state(ranks, set, STATE_ACCUMULATOR);
 }
@@ -177,7 +177,7 @@ static onr_status divide_state(const device *place, onr_tensor **state, double d
     return status;
 }
 
-onr_status team_average_statistics(team *ranks, parameter_set *set)
+onr_status ranks_average_statistics(rank_group *ranks, parameter_set *set)
 {
     onr_status status = sum_state(ranks, set, STATE_VALUE);
     for (size_t i = 0; status == ONR_OK && i < set->count; i++) {

@@ -7,29 +7,29 @@
 #include "train/parameters.h"
 
 /* Zeroed, it is a process on its own. */
-typedef struct team {
+typedef struct rank_group {
     int rank;
     int size;
     onr_reducer *reduce;
     void *argument;
-    onr_tensor *numbers; /* For team_agree(). */
+    onr_tensor *numbers; /* For ranks_agree(). */
     onr_tensor *bucket;
-} team;
+} rank_group;
 
-void team_free(team *ranks);
+void ranks_free(rank_group *ranks);
 
 /* This rank's part of a batch, which may have no samples. */
-draw team_share(const team *ranks, const draw *whole);
+draw ranks_share(const rank_group *ranks, const draw *whole);
 
 /* Every rank gets the failure of the first that had one, and it is a failure if their hashes
  * differ. Otherwise it sums the figures, and a weight has a sum of gradients if it has one on any
  * rank. */
-onr_status team_agree(team *ranks, onr_status own, uint64_t job_hash, double *figures, size_t count,
-                      parameter_set *set);
+onr_status ranks_agree(rank_group *ranks, onr_status own, uint64_t job_hash, double *metrics,
+                       size_t count, parameter_set *set);
 
 /* Sums the accumulators. */
-onr_status team_sum_gradients(team *ranks, parameter_set *set);
+onr_status ranks_sum_gradients(rank_group *ranks, parameter_set *set);
 
-onr_status team_average_statistics(team *ranks, parameter_set *set);
+onr_status ranks_average_statistics(rank_group *ranks, parameter_set *set);
 
 #endif

@@ -46,7 +46,7 @@ size_t step_list_state(const step_description *what)
     for (size_t i = 0; i < variables->count; i++) {
         what->inputs[step_variable_input(what, i)] = variable_tensor(variables->items[i]);
     }
-    return FIGURES + updates;
+    return METRICS + updates;
 }
 
 void step_write_selection(const step_description *what, text *selection)
@@ -181,7 +181,7 @@ static value scalar(const backward_pass *pass, step_scalar which)
 
 /* Replaces each gradient by its sum over the step so far. With another branch or another loss, the
  * earlier batches may have reached a weight that this one does not. */
-static void accumulate(const backward_pass *pass, value is_sound)
+static void accumulate(const backward_pass *pass, value is_valid)
 {
     for (size_t i = 0; i < pass->count; i++) {
         value earlier = state_of(pass, i, STATE_ACCUMULATOR);
@@ -194,7 +194,7 @@ static void accumulate(const backward_pass *pass, value is_sound)
         if (pass->gradients[i]) {
             value share = scalar_at(pass->scalars, SCALAR_SHARE, earlier->type);
             sum = ir_add(sum, ir_multiply(pass->gradients[i], share));
-            sum = is_shared ? sum : ir_where(is_sound, sum, earlier);
+            sum = is_shared ? sum : ir_where(is_valid, sum, earlier);
         } else if (!is_shared) {
             pass->conditions[i] = has_sum;
         }
@@ -215,7 +215,7 @@ static value gradient_scale(const backward_pass *pass)
 }
 
 /* Returns the end of the outputs that it has set: one for each kind of state that there is. */
-static value *update_weight(const backward_pass *pass, optimizer_step shared, value is_sound,
+static value *update_weight(const backward_pass *pass, optimizer_step shared, value is_valid,
                             size_t weight, value *outputs)
 {
     const parameter *p = &pass->what->parameters->items[weight];
@@ -233,7 +233,7 @@ static value *update_weight(const backward_pass *pass, optimizer_step shared, va
         optimizer_update(&shared, weight, pass->gradients[weight], next);
     } else if (pass->statistics[weight] && next[STATE_VALUE]) {
         value moved = parameter_from_model(p, pass->statistics[weight]);
-        next[STATE_VALUE] = ir_where(is_sound, moved, next[STATE_VALUE]);
+        next[STATE_VALUE] = ir_where(is_valid, moved, next[STATE_VALUE]);
     }
     for (int kind = 0; kind < STATE_KINDS; kind++) {
         value held = state_of(pass, weight, kind);
@@ -247,7 +247,7 @@ static value *update_weight(const backward_pass *pass, optimizer_step shared, va
 }
 
 /* Returns whether the step is sound, given whether its forward pass was. */
-static value update_state(const backward_pass *pass, value is_sound, value *outputs)
+static value update_state(const backward_pass *pass, value is_valid, value *outputs)
 {
     static const origin gradients_origin = {"gradients", "Update"};
     graph_set_origin(pass->graph, &gradients_origin);
@@ -256,19 +256,19 @@ static value update_state(const backward_pass *pass, value is_sound, value *outp
      * clipping has one already. */
     const step_description *what = pass->what;
     value sum = sum_gradients(pass, what->clips && !what->accumulates);
-    is_sound = sum ? ir_binary(OP_AND, is_sound, ir_is_finite(sum)) : is_sound;
+    is_valid = sum ? ir_binary(OP_AND, is_valid, ir_is_finite(sum)) : is_valid;
     optimizer_step shared = {what->rule, what->parameters->has_groups, pass->scalars,
-                             .applies = is_sound};
+                             .applies = is_valid};
     if (what->accumulates) {
-        accumulate(pass, is_sound);
+        accumulate(pass, is_valid);
         value ends = ir_cast(scalar(pass, SCALAR_ENDS_SUM), ONR_TYPE_BOOL);
-        shared.applies = ir_binary(OP_AND, is_sound, ends);
+        shared.applies = ir_binary(OP_AND, is_valid, ends);
     }
     shared.gradient_scale = gradient_scale(pass);
     for (size_t i = 0; i < pass->count; i++) {
-        outputs = update_weight(pass, shared, is_sound, i, outputs);
+        outputs = update_weight(pass, shared, is_valid, i, outputs);
     }
-    return is_sound;
+    return is_valid;
 }
 
 static value list_reached(const backward_pass *pass)
@@ -291,25 +291,25 @@ static void set_figures(const backward_pass *pass, const loss_nodes *forward, va
 {
     graph *g = pass->graph;
     dim zero = dim_constant(g->dims, 0);
-    outputs[FIGURE_LOSS] = forward->loss;
-    outputs[FIGURE_HITS] = forward->hits ? forward->hits : ir_size(g, zero);
-    outputs[FIGURE_ANSWERS] = ir_size(g, forward->answers ? forward->answers : zero);
-    outputs[FIGURE_CLASSES] = ir_size(g, forward->classes ? forward->classes : zero);
-    outputs[FIGURE_IS_SOUND] = ir_is_finite(forward->loss);
+    outputs[METRIC_LOSS] = forward->loss;
+    outputs[METRIC_CORRECT] = forward->hits ? forward->hits : ir_size(g, zero);
+    outputs[METRIC_LABELS] = ir_size(g, forward->answers ? forward->answers : zero);
+    outputs[METRIC_CLASSES] = ir_size(g, forward->classes ? forward->classes : zero);
+    outputs[METRIC_IS_VALID] = ir_is_finite(forward->loss);
     if (pass->what->has_labels) {
-        value classes = ir_cast(outputs[FIGURE_CLASSES], pass->scalars->type);
+        value classes = ir_cast(outputs[METRIC_CLASSES], pass->scalars->type);
         value fits = ir_binary(OP_LESS, scalar(pass, SCALAR_HIGHEST_LABEL), classes);
-        outputs[FIGURE_IS_SOUND] = ir_binary(OP_AND, outputs[FIGURE_IS_SOUND], fits);
+        outputs[METRIC_IS_VALID] = ir_binary(OP_AND, outputs[METRIC_IS_VALID], fits);
     }
 }
 
 static void build_update(backward_pass *pass, value *outputs)
 {
-    for (int figure = 0; figure < FIGURES; figure++) {
+    for (int figure = 0; figure < METRICS; figure++) {
         outputs[figure] = ir_sizes(pass->graph, 0, NULL);
     }
-    outputs[FIGURE_IS_SOUND] =
-        update_state(pass, ir_is_finite(scalar(pass, SCALAR_SUM_SCALE)), outputs + FIGURES);
+    outputs[METRIC_IS_VALID] =
+        update_state(pass, ir_is_finite(scalar(pass, SCALAR_SUM_SCALE)), outputs + METRICS);
 }
 
 static void build(backward_pass *pass, const value *model_inputs, value *outputs)
@@ -323,9 +323,9 @@ static void build(backward_pass *pass, const value *model_inputs, value *outputs
         return;
     }
     set_figures(pass, &forward, outputs);
-    outputs[FIGURE_REACHED] = list_reached(pass);
+    outputs[METRIC_REACHED] = list_reached(pass);
     if (pass->what->trains) {
-        outputs[FIGURE_IS_SOUND] = update_state(pass, outputs[FIGURE_IS_SOUND], outputs + FIGURES);
+        outputs[METRIC_IS_VALID] = update_state(pass, outputs[METRIC_IS_VALID], outputs + METRICS);
     }
 }
 

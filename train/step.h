@@ -19,15 +19,15 @@ typedef enum extra_input {
     EXTRA_INPUTS
 } extra_input;
 
-typedef enum step_figure {
-    FIGURE_LOSS,
-    FIGURE_HITS,
-    FIGURE_ANSWERS, /* Both are 0 if the loss has no classes. */
-    FIGURE_CLASSES,
-    FIGURE_IS_SOUND, /* If not, no state has changed. */
-    FIGURE_REACHED,  /* For each weight, whether it has a gradient. */
-    FIGURES
-} step_figure;
+typedef enum step_metric {
+    METRIC_LOSS,
+    METRIC_CORRECT,
+    METRIC_LABELS, /* Both are 0 if the loss has no classes. */
+    METRIC_CLASSES,
+    METRIC_IS_VALID, /* If not, no state has changed. */
+    METRIC_REACHED,  /* For each weight, whether it has a gradient. */
+    METRICS
+} step_metric;
 
 /* Several ranks must sum their accumulators between the two halves of a step. */
 typedef enum step_phase {

@@ -78,11 +78,11 @@ void onr_trainer_release(onr_trainer *trainer)
     }
     memory_free((void *)trainer->batch);
     for (size_t i = 0; trainer->loaders && i < trainer->model->summary->input_count; i++) {
-        picture_loader_free(&trainer->loaders[i]);
+        image_loader_free(&trainer->loaders[i]);
     }
     memory_free(trainer->loaders);
     preprocessing_record_free(&trainer->preprocessing);
-    team_free(&trainer->ranks);
+    ranks_free(&trainer->ranks);
     array_free(&trainer->inputs);
     text_free(&trainer->selection);
     objective_free(&trainer->goal);
@@ -178,9 +178,9 @@ onr_status onr_trainer_set_ranks(onr_trainer *trainer, int rank, int count, onr_
         return fail(ONR_ERROR_ARGUMENT,
                     "the ranks cannot change while a step is being accumulated");
     }
-    team_free(&trainer->ranks);
+    ranks_free(&trainer->ranks);
     if (count > 1) {
-        trainer->ranks = (team){rank, count, reducer, .argument = argument};
+        trainer->ranks = (rank_group){rank, count, reducer, .argument = argument};
     }
     return ONR_OK;
 }

@@ -42,7 +42,7 @@ struct onr_trainer {
     objective goal;
     settings settings;
 
-    team ranks;
+    rank_group ranks;
     preprocessing_record preprocessing;
 
     position at;
@@ -55,7 +55,7 @@ struct onr_trainer {
     size_t batch_count;
     ARRAY(const onr_tensor *) inputs;
     text selection;
-    picture_loader *loaders;   /* For the model's inputs. */
+    image_loader *loaders;     /* For the model's inputs. */
     int64_t start_fingerprint; /* Of the model, and of its latest save; -1 until known. */
     int64_t saved_fingerprint;
 

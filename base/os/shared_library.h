@@ -31,7 +31,7 @@ typedef struct loaded_library {
         .function_names = (const char *const[]){FUNCTIONS(LIBRARY_NAME) NULL}, \
         .functions = &(name)}
 
-/* `need` opens the message if it cannot be loaded: "WebP pictures need libwebp". */
+/* `need` opens the message if it cannot be loaded: "WebP images need libwebp". */
 onr_status library_require(loaded_library *library, const char *need);
 
 #endif

@@ -35,7 +35,7 @@ class Workload:
     model: Path
 
 
-def picture_network(name: str, sizes: Sizes) -> tuple[torch.nn.Module, Feed]:
+def image_network(name: str, sizes: Sizes) -> tuple[torch.nn.Module, Feed]:
     module = timm.create_model(name)
     calibrate_batch_norms(module, torch.randn(8, 3, sizes.side, sizes.side))
     networks.fold_batch_norms(module)
@@ -54,8 +54,8 @@ def minilm(sizes: Sizes) -> tuple[torch.nn.Module, Feed]:
 
 
 MAKERS: dict[str, Callable[[Sizes], tuple[torch.nn.Module, Feed]]] = {
-    "resnet50": lambda sizes: picture_network("resnet50", sizes),
-    "mobilenetv3": lambda sizes: picture_network("mobilenetv3_large_100", sizes),
+    "resnet50": lambda sizes: image_network("resnet50", sizes),
+    "mobilenetv3": lambda sizes: image_network("mobilenetv3_large_100", sizes),
     "minilm": minilm,
 }
 

@@ -18,7 +18,7 @@ typedef struct measurement {
     double peak_mb; /* NaN if the system doesn't say. */
     samples runs;   /* The fastest first. */
     profile times;
-    timeline trace;
+    chrome_trace trace;
 } measurement;
 
 static const onr_plan_step *context_step(void *context, size_t index)
@@ -28,7 +28,8 @@ static const onr_plan_step *context_step(void *context, size_t index)
 
 /* Counts the runs in `taken`, and keeps their times there too if `is_timed`. `trace` may be NULL.
  */
-static bool repeat(const job *work, double seconds, bool is_timed, samples *taken, timeline *trace)
+static bool repeat(const job *work, double seconds, bool is_timed, samples *taken,
+                   chrome_trace *trace)
 {
     size_t fewest = is_timed ? FEWEST_RUNS : 1;
     double end = now_ms();
@@ -41,7 +42,7 @@ static bool repeat(const job *work, double seconds, bool is_timed, samples *take
             return false;
         }
         if (trace) {
-            timeline_add_run(trace, context_step, work->context, start, end);
+            chrome_trace_add_run(trace, context_step, work->context, start, end);
         }
         if (is_timed) {
             samples_add(taken, end - start);
@@ -113,7 +114,7 @@ static bool measure_warm(const job *work, const settings *asked, measurement *re
         return false;
     }
     result->times = profile_collect(context_step, work->context, profiled.count);
-    return !asked->trace_path || timeline_save(&result->trace, asked->trace_path);
+    return !asked->trace_path || chrome_trace_save(&result->trace, asked->trace_path);
 }
 
 static const char *time_text(double milliseconds)
@@ -189,7 +190,7 @@ const command bench_command = {
     .fewest_operands = 1,
     .most_operands = 1,
     .flag_groups =
-        FLAGS_BENCH | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_MODEL | FLAGS_COMMON,
+        FLAGS_BENCH | FLAGS_TENSORS | FLAGS_IMAGES | FLAGS_AUDIO | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Time a model's runs",
     .details = "Inputs that aren't given get random values. A warm-up comes first.",
     .examples = "  onnxrun bench resnet50.onnx --threads 2 --profile --trace trace.json\n"

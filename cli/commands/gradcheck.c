@@ -90,18 +90,18 @@ static bool is_argument(const examination *e, const char *name)
 static bool add_weights(examination *e)
 {
     onr_trainer *trainer = NULL;
-    bool is_sound = job_succeeded(&e->work, onr_trainer_create(e->work.model, &trainer));
+    bool is_valid = job_succeeded(&e->work, onr_trainer_create(e->work.model, &trainer));
     const onr_parameter *weight = NULL;
-    for (size_t index = 0; is_sound && (weight = onr_trainer_parameter(trainer, index)); index++) {
+    for (size_t index = 0; is_valid && (weight = onr_trainer_parameter(trainer, index)); index++) {
         if (is_chosen(e, weight->name, weight->is_trained) && !is_argument(e, weight->name)) {
             onr_tensor *copy = NULL;
-            is_sound = succeeded(onr_trainer_read_parameter(trainer, index, &copy));
+            is_valid = succeeded(onr_trainer_read_parameter(trainer, index, &copy));
             add_argument(e, weight->name, copy, true);
             onr_tensor_release(copy);
         }
     }
     onr_trainer_release(trainer);
-    return is_sound;
+    return is_valid;
 }
 
 static bool require_matches(const examination *e)
@@ -328,16 +328,16 @@ static exit_status gradcheck(const settings *asked, onr_options *options)
 {
     examination e = {.asked = asked};
     input_set inputs = {0};
-    bool is_sound = job_open(&e.work, asked, options) &&
+    bool is_valid = job_open(&e.work, asked, options) &&
                     inputs_read(&inputs, e.work.model, asked) &&
                     inputs_make_up(&inputs, asked->seed) &&
                     succeeded(onr_graph_create(options, JOINING_OPSET, &e.graph));
-    if (is_sound) {
+    if (is_valid) {
         inputs_note_assumptions(&inputs);
-        is_sound = choose_variables(&e, &inputs.ports) && choose_outputs(&e) && examine(&e);
+        is_valid = choose_variables(&e, &inputs.ports) && choose_outputs(&e) && examine(&e);
     }
     exit_status status = EXIT_REFUSED;
-    if (is_sound) {
+    if (is_valid) {
         show(&e);
         status = e.report->passed ? EXIT_DONE : EXIT_CHECK_FAILED;
     }
@@ -353,7 +353,7 @@ const command gradcheck_command = {
     .fewest_operands = 1,
     .most_operands = 1,
     .flag_groups =
-        FLAGS_GRADCHECK | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_MODEL | FLAGS_COMMON,
+        FLAGS_GRADCHECK | FLAGS_TENSORS | FLAGS_IMAGES | FLAGS_AUDIO | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Check both autodiff modes against finite differences",
     .details = "It checks every floating-point output against every floating-point input, or the\n"
                "weights if there is none. Inputs that aren't given get random values.",

@@ -119,7 +119,7 @@ const command inspect_command = {
     .fewest_operands = 1,
     .most_operands = 1,
     .flag_groups =
-        FLAGS_INSPECT | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_MODEL | FLAGS_COMMON,
+        FLAGS_INSPECT | FLAGS_TENSORS | FLAGS_IMAGES | FLAGS_AUDIO | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Show a model's inputs, outputs, operators and cost",
     .details = "FLOPs, --ir, --plan and --dot are for the inputs given, and made-up ones for the\n"
                "rest. A model that can't run is still described, and then the exit status is 2.",

@@ -44,7 +44,7 @@ const command merge_command = {
     .summary = "Write a model with its adapters as one ONNX file",
     .details =
         "The adapters come from `train --save-adapters`. Each is added into its weight, unless\n"
-        "that is quantised or shared: then it stays beside it, as standard operators.",
+        "that is quantized or shared: then it stays beside it, as standard operators.",
     .examples = "  onnxrun merge bert.onnx --adapters topics.safetensors -o topics.onnx",
     .perform = merge,
 };

@@ -94,7 +94,7 @@ const command run_command = {
     .fewest_operands = 1,
     .most_operands = 1,
     .flag_groups =
-        FLAGS_RUN | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_MODEL | FLAGS_COMMON,
+        FLAGS_RUN | FLAGS_TENSORS | FLAGS_IMAGES | FLAGS_AUDIO | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Run a model, and summarise or save its outputs",
     .details =
         "MODEL is an ONNX file, gzipped or not, or builtin:fashion-mnist. A file given with\n"

@@ -40,7 +40,7 @@ typedef struct folder_run {
 
 static const char *file_noun(const folder_run *run)
 {
-    return run->is_audio ? "audio file" : "picture";
+    return run->is_audio ? "audio file" : "image";
 }
 
 /* ---- The size of a batch ---- */
@@ -67,7 +67,7 @@ static bool choose_batch_size(folder_run *run)
     const dimension_list *known = &run->inputs->dimensions;
     int64_t fixed = onr_port_rank(port) < 0 ? -1 : dimensions_find(known, port, 0);
     const bool takes_batches =
-        run->is_audio ? takes_audio_batches(port) : takes_picture_batches(port, known);
+        run->is_audio ? takes_audio_batches(port) : takes_image_batches(port, known);
     fixed = takes_batches ? fixed : 1;
     const int64_t asked = run->asked->batch;
     run->is_batch_fixed = fixed > 0;
@@ -117,11 +117,11 @@ static bool deliver_row(folder_run *run, const result_list *batch, size_t rows, 
 {
     result_list one = *batch;
     one.tensors = (const onr_tensor **)scratch_allocate(batch->count, sizeof(onr_tensor *));
-    bool is_sound = true;
-    for (size_t index = 0; is_sound && index < batch->count; index++) {
-        is_sound = take_row(batch, index, rows, row, &one.tensors[index]);
+    bool is_valid = true;
+    for (size_t index = 0; is_valid && index < batch->count; index++) {
+        is_valid = take_row(batch, index, rows, row, &one.tensors[index]);
     }
-    if (is_sound) {
+    if (is_valid) {
         show_file(run, &one, run->done.items[run->done.count]);
     }
     for (size_t index = 0; index < batch->count; index++) {
@@ -132,7 +132,7 @@ static bool deliver_row(folder_run *run, const result_list *batch, size_t rows, 
         }
     }
     run->done.count++;
-    return is_sound;
+    return is_valid;
 }
 
 static bool feed_batch(folder_run *run, size_t rows)
@@ -162,14 +162,14 @@ static bool run_batch(folder_run *run)
 {
     const size_t rows = run->is_batch_fixed ? run->batch_size : run->waiting_count;
     result_list batch;
-    bool is_sound = feed_batch(run, rows) &&
+    bool is_valid = feed_batch(run, rows) &&
                     job_succeeded(run->work, onr_context_run(run->work->context)) &&
                     results_gather(run->work->context, run->asked, run->labels, &batch);
-    for (size_t row = 0; is_sound && row < run->waiting_count; row++) {
-        is_sound = deliver_row(run, &batch, rows, row);
+    for (size_t row = 0; is_valid && row < run->waiting_count; row++) {
+        is_valid = deliver_row(run, &batch, rows, row);
     }
     (void)fflush(stdout);
-    if (is_sound) {
+    if (is_valid) {
         progress_update(&run->meter, &(onr_progress){
                                          .step = (int64_t)(run->done.count + run->skipped),
                                          .total_steps = (int64_t)run->files.count,
@@ -181,13 +181,13 @@ static bool run_batch(folder_run *run)
     }
     run->batch_start_ms = now_ms();
     drop_waiting(run);
-    return is_sound;
+    return is_valid;
 }
 
 static bool read_file(const folder_run *run, slot *input)
 {
-    return run->is_audio ? sound_read(input, run->asked, run->work->model)
-                         : picture_read(input, &run->asked->pictures, &run->inputs->dimensions);
+    return run->is_audio ? audio_read(input, run->asked, run->work->model)
+                         : image_input_read(input, &run->asked->images, &run->inputs->dimensions);
 }
 
 static bool add_file(folder_run *run, const char *file)
@@ -230,42 +230,42 @@ static bool save_kept(const folder_run *run)
 {
     result_list whole;
     text_list paths = {0};
-    bool is_sound = results_gather(run->work->context, run->asked, run->labels, &whole);
+    bool is_valid = results_gather(run->work->context, run->asked, run->labels, &whole);
     for (size_t index = 0; index < whole.count; index++) {
         onr_tensor *joined = NULL;
-        is_sound =
-            is_sound && join_rows(run->kept + index * run->files.count, run->done.count, &joined);
+        is_valid =
+            is_valid && join_rows(run->kept + index * run->files.count, run->done.count, &joined);
         whole.tensors[index] = joined;
     }
     whole.files = run->done;
-    is_sound = is_sound && results_save(&whole, run->asked, run->work->model, &paths);
+    is_valid = is_valid && results_save(&whole, run->asked, run->work->model, &paths);
     for (size_t index = 0; index < whole.count; index++) {
         onr_tensor_release((onr_tensor *)whole.tensors[index]);
     }
-    return is_sound;
+    return is_valid;
 }
 
 static bool run_files(folder_run *run)
 {
-    bool is_sound = true;
-    for (size_t index = 0; is_sound && index < run->files.count; index++) {
+    bool is_valid = true;
+    for (size_t index = 0; is_valid && index < run->files.count; index++) {
         const void *mark = scratch_mark();
-        is_sound = add_file(run, run->files.items[index]);
-        if (is_sound) {
+        is_valid = add_file(run, run->files.items[index]);
+        if (is_valid) {
             scratch_rewind(mark);
         }
     }
-    is_sound = is_sound && (run->waiting_count == 0 || run_batch(run));
+    is_valid = is_valid && (run->waiting_count == 0 || run_batch(run));
     progress_clear(&run->meter);
     drop_waiting(run);
-    return is_sound && (!run->kept || run->done.count == 0 || save_kept(run));
+    return is_valid && (!run->kept || run->done.count == 0 || save_kept(run));
 }
 
 bool run_folder(const job *work, const settings *asked, input_set *inputs, const text_list *labels)
 {
     const char *folder = inputs->folder->path;
     folder_run run = {work, asked, inputs, labels, inputs->files, .batch_start_ms = now_ms()};
-    run.is_audio = is_sound_file(run.files.items[0]);
+    run.is_audio = is_audio_file(run.files.items[0]);
     if (!choose_batch_size(&run)) {
         return false;
     }
@@ -286,7 +286,7 @@ bool run_folder(const job *work, const settings *asked, input_set *inputs, const
         return false;
     }
     job_finish_output(work, asked,
-                      json_pack("{so}", run.is_audio ? "audio" : "pictures", run.reports));
+                      json_pack("{so}", run.is_audio ? "audio" : "images", run.reports));
     return run.skipped == 0 ||
            refuse("%zu of the %s in %s could not be read", run.skipped,
                   count_text((int64_t)run.files.count, file_noun(&run)), folder);

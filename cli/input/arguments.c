@@ -40,20 +40,20 @@ static bool split_argument(const port_list *ports, const char *argument, slot *f
 static bool spread_bundle(port_list *ports, const char *path, size_t *count)
 {
     onr_bundle *bundle = NULL;
-    bool is_sound = succeeded(onr_bundle_load(path, &bundle));
-    for (size_t index = 0; is_sound && index < onr_bundle_count(bundle); index++) {
+    bool is_valid = succeeded(onr_bundle_load(path, &bundle));
+    for (size_t index = 0; is_valid && index < onr_bundle_count(bundle); index++) {
         const char *name = onr_bundle_name(bundle, index);
         if (ports_find(ports, name)) {
             ++*count;
             slot array = {.path = text_format("%s:%s", path, name)};
-            is_sound =
+            is_valid =
                 (succeeded(onr_bundle_read(bundle, name, &array.tensor)) || refuse_within(path)) &&
                 ports_place_by_name(ports, &array);
             slot_release(&array);
         }
     }
     onr_bundle_release(bundle);
-    return is_sound;
+    return is_valid;
 }
 
 /* A container's file does not say what it is, so the port that it is meant for does. */
@@ -62,16 +62,16 @@ static bool read_for_port(const onr_port *port, slot *file)
     if (onr_type_is_container(onr_port_type(port)) && has_extension(file->path, ".pb")) {
         return succeeded(onr_container_load(file->path, onr_port_type(port), &file->tensor));
     }
-    return file->sheet || is_folder(file->path) || is_picture(file->path) ||
-           is_sound_file(file->path) || tensor_file_read(file->path, &file->tensor);
+    return file->sheet || is_folder(file->path) || is_image(file->path) ||
+           is_audio_file(file->path) || tensor_file_read(file->path, &file->tensor);
 }
 
 static bool read_argument(port_list *ports, const char *argument, const onr_port *in_order,
                           const void *csv_dialect, slot *file)
 {
     size_t placed = 0;
-    if (!split_argument(ports, argument, file) || !sheet_open(ports, csv_dialect, file) ||
-        (!file->port && file->sheet && !sheet_spread(ports, file, &placed)) ||
+    if (!split_argument(ports, argument, file) || !csv_input_open(ports, csv_dialect, file) ||
+        (!file->port && file->sheet && !csv_input_spread(ports, file, &placed)) ||
         (!file->port && names_bundle(file->path) && !spread_bundle(ports, file->path, &placed))) {
         return false;
     }

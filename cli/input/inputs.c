@@ -127,9 +127,9 @@ static bool scale_tensor(slot *input)
 static bool read_data_folder(port_list *ports, const onr_model *model, const char *folder)
 {
     port_list stored = model_inputs(model);
-    bool is_sound = ports_load_folder(&stored, folder);
+    bool is_valid = ports_load_folder(&stored, folder);
     bool has_files = false;
-    for (size_t index = 0; is_sound && index < stored.count; index++) {
+    for (size_t index = 0; is_valid && index < stored.count; index++) {
         has_files = has_files || stored.slots[index].path;
         if (!ports->slots[index].path) {
             ports->slots[index] = stored.slots[index];
@@ -137,12 +137,12 @@ static bool read_data_folder(port_list *ports, const onr_model *model, const cha
         }
     }
     ports_release(&stored);
-    if (is_sound && !has_files && ports->count > 0 && !onr_port_has_default(ports->slots[0].port)) {
+    if (is_valid && !has_files && ports->count > 0 && !onr_port_has_default(ports->slots[0].port)) {
         const char *inner = path_join(folder, "test_data_set_0");
         return refuse("%s has no input_N.pb files%s", folder,
                       is_folder(inner) ? text_format("; did you mean %s?", inner) : "");
     }
-    return is_sound;
+    return is_valid;
 }
 
 static bool adapt_tensor(slot *input)
@@ -161,31 +161,31 @@ static bool adapt_tensor(slot *input)
 
 /* Which kinds of input there were, so that a flag for another kind is not ignored. */
 typedef struct kinds_seen {
-    bool pictures;
+    bool images;
     bool sounds;
 } kinds_seen;
 
 static bool list_samples(input_set *inputs, slot *input, kinds_seen *seen)
 {
     text_list audio = {0};
-    if (!list_files_below(input->path, is_picture, &inputs->files) ||
+    if (!list_files_below(input->path, is_image, &inputs->files) ||
         /* Audio often has cover art beside it, and no waveform has four axes. */
         ((inputs->files.count == 0 || onr_port_rank(input->port) < 4) &&
-         !list_files_below(input->path, is_sound_file, &audio))) {
+         !list_files_below(input->path, is_audio_file, &audio))) {
         return false;
     }
     seen->sounds |= audio.count > 0;
-    seen->pictures |= audio.count == 0;
+    seen->images |= audio.count == 0;
     inputs->files = audio.count > 0 ? audio : inputs->files;
     if (inputs->files.count == 0) {
-        return refuse("%s is a folder with no pictures or audio; one of input_N.pb files goes "
+        return refuse("%s is a folder with no images or audio; one of input_N.pb files goes "
                       "after --data",
                       input->path);
     }
     const bool is_allowed = inputs->takes_folder && !inputs->folder;
     inputs->folder = input;
     return is_allowed ||
-           refuse("%s is a folder; only `run` takes a folder of pictures or audio, and only one",
+           refuse("%s is a folder; only `run` takes a folder of images or audio, and only one",
                   input->path);
 }
 
@@ -196,28 +196,28 @@ static bool finish_slot(input_set *inputs, slot *input, const onr_model *model,
         return adapt_tensor(input);
     }
     if (input->sheet) {
-        return sheet_read(input) && scale_tensor(input);
+        return csv_input_read(input) && scale_tensor(input);
     }
     if (input->prepared->stored.image) {
         note("%s: prepared as the model's images were in training%s", input->path,
-             has_picture_flags(&asked->pictures) ? ", but for the flags" : "");
+             has_image_flags(&asked->images) ? ", but for the flags" : "");
     }
     if (is_folder(input->path)) {
         return list_samples(inputs, input, seen);
     }
-    if (is_sound_file(input->path)) {
+    if (is_audio_file(input->path)) {
         seen->sounds = true;
-        return sound_read(input, asked, model);
+        return audio_read(input, asked, model);
     }
-    seen->pictures = true;
-    return picture_read(input, &asked->pictures, &inputs->dimensions);
+    seen->images = true;
+    return image_input_read(input, &asked->images, &inputs->dimensions);
 }
 
 static bool check_flags_are_used(const settings *asked, kinds_seen seen)
 {
-    if (!seen.pictures && has_picture_flags(&asked->pictures)) {
-        return refuse("--preset, --resize, --crop, --filter, --mean and --std are for pictures, "
-                      "and no input is a picture");
+    if (!seen.images && has_image_flags(&asked->images)) {
+        return refuse("--preset, --resize, --crop, --filter, --mean and --std are for images, "
+                      "and no input is an image");
     }
     return seen.sounds || !asked->standardizes ||
            refuse("--standardize is for audio, and no input is an audio file");
@@ -227,7 +227,7 @@ bool gives_inputs(const settings *asked)
 {
     return asked->inputs.count || asked->strings.count || asked->dimensions.count ||
            asked->data_folder || asked->standardizes || asked->training.scales.count ||
-           has_picture_flags(&asked->pictures);
+           has_image_flags(&asked->images);
 }
 
 bool inputs_read(input_set *inputs, const onr_model *model, const settings *asked)
@@ -236,7 +236,7 @@ bool inputs_read(input_set *inputs, const onr_model *model, const settings *aske
     *ports = model_inputs(model);
     settings resolved = *asked;
     /* The files of --data are what the model itself takes, so they get no preparation. */
-    bool is_sound =
+    bool is_valid =
         standard_input_take(&resolved) &&
         dimensions_parse(&inputs->dimensions, &asked->dimensions, ports) &&
         string_inputs_read(ports, &asked->strings) &&
@@ -244,11 +244,11 @@ bool inputs_read(input_set *inputs, const onr_model *model, const settings *aske
         preparations_attach(ports, model, &asked->training.scales) &&
         (!asked->data_folder || read_data_folder(ports, model, asked->data_folder));
     kinds_seen seen = {0};
-    for (slot *input = ports->slots; is_sound && input < ports->slots + ports->count; input++) {
-        is_sound = (!input->path || finish_slot(inputs, input, model, asked, &seen)) &&
+    for (slot *input = ports->slots; is_valid && input < ports->slots + ports->count; input++) {
+        is_valid = (!input->path || finish_slot(inputs, input, model, asked, &seen)) &&
                    (!input->tensor || dimensions_learn(&inputs->dimensions, input));
     }
-    return is_sound && check_flags_are_used(asked, seen);
+    return is_valid && check_flags_are_used(asked, seen);
 }
 
 static bool make_up(slot *input, dimension_list *dimensions, uint64_t seed)

@@ -76,10 +76,10 @@ static bool take_numbered(text_list *labels)
     return named.count > 1;
 }
 
-static bool parse_lines(char *text, bool is_sheet, text_list *labels)
+static bool parse_lines(char *text, bool is_csv, text_list *labels)
 {
     const size_t hint = strncmp(text, "sep=", 4) == 0 && text[4] && text[5] == '\n' ? 6 : 0;
-    *labels = split_lines(text + hint, is_sheet ? " \t,;" : " \t");
+    *labels = split_lines(text + hint, is_csv ? " \t,;" : " \t");
     for (size_t index = 0; index < labels->count; index++) {
         if (!is_utf8(labels->items[index])) {
             return refuse("line %zu is not UTF-8; save the file in that encoding", index + 1);
@@ -124,12 +124,12 @@ static bool parse_json(const char *text, text_list *labels)
 bool labels_read(const char *path, text_list *labels)
 {
     char *text = NULL;
-    if (!shelf_load_text(path, &text)) {
+    if (!case_files_load_text(path, &text)) {
         return false;
     }
-    const bool is_sheet = has_extension(path, ".csv") || has_extension(path, ".tsv");
-    const bool is_parsed = has_extension(path, ".json") ? parse_json(text, labels)
-                                                        : parse_lines(text, is_sheet, labels);
+    const bool is_csv = has_extension(path, ".csv") || has_extension(path, ".tsv");
+    const bool is_parsed =
+        has_extension(path, ".json") ? parse_json(text, labels) : parse_lines(text, is_csv, labels);
     return (is_parsed && (labels->count > 0 || refuse("it has no labels"))) || refuse_within(path);
 }
 

@@ -108,16 +108,16 @@ bool ports_fill(port_list *ports, const text_list *files, slot_reader *read, con
 {
     port_list loose = {.slots = scratch_allocate(files->count, sizeof(slot)),
                        .count = files->count};
-    bool is_sound = true;
-    for (size_t index = 0; is_sound && index < loose.count; index++) {
+    bool is_valid = true;
+    for (size_t index = 0; is_valid && index < loose.count; index++) {
         const onr_port *in_order = index < ports->count ? ports->slots[index].port : NULL;
-        is_sound = read(ports, files->items[index], in_order, context, &loose.slots[index]);
+        is_valid = read(ports, files->items[index], in_order, context, &loose.slots[index]);
     }
-    for (size_t index = 0; is_sound && index < loose.count; index++) {
-        is_sound = !loose.slots[index].path || place_in_order(ports, &loose.slots[index]);
+    for (size_t index = 0; is_valid && index < loose.count; index++) {
+        is_valid = !loose.slots[index].path || place_in_order(ports, &loose.slots[index]);
     }
     ports_release(&loose);
-    return is_sound;
+    return is_valid;
 }
 
 static bool read_stored_file(port_list *ports, const char *path, const onr_port *in_order,
@@ -125,7 +125,7 @@ static bool read_stored_file(port_list *ports, const char *path, const onr_port 
 {
     (void)context;
     file->path = path;
-    return shelf_load_value(path, onr_port_type(in_order), &file->tensor) &&
+    return case_files_load_value(path, onr_port_type(in_order), &file->tensor) &&
            ports_place_by_name(ports, file);
 }
 
@@ -137,7 +137,7 @@ bool ports_load_files(port_list *ports, const text_list *paths)
 bool ports_load_folder(port_list *ports, const char *folder)
 {
     text_list paths = {0};
-    return shelf_list_numbered(folder, text_format("%s_", ports->noun), ".pb", &paths) &&
+    return case_files_list_numbered(folder, text_format("%s_", ports->noun), ".pb", &paths) &&
            ports_load_files(ports, &paths);
 }
 

@@ -52,7 +52,7 @@ static bool takes_scale(const port_list *ports, const slot *input)
         return false;
     }
     return input->tensor || input->sheet ||
-           !(ports->holds_samples || input->prepared->stored.image || is_sound_file(input->path));
+           !(ports->holds_samples || input->prepared->stored.image || is_audio_file(input->path));
 }
 
 static bool attach_scale(const port_list *ports, const char *argument)

@@ -76,7 +76,7 @@ static bool fit_as_vector(const onr_port *port, int64_t count, sizes *shape)
             count_elements(shape) == count);
 }
 
-bool shape_for_sheet(const onr_port *port, int64_t rows, int64_t columns, sizes *shape)
+bool shape_for_csv(const onr_port *port, int64_t rows, int64_t columns, sizes *shape)
 {
     if (onr_port_rank(port) < 0) {
         *shape = (sizes){2, {rows, columns}};

@@ -11,7 +11,7 @@ typedef struct sizes {
 
 /* A shape that the port accepts, for a sheet that is one sample, a sample to each row, or a vector.
  * False if there is none. */
-bool shape_for_sheet(const onr_port *port, int64_t rows, int64_t columns, sizes *shape);
+bool shape_for_csv(const onr_port *port, int64_t rows, int64_t columns, sizes *shape);
 
 /* The port's shape, if the tensor is some samples or one sample of it with axes of size 1 left out.
  */

@@ -61,12 +61,12 @@ static bool fill_slot(slot *input, const text_list *texts)
 bool string_inputs_read(port_list *ports, const text_list *arguments)
 {
     text_list *texts = scratch_allocate(ports->count, sizeof *texts);
-    bool is_sound = true;
-    for (size_t index = 0; is_sound && index < arguments->count; index++) {
-        is_sound = sort_argument(ports, arguments->items[index], texts);
+    bool is_valid = true;
+    for (size_t index = 0; is_valid && index < arguments->count; index++) {
+        is_valid = sort_argument(ports, arguments->items[index], texts);
     }
-    for (size_t index = 0; is_sound && index < ports->count; index++) {
-        is_sound = texts[index].count == 0 || fill_slot(&ports->slots[index], &texts[index]);
+    for (size_t index = 0; is_valid && index < ports->count; index++) {
+        is_valid = texts[index].count == 0 || fill_slot(&ports->slots[index], &texts[index]);
     }
-    return is_sound;
+    return is_valid;
 }

@@ -11,7 +11,7 @@ typedef struct result_list {
     const onr_tensor **tensors;
     size_t count;
     text_list labels; /* Of the outputs that have as many classes. */
-    text_list files;  /* For a folder of pictures, the one behind each row. */
+    text_list files;  /* For a folder of images, the one behind each row. */
 } result_list;
 
 /* The latest run's. Labels that the user gave must suit an output; the model's own are dropped if

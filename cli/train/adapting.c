@@ -48,15 +48,15 @@ static bool describe_changes(const training_settings *flags, const char *labels,
         (onr_pooling)find_choice(flags->pooling, pooling_names, ONR_POOLING_MEAN);
     const int64_t rank = flags->lora_rank ? flags->lora_rank : USUAL_LORA_RANK;
     const double alpha = flags->lora_alpha.flag ? flags->lora_alpha.number : (double)rank;
-    bool is_sound =
+    bool is_valid =
         succeeded(onr_adaptation_set_lora_rank(changes, rank, alpha)) &&
         (!flags->classes ||
          succeeded(onr_adaptation_set_head(changes, flags->classes, flags->features, pooling))) &&
         (!labels || succeeded(onr_adaptation_set_metadata(changes, "labels", labels)));
-    for (size_t index = 0; is_sound && index < flags->lora_patterns.count; index++) {
-        is_sound = succeeded(onr_adaptation_add_lora(changes, flags->lora_patterns.items[index]));
+    for (size_t index = 0; is_valid && index < flags->lora_patterns.count; index++) {
+        is_valid = succeeded(onr_adaptation_add_lora(changes, flags->lora_patterns.items[index]));
     }
-    return is_sound;
+    return is_valid;
 }
 
 /* NULL if there are none to store. One output for two classes has no ranking to name. */

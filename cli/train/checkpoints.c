@@ -153,9 +153,9 @@ static bool read_note(training *run, const char *text)
     past->epochs_since_best = count_at(stored, "epochs_since_best") % INT32_MAX;
     curve_restore(&past->trained, json_object_get(stored, "trained"));
     curve_restore(&past->held_out, json_object_get(stored, "held_out"));
-    const bool is_sound = check_flags(run->asked, json_object_get(stored, "flags"));
+    const bool is_valid = check_flags(run->asked, json_object_get(stored, "flags"));
     json_decref(stored);
-    return is_sound;
+    return is_valid;
 }
 
 bool checkpoint_resume(training *run)

@@ -9,37 +9,37 @@
 #include "cli/messages.h"
 #include "cli/unicode.h"
 
-static bool add_class_folder(const char *path, const char *name, text_list *pictures,
+static bool add_class_folder(const char *path, const char *name, text_list *images,
                              text_list *answers)
 {
-    if (!list_files_below(path, is_picture, pictures)) {
+    if (!list_files_below(path, is_image, images)) {
         return false;
     }
-    if (pictures->count == answers->count) {
-        return refuse("%s has no pictures, so it cannot be a class", path);
+    if (images->count == answers->count) {
+        return refuse("%s has no images, so it cannot be a class", path);
     }
-    while (answers->count < pictures->count) {
+    while (answers->count < images->count) {
         text_list_add(answers, name);
     }
     return true;
 }
 
-bool list_class_folders(const char *folder, text_list *pictures, text_list *answers)
+bool list_class_folders(const char *folder, text_list *images, text_list *answers)
 {
     text_list names = {0};
-    bool is_sound = list_folder(folder, &names);
-    for (size_t index = 0; is_sound && index < names.count; index++) {
+    bool is_valid = list_folder(folder, &names);
+    for (size_t index = 0; is_valid && index < names.count; index++) {
         const char *name = names.items[index];
         const char *path = path_join(folder, name);
         /* macOS adds that folder to a zip archive. */
         if (is_folder(path) && strcmp(name, "__MACOSX") != 0) {
-            is_sound = add_class_folder(path, name, pictures, answers);
-        } else if (!is_folder(path) && is_picture(path)) {
+            is_valid = add_class_folder(path, name, images, answers);
+        } else if (!is_folder(path) && is_image(path)) {
             return refuse(
                 "%s is in no class's subfolder; move it, or give the answers with --target", path);
         }
     }
-    return is_sound && (pictures->count > 0 || refuse("%s has no subfolders of pictures", folder));
+    return is_valid && (images->count > 0 || refuse("%s has no subfolders of images", folder));
 }
 
 bool compose_names(text_list *names)

@@ -1,4 +1,4 @@
-/* Classes that have names: the subfolders of a folder of pictures, or the words in a column. Lists
+/* Classes that have names: the subfolders of a folder of images, or the words in a column. Lists
  * are scratch. */
 #ifndef CLI_TRAIN_CLASSES_H
 #define CLI_TRAIN_CLASSES_H
@@ -6,8 +6,8 @@
 #include "cli/scratch.h"
 #include "onnxrun.h"
 
-/* The pictures in and below each subfolder, and for each the name of that subfolder. */
-bool list_class_folders(const char *folder, text_list *pictures, text_list *answers);
+/* The images in and below each subfolder, and for each the name of that subfolder. */
+bool list_class_folders(const char *folder, text_list *images, text_list *answers);
 
 /* Replaces the list by one in NFC, so that names that differ only in composition are one class. */
 bool compose_names(text_list *names);

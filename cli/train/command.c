@@ -171,7 +171,7 @@ static bool save_and_report(training *run)
     }
     if ((flags->plot_path &&
          !curves_plot(&run->past.trained, &run->past.held_out, flags->plot_path)) ||
-        (asked->trace_path && !timeline_save(&run->trace, asked->trace_path))) {
+        (asked->trace_path && !chrome_trace_save(&run->trace, asked->trace_path))) {
         return false;
     }
     samples_sort(&run->step_times);
@@ -247,7 +247,7 @@ const command train_command = {
     .fewest_operands = 1,
     .most_operands = 1,
     .flag_groups = FLAGS_TRAIN | FLAGS_ADAPTING | FLAGS_TRAINING_DATA | FLAGS_LOSS |
-                   FLAGS_OPTIMIZER | FLAGS_KEEPING | FLAGS_PICTURES | FLAGS_MODEL | FLAGS_COMMON,
+                   FLAGS_OPTIMIZER | FLAGS_KEEPING | FLAGS_IMAGES | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Fine-tune a model, and write it back as ONNX",
     .details =
         "Ctrl-C saves a checkpoint, and the same command with --resume goes on from it. Under\n"

@@ -1,4 +1,4 @@
-/* Loss and accuracy over a whole run, in a fixed amount of memory, and their picture. */
+/* Loss and accuracy over a whole run, in a fixed amount of memory, and their image. */
 #ifndef CLI_TRAIN_CURVE_H
 #define CLI_TRAIN_CURVE_H
 

@@ -23,10 +23,10 @@ typedef struct data_files {
     const char *target_flag;
     slot target;
 
-    answer_reader reader;
+    target_reader reader;
     text_list *columns; /* For each input, those of the training's CSV file, once that is read. */
     port_list ports;
-    slot *folder; /* The input whose tensor is the paths of pictures. */
+    slot *folder; /* The input whose tensor is the paths of images. */
     onr_picture_recipe recipe;
 } data_files;
 
@@ -113,26 +113,26 @@ static bool fill_dataset(onr_dataset *dataset, const data_files *files)
                                succeeded(onr_dataset_set_target(dataset, target->tensor)));
 }
 
-/* ---- Folders of pictures ---- */
+/* ---- Folders of images ---- */
 
 static bool read_folder(data_files *files, slot *input)
 {
     const settings *asked = files->reader.asked;
     if (files->folder) {
-        return refuse("%s is a second folder of pictures, and training takes one", input->path);
+        return refuse("%s is a second folder of images, and training takes one", input->path);
     }
     files->folder = input;
-    text_list pictures = {0};
+    text_list images = {0};
     text_list answers = {0};
     const bool has_classes = !files->target.path && chosen_loss(asked) != ONR_LOSS_OUTPUT;
-    if (!(has_classes ? list_class_folders(input->path, &pictures, &answers)
-                      : list_files_below(input->path, is_picture, &pictures))) {
+    if (!(has_classes ? list_class_folders(input->path, &images, &answers)
+                      : list_files_below(input->path, is_image, &images))) {
         return false;
     }
     files->target.path = has_classes ? input->path : files->target.path;
-    return (picture_make_recipe(input, &asked->pictures, &files->recipe) ||
+    return (image_make_recipe(input, &asked->images, &files->recipe) ||
             refuse_within(input->path)) &&
-           make_string_vector(&pictures, &input->tensor) &&
+           make_string_vector(&images, &input->tensor) &&
            (!has_classes || answers_from_names(&files->reader, &answers, &files->target));
 }
 
@@ -151,8 +151,8 @@ static const char *complete_target(const char *target, const text_list *inputs)
 {
     const char *file = inputs->count > 0 ? file_of(inputs->items[0]) : "";
     const bool is_part = target && !names_tensor_file(target) && !strpbrk(target, "/:") &&
-                         !names_sheet(target) && !has_extension(target, ".npy") &&
-                         (names_sheet(file) || names_bundle(file));
+                         !names_csv(target) && !has_extension(target, ".npy") &&
+                         (names_csv(file) || names_bundle(file));
     return is_part ? text_format("%s:%s", file, target) : target;
 }
 
@@ -161,7 +161,7 @@ static bool read_csv(const data_files *files, slot *input)
 {
     text_list *trained = &files->columns[input - files->ports.slots];
     input->prepared->columns = trained->count > 0 ? *trained : input->prepared->columns;
-    const bool is_read = sheet_read_samples(input, files->target.path);
+    const bool is_read = csv_input_read_samples(input, files->target.path);
     *trained = input->columns;
     return is_read;
 }
@@ -169,25 +169,25 @@ static bool read_csv(const data_files *files, slot *input)
 static bool read_inputs(data_files *files)
 {
     port_list *ports = &files->ports;
-    bool is_sound =
+    bool is_valid =
         arguments_place(ports, files->inputs,
                         text_list_join(&files->reader.asked->csv_words, " ")) &&
         preparations_attach(ports, files->reader.model, &files->reader.asked->training.scales);
-    for (slot *input = ports->slots; is_sound && input < ports->slots + ports->count; input++) {
+    for (slot *input = ports->slots; is_valid && input < ports->slots + ports->count; input++) {
         if (!input->path || input->tensor) {
             continue;
         }
         if (input->sheet) {
-            is_sound = read_csv(files, input);
+            is_valid = read_csv(files, input);
         } else if (is_folder(input->path)) {
-            is_sound = read_folder(files, input);
+            is_valid = read_folder(files, input);
         } else {
             return refuse("%s is no tensor file; training needs all the samples in one .npy, .npz, "
-                          ".safetensors, IDX or CSV file, or in a folder of pictures",
+                          ".safetensors, IDX or CSV file, or in a folder of images",
                           input->path);
         }
     }
-    return is_sound &&
+    return is_valid &&
            ports_check_filled(
                ports, text_format("; give the samples with %s [NAME=]FILE", files->input_flag));
 }
@@ -243,18 +243,18 @@ static bool read_target(data_files *files)
         return refuse("the loss needs %s FILE, with the right answer for each sample",
                       files->target_flag);
     }
-    return files->target.tensor || answers_read(&files->reader, &files->target);
+    return files->target.tensor || targets_read(&files->reader, &files->target);
 }
 
 static bool read_dataset(data_files *files, onr_dataset **dataset)
 {
     files->ports = model_inputs(files->reader.model);
     files->ports.holds_samples = true;
-    bool is_sound = read_inputs(files) && read_target(files) &&
+    bool is_valid = read_inputs(files) && read_target(files) &&
                     succeeded(onr_dataset_create(dataset)) && fill_dataset(*dataset, files);
     slot_release(&files->target);
     ports_release(&files->ports);
-    return is_sound;
+    return is_valid;
 }
 
 /* ---- Both ---- */
@@ -273,7 +273,7 @@ static const char *held_out_target(const settings *asked)
     return text_format("%s:%s", file_of(training->held_out_inputs.items[0]), part);
 }
 
-static bool read_held_out(training_data *data, answer_reader reader, text_list *columns)
+static bool read_held_out(training_data *data, target_reader reader, text_list *columns)
 {
     const training_settings *training = &reader.asked->training;
     if (training->split > 0) {
@@ -297,7 +297,7 @@ static bool read_held_out(training_data *data, answer_reader reader, text_list *
 
 static bool read_both(training_data *data, const onr_model *model, const settings *asked)
 {
-    const answer_reader reader = {asked, model, &data->classes};
+    const target_reader reader = {asked, model, &data->classes};
     data_files files = {"-i",
                         &asked->inputs,
                         "--target",
@@ -310,8 +310,8 @@ static bool read_both(training_data *data, const onr_model *model, const setting
         !read_dataset(&files, &data->samples)) {
         return false;
     }
-    if (!files.folder && has_picture_flags(&asked->pictures)) {
-        return refuse("the flags for pictures need a folder of them after -i");
+    if (!files.folder && has_image_flags(&asked->images)) {
+        return refuse("the flags for images need a folder of them after -i");
     }
     if (data->classes.count > 0) {
         note("the data has %s", classes_text(&data->classes));

@@ -145,7 +145,8 @@ static void note_step_times(training *run, const onr_progress *step)
         onr_trainer_set_profiling(run->trainer, times_each_step(run->asked));
     } else if (run->asked->trace_path) {
         const double end = now_ms();
-        timeline_add_run(&run->trace, trainer_step, run->trainer, end - step->seconds * 1e3, end);
+        chrome_trace_add_run(&run->trace, trainer_step, run->trainer, end - step->seconds * 1e3,
+                             end);
     }
 }
 

@@ -184,9 +184,9 @@ int64_t ranks_highest(int64_t number)
     return number;
 }
 
-bool ranks_agree(bool is_sound)
+bool ranks_agree(bool is_valid)
 {
-    const int64_t culprit = size - ranks_highest(is_sound ? 0 : size - rank);
+    const int64_t culprit = size - ranks_highest(is_valid ? 0 : size - rank);
     if (culprit == size || culprit == 0) {
         return culprit == size;
     }

@@ -15,7 +15,7 @@ int own_rank(void);
 int rank_threads(void);
 
 /* Whether all are sound. If not, rank 0 gets the recorded failure of the first that is not. */
-bool ranks_agree(bool is_sound);
+bool ranks_agree(bool is_valid);
 
 int64_t ranks_highest(int64_t number);
 

@@ -145,8 +145,8 @@ static void draw_panel(const panel *chart)
 bool curves_plot(const curve *trained, const curve *held_out, const char *path)
 {
     const curve *const lines[LINES] = {trained, held_out};
-    draft file;
-    FILE *out = draft_begin(&file);
+    text_file file;
+    FILE *out = text_file_begin(&file);
     panel loss = {out, lines, .shows_accuracy = false};
     panel accuracy = {out, lines, .shows_accuracy = true};
     (void)fit_scales(&loss);
@@ -167,5 +167,5 @@ bool curves_plot(const curve *trained, const curve *held_out, const char *path)
         draw_panel(&accuracy);
     }
     fputs("</svg>\n", out);
-    return draft_save(&file, path);
+    return text_file_save(&file, path);
 }

@@ -44,7 +44,7 @@ typedef struct training {
     json_t *epochs;
     const char *plan;
     profile times;
-    timeline trace;
+    chrome_trace trace;
     double seconds;
     double peak_mb;
 } training;

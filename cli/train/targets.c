@@ -17,7 +17,7 @@ static bool takes_class_numbers(const settings *asked)
 }
 
 /* One number for each sample is a vector, or a column if that is what it is compared with. */
-static bool shape_single_answers(const answer_reader *reader, slot *target)
+static bool shape_single_answers(const target_reader *reader, slot *target)
 {
     const settings *asked = reader->asked;
     const bool is_vector =
@@ -58,7 +58,7 @@ static bool check_none_missing(const slot *target, const text_list *names, const
     return true;
 }
 
-bool answers_from_names(const answer_reader *reader, const text_list *given, slot *target)
+bool answers_from_names(const target_reader *reader, const text_list *given, slot *target)
 {
     const settings *asked = reader->asked;
     text_list names = *given;
@@ -81,7 +81,7 @@ bool answers_from_names(const answer_reader *reader, const text_list *given, slo
            shape_single_answers(reader, target);
 }
 
-static bool read_names(const answer_reader *reader, const onr_tensor *cells, slot *target)
+static bool read_names(const target_reader *reader, const onr_tensor *cells, slot *target)
 {
     text_list names = {0};
     for (int64_t index = 0; index < onr_tensor_count(cells); index++) {
@@ -103,12 +103,12 @@ static bool are_mostly_words(const onr_tensor *cells)
     return 2 * words > onr_tensor_count(cells);
 }
 
-static bool read_numbers(const answer_reader *reader, bool is_single, slot *target)
+static bool read_numbers(const target_reader *reader, bool is_single, slot *target)
 {
     const bool are_classes = is_single && takes_class_numbers(reader->asked);
     const bool are_tokens = chosen_loss(reader->asked) == ONR_LOSS_CAUSAL_LM;
-    if (!sheet_read_cells(target, are_classes || are_tokens ? ONR_TYPE_INT64 : ONR_TYPE_FLOAT32,
-                          &target->tensor)) {
+    if (!csv_input_read_cells(target, are_classes || are_tokens ? ONR_TYPE_INT64 : ONR_TYPE_FLOAT32,
+                              &target->tensor)) {
         return are_classes &&
                refuse("%s; cross-entropy takes class numbers or names, and --loss mse any number",
                       failure_message());
@@ -116,10 +116,10 @@ static bool read_numbers(const answer_reader *reader, bool is_single, slot *targ
     return !is_single || shape_single_answers(reader, target);
 }
 
-static bool read_columns(const answer_reader *reader, slot *target)
+static bool read_columns(const target_reader *reader, slot *target)
 {
     onr_tensor *cells = NULL;
-    if (!sheet_read_cells(target, ONR_TYPE_STRING, &cells)) {
+    if (!csv_input_read_cells(target, ONR_TYPE_STRING, &cells)) {
         return false;
     }
     const bool is_single = onr_tensor_shape(cells)[1] == 1;
@@ -131,9 +131,9 @@ static bool read_columns(const answer_reader *reader, slot *target)
     return is_read;
 }
 
-bool answers_read(const answer_reader *reader, slot *target)
+bool targets_read(const target_reader *reader, slot *target)
 {
-    if (!sheet_open(&(port_list){0}, text_list_join(&reader->asked->csv_words, " "), target)) {
+    if (!csv_input_open(&(port_list){0}, text_list_join(&reader->asked->csv_words, " "), target)) {
         return false;
     }
     if (target->sheet) {

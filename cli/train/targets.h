@@ -5,15 +5,15 @@
 #include "cli/input/ports.h"
 #include "cli/settings.h"
 
-typedef struct answer_reader {
+typedef struct target_reader {
     const settings *asked;
     const onr_model *model;
     text_list *classes; /* If it is empty, the first answers that are names fill it. */
-} answer_reader;
+} target_reader;
 
 /* From the slot's path: a tensor file, or columns of a CSV file. */
-bool answers_read(const answer_reader *reader, slot *target);
+bool targets_read(const target_reader *reader, slot *target);
 
-bool answers_from_names(const answer_reader *reader, const text_list *given, slot *target);
+bool answers_from_names(const target_reader *reader, const text_list *given, slot *target);
 
 #endif

@@ -11,7 +11,7 @@
 static const char *archive_path;
 static member_list members;
 
-bool shelf_open_archive(const char *path)
+bool case_files_open_archive(const char *path)
 {
     if (is_lfs_pointer(path)) {
         return refuse("%s is a Git LFS pointer, not an archive; run `git lfs pull`", path);
@@ -20,7 +20,7 @@ bool shelf_open_archive(const char *path)
     return archive_read(path, &members) || refuse_within(path);
 }
 
-void shelf_close_archive(void)
+void case_files_close_archive(void)
 {
     members_release(&members);
     archive_path = NULL;
@@ -49,14 +49,14 @@ static bool is_below(const member *file, const char *prefix)
     return file < members.items + members.count && strncmp(file->name, prefix, strlen(prefix)) == 0;
 }
 
-bool shelf_has_file(const char *path)
+bool case_files_has_file(const char *path)
 {
     const char *name = name_within(path);
     return name ? members_find(&members, name) != NULL
                 : access(path, F_OK) == 0 && !is_folder(path);
 }
 
-bool shelf_has_folder(const char *path)
+bool case_files_has_folder(const char *path)
 {
     const char *name = name_within(path);
     return name ? is_below(members_seek(&members, prefix_of(name)), prefix_of(name))
@@ -68,7 +68,7 @@ static int compare_names(const void *first, const void *second)
     return strverscmp(*(const char *const *)first, *(const char *const *)second);
 }
 
-bool shelf_list(const char *folder, text_list *names)
+bool case_files_list(const char *folder, text_list *names)
 {
     if (!name_within(folder)) {
         return list_folder(folder, names);
@@ -90,11 +90,11 @@ bool shelf_list(const char *folder, text_list *names)
     return true;
 }
 
-bool shelf_list_numbered(const char *folder, const char *prefix, const char *suffix,
-                         text_list *paths)
+bool case_files_list_numbered(const char *folder, const char *prefix, const char *suffix,
+                              text_list *paths)
 {
     text_list names = {0};
-    const bool is_listed = shelf_list(folder, &names);
+    const bool is_listed = case_files_list(folder, &names);
     for (size_t index = 0; index < names.count; index++) {
         if (is_numbered(names.items[index], prefix, suffix)) {
             text_list_add(paths, path_join(folder, names.items[index]));
@@ -126,7 +126,7 @@ static const void *read_beside(void *model_name, const char *location, size_t *s
     return file ? file->bytes : NULL;
 }
 
-bool shelf_load_model(const char *path, onr_options *options, onr_model **model)
+bool case_files_load_model(const char *path, onr_options *options, onr_model **model)
 {
     const member *file = NULL;
     return find_member(path, &file) &&
@@ -137,7 +137,7 @@ bool shelf_load_model(const char *path, onr_options *options, onr_model **model)
                        : onr_model_load(path, options, model));
 }
 
-bool shelf_load_value(const char *path, onr_type type, onr_tensor **value)
+bool case_files_load_value(const char *path, onr_type type, onr_tensor **value)
 {
     const member *file = NULL;
     if (!find_member(path, &file)) {
@@ -153,7 +153,7 @@ bool shelf_load_value(const char *path, onr_type type, onr_tensor **value)
                        : onr_tensor_load(path, value));
 }
 
-bool shelf_load_bundle(const char *path, onr_bundle **bundle)
+bool case_files_load_bundle(const char *path, onr_bundle **bundle)
 {
     const member *file = NULL;
     return find_member(path, &file) &&
@@ -162,7 +162,7 @@ bool shelf_load_bundle(const char *path, onr_bundle **bundle)
                        : onr_bundle_load(path, bundle));
 }
 
-bool shelf_load_text(const char *path, char **text)
+bool case_files_load_text(const char *path, char **text)
 {
     const member *file = NULL;
     char *owned = NULL;

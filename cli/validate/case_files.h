@@ -7,27 +7,27 @@
 #include "onnxrun.h"
 
 /* One at a time. Close it even after a failure. */
-bool shelf_open_archive(const char *path);
-void shelf_close_archive(void);
+bool case_files_open_archive(const char *path);
+void case_files_close_archive(void);
 
-bool shelf_has_file(const char *path);
-bool shelf_has_folder(const char *path);
+bool case_files_has_file(const char *path);
+bool case_files_has_folder(const char *path);
 
 /* As list_folder(). */
-bool shelf_list(const char *folder, text_list *names);
+bool case_files_list(const char *folder, text_list *names);
 
 /* The paths of the entries that are called the prefix, some digits and the suffix, in order. */
-bool shelf_list_numbered(const char *folder, const char *prefix, const char *suffix,
-                         text_list *paths);
+bool case_files_list_numbered(const char *folder, const char *prefix, const char *suffix,
+                              text_list *paths);
 
 /* It sets the options' reader of external data while it loads. */
-bool shelf_load_model(const char *path, onr_options *options, onr_model **model);
+bool case_files_load_model(const char *path, onr_options *options, onr_model **model);
 
 /* A container if `type` is a kind of one, and otherwise a tensor of any type. */
-bool shelf_load_value(const char *path, onr_type type, onr_tensor **value);
-bool shelf_load_bundle(const char *path, onr_bundle **bundle);
+bool case_files_load_value(const char *path, onr_type type, onr_tensor **value);
+bool case_files_load_bundle(const char *path, onr_bundle **bundle);
 
 /* The text is scratch. */
-bool shelf_load_text(const char *path, char **text);
+bool case_files_load_text(const char *path, char **text);
 
 #endif

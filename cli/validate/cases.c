@@ -33,8 +33,8 @@ static bool is_data_set(const char *name)
 
 bool list_data_sets(const char *folder, text_list *paths)
 {
-    return shelf_list_numbered(folder, "test_data_set_", "", paths) &&
-           shelf_list_numbered(folder, "test_data_", ".npz", paths);
+    return case_files_list_numbered(folder, "test_data_set_", "", paths) &&
+           case_files_list_numbered(folder, "test_data_", ".npz", paths);
 }
 
 /* ---- One folder ---- */
@@ -91,7 +91,8 @@ static void add_files(case_list *cases, const search *place, const text_list *na
         const bool is_model =
             model_extension_length(name) > 0 && (has_data || !has_archive_beside(names, name));
         const bool is_archive = !place->is_in_archive && archive_extension_length(name) > 0;
-        if ((is_model || is_archive) && !shelf_has_folder(path_join(place->trail.folder, name))) {
+        if ((is_model || is_archive) &&
+            !case_files_has_folder(path_join(place->trail.folder, name))) {
             add_case(cases, place, name);
             has_model |= is_model;
         }
@@ -117,18 +118,18 @@ static bool search_folder(case_list *cases, search *place)
     if (place->depth > deepest) {
         return refuse("folders are nested more than %d deep", deepest);
     }
-    bool is_sound = leads_back(&place->trail) || shelf_list(folder, &names);
+    bool is_valid = leads_back(&place->trail) || case_files_list(folder, &names);
     add_files(cases, place, &names);
-    for (size_t index = 0; is_sound && index < names.count; index++) {
+    for (size_t index = 0; is_valid && index < names.count; index++) {
         const char *name = names.items[index];
         search inner = {{.folder = path_join(folder, name), .outer = &place->trail},
                         path_join(place->name, name),
                         place->is_in_archive,
                         place->depth + 1};
-        is_sound = is_data_set(name) || is_litter(name) || !shelf_has_folder(inner.trail.folder) ||
-                   search_folder(cases, &inner);
+        is_valid = is_data_set(name) || is_litter(name) ||
+                   !case_files_has_folder(inner.trail.folder) || search_folder(cases, &inner);
     }
-    return is_sound;
+    return is_valid;
 }
 
 static void add_named_file(const char *path, case_list *cases)

@@ -62,11 +62,11 @@ static bool check_differ(const settings *asked, const settings *other)
 bool settings_against(const settings *asked, settings *other)
 {
     *other = *asked;
-    bool is_sound = true;
-    for (char *rest = text_format("%s", asked->validation.against); is_sound && rest;) {
-        is_sound = apply_word(strsep(&rest, ","), other);
+    bool is_valid = true;
+    for (char *rest = text_format("%s", asked->validation.against); is_valid && rest;) {
+        is_valid = apply_word(strsep(&rest, ","), other);
     }
-    return is_sound && check_differ(asked, other);
+    return is_valid && check_differ(asked, other);
 }
 
 bool checker_open(checker *c, const settings *asked)

@@ -149,7 +149,7 @@ static bool check_all(const settings *asked, json_t *outcomes, counters *total)
             flags->jobs < (int64_t)chosen.count ? flags->jobs : (int64_t)chosen.count;
         shared.threads = jobs > 1 ? (onr_available_cores() + jobs - 1) / jobs : 0;
     }
-    return crew_check(&chosen, &shared, outcome_print, outcomes, total) &&
+    return worker_pool_check(&chosen, &shared, outcome_print, outcomes, total) &&
            check_patterns_matched(&all, outcomes, &flags->names) &&
            check_dimensions_matched(outcomes, &asked->dimensions) &&
            (!flags->junit_path || outcomes_save_junit(outcomes, flags->junit_path)) &&
@@ -183,7 +183,7 @@ const command validate_command = {
     .operands = "PATH...",
     .fewest_operands = 1,
     .most_operands = SIZE_MAX,
-    .flag_groups = FLAGS_VALIDATE | FLAGS_TENSORS | FLAGS_PICTURES | FLAGS_SOUND | FLAGS_COMMON,
+    .flag_groups = FLAGS_VALIDATE | FLAGS_TENSORS | FLAGS_IMAGES | FLAGS_AUDIO | FLAGS_COMMON,
     .summary = "Check models against their stored outputs",
     .details = "A PATH is a model, an archive such as .tar.gz, or a folder to search. Beside each\n"
                "model are folders called test_data_set_N, holding input_N.pb and output_N.pb. A\n"

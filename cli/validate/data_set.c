@@ -39,7 +39,7 @@ static const char *name_in_model(const onr_model *model, const char *member)
 static bool add_bundle(data_set *set, const onr_model *model, const char *path)
 {
     onr_bundle *bundle = NULL;
-    if (!shelf_load_bundle(path, &bundle)) {
+    if (!case_files_load_bundle(path, &bundle)) {
         return false;
     }
     set->bundles = (onr_bundle **)scratch_extend((void *)set->bundles, set->bundle_count,
@@ -55,7 +55,7 @@ static bool add_bundle(data_set *set, const onr_model *model, const char *path)
 static bool read_name(const char *path, const char **name)
 {
     onr_tensor *tensor = NULL;
-    const bool is_read = shelf_load_value(path, ONR_TYPE_UNDEFINED, &tensor);
+    const bool is_read = case_files_load_value(path, ONR_TYPE_UNDEFINED, &tensor);
     *name = text_format("%s", is_read ? onr_tensor_name(tensor) : "");
     onr_tensor_release(tensor);
     return is_read;
@@ -84,21 +84,21 @@ static bool check_intermediates(data_set *set, const onr_model *model)
 static bool find_intermediates(data_set *set, const onr_model *model, const char *folder)
 {
     text_list names = {0};
-    bool is_sound = shelf_list(folder, &names);
-    for (size_t index = 0; is_sound && index < names.count; index++) {
+    bool is_valid = case_files_list(folder, &names);
+    for (size_t index = 0; is_valid && index < names.count; index++) {
         const char *file = names.items[index];
         stored_tensor stored = {.path = path_join(folder, file)};
         if (strncmp(file, "intermediate", strlen("intermediate")) != 0) {
             continue;
         }
         if (names_bundle(file)) {
-            is_sound = add_bundle(set, model, stored.path);
+            is_valid = add_bundle(set, model, stored.path);
         } else if (has_extension(file, ".pb")) {
-            is_sound = read_name(stored.path, &stored.name);
+            is_valid = read_name(stored.path, &stored.name);
             add_intermediate(set, stored);
         }
     }
-    return is_sound && check_intermediates(set, model);
+    return is_valid && check_intermediates(set, model);
 }
 
 const stored_tensor *data_set_find(const data_set *set, const char *name)
@@ -113,7 +113,7 @@ bool stored_tensor_read(const stored_tensor *stored, onr_tensor **tensor)
 {
     return stored->bundle ? succeeded(onr_bundle_read(stored->bundle, stored->member, tensor)) ||
                                 refuse_within(stored->path)
-                          : shelf_load_value(stored->path, ONR_TYPE_UNDEFINED, tensor);
+                          : case_files_load_value(stored->path, ONR_TYPE_UNDEFINED, tensor);
 }
 
 /* ---- Folders ---- */
@@ -123,17 +123,17 @@ static bool load_outputs(data_set *set, const onr_model *model, const char *fold
 {
     text_list paths = {0};
     text_list outputs = {0};
-    bool is_sound = shelf_list_numbered(folder, "output_", ".pb", &paths);
-    for (size_t index = 0; is_sound && index < paths.count; index++) {
+    bool is_valid = case_files_list_numbered(folder, "output_", ".pb", &paths);
+    for (size_t index = 0; is_valid && index < paths.count; index++) {
         stored_tensor stored = {"", paths.items[index], NULL, NULL};
-        is_sound = paths.count <= set->expected.count || read_name(stored.path, &stored.name);
+        is_valid = paths.count <= set->expected.count || read_name(stored.path, &stored.name);
         if (onr_model_has_tensor(model, stored.name) && !ports_find(&set->expected, stored.name)) {
             add_intermediate(set, stored);
         } else {
             text_list_add(&outputs, stored.path);
         }
     }
-    return is_sound && ports_load_files(&set->expected, &outputs);
+    return is_valid && ports_load_files(&set->expected, &outputs);
 }
 
 /* ---- Archives of old ---- */
@@ -146,25 +146,25 @@ static bool load_stack(const onr_bundle *bundle, const char *path, port_list *po
         return refuse("%s: %s", path, failure_message());
     }
     const int64_t count = onr_tensor_rank(stack) > 0 ? onr_tensor_shape(stack)[0] : 0;
-    bool is_sound =
+    bool is_valid =
         (size_t)count <= ports->count ||
         refuse("%s holds %s; %s", path, count_text(count, ports->noun), ports_text(ports));
-    for (int64_t index = 0; is_sound && index < count; index++) {
+    for (int64_t index = 0; is_valid && index < count; index++) {
         ports->slots[index].path = path;
-        is_sound = row_copy(stack, index, false, &ports->slots[index].tensor);
+        is_valid = row_copy(stack, index, false, &ports->slots[index].tensor);
     }
     onr_tensor_release(stack);
-    return is_sound;
+    return is_valid;
 }
 
 static bool load_archive(const char *path, bool wants_results, data_set *set)
 {
     onr_bundle *bundle = NULL;
-    const bool is_sound = shelf_load_bundle(path, &bundle) &&
+    const bool is_valid = case_files_load_bundle(path, &bundle) &&
                           load_stack(bundle, path, &set->inputs) &&
                           (!wants_results || load_stack(bundle, path, &set->expected));
     onr_bundle_release(bundle);
-    return is_sound;
+    return is_valid;
 }
 
 bool data_set_load(const char *path, const onr_model *model, bool wants_results, data_set *set)

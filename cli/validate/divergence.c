@@ -128,12 +128,12 @@ static bool examine(const search *s, witness *first, size_t most)
             text_list_add(&names, w->name);
         }
     }
-    bool is_sound = compute(s->asked->subject, &names) &&
+    bool is_valid = compute(s->asked->subject, &names) &&
                     (!s->asked->authority || compute(s->asked->authority, &names));
-    for (size_t index = 0; is_sound && index < names.count; index++) {
-        is_sound = judge(s->asked, index, find_witness(s, names.items[index]));
+    for (size_t index = 0; is_valid && index < names.count; index++) {
+        is_valid = judge(s->asked, index, find_witness(s, names.items[index]));
     }
-    return is_sound;
+    return is_valid;
 }
 
 /* Returns the output that is known to differ, if a node makes it. */

@@ -179,7 +179,7 @@ static const char *find_above(const char *path)
 static bool load(const char *manifest, json_t **entries)
 {
     char *text = NULL;
-    return shelf_load_text(manifest, &text) &&
+    return case_files_load_text(manifest, &text) &&
            ((report_parse(text, entries) &&
              (json_is_array(*entries) || refuse("it is not a list of models"))) ||
             refuse_within(manifest));
@@ -188,9 +188,9 @@ static bool load(const char *manifest, json_t **entries)
 bool manifest_check_form(const char *given)
 {
     json_t *entries = NULL;
-    const bool is_sound = load(given, &entries);
+    const bool is_valid = load(given, &entries);
     json_decref(entries);
-    return is_sound;
+    return is_valid;
 }
 
 const char *manifest_locate(const char *given, const char *path)
@@ -203,12 +203,12 @@ bool manifest_check(const char *given, const char *path, bool *is_listed)
     const char *manifest = manifest_locate(given, path);
     json_t *entries = NULL;
     *is_listed = false;
-    const bool is_sound =
+    const bool is_valid =
         !manifest || (load(manifest, &entries) &&
                       check_entries(entries, manifest, path, given != NULL, is_listed));
     json_decref(entries);
-    if (is_sound && given && !*is_listed) {
+    if (is_valid && given && !*is_listed) {
         note("%s is not listed in %s, so it has no checksum", path, given);
     }
-    return is_sound;
+    return is_valid;
 }

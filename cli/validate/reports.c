@@ -118,8 +118,8 @@ bool outcomes_save_junit(const json_t *outcomes, const char *path)
     const char *totals = text_format(
         "name=\"onnxrun validate\" tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" time=\"%.3f\"",
         count, mismatches, count - mismatches - count_passed(outcomes), seconds);
-    draft file;
-    FILE *stream = draft_begin(&file);
+    text_file file;
+    FILE *stream = text_file_begin(&file);
     fprintf(stream,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites %s>\n  <testsuite %s "
             "skipped=\"0\">\n",
@@ -128,13 +128,13 @@ bool outcomes_save_junit(const json_t *outcomes, const char *path)
         write_junit_case(stream, json_array_get(outcomes, index));
     }
     fputs("  </testsuite>\n</testsuites>\n", stream);
-    return draft_save(&file, path);
+    return text_file_save(&file, path);
 }
 
 bool outcomes_save_markdown(const json_t *outcomes, const char *path)
 {
-    draft file;
-    FILE *stream = draft_begin(&file);
+    text_file file;
+    FILE *stream = text_file_begin(&file);
     fprintf(stream,
             "**%s**\n\n| Case | Status | Error | Seconds | Message |\n|---|---|--:|--:|---|\n",
             total_text(outcomes));
@@ -147,5 +147,5 @@ bool outcomes_save_markdown(const json_t *outcomes, const char *path)
                                       : field(outcome, "error"),
                 seconds_of(outcome), escape(field(outcome, "message"), is_special_in_markdown));
     }
-    return draft_save(&file, path);
+    return text_file_save(&file, path);
 }

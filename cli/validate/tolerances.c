@@ -95,8 +95,9 @@ bool choose_tolerance(const char *folder, const validation_settings *flags, tole
     for (size_t index = 0; folder[0] && index < COUNT_OF(files); index++) {
         const char *path = path_join(folder, files[index].name);
         char *text = NULL;
-        if (shelf_has_file(path) && !(shelf_load_text(path, &text) &&
-                                      (files[index].parse(text, allowed) || refuse_within(path)))) {
+        if (case_files_has_file(path) &&
+            !(case_files_load_text(path, &text) &&
+              (files[index].parse(text, allowed) || refuse_within(path)))) {
             return false;
         }
     }

@@ -79,7 +79,7 @@ static void fail_for_data(worker *w, const test_case *item)
 static void check_archive(worker *w, const test_case *archive, size_t first_case, bool has_checksum)
 {
     case_list cases = {0};
-    if (!shelf_open_archive(archive->path) || !cases_find_in_archive(archive, &cases) ||
+    if (!case_files_open_archive(archive->path) || !cases_find_in_archive(archive, &cases) ||
         !(cases.count > 0 || refuse("%s holds no ONNX model", archive->path))) {
         fail_for_data(w, archive);
         cases.count = 0;
@@ -93,7 +93,7 @@ static void check_archive(worker *w, const test_case *archive, size_t first_case
         scratch_rewind(mark);
     }
     set_alarm(0);
-    shelf_close_archive();
+    case_files_close_archive();
 }
 
 static void perform(worker *w, const test_case *item, size_t first_case)

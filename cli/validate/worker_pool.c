@@ -23,7 +23,7 @@ typedef struct post {
     double begun_ms;
 } post;
 
-typedef struct crew {
+typedef struct worker_pool {
     const case_list *items;
     const settings *asked;
     post *posts;
@@ -33,11 +33,11 @@ typedef struct crew {
     size_t told;  /* Those whose outcomes have all been passed on. */
     json_t *held; /* For each item, its outcomes that wait for the items before it. */
     counters *total;
-} crew;
+} worker_pool;
 
 /* ---- Workers ---- */
 
-static bool hire(crew *c, size_t index)
+static bool hire(worker_pool *c, size_t index)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
@@ -60,7 +60,7 @@ static bool hire(crew *c, size_t index)
 }
 
 /* Returns how it ended, as from waitpid(). */
-static int dismiss(crew *c, size_t index)
+static int dismiss(worker_pool *c, size_t index)
 {
     int ending = 0;
     (void)close(c->sockets[index].fd);
@@ -72,7 +72,7 @@ static int dismiss(crew *c, size_t index)
     return ending;
 }
 
-static bool assign(crew *c, size_t index, task next)
+static bool assign(worker_pool *c, size_t index, task next)
 {
     post *p = &c->posts[index];
     if (!p->process && !hire(c, index)) {
@@ -114,7 +114,7 @@ static void add_counts(counters *total, const json_t *counts)
     total->allocations += (uint64_t)json_integer_value(json_array_get(counts, COUNTER_COUNT));
 }
 
-static bool heed(crew *c, post *p, json_t *message)
+static bool heed(worker_pool *c, post *p, json_t *message)
 {
     json_t *outcome = json_object_get(message, "outcome");
     const char *fatal = json_string_value(json_object_get(message, "fatal"));
@@ -139,7 +139,7 @@ static const char *describe_death(int ending, double timeout)
                        WTERMSIG(ending) == SIGKILL ? ", perhaps for want of memory" : "");
 }
 
-static bool bury(crew *c, size_t index)
+static bool bury(worker_pool *c, size_t index)
 {
     post *p = &c->posts[index];
     const char *cause = describe_death(dismiss(c, index), c->asked->validation.timeout);
@@ -158,25 +158,25 @@ static bool bury(crew *c, size_t index)
     return next == 0 || assign(c, index, (task){p->item, next});
 }
 
-static bool attend(crew *c)
+static bool attend(worker_pool *c)
 {
     if (poll(c->sockets, c->size, -1) < 0) {
         return errno == EINTR || refuse("cannot wait for the workers: %s", strerror(errno));
     }
-    bool is_sound = true;
-    for (size_t index = 0; is_sound && index < c->size; index++) {
+    bool is_valid = true;
+    for (size_t index = 0; is_valid && index < c->size; index++) {
         if (c->sockets[index].revents) {
             json_t *message = receive(c->sockets[index].fd);
-            is_sound = message ? heed(c, &c->posts[index], message) : bury(c, index);
+            is_valid = message ? heed(c, &c->posts[index], message) : bury(c, index);
             json_decref(message);
         }
     }
-    return is_sound;
+    return is_valid;
 }
 
 /* ---- The whole ---- */
 
-static bool is_in_hand(const crew *c, size_t item)
+static bool is_in_hand(const worker_pool *c, size_t item)
 {
     bool is_so = false;
     for (size_t index = 0; index < c->size; index++) {
@@ -185,7 +185,7 @@ static bool is_in_hand(const crew *c, size_t item)
     return is_so;
 }
 
-static void pass_on(crew *c, outcome_listener *listen, json_t *outcomes)
+static void pass_on(worker_pool *c, outcome_listener *listen, json_t *outcomes)
 {
     for (; c->told < c->given; c->told++) {
         json_t *waiting = json_array_get(c->held, c->told);
@@ -200,25 +200,25 @@ static void pass_on(crew *c, outcome_listener *listen, json_t *outcomes)
     }
 }
 
-static bool hand_out(crew *c)
+static bool hand_out(worker_pool *c)
 {
-    bool is_sound = true;
-    for (size_t index = 0; is_sound && index < c->size && c->given < c->items->count; index++) {
+    bool is_valid = true;
+    for (size_t index = 0; is_valid && index < c->size && c->given < c->items->count; index++) {
         if (!c->posts[index].is_busy) {
             json_array_append_new(c->held, json_array());
             set_begun(&c->posts[index], NULL);
-            is_sound = assign(c, index, (task){c->given++, 0});
+            is_valid = assign(c, index, (task){c->given++, 0});
         }
     }
-    return is_sound;
+    return is_valid;
 }
 
-bool crew_check(const case_list *items, const settings *asked, outcome_listener *listen,
-                json_t *outcomes, counters *total)
+bool worker_pool_check(const case_list *items, const settings *asked, outcome_listener *listen,
+                       json_t *outcomes, counters *total)
 {
     const size_t jobs = (size_t)asked->validation.jobs;
-    crew c = {items, asked, .size = jobs < items->count ? jobs : items->count, .held = json_array(),
-              .total = total};
+    worker_pool c = {items, asked, .size = jobs < items->count ? jobs : items->count,
+                     .held = json_array(), .total = total};
     c.posts = scratch_allocate(c.size, sizeof *c.posts);
     c.sockets = scratch_allocate(c.size, sizeof *c.sockets);
     for (size_t index = 0; index < c.size; index++) {
@@ -226,20 +226,20 @@ bool crew_check(const case_list *items, const settings *asked, outcome_listener 
     }
     /* If that is ignored, how a worker ended is lost. */
     (void)signal(SIGCHLD, SIG_DFL);
-    bool is_sound = true;
-    while (is_sound && c.told < items->count) {
-        is_sound = hand_out(&c) && attend(&c);
+    bool is_valid = true;
+    while (is_valid && c.told < items->count) {
+        is_valid = hand_out(&c) && attend(&c);
         pass_on(&c, listen, outcomes);
     }
     for (size_t index = 0; index < c.size; index++) {
-        if (!is_sound && c.posts[index].process > 0) {
+        if (!is_valid && c.posts[index].process > 0) {
             (void)kill(c.posts[index].process, SIGKILL);
         }
         const int ending = dismiss(&c, index);
-        is_sound = is_sound && (ending == 0 ||
+        is_valid = is_valid && (ending == 0 ||
                                 refuse("a worker, on its way out: %s", describe_death(ending, 0)));
         set_begun(&c.posts[index], NULL);
     }
     json_decref(c.held);
-    return is_sound;
+    return is_valid;
 }

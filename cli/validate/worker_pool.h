@@ -8,7 +8,7 @@ typedef void outcome_listener(const json_t *outcome, const settings *asked);
 
 /* Appends each case's outcome to the list, in order, and tells the listener as it does. It fails
  * only if no case can be checked. */
-bool crew_check(const case_list *items, const settings *asked, outcome_listener *listen,
-                json_t *outcomes, counters *total);
+bool worker_pool_check(const case_list *items, const settings *asked, outcome_listener *listen,
+                       json_t *outcomes, counters *total);
 
 #endif

@@ -121,7 +121,7 @@ static onr_status check(const device *self, const void *bytes, size_t size)
 
 /* ---- Opening ---- */
 
-static onr_status find_card(int ordinal, CUdevice *found)
+static onr_status find_gpu(int ordinal, CUdevice *found)
 {
     int count = 0;
     CUresult result = driver.cuInit(0);
@@ -138,7 +138,7 @@ static onr_status find_card(int ordinal, CUdevice *found)
     return driver_check(result, "start the NVIDIA driver");
 }
 
-static CUresult describe_card(CUdevice handle, gpu *card)
+static CUresult describe_gpu(CUdevice handle, gpu *card)
 {
     int major = 0;
     int minor = 0;
@@ -167,9 +167,9 @@ onr_status gpu_open(int ordinal, gpu *card)
     (void)snprintf(card->name, sizeof card->name, "cuda:%d", ordinal);
     CUdevice handle = 0;
     onr_status status = library_load(LIBRARY_DRIVER);
-    status = status == ONR_OK ? find_card(ordinal, &handle) : status;
+    status = status == ONR_OK ? find_gpu(ordinal, &handle) : status;
     if (status == ONR_OK) {
-        status = driver_check(describe_card(handle, card), "query the GPU");
+        status = driver_check(describe_gpu(handle, card), "query the GPU");
     }
     if (status == ONR_OK) {
         status =

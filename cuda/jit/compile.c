@@ -23,13 +23,13 @@ static onr_status check_architecture(const gpu *card, const int *supported, int 
     int major = 0;
     int minor = 0;
     (void)nvrtc.nvrtcVersion(&major, &minor);
-    const bool is_card_old = count > 0 && card->architecture < supported[0];
+    const bool is_gpu_old = count > 0 && card->architecture < supported[0];
     return fail(ONR_ERROR_DEVICE,
                 "NVRTC %d.%d is too %s for %s (%s), whose compute capability is %d.%d; install "
                 "%s CUDA toolkit",
-                major, minor, is_card_old ? "new" : "old", card->name, card->product,
+                major, minor, is_gpu_old ? "new" : "old", card->name, card->product,
                 card->architecture / 10, card->architecture % 10,
-                is_card_old ? "an older" : "a newer");
+                is_gpu_old ? "an older" : "a newer");
 }
 
 onr_status compile_check(const gpu *card)

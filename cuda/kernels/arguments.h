@@ -108,12 +108,12 @@ typedef struct attention_arguments {
     double scale;
 } attention_arguments;
 
-typedef struct product_arguments {
+typedef struct matmul_arguments {
     loops over;
     strided views[3];
     long long steps[2]; /* Of the operands, along the sum. */
     long long depth;
-} product_arguments;
+} matmul_arguments;
 
 typedef struct window_axis {
     long long kernel;

@@ -1,7 +1,7 @@
 /* A matmul that cuBLASLt does not do, with a thread for each element. Declared before this:
  * element. */
 
-typedef product_arguments arguments;
+typedef matmul_arguments arguments;
 
 inline void run(const arguments &given)
 {

@@ -14,7 +14,7 @@ typedef struct matmul_parameters {
 
 typedef struct matmul_state {
     bool is_plain;
-    product_arguments plain;
+    matmul_arguments plain;
 
     /* The arrays follow the step's views. */
     cublasLtMatmulDescOpaque_t operation;

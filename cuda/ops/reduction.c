@@ -4,7 +4,7 @@
 
 /* These are the same for every card, so that a sum's order depends on the shape alone. */
 enum {
-    BLOCKS_TO_FILL_A_CARD = 1024,
+    BLOCKS_TO_FILL_A_GPU = 1024,
     LEAST_PER_LANE = 32, /* Elements that make a chunk worth a second launch. */
     PARTIAL_SIZE = 16
 };
@@ -34,7 +34,7 @@ static size_t bind_reduction(const kernel_call *call)
     const int64_t length = larger(arguments->reduced.count, 1);
     arguments->threads =
         loops_team(rows, arguments->views[0].strides[0], length, arguments->along.strides[0]);
-    const int64_t chunks = smaller(BLOCKS_TO_FILL_A_CARD / blocks_for(rows, arguments->threads),
+    const int64_t chunks = smaller(BLOCKS_TO_FILL_A_GPU / blocks_for(rows, arguments->threads),
                                    length / ((int64_t)arguments->threads.lanes * LEAST_PER_LANE));
     arguments->chunk_length = divide_up(length, larger(chunks, 1));
     arguments->chunk_count = divide_up(length, arguments->chunk_length);

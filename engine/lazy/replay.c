@@ -292,11 +292,11 @@ static value replay_tangent(const value *operands, size_t count)
     value y = operands[0];
     const value *xs = operands + 1;
     const value *tangents = xs + count;
-    bool is_sound = require_derivative(y, "y");
-    for (size_t i = 0; is_sound && i < count; i++) {
-        is_sound = require_derivative(xs[i], "x");
+    bool is_valid = require_derivative(y, "y");
+    for (size_t i = 0; is_valid && i < count; i++) {
+        is_valid = require_derivative(xs[i], "x");
     }
-    value tangent = is_sound ? ir_tangent(y, count, xs, tangents) : NULL;
+    value tangent = is_valid ? ir_tangent(y, count, xs, tangents) : NULL;
     return tangent ? tangent : ir_full_like(y, 0);
 }
 

@@ -146,7 +146,7 @@ static onr_status read_runs(const bitmap *b)
 {
     enum {
         END_OF_ROW,
-        END_OF_PICTURE,
+        END_OF_IMAGE,
         JUMP
     };
     for (int64_t i = 0; i < b->height * b->width; i++) {

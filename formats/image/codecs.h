@@ -4,7 +4,7 @@
 
 #include "formats/image/image.h"
 
-/* A picture as its file holds it. It starts zeroed, and the caller releases `pixels` even after a
+/* An image as its file holds it. It starts zeroed, and the caller releases `pixels` even after a
  * failure. */
 typedef struct stored_image {
     onr_tensor *pixels;   /* Grey, grey and alpha, RGB or RGBA. */

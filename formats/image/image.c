@@ -53,7 +53,7 @@ onr_status image_allocate(int64_t height, int64_t width, int64_t channels, onr_t
     int64_t pixels = 0;
     if (__builtin_mul_overflow(height, width, &pixels) || pixels > IMAGE_MAX_PIXELS) {
         return fail(ONR_ERROR_UNSUPPORTED,
-                    "a picture %" PRId64 " wide and %" PRId64 " high is past the limit of %" PRId64
+                    "an image %" PRId64 " wide and %" PRId64 " high is past the limit of %" PRId64
                     " pixels",
                     width, height, IMAGE_MAX_PIXELS);
     }
@@ -124,7 +124,7 @@ int xmp_find_orientation(const unsigned char *bytes, size_t size)
     return 0;
 }
 
-/* How the upright picture reads the stored one, by EXIF's number. */
+/* How the upright image reads the stored one, by EXIF's number. */
 typedef struct turn {
     bool reverses_rows;
     bool reverses_columns;
@@ -188,16 +188,16 @@ onr_status image_decode(const void *bytes, size_t size, int channels, image_orie
 {
     *image = NULL;
     if (channels != 1 && channels != 3 && channels != 4) {
-        return fail(ONR_ERROR_ARGUMENT, "a picture has 1, 3 or 4 channels, not %d", channels);
+        return fail(ONR_ERROR_ARGUMENT, "an image has 1, 3 or 4 channels, not %d", channels);
     }
     const image_format *format = find_format(bytes, size);
     if (!format) {
         return fail(ONR_ERROR_FORMAT, "%s",
-                    size ? "not a PNG, JPEG, BMP, PNM, TIFF, WebP or JPEG 2000 picture"
+                    size ? "not a PNG, JPEG, BMP, PNM, TIFF, WebP or JPEG 2000 image"
                          : "the file is empty");
     }
     if (!format->decode) {
-        return fail(ONR_ERROR_FORMAT, "%s pictures are not supported; convert it to PNG or JPEG",
+        return fail(ONR_ERROR_FORMAT, "%s images are not supported; convert it to PNG or JPEG",
                     format->name);
     }
     stored_image stored = {0};

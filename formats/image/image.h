@@ -1,4 +1,4 @@
-/* Pictures, as uint8 tensors of [height, width, channels]. Each result is the caller's. */
+/* Images, as uint8 tensors of [height, width, channels]. Each result is the caller's. */
 #ifndef FORMATS_IMAGE_IMAGE_H
 #define FORMATS_IMAGE_IMAGE_H
 
@@ -12,7 +12,7 @@ typedef enum image_orientation {
     IMAGE_UPRIGHT /* Turned as its EXIF or XMP data says, which is how viewers show it. */
 } image_orientation;
 
-/* Decodes a picture into grey (1 channel), RGB (3) or RGBA (4). Transparency that isn't asked for
+/* Decodes an image into grey (1 channel), RGB (3) or RGBA (4). Transparency that isn't asked for
  * is dropped, and colour profiles are ignored. Bytes that are damaged, or in a format that no build
  * reads, give ONR_ERROR_FORMAT. */
 onr_status image_decode(const void *bytes, size_t size, int channels, image_orientation orientation,

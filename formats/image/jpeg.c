@@ -15,7 +15,7 @@
 
 enum {
     METADATA_MARKER = JPEG_APP0 + 1,
-    /* Encoders write about ten. Each is a pass over the picture, however few bytes it has. */
+    /* Encoders write about ten. Each is a pass over the image, however few bytes it has. */
     MOST_SCANS = 256
 };
 
@@ -123,12 +123,12 @@ static void read_rows(struct jpeg_decompress_struct *decoder, onr_tensor *pixels
     }
 }
 
-static onr_status read_picture(struct jpeg_decompress_struct *decoder, stored_image *stored)
+static onr_status read_image(struct jpeg_decompress_struct *decoder, stored_image *stored)
 {
     jpeg_set_marker_processor(decoder, METADATA_MARKER, read_metadata_marker);
     (void)jpeg_read_header(decoder, TRUE);
     if (decoder->out_color_space == JCS_UNKNOWN) {
-        return fail(ONR_ERROR_UNSUPPORTED, "JPEG pictures of %d components are not supported",
+        return fail(ONR_ERROR_UNSUPPORTED, "JPEG images of %d components are not supported",
                     decoder->num_components);
     }
     int channels = decoder->out_color_space == JCS_GRAYSCALE ? 1 : 3;
@@ -152,7 +152,7 @@ static onr_status catch_failure(jpeg_reader *reader, const unsigned char *bytes,
     jpeg_create_decompress(&reader->decoder);
     reader->decoder.progress = &reader->progress;
     jpeg_mem_src(&reader->decoder, bytes, size);
-    return read_picture(&reader->decoder, stored);
+    return read_image(&reader->decoder, stored);
 }
 
 onr_status decode_jpeg(const unsigned char *bytes, size_t size, stored_image *stored)

@@ -54,12 +54,12 @@ static bool is_readable(const opj_image_comp_t *plane)
            plane->prec >= 1 && plane->prec <= 31;
 }
 
-/* A plane may have fewer samples than the picture has pixels. */
-static unsigned char sample_at(const opj_image_t *picture, int64_t channel, int64_t y, int64_t x)
+/* A plane may have fewer samples than the image has pixels. */
+static unsigned char sample_at(const opj_image_t *image, int64_t channel, int64_t y, int64_t x)
 {
-    const opj_image_comp_t *plane = &picture->comps[channel];
-    const int64_t row = smaller(y * picture->comps[0].dy / plane->dy, plane->h - 1);
-    const int64_t column = smaller(x * picture->comps[0].dx / plane->dx, plane->w - 1);
+    const opj_image_comp_t *plane = &image->comps[channel];
+    const int64_t row = smaller(y * image->comps[0].dy / plane->dy, plane->h - 1);
+    const int64_t column = smaller(x * image->comps[0].dx / plane->dx, plane->w - 1);
     const int64_t highest = ((int64_t)1 << plane->prec) - 1;
     int64_t sample = plane->data[row * plane->w + column] + (plane->sgnd ? highest / 2 + 1 : 0);
     return sample_to_byte((uint64_t)larger(0, smaller(sample, highest)), (uint64_t)highest);
@@ -77,25 +77,25 @@ static void convert_to_rgb(unsigned char *pixel)
     }
 }
 
-static onr_status copy_pixels(const opj_image_t *picture, onr_tensor **pixels)
+static onr_status copy_pixels(const opj_image_t *image, onr_tensor **pixels)
 {
-    const int64_t channels = larger(smaller(picture->numcomps, 4), 1);
+    const int64_t channels = larger(smaller(image->numcomps, 4), 1);
     for (int64_t channel = 0; channel < channels; channel++) {
-        if (picture->numcomps == 0 || !is_readable(&picture->comps[channel])) {
+        if (image->numcomps == 0 || !is_readable(&image->comps[channel])) {
             return fail(ONR_ERROR_FORMAT, "the JPEG 2000 is damaged: a component is missing");
         }
     }
-    if (picture->color_space == OPJ_CLRSPC_CMYK || picture->color_space == OPJ_CLRSPC_EYCC) {
+    if (image->color_space == OPJ_CLRSPC_CMYK || image->color_space == OPJ_CLRSPC_EYCC) {
         return fail(ONR_ERROR_UNSUPPORTED, "JPEG 2000 in CMYK or e-YCC is not supported");
     }
-    onr_status status = image_allocate(picture->comps[0].h, picture->comps[0].w, channels, pixels);
+    onr_status status = image_allocate(image->comps[0].h, image->comps[0].w, channels, pixels);
     for (int64_t i = 0; status == ONR_OK && i < (*pixels)->count / channels; i++) {
         unsigned char *pixel = (unsigned char *)(*pixels)->data + i * channels;
         for (int64_t channel = 0; channel < channels; channel++) {
             pixel[channel] =
-                sample_at(picture, channel, i / picture->comps[0].w, i % picture->comps[0].w);
+                sample_at(image, channel, i / image->comps[0].w, i % image->comps[0].w);
         }
-        if (channels >= 3 && picture->color_space == OPJ_CLRSPC_SYCC) {
+        if (channels >= 3 && image->color_space == OPJ_CLRSPC_SYCC) {
             convert_to_rgb(pixel);
         }
     }
@@ -150,20 +150,20 @@ static onr_status fail_for_limits(void)
                 (int)IMAGE_MAX_PIXELS, MOST_TILES, MOST_COMPONENTS);
 }
 
-static onr_status read_picture(opj_codec_t *codec, opj_stream_t *stream, opj_image_t **picture)
+static onr_status read_image(opj_codec_t *codec, opj_stream_t *stream, opj_image_t **image)
 {
     opj_dparameters_t parameters;
     openjpeg.opj_set_default_decoder_parameters(&parameters);
     if (!openjpeg.opj_setup_decoder(codec, &parameters) ||
-        !openjpeg.opj_read_header(stream, codec, picture)) {
+        !openjpeg.opj_read_header(stream, codec, image)) {
         return fail(ONR_ERROR_FORMAT, "the JPEG 2000 is damaged: its header makes no sense");
     }
-    const opj_image_t *claimed = *picture;
+    const opj_image_t *claimed = *image;
     uint64_t area = (uint64_t)(claimed->x1 - claimed->x0) * (claimed->y1 - claimed->y0);
     if (area > IMAGE_MAX_PIXELS || claimed->numcomps > MOST_COMPONENTS) {
         return fail_for_limits();
     }
-    if (!openjpeg.opj_decode(codec, stream, *picture) ||
+    if (!openjpeg.opj_decode(codec, stream, *image) ||
         !openjpeg.opj_end_decompress(codec, stream)) {
         return fail(ONR_ERROR_FORMAT, "the JPEG 2000 is damaged or truncated");
     }
@@ -185,7 +185,7 @@ static opj_stream_t *open_stream(byte_cursor *cursor)
 
 onr_status decode_jpeg2000(const unsigned char *bytes, size_t size, stored_image *stored)
 {
-    onr_status status = library_require(&openjpeg_library, "JPEG 2000 pictures need OpenJPEG");
+    onr_status status = library_require(&openjpeg_library, "JPEG 2000 images need OpenJPEG");
     if (status != ONR_OK) {
         return status;
     }
@@ -196,12 +196,12 @@ onr_status decode_jpeg2000(const unsigned char *bytes, size_t size, stored_image
     const bool is_bare = size > 0 && bytes[0] == 0xff;
     opj_stream_t *stream = open_stream(&cursor);
     opj_codec_t *codec = openjpeg.opj_create_decompress(is_bare ? OPJ_CODEC_J2K : OPJ_CODEC_JP2);
-    opj_image_t *picture = NULL;
-    status = stream && codec ? read_picture(codec, stream, &picture) : fail_memory();
+    opj_image_t *image = NULL;
+    status = stream && codec ? read_image(codec, stream, &image) : fail_memory();
     if (status == ONR_OK) {
-        status = copy_pixels(picture, &stored->pixels);
+        status = copy_pixels(image, &stored->pixels);
     }
-    openjpeg.opj_image_destroy(picture);
+    openjpeg.opj_image_destroy(image);
     openjpeg.opj_destroy_codec(codec);
     openjpeg.opj_stream_destroy(stream);
     return status;

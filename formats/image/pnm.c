@@ -76,7 +76,7 @@ onr_status decode_pnm(const unsigned char *bytes, size_t size, stored_image *sto
 {
     const int kind = size >= 2 ? bytes[1] - '0' : 0;
     if (kind < 1 || kind > 6) {
-        return fail(ONR_ERROR_FORMAT, "not a PNM picture");
+        return fail(ONR_ERROR_FORMAT, "not a PNM image");
     }
     portable_map m = {bytes + 2, bytes + size, .is_binary = kind > 3, .is_bitmap = kind % 3 == 1};
     const int64_t channels = kind % 3 == 0 ? 3 : 1;

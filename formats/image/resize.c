@@ -105,10 +105,10 @@ static onr_status check_request(const onr_tensor *source, int64_t height, int64_
 {
     if (source->type != ONR_TYPE_UINT8 || source->rank != 3 || source->count == 0) {
         return fail(ONR_ERROR_ARGUMENT,
-                    "a picture must be uint8 [height, width, channels], and not empty");
+                    "an image must be uint8 [height, width, channels], and not empty");
     }
     if (height < 1 || width < 1) {
-        return fail(ONR_ERROR_ARGUMENT, "a picture cannot be %" PRId64 " wide and %" PRId64 " high",
+        return fail(ONR_ERROR_ARGUMENT, "an image cannot be %" PRId64 " wide and %" PRId64 " high",
                     width, height);
     }
     if ((size_t)filter >= COUNT_OF(shapes)) {

@@ -1,4 +1,4 @@
-/* The first picture of a TIFF file. */
+/* The first image of a TIFF file. */
 #include "base/error.h"
 #include "formats/image/codecs.h"
 
@@ -78,7 +78,7 @@ static int note_lost_pixels(TIFF *file, void *has_lost, const char *place, const
     return 1;
 }
 
-/* libtiff would turn the picture, and multiply its colours by an alpha that is not in them yet. */
+/* libtiff would turn the image, and multiply its colours by an alpha that is not in them yet. */
 static void ask_for_stored_pixels(TIFF *file)
 {
     uint16_t count = 0;
@@ -121,7 +121,7 @@ static onr_status read_pixels(TIFF *file, stored_image *stored)
 
 onr_status decode_tiff(const unsigned char *bytes, size_t size, stored_image *stored)
 {
-    onr_status status = library_require(&tiff_library, "TIFF pictures need libtiff");
+    onr_status status = library_require(&tiff_library, "TIFF images need libtiff");
     if (status != ONR_OK) {
         return status;
     }

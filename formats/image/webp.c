@@ -40,7 +40,7 @@ onr_status decode_webp(const unsigned char *bytes, size_t size, stored_image *st
 {
     int width = 0;
     int height = 0;
-    onr_status status = library_require(&webp_library, "WebP pictures need libwebp");
+    onr_status status = library_require(&webp_library, "WebP images need libwebp");
     if (status == ONR_OK && !webp.WebPGetInfo(bytes, size, &width, &height)) {
         status = fail(ONR_ERROR_FORMAT, "the WebP is damaged: its header makes no sense");
     }

@@ -375,7 +375,7 @@ value ir_tangent(value y, size_t count, const value *xs, const value *tangents)
 
 static bool stops_gradients(value n)
 {
-    return !onr_type_is_floating(n->type) || (is_pointwise(n->is.op) && !slope_of(n->is.op)) ||
+    return !onr_type_is_floating(n->type) || (is_pointwise(n->is.op) && !derivative_of(n->is.op)) ||
            (n->is.op == OP_MARK && n->is.reals[1] == 0);
 }
 

@@ -40,14 +40,14 @@ static value times_row(opcode op, value x, value t, const double *scalars)
 
 /* Defines a slope by a formula in which x is the operand at `index`, and the scalars are a and b.
  */
-#define SLOPE(name, formula)                                  \
-    static value name##_slope(value n, int index, value t)    \
-    {                                                         \
-        value x = operand(n, index);                          \
-        double a = n->is.real_count > 0 ? n->is.reals[0] : 0; \
-        double b = n->is.real_count > 1 ? n->is.reals[1] : 0; \
-        (void)x, (void)a, (void)b;                            \
-        return formula;                                       \
+#define SLOPE(name, formula)                                    \
+    static value name##_derivative(value n, int index, value t) \
+    {                                                           \
+        value x = operand(n, index);                            \
+        double a = n->is.real_count > 0 ? n->is.reals[0] : 0;   \
+        double b = n->is.real_count > 1 ? n->is.reals[1] : 0;   \
+        (void)x, (void)a, (void)b;                              \
+        return formula;                                         \
     }
 
 /* ---- Activations ---- */
@@ -81,19 +81,19 @@ SLOPE(clip, pass(OP_PASS_BETWEEN, n, t, n->is.reals))
 SLOPE(hard_sigmoid, pass(OP_PASS_HARD_SIGMOID, x, t, n->is.reals))
 SLOPE(hard_swish, pass(OP_PASS_HARD_SWISH, x, t, NULL))
 SLOPE(shrink, pass(OP_PASS_BEYOND, x, t, &a))
-SLOPE(elu, times_row(OP_SELU_SLOPE, x, t, (double[]){a, 1}))
-SLOPE(selu, times_row(OP_SELU_SLOPE, x, t, n->is.reals))
+SLOPE(elu, times_row(OP_SELU_DERIVATIVE, x, t, (double[]){a, 1}))
+SLOPE(selu, times_row(OP_SELU_DERIVATIVE, x, t, n->is.reals))
 SLOPE(celu, ir_where(above(x, 0), t, ir_multiply(t, ir_plus(ir_times(n, 1 / a), 1))))
 SLOPE(sigmoid, ir_multiply(t, ir_multiply(n, one_minus(n))))
-SLOPE(swish, times_row(OP_SWISH_SLOPE, x, t, &a))
-SLOPE(gelu, times_row(OP_GELU_SLOPE, x, t, NULL))
+SLOPE(swish, times_row(OP_SWISH_DERIVATIVE, x, t, &a))
+SLOPE(gelu, times_row(OP_GELU_DERIVATIVE, x, t, NULL))
 SLOPE(gelu_tanh, ir_multiply(t, gelu_tanh_factor(x)))
 SLOPE(softplus, ir_multiply(t, ir_unary(OP_SIGMOID, x)))
 SLOPE(mish, ir_multiply(t, mish_factor(x)))
 SLOPE(softsign, ir_divide(t, square(ir_plus(ir_unary(OP_ABS, x), 1))))
 SLOPE(tanh, ir_multiply(t, one_minus(square(n))))
 
-static value prelu_slope(value n, int index, value t)
+static value prelu_derivative(value n, int index, value t)
 {
     value other = operand(n, 1 - index);
     return ir_where(above(operand(n, 0), 0), index == 0 ? t : ir_scalar(t, 0),
@@ -118,14 +118,14 @@ static value gelu_curvature(value x)
 
 /* An operand that is only compared has no derivative. */
 SLOPE(pass, index == 1 ? pass(n->is.op, operand(n, 0), t, n->is.reals) : NULL)
-SLOPE(selu_slope, except_where(above(x, 0), ir_multiply(t, n)))
-SLOPE(swish_slope, ir_multiply(t, swish_curvature(x, a)))
-SLOPE(gelu_slope, ir_multiply(t, gelu_curvature(x)))
+SLOPE(selu_derivative, except_where(above(x, 0), ir_multiply(t, n)))
+SLOPE(swish_derivative, ir_multiply(t, swish_curvature(x, a)))
+SLOPE(gelu_derivative, ir_multiply(t, gelu_curvature(x)))
 
-static value pass_hard_swish_slope(value n, int index, value t)
+static value pass_hard_swish_derivative(value n, int index, value t)
 {
     if (index == 1) {
-        return pass_slope(n, index, t);
+        return pass_derivative(n, index, t);
     }
     value change = ir_multiply(t, ir_times(operand(n, 1), 1.0 / 3));
     return pass(OP_PASS_BETWEEN, operand(n, 0), change, (double[]){-3, 3});
@@ -169,7 +169,7 @@ static value one_where(value test, value x)
     return test ? ir_where(test, ir_scalar(x, 1), x) : x;
 }
 
-static value sqrt_slope(value n, int index, value t)
+static value sqrt_derivative(value n, int index, value t)
 {
     (void)index;
     value vanishes = where_norm_vanishes(n);
@@ -183,20 +183,20 @@ SLOPE(subtract, index == 0 ? t : ir_unary(OP_NEGATE, t))
 SLOPE(multiply, ir_multiply(t, operand(n, 1 - index)))
 SLOPE(where, index == 1 ? only_where(operand(n, 0), t) : except_where(operand(n, 0), t))
 
-static value divide_slope(value n, int index, value t)
+static value divide_derivative(value n, int index, value t)
 {
     value share = ir_divide(t, operand(n, 1));
     return index == 0 ? share : ir_multiply(ir_unary(OP_NEGATE, share), n);
 }
 
-static value remainder_slope(value n, int index, value t)
+static value remainder_derivative(value n, int index, value t)
 {
     value quotient = ir_divide(ir_subtract(n, operand(n, 0)), operand(n, 1));
     return index == 0 ? t : ir_multiply(t, ir_unary(OP_ROUND, quotient));
 }
 
 /* Where the formulas would give zero times infinity, the limits are zero. */
-static value power_slope(value n, int index, value t)
+static value power_derivative(value n, int index, value t)
 {
     value x = operand(n, 0);
     value y = operand(n, 1);
@@ -211,7 +211,7 @@ static value power_slope(value n, int index, value t)
 }
 
 /* A tie gives half to each. */
-static value extreme_slope(value n, int index, value t)
+static value extreme_derivative(value n, int index, value t)
 {
     value own = operand(n, index);
     value other = operand(n, 1 - index);
@@ -220,63 +220,63 @@ static value extreme_slope(value n, int index, value t)
     return except_where(loses, ir_where(ir_binary(OP_EQUAL, own, other), ir_times(t, 0.5), t));
 }
 
-slope *slope_of(opcode op)
+slope *derivative_of(opcode op)
 {
     static slope *const slopes[POINTWISE_COUNT] = {
-        [OP_RELU] = relu_slope,
-        [OP_LEAKY_RELU] = leaky_relu_slope,
-        [OP_PRELU] = prelu_slope,
-        [OP_THRESHOLDED_RELU] = thresholded_relu_slope,
-        [OP_CLIP] = clip_slope,
-        [OP_HARD_SIGMOID] = hard_sigmoid_slope,
-        [OP_HARD_SWISH] = hard_swish_slope,
-        [OP_SHRINK] = shrink_slope,
-        [OP_ELU] = elu_slope,
-        [OP_SELU] = selu_slope,
-        [OP_CELU] = celu_slope,
-        [OP_SIGMOID] = sigmoid_slope,
-        [OP_SWISH] = swish_slope,
-        [OP_GELU] = gelu_slope,
-        [OP_GELU_TANH] = gelu_tanh_slope,
-        [OP_SOFTPLUS] = softplus_slope,
-        [OP_MISH] = mish_slope,
-        [OP_SOFTSIGN] = softsign_slope,
-        [OP_TANH] = tanh_slope,
-        [OP_PASS_ABOVE] = pass_slope,
-        [OP_PASS_BETWEEN] = pass_slope,
-        [OP_PASS_BEYOND] = pass_slope,
-        [OP_PASS_HARD_SIGMOID] = pass_slope,
-        [OP_PASS_HARD_SWISH] = pass_hard_swish_slope,
-        [OP_SELU_SLOPE] = selu_slope_slope,
-        [OP_SWISH_SLOPE] = swish_slope_slope,
-        [OP_GELU_SLOPE] = gelu_slope_slope,
-        [OP_NEGATE] = negate_slope,
-        [OP_ABS] = abs_slope,
-        [OP_RECIPROCAL] = reciprocal_slope,
-        [OP_SQRT] = sqrt_slope,
-        [OP_EXP] = exp_slope,
-        [OP_LOG] = log_slope,
-        [OP_ERF] = erf_slope,
-        [OP_SIN] = sin_slope,
-        [OP_COS] = cos_slope,
-        [OP_TAN] = tan_slope,
-        [OP_ASIN] = asin_slope,
-        [OP_ACOS] = acos_slope,
-        [OP_ATAN] = atan_slope,
-        [OP_SINH] = sinh_slope,
-        [OP_COSH] = cosh_slope,
-        [OP_ASINH] = asinh_slope,
-        [OP_ACOSH] = acosh_slope,
-        [OP_ATANH] = atanh_slope,
-        [OP_ADD] = add_slope,
-        [OP_SUBTRACT] = subtract_slope,
-        [OP_MULTIPLY] = multiply_slope,
-        [OP_DIVIDE] = divide_slope,
-        [OP_REMAINDER] = remainder_slope,
-        [OP_POWER] = power_slope,
-        [OP_MINIMUM] = extreme_slope,
-        [OP_MAXIMUM] = extreme_slope,
-        [OP_WHERE] = where_slope,
+        [OP_RELU] = relu_derivative,
+        [OP_LEAKY_RELU] = leaky_relu_derivative,
+        [OP_PRELU] = prelu_derivative,
+        [OP_THRESHOLDED_RELU] = thresholded_relu_derivative,
+        [OP_CLIP] = clip_derivative,
+        [OP_HARD_SIGMOID] = hard_sigmoid_derivative,
+        [OP_HARD_SWISH] = hard_swish_derivative,
+        [OP_SHRINK] = shrink_derivative,
+        [OP_ELU] = elu_derivative,
+        [OP_SELU] = selu_derivative,
+        [OP_CELU] = celu_derivative,
+        [OP_SIGMOID] = sigmoid_derivative,
+        [OP_SWISH] = swish_derivative,
+        [OP_GELU] = gelu_derivative,
+        [OP_GELU_TANH] = gelu_tanh_derivative,
+        [OP_SOFTPLUS] = softplus_derivative,
+        [OP_MISH] = mish_derivative,
+        [OP_SOFTSIGN] = softsign_derivative,
+        [OP_TANH] = tanh_derivative,
+        [OP_PASS_ABOVE] = pass_derivative,
+        [OP_PASS_BETWEEN] = pass_derivative,
+        [OP_PASS_BEYOND] = pass_derivative,
+        [OP_PASS_HARD_SIGMOID] = pass_derivative,
+        [OP_PASS_HARD_SWISH] = pass_hard_swish_derivative,
+        [OP_SELU_DERIVATIVE] = selu_derivative_derivative,
+        [OP_SWISH_DERIVATIVE] = swish_derivative_derivative,
+        [OP_GELU_DERIVATIVE] = gelu_derivative_derivative,
+        [OP_NEGATE] = negate_derivative,
+        [OP_ABS] = abs_derivative,
+        [OP_RECIPROCAL] = reciprocal_derivative,
+        [OP_SQRT] = sqrt_derivative,
+        [OP_EXP] = exp_derivative,
+        [OP_LOG] = log_derivative,
+        [OP_ERF] = erf_derivative,
+        [OP_SIN] = sin_derivative,
+        [OP_COS] = cos_derivative,
+        [OP_TAN] = tan_derivative,
+        [OP_ASIN] = asin_derivative,
+        [OP_ACOS] = acos_derivative,
+        [OP_ATAN] = atan_derivative,
+        [OP_SINH] = sinh_derivative,
+        [OP_COSH] = cosh_derivative,
+        [OP_ASINH] = asinh_derivative,
+        [OP_ACOSH] = acosh_derivative,
+        [OP_ATANH] = atanh_derivative,
+        [OP_ADD] = add_derivative,
+        [OP_SUBTRACT] = subtract_derivative,
+        [OP_MULTIPLY] = multiply_derivative,
+        [OP_DIVIDE] = divide_derivative,
+        [OP_REMAINDER] = remainder_derivative,
+        [OP_POWER] = power_derivative,
+        [OP_MINIMUM] = extreme_derivative,
+        [OP_MAXIMUM] = extreme_derivative,
+        [OP_WHERE] = where_derivative,
     };
     return slopes[op];
 }

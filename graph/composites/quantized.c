@@ -184,13 +184,13 @@ static value decompose_look_up(value n)
     return ir_gather(operand(n, 1), 0, 1, &indices);
 }
 
-value ir_combine_bytes(value a, value b, const combination *how)
+value ir_quantized_pointwise(value a, value b, const combination *how)
 {
     const int rank = a->shape.rank > b->shape.rank ? a->shape.rank : b->shape.rank;
     const value operands[] = {ir_raise_rank(a, rank), ir_raise_rank(b, rank)};
     double reals[sizeof *how / sizeof(float)];
     to_reals(how, COUNT_OF(reals), reals);
-    return ir_node(a->graph, &(recipe){.op = OP_COMBINE_BYTES,
+    return ir_node(a->graph, &(recipe){.op = OP_QUANTIZED_POINTWISE,
                                        .operand_count = 2,
                                        .operands = operands,
                                        .real_count = COUNT_OF(reals),
@@ -220,11 +220,11 @@ static value decompose_combination(value n)
 
 const rules look_up_rules = {
     .name = "look_up", .decompose = decompose_look_up, .has_no_derivative = true};
-const rules combine_bytes_rules = {.name = "combine_bytes",
-                                   .infer = infer_combination,
-                                   .decompose = decompose_combination,
-                                   .has_no_derivative = true,
-                                   .reals_label = "combination"};
+const rules quantized_pointwise_rules = {.name = "quantized_pointwise",
+                                         .infer = infer_combination,
+                                         .decompose = decompose_combination,
+                                         .has_no_derivative = true,
+                                         .reals_label = "combination"};
 
 /* ---- Products. Their reals are the first members of a requantization. ---- */
 
@@ -237,10 +237,10 @@ static const struct {
     int operands;
     int reals;
 } stage_counts[] = {
-    [STAGE_SUMS] = {PRODUCT_BIAS + 1, 0},
-    [STAGE_REALS] = {PRODUCT_OFFSETS + 1, 0},
-    [STAGE_BYTES] = {PRODUCT_OFFSETS + 1, ROUNDING_REALS},
-    [STAGE_RESIDUAL] = {PRODUCT_RESIDUAL + 1, MOST_REALS},
+    [STAGE_SUMS] = {INT8_BIAS + 1, 0},
+    [STAGE_FLOAT] = {INT8_OFFSETS + 1, 0},
+    [STAGE_INT8] = {INT8_OFFSETS + 1, ROUNDING_REALS},
+    [STAGE_RESIDUAL] = {INT8_RESIDUAL + 1, MOST_REALS},
 };
 
 static bool slides(value product)
@@ -283,9 +283,9 @@ bool is_vector_of(value x, double wanted)
     return is;
 }
 
-integer_product integer_product_of(value x)
+int8_matmul int8_matmul_of(value x)
 {
-    integer_product parts = {.stage = STAGE_SUMS};
+    int8_matmul parts = {.stage = STAGE_SUMS};
     while (stage_counts[parts.stage].operands < x->is.operand_count ||
            stage_counts[parts.stage].reals < x->is.real_count) {
         parts.stage++;
@@ -297,7 +297,7 @@ integer_product integer_product_of(value x)
     return parts;
 }
 
-value ir_integer_product(value like, const integer_product *parts)
+value ir_int8_matmul(value like, const int8_matmul *parts)
 {
     double reals[MOST_REALS];
     to_reals(&parts->numbers, MOST_REALS, reals);
@@ -315,9 +315,8 @@ value ir_integer_sums(value like, value a, value a_zero, value b, value b_zeros)
     a_zero = a_zero ? ir_reshape(a_zero, &(shape){0}) : ir_scalar(a, 0);
     b_zeros = ir_column_vector(like, b_zeros ? b_zeros : ir_scalar(b, 0));
     value zero = ir_integer(like->graph, ONR_TYPE_INT32, 0);
-    const integer_product parts = {
-        .operands = {a, b, a_zero, b_zeros, ir_column_vector(like, zero)}};
-    return ir_integer_product(like, &parts);
+    const int8_matmul parts = {.operands = {a, b, a_zero, b_zeros, ir_column_vector(like, zero)}};
+    return ir_int8_matmul(like, &parts);
 }
 
 static opcode primitive_of(value n)
@@ -327,28 +326,28 @@ static opcode primitive_of(value n)
 
 static void infer_product(node *n)
 {
-    if (!require_byte(n) || !require_byte(operand(n, PRODUCT_B))) {
+    if (!require_byte(n) || !require_byte(operand(n, INT8_B))) {
         return;
     }
     /* The primitive's rule finds the shape, but wants factors of one type. */
-    node b = *operand(n, PRODUCT_B);
+    node b = *operand(n, INT8_B);
     b.type = n->type;
-    const value factors[] = {operand(n, PRODUCT_A), &b};
+    const value factors[] = {operand(n, INT8_A), &b};
     node primitive = *n;
     primitive.is.operands = factors;
     rules_of(primitive_of(n))->infer(&primitive);
     n->shape = primitive.shape;
 
-    const product_stage stage = integer_product_of(n).stage;
-    if (stage == STAGE_REALS) {
-        n->type = operand(n, PRODUCT_SCALES)->type;
+    const matmul_stage stage = int8_matmul_of(n).stage;
+    if (stage == STAGE_FLOAT) {
+        n->type = operand(n, INT8_SCALES)->type;
     } else {
         n->type = stage == STAGE_SUMS ? ONR_TYPE_INT32 : ONR_TYPE_UINT8;
     }
 }
 
 /* One of the vectors, shaped to broadcast along this axis of something with the result's rank. */
-static value along_axis(value n, product_operand which, int axis)
+static value along_axis(value n, matmul_operand which, int axis)
 {
     return ir_unsqueeze(operand(n, which), axes_between(1, n->shape.rank - axis));
 }
@@ -360,32 +359,32 @@ static value centred(value x, value zero_point)
 
 static value decomposed_sums(value n)
 {
-    value b_zeros = along_axis(n, PRODUCT_B_ZEROS, slides(n) ? 0 : column_axis(n));
-    const value factors[] = {centred(operand(n, PRODUCT_A), operand(n, PRODUCT_A_ZERO)),
-                             centred(operand(n, PRODUCT_B), b_zeros)};
+    value b_zeros = along_axis(n, INT8_B_ZEROS, slides(n) ? 0 : column_axis(n));
+    const value factors[] = {centred(operand(n, INT8_A), operand(n, INT8_A_ZERO)),
+                             centred(operand(n, INT8_B), b_zeros)};
     recipe wanted = n->is;
     wanted.op = primitive_of(n);
     wanted.operand_count = COUNT_OF(factors);
     wanted.operands = factors;
     wanted.real_count = 0;
-    return ir_add(ir_node(n->graph, &wanted), along_axis(n, PRODUCT_BIAS, column_axis(n)));
+    return ir_add(ir_node(n->graph, &wanted), along_axis(n, INT8_BIAS, column_axis(n)));
 }
 
 static value decompose_product(value n)
 {
-    const integer_product parts = integer_product_of(n);
+    const int8_matmul parts = int8_matmul_of(n);
     const requantization *numbers = &parts.numbers;
     value y = decomposed_sums(n);
     if (parts.stage == STAGE_SUMS) {
         return y;
     }
-    value scales = along_axis(n, PRODUCT_SCALES, column_axis(n));
+    value scales = along_axis(n, INT8_SCALES, column_axis(n));
     y = ir_multiply(ir_cast(y, scales->type), scales);
-    y = ir_add(y, along_axis(n, PRODUCT_OFFSETS, column_axis(n)));
+    y = ir_add(y, along_axis(n, INT8_OFFSETS, column_axis(n)));
     if (parts.stage != STAGE_RESIDUAL) {
-        return parts.stage == STAGE_REALS ? y : rounded_bytes(y, numbers->own);
+        return parts.stage == STAGE_FLOAT ? y : rounded_bytes(y, numbers->own);
     }
-    value other = ir_plus(ir_cast(operand(n, PRODUCT_RESIDUAL), y->type), -numbers->residual_zero);
+    value other = ir_plus(ir_cast(operand(n, INT8_RESIDUAL), y->type), -numbers->residual_zero);
     y = ir_times(rounded_steps(y, numbers->own), numbers->own_factor);
     return rounded_bytes(ir_add(y, ir_times(other, numbers->residual_factor)), numbers->sum);
 }

@@ -1,4 +1,4 @@
-/* The composites of 8-bit quantisation: to and from bytes, and products of bytes. */
+/* The composites of 8-bit quantization: to and from bytes, and products of bytes. */
 #ifndef GRAPH_COMPOSITES_QUANTIZED_H
 #define GRAPH_COMPOSITES_QUANTIZED_H
 
@@ -43,7 +43,7 @@ typedef struct rounding {
     float zero;
 } rounding;
 
-/* Sets the rounding that quantises x once it is divided by the grid's scale. If x is a clamp, the
+/* Sets the rounding that quantizes x once it is divided by the grid's scale. If x is a clamp, the
  * rounding does that too, and the clamp's operand is returned in place of x. */
 value peel_rounding(value x, const grid *onto, rounding *how);
 
@@ -63,31 +63,31 @@ typedef struct combination {
 } combination;
 
 /* The operands broadcast. */
-value ir_combine_bytes(value a, value b, const combination *how);
+value ir_quantized_pointwise(value a, value b, const combination *how);
 combination combination_of(value x);
 
 /* ---- Products ---- */
 
 /* Of OP_INTEGER_MATMUL and OP_INTEGER_CONVOLUTION. A vector has an element for each column, or
  * output channel. */
-typedef enum product_operand {
-    PRODUCT_A,
-    PRODUCT_B,
-    PRODUCT_A_ZERO,  /* A scalar of its type. */
-    PRODUCT_B_ZEROS, /* A vector of its type. */
-    PRODUCT_BIAS,    /* An int32 vector. */
-    PRODUCT_SCALES,  /* A floating vector. */
-    PRODUCT_OFFSETS, /* Likewise. */
-    PRODUCT_RESIDUAL /* uint8, with the result's shape. */
-} product_operand;
+typedef enum matmul_operand {
+    INT8_A,
+    INT8_B,
+    INT8_A_ZERO,  /* A scalar of its type. */
+    INT8_B_ZEROS, /* A vector of its type. */
+    INT8_BIAS,    /* An int32 vector. */
+    INT8_SCALES,  /* A floating vector. */
+    INT8_OFFSETS, /* Likewise. */
+    INT8_RESIDUAL /* uint8, with the result's shape. */
+} matmul_operand;
 
 /* How far a product goes. Each stage takes the result of the one before. */
-typedef enum product_stage {
+typedef enum matmul_stage {
     STAGE_SUMS,    /* In int32: (a - a_zero) times (b - b_zeros), plus the bias. */
-    STAGE_REALS,   /* Times the scales, plus the offsets. */
-    STAGE_BYTES,   /* Rounded to uint8. */
+    STAGE_FLOAT,   /* Times the scales, plus the offsets. */
+    STAGE_INT8,    /* Rounded to uint8. */
     STAGE_RESIDUAL /* Those bytes and the residual's, weighted, added and rounded again. */
-} product_stage;
+} matmul_stage;
 
 typedef struct requantization {
     rounding own;
@@ -97,21 +97,21 @@ typedef struct requantization {
     rounding sum;
 } requantization;
 
-typedef struct integer_product {
-    product_stage stage;
-    value operands[PRODUCT_RESIDUAL + 1]; /* Those of later stages are ignored. */
+typedef struct int8_matmul {
+    matmul_stage stage;
+    value operands[INT8_RESIDUAL + 1]; /* Those of later stages are ignored. */
     requantization numbers;
-} integer_product;
+} int8_matmul;
 
-static inline bool is_integer_product(value x)
+static inline bool is_int8_matmul(value x)
 {
     return x->is.op == OP_INTEGER_MATMUL || x->is.op == OP_INTEGER_CONVOLUTION;
 }
 
-integer_product integer_product_of(value x);
+int8_matmul int8_matmul_of(value x);
 
 /* `like` is a matmul or a convolution, of integers or not, which gives the kind and the window. */
-value ir_integer_product(value like, const integer_product *parts);
+value ir_int8_matmul(value like, const int8_matmul *parts);
 
 /* The first stage. The zero points may be NULL. B's is one, or one a column. */
 value ir_integer_sums(value like, value a, value a_zero, value b, value b_zeros);

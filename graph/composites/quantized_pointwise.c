@@ -1,4 +1,4 @@
-/* Pointwise work between dequantisations and a quantisation, done on the bytes themselves. A
+/* Pointwise work between dequantizations and a quantization, done on the bytes themselves. A
  * function of one tensor becomes a table, however many nodes spell it out: the same nodes are built
  * over all 256 bytes, and folded later. The sum or product of two tensors becomes one node. */
 #include "graph/build.h"
@@ -67,7 +67,7 @@ static bool is_from_uint8(value x, grid *found)
     return has_known_grid(x, OP_DEQUANTIZE, found) && operand(x, 0)->type == ONR_TYPE_UINT8;
 }
 
-/* For a quantisation to uint8. NULL if it is of no such sum or product. */
+/* For a quantization to uint8. NULL if it is of no such sum or product. */
 static value combined(value n)
 {
     grid onto;
@@ -90,10 +90,10 @@ static value combined(value n)
         how.a_factor = (float)(a.scale / onto.scale);
         how.b_factor = (float)(b.scale / onto.scale) * (x->is.op == OP_ADD ? 1.0F : -1.0F);
     }
-    return ir_combine_bytes(operand(operand(x, 0), 0), operand(operand(x, 1), 0), &how);
+    return ir_quantized_pointwise(operand(operand(x, 0), 0), operand(operand(x, 1), 0), &how);
 }
 
-static value compute_node_on_bytes(void *argument, value original, value n)
+static value compute_node_in_int8(void *argument, value original, value n)
 {
     (void)original;
     tabulations *known = argument;
@@ -111,9 +111,9 @@ static value compute_node_on_bytes(void *argument, value original, value n)
     return n;
 }
 
-void compute_on_bytes(computation *c)
+void compute_in_int8(computation *c)
 {
     tabulations known = {0};
-    computation_rewrite(c, compute_node_on_bytes, &known);
+    computation_rewrite(c, compute_node_in_int8, &known);
     array_free(&known);
 }

@@ -73,7 +73,7 @@ static void infer_pointwise(node *n)
 
 static value forward_pointwise(value n, const value *tangents)
 {
-    slope *apply = slope_of(n->is.op);
+    slope *apply = derivative_of(n->is.op);
     value sum = NULL;
     for (int i = 0; apply && i < n->is.operand_count; i++) {
         sum = add_derivatives(sum, tangents[i] ? apply(n, i, tangents[i]) : NULL);
@@ -83,7 +83,7 @@ static value forward_pointwise(value n, const value *tangents)
 
 static value reverse_pointwise(value n, int index, value g)
 {
-    slope *apply = slope_of(n->is.op);
+    slope *apply = derivative_of(n->is.op);
     value share = apply ? apply(n, index, g) : NULL;
     return share ? ir_sum_to(share, &operand(n, index)->shape) : NULL;
 }

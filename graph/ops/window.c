@@ -26,7 +26,8 @@ window window_of(value x)
 }
 
 /* `other` and `spatial_sizes` may be NULL. */
-static value slide(opcode op, value x, value other, const window *over, const dim *spatial_sizes)
+static value window_geometry(opcode op, value x, value other, const window *over,
+                             const dim *spatial_sizes)
 {
     const value operands[] = {x, other};
     bool is_pool = op == OP_MAX_POOL || op == OP_SUM_POOL;
@@ -57,28 +58,28 @@ static value slide(opcode op, value x, value other, const window *over, const di
 
 value ir_convolution(value x, value weight, const window *over)
 {
-    return slide(OP_CONVOLUTION, x, weight, over, NULL);
+    return window_geometry(OP_CONVOLUTION, x, weight, over, NULL);
 }
 
 value ir_convolution_input_gradient(value g, value weight, const window *over,
                                     const dim *spatial_sizes)
 {
-    return slide(OP_CONVOLUTION_INPUT_GRADIENT, g, weight, over, spatial_sizes);
+    return window_geometry(OP_CONVOLUTION_INPUT_GRADIENT, g, weight, over, spatial_sizes);
 }
 
 value ir_convolution_weight_gradient(value x, value g, const window *over)
 {
-    return slide(OP_CONVOLUTION_WEIGHT_GRADIENT, x, g, over, NULL);
+    return window_geometry(OP_CONVOLUTION_WEIGHT_GRADIENT, x, g, over, NULL);
 }
 
 value ir_max_pool(value x, const window *over)
 {
-    return slide(OP_MAX_POOL, x, NULL, over, NULL);
+    return window_geometry(OP_MAX_POOL, x, NULL, over, NULL);
 }
 
 value ir_sum_pool(value x, const window *over)
 {
-    return slide(OP_SUM_POOL, x, NULL, over, NULL);
+    return window_geometry(OP_SUM_POOL, x, NULL, over, NULL);
 }
 
 /* ---- Shapes ---- */
@@ -263,7 +264,7 @@ static value forward_by_maxima(value n, const value *tangents)
     window over = window_of(n);
     value t = tangents[n->is.operand_count - 1];
     opcode op = n->is.op == OP_MAX_POOL ? OP_MAX_POOL_TANGENT : n->is.op;
-    return t ? slide(op, operand(n, 0), t, &over, NULL) : NULL;
+    return t ? window_geometry(op, operand(n, 0), t, &over, NULL) : NULL;
 }
 
 static value reverse_by_maxima(value n, int index, value g)
@@ -271,7 +272,7 @@ static value reverse_by_maxima(value n, int index, value g)
     window over = window_of(n);
     opcode op = n->is.op == OP_MAX_POOL_GRADIENT ? OP_MAX_POOL_TANGENT : OP_MAX_POOL_GRADIENT;
     return index == n->is.operand_count - 1 && !has_no_window(n)
-               ? slide(op, operand(n, 0), g, &over, NULL)
+               ? window_geometry(op, operand(n, 0), g, &over, NULL)
                : NULL;
 }
 

@@ -1,5 +1,5 @@
-/* Keeps quantised values as bytes. Dequantisation sinks through what only moves or selects
- * elements, until a product or a quantisation takes it in. A product then takes in what follows it,
+/* Keeps quantized values as bytes. Dequantization sinks through what only moves or selects
+ * elements, until a product or a quantization takes it in. A product then takes in what follows it,
  * stage by stage. Activations become uint8, which is what the processors multiply.
  *
  * Each rule sees a node whose operands have been through the rules, and gives NULL if it does not
@@ -32,9 +32,9 @@ static bool has_one_user(const keeper *k, value x)
     return (size_t)x->id >= k->is_shared.capacity || !k->is_shared.items[x->id];
 }
 
-static bool is_at_stage(const keeper *k, value x, product_stage stage)
+static bool is_at_stage(const keeper *k, value x, matmul_stage stage)
 {
-    return is_integer_product(x) && has_one_user(k, x) && integer_product_of(x).stage == stage;
+    return is_int8_matmul(x) && has_one_user(k, x) && int8_matmul_of(x).stage == stage;
 }
 
 /* Whether x, broadcast to this rank, varies along no other axis than this one. */
@@ -88,13 +88,13 @@ static value dequantize_unsigned(const keeper *k, value n)
 
 static value multiply_unsigned(const keeper *k, value n)
 {
-    if (!is_integer_product(n) || operand(n, PRODUCT_A)->type != ONR_TYPE_INT8) {
+    if (!is_int8_matmul(n) || operand(n, INT8_A)->type != ONR_TYPE_INT8) {
         return NULL;
     }
-    integer_product parts = integer_product_of(n);
-    parts.operands[PRODUCT_A] = ir_flip_sign(parts.operands[PRODUCT_A]);
-    parts.operands[PRODUCT_A_ZERO] = flipped_zero(parts.operands[PRODUCT_A_ZERO]);
-    return if_kept(k, ir_integer_product(n, &parts));
+    int8_matmul parts = int8_matmul_of(n);
+    parts.operands[INT8_A] = ir_flip_sign(parts.operands[INT8_A]);
+    parts.operands[INT8_A_ZERO] = flipped_zero(parts.operands[INT8_A_ZERO]);
+    return if_kept(k, ir_int8_matmul(n, &parts));
 }
 
 /* ---- Sinking ---- */
@@ -156,7 +156,7 @@ static value sink_dequantization(const keeper *k, value n)
     return ir_dequantize(with_first_operand(n, operand(real, 0)), parameters[0], parameters[1]);
 }
 
-/* What a gather takes from x, or from one of the parameters of its dequantisation. */
+/* What a gather takes from x, or from one of the parameters of its dequantization. */
 static value gathered(value gather, value x)
 {
     if (x->shape.rank == 0) {
@@ -171,7 +171,7 @@ static value gathered(value gather, value x)
     return ir_gather(ir_broadcast(x, &spread), axis, count, gather->is.operands + 1);
 }
 
-/* Only the rows that are read of a table of embeddings are dequantised. */
+/* Only the rows that are read of a table of embeddings are dequantized. */
 static value gather_bytes(const keeper *k, value n)
 {
     (void)k;
@@ -184,7 +184,7 @@ static value gather_bytes(const keeper *k, value n)
     return ir_dequantize(bytes, scale, gathered(n, parts[2]));
 }
 
-/* x quantised as `like` is, or NULL if that would do more than give x its own bytes back. */
+/* x quantized as `like` is, or NULL if that would do more than give x its own bytes back. */
 static value own_bytes(value x, value like)
 {
     grid known;
@@ -220,21 +220,21 @@ static value concatenate_bytes(const keeper *k, value n)
 /* ---- Products ---- */
 
 /* It keeps the product's origin, so that a profile names the convolution and not what follows. */
-static value extended(value product, const integer_product *parts)
+static value extended(value product, const int8_matmul *parts)
 {
     const origin *own = product->graph->dims->origin;
     graph_set_origin(product->graph, product->origin);
-    value made = ir_integer_product(product, parts);
+    value made = ir_int8_matmul(product, parts);
     graph_set_origin(product->graph, own);
     return made;
 }
 
 static value with_scales(value sums, value scales)
 {
-    integer_product parts = integer_product_of(sums);
-    parts.stage = STAGE_REALS;
-    parts.operands[PRODUCT_SCALES] = ir_column_vector(sums, scales);
-    parts.operands[PRODUCT_OFFSETS] = ir_column_vector(sums, ir_scalar(scales, 0));
+    int8_matmul parts = int8_matmul_of(sums);
+    parts.stage = STAGE_FLOAT;
+    parts.operands[INT8_SCALES] = ir_column_vector(sums, scales);
+    parts.operands[INT8_OFFSETS] = ir_column_vector(sums, ir_scalar(scales, 0));
     return extended(sums, &parts);
 }
 
@@ -256,7 +256,7 @@ static value multiply_bytes(const keeper *k, value n)
     }
     value sums = ir_integer_sums(n, operand(a, 0), operand(a, 2), operand(b, 0), operand(b, 2));
     sums = graph_has_failed(n->graph) ? sums : improve(k, sums);
-    if (!is_integer_product(sums)) {
+    if (!is_int8_matmul(sums)) {
         return NULL;
     }
     return if_kept(k, with_scales(sums, ir_multiply(operand(a, 1), operand(b, 1))));
@@ -275,16 +275,15 @@ static value take_cast(const keeper *k, value n)
 static int vacancy_for(const keeper *k, opcode op, value product)
 {
     if (op == OP_ADD && is_at_stage(k, product, STAGE_SUMS)) {
-        return is_vector_of(operand(product, PRODUCT_BIAS), 0) ? PRODUCT_BIAS : -1;
+        return is_vector_of(operand(product, INT8_BIAS), 0) ? INT8_BIAS : -1;
     }
-    if (!is_at_stage(k, product, STAGE_REALS) ||
-        !is_vector_of(operand(product, PRODUCT_OFFSETS), 0)) {
+    if (!is_at_stage(k, product, STAGE_FLOAT) || !is_vector_of(operand(product, INT8_OFFSETS), 0)) {
         return -1;
     }
     if (op == OP_ADD) {
-        return PRODUCT_OFFSETS;
+        return INT8_OFFSETS;
     }
-    return is_vector_of(operand(product, PRODUCT_SCALES), 1) ? PRODUCT_SCALES : -1;
+    return is_vector_of(operand(product, INT8_SCALES), 1) ? INT8_SCALES : -1;
 }
 
 static value take_vector(const keeper *k, value n)
@@ -295,7 +294,7 @@ static value take_vector(const keeper *k, value n)
         const int vacancy = vacancy_for(k, n->is.op, product);
         if (vacancy >= 0 && shapes_identical(&product->shape, &n->shape) &&
             lies_along(other, column_axis(product), n->shape.rank)) {
-            integer_product parts = integer_product_of(product);
+            int8_matmul parts = int8_matmul_of(product);
             parts.operands[vacancy] = ir_column_vector(product, other);
             return extended(product, &parts);
         }
@@ -305,11 +304,11 @@ static value take_vector(const keeper *k, value n)
 
 static value with_rounding(value product, const grid *onto, rounding how)
 {
-    integer_product parts = integer_product_of(product);
+    int8_matmul parts = int8_matmul_of(product);
     value scale = ir_scalar(product, onto->scale);
-    parts.stage = STAGE_BYTES;
-    parts.operands[PRODUCT_SCALES] = ir_divide(parts.operands[PRODUCT_SCALES], scale);
-    parts.operands[PRODUCT_OFFSETS] = ir_divide(parts.operands[PRODUCT_OFFSETS], scale);
+    parts.stage = STAGE_INT8;
+    parts.operands[INT8_SCALES] = ir_divide(parts.operands[INT8_SCALES], scale);
+    parts.operands[INT8_OFFSETS] = ir_divide(parts.operands[INT8_OFFSETS], scale);
     parts.numbers.own = how;
     return extended(product, &parts);
 }
@@ -321,14 +320,13 @@ static value with_residual(const keeper *k, value own, value other, const grid *
     grid other_grid;
     if (!has_known_grid(own, OP_DEQUANTIZE, &own_grid) ||
         !has_known_grid(other, OP_DEQUANTIZE, &other_grid) ||
-        !is_at_stage(k, operand(own, 0), STAGE_BYTES) ||
-        operand(other, 0)->type != ONR_TYPE_UINT8 ||
+        !is_at_stage(k, operand(own, 0), STAGE_INT8) || operand(other, 0)->type != ONR_TYPE_UINT8 ||
         !shapes_identical(&own->shape, &other->shape)) {
         return NULL;
     }
-    integer_product parts = integer_product_of(operand(own, 0));
+    int8_matmul parts = int8_matmul_of(operand(own, 0));
     parts.stage = STAGE_RESIDUAL;
-    parts.operands[PRODUCT_RESIDUAL] = operand(other, 0);
+    parts.operands[INT8_RESIDUAL] = operand(other, 0);
     parts.numbers.own_factor = (float)(own_grid.scale / onto->scale);
     parts.numbers.residual_factor = (float)(other_grid.scale / onto->scale);
     parts.numbers.residual_zero = (float)other_grid.zero;
@@ -347,7 +345,7 @@ static value take_quantization(const keeper *k, value n)
     if (!has_one_user(k, operand(n, 0))) {
         return NULL;
     }
-    if (is_at_stage(k, x, STAGE_REALS)) {
+    if (is_at_stage(k, x, STAGE_FLOAT)) {
         return with_rounding(x, &onto, how);
     }
     value found = NULL;
@@ -384,7 +382,7 @@ static value improve(const keeper *k, value n)
     return n;
 }
 
-/* The rules look through flips and dequantisations, so what those read is shared too. */
+/* The rules look through flips and dequantizations, so what those read is shared too. */
 static void mark_shared(keeper *k, value x)
 {
     if (!array_reserve(&k->is_shared, x->graph->nodes.count)) {
@@ -417,7 +415,7 @@ static bool has_quantized_composites(const graph *g)
     return has;
 }
 
-void keep_bytes(computation *c, composite_test *keeps, const void *argument)
+void fuse_qdq(computation *c, composite_test *keeps, const void *argument)
 {
     if (!has_quantized_composites(c->graph)) {
         return;
@@ -439,5 +437,5 @@ void keep_bytes(computation *c, composite_test *keeps, const void *argument)
     computation_rewrite(c, keep_node, &k);
     array_free(&k.is_shared);
     memory_free(k.uses);
-    compute_on_bytes(c);
+    compute_in_int8(c);
 }

@@ -30,16 +30,16 @@ void trim_unread_positions(computation *c);
 void hoist_activations(computation *c);
 
 /* Does float32 matmuls and convolutions in a narrower type. Their sums stay wide until the end. */
-void narrow_products(computation *c, onr_type type);
+void lower_precision(computation *c, onr_type type);
 
 typedef bool composite_test(const void *argument, value composite);
 
-/* Turns products of dequantised values into integer products, with what follows them, where `keeps`
- * accepts those. It comes before folding, which would dequantise the smaller weights. */
-void keep_bytes(computation *c, composite_test *keeps, const void *argument);
+/* Turns products of dequantized values into integer products, with what follows them, where `keeps`
+ * accepts those. It comes before folding, which would dequantize the smaller weights. */
+void fuse_qdq(computation *c, composite_test *keeps, const void *argument);
 
 /* The last step of that: pointwise work from bytes to bytes. */
-void compute_on_bytes(computation *c);
+void compute_in_int8(computation *c);
 
 /* Replaces each composite that `keeps` does not accept by its decomposition. */
 void decompose(computation *c, composite_test *keeps, const void *argument);

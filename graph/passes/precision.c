@@ -16,7 +16,7 @@ static value narrow_node(void *argument, value original, value n)
     return ir_cast(graph_rebuild(n->graph, n, operands), n->type);
 }
 
-void narrow_products(computation *c, onr_type type)
+void lower_precision(computation *c, onr_type type)
 {
     computation_rewrite(c, narrow_node, &type);
 }

@@ -56,7 +56,7 @@ static expander expander_of(value x)
 
 static int64_t count_bands(const expansion *e, int64_t images, int64_t threads)
 {
-    const slide_axis *down = &e->after.over.axes[1];
+    const geometry_axis *down = &e->after.over.axes[1];
     const int64_t overlap = larger(span_of(down, 1) - down->stride, 0);
     const int64_t lowest = larger(divide_up(LEAST_HEIGHT_TO_OVERLAP * overlap, down->stride), 1);
     const int64_t fitting = cache_floats() / 3 / larger(down->input_stride * down->stride, 1);
@@ -79,7 +79,7 @@ static void bind_activation(expansion *e, const simd *isa, value x)
     }
 }
 
-static size_t bind_expansion(const kernel_call *call)
+static size_t bind_banded_chain(const kernel_call *call)
 {
     expansion *e = call->state;
     const simd *isa = epilogue_isa(call);
@@ -89,8 +89,8 @@ static size_t bind_expansion(const kernel_call *call)
     e->has_bias = nodes.bias != NULL;
     bind_activation(e, isa, nodes.activation);
 
-    slide_axis *down = &e->after.over.axes[1];
-    slide_axis *across = &e->after.over.axes[2];
+    geometry_axis *down = &e->after.over.axes[1];
+    geometry_axis *across = &e->after.over.axes[2];
     across->input_stride = isa->panel_columns;
     down->input_stride = across->input_size * across->input_stride;
     e->panels = divide_up(e->after.result.columns, isa->panel_columns);
@@ -100,7 +100,7 @@ static size_t bind_expansion(const kernel_call *call)
     return (size_t)(e->bands_at + threads * e->band_size) * sizeof(float);
 }
 
-static void activate(const expansion *e, const product_job *made)
+static void activate(const expansion *e, const microkernel_job *made)
 {
     const bool is_dense = made->columns == made->output_stride;
     const pointwise_job job = {is_dense ? 1 : made->row_count,
@@ -126,19 +126,20 @@ static void expand(const kernel_call *call, const band *part, int64_t rows, floa
         offsets[i] = i * depth;
     }
     const int64_t start = 0;
-    product_job job = {.a = input->data,
-                       .rows = offsets,
-                       .runs = &start,
-                       .run_count = 1,
-                       .run_length = depth,
-                       .a_step = 1,
-                       .b = (const float *)call->views[PANELS_VIEW].data + part->channel * depth,
-                       .b_depth = depth,
-                       .columns = part->channels,
-                       .output = output,
-                       .output_stride = isa->panel_columns,
-                       .is_last = true,
-                       .finish = e->clamp};
+    microkernel_job job = {.a = input->data,
+                           .rows = offsets,
+                           .runs = &start,
+                           .run_count = 1,
+                           .run_length = depth,
+                           .a_step = 1,
+                           .b =
+                               (const float *)call->views[PANELS_VIEW].data + part->channel * depth,
+                           .b_depth = depth,
+                           .columns = part->channels,
+                           .output = output,
+                           .output_stride = isa->panel_columns,
+                           .is_last = true,
+                           .finish = e->clamp};
     job.a += part->image * input->strides[0] + part->input_row * input->strides[1];
     if (e->has_bias) {
         job.finish.bias = (const float *)call->views[BIAS_VIEW].data + part->channel;
@@ -160,7 +161,7 @@ static void convolve_band(void *argument, int64_t index, int worker)
 {
     const kernel_call *call = argument;
     const expansion *e = call->state;
-    const slide_axis *down = &e->after.over.axes[1];
+    const geometry_axis *down = &e->after.over.axes[1];
     const int64_t panel_columns = epilogue_isa(call)->panel_columns;
     const int64_t which = index / e->panels % e->bands;
     float *expanded = (float *)call->scratch + e->bands_at + worker * e->band_size;
@@ -179,7 +180,7 @@ static void convolve_band(void *argument, int64_t index, int worker)
     depthwise_band(call, &e->after, &part, worker);
 }
 
-static onr_status run_expansion(const kernel_call *call)
+static onr_status run_banded_chain(const kernel_call *call)
 {
     const expansion *e = call->state;
     pool_run(call->workers, call->views[0].shape[0] * e->bands * e->panels, convolve_band,
@@ -187,8 +188,8 @@ static onr_status run_expansion(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel expansion_kernel = {"expansion", sizeof(expansion), bind_expansion,
-                                        .run = run_expansion};
+static const kernel banded_chain_kernel = {"expansion", sizeof(expansion), bind_banded_chain,
+                                           .run = run_banded_chain};
 
 static bool mixes_channels_alone(value x)
 {
@@ -209,7 +210,7 @@ static bool is_per_channel(value bias, value x)
            element_count(bias) == x->shape.sizes[1];
 }
 
-bool suits_expansion(const group *fused, const group *source)
+bool suits_banded_chain(const group *fused, const group *source)
 {
     value x = fused->anchor;
     if (x->is.op != OP_CONVOLUTION || x->type != ONR_TYPE_FLOAT32 || x->shape.rank != 4 ||
@@ -223,17 +224,17 @@ bool suits_expansion(const group *fused, const group *source)
            (!nodes.bias || (nodes.bias != nodes.product && is_per_channel(nodes.bias, x)));
 }
 
-void lower_expansion(const simd *isa, lowering *l, const group *fused)
+void lower_banded_chain(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     const expander nodes = expander_of(fused->source->result);
-    anchor_step step = {&expansion_kernel, .order = order_channels_last(x->shape.rank),
+    anchor_step step = {&banded_chain_kernel, .order = order_channels_last(x->shape.rank),
                         .leaves_gaps = true};
     step.operands[0] = lower_channels_last(l, operand(nodes.product, 0));
     step.operands[1] =
         lower_panels(l, x, (panel_form){isa->lanes, isa->lanes}, DEPTH_OF_ONE_CHANNEL);
     step.extras[step.extra_count++] =
-        lower_panels(l, nodes.product, product_panels(isa), DEPTH_TAPS_OUTSIDE);
+        lower_panels(l, nodes.product, gemm_panels(isa), DEPTH_TAPS_OUTSIDE);
     if (nodes.bias) {
         const axis_order order = order_row_major();
         step.extras[step.extra_count++] = lower_operand_in(l, nodes.bias, &order);

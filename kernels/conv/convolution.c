@@ -6,7 +6,7 @@
 
 void describe_convolution(const kernel_call *call, gemm *g)
 {
-    const slide over = slide_of(call);
+    const window_geometry over = geometry_of(call);
     const view *input = &call->views[1];
     const windows rows = windows_of(&over, input);
     g->rows = rows.starts;
@@ -57,6 +57,6 @@ void lower_convolution(const simd *isa, lowering *l, const group *fused)
     anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank),
                         .leaves_gaps = true, .may_overwrite_residual = true};
     step.operands[0] = lower_bordered_input(l, x);
-    step.operands[1] = lower_panels(l, x, product_panels(isa), DEPTH_TAPS_OUTSIDE);
+    step.operands[1] = lower_panels(l, x, gemm_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

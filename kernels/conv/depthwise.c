@@ -14,7 +14,7 @@ enum {
 
 size_t depthwise_bind(const kernel_call *call, depthwise *state)
 {
-    state->over = slide_of(call);
+    state->over = geometry_of(call);
     state->group_width = call->views[2].shape[1];
     return epilogue_bind(call, &state->result);
 }
@@ -22,8 +22,8 @@ size_t depthwise_bind(const kernel_call *call, depthwise *state)
 void depthwise_band(const kernel_call *call, const depthwise *state, const band *part, int worker)
 {
     const simd *isa = epilogue_isa(call);
-    const slide_axis *down = &state->over.axes[1];
-    const slide_axis *across = &state->over.axes[2];
+    const geometry_axis *down = &state->over.axes[1];
+    const geometry_axis *across = &state->over.axes[2];
     const int64_t row_weights = state->group_width * across->taps;
     depthwise_job job = {.input_step = down->taps > 1 ? down->dilation * down->input_stride : 0,
                          .input_stride = across->input_stride,
@@ -42,7 +42,7 @@ void depthwise_band(const kernel_call *call, const depthwise *state, const band 
                       part->channel, 0, part->channels};
     const int64_t end = part->row + part->rows;
     for (int64_t row = part->row; row < end; row++) {
-        const tap_range taps = slide_taps(down, row);
+        const tap_range taps = geometry_taps(down, row);
         const int64_t pixel = waiting.row + waiting.rows;
         job.input = part->input + (taps.offset - part->input_row * down->input_stride);
         job.kernel_rows = taps.count;
@@ -82,7 +82,7 @@ static void convolve_rows(void *argument, int64_t first, int64_t end, int worker
 static onr_status run_depthwise(const kernel_call *call)
 {
     const depthwise *state = call->state;
-    const slide_axis *axes = state->over.axes;
+    const geometry_axis *axes = state->over.axes;
     run_ranges(call->workers, call->views[0].shape[0] * axes[1].output_size,
                axes[2].output_size * state->result.columns * state->group_width * axes[1].taps * 2,
                convolve_rows, (void *)call);
@@ -103,7 +103,7 @@ bool suits_depthwise(value x)
 void lower_depthwise(const simd *isa, lowering *l, const group *fused)
 {
     if (fused->source) {
-        lower_expansion(isa, l, fused);
+        lower_banded_chain(isa, l, fused);
         return;
     }
     value x = fused->anchor;

@@ -7,7 +7,7 @@
 #include "kernels/gemm/epilogue.h"
 
 typedef struct depthwise {
-    slide over; /* Its input strides are those of the band. */
+    window_geometry over; /* Its input strides are those of the band. */
     sweep result;
     int64_t group_width;
 } depthwise;

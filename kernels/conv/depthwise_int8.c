@@ -12,22 +12,22 @@ enum {
     PIECE_UNIT = 7 /* Pixels: the strip of the inner loop. */
 };
 
-typedef struct byte_depthwise {
-    slide over;
+typedef struct int8_depthwise {
+    window_geometry over;
     sweep result;
     int64_t planes;
     int64_t piece_pixels;
     int64_t plane_words;
     size_t epilogue_bytes;
-} byte_depthwise;
+} int8_depthwise;
 
-static size_t bind_byte_depthwise(const kernel_call *call)
+static size_t bind_int8_depthwise(const kernel_call *call)
 {
-    byte_depthwise *state = call->state;
-    state->over = slide_of(call);
+    int8_depthwise *state = call->state;
+    state->over = geometry_of(call);
     state->epilogue_bytes =
         (size_t)round_up((int64_t)epilogue_bind(call, &state->result), MEMORY_ALIGNMENT);
-    const slide_axis *across = &state->over.axes[2];
+    const geometry_axis *across = &state->over.axes[2];
     const int64_t channels = state->result.columns;
     state->planes = divide_up(state->over.axes[1].taps, words_of(call)->steps);
     const int64_t units = PIECE_WORDS / (state->planes * channels) / across->stride / PIECE_UNIT;
@@ -45,9 +45,9 @@ static void interleave_piece(const kernel_call *call, int64_t row, int64_t first
 {
     static const uint8_t *const padding[MOST_WORD_STEPS] = {0};
     const word_loops *loops = words_of(call);
-    const byte_depthwise *state = call->state;
-    const slide_axis *down = &state->over.axes[1];
-    const slide_axis *across = &state->over.axes[2];
+    const int8_depthwise *state = call->state;
+    const geometry_axis *down = &state->over.axes[1];
+    const geometry_axis *across = &state->over.axes[2];
     const int64_t channels = state->result.columns;
     const int64_t span = span_of(across, pixels);
     const int64_t start = first * across->stride - across->pad;
@@ -74,11 +74,11 @@ static void interleave_piece(const kernel_call *call, int64_t row, int64_t first
     }
 }
 
-static void convolve_byte_rows(void *argument, int64_t first_row, int64_t end_row, int worker)
+static void convolve_int8_rows(void *argument, int64_t first_row, int64_t end_row, int worker)
 {
     const kernel_call *call = argument;
-    const byte_depthwise *state = call->state;
-    const slide_axis *across = &state->over.axes[2];
+    const int8_depthwise *state = call->state;
+    const geometry_axis *across = &state->over.axes[2];
     const int64_t channels = state->result.columns;
     const int64_t width = across->output_size;
     uint32_t *words = (uint32_t *)((char *)call->scratch + state->epilogue_bytes);
@@ -107,24 +107,24 @@ static void convolve_byte_rows(void *argument, int64_t first_row, int64_t end_ro
     }
 }
 
-static onr_status run_byte_depthwise(const kernel_call *call)
+static onr_status run_int8_depthwise(const kernel_call *call)
 {
-    const byte_depthwise *state = call->state;
-    const slide_axis *axes = state->over.axes;
+    const int8_depthwise *state = call->state;
+    const geometry_axis *axes = state->over.axes;
     const int64_t row_cost = axes[2].output_size * state->result.columns * axes[2].taps;
     run_ranges(call->workers, call->views[0].shape[0] * axes[1].output_size, row_cost,
-               convolve_byte_rows, (void *)call);
+               convolve_int8_rows, (void *)call);
     return ONR_OK;
 }
 
-static const kernel byte_depthwise_kernel = {"integer_depthwise", sizeof(byte_depthwise),
-                                             bind_byte_depthwise, .run = run_byte_depthwise};
+static const kernel int8_depthwise_kernel = {"int8_depthwise", sizeof(int8_depthwise),
+                                             bind_int8_depthwise, .run = run_int8_depthwise};
 
-void lower_integer_depthwise(const simd *isa, lowering *l, const group *fused)
+void lower_int8_depthwise(const simd *isa, lowering *l, const group *fused)
 {
     const word_loops *words = word_loops_for(isa);
     placement factors[2];
-    factors[0] = lower_channels_last(l, operand(fused->anchor, PRODUCT_A));
+    factors[0] = lower_channels_last(l, operand(fused->anchor, INT8_A));
     factors[1] = lower_word_panels(isa, words, l, fused->anchor, WEIGHT_DEPTHWISE);
-    lower_integer_step(isa, words, l, fused, &byte_depthwise_kernel, factors);
+    lower_int8_step(isa, words, l, fused, &int8_depthwise_kernel, factors);
 }

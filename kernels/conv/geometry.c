@@ -3,17 +3,18 @@
 #include "base/arithmetic.h"
 #include "kernels/data/copy.h"
 
-slide slide_between(const kernel_call *call, const view *output, const view *input)
+window_geometry geometry_between(const kernel_call *call, const view *output, const view *input)
 {
     const window over = window_of(call->node);
-    slide made = {.groups = over.groups};
+    window_geometry made = {.groups = over.groups};
     for (int place = 0; place < WINDOW_AXES; place++) {
         const int axis = place - (WINDOW_AXES - over.rank);
-        made.axes[place] = axis < 0 ? (slide_axis){1, 1, 1, 0, 1, 0, 1}
-                                    : (slide_axis){over.kernel[axis],      over.strides[axis],
-                                                   over.dilations[axis],   call->sizes[axis],
-                                                   input->shape[1 + axis], input->strides[1 + axis],
-                                                   output->shape[1 + axis]};
+        made.axes[place] = axis < 0
+                               ? (geometry_axis){1, 1, 1, 0, 1, 0, 1}
+                               : (geometry_axis){over.kernel[axis],      over.strides[axis],
+                                                 over.dilations[axis],   call->sizes[axis],
+                                                 input->shape[1 + axis], input->strides[1 + axis],
+                                                 output->shape[1 + axis]};
     }
     return made;
 }
@@ -36,12 +37,12 @@ bool is_mirrored_convolution(value x)
     return is_mirrored;
 }
 
-slide slide_of(const kernel_call *call)
+window_geometry geometry_of(const kernel_call *call)
 {
-    slide made = slide_between(call, &call->views[0], &call->views[1]);
+    window_geometry made = geometry_between(call, &call->views[0], &call->views[1]);
     for (int axis = 0; call->node->is.op == OP_CONVOLUTION_INPUT_GRADIENT && axis < WINDOW_AXES;
          axis++) {
-        slide_axis *along = &made.axes[axis];
+        geometry_axis *along = &made.axes[axis];
         along->pad = (along->taps - 1) * along->dilation - along->pad;
     }
     return made;
@@ -58,7 +59,7 @@ static window convolution_window(value x)
     return over;
 }
 
-tap_range slide_taps(const slide_axis *along, int64_t position)
+tap_range geometry_taps(const geometry_axis *along, int64_t position)
 {
     const int64_t start = position * along->stride - along->pad;
     const int64_t room = along->input_size - start;
@@ -72,7 +73,7 @@ tap_range slide_taps(const slide_axis *along, int64_t position)
     return (tap_range){first, end - first, (start + first * along->dilation) * along->input_stride};
 }
 
-contact_range slide_contacts(const slide_axis *along, int64_t position)
+contact_range geometry_contacts(const geometry_axis *along, int64_t position)
 {
     contact_range found = {0};
     for (int64_t tap = 0; tap < along->taps; tap++) {
@@ -128,7 +129,7 @@ void lower_channels_last_step(const simd *isa, lowering *l, value x, const kerne
 static onr_status run_border(const kernel_call *call)
 {
     static const float zero = 0;
-    const slide over = slide_of(call);
+    const window_geometry over = geometry_of(call);
     const int rank = call->views->rank - 2;
     int64_t before[MAX_RANK] = {0};
     for (int axis = 0; axis < rank; axis++) {
@@ -161,13 +162,13 @@ placement lower_bordered_input(lowering *l, value x)
     return placements[0];
 }
 
-windows windows_of(const slide *over, const view *bordered)
+windows windows_of(const window_geometry *over, const view *bordered)
 {
     const int64_t channels = bordered->shape[bordered->rank - 1] / over->groups;
     windows made = {.run_length = channels};
     lattice_append(&made.starts, bordered->shape[0], bordered->strides[0]);
     for (int axis = 0; axis < WINDOW_AXES; axis++) {
-        const slide_axis *along = &over->axes[axis];
+        const geometry_axis *along = &over->axes[axis];
         if (along->output_size > 1) {
             lattice_append(&made.starts, along->output_size, along->stride * along->input_stride);
         }

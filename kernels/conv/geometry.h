@@ -12,7 +12,7 @@ enum {
     WIDEST_PAD = 1024
 };
 
-typedef struct slide_axis {
+typedef struct geometry_axis {
     int64_t taps;
     int64_t stride;
     int64_t dilation;
@@ -20,16 +20,16 @@ typedef struct slide_axis {
     int64_t input_size;
     int64_t input_stride;
     int64_t output_size;
-} slide_axis;
+} geometry_axis;
 
-typedef struct slide {
+typedef struct window_geometry {
     int64_t groups;
-    slide_axis axes[WINDOW_AXES];
-} slide;
+    geometry_axis axes[WINDOW_AXES];
+} window_geometry;
 
 /* The window of a call's node, between a view shaped as its outputs and one shaped as its inputs.
  */
-slide slide_between(const kernel_call *call, const view *output, const view *input);
+window_geometry geometry_between(const kernel_call *call, const view *output, const view *input);
 
 /* Whether x is an input gradient that is itself a convolution: of the gradient, with the weight
  * turned round. */
@@ -37,10 +37,10 @@ bool is_mirrored_convolution(value x);
 
 /* For a call whose first two views are its output and its input. A mirrored convolution gets the
  * pads that it has as a convolution. */
-slide slide_of(const kernel_call *call);
+window_geometry geometry_of(const kernel_call *call);
 
 /* The places of the input that this many outputs see. */
-static inline int64_t span_of(const slide_axis *along, int64_t outputs)
+static inline int64_t span_of(const geometry_axis *along, int64_t outputs)
 {
     return (outputs - 1) * along->stride + (along->taps - 1) * along->dilation + 1;
 }
@@ -58,7 +58,7 @@ typedef struct tap_range {
     int64_t offset; /* Of the first, in the input. */
 } tap_range;
 
-tap_range slide_taps(const slide_axis *along, int64_t position);
+tap_range geometry_taps(const geometry_axis *along, int64_t position);
 
 /* The reverse: the windows that see one input position, as the taps with which they do. */
 typedef struct contact_range {
@@ -69,7 +69,7 @@ typedef struct contact_range {
     int64_t output_step;
 } contact_range;
 
-contact_range slide_contacts(const slide_axis *along, int64_t position);
+contact_range geometry_contacts(const geometry_axis *along, int64_t position);
 
 /* The operand dense with its channels innermost, and arranged so. */
 placement lower_channels_last(lowering *l, value x);
@@ -93,6 +93,6 @@ typedef struct windows {
     int64_t run_length;
 } windows;
 
-windows windows_of(const slide *over, const view *bordered);
+windows windows_of(const window_geometry *over, const view *bordered);
 
 #endif

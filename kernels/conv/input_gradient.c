@@ -36,7 +36,7 @@ static const kernel shares_kernel = {"input_gradient", sizeof(gemm), bind_shares
 /* Its views are the result, the shares or a depthwise gradient, and the panels, whose taps are in
  * reverse order like the shares'. */
 typedef struct collection {
-    slide over;
+    window_geometry over;
     sweep result;
     bool multiplies;
     int64_t taps;
@@ -50,7 +50,7 @@ static size_t bind_collection(const kernel_call *call)
     collection *c = call->state;
     const view *source = &call->views[1];
     const size_t scratch = epilogue_bind(call, &c->result);
-    c->over = slide_between(call, source, &call->views[0]);
+    c->over = geometry_between(call, source, &call->views[0]);
     c->multiplies = suits_depthwise(call->node);
     const int64_t tap_size = c->multiplies ? round_up(c->result.columns, epilogue_isa(call)->lanes)
                                            : c->result.columns / c->over.groups;
@@ -83,14 +83,15 @@ static void collect_pixels(const kernel_call *call, const region *pixels,
                            const contact_range *across)
 {
     const collection *c = call->state;
-    const slide_axis *axes = c->over.axes;
+    const geometry_axis *axes = c->over.axes;
     const int64_t parts = c->multiplies ? 1 : c->over.groups;
     fold_job line = {c->multiplies ? FOLD_PRODUCTS : FOLD_SUM, .columns = pixels->columns / parts,
                      .input.data = call->views[1].data, .factors.data = call->views[2].data};
     (c->multiplies ? &line.factors : &line.input)->data += c->last_tap;
     int64_t index = pixels->row / axes[2].input_size;
     for (int axis = 1; axis >= 0; axis--) {
-        const contact_range contacts = slide_contacts(&axes[axis], index % axes[axis].input_size);
+        const contact_range contacts =
+            geometry_contacts(&axes[axis], index % axes[axis].input_size);
         follow_contacts(c, axis, &contacts, &line);
         index /= axes[axis].input_size;
     }
@@ -111,13 +112,13 @@ static void collect_rows(void *argument, int64_t first, int64_t end, int worker)
 {
     const kernel_call *call = argument;
     const collection *c = call->state;
-    const slide_axis *across = &c->over.axes[2];
+    const geometry_axis *across = &c->over.axes[2];
     contact_range contacts[LISTED_PIXELS];
     for (int64_t x = 0; x < across->input_size; x += LISTED_PIXELS) {
         region pixels = {.rows = smaller(LISTED_PIXELS, across->input_size - x),
                          .columns = c->result.columns};
         for (int64_t i = 0; i < pixels.rows; i++) {
-            contacts[i] = slide_contacts(across, x + i);
+            contacts[i] = geometry_contacts(across, x + i);
         }
         for (int64_t row = first; row < end; row++) {
             pixels.row = row * across->input_size + x;
@@ -167,7 +168,7 @@ void lower_input_gradient(const simd *isa, lowering *l, const group *fused)
         step.operands[1] =
             lower_panels(l, x, (panel_form){isa->lanes, ONE_PANEL}, DEPTH_OF_ONE_CHANNEL);
     } else {
-        step.operands[1] = lower_panels(l, x, product_panels(isa), DEPTH_OF_ONE_TAP);
+        step.operands[1] = lower_panels(l, x, gemm_panels(isa), DEPTH_OF_ONE_TAP);
         step.operands[0] = lower_shares(isa, l, x, step.operands);
     }
     lower_with_epilogue(isa, l, fused, &step);

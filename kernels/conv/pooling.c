@@ -7,17 +7,18 @@
 static size_t bind_pool(const kernel_call *call)
 {
     const bool is_gradient = call->node->is.op == OP_MAX_POOL_GRADIENT;
-    *(slide *)call->state = slide_between(call, &call->views[is_gradient ? 2 : 0], &call->views[1]);
+    *(window_geometry *)call->state =
+        geometry_between(call, &call->views[is_gradient ? 2 : 0], &call->views[1]);
     return 0;
 }
 
 /* Sets up the job for a row of outputs, and returns the offset in the input that they share. */
 static int64_t start_row(const kernel_call *call, int64_t row, fold_job *job)
 {
-    const slide_axis *axes = ((const slide *)call->state)->axes;
+    const geometry_axis *axes = ((const window_geometry *)call->state)->axes;
     const int64_t plane = row / axes[1].output_size;
-    const tap_range deep = slide_taps(&axes[0], plane % axes[0].output_size);
-    const tap_range down = slide_taps(&axes[1], row % axes[1].output_size);
+    const tap_range deep = geometry_taps(&axes[0], plane % axes[0].output_size);
+    const tap_range down = geometry_taps(&axes[1], row % axes[1].output_size);
     job->counts[0] = deep.count;
     job->counts[1] = down.count;
     for (int axis = 0; axis < WINDOW_AXES; axis++) {
@@ -36,14 +37,14 @@ static void pool_rows(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const kernel_call *call = argument;
-    const slide_axis *across = &((const slide *)call->state)->axes[2];
+    const geometry_axis *across = &((const window_geometry *)call->state)->axes[2];
     fold_job job = {call->node->is.op == OP_MAX_POOL ? FOLD_MAXIMUM : FOLD_SUM,
                     .columns = channels_of(call)};
     job.output = (float *)call->views[0].data + first * across->output_size * job.columns;
     for (int64_t row = first; row < end; row++) {
         const float *start = (const float *)call->views[1].data + start_row(call, row, &job);
         for (int64_t x = 0; x < across->output_size; x++, job.output += job.columns) {
-            const tap_range taps = slide_taps(across, x);
+            const tap_range taps = geometry_taps(across, x);
             job.input.data = start + taps.offset;
             job.counts[2] = taps.count;
             isa_of(call)->fold_rows(&job);
@@ -53,7 +54,7 @@ static void pool_rows(void *argument, int64_t first, int64_t end, int worker)
 
 static onr_status run_pool(const kernel_call *call)
 {
-    const slide_axis *axes = ((const slide *)call->state)->axes;
+    const geometry_axis *axes = ((const window_geometry *)call->state)->axes;
     const int64_t rows = call->views[0].shape[0] * axes[0].output_size * axes[1].output_size;
     const int64_t elements = view_count(&call->views[0]) + view_count(&call->views[1]);
     run_ranges(call->workers, rows, 2 * elements / rows, pool_rows, (void *)call);
@@ -65,7 +66,7 @@ static void route_images(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const kernel_call *call = argument;
-    const slide_axis *axes = ((const slide *)call->state)->axes;
+    const geometry_axis *axes = ((const window_geometry *)call->state)->axes;
     const int64_t rows = axes[0].output_size * axes[1].output_size;
     const int64_t image_size = view_count(call->views) / call->views->shape[0];
     float *result = call->views[0].data;
@@ -81,7 +82,7 @@ static void route_images(void *argument, int64_t first, int64_t end, int worker)
         memset(result + cleared, 0, (size_t)(needed - cleared) * sizeof *result);
         cleared = needed;
         for (int64_t x = 0; x < axes[2].output_size; x++, gradient += job.columns) {
-            const tap_range taps = slide_taps(&axes[2], x);
+            const tap_range taps = geometry_taps(&axes[2], x);
             job.input.data = (const float *)call->views[1].data + start + taps.offset;
             job.output = result + start + taps.offset;
             job.counts[2] = taps.count;
@@ -99,8 +100,8 @@ static onr_status run_pool_gradient(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel pool_kernel = {"pool", sizeof(slide), bind_pool, .run = run_pool};
-static const kernel pool_gradient_kernel = {"pool_gradient", sizeof(slide), bind_pool,
+static const kernel pool_kernel = {"pool", sizeof(window_geometry), bind_pool, .run = run_pool};
+static const kernel pool_gradient_kernel = {"pool_gradient", sizeof(window_geometry), bind_pool,
                                             .run = run_pool_gradient};
 
 bool accepts_pool(value x)

@@ -84,7 +84,7 @@ static size_t divide_work(const kernel_call *call, weight_gradient *w)
 static size_t bind_weight_gradient(const kernel_call *call)
 {
     weight_gradient *w = call->state;
-    const slide over = slide_between(call, &call->views[2], &call->views[1]);
+    const window_geometry over = geometry_between(call, &call->views[2], &call->views[1]);
     w->input = windows_of(&over, &call->views[1]);
     w->groups = over.groups;
     return divide_work(call, w);
@@ -138,8 +138,8 @@ static float *splits_of(const kernel_call *call)
 
 /* Makes a block of the gradient the job's left-hand matrix, in place unless its stride is unlucky.
  */
-static void take_gradient(product_job *job, const float *gradient, int64_t stride, float *strips,
-                          int64_t *rows)
+static void take_gradient(microkernel_job *job, const float *gradient, int64_t stride,
+                          float *strips, int64_t *rows)
 {
     if (stride % PAGE_FLOATS == 0) {
         strips_pack(gradient, stride, job->row_count, job->run_length, strips);
@@ -157,7 +157,7 @@ static void take_gradient(product_job *job, const float *gradient, int64_t strid
 
 /* Has the job fetch the larger operand of the pixels after the part's. A narrow layer would
  * otherwise spend most of its time waiting for them. */
-static void fetch_following(const kernel_call *call, const region *part, product_job *job)
+static void fetch_following(const kernel_call *call, const region *part, microkernel_job *job)
 {
     const weight_gradient *w = call->state;
     const int64_t next = part->row + part->rows;
@@ -197,15 +197,15 @@ static void sum_split(void *argument, int64_t index, int worker)
         w->splits > 1 ? splits_of(call) + split * view_count(call->views) : call->views->data;
     int64_t rows[BLOCK_OUTPUTS];
     const int64_t start = 0;
-    product_job job = {.rows = rows,
-                       .row_count = smaller(w->block_outputs, w->outputs - in_group),
-                       .runs = &start,
-                       .run_count = 1,
-                       .b = panels,
-                       .columns = part.columns,
-                       .output = result + output * w->columns + part.column,
-                       .output_stride = w->columns,
-                       .upcoming = panels};
+    microkernel_job job = {.rows = rows,
+                           .row_count = smaller(w->block_outputs, w->outputs - in_group),
+                           .runs = &start,
+                           .run_count = 1,
+                           .b = panels,
+                           .columns = part.columns,
+                           .output = result + output * w->columns + part.column,
+                           .output_stride = w->columns,
+                           .upcoming = panels};
     const int64_t end = w->pixels * (split + 1) / w->splits;
     const int64_t step = even_part(end - part.row, BLOCK_PIXELS);
     const int64_t gradient_stride = w->groups * w->outputs;
@@ -215,7 +215,7 @@ static void sum_split(void *argument, int64_t index, int worker)
             (const float *)call->views[2].data + part.row * gradient_stride + output;
         take_gradient(&job, gradient, gradient_stride, strips, rows);
         fetch_following(call, &part, &job);
-        pack_windows(w, product_panels(isa), input, &part, panels);
+        pack_windows(w, gemm_panels(isa), input, &part, panels);
         isa->product(&job);
         job.accumulates = true;
         part.row += step;
@@ -237,7 +237,7 @@ static onr_status run_weight_gradient(const kernel_call *call)
 /* ---- Depthwise: for each tap, a sum of products over bands of rows ---- */
 
 typedef struct depthwise_gradient {
-    slide over;
+    window_geometry over;
     int64_t rows; /* Of all the images' outputs. */
     int64_t splits;
 } depthwise_gradient;
@@ -245,7 +245,7 @@ typedef struct depthwise_gradient {
 static size_t bind_depthwise_gradient(const kernel_call *call)
 {
     depthwise_gradient *d = call->state;
-    d->over = slide_between(call, &call->views[2], &call->views[1]);
+    d->over = geometry_between(call, &call->views[2], &call->views[1]);
     d->rows = call->views[2].shape[0] * d->over.axes[1].output_size;
     const int64_t pixels = d->rows * d->over.axes[2].output_size;
     d->splits = larger(1, smaller(smaller(WANTED_TASKS, d->rows), pixels / 48));
@@ -253,7 +253,8 @@ static size_t bind_depthwise_gradient(const kernel_call *call)
 }
 
 /* Narrows the outputs from *first up to `end` to those whose tap is inside, and counts them. */
-static int64_t outputs_with_tap(const slide_axis *along, int64_t tap, int64_t *first, int64_t end)
+static int64_t outputs_with_tap(const geometry_axis *along, int64_t tap, int64_t *first,
+                                int64_t end)
 {
     const int64_t shift = along->pad - tap * along->dilation;
     *first = larger(*first, divide_up(larger(shift, 0), along->stride));
@@ -263,9 +264,9 @@ static int64_t outputs_with_tap(const slide_axis *along, int64_t tap, int64_t *f
 /* The band is some rows of one image by some channels. */
 static void add_band(const kernel_call *call, int64_t image, const region *band, float *sums)
 {
-    const slide *over = &((const depthwise_gradient *)call->state)->over;
-    const slide_axis *down = &over->axes[1];
-    const slide_axis *across = &over->axes[2];
+    const window_geometry *over = &((const depthwise_gradient *)call->state)->over;
+    const geometry_axis *down = &over->axes[1];
+    const geometry_axis *across = &over->axes[2];
     const int64_t channels = over->groups;
     const int64_t line = across->output_size * channels;
     const float *input =

@@ -66,7 +66,7 @@ static size_t bind_winograd(const kernel_call *call)
     winograd *w = call->state;
     const int64_t threads = pool_size(call->workers);
     w->isa = epilogue_isa(call);
-    w->grid = patch_grid_of(slide_of(call), call->views[0].shape[0]);
+    w->grid = patch_grid_of(geometry_of(call), call->views[0].shape[0]);
     w->zeros_at = (int64_t)(epilogue_bind(call, &w->result) / sizeof(float));
     w->channels = call->views[1].shape[3];
     w->panel_columns = FILTER_VECTORS * w->isa->lanes;

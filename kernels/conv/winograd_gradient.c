@@ -50,8 +50,8 @@ static size_t bind_winograd_gradient(const kernel_call *call)
 {
     winograd_gradient *w = call->state;
     const view *views = call->views;
-    const panel_form form = product_panels(isa_of(call));
-    w->grid = patch_grid_of(slide_between(call, &views[2], &views[1]), views[1].shape[0]);
+    const panel_form form = gemm_panels(isa_of(call));
+    w->grid = patch_grid_of(geometry_between(call, &views[2], &views[1]), views[1].shape[0]);
     w->outputs = views[0].shape[0];
     w->channels = views[0].shape[3];
     w->round_patches = even_part(w->grid.count, ROUND_PATCHES);
@@ -74,7 +74,7 @@ static void transform_patches(void *argument, int64_t first, int64_t end, int wo
     const gradient_round *r = argument;
     const winograd_gradient *w = r->w;
     const simd *isa = isa_of(r->call);
-    const panel_form form = product_panels(isa);
+    const panel_form form = gemm_panels(isa);
     const int64_t depth = PATCH_POINTS * w->point_rows;
     float *scratch = r->call->scratch;
     const float *pixels[PATCH_POINTS];
@@ -103,22 +103,22 @@ static void sum_over_patches(const gradient_round *r, const region *part, float 
     const simd *isa = isa_of(r->call);
     const float *scratch = r->call->scratch;
     const int64_t depth = PATCH_POINTS * w->point_rows;
-    const int64_t width = panel_width(product_panels(isa), part->column, w->channels);
+    const int64_t width = panel_width(gemm_panels(isa), part->column, w->channels);
     int64_t rows[BLOCK_OUTPUTS];
     strip_offsets(part->row, part->rows, depth, rows);
     int64_t start = 0;
-    product_job job = {scratch + w->gradients_at,
-                       rows,
-                       part->rows,
-                       &start,
-                       1,
-                       r->count,
-                       STRIP_ROWS,
-                       .b = scratch + w->inputs_at + part->column * depth,
-                       .b_depth = depth,
-                       .columns = round_up(part->columns, isa->lanes),
-                       .output_stride = w->block_channels,
-                       .upcoming_count = r->count * width};
+    microkernel_job job = {scratch + w->gradients_at,
+                           rows,
+                           part->rows,
+                           &start,
+                           1,
+                           r->count,
+                           STRIP_ROWS,
+                           .b = scratch + w->inputs_at + part->column * depth,
+                           .b_depth = depth,
+                           .columns = round_up(part->columns, isa->lanes),
+                           .output_stride = w->block_channels,
+                           .upcoming_count = r->count * width};
     for (int point = 0; point < PATCH_POINTS; point++) {
         job.b_row = point * w->point_rows;
         start = job.b_row * STRIP_ROWS;

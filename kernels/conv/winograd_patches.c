@@ -8,7 +8,7 @@ enum {
     LEAST_SIDE = 7
 };
 
-patch_grid patch_grid_of(slide over, int64_t images)
+patch_grid patch_grid_of(window_geometry over, int64_t images)
 {
     const int64_t down = divide_up(over.axes[1].output_size, PATCH_OUTPUTS);
     const int64_t across = divide_up(over.axes[2].output_size, PATCH_OUTPUTS);

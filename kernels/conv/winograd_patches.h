@@ -13,13 +13,13 @@ enum {
 #define HIGHEST_POINT 1e34F
 
 typedef struct patch_grid {
-    slide over;
+    window_geometry over;
     int64_t across; /* Patches in a row of an image. */
     int64_t down;
     int64_t count;
 } patch_grid;
 
-patch_grid patch_grid_of(slide over, int64_t images);
+patch_grid patch_grid_of(window_geometry over, int64_t images);
 
 /* The first output of a patch. */
 typedef struct corner {

@@ -167,7 +167,7 @@ void copy_matrix(size_t element_size, int64_t rows, int64_t columns, matrix targ
 /* A copy as loops around a matrix, which is cut into items. */
 typedef struct copying {
     view views[2];
-    nest outer;
+    loop_nest outer;
     int row_axis;
     int column_axis;
     int64_t rows;
@@ -179,7 +179,7 @@ typedef struct copying {
 static matrix item_in(const copying *c, const view *v, int64_t outer, int64_t row, int64_t column)
 {
     const int64_t size = (int64_t)onr_type_size(c->views->type);
-    matrix whole = {(char *)v->data + nest_offset(&c->outer, v, outer) * size,
+    matrix whole = {(char *)v->data + loop_nest_offset(&c->outer, v, outer) * size,
                     v->strides[c->row_axis], v->strides[c->column_axis]};
     return matrix_from(whole, size, row, column);
 }
@@ -222,7 +222,7 @@ static void sort_axes(view *target, view *source)
 }
 
 /* Makes the loop along which the source is contiguous the innermost, if there is one. */
-static void follow_source(nest *loops, const view *source)
+static void follow_source(loop_nest *loops, const view *source)
 {
     for (int loop = 0; loop + 1 < loops->rank; loop++) {
         int axis = loops->axes[loop];
@@ -241,17 +241,17 @@ void copy_view(const view *target, const view *source, pool *workers)
     }
     copying c = {.views = {*target, *source}};
     sort_axes(&c.views[0], &c.views[1]);
-    c.outer = nest_over(c.views->shape, target->rank, c.views, 2);
-    c.columns = nest_pop(&c.outer, &c.column_axis);
+    c.outer = loop_nest_over(c.views->shape, target->rank, c.views, 2);
+    c.columns = loop_nest_pop(&c.outer, &c.column_axis);
     bool transposes = llabs(c.views[1].strides[c.column_axis]) > 1;
     if (transposes) {
         follow_source(&c.outer, &c.views[1]);
     }
-    c.rows = nest_pop(&c.outer, &c.row_axis);
+    c.rows = loop_nest_pop(&c.outer, &c.row_axis);
     transposes &= c.rows > 1 && c.views[1].strides[c.row_axis] == 1;
     c.item_columns = smaller(c.columns, transposes ? TRANSPOSED_COLUMNS : 4 * ITEM_ELEMENTS);
     c.item_rows = smaller(c.rows, round_up(divide_up(ITEM_ELEMENTS, c.item_columns), 4));
-    const int64_t count = nest_count(&c.outer) * divide_up(c.rows, c.item_rows) *
+    const int64_t count = loop_nest_count(&c.outer) * divide_up(c.rows, c.item_rows) *
                           divide_up(c.columns, c.item_columns);
     run_ranges(workers, count, c.item_rows * c.item_columns, copy_items, &c);
 }

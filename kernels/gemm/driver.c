@@ -112,7 +112,7 @@ static int64_t block_start(int64_t count, int64_t unit, int64_t blocks, int64_t 
 
 static gemm_task place_task(const gemm *g, const float *a, const float *b, int64_t index)
 {
-    const panel_form form = product_panels(g->isa);
+    const panel_form form = gemm_panels(g->isa);
     const int64_t blocks = g->row_blocks * g->column_blocks;
     const int64_t block = index % blocks;
     const int64_t down = g->shares_rows ? block / g->column_blocks : block % g->row_blocks;
@@ -152,7 +152,7 @@ int64_t gemm_largest_part(const gemm *g)
 }
 
 /* Makes the job that of one block of the depth, from k on. */
-static void aim_at_block(const gemm *g, const gemm_task *t, product_job *job, int64_t k)
+static void aim_at_block(const gemm *g, const gemm_task *t, microkernel_job *job, int64_t k)
 {
     const int64_t depth = job->run_count * job->run_length;
     job->b_row = k;
@@ -167,24 +167,24 @@ static void aim_at_block(const gemm *g, const gemm_task *t, product_job *job, in
         job->upcoming_count = depth * job->row_count;
     }
     if (!job->is_last) {
-        job->upcoming =
-            t->b + (k + depth) * panel_width(product_panels(g->isa), 0, t->part.columns);
+        job->upcoming = t->b + (k + depth) * panel_width(gemm_panels(g->isa), 0, t->part.columns);
     }
 }
 
 /* The last block takes no copy, which would hold a tiny product up until its fields were stored. */
-static void multiply_block(product_loop *loop, const product_job *job)
+static void multiply_block(microkernel_function *loop, const microkernel_job *job)
 {
     if (job->is_last) {
         loop(job);
         return;
     }
-    product_job unfinished = *job;
+    microkernel_job unfinished = *job;
     unfinished.finish = (finish){0};
     loop(&unfinished);
 }
 
-void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, product_job job)
+void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *loop,
+                   microkernel_job job)
 {
     int64_t rows[MAX_BLOCK_ROWS];
     int64_t runs[MAX_BLOCK_RUNS];
@@ -224,13 +224,13 @@ void gemm_share(const gemm *g, pool *workers, pool_task *task, const void *argum
     pool_run(is_small ? NULL : workers, g->task_count, task, (void *)argument);
 }
 
-product_job gemm_result_job(const kernel_call *call, region part)
+microkernel_job gemm_result_job(const kernel_call *call, region part)
 {
     const view *result = call->views;
     const int64_t stride = result_stride(call);
-    return (product_job){.output = (float *)result->data + part.row * stride + part.column,
-                         .output_stride = stride,
-                         .finish = epilogue_finish(call, part.row, part.column)};
+    return (microkernel_job){.output = (float *)result->data + part.row * stride + part.column,
+                             .output_stride = stride,
+                             .finish = epilogue_finish(call, part.row, part.column)};
 }
 
 static void run_task(void *argument, int64_t index, int worker)

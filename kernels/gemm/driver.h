@@ -68,10 +68,11 @@ gemm_task gemm_task_at(const gemm *g, const void *a, const void *b, int64_t inde
 
 /* Runs the loop on each block of the depth. The job brings the output, with its stride, and the
  * finish or the ending. */
-void gemm_multiply(const gemm *g, const gemm_task *t, product_loop *loop, product_job job);
+void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *loop,
+                   microkernel_job job);
 
 /* Such a job, for a part of a call's float32 result. */
-product_job gemm_result_job(const kernel_call *call, region part);
+microkernel_job gemm_result_job(const kernel_call *call, region part);
 
 /* ---- Sizes of blocks ---- */
 

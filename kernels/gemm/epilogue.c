@@ -129,8 +129,8 @@ size_t epilogue_bind(const kernel_call *call, sweep *over)
     const view *result = call->views;
     over->column_axis = result->rank - 1;
     over->columns = result->shape[over->column_axis];
-    over->rows = nest_over(result->shape, over->column_axis, call->views + rest->first_input,
-                           rest->input_count);
+    over->rows = loop_nest_over(result->shape, over->column_axis, call->views + rest->first_input,
+                                rest->input_count);
     return program_scratch(rest, call->workers);
 }
 

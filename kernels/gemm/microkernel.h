@@ -25,7 +25,7 @@ typedef struct finish {
 /* Rows of A times some of B. Row i of A is the runs that start at a + rows[i] + runs[j], one after
  * another; there is at least one run, and its elements are a_step apart. B is in panels, as
  * kernels/gemm/panels.h describes. */
-typedef struct product_job {
+typedef struct microkernel_job {
     const float *a;
     const int64_t *rows;
     int64_t row_count;
@@ -45,8 +45,8 @@ typedef struct product_job {
     const void *ending;    /* For a loop that finishes its sums in a way of its own. */
     const float *upcoming; /* What the next job reads first, to be fetched meanwhile. */
     int64_t upcoming_count;
-} product_job;
+} microkernel_job;
 
-typedef void product_loop(const product_job *job);
+typedef void microkernel_function(const microkernel_job *job);
 
 #endif

@@ -30,7 +30,7 @@ typedef struct packing {
     panel_form form;
     const view *source;
     int first_depth_axis;
-    nest matrices;
+    loop_nest matrices;
     int64_t depth;
     int64_t columns;
     int64_t band_columns;
@@ -80,7 +80,7 @@ static void pack_bands(void *argument, int64_t first, int64_t end, int worker)
     const int64_t band_rows = p->band_columns > p->form.columns ? BAND_ROWS : rows;
     for (int64_t index = first; index < end; index++) {
         const float *from = p->source->data;
-        from += nest_offset(&p->matrices, p->source, index / bands);
+        from += loop_nest_offset(&p->matrices, p->source, index / bands);
         float *to = p->packed + index / bands * panels_size(p->form, p->depth, p->columns);
         const int64_t start = index % bands * p->band_columns;
         const int64_t stop = smaller(p->columns, start + p->band_columns);
@@ -128,7 +128,7 @@ static void pack_paired_bands(void *argument, int64_t first, int64_t end, int wo
     float rows[BAND_ROWS * WIDEST_PANEL];
     for (int64_t index = first; index < end; index++) {
         const float *from = p->source->data;
-        from += nest_offset(&p->matrices, p->source, index / bands);
+        from += loop_nest_offset(&p->matrices, p->source, index / bands);
         float *to = p->packed + index / bands * panels_size(p->form, words, p->columns);
         const int64_t start = index % bands * p->band_columns;
         const int64_t stop = smaller(p->columns, start + p->band_columns);
@@ -137,7 +137,7 @@ static void pack_paired_bands(void *argument, int64_t first, int64_t end, int wo
             for (int64_t column = start; column < stop; column += p->form.columns) {
                 const int64_t width = panel_width(p->form, column, p->columns);
                 gather_rows(p, from, column, row, row + count, rows);
-                bfloat_plain.pair_rows(to + column * words + row / 2 * width, rows, count, width);
+                bf16_plain.pair_rows(to + column * words + row / 2 * width, rows, count, width);
             }
         }
     }
@@ -147,7 +147,7 @@ static packing packing_of(panel_form form, const view *source, int depth_axes)
 {
     const int last = source->rank - 1;
     packing p = {form, source, last - depth_axes, .depth = 1, .columns = source->shape[last]};
-    p.matrices = nest_over(source->shape, p.first_depth_axis, source, 1);
+    p.matrices = loop_nest_over(source->shape, p.first_depth_axis, source, 1);
     for (int axis = p.first_depth_axis; axis < last; axis++) {
         p.depth *= source->shape[axis];
     }
@@ -162,7 +162,7 @@ static void pack_with(range_task *task, packing p, float *packed, pool *workers)
 {
     p.packed = packed;
     if (p.depth > 0) {
-        run_ranges(workers, nest_count(&p.matrices) * divide_up(p.columns, p.band_columns),
+        run_ranges(workers, loop_nest_count(&p.matrices) * divide_up(p.columns, p.band_columns),
                    p.depth * smaller(p.columns, p.band_columns), task, &p);
     }
 }
@@ -261,7 +261,7 @@ static size_t packed_size(const view *source, int64_t variant)
     int depth_axes = as_matrices(source, variant, &matrices);
     packing p = packing_of(form_of(variant), &matrices, depth_axes);
     const int64_t words = (layout){.variant = variant}.is_paired ? words_for(p.depth) : p.depth;
-    return (size_t)(nest_count(&p.matrices) * panels_size(p.form, words, p.columns)) *
+    return (size_t)(loop_nest_count(&p.matrices) * panels_size(p.form, words, p.columns)) *
            sizeof(float);
 }
 

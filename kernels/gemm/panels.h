@@ -16,7 +16,7 @@ typedef struct panel_form {
     int64_t columns;
 } panel_form;
 
-static inline panel_form product_panels(const simd *isa)
+static inline panel_form gemm_panels(const simd *isa)
 {
     return (panel_form){isa->lanes, isa->panel_columns};
 }

@@ -22,7 +22,7 @@ static size_t bind_attention(const kernel_call *call)
     const view *views = call->views;
     const int last = views->rank - 1;
     a->isa = isa_of(call);
-    a->heads = nest_over(views->shape, last - 1, views, call->view_count);
+    a->heads = loop_nest_over(views->shape, last - 1, views, call->view_count);
     a->queries = views[RESULT].shape[last - 1];
     a->keys = views[KEYS].shape[last - 1];
     a->depth = views[KEYS].shape[last];
@@ -31,10 +31,10 @@ static size_t bind_attention(const kernel_call *call)
                         views[VALUES].strides[last] == 1;
 
     const int64_t threads = pool_size(call->workers);
-    const int64_t for_threads = divide_up(threads * TASKS_PER_THREAD, nest_count(&a->heads));
+    const int64_t for_threads = divide_up(threads * TASKS_PER_THREAD, loop_nest_count(&a->heads));
     a->query_blocks = larger(divide_up(a->queries, BLOCK_QUERIES),
                              smaller(for_threads, divide_up(a->queries, 4 * TILE_ROWS)));
-    const panel_form form = product_panels(a->isa);
+    const panel_form form = gemm_panels(a->isa);
     const int64_t floats = panels_size(form, a->depth, a->keys) +
                            panels_size(form, a->keys + BLOCK_QUERIES, a->width) +
                            (a->narrow ? BLOCK_QUERIES * words_for(a->depth) : 0);
@@ -42,9 +42,9 @@ static size_t bind_attention(const kernel_call *call)
     return a->worker_bytes * (size_t)threads;
 }
 
-static size_t bind_bfloat_attention(const kernel_call *call)
+static size_t bind_bf16_attention(const kernel_call *call)
 {
-    ((attention *)call->state)->narrow = bfloat_loops_for(isa_of(call));
+    ((attention *)call->state)->narrow = bf16_loops_for(isa_of(call));
     return bind_attention(call);
 }
 
@@ -58,7 +58,7 @@ view attention_matrix(const query_block *b, int which)
 {
     const view *whole = &b->call->views[which];
     const int last = whole->rank - 1;
-    return (view){(float *)whole->data + nest_offset(&b->a->heads, whole, b->head),
+    return (view){(float *)whole->data + loop_nest_offset(&b->a->heads, whole, b->head),
                   whole->type,
                   2,
                   {whole->shape[last - 1], whole->shape[last]},
@@ -162,7 +162,7 @@ static void attend(void *argument, int64_t index, int worker)
 {
     const kernel_call *call = argument;
     const attention *a = call->state;
-    const panel_form form = product_panels(a->isa);
+    const panel_form form = gemm_panels(a->isa);
     const int64_t tiles = divide_up(a->queries, TILE_ROWS);
     const int64_t part = index % a->query_blocks;
     query_block b = {call, a, workspace_of(call, worker), index / a->query_blocks,
@@ -184,7 +184,7 @@ static onr_status run_attention(const kernel_call *call)
         workspace_of(call, worker)->packed_keys_of = NULL;
         workspace_of(call, worker)->packed_values_of = NULL;
     }
-    const int64_t heads = nest_count(&a->heads);
+    const int64_t heads = loop_nest_count(&a->heads);
     const double work = (double)(heads * larger(a->queries, TILE_ROWS)) * (double)a->keys *
                         (double)(a->depth + a->width);
     pool_run(work < LEAST_SHARED_WORK ? NULL : call->workers, heads * a->query_blocks, attend,
@@ -195,8 +195,8 @@ static onr_status run_attention(const kernel_call *call)
 static const kernel attention_kernel = {"attention", sizeof(attention), bind_attention,
                                         .run = run_attention};
 
-static const kernel bfloat_attention_kernel = {"attention_bf16", sizeof(attention),
-                                               bind_bfloat_attention, .run = run_attention};
+static const kernel bf16_attention_kernel = {"attention_bf16", sizeof(attention),
+                                             bind_bf16_attention, .run = run_attention};
 
 static void lower_to(const kernel *k, const simd *isa, lowering *l, value x)
 {
@@ -223,7 +223,7 @@ void lower_attention(const simd *isa, lowering *l, const group *fused)
     lower_to(&attention_kernel, isa, l, fused->result);
 }
 
-void lower_bfloat_attention(const simd *isa, lowering *l, const group *fused)
+void lower_bf16_attention(const simd *isa, lowering *l, const group *fused)
 {
-    lower_to(&bfloat_attention_kernel, isa, l, fused->result);
+    lower_to(&bf16_attention_kernel, isa, l, fused->result);
 }

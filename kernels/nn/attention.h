@@ -22,8 +22,8 @@ enum {
 
 typedef struct attention {
     const simd *isa;
-    const bfloat_loops *narrow; /* NULL in float32. */
-    nest heads;
+    const bf16_loops *narrow; /* NULL in float32. */
+    loop_nest heads;
     int64_t queries;
     int64_t keys;
     int64_t depth; /* Of a query or a key. */

@@ -23,7 +23,7 @@ static int64_t words_in(const attention *a, int64_t depth)
 /* Returns false if the matrix may hold a NaN or an infinity. */
 static bool pack(const attention *a, const view *source, float *packed)
 {
-    const panel_form form = product_panels(a->isa);
+    const panel_form form = gemm_panels(a->isa);
     const int64_t depth = source->shape[0];
     const int64_t columns = source->shape[1];
     panels_pack(form, source, 1, packed, NULL);
@@ -57,14 +57,14 @@ static void pack_head(const query_block *b)
 static const int64_t one_run = 0;
 
 /* The block's rows of a left-hand matrix, as the start of a job. */
-static product_job rows_job(const query_block *b, const float *data, const int64_t *rows,
-                            int64_t depth)
+static microkernel_job rows_job(const query_block *b, const float *data, const int64_t *rows,
+                                int64_t depth)
 {
-    return (product_job){data, rows, b->queries, &one_run, 1, depth, .a_step = 1};
+    return (microkernel_job){data, rows, b->queries, &one_run, 1, depth, .a_step = 1};
 }
 
 /* In bfloat16, rounds a job's rows, which may be done in place, and leaves it reading those. */
-static void round_rows(const attention *a, product_job *job, float *words, int64_t stride)
+static void round_rows(const attention *a, microkernel_job *job, float *words, int64_t stride)
 {
     if (a->narrow) {
         job->output = words;
@@ -75,7 +75,7 @@ static void round_rows(const attention *a, product_job *job, float *words, int64
     }
 }
 
-static void multiply(const attention *a, const product_job *job)
+static void multiply(const attention *a, const microkernel_job *job)
 {
     (a->narrow ? a->narrow->product : a->isa->product)(job);
 }
@@ -87,12 +87,12 @@ static void space_rows(int64_t *rows, int64_t count, int64_t stride)
     }
 }
 
-static product_job queries_job(const query_block *b, int64_t *rows)
+static microkernel_job queries_job(const query_block *b, int64_t *rows)
 {
     const attention *a = b->a;
     const view queries = attention_matrix(b, QUERIES);
     const float *first = (const float *)queries.data + b->first_query * queries.strides[0];
-    product_job job = rows_job(b, first, rows, a->depth);
+    microkernel_job job = rows_job(b, first, rows, a->depth);
     space_rows(rows, b->queries, queries.strides[0]);
     round_rows(a, &job, b->rounded_queries, words_for(a->depth));
     if (a->narrow) {
@@ -101,7 +101,7 @@ static product_job queries_job(const query_block *b, int64_t *rows)
     return job;
 }
 
-static void score(const query_block *b, product_job job, int64_t first_key, int64_t keys)
+static void score(const query_block *b, microkernel_job job, int64_t first_key, int64_t keys)
 {
     job.b = b->keys + first_key * job.run_length;
     job.b_depth = job.run_length;
@@ -115,7 +115,7 @@ static void score(const query_block *b, product_job job, int64_t first_key, int6
 static void add_values(const query_block *b, const int64_t *rows, int64_t first_key, int64_t keys)
 {
     const attention *a = b->a;
-    product_job job = rows_job(b, b->space->scores, rows, keys);
+    microkernel_job job = rows_job(b, b->space->scores, rows, keys);
     round_rows(a, &job, b->space->scores, SCORE_STRIDE);
     job.b = b->values;
     job.b_depth = words_in(a, a->keys);
@@ -133,7 +133,7 @@ static void attend_up_to(const query_block *b, int64_t end)
 {
     int64_t query_rows[BLOCK_QUERIES];
     int64_t score_rows[BLOCK_QUERIES];
-    const product_job queries = queries_job(b, query_rows);
+    const microkernel_job queries = queries_job(b, query_rows);
     space_rows(score_rows, b->queries, SCORE_STRIDE);
     attention_restart(b);
     for (int64_t key = 0; key < end; key += BLOCK_KEYS) {

@@ -30,7 +30,7 @@ typedef struct block {
     int64_t direction;
     int64_t first_row;
     int64_t rows;
-    product_job product;
+    microkernel_job product;
 } block;
 
 static size_t bind_recurrent(const kernel_call *call)
@@ -73,7 +73,7 @@ static void multiply_columns(void *argument, int64_t part, int worker)
     const int64_t panels = divide_up(l->columns, isa->panel_columns);
     const int64_t first = panels * part / l->column_parts * isa->panel_columns;
     const int64_t end = panels * (part + 1) / l->column_parts * isa->panel_columns;
-    product_job job = b->product;
+    microkernel_job job = b->product;
     job.b += first * l->hidden;
     job.upcoming = job.b;
     job.output += first;
@@ -119,19 +119,19 @@ static void run_block(void *argument, int64_t index, int worker)
     for (int64_t row = 0; row < b.rows; row++) {
         rows[row] = row * l->hidden;
     }
-    const int64_t matrix = panels_size(product_panels(isa_of(call)), l->hidden, l->columns);
-    b.product =
-        (product_job){result_row(&b, l->steps),
-                      rows,
-                      b.rows,
-                      rows,
-                      1,
-                      l->hidden,
-                      .a_step = 1,
-                      .b = operand_data(&b, RECURRENT_WEIGHTS) + b.direction * matrix,
-                      .b_depth = l->hidden,
-                      .output = (float *)((char *)call->scratch + l->worker_bytes * (size_t)worker),
-                      .output_stride = l->columns};
+    const int64_t matrix = panels_size(gemm_panels(isa_of(call)), l->hidden, l->columns);
+    b.product = (microkernel_job){
+        result_row(&b, l->steps),
+        rows,
+        b.rows,
+        rows,
+        1,
+        l->hidden,
+        .a_step = 1,
+        .b = operand_data(&b, RECURRENT_WEIGHTS) + b.direction * matrix,
+        .b_depth = l->hidden,
+        .output = (float *)((char *)call->scratch + l->worker_bytes * (size_t)worker),
+        .output_stride = l->columns};
     const bool is_reversed = call->node->is.integers[1] || b.direction > 0;
     for (int64_t done = 0; done < l->steps; done++) {
         pool_run(l->column_parts > 1 ? call->workers : NULL, l->column_parts, multiply_columns, &b);
@@ -163,7 +163,7 @@ void lower_recurrent(const simd *isa, lowering *l, const group *fused)
     placement placements[1 + RECURRENT_OPERANDS];
     for (int i = 0; i < x->is.operand_count; i++) {
         placements[1 + i] = i == RECURRENT_WEIGHTS
-                                ? lower_panels(l, x, product_panels(isa), DEPTH_OF_MATRIX)
+                                ? lower_panels(l, x, gemm_panels(isa), DEPTH_OF_MATRIX)
                                 : lower_operand_in(l, operand(x, i), &order);
     }
     placements[0] = lower_result(l, x, &order);

@@ -126,8 +126,9 @@ void program_compile(program *code, lowering *l, const group *fused, int first, 
 static size_t bind_pointwise(const kernel_call *call)
 {
     sweep *over = call->state;
-    over->rows = nest_over(call->views->shape, call->views->rank, call->views, call->view_count);
-    over->columns = nest_pop(&over->rows, &over->column_axis);
+    over->rows =
+        loop_nest_over(call->views->shape, call->views->rank, call->views, call->view_count);
+    over->columns = loop_nest_pop(&over->rows, &over->column_axis);
     return program_scratch(call->parameters, call->workers);
 }
 
@@ -146,7 +147,7 @@ static void run_items(void *argument, int64_t first, int64_t end, int worker)
     const int64_t pieces = divide_up(over->columns, item.columns);
     for (int64_t index = first; index < end; index++) {
         region part = {.row = index / pieces * item.rows, .column = index % pieces * item.columns};
-        part.rows = smaller(item.rows, nest_count(&over->rows) - part.row);
+        part.rows = smaller(item.rows, loop_nest_count(&over->rows) - part.row);
         part.columns = smaller(item.columns, over->columns - part.column);
         program_run(call->parameters, over, call, part, worker);
     }
@@ -158,7 +159,7 @@ static onr_status run_pointwise(const kernel_call *call)
     const sweep *over = call->state;
     const region item = item_shape(over);
     const int64_t count =
-        divide_up(nest_count(&over->rows), item.rows) * divide_up(over->columns, item.columns);
+        divide_up(loop_nest_count(&over->rows), item.rows) * divide_up(over->columns, item.columns);
     run_ranges(call->workers, count, item.rows * item.columns * (code->length + code->input_count),
                run_items, (void *)call);
     return ONR_OK;

@@ -10,12 +10,12 @@ static int swept_operands(value x)
     return x->is.op == OP_LOOK_UP ? 1 : x->is.operand_count;
 }
 
-static size_t bind_byte_pointwise(const kernel_call *call)
+static size_t bind_int8_pointwise(const kernel_call *call)
 {
     sweep *over = call->state;
-    over->rows = nest_over(call->views->shape, call->views->rank, call->views,
-                           1 + swept_operands(call->node));
-    over->columns = nest_pop(&over->rows, &over->column_axis);
+    over->rows = loop_nest_over(call->views->shape, call->views->rank, call->views,
+                                1 + swept_operands(call->node));
+    over->columns = loop_nest_pop(&over->rows, &over->column_axis);
     return 0;
 }
 
@@ -24,7 +24,7 @@ static void *element_in(const kernel_call *call, int which, int64_t index)
 {
     const sweep *over = call->state;
     const view *v = &call->views[which];
-    const int64_t offset = nest_offset(&over->rows, v, index / over->columns) +
+    const int64_t offset = loop_nest_offset(&over->rows, v, index / over->columns) +
                            index % over->columns * v->strides[over->column_axis];
     return (char *)v->data + offset * (int64_t)onr_type_size(v->type);
 }
@@ -36,7 +36,7 @@ static int64_t step_in(const kernel_call *call, int which)
 
 static void convert_row(const kernel_call *call, int64_t first, int64_t count)
 {
-    const byte_loops *loops = byte_loops_for(isa_of(call));
+    const int8_loops *loops = int8_loops_for(isa_of(call));
     const conversion_job job = {.output = element_in(call, 0, first),
                                 .input = element_in(call, 1, first),
                                 .count = count,
@@ -65,7 +65,7 @@ static int64_t combine_rows(const kernel_call *call, int64_t first, int64_t end,
     if (count == over->columns) {
         job.rows = smaller((end - first) / count, strip - first / count % strip);
     }
-    byte_loops_for(isa_of(call))->combine(&job);
+    int8_loops_for(isa_of(call))->combine(&job);
     return job.rows * count;
 }
 
@@ -73,7 +73,7 @@ static void compute_elements(void *argument, int64_t first, int64_t end, int wor
 {
     (void)worker;
     const kernel_call *call = argument;
-    const byte_loops *loops = byte_loops_for(isa_of(call));
+    const int8_loops *loops = int8_loops_for(isa_of(call));
     const int64_t columns = ((const sweep *)call->state)->columns;
     while (first < end) {
         int64_t count = smaller(end - first, columns - first % columns);
@@ -85,7 +85,7 @@ static void compute_elements(void *argument, int64_t first, int64_t end, int wor
             loops->look_up(element_in(call, 0, first), element_in(call, 1, first), count,
                            call->views[2].data);
             break;
-        case OP_COMBINE_BYTES:
+        case OP_QUANTIZED_POINTWISE:
             count = combine_rows(call, first, end, count);
             break;
         default:
@@ -103,7 +103,7 @@ static void compute_lines(void *argument, int64_t first, int64_t end, int worker
                      worker);
 }
 
-static onr_status run_byte_pointwise(const kernel_call *call)
+static onr_status run_int8_pointwise(const kernel_call *call)
 {
     run_ranges(call->workers, divide_up(view_count(call->views), MEMORY_ALIGNMENT),
                MEMORY_ALIGNMENT, compute_lines, (void *)call);
@@ -111,12 +111,12 @@ static onr_status run_byte_pointwise(const kernel_call *call)
 }
 
 #define KERNEL(op, name) \
-    [(op)-OP_QUANTIZE] = {name, sizeof(sweep), bind_byte_pointwise, .run = run_byte_pointwise}
+    [(op)-OP_QUANTIZE] = {name, sizeof(sweep), bind_int8_pointwise, .run = run_int8_pointwise}
 
-static const kernel byte_kernels[] = {
+static const kernel int8_kernels[] = {
     KERNEL(OP_QUANTIZE, "quantize"), KERNEL(OP_DEQUANTIZE, "dequantize"),
     KERNEL(OP_FLIP_SIGN, "flip_sign"), KERNEL(OP_LOOK_UP, "look_up"),
-    KERNEL(OP_COMBINE_BYTES, "combine_bytes")};
+    KERNEL(OP_QUANTIZED_POINTWISE, "quantized_pointwise")};
 
 bool accepts_conversion(value x)
 {
@@ -124,7 +124,7 @@ bool accepts_conversion(value x)
 }
 
 /* With every operand dense in one order, each steps by 0 or 1 along a row. */
-void lower_byte_pointwise(const simd *isa, lowering *l, const group *fused)
+void lower_int8_pointwise(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->result;
     const int count = swept_operands(x);
@@ -144,5 +144,5 @@ void lower_byte_pointwise(const simd *isa, lowering *l, const group *fused)
     }
     const placement result = lower_result(l, x, &order);
     views.placements[0] = placement_arranged(&result, &order);
-    lower_step(isa, l, x, &byte_kernels[x->is.op - OP_QUANTIZE], views.placements, views.count);
+    lower_step(isa, l, x, &int8_kernels[x->is.op - OP_QUANTIZE], views.placements, views.count);
 }

@@ -60,7 +60,7 @@ void program_compile(program *code, lowering *l, const group *fused, int first, 
 
 /* The result seen as a matrix. */
 typedef struct sweep {
-    nest rows;
+    loop_nest rows;
     int column_axis;
     int64_t columns;
 } sweep;

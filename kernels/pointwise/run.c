@@ -143,10 +143,10 @@ static void run_block(machine *m, const region *block)
 
 static strided strip_of(const view *v, const sweep *over, const region *strip)
 {
-    const nest *rows = &over->rows;
+    const loop_nest *rows = &over->rows;
     strided made = {v->data, v->type, v->strides[rows->axes[rows->rank - 1]],
                     v->strides[over->column_axis], .is_staged = v->type == ONR_TYPE_BOOL};
-    int64_t offset = nest_offset(rows, v, strip->row) + strip->column * made.column_stride;
+    int64_t offset = loop_nest_offset(rows, v, strip->row) + strip->column * made.column_stride;
     made.data += offset * (int64_t)(made.is_staged ? 1 : sizeof(float));
     return made;
 }

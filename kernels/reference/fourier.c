@@ -67,7 +67,7 @@ static void transform_rows(void *argument, int64_t task, int worker)
     (void)worker;
     const kernel_call *call = argument;
     const fourier_state *state = call->state;
-    const fft_tables *tables = call->belongings;
+    const fft_tables *tables = call->persistent_state;
     fft_number *signal = (fft_number *)((char *)call->scratch + (size_t)task * task_bytes(tables));
     fft_number *spare = signal + tables->span;
     double *reals = (double *)(spare + tables->span);
@@ -90,7 +90,7 @@ static void transform_rows(void *argument, int64_t task, int worker)
 static onr_status bind_fourier(const kernel_call *call, size_t *scratch_size)
 {
     fourier_state *state = call->state;
-    fft_tables *tables = call->belongings;
+    fft_tables *tables = call->persistent_state;
     const view *y = &call->views[0];
     onr_status status = fft_prepare(tables, call->sizes[0]);
     if (status != ONR_OK) {
@@ -114,12 +114,12 @@ static onr_status run_fourier(const kernel_call *call)
 
 static void release_fourier(const kernel_call *call)
 {
-    fft_release(call->belongings);
+    fft_release(call->persistent_state);
 }
 
 const kernel reference_fourier = {"fourier",
                                   sizeof(fourier_state),
                                   .run = run_fourier,
                                   .try_to_bind = bind_fourier,
-                                  .belongings_size = sizeof(fft_tables),
+                                  .persistent_state_size = sizeof(fft_tables),
                                   .release = release_fourier};

@@ -69,8 +69,8 @@ INLINE int span_of(form known)
 
 /* Adds one row of the kernel, in one turn. Each input is loaded once for all the pixels that see
  * it. Bit i of `present` says whether the strip's input i is inside the row. */
-INLINE void slide_row(vector *sums, form known, const float *input, int64_t input_stride,
-                      const float *weight, int turn, uint32_t present, int64_t count)
+INLINE void geometry_row(vector *sums, form known, const float *input, int64_t input_stride,
+                         const float *weight, int turn, uint32_t present, int64_t count)
 {
     vector weights[WIDEST_KERNEL];
     UNROLLED
@@ -106,7 +106,7 @@ INLINE void sliding_strip(const depthwise_job *job, int64_t first, int64_t chann
     vector sums[STRIP] = {0};
     for (int64_t row = 0; row < job->kernel_rows; row++, input += job->input_step) {
         for (int turn = 0; turn < turns; turn++, weight += known.width * LANES) {
-            slide_row(sums, known, input, job->input_stride, weight, turn, present, count);
+            geometry_row(sums, known, input, job->input_stride, weight, turn, present, count);
         }
     }
     finish_strip(job, sums, first, channel, count);

@@ -11,7 +11,7 @@
 #define FOR_ISA(name) WITH_SUFFIX(name, ISA)
 
 extern pointwise_loop *const FOR_ISA(pointwise_loops)[POINTWISE_COUNT];
-void FOR_ISA(product)(const product_job *job);
+void FOR_ISA(product)(const microkernel_job *job);
 void FOR_ISA(depthwise)(const depthwise_job *job);
 void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                                int64_t first, int64_t count);

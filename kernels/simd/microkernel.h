@@ -3,7 +3,7 @@
  * what a step is and what becomes of the sums:
  *
  *     INLINE vector add_step(vector a, vector b, vector sums);
- *     INLINE void store_tile(const product_job *job, const sum_block *block);
+ *     INLINE void store_tile(const microkernel_job *job, const sum_block *block);
  */
 #ifndef KERNELS_SIMD_MICROKERNEL_H
 #define KERNELS_SIMD_MICROKERNEL_H
@@ -48,7 +48,7 @@ INLINE void fetch_ahead(const sum_block *block, const float *panel, panel_pass *
     }
 }
 
-INLINE void add_products(const product_job *job, const int64_t *offsets, const sum_block *block,
+INLINE void add_products(const microkernel_job *job, const int64_t *offsets, const sum_block *block,
                          panel_pass *pass)
 {
     const float *a[TILE_ROWS];
@@ -82,8 +82,8 @@ INLINE void add_products(const product_job *job, const int64_t *offsets, const s
     } while (++run < job->runs + job->run_count);
 }
 
-INLINE void multiply_tiles(const product_job *job, int64_t row, int64_t end_row, panel_pass *pass,
-                           int rows, int vectors, int64_t last_lanes)
+INLINE void multiply_tiles(const microkernel_job *job, int64_t row, int64_t end_row,
+                           panel_pass *pass, int rows, int vectors, int64_t last_lanes)
 {
     panel_pass local = *pass;
     for (; row < end_row; row += rows) {
@@ -104,17 +104,17 @@ INLINE void multiply_tiles(const product_job *job, int64_t row, int64_t end_row,
     pass->next = local.next;
 }
 
-typedef void tile_loop(const product_job *job, int64_t row, int64_t end_row, panel_pass *pass);
+typedef void tile_loop(const microkernel_job *job, int64_t row, int64_t end_row, panel_pass *pass);
 
-#define DEFINE_TILES(rows, vectors)                                                            \
-    static void tiles_##rows##x##vectors(const product_job *job, int64_t row, int64_t end_row, \
-                                         panel_pass *pass)                                     \
-    {                                                                                          \
-        if (job->columns - pass->column >= (vectors)*LANES) {                                  \
-            multiply_tiles(job, row, end_row, pass, rows, vectors, LANES);                     \
-        } else {                                                                               \
-            multiply_tiles(job, row, end_row, pass, rows, vectors, job->columns &(LANES - 1)); \
-        }                                                                                      \
+#define DEFINE_TILES(rows, vectors)                                                                \
+    static void tiles_##rows##x##vectors(const microkernel_job *job, int64_t row, int64_t end_row, \
+                                         panel_pass *pass)                                         \
+    {                                                                                              \
+        if (job->columns - pass->column >= (vectors)*LANES) {                                      \
+            multiply_tiles(job, row, end_row, pass, rows, vectors, LANES);                         \
+        } else {                                                                                   \
+            multiply_tiles(job, row, end_row, pass, rows, vectors, job->columns &(LANES - 1));     \
+        }                                                                                          \
     }
 #define LIST_TILES(rows, vectors) [(vectors)-1][(rows)-1] = tiles_##rows##x##vectors,
 
@@ -130,17 +130,17 @@ EACH_TILE(DEFINE_TILES)
 
 static tile_loop *const tile_loops[PANEL_VECTORS][TILE_ROWS] = {EACH_TILE(LIST_TILES)};
 
-static int vectors_from(const product_job *job, int64_t column)
+static int vectors_from(const microkernel_job *job, int64_t column)
 {
     return (int)smaller(PANEL_VECTORS, divide_up(job->columns - column, LANES));
 }
 
-static const float *panel_from(const product_job *job, int64_t column)
+static const float *panel_from(const microkernel_job *job, int64_t column)
 {
     return job->b + column * job->b_depth + job->b_row * vectors_from(job, column) * LANES;
 }
 
-static void multiply_rows(const product_job *job)
+static void multiply_rows(const microkernel_job *job)
 {
     /* Tiles of two neighbouring heights, since a low one has too few sums to hide their latency. */
     const int64_t rows = job->row_count;

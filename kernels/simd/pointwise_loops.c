@@ -71,7 +71,7 @@ INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job
 #define SQRT square_root
 /* These rows add the exponential to 1, where a subnormal one would be lost anyway. */
 #define IS_LOGISTIC(op) \
-    ((op) == OP_SIGMOID || (op) == OP_SWISH || (op) == OP_SWISH_SLOPE || (op) == OP_GELU_TANH)
+    ((op) == OP_SIGMOID || (op) == OP_SWISH || (op) == OP_SWISH_DERIVATIVE || (op) == OP_GELU_TANH)
 #define EXP(x) (IS_LOGISTIC(op) ? vector_exp_normal(x) : vector_exp(x))
 #define EXPM1 vector_expm1
 #define LOG vector_log

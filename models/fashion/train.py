@@ -1,4 +1,4 @@
-"""Trains the built-in Fashion-MNIST classifier and writes it with a sample picture.
+"""Trains the built-in Fashion-MNIST classifier and writes it with a sample image.
 
 Run it from the folder above, as `python -m fashion.train`.
 """
@@ -52,7 +52,7 @@ class Standardise(nn.Module):
 
 
 class ChannelGate(nn.Module):
-    """Squeeze and excitation: scales each channel by a weight drawn from the whole picture."""
+    """Squeeze and excitation: scales each channel by a weight drawn from the whole image."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -159,8 +159,8 @@ def main() -> None:
     accuracy = np.mean(np.concatenate(outputs).argmax(1) == classes)
 
     onnx.save(exported, arguments.folder / "fashion-mnist.onnx")
-    picture = f"{LABELS[classes[0]].lower().replace(' ', '-')}.png"
-    Image.fromarray(images[0, 0]).save(arguments.folder / picture)
+    sample_name = f"{LABELS[classes[0]].lower().replace(' ', '-')}.png"
+    Image.fromarray(images[0, 0]).save(arguments.folder / sample_name)
     print(f"operators: {dict(Counter(node.op_type for node in exported.graph.node))}")
     print(f"{exported.ByteSize()} bytes, test accuracy {accuracy:.2%}")
 

@@ -55,7 +55,7 @@ def minilm_cut(member: Member, folder: Path) -> str:
     model = onnx.load(member.fetch())
     cuts = [node.input[0] for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
     write_cut_case(model, cuts, minilm_feeds(member), folder)
-    return f"cut before its {len(cuts)} quantisations"
+    return f"cut before its {len(cuts)} quantizations"
 
 
 def piper_feed(member: Member, phonemes: str) -> Feed:

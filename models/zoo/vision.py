@@ -1,4 +1,4 @@
-"""Models that look at pictures. The photographs are those that come with scikit-image."""
+"""Models that look at images. The photographs are those that come with scikit-image."""
 
 import tempfile
 from pathlib import Path
@@ -20,7 +20,7 @@ from zoo.members import Member
 BATCHES = (["chelsea"], ["coffee", "rocket"])
 
 
-def picture(name: str) -> Image.Image:
+def sample_image(name: str) -> Image.Image:
     return Image.fromarray(getattr(skimage.data, name)()).convert("RGB")
 
 
@@ -33,7 +33,7 @@ def processed(member: Member, batches: Any, **options: Any) -> list[Feed]:
 
 
 def photographs(member: Member) -> list[Feed]:
-    return processed(member, [[picture(name) for name in names] for names in BATCHES])
+    return processed(member, [[sample_image(name) for name in names] for names in BATCHES])
 
 
 def name_the_cat(logits: Any, folder: Path) -> str:
@@ -71,12 +71,14 @@ def dinov2(member: Member, folder: Path) -> str:
     model = member.load(transformers.AutoModel)
     outputs = ["last_hidden_state", "pooler_output"]
     states = export_call(model, photographs(member), [BATCH], outputs, folder)
-    return f"{states[0].shape[1]} embeddings of a picture"
+    return f"{states[0].shape[1]} embeddings of an image"
 
 
 def detr(member: Member, folder: Path) -> str:
     model = member.load(transformers.DetrForObjectDetection)
-    batches = [[picture(name) for name in names] for names in (["coffee"], ["chelsea", "rocket"])]
+    batches = [
+        [sample_image(name) for name in names] for names in (["coffee"], ["chelsea", "rocket"])
+    ]
     feeds = processed(member, batches, size={"height": 480, "width": 640})
     logits = export_call(model, feeds, [BATCH], ["logits", "pred_boxes"], folder)[0][0]
     scores = torch.from_numpy(logits).softmax(-1)[:, :-1].numpy()
@@ -87,7 +89,7 @@ def detr(member: Member, folder: Path) -> str:
 
 def printed_lines(member: Member) -> list[Feed]:
     """The heading of a scanned page, and then two of its lines."""
-    page = picture("page")
+    page = sample_image("page")
     boxes = ([(0, 8, 300, 40)], [(0, 44, 384, 66), (0, 63, 384, 85)])
     return processed(member, [[page.crop(box) for box in batch] for batch in boxes])
 

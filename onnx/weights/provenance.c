@@ -35,13 +35,13 @@ static const char *find_entry(Onnx__StringStringEntryProto *const *entries, size
 
 static char *copy_text(const provenance *p, const char *start, size_t length)
 {
-    return draft_text(p->draft, "%.*s", (int)length, start);
+    return editor_text(p->draft, "%.*s", (int)length, start);
 }
 
 /* `item` begins with its name. Returns the copy, or NULL if memory runs out. */
 static void *add_named(provenance *p, table *items, const void *item, size_t size)
 {
-    model_draft *d = p->draft;
+    model_editor *d = p->draft;
     void *copy = arena_copy(&d->memory, item, 1, size);
     if (copy && table_insert_named(items, copy)) {
         return copy;
@@ -222,7 +222,7 @@ static void read_nodes(provenance *p, const Onnx__GraphProto *g, bool has_weight
     }
 }
 
-void provenance_read(provenance *p, model_draft *draft)
+void provenance_read(provenance *p, model_editor *draft)
 {
     *p = (provenance){.draft = draft};
     if (draft->status != ONR_OK) {

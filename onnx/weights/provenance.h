@@ -23,13 +23,13 @@ typedef struct tensor_source {
 
 /* It borrows its draft, whose arena holds all that it hands out and to which its failures stick. */
 typedef struct provenance {
-    model_draft *draft;
+    model_editor *draft;
     bool is_from_pytorch;
     table tensors;      /* tensor_sources, of the file's tensors and of the source model's. */
     table placeholders; /* The source model's, by the names that its traced graph gave them. */
 } provenance;
 
-void provenance_read(provenance *p, model_draft *draft);
+void provenance_read(provenance *p, model_editor *draft);
 void provenance_free(provenance *p);
 
 void provenance_add_initializer(provenance *p, const char *name);

@@ -15,7 +15,7 @@ enum {
     AS_STATISTIC = 1 << 1,
     AS_OPERAND = 1 << 2,   /* In arithmetic with the data. */
     AS_LAYER = 1 << 3,     /* In a MatMul, or added to the result of one: learned at any size. */
-    AS_REFERENCE = 1 << 4, /* In a Sub or a Div, as the mean and deviation of pictures are. */
+    AS_REFERENCE = 1 << 4, /* In a Sub or a Div, as the mean and deviation of images are. */
     AS_FILLER = 1 << 5,    /* Chosen by a Where. */
     /* These come from further on, through the data too. */
     IN_SCORES = 1 << 6, /* A term of the input of a Softmax. */
@@ -442,12 +442,12 @@ onr_status judge_weights(const onnx_model *model, const provenance *origins,
 
 onr_status onnx_model_judge_weights(const onnx_model *model, weight_verdict *verdicts)
 {
-    model_draft d;
+    model_editor d;
     provenance origins;
-    draft_open(&d, model, NULL);
+    editor_open(&d, model, NULL);
     provenance_read(&origins, &d);
     d.status = d.status == ONR_OK ? judge_weights(model, &origins, verdicts) : d.status;
     d.status = d.status == ONR_OK ? tie_weights(model, &origins, verdicts) : d.status;
     provenance_free(&origins);
-    return draft_close(&d);
+    return editor_close(&d);
 }

@@ -28,7 +28,7 @@ typedef struct reader {
 } reader;
 
 typedef struct separator {
-    model_draft draft;
+    model_editor draft;
     provenance origins;
     table candidates;
     table copies;
@@ -37,7 +37,7 @@ typedef struct separator {
 
 static void *add_named(separator *s, table *items, const void *item, size_t size)
 {
-    model_draft *d = &s->draft;
+    model_editor *d = &s->draft;
     void *added = d->status == ONR_OK ? arena_copy(&d->memory, item, 1, size) : NULL;
     if (d->status == ONR_OK && !(added && table_insert_named(items, added))) {
         d->status = fail_memory();
@@ -120,7 +120,7 @@ static const char *meaning_of(separator *s, const candidate *c, const Onnx__Node
     /* A fresh batch norm's scale equals its variance, and its bias its mean. */
     const char *module = provenance_of_node(&s->origins, n);
     const bool is_statistic = has_operator(n, "BatchNormalization") && input >= 3;
-    return is_statistic ? draft_text(&s->draft, "%s statistic", module ? module : "") : module;
+    return is_statistic ? editor_text(&s->draft, "%s statistic", module ? module : "") : module;
 }
 
 /* The weight stays with the readers that it is named for, and otherwise with its first. */
@@ -142,9 +142,9 @@ static void choose_keepers(separator *s, const Onnx__GraphProto *g)
 
 static copy *add_copy(separator *s, candidate *c, const char *key, char *name)
 {
-    model_draft *d = &s->draft;
+    model_editor *d = &s->draft;
     const onr_tensor *values = c->tensor;
-    (void)draft_initializer(d, name, values->type, values->rank, values->shape, values->data);
+    (void)editor_initializer(d, name, values->type, values->rank, values->shape, values->data);
     const Onnx__GraphProto *g = d->proto->graph;
     const copy added = {key, name, g->initializer[g->n_initializer - 1], c->last_copy};
     c->last_copy = add_named(s, &s->copies, &added, sizeof added);
@@ -154,21 +154,21 @@ static copy *add_copy(separator *s, candidate *c, const char *key, char *name)
 /* Returns false if the node has become an initializer, and is to be removed. */
 static bool redirect_input(separator *s, Onnx__NodeProto *n, size_t input)
 {
-    model_draft *d = &s->draft;
+    model_editor *d = &s->draft;
     candidate *c = table_find_name(&s->candidates, n->input[input]);
     const char *name = NULL;
     const char *meaning = c ? meaning_of(s, c, n, input, &name) : NULL;
     if (!meaning || (c->keeper && strcmp(meaning, c->keeper) == 0)) {
         return true;
     }
-    const char *key = draft_text(d, "%s\n%s", c->name, meaning);
+    const char *key = editor_text(d, "%s\n%s", c->name, meaning);
     const copy *found = table_find_name(&s->copies, key);
     if (!found && is_alias(s, n)) {
         return !add_copy(s, c, key, n->output[0]);
     }
     if (!found) {
-        name = name ? name : draft_text(d, "%s.%zu", c->name, s->copies.count + 1);
-        found = add_copy(s, c, key, draft_name(d, name));
+        name = name ? name : editor_text(d, "%s.%zu", c->name, s->copies.count + 1);
+        found = add_copy(s, c, key, editor_name(d, name));
     }
     if (found) {
         /* What the node's later inputs mean is told from which of them are initializers. */
@@ -210,7 +210,7 @@ static void order_initializers(const separator *s, Onnx__GraphProto *g)
 
 static void separate(separator *s, const onnx_model *model)
 {
-    model_draft *d = &s->draft;
+    model_editor *d = &s->draft;
     weight_verdict *verdicts = memory_allocate(model->weights.count, sizeof *verdicts);
     d->status = verdicts ? judge_weights(model, &s->origins, verdicts) : fail_memory();
     if (d->status == ONR_OK) {
@@ -251,13 +251,13 @@ onr_status onnx_model_separate_weights(const onnx_model *model, onnx_model **sep
 {
     *separated = NULL;
     separator s = {0};
-    draft_open(&s.draft, model, NULL);
+    editor_open(&s.draft, model, NULL);
     provenance_read(&s.origins, &s.draft);
     if (s.draft.status == ONR_OK) {
         separate(&s, model);
     }
     const onr_status status =
-        s.copies.count > 0 ? draft_finish(&s.draft, separated) : draft_close(&s.draft);
+        s.copies.count > 0 ? editor_finish(&s.draft, separated) : editor_close(&s.draft);
     if (*separated) {
         inherit_marks(model, *separated);
     }

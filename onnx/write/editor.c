@@ -11,7 +11,7 @@ enum {
 
 static void *allocate_in_arena(void *argument, size_t size)
 {
-    model_draft *d = argument;
+    model_editor *d = argument;
     void *block = arena_allocate(&d->memory, 1, size);
     d->status = block ? d->status : fail_memory();
     return block;
@@ -23,7 +23,7 @@ static void free_nothing(void *memory, void *block)
     (void)block;
 }
 
-static void *copy_in(model_draft *d, const void *source, size_t size)
+static void *copy_in(model_editor *d, const void *source, size_t size)
 {
     void *copy = d->status == ONR_OK ? arena_copy(&d->memory, source, 1, size) : NULL;
     d->status = copy || d->status != ONR_OK ? d->status : fail_memory();
@@ -32,7 +32,7 @@ static void *copy_in(model_draft *d, const void *source, size_t size)
 
 /* Appends a copy of a message to a list of pointers. The list has no spare room, but few are added.
  */
-static void *append(model_draft *d, void *list_address, size_t *count, const void *message,
+static void *append(model_editor *d, void *list_address, size_t *count, const void *message,
                     size_t size)
 {
     void *added = copy_in(d, message, size);
@@ -54,7 +54,7 @@ static void *append(model_draft *d, void *list_address, size_t *count, const voi
 #define APPEND(d, owner, field, message) \
     append(d, (void *)&(owner)->field, &(owner)->n_##field, &(message), sizeof(message))
 
-char *draft_text(model_draft *d, const char *format, ...)
+char *editor_text(model_editor *d, const char *format, ...)
 {
     static char nothing[] = "";
     va_list arguments;
@@ -70,7 +70,7 @@ char *draft_text(model_draft *d, const char *format, ...)
 
 /* ---- Names ---- */
 
-static void add_name(model_draft *d, table *names, const char *name)
+static void add_name(model_editor *d, table *names, const char *name)
 {
     if (!table_find_name(names, name)) {
         void *entry = copy_in(d, (const void *)&name, sizeof name);
@@ -83,7 +83,7 @@ static const char *name_of_sparse(const Onnx__SparseTensorProto *tensor)
     return tensor->values ? or_empty(tensor->values->name) : "";
 }
 
-static void list_names(model_draft *d)
+static void list_names(model_editor *d)
 {
     const Onnx__GraphProto *g = d->proto->graph;
     table_free(&d->names);
@@ -103,11 +103,11 @@ static void list_names(model_draft *d)
     }
 }
 
-char *draft_name(model_draft *d, const char *wanted)
+char *editor_name(model_editor *d, const char *wanted)
 {
-    char *name = draft_text(d, "%s", wanted);
+    char *name = editor_text(d, "%s", wanted);
     while (d->status == ONR_OK && table_find_name(&d->names, name)) {
-        name = draft_text(d, "new_%s", name);
+        name = editor_text(d, "new_%s", name);
     }
     add_name(d, &d->names, name);
     return name;
@@ -115,9 +115,9 @@ char *draft_name(model_draft *d, const char *wanted)
 
 /* ---- Opening and finishing ---- */
 
-void draft_open(model_draft *d, const onnx_model *base, const onr_tensor *const *tensors)
+void editor_open(model_editor *d, const onnx_model *base, const onr_tensor *const *tensors)
 {
-    *d = (model_draft){.base = base};
+    *d = (model_editor){.base = base};
     d->status = outline_model(base, tensors, &d->outline);
     text bytes = {0};
     for (size_t i = 0; d->status == ONR_OK && i < d->outline.model.parts.count; i++) {
@@ -140,7 +140,7 @@ void draft_open(model_draft *d, const onnx_model *base, const onr_tensor *const 
     }
 }
 
-static onr_status load_draft(model_draft *d, onnx_model **model)
+static onr_status load_draft(model_editor *d, onnx_model **model)
 {
     if (d->proto->ir_version < FIRST_IR_WITH_FREE_INITIALIZERS && d->proto->n_opset_import > 0) {
         d->proto->ir_version = FIRST_IR_WITH_FREE_INITIALIZERS;
@@ -160,7 +160,7 @@ static onr_status load_draft(model_draft *d, onnx_model **model)
     return status;
 }
 
-onr_status draft_close(model_draft *d)
+onr_status editor_close(model_editor *d)
 {
     rewritten_model_free(&d->outline);
     table_free(&d->names);
@@ -168,17 +168,17 @@ onr_status draft_close(model_draft *d)
     return d->status;
 }
 
-onr_status draft_finish(model_draft *d, onnx_model **model)
+onr_status editor_finish(model_editor *d, onnx_model **model)
 {
     *model = NULL;
     d->status = d->status == ONR_OK ? load_draft(d, model) : d->status;
-    return draft_close(d);
+    return editor_close(d);
 }
 
 /* ---- Adding ---- */
 
-char *draft_node(model_draft *d, const char *operator_name, const char *first, const char *second,
-                 char *output)
+char *editor_node(model_editor *d, const char *operator_name, const char *first, const char *second,
+                  char *output)
 {
     char *inputs[] = {(char *)first, (char *)second};
     Onnx__NodeProto added = ONNX__NODE_PROTO__INIT;
@@ -194,7 +194,7 @@ char *draft_node(model_draft *d, const char *operator_name, const char *first, c
     return output;
 }
 
-void draft_attribute(model_draft *d, const char *name, size_t count, const int64_t *integers)
+void editor_attribute(model_editor *d, const char *name, size_t count, const int64_t *integers)
 {
     Onnx__AttributeProto added = ONNX__ATTRIBUTE_PROTO__INIT;
     added.name = (char *)name;
@@ -211,8 +211,8 @@ void draft_attribute(model_draft *d, const char *name, size_t count, const int64
     }
 }
 
-char *draft_initializer(model_draft *d, char *name, onr_type type, int rank, const int64_t *sizes,
-                        const void *elements)
+char *editor_initializer(model_editor *d, char *name, onr_type type, int rank, const int64_t *sizes,
+                         const void *elements)
 {
     Onnx__TensorProto added = ONNX__TENSOR_PROTO__INIT;
     added.name = name;
@@ -232,7 +232,7 @@ char *draft_initializer(model_draft *d, char *name, onr_type type, int rank, con
     return name;
 }
 
-void draft_move_nodes(model_draft *d, size_t first, size_t place)
+void editor_move_nodes(model_editor *d, size_t first, size_t place)
 {
     for (; d->status == ONR_OK && first < d->proto->graph->n_node; first++) {
         Onnx__NodeProto **nodes = d->proto->graph->node;
@@ -244,8 +244,8 @@ void draft_move_nodes(model_draft *d, size_t first, size_t place)
     }
 }
 
-void draft_set_output(model_draft *d, char *name, int rank, const int64_t *sizes,
-                      const char *const *size_names)
+void editor_set_output(model_editor *d, char *name, int rank, const int64_t *sizes,
+                       const char *const *size_names)
 {
     Onnx__TensorShapeProto axes = ONNX__TENSOR_SHAPE_PROTO__INIT;
     for (int axis = 0; axis < rank; axis++) {
@@ -289,7 +289,7 @@ void draft_set_output(model_draft *d, char *name, int rank, const int64_t *sizes
         (owner)->n_##field = kept;                                  \
     } while (0)
 
-void draft_set_metadata(model_draft *d, const char *key, const char *string)
+void editor_set_metadata(model_editor *d, const char *key, const char *string)
 {
     if (d->status != ONR_OK) {
         return;
@@ -312,7 +312,7 @@ static bool has_any(const table *names, const char *const *list, size_t count)
     return has_one;
 }
 
-static void list_needed(model_draft *d, const char *tensor, table *needed)
+static void list_needed(model_editor *d, const char *tensor, table *needed)
 {
     const onr_node *nodes = NULL;
     size_t count = 0;
@@ -351,7 +351,7 @@ static void keep_descriptions(Onnx__GraphProto *g, const table *names)
     FILTER(g, quantization_annotation, table_find_name(names, or_empty(item->tensor_name)));
 }
 
-void draft_keep_only(model_draft *d, const char *tensor)
+void editor_keep_only(model_editor *d, const char *tensor)
 {
     table needed = {0};
     list_needed(d, tensor, &needed);

@@ -23,7 +23,7 @@ static void run_passes(computation *c, const compiler *how)
         /* Simplifying first keeps broadcasts from being filled in; folding then gives it more
          * scalars to see. */
         simplify(c);
-        keep_bytes(c, has_kernel, how->backend);
+        fuse_qdq(c, has_kernel, how->backend);
         fold_constants(c, evaluate_on_host, how);
         simplify(c);
         recognise(c);
@@ -32,7 +32,7 @@ static void run_passes(computation *c, const compiler *how)
     }
     decompose(c, has_kernel, how->backend);
     if (how->backend->product_type != ONR_TYPE_UNDEFINED) {
-        narrow_products(c, how->backend->product_type);
+        lower_precision(c, how->backend->product_type);
         fold_constants(c, evaluate_on_host, how);
     }
 }

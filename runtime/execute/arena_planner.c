@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-static void remove_gap(allotment *a, gap *removed)
+static void remove_gap(arena_planner *a, gap *removed)
 {
     a->gap_count--;
     memmove(removed, removed + 1, (size_t)(a->gaps + a->gap_count - removed) * sizeof(gap));
 }
 
-static size_t extend(allotment *a, size_t size)
+static size_t extend(arena_planner *a, size_t size)
 {
     size_t offset = a->size;
     gap *last = a->gap_count > 0 ? &a->gaps[a->gap_count - 1] : NULL;
@@ -20,7 +20,7 @@ static size_t extend(allotment *a, size_t size)
     return offset;
 }
 
-size_t allotment_take(allotment *a, size_t size)
+size_t arena_planner_take(arena_planner *a, size_t size)
 {
     if (size == 0) {
         return 0;
@@ -42,7 +42,7 @@ size_t allotment_take(allotment *a, size_t size)
     return offset;
 }
 
-static void forget_smallest_gap(allotment *a)
+static void forget_smallest_gap(arena_planner *a)
 {
     gap *smallest = a->gaps;
     for (gap *next = a->gaps; next < a->gaps + a->gap_count; next++) {
@@ -51,7 +51,7 @@ static void forget_smallest_gap(allotment *a)
     remove_gap(a, smallest);
 }
 
-void allotment_give_back(allotment *a, size_t offset, size_t size)
+void arena_planner_give_back(arena_planner *a, size_t offset, size_t size)
 {
     if (size == 0) {
         return;

@@ -15,14 +15,14 @@ typedef struct gap {
 } gap;
 
 /* Start with only `gaps` set, to the caller's array with room for as many as there are blocks. */
-typedef struct allotment {
+typedef struct arena_planner {
     gap *gaps; /* In order of offset, and never adjacent. */
     size_t gap_count;
     size_t size; /* Of the arena that is needed so far. */
-} allotment;
+} arena_planner;
 
 /* Takes the smallest gap that fits, or else extends the arena. */
-size_t allotment_take(allotment *a, size_t size);
-void allotment_give_back(allotment *a, size_t offset, size_t size);
+size_t arena_planner_take(arena_planner *a, size_t size);
+void arena_planner_give_back(arena_planner *a, size_t offset, size_t size);
 
 #endif

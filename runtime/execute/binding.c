@@ -33,12 +33,12 @@ static bool create_step(binding *b, const step *source, pool *workers, bound_ste
         .sizes = bound->sizes,
         .symbols = b->symbols,
         .state = allocate_state(&b->memory, source->kernel->state_size),
-        .belongings = allocate_state(&b->memory, source->kernel->belongings_size),
+        .persistent_state = allocate_state(&b->memory, source->kernel->persistent_state_size),
         .workers = workers,
         .queue = b->queue,
     };
     return bound->views && bound->offsets && bound->sizes && bound->call.state &&
-           bound->call.belongings;
+           bound->call.persistent_state;
 }
 
 onr_status binding_create(const plan *p, pool *workers, queue *work, binding **created)
@@ -75,7 +75,7 @@ void binding_free(binding *b)
     }
     for (size_t i = 0; b->steps && i < b->plan->steps.count; i++) {
         const kernel *k = b->plan->steps.items[i].kernel;
-        if (k->release && b->steps[i].call.belongings) {
+        if (k->release && b->steps[i].call.persistent_state) {
             k->release(&b->steps[i].call);
         }
     }
@@ -131,7 +131,7 @@ static onr_status bind_step(binding *b, const step *source, bound_step *bound)
 }
 
 /* A step's new buffers are placed before its dying ones are given back, so none overlap. */
-static void place_buffers(binding *b, int index, allotment *space)
+static void place_buffers(binding *b, int index, arena_planner *space)
 {
     const step *source = &b->plan->steps.items[index];
     for (int i = 0; i < source->placement_count; i++) {
@@ -140,7 +140,7 @@ static void place_buffers(binding *b, int index, allotment *space)
         if (used->kind == BUFFER_ARENA && !bound->is_live) {
             int64_t size = b->values[used->count->id] * (int64_t)onr_type_size(used->type);
             bound->size = (size_t)round_up(size, b->queue ? DEVICE_ALIGNMENT : MEMORY_ALIGNMENT);
-            bound->offset = allotment_take(space, bound->size);
+            bound->offset = arena_planner_take(space, bound->size);
             bound->is_live = true;
         }
     }
@@ -148,7 +148,7 @@ static void place_buffers(binding *b, int index, allotment *space)
         bound_buffer *bound = &b->buffers[source->placements[i].buffer];
         if (bound->is_live &&
             b->plan->buffers.items[source->placements[i].buffer].last_step == index) {
-            allotment_give_back(space, bound->offset, bound->size);
+            arena_planner_give_back(space, bound->offset, bound->size);
             bound->is_live = false;
         }
     }
@@ -166,7 +166,7 @@ onr_status binding_bind(binding *b, const int64_t *symbols)
     }
     memset(b->buffers, 0, p->buffers.count * sizeof(bound_buffer));
     b->scratch_size = 0;
-    allotment space = {.gaps = b->gaps};
+    arena_planner space = {.gaps = b->gaps};
     for (size_t i = 0; i < p->steps.count; i++) {
         onr_status status = bind_step(b, &p->steps.items[i], &b->steps[i]);
         if (status != ONR_OK) {

@@ -10,11 +10,11 @@ typedef struct host_parameters {
     bool is_on_device[]; /* For each placement. */
 } host_parameters;
 
-typedef struct host_belongings {
+typedef struct host_persistent_state {
     stash memory;
     void *prepared;
     bool is_prepared;
-} host_belongings;
+} host_persistent_state;
 
 static onr_tensor tensor_over(const view *dense)
 {
@@ -55,7 +55,7 @@ static onr_status gather_tensors(const kernel_call *call, stash *memory, onr_ten
 
 static void forget_prepared(const kernel_call *call)
 {
-    host_belongings *kept = call->belongings;
+    host_persistent_state *kept = call->persistent_state;
     const host_function *function = host_request_of(call->node).function;
     if (kept->prepared && function->release) {
         function->release(kept->prepared);
@@ -65,7 +65,7 @@ static void forget_prepared(const kernel_call *call)
 
 static onr_status call_function(const kernel_call *call, const onr_tensor *tensors)
 {
-    host_belongings *kept = call->belongings;
+    host_persistent_state *kept = call->persistent_state;
     const host_request wanted = host_request_of(call->node);
     host_call given = {
         .result = &tensors[0],
@@ -94,7 +94,7 @@ static onr_status call_function(const kernel_call *call, const onr_tensor *tenso
 
 static onr_status run(const kernel_call *call)
 {
-    host_belongings *kept = call->belongings;
+    host_persistent_state *kept = call->persistent_state;
     stash_rewind(&kept->memory);
     onr_tensor *tensors = stash_take(&kept->memory, (size_t)call->view_count, sizeof(onr_tensor));
     onr_status status = tensors ? gather_tensors(call, &kept->memory, tensors) : fail_memory();
@@ -107,11 +107,11 @@ static onr_status run(const kernel_call *call)
 static void release(const kernel_call *call)
 {
     forget_prepared(call);
-    stash_free(&((host_belongings *)call->belongings)->memory);
+    stash_free(&((host_persistent_state *)call->persistent_state)->memory);
 }
 
-static const kernel host_kernel = {"host", .run = run, .belongings_size = sizeof(host_belongings),
-                                   .release = release};
+static const kernel host_kernel = {
+    "host", .run = run, .persistent_state_size = sizeof(host_persistent_state), .release = release};
 
 void lower_host_call(lowering *l, value x)
 {

@@ -20,7 +20,7 @@ typedef struct course {
 
 static binding **body_of(const kernel_call *call)
 {
-    return call->belongings;
+    return call->persistent_state;
 }
 
 const binding *loop_step_body(const step *source, const kernel_call *call)
@@ -253,4 +253,4 @@ static void release(const kernel_call *call)
 }
 
 const kernel loop_kernel = {"loop", .run = run, .try_to_bind = bind_body,
-                            .belongings_size = sizeof(binding *), .release = release};
+                            .persistent_state_size = sizeof(binding *), .release = release};

@@ -1,4 +1,4 @@
-"""From measurements to targets: the checks of quantised models, the summary and its JSON file."""
+"""From measurements to targets: the checks of quantized models, the summary and its JSON file."""
 
 import model_cases
 import numpy as np
@@ -39,7 +39,7 @@ def test_a_failure_on_one_model_misses_the_targets():
 
 
 @pytest.mark.parametrize(("offset", "passes"), [(-0.14, True), (0.16, False), (np.nan, False)])
-def test_a_quantised_answer_may_be_little_further_off_than_onnx_runtimes(tmp_path, offset, passes):
+def test_a_quantized_answer_may_be_little_further_off_than_onnx_runtimes(tmp_path, offset, passes):
     exact = np.ones(4)
     np.save(tmp_path / "unquantized.npy", exact)
     measurement = Measurement()

@@ -253,7 +253,7 @@ static sketch embedding(void)
     return drawn;
 }
 
-TEST(cuda_api, a_bad_index_is_named_and_the_next_run_is_sound)
+TEST(cuda_api, a_bad_index_is_named_and_the_next_run_is_valid)
 {
     sketch drawn = embedding();
     onr_model *model = sketch_on_gpu(&drawn);

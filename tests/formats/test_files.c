@@ -26,12 +26,12 @@ TEST(files, the_extension_chooses_the_format_and_only_pb_keeps_the_name)
 TEST(files, errors_name_the_file)
 {
     sample_path folder = sample_folder();
-    sample_path file = sample_file(&folder, "picture");
+    sample_path file = sample_file(&folder, "image");
     onr_tensor *tensor = NULL;
-    CHECK_FAILS(onr_image_load(file.string, 3, &tensor), "picture: No such file");
+    CHECK_FAILS(onr_image_load(file.string, 3, &tensor), "image: No such file");
     CHECK_OK(file_write(file.string, &(file_part){"\x89PNG\r\n\x1a\n", 8}, 1));
-    CHECK_FAILS(onr_image_load(file.string, 3, &tensor), "picture: ");
-    CHECK_FAILS(onr_tensor_load(file.string, &tensor), "picture: the file is a PNG");
+    CHECK_FAILS(onr_image_load(file.string, 3, &tensor), "image: ");
+    CHECK_FAILS(onr_tensor_load(file.string, &tensor), "image: the file is a PNG");
     CHECK(!tensor);
     CHECK_EQUAL(sample_folder_remove(&folder), 1);
 }

@@ -95,15 +95,15 @@ def tables():
     yield "space", b"1 2  3\n4 5 6\n"
 
 
-def pictures():
-    picture = Image.open(TESTS.parent / "models/fashion/ankle-boot.png").resize((5, 4))
+def images():
+    image = Image.open(TESTS.parent / "models/fashion/ankle-boot.png").resize((5, 4))
     turned = Image.Exif()
     turned[0x0112] = 6
     modes = {"BMP": "1 P RGB RGBA", "PPM": "1 L RGB", "PNG": "P I;16 RGBA", "JPEG": "L CMYK RGB"}
     for kind, names in modes.items():
         for mode in names.split():
             file = io.BytesIO()
-            picture.convert(mode).save(file, kind, exif=turned)
+            image.convert(mode).save(file, kind, exif=turned)
             yield f"{kind}-{mode}", file.getvalue()
 
 
@@ -130,7 +130,7 @@ def write_seeds(folder, cases):
         "wav": sounds(),
         "checkpoint": released(),
         "tensor": tensors(cases),
-        "picture": pictures(),
+        "image": images(),
     }
     shutil.rmtree(folder, ignore_errors=True)
     for target, seeds in sources.items():

@@ -123,7 +123,7 @@ static onr_status fuzz_model(const void *bytes, size_t size)
     return status;
 }
 
-/* ---- Tensors, tables, sound and pictures ---- */
+/* ---- Tensors, tables, sound and images ---- */
 
 static onr_status read_with(onr_status (*reader)(storage *, onr_tensor **), const void *bytes,
                             size_t size)
@@ -163,7 +163,7 @@ static onr_status fuzz_wav(const void *bytes, size_t size)
     return consume(onr_audio_load_memory(bytes, size, &sound, &rate), &sound);
 }
 
-static onr_status fuzz_picture(const void *bytes, size_t size)
+static onr_status fuzz_image(const void *bytes, size_t size)
 {
     onr_tensor *image = NULL;
     return consume(onr_image_load_memory(bytes, size, 3, &image), &image);
@@ -314,7 +314,7 @@ fuzz_target *fuzz_target_named(const char *name)
         {"wav", fuzz_wav},
         {"checkpoint", fuzz_checkpoint},
         {"tensor", fuzz_tensor},
-        {"picture", fuzz_picture},
+        {"image", fuzz_image},
     };
     for (size_t i = 0; name && i < COUNT_OF(targets); i++) {
         if (strcmp(name, targets[i].name) == 0) {

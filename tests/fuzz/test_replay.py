@@ -8,7 +8,7 @@ import pytest
 from extremes import variants
 
 FINDINGS = Path(__file__).parent / "findings"
-TARGETS = ["model", "npy", "safetensors", "idx", "csv", "wav", "checkpoint", "tensor", "picture"]
+TARGETS = ["model", "npy", "safetensors", "idx", "csv", "wav", "checkpoint", "tensor", "image"]
 
 
 def one_of_each_kind(folder):

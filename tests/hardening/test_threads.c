@@ -183,7 +183,7 @@ static bool ends_at_once(void *argument, const onr_progress *progress)
 }
 
 /* After one step of it, another thread is decoding the next batch. */
-static onr_trainer *begin_training_on_pictures(onr_dataset **data)
+static onr_trainer *begin_training_on_images(onr_dataset **data)
 {
     static const char path[] = "models/fashion/ankle-boot.png";
     const onr_picture_recipe recipe = {
@@ -218,12 +218,12 @@ static uint64_t finish_training(onr_trainer *trainer, onr_dataset *data)
     return hash;
 }
 
-TEST(threads, pictures_decoded_ahead_give_the_same_weights_each_time)
+TEST(threads, images_decoded_ahead_give_the_same_weights_each_time)
 {
     uint64_t hashes[2];
     for (int i = 0; i < 2; i++) {
         onr_dataset *data = NULL;
-        onr_trainer *trainer = begin_training_on_pictures(&data);
+        onr_trainer *trainer = begin_training_on_images(&data);
         hashes[i] = finish_training(trainer, data);
     }
     CHECK(hashes[0] != 0 && hashes[0] == hashes[1]);
@@ -232,9 +232,9 @@ TEST(threads, pictures_decoded_ahead_give_the_same_weights_each_time)
 TEST(forks, a_child_goes_on_training_without_the_thread_that_was_decoding)
 {
     onr_dataset *data = NULL;
-    onr_trainer *trainer = begin_training_on_pictures(&data);
+    onr_trainer *trainer = begin_training_on_images(&data);
     const uint64_t expected = finish_training(trainer, data);
-    trainer = begin_training_on_pictures(&data);
+    trainer = begin_training_on_images(&data);
     /* A sanitizer's allocator, unlike libc's, does not survive a fork while it is in use. */
     usleep(200000);
     const pid_t child = fork();

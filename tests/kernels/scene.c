@@ -187,10 +187,10 @@ static void check_instruction_sets(const scene *s, value result, const onr_tenso
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const backend *with = NULL;
         if (cpu_backend(names[i], &with) == ONR_ERROR_DEVICE ||
-            (s->is_bfloat && !bfloat_loops_for(with->kernels))) {
+            (s->is_bf16 && !bf16_loops_for(with->kernels))) {
             continue;
         }
-        REQUIRE_OK(cpu_backend_at(s->is_bfloat ? "bf16" : "f32", &with));
+        REQUIRE_OK(cpu_backend_at(s->is_bf16 ? "bf16" : "f32", &with));
         onr_tensor *actual = compute(s, result, with, NULL);
         if (actual) {
             check_close(s, names[i], actual, expected);

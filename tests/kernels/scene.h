@@ -28,8 +28,8 @@ typedef struct scene {
     bool expects_zeros; /* In place of the reference's result. */
     /* If not NULL, the name of a kernel that must be among the steps. */
     const char *expected_kernel;
-    bool is_bfloat; /* At that precision, on the instruction sets that have it. */
-    value oracle;   /* If set, the reference computes this in place of the value. */
+    bool is_bf16; /* At that precision, on the instruction sets that have it. */
+    value oracle; /* If set, the reference computes this in place of the value. */
 
     char name[160];
     dim_table *dims;

@@ -23,7 +23,7 @@ static onr_trainer *open_trainer(const char *path, int threads)
     return trainer;
 }
 
-static onr_dataset *noisy_pictures(void)
+static onr_dataset *noisy_images(void)
 {
     onr_tensor *images = tensor_of(ONR_TYPE_FLOAT32, "7 28 28", NULL);
     onr_tensor *labels = tensor_of(ONR_TYPE_UINT8, "7", (double[]){3, 1, 4, 1, 5, 9, 2});
@@ -56,7 +56,7 @@ static bool copies_to_an_input(const onr_trainer *trainer)
 
 TEST(real_models, a_step_is_one_plan_that_updates_in_place_and_allocates_nothing)
 {
-    onr_dataset *data = noisy_pictures();
+    onr_dataset *data = noisy_images();
     for (int i = 0; i < 6; i++) {
         onr_trainer *trainer = open_trainer(network_path, 2);
         REQUIRE_OK(onr_trainer_set_optimizer(trainer, i / 2));
@@ -79,7 +79,7 @@ TEST(real_models, any_number_of_threads_gives_the_same_bits)
 {
     const int threads[] = {1, 2, 5};
     uint64_t hashes[COUNT_OF(threads)];
-    onr_dataset *data = noisy_pictures();
+    onr_dataset *data = noisy_images();
     for (size_t i = 0; i < COUNT_OF(threads); i++) {
         onr_trainer *trainer = open_trainer(network_path, threads[i]);
         uint64_t untrained = hash_weights(trainer);
@@ -96,7 +96,7 @@ TEST(real_models, a_saved_model_loads_with_the_trained_weights_even_over_its_own
 {
     sample_path folder = sample_folder();
     sample_path path = sample_file(&folder, "model.onnx");
-    onr_dataset *data = noisy_pictures();
+    onr_dataset *data = noisy_images();
     onr_trainer *trainer = open_trainer(network_path, 1);
     for (int round = 0; round < 2; round++) {
         REQUIRE_OK(onr_trainer_fit(trainer, data, 1, NULL, NULL));

@@ -104,17 +104,17 @@ TEST(weights, a_convolutions_are_shown_in_the_models_own_order)
     sketch_node(&model, "Conv", "x w", "y");
     sketch_output(&model, "y");
     onr_trainer *trainer = sketch_trainer(&model, NULL);
-    double picture[24];
+    double image[24];
     double before[120];
     double after[120];
     double sum = 0;
     read_weight(trainer, "w", before);
     for (int i = 0; i < 120; i++) {
-        picture[i % 24] = noise(i % 24);
-        sum += picture[i % 24] * before[i];
+        image[i % 24] = noise(i % 24);
+        sum += image[i % 24] * before[i];
     }
-    /* The kernel covers the picture, so each filter's gradient is a fifth of that. */
-    onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "1 3 2 4", picture), NULL);
+    /* The kernel covers the image, so each filter's gradient is a fifth of that. */
+    onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "1 3 2 4", image), NULL);
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
     REQUIRE_OK(onr_trainer_set_optimizer(trainer, ONR_OPTIMIZER_SGD));
     REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, 5));
@@ -122,7 +122,7 @@ TEST(weights, a_convolutions_are_shown_in_the_models_own_order)
     CHECK_NEAR(onr_trainer_progress(trainer)->loss, sum / 5, 1e-6);
     read_weight(trainer, "w", after);
     for (int i = 0; i < 120; i++) {
-        CHECK_NEAR(after[i], before[i] - picture[i % 24], 1e-6);
+        CHECK_NEAR(after[i], before[i] - image[i % 24], 1e-6);
     }
     onr_dataset_release(data);
     onr_trainer_release(trainer);

@@ -12,8 +12,8 @@ enum {
 char *adapter_add_weight(adapter *a, const char *name, int rank, const int64_t *sizes,
                          int64_t inputs)
 {
-    model_draft *d = &a->draft;
-    char *unique = draft_name(d, name);
+    model_editor *d = &a->draft;
+    char *unique = editor_name(d, name);
     onr_tensor *values = NULL;
     d->status =
         d->status == ONR_OK ? onr_tensor_create(ONR_TYPE_FLOAT32, rank, sizes, &values) : d->status;
@@ -26,7 +26,7 @@ char *adapter_add_weight(adapter *a, const char *name, int rank, const int64_t *
         ((float *)values->data)[i] =
             (float)(((double)(bits >> 11) * 0x1p-52 - 1) / sqrt((double)inputs));
     }
-    (void)draft_initializer(d, unique, ONR_TYPE_FLOAT32, rank, sizes, values->data);
+    (void)editor_initializer(d, unique, ONR_TYPE_FLOAT32, rank, sizes, values->data);
     onr_tensor_release(values);
     d->status = array_push(&a->added, (added_weight){unique, false}) ? d->status : fail_memory();
     return unique;
@@ -37,8 +37,8 @@ const char *adapter_cast(adapter *a, const char *x, onr_type from, onr_type to, 
     if (from == to) {
         return x;
     }
-    x = draft_node(&a->draft, "Cast", x, NULL, draft_name(&a->draft, name));
-    draft_attribute(&a->draft, "to", 0, &(int64_t){to});
+    x = editor_node(&a->draft, "Cast", x, NULL, editor_name(&a->draft, name));
+    editor_attribute(&a->draft, "to", 0, &(int64_t){to});
     return x;
 }
 
@@ -57,13 +57,13 @@ static onr_status check_opset(const onnx_model *base)
 static void edit(adapter *a, const head_site *site, bool leaves_out_mergeable)
 {
     const onr_adaptation *wanted = a->wanted;
-    model_draft *d = &a->draft;
+    model_editor *d = &a->draft;
     if (d->status == ONR_OK && (wanted->classes > 0 || wanted->patterns.count > 0)) {
         d->status = check_opset(d->base);
     }
     if (wanted->classes > 0) {
-        draft_keep_only(d, site->tensor);
-        draft_set_metadata(d, "labels", NULL);
+        editor_keep_only(d, site->tensor);
+        editor_set_metadata(d, "labels", NULL);
     }
     /* The head comes first, so that the adapters see all that reads a weight. */
     const size_t old_nodes = d->status == ONR_OK ? d->proto->graph->n_node : 0;
@@ -74,7 +74,7 @@ static void edit(adapter *a, const head_site *site, bool leaves_out_mergeable)
         lora_add(a, old_nodes, leaves_out_mergeable);
     }
     for (size_t i = 0; i < wanted->metadata.count; i++) {
-        draft_set_metadata(d, wanted->metadata.items[i].key, wanted->metadata.items[i].value);
+        editor_set_metadata(d, wanted->metadata.items[i].key, wanted->metadata.items[i].value);
     }
 }
 
@@ -96,7 +96,7 @@ onr_status onnx_model_adapt(const onnx_model *base, const onr_adaptation *wanted
                             onnx_model **adapted)
 {
     adapter a = {.wanted = wanted, .seed = seed};
-    draft_open(&a.draft, base, NULL);
+    editor_open(&a.draft, base, NULL);
     edit(&a, site, leaves_out_mergeable);
     /* The names of the added weights lie in the draft's arena. */
     arena names = {0};
@@ -105,7 +105,7 @@ onr_status onnx_model_adapt(const onnx_model *base, const onr_adaptation *wanted
         *name = arena_copy_string(&names, *name, strlen(*name));
         a.draft.status = *name ? a.draft.status : fail_memory();
     }
-    const onr_status status = draft_finish(&a.draft, adapted);
+    const onr_status status = editor_finish(&a.draft, adapted);
     if (status == ONR_OK) {
         mark_added(*adapted, a.added.items, a.added.count);
     }
@@ -117,9 +117,9 @@ onr_status onnx_model_adapt(const onnx_model *base, const onr_adaptation *wanted
 onr_status onnx_model_with_weights(const onnx_model *base, const onr_tensor *const *tensors,
                                    onnx_model **changed)
 {
-    model_draft d;
-    draft_open(&d, base, tensors);
-    const onr_status status = draft_finish(&d, changed);
+    model_editor d;
+    editor_open(&d, base, tensors);
+    const onr_status status = editor_finish(&d, changed);
     for (size_t i = 0; status == ONR_OK && i < base->weights.count; i++) {
         (*changed)->weights.items[i].is_added = base->weights.items[i].is_added;
         (*changed)->weights.items[i].is_for_transposed = base->weights.items[i].is_for_transposed;

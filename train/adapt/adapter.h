@@ -11,7 +11,7 @@ typedef struct added_weight {
 } added_weight;
 
 typedef struct adapter {
-    model_draft draft;
+    model_editor draft;
     const onr_adaptation *wanted;
     uint64_t seed;
     ARRAY(added_weight) added;

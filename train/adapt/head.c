@@ -93,11 +93,11 @@ onr_status head_find_site(const onnx_model *base, const onr_adaptation *wanted, 
 
 /* ---- Pooling ---- */
 
-static char *add_node(model_draft *d, const char *operator_name, const char *first,
+static char *add_node(model_editor *d, const char *operator_name, const char *first,
                       const char *second, const char *role)
 {
-    return draft_node(d, operator_name, first, second,
-                      draft_name(d, draft_text(d, "head.%s", role)));
+    return editor_node(d, operator_name, first, second,
+                       editor_name(d, editor_text(d, "head.%s", role)));
 }
 
 static const onr_port *find_mask(const onnx_model *base)
@@ -114,15 +114,15 @@ static const onr_port *find_mask(const onnx_model *base)
 /* [batch, length, width] to [batch, width, 1], over the positions that the mask keeps. */
 static const char *mean_of_tokens(adapter *a, const char *x)
 {
-    model_draft *d = &a->draft;
+    model_editor *d = &a->draft;
     x = add_node(d, "Transpose", x, NULL, "by_feature");
-    draft_attribute(d, "perm", 3, (int64_t[]){0, 2, 1});
+    editor_attribute(d, "perm", 3, (int64_t[]){0, 2, 1});
     const onr_port *mask = find_mask(d->base);
     if (!mask) {
         return add_node(d, "GlobalAveragePool", x, NULL, "mean");
     }
-    const char *sizes = draft_initializer(d, draft_name(d, "head.mask_shape"), ONR_TYPE_INT64, 1,
-                                          &(int64_t){3}, (int64_t[]){0, 1, -1});
+    const char *sizes = editor_initializer(d, editor_name(d, "head.mask_shape"), ONR_TYPE_INT64, 1,
+                                           &(int64_t){3}, (int64_t[]){0, 1, -1});
     const char *kept = adapter_cast(a, mask->name, mask->type, ONR_TYPE_FLOAT32, "head.mask");
     kept = add_node(d, "Reshape", kept, sizes, "kept");
     x = add_node(d, "GlobalAveragePool", add_node(d, "Mul", x, kept, "masked"), NULL,
@@ -132,12 +132,12 @@ static const char *mean_of_tokens(adapter *a, const char *x)
 
 static const char *pool_features(adapter *a, const char *x, int rank)
 {
-    model_draft *d = &a->draft;
+    model_editor *d = &a->draft;
     if (rank == 3 && a->wanted->pooling == ONR_POOLING_FIRST) {
-        const char *zero = draft_initializer(d, draft_name(d, "head.position"), ONR_TYPE_INT64, 0,
-                                             NULL, &(int64_t){0});
+        const char *zero = editor_initializer(d, editor_name(d, "head.position"), ONR_TYPE_INT64, 0,
+                                              NULL, &(int64_t){0});
         x = add_node(d, "Gather", x, zero, "features");
-        draft_attribute(d, "axis", 0, &(int64_t){1});
+        editor_attribute(d, "axis", 0, &(int64_t){1});
         return x;
     }
     x = rank == 3 ? mean_of_tokens(a, x) : add_node(d, "GlobalAveragePool", x, NULL, "mean");
@@ -159,7 +159,7 @@ static onr_status check_site(const onr_adaptation *wanted, const head_site *site
 
 void head_add(adapter *a, const head_site *site)
 {
-    model_draft *d = &a->draft;
+    model_editor *d = &a->draft;
     d->status = d->status == ONR_OK ? check_site(a->wanted, site) : d->status;
     if (d->status != ONR_OK) {
         return;
@@ -173,7 +173,7 @@ void head_add(adapter *a, const head_site *site)
         adapter_add_weight(a, "head.weight", 2, (int64_t[]){width, classes}, width);
     const char *bias = adapter_add_weight(a, "head.bias", 1, &classes, width);
     x = add_node(d, "MatMul", x, weight, "product");
-    char *logits = draft_node(d, "Add", x, bias, draft_name(d, "logits"));
+    char *logits = editor_node(d, "Add", x, bias, editor_name(d, "logits"));
 
     const int rank = is_pooled ? 2 : site->rank;
     const onr_port *input = d->base->summary.input_count ? d->base->summary.inputs : NULL;
@@ -184,5 +184,5 @@ void head_add(adapter *a, const head_site *site)
         sizes[axis] = axis == rank - 1 ? classes : is_batch ? input->sizes[0] : -1;
         names[axis] = is_batch ? input->size_names[0] : "";
     }
-    draft_set_output(d, logits, rank, sizes, names);
+    editor_set_output(d, logits, rank, sizes, names);
 }

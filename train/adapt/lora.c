@@ -26,7 +26,7 @@ typedef struct layer {
 
 /* ---- The graph ---- */
 
-static usage *usage_of(model_draft *d, table *uses, const char *name)
+static usage *usage_of(model_editor *d, table *uses, const char *name)
 {
     usage *found = table_find_name(uses, name);
     if (!found && d->status == ONR_OK) {
@@ -36,7 +36,7 @@ static usage *usage_of(model_draft *d, table *uses, const char *name)
     return found;
 }
 
-static void count_reads(model_draft *d, table *uses, const Onnx__GraphProto *g)
+static void count_reads(model_editor *d, table *uses, const Onnx__GraphProto *g)
 {
     for (size_t i = 0; i < g->n_node; i++) {
         const Onnx__NodeProto *n = g->node[i];
@@ -55,7 +55,7 @@ static void count_reads(model_draft *d, table *uses, const Onnx__GraphProto *g)
     }
 }
 
-static void list_uses(model_draft *d, table *uses)
+static void list_uses(model_editor *d, table *uses)
 {
     const Onnx__GraphProto *g = d->proto->graph;
     count_reads(d, uses, g);
@@ -188,44 +188,45 @@ static bool matches(const char *pattern, const char *const names[3])
 
 static const char *times_transposed(adapter *a, const char *x, const char *weight)
 {
-    model_draft *d = &a->draft;
-    const char *turned = draft_node(d, "Transpose", weight, NULL,
-                                    draft_name(d, draft_text(d, "%s.transposed", weight)));
-    return draft_node(d, "MatMul", x, turned, draft_name(d, draft_text(d, "%s.product", weight)));
+    model_editor *d = &a->draft;
+    const char *turned = editor_node(d, "Transpose", weight, NULL,
+                                     editor_name(d, editor_text(d, "%s.transposed", weight)));
+    return editor_node(d, "MatMul", x, turned,
+                       editor_name(d, editor_text(d, "%s.product", weight)));
 }
 
 /* Returns how many nodes now follow node `place` that did not before. */
 static size_t adapt_layer(adapter *a, size_t place, const layer *found)
 {
-    model_draft *d = &a->draft;
+    model_editor *d = &a->draft;
     const size_t first = d->proto->graph->n_node;
     Onnx__NodeProto *n = d->proto->graph->node[place];
     const int64_t rank = a->wanted->rank;
-    const char *down = adapter_add_weight(a, draft_text(d, "%s" LORA_A_SUFFIX, found->weight), 2,
+    const char *down = adapter_add_weight(a, editor_text(d, "%s" LORA_A_SUFFIX, found->weight), 2,
                                           (int64_t[]){rank, found->inputs}, found->inputs);
     if (d->status == ONR_OK) {
         a->added.items[a->added.count - 1].is_for_transposed = found->is_transposed;
     }
-    const char *up = adapter_add_weight(a, draft_text(d, "%s" LORA_B_SUFFIX, found->weight), 2,
+    const char *up = adapter_add_weight(a, editor_text(d, "%s" LORA_B_SUFFIX, found->weight), 2,
                                         (int64_t[]){found->outputs, rank}, 0);
     const char *scale =
-        draft_initializer(d, draft_name(d, draft_text(d, "%s.scale", down)), ONR_TYPE_FLOAT32, 0,
-                          NULL, &(float){(float)(a->wanted->alpha / (double)rank)});
+        editor_initializer(d, editor_name(d, editor_text(d, "%s.scale", down)), ONR_TYPE_FLOAT32, 0,
+                           NULL, &(float){(float)(a->wanted->alpha / (double)rank)});
     const char *x = adapter_cast(a, n->input[0], found->type, ONR_TYPE_FLOAT32,
-                                 draft_text(d, "%s.input", down));
+                                 editor_text(d, "%s.input", down));
     /* The scale goes where the tensor is narrowest. */
-    x = draft_node(d, "Mul", times_transposed(a, x, down), scale,
-                   draft_name(d, draft_text(d, "%s.scaled", down)));
+    x = editor_node(d, "Mul", times_transposed(a, x, down), scale,
+                    editor_name(d, editor_text(d, "%s.scaled", down)));
     x = adapter_cast(a, times_transposed(a, x, up), ONR_TYPE_FLOAT32, found->type,
-                     draft_text(d, "%s.output", up));
+                     editor_text(d, "%s.output", up));
     char *result = n->output[0];
-    n->output[0] = draft_name(d, draft_text(d, "%s.frozen", result));
-    (void)draft_node(d, "Add", n->output[0], x, result);
+    n->output[0] = editor_name(d, editor_text(d, "%s.frozen", result));
+    (void)editor_node(d, "Add", n->output[0], x, result);
     if (d->status == ONR_OK) {
         /* The layer may have that name already. */
-        d->proto->graph->node[d->proto->graph->n_node - 1]->name = draft_text(d, "%s.sum", up);
+        d->proto->graph->node[d->proto->graph->n_node - 1]->name = editor_text(d, "%s.sum", up);
     }
-    draft_move_nodes(d, first, place);
+    editor_move_nodes(d, first, place);
     return d->proto->graph->n_node - first;
 }
 
@@ -248,7 +249,7 @@ static void refuse_unmatched(adapter *a, const bool *is_matched, const char *con
 
 void lora_add(adapter *a, size_t end, bool leaves_out_mergeable)
 {
-    model_draft *d = &a->draft;
+    model_editor *d = &a->draft;
     table uses = {0};
     bool *is_matched = arena_allocate(&d->memory, a->wanted->patterns.count, sizeof *is_matched);
     d->status = is_matched ? d->status : fail_memory();

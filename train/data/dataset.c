@@ -84,7 +84,7 @@ onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, cons
         return fail_for_null_argument();
     }
     if (paths->type != ONR_TYPE_STRING || paths->rank != 1) {
-        return fail(ONR_ERROR_ARGUMENT, "the paths of pictures must be a vector of strings");
+        return fail(ONR_ERROR_ARGUMENT, "the paths of images must be a vector of strings");
     }
     if (steps->height == 0 || steps->width == 0) {
         return fail(ONR_ERROR_ARGUMENT, "the images of a batch need one height and width, not 0");

@@ -332,7 +332,7 @@ static onr_status decode_images(const image_batch *batch, const dataset_input *i
 {
     const onr_trainer *trainer = batch->trainer;
     const onr_port *port = &trainer->model->summary->inputs[index];
-    const draw next = team_share(&trainer->ranks, &batch->job->next);
+    const draw next = ranks_share(&trainer->ranks, &batch->job->next);
     const image_request wanted = {
         .type = port->type == ONR_TYPE_UNDEFINED ? ONR_TYPE_FLOAT32 : port->type,
         .size = declared_image_size(port, &input->recipe),
@@ -341,8 +341,8 @@ static onr_status decode_images(const image_batch *batch, const dataset_input *i
         .key = batch->key,
     };
     const onr_tensor *images = NULL;
-    const onr_status status =
-        pictures_take(&trainer->loaders[index], input, chosen, &next, fixed_rows, &wanted, &images);
+    const onr_status status = image_loader_take(&trainer->loaders[index], input, chosen, &next,
+                                                fixed_rows, &wanted, &images);
     if (status == ONR_OK) {
         *decoded = *images;
         drop_grey_channel(port, &input->recipe, decoded);

@@ -14,7 +14,7 @@ typedef struct image_batch {
 
     /* The input that maps follow: the first of images. NULL if there is nothing to follow it. */
     const dataset_input *leader;
-    picture_loader *loader;
+    image_loader *loader;
     image_geometry geometry; /* Of its first image. */
     bool has_maps;
 } image_batch;

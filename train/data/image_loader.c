@@ -44,8 +44,8 @@ static onr_status read_image(const char *path, int channels, onr_tensor **image)
     return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);
 }
 
-onr_status images_measure_first(picture_loader *loader, const dataset_input *input,
-                                image_size wanted, image_geometry *geometry)
+onr_status images_measure_first(image_loader *loader, const dataset_input *input, image_size wanted,
+                                image_geometry *geometry)
 {
     const char *path = path_of(input->samples, 0);
     if (loader->measured_paths != input->samples) {
@@ -63,7 +63,7 @@ onr_status images_measure_first(picture_loader *loader, const dataset_input *inp
     return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);
 }
 
-static onr_status prepare_row(picture_order *order, int64_t row, const onr_tensor *image)
+static onr_status prepare_row(image_order *order, int64_t row, const onr_tensor *image)
 {
     const image_size source = {image->shape[0], image->shape[1]};
     const image_size common = order->wanted.resized;
@@ -88,7 +88,7 @@ static onr_status prepare_row(picture_order *order, int64_t row, const onr_tenso
     return image_prepare(image, &order->recipe, &geometry, order->batch, row);
 }
 
-static onr_status load_row(picture_order *order, int64_t row)
+static onr_status load_row(image_order *order, int64_t row)
 {
     const char *path = path_of(order->paths, tensor_integer(order->samples, row));
     onr_tensor *image = NULL;
@@ -105,7 +105,7 @@ static onr_status load_row(picture_order *order, int64_t row)
 
 static void *fill_order(void *argument)
 {
-    picture_order *order = argument;
+    image_order *order = argument;
     order->status = ONR_OK;
     for (int64_t row = 0; order->status == ONR_OK && row < order->samples->count; row++) {
         order->status = load_row(order, row);
@@ -113,7 +113,7 @@ static void *fill_order(void *argument)
     return NULL;
 }
 
-static onr_status place_order(picture_order *order, const dataset_input *input, const draw *chosen,
+static onr_status place_order(image_order *order, const dataset_input *input, const draw *chosen,
                               int64_t fixed_rows, const image_request *wanted)
 {
     onr_tensor_release(order->paths);
@@ -129,7 +129,7 @@ static onr_status place_order(picture_order *order, const dataset_input *input, 
     return status;
 }
 
-static bool orders_match(const picture_order *a, const picture_order *b)
+static bool orders_match(const image_order *a, const image_order *b)
 {
     /* Padding can make a false difference, which only costs time. */
     const void *recipe = &a->recipe;
@@ -143,7 +143,7 @@ static bool orders_match(const picture_order *a, const picture_order *b)
 
 /* Says whether a batch is ready. One that failed is made again, to get its message on this thread.
  */
-static bool wait_for_thread(picture_loader *loader)
+static bool wait_for_thread(image_loader *loader)
 {
     if (loader->is_busy && loader->lineage != thread_lineage()) {
         /* A fork caught the thread at work, so its batch cannot even be freed. */
@@ -158,12 +158,12 @@ static bool wait_for_thread(picture_loader *loader)
     return was_busy && loader->ahead.status == ONR_OK;
 }
 
-onr_status pictures_take(picture_loader *loader, const dataset_input *input, const draw *chosen,
-                         const draw *next, int64_t fixed_rows, const image_request *wanted,
-                         const onr_tensor **batch)
+onr_status image_loader_take(image_loader *loader, const dataset_input *input, const draw *chosen,
+                             const draw *next, int64_t fixed_rows, const image_request *wanted,
+                             const onr_tensor **batch)
 {
     const bool is_ready = wait_for_thread(loader);
-    picture_order *present = &loader->present;
+    image_order *present = &loader->present;
     present->status = place_order(present, input, chosen, fixed_rows, wanted);
     if (present->status == ONR_OK && is_ready && orders_match(present, &loader->ahead)) {
         onr_tensor *spare = present->batch;
@@ -181,14 +181,14 @@ onr_status pictures_take(picture_loader *loader, const dataset_input *input, con
     return present->status;
 }
 
-static void order_free(picture_order *order)
+static void order_free(image_order *order)
 {
     onr_tensor_release(order->paths);
     onr_tensor_release(order->samples);
     onr_tensor_release(order->batch);
 }
 
-void picture_loader_free(picture_loader *loader)
+void image_loader_free(image_loader *loader)
 {
     (void)wait_for_thread(loader);
     order_free(&loader->present);

@@ -1,4 +1,4 @@
-/* Batches of pictures from files. While one batch trains, another thread decodes the next. */
+/* Batches of images from files. While one batch trains, another thread decodes the next. */
 #ifndef TRAIN_DATA_IMAGE_LOADER_H
 #define TRAIN_DATA_IMAGE_LOADER_H
 
@@ -15,19 +15,19 @@ typedef struct image_request {
 } image_request;
 
 /* What one batch is to be. It holds a reference to the paths. */
-typedef struct picture_order {
+typedef struct image_order {
     onr_tensor *paths;
     onr_picture_recipe recipe;
     onr_tensor *samples; /* int64: an index into the paths for each row. */
     image_request wanted;
     onr_tensor *batch;
     onr_status status;
-} picture_order;
+} image_order;
 
 /* Zeroed, it is ready. It must not move while it is busy. */
-typedef struct picture_loader {
-    picture_order present;
-    picture_order ahead;
+typedef struct image_loader {
+    image_order present;
+    image_order ahead;
     pthread_t thread;
     unsigned lineage;
     bool is_busy;
@@ -36,21 +36,21 @@ typedef struct picture_loader {
     image_size first_size;
     onr_tensor *moved_input; /* Room for batches of what follows the images. */
     onr_tensor *moved_target;
-} picture_loader;
+} image_loader;
 
 /* Moves the crop, and chooses the flip, as the recipe asks for this sample. */
 void images_vary_geometry(const onr_picture_recipe *recipe, uint64_t key, int64_t sample,
                           image_geometry *geometry);
 
-onr_status images_measure_first(picture_loader *loader, const dataset_input *input,
-                                image_size wanted, image_geometry *geometry);
+onr_status images_measure_first(image_loader *loader, const dataset_input *input, image_size wanted,
+                                image_geometry *geometry);
 
 /* Lends a batch of this many rows, until the next call. `next` is the draw that is likely to
  * follow, and has no samples if none is. */
-onr_status pictures_take(picture_loader *loader, const dataset_input *input, const draw *chosen,
-                         const draw *next, int64_t fixed_rows, const image_request *wanted,
-                         const onr_tensor **batch);
+onr_status image_loader_take(image_loader *loader, const dataset_input *input, const draw *chosen,
+                             const draw *next, int64_t fixed_rows, const image_request *wanted,
+                             const onr_tensor **batch);
 
-void picture_loader_free(picture_loader *loader);
+void image_loader_free(image_loader *loader);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct dataset_input {
     char *name;
     onr_tensor *samples;
     double scale;
-    onr_picture_recipe recipe; /* It has channels only if the samples are the paths of pictures. */
+    onr_picture_recipe recipe; /* It has channels only if the samples are the paths of images. */
     onr_tensor *columns;       /* The names of a sample's values, or NULL. */
     uint64_t columns_hash;
 } dataset_input;

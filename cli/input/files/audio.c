@@ -9,7 +9,7 @@
 #include "cli/job.h"
 #include "cli/output/display.h"
 
-bool is_sound_file(const char *path)
+bool is_audio_file(const char *path)
 {
     /* The library says which of these it can't read. */
     static const char *const extensions[] = {".wav", ".wave", ".rf64", ".w64", ".flac", ".ogg",
@@ -172,7 +172,7 @@ static bool fit(const onr_tensor *sound, const settings *asked, slot *input)
     return make_tensor(sound, &wanted, asked->standardizes, input);
 }
 
-bool sound_read(slot *input, const settings *asked, const onr_model *model)
+bool audio_read(slot *input, const settings *asked, const onr_model *model)
 {
     onr_tensor *stored = NULL;
     int64_t rate = 0;

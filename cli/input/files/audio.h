@@ -6,7 +6,7 @@
 #include "cli/settings.h"
 
 /* By its extension or its first bytes. */
-bool is_sound_file(const char *path);
+bool is_audio_file(const char *path);
 
 /* That of --sample-rate, or else of the model's metadata, or else 0. */
 int64_t wanted_sample_rate(const settings *asked, const onr_model *model);
@@ -14,6 +14,6 @@ int64_t wanted_sample_rate(const settings *asked, const onr_model *model);
 /* Whether the input's first axis is free to count waveforms. */
 bool takes_audio_batches(const onr_port *port);
 
-bool sound_read(slot *input, const settings *asked, const onr_model *model);
+bool audio_read(slot *input, const settings *asked, const onr_model *model);
 
 #endif

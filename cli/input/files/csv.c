@@ -70,11 +70,11 @@ static bool advise_on_dialect(void)
     return strstr(failure_message(), "choose \"") && refuse("%s with --csv", failure_message());
 }
 
-bool sheet_open(const port_list *ports, const char *dialect, slot *file)
+bool csv_input_open(const port_list *ports, const char *dialect, slot *file)
 {
     const char *chosen = NULL;
     const char *path = split_part_name(file->path, &chosen);
-    if (!names_sheet(path)) {
+    if (!names_csv(path)) {
         return !is_literal(file->path) || open_literal(file);
     }
     const onr_status status = onr_csv_load(path, dialect, &file->sheet);
@@ -106,7 +106,7 @@ static bool check_encoding(const onr_tensor *cells)
 static bool shape_for_samples(const onr_port *port, int64_t rows, int64_t columns, sizes *shape)
 {
     const int64_t batch = onr_port_rank(port) > 0 ? onr_port_size(port, 0) : -1;
-    const bool fits = shape_for_sheet(port, batch > 0 ? batch : rows, columns, shape) &&
+    const bool fits = shape_for_csv(port, batch > 0 ? batch : rows, columns, shape) &&
                       shape->rank > 0 && shape->of[0] == (batch > 0 ? batch : rows);
     shape->of[0] = rows;
     return fits;
@@ -117,8 +117,7 @@ static bool fit_to_port(const onr_tensor *cells, bool holds_samples, slot *input
     const int64_t rows = onr_tensor_shape(cells)[0];
     const int64_t columns = onr_tensor_shape(cells)[1];
     sizes shape;
-    if (!(holds_samples ? shape_for_samples : shape_for_sheet)(input->port, rows, columns,
-                                                               &shape)) {
+    if (!(holds_samples ? shape_for_samples : shape_for_csv)(input->port, rows, columns, &shape)) {
         return refuse("%s of %s cannot fill input \"%s\", which is %s%s", count_text(rows, "row"),
                       count_text(columns, "column"), onr_port_name(input->port),
                       port_text(input->port),
@@ -225,13 +224,13 @@ static bool read_and_tell(slot *input, column_list columns, bool holds_samples)
     return true;
 }
 
-bool sheet_read(slot *input)
+bool csv_input_read(slot *input)
 {
     column_list columns = {0};
     return columns_of(input->sheet, input->path, &columns) && read_and_tell(input, columns, false);
 }
 
-bool sheet_read_samples(slot *input, const char *target)
+bool csv_input_read_samples(slot *input, const char *target)
 {
     const char *part = NULL;
     const bool has_answers =
@@ -242,7 +241,7 @@ bool sheet_read_samples(slot *input, const char *target)
                          true);
 }
 
-bool sheet_read_cells(const slot *file, onr_type type, onr_tensor **cells)
+bool csv_input_read_cells(const slot *file, onr_type type, onr_tensor **cells)
 {
     column_list columns = {0};
     return columns_of(file->sheet, file->path, &columns) &&
@@ -261,26 +260,26 @@ static bool takes_one_column(const port_list *ports, const onr_port *port)
            (onr_port_rank(port) != 1 || onr_port_size(port, 0) < 2 || ports->count > 1);
 }
 
-bool sheet_spread(port_list *ports, const slot *file, size_t *count)
+bool csv_input_spread(port_list *ports, const slot *file, size_t *count)
 {
     const char *chosen = NULL;
     (void)split_part_name(file->path, &chosen);
-    bool is_sound = true;
-    for (size_t index = 0; is_sound && !chosen && index < ports->count; index++) {
+    bool is_valid = true;
+    for (size_t index = 0; is_valid && !chosen && index < ports->count; index++) {
         slot cells = {.port = ports->slots[index].port, .path = file->path};
         size_t column = 0;
         if (takes_one_column(ports, cells.port) &&
             find_column(file->sheet, onr_port_name(cells.port), &column)) {
             ++*count;
-            is_sound = read_columns(file->sheet, (column_list){&column, 1}, ports->holds_samples,
+            is_valid = read_columns(file->sheet, (column_list){&column, 1}, ports->holds_samples,
                                     &cells) &&
                        ports_place_by_name(ports, &cells);
             slot_release(&cells);
         }
     }
-    if (is_sound && *count > 0) {
+    if (is_valid && *count > 0) {
         note("%s: read %s of %s", file->path, count_text(onr_csv_row_count(file->sheet), "row"),
              count_text((int64_t)*count, "named column"));
     }
-    return is_sound;
+    return is_valid;
 }

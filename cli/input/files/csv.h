@@ -5,20 +5,20 @@
 #include "cli/input/ports.h"
 
 /* If the slot's path is FILE.csv, FILE.csv:COLUMNS or a literal, sets its sheet. */
-bool sheet_open(const port_list *ports, const char *dialect, slot *file);
+bool csv_input_open(const port_list *ports, const char *dialect, slot *file);
 
 /* Gives each port that takes one value a row the column of its name, and counts them. */
-bool sheet_spread(port_list *ports, const slot *file, size_t *count);
+bool csv_input_spread(port_list *ports, const slot *file, size_t *count);
 
 /* Makes the slot's tensor from its sheet, in the type and rank of its port. Its preparation says
  * which columns the model knows. */
-bool sheet_read(slot *input);
+bool csv_input_read(slot *input);
 
 /* The same for training, with a sample in each row. If `target` names columns of the same file,
  * they are left out. It may be NULL. */
-bool sheet_read_samples(slot *input, const char *target);
+bool csv_input_read_samples(slot *input, const char *target);
 
 /* Creates [rows, columns] from the columns that the slot's path chooses, for training. */
-bool sheet_read_cells(const slot *file, onr_type type, onr_tensor **cells);
+bool csv_input_read_cells(const slot *file, onr_type type, onr_tensor **cells);
 
 #endif

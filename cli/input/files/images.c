@@ -11,7 +11,7 @@
 #include "cli/messages.h"
 #include "cli/output/display.h"
 
-bool is_picture(const char *path)
+bool is_image(const char *path)
 {
     /* The library says which of these it can't read. */
     static const char *const extensions[] = {".png",  ".jpg",  ".jpeg", ".gif", ".bmp", ".tif",
@@ -22,7 +22,7 @@ bool is_picture(const char *path)
            standard_input_kind(path) == CONTENT_IMAGE;
 }
 
-bool has_picture_flags(const picture_settings *flags)
+bool has_image_flags(const image_settings *flags)
 {
     return flags->preset || flags->filter || flags->resize.width || flags->crop.width ||
            flags->mean.count || flags->deviation.count || flags->crops_at_random ||
@@ -67,13 +67,13 @@ static const char *choose_axes(const onr_port *port, const dimension_list *known
     return first < 0 && !strcasestr(onr_port_size_name(port, 0), "chan") ? "NHW" : "CHW";
 }
 
-bool takes_picture_batches(const onr_port *port, const dimension_list *known)
+bool takes_image_batches(const onr_port *port, const dimension_list *known)
 {
     const char *axes = choose_axes(port, known);
     return axes && axes[0] == 'N';
 }
 
-/* False if no picture has that size on that axis. */
+/* False if no image has that size on that axis. */
 static bool apply_size(layout *wanted, char axis, int64_t size)
 {
     switch (axis) {
@@ -108,7 +108,7 @@ static bool find_layout(const onr_port *port, const dimension_list *known,
         size = size < 0 && stored && wanted->axes[axis] == 'C' ? stored->channels : size;
         is_suited = apply_size(wanted, wanted->axes[axis], size);
     }
-    return is_suited || refuse("input \"%s\" is %s, which a picture cannot fill",
+    return is_suited || refuse("input \"%s\" is %s, which an image cannot fill",
                                onr_port_name(port), port_text(port));
 }
 
@@ -126,7 +126,7 @@ static bool are_same_size(extent a, extent b)
 }
 
 /* Flags override the preset one by one. */
-static void apply_imagenet(picture_settings *steps, extent wanted, bool is_floating)
+static void apply_imagenet(image_settings *steps, extent wanted, bool is_floating)
 {
     steps->crop = complete(steps->crop, complete(wanted, (extent){.width = 224, .height = 224}));
     if (!steps->resize.width) {
@@ -150,7 +150,7 @@ static channel_values list_channels(const double *values, int count)
 }
 
 /* Steps that did nothing are left out, so that they do not get in the way of a flag. */
-static void apply_stored(picture_settings *steps, const onr_picture_recipe *stored, extent wanted,
+static void apply_stored(image_settings *steps, const onr_picture_recipe *stored, extent wanted,
                          bool is_floating)
 {
     const extent crop = {.width = stored->width, .height = stored->height};
@@ -187,7 +187,7 @@ static bool spread(channel_values *list, const char *flag, int channels, double 
     return true;
 }
 
-static bool settle_values(picture_settings *steps, onr_type type, int channels)
+static bool settle_values(image_settings *steps, onr_type type, int channels)
 {
     if (!onr_type_is_floating(type) && (steps->mean.count || steps->deviation.count)) {
         return refuse("--mean and --std need a floating-point input, and this one is %s",
@@ -208,7 +208,7 @@ static onr_type element_type(const onr_port *port)
 }
 
 /* What 255 becomes before the mean and std. Flags for those speak of 0..1, whatever is stored. */
-static bool choose_full_scale(const slot *input, const picture_settings *steps, double *full_scale)
+static bool choose_full_scale(const slot *input, const image_settings *steps, double *full_scale)
 {
     const preparation *prepared = input->prepared;
     double scale = onr_type_is_floating(element_type(input->port)) ? prepared->scale : 1;
@@ -220,7 +220,7 @@ static bool choose_full_scale(const slot *input, const picture_settings *steps, 
     return true;
 }
 
-static onr_picture_recipe write_recipe(const picture_settings *steps, const layout *wanted,
+static onr_picture_recipe write_recipe(const image_settings *steps, const layout *wanted,
                                        double full_scale)
 {
     /* Scaling the short side keeps the proportions, and stretching afterwards would undo that. */
@@ -247,15 +247,15 @@ static onr_picture_recipe write_recipe(const picture_settings *steps, const layo
     return recipe;
 }
 
-static bool make_recipe(const slot *input, const picture_settings *flags,
-                        const dimension_list *known, layout *wanted, onr_picture_recipe *recipe)
+static bool make_recipe(const slot *input, const image_settings *flags, const dimension_list *known,
+                        layout *wanted, onr_picture_recipe *recipe)
 {
     const onr_picture_recipe *stored = input->prepared->stored.image;
     const onr_type type = element_type(input->port);
     if (!find_layout(input->port, known, stored, wanted)) {
         return false;
     }
-    picture_settings steps = *flags;
+    image_settings steps = *flags;
     if (steps.preset) {
         apply_imagenet(&steps, wanted->size, onr_type_is_floating(type));
     }
@@ -300,7 +300,7 @@ static bool prepare_image(const onr_tensor *image, const layout *wanted,
     return is_made;
 }
 
-bool picture_read(slot *input, const picture_settings *flags, const dimension_list *known)
+bool image_input_read(slot *input, const image_settings *flags, const dimension_list *known)
 {
     layout wanted;
     onr_picture_recipe recipe;
@@ -318,8 +318,7 @@ bool picture_read(slot *input, const picture_settings *flags, const dimension_li
 
 /* ---- For training ---- */
 
-bool picture_make_recipe(const slot *input, const picture_settings *flags,
-                         onr_picture_recipe *recipe)
+bool image_make_recipe(const slot *input, const image_settings *flags, onr_picture_recipe *recipe)
 {
     layout wanted;
     if (!make_recipe(input, flags, &(dimension_list){0}, &wanted, recipe)) {
@@ -335,7 +334,7 @@ bool picture_make_recipe(const slot *input, const picture_settings *flags,
     recipe->width = recipe->width ? recipe->width : recipe->resized_width;
     if (!recipe->height || !recipe->width) {
         return refuse(
-            "the model takes pictures of any size, so choose one with --resize or --preset");
+            "the model takes images of any size, so choose one with --resize or --preset");
     }
     return has_steps || !recipe->crops_at_random ||
            refuse("--random-crop needs --preset, --resize or --crop, to leave a margin");

@@ -13,7 +13,7 @@ bool names_bundle(const char *argument)
            standard_input_kind(argument) == CONTENT_BUNDLE;
 }
 
-bool names_sheet(const char *argument)
+bool names_csv(const char *argument)
 {
     static const char *const extensions[] = {".csv",    ".tsv",  ".txt", ".csv.gz",
                                              ".tsv.gz", ".xlsx", ".xls", ".ods"};
@@ -30,7 +30,7 @@ const char *split_part_name(const char *argument, const char **name)
     }
     for (const char *colon = strchr(argument, ':'); colon; colon = strchr(colon + 1, ':')) {
         const char *path = text_format("%.*s", (int)(colon - argument), argument);
-        if (names_bundle(path) || names_sheet(path) || access(path, F_OK) == 0) {
+        if (names_bundle(path) || names_csv(path) || access(path, F_OK) == 0) {
             *name = colon + 1;
             return path;
         }

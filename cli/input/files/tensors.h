@@ -12,7 +12,7 @@ bool names_tensor_file(const char *argument);
 
 /* These two go by the extension, or by what standard input holds, and are false for a part. */
 bool names_bundle(const char *argument);
-bool names_sheet(const char *argument);
+bool names_csv(const char *argument);
 
 bool tensor_file_read(const char *argument, onr_tensor **tensor);
 

@@ -6,19 +6,19 @@ enum {
     MOST_RUNS = 20
 };
 
-typedef struct timeline_event {
+typedef struct chrome_trace_event {
     double start_ms;
     onr_plan_step step; /* A whole run has no kernel. */
-} timeline_event;
+} chrome_trace_event;
 
-static void add_event(timeline *line, double start_ms, onr_plan_step step)
+static void add_event(chrome_trace *line, double start_ms, onr_plan_step step)
 {
-    line->events = scratch_extend(line->events, line->event_count, sizeof(timeline_event));
-    line->events[line->event_count++] = (timeline_event){start_ms, step};
+    line->events = scratch_extend(line->events, line->event_count, sizeof(chrome_trace_event));
+    line->events[line->event_count++] = (chrome_trace_event){start_ms, step};
 }
 
 /* What a step has done since the run before. */
-static onr_plan_step take_difference(timeline *line, size_t index, const onr_plan_step *total)
+static onr_plan_step take_difference(chrome_trace *line, size_t index, const onr_plan_step *total)
 {
     onr_plan_step *before =
         index < line->totals.count ? &line->totals.items[index] : step_list_add(&line->totals);
@@ -29,8 +29,8 @@ static onr_plan_step take_difference(timeline *line, size_t index, const onr_pla
     return step;
 }
 
-void timeline_add_run(timeline *line, step_reader *step_at, void *owner, double start_ms,
-                      double end_ms)
+void chrome_trace_add_run(chrome_trace *line, step_reader *step_at, void *owner, double start_ms,
+                          double end_ms)
 {
     if (line->runs == MOST_RUNS) {
         return;
@@ -48,7 +48,7 @@ void timeline_add_run(timeline *line, step_reader *step_at, void *owner, double 
 }
 
 /* The format counts in microseconds. */
-static json_t *report_event(const timeline_event *event, double origin_ms)
+static json_t *report_event(const chrome_trace_event *event, double origin_ms)
 {
     const onr_plan_step *step = &event->step;
     json_t *entry =
@@ -65,14 +65,14 @@ static json_t *report_event(const timeline_event *event, double origin_ms)
     return entry;
 }
 
-bool timeline_save(const timeline *line, const char *path)
+bool chrome_trace_save(const chrome_trace *line, const char *path)
 {
     json_t *events = json_array();
     for (size_t index = 0; index < line->event_count; index++) {
         json_array_append_new(events, report_event(&line->events[index], line->events->start_ms));
     }
     json_t *trace = json_pack("{so}", "traceEvents", events);
-    draft file;
-    report_write(trace, draft_begin(&file));
-    return draft_save(&file, path);
+    text_file file;
+    report_write(trace, text_file_begin(&file));
+    return text_file_save(&file, path);
 }

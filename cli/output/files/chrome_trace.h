@@ -6,17 +6,17 @@
 #include "cli/output/profile.h"
 
 /* A zeroed one is empty. Its memory is scratch. */
-typedef struct timeline {
+typedef struct chrome_trace {
     step_list totals; /* Each step's figures so far, without their strings. */
-    struct timeline_event *events;
+    struct chrome_trace_event *events;
     size_t event_count;
     size_t runs;
-} timeline;
+} chrome_trace;
 
 /* Call it after each run since profiling started. Only the first runs are kept. */
-void timeline_add_run(timeline *line, step_reader *step_at, void *owner, double start_ms,
-                      double end_ms);
+void chrome_trace_add_run(chrome_trace *line, step_reader *step_at, void *owner, double start_ms,
+                          double end_ms);
 
-bool timeline_save(const timeline *line, const char *path);
+bool chrome_trace_save(const chrome_trace *line, const char *path);
 
 #endif

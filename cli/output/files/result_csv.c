@@ -55,7 +55,7 @@ static bool has_same_keys(const onr_tensor *maps)
     return is_same;
 }
 
-bool result_sheet_can_hold(const result_list *results)
+bool result_csv_can_hold(const result_list *results)
 {
     for (size_t index = 0; index < results->count; index++) {
         const onr_tensor *output = results->tensors[index];
@@ -176,18 +176,18 @@ static void write_row(const result_list *results, int64_t number, FILE *stream)
     fputc('\n', stream);
 }
 
-bool result_sheet_save(const result_list *results, const char *path)
+bool result_csv_save(const result_list *results, const char *path)
 {
-    if (!result_sheet_can_hold(results)) {
+    if (!result_csv_can_hold(results)) {
         return false;
     }
-    draft file;
-    FILE *stream = draft_begin(&file);
+    text_file file;
+    FILE *stream = text_file_begin(&file);
     write_header(results, stream);
     for (int64_t row = 0; row < count_rows(results->tensors[0]); row++) {
         const void *mark = scratch_mark();
         write_row(results, row, stream);
         scratch_rewind(mark);
     }
-    return draft_save(&file, path);
+    return text_file_save(&file, path);
 }

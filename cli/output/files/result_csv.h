@@ -5,9 +5,9 @@
 #include "cli/output/results.h"
 
 /* The results stand side by side, so they must have as many rows. */
-bool result_sheet_save(const result_list *results, const char *path);
+bool result_csv_save(const result_list *results, const char *path);
 
 /* Fails with the reason if they make no table. */
-bool result_sheet_can_hold(const result_list *results);
+bool result_csv_can_hold(const result_list *results);
 
 #endif

@@ -63,7 +63,7 @@ static bool write_bundle(const delivery *d)
 
 static bool write_csv(const delivery *d)
 {
-    return result_sheet_save(d->results, d->path);
+    return result_csv_save(d->results, d->path);
 }
 
 static bool write_json(const delivery *d)
@@ -72,13 +72,13 @@ static bool write_json(const delivery *d)
     if (d->results->files.count > 0) {
         json_object_set_new(whole, "files", report_texts(&d->results->files));
     }
-    draft file;
-    report_write(whole, draft_begin(&file));
-    return draft_save(&file, d->path);
+    text_file file;
+    report_write(whole, text_file_begin(&file));
+    return text_file_save(&file, d->path);
 }
 
 /* Axes of 1 are dropped, and what is left must be frames, or channels and frames. */
-static bool shape_as_sound(const onr_tensor *output, sizes *shape)
+static bool shape_as_audio(const onr_tensor *output, sizes *shape)
 {
     const int64_t most_channels = 8;
     *shape = (sizes){2, {1, 1}};
@@ -97,7 +97,7 @@ static bool write_audio(const delivery *d)
 {
     const onr_tensor *output = d->results->tensors[0];
     sizes shape;
-    if (!shape_as_sound(output, &shape)) {
+    if (!shape_as_audio(output, &shape)) {
         return refuse("output \"%s\" is %s, which is no waveform", d->results->names[0],
                       tensor_text(output));
     }
@@ -280,12 +280,12 @@ static bool save_each(delivery d)
 
 static bool save_file_names(const text_list *files, const char *path)
 {
-    draft list;
-    FILE *stream = draft_begin(&list);
+    text_file list;
+    FILE *stream = text_file_begin(&list);
     for (size_t index = 0; index < files->count; index++) {
         fprintf(stream, "%s\n", printable(files->items[index]));
     }
-    return draft_save(&list, path);
+    return text_file_save(&list, path);
 }
 
 static bool save_at(const void *contents, const char *path)
@@ -298,7 +298,7 @@ static bool save_at(const void *contents, const char *path)
 static bool save_to_standard_output(const delivery *d)
 {
     const file_format *format = choose_format(d->asked);
-    if (!d->asked->output_format && !result_sheet_can_hold(d->results)) {
+    if (!d->asked->output_format && !result_csv_can_hold(d->results)) {
         note("the outputs make no table, so they are written as JSON");
         return write_json(d);
     }

@@ -5,7 +5,7 @@
 #include "cli/messages.h"
 #include "cli/output/files/standard_output.h"
 
-FILE *draft_begin(draft *file)
+FILE *text_file_begin(text_file *file)
 {
     file->stream = open_memstream(&file->text, &file->size);
     if (!file->stream) {
@@ -14,7 +14,7 @@ FILE *draft_begin(draft *file)
     return file->stream;
 }
 
-bool draft_save(draft *file, const char *path)
+bool text_file_save(text_file *file, const char *path)
 {
     const bool is_whole = !ferror(file->stream);
     if (fclose(file->stream) != 0 || !is_whole) {

@@ -5,16 +5,16 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-typedef struct draft {
+typedef struct text_file {
     FILE *stream;
     char *text;
     size_t size;
-} draft;
+} text_file;
 
 /* The draft must not move until it is saved. */
-FILE *draft_begin(draft *file);
+FILE *text_file_begin(text_file *file);
 
 /* Closes it either way. The path may name standard output. */
-bool draft_save(draft *file, const char *path);
+bool text_file_save(text_file *file, const char *path);
 
 #endif

@@ -13,35 +13,35 @@ static inline int64_t words_for(int64_t depth)
     return (depth + 1) / 2;
 }
 
-typedef struct bfloat_loops {
-    product_loop *product;
+typedef struct bf16_loops {
+    microkernel_function *product;
 
     /* Rounds the job's rows of A into its output, from element b_row of each on, and adds a zero if
      * that leaves a word half full. */
-    void (*narrow_rows)(const product_job *job);
+    void (*narrow_rows)(const microkernel_job *job);
 
     /* Rounds the rows of a panel, of whole vectors, and makes one of each two. The words may start
      * where the floats do, or before. */
     void (*pair_rows)(float *words, const float *floats, int64_t rows, int64_t width);
-} bfloat_loops;
+} bf16_loops;
 
 /* AVX-512 has instructions for these. Plain C imitates them, so that any machine can show what the
  * precision does to a model. */
-extern const bfloat_loops bfloat_plain;
-extern const bfloat_loops bfloat_avx512;
+extern const bf16_loops bf16_plain;
+extern const bf16_loops bf16_avx512;
 
 /* AVX-512's, but for a product on AMX. Its A must be one run of evenly spaced rows. */
-extern const bfloat_loops bfloat_amx;
-product_loop bfloat_matrix_product;
+extern const bf16_loops bf16_amx;
+microkernel_function bf16_amx_gemm;
 
 /* NULL if bfloat16 would only be slower on this processor. */
-const bfloat_loops *bfloat_loops_for(const simd *isa);
+const bf16_loops *bf16_loops_for(const simd *isa);
 
 /* In place of tuned_lower(). */
-void bfloat_lower(const backend *self, lowering *l, const group *fused);
+void bf16_lower(const backend *self, lowering *l, const group *fused);
 
-group_lowering lower_bfloat_matmul;
-group_lowering lower_bfloat_convolution;
-group_lowering lower_bfloat_attention;
+group_lowering lower_bf16_matmul;
+group_lowering lower_bf16_convolution;
+group_lowering lower_bf16_attention;
 
 #endif

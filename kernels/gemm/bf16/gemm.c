@@ -11,14 +11,14 @@ enum {
     BATCH = 64 /* Of offsets. */
 };
 
-typedef struct bfloat_product {
-    const bfloat_loops *loops;
+typedef struct bf16_gemm {
+    const bf16_loops *loops;
     gemm floats; /* Only says where A is. */
     gemm words;
     int64_t row_words;
     size_t start; /* Of the rounded rows, in the scratch memory. */
     size_t worker_bytes;
-} bfloat_product;
+} bf16_gemm;
 
 /* A thread keeps its rows for as long as its tasks use them. */
 typedef struct rounded_rows {
@@ -33,10 +33,10 @@ static int64_t all_rows(const gemm *g)
 
 static size_t bind_words(const kernel_call *call)
 {
-    bfloat_product *p = call->state;
+    bf16_gemm *p = call->state;
     gemm *g = &p->words;
     const int64_t threads = pool_size(call->workers);
-    p->loops = bfloat_loops_for(epilogue_isa(call));
+    p->loops = bf16_loops_for(epilogue_isa(call));
     p->start = memory_align(epilogue_bind(call, &g->result));
     g->run_length = words_for(lattice_count(&p->floats.runs) * p->floats.run_length);
     p->row_words = round_up(g->run_length, MEMORY_ALIGNMENT / sizeof(float));
@@ -53,22 +53,22 @@ static size_t bind_words(const kernel_call *call)
 
 static rounded_rows *rows_of(const kernel_call *call, int worker)
 {
-    const bfloat_product *p = call->state;
+    const bf16_gemm *p = call->state;
     return (rounded_rows *)((char *)call->scratch + p->start + p->worker_bytes * (size_t)worker);
 }
 
 static void round_rows(const kernel_call *call, int64_t first, int64_t end, float *words)
 {
-    const bfloat_product *p = call->state;
+    const bf16_gemm *p = call->state;
     const gemm *source = &p->floats;
     const int64_t group_rows = lattice_count(&source->rows);
     const int64_t run_count = lattice_count(&source->runs);
     int64_t rows[BATCH];
     int64_t runs[BATCH];
-    product_job job = {.rows = rows,
-                       .runs = runs,
-                       .run_length = source->run_length,
-                       .output_stride = p->row_words};
+    microkernel_job job = {.rows = rows,
+                           .runs = runs,
+                           .run_length = source->run_length,
+                           .output_stride = p->row_words};
     for (int64_t row = first; row < end; row += job.row_count) {
         job.row_count = smaller(BATCH, smaller(end - row, group_rows - row % group_rows));
         job.a = call->views[1].data;
@@ -88,13 +88,13 @@ static void round_shared_rows(void *argument, int64_t first, int64_t end, int wo
 {
     (void)worker;
     const kernel_call *call = argument;
-    const bfloat_product *p = call->state;
+    const bf16_gemm *p = call->state;
     round_rows(call, first, end, rows_of(call, 0)->words + first * p->row_words);
 }
 
 static const float *rounded_part(const kernel_call *call, region part, int worker)
 {
-    const bfloat_product *p = call->state;
+    const bf16_gemm *p = call->state;
     const gemm *g = &p->words;
     const int64_t first = part.column / g->columns * lattice_count(&g->rows) + part.row;
     if (!g->shares_rows) {
@@ -111,7 +111,7 @@ static const float *rounded_part(const kernel_call *call, region part, int worke
 static void run_task(void *argument, int64_t index, int worker)
 {
     const kernel_call *call = argument;
-    const bfloat_product *p = call->state;
+    const bf16_gemm *p = call->state;
     gemm_task t = gemm_task_at(&p->words, call->scratch, call->views[2].data, index);
     const region part = t.part;
     t.a = rounded_part(call, part, worker);
@@ -122,7 +122,7 @@ static void run_task(void *argument, int64_t index, int worker)
 
 static onr_status run_product(const kernel_call *call)
 {
-    const bfloat_product *p = call->state;
+    const bf16_gemm *p = call->state;
     const gemm *g = &p->words;
     if (g->shares_rows) {
         for (int worker = 0; worker < pool_size(call->workers); worker++) {
@@ -137,36 +137,36 @@ static onr_status run_product(const kernel_call *call)
 
 static size_t bind_matmul(const kernel_call *call)
 {
-    describe_matmul(call, &((bfloat_product *)call->state)->floats);
+    describe_matmul(call, &((bf16_gemm *)call->state)->floats);
     return bind_words(call);
 }
 
 static size_t bind_convolution(const kernel_call *call)
 {
-    describe_convolution(call, &((bfloat_product *)call->state)->floats);
+    describe_convolution(call, &((bf16_gemm *)call->state)->floats);
     return bind_words(call);
 }
 
-static const kernel matmul_kernel = {"matmul_bf16", sizeof(bfloat_product), bind_matmul,
+static const kernel matmul_kernel = {"matmul_bf16", sizeof(bf16_gemm), bind_matmul,
                                      .run = run_product};
-static const kernel convolution_kernel = {"convolution_bf16", sizeof(bfloat_product),
-                                          bind_convolution, .run = run_product};
+static const kernel convolution_kernel = {"convolution_bf16", sizeof(bf16_gemm), bind_convolution,
+                                          .run = run_product};
 
-void lower_bfloat_matmul(const simd *isa, lowering *l, const group *fused)
+void lower_bf16_matmul(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     anchor_step step = {&matmul_kernel, .order = order_row_major()};
     step.operands[0] = lower_operand_rows(l, operand(x, 0));
-    step.operands[1] = lower_paired_panels(l, x, product_panels(isa), DEPTH_OF_MATRIX);
+    step.operands[1] = lower_paired_panels(l, x, gemm_panels(isa), DEPTH_OF_MATRIX);
     lower_with_epilogue(isa, l, fused, &step);
 }
 
-void lower_bfloat_convolution(const simd *isa, lowering *l, const group *fused)
+void lower_bf16_convolution(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank),
                         .leaves_gaps = true};
     step.operands[0] = lower_bordered_input(l, x);
-    step.operands[1] = lower_paired_panels(l, x, product_panels(isa), DEPTH_TAPS_OUTSIDE);
+    step.operands[1] = lower_paired_panels(l, x, gemm_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

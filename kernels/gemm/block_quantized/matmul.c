@@ -1,5 +1,5 @@
 /* Few rows multiply the codes themselves, as fast as those can be read, and so does any number that
- * may be rounded to bytes. For more rows of floats, each panel is dequantised a piece at a time for
+ * may be rounded to bytes. For more rows of floats, each panel is dequantized a piece at a time for
  * the float32 tile. */
 #include "base/arithmetic.h"
 #include "base/os/cpu.h"
@@ -18,7 +18,7 @@ enum {
 };
 
 enum {
-    MOST_FLOAT_ROWS = 8,  /* With more, dequantising pays. */
+    MOST_FLOAT_ROWS = 8,  /* With more, dequantizing pays. */
     MOST_TASK_ROWS = 192, /* Whole tiles of either kind. */
     MOST_TASK_PANELS = 8,
     TASKS_PER_THREAD = 8,
@@ -27,10 +27,10 @@ enum {
     LARGEST_BYTE_BLOCK = 1 << 15
 };
 
-typedef struct block_product {
+typedef struct block_matmul_job {
     const simd *isa;
     const block_loops *loops;
-    const block_method *method; /* NULL if it dequantises. */
+    const block_method *method; /* NULL if it dequantizes. */
     block_panel sizes;
     lattice rows;
     int64_t depth;
@@ -39,7 +39,7 @@ typedef struct block_product {
     int64_t task_columns;
     size_t own_scratch;    /* Where the staged rows or the workers' pieces start. */
     int64_t staged_stride; /* In bytes. */
-} block_product;
+} block_matmul_job;
 
 /* ---- Binding ---- */
 
@@ -67,7 +67,7 @@ static const block_loops *loops_for(const simd *isa, bool *has_dot)
     return &block_loops_plain;
 }
 
-static void choose_method(block_product *p, block_format format)
+static void choose_method(block_matmul_job *p, block_format format)
 {
     bool has_dot = false;
     p->loops = loops_for(p->isa, &has_dot);
@@ -82,7 +82,7 @@ static void choose_method(block_product *p, block_format format)
 
 static size_t bind_block_matmul(const kernel_call *call)
 {
-    block_product *p = call->state;
+    block_matmul_job *p = call->state;
     const view *a = &call->views[VIEW_A];
     const block_format format = block_format_of(call->node);
     for (int axis = 0; axis < a->rank - 1; axis++) {
@@ -113,14 +113,14 @@ static size_t bind_block_matmul(const kernel_call *call)
 
 static char *own_scratch(const kernel_call *call)
 {
-    return (char *)call->scratch + ((const block_product *)call->state)->own_scratch;
+    return (char *)call->scratch + ((const block_matmul_job *)call->state)->own_scratch;
 }
 
 static void stage_rows(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const kernel_call *call = argument;
-    const block_product *p = call->state;
+    const block_matmul_job *p = call->state;
     const float *a = call->views[VIEW_A].data;
     for (int64_t row = first; row < end; row++) {
         p->method->stage(own_scratch(call) + row * p->staged_stride,
@@ -135,7 +135,7 @@ static const void *words_from(const view *packed, int64_t column)
 
 static block_panel panel_from(const kernel_call *call, int64_t column)
 {
-    const block_product *p = call->state;
+    const block_matmul_job *p = call->state;
     block_panel panel = p->sizes;
     panel.columns = smaller(p->isa->panel_columns, p->result.columns - column);
     panel.codes = words_from(&call->views[VIEW_CODES], column);
@@ -150,29 +150,29 @@ static block_panel panel_from(const kernel_call *call, int64_t column)
 static void multiply_dequantized(const kernel_call *call, const block_job *whole, int64_t first_row,
                                  int worker)
 {
-    const block_product *p = call->state;
+    const block_matmul_job *p = call->state;
     float *piece = (float *)own_scratch(call) + worker * p->isa->panel_columns * PIECE_DEPTH;
     int64_t rows[MOST_TASK_ROWS];
     lattice_offsets(&p->rows, first_row, whole->rows, rows);
     for (int64_t k = 0; k < p->depth; k += PIECE_DEPTH) {
         const int64_t depth = smaller(PIECE_DEPTH, p->depth - k);
         const bool is_last = k + depth == p->depth;
-        const product_job job = {.a = call->views[VIEW_A].data,
-                                 .rows = rows,
-                                 .row_count = whole->rows,
-                                 .runs = &k,
-                                 .run_count = 1,
-                                 .run_length = depth,
-                                 .a_step = 1,
-                                 .b = piece,
-                                 .b_depth = depth,
-                                 .columns = whole->panel.columns,
-                                 .output = whole->output,
-                                 .output_stride = whole->output_stride,
-                                 .accumulates = k > 0,
-                                 .is_last = is_last,
-                                 .finish = is_last ? whole->finish : (finish){0},
-                                 .upcoming = piece};
+        const microkernel_job job = {.a = call->views[VIEW_A].data,
+                                     .rows = rows,
+                                     .row_count = whole->rows,
+                                     .runs = &k,
+                                     .run_count = 1,
+                                     .run_length = depth,
+                                     .a_step = 1,
+                                     .b = piece,
+                                     .b_depth = depth,
+                                     .columns = whole->panel.columns,
+                                     .output = whole->output,
+                                     .output_stride = whole->output_stride,
+                                     .accumulates = k > 0,
+                                     .is_last = is_last,
+                                     .finish = is_last ? whole->finish : (finish){0},
+                                     .upcoming = piece};
         p->loops->dequantize(piece, &whole->panel, k, depth);
         p->isa->product(&job);
     }
@@ -181,7 +181,7 @@ static void multiply_dequantized(const kernel_call *call, const block_job *whole
 static void run_task(void *argument, int64_t index, int worker)
 {
     const kernel_call *call = argument;
-    const block_product *p = call->state;
+    const block_matmul_job *p = call->state;
     const int64_t columns = p->result.columns;
     const int64_t across = divide_up(columns, p->task_columns);
     region part = {.row = index / across * p->task_rows,
@@ -209,7 +209,7 @@ static void run_task(void *argument, int64_t index, int worker)
 
 static onr_status run_block_matmul(const kernel_call *call)
 {
-    const block_product *p = call->state;
+    const block_matmul_job *p = call->state;
     const int64_t rows = lattice_count(&p->rows);
     if (p->method) {
         run_ranges(call->workers, rows, p->depth, stage_rows, (void *)call);
@@ -221,8 +221,8 @@ static onr_status run_block_matmul(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel block_matmul_kernel = {"block_matmul", sizeof(block_product), bind_block_matmul,
-                                           .run = run_block_matmul};
+static const kernel block_matmul_kernel = {"block_matmul", sizeof(block_matmul_job),
+                                           bind_block_matmul, .run = run_block_matmul};
 
 /* ---- Lowering ---- */
 

@@ -97,14 +97,15 @@ static void multiply_part(void *argument, int64_t index, int worker)
     uint32_t *room = (uint32_t *)((char *)call->scratch + state->epilogue_bytes);
     room += worker * state->worker_words;
 
-    integer_ending ending = ending_at(call, t.part.row, t.part.column);
+    int8_epilogue ending = ending_at(call, t.part.row, t.part.column);
     ending.column_sums = column_sums_of(state, call->views[2].data, &t.part);
     if (ending.b_zeros) {
         sum_rows(words_of(call), g, &t, ending.a_zero, room + state->part_words);
         ending.row_sums = (const int32_t *)room + state->part_words;
     }
-    product_job job = {.output = ending.output, .output_stride = ending.stride, .ending = &ending};
-    if (ending.stage >= STAGE_BYTES) {
+    microkernel_job job = {
+        .output = ending.output, .output_stride = ending.stride, .ending = &ending};
+    if (ending.stage >= STAGE_INT8) {
         job.output = (float *)room;
         job.output_stride = round_up(t.part.columns, g->isa->lanes);
     }
@@ -123,16 +124,16 @@ static const kernel integer_matmul_kernel = {"integer_matmul", sizeof(word_gemm)
 static const kernel integer_convolution_kernel = {"integer_convolution", sizeof(word_gemm),
                                                   bind_integer_convolution, .run = run_product};
 
-bool accepts_integer_product(value x)
+bool accepts_int8_matmul(value x)
 {
-    return operand(x, PRODUCT_A)->type == ONR_TYPE_UINT8 &&
-           (x->is.operand_count <= PRODUCT_SCALES ||
-            operand(x, PRODUCT_SCALES)->type == ONR_TYPE_FLOAT32);
+    return operand(x, INT8_A)->type == ONR_TYPE_UINT8 &&
+           (x->is.operand_count <= INT8_SCALES ||
+            operand(x, INT8_SCALES)->type == ONR_TYPE_FLOAT32);
 }
 
 bool accepts_integer_convolution(value x)
 {
-    return accepts_integer_product(x) && accepts_convolution(x);
+    return accepts_int8_matmul(x) && accepts_convolution(x);
 }
 
 static void lower_product(const simd *isa, lowering *l, const group *fused, const kernel *k,
@@ -142,7 +143,7 @@ static void lower_product(const simd *isa, lowering *l, const group *fused, cons
     placement factors[2];
     factors[0] = lower_staged(isa, words, l, fused->anchor);
     factors[1] = lower_word_panels(isa, words, l, fused->anchor, kind);
-    lower_integer_step(isa, words, l, fused, k, factors);
+    lower_int8_step(isa, words, l, fused, k, factors);
 }
 
 void lower_integer_matmul(const simd *isa, lowering *l, const group *fused)
@@ -153,7 +154,7 @@ void lower_integer_matmul(const simd *isa, lowering *l, const group *fused)
 void lower_integer_convolution(const simd *isa, lowering *l, const group *fused)
 {
     if (suits_depthwise(fused->anchor)) {
-        lower_integer_depthwise(isa, l, fused);
+        lower_int8_depthwise(isa, l, fused);
     } else {
         lower_product(isa, l, fused, &integer_convolution_kernel, WEIGHT_FILTERS);
     }

@@ -4,14 +4,14 @@
 
 #include "kernels/lowerings.h"
 
-group_lowering lower_byte_pointwise;
+group_lowering lower_int8_pointwise;
 group_lowering lower_integer_matmul;
 group_lowering lower_integer_convolution;
-group_lowering lower_integer_depthwise;
-group_lowering lower_byte_pool;
+group_lowering lower_int8_depthwise;
+group_lowering lower_int8_pool;
 
 bool accepts_conversion(value x);
-bool accepts_integer_product(value x);
+bool accepts_int8_matmul(value x);
 bool accepts_integer_convolution(value x);
 
 #endif

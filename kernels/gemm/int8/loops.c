@@ -7,21 +7,21 @@
 
 typedef struct choice {
     const simd *isa;
-    const byte_loops *loops;
+    const int8_loops *loops;
     bool (*has_dot_products)(void);
 } choice;
 
 static const choice choices[] = {
 #ifdef HAVE_ISA_AVX512
-    {&simd_avx512, &byte_loops_avx512, cpu_has_avx512_vnni},
+    {&simd_avx512, &int8_loops_avx512, cpu_has_avx512_vnni},
 #endif
 #ifdef HAVE_ISA_AVX2
-    {&simd_avx2, &byte_loops_avx2, cpu_has_avx_vnni},
+    {&simd_avx2, &int8_loops_avx2, cpu_has_avx_vnni},
 #endif
 #ifdef HAVE_ISA_NEON
-    {&simd_neon, &byte_loops_neon, cpu_has_neon_dot},
+    {&simd_neon, &int8_loops_neon, cpu_has_neon_dot},
 #endif
-    {&simd_plain, &byte_loops_plain, NULL},
+    {&simd_plain, &int8_loops_plain, NULL},
 };
 
 static const choice *choice_for(const simd *isa)
@@ -33,7 +33,7 @@ static const choice *choice_for(const simd *isa)
     return found;
 }
 
-const byte_loops *byte_loops_for(const simd *isa)
+const int8_loops *int8_loops_for(const simd *isa)
 {
     return choice_for(isa)->loops;
 }

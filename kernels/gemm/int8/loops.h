@@ -19,8 +19,8 @@ enum {
 };
 
 /* What becomes of the sums of a part of the result. Every pointer is to that part's start. */
-typedef struct integer_ending {
-    product_stage stage;
+typedef struct int8_epilogue {
+    matmul_stage stage;
     int32_t a_zero;
     const int32_t *column_sums;
     const int32_t *bias;     /* NULL if all zeros. */
@@ -33,7 +33,7 @@ typedef struct integer_ending {
     const uint8_t *residual;
     void *output;
     int64_t stride; /* Between rows, of both. */
-} integer_ending;
+} int8_epilogue;
 
 /* Some pixels of one output row. Each word holds one channel of one pixel from several rows of the
  * input, so a step covers that much of a column of the kernel. */
@@ -47,13 +47,13 @@ typedef struct word_strip_job {
     int64_t pixel_stride;
     int64_t pixels;
     int64_t channels;
-    integer_ending ending;
+    int8_epilogue ending;
 } word_strip_job;
 
 typedef struct word_loops {
     int64_t steps; /* Elements in a word. */
-    /* Its ending is an integer_ending, and its output only holds sums between blocks. */
-    product_loop *product;
+    /* Its ending is an int8_epilogue, and its output only holds sums between blocks. */
+    microkernel_function *product;
     void (*depthwise)(const word_strip_job *job);
     /* Word i gets element i of each of `steps` rows. A row that is NULL is all filler. */
     void (*interleave)(uint32_t *words, const uint8_t *const *rows, uint8_t filler, int64_t count);
@@ -74,49 +74,49 @@ typedef struct conversion_job {
 } conversion_job;
 
 /* Rows of uint8. A step is 0 or 1. */
-typedef struct byte_rows {
+typedef struct int8_rows {
     const uint8_t *data;
     int64_t row_stride;
     int64_t step;
-} byte_rows;
+} int8_rows;
 
 typedef struct combination_job {
     uint8_t *output; /* Dense. */
     int64_t rows;
     int64_t columns;
-    byte_rows a;
-    byte_rows b;
+    int8_rows a;
+    int8_rows b;
     combination how;
 } combination_job;
 
 /* The largest of a box of rows. */
-typedef struct byte_pool_job {
+typedef struct int8_pool_job {
     uint8_t *output;
     const uint8_t *input;
     int64_t counts[WINDOW_AXES];
     int64_t strides[WINDOW_AXES];
     int64_t columns;
-} byte_pool_job;
+} int8_pool_job;
 
-typedef struct byte_loops {
+typedef struct int8_loops {
     void (*quantize)(const conversion_job *job);
     void (*dequantize)(const conversion_job *job);
     void (*flip_signs)(uint8_t *output, const uint8_t *input, int64_t count);
     void (*look_up)(uint8_t *output, const uint8_t *input, int64_t count, const uint8_t *entries);
     void (*combine)(const combination_job *job);
     void (*widen)(uint16_t *output, const uint8_t *input, int64_t count);
-    void (*pool)(const byte_pool_job *job);
+    void (*pool)(const int8_pool_job *job);
     const word_loops *pairs;
     const word_loops
         *quads; /* They need an extension of the instruction set. NULL if it has none. */
-} byte_loops;
+} int8_loops;
 
-extern const byte_loops byte_loops_plain;
-extern const byte_loops byte_loops_avx2;
-extern const byte_loops byte_loops_avx512;
-extern const byte_loops byte_loops_neon;
+extern const int8_loops int8_loops_plain;
+extern const int8_loops int8_loops_avx2;
+extern const int8_loops int8_loops_avx512;
+extern const int8_loops int8_loops_neon;
 
-const byte_loops *byte_loops_for(const simd *isa);
+const int8_loops *int8_loops_for(const simd *isa);
 
 /* The best that this processor has, unless $ONNXRUN_DOT_PRODUCTS is 0. */
 const word_loops *word_loops_for(const simd *isa);

@@ -7,7 +7,7 @@
 #include "kernels/gemm/int8/operands.h"
 
 typedef struct staging {
-    const byte_loops *bytes;
+    const int8_loops *bytes;
     const word_loops *words;
     int64_t groups;
 } staging;
@@ -62,7 +62,7 @@ static void copy_pixels(const stager *s, char *target, const uint8_t *source, in
         copy_run(s, target, source, 1, count * pixel_stride);
         return;
     }
-    /* The planes of a picture. */
+    /* The planes of an image. */
     if (groups * room == s->how->words->steps && pixel_stride == 1) {
         const uint8_t *planes[MOST_WORD_STEPS] = {0};
         for (int64_t channel = 0; channel < channels; channel++) {
@@ -140,7 +140,7 @@ static const kernel staging_kernel = {"stage", .run = run_staging};
 
 placement lower_staged(const simd *isa, const word_loops *words, lowering *l, value x)
 {
-    value a = operand(x, PRODUCT_A);
+    value a = operand(x, INT8_A);
     const bool slides = x->is.op == OP_INTEGER_CONVOLUTION;
     const window over = slides ? window_of(x) : (window){.groups = 1};
     shape staged = a->shape;
@@ -164,8 +164,8 @@ placement lower_staged(const simd *isa, const word_loops *words, lowering *l, va
         lower_temporary(l, has_bytes ? ONR_TYPE_UINT8 : ONR_TYPE_UINT16, &staged, &order);
     const placement placements[] = {placement_arranged(&target, &order),
                                     placement_arranged(&source, &order),
-                                    lower_operand(l, operand(x, PRODUCT_A_ZERO))};
-    const staging how = {byte_loops_for(isa), words, over.groups};
+                                    lower_operand(l, operand(x, INT8_A_ZERO))};
+    const staging how = {int8_loops_for(isa), words, over.groups};
     lower_emit(l, &staging_kernel, x, &how, sizeof how, placements, COUNT_OF(placements));
     return placements[0];
 }

@@ -11,28 +11,28 @@ static placement lower_vector(lowering *l, value x)
                                                              : lower_operand_in(l, x, &order);
 }
 
-void lower_integer_step(const simd *isa, const word_loops *words, lowering *l, const group *fused,
-                        const kernel *k, const placement *factors)
+void lower_int8_step(const simd *isa, const word_loops *words, lowering *l, const group *fused,
+                     const kernel *k, const placement *factors)
 {
     value x = fused->anchor;
-    const integer_product parts = integer_product_of(x);
+    const int8_matmul parts = int8_matmul_of(x);
     const axis_order order = order_with_innermost(x->shape.rank, column_axis(x));
     const placement output = lower_result(l, fused->result, &order);
     step_views views = {3, {placement_arranged(&output, &order), factors[0], factors[1]}};
-    integer_step made = {.after.rest.isa = isa,
-                         .words = words,
-                         .ending = {.stage = parts.stage,
-                                    .b_shift = weight_shift(operand(x, PRODUCT_B)->type),
-                                    .numbers = parts.numbers}};
-    for (int i = PRODUCT_A_ZERO; i < x->is.operand_count; i++) {
+    int8_step made = {.after.rest.isa = isa,
+                      .words = words,
+                      .ending = {.stage = parts.stage,
+                                 .b_shift = weight_shift(operand(x, INT8_B)->type),
+                                 .numbers = parts.numbers}};
+    for (int i = INT8_A_ZERO; i < x->is.operand_count; i++) {
         value given = operand(x, i);
-        if ((i == PRODUCT_B_ZEROS && is_vector_of(given, made.ending.b_shift)) ||
-            (i == PRODUCT_BIAS && is_vector_of(given, 0))) {
+        if ((i == INT8_B_ZEROS && is_vector_of(given, made.ending.b_shift)) ||
+            (i == INT8_BIAS && is_vector_of(given, 0))) {
             continue;
         }
         made.views[i] = views.count;
         views.placements[views.count++] =
-            i == PRODUCT_RESIDUAL ? lower_operand_in(l, given, &order) : lower_vector(l, given);
+            i == INT8_RESIDUAL ? lower_operand_in(l, given, &order) : lower_vector(l, given);
     }
     program_compile(&made.after.rest, l, fused, 0, x, &order, &views);
     lower_emit(l, k, x, &made, sizeof made, views.placements, views.count);
@@ -43,22 +43,22 @@ static void *element_of(const view *v, int64_t index)
     return (char *)v->data + index * (int64_t)onr_type_size(v->type);
 }
 
-static const void *operand_at(const kernel_call *call, product_operand which, int64_t index)
+static const void *operand_at(const kernel_call *call, matmul_operand which, int64_t index)
 {
-    const int found = ((const integer_step *)call->parameters)->views[which];
+    const int found = ((const int8_step *)call->parameters)->views[which];
     return found ? element_of(&call->views[found], index) : NULL;
 }
 
-integer_ending ending_at(const kernel_call *call, int64_t row, int64_t column)
+int8_epilogue ending_at(const kernel_call *call, int64_t row, int64_t column)
 {
-    integer_ending ending = ((const integer_step *)call->parameters)->ending;
-    ending.a_zero = *(const uint8_t *)operand_at(call, PRODUCT_A_ZERO, 0);
-    ending.b_zeros = operand_at(call, PRODUCT_B_ZEROS, column);
-    ending.bias = operand_at(call, PRODUCT_BIAS, column);
-    ending.scales = operand_at(call, PRODUCT_SCALES, column);
-    ending.offsets = operand_at(call, PRODUCT_OFFSETS, column);
+    int8_epilogue ending = ((const int8_step *)call->parameters)->ending;
+    ending.a_zero = *(const uint8_t *)operand_at(call, INT8_A_ZERO, 0);
+    ending.b_zeros = operand_at(call, INT8_B_ZEROS, column);
+    ending.bias = operand_at(call, INT8_BIAS, column);
+    ending.scales = operand_at(call, INT8_SCALES, column);
+    ending.offsets = operand_at(call, INT8_OFFSETS, column);
     ending.stride = call->views->shape[call->views->rank - 1];
-    ending.residual = operand_at(call, PRODUCT_RESIDUAL, row * ending.stride + column);
+    ending.residual = operand_at(call, INT8_RESIDUAL, row * ending.stride + column);
     ending.output = element_of(call->views, row * ending.stride + column);
     return ending;
 }

@@ -167,7 +167,7 @@ static dim packed_words(value b, layout wanted)
 placement lower_word_panels(const simd *isa, const word_loops *words, lowering *l, value x,
                             weight_kind kind)
 {
-    value b = operand(x, PRODUCT_B);
+    value b = operand(x, INT8_B);
     const int64_t columns = kind == WEIGHT_DEPTHWISE ? isa->lanes : isa->panel_columns;
     const int64_t groups = kind == WEIGHT_FILTERS ? window_of(x).groups : 1;
     const layout wanted = {{isa->lanes, columns, words->steps, kind, groups}};

@@ -54,7 +54,7 @@ static void configure(int64_t rows)
     __asm__ volatile("ldtilecfg %0" ::"m"(form) : "memory");
 }
 
-static void start_sums(const product_job *job, const block *at, vector sums[BLOCK_SIDE][2])
+static void start_sums(const microkernel_job *job, const block *at, vector sums[BLOCK_SIDE][2])
 {
     if (!job->accumulates) {
         ZERO_TILE(0);
@@ -110,7 +110,7 @@ static void add_last_steps(const block *at, words a, words b, int64_t count)
     add_steps(at, (words){(const float *)a_end, SIDE}, (words){(const float *)b_end, BLOCK_SIDE});
 }
 
-static void store_sums(const product_job *job, const block *at, vector sums[BLOCK_SIDE][2])
+static void store_sums(const microkernel_job *job, const block *at, vector sums[BLOCK_SIDE][2])
 {
     STORE_TILE(0, &sums[0][0], BLOCK_SIDE);
     STORE_TILE(1, &sums[0][1], BLOCK_SIDE);
@@ -129,7 +129,7 @@ static void store_sums(const product_job *job, const block *at, vector sums[BLOC
     }
 }
 
-static void multiply_block(const product_job *job, const block *at)
+static void multiply_block(const microkernel_job *job, const block *at)
 {
     const int64_t panel = at->column / PANEL_COLUMNS * PANEL_COLUMNS;
     const int64_t width = round_up(smaller(PANEL_COLUMNS, job->columns - panel), LANES);
@@ -149,7 +149,7 @@ static void multiply_block(const product_job *job, const block *at)
 }
 
 /* The registers have one height at a time. */
-static void multiply_rows(const product_job *job, int64_t first, int64_t end, int64_t height)
+static void multiply_rows(const microkernel_job *job, int64_t first, int64_t end, int64_t height)
 {
     configure(height);
     for (int64_t column = 0; column < job->columns; column += BLOCK_SIDE) {
@@ -160,7 +160,7 @@ static void multiply_rows(const product_job *job, int64_t first, int64_t end, in
     }
 }
 
-void bfloat_matrix_product(const product_job *job)
+void bf16_amx_gemm(const microkernel_job *job)
 {
     const int64_t whole = job->row_count / BLOCK_SIDE * BLOCK_SIDE;
     if (whole > 0) {

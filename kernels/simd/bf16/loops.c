@@ -76,7 +76,7 @@ INLINE void narrow_run(char *halves, const float *floats, int64_t count)
 
 #endif
 
-static void narrow_rows(const product_job *job)
+static void narrow_rows(const microkernel_job *job)
 {
     const int64_t half = sizeof(uint16_t);
     const int64_t length = job->run_length;
@@ -93,17 +93,17 @@ static void narrow_rows(const product_job *job)
     }
 }
 
-INLINE void store_tile(const product_job *job, const sum_block *block)
+INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 {
     finish_sums(&job->finish, block, job->output);
 }
 
 #include "kernels/simd/microkernel.h"
 
-const bfloat_loops FOR_ISA(bfloat) = {multiply_rows, narrow_rows, pair_rows};
+const bf16_loops FOR_ISA(bf16) = {multiply_rows, narrow_rows, pair_rows};
 
 #ifdef ISA_AVX512
-const bfloat_loops bfloat_amx = {bfloat_matrix_product, narrow_rows, pair_rows};
+const bf16_loops bf16_amx = {bf16_amx_gemm, narrow_rows, pair_rows};
 #endif
 
 #endif

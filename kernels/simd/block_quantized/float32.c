@@ -88,5 +88,5 @@ static void dequantize(float *floats, const block_panel *panel, int64_t first, i
 
 static const block_method floats = {8, ELEMENT_BYTES, stage_floats, multiply_blocks};
 
-const block_loops FOR_ISA(block_loops) = {&floats, &FOR_ISA(block_bytes), &FOR_ISA(block_bytes_dot),
+const block_loops FOR_ISA(block_loops) = {&floats, &FOR_ISA(block_bytes), &FOR_ISA(block_int8_dot),
                                           dequantize};

@@ -4,7 +4,7 @@
 
 #ifdef ISA_PLAIN
 
-const block_method FOR_ISA(block_bytes_dot) = {0};
+const block_method FOR_ISA(block_int8_dot) = {0};
 
 #else
 
@@ -29,8 +29,8 @@ INLINE vector add_word(vector sums, vector_bits words, const char *elements, int
 #define block_sums integer_block_sums
 #include "kernels/simd/block_quantized/microkernel.h"
 
-const block_method FOR_ISA(block_bytes_dot) = {WIDEST_CODES, ELEMENT_BYTES, FOR_ISA(stage_bytes),
-                                               multiply_blocks};
+const block_method FOR_ISA(block_int8_dot) = {WIDEST_CODES, ELEMENT_BYTES, FOR_ISA(stage_bytes),
+                                              multiply_blocks};
 
 #endif
 

@@ -11,7 +11,7 @@ enum {
 };
 
 extern const block_method FOR_ISA(block_bytes);
-extern const block_method FOR_ISA(block_bytes_dot);
+extern const block_method FOR_ISA(block_int8_dot);
 void FOR_ISA(stage_bytes)(void *staged, const float *row, int64_t depth, const block_panel *like);
 
 INLINE vector_bits load_words(const uint32_t *source)

@@ -142,7 +142,7 @@ static void look_up(uint8_t *output, const uint8_t *input, int64_t count, const 
     }
 }
 
-INLINE vector centred_bytes(const byte_rows *from, int64_t row, int64_t column, int64_t count,
+INLINE vector centred_bytes(const int8_rows *from, int64_t row, int64_t column, int64_t count,
                             float zero)
 {
     const uint8_t *start = from->data + row * from->row_stride;
@@ -190,7 +190,7 @@ static void widen(uint16_t *restrict output, const uint8_t *restrict input, int6
     }
 }
 
-INLINE void pool_columns(const byte_pool_job *job, int64_t column, int64_t count)
+INLINE void pool_columns(const int8_pool_job *job, int64_t column, int64_t count)
 {
     uint8_t best[sizeof(vector)] = {0};
     for (int64_t deep = 0; deep < job->counts[0]; deep++) {
@@ -208,7 +208,7 @@ INLINE void pool_columns(const byte_pool_job *job, int64_t column, int64_t count
     memcpy(job->output + column, best, (size_t)count);
 }
 
-static void pool(const byte_pool_job *job)
+static void pool(const int8_pool_job *job)
 {
     const int64_t width = sizeof(vector);
     int64_t column = 0;
@@ -220,7 +220,7 @@ static void pool(const byte_pool_job *job)
     }
 }
 
-const byte_loops FOR_ISA(byte_loops) = {
+const int8_loops FOR_ISA(int8_loops) = {
     .quantize = quantize,
     .dequantize = dequantize,
     .flip_signs = flip_signs,

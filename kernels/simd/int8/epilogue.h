@@ -21,7 +21,7 @@ INLINE void add_words(vector *sum, vector_bits term)
 }
 
 /* `a_shift` is what the instructions took from each element of A. */
-INLINE void add_column_terms(const integer_ending *ending, const sum_block *block, int32_t a_shift)
+INLINE void add_column_terms(const int8_epilogue *ending, const sum_block *block, int32_t a_shift)
 {
     UNROLLED
     for (int i = 0; i < block->vectors; i++) {
@@ -38,14 +38,14 @@ INLINE void add_column_terms(const integer_ending *ending, const sum_block *bloc
 }
 
 /* What each unit in a sum of a - a_zero adds to the result. */
-INLINE vector_bits zero_point_factors(const integer_ending *ending, const sum_block *block, int i)
+INLINE vector_bits zero_point_factors(const int8_epilogue *ending, const sum_block *block, int i)
 {
     const vector_bits zeros =
         load_bytes(ending->b_zeros + block->column + i * LANES, lanes_in(block, i));
     return SIGN_FLIP - (zeros ^ (uint32_t)(SIGN_FLIP - ending->b_shift));
 }
 
-INLINE void scale_sums(const integer_ending *ending, const sum_block *block)
+INLINE void scale_sums(const int8_epilogue *ending, const sum_block *block)
 {
     UNROLLED
     for (int i = 0; i < block->vectors; i++) {
@@ -59,7 +59,7 @@ INLINE void scale_sums(const integer_ending *ending, const sum_block *block)
     }
 }
 
-INLINE void add_residual(const integer_ending *ending, const sum_block *block, int64_t place)
+INLINE void add_residual(const int8_epilogue *ending, const sum_block *block, int64_t place)
 {
     const requantization *numbers = &ending->numbers;
     const vector low = splat(numbers->own.low);
@@ -81,7 +81,7 @@ INLINE void add_residual(const integer_ending *ending, const sum_block *block, i
     }
 }
 
-INLINE void store_rounded(const integer_ending *ending, const sum_block *block, int64_t place,
+INLINE void store_rounded(const int8_epilogue *ending, const sum_block *block, int64_t place,
                           const rounding *how)
 {
     const rounding bounds = *how;
@@ -108,13 +108,13 @@ INLINE void store_rounded(const integer_ending *ending, const sum_block *block, 
 
 /* For a block that starts at this row of the ending's part, and has had its terms. Returns false if
  * the sums are words that have yet to be stored. */
-INLINE bool end_sums(const integer_ending *ending, const sum_block *block, int64_t row)
+INLINE bool end_sums(const int8_epilogue *ending, const sum_block *block, int64_t row)
 {
     if (ending->stage == STAGE_SUMS) {
         return false;
     }
     scale_sums(ending, block);
-    if (ending->stage == STAGE_REALS) {
+    if (ending->stage == STAGE_FLOAT) {
         return false;
     }
     const int64_t place = row * ending->stride + block->column;

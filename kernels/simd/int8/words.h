@@ -18,7 +18,7 @@ INLINE vector add_elements(vector a, vector sums)
 
 /* ---- Products ---- */
 
-INLINE void add_row_terms(const integer_ending *ending, const sum_block *block, int64_t first_row)
+INLINE void add_row_terms(const int8_epilogue *ending, const sum_block *block, int64_t first_row)
 {
     UNROLLED
     for (int i = 0; i < block->vectors; i++) {
@@ -30,10 +30,10 @@ INLINE void add_row_terms(const integer_ending *ending, const sum_block *block, 
     }
 }
 
-INLINE void store_tile(const product_job *job, const sum_block *block)
+INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 {
     if (job->is_last) {
-        const integer_ending *ending = job->ending;
+        const int8_epilogue *ending = job->ending;
         const int64_t row = (block->place - block->column) / block->stride;
         add_column_terms(ending, block, A_SHIFT);
         if (__builtin_expect(ending->b_zeros != NULL, 0)) {
@@ -85,7 +85,7 @@ INLINE void add_windows(const word_strip_job *job, const uint32_t *words, const 
 INLINE void convolve_strip(const word_strip_job *job, int64_t first, int64_t channel, int pixels,
                            int64_t lanes)
 {
-    const integer_ending *ending = &job->ending;
+    const int8_epilogue *ending = &job->ending;
     const uint32_t *words = job->words + first * job->pixel_stride + channel;
     const int64_t depth = job->taps * job->planes;
     vector sums[STRIP] = {0};

@@ -303,7 +303,7 @@ static value table_zero_points(const call *c, const blocked_table *t)
     return gathered_blocks(t, given, t->bits);
 }
 
-/* Only what is gathered is dequantised. Unlike Gather, it gives zeros for an index out of range. */
+/* Only what is gathered is dequantized. Unlike Gather, it gives zeros for an index out of range. */
 static value gather_blocks(const call *c)
 {
     blocked_table t = read_table(c);

@@ -29,9 +29,9 @@ value optional_scalar(value x);
  * taken off already, so the scales may be of rows and of columns. */
 value rescaled(value sums, value scale, value bias);
 
-/* Quantises x by its own range, and multiplies it by a quantised weight. The last two may be NULL.
+/* Quantizes x by its own range, and multiplies it by a quantized weight. The last two may be NULL.
  */
-value dynamic_product(const call *c, value x, value weight, value scale, value zero_point,
-                      value bias);
+value dynamic_matmul(const call *c, value x, value weight, value scale, value zero_point,
+                     value bias);
 
 #endif

@@ -1,4 +1,4 @@
-/* The operators that ONNX Runtime's quantiser writes. Products sum in int32. The others are the
+/* The operators that ONNX Runtime's quantizer writes. Products sum in int32. The others are the
  * floating operator between a DequantizeLinear and a QuantizeLinear. */
 #include "onnx/ops/microsoft/microsoft.h"
 
@@ -30,8 +30,8 @@ static value integer_matmul_to_float(const call *c)
     return ir_cast(rescaled(sums, scale, bias), input(c, 2)->type);
 }
 
-value dynamic_product(const call *c, value x, value weight, value scale, value zero_point,
-                      value bias)
+value dynamic_matmul(const call *c, value x, value weight, value scale, value zero_point,
+                     value bias)
 {
     value invalid = &c->graph->invalid;
     value a[] = {invalid, invalid, invalid};
@@ -43,9 +43,9 @@ value dynamic_product(const call *c, value x, value weight, value scale, value z
     return rescaled(sums, ir_multiply(a[1], scale), bias);
 }
 
-static value dynamic_matmul(const call *c)
+static value dynamic_quantize_matmul(const call *c)
 {
-    return dynamic_product(c, input(c, 0), input(c, 1), input(c, 2), input(c, 3), input(c, 4));
+    return dynamic_matmul(c, input(c, 0), input(c, 1), input(c, 2), input(c, 3), input(c, 4));
 }
 
 static value matrix(const call *c, int index, const char *transposed)
@@ -156,8 +156,8 @@ static value concat(const call *c)
 const operator_row microsoft_quantization_operators[] = {
     {MICROSOFT("DequantizeLinear", NUMERIC, 2, 3, same_as_standard),
      .settings = INPUT(1) | INPUT(2), ATTRIBUTES(INT("axis"))},
-    {MICROSOFT("DynamicQuantizeMatMul", FLOATING, 3, 5, dynamic_matmul), .settings = INPUT(2),
-     .parameters = INPUT(4)},
+    {MICROSOFT("DynamicQuantizeMatMul", FLOATING, 3, 5, dynamic_quantize_matmul),
+     .settings = INPUT(2), .parameters = INPUT(4)},
     {MICROSOFT("MatMulIntegerToFloat", NUMERIC, 4, 7, integer_matmul_to_float),
      .settings = INPUT(2) | INPUT(3), .parameters = INPUT(6)},
     {MICROSOFT("QGemm", NUMERIC, 6, 9, quantized_gemm), .settings = INPUT(1) | INPUT(4) | INPUT(7),

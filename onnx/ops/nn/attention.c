@@ -16,7 +16,7 @@ enum {
 
 /* What qk_matmul_output_mode chooses among. */
 enum {
-    STAGE_PRODUCT,
+    STAGE_MATMUL,
     STAGE_CAPPED,
     STAGE_MASKED,
     STAGE_PROBABILITIES,
@@ -155,13 +155,13 @@ static value ungroup_heads(value x)
 static value attend_in_stages(const call *c, value q, value k, value v, value mask, double scale)
 {
     int last = q->shape.rank - 1;
-    int64_t shown = integer_attribute(c, "qk_matmul_output_mode", STAGE_PRODUCT);
+    int64_t shown = integer_attribute(c, "qk_matmul_output_mode", STAGE_MATMUL);
     if (shown < 0 || shown >= STAGE_COUNT || last < 1) {
         return graph_fail(c->graph, "qk_matmul_output_mode must be 0, 1, 2 or 3");
     }
     value stages[STAGE_COUNT];
     value scores = ir_multiply(ir_matmul(q, ir_swap_axes(k, last - 1, last)), ir_scalar(q, scale));
-    stages[STAGE_PRODUCT] = scores;
+    stages[STAGE_MATMUL] = scores;
     if (real_attribute(c, "softcap", 0) > 0) {
         value cap = ir_scalar(q, real_attribute(c, "softcap", 0));
         scores = ir_multiply(ir_unary(OP_TANH, ir_divide(scores, cap)), cap);

@@ -1,4 +1,4 @@
-/* Linear quantisation, and the products of quantised tensors. */
+/* Linear quantization, and the products of quantized tensors. */
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
@@ -12,7 +12,7 @@ static void require_quantized_type(graph *g, onr_type type)
     const bool is_compact = compact_format_of(type) && type != ONR_TYPE_FLOAT8E8M0;
     if (!is_compact && (!type_is_integer(type) || onr_type_size(type) > sizeof(int32_t))) {
         graph_fail_with(g, ONR_ERROR_UNSUPPORTED,
-                        "quantised values must be integers of up to 32 bits, or signed floats of "
+                        "quantized values must be integers of up to 32 bits, or signed floats of "
                         "up to 8, not %s",
                         onr_type_name(type));
     }
@@ -21,7 +21,7 @@ static void require_quantized_type(graph *g, onr_type type)
 static void require_zero_point_of(onr_type type, value zero_point)
 {
     if (zero_point && zero_point->type != type) {
-        graph_fail(zero_point->graph, "the zero point is %s, but the quantised values are %s",
+        graph_fail(zero_point->graph, "the zero point is %s, but the quantized values are %s",
                    onr_type_name(zero_point->type), onr_type_name(type));
     }
 }
@@ -29,7 +29,7 @@ static void require_zero_point_of(onr_type type, value zero_point)
 static void require_byte(value x)
 {
     if (!type_is_integer(x->type) || onr_type_size(x->type) != 1) {
-        graph_fail(x->graph, "a quantised product takes and gives int8 or uint8, not %s",
+        graph_fail(x->graph, "a quantized product takes and gives int8 or uint8, not %s",
                    onr_type_name(x->type));
     }
 }
@@ -50,7 +50,7 @@ static onr_type chosen_type(const call *c, const char *name, onr_type fallback)
     return integer_attribute(c, name, 0) == 0 ? fallback : type_attribute(c, name, fallback);
 }
 
-/* A floating type that holds every value of a quantised type, and every difference of two. */
+/* A floating type that holds every value of a quantized type, and every difference of two. */
 static onr_type exact_type(onr_type quantized)
 {
     return onr_type_size(quantized) < sizeof(int32_t) ? ONR_TYPE_FLOAT32 : ONR_TYPE_FLOAT64;
@@ -147,7 +147,7 @@ static value to_integers(value steps, value zero_point, onr_type type)
     return ir_cast(clamp_to_type(y, type), type);
 }
 
-/* x / scale in any quantised type. The scale may be NULL too. */
+/* x / scale in any quantized type. The scale may be NULL too. */
 static value to_quantized(value x, value scale, value zero_point, onr_type type, bool saturates)
 {
     if (is_byte(type) && x->type == ONR_TYPE_FLOAT32) {

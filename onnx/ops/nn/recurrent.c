@@ -141,9 +141,9 @@ static value read_weights(const reading *r, int index, dim inputs)
 
 static value quantized_product(const call *c, value x, int weights, int scale, int direction)
 {
-    return dynamic_product(c, x, ir_pick(input(c, weights), 0, direction),
-                           ir_pick(required_input(c, scale), 0, direction),
-                           ir_pick(required_input(c, scale + 1), 0, direction), NULL);
+    return dynamic_matmul(c, x, ir_pick(input(c, weights), 0, direction),
+                          ir_pick(required_input(c, scale), 0, direction),
+                          ir_pick(required_input(c, scale + 1), 0, direction), NULL);
 }
 
 static value multiply_quantized(const void *argument, int direction, value state)

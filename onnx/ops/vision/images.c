@@ -1,4 +1,4 @@
-/* ImageDecoder. Only decoding tells the result's shape, so a first call packs the whole picture
+/* ImageDecoder. Only decoding tells the result's shape, so a first call packs the whole image
  * into one string: its sizes, and then its pixels. The sizes are forced, and the pixels unpacked.
  */
 #include "base/tensor/string_tensor.h"
@@ -10,7 +10,7 @@ enum {
     SIZES_BYTES = 2 * sizeof(int64_t)
 };
 
-/* The specification asks for an empty picture, and no error, from bytes that are none. */
+/* The specification asks for an empty image, and no error, from bytes that are none. */
 static onr_status decode_and_pack(const host_call *job)
 {
     const onr_tensor *file = &job->operands[0];

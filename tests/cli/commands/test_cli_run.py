@@ -37,7 +37,7 @@ def ranked(result, key):
     return [[place[key] for place in row] for row in report(result)["outputs"][0]["top"]]
 
 
-def test_the_builtin_model_names_its_picture(onnxrun, root):
+def test_the_builtin_model_names_its_image(onnxrun, root):
     line = ["run", BUILTIN, "-i", root / "models/fashion/ankle-boot.png", "--top", "3"]
     lines = succeeded(onnxrun(*line)).splitlines()
     assert len(lines) == 5

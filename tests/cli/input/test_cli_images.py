@@ -1,4 +1,4 @@
-"""Pictures as inputs, against Pillow."""
+"""Images as inputs, against Pillow."""
 
 import struct
 import zlib
@@ -20,11 +20,11 @@ def noise(width=37, height=23):
 
 def save_noise(width=37, height=23):
     image = noise(width, height).convert("RGB")
-    image.save("picture.png")
+    image.save("image.png")
     return image
 
 
-def fed(onnxrun, shape, *flags, dtype=np.uint8, path="picture.png"):
+def fed(onnxrun, shape, *flags, dtype=np.uint8, path="image.png"):
     return outputs_of(onnxrun, echo_model(port("x", shape, dtype)), "-i", path, *flags)[0]
 
 
@@ -47,23 +47,23 @@ def assert_within_a_level(actual, image):
     ids=str,
 )
 def test_each_kind_of_file_gives_each_number_of_channels(onnxrun, kind, mode, options, channels):
-    noise().convert(mode).save("picture", kind, **options)
-    expected = Image.open("picture").convert("RGBA").convert(MODES[channels])
-    assert_within_a_level(fed(onnxrun, ["h", "w", channels], path="picture"), expected)
+    noise().convert(mode).save("image", kind, **options)
+    expected = Image.open("image").convert("RGBA").convert(MODES[channels])
+    assert_within_a_level(fed(onnxrun, ["h", "w", channels], path="image"), expected)
 
 
 @pytest.mark.parametrize("extension", ["bmp", "ppm", "tiff", "webp", "jp2", "j2k"])
 def test_the_less_common_formats_are_read(onnxrun, extension):
-    path = f"picture.{extension}"
+    path = f"image.{extension}"
     noise().convert("RGB" if extension in ("bmp", "ppm") else "RGBA").save(path)
     assert_within_a_level(fed(onnxrun, ["h", "w", 4], path=path), Image.open(path).convert("RGBA"))
 
 
 def test_a_tiff_is_turned_upright(onnxrun):
     image = noise().convert("RGB")
-    image.save("picture.tif", tiffinfo={0x112: 6})
+    image.save("image.tif", tiffinfo={0x112: 6})
     expected = image.transpose(Image.Transpose.ROTATE_270)
-    assert_within_a_level(fed(onnxrun, ["h", "w", 3], path="picture.tif"), expected)
+    assert_within_a_level(fed(onnxrun, ["h", "w", 3], path="image.tif"), expected)
 
 
 def test_interlaced_png_of_sixteen_bits(onnxrun):
@@ -81,13 +81,13 @@ def test_interlaced_png_of_sixteen_bits(onnxrun):
         b"IEND",
     ]
     framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
-    Path("picture.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    Path("image.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
     assert_same(fed(onnxrun, ["h", "w", 3]), np.rint(pixels / 257).astype(np.uint8))
 
 
-@pytest.mark.parametrize("path", ["picture.JPG", "picture.png"])
+@pytest.mark.parametrize("path", ["image.JPG", "image.png"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_pictures_are_turned_upright(onnxrun, orientation, path):
+def test_images_are_turned_upright(onnxrun, orientation, path):
     exif = Image.Exif()
     exif.endian = "<>"[orientation % 2]
     exif[0x10F] = "a camera"
@@ -160,7 +160,7 @@ def test_mean_and_deviation(onnxrun):
 @pytest.mark.parametrize(
     ("shape", "dtype", "flags", "cause"),
     [
-        ([1, 8, 8, 8], "f4", "", "float32 [1,8,8,8], which a picture cannot fill"),
+        ([1, 8, 8, 8], "f4", "", "float32 [1,8,8,8], which an image cannot fill"),
         ([1, 10], "f4", "", "cannot fill"),
         ([10], "f4", "", "cannot fill"),
         ([1, 3, 8, 8], "?", "", "cannot fill"),
@@ -172,19 +172,17 @@ def test_mean_and_deviation(onnxrun):
         ([1, 3, 8, 8], "f4", "--resize 2000000000", "past the limit"),
     ],
 )
-def test_a_picture_that_cannot_be_fitted_is_explained(onnxrun, shape, dtype, flags, cause):
+def test_a_image_that_cannot_be_fitted_is_explained(onnxrun, shape, dtype, flags, cause):
     save_noise()
-    result = onnxrun(
-        "run", echo_model(port("x", shape, dtype)), "-i", "picture.png", *flags.split()
-    )
-    assert_refused(result, "picture.png: ", cause)
+    result = onnxrun("run", echo_model(port("x", shape, dtype)), "-i", "image.png", *flags.split())
+    assert_refused(result, "image.png: ", cause)
 
 
 @pytest.mark.parametrize(
     ("path", "cause"),
     [("cut.png", "truncated"), ("cut.jpg", "truncated"), ("cut.gif", "GIF"), ("cut.bmp", "BMP")],
 )
-def test_a_bad_picture_gets_one_line(onnxrun, path, cause):
+def test_a_bad_image_gets_one_line(onnxrun, path, cause):
     noise().convert("RGB").save(path)
     Path(path).write_bytes(Path(path).read_bytes()[:-100])
     result = onnxrun("run", echo_model(port("x", [1, 3, 8, 8])), "-i", path)
@@ -192,10 +190,10 @@ def test_a_bad_picture_gets_one_line(onnxrun, path, cause):
     assert result.stderr.count("\n") == 1
 
 
-def test_pictures_and_tensors_mix(onnxrun):
+def test_images_and_tensors_mix(onnxrun):
     image = save_noise()
     model = echo_model(port("scale", []), port("image", ["h", "w", 3], np.uint8))
     scale = save_npy("scale.npy", np.float32(2))
-    outputs = outputs_of(onnxrun, model, "-i", "image=picture.png", "-i", scale)
+    outputs = outputs_of(onnxrun, model, "-i", "image=image.png", "-i", scale)
     assert outputs[0] == 2
     assert_same(outputs[1], np.asarray(image))

@@ -136,7 +136,7 @@ def test_files_find_their_inputs(onnxrun, operands, line):
         ("-i A=a.npy", 'did you mean "a"?'),
         ("-i a=", "needs a file"),
         ("-i a=absent.npy", "absent.npy: No such file"),
-        ("-i named", "named is a folder with no pictures"),
+        ("-i named", "named is a folder with no images"),
         ("-i b=a.npy -i b.pb", 'input "b" is given twice: by a.npy and by b.pb'),
         ("-i a.npy -i b.npy -i a.npy", "one input too many"),
         ("--data absent", "absent: No such file"),
@@ -146,7 +146,7 @@ def test_files_find_their_inputs(onnxrun, operands, line):
         ("--random --dim batch=-1", "0 or more"),
         ("--random --dim batch=9000000000000000000", "too large"),
         ("--data ordered --dim batch=2", "sets batch to 2, but in ordered/input_9.pb it is 1"),
-        ("--data ordered --preset imagenet", "no input is a picture"),
+        ("--data ordered --preset imagenet", "no input is an image"),
     ],
 )
 def test_inputs_that_do_not_add_up_are_explained(onnxrun, operands, line, cause):

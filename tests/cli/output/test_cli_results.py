@@ -1,4 +1,4 @@
-"""The files that `run` writes, safetensors both ways, and folders of pictures."""
+"""The files that `run` writes, safetensors both ways, and folders of images."""
 
 import csv
 import json
@@ -169,23 +169,23 @@ def test_damaged_safetensors(onnxrun, change, cause):
     assert_refused(onnxrun("run", renaming_model(["y"]), "-i", "in.safetensors"), cause)
 
 
-# ---- Folders of pictures ----
+# ---- Folders of images ----
 
-PICTURES = ["a/2.png", "a/10.PNG", "b.png", "c/d/e.png", "f.png"]
+IMAGES = ["a/2.png", "a/10.PNG", "b.png", "c/d/e.png", "f.png"]
 
 
-def save_pictures(sides=(4,) * 5):
+def save_images(sides=(4,) * 5):
     """The nth has its nth pixel lit."""
-    for index, (name, side) in enumerate(zip(PICTURES, sides, strict=True)):
+    for index, (name, side) in enumerate(zip(IMAGES, sides, strict=True)):
         path = Path("photos", name)
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(255 * np.eye(side * side, dtype=np.uint8)[index].reshape(side, -1)).save(
             path
         )
-    Path("photos/notes.txt").write_text("no picture")
+    Path("photos/notes.txt").write_text("no image")
     Path("photos/._b.png").write_text("nor this")
     Path("photos/c/loop").symlink_to("..")
-    return [f"photos/{name}" for name in PICTURES]
+    return [f"photos/{name}" for name in IMAGES]
 
 
 def flattening_model(batch, side=4):
@@ -197,30 +197,30 @@ def flattening_model(batch, side=4):
     ("batch", "flags", "runs"), [("n", [], 1), ("n", ["--batch", 2], 3), (1, [], 5), (3, [], 2)]
 )
 def test_a_folder_runs_in_batches(onnxrun, batch, flags, runs):
-    files = save_pictures()
+    files = save_images()
     arguments = [flattening_model(batch), "-i", "photos", "-o", "out", "--top", 1, *flags]
     found = report(onnxrun("run", *arguments, "--json", "--stats"))
     assert found["stats"]["runs"] == runs
-    best = [(each["file"], each["outputs"][0]["top"][0][0]["class"]) for each in found["pictures"]]
+    best = [(each["file"], each["outputs"][0]["top"][0][0]["class"]) for each in found["images"]]
     assert best == [(file, index) for index, file in enumerate(files)]
     assert_same(np.load("out/output_0.npy"), np.eye(5, 16, dtype=np.float32))
     assert Path("out/files.txt").read_text().splitlines() == files
 
 
-def test_a_folder_prints_a_line_a_picture_and_its_progress(onnxrun):
-    files = save_pictures()
+def test_a_folder_prints_a_line_a_image_and_its_progress(onnxrun):
+    files = save_images()
     result = onnxrun("run", flattening_model("n"), "-i", "photos", "--top", 1)
     assert succeeded(result).splitlines() == [
         f"{f}: class {i} (100.0%)" for i, f in enumerate(files)
     ]
-    assert "picture 5/5" in result.stderr
+    assert "image 5/5" in result.stderr
 
 
-def test_a_bad_picture_fails_the_run_but_loses_no_other(onnxrun):
-    files = save_pictures()
+def test_a_bad_image_fails_the_run_but_loses_no_other(onnxrun):
+    files = save_images()
     Path(files.pop(2)).write_bytes(b"\x89PNG broken")
     result = onnxrun("run", flattening_model("n"), "-i", "photos", "-o", "out.csv")
-    assert_refused(result, "1 of the 5 pictures")
+    assert_refused(result, "1 of the 5 images")
     assert "photos/b.png" in result.stderr
     rows = rows_of("out.csv")[1:]
     assert [(row[0], row.index("1") - 1) for row in rows] == list(
@@ -228,17 +228,17 @@ def test_a_bad_picture_fails_the_run_but_loses_no_other(onnxrun):
     )
 
 
-def test_pictures_of_other_sizes_start_another_batch(onnxrun):
-    save_pictures([3, 3, 4, 4, 3])
+def test_images_of_other_sizes_start_another_batch(onnxrun):
+    save_images([3, 3, 4, 4, 3])
     found = report(
         onnxrun("run", flattening_model("n", "side"), "-i", "photos", "--json", "--stats")
     )
-    assert [each["outputs"][0]["shape"][1] for each in found["pictures"]] == [9, 9, 16, 16, 9]
+    assert [each["outputs"][0]["shape"][1] for each in found["images"]] == [9, 9, 16, 16, 9]
     assert found["stats"]["runs"] == 3
 
 
-def test_an_output_with_no_batch_axis_is_computed_for_each_picture(onnxrun):
-    save_pictures()
+def test_an_output_with_no_batch_axis_is_computed_for_each_image(onnxrun):
+    save_images()
     node = helper.make_node("ReduceSum", ["x"], ["y"], keepdims=0)
     arguments = [
         "run",

@@ -69,11 +69,11 @@ def test_a_convolution_can_be_the_last_layer(train):
     save_model(
         nodes, [port("x", ["n", 4, 3, 3])], [port("y", ["n", 9])], weights={"w": noise(9, 4, 1, 1)}
     )
-    pictures = np.load(save_npy("x.npy", noise(40, 4, 3, 3)))
+    images = np.load(save_npy("x.npy", noise(40, 4, 3, 3)))
     train("--classes 3")
     saved = saved_weights()
-    expected = pictures.mean((2, 3)) @ saved["head.weight"] + saved["head.bias"]
-    np.testing.assert_allclose(in_onnxruntime("tuned.onnx", x=pictures), expected, atol=1e-5)
+    expected = images.mean((2, 3)) @ saved["head.weight"] + saved["head.bias"]
+    np.testing.assert_allclose(in_onnxruntime("tuned.onnx", x=images), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("pool", ["mean", "first", "none"])
@@ -174,7 +174,7 @@ def test_lora_learns_and_its_three_forms_agree(onnxrun, train, layer):
     assert cross_entropy(adapted, labels) < result["losses"][0] / 2
     assert (operators("tuned.onnx") == operators("model.onnx")) == is_merged
     options = onnxruntime.SessionOptions()
-    # Otherwise it would round the activations of a quantised layer to 8 bits.
+    # Otherwise it would round the activations of a quantized layer to 8 bits.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     (merged,) = onnxruntime.InferenceSession("tuned.onnx", options).run(None, {"x": WIDE})
     np.testing.assert_allclose(merged, adapted, atol=tolerance)

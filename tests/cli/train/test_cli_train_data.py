@@ -1,4 +1,4 @@
-"""Training from folders of pictures, from CSV files, and from arrays larger than memory."""
+"""Training from folders of images, from CSV files, and from arrays larger than memory."""
 
 import csv
 import unicodedata
@@ -17,12 +17,12 @@ pytestmark = pytest.mark.usefixtures("task")
 START = [*LINE[:4], "--json"]
 RANDOM = np.random.default_rng(2)
 
-# ---- Pictures ----
+# ---- Images ----
 
 CLASSES = ["size 2", "size 10", "über"]
 
 
-def picture_model(shape, dtype=np.float32, classes=3):
+def image_model(shape, dtype=np.float32, classes=3):
     nodes = [
         helper.make_node("Cast", ["x"], ["real"], to=1),
         helper.make_node("Flatten", ["real"], ["flat"]),
@@ -32,19 +32,19 @@ def picture_model(shape, dtype=np.float32, classes=3):
     save_model(nodes, [port("x", shape, dtype)], [port("y", [shape[0], classes])], weights=weights)
 
 
-def save_picture(path, pixels):
+def save_image(path, pixels):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels.astype(np.uint8)).save(path)
 
 
-def class_folders(folder="pictures", names=CLASSES):
+def class_folders(folder="images", names=CLASSES):
     """In each class another channel is the brightest."""
     for name in names:
         for index in range(4):
             pixels = RANDOM.integers(100, size=(20 + 3 * index, 26, 3))
             pixels[..., CLASSES.index(name)] += 150
-            save_picture(f"{folder}/{name}/{index}.{['png', 'JPG'][index % 2]}", pixels)
-    Path(folder, "README.txt").write_text("Not a picture")
+            save_image(f"{folder}/{name}/{index}.{['png', 'JPG'][index % 2]}", pixels)
+    Path(folder, "README.txt").write_text("Not an image")
     Path(folder, names[0], ".DS_Store").write_text("Nor this")
 
 
@@ -62,25 +62,25 @@ def class_folders(folder="pictures", names=CLASSES):
         (["n", 64], "f4", ""),
     ],
 )
-def test_training_sees_the_pictures_that_run_does(onnxrun, shape, dtype, flags):
-    picture_model(shape, dtype)
+def test_training_sees_the_images_that_run_does(onnxrun, shape, dtype, flags):
+    image_model(shape, dtype)
     class_folders()
-    succeeded(onnxrun("run", "model.onnx", "-i", "pictures", *flags.split(), "-o", "logits.npy"))
+    succeeded(onnxrun("run", "model.onnx", "-i", "images", *flags.split(), "-o", "logits.npy"))
     logits = np.load("logits.npy")
-    result = report(onnxrun(*START, "-i", "pictures", "--lr", "0", "--batch", "5", *flags.split()))
+    result = report(onnxrun(*START, "-i", "images", "--lr", "0", "--batch", "5", *flags.split()))
     assert result["classes"] == stored_labels() == CLASSES
     expected = cross_entropy(logits.reshape(12, 3).astype("f8"), np.arange(12) // 4)
     assert result["epochs"][0]["loss"] == pytest.approx(expected, rel=1e-5)
     for again in ([], flags.split()):
-        succeeded(onnxrun("run", "tuned.onnx", "-i", "pictures", *again, "-o", "again.npy"))
+        succeeded(onnxrun("run", "tuned.onnx", "-i", "images", *again, "-o", "again.npy"))
         np.testing.assert_array_equal(np.load("again.npy"), logits)
 
 
 def test_a_model_learns_class_folders_and_then_names_them(onnxrun):
-    picture_model(["n", 3, 8, 8], classes=10)
+    image_model(["n", 3, 8, 8], classes=10)
     class_folders()
     class_folders("held", CLASSES[1:])
-    line = [*START, "-i", "pictures", "--eval-input", "held", "--epochs", "30", "--lr", "0.01"]
+    line = [*START, "-i", "images", "--eval-input", "held", "--epochs", "30", "--lr", "0.01"]
     assert_refused(
         onnxrun(*line), "has 10 outputs", "3 classes (size 2, size 10, über)", "add --classes 3"
     )
@@ -101,8 +101,8 @@ def test_crops_and_flips_are_random_in_training_alone_and_resume_exactly(onnxrun
     ]
     save_model(nodes, [port("x", ["n", 1, 4, 4])], [port("y", ["n", 1])], weights=weights)
     for index in range(3):
-        save_picture(f"pictures/{index}.png", 10 * np.arange(6)[:, None] + np.arange(6))
-    line = [*START, "-i", "pictures", "--eval-input", "pictures", "--loss", "output", "--lr", "0"]
+        save_image(f"images/{index}.png", 10 * np.arange(6)[:, None] + np.arange(6))
+    line = [*START, "-i", "images", "--eval-input", "images", "--loss", "output", "--lr", "0"]
     line += ["--train", "w", "--crop", "4", "--batch", "1", "--steps"]
 
     def corners(*flags):
@@ -119,9 +119,9 @@ def test_crops_and_flips_are_random_in_training_alone_and_resume_exactly(onnxrun
 @pytest.mark.parametrize(
     ("path", "flags", "cause"),
     [
-        ("pictures/loose.png", "", "pictures/loose.png is in no class's subfolder"),
-        ("pictures/empty/notes.txt", "", "pictures/empty has no pictures"),
-        ("pictures/über/9.png", "--batch 2", "pictures/über/9.png"),
+        ("images/loose.png", "", "images/loose.png is in no class's subfolder"),
+        ("images/empty/notes.txt", "", "images/empty has no images"),
+        ("images/über/9.png", "--batch 2", "images/über/9.png"),
         ("held/size 3/0.png", "--eval-input held", '"size 3" is not among the 3 classes'),
         ("other", "--random-crop", "--random-crop needs"),
         ("other", "--resize 4", "cannot crop 8x8"),
@@ -129,11 +129,11 @@ def test_crops_and_flips_are_random_in_training_alone_and_resume_exactly(onnxrun
     ],
 )
 def test_trouble_with_a_folder_is_named(onnxrun, path, flags, cause):
-    picture_model(["n", 3, 8, 8])
+    image_model(["n", 3, 8, 8])
     class_folders()
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_text("Not a picture")
-    assert_refused(onnxrun(*START, "-i", "pictures", *flags.split()), cause)
+    Path(path).write_text("Not an image")
+    assert_refused(onnxrun(*START, "-i", "images", *flags.split()), cause)
 
 
 # ---- CSV ----
@@ -295,11 +295,11 @@ def test_names_that_differ_in_composition_are_one_class(onnxrun, train):
 
 
 def test_folders_that_differ_in_composition_are_one_class(onnxrun):
-    picture_model(["n", 3, 8, 8])
+    image_model(["n", 3, 8, 8])
     class_folders()
     class_folders("held")
     Path("held/über").rename(unicodedata.normalize("NFD", "held/über"))
-    assert report(onnxrun(*START, "-i", "pictures", "--eval-input", "held"))["classes"] == CLASSES
+    assert report(onnxrun(*START, "-i", "images", "--eval-input", "held"))["classes"] == CLASSES
 
 
 def test_a_language_model_takes_the_labels_beside_its_tokens(onnxrun):

@@ -1,4 +1,4 @@
-/* All three directions work on the patches of one group of one picture: a matrix with a row for
+/* All three directions work on the patches of one group of one image: a matrix with a row for
  * each output position, and a column for each input channel and tap. */
 #include "tests/cuda/standins/convolution.h"
 

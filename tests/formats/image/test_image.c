@@ -28,7 +28,7 @@ TEST(image, other_formats_are_named)
 {
     check_refused("", 0, "empty");
     check_refused("<html>", 6, "not a PNG, JPEG, BMP");
-    check_refused("GIF89a", 6, "GIF pictures are not supported");
+    check_refused("GIF89a", 6, "GIF images are not supported");
     check_refused("RIFF....WEBPVP8 ", 16, "WebP");
     onr_tensor *image = NULL;
     CHECK_FAILS(image_decode("", 0, 2, IMAGE_UPRIGHT, &image), "1, 3 or 4 channels");

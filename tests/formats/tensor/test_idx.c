@@ -71,7 +71,7 @@ TEST(idx, damage_is_named)
     }
 }
 
-TEST(idx, pictures_as_many_as_mnists_fit_the_gzip_limit_at_any_ratio)
+TEST(idx, images_as_many_as_mnists_fit_the_gzip_limit_at_any_ratio)
 {
     CHECK(gzip_size_limit(1) >= 16 + (size_t)60000 * 28 * 28);
 }

@@ -99,7 +99,7 @@ static double value_at(const compiler *how, value scalar, double step)
 }
 
 /* Checks the slope of a scalar along the directions, and returns it as each mode builds it. */
-static void check_slope(const char *name, value scalar, value slopes[2])
+static void check_derivative(const char *name, value scalar, value slopes[2])
 {
     graph *g = scalar->graph;
     value_list order = walk(g, &scalar, 1, NULL, NULL);
@@ -137,10 +137,11 @@ static void check(const char *name, value y)
     value slopes[2];
     value ignored[2];
     REQUIRE_OK(graph_status(y->graph));
-    check_slope(name, total(ir_unary(OP_SIN, ir_add(y, filled(y->graph, &y->shape, direction, 7)))),
-                slopes);
-    check_slope(name, slopes[0], ignored);
-    check_slope(name, slopes[1], ignored);
+    check_derivative(name,
+                     total(ir_unary(OP_SIN, ir_add(y, filled(y->graph, &y->shape, direction, 7)))),
+                     slopes);
+    check_derivative(name, slopes[0], ignored);
+    check_derivative(name, slopes[1], ignored);
 }
 
 static value stretched(value x, double scale, double shift)
@@ -299,12 +300,12 @@ static void check_quantized(void)
     const window over = {1, 1, {2}, {1}, {1}, {pad}, {pad}};
     const value products[] = {ir_matmul(bytes, bytes), ir_convolution(bytes, bytes, &over)};
     for (size_t i = 0; i < COUNT_OF(products); i++) {
-        integer_product parts =
-            integer_product_of(ir_integer_sums(products[i], bytes, zero_point, bytes, zero_point));
-        parts.stage = STAGE_REALS;
-        parts.operands[PRODUCT_SCALES] = X(0, 2);
-        parts.operands[PRODUCT_OFFSETS] = X(1, 2);
-        check("integer product", ir_integer_product(products[i], &parts));
+        int8_matmul parts =
+            int8_matmul_of(ir_integer_sums(products[i], bytes, zero_point, bytes, zero_point));
+        parts.stage = STAGE_FLOAT;
+        parts.operands[INT8_SCALES] = X(0, 2);
+        parts.operands[INT8_OFFSETS] = X(1, 2);
+        check("integer product", ir_int8_matmul(products[i], &parts));
     }
 }
 
@@ -359,7 +360,7 @@ TEST(derivatives, every_operator_has_both_rules)
         const rules *own = rules_of(op);
         CHECK_THAT(own->has_no_derivative || (own->forward && own->reverse), "%s", opcode_name(op));
         if (is_pointwise(op) && can_be_floating(op) && !is_stepped(op)) {
-            CHECK_THAT(slope_of(op) != NULL, "%s has no slope", opcode_name(op));
+            CHECK_THAT(derivative_of(op) != NULL, "%s has no slope", opcode_name(op));
         }
     }
 }

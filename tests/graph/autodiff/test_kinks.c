@@ -13,7 +13,7 @@ enum {
 };
 
 /* y is a function of x, which is input 0 and has POINTS elements. */
-static void check_slopes(value y, value x, const float *points, const double *expected)
+static void check_derivatives(value y, value x, const float *points, const double *expected)
 {
     graph *g = x->graph;
     value sum = ir_sum_to(y, &g->invalid.shape);
@@ -73,8 +73,8 @@ TEST(kinks, activations_follow_pytorch)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         graph *g = workbench_open();
         value x = INPUT(g, POINTS);
-        check_slopes(ir_pointwise(cases[i].op, &x, cases[i].scalars), x, cases[i].points,
-                     cases[i].slopes);
+        check_derivatives(ir_pointwise(cases[i].op, &x, cases[i].scalars), x, cases[i].points,
+                          cases[i].slopes);
     }
 }
 
@@ -83,13 +83,13 @@ TEST(kinks, ties_share_evenly_except_in_a_pool_where_the_first_wins)
     graph *g = workbench_open();
     value x = INPUT(g, POINTS);
     const float tied[] = {1, 1, 0};
-    check_slopes(ir_binary(OP_MAXIMUM, x, ir_scalar(x, 1)), x, tied, (double[]){0.5, 0.5, 0});
-    check_slopes(ir_binary(OP_MINIMUM, ir_scalar(x, 1), x), x, tied, (double[]){0.5, 0.5, 1});
-    check_slopes(ir_binary(OP_MAXIMUM, x, x), x, tied, (double[]){1, 1, 1});
-    check_slopes(ir_reduce(OP_REDUCE_MAXIMUM, x, 1), x, tied, (double[]){0.5, 0.5, 0});
+    check_derivatives(ir_binary(OP_MAXIMUM, x, ir_scalar(x, 1)), x, tied, (double[]){0.5, 0.5, 0});
+    check_derivatives(ir_binary(OP_MINIMUM, ir_scalar(x, 1), x), x, tied, (double[]){0.5, 0.5, 1});
+    check_derivatives(ir_binary(OP_MAXIMUM, x, x), x, tied, (double[]){1, 1, 1});
+    check_derivatives(ir_reduce(OP_REDUCE_MAXIMUM, x, 1), x, tied, (double[]){0.5, 0.5, 0});
     dim zero = dim_constant(g->dims, 0);
     const window over = {1, 1, {3}, {1}, {1}, {zero}, {zero}};
-    check_slopes(ir_max_pool(ir_raise_rank(x, 3), &over), x, tied, (double[]){1, 0, 0});
+    check_derivatives(ir_max_pool(ir_raise_rank(x, 3), &over), x, tied, (double[]){1, 0, 0});
 }
 
 TEST(kinks, zeros_in_products_and_powers_give_no_nan)
@@ -98,20 +98,21 @@ TEST(kinks, zeros_in_products_and_powers_give_no_nan)
     value x = INPUT(g, POINTS);
     const float points[] = {2, 0, 3};
     const double zeros[POINTS] = {0};
-    check_slopes(ir_reduce(OP_REDUCE_PRODUCT, x, 1), x, points, (double[]){0, 6, 0});
-    check_slopes(ir_reduce(OP_REDUCE_PRODUCT, x, 1), x, (float[]){0, 0, 3}, zeros);
-    check_slopes(ir_binary(OP_POWER, x, ir_scalar(x, 0)), x, points, zeros);
-    check_slopes(ir_binary(OP_POWER, ir_scalar(x, 0), x), x, points, zeros);
-    check_slopes(ir_binary(OP_PRELU, x, ir_scalar(x, 0.25)), x, points, (double[]){1, 0.25, 1});
+    check_derivatives(ir_reduce(OP_REDUCE_PRODUCT, x, 1), x, points, (double[]){0, 6, 0});
+    check_derivatives(ir_reduce(OP_REDUCE_PRODUCT, x, 1), x, (float[]){0, 0, 3}, zeros);
+    check_derivatives(ir_binary(OP_POWER, x, ir_scalar(x, 0)), x, points, zeros);
+    check_derivatives(ir_binary(OP_POWER, ir_scalar(x, 0), x), x, points, zeros);
+    check_derivatives(ir_binary(OP_PRELU, x, ir_scalar(x, 0.25)), x, points,
+                      (double[]){1, 0.25, 1});
 }
 
-TEST(kinks, a_wholly_masked_row_of_attention_has_zero_slopes)
+TEST(kinks, a_wholly_masked_row_of_attention_has_zero_derivatives)
 {
     graph *g = workbench_open();
     value x = INPUT(g, POINTS);
     value column = ir_unsqueeze(x, axis_bit(1));
     value y = ir_attention(column, column, column, ir_scalar(x, -INFINITY), 1, true);
-    check_slopes(y, x, (float[]){1, 2, 3}, (double[]){0, 0, 0});
+    check_derivatives(y, x, (float[]){1, 2, 3}, (double[]){0, 0, 0});
 }
 
 static value total(value x)
@@ -160,17 +161,17 @@ TEST(kinks, a_norm_that_is_spelled_with_a_root_has_the_subgradient_zero)
     const float at_zero[POINTS] = {0};
     const double zeros[POINTS] = {0};
     for (size_t i = 0; i < COUNT_OF(euclidean); i++) {
-        check_slopes(euclidean[i], x, at_zero, zeros);
-        check_slopes(euclidean[i], x, (float[]){3, 0, -4}, (double[]){0.6, 0, -0.8});
+        check_derivatives(euclidean[i], x, at_zero, zeros);
+        check_derivatives(euclidean[i], x, (float[]){3, 0, -4}, (double[]){0.6, 0, -0.8});
     }
     const double orders[] = {0.5, 1.5, 3, 4};
     for (size_t i = 0; i < COUNT_OF(orders); i++) {
         value norm = power(total(power(magnitudes, orders[i])), 1 / orders[i]);
-        check_slopes(norm, x, at_zero, zeros);
-        check_slopes(norm, x, (float[]){0, -1, 0}, (double[]){0, -1, 0});
+        check_derivatives(norm, x, at_zero, zeros);
+        check_derivatives(norm, x, (float[]){0, -1, 0}, (double[]){0, -1, 0});
     }
-    check_slopes(deviation(x), x, (float[]){2, 2, 2}, zeros);
-    check_slopes(deviation(x), x, (float[]){1, 2, 3}, (double[]){-0.5, 0, 0.5});
+    check_derivatives(deviation(x), x, (float[]){2, 2, 2}, zeros);
+    check_derivatives(deviation(x), x, (float[]){1, 2, 3}, (double[]){-0.5, 0, 0.5});
 }
 
 TEST(kinks, the_second_derivatives_of_a_norm_are_zero_at_zero_too)
@@ -182,8 +183,8 @@ TEST(kinks, the_second_derivatives_of_a_norm_are_zero_at_zero_too)
     for (size_t i = 0; i < COUNT_OF(norms); i++) {
         value gradient = NULL;
         ir_gradients(norms[i], NULL, 1, &x, &gradient);
-        check_slopes(gradient, x, (float[POINTS]){0}, (double[POINTS]){0});
-        check_slopes(gradient, x, (float[]){2, 0, 0}, (double[]){0, 0.5, 0.5});
+        check_derivatives(gradient, x, (float[POINTS]){0}, (double[POINTS]){0});
+        check_derivatives(gradient, x, (float[]){2, 0, 0}, (double[]){0, 0.5, 0.5});
     }
 }
 

@@ -95,7 +95,7 @@ TEST(passes, gelu_is_found_wherever_its_half_stands_and_only_if_it_is_gelu)
     check_found(ir_multiply(times(INPUT(g, 2, 4, 4), 0.5), erf_gate(x, M_SQRT2)), "gelu(", false);
 }
 
-TEST(passes, swish_keeps_its_alpha_and_hard_swish_needs_its_slope)
+TEST(passes, swish_keeps_its_alpha_and_hard_swish_needs_its_derivative)
 {
     graph *g = workbench_open();
     value x = INPUT(g, 2, 4, 4);

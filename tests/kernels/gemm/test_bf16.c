@@ -13,10 +13,10 @@ static value rounded(value x)
 static scene scene_for(const char *kernel_name, int64_t depth)
 {
     return (scene){
-        .absolute = 1e-6 + 1e-7 * (double)depth, .expected_kernel = kernel_name, .is_bfloat = true};
+        .absolute = 1e-6 + 1e-7 * (double)depth, .expected_kernel = kernel_name, .is_bf16 = true};
 }
 
-TEST(bfloat, matmuls_of_odd_depths_batches_and_empty_sizes)
+TEST(bf16, matmuls_of_odd_depths_batches_and_empty_sizes)
 {
     const sizes pairs[][2] = {
         {SIZES(1, 1), SIZES(1, 1)},         {SIZES(3, 0), SIZES(0, 5)},
@@ -35,7 +35,7 @@ TEST(bfloat, matmuls_of_odd_depths_batches_and_empty_sizes)
     }
 }
 
-TEST(bfloat, the_epilogue_is_not_rounded_and_special_values_stay_in_their_rows)
+TEST(bf16, the_epilogue_is_not_rounded_and_special_values_stay_in_their_rows)
 {
     scene s = scene_for("matmul_bf16", 23);
     scene_open(&s, "epilogue");
@@ -48,7 +48,7 @@ TEST(bfloat, the_epilogue_is_not_rounded_and_special_values_stay_in_their_rows)
     scene_check(&s, ir_unary(OP_TANH, ir_add(ir_matmul(a, b), bias)));
 }
 
-TEST(bfloat, convolutions_with_odd_runs_and_groups)
+TEST(bf16, convolutions_with_odd_runs_and_groups)
 {
     const struct {
         sizes input;
@@ -82,14 +82,14 @@ TEST(bfloat, convolutions_with_odd_runs_and_groups)
     }
 }
 
-TEST(bfloat, attention_over_odd_sizes_and_several_blocks)
+TEST(bf16, attention_over_odd_sizes_and_several_blocks)
 {
     /* Queries, keys, depth and width. */
     static const int64_t cases[][4] = {{13, 17, 8, 19}, {101, 23, 5, 3}, {7, 531, 33, 70}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const int64_t *c = cases[i];
         /* The weights are rounded too. They sum to 1, and no value is larger than that. */
-        scene s = {.absolute = 0x1p-8, .expected_kernel = "attention_bf16", .is_bfloat = true};
+        scene s = {.absolute = 0x1p-8, .expected_kernel = "attention_bf16", .is_bf16 = true};
         scene_open(&s, "case %zu", i);
         value q = scene_input(&s, SIZES(2, c[0], c[2]));
         value k = scene_input(&s, SIZES(2, c[1], c[2]));

@@ -325,7 +325,7 @@ static value filter_channels(scene *s, const window_case *c, value x)
     return ir_convolution(x, scene_weight(s, weight), &over);
 }
 
-TEST(tuned_expansion, bands_panels_and_activations)
+TEST(tuned_banded_chain, bands_panels_and_activations)
 {
     const window_case cases[] = {
         {SIZES(2, 5, 27, 17), 70, 70, {3, 3}, 1, 1, 1, 1},
@@ -345,7 +345,7 @@ TEST(tuned_expansion, bands_panels_and_activations)
     }
 }
 
-TEST(tuned_expansion, leaves_what_is_read_elsewhere_or_has_a_longer_epilogue)
+TEST(tuned_banded_chain, leaves_what_is_read_elsewhere_or_has_a_longer_epilogue)
 {
     const window_case c = {SIZES(1, 5, 6, 7), 20, 20, {3, 3}, 1, 1, 1, 1};
     for (int is_shared = 0; is_shared <= 1; is_shared++) {

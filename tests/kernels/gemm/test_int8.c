@@ -1,4 +1,4 @@
-/* Quantised graphs against their reading in the reference kernels. Scales are powers of two, so
+/* Quantized graphs against their reading in the reference kernels. Scales are powers of two, so
  * that both are exact and must be equal. */
 #include <math.h>
 #include <stdlib.h>
@@ -73,17 +73,17 @@ typedef struct form {
     const char *name;
     onr_type activations;
     onr_type weights;
-    product_stage stage;
+    matmul_stage stage;
     bool has_zero_points; /* For each channel of the weight. */
     bool is_per_tensor;
 } form;
 
 static const form forms[] = {
-    {"usual", U8, S8, .stage = STAGE_BYTES},
+    {"usual", U8, S8, .stage = STAGE_INT8},
     {"residual", U8, S8, .stage = STAGE_RESIDUAL},
-    {"signed", S8, S8, .stage = STAGE_BYTES, .is_per_tensor = true},
-    {"unsigned", U8, U8, .stage = STAGE_BYTES, .has_zero_points = true},
-    {"to floats", U8, S8, .stage = STAGE_REALS, .has_zero_points = true},
+    {"signed", S8, S8, .stage = STAGE_INT8, .is_per_tensor = true},
+    {"unsigned", U8, U8, .stage = STAGE_INT8, .has_zero_points = true},
+    {"to floats", U8, S8, .stage = STAGE_FLOAT, .has_zero_points = true},
     {"to sums", S8, U8, .stage = STAGE_SUMS, .has_zero_points = true},
 };
 
@@ -116,10 +116,10 @@ static value finish_layer(scene *s, const form *how, value y, double scale)
 {
     sizes result = {.rank = y->shape.rank};
     (void)shape_is_static(&y->shape, result.of);
-    if (how->stage == STAGE_REALS) {
+    if (how->stage == STAGE_FLOAT) {
         return ir_unary(OP_ABS, ir_add(y, scene_input(s, result)));
     }
-    if (how->stage == STAGE_BYTES) {
+    if (how->stage == STAGE_INT8) {
         const double bounds[] = {-100.25 * scale, 300 * scale};
         return quantized(ir_pointwise(OP_CLIP, &y, bounds), how->activations, scale, 121);
     }
@@ -199,7 +199,7 @@ TEST(integer, depthwise_convolutions_are_exact)
         {SIZES(1, 5, 9, 4), SIZES(5, 1, 5, 5), 5, 1, 2, 7},
         {SIZES(2, 19, 30), SIZES(19, 1, 4), 19, 3, 1, 2},
     };
-    check_layers(layers, COUNT_OF(layers), "integer_depthwise");
+    check_layers(layers, COUNT_OF(layers), "int8_depthwise");
 }
 
 TEST(integer, extreme_bytes_do_not_saturate)
@@ -279,7 +279,7 @@ TEST(integer, two_tensors_are_combined_as_bytes)
                               {SIZES(3, 300, 70), SIZES(3, 1, 70)}};
     for (size_t i = 0; i < COUNT_OF(operators) * COUNT_OF(pairs); i++) {
         const opcode op = operators[i / COUNT_OF(pairs)];
-        scene s = {.expected_kernel = "combine_bytes"};
+        scene s = {.expected_kernel = "quantized_pointwise"};
         scene_open(&s, "%s %zu", opcode_name(op), i % COUNT_OF(pairs));
         value a = dequantized(byte_input(&s, U8, pairs[i % COUNT_OF(pairs)][0]), 0.25, 100);
         value b = dequantized(byte_input(&s, U8, pairs[i % COUNT_OF(pairs)][1]), 0.125, 141);
@@ -295,7 +295,7 @@ static value max_pooled(value x, int64_t taps, int64_t pad)
     return ir_max_pool(x, &over);
 }
 
-TEST(integer, pools_and_views_keep_bytes)
+TEST(integer, pools_and_views_fuse_qdq)
 {
     for (int i = 0; i < 2; i++) {
         const onr_type type = i ? S8 : U8;

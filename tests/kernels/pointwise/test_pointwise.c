@@ -38,8 +38,8 @@ static double absolute_error_of(opcode op)
     case OP_GELU_TANH:
     case OP_HARD_SIGMOID:
     case OP_HARD_SWISH:
-    case OP_SWISH_SLOPE:
-    case OP_GELU_SLOPE:
+    case OP_SWISH_DERIVATIVE:
+    case OP_GELU_DERIVATIVE:
         return 1e-6;
     default:
         return 1e-36;

@@ -1,4 +1,4 @@
-"""The operators of ai.onnx.ml, whose version is a pair's opset, and those on text and pictures."""
+"""The operators of ai.onnx.ml, whose version is a pair's opset, and those on text and images."""
 
 import io
 
@@ -267,7 +267,7 @@ def ngrams():
     yield from pairs("TfIdfVectorizer", [x], varied, others)
 
 
-def pictures():
+def images():
     file = io.BytesIO()
     Image.fromarray(np.arange(18, dtype=np.uint8).reshape(2, 3, 3)).save(file, "PNG")
     varied = {"pixel_format": ("RGB", "BGR")}
@@ -277,7 +277,7 @@ def pictures():
 
 FAMILIES = (
     *(features, categories, linear_models, machines, named_trees, numbered_trees),
-    *(text, ngrams, pictures),
+    *(text, ngrams, images),
 )
 PAIRS = [pair for family in FAMILIES for pair in family()]
 

@@ -1,4 +1,4 @@
-"""AffineGrid, FlexAttention, and ONNX Runtime's operators on quantised weights."""
+"""AffineGrid, FlexAttention, and ONNX Runtime's operators on quantized weights."""
 
 import numpy as np
 from small_models import MICROSOFT, PREVIEW, floats, graph, integers, node

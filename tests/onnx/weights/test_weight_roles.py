@@ -45,7 +45,7 @@ CASES = {
     ),
     "open_mask": (chain("Add x c", "Softmax ."), {"c": ZEROS}),
     "fills": (chain("IsNaN x", "Where . c x", "Where t0 d ."), {"c": ZEROS, "d": ONE}),
-    "picture_statistics": (chain("Sub x c", "Div . d"), {"c": floats(4, 1), "d": floats(4, 1)}),
+    "image_statistics": (chain("Sub x c", "Div . d"), {"c": floats(4, 1), "d": floats(4, 1)}),
     "bounds_and_pads": (
         chain("Clip x c", "Pad . p d"),
         {"c": SCALAR, "p": integers(*[0] * 6), "d": SCALAR},
@@ -57,7 +57,7 @@ CASES = {
         {"c": VECTOR},
     ),
     "einsum_layer": ([node("Einsum", "x w", equation="bij,k->bik")], {"w": ONE}),
-    "quantisation_scales": (
+    "quantization_scales": (
         chain("QuantizeLinear x c", "DequantizeLinear . c", "MatMul . w"),
         {"c": abs(VECTOR), "w": MATRIX},
     ),

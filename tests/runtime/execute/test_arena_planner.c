@@ -6,19 +6,19 @@ enum {
     BLOCKS = 40
 };
 
-TEST(allotment, live_blocks_never_overlap_and_freed_space_joins_up)
+TEST(arena_planner, live_blocks_never_overlap_and_freed_space_joins_up)
 {
     gap gaps[BLOCKS];
     gap live[BLOCKS] = {{0}};
-    allotment space = {.gaps = gaps};
+    arena_planner space = {.gaps = gaps};
     uint64_t state = 7;
     int overlaps = 0;
     for (int turn = 0; turn < 5000; turn++) {
         state = hash_word(state, 1);
         gap *block = &live[state % BLOCKS];
-        allotment_give_back(&space, block->offset, block->size);
+        arena_planner_give_back(&space, block->offset, block->size);
         block->size = (state >> 32) % 100;
-        block->offset = allotment_take(&space, block->size);
+        block->offset = arena_planner_take(&space, block->size);
         for (const gap *other = live; other < live + BLOCKS; other++) {
             overlaps += other != block && block->size > 0 && other->size > 0 &&
                         other->offset < block->offset + block->size &&
@@ -28,24 +28,24 @@ TEST(allotment, live_blocks_never_overlap_and_freed_space_joins_up)
     CHECK_EQUAL(overlaps, 0);
     CHECK(space.size < 100 * BLOCKS);
     for (int i = 0; i < BLOCKS; i++) {
-        allotment_give_back(&space, live[i].offset, live[i].size);
+        arena_planner_give_back(&space, live[i].offset, live[i].size);
     }
     CHECK_EQUAL(space.gap_count, 1);
     CHECK_EQUAL(gaps[0].size, space.size);
 }
 
-TEST(allotment, of_too_many_gaps_the_smallest_are_forgotten)
+TEST(arena_planner, of_too_many_gaps_the_smallest_are_forgotten)
 {
     gap gaps[2 * MOST_GAPS];
     size_t offsets[2 * MOST_GAPS];
-    allotment space = {.gaps = gaps};
+    arena_planner space = {.gaps = gaps};
     for (size_t i = 0; i < 2 * MOST_GAPS; i++) {
-        offsets[i] = allotment_take(&space, i + 1);
-        (void)allotment_take(&space, 1);
+        offsets[i] = arena_planner_take(&space, i + 1);
+        (void)arena_planner_take(&space, 1);
     }
     for (size_t i = 0; i < 2 * MOST_GAPS; i++) {
-        allotment_give_back(&space, offsets[i], i + 1);
+        arena_planner_give_back(&space, offsets[i], i + 1);
     }
     CHECK_EQUAL(space.gap_count, MOST_GAPS);
-    CHECK_EQUAL(allotment_take(&space, 1), offsets[MOST_GAPS]);
+    CHECK_EQUAL(arena_planner_take(&space, 1), offsets[MOST_GAPS]);
 }

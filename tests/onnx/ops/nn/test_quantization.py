@@ -1,4 +1,4 @@
-"""The quantised operators give the very bits that ONNX Runtime gives, on random data."""
+"""The quantized operators give the very bits that ONNX Runtime gives, on random data."""
 
 import itertools
 
@@ -180,7 +180,7 @@ def test_one_plan_serves_every_count_of_blocks(onnxrun, tmp_path):
     assert assert_gives(onnxrun, tmp_path, proto, *runs)["compiles"] == 1
 
 
-def test_one_plan_serves_every_size_of_a_quantised_network(onnxrun, tmp_path):
+def test_one_plan_serves_every_size_of_a_quantized_network(onnxrun, tmp_path):
     nodes = [
         node("QLinearConv", "x s z w s z t z", "a", pads=[1, 1]),
         node("QLinearMatMul", "m s z a t z t z"),

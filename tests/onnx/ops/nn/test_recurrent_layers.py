@@ -106,8 +106,8 @@ def test_no_steps_give_the_initial_state(onnxrun, tmp_path):
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
-def test_the_quantised_lstm_matches_onnxruntime(onnxrun, tmp_path, per_channel):
-    """With one sequence: ONNX Runtime quantises a batch's states in as many parts as it likes."""
+def test_the_quantized_lstm_matches_onnxruntime(onnxrun, tmp_path, per_channel):
+    """With one sequence: ONNX Runtime quantizes a batch's states in as many parts as it likes."""
     rng = np.random.default_rng(0)
     scales = (2, 16) if per_channel else (2,)
     weights = {

@@ -1,4 +1,4 @@
-"""ImageDecoder reads what Pillow reads, and makes an empty picture of what is damaged."""
+"""ImageDecoder reads what Pillow reads, and makes an empty image of what is damaged."""
 
 import io
 import struct
@@ -78,7 +78,7 @@ def test_each_format(onnxrun, tmp_path, name):
     assert_gives(onnxrun, tmp_path, decoder(), (feed(FILES[name]), [by_pillow(FILES[name], "RGB")]))
 
 
-def test_grey_pictures_of_any_size_and_format_share_one_trace(onnxrun, tmp_path):
+def test_grey_images_of_any_size_and_format_share_one_trace(onnxrun, tmp_path):
     runs = [(feed(file), [by_pillow(file, "L")]) for file in FILES.values()]
     assert assert_gives(onnxrun, tmp_path, decoder(pixel_format="Grayscale"), *runs)["traces"] == 1
 
@@ -119,7 +119,7 @@ def test_what_cannot_be_decoded_is_empty_and_nothing_is_printed(onnxrun, tmp_pat
     ],
     ids=["BMP", "JPEG2000", "TIFF"],
 )
-def test_a_small_file_cannot_claim_a_huge_picture(onnxrun, tmp_path, file):
+def test_a_small_file_cannot_claim_a_huge_image(onnxrun, tmp_path, file):
     np.save(tmp_path / "x.npy", feed(file)["x"])
     result = onnxrun("run", save(tmp_path, decoder()), "-i", tmp_path / "x.npy", timeout=20)
     assert result.returncode == 2
