@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import results
-from contest import Judge, Outputs
 from engines.jobs import Feed
 from environment import make_missing
+from interleaving import Judge, Outputs
 from results import Measurement
 
 CNNS = ("resnet18", "resnet50", "mobilenetv2", "mobilenetv3", "efficientnet-b0")

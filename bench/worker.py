@@ -1,4 +1,4 @@
-"""One engine in a process of its own, which times what it is asked to. contest.py starts it.
+"""One engine in a process of its own, which times what it is asked to. interleaving.py starts it.
 
 Requests and answers are pickled on the standard streams. The engine's libraries and the inputs are
 loaded before a clock starts or memory is first read, so neither they nor Python count against it.

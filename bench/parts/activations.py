@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import model_cases
 import numpy as np
 import results
-from contest import Contest, Entry
 from engines.jobs import Setup
+from interleaving import Contest, Entry
 from results import Row, Rows
 
 from parts.part import Part, Target

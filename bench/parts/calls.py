@@ -8,9 +8,9 @@ from pathlib import Path
 
 import model_cases
 import results
-from contest import Entry, compare_warm
 from engines.jobs import Setup
 from environment import ROOT, prepare
+from interleaving import Entry, compare_warm
 from results import Rows
 
 from parts.part import Part, Target

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import model_cases
 import results
-from contest import Entry, compare_warm
 from engines.jobs import GENERATED_TOKENS, Setup
+from interleaving import Entry, compare_warm
 from results import Row, Rows
 
 from parts.inference import ENGINES

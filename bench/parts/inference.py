@@ -10,8 +10,8 @@ from pathlib import Path
 import model_cases
 import numpy as np
 import results
-from contest import Entry, compare_warm
 from engines.jobs import Setup
+from interleaving import Entry, compare_warm
 from results import Measurement, Row, Rows
 
 from parts.part import Part, Target

@@ -6,8 +6,8 @@ from functools import partial
 
 import model_cases
 import results
-from contest import Entry, compare_cold
 from engines.jobs import Setup
+from interleaving import Entry, compare_cold
 from results import Rows
 
 from parts.inference import ENGINES

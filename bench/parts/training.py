@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import results
 import trainers
-from contest import Contest, Entry
 from engines.jobs import BATCH_SIZE, Setup
 from environment import task_folder
+from interleaving import Contest, Entry
 from results import Row, Rows
 
 from parts.part import Part, Target

@@ -12,8 +12,8 @@ import environment
 import model_cases
 import numpy as np
 import results
-from contest import Entry, Outputs, compare_warm
 from engines.jobs import Setup
+from interleaving import Entry, Outputs, compare_warm
 from results import Measurement, Row, Rows
 
 from parts.part import Part, Target

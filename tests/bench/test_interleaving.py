@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-import contest
+import interleaving
 import numpy as np
 import onnx
 import pytest
@@ -21,12 +21,12 @@ def entry(tmp_path):
 
     def make(model="model.onnx"):
         setup = Setup(str(tmp_path / model), 1, {"x": X}, sizes={"n": 1})
-        return contest.Entry("onnxruntime", "Inference", setup)
+        return interleaving.Entry("onnxruntime", "Inference", setup)
 
     return make
 
 
-@pytest.mark.parametrize("compare", [contest.compare_warm, contest.compare_cold])
+@pytest.mark.parametrize("compare", [interleaving.compare_warm, interleaving.compare_cold])
 def test_an_engine_that_dies_leaves_its_last_words_and_the_others_go_on(entry, compare):
     options = argparse.Namespace(library="", seconds=1e-3, rounds=2)
     judge = partial(results.Measurement.check, expected=[np.maximum(X, 0)], tolerance=0)
@@ -39,4 +39,4 @@ def test_an_engine_that_dies_leaves_its_last_words_and_the_others_go_on(entry, c
 def test_a_wrong_answer_from_a_worker_voids_its_times(entry):
     options = argparse.Namespace(library="", seconds=1e-3, rounds=1)
     judge = partial(results.Measurement.check, expected=[X], tolerance=1e-4)
-    assert contest.compare_warm({"engine": entry()}, judge, options)["engine"].median() is None
+    assert interleaving.compare_warm({"engine": entry()}, judge, options)["engine"].median() is None
