@@ -1,6 +1,6 @@
 """Measures onnxrun beside ONNX Runtime, OpenVINO and PyTorch, and prints Markdown tables.
 
-The exit status is 1 if an engine failed or gave a wrong answer, and 2 if set-up failed.
+The exit status is 1 if an engine failed or gave a wrong result, and 2 if set-up failed.
 """
 
 import argparse
@@ -42,10 +42,10 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("words", nargs="*", help=argparse.SUPPRESS)
     add("--seconds", type=float, default=1.5, help="for each engine on each model (default: 1.5)")
-    add("--rounds", type=int, default=3, help="the fewest, and those of cold start (default: 3)")
+    add("--rounds", type=int, default=3, help="the minimum, and the cold starts (default: 3)")
     add("--exporter", choices=("dynamo", "torchscript"), default="dynamo", help="(default: dynamo)")
     add("--json", type=Path, metavar="FILE", help="keep the results there, with its other parts")
-    add("--chart", type=Path, metavar="FILE", help="draw the targets as SVG")
+    add("--chart", type=Path, metavar="FILE", help="draw the ratios as SVG")
     return parser
 
 
@@ -79,7 +79,8 @@ def main() -> int:
     if options.chart:
         import chart  # Matplotlib takes a second to load.
 
-        chart.draw(report.targets(measured), options.chart)
+        ratios = {one.title: one.measured for one in report.targets(measured) if one.is_ratio}
+        chart.draw(ratios, options.chart)
     return 1 if report.failures(shown) else 0
 
 

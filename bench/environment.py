@@ -19,8 +19,8 @@ PACKAGES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torch": "PyT
 class EngineError(Exception):
     @classmethod
     def of_exit(cls, status: int, messages: str) -> Self:
-        last_words = messages.strip().rpartition("\n")[2]
-        return cls(f"exit status {status}: {last_words}")
+        last_message = messages.strip().rpartition("\n")[2]
+        return cls(f"exit status {status}: {last_message}")
 
 
 def output_of(*command: object) -> str:

@@ -1,4 +1,4 @@
-"""Runs the worked examples of docs/training.md in onnxrun and in PyTorch, and compares them.
+"""Runs the worked examples of docs/guides/fine-tuning.md in onnxrun and PyTorch, and compares them.
 
 The exit status is 1 if the accuracies are more than a point apart, onnxrun takes more than 0.7 of
 PyTorch's memory, or the saved model gives other outputs in ONNX Runtime.
@@ -39,8 +39,8 @@ COLUMNS = [
 
 
 def documented_arguments(name: str) -> list[str]:
-    """The command itself is read from the page, so that the figures are those of what it shows."""
-    page = (ROOT / "docs" / "training.md").read_text().replace("\\\n", " ")
+    """Reads the command from the guide, so that the documented command is the one measured."""
+    page = (ROOT / "docs/guides/fine-tuning.md").read_text().replace("\\\n", " ")
     (line,) = re.findall(rf"^    onnxrun (train .* -o {name}\.onnx .*)", page, re.M)
     return shlex.split(line)
 
@@ -72,8 +72,8 @@ def train_both(name: str, seed: int, options: argparse.Namespace) -> list[dict[s
         json.loads(output_of(options.onnxrun, *arguments, *common, "--json")),
         json.loads(output_of(sys.executable, script, name, "--epochs", epochs, *common)),
     ]
-    if fault := trainers.parameter_fault(*reports):
-        raise environment.EngineError(fault)
+    if mismatch := trainers.parameter_mismatch(*reports):
+        raise environment.EngineError(mismatch)
     for report in reports:
         report["points"] = 100 * report["epochs"][-1]["held_out"]["accuracy"]
     print(
@@ -114,7 +114,7 @@ def main() -> int:
     environment.prepare(sys.executable, ROOT / "models" / "example_data.py", folder)
     with contextlib.chdir(folder):
         outcomes = [compare(name, options) for name in options.names]
-    caption = "Held-out accuracy, time and memory, and the saved model's error in ONNX Runtime."
+    caption = "Validation accuracy, time and memory, and the saved model's error in ONNX Runtime."
     print(results.table(caption, COLUMNS, [cells for cells, _ in outcomes]))
     return 0 if all(is_good for _, is_good in outcomes) else 1
 

@@ -1,7 +1,7 @@
 """Times engines side by side on a machine whose speed drifts.
 
-Each stays loaded in a worker. They take short turns, with the others stopped so that no thread of
-theirs spins, and a ratio is only ever taken between turns of one round.
+Each engine stays loaded in a worker process. They take short turns, with the others stopped so
+that their threads cannot spin, and a ratio only ever compares turns of the same round.
 """
 
 import argparse
@@ -25,8 +25,8 @@ from results import Measurement, Row
 TURN_SECONDS = 0.06
 
 Outputs = list[NDArray[Any]]
-# Records in a measurement how far its outputs are from right.
-Judge = Callable[[Measurement, Outputs], None]
+# Records in a measurement how far its outputs are from the expected ones.
+Checker = Callable[[Measurement, Outputs], None]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Entry:
 
 
 class Worker:
-    """The parent's end of worker.py, which runs only while it answers a request."""
+    """A handle on a worker.py process, which is stopped except while it serves a request."""
 
     def __init__(self, entry: Entry, options: argparse.Namespace) -> None:
         variables = os.environ | {
@@ -47,7 +47,7 @@ class Worker:
             # NumPy's own threads would spin for a while after it loads.
             "OPENBLAS_NUM_THREADS": "1",
         }
-        if entry.setup.is_held_to_avx2:
+        if entry.setup.is_limited_to_avx2:
             variables |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "OV_CPU_MAX_ISA": "AVX2"}
         self.log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (See close.)
         self.process = subprocess.Popen(
@@ -64,13 +64,13 @@ class Worker:
         try:
             pickle.dump(request, self.process.stdin, pickle.HIGHEST_PROTOCOL)
             self.process.stdin.flush()
-            answer = pickle.load(self.process.stdout)
+            reply = pickle.load(self.process.stdout)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             status = self.process.wait()
             self.log.seek(0)
             raise EngineError.of_exit(status, self.log.read()) from None
         self.process.send_signal(signal.SIGSTOP)
-        return answer
+        return reply
 
     def close(self) -> None:
         self.process.kill()
@@ -78,8 +78,8 @@ class Worker:
         self.log.close()
 
 
-class Contest:
-    """Its workers, one for each label, last from one comparison to the next."""
+class WorkerGroup:
+    """One worker for each label, kept alive from one comparison to the next."""
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
@@ -93,8 +93,8 @@ class Contest:
             worker.close()
 
     def ask_each(self, row: Row, number: int, *request: Any) -> Iterator[tuple[str, Any]]:
-        """Asks those that have not failed. Who goes first changes with the round's number."""
-        for label in in_turn(row, number):
+        """Sends a request to each worker that has not failed. The order rotates with the round."""
+        for label in turn_order(row, number):
             with self.noting_failure(label, row[label]):
                 yield label, self.workers[label].ask(*request)
 
@@ -107,9 +107,9 @@ class Contest:
             self.workers.pop(label).close()
 
     def open(self, entries: dict[str, Entry], row: Row, number: int = 0) -> dict[str, float]:
-        """Returns each one's milliseconds to its first result."""
+        """Returns each worker's milliseconds to its first result."""
         times = {}
-        for label in in_turn(row, number):
+        for label in turn_order(row, number):
             entry = entries[label]
             if label not in self.workers:
                 self.workers[label] = Worker(entry, self.options)
@@ -119,20 +119,20 @@ class Contest:
 
     def finish(self, row: Row) -> dict[str, Outputs]:
         for label, peak_mb in self.ask_each(row, 0, "peak_mb"):
-            for figures in row[label].rounds:
-                figures.setdefault("peak_mb", peak_mb)
+            for metrics in row[label].rounds:
+                metrics.setdefault("peak_mb", peak_mb)
         outputs = {}
-        for label, answer in self.ask_each(row, 0, "finish"):
-            outputs[label], row[label].facts = answer
+        for label, reply in self.ask_each(row, 0, "finish"):
+            outputs[label], row[label].facts = reply
         return outputs
 
     def compare(self, entries: dict[str, Entry], fewest: int = 0) -> tuple[Row, dict[str, Outputs]]:
-        """Takes rounds for the time that the options allow, and at least `fewest`."""
+        """Runs rounds for the time that the options allow, and at least `fewest` of them."""
         row = {label: Measurement() for label in entries}
         self.open(entries, row)
         deadline = time.perf_counter() + self.options.seconds * len(entries)
         number = 0
-        while in_turn(row, 0) and (
+        while turn_order(row, 0) and (
             number < max(fewest, self.options.rounds) or time.perf_counter() < deadline
         ):
             for label, milliseconds in self.ask_each(row, number, "time", TURN_SECONDS):
@@ -141,31 +141,33 @@ class Contest:
         return row, self.finish(row)
 
 
-def in_turn(row: Row, number: int) -> list[str]:
+def turn_order(row: Row, number: int) -> list[str]:
     labels = [label for label in row if not row[label].failure]
     first = number % max(len(labels), 1)
     return labels[first:] + labels[:first]
 
 
 def compare_warm(
-    entries: dict[str, Entry], judge: Judge, options: argparse.Namespace, fewest: int = 0
+    entries: dict[str, Entry], check_outputs: Checker, options: argparse.Namespace, fewest: int = 0
 ) -> Row:
-    with Contest(options) as contest:
-        row, outputs = contest.compare(entries, fewest)
+    with WorkerGroup(options) as group:
+        row, outputs = group.compare(entries, fewest)
     for label, actual in outputs.items():
-        judge(row[label], actual)
+        check_outputs(row[label], actual)
     return row
 
 
-def compare_cold(entries: dict[str, Entry], judge: Judge, options: argparse.Namespace) -> Row:
+def compare_cold(
+    entries: dict[str, Entry], check_outputs: Checker, options: argparse.Namespace
+) -> Row:
     """Each round has new processes. Peak memory is read after a further run."""
     row = {label: Measurement() for label in entries}
     for number in range(options.rounds):
-        with Contest(options) as contest:
-            for label, milliseconds in contest.open(entries, row, number).items():
+        with WorkerGroup(options) as group:
+            for label, milliseconds in group.open(entries, row, number).items():
                 row[label].rounds.append({"cold_ms": milliseconds})
-            for label, milliseconds in contest.ask_each(row, number, "time", 0):
+            for label, milliseconds in group.ask_each(row, number, "time", 0):
                 row[label].rounds[-1]["median_ms"] = milliseconds
-            for label, actual in contest.finish(row).items():
-                judge(row[label], actual)
+            for label, actual in group.finish(row).items():
+                check_outputs(row[label], actual)
     return row

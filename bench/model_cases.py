@@ -1,4 +1,4 @@
-"""The benchmark models: their names, their stored data, and how an engine's outputs are judged."""
+"""The benchmark models: their names, their stored data, and how an engine's outputs are checked."""
 
 import argparse
 import sys
@@ -11,7 +11,7 @@ import onnx
 import results
 from engines.jobs import Feed
 from environment import make_missing
-from interleaving import Judge, Outputs
+from interleaving import Checker, Outputs
 from results import Measurement
 
 CNNS = ("resnet18", "resnet50", "mobilenetv2", "mobilenetv3", "efficientnet-b0")
@@ -64,7 +64,7 @@ def named_sizes(case: Path, feed: Feed) -> dict[str, int]:
     }
 
 
-def judge_of(case: Path, expected: Outputs) -> Judge:
+def checker_for(case: Path, expected: Outputs) -> Checker:
     """`expected` is what ONNX Runtime gave when the case was made and checked against PyTorch."""
     if not (case / "unquantized.npy").exists():
         tolerance = WHISPER_TOLERANCE if case.name.startswith("whisper-") else TOLERANCE
@@ -72,8 +72,8 @@ def judge_of(case: Path, expected: Outputs) -> Judge:
     exact = [np.load(case / "unquantized.npy")]
     limit = QUANTIZED_SLACK * results.distance(expected, exact)
 
-    def judge(measurement: Measurement, actual: Outputs) -> None:
+    def check_outputs(measurement: Measurement, actual: Outputs) -> None:
         measurement.check(actual, exact, limit, results.distance)
         measurement.facts["from_onnxruntime"] = results.distance(actual, expected)
 
-    return judge
+    return check_outputs

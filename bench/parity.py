@@ -54,12 +54,12 @@ def infer_in_onnxrun(program: Path, model: Path, feed: Feed, scratch: Path) -> N
 def compare_run(
     task: Path, flags: list[str], options: argparse.Namespace, scratch: Path
 ) -> tuple[list[str], bool]:
-    """Returns the figures for the table, and whether they are within their tolerances."""
+    """Returns the cells for the table, and whether the errors are within their tolerances."""
     saved = scratch / "trained.onnx"
     ours = trainers.train_in_onnxrun(options.onnxrun, task, flags, saved)
     theirs, expected = run_in_pytorch(task, flags, scratch)
-    if fault := trainers.parameter_fault(ours, theirs):
-        raise EngineError(fault)
+    if mismatch := trainers.parameter_mismatch(ours, theirs):
+        raise EngineError(mismatch)
     onnx.checker.check_model(saved, full_check=True)
 
     data = np.load(task / "data.npz")
@@ -73,14 +73,14 @@ def compare_run(
         results.relative_error([outputs], runtime.outputs()),
     ]
     is_close = max(errors[:2]) <= TOLERANCE and errors[2] <= INFERENCE_TOLERANCE
-    figures = [f"{ours['losses'][step]:.4f}" for step in (0, -1)]
-    figures += [f"{error:.0e}" for error in errors]
+    cells = [f"{ours['losses'][step]:.4f}" for step in (0, -1)]
+    cells += [f"{error:.0e}" for error in errors]
     if options.double:
         exact, exact_outputs = run_in_pytorch(task, [*flags, "--double"], scratch)
         for report, actual in ((ours, outputs), (theirs, expected)):
             output_error = results.relative_error([actual], [exact_outputs])
-            figures.append(f"{trainers.loss_error(report, exact):.0e}, {output_error:.0e}")
-    return figures, is_close
+            cells.append(f"{trainers.loss_error(report, exact):.0e}, {output_error:.0e}")
+    return cells, is_close
 
 
 def main() -> int:
@@ -96,23 +96,23 @@ def main() -> int:
         parser.error(f"no task is named {unknown.pop()}; choose from {', '.join(RUNS)}")
     folder = environment.task_folder(options, options.tasks)
     options.onnxrun = environment.find_program(options.onnxrun)
-    lines, faults = [], []
+    lines, failures = [], []
     for name, run in [(task, flags) for task in options.tasks for flags in RUNS[task]]:
         print(f"{name} {run}", file=sys.stderr)
         flags = f"{run} --steps 20 --threads {options.threads}".split()
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                figures, is_close = compare_run(folder / name, flags, options, Path(scratch))
+                cells, is_close = compare_run(folder / name, flags, options, Path(scratch))
         except (EngineError, onnx.checker.ValidationError) as error:
-            faults.append(f"- {name} {run} failed: {error}")
+            failures.append(f"- {name} {run} failed: {error}")
             continue
-        lines.append([name, f"`{run}`", *figures])
+        lines.append([name, f"`{run}`", *cells])
         if not is_close:
-            faults.append(f"- {name} {run} misses its tolerance")
+            failures.append(f"- {name} {run} misses its tolerance")
     columns = COLUMNS + ["onnxrun to float64", "PyTorch to float64"] * options.double
     caption = "Errors after 20 steps: of the losses and outputs, and of the saved model's outputs."
-    print("\n".join([results.table(caption, columns, lines), "", *faults]).rstrip())
-    return 1 if faults else 0
+    print("\n".join([results.table(caption, columns, lines), "", *failures]).rstrip())
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What was measured, and the Markdown tables made of it. A wrong answer earns no ratio."""
+"""Measurements and their Markdown tables. An engine with a wrong result gets no ratio."""
 
 import math
 import statistics
@@ -15,7 +15,7 @@ Arrays = list[NDArray[Any]]
 
 
 def worst_of(actual: Arrays, expected: Arrays, size: Callable[[NDArray[Any]], Any]) -> float:
-    """The worst output's size of difference over its own; infinite if they cannot be compared."""
+    """The largest size(difference) / size(expected) of any output; infinite if incomparable."""
     if [array.shape for array in actual] != [array.shape for array in expected]:
         return math.inf
     worst = 0.0
@@ -41,11 +41,11 @@ def distance(actual: Arrays, expected: Arrays) -> float:
 class Measurement:
     """One engine on one model."""
 
-    # The figures of each round, by metric. Those of one round were taken next to the peers'.
+    # Each round's values, by metric. They were measured back to back with the peers'.
     rounds: list[dict[str, float]] = field(default_factory=list)
-    # The worst that a check found.
+    # The largest error that a check found.
     error: float = 0.0
-    # Why the figures do not count, if they do not.
+    # Why the measurement is invalid, if it is.
     failure: str | None = None
     facts: dict[str, float] = field(default_factory=dict)
 
@@ -62,12 +62,12 @@ class Measurement:
         elif self.error > tolerance:
             self.failure = f"relative error {self.error:.1e}, over {tolerance:.1e}"
 
-    def figures(self, metric: str) -> list[float]:
-        return [] if self.failure else [figures[metric] for figures in self.rounds]
+    def values(self, metric: str) -> list[float]:
+        return [] if self.failure else [metrics[metric] for metrics in self.rounds]
 
     def median(self, metric: str = "median_ms") -> float | None:
-        figures = self.figures(metric)
-        return statistics.median(figures) if figures else None
+        values = self.values(metric)
+        return statistics.median(values) if values else None
 
 
 # The measurements of one model, by engine; and those of several, by model.
@@ -75,17 +75,17 @@ Row = dict[str, Measurement]
 Rows = dict[str, Row]
 
 
-def ratio(time: float | None, yardstick: float | None) -> float | None:
-    return time / yardstick if time and yardstick else None
+def ratio(time: float | None, baseline: float | None) -> float | None:
+    return time / baseline if time and baseline else None
 
 
 def round_ratios(row: Row, metric: str, peers: Iterable[str] = PEERS) -> list[float]:
-    """onnxrun's figure over the better peer's in each round. One peer stands for all rounds."""
-    ours = row["onnxrun"].figures(metric)
+    """onnxrun's value over the best peer's in each round. All rounds use the same peer."""
+    ours = row["onnxrun"].values(metric)
     candidates = [
         [one / other for one, other in zip(ours, theirs, strict=True)]
         for peer in peers
-        if ours and peer in row and (theirs := row[peer].figures(metric)) and min(theirs) > 0
+        if ours and peer in row and (theirs := row[peer].values(metric)) and min(theirs) > 0
     ]
     return max(candidates, key=statistics.median, default=[])
 
@@ -121,7 +121,7 @@ def failures(rows: Rows) -> list[str]:
     ]
 
 
-def figure(value: float | None) -> str:
+def number_text(value: float | None) -> str:
     """At least three significant digits, with no exponent."""
     if value is None:
         return "failed"
@@ -149,7 +149,7 @@ def table(caption: str, header: list[str], lines: list[list[str]]) -> str:
     return "\n".join([caption, "", *(f"| {' | '.join(line)} |" for line in padded)])
 
 
-# A heading, and what stands under it in each row.
+# A heading, and the function that gives its cell in each row.
 Column = tuple[str, Callable[[Row], str]]
 
 
@@ -164,7 +164,7 @@ def ratio_table(
     lines = [
         [
             name,
-            *(figure(row[engine].median(metric)) for engine in engines),
+            *(number_text(row[engine].median(metric)) for engine in engines),
             ratio_text(peer_ratio(row, metric)),
             spread_text(row, metric),
             *(cell(row) for _, cell in more),

@@ -30,7 +30,7 @@ def loss_error(actual: Report, expected: Report) -> float:
     return float(max(abs(one - other) / max(abs(other), 1) for one, other in pairs))
 
 
-def parameter_fault(ours: Report, theirs: Report) -> str | None:
+def parameter_mismatch(ours: Report, theirs: Report) -> str | None:
     """An exporter may merge equal weights or fold some away, and then the networks differ."""
     counts = ours["trained_parameters"], theirs["trained_parameters"]
     if counts[0] == counts[1]:

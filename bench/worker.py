@@ -1,7 +1,7 @@
 """One engine in a process of its own, which times what it is asked to. interleaving.py starts it.
 
-Requests and answers are pickled on the standard streams. The engine's libraries and the inputs are
-loaded before a clock starts or memory is first read, so neither they nor Python count against it.
+Requests and replies are pickled on the standard streams. The engine's libraries and the inputs are
+loaded before a clock starts or memory is first read, so neither they nor Python are counted.
 """
 
 import ctypes
@@ -53,7 +53,7 @@ class Timer:
             start = time.perf_counter()
             self.job.run()
             times.append(time.perf_counter() - start)
-        # The first finds another engine's data in the caches.
+        # The first run finds another engine's data in the caches.
         return 1000 * statistics.median(times[1:] or times) / self.job.units
 
     def peak_mb(self) -> float:
@@ -66,13 +66,13 @@ class Timer:
 def main() -> None:
     # While it is stopped it could not notice that its parent is gone.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     timer = Timer(sys.argv[1])
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         request, *arguments = pickle.load(sys.stdin.buffer)
-        pickle.dump(getattr(timer, request)(*arguments), answers, pickle.HIGHEST_PROTOCOL)
-        answers.flush()
+        pickle.dump(getattr(timer, request)(*arguments), replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
 
 
 if __name__ == "__main__":

@@ -179,7 +179,7 @@ def write_batched(name: str, folder: Path) -> str:
 
 
 def keep_unquantized(actual: NDArray[Any], expected: NDArray[Any], folder: Path) -> str:
-    """Engines round differently, so the float model's result is kept to judge them all by."""
+    """Engines round differently, so the float model's result is kept as the reference for all."""
     np.save(folder / "unquantized.npy", expected)
     distance = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
     return f"{distance:.1%} from the float model"
@@ -216,7 +216,7 @@ def write_cached_decoder(folder: Path) -> str:
 def write_4bit_decoder(accuracy_level: int, folder: Path) -> str:
     source, tokens = cached_decoder()
     token, prompt = source.feeds
-    decoding.use_plain_products(source.module)
+    decoding.use_matmul_layers(source.module)
     with tempfile.TemporaryDirectory() as scratch:
         exact = Path(scratch, "model.onnx")
         decoding.export_step(source.module, tokens, exact)

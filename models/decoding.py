@@ -32,7 +32,7 @@ class DecoderStep(torch.nn.Module):
         return logits, *(each for layer in cache.layers for each in (layer.keys, layer.values))
 
 
-class Product(torch.nn.Module):
+class MatMulLayer(torch.nn.Module):
     """A dense layer as a MatMul by a stored matrix, which is all that the 4-bit quantizer takes."""
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
@@ -44,13 +44,13 @@ class Product(torch.nn.Module):
         return x @ self.weight if self.bias is None else x @ self.weight + self.bias
 
 
-def use_plain_products(step: DecoderStep) -> None:
-    """As they come, the layers are Gemm nodes and the head transposes the embedding."""
+def use_matmul_layers(step: DecoderStep) -> None:
+    """By default the layers are Gemm nodes and the head transposes the embedding."""
     for parent in list(step.modules()):
         for name, child in parent.named_children():
             if isinstance(child, Conv1D):
-                setattr(parent, name, Product(child.weight, child.bias))
-    step.model.lm_head = Product(step.model.lm_head.weight.T, None)
+                setattr(parent, name, MatMulLayer(child.weight, child.bias))
+    step.model.lm_head = MatMulLayer(step.model.lm_head.weight.T, None)
 
 
 def cache_names(step: DecoderStep, prefix: str) -> list[str]:

@@ -1,7 +1,7 @@
-"""Makes the data of the worked examples in docs/training.md, from two of Debian's packages.
+"""Makes the data of the worked examples in docs/guides/fine-tuning.md, from two Debian packages.
 
-images/   Fashion-MNIST (dataset-fashion-mnist) as PNG files, with a subfolder for each class
-topics/     Quotations (fortunes) as MiniLM's tokens, each labelled with the file that it is in
+images/  Fashion-MNIST (dataset-fashion-mnist) as PNG files, with a subfolder for each class
+topics/  Quotations (fortunes) as MiniLM's tokens, each labelled with the file that it is in
 """
 
 import argparse
@@ -70,9 +70,9 @@ def write_topics(folder: Path) -> None:
         "token_type_ids": np.array([text.type_ids for text in encoded]),
         "topic": np.array(list(topic_of.values())),
     }
-    is_held_out = np.arange(len(encoded)) % 3 == 0
+    is_validation = np.arange(len(encoded)) % 3 == 0
     folder.mkdir(parents=True, exist_ok=True)
-    for part, chosen in (("train", ~is_held_out), ("test", is_held_out)):
+    for part, chosen in (("train", ~is_validation), ("test", is_validation)):
         rows = {name: array[chosen] for name, array in arrays.items()}
         np.savez(folder / f"{part}.npz", allow_pickle=False, **rows)
     (folder / "names.txt").write_text("\n".join(TOPICS) + "\n")

@@ -44,7 +44,7 @@ def open_session(model: Path | bytes) -> Any:
     onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    # Otherwise its sums of bytes saturate on x86 processors that lack VNNI.
+    # Otherwise its int8 sums saturate on x86 processors that lack VNNI.
     options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model, options)
 

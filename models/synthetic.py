@@ -1,4 +1,4 @@
-"""Benchmark models that are built node by node. Each function says what it wrote."""
+"""Benchmark models that are built node by node. Each function describes what it wrote."""
 
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ def write_single_operator(operator: str, attributes: dict[str, Any], folder: Pat
     x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in "xy")
     node = helper.make_node(operator, ["x"], ["y"], **attributes)
     save_graph(helper.make_graph([node], operator, [x], [y]), folder)
-    # Wide enough to fall on every piece of each function, in no predictable order.
+    # The range covers every piece of each activation, in an order that defeats branch prediction.
     write_data_sets(folder, [{"x": np.random.default_rng(0).normal(0, 2, shape).astype("f4")}])
     return f"one {operator} node"
 

@@ -25,7 +25,7 @@ from texts import PASSAGE
 SAMPLES = 32
 TOKENS = 64
 CLASSES = 4
-# Each with the ImageNet class that it is taught.
+# Each with the ImageNet class that is its label.
 PHOTOGRAPHS = {"chelsea": 281, "coffee": 967, "astronaut": 518, "rocket": 657}
 
 
@@ -39,7 +39,7 @@ class Task:
 
 
 def patterns() -> Task:
-    """Each class is a random pattern under noise. 50 samples leave most batch sizes a short end."""
+    """Each class is a random pattern under noise. With 50 samples, most last batches are short."""
     random = np.random.default_rng(0)
     target = random.integers(CLASSES, size=50)
     images = random.normal(size=(CLASSES, 1, 8, 8))[target] + random.normal(size=(50, 1, 8, 8))

@@ -1,4 +1,4 @@
-"""Text for the models to read."""
+"""Sample input text for the language models."""
 
 PASSAGE = (
     "The ferry left the harbour an hour before dawn, carrying flour, mail and a piano for the "

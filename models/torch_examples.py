@@ -1,4 +1,4 @@
-"""The worked examples of docs/training.md in PyTorch. It prints the result as JSON."""
+"""The worked examples of docs/guides/fine-tuning.md in PyTorch. Prints the result as JSON."""
 
 import argparse
 import json
@@ -19,7 +19,7 @@ from torch_train import memory_mb
 from torchvision import datasets, transforms
 from zoo.members import MEMBERS
 
-# The network, its groups of parameters, and the data to train on and to hold out.
+# The network, its groups of parameters, and the training and validation sets.
 Recipe = tuple[nn.Module, list[dict[str, Any]], Any, Any]
 
 BATCH = 32
@@ -92,14 +92,14 @@ RECIPES: dict[str, Callable[[Path], Recipe]] = {"images": images, "topics": topi
 
 def accuracy(network: nn.Module, data: Any) -> float:
     hits = sum(
-        int((network(*inputs).argmax(1) == answers).sum())
-        for *inputs, answers in DataLoader(data, BATCH)
+        int((network(*inputs).argmax(1) == labels).sum())
+        for *inputs, labels in DataLoader(data, BATCH)
     )
     return hits / len(data)
 
 
 def fit(recipe: Recipe, epochs: int) -> dict[str, Any]:
-    network, groups, data, held_out = recipe
+    network, groups, data, validation = recipe
     # The exports have no dropout.
     network.eval()
     batches = DataLoader(data, BATCH, shuffle=True)
@@ -111,13 +111,13 @@ def fit(recipe: Recipe, epochs: int) -> dict[str, Any]:
     start = time.perf_counter()
     scores = []
     for _ in range(epochs):
-        for *inputs, answers in batches:
+        for *inputs, labels in batches:
             optimizer.zero_grad()
-            nn.functional.cross_entropy(network(*inputs), answers).backward()
+            nn.functional.cross_entropy(network(*inputs), labels).backward()
             optimizer.step()
             schedule.step()
         with torch.no_grad():
-            scores.append({"held_out": {"accuracy": accuracy(network, held_out)}})
+            scores.append({"held_out": {"accuracy": accuracy(network, validation)}})
     trained = sum(weight.numel() for weight in network.parameters() if weight.requires_grad)
     return {"epochs": scores, "seconds": time.perf_counter() - start, "trained_parameters": trained}
 

@@ -1,6 +1,6 @@
 """Trains a task of tasks.py in PyTorch, with the flags of `onnxrun train`, and prints its JSON.
 
-It never shuffles and never drops out, because the two engines' random numbers differ.
+It never shuffles and never applies dropout, because the two engines' random numbers differ.
 """
 
 import argparse

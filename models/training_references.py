@@ -1,4 +1,4 @@
-"""Stores what PyTorch makes of the small CNN under many settings, for tests that lack PyTorch."""
+"""Stores PyTorch's training results for the small CNN, for tests that run without PyTorch."""
 
 import argparse
 import json

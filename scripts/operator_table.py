@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints docs/operators.md, from what `onnxrun ops` lists.
+"""Prints docs/reference/operators.md, from what `onnxrun ops` lists.
 
 Usage: operator_table.py PROGRAM
 """
@@ -12,9 +12,9 @@ from typing import Any
 INTRODUCTION = """\
 # Operators
 
-This page is made from `onnxrun ops`, by `scripts/operator_table.py`. Each operator runs on the CPU
-and in the [CUDA back end](cuda.md). *Types* are those of its main operand, among the ones that a
-[tensor](../include/onnxrun.h) can hold. One that is differentiable has [both modes](autodiff.md).
+`scripts/operator_table.py` generates this page from `onnxrun ops`. Every operator runs on the CPU
+and in the [CUDA back end](cuda.md). *Types* are those of its main operand. A differentiable
+operator has [both autodiff modes](autodiff.md). See also the [operator notes](operator-notes.md).
 
 | Operator | Opsets | Types | Differentiable |
 |---|---|---|---|"""

@@ -13,7 +13,7 @@ from engines.jobs import Feed, Job, Setup
 from onnxrun._library import Handle, library, listed, raise_for_status
 from onnxrun._tensors import BorrowedTensor, to_array
 
-# The first with Swish, which is SiLU.
+# The first opset with Swish, which is SiLU.
 OPSET = 24
 OPERATORS = {
     "Shrink": (b"Shrink", b"lambd=0.5 bias=0.5"),
@@ -24,7 +24,7 @@ OPERATORS = {
 
 
 def load(setup: Setup) -> onnxrun.Model:
-    isa = "avx2" if setup.is_held_to_avx2 else None
+    isa = "avx2" if setup.is_limited_to_avx2 else None
     return onnxrun.Model(setup.subject, threads=setup.threads, precision=setup.precision, isa=isa)
 
 
@@ -84,7 +84,7 @@ class Generation(jobs.Generation):
         self.engine.set_inputs(feed)
         self.engine.run()
         self.keep_cache()
-        # The prompt's step gives the first token.
+        # The prefill step gives the first token.
         self.steps += 1
         if self.steps == 2:
             self.early_compiles = self.engine.model.counters["compiles"]
@@ -137,7 +137,7 @@ def pointers(*items: int) -> Any:
 
 
 def declare_lazy_functions() -> None:
-    """The Python package has no use for these."""
+    """Declares the lazy tensor API, which the Python package does not wrap."""
     library.onr_graph_create.argtypes = [c_void_p, c_int64, c_void_p]
     library.onr_graph_release.argtypes = [c_void_p]
     library.onr_lazy_variable.argtypes = [c_void_p, c_char_p, c_void_p]

@@ -45,7 +45,7 @@ class Inference(Job):
 
 
 class Generation(jobs.Generation):
-    """The arrays that go in and come out are over the session's own memory."""
+    """The input and output arrays are zero-copy views of the session's memory."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -61,7 +61,7 @@ class Generation(jobs.Generation):
         return np.asarray(logits)
 
 
-# The wheel has the C library but not its header. These are places in the table OrtApi, which each
+# The wheel has the C library but not its header. These are indices into OrtApi, which each
 # release only appends to.
 API_VERSION = 4
 FUNCTIONS = {

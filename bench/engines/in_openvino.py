@@ -1,4 +1,4 @@
-"""OpenVINO with the latency hint, held to one precision, and sharing its inputs and outputs."""
+"""OpenVINO with the latency hint, a fixed precision, and zero-copy inputs and outputs."""
 
 import os
 import sys
@@ -60,11 +60,11 @@ class Inference(Job):
         self.request.infer(share_outputs=True)
 
     def confirm_settings(self) -> None:
-        """It drops a precision or a limit on the instruction set without a word."""
+        """OpenVINO silently ignores a precision or instruction-set limit that it cannot meet."""
         steps = [step.get_rt_info() for step in self.model.get_runtime_model().get_ops()]
         kernels = {step["primitiveType"].astype(str) for step in steps}
-        if self.setup.is_held_to_avx2 and any("avx512" in k or "amx" in k for k in kernels):
-            raise RuntimeError(f"it was not held to AVX2: {', '.join(sorted(kernels))}")
+        if self.setup.is_limited_to_avx2 and any("avx512" in k or "amx" in k for k in kernels):
+            raise RuntimeError(f"it was not limited to AVX2: {', '.join(sorted(kernels))}")
         precisions = {step["runtimePrecision"].astype(str) for step in steps}
         if (self.setup.precision == "bf16") != ("bf16" in precisions):
             raise RuntimeError(f"it computed in {', '.join(sorted(precisions))}")

@@ -1,4 +1,4 @@
-"""The jobs that engines are timed on, and what is the same in them for every engine."""
+"""The jobs that engines are timed on, and the logic that all engines share."""
 
 import ctypes
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ Feed = dict[str, NDArray[Any]]
 CACHE_INPUT = "past_key_values."
 CACHE_OUTPUT = "present."
 GENERATED_TOKENS = 64
-# Of one call from Python into repeat.c.
+# The runs in one call from Python into repeat.c.
 REPEATS = 2000
 BATCH_SIZE = 16
 LEARNING_RATE = 1e-5
@@ -26,15 +26,15 @@ class Setup:
     threads: int
     feed: Feed = field(default_factory=dict)
     precision: str = "f32"
-    is_held_to_avx2: bool = False
-    # Of the named dynamic axes, for an engine that gains from being told.
+    is_limited_to_avx2: bool = False
+    # The sizes of the named dynamic axes, for an engine that is faster with fixed shapes.
     sizes: dict[str, int] = field(default_factory=dict)
     # The path of repeat.c as a shared library.
     repeater: str = ""
 
 
 class Job(ABC):
-    """Making one loads the model. One run is `units` of the work whose time is reported."""
+    """Constructing one loads the model. One run is `units` of the work whose time is reported."""
 
     units = 1
 
@@ -66,7 +66,7 @@ class Generation(Job):
         self.empty_cache = {
             name: array for name, array in setup.feed.items() if name.startswith(CACHE_INPUT)
         }
-        # For each input of the cache, the output that it takes.
+        # For each input of the cache, the output that feeds it.
         self.sources = {name: name.replace(CACHE_INPUT, CACHE_OUTPUT) for name in self.empty_cache}
         longest = self.prompt.size + GENERATED_TOKENS
         self.mask = np.ones((1, longest), np.int64)
@@ -79,7 +79,7 @@ class Generation(Job):
 
     @abstractmethod
     def step(self, feed: Feed) -> NDArray[Any]:
-        """Gives the logits, which last until the next step, and keeps the cache."""
+        """Updates the KV cache, and returns the logits, which are valid until the next step."""
 
     def read(self, ids: NDArray[Any]) -> NDArray[Any]:
         start = self.length
@@ -108,7 +108,7 @@ class Generation(Job):
             self.extend(self.token)
 
     def outputs(self) -> list[NDArray[Any]]:
-        """The logits of `next_id`, with half of the prompt read a token at a time."""
+        """The logits of `next_id`, with half of the prompt decoded a token at a time."""
         half = self.prompt.size // 2
         self.begin(self.prompt[:, :half])
         for index in range(half, self.prompt.size):

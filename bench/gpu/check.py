@@ -72,8 +72,8 @@ def measurements(
     import workloads
 
     sizes = workloads.SMALL if options.small else workloads.FULL
-    patience = 600 if options.small else 45
-    bench = timing.Bench(HERE / "onnxrun", scratch, sizes, options.torch_device, patience)
+    timeout = 600 if options.small else 45
+    bench = timing.Bench(HERE / "onnxrun", scratch, sizes, options.torch_device, timeout)
     timing.set_pytorch_to_true_float32()
     place = torch.cuda.get_device_name() if options.torch_device == "cuda" else "the CPU"
     say(f"PyTorch {torch.__version__} on {place}, {sizes}")
@@ -83,10 +83,10 @@ def measurements(
     # Exported by the first measurement that needs it, so that a failure is that one's alone.
     work = cache(partial(workloads.make, sizes=sizes, folder=scratch))
 
-    def infer(name: str, batch: int) -> timing.Figures:
+    def infer(name: str, batch: int) -> timing.Timings:
         return bench.inference(work(name), batch)
 
-    def train(name: str) -> timing.Figures:
+    def train(name: str) -> timing.Timings:
         return bench.training(work(name))
 
     for name in workloads.MAKERS:
@@ -111,7 +111,7 @@ def check_timings(options: argparse.Namespace, scratch: Path) -> bool:
             say(f"{title}: {type(error).__name__}: {error}")
             is_sound = False
             continue
-        times = [results.figure(got.ours_ms), results.figure(got.theirs_ms)]
+        times = [results.number_text(got.ours_ms), results.number_text(got.theirs_ms)]
         ratio = results.ratio_text(got.ours_ms / got.theirs_ms)
         lines.append([title, *times, ratio, f"{got.error:.0e}", str(got.fallbacks)])
         say(" ".join(lines[-1]))

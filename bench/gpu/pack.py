@@ -36,7 +36,7 @@ def copy_program(program: Path, folder: Path) -> None:
 
 
 def needs_no_optional_library(case: Path) -> bool:
-    """Those are loaded on first use, so they are not packed, and their work is the host's."""
+    """Optional libraries are loaded on first use, so are not packed, and run only on the host."""
     model = (case / "model.onnx").read_bytes()
     operators = (b"ImageDecoder", b"RegexFullMatch", b"StringNormalizer")
     return not any(operator in model for operator in operators)

@@ -1,6 +1,6 @@
 """Times one workload in onnxrun and in eager PyTorch, and measures how far apart they end.
 
-Inference has its inputs and outputs on the card, and waits for each run. A training step takes its
+Inference has its inputs and outputs on the GPU, and waits for each run. A training step takes its
 batch from the host and reads its loss back.
 """
 
@@ -26,7 +26,7 @@ COMPARED_STEPS = 2
 
 
 @dataclass(frozen=True)
-class Figures:
+class Timings:
     ours_ms: float
     theirs_ms: float
     error: float
@@ -39,7 +39,7 @@ class Bench:
     scratch: Path
     sizes: Sizes
     torch_device: str
-    patience: float  # Seconds, for each run of the program.
+    timeout: float  # Seconds, for each run of the program.
 
     def onnxrun(self, *arguments: object) -> dict[str, Any]:
         words = [self.program, *arguments, "--device", "cuda", "--json", "--stats"]
@@ -47,7 +47,7 @@ class Bench:
             list(map(str, words)),
             capture_output=True,
             text=True,
-            timeout=self.patience,
+            timeout=self.timeout,
             check=False,
         )
         if result.returncode != 0:
@@ -77,7 +77,7 @@ class Bench:
 
     def compare_runs(
         self, model: Path, feed: dict[str, Any], peer: Callable[..., torch.Tensor]
-    ) -> Figures:
+    ) -> Timings:
         inputs = self.save(**feed)
         self.onnxrun("run", model, *inputs, "-o", self.scratch)
         ours = self.onnxrun("bench", model, *inputs, "--resident", "--seconds", self.sizes.seconds)
@@ -86,13 +86,13 @@ class Bench:
             theirs_ms = self.median_ms(lambda: peer(*arguments))
             expected = peer(*arguments).cpu().numpy()
         error = results.relative_error([np.load(self.scratch / "output_0.npy")], [expected])
-        return Figures(ours["median_ms"], theirs_ms, error, ours["stats"]["fallbacks"])
+        return Timings(ours["median_ms"], theirs_ms, error, ours["stats"]["fallbacks"])
 
-    def inference(self, work: Workload, batch: int) -> Figures:
+    def inference(self, work: Workload, batch: int) -> Timings:
         feed = {name: array[:batch] for name, array in work.samples.items()}
         return self.compare_runs(work.model, feed, copy.deepcopy(work.module).to(self.torch_device))
 
-    def operator(self, name: str, peer: Callable[[torch.Tensor], torch.Tensor]) -> Figures:
+    def operator(self, name: str, peer: Callable[[torch.Tensor], torch.Tensor]) -> Timings:
         graph = f"one (float[1000,1000] x) => (float[1000,1000] y) {{ y = {name}(x) }}"
         model = self.scratch / "operator.onnx"
         onnx.save(
@@ -118,7 +118,7 @@ class Bench:
             times.append(1000 * (time.perf_counter() - start))
         return statistics.median(times), losses
 
-    def training(self, work: Workload) -> Figures:
+    def training(self, work: Workload) -> Timings:
         labels = np.arange(self.sizes.batch) % CLASSES
         np.save(self.scratch / "labels.npy", labels)
         ours = self.onnxrun(
@@ -130,11 +130,11 @@ class Bench:
         error = results.relative_error(
             [np.array(ours["losses"][:COMPARED_STEPS])], [np.array(losses[:COMPARED_STEPS])]
         )
-        return Figures(ours["step_ms"], theirs_ms, error, ours["stats"]["fallbacks"])
+        return Timings(ours["step_ms"], theirs_ms, error, ours["stats"]["fallbacks"])
 
 
 def set_pytorch_to_true_float32() -> None:
-    """As onnxrun's default is. PyTorch may still time cuDNN's engines, and use any of them."""
+    """Matches onnxrun's default. PyTorch may still autotune cuDNN, and use any engine."""
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True

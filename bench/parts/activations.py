@@ -8,7 +8,7 @@ import model_cases
 import numpy as np
 import results
 from engines.jobs import Setup
-from interleaving import Contest, Entry
+from interleaving import Entry, WorkerGroup
 from results import Row, Rows
 
 from parts.part import Part, Target
@@ -29,12 +29,12 @@ def measure(names: Sequence[str], options: argparse.Namespace) -> Rows:
     # There are many rows, and a turn holds hundreds of runs.
     shorter = argparse.Namespace(**vars(options) | {"seconds": options.seconds / 2})
     rows = {}
-    with Contest(shorter) as contest:
+    with WorkerGroup(shorter) as group:
         for name in names:
             activation, direction = name.split("-")
             setup = Setup(activation, options.threads, feed | {"cotangent": cotangent})
             entries = {each: Entry(each, JOBS[direction], setup) for each in ("onnxrun", "pytorch")}
-            rows[name], outputs = contest.compare(entries | {"A copy": copy})
+            rows[name], outputs = group.compare(entries | {"A copy": copy})
             if "onnxrun" in outputs:
                 ours = rows[name]["onnxrun"]
                 ours.check(outputs["onnxrun"], outputs.get("pytorch"), model_cases.TOLERANCE)

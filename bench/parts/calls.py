@@ -1,4 +1,4 @@
-"""The cost of a run itself: a tiny model through each engine's C API."""
+"""The fixed overhead of a run: a tiny model through each engine's C API."""
 
 import argparse
 import os
@@ -28,8 +28,8 @@ def measure(models: Sequence[str], options: argparse.Namespace) -> Rows:
             feed = model_cases.stored(case, "input")
             setup = Setup(str(case / "model.onnx"), options.threads, feed, repeater=repeater)
             entries = {engine: Entry(engine, "Calls", setup) for engine in ENGINES}
-            judge = model_cases.judge_of(case, model_cases.stored_outputs(case))
-            rows[case.name] = compare_warm(entries, judge, options)
+            check_outputs = model_cases.checker_for(case, model_cases.stored_outputs(case))
+            rows[case.name] = compare_warm(entries, check_outputs, options)
     return rows
 
 

@@ -1,4 +1,4 @@
-"""The time for each token of a generation with a KV cache."""
+"""Decoding with a KV cache: the time for each generated token."""
 
 import argparse
 from collections.abc import Sequence
@@ -26,8 +26,8 @@ def measure_case(case: Path, options: argparse.Namespace) -> Row:
     setup = Setup(str(case / "model.onnx"), options.threads, feed)
     entries = {engine: Entry(engine, "Generation", setup) for engine in ENGINES}
     entries[FED_BACK] = Entry("onnxrun", "FedBackGeneration", setup)
-    judge = model_cases.judge_of(case, model_cases.stored_outputs(case)[:1])
-    return compare_warm(entries, judge, options, FEWEST_ROUNDS)
+    check_outputs = model_cases.checker_for(case, model_cases.stored_outputs(case)[:1])
+    return compare_warm(entries, check_outputs, options, FEWEST_ROUNDS)
 
 
 def measure(models: Sequence[str], options: argparse.Namespace) -> Rows:

@@ -18,7 +18,7 @@ from parts.part import Part, Target
 
 ENGINES = ("onnxrun", "onnxruntime", "openvino")
 BATCH = 16
-# Further than this from the float32 result is a fault, and no longer bfloat16's rounding.
+# A larger distance from the float32 result is a bug, not bfloat16 rounding.
 BFLOAT_LIMIT = 0.5
 
 
@@ -29,7 +29,7 @@ class Variant:
     engines: Sequence[str] = ENGINES
     threads: int | None = None
     is_batched: bool = False
-    is_held_to_avx2: bool = False
+    is_limited_to_avx2: bool = False
     precision: str = "f32"
 
     def case_name(self, model: str, options: argparse.Namespace) -> str:
@@ -44,9 +44,9 @@ class Variant:
         if self.is_batched:
             feed = {name: np.repeat(x, BATCH // len(x), 0) for name, x in feed.items()}
             expected = [np.repeat(x, BATCH // len(x), 0) for x in expected]
-        judge = model_cases.judge_of(case, expected)
+        check_outputs = model_cases.checker_for(case, expected)
         if self.precision == "bf16":
-            judge = partial(
+            check_outputs = partial(
                 Measurement.check,
                 expected=expected,
                 tolerance=BFLOAT_LIMIT,
@@ -57,11 +57,11 @@ class Variant:
             self.threads or options.threads,
             feed,
             self.precision,
-            self.is_held_to_avx2,
+            self.is_limited_to_avx2,
             model_cases.named_sizes(case, feed),
         )
         entries = {engine: Entry(engine, "Inference", setup) for engine in self.engines}
-        return compare_warm(entries, judge, options)
+        return compare_warm(entries, check_outputs, options)
 
     def measure(self, models: Sequence[str], options: argparse.Namespace) -> Rows:
         folders = model_cases.each_case(
@@ -89,7 +89,7 @@ class Plain(Variant):
         return [*super().targets(rows), worst]
 
 
-class Bfloat(Variant):
+class Bfloat16(Variant):
     def targets(self, rows: Rows) -> list[Target]:
         ratios = [
             results.ratio(row["onnxrun"].error, row["openvino"].error)
@@ -116,13 +116,13 @@ class Quantized(Variant):
         return [results.ratio_table(caption, rows, more=more)]
 
 
-# ONNX Runtime has no bfloat16 on x86, and cannot be held to an instruction set.
+# ONNX Runtime has no bfloat16 on x86, and cannot be limited to an instruction set.
 OPENVINO_ALONE = ("onnxrun", "openvino")
 PARTS = {
     "latency": Plain("Latency in float32", limit=0.85).part(),
     "one-thread": Variant("One thread", threads=1).part(),
     "batch": Variant(f"Batch {BATCH}", is_batched=True).part(),
-    "avx2": Variant("Held to AVX2", engines=OPENVINO_ALONE, is_held_to_avx2=True).part(),
-    "bf16": Bfloat("bfloat16", engines=OPENVINO_ALONE, precision="bf16").part(),
+    "avx2": Variant("Limited to AVX2", engines=OPENVINO_ALONE, is_limited_to_avx2=True).part(),
+    "bf16": Bfloat16("bfloat16", engines=OPENVINO_ALONE, precision="bf16").part(),
     "int8": Quantized("int8").part(("resnet50-int8", "mobilenetv2-int8", "minilm-int8")),
 }

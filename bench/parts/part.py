@@ -13,7 +13,7 @@ class Target:
     limit: float
     # None if an engine failed.
     measured: float | None
-    # Whether it is onnxrun's figure over a peer's.
+    # Whether it is onnxrun's value over a peer's.
     is_ratio: bool = True
 
     @property
@@ -24,7 +24,7 @@ class Target:
 @dataclass(frozen=True)
 class Part:
     summary: str
-    # Those that its targets are about.
+    # The models that its targets cover.
     models: Sequence[str]
     # Gives a row for each model, under its name.
     measure: Callable[[Sequence[str], argparse.Namespace], Rows]

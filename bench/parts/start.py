@@ -1,4 +1,4 @@
-"""What a new process pays: the time to its first result and its peak memory, and how they grow."""
+"""Cold start: the time to the first result, peak memory, and how both scale."""
 
 import argparse
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ FAMILIES = {
     "Load time against nodes": ("chain", "cold_ms", 1000, 10000),
     "Attention's memory against length": ("attention", "peak_mb", 1024, 8192),
 }
-# Growth over that of the size. Anything quadratic would be 8 or more.
+# The growth of the cost over the growth of the size. Anything quadratic would be 8 or more.
 LINEAR_ENOUGH = 1.3
 
 
@@ -30,8 +30,8 @@ def measure(engines: Sequence[str], models: Sequence[str], options: argparse.Nam
     for model, case in zip(models, folders, strict=True):
         setup = Setup(str(case / "model.onnx"), options.threads, model_cases.stored(case, "input"))
         entries = {engine: Entry(engine, "Inference", setup) for engine in engines}
-        judge = model_cases.judge_of(case, model_cases.stored_outputs(case))
-        rows[model] = compare_cold(entries, judge, options)
+        check_outputs = model_cases.checker_for(case, model_cases.stored_outputs(case))
+        rows[model] = compare_cold(entries, check_outputs, options)
     return rows
 
 
@@ -51,7 +51,10 @@ def start_targets(rows: Rows) -> list[Target]:
 
 def growth_tables(rows: Rows) -> list[str]:
     lines = [
-        [name, *(results.figure(row["onnxrun"].median(each)) for each in ("cold_ms", "peak_mb"))]
+        [
+            name,
+            *(results.number_text(row["onnxrun"].median(each)) for each in ("cold_ms", "peak_mb")),
+        ]
         for name, row in rows.items()
     ]
     header = ["Model", "To the first result, ms", "Peak memory, MB"]
@@ -61,10 +64,10 @@ def growth_tables(rows: Rows) -> list[str]:
 def growth_targets(rows: Rows) -> list[Target]:
     targets = []
     for title, (family, metric, small, large) in FAMILIES.items():
-        figures = (rows[f"{family}-{size}"]["onnxrun"].median(metric) for size in (large, small))
+        medians = (rows[f"{family}-{size}"]["onnxrun"].median(metric) for size in (large, small))
         limit = LINEAR_ENOUGH * large / small
         heading = f"{title}, times {large // small}"
-        targets.append(Target(heading, limit, results.ratio(*figures), is_ratio=False))
+        targets.append(Target(heading, limit, results.ratio(*medians), is_ratio=False))
     return targets
 
 

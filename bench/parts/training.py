@@ -10,7 +10,7 @@ import results
 import trainers
 from engines.jobs import BATCH_SIZE, Setup
 from environment import task_folder
-from interleaving import Contest, Entry
+from interleaving import Entry, WorkerGroup
 from results import Row, Rows
 
 from parts.part import Part, Target
@@ -25,13 +25,13 @@ def measure_task(task: Path, options: argparse.Namespace) -> Row:
     print(f"  {task.name}", file=sys.stderr)
     setup = Setup(str(task / "model.onnx"), options.threads, dict(np.load(task / "data.npz")))
     entries = {engine: Entry(engine, "Training", setup) for engine in ENGINES}
-    with Contest(options) as contest:
-        row, outputs = contest.compare(entries, STEPS)
+    with WorkerGroup(options) as group:
+        row, outputs = group.compare(entries, STEPS)
     if len(outputs) == len(ENGINES):
         reports = [row[engine].facts | {"losses": outputs[engine][0][:STEPS]} for engine in ENGINES]
         ours = row["onnxrun"]
         ours.error = trainers.loss_error(*reports)
-        ours.failure = trainers.parameter_fault(*reports)
+        ours.failure = trainers.parameter_mismatch(*reports)
         if not ours.failure and not ours.error <= TOLERANCE:
             ours.failure = f"its losses are {ours.error:.1e} from PyTorch's, over {TOLERANCE:.0e}"
     return row

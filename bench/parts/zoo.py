@@ -22,8 +22,8 @@ ZOO = environment.ROOT / "models" / "zoo"
 MEMBERS = tuple(tomllib.loads((ZOO / "manifest.toml").read_text()))
 
 
-def judge(measurement: Measurement, actual: Outputs, case: Path) -> None:
-    """An answer is wrong if `onnxrun validate` would say so."""
+def check_outputs(measurement: Measurement, actual: Outputs, case: Path) -> None:
+    """A result is wrong if `onnxrun validate` would say so."""
     expected = model_cases.stored_outputs(case)
     allowed = json.loads((case / "data.json").read_text())
     is_right = all(
@@ -39,7 +39,7 @@ def measure_case(case: Path, options: argparse.Namespace) -> Row:
     sizes = model_cases.named_sizes(case, feed)
     setup = Setup(str(case / "model.onnx"), options.threads, feed, sizes=sizes)
     entries = {engine: Entry(engine, "Inference", setup) for engine in ("onnxrun", "onnxruntime")}
-    return compare_warm(entries, partial(judge, case=case), options)
+    return compare_warm(entries, partial(check_outputs, case=case), options)
 
 
 def measure(models: Sequence[str], options: argparse.Namespace) -> Rows:

@@ -33,4 +33,4 @@ def wine(member: Member, folder: Path) -> str:
         raise ValueError("the converted pipeline disagrees with scikit-learn")
     with (folder / "wines.csv").open("w", newline="") as file:
         csv.writer(file).writerows([data.feature_names, *unseen.astype(str)])
-    return f"{np.mean(labels == truth):.0%} of {len(truth)} unseen wines are classed rightly"
+    return f"{np.mean(labels == truth):.0%} of {len(truth)} unseen wines are classified correctly"

@@ -1,4 +1,4 @@
-"""Cuts a graph where it magnifies rounding, so that each stretch can be held to a tight tolerance.
+"""Cuts a graph where it magnifies rounding, so that each part can have a tight tolerance.
 
 A tensor at a cut becomes an output, and the nodes that read it take it from a new input, which
 holds ONNX Runtime's value.

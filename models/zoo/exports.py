@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from stored_cases import Feed, open_session, write_data_sets
 from transformers.modeling_outputs import BaseModelOutput
 
-# Of an output's largest value. This only guards against a wrong export.
+# Relative to an output's largest value. This only guards against a wrong export.
 EXPORT_TOLERANCE = 1e-3
 
 Axes = dict[int, str]

@@ -1,4 +1,4 @@
-"""Models that read and write text."""
+"""Text models: classifiers, question answering and decoders."""
 
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ def gpt2(member: Member, folder: Path) -> str:
     generated = model.generate(prompt, do_sample=False, max_new_tokens=GENERATED_TOKENS)[0, 9:]
     lines = (" ".join(map(str, each.tolist())) for each in (prompt[0], generated))
     (folder / "greedy.txt").write_text("".join(f"{line}\n" for line in lines))
-    return f"it goes on {tokenizer.decode(generated[:12])!r}"
+    return f"it continues with {tokenizer.decode(generated[:12])!r}"
 
 
 def translation_requests(tokenizer: Any) -> list[Feed]:

@@ -26,7 +26,7 @@ class Member:
         return Path(hf_hub_download(self.repository, file, revision=self.revision))
 
     def fetch(self) -> Path:
-        """Its own file, which must have the manifest's checksum."""
+        """Downloads the member's file, which must have the manifest's checksum."""
         path = self.download(self.file)
         with path.open("rb") as contents:
             found = hashlib.file_digest(contents, "sha256").hexdigest()

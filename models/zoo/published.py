@@ -64,7 +64,7 @@ def piper_feed(member: Member, phonemes: str) -> Feed:
     return {
         "input": np.array([ids], np.int64),
         "input_lengths": np.array([len(ids)], np.int64),
-        # The first and the last scale its two sources of noise, which this turns off.
+        # The first and last scales multiply its two noise sources, which this turns off.
         "scales": np.array([0, 1, 0], np.float32),
     }
 
@@ -75,7 +75,7 @@ def piper(member: Member, folder: Path) -> str:
 
 
 def spoken_sentences() -> list[NDArray[np.float32]]:
-    """For the models that listen."""
+    """The input of the speech recognition models."""
     voice = MEMBERS["piper"]
     session = open_session(voice.fetch())
     return [session.run(None, piper_feed(voice, each))[0].ravel() for each in PHONEMES]
@@ -98,4 +98,4 @@ def kokoro(member: Member, folder: Path) -> str:
     spectrum, phases = f"{generator}/STFT_output_0", f"{generator}/Where_1_output_0"
     model = onnx.load(member.fetch())
     waveforms = write_cut_case(model, [angles, spectrum, phases], feeds, folder, [phases])
-    return f"{waveforms[0].size / 24000:.1f} s of sound"
+    return f"{waveforms[0].size / 24000:.1f} s of audio"

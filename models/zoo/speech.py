@@ -1,4 +1,4 @@
-"""Models that listen. What they hear is the zoo's Piper voice."""
+"""Speech recognition models. Their input is speech from the zoo's Piper model."""
 
 import wave
 from pathlib import Path

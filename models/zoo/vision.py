@@ -1,4 +1,4 @@
-"""Models that look at images. The photographs are those that come with scikit-image."""
+"""Vision models. The photographs are those that come with scikit-image."""
 
 import tempfile
 from pathlib import Path
@@ -84,7 +84,7 @@ def detr(member: Member, folder: Path) -> str:
     scores = torch.from_numpy(logits).softmax(-1)[:, :-1].numpy()
     labels = write_labels(model, folder)
     (folder / "labels.txt").write_text("\n".join([*labels, "no object", ""]))
-    return f"it sees {', '.join(sorted({labels[each] for each in np.nonzero(scores > 0.9)[1]}))}"
+    return f"it detects {', '.join(sorted({labels[each] for each in np.nonzero(scores > 0.9)[1]}))}"
 
 
 def printed_lines(member: Member) -> list[Feed]:

@@ -44,7 +44,7 @@ class Call(torch.nn.Module):
 
 
 def randomise_weights(module):
-    """Lets every layer count: libraries start many at zero, or so small that attention is flat."""
+    """Makes every layer matter: many start at zero, or so small that attention is uniform."""
     dense = (torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d)
     for layer in module.modules():
         for name, weight in layer.named_parameters(recurse=False):

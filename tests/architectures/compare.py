@@ -1,4 +1,4 @@
-"""Runs one export in onnxrun and in ONNX Runtime, and judges it by PyTorch's stored results."""
+"""Runs one export in onnxrun and ONNX Runtime, and compares both with PyTorch's stored results."""
 
 import json
 import math

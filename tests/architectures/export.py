@@ -21,7 +21,7 @@ LEAST_SENSITIVITY = 1e-2
 
 
 def prepare():
-    """Pays once for what the exporter loads on first use, ahead of the forks that need it."""
+    """Loads what the exporter imports on first use, once, before the forks that need it."""
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     # Tracing warns of every Python branch. The comparison at other sizes is the real guard.
@@ -46,7 +46,7 @@ def reference_runs(case):
     return runs
 
 
-def require_telling_results(case, runs):
+def require_informative_results(case, runs):
     for _, outputs in runs:
         if not all(output.numel() > 0 and output.isfinite().all() for output in outputs):
             raise ValueError("a result is empty or not finite")
@@ -119,7 +119,7 @@ def export(name, folder):
     randomise_weights(case.module)
     calibrate_norms(case.module, case.arguments(*case.sizes[0]))
     runs = reference_runs(case)
-    require_telling_results(case, runs)
+    require_informative_results(case, runs)
     shutil.rmtree(folder, ignore_errors=True)
     for exporter in case.exporters:
         target = folder / exporter

@@ -58,7 +58,7 @@ def decoder(kind, **settings):
 
 
 def cached_decoder(kind, heads, **settings):
-    """Reads a prompt with an empty cache, then one token at a time with the cache fed back."""
+    """Prefill with an empty KV cache, then one token at a time with the cache fed back."""
     layers = 2
     model = build(kind, "AutoModelForCausalLM", **settings | {"num_hidden_layers": layers})
 
@@ -87,14 +87,14 @@ def translator(kind, **settings):
     def arguments(batch, length):
         return *padded_tokens(batch, length), tokens(batch, length // 2)
 
-    def translate(model, ids, mask, answer):
-        return model(ids, attention_mask=mask, decoder_input_ids=answer, use_cache=False).logits
+    def translate(model, ids, mask, target):
+        return model(ids, attention_mask=mask, decoder_input_ids=target, use_cache=False).logits
 
     model = build(kind, "AutoModelForSeq2SeqLM", vocab_size=VOCABULARY, **settings)
     return Case(Call(model, translate), arguments, SENTENCES)
 
 
-def listener(kind):
+def audio_encoder(kind):
     convolutions = {"conv_dim": (16, 16), "conv_stride": (5, 2), "conv_kernel": (10, 3)}
     positions = {"num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
     model = build(kind, "AutoModelForCTC", **SMALL, **convolutions, **positions)
@@ -140,8 +140,8 @@ ARCHITECTURES.update(
     ),
     gptj=lambda: decoder("gptj", **SMALL, rotary_dim=4),
     xlnet=lambda: encoder("xlnet", vocab_size=VOCABULARY, d_model=32, n_layer=1, n_head=4),
-    wav2vec2=lambda: listener("wav2vec2"),
-    wavlm=lambda: listener("wavlm"),
+    wav2vec2=lambda: audio_encoder("wav2vec2"),
+    wavlm=lambda: audio_encoder("wavlm"),
 )
 
 
@@ -177,7 +177,7 @@ def encodec():
         return model.decoder(model.encoder(sound))
 
     model = build("encodec", hidden_size=16, num_filters=4, upsampling_ratios=[4, 2])
-    # The gains of its weight norms start so low that the biases would drown the sound.
+    # The gains of its weight norms start so low that the biases would swamp the signal.
     for name, weight in model.named_parameters():
         if name.endswith("original0"):
             weight.fill_(1)

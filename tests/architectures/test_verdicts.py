@@ -1,4 +1,4 @@
-"""The comparison must tell a fault of the engine from one of the export."""
+"""The comparison must tell a bug in the engine from a bug in the export."""
 
 import math
 

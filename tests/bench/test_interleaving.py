@@ -27,16 +27,19 @@ def entry(tmp_path):
 
 
 @pytest.mark.parametrize("compare", [interleaving.compare_warm, interleaving.compare_cold])
-def test_an_engine_that_dies_leaves_its_last_words_and_the_others_go_on(entry, compare):
+def test_an_engine_that_dies_leaves_its_last_message_and_the_others_go_on(entry, compare):
     options = argparse.Namespace(library="", seconds=1e-3, rounds=2)
-    judge = partial(results.Measurement.check, expected=[np.maximum(X, 0)], tolerance=0)
-    row = compare({"broken": entry("absent.onnx"), "sound": entry()}, judge, options)
+    check_outputs = partial(results.Measurement.check, expected=[np.maximum(X, 0)], tolerance=0)
+    row = compare({"broken": entry("absent.onnx"), "working": entry()}, check_outputs, options)
     assert "absent.onnx" in row["broken"].failure
-    assert row["sound"].failure is None
-    assert len(row["sound"].figures("median_ms")) == 2
+    assert row["working"].failure is None
+    assert len(row["working"].values("median_ms")) == 2
 
 
-def test_a_wrong_answer_from_a_worker_voids_its_times(entry):
+def test_a_wrong_result_from_a_worker_voids_its_times(entry):
     options = argparse.Namespace(library="", seconds=1e-3, rounds=1)
-    judge = partial(results.Measurement.check, expected=[X], tolerance=1e-4)
-    assert interleaving.compare_warm({"engine": entry()}, judge, options)["engine"].median() is None
+    check_outputs = partial(results.Measurement.check, expected=[X], tolerance=1e-4)
+    assert (
+        interleaving.compare_warm({"engine": entry()}, check_outputs, options)["engine"].median()
+        is None
+    )

@@ -39,9 +39,9 @@ def test_a_failure_on_one_model_misses_the_targets():
 
 
 @pytest.mark.parametrize(("offset", "passes"), [(-0.14, True), (0.16, False), (np.nan, False)])
-def test_a_quantized_answer_may_be_little_further_off_than_onnx_runtimes(tmp_path, offset, passes):
+def test_a_quantized_result_may_be_little_further_off_than_onnx_runtimes(tmp_path, offset, passes):
     exact = np.ones(4)
     np.save(tmp_path / "unquantized.npy", exact)
     measurement = Measurement()
-    model_cases.judge_of(tmp_path, [exact + 0.1])(measurement, [exact + offset])
+    model_cases.checker_for(tmp_path, [exact + 0.1])(measurement, [exact + offset])
     assert (measurement.failure is None) == passes

@@ -1,4 +1,4 @@
-"""The arithmetic behind the benchmark's tables, above all that a wrong answer earns no ratio."""
+"""The arithmetic behind the benchmark's tables, above all that a wrong result earns no ratio."""
 
 import numpy as np
 import pytest
@@ -35,7 +35,7 @@ def test_mean_is_geometric():
     assert results.geometric_mean(rows) == pytest.approx(2)
 
 
-def test_a_peer_with_a_wrong_answer_is_no_yardstick():
+def test_a_peer_with_a_wrong_result_is_no_baseline():
     measured = row(onnxrun=[3], onnxruntime=[6], openvino=[1])
     measured["onnxrun"].check(EXPECTED, EXPECTED, 1e-4)
     measured["openvino"].check([-EXPECTED[0]], EXPECTED, 1e-4)
@@ -52,7 +52,7 @@ def test_a_peer_with_a_wrong_answer_is_no_yardstick():
         pytest.param(EXPECTED, None, id="no reference"),
     ],
 )
-def test_an_unconfirmed_answer_voids_its_ratio_and_the_mean(actual, expected):
+def test_an_unconfirmed_result_voids_its_ratio_and_the_mean(actual, expected):
     rows = {name: row(onnxrun=[1], onnxruntime=[2], openvino=[2]) for name in "ab"}
     rows["b"]["onnxrun"].check(actual, expected, 1e-4)
     assert results.peer_ratio(rows["b"]) is None

@@ -1,9 +1,10 @@
-"""Runs the README's commands and its C, as they are written there."""
+"""Runs the commands in the README and the guides, and the README's C, exactly as written."""
 
 import re
 import subprocess
 
 import numpy as np
+import pytest
 from small_models import model, node, save
 
 PROGRAM = """
@@ -23,25 +24,35 @@ int main(void)
 """
 
 
-def test_the_commands_run(root, build_dir, tmp_path):
-    commands = re.findall(r"^    (.*)", (root / "README.md").read_text(), re.M)
-    # That one is what runs this test.
-    (own,) = (command for command in commands if command.startswith("scripts/test"))
-    commands.remove(own)
+def run_in_checkout(script, root, build_dir, folder):
+    """Runs shell commands in a folder that looks like a built checkout, and returns the output."""
     for name in ("models", "scripts", "tests"):
-        (tmp_path / name).symlink_to(root / name)
-    (tmp_path / "build").mkdir()
-    (tmp_path / "build" / "onnxrun").symlink_to(build_dir / "onnxrun")
+        (folder / name).symlink_to(root / name)
+    (folder / "build").mkdir()
+    (folder / "build" / "onnxrun").symlink_to(build_dir / "onnxrun")
     result = subprocess.run(
-        ["bash", "-e", "-c", "\n".join(commands)],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        check=False,
+        ["bash", "-e", "-c", script], cwd=folder, capture_output=True, text=True, check=False
     )
     assert result.returncode == 0, result.stderr
-    assert "Ankle boot" in result.stdout
+    return result.stdout
+
+
+def test_the_commands_run(root, build_dir, tmp_path):
+    # scripts/test is what runs this test.
+    commands = re.findall(r"^    (?!scripts/test)(.*)", (root / "README.md").read_text(), re.M)
+    assert "Ankle boot" in run_in_checkout("\n".join(commands), root, build_dir, tmp_path)
     assert (tmp_path / "build" / "tuned.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("guide", "expected"),
+    [("inference", "Ankle boot"), ("fine-tuning", "merged.onnx"), ("model-zoo", "1 passed")],
+)
+def test_the_guides_commands_run(root, build_dir, tmp_path, guide, expected):
+    # The guides indent, instead of fencing, the commands that download models or are meant to fail.
+    page = (root / "docs" / "guides" / f"{guide}.md").read_text()
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.S))
+    assert expected in run_in_checkout(script, root, build_dir, tmp_path)
 
 
 def test_the_c_runs(root, build_dir, tmp_path):

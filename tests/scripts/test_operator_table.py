@@ -1,4 +1,4 @@
-"""The page of operators says what the program does."""
+"""The documented operator table matches `onnxrun ops`."""
 
 import subprocess
 import sys
@@ -7,4 +7,4 @@ import sys
 def test_the_page_is_current(onnxrun, root):
     script = root / "scripts" / "operator_table.py"
     page = subprocess.check_output([sys.executable, script, onnxrun.path], text=True)
-    assert page == (root / "docs" / "operators.md").read_text(), f"make it again with {script}"
+    assert page == (root / "docs/reference/operators.md").read_text(), f"regenerate with {script}"
