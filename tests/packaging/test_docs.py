@@ -82,6 +82,6 @@ def test_every_source_path_that_the_docs_name_exists(root, pages):
         for name in {match.rstrip(".") for match in pattern.findall(text)}
         # A word in capitals is a placeholder, as in tests/FOLDER/.
         if not re.search(r"/[A-Z]+(/|$)", name)
-        and not any(any(base.glob(name)) for base in (root, page.parent, root / "build"))
+        and not any(any(base.glob(name)) for base in (root, page.parent))
     ]
     assert missing == []
