@@ -1,5 +1,20 @@
 ## The sources and headers of api/, one a line, as paths from the root.
 api_sources = \
-	api/files.c \
+	api/adaptation.c \
+	api/arguments.h \
+	api/audio.c \
+	api/bundles.c \
+	api/checkpoints.c \
+	api/contexts.c \
+	api/datasets.c \
+	api/file_source.c \
+	api/file_source.h \
+	api/gradient_check.c \
+	api/images.c \
 	api/lazy.c \
-	api/lazy_builders.c
+	api/models.c \
+	api/options.c \
+	api/tensors.c \
+	api/text_and_csv.c \
+	api/trainer.c \
+	api/version.c

@@ -1,36 +1,16 @@
-/* Graphs of lazy tensors, and what can be done with a finished expression. */
-#include "diagnose/gradient_check.h"
-#include "engine/model.h"
+/* The handles of lazy tensors and their graphs. */
+#include "api/arguments.h"
+#include "engine/descriptions.h"
+#include "engine/lazy/builders.h"
+
+#define failure_for_null_argument(owner) expression_failure((owner), fail_for_null_argument())
 
 onr_status onr_graph_create(const onr_options *options, int64_t opset, onr_graph **owner)
 {
-    if (!owner) {
-        return fail_for_null_argument();
+    if (owner) {
+        *owner = NULL;
     }
-    *owner = NULL;
-    onr_status status = onnx_check_opset(opset);
-    if (status != ONR_OK) {
-        return status;
-    }
-    onr_graph *created = memory_allocate(1, sizeof *created);
-    if (!created) {
-        return fail_memory();
-    }
-    atomic_init(&created->references, 1);
-    created->opset = opset;
-    created->seed = (options ? options : &default_options)->seed;
-    created->threads = options_threads(options);
-    created->release_model = onr_model_release;
-    status = options_create_cache(options, &created->cache);
-    if (status == ONR_OK) {
-        status = session_create(created->cache, created->threads, &created->session);
-    }
-    if (status != ONR_OK) {
-        expression_release_graph(created);
-        return status;
-    }
-    *owner = created;
-    return ONR_OK;
+    return owner ? lazy_graph_create(options, opset, owner) : fail_for_null_argument();
 }
 
 void onr_graph_release(onr_graph *owner)
@@ -48,6 +28,17 @@ onr_status onr_lazy_status(const onr_lazy *x)
     return expression_status(x);
 }
 
+/* ---- Leaves ---- */
+
+const onr_lazy *onr_lazy_variable(onr_graph *owner, const char *name, const onr_tensor *tensor)
+{
+    if (!owner || !name) {
+        return failure_for_null_argument(owner);
+    }
+    return expression_add(owner,
+                          &(onr_lazy){.kind = EXPRESSION_VARIABLE, .name = name, .tensor = tensor});
+}
+
 onr_status onr_lazy_assign(const onr_lazy *variable, const onr_tensor *tensor)
 {
     onr_status status = expression_status(variable);
@@ -62,6 +53,114 @@ onr_status onr_lazy_assign(const onr_lazy *variable, const onr_tensor *tensor)
     onr_tensor_release(previous);
     return ONR_OK;
 }
+
+const onr_lazy *onr_lazy_constant(onr_graph *owner, const onr_tensor *tensor)
+{
+    if (!owner || !tensor) {
+        return failure_for_null_argument(owner);
+    }
+    if (tensor->device) {
+        return expression_failure(owner, tensor_require_host(tensor));
+    }
+    if (onr_type_is_container(tensor->type)) {
+        return expression_failure(owner, fail(ONR_ERROR_ARGUMENT,
+                                              "a %s can be a variable, but not a constant",
+                                              onr_type_name(tensor->type)));
+    }
+    return lazy_constant(owner, tensor);
+}
+
+const onr_lazy *onr_lazy_scalar(onr_graph *owner, onr_type type, double number)
+{
+    return owner ? lazy_scalar(owner, type, number) : failure_for_null_argument(owner);
+}
+
+const onr_lazy *onr_lazy_integers(onr_graph *owner, const int64_t *integers, size_t count)
+{
+    return owner && (integers || count == 0) ? lazy_integers(owner, integers, count)
+                                             : failure_for_null_argument(owner);
+}
+
+/* ---- Operators and models ---- */
+
+void onr_lazy_apply_many(onr_graph *owner, const char *name, const onr_lazy *const *inputs,
+                         size_t input_count, const char *attributes, const onr_lazy **outputs,
+                         size_t output_count)
+{
+    if (!outputs || output_count == 0) {
+        return;
+    }
+    const onr_lazy *producer = lazy_find_failure(owner, inputs, input_count, true);
+    if (!producer) {
+        producer = name ? lazy_operation(owner, name, inputs, input_count, attributes, output_count)
+                        : failure_for_null_argument(owner);
+    }
+    for (size_t i = 0; i < output_count; i++) {
+        outputs[i] = lazy_output(producer, i);
+    }
+}
+
+const onr_lazy *onr_lazy_apply(onr_graph *owner, const char *name, const onr_lazy *const *inputs,
+                               size_t input_count, const char *attributes)
+{
+    const onr_lazy *output = NULL;
+    onr_lazy_apply_many(owner, name, inputs, input_count, attributes, &output, 1);
+    return output;
+}
+
+const onr_lazy *onr_lazy_call(onr_graph *owner, const onr_model *model, const char *const *names,
+                              const onr_lazy *const *arguments, size_t count, const char *output)
+{
+    const onr_lazy *failed = lazy_find_failure(owner, arguments, count, false);
+    if (failed) {
+        return failed;
+    }
+    bool is_complete = model && output && (names || count == 0);
+    for (size_t i = 0; is_complete && i < count; i++) {
+        is_complete = names[i] != NULL;
+    }
+    if (!is_complete) {
+        return failure_for_null_argument(owner);
+    }
+    return lazy_call(owner, model, names, arguments, count, output);
+}
+
+const onr_lazy *onr_lazy_as_strided(const onr_lazy *x, const onr_lazy *sizes,
+                                    const onr_lazy *strides, const onr_lazy *offset)
+{
+    const onr_lazy *operands[] = {x, sizes, strides, offset};
+    return lazy_record(EXPRESSION_AS_STRIDED, "AsStrided", operands, COUNT_OF(operands));
+}
+
+const onr_lazy *onr_lazy_as_strided_scatter(const onr_lazy *x, const onr_lazy *source,
+                                            const onr_lazy *sizes, const onr_lazy *strides,
+                                            const onr_lazy *offset)
+{
+    const onr_lazy *operands[] = {x, sizes, strides, offset, source};
+    return lazy_record(EXPRESSION_AS_STRIDED_SCATTER, "AsStridedScatter", operands,
+                       COUNT_OF(operands));
+}
+
+/* ---- Derivatives ---- */
+
+void onr_lazy_gradients(const onr_lazy *y, const onr_lazy *cotangent, const onr_lazy *const *xs,
+                        size_t count, const onr_lazy **gradients)
+{
+    lazy_gradients(y, cotangent, xs, count, gradients);
+}
+
+const onr_lazy *onr_lazy_jvp(const onr_lazy *y, const onr_lazy *const *xs,
+                             const onr_lazy *const *tangents, size_t count)
+{
+    return lazy_jvp(y, xs, tangents, count);
+}
+
+const onr_lazy *onr_lazy_scale_derivatives(const onr_lazy *x, double forward, double reverse)
+{
+    return lazy_scale_derivatives(x, forward, reverse);
+}
+
+/* ---- Evaluation ---- */
 
 onr_status onr_lazy_evaluate(const onr_lazy *const *xs, size_t count, onr_tensor **results)
 {
@@ -89,22 +188,4 @@ onr_status onr_lazy_describe(const onr_lazy *x, onr_description what, char **str
     *string = NULL;
     onr_status status = expression_run(&x, 1, true);
     return status == ONR_OK ? session_describe(x->owner->session, what, string) : status;
-}
-
-onr_status onr_lazy_check_gradients(const onr_lazy *y, const onr_lazy *const *variables,
-                                    size_t count, onr_check_mode mode,
-                                    const onr_gradient_report **report)
-{
-    if (report) {
-        *report = NULL;
-    }
-    if (!report || (!variables && count > 0)) {
-        return fail_for_null_argument();
-    }
-    if (mode != ONR_CHECK_FAST && mode != ONR_CHECK_FULL) {
-        return fail(ONR_ERROR_ARGUMENT, "unknown mode of checking %d", (int)mode);
-    }
-    onr_status status = gradient_check(y, variables, count, mode);
-    *report = status == ONR_OK ? &y->owner->report : NULL;
-    return status;
 }

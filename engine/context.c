@@ -1,22 +1,8 @@
+#include "engine/context.h"
+
 #include <string.h>
 
 #include "engine/inputs.h"
-#include "engine/model.h"
-#include "engine/state.h"
-
-struct onr_context {
-    onr_model *model;
-    session *session;
-    input_state inputs;
-    text selected; /* Names, each with its terminator. With none, the outputs are the model's. */
-    /* What runs compute: the carried tensors, and then the outputs. It has room for any carries. */
-    ARRAY(const char *) computed;
-    text key; /* Tells those apart for the cache. */
-    int64_t run_count;
-    bool has_results;
-    bool keeps_outputs_on_device;
-    onr_plan_step step;
-};
 
 static size_t carry_count(const onr_context *context)
 {
@@ -51,11 +37,8 @@ static onr_status require_tensor_named(const onr_context *context, const char *n
     return ONR_OK;
 }
 
-onr_status onr_context_select_outputs(onr_context *context, const char *const *names, size_t count)
+onr_status context_select_outputs(onr_context *context, const char *const *names, size_t count)
 {
-    if (!context || (!names && count > 0)) {
-        return fail_for_null_argument();
-    }
     const onnx_summary *summary = context->model->summary;
     text chosen = {0};
     onr_status status = ONR_OK;
@@ -84,17 +67,11 @@ static onr_status equip(onr_context *context)
     if (status == ONR_OK) {
         status = session_create(model->cache, model->threads, &context->session);
     }
-    return status == ONR_OK ? onr_context_select_outputs(context, NULL, 0) : status;
+    return status == ONR_OK ? context_select_outputs(context, NULL, 0) : status;
 }
 
-onr_status onr_context_create(const onr_model *model, onr_context **context)
+onr_status context_create(const onr_model *model, onr_context **context)
 {
-    if (context) {
-        *context = NULL;
-    }
-    if (!model || !context) {
-        return fail_for_null_argument();
-    }
     onr_status status = onnx_model_check_supported(model->source);
     if (status != ONR_OK) {
         return status;
@@ -106,14 +83,14 @@ onr_status onr_context_create(const onr_model *model, onr_context **context)
     created->model = model_retain(model);
     status = equip(created);
     if (status != ONR_OK) {
-        onr_context_release(created);
+        context_free(created);
         return status;
     }
     *context = created;
     return ONR_OK;
 }
 
-void onr_context_release(onr_context *context)
+void context_free(onr_context *context)
 {
     if (!context) {
         return;
@@ -123,15 +100,12 @@ void onr_context_release(onr_context *context)
     text_free(&context->key);
     array_free(&context->computed);
     session_free(context->session);
-    onr_model_release(context->model);
+    model_release(context->model);
     memory_free(context);
 }
 
-onr_status onr_context_set_input(onr_context *context, const char *name, const onr_tensor *tensor)
+onr_status context_set_input(onr_context *context, const char *name, const onr_tensor *tensor)
 {
-    if (!context || !name) {
-        return fail_for_null_argument();
-    }
     const onnx_summary *summary = context->model->summary;
     size_t index = 0;
     onr_status status = input_state_find(&context->inputs, name, &index);
@@ -144,11 +118,8 @@ onr_status onr_context_set_input(onr_context *context, const char *name, const o
     return status;
 }
 
-onr_status onr_context_carry(onr_context *context, const char *output, const char *input)
+onr_status context_carry(onr_context *context, const char *output, const char *input)
 {
-    if (!context || !input) {
-        return fail_for_null_argument();
-    }
     size_t index = 0;
     onr_status status = input_state_find(&context->inputs, input, &index);
     if (status == ONR_OK && output) {
@@ -159,22 +130,6 @@ onr_status onr_context_carry(onr_context *context, const char *output, const cha
         list_computed(context);
     }
     return status;
-}
-
-void onr_context_reset(onr_context *context)
-{
-    if (context) {
-        carries_reset(&context->inputs);
-    }
-}
-
-onr_status onr_context_keep_outputs_on_device(onr_context *context, bool keeps)
-{
-    if (!context) {
-        return fail_for_null_argument();
-    }
-    context->keeps_outputs_on_device = keeps;
-    return ONR_OK;
 }
 
 /* ---- Running ---- */
@@ -241,61 +196,29 @@ static onr_status run(onr_context *context, bool only_prepares)
     return status;
 }
 
-onr_status onr_context_run(onr_context *context)
+onr_status context_run(onr_context *context)
 {
-    return context ? run(context, false) : fail_for_null_argument();
+    return run(context, false);
 }
 
-onr_status onr_context_prepare(onr_context *context)
+onr_status context_prepare(onr_context *context)
 {
-    return context ? run(context, true) : fail_for_null_argument();
+    return run(context, true);
 }
 
-onr_status onr_context_set_time_limit(onr_context *context, double seconds)
+size_t context_output_count(const onr_context *context)
 {
-    return context ? stop_set_time_limit(&context->session->stop, seconds)
-                   : fail_for_null_argument();
+    return context->computed.count - carry_count(context);
 }
 
-void onr_context_set_cancelled(onr_context *context, bool is_cancelled)
+const char *context_output_name(const onr_context *context, size_t index)
 {
-    if (context) {
-        atomic_store(&context->session->stop.is_cancelled, is_cancelled);
-    }
-}
-
-size_t onr_context_output_count(const onr_context *context)
-{
-    return context ? context->computed.count - carry_count(context) : 0;
-}
-
-const char *onr_context_output_name(const onr_context *context, size_t index)
-{
-    bool exists = index < onr_context_output_count(context);
+    bool exists = index < context_output_count(context);
     return exists ? context->computed.items[carry_count(context) + index] : NULL;
 }
 
-const onr_tensor *onr_context_output(const onr_context *context, size_t index)
+const onr_tensor *context_output(const onr_context *context, size_t index)
 {
-    bool exists = index < onr_context_output_count(context) && context->has_results;
+    bool exists = index < context_output_count(context) && context->has_results;
     return exists ? session_result(context->session, carry_count(context) + index) : NULL;
-}
-
-/* ---- Looking inside ---- */
-
-onr_status onr_context_describe(const onr_context *context, onr_description what, char **string)
-{
-    return session_describe(context ? context->session : NULL, what, string);
-}
-
-void onr_context_set_profiling(onr_context *context, bool is_on)
-{
-    if (context) {
-        session_set_timing(context->session, is_on);
-    }
-}
-
-const onr_plan_step *onr_context_plan_step(onr_context *context, size_t index)
-{
-    return context ? session_step(context->session, index, &context->step) : NULL;
 }

@@ -1,5 +1,5 @@
-/* Reports on a session's latest run, for each handle that has one. */
-#include "engine/model.h"
+#include "engine/descriptions.h"
+
 #include "runtime/describe.h"
 
 onr_status session_describe(const session *s, onr_description what, char **string)

@@ -1,9 +1,10 @@
-/* Devices by name, and tensors that lie on them. */
+#include "engine/devices.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "cuda/backend.h"
-#include "engine/model.h"
 
 onr_status device_find(const char *name, const device **found)
 {
@@ -25,7 +26,7 @@ onr_status device_find(const char *name, const device **found)
 }
 
 /* A device could hold the elements of strings, but not the text that they point at. */
-static onr_status find_place_for(onr_type type, const char *where, const device **place)
+static onr_status find_device_for_type(onr_type type, const char *where, const device **place)
 {
     onr_status status = device_find(where, place);
     if (status == ONR_OK && *place && type == ONR_TYPE_STRING) {
@@ -34,17 +35,11 @@ static onr_status find_place_for(onr_type type, const char *where, const device 
     return status;
 }
 
-onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, const int64_t *sizes,
+onr_status device_borrow_tensor(const char *where, onr_type type, int rank, const int64_t *sizes,
                                 const void *data, onr_tensor **tensor)
 {
-    if (tensor) {
-        *tensor = NULL;
-    }
-    if (!where || !tensor) {
-        return fail_for_null_argument();
-    }
     const device *place = NULL;
-    onr_status status = find_place_for(type, where, &place);
+    onr_status status = find_device_for_type(type, where, &place);
     status = status == ONR_OK ? onr_tensor_borrow(type, rank, sizes, data, tensor) : status;
     if (status != ONR_OK || !place) {
         return status;
@@ -58,15 +53,9 @@ onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, cons
     return status;
 }
 
-onr_status onr_tensor_copy_to(const onr_tensor *source, const char *where, onr_tensor **tensor)
+onr_status device_copy_tensor(const onr_tensor *source, const char *where, onr_tensor **tensor)
 {
-    if (tensor) {
-        *tensor = NULL;
-    }
-    if (!source || !where || !tensor) {
-        return fail_for_null_argument();
-    }
     const device *place = NULL;
-    onr_status status = find_place_for(source->type, where, &place);
+    onr_status status = find_device_for_type(source->type, where, &place);
     return status == ONR_OK ? tensor_copy_to(place, source, tensor) : status;
 }

@@ -103,8 +103,10 @@ onnx_sources = \
 	onnx/trace/repeat.c \
 	onnx/trace/repeat.h \
 	onnx/trace/tracer.c \
+	onnx/weights/fingerprint.c \
 	onnx/weights/provenance.c \
 	onnx/weights/provenance.h \
+	onnx/weights/replacement.c \
 	onnx/weights/roles.c \
 	onnx/weights/roles.h \
 	onnx/weights/separation.c \
@@ -112,6 +114,8 @@ onnx_sources = \
 	onnx/weights/weights.h \
 	onnx/write/editor.c \
 	onnx/write/editor.h \
+	onnx/write/editor_index.c \
+	onnx/write/editor_internal.h \
 	onnx/write/save.c \
 	onnx/write/splice.c \
 	onnx/write/splice.h

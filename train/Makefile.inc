@@ -4,14 +4,22 @@ train_sources = \
 	train/adapt/adaptation.h \
 	train/adapt/adapted_model.c \
 	train/adapt/adapted_model.h \
-	train/adapt/adapter.h \
 	train/adapt/adapter_file.c \
+	train/adapt/adapter_file.h \
 	train/adapt/head.c \
+	train/adapt/head.h \
 	train/adapt/lora.c \
+	train/adapt/lora.h \
 	train/adapt/merge.c \
+	train/adapt/merge.h \
+	train/adapt/new_weight.c \
+	train/adapt/new_weight.h \
 	train/batch.c \
+	train/batch.h \
 	train/checkpoint.c \
+	train/checkpoint.h \
 	train/data/dataset.c \
+	train/data/dataset.h \
 	train/data/fingerprint.c \
 	train/data/fingerprint.h \
 	train/data/image_batches.c \
@@ -27,6 +35,7 @@ train_sources = \
 	train/data_parallel.c \
 	train/data_parallel.h \
 	train/fit.c \
+	train/fit.h \
 	train/forward.c \
 	train/forward.h \
 	train/loss.c \

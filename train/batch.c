@@ -1,4 +1,5 @@
-/* One batch: gathering it, running the plan, and judging the result. */
+#include "train/batch.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -9,7 +10,6 @@
 #include "engine/inputs.h"
 #include "train/data/image_batches.h"
 #include "train/scalars.h"
-#include "train/trainer.h"
 
 typedef struct batch_run {
     onr_trainer *trainer;

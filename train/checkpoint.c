@@ -1,10 +1,10 @@
-/* Checkpoints: all of a trainer that changes. docs/formats.md has the format. */
+#include "train/checkpoint.h"
+
 #include <stdio.h>
 #include <string.h>
 
 #include "formats/tensor/sealed.h"
 #include "train/adapt/adapted_model.h"
-#include "train/trainer.h"
 
 static const sealed_kind checkpoint_kind = {"onnxrun-checkpoint", "a checkpoint", 2};
 
@@ -212,11 +212,8 @@ static json_t *write_settings(const settings *chosen)
     return list;
 }
 
-onr_status onr_trainer_save_checkpoint(onr_trainer *trainer, const char *path, const char *note)
+onr_status trainer_save_checkpoint(onr_trainer *trainer, const char *path, const char *note)
 {
-    if (!trainer || !path) {
-        return fail_for_null_argument();
-    }
     if (trainer->ranks.size > 1 && trainer->pending.batches > 0) {
         return fail(ONR_ERROR_ARGUMENT,
                     "several ranks can save a checkpoint only at the end of a step");
@@ -400,14 +397,8 @@ static void take_over(onr_trainer *trainer, restored *r)
     trainer->progress.epoch = r->at.epochs;
 }
 
-onr_status onr_trainer_load_checkpoint(onr_trainer *trainer, const char *path, char **note)
+onr_status trainer_load_checkpoint(onr_trainer *trainer, const char *path, char **note)
 {
-    if (note) {
-        *note = NULL;
-    }
-    if (!trainer || !path) {
-        return fail_for_null_argument();
-    }
     onr_bundle *file = NULL;
     json_t *facts = NULL;
     onr_status status = sealed_open(path, &checkpoint_kind, &file, &facts);

@@ -1,10 +1,11 @@
-/* Steps, passes over the data, and evaluation. */
+#include "train/fit.h"
+
 #include <inttypes.h>
 #include <math.h>
 
 #include "base/arithmetic.h"
+#include "train/batch.h"
 #include "train/data/fingerprint.h"
-#include "train/trainer.h"
 
 static void report(onr_trainer *trainer, const tally *sums)
 {
@@ -54,11 +55,8 @@ static onr_status train_batch(onr_trainer *trainer, batch_job *job, int64_t tota
     return ONR_OK;
 }
 
-onr_status onr_trainer_step(onr_trainer *trainer, const onr_dataset *batch)
+onr_status trainer_step(onr_trainer *trainer, const onr_dataset *batch)
 {
-    if (!trainer || !batch) {
-        return fail_for_null_argument();
-    }
     batch_job job = {.data = batch};
     onr_status status = dataset_draw_all(batch, &job.samples);
     int64_t total_steps = setting_integer(&trainer->settings, ONR_SETTING_TOTAL_STEPS);
@@ -208,16 +206,9 @@ static onr_status take_up_epoch(onr_trainer *trainer, const onr_dataset *data, i
     return ONR_OK;
 }
 
-onr_status onr_trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_t epochs,
-                           onr_step_callback *callback, void *argument)
+onr_status trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_t epochs,
+                       onr_step_callback *callback, void *argument)
 {
-    if (!trainer || !data) {
-        return fail_for_null_argument();
-    }
-    if (epochs < 1) {
-        return fail(ONR_ERROR_ARGUMENT, "the number of epochs must be 1 or more, not %" PRId64,
-                    epochs);
-    }
     fit f = {trainer, data, .epochs = epochs, .callback = callback, .argument = argument};
     onr_status status = dataset_count_samples(data, &f.samples);
     status = status == ONR_OK ? take_up_epoch(trainer, data, f.samples) : status;
@@ -239,11 +230,8 @@ onr_status onr_trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_
 
 /* ---- Evaluation ---- */
 
-onr_status onr_trainer_evaluate(onr_trainer *trainer, const onr_dataset *data)
+onr_status trainer_evaluate(onr_trainer *trainer, const onr_dataset *data)
 {
-    if (!trainer || !data) {
-        return fail_for_null_argument();
-    }
     batch_job job = {.data = data};
     draw *samples = &job.samples;
     int64_t batch_size = 0;

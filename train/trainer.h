@@ -1,4 +1,5 @@
-/* What a trainer is, for the files api/trainer*.c. It holds its model, and owns all else. */
+/* A trainer: the changing weights, the optimizer's state and the position in the data. It holds a
+ * reference to its model, and owns all else. */
 #ifndef TRAIN_TRAINER_H
 #define TRAIN_TRAINER_H
 
@@ -63,28 +64,11 @@ struct onr_trainer {
     onr_plan_step shown_step;
 };
 
-typedef struct batch_job {
-    const onr_dataset *data;
-    draw samples;
-    draw next;               /* The samples that are likely to follow, if any. */
-    bool checks_all_targets; /* And not only the drawn ones, so that a long run fails at once. */
+/* Each behaves as the onr_trainer_ function of its name, but does not check for NULL. */
+onr_status trainer_create(const onr_model *model, onr_trainer **trainer);
+onr_status trainer_save(onr_trainer *trainer, const char *path);
+onr_status trainer_save_adapters(onr_trainer *trainer, const char *path);
 
-    /* The rest are zero for an evaluation. */
-    bool trains;
-    bool ends_step;
-    double rate_factor;
-} batch_job;
-
-/* That of the model with other weights, given as for onnx_model_save(). */
-onr_status trainer_fingerprint(onr_trainer *trainer, onr_tensor *const *changed,
-                               int64_t *fingerprint);
-
-/* The batch size that the model declares for these inputs, or 0 if it is dynamic. */
-onr_status trainer_fixed_batch_size(const onr_trainer *trainer, const onr_dataset *data,
-                                    int64_t *size);
-
-/* Runs one batch and adds its figures to `sums`. A failure changes neither those nor any state,
- * except that several ranks lose the batches of the step so far. */
-onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *sums);
+void trainer_free(onr_trainer *trainer);
 
 #endif

@@ -4,38 +4,6 @@
 
 #include "engine/lazy/graph.h"
 
-/* ---- The graph ---- */
-
-onr_graph *expression_retain_graph(const onr_lazy *x)
-{
-    atomic_fetch_add(&x->owner->references, 1);
-    return x->owner;
-}
-
-void expression_release_graph(onr_graph *owner)
-{
-    if (!owner || atomic_fetch_sub(&owner->references, 1) > 1) {
-        return;
-    }
-    session_free(owner->session);
-    cache_free(owner->cache);
-    for (size_t i = 0; i < owner->expressions.count; i++) {
-        onr_tensor_release((onr_tensor *)owner->expressions.items[i]->tensor);
-    }
-    for (size_t i = 0; i < owner->models.count; i++) {
-        owner->release_model(owner->models.items[i]);
-    }
-    array_free(&owner->models);
-    array_free(&owner->expressions);
-    array_free(&owner->variables);
-    array_free(&owner->inputs);
-    array_free(&owner->idle_variables);
-    text_free(&owner->selection);
-    table_free(&owner->interned);
-    arena_free(&owner->memory);
-    memory_free(owner);
-}
-
 /* ---- Failures ---- */
 
 static const onr_lazy without_memory = {.status = ONR_ERROR_MEMORY, .name = "out of memory"};

@@ -57,8 +57,7 @@ struct onr_graph {
     expression_list expressions;
     int label_count;
 
-    ARRAY(onr_model *) models; /* References, which only the floor above knows how to drop. */
-    void (*release_model)(onr_model *model);
+    ARRAY(onr_model *) models; /* References to those that its expressions call. */
 
     /* The latest evaluation's, kept so that repeating it walks nothing. */
     text selection;
@@ -69,6 +68,9 @@ struct onr_graph {
     onr_gradient_report report;
     ARRAY(const char *) idle_variables;
 };
+
+/* As onr_graph_create(). expression_release_graph() releases it. */
+onr_status lazy_graph_create(const onr_options *options, int64_t opset, onr_graph **owner);
 
 /* An expression that has failed with this status and this thread's message. `owner` may be NULL. */
 const onr_lazy *expression_failure(onr_graph *owner, onr_status status);

@@ -33,27 +33,12 @@ static const char *find_entry(Onnx__StringStringEntryProto *const *entries, size
 #define METADATA(message, key) \
     find_entry((message)->metadata_props, (message)->n_metadata_props, key)
 
-static char *copy_text(const provenance *p, const char *start, size_t length)
-{
-    return editor_text(p->draft, "%.*s", (int)length, start);
-}
-
-/* `item` begins with its name. Returns the copy, or NULL if memory runs out. */
-static void *add_named(provenance *p, table *items, const void *item, size_t size)
-{
-    model_editor *d = p->draft;
-    void *copy = arena_copy(&d->memory, item, 1, size);
-    if (copy && table_insert_named(items, copy)) {
-        return copy;
-    }
-    d->status = fail_memory();
-    return NULL;
-}
-
 static tensor_source *entry_for(provenance *p, const char *name)
 {
     tensor_source *found = table_find_name(&p->tensors, name);
-    return found ? found : add_named(p, &p->tensors, &(tensor_source){.name = name}, sizeof *found);
+    return found ? found
+                 : editor_insert_named(p->editor, &p->tensors, &(tensor_source){.name = name},
+                                       sizeof *found);
 }
 
 /* ---- Tensors ---- */
@@ -83,14 +68,14 @@ static void read_signature_line(provenance *p, char *line)
     *kind = *gap = target[strcspn(target, "'")] = '\0';
     const placeholder found = {line, record_kind(p, target, kind + 2)};
     if (found.source && !table_find_name(&p->placeholders, line)) {
-        (void)add_named(p, &p->placeholders, &found, sizeof found);
+        (void)editor_insert_named(p->editor, &p->placeholders, &found, sizeof found);
     }
 }
 
 static void read_signature(provenance *p, const char *signature)
 {
-    char *rest = copy_text(p, signature, strlen(signature));
-    for (char *line = NULL; p->draft->status == ONR_OK && (line = strsep(&rest, "\n"));) {
+    char *rest = editor_copy_text(p->editor, signature, strlen(signature));
+    for (char *line = NULL; p->editor->status == ONR_OK && (line = strsep(&rest, "\n"));) {
         read_signature_line(p, line);
     }
 }
@@ -104,8 +89,8 @@ static void record_folded(provenance *p, const char *name, const char *list)
     }
     tensor_source found = {.kind = SOURCE_CONSTANT};
     int sources = 0;
-    char *rest = copy_text(p, list, strlen(list));
-    while (p->draft->status == ONR_OK && strsep(&rest, "'") && rest) {
+    char *rest = editor_copy_text(p->editor, list, strlen(list));
+    while (p->editor->status == ONR_OK && strsep(&rest, "'") && rest) {
         const tensor_source part = provenance_of_tensor(p, strsep(&rest, "'"));
         found.kind = part.kind == SOURCE_PARAMETER ? part.kind : found.kind;
         found.parameter = part.parameter ? part.parameter : found.parameter;
@@ -177,8 +162,8 @@ static traced_call read_call(const provenance *p, const Onnx__NodeProto *n)
     const char *next = found.text ? strstr(found.text, "(args = ") : NULL;
     while (next && found.tensor_count < MOST_ARGUMENTS && (next = strchr(next, '%'))) {
         next++;
-        const char *name = copy_text(p, next, strspn(next, IDENTIFIER_CHARACTERS));
-        const placeholder *argument = table_find_name(&p->placeholders, name);
+        const char *name = editor_copy_text(p->editor, next, strspn(next, IDENTIFIER_CHARACTERS));
+        const placeholder *argument = name ? table_find_name(&p->placeholders, name) : NULL;
         found.tensor_count++;
         if (argument) {
             found.sources[found.source_count++] = argument->source;
@@ -222,14 +207,11 @@ static void read_nodes(provenance *p, const Onnx__GraphProto *g, bool has_weight
     }
 }
 
-void provenance_read(provenance *p, model_editor *draft)
+void provenance_read(provenance *p, model_editor *editor)
 {
-    *p = (provenance){.draft = draft};
-    if (draft->status != ONR_OK) {
-        return;
-    }
-    const Onnx__GraphProto *g = draft->proto->graph;
-    p->is_from_pytorch = strcmp(or_empty(draft->proto->producer_name), "pytorch") == 0;
+    *p = (provenance){.editor = editor};
+    const Onnx__GraphProto *g = editor->proto->graph;
+    p->is_from_pytorch = strcmp(or_empty(editor->proto->producer_name), "pytorch") == 0;
     read_signature(p, or_empty(METADATA(g, SIGNATURE_KEY)));
     read_value_infos(p, g->input, g->n_input);
     read_value_infos(p, g->value_info, g->n_value_info);
@@ -292,8 +274,8 @@ const char *provenance_of_node(const provenance *p, const Onnx__NodeProto *n)
     const char *recorded = METADATA(n, "namespace");
     const char *path = recorded ? recorded : or_empty(n->name);
     const char *last = strrchr(path, '/');
-    char *scope = last ? copy_text(p, path, (size_t)(last - path) + 1) : NULL;
-    if (scope && !recorded && p->is_from_pytorch && p->draft->status == ONR_OK) {
+    char *scope = last ? editor_copy_text(p->editor, path, (size_t)(last - path) + 1) : NULL;
+    if (scope && !recorded && p->is_from_pytorch) {
         drop_call_numbers(scope);
     }
     return scope;

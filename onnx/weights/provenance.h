@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "onnx/write/editor.h"
+#include "onnx/write/editor_internal.h"
 
 typedef enum source_kind {
     SOURCE_UNKNOWN,
@@ -21,15 +21,16 @@ typedef struct tensor_source {
     bool is_initializer;
 } tensor_source;
 
-/* It borrows its draft, whose arena holds all that it hands out and to which its failures stick. */
+/* It borrows its editor, whose arena holds all that it hands out and to which its failures stick.
+ */
 typedef struct provenance {
-    model_editor *draft;
+    model_editor *editor;
     bool is_from_pytorch;
     table tensors;      /* tensor_sources, of the file's tensors and of the source model's. */
     table placeholders; /* The source model's, by the names that its traced graph gave them. */
 } provenance;
 
-void provenance_read(provenance *p, model_editor *draft);
+void provenance_read(provenance *p, model_editor *editor);
 void provenance_free(provenance *p);
 
 void provenance_add_initializer(provenance *p, const char *name);

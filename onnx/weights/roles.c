@@ -442,12 +442,16 @@ onr_status judge_weights(const onnx_model *model, const provenance *origins,
 
 onr_status onnx_model_judge_weights(const onnx_model *model, weight_verdict *verdicts)
 {
-    model_editor d;
+    model_editor *editor = NULL;
+    const onr_status status = editor_open(model, NULL, &editor);
+    if (status != ONR_OK) {
+        return status;
+    }
     provenance origins;
-    editor_open(&d, model, NULL);
-    provenance_read(&origins, &d);
-    d.status = d.status == ONR_OK ? judge_weights(model, &origins, verdicts) : d.status;
-    d.status = d.status == ONR_OK ? tie_weights(model, &origins, verdicts) : d.status;
+    provenance_read(&origins, editor);
+    if (editor_is_valid(editor) && editor_check(editor, judge_weights(model, &origins, verdicts))) {
+        (void)editor_check(editor, tie_weights(model, &origins, verdicts));
+    }
     provenance_free(&origins);
-    return editor_close(&d);
+    return editor_close(editor);
 }

@@ -17,7 +17,7 @@ typedef struct candidate {
 /* The readers of a weight that mean one tensor of the source model. */
 typedef struct copy {
     const char *key; /* Unique among all the weights'. */
-    char *name;
+    const char *name;
     Onnx__TensorProto *stored;
     struct copy *earlier;
 } copy;
@@ -28,22 +28,12 @@ typedef struct reader {
 } reader;
 
 typedef struct separator {
-    model_editor draft;
+    model_editor *editor;
     provenance origins;
     table candidates;
     table copies;
     table first_readers;
 } separator;
-
-static void *add_named(separator *s, table *items, const void *item, size_t size)
-{
-    model_editor *d = &s->draft;
-    void *added = d->status == ONR_OK ? arena_copy(&d->memory, item, 1, size) : NULL;
-    if (d->status == ONR_OK && !(added && table_insert_named(items, added))) {
-        d->status = fail_memory();
-    }
-    return d->status == ONR_OK ? added : NULL;
-}
 
 static bool has_operator(const Onnx__NodeProto *n, const char *name)
 {
@@ -66,7 +56,7 @@ static void list_candidates(separator *s, const onnx_model *model, const weight_
             owns_slot(&model->main.body, model->weight_places.items[i].slot)) {
             const candidate found = {weight->name, weight->tensor, source,
                                      .is_uniform = tensor_is_uniform(weight->tensor)};
-            (void)add_named(s, &s->candidates, &found, sizeof found);
+            (void)editor_insert_named(s->editor, &s->candidates, &found, sizeof found);
         }
     }
 }
@@ -86,7 +76,7 @@ static void list_first_readers(separator *s, const Onnx__GraphProto *g)
         for (size_t input = 0; !is_alias(s, g->node[i]) && input < g->node[i]->n_input; input++) {
             const reader found = {g->node[i]->input[input], g->node[i]};
             if (!table_find_name(&s->first_readers, found.name)) {
-                (void)add_named(s, &s->first_readers, &found, sizeof found);
+                (void)editor_insert_named(s->editor, &s->first_readers, &found, sizeof found);
             }
         }
     }
@@ -120,7 +110,7 @@ static const char *meaning_of(separator *s, const candidate *c, const Onnx__Node
     /* A fresh batch norm's scale equals its variance, and its bias its mean. */
     const char *module = provenance_of_node(&s->origins, n);
     const bool is_statistic = has_operator(n, "BatchNormalization") && input >= 3;
-    return is_statistic ? editor_text(&s->draft, "%s statistic", module ? module : "") : module;
+    return is_statistic ? editor_text(s->editor, "%s statistic", module ? module : "") : module;
 }
 
 /* The weight stays with the readers that it is named for, and otherwise with its first. */
@@ -140,40 +130,41 @@ static void choose_keepers(separator *s, const Onnx__GraphProto *g)
 
 /* ---- Editing ---- */
 
-static copy *add_copy(separator *s, candidate *c, const char *key, char *name)
+static copy *add_copy(separator *s, candidate *c, const char *key, const char *name)
 {
-    model_editor *d = &s->draft;
+    model_editor *editor = s->editor;
     const onr_tensor *values = c->tensor;
-    (void)editor_initializer(d, name, values->type, values->rank, values->shape, values->data);
-    const Onnx__GraphProto *g = d->proto->graph;
+    (void)editor_add_initializer(editor, name, values->type, values->rank, values->shape,
+                                 values->data);
+    const Onnx__GraphProto *g = editor->proto->graph;
     const copy added = {key, name, g->initializer[g->n_initializer - 1], c->last_copy};
-    c->last_copy = add_named(s, &s->copies, &added, sizeof added);
+    c->last_copy = editor_insert_named(s->editor, &s->copies, &added, sizeof added);
     return c->last_copy;
 }
 
 /* Returns false if the node has become an initializer, and is to be removed. */
 static bool redirect_input(separator *s, Onnx__NodeProto *n, size_t input)
 {
-    model_editor *d = &s->draft;
+    model_editor *editor = s->editor;
     candidate *c = table_find_name(&s->candidates, n->input[input]);
     const char *name = NULL;
     const char *meaning = c ? meaning_of(s, c, n, input, &name) : NULL;
     if (!meaning || (c->keeper && strcmp(meaning, c->keeper) == 0)) {
         return true;
     }
-    const char *key = editor_text(d, "%s\n%s", c->name, meaning);
+    const char *key = editor_text(editor, "%s\n%s", c->name, meaning);
     const copy *found = table_find_name(&s->copies, key);
     if (!found && is_alias(s, n)) {
         return !add_copy(s, c, key, n->output[0]);
     }
     if (!found) {
-        name = name ? name : editor_text(d, "%s.%zu", c->name, s->copies.count + 1);
-        found = add_copy(s, c, key, editor_name(d, name));
+        name = name ? name : editor_text(editor, "%s.%zu", c->name, s->copies.count + 1);
+        found = add_copy(s, c, key, editor_unique_name(editor, name));
     }
     if (found) {
         /* What the node's later inputs mean is told from which of them are initializers. */
         provenance_add_initializer(&s->origins, found->name);
-        n->input[input] = found->name;
+        n->input[input] = (char *)found->name;
     }
     return true;
 }
@@ -210,20 +201,20 @@ static void order_initializers(const separator *s, Onnx__GraphProto *g)
 
 static void separate(separator *s, const onnx_model *model)
 {
-    model_editor *d = &s->draft;
+    model_editor *editor = s->editor;
     weight_verdict *verdicts = memory_allocate(model->weights.count, sizeof *verdicts);
-    d->status = verdicts ? judge_weights(model, &s->origins, verdicts) : fail_memory();
-    if (d->status == ONR_OK) {
+    editor->status = verdicts ? judge_weights(model, &s->origins, verdicts) : fail_memory();
+    if (editor->status == ONR_OK) {
         list_candidates(s, model, verdicts);
     }
     memory_free(verdicts);
-    if (d->status == ONR_OK && s->candidates.count > 0) {
-        list_first_readers(s, d->proto->graph);
-        choose_keepers(s, d->proto->graph);
-        redirect_readers(s, d->proto->graph);
+    if (editor->status == ONR_OK && s->candidates.count > 0) {
+        list_first_readers(s, editor->proto->graph);
+        choose_keepers(s, editor->proto->graph);
+        redirect_readers(s, editor->proto->graph);
     }
-    if (d->status == ONR_OK) {
-        order_initializers(s, d->proto->graph);
+    if (editor->status == ONR_OK) {
+        order_initializers(s, editor->proto->graph);
     }
 }
 
@@ -251,13 +242,15 @@ onr_status onnx_model_separate_weights(const onnx_model *model, onnx_model **sep
 {
     *separated = NULL;
     separator s = {0};
-    editor_open(&s.draft, model, NULL);
-    provenance_read(&s.origins, &s.draft);
-    if (s.draft.status == ONR_OK) {
+    onr_status status = editor_open(model, NULL, &s.editor);
+    if (status != ONR_OK) {
+        return status;
+    }
+    provenance_read(&s.origins, s.editor);
+    if (editor_is_valid(s.editor)) {
         separate(&s, model);
     }
-    const onr_status status =
-        s.copies.count > 0 ? editor_finish(&s.draft, separated) : editor_close(&s.draft);
+    status = s.copies.count > 0 ? editor_finish(s.editor, separated) : editor_close(s.editor);
     if (*separated) {
         inherit_marks(model, *separated);
     }

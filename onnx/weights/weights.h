@@ -47,6 +47,17 @@ onr_status onnx_model_separate_weights(const onnx_model *model, onnx_model **sep
  * that for the weight before it, or SIZE_MAX for the first. */
 size_t onnx_next_original(const onnx_model *merged, const onnx_weight *weight, size_t previous);
 
+/* The same model with other values, given as for onnx_model_save(). It keeps references to them. */
+onr_status onnx_model_with_weights(const onnx_model *base, const onr_tensor *const *tensors,
+                                   onnx_model **changed);
+
+/* Sets a weight's `is_changed`, before the model is shared. */
+void onnx_model_mark_changed(onnx_model *model, size_t weight);
+
+/* A checksum of the operators and stored tensors, less the values of added weights. It is kept in
+ * checkpoints and adapters, so it must never change. */
+uint32_t onnx_model_fingerprint(const onnx_model *model);
+
 typedef enum onnx_switch {
     ONNX_AS_IN_FILE,
     ONNX_FORCED_ON,

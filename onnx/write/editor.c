@@ -1,4 +1,5 @@
-#include "onnx/write/editor.h"
+/* Opening, editing and finishing a model. editor_index.c reads its graph. */
+#include "onnx/write/editor_internal.h"
 
 #include <string.h>
 
@@ -11,9 +12,9 @@ enum {
 
 static void *allocate_in_arena(void *argument, size_t size)
 {
-    model_editor *d = argument;
-    void *block = arena_allocate(&d->memory, 1, size);
-    d->status = block ? d->status : fail_memory();
+    model_editor *editor = argument;
+    void *block = arena_allocate(&editor->memory, 1, size);
+    editor->status = block ? editor->status : fail_memory();
     return block;
 }
 
@@ -23,22 +24,22 @@ static void free_nothing(void *memory, void *block)
     (void)block;
 }
 
-static void *copy_in(model_editor *d, const void *source, size_t size)
+static void *copy_to_arena(model_editor *editor, const void *source, size_t size)
 {
-    void *copy = d->status == ONR_OK ? arena_copy(&d->memory, source, 1, size) : NULL;
-    d->status = copy || d->status != ONR_OK ? d->status : fail_memory();
+    void *copy = editor->status == ONR_OK ? arena_copy(&editor->memory, source, 1, size) : NULL;
+    editor->status = copy || editor->status != ONR_OK ? editor->status : fail_memory();
     return copy;
 }
 
-/* Appends a copy of a message to a list of pointers. The list has no spare room, but few are added.
- */
-static void *append(model_editor *d, void *list_address, size_t *count, const void *message,
+/* Appends a copy of a message to a repeated field. That copies the list, but few are added. */
+static void *append(model_editor *editor, void *list_address, size_t *count, const void *message,
                     size_t size)
 {
-    void *added = copy_in(d, message, size);
-    void **longer = added ? (void **)arena_allocate(&d->memory, *count + 1, sizeof added) : NULL;
+    void *added = copy_to_arena(editor, message, size);
+    void **longer =
+        added ? (void **)arena_allocate(&editor->memory, *count + 1, sizeof added) : NULL;
     if (!longer) {
-        d->status = d->status == ONR_OK ? fail_memory() : d->status;
+        editor->status = editor->status == ONR_OK ? fail_memory() : editor->status;
         return NULL;
     }
     void **old = NULL;
@@ -51,30 +52,43 @@ static void *append(model_editor *d, void *list_address, size_t *count, const vo
     return added;
 }
 
-#define APPEND(d, owner, field, message) \
-    append(d, (void *)&(owner)->field, &(owner)->n_##field, &(message), sizeof(message))
+#define APPEND(editor, owner, field, message) \
+    append(editor, (void *)&(owner)->field, &(owner)->n_##field, &(message), sizeof(message))
 
-char *editor_text(model_editor *d, const char *format, ...)
+void *editor_insert_named(model_editor *editor, table *items, const void *item, size_t size)
 {
-    static char nothing[] = "";
+    void *copy = copy_to_arena(editor, item, size);
+    return copy && editor_check(editor, table_insert_named(items, copy) ? ONR_OK : fail_memory())
+               ? copy
+               : NULL;
+}
+
+char *editor_copy_text(model_editor *editor, const char *start, size_t length)
+{
+    char *copy = editor_is_valid(editor) ? arena_copy_string(&editor->memory, start, length) : NULL;
+    editor->status = copy || editor->status != ONR_OK ? editor->status : fail_memory();
+    return copy;
+}
+
+const char *editor_text(model_editor *editor, const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
     text printed = {0};
     text_print_list(&printed, format, arguments);
     va_end(arguments);
-    d->status = printed.has_failed ? fail_memory() : d->status;
-    char *copy = copy_in(d, text_string(&printed), printed.bytes.count + 1);
+    editor->status = printed.has_failed ? fail_memory() : editor->status;
+    char *copy = copy_to_arena(editor, text_string(&printed), printed.bytes.count + 1);
     text_free(&printed);
-    return copy ? copy : nothing;
+    return copy ? copy : "";
 }
 
 /* ---- Names ---- */
 
-static void add_name(model_editor *d, table *names, const char *name)
+static void add_name(model_editor *editor, table *names, const char *name)
 {
     if (!table_find_name(names, name)) {
-        void *entry = copy_in(d, (const void *)&name, sizeof name);
-        d->status = !entry || table_insert_named(names, entry) ? d->status : fail_memory();
+        (void)editor_insert_named(editor, names, (const void *)&name, sizeof name);
     }
 }
 
@@ -83,118 +97,192 @@ static const char *name_of_sparse(const Onnx__SparseTensorProto *tensor)
     return tensor->values ? or_empty(tensor->values->name) : "";
 }
 
-static void list_names(model_editor *d)
+static void list_names(model_editor *editor)
 {
-    const Onnx__GraphProto *g = d->proto->graph;
-    table_free(&d->names);
+    const Onnx__GraphProto *g = editor->proto->graph;
+    table_free(&editor->names);
     for (size_t i = 0; i < g->n_input; i++) {
-        add_name(d, &d->names, or_empty(g->input[i]->name));
+        add_name(editor, &editor->names, or_empty(g->input[i]->name));
     }
     for (size_t i = 0; i < g->n_initializer; i++) {
-        add_name(d, &d->names, or_empty(g->initializer[i]->name));
+        add_name(editor, &editor->names, or_empty(g->initializer[i]->name));
     }
     for (size_t i = 0; i < g->n_sparse_initializer; i++) {
-        add_name(d, &d->names, name_of_sparse(g->sparse_initializer[i]));
+        add_name(editor, &editor->names, name_of_sparse(g->sparse_initializer[i]));
     }
     for (size_t i = 0; i < g->n_node; i++) {
         for (size_t output = 0; output < g->node[i]->n_output; output++) {
-            add_name(d, &d->names, g->node[i]->output[output]);
+            add_name(editor, &editor->names, g->node[i]->output[output]);
         }
     }
 }
 
-char *editor_name(model_editor *d, const char *wanted)
+const char *editor_unique_name(model_editor *editor, const char *wanted)
 {
-    char *name = editor_text(d, "%s", wanted);
-    while (d->status == ONR_OK && table_find_name(&d->names, name)) {
-        name = editor_text(d, "new_%s", name);
+    const char *name = editor_text(editor, "%s", wanted);
+    while (editor->status == ONR_OK && table_find_name(&editor->names, name)) {
+        name = editor_text(editor, "new_%s", name);
     }
-    add_name(d, &d->names, name);
+    add_name(editor, &editor->names, name);
     return name;
 }
 
 /* ---- Opening and finishing ---- */
 
-void editor_open(model_editor *d, const onnx_model *base, const onr_tensor *const *tensors)
+static void decode_base(model_editor *editor, const onr_tensor *const *tensors)
 {
-    *d = (model_editor){.base = base};
-    d->status = outline_model(base, tensors, &d->outline);
+    editor->status = outline_model(editor->base, tensors, &editor->outline);
     text bytes = {0};
-    for (size_t i = 0; d->status == ONR_OK && i < d->outline.model.parts.count; i++) {
-        text_append(&bytes, d->outline.model.parts.items[i].bytes,
-                    d->outline.model.parts.items[i].size);
+    for (size_t i = 0; editor->status == ONR_OK && i < editor->outline.model.parts.count; i++) {
+        text_append(&bytes, editor->outline.model.parts.items[i].bytes,
+                    editor->outline.model.parts.items[i].size);
     }
-    d->status = bytes.has_failed ? fail_memory() : d->status;
-    /* Loading the base has bounded the depth, and checked all but the commentary. */
-    ProtobufCAllocator allocator = {allocate_in_arena, free_nothing, d};
-    if (d->status == ONR_OK) {
-        d->proto = onnx__model_proto__unpack(&allocator, bytes.bytes.count,
-                                             (const uint8_t *)bytes.bytes.items);
+    editor->status = bytes.has_failed ? fail_memory() : editor->status;
+    /* Loading the base has bounded the depth, and checked all but the doc strings and metadata. */
+    ProtobufCAllocator allocator = {allocate_in_arena, free_nothing, editor};
+    if (editor->status == ONR_OK) {
+        editor->proto = onnx__model_proto__unpack(&allocator, bytes.bytes.count,
+                                                  (const uint8_t *)bytes.bytes.items);
     }
     text_free(&bytes);
-    d->status = d->proto || d->status != ONR_OK
-                    ? d->status
-                    : fail(ONR_ERROR_FORMAT, "a doc_string or other metadata is damaged");
-    if (d->status == ONR_OK) {
-        list_names(d);
+    editor->status = editor->proto || editor->status != ONR_OK
+                         ? editor->status
+                         : fail(ONR_ERROR_FORMAT, "a doc_string or other metadata is damaged");
+    if (editor->status == ONR_OK) {
+        list_names(editor);
     }
 }
 
-static onr_status load_draft(model_editor *d, onnx_model **model)
+onr_status editor_open(const onnx_model *base, const onr_tensor *const *tensors,
+                       model_editor **opened)
 {
-    if (d->proto->ir_version < FIRST_IR_WITH_FREE_INITIALIZERS && d->proto->n_opset_import > 0) {
-        d->proto->ir_version = FIRST_IR_WITH_FREE_INITIALIZERS;
+    *opened = NULL;
+    model_editor *editor = memory_allocate(1, sizeof *editor);
+    if (!editor) {
+        return fail_memory();
+    }
+    editor->base = base;
+    decode_base(editor, tensors);
+    if (editor->status != ONR_OK) {
+        return editor_close(editor);
+    }
+    *opened = editor;
+    return ONR_OK;
+}
+
+bool editor_is_valid(const model_editor *editor)
+{
+    return editor->status == ONR_OK;
+}
+
+bool editor_check(model_editor *editor, onr_status status)
+{
+    editor->status = editor->status == ONR_OK ? status : editor->status;
+    return editor->status == ONR_OK;
+}
+
+const onnx_summary *editor_base_summary(const model_editor *editor)
+{
+    return &editor->base->summary;
+}
+
+/* The new weights are the last initializers, in order, and only Constant nodes come after them. */
+static void mark_added_weights(const model_editor *editor, onnx_model *model)
+{
+    const onnx_weight *added = editor->added_weights.items;
+    size_t next = 0;
+    for (size_t i = 0; next < editor->added_weights.count && i < model->weights.count; i++) {
+        onnx_weight *weight = &model->weights.items[i];
+        if (strcmp(weight->name, added[next].name) == 0) {
+            weight->is_added = true;
+            weight->is_for_transposed = added[next++].is_for_transposed;
+        }
+    }
+}
+
+static onr_status load_edited(model_editor *editor, onnx_model **model)
+{
+    if (editor->proto->ir_version < FIRST_IR_WITH_FREE_INITIALIZERS &&
+        editor->proto->n_opset_import > 0) {
+        editor->proto->ir_version = FIRST_IR_WITH_FREE_INITIALIZERS;
     }
     storage *file = NULL;
-    onr_status status = storage_create(onnx__model_proto__get_packed_size(d->proto), &file);
+    onr_status status = storage_create(onnx__model_proto__get_packed_size(editor->proto), &file);
     if (status == ONR_OK) {
-        (void)onnx__model_proto__pack(d->proto, file->bytes);
-        const data_source lender = {.lent = d->outline.lent.items,
-                                    .lent_count = d->outline.lent.count};
+        (void)onnx__model_proto__pack(editor->proto, file->bytes);
+        const data_source lender = {.lent = editor->outline.lent.items,
+                                    .lent_count = editor->outline.lent.count};
         status = onnx_model_load(file, lender, model);
     }
     if (status == ONR_OK) {
-        (*model)->saves_data_inside = d->base->saves_data_inside || !d->outline.had_external_data;
+        (*model)->saves_data_inside =
+            editor->base->saves_data_inside || !editor->outline.had_external_data;
+        mark_added_weights(editor, *model);
     }
     storage_release(file);
     return status;
 }
 
-onr_status editor_close(model_editor *d)
+onr_status editor_close(model_editor *editor)
 {
-    rewritten_model_free(&d->outline);
-    table_free(&d->names);
-    arena_free(&d->memory);
-    return d->status;
+    const onr_status status = editor->status;
+    rewritten_model_free(&editor->outline);
+    table_free(&editor->names);
+    table_free(&editor->tensors);
+    array_free(&editor->added_weights);
+    arena_free(&editor->memory);
+    memory_free(editor);
+    return status;
 }
 
-onr_status editor_finish(model_editor *d, onnx_model **model)
+onr_status editor_finish(model_editor *editor, onnx_model **model)
 {
     *model = NULL;
-    d->status = d->status == ONR_OK ? load_draft(d, model) : d->status;
-    return editor_close(d);
+    editor->status = editor->status == ONR_OK ? load_edited(editor, model) : editor->status;
+    return editor_close(editor);
 }
 
 /* ---- Adding ---- */
 
-char *editor_node(model_editor *d, const char *operator_name, const char *first, const char *second,
-                  char *output)
+void editor_insert_after(model_editor *editor, const edited_node *n)
+{
+    const Onnx__GraphProto *g = editor->proto->graph;
+    size_t following = 0;
+    while (following < g->n_node && g->node[g->n_node - 1 - following] != n->message) {
+        following++;
+    }
+    editor->nodes_after_insertion = following;
+}
+
+static void insert_node(model_editor *editor, Onnx__NodeProto added)
+{
+    Onnx__GraphProto *g = editor->proto->graph;
+    editor->last_added = APPEND(editor, g, node, added);
+    if (editor->last_added) {
+        Onnx__NodeProto **place = g->node + (g->n_node - 1 - editor->nodes_after_insertion);
+        memmove((void *)(place + 1), (const void *)place,
+                editor->nodes_after_insertion * sizeof(Onnx__NodeProto *));
+        *place = editor->last_added;
+    }
+}
+
+const char *editor_add_node(model_editor *editor, const char *operator_name, const char *first,
+                            const char *second, const char *output)
 {
     char *inputs[] = {(char *)first, (char *)second};
     Onnx__NodeProto added = ONNX__NODE_PROTO__INIT;
-    added.name = output;
+    added.name = (char *)output;
     added.op_type = (char *)operator_name;
     added.n_input = second ? 2 : 1;
-    added.input = (char **)copy_in(d, (const void *)inputs, sizeof inputs);
+    added.input = (char **)copy_to_arena(editor, (const void *)inputs, sizeof inputs);
     added.n_output = 1;
-    added.output = (char **)copy_in(d, (const void *)&output, sizeof output);
-    if (d->status == ONR_OK) {
-        (void)APPEND(d, d->proto->graph, node, added);
-    }
+    added.output = (char **)copy_to_arena(editor, (const void *)&output, sizeof output);
+    insert_node(editor, added);
     return output;
 }
 
-void editor_attribute(model_editor *d, const char *name, size_t count, const int64_t *integers)
+void editor_add_attribute(model_editor *editor, const char *name, size_t count,
+                          const int64_t *integers)
 {
     Onnx__AttributeProto added = ONNX__ATTRIBUTE_PROTO__INIT;
     added.name = (char *)name;
@@ -204,47 +292,72 @@ void editor_attribute(model_editor *d, const char *name, size_t count, const int
     added.has_i = count == 0;
     added.i = integers[0];
     added.n_ints = count;
-    added.ints = copy_in(d, integers, count * sizeof *integers);
-    if (d->status == ONR_OK) {
-        const Onnx__GraphProto *g = d->proto->graph;
-        (void)APPEND(d, g->node[g->n_node - 1], attribute, added);
+    added.ints = copy_to_arena(editor, integers, count * sizeof *integers);
+    if (editor->status == ONR_OK) {
+        (void)APPEND(editor, editor->last_added, attribute, added);
     }
 }
 
-char *editor_initializer(model_editor *d, char *name, onr_type type, int rank, const int64_t *sizes,
-                         const void *elements)
+void editor_set_node_name(model_editor *editor, const char *name)
+{
+    if (editor->status == ONR_OK) {
+        editor->last_added->name = (char *)name;
+    }
+}
+
+const char *editor_add_cast(model_editor *editor, const char *x, onr_type from, onr_type to,
+                            const char *name)
+{
+    if (from == to) {
+        return x;
+    }
+    x = editor_add_node(editor, "Cast", x, NULL, editor_unique_name(editor, name));
+    editor_add_attribute(editor, "to", 0, &(int64_t){to});
+    return x;
+}
+
+const char *editor_add_initializer(model_editor *editor, const char *name, onr_type type, int rank,
+                                   const int64_t *sizes, const void *elements)
 {
     Onnx__TensorProto added = ONNX__TENSOR_PROTO__INIT;
-    added.name = name;
+    added.name = (char *)name;
     added.has_data_type = true;
     added.data_type = (int32_t)type;
     added.n_dims = (size_t)rank;
-    added.dims = rank ? copy_in(d, sizes, (size_t)rank * sizeof *sizes) : NULL;
+    added.dims = rank ? copy_to_arena(editor, sizes, (size_t)rank * sizeof *sizes) : NULL;
     added.has_raw_data = true;
     added.raw_data.len = onr_type_size(type);
     for (int axis = 0; axis < rank; axis++) {
         added.raw_data.len *= (size_t)sizes[axis];
     }
-    added.raw_data.data = copy_in(d, elements, added.raw_data.len);
-    if (d->status == ONR_OK) {
-        (void)APPEND(d, d->proto->graph, initializer, added);
+    added.raw_data.data = copy_to_arena(editor, elements, added.raw_data.len);
+    if (editor->status == ONR_OK) {
+        (void)APPEND(editor, editor->proto->graph, initializer, added);
     }
     return name;
 }
 
-void editor_move_nodes(model_editor *d, size_t first, size_t place)
+void editor_add_weight(model_editor *editor, const char *name, const onr_tensor *values,
+                       bool is_for_transposed)
 {
-    for (; d->status == ONR_OK && first < d->proto->graph->n_node; first++) {
-        Onnx__NodeProto **nodes = d->proto->graph->node;
-        Onnx__NodeProto *moved = nodes[first];
-        place++;
-        memmove((void *)(nodes + place + 1), (const void *)(nodes + place),
-                (first - place) * sizeof(Onnx__NodeProto *));
-        nodes[place] = moved;
+    (void)editor_add_initializer(editor, name, values->type, values->rank, values->shape,
+                                 values->data);
+    const onnx_weight added = {.name = name, .is_for_transposed = is_for_transposed};
+    if (editor->status == ONR_OK && !array_push(&editor->added_weights, added)) {
+        editor->status = fail_memory();
     }
 }
 
-void editor_set_output(model_editor *d, char *name, int rank, const int64_t *sizes,
+/* ---- Changing and removing ---- */
+
+void editor_rename_output(model_editor *editor, const edited_node *n, const char *name)
+{
+    if (editor->status == ONR_OK) {
+        ((Onnx__NodeProto *)n->message)->output[0] = (char *)name;
+    }
+}
+
+void editor_set_output(model_editor *editor, const char *name, int rank, const int64_t *sizes,
                        const char *const *size_names)
 {
     Onnx__TensorShapeProto axes = ONNX__TENSOR_SHAPE_PROTO__INIT;
@@ -257,25 +370,23 @@ void editor_set_output(model_editor *d, char *name, int rank, const int64_t *siz
             size.value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
             size.dim_param = (char *)size_names[axis];
         }
-        (void)APPEND(d, &axes, dim, size);
+        (void)APPEND(editor, &axes, dim, size);
     }
     Onnx__TypeProto__Tensor tensor = ONNX__TYPE_PROTO__TENSOR__INIT;
     tensor.has_elem_type = true;
     tensor.elem_type = ONR_TYPE_FLOAT32;
-    tensor.shape = copy_in(d, &axes, sizeof axes);
+    tensor.shape = copy_to_arena(editor, &axes, sizeof axes);
     Onnx__TypeProto type = ONNX__TYPE_PROTO__INIT;
     type.value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
-    type.tensor_type = copy_in(d, &tensor, sizeof tensor);
+    type.tensor_type = copy_to_arena(editor, &tensor, sizeof tensor);
     Onnx__ValueInfoProto port = ONNX__VALUE_INFO_PROTO__INIT;
-    port.name = name;
-    port.type = copy_in(d, &type, sizeof type);
-    if (d->status == ONR_OK) {
-        d->proto->graph->n_output = 0;
-        (void)APPEND(d, d->proto->graph, output, port);
+    port.name = (char *)name;
+    port.type = copy_to_arena(editor, &type, sizeof type);
+    if (editor->status == ONR_OK) {
+        editor->proto->graph->n_output = 0;
+        (void)APPEND(editor, editor->proto->graph, output, port);
     }
 }
-
-/* ---- Removing ---- */
 
 /* Keeps the items for which `is_kept` holds, where `item` is each in turn. */
 #define FILTER(owner, field, is_kept)                               \
@@ -289,17 +400,17 @@ void editor_set_output(model_editor *d, char *name, int rank, const int64_t *siz
         (owner)->n_##field = kept;                                  \
     } while (0)
 
-void editor_set_metadata(model_editor *d, const char *key, const char *string)
+void editor_set_metadata(model_editor *editor, const char *key, const char *string)
 {
-    if (d->status != ONR_OK) {
+    if (editor->status != ONR_OK) {
         return;
     }
-    FILTER(d->proto, metadata_props, strcmp(or_empty(item->key), key) != 0);
+    FILTER(editor->proto, metadata_props, strcmp(or_empty(item->key), key) != 0);
     Onnx__StringStringEntryProto entry = ONNX__STRING_STRING_ENTRY_PROTO__INIT;
     entry.key = (char *)key;
     entry.value = (char *)string;
     if (string) {
-        (void)APPEND(d, d->proto, metadata_props, entry);
+        (void)APPEND(editor, editor->proto, metadata_props, entry);
     }
 }
 
@@ -312,22 +423,23 @@ static bool has_any(const table *names, const char *const *list, size_t count)
     return has_one;
 }
 
-static void list_needed(model_editor *d, const char *tensor, table *needed)
+static void list_needed(model_editor *editor, const char *tensor, table *needed)
 {
     const onr_node *nodes = NULL;
     size_t count = 0;
-    d->status = d->status == ONR_OK ? onnx_model_nodes(d->base, &nodes, &count) : d->status;
-    add_name(d, needed, tensor);
+    editor->status =
+        editor->status == ONR_OK ? onnx_model_nodes(editor->base, &nodes, &count) : editor->status;
+    add_name(editor, needed, tensor);
     while (count-- > 0) {
         const onr_node *n = &nodes[count];
         const bool is_needed = has_any(needed, n->outputs, n->output_count);
         for (size_t i = 0; is_needed && i < n->input_count; i++) {
-            add_name(d, needed, n->inputs[i]);
+            add_name(editor, needed, n->inputs[i]);
         }
     }
-    const onnx_summary *summary = &d->base->summary;
+    const onnx_summary *summary = &editor->base->summary;
     for (size_t i = 0; i < summary->input_count && !summary->inputs[i].has_default; i++) {
-        add_name(d, needed, summary->inputs[i].name);
+        add_name(editor, needed, summary->inputs[i].name);
     }
 }
 
@@ -344,22 +456,22 @@ static void keep_ports(Onnx__GraphProto *g, const table *needed)
     g->n_output = 0;
 }
 
-/* What is said of a tensor goes with it, since a new one may take its name. */
+/* A removed tensor's annotations go too, since a new tensor may take its name. */
 static void keep_descriptions(Onnx__GraphProto *g, const table *names)
 {
     FILTER(g, value_info, table_find_name(names, or_empty(item->name)));
     FILTER(g, quantization_annotation, table_find_name(names, or_empty(item->tensor_name)));
 }
 
-void editor_keep_only(model_editor *d, const char *tensor)
+void editor_keep_only(model_editor *editor, const char *tensor)
 {
     table needed = {0};
-    list_needed(d, tensor, &needed);
-    if (d->status == ONR_OK) {
-        keep_nodes(d->proto->graph, &needed);
-        keep_ports(d->proto->graph, &needed);
-        list_names(d);
-        keep_descriptions(d->proto->graph, &d->names);
+    list_needed(editor, tensor, &needed);
+    if (editor->status == ONR_OK) {
+        keep_nodes(editor->proto->graph, &needed);
+        keep_ports(editor->proto->graph, &needed);
+        list_names(editor);
+        keep_descriptions(editor->proto->graph, &editor->names);
     }
     table_free(&needed);
 }

@@ -1,63 +1,120 @@
-/* A model as a protobuf message that can be edited, and then loaded as another model.
+/* Edits the main graph of a copy of a model, and loads the result as another model, which shares
+ * the base's weights. Protobuf stays behind this header.
  *
- * The weights are not in the message. Each is a piece of "external data" whose location is its
- * index in a list, and the new model borrows it from there, so the two models share their weights.
- */
+ * An editor's first failure is sticky: later calls do nothing, and editor_finish() returns it. All
+ * that it returns lives until it is closed. It borrows the strings that it is given. */
 #ifndef ONNX_WRITE_EDITOR_H
 #define ONNX_WRITE_EDITOR_H
 
-#include "onnx/load/wire.h"
-#include "onnx/write/splice.h"
+#include "onnx/weights/weights.h"
 
-/* Its first failure sticks, and later calls do nothing. */
-typedef struct model_editor {
-    const onnx_model *base;
-    Onnx__ModelProto *proto;
-    rewritten_model outline;
-    arena memory; /* Holds the message, and all that is added to it. */
-    table names;  /* Of the main graph's tensors, as they are now. */
-    onr_status status;
-} model_editor;
+typedef struct model_editor model_editor;
 
-/* `tensors` is as for onnx_model_save(), and must outlive the draft. */
-void editor_open(model_editor *d, const onnx_model *base, const onr_tensor *const *tensors);
+/* `tensors` is as for onnx_model_save(), and must outlive the editor. A failure sets NULL. */
+onr_status editor_open(const onnx_model *base, const onr_tensor *const *tensors,
+                       model_editor **opened);
 
-/* Frees the draft, and returns its status. */
-onr_status editor_close(model_editor *d);
+/* Frees the editor, and returns its status. */
+onr_status editor_close(model_editor *editor);
 
-/* Loads it as a model, and frees it either way. */
-onr_status editor_finish(model_editor *d, onnx_model **model);
+/* Loads the edited model, and frees the editor either way. */
+onr_status editor_finish(model_editor *editor, onnx_model **model);
 
-/* Text that lasts as long as the draft, or "" after a failure. */
-char *editor_text(model_editor *d, const char *format, ...) PRINTF_LIKE(2, 3);
+bool editor_is_valid(const model_editor *editor);
 
-/* A name for a new tensor: `wanted`, or if that is taken, with "new_" before it. */
-char *editor_name(model_editor *d, const char *wanted);
+/* Makes the caller's own failure the editor's, unless it has one. Returns editor_is_valid(). */
+bool editor_check(model_editor *editor, onr_status status);
 
-/* Appends a node of one output, which is called `output`, and returns that name. `second` may be
- * NULL. */
-char *editor_node(model_editor *d, const char *operator_name, const char *first, const char *second,
-                  char *output);
+/* The inputs, outputs and opsets of the model before any edit. */
+const onnx_summary *editor_base_summary(const model_editor *editor);
 
-/* Gives the latest node an integer, or with a count above zero a list of them. */
-void editor_attribute(model_editor *d, const char *name, size_t count, const int64_t *integers);
+/* Formats a string, which is "" after a failure. */
+const char *editor_text(model_editor *editor, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Adds an initializer, with a copy of the elements, and returns its name. */
-char *editor_initializer(model_editor *d, char *name, onr_type type, int rank, const int64_t *sizes,
-                         const void *elements);
+/* Reserves a name for a new tensor: `wanted`, with "new_" before it as often as it is taken. */
+const char *editor_unique_name(model_editor *editor, const char *wanted);
 
-/* Moves the nodes from `first` on to just after node `place`. */
-void editor_move_nodes(model_editor *d, size_t first, size_t place);
+/* ---- Reading the graph ---- */
 
-/* Removes the nodes and initializers that the base does not need for this tensor, with their
- * value_info, and the outputs. */
-void editor_keep_only(model_editor *d, const char *tensor);
+/* A text that the file leaves out is "". */
+typedef struct edited_node {
+    const char *name;
+    const char *operator_name;
+    size_t input_count;
+    const char *const *inputs;
+    size_t output_count;
+    const char *const *outputs;
+    void *message; /* The editor's own. */
+} edited_node;
+
+typedef struct edited_tensor {
+    const char *name;
+    const edited_node *producer;    /* The node whose first output it is, or NULL. */
+    const edited_node *last_reader; /* Or NULL. Subgraphs count here and in the next. */
+    int read_count;
+
+    bool is_initializer;
+    /* Of an initializer, and otherwise zero. */
+    onr_type type;
+    size_t rank;
+    const int64_t *shape;
+} edited_tensor;
+
+size_t editor_node_count(const model_editor *editor);
+
+/* Indexes the graph as it is now, and returns its editor_node_count() nodes in order, or NULL after
+ * a failure. Nodes and tensors that are added later are not in the index. */
+const edited_node *editor_index_graph(model_editor *editor);
+
+/* NULL if the index has no such tensor. */
+const edited_tensor *editor_find_tensor(const model_editor *editor, const char *name);
+
+/* Attributes by name. A list that is absent has a count of 0. */
+int64_t edited_node_integer(const edited_node *n, const char *name, int64_t fallback);
+float edited_node_float(const edited_node *n, const char *name, float fallback);
+const int64_t *edited_node_integers(const edited_node *n, const char *name, size_t *count);
+
+/* ---- Adding ---- */
+
+/* New nodes go at the end of the graph until this is called, and then follow `n` in order. */
+void editor_insert_after(model_editor *editor, const edited_node *n);
+
+/* Adds a node of one output, and returns `output`, which names both. `second` may be NULL. */
+const char *editor_add_node(model_editor *editor, const char *operator_name, const char *first,
+                            const char *second, const char *output);
+
+/* These change the node that was added last. A count of 0 gives it one integer, and not a list. */
+void editor_add_attribute(model_editor *editor, const char *name, size_t count,
+                          const int64_t *integers);
+void editor_set_node_name(model_editor *editor, const char *name);
+
+/* Adds a Cast whose output has a unique name made from `name`, or returns x if the types agree. */
+const char *editor_add_cast(model_editor *editor, const char *x, onr_type from, onr_type to,
+                            const char *name);
+
+/* Adds an initializer with a copy of the elements, and returns `name`. */
+const char *editor_add_initializer(model_editor *editor, const char *name, onr_type type, int rank,
+                                   const int64_t *sizes, const void *elements);
+
+/* The same for a floating-point weight, which the finished model lists with `is_added` set, and
+ * with this `is_for_transposed`. */
+void editor_add_weight(model_editor *editor, const char *name, const onr_tensor *values,
+                       bool is_for_transposed);
+
+/* ---- Changing and removing ---- */
+
+/* Renames a node's first output. Its readers keep the old name, for a new node to produce. */
+void editor_rename_output(model_editor *editor, const edited_node *n, const char *name);
+
+/* Removes the graph's outputs, and the nodes and initializers that the base does not need for this
+ * tensor, with their value_info. It must come before any addition. */
+void editor_keep_only(model_editor *editor, const char *tensor);
 
 /* Makes a float32 tensor the only output. A size of -1 is dynamic, and is called by its name. */
-void editor_set_output(model_editor *d, char *name, int rank, const int64_t *sizes,
+void editor_set_output(model_editor *editor, const char *name, int rank, const int64_t *sizes,
                        const char *const *size_names);
 
-/* NULL removes the key. */
-void editor_set_metadata(model_editor *d, const char *key, const char *string);
+/* A NULL string removes the key. */
+void editor_set_metadata(model_editor *editor, const char *key, const char *string);
 
 #endif

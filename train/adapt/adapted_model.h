@@ -1,22 +1,29 @@
-/* What an adapted model remembers of its making, and saving such a model. */
+/* An adapted model: its base with a new head, LoRA adapters or metadata. It has only standard
+ * operators, shares the base's weights, and keeps a record from which it can be built again. */
 #ifndef TRAIN_ADAPT_ADAPTED_MODEL_H
 #define TRAIN_ADAPT_ADAPTED_MODEL_H
 
 #include "engine/model.h"
-#include "train/adapt/adaptation.h"
+#include "train/adapt/head.h"
 
-/* It holds the base, and owns the changes. */
-typedef struct model_origin {
-    onr_model *base;
-    onr_adaptation *changes;
-    head_site site;
-    bool separates; /* The weights that the exporter merged, after the changes. */
-} model_origin;
+typedef struct adaptation_record {
+    onr_adaptation changes;
+    head_input features;    /* Zero without a new head. */
+    bool separates_weights; /* Whether onnx_model_separate_weights() follows the changes. */
+} adaptation_record;
 
-void model_origin_free(model_origin *made);
+/* As onr_model_adapt(). */
+onr_status model_apply_adaptation(const onr_model *base, const onr_adaptation *changes,
+                                  onr_model **model);
 
-onr_status model_origin_apply(const model_origin *made, bool leaves_out_mergeable,
-                              onnx_model **adapted);
+/* Builds the graph that a record describes. `skips_mergeable` is as for lora_add(). */
+onr_status adapted_graph_build(const onr_model *base, const adaptation_record *record,
+                               bool skips_mergeable, onnx_model **adapted);
+
+/* Makes a model of such a graph, with a reference to the base and a copy of the record. It takes
+ * over `source`, even after a failure. */
+onr_status adapted_model_create(const onr_model *base, const adaptation_record *record,
+                                onnx_model *source, onr_model **created);
 
 /* The model with onnx_model_separate_weights() applied, or another reference to it if that changes
  * nothing. */
@@ -24,13 +31,7 @@ onr_status model_separate_weights(const onr_model *model, onr_model **separated)
 
 static inline bool model_has_lora(const onr_model *model)
 {
-    return model->origin && model->origin->changes->patterns.count > 0;
+    return model->adaptation && model->adaptation->changes.patterns.count > 0;
 }
-
-/* In both, `tensors` and `entry` are as for onnx_model_save(). */
-onr_status model_save_merged(const onr_model *model, const onr_tensor *const *tensors,
-                             onr_metadata entry, const char *path);
-onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *tensors,
-                               onr_metadata entry, const char *path);
 
 #endif

@@ -1,16 +1,17 @@
-/* Files of adapters: what training has added to a model or changed in it. See docs/formats.md. */
-#include "formats/tensor/sealed.h"
-#include "train/adapt/adapted_model.h"
+#include "train/adapt/adapter_file.h"
 
 #include <string.h>
+
+#include "formats/tensor/sealed.h"
+#include "train/adapt/adapted_model.h"
 
 static const sealed_kind adapters_kind = {"onnxrun-adapters", "a file of adapters", 2};
 
 /* ---- Writing ---- */
 
-static json_t *describe(const model_origin *made, onr_metadata added)
+static json_t *describe(const onr_model *model, onr_metadata added)
 {
-    const onr_adaptation *changes = made->changes;
+    const onr_adaptation *changes = &model->adaptation->changes;
     json_t *patterns = json_array();
     json_t *metadata = json_object();
     int trouble = 0;
@@ -22,12 +23,12 @@ static json_t *describe(const model_origin *made, onr_metadata added)
         trouble |= json_object_set_new(metadata, entry->key, json_string(entry->value));
     }
     trouble |= added.value && json_object_set_new(metadata, added.key, json_string(added.value));
-    json_t *facts =
-        json_pack("{sI sI ss? si sI sf so so sb}", "model",
-                  (json_int_t)onnx_model_fingerprint(made->base->source), "classes",
-                  (json_int_t)changes->classes, "features", changes->features, "pooling",
-                  (int)changes->pooling, "rank", (json_int_t)changes->rank, "alpha", changes->alpha,
-                  "lora", patterns, "metadata", metadata, "separated", made->separates);
+    json_t *facts = json_pack("{sI sI ss? si sI sf so so sb}", "model",
+                              (json_int_t)onnx_model_fingerprint(model->base->source), "classes",
+                              (json_int_t)changes->classes, "features", changes->features,
+                              "pooling", (int)changes->pooling, "rank", (json_int_t)changes->rank,
+                              "alpha", changes->alpha, "lora", patterns, "metadata", metadata,
+                              "separated", model->adaptation->separates_weights);
     if (trouble) {
         json_decref(facts);
     }
@@ -46,7 +47,7 @@ static bool name_is_shared(const onnx_weight *weights, size_t count, size_t inde
 onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *tensors,
                                onr_metadata entry, const char *path)
 {
-    if (!model->origin) {
+    if (!model->adaptation) {
         return fail(ONR_ERROR_ARGUMENT, "the model has no adapters and no new head to save");
     }
     size_t count = 0;
@@ -62,21 +63,28 @@ onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *
             sealed_add(&draft, weights[i].name, tensors[i] ? tensors[i] : weights[i].tensor);
         }
     }
-    return sealed_write(&draft, &adapters_kind, describe(model->origin, entry), path);
+    return sealed_write(&draft, &adapters_kind, describe(model, entry), path);
 }
 
 /* ---- Reading ---- */
+
+static onr_status fail_as_incomplete(void)
+{
+    return fail(ONR_ERROR_FORMAT, "its facts are incomplete");
+}
 
 static onr_status read_lists(json_t *patterns, json_t *metadata, onr_adaptation *changes)
 {
     onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < json_array_size(patterns); i++) {
-        status = onr_adaptation_add_lora(changes, json_string_value(json_array_get(patterns, i)));
+        const char *pattern = json_string_value(json_array_get(patterns, i));
+        status = pattern ? adaptation_add_lora(changes, pattern) : fail_as_incomplete();
     }
     for (void *entry = json_object_iter(metadata); status == ONR_OK && entry;
          entry = json_object_iter_next(metadata, entry)) {
-        status = onr_adaptation_set_metadata(changes, json_object_iter_key(entry),
-                                             json_string_value(json_object_iter_value(entry)));
+        const char *string = json_string_value(json_object_iter_value(entry));
+        status = string ? adaptation_set_metadata(changes, json_object_iter_key(entry), string)
+                        : fail_as_incomplete();
     }
     return status;
 }
@@ -94,7 +102,7 @@ static onr_status read_changes(json_t *facts, const onr_model *base, onr_adaptat
     if (json_unpack(facts, "{sI sI so si sI sF so so}", "model", &fingerprint, "classes", &classes,
                     "features", &features, "pooling", &pooling, "rank", &rank, "alpha", &alpha,
                     "lora", &patterns, "metadata", &metadata) != 0) {
-        return fail(ONR_ERROR_FORMAT, "its facts are incomplete");
+        return fail_as_incomplete();
     }
     onr_status status = onnx_model_detach(base->source);
     if (status != ONR_OK) {
@@ -104,10 +112,10 @@ static onr_status read_changes(json_t *facts, const onr_model *base, onr_adaptat
         return fail(ONR_ERROR_INPUT,
                     "the adapters are for another model: its operators or weights differ");
     }
-    status = onr_adaptation_set_lora_rank(changes, rank, alpha);
+    status = adaptation_set_lora_rank(changes, rank, alpha);
     if (status == ONR_OK && classes != 0) {
-        status = onr_adaptation_set_head(changes, classes, json_string_value(features),
-                                         (onr_pooling)pooling);
+        status = adaptation_set_head(changes, classes, json_string_value(features),
+                                     (onr_pooling)pooling);
     }
     return status == ONR_OK ? read_lists(patterns, metadata, changes) : status;
 }
@@ -159,34 +167,25 @@ static onr_status apply_file(const onr_model *base, const onr_bundle *file, json
     onr_model *adapted = NULL;
     onr_model *fresh = NULL;
     onnx_model *filled = NULL;
-    onr_status status = onr_adaptation_create(&changes);
+    onr_status status = adaptation_create(&changes);
     status = status == ONR_OK ? read_changes(facts, base, changes) : status;
-    status = status == ONR_OK ? onr_model_adapt(base, changes, &adapted) : status;
+    status = status == ONR_OK ? model_apply_adaptation(base, changes, &adapted) : status;
     if (status == ONR_OK && json_is_true(json_object_get(facts, "separated"))) {
         status = model_separate_weights(adapted, &fresh);
     } else if (status == ONR_OK) {
         fresh = model_retain(adapted);
     }
     status = status == ONR_OK ? fill_weights(file, fresh->source, &filled) : status;
-    status = status == ONR_OK ? model_create_like(base, filled, model) : status;
-    if (status == ONR_OK) {
-        (*model)->origin = fresh->origin;
-        fresh->origin = NULL;
-    }
-    onr_model_release(fresh);
-    onr_model_release(adapted);
-    onr_adaptation_release(changes);
+    status =
+        status == ONR_OK ? adapted_model_create(base, fresh->adaptation, filled, model) : status;
+    model_release(fresh);
+    model_release(adapted);
+    adaptation_free(changes);
     return status;
 }
 
-onr_status onr_model_load_adapters(const onr_model *base, const char *path, onr_model **model)
+onr_status model_load_adapters(const onr_model *base, const char *path, onr_model **model)
 {
-    if (model) {
-        *model = NULL;
-    }
-    if (!base || !path || !model) {
-        return fail_for_null_argument();
-    }
     onr_bundle *file = NULL;
     json_t *facts = NULL;
     onr_status status = sealed_open(path, &adapters_kind, &file, &facts);

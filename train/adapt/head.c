@@ -1,9 +1,16 @@
-/* A new last layer. Its nodes are of operators that mean the same in every opset from 7 on. */
+#include "train/adapt/head.h"
+
 #include <string.h>
 
-#include "train/adapt/adapter.h"
+#include "engine/context.h"
+#include "train/adapt/new_weight.h"
 
-/* ---- Finding the old one ---- */
+enum {
+    /* For dynamic sizes other than the batch, in the run that finds the width of the features. */
+    TRIAL_SIZE = 64
+};
+
+/* ---- Finding the old last layer ---- */
 
 typedef struct node_search {
     const onr_node *nodes;
@@ -21,7 +28,7 @@ static const onr_node *producer_of(const node_search *s, const char *name)
     return NULL;
 }
 
-static bool is_among(const onr_node *n, const char *const *operators)
+static bool has_operator_among(const onr_node *n, const char *const *operators)
 {
     for (; n && n->input_count > 0 && *operators; operators++) {
         if (strcmp(n->operator_name, *operators) == 0) {
@@ -35,7 +42,7 @@ static bool is_stored(const node_search *s, const char *name)
 {
     static const char *const views[] = {"Transpose", "Cast", "Identity", "DequantizeLinear", NULL};
     const onr_node *n = producer_of(s, name);
-    for (; is_among(n, views); n = producer_of(s, name)) {
+    for (; has_operator_among(n, views); n = producer_of(s, name)) {
         name = n->inputs[0];
     }
     const onnx_summary *summary = onnx_model_summary(s->model);
@@ -50,11 +57,11 @@ static bool is_stored(const node_search *s, const char *name)
 static const onr_node *find_last_layer(const node_search *s, const char *output)
 {
     static const char *const layers[] = {"Gemm", "MatMul", "MatMulNBits", "Conv", NULL};
-    static const char *const endings[] = {
+    static const char *const trailing_operators[] = {
         "Softmax", "LogSoftmax", "Sigmoid",           "Identity", "Cast", "Flatten",
         "Reshape", "Squeeze",    "GlobalAveragePool", "Add",      NULL};
     const onr_node *n = producer_of(s, output);
-    while (is_among(n, endings)) {
+    while (has_operator_among(n, trailing_operators)) {
         const bool is_sum = strcmp(n->operator_name, "Add") == 0 && n->input_count == 2;
         const bool starts_with_bias = is_sum && is_stored(s, n->inputs[0]);
         if (is_sum && !starts_with_bias && !is_stored(s, n->inputs[1])) {
@@ -62,17 +69,20 @@ static const onr_node *find_last_layer(const node_search *s, const char *output)
         }
         n = producer_of(s, n->inputs[starts_with_bias]);
     }
-    return is_among(n, layers) && n->input_count > 1 && is_stored(s, n->inputs[1]) ? n : NULL;
+    return has_operator_among(n, layers) && n->input_count > 1 && is_stored(s, n->inputs[1]) ? n
+                                                                                             : NULL;
 }
 
-onr_status head_find_site(const onnx_model *base, const onr_adaptation *wanted, head_site *site)
+/* Sets the first two fields. */
+static onr_status find_features(const onnx_model *base, const onr_adaptation *wanted,
+                                head_input *features)
 {
     if (wanted->features) {
-        *site = (head_site){.tensor = wanted->features,
-                            .is_pooled = wanted->pooling != ONR_POOLING_NONE};
-        return onnx_model_has_tensor(base, site->tensor)
+        *features = (head_input){.tensor = wanted->features,
+                                 .is_pooled = wanted->pooling != ONR_POOLING_NONE};
+        return onnx_model_has_tensor(base, features->tensor)
                    ? ONR_OK
-                   : fail(ONR_ERROR_ARGUMENT, "the model has no tensor \"%s\"", site->tensor);
+                   : fail(ONR_ERROR_ARGUMENT, "the model has no tensor \"%s\"", features->tensor);
     }
     node_search s = {.model = base};
     onr_status status = onnx_model_nodes(base, &s.nodes, &s.count);
@@ -85,25 +95,83 @@ onr_status head_find_site(const onnx_model *base, const onr_adaptation *wanted, 
                     output);
     }
     if (layer) {
-        *site = (head_site){.tensor = layer->inputs[0],
-                            .is_pooled = strcmp(layer->operator_name, "Conv") == 0};
+        *features = (head_input){.tensor = layer->inputs[0],
+                                 .is_pooled = strcmp(layer->operator_name, "Conv") == 0};
     }
     return status;
 }
 
-/* ---- Pooling ---- */
+/* ---- Measuring the features ---- */
 
-static char *add_node(model_editor *d, const char *operator_name, const char *first,
-                      const char *second, const char *role)
+static onr_status feed_zeros(onr_context *context, const onr_port *input)
 {
-    return editor_node(d, operator_name, first, second,
-                       editor_name(d, editor_text(d, "head.%s", role)));
+    int64_t sizes[MAX_RANK];
+    for (int axis = 0; axis < input->rank; axis++) {
+        const int64_t assumed = axis == 0 ? 1 : TRIAL_SIZE;
+        sizes[axis] = input->sizes[axis] < 0 ? assumed : input->sizes[axis];
+    }
+    onr_tensor *zeros = NULL;
+    onr_status status = onr_tensor_create(input->type, input->rank, sizes, &zeros);
+    status = status == ONR_OK ? context_set_input(context, input->name, zeros) : status;
+    onr_tensor_release(zeros);
+    return status;
 }
 
-static const onr_port *find_mask(const onnx_model *base)
+static onr_status run_on_zeros(const onr_model *trial, head_input *features)
 {
-    for (size_t i = 0; i < base->summary.input_count; i++) {
-        const onr_port *input = &base->summary.inputs[i];
+    onr_context *context = NULL;
+    onr_status status = context_create(trial, &context);
+    for (size_t i = 0; status == ONR_OK && i < trial->summary->input_count; i++) {
+        const onr_port *input = &trial->summary->inputs[i];
+        status = input->has_default ? ONR_OK : feed_zeros(context, input);
+    }
+    status = status == ONR_OK ? context_select_outputs(context, &features->tensor, 1) : status;
+    status = status == ONR_OK ? context_run(context) : status;
+    if (status == ONR_OK) {
+        const onr_tensor *result = context_output(context, 0);
+        features->type = result->type;
+        features->rank = result->rank;
+        memcpy(features->shape, result->shape, sizeof features->shape);
+    }
+    context_free(context);
+    return status;
+}
+
+/* It runs a temporary copy of the base, so that the packed weights are freed afterwards. */
+static onr_status measure_features(const onr_model *base, head_input *features)
+{
+    onnx_model *source = NULL;
+    onr_model *trial = NULL;
+    onr_status status = onnx_model_with_weights(base->source, NULL, &source);
+    status = status == ONR_OK ? model_create_like(base, source, &trial) : status;
+    status = status == ONR_OK ? run_on_zeros(trial, features) : status;
+    model_release(trial);
+    return status == ONR_OK
+               ? ONR_OK
+               : fail_within(status, "cannot find the width of \"%s\" by a run on zeros",
+                             features->tensor);
+}
+
+onr_status head_find_input(const onr_model *base, const onr_adaptation *wanted,
+                           head_input *features)
+{
+    const onr_status status = find_features(base->source, wanted, features);
+    return status == ONR_OK ? measure_features(base, features) : status;
+}
+
+/* ---- Pooling ---- */
+
+static const char *add_node(model_editor *editor, const char *operator_name, const char *first,
+                            const char *second, const char *role)
+{
+    return editor_add_node(editor, operator_name, first, second,
+                           editor_unique_name(editor, editor_text(editor, "head.%s", role)));
+}
+
+static const onr_port *find_mask(const onnx_summary *summary)
+{
+    for (size_t i = 0; i < summary->input_count; i++) {
+        const onr_port *input = &summary->inputs[i];
         if (input->rank == 2 && strstr(input->name, "mask")) {
             return input;
         }
@@ -112,71 +180,60 @@ static const onr_port *find_mask(const onnx_model *base)
 }
 
 /* [batch, length, width] to [batch, width, 1], over the positions that the mask keeps. */
-static const char *mean_of_tokens(adapter *a, const char *x)
+static const char *mean_of_tokens(model_editor *editor, const char *x)
 {
-    model_editor *d = &a->draft;
-    x = add_node(d, "Transpose", x, NULL, "by_feature");
-    editor_attribute(d, "perm", 3, (int64_t[]){0, 2, 1});
-    const onr_port *mask = find_mask(d->base);
+    x = add_node(editor, "Transpose", x, NULL, "by_feature");
+    editor_add_attribute(editor, "perm", 3, (int64_t[]){0, 2, 1});
+    const onr_port *mask = find_mask(editor_base_summary(editor));
     if (!mask) {
-        return add_node(d, "GlobalAveragePool", x, NULL, "mean");
+        return add_node(editor, "GlobalAveragePool", x, NULL, "mean");
     }
-    const char *sizes = editor_initializer(d, editor_name(d, "head.mask_shape"), ONR_TYPE_INT64, 1,
-                                           &(int64_t){3}, (int64_t[]){0, 1, -1});
-    const char *kept = adapter_cast(a, mask->name, mask->type, ONR_TYPE_FLOAT32, "head.mask");
-    kept = add_node(d, "Reshape", kept, sizes, "kept");
-    x = add_node(d, "GlobalAveragePool", add_node(d, "Mul", x, kept, "masked"), NULL,
+    const char *sizes =
+        editor_add_initializer(editor, editor_unique_name(editor, "head.mask_shape"),
+                               ONR_TYPE_INT64, 1, &(int64_t){3}, (int64_t[]){0, 1, -1});
+    const char *kept =
+        editor_add_cast(editor, mask->name, mask->type, ONR_TYPE_FLOAT32, "head.mask");
+    kept = add_node(editor, "Reshape", kept, sizes, "kept");
+    x = add_node(editor, "GlobalAveragePool", add_node(editor, "Mul", x, kept, "masked"), NULL,
                  "masked_mean");
-    return add_node(d, "Div", x, add_node(d, "GlobalAveragePool", kept, NULL, "share"), "mean");
+    return add_node(editor, "Div", x, add_node(editor, "GlobalAveragePool", kept, NULL, "share"),
+                    "mean");
 }
 
-static const char *pool_features(adapter *a, const char *x, int rank)
+static const char *pool_features(model_editor *editor, onr_pooling pooling, const char *x, int rank)
 {
-    model_editor *d = &a->draft;
-    if (rank == 3 && a->wanted->pooling == ONR_POOLING_FIRST) {
-        const char *zero = editor_initializer(d, editor_name(d, "head.position"), ONR_TYPE_INT64, 0,
-                                              NULL, &(int64_t){0});
-        x = add_node(d, "Gather", x, zero, "features");
-        editor_attribute(d, "axis", 0, &(int64_t){1});
+    if (rank == 3 && pooling == ONR_POOLING_FIRST) {
+        const char *zero =
+            editor_add_initializer(editor, editor_unique_name(editor, "head.position"),
+                                   ONR_TYPE_INT64, 0, NULL, &(int64_t){0});
+        x = add_node(editor, "Gather", x, zero, "features");
+        editor_add_attribute(editor, "axis", 0, &(int64_t){1});
         return x;
     }
-    x = rank == 3 ? mean_of_tokens(a, x) : add_node(d, "GlobalAveragePool", x, NULL, "mean");
-    return add_node(d, "Flatten", x, NULL, "features");
+    x = rank == 3 ? mean_of_tokens(editor, x)
+                  : add_node(editor, "GlobalAveragePool", x, NULL, "mean");
+    return add_node(editor, "Flatten", x, NULL, "features");
 }
 
 /* ---- The layer ---- */
 
-static onr_status check_site(const onr_adaptation *wanted, const head_site *site)
+static onr_status check_features(const onr_adaptation *wanted, const head_input *features)
 {
-    const bool takes_first = site->is_pooled && wanted->pooling == ONR_POOLING_FIRST;
-    if (!onr_type_is_floating(site->type) || site->rank < 2 || (takes_first && site->rank != 3)) {
+    const bool takes_first = features->is_pooled && wanted->pooling == ONR_POOLING_FIRST;
+    if (!onr_type_is_floating(features->type) || features->rank < 2 ||
+        (takes_first && features->rank != 3)) {
         return fail(ONR_ERROR_ARGUMENT, "a head needs floats%s, but \"%s\" is %s of rank %d",
-                    takes_first ? " of [batch, length, width]" : " with a batch axis", site->tensor,
-                    onr_type_name(site->type), site->rank);
+                    takes_first ? " of [batch, length, width]" : " with a batch axis",
+                    features->tensor, onr_type_name(features->type), features->rank);
     }
     return ONR_OK;
 }
 
-void head_add(adapter *a, const head_site *site)
+/* The first axis is declared as the model's first input declares its own. */
+static void declare_logits(model_editor *editor, const char *logits, int rank, int64_t classes)
 {
-    model_editor *d = &a->draft;
-    d->status = d->status == ONR_OK ? check_site(a->wanted, site) : d->status;
-    if (d->status != ONR_OK) {
-        return;
-    }
-    const bool is_pooled = site->is_pooled && site->rank > 2;
-    const int64_t width = site->shape[is_pooled && site->rank > 3 ? 1 : site->rank - 1];
-    const int64_t classes = a->wanted->classes;
-    const char *x = adapter_cast(a, site->tensor, site->type, ONR_TYPE_FLOAT32, "head.input");
-    x = is_pooled ? pool_features(a, x, site->rank) : x;
-    const char *weight =
-        adapter_add_weight(a, "head.weight", 2, (int64_t[]){width, classes}, width);
-    const char *bias = adapter_add_weight(a, "head.bias", 1, &classes, width);
-    x = add_node(d, "MatMul", x, weight, "product");
-    char *logits = editor_node(d, "Add", x, bias, editor_name(d, "logits"));
-
-    const int rank = is_pooled ? 2 : site->rank;
-    const onr_port *input = d->base->summary.input_count ? d->base->summary.inputs : NULL;
+    const onnx_summary *summary = editor_base_summary(editor);
+    const onr_port *input = summary->input_count ? summary->inputs : NULL;
     int64_t sizes[MAX_RANK];
     const char *names[MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
@@ -184,5 +241,27 @@ void head_add(adapter *a, const head_site *site)
         sizes[axis] = axis == rank - 1 ? classes : is_batch ? input->sizes[0] : -1;
         names[axis] = is_batch ? input->size_names[0] : "";
     }
-    editor_set_output(d, logits, rank, sizes, names);
+    editor_set_output(editor, logits, rank, sizes, names);
+}
+
+void head_add(model_editor *editor, const onr_adaptation *wanted, const head_input *features,
+              uint64_t seed)
+{
+    if (!editor_is_valid(editor) || !editor_check(editor, check_features(wanted, features))) {
+        return;
+    }
+    const bool is_pooled = features->is_pooled && features->rank > 2;
+    const int64_t width = features->shape[is_pooled && features->rank > 3 ? 1 : features->rank - 1];
+    const int64_t classes = wanted->classes;
+    const char *x =
+        editor_add_cast(editor, features->tensor, features->type, ONR_TYPE_FLOAT32, "head.input");
+    x = is_pooled ? pool_features(editor, wanted->pooling, x, features->rank) : x;
+    const char *weight = new_weight_add(
+        editor, seed, (new_weight){"head.weight", 2, {width, classes}, .fan_in = width});
+    const char *bias =
+        new_weight_add(editor, seed, (new_weight){"head.bias", 1, {classes}, .fan_in = width});
+    x = add_node(editor, "MatMul", x, weight, "product");
+    const char *logits =
+        editor_add_node(editor, "Add", x, bias, editor_unique_name(editor, "logits"));
+    declare_logits(editor, logits, is_pooled ? 2 : features->rank, classes);
 }

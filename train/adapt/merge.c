@@ -1,8 +1,10 @@
-/* Saving a model as standard ONNX, with its adapters added into their weights. */
+#include "train/adapt/merge.h"
+
 #include <string.h>
 
-#include "base/text.h"
+#include "base/tensor/types.h"
 #include "train/adapt/adapted_model.h"
+#include "train/adapt/lora.h"
 
 typedef struct merger {
     const onr_model *model;
@@ -13,6 +15,38 @@ typedef struct merger {
     table remaining; /* The weights of the model without the adapters that can be merged. */
     text name;
 } merger;
+
+/* Creates weight + scale * b a, in the weight's type and orientation. `a_weight` is the entry of
+ * `a` among the adapted model's weights. */
+static onr_status add_low_rank_update(const onnx_weight *a_weight, const onr_tensor *weight,
+                                      const onr_tensor *a, const onr_tensor *b, double scale,
+                                      onr_tensor **merged)
+{
+    const int64_t rank = a->shape[0];
+    const int64_t inputs = a->shape[1];
+    const int64_t outputs = b->shape[0];
+    double *row = memory_allocate(2 * (size_t)inputs, sizeof *row);
+    onr_status status =
+        row ? tensor_allocate(weight->type, 2, weight->shape, merged) : fail_memory();
+    const int64_t stride = a_weight->is_for_transposed ? 1 : outputs;
+    for (int64_t output = 0; status == ONR_OK && output < outputs; output++) {
+        const size_t start = (size_t)(a_weight->is_for_transposed ? output * inputs : output) *
+                             onr_type_size(weight->type);
+        double *of_a = row + inputs;
+        load_reals(weight->type, (const char *)weight->data + start, stride, inputs, row);
+        for (int64_t k = 0; k < rank; k++) {
+            const double factor = scale * tensor_real(b, output * rank + k);
+            load_reals(a->type, (const char *)a->data + (size_t)(k * inputs) * sizeof(float), 1,
+                       inputs, of_a);
+            for (int64_t input = 0; input < inputs; input++) {
+                row[input] += factor * of_a[input];
+            }
+        }
+        store_reals(weight->type, (char *)(*merged)->data + start, stride, inputs, row);
+    }
+    memory_free(row);
+    return status;
+}
 
 static onr_status index_weights(const onnx_weight *weights, size_t count, table *by_name)
 {
@@ -44,9 +78,10 @@ static onr_status merge_weight(merger *m, const onnx_weight *weight, onr_tensor 
         *merged = onr_tensor_retain(present_value(m, weight));
         return ONR_OK;
     }
-    const onr_adaptation *changes = m->model->origin->changes;
-    return lora_merge(a, present_value(m, weight), present_value(m, a), present_value(m, a + 1),
-                      changes->alpha / (double)changes->rank, merged);
+    const onr_adaptation *changes = &m->model->adaptation->changes;
+    return add_low_rank_update(a, present_value(m, weight), present_value(m, a),
+                               present_value(m, a + 1), changes->alpha / (double)changes->rank,
+                               merged);
 }
 
 /* The plain model's weights are among the adapted one's, in the same order. */
@@ -82,17 +117,12 @@ onr_status model_save_merged(const onr_model *model, const onr_tensor *const *te
     m.weights = onnx_model_weights(model->source, &m.count);
     onnx_model *plain = NULL;
     onr_status status = index_weights(m.weights, m.count, &m.by_name);
-    status = status == ONR_OK ? model_origin_apply(model->origin, true, &plain) : status;
+    status = status == ONR_OK ? adapted_graph_build(model->base, model->adaptation, true, &plain)
+                              : status;
     status = status == ONR_OK ? save_plain(&m, plain, entry, path) : status;
     onnx_model_free(plain);
     table_free(&m.by_name);
     table_free(&m.remaining);
     text_free(&m.name);
     return status;
-}
-
-onr_status onr_model_save(const onr_model *model, const char *path)
-{
-    return model && path ? model_save_merged(model, NULL, (onr_metadata){0}, path)
-                         : fail_for_null_argument();
 }

@@ -1,26 +1,15 @@
+#include "train/data/dataset.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "base/arithmetic.h"
+#include "base/error.h"
 #include "base/table.h"
 #include "base/tensor/string_tensor.h"
-#include "base/tensor/types.h"
-#include "base/utf8.h"
-#include "engine/model.h"
-#include "formats/image/preprocessing.h"
 #include "train/data/samples.h"
 
-onr_status onr_dataset_create(onr_dataset **dataset)
-{
-    if (!dataset) {
-        return fail_for_null_argument();
-    }
-    *dataset = memory_allocate(1, sizeof **dataset);
-    return *dataset ? ONR_OK : fail_memory();
-}
-
-void onr_dataset_release(onr_dataset *dataset)
+void dataset_free(onr_dataset *dataset)
 {
     if (!dataset) {
         return;
@@ -36,7 +25,7 @@ void onr_dataset_release(onr_dataset *dataset)
     memory_free(dataset);
 }
 
-static dataset_input *find_input(const onr_dataset *dataset, const char *name)
+dataset_input *dataset_find_input(const onr_dataset *dataset, const char *name)
 {
     for (size_t i = 0; i < dataset->inputs.count; i++) {
         if (strcmp(dataset->inputs.items[i].name, name) == 0) {
@@ -46,24 +35,9 @@ static dataset_input *find_input(const onr_dataset *dataset, const char *name)
     return NULL;
 }
 
-static const char *noun_without_axes(const onr_tensor *samples)
+onr_status dataset_set_input(onr_dataset *dataset, const char *name, const onr_tensor *samples)
 {
-    return onr_type_is_container(samples->type) ? onr_type_name(samples->type) : "scalar";
-}
-
-onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const onr_tensor *samples)
-{
-    if (!dataset || !name || !samples) {
-        return fail_for_null_argument();
-    }
-    if (samples->device) {
-        return tensor_require_host(samples);
-    }
-    if (samples->rank == 0) {
-        return fail(ONR_ERROR_INPUT, "input \"%s\" is a %s, with no axis for its samples", name,
-                    noun_without_axes(samples));
-    }
-    dataset_input *input = find_input(dataset, name);
+    dataset_input *input = dataset_find_input(dataset, name);
     if (!input) {
         char *copy = memory_copy_string(name);
         if (!copy || !array_push(&dataset->inputs, (dataset_input){.name = copy, .scale = 1})) {
@@ -77,72 +51,8 @@ onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const o
     return ONR_OK;
 }
 
-onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, const onr_tensor *paths,
-                                    const onr_picture_recipe *steps)
+void dataset_input_set_columns(dataset_input *input, const onr_tensor *names)
 {
-    if (!paths || !steps) {
-        return fail_for_null_argument();
-    }
-    if (paths->type != ONR_TYPE_STRING || paths->rank != 1) {
-        return fail(ONR_ERROR_ARGUMENT, "the paths of images must be a vector of strings");
-    }
-    if (steps->height == 0 || steps->width == 0) {
-        return fail(ONR_ERROR_ARGUMENT, "the images of a batch need one height and width, not 0");
-    }
-    onr_status status = image_recipe_check(steps);
-    status = status == ONR_OK ? onr_dataset_set_input(dataset, name, paths) : status;
-    if (status == ONR_OK) {
-        find_input(dataset, name)->recipe = *steps;
-    }
-    return status;
-}
-
-onr_status onr_dataset_set_scale(onr_dataset *dataset, const char *name, double scale)
-{
-    if (!dataset || !name) {
-        return fail_for_null_argument();
-    }
-    dataset_input *input = find_input(dataset, name);
-    if (!input) {
-        return fail(ONR_ERROR_ARGUMENT, "the dataset has no input \"%s\" to scale", name);
-    }
-    if (!isfinite(scale)) {
-        return fail(ONR_ERROR_ARGUMENT, "the scale of input \"%s\" must be finite, not %g", name,
-                    scale);
-    }
-    input->scale = scale;
-    return ONR_OK;
-}
-
-static onr_status check_columns(const onr_tensor *names, const onr_tensor *samples)
-{
-    if (names->type != ONR_TYPE_STRING || names->rank != 1 ||
-        samples->count / larger(samples->shape[0], 1) != names->count) {
-        return fail(ONR_ERROR_ARGUMENT,
-                    "the names of columns must be a vector of strings, one for each value of a "
-                    "sample");
-    }
-    for (int64_t i = 0; i < names->count; i++) {
-        const onr_string name = tensor_strings(names)[i];
-        if (!utf8_is_valid(name) || (name.size > 0 && memchr(name.bytes, 0, name.size))) {
-            return fail(ONR_ERROR_ARGUMENT, "the name of column %" PRId64 " is not UTF-8 text", i);
-        }
-    }
-    return ONR_OK;
-}
-
-onr_status onr_dataset_set_columns(onr_dataset *dataset, const char *name, const onr_tensor *names)
-{
-    if (!dataset || !name || !names) {
-        return fail_for_null_argument();
-    }
-    dataset_input *input = find_input(dataset, name);
-    const onr_status status =
-        input ? check_columns(names, input->samples)
-              : fail(ONR_ERROR_ARGUMENT, "the dataset has no input \"%s\"", name);
-    if (!input || status != ONR_OK) {
-        return status;
-    }
     tensor_replace(&input->columns, names);
     input->columns_hash = 1;
     for (int64_t i = 0; i < names->count; i++) {
@@ -150,37 +60,48 @@ onr_status onr_dataset_set_columns(onr_dataset *dataset, const char *name, const
         input->columns_hash =
             hash_bytes(input->columns_hash, column.size ? column.bytes : "", column.size);
     }
-    return ONR_OK;
 }
 
-onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *samples)
+onr_status dataset_count_samples(const onr_dataset *data, int64_t *count)
 {
-    if (!dataset || !samples) {
-        return fail_for_null_argument();
+    if (data->inputs.count == 0) {
+        return fail(ONR_ERROR_INPUT, "the dataset has no input");
     }
-    if (samples->device) {
-        return tensor_require_host(samples);
+    const dataset_input *first = &data->inputs.items[0];
+    *count = first->samples->shape[0];
+    for (size_t i = 1; i < data->inputs.count; i++) {
+        const dataset_input *other = &data->inputs.items[i];
+        if (other->samples->shape[0] != *count) {
+            return fail(ONR_ERROR_INPUT,
+                        "input \"%s\" has %" PRId64 " samples but input \"%s\" has %" PRId64,
+                        first->name, *count, other->name, other->samples->shape[0]);
+        }
     }
-    if (samples->rank == 0) {
-        return fail(ONR_ERROR_INPUT, "the target is a %s, with no axis for its samples",
-                    noun_without_axes(samples));
+    if (data->target && data->target->shape[0] != *count) {
+        return fail(ONR_ERROR_INPUT,
+                    "input \"%s\" has %" PRId64 " samples but the target has %" PRId64, first->name,
+                    *count, data->target->shape[0]);
     }
-    if (!type_is_computable(samples->type)) {
-        return fail(ONR_ERROR_INPUT, "the target must be numbers or bools, not %s",
-                    onr_type_name(samples->type));
+    if (data->subset && *count != data->whole_count) {
+        return fail(ONR_ERROR_INPUT, "the dataset has changed its length since it was split");
     }
-    tensor_replace(&dataset->target, samples);
-    return ONR_OK;
+    *count = data->subset ? data->subset->count : *count;
+    return *count > 0 ? ONR_OK : fail(ONR_ERROR_INPUT, "the dataset has no samples");
 }
 
 /* ---- Splitting ---- */
 
 static onr_status copy_dataset(const onr_dataset *original, onr_dataset **copy)
 {
-    onr_status status = onr_dataset_create(copy);
+    *copy = memory_allocate(1, sizeof **copy);
+    if (!*copy) {
+        return fail_memory();
+    }
+    (*copy)->target = onr_tensor_retain(original->target);
+    onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < original->inputs.count; i++) {
         const dataset_input *input = &original->inputs.items[i];
-        status = onr_dataset_set_input(*copy, input->name, input->samples);
+        status = dataset_set_input(*copy, input->name, input->samples);
         if (status == ONR_OK) {
             (*copy)->inputs.items[i].scale = input->scale;
             (*copy)->inputs.items[i].recipe = input->recipe;
@@ -188,8 +109,7 @@ static onr_status copy_dataset(const onr_dataset *original, onr_dataset **copy)
             (*copy)->inputs.items[i].columns_hash = input->columns_hash;
         }
     }
-    return status == ONR_OK && original->target ? onr_dataset_set_target(*copy, original->target)
-                                                : status;
+    return status;
 }
 
 /* Both parts keep the samples in their order. */
@@ -213,15 +133,9 @@ static onr_status divide_samples(const draw *all, int64_t taken, uint64_t seed,
     return status;
 }
 
-onr_status onr_dataset_split(onr_dataset *dataset, double fraction, uint64_t seed,
-                             onr_dataset **held_out)
+onr_status dataset_split(onr_dataset *dataset, double fraction, uint64_t seed,
+                         onr_dataset **validation)
 {
-    if (held_out) {
-        *held_out = NULL;
-    }
-    if (!dataset || !held_out) {
-        return fail_for_null_argument();
-    }
     draw all;
     onr_status status = dataset_draw_all(dataset, &all);
     const double taken = round(fraction * (double)all.total);
@@ -238,9 +152,9 @@ onr_status onr_dataset_split(onr_dataset *dataset, double fraction, uint64_t see
         tensor_replace(&dataset->subset, parts[0]);
         tensor_replace(&copy->subset, parts[1]);
         dataset->whole_count = copy->whole_count = dataset->inputs.items[0].samples->shape[0];
-        *held_out = copy;
+        *validation = copy;
     } else {
-        onr_dataset_release(copy);
+        dataset_free(copy);
     }
     onr_tensor_release(parts[0]);
     onr_tensor_release(parts[1]);

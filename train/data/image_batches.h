@@ -4,7 +4,7 @@
 #ifndef TRAIN_DATA_IMAGE_BATCHES_H
 #define TRAIN_DATA_IMAGE_BATCHES_H
 
-#include "train/trainer.h"
+#include "train/batch.h"
 
 /* For one job. It owns nothing. */
 typedef struct image_batch {

@@ -19,8 +19,8 @@ static const char *const filter_names[] = {
 
 static const char *stored_text(const onr_model *model)
 {
-    const onr_metadata *entry = NULL;
-    for (size_t i = 0; (entry = onr_model_metadata(model, i)); i++) {
+    for (size_t i = 0; i < model->summary->metadata_count; i++) {
+        const onr_metadata *entry = &model->summary->metadata[i];
         if (strcmp(entry->key, PREPROCESSING_KEY) == 0) {
             return entry->value;
         }
@@ -327,15 +327,9 @@ static onr_status read_entry(json_t *entry, stored_preprocessing *stored)
     return columns ? read_columns(columns, &stored->shown) : ONR_OK;
 }
 
-onr_status onr_model_read_preprocessing(const onr_model *model, const char *input,
-                                        onr_preprocessing **preprocessing)
+onr_status preprocessing_read(const onr_model *model, const char *input,
+                              onr_preprocessing **preprocessing)
 {
-    if (preprocessing) {
-        *preprocessing = NULL;
-    }
-    if (!model || !input || !preprocessing) {
-        return fail_for_null_argument();
-    }
     stored_preprocessing *stored = memory_allocate(1, sizeof *stored);
     if (!stored) {
         return fail_memory();
@@ -349,12 +343,12 @@ onr_status onr_model_read_preprocessing(const onr_model *model, const char *inpu
     if (status == ONR_OK) {
         *preprocessing = &stored->shown;
     } else {
-        onr_preprocessing_release(&stored->shown);
+        preprocessing_free(&stored->shown);
     }
     return status;
 }
 
-void onr_preprocessing_release(onr_preprocessing *preprocessing)
+void preprocessing_free(onr_preprocessing *preprocessing)
 {
     stored_preprocessing *stored = (stored_preprocessing *)preprocessing;
     if (stored) {

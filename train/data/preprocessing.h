@@ -31,6 +31,11 @@ void preprocessing_restore(preprocessing_record *record, char *json);
 
 void preprocessing_record_free(preprocessing_record *record);
 
+/* As onr_model_read_preprocessing() and onr_preprocessing_release(). */
+onr_status preprocessing_read(const onr_model *model, const char *input,
+                              onr_preprocessing **preprocessing);
+void preprocessing_free(onr_preprocessing *preprocessing);
+
 /* The entry to save. Its value is NULL if there is none. */
 static inline onr_metadata preprocessing_entry(const preprocessing_record *record)
 {

@@ -9,33 +9,6 @@
 #include "base/table.h"
 #include "base/tensor/types.h"
 
-onr_status dataset_count_samples(const onr_dataset *data, int64_t *count)
-{
-    if (data->inputs.count == 0) {
-        return fail(ONR_ERROR_INPUT, "the dataset has no input");
-    }
-    const dataset_input *first = &data->inputs.items[0];
-    *count = first->samples->shape[0];
-    for (size_t i = 1; i < data->inputs.count; i++) {
-        const dataset_input *other = &data->inputs.items[i];
-        if (other->samples->shape[0] != *count) {
-            return fail(ONR_ERROR_INPUT,
-                        "input \"%s\" has %" PRId64 " samples but input \"%s\" has %" PRId64,
-                        first->name, *count, other->name, other->samples->shape[0]);
-        }
-    }
-    if (data->target && data->target->shape[0] != *count) {
-        return fail(ONR_ERROR_INPUT,
-                    "input \"%s\" has %" PRId64 " samples but the target has %" PRId64, first->name,
-                    *count, data->target->shape[0]);
-    }
-    if (data->subset && *count != data->whole_count) {
-        return fail(ONR_ERROR_INPUT, "the dataset has changed its length since it was split");
-    }
-    *count = data->subset ? data->subset->count : *count;
-    return *count > 0 ? ONR_OK : fail(ONR_ERROR_INPUT, "the dataset has no samples");
-}
-
 onr_status dataset_draw_all(const onr_dataset *data, draw *all)
 {
     *all = (draw){.order = data->subset ? data->subset->data : NULL};

@@ -1,10 +1,8 @@
-/* Datasets, and how batches are drawn from them. A dataset owns its names, and holds a reference to
- * each tensor. Nothing here allocates. */
+/* Choosing the samples of a batch from a dataset, and gathering them. Nothing here allocates. */
 #ifndef TRAIN_DATA_SAMPLES_H
 #define TRAIN_DATA_SAMPLES_H
 
-#include "base/array.h"
-#include "base/tensor/tensor.h"
+#include "train/data/dataset.h"
 
 /* How many elements are converted at a time, on the stack. */
 enum {
@@ -15,25 +13,6 @@ static inline void *element_address(const onr_tensor *tensor, int64_t index)
 {
     return (char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
 }
-
-typedef struct dataset_input {
-    char *name;
-    onr_tensor *samples;
-    double scale;
-    onr_picture_recipe recipe; /* It has channels only if the samples are the paths of images. */
-    onr_tensor *columns;       /* The names of a sample's values, or NULL. */
-    uint64_t columns_hash;
-} dataset_input;
-
-struct onr_dataset {
-    ARRAY(dataset_input) inputs;
-    onr_tensor *target;  /* Or NULL. */
-    onr_tensor *subset;  /* The int64 indices of the samples that it has, or NULL for all. */
-    int64_t whole_count; /* What they are a subset of. */
-};
-
-/* It is an error if there are no samples, or if the tensors disagree. */
-onr_status dataset_count_samples(const onr_dataset *data, int64_t *count);
 
 /* The samples of one batch: `count` places of an order of all the samples, from `first` on. */
 typedef struct draw {

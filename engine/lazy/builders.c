@@ -1,20 +1,17 @@
-/* Building lazy tensors. Each builder checks what can be known without values, and records. */
+#include "engine/lazy/builders.h"
+
 #include <string.h>
 
 #include "base/tensor/types.h"
-#include "engine/lazy/graph.h"
 #include "engine/model.h"
-
-#define failure_for_null_argument(owner) expression_failure((owner), fail_for_null_argument())
 
 static onr_graph *owner_of(const onr_lazy *x)
 {
     return x ? x->owner : NULL;
 }
 
-/* What to pass on instead of building on these operands, or NULL if they are sound. */
-static const onr_lazy *find_failure(onr_graph *owner, const onr_lazy *const *operands, size_t count,
-                                    bool allows_null)
+const onr_lazy *lazy_find_failure(onr_graph *owner, const onr_lazy *const *operands, size_t count,
+                                  bool allows_null)
 {
     for (size_t i = 0; operands && i < count; i++) {
         if (operands[i] && operands[i]->status != ONR_OK) {
@@ -37,10 +34,20 @@ static const onr_lazy *find_failure(onr_graph *owner, const onr_lazy *const *ope
 static const onr_lazy *record(onr_lazy wanted, const void *identity, size_t size)
 {
     onr_graph *owner = owner_of(wanted.operands[0]);
-    const onr_lazy *failed = find_failure(owner, wanted.operands, wanted.operand_count, false);
+    const onr_lazy *failed = lazy_find_failure(owner, wanted.operands, wanted.operand_count, false);
     wanted.identity = identity;
     wanted.identity_size = size;
     return failed ? failed : expression_intern(owner, &wanted);
+}
+
+const onr_lazy *lazy_record(expression_kind kind, const char *operator_name,
+                            const onr_lazy *const *operands, size_t count)
+{
+    return record((onr_lazy){.kind = kind,
+                             .operands = operands,
+                             .operand_count = count,
+                             .origin.operator_name = operator_name},
+                  "", 0);
 }
 
 static void append_name(text *out, const char *name)
@@ -50,28 +57,8 @@ static void append_name(text *out, const char *name)
 
 /* ---- Leaves ---- */
 
-const onr_lazy *onr_lazy_variable(onr_graph *owner, const char *name, const onr_tensor *tensor)
+const onr_lazy *lazy_constant(onr_graph *owner, const onr_tensor *tensor)
 {
-    if (!owner || !name) {
-        return failure_for_null_argument(owner);
-    }
-    return expression_add(owner,
-                          &(onr_lazy){.kind = EXPRESSION_VARIABLE, .name = name, .tensor = tensor});
-}
-
-const onr_lazy *onr_lazy_constant(onr_graph *owner, const onr_tensor *tensor)
-{
-    if (!owner || !tensor) {
-        return failure_for_null_argument(owner);
-    }
-    if (tensor->device) {
-        return expression_failure(owner, tensor_require_host(tensor));
-    }
-    if (onr_type_is_container(tensor->type)) {
-        return expression_failure(owner, fail(ONR_ERROR_ARGUMENT,
-                                              "a %s can be a variable, but not a constant",
-                                              onr_type_name(tensor->type)));
-    }
     return expression_intern(owner, &(onr_lazy){.kind = EXPRESSION_CONSTANT,
                                                 .tensor = tensor,
                                                 .identity = (const char *)&tensor,
@@ -81,7 +68,7 @@ const onr_lazy *onr_lazy_constant(onr_graph *owner, const onr_tensor *tensor)
 /* A constant known by its contents. Takes over the tensor. */
 static const onr_lazy *literal(onr_graph *owner, onr_tensor *tensor)
 {
-    /* Longer than the address by which onr_lazy_constant() knows one. */
+    /* Longer than the address by which lazy_constant() knows one. */
     const int64_t kind[] = {tensor->type, tensor->rank};
     text identity = {0};
     text_append(&identity, kind, sizeof kind);
@@ -98,11 +85,10 @@ static const onr_lazy *literal(onr_graph *owner, onr_tensor *tensor)
     return x;
 }
 
-const onr_lazy *onr_lazy_scalar(onr_graph *owner, onr_type type, double number)
+const onr_lazy *lazy_scalar(onr_graph *owner, onr_type type, double number)
 {
     onr_tensor *tensor = NULL;
-    onr_status status =
-        owner ? onr_tensor_create(type, 0, NULL, &tensor) : fail_for_null_argument();
+    onr_status status = onr_tensor_create(type, 0, NULL, &tensor);
     if (status != ONR_OK) {
         return expression_failure(owner, status);
     }
@@ -110,11 +96,8 @@ const onr_lazy *onr_lazy_scalar(onr_graph *owner, onr_type type, double number)
     return literal(owner, tensor);
 }
 
-const onr_lazy *onr_lazy_integers(onr_graph *owner, const int64_t *integers, size_t count)
+const onr_lazy *lazy_integers(onr_graph *owner, const int64_t *integers, size_t count)
 {
-    if (!owner || (!integers && count > 0)) {
-        return failure_for_null_argument(owner);
-    }
     onr_tensor *tensor = NULL;
     onr_status status = onr_tensor_create(ONR_TYPE_INT64, 1, &(int64_t){(int64_t)count}, &tensor);
     if (status != ONR_OK) {
@@ -149,8 +132,8 @@ static const onr_lazy *add_operation(onr_graph *owner, onnx_operation_text given
     return expression_add(owner, &wanted);
 }
 
-static const onr_lazy *operation(onr_graph *owner, const onnx_operation_text *given,
-                                 const onr_lazy *const *inputs)
+static const onr_lazy *intern_operation(onr_graph *owner, const onnx_operation_text *given,
+                                        const onr_lazy *const *inputs)
 {
     text identity = {0};
     text_append(&identity, &given->output_count, sizeof given->output_count);
@@ -169,38 +152,23 @@ static const onr_lazy *operation(onr_graph *owner, const onnx_operation_text *gi
     return x;
 }
 
-void onr_lazy_apply_many(onr_graph *owner, const char *name, const onr_lazy *const *inputs,
-                         size_t input_count, const char *attributes, const onr_lazy **outputs,
-                         size_t output_count)
+const onr_lazy *lazy_operation(onr_graph *owner, const char *name, const onr_lazy *const *inputs,
+                               size_t input_count, const char *attributes, size_t output_count)
 {
-    if (!outputs || output_count == 0) {
-        return;
-    }
-    const onr_lazy *producer = find_failure(owner, inputs, input_count, true);
-    if (!producer && !name) {
-        producer = failure_for_null_argument(owner);
-    } else if (!producer) {
-        onnx_operation_text given = {.name = name,
-                                     .opset = owner->opset,
-                                     .attributes = attributes,
-                                     .input_count = input_count,
-                                     .output_count = output_count};
-        producer = operation(owner, &given, inputs);
-    }
-    for (size_t i = 0; i < output_count; i++) {
-        outputs[i] = record(
-            (onr_lazy){
-                .kind = EXPRESSION_OUTPUT, .operands = &producer, .operand_count = 1, .number = i},
-            &i, sizeof i);
-    }
+    const onnx_operation_text given = {.name = name,
+                                       .opset = owner->opset,
+                                       .attributes = attributes,
+                                       .input_count = input_count,
+                                       .output_count = output_count};
+    return intern_operation(owner, &given, inputs);
 }
 
-const onr_lazy *onr_lazy_apply(onr_graph *owner, const char *name, const onr_lazy *const *inputs,
-                               size_t input_count, const char *attributes)
+const onr_lazy *lazy_output(const onr_lazy *producer, size_t index)
 {
-    const onr_lazy *output = NULL;
-    onr_lazy_apply_many(owner, name, inputs, input_count, attributes, &output, 1);
-    return output;
+    return record(
+        (onr_lazy){
+            .kind = EXPRESSION_OUTPUT, .operands = &producer, .operand_count = 1, .number = index},
+        &index, sizeof index);
 }
 
 /* ---- Models ---- */
@@ -215,7 +183,8 @@ static bool is_listed(const char *name, const char *const *names, size_t count)
     return false;
 }
 
-static onr_status check_arguments(const onr_model *model, const char *const *names, size_t count)
+static onr_status check_call_arguments(const onr_model *model, const char *const *names,
+                                       size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (!model_takes_argument(model->source, names[i])) {
@@ -238,7 +207,7 @@ static onr_status check_arguments(const onr_model *model, const char *const *nam
 static const onr_lazy *add_call(onr_graph *owner, const onr_model *model, const char *const *names,
                                 size_t count, onr_lazy wanted)
 {
-    onr_status status = check_arguments(model, names, count);
+    onr_status status = check_call_arguments(model, names, count);
     if (status != ONR_OK) {
         return expression_failure(owner, status);
     }
@@ -255,9 +224,9 @@ static const onr_lazy *add_call(onr_graph *owner, const onr_model *model, const 
     return expression_add(owner, &wanted);
 }
 
-static const onr_lazy *call_group(onr_graph *owner, const onr_model *model,
-                                  const char *const *names, const onr_lazy *const *arguments,
-                                  size_t count)
+static const onr_lazy *intern_call(onr_graph *owner, const onr_model *model,
+                                   const char *const *names, const onr_lazy *const *arguments,
+                                   size_t count)
 {
     text identity = {0};
     text_append(&identity, (const void *)&model, sizeof(const onr_model *));
@@ -278,66 +247,27 @@ static const onr_lazy *call_group(onr_graph *owner, const onr_model *model,
     return x;
 }
 
-const onr_lazy *onr_lazy_call(onr_graph *owner, const onr_model *model, const char *const *names,
-                              const onr_lazy *const *arguments, size_t count, const char *output)
+const onr_lazy *lazy_call(onr_graph *owner, const onr_model *model, const char *const *names,
+                          const onr_lazy *const *arguments, size_t count, const char *output)
 {
-    const onr_lazy *failed = find_failure(owner, arguments, count, false);
-    if (failed) {
-        return failed;
-    }
-    bool is_complete = model && output && (names || count == 0);
-    for (size_t i = 0; is_complete && i < count; i++) {
-        is_complete = names[i] != NULL;
-    }
-    if (!is_complete) {
-        return failure_for_null_argument(owner);
-    }
     if (!onnx_model_has_tensor(model->source, output)) {
         return expression_failure(
             owner, fail(ONR_ERROR_ARGUMENT, "the model has no tensor \"%s\"", output));
     }
-    const onr_lazy *producer = call_group(owner, model, names, arguments, count);
+    const onr_lazy *producer = intern_call(owner, model, names, arguments, count);
     return record(
         (onr_lazy){
             .kind = EXPRESSION_OUTPUT, .operands = &producer, .operand_count = 1, .name = output},
         output, strlen(output));
 }
 
-/* ---- Strides ---- */
-
-static const onr_lazy *record_named(expression_kind kind, const char *operator_name,
-                                    const onr_lazy *const *operands, size_t count)
-{
-    return record((onr_lazy){.kind = kind,
-                             .operands = operands,
-                             .operand_count = count,
-                             .origin.operator_name = operator_name},
-                  "", 0);
-}
-
-const onr_lazy *onr_lazy_as_strided(const onr_lazy *x, const onr_lazy *sizes,
-                                    const onr_lazy *strides, const onr_lazy *offset)
-{
-    const onr_lazy *operands[] = {x, sizes, strides, offset};
-    return record_named(EXPRESSION_AS_STRIDED, "AsStrided", operands, COUNT_OF(operands));
-}
-
-const onr_lazy *onr_lazy_as_strided_scatter(const onr_lazy *x, const onr_lazy *source,
-                                            const onr_lazy *sizes, const onr_lazy *strides,
-                                            const onr_lazy *offset)
-{
-    const onr_lazy *operands[] = {x, sizes, strides, offset, source};
-    return record_named(EXPRESSION_AS_STRIDED_SCATTER, "AsStridedScatter", operands,
-                        COUNT_OF(operands));
-}
-
 /* ---- Derivatives ---- */
 
-void onr_lazy_gradients(const onr_lazy *y, const onr_lazy *cotangent, const onr_lazy *const *xs,
-                        size_t count, const onr_lazy **gradients)
+void lazy_gradients(const onr_lazy *y, const onr_lazy *cotangent, const onr_lazy *const *xs,
+                    size_t count, const onr_lazy **gradients)
 {
     const onr_lazy *operands[] = {y, cotangent};
-    const onr_lazy *pass = find_failure(owner_of(y), operands, COUNT_OF(operands), true);
+    const onr_lazy *pass = lazy_find_failure(owner_of(y), operands, COUNT_OF(operands), true);
     if (!pass) {
         pass = expression_intern(y->owner, &(onr_lazy){.kind = EXPRESSION_BACKWARD,
                                                        .operands = operands,
@@ -347,12 +277,12 @@ void onr_lazy_gradients(const onr_lazy *y, const onr_lazy *cotangent, const onr_
     }
     for (size_t i = 0; gradients && i < count; i++) {
         const onr_lazy *pair[] = {pass, xs ? xs[i] : NULL};
-        gradients[i] = record_named(EXPRESSION_GRADIENT, NULL, pair, COUNT_OF(pair));
+        gradients[i] = lazy_record(EXPRESSION_GRADIENT, NULL, pair, COUNT_OF(pair));
     }
 }
 
-const onr_lazy *onr_lazy_jvp(const onr_lazy *y, const onr_lazy *const *xs,
-                             const onr_lazy *const *tangents, size_t count)
+const onr_lazy *lazy_jvp(const onr_lazy *y, const onr_lazy *const *xs,
+                         const onr_lazy *const *tangents, size_t count)
 {
     expression_list operands = {0};
     bool has_memory = array_push(&operands, y);
@@ -363,13 +293,13 @@ const onr_lazy *onr_lazy_jvp(const onr_lazy *y, const onr_lazy *const *xs,
         has_memory = array_push(&operands, tangents ? tangents[i] : NULL);
     }
     const onr_lazy *tangent =
-        has_memory ? record_named(EXPRESSION_TANGENT, "Jvp", operands.items, operands.count)
+        has_memory ? lazy_record(EXPRESSION_TANGENT, "Jvp", operands.items, operands.count)
                    : expression_failure(owner_of(y), fail_memory());
     array_free(&operands);
     return tangent;
 }
 
-const onr_lazy *onr_lazy_scale_derivatives(const onr_lazy *x, double forward, double reverse)
+const onr_lazy *lazy_scale_derivatives(const onr_lazy *x, double forward, double reverse)
 {
     onr_lazy wanted = {.kind = EXPRESSION_SCALE_DERIVATIVES,
                        .operands = &x,

@@ -1,0 +1,10 @@
+/* api/ implements include/onnxrun.h, a file for each section. Its functions check their arguments,
+ * read and set the fields of handles, and call the floors below for all else. */
+#ifndef API_ARGUMENTS_H
+#define API_ARGUMENTS_H
+
+#include "base/error.h"
+
+#define fail_for_null_argument() fail(ONR_ERROR_ARGUMENT, "%s: an argument is NULL", __func__)
+
+#endif

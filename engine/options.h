@@ -1,0 +1,26 @@
+/* Load options, and the back end and plan cache that follow from them. */
+#ifndef ENGINE_OPTIONS_H
+#define ENGINE_OPTIONS_H
+
+#include "runtime/execute/session.h"
+
+struct onr_options {
+    int threads;
+    const backend *backend; /* NULL until an instruction set is chosen. */
+    const device *device;
+    const char *precision; /* A literal. */
+    uint64_t seed;
+    bool optimizes;
+    size_t plan_cache_bytes;
+    char *data_folder;
+    onr_data_reader *data_reader;
+    void *data_argument;
+};
+
+extern const onr_options default_options;
+
+/* In both, NULL stands for the defaults. */
+onr_status options_create_cache(const onr_options *options, cache **created);
+int options_threads(const onr_options *options);
+
+#endif
