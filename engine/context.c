@@ -21,7 +21,7 @@ static void list_computed(onr_context *context)
         *names = context->selected.bytes.items + start;
     }
     for (size_t i = 0; length == 0 && i < summary->output_count; i++) {
-        if (!carries_take(&context->inputs, summary->outputs[i].name)) {
+        if (!is_carried_output(&context->inputs, summary->outputs[i].name)) {
             *names++ = summary->outputs[i].name;
         }
     }
@@ -60,7 +60,7 @@ onr_status context_select_outputs(onr_context *context, const char *const *names
     return ONR_OK;
 }
 
-static onr_status equip(onr_context *context)
+static onr_status initialize(onr_context *context)
 {
     const onr_model *model = context->model;
     onr_status status = input_state_open(&context->inputs, model->summary);
@@ -81,7 +81,7 @@ onr_status context_create(const onr_model *model, onr_context **context)
         return fail_memory();
     }
     created->model = model_retain(model);
-    status = equip(created);
+    status = initialize(created);
     if (status != ONR_OK) {
         context_free(created);
         return status;

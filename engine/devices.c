@@ -25,7 +25,7 @@ onr_status device_find(const char *name, const device **found)
     return cuda_device((int)strtol(number, NULL, 10), found);
 }
 
-/* A device could hold the elements of strings, but not the text that they point at. */
+/* A GPU could hold the elements of a string tensor, but not the text that they point at. */
 static onr_status find_device_for_type(onr_type type, const char *where, const device **place)
 {
     onr_status status = device_find(where, place);

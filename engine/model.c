@@ -7,7 +7,7 @@
 #include "formats/gzip.h"
 
 enum {
-    MOST_ATTEMPTS = 8
+    MAX_ATTEMPTS = 8
 };
 
 /* Takes over `bytes`. `path` is NULL for a model in memory. */
@@ -99,7 +99,7 @@ static onr_status load_latest(const char *path, const char *folder, const onr_op
         storage *bytes = NULL;
         onr_status status = storage_open_deferred(path, &bytes);
         status = status == ONR_OK ? load(bytes, path, folder, options, model) : status;
-        if (status != ONR_ERROR_FILE || attempt == MOST_ATTEMPTS || !existed ||
+        if (status != ONR_ERROR_FILE || attempt == MAX_ATTEMPTS || !existed ||
             stat(path, &after) != 0 || after.st_ino == before.st_ino) {
             return status;
         }

@@ -9,19 +9,19 @@
 #include "runtime/view.h"
 
 enum {
-    LEAST_SPARE_LENGTH = 64
+    MIN_SPARE_LENGTH = 64
 };
 
-static size_t room_index(const input_state *state, const carry *c)
+static size_t buffer_index(const input_state *state, const carry *c)
 {
     return state->summary->input_count + (size_t)(c - state->carries.items);
 }
 
-static void hold(input_state *state, const carry *c, const onr_tensor *input,
-                 const onr_tensor *room)
+static void set_carried(input_state *state, const carry *c, const onr_tensor *input,
+                        const onr_tensor *backing)
 {
     tensor_replace(&state->tensors[c->input], input);
-    tensor_replace(&state->tensors[room_index(state, c)], room);
+    tensor_replace(&state->tensors[buffer_index(state, c)], backing);
 }
 
 static carry *carry_into(const input_state *state, size_t input)
@@ -51,7 +51,7 @@ onr_status input_state_find(const input_state *state, const char *name, size_t *
 {
     const onr_port *port = table_find_name(&state->ports, name);
     if (!port) {
-        /* It says what is wrong. */
+        /* The linear search fails too, with a message that lists the inputs. */
         return input_find(state->summary, name, input);
     }
     *input = (size_t)(port - state->summary->inputs);
@@ -61,8 +61,8 @@ onr_status input_state_find(const input_state *state, const char *name, size_t *
 static void remove_carry(input_state *state, carry *removed)
 {
     const carry *last = &state->carries.items[--state->carries.count];
-    hold(state, removed, removed->initial, state->tensors[room_index(state, last)]);
-    tensor_replace(&state->tensors[room_index(state, last)], NULL);
+    set_carried(state, removed, removed->initial, state->tensors[buffer_index(state, last)]);
+    tensor_replace(&state->tensors[buffer_index(state, last)], NULL);
     onr_tensor_release(removed->initial);
     memory_free(removed->output);
     *removed = *last;
@@ -86,7 +86,7 @@ void input_state_set(input_state *state, size_t input, const onr_tensor *tensor)
     carry *c = carry_into(state, input);
     if (c) {
         tensor_replace(&c->initial, tensor);
-        hold(state, c, tensor, NULL);
+        set_carried(state, c, tensor, NULL);
     } else {
         tensor_replace(&state->tensors[input], tensor);
     }
@@ -113,11 +113,11 @@ onr_status carries_set(input_state *state, const char *output, size_t input)
 void carries_reset(input_state *state)
 {
     for (size_t i = 0; i < state->carries.count; i++) {
-        hold(state, &state->carries.items[i], state->carries.items[i].initial, NULL);
+        set_carried(state, &state->carries.items[i], state->carries.items[i].initial, NULL);
     }
 }
 
-bool carries_take(const input_state *state, const char *output)
+bool is_carried_output(const input_state *state, const char *output)
 {
     for (size_t i = 0; i < state->carries.count; i++) {
         if (strcmp(state->carries.items[i].output, output) == 0) {
@@ -133,27 +133,27 @@ void carries_write_key(const input_state *state, text *key)
 {
     for (size_t i = 0; i < state->carries.count; i++) {
         const carry *c = &state->carries.items[i];
-        const size_t facts[] = {c->input, state->tensors[room_index(state, c)] ? c->axis : 0};
-        text_append(key, facts, sizeof facts);
+        const size_t choices[] = {c->input, state->tensors[buffer_index(state, c)] ? c->axis : 0};
+        text_append(key, choices, sizeof choices);
     }
 }
 
-static value start_of(value room, int axis, value as_long_as)
+static value start_of(value backing, int axis, value as_long_as)
 {
-    return ir_slice(room, axis, dim_constant(room->graph->dims, 0), as_long_as->shape.sizes[axis],
-                    1);
+    return ir_slice(backing, axis, dim_constant(backing->graph->dims, 0),
+                    as_long_as->shape.sizes[axis], 1);
 }
 
 void carries_trace_inputs(const input_state *state, trace *t, value *inputs)
 {
     for (size_t i = 0; i < state->carries.count; i++) {
         const carry *c = &state->carries.items[i];
-        const size_t room = room_index(state, c);
-        if (state->tensors[room]) {
+        const size_t backing = buffer_index(state, c);
+        if (state->tensors[backing]) {
             shape whole = inputs[c->input]->shape;
-            whole.sizes[c->axis] = trace_input_size(t, room, c->axis);
-            inputs[room] = trace_input(t, room, &whole);
-            inputs[c->input] = start_of(inputs[room], c->axis, inputs[c->input]);
+            whole.sizes[c->axis] = trace_input_size(t, backing, c->axis);
+            inputs[backing] = trace_input(t, backing, &whole);
+            inputs[c->input] = start_of(inputs[backing], c->axis, inputs[c->input]);
         }
     }
 }
@@ -162,13 +162,13 @@ void carries_trace_outputs(const input_state *state, const value *inputs, value 
 {
     for (size_t i = 0; i < state->carries.count && require_tensor(outputs[i]); i++) {
         const carry *c = &state->carries.items[i];
-        value room = inputs[room_index(state, c)];
+        value backing = inputs[buffer_index(state, c)];
         value x = outputs[i];
-        /* One that outgrows its room is an ordinary result, and gets a new room afterwards. */
-        if (room && x->is.op == OP_CONCAT && x->is.integers[0] == c->axis &&
+        /* One that outgrows its buffer is an ordinary result, and gets a new buffer afterwards. */
+        if (backing && x->is.op == OP_CONCAT && x->is.integers[0] == c->axis &&
             operand(x, 0) == inputs[c->input] &&
-            dim_less(x->shape.sizes[c->axis], room->shape.sizes[c->axis])) {
-            outputs[i] = ir_update(start_of(room, c->axis, x), x);
+            dim_less(x->shape.sizes[c->axis], backing->shape.sizes[c->axis])) {
+            outputs[i] = ir_update(start_of(backing, c->axis, x), x);
         }
     }
 }
@@ -183,37 +183,38 @@ static void copy_start(const onr_tensor *target, const onr_tensor *source, int a
     view_copy(&to, &from);
 }
 
-/* Moves the start of `source` to a new room. Without the memory for that it returns false, and the
- * carry is only slower. */
-static bool move_to_room(input_state *state, const carry *c, const onr_tensor *source,
-                         int64_t length, int64_t growth)
+/* Moves the start of `source` to a new buffer. Without the memory for that it returns false, and
+ * the carry is only slower. */
+static bool move_to_buffer(input_state *state, const carry *c, const onr_tensor *source,
+                           int64_t length, int64_t growth)
 {
     int64_t sizes[MAX_RANK];
     memcpy(sizes, source->shape, sizeof sizes);
     onr_tensor *extent = NULL;
-    onr_tensor *room = NULL;
+    onr_tensor *backing = NULL;
     sizes[c->axis] = length;
     onr_status status = tensor_within(NULL, NULL, source->type, source->rank, sizes, &extent);
-    sizes[c->axis] += larger(larger(length / 2, 2 * growth), LEAST_SPARE_LENGTH);
-    status = status == ONR_OK ? tensor_allocate(source->type, source->rank, sizes, &room) : status;
+    sizes[c->axis] += larger(larger(length / 2, 2 * growth), MIN_SPARE_LENGTH);
+    status =
+        status == ONR_OK ? tensor_allocate(source->type, source->rank, sizes, &backing) : status;
     if (status == ONR_OK) {
-        copy_start(room, source, c->axis, length);
-        hold(state, c, extent, room);
+        copy_start(backing, source, c->axis, length);
+        set_carried(state, c, extent, backing);
     }
     onr_tensor_release(extent);
-    onr_tensor_release(room);
+    onr_tensor_release(backing);
     return status == ONR_OK;
 }
 
-static void advance_in_room(input_state *state, const carry *c, int64_t length)
+static void advance_in_buffer(input_state *state, const carry *c, int64_t length)
 {
     onr_tensor *extent = state->tensors[c->input];
-    const onr_tensor *room = state->tensors[room_index(state, c)];
+    const onr_tensor *backing = state->tensors[buffer_index(state, c)];
     const int64_t growth = length - extent->shape[c->axis];
     extent->shape[c->axis] = length;
     /* Outgrowing it in a run would need another plan. */
-    if (length + growth >= room->shape[c->axis]) {
-        (void)move_to_room(state, c, room, length, growth);
+    if (length + growth >= backing->shape[c->axis]) {
+        (void)move_to_buffer(state, c, backing, length, growth);
     }
 }
 
@@ -221,21 +222,21 @@ static void advance(input_state *state, carry *c, const session *s, size_t index
 {
     const onr_tensor *result = session_result(s, index);
     if (!result) {
-        advance_in_room(state, c, session_result_size(s, index, c->axis));
+        advance_in_buffer(state, c, session_result_size(s, index, c->axis));
         return;
     }
-    if (!state->tensors[room_index(state, c)]) {
+    if (!state->tensors[buffer_index(state, c)]) {
         c->axis = session_appended_axis(s, index, c->input);
     } else if (result->rank != state->tensors[c->input]->rank ||
-               result->shape[c->axis] < state->tensors[room_index(state, c)]->shape[c->axis]) {
-        /* It has not outgrown its room, so it was not appended to. */
+               result->shape[c->axis] < state->tensors[buffer_index(state, c)]->shape[c->axis]) {
+        /* It has not outgrown its buffer, so it was not appended to. */
         c->axis = -1;
     }
-    const bool suits_room = c->axis >= 0 && !s->mirrors.accelerator &&
-                            result->type != ONR_TYPE_STRING &&
-                            state->summary->inputs[c->input].type != ONR_TYPE_OPTIONAL;
-    if (!suits_room || !move_to_room(state, c, result, result->shape[c->axis], 1)) {
-        hold(state, c, result, NULL);
+    const bool can_append_in_place = c->axis >= 0 && !s->mirrors.accelerator &&
+                                     result->type != ONR_TYPE_STRING &&
+                                     state->summary->inputs[c->input].type != ONR_TYPE_OPTIONAL;
+    if (!can_append_in_place || !move_to_buffer(state, c, result, result->shape[c->axis], 1)) {
+        set_carried(state, c, result, NULL);
     }
 }
 

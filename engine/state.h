@@ -1,10 +1,11 @@
-/* The tensors that a context carries from each run to an input of the next.
+/* The tensors that a context carries from each run to an input of the next: recurrent state, and
+ * the KV cache.
  *
  * Most are simply set as that input. One that a run makes by appending to the input, as a KV cache
- * is, moves into a *room* with spare capacity along that axis. Later runs read it there through
- * strides and write only what is new.
+ * is, moves into a backing *buffer* with spare capacity along that axis. Later runs read it there
+ * through strides and write only what is new.
  *
- * A request has a further input for each carry's room, after the model's, and the carried tensors
+ * A request has a further input for each carry's buffer, after the model's, and the carried tensors
  * as its first outputs. */
 #ifndef ENGINE_STATE_H
 #define ENGINE_STATE_H
@@ -16,13 +17,13 @@ typedef struct carry {
     char *output;
     size_t input;
     onr_tensor *initial; /* What the caller set. */
-    int axis;            /* Along which its room is longer. */
+    int axis;            /* Along which its buffer is longer. */
 } carry;
 
 /* It owns all that it points to, but for the summary. */
 typedef struct input_state {
     const onnx_summary *summary;
-    /* The inputs and then the rooms, or NULL for none. An input that is in a room has only its
+    /* The inputs and then the buffers, or NULL for none. An input that is in a buffer has only its
      * shape here, and no elements. */
     onr_tensor **tensors;
     table ports; /* The summary's inputs, by name. */
@@ -41,12 +42,12 @@ void input_state_set(input_state *state, size_t input, const onr_tensor *tensor)
 onr_status carries_set(input_state *state, const char *output, size_t input);
 void carries_reset(input_state *state);
 
-bool carries_take(const input_state *state, const char *output);
+bool is_carried_output(const input_state *state, const char *output);
 
 /* Appends all that a trace depends on, but for the names of the outputs. */
 void carries_write_key(const input_state *state, text *key);
 
-/* Around the trace of the model. `inputs` has a place for each room too. */
+/* Around the trace of the model. `inputs` has a place for each buffer too. */
 void carries_trace_inputs(const input_state *state, trace *t, value *inputs);
 void carries_trace_outputs(const input_state *state, const value *inputs, value *outputs);
 

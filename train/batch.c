@@ -15,15 +15,15 @@ typedef struct batch_run {
     onr_trainer *trainer;
     const batch_job *job;
     step_description what;
-    draw own;      /* This rank's part of the job's samples. It is never empty. */
-    double share;  /* How much that part counts in the batch's loss. */
-    double weight; /* How much the batch counts among those that are summed. */
-    double unit;   /* The next value of the sum's own. */
-    draw checked;  /* The samples whose targets must be in range. */
+    sample_range own;     /* This rank's part of the job's samples. It is never empty. */
+    double share;         /* How much that part counts in the batch's loss. */
+    double weight;        /* How much the batch counts among those that are summed. */
+    double unit;          /* The next value of metric_sums.unit. */
+    sample_range checked; /* The samples whose targets must be in range. */
     target_source targets;
-    label_survey labels;
+    label_summary labels;
     image_batch images;
-    drawn_targets drawn; /* As the loss sees them, after any crop. */
+    batch_targets augmented; /* As the loss sees them, after any crop. */
 } batch_run;
 
 /* ---- The model's inputs ---- */
@@ -72,8 +72,8 @@ static int batch_shape(const onr_port *port, const onr_tensor *samples, int64_t 
     return samples->rank;
 }
 
-static onr_status gather_array(const batch_run *run, const dataset_input *input, const draw *chosen,
-                               size_t index, int64_t rows)
+static onr_status gather_array(const batch_run *run, const dataset_input *input,
+                               const sample_range *chosen, size_t index, int64_t rows)
 {
     const onr_port *port = &run->trainer->model->summary->inputs[index];
     onr_type type = port->type == ONR_TYPE_UNDEFINED ? input->samples->type : port->type;
@@ -103,7 +103,7 @@ static onr_status gather_input(const batch_run *run, const dataset_input *input,
 {
     size_t index = 0;
     dataset_input ready = *input;
-    draw chosen = run->own;
+    sample_range chosen = run->own;
     onr_tensor decoded;
     onr_status status = input_find(run->trainer->model->summary, input->name, &index);
     if (status == ONR_OK) {
@@ -128,7 +128,7 @@ static onr_status gather_inputs(const batch_run *run)
                     count, fixed);
     }
     if (status == ONR_OK && fixed > 0) {
-        size_t index = step_extra_input(&run->what, EXTRA_REAL_ROWS);
+        size_t index = step_extra_input(&run->what, EXTRA_VALID_ROWS);
         status =
             tensor_recycle(ONR_TYPE_BOOL, 2, (int64_t[]){count, 0}, &run->trainer->batch[index]);
         run->what.inputs[index] = run->trainer->batch[index];
@@ -143,12 +143,13 @@ static onr_status gather_inputs(const batch_run *run)
 /* ---- The trainer's inputs ---- */
 
 /* A loss is a mean over all the labels of a step, whichever batch or rank has them. */
-static void weigh_batch(batch_run *run, const tally *sums)
+static void weigh_batch(batch_run *run, const metric_sums *sums)
 {
-    const double whole = (double)targets_weigh(&run->drawn.source, &run->drawn.whole);
+    const double whole = (double)targets_weigh(&run->augmented.source, &run->augmented.whole);
     if (run->share > 0 && run->share < 1) {
         run->share =
-            whole > 0 ? (double)targets_weigh(&run->drawn.source, &run->drawn.own) / whole : 0;
+            whole > 0 ? (double)targets_weigh(&run->augmented.source, &run->augmented.own) / whole
+                      : 0;
     }
     run->unit = sums->unit > 0 ? sums->unit : whole;
     run->weight = whole > 0 ? whole / run->unit : 0;
@@ -166,15 +167,15 @@ static onr_status gather_target(batch_run *run)
         status = probabilities_check(targets, &run->checked);
     } else if (targets->kind == TARGET_LABELS) {
         run->what.has_labels = true;
-        run->labels = labels_survey(&run->drawn.source, &run->drawn.own);
+        run->labels = labels_summarise(&run->augmented.source, &run->augmented.own);
         if (run->job->checks_all_targets) {
-            run->labels.highest = labels_survey(targets, &run->checked).highest;
+            run->labels.highest = labels_summarise(targets, &run->checked).highest;
         }
     }
     size_t index = step_extra_input(&run->what, EXTRA_TARGET);
     if (status == ONR_OK) {
-        status = targets_gather(&run->drawn.source, &run->drawn.own, trainer->parameters.real_type,
-                                &trainer->batch[index]);
+        status = targets_gather(&run->augmented.source, &run->augmented.own,
+                                trainer->parameters.float_type, &trainer->batch[index]);
     }
     run->what.inputs[index] = trainer->batch[index];
     return status;
@@ -191,7 +192,7 @@ static void set_scalars(const batch_run *run)
     int64_t counted = onr_tensor_count(target) - run->labels.ignored;
     scalar_set(scalars, SCALAR_HIGHEST_LABEL, run->labels.highest);
     scalar_set(scalars, SCALAR_LABEL_WEIGHT, counted > 0 ? 1 / (double)counted : 0);
-    scalar_set(scalars, SCALAR_SMOOTHING, setting_real(chosen, ONR_SETTING_LABEL_SMOOTHING));
+    scalar_set(scalars, SCALAR_SMOOTHING, setting_number(chosen, ONR_SETTING_LABEL_SMOOTHING));
     if (run->job->trains) {
         for (size_t i = 0; i < trainer->parameters.count; i++) {
             scalar_set(scalars, weight_scalar(i, SCALAR_HAS_SUM),
@@ -201,7 +202,7 @@ static void set_scalars(const batch_run *run)
         scalar_set(scalars, SCALAR_SHARE, run->share * run->weight);
         scalar_set(scalars, SCALAR_ENDS_SUM, run->job->ends_step);
         scalar_set(scalars, SCALAR_SUM_SCALE, step_weight > 0 ? 1 / step_weight : 1);
-        scalar_set(scalars, SCALAR_CLIP_NORM, setting_real(chosen, ONR_SETTING_CLIP_NORM));
+        scalar_set(scalars, SCALAR_CLIP_NORM, setting_number(chosen, ONR_SETTING_CLIP_NORM));
         optimizer_set_scalars(chosen, run->job->rate_factor, &trainer->parameters, scalars);
     }
 }
@@ -264,23 +265,23 @@ static onr_status run_plan(batch_run *run)
         .selection = &trainer->selection,
         .seed = (uint64_t)trainer->at.seed,
         .run_number = trainer->at.batches * larger(trainer->ranks.size, 1) + trainer->ranks.rank,
-        /* Or this rank's weights would part from the others'. */
+        /* Stopping now would leave this rank's weights different from the others'. */
         .ignores_stop = run->what.phase == PHASE_UPDATE,
     };
     return trainer->selection.has_failed ? fail_memory() : session_run(trainer->session, &wanted);
 }
 
-static double figure(const batch_run *run, step_metric which)
+static double metric(const batch_run *run, step_metric which)
 {
     return tensor_real(session_result(run->trainer->session, which), 0);
 }
 
-/* The plan has already kept an unsound step from changing anything. This says why it was. */
-static onr_status explain_unsound(const batch_run *run)
+/* The plan has already kept an invalid step from changing any state. This reports the cause. */
+static onr_status explain_invalid_step(const batch_run *run)
 {
     if (run->what.has_labels) {
         onr_status status =
-            labels_check(&run->targets, &run->checked, (int64_t)figure(run, METRIC_CLASSES));
+            labels_check(&run->targets, &run->checked, (int64_t)metric(run, METRIC_CLASSES));
         if (status != ONR_OK) {
             return status;
         }
@@ -288,14 +289,14 @@ static onr_status explain_unsound(const batch_run *run)
     if (!run->job->trains) {
         return ONR_OK;
     }
-    double loss = figure(run, METRIC_LOSS);
+    double loss = metric(run, METRIC_LOSS);
     const char *fault = isnan(loss) ? "the loss is NaN" : "the loss is infinite";
     const onr_status status =
         fail(ONR_ERROR_INPUT,
              "%s at step %" PRId64 ", so the weights were left as they were before it; check the "
              "data, or lower the learning rate",
              isfinite(loss) ? "a gradient is NaN or infinite" : fault, run->trainer->at.steps + 1);
-    return blame_non_finite_sample(status, run->job->data, &run->own);
+    return name_non_finite_sample(status, run->job->data, &run->own);
 }
 
 static void note_gradients(const onr_trainer *trainer)
@@ -315,15 +316,15 @@ static void clear_sums(const onr_trainer *trainer, bool were_applied)
     }
 }
 
-/* What a batch gives, in a form that adds up over the ranks. */
+/* A batch's metrics, in a form that adds up over the ranks. */
 typedef enum score {
     SCORE_LOSS,
-    SCORE_HITS,
-    SCORE_ANSWERS,
+    SCORE_CORRECT,
+    SCORE_LABELS,
     SCORES
 } score;
 
-static onr_status run_own_part(batch_run *run, double scores[SCORES])
+static onr_status run_local_shard(batch_run *run, double scores[SCORES])
 {
     onr_trainer *trainer = run->trainer;
     const bool is_idle = run->share == 0;
@@ -339,21 +340,21 @@ static onr_status run_own_part(batch_run *run, double scores[SCORES])
     }
     status = status == ONR_OK ? prepare_state(run) : status;
     status = status == ONR_OK ? run_plan(run) : status;
-    if (status == ONR_OK && figure(run, METRIC_IS_VALID) == 0) {
-        status = explain_unsound(run);
+    if (status == ONR_OK && metric(run, METRIC_IS_VALID) == 0) {
+        status = explain_invalid_step(run);
     }
     if (status == ONR_OK && run->job->trains) {
         note_gradients(trainer);
     }
     if (status == ONR_OK && !is_idle) {
-        scores[SCORE_LOSS] = figure(run, METRIC_LOSS) * run->share;
-        scores[SCORE_HITS] = figure(run, METRIC_CORRECT);
-        scores[SCORE_ANSWERS] = figure(run, METRIC_LABELS) - (double)run->labels.ignored;
+        scores[SCORE_LOSS] = metric(run, METRIC_LOSS) * run->share;
+        scores[SCORE_CORRECT] = metric(run, METRIC_CORRECT);
+        scores[SCORE_LABELS] = metric(run, METRIC_LABELS) - (double)run->labels.ignored;
     }
     return status;
 }
 
-static onr_status update_together(batch_run *run)
+static onr_status reduce_and_update(batch_run *run)
 {
     onr_trainer *trainer = run->trainer;
     onr_status status = ranks_sum_gradients(&trainer->ranks, &trainer->parameters);
@@ -365,10 +366,10 @@ static onr_status update_together(batch_run *run)
 }
 
 /* A hash of what every rank must have alike. */
-static uint64_t summarise_job(const batch_run *run)
+static uint64_t hash_job(const batch_run *run)
 {
     const onr_trainer *trainer = run->trainer;
-    const draw *samples = &run->job->samples;
+    const sample_range *samples = &run->job->samples;
     const int64_t choices[] = {trainer->at.seed, trainer->at.steps,   trainer->at.data,
                                samples->total,   samples->first,      samples->count,
                                run->job->trains, run->job->ends_step, trainer->settings.optimizer};
@@ -381,35 +382,35 @@ static uint64_t summarise_job(const batch_run *run)
     return hash;
 }
 
-static onr_status join_ranks(batch_run *run, onr_status own, double scores[SCORES])
+static onr_status synchronise_ranks(batch_run *run, onr_status own, double scores[SCORES])
 {
     onr_trainer *trainer = run->trainer;
     onr_status status =
-        ranks_agree(&trainer->ranks, own, summarise_job(run), scores, SCORES, &trainer->parameters);
+        ranks_agree(&trainer->ranks, own, hash_job(run), scores, SCORES, &trainer->parameters);
     if (own == ONR_OK && status == ONR_OK && run->job->ends_step) {
-        status = update_together(run);
+        status = reduce_and_update(run);
     }
     if (status != ONR_OK && run->job->trains) {
         clear_sums(trainer, false);
-        trainer->pending = (tally){0};
+        trainer->pending = (metric_sums){0};
     }
     return status;
 }
 
-static void add_scores(const batch_run *run, const double scores[SCORES], tally *sums)
+static void add_scores(const batch_run *run, const double scores[SCORES], metric_sums *sums)
 {
     sums->batches++;
     sums->samples += run->job->samples.count;
     sums->loss += scores[SCORE_LOSS] * run->weight;
     sums->loss_weight += run->weight;
     sums->unit = run->unit;
-    sums->hits += scores[SCORE_HITS];
-    sums->answers += scores[SCORE_ANSWERS];
+    sums->correct += scores[SCORE_CORRECT];
+    sums->labels += scores[SCORE_LABELS];
 }
 
 static onr_status choose_samples(batch_run *run)
 {
-    const draw *whole = &run->job->samples;
+    const sample_range *whole = &run->job->samples;
     run->own = ranks_share(&run->trainer->ranks, whole);
     run->share = (double)run->own.count / (double)whole->count;
     /* A rank with no sample of its own runs one that counts for nothing. */
@@ -418,10 +419,11 @@ static onr_status choose_samples(batch_run *run)
         run->own.count = 1;
     }
     run->checked = run->own;
-    return run->job->checks_all_targets ? dataset_draw_all(run->job->data, &run->checked) : ONR_OK;
+    return run->job->checks_all_targets ? dataset_all_samples(run->job->data, &run->checked)
+                                        : ONR_OK;
 }
 
-onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *sums)
+onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, metric_sums *sums)
 {
     double start = cpu_clock();
     batch_run run = {
@@ -437,13 +439,14 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *
     if (status == ONR_OK) {
         status = objective_targets(&trainer->goal, job->data, ignore_index, &run.targets);
     }
-    run.drawn = (drawn_targets){run.targets, job->samples, run.own};
-    status = status == ONR_OK ? image_batch_begin(trainer, job, &run.drawn, &run.images) : status;
+    run.augmented = (batch_targets){run.targets, job->samples, run.own};
+    status =
+        status == ONR_OK ? image_batch_begin(trainer, job, &run.augmented, &run.images) : status;
     if (status == ONR_OK) {
         weigh_batch(&run, sums);
-        status = run_own_part(&run, scores);
+        status = run_local_shard(&run, scores);
     }
-    status = trainer->ranks.size > 1 ? join_ranks(&run, status, scores) : status;
+    status = trainer->ranks.size > 1 ? synchronise_ranks(&run, status, scores) : status;
     if (status != ONR_OK) {
         return status;
     }

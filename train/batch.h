@@ -6,9 +6,9 @@
 
 typedef struct batch_job {
     const onr_dataset *data;
-    draw samples;
-    draw next;               /* The samples that are likely to follow, if any. */
-    bool checks_all_targets; /* And not only the drawn ones, so that a long run fails at once. */
+    sample_range samples;
+    sample_range next;       /* The samples that are likely to follow, if any. */
+    bool checks_all_targets; /* And not only the batch's, so that a long run fails at once. */
 
     /* The rest are zero for an evaluation. */
     bool trains;
@@ -20,8 +20,8 @@ typedef struct batch_job {
 onr_status trainer_fixed_batch_size(const onr_trainer *trainer, const onr_dataset *data,
                                     int64_t *size);
 
-/* Runs one batch and adds its figures to `sums`. A failure changes neither those nor any state,
+/* Runs one batch and adds its metrics to `sums`. A failure changes neither those nor any state,
  * except that several ranks lose the batches of the step so far. */
-onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, tally *sums);
+onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, metric_sums *sums);
 
 #endif

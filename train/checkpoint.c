@@ -15,7 +15,7 @@ static const char *const state_names[STATE_KINDS] = {"value", "first_moment", "s
 
 typedef enum field_type {
     FIELD_INTEGER,
-    FIELD_REAL,
+    FIELD_DOUBLE,
     FIELD_BOOL
 } field_type;
 
@@ -27,24 +27,24 @@ typedef struct field {
 } field;
 
 static const field position_fields[] = {
-    {"seed", FIELD_INTEGER, offsetof(position, seed)},
-    {"steps", FIELD_INTEGER, offsetof(position, steps)},
-    {"epochs", FIELD_INTEGER, offsetof(position, epochs)},
-    {"batches", FIELD_INTEGER, offsetof(position, batches)},
-    {"next_sample", FIELD_INTEGER, offsetof(position, next_sample)},
-    {"samples", FIELD_INTEGER, offsetof(position, samples)},
-    {"data", FIELD_INTEGER, offsetof(position, data)},
+    {"seed", FIELD_INTEGER, offsetof(training_position, seed)},
+    {"steps", FIELD_INTEGER, offsetof(training_position, steps)},
+    {"epochs", FIELD_INTEGER, offsetof(training_position, epochs)},
+    {"batches", FIELD_INTEGER, offsetof(training_position, batches)},
+    {"next_sample", FIELD_INTEGER, offsetof(training_position, next_sample)},
+    {"samples", FIELD_INTEGER, offsetof(training_position, samples)},
+    {"data", FIELD_INTEGER, offsetof(training_position, data)},
     {0},
 };
 
 static const field pending_fields[] = {
-    {"batches", FIELD_INTEGER, offsetof(tally, batches)},
-    {"samples", FIELD_INTEGER, offsetof(tally, samples)},
-    {"loss", FIELD_REAL, offsetof(tally, loss)},
-    {"loss_weight", FIELD_REAL, offsetof(tally, loss_weight)},
-    {"unit", FIELD_REAL, offsetof(tally, unit)},
-    {"hits", FIELD_REAL, offsetof(tally, hits)},
-    {"answers", FIELD_REAL, offsetof(tally, answers)},
+    {"batches", FIELD_INTEGER, offsetof(metric_sums, batches)},
+    {"samples", FIELD_INTEGER, offsetof(metric_sums, samples)},
+    {"loss", FIELD_DOUBLE, offsetof(metric_sums, loss)},
+    {"loss_weight", FIELD_DOUBLE, offsetof(metric_sums, loss_weight)},
+    {"unit", FIELD_DOUBLE, offsetof(metric_sums, unit)},
+    {"hits", FIELD_DOUBLE, offsetof(metric_sums, correct)},
+    {"answers", FIELD_DOUBLE, offsetof(metric_sums, labels)},
     {0},
 };
 
@@ -52,15 +52,16 @@ static const field weight_fields[] = {
     {"trained", FIELD_BOOL, offsetof(parameter, is_trained)},
     {"updates", FIELD_INTEGER, offsetof(parameter, updates)},
     {"has_sum", FIELD_BOOL, offsetof(parameter, has_sum)},
-    {"learning_rate", FIELD_REAL, offsetof(parameter, learning_rate)},
-    {"weight_decay", FIELD_REAL, offsetof(parameter, weight_decay)},
+    {"learning_rate", FIELD_DOUBLE, offsetof(parameter, learning_rate)},
+    {"weight_decay", FIELD_DOUBLE, offsetof(parameter, weight_decay)},
     {"tied", FIELD_INTEGER, offsetof(parameter, owner_distance)},
     {"transposed", FIELD_BOOL, offsetof(parameter, is_transposed)},
     {0},
 };
 
-/* Passes on a NULL, and gives one if memory runs out. */
-static json_t *with(json_t *object, const char *key, json_t *added)
+/* Adds to an object, or with a NULL key to an array. Returns NULL if either JSON value is NULL or
+ * memory runs out. */
+static json_t *json_add(json_t *object, const char *key, json_t *added)
 {
     if ((key ? json_object_set_new(object, key, added) : json_array_append_new(object, added)) !=
         0) {
@@ -75,10 +76,10 @@ static json_t *write_fields(const field *fields, const void *structure)
     json_t *object = json_object();
     for (const field *f = fields; f->key; f++) {
         const void *place = (const char *)structure + f->offset;
-        object = with(object, f->key,
-                      f->type == FIELD_INTEGER ? json_integer(*(const int64_t *)place)
-                      : f->type == FIELD_REAL  ? json_real(*(const double *)place)
-                                               : json_boolean(*(const bool *)place));
+        object = json_add(object, f->key,
+                          f->type == FIELD_INTEGER  ? json_integer(*(const int64_t *)place)
+                          : f->type == FIELD_DOUBLE ? json_real(*(const double *)place)
+                                                    : json_boolean(*(const bool *)place));
     }
     return object;
 }
@@ -93,7 +94,7 @@ static onr_status read_fields(const field *fields, const json_t *object, void *s
         if (f->type == FIELD_INTEGER && json_is_integer(stored) &&
             (is_count || strcmp(f->key, "seed") == 0)) {
             *(int64_t *)place = whole;
-        } else if (f->type == FIELD_REAL && json_is_number(stored)) {
+        } else if (f->type == FIELD_DOUBLE && json_is_number(stored)) {
             *(double *)place = json_number_value(stored);
         } else if (f->type == FIELD_BOOL && json_is_boolean(stored)) {
             *(bool *)place = json_is_true(stored);
@@ -129,7 +130,7 @@ static int64_t start_fingerprint(onr_trainer *trainer)
 onr_status trainer_fingerprint(onr_trainer *trainer, onr_tensor *const *changed,
                                int64_t *fingerprint)
 {
-    /* The values of added weights are no part of it. */
+    /* The values of added weights are not part of a fingerprint. */
     bool differs = false;
     for (size_t i = 0; i < trainer->parameters.count; i++) {
         differs |= changed[i] && !trainer->parameters.items[i].weight->is_added;
@@ -168,19 +169,19 @@ static onr_status check_model(onr_trainer *trainer, const json_t *models)
 
 /* ---- Writing ---- */
 
-static json_t *write_weights(const parameter_set *set, sealed_draft *draft)
+static json_t *write_weights(const parameter_set *set, sealed_draft *contents)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < set->count; i++) {
         const parameter *p = &set->items[i];
-        list = with(list, NULL, write_fields(weight_fields, p));
+        list = json_add(list, NULL, write_fields(weight_fields, p));
         for (int kind = 0; kind < STATE_KINDS; kind++) {
             if (p->state[kind] && (kind != STATE_ACCUMULATOR || p->has_sum)) {
-                sealed_add(draft, name_of(i, state_names[kind]).characters, p->state[kind]);
+                sealed_add(contents, name_of(i, state_names[kind]).characters, p->state[kind]);
             }
         }
         if (p->frozen) {
-            sealed_add(draft, name_of(i, "frozen").characters, p->frozen);
+            sealed_add(contents, name_of(i, "frozen").characters, p->frozen);
         }
     }
     return list;
@@ -207,7 +208,8 @@ static json_t *write_settings(const settings *chosen)
 {
     json_t *list = json_array();
     for (int i = 0; i < SETTING_COUNT; i++) {
-        list = with(list, NULL, chosen->is_set[i] ? json_real(chosen->numbers[i]) : json_null());
+        list =
+            json_add(list, NULL, chosen->is_set[i] ? json_real(chosen->numbers[i]) : json_null());
     }
     return list;
 }
@@ -228,19 +230,19 @@ onr_status trainer_save_checkpoint(onr_trainer *trainer, const char *path, const
         json_decref(stored_note);
         return status;
     }
-    sealed_draft draft = {0};
-    json_t *facts = with(json_object(), "note", stored_note);
-    facts = with(facts, "models", models);
-    facts = with(facts, "optimizer", json_integer(trainer->settings.optimizer));
-    facts = with(facts, "schedule", json_integer(trainer->settings.schedule));
-    facts = with(facts, "settings", write_settings(&trainer->settings));
-    facts = with(facts, "position", write_fields(position_fields, &trainer->at));
-    facts = with(facts, "pending", write_fields(pending_fields, &trainer->pending));
+    sealed_draft contents = {0};
+    json_t *facts = json_add(json_object(), "note", stored_note);
+    facts = json_add(facts, "models", models);
+    facts = json_add(facts, "optimizer", json_integer(trainer->settings.optimizer));
+    facts = json_add(facts, "schedule", json_integer(trainer->settings.schedule));
+    facts = json_add(facts, "settings", write_settings(&trainer->settings));
+    facts = json_add(facts, "position", write_fields(position_fields, &trainer->at));
+    facts = json_add(facts, "pending", write_fields(pending_fields, &trainer->pending));
     if (trainer->preprocessing.applied.json) {
-        facts = with(facts, "preprocessing", json_string(trainer->preprocessing.applied.json));
+        facts = json_add(facts, "preprocessing", json_string(trainer->preprocessing.applied.json));
     }
-    facts = with(facts, "weights", write_weights(&trainer->parameters, &draft));
-    return sealed_write(&draft, &checkpoint_kind, facts, path);
+    facts = json_add(facts, "weights", write_weights(&trainer->parameters, &contents));
+    return sealed_write(&contents, &checkpoint_kind, facts, path);
 }
 
 /* ---- Reading ---- */
@@ -248,8 +250,8 @@ onr_status trainer_save_checkpoint(onr_trainer *trainer, const char *path, const
 /* All is read into one of these first, so that a failure changes nothing. */
 typedef struct restored {
     settings chosen;
-    position at;
-    tally pending;
+    training_position at;
+    metric_sums pending;
     parameter_set parameters;
     char *preprocessing;
 } restored;
@@ -335,14 +337,15 @@ static onr_status upgrade_version_1(const onr_trainer *trainer, json_t *facts)
         onnx_model_fingerprint(trainer->callers_model->source)) {
         return refuse_model(trainer);
     }
-    int trouble = json_object_set_new(json_object_get(facts, "position"), "data", json_integer(0));
-    trouble |= json_object_set_new(json_object_get(facts, "pending"), "unit", json_real(0));
+    int has_failed =
+        json_object_set_new(json_object_get(facts, "position"), "data", json_integer(0));
+    has_failed |= json_object_set_new(json_object_get(facts, "pending"), "unit", json_real(0));
     json_t *weights = json_object_get(facts, "weights");
     for (size_t i = 0; i < json_array_size(weights); i++) {
-        trouble |= json_object_set_new(json_array_get(weights, i), "tied", json_integer(0));
-        trouble |= json_object_set_new(json_array_get(weights, i), "transposed", json_false());
+        has_failed |= json_object_set_new(json_array_get(weights, i), "tied", json_integer(0));
+        has_failed |= json_object_set_new(json_array_get(weights, i), "transposed", json_false());
     }
-    return trouble ? fail(ONR_ERROR_FORMAT, "its facts are incomplete") : ONR_OK;
+    return has_failed ? fail(ONR_ERROR_FORMAT, "its facts are incomplete") : ONR_OK;
 }
 
 static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, json_t *facts, restored *r)
@@ -360,7 +363,7 @@ static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, json_t 
                  : status;
     if (status == ONR_OK && r->pending.batches > 0 && trainer->ranks.size > 1) {
         return fail(ONR_ERROR_ARGUMENT,
-                    "it was saved within a step, which several ranks cannot take up");
+                    "it was saved within a step, which several ranks cannot resume");
     }
     if (status == ONR_OK && r->at.next_sample > 0 && r->at.next_sample >= r->at.samples) {
         return fail(ONR_ERROR_FORMAT, "its position is past the end of its data");
@@ -384,7 +387,7 @@ static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, json_t 
     return status;
 }
 
-static void take_over(onr_trainer *trainer, restored *r)
+static void commit_restored(onr_trainer *trainer, restored *r)
 {
     parameters_exchange(&trainer->parameters, &r->parameters);
     preprocessing_restore(&trainer->preprocessing, r->preprocessing);
@@ -413,7 +416,7 @@ onr_status trainer_load_checkpoint(onr_trainer *trainer, const char *path, char 
         status = *note ? ONR_OK : fail_memory();
     }
     if (status == ONR_OK) {
-        take_over(trainer, &r);
+        commit_restored(trainer, &r);
     }
     parameters_free(&r.parameters);
     memory_free(r.preprocessing);

@@ -18,14 +18,14 @@ void ranks_free(rank_group *ranks)
     *ranks = (rank_group){0};
 }
 
-draw ranks_share(const rank_group *ranks, const draw *whole)
+sample_range ranks_share(const rank_group *ranks, const sample_range *whole)
 {
     if (ranks->size <= 1) {
         return *whole;
     }
     const int64_t each = whole->count / ranks->size;
     const int64_t extra = whole->count % ranks->size;
-    draw share = *whole;
+    sample_range share = *whole;
     share.first += ranks->rank * each + smaller(ranks->rank, extra);
     share.count = each + (ranks->rank < extra);
     return share;
@@ -39,13 +39,13 @@ static onr_status sum_over_ranks(const rank_group *ranks, void *numbers, int64_t
                : fail(ONR_ERROR_DEVICE, "the sum over the ranks failed");
 }
 
-/* ---- Figures and failures ---- */
+/* ---- Metrics and failures ---- */
 
 /* A sum in which only one rank's numbers are not zero is a broadcast. */
-static onr_status spread_failure(const rank_group *ranks, int culprit, onr_status status)
+static onr_status broadcast_failure(const rank_group *ranks, int failed_rank, onr_status status)
 {
     float letters[MESSAGE_SIZE] = {0};
-    const char *own = ranks->rank == culprit ? onr_last_error() : "";
+    const char *own = ranks->rank == failed_rank ? onr_last_error() : "";
     for (size_t i = 0; own[i] && i + 1 < MESSAGE_SIZE; i++) {
         letters[i] = (unsigned char)own[i];
     }
@@ -57,7 +57,7 @@ static onr_status spread_failure(const rank_group *ranks, int culprit, onr_statu
     for (size_t i = 0; i < MESSAGE_SIZE; i++) {
         message[i] = (char)(unsigned char)letters[i];
     }
-    return fail(status, "rank %d: %s", culprit, message);
+    return fail(status, "rank %d: %s", failed_rank, message);
 }
 
 onr_status ranks_agree(rank_group *ranks, onr_status own, uint64_t job_hash, double *metrics,
@@ -79,8 +79,9 @@ onr_status ranks_agree(rank_group *ranks, onr_status own, uint64_t job_hash, dou
     }
     status = sum_over_ranks(ranks, statuses, total, ONR_TYPE_FLOAT64, NULL);
     for (int rank = 0; status == ONR_OK && rank < ranks->size; rank++) {
-        status = statuses[rank] == ONR_OK ? ONR_OK
-                                          : spread_failure(ranks, rank, (onr_status)statuses[rank]);
+        status = statuses[rank] == ONR_OK
+                     ? ONR_OK
+                     : broadcast_failure(ranks, rank, (onr_status)statuses[rank]);
     }
     for (int rank = 1; status == ONR_OK && rank < ranks->size; rank++) {
         if (hashes[rank] != hashes[0]) {
@@ -107,7 +108,7 @@ static onr_tensor *shared_state(const parameter *p, state_kind kind)
 }
 
 /* A large tensor is a bucket of its own. So is one on a device, where copies would cost more. */
-static bool travels_alone(const onr_tensor *tensor)
+static bool is_reduced_alone(const onr_tensor *tensor)
 {
     return tensor->device || tensor->type != ONR_TYPE_FLOAT32 ||
            tensor_bytes(tensor) > BUCKET_BYTES / 4;
@@ -121,7 +122,7 @@ static size_t move_bucket(const rank_group *ranks, const parameter_set *set, sta
     *count = 0;
     for (; first < set->count; first++) {
         onr_tensor *tensor = shared_state(&set->items[first], kind);
-        if (!tensor || tensor->count == 0 || travels_alone(tensor)) {
+        if (!tensor || tensor->count == 0 || is_reduced_alone(tensor)) {
             continue;
         }
         if (*count + tensor->count > ranks->bucket->count) {
@@ -140,7 +141,7 @@ static onr_status sum_state(rank_group *ranks, parameter_set *set, state_kind ki
                                        &(int64_t){BUCKET_BYTES / sizeof(float)}, &ranks->bucket);
     for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
         onr_tensor *tensor = shared_state(&set->items[i], kind);
-        if (tensor && travels_alone(tensor)) {
+        if (tensor && is_reduced_alone(tensor)) {
             status =
                 sum_over_ranks(ranks, tensor->data, tensor->count, tensor->type, tensor->device);
         }

@@ -1,5 +1,5 @@
-/* The processes that train one model together, each on its share of every batch. All that they tell
- * each other is sums, by the caller's function. */
+/* Data-parallel training: several ranks train one model, each on its shard of every batch. They
+ * communicate only by all-reduce sums, through the caller's function. */
 #ifndef TRAIN_DATA_PARALLEL_H
 #define TRAIN_DATA_PARALLEL_H
 
@@ -19,15 +19,15 @@ typedef struct rank_group {
 void ranks_free(rank_group *ranks);
 
 /* This rank's part of a batch, which may have no samples. */
-draw ranks_share(const rank_group *ranks, const draw *whole);
+sample_range ranks_share(const rank_group *ranks, const sample_range *whole);
 
 /* Every rank gets the failure of the first that had one, and it is a failure if their hashes
- * differ. Otherwise it sums the figures, and a weight has a sum of gradients if it has one on any
+ * differ. Otherwise it sums the metrics, and a weight has a sum of gradients if it has one on any
  * rank. */
 onr_status ranks_agree(rank_group *ranks, onr_status own, uint64_t job_hash, double *metrics,
                        size_t count, parameter_set *set);
 
-/* Sums the accumulators. */
+/* All-reduces the gradient accumulators, in buckets. */
 onr_status ranks_sum_gradients(rank_group *ranks, parameter_set *set);
 
 onr_status ranks_average_statistics(rank_group *ranks, parameter_set *set);

@@ -7,13 +7,13 @@
 #include "train/batch.h"
 #include "train/data/fingerprint.h"
 
-static void report(onr_trainer *trainer, const tally *sums)
+static void report(onr_trainer *trainer, const metric_sums *sums)
 {
     onr_progress *progress = &trainer->progress;
     progress->step = trainer->at.steps;
     progress->samples = sums->samples;
     progress->loss = sums->loss_weight > 0 ? sums->loss / sums->loss_weight : 0;
-    progress->accuracy = sums->answers > 0 ? sums->hits / sums->answers : NAN;
+    progress->accuracy = sums->labels > 0 ? sums->correct / sums->labels : NAN;
     progress->seconds = sums->seconds;
     progress->ends_epoch = false;
 }
@@ -48,9 +48,9 @@ static onr_status train_batch(onr_trainer *trainer, batch_job *job, int64_t tota
     trainer->progress.epoch = trainer->at.epochs;
     trainer->progress.ends_epoch = ends_epoch;
     trainer->progress.learning_rate =
-        job->rate_factor * setting_real(chosen, ONR_SETTING_LEARNING_RATE);
+        job->rate_factor * setting_number(chosen, ONR_SETTING_LEARNING_RATE);
     if (job->ends_step) {
-        trainer->pending = (tally){0};
+        trainer->pending = (metric_sums){0};
     }
     return ONR_OK;
 }
@@ -58,7 +58,7 @@ static onr_status train_batch(onr_trainer *trainer, batch_job *job, int64_t tota
 onr_status trainer_step(onr_trainer *trainer, const onr_dataset *batch)
 {
     batch_job job = {.data = batch};
-    onr_status status = dataset_draw_all(batch, &job.samples);
+    onr_status status = dataset_all_samples(batch, &job.samples);
     int64_t total_steps = setting_integer(&trainer->settings, ONR_SETTING_TOTAL_STEPS);
     return status == ONR_OK ? train_batch(trainer, &job, total_steps) : status;
 }
@@ -120,7 +120,7 @@ static void cut_batch(batch_job *job, int64_t size)
 
 static onr_status fit_batch(fit *f)
 {
-    position *at = &f->trainer->at;
+    training_position *at = &f->trainer->at;
     int64_t count = 0;
     onr_status status = dataset_count_samples(f->data, &count);
     if (status == ONR_OK &&
@@ -159,16 +159,16 @@ static onr_status fit_batch(fit *f)
 
 static onr_status fit_epoch(fit *f)
 {
-    const position *at = &f->trainer->at;
+    const training_position *at = &f->trainer->at;
     const int64_t epoch = at->epochs;
     const bool shuffles = setting_is_on(&f->trainer->settings, ONR_SETTING_SHUFFLE);
     if (shuffles) {
         shuffle_samples(f->order, f->samples, (uint64_t)at->seed, epoch);
     }
-    draw all;
-    onr_status status = dataset_draw_all(f->data, &all);
+    sample_range all;
+    onr_status status = dataset_all_samples(f->data, &all);
     for (int64_t i = 0; status == ONR_OK && i < f->samples; i++) {
-        f->order[i] = drawn_sample(&all, shuffles ? f->order[i] : i);
+        f->order[i] = sample_at(&all, shuffles ? f->order[i] : i);
     }
     while (status == ONR_OK && at->epochs == epoch && !is_over(f)) {
         status = fit_batch(f);
@@ -177,9 +177,9 @@ static onr_status fit_epoch(fit *f)
 }
 
 /* An epoch that was left unfinished goes on, unless this is other data. */
-static onr_status take_up_epoch(onr_trainer *trainer, const onr_dataset *data, int64_t samples)
+static onr_status resume_epoch(onr_trainer *trainer, const onr_dataset *data, int64_t samples)
 {
-    position *at = &trainer->at;
+    training_position *at = &trainer->at;
     int64_t fingerprint = 0;
     const onr_status status = dataset_fingerprint(data, &fingerprint);
     if (status != ONR_OK) {
@@ -211,7 +211,7 @@ onr_status trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_t ep
 {
     fit f = {trainer, data, .epochs = epochs, .callback = callback, .argument = argument};
     onr_status status = dataset_count_samples(data, &f.samples);
-    status = status == ONR_OK ? take_up_epoch(trainer, data, f.samples) : status;
+    status = status == ONR_OK ? resume_epoch(trainer, data, f.samples) : status;
     status = status == ONR_OK ? plan_steps(&f) : status;
     if (status != ONR_OK) {
         return status;
@@ -233,11 +233,11 @@ onr_status trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_t ep
 onr_status trainer_evaluate(onr_trainer *trainer, const onr_dataset *data)
 {
     batch_job job = {.data = data};
-    draw *samples = &job.samples;
+    sample_range *samples = &job.samples;
     int64_t batch_size = 0;
-    onr_status status = dataset_draw_all(data, samples);
+    onr_status status = dataset_all_samples(data, samples);
     status = status == ONR_OK ? choose_batch_size(trainer, data, &batch_size) : status;
-    tally sums = {0};
+    metric_sums sums = {0};
     for (; status == ONR_OK && samples->first < samples->total; samples->first += batch_size) {
         cut_batch(&job, batch_size);
         status = trainer_run_batch(trainer, &job, &sums);

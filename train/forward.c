@@ -100,7 +100,7 @@ static bool trace_model(forward_pass *pass, const char *const *names, size_t cou
     return !graph_has_failed(pass->graph);
 }
 
-/* ---- Batches that are filled up ---- */
+/* ---- Padded batches ---- */
 
 /* The size of the batch that x is computed from, or NULL if it comes from weights alone. */
 static dim batch_size_under(const forward_pass *pass, value x)
@@ -118,9 +118,9 @@ static dim batch_size_under(const forward_pass *pass, value x)
     return size;
 }
 
-static value without_filling(const forward_pass *pass, value x)
+static value without_padding(const forward_pass *pass, value x)
 {
-    size_t index = step_extra_input(pass->what, EXTRA_REAL_ROWS);
+    size_t index = step_extra_input(pass->what, EXTRA_VALID_ROWS);
     dim size = pass->what->inputs[index] && x->shape.rank > 0 ? batch_size_under(pass, x) : NULL;
     if (!size || !dim_equal(size, x->shape.sizes[0])) {
         return x;
@@ -140,7 +140,7 @@ static value trace_output(forward_pass *pass, int *class_axis)
     if (!trace_model(pass, &name, 1, &output)) {
         return &pass->graph->invalid;
     }
-    return without_filling(pass, loss_find_logits(goal->kind, output, class_axis));
+    return without_padding(pass, loss_find_logits(goal->kind, output, class_axis));
 }
 
 /* Sets the values of the variables that stand for the model's tensors, from one trace of it. */
@@ -160,14 +160,14 @@ static bool trace_named_tensors(forward_pass *pass, const expression_list *varia
     size_t count = 0;
     for (size_t i = 0; i < variables->count; i++) {
         names[count] = variable_name(variables->items[i]);
-        count += variable_is_models(variables->items[i]);
+        count += variable_is_model_tensor(variables->items[i]);
     }
     if (!trace_model(pass, names, count, tensors)) {
         return false;
     }
     for (size_t i = 0; i < variables->count; i++) {
-        if (variable_is_models(variables->items[i])) {
-            given[i] = without_filling(pass, *tensors++);
+        if (variable_is_model_tensor(variables->items[i])) {
+            given[i] = without_padding(pass, *tensors++);
         }
     }
     return true;

@@ -2,11 +2,11 @@
 
 #include "train/scalars.h"
 
-/* Class numbers travel as reals, so that the tuned kernels can compare them. */
+/* Class indices are passed as floats, so that the tuned kernels can compare them. */
 #define MAX_FLOAT32_CLASSES ((int64_t)1 << 24)
 
 enum {
-    MOST_NODES_AFTER_LAYER = 16
+    MAX_NODES_AFTER_LAYER = 16
 };
 
 /* Names the loss's steps in a plan. It is set after the shapes are checked, since errors would call
@@ -57,7 +57,7 @@ static int feature_axis(value x, int depth)
 
 value loss_find_logits(onr_loss kind, value output, int *class_axis)
 {
-    *class_axis = feature_axis(output, MOST_NODES_AFTER_LAYER);
+    *class_axis = feature_axis(output, MAX_NODES_AFTER_LAYER);
     value last = output;
     while (keeps_elements(last)) {
         last = operand(last, 0);
@@ -136,7 +136,7 @@ static value class_numbers(value x, int axis)
     return ir_unsqueeze(numbers, axes_between(0, x->shape.rank) & ~axis_bit(axis));
 }
 
-/* An arg-maximum in which the first of equals wins, from nodes that have tuned kernels. */
+/* An argmax in which the first of equal maxima wins, from nodes that have tuned kernels. */
 static value best_class(value x, int axis)
 {
     value is_best = ir_binary(OP_EQUAL, x, ir_reduce(OP_REDUCE_MAXIMUM, x, axis_bit(axis)));
@@ -159,36 +159,37 @@ static value smoothed(value probabilities, value scalars, int axis)
     return ir_add(ir_multiply(probabilities, kept), ir_divide(smoothing, classes));
 }
 
-/* The answers, whichever way the target gave them. Per-answer values keep the axis, with size 1. */
-typedef struct answers {
+/* The targets, whether given as labels or as probabilities. Per-label values keep the class axis,
+ * with size 1. */
+typedef struct class_targets {
     int axis;
     value wanted; /* Probabilities, shaped as the logits. Zeros for an ignored label. */
-    value mass;   /* Their sum for each answer. */
+    value mass;   /* Their sum for each label. */
     value best;
-    value weight; /* A scalar, which makes a sum over the answers a mean. */
-} answers;
+    value weight; /* A scalar, which makes a sum over the labels a mean. */
+} class_targets;
 
-static answers answers_from_labels(value logits, const loss_operands *given, int likely_axis)
+static class_targets targets_from_labels(value logits, const loss_operands *given, int likely_axis)
 {
-    answers found = {.axis = class_axis_for_labels(logits, given->target, likely_axis)};
+    class_targets found = {.axis = class_axis_for_labels(logits, given->target, likely_axis)};
     shape each = logits->shape;
     each.sizes[found.axis] = logits->graph->dims->one;
     found.best = ir_cast(ir_reshape(given->target, &each), logits->type);
     value counts = ir_binary(OP_LESS_OR_EQUAL, ir_scalar(logits, 0), found.best);
-    value is_right = ir_binary(OP_EQUAL, class_numbers(logits, found.axis), found.best);
+    value is_target = ir_binary(OP_EQUAL, class_numbers(logits, found.axis), found.best);
     found.mass = ir_cast(counts, logits->type);
     found.wanted = ir_multiply(
-        smoothed(ir_cast(is_right, logits->type), given->scalars, found.axis), found.mass);
+        smoothed(ir_cast(is_target, logits->type), given->scalars, found.axis), found.mass);
     found.weight = scalar_at(given->scalars, SCALAR_LABEL_WEIGHT, logits->type);
     return found;
 }
 
-static answers answers_from_probabilities(value logits, const loss_operands *given, int axis)
+static class_targets targets_from_probabilities(value logits, const loss_operands *given, int axis)
 {
     value target = matching_target(logits, given->target,
                                    "probabilities must have the shape of the logits, and class "
                                    "numbers must be of an integer type");
-    answers found = {.axis = axis, .best = best_class(target, axis)};
+    class_targets found = {.axis = axis, .best = best_class(target, axis)};
     found.wanted = smoothed(target, given->scalars, axis);
     found.mass = ir_reduce(OP_REDUCE_SUM, found.wanted, axis_bit(axis));
     value count = ir_size(logits->graph, element_count(found.mass));
@@ -207,9 +208,9 @@ static loss_nodes cross_entropy(value logits, const loss_operands *given, int cl
         return (loss_nodes){.loss = invalid, .start = invalid};
     }
     int likely = class_axis > 0 ? class_axis : likely_class_axis(&logits->shape);
-    answers right = given->has_labels ? answers_from_labels(logits, given, likely)
-                                      : answers_from_probabilities(logits, given, likely);
-    dim classes = logits->shape.sizes[right.axis];
+    class_targets targets = given->has_labels ? targets_from_labels(logits, given, likely)
+                                              : targets_from_probabilities(logits, given, likely);
+    dim classes = logits->shape.sizes[targets.axis];
     if (logits->type == ONR_TYPE_FLOAT32 &&
         dim_less(dim_constant(g->dims, MAX_FLOAT32_CLASSES), classes)) {
         graph_fail_with(g, ONR_ERROR_UNSUPPORTED, "cross-entropy takes at most 2^24 classes");
@@ -217,17 +218,18 @@ static loss_nodes cross_entropy(value logits, const loss_operands *given, int cl
     graph_set_origin(g, &loss_origin);
 
     /* A class that is masked out has a logarithm of minus infinity, and must add nothing. */
-    value logarithms = ir_log_softmax(logits, right.axis);
+    value logarithms = ir_log_softmax(logits, targets.axis);
     value zero = ir_scalar(logits, 0);
-    value terms = ir_where(ir_binary(OP_EQUAL, right.wanted, zero), zero,
-                           ir_multiply(right.wanted, logarithms));
-    value excess = ir_subtract(ir_multiply(ir_unary(OP_EXP, logarithms), right.mass), right.wanted);
+    value terms = ir_where(ir_binary(OP_EQUAL, targets.wanted, zero), zero,
+                           ir_multiply(targets.wanted, logarithms));
+    value excess =
+        ir_subtract(ir_multiply(ir_unary(OP_EXP, logarithms), targets.mass), targets.wanted);
     return (loss_nodes){
-        .loss = ir_subtract(zero, ir_multiply(ir_reduce_all(OP_REDUCE_SUM, terms), right.weight)),
+        .loss = ir_subtract(zero, ir_multiply(ir_reduce_all(OP_REDUCE_SUM, terms), targets.weight)),
         .start = logits,
-        .cotangent = ir_multiply(excess, right.weight),
-        .hits = count_equal(best_class(logits, right.axis), right.best, logits->type),
-        .answers = element_count(right.best),
+        .cotangent = ir_multiply(excess, targets.weight),
+        .correct = count_equal(best_class(logits, targets.axis), targets.best, logits->type),
+        .labels = element_count(targets.best),
         .classes = classes,
     };
 }
@@ -242,14 +244,15 @@ static loss_nodes mean_of(value terms)
 
 static loss_nodes binary_cross_entropy(value logits, value target)
 {
-    /* Two products, because softplus(x) - x t would cancel for a confident right answer. */
+    /* Two terms, because softplus(x) - x t would cancel for a confident, correct prediction. */
     value if_true = ir_unary(OP_SOFTPLUS, ir_unary(OP_NEGATE, logits));
     value if_false = ir_unary(OP_SOFTPLUS, logits);
-    value doubt = ir_subtract(ir_scalar(target, 1), target);
-    loss_nodes built = mean_of(ir_add(ir_multiply(if_true, target), ir_multiply(if_false, doubt)));
-    built.hits = count_equal(ir_binary(OP_LESS, ir_scalar(logits, 0), logits),
-                             ir_binary(OP_LESS, ir_scalar(target, 0.5), target), logits->type);
-    built.answers = element_count(logits);
+    value complement = ir_subtract(ir_scalar(target, 1), target);
+    loss_nodes built =
+        mean_of(ir_add(ir_multiply(if_true, target), ir_multiply(if_false, complement)));
+    built.correct = count_equal(ir_binary(OP_LESS, ir_scalar(logits, 0), logits),
+                                ir_binary(OP_LESS, ir_scalar(target, 0.5), target), logits->type);
+    built.labels = element_count(logits);
     return built;
 }
 

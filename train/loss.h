@@ -18,9 +18,9 @@ typedef struct loss_nodes {
     value start;
     value cotangent;
 
-    /* NULL if the loss has no classes. Ignored labels count as answers, but never as hits. */
-    value hits;
-    dim answers;
+    /* NULL if the loss has no classes. Ignored labels count in `labels`, but never in `correct`. */
+    value correct;
+    dim labels;
     dim classes;
 } loss_nodes;
 

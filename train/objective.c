@@ -40,7 +40,7 @@ bool variable_is_target(const onr_lazy *variable)
     return !variable_tensor(variable) && variable_name(variable)[0] == '\0';
 }
 
-bool variable_is_models(const onr_lazy *variable)
+bool variable_is_model_tensor(const onr_lazy *variable)
 {
     return !variable_tensor(variable) && variable_name(variable)[0] != '\0';
 }
@@ -49,7 +49,7 @@ onr_status variables_check_named(const expression_list *variables, const onnx_mo
 {
     for (size_t i = 0; i < variables->count; i++) {
         const char *name = variable_name(variables->items[i]);
-        if (variable_is_models(variables->items[i]) && !onnx_model_has_tensor(model, name)) {
+        if (variable_is_model_tensor(variables->items[i]) && !onnx_model_has_tensor(model, name)) {
             return fail(ONR_ERROR_ARGUMENT,
                         "the loss's variable \"%s\" has no value, and the model has no tensor of "
                         "that name",
@@ -61,14 +61,15 @@ onr_status variables_check_named(const expression_list *variables, const onnx_mo
 
 static bool is_computed_by(const onnx_model *model, const onr_lazy *variable)
 {
-    return variable_is_models(variable) && !model_takes_argument(model, variable_name(variable));
+    return variable_is_model_tensor(variable) &&
+           !model_takes_argument(model, variable_name(variable));
 }
 
 /* Variables are independent to autodiff, so a derivative that runs through the model from one of
  * its tensors to another would silently be zero. */
 static onr_status check_derivative(const onnx_model *model, const onr_lazy *y, const onr_lazy *x)
 {
-    if (x->kind != EXPRESSION_VARIABLE || !variable_is_models(x)) {
+    if (x->kind != EXPRESSION_VARIABLE || !variable_is_model_tensor(x)) {
         return ONR_OK;
     }
     expression_list sources = {0};
@@ -166,7 +167,7 @@ static target_kind wanted_kind(const objective *goal, const onr_tensor *target)
     case ONR_LOSS_OUTPUT:
         return has_target_variable(goal) ? TARGET_AS_GIVEN : TARGET_NONE;
     default:
-        return TARGET_REALS;
+        return TARGET_FLOATS;
     }
 }
 

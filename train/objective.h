@@ -26,7 +26,7 @@ void objective_free(objective *goal);
 
 /* For a variable of the expression. One that is neither has a value of its own. */
 bool variable_is_target(const onr_lazy *variable);
-bool variable_is_models(const onr_lazy *variable);
+bool variable_is_model_tensor(const onr_lazy *variable);
 
 /* Fails if a variable stands for a tensor that the model does not have. */
 onr_status variables_check_named(const expression_list *variables, const onnx_model *model);

@@ -30,21 +30,22 @@ onr_status optimizer_prepare(update_rule rule, parameter_set *set)
 static void set_weight_scalars(const settings *chosen, double rate_factor, const parameter *p,
                                size_t weight, onr_tensor *scalars)
 {
-    const double peak =
-        p->learning_rate >= 0 ? p->learning_rate : setting_real(chosen, ONR_SETTING_LEARNING_RATE);
+    const double peak = p->learning_rate >= 0 ? p->learning_rate
+                                              : setting_number(chosen, ONR_SETTING_LEARNING_RATE);
     const double rate = peak * rate_factor;
     const double decay =
-        p->weight_decay >= 0 ? p->weight_decay : setting_real(chosen, ONR_SETTING_WEIGHT_DECAY);
+        p->weight_decay >= 0 ? p->weight_decay : setting_number(chosen, ONR_SETTING_WEIGHT_DECAY);
     const bool shrinks = chosen->optimizer == ONR_OPTIMIZER_ADAMW;
     scalar_set(scalars, weight_scalar(weight, SCALAR_LEARNING_RATE), rate);
     scalar_set(scalars, weight_scalar(weight, SCALAR_COUPLED_DECAY), decay);
-    scalar_set(scalars, weight_scalar(weight, SCALAR_SHRINKAGE), shrinks ? 1 - rate * decay : 1);
+    scalar_set(scalars, weight_scalar(weight, SCALAR_DECOUPLED_DECAY),
+               shrinks ? 1 - rate * decay : 1);
     if (p->is_trained && chosen->optimizer != ONR_OPTIMIZER_SGD) {
         const double updates = (double)p->updates + 1;
         scalar_set(scalars, weight_scalar(weight, SCALAR_STEP_SIZE),
-                   rate / (1 - pow(setting_real(chosen, ONR_SETTING_BETA1), updates)));
+                   rate / (1 - pow(setting_number(chosen, ONR_SETTING_BETA1), updates)));
         scalar_set(scalars, weight_scalar(weight, SCALAR_SECOND_CORRECTION),
-                   1 / sqrt(1 - pow(setting_real(chosen, ONR_SETTING_BETA2), updates)));
+                   1 / sqrt(1 - pow(setting_number(chosen, ONR_SETTING_BETA2), updates)));
     }
 }
 
@@ -55,17 +56,17 @@ void optimizer_set_scalars(const settings *chosen, double rate_factor, const par
         set_weight_scalars(chosen, rate_factor, &set->items[i], i, scalars);
     }
     if (chosen->optimizer == ONR_OPTIMIZER_SGD) {
-        scalar_set(scalars, SCALAR_FIRST_KEPT, setting_real(chosen, ONR_SETTING_MOMENTUM));
+        scalar_set(scalars, SCALAR_FIRST_DECAY, setting_number(chosen, ONR_SETTING_MOMENTUM));
         scalar_set(scalars, SCALAR_FIRST_GAIN, 1);
         return;
     }
-    double beta1 = setting_real(chosen, ONR_SETTING_BETA1);
-    double beta2 = setting_real(chosen, ONR_SETTING_BETA2);
-    scalar_set(scalars, SCALAR_FIRST_KEPT, beta1);
+    double beta1 = setting_number(chosen, ONR_SETTING_BETA1);
+    double beta2 = setting_number(chosen, ONR_SETTING_BETA2);
+    scalar_set(scalars, SCALAR_FIRST_DECAY, beta1);
     scalar_set(scalars, SCALAR_FIRST_GAIN, 1 - beta1);
-    scalar_set(scalars, SCALAR_SECOND_KEPT, beta2);
+    scalar_set(scalars, SCALAR_SECOND_DECAY, beta2);
     scalar_set(scalars, SCALAR_SECOND_GAIN, sqrt(1 - beta2));
-    scalar_set(scalars, SCALAR_EPSILON, setting_real(chosen, ONR_SETTING_EPSILON));
+    scalar_set(scalars, SCALAR_EPSILON, setting_number(chosen, ONR_SETTING_EPSILON));
 }
 
 /* ---- Nodes ---- */
@@ -100,7 +101,8 @@ static value gradient_times(const weight_update *u, int64_t which)
  */
 static value next_moment(const weight_update *u, value moment, bool is_second)
 {
-    value kept = ir_multiply(moment, scalar(u, is_second ? SCALAR_SECOND_KEPT : SCALAR_FIRST_KEPT));
+    value kept =
+        ir_multiply(moment, scalar(u, is_second ? SCALAR_SECOND_DECAY : SCALAR_FIRST_DECAY));
     value added = gradient_times(u, is_second ? SCALAR_SECOND_GAIN : SCALAR_FIRST_GAIN);
     value next = ir_add(kept, is_second ? ir_multiply(added, added) : added);
     return ir_where(u->shared->applies, next, moment);
@@ -116,7 +118,7 @@ static value sgd_change(const weight_update *u, value velocity)
     if (u->shared->rule == RULE_SGD) {
         return plain;
     }
-    return ir_add(plain, ir_multiply(velocity, ir_multiply(rate, scalar(u, SCALAR_FIRST_KEPT))));
+    return ir_add(plain, ir_multiply(velocity, ir_multiply(rate, scalar(u, SCALAR_FIRST_DECAY))));
 }
 
 static value adam_change(const weight_update *u, size_t weight, value first, value second)
@@ -139,7 +141,7 @@ void optimizer_update(const optimizer_step *shared, size_t weight, value gradien
     if (is_adam(shared->rule)) {
         *second = next_moment(&u, *second, true);
     }
-    value kept = ir_multiply(u.weight, scalar(&u, weight_scalar(u.group, SCALAR_SHRINKAGE)));
+    value kept = ir_multiply(u.weight, scalar(&u, weight_scalar(u.group, SCALAR_DECOUPLED_DECAY)));
     value change =
         is_adam(shared->rule) ? adam_change(&u, weight, *first, *second) : sgd_change(&u, *first);
     state[STATE_VALUE] = ir_where(shared->applies, ir_subtract(kept, change), u.weight);

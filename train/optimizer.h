@@ -1,4 +1,5 @@
-/* The update rules, with PyTorch's meaning: the nodes of a plan, and the scalars that feed them. */
+/* The update rules of SGD, Adam and AdamW, with PyTorch's meaning: the nodes of a plan, and the
+ * scalars that feed them. */
 #ifndef TRAIN_OPTIMIZER_H
 #define TRAIN_OPTIMIZER_H
 

@@ -172,29 +172,29 @@ onr_status parameters_create(const onnx_model *model, const device *place, param
 {
     size_t count = 0;
     const onnx_weight *weights = onnx_model_weights(model, &count);
-    *set = (parameter_set){.model = model, .device = place, .real_type = ONR_TYPE_FLOAT32};
+    *set = (parameter_set){.model = model, .device = place, .float_type = ONR_TYPE_FLOAT32};
     set->items = memory_allocate(count, sizeof(parameter));
-    weight_verdict *verdicts = memory_allocate(count, sizeof *verdicts);
+    weight_analysis *analyses = memory_allocate(count, sizeof *analyses);
     onr_status status =
-        set->items && verdicts ? onnx_model_judge_weights(model, verdicts) : fail_memory();
+        set->items && analyses ? onnx_model_analyse_weights(model, analyses) : fail_memory();
     for (; status == ONR_OK && set->count < count; set->count++) {
-        const weight_verdict *verdict = &verdicts[set->count];
+        const weight_analysis *analysis = &analyses[set->count];
         parameter *p = &set->items[set->count];
-        *p = untrained_parameter(&weights[set->count], verdict->role, verdict->is_doubtful);
-        p->owner_distance = (int64_t)(set->count - verdict->owner);
-        p->is_transposed = verdict->is_transposed;
+        *p = untrained_parameter(&weights[set->count], analysis->role, analysis->is_doubtful);
+        p->owner_distance = (int64_t)(set->count - analysis->owner);
+        p->is_transposed = analysis->is_transposed;
         p->is_trained = p->role == WEIGHT_LEARNED && p->owner_distance == 0;
         if (p->is_trained && state_type(p) == ONR_TYPE_FLOAT64) {
-            set->real_type = ONR_TYPE_FLOAT64;
+            set->float_type = ONR_TYPE_FLOAT64;
         }
     }
-    memory_free(verdicts);
+    memory_free(analyses);
     return status;
 }
 
 onr_status parameters_create_like(const parameter_set *other, parameter_set *set)
 {
-    *set = (parameter_set){other->model, other->device, .real_type = other->real_type};
+    *set = (parameter_set){other->model, other->device, .float_type = other->float_type};
     set->items = memory_allocate(other->count, sizeof(parameter));
     for (; set->items && set->count < other->count; set->count++) {
         const parameter *p = &other->items[set->count];
@@ -256,7 +256,7 @@ static onr_status refuse_pattern(const parameter_set *set, const char *pattern)
 
 onr_status parameters_select(parameter_set *set, const char *pattern)
 {
-    /* "layer1.*" should not take in the layer's masks, yet naming a temperature should work. */
+    /* "layer1.*" should not select the layer's masks, yet naming a temperature should work. */
     weight_role role = matches_role(set, pattern, WEIGHT_LEARNED) ? WEIGHT_LEARNED : WEIGHT_OTHER;
     if (!matches_role(set, pattern, role)) {
         return matches_role(set, pattern, WEIGHT_STATISTIC)

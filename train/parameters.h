@@ -29,7 +29,7 @@ typedef struct parameter {
 
     bool is_trained;
     int chosen_by;        /* The number of the selection, from 1, or 0 if by default. */
-    int64_t updates;      /* That the moments are over. */
+    int64_t updates;      /* How many the moments have seen, for Adam's bias correction. */
     bool has_sum;         /* A batch of the present step has given it a gradient. */
     double learning_rate; /* Both are negative unless it has its own. */
     double weight_decay;
@@ -43,7 +43,7 @@ typedef struct parameter_set {
     const device *device; /* Where the state is. */
     parameter *items;     /* One for each of the model's weights. */
     size_t count;
-    onr_type real_type; /* The widest type of any state. */
+    onr_type float_type; /* The widest type of any state. */
     int selections;
     bool has_groups;  /* Some weight has its own rate or decay. */
     int64_t revision; /* Changes when a trace made earlier would be wrong. */

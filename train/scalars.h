@@ -14,10 +14,10 @@ typedef enum step_scalar {
     SCALAR_ENDS_SUM,  /* 1 for the last batch of a step, otherwise 0. */
     SCALAR_SUM_SCALE, /* Makes the step's sum of gradients a mean. */
     SCALAR_CLIP_NORM,
-    SCALAR_SHARE,      /* The weight in that sum of this rank's part of this batch. */
-    SCALAR_FIRST_KEPT, /* Beta1, or the momentum. */
+    SCALAR_SHARE,       /* The weight in that sum of this rank's part of this batch. */
+    SCALAR_FIRST_DECAY, /* Beta1, or the momentum. */
     SCALAR_FIRST_GAIN,
-    SCALAR_SECOND_KEPT,
+    SCALAR_SECOND_DECAY,
     SCALAR_SECOND_GAIN, /* Of the gradient before it is squared. */
     SCALAR_EPSILON,
 
@@ -27,8 +27,8 @@ typedef enum step_scalar {
     SCALAR_STEP_SIZE,
     SCALAR_SECOND_CORRECTION,
     SCALAR_LEARNING_RATE,
-    SCALAR_COUPLED_DECAY, /* What is added to the gradient, for each unit of the weight. */
-    SCALAR_SHRINKAGE,     /* What the weight is multiplied by: 1, but for AdamW. */
+    SCALAR_COUPLED_DECAY,   /* What is added to the gradient, for each unit of the weight. */
+    SCALAR_DECOUPLED_DECAY, /* What the weight is multiplied by: 1, but for AdamW. */
     SCALAR_KINDS
 } step_scalar;
 

@@ -15,7 +15,7 @@ typedef struct range {
     bool is_whole;
 } range;
 
-/* Reals must survive as float32, which is how most plans receive them. */
+/* Floating-point settings must fit in float32, which is how most plans receive them. */
 static const range not_negative = {"0 or more, and finite", 0, FLT_MAX, false};
 static const range positive = {"more than 0, and finite", FLT_MIN, FLT_MAX, false};
 static const range fraction = {"from 0 to 1", 0, 1, false};
@@ -65,7 +65,7 @@ onr_status settings_set(settings *chosen, onr_setting which, double number)
     return ONR_OK;
 }
 
-double setting_real(const settings *chosen, onr_setting which)
+double setting_number(const settings *chosen, onr_setting which)
 {
     if (chosen->is_set[which]) {
         return chosen->numbers[which];
@@ -76,12 +76,12 @@ double setting_real(const settings *chosen, onr_setting which)
 
 int64_t setting_integer(const settings *chosen, onr_setting which)
 {
-    return (int64_t)setting_real(chosen, which);
+    return (int64_t)setting_number(chosen, which);
 }
 
 bool setting_is_on(const settings *chosen, onr_setting which)
 {
-    return setting_real(chosen, which) != 0;
+    return setting_number(chosen, which) != 0;
 }
 
 onr_status settings_check(const settings *chosen, int64_t total_steps)

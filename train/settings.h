@@ -1,4 +1,5 @@
-/* A trainer's numbers: their defaults, their ranges, and the learning rate that they give. */
+/* A trainer's hyperparameters: their defaults, their ranges, and the learning rate that they give.
+ */
 #ifndef TRAIN_SETTINGS_H
 #define TRAIN_SETTINGS_H
 
@@ -19,7 +20,7 @@ typedef struct settings {
 /* A number out of range is an error, and changes nothing. */
 onr_status settings_set(settings *chosen, onr_setting which, double number);
 
-double setting_real(const settings *chosen, onr_setting which);
+double setting_number(const settings *chosen, onr_setting which);
 int64_t setting_integer(const settings *chosen, onr_setting which);
 bool setting_is_on(const settings *chosen, onr_setting which);
 

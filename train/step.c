@@ -246,7 +246,7 @@ static value *update_weight(const backward_pass *pass, optimizer_step shared, va
     return outputs;
 }
 
-/* Returns whether the step is sound, given whether its forward pass was. */
+/* Returns whether the step is valid, given whether its forward pass was. */
 static value update_state(const backward_pass *pass, value is_valid, value *outputs)
 {
     static const origin gradients_origin = {"gradients", "Update"};
@@ -287,13 +287,13 @@ static value list_reached(const backward_pass *pass)
 
 /* ---- The whole ---- */
 
-static void set_figures(const backward_pass *pass, const loss_nodes *forward, value *outputs)
+static void set_metrics(const backward_pass *pass, const loss_nodes *forward, value *outputs)
 {
     graph *g = pass->graph;
     dim zero = dim_constant(g->dims, 0);
     outputs[METRIC_LOSS] = forward->loss;
-    outputs[METRIC_CORRECT] = forward->hits ? forward->hits : ir_size(g, zero);
-    outputs[METRIC_LABELS] = ir_size(g, forward->answers ? forward->answers : zero);
+    outputs[METRIC_CORRECT] = forward->correct ? forward->correct : ir_size(g, zero);
+    outputs[METRIC_LABELS] = ir_size(g, forward->labels ? forward->labels : zero);
     outputs[METRIC_CLASSES] = ir_size(g, forward->classes ? forward->classes : zero);
     outputs[METRIC_IS_VALID] = ir_is_finite(forward->loss);
     if (pass->what->has_labels) {
@@ -305,8 +305,8 @@ static void set_figures(const backward_pass *pass, const loss_nodes *forward, va
 
 static void build_update(backward_pass *pass, value *outputs)
 {
-    for (int figure = 0; figure < METRICS; figure++) {
-        outputs[figure] = ir_sizes(pass->graph, 0, NULL);
+    for (int metric = 0; metric < METRICS; metric++) {
+        outputs[metric] = ir_sizes(pass->graph, 0, NULL);
     }
     outputs[METRIC_IS_VALID] =
         update_state(pass, ir_is_finite(scalar(pass, SCALAR_SUM_SCALE)), outputs + METRICS);
@@ -322,7 +322,7 @@ static void build(backward_pass *pass, const value *model_inputs, value *outputs
     if (graph_has_failed(pass->graph)) {
         return;
     }
-    set_figures(pass, &forward, outputs);
+    set_metrics(pass, &forward, outputs);
     outputs[METRIC_REACHED] = list_reached(pass);
     if (pass->what->trains) {
         outputs[METRIC_IS_VALID] = update_state(pass, outputs[METRIC_IS_VALID], outputs + METRICS);

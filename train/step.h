@@ -2,7 +2,7 @@
  * pass and the update of all state in place. A description borrows all that it points to.
  *
  * The request's inputs are the model's, the extra ones below, the state of each weight, and the
- * variables of a lazy loss. Its outputs are the figures, and then the updates. */
+ * variables of a lazy loss. Its outputs are the metrics, and then the updates. */
 #ifndef TRAIN_STEP_H
 #define TRAIN_STEP_H
 
@@ -14,8 +14,8 @@ typedef enum extra_input {
     EXTRA_TARGET,
     EXTRA_SCALARS,
     /* Set for a model with a fixed batch size. Its first size is the number of rows that count, and
-     * the others only fill the batch up. */
-    EXTRA_REAL_ROWS,
+     * the others are padding. */
+    EXTRA_VALID_ROWS,
     EXTRA_INPUTS
 } extra_input;
 
@@ -33,7 +33,7 @@ typedef enum step_metric {
 typedef enum step_phase {
     PHASE_WHOLE,
     PHASE_GRADIENTS,
-    PHASE_UPDATE /* Its only figure is whether it is sound. */
+    PHASE_UPDATE /* Its only metric is METRIC_IS_VALID. */
 } step_phase;
 
 typedef struct step_description {

@@ -8,7 +8,7 @@
 #include "train/checkpoint.h"
 #include "train/scalars.h"
 
-static onr_status equip(onr_trainer *trainer)
+static onr_status initialize(onr_trainer *trainer)
 {
     const onr_model *model = trainer->model;
     trainer->settings.optimizer = ONR_OPTIMIZER_ADAMW;
@@ -31,7 +31,7 @@ static onr_status equip(onr_trainer *trainer)
     }
     if (status == ONR_OK) {
         int64_t scalars = weight_scalar(trainer->parameters.count, SCALAR_HAS_SUM);
-        status = onr_tensor_create(trainer->parameters.real_type, 1, &scalars,
+        status = onr_tensor_create(trainer->parameters.float_type, 1, &scalars,
                                    &trainer->batch[model->summary->input_count + EXTRA_SCALARS]);
     }
     if (status == ONR_OK) {
@@ -53,7 +53,7 @@ onr_status trainer_create(const onr_model *model, onr_trainer **trainer)
     onr_status status = onnx_model_check_supported(model->source);
     status = status == ONR_OK ? onnx_model_detach(model->source) : status;
     status = status == ONR_OK ? model_separate_weights(model, &created->model) : status;
-    status = status == ONR_OK ? equip(created) : status;
+    status = status == ONR_OK ? initialize(created) : status;
     if (status == ONR_OK) {
         *trainer = created;
     } else {

@@ -9,8 +9,8 @@
 #include "train/data_parallel.h"
 #include "train/step.h"
 
-/* Sums over some batches. */
-typedef struct tally {
+/* Metrics, summed over some batches. */
+typedef struct metric_sums {
     int64_t batches;
     int64_t samples;
     double loss; /* Each batch's, times its weight. */
@@ -18,13 +18,13 @@ typedef struct tally {
     /* The labels that a weight of 1 stands for: those of the first batch that had any. So a sum of
      * gradients stays near the size of one, however many labels there are. */
     double unit;
-    double hits;
-    double answers;
+    double correct;
+    double labels;
     double seconds;
-} tally;
+} metric_sums;
 
-/* How far training has come. All that is random follows from this. */
-typedef struct position {
+/* How far training has come. Shuffling, augmentation and dropout all follow from this. */
+typedef struct training_position {
     int64_t seed;
     int64_t steps;
     int64_t epochs;      /* Passes over the data that have ended. */
@@ -32,11 +32,11 @@ typedef struct position {
     int64_t next_sample; /* A place in this epoch's order. */
     int64_t samples;     /* The length of that order. */
     int64_t data;        /* The fingerprint of those samples, or 0 if it is not known. */
-} position;
+} training_position;
 
 struct onr_trainer {
     onr_model *callers_model;
-    onr_model *model; /* The same, but with the weights that its exporter merged apart. */
+    onr_model *model; /* The same, but with the weights that its exporter merged separated again. */
     cache *cache; /* Not the model's, since its plans hold weights that this trainer has frozen. */
     session *session;
     parameter_set parameters;
@@ -46,9 +46,9 @@ struct onr_trainer {
     rank_group ranks;
     preprocessing_record preprocessing;
 
-    position at;
-    bool is_resuming; /* From a checkpoint, so the data must be what it was. */
-    tally pending;    /* The batches of the step that is being accumulated. */
+    training_position at;
+    bool is_resuming;    /* From a checkpoint, so the data must be what it was. */
+    metric_sums pending; /* The batches of the step that is being accumulated. */
     onr_progress progress;
 
     /* Kept from batch to batch, so that a steady step allocates nothing. */

@@ -68,7 +68,8 @@ const onr_lazy *lazy_constant(onr_graph *owner, const onr_tensor *tensor)
 /* A constant known by its contents. Takes over the tensor. */
 static const onr_lazy *literal(onr_graph *owner, onr_tensor *tensor)
 {
-    /* Longer than the address by which lazy_constant() knows one. */
+    /* The identity is longer than the address that lazy_constant() uses, so the two never collide.
+     */
     const int64_t kind[] = {tensor->type, tensor->rank};
     text identity = {0};
     text_append(&identity, kind, sizeof kind);

@@ -31,7 +31,7 @@ const onr_tensor *variable_tensor(const onr_lazy *variable);
 value expression_trace_input(trace *t, size_t index, const onr_tensor *tensor);
 
 /* A call of `called` traces `traced` instead, as the trainer's own pass does. The two have the same
- * inputs and tensors. Each call moves the running statistics on. */
+ * inputs and tensors. Each call updates the running statistics. */
 typedef struct model_in_training {
     const onnx_model *called;
     const onnx_model *traced;

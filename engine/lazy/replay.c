@@ -8,14 +8,14 @@
 #include "graph/ops/container.h"
 
 /* What one replay knows of an expression. */
-typedef struct cell {
+typedef struct expression_state {
     value result;
     int pending_reads;
     bool is_differentiated_by;
     const onr_lazy *first_member; /* Of a group. */
     const onr_lazy *next_member;  /* Of a member's group. */
     size_t member_count;
-} cell;
+} expression_state;
 
 typedef struct replay {
     trace *trace;
@@ -23,8 +23,9 @@ typedef struct replay {
     const expression_list *variables;
     const model_in_training *trained; /* Or NULL. */
     arena memory;
-    cell *cells;        /* By id. */
-    ARRAY(cell *) live; /* Every cell with a result and pending reads, and some with none left. */
+    expression_state *states; /* By id. */
+    /* Every state with a result and pending reads, and some with none left. */
+    ARRAY(expression_state *) live;
 } replay;
 
 static void *allocate(replay *r, size_t count, size_t size)
@@ -38,10 +39,10 @@ static void *allocate(replay *r, size_t count, size_t size)
 
 static value result_of(const replay *r, const onr_lazy *x)
 {
-    return x ? r->cells[x->id].result : NULL;
+    return x ? r->states[x->id].result : NULL;
 }
 
-/* NULL fails the graph. */
+/* Returns NULL, and fails the graph, if memory runs out. */
 static value *operand_values(replay *r, const onr_lazy *x)
 {
     value *values = allocate(r, x->operand_count, sizeof(value));
@@ -53,7 +54,7 @@ static value *operand_values(replay *r, const onr_lazy *x)
 
 static void store(replay *r, const onr_lazy *x, value result)
 {
-    cell *own = &r->cells[x->id];
+    expression_state *own = &r->states[x->id];
     own->result = own->is_differentiated_by ? ir_variable(result) : result;
     if (!array_push(&r->live, own)) {
         graph_fail_memory(r->graph);
@@ -63,8 +64,8 @@ static void store(replay *r, const onr_lazy *x, value result)
 static void keep_live_values(void *argument, trace *t)
 {
     replay *r = argument;
-    cell **kept = r->live.items;
-    for (cell **next = kept; next < r->live.items + r->live.count; next++) {
+    expression_state **kept = r->live.items;
+    for (expression_state **next = kept; next < r->live.items + r->live.count; next++) {
         if ((*next)->pending_reads > 0) {
             trace_keep(t, (*next)->result);
             *kept++ = *next;
@@ -75,12 +76,12 @@ static void keep_live_values(void *argument, trace *t)
 
 static const onr_lazy *first_member(const replay *r, const onr_lazy *producer)
 {
-    return r->cells[producer->id].first_member;
+    return r->states[producer->id].first_member;
 }
 
 static const onr_lazy *next_member(const replay *r, const onr_lazy *member)
 {
-    return r->cells[member->id].next_member;
+    return r->states[member->id].next_member;
 }
 
 /* ---- Operators and models ---- */
@@ -222,7 +223,7 @@ static void trace_call(replay *r, const onr_lazy *x, const char *const *names, s
 
 static void replay_call(replay *r, const onr_lazy *x)
 {
-    size_t count = r->cells[x->id].member_count;
+    size_t count = r->states[x->id].member_count;
     value *outputs = allocate(r, count, sizeof(value));
     const char **names = allocate(r, count, sizeof(char *));
     if (!outputs || !names) {
@@ -251,13 +252,13 @@ static bool require_derivative(value x, const char *what)
     return !graph_has_failed(x->graph);
 }
 
-/* One pass serves every gradient of this y that is wanted. An x that has no value yet was built
- * after y, and cannot affect it. */
+/* One reverse pass (a VJP) gives every gradient of this y that is wanted. An x that has no value
+ * yet was built after y, and cannot affect it. */
 static void replay_backward(replay *r, const onr_lazy *pass)
 {
     const onr_lazy *y = pass->operands[0];
     value cotangent = result_of(r, pass->operands[1]);
-    size_t most = r->cells[pass->id].member_count;
+    size_t most = r->states[pass->id].member_count;
     const onr_lazy **members = allocate(r, most, sizeof(const onr_lazy *));
     value *xs = allocate(r, most, sizeof(value));
     value *gradients = allocate(r, most, sizeof(value));
@@ -359,7 +360,7 @@ static void replay_one(replay *r, const onr_lazy *x)
 {
     const onr_lazy *place = x->kind == EXPRESSION_GRADIENT ? x->operands[0] : x;
     graph_set_origin(r->graph, place->origin.operator_name ? &place->origin : NULL);
-    /* Tracing a model replaces it. */
+    /* Set each time, since tracing a model replaces the callback. */
     trace_set_liveness(r->trace, keep_live_values, r);
     switch (x->kind) {
     case EXPRESSION_VARIABLE:
@@ -386,31 +387,32 @@ static void count_reads(replay *r, const onr_lazy *const *xs, size_t count, int 
 {
     for (size_t i = 0; i < count; i++) {
         if (xs[i]) {
-            r->cells[xs[i]->id].pending_reads += change;
+            r->states[xs[i]->id].pending_reads += change;
         }
     }
 }
 
-/* What is differentiated by must be known before anything is built on it. */
-static void survey(replay *r, const onr_lazy *x)
+/* Counts reads, links members to their groups, and marks the xs of derivatives, which must be known
+ * before anything is built on them. */
+static void record_uses(replay *r, const onr_lazy *x)
 {
     count_reads(r, x->operands, x->operand_count, 1);
     if (x->kind == EXPRESSION_OUTPUT || x->kind == EXPRESSION_GRADIENT) {
-        cell *producer = &r->cells[x->operands[0]->id];
-        r->cells[x->id].next_member = producer->first_member;
+        expression_state *producer = &r->states[x->operands[0]->id];
+        r->states[x->id].next_member = producer->first_member;
         producer->first_member = x;
         producer->member_count++;
     }
     bool is_derivative = x->kind == EXPRESSION_GRADIENT || x->kind == EXPRESSION_TANGENT;
     for (size_t i = 1; is_derivative && i <= x->operand_count / 2; i++) {
-        r->cells[x->operands[i]->id].is_differentiated_by = true;
+        r->states[x->operands[i]->id].is_differentiated_by = true;
     }
 }
 
 static void replay_all(replay *r, const expression_list *order, const value *given)
 {
     for (size_t i = order->count; i-- > 0;) {
-        survey(r, order->items[i]);
+        record_uses(r, order->items[i]);
     }
     for (size_t i = 0; i < r->variables->count; i++) {
         store(r, r->variables->items[i], given[i]);
@@ -432,15 +434,15 @@ void expression_replay(trace *t, const expression_list *variables, const value *
     if (status != ONR_OK) {
         graph_fail_with(r.graph, status, "%s", onr_last_error());
     } else if (count > 0) {
-        r.cells = allocate(&r, xs[0]->owner->expressions.count, sizeof(cell));
+        r.states = allocate(&r, xs[0]->owner->expressions.count, sizeof(expression_state));
     }
-    if (r.cells) {
+    if (r.states) {
         count_reads(&r, xs, count, 1);
         replay_all(&r, &order, given);
     }
     for (size_t i = 0; i < count; i++) {
         outputs[i] =
-            r.cells && !graph_has_failed(r.graph) ? result_of(&r, xs[i]) : &r.graph->invalid;
+            r.states && !graph_has_failed(r.graph) ? result_of(&r, xs[i]) : &r.graph->invalid;
     }
     trace_set_liveness(t, NULL, NULL);
     graph_set_origin(r.graph, NULL);

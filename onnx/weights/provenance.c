@@ -11,7 +11,7 @@
 
 enum {
     /* The most that a layer takes are the four of a batch norm. */
-    MOST_ARGUMENTS = 8
+    MAX_CALL_ARGUMENTS = 8
 };
 
 typedef struct placeholder {
@@ -153,14 +153,14 @@ typedef struct traced_call {
     const char *text; /* NULL if the node has none. */
     size_t tensor_count;
     size_t source_count; /* Of those tensors, the source model's own. */
-    const tensor_source *sources[MOST_ARGUMENTS];
+    const tensor_source *sources[MAX_CALL_ARGUMENTS];
 } traced_call;
 
 static traced_call read_call(const provenance *p, const Onnx__NodeProto *n)
 {
     traced_call found = {.text = METADATA(n, FX_NODE_KEY)};
     const char *next = found.text ? strstr(found.text, "(args = ") : NULL;
-    while (next && found.tensor_count < MOST_ARGUMENTS && (next = strchr(next, '%'))) {
+    while (next && found.tensor_count < MAX_CALL_ARGUMENTS && (next = strchr(next, '%'))) {
         next++;
         const char *name = editor_copy_text(p->editor, next, strspn(next, IDENTIFIER_CHARACTERS));
         const placeholder *argument = name ? table_find_name(&p->placeholders, name) : NULL;

@@ -1,6 +1,6 @@
 /* Tells learned weights from the other constants, where the exporter has not recorded that.
  *
- * A pass forward finds the tensors that are fixed, depending on no data. A pass backward notes how
+ * A forward pass finds the tensors that are fixed, depending on no data. A backward pass notes how
  * each is used where it meets the data, and hands that up to the weights it was made from. Where
  * the use leaves doubt, as that of an operand of Add does, the shape and the elements decide. */
 #include "onnx/weights/roles.h"
@@ -30,13 +30,13 @@ enum {
     WITH_DATA = AS_PARAMETER | AS_OPERAND | AS_LAYER | AS_REFERENCE | AS_FILLER
 };
 
-typedef struct fact {
+typedef struct slot_info {
     bool is_fixed;
-    bool is_product; /* It comes straight from a MatMul, or an operator with parameters. */
+    bool is_layer_output; /* It comes straight from a MatMul, or an operator with parameters. */
     unsigned uses;
     int reader_count;
-    struct fact *callee; /* At a call's first output: the facts of the function's slots. */
-} fact;
+    struct slot_info *callee; /* At a call's first output: the function's own slots. */
+} slot_info;
 
 static bool is_any_operator(const onnx_node *n, const char *first, const char *second)
 {
@@ -54,11 +54,11 @@ static bool is_setting(const onnx_node *n, int index)
 }
 
 /* NULL if it has none. */
-static fact *first_output(const onnx_node *n, fact *facts)
+static slot_info *first_output(const onnx_node *n, slot_info *slots)
 {
     for (int i = 0; i < n->output_count; i++) {
         if (n->outputs[i] != NO_SLOT) {
-            return &facts[n->outputs[i]];
+            return &slots[n->outputs[i]];
         }
     }
     return NULL;
@@ -66,63 +66,65 @@ static fact *first_output(const onnx_node *n, fact *facts)
 
 /* ---- Forward: what is fixed. Each returns false if memory runs out. ---- */
 
-static bool find_fixed(arena *memory, const onnx_graph *body, fact *facts);
+static bool find_fixed(arena *memory, const onnx_graph *body, slot_info *slots);
 
-static bool find_fixed_in_call(arena *memory, const onnx_node *n, fact *facts)
+static bool find_fixed_in_call(arena *memory, const onnx_node *n, slot_info *slots)
 {
-    fact *inner = arena_allocate(memory, (size_t)n->function->slot_count, sizeof *inner);
+    slot_info *inner = arena_allocate(memory, (size_t)n->function->slot_count, sizeof *inner);
     for (int i = 0; inner && i < n->input_count; i++) {
-        inner[i].is_fixed = n->reads[i] == NO_SLOT || facts[n->reads[i]].is_fixed;
+        inner[i].is_fixed = n->reads[i] == NO_SLOT || slots[n->reads[i]].is_fixed;
     }
     if (!inner || !find_fixed(memory, &n->function->body, inner)) {
         return false;
     }
     for (int i = 0; i < n->output_count; i++) {
         if (n->outputs[i] != NO_SLOT) {
-            const fact *result = &inner[n->function->body.outputs[i]];
-            facts[n->outputs[i]] = (fact){
-                .is_fixed = result->is_fixed, .is_product = result->is_product, .callee = inner};
+            const slot_info *result = &inner[n->function->body.outputs[i]];
+            slots[n->outputs[i]] = (slot_info){.is_fixed = result->is_fixed,
+                                               .is_layer_output = result->is_layer_output,
+                                               .callee = inner};
         }
     }
     return true;
 }
 
-static bool find_fixed_in_operator(arena *memory, const onnx_node *n, fact *facts)
+static bool find_fixed_in_operator(arena *memory, const onnx_node *n, slot_info *slots)
 {
-    fact result = {.is_fixed = true,
-                   .is_product = is_contraction(n) || (n->row && n->row->parameters)};
+    slot_info result = {.is_fixed = true,
+                        .is_layer_output = is_contraction(n) || (n->row && n->row->parameters)};
     for (int i = 0; i < n->input_count; i++) {
         result.is_fixed &=
-            n->reads[i] == NO_SLOT || is_setting(n, i) || facts[n->reads[i]].is_fixed;
+            n->reads[i] == NO_SLOT || is_setting(n, i) || slots[n->reads[i]].is_fixed;
     }
-    /* A comparison or a draw is data if its input is, though it has no derivative. A size is not.
+    /* A comparison or a random draw is data if its input is, though it has no derivative. A size is
+     * not.
      */
     if (n->row && n->row->settings == EVERY_INPUT && n->input_count > 0) {
-        result.is_fixed = is_any_operator(n, "Shape", "Size") || facts[n->reads[0]].is_fixed;
+        result.is_fixed = is_any_operator(n, "Shape", "Size") || slots[n->reads[0]].is_fixed;
     }
     for (int i = 0; i < n->attributes.count; i++) {
         const onnx_graph *subgraph = n->attributes.items[i].graph;
-        if (subgraph && !find_fixed(memory, subgraph, facts)) {
+        if (subgraph && !find_fixed(memory, subgraph, slots)) {
             return false;
         }
         result.is_fixed &= !subgraph;
     }
     for (int i = 0; i < n->output_count; i++) {
         if (n->outputs[i] != NO_SLOT) {
-            facts[n->outputs[i]] = result;
+            slots[n->outputs[i]] = result;
         }
     }
     return true;
 }
 
-static bool find_fixed(arena *memory, const onnx_graph *body, fact *facts)
+static bool find_fixed(arena *memory, const onnx_graph *body, slot_info *slots)
 {
     for (int i = 0; i < body->initializer_count; i++) {
-        facts[body->initializers[i].slot].is_fixed = true;
+        slots[body->initializers[i].slot].is_fixed = true;
     }
     for (int i = 0; i < body->node_count; i++) {
         const onnx_node *n = &body->nodes[i];
-        if (!(n->function ? find_fixed_in_call : find_fixed_in_operator)(memory, n, facts)) {
+        if (!(n->function ? find_fixed_in_call : find_fixed_in_operator)(memory, n, slots)) {
             return false;
         }
     }
@@ -131,7 +133,7 @@ static bool find_fixed(arena *memory, const onnx_graph *body, fact *facts)
 
 /* ---- Backward: how each tensor is used ---- */
 
-static unsigned use_with_data(const onnx_node *n, int index, const fact *facts)
+static unsigned use_with_data(const onnx_node *n, int index, const slot_info *slots)
 {
     if (n->row && (n->row->parameters & INPUT(index))) {
         return AS_PARAMETER;
@@ -142,7 +144,7 @@ static unsigned use_with_data(const onnx_node *n, int index, const fact *facts)
     if (is_contraction(n)) {
         return AS_LAYER;
     }
-    if (is_operator(n, "Add") && facts[n->reads[1 - index]].is_product) {
+    if (is_operator(n, "Add") && slots[n->reads[1 - index]].is_layer_output) {
         return AS_LAYER | AS_BIAS;
     }
     if (is_any_operator(n, "Sub", "Div")) {
@@ -186,7 +188,7 @@ static unsigned use_further_on(const onnx_node *n, unsigned later)
     return is_operator(n, "Add") ? later & IN_SCORES : 0;
 }
 
-/* No derivative comes back through these, which is how sizes are computed from scales. */
+/* These have no derivative, and are how sizes are computed from scales. */
 static bool rounds(const onnx_node *n)
 {
     const attribute *to = is_operator(n, "Cast") ? attribute_find(n->attributes, "to") : NULL;
@@ -195,72 +197,72 @@ static bool rounds(const onnx_node *n)
                     : is_any_operator(n, "Floor", "Ceil");
 }
 
-static void find_uses(const onnx_graph *body, fact *facts);
+static void find_uses(const onnx_graph *body, slot_info *slots);
 
-static void find_uses_in_graph(const onnx_graph *body, fact *facts)
+static void find_uses_in_graph(const onnx_graph *body, slot_info *slots)
 {
     for (int i = 0; i < body->output_count; i++) {
-        facts[body->outputs[i]].uses |= AS_OPERAND;
+        slots[body->outputs[i]].uses |= AS_OPERAND;
     }
-    find_uses(body, facts);
+    find_uses(body, slots);
 }
 
-static void find_uses_in_call(const onnx_node *n, fact *facts, fact *inner)
+static void find_uses_in_call(const onnx_node *n, slot_info *slots, slot_info *inner)
 {
     for (int i = 0; i < n->output_count; i++) {
         if (n->outputs[i] != NO_SLOT) {
-            inner[n->function->body.outputs[i]].uses |= facts[n->outputs[i]].uses;
+            inner[n->function->body.outputs[i]].uses |= slots[n->outputs[i]].uses;
         }
     }
     find_uses(&n->function->body, inner);
     for (int i = 0; i < n->input_count; i++) {
         if (n->reads[i] != NO_SLOT) {
-            facts[n->reads[i]].uses |= inner[i].uses;
-            facts[n->reads[i]].reader_count++;
+            slots[n->reads[i]].uses |= inner[i].uses;
+            slots[n->reads[i]].reader_count++;
         }
     }
 }
 
-static void find_uses_in_operator(const onnx_node *n, fact *facts, bool is_fixed)
+static void find_uses_in_operator(const onnx_node *n, slot_info *slots, bool is_fixed)
 {
     for (int i = 0; i < n->attributes.count; i++) {
         if (n->attributes.items[i].graph) {
-            find_uses_in_graph(n->attributes.items[i].graph, facts);
+            find_uses_in_graph(n->attributes.items[i].graph, slots);
         }
     }
     unsigned later = 0;
     for (int i = 0; i < n->output_count; i++) {
-        later |= n->outputs[i] == NO_SLOT ? 0 : facts[n->outputs[i]].uses;
+        later |= n->outputs[i] == NO_SLOT ? 0 : slots[n->outputs[i]].uses;
     }
     for (int i = 0; !rounds(n) && i < n->input_count; i++) {
         if (n->reads[i] == NO_SLOT) {
             continue;
         }
-        fact *read = &facts[n->reads[i]];
+        slot_info *read = &slots[n->reads[i]];
         read->reader_count++;
         if (!is_setting(n, i)) {
             read->uses |= use_further_on(n, later) |
-                          (is_fixed ? use_among_fixed(n, later) : use_with_data(n, i, facts));
+                          (is_fixed ? use_among_fixed(n, later) : use_with_data(n, i, slots));
         } else if (is_any_operator(n, "Pow", "Clip")) {
             read->uses |= AS_SETTING;
         }
     }
 }
 
-static void find_uses(const onnx_graph *body, fact *facts)
+static void find_uses(const onnx_graph *body, slot_info *slots)
 {
     for (int i = body->node_count - 1; i >= 0; i--) {
         const onnx_node *n = &body->nodes[i];
-        const fact *result = first_output(n, facts);
+        const slot_info *result = first_output(n, slots);
         if (result && n->function) {
-            find_uses_in_call(n, facts, result->callee);
+            find_uses_in_call(n, slots, result->callee);
         } else if (result) {
-            find_uses_in_operator(n, facts, result->is_fixed);
+            find_uses_in_operator(n, slots, result->is_fixed);
         }
     }
 }
 
-/* ---- The elements. Each test leaves a real weight after its first few. ---- */
+/* ---- The elements. On a learned weight, each test exits after the first few. ---- */
 
 static bool is_vector(const onr_tensor *tensor)
 {
@@ -315,7 +317,7 @@ static bool is_infinite_mask(const onr_tensor *tensor)
 
 /* A table of sines and cosines by position: all 0 or 1 at the first, and the next begins at one
  * radian. */
-static bool is_wave_table(const onr_tensor *tensor)
+static bool is_sinusoid_table(const onr_tensor *tensor)
 {
     int64_t width = tensor->count;
     for (int axis = 0; axis < tensor->rank && width == tensor->count; axis++) {
@@ -350,10 +352,10 @@ static bool seems_learned(const onr_tensor *tensor, unsigned uses)
         bool is_open_mask = (uses & IN_SCORES) && tensor->rank > 2 && tensor_is_uniform(tensor);
         return !is_frequencies && !is_open_mask && (uses & WITH_DATA) != AS_REFERENCE;
     }
-    return !is_wave_table(tensor) && !((uses & IN_SCORES) && tensor_is_uniform(tensor));
+    return !is_sinusoid_table(tensor) && !((uses & IN_SCORES) && tensor_is_uniform(tensor));
 }
 
-/* ---- Verdicts ---- */
+/* ---- Roles ---- */
 
 /* The exporter does not say which parameters were frozen. But one that is still exactly a table of
  * sinusoids, or that holds an infinity, has never been trained. */
@@ -362,7 +364,7 @@ static bool is_learned_parameter(const onr_tensor *tensor, unsigned uses)
     if (tensor->count == 0 || !(uses & (WITH_DATA | AS_SETTING))) {
         return false;
     }
-    return is_vector(tensor) || !(is_wave_table(tensor) || is_infinite_mask(tensor));
+    return is_vector(tensor) || !(is_sinusoid_table(tensor) || is_infinite_mask(tensor));
 }
 
 /* As PyTorch and Keras name them: "fc.weight", "lstm.bias_ih_l0", "dense/kernel:0". */
@@ -390,7 +392,7 @@ static bool repeats_first_row(const onr_tensor *tensor)
 }
 
 /* For a weight that only seems learned. Its name may remove a doubt, but decides no role. */
-static bool is_doubtful(const onnx_weight *weight, const fact *found, bool is_from_pytorch)
+static bool is_doubtful(const onnx_weight *weight, const slot_info *found, bool is_from_pytorch)
 {
     if (found->reader_count > 1 && tensor_is_uniform(weight->tensor)) {
         return true;
@@ -402,45 +404,46 @@ static bool is_doubtful(const onnx_weight *weight, const fact *found, bool is_fr
            (may_be_buffer || may_be_positions || !(found->uses & (AS_PARAMETER | AS_LAYER)));
 }
 
-static weight_verdict judge(const onnx_weight *weight, const fact *found, const provenance *origins)
+static weight_analysis analyse_weight(const onnx_weight *weight, const slot_info *found,
+                                      const provenance *origins)
 {
-    weight_verdict verdict = {.is_table = found->uses & AS_TABLE,
-                              .reader_count = found->reader_count};
+    weight_analysis analysis = {.is_table = found->uses & AS_TABLE,
+                                .reader_count = found->reader_count};
     const source_kind kind = provenance_of_tensor(origins, weight->name).kind;
     if (found->uses & AS_STATISTIC) {
-        verdict.role = WEIGHT_STATISTIC;
+        analysis.role = WEIGHT_STATISTIC;
     } else if (weight->is_added) {
-        verdict.role = WEIGHT_LEARNED;
+        analysis.role = WEIGHT_LEARNED;
     } else if (kind == SOURCE_PARAMETER && is_learned_parameter(weight->tensor, found->uses)) {
-        verdict.role = WEIGHT_LEARNED;
-        verdict.is_doubtful = repeats_first_row(weight->tensor);
+        analysis.role = WEIGHT_LEARNED;
+        analysis.is_doubtful = repeats_first_row(weight->tensor);
     } else if (kind == SOURCE_UNKNOWN && seems_learned(weight->tensor, found->uses)) {
-        verdict.role = WEIGHT_LEARNED;
-        verdict.is_doubtful = is_doubtful(weight, found, origins->is_from_pytorch);
+        analysis.role = WEIGHT_LEARNED;
+        analysis.is_doubtful = is_doubtful(weight, found, origins->is_from_pytorch);
     }
-    return verdict;
+    return analysis;
 }
 
-onr_status judge_weights(const onnx_model *model, const provenance *origins,
-                         weight_verdict *verdicts)
+onr_status analyse_weights(const onnx_model *model, const provenance *origins,
+                           weight_analysis *analyses)
 {
     arena memory = {0};
-    fact *facts = arena_allocate(&memory, (size_t)model->main.slot_count, sizeof *facts);
-    if (!facts || !find_fixed(&memory, &model->main.body, facts)) {
+    slot_info *slots = arena_allocate(&memory, (size_t)model->main.slot_count, sizeof *slots);
+    if (!slots || !find_fixed(&memory, &model->main.body, slots)) {
         arena_free(&memory);
         return fail_memory();
     }
-    find_uses_in_graph(&model->main.body, facts);
+    find_uses_in_graph(&model->main.body, slots);
     for (size_t i = 0; i < model->weights.count; i++) {
-        const fact *found = &facts[model->weight_places.items[i].slot];
-        verdicts[i] = judge(&model->weights.items[i], found, origins);
-        verdicts[i].owner = i;
+        const slot_info *found = &slots[model->weight_places.items[i].slot];
+        analyses[i] = analyse_weight(&model->weights.items[i], found, origins);
+        analyses[i].owner = i;
     }
     arena_free(&memory);
     return ONR_OK;
 }
 
-onr_status onnx_model_judge_weights(const onnx_model *model, weight_verdict *verdicts)
+onr_status onnx_model_analyse_weights(const onnx_model *model, weight_analysis *analyses)
 {
     model_editor *editor = NULL;
     const onr_status status = editor_open(model, NULL, &editor);
@@ -449,8 +452,9 @@ onr_status onnx_model_judge_weights(const onnx_model *model, weight_verdict *ver
     }
     provenance origins;
     provenance_read(&origins, editor);
-    if (editor_is_valid(editor) && editor_check(editor, judge_weights(model, &origins, verdicts))) {
-        (void)editor_check(editor, tie_weights(model, &origins, verdicts));
+    if (editor_is_valid(editor) &&
+        editor_check(editor, analyse_weights(model, &origins, analyses))) {
+        (void)editor_check(editor, tie_weights(model, &origins, analyses));
     }
     provenance_free(&origins);
     return editor_close(editor);

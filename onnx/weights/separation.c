@@ -10,7 +10,7 @@ typedef struct candidate {
     const onr_tensor *tensor;
     tensor_source source;
     bool is_uniform;
-    const char *keeper; /* The key of the readers that go on reading the weight itself. */
+    const char *original_key; /* The key of the readers that go on reading the weight itself. */
     struct copy *last_copy;
 } candidate;
 
@@ -46,12 +46,12 @@ static bool is_model_input(const onnx_model *model, const char *name)
     return entry && entry->slot < model->main.body.input_count;
 }
 
-static void list_candidates(separator *s, const onnx_model *model, const weight_verdict *verdicts)
+static void list_candidates(separator *s, const onnx_model *model, const weight_analysis *analyses)
 {
     for (size_t i = 0; i < model->weights.count; i++) {
         const onnx_weight *weight = &model->weights.items[i];
         const tensor_source source = provenance_of_tensor(&s->origins, weight->name);
-        if (verdicts[i].role != WEIGHT_OTHER && verdicts[i].reader_count > 1 &&
+        if (analyses[i].role != WEIGHT_OTHER && analyses[i].reader_count > 1 &&
             source.is_initializer && !weight->is_added && !is_model_input(model, weight->name) &&
             owns_slot(&model->main.body, model->weight_places.items[i].slot)) {
             const candidate found = {weight->name, weight->tensor, source,
@@ -61,7 +61,7 @@ static void list_candidates(separator *s, const onnx_model *model, const weight_
     }
 }
 
-/* ---- What a reader means ---- */
+/* ---- Which source tensor a reader means ---- */
 
 /* The TorchScript exporter leaves an Identity in the place of each tensor that it merged. */
 static bool is_alias(const separator *s, const Onnx__NodeProto *n)
@@ -114,15 +114,15 @@ static const char *meaning_of(separator *s, const candidate *c, const Onnx__Node
 }
 
 /* The weight stays with the readers that it is named for, and otherwise with its first. */
-static void choose_keepers(separator *s, const Onnx__GraphProto *g)
+static void choose_original_readers(separator *s, const Onnx__GraphProto *g)
 {
     for (size_t i = 0; i < g->n_node; i++) {
         for (size_t input = 0; !is_alias(s, g->node[i]) && input < g->node[i]->n_input; input++) {
             candidate *c = table_find_name(&s->candidates, g->node[i]->input[input]);
             const char *name = NULL;
             const char *key = c ? meaning_of(s, c, g->node[i], input, &name) : NULL;
-            if (c && (!c->keeper || (name && name == c->source.parameter))) {
-                c->keeper = key ? key : "";
+            if (c && (!c->original_key || (name && name == c->source.parameter))) {
+                c->original_key = key ? key : "";
             }
         }
     }
@@ -149,7 +149,7 @@ static bool redirect_input(separator *s, Onnx__NodeProto *n, size_t input)
     candidate *c = table_find_name(&s->candidates, n->input[input]);
     const char *name = NULL;
     const char *meaning = c ? meaning_of(s, c, n, input, &name) : NULL;
-    if (!meaning || (c->keeper && strcmp(meaning, c->keeper) == 0)) {
+    if (!meaning || (c->original_key && strcmp(meaning, c->original_key) == 0)) {
         return true;
     }
     const char *key = editor_text(editor, "%s\n%s", c->name, meaning);
@@ -202,15 +202,15 @@ static void order_initializers(const separator *s, Onnx__GraphProto *g)
 static void separate(separator *s, const onnx_model *model)
 {
     model_editor *editor = s->editor;
-    weight_verdict *verdicts = memory_allocate(model->weights.count, sizeof *verdicts);
-    editor->status = verdicts ? judge_weights(model, &s->origins, verdicts) : fail_memory();
+    weight_analysis *analyses = memory_allocate(model->weights.count, sizeof *analyses);
+    editor->status = analyses ? analyse_weights(model, &s->origins, analyses) : fail_memory();
     if (editor->status == ONR_OK) {
-        list_candidates(s, model, verdicts);
+        list_candidates(s, model, analyses);
     }
-    memory_free(verdicts);
+    memory_free(analyses);
     if (editor->status == ONR_OK && s->candidates.count > 0) {
         list_first_readers(s, editor->proto->graph);
-        choose_keepers(s, editor->proto->graph);
+        choose_original_readers(s, editor->proto->graph);
         redirect_readers(s, editor->proto->graph);
     }
     if (editor->status == ONR_OK) {
@@ -226,7 +226,7 @@ size_t onnx_next_original(const onnx_model *merged, const onnx_weight *weight, s
     return is_original ? next : previous;
 }
 
-static void inherit_marks(const onnx_model *merged, onnx_model *separated)
+static void inherit_flags(const onnx_model *merged, onnx_model *separated)
 {
     size_t original = SIZE_MAX;
     for (size_t i = 0; i < separated->weights.count; i++) {
@@ -252,7 +252,7 @@ onr_status onnx_model_separate_weights(const onnx_model *model, onnx_model **sep
     }
     status = s.copies.count > 0 ? editor_finish(s.editor, separated) : editor_close(s.editor);
     if (*separated) {
-        inherit_marks(model, *separated);
+        inherit_flags(model, *separated);
     }
     provenance_free(&s.origins);
     table_free(&s.candidates);

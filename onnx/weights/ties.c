@@ -8,7 +8,7 @@
 
 enum {
     /* Bounds the comparisons among many matrices that look alike. */
-    MOST_EARLIER_MATRICES = 64
+    MAX_EARLIER_MATRICES = 64
 };
 
 typedef struct matrix {
@@ -65,10 +65,10 @@ static bool are_transposes(const onr_tensor *a, const onr_tensor *b)
 }
 
 /* Returns whether it has tied the later one to the earlier. */
-static bool compare(const matrix *earlier, const matrix *later, weight_verdict *verdicts)
+static bool compare(const matrix *earlier, const matrix *later, weight_analysis *analyses)
 {
-    weight_verdict *owner = &verdicts[earlier->weight];
-    weight_verdict *twin = &verdicts[later->weight];
+    weight_analysis *owner = &analyses[earlier->weight];
+    weight_analysis *duplicate = &analyses[later->weight];
     const bool is_recorded = earlier->parameter && later->parameter;
     if (owner->owner != earlier->weight ||
         (is_recorded && earlier->parameter != later->parameter)) {
@@ -78,16 +78,17 @@ static bool compare(const matrix *earlier, const matrix *later, weight_verdict *
     if (!is_equal && !are_transposes(earlier->tensor, later->tensor)) {
         return false;
     }
-    if (is_equal && !is_recorded && owner->is_table == twin->is_table) {
-        twin->is_doubtful = true;
+    if (is_equal && !is_recorded && owner->is_table == duplicate->is_table) {
+        duplicate->is_doubtful = true;
         return false;
     }
-    twin->owner = earlier->weight;
-    twin->is_transposed = !is_equal;
+    duplicate->owner = earlier->weight;
+    duplicate->is_transposed = !is_equal;
     return true;
 }
 
-onr_status tie_weights(const onnx_model *model, const provenance *origins, weight_verdict *verdicts)
+onr_status tie_weights(const onnx_model *model, const provenance *origins,
+                       weight_analysis *analyses)
 {
     matrix *matrices = memory_allocate(model->weights.count, sizeof *matrices);
     if (!matrices) {
@@ -97,7 +98,7 @@ onr_status tie_weights(const onnx_model *model, const provenance *origins, weigh
     for (size_t i = 0; i < model->weights.count; i++) {
         const onnx_weight *weight = &model->weights.items[i];
         const char *parameter = provenance_of_tensor(origins, weight->name).parameter;
-        if (verdicts[i].role == WEIGHT_LEARNED && weight->tensor->rank == 2 && !weight->is_added &&
+        if (analyses[i].role == WEIGHT_LEARNED && weight->tensor->rank == 2 && !weight->is_added &&
             (parameter || !tensor_is_uniform(weight->tensor))) {
             matrices[count++] =
                 (matrix){hash_corners(weight->tensor), i, weight->tensor, parameter};
@@ -106,8 +107,8 @@ onr_status tie_weights(const onnx_model *model, const provenance *origins, weigh
     qsort(matrices, count, sizeof *matrices, compare_matrices);
     for (size_t i = 1, first = 0; i < count; i++) {
         first = matrices[i].hash == matrices[first].hash ? first : i;
-        for (size_t j = first; j < i && j < first + MOST_EARLIER_MATRICES; j++) {
-            if (compare(&matrices[j], &matrices[i], verdicts)) {
+        for (size_t j = first; j < i && j < first + MAX_EARLIER_MATRICES; j++) {
+            if (compare(&matrices[j], &matrices[i], analyses)) {
                 break;
             }
         }

@@ -8,7 +8,7 @@
 
 #include "onnx/load/model.h"
 
-/* As the exporter recorded it, or else judged by how the model uses the tensor. */
+/* As the exporter recorded it, or else inferred from how the model uses the tensor. */
 typedef enum weight_role {
     WEIGHT_OTHER,    /* A mask, an epsilon, a bound, a table of frequencies; or it is not used. */
     WEIGHT_LEARNED,  /* To be trained by default. */
@@ -25,7 +25,7 @@ typedef struct onnx_weight {
 
 const onnx_weight *onnx_model_weights(const onnx_model *model, size_t *count);
 
-typedef struct weight_verdict {
+typedef struct weight_analysis {
     weight_role role;
     bool is_doubtful; /* It is taken for a learned weight of its own, but that is a guess. */
     bool is_table;    /* A Gather reads it. */
@@ -34,10 +34,10 @@ typedef struct weight_verdict {
      */
     size_t owner;
     bool is_transposed; /* From its owner. */
-} weight_verdict;
+} weight_analysis;
 
-/* Sets a verdict for each weight. It reads some of their elements, so loading does not do it. */
-onr_status onnx_model_judge_weights(const onnx_model *model, weight_verdict *verdicts);
+/* Sets an analysis for each weight. It reads some of their elements, so loading does not do it. */
+onr_status onnx_model_analyse_weights(const onnx_model *model, weight_analysis *analyses);
 
 /* Creates the model with a copy of a weight for each further tensor of the source model that the
  * exporter merged into it; or sets NULL if there is none. The copies follow their original. */

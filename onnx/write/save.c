@@ -20,10 +20,10 @@
 enum {
     /* The tag of ir_version, with which protobuf's writers begin a model. */
     FIRST_MODEL_BYTE = 8,
-    MOST_SERIAL_DIGITS = 15
+    MAX_SERIAL_DIGITS = 15
 };
 
-typedef struct saving {
+typedef struct save_job {
     const onnx_model *model;
     const onr_tensor *const *tensors;
     onr_metadata entry;
@@ -35,7 +35,7 @@ typedef struct saving {
     rewritten_model layout;
     staged_file staged_model;
     staged_file staged_data;
-} saving;
+} save_job;
 
 static onr_status check_tensors(const onnx_model *model, const onr_tensor *const *tensors)
 {
@@ -65,8 +65,8 @@ static const char *next_location(const text *locations, const char *previous)
 /* A file that is no model has none. Most such files are passed over by their first byte. */
 static onr_status read_locations(const char *path, text *locations)
 {
-    struct stat facts;
-    if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode)) {
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode)) {
         return ONR_OK;
     }
     const char *slash = strrchr(path, '/');
@@ -88,8 +88,8 @@ static onr_status read_locations(const char *path, text *locations)
     return status == ONR_ERROR_FORMAT ? ONR_OK : status;
 }
 
-/* Of a location that is named as this path's data would be, and otherwise -1. */
-static int64_t serial_of(const saving *s, const char *location)
+/* The serial number of a location that is named as this path's data would be, and otherwise -1. */
+static int64_t serial_of(const save_job *s, const char *location)
 {
     const char *name = s->path + s->folder_length;
     if (strncmp(location, name, strlen(name)) != 0 || location[strlen(name)] != '.') {
@@ -97,15 +97,15 @@ static int64_t serial_of(const saving *s, const char *location)
     }
     const char *rest = location + strlen(name) + 1;
     const size_t digits = strspn(rest, "0123456789");
-    if (strcmp(rest + digits, digits ? ".data" : "data") != 0 || digits > MOST_SERIAL_DIGITS ||
+    if (strcmp(rest + digits, digits ? ".data" : "data") != 0 || digits > MAX_SERIAL_DIGITS ||
         rest[0] == '0') {
         return -1;
     }
     return strtoll(rest, NULL, 10);
 }
 
-/* That of the data of the model at the path, or -1. */
-static int64_t present_serial(const saving *s)
+/* The serial number of the data of the model that is at the path now, or -1. */
+static int64_t present_serial(const save_job *s)
 {
     text locations = {0};
     int64_t serial = -1;
@@ -118,7 +118,7 @@ static int64_t present_serial(const saving *s)
     return serial;
 }
 
-static void name_data_file(const saving *s, int64_t serial, text *path)
+static void name_data_file(const save_job *s, int64_t serial, text *path)
 {
     text_clear(path);
     if (serial == 0) {
@@ -128,8 +128,9 @@ static void name_data_file(const saving *s, int64_t serial, text *path)
     }
 }
 
-/* By any of its names. A model that cannot be read is taken to use it. */
-static bool uses_file(const saving *s, DIR *folder, const char *name, const struct stat *data)
+/* Whether the model `name` refers to the data file, by any of its names. A model that cannot be
+ * read is taken to use it. */
+static bool uses_file(const save_job *s, DIR *folder, const char *name, const struct stat *data)
 {
     text path = {0};
     text locations = {0};
@@ -147,7 +148,7 @@ static bool uses_file(const saving *s, DIR *folder, const char *name, const stru
 }
 
 /* True unless every file of the folder has been ruled out. */
-static bool may_be_used(const saving *s, const struct stat *data)
+static bool may_be_used(const save_job *s, const struct stat *data)
 {
     text path = {0};
     text_print(&path, "%.*s.", s->folder_length, s->path);
@@ -166,7 +167,7 @@ static bool may_be_used(const saving *s, const struct stat *data)
     return is_used;
 }
 
-static void remove_if_unused(const saving *s, int64_t serial)
+static void remove_if_unused(const save_job *s, int64_t serial)
 {
     text path = {0};
     name_data_file(s, serial, &path);
@@ -180,14 +181,14 @@ static void remove_if_unused(const saving *s, int64_t serial)
 
 /* ---- Writing ---- */
 
-/* Serials only rise, so that a reader who has the old model never meets new data by the old name.
+/* Serial numbers only rise, so that a reader of the old model never opens new data by the old name.
  */
-static onr_status lay_out(saving *s)
+static onr_status lay_out(save_job *s)
 {
-    struct stat facts;
+    struct stat info;
     do {
         name_data_file(s, ++s->serial, &s->data_path);
-    } while (!s->data_path.has_failed && lstat(text_string(&s->data_path), &facts) == 0);
+    } while (!s->data_path.has_failed && lstat(text_string(&s->data_path), &info) == 0);
     rewritten_model_free(&s->layout);
     const onr_status status =
         s->data_path.has_failed
@@ -198,7 +199,7 @@ static onr_status lay_out(saving *s)
 }
 
 /* Both files are complete before either has a name. Another writer may have taken the data's. */
-static onr_status commit_both(saving *s, bool *is_taken)
+static onr_status commit_both(save_job *s, bool *is_taken)
 {
     const part_list *model = &s->layout.model;
     const char *data_path = text_string(&s->data_path);
@@ -216,7 +217,7 @@ static onr_status commit_both(saving *s, bool *is_taken)
     return status;
 }
 
-static onr_status write_with_data(saving *s)
+static onr_status write_with_data(save_job *s)
 {
     const part_list *data = &s->layout.data;
     onr_status status =
@@ -229,7 +230,7 @@ static onr_status write_with_data(saving *s)
     return status;
 }
 
-static onr_status save(saving *s)
+static onr_status save(save_job *s)
 {
     s->serial = s->replaced = present_serial(s);
     onr_status status = lay_out(s);
@@ -248,7 +249,7 @@ static onr_status save(saving *s)
 onr_status onnx_model_save(const onnx_model *model, const onr_tensor *const *tensors,
                            onr_metadata entry, const char *path)
 {
-    saving *s = memory_allocate(1, sizeof *s);
+    save_job *s = memory_allocate(1, sizeof *s);
     if (!s) {
         return fail_memory();
     }

@@ -19,17 +19,17 @@ enum {
 };
 
 /* What is to be written for one tensor of the file. */
-typedef struct source {
+typedef struct tensor_update {
     size_t offset;
     const onr_tensor *tensor;
     bool has_changed;
-} source;
+} tensor_update;
 
 /* Its first failure sticks. */
 typedef struct rewriter {
     const storage *file;
-    const source *sources; /* In order of offset. */
-    size_t source_count;
+    const tensor_update *updates; /* In order of offset. */
+    size_t update_count;
     const char *location; /* NULL for an outline. */
     onr_metadata entry;
     bool moves_large_tensors;
@@ -81,26 +81,27 @@ static file_part copied(rewriter *w, const void *bytes, size_t size)
     return part;
 }
 
-static file_part opening(rewriter *w, uint64_t number, ProtobufCWireType wire_type, uint64_t varint)
+static file_part field_header(rewriter *w, uint64_t number, ProtobufCWireType wire_type,
+                              uint64_t varint)
 {
     unsigned char bytes[MAX_OPENING_BYTES];
     return copied(w, bytes, wire_open_field(bytes, number, wire_type, varint));
 }
 
-static void append_opening(rewriter *w, uint64_t number, ProtobufCWireType wire_type,
-                           uint64_t varint)
+static void append_field_header(rewriter *w, uint64_t number, ProtobufCWireType wire_type,
+                                uint64_t varint)
 {
-    file_part part = opening(w, number, wire_type, varint);
+    file_part part = field_header(w, number, wire_type, varint);
     append(w, part.bytes, part.size);
 }
 
 static void append_bytes(rewriter *w, uint64_t number, file_part contents)
 {
-    append_opening(w, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, contents.size);
+    append_field_header(w, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, contents.size);
     append(w, contents.bytes, contents.size);
 }
 
-/* A message whose length is not known yet. An empty part holds the place of its opening. */
+/* A message whose length is not known yet. An empty part holds the place of its tag and length. */
 typedef struct open_message {
     size_t part;
     uint64_t size_before;
@@ -117,7 +118,7 @@ static void end_message(rewriter *w, open_message m, uint64_t number)
 {
     part_list *list = &w->result->model;
     file_part part =
-        opening(w, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, list->size - m.size_before);
+        field_header(w, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, list->size - m.size_before);
     if (w->status == ONR_OK) {
         list->parts.items[m.part] = part;
         list->size += part.size;
@@ -166,16 +167,16 @@ static void append_external(rewriter *w, file_part elements)
     append_entry(w, EXTERNAL_DATA_FIELD, "location", w->location);
     append_count(w, "offset", data->size);
     append_count(w, "length", elements.size);
-    append_opening(w, DATA_LOCATION_FIELD, PROTOBUF_C_WIRE_TYPE_VARINT,
-                   ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL);
+    append_field_header(w, DATA_LOCATION_FIELD, PROTOBUF_C_WIRE_TYPE_VARINT,
+                        ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL);
     append_to(w, data, elements.bytes, elements.size);
 }
 
 static void append_lent(rewriter *w, const onr_tensor *tensor)
 {
     append_count(w, "location", w->result->lent.count);
-    append_opening(w, DATA_LOCATION_FIELD, PROTOBUF_C_WIRE_TYPE_VARINT,
-                   ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL);
+    append_field_header(w, DATA_LOCATION_FIELD, PROTOBUF_C_WIRE_TYPE_VARINT,
+                        ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL);
     if (!array_push(&w->result->lent, tensor)) {
         run_out_of_memory(w);
     }
@@ -237,7 +238,7 @@ static uint64_t field_for_elements(const field *old, onr_type type)
 
 /* This, rewrite_floats() and rewrite_fields() append a message's fields, and return whether they
  * differ from the old. */
-static bool rewrite_tensor(rewriter *w, span rest, const source *s)
+static bool rewrite_tensor(rewriter *w, span rest, const tensor_update *s)
 {
     bool goes_outside = is_external(w, rest);
     if (!s) {
@@ -284,7 +285,7 @@ static bool rewrite_floats(rewriter *w, span rest, const onr_tensor *tensor)
         }
     }
     if (tensor->rank == 0) {
-        append_opening(w, number, PROTOBUF_C_WIRE_TYPE_32BIT, 0);
+        append_field_header(w, number, PROTOBUF_C_WIRE_TYPE_32BIT, 0);
         append(w, tensor->data, tensor_bytes(tensor));
     } else {
         append_bytes(w, number, elements_of(w, tensor));
@@ -294,10 +295,10 @@ static bool rewrite_floats(rewriter *w, span rest, const onr_tensor *tensor)
 
 /* ---- Messages ---- */
 
-static int compare_sources(const void *first, const void *second)
+static int compare_updates(const void *first, const void *second)
 {
-    size_t a = ((const source *)first)->offset;
-    size_t b = ((const source *)second)->offset;
+    size_t a = ((const tensor_update *)first)->offset;
+    size_t b = ((const tensor_update *)second)->offset;
     return (a > b) - (a < b);
 }
 
@@ -331,8 +332,9 @@ static bool rewrite_fields(rewriter *w, span rest, const ProtobufCMessageDescrip
 /* Appends a field that holds a message and returns true, unless the message stays as it was. */
 static bool rewrite_field(rewriter *w, const field *f, const ProtobufCMessageDescriptor *kind)
 {
-    source key = {.offset = (size_t)(f->start - w->file->bytes)};
-    const source *s = bsearch(&key, w->sources, w->source_count, sizeof key, compare_sources);
+    tensor_update key = {.offset = (size_t)(f->start - w->file->bytes)};
+    const tensor_update *s =
+        bsearch(&key, w->updates, w->update_count, sizeof key, compare_updates);
     open_message m = begin_message(w);
     bool differs = false;
     if (kind == &onnx__tensor_proto__descriptor) {
@@ -364,21 +366,22 @@ static void rewrite_whole(rewriter *w)
     }
 }
 
-static void list_sources(const onnx_model *model, const onr_tensor *const *tensors, source *sources)
+static void list_updates(const onnx_model *model, const onr_tensor *const *tensors,
+                         tensor_update *updates)
 {
     for (size_t i = 0; i < model->tensors.count; i++) {
-        sources[i] =
-            (source){model->tensors.items[i].offset, model->tensors.items[i].tensor, false};
+        updates[i] =
+            (tensor_update){model->tensors.items[i].offset, model->tensors.items[i].tensor, false};
     }
     for (size_t i = 0; tensors && i < model->weights.count; i++) {
-        source *s = &sources[model->weight_places.items[i].stored];
+        tensor_update *s = &updates[model->weight_places.items[i].stored];
         if (tensors[i] && tensors[i] != s->tensor && tensors[i]->count > 0) {
             s->has_changed =
                 memcmp(tensors[i]->data, s->tensor->data, tensor_bytes(s->tensor)) != 0;
             s->tensor = tensors[i];
         }
     }
-    qsort(sources, model->tensors.count, sizeof *sources, compare_sources);
+    qsort(updates, model->tensors.count, sizeof *updates, compare_updates);
 }
 
 onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tensors,
@@ -388,14 +391,14 @@ onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tenso
     if (status != ONR_OK) {
         return status;
     }
-    source *sources = memory_allocate(model->tensors.count, sizeof *sources);
-    if (!sources) {
+    tensor_update *updates = memory_allocate(model->tensors.count, sizeof *updates);
+    if (!updates) {
         return fail_memory();
     }
-    list_sources(model, tensors, sources);
+    list_updates(model, tensors, updates);
     rewriter w = {.file = model->file,
-                  .sources = sources,
-                  .source_count = model->tensors.count,
+                  .updates = updates,
+                  .update_count = model->tensors.count,
                   .location = location,
                   .entry = entry,
                   .moves_large_tensors = !location,
@@ -407,7 +410,7 @@ onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tenso
         w.moves_large_tensors = true;
         rewrite_whole(&w);
     }
-    memory_free(sources);
+    memory_free(updates);
     return w.status;
 }
 

@@ -29,8 +29,8 @@ typedef struct rewritten_model {
 onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tensors,
                          onr_metadata entry, const char *location, rewritten_model *result);
 
-/* The same without its large tensors. Each becomes external data, whose location is its index in
- * `lent`. */
+/* An *outline*: the same without its large tensors. Each becomes external data, whose location is
+ * its index in `lent`. */
 onr_status outline_model(const onnx_model *model, const onr_tensor *const *tensors,
                          rewritten_model *result);
 

@@ -1,4 +1,4 @@
-/* What the command line cannot reach of bundles, CSV, sound and the list of nodes. */
+/* What the command line cannot reach of bundles, CSV, audio and the list of nodes. */
 #include <string.h>
 
 #include "tests/harness.h"

@@ -1,3 +1,4 @@
+/* Real exports trace and compile once, and give the same bits on any number of threads. */
 #include <string.h>
 
 #include "base/error.h"

@@ -1,3 +1,4 @@
+/* Contexts: inputs, outputs and failed runs. */
 #include "base/tensor/storage.h"
 #include "tests/api/exports.h"
 

@@ -18,7 +18,7 @@ enum {
 };
 
 /* The hash of the first output, or 0 after a failure. */
-static uint64_t answer(onr_context *context, int shape)
+static uint64_t hash_first_output(onr_context *context, int shape)
 {
     const bool has_run = set_tokens(context, 1 + shape % 4 * 3, 1 + shape * 2) == ONR_OK &&
                          onr_context_run(context) == ONR_OK;
@@ -42,7 +42,7 @@ static void *call_repeatedly(void *argument)
             (void)onr_context_create(self->model, &context);
         }
         const int shape = (int)(hash_word(self->seed, (uint64_t)turn) % SHAPES);
-        self->right += answer(context, shape) == self->expected[shape];
+        self->right += hash_first_output(context, shape) == self->expected[shape];
     }
     onr_context_release(context);
     return NULL;
@@ -54,7 +54,7 @@ static void call_together(const onr_model *model)
     onr_model *alone = load_export("gpt2-dynamo", 1);
     onr_context *context = open_context(alone);
     for (int shape = 0; shape < SHAPES; shape++) {
-        expected[shape] = answer(context, shape);
+        expected[shape] = hash_first_output(context, shape);
         REQUIRE(expected[shape] != 0);
     }
     onr_context_release(context);
@@ -157,13 +157,14 @@ TEST(forks, a_child_starts_new_workers_whether_the_old_were_awake_or_asleep)
     onr_context *context = open_context(model);
     onr_context *unused = open_context(model);
     for (int round = 0; round < 6; round++) {
-        REQUIRE(answer(unused, SHAPES - 1) != 0);
-        const uint64_t expected = answer(context, SHAPES - 1);
+        REQUIRE(hash_first_output(unused, SHAPES - 1) != 0);
+        const uint64_t expected = hash_first_output(context, SHAPES - 1);
         usleep(round % 2 * 10000);
         const pid_t child = fork();
         if (child == 0) {
             alarm(60);
-            const bool is_right = answer(context, SHAPES - 1) == expected && count_threads() == 3;
+            const bool is_right =
+                hash_first_output(context, SHAPES - 1) == expected && count_threads() == 3;
             onr_context_release(context);
             onr_context_release(unused);
             _exit(!is_right);

@@ -11,13 +11,13 @@ static const onr_lazy *squared_error(onr_graph *g, const char *output)
 
 TEST(lazy_loss, a_spelled_out_mse_trains_as_the_formula_says_and_outlives_its_graph)
 {
-    twin t = twin_create((twin_design){.loss = ONR_LOSS_MSE});
+    reference_trainer t = reference_create((reference_design){.loss = ONR_LOSS_MSE});
     onr_graph *g = formula_graph();
     REQUIRE_OK(onr_trainer_set_loss(t.trainer, ONR_LOSS_L1, NULL));
     REQUIRE_OK(onr_trainer_set_lazy_loss(t.trainer, squared_error(g, "y")));
     onr_graph_release(g);
-    twin_step_both(&t, 0, 7);
-    twin_step_both(&t, 4, 6);
+    reference_step_both(&t, 0, 7);
+    reference_step_both(&t, 4, 6);
     CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_COMPILES), 1);
     onr_trainer_release(t.trainer);
 }
@@ -25,7 +25,7 @@ TEST(lazy_loss, a_spelled_out_mse_trains_as_the_formula_says_and_outlives_its_gr
 /* The mean of strength * b^2 over four elements has the gradient strength * b / 2. */
 TEST(lazy_loss, may_read_weights_and_variables_that_change_between_steps)
 {
-    twin t = twin_create((twin_design){.loss = ONR_LOSS_MSE});
+    reference_trainer t = reference_create((reference_design){.loss = ONR_LOSS_MSE});
     onr_graph *g = formula_graph();
     const onr_lazy *b = onr_lazy_variable(g, "b", NULL);
     const onr_lazy *strength = formula_variable(g, "strength", ONR_TYPE_FLOAT32, "", REALS(0));
@@ -34,11 +34,11 @@ TEST(lazy_loss, may_read_weights_and_variables_that_change_between_steps)
         t.trainer, APPLY(g, "Mul", NULL, APPLY(g, "Mul", NULL, b, b), strength)));
     for (int step = 1; step <= 3; step++) {
         formula_assign(strength, ONR_TYPE_FLOAT32, "", REALS(step));
-        CHECK_OK(twin_step(&t, 0, 5));
+        CHECK_OK(reference_step(&t, 0, 5));
         for (int i = BIAS_START; i < UNKNOWNS; i++) {
             t.weights[i] *= 1 - 0.1 * step / 2;
         }
-        CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+        CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     }
     CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_COMPILES), 1);
     onr_graph_release(g);
@@ -48,14 +48,14 @@ TEST(lazy_loss, may_read_weights_and_variables_that_change_between_steps)
 /* The gradient of y^2 / 2 with respect to y is y, so this too is the squared error. */
 TEST(lazy_loss, may_hold_a_gradient)
 {
-    twin t = twin_create((twin_design){.loss = ONR_LOSS_MSE});
+    reference_trainer t = reference_create((reference_design){.loss = ONR_LOSS_MSE});
     onr_graph *g = formula_graph();
     const onr_lazy *y = onr_lazy_variable(g, "y", NULL);
     const onr_lazy *half = onr_lazy_scalar(g, ONR_TYPE_FLOAT32, 0.5);
-    const onr_lazy *slope = formula_gradient(APPLY(g, "Mul", NULL, y, y), half, y);
-    const onr_lazy *error = APPLY(g, "Sub", NULL, slope, onr_lazy_variable(g, "", NULL));
+    const onr_lazy *derivative = formula_gradient(APPLY(g, "Mul", NULL, y, y), half, y);
+    const onr_lazy *error = APPLY(g, "Sub", NULL, derivative, onr_lazy_variable(g, "", NULL));
     REQUIRE_OK(onr_trainer_set_lazy_loss(t.trainer, APPLY(g, "Mul", NULL, error, error)));
-    twin_step_both(&t, 0, 7);
+    reference_step_both(&t, 0, 7);
     onr_graph_release(g);
     onr_trainer_release(t.trainer);
 }
@@ -87,8 +87,8 @@ TEST(lazy_loss, a_penalty_on_the_inputs_gradient_needs_a_call_of_the_model)
     CHECK_FAILS(onr_trainer_set_lazy_loss(trainer, onr_lazy_jvp(y, &x, &x, 1)), "onr_lazy_call");
     y = onr_lazy_call(g, model, (const char *[]){"x", "w"},
                       LAZIES(x, onr_lazy_variable(g, "w", NULL)), 2, "y");
-    const onr_lazy *slope = formula_gradient(y, NULL, x);
-    REQUIRE_OK(onr_trainer_set_lazy_loss(trainer, APPLY(g, "Mul", NULL, slope, slope)));
+    const onr_lazy *derivative = formula_gradient(y, NULL, x);
+    REQUIRE_OK(onr_trainer_set_lazy_loss(trainer, APPLY(g, "Mul", NULL, derivative, derivative)));
 
     onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "3 2", NULL), NULL);
     CHECK_OK(onr_trainer_step(trainer, data));
@@ -153,12 +153,12 @@ TEST(lazy_loss, a_call_sees_the_present_weights_of_the_trainers_own_model_alone)
 
 TEST(lazy_loss, a_refused_one_leaves_the_old_loss_in_force)
 {
-    twin t = twin_create((twin_design){.loss = ONR_LOSS_MSE});
+    reference_trainer t = reference_create((reference_design){.loss = ONR_LOSS_MSE});
     onr_graph *g = formula_graph();
     CHECK_FAILS(onr_trainer_set_lazy_loss(t.trainer, squared_error(g, "depth")), "\"depth\"");
     CHECK_FAILS(onr_trainer_set_lazy_loss(t.trainer, APPLY(g, "Swirl", NULL, NULL)), "Swirl");
     CHECK_FAILS(onr_trainer_set_lazy_loss(t.trainer, NULL), "NULL");
-    twin_step_both(&t, 0, 7);
+    reference_step_both(&t, 0, 7);
     onr_graph_release(g);
     onr_trainer_release(t.trainer);
 }

@@ -1,12 +1,12 @@
-/* Update rules, clipping, accumulation and schedules, against the twin. */
+/* Update rules, clipping, accumulation and schedules, against the reference trainer. */
 #include <math.h>
 
 #include "tests/train/twin.h"
 
-static void step_through_batches(twin *t)
+static void step_through_batches(reference_trainer *t)
 {
     for (int step = 0; step < 6; step++) {
-        twin_step_both(t, step, 3 + step % 3);
+        reference_step_both(t, step, 3 + step % 3);
     }
 }
 
@@ -27,13 +27,14 @@ TEST(optimizers, each_follows_its_formula_with_and_without_clipping)
     const double limits[] = {0, 0.2, 100};
     for (size_t i = 0; i < COUNT_OF(cases) * COUNT_OF(limits); i++) {
         size_t row = i / COUNT_OF(limits);
-        twin t = twin_create((twin_design){.optimizer = cases[row].optimizer});
+        reference_trainer t =
+            reference_create((reference_design){.optimizer = cases[row].optimizer});
         if (cases[row].decay >= 0) {
-            twin_set(&t, ONR_SETTING_WEIGHT_DECAY, cases[row].decay);
+            reference_set(&t, ONR_SETTING_WEIGHT_DECAY, cases[row].decay);
         }
-        twin_set(&t, ONR_SETTING_MOMENTUM, cases[row].momentum);
-        twin_set(&t, ONR_SETTING_NESTEROV, cases[row].nesterov);
-        twin_set(&t, ONR_SETTING_CLIP_NORM, limits[i % COUNT_OF(limits)]);
+        reference_set(&t, ONR_SETTING_MOMENTUM, cases[row].momentum);
+        reference_set(&t, ONR_SETTING_NESTEROV, cases[row].nesterov);
+        reference_set(&t, ONR_SETTING_CLIP_NORM, limits[i % COUNT_OF(limits)]);
         step_through_batches(&t);
         onr_trainer_release(t.trainer);
     }
@@ -42,17 +43,17 @@ TEST(optimizers, each_follows_its_formula_with_and_without_clipping)
 TEST(optimizers, numbers_change_between_steps_without_compiling)
 {
     for (onr_optimizer kind = ONR_OPTIMIZER_SGD; kind <= ONR_OPTIMIZER_ADAMW; kind++) {
-        twin t = twin_create((twin_design){.optimizer = kind});
+        reference_trainer t = reference_create((reference_design){.optimizer = kind});
         for (int step = 0; step < 5; step++) {
-            twin_set(&t, ONR_SETTING_LEARNING_RATE, 0.05 * step);
-            twin_set(&t, ONR_SETTING_WEIGHT_DECAY, 0.1 * step);
-            twin_set(&t, ONR_SETTING_MOMENTUM, 0.9 - 0.1 * step);
-            twin_set(&t, ONR_SETTING_BETA1, 0.2 * step);
-            twin_set(&t, ONR_SETTING_BETA2, 0.99 - 0.1 * step);
-            twin_set(&t, ONR_SETTING_EPSILON, 0.01 * (step + 1));
-            twin_set(&t, ONR_SETTING_CLIP_NORM, 0.3 * (step + 1));
-            twin_set(&t, ONR_SETTING_LABEL_SMOOTHING, 0.1 * step);
-            twin_step_both(&t, step, 5 - step);
+            reference_set(&t, ONR_SETTING_LEARNING_RATE, 0.05 * step);
+            reference_set(&t, ONR_SETTING_WEIGHT_DECAY, 0.1 * step);
+            reference_set(&t, ONR_SETTING_MOMENTUM, 0.9 - 0.1 * step);
+            reference_set(&t, ONR_SETTING_BETA1, 0.2 * step);
+            reference_set(&t, ONR_SETTING_BETA2, 0.99 - 0.1 * step);
+            reference_set(&t, ONR_SETTING_EPSILON, 0.01 * (step + 1));
+            reference_set(&t, ONR_SETTING_CLIP_NORM, 0.3 * (step + 1));
+            reference_set(&t, ONR_SETTING_LABEL_SMOOTHING, 0.1 * step);
+            reference_step_both(&t, step, 5 - step);
         }
         CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_TRACES), 1);
         CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_COMPILES), 1);
@@ -62,12 +63,12 @@ TEST(optimizers, numbers_change_between_steps_without_compiling)
 
 TEST(optimizers, only_a_change_of_optimizer_forgets_the_moments)
 {
-    twin t = twin_create((twin_design){.optimizer = ONR_OPTIMIZER_ADAM});
+    reference_trainer t = reference_create((reference_design){.optimizer = ONR_OPTIMIZER_ADAM});
     step_through_batches(&t);
     REQUIRE_OK(onr_trainer_set_optimizer(t.trainer, ONR_OPTIMIZER_ADAM));
-    twin_step_both(&t, 0, 5);
+    reference_step_both(&t, 0, 5);
 
-    twin_set(&t, ONR_SETTING_WEIGHT_DECAY, 0.1);
+    reference_set(&t, ONR_SETTING_WEIGHT_DECAY, 0.1);
     REQUIRE_OK(onr_trainer_set_optimizer(t.trainer, t.design.optimizer = ONR_OPTIMIZER_ADAMW));
     for (int i = 0; i < UNKNOWNS; i++) {
         t.first[i] = t.second[i] = t.updates[i] = 0;
@@ -78,9 +79,10 @@ TEST(optimizers, only_a_change_of_optimizer_forgets_the_moments)
 
 TEST(optimizers, a_float64_model_trains_in_float64)
 {
-    twin t = twin_create((twin_design){ONR_TYPE_FLOAT64, .optimizer = ONR_OPTIMIZER_ADAMW});
+    reference_trainer t =
+        reference_create((reference_design){ONR_TYPE_FLOAT64, .optimizer = ONR_OPTIMIZER_ADAMW});
     step_through_batches(&t);
-    CHECK_NEAR(twin_distance(&t), 0, 1e-8);
+    CHECK_NEAR(reference_distance(&t), 0, 1e-8);
     onr_trainer_release(t.trainer);
 }
 
@@ -95,7 +97,8 @@ TEST(optimizers, steps_too_small_for_16_bits_add_up)
         onr_dataset *data = dataset_of(tensor_of(types[i], "2 3", NULL), NULL);
         REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
         REQUIRE_OK(onr_trainer_set_optimizer(trainer, ONR_OPTIMIZER_SGD));
-        /* The slope of each bias is a quarter, so a step is an eighth of a float16's last bit. */
+        /* The gradient of each bias is a quarter, so a step is an eighth of a float16's last bit.
+         */
         REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, 0x1p-11));
         REQUIRE_OK(onr_trainer_fit(trainer, data, 128, NULL, NULL));
         double bias[CLASSES];
@@ -116,25 +119,25 @@ TEST(optimizers, steps_too_small_for_16_bits_add_up)
 
 TEST(accumulation, only_every_nth_call_updates_and_one_plan_serves_all)
 {
-    twin t = twin_create((twin_design){.optimizer = ONR_OPTIMIZER_ADAMW});
-    twin_set(&t, ONR_SETTING_ACCUMULATION, 3);
-    twin_set(&t, ONR_SETTING_CLIP_NORM, 0.2);
-    twin_set(&t, ONR_SETTING_EPSILON, 0.01);
+    reference_trainer t = reference_create((reference_design){.optimizer = ONR_OPTIMIZER_ADAMW});
+    reference_set(&t, ONR_SETTING_ACCUMULATION, 3);
+    reference_set(&t, ONR_SETTING_CLIP_NORM, 0.2);
+    reference_set(&t, ONR_SETTING_EPSILON, 0.01);
     for (int step = 0; step < 3; step++) {
         double gradient[UNKNOWNS] = {0};
         double loss = 0;
         for (int part = 0; part < 3; part++) {
-            CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+            CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
             CHECK_EQUAL(onr_trainer_progress(t.trainer)->step, step);
-            REQUIRE_OK(twin_step(&t, step + 2 * part, 2 + part));
-            twin_add_gradient(&t, step + 2 * part, 2 + part, (2.0 + part) / 9, gradient);
-            loss += twin_loss(&t, step + 2 * part, 2 + part) * (2 + part) / 9;
+            REQUIRE_OK(reference_step(&t, step + 2 * part, 2 + part));
+            reference_add_gradient(&t, step + 2 * part, 2 + part, (2.0 + part) / 9, gradient);
+            loss += reference_loss(&t, step + 2 * part, 2 + part) * (2 + part) / 9;
         }
-        twin_update(&t, gradient, 0.1);
-        CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, loss, TWIN_TOLERANCE);
+        reference_update(&t, gradient, 0.1);
+        CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, loss, REFERENCE_TOLERANCE);
         CHECK_EQUAL(onr_trainer_progress(t.trainer)->samples, 9);
     }
-    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_COMPILES), 1);
     onr_trainer_release(t.trainer);
 }
@@ -144,15 +147,15 @@ TEST(accumulation, gives_the_step_of_one_batch_however_the_labels_are_spread)
     /* The first batch of two has no label at all, and the last of three has one sample. */
     for (int size = 2; size <= 5; size++) {
         for (onr_loss loss = ONR_LOSS_CROSS_ENTROPY; loss <= ONR_LOSS_OUTPUT; loss++) {
-            twin t = twin_create((twin_design){.loss = loss});
+            reference_trainer t = reference_create((reference_design){.loss = loss});
             t.labels[0] = t.labels[1] = t.labels[3] = -100;
-            twin_set(&t, ONR_SETTING_BATCH_SIZE, size);
-            twin_set(&t, ONR_SETTING_ACCUMULATION, SAMPLES);
-            REQUIRE_OK(twin_fit(&t, 1, NULL, NULL));
-            CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, twin_loss(&t, 0, SAMPLES),
-                       TWIN_TOLERANCE);
-            twin_learn(&t, 0, SAMPLES, 0.1);
-            CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+            reference_set(&t, ONR_SETTING_BATCH_SIZE, size);
+            reference_set(&t, ONR_SETTING_ACCUMULATION, SAMPLES);
+            REQUIRE_OK(reference_fit(&t, 1, NULL, NULL));
+            CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, reference_loss(&t, 0, SAMPLES),
+                       REFERENCE_TOLERANCE);
+            reference_learn(&t, 0, SAMPLES, 0.1);
+            CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
             onr_trainer_release(t.trainer);
         }
     }
@@ -160,28 +163,28 @@ TEST(accumulation, gives_the_step_of_one_batch_however_the_labels_are_spread)
 
 TEST(accumulation, the_remainder_of_an_epoch_is_a_step_of_its_own)
 {
-    twin t = twin_create((twin_design){0});
-    twin_set(&t, ONR_SETTING_BATCH_SIZE, 2);
-    twin_set(&t, ONR_SETTING_ACCUMULATION, 3);
-    REQUIRE_OK(twin_fit(&t, 2, NULL, NULL));
+    reference_trainer t = reference_create((reference_design){0});
+    reference_set(&t, ONR_SETTING_BATCH_SIZE, 2);
+    reference_set(&t, ONR_SETTING_ACCUMULATION, 3);
+    REQUIRE_OK(reference_fit(&t, 2, NULL, NULL));
     for (int epoch = 0; epoch < 2; epoch++) {
-        twin_learn(&t, 0, 6, 0.1);
-        twin_learn(&t, 6, 4, 0.1);
+        reference_learn(&t, 0, 6, 0.1);
+        reference_learn(&t, 6, 4, 0.1);
     }
-    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     CHECK_EQUAL(onr_trainer_progress(t.trainer)->step, 4);
     onr_trainer_release(t.trainer);
 }
 
 TEST(accumulation, pending_batches_survive_switching_it_off)
 {
-    twin t = twin_create((twin_design){0});
-    twin_set(&t, ONR_SETTING_ACCUMULATION, 5);
-    REQUIRE_OK(twin_step(&t, 0, 4));
-    twin_set(&t, ONR_SETTING_ACCUMULATION, 1);
-    REQUIRE_OK(twin_step(&t, 4, 4));
-    twin_learn(&t, 0, 8, 0.1);
-    twin_step_both(&t, 5, 5);
+    reference_trainer t = reference_create((reference_design){0});
+    reference_set(&t, ONR_SETTING_ACCUMULATION, 5);
+    REQUIRE_OK(reference_step(&t, 0, 4));
+    reference_set(&t, ONR_SETTING_ACCUMULATION, 1);
+    REQUIRE_OK(reference_step(&t, 4, 4));
+    reference_learn(&t, 0, 8, 0.1);
+    reference_step_both(&t, 5, 5);
     onr_trainer_release(t.trainer);
 }
 
@@ -190,24 +193,25 @@ TEST(accumulation, a_weight_is_updated_if_any_batch_of_the_step_reached_it)
     /* Only the output reaches the bias. Both have the same gradient for w. */
     const char *const losses[][2] = {
         {"y", "product"}, {"product", "product"}, {"product", "y"}, {"y", "y"}};
-    twin t = twin_create((twin_design){.loss = ONR_LOSS_OUTPUT, .optimizer = ONR_OPTIMIZER_ADAMW});
-    twin_set(&t, ONR_SETTING_ACCUMULATION, 2);
-    twin_set(&t, ONR_SETTING_CLIP_NORM, 0.1);
+    reference_trainer t = reference_create(
+        (reference_design){.loss = ONR_LOSS_OUTPUT, .optimizer = ONR_OPTIMIZER_ADAMW});
+    reference_set(&t, ONR_SETTING_ACCUMULATION, 2);
+    reference_set(&t, ONR_SETTING_CLIP_NORM, 0.1);
     for (size_t step = 0; step < COUNT_OF(losses); step++) {
         double gradient[UNKNOWNS] = {0};
         int reaching = 0;
         for (int part = 0; part < 2; part++) {
             REQUIRE_OK(onr_trainer_set_loss(t.trainer, ONR_LOSS_OUTPUT, losses[step][part]));
-            REQUIRE_OK(twin_step(&t, 5 * part, 5));
-            twin_add_gradient(&t, 5 * part, 5, 0.5, gradient);
+            REQUIRE_OK(reference_step(&t, 5 * part, 5));
+            reference_add_gradient(&t, 5 * part, 5, 0.5, gradient);
             reaching += losses[step][part][0] == 'y';
         }
         for (int i = BIAS_START; i < UNKNOWNS; i++) {
             gradient[i] = 0.5 * reaching / CLASSES;
             t.is_frozen[i] = reaching == 0;
         }
-        twin_update(&t, gradient, 0.1);
-        CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+        reference_update(&t, gradient, 0.1);
+        CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     }
     onr_trainer_release(t.trainer);
 }
@@ -239,19 +243,19 @@ TEST(schedules, rise_over_the_warm_up_and_then_fall)
     for (int i = 0; i < 6; i++) {
         onr_schedule schedule = i / 2;
         bool ends_by_steps = i % 2;
-        twin t = twin_create((twin_design){0});
+        reference_trainer t = reference_create((reference_design){0});
         REQUIRE_OK(onr_trainer_set_schedule(t.trainer, schedule));
-        twin_set(&t, ONR_SETTING_WARMUP_STEPS, 2);
-        twin_set(&t, ONR_SETTING_BATCH_SIZE, 4);
-        twin_set(&t, ONR_SETTING_TOTAL_STEPS, ends_by_steps ? 6 : 0);
+        reference_set(&t, ONR_SETTING_WARMUP_STEPS, 2);
+        reference_set(&t, ONR_SETTING_BATCH_SIZE, 4);
+        reference_set(&t, ONR_SETTING_TOTAL_STEPS, ends_by_steps ? 6 : 0);
         rate_log seen = {0};
-        REQUIRE_OK(twin_fit(&t, ends_by_steps ? INT64_MAX : 2, log_rate, &seen));
+        REQUIRE_OK(reference_fit(&t, ends_by_steps ? INT64_MAX : 2, log_rate, &seen));
         CHECK_EQUAL(seen.count, 6);
         for (int step = 0; step < 6; step++) {
             CHECK_NEAR(seen.rates[step], rates[schedule][step], 1e-15);
-            twin_learn(&t, step % 3 * 4, step % 3 == 2 ? 2 : 4, rates[schedule][step]);
+            reference_learn(&t, step % 3 * 4, step % 3 == 2 ? 2 : 4, rates[schedule][step]);
         }
-        CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+        CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
         CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_COMPILES), 1);
         onr_trainer_release(t.trainer);
     }
@@ -259,12 +263,12 @@ TEST(schedules, rise_over_the_warm_up_and_then_fall)
 
 TEST(schedules, stay_at_zero_past_the_end)
 {
-    twin t = twin_create((twin_design){0});
+    reference_trainer t = reference_create((reference_design){0});
     REQUIRE_OK(onr_trainer_set_schedule(t.trainer, ONR_SCHEDULE_COSINE));
-    twin_set(&t, ONR_SETTING_TOTAL_STEPS, 1);
-    twin_step_both(&t, 0, 4);
-    REQUIRE_OK(twin_step(&t, 0, 4));
-    REQUIRE_OK(twin_step(&t, 0, 4));
-    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    reference_set(&t, ONR_SETTING_TOTAL_STEPS, 1);
+    reference_step_both(&t, 0, 4);
+    REQUIRE_OK(reference_step(&t, 0, 4));
+    REQUIRE_OK(reference_step(&t, 0, 4));
+    CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     onr_trainer_release(t.trainer);
 }

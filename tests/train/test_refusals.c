@@ -12,7 +12,7 @@ static onr_status step_on(onr_trainer *trainer, onr_tensor *inputs, onr_tensor *
     return status;
 }
 
-static onr_tensor *reals(const char *sizes)
+static onr_tensor *floats(const char *sizes)
 {
     return tensor_of(ONR_TYPE_FLOAT32, sizes, (double[64]){0});
 }
@@ -32,53 +32,54 @@ TEST(refusals, a_label_out_of_range_names_its_sample_before_any_update)
         {-1, "sample 8 has the label -1,"},
         {0x1p40, "sample 8 has the label 1099511627776,"},
     };
-    twin t = twin_create((twin_design){.optimizer = ONR_OPTIMIZER_ADAMW});
-    twin_set(&t, ONR_SETTING_BATCH_SIZE, 2);
+    reference_trainer t = reference_create((reference_design){.optimizer = ONR_OPTIMIZER_ADAMW});
+    reference_set(&t, ONR_SETTING_BATCH_SIZE, 2);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         t.labels[8] = cases[i].label;
-        CHECK_FAILS(twin_fit(&t, 1, NULL, NULL), cases[i].message);
-        CHECK_FAILS(twin_step(&t, 0, SAMPLES), cases[i].message);
-        CHECK_FAILS(twin_evaluate(&t), cases[i].message);
+        CHECK_FAILS(reference_fit(&t, 1, NULL, NULL), cases[i].message);
+        CHECK_FAILS(reference_step(&t, 0, SAMPLES), cases[i].message);
+        CHECK_FAILS(reference_evaluate(&t), cases[i].message);
         CHECK_EQUAL(onr_trainer_progress(t.trainer)->step, i);
-        twin_step_both(&t, 0, 8);
+        reference_step_both(&t, 0, 8);
     }
     onr_trainer_release(t.trainer);
 }
 
 TEST(refusals, probabilities_must_lie_between_zero_and_one)
 {
-    twin t = twin_create((twin_design){.loss = ONR_LOSS_BINARY_CROSS_ENTROPY});
-    twin_set(&t, ONR_SETTING_BATCH_SIZE, 2);
+    reference_trainer t =
+        reference_create((reference_design){.loss = ONR_LOSS_BINARY_CROSS_ENTROPY});
+    reference_set(&t, ONR_SETTING_BATCH_SIZE, 2);
     t.targets[7][1] = -0.5;
-    CHECK_FAILS(twin_fit(&t, 1, NULL, NULL), "sample 7 has the target -0.5");
+    CHECK_FAILS(reference_fit(&t, 1, NULL, NULL), "sample 7 has the target -0.5");
     REQUIRE_OK(onr_trainer_set_loss(t.trainer, ONR_LOSS_CROSS_ENTROPY, NULL));
-    CHECK_FAILS(step_on(t.trainer, reals("10 3"), tensor_of(ONR_TYPE_FLOAT32, "10", t.labels)),
+    CHECK_FAILS(step_on(t.trainer, floats("10 3"), tensor_of(ONR_TYPE_FLOAT32, "10", t.labels)),
                 "class numbers must be of an integer type");
-    CHECK_NEAR(twin_distance(&t), 0, 0);
+    CHECK_NEAR(reference_distance(&t), 0, 0);
     onr_trainer_release(t.trainer);
 }
 
 TEST(refusals, data_must_suit_the_model_and_the_loss)
 {
-    twin t = twin_create((twin_design){.input = "5 3"});
+    reference_trainer t = reference_create((reference_design){.input = "5 3"});
     onr_trainer *trainer = t.trainer;
-    CHECK_FAILS(step_on(trainer, reals("5 3"), labels("4")), "has 5 samples but the target has 4");
-    CHECK_FAILS(step_on(trainer, reals("0 3"), labels("0")), "no samples");
-    CHECK_FAILS(step_on(trainer, reals("5 3"), NULL), "needs a target");
-    CHECK_FAILS(step_on(trainer, reals("5 2"), labels("5")), "expected float32[5,3]");
-    CHECK_FAILS(step_on(trainer, reals("6 3"), labels("6")), "batch size is fixed at 5");
-    CHECK_FAILS(step_on(trainer, reals("5 3"), labels("5 4")),
+    CHECK_FAILS(step_on(trainer, floats("5 3"), labels("4")), "has 5 samples but the target has 4");
+    CHECK_FAILS(step_on(trainer, floats("0 3"), labels("0")), "no samples");
+    CHECK_FAILS(step_on(trainer, floats("5 3"), NULL), "needs a target");
+    CHECK_FAILS(step_on(trainer, floats("5 2"), labels("5")), "expected float32[5,3]");
+    CHECK_FAILS(step_on(trainer, floats("6 3"), labels("6")), "batch size is fixed at 5");
+    CHECK_FAILS(step_on(trainer, floats("5 3"), labels("5 4")),
                 "must have the shape [5], not [5,4]");
-    CHECK_FAILS(step_on(trainer, reals("5 3"), reals("5 3")), "[5,4] but the target has [5,3]");
+    CHECK_FAILS(step_on(trainer, floats("5 3"), floats("5 3")), "[5,4] but the target has [5,3]");
     for (onr_loss loss = ONR_LOSS_BINARY_CROSS_ENTROPY; loss <= ONR_LOSS_L1; loss++) {
         REQUIRE_OK(onr_trainer_set_loss(trainer, loss, NULL));
-        CHECK_FAILS(step_on(trainer, reals("5 3"), reals("5 1")), "the target has [5,1]");
-        CHECK_FAILS(step_on(trainer, reals("4 3"), reals("4")), "the target has [4]");
+        CHECK_FAILS(step_on(trainer, floats("5 3"), floats("5 1")), "the target has [5,1]");
+        CHECK_FAILS(step_on(trainer, floats("4 3"), floats("4")), "the target has [4]");
     }
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_CROSS_ENTROPY, "b"));
-    CHECK_FAILS(step_on(trainer, reals("4 3"), labels("4")), "not the shape [4]");
+    CHECK_FAILS(step_on(trainer, floats("4 3"), labels("4")), "not the shape [4]");
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_CROSS_ENTROPY, NULL));
-    twin_step_both(&t, 0, 5);
+    reference_step_both(&t, 0, 5);
     onr_trainer_release(trainer);
 }
 
@@ -97,7 +98,7 @@ TEST(refusals, a_dataset_needs_the_models_inputs_at_one_length)
     CHECK_FAILS(onr_trainer_step(trainer, data), "has no input");
     onr_dataset_release(data);
 
-    data = dataset_of(reals("2 3"), labels("2"));
+    data = dataset_of(floats("2 3"), labels("2"));
     CHECK_FAILS(onr_trainer_step(trainer, data), "missing input: \"ids\"");
     CHECK_FAILS(onr_dataset_set_input(data, "ids", scalar), "is a scalar");
     CHECK_FAILS(onr_dataset_set_target(data, scalar), "is a scalar");
@@ -137,7 +138,7 @@ TEST(refusals, a_wrong_choice_changes_nothing)
         {ONR_SETTING_DROPOUT, 0.5, "0 or 1"},
         {(onr_setting)SETTINGS, 0, "unknown setting"},
     };
-    twin t = twin_create((twin_design){0});
+    reference_trainer t = reference_create((reference_design){0});
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CHECK_FAILS(onr_trainer_set(t.trainer, cases[i].setting, cases[i].number),
                     cases[i].message);
@@ -149,25 +150,25 @@ TEST(refusals, a_wrong_choice_changes_nothing)
     CHECK_FAILS(onr_trainer_set_loss(t.trainer, (onr_loss)7, NULL), "unknown loss");
     CHECK_FAILS(onr_trainer_set_optimizer(t.trainer, (onr_optimizer)3), "unknown optimizer");
     CHECK_FAILS(onr_trainer_set_schedule(t.trainer, (onr_schedule)3), "unknown schedule");
-    CHECK_FAILS(twin_fit(&t, 0, NULL, NULL), "epochs must be 1 or more");
+    CHECK_FAILS(reference_fit(&t, 0, NULL, NULL), "epochs must be 1 or more");
     CHECK_FAILS(onr_trainer_step(t.trainer, NULL), "NULL");
     CHECK_FAILS(onr_trainer_save(NULL, "model.onnx"), "NULL");
-    twin_step_both(&t, 0, 5);
+    reference_step_both(&t, 0, 5);
     onr_trainer_release(t.trainer);
 }
 
 TEST(refusals, choices_that_do_not_go_together_fail_the_step)
 {
-    twin t = twin_create((twin_design){0});
-    twin_set(&t, ONR_SETTING_NESTEROV, 1);
-    CHECK_FAILS(twin_step(&t, 0, 5), "needs a momentum");
-    twin_set(&t, ONR_SETTING_NESTEROV, 0);
+    reference_trainer t = reference_create((reference_design){0});
+    reference_set(&t, ONR_SETTING_NESTEROV, 1);
+    CHECK_FAILS(reference_step(&t, 0, 5), "needs a momentum");
+    reference_set(&t, ONR_SETTING_NESTEROV, 0);
     REQUIRE_OK(onr_trainer_set_schedule(t.trainer, ONR_SCHEDULE_LINEAR));
-    CHECK_FAILS(twin_step(&t, 0, 5), "needs the total number of steps");
+    CHECK_FAILS(reference_step(&t, 0, 5), "needs the total number of steps");
     REQUIRE_OK(onr_trainer_freeze(t.trainer, "*"));
-    CHECK_FAILS(twin_fit(&t, 1, NULL, NULL), "no weight to train");
-    CHECK_OK(twin_evaluate(&t));
-    CHECK_NEAR(twin_distance(&t), 0, 0);
+    CHECK_FAILS(reference_fit(&t, 1, NULL, NULL), "no weight to train");
+    CHECK_OK(reference_evaluate(&t));
+    CHECK_NEAR(reference_distance(&t), 0, 0);
     onr_trainer_release(t.trainer);
 }
 
@@ -183,16 +184,16 @@ TEST(refusals, a_path_with_no_gradient_names_the_weight_and_the_node)
     onr_trainer *trainer = sketch_trainer(&model, NULL);
     uint64_t before = hash_weights(trainer);
     REQUIRE_OK(onr_trainer_select(trainer, "*"));
-    CHECK_FAILS(step_on(trainer, reals("2 3"), labels("2")), "\"gate\" has no gradient");
+    CHECK_FAILS(step_on(trainer, floats("2 3"), labels("2")), "\"gate\" has no gradient");
     CHECK_CONTAINS(onr_last_error(), "node \"Less\" (Less)");
     CHECK(hash_weights(trainer) == before);
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, "is_open"));
-    CHECK_FAILS(step_on(trainer, reals("2 3"), NULL), "this one is bool");
+    CHECK_FAILS(step_on(trainer, floats("2 3"), NULL), "this one is bool");
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, "x"));
-    CHECK_FAILS(step_on(trainer, reals("2 3"), NULL), "the loss does not depend on it");
+    CHECK_FAILS(step_on(trainer, floats("2 3"), NULL), "the loss does not depend on it");
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, "z"));
     REQUIRE_OK(onr_trainer_freeze(trainer, "gate"));
-    CHECK_OK(step_on(trainer, reals("2 3"), NULL));
+    CHECK_OK(step_on(trainer, floats("2 3"), NULL));
     onr_trainer_release(trainer);
 }
 
@@ -200,37 +201,38 @@ TEST(refusals, a_path_with_no_gradient_names_the_weight_and_the_node)
 TEST(refusals, a_loss_that_is_not_finite_names_its_step_and_leaves_all_state)
 {
     for (int i = 0; i < 6; i++) {
-        twin t = twin_create((twin_design){.loss = ONR_LOSS_MSE, .optimizer = i / 2});
-        twin_set(&t, ONR_SETTING_MOMENTUM, 0.9);
-        twin_set(&t, ONR_SETTING_CLIP_NORM, i % 2);
-        twin_step_both(&t, 0, 4);
+        reference_trainer t =
+            reference_create((reference_design){.loss = ONR_LOSS_MSE, .optimizer = i / 2});
+        reference_set(&t, ONR_SETTING_MOMENTUM, 0.9);
+        reference_set(&t, ONR_SETTING_CLIP_NORM, i % 2);
+        reference_step_both(&t, 0, 4);
         uint64_t before = hash_weights(t.trainer);
         t.inputs[9][0] = NAN;
-        CHECK_FAILS(twin_step(&t, 6, 4), "the loss is NaN at step 2");
+        CHECK_FAILS(reference_step(&t, 6, 4), "the loss is NaN at step 2");
         t.inputs[9][0] = 1e30;
-        CHECK_FAILS(twin_step(&t, 6, 4), "the loss is infinite at step 2");
+        CHECK_FAILS(reference_step(&t, 6, 4), "the loss is infinite at step 2");
         CHECK(hash_weights(t.trainer) == before);
-        twin_step_both(&t, 2, 4);
+        reference_step_both(&t, 2, 4);
 
-        twin_set(&t, ONR_SETTING_ACCUMULATION, 2);
-        REQUIRE_OK(twin_step(&t, 0, 4));
-        CHECK_FAILS(twin_step(&t, 6, 4), "at step 3");
-        REQUIRE_OK(twin_step(&t, 4, 4));
-        twin_learn(&t, 0, 8, 0.1);
-        CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+        reference_set(&t, ONR_SETTING_ACCUMULATION, 2);
+        REQUIRE_OK(reference_step(&t, 0, 4));
+        CHECK_FAILS(reference_step(&t, 6, 4), "at step 3");
+        REQUIRE_OK(reference_step(&t, 4, 4));
+        reference_learn(&t, 0, 8, 0.1);
+        CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
         onr_trainer_release(t.trainer);
     }
 }
 
 TEST(refusals, a_fit_keeps_the_steps_before_the_one_that_failed)
 {
-    twin t = twin_create((twin_design){0});
-    twin_set(&t, ONR_SETTING_BATCH_SIZE, 3);
+    reference_trainer t = reference_create((reference_design){0});
+    reference_set(&t, ONR_SETTING_BATCH_SIZE, 3);
     t.inputs[7][2] = NAN;
-    CHECK_FAILS(twin_fit(&t, 2, NULL, NULL), "NaN at step 3");
-    twin_learn(&t, 0, 3, 0.1);
-    twin_learn(&t, 3, 3, 0.1);
-    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    CHECK_FAILS(reference_fit(&t, 2, NULL, NULL), "NaN at step 3");
+    reference_learn(&t, 0, 3, 0.1);
+    reference_learn(&t, 3, 3, 0.1);
+    CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     CHECK_EQUAL(onr_trainer_progress(t.trainer)->step, 2);
     onr_trainer_release(t.trainer);
 }
@@ -244,7 +246,7 @@ TEST(refusals, an_infinite_gradient_of_a_finite_loss_stops_the_step)
     onr_trainer *trainer = sketch_trainer(&model, NULL);
     uint64_t before = hash_weights(trainer);
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
-    CHECK_FAILS(step_on(trainer, reals("2 3"), NULL), "a gradient is NaN or infinite at step 1");
+    CHECK_FAILS(step_on(trainer, floats("2 3"), NULL), "a gradient is NaN or infinite at step 1");
     CHECK(hash_weights(trainer) == before);
     onr_trainer_release(trainer);
 }

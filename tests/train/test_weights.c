@@ -32,7 +32,7 @@ static void sketch_norm(sketch *model, const char *input)
     sketch_node(model, "BatchNormalization", "x n.scale n.bias n.mean n.variance", "y");
 }
 
-TEST(weights, patterns_choose_among_the_real_ones)
+TEST(weights, patterns_choose_among_the_learned_ones)
 {
     sketch model = {0};
     sketch_norm(&model, "n 2");
@@ -52,7 +52,7 @@ TEST(weights, patterns_choose_among_the_real_ones)
     onr_trainer_release(trainer);
 }
 
-static void set_frozen(twin *t, bool is_frozen)
+static void set_frozen(reference_trainer *t, bool is_frozen)
 {
     REQUIRE_OK(is_frozen ? onr_trainer_freeze(t->trainer, "w")
                          : onr_trainer_select(t->trainer, "*"));
@@ -64,34 +64,35 @@ static void set_frozen(twin *t, bool is_frozen)
 
 TEST(weights, a_frozen_one_keeps_its_trained_value_and_thaws_with_new_moments)
 {
-    twin t = twin_create((twin_design){.optimizer = ONR_OPTIMIZER_ADAMW});
-    twin_set(&t, ONR_SETTING_CLIP_NORM, 0.3);
+    reference_trainer t = reference_create((reference_design){.optimizer = ONR_OPTIMIZER_ADAMW});
+    reference_set(&t, ONR_SETTING_CLIP_NORM, 0.3);
     for (int round = 0; round < 5; round++) {
         set_frozen(&t, round % 2 == 0);
-        twin_step_both(&t, round, 4);
-        twin_step_both(&t, 5, 5);
-        REQUIRE_OK(twin_evaluate(&t));
-        CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, twin_loss(&t, 0, SAMPLES),
-                   TWIN_TOLERANCE);
+        reference_step_both(&t, round, 4);
+        reference_step_both(&t, 5, 5);
+        REQUIRE_OK(reference_evaluate(&t));
+        CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, reference_loss(&t, 0, SAMPLES),
+                   REFERENCE_TOLERANCE);
     }
     onr_trainer_release(t.trainer);
 }
 
 TEST(weights, one_that_the_loss_does_not_use_is_left_alone)
 {
-    twin t = twin_create((twin_design){.loss = ONR_LOSS_OUTPUT, .optimizer = ONR_OPTIMIZER_ADAMW});
+    reference_trainer t = reference_create(
+        (reference_design){.loss = ONR_LOSS_OUTPUT, .optimizer = ONR_OPTIMIZER_ADAMW});
     REQUIRE_OK(onr_trainer_set_loss(t.trainer, ONR_LOSS_OUTPUT, "product"));
     for (int step = 0; step < 6; step++) {
-        /* The product's mean has the same gradient for w as the output's. */
+        /* The matmul's mean has the same gradient for w as the output's. */
         for (int i = BIAS_START; i < UNKNOWNS; i++) {
             t.is_frozen[i] = step < 3;
         }
         if (step == 3) {
             REQUIRE_OK(onr_trainer_set_loss(t.trainer, ONR_LOSS_OUTPUT, NULL));
         }
-        REQUIRE_OK(twin_step(&t, step, 3));
-        twin_learn(&t, step, 3, 0.1);
-        CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+        REQUIRE_OK(reference_step(&t, step, 3));
+        reference_learn(&t, step, 3, 0.1);
+        CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     }
     onr_trainer_release(t.trainer);
 }
@@ -176,7 +177,7 @@ TEST(batch_norm, is_frozen_by_default)
     onr_trainer_release(trainer);
 }
 
-TEST(batch_norm, in_training_only_a_sound_step_moves_the_statistics)
+TEST(batch_norm, in_training_only_a_valid_step_updates_the_statistics)
 {
     onr_trainer *trainer = norm_trainer("n 2", true);
     onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "4 2", norm_inputs), NULL);
@@ -210,7 +211,7 @@ TEST(batch_norm, a_batch_of_one_leaves_the_statistics_finite)
     onr_trainer_release(trainer);
 }
 
-TEST(batch_norm, a_short_fixed_batch_is_filled_with_real_samples)
+TEST(batch_norm, a_short_fixed_batch_is_padded_with_actual_samples)
 {
     onr_trainer *trainer = norm_trainer("8 2", true);
     onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "4 2", norm_inputs), NULL);
@@ -251,7 +252,7 @@ static onr_trainer *dropout_trainer(uint64_t seed, onr_dataset **data)
     REQUIRE_OK(onr_trainer_select(trainer, "w"));
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
     REQUIRE_OK(onr_trainer_set_optimizer(trainer, ONR_OPTIMIZER_SGD));
-    /* A unit that is kept has the slope 4 / UNITS, and so falls by 1. */
+    /* A unit that is kept has the gradient 4 / UNITS, and so falls by 1. */
     REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, UNITS / 4.0));
     return trainer;
 }

@@ -12,7 +12,7 @@ void sketch_linear(sketch *model, onr_type type, const char *input, const double
     sketch_node(model, "Add", "product b", "y");
 }
 
-static void fill_in_numbers(twin *t)
+static void fill_in_numbers(reference_trainer *t)
 {
     int64_t next = 0;
     for (int i = 0; i < UNKNOWNS; i++) {
@@ -29,9 +29,9 @@ static void fill_in_numbers(twin *t)
     }
 }
 
-twin twin_create(twin_design design)
+reference_trainer reference_create(reference_design design)
 {
-    twin t = {.design = design};
+    reference_trainer t = {.design = design};
     fill_in_numbers(&t);
     sketch model = {0};
     sketch_linear(&model, design.type ? design.type : ONR_TYPE_FLOAT32,
@@ -48,18 +48,18 @@ twin twin_create(twin_design design)
     t.settings[ONR_SETTING_BETA2] = 0.999;
     t.settings[ONR_SETTING_EPSILON] = 1e-8;
     t.settings[ONR_SETTING_IGNORE_INDEX] = -100;
-    twin_set(&t, ONR_SETTING_LEARNING_RATE, 0.1);
-    twin_set(&t, ONR_SETTING_SHUFFLE, 0);
+    reference_set(&t, ONR_SETTING_LEARNING_RATE, 0.1);
+    reference_set(&t, ONR_SETTING_SHUFFLE, 0);
     return t;
 }
 
-void twin_set(twin *t, onr_setting setting, double number)
+void reference_set(reference_trainer *t, onr_setting setting, double number)
 {
     t->settings[setting] = number;
     REQUIRE_OK(onr_trainer_set(t->trainer, setting, number));
 }
 
-static bool has_labels(const twin *t)
+static bool has_labels(const reference_trainer *t)
 {
     return t->design.loss == ONR_LOSS_CROSS_ENTROPY && !t->design.takes_probabilities;
 }
@@ -71,7 +71,7 @@ static onr_tensor *rows_of(onr_type type, int count, const char *rest, const dou
     return tensor_of(type, sizes, elements);
 }
 
-onr_dataset *twin_dataset(const twin *t, int first, int count)
+onr_dataset *reference_dataset(const reference_trainer *t, int first, int count)
 {
     return dataset_of(rows_of(ONR_TYPE_FLOAT64, count, "3", t->inputs[first]),
                       has_labels(t) ? rows_of(ONR_TYPE_INT64, count, "", t->labels + first)
@@ -80,7 +80,7 @@ onr_dataset *twin_dataset(const twin *t, int first, int count)
 
 /* ---- Losses ---- */
 
-static void predict(const twin *t, int sample, double y[CLASSES])
+static void predict(const reference_trainer *t, int sample, double y[CLASSES])
 {
     for (int j = 0; j < CLASSES; j++) {
         y[j] = t->weights[BIAS_START + j];
@@ -90,13 +90,13 @@ static void predict(const twin *t, int sample, double y[CLASSES])
     }
 }
 
-static bool is_ignored(const twin *t, int sample)
+static bool is_ignored(const reference_trainer *t, int sample)
 {
     return has_labels(t) && t->labels[sample] == t->settings[ONR_SETTING_IGNORE_INDEX];
 }
 
 /* One class's part of a sample's loss. */
-static double term(const twin *t, int sample, const double y[CLASSES], int j)
+static double term(const reference_trainer *t, int sample, const double y[CLASSES], int j)
 {
     double target = has_labels(t) ? t->labels[sample] == j : t->targets[sample][j];
     double smoothing = t->settings[ONR_SETTING_LABEL_SMOOTHING];
@@ -116,7 +116,7 @@ static double term(const twin *t, int sample, const double y[CLASSES], int j)
     }
 }
 
-double twin_loss(const twin *t, int first, int count)
+double reference_loss(const reference_trainer *t, int first, int count)
 {
     double sum = 0;
     int counted = 0;
@@ -140,62 +140,65 @@ static int largest(const double numbers[CLASSES])
     return best;
 }
 
-double twin_accuracy(const twin *t, int first, int count)
+double reference_accuracy(const reference_trainer *t, int first, int count)
 {
-    double hits = 0;
+    double correct = 0;
     double counted = 0;
     for (int sample = first; sample < first + count; sample++) {
         double y[CLASSES];
         predict(t, sample, y);
         if (t->design.loss == ONR_LOSS_BINARY_CROSS_ENTROPY) {
             for (int j = 0; j < CLASSES; j++) {
-                hits += (y[j] > 0) == (t->targets[sample][j] > 0.5);
+                correct += (y[j] > 0) == (t->targets[sample][j] > 0.5);
                 counted++;
             }
         } else if (t->design.loss == ONR_LOSS_CROSS_ENTROPY && !is_ignored(t, sample)) {
-            hits += largest(y) == (has_labels(t) ? t->labels[sample] : largest(t->targets[sample]));
+            correct +=
+                largest(y) == (has_labels(t) ? t->labels[sample] : largest(t->targets[sample]));
             counted++;
         }
     }
-    return counted > 0 ? hits / counted : NAN;
+    return counted > 0 ? correct / counted : NAN;
 }
 
 /* ---- Learning ---- */
 
-void twin_add_gradient(twin *t, int first, int count, double weight, double gradient[UNKNOWNS])
+void reference_add_gradient(reference_trainer *t, int first, int count, double weight,
+                            double gradient[UNKNOWNS])
 {
     const double nudge = 1e-6;
     for (int i = 0; i < UNKNOWNS; i++) {
         double middle = t->weights[i];
         t->weights[i] = middle + nudge;
-        double above = twin_loss(t, first, count);
+        double above = reference_loss(t, first, count);
         t->weights[i] = middle - nudge;
-        double below = twin_loss(t, first, count);
+        double below = reference_loss(t, first, count);
         t->weights[i] = middle;
         gradient[i] += t->is_frozen[i] ? 0 : weight * (above - below) / (2 * nudge);
     }
 }
 
-static double sgd_direction(twin *t, int i, double slope)
+static double sgd_direction(reference_trainer *t, int i, double derivative)
 {
     double momentum = t->settings[ONR_SETTING_MOMENTUM];
-    t->first[i] = momentum * t->first[i] + slope;
-    return t->settings[ONR_SETTING_NESTEROV] != 0 ? slope + momentum * t->first[i] : t->first[i];
+    t->first[i] = momentum * t->first[i] + derivative;
+    return t->settings[ONR_SETTING_NESTEROV] != 0 ? derivative + momentum * t->first[i]
+                                                  : t->first[i];
 }
 
-static double adam_direction(twin *t, int i, double slope)
+static double adam_direction(reference_trainer *t, int i, double derivative)
 {
     double beta1 = t->settings[ONR_SETTING_BETA1];
     double beta2 = t->settings[ONR_SETTING_BETA2];
     t->updates[i]++;
-    t->first[i] = beta1 * t->first[i] + (1 - beta1) * slope;
-    t->second[i] = beta2 * t->second[i] + (1 - beta2) * slope * slope;
+    t->first[i] = beta1 * t->first[i] + (1 - beta1) * derivative;
+    t->second[i] = beta2 * t->second[i] + (1 - beta2) * derivative * derivative;
     double mean = t->first[i] / (1 - pow(beta1, t->updates[i]));
     double square = t->second[i] / (1 - pow(beta2, t->updates[i]));
     return mean / (sqrt(square) + t->settings[ONR_SETTING_EPSILON]);
 }
 
-void twin_update(twin *t, const double gradient[UNKNOWNS], double learning_rate)
+void reference_update(reference_trainer *t, const double gradient[UNKNOWNS], double learning_rate)
 {
     double norm = 0;
     for (int i = 0; i < UNKNOWNS; i++) {
@@ -204,66 +207,67 @@ void twin_update(twin *t, const double gradient[UNKNOWNS], double learning_rate)
     double limit = t->settings[ONR_SETTING_CLIP_NORM];
     double clipping = limit > 0 ? fmin(1, limit / (norm + 1e-6)) : 1;
     for (int i = 0; i < UNKNOWNS; i++) {
-        double slope = gradient[i] * clipping;
+        double derivative = gradient[i] * clipping;
         double decay = t->settings[ONR_SETTING_WEIGHT_DECAY] * t->weights[i];
         if (t->is_frozen[i]) {
             continue;
         }
         if (t->design.optimizer == ONR_OPTIMIZER_SGD) {
-            t->weights[i] -= learning_rate * sgd_direction(t, i, slope + decay);
+            t->weights[i] -= learning_rate * sgd_direction(t, i, derivative + decay);
         } else if (t->design.optimizer == ONR_OPTIMIZER_ADAM) {
-            t->weights[i] -= learning_rate * adam_direction(t, i, slope + decay);
+            t->weights[i] -= learning_rate * adam_direction(t, i, derivative + decay);
         } else {
-            t->weights[i] -= learning_rate * (decay + adam_direction(t, i, slope));
+            t->weights[i] -= learning_rate * (decay + adam_direction(t, i, derivative));
         }
     }
 }
 
-void twin_learn(twin *t, int first, int count, double learning_rate)
+void reference_learn(reference_trainer *t, int first, int count, double learning_rate)
 {
     double gradient[UNKNOWNS] = {0};
-    twin_add_gradient(t, first, count, 1, gradient);
-    twin_update(t, gradient, learning_rate);
+    reference_add_gradient(t, first, count, 1, gradient);
+    reference_update(t, gradient, learning_rate);
 }
 
 /* ---- The trainer ---- */
 
-onr_status twin_step(const twin *t, int first, int count)
+onr_status reference_step(const reference_trainer *t, int first, int count)
 {
-    onr_dataset *batch = twin_dataset(t, first, count);
+    onr_dataset *batch = reference_dataset(t, first, count);
     onr_status status = onr_trainer_step(t->trainer, batch);
     onr_dataset_release(batch);
     return status;
 }
 
-onr_status twin_fit(const twin *t, int64_t epochs, onr_step_callback *callback, void *argument)
+onr_status reference_fit(const reference_trainer *t, int64_t epochs, onr_step_callback *callback,
+                         void *argument)
 {
-    onr_dataset *data = twin_dataset(t, 0, SAMPLES);
+    onr_dataset *data = reference_dataset(t, 0, SAMPLES);
     onr_status status = onr_trainer_fit(t->trainer, data, epochs, callback, argument);
     onr_dataset_release(data);
     return status;
 }
 
-onr_status twin_evaluate(const twin *t)
+onr_status reference_evaluate(const reference_trainer *t)
 {
-    onr_dataset *data = twin_dataset(t, 0, SAMPLES);
+    onr_dataset *data = reference_dataset(t, 0, SAMPLES);
     onr_status status = onr_trainer_evaluate(t->trainer, data);
     onr_dataset_release(data);
     return status;
 }
 
-void twin_step_both(twin *t, int first, int count)
+void reference_step_both(reference_trainer *t, int first, int count)
 {
-    REQUIRE_OK(twin_step(t, first, count));
+    REQUIRE_OK(reference_step(t, first, count));
     const onr_progress *progress = onr_trainer_progress(t->trainer);
-    CHECK_NEAR(progress->loss, twin_loss(t, first, count), TWIN_TOLERANCE);
-    CHECK_NEAR(progress->accuracy, twin_accuracy(t, first, count), 1e-12);
+    CHECK_NEAR(progress->loss, reference_loss(t, first, count), REFERENCE_TOLERANCE);
+    CHECK_NEAR(progress->accuracy, reference_accuracy(t, first, count), 1e-12);
     CHECK_EQUAL(progress->samples, count);
-    twin_learn(t, first, count, t->settings[ONR_SETTING_LEARNING_RATE]);
-    CHECK_NEAR(twin_distance(t), 0, TWIN_TOLERANCE);
+    reference_learn(t, first, count, t->settings[ONR_SETTING_LEARNING_RATE]);
+    CHECK_NEAR(reference_distance(t), 0, REFERENCE_TOLERANCE);
 }
 
-double twin_distance(const twin *t)
+double reference_distance(const reference_trainer *t)
 {
     double actual[UNKNOWNS];
     read_weight(t->trainer, "w", actual);

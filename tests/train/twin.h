@@ -1,6 +1,6 @@
-/* A trainer of the linear model y = x w + b, and its twin in plain double arithmetic. The twin's
- * losses and optimizers follow PyTorch's documentation, and its gradients are finite differences,
- * so it shares nothing with the library. */
+/* A trainer of the linear model y = x w + b, and a reference in plain double arithmetic. The
+ * reference's losses and optimizers follow PyTorch's documentation, and its gradients are finite
+ * differences, so it shares nothing with the library. */
 #ifndef TESTS_TRAIN_TWIN_H
 #define TESTS_TRAIN_TWIN_H
 
@@ -15,17 +15,17 @@ enum {
     SETTINGS = ONR_SETTING_DROPOUT + 1
 };
 
-typedef struct twin_design {
+typedef struct reference_design {
     onr_type type;          /* Of the model; float32 if it is left out. */
     const char *input;      /* "n 3" if it is left out. */
     const char *activation; /* An operator after y, or NULL. */
     onr_loss loss;
     onr_optimizer optimizer; /* SGD if it is left out. */
     bool takes_probabilities;
-} twin_design;
+} reference_design;
 
-typedef struct twin {
-    twin_design design;
+typedef struct reference_trainer {
+    reference_design design;
     onr_trainer *trainer;
     double settings[SETTINGS];
     double inputs[SAMPLES][FEATURES];
@@ -36,39 +36,41 @@ typedef struct twin {
     double second[UNKNOWNS];
     int updates[UNKNOWNS];
     bool is_frozen[UNKNOWNS];
-} twin;
+} reference_trainer;
 
 /* The learning rate is 0.1, and there is no shuffling. */
-twin twin_create(twin_design design);
+reference_trainer reference_create(reference_design design);
 
 /* The model alone, for tests that add to it. */
 void sketch_linear(sketch *model, onr_type type, const char *input, const double *weights);
 
-/* For both the trainer and its twin. */
-void twin_set(twin *t, onr_setting setting, double number);
+/* For both the trainer and the reference. */
+void reference_set(reference_trainer *t, onr_setting setting, double number);
 
-onr_dataset *twin_dataset(const twin *t, int first, int count);
-double twin_loss(const twin *t, int first, int count);
-double twin_accuracy(const twin *t, int first, int count);
+onr_dataset *reference_dataset(const reference_trainer *t, int first, int count);
+double reference_loss(const reference_trainer *t, int first, int count);
+double reference_accuracy(const reference_trainer *t, int first, int count);
 
 /* Adds the gradient of these samples' loss, times `weight`. */
-void twin_add_gradient(twin *t, int first, int count, double weight, double gradient[UNKNOWNS]);
-void twin_update(twin *t, const double gradient[UNKNOWNS], double learning_rate);
+void reference_add_gradient(reference_trainer *t, int first, int count, double weight,
+                            double gradient[UNKNOWNS]);
+void reference_update(reference_trainer *t, const double gradient[UNKNOWNS], double learning_rate);
 
 /* Both of the above. */
-void twin_learn(twin *t, int first, int count, double learning_rate);
+void reference_learn(reference_trainer *t, int first, int count, double learning_rate);
 
 /* These run the trainer alone. */
-onr_status twin_step(const twin *t, int first, int count);
-onr_status twin_fit(const twin *t, int64_t epochs, onr_step_callback *callback, void *argument);
-onr_status twin_evaluate(const twin *t);
+onr_status reference_step(const reference_trainer *t, int first, int count);
+onr_status reference_fit(const reference_trainer *t, int64_t epochs, onr_step_callback *callback,
+                         void *argument);
+onr_status reference_evaluate(const reference_trainer *t);
 
 /* Steps both, and checks the loss and the weights. */
-void twin_step_both(twin *t, int first, int count);
+void reference_step_both(reference_trainer *t, int first, int count);
 
 /* The largest difference between their weights. */
-double twin_distance(const twin *t);
+double reference_distance(const reference_trainer *t);
 
-#define TWIN_TOLERANCE 2e-5
+#define REFERENCE_TOLERANCE 2e-5
 
 #endif

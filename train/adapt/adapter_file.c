@@ -14,25 +14,25 @@ static json_t *describe(const onr_model *model, onr_metadata added)
     const onr_adaptation *changes = &model->adaptation->changes;
     json_t *patterns = json_array();
     json_t *metadata = json_object();
-    int trouble = 0;
+    int has_failed = 0;
     for (size_t i = 0; i < changes->patterns.count; i++) {
-        trouble |= json_array_append_new(patterns, json_string(changes->patterns.items[i]));
+        has_failed |= json_array_append_new(patterns, json_string(changes->patterns.items[i]));
     }
     for (size_t i = 0; i < changes->metadata.count; i++) {
         const onr_metadata *entry = &changes->metadata.items[i];
-        trouble |= json_object_set_new(metadata, entry->key, json_string(entry->value));
+        has_failed |= json_object_set_new(metadata, entry->key, json_string(entry->value));
     }
-    trouble |= added.value && json_object_set_new(metadata, added.key, json_string(added.value));
+    has_failed |= added.value && json_object_set_new(metadata, added.key, json_string(added.value));
     json_t *facts = json_pack("{sI sI ss? si sI sf so so sb}", "model",
                               (json_int_t)onnx_model_fingerprint(model->base->source), "classes",
                               (json_int_t)changes->classes, "features", changes->features,
                               "pooling", (int)changes->pooling, "rank", (json_int_t)changes->rank,
                               "alpha", changes->alpha, "lora", patterns, "metadata", metadata,
                               "separated", model->adaptation->separates_weights);
-    if (trouble) {
+    if (has_failed) {
         json_decref(facts);
     }
-    return trouble ? NULL : facts;
+    return has_failed ? NULL : facts;
 }
 
 static bool name_is_shared(const onnx_weight *weights, size_t count, size_t index)
@@ -52,18 +52,18 @@ onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *
     }
     size_t count = 0;
     const onnx_weight *weights = onnx_model_weights(model->source, &count);
-    sealed_draft draft = {0};
-    for (size_t i = 0; draft.status == ONR_OK && i < count; i++) {
+    sealed_draft contents = {0};
+    for (size_t i = 0; contents.status == ONR_OK && i < count; i++) {
         const bool is_saved = tensors[i] || weights[i].is_added || weights[i].is_changed;
         if (is_saved && name_is_shared(weights, count, i)) {
-            draft.status =
+            contents.status =
                 fail(ONR_ERROR_UNSUPPORTED,
                      "several weights are called \"%s\", so save the whole model", weights[i].name);
         } else if (is_saved) {
-            sealed_add(&draft, weights[i].name, tensors[i] ? tensors[i] : weights[i].tensor);
+            sealed_add(&contents, weights[i].name, tensors[i] ? tensors[i] : weights[i].tensor);
         }
     }
-    return sealed_write(&draft, &adapters_kind, describe(model, entry), path);
+    return sealed_write(&contents, &adapters_kind, describe(model, entry), path);
 }
 
 /* ---- Reading ---- */

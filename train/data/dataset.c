@@ -113,31 +113,31 @@ static onr_status copy_dataset(const onr_dataset *original, onr_dataset **copy)
 }
 
 /* Both parts keep the samples in their order. */
-static onr_status divide_samples(const draw *all, int64_t taken, uint64_t seed,
+static onr_status divide_samples(const sample_range *all, int64_t taken, uint64_t seed,
                                  onr_tensor *parts[2])
 {
-    int64_t *tickets = memory_allocate((size_t)all->total, sizeof *tickets);
+    int64_t *permutation = memory_allocate((size_t)all->total, sizeof *permutation);
     onr_status status =
-        tickets ? tensor_allocate(ONR_TYPE_INT64, 1, &(int64_t){all->total - taken}, &parts[0])
-                : fail_memory();
+        permutation ? tensor_allocate(ONR_TYPE_INT64, 1, &(int64_t){all->total - taken}, &parts[0])
+                    : fail_memory();
     status = status == ONR_OK ? tensor_allocate(ONR_TYPE_INT64, 1, &taken, &parts[1]) : status;
     if (status == ONR_OK) {
-        /* No epoch has this number. */
-        shuffle_samples(tickets, all->total, seed, -1);
+        /* Epoch -1 keeps this permutation independent of every epoch's shuffle. */
+        shuffle_samples(permutation, all->total, seed, -1);
         int64_t *next[] = {parts[0]->data, parts[1]->data};
         for (int64_t i = 0; i < all->total; i++) {
-            *next[tickets[i] < taken]++ = drawn_sample(all, i);
+            *next[permutation[i] < taken]++ = sample_at(all, i);
         }
     }
-    memory_free(tickets);
+    memory_free(permutation);
     return status;
 }
 
 onr_status dataset_split(onr_dataset *dataset, double fraction, uint64_t seed,
                          onr_dataset **validation)
 {
-    draw all;
-    onr_status status = dataset_draw_all(dataset, &all);
+    sample_range all;
+    onr_status status = dataset_all_samples(dataset, &all);
     const double taken = round(fraction * (double)all.total);
     if (status == ONR_OK && !(taken >= 1 && taken < (double)all.total)) {
         return fail(ONR_ERROR_ARGUMENT,

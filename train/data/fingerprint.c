@@ -9,9 +9,9 @@
 /* Past these, evenly spaced pieces and files stand for the rest, so that a huge dataset starts at
  * once. */
 enum {
-    MOST_BYTES = 256 << 20,
+    MAX_HASHED_BYTES = 256 << 20,
     PIECE_BYTES = 1 << 20,
-    MOST_FILES = 64
+    MAX_HASHED_FILES = 64
 };
 
 static uLong add_bytes(uLong sum, const void *bytes, size_t size)
@@ -37,7 +37,7 @@ static uLong add_samples(uLong sum, const onr_tensor *samples)
         return sum;
     }
     const int64_t size = (int64_t)tensor_bytes(samples);
-    const int64_t stride = divide_up(size, MOST_BYTES) * PIECE_BYTES;
+    const int64_t stride = divide_up(size, MAX_HASHED_BYTES) * PIECE_BYTES;
     for (int64_t start = 0; start < size; start += stride) {
         const char *piece = (const char *)samples->data + start;
         const size_t length = (size_t)smaller(PIECE_BYTES, size - start);
@@ -62,7 +62,7 @@ static onr_status add_file(uLong *sum, const char *path)
 static onr_status add_files(uLong *sum, const onr_tensor *paths)
 {
     const onr_string *strings = paths->data;
-    const int64_t stride = divide_up(paths->count, MOST_FILES);
+    const int64_t stride = divide_up(paths->count, MAX_HASHED_FILES);
     onr_status status = ONR_OK;
     for (int64_t i = 0; status == ONR_OK && i < paths->count; i++) {
         char *path = memory_allocate(strings[i].size + 1, 1);

@@ -11,8 +11,8 @@
 
 enum {
     /* Boxes and keypoints have up to four numbers each, and may look like a tiny map. */
-    SMALLEST_MAP_OF_REALS = 5,
-    SMALLEST_MAP_OF_CLASSES = 2
+    MIN_FLOAT_MAP_SIDE = 5,
+    MIN_CLASS_MAP_SIDE = 2
 };
 
 static image_size size_at(const int64_t *sizes, int axis)
@@ -21,13 +21,13 @@ static image_size size_at(const int64_t *sizes, int axis)
 }
 
 /* The size at which an input takes images. A side is 0 where that is open. */
-static image_size declared_image_size(const onr_port *port, const onr_picture_recipe *steps)
+static image_size declared_image_size(const onr_port *port, const onr_picture_recipe *transform)
 {
     image_size size = {0};
-    if (port->rank == 4 || (port->rank == 3 && steps->channels == 1)) {
-        size = size_at(port->sizes, port->rank == 4 && !steps->is_channels_last ? 2 : 1);
+    if (port->rank == 4 || (port->rank == 3 && transform->channels == 1)) {
+        size = size_at(port->sizes, port->rank == 4 && !transform->is_channels_last ? 2 : 1);
     } else if (port->rank == 2 && port->sizes[1] > 0 &&
-               port->sizes[1] != steps->height * steps->width) {
+               port->sizes[1] != transform->height * transform->width) {
         size.height = size.width = (int64_t)sqrt((double)port->sizes[1]);
     }
     return (image_size){larger(size.height, 0), larger(size.width, 0)};
@@ -69,7 +69,8 @@ static int find_height_axis(const image_batch *batch, const onr_tensor *samples,
     int best = 1;
     for (int axis = 1; samples->count > 0 && axis + 1 < samples->rank; axis++) {
         const int score = likeness(&batch->geometry, size_at(samples->shape, axis), smallest);
-        if (score > best || (score == best && !(found && batch->leader->recipe.is_channels_last))) {
+        if (score > best ||
+            (score == best && !(found && batch->primary->recipe.is_channels_last))) {
             found = axis;
             best = score;
         }
@@ -97,7 +98,7 @@ static image_size choose_result_size(const image_batch *batch, const pixel_map *
     if (!port || port->rank < 3) {
         return size;
     }
-    const int usual_axis = batch->leader->recipe.is_channels_last ? 1 : port->rank - 2;
+    const int usual_axis = batch->primary->recipe.is_channels_last ? 1 : port->rank - 2;
     const image_size declared =
         size_at(port->sizes, port->rank == map->samples->rank ? map->axis : usual_axis);
     return likeness(g, declared, 1) > 0 ? declared : size;
@@ -107,7 +108,7 @@ static pixel_map find_map(const image_batch *batch, const onr_tensor *samples, c
                           int64_t smallest)
 {
     pixel_map map = {samples,
-                     .axis = batch->leader ? find_height_axis(batch, samples, smallest) : 0};
+                     .axis = batch->primary ? find_height_axis(batch, samples, smallest) : 0};
     if (map.axis) {
         map.own = size_at(samples->shape, map.axis);
         map.result = choose_result_size(batch, &map, port);
@@ -118,7 +119,7 @@ static pixel_map find_map(const image_batch *batch, const onr_tensor *samples, c
 static pixel_map find_input_map(const image_batch *batch, const dataset_input *input, size_t index)
 {
     return find_map(batch, input->samples, &batch->trainer->model->summary->inputs[index],
-                    SMALLEST_MAP_OF_REALS);
+                    MIN_FLOAT_MAP_SIDE);
 }
 
 static pixel_map find_target_map(const image_batch *batch, const target_source *target)
@@ -131,10 +132,10 @@ static pixel_map find_target_map(const image_batch *batch, const target_source *
     }
     const bool has_classes = target->kind == TARGET_LABELS || target->kind == TARGET_PROBABILITIES;
     return find_map(batch, target->samples, port,
-                    has_classes ? SMALLEST_MAP_OF_CLASSES : SMALLEST_MAP_OF_REALS);
+                    has_classes ? MIN_CLASS_MAP_SIDE : MIN_FLOAT_MAP_SIDE);
 }
 
-/* ---- What cannot be moved ---- */
+/* ---- Checking what cannot be augmented ---- */
 
 static onr_status accept_map(image_batch *batch, const pixel_map *map)
 {
@@ -152,20 +153,21 @@ static onr_status accept_map(image_batch *batch, const pixel_map *map)
                 g->resized.height);
 }
 
-/* A class, a set of classes or one number is taken to be true of the whole image. */
-static bool may_tell_places(const image_batch *batch, const onr_tensor *target, target_kind kind)
+/* A class, a set of classes or one number is taken to describe the whole image. */
+static bool may_hold_coordinates(const image_batch *batch, const onr_tensor *target,
+                                 target_kind kind)
 {
     const int64_t width = target->count / target->shape[0];
-    if (width <= 1 || kind == TARGET_LABELS || kind == TARGET_REALS) {
+    if (width <= 1 || kind == TARGET_LABELS || kind == TARGET_FLOATS) {
         return width > 1;
     }
     bool is_vector = false;
     for (int axis = 1; axis < target->rank; axis++) {
         is_vector |= target->shape[axis] == width;
     }
-    const onr_picture_recipe *steps = &batch->leader->recipe;
+    const onr_picture_recipe *transform = &batch->primary->recipe;
     return !is_vector || (batch->trainer->goal.kind != ONR_LOSS_CROSS_ENTROPY &&
-                          width % (steps->height * steps->width) == 0);
+                          width % (transform->height * transform->width) == 0);
 }
 
 static onr_status check_inputs(image_batch *batch)
@@ -184,7 +186,7 @@ static onr_status check_inputs(image_batch *batch)
     return status;
 }
 
-/* ---- Moving maps ---- */
+/* ---- Augmenting maps ---- */
 
 /* The map's pixel under the centre of one of the result's, along one axis. */
 static int64_t nearest(int64_t place, int64_t result, int64_t start, int64_t cropped,
@@ -194,8 +196,8 @@ static int64_t nearest(int64_t place, int64_t result, int64_t start, int64_t cro
     return smaller((int64_t)(centre * (double)own / (double)resized), own - 1);
 }
 
-static void move_plane(const pixel_map *map, const image_geometry *g, size_t pixel_bytes,
-                       const char *source, char *target)
+static void augment_plane(const pixel_map *map, const image_geometry *g, size_t pixel_bytes,
+                          const char *source, char *target)
 {
     const image_size own = map->own;
     const image_size size = map->result;
@@ -210,8 +212,8 @@ static void move_plane(const pixel_map *map, const image_geometry *g, size_t pix
     }
 }
 
-static onr_status move_maps(const image_batch *batch, const pixel_map *map, const draw *chosen,
-                            int64_t rows, onr_tensor **moved)
+static onr_status augment_maps(const image_batch *batch, const pixel_map *map,
+                               const sample_range *chosen, int64_t rows, onr_tensor **moved)
 {
     const onr_tensor *samples = map->samples;
     int64_t sizes[MAX_RANK];
@@ -227,25 +229,25 @@ static onr_status move_maps(const image_batch *batch, const pixel_map *map, cons
     const int64_t plane = samples->count / samples->shape[0] / planes;
     const int64_t depth = plane / map->own.height / map->own.width;
     for (int64_t row = 0; status == ONR_OK && row < rows; row++) {
-        const int64_t sample = drawn_sample(chosen, row);
+        const int64_t sample = sample_at(chosen, row);
         image_geometry g = batch->geometry;
-        images_vary_geometry(&batch->leader->recipe, batch->key, sample, &g);
+        images_augment_geometry(&batch->primary->recipe, batch->key, sample, &g);
         for (int64_t i = 0; i < planes; i++) {
-            move_plane(map, &g, (size_t)depth * onr_type_size(samples->type),
-                       element_address(samples, (sample * planes + i) * plane),
-                       element_address(*moved, (row * planes + i) * depth * map->result.height *
-                                                   map->result.width));
+            augment_plane(map, &g, (size_t)depth * onr_type_size(samples->type),
+                          element_address(samples, (sample * planes + i) * plane),
+                          element_address(*moved, (row * planes + i) * depth * map->result.height *
+                                                      map->result.width));
         }
     }
     return status;
 }
 
-static onr_status check_unmoved_target(const image_batch *batch, target_kind kind)
+static onr_status check_plain_target(const image_batch *batch, target_kind kind)
 {
     const onr_tensor *target = batch->job->data->target;
-    const onr_picture_recipe *steps = &batch->leader->recipe;
-    if (!batch->key || !(steps->crops_at_random || steps->flips_at_random) ||
-        !may_tell_places(batch, target, kind)) {
+    const onr_picture_recipe *transform = &batch->primary->recipe;
+    if (!batch->key || !(transform->crops_at_random || transform->flips_at_random) ||
+        !may_hold_coordinates(batch, target, kind)) {
         return ONR_OK;
     }
     return fail(ONR_ERROR_INPUT,
@@ -256,26 +258,27 @@ static onr_status check_unmoved_target(const image_batch *batch, target_kind kin
 }
 
 /* Those of every rank, since the labels that a crop keeps decide each rank's share of the loss. */
-static onr_status move_targets(image_batch *batch, drawn_targets *targets)
+static onr_status augment_targets(image_batch *batch, batch_targets *targets)
 {
     const pixel_map map = find_target_map(batch, &targets->source);
     if (!map.axis) {
-        return check_unmoved_target(batch, targets->source.kind);
+        return check_plain_target(batch, targets->source.kind);
     }
     if (accept_map(batch, &map) != ONR_OK) {
         return fail_within(ONR_ERROR_INPUT, "the target");
     }
-    const draw all = targets->whole;
-    const onr_status status = move_maps(batch, &map, &all, all.count, &batch->loader->moved_target);
-    targets->source.samples = batch->loader->moved_target;
-    targets->whole = (draw){.total = all.count, .count = all.count};
-    targets->own = (draw){
+    const sample_range all = targets->whole;
+    const onr_status status =
+        augment_maps(batch, &map, &all, all.count, &batch->loader->augmented_target);
+    targets->source.samples = batch->loader->augmented_target;
+    targets->whole = (sample_range){.total = all.count, .count = all.count};
+    targets->own = (sample_range){
         .total = all.count, .first = targets->own.first - all.first, .count = targets->own.count};
     return status;
 }
 
 /* Only a map needs the size of an image, which costs a decoding. */
-static onr_status measure_leader(image_batch *batch)
+static onr_status measure_primary(image_batch *batch)
 {
     const onr_dataset *data = batch->job->data;
     bool may_have_maps = data->target && data->target->rank > 2;
@@ -284,17 +287,17 @@ static onr_status measure_leader(image_batch *batch)
     }
     const onnx_summary *summary = batch->trainer->model->summary;
     size_t index = 0;
-    const onr_status status = input_find(summary, batch->leader->name, &index);
+    const onr_status status = input_find(summary, batch->primary->name, &index);
     batch->loader = &batch->trainer->loaders[index];
     if (status != ONR_OK || !may_have_maps) {
         return status;
     }
     return images_measure_first(
-        batch->loader, batch->leader,
-        declared_image_size(&summary->inputs[index], &batch->leader->recipe), &batch->geometry);
+        batch->loader, batch->primary,
+        declared_image_size(&summary->inputs[index], &batch->primary->recipe), &batch->geometry);
 }
 
-onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, drawn_targets *targets,
+onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, batch_targets *targets,
                              image_batch *batch)
 {
     const uint64_t key =
@@ -302,25 +305,25 @@ onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, drawn_t
     *batch = (image_batch){trainer, job, .key = job->trains ? key : 0};
     for (size_t i = job->data->inputs.count; i-- > 0;) {
         const dataset_input *input = &job->data->inputs.items[i];
-        batch->leader = input->recipe.channels ? input : batch->leader;
+        batch->primary = input->recipe.channels ? input : batch->primary;
     }
-    if (!batch->leader) {
+    if (!batch->primary) {
         return ONR_OK;
     }
-    onr_status status = measure_leader(batch);
+    onr_status status = measure_primary(batch);
     status = status == ONR_OK ? check_inputs(batch) : status;
-    return status == ONR_OK && targets->source.kind != TARGET_NONE ? move_targets(batch, targets)
+    return status == ONR_OK && targets->source.kind != TARGET_NONE ? augment_targets(batch, targets)
                                                                    : status;
 }
 
 /* ---- Inputs ---- */
 
 /* A model may take grey images as [batch, height, width], or as [batch, pixels]. */
-static void drop_grey_channel(const onr_port *port, const onr_picture_recipe *steps,
+static void drop_grey_channel(const onr_port *port, const onr_picture_recipe *transform,
                               onr_tensor *images)
 {
-    if (steps->channels == 1 && (port->rank == 2 || port->rank == 3)) {
-        const image_size size = size_at(images->shape, steps->is_channels_last ? 1 : 2);
+    if (transform->channels == 1 && (port->rank == 2 || port->rank == 3)) {
+        const image_size size = size_at(images->shape, transform->is_channels_last ? 1 : 2);
         images->rank = port->rank;
         images->shape[1] = port->rank == 2 ? size.height * size.width : size.height;
         images->shape[2] = size.width;
@@ -328,16 +331,16 @@ static void drop_grey_channel(const onr_port *port, const onr_picture_recipe *st
 }
 
 static onr_status decode_images(const image_batch *batch, const dataset_input *input, size_t index,
-                                int64_t fixed_rows, const draw *chosen, onr_tensor *decoded)
+                                int64_t fixed_rows, const sample_range *chosen, onr_tensor *decoded)
 {
     const onr_trainer *trainer = batch->trainer;
     const onr_port *port = &trainer->model->summary->inputs[index];
-    const draw next = ranks_share(&trainer->ranks, &batch->job->next);
+    const sample_range next = ranks_share(&trainer->ranks, &batch->job->next);
     const image_request wanted = {
         .type = port->type == ONR_TYPE_UNDEFINED ? ONR_TYPE_FLOAT32 : port->type,
         .size = declared_image_size(port, &input->recipe),
         .resized =
-            batch->has_maps && input == batch->leader ? batch->geometry.resized : (image_size){0},
+            batch->has_maps && input == batch->primary ? batch->geometry.resized : (image_size){0},
         .key = batch->key,
     };
     const onr_tensor *images = NULL;
@@ -352,7 +355,7 @@ static onr_status decode_images(const image_batch *batch, const dataset_input *i
 
 onr_status image_batch_input(const image_batch *batch, const dataset_input *input, size_t index,
                              int64_t fixed_rows, onr_tensor *decoded, onr_tensor **samples,
-                             draw *chosen)
+                             sample_range *chosen)
 {
     const int64_t rows = fixed_rows > 0 ? fixed_rows : chosen->count;
     const pixel_map map = find_input_map(batch, input, index);
@@ -360,9 +363,9 @@ onr_status image_batch_input(const image_batch *batch, const dataset_input *inpu
         return ONR_OK;
     }
     const onr_status status =
-        map.axis ? move_maps(batch, &map, chosen, rows, &batch->loader->moved_input)
+        map.axis ? augment_maps(batch, &map, chosen, rows, &batch->loader->augmented_input)
                  : decode_images(batch, input, index, fixed_rows, chosen, decoded);
-    *samples = map.axis ? batch->loader->moved_input : decoded;
-    *chosen = (draw){.total = rows, .count = rows};
+    *samples = map.axis ? batch->loader->augmented_input : decoded;
+    *chosen = (sample_range){.total = rows, .count = rows};
     return status;
 }

@@ -1,6 +1,7 @@
-/* The part of a batch that comes from image files, and the masks and maps that must move with those
- * images. Such a map covers the whole image, at any resolution, and is sampled by nearest
- * neighbour, which never invents a class or blurs a mark for "no data". */
+/* The part of a batch that comes from image files, and the masks and pixel maps that must get the
+ * same augmentation (crop and flip) as those images. Such a map covers the whole image, at any
+ * resolution, and is sampled by nearest neighbour, which never invents a class or blurs a mark for
+ * "no data". */
 #ifndef TRAIN_DATA_IMAGE_BATCHES_H
 #define TRAIN_DATA_IMAGE_BATCHES_H
 
@@ -12,28 +13,28 @@ typedef struct image_batch {
     const batch_job *job;
     uint64_t key; /* Decides the crops and flips. 0 for none. */
 
-    /* The input that maps follow: the first of images. NULL if there is nothing to follow it. */
-    const dataset_input *leader;
+    /* The input that maps follow: the first that is images, or NULL. */
+    const dataset_input *primary;
     image_loader *loader;
     image_geometry geometry; /* Of its first image. */
     bool has_maps;
 } image_batch;
 
-typedef struct drawn_targets {
+typedef struct batch_targets {
     target_source source;
-    draw whole; /* The job's samples. */
-    draw own;   /* This rank's part of them. */
-} drawn_targets;
+    sample_range whole; /* The job's samples. */
+    sample_range own;   /* This rank's part of them. */
+} batch_targets;
 
-/* Replaces targets that are maps by moved ones, which last until the next job, and refuses others
- * that the crops or flips would falsify. */
-onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, drawn_targets *targets,
+/* Replaces targets that are maps by augmented ones, which last until the next job, and refuses
+ * others that the crops or flips would falsify. */
+onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, batch_targets *targets,
                              image_batch *batch);
 
 /* If the input is images or a map, makes a batch of it, and points `*samples` and `*chosen`
- * at them until the next call. `decoded` is room for their description. */
+ * at them until the next call. `decoded` is storage for their tensor header. */
 onr_status image_batch_input(const image_batch *batch, const dataset_input *input, size_t index,
                              int64_t fixed_rows, onr_tensor *decoded, onr_tensor **samples,
-                             draw *chosen);
+                             sample_range *chosen);
 
 #endif

@@ -14,8 +14,8 @@ static uint64_t random_bits(uint64_t key, int64_t sample, uint64_t purpose)
     return hash_word(hash_word(hash_word(key, (uint64_t)sample), key + purpose), 0);
 }
 
-void images_vary_geometry(const onr_picture_recipe *recipe, uint64_t key, int64_t sample,
-                          image_geometry *geometry)
+void images_augment_geometry(const onr_picture_recipe *recipe, uint64_t key, int64_t sample,
+                             image_geometry *geometry)
 {
     if (key && recipe->crops_at_random) {
         const int64_t tops = geometry->resized.height - geometry->cropped.height + 1;
@@ -63,12 +63,12 @@ onr_status images_measure_first(image_loader *loader, const dataset_input *input
     return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);
 }
 
-static onr_status prepare_row(image_order *order, int64_t row, const onr_tensor *image)
+static onr_status prepare_row(image_task *task, int64_t row, const onr_tensor *image)
 {
     const image_size source = {image->shape[0], image->shape[1]};
-    const image_size common = order->wanted.resized;
+    const image_size common = task->wanted.resized;
     image_geometry geometry;
-    onr_status status = image_find_geometry(&order->recipe, source, order->wanted.size, &geometry);
+    onr_status status = image_find_geometry(&task->recipe, source, task->wanted.size, &geometry);
     if (status == ONR_OK && common.height && !image_sizes_match(geometry.resized, common)) {
         return fail(ONR_ERROR_INPUT,
                     "it is %" PRId64 "x%" PRId64 " before the crop and the first image is %" PRId64
@@ -77,59 +77,60 @@ static onr_status prepare_row(image_order *order, int64_t row, const onr_tensor 
                     geometry.resized.width, geometry.resized.height, common.width, common.height);
     }
     if (status == ONR_OK && row == 0) {
-        status = image_recycle_batch(&order->recipe, order->samples->count, geometry.result,
-                                     order->wanted.type, &order->batch);
+        status = image_recycle_batch(&task->recipe, task->samples->count, geometry.result,
+                                     task->wanted.type, &task->batch);
     }
     if (status != ONR_OK) {
         return status;
     }
-    images_vary_geometry(&order->recipe, order->wanted.key, tensor_integer(order->samples, row),
-                         &geometry);
-    return image_prepare(image, &order->recipe, &geometry, order->batch, row);
+    images_augment_geometry(&task->recipe, task->wanted.key, tensor_integer(task->samples, row),
+                            &geometry);
+    return image_prepare(image, &task->recipe, &geometry, task->batch, row);
 }
 
-static onr_status load_row(image_order *order, int64_t row)
+static onr_status load_row(image_task *task, int64_t row)
 {
-    const char *path = path_of(order->paths, tensor_integer(order->samples, row));
+    const char *path = path_of(task->paths, tensor_integer(task->samples, row));
     onr_tensor *image = NULL;
-    onr_status status = read_image(path, order->recipe.channels, &image);
+    onr_status status = read_image(path, task->recipe.channels, &image);
     if (status != ONR_OK) {
         return status;
     }
-    status = prepare_row(order, row, image);
+    status = prepare_row(task, row, image);
     onr_tensor_release(image);
     return status == ONR_OK ? ONR_OK : fail_within(status, "%s", path);
 }
 
 /* ---- Batches ---- */
 
-static void *fill_order(void *argument)
+static void *run_task(void *argument)
 {
-    image_order *order = argument;
-    order->status = ONR_OK;
-    for (int64_t row = 0; order->status == ONR_OK && row < order->samples->count; row++) {
-        order->status = load_row(order, row);
+    image_task *task = argument;
+    task->status = ONR_OK;
+    for (int64_t row = 0; task->status == ONR_OK && row < task->samples->count; row++) {
+        task->status = load_row(task, row);
     }
     return NULL;
 }
 
-static onr_status place_order(image_order *order, const dataset_input *input, const draw *chosen,
-                              int64_t fixed_rows, const image_request *wanted)
+static onr_status set_up_task(image_task *task, const dataset_input *input,
+                              const sample_range *chosen, int64_t fixed_rows,
+                              const image_request *wanted)
 {
-    onr_tensor_release(order->paths);
-    order->paths = onr_tensor_retain(input->samples);
+    onr_tensor_release(task->paths);
+    task->paths = onr_tensor_retain(input->samples);
     /* By bytes, since that is how it is compared. */
-    memcpy(&order->recipe, &input->recipe, sizeof order->recipe);
-    order->wanted = *wanted;
+    memcpy(&task->recipe, &input->recipe, sizeof task->recipe);
+    task->wanted = *wanted;
     const int64_t rows = fixed_rows ? fixed_rows : chosen->count;
-    const onr_status status = tensor_recycle(ONR_TYPE_INT64, 1, &rows, &order->samples);
+    const onr_status status = tensor_recycle(ONR_TYPE_INT64, 1, &rows, &task->samples);
     for (int64_t row = 0; status == ONR_OK && row < rows; row++) {
-        ((int64_t *)order->samples->data)[row] = drawn_sample(chosen, row);
+        ((int64_t *)task->samples->data)[row] = sample_at(chosen, row);
     }
     return status;
 }
 
-static bool orders_match(const image_order *a, const image_order *b)
+static bool tasks_match(const image_task *a, const image_task *b)
 {
     /* Padding can make a false difference, which only costs time. */
     const void *recipe = &a->recipe;
@@ -146,8 +147,8 @@ static bool orders_match(const image_order *a, const image_order *b)
 static bool wait_for_thread(image_loader *loader)
 {
     if (loader->is_busy && loader->lineage != thread_lineage()) {
-        /* A fork caught the thread at work, so its batch cannot even be freed. */
-        loader->ahead.batch = NULL;
+        /* The process forked while the thread was writing its batch, which is not safe to free. */
+        loader->prefetched.batch = NULL;
         loader->is_busy = false;
     }
     const bool was_busy = loader->is_busy;
@@ -155,45 +156,46 @@ static bool wait_for_thread(image_loader *loader)
         (void)pthread_join(loader->thread, NULL);
     }
     loader->is_busy = false;
-    return was_busy && loader->ahead.status == ONR_OK;
+    return was_busy && loader->prefetched.status == ONR_OK;
 }
 
-onr_status image_loader_take(image_loader *loader, const dataset_input *input, const draw *chosen,
-                             const draw *next, int64_t fixed_rows, const image_request *wanted,
+onr_status image_loader_take(image_loader *loader, const dataset_input *input,
+                             const sample_range *chosen, const sample_range *next,
+                             int64_t fixed_rows, const image_request *wanted,
                              const onr_tensor **batch)
 {
     const bool is_ready = wait_for_thread(loader);
-    image_order *present = &loader->present;
-    present->status = place_order(present, input, chosen, fixed_rows, wanted);
-    if (present->status == ONR_OK && is_ready && orders_match(present, &loader->ahead)) {
+    image_task *present = &loader->present;
+    present->status = set_up_task(present, input, chosen, fixed_rows, wanted);
+    if (present->status == ONR_OK && is_ready && tasks_match(present, &loader->prefetched)) {
         onr_tensor *spare = present->batch;
-        present->batch = loader->ahead.batch;
-        loader->ahead.batch = spare;
+        present->batch = loader->prefetched.batch;
+        loader->prefetched.batch = spare;
     } else if (present->status == ONR_OK) {
-        (void)fill_order(present);
+        (void)run_task(present);
     }
     if (present->status == ONR_OK && next->count > 0 &&
-        place_order(&loader->ahead, input, next, fixed_rows, wanted) == ONR_OK) {
+        set_up_task(&loader->prefetched, input, next, fixed_rows, wanted) == ONR_OK) {
         loader->lineage = thread_lineage();
-        loader->is_busy = thread_start(&loader->thread, fill_order, &loader->ahead);
+        loader->is_busy = thread_start(&loader->thread, run_task, &loader->prefetched);
     }
     *batch = present->batch;
     return present->status;
 }
 
-static void order_free(image_order *order)
+static void task_free(image_task *task)
 {
-    onr_tensor_release(order->paths);
-    onr_tensor_release(order->samples);
-    onr_tensor_release(order->batch);
+    onr_tensor_release(task->paths);
+    onr_tensor_release(task->samples);
+    onr_tensor_release(task->batch);
 }
 
 void image_loader_free(image_loader *loader)
 {
     (void)wait_for_thread(loader);
-    order_free(&loader->present);
-    order_free(&loader->ahead);
+    task_free(&loader->present);
+    task_free(&loader->prefetched);
     onr_tensor_release(loader->measured_paths);
-    onr_tensor_release(loader->moved_input);
-    onr_tensor_release(loader->moved_target);
+    onr_tensor_release(loader->augmented_input);
+    onr_tensor_release(loader->augmented_target);
 }

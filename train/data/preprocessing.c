@@ -45,27 +45,27 @@ static onr_status parse(const char *json, json_t **inputs)
 
 /* ---- Writing ---- */
 
-typedef struct value_survey {
+typedef struct value_summary {
     double largest;
     bool are_whole;
-} value_survey;
+} value_summary;
 
 /* Of evenly spaced samples, since the whole may be larger than memory. */
-static value_survey survey_values(const onr_tensor *samples)
+static value_summary summarise_values(const onr_tensor *samples)
 {
-    const int64_t most_rows = 256;
-    const int64_t most_in_row = 1 << 16;
+    const int64_t max_rows = 256;
+    const int64_t max_in_row = 1 << 16;
     if (samples->type == ONR_TYPE_UINT8) {
-        return (value_survey){UINT8_MAX, true};
+        return (value_summary){UINT8_MAX, true};
     }
-    value_survey found = {0, true};
+    value_summary found = {0, true};
     const int64_t width = samples->count / samples->shape[0];
-    const int64_t stride = divide_up(samples->shape[0], most_rows);
+    const int64_t stride = divide_up(samples->shape[0], max_rows);
     for (int64_t row = 0; row < samples->shape[0]; row += stride) {
-        for (int64_t i = 0; i < smaller(width, most_in_row); i++) {
-            const double real = tensor_real(samples, row * width + i);
-            found.largest = isfinite(real) ? fmax(found.largest, fabs(real)) : found.largest;
-            found.are_whole &= isnan(real) || real == floor(real);
+        for (int64_t i = 0; i < smaller(width, max_in_row); i++) {
+            const double number = tensor_real(samples, row * width + i);
+            found.largest = isfinite(number) ? fmax(found.largest, fabs(number)) : found.largest;
+            found.are_whole &= isnan(number) || number == floor(number);
         }
     }
     return found;
@@ -96,7 +96,7 @@ static json_t *describe_image(const dataset_input *input)
 /* Unscaled pixels of 0..255 are worth a record too, since an image file would become 0..1. */
 static json_t *describe_numbers(const dataset_input *input, json_t *earlier)
 {
-    const value_survey values = survey_values(input->samples);
+    const value_summary values = summarise_values(input->samples);
     const bool are_pixels =
         values.are_whole && values.largest > INT8_MAX && values.largest <= UINT8_MAX;
     if (input->scale != 1 || are_pixels) {
@@ -252,7 +252,7 @@ static bool read_channels(const json_t *list, int channels, double *values)
     return are_numbers;
 }
 
-static bool read_image(json_t *image, onr_picture_recipe *steps)
+static bool read_image(json_t *image, onr_picture_recipe *transform)
 {
     const char *layout = NULL;
     const char *filter = NULL;
@@ -262,23 +262,23 @@ static bool read_image(json_t *image, onr_picture_recipe *steps)
     if (json_unpack(image, "{ss sI s[II] s[II] ss so so}", "layout", &layout, "short_side",
                     &sides[0], "resize", &sides[1], &sides[2], "crop", &sides[3], &sides[4],
                     "filter", &filter, "mean", &mean, "std", &deviation) != 0 ||
-        json_array_size(mean) > COUNT_OF(steps->mean)) {
+        json_array_size(mean) > COUNT_OF(transform->mean)) {
         return false;
     }
-    *steps = (onr_picture_recipe){.channels = (int)json_array_size(mean),
-                                  .is_channels_last = strcmp(layout, "HWC") == 0,
-                                  .short_side = sides[0],
-                                  .resized_height = sides[1],
-                                  .resized_width = sides[2],
-                                  .height = sides[3],
-                                  .width = sides[4]};
-    while (steps->filter < COUNT_OF(filter_names) &&
-           strcmp(filter, filter_names[steps->filter]) != 0) {
-        steps->filter++;
+    *transform = (onr_picture_recipe){.channels = (int)json_array_size(mean),
+                                      .is_channels_last = strcmp(layout, "HWC") == 0,
+                                      .short_side = sides[0],
+                                      .resized_height = sides[1],
+                                      .resized_width = sides[2],
+                                      .height = sides[3],
+                                      .width = sides[4]};
+    while (transform->filter < COUNT_OF(filter_names) &&
+           strcmp(filter, filter_names[transform->filter]) != 0) {
+        transform->filter++;
     }
-    return read_channels(mean, steps->channels, steps->mean) &&
-           read_channels(deviation, steps->channels, steps->deviation) &&
-           image_recipe_check(steps) == ONR_OK;
+    return read_channels(mean, transform->channels, transform->mean) &&
+           read_channels(deviation, transform->channels, transform->deviation) &&
+           image_recipe_check(transform) == ONR_OK;
 }
 
 static bool read_samples(json_t *samples, onr_preprocessing *shown)

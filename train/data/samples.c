@@ -9,9 +9,9 @@
 #include "base/table.h"
 #include "base/tensor/types.h"
 
-onr_status dataset_draw_all(const onr_dataset *data, draw *all)
+onr_status dataset_all_samples(const onr_dataset *data, sample_range *all)
 {
-    *all = (draw){.order = data->subset ? data->subset->data : NULL};
+    *all = (sample_range){.order = data->subset ? data->subset->data : NULL};
     const onr_status status = dataset_count_samples(data, &all->total);
     all->count = all->total;
     return status;
@@ -20,22 +20,23 @@ onr_status dataset_draw_all(const onr_dataset *data, draw *all)
 static void copy_scaled(const onr_tensor *source, int64_t from, onr_tensor *target, int64_t to,
                         int64_t count, double scale)
 {
-    double reals[CHUNK_ELEMENTS];
+    double values[CHUNK_ELEMENTS];
     for (int64_t done = 0; done < count; done += CHUNK_ELEMENTS) {
         int64_t length = smaller(CHUNK_ELEMENTS, count - done);
-        load_reals(source->type, element_address(source, from + done), 1, length, reals);
+        load_reals(source->type, element_address(source, from + done), 1, length, values);
         for (int64_t i = 0; i < length; i++) {
-            reals[i] *= scale;
+            values[i] *= scale;
         }
-        store_reals(target->type, element_address(target, to + done), 1, length, reals);
+        store_reals(target->type, element_address(target, to + done), 1, length, values);
     }
 }
 
-void gather_samples(const onr_tensor *samples, const draw *chosen, double scale, onr_tensor *batch)
+void gather_samples(const onr_tensor *samples, const sample_range *chosen, double scale,
+                    onr_tensor *batch)
 {
     int64_t width = samples->count / samples->shape[0];
     for (int64_t row = 0; width > 0 && row < batch->shape[0]; row++) {
-        int64_t start = drawn_sample(chosen, row) * width;
+        int64_t start = sample_at(chosen, row) * width;
         const void *source = element_address(samples, start);
         void *target = element_address(batch, row * width);
         if (scale != 1) {
@@ -49,12 +50,12 @@ void gather_samples(const onr_tensor *samples, const draw *chosen, double scale,
 }
 
 /* -1 if there is none. */
-static int64_t find_non_finite_sample(const onr_tensor *samples, const draw *chosen)
+static int64_t find_non_finite_sample(const onr_tensor *samples, const sample_range *chosen)
 {
-    const bool has_reals = samples && type_holds_fractions(samples->type);
-    const int64_t width = has_reals ? samples->count / samples->shape[0] : 0;
+    const bool has_floats = samples && type_holds_fractions(samples->type);
+    const int64_t width = has_floats ? samples->count / samples->shape[0] : 0;
     for (int64_t i = 0; i < chosen->count * width; i++) {
-        const int64_t sample = drawn_sample(chosen, i / width);
+        const int64_t sample = sample_at(chosen, i / width);
         if (!isfinite(tensor_real(samples, sample * width + i % width))) {
             return sample;
         }
@@ -62,7 +63,8 @@ static int64_t find_non_finite_sample(const onr_tensor *samples, const draw *cho
     return -1;
 }
 
-onr_status blame_non_finite_sample(onr_status status, const onr_dataset *data, const draw *chosen)
+onr_status name_non_finite_sample(onr_status status, const onr_dataset *data,
+                                  const sample_range *chosen)
 {
     for (size_t i = 0; i < data->inputs.count; i++) {
         const dataset_input *input = &data->inputs.items[i];

@@ -15,29 +15,31 @@ static inline void *element_address(const onr_tensor *tensor, int64_t index)
 }
 
 /* The samples of one batch: `count` places of an order of all the samples, from `first` on. */
-typedef struct draw {
+typedef struct sample_range {
     const int64_t *order; /* NULL for that of the tensors. */
     int64_t total;
     int64_t first;
     int64_t count;
-} draw;
+} sample_range;
 
 /* All the samples, in the dataset's own order. */
-onr_status dataset_draw_all(const onr_dataset *data, draw *all);
+onr_status dataset_all_samples(const onr_dataset *data, sample_range *all);
 
 /* Rows past the count go on through the order, and start it again at its end. */
-static inline int64_t drawn_sample(const draw *chosen, int64_t row)
+static inline int64_t sample_at(const sample_range *chosen, int64_t row)
 {
     int64_t place = (chosen->first + row) % chosen->total;
     return chosen->order ? chosen->order[place] : place;
 }
 
 /* Fills every row of `batch` with a sample, converted to its type and multiplied by `scale`. */
-void gather_samples(const onr_tensor *samples, const draw *chosen, double scale, onr_tensor *batch);
+void gather_samples(const onr_tensor *samples, const sample_range *chosen, double scale,
+                    onr_tensor *batch);
 
-/* Puts before the latest error's message the first drawn sample that holds a NaN or an infinity, if
- * one does, and returns `status`. */
-onr_status blame_non_finite_sample(onr_status status, const onr_dataset *data, const draw *chosen);
+/* Puts before the latest error's message the first chosen sample that holds a NaN or an infinity,
+ * if one does, and returns `status`. */
+onr_status name_non_finite_sample(onr_status status, const onr_dataset *data,
+                                  const sample_range *chosen);
 
 /* Sets a permutation of 0 to count - 1 that depends on the seed and the epoch alone. */
 void shuffle_samples(int64_t *order, int64_t count, uint64_t seed, int64_t epoch);

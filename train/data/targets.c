@@ -36,16 +36,16 @@ const onr_tensor *dataset_attention_mask(const onr_dataset *data)
     return NULL;
 }
 
-/* The elements of the drawn samples, a piece of one sample at a time. Doubles hold every ignore
+/* The elements of the chosen samples, a piece of one sample at a time. Doubles hold every ignore
  * index exactly, and keep a huge uint64 from looking negative. Labels are integers, so NaN is free
  * to stand for one that is ignored. */
 typedef struct reader {
     const target_source *source;
-    const draw *chosen;
-    int64_t position; /* Of this piece, with the drawn samples laid end to end. */
+    const sample_range *chosen;
+    int64_t position; /* Of this piece, with the chosen samples laid end to end. */
     int64_t sample;
     int64_t count;
-    double reals[CHUNK_ELEMENTS];
+    double values[CHUNK_ELEMENTS];
 } reader;
 
 static void mark_ignored(reader *r, int64_t first, int64_t count)
@@ -56,8 +56,8 @@ static void mark_ignored(reader *r, int64_t first, int64_t count)
         load_reals(mask->type, element_address(mask, first), 1, count, kept);
     }
     for (int64_t i = 0; i < count; i++) {
-        if (r->reals[i] == (double)r->source->ignore_index || (mask && kept[i] == 0)) {
-            r->reals[i] = NAN;
+        if (r->values[i] == (double)r->source->ignore_index || (mask && kept[i] == 0)) {
+            r->values[i] = NAN;
         }
     }
 }
@@ -71,48 +71,49 @@ static bool read_piece(reader *r)
         return false;
     }
     int64_t offset = r->position % width;
-    r->sample = drawn_sample(r->chosen, r->position / width);
+    r->sample = sample_at(r->chosen, r->position / width);
     r->count = smaller(CHUNK_ELEMENTS, width - offset);
     offset += r->source->takes_next_label;
-    r->reals[r->count - 1] = NAN;
+    r->values[r->count - 1] = NAN;
     const int64_t first = r->sample * width + offset;
     const int64_t present = smaller(r->count, width - offset);
-    load_reals(samples->type, element_address(samples, first), 1, present, r->reals);
+    load_reals(samples->type, element_address(samples, first), 1, present, r->values);
     if (r->source->kind == TARGET_LABELS) {
         mark_ignored(r, first, present);
     }
     return true;
 }
 
-label_survey labels_survey(const target_source *labels, const draw *chosen)
+label_summary labels_summarise(const target_source *labels, const sample_range *chosen)
 {
-    label_survey found = {.highest = -1};
+    label_summary found = {.highest = -1};
     for (reader r = {.source = labels, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
-            if (isnan(r.reals[i])) {
+            if (isnan(r.values[i])) {
                 found.ignored++;
             } else {
-                found.highest = r.reals[i] < 0 ? INFINITY : fmax(found.highest, r.reals[i]);
+                found.highest = r.values[i] < 0 ? INFINITY : fmax(found.highest, r.values[i]);
             }
         }
     }
     return found;
 }
 
-int64_t targets_weigh(const target_source *targets, const draw *chosen)
+int64_t targets_weigh(const target_source *targets, const sample_range *chosen)
 {
     if (targets->kind == TARGET_NONE || targets->kind == TARGET_AS_GIVEN) {
         return chosen->count;
     }
     const int64_t elements = chosen->count * (targets->samples->count / targets->samples->shape[0]);
-    return elements - (targets->kind == TARGET_LABELS ? labels_survey(targets, chosen).ignored : 0);
+    return elements -
+           (targets->kind == TARGET_LABELS ? labels_summarise(targets, chosen).ignored : 0);
 }
 
-onr_status labels_check(const target_source *labels, const draw *chosen, int64_t classes)
+onr_status labels_check(const target_source *labels, const sample_range *chosen, int64_t classes)
 {
     for (reader r = {.source = labels, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
-            double label = r.reals[i];
+            double label = r.values[i];
             if (label < 0 || label >= (double)classes) {
                 return fail(ONR_ERROR_INPUT,
                             "sample %" PRId64 " has the label %.0f, which is out of range: the "
@@ -124,18 +125,18 @@ onr_status labels_check(const target_source *labels, const draw *chosen, int64_t
     return ONR_OK;
 }
 
-onr_status probabilities_check(const target_source *probabilities, const draw *chosen)
+onr_status probabilities_check(const target_source *probabilities, const sample_range *chosen)
 {
     for (reader r = {.source = probabilities, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
-            double real = r.reals[i];
-            if (isnan(real) || real < 0 || real > 1) {
+            double number = r.values[i];
+            if (isnan(number) || number < 0 || number > 1) {
                 bool may_be_class =
-                    onr_type_is_floating(probabilities->samples->type) && real == floor(real);
+                    onr_type_is_floating(probabilities->samples->type) && number == floor(number);
                 return fail(ONR_ERROR_INPUT,
                             "sample %" PRId64 " has the target %g, which is out of range: this "
                             "loss takes probabilities from 0 to 1%s",
-                            r.sample, real,
+                            r.sample, number,
                             may_be_class ? ", and class numbers must be of an integer type" : "");
             }
         }
@@ -143,24 +144,25 @@ onr_status probabilities_check(const target_source *probabilities, const draw *c
     return ONR_OK;
 }
 
-static void gather_labels(const target_source *labels, const draw *chosen, onr_tensor *batch)
+static void gather_labels(const target_source *labels, const sample_range *chosen,
+                          onr_tensor *batch)
 {
     for (reader r = {.source = labels, .chosen = chosen}; read_piece(&r);) {
         for (int64_t i = 0; i < r.count; i++) {
-            r.reals[i] = isnan(r.reals[i]) ? -1 : r.reals[i];
+            r.values[i] = isnan(r.values[i]) ? -1 : r.values[i];
         }
-        store_reals(batch->type, element_address(batch, r.position), 1, r.count, r.reals);
+        store_reals(batch->type, element_address(batch, r.position), 1, r.count, r.values);
     }
 }
 
-onr_status targets_gather(const target_source *targets, const draw *chosen, onr_type real_type,
-                          onr_tensor **batch)
+onr_status targets_gather(const target_source *targets, const sample_range *chosen,
+                          onr_type float_type, onr_tensor **batch)
 {
     const onr_tensor *samples = targets->samples;
     int64_t sizes[MAX_RANK];
     memcpy(sizes, samples->shape, sizeof sizes);
     sizes[0] = chosen->count;
-    onr_type type = targets->kind == TARGET_AS_GIVEN ? samples->type : real_type;
+    onr_type type = targets->kind == TARGET_AS_GIVEN ? samples->type : float_type;
     onr_status status = tensor_recycle(type, samples->rank, sizes, batch);
     if (status == ONR_OK && targets->kind == TARGET_LABELS) {
         gather_labels(targets, chosen, *batch);

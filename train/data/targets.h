@@ -7,9 +7,9 @@
 typedef enum target_kind {
     TARGET_NONE,
     TARGET_AS_GIVEN,
-    TARGET_REALS,
+    TARGET_FLOATS,
     TARGET_PROBABILITIES,
-    TARGET_LABELS /* Class numbers. They travel as reals, with -1 for one that is ignored. */
+    TARGET_LABELS /* Class numbers. They are passed as floats, with -1 for one that is ignored. */
 } target_kind;
 
 /* A dataset's targets, and how a loss reads them. It borrows its tensors. */
@@ -26,27 +26,27 @@ typedef struct target_source {
 /* The input that marks the padding of a language model's tokens, or NULL. */
 const onr_tensor *dataset_attention_mask(const onr_dataset *data);
 
-typedef struct label_survey {
+typedef struct label_summary {
     /* Of those that are not ignored; infinite if one is negative, and -1 if there are none. Only a
      * plan knows how many classes there are, so it is given this to compare. */
     double highest;
     int64_t ignored;
-} label_survey;
+} label_summary;
 
-label_survey labels_survey(const target_source *labels, const draw *chosen);
+label_summary labels_summarise(const target_source *labels, const sample_range *chosen);
 
-/* How much the drawn samples count in a mean over more of them: their labels that are not ignored,
+/* How much the chosen samples count in a mean over more of them: their labels that are not ignored,
  * the elements of another built-in loss's target, or else their own number. */
-int64_t targets_weigh(const target_source *targets, const draw *chosen);
+int64_t targets_weigh(const target_source *targets, const sample_range *chosen);
 
 /* Names the first label that is neither a class nor ignored. */
-onr_status labels_check(const target_source *labels, const draw *chosen, int64_t classes);
+onr_status labels_check(const target_source *labels, const sample_range *chosen, int64_t classes);
 
 /* Names the first sample with an element outside [0, 1]. */
-onr_status probabilities_check(const target_source *probabilities, const draw *chosen);
+onr_status probabilities_check(const target_source *probabilities, const sample_range *chosen);
 
-/* Recycles `batch` to hold the drawn samples. Reals are of `real_type`. */
-onr_status targets_gather(const target_source *targets, const draw *chosen, onr_type real_type,
-                          onr_tensor **batch);
+/* Recycles `batch` to hold the chosen samples. Floats are of `float_type`. */
+onr_status targets_gather(const target_source *targets, const sample_range *chosen,
+                          onr_type float_type, onr_tensor **batch);
 
 #endif

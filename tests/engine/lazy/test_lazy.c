@@ -109,10 +109,10 @@ TEST(lazy, new_values_and_sizes_compile_nothing)
     onr_graph *g = formula_graph();
     const onr_lazy *x = vector(g, "x", REALS(1, 2, 3));
     const onr_lazy *square = APPLY(g, "Mul", NULL, x, x);
-    const onr_lazy *slope = formula_gradient(square, NULL, x);
+    const onr_lazy *derivative = formula_gradient(square, NULL, x);
     CHECK_EQUAL(onr_graph_counter(g, ONR_COUNTER_COMPILES), 0);
     CHECK_VALUES(square, 1, 4, 9);
-    CHECK_VALUES(slope, 2, 4, 6);
+    CHECK_VALUES(derivative, 2, 4, 6);
     CHECK_EQUAL(onr_graph_counter(g, ONR_COUNTER_COMPILES), 2);
     formula_assign(x, ONR_TYPE_FLOAT32, "4", REALS(5, 6, 7, 8));
     CHECK_VALUES(square, 25, 36, 49, 64);

@@ -45,12 +45,12 @@ TEST(weights, the_learned_ones_are_the_parameters_in_pytorch)
         onnx_model *model = load(export_path(exports[i].name, "model.onnx"));
         size_t count = 0;
         const onnx_weight *weights = onnx_model_weights(model, &count);
-        weight_verdict verdicts[256];
-        REQUIRE(count <= COUNT_OF(verdicts));
-        REQUIRE_OK(onnx_model_judge_weights(model, verdicts));
+        weight_analysis analyses[256];
+        REQUIRE(count <= COUNT_OF(analyses));
+        REQUIRE_OK(onnx_model_analyse_weights(model, analyses));
         int64_t learned = 0;
         for (size_t j = 0; j < count; j++) {
-            learned += verdicts[j].role == WEIGHT_LEARNED ? weights[j].tensor->count : 0;
+            learned += analyses[j].role == WEIGHT_LEARNED ? weights[j].tensor->count : 0;
         }
         CHECK_THAT(learned == exports[i].learned, "%s has %ld", exports[i].name, (long)learned);
         onnx_model_free(model);

@@ -150,9 +150,11 @@ def test_saving_in_place_spares_the_data_that_another_model_names(onnxrun, exter
     assert_adds(backup, W)
 
 
-@pytest.mark.parametrize("room", [100, 10_000], ids=["for_the_data", "for_the_model"])
+@pytest.mark.parametrize("size_limit", [100, 10_000], ids=["for_the_data", "for_the_model"])
 @pytest.mark.parametrize("action", [signal.SIG_IGN, signal.SIG_DFL], ids=["fails", "is_killed"])
-def test_running_out_of_room_leaves_nothing_new_but_a_checkpoint(onnxrun, external, action, room):
+def test_running_out_of_space_leaves_nothing_new_but_a_checkpoint(
+    onnxrun, external, action, size_limit
+):
     proto = onnx.load(external, load_external_data=False)
     proto.doc_string = "Long. " * 10_000
     save(external.parent, proto)
@@ -161,13 +163,13 @@ def test_running_out_of_room_leaves_nothing_new_but_a_checkpoint(onnxrun, extern
     def limit_files():
         signal.signal(signal.SIGXFSZ, action)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size_limit, size_limit))
 
     result = onnxrun(*training(external, external), preexec_fn=limit_files)
     if action == signal.SIG_IGN or result.returncode != -signal.SIGXFSZ:
         assert result.returncode == 2
         assert "File too large" in result.stderr
-    if room > 100:
+    if size_limit > 100:
         (external.parent / "model.onnx.checkpoint").unlink()
     assert contents(external.parent) == before
 

@@ -14,10 +14,10 @@ static bool log_step(void *argument, const onr_progress *progress)
     return seen->count != seen->limit;
 }
 
-static void learn_in_batches(twin *t, int size)
+static void learn_in_batches(reference_trainer *t, int size)
 {
     for (int first = 0; first < SAMPLES; first += size) {
-        twin_learn(t, first, first + size > SAMPLES ? SAMPLES - first : size, 0.1);
+        reference_learn(t, first, first + size > SAMPLES ? SAMPLES - first : size, 0.1);
     }
 }
 
@@ -27,15 +27,16 @@ TEST(batches, a_short_last_one_is_used_and_compiles_nothing)
     const char *const inputs[] = {"n 3", "3 3", "5 3"};
     for (size_t i = 0; i < COUNT_OF(inputs) * 2; i++) {
         onr_loss loss = i % 2 ? ONR_LOSS_MSE : ONR_LOSS_CROSS_ENTROPY;
-        twin t = twin_create((twin_design){.input = inputs[i / 2], .loss = loss});
+        reference_trainer t =
+            reference_create((reference_design){.input = inputs[i / 2], .loss = loss});
         if (i / 2 != 1) {
-            twin_set(&t, ONR_SETTING_BATCH_SIZE, 3);
+            reference_set(&t, ONR_SETTING_BATCH_SIZE, 3);
         }
         step_log seen = {0};
-        REQUIRE_OK(twin_fit(&t, 2, log_step, &seen));
+        REQUIRE_OK(reference_fit(&t, 2, log_step, &seen));
         learn_in_batches(&t, 3);
         learn_in_batches(&t, 3);
-        CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+        CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
         CHECK_EQUAL(seen.count, 8);
         for (int step = 0; step < seen.count; step++) {
             CHECK_EQUAL(seen.steps[step].samples, step % 4 == 3 ? 1 : 3);
@@ -47,23 +48,23 @@ TEST(batches, a_short_last_one_is_used_and_compiles_nothing)
     }
 }
 
-TEST(batches, filling_has_no_part_in_any_loss_or_accuracy)
+TEST(batches, padding_has_no_part_in_any_loss_or_accuracy)
 {
     for (onr_loss loss = ONR_LOSS_CROSS_ENTROPY; loss <= ONR_LOSS_OUTPUT; loss++) {
-        twin t = twin_create((twin_design){.input = "8 3", .loss = loss});
-        twin_step_both(&t, 1, 3);
-        twin_step_both(&t, 2, 8);
+        reference_trainer t = reference_create((reference_design){.input = "8 3", .loss = loss});
+        reference_step_both(&t, 1, 3);
+        reference_step_both(&t, 2, 8);
         onr_trainer_release(t.trainer);
     }
 }
 
 TEST(batches, an_export_for_single_samples_trains_by_accumulation)
 {
-    twin t = twin_create((twin_design){.input = "1 3"});
-    twin_set(&t, ONR_SETTING_ACCUMULATION, 4);
-    REQUIRE_OK(twin_fit(&t, 1, NULL, NULL));
+    reference_trainer t = reference_create((reference_design){.input = "1 3"});
+    reference_set(&t, ONR_SETTING_ACCUMULATION, 4);
+    REQUIRE_OK(reference_fit(&t, 1, NULL, NULL));
     learn_in_batches(&t, 4);
-    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     onr_trainer_release(t.trainer);
 }
 
@@ -72,30 +73,31 @@ TEST(batches, evaluation_does_not_depend_on_how_they_are_cut)
     const char *const inputs[] = {"n 3", "7 3"};
     for (size_t i = 0; i < COUNT_OF(inputs) * 2; i++) {
         onr_loss loss = i % 2 ? ONR_LOSS_BINARY_CROSS_ENTROPY : ONR_LOSS_CROSS_ENTROPY;
-        twin t = twin_create((twin_design){.input = inputs[i / 2], .loss = loss});
+        reference_trainer t =
+            reference_create((reference_design){.input = inputs[i / 2], .loss = loss});
         t.labels[0] = t.labels[1] = t.labels[6] = -100;
         for (int size = 1; size <= 7; size++) {
-            twin_set(&t, ONR_SETTING_BATCH_SIZE, size);
-            REQUIRE_OK(twin_evaluate(&t));
-            const onr_progress *figures = onr_trainer_progress(t.trainer);
-            CHECK_NEAR(figures->loss, twin_loss(&t, 0, SAMPLES), TWIN_TOLERANCE);
-            CHECK_NEAR(figures->accuracy, twin_accuracy(&t, 0, SAMPLES), 1e-12);
-            CHECK_EQUAL(figures->samples, SAMPLES);
+            reference_set(&t, ONR_SETTING_BATCH_SIZE, size);
+            REQUIRE_OK(reference_evaluate(&t));
+            const onr_progress *metrics = onr_trainer_progress(t.trainer);
+            CHECK_NEAR(metrics->loss, reference_loss(&t, 0, SAMPLES), REFERENCE_TOLERANCE);
+            CHECK_NEAR(metrics->accuracy, reference_accuracy(&t, 0, SAMPLES), 1e-12);
+            CHECK_EQUAL(metrics->samples, SAMPLES);
         }
-        CHECK_NEAR(twin_distance(&t), 0, 0);
+        CHECK_NEAR(reference_distance(&t), 0, 0);
         onr_trainer_release(t.trainer);
     }
 }
 
 TEST(batches, a_callback_can_stop_the_training)
 {
-    twin t = twin_create((twin_design){0});
-    twin_set(&t, ONR_SETTING_BATCH_SIZE, 3);
+    reference_trainer t = reference_create((reference_design){0});
+    reference_set(&t, ONR_SETTING_BATCH_SIZE, 3);
     step_log seen = {.limit = 2};
-    REQUIRE_OK(twin_fit(&t, 5, log_step, &seen));
-    twin_learn(&t, 0, 3, 0.1);
-    twin_learn(&t, 3, 3, 0.1);
-    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    REQUIRE_OK(reference_fit(&t, 5, log_step, &seen));
+    reference_learn(&t, 0, 3, 0.1);
+    reference_learn(&t, 3, 3, 0.1);
+    CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     CHECK_EQUAL(seen.steps[0].total_steps, 20);
     CHECK_EQUAL(onr_trainer_progress(t.trainer)->total_steps, 0);
     onr_trainer_release(t.trainer);
@@ -103,20 +105,21 @@ TEST(batches, a_callback_can_stop_the_training)
 
 static bool evaluate_midway(void *argument, const onr_progress *progress)
 {
-    CHECK_OK(twin_evaluate(argument));
+    CHECK_OK(reference_evaluate(argument));
     CHECK_EQUAL(progress->samples, 5);
     return true;
 }
 
 TEST(batches, a_callback_can_evaluate)
 {
-    twin t = twin_create((twin_design){.optimizer = ONR_OPTIMIZER_ADAMW});
-    twin_set(&t, ONR_SETTING_BATCH_SIZE, 5);
-    REQUIRE_OK(twin_fit(&t, 2, evaluate_midway, &t));
+    reference_trainer t = reference_create((reference_design){.optimizer = ONR_OPTIMIZER_ADAMW});
+    reference_set(&t, ONR_SETTING_BATCH_SIZE, 5);
+    REQUIRE_OK(reference_fit(&t, 2, evaluate_midway, &t));
     learn_in_batches(&t, 5);
     learn_in_batches(&t, 5);
-    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
-    CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, twin_loss(&t, 0, SAMPLES), TWIN_TOLERANCE);
+    CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
+    CHECK_NEAR(onr_trainer_progress(t.trainer)->loss, reference_loss(&t, 0, SAMPLES),
+               REFERENCE_TOLERANCE);
     CHECK_EQUAL(onr_trainer_counter(t.trainer, ONR_COUNTER_COMPILES), 2);
     onr_trainer_release(t.trainer);
 }
@@ -174,11 +177,11 @@ TEST(batches, shuffling_is_a_permutation_fixed_by_the_seed_and_the_epoch)
 
 TEST(batches, shuffling_keeps_each_target_with_its_input)
 {
-    twin t = twin_create((twin_design){0});
-    twin_set(&t, ONR_SETTING_SHUFFLE, 1);
-    REQUIRE_OK(twin_fit(&t, 1, NULL, NULL));
-    twin_learn(&t, 0, SAMPLES, 0.1);
-    CHECK_NEAR(twin_distance(&t), 0, TWIN_TOLERANCE);
+    reference_trainer t = reference_create((reference_design){0});
+    reference_set(&t, ONR_SETTING_SHUFFLE, 1);
+    REQUIRE_OK(reference_fit(&t, 1, NULL, NULL));
+    reference_learn(&t, 0, SAMPLES, 0.1);
+    CHECK_NEAR(reference_distance(&t), 0, REFERENCE_TOLERANCE);
     onr_trainer_release(t.trainer);
 }
 
