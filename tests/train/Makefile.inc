@@ -2,6 +2,8 @@
 train_tests = \
 	tests/train/data/test_batches.c \
 	tests/train/data/test_preprocessing.c \
+	tests/train/reference_trainer.c \
+	tests/train/reference_trainer.h \
 	tests/train/sketch.c \
 	tests/train/sketch.h \
 	tests/train/test_checkpoints.c \
@@ -10,6 +12,4 @@ train_tests = \
 	tests/train/test_optimizers.c \
 	tests/train/test_real_models.c \
 	tests/train/test_refusals.c \
-	tests/train/test_weights.c \
-	tests/train/twin.c \
-	tests/train/twin.h
+	tests/train/test_weights.c

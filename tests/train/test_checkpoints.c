@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/train/twin.h"
+#include "tests/train/reference_trainer.h"
 
 static const reference_design adam = {.optimizer = ONR_OPTIMIZER_ADAM};
 

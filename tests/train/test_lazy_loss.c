@@ -1,6 +1,6 @@
 /* Training on a loss that is a lazy expression. */
 #include "tests/api/formulas.h"
-#include "tests/train/twin.h"
+#include "tests/train/reference_trainer.h"
 
 static const onr_lazy *squared_error(onr_graph *g, const char *output)
 {

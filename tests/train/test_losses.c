@@ -1,7 +1,7 @@
 /* Each loss, with its gradient and its accuracy. */
 #include <math.h>
 
-#include "tests/train/twin.h"
+#include "tests/train/reference_trainer.h"
 
 static void step_twice_and_release(reference_trainer *t)
 {

@@ -1,7 +1,7 @@
 /* Update rules, clipping, accumulation and schedules, against the reference trainer. */
 #include <math.h>
 
-#include "tests/train/twin.h"
+#include "tests/train/reference_trainer.h"
 
 static void step_through_batches(reference_trainer *t)
 {

@@ -1,7 +1,7 @@
 /* Bad input: each gets an error that names the cause, and harms nothing. */
 #include <math.h>
 
-#include "tests/train/twin.h"
+#include "tests/train/reference_trainer.h"
 
 /* Takes over the tensors. */
 static onr_status step_on(onr_trainer *trainer, onr_tensor *inputs, onr_tensor *target)

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "tests/train/twin.h"
+#include "tests/train/reference_trainer.h"
 
 /* The names of the trained weights, each followed by a space. Static storage. */
 static const char *trained_names(onr_trainer *trainer)

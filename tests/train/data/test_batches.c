@@ -1,5 +1,5 @@
 /* How data reaches a step: passes, shuffling, conversion, fixed batch sizes and evaluation. */
-#include "tests/train/twin.h"
+#include "tests/train/reference_trainer.h"
 
 typedef struct step_log {
     int count;

@@ -1,4 +1,4 @@
-#include "tests/train/twin.h"
+#include "tests/train/reference_trainer.h"
 
 #include <math.h>
 #include <stdio.h>

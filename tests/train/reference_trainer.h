@@ -1,8 +1,8 @@
 /* A trainer of the linear model y = x w + b, and a reference in plain double arithmetic. The
  * reference's losses and optimizers follow PyTorch's documentation, and its gradients are finite
  * differences, so it shares nothing with the library. */
-#ifndef TESTS_TRAIN_TWIN_H
-#define TESTS_TRAIN_TWIN_H
+#ifndef TESTS_TRAIN_REFERENCE_TRAINER_H
+#define TESTS_TRAIN_REFERENCE_TRAINER_H
 
 #include "tests/train/sketch.h"
 
