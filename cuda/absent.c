@@ -1,4 +1,4 @@
-/* What stands for the back end in a build without NVIDIA's headers. */
+/* The CUDA back end's entry points in a build without NVIDIA's headers. They only fail. */
 #include "cuda/backend.h"
 
 static onr_status refuse(void)
@@ -15,9 +15,9 @@ onr_status cuda_device(int ordinal, const device **found)
     return refuse();
 }
 
-onr_status cuda_backend(const device *card, const char *precision_name, const backend **found)
+onr_status cuda_backend(const device *gpu, const char *precision_name, const backend **found)
 {
-    (void)card;
+    (void)gpu;
     (void)precision_name;
     *found = NULL;
     return refuse();

@@ -8,7 +8,7 @@
 
 /* ---- Lowering ---- */
 
-/* Pointwise operators and casts come as chains. */
+/* Pointwise operators and casts come as fused groups instead. */
 static node_lowering *const lowerings[OPCODE_COUNT] = {
     [OP_SIZES] = cuda_lower_sizes,
     [OP_IOTA] = cuda_lower_sequence,
@@ -67,7 +67,7 @@ static bool can_fuse(const backend *self, value x)
     return true;
 }
 
-/* The libraries' own epilogues cover few chains, and narrow the choice of algorithm. */
+/* The libraries' own epilogues cover few fused groups, and narrow the choice of algorithm. */
 static bool takes_epilogue(const backend *self, value x)
 {
     (void)self;
@@ -79,7 +79,7 @@ static void lower(const backend *self, lowering *l, const group *fused)
 {
     value x = fused->result;
     if (!fused->anchor) {
-        cuda_lower_chain(l, fused);
+        cuda_lower_pointwise(l, fused);
     } else if (lowerings[x->is.op]) {
         lowerings[x->is.op](self->kernels, l, x);
     } else {
@@ -94,7 +94,7 @@ static void emit_copy(const backend *self, lowering *l, value x, const placement
     cuda_emit_copy(l, x, &pair[0], &pair[1]);
 }
 
-/* ---- Cards ---- */
+/* ---- GPUs ---- */
 
 static const precision precisions[] = {
     {.name = "f32"},
@@ -108,22 +108,22 @@ enum {
     AMPERE = 80
 };
 
-typedef struct station {
+typedef struct gpu_backends {
     bool is_open;
-    gpu card;
+    gpu_device gpu;
     accelerator accelerator;
     backend backends[COUNT_OF(precisions)];
-} station;
+} gpu_backends;
 
-static station stations[MAX_GPUS];
+static gpu_backends per_gpu[MAX_GPUS];
 
-static onr_status open_station(int ordinal, station *s)
+static onr_status open_backends(int ordinal, gpu_backends *s)
 {
-    onr_status status = s->card.context ? ONR_OK : gpu_open(ordinal, &s->card);
-    status = status == ONR_OK ? compile_check(&s->card) : status;
+    onr_status status = s->gpu.context ? ONR_OK : gpu_open(ordinal, &s->gpu);
+    status = status == ONR_OK ? compile_check(&s->gpu) : status;
     s->accelerator =
-        (accelerator){&s->card.memory, code_load,   code_unload, queue_open, queue_close,
-                      queue_enter,     queue_leave, queue_copy,  queue_wait};
+        (accelerator){&s->gpu.memory, code_load,   code_unload, queue_open, queue_close,
+                      queue_enter,    queue_leave, queue_copy,  queue_wait};
     for (size_t i = 0; i < COUNT_OF(precisions); i++) {
         s->backends[i] = (backend){"cuda",
                                    &precisions[i],
@@ -147,17 +147,17 @@ onr_status cuda_device(int ordinal, const device **found)
         return fail(ONR_ERROR_DEVICE, "there is no cuda:%d; at most %d GPUs can be used", ordinal,
                     MAX_GPUS);
     }
-    station *s = &stations[ordinal];
+    gpu_backends *s = &per_gpu[ordinal];
     pthread_mutex_lock(&lock);
-    onr_status status = s->is_open ? ONR_OK : open_station(ordinal, s);
+    onr_status status = s->is_open ? ONR_OK : open_backends(ordinal, s);
     pthread_mutex_unlock(&lock);
-    *found = status == ONR_OK ? &s->card.memory : NULL;
+    *found = status == ONR_OK ? &s->gpu.memory : NULL;
     return status;
 }
 
-onr_status cuda_backend(const device *card, const char *precision_name, const backend **found)
+onr_status cuda_backend(const device *gpu, const char *precision_name, const backend **found)
 {
-    const station *s = &stations[gpu_of(card)->ordinal];
+    const gpu_backends *s = &per_gpu[gpu_of(gpu)->ordinal];
     *found = NULL;
     for (size_t i = 0; i < COUNT_OF(precisions); i++) {
         const precision *p = &precisions[i];
@@ -165,12 +165,12 @@ onr_status cuda_backend(const device *card, const char *precision_name, const ba
             continue;
         }
         if ((p->allows_tf32 || p->product_type == ONR_TYPE_BFLOAT16) &&
-            s->card.architecture < AMPERE) {
-            return fail(ONR_ERROR_DEVICE, "%s (%s) is too old for %s; use f32 or f16", s->card.name,
-                        s->card.product, p->name);
+            s->gpu.architecture < AMPERE) {
+            return fail(ONR_ERROR_DEVICE, "%s (%s) is too old for %s; use f32 or f16", s->gpu.name,
+                        s->gpu.model_name, p->name);
         }
         *found = &s->backends[i];
         return ONR_OK;
     }
-    return fail(ONR_ERROR_UNSUPPORTED, "%s has no precision \"%s\"", s->card.name, precision_name);
+    return fail(ONR_ERROR_UNSUPPORTED, "%s has no precision \"%s\"", s->gpu.name, precision_name);
 }

@@ -21,7 +21,7 @@ static void emit_copy(const backend *self, lowering *l, value x, const placement
 #define TUNED_BACKENDS(isa) \
     BACKEND(isa, tuned_lower, suits_banded_chain), BACKEND(isa, bf16_lower, NULL)
 
-/* The best comes first. */
+/* In order of preference. */
 static const struct choice {
     const char *name;
     bool (*is_supported)(void); /* NULL if it runs anywhere. */

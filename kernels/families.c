@@ -7,7 +7,7 @@
 
 typedef struct family {
     group_lowering *lower;
-    bool (*accepts)(value x); /* NULL if it has no odd cases. */
+    bool (*accepts)(value x); /* NULL if it accepts every node. */
     bool takes_epilogue;
     bool takes_any_type; /* Otherwise float32 alone. */
 } family;
@@ -84,8 +84,9 @@ bool tuned_takes_epilogue(const backend *self, value x)
     return family_of(x)->takes_epilogue && x->type == ONR_TYPE_FLOAT32 && tuned_has_kernel(self, x);
 }
 
-/* The reference kernels are the right ones for a few sizes and indices, and for a Fourier
- * transform, which is exact enough only in double. */
+/* These do not count as fallbacks. The reference kernels are the intended ones for small
+ * computations on sizes and indices, and for the Fourier transform, which needs double to be
+ * accurate enough. */
 static bool suits_reference(value x)
 {
     const opcode op = x->is.op;

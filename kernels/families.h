@@ -1,4 +1,5 @@
-/* Which nodes have tuned kernels, as the functions of a back end whose `kernels` are a simd. */
+/* Dispatch from a node to its family of tuned kernels. These are the callbacks of a back end whose
+ * `kernels` points to a `simd` table. */
 #ifndef KERNELS_FAMILIES_H
 #define KERNELS_FAMILIES_H
 

@@ -4,8 +4,8 @@
 
 enum {
     /* About a microsecond or two of work, which is what handing a task over costs. */
-    LEAST_TASK_COST = 16384,
-    MOST_TASK_COST = 1 << 23, /* A run can stop only between tasks. */
+    MIN_TASK_COST = 16384,
+    MAX_TASK_COST = 1 << 23, /* A run can stop only between tasks. */
     TASKS_PER_THREAD = 8
 };
 
@@ -138,8 +138,8 @@ static void run_range(void *argument, int64_t part, int worker)
 void run_ranges(pool *workers, int64_t count, int64_t item_cost, range_task *task, void *argument)
 {
     const int64_t threads = pool_size(workers);
-    const int64_t least_items = divide_up(LEAST_TASK_COST, larger(item_cost, 1));
-    const int64_t most_items = divide_up(MOST_TASK_COST, larger(item_cost, 1));
+    const int64_t least_items = divide_up(MIN_TASK_COST, larger(item_cost, 1));
+    const int64_t most_items = divide_up(MAX_TASK_COST, larger(item_cost, 1));
     const int64_t shared =
         threads > 1 ? smaller(count / least_items, threads * TASKS_PER_THREAD) : 1;
     const int64_t parts = larger(shared, count / most_items);

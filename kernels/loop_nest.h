@@ -1,5 +1,5 @@
-/* Loops over strided views, with neighbouring axes merged wherever the strides allow, and the
- * sharing of such loops among threads. */
+/* Loops over strided views, with neighbouring axes merged wherever the strides allow, and a
+ * parallel for loop to run them on the thread pool. */
 #ifndef KERNELS_LOOP_NEST_H
 #define KERNELS_LOOP_NEST_H
 
@@ -23,7 +23,8 @@ int64_t loop_nest_count(const loop_nest *loops);
 /* Where the loops' step `index` lies in the view. */
 int64_t loop_nest_offset(const loop_nest *loops, const view *v, int64_t index);
 
-/* A row-major sequence of offsets into one array. A zeroed lattice is the one offset 0. */
+/* A grid of offsets into one array, given by sizes and strides and listed in row-major order. A
+ * zeroed lattice has the one offset 0. */
 typedef struct lattice {
     int rank;
     int64_t sizes[MAX_RANK];
@@ -39,8 +40,8 @@ void lattice_offsets(const lattice *points, int64_t first, int64_t count, int64_
 
 typedef void range_task(void *argument, int64_t first, int64_t end, int worker);
 
-/* Shares `count` items among the threads, or keeps them on this one if they are little work.
- * `item_cost` is roughly the number of floats that an item reads. */
+/* A parallel for: splits `count` items among the threads, or runs them on this one if they are
+ * little work. `item_cost` is roughly the number of floats that an item reads. */
 void run_ranges(pool *workers, int64_t count, int64_t item_cost, range_task *task, void *argument);
 
 #endif

@@ -1,5 +1,6 @@
-/* How each family of nodes is lowered to tuned kernels, and what those lowerings share. A family
- * that has odd cases also says which nodes it accepts; the others go to the reference kernels. */
+/* The lowering of each family of nodes to tuned kernels, and what those lowerings share. An
+ * accepts_*() function says which nodes a family takes; the others go to the reference kernels. A
+ * suits_*() function chooses among a family's kernels. */
 #ifndef KERNELS_LOWERINGS_H
 #define KERNELS_LOWERINGS_H
 

@@ -1,7 +1,7 @@
-/* The inner loops, which kernels/simd/ supplies once for each instruction set. They work on plain
- * floats for one thread, own nothing, and touch no byte outside the elements that they are given.
- * Strides count elements. An element's value never depends on how a caller cuts up its work, as
- * long as the cuts between columns fall on whole vectors. */
+/* The table of SIMD inner loops, which kernels/simd/ supplies once for each instruction set. They
+ * work on plain floats on one thread, own nothing, and touch no memory outside the elements that
+ * they are given. Strides count elements. An element's value never depends on how a caller splits
+ * its work, as long as columns are split at whole vectors. */
 #ifndef KERNELS_SIMD_H
 #define KERNELS_SIMD_H
 
@@ -13,15 +13,16 @@
 
 enum {
     WINDOW_AXES = 3,
-    /* Winograd's F(4x4, 3x3) makes a patch of outputs from a larger patch of inputs. */
+    /* Winograd's F(4x4, 3x3) makes a 4x4 patch of outputs from a 6x6 patch of inputs, through 36
+     * points in the transformed domain. */
     PATCH_OUTPUTS = 4,
     PATCH_INPUTS = 6,
     PATCH_POINTS = PATCH_INPUTS * PATCH_INPUTS,
     FILTER_SIDE = 3,
     PATCH_TAPS = FILTER_SIDE * FILTER_SIDE,
-    MOST_PATCH_CHANNELS = 64,
-    /* Its filters are transformed for so few channels and outputs at a time that they never leave
-     * the first-level cache. */
+    MAX_PATCH_CHANNELS = 64,
+    /* Its filters are transformed for so few channels and outputs at a time that they stay in the
+     * L1 cache. */
     SLICE_CHANNELS = 16,
     FILTER_VECTORS = 2
 };
@@ -30,7 +31,7 @@ enum {
 typedef struct operand_rows {
     const float *data;
     int64_t row_stride;
-    bool is_splat; /* One value stands for a whole row. */
+    bool is_splat; /* One value is broadcast along the row. */
 } operand_rows;
 
 /* The output may be one of the operands. */
@@ -45,8 +46,8 @@ typedef struct pointwise_job {
 
 typedef void pointwise_loop(const pointwise_job *job);
 
-/* One output row of a depthwise convolution, with channels innermost. If groups are wider than one
- * channel it takes that many turns, and in turn t channel c of the output reads channel c ^ t. */
+/* One output row of a depthwise convolution, channels-last. Groups of several channels take that
+ * many passes (turns), and in turn t, output channel c reads input channel c ^ t. */
 typedef struct depthwise_job {
     const float *input; /* The first row under the kernel that is not padding. */
     int64_t input_step; /* To the next one. */
@@ -67,7 +68,7 @@ typedef struct depthwise_job {
     finish finish;
 } depthwise_job;
 
-/* The products of some patches with one panel of filters, at every point. */
+/* Winograd's GEMMs: some patches times one panel of filters, at each of the points. */
 typedef struct points_job {
     const float *inputs;  /* As [slice][point][patch][SLICE_CHANNELS]. */
     int64_t input_stride; /* From point to point. */
@@ -79,12 +80,12 @@ typedef struct points_job {
     int64_t sum_stride;
 } points_job;
 
-/* The last step of a patch: from its points to as many of its outputs as exist. */
+/* Winograd's output transform: from a patch's points to those of its outputs that exist. */
 typedef struct patch_job {
     const float *points; /* Each is padded to whole vectors. */
     int64_t point_stride;
     float ceiling;    /* A patch with a larger point is declined. */
-    int64_t channels; /* MOST_PATCH_CHANNELS at most. */
+    int64_t channels; /* MAX_PATCH_CHANNELS at most. */
     int64_t rows;
     int64_t columns;
     float *output;
@@ -93,32 +94,32 @@ typedef struct patch_job {
     finish finish;
 } patch_job;
 
-typedef enum fold_kind {
-    FOLD_SUM,
-    FOLD_MINIMUM,
-    FOLD_MAXIMUM,
-    FOLD_PRODUCTS /* The sum of the products of two boxes. Only fold_rows() has it. */
-} fold_kind;
+typedef enum reduce_kind {
+    REDUCE_SUM,
+    REDUCE_MINIMUM,
+    REDUCE_MAXIMUM,
+    REDUCE_DOT /* The sum of products of two row grids. Only reduce_rows() has it. */
+} reduce_kind;
 
 /* Rows of floats, on a grid of three axes. */
-typedef struct box {
+typedef struct row_grid {
     const float *data;
     int64_t strides[WINDOW_AXES];
-} box;
+} row_grid;
 
-/* Folds a box of rows into one. A NaN wins a minimum or a maximum. */
-typedef struct fold_job {
-    fold_kind kind;
+/* Reduces a grid of rows to one row. Minimum and maximum propagate NaN. */
+typedef struct reduce_job {
+    reduce_kind kind;
     int64_t counts[WINDOW_AXES];
     int64_t columns;
-    box input;
-    box factors;      /* For FOLD_PRODUCTS. */
+    row_grid input;
+    row_grid factors; /* For REDUCE_DOT. */
     bool accumulates; /* It starts from the output. */
     float *output;
-} fold_job;
+} reduce_job;
 
 /* For each point, a row that is a weighted sum of rows of the input. Both matrices are dense. */
-typedef struct blend_job {
+typedef struct interpolation_job {
     const float *input;
     int64_t input_rows;
     int64_t columns;
@@ -127,35 +128,35 @@ typedef struct blend_job {
     const int64_t *places; /* As [points][taps]. One outside the input reads zeros. */
     const float *weights;  /* Likewise. With one tap, they may be NULL. */
     float *output;
-} blend_job;
+} interpolation_job;
 
-/* A block of one query's attention scores, and its softmax so far. */
-typedef struct scores_job {
+/* One block of a query's attention scores, and the state of its online softmax. */
+typedef struct online_softmax_job {
     float *scores; /* They become exp(scale * score + mask - highest). */
     int64_t count;
     float scale;
     operand_rows mask; /* Its data may be NULL. */
-    float *highest;    /* Starts as minus infinity. */
-    float *total;      /* Starts as zero. */
-} scores_job;
+    float *highest;    /* The running maximum. Starts as minus infinity. */
+    float *total;      /* The running sum. Starts as zero. */
+} online_softmax_job;
 
-/* The keys or the values of a block, read where they lie, for one query. */
-typedef struct cache_rows {
+/* A block of keys or values, read in place, as from a KV cache. */
+typedef struct kv_rows {
     const float *data;
     int64_t stride;
     int64_t count;
     int64_t width;
-} cache_rows;
+} kv_rows;
 
 /* One sequence in one step of a recurrent layer. Its states are updated in place. */
 typedef struct cell_job {
     cell_kind kind;
     int64_t hidden;
-    const float *sums;   /* The state's share of the gates. */
-    const float *shares; /* The input's. */
+    const float *sums;        /* The hidden state's term of each gate. */
+    const float *input_terms; /* The input's term. */
     const float *bias;
     float *state;
-    float *memory;
+    float *cell_state;
     float *output;
 } cell_job;
 
@@ -164,39 +165,40 @@ typedef struct simd {
     int64_t panel_columns;
 
     pointwise_loop *const *pointwise; /* By opcode. */
-    microkernel_function *product;
+    microkernel_function *microkernel;
     void (*depthwise)(const depthwise_job *job);
 
-    /* Takes channels from `first` on of each pixel. The points are padded to whole vectors. */
+    /* Winograd's input transform, of `count` channels from `first` on of each pixel. The points are
+     * padded to whole vectors. */
     void (*transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                              int64_t first, int64_t count);
     void (*multiply_points)(const points_job *job);
-    /* Declines, and writes nothing, if the points are not finite or are so much larger than some
-     * output that their rounding would spoil it. */
+    /* Returns false, and writes nothing, if the points are not finite or are so much larger than
+     * some output that their rounding error would corrupt it. */
     bool (*transform_outputs)(const patch_job *job);
-    /* For a declined patch: the same outputs from its pixels, which are NULL in the padding, and
-     * from the taps and channels of its points_job. */
+    /* The fallback for such a patch: direct convolution of its pixels, which are NULL in the
+     * padding, with the taps and channels of its points_job. */
     void (*convolve_patch)(const patch_job *job, const float *const *pixels, const float *taps,
                            int64_t channels);
-    /* For the weight gradient: from a patch of the outputs' gradients to points, and from
-     * points to the nine taps, which are the job's three rows and columns. That may decline too. */
+    /* For the weight gradient: from a patch of output gradients to points, and from points to the
+     * nine taps, which are the job's three rows and columns. The latter may return false too. */
     void (*transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
                                 int64_t first, int64_t count);
     bool (*transform_taps)(const patch_job *job);
 
-    void (*blend_rows)(const blend_job *job);
-    void (*fold_rows)(const fold_job *job);
-    /* Adds the gradient where the first maximum of each column is. The output is laid out like the
+    void (*interpolate_rows)(const interpolation_job *job);
+    void (*reduce_rows)(const reduce_job *job);
+    /* Adds the gradient at the first maximum of each column. The output is laid out like the
      * input. */
-    void (*route_to_maxima)(const fold_job *job, const float *gradient);
-    float (*fold_row)(fold_kind kind, const float *input, int64_t count);
+    void (*max_pool_backward)(const reduce_job *job, const float *gradient);
+    float (*reduce_row)(reduce_kind kind, const float *input, int64_t count);
 
     void (*softmax)(float *output, const float *input, int64_t count);
     void (*log_softmax)(float *output, const float *input, int64_t count);
-    /* Returns the factor that brings sums over earlier blocks to the new highest score. */
-    float (*weigh_scores)(const scores_job *job);
-    void (*score_keys)(float *scores, const float *query, const cache_rows *keys);
-    void (*add_values)(float *sums, const float *weights, const cache_rows *values);
+    /* Returns the factor that rescales the sums of earlier blocks to the new maximum. */
+    float (*online_softmax)(const online_softmax_job *job);
+    void (*score_keys)(float *scores, const float *query, const kv_rows *keys);
+    void (*add_values)(float *sums, const float *weights, const kv_rows *values);
     void (*scale_row)(float *output, const float *input, int64_t count, float factor);
     /* Without a bias it is the RMS norm, which does not centre. */
     void (*normalize)(float *output, const float *input, int64_t count, const float *scale,

@@ -6,9 +6,9 @@
 
 #define MEBIBYTE 1048576.0
 
-onr_status gpu_enter(const gpu *card)
+onr_status gpu_enter(const gpu_device *gpu)
 {
-    return driver_check(driver.cuCtxPushCurrent(card->context), "use the GPU");
+    return driver_check(driver.cuCtxPushCurrent(gpu->context), "use the GPU");
 }
 
 void gpu_leave(void)
@@ -19,7 +19,7 @@ void gpu_leave(void)
 
 /* ---- Memory ---- */
 
-static onr_status fail_for_memory(const gpu *card, size_t size)
+static onr_status fail_for_memory(const gpu_device *gpu, size_t size)
 {
     size_t available = 0;
     size_t total = 0;
@@ -27,7 +27,7 @@ static onr_status fail_for_memory(const gpu *card, size_t size)
     return fail(ONR_ERROR_MEMORY,
                 "%s (%s) has too little memory: %.1f MiB more are needed, and %.1f of its %.1f MiB "
                 "are free; use smaller inputs or batches, or end other programs that use it",
-                card->name, card->product, (double)size / MEBIBYTE, (double)available / MEBIBYTE,
+                gpu->name, gpu->model_name, (double)size / MEBIBYTE, (double)available / MEBIBYTE,
                 (double)total / MEBIBYTE);
 }
 
@@ -55,12 +55,12 @@ static void free_bytes(const device *self, void *bytes)
     }
 }
 
-/* The driver's "synchronous" calls may return before the card has done them. */
-static onr_status finish_and_leave(CUresult result, const char *deed)
+/* The driver's "synchronous" calls may return before the GPU has done the work. */
+static onr_status finish_and_leave(CUresult result, const char *action)
 {
     result = result == CUDA_SUCCESS ? driver.cuStreamSynchronize(NULL) : result;
     gpu_leave();
-    return driver_check(result, deed);
+    return driver_check(result, action);
 }
 
 static onr_status clear(const device *self, void *bytes, size_t size)
@@ -89,7 +89,7 @@ static onr_status download(const device *self, void *target, const void *source,
                : status;
 }
 
-static bool holds_byte(const gpu *card, CUdeviceptr address)
+static bool holds_byte(const gpu_device *gpu, CUdeviceptr address)
 {
     unsigned kind = 0;
     int ordinal = -1;
@@ -97,23 +97,23 @@ static bool holds_byte(const gpu *card, CUdeviceptr address)
                CUDA_SUCCESS &&
            driver.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address) ==
                CUDA_SUCCESS &&
-           kind == CU_MEMORYTYPE_DEVICE && ordinal == card->ordinal;
+           kind == CU_MEMORYTYPE_DEVICE && ordinal == gpu->ordinal;
 }
 
 /* Only the ends are tested, since a span may rightly cover several mappings. */
 static onr_status check(const device *self, const void *bytes, size_t size)
 {
-    const gpu *card = gpu_of(self);
-    onr_status status = gpu_enter(card);
+    const gpu_device *gpu = gpu_of(self);
+    onr_status status = gpu_enter(gpu);
     if (status != ONR_OK) {
         return status;
     }
-    if (!holds_byte(card, gpu_address(bytes))) {
+    if (!holds_byte(gpu, gpu_address(bytes))) {
         status =
-            fail(ONR_ERROR_ARGUMENT, "the data to borrow is not in the memory of %s", card->name);
-    } else if (!holds_byte(card, gpu_address(bytes) + size - 1)) {
+            fail(ONR_ERROR_ARGUMENT, "the data to borrow is not in the memory of %s", gpu->name);
+    } else if (!holds_byte(gpu, gpu_address(bytes) + size - 1)) {
         status = fail(ONR_ERROR_ARGUMENT,
-                      "the shape needs %zu bytes, which run past the data on %s", size, card->name);
+                      "the shape needs %zu bytes, which run past the data on %s", size, gpu->name);
     }
     gpu_leave();
     return status;
@@ -138,7 +138,7 @@ static onr_status find_gpu(int ordinal, CUdevice *found)
     return driver_check(result, "start the NVIDIA driver");
 }
 
-static CUresult describe_gpu(CUdevice handle, gpu *card)
+static CUresult describe_gpu(CUdevice handle, gpu_device *gpu)
 {
     int major = 0;
     int minor = 0;
@@ -148,32 +148,32 @@ static CUresult describe_gpu(CUdevice handle, gpu *card)
     } facts[] = {
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &card->multiprocessors},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &gpu->multiprocessors},
     };
-    CUresult result = driver.cuDeviceGetName(card->product, sizeof card->product - 1, handle);
+    CUresult result = driver.cuDeviceGetName(gpu->model_name, sizeof gpu->model_name - 1, handle);
     for (size_t i = 0; result == CUDA_SUCCESS && i < COUNT_OF(facts); i++) {
         result = driver.cuDeviceGetAttribute(facts[i].number, facts[i].attribute, handle);
     }
-    card->architecture = 10 * major + minor;
+    gpu->architecture = 10 * major + minor;
     return result;
 }
 
-onr_status gpu_open(int ordinal, gpu *card)
+onr_status gpu_open(int ordinal, gpu_device *gpu)
 {
-    *card = (gpu){
-        .memory = {card->name, allocate, free_bytes, clear, upload, download, check},
+    *gpu = (gpu_device){
+        .memory = {gpu->name, allocate, free_bytes, clear, upload, download, check},
         .ordinal = ordinal,
     };
-    (void)snprintf(card->name, sizeof card->name, "cuda:%d", ordinal);
+    (void)snprintf(gpu->name, sizeof gpu->name, "cuda:%d", ordinal);
     CUdevice handle = 0;
     onr_status status = library_load(LIBRARY_DRIVER);
     status = status == ONR_OK ? find_gpu(ordinal, &handle) : status;
     if (status == ONR_OK) {
-        status = driver_check(describe_gpu(handle, card), "query the GPU");
+        status = driver_check(describe_gpu(handle, gpu), "query the GPU");
     }
     if (status == ONR_OK) {
         status =
-            driver_check(driver.cuDevicePrimaryCtxRetain(&card->context, handle), "open the GPU");
+            driver_check(driver.cuDevicePrimaryCtxRetain(&gpu->context, handle), "open the GPU");
     }
     return status;
 }

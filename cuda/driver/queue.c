@@ -15,10 +15,11 @@ onr_status queue_open(const accelerator *self, queue **opened)
     if (!work) {
         return fail_memory();
     }
-    work->card = gpu_of(self->device);
-    onr_status status = gpu_enter(work->card);
+    work->gpu = gpu_of(self->device);
+    onr_status status = gpu_enter(work->gpu);
     if (status == ONR_OK) {
-        /* This kind waits for the default stream, where callers most often prepare their data. */
+        /* A blocking stream waits for the default stream, where callers usually prepare their
+         * data. */
         status = driver_check(driver.cuStreamCreate(&work->stream, CU_STREAM_DEFAULT),
                               "create a stream on the GPU");
         gpu_leave();
@@ -33,7 +34,7 @@ onr_status queue_open(const accelerator *self, queue **opened)
 
 void queue_close(queue *work)
 {
-    if (driver.cuCtxPushCurrent(work->card->context) == CUDA_SUCCESS) {
+    if (driver.cuCtxPushCurrent(work->gpu->context) == CUDA_SUCCESS) {
         engines_close(&work->engines);
         if (work->cublas) {
             (void)cublas.cublasLtDestroy(work->cublas);
@@ -42,23 +43,23 @@ void queue_close(queue *work)
         gpu_leave();
     }
     storage_release(work->fault_record);
-    array_free(&work->suspects);
+    array_free(&work->checked_steps);
     memory_free(work);
 }
 
 onr_status queue_enter(queue *work)
 {
-    work->tally = (queue_tally){0};
-    return gpu_enter(work->card);
+    work->counters = (queue_tally){0};
+    return gpu_enter(work->gpu);
 }
 
 queue_tally queue_leave(queue *work)
 {
     (void)driver.cuStreamSynchronize(work->stream);
-    work->is_record_clean &= work->suspects.count == 0;
-    work->suspects.count = 0;
+    work->is_record_clean &= work->checked_steps.count == 0;
+    work->checked_steps.count = 0;
     gpu_leave();
-    return work->tally;
+    return work->counters;
 }
 
 onr_status queue_copy(queue *work, const onr_tensor *target, const onr_tensor *source)
@@ -66,7 +67,7 @@ onr_status queue_copy(queue *work, const onr_tensor *target, const onr_tensor *s
     const size_t size = tensor_bytes(source);
     const CUdeviceptr to = gpu_address(target->data);
     const CUdeviceptr from = gpu_address(source->data);
-    work->tally.copies++;
+    work->counters.copies++;
     if (!source->device) {
         return driver_check(driver.cuMemcpyHtoDAsync(to, source->data, size, work->stream),
                             "copy to the GPU");
@@ -78,14 +79,14 @@ onr_status queue_copy(queue *work, const onr_tensor *target, const onr_tensor *s
     return driver_check(driver.cuMemcpyDtoDAsync(to, from, size, work->stream), "copy on the GPU");
 }
 
-/* ---- Faults ---- */
+/* ---- Indices out of range ---- */
 
-onr_status queue_open_fault_line(const kernel_call *call, fault_line *line)
+onr_status queue_prepare_fault_reporter(const kernel_call *call, fault_reporter *line)
 {
     queue *work = call->queue;
     onr_status status = ONR_OK;
     if (!work->fault_record) {
-        status = storage_create_on(&work->card->memory, sizeof(fault), &work->fault_record);
+        status = storage_create_on(&work->gpu->memory, sizeof(fault), &work->fault_record);
     }
     if (status == ONR_OK && !work->is_record_clean) {
         status = driver_check(driver.cuMemsetD8Async(gpu_address(work->fault_record->bytes), 0,
@@ -96,35 +97,35 @@ onr_status queue_open_fault_line(const kernel_call *call, fault_line *line)
     if (status != ONR_OK) {
         return status;
     }
-    if (!array_push(&work->suspects, call->node)) {
+    if (!array_push(&work->checked_steps, call->node)) {
         return fail_memory();
     }
-    *line = (fault_line){(fault *)work->fault_record->bytes, work->suspects.count};
+    *line = (fault_reporter){(fault *)work->fault_record->bytes, work->checked_steps.count};
     return ONR_OK;
 }
 
-static onr_status report(value culprit, const fault *found)
+static onr_status report(value failed, const fault *found)
 {
-    onr_status status = culprit->is.op == OP_CHECK_LABELS
+    onr_status status = failed->is.op == OP_CHECK_LABELS
                             ? fail_for_label(found->index, found->size)
-                            : fail_for_index(culprit, found->index, (int)found->axis, found->size);
-    return fail_at_origin(status, culprit->origin);
+                            : fail_for_index(failed, found->index, (int)found->axis, found->size);
+    return fail_at_origin(status, failed->origin);
 }
 
 onr_status queue_wait(queue *work)
 {
     fault found = {0};
     CUresult result = CUDA_SUCCESS;
-    if (work->suspects.count > 0) {
+    if (work->checked_steps.count > 0) {
         result = driver.cuMemcpyDtoHAsync(&found, gpu_address(work->fault_record->bytes),
                                           sizeof found, work->stream);
     }
     result = result == CUDA_SUCCESS ? driver.cuStreamSynchronize(work->stream) : result;
     onr_status status = driver_check(result, "finish the GPU's work");
-    if (status == ONR_OK && found.suspect > 0) {
-        return report(work->suspects.items[found.suspect - 1], &found);
+    if (status == ONR_OK && found.step > 0) {
+        return report(work->checked_steps.items[found.step - 1], &found);
     }
-    work->suspects.count = 0;
+    work->checked_steps.count = 0;
     return status;
 }
 
@@ -135,7 +136,7 @@ onr_status queue_launch(const kernel_call *call, const gpu_function *function, i
 {
     const queue *work = call->queue;
     const unsigned blocks =
-        (unsigned)smaller(tasks, (int64_t)work->card->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
+        (unsigned)smaller(tasks, (int64_t)work->gpu->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
     if (blocks == 0) {
         return ONR_OK;
     }

@@ -1,4 +1,4 @@
-/* A session's stream, with the libraries' handles for it. See runtime/accelerator.h. */
+/* A session's CUDA stream, with its cuBLASLt and cuDNN handles. See runtime/accelerator.h. */
 #ifndef CUDA_DRIVER_QUEUE_H
 #define CUDA_DRIVER_QUEUE_H
 
@@ -7,16 +7,16 @@
 #include "cuda/ops/cudnn_plans.h"
 
 struct queue {
-    const gpu *card;
+    const gpu_device *gpu;
     CUstream stream;
-    queue_tally tally;
+    queue_tally counters;
 
     /* Each of these is made when it is first needed. */
     cublasLtHandle_t cublas;
     engine_set engines;
     storage *fault_record;
 
-    ARRAY(value) suspects; /* The steps since the last wait that may have found a bad index. */
+    ARRAY(value) checked_steps; /* Steps since the last wait that may report a bad index. */
     bool is_record_clean;
 };
 
@@ -27,7 +27,7 @@ queue_tally queue_leave(queue *work);
 onr_status queue_copy(queue *work, const onr_tensor *target, const onr_tensor *source);
 onr_status queue_wait(queue *work);
 
-/* Kernels loop over their tasks, so they may get fewer blocks than that. */
+/* Kernels have grid-stride loops, so the grid may have fewer blocks than tasks. */
 onr_status queue_launch(const kernel_call *call, const gpu_function *function, int64_t tasks,
                         void *arguments);
 
@@ -38,7 +38,7 @@ onr_status queue_launch_elements(const kernel_call *call, const gpu_function *fu
 /* Fills a dense view with zeros. */
 onr_status queue_clear(const kernel_call *call, const view *dense);
 
-/* Gives the step that is about to be launched a way to report a fault. */
-onr_status queue_open_fault_line(const kernel_call *call, fault_line *line);
+/* Gives the step that is about to be launched a way to report an index out of range. */
+onr_status queue_prepare_fault_reporter(const kernel_call *call, fault_reporter *line);
 
 #endif

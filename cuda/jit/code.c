@@ -22,11 +22,11 @@ const char *code_type_name(onr_type type)
         [ONR_TYPE_INT16] = "short",      [ONR_TYPE_UINT16] = "unsigned short",
         [ONR_TYPE_INT32] = "int",        [ONR_TYPE_UINT32] = "unsigned",
         [ONR_TYPE_INT64] = "i64",        [ONR_TYPE_UINT64] = "u64",
-        [ONR_TYPE_BOOL] = "truth",       [ONR_TYPE_STRING] = "complex128",
+        [ONR_TYPE_BOOL] = "boolean",     [ONR_TYPE_STRING] = "complex128",
         [ONR_TYPE_INT4] = "sbits4",      [ONR_TYPE_UINT4] = "ubits4",
         [ONR_TYPE_INT2] = "sbits2",      [ONR_TYPE_UINT2] = "ubits2",
     };
-    /* The others have their own names there. CUDA has taken int4 and the like for vectors. */
+    /* The others have their own names there. CUDA uses int4 and the like for vector types. */
     return (size_t)type < COUNT_OF(names) && names[type] ? names[type] : onr_type_name(type);
 }
 
@@ -57,9 +57,9 @@ void declare_number(text *out, const char *name, int number)
     text_print(out, "constexpr int %s = %d;\n", name, number);
 }
 
-void declare_truth(text *out, const char *name, bool truth)
+void declare_bool(text *out, const char *name, bool boolean)
 {
-    text_print(out, "constexpr bool %s = %s;\n", name, truth ? "true" : "false");
+    text_print(out, "constexpr bool %s = %s;\n", name, boolean ? "true" : "false");
 }
 
 static bool has_body(const void *item, const void *key)
@@ -119,14 +119,14 @@ static void write_program(text *out, const device_code *code)
     }
 }
 
-static onr_status load_image(const gpu *card, device_code *code, const storage *image)
+static onr_status load_cubin(const gpu_device *gpu, device_code *code, const storage *cubin)
 {
-    onr_status status = gpu_enter(card);
+    onr_status status = gpu_enter(gpu);
     if (status != ONR_OK) {
         return status;
     }
     CUmodule module = NULL;
-    CUresult result = driver.cuModuleLoadData(&module, image->bytes);
+    CUresult result = driver.cuModuleLoadData(&module, cubin->bytes);
     code->module = result == CUDA_SUCCESS ? module : NULL;
     for (size_t i = 0; result == CUDA_SUCCESS && i < code->functions.count; i++) {
         gpu_function *f = code->functions.items[i];
@@ -139,15 +139,15 @@ static onr_status load_image(const gpu *card, device_code *code, const storage *
 
 onr_status code_load(const accelerator *self, device_code *code, bool *was_compiled)
 {
-    const gpu *card = gpu_of(self->device);
+    const gpu_device *gpu = gpu_of(self->device);
     text program = {0};
-    storage *image = NULL;
+    storage *cubin = NULL;
     write_program(&program, code);
     onr_status status = program.has_failed
                             ? fail_memory()
-                            : compile_source(card, text_string(&program), &image, was_compiled);
-    status = status == ONR_OK ? load_image(card, code, image) : status;
-    storage_release(image);
+                            : compile_source(gpu, text_string(&program), &cubin, was_compiled);
+    status = status == ONR_OK ? load_cubin(gpu, code, cubin) : status;
+    storage_release(cubin);
     text_free(&program);
     return status;
 }

@@ -1,6 +1,6 @@
-/* A plan's kernels. Each is a file of cuda/kernels/ after a few declarations, in a namespace of its
- * own, and all are compiled together once the plan is lowered. Sizes never appear in the text.
- * The code owns its functions. */
+/* The JIT module of a plan's kernels. Each kernel is a file of cuda/kernels/ after a few generated
+ * declarations, in a namespace of its own, and NVRTC compiles them all together once the plan is
+ * lowered. Sizes never appear in the source. The module owns its functions. */
 #ifndef CUDA_JIT_CODE_H
 #define CUDA_JIT_CODE_H
 
@@ -21,9 +21,9 @@ const gpu_function *code_add(lowering *l, value x, const char *name, text *decla
 /* Each appends a declaration. */
 void declare_type(text *out, const char *name, onr_type type);
 void declare_number(text *out, const char *name, int number);
-void declare_truth(text *out, const char *name, bool truth);
+void declare_bool(text *out, const char *name, bool boolean);
 
-/* What cuda/kernels/elements.cu calls the type. */
+/* The type's name in cuda/kernels/types.cu. */
 const char *code_type_name(onr_type type);
 
 /* A type of the same size, so that kernels which only move elements are shared. */

@@ -13,33 +13,33 @@ static onr_status nvrtc_check(nvrtcResult result)
                 "cannot compile the GPU's kernels: %s", nvrtc.nvrtcGetErrorString(result));
 }
 
-static onr_status check_architecture(const gpu *card, const int *supported, int count)
+static onr_status check_architecture(const gpu_device *gpu, const int *supported, int count)
 {
     for (int i = 0; i < count; i++) {
-        if (supported[i] == card->architecture) {
+        if (supported[i] == gpu->architecture) {
             return ONR_OK;
         }
     }
     int major = 0;
     int minor = 0;
     (void)nvrtc.nvrtcVersion(&major, &minor);
-    const bool is_gpu_old = count > 0 && card->architecture < supported[0];
+    const bool is_gpu_old = count > 0 && gpu->architecture < supported[0];
     return fail(ONR_ERROR_DEVICE,
                 "NVRTC %d.%d is too %s for %s (%s), whose compute capability is %d.%d; install "
                 "%s CUDA toolkit",
-                major, minor, is_gpu_old ? "new" : "old", card->name, card->product,
-                card->architecture / 10, card->architecture % 10,
+                major, minor, is_gpu_old ? "new" : "old", gpu->name, gpu->model_name,
+                gpu->architecture / 10, gpu->architecture % 10,
                 is_gpu_old ? "an older" : "a newer");
 }
 
-onr_status compile_check(const gpu *card)
+onr_status compile_check(const gpu_device *gpu)
 {
-    /* The kernels' arguments are __grid_constant__, which older cards lack. */
-    if (card->architecture < 70) {
+    /* The kernels' arguments are __grid_constant__, which older GPUs lack. */
+    if (gpu->architecture < 70) {
         return fail(ONR_ERROR_DEVICE, "%s (%s) has compute capability %d.%d, and 7.0 is needed",
-                    card->name, card->product, card->architecture / 10, card->architecture % 10);
+                    gpu->name, gpu->model_name, gpu->architecture / 10, gpu->architecture % 10);
     }
-    library_choose_release(card->architecture);
+    library_choose_release(gpu->architecture);
     int count = 0;
     onr_status status = library_load(LIBRARY_NVRTC);
     status = status == ONR_OK ? nvrtc_check(nvrtc.nvrtcGetNumSupportedArchs(&count)) : status;
@@ -51,7 +51,7 @@ onr_status compile_check(const gpu *card)
         return fail_memory();
     }
     status = nvrtc_check(nvrtc.nvrtcGetSupportedArchs(supported));
-    status = status == ONR_OK ? check_architecture(card, supported, count) : status;
+    status = status == ONR_OK ? check_architecture(gpu, supported, count) : status;
     memory_free(supported);
     return status;
 }
@@ -60,30 +60,30 @@ static void add_log_to_error(nvrtcProgram program)
 {
     size_t size = 0;
     (void)nvrtc.nvrtcGetProgramLogSize(program, &size);
-    char *words = size > 1 ? memory_allocate(size, 1) : NULL;
-    if (words && nvrtc.nvrtcGetProgramLog(program, words) == NVRTC_SUCCESS) {
-        error_set("%s: %s", onr_last_error(), words);
+    char *log_text = size > 1 ? memory_allocate(size, 1) : NULL;
+    if (log_text && nvrtc.nvrtcGetProgramLog(program, log_text) == NVRTC_SUCCESS) {
+        error_set("%s: %s", onr_last_error(), log_text);
     }
-    memory_free(words);
+    memory_free(log_text);
 }
 
-static onr_status take_image(nvrtcProgram program, storage **image)
+static onr_status take_cubin(nvrtcProgram program, storage **cubin)
 {
     size_t size = 0;
     onr_status status = nvrtc_check(nvrtc.nvrtcGetCUBINSize(program, &size));
-    status = status == ONR_OK ? storage_create(size, image) : status;
+    status = status == ONR_OK ? storage_create(size, cubin) : status;
     if (status == ONR_OK) {
-        status = nvrtc_check(nvrtc.nvrtcGetCUBIN(program, (char *)(*image)->bytes));
+        status = nvrtc_check(nvrtc.nvrtcGetCUBIN(program, (char *)(*cubin)->bytes));
     }
     if (status != ONR_OK) {
-        storage_release(*image);
-        *image = NULL;
+        storage_release(*cubin);
+        *cubin = NULL;
     }
     return status;
 }
 
 static onr_status run_nvrtc(const char *source, const char *const *options, int option_count,
-                            storage **image)
+                            storage **cubin)
 {
     nvrtcProgram program = NULL;
     onr_status status =
@@ -93,7 +93,7 @@ static onr_status run_nvrtc(const char *source, const char *const *options, int 
     }
     status = nvrtc_check(nvrtc.nvrtcCompileProgram(program, option_count, options));
     if (status == ONR_OK) {
-        status = take_image(program, image);
+        status = take_cubin(program, cubin);
     } else {
         add_log_to_error(program);
     }
@@ -113,25 +113,26 @@ static void write_key(text *key, const char *source, const char *const *options,
     text_print(key, "\n%s", source);
 }
 
-onr_status compile_source(const gpu *card, const char *source, storage **image, bool *was_compiled)
+onr_status compile_source(const gpu_device *gpu, const char *source, storage **cubin,
+                          bool *was_compiled)
 {
     char architecture[48];
     (void)snprintf(architecture, sizeof architecture, "--gpu-architecture=sm_%d",
-                   card->architecture);
-    /* Fusing one node's product with the next one's sum would move results such as a floor's. The
-     * kernels ask for fma() where they want it. */
+                   gpu->architecture);
+    /* Contracting one node's multiply with the next one's add would change results such as a
+     * floor's. The kernels call fma() where they want it. */
     const char *const options[] = {architecture, "--std=c++17", "--fmad=false",
                                    "--device-as-default-execution-space"};
     text key = {0};
     write_key(&key, source, options, COUNT_OF(options));
     onr_status status = key.has_failed ? fail_memory() : ONR_OK;
-    *image = status == ONR_OK ? disk_cache_read(&key) : NULL;
-    *was_compiled = status == ONR_OK && !*image;
+    *cubin = status == ONR_OK ? disk_cache_read(&key) : NULL;
+    *was_compiled = status == ONR_OK && !*cubin;
     if (*was_compiled) {
-        status = run_nvrtc(source, options, COUNT_OF(options), image);
+        status = run_nvrtc(source, options, COUNT_OF(options), cubin);
     }
     if (*was_compiled && status == ONR_OK) {
-        disk_cache_write(&key, *image);
+        disk_cache_write(&key, *cubin);
     }
     text_free(&key);
     return status;

@@ -6,15 +6,15 @@
 enum {
     THREADS = 256, /* In every block. */
     MAX_AXES = 12,
-    MAX_CHAIN_VIEWS = 34,
-    CHAIN_ELEMENTS = 4,  /* That a thread of a pointwise kernel has in flight. */
-    LITERAL_COUNT = 64,  /* Sizes that one launch can write. */
-    SORT_PAIRS = 1024,   /* That a block compares. */
-    ATTENTION_TILE = 64, /* Queries of a block, and keys that it takes at a time. */
+    MAX_POINTWISE_VIEWS = 34,
+    POINTWISE_ELEMENTS = 4, /* In flight per thread. */
+    LITERAL_COUNT = 64,     /* Sizes that one launch can write. */
+    SORT_PAIRS = 1024,      /* Pairs that a block compares. */
+    ATTENTION_TILE = 64,    /* Queries of a block, and keys that it takes at a time. */
     MAX_ATTENTION_WIDTH = 128
 };
 
-/* A GPU has no instruction to divide, so the host prepares a multiplication and a shift. */
+/* A GPU has no integer division instruction, so the host prepares a multiplier and a shift. */
 typedef struct fixed_divisor {
     long long size;
     unsigned long long magic;
@@ -34,31 +34,31 @@ typedef struct strided {
     long long strides[MAX_AXES];
 } strided;
 
-/* Threads that share a row: `lanes` of them, `spacing` apart. Both are powers of two, and unless
- * the spacing is 1 their product is THREADS. */
-typedef struct team {
+/* The group of threads that works on one row: `lanes` of them, `spacing` apart in the block. Both
+ * are powers of two, and unless the spacing is 1 their product is THREADS. */
+typedef struct thread_group {
     int lanes;
     int spacing;
-} team;
+} thread_group;
 
 /* The first index out of range since the host last looked. */
 typedef struct fault {
-    unsigned long long suspect; /* The step's number from 1, or 0 for no fault. */
+    unsigned long long step; /* The step's number from 1, or 0 for no fault. */
     long long index;
     long long axis;
     long long size;
 } fault;
 
-typedef struct fault_line {
+typedef struct fault_reporter {
     fault *record;
-    unsigned long long suspect;
-} fault_line;
+    unsigned long long step;
+} fault_reporter;
 
 /* A kernel takes only as many views as it uses. The first is the result. */
-typedef struct chain_arguments {
+typedef struct pointwise_arguments {
     loops over;
-    strided views[MAX_CHAIN_VIEWS];
-} chain_arguments;
+    strided views[MAX_POINTWISE_VIEWS];
+} pointwise_arguments;
 
 typedef struct literal_arguments {
     void *result;
@@ -78,7 +78,7 @@ typedef struct reduce_arguments {
     strided views[2]; /* The operand and the result. */
     loops reduced;
     strided along; /* The operand's strides again. */
-    team threads;
+    thread_group threads;
 
     /* A long row is cut into chunks. A second launch then merges their partial results. */
     long long chunk_length;
@@ -92,7 +92,7 @@ typedef struct row_arguments {
     strided views[4];   /* The first operand, the result, and any other operands. */
     long long steps[4]; /* Of the same, along a row. */
     long long length;
-    team threads;
+    thread_group threads;
     double epsilon;
 } row_arguments;
 
@@ -138,7 +138,7 @@ typedef struct indexed_axes {
     long long first;
     long long sizes[MAX_AXES];
     long long strides[MAX_AXES];
-    fault_line faults;
+    fault_reporter faults;
 } indexed_axes;
 
 typedef struct gather_arguments {
@@ -151,27 +151,28 @@ typedef struct label_arguments {
     loops over;
     strided views[2];
     long long classes;
-    fault_line faults;
+    fault_reporter faults;
 } label_arguments;
 
-/* One choice of indices in a scatter. A sorted order puts an element's key and index in one. */
-typedef struct pick {
+/* What the bitonic sort orders. In a scatter it is one tuple of indices. In an argsort, `target` is
+ * an element's key and `number` its index. */
+typedef struct sort_entry {
     long long target; /* Its offset in the result. */
     long long number; /* In row-major order. */
     long long source; /* Its offset in the updates. */
-} pick;
+} sort_entry;
 
-typedef struct pick_arguments {
+typedef struct scatter_target_arguments {
     loops over;
     indexed_axes axes;
     strided views[2 + MAX_AXES]; /* The numbering, the updates, and the indices. */
-    pick *picks;
+    sort_entry *entries;
     long long padded_count; /* A power of two. */
-} pick_arguments;
+} scatter_target_arguments;
 
 /* The stages of a bitonic sort from one size and distance to another. */
 typedef struct sort_arguments {
-    pick *picks;
+    sort_entry *entries;
     long long padded_count;
     long long first_size;
     long long last_size;
@@ -186,15 +187,15 @@ typedef struct order_arguments {
     long long length;
     fixed_divisor padded_length; /* A power of two. */
     fixed_divisor kept;          /* The length of the result's rows. */
-    pick *picks;
+    sort_entry *entries;
 } order_arguments;
 
 typedef struct scatter_arguments {
     loops block;      /* The axes that are not indexed. */
     strided views[2]; /* The result and the updates. */
     fixed_divisor block_count;
-    const pick *picks;
-    long long pick_count;
+    const sort_entry *entries;
+    long long entry_count;
 } scatter_arguments;
 
 typedef struct complex_number {

@@ -1,7 +1,9 @@
-/* Attention with a running softmax, so that the scores never leave the chip. A block takes a tile
- * of queries through the keys, a tile at a time. Its threads form a 16 x 16 square, in which each
- * has four rows and every sixteenth column. Declared before this: element, HAS_MASK,
- * ZEROES_MASKED_ROWS, and WIDTH, a multiple of 16 that is at least the values' width. */
+/* Flash attention: an online softmax keeps the scores in registers and shared memory. A block takes
+ * a tile of queries through the keys, a tile at a time. Its threads form a 16 x 16 square, in which
+ * each has four rows and every sixteenth column.
+ *
+ * Declared before this: element, HAS_MASK, ZEROES_MASKED_ROWS, and WIDTH, a multiple of 16 that is
+ * at least the values' width. */
 
 typedef attention_arguments arguments;
 
@@ -22,7 +24,7 @@ enum {
     RIGHT_SIZE = WIDTH > TILE ? SLAB *WIDTH : TILE *(SLAB + 1)
 };
 
-/* The odd lengths spread a column over the banks. */
+/* The odd row lengths avoid shared-memory bank conflicts. */
 struct shared_tiles {
     float left[TILE * (SLAB + 1)];
     float right[RIGHT_SIZE];
@@ -81,18 +83,18 @@ inline void multiply_keys(const worker &w, i64 first_key, float (&scores)[EACH][
     }
 }
 
-inline float masked_score(const worker &w, float product, i64 query, i64 key)
+inline float masked_score(const worker &w, float dot, i64 query, i64 key)
 {
     if (query >= w.given.queries || key >= w.given.keys) {
         return -infinity();
     }
-    const float score = product * (float)w.given.scale;
+    const float score = dot * (float)w.given.scale;
     return HAS_MASK ? score + load<element>(w.given.views[MASK], offset_in(w, MASK, query, key))
                     : score;
 }
 
-/* Turns one row's products into weights, and rescales what the earlier keys gave. */
-inline void weigh_row(worker &w, int i, i64 first_key, float (&scores)[EACH])
+/* Turns one row's scores into unnormalized weights, and rescales the sums over earlier keys. */
+inline void update_softmax(worker &w, int i, i64 first_key, float (&scores)[EACH])
 {
     float highest = w.highest[i];
 #pragma unroll
@@ -101,7 +103,7 @@ inline void weigh_row(worker &w, int i, i64 first_key, float (&scores)[EACH])
             masked_score(w, scores[j], w.first_query + w.row + i, first_key + w.column + j * SIDE);
         highest = fmax(highest, scores[j]);
     }
-    highest = team_maximum({SIDE, 1}, highest);
+    highest = group_maximum({SIDE, 1}, highest);
     /* A row that is wholly masked so far may yet have a key that is not. */
     const float shift = highest == -infinity() ? 0 : highest;
     const float rescale = exp(w.highest[i] - shift);
@@ -150,7 +152,7 @@ inline float sum_with_no_weight(const worker &w, i64 column)
 
 inline void write_row(const worker &w, int i)
 {
-    const float total = team_sum({SIDE, 1}, w.totals[i]);
+    const float total = group_sum({SIDE, 1}, w.totals[i]);
     const bool is_zero = w.given.keys == 0 || (ZEROES_MASKED_ROWS && !(total >= 0));
     /* A wholly masked row had weights of zero, so its sums are the result already. */
     const float divisor = ZEROES_MASKED_ROWS && total == 0 ? 1 : total;
@@ -176,7 +178,7 @@ inline void attend(worker &w)
         multiply_keys(w, first_key, scores);
 #pragma unroll
         for (int i = 0; i < EACH; i++) {
-            weigh_row(w, i, first_key, scores[i]);
+            update_softmax(w, i, first_key, scores[i]);
         }
         multiply_values(w, first_key);
     }

@@ -1,14 +1,14 @@
-/* Running sums, running products and recurrences. A team takes a row a tile at a time, and the
- * order in which it joins elements depends on the shape alone. Declared before this: element, and
- * the truths MULTIPLIES and RECURS. */
+/* Scans: cumulative sums, cumulative products and linear recurrences. A thread group takes a row a
+ * tile at a time, and the order in which it combines elements depends only on the shape. Declared
+ * before this: element, and the booleans MULTIPLIES and RECURS. */
 
 typedef row_arguments arguments;
 typedef as<element>::wide wide;
 
 constexpr int PER_LANE = 4;
 
-/* Consecutive elements. In a recurrence they take h to total + factor * h. */
-struct stretch {
+/* The aggregate of consecutive elements. In a recurrence it maps h to total + factor * h. */
+struct aggregate {
     wide total;
     wide factor;
 };
@@ -18,7 +18,7 @@ inline wide times(wide a, wide b)
     return add_product((wide)-0.0, a, b);
 }
 
-inline stretch join(stretch earlier, stretch later)
+inline aggregate join(aggregate earlier, aggregate later)
 {
     if (MULTIPLIES) {
         return {times(earlier.total, later.total), 1};
@@ -27,16 +27,16 @@ inline stretch join(stretch earlier, stretch later)
             RECURS ? times(earlier.factor, later.factor) : (wide)1};
 }
 
-/* Leaves the whole team's stretch in `mine`, and returns that of the lanes before this one, which
- * means nothing in the first. No neutral stretch stands in: an infinite factor would make it NaN.
- */
-inline stretch join_lanes(team threads, stretch *mine)
+/* Leaves the whole group's aggregate in `mine`, and returns the exclusive prefix of this lane,
+ * which is meaningless in the first lane. There is no identity element to use there, since an
+ * infinite factor would turn it into NaN. */
+inline aggregate join_lanes(thread_group threads, aggregate *mine)
 {
-    stretch before = *mine;
+    aggregate before = *mine;
     bool has_before = false;
     for (int bit = threads.spacing; bit < threads.spacing * threads.lanes; bit *= 2) {
-        const wide total = exchange(mine->total, bit);
-        const stretch theirs = {total, RECURS ? exchange(mine->factor, bit) : (wide)1};
+        const wide total = shuffle_xor(mine->total, bit);
+        const aggregate theirs = {total, RECURS ? shuffle_xor(mine->factor, bit) : (wide)1};
         if (threadIdx.x & bit) {
             before = has_before ? join(theirs, before) : theirs;
             has_before = true;
@@ -48,27 +48,28 @@ inline stretch join_lanes(team threads, stretch *mine)
     return before;
 }
 
-inline stretch element_at(const arguments &given, const i64 *offsets, i64 index)
+inline aggregate element_at(const arguments &given, const i64 *offsets, i64 index)
 {
     return {load<element>(given.views[0], offsets[0] + index * given.steps[0]),
             RECURS ? load<element>(given.views[2], offsets[2] + index * given.steps[2]) : (wide)1};
 }
 
-/* A team with no row has a length of 0, and only keeps step with its block. */
+/* A group with no row has a length of 0, and only takes part in its block's barriers. */
 inline void accumulate_row(const arguments &given, const i64 *offsets, i64 length)
 {
     const int lane = lane_in(given.threads);
-    stretch done = {0, 1};
+    aggregate done = {0, 1};
     for (i64 tile = 0; tile < given.length; tile += given.threads.lanes * PER_LANE) {
         const i64 first = tile + lane * PER_LANE;
-        stretch own[PER_LANE];
+        aggregate own[PER_LANE];
 #pragma unroll
         for (int i = 0; i < PER_LANE; i++) {
-            const stretch next = first + i < length ? element_at(given, offsets, first + i) : done;
+            const aggregate next =
+                first + i < length ? element_at(given, offsets, first + i) : done;
             own[i] = i > 0 ? join(own[at_least(i - 1, 0)], next) : next;
         }
-        stretch whole = own[PER_LANE - 1];
-        stretch before = join_lanes(given.threads, &whole);
+        aggregate whole = own[PER_LANE - 1];
+        aggregate before = join_lanes(given.threads, &whole);
         if (tile > 0) {
             before = lane > 0 ? join(done, before) : done;
         }
@@ -85,9 +86,10 @@ inline void accumulate_row(const arguments &given, const i64 *offsets, i64 lengt
 
 inline void run(const arguments &given)
 {
-    const i64 teams = teams_in_block(given.threads);
-    for (i64 first = blockIdx.x * teams; first < given.rows.count; first += gridDim.x * teams) {
-        const i64 row = first + team_number(given.threads);
+    const i64 groups_per_block = groups_in_block(given.threads);
+    for (i64 first = blockIdx.x * groups_per_block; first < given.rows.count;
+         first += gridDim.x * groups_per_block) {
+        const i64 row = first + group_number(given.threads);
         const bool exists = row < given.rows.count;
         i64 offsets[3];
         locate(given.rows, given.views, exists ? row : 0, offsets);

@@ -12,7 +12,7 @@ struct bfloat {
     unsigned short bits;
 };
 
-struct truth {
+struct boolean {
     unsigned char bits;
 };
 
@@ -116,14 +116,14 @@ template <class T> struct as {
     }
 };
 
-template <> struct as<truth> {
+template <> struct as<boolean> {
     typedef i64 wide;
 
-    static wide widen(truth x)
+    static wide widen(boolean x)
     {
         return x.bits != 0;
     }
-    template <class W> static truth from(W x)
+    template <class W> static boolean from(W x)
     {
         return {x != 0};
     }

@@ -1,4 +1,5 @@
-/* Declared before this: element, an integer as large as the real one, and INDICES, their count. */
+/* Gather. Declared before this: element, an integer of the data's element size, and INDICES, the
+ * number of index tensors. */
 
 typedef gather_arguments arguments;
 

@@ -1,5 +1,5 @@
-/* The first part of a sorted order: a pick for each element, whose target is an integer that sorts
- * as the element should. Declared before this: element, and the truth DESCENDS. */
+/* The first launch of an argsort: a sort entry for each element, whose target is an integer key
+ * that sorts as the element should. Declared before this: element, and the boolean DESCENDS. */
 
 typedef order_arguments arguments;
 
@@ -23,8 +23,8 @@ inline void run(const arguments &given)
     for (i64 index = first_index(); index < count; index += index_step()) {
         const i64 row = divide(index, given.padded_length);
         const i64 along = index - row * given.padded_length.size;
-        /* Padding has the higher numbers, so it follows even an element with its key. */
-        pick found = {as<i64>::highest(), along, 0};
+        /* Padding has higher indices, so it sorts after an element with the same key. */
+        sort_entry found = {as<i64>::highest(), along, 0};
         if (along < given.length) {
             i64 offset[1];
             locate(given.rows, given.views, row, offset);
@@ -32,6 +32,6 @@ inline void run(const arguments &given)
                 key_of(load<element>(given.views[0], offset[0] + along * given.steps[0]));
             found.target = DESCENDS ? ~key : key;
         }
-        given.picks[index] = found;
+        given.entries[index] = found;
     }
 }

@@ -1,4 +1,4 @@
-/* The last part of a sorted order: writes the numbers of each row's first picks. */
+/* The last launch of an argsort or top-k: writes the indices of each row's first entries. */
 
 typedef order_arguments arguments;
 
@@ -10,7 +10,8 @@ inline void run(const arguments &given)
         const i64 row = divide(index, given.kept);
         const i64 along = index - row * given.kept.size;
         /* A bitonic sort leaves every second run backward. */
-        const pick chosen = given.picks[row * padded + (row & 1 ? padded - 1 - along : along)];
+        const sort_entry chosen =
+            given.entries[row * padded + (row & 1 ? padded - 1 - along : along)];
         i64 offsets[2];
         locate(given.rows, given.views, row, offsets);
         store<i64>(given.views[1], offsets[1] + along * given.steps[1], chosen.number);

@@ -1,13 +1,13 @@
-/* The first part of a scatter: lists where each choice of indices goes. Declared before this:
- * INDICES, their count. */
+/* The first launch of a scatter: a sort entry with the target offset of each tuple of indices.
+ * Declared before this: INDICES, the number of index tensors. */
 
-typedef pick_arguments arguments;
+typedef scatter_target_arguments arguments;
 
 inline void run(const arguments &given)
 {
     for (i64 index = first_index(); index < given.padded_count; index += index_step()) {
-        /* Padding and faults go nowhere, which sorts last. */
-        pick found = {as<i64>::highest(), index, 0};
+        /* Padding and bad indices get the highest target, which sorts last. */
+        sort_entry found = {as<i64>::highest(), index, 0};
         if (index < given.over.count) {
             i64 offsets[2 + INDICES];
             i64 chosen;
@@ -16,6 +16,6 @@ inline void run(const arguments &given)
                 found = {chosen, index, offsets[1]};
             }
         }
-        given.picks[index] = found;
+        given.entries[index] = found;
     }
 }

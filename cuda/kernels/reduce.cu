@@ -1,5 +1,5 @@
-/* Reductions and arg-reductions. Declared before this: element, result_element, and one truth for
- * each of SUMS, AVERAGES, MULTIPLIES, WANTS_LEAST, FINDS_INDEX and LAST_WINS. */
+/* Reductions, argmin and argmax. Declared before this: element, result_element, and the booleans
+ * SUMS, AVERAGES, MULTIPLIES, WANTS_LEAST, FINDS_INDEX and LAST_WINS. */
 
 typedef reduce_arguments arguments;
 typedef as<element>::wide wide;
@@ -39,11 +39,11 @@ inline partial join(partial a, partial b)
     return beats(b.number, a.number) ? b : a;
 }
 
-inline partial join_team(team threads, partial mine)
+inline partial join_group(thread_group threads, partial mine)
 {
     for (int bit = threads.spacing; bit < threads.spacing * threads.lanes; bit *= 2) {
-        const wide number = exchange(mine.number, bit);
-        mine = join(mine, {number, FINDS_INDEX ? exchange(mine.index, bit) : -1});
+        const wide number = shuffle_xor(mine.number, bit);
+        mine = join(mine, {number, FINDS_INDEX ? shuffle_xor(mine.index, bit) : -1});
     }
     return mine;
 }
@@ -86,12 +86,12 @@ inline void finish(const arguments &given, i64 offset, partial total)
 
 inline void run(const arguments &given)
 {
-    const i64 teams = teams_in_block(given.threads);
-    const i64 groups = (given.kept.count + teams - 1) / teams;
+    const i64 groups_per_block = groups_in_block(given.threads);
+    const i64 blocks = (given.kept.count + groups_per_block - 1) / groups_per_block;
     const i64 chunks = given.is_merging ? 1 : given.chunk_count;
-    for (i64 task = blockIdx.x; task < groups * chunks; task += gridDim.x) {
-        const i64 chunk = task / groups;
-        const i64 row = (task - chunk * groups) * teams + team_number(given.threads);
+    for (i64 task = blockIdx.x; task < blocks * chunks; task += gridDim.x) {
+        const i64 chunk = task / blocks;
+        const i64 row = (task - chunk * blocks) * groups_per_block + group_number(given.threads);
         const bool exists = row < given.kept.count;
         i64 offsets[2];
         locate(given.kept, given.views, exists ? row : 0, offsets);
@@ -100,7 +100,7 @@ inline void run(const arguments &given)
             total = given.is_merging ? merge_chunks(given, row)
                                      : reduce_chunk(given, offsets[0], chunk);
         }
-        total = join_team(given.threads, total);
+        total = join_group(given.threads, total);
         if (!exists || lane_in(given.threads) != 0) {
             continue;
         }

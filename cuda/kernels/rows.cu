@@ -1,12 +1,12 @@
-/* Softmax and the normalisations, with a team of threads for each row. A row is read up to three
- * times, the later ones from the cache. Declared before this: element, and one truth for each of
- * IS_SOFTMAX, TAKES_LOGARITHM and CENTRES. */
+/* Softmax, layer norm and RMS norm, with a thread group for each row. A row is read up to three
+ * times, the later ones from the cache. Declared before this: element, and the booleans IS_SOFTMAX,
+ * TAKES_LOGARITHM and CENTRES. */
 
 typedef row_arguments arguments;
 typedef as<element>::wide wide;
 
-/* One thread's share of a row. A team with no row has an empty share, and still takes part. */
-struct share {
+/* One thread's part of a row. A group with no row has empty parts, and still joins the barriers. */
+struct row_part {
     const arguments &given;
     i64 starts[4];
     i64 end;
@@ -27,29 +27,29 @@ struct share {
     }
 };
 
-/* A NaN is passed over by the maximum, and then spoils the sum. */
-inline void softmax(const share &row)
+/* The maximum ignores a NaN, which then propagates through the sum. */
+inline void softmax(const row_part &row)
 {
     wide highest = -infinity();
     row.for_each([&](i64, wide x) { highest = fmax(highest, x); });
-    highest = team_maximum(row.given.threads, highest);
+    highest = group_maximum(row.given.threads, highest);
     wide total = 0;
     row.for_each([&](i64, wide x) { total += exp(x - highest); });
-    total = team_sum(row.given.threads, total);
+    total = group_sum(row.given.threads, total);
     const wide logarithm = log(total);
     row.for_each([&](i64 i, wide x) {
         row.write(i, TAKES_LOGARITHM ? x - highest - logarithm : exp(x - highest) / total);
     });
 }
 
-inline wide mean_of(const share &row, wide total)
+inline wide mean_of(const row_part &row, wide total)
 {
-    return team_sum(row.given.threads, total) / (wide)row.given.length;
+    return group_sum(row.given.threads, total) / (wide)row.given.length;
 }
 
 /* The second pass also measures what rounding left of the mean, so a large one costs no accuracy.
  */
-inline void normalise(const share &row)
+inline void normalize(const row_part &row)
 {
     wide mean = 0;
     if (CENTRES) {
@@ -74,16 +74,17 @@ inline void normalise(const share &row)
 
 inline void run(const arguments &given)
 {
-    const i64 teams = teams_in_block(given.threads);
-    for (i64 first = blockIdx.x * teams; first < given.rows.count; first += gridDim.x * teams) {
-        const i64 index = first + team_number(given.threads);
+    const i64 groups_per_block = groups_in_block(given.threads);
+    for (i64 first = blockIdx.x * groups_per_block; first < given.rows.count;
+         first += gridDim.x * groups_per_block) {
+        const i64 index = first + group_number(given.threads);
         const bool exists = index < given.rows.count;
-        share row = {given, {}, exists ? given.length : 0};
+        row_part row = {given, {}, exists ? given.length : 0};
         locate(given.rows, given.views, exists ? index : 0, row.starts);
         if (IS_SOFTMAX) {
             softmax(row);
         } else {
-            normalise(row);
+            normalize(row);
         }
     }
 }

@@ -1,5 +1,6 @@
-/* Elements that depend on their index alone. Declared before this: element, and RANDOM_BITS, which
- * is 0 for the index itself. The random numbers are those of kernels/reference/random.h. */
+/* Iota and uniform random numbers, whose elements depend only on their index. Declared before this:
+ * element, and RANDOM_BITS, which is 0 for iota. The random numbers are those of
+ * kernels/reference/random.h. */
 
 typedef sequence_arguments arguments;
 

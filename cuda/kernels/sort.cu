@@ -1,18 +1,18 @@
-/* The second part of a scatter or a sorted order: a bitonic sort of the picks by target and then by
+/* The middle of a scatter or an argsort: a bitonic sort of the entries by target and then by
  * number. Stages whose distance is at most SORT_PAIRS stay inside a block, so one launch can do
  * many. */
 
 typedef sort_arguments arguments;
 
-inline void order_pair(pick *picks, i64 pair, i64 size, i64 distance)
+inline void order_pair(sort_entry *entries, i64 pair, i64 size, i64 distance)
 {
     const i64 low = 2 * pair - (pair & (distance - 1));
-    const pick a = picks[low];
-    const pick b = picks[low + distance];
+    const sort_entry a = entries[low];
+    const sort_entry b = entries[low + distance];
     const bool descends = a.target != b.target ? a.target > b.target : a.number > b.number;
     if (descends == ((low & size) == 0)) {
-        picks[low] = b;
-        picks[low + distance] = a;
+        entries[low] = b;
+        entries[low + distance] = a;
     }
 }
 
@@ -22,7 +22,7 @@ inline void sort_span(const arguments &given, i64 first, i64 end)
         for (i64 distance = at_most(size / 2, given.first_distance);
              distance >= given.last_distance; distance /= 2) {
             for (i64 pair = first + threadIdx.x; pair < end; pair += THREADS) {
-                order_pair(given.picks, pair, size, distance);
+                order_pair(given.entries, pair, size, distance);
             }
             __syncthreads();
         }

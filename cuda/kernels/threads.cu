@@ -1,4 +1,4 @@
-/* How threads find their elements, and work together. */
+/* Index arithmetic for grid-stride loops, and reductions across a thread group. */
 
 inline i64 first_index()
 {
@@ -41,24 +41,25 @@ inline void locate(const loops &over, const strided *views, i64 index, i64 (&off
     }
 }
 
-inline int lane_in(team threads)
+inline int lane_in(thread_group threads)
 {
     return (int)threadIdx.x / threads.spacing % threads.lanes;
 }
 
-inline int teams_in_block(team threads)
+inline int groups_in_block(thread_group threads)
 {
     return THREADS / threads.lanes;
 }
 
-inline int team_number(team threads)
+inline int group_number(thread_group threads)
 {
     return threads.spacing == 1 ? (int)threadIdx.x / threads.lanes
                                 : (int)threadIdx.x % threads.spacing;
 }
 
-/* Swaps numbers with the thread whose index differs in one bit. The whole block must call it. */
-template <class W> inline W exchange(W mine, int bit)
+/* Swaps values with the thread whose index differs in one bit: by a warp shuffle, or between warps
+ * through shared memory. The whole block must call it. */
+template <class W> inline W shuffle_xor(W mine, int bit)
 {
     if (bit < 32) {
         return __shfl_xor_sync(0xffffffffU, mine, bit);
@@ -71,27 +72,27 @@ template <class W> inline W exchange(W mine, int bit)
     return theirs;
 }
 
-/* Each of these gives the same bits to the whole team, in every run. */
-template <class W> inline W team_sum(team threads, W mine)
+/* These all-reduces are deterministic, and give the same bits to the whole group. */
+template <class W> inline W group_sum(thread_group threads, W mine)
 {
     for (int bit = threads.spacing; bit < threads.spacing * threads.lanes; bit *= 2) {
-        mine += exchange(mine, bit);
+        mine += shuffle_xor(mine, bit);
     }
     return mine;
 }
 
 /* It ignores NaN. */
-template <class W> inline W team_maximum(team threads, W mine)
+template <class W> inline W group_maximum(thread_group threads, W mine)
 {
     for (int bit = threads.spacing; bit < threads.spacing * threads.lanes; bit *= 2) {
-        mine = fmax(mine, exchange(mine, bit));
+        mine = fmax(mine, shuffle_xor(mine, bit));
     }
     return mine;
 }
 
-inline void report_fault(const fault_line &line, i64 index, i64 axis, i64 size)
+inline void report_fault(const fault_reporter &line, i64 index, i64 axis, i64 size)
 {
-    if (atomicCAS(&line.record->suspect, 0ULL, line.suspect) == 0) {
+    if (atomicCAS(&line.record->step, 0ULL, line.step) == 0) {
         line.record->index = index;
         line.record->axis = axis;
         line.record->size = size;

@@ -1,4 +1,5 @@
-/* The words in which graph/ops/pointwise.def writes its values. `number` is the type in use. */
+/* The functions and macros that the formulas of graph/ops/pointwise.def use. `number` is the
+ * compute type. */
 
 template <class W> inline W at_least(W x, W low)
 {
@@ -34,7 +35,7 @@ inline u64 POWER(u64 base, u64 exponent)
     return result;
 }
 
-/* A negative power truncates to zero, except of 1 and -1. */
+/* A negative power truncates to zero, unless the base is 1 or -1. */
 inline u64 POWER(i64 base, i64 exponent)
 {
     return exponent >= 0 || base == 1 || base == -1 ? POWER((u64)base, (u64)exponent) : 0;

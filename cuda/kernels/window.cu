@@ -129,7 +129,7 @@ inline wide max_pool_tangent(const arguments &given, const place &p)
     return best.exists ? read(given, 2, p.batch, p.channel, best.at) : 0;
 }
 
-/* Each element looks for the windows that it won, so that no two threads add to one place. */
+/* Each element finds the windows whose maximum it is, so that no atomic adds are needed. */
 inline wide max_pool_gradient(const arguments &given, const place &p)
 {
     wide total = 0;

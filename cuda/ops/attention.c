@@ -1,7 +1,8 @@
+/* Lowers attention to the flash attention kernel in cuda/kernels/attention.cu. */
 #include "base/arithmetic.h"
 #include "cuda/ops/families.h"
 
-/* Threads keep their sums in registers, so the kernel is written for a width. */
+/* Threads keep their sums in registers, so the kernel is compiled for a head width. */
 enum {
     WIDTH_STEP = 16
 };
@@ -38,7 +39,7 @@ static size_t bind_attention(const kernel_call *call)
 static onr_status run_attention(const kernel_call *call)
 {
     attention_arguments *arguments = call->state;
-    loops_point(call->views, call->view_count, arguments->views);
+    loops_set_pointers(call->views, call->view_count, arguments->views);
     return queue_launch(call, function_of(call),
                         arguments->heads.count * divide_up(arguments->queries, ATTENTION_TILE),
                         arguments);
@@ -55,8 +56,8 @@ void cuda_lower_attention(const precision *chosen, lowering *l, value x)
     const int count = cuda_place_like_first(l, x, placements);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
-    declare_truth(&declarations, "HAS_MASK", x->is.operand_count > 3);
-    declare_truth(&declarations, "ZEROES_MASKED_ROWS", x->is.integers[0]);
+    declare_bool(&declarations, "HAS_MASK", x->is.operand_count > 3);
+    declare_bool(&declarations, "ZEROES_MASKED_ROWS", x->is.integers[0]);
     declare_number(&declarations, "WIDTH",
                    (int)round_up(larger(width_of(x)->number, 1), WIDTH_STEP));
     cuda_emit(l, &attention_kernel, x,

@@ -1,4 +1,5 @@
-/* Pointwise chains and copies: one kernel, whose middle is written from graph/ops/pointwise.def. */
+/* Fused pointwise groups and copies: one kernel, whose body is generated from
+ * graph/ops/pointwise.def. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -8,30 +9,31 @@
 #include "cuda/ops/families.h"
 #include "graph/build.h"
 
-_Static_assert(MAX_CHAIN_VIEWS >= 2 + MAX_GROUP_MEMBERS * (MAX_POINTWISE_OPERANDS - 1),
-               "a chain must have room for all its inputs");
+_Static_assert(MAX_POINTWISE_VIEWS >= 2 + MAX_GROUP_MEMBERS * (MAX_POINTWISE_OPERANDS - 1),
+               "a fused group must have room for all its inputs");
 
-static size_t bind_chain(const kernel_call *call)
+static size_t bind_pointwise(const kernel_call *call)
 {
-    chain_arguments *arguments = call->state;
+    pointwise_arguments *arguments = call->state;
     loops_merge(call->views, call->view_count, axes_between(0, call->views->rank), &arguments->over,
                 arguments->views);
     return 0;
 }
 
-static onr_status run_chain(const kernel_call *call)
+static onr_status run_pointwise(const kernel_call *call)
 {
-    chain_arguments *arguments = call->state;
-    loops_point(call->views, call->view_count, arguments->views);
+    pointwise_arguments *arguments = call->state;
+    loops_set_pointers(call->views, call->view_count, arguments->views);
     return queue_launch_elements(call, function_of(call),
-                                 divide_up(arguments->over.count, CHAIN_ELEMENTS), arguments);
+                                 divide_up(arguments->over.count, POINTWISE_ELEMENTS), arguments);
 }
 
-static const kernel chain_kernel = {"pointwise", sizeof(chain_arguments), bind_chain,
-                                    .run = run_chain};
-static const kernel copy_kernel = {"copy", sizeof(chain_arguments), bind_chain, .run = run_chain};
+static const kernel pointwise_kernel = {"pointwise", sizeof(pointwise_arguments), bind_pointwise,
+                                        .run = run_pointwise};
+static const kernel copy_kernel = {"copy", sizeof(pointwise_arguments), bind_pointwise,
+                                   .run = run_pointwise};
 
-/* ---- Writing the kernel ---- */
+/* ---- Generating the kernel ---- */
 
 static const struct {
     const char *real;
@@ -43,11 +45,11 @@ static const struct {
 };
 
 /* The views of a step. The first is the result. */
-typedef struct chain {
+typedef struct pointwise_views {
     int count;
-    value values[MAX_CHAIN_VIEWS];
-    placement placements[MAX_CHAIN_VIEWS];
-} chain;
+    value values[MAX_POINTWISE_VIEWS];
+    placement placements[MAX_POINTWISE_VIEWS];
+} pointwise_views;
 
 static bool is_single(const placement *p)
 {
@@ -106,7 +108,7 @@ static int find_value(const value *values, int first, int end, value x)
     return -1;
 }
 
-static void write_element(text *out, const group *fused, const chain *views, value x)
+static void write_element(text *out, const group *fused, const pointwise_views *views, value x)
 {
     double real = 0;
     const int member = find_value(fused->members, 0, fused->member_count, x);
@@ -122,14 +124,14 @@ static void write_element(text *out, const group *fused, const chain *views, val
 }
 
 /* In the wide type that it is computed in. */
-static void write_operand(text *out, const group *fused, const chain *views, value x)
+static void write_operand(text *out, const group *fused, const pointwise_views *views, value x)
 {
     text_print(out, "as<%s>::widen(", code_type_name(x->type));
     write_element(out, fused, views, x);
     text_print(out, ")");
 }
 
-static void write_formula(text *out, const group *fused, const chain *views, value x)
+static void write_formula(text *out, const group *fused, const pointwise_views *views, value x)
 {
     const onr_type type = operand(x, 0)->type;
     text_print(out, "[&] {\n        typedef as<%s>::wide number;\n", code_type_name(type));
@@ -147,8 +149,8 @@ static void write_formula(text *out, const group *fused, const chain *views, val
                onr_type_is_floating(type) ? formulas[x->is.op].real : formulas[x->is.op].integer);
 }
 
-/* A selection and a cast of bits move an element as it is, whatever its type. */
-static void write_member(text *out, const group *fused, const chain *views, value x)
+/* Where and BitCast move an element as it is, whatever its type. */
+static void write_member(text *out, const group *fused, const pointwise_views *views, value x)
 {
     if (x->is.op == OP_WHERE) {
         write_operand(out, fused, views, operand(x, 0));
@@ -171,7 +173,7 @@ static void write_member(text *out, const group *fused, const chain *views, valu
 }
 
 /* Each member has its own type, as it would in memory. */
-static void write_members(text *out, const group *fused, const chain *views)
+static void write_members(text *out, const group *fused, const pointwise_views *views)
 {
     for (int i = 0; i < fused->member_count; i++) {
         value x = fused->members[i];
@@ -184,7 +186,7 @@ static void write_members(text *out, const group *fused, const chain *views)
 
 /* ---- Lowering ---- */
 
-static void add_input(lowering *l, const group *fused, chain *views, value x)
+static void add_input(lowering *l, const group *fused, pointwise_views *views, value x)
 {
     double real = 0;
     if (find_value(fused->members, 0, fused->member_count, x) < 0 && !is_literal(x, &real) &&
@@ -194,10 +196,10 @@ static void add_input(lowering *l, const group *fused, chain *views, value x)
     }
 }
 
-void cuda_lower_chain(lowering *l, const group *fused)
+void cuda_lower_pointwise(lowering *l, const group *fused)
 {
     value x = fused->result;
-    chain views = {.count = 1};
+    pointwise_views views = {.count = 1};
     for (int i = 0; i < fused->member_count; i++) {
         for (int j = 0; j < fused->members[i]->is.operand_count; j++) {
             add_input(l, fused, &views, operand(fused->members[i], j));
@@ -205,10 +207,10 @@ void cuda_lower_chain(lowering *l, const group *fused)
     }
     const axis_order order = order_like_operands(&x->shape, views.placements + 1, views.count - 1);
     views.placements[0] = lower_result(l, x, &order);
-    text middle = {0};
-    write_inputs(&middle, views.placements, views.count);
-    write_members(&middle, fused, &views);
-    cuda_emit(l, &chain_kernel, x, code_add(l, x, "pointwise", &middle, source_of_chain),
+    text body = {0};
+    write_inputs(&body, views.placements, views.count);
+    write_members(&body, fused, &views);
+    cuda_emit(l, &pointwise_kernel, x, code_add(l, x, "pointwise", &body, source_of_chain),
               views.placements, views.count);
 }
 
@@ -218,8 +220,8 @@ void cuda_emit_copy(lowering *l, value x, const placement *target, const placeme
     placement as_bits[] = {*target, *source};
     as_bits[0].type = code_bits_type(target->type);
     as_bits[1].type = as_bits[0].type;
-    text middle = {0};
-    write_inputs(&middle, as_bits, 2);
-    text_print(&middle, "    return in.input1;\n}\n");
-    cuda_emit(l, &copy_kernel, x, code_add(l, x, "copy", &middle, source_of_chain), pair, 2);
+    text body = {0};
+    write_inputs(&body, as_bits, 2);
+    text_print(&body, "    return in.input1;\n}\n");
+    cuda_emit(l, &copy_kernel, x, code_add(l, x, "copy", &body, source_of_chain), pair, 2);
 }

@@ -11,7 +11,7 @@ typedef struct convolution_parameters {
     const gpu_function *plain;
     axis_order order; /* Of all three tensors. */
     bool allows_tf32;
-    bool is_bordered; /* The input holds its padding. */
+    bool is_padded; /* The input holds its padding. */
 } convolution_parameters;
 
 typedef struct convolution_state {
@@ -69,8 +69,8 @@ static void describe_problem(const kernel_call *call, convolution_problem *p)
     p->steps[0] = 1;
     p->dilations[0] = 1;
     for (int axis = 0; axis < over.rank; axis++) {
-        p->pads_before[added + axis] = parameters->is_bordered ? 0 : call->sizes[axis];
-        p->pads_after[added + axis] = parameters->is_bordered ? 0 : call->sizes[over.rank + axis];
+        p->pads_before[added + axis] = parameters->is_padded ? 0 : call->sizes[axis];
+        p->pads_after[added + axis] = parameters->is_padded ? 0 : call->sizes[over.rank + axis];
         p->steps[added + axis] = over.strides[axis];
         p->dilations[added + axis] = over.dilations[axis];
     }
@@ -93,11 +93,11 @@ static onr_status bind_convolution(const kernel_call *call, size_t *scratch_size
     describe_problem(call, &state->problem);
     const engine *found = NULL;
     onr_status status = find_engine(call, &found);
-    call->queue->tally.fallbacks += status == ONR_OK && !found;
+    call->queue->counters.fallbacks += status == ONR_OK && !found;
     state->workspace_size = found ? engine_workspace_size(found) : 0;
     *scratch_size = state->workspace_size;
     cuda_bind_window(call, &state->plain);
-    for (int axis = 0; parameters->is_bordered && axis < call->views->rank - 2; axis++) {
+    for (int axis = 0; parameters->is_padded && axis < call->views->rank - 2; axis++) {
         state->plain.axes[axis].pad = 0;
     }
     return status;
@@ -110,7 +110,7 @@ static onr_status run_convolution(const kernel_call *call)
     if (state->is_zero) {
         return queue_clear(call, call->views);
     }
-    /* The set may have forgotten the engine since the step was bound. It then makes it again. */
+    /* The cache may have evicted the engine since the step was bound. It is then rebuilt. */
     const engine *found = NULL;
     onr_status status = find_engine(call, &found);
     if (status != ONR_OK) {
@@ -131,7 +131,7 @@ static const kernel convolution_kernel = {"cudnn", sizeof(convolution_state),
 
 /* Some of cuDNN's engines for a weight's gradient accept pads that differ at the two ends of an
  * axis, and then give wrong sums. */
-static bool needs_border(value x)
+static bool needs_explicit_padding(value x)
 {
     const window over = window_of(x);
     bool is_uneven = false;
@@ -158,10 +158,10 @@ void cuda_lower_convolution(const precision *chosen, lowering *l, value x)
     const convolution_parameters parameters = {cuda_window_function(l, x),
                                                uses_tensor_cores ? order_channels_last(rank)
                                                                  : order_row_major(),
-                                               chosen->allows_tf32, needs_border(x)};
+                                               chosen->allows_tf32, needs_explicit_padding(x)};
     placement placements[3];
-    placements[1] = parameters.is_bordered ? cuda_lower_bordered_input(l, x, &parameters.order)
-                                           : lower_operand_in(l, operand(x, 0), &parameters.order);
+    placements[1] = parameters.is_padded ? cuda_lower_padded_input(l, x, &parameters.order)
+                                         : lower_operand_in(l, operand(x, 0), &parameters.order);
     placements[2] = lower_operand_in(l, operand(x, 1), &parameters.order);
     placements[0] = lower_result(l, x, &parameters.order);
     lower_emit(l, &convolution_kernel, x, &parameters, sizeof parameters, placements, 3);

@@ -6,12 +6,12 @@
 #include "base/memory.h"
 
 enum {
-    MOST_CANDIDATES = 64,
-    MOST_REMEMBERED = 4096,
-    MOST_PARTS = 10
+    MAX_CANDIDATES = 64,
+    MAX_CACHED_ENGINES = 4096,
+    MAX_PARTS = 10
 };
 
-#define MOST_WORKSPACE ((int64_t)1 << 30)
+#define MAX_WORKSPACE ((int64_t)1 << 30)
 
 typedef cudnnBackendDescriptor_t descriptor;
 
@@ -22,7 +22,7 @@ struct engine {
 
     /* What the plan was made from, in order. cuDNN does not say that it may outlive them. */
     int part_count;
-    descriptor parts[MOST_PARTS];
+    descriptor parts[MAX_PARTS];
 };
 
 /* ---- Descriptors ---- */
@@ -59,7 +59,7 @@ static cudnnStatus_t describe(cudnnBackendDescriptorType_t kind, const attribute
     return result;
 }
 
-/* The first failure sticks, so that the steps below read in a line. */
+/* The first failure sticks, so the steps below need no checks between them. */
 typedef struct builder {
     engine *made;
     cudnnHandle_t handle;
@@ -190,8 +190,8 @@ static descriptor add_graph(builder *b)
 
 #define NOTE(name) (1U << CUDNN_##name)
 
-/* Most float32 engines on tensor cores round to TF32 without saying that they convert. An FFT or a
- * Winograd transform lets a NaN or an outlier spoil outputs whose windows do not hold it. */
+/* Most float32 engines on tensor cores round to TF32 without a note that they convert. An FFT or a
+ * Winograd transform lets a NaN or an outlier corrupt outputs whose windows do not hold it. */
 static unsigned forbidden_numerics(const convolution_problem *p)
 {
     const unsigned transforms = NOTE(NUMERICAL_NOTE_FFT) | NOTE(NUMERICAL_NOTE_WINOGRAD) |
@@ -255,7 +255,7 @@ static bool try_candidate(const builder *b, descriptor candidate)
         cudnn.cudnnBackendGetAttribute(e->plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                                        CUDNN_TYPE_INT64, 1, &count,
                                        &e->workspace_size) == CUDNN_STATUS_SUCCESS &&
-        e->workspace_size <= MOST_WORKSPACE) {
+        e->workspace_size <= MAX_WORKSPACE) {
         return true;
     }
     destroy(e->plan);
@@ -271,13 +271,13 @@ static bool is_unsupported(cudnnStatus_t result)
 static int64_t list_candidates(builder *b, descriptor ranking, descriptor *candidates)
 {
     int64_t count = 0;
-    for (int i = 0; b->result == CUDNN_STATUS_SUCCESS && i < MOST_CANDIDATES; i++) {
+    for (int i = 0; b->result == CUDNN_STATUS_SUCCESS && i < MAX_CANDIDATES; i++) {
         b->result =
             cudnn.cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &candidates[i]);
     }
     if (b->result == CUDNN_STATUS_SUCCESS) {
         b->result = cudnn.cudnnBackendGetAttribute(ranking, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, MOST_CANDIDATES,
+                                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, MAX_CANDIDATES,
                                                    &count, (void *)candidates);
     }
     return b->result == CUDNN_STATUS_SUCCESS ? count : 0;
@@ -293,9 +293,9 @@ static void choose(builder *b, descriptor whole, cudnnBackendHeurMode_t mode)
     };
     descriptor ranking =
         add_part(b, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, attributes, COUNT_OF(attributes));
-    descriptor candidates[MOST_CANDIDATES] = {0};
+    descriptor candidates[MAX_CANDIDATES] = {0};
     const int64_t count = list_candidates(b, ranking, candidates);
-    for (int i = 0; i < MOST_CANDIDATES; i++) {
+    for (int i = 0; i < MAX_CANDIDATES; i++) {
         if (i < count && !b->made->plan && try_candidate(b, candidates[i])) {
             b->made->parts[b->made->part_count++] = candidates[i];
         } else {
@@ -319,7 +319,7 @@ static onr_status build(cudnnHandle_t handle, engine *e)
     return cudnn_check(b.result, "prepare a convolution in cuDNN");
 }
 
-/* ---- The set ---- */
+/* ---- The cache of engines ---- */
 
 static void engine_free(engine *e)
 {
@@ -332,7 +332,7 @@ static void engine_free(engine *e)
     }
 }
 
-static void forget_engines(engine_set *set)
+static void evict_engines(engine_set *set)
 {
     for (size_t i = 0; i < set->by_problem.capacity; i++) {
         engine_free(set->by_problem.slots[i].item);
@@ -342,13 +342,13 @@ static void forget_engines(engine_set *set)
 
 void engines_close(engine_set *set)
 {
-    forget_engines(set);
+    evict_engines(set);
     if (set->handle) {
         (void)cudnn.cudnnDestroy(set->handle);
     }
 }
 
-static onr_status make_room(engine_set *set, CUstream stream)
+static onr_status prepare_set(engine_set *set, CUstream stream)
 {
     onr_status status = ONR_OK;
     if (!set->handle) {
@@ -364,9 +364,9 @@ static onr_status make_room(engine_set *set, CUstream stream)
         }
         set->handle = handle;
     }
-    if (set->by_problem.count >= MOST_REMEMBERED) {
+    if (set->by_problem.count >= MAX_CACHED_ENGINES) {
         status = driver_check(driver.cuStreamSynchronize(stream), "finish the GPU's work");
-        forget_engines(set);
+        evict_engines(set);
     }
     return status;
 }
@@ -401,7 +401,7 @@ onr_status engine_find(engine_set *set, CUstream stream, const convolution_probl
 {
     const uint64_t hash = hash_bytes(0, problem, sizeof *problem);
     engine *e = table_find(&set->by_problem, hash, solves, problem);
-    onr_status status = e ? ONR_OK : make_room(set, stream);
+    onr_status status = e ? ONR_OK : prepare_set(set, stream);
     if (!e && status == ONR_OK) {
         status = add_engine(set, hash, problem, &e);
     }

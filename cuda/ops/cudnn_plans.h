@@ -1,5 +1,5 @@
-/* cuDNN's execution plans for convolutions, made through its graph API and remembered by problem.
- * A set serves one stream, and owns its handle and plans. */
+/* cuDNN's execution plans for convolutions, made through its graph API and cached by problem. A set
+ * serves one stream, and owns its handle and plans. */
 #ifndef CUDA_OPS_CUDNN_PLANS_H
 #define CUDA_OPS_CUDNN_PLANS_H
 

@@ -14,7 +14,7 @@ typedef struct precision {
 
 typedef void node_lowering(const precision *chosen, lowering *l, value x);
 
-void cuda_lower_chain(lowering *l, const group *fused);
+void cuda_lower_pointwise(lowering *l, const group *fused);
 void cuda_emit_copy(lowering *l, value x, const placement *target, const placement *source);
 
 node_lowering cuda_lower_sizes, cuda_lower_sequence, cuda_lower_pad, cuda_lower_concat;
@@ -23,24 +23,24 @@ node_lowering cuda_lower_reduction, cuda_lower_rows, cuda_lower_attention;
 node_lowering cuda_lower_cumulative, cuda_lower_sorted_order, cuda_lower_fourier;
 node_lowering cuda_lower_matmul, cuda_lower_convolution, cuda_lower_window;
 
-/* The first operand of x, amid real zeros where x's window has pads. */
-placement cuda_lower_bordered_input(lowering *l, value x, const axis_order *order);
+/* The first operand of x, copied into zero padding where x's window has pads. */
+placement cuda_lower_padded_input(lowering *l, value x, const axis_order *order);
 
 /* Whether a node with this operator has a kernel. */
 bool cuda_lowers(opcode op);
 
 bool cuda_accepts_attention(value x);
 
-/* The plain kernels, to which the libraries' steps turn if they are offered nothing. */
+/* The project's own kernels, to which a step falls back if cuDNN offers no engine. */
 const gpu_function *cuda_window_function(lowering *l, value x);
 void cuda_bind_window(const kernel_call *call, window_arguments *arguments);
 onr_status cuda_launch_window(const kernel_call *call, const gpu_function *function,
                               window_arguments *arguments);
 
-/* Sorts each of some runs of picks in the step's scratch memory, every second one backward. Their
- * length is a power of two, and `sort` is cuda/kernels/sort.cu. */
-onr_status cuda_sort_picks(const kernel_call *call, const gpu_function *sort, int64_t runs,
-                           int64_t length);
+/* Sorts each of `runs` runs of entries in the step's scratch memory, every second one backward.
+ * Their length is a power of two, and `sort` is cuda/kernels/sort.cu. */
+onr_status cuda_sort_entries(const kernel_call *call, const gpu_function *sort, int64_t runs,
+                             int64_t length);
 
 /* Sets placements[1...] to where x's operands lie, and returns the count with the result's. */
 int cuda_place_operands(lowering *l, value x, placement *placements);
@@ -61,7 +61,8 @@ static inline const gpu_function *function_of(const kernel_call *call)
 /* False, with x's graph failed, if the library is missing. */
 bool cuda_require(value x, library_name which);
 
-/* The largest power of two, up to `most`, that divides all the numbers whose bits these are. */
+/* The largest power of two, up to `most`, that divides all the numbers that were ORed into
+ * `bits`. */
 static inline int64_t alignment_of(int64_t bits, int64_t most)
 {
     return (bits | most) & -(bits | most);

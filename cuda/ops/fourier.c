@@ -68,7 +68,7 @@ static onr_status run_fourier(const kernel_call *call)
     fourier_arguments *arguments = call->state;
     const int64_t with_filter = scratch_numbers(arguments);
     const int64_t signals_alone = arguments->rows.count * arguments->span.size;
-    loops_point(call->views, 2, arguments->views);
+    loops_set_pointers(call->views, 2, arguments->views);
     arguments->from = call->scratch;
     arguments->to = arguments->from + with_filter;
     onr_status status = launch_stage(call, FOURIER_LOAD, with_filter);

@@ -19,7 +19,7 @@ static indexing indexing_of(const kernel_call *call)
                       indices};
 }
 
-static axis_set picked_axes(const indexing *by)
+static axis_set index_axes(const indexing *by)
 {
     return axes_between(by->axis, by->axis + by->rank);
 }
@@ -30,7 +30,7 @@ static view spread_data(const view *data, const view *gathered, const indexing *
     view spread = *gathered;
     for (int axis = 0; axis < spread.rank; axis++) {
         const int own = axis < by->axis ? axis : axis - by->rank + by->count;
-        spread.strides[axis] = picked_axes(by) & axis_bit(axis) ? 0 : data->strides[own];
+        spread.strides[axis] = index_axes(by) & axis_bit(axis) ? 0 : data->strides[own];
     }
     return spread;
 }
@@ -71,8 +71,8 @@ static size_t bind_gather(const kernel_call *call)
 static onr_status run_gather(const kernel_call *call)
 {
     gather_arguments *arguments = call->state;
-    loops_point(call->views, call->view_count, arguments->views);
-    onr_status status = queue_open_fault_line(call, &arguments->axes.faults);
+    loops_set_pointers(call->views, call->view_count, arguments->views);
+    onr_status status = queue_prepare_fault_reporter(call, &arguments->axes.faults);
     return status == ONR_OK
                ? queue_launch_elements(call, function_of(call), arguments->over.count, arguments)
                : status;
@@ -95,8 +95,9 @@ void cuda_lower_gather(const precision *chosen, lowering *l, value x)
 
 /* ---- Scatter ----
  *
- * Atomic additions would round differently from run to run, so the picks are sorted instead. The
- * step's views are the result, which already holds the data, then the updates and the indices. */
+ * Atomic adds would round differently from run to run, so the updates are sorted by target instead.
+ * The step's views are the result, which already holds the data, then the updates and the
+ * indices. */
 
 typedef struct scatter_functions {
     const gpu_function *list;
@@ -105,7 +106,7 @@ typedef struct scatter_functions {
 } scatter_functions;
 
 typedef struct scatter_state {
-    pick_arguments list;
+    scatter_target_arguments list;
     scatter_arguments apply;
 } scatter_state;
 
@@ -117,40 +118,41 @@ static size_t bind_scatter(const kernel_call *call)
     if (view_count(updates) == 0) {
         return 0;
     }
-    /* Loops follow their first view, and picks must be numbered in row-major order. */
+    /* Loops follow their first view, and entries must be numbered in row-major order. */
     view spread[2 + MAX_RANK] = {view_dense(NULL, updates->type, updates->rank, updates->shape),
                                  *updates};
     spread_indices(updates, &by, spread + 2);
-    loops_merge(spread, call->view_count, picked_axes(&by), &state->list.over, state->list.views);
+    loops_merge(spread, call->view_count, index_axes(&by), &state->list.over, state->list.views);
     describe_axes(call->views, &by, &state->list.axes);
     state->list.padded_count = power_of_two_above(state->list.over.count);
 
     spread[0] = spread_data(call->views, updates, &by);
-    loops_merge(spread, 2, axes_between(0, updates->rank) & ~picked_axes(&by), &state->apply.block,
+    loops_merge(spread, 2, axes_between(0, updates->rank) & ~index_axes(&by), &state->apply.block,
                 state->apply.views);
     state->apply.block_count = loops_divisor(state->apply.block.count);
-    state->apply.pick_count = state->list.over.count;
-    return (size_t)state->list.padded_count * sizeof(pick);
+    state->apply.entry_count = state->list.over.count;
+    return (size_t)state->list.padded_count * sizeof(sort_entry);
 }
 
 static onr_status run_scatter(const kernel_call *call)
 {
     const scatter_functions *functions = call->parameters;
     scatter_state *state = call->state;
-    if (state->apply.pick_count == 0) {
+    if (state->apply.entry_count == 0) {
         return ONR_OK;
     }
-    loops_point(call->views, call->view_count, state->list.views);
-    loops_point(call->views, 2, state->apply.views);
-    state->list.picks = call->scratch;
-    state->apply.picks = call->scratch;
-    onr_status status = queue_open_fault_line(call, &state->list.axes.faults);
+    loops_set_pointers(call->views, call->view_count, state->list.views);
+    loops_set_pointers(call->views, 2, state->apply.views);
+    state->list.entries = call->scratch;
+    state->apply.entries = call->scratch;
+    onr_status status = queue_prepare_fault_reporter(call, &state->list.axes.faults);
     if (status == ONR_OK) {
         status =
             queue_launch_elements(call, functions->list, state->list.padded_count, &state->list);
     }
-    status = status == ONR_OK ? cuda_sort_picks(call, functions->sort, 1, state->list.padded_count)
-                              : status;
+    status = status == ONR_OK
+                 ? cuda_sort_entries(call, functions->sort, 1, state->list.padded_count)
+                 : status;
     return status == ONR_OK ? queue_launch_elements(call, functions->apply,
                                                     view_count(&call->views[1]), &state->apply)
                             : status;
@@ -165,14 +167,14 @@ static scatter_functions write_scatter(lowering *l, value x)
     scatter_functions functions;
     text declarations = {0};
     declare_number(&declarations, "INDICES", x->is.operand_count - 2);
-    functions.list = code_add(l, x, "picks", &declarations, source_of_picks);
+    functions.list = code_add(l, x, "scatter_targets", &declarations, source_of_picks);
     functions.sort = code_add(l, x, "sort", &declarations, source_of_sort);
     declare_type(&declarations, "element",
                  op == OP_SCATTER_REPLACE ? code_bits_type(x->type) : x->type);
-    declare_truth(&declarations, "REPLACES", op == OP_SCATTER_REPLACE);
-    declare_truth(&declarations, "ADDS", op == OP_SCATTER_ADD);
-    declare_truth(&declarations, "MULTIPLIES", op == OP_SCATTER_MULTIPLY);
-    declare_truth(&declarations, "WANTS_LEAST", op == OP_SCATTER_MINIMUM);
+    declare_bool(&declarations, "REPLACES", op == OP_SCATTER_REPLACE);
+    declare_bool(&declarations, "ADDS", op == OP_SCATTER_ADD);
+    declare_bool(&declarations, "MULTIPLIES", op == OP_SCATTER_MULTIPLY);
+    declare_bool(&declarations, "WANTS_LEAST", op == OP_SCATTER_MINIMUM);
     functions.apply = code_add(l, x, "scatter", &declarations, source_of_scatter);
     return functions;
 }
@@ -204,8 +206,8 @@ static size_t bind_labels(const kernel_call *call)
 static onr_status run_labels(const kernel_call *call)
 {
     label_arguments *arguments = call->state;
-    loops_point(call->views, 2, arguments->views);
-    onr_status status = queue_open_fault_line(call, &arguments->faults);
+    loops_set_pointers(call->views, 2, arguments->views);
+    onr_status status = queue_prepare_fault_reporter(call, &arguments->faults);
     return status == ONR_OK
                ? queue_launch_elements(call, function_of(call), arguments->over.count, arguments)
                : status;

@@ -8,7 +8,7 @@ _Static_assert((int)MAX_AXES == (int)MAX_RANK, "kernels must take every rank");
 
 enum {
     WARP = 32,
-    ELEMENTS_PER_LANE = 4 /* Fewer would spend more on joining than on reading. */
+    ELEMENTS_PER_LANE = 4 /* With fewer, the shuffles would cost more than the loads. */
 };
 
 int64_t power_of_two_above(int64_t count)
@@ -97,21 +97,22 @@ void loops_merge(const view *views, int count, axis_set axes, loops *over, strid
     }
 }
 
-void loops_point(const view *views, int count, strided *operands)
+void loops_set_pointers(const view *views, int count, strided *operands)
 {
     for (int i = 0; i < count; i++) {
         operands[i].data = views[i].data;
     }
 }
 
-team loops_team(int64_t rows, int64_t row_stride, int64_t length, int64_t element_stride)
+thread_group loops_thread_group(int64_t rows, int64_t row_stride, int64_t length,
+                                int64_t element_stride)
 {
     const int64_t useful = power_of_two_above(divide_up(length, ELEMENTS_PER_LANE));
     const bool rows_are_adjacent =
         rows > 1 && row_stride != 0 && llabs(row_stride) < llabs(element_stride);
     if (!rows_are_adjacent) {
-        return (team){(int)smaller(useful, THREADS), 1};
+        return (thread_group){(int)smaller(useful, THREADS), 1};
     }
     const int lanes = (int)smaller(useful, THREADS / smaller(power_of_two_above(rows), WARP));
-    return (team){lanes, THREADS / lanes};
+    return (thread_group){lanes, THREADS / lanes};
 }

@@ -13,11 +13,12 @@ fixed_divisor loops_divisor(int64_t size);
 void loops_merge(const view *views, int count, axis_set axes, loops *over, strided *operands);
 
 /* Sets each operand's data from its view. */
-void loops_point(const view *views, int count, strided *operands);
+void loops_set_pointers(const view *views, int count, strided *operands);
 
-/* The threads for each of `rows` rows of this length. Neighbouring threads read neighbouring
- * elements, whether those lie along a row or across the rows. */
-team loops_team(int64_t rows, int64_t row_stride, int64_t length, int64_t element_stride);
+/* The thread group for each of `rows` rows of this length. Reads are coalesced: neighbouring
+ * threads read neighbouring elements, whether those lie along a row or across the rows. */
+thread_group loops_thread_group(int64_t rows, int64_t row_stride, int64_t length,
+                                int64_t element_stride);
 
 int64_t power_of_two_above(int64_t count);
 

@@ -1,10 +1,10 @@
-/* Matmul through cuBLASLt. That is column-major, so it is asked for the transposed product: its A
- * is our second operand, its B our first, and its result lies in memory as ours does. */
+/* Matmul through cuBLASLt. It is column-major, so it computes the transposed GEMM: its A is our
+ * second operand, its B our first, and its result lies in memory as ours does. */
 #include "base/arithmetic.h"
 #include "cuda/ops/families.h"
 
-/* What NVIDIA advises for the newest cards. A product takes only what its algorithm needs. */
-#define MOST_WORKSPACE ((uint64_t)32 << 20)
+/* What NVIDIA advises for the newest GPUs. A matmul takes only what its algorithm needs. */
+#define MAX_WORKSPACE ((uint64_t)32 << 20)
 
 typedef struct matmul_parameters {
     const gpu_function *plain;
@@ -39,7 +39,7 @@ static void bind_plain(const kernel_call *call, matmul_state *state)
     loops_merge(views, 3, axes_between(0, last + 1), &state->plain.over, state->plain.views);
 }
 
-/* ---- Describing a product ---- */
+/* ---- Describing a GEMM ---- */
 
 /* A stack of matrices, in our terms. */
 typedef struct matrices {
@@ -48,13 +48,13 @@ typedef struct matrices {
     int64_t row_stride;
     int64_t column_stride;
     int64_t batch_stride;
-    int64_t address_bits; /* Of every distance in bytes by which a matrix's start may move. */
+    int64_t address_bits; /* The OR of all byte offsets of a matrix's start. */
 } matrices;
 
-typedef struct product {
+typedef struct gemm_problem {
     matrices of[3];
     int64_t batch;
-} product;
+} gemm_problem;
 
 static void drop_loop(matmul_state *state, int dropped)
 {
@@ -62,8 +62,8 @@ static void drop_loop(matmul_state *state, int dropped)
     state->calls.sizes[dropped] = loops_divisor(1);
 }
 
-/* Where the second operand is shared, the innermost leading axis may only add rows. */
-static void take_rows(matmul_state *state, product *p)
+/* Where the second operand is broadcast, the innermost batch axis may merge into the rows. */
+static void take_rows(matmul_state *state, gemm_problem *p)
 {
     matrices *a = &p->of[1];
     const int64_t size = state->calls.sizes[0].size;
@@ -79,7 +79,7 @@ static void take_rows(matmul_state *state, product *p)
     }
 }
 
-static void take_batch(matmul_state *state, product *p)
+static void take_batch(matmul_state *state, gemm_problem *p)
 {
     int longest = 0;
     for (int loop = 1; loop < state->calls.rank; loop++) {
@@ -92,10 +92,10 @@ static void take_batch(matmul_state *state, product *p)
     drop_loop(state, longest);
 }
 
-static product arrange(const kernel_call *call, matmul_state *state)
+static gemm_problem arrange(const kernel_call *call, matmul_state *state)
 {
     const int rows = call->views->rank - 2;
-    product p;
+    gemm_problem p;
     loops_merge(call->views, 3, axes_between(0, rows), &state->calls, state->call_strides);
     for (int i = 0; i < 3; i++) {
         const view *v = &call->views[i];
@@ -135,10 +135,10 @@ static cudaDataType library_type(onr_type type)
 static cublasStatus_t describe_layout(cublasLtMatrixLayout_t layout, const matrices *m,
                                       onr_type type, int32_t batch)
 {
-    const bool turns = is_transposed(m);
-    const int64_t inner = turns ? m->rows : m->columns;
-    const int64_t outer = turns ? m->columns : m->rows;
-    const int64_t leading = larger(turns ? m->column_stride : m->row_stride, inner);
+    const bool transposes = is_transposed(m);
+    const int64_t inner = transposes ? m->rows : m->columns;
+    const int64_t outer = transposes ? m->columns : m->rows;
+    const int64_t leading = larger(transposes ? m->column_stride : m->row_stride, inner);
     cublasStatus_t result = cublas.cublasLtMatrixLayoutInit_internal(
         layout, sizeof *layout, library_type(type), (uint64_t)inner, (uint64_t)outer, leading);
     if (result == CUBLAS_STATUS_SUCCESS && batch > 1) {
@@ -152,7 +152,7 @@ static cublasStatus_t describe_layout(cublasLtMatrixLayout_t layout, const matri
     return result;
 }
 
-static cublasStatus_t describe_operation(const kernel_call *call, const product *p,
+static cublasStatus_t describe_operation(const kernel_call *call, const gemm_problem *p,
                                          cublasLtMatmulDesc_t operation)
 {
     const matmul_parameters *parameters = call->parameters;
@@ -165,10 +165,10 @@ static cublasStatus_t describe_operation(const kernel_call *call, const product 
     cublasStatus_t result = cublas.cublasLtMatmulDescInit_internal(
         operation, sizeof *operation, compute, is_double ? CUDA_R_64F : CUDA_R_32F);
     for (int i = 1; result == CUBLAS_STATUS_SUCCESS && i < 3; i++) {
-        const int32_t turn = is_transposed(&p->of[i]) ? CUBLAS_OP_T : CUBLAS_OP_N;
+        const int32_t transposition = is_transposed(&p->of[i]) ? CUBLAS_OP_T : CUBLAS_OP_N;
         result = cublas.cublasLtMatmulDescSetAttribute(
-            operation, i == 1 ? CUBLASLT_MATMUL_DESC_TRANSB : CUBLASLT_MATMUL_DESC_TRANSA, &turn,
-            sizeof turn);
+            operation, i == 1 ? CUBLASLT_MATMUL_DESC_TRANSB : CUBLASLT_MATMUL_DESC_TRANSA,
+            &transposition, sizeof transposition);
     }
     return result;
 }
@@ -178,18 +178,19 @@ static uint32_t declared_alignment(const matrices *m)
     return (uint32_t)alignment_of(m->address_bits, DEVICE_ALIGNMENT);
 }
 
-static cublasStatus_t describe_preference(const product *p, cublasLtMatmulPreference_t preference)
+static cublasStatus_t describe_preference(const gemm_problem *p,
+                                          cublasLtMatmulPreference_t preference)
 {
-    const uint64_t workspace = MOST_WORKSPACE;
+    const uint64_t workspace = MAX_WORKSPACE;
     const struct {
         cublasLtMatmulPreferenceAttributes_t attribute;
         uint32_t number;
-    } wishes[] = {
+    } limits[] = {
         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, declared_alignment(&p->of[2])},
         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, declared_alignment(&p->of[1])},
         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, declared_alignment(&p->of[0])},
         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, declared_alignment(&p->of[0])},
-        /* The other ways to join a split sum round it to the result's type. */
+        /* The other split-K schemes round partial sums to the result's type. */
         {CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE},
     };
     cublasStatus_t result =
@@ -198,17 +199,17 @@ static cublasStatus_t describe_preference(const product *p, cublasLtMatmulPrefer
         result = cublas.cublasLtMatmulPreferenceSetAttribute(
             preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace, sizeof workspace);
     }
-    for (size_t i = 0; result == CUBLAS_STATUS_SUCCESS && i < COUNT_OF(wishes); i++) {
-        result = cublas.cublasLtMatmulPreferenceSetAttribute(preference, wishes[i].attribute,
-                                                             &wishes[i].number, sizeof(uint32_t));
+    for (size_t i = 0; result == CUBLAS_STATUS_SUCCESS && i < COUNT_OF(limits); i++) {
+        result = cublas.cublasLtMatmulPreferenceSetAttribute(preference, limits[i].attribute,
+                                                             &limits[i].number, sizeof(uint32_t));
     }
     return result;
 }
 
-/* This asks the library's model of the card, and times nothing. */
+/* This uses the library's heuristics for the GPU, and times nothing. */
 static cublasStatus_t choose_algorithm(const kernel_call *call, matmul_state *state)
 {
-    const product p = arrange(call, state);
+    const gemm_problem p = arrange(call, state);
     if (p.batch > INT32_MAX) {
         return CUBLAS_STATUS_NOT_SUPPORTED;
     }
@@ -249,7 +250,7 @@ static onr_status bind_matmul(const kernel_call *call, size_t *scratch_size)
     }
     const cublasStatus_t result = choose_algorithm(call, state);
     if (result == CUBLAS_STATUS_NOT_SUPPORTED) {
-        call->queue->tally.fallbacks++;
+        call->queue->counters.fallbacks++;
         bind_plain(call, state);
         return ONR_OK;
     }
@@ -288,7 +289,7 @@ static onr_status run_matmul(const kernel_call *call)
     const matmul_parameters *parameters = call->parameters;
     matmul_state *state = call->state;
     if (state->is_plain) {
-        loops_point(call->views, 3, state->plain.views);
+        loops_set_pointers(call->views, 3, state->plain.views);
         return queue_launch_elements(call, parameters->plain, state->plain.over.count,
                                      &state->plain);
     }

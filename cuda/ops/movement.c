@@ -1,4 +1,4 @@
-/* Values that come from no operand, and those that are copies of theirs. */
+/* Sizes, iota and random numbers, which read no data, and Pad and Concat, which are copies. */
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -95,16 +95,16 @@ static onr_status run_clear(const kernel_call *call)
 
 static const kernel clear_kernel = {"clear", .run = run_clear};
 
-placement cuda_lower_bordered_input(lowering *l, value x, const axis_order *order)
+placement cuda_lower_padded_input(lowering *l, value x, const axis_order *order)
 {
     const window over = window_of(x);
     const placement source = lower_operand(l, operand(x, 0));
-    shape bordered = source.shape;
+    shape padded = source.shape;
     for (int axis = 0; axis < over.rank; axis++) {
         dim pads = dim_add(over.pads_before[axis], over.pads_after[axis]);
-        bordered.sizes[2 + axis] = dim_add(bordered.sizes[2 + axis], pads);
+        padded.sizes[2 + axis] = dim_add(padded.sizes[2 + axis], pads);
     }
-    const placement whole = lower_temporary(l, source.type, &bordered, order);
+    const placement whole = lower_temporary(l, source.type, &padded, order);
     lower_emit(l, &clear_kernel, x, NULL, 0, &whole, 1);
     placement inside = whole;
     inside.shape = source.shape;
@@ -120,7 +120,7 @@ void cuda_lower_concat(const precision *chosen, lowering *l, value x)
     (void)chosen;
     const int axis = (int)x->is.integers[0];
     const placement first = lower_operand(l, operand(x, 0));
-    /* A part that is one element thick says little about the order. */
+    /* A part of size 1 along the axis says little about the layout. */
     const axis_order order = dim_is_always(first.shape.sizes[axis], 1)
                                  ? order_row_major()
                                  : order_like_operands(&first.shape, &first, 1);

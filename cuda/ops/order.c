@@ -1,4 +1,4 @@
-/* The sort of picks, which a scatter uses too, and the sorted order of an axis. */
+/* The launches of the bitonic sort, which scatter uses too, and argsort and top-k along an axis. */
 #include "base/arithmetic.h"
 #include "cuda/ops/families.h"
 
@@ -8,19 +8,19 @@ static onr_status launch_stages(const kernel_call *call, const gpu_function *sor
     return queue_launch(call, sort, divide_up(stages.padded_count / 2, SORT_PAIRS), &stages);
 }
 
-onr_status cuda_sort_picks(const kernel_call *call, const gpu_function *sort, int64_t runs,
-                           int64_t length)
+onr_status cuda_sort_entries(const kernel_call *call, const gpu_function *sort, int64_t runs,
+                             int64_t length)
 {
-    pick *picks = call->scratch;
+    sort_entry *entries = call->scratch;
     const int64_t count = runs * length;
     const int64_t span = smaller(length, 2 * (int64_t)SORT_PAIRS);
     onr_status status =
-        launch_stages(call, sort, (sort_arguments){picks, count, 2, span, SORT_PAIRS, 1});
+        launch_stages(call, sort, (sort_arguments){entries, count, 2, span, SORT_PAIRS, 1});
     for (int64_t size = 2 * span; status == ONR_OK && size <= length; size *= 2) {
         for (int64_t far = size / 2; status == ONR_OK && far >= SORT_PAIRS; far /= 2) {
             const int64_t near = far > SORT_PAIRS ? far : 1;
             status =
-                launch_stages(call, sort, (sort_arguments){picks, count, size, size, far, near});
+                launch_stages(call, sort, (sort_arguments){entries, count, size, size, far, near});
         }
     }
     return status;
@@ -44,7 +44,7 @@ static size_t bind_order(const kernel_call *call)
     arguments->length = views[0].shape[axis];
     arguments->padded_length = loops_divisor(power_of_two_above(larger(arguments->length, 2)));
     arguments->kept = loops_divisor(views[1].shape[axis]);
-    return (size_t)(arguments->rows.count * arguments->padded_length.size) * sizeof(pick);
+    return (size_t)(arguments->rows.count * arguments->padded_length.size) * sizeof(sort_entry);
 }
 
 static onr_status run_order(const kernel_call *call)
@@ -55,9 +55,9 @@ static onr_status run_order(const kernel_call *call)
     const int64_t length = arguments->padded_length.size;
     arguments->views[0].data = call->views[1].data;
     arguments->views[1].data = call->views[0].data;
-    arguments->picks = call->scratch;
+    arguments->entries = call->scratch;
     onr_status status = queue_launch_elements(call, functions->list, rows * length, arguments);
-    status = status == ONR_OK ? cuda_sort_picks(call, functions->sort, rows, length) : status;
+    status = status == ONR_OK ? cuda_sort_entries(call, functions->sort, rows, length) : status;
     return status == ONR_OK
                ? queue_launch_elements(call, functions->write, view_count(call->views), arguments)
                : status;
@@ -74,9 +74,9 @@ void cuda_lower_sorted_order(const precision *chosen, lowering *l, value x)
     order_functions functions;
     text declarations = {0};
     declare_type(&declarations, "element", operand(x, 0)->type);
-    declare_truth(&declarations, "DESCENDS", x->is.integers[1]);
-    functions.list = code_add(l, x, "keys", &declarations, source_of_keys);
+    declare_bool(&declarations, "DESCENDS", x->is.integers[1]);
+    functions.list = code_add(l, x, "sort_keys", &declarations, source_of_keys);
     functions.sort = code_add(l, x, "sort", &declarations, source_of_sort);
-    functions.write = code_add(l, x, "order", &declarations, source_of_order);
+    functions.write = code_add(l, x, "sort_indices", &declarations, source_of_order);
     lower_emit(l, &order_kernel, x, &functions, sizeof functions, placements, count);
 }

@@ -1,15 +1,15 @@
-/* Reductions, softmax, the norms and running totals: steps that give a team of threads to a row. */
+/* Reductions, softmax, the norms and scans: steps that give a thread group to each row. */
 #include "base/arithmetic.h"
 #include "cuda/ops/families.h"
 
-/* These are the same for every card, so that a sum's order depends on the shape alone. */
+/* These are the same for every GPU, so that a sum's order depends only on the shape. */
 enum {
     BLOCKS_TO_FILL_A_GPU = 1024,
-    LEAST_PER_LANE = 32, /* Elements that make a chunk worth a second launch. */
+    MIN_PER_LANE = 32, /* Elements that make a chunk worth a second launch. */
     PARTIAL_SIZE = 16
 };
 
-static int64_t blocks_for(int64_t rows, team threads)
+static int64_t blocks_for(int64_t rows, thread_group threads)
 {
     return divide_up(rows, THREADS / threads.lanes);
 }
@@ -32,10 +32,10 @@ static size_t bind_reduction(const kernel_call *call)
 
     const int64_t rows = arguments->kept.count;
     const int64_t length = larger(arguments->reduced.count, 1);
-    arguments->threads =
-        loops_team(rows, arguments->views[0].strides[0], length, arguments->along.strides[0]);
+    arguments->threads = loops_thread_group(rows, arguments->views[0].strides[0], length,
+                                            arguments->along.strides[0]);
     const int64_t chunks = smaller(BLOCKS_TO_FILL_A_GPU / blocks_for(rows, arguments->threads),
-                                   length / ((int64_t)arguments->threads.lanes * LEAST_PER_LANE));
+                                   length / ((int64_t)arguments->threads.lanes * MIN_PER_LANE));
     arguments->chunk_length = divide_up(length, larger(chunks, 1));
     arguments->chunk_count = divide_up(length, arguments->chunk_length);
     return arguments->chunk_count > 1 ? (size_t)(rows * arguments->chunk_count * PARTIAL_SIZE) : 0;
@@ -56,7 +56,7 @@ static onr_status run_reduction(const kernel_call *call)
     }
     reduce_arguments merging = *arguments;
     merging.is_merging = true;
-    merging.threads = loops_team(rows, 1, merging.chunk_count, rows);
+    merging.threads = loops_thread_group(rows, 1, merging.chunk_count, rows);
     return queue_launch(call, function_of(call), blocks_for(rows, merging.threads), &merging);
 }
 
@@ -73,12 +73,12 @@ void cuda_lower_reduction(const precision *chosen, lowering *l, value x)
     text declarations = {0};
     declare_type(&declarations, "element", source.type);
     declare_type(&declarations, "result_element", x->type);
-    declare_truth(&declarations, "SUMS", op == OP_REDUCE_SUM || op == OP_REDUCE_MEAN);
-    declare_truth(&declarations, "AVERAGES", op == OP_REDUCE_MEAN);
-    declare_truth(&declarations, "MULTIPLIES", op == OP_REDUCE_PRODUCT);
-    declare_truth(&declarations, "WANTS_LEAST", op == OP_REDUCE_MINIMUM || op == OP_ARG_MINIMUM);
-    declare_truth(&declarations, "FINDS_INDEX", finds_index(op));
-    declare_truth(&declarations, "LAST_WINS", finds_index(op) && x->is.integers[1]);
+    declare_bool(&declarations, "SUMS", op == OP_REDUCE_SUM || op == OP_REDUCE_MEAN);
+    declare_bool(&declarations, "AVERAGES", op == OP_REDUCE_MEAN);
+    declare_bool(&declarations, "MULTIPLIES", op == OP_REDUCE_PRODUCT);
+    declare_bool(&declarations, "WANTS_LEAST", op == OP_REDUCE_MINIMUM || op == OP_ARG_MINIMUM);
+    declare_bool(&declarations, "FINDS_INDEX", finds_index(op));
+    declare_bool(&declarations, "LAST_WINS", finds_index(op) && x->is.integers[1]);
     cuda_emit(l, &reduction_kernel, x,
               code_add(l, x, opcode_name(op), &declarations, source_of_reduce), placements, 2);
 }
@@ -113,8 +113,8 @@ static size_t bind_rows(const kernel_call *call)
         arguments->steps[i] = views[i].strides[is_norm && i >= 2 ? 0 : axis];
     }
     arguments->length = views->shape[axis];
-    arguments->threads = loops_team(arguments->rows.count, arguments->views[0].strides[0],
-                                    arguments->length, arguments->steps[0]);
+    arguments->threads = loops_thread_group(arguments->rows.count, arguments->views[0].strides[0],
+                                            arguments->length, arguments->steps[0]);
     arguments->epsilon = is_norm ? is->reals[0] : 0;
     return 0;
 }
@@ -124,7 +124,7 @@ static onr_status run_rows(const kernel_call *call)
     row_arguments *arguments = call->state;
     view views[COUNT_OF(arguments->views)];
     list_row_views(call, views);
-    loops_point(views, call->view_count, arguments->views);
+    loops_set_pointers(views, call->view_count, arguments->views);
     return queue_launch(call, function_of(call),
                         blocks_for(arguments->rows.count, arguments->threads), arguments);
 }
@@ -140,14 +140,14 @@ void cuda_lower_rows(const precision *chosen, lowering *l, value x)
     const int count = cuda_place_like_first(l, x, placements);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
-    declare_truth(&declarations, "IS_SOFTMAX", is_softmax(op));
-    declare_truth(&declarations, "TAKES_LOGARITHM", op == OP_LOG_SOFTMAX);
-    declare_truth(&declarations, "CENTRES", op == OP_LAYER_NORM);
+    declare_bool(&declarations, "IS_SOFTMAX", is_softmax(op));
+    declare_bool(&declarations, "TAKES_LOGARITHM", op == OP_LOG_SOFTMAX);
+    declare_bool(&declarations, "CENTRES", op == OP_LAYER_NORM);
     cuda_emit(l, is_softmax(op) ? &softmax_kernel : &norm_kernel, x,
               code_add(l, x, opcode_name(op), &declarations, source_of_rows), placements, count);
 }
 
-/* ---- Running totals ---- */
+/* ---- Scans ---- */
 
 static const kernel cumulative_kernel = {"cumulative", sizeof(row_arguments), bind_rows,
                                          .run = run_rows};
@@ -160,8 +160,8 @@ void cuda_lower_cumulative(const precision *chosen, lowering *l, value x)
     const int count = cuda_place_like_first(l, x, placements);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
-    declare_truth(&declarations, "MULTIPLIES", op == OP_CUMULATIVE_PRODUCT);
-    declare_truth(&declarations, "RECURS", op == OP_RECURRENCE);
+    declare_bool(&declarations, "MULTIPLIES", op == OP_CUMULATIVE_PRODUCT);
+    declare_bool(&declarations, "RECURS", op == OP_RECURRENCE);
     cuda_emit(l, &cumulative_kernel, x,
               code_add(l, x, opcode_name(op), &declarations, source_of_cumulative), placements,
               count);

@@ -1,4 +1,4 @@
-/* Pools, their derivatives, and the plain convolution. */
+/* Pooling, its derivatives, and the fallback for convolutions that cuDNN does not take. */
 #include "graph/ops/window.h"
 #include "base/arithmetic.h"
 #include "cuda/ops/families.h"
@@ -35,7 +35,7 @@ void cuda_bind_window(const kernel_call *call, window_arguments *arguments)
 onr_status cuda_launch_window(const kernel_call *call, const gpu_function *function,
                               window_arguments *arguments)
 {
-    loops_point(call->views, call->view_count, arguments->views);
+    loops_set_pointers(call->views, call->view_count, arguments->views);
     return queue_launch_elements(call, function, arguments->count, arguments);
 }
 

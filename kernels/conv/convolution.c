@@ -1,5 +1,6 @@
-/* Convolution as a product. A row of A is the window of one output pixel, read where it lies.
- * Borders are real zeros, so that all rows have the same runs. */
+/* Convolution as an implicit GEMM, with no im2col buffer. A row of A is the window of one output
+ * pixel, read in place from the channels-last input. Padding is stored as zeros around the input,
+ * so that all rows have the same runs. */
 #include "kernels/conv/geometry.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/panels.h"
@@ -26,7 +27,7 @@ static const kernel convolution_kernel = {"convolution", sizeof(gemm), bind_conv
 
 static bool is_narrow_pad(dim pad)
 {
-    return !dim_is_constant(pad) || pad->number <= WIDEST_PAD;
+    return !dim_is_constant(pad) || pad->number <= MAX_PAD;
 }
 
 bool accepts_convolution(value x)
@@ -56,7 +57,7 @@ void lower_convolution(const simd *isa, lowering *l, const group *fused)
     }
     anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank),
                         .leaves_gaps = true, .may_overwrite_residual = true};
-    step.operands[0] = lower_bordered_input(l, x);
+    step.operands[0] = lower_padded_input(l, x);
     step.operands[1] = lower_panels(l, x, gemm_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

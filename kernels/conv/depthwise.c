@@ -1,5 +1,5 @@
-/* Convolution with one filter for each channel, in one or two dimensions, a row at a time. Groups
- * that are narrower than a vector go the same way, since a product would leave lanes idle. */
+/* Depthwise convolution in one or two dimensions, a row at a time. Grouped convolutions whose
+ * groups are narrower than a vector use it too, since a GEMM would leave lanes idle. */
 #include "kernels/conv/depthwise.h"
 
 #include <string.h>
@@ -8,8 +8,8 @@
 #include "kernels/gemm/panels.h"
 
 enum {
-    /* So much of the result waits for the epilogue, and is still in the first-level cache. */
-    WAITING_FLOATS = 4096
+    /* The epilogue runs after this much of the result, while it is in the L1 cache. */
+    EPILOGUE_FLOATS = 4096
 };
 
 size_t depthwise_bind(const kernel_call *call, depthwise *state)
@@ -51,7 +51,7 @@ void depthwise_band(const kernel_call *call, const depthwise *state, const band 
         job.finish = epilogue_finish(call, pixel, part->channel);
         isa->depthwise(&job);
         waiting.rows += job.output_width;
-        if (row + 1 == end || waiting.rows * waiting.columns >= WAITING_FLOATS) {
+        if (row + 1 == end || waiting.rows * waiting.columns >= EPILOGUE_FLOATS) {
             epilogue_run(call, &state->result, waiting, worker);
             waiting.row += waiting.rows;
             waiting.rows = 0;

@@ -1,5 +1,6 @@
-/* What the kernels that end in a depthwise convolution share. Their calls are those of an
- * anchor_step, whose second operand is the weight in the form that depthwise_job describes. */
+/* Depthwise convolution of a band of rows, shared by depthwise.c and banded_chain.c. The calls are
+ * those of an anchor_step, whose second operand is the weight, packed as depthwise_job
+ * describes. */
 #ifndef KERNELS_CONV_DEPTHWISE_H
 #define KERNELS_CONV_DEPTHWISE_H
 
@@ -8,7 +9,7 @@
 
 typedef struct depthwise {
     window_geometry over; /* Its input strides are those of the band. */
-    sweep result;
+    matrix_loops result;
     int64_t group_width;
 } depthwise;
 

@@ -24,17 +24,17 @@ static int64_t reach_of(const window *over, int axis)
     return (over->kernel[axis] - 1) * over->dilations[axis];
 }
 
-bool is_mirrored_convolution(value x)
+bool is_flipped_convolution(value x)
 {
     const window over = window_of(x);
-    bool is_mirrored = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
+    bool is_flipped = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
     for (int axis = 0; axis < over.rank; axis++) {
         const int64_t reach = reach_of(&over, axis);
-        is_mirrored &= over.strides[axis] == 1 && reach <= WIDEST_PAD &&
-                       over.pads_before[axis]->highest <= reach &&
-                       over.pads_after[axis]->highest <= reach;
+        is_flipped &= over.strides[axis] == 1 && reach <= MAX_PAD &&
+                      over.pads_before[axis]->highest <= reach &&
+                      over.pads_after[axis]->highest <= reach;
     }
-    return is_mirrored;
+    return is_flipped;
 }
 
 window_geometry geometry_of(const kernel_call *call)
@@ -62,20 +62,20 @@ static window convolution_window(value x)
 tap_range geometry_taps(const geometry_axis *along, int64_t position)
 {
     const int64_t start = position * along->stride - along->pad;
-    const int64_t room = along->input_size - start;
+    const int64_t remaining = along->input_size - start;
     const int64_t first = start < 0 ? divide_up(-start, along->dilation) : 0;
-    const int64_t end = room > (along->taps - 1) * along->dilation
+    const int64_t end = remaining > (along->taps - 1) * along->dilation
                             ? along->taps
-                            : divide_up(larger(room, 0), along->dilation);
+                            : divide_up(larger(remaining, 0), along->dilation);
     if (first >= end) {
         return (tap_range){0};
     }
     return (tap_range){first, end - first, (start + first * along->dilation) * along->input_stride};
 }
 
-contact_range geometry_contacts(const geometry_axis *along, int64_t position)
+covering_windows geometry_covering(const geometry_axis *along, int64_t position)
 {
-    contact_range found = {0};
+    covering_windows found = {0};
     for (int64_t tap = 0; tap < along->taps; tap++) {
         const int64_t start = position + along->pad - tap * along->dilation;
         const int64_t output = start / along->stride;
@@ -126,7 +126,7 @@ void lower_channels_last_step(const simd *isa, lowering *l, value x, const kerne
     lower_step(isa, l, x, k, placements, 1 + x->is.operand_count);
 }
 
-static onr_status run_border(const kernel_call *call)
+static onr_status run_padding(const kernel_call *call)
 {
     static const float zero = 0;
     const window_geometry over = geometry_of(call);
@@ -139,34 +139,34 @@ static onr_status run_border(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel border_kernel = {"pad", 0, NULL, .run = run_border};
+static const kernel padding_kernel = {"pad", 0, NULL, .run = run_padding};
 
-placement lower_bordered_input(lowering *l, value x)
+placement lower_padded_input(lowering *l, value x)
 {
     const window over = convolution_window(x);
     value input = operand(x, 0);
-    shape bordered = input->shape;
+    shape padded = input->shape;
     for (int axis = 0; axis < over.rank; axis++) {
         dim pads = dim_add(over.pads_before[axis], over.pads_after[axis]);
-        bordered.sizes[2 + axis] = dim_add(bordered.sizes[2 + axis], pads);
+        padded.sizes[2 + axis] = dim_add(padded.sizes[2 + axis], pads);
     }
-    if (shapes_identical(&bordered, &input->shape)) {
+    if (shapes_identical(&padded, &input->shape)) {
         return lower_channels_last(l, input);
     }
-    const axis_order order = order_channels_last(bordered.rank);
+    const axis_order order = order_channels_last(padded.rank);
     const placement source = lower_operand(l, input);
-    const placement target = lower_temporary(l, x->type, &bordered, &order);
+    const placement target = lower_temporary(l, x->type, &padded, &order);
     const placement placements[] = {placement_arranged(&target, &order),
                                     placement_arranged(&source, &order)};
-    lower_emit(l, &border_kernel, x, NULL, 0, placements, 2);
+    lower_emit(l, &padding_kernel, x, NULL, 0, placements, 2);
     return placements[0];
 }
 
-windows windows_of(const window_geometry *over, const view *bordered)
+windows windows_of(const window_geometry *over, const view *padded)
 {
-    const int64_t channels = bordered->shape[bordered->rank - 1] / over->groups;
+    const int64_t channels = padded->shape[padded->rank - 1] / over->groups;
     windows made = {.run_length = channels};
-    lattice_append(&made.starts, bordered->shape[0], bordered->strides[0]);
+    lattice_append(&made.starts, padded->shape[0], padded->strides[0]);
     for (int axis = 0; axis < WINDOW_AXES; axis++) {
         const geometry_axis *along = &over->axes[axis];
         if (along->output_size > 1) {

@@ -1,5 +1,6 @@
-/* The numbers of a sliding window, for kernels that see their tensors as [batch, space...,
- * channel]. Every window has three axes here: one of lower rank gets leading axes of size 1. */
+/* The geometry of the sliding window of a convolution or pool, and the channels-last (NHWC)
+ * placements that their kernels use: [batch, space..., channel]. A tap is one position of the
+ * window. Every window has three axes here: one of lower rank gets leading axes of size 1. */
 #ifndef KERNELS_CONV_GEOMETRY_H
 #define KERNELS_CONV_GEOMETRY_H
 
@@ -8,8 +9,8 @@
 #include "kernels/lowerings.h"
 
 enum {
-    /* Wider borders would cost more memory than the convolution has work. */
-    WIDEST_PAD = 1024
+    /* Storing wider padding would cost more memory than the convolution has work. */
+    MAX_PAD = 1024
 };
 
 typedef struct geometry_axis {
@@ -31,15 +32,15 @@ typedef struct window_geometry {
  */
 window_geometry geometry_between(const kernel_call *call, const view *output, const view *input);
 
-/* Whether x is an input gradient that is itself a convolution: of the gradient, with the weight
- * turned round. */
-bool is_mirrored_convolution(value x);
+/* Whether x is an input gradient that is itself a convolution: of the output's gradient, with the
+ * weight flipped. */
+bool is_flipped_convolution(value x);
 
-/* For a call whose first two views are its output and its input. A mirrored convolution gets the
- * pads that it has as a convolution. */
+/* For a call whose first two views are its output and its input. A flipped convolution gets the
+ * pads that it has as a forward convolution. */
 window_geometry geometry_of(const kernel_call *call);
 
-/* The places of the input that this many outputs see. */
+/* The receptive field of this many consecutive outputs. */
 static inline int64_t span_of(const geometry_axis *along, int64_t outputs)
 {
     return (outputs - 1) * along->stride + (along->taps - 1) * along->dilation + 1;
@@ -60,39 +61,39 @@ typedef struct tap_range {
 
 tap_range geometry_taps(const geometry_axis *along, int64_t position);
 
-/* The reverse: the windows that see one input position, as the taps with which they do. */
-typedef struct contact_range {
+/* The reverse: the windows that cover one input position, and the tap with which each does. */
+typedef struct covering_windows {
     int64_t count;
     int64_t first_tap;
     int64_t tap_step;
     int64_t first_output;
     int64_t output_step;
-} contact_range;
+} covering_windows;
 
-contact_range geometry_contacts(const geometry_axis *along, int64_t position);
+covering_windows geometry_covering(const geometry_axis *along, int64_t position);
 
 /* The operand dense with its channels innermost, and arranged so. */
 placement lower_channels_last(lowering *l, value x);
 
-/* The same, but its pixels may lie anywhere, as those of a slice do. */
+/* The same, but its pixels may have any strides, as those of a slice do. */
 placement lower_channels_inside(lowering *l, value x);
 
-/* A result that is dense and so arranged. */
+/* A result that is dense and channels-last. */
 placement lower_result_channels_last(lowering *l, value x);
 
-/* Lowers x to one step whose result and operands are all so. */
+/* Lowers x to one step whose result and operands are all dense and channels-last. */
 void lower_channels_last_step(const simd *isa, lowering *l, value x, const kernel *k);
 
-/* The first operand of x like that, amid real zeros where x's window has pads. */
-placement lower_bordered_input(lowering *l, value x);
+/* The first operand of x, channels-last, and copied into zero padding if x's window has pads. */
+placement lower_padded_input(lowering *l, value x);
 
-/* A convolution's input as a matrix, whose rows are the windows in a bordered input. */
+/* The A matrix of the implicit GEMM: its rows are the windows of the padded input. */
 typedef struct windows {
     lattice starts;
     lattice runs; /* Each tap is a run of channels, and taps that touch make one longer run. */
     int64_t run_length;
 } windows;
 
-windows windows_of(const window_geometry *over, const view *bordered);
+windows windows_of(const window_geometry *over, const view *padded);
 
 #endif

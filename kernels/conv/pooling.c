@@ -1,4 +1,4 @@
-/* Max and sum pools, and the former's gradient, with the channels innermost. */
+/* Max pooling, sum pooling and the gradient of max pooling, channels-last. */
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -13,7 +13,7 @@ static size_t bind_pool(const kernel_call *call)
 }
 
 /* Sets up the job for a row of outputs, and returns the offset in the input that they share. */
-static int64_t start_row(const kernel_call *call, int64_t row, fold_job *job)
+static int64_t start_row(const kernel_call *call, int64_t row, reduce_job *job)
 {
     const geometry_axis *axes = ((const window_geometry *)call->state)->axes;
     const int64_t plane = row / axes[1].output_size;
@@ -38,8 +38,8 @@ static void pool_rows(void *argument, int64_t first, int64_t end, int worker)
     (void)worker;
     const kernel_call *call = argument;
     const geometry_axis *across = &((const window_geometry *)call->state)->axes[2];
-    fold_job job = {call->node->is.op == OP_MAX_POOL ? FOLD_MAXIMUM : FOLD_SUM,
-                    .columns = channels_of(call)};
+    reduce_job job = {call->node->is.op == OP_MAX_POOL ? REDUCE_MAXIMUM : REDUCE_SUM,
+                      .columns = channels_of(call)};
     job.output = (float *)call->views[0].data + first * across->output_size * job.columns;
     for (int64_t row = first; row < end; row++) {
         const float *start = (const float *)call->views[1].data + start_row(call, row, &job);
@@ -47,7 +47,7 @@ static void pool_rows(void *argument, int64_t first, int64_t end, int worker)
             const tap_range taps = geometry_taps(across, x);
             job.input.data = start + taps.offset;
             job.counts[2] = taps.count;
-            isa_of(call)->fold_rows(&job);
+            isa_of(call)->reduce_rows(&job);
         }
     }
 }
@@ -61,8 +61,9 @@ static onr_status run_pool(const kernel_call *call)
     return ONR_OK;
 }
 
-/* Windows overlap, so an image is one thread's. Its zeros are written just ahead of the windows. */
-static void route_images(void *argument, int64_t first, int64_t end, int worker)
+/* Windows overlap, so one thread takes a whole image. It zeroes the result just ahead of the
+ * windows. */
+static void backpropagate_images(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const kernel_call *call = argument;
@@ -70,7 +71,7 @@ static void route_images(void *argument, int64_t first, int64_t end, int worker)
     const int64_t rows = axes[0].output_size * axes[1].output_size;
     const int64_t image_size = view_count(call->views) / call->views->shape[0];
     float *result = call->views[0].data;
-    fold_job job = {FOLD_MAXIMUM, .columns = channels_of(call)};
+    reduce_job job = {REDUCE_MAXIMUM, .columns = channels_of(call)};
     const float *gradient =
         (const float *)call->views[2].data + first * rows * axes[2].output_size * job.columns;
     int64_t cleared = first * image_size;
@@ -86,7 +87,7 @@ static void route_images(void *argument, int64_t first, int64_t end, int worker)
             job.input.data = (const float *)call->views[1].data + start + taps.offset;
             job.output = result + start + taps.offset;
             job.counts[2] = taps.count;
-            isa_of(call)->route_to_maxima(&job, gradient);
+            isa_of(call)->max_pool_backward(&job, gradient);
         }
     }
     memset(result + cleared, 0, (size_t)(end * image_size - cleared) * sizeof *result);
@@ -95,7 +96,7 @@ static void route_images(void *argument, int64_t first, int64_t end, int worker)
 static onr_status run_pool_gradient(const kernel_call *call)
 {
     const int64_t images = call->views->shape[0];
-    run_ranges(call->workers, images, 4 * view_count(call->views) / images, route_images,
+    run_ranges(call->workers, images, 4 * view_count(call->views) / images, backpropagate_images,
                (void *)call);
     return ONR_OK;
 }

@@ -1,4 +1,4 @@
-/* The max pool of uint8, with the channels innermost. */
+/* Max pooling of uint8, channels-last. */
 #include "kernels/conv/geometry.h"
 #include "kernels/gemm/int8/int8.h"
 #include "kernels/gemm/int8/loops.h"

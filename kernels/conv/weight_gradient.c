@@ -1,8 +1,7 @@
-/* The weight gradient of a convolution, as [outputs, taps..., channels]. It is a sum over every
- * output pixel, so a small result is computed in several splits of the pixels, which are then
- * added. The splits depend on the shapes alone.
- *
- * A dense layer's is the same sum, with the rows of a batch for pixels. */
+/* The weight gradient of a convolution, as [outputs, taps..., channels]: a GEMM whose K runs over
+ * every output pixel. A small result uses split-K: ranges of pixels are summed separately and then
+ * added. The splits depend only on the shapes, so the result is the same on any number of threads.
+ * A dense layer's weight gradient is the same sum, with the rows of the batch as pixels. */
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -17,14 +16,14 @@ enum {
     BLOCK_COLUMNS = 192,
     WORKER_FLOATS = BLOCK_PIXELS * (BLOCK_OUTPUTS + BLOCK_COLUMNS),
     WANTED_TASKS = 32,
-    /* Floats a page apart fall in so few sets of the caches that a block of them does not fit. */
+    /* Rows a page apart map to so few cache sets that a block of them does not fit. */
     PAGE_FLOATS = 1024,
-    /* Of a depthwise gradient: floats that the taps go over again and again. */
+    /* The size of the band that a depthwise gradient rereads for each tap. */
     BAND_FLOATS = 4096,
     BAND_CHANNELS = 64
 };
 
-/* Adds `count` results that lie one after another. The target may be the first of them. */
+/* Adds `count` consecutive partial results. The target may be the first of them. */
 typedef struct split_sum {
     const simd *isa;
     const float *splits;
@@ -38,12 +37,12 @@ static void add_split_lines(void *argument, int64_t first, int64_t end, int work
     (void)worker;
     const split_sum *sum = argument;
     const int64_t start = first * BAND_CHANNELS;
-    const fold_job job = {FOLD_SUM,
-                          {1, 1, sum->count},
-                          smaller(end * BAND_CHANNELS, sum->size) - start,
-                          {sum->splits + start, {0, 0, sum->size}},
-                          .output = sum->target + start};
-    sum->isa->fold_rows(&job);
+    const reduce_job job = {REDUCE_SUM,
+                            {1, 1, sum->count},
+                            smaller(end * BAND_CHANNELS, sum->size) - start,
+                            {sum->splits + start, {0, 0, sum->size}},
+                            .output = sum->target + start};
+    sum->isa->reduce_rows(&job);
 }
 
 static void add_splits(const kernel_call *call, const float *splits, int64_t count, float *target)
@@ -53,7 +52,7 @@ static void add_splits(const kernel_call *call, const float *splits, int64_t cou
                add_split_lines, &sum);
 }
 
-/* ---- In general: the transposed gradient times the windows, a block of pixels at a time ---- */
+/* ---- The general case: the transposed gradient times the windows, in blocks of pixels ---- */
 
 typedef struct weight_gradient {
     windows input;
@@ -100,7 +99,7 @@ static size_t bind_dense_gradient(const kernel_call *call)
     return divide_work(call, w);
 }
 
-/* Packs some pixels' windows, which are the part's rows. */
+/* Packs the windows of some pixels, which are the part's rows, into panels of B. */
 static void pack_windows(const weight_gradient *w, panel_form form, const float *input,
                          const region *part, float *packed)
 {
@@ -136,8 +135,8 @@ static float *splits_of(const kernel_call *call)
     return (float *)call->scratch + pool_size(call->workers) * WORKER_FLOATS;
 }
 
-/* Makes a block of the gradient the job's left-hand matrix, in place unless its stride is unlucky.
- */
+/* Makes a block of the gradient the job's A: in place, or packed if its stride would thrash the
+ * cache. */
 static void take_gradient(microkernel_job *job, const float *gradient, int64_t stride,
                           float *strips, int64_t *rows)
 {
@@ -155,21 +154,21 @@ static void take_gradient(microkernel_job *job, const float *gradient, int64_t s
     job->a_step = stride;
 }
 
-/* Has the job fetch the larger operand of the pixels after the part's. A narrow layer would
- * otherwise spend most of its time waiting for them. */
-static void fetch_following(const kernel_call *call, const region *part, microkernel_job *job)
+/* Has the job prefetch the larger operand of the next block of pixels. A narrow layer would
+ * otherwise spend most of its time waiting for memory. */
+static void prefetch_next_block(const kernel_call *call, const region *part, microkernel_job *job)
 {
     const weight_gradient *w = call->state;
     const int64_t next = part->row + part->rows;
     if (next >= w->pixels) {
-        job->upcoming_count = 0;
+        job->prefetch_count = 0;
         return;
     }
     const int64_t stride = w->groups * w->outputs;
     const int64_t input_start = lattice_offset(&w->input.starts, next);
     const int64_t input_count = input_start - lattice_offset(&w->input.starts, part->row);
-    job->upcoming_count = larger(input_count, part->rows * stride);
-    job->upcoming = job->upcoming_count == input_count
+    job->prefetch_count = larger(input_count, part->rows * stride);
+    job->prefetch = job->prefetch_count == input_count
                         ? (const float *)call->views[1].data + input_start
                         : (const float *)call->views[2].data + next * stride;
 }
@@ -205,7 +204,7 @@ static void sum_split(void *argument, int64_t index, int worker)
                            .columns = part.columns,
                            .output = result + output * w->columns + part.column,
                            .output_stride = w->columns,
-                           .upcoming = panels};
+                           .prefetch = panels};
     const int64_t end = w->pixels * (split + 1) / w->splits;
     const int64_t step = even_part(end - part.row, BLOCK_PIXELS);
     const int64_t gradient_stride = w->groups * w->outputs;
@@ -214,9 +213,9 @@ static void sum_split(void *argument, int64_t index, int worker)
         const float *gradient =
             (const float *)call->views[2].data + part.row * gradient_stride + output;
         take_gradient(&job, gradient, gradient_stride, strips, rows);
-        fetch_following(call, &part, &job);
+        prefetch_next_block(call, &part, &job);
         pack_windows(w, gemm_panels(isa), input, &part, panels);
-        isa->product(&job);
+        isa->microkernel(&job);
         job.accumulates = true;
         part.row += step;
     } while (part.row < end);
@@ -227,7 +226,7 @@ static onr_status run_weight_gradient(const kernel_call *call)
     const weight_gradient *w = call->state;
     const int64_t tasks = w->splits * w->blocks;
     const double work = (double)view_count(call->views) * (double)w->pixels;
-    pool_run(work < 2 * LEAST_TASK_WORK ? NULL : call->workers, tasks, sum_split, (void *)call);
+    pool_run(work < 2 * MIN_TASK_WORK ? NULL : call->workers, tasks, sum_split, (void *)call);
     if (w->splits > 1) {
         add_splits(call, splits_of(call), w->splits, call->views->data);
     }
@@ -252,7 +251,7 @@ static size_t bind_depthwise_gradient(const kernel_call *call)
     return (size_t)(d->splits * view_count(call->views)) * sizeof(float);
 }
 
-/* Narrows the outputs from *first up to `end` to those whose tap is inside, and counts them. */
+/* Narrows the outputs in [*first, end) to those whose tap is inside the input, and counts them. */
 static int64_t outputs_with_tap(const geometry_axis *along, int64_t tap, int64_t *first,
                                 int64_t end)
 {
@@ -273,11 +272,11 @@ static void add_band(const kernel_call *call, int64_t image, const region *band,
         (const float *)call->views[1].data + image * call->views[1].strides[0] + band->column;
     const float *gradient =
         (const float *)call->views[2].data + image * call->views[2].strides[0] + band->column;
-    fold_job job = {FOLD_PRODUCTS,
-                    {1},
-                    band->columns,
-                    .factors.strides = {0, line, channels},
-                    .accumulates = true};
+    reduce_job job = {REDUCE_DOT,
+                      {1},
+                      band->columns,
+                      .factors.strides = {0, line, channels},
+                      .accumulates = true};
     for (int64_t tap = 0; tap < down->taps * across->taps; tap++) {
         const int64_t tap_y = tap / across->taps;
         const int64_t tap_x = tap % across->taps;
@@ -295,7 +294,7 @@ static void add_band(const kernel_call *call, int64_t image, const region *band,
             (x * across->stride + tap_x * across->dilation - across->pad) * channels;
         job.factors.data = gradient + y * line + x * channels;
         job.output = sums + tap * channels + band->column;
-        isa_of(call)->fold_rows(&job);
+        isa_of(call)->reduce_rows(&job);
     }
 }
 
@@ -355,7 +354,7 @@ void lower_weight_gradient(const simd *isa, lowering *l, const group *fused)
         lower_winograd_gradient(isa, l, fused);
     } else {
         placement placements[3];
-        placements[1] = lower_bordered_input(l, x);
+        placements[1] = lower_padded_input(l, x);
         placements[2] = lower_channels_last(l, operand(x, 1));
         placements[0] = lower_result_channels_last(l, x);
         lower_step(isa, l, x, &weight_gradient_kernel, placements, 3);

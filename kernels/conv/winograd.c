@@ -1,13 +1,15 @@
-/* 3x3 convolution by Winograd's F(4x4, 3x3): a patch of 16 outputs takes one product at each of 36
- * points, a quarter of the direct method's multiplications.
+/* 3x3 convolution by Winograd's F(4x4, 3x3). The image is cut into patches (Winograd tiles) of 16
+ * outputs, and each of the 36 points of the transformed domain is one GEMM over the channels. That
+ * is a quarter of the direct method's multiplications.
  *
  * The filters are transformed as they are used. Stored transformed they would be four times as
- * large, and fetching that much from memory takes longer than the transform does. Likewise, threads
- * that share a block of patches each transform it, which beats fetching it from another core.
+ * large, and reading that much from memory takes longer than the transform. Likewise, threads that
+ * share a block of patches each transform it, which is faster than reading it from another core.
  *
- * The transforms mix all of a patch's inputs into each of its outputs, and count on cancellation to
- * part them again. That fails for a NaN, an infinity or an outlier, so such a patch is computed
- * directly. The choice is made for a patch and a panel, which the threads have no part in. */
+ * The transforms mix all of a patch's inputs into each of its outputs, and rely on cancellation to
+ * separate them again. That fails for a NaN, an infinity or an outlier, so such a patch falls back
+ * to direct convolution. The choice is made per patch and panel, so it does not depend on the
+ * number of threads. */
 #include <stdalign.h>
 #include <string.h>
 
@@ -18,18 +20,18 @@
 
 enum {
     /* Transforming the filters costs as much as two or three patches, and each block does it. */
-    FEWEST_BLOCK_PATCHES = 32,
-    MOST_BLOCK_PATCHES = 56
+    MIN_BLOCK_PATCHES = 32,
+    MAX_BLOCK_PATCHES = 56
 };
 
 typedef struct winograd {
     const simd *isa;
     patch_grid grid;
-    sweep result;
+    matrix_loops result;
     int64_t channels;
     int64_t panel_columns;
     int64_t panels;
-    int64_t blocks; /* Of patches. A task is one of them by one panel. */
+    int64_t blocks; /* Of patches. A task is one block by one panel. */
 
     /* The scratch memory, in floats: after the epilogue's, a pixel of zeros and the workspaces. */
     int64_t input_stride;
@@ -39,13 +41,13 @@ typedef struct winograd {
     int64_t workspace_size;
 } winograd;
 
-/* A thread's own. */
+/* One thread's scratch memory. */
 typedef struct workspace {
-    int64_t block;                            /* Whose transformed inputs it holds, or -1. */
+    int64_t block; /* The block whose transformed inputs it holds, or -1. */
     alignas(MEMORY_ALIGNMENT) float points[]; /* The sums, and then those inputs. */
 } workspace;
 
-/* An odd number of cache lines, so that a patch's points fall in different sets of the cache. */
+/* An odd number of cache lines, so that a patch's points map to different cache sets. */
 static int64_t skewed(int64_t floats)
 {
     return (divide_up(floats, SKEW) | 1) * SKEW;
@@ -54,9 +56,9 @@ static int64_t skewed(int64_t floats)
 static int64_t count_blocks(const winograd *w, int64_t threads)
 {
     const int64_t fitting = cache_floats() / 2 / (PATCH_POINTS * w->channels);
-    const int64_t limit = smaller(larger(fitting, FEWEST_BLOCK_PATCHES), MOST_BLOCK_PATCHES);
+    const int64_t limit = smaller(larger(fitting, MIN_BLOCK_PATCHES), MAX_BLOCK_PATCHES);
     const int64_t blocks = divide_up(w->grid.count, limit);
-    /* Threads share a block by its panels only where there are too few blocks to go round. */
+    /* Threads split a block by panels only if there are too few blocks for all of them. */
     const int64_t sharers = smaller(w->panels, divide_up(threads, blocks));
     return smaller(round_up(blocks, divide_up(threads, sharers)), w->grid.count);
 }
@@ -89,10 +91,10 @@ static workspace *workspace_of(const kernel_call *call, int worker)
     return (workspace *)((float *)call->scratch + w->workspaces_at + worker * w->workspace_size);
 }
 
-/* Asks for a slice of the pixels that a patch does not share with the one on its left. GCC
- * drops a call to a function that only prefetches. */
-static inline __attribute__((always_inline)) void fetch_pixels(const float *const *pixels,
-                                                               int64_t channel)
+/* Prefetches a slice of the pixels that a patch does not share with its left neighbour. It must be
+ * inlined, because GCC drops a call to a function that only prefetches. */
+static inline __attribute__((always_inline)) void prefetch_pixels(const float *const *pixels,
+                                                                  int64_t channel)
 {
     for (int row = 0; row < PATCH_INPUTS; row++, pixels += PATCH_INPUTS) {
         for (int column = PATCH_INPUTS - PATCH_OUTPUTS; column < PATCH_INPUTS; column++) {
@@ -114,7 +116,7 @@ static void transform_inputs(const kernel_call *call, const region *part, float 
                      zeros, next);
         float *points = inputs + patch * SLICE_CHANNELS;
         for (int64_t channel = 0; channel < w->channels; channel += SLICE_CHANNELS) {
-            fetch_pixels(next, channel);
+            prefetch_pixels(next, channel);
             w->isa->transform_inputs(points, w->input_stride, pixels[patch % 2], channel,
                                      smaller(SLICE_CHANNELS, w->channels - channel));
             points += PATCH_POINTS * w->input_stride;
@@ -122,19 +124,19 @@ static void transform_inputs(const kernel_call *call, const region *part, float 
     }
 }
 
-static void finish_patch(const kernel_call *call, int64_t patch, const points_job *products,
+static void finish_patch(const kernel_call *call, int64_t patch, const points_job *gemms,
                          const patch_job *job)
 {
     const winograd *w = call->state;
     if (!w->isa->transform_outputs(job)) {
         const float *pixels[PATCH_POINTS];
         patch_inputs(&w->grid, patch, &call->views[1], NULL, pixels);
-        w->isa->convolve_patch(job, pixels, products->taps, products->channels);
+        w->isa->convolve_patch(job, pixels, gemms->taps, gemms->channels);
     }
 }
 
-static void transform_outputs(const kernel_call *call, const region *part,
-                              const points_job *products, int worker)
+static void transform_outputs(const kernel_call *call, const region *part, const points_job *gemms,
+                              int worker)
 {
     const winograd *w = call->state;
     const int64_t height = w->grid.over.axes[1].output_size;
@@ -144,16 +146,16 @@ static void transform_outputs(const kernel_call *call, const region *part,
                      .channels = part->columns,
                      .row_stride = width * result_stride(call),
                      .column_stride = result_stride(call)};
-    int64_t waiting = 0; /* Columns of this row of patches that the epilogue has yet to see. */
+    int64_t waiting = 0; /* Columns of this row of patches that still need the epilogue. */
     for (int64_t patch = 0; patch < part->rows; patch++) {
         const corner at = patch_corner(&w->grid, part->row + patch);
         const int64_t pixel = (at.image * height + at.y) * width + at.x;
-        job.points = products->sums + patch * products->width;
+        job.points = gemms->sums + patch * gemms->width;
         job.rows = smaller(PATCH_OUTPUTS, height - at.y);
         job.columns = smaller(PATCH_OUTPUTS, width - at.x);
         job.output = (float *)call->views[0].data + pixel * job.column_stride + part->column;
         job.finish = epilogue_finish(call, pixel, part->column);
-        finish_patch(call, part->row + patch, products, &job);
+        finish_patch(call, part->row + patch, gemms, &job);
         waiting += job.columns;
         if (at.x + job.columns == width || patch + 1 == part->rows) {
             region line = {pixel + job.columns - waiting, part->column, waiting, part->columns};

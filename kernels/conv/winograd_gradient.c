@@ -1,8 +1,8 @@
-/* The weight gradient of a 3x3 convolution, by the transpose of Winograd's method. The inputs and
- * the outputs' gradients of a round of patches go to the 36 points. There each product sums over
- * the patches, and the sums come back as taps, which are added to the result round after round.
- *
- * Taps that a NaN, an infinity or an outlier would spoil on that way are summed directly. */
+/* The weight gradient of a 3x3 convolution, by the transpose of Winograd's method. Patches are
+ * taken in rounds. A round transforms its inputs and output gradients to the 36 points, runs one
+ * GEMM per point that sums over the patches, transforms the sums back to filter taps, and adds
+ * those to the result. Taps that a NaN, an infinity or an outlier would corrupt in the transforms
+ * are summed directly instead. */
 #include <math.h>
 #include <string.h>
 
@@ -27,7 +27,7 @@ typedef struct winograd_gradient {
     int64_t outputs;
     int64_t channels;
     int64_t round_patches;
-    int64_t point_rows; /* Of a panel, for each point: an odd number, as a skew. */
+    int64_t point_rows; /* A panel's rows per point. Odd, to spread them over cache sets. */
     int64_t block_outputs;
     int64_t block_channels;
 
@@ -118,19 +118,20 @@ static void sum_over_patches(const gradient_round *r, const region *part, float 
                            .b_depth = depth,
                            .columns = round_up(part->columns, isa->lanes),
                            .output_stride = w->block_channels,
-                           .upcoming_count = r->count * width};
+                           .prefetch_count = r->count * width};
     for (int point = 0; point < PATCH_POINTS; point++) {
         job.b_row = point * w->point_rows;
         start = job.b_row * STRIP_ROWS;
         job.output = sums + point * w->sum_stride;
-        job.upcoming = job.b + (job.b_row + w->point_rows) * width;
-        isa->product(&job);
+        job.prefetch = job.b + (job.b_row + w->point_rows) * width;
+        isa->microkernel(&job);
     }
 }
 
-/* An outlier in the gradients makes some channel of every tap large, which hides the channels that
- * it does not belong in. So it is told by the block's other sums. Of those on a diagonal, one
- * output or channel has few, and one that several exceed is ordinary. */
+/* The largest point that counts as no outlier. An outlier in the gradients makes some channel of
+ * every tap large, which defeats the range test in the other channels. So it is detected against
+ * the block's other sums: a diagonal holds few sums of any one output or channel, so a magnitude
+ * that several on it exceed is ordinary. */
 static float ceiling_for(const winograd_gradient *w, const region *part, const float *sums)
 {
     const float *inner_point = sums + (PATCH_INPUTS + 1) * w->sum_stride;
@@ -153,26 +154,26 @@ static float ceiling_for(const winograd_gradient *w, const region *part, const f
     return fminf(OUTLIER_RATIO * ordinary, HIGHEST_POINT);
 }
 
-/* One output's taps for some channels, summed from a round's pixels themselves. */
+/* One output's taps for some channels, summed directly from a round's pixels. */
 typedef struct direct_sum {
     region filter;
-    /* Real networks come here for sparse gradients, whose zeros can then be passed over. */
+    /* Real networks get here with sparse gradients. If all is finite, their zeros are skipped. */
     bool is_finite;
-    float taps[PATCH_TAPS][MOST_PATCH_CHANNELS];
+    float taps[PATCH_TAPS][MAX_PATCH_CHANNELS];
 } direct_sum;
 
 static bool has_finite_points(const simd *isa, const patch_job *job)
 {
-    float totals[MOST_PATCH_CHANNELS];
-    isa->fold_rows(&(fold_job){FOLD_SUM,
-                               {1, 1, PATCH_POINTS},
-                               job->channels,
-                               {job->points, {0, 0, job->point_stride}},
-                               .output = totals});
-    return isfinite(isa->fold_row(FOLD_SUM, totals, job->channels));
+    float totals[MAX_PATCH_CHANNELS];
+    isa->reduce_rows(&(reduce_job){REDUCE_SUM,
+                                   {1, 1, PATCH_POINTS},
+                                   job->channels,
+                                   {job->points, {0, 0, job->point_stride}},
+                                   .output = totals});
+    return isfinite(isa->reduce_row(REDUCE_SUM, totals, job->channels));
 }
 
-/* Adds the shares of `count` pixels along a row, from `at` on. */
+/* Adds the contributions of `count` pixels along a row, from `at` on. */
 static void add_line(const gradient_round *r, corner at, int64_t count, direct_sum *sum)
 {
     const region *filter = &sum->filter;
@@ -194,14 +195,14 @@ static void add_line(const gradient_round *r, corner at, int64_t count, direct_s
         if (y >= 0 && y < input->shape[1] && first < end) {
             const float *pixel = (const float *)input->data + at.image * input->strides[0] +
                                  y * input->strides[1] + first * input->strides[2];
-            const cache_rows pixels = {pixel + filter->column, input->strides[2], end - first,
-                                       filter->columns};
+            const kv_rows pixels = {pixel + filter->column, input->strides[2], end - first,
+                                    filter->columns};
             isa_of(r->call)->add_values(sum->taps[tap], factors + (first - x), &pixels);
         }
     }
 }
 
-/* What transform_taps() would have done for the job. */
+/* The fallback for a job that transform_taps() declined. */
 static void sum_directly(const gradient_round *r, const region *filter, const patch_job *job)
 {
     const patch_grid *grid = &r->w->grid;
@@ -219,12 +220,12 @@ static void sum_directly(const gradient_round *r, const region *filter, const pa
     for (int tap = 0; tap < PATCH_TAPS; tap++) {
         float *output = job->output + tap / FILTER_SIDE * job->row_stride +
                         tap % FILTER_SIDE * job->column_stride;
-        isa->fold_rows(&(fold_job){FOLD_SUM,
-                                   {1, 1, 1},
-                                   filter->columns,
-                                   .input.data = sum.taps[tap],
-                                   .accumulates = r->first > 0,
-                                   .output = output});
+        isa->reduce_rows(&(reduce_job){REDUCE_SUM,
+                                       {1, 1, 1},
+                                       filter->columns,
+                                       .input.data = sum.taps[tap],
+                                       .accumulates = r->first > 0,
+                                       .output = output});
     }
 }
 

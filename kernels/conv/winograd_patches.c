@@ -4,8 +4,8 @@
 
 enum {
     /* With fewer channels or pixels, the transforms cost more than they save. */
-    LEAST_CHANNELS = 16,
-    LEAST_SIDE = 7
+    MIN_CHANNELS = 16,
+    MIN_SIDE = 7
 };
 
 patch_grid patch_grid_of(window_geometry over, int64_t images)
@@ -66,8 +66,8 @@ bool suits_winograd(value x)
     bool suits = over.rank == 2 && over.groups == 1;
     for (int axis = 0; suits && axis < 2; axis++) {
         suits = over.kernel[axis] == 3 && over.strides[axis] == 1 && over.dilations[axis] == 1 &&
-                output->shape.sizes[2 + axis]->highest >= LEAST_SIDE &&
-                weight_shape(x)->sizes[axis]->lowest >= LEAST_CHANNELS;
+                output->shape.sizes[2 + axis]->highest >= MIN_SIDE &&
+                weight_shape(x)->sizes[axis]->lowest >= MIN_CHANNELS;
     }
     return suits;
 }

@@ -1,11 +1,11 @@
-/* How Winograd's method and its weight gradient cut images into patches. */
+/* How Winograd convolution and its weight gradient cut images into patches (Winograd tiles). */
 #ifndef KERNELS_CONV_WINOGRAD_PATCHES_H
 #define KERNELS_CONV_WINOGRAD_PATCHES_H
 
 #include "kernels/conv/geometry.h"
 
 enum {
-    /* Added to a stride, so that a patch's points fall in different sets of the cache. */
+    /* Added to a stride, so that a patch's points map to different cache sets. */
     SKEW = MEMORY_ALIGNMENT / sizeof(float)
 };
 

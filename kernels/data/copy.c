@@ -10,7 +10,7 @@
 
 enum {
     ITEM_ELEMENTS = 4096,
-    /* A transposition's item is this wide, so that both sides use whole cache lines. */
+    /* The width of a block of a transpose, so that both sides use whole cache lines. */
     TRANSPOSED_COLUMNS = 32
 };
 
@@ -164,8 +164,8 @@ void copy_matrix(size_t element_size, int64_t rows, int64_t columns, matrix targ
     }
 }
 
-/* A copy as loops around a matrix, which is cut into items. */
-typedef struct copying {
+/* A copy as outer loops around a matrix, which is cut into work items. */
+typedef struct copy_job {
     view views[2];
     loop_nest outer;
     int row_axis;
@@ -174,9 +174,9 @@ typedef struct copying {
     int64_t columns;
     int64_t item_rows;
     int64_t item_columns;
-} copying;
+} copy_job;
 
-static matrix item_in(const copying *c, const view *v, int64_t outer, int64_t row, int64_t column)
+static matrix item_in(const copy_job *c, const view *v, int64_t outer, int64_t row, int64_t column)
 {
     const int64_t size = (int64_t)onr_type_size(c->views->type);
     matrix whole = {(char *)v->data + loop_nest_offset(&c->outer, v, outer) * size,
@@ -187,7 +187,7 @@ static matrix item_in(const copying *c, const view *v, int64_t outer, int64_t ro
 static void copy_items(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
-    const copying *c = argument;
+    const copy_job *c = argument;
     const int64_t across = divide_up(c->columns, c->item_columns);
     const int64_t down = divide_up(c->rows, c->item_rows);
     for (int64_t index = first; index < end; index++) {
@@ -239,7 +239,7 @@ void copy_view(const view *target, const view *source, pool *workers)
     if (view_count(target) == 0) {
         return;
     }
-    copying c = {.views = {*target, *source}};
+    copy_job c = {.views = {*target, *source}};
     sort_axes(&c.views[0], &c.views[1]);
     c.outer = loop_nest_over(c.views->shape, target->rank, c.views, 2);
     c.columns = loop_nest_pop(&c.outer, &c.column_axis);

@@ -19,7 +19,7 @@ void copy_view(const view *target, const view *source, pool *workers);
 /* Some of a view's elements along one axis. */
 view view_slice(const view *whole, int axis, int64_t start, int64_t count);
 
-/* Puts the source at `before` in the target, and one element, the filler, all round it. */
+/* Copies the source to offset `before` in the target, and fills the rest with one element. */
 void copy_padded(const view *target, const view *source, const int64_t *before, const void *filler,
                  pool *workers);
 

@@ -1,4 +1,4 @@
-/* Concatenation and padding, for every type, in the order that their operands already have. */
+/* Concat and Pad, for every type. The result keeps the layout of the operands. */
 #include "kernels/data/copy.h"
 #include "kernels/lowerings.h"
 #include "runtime/compile/append.h"
@@ -31,7 +31,7 @@ void lower_concat(const simd *isa, lowering *l, const group *fused)
         graph_fail_memory(x->graph);
         return;
     }
-    /* A part that is one element thick says little about the order. */
+    /* A part of size 1 along the axis says little about the layout. */
     const placement *model = &placements[1];
     for (int i = count; i > 0; i--) {
         placements[i] = lower_operand_unaligned(l, operand(x, i - 1));

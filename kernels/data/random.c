@@ -3,7 +3,7 @@
 #include "kernels/loop_nest.h"
 #include "kernels/lowerings.h"
 
-static void draw(void *argument, int64_t first, int64_t end, int worker)
+static void fill_random(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const kernel_call *call = argument;
@@ -12,7 +12,7 @@ static void draw(void *argument, int64_t first, int64_t end, int worker)
 
 static onr_status run_random(const kernel_call *call)
 {
-    run_ranges(call->workers, view_count(call->views), 4, draw, (void *)call);
+    run_ranges(call->workers, view_count(call->views), 4, fill_random, (void *)call);
     return ONR_OK;
 }
 

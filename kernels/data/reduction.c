@@ -1,5 +1,5 @@
 /* Sums, means, minima and maxima of a dense [outer, count, inner] over its middle axis. A pass
- * folds chunks of a fixed length, and further passes fold their results, which keeps a long sum
+ * reduces chunks of a fixed length, and further passes reduce their results, which keeps a long sum
  * accurate, parallel, and the same on any number of threads. */
 #include "base/arithmetic.h"
 #include "kernels/loop_nest.h"
@@ -19,7 +19,7 @@ typedef struct reduction {
 
 typedef struct pass {
     const simd *isa;
-    fold_kind kind;
+    reduce_kind kind;
     int64_t outer;
     int64_t count;
     int64_t inner;
@@ -48,9 +48,9 @@ static size_t bind_reduction(const kernel_call *call)
     const view *input = &call->views[1];
     const opcode op = call->node->is.op;
     pass *first = call->state;
-    *first = (pass){r->isa, FOLD_SUM, .outer = 1, .count = 1, .inner = 1};
+    *first = (pass){r->isa, REDUCE_SUM, .outer = 1, .count = 1, .inner = 1};
     if (op == OP_REDUCE_MINIMUM || op == OP_REDUCE_MAXIMUM) {
-        first->kind = op == OP_REDUCE_MINIMUM ? FOLD_MINIMUM : FOLD_MAXIMUM;
+        first->kind = op == OP_REDUCE_MINIMUM ? REDUCE_MINIMUM : REDUCE_MAXIMUM;
     }
     for (int axis = 0; axis < input->rank; axis++) {
         int64_t *size = axis < r->first_axis ? &first->outer
@@ -61,7 +61,7 @@ static size_t bind_reduction(const kernel_call *call)
     return chunk_count(first) > 1 ? 2 * partial_bytes(first) : 0;
 }
 
-static void fold_chunks(void *argument, int64_t first, int64_t end, int worker)
+static void reduce_chunks(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const pass *p = argument;
@@ -75,12 +75,12 @@ static void fold_chunks(void *argument, int64_t first, int64_t end, int worker)
         const float *input = p->input + (chunk / chunks * p->count + row) * p->inner + column;
         float *output = p->output + chunk * p->inner + column;
         if (p->inner == 1) {
-            *output = p->isa->fold_row(p->kind, input, rows);
+            *output = p->isa->reduce_row(p->kind, input, rows);
         } else {
             const int64_t columns = smaller(BAND_COLUMNS, p->inner - column);
-            const fold_job job = {
+            const reduce_job job = {
                 p->kind, {1, 1, rows}, columns, {input, {0, 0, p->inner}}, .output = output};
-            p->isa->fold_rows(&job);
+            p->isa->reduce_rows(&job);
         }
     }
 }
@@ -96,8 +96,8 @@ static onr_status run_reduction(const kernel_call *call)
         p.output =
             chunks == 1 ? result : (float *)((char *)call->scratch + turn * partial_bytes(first));
         run_ranges(call->workers, p.outer * chunks * divide_up(p.inner, BAND_COLUMNS),
-                   smaller(p.count, chunk_length(&p)) * smaller(p.inner, BAND_COLUMNS), fold_chunks,
-                   &p);
+                   smaller(p.count, chunk_length(&p)) * smaller(p.inner, BAND_COLUMNS),
+                   reduce_chunks, &p);
         p.input = p.output;
         p.count = chunks;
     }
@@ -113,7 +113,7 @@ static onr_status run_reduction(const kernel_call *call)
 static const kernel reduction_kernel = {"reduce", sizeof(pass), bind_reduction,
                                         .run = run_reduction};
 
-/* Finds the reduced axes in this order, and returns whether no other lies among them. */
+/* Finds the reduced axes in this order, and returns whether they are adjacent. */
 static bool find_reduced(reduction *r, const shape *s, const axis_order *order, axis_set axes)
 {
     bool is_together = true;

@@ -1,4 +1,4 @@
-/* Adding rows at listed places, as an embedding's gradient does. */
+/* Scatter-add of whole rows, as in the gradient of an embedding. */
 #include "kernels/data/copy.h"
 #include "kernels/loop_nest.h"
 #include "kernels/lowerings.h"
@@ -15,7 +15,7 @@ static onr_status run_scatter_add(const kernel_call *call)
     copy_view(result, &call->views[1], call->workers);
     for (int64_t i = 0; i < count; i++) {
         if (indices[i] < -places || indices[i] >= places) {
-            /* It takes the same views, and says what is wrong. */
+            /* The reference kernel takes the same views, and reports the bad index. */
             return reference_scatter.run(call);
         }
         job.output = (float *)result->data + (indices[i] + places) % places * job.columns;

@@ -10,14 +10,14 @@ enum {
     MAX_BLOCK_ROWS = 256,
     MAX_BLOCK_RUNS = 64,
     MAX_BLOCK_DEPTH = 768,
-    /* A task's share of the result, which should still be in the cache for the epilogue. */
+    /* A task's part of the result, which should still be in the cache for the epilogue. */
     REGION_FLOATS = 16384,
     TASKS_PER_THREAD = 8,
 };
 
 int64_t cache_floats(void)
 {
-    /* Asking can cost a trip to the hypervisor. */
+    /* Cached, since the query can trap to the hypervisor. */
     static atomic_long known;
     long bytes = atomic_load_explicit(&known, memory_order_relaxed);
     if (bytes == 0) {
@@ -35,10 +35,11 @@ int64_t even_part(int64_t count, int64_t limit)
     return count > 0 ? divide_up(count, divide_up(count, limit)) : 1;
 }
 
-/* The rows of A may take half of the cache, and the panels in use and on the way an eighth each. */
+/* Cache blocking: the rows of A may take half of the L2 cache, and the current panel and the
+ * prefetched one an eighth each. */
 static void choose_blocks(gemm *g, const simd *isa)
 {
-    /* One tile of rows reads B once, and best from end to end. */
+    /* With one tile of rows B is read only once, which is fastest in one long stream. */
     const int64_t depth = g->batch_rows <= TILE_ROWS
                               ? cache_floats() / 2 / TILE_ROWS
                               : smaller(MAX_BLOCK_DEPTH, cache_floats() / 8 / isa->panel_columns);
@@ -62,29 +63,29 @@ static void choose_blocks(gemm *g, const simd *isa)
 /* Each thread should read its own part of the larger operand, and have several tasks. */
 static void choose_tasks(gemm *g, const simd *isa, int64_t threads)
 {
-    const int64_t products = lattice_count(&g->matrices) * lattice_count(&g->groups);
+    const int64_t gemms = lattice_count(&g->matrices) * lattice_count(&g->groups);
     const int64_t tiles = divide_up(g->batch_rows, TILE_ROWS);
     const int64_t panels = divide_up(g->columns, isa->panel_columns);
-    /* With few rows the time goes on reading B, whatever their number. */
+    /* With few rows the time goes on reading B, so they cost as much as a whole tile. */
     const double work = (double)larger(g->batch_rows, TILE_ROWS) * (double)g->columns *
-                        (double)larger(g->depth, 16) / LEAST_TASK_WORK;
-    const int64_t most = divide_up(threads * TASKS_PER_THREAD, products);
+                        (double)larger(g->depth, 16) / MIN_TASK_WORK;
+    const int64_t most = divide_up(threads * TASKS_PER_THREAD, gemms);
     const int64_t wanted = work < (double)most ? (int64_t)work : most;
-    g->shares_rows = g->batch_rows >= g->columns;
+    g->splits_rows = g->batch_rows >= g->columns;
     if (threads == 1 || wanted <= 1) {
         return;
     }
-    if (g->shares_rows) {
+    if (g->splits_rows) {
         g->row_blocks = smaller(tiles, round_up(g->row_blocks, smaller(threads, wanted)));
     }
     int64_t columns = larger(g->column_blocks, divide_up(wanted, g->row_blocks));
-    g->column_blocks = smaller(panels, g->shares_rows ? columns : round_up(columns, threads));
+    g->column_blocks = smaller(panels, g->splits_rows ? columns : round_up(columns, threads));
     if (g->row_blocks * g->column_blocks < wanted) {
         g->row_blocks = smaller(tiles, round_up(divide_up(wanted, g->column_blocks), threads));
     }
 }
 
-void gemm_divide(gemm *g, const simd *isa, int64_t columns, int64_t threads)
+void gemm_partition(gemm *g, const simd *isa, int64_t columns, int64_t threads)
 {
     g->isa = isa;
     g->batch_rows = lattice_count(&g->rows) / lattice_count(&g->matrices);
@@ -100,7 +101,7 @@ size_t gemm_bind(const kernel_call *call)
 {
     gemm *g = call->state;
     const size_t scratch = epilogue_bind(call, &g->result);
-    gemm_divide(g, epilogue_isa(call), g->result.columns, pool_size(call->workers));
+    gemm_partition(g, epilogue_isa(call), g->result.columns, pool_size(call->workers));
     return scratch;
 }
 
@@ -115,8 +116,8 @@ static gemm_task place_task(const gemm *g, const float *a, const float *b, int64
     const panel_form form = gemm_panels(g->isa);
     const int64_t blocks = g->row_blocks * g->column_blocks;
     const int64_t block = index % blocks;
-    const int64_t down = g->shares_rows ? block / g->column_blocks : block % g->row_blocks;
-    const int64_t across = g->shares_rows ? block % g->column_blocks : block / g->row_blocks;
+    const int64_t down = g->splits_rows ? block / g->column_blocks : block % g->row_blocks;
+    const int64_t across = g->splits_rows ? block % g->column_blocks : block / g->row_blocks;
     const int64_t batch = index / blocks / lattice_count(&g->groups);
     const int64_t which = index / blocks % lattice_count(&g->groups);
     gemm_task t = {.a = a, .b = b};
@@ -136,11 +137,11 @@ static gemm_task place_task(const gemm *g, const float *a, const float *b, int64
 gemm_task gemm_task_at(const gemm *g, const void *a, const void *b, int64_t index)
 {
     if (g->task_count == 1) {
-        /* Spares a tiny product the divisions, which would take as long as its arithmetic. */
+        /* Spares a tiny matmul the divisions, which would take as long as its arithmetic. */
         return (gemm_task){{0, 0, g->batch_rows, g->columns}, a, b, b};
     }
     gemm_task t = place_task(g, a, b, index);
-    t.afterwards = index + 1 < g->task_count ? place_task(g, a, b, index + 1).b : t.b;
+    t.next_b = index + 1 < g->task_count ? place_task(g, a, b, index + 1).b : t.b;
     return t;
 }
 
@@ -151,39 +152,40 @@ int64_t gemm_largest_part(const gemm *g)
            block_start(round_up(g->columns, columns), columns, g->column_blocks, 1);
 }
 
-/* Makes the job that of one block of the depth, from k on. */
-static void aim_at_block(const gemm *g, const gemm_task *t, microkernel_job *job, int64_t k)
+/* Sets the job to the block of K that starts at k, and chooses what it prefetches. */
+static void select_k_block(const gemm *g, const gemm_task *t, microkernel_job *job, int64_t k)
 {
     const int64_t depth = job->run_count * job->run_length;
     job->b_row = k;
     job->accumulates |= k > 0;
     job->is_last = k + depth >= g->depth;
-    job->upcoming = t->afterwards;
-    job->upcoming_count = depth * g->isa->panel_columns;
+    job->prefetch = t->next_b;
+    job->prefetch_count = depth * g->isa->panel_columns;
     if (depth == g->depth && job->run_count == 1 && g->column_blocks == 1 &&
         depth * g->columns <= cache_floats() / 2) {
-        /* B stays in the cache, so what the next task lacks is its rows, which usually follow. */
-        job->upcoming = job->a + job->rows[job->row_count - 1] + depth;
-        job->upcoming_count = depth * job->row_count;
+        /* B stays in the cache, so prefetch the next task's rows of A, which usually follow. */
+        job->prefetch = job->a + job->rows[job->row_count - 1] + depth;
+        job->prefetch_count = depth * job->row_count;
     }
     if (!job->is_last) {
-        job->upcoming = t->b + (k + depth) * panel_width(gemm_panels(g->isa), 0, t->part.columns);
+        job->prefetch = t->b + (k + depth) * panel_width(gemm_panels(g->isa), 0, t->part.columns);
     }
 }
 
-/* The last block takes no copy, which would hold a tiny product up until its fields were stored. */
-static void multiply_block(microkernel_function *loop, const microkernel_job *job)
+/* Only the last block of K is finished. Its job is not copied, since the copy would stall a tiny
+ * matmul until the job's fields were stored. */
+static void multiply_block(microkernel_function *microkernel, const microkernel_job *job)
 {
     if (job->is_last) {
-        loop(job);
+        microkernel(job);
         return;
     }
     microkernel_job unfinished = *job;
     unfinished.finish = (finish){0};
-    loop(&unfinished);
+    microkernel(&unfinished);
 }
 
-void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *loop,
+void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *microkernel,
                    microkernel_job job)
 {
     int64_t rows[MAX_BLOCK_ROWS];
@@ -206,21 +208,21 @@ void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *loop
     for (int64_t run = 0; run < run_count; run += g->block_runs) {
         job.run_count = smaller(g->block_runs, run_count - run);
         lattice_offsets(&g->runs, run, job.run_count, runs);
-        /* With no depth there is still one block, which writes the empty sums. */
+        /* With K = 0 there is still one block, which writes the empty sums. */
         for (int64_t k = 0; k == 0 || k < g->run_length; k += g->block_length) {
             job.a = t->a + k;
             job.run_length = smaller(g->block_length, g->run_length - k);
-            aim_at_block(g, t, &job, run * g->run_length + k);
-            multiply_block(loop, &job);
+            select_k_block(g, t, &job, run * g->run_length + k);
+            multiply_block(microkernel, &job);
         }
     }
 }
 
-void gemm_share(const gemm *g, pool *workers, pool_task *task, const void *argument)
+void gemm_run_tasks(const gemm *g, pool *workers, pool_task *task, const void *argument)
 {
     const double work =
         (double)g->task_count * (double)(g->batch_rows * g->columns) * (double)g->depth;
-    const bool is_small = g->row_blocks * g->column_blocks == 1 && work < 2 * LEAST_TASK_WORK;
+    const bool is_small = g->row_blocks * g->column_blocks == 1 && work < 2 * MIN_TASK_WORK;
     pool_run(is_small ? NULL : workers, g->task_count, task, (void *)argument);
 }
 
@@ -238,12 +240,12 @@ static void run_task(void *argument, int64_t index, int worker)
     const kernel_call *call = argument;
     const gemm *g = call->state;
     const gemm_task t = gemm_task_at(g, call->views[1].data, call->views[2].data, index);
-    gemm_multiply(g, &t, g->isa->product, gemm_result_job(call, t.part));
+    gemm_multiply(g, &t, g->isa->microkernel, gemm_result_job(call, t.part));
     epilogue_run(call, &g->result, t.part, worker);
 }
 
 onr_status gemm_run(const kernel_call *call)
 {
-    gemm_share(call->state, call->workers, run_task, call);
+    gemm_run_tasks(call->state, call->workers, run_task, call);
     return ONR_OK;
 }

@@ -4,18 +4,18 @@
 
 #include "graph/build.h"
 
-/* The members that the registers have taken so far. */
-typedef struct chain {
+/* The leading members of a group that have been fused into the microkernel so far. */
+typedef struct fused_prefix {
     lowering *l;
     const group *fused;
     const axis_order *order;
     step_views *views;
     int length;
     value last;
-} chain;
+} fused_prefix;
 
-/* The next member, if nothing after it needs the value that it replaces. */
-static value next_link(const chain *c)
+/* The next member, unless a later one also reads the value that it would overwrite. */
+static value next_member(const fused_prefix *c)
 {
     if (c->length == c->fused->member_count || group_reads(c->fused, c->length + 1, c->last)) {
         return NULL;
@@ -23,7 +23,7 @@ static value next_link(const chain *c)
     return c->fused->members[c->length];
 }
 
-static void take_link(chain *c)
+static void take_member(fused_prefix *c)
 {
     c->last = c->fused->members[c->length++];
 }
@@ -51,9 +51,9 @@ static bool is_residual(const placement *addend, const placement *result)
 }
 
 /* Returns the addend's view, or 0 if the next member is no such sum. */
-static int take_addend(chain *c, addend_test *suits)
+static int take_addend(fused_prefix *c, addend_test *suits)
 {
-    value sum = next_link(c);
+    value sum = next_member(c);
     if (!sum || sum->is.op != OP_ADD ||
         (operand(sum, 0) == c->last) == (operand(sum, 1) == c->last)) {
         return 0;
@@ -69,7 +69,7 @@ static int take_addend(chain *c, addend_test *suits)
         c->views->count--;
         return 0;
     }
-    take_link(c);
+    take_member(c);
     return index;
 }
 
@@ -81,11 +81,11 @@ bool finish_takes_clamp(finish *last, value x)
     return last->clamps;
 }
 
-static void take_clamp(chain *c, epilogue *made)
+static void take_clamp(fused_prefix *c, epilogue *made)
 {
-    value next = next_link(c);
+    value next = next_member(c);
     if (next && operand(next, 0) == c->last && finish_takes_clamp(&made->clamp, next)) {
-        take_link(c);
+        take_member(c);
     }
 }
 
@@ -98,7 +98,7 @@ void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const
     for (int i = 0; i < step->extra_count; i++) {
         views.placements[views.count++] = step->extras[i];
     }
-    chain c = {l, fused, &step->order, &views, 0, fused->anchor};
+    fused_prefix c = {l, fused, &step->order, &views, 0, fused->anchor};
     epilogue made = {.rest.isa = isa};
     if (!step->lacks_finish) {
         made.bias = take_addend(&c, is_bias);
@@ -123,7 +123,7 @@ int64_t result_stride(const kernel_call *call)
     return result->shape[result->rank - 1];
 }
 
-size_t epilogue_bind(const kernel_call *call, sweep *over)
+size_t epilogue_bind(const kernel_call *call, matrix_loops *over)
 {
     const program *rest = &((const epilogue *)call->parameters)->rest;
     const view *result = call->views;
@@ -149,7 +149,7 @@ finish epilogue_finish(const kernel_call *call, int64_t row, int64_t column)
     return last;
 }
 
-void epilogue_run(const kernel_call *call, const sweep *over, region part, int worker)
+void epilogue_run(const kernel_call *call, const matrix_loops *over, region part, int worker)
 {
     const program *rest = &((const epilogue *)call->parameters)->rest;
     if (rest->length > 0) {

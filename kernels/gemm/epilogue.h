@@ -1,6 +1,7 @@
-/* The members that follow a product or a convolution. A leading bias, residual and clamp are
- * applied in registers, and the rest by a program on each finished region, while that is in the
- * cache. The result is a matrix whose columns are its innermost axis. */
+/* The epilogue: the pointwise nodes fused behind a matmul or a convolution. A leading bias,
+ * residual add and clamp (ReLU or Clip) are applied in the microkernel's registers. The rest run as
+ * a pointwise program on each finished region, while it is in the cache. The result is seen as a
+ * matrix whose columns are its innermost axis. */
 #ifndef KERNELS_GEMM_EPILOGUE_H
 #define KERNELS_GEMM_EPILOGUE_H
 
@@ -13,25 +14,25 @@ typedef struct epilogue {
     program rest;
 } epilogue;
 
-/* An anchor's step. Its kernel sees the result, arranged in `order`, then the two operands,
- * and has the epilogue as its parameters. */
+/* The step of a group's anchor: the matmul or convolution that the epilogue follows. Its kernel
+ * sees the result, arranged in `order`, then the two operands, and has the epilogue as its
+ * parameters. */
 typedef struct anchor_step {
     const kernel *kernel;
     axis_order order;
     placement operands[2];
-    /* Its order is channels-last, and it spaces its rows by result_stride(), so they may have gaps.
-     */
+    /* The kernel is channels-last and spaces its rows by result_stride(), so it can write into a
+     * slice of a wider tensor. */
     bool leaves_gaps;
-    bool may_overwrite_residual; /* Each element of it is read before that of the result is written.
-                                  */
-    bool lacks_finish; /* Its loop cannot finish sums, so the program gets every member. */
+    bool may_overwrite_residual; /* Each element is read before the result's is written. */
+    bool lacks_finish; /* The kernel applies nothing in registers; the program does it all. */
     int extra_count;   /* Of further operands, whose views follow those of the two. */
     placement extras[2];
 } anchor_step;
 
 void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const anchor_step *step);
 
-/* Sets the clamp if x is one, and returns whether it is. */
+/* If x is a ReLU or a Clip, sets the clamp from it and returns true. */
 bool finish_takes_clamp(finish *last, value x);
 
 static inline const simd *epilogue_isa(const kernel_call *call)
@@ -39,15 +40,15 @@ static inline const simd *epilogue_isa(const kernel_call *call)
     return ((const epilogue *)call->parameters)->rest.isa;
 }
 
-/* From one row of a call's result to the next. */
+/* The stride between the rows of a call's result. */
 int64_t result_stride(const kernel_call *call);
 
 /* For the kernel's bind(). Returns the bytes that it needs at the start of the scratch memory. */
-size_t epilogue_bind(const kernel_call *call, sweep *over);
+size_t epilogue_bind(const kernel_call *call, matrix_loops *over);
 
 /* For a job whose output starts at this row and column of the result. */
 finish epilogue_finish(const kernel_call *call, int64_t row, int64_t column);
 
-void epilogue_run(const kernel_call *call, const sweep *over, region part, int worker);
+void epilogue_run(const kernel_call *call, const matrix_loops *over, region part, int worker);
 
 #endif

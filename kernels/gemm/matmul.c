@@ -1,3 +1,4 @@
+/* Matmul in float32, batched and with broadcasting, on the GEMM driver. */
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/panels.h"
 
@@ -10,7 +11,7 @@ void describe_matmul(const kernel_call *call, gemm *g)
     for (int axis = 0; axis <= row_axis; axis++) {
         lattice_append(&g->rows, result->shape[axis], a->strides[axis]);
     }
-    /* The innermost leading axes, along which B stays the same, only add rows. */
+    /* Inner batch axes along which B is broadcast are merged into the rows. */
     int batch_axes = row_axis;
     while (batch_axes > 0 && b->shape[batch_axes - 1] == 1) {
         batch_axes--;

@@ -1,7 +1,8 @@
-/* The job of the register tile that is under every matrix product and convolution.
+/* The interface of the GEMM microkernel, which every matmul and convolution runs on. It keeps a
+ * tile of TILE_ROWS (MR) rows by simd.panel_columns (NR) columns of sums in registers.
  *
- * The tile moves 32-bit words, which are declared as floats. A word of a narrower type holds
- * several neighbouring steps of the depth: two of bfloat16, or four bytes. Offsets and depths count
+ * The microkernel moves 32-bit words, which are declared as floats. A word of a narrower type holds
+ * several consecutive elements along K: two of bf16, or four of int8. Offsets and depths count
  * words, so blocking and threading are the same for every type. */
 #ifndef KERNELS_GEMM_MICROKERNEL_H
 #define KERNELS_GEMM_MICROKERNEL_H
@@ -13,7 +14,7 @@ enum {
     TILE_ROWS = 6
 };
 
-/* What happens to a sum before it leaves the registers, in this order. */
+/* The part of the epilogue that is applied to a sum in registers, in this order. */
 typedef struct finish {
     const float *bias;     /* One for each column, or NULL. */
     const float *residual; /* Laid out like the output, or NULL. */
@@ -22,9 +23,9 @@ typedef struct finish {
     float high;
 } finish;
 
-/* Rows of A times some of B. Row i of A is the runs that start at a + rows[i] + runs[j], one after
- * another; there is at least one run, and its elements are a_step apart. B is in panels, as
- * kernels/gemm/panels.h describes. */
+/* Some rows of A times some columns of B. Row i of A is the concatenation of the runs that start at
+ * a + rows[i] + runs[j]. There is at least one run, and its elements are a_step apart. B is packed
+ * in panels, as kernels/gemm/panels.h describes. */
 typedef struct microkernel_job {
     const float *a;
     const int64_t *rows;
@@ -42,9 +43,9 @@ typedef struct microkernel_job {
     bool accumulates; /* The sums start from the output, not from zero. */
     bool is_last;     /* No job adds to these sums afterwards. */
     finish finish;
-    const void *ending;    /* For a loop that finishes its sums in a way of its own. */
-    const float *upcoming; /* What the next job reads first, to be fetched meanwhile. */
-    int64_t upcoming_count;
+    const void *post_ops;  /* For a microkernel with an epilogue of its own, as in int8. */
+    const float *prefetch; /* What the next job reads first. */
+    int64_t prefetch_count;
 } microkernel_job;
 
 typedef void microkernel_function(const microkernel_job *job);

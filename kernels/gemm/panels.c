@@ -13,7 +13,7 @@ enum {
      * in runs longer than one panel is wide. */
     BAND_COLUMNS = 256,
     BAND_ROWS = 32,
-    WIDEST_PANEL = 64
+    MAX_PANEL_COLUMNS = 64
 };
 
 int64_t panels_size(panel_form form, int64_t depth, int64_t columns)
@@ -119,13 +119,13 @@ static void gather_rows(const packing *p, const float *from, int64_t column, int
     }
 }
 
-static void pack_paired_bands(void *argument, int64_t first, int64_t end, int worker)
+static void pack_bf16_bands(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const packing *p = argument;
     const int64_t bands = divide_up(p->columns, p->band_columns);
     const int64_t words = words_for(p->depth);
-    float rows[BAND_ROWS * WIDEST_PANEL];
+    float rows[BAND_ROWS * MAX_PANEL_COLUMNS];
     for (int64_t index = first; index < end; index++) {
         const float *from = p->source->data;
         from += loop_nest_offset(&p->matrices, p->source, index / bands);
@@ -137,7 +137,7 @@ static void pack_paired_bands(void *argument, int64_t first, int64_t end, int wo
             for (int64_t column = start; column < stop; column += p->form.columns) {
                 const int64_t width = panel_width(p->form, column, p->columns);
                 gather_rows(p, from, column, row, row + count, rows);
-                bf16_plain.pair_rows(to + column * words + row / 2 * width, rows, count, width);
+                bf16_plain.convert_panel(to + column * words + row / 2 * width, rows, count, width);
             }
         }
     }
@@ -191,7 +191,7 @@ void strip_offsets(int64_t first_row, int64_t rows, int64_t depth, int64_t *offs
     }
 }
 
-/* ---- The second operand of a node ---- */
+/* ---- Packing a node's second operand ---- */
 
 /* What a packer's variant holds. */
 typedef union layout {
@@ -199,8 +199,8 @@ typedef union layout {
         uint8_t lanes;
         uint8_t columns;
         uint8_t depth;
-        bool is_mirrored : 1;
-        bool is_paired : 1;
+        bool is_flipped : 1;
+        bool is_bf16 : 1;
         uint32_t groups;
     };
     int64_t variant;
@@ -228,13 +228,13 @@ static int as_matrices(const view *source, int64_t variant, view *matrices)
     }
     /* `summed` is the axis of the channels that the node reads, and the other is of those it
      * writes. */
-    const int summed = wanted.is_mirrored && wanted.depth != DEPTH_OF_ONE_CHANNEL ? 0 : 1;
+    const int summed = wanted.is_flipped && wanted.depth != DEPTH_OF_ONE_CHANNEL ? 0 : 1;
     const int64_t sizes[] = {source->shape[0] / wanted.groups, source->shape[1]};
     lattice taps = {0};
     for (int axis = 2; axis < source->rank; axis++) {
         const int64_t stride = source->strides[axis];
-        lattice_append(&taps, source->shape[axis], wanted.is_mirrored ? -stride : stride);
-        if (wanted.is_mirrored) {
+        lattice_append(&taps, source->shape[axis], wanted.is_flipped ? -stride : stride);
+        if (wanted.is_flipped) {
             matrices->data = view_slice(matrices, axis, source->shape[axis] - 1, 1).data;
         }
     }
@@ -260,7 +260,7 @@ static size_t packed_size(const view *source, int64_t variant)
     view matrices;
     int depth_axes = as_matrices(source, variant, &matrices);
     packing p = packing_of(form_of(variant), &matrices, depth_axes);
-    const int64_t words = (layout){.variant = variant}.is_paired ? words_for(p.depth) : p.depth;
+    const int64_t words = (layout){.variant = variant}.is_bf16 ? words_for(p.depth) : p.depth;
     return (size_t)(loop_nest_count(&p.matrices) * panels_size(p.form, words, p.columns)) *
            sizeof(float);
 }
@@ -269,7 +269,7 @@ static void pack(const view *source, int64_t variant, void *packed, pool *worker
 {
     view matrices;
     int depth_axes = as_matrices(source, variant, &matrices);
-    pack_with((layout){.variant = variant}.is_paired ? pack_paired_bands : pack_bands,
+    pack_with((layout){.variant = variant}.is_bf16 ? pack_bf16_bands : pack_bands,
               packing_of(form_of(variant), &matrices, depth_axes), packed, workers);
 }
 
@@ -283,32 +283,32 @@ static onr_status run_packing(const kernel_call *call)
 
 static const kernel packing_kernel = {"pack", 0, NULL, .run = run_packing};
 
-static placement lower_form(lowering *l, value x, panel_form form, depth_order depth,
-                            bool is_paired)
+static placement lower_form(lowering *l, value x, panel_form form, depth_order depth, bool is_bf16)
 {
     value b = operand(x, 1);
-    const bool is_mirrored = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
+    const bool is_flipped = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
     const bool is_grouped = depth != DEPTH_OF_MATRIX && depth != DEPTH_OF_ONE_CHANNEL;
     const int64_t groups = is_grouped ? window_of(x).groups : 1;
     layout wanted = {.variant = 0};
     wanted.lanes = (uint8_t)form.lanes;
     wanted.columns = (uint8_t)form.columns;
     wanted.depth = depth;
-    wanted.is_mirrored = is_mirrored;
-    wanted.is_paired = is_paired;
+    wanted.is_flipped = is_flipped;
+    wanted.is_bf16 = is_bf16;
     wanted.groups = (uint32_t)groups;
     const int64_t variant = wanted.variant;
     if (lower_is_weight(l, b) && (depth != DEPTH_OF_MATRIX || lower_keeps_packed_matrices(l))) {
         return lower_packed(l, b, &panel_packer, variant);
     }
     dim_table *dims = x->graph->dims;
-    shape room = b->shape;
-    const int axis = depth == DEPTH_OF_MATRIX ? room.rank - 1 : is_mirrored && is_grouped;
+    shape packed_shape = b->shape;
+    const int axis = depth == DEPTH_OF_MATRIX ? packed_shape.rank - 1 : is_flipped && is_grouped;
     const int64_t multiple = form.lanes * (axis == 0 ? groups : 1);
-    dim *columns = &room.sizes[axis];
+    dim *columns = &packed_shape.sizes[axis];
     *columns = dim_times(dim_divide_up(*columns, dim_constant(dims, multiple)), multiple);
     const axis_order order = order_row_major();
-    placement placements[] = {lower_temporary(l, b->type, &room, &order), lower_operand(l, b)};
+    placement placements[] = {lower_temporary(l, b->type, &packed_shape, &order),
+                              lower_operand(l, b)};
     lower_emit(l, &packing_kernel, x, &variant, sizeof variant, placements, 2);
     placements[0].shape = b->shape;
     return placements[0];
@@ -319,7 +319,7 @@ placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
     return lower_form(l, x, form, depth, false);
 }
 
-placement lower_paired_panels(lowering *l, value x, panel_form form, depth_order depth)
+placement lower_bf16_panels(lowering *l, value x, panel_form form, depth_order depth)
 {
     return lower_form(l, x, form, depth, true);
 }

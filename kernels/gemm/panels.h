@@ -1,5 +1,6 @@
-/* The packed form of a product's right-hand matrix: its columns in panels, each panel row after
- * row. The last panel is only as wide as its columns need, padded with zeros to whole vectors. */
+/* Packing of B, the right-hand matrix of a GEMM. Its columns are cut into panels as wide as the
+ * microkernel, and each panel is stored row after row. The last panel is only as wide as its
+ * columns need, padded with zeros to whole vectors. */
 #ifndef KERNELS_GEMM_PANELS_H
 #define KERNELS_GEMM_PANELS_H
 
@@ -7,7 +8,7 @@
 #include "runtime/backend.h"
 
 enum {
-    ONE_PANEL = 0, /* As a form's columns: all of them together. */
+    ONE_PANEL = 0, /* As panel_form.columns: one panel holds all the columns. */
     STRIP_ROWS = 16
 };
 
@@ -31,9 +32,9 @@ int64_t panel_width(panel_form form, int64_t column, int64_t columns);
  * axes before those count matrices, which are packed one after another. */
 void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers);
 
-/* A left-hand matrix that is stored transposed needs no transposing either. Its rows go in strips,
- * as columns do in panels, and a product steps through them by STRIP_ROWS. `stride` is from one
- * step of the depth to the next. */
+/* Packs an A that is stored transposed, without transposing it. Its rows go in strips, as B's
+ * columns do in panels, and the microkernel reads them with an a_step of STRIP_ROWS. `stride` is
+ * the source's stride along K. */
 void strips_pack(const float *source, int64_t stride, int64_t rows, int64_t depth, float *packed);
 void strip_offsets(int64_t first_row, int64_t rows, int64_t depth, int64_t *offsets);
 
@@ -47,12 +48,12 @@ typedef enum depth_order {
     DEPTH_OF_ONE_CHANNEL    /* Of a depthwise weight: one matrix, whose rows are the taps. */
 } depth_order;
 
-/* The second operand of x in panels: packed once if it is a weight, and otherwise by a step. Its
- * view has the operand's shape, and strides that mean nothing. For an input gradient the taps are
- * in reverse order. */
+/* The second operand of x in panels: packed once if it is a weight, and otherwise by a step in each
+ * run. The view has the operand's shape, and its strides are meaningless. For an input gradient the
+ * taps are in reverse order. */
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth);
 
-/* The same in bfloat16, where a row of words holds two of the depth. */
-placement lower_paired_panels(lowering *l, value x, panel_form form, depth_order depth);
+/* The same in bf16, where a row of words holds two rows of B. */
+placement lower_bf16_panels(lowering *l, value x, panel_form form, depth_order depth);
 
 #endif

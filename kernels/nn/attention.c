@@ -1,6 +1,8 @@
-/* Attention, a block of queries against a block of keys at a time. The softmax is kept up to date
- * as the blocks go by, so no more scores exist than one block's, and memory is linear in the
- * length. */
+/* Flash attention: a block of queries meets the keys one block at a time, with an online softmax.
+ * Only one block of scores exists at once, so memory is linear in the sequence length.
+ *
+ * Decoding, with few queries, reads the keys and values in place from the KV cache. Prefill, with
+ * many, packs them and uses the GEMM microkernel: see attention_panels.c. */
 #include "kernels/nn/attention.h"
 
 #include <math.h>
@@ -10,10 +12,10 @@
 #include "kernels/gemm/panels.h"
 
 enum {
-    /* So few queries, as a decoder has, would not repay the packing of keys and values. */
-    FEW_QUERIES = 4,
+    /* So few queries would not repay packing the keys and values. */
+    MAX_DECODE_QUERIES = 4,
     TASKS_PER_THREAD = 4,
-    LEAST_SHARED_WORK = 1 << 18
+    MIN_PARALLEL_WORK = 1 << 18
 };
 
 static size_t bind_attention(const kernel_call *call)
@@ -27,7 +29,7 @@ static size_t bind_attention(const kernel_call *call)
     a->keys = views[KEYS].shape[last - 1];
     a->depth = views[KEYS].shape[last];
     a->width = views[RESULT].shape[last];
-    a->reads_in_place = a->queries <= FEW_QUERIES && views[KEYS].strides[last] == 1 &&
+    a->reads_in_place = a->queries <= MAX_DECODE_QUERIES && views[KEYS].strides[last] == 1 &&
                         views[VALUES].strides[last] == 1;
 
     const int64_t threads = pool_size(call->workers);
@@ -37,14 +39,14 @@ static size_t bind_attention(const kernel_call *call)
     const panel_form form = gemm_panels(a->isa);
     const int64_t floats = panels_size(form, a->depth, a->keys) +
                            panels_size(form, a->keys + BLOCK_QUERIES, a->width) +
-                           (a->narrow ? BLOCK_QUERIES * words_for(a->depth) : 0);
+                           (a->bf16 ? BLOCK_QUERIES * words_for(a->depth) : 0);
     a->worker_bytes = memory_align(sizeof(workspace) + (size_t)floats * sizeof(float));
     return a->worker_bytes * (size_t)threads;
 }
 
 static size_t bind_bf16_attention(const kernel_call *call)
 {
-    ((attention *)call->state)->narrow = bf16_loops_for(isa_of(call));
+    ((attention *)call->state)->bf16 = bf16_loops_for(isa_of(call));
     return bind_attention(call);
 }
 
@@ -65,7 +67,7 @@ view attention_matrix(const query_block *b, int which)
                   {whole->strides[last - 1], whole->strides[last]}};
 }
 
-void attention_restart(const query_block *b)
+void attention_reset_softmax(const query_block *b)
 {
     for (int64_t row = 0; row < b->queries; row++) {
         b->space->highest[row] = -INFINITY;
@@ -73,14 +75,14 @@ void attention_restart(const query_block *b)
     }
 }
 
-void attention_weigh(const query_block *b, int64_t first_key, int64_t keys)
+void attention_update_softmax(const query_block *b, int64_t first_key, int64_t keys)
 {
     const attention *a = b->a;
     const int64_t stride = round_up(a->width, a->isa->lanes);
     const view mask = b->call->view_count > MASK ? attention_matrix(b, MASK) : (view){0};
-    scores_job job = {.count = keys,
-                      .scale = (float)b->call->node->is.reals[0],
-                      .mask.is_splat = mask.strides[1] == 0};
+    online_softmax_job job = {.count = keys,
+                              .scale = (float)b->call->node->is.reals[0],
+                              .mask.is_splat = mask.strides[1] == 0};
     for (int64_t row = 0; row < b->queries; row++) {
         job.scores = b->space->scores + row * SCORE_STRIDE;
         job.highest = &b->space->highest[row];
@@ -89,45 +91,45 @@ void attention_weigh(const query_block *b, int64_t first_key, int64_t keys)
             job.mask.data = (const float *)mask.data + (b->first_query + row) * mask.strides[0] +
                             first_key * mask.strides[1];
         }
-        const float factor = a->isa->weigh_scores(&job);
+        const float factor = a->isa->online_softmax(&job);
         if (first_key > 0 && factor != 1) {
             a->isa->scale_row(b->sums + row * stride, b->sums + row * stride, a->width, factor);
         }
     }
 }
 
-static cache_rows rows_from(const query_block *b, int which, int64_t first, int64_t count)
+static kv_rows rows_from(const query_block *b, int which, int64_t first, int64_t count)
 {
     const view whole = attention_matrix(b, which);
-    return (cache_rows){(const float *)whole.data + first * whole.strides[0], whole.strides[0],
-                        count, whole.shape[1]};
+    return (kv_rows){(const float *)whole.data + first * whole.strides[0], whole.strides[0], count,
+                     whole.shape[1]};
 }
 
 static void attend_in_place(const query_block *b)
 {
     const attention *a = b->a;
     const int64_t stride = round_up(a->width, a->isa->lanes);
-    const cache_rows queries = rows_from(b, QUERIES, b->first_query, b->queries);
+    const kv_rows queries = rows_from(b, QUERIES, b->first_query, b->queries);
     float *scores = b->space->scores;
-    attention_restart(b);
+    attention_reset_softmax(b);
     memset(b->sums, 0, (size_t)(b->queries * stride) * sizeof *b->sums);
     for (int64_t key = 0; key < a->keys; key += BLOCK_KEYS) {
         const int64_t count = smaller(BLOCK_KEYS, a->keys - key);
-        const cache_rows keys = rows_from(b, KEYS, key, count);
-        const cache_rows values = rows_from(b, VALUES, key, count);
+        const kv_rows keys = rows_from(b, KEYS, key, count);
+        const kv_rows values = rows_from(b, VALUES, key, count);
         for (int64_t row = 0; row < b->queries; row++) {
             a->isa->score_keys(scores + row * SCORE_STRIDE, queries.data + row * queries.stride,
                                &keys);
         }
-        attention_weigh(b, key, count);
+        attention_update_softmax(b, key, count);
         for (int64_t row = 0; row < b->queries; row++) {
             a->isa->add_values(b->sums + row * stride, scores + row * SCORE_STRIDE, &values);
         }
     }
 }
 
-/* Weights of zero still carry a NaN or an infinity among the values into the result. */
-static void weigh_by_zeros(const query_block *b, float *output)
+/* Attention weights of zero must still propagate a NaN or an infinity in the values. */
+static void write_masked_row(const query_block *b, float *output)
 {
     const view values = attention_matrix(b, VALUES);
     memset(output, 0, (size_t)b->a->width * sizeof *output);
@@ -148,7 +150,7 @@ static void write_rows(const query_block *b)
         float *output = (float *)result.data + (b->first_query + row) * result.strides[0];
         const float total = b->space->totals[row];
         if (a->keys == 0 || (zeroes_masked_rows && isnan(total))) {
-            weigh_by_zeros(b, output);
+            write_masked_row(b, output);
         } else {
             /* A wholly masked row had weights of zero, so its sums are the result already. */
             const float factor = zeroes_masked_rows && total == 0 ? 1 : 1 / total;
@@ -187,7 +189,7 @@ static onr_status run_attention(const kernel_call *call)
     const int64_t heads = loop_nest_count(&a->heads);
     const double work = (double)(heads * larger(a->queries, TILE_ROWS)) * (double)a->keys *
                         (double)(a->depth + a->width);
-    pool_run(work < LEAST_SHARED_WORK ? NULL : call->workers, heads * a->query_blocks, attend,
+    pool_run(work < MIN_PARALLEL_WORK ? NULL : call->workers, heads * a->query_blocks, attend,
              (void *)call);
     return ONR_OK;
 }

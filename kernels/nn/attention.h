@@ -1,4 +1,5 @@
-/* What the two files of attention share. A task is a block of one head's queries. */
+/* What flash attention's decode and prefill paths share. A task is a block of one head's
+ * queries. */
 #ifndef KERNELS_NN_ATTENTION_H
 #define KERNELS_NN_ATTENTION_H
 
@@ -8,7 +9,7 @@
 enum {
     BLOCK_QUERIES = 16 * TILE_ROWS,
     BLOCK_KEYS = 256,
-    /* Padded, so that a tile's rows fall in different sets of the cache. */
+    /* Padded, so that a tile's rows map to different cache sets. */
     SCORE_STRIDE = BLOCK_KEYS + 16
 };
 
@@ -22,7 +23,7 @@ enum {
 
 typedef struct attention {
     const simd *isa;
-    const bf16_loops *narrow; /* NULL in float32. */
+    const bf16_loops *bf16; /* NULL in float32. */
     loop_nest heads;
     int64_t queries;
     int64_t keys;
@@ -61,13 +62,13 @@ typedef struct query_block {
 /* One of the operands' matrices for this head. */
 view attention_matrix(const query_block *b, int which);
 
-/* Forgets the softmax so far. */
-void attention_restart(const query_block *b);
+/* Resets the running maximum and sum of each query. */
+void attention_reset_softmax(const query_block *b);
 
-/* Turns a block's scores into weights, and brings the sums so far to their scale. */
-void attention_weigh(const query_block *b, int64_t first_key, int64_t keys);
+/* Turns a block's scores into unnormalized weights, and rescales the sums of the earlier blocks. */
+void attention_update_softmax(const query_block *b, int64_t first_key, int64_t keys);
 
-/* Leaves the block's weighted sums and their totals, for all the keys. */
+/* Computes the block's weighted sums and softmax totals over all the keys. */
 void attend_in_panels(const query_block *b);
 
 #endif

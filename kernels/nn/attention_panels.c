@@ -1,4 +1,6 @@
-/* The two products of attention on the register tile, with a head's keys and values in panels. */
+/* The prefill path of flash attention: Q K^T and P V run on the GEMM microkernel, with a head's
+ * keys and values packed in panels. Trailing keys that a causal or padding mask hides are
+ * skipped. */
 #include <math.h>
 
 #include "base/arithmetic.h"
@@ -9,15 +11,15 @@
 #define HIDING_MASK (-1e38F)
 
 enum {
-    /* Keys are left out in whole groups of the softmax's sums, so that no bit depends on how the
-     * queries were divided. */
+    /* Keys are skipped only in multiples of the softmax's summation width, so that the result's
+     * bits do not depend on how the queries were split. */
     KEY_GROUP = 64
 };
 
-/* The words that hold so many steps of a product's depth. */
+/* The 32-bit words that hold this many elements along K. */
 static int64_t words_in(const attention *a, int64_t depth)
 {
-    return a->narrow ? words_for(depth) : depth;
+    return a->bf16 ? words_for(depth) : depth;
 }
 
 /* Returns false if the matrix may hold a NaN or an infinity. */
@@ -27,10 +29,10 @@ static bool pack(const attention *a, const view *source, float *packed)
     const int64_t depth = source->shape[0];
     const int64_t columns = source->shape[1];
     panels_pack(form, source, 1, packed, NULL);
-    const float sum = a->isa->fold_row(FOLD_SUM, packed, panels_size(form, depth, columns));
-    for (int64_t column = 0; a->narrow && column < columns; column += form.columns) {
-        a->narrow->pair_rows(packed + column * words_for(depth), packed + column * depth, depth,
-                             panel_width(form, column, columns));
+    const float sum = a->isa->reduce_row(REDUCE_SUM, packed, panels_size(form, depth, columns));
+    for (int64_t column = 0; a->bf16 && column < columns; column += form.columns) {
+        a->bf16->convert_panel(packed + column * words_for(depth), packed + column * depth, depth,
+                               panel_width(form, column, columns));
     }
     return isfinite(sum);
 }
@@ -56,20 +58,20 @@ static void pack_head(const query_block *b)
 
 static const int64_t one_run = 0;
 
-/* The block's rows of a left-hand matrix, as the start of a job. */
+/* A job whose A is the block's rows of this matrix. */
 static microkernel_job rows_job(const query_block *b, const float *data, const int64_t *rows,
                                 int64_t depth)
 {
     return (microkernel_job){data, rows, b->queries, &one_run, 1, depth, .a_step = 1};
 }
 
-/* In bfloat16, rounds a job's rows, which may be done in place, and leaves it reading those. */
+/* In bf16, converts a job's A into `words`, which may be in place, and points the job at those. */
 static void round_rows(const attention *a, microkernel_job *job, float *words, int64_t stride)
 {
-    if (a->narrow) {
+    if (a->bf16) {
         job->output = words;
         job->output_stride = stride;
-        a->narrow->narrow_rows(job);
+        a->bf16->convert_rows(job);
         job->a = words;
         job->run_length = words_for(job->run_length);
     }
@@ -77,7 +79,7 @@ static void round_rows(const attention *a, microkernel_job *job, float *words, i
 
 static void multiply(const attention *a, const microkernel_job *job)
 {
-    (a->narrow ? a->narrow->product : a->isa->product)(job);
+    (a->bf16 ? a->bf16->microkernel : a->isa->microkernel)(job);
 }
 
 static void space_rows(int64_t *rows, int64_t count, int64_t stride)
@@ -95,7 +97,7 @@ static microkernel_job queries_job(const query_block *b, int64_t *rows)
     microkernel_job job = rows_job(b, first, rows, a->depth);
     space_rows(rows, b->queries, queries.strides[0]);
     round_rows(a, &job, b->rounded_queries, words_for(a->depth));
-    if (a->narrow) {
+    if (a->bf16) {
         space_rows(rows, b->queries, words_for(a->depth));
     }
     return job;
@@ -108,7 +110,7 @@ static void score(const query_block *b, microkernel_job job, int64_t first_key, 
     job.columns = round_up(keys, b->a->isa->lanes);
     job.output = b->space->scores;
     job.output_stride = SCORE_STRIDE;
-    job.upcoming = b->keys;
+    job.prefetch = b->keys;
     multiply(b->a, &job);
 }
 
@@ -124,8 +126,8 @@ static void add_values(const query_block *b, const int64_t *rows, int64_t first_
     job.output = b->sums;
     job.output_stride = round_up(a->width, a->isa->lanes);
     job.accumulates = first_key > 0;
-    job.upcoming = b->keys + (first_key + keys) * words_in(a, a->depth);
-    job.upcoming_count = words_in(a, a->depth) * a->isa->panel_columns;
+    job.prefetch = b->keys + (first_key + keys) * words_in(a, a->depth);
+    job.prefetch_count = words_in(a, a->depth) * a->isa->panel_columns;
     multiply(a, &job);
 }
 
@@ -135,11 +137,11 @@ static void attend_up_to(const query_block *b, int64_t end)
     int64_t score_rows[BLOCK_QUERIES];
     const microkernel_job queries = queries_job(b, query_rows);
     space_rows(score_rows, b->queries, SCORE_STRIDE);
-    attention_restart(b);
+    attention_reset_softmax(b);
     for (int64_t key = 0; key < end; key += BLOCK_KEYS) {
         const int64_t keys = smaller(BLOCK_KEYS, end - key);
         score(b, queries, key, keys);
-        attention_weigh(b, key, keys);
+        attention_update_softmax(b, key, keys);
         add_values(b, score_rows, key, keys);
     }
 }
@@ -152,7 +154,7 @@ static bool is_hidden(const query_block *b, const view *mask, int64_t first_key,
     /* Under a causal mask the last query sees the most. */
     for (int64_t row = b->first_query + rows - 1; row >= b->first_query; row--) {
         const float *added = (const float *)mask->data + row * mask->strides[0] + first_key;
-        if (!(b->a->isa->fold_row(FOLD_MAXIMUM, added, keys) <= HIDING_MASK)) {
+        if (!(b->a->isa->reduce_row(REDUCE_MAXIMUM, added, keys) <= HIDING_MASK)) {
             return false;
         }
     }
@@ -178,7 +180,7 @@ static int64_t end_of_visible_keys(const query_block *b)
     return end;
 }
 
-/* If not, a query's scores are all so low that the hidden ones count too. */
+/* If not, some query's scores are all so low that the masked keys get weight too. */
 static bool each_query_saw_a_key(const query_block *b)
 {
     bool saw = true;

@@ -1,6 +1,6 @@
-/* A recurrent layer. Directions and blocks of sequences are independent, so a thread takes one
- * through all its steps without waiting for another. Where there are too few of them, the threads
- * share the columns of each step's product instead. */
+/* An RNN, GRU or LSTM layer. Directions and blocks of sequences are independent, so a thread runs
+ * one through all its time steps without synchronizing. If there are too few of them, the threads
+ * split the columns of each time step's matmul instead. */
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -9,7 +9,7 @@
 #include "kernels/lowerings.h"
 
 enum {
-    MOST_BLOCK_ROWS = 8 * TILE_ROWS
+    MAX_BLOCK_ROWS = 8 * TILE_ROWS
 };
 
 typedef struct layer {
@@ -30,7 +30,7 @@ typedef struct block {
     int64_t direction;
     int64_t first_row;
     int64_t rows;
-    microkernel_job product;
+    microkernel_job matmul;
 } block;
 
 static size_t bind_recurrent(const kernel_call *call)
@@ -40,10 +40,10 @@ static size_t bind_recurrent(const kernel_call *call)
     const int64_t threads = pool_size(call->workers);
     *l = (layer){sizes[1], sizes[0], sizes[2], call->views[0].shape[3], .columns = sizes[3]};
     const int64_t for_threads = divide_up(threads, l->directions);
-    l->blocks = larger(divide_up(l->batch, MOST_BLOCK_ROWS),
+    l->blocks = larger(divide_up(l->batch, MAX_BLOCK_ROWS),
                        smaller(for_threads, divide_up(l->batch, TILE_ROWS)));
-    /* With few rows the time goes on reading the weights, whatever their number. */
-    const int64_t parts = TILE_ROWS * l->hidden * l->columns / LEAST_TASK_WORK;
+    /* With few rows the time goes on reading the weights, so they cost as much as a whole tile. */
+    const int64_t parts = TILE_ROWS * l->hidden * l->columns / MIN_TASK_WORK;
     const bool leaves_threads_idle = l->blocks * l->directions < smaller(threads, parts);
     l->column_parts = leaves_threads_idle ? smaller(threads, parts) : 1;
     l->worker_bytes =
@@ -51,7 +51,8 @@ static size_t bind_recurrent(const kernel_call *call)
     return l->worker_bytes * (size_t)threads;
 }
 
-/* The block's first sequence in one of the result's steps, or past those, in one of its states. */
+/* The block's first row in time step `index` of the result. Indices past the last step are the
+ * states. */
 static float *result_row(const block *b, int64_t index)
 {
     const layer *l = b->whole;
@@ -73,12 +74,12 @@ static void multiply_columns(void *argument, int64_t part, int worker)
     const int64_t panels = divide_up(l->columns, isa->panel_columns);
     const int64_t first = panels * part / l->column_parts * isa->panel_columns;
     const int64_t end = panels * (part + 1) / l->column_parts * isa->panel_columns;
-    microkernel_job job = b->product;
+    microkernel_job job = b->matmul;
     job.b += first * l->hidden;
-    job.upcoming = job.b;
+    job.prefetch = job.b;
     job.output += first;
     job.columns = smaller(end, l->columns) - first;
-    isa->product(&job);
+    isa->microkernel(&job);
 }
 
 static void update_states(const block *b, int64_t step)
@@ -87,17 +88,18 @@ static void update_states(const block *b, int64_t step)
     const kernel_call *call = b->call;
     const bool has_lengths = call->view_count > 1 + RECURRENT_LENGTHS;
     const int64_t *lengths = has_lengths ? call->views[1 + RECURRENT_LENGTHS].data : NULL;
-    const int64_t first_share = (b->direction * l->steps + step) * l->batch + b->first_row;
+    const int64_t first_input_row = (b->direction * l->steps + step) * l->batch + b->first_row;
     const cell_kind kind = (cell_kind)call->node->is.integers[0];
     for (int64_t row = 0; row < b->rows; row++) {
         const cell_job job = {
             .kind = kind,
             .hidden = l->hidden,
-            .sums = b->product.output + row * l->columns,
-            .shares = operand_data(b, RECURRENT_SHARES) + (first_share + row) * l->columns,
+            .sums = b->matmul.output + row * l->columns,
+            .input_terms = operand_data(b, RECURRENT_SHARES) + (first_input_row + row) * l->columns,
             .bias = operand_data(b, RECURRENT_BIAS) + b->direction * l->hidden,
             .state = result_row(b, l->steps) + row * l->hidden,
-            .memory = kind == CELL_MEMORY ? result_row(b, l->steps + 1) + row * l->hidden : NULL,
+            .cell_state =
+                kind == CELL_MEMORY ? result_row(b, l->steps + 1) + row * l->hidden : NULL,
             .output = result_row(b, step) + row * l->hidden,
         };
         if (lengths && step >= lengths[b->first_row + row]) {
@@ -115,12 +117,12 @@ static void run_block(void *argument, int64_t index, int worker)
     const int64_t part = index % l->blocks;
     block b = {call, l, index / l->blocks, .first_row = l->batch * part / l->blocks};
     b.rows = l->batch * (part + 1) / l->blocks - b.first_row;
-    int64_t rows[MOST_BLOCK_ROWS];
+    int64_t rows[MAX_BLOCK_ROWS];
     for (int64_t row = 0; row < b.rows; row++) {
         rows[row] = row * l->hidden;
     }
     const int64_t matrix = panels_size(gemm_panels(isa_of(call)), l->hidden, l->columns);
-    b.product = (microkernel_job){
+    b.matmul = (microkernel_job){
         result_row(&b, l->steps),
         rows,
         b.rows,
@@ -139,7 +141,7 @@ static void run_block(void *argument, int64_t index, int worker)
     }
 }
 
-/* The states are kept where they end up, after the steps of the result. */
+/* The states are updated where they are returned, after the time steps in the result. */
 static onr_status run_recurrent(const kernel_call *call)
 {
     const layer *l = call->state;
@@ -147,7 +149,7 @@ static onr_status run_recurrent(const kernel_call *call)
     const int64_t outputs = l->steps * l->directions * l->batch * l->hidden;
     memcpy((float *)call->views[0].data + outputs, initial->data,
            (size_t)view_count(initial) * sizeof(float));
-    const bool is_small = (double)outputs * (double)l->columns < LEAST_TASK_WORK;
+    const bool is_small = (double)outputs * (double)l->columns < MIN_TASK_WORK;
     pool_run(is_small || l->column_parts > 1 ? NULL : call->workers, l->directions * l->blocks,
              run_block, (void *)call);
     return ONR_OK;

@@ -1,4 +1,5 @@
-/* Resizing along one axis, in whatever order the operand lies, and sampling at scattered points. */
+/* Interpolation: Resize along one axis, in the operand's own layout, and GridSample at arbitrary
+ * points. */
 #include "graph/composites/resampling.h"
 
 #include "base/arithmetic.h"
@@ -9,7 +10,8 @@ enum {
     POINTS_AT_ONCE = 64
 };
 
-/* Its views are the result and the input, dense and arranged, then the places and any weights. */
+/* Its views are the result and the input, dense and in memory order, then the source indices and
+ * any weights. */
 typedef struct resampling {
     const simd *isa;
     int axis; /* As the views are arranged. */
@@ -36,9 +38,9 @@ static void resample_rows(void *argument, int64_t first, int64_t end, int worker
     const resampling *r = call->parameters;
     const view *views = call->views;
     const int64_t points = views[0].shape[r->axis];
-    blend_job job = {.input_rows = views[1].shape[r->axis],
-                     .columns = columns_after(views, r->axis),
-                     .taps = taps_in(&views[2])};
+    interpolation_job job = {.input_rows = views[1].shape[r->axis],
+                             .columns = columns_after(views, r->axis),
+                             .taps = taps_in(&views[2])};
     for (; first < end; first += job.points) {
         const int64_t point = first % points;
         job.points = smaller(end - first, points - point);
@@ -46,7 +48,7 @@ static void resample_rows(void *argument, int64_t first, int64_t end, int worker
         job.places = (const int64_t *)views[2].data + point * job.taps;
         job.weights = call->view_count > 3 ? (const float *)views[3].data + point * job.taps : NULL;
         job.output = (float *)views[0].data + first * job.columns;
-        r->isa->blend_rows(&job);
+        r->isa->interpolate_rows(&job);
     }
 }
 
@@ -108,11 +110,11 @@ static void sample_points(void *argument, int64_t first, int64_t end, int worker
     const int64_t points = views[0].shape[1];
     int64_t places[POINTS_AT_ONCE * MOST_SAMPLE_TAPS * MOST_SAMPLE_TAPS];
     float weights[COUNT_OF(places)];
-    blend_job job = {.input_rows = views[1].shape[1] * views[1].shape[2],
-                     .columns = views[1].shape[3],
-                     .taps = taps_in(&views[2]) * taps_in(&views[3]),
-                     .places = places,
-                     .weights = weights};
+    interpolation_job job = {.input_rows = views[1].shape[1] * views[1].shape[2],
+                             .columns = views[1].shape[3],
+                             .taps = taps_in(&views[2]) * taps_in(&views[3]),
+                             .places = places,
+                             .weights = weights};
     for (; first < end; first += job.points) {
         job.points = smaller(smaller(end - first, points - first % points), POINTS_AT_ONCE);
         for (int64_t i = 0; i < job.points; i++) {
@@ -120,7 +122,7 @@ static void sample_points(void *argument, int64_t first, int64_t end, int worker
         }
         job.input = (const float *)views[1].data + first / points * views[1].strides[0];
         job.output = (float *)views[0].data + first * job.columns;
-        isa_of(call)->blend_rows(&job);
+        isa_of(call)->interpolate_rows(&job);
     }
 }
 

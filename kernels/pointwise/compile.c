@@ -1,10 +1,11 @@
-/* From a group's members to instructions, and the step that runs them alone. */
+/* Compiles a fused group of pointwise nodes to a register program, and runs one as a step of its
+ * own. */
 #include "base/arithmetic.h"
 #include "graph/build.h"
 #include "kernels/pointwise/program.h"
 
 enum {
-    /* Elements in an item of work. It is fixed, so that no cut depends on the threads. */
+    /* Elements in a work item. It is fixed, so that the split does not depend on the threads. */
     ITEM_ELEMENTS = 8192
 };
 
@@ -125,7 +126,7 @@ void program_compile(program *code, lowering *l, const group *fused, int first, 
 
 static size_t bind_pointwise(const kernel_call *call)
 {
-    sweep *over = call->state;
+    matrix_loops *over = call->state;
     over->rows =
         loop_nest_over(call->views->shape, call->views->rank, call->views, call->view_count);
     over->columns = loop_nest_pop(&over->rows, &over->column_axis);
@@ -133,7 +134,7 @@ static size_t bind_pointwise(const kernel_call *call)
 }
 
 /* An item is some whole rows, or a piece of one. */
-static region item_shape(const sweep *over)
+static region item_shape(const matrix_loops *over)
 {
     int64_t columns = smaller(over->columns, ITEM_ELEMENTS);
     return (region){.rows = ITEM_ELEMENTS / columns, .columns = columns};
@@ -142,7 +143,7 @@ static region item_shape(const sweep *over)
 static void run_items(void *argument, int64_t first, int64_t end, int worker)
 {
     const kernel_call *call = argument;
-    const sweep *over = call->state;
+    const matrix_loops *over = call->state;
     const region item = item_shape(over);
     const int64_t pieces = divide_up(over->columns, item.columns);
     for (int64_t index = first; index < end; index++) {
@@ -156,7 +157,7 @@ static void run_items(void *argument, int64_t first, int64_t end, int worker)
 static onr_status run_pointwise(const kernel_call *call)
 {
     const program *code = call->parameters;
-    const sweep *over = call->state;
+    const matrix_loops *over = call->state;
     const region item = item_shape(over);
     const int64_t count =
         divide_up(loop_nest_count(&over->rows), item.rows) * divide_up(over->columns, item.columns);
@@ -165,7 +166,7 @@ static onr_status run_pointwise(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel pointwise_kernel = {"pointwise", sizeof(sweep), bind_pointwise,
+static const kernel pointwise_kernel = {"pointwise", sizeof(matrix_loops), bind_pointwise,
                                         .run = run_pointwise};
 
 void lower_pointwise(const simd *isa, lowering *l, const group *fused)

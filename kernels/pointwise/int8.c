@@ -1,20 +1,21 @@
-/* The nodes that take or give bytes element by element. Each keeps its operands' layout. */
+/* Pointwise int8 steps: quantize, dequantize, sign flip, table lookup, and quantized add and
+ * multiply. Each keeps its operands' layout. */
 #include "kernels/gemm/int8/int8.h"
 #include "base/arithmetic.h"
 #include "kernels/gemm/int8/loops.h"
 #include "kernels/pointwise/program.h"
 
-/* A table is the last view, and no part of the sweep. */
-static int swept_operands(value x)
+/* A lookup table is the last view, and is not looped over. */
+static int looped_operands(value x)
 {
     return x->is.op == OP_LOOK_UP ? 1 : x->is.operand_count;
 }
 
 static size_t bind_int8_pointwise(const kernel_call *call)
 {
-    sweep *over = call->state;
+    matrix_loops *over = call->state;
     over->rows = loop_nest_over(call->views->shape, call->views->rank, call->views,
-                                1 + swept_operands(call->node));
+                                1 + looped_operands(call->node));
     over->columns = loop_nest_pop(&over->rows, &over->column_axis);
     return 0;
 }
@@ -22,7 +23,7 @@ static size_t bind_int8_pointwise(const kernel_call *call)
 /* Where an element of the result, counted through its rows, lies in one of the views. */
 static void *element_in(const kernel_call *call, int which, int64_t index)
 {
-    const sweep *over = call->state;
+    const matrix_loops *over = call->state;
     const view *v = &call->views[which];
     const int64_t offset = loop_nest_offset(&over->rows, v, index / over->columns) +
                            index % over->columns * v->strides[over->column_axis];
@@ -31,7 +32,7 @@ static void *element_in(const kernel_call *call, int which, int64_t index)
 
 static int64_t step_in(const kernel_call *call, int which)
 {
-    return call->views[which].strides[((const sweep *)call->state)->column_axis];
+    return call->views[which].strides[((const matrix_loops *)call->state)->column_axis];
 }
 
 static void convert_row(const kernel_call *call, int64_t first, int64_t count)
@@ -51,7 +52,7 @@ static void convert_row(const kernel_call *call, int64_t first, int64_t count)
 /* Takes as many whole rows as are evenly spaced, or else part of one. Returns the elements. */
 static int64_t combine_rows(const kernel_call *call, int64_t first, int64_t end, int64_t count)
 {
-    const sweep *over = call->state;
+    const matrix_loops *over = call->state;
     const int inner = over->rows.rank - 1;
     const int64_t strip = over->rows.sizes[inner];
     const int axis = over->rows.axes[inner];
@@ -74,7 +75,7 @@ static void compute_elements(void *argument, int64_t first, int64_t end, int wor
     (void)worker;
     const kernel_call *call = argument;
     const int8_loops *loops = int8_loops_for(isa_of(call));
-    const int64_t columns = ((const sweep *)call->state)->columns;
+    const int64_t columns = ((const matrix_loops *)call->state)->columns;
     while (first < end) {
         int64_t count = smaller(end - first, columns - first % columns);
         switch (call->node->is.op) {
@@ -110,8 +111,9 @@ static onr_status run_int8_pointwise(const kernel_call *call)
     return ONR_OK;
 }
 
-#define KERNEL(op, name) \
-    [(op)-OP_QUANTIZE] = {name, sizeof(sweep), bind_int8_pointwise, .run = run_int8_pointwise}
+#define KERNEL(op, name)                                                   \
+    [(op)-OP_QUANTIZE] = {name, sizeof(matrix_loops), bind_int8_pointwise, \
+                          .run = run_int8_pointwise}
 
 static const kernel int8_kernels[] = {
     KERNEL(OP_QUANTIZE, "quantize"), KERNEL(OP_DEQUANTIZE, "dequantize"),
@@ -127,7 +129,7 @@ bool accepts_conversion(value x)
 void lower_int8_pointwise(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->result;
-    const int count = swept_operands(x);
+    const int count = looped_operands(x);
     placement now[MAX_POINTWISE_OPERANDS] = {0};
     for (int i = 0; i < count; i++) {
         now[i] = lower_operand(l, operand(x, i));

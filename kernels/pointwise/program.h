@@ -1,6 +1,6 @@
-/* A group of pointwise nodes as a small register program, which runs through blocks that fit the
- * first-level cache. View 0 of its call is the result, dense and row-major, and its inputs are
- * later views of the same rank. */
+/* A fused group of pointwise (elementwise) nodes as a small register program, which is interpreted
+ * on blocks that fit the L1 cache. View 0 of its call is the result, dense and row-major, and its
+ * inputs are later views of the same rank. */
 #ifndef KERNELS_POINTWISE_PROGRAM_H
 #define KERNELS_POINTWISE_PROGRAM_H
 
@@ -58,12 +58,12 @@ bool group_reads(const group *fused, int first, value x);
 void program_compile(program *code, lowering *l, const group *fused, int first, value held,
                      const axis_order *order, step_views *step);
 
-/* The result seen as a matrix. */
-typedef struct sweep {
+/* The loops over a result, seen as rows and columns. */
+typedef struct matrix_loops {
     loop_nest rows;
     int column_axis;
     int64_t columns;
-} sweep;
+} matrix_loops;
 
 typedef struct region {
     int64_t row;
@@ -75,7 +75,7 @@ typedef struct region {
 /* A program's buffers lie at the start of the call's scratch memory. This is their size. */
 size_t program_scratch(const program *code, const pool *workers);
 
-void program_run(const program *code, const sweep *over, const kernel_call *call, region part,
-                 int worker);
+void program_run(const program *code, const matrix_loops *over, const kernel_call *call,
+                 region part, int worker);
 
 #endif

@@ -5,7 +5,7 @@
 
 enum {
     BLOCK_ELEMENTS = 1024,
-    /* An odd number of cache lines, so that the buffers do not share sets. */
+    /* An odd number of cache lines, so that the buffers map to different cache sets. */
     BUFFER_ELEMENTS = BLOCK_ELEMENTS + 16,
     /* Shorter rows would be mostly loop overhead and partial vectors, so they are joined. */
     NARROW_COLUMNS = 16
@@ -22,12 +22,12 @@ typedef struct strided {
     int64_t staged_columns;
 } strided;
 
-typedef struct machine {
+typedef struct interpreter {
     const program *code;
     float *buffers; /* The registers, then one for each input. */
     strided result;
     strided inputs[MAX_PROGRAM_INPUTS];
-} machine;
+} interpreter;
 
 static size_t worker_elements(const program *code)
 {
@@ -53,10 +53,10 @@ static void widen_bools(float *restrict target, const uint8_t *restrict bools, i
     }
 }
 
-static void narrow_to_bools(uint8_t *restrict bools, const float *restrict reals, int64_t count)
+static void narrow_to_bools(uint8_t *restrict bools, const float *restrict floats, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
-        bools[i] = reals[i] != 0;
+        bools[i] = floats[i] != 0;
     }
 }
 
@@ -98,7 +98,7 @@ static void execute(const program *code, const instruction *next, pointwise_job 
     code->isa->pointwise[next->op](job);
 }
 
-static void run_block(machine *m, const region *block)
+static void run_block(interpreter *m, const region *block)
 {
     const program *code = m->code;
     operand_rows inputs[MAX_PROGRAM_INPUTS];
@@ -141,7 +141,7 @@ static void run_block(machine *m, const region *block)
     }
 }
 
-static strided strip_of(const view *v, const sweep *over, const region *strip)
+static strided strip_of(const view *v, const matrix_loops *over, const region *strip)
 {
     const loop_nest *rows = &over->rows;
     strided made = {v->data, v->type, v->strides[rows->axes[rows->rank - 1]],
@@ -152,7 +152,8 @@ static strided strip_of(const view *v, const sweep *over, const region *strip)
 }
 
 /* Rows that are evenly spaced in every view. */
-static void run_strip(machine *m, const sweep *over, const view *views, const region *strip)
+static void run_strip(interpreter *m, const matrix_loops *over, const view *views,
+                      const region *strip)
 {
     const program *code = m->code;
     const bool joins_rows = over->columns < NARROW_COLUMNS && strip->rows > 1;
@@ -176,10 +177,10 @@ static void run_strip(machine *m, const sweep *over, const view *views, const re
     }
 }
 
-void program_run(const program *code, const sweep *over, const kernel_call *call, region part,
-                 int worker)
+void program_run(const program *code, const matrix_loops *over, const kernel_call *call,
+                 region part, int worker)
 {
-    machine m;
+    interpreter m;
     m.code = code;
     m.buffers = (float *)call->scratch + worker_elements(code) * (size_t)worker;
     const int64_t strip_rows = over->rows.sizes[over->rows.rank - 1];

@@ -1,5 +1,6 @@
-/* Stockham's passes, each of which takes one factor out of the length and leaves its results in
- * order, so that no bits need reversing. */
+/* A mixed-radix Stockham FFT. Each pass takes one factor out of the length and leaves its results
+ * in order, so there is no bit reversal. Lengths with a large prime factor use Bluestein's
+ * algorithm. */
 #include "kernels/reference/fft.h"
 
 #include <math.h>
@@ -75,8 +76,8 @@ SPECIALISED void transform_four(const fft_number *x, fft_number *y)
     y[3] = sum_of(even_difference, odd_difference);
 }
 
-/* Opposite elements have conjugate roots, so their sum takes the cosine and their difference the
- * sine. `roots` are those of the radix. */
+/* Opposite elements have conjugate twiddle factors, so their sum takes the cosine and their
+ * difference the sine. `roots` are the roots of unity of the radix. */
 SPECIALISED void transform_odd(int radix, const fft_number *roots, const fft_number *x,
                                fft_number *y)
 {
@@ -165,16 +166,17 @@ static void run_pass_of(int radix, pass p)
     }
 }
 
-/* Over the whole span. It swaps the two lists as it goes, so that the result ends in the first. */
-static void run_passes(const fft_tables *tables, fft_number *lists[2])
+/* Over the whole span. It swaps the two buffers as it goes, so that the result ends in the
+ * first. */
+static void run_passes(const fft_tables *tables, fft_number *buffers[2])
 {
     for (int64_t left = tables->span; left > 1;) {
         const int radix = fourier_radix(left);
-        fft_number *written = lists[1];
+        fft_number *written = buffers[1];
         run_pass_of(radix,
-                    (pass){tables->roots, lists[0], written, tables->span / left, left / radix});
-        lists[1] = lists[0];
-        lists[0] = written;
+                    (pass){tables->roots, buffers[0], written, tables->span / left, left / radix});
+        buffers[1] = buffers[0];
+        buffers[0] = written;
         left /= radix;
     }
 }
@@ -184,7 +186,7 @@ static void run_passes(const fft_tables *tables, fft_number *lists[2])
 static void prepare_chirp(const fft_tables *tables, fft_number *spare)
 {
     const int64_t span = tables->span;
-    fft_number *lists[] = {spare, tables->filter};
+    fft_number *buffers[] = {spare, tables->filter};
     memset(spare, 0, (size_t)span * sizeof *spare);
     int64_t square = 0;
     for (int64_t j = 0; j < tables->length; j++) {
@@ -193,24 +195,24 @@ static void prepare_chirp(const fft_tables *tables, fft_number *spare)
         spare[(span - j) % span] = spare[j];
         square = (square + 2 * j + 1) % (2 * tables->length);
     }
-    run_passes(tables, lists);
-    memmove(tables->filter, lists[0], (size_t)span * sizeof *spare);
+    run_passes(tables, buffers);
+    memmove(tables->filter, buffers[0], (size_t)span * sizeof *spare);
 }
 
-/* The transform back is a forward one between conjugates. */
-static void convolve_with_chirp(const fft_tables *tables, fft_number *lists[2])
+/* The inverse transform is a forward one between conjugates. */
+static void convolve_with_chirp(const fft_tables *tables, fft_number *buffers[2])
 {
     for (int64_t j = 0; j < tables->span; j++) {
-        lists[0][j] =
-            j < tables->length ? product_of(lists[0][j], tables->chirp[j]) : (fft_number){0};
+        buffers[0][j] =
+            j < tables->length ? product_of(buffers[0][j], tables->chirp[j]) : (fft_number){0};
     }
-    run_passes(tables, lists);
+    run_passes(tables, buffers);
     for (int64_t j = 0; j < tables->span; j++) {
-        lists[0][j] = conjugate(product_of(lists[0][j], tables->filter[j]));
+        buffers[0][j] = conjugate(product_of(buffers[0][j], tables->filter[j]));
     }
-    run_passes(tables, lists);
+    run_passes(tables, buffers);
     for (int64_t k = 0; k < tables->length; k++) {
-        lists[0][k] = product_of(conjugate(lists[0][k]), tables->chirp[k]);
+        buffers[0][k] = product_of(conjugate(buffers[0][k]), tables->chirp[k]);
     }
 }
 
@@ -257,7 +259,7 @@ void fft_release(fft_tables *tables)
 
 fft_number *fft_transform(const fft_tables *tables, fft_number *signal, fft_number *spare)
 {
-    fft_number *lists[] = {signal, spare};
-    (tables->chirp ? convolve_with_chirp : run_passes)(tables, lists);
-    return lists[0];
+    fft_number *buffers[] = {signal, spare};
+    (tables->chirp ? convolve_with_chirp : run_passes)(tables, buffers);
+    return buffers[0];
 }

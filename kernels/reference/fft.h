@@ -1,5 +1,5 @@
-/* The fast Fourier transform of any length, in double. Two signals go through it side by side, in
- * the lanes of a vector that every instruction set has. */
+/* The fast Fourier transform (FFT) of any length, in double. Two signals go through it side by
+ * side, in the lanes of a vector that every instruction set has. */
 #ifndef KERNELS_REFERENCE_FFT_H
 #define KERNELS_REFERENCE_FFT_H
 
@@ -16,11 +16,11 @@ typedef struct fft_number {
     fft_lanes imaginary;
 } fft_number;
 
-/* What one length needs. Threads may share them. Zeroed tables are empty and ready. */
+/* The twiddle factors of one length. Threads may share them. Zeroed tables are empty and ready. */
 typedef struct fft_tables {
     int64_t length;
     int64_t span;      /* See fourier_span(). */
-    fft_number *roots; /* Of unity, `span` of them. The block also holds the two lists below. */
+    fft_number *roots; /* `span` roots of unity. The allocation also holds the two arrays below. */
 
     /* For Bluestein's method. */
     fft_number *chirp;
@@ -31,7 +31,7 @@ typedef struct fft_tables {
 onr_status fft_prepare(fft_tables *tables, int64_t length);
 void fft_release(fft_tables *tables);
 
-/* The forward transform of the first `length` numbers of `signal`. Both lists have room for `span`
+/* The forward transform of the first `length` numbers of `signal`. Both buffers hold `span` numbers
  * and are overwritten. It returns the one that has the result. */
 fft_number *fft_transform(const fft_tables *tables, fft_number *signal, fft_number *spare);
 

@@ -10,7 +10,7 @@ enum {
     NUMBERS_FOR_A_THREAD = 1 << 13
 };
 
-/* Each task takes a run of rows, and has two lists of its own in the scratch memory. */
+/* Each task takes a range of rows, and has two buffers of its own in the scratch memory. */
 typedef struct fourier_state {
     int64_t row_count;
     int64_t task_count;

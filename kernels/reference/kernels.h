@@ -26,14 +26,15 @@ number number_add_product(number total, number a, number b);
 
 bool number_is_less(onr_type type, number a, number b);
 
-/* Whether a challenger replaces the best so far. A NaN wins, and stays. */
+/* Whether `challenger` replaces the minimum or maximum so far. A NaN does, and then stays. */
 bool number_beats(bool wants_least, onr_type type, number challenger, number best);
 
-/* Adds the products of `count` pairs, which start at these positions and run along these axes. */
+/* Adds the dot product of `count` elements, which start at these positions and run along these
+ * axes. */
 number number_add_dot(number total, const view *a, const int64_t *a_at, int a_axis, const view *b,
                       const int64_t *b_at, int b_axis, int64_t count);
 
-/* What nothing of the type is less than, or greater than. */
+/* The lowest and the highest value of the type. */
 number number_lowest(onr_type type);
 number number_highest(onr_type type);
 

@@ -1,3 +1,4 @@
+/* Loads, stores and arithmetic on one element of any type, for the reference kernels. */
 #include <math.h>
 
 #include "base/stop.h"

@@ -1,5 +1,5 @@
-/* The sorted order of an axis. A heap holds the best elements so far, so choosing k of n takes
- * n log k steps and room for k. */
+/* Argsort and top-k along an axis. A heap holds the best elements so far, so choosing k of n takes
+ * O(n log k) time and O(k) memory. */
 #include <math.h>
 
 #include "kernels/reference/kernels.h"
@@ -30,19 +30,19 @@ static bool precedes(const heap *best, const entry *a, const entry *b)
     return is_below(best->type, b->key, a->key) ? best->descends : a->index < b->index;
 }
 
-/* Puts an entry in place of the one at `hole`, or as far below as it belongs. */
-static void sink(const heap *best, int64_t hole, entry sinking)
+/* Puts an entry at `hole`, and sifts it down to where it belongs. */
+static void sift_down(const heap *best, int64_t hole, entry moved)
 {
     entry *entries = best->entries;
     for (int64_t child = 2 * hole + 1; child < best->count; child = 2 * hole + 1) {
         child += child + 1 < best->count && precedes(best, &entries[child], &entries[child + 1]);
-        if (!precedes(best, &sinking, &entries[child])) {
+        if (!precedes(best, &moved, &entries[child])) {
             break;
         }
         entries[hole] = entries[child];
         hole = child;
     }
-    entries[hole] = sinking;
+    entries[hole] = moved;
 }
 
 static entry entry_at(const view *x, int64_t *position, int axis, int64_t index)
@@ -57,19 +57,19 @@ static void order_row(const kernel_call *call, int64_t *position, int axis)
     const view *x = &call->views[1];
     heap best = {call->scratch, result->shape[axis], x->type, call->node->is.integers[1]};
     for (int64_t i = best.count - 1; i >= 0; i--) {
-        sink(&best, i, entry_at(x, position, axis, i));
+        sift_down(&best, i, entry_at(x, position, axis, i));
     }
     for (int64_t i = best.count; i < x->shape[axis]; i++) {
         const entry next = entry_at(x, position, axis, i);
         if (precedes(&best, &next, best.entries)) {
-            sink(&best, 0, next);
+            sift_down(&best, 0, next);
         }
     }
     while (best.count > 0) {
         best.count--;
         position[axis] = best.count;
         number_store(result, position, number_from(best.entries->index));
-        sink(&best, 0, best.entries[best.count]);
+        sift_down(&best, 0, best.entries[best.count]);
     }
 }
 

@@ -169,7 +169,7 @@ static void compute_integers(const kernel_call *call, const block *part)
                    operands[0]);
 }
 
-/* For a selection or a cast of bits, which so serve every type. */
+/* Where and BitCast only move elements, so they work on every type. */
 static void move_elements(const kernel_call *call, const block *part)
 {
     const int64_t size = (int64_t)onr_type_size(call->views->type);

@@ -83,7 +83,7 @@ static onr_status run_arg_reduce(const kernel_call *call)
 
 const kernel reference_arg_reduce = {.name = "reference_arg_reduce", .run = run_arg_reduce};
 
-/* ---- Running totals ---- */
+/* ---- Scans: cumulative sums and products, and linear recurrences ---- */
 
 /* The result at this position, given the one before it. */
 static number accumulate(const kernel_call *call, const int64_t *position, number total)

@@ -1,19 +1,19 @@
-/* Convolution, pooling and their derivatives. Each element of a result is computed by itself. */
+/* Convolution, pooling and their derivatives, one element of the result at a time. */
 #include <string.h>
 
 #include "graph/ops/window.h"
 #include "kernels/reference/kernels.h"
 
 /* One tap of one window: where it lies in the input, the output and the weight. */
-typedef struct contact {
+typedef struct window_tap {
     const kernel_call *call;
     window over;
     int64_t input[MAX_RANK];
     int64_t output[MAX_RANK];
     int64_t weight[MAX_RANK];
-} contact;
+} window_tap;
 
-static bool next_tap(contact *at)
+static bool next_tap(window_tap *at)
 {
     return position_advance(at->weight + 2, at->over.kernel, at->over.rank,
                             axes_between(0, at->over.rank));
@@ -21,7 +21,7 @@ static bool next_tap(contact *at)
 
 /* Sets the input's spatial coordinates from the other two, and returns false if they are padding.
  */
-static bool locate_input(contact *at, const view *input)
+static bool locate_input(window_tap *at, const view *input)
 {
     bool is_inside = true;
     for (int axis = 0; axis < at->over.rank; axis++) {
@@ -34,7 +34,7 @@ static bool locate_input(contact *at, const view *input)
 }
 
 /* Likewise the output's, and returns false if no window has this tap there. */
-static bool locate_output(contact *at, const view *output)
+static bool locate_output(window_tap *at, const view *output)
 {
     bool exists = true;
     for (int axis = 0; axis < at->over.rank; axis++) {
@@ -52,12 +52,12 @@ static number add_element(number total, const view *v, const int64_t *position)
     return number_add_product(total, number_load(v, v->rank, position), number_from(1));
 }
 
-/* Each function below computes one element, whose position it finds as both the contact's input
- * and its output. */
+/* Each function below computes one element of the result. Its position is in both `at->input` and
+ * `at->output`. */
 
 /* ---- Convolution ---- */
 
-static number convolve(contact *at, const view *input, const view *weight)
+static number convolve(window_tap *at, const view *input, const view *weight)
 {
     number total = number_from(0);
     at->input[1] = at->output[1] / (weight->shape[0] / at->over.groups) * weight->shape[1];
@@ -71,7 +71,7 @@ static number convolve(contact *at, const view *input, const view *weight)
     return total;
 }
 
-static number input_gradient(contact *at, const view *output, const view *weight)
+static number input_gradient(window_tap *at, const view *output, const view *weight)
 {
     number total = number_from(0);
     int64_t outputs = weight->shape[0] / at->over.groups;
@@ -86,7 +86,7 @@ static number input_gradient(contact *at, const view *output, const view *weight
     return total;
 }
 
-static number weight_gradient(contact *at, const view *input, const view *output)
+static number weight_gradient(window_tap *at, const view *input, const view *output)
 {
     const view *weight = &at->call->views[0];
     number total = number_from(0);
@@ -107,7 +107,7 @@ static number weight_gradient(contact *at, const view *input, const view *output
 
 /* ---- Pooling ---- */
 
-static number sum_window(contact *at, const view *input, const view *unused)
+static number sum_window(window_tap *at, const view *input, const view *unused)
 {
     (void)unused;
     number total = number_from(0);
@@ -118,7 +118,7 @@ static number sum_window(contact *at, const view *input, const view *unused)
 }
 
 /* Sets the position of the first maximum in the output's window. False if all is padding. */
-static bool find_maximum(contact at, const view *input, int64_t *winner)
+static bool find_maximum(window_tap at, const view *input, int64_t *winner)
 {
     bool is_found = false;
     number best = {0};
@@ -138,7 +138,7 @@ static bool find_maximum(contact at, const view *input, int64_t *winner)
 }
 
 /* For the pool itself `source` is the input too. */
-static number take_at_maximum(contact *at, const view *input, const view *source)
+static number take_at_maximum(window_tap *at, const view *input, const view *source)
 {
     int64_t winner[MAX_RANK];
     if (find_maximum(*at, input, winner)) {
@@ -147,7 +147,7 @@ static number take_at_maximum(contact *at, const view *input, const view *source
     return source == input ? number_lowest(input->type) : number_from(0);
 }
 
-static number max_pool_gradient(contact *at, const view *input, const view *output)
+static number max_pool_gradient(window_tap *at, const view *input, const view *output)
 {
     number total = number_from(0);
     int64_t winner[MAX_RANK];
@@ -162,7 +162,7 @@ static number max_pool_gradient(contact *at, const view *input, const view *outp
 
 static onr_status run_window(const kernel_call *call)
 {
-    static number (*const elements[OPCODE_COUNT])(contact *, const view *, const view *) = {
+    static number (*const elements[OPCODE_COUNT])(window_tap *, const view *, const view *) = {
         [OP_CONVOLUTION] = convolve,
         [OP_CONVOLUTION_INPUT_GRADIENT] = input_gradient,
         [OP_CONVOLUTION_WEIGHT_GRADIENT] = weight_gradient,
@@ -171,7 +171,7 @@ static onr_status run_window(const kernel_call *call)
         [OP_MAX_POOL_TANGENT] = take_at_maximum,
         [OP_MAX_POOL_GRADIENT] = max_pool_gradient,
     };
-    contact at = {.call = call, .over = window_of(call->node)};
+    window_tap at = {.call = call, .over = window_of(call->node)};
     int64_t position[MAX_RANK] = {0};
     do {
         memcpy(at.input, position, sizeof position);

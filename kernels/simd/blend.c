@@ -1,15 +1,16 @@
-/* Weighted sums of a few rows. */
+/* Interpolation, for Resize and GridSample: each output row is a weighted sum of a few input
+ * rows. */
 #include "kernels/simd/loops.h"
 
-INLINE vector read_tap(const blend_job *job, int64_t tap, int64_t column, int64_t count)
+INLINE vector read_tap(const interpolation_job *job, int64_t tap, int64_t column, int64_t count)
 {
     const int64_t row = job->places[tap];
     const bool is_inside = row >= 0 && row < job->input_rows;
     return is_inside ? load_some(job->input + row * job->columns + column, count) : splat(0);
 }
 
-INLINE void blend_columns(const blend_job *job, int64_t point, int64_t taps, int64_t column,
-                          int vectors, int64_t count)
+INLINE void interpolate_columns(const interpolation_job *job, int64_t point, int64_t taps,
+                                int64_t column, int vectors, int64_t count)
 {
     const int64_t first = point * taps;
     vector sums[CHAINS];
@@ -33,27 +34,27 @@ INLINE void blend_columns(const blend_job *job, int64_t point, int64_t taps, int
     }
 }
 
-INLINE void blend_points(blend_job job, int64_t taps)
+INLINE void interpolate_points(interpolation_job job, int64_t taps)
 {
     for (int64_t point = 0; point < job.points; point++) {
         int64_t column = 0;
         for (; column + CHAINS * LANES <= job.columns; column += CHAINS * LANES) {
-            blend_columns(&job, point, taps, column, CHAINS, LANES);
+            interpolate_columns(&job, point, taps, column, CHAINS, LANES);
         }
         for (; column < job.columns; column += LANES) {
-            blend_columns(&job, point, taps, column, 1, job.columns - column);
+            interpolate_columns(&job, point, taps, column, 1, job.columns - column);
         }
     }
 }
 
-void FOR_ISA(blend_rows)(const blend_job *job)
+void FOR_ISA(interpolate_rows)(const interpolation_job *job)
 {
     if (job->taps == 2 && job->columns == 1) {
         /* The innermost axis of a linear resize, where the loops would cost more than the sums. */
-        blend_job narrow = *job;
+        interpolation_job narrow = *job;
         narrow.columns = 1;
-        blend_points(narrow, 2);
+        interpolate_points(narrow, 2);
     } else {
-        blend_points(*job, job->taps);
+        interpolate_points(*job, job->taps);
     }
 }

@@ -4,7 +4,7 @@
 
 enum {
     STRIP = 7,
-    WIDEST_KERNEL = 7
+    MAX_KERNEL_WIDTH = 7
 };
 
 INLINE void finish_strip(const depthwise_job *job, vector *sums, int64_t first, int64_t channel,
@@ -12,7 +12,7 @@ INLINE void finish_strip(const depthwise_job *job, vector *sums, int64_t first, 
 {
     const sum_block block = {
         sums, STRIP, 1, count, first * job->output_stride + channel, job->output_stride, channel};
-    fetch_later_sums(&job->finish, &block, job->output, STRIP);
+    prefetch_later_sums(&job->finish, &block, job->output, STRIP);
     finish_some_sums(&job->finish, &block, job->output, job->output_width - first);
 }
 
@@ -55,7 +55,7 @@ static void general_strips(const depthwise_job *job)
     }
 }
 
-/* What a sliding kernel knows when it is compiled. */
+/* The compile-time constants of a specialised kernel. */
 typedef struct form {
     int width;
     int stride;
@@ -69,23 +69,23 @@ INLINE int span_of(form known)
 
 /* Adds one row of the kernel, in one turn. Each input is loaded once for all the pixels that see
  * it. Bit i of `present` says whether the strip's input i is inside the row. */
-INLINE void geometry_row(vector *sums, form known, const float *input, int64_t input_stride,
-                         const float *weight, int turn, uint32_t present, int64_t count)
+INLINE void add_kernel_row(vector *sums, form known, const float *input, int64_t input_stride,
+                           const float *weight, int turn, uint32_t present, int64_t count)
 {
-    vector weights[WIDEST_KERNEL];
+    vector weights[MAX_KERNEL_WIDTH];
     UNROLLED
     for (int tap = 0; tap < known.width; tap++) {
         weights[tap] = load(weight + tap * LANES);
     }
     UNROLLED
     for (int x = 0; x < span_of(known); x++, input += input_stride) {
-        CONCEAL(input);
+        OPAQUE(input);
         if (__builtin_expect(!(present >> x & 1), 0)) {
             continue;
         }
         vector seen = load_some(input, count);
         seen = known.has_groups ? swap_lanes_by(seen, turn) : seen;
-        HOLD(seen);
+        KEEP_IN_REGISTER(seen);
         UNROLLED
         for (int pixel = 0; pixel < STRIP; pixel++) {
             int tap = x - pixel * known.stride;
@@ -106,7 +106,7 @@ INLINE void sliding_strip(const depthwise_job *job, int64_t first, int64_t chann
     vector sums[STRIP] = {0};
     for (int64_t row = 0; row < job->kernel_rows; row++, input += job->input_step) {
         for (int turn = 0; turn < turns; turn++, weight += known.width * LANES) {
-            geometry_row(sums, known, input, job->input_stride, weight, turn, present, count);
+            add_kernel_row(sums, known, input, job->input_stride, weight, turn, present, count);
         }
     }
     finish_strip(job, sums, first, channel, count);
@@ -123,7 +123,7 @@ INLINE void sliding_strips(const depthwise_job *job, form known)
 {
     const int span = span_of(known);
     const uint32_t all = (1U << span) - 1;
-    /* Inputs that only a wider pad than the usual one reaches, or a row that ends in the strip. */
+    /* Only unusually wide padding, or a row that ends in the strip, removes a middle input. */
     const int margin = known.width / 2;
     const uint32_t middle = all >> 2 * margin << margin;
     const int64_t tail = job->channels & (LANES - 1);
@@ -134,7 +134,7 @@ INLINE void sliding_strips(const depthwise_job *job, form known)
         const uint32_t present = (1U << to) - (1U << from);
         if ((present & middle) == middle) {
             uint32_t edges = present;
-            CONCEAL(edges);
+            OPAQUE(edges);
             sliding_vectors(job, first, known, edges | middle);
         } else {
             sliding_vectors(job, first, known, present);
@@ -160,11 +160,12 @@ SLIDING_KERNELS(DEFINE_STRIPS)
 
 typedef void strip_loop(const depthwise_job *job);
 
-static strip_loop *const strip_loops[WIDEST_KERNEL + 1][3][2] = {SLIDING_KERNELS(LIST_STRIPS)};
+static strip_loop *const strip_loops[MAX_KERNEL_WIDTH + 1][3][2] = {SLIDING_KERNELS(LIST_STRIPS)};
 
 void FOR_ISA(depthwise)(const depthwise_job *job)
 {
-    bool may_slide = job->dilation == 1 && job->kernel_width <= WIDEST_KERNEL && job->stride <= 2;
+    bool may_slide =
+        job->dilation == 1 && job->kernel_width <= MAX_KERNEL_WIDTH && job->stride <= 2;
     strip_loop *sliding =
         may_slide ? strip_loops[job->kernel_width][job->stride][job->group_width > 1] : NULL;
     (sliding ? sliding : general_strips)(job);

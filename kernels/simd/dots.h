@@ -1,5 +1,5 @@
-/* Dot products of four bytes: VNNI, or NEON's. They are an extension of the instruction set, which
- * the caller must check for. They are written as assembly, which keeps each sum in its register.
+/* The 4-way int8 dot product: VNNI's vpdpbusd, or NEON's sdot. It is an extension of the
+ * instruction set, which the caller must check for. Inline assembly keeps each sum in its register.
  *
  * Include this after the other headers, and end the file with END_OF_DOTS. */
 #ifndef KERNELS_SIMD_DOTS_H
@@ -20,7 +20,7 @@
 
 #ifndef ISA_PLAIN
 
-/* `sums` holds int32. The bytes of b are signed. Those of a are unsigned, except on NEON. */
+/* `sums` holds int32. b is int8. a is uint8, except on NEON, where it is int8. */
 INLINE vector add_dots(vector sums, vector_bits a, vector_bits b)
 {
 #if defined(ISA_AVX512)

@@ -1,5 +1,5 @@
-/* Transcendental functions of a vector, to within a few units in the last place. The coefficients
- * are minimax fits of the relative error over each stated interval. */
+/* Vectorized exp, log, tanh, erf, sin and cos, to within a few units in the last place. The
+ * coefficients are minimax fits of the relative error over each stated interval. */
 #ifndef KERNELS_SIMD_FUNCTIONS_H
 #define KERNELS_SIMD_FUNCTIONS_H
 
@@ -28,25 +28,25 @@ INLINE vector clamp(vector x, float low, float high)
 #define LN2_HIGH 0.693359375F
 #define LN2_LOW (-2.12194440e-4F)
 
-/* x = n ln 2 + rest, with |rest| at most ln 2 / 2. */
-typedef struct octaves {
+/* The range reduction of exp: x = n ln 2 + rest, with |rest| at most ln 2 / 2. */
+typedef struct exp_range {
     vector_bits biased; /* Its low bits are n plus the bias that was asked for. */
     vector rest;
-} octaves;
+} exp_range;
 
-INLINE octaves split_octaves(vector x, float bias)
+INLINE exp_range reduce_exp_range(vector x, float bias)
 {
-    /* Floats of this size are whole, so adding it rounds. */
+    /* Floats of this magnitude are integers, so adding it rounds. */
     vector shifter = splat(0x1.8p23F + bias);
     vector shifted = multiply_add(x, splat(1.44269504F), shifter);
     vector n = shifted - shifter;
 #if defined(ISA_PLAIN)
     vector rest = (x - n * LN2_HIGH) - n * LN2_LOW;
 #else
-    /* The product is not rounded, and the float nearest to ln 2 happens to be very near. */
+    /* The fused multiply-add rounds once, and ln 2 happens to be very near a float. */
     vector rest = multiply_add(n, splat(-(LN2_HIGH + LN2_LOW)), x);
 #endif
-    return (octaves){(vector_bits)shifted, rest};
+    return (exp_range){(vector_bits)shifted, rest};
 }
 
 /* 2 to the power of (the low bits - 127). */
@@ -65,7 +65,7 @@ INLINE vector exp_of_rest(vector rest, float scale)
 INLINE vector vector_exp(vector x)
 {
     /* Two factors reach both infinity and the subnormals. */
-    octaves parts = split_octaves(clamp(x, -105, 89), 2 * 127);
+    exp_range parts = reduce_exp_range(clamp(x, -105, 89), 2 * 127);
     vector_bits half = parts.biased >> 1;
     return exp_of_rest(parts.rest, 1) * power_of_two(half) * power_of_two(parts.biased - half);
 }
@@ -73,14 +73,14 @@ INLINE vector vector_exp(vector x)
 /* Cheaper, since a result below 2e-38 is zero. */
 INLINE vector vector_exp_normal(vector x)
 {
-    octaves parts = split_octaves(clamp(x, -87.3F, 89), 126);
+    exp_range parts = reduce_exp_range(clamp(x, -87.3F, 89), 126);
     return exp_of_rest(parts.rest, 2) * power_of_two(parts.biased);
 }
 
 /* For x at most zero. What would be near or among the slow subnormals is zero. */
 INLINE vector vector_exp_negative(vector x)
 {
-    octaves parts = split_octaves(x, 127);
+    exp_range parts = reduce_exp_range(x, 127);
     vector y = exp_of_rest(parts.rest, 1) * power_of_two(parts.biased);
     return zero_below(x, -80, y);
 }
@@ -88,7 +88,7 @@ INLINE vector vector_exp_negative(vector x)
 INLINE vector vector_expm1(vector x)
 {
     /* It works on halves, since 2^n alone may overflow where the result does not. */
-    octaves parts = split_octaves(clamp(x, -20, 89), 126);
+    exp_range parts = reduce_exp_range(clamp(x, -20, 89), 126);
     vector rest = parts.rest;
     vector curve =
         POLYNOMIAL(rest, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836653821F, 0.00138825178F);
@@ -100,30 +100,31 @@ INLINE vector vector_expm1(vector x)
 
 INLINE vector vector_log(vector x)
 {
-    /* x = 2^n (1 + f), with 1 + f between the roots of one half and of two. */
+    /* x = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). */
     const uint32_t root_of_half = 0x3f3504f3;
     vector_mask is_subnormal = x < splat(0x1p-126F);
-    vector_bits offset = (vector_bits)pick(is_subnormal, x * 0x1p24F, x) - root_of_half;
+    vector_bits offset = (vector_bits)select_lanes(is_subnormal, x * 0x1p24F, x) - root_of_half;
     vector n = __builtin_convertvector(((vector_mask)offset >> 23) - (is_subnormal & 24), vector);
     vector f = (vector)((offset & 0x7fffffU) + root_of_half) - 1.0F;
     vector curve =
         POLYNOMIAL(f, -0.499999881F, 0.333333254F, -0.250015825F, 0.200019747F, -0.166090816F,
                    0.141818136F, -0.132429853F, 0.129044995F, -0.0762186348F);
     vector small = multiply_add(f * f, curve, n * LN2_LOW) + f;
-    vector y = pick(x < splat(INFINITY), multiply_add(n, splat(LN2_HIGH), small), x);
-    return pick(x <= splat(0), pick(x == splat(0), splat(-INFINITY), splat(NAN)), y);
+    vector y = select_lanes(x < splat(INFINITY), multiply_add(n, splat(LN2_HIGH), small), x);
+    return select_lanes(x <= splat(0), select_lanes(x == splat(0), splat(-INFINITY), splat(NAN)),
+                        y);
 }
 
 INLINE vector vector_log1p(vector x)
 {
-    /* The correction is what rounding took from the sum, times the logarithm's slope. */
+    /* The correction is the sum's rounding error times the derivative of log. */
     vector sum = x + 1.0F;
     vector correction = (x - (sum - 1.0F)) / sum;
-    return vector_log(sum) + pick(is_nan(correction), splat(0), correction);
+    return vector_log(sum) + select_lanes(is_nan(correction), splat(0), correction);
 }
 
-/* The next two are quotients of polynomials, which are just over 1 where their argument is cut off.
- */
+/* The next two are rational approximations, which are just over 1 where their argument is
+ * clamped. */
 INLINE vector vector_tanh(vector x)
 {
     x = clamp(x, -10, 10);
@@ -160,16 +161,17 @@ INLINE vector sine_of_rest(vector x, vector turns, vector_bits odd)
     return (vector)((vector_bits)sine ^ odd << 31);
 }
 
-/* That reduction needs a fused multiply-add, and a number of turns that is not too large. */
-INLINE vector unless_far(vector near, float (*exact)(float), vector x)
+/* That range reduction needs a fused multiply-add and a small enough argument. Otherwise libm
+ * computes the lane. */
+INLINE vector exact_if_large(vector near, float (*exact)(float), vector x)
 {
 #if defined(ISA_PLAIN)
     (void)near;
     return each_lane(exact, x);
 #else
     vector_mask is_far = absolute(x) > 0x1p17F;
-    return across_lanes(plus, pick(is_far, splat(1), splat(0))) > 0
-               ? pick(is_far, each_lane(exact, x), near)
+    return across_lanes(plus, select_lanes(is_far, splat(1), splat(0))) > 0
+               ? select_lanes(is_far, each_lane(exact, x), near)
                : near;
 #endif
 }
@@ -179,15 +181,15 @@ INLINE vector vector_sin(vector x)
     vector size = absolute(x);
     vector shifted = multiply_add(size, splat((float)M_1_PI), splat(0x1.8p23F));
     vector_bits odd = (vector_bits)shifted ^ (vector_bits)x >> 31;
-    return unless_far(sine_of_rest(size, shifted - 0x1.8p23F, odd), sinf, x);
+    return exact_if_large(sine_of_rest(size, shifted - 0x1.8p23F, odd), sinf, x);
 }
 
 INLINE vector vector_cos(vector x)
 {
     vector size = absolute(x);
-    vector turns = whole_below(size * (float)M_1_PI);
+    vector turns = floor_lanes(size * (float)M_1_PI);
     vector_bits odd = (vector_bits)(turns + 0x1.8p23F) + 1;
-    return unless_far(sine_of_rest(size, turns + 0.5F, odd), cosf, x);
+    return exact_if_large(sine_of_rest(size, turns + 0.5F, odd), cosf, x);
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* The register tile in float32. */
+/* The float32 GEMM microkernel. */
 #include "kernels/simd/loops.h"
 
 INLINE vector add_step(vector a, vector b, vector sums)
@@ -13,7 +13,7 @@ INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 
 #include "kernels/simd/microkernel.h"
 
-void FOR_ISA(product)(const microkernel_job *job)
+void FOR_ISA(microkernel)(const microkernel_job *job)
 {
     multiply_rows(job);
 }

@@ -1,5 +1,6 @@
-/* What the files of this folder give to its table; kernels/simd.h describes each. Every instruction
- * set's copy has that set's name as a suffix. */
+/* The loops that this folder's files give to table.c, which kernels/simd.h describes, and the
+ * in-register epilogue that they share. Each instruction set's copy of a function has that set's
+ * name as a suffix. */
 #ifndef KERNELS_SIMD_LOOPS_H
 #define KERNELS_SIMD_LOOPS_H
 
@@ -11,7 +12,7 @@
 #define FOR_ISA(name) WITH_SUFFIX(name, ISA)
 
 extern pointwise_loop *const FOR_ISA(pointwise_loops)[POINTWISE_COUNT];
-void FOR_ISA(product)(const microkernel_job *job);
+void FOR_ISA(microkernel)(const microkernel_job *job);
 void FOR_ISA(depthwise)(const depthwise_job *job);
 void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                                int64_t first, int64_t count);
@@ -24,20 +25,20 @@ void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const flo
 bool FOR_ISA(transform_taps)(const patch_job *job);
 void FOR_ISA(step_cell)(const cell_job *job);
 void FOR_ISA(random)(float *output, uint64_t key, int64_t first, int64_t count);
-void FOR_ISA(route_to_maxima)(const fold_job *job, const float *gradient);
-void FOR_ISA(blend_rows)(const blend_job *job);
-void FOR_ISA(fold_rows)(const fold_job *job);
-float FOR_ISA(fold_row)(fold_kind kind, const float *input, int64_t count);
+void FOR_ISA(max_pool_backward)(const reduce_job *job, const float *gradient);
+void FOR_ISA(interpolate_rows)(const interpolation_job *job);
+void FOR_ISA(reduce_rows)(const reduce_job *job);
+float FOR_ISA(reduce_row)(reduce_kind kind, const float *input, int64_t count);
 void FOR_ISA(softmax)(float *output, const float *input, int64_t count);
 void FOR_ISA(log_softmax)(float *output, const float *input, int64_t count);
-float FOR_ISA(weigh_scores)(const scores_job *job);
-void FOR_ISA(score_keys)(float *scores, const float *query, const cache_rows *keys);
-void FOR_ISA(add_values)(float *sums, const float *weights, const cache_rows *values);
+float FOR_ISA(online_softmax)(const online_softmax_job *job);
+void FOR_ISA(score_keys)(float *scores, const float *query, const kv_rows *keys);
+void FOR_ISA(add_values)(float *sums, const float *weights, const kv_rows *values);
 void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float factor);
 void FOR_ISA(normalize)(float *output, const float *input, int64_t count, const float *scale,
                         const float *bias, float epsilon);
 
-/* Sums in registers, row after row, and where they belong. */
+/* A tile of sums in registers, row after row, and its position in the output. */
 typedef struct sum_block {
     vector *sums;
     int rows;
@@ -58,7 +59,7 @@ INLINE void read_sums(const sum_block *block, const float *source, int64_t strid
     UNROLLED
     for (int row = 0; row < block->rows; row++, source += stride) {
         if (stride != 0 || !__builtin_constant_p(stride)) {
-            CONCEAL(source);
+            OPAQUE(source);
         }
         UNROLLED
         for (int i = 0; i < block->vectors; i++) {
@@ -86,7 +87,7 @@ INLINE void finish_sums(const finish *last, const sum_block *block, float *outpu
     output += block->place;
     UNROLLED
     for (int row = 0; row < block->rows; row++, output += block->stride) {
-        CONCEAL(output);
+        OPAQUE(output);
         UNROLLED
         for (int i = 0; i < block->vectors; i++) {
             store_some(output + i * LANES, block->sums[row * block->vectors + i],
@@ -95,23 +96,23 @@ INLINE void finish_sums(const finish *last, const sum_block *block, float *outpu
     }
 }
 
-/* Asks for what finishing the block would touch if it lay this many rows further on. Stores that
- * miss the cache otherwise hold up a kernel with little arithmetic between them. */
-INLINE void fetch_later_sums(const finish *last, const sum_block *block, const float *output,
-                             int rows_ahead)
+/* Prefetches the output and residual of the block this many rows further on. Stores that miss the
+ * cache otherwise stall a kernel with little arithmetic between them. */
+INLINE void prefetch_later_sums(const finish *last, const sum_block *block, const float *output,
+                                int rows_ahead)
 {
     int64_t place = block->place + rows_ahead * block->stride;
     UNROLLED
     for (int row = 0; row < block->rows; row++, place += block->stride) {
-        CONCEAL(place);
-        fetch_to_write(output + place);
+        OPAQUE(place);
+        prefetch_to_write(output + place);
         if (last->residual) {
             __builtin_prefetch(last->residual + place);
         }
     }
 }
 
-/* As finish_sums(), when only the first `wanted` rows have a place. */
+/* As finish_sums(), when only the first `wanted` rows exist in the output. */
 INLINE void finish_some_sums(const finish *last, const sum_block *block, float *output,
                              int64_t wanted)
 {

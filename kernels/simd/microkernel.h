@@ -1,10 +1,9 @@
-/* The register tile, as multiply_rows(). Each sum is one chain of steps in the order of k, so its
- * bits do not depend on the tile that it falls in. A file includes this once, after it has defined
- * what a step is and what becomes of the sums:
+/* The GEMM microkernel, multiply_rows(), written once for every type and instruction set. Each sum
+ * accumulates in the order of k, so its bits do not depend on the tile that it falls in.
  *
+ * A file includes this once, after it has defined the multiply-accumulate and the epilogue:
  *     INLINE vector add_step(vector a, vector b, vector sums);
- *     INLINE void store_tile(const microkernel_job *job, const sum_block *block);
- */
+ *     INLINE void store_tile(const microkernel_job *job, const sum_block *block); */
 #ifndef KERNELS_SIMD_MICROKERNEL_H
 #define KERNELS_SIMD_MICROKERNEL_H
 
@@ -14,12 +13,12 @@
 enum {
     PANEL_COLUMNS = PANEL_VECTORS * LANES,
     CACHE_LINE = 64,
-    /* A tile this low is one of at most two, so it uses up B as fast as memory can bring it. */
+    /* A job with tiles this low has at most two, so it is bound by streaming B from memory. */
     STREAMING_ROWS = 3,
     STREAMING_DISTANCE = 6144
 };
 
-/* The panel in use. What comes after it is fetched a little with each step. */
+/* The current panel. The next one is prefetched a little with each step of k. */
 typedef struct panel_pass {
     const float *panel;
     int64_t column;
@@ -27,7 +26,7 @@ typedef struct panel_pass {
     int64_t next_step;
 } panel_pass;
 
-/* A word may be any bits, so it is never treated as a number. */
+/* A word may hold any bits, so it is broadcast as an integer. */
 INLINE vector splat_word(const float *source)
 {
     uint32_t word = 0;
@@ -35,7 +34,7 @@ INLINE vector splat_word(const float *source)
     return (vector)(word | (vector_bits){0});
 }
 
-INLINE void fetch_ahead(const sum_block *block, const float *panel, panel_pass *pass)
+INLINE void prefetch_panel(const sum_block *block, const float *panel, panel_pass *pass)
 {
     if (block->rows > STREAMING_ROWS) {
         __builtin_prefetch(pass->next, 0, 2);
@@ -48,8 +47,8 @@ INLINE void fetch_ahead(const sum_block *block, const float *panel, panel_pass *
     }
 }
 
-INLINE void add_products(const microkernel_job *job, const int64_t *offsets, const sum_block *block,
-                         panel_pass *pass)
+INLINE void accumulate_tile(const microkernel_job *job, const int64_t *offsets,
+                            const sum_block *block, panel_pass *pass)
 {
     const float *a[TILE_ROWS];
     UNROLLED
@@ -68,7 +67,7 @@ INLINE void add_products(const microkernel_job *job, const int64_t *offsets, con
             for (int i = 0; i < block->vectors; i++, panel += LANES) {
                 b[i] = load(panel);
             }
-            fetch_ahead(block, panel, pass);
+            prefetch_panel(block, panel, pass);
             UNROLLED
             for (int row = 0; row < block->rows; row++) {
                 vector factor = splat_word(a[row] + k);
@@ -98,7 +97,7 @@ INLINE void multiply_tiles(const microkernel_job *job, int64_t row, int64_t end_
         if (job->accumulates) {
             read_sums(&block, job->output + block.place, block.stride, false);
         }
-        add_products(job, job->rows + row, &block, &local);
+        accumulate_tile(job, job->rows + row, &block, &local);
         store_tile(job, &block);
     }
     pass->next = local.next;
@@ -142,7 +141,8 @@ static const float *panel_from(const microkernel_job *job, int64_t column)
 
 static void multiply_rows(const microkernel_job *job)
 {
-    /* Tiles of two neighbouring heights, since a low one has too few sums to hide their latency. */
+    /* Tiles of two neighbouring heights, since a low tile has too few sums to hide their
+     * latency. */
     const int64_t rows = job->row_count;
     const int64_t tiles = divide_up(rows, TILE_ROWS);
     const int64_t height = divide_up(rows, tiles);
@@ -150,10 +150,10 @@ static void multiply_rows(const microkernel_job *job)
 
     const int64_t steps = larger(1, tiles * job->run_count * job->run_length);
     const int64_t inner_step = divide_up(PANEL_COLUMNS * sizeof(float), tiles);
-    const int64_t last_step = divide_up(job->upcoming_count * (int64_t)sizeof(float), steps);
+    const int64_t last_step = divide_up(job->prefetch_count * (int64_t)sizeof(float), steps);
     for (int64_t column = 0; column < job->columns; column += PANEL_COLUMNS) {
         const bool is_last = column + PANEL_COLUMNS >= job->columns;
-        const float *next = is_last ? job->upcoming : panel_from(job, column + PANEL_COLUMNS);
+        const float *next = is_last ? job->prefetch : panel_from(job, column + PANEL_COLUMNS);
         panel_pass pass = {panel_from(job, column), column, (const char *)next,
                            smaller(CACHE_LINE, is_last ? last_step : inner_step)};
         tile_loop *const *loops = tile_loops[vectors_from(job, column) - 1];

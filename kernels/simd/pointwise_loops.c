@@ -60,14 +60,14 @@ INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job
 }
 
 #define K(c) splat((float)(c))
-#define PICK pick
+#define PICK select_lanes
 #define TRUTH(test) ((vector)((test) & (vector_mask)splat(1)))
 #define AT_LEAST at_least
 #define AT_MOST at_most
 #define ABS absolute
-#define FLOOR whole_below
-#define CEIL whole_above
-#define ROUND whole_nearest
+#define FLOOR floor_lanes
+#define CEIL ceil_lanes
+#define ROUND round_lanes
 #define SQRT square_root
 /* These rows add the exponential to 1, where a subnormal one would be lost anyway. */
 #define IS_LOGISTIC(op) \

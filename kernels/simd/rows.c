@@ -1,4 +1,5 @@
-/* Softmax, the normalisations and the parts of attention, one contiguous row at a time. */
+/* Softmax, layer norm, RMS norm, and flash attention's online softmax and decode loops, one
+ * contiguous row at a time. */
 #include "base/arithmetic.h"
 #include "kernels/simd/functions.h"
 #include "kernels/simd/loops.h"
@@ -57,14 +58,14 @@ void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float 
 
 INTERLEAVED void FOR_ISA(softmax)(float *output, const float *input, int64_t count)
 {
-    float highest = FOR_ISA(fold_row)(FOLD_MAXIMUM, input, count);
+    float highest = FOR_ISA(reduce_row)(REDUCE_MAXIMUM, input, count);
     float total = sum_exponentials(output, input, count, highest);
     FOR_ISA(scale_row)(output, output, count, 1 / total);
 }
 
 INTERLEAVED void FOR_ISA(log_softmax)(float *output, const float *input, int64_t count)
 {
-    float highest = FOR_ISA(fold_row)(FOLD_MAXIMUM, input, count);
+    float highest = FOR_ISA(reduce_row)(REDUCE_MAXIMUM, input, count);
     float logarithm = logf(sum_exponentials(NULL, input, count, highest));
     for (int64_t i = 0; i < count; i += LANES) {
         store_some(output + i, load_some(input + i, count - i) - highest - logarithm, count - i);
@@ -72,7 +73,7 @@ INTERLEAVED void FOR_ISA(log_softmax)(float *output, const float *input, int64_t
 }
 
 /* Scales and masks the scores, and returns the highest that is not a NaN. */
-INLINE float mask_scores(const scores_job *job, const float *mask, float uniform_mask)
+INLINE float mask_scores(const online_softmax_job *job, const float *mask, float uniform_mask)
 {
     float *scores = job->scores;
     const int64_t count = job->count;
@@ -87,7 +88,7 @@ INLINE float mask_scores(const scores_job *job, const float *mask, float uniform
     return across_lanes(at_least, highest);
 }
 
-INTERLEAVED float FOR_ISA(weigh_scores)(const scores_job *job)
+INTERLEAVED float FOR_ISA(online_softmax)(const online_softmax_job *job)
 {
     const float *mask = job->mask.data;
     float highest = mask && !job->mask.is_splat ? mask_scores(job, mask, 0)
@@ -101,28 +102,29 @@ INTERLEAVED float FOR_ISA(weigh_scores)(const scores_job *job)
     return factor;
 }
 
-/* Rows of a cache come from memory, and too few are under way at once without this. */
-INLINE vector load_cached(const cache_rows *rows, int64_t row, int64_t column, int64_t count)
+/* A KV cache streams from memory, and without this prefetch too few loads are in flight. */
+INLINE vector load_prefetching(const kv_rows *rows, int64_t row, int64_t column, int64_t count)
 {
     const float *place = rows->data + row * rows->stride + column;
     __builtin_prefetch(place + ROWS_AHEAD * rows->stride);
     return load_some(place, count);
 }
 
-void FOR_ISA(score_keys)(float *scores, const float *query, const cache_rows *keys)
+void FOR_ISA(score_keys)(float *scores, const float *query, const kv_rows *keys)
 {
-    const cache_rows rows = *keys;
+    const kv_rows rows = *keys;
     for (int64_t key = 0; key < rows.count; key++) {
         vector sum = splat(0);
         for (int64_t i = 0; i < rows.width; i += LANES) {
             const int64_t left = rows.width - i;
-            sum = multiply_add(load_some(query + i, left), load_cached(&rows, key, i, left), sum);
+            sum = multiply_add(load_some(query + i, left), load_prefetching(&rows, key, i, left),
+                               sum);
         }
         scores[key] = across_lanes(plus, sum);
     }
 }
 
-INLINE void add_columns(float *sums, const float *weights, const cache_rows *values, int64_t first,
+INLINE void add_columns(float *sums, const float *weights, const kv_rows *values, int64_t first,
                         int vectors, int64_t count)
 {
     vector totals[CHAINS];
@@ -133,7 +135,7 @@ INLINE void add_columns(float *sums, const float *weights, const cache_rows *val
     for (int64_t key = 0; key < values->count; key++) {
         UNROLLED
         for (int i = 0; i < vectors; i++) {
-            const vector seen = load_cached(values, key, first + i * LANES, count);
+            const vector seen = load_prefetching(values, key, first + i * LANES, count);
             totals[i] = multiply_add(splat(weights[key]), seen, totals[i]);
         }
     }
@@ -143,7 +145,7 @@ INLINE void add_columns(float *sums, const float *weights, const cache_rows *val
     }
 }
 
-void FOR_ISA(add_values)(float *sums, const float *weights, const cache_rows *values)
+void FOR_ISA(add_values)(float *sums, const float *weights, const kv_rows *values)
 {
     int64_t i = 0;
     for (; i + CHAINS * LANES <= values->width; i += CHAINS * LANES) {
@@ -184,7 +186,7 @@ void FOR_ISA(normalize)(float *output, const float *input, int64_t count, const 
                         const float *bias, float epsilon)
 {
     /* The mean of what is left after a rough centring restores the bits that a large mean loses. */
-    const float centre = bias ? FOR_ISA(fold_row)(FOLD_SUM, input, count) / (float)count : 0;
+    const float centre = bias ? FOR_ISA(reduce_row)(REDUCE_SUM, input, count) / (float)count : 0;
     const moments about = measure(input, count, centre);
     const float drift = bias ? about.mean : 0;
     const float variance = about.mean_square - drift * drift;

@@ -1,10 +1,11 @@
+/* One instruction set's table of inner loops. */
 #include "kernels/simd/loops.h"
 
 const simd FOR_ISA(simd) = {
     .lanes = LANES,
     .panel_columns = PANEL_VECTORS * LANES,
     .pointwise = FOR_ISA(pointwise_loops),
-    .product = FOR_ISA(product),
+    .microkernel = FOR_ISA(microkernel),
     .depthwise = FOR_ISA(depthwise),
     .transform_inputs = FOR_ISA(transform_inputs),
     .multiply_points = FOR_ISA(multiply_points),
@@ -14,13 +15,13 @@ const simd FOR_ISA(simd) = {
     .transform_taps = FOR_ISA(transform_taps),
     .step_cell = FOR_ISA(step_cell),
     .random = FOR_ISA(random),
-    .route_to_maxima = FOR_ISA(route_to_maxima),
-    .blend_rows = FOR_ISA(blend_rows),
-    .fold_rows = FOR_ISA(fold_rows),
-    .fold_row = FOR_ISA(fold_row),
+    .max_pool_backward = FOR_ISA(max_pool_backward),
+    .interpolate_rows = FOR_ISA(interpolate_rows),
+    .reduce_rows = FOR_ISA(reduce_rows),
+    .reduce_row = FOR_ISA(reduce_row),
     .softmax = FOR_ISA(softmax),
     .log_softmax = FOR_ISA(log_softmax),
-    .weigh_scores = FOR_ISA(weigh_scores),
+    .online_softmax = FOR_ISA(online_softmax),
     .score_keys = FOR_ISA(score_keys),
     .add_values = FOR_ISA(add_values),
     .scale_row = FOR_ISA(scale_row),

@@ -1,3 +1,4 @@
+/* Uniform random floats in [0, 1). */
 #include "kernels/reference/random.h"
 #include "kernels/simd/loops.h"
 

@@ -1,5 +1,5 @@
-/* A vector of floats for the instruction set being compiled. Arithmetic and comparisons are the
- * compiler's vector operators, and the float32 kernels name no intrinsic outside this file. */
+/* The SIMD vector of floats for the instruction set being compiled. Arithmetic and comparisons are
+ * the compiler's vector operators, and the float32 kernels name no intrinsic outside this file. */
 #ifndef KERNELS_SIMD_VECTOR_H
 #define KERNELS_SIMD_VECTOR_H
 
@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* PANEL_VECTORS is the width of the product's tile, whose sums must fit the registers. */
+/* PANEL_VECTORS is the microkernel's width in vectors. Its tile of sums must fit the registers. */
 #if defined(ISA_AVX512)
 #include <immintrin.h>
 #define LANES 16
@@ -41,16 +41,16 @@
 
 /* Hides where a pointer came from. Otherwise the compiler works out all the addresses of an
  * unrolled loop early, runs out of registers for them, and keeps them on the stack. */
-#define CONCEAL(pointer) __asm__ volatile("" : "+r"(pointer))
+#define OPAQUE(pointer) __asm__ volatile("" : "+r"(pointer))
 
 /* Keeps a loaded vector in its register, where GCC would load it again for each use. */
 #if defined(ISA_AVX512) || defined(ISA_AVX2)
-#define HOLD(x) __asm__("" : "+v"(x))
+#define KEEP_IN_REGISTER(x) __asm__("" : "+v"(x))
 #else
-#define HOLD(x) (void)(x)
+#define KEEP_IN_REGISTER(x) (void)(x)
 #endif
 
-/* Vectors that a loop works on at once, to hide the latency of each one's steps. */
+/* Independent vectors that a loop works on at once, to hide instruction latency. */
 #define CHAINS 4
 
 /* For a function with such a loop. On x86, GCC otherwise emits the chains one after another, too
@@ -83,8 +83,8 @@ INLINE void store(float *target, vector x)
     *(vector_in_memory *)target = x;
 }
 
-/* Asks for a line that is about to be written, which another core may hold. */
-INLINE void fetch_to_write(const float *place)
+/* Prefetches a cache line that is about to be written, which another core may hold. */
+INLINE void prefetch_to_write(const float *place)
 {
 #if defined(ISA_AVX512) || defined(ISA_AVX2)
     /* The builtin would need a flag. Processors that lack the instruction ignore it. */
@@ -140,7 +140,7 @@ INLINE void store_some(float *target, vector x, int64_t count)
 #endif
 }
 
-INLINE vector pick(vector_mask test, vector x, vector y)
+INLINE vector select_lanes(vector_mask test, vector x, vector y)
 {
 #if defined(ISA_AVX2)
     return _mm256_blendv_ps(y, x, (vector)test);
@@ -152,7 +152,8 @@ INLINE vector pick(vector_mask test, vector x, vector y)
 /* The first `count` lanes of x, and the filler in any others. */
 INLINE vector keep_some(vector x, int64_t count, float filler)
 {
-    return __builtin_expect(count >= LANES, 1) ? x : pick(first_lanes(count), x, splat(filler));
+    return __builtin_expect(count >= LANES, 1) ? x
+                                               : select_lanes(first_lanes(count), x, splat(filler));
 }
 
 /* x * y + z, rounded once or twice by the instruction set's choice, never by the compiler's. */
@@ -177,7 +178,7 @@ INLINE vector at_least(vector x, vector low)
 #elif defined(ISA_AVX2)
     return _mm256_max_ps(low, x);
 #else
-    return pick(x < low, low, x);
+    return select_lanes(x < low, low, x);
 #endif
 }
 
@@ -188,7 +189,7 @@ INLINE vector at_most(vector x, vector high)
 #elif defined(ISA_AVX2)
     return _mm256_min_ps(high, x);
 #else
-    return pick(x > high, high, x);
+    return select_lanes(x > high, high, x);
 #endif
 }
 
@@ -198,7 +199,7 @@ INLINE vector zero_below(vector x, float bound, vector y)
 #if defined(ISA_AVX2)
     return _mm256_andnot_ps(_mm256_cmp_ps(x, splat(bound), _CMP_LT_OQ), y);
 #else
-    return pick(x < splat(bound), splat(0), y);
+    return select_lanes(x < splat(bound), splat(0), y);
 #endif
 }
 
@@ -230,24 +231,24 @@ INLINE vector each_lane_pair(float (*function)(float, float), vector x, vector y
 
 #if defined(ISA_AVX512)
 #define square_root(x) ((vector)_mm512_sqrt_ps(x))
-#define whole_below(x) ((vector)_mm512_roundscale_ps(x, _MM_FROUND_FLOOR))
-#define whole_above(x) ((vector)_mm512_roundscale_ps(x, _MM_FROUND_CEIL))
-#define whole_nearest(x) ((vector)_mm512_roundscale_ps(x, _MM_FROUND_NINT))
+#define floor_lanes(x) ((vector)_mm512_roundscale_ps(x, _MM_FROUND_FLOOR))
+#define ceil_lanes(x) ((vector)_mm512_roundscale_ps(x, _MM_FROUND_CEIL))
+#define round_lanes(x) ((vector)_mm512_roundscale_ps(x, _MM_FROUND_NINT))
 #elif defined(ISA_AVX2)
 #define square_root(x) ((vector)_mm256_sqrt_ps(x))
-#define whole_below(x) ((vector)_mm256_round_ps(x, _MM_FROUND_FLOOR))
-#define whole_above(x) ((vector)_mm256_round_ps(x, _MM_FROUND_CEIL))
-#define whole_nearest(x) ((vector)_mm256_round_ps(x, _MM_FROUND_NINT))
+#define floor_lanes(x) ((vector)_mm256_round_ps(x, _MM_FROUND_FLOOR))
+#define ceil_lanes(x) ((vector)_mm256_round_ps(x, _MM_FROUND_CEIL))
+#define round_lanes(x) ((vector)_mm256_round_ps(x, _MM_FROUND_NINT))
 #elif defined(ISA_NEON)
 #define square_root(x) ((vector)vsqrtq_f32(x))
-#define whole_below(x) ((vector)vrndmq_f32(x))
-#define whole_above(x) ((vector)vrndpq_f32(x))
-#define whole_nearest(x) ((vector)vrndnq_f32(x))
+#define floor_lanes(x) ((vector)vrndmq_f32(x))
+#define ceil_lanes(x) ((vector)vrndpq_f32(x))
+#define round_lanes(x) ((vector)vrndnq_f32(x))
 #else
 #define square_root(x) each_lane(sqrtf, x)
-#define whole_below(x) each_lane(floorf, x)
-#define whole_above(x) each_lane(ceilf, x)
-#define whole_nearest(x) each_lane(nearbyintf, x)
+#define floor_lanes(x) each_lane(floorf, x)
+#define ceil_lanes(x) each_lane(ceilf, x)
+#define round_lanes(x) each_lane(nearbyintf, x)
 #endif
 
 /* Lane i of the result is lane i ^ distance of x. */
@@ -279,7 +280,7 @@ INLINE vector swap_lanes_by(vector x, int distance)
 #endif
 }
 
-/* Combines all the lanes, as a tree. */
+/* A horizontal reduction of all the lanes, as a tree. */
 INLINE float across_lanes(vector (*combine)(vector, vector), vector x)
 {
     UNROLLED

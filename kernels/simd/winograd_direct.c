@@ -1,4 +1,5 @@
-/* A patch of a 3x3 convolution from its definition, for when Winograd's method would spoil it. */
+/* Direct 3x3 convolution of one patch: the fallback when the Winograd transforms would corrupt
+ * it. */
 #include "kernels/simd/loops.h"
 
 /* Adds one tap, over all the channels, to a row of sums. Padding is left out, not multiplied. */

@@ -1,14 +1,15 @@
-/* The products of Winograd's method. A slice of the filters is transformed one row of points at a
- * time, and multiplied at once by all the patches. The tile is taller and narrower than a matmul's,
- * since its width decides how much of the cache the filters take. */
+/* The GEMMs of Winograd convolution, with the filter transform. A slice of the filters is
+ * transformed one row of points at a time, and at once multiplied by all the patches. The
+ * microkernel is taller and narrower than matmul's, since its width decides how much of the cache
+ * the filters take. */
 #include "kernels/simd/winograd_points.h"
 
 #include "base/arithmetic.h"
 
 enum {
-    /* The next slice is fetched evenly: four taps' worth by the transforms, and these by tiles. */
-    TAPS_FETCHED_BY_TILES = 5,
-    TALLEST_TILE = TILE_ROWS * PANEL_VECTORS / FILTER_VECTORS,
+    /* The next slice is prefetched evenly: four taps by the transforms, and these by the tiles. */
+    TAPS_PREFETCHED_BY_TILES = 5,
+    MAX_TILE_ROWS = TILE_ROWS * PANEL_VECTORS / FILTER_VECTORS,
     LINE_FLOATS = 16
 };
 
@@ -20,12 +21,13 @@ typedef struct point_row {
     float *sums;
     int64_t depth;
     bool accumulates;
-    const char *next; /* The next slice's taps, which are fetched a little with each step. */
+    const char *next; /* The next slice's taps, prefetched a little with each step. */
     int64_t next_step;
 } point_row;
 
-/* `at` is the point down the kernel's rows, or NULL to take its first row as it is. */
-INLINE void spread_filters(point_row *row, const float *taps, int vectors, const float *at)
+/* `at` is the interpolation point along the filter's rows, or NULL to take its first row as it
+ * is. */
+INLINE void transform_filters(point_row *row, const float *taps, int vectors, const float *at)
 {
     const int64_t depth = row->depth;
     const char *next = row->next;
@@ -59,14 +61,14 @@ INLINE void spread_filters(point_row *row, const float *taps, int vectors, const
     row->next = next;
 }
 
-INLINE void spread_row(point_row *row, const float *taps, int vectors, int index)
+INLINE void transform_filter_row(point_row *row, const float *taps, int vectors, int index)
 {
     static const float places[] = {0, NEAR, -NEAR, FAR, -FAR, INFINITY};
     const float at = places[index];
     if (index == 0 || index == PATCH_INPUTS - 1) {
-        spread_filters(row, index == 0 ? taps : taps + 6 * vectors * LANES, vectors, NULL);
+        transform_filters(row, index == 0 ? taps : taps + 6 * vectors * LANES, vectors, NULL);
     } else {
-        spread_filters(row, taps, vectors, &at);
+        transform_filters(row, taps, vectors, &at);
     }
 }
 
@@ -74,7 +76,7 @@ INLINE void multiply_tile(point_row *row, int point, int64_t patch, int patches,
 {
     const float *inputs = row->inputs + point * row->job->input_stride + patch * SLICE_CHANNELS;
     float *place = row->sums + point * row->job->sum_stride + patch * vectors * LANES;
-    vector sums[TALLEST_TILE * FILTER_VECTORS] = {0};
+    vector sums[MAX_TILE_ROWS * FILTER_VECTORS] = {0};
     if (row->accumulates) {
         UNROLLED
         for (int i = 0; i < patches * vectors; i++) {
@@ -131,13 +133,14 @@ typedef void tile_loop(point_row *row, int64_t first, int64_t end);
 LOW_TILES(DEFINE_TILES)
 TALL_TILES(DEFINE_TILES)
 
-static tile_loop *const tile_loops[FILTER_VECTORS][TALLEST_TILE] = {LOW_TILES(LIST_TILES)
-                                                                        TALL_TILES(LIST_TILES)};
+static tile_loop *const tile_loops[FILTER_VECTORS][MAX_TILE_ROWS] = {LOW_TILES(LIST_TILES)
+                                                                         TALL_TILES(LIST_TILES)};
 
 void FOR_ISA(multiply_points)(const points_job *job)
 {
-    /* Tiles of two neighbouring heights, since a low one has too few sums to hide their latency. */
-    const int64_t tiles = divide_up(job->patches, TALLEST_TILE);
+    /* Tiles of two neighbouring heights, since a low tile has too few sums to hide their
+     * latency. */
+    const int64_t tiles = divide_up(job->patches, MAX_TILE_ROWS);
     const int64_t height = divide_up(job->patches, tiles);
     const int64_t in_tall_tiles = (job->patches - tiles * (height - 1)) * height;
     tile_loop *const *loops = tile_loops[job->width / LANES - 1];
@@ -145,7 +148,7 @@ void FOR_ISA(multiply_points)(const points_job *job)
     point_row row;
     row.job = job;
     row.inputs = job->inputs;
-    row.next_step = divide_up(TAPS_FETCHED_BY_TILES * job->width * (int64_t)sizeof(float),
+    row.next_step = divide_up(TAPS_PREFETCHED_BY_TILES * job->width * (int64_t)sizeof(float),
                               PATCH_POINTS * tiles);
     for (int64_t channel = 0; channel < job->channels; channel += SLICE_CHANNELS) {
         const float *taps = job->taps + channel * PATCH_TAPS * job->width;
@@ -155,9 +158,9 @@ void FOR_ISA(multiply_points)(const points_job *job)
         row.next = (const char *)(taps + row.depth * PATCH_TAPS * job->width);
         for (int index = 0; index < PATCH_INPUTS; index++) {
             if (job->width == LANES) {
-                spread_row(&row, taps, 1, index);
+                transform_filter_row(&row, taps, 1, index);
             } else {
-                spread_row(&row, taps, FILTER_VECTORS, index);
+                transform_filter_row(&row, taps, FILTER_VECTORS, index);
             }
             loops[height - 1](&row, 0, in_tall_tiles);
             if (in_tall_tiles < job->patches) {

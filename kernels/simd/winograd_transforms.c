@@ -1,7 +1,8 @@
-/* The transforms of Winograd's F(4x4, 3x3), but for that of the filters. */
+/* The input, output and gradient transforms of Winograd's F(4x4, 3x3). The filter transform is in
+ * gemm.c. */
 #include "kernels/simd/winograd_points.h"
 
-INLINE void spread_inputs(vector *points, int step, const vector *x)
+INLINE void input_transform(vector *points, int step, const vector *x)
 {
     const float product = NEAR * NEAR * FAR * FAR;
     const float sum = NEAR * NEAR + FAR * FAR;
@@ -17,12 +18,13 @@ INLINE void spread_inputs(vector *points, int step, const vector *x)
     points[5 * step] = add_times(add_times(x[5], -sum, x[3]), product, x[1]);
 }
 
-/* Interpolation's divisors. They go with the outputs, which are the fewest numbers. */
+/* The divisors of the Lagrange interpolation. They are applied on the side of the outputs, which
+ * has the fewest numbers. */
 #define ZERO_WEIGHT (1 / (NEAR * NEAR * FAR * FAR))
 #define FAR_WEIGHT (1 / (2 * FAR * FAR * (FAR * FAR - NEAR * NEAR)))
 #define NEAR_WEIGHT (1 / (2 * NEAR * NEAR * (NEAR * NEAR - FAR * FAR)))
 
-INLINE void spread_gradients(vector *points, int step, const vector *g)
+INLINE void gradient_transform(vector *points, int step, const vector *g)
 {
     const vector near_even = add_times(g[0], NEAR * NEAR, g[2]) * NEAR_WEIGHT;
     const vector near_odd = add_times(g[1], NEAR * NEAR, g[3]);
@@ -39,8 +41,9 @@ INLINE void spread_gradients(vector *points, int step, const vector *g)
 /* Along one axis of a patch. The results are `step` apart. */
 typedef void line_transform(vector *results, int step, const vector *line);
 
-INLINE void spread_lanes(line_transform *spread, int side, float *points, int64_t point_stride,
-                         const float *const *pixels, int64_t channel, int64_t count)
+INLINE void lanes_to_points(line_transform *transform, int side, float *points,
+                            int64_t point_stride, const float *const *pixels, int64_t channel,
+                            int64_t count)
 {
     vector halfway[PATCH_POINTS];
     for (int column = 0; column < side; column++) {
@@ -49,11 +52,11 @@ INLINE void spread_lanes(line_transform *spread, int side, float *points, int64_
         for (int row = 0; row < side; row++) {
             x[row] = load_some(pixels[row * side + column] + channel, count);
         }
-        spread(halfway + column, side, x);
+        transform(halfway + column, side, x);
     }
     for (int row = 0; row < PATCH_INPUTS; row++) {
         vector y[PATCH_INPUTS];
-        spread(y, 1, halfway + row * side);
+        transform(y, 1, halfway + row * side);
         UNROLLED
         for (int column = 0; column < PATCH_INPUTS; column++, points += point_stride) {
             store(points, y[column]);
@@ -61,31 +64,33 @@ INLINE void spread_lanes(line_transform *spread, int side, float *points, int64_
     }
 }
 
-INLINE void spread_patch(line_transform *spread, int side, float *points, int64_t point_stride,
-                         const float *const *pixels, int64_t first, int64_t count)
+INLINE void patch_to_points(line_transform *transform, int side, float *points,
+                            int64_t point_stride, const float *const *pixels, int64_t first,
+                            int64_t count)
 {
     int64_t done = 0;
     for (; done + LANES <= count; done += LANES) {
-        spread_lanes(spread, side, points + done, point_stride, pixels, first + done, LANES);
+        lanes_to_points(transform, side, points + done, point_stride, pixels, first + done, LANES);
     }
     if (done < count) {
-        spread_lanes(spread, side, points + done, point_stride, pixels, first + done, count - done);
+        lanes_to_points(transform, side, points + done, point_stride, pixels, first + done,
+                        count - done);
     }
 }
 
 void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
                                int64_t first, int64_t count)
 {
-    spread_patch(spread_inputs, PATCH_INPUTS, points, point_stride, pixels, first, count);
+    patch_to_points(input_transform, PATCH_INPUTS, points, point_stride, pixels, first, count);
 }
 
 void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
                                   int64_t first, int64_t count)
 {
-    spread_patch(spread_gradients, PATCH_OUTPUTS, points, point_stride, pixels, first, count);
+    patch_to_points(gradient_transform, PATCH_OUTPUTS, points, point_stride, pixels, first, count);
 }
 
-INLINE void gather_outputs(vector *outputs, int step, const vector *m)
+INLINE void output_transform(vector *outputs, int step, const vector *m)
 {
     const vector near_even = (m[1] + m[2]) * NEAR_WEIGHT;
     const vector near_odd = (m[1] - m[2]) * (NEAR_WEIGHT * NEAR);
@@ -98,7 +103,7 @@ INLINE void gather_outputs(vector *outputs, int step, const vector *m)
         add_times(add_times(m[5], NEAR * NEAR, near_odd), FAR_WEIGHT * FAR * FAR * FAR, far_odd);
 }
 
-INLINE void gather_taps(vector *taps, int step, const vector *m)
+INLINE void tap_transform(vector *taps, int step, const vector *m)
 {
     const vector near_even = m[1] + m[2];
     const vector far_even = m[3] + m[4];
@@ -107,20 +112,20 @@ INLINE void gather_taps(vector *taps, int step, const vector *m)
     taps[2 * step] = add_times(add_times(m[5], NEAR * NEAR, near_even), FAR * FAR, far_even);
 }
 
-/* A point's rounding error reaches every result of its patch, also those whose windows do not hold
- * the value that made it large. Points this many times a result cost it about 1e-5 of its size. In
- * trained ResNets they are seldom over 32 times. A weight gradient's have been rounded more often.
- */
+/* A point's rounding error reaches every result of its patch, even those whose windows do not hold
+ * the value that made the point large. Points this many times larger than a result give it a
+ * relative error of about 1e-5. In trained ResNets the ratio is seldom over 32. A weight gradient's
+ * points have been rounded more often, so their limit is lower. */
 #define OUTPUT_RANGE 128.0F
 #define TAP_RANGE 64.0F
 
 /* A patch's results for one vector of channels, row after row. */
 typedef vector patch_results[PATCH_OUTPUTS * PATCH_OUTPUTS];
 
-/* Returns the magnitude of the points. Along an axis, each input reaches the first, the second or
- * the last of them, so the others need no look. */
-INLINE vector gather_lanes(line_transform *gather, int side, const patch_job *job, int64_t channel,
-                           vector *results)
+/* Returns the largest magnitude among the points. Along an axis, each input reaches the first, the
+ * second or the last point, so only those are checked. */
+INLINE vector lanes_from_points(line_transform *transform, int side, const patch_job *job,
+                                int64_t channel, vector *results)
 {
     vector halfway[PATCH_POINTS];
     vector peak = splat(0);
@@ -130,18 +135,18 @@ INLINE vector gather_lanes(line_transform *gather, int side, const patch_job *jo
         const float *point = job->points + column * job->point_stride + channel;
         UNROLLED
         for (int row = 0; row < PATCH_INPUTS; row++, point += PATCH_INPUTS * job->point_stride) {
-            CONCEAL(point);
+            OPAQUE(point);
             m[row] = load(point);
         }
         if (column <= 1 || column == PATCH_INPUTS - 1) {
             const vector ends = at_least(absolute(m[0]), absolute(m[PATCH_INPUTS - 1]));
             peak = at_least(peak, at_least(ends, absolute(m[1])));
         }
-        gather(halfway + column, PATCH_INPUTS, m);
+        transform(halfway + column, PATCH_INPUTS, m);
     }
     UNROLLED
     for (int row = 0; row < side; row++) {
-        gather(results + row * side, 1, halfway + row * PATCH_INPUTS);
+        transform(results + row * side, 1, halfway + row * PATCH_INPUTS);
     }
     return peak;
 }
@@ -161,9 +166,9 @@ INLINE vector nan_unless_finite(int side, const vector *y)
     return (y[0] + y[side - 1] + (y[side * (side - 1)] + y[side * side - 1])) * 0;
 }
 
-/* Whether `faults` has no NaN, and each result that exists reaches `least` in some channel. A
- * channel alone tells nothing, since any sum may happen to be near zero; one vector nearly always
- * does. */
+/* Whether `faults` has no NaN, and each result that exists has a magnitude of at least `least` in
+ * some channel. One channel is no evidence, since any sum may happen to be near zero, but one
+ * vector of channels nearly always settles it. */
 INLINE bool all_reach(int side, const patch_job *job, patch_results *results, float least,
                       vector faults)
 {
@@ -196,19 +201,20 @@ INLINE void finish_lanes(int side, const patch_job *job, int64_t channel, int64_
         const sum_block block = {
             y, side, 1, count, row * job->row_stride + channel, job->column_stride, channel};
         if (side == PATCH_OUTPUTS) {
-            fetch_later_sums(&job->finish, &block, job->output, 2 * side);
+            prefetch_later_sums(&job->finish, &block, job->output, 2 * side);
         }
         finish_some_sums(&job->finish, &block, job->output, job->columns);
     }
 }
 
-INLINE bool gather_patch(line_transform *gather, int side, float range, const patch_job *job)
+INLINE bool patch_from_points(line_transform *transform, int side, float range,
+                              const patch_job *job)
 {
-    patch_results results[MOST_PATCH_CHANNELS / LANES];
+    patch_results results[MAX_PATCH_CHANNELS / LANES];
     vector peaks = splat(0);
     vector faults = splat(0);
     for (int64_t i = 0; i * LANES < job->channels; i++) {
-        peaks = at_least(peaks, gather_lanes(gather, side, job, i * LANES, results[i]));
+        peaks = at_least(peaks, lanes_from_points(transform, side, job, i * LANES, results[i]));
         faults += nan_unless_finite(side, results[i]);
     }
     const float peak = across_lanes(at_least, peaks);
@@ -227,10 +233,10 @@ INLINE bool gather_patch(line_transform *gather, int side, float range, const pa
 
 bool FOR_ISA(transform_outputs)(const patch_job *job)
 {
-    return gather_patch(gather_outputs, PATCH_OUTPUTS, OUTPUT_RANGE, job);
+    return patch_from_points(output_transform, PATCH_OUTPUTS, OUTPUT_RANGE, job);
 }
 
 bool FOR_ISA(transform_taps)(const patch_job *job)
 {
-    return gather_patch(gather_taps, FILTER_SIDE, TAP_RANGE, job);
+    return patch_from_points(tap_transform, FILTER_SIDE, TAP_RANGE, job);
 }

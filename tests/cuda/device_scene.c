@@ -1,4 +1,4 @@
-/* Makes the scenes of the kernel tests, and some random graphs, run on the first GPU. */
+/* Runs the kernel tests' fixtures, and some random graphs, on the first GPU. */
 #include "cuda/backend.h"
 #include "kernels/reference/reference.h"
 #include "runtime/execute/binding.h"
@@ -6,7 +6,7 @@
 #include "tests/runtime/random_graphs.h"
 
 typedef struct device_run {
-    const scene *scene;
+    const fixture *fixture;
     const accelerator *accelerator;
     extraction links;
     plan *plan;
@@ -15,10 +15,11 @@ typedef struct device_run {
 
 static void run_bound(const device_run *run, binding *bound, onr_tensor **result)
 {
-    onr_tensor *inputs[MAX_SCENE_TENSORS] = {0};
+    onr_tensor *inputs[MAX_FIXTURE_TENSORS] = {0};
     storage *workspace = NULL;
     for (size_t i = 0; i < run->links.inputs.count; i++) {
-        const onr_tensor *source = run->scene->tensors[run->links.inputs.items[i]->is.integers[1]];
+        const onr_tensor *source =
+            run->fixture->tensors[run->links.inputs.items[i]->is.integers[1]];
         REQUIRE_OK(tensor_copy_to(run->accelerator->device, source, &inputs[i]));
     }
     REQUIRE_OK(binding_run(bound, &workspace, (const onr_tensor *const *)inputs, result, false));
@@ -37,14 +38,14 @@ static onr_tensor *bind_and_run(const device_run *run)
     int64_t *symbols = dim_table_present_symbols(run->plan->computation.dims);
     REQUIRE_OK(run->accelerator->enter(run->work));
     REQUIRE_OK(binding_create(run->plan, NULL, run->work, &bound));
-    if (CHECK_THAT(binding_bind(bound, symbols) == ONR_OK, "%s: %s", run->scene->name,
+    if (CHECK_THAT(binding_bind(bound, symbols) == ONR_OK, "%s: %s", run->fixture->name,
                    onr_last_error())) {
         run_bound(run, bound, &on_device);
         CHECK_OK(tensor_copy_to(NULL, on_device, &on_host));
     }
     const size_t refusals = run->accelerator->leave(run->work).fallbacks;
-    CHECK_THAT(refusals == 0 || run->scene->expects_fallback, "%s: a library offered nothing",
-               run->scene->name);
+    CHECK_THAT(refusals == 0 || run->fixture->expects_fallback, "%s: a library offered nothing",
+               run->fixture->name);
     onr_tensor_release(on_device);
     binding_free(bound);
     memory_free(symbols);
@@ -53,30 +54,30 @@ static onr_tensor *bind_and_run(const device_run *run)
 
 static const backend *first_gpu(void)
 {
-    const device *card = NULL;
+    const device *gpu = NULL;
     const backend *found = NULL;
-    REQUIRE_OK(cuda_device(0, &card));
-    REQUIRE_OK(cuda_backend(card, "f32", &found));
+    REQUIRE_OK(cuda_device(0, &gpu));
+    REQUIRE_OK(cuda_backend(gpu, "f32", &found));
     return found;
 }
 
-static onr_tensor *compute_on_gpu(const scene *s, value result)
+static onr_tensor *compute_on_gpu(const fixture *f, value result)
 {
-    static queue *work; /* Shared, since a real card takes long to make cuDNN's handle. */
+    static queue *work; /* Shared, since cuDNN's handle is slow to create on a real GPU. */
     const compiler how = {first_gpu(), &reference_backend, .optimizes = true};
     if (!work) {
         REQUIRE_OK(how.backend->accelerator->open(how.backend->accelerator, &work));
     }
-    device_run run = {s, how.backend->accelerator, .work = work};
+    device_run run = {f, how.backend->accelerator, .work = work};
     weight_store store;
     weight_store_initialise(&store, backend_device(how.backend));
     computation whole;
     onr_tensor *computed = NULL;
-    REQUIRE_OK(computation_extract(s->graph, &result, 1, NULL, NULL, &whole, &run.links));
-    if (CHECK_THAT(plan_compile(&how, &store, NULL, &whole, &run.plan) == ONR_OK, "%s: %s", s->name,
+    REQUIRE_OK(computation_extract(f->graph, &result, 1, NULL, NULL, &whole, &run.links));
+    if (CHECK_THAT(plan_compile(&how, &store, NULL, &whole, &run.plan) == ONR_OK, "%s: %s", f->name,
                    onr_last_error())) {
-        CHECK_THAT(run.plan->fallback_count == 0 || s->expects_fallback, "%s: a plain kernel",
-                   s->name);
+        CHECK_THAT(run.plan->fallback_count == 0 || f->expects_fallback, "%s: a plain kernel",
+                   f->name);
         computed = bind_and_run(&run);
     }
     plan_free(run.plan);
@@ -87,7 +88,7 @@ static onr_tensor *compute_on_gpu(const scene *s, value result)
 
 __attribute__((constructor)) static void use_the_gpu(void)
 {
-    scene_device = compute_on_gpu;
+    fixture_device = compute_on_gpu;
 }
 
 /* Few, since each is compiled for the host and later twice by NVRTC. */

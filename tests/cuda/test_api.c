@@ -226,10 +226,10 @@ TEST(cuda_api, lazy_tensors_take_variables_from_the_device)
     onr_tensor *on_gpu = one_to_four_on_gpu();
     const onr_lazy *x = onr_lazy_variable(owner, "x", on_gpu);
     const onr_lazy *square = onr_lazy_apply(owner, "Mul", (const onr_lazy *[]){x, x}, 2, NULL);
-    const onr_lazy *slope = NULL;
-    onr_lazy_gradients(square, NULL, &x, 1, &slope);
+    const onr_lazy *gradient = NULL;
+    onr_lazy_gradients(square, NULL, &x, 1, &gradient);
     onr_tensor *result = NULL;
-    REQUIRE_OK(onr_lazy_evaluate(&slope, 1, &result));
+    REQUIRE_OK(onr_lazy_evaluate(&gradient, 1, &result));
     CHECK_EQUAL(tensor_real(result, 2), 6);
 
     const onr_gradient_report *report = NULL;
@@ -293,7 +293,7 @@ TEST(cuda_api, training_state_stays_on_the_device_and_survives_a_bad_index)
     CHECK_FAILS(step_on(trainer, 5), "the index 5 is out of range");
     CHECK(hash_weights(trainer) == trained);
 
-    /* The tokens, the labels and the scalars go up, and six figures come down. */
+    /* The tokens, the labels and the scalars are uploaded, and six metrics are downloaded. */
     const uint64_t copies = onr_trainer_counter(trainer, ONR_COUNTER_COPIES);
     REQUIRE_OK(step_on(trainer, 0));
     CHECK_EQUAL(onr_trainer_counter(trainer, ONR_COUNTER_COPIES) - copies, 3 + 6);

@@ -75,7 +75,7 @@ def test_validate_stops_at_a_missing_device(gpu):
     assert_refused(gpu("validate", EXPORTS, STANDIN_DEVICES=0), "finds no GPU")
 
 
-def test_a_batch_too_large_for_the_card_is_refused(gpu):
+def test_a_batch_too_large_for_the_gpu_is_refused(gpu):
     result = gpu(*BUILTIN, "--dim", "batch=4000", STANDIN_MEMORY=50_000_000)
     assert_refused(result, "too little memory")
 
@@ -110,7 +110,7 @@ def test_a_v100_takes_release_12_under_a_driver_for_13(gpu, standins, toolkit, t
     assert_refused(result, "version 9.11 is too new", "nvidia-cudnn-cu12~=9.10.0")
 
 
-def test_a_second_card_can_be_chosen(gpu):
+def test_a_second_gpu_can_be_chosen(gpu):
     result = gpu("inspect", *stored("vit-dynamo"), "--plan", device="cuda:1", STANDIN_DEVICES=2)
     assert "copy input0 to cuda:1" in result.stdout
 

@@ -19,16 +19,16 @@ TASK = Path(__file__).resolve().parents[1] / "models" / "training"
 REFERENCES = json.loads((TASK / "pytorch.json").read_text())
 LABELLED = [name for name in REFERENCES if "--loss" not in REFERENCES[name]["flags"]]
 # The least that each set must offer, so that a fault on the CPU cannot empty this test.
-FEWEST_CASES = {"conformance": 1800, "gradients": 15, "field": 19, "exports": 13}
+MIN_CASES = {"conformance": 1800, "gradients": 15, "field": 19, "exports": 13}
 # Neither library multiplies int32, so these take a plain kernel, which counts as a fallback.
-INTEGER_PRODUCTS = {"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"}
+INTEGER_MATMULS = {"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"}
 # These may call the host, as may any operator of ai.onnx.ml and any on strings.
 HOST_OPERATORS = {"ImageDecoder", "NonMaxSuppression", "TfIdfVectorizer", "Unique"}
 
 
 @pytest.fixture(scope="module")
 def kernel_runs(gpu_environment, build_dir, root):
-    """With one multiprocessor a grid is 32 blocks, so most kernels go round their loops."""
+    """With one multiprocessor a grid is 32 blocks, so most kernels repeat their grid-stride loops."""
 
     def run(settings):
         environment = os.environ | gpu_environment | settings
@@ -46,8 +46,8 @@ def graph_of(case):
     return onnx.load(case / "model.onnx", load_external_data=False).graph
 
 
-def count_integer_products(case):
-    return sum(node.op_type in INTEGER_PRODUCTS for node in graph_of(case).node)
+def count_integer_matmuls(case):
+    return sum(node.op_type in INTEGER_MATMULS for node in graph_of(case).node)
 
 
 def cause_of_fallbacks(case):
@@ -57,7 +57,7 @@ def cause_of_fallbacks(case):
         node.op_type in HOST_OPERATORS or node.domain == "ai.onnx.ml" for node in graph.node
     ):
         return "host"
-    return "integers" if count_integer_products(case) else None
+    return "integers" if count_integer_matmuls(case) else None
 
 
 @pytest.fixture(scope="module")
@@ -85,20 +85,20 @@ def test_kernels_match_the_reference_in_either_order_of_threads(kernel_runs, ord
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("name", FEWEST_CASES)
+@pytest.mark.parametrize("name", MIN_CASES)
 def test_cases_that_pass_on_the_cpu_pass_with_no_fallback(case_runs, name):
     passed, failures, fallbacks = case_runs[name, None]
     assert not failures, "\n".join(failures)
-    assert passed >= FEWEST_CASES[name]
+    assert passed >= MIN_CASES[name]
     assert fallbacks == 0
 
 
-def test_each_integer_product_passes_with_one_fallback(chosen_cases, case_runs):
+def test_each_integer_matmul_passes_with_one_fallback(chosen_cases, case_runs):
     assert len(chosen_cases["conformance", "integers"]) >= 12
     for key in (key for key in chosen_cases if key[1] == "integers"):
         _, failures, fallbacks = case_runs[key]
         assert not failures, "\n".join(failures)
-        assert fallbacks == sum(map(count_integer_products, chosen_cases[key]))
+        assert fallbacks == sum(map(count_integer_matmuls, chosen_cases[key]))
 
 
 def test_cases_that_call_the_host_pass(chosen_cases, case_runs):

@@ -1,5 +1,5 @@
-/* What the kernel tests share: a graph with random operands, and the check of one of its values on
- * every instruction set against the reference kernels. */
+/* The fixture of the kernel tests: a graph with random operands, and the check of one of its values
+ * on every instruction set against the reference kernels. */
 #ifndef TESTS_KERNELS_SCENE_H
 #define TESTS_KERNELS_SCENE_H
 
@@ -8,7 +8,7 @@
 #include "tests/harness.h"
 
 enum {
-    MAX_SCENE_TENSORS = 40
+    MAX_FIXTURE_TENSORS = 40
 };
 
 typedef struct sizes {
@@ -19,8 +19,8 @@ typedef struct sizes {
 #define SIZES(...) ((sizes){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
 #define ORDER(...) ((const int64_t[]){__VA_ARGS__})
 
-/* Set the options, then call scene_open(). */
-typedef struct scene {
+/* Set the options, then call fixture_open(). */
+typedef struct fixture {
     /* An element may be off by absolute + relative * its size. Both zero asks for equality. */
     double absolute;
     double relative;
@@ -36,38 +36,38 @@ typedef struct scene {
     graph *graph;
     uint64_t seed;
     int count;
-    onr_tensor *tensors[MAX_SCENE_TENSORS];
+    onr_tensor *tensors[MAX_FIXTURE_TENSORS];
     struct {
         void *start;
         size_t size;
-    } mappings[MAX_SCENE_TENSORS];
-} scene;
+    } mappings[MAX_FIXTURE_TENSORS];
+} fixture;
 
-void scene_open(scene *s, const char *format, ...) PRINTF_LIKE(2, 3);
+void fixture_open(fixture *f, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Random elements: in [-1, 1] if floating. They end where a forbidden page begins, so that reading
- * past them is a crash. */
-value scene_typed_input(scene *s, onr_type type, sizes wanted);
-value scene_input(scene *s, sizes wanted);
+/* Random elements: in [-1, 1] if floating. They end at a guard page, so reading past them
+ * crashes. */
+value fixture_typed_input(fixture *f, onr_type type, sizes wanted);
+value fixture_input(fixture *f, sizes wanted);
 
 /* An input with this logical shape whose channels are innermost in memory. */
-value scene_image(scene *s, sizes wanted);
+value fixture_image(fixture *f, sizes wanted);
 
 /* The first axis is a symbol. */
-value scene_batched_input(scene *s, sizes wanted);
+value fixture_batched_input(fixture *f, sizes wanted);
 
 /* A constant that is not aligned, as in a model's file. */
-value scene_weight(scene *s, sizes wanted);
+value fixture_weight(fixture *f, sizes wanted);
 
 /* The elements of the latest input, to be changed. */
-float *scene_floats(scene *s);
+float *fixture_floats(fixture *f);
 
-/* If a program sets this, scenes are checked on the device that it computes on, and not on the CPU.
- * It returns the result on the host, or NULL after a failed check. */
-extern onr_tensor *(*scene_device)(const scene *s, value result);
+/* If a program sets this, fixtures are checked on the device that it computes on, and not on the
+ * CPU. It returns the result on the host, or NULL after a failed check. */
+extern onr_tensor *(*fixture_device)(const fixture *f, value result);
 
 /* Checks the value on each instruction set: that it agrees with the reference, has the same bits on
- * 1, 2 and 5 threads, and took no reference kernel. Then it frees the scene. */
-void scene_check(scene *s, value result);
+ * 1, 2 and 5 threads, and took no reference kernel. Then it frees the fixture. */
+void fixture_check(fixture *f, value result);
 
 #endif

@@ -1,3 +1,4 @@
+/* The choice of instruction set. */
 #include <stdlib.h>
 
 #include "base/os/cpu.h"

@@ -1,3 +1,4 @@
+/* Host calls as steps of a plan. */
 #include "graph/ops/host/call.h"
 #include "tests/kernels/scene.h"
 
@@ -44,23 +45,23 @@ static value blended(value x, value weight, const host_function *function)
 
 TEST(host_call, gets_dense_operands_and_its_attributes)
 {
-    scene s = {.expects_zeros = true, .absolute = 1e-5, .expected_kernel = "host"};
-    s.expects_fallback = scene_device != NULL;
-    scene_open(&s, "blend");
-    value x = ir_transpose(scene_batched_input(&s, SIZES(7, 300)));
-    value weight = scene_weight(&s, SIZES(300, 7));
+    fixture f = {.expects_zeros = true, .absolute = 1e-5, .expected_kernel = "host"};
+    f.expects_fallback = fixture_device != NULL;
+    fixture_open(&f, "blend");
+    value x = ir_transpose(fixture_batched_input(&f, SIZES(7, 300)));
+    value weight = fixture_weight(&f, SIZES(300, 7));
     value expected = ir_plus(ir_add(ir_times(x, 2), ir_times(weight, 0.5)), 7);
-    scene_check(&s, ir_subtract(blended(x, weight, &blend), expected));
+    fixture_check(&f, ir_subtract(blended(x, weight, &blend), expected));
 }
 
 TEST(host_call, is_known_by_its_function)
 {
     static const host_function twin = {"blend", run_blend, copy_weight, release_weight};
-    scene s = {.expects_zeros = true, .expects_fallback = scene_device != NULL};
-    scene_open(&s, "twins");
-    value x = scene_input(&s, SIZES(2, 3));
-    value weight = scene_weight(&s, SIZES(2, 3));
+    fixture f = {.expects_zeros = true, .expects_fallback = fixture_device != NULL};
+    fixture_open(&f, "twins");
+    value x = fixture_input(&f, SIZES(2, 3));
+    value weight = fixture_weight(&f, SIZES(2, 3));
     CHECK(blended(x, weight, &blend) == blended(x, weight, &blend));
     CHECK(blended(x, weight, &blend) != blended(x, weight, &twin));
-    scene_check(&s, ir_subtract(blended(x, weight, &blend), blended(x, weight, &twin)));
+    fixture_check(&f, ir_subtract(blended(x, weight, &blend), blended(x, weight, &twin)));
 }

@@ -1,8 +1,8 @@
-/* The precision bf16: matmuls, convolutions and attention round their operands to bfloat16 and sum
- * in float32. Tensors between steps stay float32, so nothing else changes.
+/* The bf16 precision: matmul, convolution and attention round their operands to bfloat16 and
+ * accumulate in float32. Tensors between steps stay float32, so no other kernel changes.
  *
- * A word holds two neighbouring steps of the depth, as kernels/gemm/microkernel.h describes. An odd
- * depth ends with a zero. */
+ * A 32-bit word holds two consecutive elements along K, as kernels/gemm/microkernel.h describes. An
+ * odd K is padded with a zero. */
 #ifndef KERNELS_GEMM_BF16_BF16_H
 #define KERNELS_GEMM_BF16_BF16_H
 
@@ -14,23 +14,23 @@ static inline int64_t words_for(int64_t depth)
 }
 
 typedef struct bf16_loops {
-    microkernel_function *product;
+    microkernel_function *microkernel;
 
-    /* Rounds the job's rows of A into its output, from element b_row of each on, and adds a zero if
-     * that leaves a word half full. */
-    void (*narrow_rows)(const microkernel_job *job);
+    /* Converts the job's rows of A to bf16 in its output, from element b_row of each row on, and
+     * appends a zero if the last word is half full. */
+    void (*convert_rows)(const microkernel_job *job);
 
-    /* Rounds the rows of a panel, of whole vectors, and makes one of each two. The words may start
-     * where the floats do, or before. */
-    void (*pair_rows)(float *words, const float *floats, int64_t rows, int64_t width);
+    /* Converts a panel whose rows are whole vectors to bf16, and interleaves each pair of rows into
+     * one row of words. `words` may overlap `floats` if it starts there or earlier. */
+    void (*convert_panel)(float *words, const float *floats, int64_t rows, int64_t width);
 } bf16_loops;
 
-/* AVX-512 has instructions for these. Plain C imitates them, so that any machine can show what the
- * precision does to a model. */
+/* AVX512-BF16 has instructions for these. Plain C emulates them, so that any machine can show what
+ * the precision does to a model. */
 extern const bf16_loops bf16_plain;
 extern const bf16_loops bf16_avx512;
 
-/* AVX-512's, but for a product on AMX. Its A must be one run of evenly spaced rows. */
+/* The AVX-512 loops with an AMX microkernel, whose A must be one run of evenly spaced rows. */
 extern const bf16_loops bf16_amx;
 microkernel_function bf16_amx_gemm;
 

@@ -1,3 +1,4 @@
+/* Chooses the bf16 loops (AMX, AVX512-BF16 or plain C), and the nodes that use them. */
 #include "base/os/cpu.h"
 #include "kernels/families.h"
 #include "kernels/gemm/bf16/bf16.h"
@@ -29,8 +30,8 @@ static group_lowering *lowering_for(const simd *isa, lowering *l, value x)
 void bf16_lower(const backend *self, lowering *l, const group *fused)
 {
     value x = fused->anchor;
-    const bool may_narrow = x && bf16_loops_for(self->kernels) && tuned_has_kernel(self, x);
-    group_lowering *lower = may_narrow ? lowering_for(self->kernels, l, x) : NULL;
+    const bool may_use_bf16 = x && bf16_loops_for(self->kernels) && tuned_has_kernel(self, x);
+    group_lowering *lower = may_use_bf16 ? lowering_for(self->kernels, l, x) : NULL;
     if (lower) {
         lower(self->kernels, l, fused);
     } else {

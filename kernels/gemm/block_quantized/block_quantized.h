@@ -1,4 +1,4 @@
-/* Products whose weight is stored in blocks of a few bits. */
+/* Matmul with block-quantized weights of 2, 4 or 8 bits, as in MatMulNBits. */
 #ifndef KERNELS_GEMM_BLOCK_QUANTIZED_BLOCK_QUANTIZED_H
 #define KERNELS_GEMM_BLOCK_QUANTIZED_BLOCK_QUANTIZED_H
 

@@ -1,6 +1,6 @@
-/* Few rows multiply the codes themselves, as fast as those can be read, and so does any number that
- * may be rounded to bytes. For more rows of floats, each panel is dequantized a piece at a time for
- * the float32 tile. */
+/* A few float rows, as in decoding, multiply the quantized weights (codes) directly, at memory
+ * speed. So does any number of rows if the format lets A be quantized to int8. With more float
+ * rows, as in prefill, each panel is dequantized a piece at a time for the float32 microkernel. */
 #include "base/arithmetic.h"
 #include "base/os/cpu.h"
 #include "graph/composites/block_matmul.h"
@@ -18,13 +18,13 @@ enum {
 };
 
 enum {
-    MOST_FLOAT_ROWS = 8,  /* With more, dequantizing pays. */
-    MOST_TASK_ROWS = 192, /* Whole tiles of either kind. */
-    MOST_TASK_PANELS = 8,
+    MAX_FLOAT_ROWS = 8,  /* With more, dequantizing pays. */
+    MAX_TASK_ROWS = 192, /* A multiple of both microkernels' heights. */
+    MAX_TASK_PANELS = 8,
     TASKS_PER_THREAD = 8,
-    PIECE_DEPTH = 256, /* Whole words of any codes. */
+    PIECE_DEPTH = 256, /* Whole words at every bit width. */
     /* The integer sum of a larger block could overflow. */
-    LARGEST_BYTE_BLOCK = 1 << 15
+    MAX_INT8_BLOCK = 1 << 15
 };
 
 typedef struct block_matmul_job {
@@ -34,7 +34,7 @@ typedef struct block_matmul_job {
     block_panel sizes;
     lattice rows;
     int64_t depth;
-    sweep result;
+    matrix_loops result;
     int64_t task_rows;
     int64_t task_columns;
     size_t own_scratch;    /* Where the staged rows or the workers' pieces start. */
@@ -71,11 +71,11 @@ static void choose_method(block_matmul_job *p, block_format format)
 {
     bool has_dot = false;
     p->loops = loops_for(p->isa, &has_dot);
-    const block_method *bytes = has_dot ? p->loops->bytes_dot : p->loops->bytes;
-    if (format.allows_bytes && format.bits <= bytes->widest_codes &&
-        format.size <= LARGEST_BYTE_BLOCK) {
-        p->method = bytes;
-    } else if (lattice_count(&p->rows) <= MOST_FLOAT_ROWS) {
+    const block_method *int8 = has_dot ? p->loops->int8_dot : p->loops->int8;
+    if (format.allows_bytes && format.bits <= int8->max_code_bits &&
+        format.size <= MAX_INT8_BLOCK) {
+        p->method = int8;
+    } else if (lattice_count(&p->rows) <= MAX_FLOAT_ROWS) {
         p->method = p->loops->floats;
     }
 }
@@ -98,8 +98,8 @@ static size_t bind_block_matmul(const kernel_call *call)
     const int64_t threads = pool_size(call->workers);
     const int64_t width = p->isa->panel_columns;
     const int64_t panels = p->result.columns / width / (threads * TASKS_PER_THREAD);
-    p->task_rows = round_up(even_part(rows, MOST_TASK_ROWS), BLOCK_TILE_ROWS);
-    p->task_columns = larger(1, smaller(panels, MOST_TASK_PANELS)) * width;
+    p->task_rows = round_up(even_part(rows, MAX_TASK_ROWS), BLOCK_TILE_ROWS);
+    p->task_columns = larger(1, smaller(panels, MAX_TASK_PANELS)) * width;
     if (!p->method) {
         return p->own_scratch + (size_t)(threads * PIECE_DEPTH * width) * sizeof(float);
     }
@@ -152,7 +152,7 @@ static void multiply_dequantized(const kernel_call *call, const block_job *whole
 {
     const block_matmul_job *p = call->state;
     float *piece = (float *)own_scratch(call) + worker * p->isa->panel_columns * PIECE_DEPTH;
-    int64_t rows[MOST_TASK_ROWS];
+    int64_t rows[MAX_TASK_ROWS];
     lattice_offsets(&p->rows, first_row, whole->rows, rows);
     for (int64_t k = 0; k < p->depth; k += PIECE_DEPTH) {
         const int64_t depth = smaller(PIECE_DEPTH, p->depth - k);
@@ -172,9 +172,9 @@ static void multiply_dequantized(const kernel_call *call, const block_job *whole
                                      .accumulates = k > 0,
                                      .is_last = is_last,
                                      .finish = is_last ? whole->finish : (finish){0},
-                                     .upcoming = piece};
+                                     .prefetch = piece};
         p->loops->dequantize(piece, &whole->panel, k, depth);
-        p->isa->product(&job);
+        p->isa->microkernel(&job);
     }
 }
 
@@ -215,7 +215,7 @@ static onr_status run_block_matmul(const kernel_call *call)
         run_ranges(call->workers, rows, p->depth, stage_rows, (void *)call);
     }
     const double work = (double)(rows * p->result.columns) * (double)p->depth;
-    pool_run(work < LEAST_TASK_WORK ? NULL : call->workers,
+    pool_run(work < MIN_TASK_WORK ? NULL : call->workers,
              divide_up(rows, p->task_rows) * divide_up(p->result.columns, p->task_columns),
              run_task, (void *)call);
     return ONR_OK;

@@ -1,7 +1,7 @@
-/* The packed form of a blocked weight's codes, scales and zero points. Each source is a matrix with
- * a row for each column of the product. It is only transposed, as 32-bit words, into panels of
- * `variant` columns, so codes keep their width. Floats become float32. Zeros fill a row's last word
- * and the last panel. */
+/* Packing of a block-quantized weight's codes, scales and zero points. Each source is a matrix with
+ * a row for each column of the matmul. It is only transposed, as 32-bit words, into panels of
+ * `variant` columns, so codes keep their bit width. Floating-point elements become float32. A row's
+ * last word and the last panel are padded with zeros. */
 #ifndef KERNELS_GEMM_BLOCK_QUANTIZED_PACKING_H
 #define KERNELS_GEMM_BLOCK_QUANTIZED_PACKING_H
 

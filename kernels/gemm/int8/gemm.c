@@ -1,24 +1,26 @@
-/* Matmul and convolution of bytes, on the tile and the blocking of those of floats. */
+/* int8 GEMM, for quantized matmul and convolution, on the driver and microkernel that float32
+ * uses. */
 #include "base/arithmetic.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/int8/int8.h"
 #include "kernels/gemm/int8/operands.h"
 #include "kernels/gemm/int8/step.h"
 
-typedef struct word_gemm {
+typedef struct int8_gemm {
     gemm blocks;
     int64_t matrices; /* Of B. */
-    /* After the epilogue's scratch, each thread has room for a part's sums, and then its rows'. */
+    /* After the epilogue's scratch, each thread has a part's int32 sums and then its row sums of
+     * A. */
     size_t epilogue_bytes;
     int64_t part_words;
     int64_t worker_words;
-} word_gemm;
+} int8_gemm;
 
-/* Has the problem described as that of floats would be, with A counted in words. */
+/* Runs the float32 describe function on a view of A that counts 32-bit words. */
 static void describe_in_words(const kernel_call *call,
                               void (*describe)(const kernel_call *, gemm *))
 {
-    const int64_t steps = words_of(call)->steps;
+    const int64_t steps = gemm_loops_of(call)->steps;
     view views[] = {call->views[0], call->views[1], call->views[2]};
     view *a = &views[1];
     a->shape[a->rank - 1] /= steps;
@@ -27,18 +29,18 @@ static void describe_in_words(const kernel_call *call,
     }
     kernel_call in_words = *call;
     in_words.views = views;
-    describe(&in_words, &((word_gemm *)call->state)->blocks);
+    describe(&in_words, &((int8_gemm *)call->state)->blocks);
 }
 
 static size_t bind_blocks(const kernel_call *call)
 {
-    word_gemm *state = call->state;
+    int8_gemm *state = call->state;
     gemm *g = &state->blocks;
     const simd *isa = epilogue_isa(call);
     const int64_t threads = pool_size(call->workers);
     state->epilogue_bytes =
         (size_t)round_up((int64_t)epilogue_bind(call, &g->result), MEMORY_ALIGNMENT);
-    gemm_divide(g, isa, g->result.columns, threads);
+    gemm_partition(g, isa, g->result.columns, threads);
     state->part_words = gemm_largest_part(g);
     state->worker_words =
         round_up(state->part_words + state->part_words / isa->panel_columns, MEMORY_ALIGNMENT);
@@ -47,7 +49,7 @@ static size_t bind_blocks(const kernel_call *call)
 
 static size_t bind_integer_matmul(const kernel_call *call)
 {
-    word_gemm *state = call->state;
+    int8_gemm *state = call->state;
     const view *b = &call->views[2];
     describe_in_words(call, describe_matmul);
     state->matrices = 1;
@@ -59,13 +61,13 @@ static size_t bind_integer_matmul(const kernel_call *call)
 
 static size_t bind_integer_convolution(const kernel_call *call)
 {
-    word_gemm *state = call->state;
+    int8_gemm *state = call->state;
     describe_in_words(call, describe_convolution);
     state->matrices = lattice_count(&state->blocks.groups);
     return bind_blocks(call);
 }
 
-static const int32_t *column_sums_of(const word_gemm *state, const void *packed, const region *part)
+static const int32_t *column_sums_of(const int8_gemm *state, const void *packed, const region *part)
 {
     const gemm *g = &state->blocks;
     const int64_t width = round_up(g->columns, g->isa->lanes);
@@ -75,8 +77,8 @@ static const int32_t *column_sums_of(const word_gemm *state, const void *packed,
            part->column % g->columns;
 }
 
-static void sum_rows(const word_loops *words, const gemm *g, const gemm_task *t, int32_t a_zero,
-                     uint32_t *sums)
+static void sum_rows(const int8_gemm_loops *words, const gemm *g, const gemm_task *t,
+                     int32_t a_zero, uint32_t *sums)
 {
     const int64_t runs = lattice_count(&g->runs);
     for (int64_t row = 0; row < t->part.rows; row++) {
@@ -91,38 +93,38 @@ static void sum_rows(const word_loops *words, const gemm *g, const gemm_task *t,
 static void multiply_part(void *argument, int64_t index, int worker)
 {
     const kernel_call *call = argument;
-    const word_gemm *state = call->state;
+    const int8_gemm *state = call->state;
     const gemm *g = &state->blocks;
     const gemm_task t = gemm_task_at(g, call->views[1].data, call->views[2].data, index);
-    uint32_t *room = (uint32_t *)((char *)call->scratch + state->epilogue_bytes);
-    room += worker * state->worker_words;
+    uint32_t *own_scratch = (uint32_t *)((char *)call->scratch + state->epilogue_bytes);
+    own_scratch += worker * state->worker_words;
 
-    int8_epilogue ending = ending_at(call, t.part.row, t.part.column);
-    ending.column_sums = column_sums_of(state, call->views[2].data, &t.part);
-    if (ending.b_zeros) {
-        sum_rows(words_of(call), g, &t, ending.a_zero, room + state->part_words);
-        ending.row_sums = (const int32_t *)room + state->part_words;
+    int8_epilogue post_ops = int8_epilogue_at(call, t.part.row, t.part.column);
+    post_ops.column_sums = column_sums_of(state, call->views[2].data, &t.part);
+    if (post_ops.b_zeros) {
+        sum_rows(gemm_loops_of(call), g, &t, post_ops.a_zero, own_scratch + state->part_words);
+        post_ops.row_sums = (const int32_t *)own_scratch + state->part_words;
     }
     microkernel_job job = {
-        .output = ending.output, .output_stride = ending.stride, .ending = &ending};
-    if (ending.stage >= STAGE_INT8) {
-        job.output = (float *)room;
+        .output = post_ops.output, .output_stride = post_ops.stride, .post_ops = &post_ops};
+    if (post_ops.stage >= STAGE_INT8) {
+        job.output = (float *)own_scratch;
         job.output_stride = round_up(t.part.columns, g->isa->lanes);
     }
-    gemm_multiply(g, &t, words_of(call)->product, job);
+    gemm_multiply(g, &t, gemm_loops_of(call)->microkernel, job);
     epilogue_run(call, &g->result, t.part, worker);
 }
 
-static onr_status run_product(const kernel_call *call)
+static onr_status run_gemm(const kernel_call *call)
 {
-    gemm_share(&((const word_gemm *)call->state)->blocks, call->workers, multiply_part, call);
+    gemm_run_tasks(&((const int8_gemm *)call->state)->blocks, call->workers, multiply_part, call);
     return ONR_OK;
 }
 
-static const kernel integer_matmul_kernel = {"integer_matmul", sizeof(word_gemm),
-                                             bind_integer_matmul, .run = run_product};
-static const kernel integer_convolution_kernel = {"integer_convolution", sizeof(word_gemm),
-                                                  bind_integer_convolution, .run = run_product};
+static const kernel integer_matmul_kernel = {"integer_matmul", sizeof(int8_gemm),
+                                             bind_integer_matmul, .run = run_gemm};
+static const kernel integer_convolution_kernel = {"integer_convolution", sizeof(int8_gemm),
+                                                  bind_integer_convolution, .run = run_gemm};
 
 bool accepts_int8_matmul(value x)
 {
@@ -136,19 +138,19 @@ bool accepts_integer_convolution(value x)
     return accepts_int8_matmul(x) && accepts_convolution(x);
 }
 
-static void lower_product(const simd *isa, lowering *l, const group *fused, const kernel *k,
-                          weight_kind kind)
+static void lower_int8_gemm(const simd *isa, lowering *l, const group *fused, const kernel *k,
+                            weight_kind kind)
 {
-    const word_loops *words = word_loops_for(isa);
-    placement factors[2];
-    factors[0] = lower_staged(isa, words, l, fused->anchor);
-    factors[1] = lower_word_panels(isa, words, l, fused->anchor, kind);
-    lower_int8_step(isa, words, l, fused, k, factors);
+    const int8_gemm_loops *words = int8_gemm_loops_for(isa);
+    placement operands[2];
+    operands[0] = lower_staged(isa, words, l, fused->anchor);
+    operands[1] = lower_int8_panels(isa, words, l, fused->anchor, kind);
+    lower_int8_step(isa, words, l, fused, k, operands);
 }
 
 void lower_integer_matmul(const simd *isa, lowering *l, const group *fused)
 {
-    lower_product(isa, l, fused, &integer_matmul_kernel, WEIGHT_MATRICES);
+    lower_int8_gemm(isa, l, fused, &integer_matmul_kernel, WEIGHT_MATRICES);
 }
 
 void lower_integer_convolution(const simd *isa, lowering *l, const group *fused)
@@ -156,6 +158,6 @@ void lower_integer_convolution(const simd *isa, lowering *l, const group *fused)
     if (suits_depthwise(fused->anchor)) {
         lower_int8_depthwise(isa, l, fused);
     } else {
-        lower_product(isa, l, fused, &integer_convolution_kernel, WEIGHT_FILTERS);
+        lower_int8_gemm(isa, l, fused, &integer_convolution_kernel, WEIGHT_FILTERS);
     }
 }

@@ -1,4 +1,4 @@
-/* The lowerings of the nodes in graph/composites/quantized.h, and of a max pool of bytes. */
+/* The lowerings of the int8 nodes in graph/composites/quantized.h, and of uint8 max pooling. */
 #ifndef KERNELS_GEMM_INT8_INT8_H
 #define KERNELS_GEMM_INT8_INT8_H
 

@@ -27,7 +27,7 @@ static const choice choices[] = {
 static const choice *choice_for(const simd *isa)
 {
     const choice *found = choices;
-    while (found->has_dot_products && found->isa->product != isa->product) {
+    while (found->has_dot_products && found->isa->microkernel != isa->microkernel) {
         found++;
     }
     return found;
@@ -38,11 +38,12 @@ const int8_loops *int8_loops_for(const simd *isa)
     return choice_for(isa)->loops;
 }
 
-const word_loops *word_loops_for(const simd *isa)
+const int8_gemm_loops *int8_gemm_loops_for(const simd *isa)
 {
     const choice *found = choice_for(isa);
     const char *setting = getenv("ONNXRUN_DOT_PRODUCTS");
     const bool is_allowed = !setting || strcmp(setting, "0") != 0;
-    const bool has_quads = is_allowed && found->has_dot_products && found->has_dot_products();
-    return has_quads ? found->loops->quads : found->loops->pairs;
+    const bool uses_dot_products =
+        is_allowed && found->has_dot_products && found->has_dot_products();
+    return uses_dot_products ? found->loops->with_dot : found->loops->without_dot;
 }

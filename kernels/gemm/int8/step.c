@@ -6,27 +6,27 @@
 static placement lower_vector(lowering *l, value x)
 {
     const axis_order order = order_row_major();
-    /* One number for all the columns is filled in once, and not in each run. */
+    /* A scalar that is broadcast to all the columns is expanded once, not in each run. */
     return x->is.op == OP_BROADCAST && lower_is_weight(l, x) ? lower_packed(l, x, &dense_packer, 0)
                                                              : lower_operand_in(l, x, &order);
 }
 
-void lower_int8_step(const simd *isa, const word_loops *words, lowering *l, const group *fused,
-                     const kernel *k, const placement *factors)
+void lower_int8_step(const simd *isa, const int8_gemm_loops *words, lowering *l, const group *fused,
+                     const kernel *k, const placement *operands)
 {
     value x = fused->anchor;
     const int8_matmul parts = int8_matmul_of(x);
     const axis_order order = order_with_innermost(x->shape.rank, column_axis(x));
     const placement output = lower_result(l, fused->result, &order);
-    step_views views = {3, {placement_arranged(&output, &order), factors[0], factors[1]}};
+    step_views views = {3, {placement_arranged(&output, &order), operands[0], operands[1]}};
     int8_step made = {.after.rest.isa = isa,
                       .words = words,
-                      .ending = {.stage = parts.stage,
-                                 .b_shift = weight_shift(operand(x, INT8_B)->type),
-                                 .numbers = parts.numbers}};
+                      .post_ops = {.stage = parts.stage,
+                                   .b_shift = weight_shift(operand(x, INT8_B)->type),
+                                   .numbers = parts.numbers}};
     for (int i = INT8_A_ZERO; i < x->is.operand_count; i++) {
         value given = operand(x, i);
-        if ((i == INT8_B_ZEROS && is_vector_of(given, made.ending.b_shift)) ||
+        if ((i == INT8_B_ZEROS && is_vector_of(given, made.post_ops.b_shift)) ||
             (i == INT8_BIAS && is_vector_of(given, 0))) {
             continue;
         }
@@ -49,16 +49,16 @@ static const void *operand_at(const kernel_call *call, matmul_operand which, int
     return found ? element_of(&call->views[found], index) : NULL;
 }
 
-int8_epilogue ending_at(const kernel_call *call, int64_t row, int64_t column)
+int8_epilogue int8_epilogue_at(const kernel_call *call, int64_t row, int64_t column)
 {
-    int8_epilogue ending = ((const int8_step *)call->parameters)->ending;
-    ending.a_zero = *(const uint8_t *)operand_at(call, INT8_A_ZERO, 0);
-    ending.b_zeros = operand_at(call, INT8_B_ZEROS, column);
-    ending.bias = operand_at(call, INT8_BIAS, column);
-    ending.scales = operand_at(call, INT8_SCALES, column);
-    ending.offsets = operand_at(call, INT8_OFFSETS, column);
-    ending.stride = call->views->shape[call->views->rank - 1];
-    ending.residual = operand_at(call, INT8_RESIDUAL, row * ending.stride + column);
-    ending.output = element_of(call->views, row * ending.stride + column);
-    return ending;
+    int8_epilogue post_ops = ((const int8_step *)call->parameters)->post_ops;
+    post_ops.a_zero = *(const uint8_t *)operand_at(call, INT8_A_ZERO, 0);
+    post_ops.b_zeros = operand_at(call, INT8_B_ZEROS, column);
+    post_ops.bias = operand_at(call, INT8_BIAS, column);
+    post_ops.scales = operand_at(call, INT8_SCALES, column);
+    post_ops.offsets = operand_at(call, INT8_OFFSETS, column);
+    post_ops.stride = call->views->shape[call->views->rank - 1];
+    post_ops.residual = operand_at(call, INT8_RESIDUAL, row * post_ops.stride + column);
+    post_ops.output = element_of(call->views, row * post_ops.stride + column);
+    return post_ops;
 }

@@ -1,4 +1,4 @@
-/* Packs the second factor of an integer product. */
+/* Packs B, the weight of an int8 GEMM, into panels, and computes its column sums. */
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -102,8 +102,8 @@ static void pack_panel(const packing *p, int64_t matrix, int64_t column)
         for (int64_t k = 0; k < p->summed; k += p->steps, row += width) {
             const uint8_t *source = p->source + tap_start + k * p->summed_stride;
             const int64_t count = smaller(p->steps, p->summed - k);
-            if (count == MOST_WORD_STEPS) {
-                pack_row(p, source, columns, MOST_WORD_STEPS, 8, row, sums);
+            if (count == MAX_WORD_STEPS) {
+                pack_row(p, source, columns, MAX_WORD_STEPS, 8, row, sums);
             } else {
                 pack_row(p, source, columns, count, (int)(32 / p->steps), row, sums);
             }
@@ -136,16 +136,16 @@ static void pack(const view *source, int64_t variant, void *packed, pool *worker
                p.depth * p.steps * p.form.columns, pack_panels, &p);
 }
 
-static const packer word_packer = {packed_size, pack};
+static const packer int8_packer = {packed_size, pack};
 
-static onr_status run_word_packing(const kernel_call *call)
+static onr_status run_int8_packing(const kernel_call *call)
 {
     const layout *wanted = call->parameters;
     pack(&call->views[1], wanted->variant, call->views[0].data, call->workers);
     return ONR_OK;
 }
 
-static const kernel word_packing_kernel = {"pack", .run = run_word_packing};
+static const kernel int8_packing_kernel = {"pack", .run = run_int8_packing};
 
 /* What packed_size() gives, in words. */
 static dim packed_words(value b, layout wanted)
@@ -164,7 +164,7 @@ static dim packed_words(value b, layout wanted)
     return dim_multiply(dim_multiply(matrices, width), dim_plus(dim_multiply(taps, words), 1));
 }
 
-placement lower_word_panels(const simd *isa, const word_loops *words, lowering *l, value x,
+placement lower_int8_panels(const simd *isa, const int8_gemm_loops *words, lowering *l, value x,
                             weight_kind kind)
 {
     value b = operand(x, INT8_B);
@@ -172,14 +172,14 @@ placement lower_word_panels(const simd *isa, const word_loops *words, lowering *
     const int64_t groups = kind == WEIGHT_FILTERS ? window_of(x).groups : 1;
     const layout wanted = {{isa->lanes, columns, words->steps, kind, groups}};
     if (lower_is_weight(l, b)) {
-        return lower_packed(l, b, &word_packer, wanted.variant);
+        return lower_packed(l, b, &int8_packer, wanted.variant);
     }
     dim count = packed_words(b, wanted);
-    const shape room = shape_from_dims(x->graph, 1, &count);
+    const shape packed_shape = shape_from_dims(x->graph, 1, &count);
     const axis_order order = order_row_major();
-    placement placements[] = {lower_temporary(l, ONR_TYPE_INT32, &room, &order),
+    placement placements[] = {lower_temporary(l, ONR_TYPE_INT32, &packed_shape, &order),
                               lower_operand(l, b)};
-    lower_emit(l, &word_packing_kernel, x, &wanted, sizeof wanted, placements, 2);
+    lower_emit(l, &int8_packing_kernel, x, &wanted, sizeof wanted, placements, 2);
     placements[0].shape = b->shape;
     return placements[0];
 }

@@ -1,9 +1,9 @@
-/* Products in bfloat16 on Intel's AMX, whose eight registers each hold 16 rows of 16 words. Dense
- * rows of A and paired panels of B are already laid out as it wants them. Registers 0 to 3 are two
- * by two tiles of sums, 4 and 5 are of A, and 6 and 7 of B.
+/* The bf16 microkernel for Intel AMX, whose eight tile registers each hold 16 rows of 16 words.
+ * Dense rows of A and bf16 panels of B already have the layout that it needs.
  *
- * An instruction takes 16 words of the depth, and blocks of the depth start at multiples of that,
- * so a sum's bits do not depend on how the work is divided. */
+ * Registers 0 to 3 hold 2x2 tiles of sums, 4 and 5 hold A, and 6 and 7 hold B. An instruction takes
+ * 16 words along K, and blocks of K start at multiples of that, so a sum's bits do not depend on
+ * how the work is split. */
 #include "base/arithmetic.h"
 #include "kernels/gemm/bf16/bf16.h"
 #include "kernels/simd/loops.h"
@@ -94,7 +94,7 @@ INLINE void add_steps(const block *at, words a, words b)
     }
 }
 
-/* What follows the depth in memory may be anything, so its end is copied among zeros. */
+/* The memory after the end of K may hold anything, so the tail is copied and padded with zeros. */
 static void add_last_steps(const block *at, words a, words b, int64_t count)
 {
     vector a_end[BLOCK_SIDE];
@@ -148,7 +148,7 @@ static void multiply_block(const microkernel_job *job, const block *at)
     store_sums(job, at, sums);
 }
 
-/* The registers have one height at a time. */
+/* The tile registers are configured for one height at a time. */
 static void multiply_rows(const microkernel_job *job, int64_t first, int64_t end, int64_t height)
 {
     configure(height);
@@ -169,7 +169,7 @@ void bf16_amx_gemm(const microkernel_job *job)
     if (whole < job->row_count) {
         multiply_rows(job, whole, job->row_count, job->row_count - whole);
     }
-    /* Or the system would save 8 KiB of registers at each switch of threads. */
+    /* Otherwise the operating system saves 8 KiB of tile registers at each context switch. */
     __asm__ volatile("tilerelease");
 }
 

@@ -1,5 +1,5 @@
-/* The inner loops of bfloat16. The two instructions are written as assembly, so that the rest of
- * the file needs no extension. */
+/* The bf16 microkernel and conversions, for AVX512-BF16 and in plain C. The two AVX512-BF16
+ * instructions are inline assembly, so that the file compiles without that extension. */
 #include "kernels/simd/loops.h"
 #include "base/arithmetic.h"
 #include "kernels/gemm/bf16/bf16.h"
@@ -8,15 +8,15 @@
 
 #define HIGH_HALF 0xffff0000U
 
-/* To the nearest, and to the even one of two. */
+/* Round to nearest, ties to even. */
 INLINE vector_bits round_to_high_half(vector x)
 {
     const vector_bits bits = (vector_bits)x;
     const vector_bits rounded = bits + 0x7fffU + (bits >> 16 & 1U);
-    return (vector_bits)pick(is_nan(x), splat(NAN), (vector)rounded) & HIGH_HALF;
+    return (vector_bits)select_lanes(is_nan(x), splat(NAN), (vector)rounded) & HIGH_HALF;
 }
 
-static void pair_rows(float *words, const float *floats, int64_t rows, int64_t width)
+static void convert_panel(float *words, const float *floats, int64_t rows, int64_t width)
 {
     for (int64_t row = 0; row < rows; row += 2, words += width, floats += 2 * width) {
         for (int64_t i = 0; i < width; i += LANES) {
@@ -36,22 +36,22 @@ INLINE vector add_step(vector a, vector b, vector sums)
     return sums;
 }
 
-INLINE __m512i narrow_two(vector first, vector second)
+INLINE __m512i convert_two(vector first, vector second)
 {
     __m512i halves;
     __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "v"(first), "v"(second));
     return halves;
 }
 
-INLINE void narrow_run(char *halves, const float *floats, int64_t count)
+INLINE void convert_run(char *halves, const float *floats, int64_t count)
 {
     for (; count >= 2 * LANES; count -= 2 * LANES, floats += 2 * LANES, halves += sizeof(vector)) {
-        _mm512_storeu_si512(halves, narrow_two(load(floats), load(floats + LANES)));
+        _mm512_storeu_si512(halves, convert_two(load(floats), load(floats + LANES)));
     }
     if (count > 0) {
         const vector second = count > LANES ? load_some(floats + LANES, count - LANES) : splat(0);
         _mm512_mask_storeu_epi16(halves, (1U << count) - 1,
-                                 narrow_two(load_some(floats, count), second));
+                                 convert_two(load_some(floats, count), second));
     }
 }
 
@@ -63,7 +63,7 @@ INLINE vector add_step(vector a, vector b, vector sums)
     return sums + (vector)((vector_bits)a << 16) * (vector)((vector_bits)b << 16);
 }
 
-INLINE void narrow_run(char *halves, const float *floats, int64_t count)
+INLINE void convert_run(char *halves, const float *floats, int64_t count)
 {
     for (int64_t i = 0; i < count; i += LANES) {
         const vector_bits rounded = round_to_high_half(load_some(floats + i, count - i));
@@ -76,7 +76,7 @@ INLINE void narrow_run(char *halves, const float *floats, int64_t count)
 
 #endif
 
-static void narrow_rows(const microkernel_job *job)
+static void convert_rows(const microkernel_job *job)
 {
     const int64_t half = sizeof(uint16_t);
     const int64_t length = job->run_length;
@@ -85,7 +85,7 @@ static void narrow_rows(const microkernel_job *job)
         char *halves = (char *)(job->output + row * job->output_stride) + job->b_row * half;
         const float *floats = job->a + job->rows[row];
         for (int64_t run = 0; run < job->run_count; run++, halves += length * half) {
-            narrow_run(halves, floats + job->runs[run], length);
+            convert_run(halves, floats + job->runs[run], length);
         }
         if (ends_oddly) {
             memset(halves, 0, half);
@@ -100,10 +100,10 @@ INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 
 #include "kernels/simd/microkernel.h"
 
-const bf16_loops FOR_ISA(bf16) = {multiply_rows, narrow_rows, pair_rows};
+const bf16_loops FOR_ISA(bf16) = {multiply_rows, convert_rows, convert_panel};
 
 #ifdef ISA_AVX512
-const bf16_loops bf16_amx = {bf16_amx_gemm, narrow_rows, pair_rows};
+const bf16_loops bf16_amx = {bf16_amx_gemm, convert_rows, convert_panel};
 #endif
 
 #endif

@@ -1,4 +1,5 @@
-/* The loops that keep A in float32, and the table of this instruction set's loops. */
+/* Block-quantized matmul with A in float32, dequantization, and this instruction set's table of
+ * block_loops. */
 #include "kernels/simd/block_quantized/words.h"
 
 enum {
@@ -6,8 +7,9 @@ enum {
     HALF_BITS = WORD_BITS / 2
 };
 
-/* A code is masked where it lies in its half of the word, which saves a shift. Staging has divided
- * its element by the power of two that this leaves in it. Each half is a chain of its own. */
+/* A code is masked in place in its half of the word, which saves a shift. That leaves it multiplied
+ * by a power of two, by which staging has already divided its element of A. Each half has its own
+ * accumulator. */
 INLINE vector add_word(vector sums, vector_bits words, const char *elements, int bits)
 {
     const int per_half = HALF_BITS / bits;
@@ -25,9 +27,9 @@ INLINE vector add_word(vector sums, vector_bits words, const char *elements, int
     return sums + high;
 }
 
-INLINE vector block_sums(vector sums, float unit)
+INLINE vector block_sums(vector sums, float scale)
 {
-    (void)unit;
+    (void)scale;
     return sums;
 }
 
@@ -88,5 +90,5 @@ static void dequantize(float *floats, const block_panel *panel, int64_t first, i
 
 static const block_method floats = {8, ELEMENT_BYTES, stage_floats, multiply_blocks};
 
-const block_loops FOR_ISA(block_loops) = {&floats, &FOR_ISA(block_bytes), &FOR_ISA(block_int8_dot),
+const block_loops FOR_ISA(block_loops) = {&floats, &FOR_ISA(block_int8), &FOR_ISA(block_int8_dot),
                                           dequantize};

@@ -1,24 +1,25 @@
-/* Rounding the blocks of A to bytes, and multiplying those without a dot product instruction. */
+/* Block-quantized matmul with int8 activations: quantizes each block of A, and multiplies on
+ * processors without a dot-product instruction. */
 #include "kernels/simd/block_quantized/words.h"
 
 enum {
     ELEMENT_BYTES = 1,
-    LEAST_BLOCK = 16
+    MIN_BLOCK = 16
 };
 
 typedef int8_t lane_bytes __attribute__((vector_size(LANES)));
-typedef int8_t byte_run __attribute__((vector_size(LEAST_BLOCK)));
+typedef int8_t byte_run __attribute__((vector_size(MIN_BLOCK)));
 
-static block_summary round_block(int8_t *bytes, const float *row, int64_t depth, int64_t first,
-                                 int64_t end)
+static block_summary quantize_block(int8_t *bytes, const float *row, int64_t depth, int64_t first,
+                                    int64_t end)
 {
     vector largest = {0};
     for (int64_t k = first; k < end; k += LANES) {
         largest = at_least(largest, absolute(load_from(row, depth, k)));
     }
-    /* The floor keeps the factor finite. */
-    const float unit = across_lanes(at_least, at_least(largest, splat(0x1p-100F))) / INT8_MAX;
-    const float factor = 1 / unit;
+    /* The lower bound keeps the factor finite. */
+    const float scale = across_lanes(at_least, at_least(largest, splat(0x1p-100F))) / INT8_MAX;
+    const float factor = 1 / scale;
     /* Adding this rounds a small float, and leaves it as an integer in the low bits. */
     const float shift = 0x1.8p23F;
     vector sums = {0};
@@ -29,33 +30,33 @@ static block_summary round_block(int8_t *bytes, const float *row, int64_t depth,
         sums += shifted - shift;
     }
     /* A NaN or an infinity reaches the result through the sum. */
-    return (block_summary){unit, unit * across_lanes(plus, sums)};
+    return (block_summary){scale, scale * across_lanes(plus, sums)};
 }
 
-/* Masking a word gives one *plane*: a code from each of its four bytes. This puts the elements that
- * a plane multiplies side by side. */
+/* Masking a word gives one plane: a code from each of its four bytes. This reorders A so that the
+ * elements that a plane multiplies are adjacent. */
 INLINE void sort_into_planes(int8_t *bytes, int64_t count, int planes)
 {
-    for (int64_t k = 0; k < count; k += LEAST_BLOCK) {
+    for (int64_t k = 0; k < count; k += MIN_BLOCK) {
         byte_run given;
         memcpy(&given, bytes + k, sizeof given);
         byte_run sorted = given;
         UNROLLED
-        for (int i = 0; i < LEAST_BLOCK; i++) {
+        for (int i = 0; i < MIN_BLOCK; i++) {
             sorted[i] = given[i / (4 * planes) * 4 * planes + i % 4 * planes + i / 4 % planes];
         }
         memcpy(bytes + k, &sorted, sizeof sorted);
     }
 }
 
-void FOR_ISA(stage_bytes)(void *staged, const float *row, int64_t depth, const block_panel *like)
+void FOR_ISA(quantize_row)(void *staged, const float *row, int64_t depth, const block_panel *like)
 {
     block_summary *summaries = staged;
     int8_t *bytes = (int8_t *)(summaries + like->blocks);
     const int64_t size = like->block_size;
     const int64_t blocks = like->blocks;
     for (int64_t block = 0; block < blocks; block++) {
-        summaries[block] = round_block(bytes, row, depth, block * size, (block + 1) * size);
+        summaries[block] = quantize_block(bytes, row, depth, block * size, (block + 1) * size);
     }
     if (like->bits == 2) {
         sort_into_planes(bytes, blocks * size, 4);
@@ -76,7 +77,7 @@ typedef int16_t vector_pairs __attribute__((vector_size(sizeof(vector))));
 #define add_pairs(x) ((vector_bits)_mm256_madd_epi16((__m256i)(x), _mm256_set1_epi16(1)))
 #endif
 
-/* Sums of 16 bits have room for codes of up to 4. */
+/* 16-bit sums cannot overflow with codes of up to 4 bits. */
 INLINE vector add_word(vector sums, vector_bits words, const char *elements, int bits)
 {
     vector_pairs pairs = {0};
@@ -90,10 +91,10 @@ INLINE vector add_word(vector sums, vector_bits words, const char *elements, int
 #define block_sums integer_block_sums
 #include "kernels/simd/block_quantized/microkernel.h"
 
-const block_method FOR_ISA(block_bytes) = {4, ELEMENT_BYTES, FOR_ISA(stage_bytes), multiply_blocks};
+const block_method FOR_ISA(block_int8) = {4, ELEMENT_BYTES, FOR_ISA(quantize_row), multiply_blocks};
 
 #else
 
-const block_method FOR_ISA(block_bytes) = {0};
+const block_method FOR_ISA(block_int8) = {0};
 
 #endif

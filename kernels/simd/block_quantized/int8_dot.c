@@ -1,4 +1,5 @@
-/* Multiplying bytes with VNNI or NEON's dot product, which the caller must check for. */
+/* Block-quantized matmul with int8 activations, on VNNI or NEON's dot product. The caller must
+ * check that the processor has it. */
 #include "kernels/simd/block_quantized/words.h"
 #include "kernels/simd/dots.h"
 
@@ -11,9 +12,9 @@ const block_method FOR_ISA(block_int8_dot) = {0};
 enum {
     ELEMENT_BYTES = 1,
 #ifdef ISA_NEON
-    WIDEST_CODES = 4 /* It takes them as signed. */
+    MAX_CODE_BITS = 4 /* sdot takes the codes as signed. */
 #else
-    WIDEST_CODES = 8
+    MAX_CODE_BITS = 8
 #endif
 };
 
@@ -29,7 +30,7 @@ INLINE vector add_word(vector sums, vector_bits words, const char *elements, int
 #define block_sums integer_block_sums
 #include "kernels/simd/block_quantized/microkernel.h"
 
-const block_method FOR_ISA(block_int8_dot) = {WIDEST_CODES, ELEMENT_BYTES, FOR_ISA(stage_bytes),
+const block_method FOR_ISA(block_int8_dot) = {MAX_CODE_BITS, ELEMENT_BYTES, FOR_ISA(quantize_row),
                                               multiply_blocks};
 
 #endif

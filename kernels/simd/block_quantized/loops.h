@@ -1,5 +1,5 @@
-/* The inner loops of a block matmul, for one thread and one panel of the weight. Each instruction
- * set has its own, and kernels/gemm/block_quantized/packing.h describes the panels. */
+/* The inner loops of a block-quantized matmul, for one thread and one panel of the weight. Each
+ * instruction set has its own. kernels/gemm/block_quantized/packing.h describes the panels. */
 #ifndef KERNELS_SIMD_BLOCK_QUANTIZED_LOOPS_H
 #define KERNELS_SIMD_BLOCK_QUANTIZED_LOOPS_H
 
@@ -14,18 +14,18 @@ typedef struct block_panel {
     int bits;
     int64_t block_size;
     int64_t blocks;
-    int64_t columns; /* That are not padding. */
+    int64_t columns; /* Without the padding. */
     const uint32_t *codes;
     const float *scales;
     const uint32_t *zero_points; /* NULL if each is the middle code. */
     bool has_float_zero_points;
 } block_panel;
 
-/* A row of A is *staged* as one of these for each block, followed by the blocks' elements in the
- * form that the loop wants. */
+/* A row of A is staged as one of these for each block, followed by the blocks' elements in the form
+ * that the microkernel reads. */
 typedef struct block_summary {
-    float unit; /* What a staged 1 stands for. */
-    float sum;  /* Of the block's elements, for the zero point to multiply. */
+    float scale; /* Of the staged elements. */
+    float sum;   /* Of the block's elements, for the zero point to multiply. */
 } block_summary;
 
 typedef struct block_job {
@@ -38,9 +38,9 @@ typedef struct block_job {
     finish finish;
 } block_job;
 
-/* One way to multiply by the codes themselves. */
+/* One way to multiply by the codes without dequantizing them. */
 typedef struct block_method {
-    int widest_codes; /* In bits. Zero if the instruction set lacks the method. */
+    int max_code_bits; /* In bits. Zero if the instruction set lacks the method. */
     int64_t element_bytes;
     /* Uses only the sizes in `like`. Zeros follow the row's `depth` elements. */
     void (*stage)(void *staged, const float *row, int64_t depth, const block_panel *like);
@@ -49,11 +49,11 @@ typedef struct block_method {
 
 typedef struct block_loops {
     const block_method *floats;
-    const block_method *bytes;     /* It rounds each block of A to 8 bits. */
-    const block_method *bytes_dot; /* The same, with VNNI or NEON's dot product. */
+    const block_method *int8;     /* It quantizes each block of A to int8. */
+    const block_method *int8_dot; /* The same, with VNNI or NEON's dot product. */
 
-    /* Makes `count` rows of the panel that the float32 tile takes. `first` starts a word, and
-     * there must be room for the rest of the last. */
+    /* Dequantizes `count` rows into a panel for the float32 microkernel. `first` starts a word of
+     * codes, and `floats` must also hold the rest of the last word. */
     void (*dequantize)(float *floats, const block_panel *panel, int64_t first, int64_t count);
 } block_loops;
 

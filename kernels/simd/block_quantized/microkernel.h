@@ -1,11 +1,10 @@
-/* A few rows times a panel of codes, as multiply_blocks(). The codes of a block are multiplied as
- * they are, and its zero point and scale are applied to the sum. A file includes this once, after
- * it has defined:
+/* The block-quantized microkernel, multiply_blocks(): a few rows of A times a panel of codes. The
+ * codes of a block are multiplied as they are, and its zero point and scale are applied to the sum.
  *
+ * A file includes this once, after it has defined:
  *     ELEMENT_BYTES, the size of a staged element
  *     INLINE vector add_word(vector sums, vector_bits words, const char *elements, int bits);
- *     INLINE vector block_sums(vector sums, float unit);
- */
+ *     INLINE vector block_sums(vector sums, float scale); */
 #ifndef KERNELS_SIMD_BLOCK_QUANTIZED_MICROKERNEL_H
 #define KERNELS_SIMD_BLOCK_QUANTIZED_MICROKERNEL_H
 
@@ -59,7 +58,7 @@ INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block,
         for (int row = 0; row < rows; row++) {
             const block_summary *summary = (const block_summary *)tile->staged[row] + block;
             const vector steps = multiply_add(-zero_points, splat(summary->sum),
-                                              block_sums(sums[row][i], summary->unit));
+                                              block_sums(sums[row][i], summary->scale));
             tile->totals[row][i] = multiply_add(steps, scales, tile->totals[row][i]);
         }
     }

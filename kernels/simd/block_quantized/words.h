@@ -1,4 +1,5 @@
-/* What the inner loops of this folder share. A vector holds one word of codes for each column. */
+/* Unpacking of block-quantized codes, scales and zero points. A vector holds one word of codes for
+ * each column. */
 #ifndef KERNELS_SIMD_BLOCK_QUANTIZED_WORDS_H
 #define KERNELS_SIMD_BLOCK_QUANTIZED_WORDS_H
 
@@ -10,9 +11,9 @@ enum {
     PANEL_WORDS = PANEL_VECTORS * LANES
 };
 
-extern const block_method FOR_ISA(block_bytes);
+extern const block_method FOR_ISA(block_int8);
 extern const block_method FOR_ISA(block_int8_dot);
-void FOR_ISA(stage_bytes)(void *staged, const float *row, int64_t depth, const block_panel *like);
+void FOR_ISA(quantize_row)(void *staged, const float *row, int64_t depth, const block_panel *like);
 
 INLINE vector_bits load_words(const uint32_t *source)
 {
@@ -49,7 +50,7 @@ INLINE vector block_zero_points(const block_panel *panel, int bits, int64_t bloc
                    (int64_t)(block % per_word));
 }
 
-/* For the loops that take bytes. See sort_into_planes(). */
+/* For the int8 loops. See sort_into_planes(). */
 INLINE vector_bits plane_codes(vector_bits words, int bits, int plane)
 {
     return words >> (plane * bits) & ((1U << bits) - 1) * 0x01010101U;
@@ -62,9 +63,9 @@ INLINE vector_bits plane_elements(const char *elements, int plane)
     return word | (vector_bits){0};
 }
 
-INLINE vector integer_block_sums(vector sums, float unit)
+INLINE vector integer_block_sums(vector sums, float scale)
 {
-    return __builtin_convertvector((vector_mask)sums, vector) * unit;
+    return __builtin_convertvector((vector_mask)sums, vector) * scale;
 }
 
 /* The elements of a row from k on, with zeros past its end. */

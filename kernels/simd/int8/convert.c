@@ -1,15 +1,17 @@
-/* The loops on bytes that are no products. */
+/* The int8 loops other than GEMM: quantize, dequantize, table lookup, add and multiply, and max
+ * pooling. */
 #include "kernels/simd/int8/convert.h"
 
-/* The parameters of some elements. Signed bytes are handled as unsigned ones, flipped. */
-typedef struct lane_grid {
+/* The scale and zero point of each lane. int8 is handled as uint8 with the sign bit flipped. */
+typedef struct lane_quantization {
     vector scales;
     vector_bits zeros;
-} lane_grid;
+} lane_quantization;
 
-INLINE lane_grid grid_at(const conversion_job *job, int64_t index, int64_t count, uint32_t flip)
+INLINE lane_quantization quantization_at(const conversion_job *job, int64_t index, int64_t count,
+                                         uint32_t flip)
 {
-    lane_grid at = {splat(*job->scales), *job->zeros | (vector_bits){0}};
+    lane_quantization at = {splat(*job->scales), *job->zeros | (vector_bits){0}};
     if (job->scale_step) {
         at.scales = keep_some(load_some(job->scales + index, count), count, 1);
     }
@@ -20,41 +22,41 @@ INLINE lane_grid grid_at(const conversion_job *job, int64_t index, int64_t count
     return at;
 }
 
-INLINE void quantize_some(const conversion_job *job, int64_t index, int64_t count, lane_grid at,
-                          uint32_t flip)
+INLINE void quantize_some(const conversion_job *job, int64_t index, int64_t count,
+                          lane_quantization at, uint32_t flip)
 {
     const vector steps = load_some((const float *)job->input + index, count) / at.scales;
-    const vector low = -as_reals(at.zeros);
+    const vector low = -as_floats(at.zeros);
     const vector_bits whole = nearest_bits(clamp_between(steps, low, low + splat(UINT8_MAX)));
     store_lane_bytes((uint8_t *)job->output + index, lowest_bytes(whole + (at.zeros ^ flip)),
                      count);
 }
 
-INLINE void dequantize_some(const conversion_job *job, int64_t index, int64_t count, lane_grid at,
-                            uint32_t flip)
+INLINE void dequantize_some(const conversion_job *job, int64_t index, int64_t count,
+                            lane_quantization at, uint32_t flip)
 {
     const vector_bits bytes = load_bytes((const uint8_t *)job->input + index, count) ^ flip;
-    store_some((float *)job->output + index, as_reals(bytes - at.zeros) * at.scales, count);
+    store_some((float *)job->output + index, as_floats(bytes - at.zeros) * at.scales, count);
 }
 
-typedef void some_converter(const conversion_job *job, int64_t index, int64_t count, lane_grid at,
-                            uint32_t flip);
+typedef void some_converter(const conversion_job *job, int64_t index, int64_t count,
+                            lane_quantization at, uint32_t flip);
 
 INLINE void convert(const conversion_job *given, some_converter *convert_some)
 {
-    /* A store of bytes could change the caller's job, for all that the compiler knows. */
+    /* A local copy, since the compiler must assume that a byte store may alias the job. */
     const conversion_job job = *given;
     const uint32_t flip = job.is_signed ? SIGN_FLIP : 0;
     int64_t index = 0;
     if (!job.scale_step && !job.zero_step) {
-        const lane_grid everywhere = grid_at(&job, 0, LANES, flip);
+        const lane_quantization everywhere = quantization_at(&job, 0, LANES, flip);
         for (; index + LANES <= job.count; index += LANES) {
             convert_some(&job, index, LANES, everywhere, flip);
         }
     }
     for (; index < job.count; index += LANES) {
         const int64_t left = job.count - index;
-        convert_some(&job, index, left, grid_at(&job, index, left, flip), flip);
+        convert_some(&job, index, left, quantization_at(&job, index, left, flip), flip);
     }
 }
 
@@ -76,8 +78,9 @@ static void flip_signs(uint8_t *restrict output, const uint8_t *restrict input, 
 }
 
 #ifdef X86
-/* A shuffle looks up 16 entries, and gives zero for a negative index. So each sixteenth of the
- * table is held as its difference from the one before, and an index takes in all up to its own. */
+/* A shuffle (pshufb) looks up 16 entries, and gives zero for a negative index. So each sixteenth of
+ * the table is stored XORed with the one before, and an index XORs together all the parts up to its
+ * own. */
 static int64_t look_up_vectors(uint8_t *output, const uint8_t *input, int64_t count,
                                const uint8_t *entries)
 {
@@ -146,7 +149,7 @@ INLINE vector centred_bytes(const int8_rows *from, int64_t row, int64_t column, 
                             float zero)
 {
     const uint8_t *start = from->data + row * from->row_stride;
-    return as_reals(from->step ? load_bytes(start + column, count) : *start | (vector_bits){0}) -
+    return as_floats(from->step ? load_bytes(start + column, count) : *start | (vector_bits){0}) -
            zero;
 }
 
@@ -166,18 +169,18 @@ static void combine(const combination_job *given)
         uint8_t *output = job.output + row * job.columns;
         int64_t column = 0;
         for (; column + QUARTERS * LANES <= job.columns; column += QUARTERS * LANES) {
-            vector reals[QUARTERS];
+            vector floats[QUARTERS];
             UNROLLED
             for (int i = 0; i < QUARTERS; i++) {
-                reals[i] = combine_some(&job, row, column + i * LANES, LANES);
+                floats[i] = combine_some(&job, row, column + i * LANES, LANES);
             }
-            const quarters bytes = round_to_quarters(reals, QUARTERS, job.how.result);
+            const quarters bytes = round_to_quarters(floats, QUARTERS, job.how.result);
             memcpy(output + column, &bytes.whole, sizeof bytes);
         }
         for (; column < job.columns; column += LANES) {
             const int64_t left = job.columns - column;
-            const vector reals = combine_some(&job, row, column, left);
-            store_lane_bytes(output + column, round_to_quarters(&reals, 1, job.how.result).of[0],
+            const vector floats = combine_some(&job, row, column, left);
+            store_lane_bytes(output + column, round_to_quarters(&floats, 1, job.how.result).of[0],
                              left);
         }
     }
@@ -228,8 +231,8 @@ const int8_loops FOR_ISA(int8_loops) = {
     .combine = combine,
     .widen = widen,
     .pool = pool,
-    .pairs = &FOR_ISA(pair_loops),
+    .without_dot = &FOR_ISA(int16_gemm_loops),
 #ifndef ISA_PLAIN
-    .quads = &FOR_ISA(quad_loops),
+    .with_dot = &FOR_ISA(dot_gemm_loops),
 #endif
 };

@@ -1,4 +1,4 @@
-/* Between bytes in memory and the lanes of a vector. */
+/* Conversions between uint8 in memory and the 32-bit lanes of a vector. */
 #ifndef KERNELS_SIMD_INT8_CONVERT_H
 #define KERNELS_SIMD_INT8_CONVERT_H
 
@@ -6,8 +6,8 @@
 #include "kernels/gemm/int8/loops.h"
 #include "kernels/simd/loops.h"
 
-extern const word_loops FOR_ISA(pair_loops);
-extern const word_loops FOR_ISA(quad_loops);
+extern const int8_gemm_loops FOR_ISA(int16_gemm_loops);
+extern const int8_gemm_loops FOR_ISA(dot_gemm_loops);
 
 typedef uint8_t lane_bytes __attribute__((vector_size(LANES)));
 
@@ -71,7 +71,7 @@ INLINE vector_bits load_words(const void *source, int64_t count)
     return (vector_bits)load_some(source, count);
 }
 
-INLINE vector as_reals(vector_bits x)
+INLINE vector as_floats(vector_bits x)
 {
     return __builtin_convertvector((vector_mask)x, vector);
 }
@@ -104,7 +104,8 @@ typedef union quarters {
 #define repeat_128_bits _mm512_broadcast_i32x4
 typedef __m512i x86_integers;
 
-/* Packing and unpacking work within 128 bits. This makes up for that, in either direction. */
+/* Packing and unpacking work within 128-bit lanes. This permutation undoes that, in either
+ * direction. */
 INLINE x86_integers transpose_words(x86_integers x)
 {
     return _mm512_permutexvar_epi32(
@@ -115,22 +116,22 @@ INLINE x86_integers transpose_words(x86_integers x)
 #define repeat_128_bits _mm256_broadcastsi128_si256
 typedef __m256i x86_integers;
 
-/* Packing works within 128 bits. This makes up for that. */
+/* Packing works within 128-bit lanes. This permutation undoes that. */
 INLINE x86_integers transpose_words(x86_integers x)
 {
     return _mm256_permutevar8x32_epi32(x, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 #endif
 
-/* The bytes of the first four of `count` vectors, or of all if they are fewer. */
-INLINE quarters round_to_quarters(const vector *reals, int count, rounding how)
+/* Rounds and saturates the first four of `count` vectors to uint8, or all if they are fewer. */
+INLINE quarters round_to_quarters(const vector *floats, int count, rounding how)
 {
     quarters bytes = {{0}};
 #ifdef X86
     x86_integers whole[QUARTERS];
     UNROLLED
     for (int i = 0; i < QUARTERS; i++) {
-        whole[i] = X86(cvtps_epi32)(at_most(reals[i < count ? i : 0], splat(how.high)));
+        whole[i] = X86(cvtps_epi32)(at_most(floats[i < count ? i : 0], splat(how.high)));
     }
     const x86_integers zero = X86(set1_epi16)((int16_t)how.zero);
     const x86_integers lowest = X86(set1_epi8)((char)(int)(how.low + how.zero));
@@ -141,7 +142,7 @@ INLINE quarters round_to_quarters(const vector *reals, int count, rounding how)
 #else
     UNROLLED
     for (int i = 0; i < smaller(QUARTERS, count); i++) {
-        const vector steps = clamp_between(reals[i], splat(how.low), splat(how.high));
+        const vector steps = clamp_between(floats[i], splat(how.low), splat(how.high));
         bytes.of[i] = lowest_bytes(nearest_bits(steps) + (uint32_t)how.zero);
     }
 #endif

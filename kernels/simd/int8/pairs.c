@@ -1,4 +1,5 @@
-/* Words of two 16-bit halves, for any processor. */
+/* int8 GEMM and depthwise convolution for processors without a dot-product instruction. A word is
+ * two elements, widened to 16 bits. */
 #include "kernels/simd/int8/convert.h"
 
 #define WORD_STEPS 2
@@ -12,7 +13,7 @@ INLINE vector add_step(vector a, vector b, vector sums)
     __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sums) : "v"(products));
     return sums;
 #else
-    /* A byte times a signed byte fits a half. */
+    /* uint8 times int8 fits 16 bits. */
     typedef uint16_t halves __attribute__((vector_size(sizeof(vector))));
     const vector_bits products = (vector_bits)((halves)a * (halves)b);
     const vector_mask pairs = ((vector_mask)(products << 16) >> 16) + ((vector_mask)products >> 16);
@@ -22,4 +23,4 @@ INLINE vector add_step(vector a, vector b, vector sums)
 
 #include "kernels/simd/int8/words.h"
 
-const word_loops FOR_ISA(pair_loops) = WORD_LOOPS;
+const int8_gemm_loops FOR_ISA(int16_gemm_loops) = INT8_GEMM_LOOPS;

@@ -1,4 +1,4 @@
-/* Words of four bytes, for processors with dot products. */
+/* int8 GEMM and depthwise convolution with VNNI or NEON's dot product. A word is four elements. */
 #include "kernels/simd/dots.h"
 #include "kernels/simd/int8/convert.h"
 
@@ -19,7 +19,7 @@ INLINE vector add_step(vector a, vector b, vector sums)
 
 #include "kernels/simd/int8/words.h"
 
-const word_loops FOR_ISA(quad_loops) = WORD_LOOPS;
+const int8_gemm_loops FOR_ISA(dot_gemm_loops) = INT8_GEMM_LOOPS;
 
 #endif
 

@@ -1,5 +1,6 @@
-/* The loops on words, as the members of a word_loops. A file includes this once, after it has
- * defined add_step(), WORD_STEPS, and A_SHIFT: what its add_step() takes from each element of A. */
+/* The int8 microkernel and depthwise loops, as the members of an int8_gemm_loops. A file includes
+ * this once, after it has defined add_step(), WORD_STEPS (the elements in a word), and A_SHIFT
+ * (what its add_step() subtracts from each element of A). */
 #ifndef KERNELS_SIMD_INT8_WORDS_H
 #define KERNELS_SIMD_INT8_WORDS_H
 
@@ -16,16 +17,17 @@ INLINE vector add_elements(vector a, vector sums)
     return add_step(a, (vector)((uint32_t)WORD_OF_ONES | (vector_bits){0}), sums);
 }
 
-/* ---- Products ---- */
+/* ---- GEMM ---- */
 
-INLINE void add_row_terms(const int8_epilogue *ending, const sum_block *block, int64_t first_row)
+INLINE void add_row_terms(const int8_epilogue *post_ops, const sum_block *block, int64_t first_row)
 {
     UNROLLED
     for (int i = 0; i < block->vectors; i++) {
-        const vector_bits factors = zero_point_factors(ending, block, i);
+        const vector_bits factors = zero_point_factors(post_ops, block, i);
         UNROLLED
         for (int row = 0; row < block->rows; row++) {
-            add_words(sum_at(block, row, i), factors * (uint32_t)ending->row_sums[first_row + row]);
+            add_words(sum_at(block, row, i),
+                      factors * (uint32_t)post_ops->row_sums[first_row + row]);
         }
     }
 }
@@ -33,13 +35,13 @@ INLINE void add_row_terms(const int8_epilogue *ending, const sum_block *block, i
 INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 {
     if (job->is_last) {
-        const int8_epilogue *ending = job->ending;
+        const int8_epilogue *post_ops = job->post_ops;
         const int64_t row = (block->place - block->column) / block->stride;
-        add_column_terms(ending, block, A_SHIFT);
-        if (__builtin_expect(ending->b_zeros != NULL, 0)) {
-            add_row_terms(ending, block, row);
+        add_column_terms(post_ops, block, A_SHIFT);
+        if (__builtin_expect(post_ops->b_zeros != NULL, 0)) {
+            add_row_terms(post_ops, block, row);
         }
-        if (end_sums(ending, block, row)) {
+        if (requantize_sums(post_ops, block, row)) {
             return;
         }
     }
@@ -64,8 +66,8 @@ static uint32_t total(const void *words, int64_t count)
 /* ---- Depthwise convolution ---- */
 
 /* Without weights, it sums the windows themselves. */
-INLINE void add_windows(const word_strip_job *job, const uint32_t *words, const uint32_t *weights,
-                        int pixels, vector *sums)
+INLINE void add_windows(const int8_depthwise_job *job, const uint32_t *words,
+                        const uint32_t *weights, int pixels, vector *sums)
 {
     for (int64_t plane = 0; plane < job->planes; plane++) {
         for (int64_t tap = 0; tap < job->taps; tap++) {
@@ -82,10 +84,10 @@ INLINE void add_windows(const word_strip_job *job, const uint32_t *words, const 
     }
 }
 
-INLINE void convolve_strip(const word_strip_job *job, int64_t first, int64_t channel, int pixels,
-                           int64_t lanes)
+INLINE void convolve_strip(const int8_depthwise_job *job, int64_t first, int64_t channel,
+                           int pixels, int64_t lanes)
 {
-    const int8_epilogue *ending = &job->ending;
+    const int8_epilogue *post_ops = &job->post_ops;
     const uint32_t *words = job->words + first * job->pixel_stride + channel;
     const int64_t depth = job->taps * job->planes;
     vector sums[STRIP] = {0};
@@ -93,27 +95,27 @@ INLINE void convolve_strip(const word_strip_job *job, int64_t first, int64_t cha
                              .rows = pixels,
                              .vectors = 1,
                              .last_lanes = lanes,
-                             .place = first * ending->stride + channel,
-                             .stride = ending->stride,
+                             .place = first * post_ops->stride + channel,
+                             .stride = post_ops->stride,
                              .column = channel};
-    if (ending->b_zeros) {
+    if (post_ops->b_zeros) {
         add_windows(job, words, NULL, pixels, sums);
-        const uint32_t centre = (uint32_t)(depth * WORD_STEPS * (ending->a_zero - A_SHIFT));
-        const vector_bits factors = zero_point_factors(ending, &block, 0);
+        const uint32_t centre = (uint32_t)(depth * WORD_STEPS * (post_ops->a_zero - A_SHIFT));
+        const vector_bits factors = zero_point_factors(post_ops, &block, 0);
         UNROLLED
         for (int pixel = 0; pixel < pixels; pixel++) {
             sums[pixel] = (vector)(((vector_bits)sums[pixel] - centre) * factors);
         }
     }
     add_windows(job, words, job->weights + channel * depth, pixels, sums);
-    add_column_terms(ending, &block, A_SHIFT);
-    if (!end_sums(ending, &block, first)) {
-        finish_sums(&(finish){0}, &block, ending->output);
+    add_column_terms(post_ops, &block, A_SHIFT);
+    if (!requantize_sums(post_ops, &block, first)) {
+        finish_sums(&(finish){0}, &block, post_ops->output);
     }
 }
 
 /* The last strip overlaps the one before, rather than being short. */
-INLINE void convolve_strips(const word_strip_job *job, int pixels)
+INLINE void convolve_strips(const int8_depthwise_job *job, int pixels)
 {
     for (int64_t next = 0; next < job->pixels; next += pixels) {
         const int64_t first = smaller(next, job->pixels - pixels);
@@ -127,10 +129,10 @@ INLINE void convolve_strips(const word_strip_job *job, int pixels)
     }
 }
 
-static void depthwise(const word_strip_job *given)
+static void depthwise(const int8_depthwise_job *given)
 {
-    /* A store of bytes could change the caller's job, for all that the compiler knows. */
-    const word_strip_job job = *given;
+    /* A local copy, since the compiler must assume that a byte store may alias the job. */
+    const int8_depthwise_job job = *given;
     if (job.pixels >= STRIP) {
         convolve_strips(&job, STRIP);
     } else {
@@ -141,8 +143,8 @@ static void depthwise(const word_strip_job *given)
 /* ---- Interleaving ---- */
 
 #if defined(ISA_AVX512) && WORD_STEPS == 4
-/* Makes four vectors of words. Unpacking works within quarters of a vector, so the bytes are first
- * dealt out to those. */
+/* Makes four vectors of words. Unpacking works within 128-bit lanes, so the bytes are first
+ * permuted across those. */
 INLINE void interleave_vectors(uint32_t *words, const uint8_t *const *rows, uint8_t filler,
                                int64_t index)
 {
@@ -194,7 +196,7 @@ static void interleave(uint32_t *words, const uint8_t *const *given, uint8_t fil
     }
 }
 
-#define WORD_LOOPS                                              \
+#define INT8_GEMM_LOOPS                                         \
     {                                                           \
         WORD_STEPS, multiply_rows, depthwise, interleave, total \
     }

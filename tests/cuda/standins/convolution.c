@@ -110,7 +110,7 @@ void run_convolution(void *queued)
 {
     const convolution *task = queued;
     const view *tensors = task->tensors;
-    scribble(task->workspace, task->workspace_size);
+    poison_workspace(task->workspace, task->workspace_size);
     double *values[ROLES];
     for (role i = 0; i < ROLES; i++) {
         values[i] = i == task->result ? zeroed(element_count(&tensors[i]) * sizeof(double))

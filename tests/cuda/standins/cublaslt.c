@@ -1,4 +1,4 @@
-/* cuBLASLt's handles, heuristic and matrix product. */
+/* cuBLASLt's handles, heuristic and matmul. */
 #include "tests/cuda/standins/cublaslt.h"
 
 #include <inttypes.h>
@@ -40,7 +40,7 @@ typedef struct {
     double beta;
     uintptr_t workspace;
     size_t workspace_size;
-} product;
+} matmul_task;
 
 static const type_row type_rows[] = {
     {CUBLAS_COMPUTE_32F, "CUBLAS_COMPUTE_32F", CUDA_R_32F, CUDA_R_32F, CUDA_R_32F},
@@ -146,19 +146,19 @@ static void check_shapes(const view *operands)
     for (int i = C; i <= D; i++) {
         REQUIRE(operands[i].sizes[2] == operands[A].sizes[1] &&
                     operands[i].sizes[1] == operands[B].sizes[1],
-                "%s doesn't have the shape of the product", operand_names[i]);
+                "%s doesn't have the shape of A times B", operand_names[i]);
     }
     require_distinct_elements("D", &operands[D]);
 }
 
-static product describe(cublasLtMatmulDesc_t descriptor, const cublasLtMatrixLayout_t *given)
+static matmul_task describe(cublasLtMatmulDesc_t descriptor, const cublasLtMatrixLayout_t *given)
 {
     operation_record operation;
     layout_record layouts[OPERANDS];
     read_record(&operation, sizeof operation, descriptor, OPERATION_TAG);
     bool by_rows[OPERANDS] = {operation.transposes[A] == CUBLAS_OP_N,
                               operation.transposes[B] == CUBLAS_OP_T};
-    product problem = {0};
+    matmul_task problem = {0};
     for (int i = 0; i < OPERANDS; i++) {
         read_record(&layouts[i], sizeof layouts[i], given[i], LAYOUT_TAG);
         problem.operands[i] = view_of(operand_names[i], &layouts[i], by_rows[i]);
@@ -188,18 +188,19 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     LOCKED;
     check_handle(lightHandle, handle_kind);
     REQUIRE(requestedAlgoCount > 0, "no algorithm is requested");
-    preference_record wishes;
-    read_record(&wishes, sizeof wishes, preference, PREFERENCE_TAG);
-    product problem =
+    preference_record preferences;
+    read_record(&preferences, sizeof preferences, preference, PREFERENCE_TAG);
+    matmul_task problem =
         describe(operationDesc, (cublasLtMatrixLayout_t[]){Adesc, Bdesc, Cdesc, Ddesc});
     algorithm_record algorithm = {.tag = ALGORITHM_TAG, .problem_hash = problem.hash};
-    algorithm.workspace = wishes.workspace < WANTED_WORKSPACE ? wishes.workspace : WANTED_WORKSPACE;
+    algorithm.workspace =
+        preferences.workspace < WANTED_WORKSPACE ? preferences.workspace : WANTED_WORKSPACE;
     *returnAlgoCount = 0;
     for (int i = 0; i < OPERANDS; i++) {
-        if (!is_supported(&problem.operands[i], wishes.alignments[i])) {
+        if (!is_supported(&problem.operands[i], preferences.alignments[i])) {
             return CUBLAS_STATUS_NOT_SUPPORTED;
         }
-        algorithm.alignments[i] = wishes.alignments[i];
+        algorithm.alignments[i] = preferences.alignments[i];
     }
     heuristicResultsArray[0] = (cublasLtMatmulHeuristicResult_t){
         .workspaceSize = algorithm.workspace, .state = CUBLAS_STATUS_SUCCESS, .wavesCount = 1};
@@ -216,7 +217,7 @@ static view matrix_at(const view *array, int64_t index)
     return matrix;
 }
 
-static void multiply(const product *task, int64_t index)
+static void multiply(const matmul_task *task, int64_t index)
 {
     view matrices[OPERANDS];
     for (int i = 0; i < OPERANDS; i++) {
@@ -240,16 +241,16 @@ static void multiply(const product *task, int64_t index)
     free(a);
 }
 
-static void run_product(void *queued)
+static void run_matmul(void *queued)
 {
-    const product *task = queued;
-    scribble(task->workspace, task->workspace_size);
+    const matmul_task *task = queued;
+    poison_workspace(task->workspace, task->workspace_size);
     for (int64_t index = 0; index < task->operands[D].sizes[0]; index++) {
         multiply(task, index);
     }
 }
 
-static void check_operands(product *task, const algorithm_record *algorithm)
+static void check_operands(matmul_task *task, const algorithm_record *algorithm)
 {
     view *operands = task->operands;
     if (task->beta == 0 && !operands[C].address) {
@@ -273,7 +274,7 @@ static void check_operands(product *task, const algorithm_record *algorithm)
                       OPERANDS);
 }
 
-static double read_scale(const char *name, const product *task, const void *scale)
+static double read_scale(const char *name, const matmul_task *task, const void *scale)
 {
     element_type type = element_of(task->types->scale);
     require_host_pointer(name, scale);
@@ -291,7 +292,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
 {
     LOCKED;
     check_handle(lightHandle, handle_kind);
-    product task = describe(computeDesc, (cublasLtMatrixLayout_t[]){Adesc, Bdesc, Cdesc, Ddesc});
+    matmul_task task =
+        describe(computeDesc, (cublasLtMatrixLayout_t[]){Adesc, Bdesc, Cdesc, Ddesc});
     algorithm_record algorithm;
     read_record(&algorithm, sizeof algorithm, algo, ALGORITHM_TAG);
     REQUIRE(algorithm.problem_hash == task.hash, "the algorithm was chosen for other descriptors");
@@ -304,7 +306,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     task.workspace = (uintptr_t)workspace;
     task.workspace_size = workspaceSizeInBytes;
     check_operands(&task, &algorithm);
-    *(product *)enqueue(stream, run_product, sizeof task) = task;
+    *(matmul_task *)enqueue(stream, run_matmul, sizeof task) = task;
     log_event("matmul %s", task.types->name);
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -8,10 +8,10 @@ void read_record(void *record, size_t size, const void *opaque, uint32_t tag)
     memcpy(record, opaque, size);
 }
 
-static cublasStatus_t write_record(void *opaque, size_t room, const void *record, size_t size)
+static cublasStatus_t write_record(void *opaque, size_t capacity, const void *record, size_t size)
 {
-    REQUIRE(opaque && room >= size, "there is no room for the descriptor");
-    memset(opaque, 0, room);
+    REQUIRE(opaque && capacity >= size, "there is no room for the descriptor");
+    memset(opaque, 0, capacity);
     memcpy(opaque, record, size);
     return CUBLAS_STATUS_SUCCESS;
 }

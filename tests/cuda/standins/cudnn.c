@@ -99,13 +99,13 @@ const char *direction_name(role result)
     return names[result];
 }
 
-static void append_notes(char *text, size_t room, unsigned notes, const char *const *names,
+static void append_notes(char *text, size_t capacity, unsigned notes, const char *const *names,
                          size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (notes >> i & 1) {
             size_t length = strlen(text);
-            snprintf(text + length, room - length, " %s", names[i]);
+            snprintf(text + length, capacity - length, " %s", names[i]);
         }
     }
 }

@@ -98,19 +98,19 @@ static element_type element_of(cudnnDataType_t type)
 }
 
 /* Integers and pointers, which both have 8 bytes. */
-static int64_t copy_words(void *target, int64_t room, const void *values, int64_t count)
+static int64_t copy_words(void *target, int64_t capacity, const void *values, int64_t count)
 {
-    REQUIRE(count <= room, "an attribute of %d elements is not modelled", (int)count);
+    REQUIRE(count <= capacity, "an attribute of %d elements is not modelled", (int)count);
     memcpy(target, values, count * sizeof(int64_t));
     return count;
 }
 
 static unsigned notes_of(cudnnBackendDescriptor_t engine, cudnnBackendAttributeName_t name,
-                         cudnnBackendAttributeType_t type, int64_t room)
+                         cudnnBackendAttributeType_t type, int64_t capacity)
 {
     int notes[32];
     int64_t count = 0;
-    expect_success(real_cudnn()->get(engine, name, type, room, &count, notes));
+    expect_success(real_cudnn()->get(engine, name, type, capacity, &count, notes));
     unsigned mask = 0;
     for (int64_t i = 0; i < count; i++) {
         mask |= 1U << notes[i];

@@ -14,7 +14,7 @@ enum {
     POISON = 0xFF,
     /* As a float or a double this is huge, so reading it spoils a result too. */
     MARGIN = 0xFD,
-    SCRIBBLE_LIMIT = 1 << 17
+    POISON_LIMIT = 1 << 17
 };
 
 typedef struct {
@@ -166,10 +166,10 @@ void check_margins(uintptr_t address)
     }
 }
 
-void scribble(uintptr_t address, size_t size)
+void poison_workspace(uintptr_t address, size_t size)
 {
     /* The ends stand for the whole of a large workspace, to save time. */
-    size_t part = size < SCRIBBLE_LIMIT ? size : SCRIBBLE_LIMIT;
+    size_t part = size < POISON_LIMIT ? size : POISON_LIMIT;
     if (part > 0) {
         memset(as_pointer(address), POISON, part);
         memset(as_pointer(address + size - part), POISON, part);

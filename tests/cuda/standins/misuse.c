@@ -1,3 +1,4 @@
+/* The list of faults, and the program's entry point. */
 #include "tests/cuda/standins/misuse.h"
 
 #include <dlfcn.h>

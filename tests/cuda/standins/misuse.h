@@ -1,5 +1,5 @@
-/* A program that uses the stand-ins rightly, or commits the one fault that its argument names.
- * The right use and the faults are one piece of code, so a fault differs in nothing else. */
+/* A program that uses the stand-ins correctly, or commits the one fault that its argument names.
+ * The correct use and the faults are one piece of code, so a fault differs in nothing else. */
 #ifndef TESTS_CUDA_STANDINS_MISUSE_H
 #define TESTS_CUDA_STANDINS_MISUSE_H
 

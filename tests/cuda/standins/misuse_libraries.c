@@ -37,10 +37,10 @@ void use_matmul(void)
     cublasLtMatrixLayoutOpaque_t b_layout = layout(3, 2, 3 + fault("matmul-overrun"));
     cublasLtMatrixLayoutOpaque_t d_layout = layout(2, 2, 2);
     cublasLtMatmulPreferenceOpaque_t preference;
-    uint64_t room = 1 << 20;
+    uint64_t capacity = 1 << 20;
     CALL(cublasLtMatmulPreferenceInit_internal, &preference, sizeof preference);
     CALL(cublasLtMatmulPreferenceSetAttribute, &preference,
-         CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &room, sizeof room);
+         CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &capacity, sizeof capacity);
     cublasLtMatmulHeuristicResult_t choice;
     int count = 0;
     CALL(cublasLtMatmulAlgoGetHeuristic, handle, &operation, &a_layout, &b_layout, &d_layout,
@@ -58,7 +58,7 @@ void use_matmul(void)
          &choice.algo, as_pointer(workspace), choice.workspaceSize - fault("matmul-workspace"),
          stream);
     CALL(cuMemcpyDtoHAsync, d, result, sizeof d, stream);
-    expect(d[0] == 14 && d[1] == 16396 && d[2] == -2 && d[3] == -8184, "wrong product");
+    expect(d[0] == 14 && d[1] == 16396 && d[2] == -2 && d[3] == -8184, "wrong matmul");
     CALL(cublasLtDestroy, handle);
 }
 
@@ -75,7 +75,7 @@ enum {
     X,
     W,
     Y,
-    ROOM = 256
+    CAPACITY = 256
 };
 
 #define FORWARD(name) CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_##name
@@ -204,7 +204,7 @@ static descriptor choose_plan(cudnnHandle_t handle, descriptor graph, int64_t *w
 }
 
 /* Adds each product of two tensors' elements to the element of the third that it belongs with. */
-static void convolve(float values[3][ROOM], int result)
+static void convolve(float values[3][CAPACITY], int result)
 {
     for (int y = 0; y < 2 * 6 * 3 * 4; y++) {
         int filter = y / 12 % 6;
@@ -225,10 +225,10 @@ static void use_convolution(cudnnHandle_t handle, int result)
 {
     int64_t workspace_size = 0;
     descriptor plan = choose_plan(handle, describe_graph(handle, result), &workspace_size);
-    float values[3][ROOM];
+    float values[3][CAPACITY];
     CUdeviceptr addresses[3];
     for (int role = X; role <= Y; role++) {
-        for (int i = 0; i < ROOM; i++) {
+        for (int i = 0; i < CAPACITY; i++) {
             values[role][i] = (float)((i * i + role) % 11 - 5);
         }
         addresses[role] = upload(values[role], sizeof values[role]);
@@ -244,10 +244,10 @@ static void use_convolution(cudnnHandle_t handle, int result)
     CALL(cudnnBackendSetAttribute, pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1,
          &workspace);
     CALL(cudnnBackendExecute, handle, plan, finalize(pack));
-    float received[ROOM];
+    float received[CAPACITY];
     CALL(cuMemcpyDtoHAsync, received, addresses[result], sizeof received, stream);
     convolve(values, result);
-    for (int i = 0; i < ROOM; i++) {
+    for (int i = 0; i < CAPACITY; i++) {
         expect(received[i] == values[result][i], "wrong convolution");
     }
 }

@@ -87,7 +87,7 @@ void require_aligned(const char *what, uintptr_t address, size_t alignment);
 /* Checks the bytes around the allocation that holds `address`, if one does. */
 void check_margins(uintptr_t address);
 /* Overwrites a workspace, as a library may. */
-void scribble(uintptr_t address, size_t size);
+void poison_workspace(uintptr_t address, size_t size);
 
 /* ---- faults.c ---- */
 

@@ -1,4 +1,4 @@
-"""The stand-ins for NVIDIA's libraries compute rightly, and catch each fault of misuse.c."""
+"""The stand-ins for NVIDIA's libraries compute correctly, and catch each fault of misuse.c."""
 
 import os
 import re
@@ -46,7 +46,7 @@ FAILURES = {
     "damaged-image": "CUDA_ERROR_INVALID_IMAGE",
     "other-architecture": "CUDA_ERROR_NO_BINARY_FOR_GPU",
     "missing-barrier": "wrong sum",
-    "tf32": "wrong product",
+    "tf32": "wrong matmul",
 }
 
 
@@ -76,7 +76,7 @@ def test_every_case_has_an_expected_outcome(misuse):
 @pytest.mark.parametrize(
     "settings", [{}, {"thread_order": "backward", "optimize": 1, "protection_keys": 0}]
 )
-def test_right_use_gives_right_numbers(misuse, settings):
+def test_correct_use_gives_correct_numbers(misuse, settings):
     result = misuse("none", **settings)
     assert (result.returncode, result.stderr) == (0, "")
 

@@ -48,7 +48,7 @@ static standin_machine machine;
 static const standin_kernel *running_kernel;
 static const void *running_parameter;
 static bool backward;
-static bool threads_met;
+static bool threads_synchronized;
 static fiber scheduler;
 static fiber fibers[MAX_THREADS];
 static thread threads[MAX_THREADS];
@@ -127,7 +127,7 @@ static void wait_at(thread_state state, int line)
     thread *self = &threads[machine.thread.x];
     self->state = state;
     self->line = line;
-    threads_met = true;
+    threads_synchronized = true;
     switch_fiber(self->home, &scheduler);
 }
 
@@ -230,14 +230,14 @@ void run_grid(const standin_kernel *kernel, const void *parameter, unsigned bloc
     running_kernel = kernel;
     running_parameter = parameter;
     backward = wants_backward();
-    threads_met = true;
+    threads_synchronized = true;
     set_kernel_running(true);
     for (unsigned step = 0; step < blocks; step++) {
-        /* Blocks whose threads never meet have no use for shared memory, and skip this cost. */
-        if (threads_met) {
+        /* Blocks whose threads never synchronize cannot use shared memory, and skip this cost. */
+        if (threads_synchronized) {
             memset(kernel->shared_start, 0xFF, kernel->shared_end - kernel->shared_start);
         }
-        threads_met = false;
+        threads_synchronized = false;
         machine.block.x = in_order(step, blocks);
         run_block();
     }

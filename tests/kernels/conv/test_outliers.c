@@ -1,4 +1,5 @@
-/* A NaN, an infinity or a huge value reaches only the results that depend on it. */
+/* In Winograd convolution, a NaN, an infinity or an outlier reaches only the results that depend on
+ * it. */
 #include <math.h>
 
 #include "graph/ops/window.h"
@@ -14,37 +15,37 @@ enum {
     PIXELS = IMAGES * HEIGHT * WIDTH
 };
 
-/* Sums of positive numbers cancel nothing, so each is held to its own size. */
-static float *make_positive(scene *s, int64_t count, float scale)
+/* Sums of positive numbers have no cancellation, so a relative tolerance holds for each. */
+static float *make_positive(fixture *f, int64_t count, float scale)
 {
-    float *elements = scene_floats(s);
+    float *elements = fixture_floats(f);
     for (int64_t i = 0; i < count; i++) {
         elements[i] = scale * (2 + elements[i]);
     }
     return elements;
 }
 
-typedef struct convolution_scene {
-    scene s;
+typedef struct convolution_fixture {
+    fixture f;
     window over;
     value input, gradient, weight;
     float *inputs, *gradients; /* As [image][y][x][channel]. */
     float *weights;            /* As [output][channel][y][x]. */
-} convolution_scene;
+} convolution_fixture;
 
-static void open_operands(convolution_scene *c, const char *name, float outlier)
+static void open_operands(convolution_fixture *c, const char *name, float outlier)
 {
-    scene *s = &c->s;
-    *s = (scene){.relative = 1e-4};
-    scene_open(s, "%s, %g", name, outlier);
-    dim one = s->dims->one;
+    fixture *f = &c->f;
+    *f = (fixture){.relative = 1e-4};
+    fixture_open(f, "%s, %g", name, outlier);
+    dim one = f->dims->one;
     c->over = (window){2, 1, {3, 3}, {1, 1}, {1, 1}, {one, one}, {one, one}};
-    c->input = scene_image(s, SIZES(IMAGES, CHANNELS, HEIGHT, WIDTH));
-    c->inputs = make_positive(s, PIXELS * CHANNELS, 0.25F);
-    c->gradient = scene_image(s, SIZES(IMAGES, CHANNELS, HEIGHT, WIDTH));
-    c->gradients = make_positive(s, PIXELS * CHANNELS, 1e-3F);
-    c->weight = scene_input(s, SIZES(CHANNELS, CHANNELS, 3, 3));
-    c->weights = make_positive(s, CHANNELS * CHANNELS * 9, 1e-3F);
+    c->input = fixture_image(f, SIZES(IMAGES, CHANNELS, HEIGHT, WIDTH));
+    c->inputs = make_positive(f, PIXELS * CHANNELS, 0.25F);
+    c->gradient = fixture_image(f, SIZES(IMAGES, CHANNELS, HEIGHT, WIDTH));
+    c->gradients = make_positive(f, PIXELS * CHANNELS, 1e-3F);
+    c->weight = fixture_input(f, SIZES(CHANNELS, CHANNELS, 3, 3));
+    c->weights = make_positive(f, CHANNELS * CHANNELS * 9, 1e-3F);
 }
 
 static float *pixel(float *images, int image, int y, int x)
@@ -52,7 +53,7 @@ static float *pixel(float *images, int image, int y, int x)
     return images + ((image * HEIGHT + y) * WIDTH + x) * CHANNELS;
 }
 
-/* Both borders are in, as for a window. */
+/* The bounds are inclusive. */
 static void fill_area(float *images, int top, int left, int bottom, int right, float filler)
 {
     for (int y = top; y <= bottom; y++) {
@@ -80,65 +81,65 @@ static void zero_some(float *images)
     }
 }
 
-static value forward(convolution_scene *c)
+static value forward(convolution_fixture *c)
 {
-    c->s.expected_kernel = "winograd";
+    c->f.expected_kernel = "winograd";
     return ir_convolution(c->input, c->weight, &c->over);
 }
 
-static value input_gradient(convolution_scene *c)
+static value input_gradient(convolution_fixture *c)
 {
-    c->s.expected_kernel = "winograd";
+    c->f.expected_kernel = "winograd";
     return ir_convolution_input_gradient(c->gradient, c->weight, &c->over,
                                          c->input->shape.sizes + 2);
 }
 
-static value weight_gradient(convolution_scene *c)
+static value weight_gradient(convolution_fixture *c)
 {
-    c->s.expected_kernel = "winograd_gradient";
+    c->f.expected_kernel = "winograd_gradient";
     return ir_convolution_weight_gradient(c->input, c->gradient, &c->over);
 }
 
-static value in_the_input(convolution_scene *c, float outlier)
+static value in_the_input(convolution_fixture *c, float outlier)
 {
     scatter_outliers(c->inputs, outlier);
     return forward(c);
 }
 
-static value amid_zeros(convolution_scene *c, float outlier)
+static value amid_zeros(convolution_fixture *c, float outlier)
 {
     fill_area(c->inputs, 0, 0, HEIGHT - 1, WIDTH - 1, 0);
     pixel(c->inputs, 0, 5, 6)[3] = outlier;
     return forward(c);
 }
 
-static value before_an_epilogue(convolution_scene *c, float outlier)
+static value before_an_epilogue(convolution_fixture *c, float outlier)
 {
-    value bias = scene_input(&c->s, SIZES(CHANNELS, 1, 1));
-    make_positive(&c->s, CHANNELS, 1);
+    value bias = fixture_input(&c->f, SIZES(CHANNELS, 1, 1));
+    make_positive(&c->f, CHANNELS, 1);
     value sum = ir_add(ir_add(in_the_input(c, outlier), bias), ir_unary(OP_ABS, c->gradient));
     return ir_times(ir_unary(OP_RELU, sum), 0.5);
 }
 
-static value in_a_weight(convolution_scene *c, float outlier)
+static value in_a_weight(convolution_fixture *c, float outlier)
 {
     c->weights[(4 * CHANNELS + 2) * 9] = outlier;
     return forward(c);
 }
 
-static value in_a_weight_on_the_way_back(convolution_scene *c, float outlier)
+static value in_a_weight_for_the_input_gradient(convolution_fixture *c, float outlier)
 {
     c->weights[(4 * CHANNELS + 2) * 9 + 5] = outlier;
     return input_gradient(c);
 }
 
-static value in_the_gradient(convolution_scene *c, float outlier)
+static value in_the_gradient(convolution_fixture *c, float outlier)
 {
     scatter_outliers(c->gradients, outlier);
     return input_gradient(c);
 }
 
-static value at_a_border_of_the_input(convolution_scene *c, float outlier)
+static value at_a_border_of_the_input(convolution_fixture *c, float outlier)
 {
     pixel(c->inputs, 0, 0, 6)[1] = outlier;
     pixel(c->inputs, 1, HEIGHT - 1, WIDTH - 1)[CHANNELS - 1] = outlier;
@@ -146,21 +147,21 @@ static value at_a_border_of_the_input(convolution_scene *c, float outlier)
 }
 
 /* Only the first of these belongs in every tap. */
-static value in_two_channels_of_the_input(convolution_scene *c, float outlier)
+static value in_two_channels_of_the_input(convolution_fixture *c, float outlier)
 {
     pixel(c->inputs, 0, 6, 6)[2] = 1000 * outlier;
     pixel(c->inputs, 0, 6, 0)[3] = 1000 * outlier;
     return weight_gradient(c);
 }
 
-static value in_an_area_that_the_loss_ignores(convolution_scene *c, float outlier)
+static value in_an_area_that_the_loss_ignores(convolution_fixture *c, float outlier)
 {
     fill_area(c->inputs, 2, 3, 8, 9, outlier);
     fill_area(c->gradients, 1, 2, 9, 10, 0);
     return weight_gradient(c);
 }
 
-static value in_the_gradient_over_a_sparse_input(convolution_scene *c, float outlier)
+static value in_the_gradient_over_a_sparse_input(convolution_fixture *c, float outlier)
 {
     zero_some(c->inputs);
     pixel(c->gradients, 1, 6, 9)[5] = outlier;
@@ -177,13 +178,13 @@ TEST(tuned_winograd, an_outlier_stays_in_its_windows)
 {
     static const struct {
         const char *name;
-        value (*build)(convolution_scene *, float);
+        value (*build)(convolution_fixture *, float);
     } cases[] = {
         CASE(in_the_input),
         CASE(amid_zeros),
         CASE(before_an_epilogue),
         CASE(in_a_weight),
-        CASE(in_a_weight_on_the_way_back),
+        CASE(in_a_weight_for_the_input_gradient),
         CASE(in_the_gradient),
         CASE(at_a_border_of_the_input),
         CASE(in_two_channels_of_the_input),
@@ -192,9 +193,9 @@ TEST(tuned_winograd, an_outlier_stays_in_its_windows)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         for (size_t j = 0; j < COUNT_OF(outliers); j++) {
-            convolution_scene c;
+            convolution_fixture c;
             open_operands(&c, cases[i].name, outliers[j]);
-            scene_check(&c.s, cases[i].build(&c, outliers[j]));
+            fixture_check(&c.f, cases[i].build(&c, outliers[j]));
         }
     }
 }
@@ -202,14 +203,14 @@ TEST(tuned_winograd, an_outlier_stays_in_its_windows)
 TEST(tuned_winograd, a_weight_gradient_is_summed_directly_in_any_round)
 {
     for (int image = 0; image < 3; image++) {
-        scene s = {.relative = 1e-4, .expected_kernel = "winograd_gradient"};
-        scene_open(&s, "image %d", image);
-        dim none = dim_constant(s.dims, 0);
+        fixture f = {.relative = 1e-4, .expected_kernel = "winograd_gradient"};
+        fixture_open(&f, "image %d", image);
+        dim none = dim_constant(f.dims, 0);
         const window over = {2, 1, {3, 3}, {1, 1}, {1, 1}, {none, none}, {none, none}};
-        value input = scene_image(&s, SIZES(3, 16, 17, 83));
-        make_positive(&s, 3 * 16 * 17 * 83, 1)[(image * 17 * 83 + 70) * 16] = NAN;
-        value gradient = scene_image(&s, SIZES(3, 16, 15, 81));
-        make_positive(&s, 3 * 16 * 15 * 81, 1);
-        scene_check(&s, ir_convolution_weight_gradient(input, gradient, &over));
+        value input = fixture_image(&f, SIZES(3, 16, 17, 83));
+        make_positive(&f, 3 * 16 * 17 * 83, 1)[(image * 17 * 83 + 70) * 16] = NAN;
+        value gradient = fixture_image(&f, SIZES(3, 16, 15, 81));
+        make_positive(&f, 3 * 16 * 15 * 81, 1);
+        fixture_check(&f, ir_convolution_weight_gradient(input, gradient, &over));
     }
 }

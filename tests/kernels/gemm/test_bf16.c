@@ -1,5 +1,5 @@
-/* Each product is compared with the reference's on operands that were rounded beforehand, so the
- * tolerances are float32's. */
+/* bf16 matmul, convolution and attention. The reference gets operands that were rounded beforehand,
+ * so the tolerances are float32's. */
 #include <math.h>
 
 #include "graph/ops/window.h"
@@ -10,9 +10,9 @@ static value rounded(value x)
     return ir_cast(ir_cast(x, ONR_TYPE_BFLOAT16), ONR_TYPE_FLOAT32);
 }
 
-static scene scene_for(const char *kernel_name, int64_t depth)
+static fixture fixture_for(const char *kernel_name, int64_t depth)
 {
-    return (scene){
+    return (fixture){
         .absolute = 1e-6 + 1e-7 * (double)depth, .expected_kernel = kernel_name, .is_bf16 = true};
 }
 
@@ -26,26 +26,26 @@ TEST(bf16, matmuls_of_odd_depths_batches_and_empty_sizes)
         {SIZES(2, 1, 7, 9), SIZES(3, 9, 5)}};
     for (size_t i = 0; i < 2 * COUNT_OF(pairs); i++) {
         const sizes *pair = pairs[i / 2];
-        scene s = scene_for("matmul_bf16", pair[0].of[pair[0].rank - 1]);
-        scene_open(&s, "case %zu, weight %zu", i / 2, i % 2);
-        value a = scene_input(&s, pair[0]);
-        value b = i % 2 ? scene_weight(&s, pair[1]) : scene_input(&s, pair[1]);
-        s.oracle = ir_matmul(rounded(a), rounded(b));
-        scene_check(&s, ir_matmul(a, b));
+        fixture f = fixture_for("matmul_bf16", pair[0].of[pair[0].rank - 1]);
+        fixture_open(&f, "case %zu, weight %zu", i / 2, i % 2);
+        value a = fixture_input(&f, pair[0]);
+        value b = i % 2 ? fixture_weight(&f, pair[1]) : fixture_input(&f, pair[1]);
+        f.oracle = ir_matmul(rounded(a), rounded(b));
+        fixture_check(&f, ir_matmul(a, b));
     }
 }
 
 TEST(bf16, the_epilogue_is_not_rounded_and_special_values_stay_in_their_rows)
 {
-    scene s = scene_for("matmul_bf16", 23);
-    scene_open(&s, "epilogue");
-    value a = scene_batched_input(&s, SIZES(11, 23));
-    scene_floats(&s)[23] = NAN;
-    scene_floats(&s)[69] = INFINITY;
-    value b = ir_swap_axes(scene_weight(&s, SIZES(77, 23)), 0, 1);
-    value bias = scene_weight(&s, SIZES(1, 77));
-    s.oracle = ir_unary(OP_TANH, ir_add(ir_matmul(rounded(a), rounded(b)), bias));
-    scene_check(&s, ir_unary(OP_TANH, ir_add(ir_matmul(a, b), bias)));
+    fixture f = fixture_for("matmul_bf16", 23);
+    fixture_open(&f, "epilogue");
+    value a = fixture_batched_input(&f, SIZES(11, 23));
+    fixture_floats(&f)[23] = NAN;
+    fixture_floats(&f)[69] = INFINITY;
+    value b = ir_swap_axes(fixture_weight(&f, SIZES(77, 23)), 0, 1);
+    value bias = fixture_weight(&f, SIZES(1, 77));
+    f.oracle = ir_unary(OP_TANH, ir_add(ir_matmul(rounded(a), rounded(b)), bias));
+    fixture_check(&f, ir_unary(OP_TANH, ir_add(ir_matmul(a, b), bias)));
 }
 
 TEST(bf16, convolutions_with_odd_runs_and_groups)
@@ -64,21 +64,21 @@ TEST(bf16, convolutions_with_odd_runs_and_groups)
         {SIZES(2, 10, 41), SIZES(13, 10, 3), 2, 1},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        scene s = scene_for("convolution_bf16", 630);
-        scene_open(&s, "case %zu", i);
+        fixture f = fixture_for("convolution_bf16", 630);
+        fixture_open(&f, "case %zu", i);
         const sizes weight = cases[i].weight;
         window over = {.rank = weight.rank - 2, .groups = cases[i].input.of[1] / weight.of[1]};
         for (int axis = 0; axis < over.rank; axis++) {
             over.kernel[axis] = weight.of[2 + axis];
             over.strides[axis] = cases[i].stride;
             over.dilations[axis] = cases[i].dilation;
-            over.pads_before[axis] = dim_constant(s.dims, 1);
-            over.pads_after[axis] = dim_constant(s.dims, axis);
+            over.pads_before[axis] = dim_constant(f.dims, 1);
+            over.pads_after[axis] = dim_constant(f.dims, axis);
         }
-        value x = scene_image(&s, cases[i].input);
-        value w = scene_weight(&s, weight);
-        s.oracle = ir_convolution(rounded(x), rounded(w), &over);
-        scene_check(&s, ir_convolution(x, w, &over));
+        value x = fixture_image(&f, cases[i].input);
+        value w = fixture_weight(&f, weight);
+        f.oracle = ir_convolution(rounded(x), rounded(w), &over);
+        fixture_check(&f, ir_convolution(x, w, &over));
     }
 }
 
@@ -89,13 +89,13 @@ TEST(bf16, attention_over_odd_sizes_and_several_blocks)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const int64_t *c = cases[i];
         /* The weights are rounded too. They sum to 1, and no value is larger than that. */
-        scene s = {.absolute = 0x1p-8, .expected_kernel = "attention_bf16", .is_bf16 = true};
-        scene_open(&s, "case %zu", i);
-        value q = scene_input(&s, SIZES(2, c[0], c[2]));
-        value k = scene_input(&s, SIZES(2, c[1], c[2]));
-        value v = scene_input(&s, SIZES(2, c[1], c[3]));
-        value mask = scene_input(&s, SIZES(1, c[0], c[1]));
-        s.oracle = ir_attention(rounded(q), rounded(k), rounded(v), mask, 2, false);
-        scene_check(&s, ir_attention(q, k, v, mask, 2, false));
+        fixture f = {.absolute = 0x1p-8, .expected_kernel = "attention_bf16", .is_bf16 = true};
+        fixture_open(&f, "case %zu", i);
+        value q = fixture_input(&f, SIZES(2, c[0], c[2]));
+        value k = fixture_input(&f, SIZES(2, c[1], c[2]));
+        value v = fixture_input(&f, SIZES(2, c[1], c[3]));
+        value mask = fixture_input(&f, SIZES(1, c[0], c[1]));
+        f.oracle = ir_attention(rounded(q), rounded(k), rounded(v), mask, 2, false);
+        fixture_check(&f, ir_attention(q, k, v, mask, 2, false));
     }
 }

@@ -1,3 +1,4 @@
+/* Matmul with block-quantized weights, with float32 and int8 activations. */
 #include <math.h>
 #include <string.h>
 
@@ -21,36 +22,36 @@ static const block_case cases[] = {
     {13, 531, 83, 32, ONR_TYPE_UINT8},    {10, 600, 17, 512, ONR_TYPE_FLOAT16},
     {199, 33, 21, 64, ONR_TYPE_UNDEFINED}};
 
-static value random_weight(scene *s, onr_type type, int64_t rows, int64_t length)
+static value random_weight(fixture *f, onr_type type, int64_t rows, int64_t length)
 {
-    (void)scene_typed_input(s, type, SIZES(rows, length));
-    onr_tensor *tensor = s->tensors[s->count - 1];
+    (void)fixture_typed_input(f, type, SIZES(rows, length));
+    onr_tensor *tensor = f->tensors[f->count - 1];
     uint8_t *bytes = tensor->data;
     for (int64_t i = 0; type == ONR_TYPE_UINT8 && i < tensor->count; i++) {
         bytes[i] = (uint8_t)hash_word(bytes[i], (uint64_t)i);
     }
-    return ir_constant(s->graph, tensor);
+    return ir_constant(f->graph, tensor);
 }
 
-static value times_random_weight(scene *s, value a, const block_case *c, block_format format)
+static value times_random_weight(fixture *f, value a, const block_case *c, block_format format)
 {
     const int64_t blocks = divide_up(c->depth, format.size);
     const int64_t per_byte = 8 / format.bits;
-    value codes = random_weight(s, ONR_TYPE_UINT8, c->columns, blocks * format.size / per_byte);
+    value codes = random_weight(f, ONR_TYPE_UINT8, c->columns, blocks * format.size / per_byte);
     value scales = c->zero_points == ONR_TYPE_FLOAT16
-                       ? random_weight(s, ONR_TYPE_FLOAT16, c->columns, blocks)
-                       : scene_weight(s, SIZES(c->columns, blocks));
+                       ? random_weight(f, ONR_TYPE_FLOAT16, c->columns, blocks)
+                       : fixture_weight(f, SIZES(c->columns, blocks));
     value zero_points = NULL;
     if (c->zero_points != ONR_TYPE_UNDEFINED) {
         const bool is_packed = c->zero_points == ONR_TYPE_UINT8;
-        zero_points = random_weight(s, c->zero_points, c->columns,
+        zero_points = random_weight(f, c->zero_points, c->columns,
                                     is_packed ? divide_up(blocks, per_byte) : blocks);
     }
     return ir_block_matmul(a, codes, scales, zero_points, format);
 }
 
-/* Rounding these to bytes loses nothing, and each block has a unit of its own. */
-static void put_on_a_grid(float *a, const block_case *c)
+/* Quantizing these to int8 is exact, and each block has a scale of its own. */
+static void make_exact_in_int8(float *a, const block_case *c)
 {
     for (int64_t i = 0; i < c->rows * c->depth; i++) {
         const int64_t k = i % c->depth;
@@ -65,16 +66,16 @@ TEST(tuned_block_matmul, every_width_with_any_zero_points_and_an_epilogue)
         for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
             const block_case *c = &cases[i / 2];
             const block_format format = {bits, c->block_size, .allows_bytes = i % 2};
-            scene s = {.absolute = 2e-5 * (1 << bits), .expected_kernel = "block_matmul"};
-            scene_open(&s, "%d bits, case %zu", bits, i);
-            value a = scene_batched_input(&s, SIZES(c->rows, c->depth));
+            fixture f = {.absolute = 2e-5 * (1 << bits), .expected_kernel = "block_matmul"};
+            fixture_open(&f, "%d bits, case %zu", bits, i);
+            value a = fixture_batched_input(&f, SIZES(c->rows, c->depth));
             if (format.allows_bytes) {
-                put_on_a_grid(scene_floats(&s), c);
+                make_exact_in_int8(fixture_floats(&f), c);
             }
-            value y = times_random_weight(&s, a, c, format);
-            y = ir_add(y, scene_weight(&s, SIZES(c->columns)));
-            y = ir_add(y, scene_input(&s, SIZES(c->rows, c->columns)));
-            scene_check(&s, ir_unary(OP_ABS, y));
+            value y = times_random_weight(&f, a, c, format);
+            y = ir_add(y, fixture_weight(&f, SIZES(c->columns)));
+            y = ir_add(y, fixture_input(&f, SIZES(c->rows, c->columns)));
+            fixture_check(&f, ir_unary(OP_ABS, y));
         }
     }
 }
@@ -83,13 +84,13 @@ TEST(tuned_block_matmul, rows_may_be_strided_and_hold_zeros_or_a_nan)
 {
     const block_case c = {6, 64, 20, 32, ONR_TYPE_UINT8};
     for (int allows_bytes = 0; allows_bytes <= 1; allows_bytes++) {
-        scene s = {.absolute = 2e-4, .expected_kernel = "block_matmul"};
-        scene_open(&s, "bytes: %d", allows_bytes);
-        value a = ir_swap_axes(scene_input(&s, SIZES(2, 3, c.depth)), 0, 1);
-        put_on_a_grid(scene_floats(&s), &c);
-        memset(scene_floats(&s), 0, (size_t)c.depth * sizeof(float));
-        scene_floats(&s)[c.depth + 5] = NAN;
-        scene_check(&s, times_random_weight(&s, a, &c, (block_format){4, 32, allows_bytes}));
+        fixture f = {.absolute = 2e-4, .expected_kernel = "block_matmul"};
+        fixture_open(&f, "int8: %d", allows_bytes);
+        value a = ir_swap_axes(fixture_input(&f, SIZES(2, 3, c.depth)), 0, 1);
+        make_exact_in_int8(fixture_floats(&f), &c);
+        memset(fixture_floats(&f), 0, (size_t)c.depth * sizeof(float));
+        fixture_floats(&f)[c.depth + 5] = NAN;
+        fixture_check(&f, times_random_weight(&f, a, &c, (block_format){4, 32, allows_bytes}));
     }
 }
 
@@ -125,19 +126,19 @@ static void multiply_by(const block_method *method, int bits, int64_t columns, f
 
 static void check_methods_agree(const block_loops *loops, int64_t columns)
 {
-    for (int bits = 2; bits <= loops->bytes->widest_codes; bits *= 2) {
+    for (int bits = 2; bits <= loops->int8->max_code_bits; bits *= 2) {
         float without[ROWS * WIDTH] = {0};
         float with[ROWS * WIDTH] = {0};
-        multiply_by(loops->bytes, bits, columns, without);
-        multiply_by(loops->bytes_dot, bits, columns, with);
+        multiply_by(loops->int8, bits, columns, without);
+        multiply_by(loops->int8_dot, bits, columns, with);
         for (size_t i = 0; i < COUNT_OF(with); i++) {
             CHECK_THAT(with[i] == without[i], "%d bits: %g, not %g", bits, without[i], with[i]);
         }
     }
 }
 
-/* No scene reaches the loop without it on a processor that has VNNI. */
-TEST(tuned_block_matmul, bytes_give_the_same_sums_without_vnni)
+/* On a processor with VNNI, no other test reaches the loop without it. */
+TEST(tuned_block_matmul, int8_gives_the_same_sums_without_vnni)
 {
     if (cpu_has_avx512_vnni()) {
         check_methods_agree(&block_loops_avx512, 64);

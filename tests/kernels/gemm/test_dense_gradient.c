@@ -1,3 +1,4 @@
+/* The matmul with a transposed A that gives a dense layer's weight gradient. */
 #include "tests/kernels/scene.h"
 
 typedef struct layer {
@@ -9,13 +10,13 @@ typedef struct layer {
 /* `extra` further columns lie between the rows of the right operand. */
 static void check_layer(layer size, int64_t extra)
 {
-    scene s = {.absolute = 1e-6 + 1e-7 * (double)size.batch, .expected_kernel = "dense_gradient"};
-    scene_open(&s, "%d x %d over %d", (int)size.rows, (int)size.columns, (int)size.batch);
-    value left = scene_input(&s, SIZES(size.batch, size.rows));
-    value wide = scene_input(&s, SIZES(size.batch, size.columns + extra));
+    fixture f = {.absolute = 1e-6 + 1e-7 * (double)size.batch, .expected_kernel = "dense_gradient"};
+    fixture_open(&f, "%d x %d over %d", (int)size.rows, (int)size.columns, (int)size.batch);
+    value left = fixture_input(&f, SIZES(size.batch, size.rows));
+    value wide = fixture_input(&f, SIZES(size.batch, size.columns + extra));
     value right =
-        ir_slice(wide, 1, dim_constant(s.dims, extra), dim_constant(s.dims, size.columns), 1);
-    scene_check(&s, ir_matmul(ir_transpose(left), right));
+        ir_slice(wide, 1, dim_constant(f.dims, extra), dim_constant(f.dims, size.columns), 1);
+    fixture_check(&f, ir_matmul(ir_transpose(left), right));
 }
 
 TEST(tuned_dense_gradient, edges_blocks_splits_and_a_stride_of_a_page)

@@ -4,18 +4,18 @@
 #include "tests/kernels/scene.h"
 
 /* For sums of this many products of numbers in [-1, 1]. */
-static scene scene_for_depth(int64_t depth)
+static fixture fixture_for_depth(int64_t depth)
 {
-    return (scene){.absolute = 1e-6 + 1e-7 * (double)depth};
+    return (fixture){.absolute = 1e-6 + 1e-7 * (double)depth};
 }
 
 static void check_matmul(sizes a, sizes b, bool b_is_weight)
 {
-    scene s = scene_for_depth(a.of[a.rank - 1]);
-    scene_open(&s, "%d x %d x %d, ranks %d and %d, weight %d", (int)a.of[a.rank - 2],
-               (int)a.of[a.rank - 1], (int)b.of[b.rank - 1], a.rank, b.rank, b_is_weight);
-    value left = scene_input(&s, a);
-    scene_check(&s, ir_matmul(left, b_is_weight ? scene_weight(&s, b) : scene_input(&s, b)));
+    fixture f = fixture_for_depth(a.of[a.rank - 1]);
+    fixture_open(&f, "%d x %d x %d, ranks %d and %d, weight %d", (int)a.of[a.rank - 2],
+                 (int)a.of[a.rank - 1], (int)b.of[b.rank - 1], a.rank, b.rank, b_is_weight);
+    value left = fixture_input(&f, a);
+    fixture_check(&f, ir_matmul(left, b_is_weight ? fixture_weight(&f, b) : fixture_input(&f, b)));
 }
 
 TEST(tuned_matmul, every_edge_tile)
@@ -46,12 +46,12 @@ TEST(tuned_matmul, blocks_batches_and_empty_sizes)
 TEST(tuned_matmul, operands_may_be_views)
 {
     for (int i = 0; i < 4; i++) {
-        scene s = scene_for_depth(23);
-        scene_open(&s, "case %d", i);
-        value a = i % 2 ? ir_permute(scene_batched_input(&s, SIZES(11, 3, 23)), ORDER(1, 0, 2))
-                        : ir_permute(scene_input(&s, SIZES(23, 3, 11)), ORDER(1, 2, 0));
-        value b = i / 2 ? scene_weight(&s, SIZES(77, 23)) : scene_input(&s, SIZES(77, 23));
-        scene_check(&s, ir_matmul(a, ir_swap_axes(b, 0, 1)));
+        fixture f = fixture_for_depth(23);
+        fixture_open(&f, "case %d", i);
+        value a = i % 2 ? ir_permute(fixture_batched_input(&f, SIZES(11, 3, 23)), ORDER(1, 0, 2))
+                        : ir_permute(fixture_input(&f, SIZES(23, 3, 11)), ORDER(1, 2, 0));
+        value b = i / 2 ? fixture_weight(&f, SIZES(77, 23)) : fixture_input(&f, SIZES(77, 23));
+        fixture_check(&f, ir_matmul(a, ir_swap_axes(b, 0, 1)));
     }
 }
 
@@ -60,7 +60,7 @@ enum {
 };
 
 /* `axis` holds the columns or the channels. */
-static value add_epilogue(scene *s, value x, int axis, int which)
+static value add_epilogue(fixture *f, value x, int axis, int which)
 {
     sizes whole = {.rank = x->shape.rank};
     sizes per_column = whole;
@@ -70,19 +70,19 @@ static value add_epilogue(scene *s, value x, int axis, int which)
     }
     sizes per_row = whole;
     per_row.of[0] = per_row.of[axis] = 1;
-    value biased = ir_add(scene_weight(s, per_column), x);
-    value residual = axis == 1 ? scene_image(s, whole) : scene_input(s, whole);
+    value biased = ir_add(fixture_weight(f, per_column), x);
+    value residual = axis == 1 ? fixture_image(f, whole) : fixture_input(f, whole);
     switch (which) {
     case 0:
         return ir_unary(OP_RELU, ir_add(biased, residual));
     case 1:
         return ir_pointwise(OP_CLIP, &biased, (const double[]){-0.5, 0.75});
     case 2:
-        return ir_add(ir_unary(OP_HARD_SWISH, biased), scene_input(s, whole));
+        return ir_add(ir_unary(OP_HARD_SWISH, biased), fixture_input(f, whole));
     case 3:
         return ir_multiply(ir_unary(OP_SIGMOID, biased), ir_unary(OP_RELU, biased));
     case 4:
-        return ir_add(ir_add(x, scene_input(s, per_row)), ir_scalar(x, 3));
+        return ir_add(ir_add(x, fixture_input(f, per_row)), ir_scalar(x, 3));
     case 5:
         return ir_subtract(ir_unary(OP_TANH, biased), x);
     case 6:
@@ -96,22 +96,22 @@ TEST(tuned_matmul, epilogues)
 {
     for (int i = 0; i < 2 * EPILOGUE_COUNT; i++) {
         const int64_t depth = i % 2 ? 1100 : 31;
-        scene s = scene_for_depth(2 * depth);
-        scene_open(&s, "epilogue %d, depth %d", i / 2, (int)depth);
-        value a = scene_input(&s, SIZES(2, i % 2 ? 4 : 101, depth));
-        value product = ir_matmul(a, scene_weight(&s, SIZES(depth, 69)));
-        scene_check(&s, add_epilogue(&s, product, 2, i / 2));
+        fixture f = fixture_for_depth(2 * depth);
+        fixture_open(&f, "epilogue %d, depth %d", i / 2, (int)depth);
+        value a = fixture_input(&f, SIZES(2, i % 2 ? 4 : 101, depth));
+        value matmul = ir_matmul(a, fixture_weight(&f, SIZES(depth, 69)));
+        fixture_check(&f, add_epilogue(&f, matmul, 2, i / 2));
     }
 }
 
 TEST(tuned_matmul, a_nan_stays_in_its_row_and_survives_a_relu)
 {
-    scene s = scene_for_depth(9);
-    scene_open(&s, "NaN");
-    value a = scene_input(&s, SIZES(8, 9));
-    scene_floats(&s)[10] = NAN;
-    scene_floats(&s)[40] = INFINITY;
-    scene_check(&s, ir_unary(OP_RELU, ir_matmul(a, scene_weight(&s, SIZES(9, 21)))));
+    fixture f = fixture_for_depth(9);
+    fixture_open(&f, "NaN");
+    value a = fixture_input(&f, SIZES(8, 9));
+    fixture_floats(&f)[10] = NAN;
+    fixture_floats(&f)[40] = INFINITY;
+    fixture_check(&f, ir_unary(OP_RELU, ir_matmul(a, fixture_weight(&f, SIZES(9, 21)))));
 }
 
 typedef struct window_case {
@@ -125,15 +125,15 @@ typedef struct window_case {
     int64_t pad_after;
 } window_case;
 
-static window window_for(const scene *s, const window_case *c)
+static window window_for(const fixture *f, const window_case *c)
 {
     window over = {.rank = c->input.rank - 2, .groups = c->groups};
     for (int axis = 0; axis < over.rank; axis++) {
         over.kernel[axis] = c->kernel[axis];
         over.strides[axis] = c->stride;
         over.dilations[axis] = c->dilation;
-        over.pads_before[axis] = dim_constant(s->dims, c->pad_before);
-        over.pads_after[axis] = dim_constant(s->dims, c->pad_after);
+        over.pads_before[axis] = dim_constant(f->dims, c->pad_before);
+        over.pads_after[axis] = dim_constant(f->dims, c->pad_after);
     }
     return over;
 }
@@ -142,7 +142,7 @@ static const opcode convolution_ops[] = {OP_CONVOLUTION, OP_CONVOLUTION_INPUT_GR
                                          OP_CONVOLUTION_WEIGHT_GRADIENT};
 
 /* The usual form has a constant weight and its channels innermost; the other has neither. */
-static value open_convolution(scene *s, opcode op, const window_case *c, size_t number,
+static value open_convolution(fixture *f, opcode op, const window_case *c, size_t number,
                               bool is_usual)
 {
     sizes weight = {c->input.rank, {c->outputs, c->input.of[1] / c->groups}};
@@ -151,24 +151,24 @@ static value open_convolution(scene *s, opcode op, const window_case *c, size_t 
     int64_t pixels = output.of[0];
     for (int axis = 2; axis < weight.rank; axis++) {
         weight.of[axis] = c->kernel[axis - 2];
-        const int64_t room = c->input.of[axis] + c->pad_before + c->pad_after - 1;
-        output.of[axis] = (room - (weight.of[axis] - 1) * c->dilation) / c->stride + 1;
+        const int64_t span = c->input.of[axis] + c->pad_before + c->pad_after - 1;
+        output.of[axis] = (span - (weight.of[axis] - 1) * c->dilation) / c->stride + 1;
         taps *= weight.of[axis];
         pixels *= output.of[axis];
     }
     const int64_t channels = op == OP_CONVOLUTION ? weight.of[1] : c->outputs / c->groups;
-    s->absolute =
-        scene_for_depth(2 * (op == OP_CONVOLUTION_WEIGHT_GRADIENT ? pixels : taps * channels))
+    f->absolute =
+        fixture_for_depth(2 * (op == OP_CONVOLUTION_WEIGHT_GRADIENT ? pixels : taps * channels))
             .absolute;
-    scene_open(s, "operator %d, case %zu, usual %d", op - OP_CONVOLUTION, number, is_usual);
-    const window over = window_for(s, c);
-    value (*const image)(scene *, sizes) = is_usual ? scene_image : scene_batched_input;
-    value first = image(s, op == OP_CONVOLUTION_INPUT_GRADIENT ? output : c->input);
+    fixture_open(f, "operator %d, case %zu, usual %d", op - OP_CONVOLUTION, number, is_usual);
+    const window over = window_for(f, c);
+    value (*const image)(fixture *, sizes) = is_usual ? fixture_image : fixture_batched_input;
+    value first = image(f, op == OP_CONVOLUTION_INPUT_GRADIENT ? output : c->input);
     if (op == OP_CONVOLUTION_WEIGHT_GRADIENT) {
-        return ir_convolution_weight_gradient(first, image(s, output), &over);
+        return ir_convolution_weight_gradient(first, image(f, output), &over);
     }
-    value second = is_usual ? scene_weight(s, weight) : scene_image(s, weight);
-    const shape input = shape_from_sizes(s->graph, c->input.rank, c->input.of);
+    value second = is_usual ? fixture_weight(f, weight) : fixture_image(f, weight);
+    const shape input = shape_from_sizes(f->graph, c->input.rank, c->input.of);
     return op == OP_CONVOLUTION
                ? ir_convolution(first, second, &over)
                : ir_convolution_input_gradient(first, second, &over, input.sizes + 2);
@@ -182,9 +182,9 @@ static void check_convolutions(const window_case *cases, size_t count, const cha
     const char *const names[] = {kernel_name, NULL, gradient_name};
     for (size_t op = 0; op < COUNT_OF(convolution_ops); op++) {
         for (size_t i = 0; i < 2 * count; i++) {
-            scene s = {.expected_kernel = names[op]};
-            value y = open_convolution(&s, convolution_ops[op], &cases[i / 2], i / 2, i % 2);
-            scene_check(&s, y);
+            fixture f = {.expected_kernel = names[op]};
+            value y = open_convolution(&f, convolution_ops[op], &cases[i / 2], i / 2, i % 2);
+            fixture_check(&f, y);
         }
     }
 }
@@ -192,9 +192,9 @@ static void check_convolutions(const window_case *cases, size_t count, const cha
 static void check_epilogues(opcode op, const window_case *c, const char *kernel_name)
 {
     for (int which = 0; which < EPILOGUE_COUNT; which++) {
-        scene s = {.expected_kernel = kernel_name};
-        value y = open_convolution(&s, op, c, (size_t)which, true);
-        scene_check(&s, add_epilogue(&s, y, 1, which));
+        fixture f = {.expected_kernel = kernel_name};
+        value y = open_convolution(&f, op, c, (size_t)which, true);
+        fixture_check(&f, add_epilogue(&f, y, 1, which));
     }
 }
 
@@ -232,12 +232,12 @@ TEST(tuned_convolution, epilogues)
 
 TEST(tuned_convolution, an_enormous_pad_falls_back)
 {
-    scene s = {.expects_fallback = true};
+    fixture f = {.expects_fallback = true};
     const int64_t far = 1000000;
-    value y = open_convolution(&s, OP_CONVOLUTION,
+    value y = open_convolution(&f, OP_CONVOLUTION,
                                &(window_case){SIZES(1, 2, 3, 3), 3, 1, {1, 1}, far, 1, far, far}, 0,
                                true);
-    scene_check(&s, y);
+    fixture_check(&f, y);
 }
 
 TEST(tuned_winograd, patches_blocks_and_borders)
@@ -295,19 +295,21 @@ TEST(tuned_depthwise, narrow_groups)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         /* Wider groups are narrow only for some instruction sets. */
-        scene s = {.expected_kernel = cases[i].outputs <= 4 * cases[i].groups ? "depthwise" : NULL};
-        value y = open_convolution(&s, OP_CONVOLUTION, &cases[i], i, true);
-        scene_check(&s, add_epilogue(&s, y, 1, (int)i));
+        fixture f = {.expected_kernel =
+                         cases[i].outputs <= 4 * cases[i].groups ? "depthwise" : NULL};
+        value y = open_convolution(&f, OP_CONVOLUTION, &cases[i], i, true);
+        fixture_check(&f, add_epilogue(&f, y, 1, (int)i));
     }
 }
 
 /* A 1x1 convolution to the case's outputs, with none, one or both of a bias and an activation. */
-static value expand_channels(scene *s, const window_case *c, int which)
+static value expand_channels(fixture *f, const window_case *c, int which)
 {
-    const window single = window_for(s, &(window_case){c->input, 0, 1, {1, 1}, 1, 1, 0, 0});
-    value x = scene_batched_input(s, c->input);
-    value y = ir_convolution(x, scene_weight(s, SIZES(c->outputs, c->input.of[1], 1, 1)), &single);
-    y = which & 1 ? ir_add(y, scene_weight(s, SIZES(c->outputs, 1, 1))) : y;
+    const window single = window_for(f, &(window_case){c->input, 0, 1, {1, 1}, 1, 1, 0, 0});
+    value x = fixture_batched_input(f, c->input);
+    value y =
+        ir_convolution(x, fixture_weight(f, SIZES(c->outputs, c->input.of[1], 1, 1)), &single);
+    y = which & 1 ? ir_add(y, fixture_weight(f, SIZES(c->outputs, 1, 1))) : y;
     switch (which / 2) {
     case 0:
         return y;
@@ -318,11 +320,11 @@ static value expand_channels(scene *s, const window_case *c, int which)
     }
 }
 
-static value filter_channels(scene *s, const window_case *c, value x)
+static value filter_channels(fixture *f, const window_case *c, value x)
 {
-    const window over = window_for(s, c);
+    const window over = window_for(f, c);
     const sizes weight = SIZES(c->outputs, 1, c->kernel[0], c->kernel[1]);
-    return ir_convolution(x, scene_weight(s, weight), &over);
+    return ir_convolution(x, fixture_weight(f, weight), &over);
 }
 
 TEST(tuned_banded_chain, bands_panels_and_activations)
@@ -338,10 +340,10 @@ TEST(tuned_banded_chain, bands_panels_and_activations)
         {SIZES(1, 0, 4, 4), 5, 5, {3, 3}, 1, 1, 1, 1},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        scene s = {.absolute = 2e-5, .expected_kernel = "expansion"};
-        scene_open(&s, "case %zu", i);
-        value y = filter_channels(&s, &cases[i], expand_channels(&s, &cases[i], (int)(i + 5) % 6));
-        scene_check(&s, add_epilogue(&s, y, 1, (int)(i % (EPILOGUE_COUNT - 1))));
+        fixture f = {.absolute = 2e-5, .expected_kernel = "banded_chain"};
+        fixture_open(&f, "case %zu", i);
+        value y = filter_channels(&f, &cases[i], expand_channels(&f, &cases[i], (int)(i + 5) % 6));
+        fixture_check(&f, add_epilogue(&f, y, 1, (int)(i % (EPILOGUE_COUNT - 1))));
     }
 }
 
@@ -349,42 +351,42 @@ TEST(tuned_banded_chain, leaves_what_is_read_elsewhere_or_has_a_longer_epilogue)
 {
     const window_case c = {SIZES(1, 5, 6, 7), 20, 20, {3, 3}, 1, 1, 1, 1};
     for (int is_shared = 0; is_shared <= 1; is_shared++) {
-        scene s = {.absolute = 2e-5, .expected_kernel = "depthwise"};
-        scene_open(&s, "shared %d", is_shared);
-        value x = expand_channels(&s, &c, 3);
-        scene_check(&s, is_shared ? ir_add(filter_channels(&s, &c, x), x)
-                                  : filter_channels(&s, &c, ir_unary(OP_TANH, x)));
+        fixture f = {.absolute = 2e-5, .expected_kernel = "depthwise"};
+        fixture_open(&f, "shared %d", is_shared);
+        value x = expand_channels(&f, &c, 3);
+        fixture_check(&f, is_shared ? ir_add(filter_channels(&f, &c, x), x)
+                                    : filter_channels(&f, &c, ir_unary(OP_TANH, x)));
     }
 }
 
 /* `which` picks the kernel, and each has an epilogue of another kind. */
-static value convolve_channels(scene *s, value x, int which)
+static value convolve_channels(fixture *f, value x, int which)
 {
     const int64_t channels = x->shape.sizes[1]->present;
     const int64_t groups = which % 3 == 2 ? channels : 1;
     const int64_t side = which % 3 == 0 ? 1 : 3;
     const window over = window_for(
-        s, &(window_case){{.rank = 4}, 0, groups, {side, side}, 1, 1, side / 2, side / 2});
+        f, &(window_case){{.rank = 4}, 0, groups, {side, side}, 1, 1, side / 2, side / 2});
     const sizes weight = SIZES(groups > 1 ? groups : 17, channels / groups, side, side);
-    value y = ir_convolution(x, ir_times(scene_weight(s, weight), 0.125), &over);
-    return add_epilogue(s, y, 1, which);
+    value y = ir_convolution(x, ir_times(fixture_weight(f, weight), 0.125), &over);
+    return add_epilogue(f, y, 1, which);
 }
 
 TEST(tuned_convolution, results_go_straight_to_their_concats)
 {
     for (int form = 0; form < 4; form++) {
-        scene s = {.absolute = 1e-4};
-        scene_open(&s, "form %d", form);
-        value parts[5] = {scene_batched_input(&s, SIZES(2, 19, 7, 9))};
+        fixture f = {.absolute = 1e-4};
+        fixture_open(&f, "form %d", form);
+        value parts[5] = {fixture_batched_input(&f, SIZES(2, 19, 7, 9))};
         /* A dense block, whose layers each read all the earlier ones. */
         for (int i = 1; i < 4; i++) {
             value seen = ir_unary(OP_TANH, ir_concat(i, parts, 1));
-            parts[i] = convolve_channels(&s, seen, form + i - 1);
+            parts[i] = convolve_channels(&f, seen, form + i - 1);
         }
-        const value endings[] = {parts[0], parts[2], ir_concat(2, parts + 1, 1),
-                                 convolve_channels(&s, parts[1], 1)};
-        parts[4] = endings[form];
-        scene_check(&s, ir_concat(5, parts, 1));
+        const value last_parts[] = {parts[0], parts[2], ir_concat(2, parts + 1, 1),
+                                    convolve_channels(&f, parts[1], 1)};
+        parts[4] = last_parts[form];
+        fixture_check(&f, ir_concat(5, parts, 1));
     }
 }
 
@@ -396,26 +398,26 @@ TEST(tuned_convolution, overwrites_a_residual_only_where_it_may)
                                  {SIZES(1, 1700, 3, 3), 20, 1, {1, 1}, 1, 1, 0, 0}};
     for (size_t i = 0; i < 3 * COUNT_OF(cases); i++) {
         const window_case *c = &cases[i / 3];
-        scene s = {0};
-        value first = open_convolution(&s, OP_CONVOLUTION, c, i, true);
-        const window over = window_for(&s, c);
+        fixture f = {0};
+        value first = open_convolution(&f, OP_CONVOLUTION, c, i, true);
+        const window over = window_for(&f, c);
         value residual = ir_max_pool(first, &over);
-        value x = i % 3 == 1 ? residual : scene_image(&s, c->input);
+        value x = i % 3 == 1 ? residual : fixture_image(&f, c->input);
         const sizes weight = SIZES(20, x->shape.sizes[1]->present, c->kernel[0], c->kernel[1]);
-        value y = ir_add(ir_convolution(x, scene_weight(&s, weight), &over), residual);
-        s.absolute *= 8; /* The second convolution may read the first one's larger numbers. */
-        scene_check(&s, i % 3 == 2 ? ir_subtract(y, residual) : y);
+        value y = ir_add(ir_convolution(x, fixture_weight(&f, weight), &over), residual);
+        f.absolute *= 8; /* The second convolution may read the first one's larger numbers. */
+        fixture_check(&f, i % 3 == 2 ? ir_subtract(y, residual) : y);
     }
 }
 
 TEST(tuned_convolution, reads_a_slice_of_channels)
 {
     for (int which = 0; which < 3; which++) {
-        scene s = {.absolute = 1e-5};
-        scene_open(&s, "kernel %d", which);
-        value x = scene_image(&s, SIZES(2, 40, 8, 9));
-        x = ir_slice(x, 1, dim_constant(s.dims, 21), dim_constant(s.dims, 19), 1);
-        scene_check(&s, convolve_channels(&s, x, which));
+        fixture f = {.absolute = 1e-5};
+        fixture_open(&f, "kernel %d", which);
+        value x = fixture_image(&f, SIZES(2, 40, 8, 9));
+        x = ir_slice(x, 1, dim_constant(f.dims, 21), dim_constant(f.dims, 19), 1);
+        fixture_check(&f, convolve_channels(&f, x, which));
     }
 }
 
@@ -426,7 +428,7 @@ TEST(tuned_input_gradient, epilogues_with_and_without_strides)
                     "convolution");
     check_epilogues(op, &(window_case){SIZES(2, 6, 5, 7), 10, 2, {3, 3}, 2, 1, 1, 1},
                     "input_gradient");
-    check_epilogues(op, &(window_case){SIZES(2, 9, 5, 7), 9, 9, {3, 3}, 2, 1, 1, 1}, "collect");
+    check_epilogues(op, &(window_case){SIZES(2, 9, 5, 7), 9, 9, {3, 3}, 2, 1, 1, 1}, "col2im");
     check_epilogues(op, &(window_case){SIZES(1, 16, 7, 7), 17, 1, {3, 3}, 1, 1, 1, 1}, "winograd");
 }
 
@@ -442,29 +444,29 @@ TEST(tuned_pool, windows_of_every_kind)
     };
     for (size_t i = 0; i < 4 * COUNT_OF(cases); i++) {
         const window_case *c = &cases[i / 4];
-        scene s = {.absolute = 1e-5, .expected_kernel = "pool"};
-        scene_open(&s, "case %zu, form %zu", i / 4, i % 4);
-        const window over = window_for(&s, c);
-        value x = i & 2 ? scene_image(&s, c->input) : scene_batched_input(&s, c->input);
-        scene_floats(&s)[1] = NAN;
-        scene_floats(&s)[6] = -INFINITY;
-        scene_check(&s, i & 1 ? ir_max_pool(x, &over) : ir_sum_pool(x, &over));
+        fixture f = {.absolute = 1e-5, .expected_kernel = "pool"};
+        fixture_open(&f, "case %zu, form %zu", i / 4, i % 4);
+        const window over = window_for(&f, c);
+        value x = i & 2 ? fixture_image(&f, c->input) : fixture_batched_input(&f, c->input);
+        fixture_floats(&f)[1] = NAN;
+        fixture_floats(&f)[6] = -INFINITY;
+        fixture_check(&f, i & 1 ? ir_max_pool(x, &over) : ir_sum_pool(x, &over));
     }
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        scene s = {.absolute = 1e-5, .expected_kernel = "pool_gradient"};
-        scene_open(&s, "gradient %zu", i);
-        const window over = window_for(&s, &cases[i]);
-        value x = scene_image(&s, cases[i].input);
-        scene_floats(&s)[1] = NAN;
+        fixture f = {.absolute = 1e-5, .expected_kernel = "pool_gradient"};
+        fixture_open(&f, "gradient %zu", i);
+        const window over = window_for(&f, &cases[i]);
+        value x = fixture_image(&f, cases[i].input);
+        fixture_floats(&f)[1] = NAN;
         /* Rounding makes ties, which the first must win. */
         value y = ir_max_pool(ir_unary(OP_ROUND, x), &over);
         sizes pooled = {.rank = y->shape.rank};
         REQUIRE(shape_is_static(&y->shape, pooled.of));
-        const value operands[] = {operand(y, 0), scene_input(&s, pooled)};
+        const value operands[] = {operand(y, 0), fixture_input(&f, pooled)};
         recipe gradient = y->is;
         gradient.op = OP_MAX_POOL_GRADIENT;
         gradient.operand_count = 2;
         gradient.operands = operands;
-        scene_check(&s, graph_intern(s.graph, &gradient));
+        fixture_check(&f, graph_intern(f.graph, &gradient));
     }
 }

@@ -1,5 +1,5 @@
-/* Quantized graphs against their reading in the reference kernels. Scales are powers of two, so
- * that both are exact and must be equal. */
+/* int8 kernels against the reference kernels' result for the same QDQ graph. Scales are powers of
+ * two, so that both are exact and must be equal. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,42 +11,43 @@
 #define U8 ONR_TYPE_UINT8
 #define S8 ONR_TYPE_INT8
 
-/* Gives the latest tensor every value of a byte. */
-static onr_tensor *scrambled(scene *s)
+/* Fills the latest tensor with random bytes over the whole range. */
+static onr_tensor *scrambled(fixture *f)
 {
-    onr_tensor *tensor = s->tensors[s->count - 1];
+    onr_tensor *tensor = f->tensors[f->count - 1];
     for (int64_t i = 0; i < tensor->count; i++) {
-        s->seed = s->seed * 6364136223846793005U + 1442695040888963407U;
-        ((uint8_t *)tensor->data)[i] = (uint8_t)(s->seed >> 56);
+        f->seed = f->seed * 6364136223846793005U + 1442695040888963407U;
+        ((uint8_t *)tensor->data)[i] = (uint8_t)(f->seed >> 56);
     }
     return tensor;
 }
 
-static value byte_input(scene *s, onr_type type, sizes wanted)
+static value int8_input(fixture *f, onr_type type, sizes wanted)
 {
-    value x = scene_typed_input(s, type, wanted);
-    scrambled(s);
+    value x = fixture_typed_input(f, type, wanted);
+    scrambled(f);
     return x;
 }
 
-static value byte_weight(scene *s, onr_type type, sizes wanted)
+static value int8_weight(fixture *f, onr_type type, sizes wanted)
 {
-    (void)scene_typed_input(s, type, wanted);
-    return ir_constant(s->graph, scrambled(s));
+    (void)fixture_typed_input(f, type, wanted);
+    return ir_constant(f->graph, scrambled(f));
 }
 
 /* Whole multiples of `unit`: 1, 2 or 4 of them if they are scales, and otherwise up to 99. */
-static value real_weight(scene *s, int64_t count, double unit, bool are_scales)
+static value float_weight(fixture *f, int64_t count, double unit, bool are_scales)
 {
-    (void)scene_input(s, SIZES(count));
-    float *reals = scene_floats(s);
+    (void)fixture_input(f, SIZES(count));
+    float *floats = fixture_floats(f);
     for (int64_t i = 0; i < count; i++) {
-        reals[i] = (float)unit * (are_scales ? exp2f(roundf(reals[i]) + 1) : roundf(reals[i] * 99));
+        floats[i] =
+            (float)unit * (are_scales ? exp2f(roundf(floats[i]) + 1) : roundf(floats[i] * 99));
     }
-    return ir_constant(s->graph, s->tensors[s->count - 1]);
+    return ir_constant(f->graph, f->tensors[f->count - 1]);
 }
 
-static value byte_zero(graph *g, onr_type type, int zero)
+static value int8_zero_point(graph *g, onr_type type, int zero)
 {
     return ir_integer(g, type, type == S8 ? zero - SIGN_FLIP : zero);
 }
@@ -54,12 +55,12 @@ static value byte_zero(graph *g, onr_type type, int zero)
 static value dequantized(value x, double scale, int zero)
 {
     graph *g = x->graph;
-    return ir_dequantize(x, ir_real(g, ONR_TYPE_FLOAT32, scale), byte_zero(g, x->type, zero));
+    return ir_dequantize(x, ir_real(g, ONR_TYPE_FLOAT32, scale), int8_zero_point(g, x->type, zero));
 }
 
 static value quantized(value x, onr_type type, double scale, int zero)
 {
-    return ir_quantize(x, ir_scalar(x, scale), byte_zero(x->graph, type, zero));
+    return ir_quantize(x, ir_scalar(x, scale), int8_zero_point(x->graph, type, zero));
 }
 
 static value before_axes(value vector, int count)
@@ -67,7 +68,7 @@ static value before_axes(value vector, int count)
     return ir_unsqueeze(vector, axes_between(1, 1 + count));
 }
 
-/* ---- Products ---- */
+/* ---- Matmul and convolution ---- */
 
 typedef struct form {
     const char *name;
@@ -112,46 +113,46 @@ static value multiply(const layer *what, value x, value weight)
     return ir_convolution(x, weight, &over);
 }
 
-static value finish_layer(scene *s, const form *how, value y, double scale)
+static value finish_layer(fixture *f, const form *how, value y, double scale)
 {
     sizes result = {.rank = y->shape.rank};
     (void)shape_is_static(&y->shape, result.of);
     if (how->stage == STAGE_FLOAT) {
-        return ir_unary(OP_ABS, ir_add(y, scene_input(s, result)));
+        return ir_unary(OP_ABS, ir_add(y, fixture_input(f, result)));
     }
     if (how->stage == STAGE_INT8) {
         const double bounds[] = {-100.25 * scale, 300 * scale};
         return quantized(ir_pointwise(OP_CLIP, &y, bounds), how->activations, scale, 121);
     }
     y = dequantized(quantized(y, U8, scale, 131), scale, 131);
-    y = ir_add(dequantized(byte_input(s, U8, result), scale / 2, 77), y);
+    y = ir_add(dequantized(int8_input(f, U8, result), scale / 2, 77), y);
     return quantized(ir_unary(OP_RELU, y), U8, scale * 2, 3);
 }
 
-static value build_layer(scene *s, const layer *what, const form *how)
+static value build_layer(fixture *f, const layer *what, const form *how)
 {
     const int rank = what->weight.rank;
     const int later_axes = what->groups ? rank - 1 : 0;
     const int64_t columns = what->weight.of[what->groups ? 0 : rank - 1];
-    value x = byte_input(s, how->activations, what->input);
-    value weight = byte_weight(s, how->weights, what->weight);
-    value zeros = how->has_zero_points ? byte_weight(s, how->weights, SIZES(columns))
-                                       : byte_zero(s->graph, how->weights, SIGN_FLIP);
+    value x = int8_input(f, how->activations, what->input);
+    value weight = int8_weight(f, how->weights, what->weight);
+    value zeros = how->has_zero_points ? int8_weight(f, how->weights, SIZES(columns))
+                                       : int8_zero_point(f->graph, how->weights, SIGN_FLIP);
     if (how->stage == STAGE_SUMS) {
         value like = multiply(what, ir_cast(x, ONR_TYPE_INT32), ir_cast(weight, ONR_TYPE_INT32));
         value sums = ir_integer_sums(like, ir_raise_rank(x, like->shape.rank),
-                                     byte_input(s, x->type, SIZES(1)),
+                                     int8_input(f, x->type, SIZES(1)),
                                      ir_raise_rank(weight, like->shape.rank), zeros);
-        value bias = scene_typed_input(s, ONR_TYPE_INT32, SIZES(columns));
+        value bias = fixture_typed_input(f, ONR_TYPE_INT32, SIZES(columns));
         return ir_add(sums, before_axes(bias, what->groups ? rank - 2 : 0));
     }
-    value scales = real_weight(s, how->is_per_tensor ? 1 : columns, 0.25, true);
+    value scales = float_weight(f, how->is_per_tensor ? 1 : columns, 0.25, true);
     weight = ir_dequantize(weight, before_axes(scales, later_axes),
                            how->has_zero_points ? before_axes(zeros, later_axes) : zeros);
     value y = multiply(what, dequantized(x, 0.5, 119), weight);
-    y = ir_add(y, before_axes(real_weight(s, columns, 16, false), what->groups ? rank - 2 : 0));
+    y = ir_add(y, before_axes(float_weight(f, columns, 16, false), what->groups ? rank - 2 : 0));
     const double depth = (double)element_count(weight)->present / (double)columns;
-    return finish_layer(s, how, y, exp2(round(log2(16 * sqrt(depth + 1)))));
+    return finish_layer(f, how, y, exp2(round(log2(16 * sqrt(depth + 1)))));
 }
 
 static void check_layers(const layer *layers, size_t count, const char *kernel_name)
@@ -160,25 +161,25 @@ static void check_layers(const layer *layers, size_t count, const char *kernel_n
         const form *how = &forms[i / 2 % COUNT_OF(forms)];
         const size_t index = i / 2 / COUNT_OF(forms);
         setenv("ONNXRUN_DOT_PRODUCTS", i % 2 ? "1" : "0", 1);
-        scene s = {.expected_kernel = kernel_name};
-        scene_open(&s, "%s %zu, %s, dot products %zu", kernel_name, index, how->name, i % 2);
-        scene_check(&s, build_layer(&s, &layers[index], how));
+        fixture f = {.expected_kernel = kernel_name};
+        fixture_open(&f, "%s %zu, %s, dot products %zu", kernel_name, index, how->name, i % 2);
+        fixture_check(&f, build_layer(&f, &layers[index], how));
     }
     unsetenv("ONNXRUN_DOT_PRODUCTS");
 }
 
-TEST(integer, matmuls_are_exact)
+TEST(int8, matmuls_are_exact)
 {
     const layer layers[] = {
         {SIZES(1, 64), .weight = SIZES(64, 1)},      {SIZES(2, 7, 37), .weight = SIZES(37, 83)},
         {SIZES(40, 96), .weight = SIZES(96, 130)},   {SIZES(2, 1, 5, 8), .weight = SIZES(3, 8, 19)},
-        {SIZES(7, 3100), .weight = SIZES(3100, 21)}, /* Several blocks of the depth. */
+        {SIZES(7, 3100), .weight = SIZES(3100, 21)}, /* Several blocks of K. */
         {SIZES(4, 0), .weight = SIZES(0, 9)},
     };
     check_layers(layers, COUNT_OF(layers), "integer_matmul");
 }
 
-TEST(integer, convolutions_are_exact)
+TEST(int8, convolutions_are_exact)
 {
     const layer layers[] = {
         {SIZES(1, 3, 9, 75), SIZES(10, 3, 3, 3), 1, 2, 1, 1},
@@ -191,7 +192,7 @@ TEST(integer, convolutions_are_exact)
     check_layers(layers, COUNT_OF(layers), "integer_convolution");
 }
 
-TEST(integer, depthwise_convolutions_are_exact)
+TEST(int8, depthwise_convolutions_are_exact)
 {
     const layer layers[] = {
         {SIZES(2, 24, 6, 17), SIZES(24, 1, 3, 3), 24, 1, 1, 1},
@@ -202,39 +203,39 @@ TEST(integer, depthwise_convolutions_are_exact)
     check_layers(layers, COUNT_OF(layers), "int8_depthwise");
 }
 
-TEST(integer, extreme_bytes_do_not_saturate)
+TEST(int8, extreme_values_do_not_saturate)
 {
     for (int i = 0; i < 2; i++) {
         setenv("ONNXRUN_DOT_PRODUCTS", i ? "1" : "0", 1);
-        scene s = {.expected_kernel = "integer_matmul"};
-        scene_open(&s, "extremes, dot products %d", i);
-        value a = byte_input(&s, U8, SIZES(2, 1001));
-        value b = byte_input(&s, S8, SIZES(1001, 3));
-        memset(s.tensors[0]->data, UINT8_MAX, tensor_bytes(s.tensors[0]));
-        memset(s.tensors[1]->data, INT8_MIN, tensor_bytes(s.tensors[1]));
-        scene_check(&s, ir_integer_sums(ir_matmul(a, ir_cast(b, U8)), a, NULL, b, NULL));
+        fixture f = {.expected_kernel = "integer_matmul"};
+        fixture_open(&f, "extremes, dot products %d", i);
+        value a = int8_input(&f, U8, SIZES(2, 1001));
+        value b = int8_input(&f, S8, SIZES(1001, 3));
+        memset(f.tensors[0]->data, UINT8_MAX, tensor_bytes(f.tensors[0]));
+        memset(f.tensors[1]->data, INT8_MIN, tensor_bytes(f.tensors[1]));
+        fixture_check(&f, ir_integer_sums(ir_matmul(a, ir_cast(b, U8)), a, NULL, b, NULL));
     }
     unsetenv("ONNXRUN_DOT_PRODUCTS");
 }
 
-TEST(integer, a_filter_that_is_an_input_is_packed_in_each_run)
+TEST(int8, a_filter_that_is_an_input_is_packed_in_each_run)
 {
     const layer layers[] = {
         {SIZES(1, 6, 5, 5), SIZES(10, 3, 3, 2), 2, 1, 1, 1},
         {SIZES(1, 6, 5, 5), SIZES(6, 1, 5, 2), 6, 1, 1, 1},
     };
     for (size_t i = 0; i < COUNT_OF(layers); i++) {
-        scene s = {.expected_kernel = "pack"};
-        scene_open(&s, "filter %zu", i);
-        value x = byte_input(&s, U8, layers[i].input);
-        value weight = byte_input(&s, U8, layers[i].weight);
-        scene_check(&s, ir_integer_sums(multiply(&layers[i], x, weight), x, NULL, weight, NULL));
+        fixture f = {.expected_kernel = "pack"};
+        fixture_open(&f, "filter %zu", i);
+        value x = int8_input(&f, U8, layers[i].input);
+        value weight = int8_input(&f, U8, layers[i].weight);
+        fixture_check(&f, ir_integer_sums(multiply(&layers[i], x, weight), x, NULL, weight, NULL));
     }
 }
 
-/* ---- The rest ---- */
+/* ---- Pointwise steps, pooling and movement ---- */
 
-TEST(integer, conversions_are_exact)
+TEST(int8, conversions_are_exact)
 {
     static const float specials[] = {NAN, INFINITY, -INFINITY, 3e38F, -0.0F, 1e-40F};
     for (int i = 0; i < 12; i++) {
@@ -242,33 +243,33 @@ TEST(integer, conversions_are_exact)
         const bool quantizes = i / 2 % 2;
         const int axis = i / 4; /* The first has one element. */
         const sizes wanted = SIZES(1, 21, 37);
-        scene s = {.expected_kernel = quantizes ? "quantize" : "dequantize"};
-        scene_open(&s, "conversion %d", i);
-        value x = quantizes ? scene_image(&s, wanted) : byte_input(&s, type, wanted);
+        fixture f = {.expected_kernel = quantizes ? "quantize" : "dequantize"};
+        fixture_open(&f, "conversion %d", i);
+        value x = quantizes ? fixture_image(&f, wanted) : int8_input(&f, type, wanted);
         if (quantizes) {
-            memcpy(scene_floats(&s), specials, sizeof specials);
+            memcpy(fixture_floats(&f), specials, sizeof specials);
         }
-        value scales = real_weight(&s, wanted.of[axis], 0.0031, true);
-        value zeros = byte_input(&s, type, SIZES(wanted.of[axis]));
-        scene_check(&s, (quantizes ? ir_quantize : ir_dequantize)(x, before_axes(scales, 2 - axis),
-                                                                  before_axes(zeros, 2 - axis)));
+        value scales = float_weight(&f, wanted.of[axis], 0.0031, true);
+        value zeros = int8_input(&f, type, SIZES(wanted.of[axis]));
+        fixture_check(&f, (quantizes ? ir_quantize : ir_dequantize)(
+                              x, before_axes(scales, 2 - axis), before_axes(zeros, 2 - axis)));
     }
 }
 
-TEST(integer, a_function_of_one_tensor_is_a_table)
+TEST(int8, a_function_of_one_tensor_is_a_table)
 {
     for (int i = 0; i < 2; i++) {
         const onr_type type = i ? S8 : U8;
-        scene s = {.expected_kernel = "look_up"};
-        scene_open(&s, "swish of %s", onr_type_name(type));
-        value x =
-            dequantized(quantized(scene_image(&s, SIZES(2, 37, 41)), type, 0.007, 130), 0.03, 130);
+        fixture f = {.expected_kernel = "look_up"};
+        fixture_open(&f, "swish of %s", onr_type_name(type));
+        value x = dequantized(quantized(fixture_image(&f, SIZES(2, 37, 41)), type, 0.007, 130),
+                              0.03, 130);
         value gate = dequantized(quantized(ir_unary(OP_SIGMOID, x), type, 0.004, 1), 0.004, 1);
-        scene_check(&s, quantized(ir_multiply(x, gate), type, 0.017, 19));
+        fixture_check(&f, quantized(ir_multiply(x, gate), type, 0.017, 19));
     }
 }
 
-TEST(integer, two_tensors_are_combined_as_bytes)
+TEST(int8, add_subtract_and_multiply_stay_in_int8)
 {
     static const opcode operators[] = {OP_ADD, OP_SUBTRACT, OP_MULTIPLY};
     const sizes whole = SIZES(2, 5, 83);
@@ -279,12 +280,12 @@ TEST(integer, two_tensors_are_combined_as_bytes)
                               {SIZES(3, 300, 70), SIZES(3, 1, 70)}};
     for (size_t i = 0; i < COUNT_OF(operators) * COUNT_OF(pairs); i++) {
         const opcode op = operators[i / COUNT_OF(pairs)];
-        scene s = {.expected_kernel = "quantized_pointwise"};
-        scene_open(&s, "%s %zu", opcode_name(op), i % COUNT_OF(pairs));
-        value a = dequantized(byte_input(&s, U8, pairs[i % COUNT_OF(pairs)][0]), 0.25, 100);
-        value b = dequantized(byte_input(&s, U8, pairs[i % COUNT_OF(pairs)][1]), 0.125, 141);
+        fixture f = {.expected_kernel = "quantized_pointwise"};
+        fixture_open(&f, "%s %zu", opcode_name(op), i % COUNT_OF(pairs));
+        value a = dequantized(int8_input(&f, U8, pairs[i % COUNT_OF(pairs)][0]), 0.25, 100);
+        value b = dequantized(int8_input(&f, U8, pairs[i % COUNT_OF(pairs)][1]), 0.125, 141);
         value y = ir_binary(op, a, b);
-        scene_check(&s, quantized(i % 2 ? ir_unary(OP_RELU, y) : y, U8, 0.5, 91));
+        fixture_check(&f, quantized(i % 2 ? ir_unary(OP_RELU, y) : y, U8, 0.5, 91));
     }
 }
 
@@ -295,47 +296,47 @@ static value max_pooled(value x, int64_t taps, int64_t pad)
     return ir_max_pool(x, &over);
 }
 
-TEST(integer, pools_and_views_fuse_qdq)
+TEST(int8, pools_and_views_fuse_qdq)
 {
     for (int i = 0; i < 2; i++) {
         const onr_type type = i ? S8 : U8;
-        scene s = {.expected_kernel = "concat"};
-        scene_open(&s, "pool of %s", onr_type_name(type));
-        value x = quantized(scene_image(&s, SIZES(2, 70, 9, 8)), type, 0.01, 99);
+        fixture f = {.expected_kernel = "concat"};
+        fixture_open(&f, "pool of %s", onr_type_name(type));
+        value x = quantized(fixture_image(&f, SIZES(2, 70, 9, 8)), type, 0.01, 99);
         x = quantized(max_pooled(dequantized(x, 0.01, 99), 3, 1), type, 0.01, 99);
         const value parts[] = {ir_flip(dequantized(x, 0.01, 99), 2), dequantized(x, 0.03, 7)};
-        scene_check(&s, quantized(ir_concat(2, parts, 1), type, 0.01, 99));
+        fixture_check(&f, quantized(ir_concat(2, parts, 1), type, 0.01, 99));
     }
 }
 
-TEST(integer, a_window_of_padding_alone_is_minus_infinity)
+TEST(int8, a_window_of_padding_alone_is_minus_infinity)
 {
-    scene s = {0};
-    scene_open(&s, "empty windows");
-    scene_check(&s, max_pooled(dequantized(byte_input(&s, U8, SIZES(1, 3, 4, 4)), 0.5, 9), 2, 2));
+    fixture f = {0};
+    fixture_open(&f, "empty windows");
+    fixture_check(&f, max_pooled(dequantized(int8_input(&f, U8, SIZES(1, 3, 4, 4)), 0.5, 9), 2, 2));
 }
 
-TEST(integer, a_transposed_weight_keeps_its_scales)
+TEST(int8, a_transposed_weight_keeps_its_scales)
 {
-    scene s = {.expected_kernel = "integer_matmul"};
-    scene_open(&s, "transposed");
+    fixture f = {.expected_kernel = "integer_matmul"};
+    fixture_open(&f, "transposed");
     value weight =
-        ir_dequantize(byte_weight(&s, S8, SIZES(20, 20)),
-                      before_axes(real_weight(&s, 20, 0.5, true), 1), ir_integer(s.graph, S8, 0));
-    value x = dequantized(byte_input(&s, U8, SIZES(2, 3, 20)), 1, 5);
-    /* The second has its scales along the depth, so it stays a product of floats. */
-    scene_check(&s, ir_subtract(ir_matmul(x, ir_transpose(weight)), ir_matmul(x, weight)));
+        ir_dequantize(int8_weight(&f, S8, SIZES(20, 20)),
+                      before_axes(float_weight(&f, 20, 0.5, true), 1), ir_integer(f.graph, S8, 0));
+    value x = dequantized(int8_input(&f, U8, SIZES(2, 3, 20)), 1, 5);
+    /* The second has its scales along K, so it stays a float matmul. */
+    fixture_check(&f, ir_subtract(ir_matmul(x, ir_transpose(weight)), ir_matmul(x, weight)));
 }
 
-TEST(integer, gathered_rows_keep_their_scales)
+TEST(int8, gathered_rows_keep_their_scales)
 {
     const sizes whole = SIZES(1, 100, 12);
     for (int axis = 0; axis < whole.rank; axis++) {
-        scene s = {.expected_kernel = "dequantize"};
-        scene_open(&s, "scales along axis %d", axis);
-        value scales = before_axes(real_weight(&s, whole.of[axis], 0.3, true), 2 - axis);
-        value rows = ir_dequantize(byte_weight(&s, S8, whole), scales, ir_integer(s.graph, S8, 3));
-        value indices = scene_typed_input(&s, ONR_TYPE_INT64, SIZES(2, 5));
-        scene_check(&s, ir_gather(rows, 1, 1, &indices));
+        fixture f = {.expected_kernel = "dequantize"};
+        fixture_open(&f, "scales along axis %d", axis);
+        value scales = before_axes(float_weight(&f, whole.of[axis], 0.3, true), 2 - axis);
+        value rows = ir_dequantize(int8_weight(&f, S8, whole), scales, ir_integer(f.graph, S8, 3));
+        value indices = fixture_typed_input(&f, ONR_TYPE_INT64, SIZES(2, 5));
+        fixture_check(&f, ir_gather(rows, 1, 1, &indices));
     }
 }

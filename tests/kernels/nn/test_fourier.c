@@ -1,9 +1,10 @@
+/* The FFT against the definition of the transform. */
 #include <math.h>
 
 #include "graph/ops/fourier.h"
 #include "tests/kernels/scene.h"
 
-/* The definition, as a product with a matrix of cosines and sines. */
+/* The DFT by its definition, as a matmul with a matrix of cosines and sines. */
 static value by_definition(value x, const fourier *wanted)
 {
     graph *g = x->graph;
@@ -24,10 +25,10 @@ static value by_definition(value x, const fourier *wanted)
     const shape flat = {2, {x->shape.sizes[0], dim_constant(g->dims, extents[0])}};
     const shape result = {3,
                           {x->shape.sizes[0], wanted->count, dim_constant(g->dims, wanted->parts)}};
-    value product =
+    value spectrum =
         ir_matmul(ir_reshape(ir_cast(x, ONR_TYPE_FLOAT64), &flat), ir_constant(g, matrix));
     onr_tensor_release(matrix);
-    return ir_reshape(product, &result);
+    return ir_reshape(spectrum, &result);
 }
 
 TEST(fourier, every_radix_and_the_chirp_follow_the_definition)
@@ -36,15 +37,15 @@ TEST(fourier, every_radix_and_the_chirp_follow_the_definition)
     for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
         const int64_t length = lengths[i / 2];
         const bool is_partial = i % 2;
-        scene s = {.expects_zeros = true, .absolute = 2e-13, .expects_fallback = true};
-        scene_open(&s, "length %d, form %zu", (int)length, i % 2);
+        fixture f = {.expects_zeros = true, .absolute = 2e-13, .expects_fallback = true};
+        fixture_open(&f, "length %d, form %zu", (int)length, i % 2);
         const int64_t parts = is_partial && i % 4 == 1 ? 1 : 2;
         const sizes stored = SIZES(parts, is_partial ? (length + 1) / 2 : length, 3);
-        value x = ir_swap_axes(scene_typed_input(&s, ONR_TYPE_FLOAT64, stored), 0, 2);
-        const fourier wanted = {dim_constant(s.dims, length),
-                                dim_constant(s.dims, is_partial ? length / 2 + 1 : length),
+        value x = ir_swap_axes(fixture_typed_input(&f, ONR_TYPE_FLOAT64, stored), 0, 2);
+        const fourier wanted = {dim_constant(f.dims, length),
+                                dim_constant(f.dims, is_partial ? length / 2 + 1 : length),
                                 is_partial ? 3 - (int)parts : 2, i % 3 == 0};
-        scene_check(&s, ir_subtract(ir_fourier(x, &wanted), by_definition(x, &wanted)));
+        fixture_check(&f, ir_subtract(ir_fourier(x, &wanted), by_definition(x, &wanted)));
     }
 }
 
@@ -52,10 +53,10 @@ TEST(fourier, many_rows_are_shared_among_threads_and_an_empty_signal_is_zeros)
 {
     static const int64_t counts[] = {0, 400};
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        scene s = {.absolute = 1e-12, .relative = 0x1p-23, .expected_kernel = "fourier"};
-        scene_open(&s, "%d samples", (int)counts[i]);
-        value x = scene_batched_input(&s, SIZES(3, 15, counts[i], 1));
-        const fourier wanted = {dim_constant(s.dims, 400), dim_constant(s.dims, 201), .parts = 2};
-        scene_check(&s, ir_fourier(x, &wanted));
+        fixture f = {.absolute = 1e-12, .relative = 0x1p-23, .expected_kernel = "fourier"};
+        fixture_open(&f, "%d samples", (int)counts[i]);
+        value x = fixture_batched_input(&f, SIZES(3, 15, counts[i], 1));
+        const fourier wanted = {dim_constant(f.dims, 400), dim_constant(f.dims, 201), .parts = 2};
+        fixture_check(&f, ir_fourier(x, &wanted));
     }
 }

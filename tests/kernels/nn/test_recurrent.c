@@ -1,3 +1,4 @@
+/* The RNN, GRU and LSTM kernel. */
 #include "graph/composites/recurrent.h"
 #include "tests/kernels/scene.h"
 
@@ -12,14 +13,14 @@ typedef struct layer_case {
 } layer_case;
 
 /* Every length from none to all the steps. */
-static value lengths_for(scene *s, const layer_case *c)
+static value lengths_for(fixture *f, const layer_case *c)
 {
     onr_tensor *lengths = NULL;
     REQUIRE_OK(onr_tensor_create(ONR_TYPE_INT64, 1, &c->batch, &lengths));
     for (int64_t i = 0; i < c->batch; i++) {
         ((int64_t *)lengths->data)[i] = (c->steps + i) % (c->steps + 1);
     }
-    value constant = ir_constant(s->graph, lengths);
+    value constant = ir_constant(f->graph, lengths);
     onr_tensor_release(lengths);
     return constant;
 }
@@ -29,22 +30,23 @@ static void check_layer(cell_kind kind, const layer_case *c)
     const cell_facts *facts = &cell_kinds[kind];
     const int64_t columns = facts->gate_count * c->hidden;
     /* A device runs the decomposition. */
-    scene s = {.absolute = 2e-5, .expected_kernel = scene_device ? NULL : "recurrent"};
-    scene_open(&s, "%d gates, %d directions, %d steps, batch %d, hidden %d", facts->gate_count,
-               (int)c->directions, (int)c->steps, (int)c->batch, (int)c->hidden);
+    fixture f = {.absolute = 2e-5, .expected_kernel = fixture_device ? NULL : "recurrent"};
+    fixture_open(&f, "%d gates, %d directions, %d steps, batch %d, hidden %d", facts->gate_count,
+                 (int)c->directions, (int)c->steps, (int)c->batch, (int)c->hidden);
     recurrent_layer layer = {kind, .is_reversed = c->is_reversed};
     value *operands = layer.operands;
     const sizes matrices = SIZES(c->directions, c->hidden, columns);
-    operands[RECURRENT_SHARES] = scene_input(&s, SIZES(c->directions, c->steps, c->batch, columns));
+    operands[RECURRENT_SHARES] =
+        fixture_input(&f, SIZES(c->directions, c->steps, c->batch, columns));
     /* Large weights would magnify each step's rounding in the next. */
     operands[RECURRENT_WEIGHTS] = c->has_constant_weights
-                                      ? scene_weight(&s, matrices)
-                                      : ir_times(scene_input(&s, matrices), 0.125);
+                                      ? fixture_weight(&f, matrices)
+                                      : ir_times(fixture_input(&f, matrices), 0.125);
     operands[RECURRENT_INITIAL] =
-        scene_input(&s, SIZES(facts->state_count, c->directions, c->batch, c->hidden));
-    operands[RECURRENT_BIAS] = scene_input(&s, SIZES(c->directions, c->hidden));
-    operands[RECURRENT_LENGTHS] = c->has_lengths ? lengths_for(&s, c) : NULL;
-    scene_check(&s, ir_recurrent(&layer));
+        fixture_input(&f, SIZES(facts->state_count, c->directions, c->batch, c->hidden));
+    operands[RECURRENT_BIAS] = fixture_input(&f, SIZES(c->directions, c->hidden));
+    operands[RECURRENT_LENGTHS] = c->has_lengths ? lengths_for(&f, c) : NULL;
+    fixture_check(&f, ir_recurrent(&layer));
 }
 
 TEST(recurrent, each_cell_on_either_side_of_a_vector_a_panel_and_a_block_of_rows)

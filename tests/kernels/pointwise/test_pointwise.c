@@ -1,3 +1,4 @@
+/* The pointwise program: accuracy, broadcasting, strides and reuse of buffers. */
 #include <float.h>
 #include <math.h>
 
@@ -15,13 +16,13 @@ enum {
 };
 
 /* Every pair of special values, and then random ones of every size from 2^-12 to 2^7. */
-static value row_operand(scene *s, int index, bool is_bool)
+static value row_operand(fixture *f, int index, bool is_bool)
 {
     if (is_bool) {
-        return scene_typed_input(s, ONR_TYPE_BOOL, SIZES(ROW_ELEMENTS));
+        return fixture_typed_input(f, ONR_TYPE_BOOL, SIZES(ROW_ELEMENTS));
     }
-    value x = scene_input(s, SIZES(ROW_ELEMENTS));
-    float *elements = scene_floats(s);
+    value x = fixture_input(f, SIZES(ROW_ELEMENTS));
+    float *elements = fixture_floats(f);
     for (int i = 0; i < ROW_ELEMENTS; i++) {
         int which = index == 1 ? i / SPECIAL_COUNT : i;
         elements[i] = i < SPECIAL_COUNT * SPECIAL_COUNT ? special[which % SPECIAL_COUNT]
@@ -53,15 +54,15 @@ TEST(tuned_pointwise, every_row_is_within_a_few_units_in_the_last_place)
         if (row->typing == TYPING_INTEGER) {
             continue;
         }
-        scene s = {.absolute = absolute_error_of(op), .relative = 5 * FLT_EPSILON};
-        scene_open(&s, "%s", row->name);
+        fixture f = {.absolute = absolute_error_of(op), .relative = 5 * FLT_EPSILON};
+        fixture_open(&f, "%s", row->name);
         value operands[MAX_POINTWISE_OPERANDS];
         for (int i = 0; i < row->operand_count; i++) {
-            operands[i] = row_operand(&s, i,
+            operands[i] = row_operand(&f, i,
                                       row->typing == TYPING_LOGICAL ||
                                           (row->typing == TYPING_SELECTION && i == 0));
         }
-        scene_check(&s, ir_pointwise(op, operands, NULL));
+        fixture_check(&f, ir_pointwise(op, operands, NULL));
     }
 }
 
@@ -70,10 +71,10 @@ TEST(tuned_pointwise, every_row_reads_its_scalars)
     const double scalars[MAX_POINTWISE_SCALARS] = {0.25, 0.625};
     for (opcode op = 0; op < POINTWISE_COUNT; op++) {
         if (pointwise_rows[op].scalar_count > 0) {
-            scene s = {.absolute = 1e-6};
-            scene_open(&s, "%s", pointwise_rows[op].name);
-            value x = scene_input(&s, SIZES(101));
-            scene_check(&s, ir_pointwise(op, (value[]){x, x}, scalars));
+            fixture f = {.absolute = 1e-6};
+            fixture_open(&f, "%s", pointwise_rows[op].name);
+            value x = fixture_input(&f, SIZES(101));
+            fixture_check(&f, ir_pointwise(op, (value[]){x, x}, scalars));
         }
     }
 }
@@ -94,12 +95,12 @@ TEST(tuned_pointwise, operands_broadcast)
     };
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         for (int is_chain = 0; is_chain <= 1; is_chain++) {
-            scene s = {.absolute = 1e-6};
-            scene_open(&s, "pair %zu, chain %d", i, is_chain);
-            value x = scene_input(&s, pairs[i][0]);
-            value y = scene_input(&s, pairs[i][1]);
+            fixture f = {.absolute = 1e-6};
+            fixture_open(&f, "pair %zu, chain %d", i, is_chain);
+            value x = fixture_input(&f, pairs[i][0]);
+            value y = fixture_input(&f, pairs[i][1]);
             value z = ir_subtract(y, x);
-            scene_check(&s, is_chain ? ir_multiply(ir_unary(OP_TANH, z), ir_add(z, y)) : z);
+            fixture_check(&f, is_chain ? ir_multiply(ir_unary(OP_TANH, z), ir_add(z, y)) : z);
         }
     }
 }
@@ -107,76 +108,77 @@ TEST(tuned_pointwise, operands_broadcast)
 TEST(tuned_pointwise, operands_have_any_strides)
 {
     for (int64_t channels = 3; channels < 50; channels += 21) {
-        scene s = {.absolute = 1e-6};
-        scene_open(&s, "%d channels", (int)channels);
-        value image = scene_image(&s, SIZES(2, channels, 13, 21));
-        value planes = scene_input(&s, SIZES(2, channels, 13, 42));
+        fixture f = {.absolute = 1e-6};
+        fixture_open(&f, "%d channels", (int)channels);
+        value image = fixture_image(&f, SIZES(2, channels, 13, 21));
+        value planes = fixture_input(&f, SIZES(2, channels, 13, 42));
         value backwards =
-            ir_slice(planes, 3, dim_constant(s.dims, 41), dim_constant(s.dims, 21), -2);
-        value scale = scene_weight(&s, SIZES(channels, 1, 1));
-        scene_check(&s, ir_add(ir_multiply(image, scale), backwards));
+            ir_slice(planes, 3, dim_constant(f.dims, 41), dim_constant(f.dims, 21), -2);
+        value scale = fixture_weight(&f, SIZES(channels, 1, 1));
+        fixture_check(&f, ir_add(ir_multiply(image, scale), backwards));
     }
 }
 
 TEST(tuned_pointwise, bools_mix_with_floats)
 {
     for (int ends_in_bool = 0; ends_in_bool <= 1; ends_in_bool++) {
-        scene s = {0};
-        scene_open(&s, "ends in bool %d", ends_in_bool);
-        value x = scene_batched_input(&s, SIZES(67, 131));
-        value keep = scene_typed_input(&s, ONR_TYPE_BOOL, SIZES(131));
-        value rows = scene_typed_input(&s, ONR_TYPE_BOOL, SIZES(1, 1));
+        fixture f = {0};
+        fixture_open(&f, "ends in bool %d", ends_in_bool);
+        value x = fixture_batched_input(&f, SIZES(67, 131));
+        value keep = fixture_typed_input(&f, ONR_TYPE_BOOL, SIZES(131));
+        value rows = fixture_typed_input(&f, ONR_TYPE_BOOL, SIZES(1, 1));
         value test = ir_binary(OP_AND, ir_binary(OP_LESS, x, ir_scalar(x, 0.25)), keep);
         value chosen = ir_where(ir_binary(OP_OR, test, rows), x, ir_cast(test, x->type));
-        scene_check(&s, ends_in_bool ? ir_cast(ir_unary(OP_RELU, chosen), ONR_TYPE_BOOL) : chosen);
+        fixture_check(&f,
+                      ends_in_bool ? ir_cast(ir_unary(OP_RELU, chosen), ONR_TYPE_BOOL) : chosen);
     }
 }
 
 TEST(tuned_pointwise, a_long_chain_keeps_many_values_alive)
 {
-    scene s = {.absolute = 1e-5};
-    scene_open(&s, "tree");
+    fixture f = {.absolute = 1e-5};
+    fixture_open(&f, "tree");
     value terms[12];
     for (size_t i = 0; i < COUNT_OF(terms); i++) {
-        terms[i] = ir_multiply(scene_input(&s, SIZES(9, 257)), scene_input(&s, SIZES(257)));
+        terms[i] = ir_multiply(fixture_input(&f, SIZES(9, 257)), fixture_input(&f, SIZES(257)));
     }
     value sum = terms[0];
     for (size_t i = COUNT_OF(terms); i-- > 0;) {
         sum = ir_subtract(terms[i], sum);
     }
-    scene_check(&s, sum);
+    fixture_check(&f, sum);
 }
 
 TEST(tuned_pointwise, overwrites_no_operand_that_is_still_needed)
 {
     for (int which = 0; which < 3; which++) {
-        scene s = {.absolute = 1e-5};
-        scene_open(&s, "case %d", which);
-        value x = ir_softmax(scene_input(&s, SIZES(131, 131)), 1);
+        fixture f = {.absolute = 1e-5};
+        fixture_open(&f, "case %d", which);
+        value x = ir_softmax(fixture_input(&f, SIZES(131, 131)), 1);
         const value others[] = {x, ir_transpose(x), ir_pick(x, 0, 0)};
         value y = ir_softmax(ir_times(ir_add(x, others[which]), 100), 1);
-        scene_check(&s, ir_softmax(ir_times(which == 0 ? ir_add(y, x) : y, 100), 1));
+        fixture_check(&f, ir_softmax(ir_times(which == 0 ? ir_add(y, x) : y, 100), 1));
     }
 }
 
 TEST(tuned_pointwise, other_types_fall_back)
 {
-    scene s = {.expects_fallback = true};
-    scene_open(&s, "int32");
-    value x = scene_typed_input(&s, ONR_TYPE_INT32, SIZES(19));
-    scene_check(&s, ir_multiply(x, x));
+    fixture f = {.expects_fallback = true};
+    fixture_open(&f, "int32");
+    value x = fixture_typed_input(&f, ONR_TYPE_INT32, SIZES(19));
+    fixture_check(&f, ir_multiply(x, x));
 }
 
 TEST(tuned_pointwise, sines_keep_their_digits_near_far_zeros)
 {
     const int count = 90000;
     for (int is_cosine = 0; is_cosine < 2; is_cosine++) {
-        scene s = {.absolute = 1e-36, .relative = 5 * FLT_EPSILON};
-        scene_open(&s, "%s", is_cosine ? "cos" : "sin");
-        value x = scene_input(&s, SIZES(count));
+        fixture f = {.absolute = 1e-36, .relative = 5 * FLT_EPSILON};
+        fixture_open(&f, "%s", is_cosine ? "cos" : "sin");
+        value x = fixture_input(&f, SIZES(count));
         for (int i = 0; i < count; i++) {
-            scene_floats(&s)[i] = (float)(i * (i % 3 ? M_PI_2 : -M_PI_2));
+            fixture_floats(&f)[i] = (float)(i * (i % 3 ? M_PI_2 : -M_PI_2));
         }
-        scene_check(&s, ir_unary(is_cosine ? OP_COS : OP_SIN, x));
+        fixture_check(&f, ir_unary(is_cosine ? OP_COS : OP_SIN, x));
     }
 }
