@@ -141,15 +141,21 @@ static onr_status run_padding(const kernel_call *call)
 
 static const kernel padding_kernel = {"pad", 0, NULL, .run = run_padding};
 
+shape padded_shape(const shape *input, const window *over)
+{
+    shape padded = *input;
+    for (int axis = 0; axis < over->rank; axis++) {
+        dim pads = dim_add(over->pads_before[axis], over->pads_after[axis]);
+        padded.sizes[2 + axis] = dim_add(padded.sizes[2 + axis], pads);
+    }
+    return padded;
+}
+
 placement lower_padded_input(lowering *l, value x)
 {
     const window over = convolution_window(x);
     value input = operand(x, 0);
-    shape padded = input->shape;
-    for (int axis = 0; axis < over.rank; axis++) {
-        dim pads = dim_add(over.pads_before[axis], over.pads_after[axis]);
-        padded.sizes[2 + axis] = dim_add(padded.sizes[2 + axis], pads);
-    }
+    const shape padded = padded_shape(&input->shape, &over);
     if (shapes_identical(&padded, &input->shape)) {
         return lower_channels_last(l, input);
     }

@@ -84,6 +84,9 @@ placement lower_result_channels_last(lowering *l, value x);
 /* Lowers x to one step whose result and operands are all dense and channels-last. */
 void lower_channels_last_step(const simd *isa, lowering *l, value x, const kernel *k);
 
+/* A [batch, channel, space...] shape with the window's pads added. */
+shape padded_shape(const shape *input, const window *over);
+
 /* The first operand of x, channels-last, and copied into zero padding if x's window has pads. */
 placement lower_padded_input(lowering *l, value x);
 

@@ -11,7 +11,6 @@
 #include "kernels/simd/loops.h"
 
 enum {
-    PANEL_COLUMNS = PANEL_VECTORS * LANES,
     CACHE_LINE = 64,
     /* A job with tiles this low has at most two, so it is bound by streaming B from memory. */
     STREAMING_ROWS = 3,

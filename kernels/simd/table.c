@@ -3,7 +3,7 @@
 
 const simd FOR_ISA(simd) = {
     .lanes = LANES,
-    .panel_columns = PANEL_VECTORS * LANES,
+    .panel_columns = PANEL_COLUMNS,
     .pointwise = FOR_ISA(pointwise_loops),
     .microkernel = FOR_ISA(microkernel),
     .depthwise = FOR_ISA(depthwise),

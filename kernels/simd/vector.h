@@ -25,6 +25,10 @@
 #define PANEL_VECTORS 2
 #endif
 
+enum {
+    PANEL_COLUMNS = PANEL_VECTORS * LANES
+};
+
 /* INLINE is for a function whose constant arguments must reach its loops, and UNROLLED for a loop
  * with a constant count over an array that must stay in registers. With a sanitizer's checks in
  * every copy, a file would take many minutes to compile. */
@@ -206,6 +210,12 @@ INLINE vector zero_below(vector x, float bound, vector y)
 INLINE vector_mask is_nan(vector x)
 {
     return x != x; /* NOLINT(misc-redundant-expression) */
+}
+
+/* The lanes are read as int32. */
+INLINE vector as_floats(vector_bits integers)
+{
+    return __builtin_convertvector((vector_mask)integers, vector);
 }
 
 INLINE vector absolute(vector x)

@@ -144,11 +144,7 @@ placement lower_staged(const simd *isa, const int8_gemm_loops *words, lowering *
     value a = operand(x, INT8_A);
     const bool is_convolution = x->is.op == OP_INTEGER_CONVOLUTION;
     const window over = is_convolution ? window_of(x) : (window){.groups = 1};
-    shape staged = a->shape;
-    for (int axis = 0; axis < over.rank; axis++) {
-        dim pads = dim_add(over.pads_before[axis], over.pads_after[axis]);
-        staged.sizes[2 + axis] = dim_add(staged.sizes[2 + axis], pads);
-    }
+    shape staged = padded_shape(&a->shape, &over);
     dim *channels = &staged.sizes[column_axis(x)];
     const int64_t multiple = over.groups * words->steps;
     *channels =

@@ -12,8 +12,7 @@
 
 enum {
     SIDE = 16,
-    BLOCK_SIDE = 2 * SIDE,
-    PANEL_COLUMNS = PANEL_VECTORS * LANES
+    BLOCK_SIDE = 2 * SIDE
 };
 
 /* A register's number is a part of the instruction. Strides count words. */

@@ -61,7 +61,7 @@ INLINE void dequantize_codes(float *floats, const block_panel *panel, int64_t fi
     const int64_t width = round_up(panel->columns, LANES);
     const int block_shift = __builtin_ctzll((uint64_t)panel->block_size);
     for (int64_t k = first; k < first + count; k += per_word, floats += per_word * width) {
-        const uint32_t *codes = panel->codes + k / per_word * PANEL_WORDS;
+        const uint32_t *codes = panel->codes + k / per_word * PANEL_COLUMNS;
         prefetch_ahead(codes, PREFETCH_WORDS);
         for (int i = 0; i * LANES < width; i++) {
             const vector_bits words = load_words(codes + i * LANES);

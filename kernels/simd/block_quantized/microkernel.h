@@ -24,7 +24,7 @@ typedef struct block_tile {
 INLINE void prefetch_ahead(const void *row_of_panel, int64_t distance)
 {
     UNROLLED
-    for (int i = 0; i < PANEL_WORDS; i += LINE_WORDS) {
+    for (int i = 0; i < PANEL_COLUMNS; i += LINE_WORDS) {
         __builtin_prefetch((const uint32_t *)row_of_panel + distance + i);
     }
 }
@@ -33,7 +33,7 @@ INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block,
 {
     const int64_t per_word = WORD_BITS / bits;
     const int64_t words = (int64_t)((uint64_t)panel->block_size / per_word);
-    const uint32_t *codes = panel->codes + block * words * PANEL_WORDS;
+    const uint32_t *codes = panel->codes + block * words * PANEL_COLUMNS;
     int64_t place =
         panel->blocks * (int64_t)sizeof(block_summary) + block * panel->block_size * ELEMENT_BYTES;
     vector sums[BLOCK_TILE_ROWS][PANEL_VECTORS] = {0};
@@ -49,7 +49,7 @@ INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block,
         }
         place += per_word * ELEMENT_BYTES;
     }
-    prefetch_ahead(panel->scales + block * PANEL_WORDS, PREFETCH_WORDS / 4);
+    prefetch_ahead(panel->scales + block * PANEL_COLUMNS, PREFETCH_WORDS / 4);
     UNROLLED
     for (int i = 0; i < PANEL_VECTORS; i++) {
         const vector scales = block_scales(panel, block, i);

@@ -7,10 +7,6 @@
 #include "kernels/simd/block_quantized/loops.h"
 #include "kernels/simd/loops.h"
 
-enum {
-    PANEL_WORDS = PANEL_VECTORS * LANES
-};
-
 extern const block_method FOR_ISA(block_int8);
 extern const block_method FOR_ISA(block_int8_dot);
 void FOR_ISA(quantize_row)(void *staged, const float *row, int64_t depth, const block_panel *like);
@@ -20,12 +16,6 @@ INLINE vector_bits load_words(const uint32_t *source)
     return (vector_bits)load((const float *)source);
 }
 
-/* For numbers below 2^31. */
-INLINE vector as_floats(vector_bits numbers)
-{
-    return __builtin_convertvector((vector_mask)numbers, vector);
-}
-
 INLINE vector code_at(vector_bits words, int bits, int64_t index)
 {
     return as_floats(words >> (uint32_t)(index * bits) & ((1U << bits) - 1));
@@ -33,7 +23,7 @@ INLINE vector code_at(vector_bits words, int bits, int64_t index)
 
 INLINE vector block_scales(const block_panel *panel, int64_t block, int index)
 {
-    return load(panel->scales + block * PANEL_WORDS + index * LANES);
+    return load(panel->scales + block * PANEL_COLUMNS + index * LANES);
 }
 
 INLINE vector block_zero_points(const block_panel *panel, int bits, int64_t block, int index)
@@ -43,10 +33,10 @@ INLINE vector block_zero_points(const block_panel *panel, int bits, int64_t bloc
     }
     const uint32_t *first = panel->zero_points + index * LANES;
     if (panel->has_float_zero_points) {
-        return (vector)load_words(first + block * PANEL_WORDS);
+        return (vector)load_words(first + block * PANEL_COLUMNS);
     }
     const uint64_t per_word = WORD_BITS / bits;
-    return code_at(load_words(first + block / per_word * PANEL_WORDS), bits,
+    return code_at(load_words(first + block / per_word * PANEL_COLUMNS), bits,
                    (int64_t)(block % per_word));
 }
 
@@ -65,7 +55,7 @@ INLINE vector_bits plane_elements(const char *elements, int plane)
 
 INLINE vector integer_block_sums(vector sums, float scale)
 {
-    return __builtin_convertvector((vector_mask)sums, vector) * scale;
+    return as_floats((vector_bits)sums) * scale;
 }
 
 /* The elements of a row from k on, with zeros past its end. */

@@ -71,11 +71,6 @@ INLINE vector_bits load_words(const void *source, int64_t count)
     return (vector_bits)load_some(source, count);
 }
 
-INLINE vector as_floats(vector_bits x)
-{
-    return __builtin_convertvector((vector_mask)x, vector);
-}
-
 /* NaN becomes the lower bound. */
 INLINE vector clamp_between(vector x, vector low, vector high)
 {
