@@ -42,10 +42,10 @@ kernels_sources = \
 	kernels/gemm/int8/loops.c \
 	kernels/gemm/int8/loops.h \
 	kernels/gemm/int8/operands.h \
+	kernels/gemm/int8/packing.c \
 	kernels/gemm/int8/staging.c \
 	kernels/gemm/int8/step.c \
 	kernels/gemm/int8/step.h \
-	kernels/gemm/int8/weights.c \
 	kernels/gemm/matmul.c \
 	kernels/gemm/microkernel.h \
 	kernels/gemm/panels.c \
@@ -57,6 +57,8 @@ kernels_sources = \
 	kernels/nn/attention.c \
 	kernels/nn/attention.h \
 	kernels/nn/attention_panels.c \
+	kernels/nn/fft.c \
+	kernels/nn/fft.h \
 	kernels/nn/normalization.c \
 	kernels/nn/recurrent.c \
 	kernels/nn/resampling.c \
@@ -64,18 +66,16 @@ kernels_sources = \
 	kernels/pointwise/int8.c \
 	kernels/pointwise/program.h \
 	kernels/pointwise/run.c \
-	kernels/reference/fft.c \
-	kernels/reference/fft.h \
 	kernels/reference/fourier.c \
 	kernels/reference/kernels.h \
 	kernels/reference/movement.c \
 	kernels/reference/number.c \
-	kernels/reference/order.c \
 	kernels/reference/pointwise.c \
 	kernels/reference/random.h \
 	kernels/reference/reduce.c \
 	kernels/reference/reference.c \
 	kernels/reference/reference.h \
+	kernels/reference/sort.c \
 	kernels/reference/window.c \
 	kernels/simd.h
 
@@ -84,33 +84,33 @@ kernels_sources = \
 simd_sources = \
 	kernels/simd/bf16/amx.c \
 	kernels/simd/bf16/loops.c \
-	kernels/simd/blend.c \
+	kernels/simd/block_quantized/codes.h \
 	kernels/simd/block_quantized/float32.c \
 	kernels/simd/block_quantized/int8.c \
 	kernels/simd/block_quantized/int8_dot.c \
 	kernels/simd/block_quantized/loops.h \
 	kernels/simd/block_quantized/microkernel.h \
-	kernels/simd/block_quantized/words.h \
-	kernels/simd/depthwise_row.c \
-	kernels/simd/dots.h \
-	kernels/simd/functions.h \
+	kernels/simd/depthwise.c \
+	kernels/simd/dot_product.h \
 	kernels/simd/gemm.c \
-	kernels/simd/int8/convert.c \
 	kernels/simd/int8/convert.h \
 	kernels/simd/int8/epilogue.h \
-	kernels/simd/int8/pairs.c \
-	kernels/simd/int8/quads.c \
-	kernels/simd/int8/words.h \
+	kernels/simd/int8/gemm_dot.c \
+	kernels/simd/int8/gemm_int16.c \
+	kernels/simd/int8/microkernel.h \
+	kernels/simd/int8/pointwise.c \
+	kernels/simd/interpolation.c \
 	kernels/simd/loops.h \
 	kernels/simd/microkernel.h \
-	kernels/simd/pointwise_loops.c \
-	kernels/simd/recurrent_cells.c \
+	kernels/simd/pointwise.c \
+	kernels/simd/random.c \
+	kernels/simd/recurrent.c \
 	kernels/simd/reduce.c \
-	kernels/simd/rows.c \
+	kernels/simd/softmax_norm.c \
 	kernels/simd/table.c \
-	kernels/simd/uniform.c \
+	kernels/simd/transcendental.h \
 	kernels/simd/vector.h \
-	kernels/simd/winograd_direct.c \
-	kernels/simd/winograd_points.c \
-	kernels/simd/winograd_points.h \
-	kernels/simd/winograd_transforms.c
+	kernels/simd/winograd/direct.c \
+	kernels/simd/winograd/gemm.c \
+	kernels/simd/winograd/points.h \
+	kernels/simd/winograd/transforms.c

@@ -1,4 +1,4 @@
-/* The stages of a Fourier transform, by the methods of kernels/reference/fft.c and in double. Each
+/* The stages of a Fourier transform, by the methods of kernels/nn/fft.c and in double. Each
  * has a thread for each number of each row. The inverse is the forward transform between
  * conjugates. Declared before this: element. */
 

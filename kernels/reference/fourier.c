@@ -3,7 +3,7 @@
 #include "graph/ops/fourier.h"
 
 #include "base/arithmetic.h"
-#include "kernels/reference/fft.h"
+#include "kernels/nn/fft.h"
 #include "kernels/reference/kernels.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* Block-quantized matmul with A in float32, dequantization, and this instruction set's table of
  * block_loops. */
-#include "kernels/simd/block_quantized/words.h"
+#include "kernels/simd/block_quantized/codes.h"
 
 enum {
     ELEMENT_BYTES = sizeof(float),

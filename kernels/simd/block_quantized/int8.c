@@ -1,6 +1,6 @@
 /* Block-quantized matmul with int8 activations: quantizes each block of A, and multiplies on
  * processors without a dot-product instruction. */
-#include "kernels/simd/block_quantized/words.h"
+#include "kernels/simd/block_quantized/codes.h"
 
 enum {
     ELEMENT_BYTES = 1,

@@ -1,7 +1,7 @@
 /* Block-quantized matmul with int8 activations, on VNNI or NEON's dot product. The caller must
  * check that the processor has it. */
-#include "kernels/simd/block_quantized/words.h"
-#include "kernels/simd/dots.h"
+#include "kernels/simd/block_quantized/codes.h"
+#include "kernels/simd/dot_product.h"
 
 #ifdef ISA_PLAIN
 

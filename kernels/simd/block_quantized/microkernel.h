@@ -8,7 +8,7 @@
 #ifndef KERNELS_SIMD_BLOCK_QUANTIZED_MICROKERNEL_H
 #define KERNELS_SIMD_BLOCK_QUANTIZED_MICROKERNEL_H
 
-#include "kernels/simd/block_quantized/words.h"
+#include "kernels/simd/block_quantized/codes.h"
 
 enum {
     /* Far enough ahead to cover the latency of memory. */

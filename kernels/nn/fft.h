@@ -1,7 +1,7 @@
 /* The fast Fourier transform (FFT) of any length, in double. Two signals go through it side by
  * side, in the lanes of a vector that every instruction set has. */
-#ifndef KERNELS_REFERENCE_FFT_H
-#define KERNELS_REFERENCE_FFT_H
+#ifndef KERNELS_NN_FFT_H
+#define KERNELS_NN_FFT_H
 
 #include "onnxrun.h"
 

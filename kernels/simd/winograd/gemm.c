@@ -2,7 +2,7 @@
  * transformed one row of points at a time, and at once multiplied by all the patches. The
  * microkernel is taller and narrower than matmul's, since its width decides how much of the cache
  * the filters take. */
-#include "kernels/simd/winograd_points.h"
+#include "kernels/simd/winograd/points.h"
 
 #include "base/arithmetic.h"
 

@@ -1,6 +1,6 @@
 /* The RNN, GRU and LSTM cells: all the gates of one time step, in registers. */
-#include "kernels/simd/functions.h"
 #include "kernels/simd/loops.h"
+#include "kernels/simd/transcendental.h"
 
 /* Some columns of one sequence. */
 typedef struct columns {

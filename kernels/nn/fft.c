@@ -1,7 +1,7 @@
 /* A mixed-radix Stockham FFT. Each pass takes one factor out of the length and leaves its results
  * in order, so there is no bit reversal. Lengths with a large prime factor use Bluestein's
  * algorithm. */
-#include "kernels/reference/fft.h"
+#include "kernels/nn/fft.h"
 
 #include <math.h>
 #include <string.h>

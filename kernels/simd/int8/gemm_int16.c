@@ -21,6 +21,6 @@ INLINE vector add_step(vector a, vector b, vector sums)
 #endif
 }
 
-#include "kernels/simd/int8/words.h"
+#include "kernels/simd/int8/microkernel.h"
 
 const int8_gemm_loops FOR_ISA(int16_gemm_loops) = INT8_GEMM_LOOPS;

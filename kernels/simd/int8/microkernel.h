@@ -1,8 +1,8 @@
 /* The int8 microkernel and depthwise loops, as the members of an int8_gemm_loops. A file includes
  * this once, after it has defined add_step(), WORD_STEPS (the elements in a word), and A_SHIFT
  * (what its add_step() subtracts from each element of A). */
-#ifndef KERNELS_SIMD_INT8_WORDS_H
-#define KERNELS_SIMD_INT8_WORDS_H
+#ifndef KERNELS_SIMD_INT8_MICROKERNEL_H
+#define KERNELS_SIMD_INT8_MICROKERNEL_H
 
 #include "kernels/simd/int8/epilogue.h"
 

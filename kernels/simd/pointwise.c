@@ -1,6 +1,6 @@
 /* A loop for each row of graph/ops/pointwise.def. */
-#include "kernels/simd/functions.h"
 #include "kernels/simd/loops.h"
+#include "kernels/simd/transcendental.h"
 
 typedef vector formula(vector x, vector y, vector z, vector a, vector b);
 

@@ -2,8 +2,8 @@
  * instruction set, which the caller must check for. Inline assembly keeps each sum in its register.
  *
  * Include this after the other headers, and end the file with END_OF_DOTS. */
-#ifndef KERNELS_SIMD_DOTS_H
-#define KERNELS_SIMD_DOTS_H
+#ifndef KERNELS_SIMD_DOT_PRODUCT_H
+#define KERNELS_SIMD_DOT_PRODUCT_H
 
 #include "kernels/simd/vector.h"
 

@@ -1,8 +1,8 @@
 /* Softmax, layer norm, RMS norm, and flash attention's online softmax and decode loops, one
  * contiguous row at a time. */
 #include "base/arithmetic.h"
-#include "kernels/simd/functions.h"
 #include "kernels/simd/loops.h"
+#include "kernels/simd/transcendental.h"
 
 enum {
     /* A long row is summed in pieces, so that rounding does not pile up in one float. */

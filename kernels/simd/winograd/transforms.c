@@ -1,6 +1,6 @@
 /* The input, output and gradient transforms of Winograd's F(4x4, 3x3). The filter transform is in
  * gemm.c. */
-#include "kernels/simd/winograd_points.h"
+#include "kernels/simd/winograd/points.h"
 
 INLINE void input_transform(vector *points, int step, const vector *x)
 {

@@ -1,7 +1,7 @@
 /* Vectorized exp, log, tanh, erf, sin and cos, to within a few units in the last place. The
  * coefficients are minimax fits of the relative error over each stated interval. */
-#ifndef KERNELS_SIMD_FUNCTIONS_H
-#define KERNELS_SIMD_FUNCTIONS_H
+#ifndef KERNELS_SIMD_TRANSCENDENTAL_H
+#define KERNELS_SIMD_TRANSCENDENTAL_H
 
 #include "kernels/simd/vector.h"
 

@@ -1,7 +1,7 @@
 /* Unpacking of block-quantized codes, scales and zero points. A vector holds one word of codes for
  * each column. */
-#ifndef KERNELS_SIMD_BLOCK_QUANTIZED_WORDS_H
-#define KERNELS_SIMD_BLOCK_QUANTIZED_WORDS_H
+#ifndef KERNELS_SIMD_BLOCK_QUANTIZED_CODES_H
+#define KERNELS_SIMD_BLOCK_QUANTIZED_CODES_H
 
 #include "base/arithmetic.h"
 #include "kernels/simd/block_quantized/loops.h"
