@@ -19,7 +19,6 @@ cuda_sources += \
 	cuda/jit/disk_cache.c \
 	cuda/jit/disk_cache.h \
 	cuda/ops/attention.c \
-	cuda/ops/chain.c \
 	cuda/ops/convolution.c \
 	cuda/ops/cudnn_plans.c \
 	cuda/ops/cudnn_plans.h \
@@ -31,8 +30,9 @@ cuda_sources += \
 	cuda/ops/loops.h \
 	cuda/ops/matmul.c \
 	cuda/ops/movement.c \
-	cuda/ops/order.c \
+	cuda/ops/pointwise.c \
 	cuda/ops/reduction.c \
+	cuda/ops/sort.c \
 	cuda/ops/window.c \
 	cuda/sources.h
 cuda_built_sources = cuda/sources.c
@@ -44,24 +44,24 @@ endif
 cuda_kernel_files = \
 	cuda/kernels/arguments.h \
 	cuda/kernels/attention.cu \
-	cuda/kernels/chain.cu \
-	cuda/kernels/cumulative.cu \
-	cuda/kernels/elements.cu \
 	cuda/kernels/fourier.cu \
 	cuda/kernels/gather.cu \
-	cuda/kernels/keys.cu \
+	cuda/kernels/iota_random.cu \
 	cuda/kernels/labels.cu \
-	cuda/kernels/literal.cu \
 	cuda/kernels/matmul.cu \
-	cuda/kernels/order.cu \
-	cuda/kernels/picks.cu \
+	cuda/kernels/pointwise.cu \
+	cuda/kernels/pointwise_math.cu \
 	cuda/kernels/reduce.cu \
-	cuda/kernels/rows.cu \
+	cuda/kernels/scan.cu \
 	cuda/kernels/scatter.cu \
-	cuda/kernels/sequence.cu \
+	cuda/kernels/scatter_targets.cu \
+	cuda/kernels/sizes.cu \
+	cuda/kernels/softmax_norm.cu \
 	cuda/kernels/sort.cu \
+	cuda/kernels/sort_indices.cu \
+	cuda/kernels/sort_keys.cu \
 	cuda/kernels/threads.cu \
-	cuda/kernels/vocabulary.cu \
+	cuda/kernels/types.cu \
 	cuda/kernels/window.cu
 EXTRA_DIST += $(cuda_kernel_files)
 CLEANFILES += cuda/sources.c

@@ -107,8 +107,8 @@ const gpu_function *code_add(lowering *l, value x, const char *name, text *decla
 
 static void write_program(text *out, const device_code *code)
 {
-    text_print(out, "%s%s%s%s", source_of_arguments, source_of_elements, source_of_threads,
-               source_of_vocabulary);
+    text_print(out, "%s%s%s%s", source_of_arguments, source_of_types, source_of_threads,
+               source_of_pointwise_math);
     for (size_t i = 0; i < code->functions.count; i++) {
         const gpu_function *f = code->functions.items[i];
         text_print(out,

@@ -167,7 +167,7 @@ static scatter_functions write_scatter(lowering *l, value x)
     scatter_functions functions;
     text declarations = {0};
     declare_number(&declarations, "INDICES", x->is.operand_count - 2);
-    functions.list = code_add(l, x, "scatter_targets", &declarations, source_of_picks);
+    functions.list = code_add(l, x, "scatter_targets", &declarations, source_of_scatter_targets);
     functions.sort = code_add(l, x, "sort", &declarations, source_of_sort);
     declare_type(&declarations, "element",
                  op == OP_SCATTER_REPLACE ? code_bits_type(x->type) : x->type);

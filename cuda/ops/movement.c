@@ -34,8 +34,8 @@ void cuda_lower_sizes(const precision *chosen, lowering *l, value x)
     const placement result = lower_result(l, x, &order);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
-    cuda_emit(l, &sizes_kernel, x, code_add(l, x, "sizes", &declarations, source_of_literal),
-              &result, 1);
+    cuda_emit(l, &sizes_kernel, x, code_add(l, x, "sizes", &declarations, source_of_sizes), &result,
+              1);
 }
 
 /* ---- Iota and random ---- */
@@ -62,7 +62,7 @@ void cuda_lower_sequence(const precision *chosen, lowering *l, value x)
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
     declare_number(&declarations, "RANDOM_BITS", count > 1 ? type_random_bits(x->type) : 0);
-    cuda_emit(l, k, x, code_add(l, x, k->name, &declarations, source_of_sequence), placements,
+    cuda_emit(l, k, x, code_add(l, x, k->name, &declarations, source_of_iota_random), placements,
               count);
 }
 

@@ -144,7 +144,8 @@ void cuda_lower_rows(const precision *chosen, lowering *l, value x)
     declare_bool(&declarations, "TAKES_LOGARITHM", op == OP_LOG_SOFTMAX);
     declare_bool(&declarations, "CENTRES", op == OP_LAYER_NORM);
     cuda_emit(l, is_softmax(op) ? &softmax_kernel : &norm_kernel, x,
-              code_add(l, x, opcode_name(op), &declarations, source_of_rows), placements, count);
+              code_add(l, x, opcode_name(op), &declarations, source_of_softmax_norm), placements,
+              count);
 }
 
 /* ---- Scans ---- */
@@ -163,6 +164,5 @@ void cuda_lower_cumulative(const precision *chosen, lowering *l, value x)
     declare_bool(&declarations, "MULTIPLIES", op == OP_CUMULATIVE_PRODUCT);
     declare_bool(&declarations, "RECURS", op == OP_RECURRENCE);
     cuda_emit(l, &cumulative_kernel, x,
-              code_add(l, x, opcode_name(op), &declarations, source_of_cumulative), placements,
-              count);
+              code_add(l, x, opcode_name(op), &declarations, source_of_scan), placements, count);
 }

@@ -210,7 +210,7 @@ void cuda_lower_pointwise(lowering *l, const group *fused)
     text body = {0};
     write_inputs(&body, views.placements, views.count);
     write_members(&body, fused, &views);
-    cuda_emit(l, &pointwise_kernel, x, code_add(l, x, "pointwise", &body, source_of_chain),
+    cuda_emit(l, &pointwise_kernel, x, code_add(l, x, "pointwise", &body, source_of_pointwise),
               views.placements, views.count);
 }
 
@@ -223,5 +223,5 @@ void cuda_emit_copy(lowering *l, value x, const placement *target, const placeme
     text body = {0};
     write_inputs(&body, as_bits, 2);
     text_print(&body, "    return in.input1;\n}\n");
-    cuda_emit(l, &copy_kernel, x, code_add(l, x, "copy", &body, source_of_chain), pair, 2);
+    cuda_emit(l, &copy_kernel, x, code_add(l, x, "copy", &body, source_of_pointwise), pair, 2);
 }

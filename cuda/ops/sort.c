@@ -75,8 +75,8 @@ void cuda_lower_sorted_order(const precision *chosen, lowering *l, value x)
     text declarations = {0};
     declare_type(&declarations, "element", operand(x, 0)->type);
     declare_bool(&declarations, "DESCENDS", x->is.integers[1]);
-    functions.list = code_add(l, x, "sort_keys", &declarations, source_of_keys);
+    functions.list = code_add(l, x, "sort_keys", &declarations, source_of_sort_keys);
     functions.sort = code_add(l, x, "sort", &declarations, source_of_sort);
-    functions.write = code_add(l, x, "sort_indices", &declarations, source_of_order);
+    functions.write = code_add(l, x, "sort_indices", &declarations, source_of_sort_indices);
     lower_emit(l, &order_kernel, x, &functions, sizeof functions, placements, count);
 }
