@@ -2,7 +2,7 @@ include tests/cuda/standins/Makefile.inc
 
 cuda_tests = \
 	tests/api/exports.c \
-	tests/cuda/device_scene.c \
+	tests/cuda/gpu_fixture.c \
 	tests/cuda/test_api.c \
 	tests/cuda/test_kernels.c \
 	tests/graph/workbench.c \

@@ -5,7 +5,7 @@
 #include "base/tensor/types.h"
 #include "cuda/ops/families.h"
 #include "graph/ops/window.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 static const onr_type all_types[] = {
     ONR_TYPE_FLOAT32, ONR_TYPE_FLOAT64, ONR_TYPE_FLOAT16, ONR_TYPE_BFLOAT16, ONR_TYPE_INT8,

@@ -1,6 +1,6 @@
 /* Host calls as steps of a plan. */
 #include "graph/ops/host/call.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 /* ---- integer * x + real * weight + size, with the weight copied once and x through scratch ----
  */

@@ -1,6 +1,6 @@
 /* Copies, Concat, Pad, Gather, scatter-add and random numbers. */
 #include "graph/composites/resampling.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 static const onr_type types[] = {ONR_TYPE_UINT8, ONR_TYPE_FLOAT16, ONR_TYPE_FLOAT32,
                                  ONR_TYPE_INT64};

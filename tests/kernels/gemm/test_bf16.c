@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "graph/ops/window.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 static value rounded(value x)
 {

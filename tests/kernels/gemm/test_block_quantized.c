@@ -6,7 +6,7 @@
 #include "base/os/cpu.h"
 #include "graph/composites/block_matmul.h"
 #include "kernels/simd/block_quantized/loops.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 typedef struct block_case {
     int64_t rows;

@@ -1,5 +1,5 @@
 /* The matmul with a transposed A that gives a dense layer's weight gradient. */
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 typedef struct layer {
     int64_t batch;

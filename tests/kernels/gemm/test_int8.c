@@ -6,7 +6,7 @@
 #include "base/tensor/types.h"
 #include "graph/composites/quantized.h"
 #include "graph/ops/window.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 #define U8 ONR_TYPE_UINT8
 #define S8 ONR_TYPE_INT8

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "graph/ops/fourier.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 /* The DFT by its definition, as a matmul with a matrix of cosines and sines. */
 static value by_definition(value x, const fourier *wanted)

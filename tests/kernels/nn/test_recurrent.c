@@ -1,6 +1,6 @@
 /* The RNN, GRU and LSTM kernel. */
 #include "graph/composites/recurrent.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 typedef struct layer_case {
     int64_t directions;

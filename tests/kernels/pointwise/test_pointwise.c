@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 static const float special[] = {
     0,      -0.0F,   1,      -1,     0.5F,    -0.5F,    1.5F,     2.5F,      -2.5F,  3,

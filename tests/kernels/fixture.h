@@ -1,7 +1,7 @@
 /* The fixture of the kernel tests: a graph with random operands, and the check of one of its values
  * on every instruction set against the reference kernels. */
-#ifndef TESTS_KERNELS_SCENE_H
-#define TESTS_KERNELS_SCENE_H
+#ifndef TESTS_KERNELS_FIXTURE_H
+#define TESTS_KERNELS_FIXTURE_H
 
 #include "graph/build.h"
 #include "runtime/backend.h"

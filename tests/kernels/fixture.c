@@ -1,4 +1,4 @@
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "graph/ops/window.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 /* For sums of this many products of numbers in [-1, 1]. */
 static fixture fixture_for_depth(int64_t depth)

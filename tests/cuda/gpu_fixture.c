@@ -2,7 +2,7 @@
 #include "cuda/backend.h"
 #include "kernels/reference/reference.h"
 #include "runtime/execute/binding.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 #include "tests/runtime/random_graphs.h"
 
 typedef struct device_run {

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "graph/ops/window.h"
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 static const float outliers[] = {NAN, INFINITY, -INFINITY, -3.4e38F, 1e20F, -9999};
 

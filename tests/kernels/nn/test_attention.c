@@ -1,7 +1,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "tests/kernels/scene.h"
+#include "tests/kernels/fixture.h"
 
 TEST(tuned_reduction, any_axes_of_any_layout)
 {
