@@ -2,12 +2,18 @@
 scene_tests = \
 	tests/kernels/conv/test_convolution.c \
 	tests/kernels/data/test_movement.c \
+	tests/kernels/data/test_reduction.c \
 	tests/kernels/fixture.c \
 	tests/kernels/fixture.h \
+	tests/kernels/gemm/cases.c \
+	tests/kernels/gemm/cases.h \
 	tests/kernels/gemm/test_dense_gradient.c \
+	tests/kernels/gemm/test_matmul.c \
 	tests/kernels/nn/test_attention.c \
 	tests/kernels/nn/test_fourier.c \
+	tests/kernels/nn/test_normalization.c \
 	tests/kernels/nn/test_recurrent.c \
+	tests/kernels/nn/test_resampling.c \
 	tests/kernels/pointwise/test_pointwise.c \
 	tests/kernels/test_host_call.c
 

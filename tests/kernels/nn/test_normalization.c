@@ -1,0 +1,54 @@
+/* Softmax, log-softmax, layer norm and RMS norm. */
+#include <math.h>
+
+#include "tests/kernels/fixture.h"
+
+static const int64_t lengths[] = {1, 3, 16, 37, 2503};
+
+TEST(tuned_softmax, any_axis_with_large_and_masked_scores)
+{
+    for (size_t i = 0; i < 4 * COUNT_OF(lengths); i++) {
+        const int64_t length = lengths[i / 4];
+        const int axis = i & 2 ? 0 : 1;
+        fixture f = {
+            .absolute = i & 1 ? 1e-6 : 1e-30, .relative = 2e-6, .expected_kernel = "softmax"};
+        fixture_open(&f, "length %d, form %zu", (int)length, i % 4);
+        value x = fixture_batched_input(&f, axis ? SIZES(9, length) : SIZES(length, 9));
+        float *scores = fixture_floats(&f);
+        for (int64_t j = 0; j < 9 * length; j++) {
+            scores[j] = j % 7 == 3 ? -INFINITY : 1000 + 5 * scores[j];
+        }
+        scores[0] = NAN;
+        scores[9 * length - 1] = INFINITY;
+        fixture_check(&f, i & 1 ? ir_log_softmax(x, axis) : ir_softmax(x, axis));
+    }
+}
+
+TEST(tuned_norm, rows_of_any_length)
+{
+    for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
+        const int64_t length = lengths[i / 2];
+        fixture f = {.absolute = 3e-6, .expected_kernel = "norm"};
+        fixture_open(&f, "length %d, form %zu", (int)length, i % 2);
+        value x = ir_swap_axes(fixture_batched_input(&f, SIZES(3, 4, length)), 0, 1);
+        value scale = fixture_weight(&f, SIZES(length));
+        value bias = fixture_input(&f, SIZES(length));
+        fixture_check(&f, i % 2 ? ir_rms_norm(x, scale, 2, 1e-5)
+                                : ir_layer_norm(x, scale, bias, 2, 1e-5));
+    }
+}
+
+TEST(tuned_norm, a_large_mean_costs_no_accuracy)
+{
+    fixture f = {.absolute = 3e-6, .expects_fallback = true, .expected_kernel = "norm"};
+    fixture_open(&f, "large mean");
+    value x = fixture_input(&f, SIZES(5, 389));
+    for (int i = 0; i < 5 * 389; i++) {
+        fixture_floats(&f)[i] += 1e5F;
+    }
+    /* In float32 the decomposition is the less accurate one, so the oracle works in double. */
+    value exact = ir_layer_norm(ir_cast(x, ONR_TYPE_FLOAT64), NULL, NULL, 1, 1e-5);
+    value error = ir_subtract(ir_layer_norm(x, NULL, NULL, 1, 1e-5), ir_cast(exact, x->type));
+    f.expects_zeros = true;
+    fixture_check(&f, error);
+}
