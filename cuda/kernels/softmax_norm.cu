@@ -47,8 +47,7 @@ inline wide mean_of(const row_part &row, wide total)
     return group_sum(row.given.threads, total) / (wide)row.given.length;
 }
 
-/* The second pass also measures what rounding left of the mean, so a large one costs no accuracy.
- */
+/* The second pass also measures the mean's rounding error, so a large mean costs no accuracy. */
 inline void normalize(const row_part &row)
 {
     wide mean = 0;

@@ -65,8 +65,7 @@ inline u64 to_unsigned(double real)
     return real >= 0x1p63 ? (u64)real : (u64)to_signed(real);
 }
 
-/* An inexact result is made odd, so that rounding it again to 16 bits is as good as rounding once.
- */
+/* An inexact result is made odd, so that rounding it again to 16 bits equals rounding once. */
 inline float round_to_odd(double real)
 {
     const float nearest = (float)real;

@@ -28,8 +28,7 @@ typedef struct window_geometry {
     geometry_axis axes[WINDOW_AXES];
 } window_geometry;
 
-/* The window of a call's node, between a view shaped as its outputs and one shaped as its inputs.
- */
+/* The window of a call's node, between views shaped as its output and its input. */
 window_geometry geometry_between(const kernel_call *call, const view *output, const view *input);
 
 /* Whether x is an input gradient that is itself a convolution: of the output's gradient, with the

@@ -19,8 +19,7 @@ static bool next_tap(window_tap *at)
                             axes_between(0, at->over.rank));
 }
 
-/* Sets the input's spatial coordinates from the other two, and returns false if they are padding.
- */
+/* Sets the input's spatial coordinates from the other two. False if they are in the padding. */
 static bool locate_input(window_tap *at, const view *input)
 {
     bool is_inside = true;

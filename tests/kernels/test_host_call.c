@@ -2,8 +2,7 @@
 #include "graph/ops/host/call.h"
 #include "tests/kernels/fixture.h"
 
-/* ---- integer * x + real * weight + size, with the weight copied once and x through scratch ----
- */
+/* integer * x + real * weight + size, with the weight copied once and x through scratch. */
 
 static onr_status copy_weight(const host_call *call, void **prepared)
 {
