@@ -1,8 +1,8 @@
-/* The builders of nodes; graph/ops/window.h has those that slide a window.
+/* The node builders. Those of convolution and pooling are in graph/ops/window.h.
  *
  * Each checks its operands' types and shapes, so callers need not. Axes are never negative here:
- * pass an axis from a file through ir_axis() first. Builders skip what does nothing, and small
- * integer tensors are computed as dims on the spot, so that shape arithmetic leaves no nodes. */
+ * pass an axis from a file through ir_axis() first. Builders skip no-ops, and small integer tensors
+ * are computed as dims on the spot, so that shape arithmetic leaves no nodes. */
 #ifndef GRAPH_BUILD_H
 #define GRAPH_BUILD_H
 
@@ -59,11 +59,12 @@ value ir_where(value condition, value x, value y);
 value ir_cast(value x, onr_type type);
 value ir_is_finite(value x);
 
-/* The number takes the type of x. */
+/* The number is converted to the type of x. */
 value ir_plus(value x, double number);
 value ir_times(value x, double number);
 
-/* A 16-bit float as float32, in which sums and exponentials lose less. Any other type stays. */
+/* Casts a 16-bit float to float32, in which sums and exponentials lose less. Other types are
+ * unchanged. */
 value ir_widen(value x);
 
 /* ---- Movement ---- */
@@ -86,7 +87,7 @@ value ir_pick(value x, int axis, int64_t position);
 
 value ir_flip(value x, int axis);
 
-/* Moves the elements one place along an axis: `first` comes in, and the last drops out. */
+/* Shifts the elements by one along an axis: `first` comes in, and the last drops out. */
 value ir_delay(value x, int axis, double first);
 
 /* To exactly this shape, adding leading axes as needed. */
@@ -130,9 +131,9 @@ value ir_sum_to(value x, const shape *target);
 /* See OP_RELAY. The caller guarantees that `s` equals the shape of x, so no guard says so. */
 value ir_relay(value x, const shape *s);
 
-/* The output that makes a run write x into an input, or a slice of one, in place where that is
- * safe. The run's result for it is NULL. Nothing is written until every step that can fail has run.
- */
+/* The output that makes a run write x into an input, or a slice of one: an in-place update where
+ * that is safe. The run's result for it is NULL. Nothing is written until every step that can fail
+ * has run. */
 value ir_update(value input, value x);
 
 /* ---- Reduction ---- */
@@ -148,7 +149,7 @@ value ir_reduce_all(opcode op, value x);
  * their order in either direction, and NaN is the largest. */
 value ir_sorted_order(value x, int axis, dim count, bool descends);
 
-/* `op` is one of OP_CUMULATIVE_.... */
+/* A cumulative sum or product. `op` is one of OP_CUMULATIVE_.... */
 value ir_cumulative(opcode op, value x, int axis);
 
 /* Along an axis, h[0] = terms[0] and h[i] = terms[i] + factors[i] h[i - 1]. */
@@ -171,10 +172,10 @@ value ir_attention(value q, value k, value v, value mask, double scale, bool zer
 
 bool is_composite(opcode op);
 
-/* The same value, from simpler nodes. */
+/* The same value, built from simpler nodes. */
 value ir_decompose(value composite);
 
-/* Zero elsewhere, even where x is NaN. */
+/* x where the condition holds, and zero elsewhere, even where x is NaN. */
 static inline value only_where(value condition, value x)
 {
     return ir_where(condition, x, ir_scalar(x, 0));

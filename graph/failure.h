@@ -23,7 +23,7 @@ void failure_clear(failure *first);
 /* Returns the status, and makes its message this thread's. */
 onr_status failure_report(const failure *first);
 
-/* Puts the node before this thread's message. `place` may be NULL. */
+/* Prefixes the node's name to this thread's message. `place` may be NULL. */
 onr_status fail_at_origin(onr_status status, const origin *place);
 
 #endif

@@ -16,7 +16,7 @@ enum {
     PART_INTEGERS,
     PART_REALS,
     PART_TENSOR,
-    /* These two are pointers to interned things. */
+    /* These two hold pointers to interned objects. */
     PART_OPERANDS,
     PART_SIZES,
     PART_COUNT
@@ -127,7 +127,8 @@ static void refuse_containers(const recipe *is)
     }
 }
 
-/* Binding checks the sizes of later runs; this gives the first a message that names the node. */
+/* Binding checks the sizes of later runs; this check gives the first run a message that names the
+ * node. */
 static void check_present_size(const node *n)
 {
     int64_t sizes[MAX_RANK];
@@ -191,8 +192,8 @@ value graph_intern(graph *g, const recipe *wanted)
 
 value graph_rebuild(graph *g, value like, const value *operands)
 {
-    /* Most nodes pass through a rewrite unchanged, and in a large graph a look-up misses the cache.
-     */
+    /* Most nodes pass through a rewrite unchanged, and in a large graph a hash look-up misses the
+     * CPU's cache. */
     bool is_same = like->graph == g && !graph_has_failed(g);
     for (int i = 0; is_same && i < like->is.operand_count; i++) {
         is_same = operands[i] == operand(like, i);

@@ -21,12 +21,14 @@ typedef struct shape {
     dim sizes[MAX_RANK];
 } shape;
 
-/* A constant this small is known by its contents, and a larger one, a weight, by its identity. */
+/* A constant this small is identified by its contents, and a larger one (a weight) by its
+ * address. */
 enum {
     SMALL_CONSTANT_ELEMENTS = 64
 };
 
-/* All that makes a node what it is. graph/opcode.h says what each operator keeps in the lists. */
+/* A node's identity: its opcode, operands and attributes. graph/opcode.h says what each operator
+ * keeps in the lists. */
 typedef struct recipe {
     opcode op;
     int operand_count;
@@ -47,7 +49,7 @@ typedef struct node {
     onr_type type;
     shape shape;
     bool is_constant;     /* It depends on no input and no symbol. */
-    int newest_parameter; /* One more than the highest id of those that it depends on, or 0. */
+    int newest_parameter; /* 1 + the highest id of a loop parameter that it depends on, or 0. */
     const origin *origin; /* NULL if none. Not part of the node's identity. */
 } node;
 
@@ -75,8 +77,8 @@ void recipe_write(text *out, const recipe *is);
 /* Names the ONNX node that later nodes and errors come from. */
 void graph_set_origin(graph *g, const origin *place);
 
-/* Each sticks an error to the graph, unless one has stuck, and returns the invalid value. */
-/* The model, or the inputs' sizes, are inconsistent. */
+/* Each records the error, unless the graph has one already, and returns the invalid value. */
+/* For a model, or input sizes, that are inconsistent. */
 value graph_fail(graph *g, const char *format, ...) PRINTF_LIKE(2, 3);
 value graph_fail_with(graph *g, onr_status status, const char *format, ...) PRINTF_LIKE(3, 4);
 value graph_fail_memory(graph *g);
@@ -101,7 +103,7 @@ static inline bool has_indices(opcode op)
     return op >= OP_GATHER && op <= OP_CHECK_LABELS;
 }
 
-/* Only an index or a host function can be at fault once a run has begun. A loop may hold either. */
+/* Only an index or a host function can fail once a run has begun. A loop may contain either. */
 static inline bool can_fail_a_run(opcode op)
 {
     return has_indices(op) || op == OP_HOST_CALL || op == OP_LOOP;
@@ -152,10 +154,10 @@ shape shape_of_row(value x);
 dim shape_product(graph *g, const shape *s, int first, int end);
 dim element_count(value x);
 
-/* Equal for all values of the symbols. Not a decision. */
+/* Equal for all values of the symbols. It records no guard. */
 bool shapes_identical(const shape *a, const shape *b);
 
-/* A decision. */
+/* Equal for the present values. It may record guards. */
 bool shapes_equal(const shape *a, const shape *b);
 
 /* NumPy's rule. Fails the graph if they do not broadcast. */

@@ -3,7 +3,7 @@
 #define GRAPH_OPCODE_H
 
 typedef enum opcode {
-/* Operands broadcast as in NumPy. Reals: the row's scalars. */
+/* Operands broadcast as in NumPy. Doubles: the row's scalars. */
 #define ROW(id, ...) OP_##id,
 #include "graph/ops/pointwise.def"
 #undef ROW
@@ -19,13 +19,13 @@ typedef enum opcode {
      * [0, 1), and a function of those and the element's row-major index alone. */
     OP_RANDOM,
 
-    /* x itself, as a node apart, which autodiff can tell from x. Integers: a serial number. Reals:
-     * factors for the forward and reverse derivatives. It is gone before anything is compiled. */
+    /* x, as a distinct node that autodiff can tell from x. Integers: a serial number. Doubles:
+     * factors for the JVP and the VJP. It is removed before compiling. */
     OP_MARK,
 
-    /* x itself, as a node apart that is never constant and never known as sizes, for a trace to
-     * store. Integers: a serial number. Sizes: its shape, perhaps in other symbols. It too is gone
-     * before anything is compiled. */
+    /* x, as a distinct node that is never treated as a constant or as known sizes, so that a trace
+     * stores it. Integers: a serial number. Sizes: its shape, perhaps in other symbols. It too is
+     * removed before compiling. */
     OP_RELAY,
 
     /* Items. Integers: the kind, the form, the depth. See graph/ops/container.h. */
@@ -33,7 +33,7 @@ typedef enum opcode {
 
     /* See graph/ops/loop.h. */
     OP_PARAMETER, /* As OP_INPUT, but of a body. */
-    OP_BODY,      /* Values, of which it hides the parameters. */
+    OP_BODY,      /* A body's results. It hides their parameters from the outside. */
     /* Two bodies, then arguments. Integers: how many of those are carried, how many are scanned,
      * whether it runs backward, whether it has a guard, and which result this is. Sizes: the count
      * of iterations. */
@@ -45,7 +45,7 @@ typedef enum opcode {
 
     OP_CAST, /* x. Integers: type. */
 
-    /* Views: they move nothing unless a kernel needs it. */
+    /* Views: no data is copied unless a kernel needs it. */
     OP_PERMUTE,   /* x. Integers: for each axis, the axis of x that it is. */
     OP_SLICE,     /* x. Integers: steps. Sizes: starts, then counts. */
     OP_BROADCAST, /* x, of the same rank. Sizes: the shape. */
@@ -79,14 +79,12 @@ typedef enum opcode {
     /* x. Integers: the axis, and whether the order descends. Sizes: how many indices to give. */
     OP_SORTED_ORDER,
 
-    /* x. Integers: axis. Each result takes in its own element and those before it. */
+    /* x. Integers: axis. Inclusive: each result covers its own element and those before it. */
     OP_CUMULATIVE_SUM,
     OP_CUMULATIVE_PRODUCT,
     OP_RECURRENCE, /* Terms, and factors of their shape. Integers: axis. See ir_recurrence(). */
 
-    OP_FOURIER, /* x. Integers: whether inverse, parts. Sizes: length, count. See
-                 * graph/ops/fourier.h.
-                 */
+    OP_FOURIER, /* x. Integers: is inverse, parts. Sizes: length, count. See fourier.h. */
 
     OP_HOST_CALL, /* Any number. See graph/ops/host/call.h. */
 
@@ -110,23 +108,22 @@ typedef enum opcode {
     OP_LOG_SOFTMAX, /* x. Integers: axis. */
     OP_RESAMPLE,    /* See graph/composites/resampling.h, for the next too. Integers: axis. */
     OP_SAMPLE,
-    OP_LAYER_NORM, /* x [..., n], scale [n], bias [n]. Reals: epsilon. */
-    OP_RMS_NORM,   /* x [..., n], scale [n]. Reals: epsilon. */
-    /* softmax(scale * q k' + mask) v, for q [..., m, d], k [..., n, d], v [..., n, e] and an
-     * optional mask [..., m or 1, n or 1], all of one rank; leading axes broadcast. Reals: scale.
-     * Integers: whether a row of probabilities that is NaN, as a wholly masked one is, becomes
-     * zeros. */
+    OP_LAYER_NORM, /* x [..., n], scale [n], bias [n]. Doubles: epsilon. */
+    OP_RMS_NORM,   /* x [..., n], scale [n]. Doubles: epsilon. */
+    /* Scaled dot-product attention: softmax(scale * q k' + mask) v, for q [..., m, d], k [..., n,
+     * d], v [..., n, e] and an optional mask [..., m or 1, n or 1], all of one rank; leading axes
+     * broadcast. Doubles: scale. Integers: whether a row of probabilities that is NaN, as a wholly
+     * masked one is, becomes zeros. */
     OP_ATTENTION,
-    OP_RECURRENT,    /* See graph/composites/recurrent.h. Integers: the kind of cell, whether it is
-                        reversed. */
+    OP_RECURRENT,    /* See recurrent.h. Integers: the kind of cell, whether it is reversed. */
     OP_BLOCK_MATMUL, /* See graph/composites/block_matmul.h. */
 
-    /* Composites too. See graph/composites/quantized.h. */
+    /* The composites of int8 quantization. See graph/composites/quantized.h. */
     OP_QUANTIZE,            /* x, scale, zero point. */
     OP_DEQUANTIZE,          /* Likewise. */
     OP_FLIP_SIGN,           /* x. */
     OP_LOOK_UP,             /* x, table. */
-    OP_QUANTIZED_POINTWISE, /* a, b. Reals: a combination. */
+    OP_QUANTIZED_POINTWISE, /* a, b. Doubles: a combination. */
     OP_INTEGER_MATMUL,
     OP_INTEGER_CONVOLUTION, /* It has a window, as a convolution does. */
 

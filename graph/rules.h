@@ -1,4 +1,4 @@
-/* One descriptor for each operator. */
+/* The descriptor of each operator: shape inference, JVP and VJP rules, and any decomposition. */
 #ifndef GRAPH_RULES_H
 #define GRAPH_RULES_H
 
@@ -11,12 +11,12 @@ typedef struct rules {
      * they are those of the first operand, so NULL will do if that is all. */
     void (*infer)(node *n);
 
-    /* The derivative rules. They see floating-point values only, and give NULL for zero. `forward`
-     * has a tangent for each operand, and not all are NULL; `reverse` gives one operand's share of
-     * the cotangent g. */
+    /* The derivative rules of forward and reverse mode. They see floating-point values only, and
+     * return NULL for zero. `jvp` gets a tangent for each operand, not all NULL. `vjp` returns the
+     * cotangent of one operand, given the result's cotangent g. */
     value (*forward)(value n, const value *tangents);
     value (*reverse)(value n, int index, value g);
-    bool has_no_derivative; /* By its nature, and not for want of rules. A test checks that. */
+    bool has_no_derivative; /* By nature, not for lack of rules. A test checks that. */
 
     /* For composites only. */
     value (*decompose)(value composite);
@@ -55,7 +55,7 @@ extern const rules look_up_rules, quantized_pointwise_rules, integer_matmul_rule
 /* Interns the recipe and then tidies it, as every builder does. */
 value ir_node(graph *g, const recipe *wanted);
 
-/* A simpler value equal to x, if one can be seen at a glance, or else x. */
+/* A simpler value equal to x, if one can be found from x and its operands alone, or else x. */
 value ir_tidy(value x);
 
 /* The steps of ir_tidy(). */
@@ -65,20 +65,20 @@ value compute_known_sizes(value x);
 /* A tensor of integers or bools, of a fixed shape, whose elements are these dims. */
 value ir_known_tensor(graph *g, onr_type type, const shape *s, const dim *elements);
 
-/* Forward rules for a node that is linear in its floating-point operands together, and for one that
- * is linear in each of its two apart. */
+/* JVP rules for a node that is linear in its floating-point operands together, and for one that is
+ * linear in each of its two separately. */
 value forward_linear(value n, const value *tangents);
 value forward_bilinear(value n, const value *tangents);
 
-/* Rules for a composite that has no closed forms. */
+/* JVP and VJP rules for a composite with no closed-form derivative. */
 value forward_by_decomposition(value n, const value *tangents);
 value reverse_by_decomposition(value n, int index, value g);
 
 /* A sum in which NULL is zero. */
 value add_derivatives(value a, value b);
 
-/* Factors with their zeros set apart. Over a whole product, the first is multiplied out and the
- * others are summed. */
+/* Factors with their zeros separated out. Over a whole product, the first field is multiplied and
+ * the others are summed. */
 typedef struct factor_parts {
     value nonzero;
     value zero_count;
@@ -90,14 +90,14 @@ factor_parts split_factors(value x);
 /* For each factor, the product of the others, found without dividing by zero. */
 value product_of_others(factor_parts own, factor_parts all);
 
-/* t times a pointwise node's partial derivative by one operand. It serves both modes. */
+/* t times a pointwise node's partial derivative by one operand: both its JVP and its VJP. */
 typedef value slope(value n, int index, value t);
 
-/* NULL for a row whose result is never floating, or is constant between its steps. */
+/* NULL for a row whose result is never floating, or is piecewise constant. */
 slope *derivative_of(opcode op);
 
-/* Whether indices from `lowest` to `highest` lie below `size`, or there are none. It is one
- * decision, so that emptiness needs no plan of its own. */
+/* Whether indices from `lowest` to `highest` lie below `size`, or there are none. It records one
+ * guard, so that an empty range needs no plan of its own. */
 bool range_lies_inside(dim lowest, dim highest, dim count, dim size);
 
 /* For shape rules. Each fails the graph if it returns false. */

@@ -59,7 +59,8 @@ static void reverse(value_list *values)
     }
 }
 
-/* A large graph does not fit the cache, and a sweep reads one field of each node. */
+/* Prefetches, since a large graph does not fit the cache and a sweep reads one field of each
+ * node. */
 static void fetch_older(const graph *g, value x)
 {
     const int distance = 12;
@@ -117,7 +118,7 @@ size_t walk_position(const value_list *order, value x)
     if (order->count == 0) {
         return 0;
     }
-    /* A walk often takes in every node. */
+    /* A walk often includes every node, so try the direct position first. */
     const size_t guess = (size_t)(x->id - order->items[0]->id);
     if (guess < order->count && order->items[guess] == x) {
         return guess;
@@ -142,7 +143,7 @@ size_t walk_position_before(const value_list *order, size_t end, value x)
 
 void *allocate_per_node(graph *g, size_t item_size)
 {
-    /* The invalid value has no place among them. */
+    /* The invalid value has no index in such an array. */
     void *items = graph_has_failed(g) ? NULL : memory_allocate(g->nodes.count, item_size);
     if (!items) {
         graph_fail_memory(g);

@@ -1,4 +1,5 @@
-/* The nodes that some values depend on, in the order in which they were built. */
+/* Topological order: the nodes that some values depend on, in the order in which they were
+ * built. */
 #ifndef GRAPH_WALK_H
 #define GRAPH_WALK_H
 
@@ -10,10 +11,10 @@ typedef ARRAY(value) value_list;
 void value_list_append(value_list *list, value x);
 void value_list_extend(value_list *list, const value *values, size_t count);
 
-/* Whether a walk takes this node but not its operands. */
+/* Whether a walk includes this node but stops before its operands. */
 typedef bool walk_boundary(void *argument, value x);
 
-/* The boundary of the nodes before an id, to which the argument points. */
+/* Stops at the nodes before an id, to which the argument points. */
 walk_boundary is_built_before;
 
 /* `is_boundary` may be NULL. If the graph has failed, or memory runs out, which fails it, the list
@@ -25,7 +26,7 @@ value_list walk(graph *g, const value *outputs, size_t count, walk_boundary *is_
 bool walk_from(const value *outputs, size_t count, walk_boundary *is_boundary, void *argument,
                value_list *found);
 
-/* Into the order of building. */
+/* Sorts by id, which is a topological order. */
 void value_list_sort(value_list *values);
 
 /* Where a node is in a sorted list, or the count if it is not there. */

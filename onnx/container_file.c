@@ -79,7 +79,7 @@ static onr_status read_keys(const Onnx__MapProto *proto, onr_tensor **keys)
     return status;
 }
 
-/* The file has a tensor for each value. With none, it does not say their type. */
+/* The file has a tensor for each value. An empty map does not record their type. */
 static onr_status join_values(const onr_tensor *sequence, onr_tensor **values)
 {
     const int64_t count = (int64_t)sequence->item_count;

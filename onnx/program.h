@@ -37,7 +37,7 @@ typedef struct attribute {
     const char *name;
     attribute_type type;
     const char *reference; /* The enclosing function's attribute that gives the value, or NULL. */
-    int count;             /* Of the integers, reals or strings; one if it is no list. */
+    int count;             /* Of the integers, floats or strings; 1 if it is not a list. */
     const int64_t *integers;
     const float *reals;
     const onr_string *strings;

@@ -1,5 +1,5 @@
-/* What a back end adds when its kernels run on a device, behind the host's back. Its kernels only
- * put work on a queue, and a fault that they meet is reported by a later wait. */
+/* What a back end adds when its kernels run asynchronously on a device such as a GPU. Its kernels
+ * only enqueue work, and an error that they meet is reported by a later wait. */
 #ifndef RUNTIME_ACCELERATOR_H
 #define RUNTIME_ACCELERATOR_H
 
@@ -13,7 +13,7 @@ typedef struct device_code device_code;
 
 /* What a queue has done since it was entered. */
 typedef struct queue_tally {
-    size_t fallbacks; /* Steps bound to a plain kernel because a library had nothing to offer. */
+    size_t fallbacks; /* Steps bound to a generic kernel because a library had none. */
     size_t copies;
 } queue_tally;
 

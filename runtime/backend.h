@@ -16,9 +16,9 @@ enum {
     MAX_GROUP_MEMBERS = 16
 };
 
-/* One of: a lone node (no members, and the anchor is the result); a chain of fused members (no
- * anchor); or an anchor with the members as its epilogue. The anchor and members all have the
- * result's shape, and only the result is used outside the group. */
+/* A fusion group, which is one of: a lone node (no members, and the anchor is the result); a chain
+ * of fused members (no anchor); or an anchor with the members as its epilogue. The anchor and
+ * members all have the result's shape, and only the result is used outside the group. */
 typedef struct group {
     value result;
     value anchor;
@@ -63,11 +63,12 @@ typedef struct compiler {
     const backend *backend;
     const backend *host; /* Folds constants. */
     bool optimizes;      /* False skips rewriting and fusion. */
-    /* A constant matrix is packed before each product, and so has no second copy for good. */
+    /* Constant matrices are packed before each matmul, so that no packed copy is kept. */
     bool packs_matrices_each_run;
 } compiler;
 
-/* Where a value lies: a view whose numbers are still dims. */
+/* Where a value lies in memory: a strided view whose offset, sizes and strides are still
+ * symbolic. */
 struct placement {
     int buffer;
     onr_type type;
@@ -113,15 +114,15 @@ placement lower_operand_in(lowering *l, value x, const axis_order *order);
 /* Gives a group's result a buffer of its own. */
 placement lower_result(lowering *l, value result, const axis_order *order);
 
-/* The same with the channels innermost, for a kernel that can leave gaps between its pixels. They
- * are still evenly spaced, but may lie in the buffer of a concat that takes the result. */
+/* The same with the channels innermost, for a kernel that accepts any stride between pixels. The
+ * result may then lie in the buffer of a concat that takes the result. */
 placement lower_result_pixels(lowering *l, value result);
 
 /* A buffer that passes between the steps of one group. */
 placement lower_temporary(lowering *l, onr_type type, const shape *s, const axis_order *order);
 
-/* A form of a weight that a kernel prefers. `source` may have any strides, and need not be aligned.
- * `variant` is the packer's own: a tile width, say, or a group count. */
+/* A packed layout of a weight that a kernel prefers. `source` may have any strides, and need not be
+ * aligned. `variant` is the packer's own: a tile width, say, or a group count. */
 typedef struct packer {
     size_t (*size)(const view *source, int64_t variant);
     void (*pack)(const view *source, int64_t variant, void *packed, pool *workers);
@@ -141,14 +142,14 @@ placement lower_packed(lowering *l, value x, const packer *form, int64_t variant
 void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
                 size_t parameter_size, const placement *placements, int count);
 
-/* Says that the last step still works if its result lies exactly where this placement does. A
+/* Allows the last step to run in place, with its result exactly where this placement is. A
  * pointwise step need not say so. */
 void lower_allow_overwrite(lowering *l, int placement_index);
 
 /* Where an accelerator keeps the plan's code, which is NULL at first. */
 device_code **lower_code(lowering *l);
 
-/* Counts a group that got a reference kernel for want of a tuned one. */
+/* Counts a group that got a reference kernel for lack of a tuned one. */
 void lower_note_fallback(lowering *l);
 
 #endif

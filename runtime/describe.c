@@ -84,7 +84,7 @@ onr_plan_step describe_step(const binding *b, size_t index)
         }
     }
     for (int i = 0; i < source->placement_count; i++) {
-        /* A gather reads of its table only as much as it writes. */
+        /* A gather reads only as much of its table as it writes. */
         bool is_table = anchor && anchor->is.op == OP_GATHER && i == 1;
         described.bytes += count_bytes(&bound->views[is_table ? 0 : i]);
     }
@@ -139,7 +139,7 @@ static void print_copies(text *out, const binding *b, buffer_kind kind)
     }
 }
 
-/* Those of a host call on a device: of its operands down, and of its result up. */
+/* The copies around a host call on a device: its operands to the host, and its result back. */
 static void print_host_copies(text *out, const plan *p, const step *source)
 {
     if (!p->accelerator || !source->group || source->node->is.op != OP_HOST_CALL) {

@@ -1,4 +1,4 @@
-/* The errors that a running kernel can find, in the same words on every back end. */
+/* The errors that a running kernel can report, with the same messages on every back end. */
 #ifndef RUNTIME_FAULTS_H
 #define RUNTIME_FAULTS_H
 

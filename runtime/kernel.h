@@ -40,7 +40,7 @@ typedef struct kernel {
      * bytes of scratch memory that a run needs. May be NULL. */
     size_t (*bind)(const kernel_call *call);
 
-    /* Allocates nothing but its belongings. The data may be elsewhere in each run. */
+    /* Allocates nothing but its persistent state. The data may be elsewhere in each run. */
     onr_status (*run)(const kernel_call *call);
 
     /* In place of bind(), for a kernel that consults a library, which may fail. */

@@ -1,4 +1,4 @@
-/* Plain loops over strided views, for code whose speed matters little. */
+/* Plain loops over strided views, for code that is not performance-critical. */
 #ifndef RUNTIME_VIEW_H
 #define RUNTIME_VIEW_H
 
@@ -20,7 +20,7 @@ typedef struct view_extent {
 view_extent view_extent_of(const view *v);
 
 /* Steps `position` through the chosen axes of a shape, the last fastest. It returns false, with
- * those coordinates back at zero, after the last, or when the run gives up. */
+ * those coordinates back at zero, after the last, or when the run is stopped. */
 bool position_advance(int64_t *position, const int64_t *sizes, int rank, axis_set axes);
 
 /* The size and the stride of the last axis, which for a scalar are 1 and 0. */

@@ -29,7 +29,8 @@ void node_cotangents(value n, value cotangent, const bool *is_wanted, value *cot
     }
 }
 
-/* The decomposition of n, over operands that are variables of their own. Sets those. */
+/* The decomposition of n, with each operand replaced by an independent variable. Sets `variables`
+ * to those. */
 static value decompose_apart(value n, value *variables)
 {
     for (int i = 0; i < n->is.operand_count; i++) {
@@ -77,7 +78,7 @@ void ir_recognise(size_t count, value *values)
     }
 }
 
-/* A host function reads the types that it was built for. */
+/* A host function only accepts the types that it was built for, so its operands are cast back. */
 static value with_original_types(value original, value rebuilt)
 {
     value *operands = memory_allocate((size_t)rebuilt->is.operand_count, sizeof(value));
@@ -115,10 +116,10 @@ void ir_promote_to_double(size_t count, value *values)
     }
 }
 
-/* ---- The part of a graph between some variables and some results ---- */
+/* ---- The tape: the part of a graph between the variables and the results ---- */
 
 typedef struct tape_entry {
-    bool is_active; /* A floating-point value that depends on a variable through others. */
+    bool is_active; /* Floating-point, and depends on a variable through such values. */
     value derivative;
 } tape_entry;
 
@@ -126,18 +127,18 @@ typedef struct tape {
     graph *graph;
     const origin *outer_origin;
     value_list variables; /* Sorted. */
-    value *marks;         /* What stands for each of them on the tape, or NULL if nothing does. */
-    value_list ys;        /* As they stand on the tape. */
+    value *marks;         /* The mark node of each variable on the tape, or NULL. */
+    value_list ys;        /* The results, as rewritten for the tape. */
     value_list order;
-    tape_entry *entries; /* One more than the order has, for nodes that are not in it. */
+    tape_entry *entries; /* By position in `order`, plus one for nodes that are not in it. */
 } tape;
 
-/* A variable gets a mark, so that no pattern swallows it and no rule takes it for a constant. */
+/* A variable gets a mark, so that no pattern absorbs it and no rule takes it for a constant. */
 static value prepare_node(void *argument, value original, value rebuilt)
 {
     tape *t = argument;
     value x = simplify_and_recognise(NULL, original, rebuilt);
-    /* One walk back through a decomposition serves all its operands. */
+    /* Decomposing here lets one backward pass serve all of the composite's operands. */
     x = rules_of(x->is.op)->reverse == reverse_by_decomposition ? ir_decompose(x) : x;
     size_t position = walk_position(&t->variables, original);
     if (position < t->variables.count && onr_type_is_floating(x->type)) {
@@ -181,7 +182,7 @@ static bool tape_open(tape *t, size_t y_count, const value *ys, size_t count, co
         graph_fail_memory(t->graph);
         return false;
     }
-    /* What was built before every variable depends on none. */
+    /* A node built before the first variable cannot depend on any. */
     int first_id = INT_MAX;
     for (size_t i = 0; i < count; i++) {
         t->variables.items[t->variables.count++] = xs[i];
@@ -230,10 +231,10 @@ static value seed_for(value x, value seed, const char *what)
     return ir_broadcast(seed, &x->shape);
 }
 
-/* ---- The two modes ---- */
+/* ---- Reverse mode and forward mode ---- */
 
-/* One loop in reverse serves the siblings that stand together: none of them uses another, so their
- * cotangents are all complete. `lists` has room for two values a sibling and one an operand. */
+/* One reversed loop serves a run of adjacent siblings: none of them uses another, so all their
+ * cotangents are complete. `lists` has room for two values per sibling and one per operand. */
 static void pull_back_siblings(const tape *t, size_t first, size_t end, bool *is_wanted,
                                value *lists)
 {

@@ -1,7 +1,9 @@
-/* Derivatives, as more nodes of the same graph. Both modes can be applied to their own results.
+/* Automatic differentiation: reverse mode (VJP, backpropagation) and forward mode (JVP).
+ * Derivatives are built as more nodes of the same graph, so either mode can be applied to the
+ * result of either.
  *
  * Only floating-point values have derivatives. NULL stands for one that is zero because there is no
- * differentiable path. At a kink the slope is PyTorch's. Errors stick to the graph. */
+ * differentiable path. At a kink the derivative is PyTorch's. Errors stick to the graph. */
 #ifndef GRAPH_AUTODIFF_AUTODIFF_H
 #define GRAPH_AUTODIFF_AUTODIFF_H
 
@@ -12,15 +14,16 @@
  * them. */
 value ir_variable(value x);
 
-/* x, with derivatives through it multiplied by a factor for each mode. */
+/* x, with derivatives through it multiplied by a factor for each mode. A factor of 0 is a
+ * stop-gradient. */
 value ir_scale_derivatives(value x, double forward, double reverse);
 
-/* Reverse mode: the gradient of sum(y * cotangent) for each of `xs`. A NULL cotangent is all ones.
- * A scalar cotangent or tangent is broadcast.
- * Spelled-out composites are recognised first, so that their closed forms are used. */
+/* Reverse mode (VJP): the gradient of sum(y * cotangent) for each of `xs`. A NULL cotangent is all
+ * ones. A scalar cotangent or tangent is broadcast. Composites that the model spells out in
+ * primitives are recognised first, so that their closed-form derivatives are used. */
 void ir_gradients(value y, value cotangent, size_t count, const value *xs, value *gradients);
 
-/* Forward mode: the tangent of y, given one for each of `xs`. A tangent may be NULL. */
+/* Forward mode (JVP): the tangent of y, given one for each of `xs`. A tangent may be NULL. */
 value ir_tangent(value y, size_t count, const value *xs, const value *tangents);
 
 /* The same for several ys at once. Here a NULL cotangent is zero. */
@@ -33,12 +36,12 @@ void ir_tangents_of_many(size_t y_count, const value *ys, size_t count, const va
  * NULL if y does not depend on x at all. */
 value ir_find_barrier(value y, value x);
 
-/* ---- One node at a time, for checking the rules ---- */
+/* ---- One node at a time, for testing the JVP and VJP rules ---- */
 
-/* The tangent of n, given one for each operand, of which at least one is not NULL. */
+/* The JVP of n, given a tangent for each operand, of which at least one is not NULL. */
 value node_tangent(value n, const value *tangents);
 
-/* Sets what the cotangent of n adds to that of each operand that is wanted, and NULL for others. */
+/* The VJP of n: sets the cotangent of each wanted operand, and NULL for the others. */
 void node_cotangents(value n, value cotangent, const bool *is_wanted, value *cotangents);
 
 /* Replaces each of `values` by the same computation with every floating-point value in float64. An

@@ -1,10 +1,11 @@
-/* A loop's tangent is a loop that carries tangents beside the values. Its gradient is a loop in the
- * other direction, which computes each iteration again from the saved carried values. */
+/* The JVP and VJP of a loop. The JVP is a loop that carries tangents beside the values. The VJP is
+ * a loop in the other direction (backpropagation through time), which recomputes each iteration
+ * from the saved carried values. */
 #include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
 #include "graph/ops/loop.h"
 
-/* One iteration of a loop, built anew inside the loop that is its derivative. */
+/* One iteration of a loop, rebuilt inside the derivative's loop. */
 typedef struct iteration {
     value original;
     loop_form form;
@@ -12,9 +13,10 @@ typedef struct iteration {
     value_list arguments; /* By parameter, so the counter is first. */
     value_list outputs;   /* The next carried values, and then the yields. */
     value_list seeds;     /* A tangent for each argument, or a cotangent for each output. */
-    value_list found;     /* The other way about. */
-    /* By parameter. Any other carried value gets no derivative at all: one of zeros would become
-     * NaN where a slope is infinite, and spread to the rest. */
+    value_list found; /* The result: a tangent for each output, or a cotangent for each argument. */
+    /* By parameter: whether it takes part in the derivative. Any other carried value gets no
+     * derivative at all, since one of zeros would become NaN where a partial derivative is
+     * infinite, and spread to the rest. */
     bool *is_involved;
 } iteration;
 
@@ -74,7 +76,7 @@ static value uncarried_argument(iteration *it, int index, bool is_variable)
     return is_variable ? ir_variable(x) : x;
 }
 
-/* ---- Forward ---- */
+/* ---- JVP ---- */
 
 static bool reads_a_tangent(const iteration *it, value next)
 {
@@ -105,8 +107,8 @@ static void spread_tangents(iteration *it, const value *tangents)
     }
 }
 
-/* Each carried value is followed by its tangent, if it has one. Returns the number of the tangent
- * that is the result, if one is. */
+/* Each carried value is followed by its tangent, if it has one. If the loop's result is a carried
+ * value, returns the index of its tangent. */
 static int carry_with_tangents(iteration *it, const value *tangents)
 {
     int result = 0;
@@ -172,7 +174,7 @@ value forward_loop(value n, const value *tangents)
     return tangent;
 }
 
-/* ---- Reverse ---- */
+/* ---- VJP ---- */
 
 /* The carried values' cotangents are carried, and those of the stacks are scanned. */
 static void seed_cotangents(iteration *it, size_t count, const value *siblings,
@@ -197,7 +199,7 @@ static void seed_cotangents(iteration *it, size_t count, const value *siblings,
     }
 }
 
-/* The gradient of an argument in one iteration, if it has one that is wanted. */
+/* The gradient of an argument in one iteration, or NULL if it has none or none is wanted. */
 static value share_in_iteration(const iteration *it, int index, const bool *is_wanted)
 {
     value argument = it->arguments.items[1 + index];
@@ -207,7 +209,8 @@ static value share_in_iteration(const iteration *it, int index, const bool *is_w
     return is_wanted[index] ? it->found.items[1 + index] : NULL;
 }
 
-/* An element's share is stacked. That of what every iteration reads is summed. */
+/* The gradients of a scanned tensor's elements are stacked, and those of a loop invariant are
+ * summed. */
 static void hand_on_shares(iteration *it, const bool *is_wanted)
 {
     loop *back = &it->derived;

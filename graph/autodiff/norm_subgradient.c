@@ -71,7 +71,7 @@ static bool is_settled(void *argument, value x)
     return is_term(x) || requirement_of(x->is.op) == NEVER;
 }
 
-/* `found` has the answers for the nodes of `order` that come before x. */
+/* `found` has the results for the nodes of `order` that come before x. */
 static bool follows_from_operands(value x, const value_list *order, const bool *found)
 {
     const requirement needed = requirement_of(x->is.op);

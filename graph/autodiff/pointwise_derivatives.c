@@ -1,6 +1,9 @@
-/* The derivative of each row of graph/ops/pointwise.def. Below, x and y are operands and n is the
- * node's own value. A slope is written in n where it can be, since the next layer keeps n anyway.
- * Kinks are as in PyTorch. */
+/* The derivative of each row of graph/ops/pointwise.def. The Jacobian is diagonal, so one rule
+ * serves as both JVP and VJP.
+ *
+ * Below, x is an operand, n is the node's own value, and t is the tangent or cotangent. A
+ * derivative is written in terms of n where it can be, since the next layer keeps n anyway. Kinks
+ * are as in PyTorch. */
 #include <math.h>
 
 #include "graph/autodiff/norm_subgradient.h"
@@ -22,7 +25,7 @@ static value above(value x, double bound)
     return ir_binary(OP_LESS, ir_scalar(x, bound), x);
 }
 
-/* A NULL test holds nowhere. */
+/* t, with zeros where the test holds. A NULL test holds nowhere. */
 static value except_where(value test, value t)
 {
     return test ? ir_where(test, ir_scalar(t, 0), t) : t;
@@ -38,8 +41,8 @@ static value times_row(opcode op, value x, value t, const double *scalars)
     return ir_multiply(t, ir_pointwise(op, &x, scalars));
 }
 
-/* Defines a slope by a formula in which x is the operand at `index`, and the scalars are a and b.
- */
+/* Defines a derivative rule by a formula in which x is the operand at `index`, and the scalars are
+ * a and b. */
 #define SLOPE(name, formula)                                    \
     static value name##_derivative(value n, int index, value t) \
     {                                                           \
@@ -52,7 +55,8 @@ static value times_row(opcode op, value x, value t, const double *scalars)
 
 /* ---- Activations ---- */
 
-/* The slope of x * gate, where the gate is a sigmoid of something whose slope is `rate`. */
+/* The derivative of x * gate, where the gate is a sigmoid of something whose derivative is
+ * `rate`. */
 static value gated(value x, value gate, value rate)
 {
     return ir_multiply(gate, ir_plus(ir_multiply(ir_multiply(x, rate), one_minus(gate)), 1));
@@ -100,7 +104,7 @@ static value prelu_derivative(value n, int index, value t)
                     ir_multiply(t, other));
 }
 
-/* ---- The rows that those slopes are made of ---- */
+/* ---- The rows that those derivatives are built from, for second derivatives ---- */
 
 static value swish_curvature(value x, double rate)
 {
@@ -153,7 +157,7 @@ SLOPE(atanh, ir_divide(t, one_minus(square(x))))
 
 /* ---- Roots ---- */
 
-/* Where n, which is a root or a power, is a norm of zero; or NULL if it is no norm. */
+/* A test for where n, a root or a power, is a norm that equals zero. NULL if n is not a norm. */
 static value where_norm_vanishes(value n)
 {
     double exponent = 0;
@@ -163,7 +167,8 @@ static value where_norm_vanishes(value n)
                                                       : NULL;
 }
 
-/* The derivative is dropped there, and a formula that saw 1 leaves no NaN for higher ones. */
+/* x, with ones where the test holds. The derivative is zeroed there anyway, and this keeps NaN out
+ * of the higher derivatives. */
 static value one_where(value test, value x)
 {
     return test ? ir_where(test, ir_scalar(x, 1), x) : x;

@@ -1,5 +1,6 @@
-/* A matmul whose weight is stored as *codes* of a few bits. Each column of the weight is cut into
- * blocks, and an element is (code - zero point) * scale, with its block's zero point and scale.
+/* A matmul with a block-quantized weight (int4, int2 or int8), stored as *codes*. Each column of
+ * the weight is cut into blocks, and an element is (code - zero point) * scale, with its block's
+ * zero point and scale.
  *
  * The node's operands are, in order:
  * - a, floating, [..., depth];
@@ -21,7 +22,7 @@ enum {
 typedef struct block_format {
     int bits;          /* 2, 4 or 8. */
     int64_t size;      /* Of a block: a power of two, 16 or more. */
-    bool allows_bytes; /* A kernel may round each block of a to 8 bits. */
+    bool allows_bytes; /* A kernel may quantize each block of a to int8. */
 } block_format;
 
 /* `zero_points` may be NULL. The caller has checked the shapes. */

@@ -6,7 +6,7 @@
 #include "graph/build.h"
 #include "graph/rules.h"
 
-/* ---- To and from bytes ---- */
+/* ---- Quantize and dequantize ---- */
 
 static bool require_byte(value x)
 {
@@ -76,7 +76,7 @@ static value clamped(value x, double low, double high)
     return ir_binary(OP_MINIMUM, x, ir_scalar(x, high));
 }
 
-/* Halves go to even before the zero point is added: an odd one would send them the other way. */
+/* Ties round to even before the zero point is added: an odd one would send them the other way. */
 static value decompose_quantize(value n)
 {
     value steps = ir_unary(OP_ROUND, ir_divide(operand(n, 0), operand(n, 1)));
@@ -111,7 +111,7 @@ const rules flip_sign_rules = {.name = "flip_sign",
                                .decompose = decompose_flip_sign,
                                .has_no_derivative = true};
 
-/* ---- Grids and roundings ---- */
+/* ---- Quantization parameters and rounding ---- */
 
 bool converts_per_tensor(value x, opcode op)
 {
@@ -152,7 +152,7 @@ static value rounded_bytes(value x, rounding how)
     return ir_cast(ir_plus(rounded_steps(x, how), how.zero), ONR_TYPE_UINT8);
 }
 
-/* A structure of floats is kept as a node's reals, member by member. */
+/* A struct of floats is stored, member by member, as a node's floating-point attributes. */
 static void to_reals(const void *numbers, int count, double *reals)
 {
     for (int i = 0; i < count; i++) {
@@ -170,7 +170,7 @@ static void from_reals(value x, void *numbers)
     }
 }
 
-/* ---- Pointwise work ---- */
+/* ---- Pointwise operators ---- */
 
 value ir_look_up(value x, value entries)
 {
@@ -226,7 +226,7 @@ const rules quantized_pointwise_rules = {.name = "quantized_pointwise",
                                          .has_no_derivative = true,
                                          .reals_label = "combination"};
 
-/* ---- Products. Their reals are the first members of a requantization. ---- */
+/* ---- Matmul and convolution. Their attributes are the first members of a requantization. ---- */
 
 enum {
     ROUNDING_REALS = sizeof(rounding) / sizeof(float),
@@ -329,7 +329,7 @@ static void infer_product(node *n)
     if (!require_byte(n) || !require_byte(operand(n, INT8_B))) {
         return;
     }
-    /* The primitive's rule finds the shape, but wants factors of one type. */
+    /* The primitive's rule infers the shape, but needs operands of one type. */
     node b = *operand(n, INT8_B);
     b.type = n->type;
     const value factors[] = {operand(n, INT8_A), &b};

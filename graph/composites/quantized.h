@@ -1,4 +1,5 @@
-/* The composites of 8-bit quantization: to and from bytes, and products of bytes. */
+/* The composites of int8 quantization: quantize, dequantize, pointwise operators on uint8, and
+ * integer matmul and convolution. graph/passes/fuse_qdq.c builds most of them from a QDQ graph. */
 #ifndef GRAPH_COMPOSITES_QUANTIZED_H
 #define GRAPH_COMPOSITES_QUANTIZED_H
 
@@ -6,7 +7,7 @@
 
 enum {
     BYTE_VALUES = 256,
-    SIGN_FLIP = 128 /* An int8 with its sign bit flipped is the uint8 that is this much more. */
+    SIGN_FLIP = 128 /* Flipping an int8's sign bit gives the uint8 that is this much larger. */
 };
 
 static inline bool is_byte(onr_type type)
@@ -16,43 +17,44 @@ static inline bool is_byte(onr_type type)
 
 /* The scale and the zero point broadcast to x. As operands they are scalars, or have its rank. */
 
-/* round(x / scale) + zero_point, saturated to the type of the last. NaN gives the lowest. */
+/* round(x / scale) + zero_point, saturated to the zero point's type. NaN gives the lowest value. */
 value ir_quantize(value x, value scale, value zero_point);
 value ir_dequantize(value x, value scale, value zero_point);
 
 /* From int8 to uint8 or back, keeping the order. */
 value ir_flip_sign(value x);
 
-/* The reals that the bytes of a tensor stand for. */
+/* The scale and zero point of a tensor: q stands for (q - zero) * scale. */
 typedef struct grid {
     double scale;
     double zero;
 } grid;
 
-/* Whether x is this conversion, with one scale and one zero point. */
+/* Whether x is `op`, a quantize or a dequantize, with per-tensor parameters. */
 bool converts_per_tensor(value x, opcode op);
 
-/* Whether those are constants too, with a scale that keeps the bytes in order and apart. */
+/* Whether those are constants too, with a positive scale that is neither tiny nor huge. */
 bool has_known_grid(value x, opcode op, grid *found);
 
-/* To uint8: a real is clamped and rounded, and then the zero point is added. All three are whole.
- */
+/* Quantization to uint8 after scaling: clamp to [low, high], round, and add the zero point. All
+ * three are whole numbers. */
 typedef struct rounding {
     float low;
     float high;
     float zero;
 } rounding;
 
-/* Sets the rounding that quantizes x once it is divided by the grid's scale. If x is a clamp, the
- * rounding does that too, and the clamp's operand is returned in place of x. */
+/* Sets the rounding that quantizes x once it is divided by the scale. If x is a Clip or a Relu,
+ * that is folded into the rounding, and its operand is returned in place of x. */
 value peel_rounding(value x, const grid *onto, rounding *how);
 
-/* ---- Pointwise work on uint8 ---- */
+/* ---- Pointwise operators on uint8 ---- */
 
 /* entries[x], for a vector of BYTE_VALUES. */
 value ir_look_up(value x, value entries);
 
-/* With p = a - a_zero and q = b - b_zero, it rounds p a_factor + q b_factor + p q joint_factor. */
+/* A quantized add, subtract or multiply. With p = a - a_zero and q = b - b_zero, it rounds p
+ * a_factor + q b_factor + p q joint_factor. */
 typedef struct combination {
     float a_zero;
     float b_zero;
@@ -66,27 +68,27 @@ typedef struct combination {
 value ir_quantized_pointwise(value a, value b, const combination *how);
 combination combination_of(value x);
 
-/* ---- Products ---- */
+/* ---- Integer matmul and convolution ---- */
 
-/* Of OP_INTEGER_MATMUL and OP_INTEGER_CONVOLUTION. A vector has an element for each column, or
- * output channel. */
+/* The operands of OP_INTEGER_MATMUL and OP_INTEGER_CONVOLUTION. A vector has an element for each
+ * column, or output channel. */
 typedef enum matmul_operand {
     INT8_A,
     INT8_B,
-    INT8_A_ZERO,  /* A scalar of its type. */
-    INT8_B_ZEROS, /* A vector of its type. */
+    INT8_A_ZERO,  /* A scalar of a's type. */
+    INT8_B_ZEROS, /* A vector of b's type. */
     INT8_BIAS,    /* An int32 vector. */
     INT8_SCALES,  /* A floating vector. */
     INT8_OFFSETS, /* Likewise. */
     INT8_RESIDUAL /* uint8, with the result's shape. */
 } matmul_operand;
 
-/* How far a product goes. Each stage takes the result of the one before. */
+/* How much of the epilogue is fused in. Each stage takes the result of the one before. */
 typedef enum matmul_stage {
     STAGE_SUMS,    /* In int32: (a - a_zero) times (b - b_zeros), plus the bias. */
     STAGE_FLOAT,   /* Times the scales, plus the offsets. */
-    STAGE_INT8,    /* Rounded to uint8. */
-    STAGE_RESIDUAL /* Those bytes and the residual's, weighted, added and rounded again. */
+    STAGE_INT8,    /* Requantized to uint8. */
+    STAGE_RESIDUAL /* That and the residual, scaled, added and requantized. */
 } matmul_stage;
 
 typedef struct requantization {
@@ -113,10 +115,10 @@ int8_matmul int8_matmul_of(value x);
 /* `like` is a matmul or a convolution, of integers or not, which gives the kind and the window. */
 value ir_int8_matmul(value like, const int8_matmul *parts);
 
-/* The first stage. The zero points may be NULL. B's is one, or one a column. */
+/* The first stage. The zero points may be NULL. That of b is per tensor or per column. */
 value ir_integer_sums(value like, value a, value a_zero, value b, value b_zeros);
 
-/* The axis of a product's result along which its vectors lie. */
+/* The axis of the result along which the per-column vectors lie. */
 int column_axis(value product);
 
 /* x, which has one element or one for each column, as such a vector. */

@@ -1,6 +1,7 @@
-/* Pointwise work between dequantizations and a quantization, done on the bytes themselves. A
- * function of one tensor becomes a table, however many nodes spell it out: the same nodes are built
- * over all 256 bytes, and folded later. The sum or product of two tensors becomes one node. */
+/* The last step of QDQ fusion: pointwise operators between a dequantize and a quantize run on uint8
+ * directly. A function of one tensor becomes a look-up table, however many nodes it has: the same
+ * nodes are built over all 256 values, and constant folding computes them later. The sum or product
+ * of two tensors becomes one node. */
 #include "graph/build.h"
 #include "graph/composites/quantized.h"
 #include "graph/passes/passes.h"
@@ -67,7 +68,7 @@ static bool is_from_uint8(value x, grid *found)
     return has_known_grid(x, OP_DEQUANTIZE, found) && operand(x, 0)->type == ONR_TYPE_UINT8;
 }
 
-/* For a quantization to uint8. NULL if it is of no such sum or product. */
+/* Fuses a quantize to uint8 with the add, subtract or multiply before it. NULL if there is none. */
 static value combined(value n)
 {
     grid onto;

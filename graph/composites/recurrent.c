@@ -24,7 +24,7 @@ static value own(const cell *c, value whole)
     return ir_pick(whole, 0, c->direction);
 }
 
-/* `count` parts of the last axis, each as wide as a state. */
+/* `count` slices of the last axis, each of the hidden size. */
 static value parts(const cell *c, value x, int first, int count)
 {
     return ir_slice(x, x->shape.rank - 1, dim_times(c->hidden, first), dim_times(c->hidden, count),

@@ -1,8 +1,8 @@
-/* The part of a recurrent layer that must go step by step. The input's share of the gates is one
- * matmul, which the caller makes.
+/* The sequential part of an RNN, GRU or LSTM layer. The input's projection onto the gates is one
+ * matmul, which the caller builds.
  *
  * A layer of the usual form is one composite node, for which a back end may have a kernel. Any
- * other is a loop in each direction, as that node's decomposition is. */
+ * other is a loop for each direction, as that node's decomposition is. */
 #ifndef GRAPH_COMPOSITES_RECURRENT_H
 #define GRAPH_COMPOSITES_RECURRENT_H
 
@@ -11,7 +11,7 @@
 typedef enum cell_kind {
     CELL_SIMPLE, /* RNN */
     CELL_GATED,  /* GRU */
-    CELL_MEMORY  /* LSTM, whose memory is a second state. */
+    CELL_MEMORY  /* Its cell state is a second state. */
 } cell_kind;
 
 /* Gates lie side by side along the last axis, in ONNX's order. */
@@ -45,7 +45,7 @@ typedef struct cell_facts {
 
 extern const cell_facts cell_kinds[];
 
-/* A pointwise row with its scalars, or else a function of them. */
+/* A pointwise row with its scalars, or else a function that takes them. */
 typedef struct activation {
     opcode op;
     double scalars[MAX_POINTWISE_SCALARS];
@@ -57,23 +57,23 @@ enum {
     RECURRENT_SHARES,  /* [directions, steps, batch, gates * hidden], with the biases. */
     RECURRENT_WEIGHTS, /* [directions, hidden, gates * hidden] */
     RECURRENT_INITIAL, /* [states, directions, batch, hidden] */
-    RECURRENT_BIAS,    /* [directions, hidden]: what a GRU adds to its candidate before a reset. */
+    RECURRENT_BIAS,    /* [directions, hidden]: a GRU's candidate bias, before the reset gate. */
     RECURRENT_LENGTHS, /* int64 [batch]. Past its length a sequence keeps its state and gives 0. */
     RECURRENT_OPERANDS
 };
 
 typedef struct recurrent_layer {
     cell_kind kind;
-    bool is_reversed; /* Of the first direction. A second always is. */
+    bool is_reversed; /* Of the first direction. The second is always reversed. */
     value operands[RECURRENT_OPERANDS];
 
     /* In the usual form these are all zero. */
     const activation (*activations)[MOST_ACTIVATIONS]; /* For each direction. */
     double clip;                                       /* Of each gate's input. */
     value peepholes;                                   /* [directions, 3 * hidden] */
-    bool couples_gates;                                /* An LSTM forgets as much as it takes in. */
-    bool resets_first; /* A GRU resets its state before it multiplies it. */
-    value (*multiply)(const void *argument, int direction, value state); /* By the weights. */
+    bool couples_gates;                                /* An LSTM's forget gate is 1 - input. */
+    bool resets_first; /* A GRU applies its reset gate before the matmul. */
+    value (*multiply)(const void *argument, int direction, value state); /* State by weights. */
     const void *argument;
 } recurrent_layer;
 

@@ -46,7 +46,7 @@ static void infer_sample(node *n)
     n->shape = shape_from_dims(n->graph, 3, sizes);
 }
 
-/* Each image gets a last row and column of zeros, which the index -1 finds. */
+/* Each image is padded with a last row and column of zeros, which the index -1 selects. */
 static value decompose_sample(value n)
 {
     value x = operand(n, 0);

@@ -1,5 +1,6 @@
-/* Weighted sums of a few rows, the taps, as in resizing an image or reading between its pixels.
- * Places are int64, and weights have their shape and the type of x. */
+/* Interpolation: weighted sums of a few rows (the taps), as in resizing an image or sampling
+ * between its pixels. `places` are int64 indices, and `weights` have their shape and the type of
+ * x. */
 #ifndef GRAPH_COMPOSITES_RESAMPLING_H
 #define GRAPH_COMPOSITES_RESAMPLING_H
 
@@ -9,9 +10,9 @@ enum {
     MOST_SAMPLE_TAPS = 4
 };
 
-/* Replaces one axis of x by the points of `places` [points, taps], which must lie inside it,
- * or be -1 for a tap that reads a zero. Without weights, the places are [points], none is -1, and
- * the elements are only chosen. */
+/* Replaces one axis of x by the points of `places` [points, taps], which must lie inside it, or be
+ * -1 for a tap that reads a zero. Without weights, the places are [points], none is -1, and the
+ * elements are just gathered. */
 value ir_resample(value x, int axis, value places, value weights);
 
 /* From x [images, height, width, channels] to [images, points, channels]. Places and weights are

@@ -48,7 +48,7 @@ static void add_term(polynomial *sum, int64_t coefficient, dim factor)
     }
 }
 
-/* Any dim is the sum of its terms, when its constant is counted as the last of them. */
+/* Any dim can be read as a sum of terms, with its constant as the last. */
 static int term_count(dim a)
 {
     return a->kind == DIM_SUM ? a->term_count + 1 : 1;
@@ -110,7 +110,7 @@ static dim pair(dim_kind kind, dim a, dim b)
     return dim_intern(a->table, kind, 0, 2, terms);
 }
 
-/* The same number as max(a, a), which arithmetic does not look into. */
+/* Wraps a as max(a, a), which has the same value but is opaque to the arithmetic. */
 static dim as_atom(dim a)
 {
     bool is_compound = a->kind == DIM_PRODUCT || (a->kind == DIM_SUM && a->term_count > 0);
@@ -236,7 +236,7 @@ static dim divide_by_positive(dim a, int64_t divisor)
     return dim_add(quotient, pair(DIM_QUOTIENT, remainder, dim_constant(a->table, divisor)));
 }
 
-/* Adds dividend / divisor, if that leaves nothing over. The divisor's coefficient is positive. */
+/* Adds dividend / divisor, if it divides exactly. The divisor's coefficient is positive. */
 static void add_exact_quotient(polynomial *sum, dim_term dividend, dim_term divisor)
 {
     dim_term kept[MAX_FACTORS];

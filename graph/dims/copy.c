@@ -1,3 +1,4 @@
+/* Copies dims and guards to another table. */
 #include "graph/dims/table.h"
 
 typedef struct copy {
@@ -55,7 +56,7 @@ static dim copy_symbol(dim_copier *copier, dim source)
     return dim_symbol(copier->target, name, source->present, source->lowest == 0);
 }
 
-/* Through the arithmetic, since merged symbols may let terms combine. NULL if memory runs out. */
+/* Rebuilt by arithmetic, since merged symbols may let terms combine. NULL if memory runs out. */
 static dim rebuild(dim_copier *copier, dim source)
 {
     if (source->kind == DIM_SYMBOL) {

@@ -1,11 +1,12 @@
-/* Symbolic sizes.
+/* Symbolic sizes (dynamic shapes) and guards.
  *
  * A dim is an integer expression over symbols: a polynomial, in one canonical form, whose atoms are
  * symbols, minima, maxima and floor divisions. Dims are interned in a table, which owns them, so
  * two that are the same pointer are equal for every value of the symbols.
  *
- * Every symbol has a present value. A *decision* answers from the present values and records a
- * guard; whatever was built from the table holds for any values that satisfy its guards.
+ * Every symbol has a *present* value, the one that it has in the run being traced. A *decision*,
+ * such as dim_less(), is made on the present values and records a *guard*. Whatever was built from
+ * the table is valid for any values that satisfy its guards.
  *
  * Nothing here returns NULL. Overflow and lack of memory stick to the table and give the dim 1. */
 #ifndef GRAPH_DIMS_DIM_H
@@ -97,7 +98,7 @@ dim dim_plus(dim a, int64_t number);
 dim dim_times(dim a, int64_t number);
 dim dim_divide_down(dim a, dim b);
 dim dim_divide_up(dim a, dim b);
-/* As C divides. It decides the signs. */
+/* Truncates, as C does. It guards on the signs. */
 dim dim_divide_toward_zero(dim a, dim b);
 dim dim_minimum(dim a, dim b);
 dim dim_maximum(dim a, dim b);
@@ -107,20 +108,20 @@ static inline bool dim_is_constant(dim a)
     return a->kind == DIM_SUM && a->term_count == 0;
 }
 
-/* True only if it is this constant for all values of the symbols. Not a decision. */
+/* True only if it is this constant for all values of the symbols. It records no guard. */
 static inline bool dim_is_always(dim a, int64_t number)
 {
     return dim_is_constant(a) && a->number == number;
 }
 
-/* ---- Decisions ---- */
+/* ---- Decisions, which may record a guard ---- */
 
 bool dim_equal(dim a, dim b);
 bool dim_less(dim a, dim b);
 bool dim_is(dim a, int64_t number);
 bool dim_is_negative(dim a);
 
-/* Takes the present value, so that any other value means another trace. */
+/* Specialises on the present value: any other value fails the guard and is traced again. */
 int64_t dim_value(dim a);
 
 /* ---- Using a finished table ---- */
@@ -129,7 +130,7 @@ int64_t dim_value(dim a);
  * It changes nothing in the table, so threads may share that. */
 bool dim_table_evaluate(const dim_table *dims, const int64_t *symbols, int64_t *values);
 
-/* With no array of values, the present one. */
+/* The dim's entry in `values`, or its present value if that is NULL. */
 static inline int64_t dim_evaluated(dim a, const int64_t *values)
 {
     return values ? values[a->id] : a->present;

@@ -1,4 +1,4 @@
-/* Decisions. One that the bounds settle needs no guard. */
+/* Decisions on dims, and the guards that they record. One that the bounds settle needs no guard. */
 #include "graph/dims/table.h"
 
 static void note_decision(dim a, dim b)

@@ -1,5 +1,5 @@
-/* Small integer tensors are computed as dims while the graph is built. That is how a chain of
- * Shape, Gather, Concat and Reshape leaves nothing to run, and no size to specialise on. */
+/* Small integer tensors are computed as dims while the graph is built. So a chain of Shape, Gather,
+ * Concat and Reshape leaves nothing to run, and no size to specialise on. */
 #include "base/tensor/types.h"
 #include "graph/build.h"
 #include "graph/rules.h"
@@ -69,7 +69,8 @@ static dim truth(dim like, bool holds)
     return dim_constant(like->table, holds);
 }
 
-/* A kernel wraps on overflow, where dims would fail, so only modest numbers are combined here. */
+/* A kernel wraps on overflow, where dims would fail, so only numbers that fit 32 bits are combined
+ * here. */
 static bool is_modest(dim a)
 {
     return a->present > INT32_MIN && a->present < INT32_MAX;

@@ -1,3 +1,4 @@
+/* Shapes: building, comparing, broadcasting and printing them. */
 #include <inttypes.h>
 #include <stdio.h>
 

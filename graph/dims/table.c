@@ -93,7 +93,7 @@ int64_t *dim_table_present_symbols(const dim_table *dims)
     return symbols;
 }
 
-/* ---- Bounds. One that would overflow becomes the limit of int64_t, which is always true. ---- */
+/* ---- Bounds. One that would overflow becomes the limit of int64_t, which always holds. ---- */
 
 static int64_t bound_side(int64_t number, int term_count, const dim_term *terms, bool is_upper)
 {

@@ -17,7 +17,7 @@ value ir_maps_of_rows(value keys, value matrix);
 value ir_sequence_of_rows(value x);
 
 /* The same container with an operand for each item, which for a sequence of rows fixes their count.
- * Anything else is returned as it is. */
+ * Any other value is returned as it is. */
 value ir_spell_out(value x);
 
 typedef enum container_form {
@@ -27,7 +27,7 @@ typedef enum container_form {
 } container_form;
 
 enum {
-    /* Each item that is spelled out is a node. */
+    /* Each item of an expanded sequence is a node. */
     MOST_SPELLED_ITEMS = 1 << 20
 };
 
@@ -49,7 +49,8 @@ static inline bool is_maps_of_rows(value x)
 /* Fails the graph, and returns false, if x is a container. */
 bool require_tensor(value x);
 
-/* The count, which it fixes, or 0 with the graph failed if it is past that limit. */
+/* The count, specialised to its present value, or 0 with the graph failed if it is past that
+ * limit. */
 int spelled_item_count(graph *g, dim count);
 
 #endif

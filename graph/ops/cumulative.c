@@ -1,4 +1,5 @@
-/* Running sums and products, and the recurrence that keeps their derivatives free of division. */
+/* Cumulative sums and products, and the linear recurrence that keeps their derivatives free of
+ * division. */
 #include "graph/build.h"
 #include "graph/rules.h"
 
@@ -73,7 +74,7 @@ static value recur_backward(value g, value factors, int axis)
     return ir_flip(ir_recurrence(ir_flip(g, axis), next_factors, axis), axis);
 }
 
-/* t times the result that each element's factor multiplied. */
+/* t times the previous result, which is what each element's factor multiplies. */
 static value times_previous(value n, value t)
 {
     return ir_multiply(t, ir_delay(n, axis_of(n), n->is.op == OP_CUMULATIVE_PRODUCT));

@@ -1,10 +1,12 @@
-/* The discrete Fourier transform, on real tensors whose last axis holds a real number, or the two
- * parts of a complex one. For x [..., n, 1 or 2] it gives y [..., count, parts], where
+/* The discrete Fourier transform (FFT), on floating-point tensors whose last axis holds a real
+ * number, or the two parts of a complex one. For x [..., n, 1 or 2] it gives y [..., count, parts],
+ * where
  *
  *     y[k] = the sum over j < n of x[j] exp(-2 pi i j k / length).
  *
- * The inverse has the other sign and no scale, and one part keeps the real one. So padding with
- * zeros and one-sided spectra cost nothing, and the transpose is a transform of the same kind. */
+ * The inverse has the other sign and no scale, and with parts = 1 only the real part is kept. So
+ * padding with zeros and one-sided spectra cost nothing, and the transpose is a transform of the
+ * same kind. */
 #ifndef GRAPH_OPS_FOURIER_H
 #define GRAPH_OPS_FOURIER_H
 
@@ -24,13 +26,13 @@ static inline bool fourier_is_inverse(value x)
     return x->is.integers[0] != 0;
 }
 
-/* ---- How every back end divides the work ---- */
+/* ---- The FFT's factorisation, which all back ends share ---- */
 
 enum {
     LARGEST_RADIX = 31
 };
 
-/* The factor that the next pass takes out of a length above 1, or 0 if all are too large. */
+/* The radix of the next pass over a length above 1, or 0 if all its factors are too large. */
 int fourier_radix(int64_t length);
 
 /* The length that the passes work on. It is the transform's own if that has only small factors.

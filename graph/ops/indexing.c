@@ -1,4 +1,4 @@
-/* Gather and scatter, which are each other's transposes, and the strided views made of them. */
+/* Gather and scatter, which are each other's transposes, and the strided views built from them. */
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
@@ -121,8 +121,8 @@ static value reverse_scatter_add(value n, int index, value g)
     return index == 0 ? g : gather_by(g, indexing_of(n));
 }
 
-/* Which updates no later one writes over: each writes its own number, and looks whether it stayed.
- */
+/* A mask of the updates that no later one overwrites: each scatters its own index, and checks
+ * whether that is still there. */
 static value survivors(value n)
 {
     graph *g = n->graph;
@@ -175,13 +175,13 @@ static value reverse_scatter_multiply(value n, int index, value g)
                       : times_other_factors(n, gather_by(g, by));
 }
 
-/* Where operand `index` of a minimum or maximum is what was kept. */
+/* A mask of where operand `index` of a minimum or maximum is the result. */
 static value wins_at(value n, int index)
 {
     return ir_binary(OP_EQUAL, operand(n, index), index == 0 ? n : gather_by(n, indexing_of(n)));
 }
 
-/* Ties share evenly, the old element among them. A NaN has no winner. */
+/* Ties split the derivative evenly, counting the original element. A NaN result has no winner. */
 static value share_among_winners(value n, value t)
 {
     value winners = scatter_by(OP_SCATTER_ADD, ir_cast(wins_at(n, 0), n->type),

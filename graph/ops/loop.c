@@ -34,7 +34,7 @@ static value parameter(graph *g, int64_t index, onr_type type, const shape *s)
                                      .sizes = s->sizes});
 }
 
-/* While its loop is open a parameter has a number that no other has, so that loops can nest. */
+/* While its loop is open a parameter has a unique index, so that loops can nest. */
 static value open_parameter(graph *g, onr_type type, const shape *s)
 {
     return parameter(g, -1 - (int64_t)g->nodes.count, type, s);
@@ -267,7 +267,7 @@ value loop_take_into_branch(loop *branch, value x)
     return taken;
 }
 
-/* Siblings must get the same parameter, or they would be siblings no more. */
+/* Siblings must get the same parameter, or they would no longer be siblings. */
 static value scan_whole_once(loop *branch, value x)
 {
     const size_t count = branch->elements.count;
@@ -341,7 +341,8 @@ static value close_node(void *argument, value original, value rebuilt)
     return parameter_like(original, original == l->counter ? 0 : 1 + carried + element);
 }
 
-/* What nothing reads need not be computed, which spares a gradient much of the history. */
+/* Drops the scanned tensors that the body never reads, which saves a gradient from storing much of
+ * the history. */
 static void drop_unread_elements(loop *l, const value_list *outputs)
 {
     value_list body = walk(l->graph, outputs->items, outputs->count, is_invariant, l);

@@ -3,7 +3,7 @@
  * A body is ordinary nodes of the loop's own graph, over *parameters*, so every pass reaches it and
  * it is part of the loop's identity. It is closed: all that it takes from outside is an operand of
  * the loop. Parameter 0 is the counter, and the others follow those operands: the carried values,
- * an element of each scanned tensor, and what is the same in every iteration.
+ * an element of each scanned tensor, and the loop invariants.
  *
  * Each result is a node of its own. Results that differ in nothing else are *siblings*, and one run
  * of the loop computes them all. */
@@ -36,10 +36,10 @@ typedef struct loop {
 void loop_open(loop *l, graph *g, dim count, bool is_reversed);
 void loop_free(loop *l);
 
-/* What stands in the body for a value that each iteration hands to the next. */
+/* The body's parameter for a loop-carried value. */
 value loop_carry(loop *l, value initial);
 
-/* What stands in the body for xs[counter]. */
+/* The body's parameter for xs[counter]. */
 value loop_scan(loop *l, value xs);
 
 /* Gives the next value of each carried one, in their order. */
@@ -48,16 +48,17 @@ void loop_continue(loop *l, value next);
 /* Returns the number by which loop_stack() knows y. */
 int loop_yield(loop *l, value y);
 
-/* A branch is a guarded loop of one iteration. None of its work may be moved out: it could fail,
+/* A branch is a guarded loop of one iteration. None of its work may be hoisted out: it could fail,
  * and its infinite derivatives would turn the zero cotangent of an untaken branch into NaN.
  *
- * The first gives what stands in the branch for a value from outside, which may be a container. It
- * leaves constants and sizes, which builders must see. The second is for the branch's results, and
- * ties to it what was built from those alone and could do such harm. */
+ * The first function gives the branch's parameter for a value from outside, which may be a
+ * container. Constants and sizes are returned unchanged, since builders must see them. The second
+ * is applied to the branch's results, and keeps inside the branch any node that was built from
+ * those alone and could do such harm. */
 value loop_take_into_branch(loop *branch, value x);
 void loop_confine_to_branch(loop *branch, size_t count, value *results);
 
-/* What does not depend on the iteration is moved out of the body. */
+/* Hoists loop invariants out of the body. */
 void loop_close(loop *l);
 
 /* Results. To be differentiated together, all of them are taken before any is used. */
@@ -67,8 +68,8 @@ value loop_stack(loop *l, int yield);
 /* How many iterations run before the condition ends them. */
 value loop_iterations(loop *l);
 
-/* Replaces a closed loop's condition by the count that it came to. Only a loop with no condition
- * has stacks and derivatives. */
+/* Replaces a closed loop's condition by the number of iterations that it ran. Only a loop with no
+ * condition has stacks and derivatives. */
 void loop_settle_count(loop *l, dim count);
 
 /* Whether x can be carried or yielded. The text of a string that a body computes lasts only for one
@@ -78,7 +79,7 @@ static inline bool loop_can_hand_on(value x)
     return !onr_type_is_container(x->type) && x->type != ONR_TYPE_STRING;
 }
 
-/* Whether x depends on an iteration of a loop that is still open, and so has no one value. */
+/* Whether x depends on an iteration of a loop that is still open, and so has no single value. */
 static inline bool is_inside_a_loop(value x)
 {
     return x->newest_parameter > 0;
@@ -107,7 +108,7 @@ enum {
 typedef struct loop_form {
     int carried_count;
     int scanned_count;
-    int argument_count; /* Those, and what is the same in every iteration. */
+    int argument_count; /* Those, and the invariants. */
     bool is_reversed;
     int result;
     value condition; /* In the body, or NULL. */
@@ -121,7 +122,7 @@ static inline value loop_argument(value n, int index)
     return operand(n, LOOP_FIRST_ARGUMENT + index);
 }
 
-/* In the body: what a carried value becomes, and what a stack takes a row from. */
+/* In the body: a carried value's next value, and the row that a stack gets. */
 static inline value loop_next_of(value n, int carried)
 {
     return operand(operand(n, LOOP_BODY), carried);
@@ -137,13 +138,13 @@ bool loops_are_siblings(value a, value b);
 /* Sets is_read[i] for each parameter that these siblings need, in any iteration. */
 void loop_find_reads(size_t count, const value *siblings, bool *is_read);
 
-/* The sibling that stacks what a carried value is as each iteration begins. */
+/* The sibling that stacks a carried value as it is at the start of each iteration. */
 value loop_history(value n, int carried);
 
 /* The same parameter in another type. */
 value loop_retype_parameter(value x, onr_type type);
 
-/* Replaces values of a body by what they are when its parameters are `arguments`. */
+/* Substitutes `arguments` for the parameters in these values of a body. */
 void loop_substitute(size_t count, value *values, const value *arguments);
 
 /* The boundary that keeps a walk out of the bodies of loops. */
@@ -151,8 +152,7 @@ walk_boundary is_loop_body;
 
 /* ---- Derivatives ---- */
 
-/* Sets shares[i] for each wanted operand, or NULL for zero, from the cotangents of some siblings.
- */
+/* The VJP of some siblings together. Sets shares[i] for each wanted operand, or NULL for zero. */
 void loop_cotangents(size_t count, const value *siblings, const value *cotangents,
                      const bool *is_wanted, value *shares);
 

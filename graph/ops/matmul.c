@@ -1,3 +1,4 @@
+/* Matmul: its builder, shape rule and VJP. */
 #include "graph/build.h"
 #include "graph/rules.h"
 
@@ -52,8 +53,8 @@ static value reverse_matmul(value n, int index, value g)
     if (!is_one_matrix(b)) {
         return ir_sum_to(ir_matmul(ir_transpose(a), g), &b->shape);
     }
-    /* For a weight the sum over the batch is part of one long product, whose result lies in memory
-     * as the weight does. */
+    /* For a weight, the sum over the batch is folded into the inner dimension of one matmul, whose
+     * result has the weight's memory layout. */
     value gradient = is_stored_transposed(b)
                          ? ir_transpose(ir_matmul(ir_transpose(as_matrix(g)), as_matrix(a)))
                          : ir_matmul(ir_transpose(as_matrix(a)), as_matrix(g));

@@ -1,4 +1,4 @@
-/* Pad and concat: movement that makes a new tensor. */
+/* Pad and concat: the data movement that cannot be a view. */
 #include "graph/build.h"
 #include "graph/rules.h"
 

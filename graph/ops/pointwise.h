@@ -11,7 +11,7 @@ enum {
     MAX_POINTWISE_SCALARS = 2
 };
 
-/* The types that the operands share. The result has that type too, unless noted. */
+/* The types that the operands may have. The result has their type too, unless noted. */
 typedef enum typing {
     TYPING_FLOATING,
     TYPING_INTEGER,

@@ -1,3 +1,4 @@
+/* Reductions, argmin, argmax and sorting, with their JVP and VJP rules. */
 #include <inttypes.h>
 
 #include "graph/build.h"
@@ -38,7 +39,7 @@ value product_of_others(factor_parts own, factor_parts all)
     return ir_multiply(product, ir_where(ir_binary(OP_EQUAL, other_count, zero), one, zeros));
 }
 
-/* t times the derivative of each result by each of its elements. Ties share evenly. */
+/* t times the derivative of each result by each of its elements. Ties split it evenly. */
 static value weigh(value n, value t)
 {
     value x = operand(n, 0);

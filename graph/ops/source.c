@@ -1,4 +1,4 @@
-/* Nodes whose elements come from no other node's. */
+/* Source nodes: inputs, constants, sizes, iota and random numbers. */
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
 #include "graph/build.h"

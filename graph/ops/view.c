@@ -1,4 +1,4 @@
-/* Permute, slice, broadcast and reshape. */
+/* Views: permute, slice, broadcast and reshape. */
 #include <inttypes.h>
 
 #include "graph/build.h"
@@ -90,7 +90,7 @@ value ir_transpose(value x)
 
 /* ---- Slice ---- */
 
-/* Kernels trust a view, so its ends are guarded. */
+/* Kernels do not check a view's bounds, so they are guarded here. */
 static bool lies_inside(dim start, dim count, int64_t step, dim size)
 {
     dim last = dim_add(start, dim_times(dim_plus(count, -1), step));
@@ -300,9 +300,10 @@ value ir_pick(value x, int axis, int64_t position)
     return ir_squeeze(part, axis_bit(axis));
 }
 
-/* ---- Tidying ---- */
+/* ---- Local simplification ---- */
 
-/* Two of a kind in a row are one. The inner has been tidied, so it has no third behind it. */
+/* Merges two consecutive views of one kind. The inner one is already simplified, so there is no
+ * third. */
 static value join_views(value outer, value inner)
 {
     value source = operand(inner, 0);

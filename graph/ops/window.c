@@ -213,7 +213,7 @@ static void infer_weight_gradient(node *n)
 /* ---- Derivatives ---- */
 
 /* A convolution and its two gradients are one trilinear form of the input, the weight and the
- * output. Each node gives one of the three from the other two, and so does each reverse rule. */
+ * output. Each node gives one of the three from the other two, and so does each VJP. */
 static value reverse_convolution(value n, int index, value g)
 {
     window over = window_of(n);
@@ -257,8 +257,8 @@ static value reverse_sum_pool(value n, int index, value g)
                                          x->shape.sizes + 2);
 }
 
-/* The maxima of x choose a linear map, which the tangent applies and the gradient transposes. The
- * last operand of any of the three nodes is what the map acts on. */
+/* The maxima of x choose a linear map, which the JVP applies and the VJP transposes. The last
+ * operand of any of the three nodes is what the map acts on. */
 static value forward_by_maxima(value n, const value *tangents)
 {
     window over = window_of(n);

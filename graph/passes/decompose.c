@@ -1,3 +1,4 @@
+/* Replaces the composites for which a back end has no kernel by their decompositions. */
 #include "graph/build.h"
 #include "graph/passes/passes.h"
 #include "graph/rules.h"

@@ -1,15 +1,16 @@
+/* Constant folding. */
 #include "base/arithmetic.h"
 #include "graph/build.h"
 #include "graph/passes/passes.h"
 
-/* A result may be larger than what it is made from only up to this size. */
+/* A folded result may be larger than its sources only up to this size. */
 enum {
     SMALL_RESULT_BYTES = 1 << 20
 };
 
 typedef struct folding {
     bool is_foldable;
-    bool is_needed; /* By an output or by a node that stays. */
+    bool is_needed; /* By an output or by a node that is not folded. */
     int64_t stored_bytes;
     onr_tensor *result;
 } folding;
@@ -33,8 +34,8 @@ static void decide(folding *nodes, value x)
     }
 }
 
-/* The foldable nodes that others need. Views stay: they cost nothing, and packing reads through
- * them. */
+/* The foldable nodes that others need. Views are not folded: they cost nothing, and packing reads
+ * through them. */
 static value_list choose_targets(const computation *c, folding *nodes)
 {
     value_list order = computation_walk(c);

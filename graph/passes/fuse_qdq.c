@@ -1,8 +1,10 @@
-/* Keeps quantized values as bytes. Dequantization sinks through what only moves or selects
- * elements, until a product or a quantization takes it in. A product then takes in what follows it,
- * stage by stage. Activations become uint8, which is what the processors multiply.
+/* QDQ fusion: turns float operators between DequantizeLinear and QuantizeLinear into int8 ones.
  *
- * Each rule sees a node whose operands have been through the rules, and gives NULL if it does not
+ * A dequantize sinks below nodes that only move or select elements, until a matmul, a convolution
+ * or a quantize absorbs it. An integer matmul or convolution then absorbs what follows it, stage by
+ * stage. Activations become uint8, which is what the CPUs' dot-product instructions take.
+ *
+ * Each rule sees a node whose operands have been through the rules, and returns NULL if it does not
  * apply. */
 #include "graph/build.h"
 #include "graph/composites/quantized.h"
@@ -11,7 +13,8 @@
 #include "graph/rules.h"
 
 enum {
-    /* A deeper sum of products of bytes could overflow int32, where one of floats would not. */
+    /* With a longer inner dimension the int32 accumulator could overflow, where a float one would
+     * not. */
     DEEPEST_SUM = INT32_MAX / (UINT8_MAX * UINT8_MAX)
 };
 
@@ -26,7 +29,7 @@ static value improve(const keeper *k, value n);
 
 /* ---- Matching ---- */
 
-/* Only then may a product take it in: the product would otherwise be computed twice. */
+/* Only then may a matmul be fused with its user: otherwise it would be computed twice. */
 static bool has_one_user(const keeper *k, value x)
 {
     return (size_t)x->id >= k->is_shared.capacity || !k->is_shared.items[x->id];
@@ -97,9 +100,9 @@ static value multiply_unsigned(const keeper *k, value n)
     return if_kept(k, ir_int8_matmul(n, &parts));
 }
 
-/* ---- Sinking ---- */
+/* ---- Sinking dequantizes and sign flips ---- */
 
-/* A window that saw only padding would give minus infinity, which no byte stands for. */
+/* A window that saw only padding would give minus infinity, which uint8 cannot represent. */
 static bool always_sees_input(value pool)
 {
     const window over = window_of(pool);
@@ -171,7 +174,7 @@ static value gathered(value gather, value x)
     return ir_gather(ir_broadcast(x, &spread), axis, count, gather->is.operands + 1);
 }
 
-/* Only the rows that are read of a table of embeddings are dequantized. */
+/* Gathers before dequantizing, so that only the used rows of an embedding table are converted. */
 static value gather_bytes(const keeper *k, value n)
 {
     (void)k;
@@ -184,7 +187,8 @@ static value gather_bytes(const keeper *k, value n)
     return ir_dequantize(bytes, scale, gathered(n, parts[2]));
 }
 
-/* x quantized as `like` is, or NULL if that would do more than give x its own bytes back. */
+/* The quantized source of x, if `like` would quantize x with the same parameters. Otherwise
+ * NULL. */
 static value own_bytes(value x, value like)
 {
     grid known;
@@ -217,9 +221,10 @@ static value concatenate_bytes(const keeper *k, value n)
     return bytes;
 }
 
-/* ---- Products ---- */
+/* ---- Matmul and convolution ---- */
 
-/* It keeps the product's origin, so that a profile names the convolution and not what follows. */
+/* Rebuilds the matmul with more stages. It keeps its origin, so that a profile names the
+ * convolution and not what was fused into it. */
 static value extended(value product, const int8_matmul *parts)
 {
     const origin *own = product->graph->dims->origin;
@@ -271,7 +276,8 @@ static value take_cast(const keeper *k, value n)
     return with_scales(operand(n, 0), ir_scalar(n, 1));
 }
 
-/* The vector of a product that the other operand of this sum or product can become, or -1. */
+/* Which per-column operand of the matmul can absorb the other side of this add or multiply, or
+ * -1. */
 static int vacancy_for(const keeper *k, opcode op, value product)
 {
     if (op == OP_ADD && is_at_stage(k, product, STAGE_SUMS)) {
@@ -313,7 +319,7 @@ static value with_rounding(value product, const grid *onto, rounding how)
     return extended(product, &parts);
 }
 
-/* `own` and `other` are the terms of a sum that is then rounded. */
+/* `own` and `other` are the terms of a sum that is then quantized. */
 static value with_residual(const keeper *k, value own, value other, const grid *onto, rounding how)
 {
     grid own_grid;
@@ -370,7 +376,8 @@ static value improve(const keeper *k, value n)
         take_cast,         take_vector,         take_quantization};
     if (is_quantized_composite(n) && !k->keeps(k->argument, n)) {
         value kept = multiply_unsigned(k, n);
-        /* Now, and not with the other composites, so that its constant parts are folded. */
+        /* Decomposed now, and not with the other composites, so that its constant parts are
+         * folded. */
         return kept ? kept : ir_decompose(n);
     }
     for (size_t i = 0; i < COUNT_OF(improvements) && !graph_has_failed(n->graph); i++) {
@@ -382,7 +389,7 @@ static value improve(const keeper *k, value n)
     return n;
 }
 
-/* The rules look through flips and dequantizations, so what those read is shared too. */
+/* The rules look through sign flips and dequantizes, so what those read is shared too. */
 static void mark_shared(keeper *k, value x)
 {
     if (!array_reserve(&k->is_shared, x->graph->nodes.count)) {

@@ -1,44 +1,47 @@
-/* Rewrites that keep a computation's values, to within rounding. Each is linear in its size, and
- * leaves its errors stuck to the graph. */
+/* The optimization passes: rewrites that preserve a computation's values, to within rounding. Each
+ * is linear in the graph's size, and leaves its errors stuck to the graph. */
 #ifndef GRAPH_PASSES_PASSES_H
 #define GRAPH_PASSES_PASSES_H
 
 #include "graph/computation.h"
 
-/* Drops what does nothing, and puts what is left into the forms that recognition expects. */
+/* Drops no-ops, and puts what is left into the forms that recognise() expects. */
 void simplify(computation *c);
 
 /* Computes values that depend on constants alone. The results are the caller's to release. */
 typedef onr_status constant_evaluator(const void *argument, const value *outputs, size_t count,
                                       onr_tensor **results);
 
-/* Replaces what depends on constants alone, unless that would copy or enlarge a weight. */
+/* Constant folding: computes what depends on constants alone, unless that would copy or enlarge a
+ * weight. */
 void fold_constants(computation *c, constant_evaluator *evaluator, const void *argument);
 
-/* Finds the activations and composites that exporters spell out. */
+/* Pattern matching: finds the activations and composites that exporters spell out in primitives. */
 void recognise(computation *c);
 
 /* What simplify() and recognise() do to each node. */
 rewrite_rule simplify_node;
 rewrite_rule recognise_node;
 
-/* Where only one position along an axis of a node is read, computes that alone. */
+/* Where only one position along an axis of a node is read, computes only that position. */
 void trim_unread_positions(computation *c);
 
 /* Moves activations above reshapes, next to the matmuls that they can fuse with. It would hide
  * patterns from recognition, so it comes after. */
 void hoist_activations(computation *c);
 
-/* Does float32 matmuls and convolutions in a narrower type. Their sums stay wide until the end. */
+/* Mixed precision: runs float32 matmuls and convolutions in a narrower type. They still accumulate
+ * in float32. */
 void lower_precision(computation *c, onr_type type);
 
 typedef bool composite_test(const void *argument, value composite);
 
-/* Turns products of dequantized values into integer products, with what follows them, where `keeps`
- * accepts those. It comes before folding, which would dequantize the smaller weights. */
+/* QDQ fusion: turns matmuls and convolutions of dequantized values into int8 ones, with their
+ * epilogues, where `keeps` accepts those. It comes before constant folding, which would dequantize
+ * the smaller weights. */
 void fuse_qdq(computation *c, composite_test *keeps, const void *argument);
 
-/* The last step of that: pointwise work from bytes to bytes. */
+/* The last step of that: pointwise operators from uint8 to uint8. */
 void compute_in_int8(computation *c);
 
 /* Replaces each composite that `keeps` does not accept by its decomposition. */

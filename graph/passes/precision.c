@@ -1,3 +1,5 @@
+/* Mixed precision: casts the operands of float32 matmuls and convolutions to float16 or
+ * bfloat16. */
 #include "graph/build.h"
 #include "graph/passes/passes.h"
 

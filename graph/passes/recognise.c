@@ -1,6 +1,9 @@
-/* Each pattern is matched at its last node, and gives NULL if it is not there. Intermediate values
- * that have other users simply stay, so no pattern needs to count uses. Matchers take NULL as
- * "no match", which lets them nest. */
+/* Recognises GELU, Swish, HardSwish, layer norm, RMS norm and attention where exporters spell them
+ * out in primitives.
+ *
+ * Each pattern is matched at its last node, and gives NULL if it is not there. Intermediate values
+ * that have other users simply stay, so no pattern needs to count uses. Matchers take NULL as "no
+ * match", which lets them nest. */
 #include <math.h>
 
 #include "graph/build.h"
@@ -19,7 +22,8 @@ static value inside(value x, opcode op)
     return is(x, op) ? operand(x, 0) : NULL;
 }
 
-/* A constant of a formula, as near as the type and an exporter's few digits come. */
+/* Whether a constant matches a formula's, allowing for its type and for an exporter's few
+ * digits. */
 static bool is_near(value x, double actual, double expected)
 {
     double tolerance = x->type == ONR_TYPE_FLOAT64 ? 1e-14 : 1e-6;
@@ -99,7 +103,7 @@ static value tanh_gate_input(value gate)
     return NULL;
 }
 
-/* `factor` * `other` * `gate`. The half may stand with any of the three. */
+/* `factor` * `other` * `gate`. The factor 1/2 may be on any of the three. */
 static value match_gelu(double factor, value other, value gate)
 {
     scaled opened = peel(gate);
@@ -221,7 +225,8 @@ static value without_nans(value x)
     return matches ? p : NULL;
 }
 
-/* The scale may stand on the product, on the queries, or on the keys before or after their turn. */
+/* The scale may be applied to the scores, to the queries, or to the keys before or after their
+ * transpose. */
 static value build_attention(value scores, value mask, value values, bool zeroes_masked_rows)
 {
     scaled product = peel(scores);

@@ -1,3 +1,5 @@
+/* Algebraic simplification: drops identities and needless broadcasts, and undoes exporters'
+ * detours. */
 #include "graph/build.h"
 #include "graph/passes/passes.h"
 #include "graph/rules.h"
@@ -39,7 +41,8 @@ static value apply_identities(value n)
     }
 }
 
-/* Pointwise nodes broadcast by themselves, and work on fewer elements if left to. */
+/* Pointwise nodes broadcast by themselves, and without the explicit broadcast work on fewer
+ * elements. */
 static value strip_broadcasts(value n)
 {
     value operands[MAX_POINTWISE_OPERANDS];

@@ -1,12 +1,12 @@
-/* A classifier reads one token of its last layer, and a decoder the last one of its prompt. This
- * pass finds the nodes of which only one position along an axis is ever read, and computes no
- * other. */
+/* Dead-position elimination. A classifier reads one token of its last layer, and a decoder's
+ * prefill only the last token. This pass finds the nodes of which only one position along an axis
+ * is ever read, and computes only that position. */
 #include "graph/build.h"
 #include "graph/passes/passes.h"
 
 enum {
     NO_AXIS = -1,    /* All of a node is read, or all of an operand. */
-    CANNOT_TRIM = -2 /* A node's positions along the axis are not worked out apart. */
+    CANNOT_TRIM = -2 /* A node's positions along the axis are not independent. */
 };
 
 typedef struct demand {
@@ -17,13 +17,13 @@ typedef struct demand {
 typedef struct facts {
     bool is_read;
     demand read;
-    value whole; /* In the new graph. If it is trimmed, its one position stands for all. */
+    value whole; /* In the new graph. If trimmed, its one position is broadcast. */
     value trimmed;
 } facts;
 
 static const demand all_of_it = {.axis = NO_AXIS};
 
-/* ---- Which axis of an operand goes with one of the result ---- */
+/* ---- Mapping an axis of the result to an axis of an operand ---- */
 
 static int broadcast_axis(value n, int axis, value x)
 {

@@ -126,7 +126,7 @@ static uint32_t *find_slot(key_index *index, const onr_tensor *keys, const onr_t
     bool is_text = keys->type == ONR_TYPE_STRING;
     onr_string string = is_text ? tensor_strings(x)[position] : (onr_string){0};
     uint64_t bits = is_text ? hash_bytes(0, string.bytes, string.size) : number_bits(x, position);
-    /* Twice, since whole floating-point numbers differ only in their highest bits. */
+    /* Hashed twice, since whole floating-point numbers differ only in their highest bits. */
     for (size_t probe = hash_word(0, hash_word(0, bits));; probe++) {
         uint32_t *slot = &index->slots[probe & index->mask];
         if (*slot == 0 || (is_text ? strings_equal(tensor_strings(keys)[*slot - 1], string)

@@ -1,5 +1,5 @@
-/* Attributes that hold a model's data, such as coefficients and vocabularies, as constants; and
- * the search for elements in such a list. */
+/* Attributes that hold a model's data, such as coefficients and vocabularies, as constants; and the
+ * look-up of elements in such a list. */
 #ifndef ONNX_OPS_LISTS_H
 #define ONNX_OPS_LISTS_H
 
@@ -30,7 +30,7 @@ value chosen_list(const call *c, const char *const *names);
 /* The same, but having none fails the graph too. */
 value required_list(const call *c, const char *const *names);
 
-/* Each fails the graph and returns false unless it is so. */
+/* Each fails the graph and returns false unless its condition holds. */
 bool require_length(value list, const char *name, int64_t count, const char *things);
 bool require_strings(value x, const char *what);
 

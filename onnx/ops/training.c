@@ -60,7 +60,7 @@ typedef struct step {
     value rate;
     value number; /* Of the update, as a float64. */
     value x;
-    value gradient; /* With that of the penalty on the norm. */
+    value gradient; /* Including that of the L2 penalty. */
     value moments[MAX_MOMENTS];
 } step;
 
@@ -118,7 +118,7 @@ static value adagrad_update(const call *c, step *s)
     return descend(s, ir_divide(s->rate, decay), over_root(c, s->gradient, s->moments[0]));
 }
 
-/* The share of an average that its terms have so far. Update 0 is not corrected. */
+/* Adam's bias correction, 1 - decay^t. Update 0 is not corrected. */
 static value share_so_far(const step *s, double decay)
 {
     value one = ir_scalar(s->number, 1);

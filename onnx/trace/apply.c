@@ -84,7 +84,7 @@ onr_status onnx_operation_parse(arena *memory, const onnx_operation_text *given,
         status = operator_check_attributes(n, n->attributes);
     }
     if (status != ONR_OK) {
-        /* What would be a fault in a file is here one in the call. */
+        /* What would be a format error in a file is an argument error here. */
         return fail_within(status == ONR_ERROR_FORMAT ? ONR_ERROR_ARGUMENT : status, "%s",
                            n->row->name);
     }

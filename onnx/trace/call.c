@@ -319,8 +319,8 @@ value per_channel(value vector, const char *what, value x)
     return align_at_axis(vector, 1, x->shape.rank);
 }
 
-/* These two look at the present sizes and record no guard. Either answer leads to a correct graph,
- * with guards of its own, so parts that do fit need no plan for being empty. */
+/* These two look at the present sizes and record no guard. Either outcome leads to a correct graph,
+ * with guards of its own, so parts that do fit need no separate plan when they are empty. */
 static bool is_empty_now(value x)
 {
     return element_count(x)->present == 0;

@@ -52,7 +52,7 @@ void trace_iteration(const call *c, const onnx_graph *body, value counter, const
                      value *outputs);
 
 /* Traces a graph with no inputs as the body of `once`, an open loop of one iteration. What it reads
- * of the enclosing loops' iterations it takes through that loop, so none of it is moved out. */
+ * of the enclosing loops' iterations it takes through that loop, so none of it is hoisted out. */
 struct loop;
 void trace_subgraph_inside(const call *c, const onnx_graph *body, struct loop *once,
                            value *outputs);
@@ -160,7 +160,8 @@ dim size_of_scalar(const call *c, value x);
 
 dim constant_size(const call *c, int64_t number);
 
-/* Each fails the graph and returns false unless x, which a message calls `what`, is so. */
+/* Each fails the graph and returns false unless x, which a message calls `what`, has that rank, or
+ * broadcasts so. */
 bool require_rank(value x, const char *what, int lowest, int highest);
 bool require_broadcasts_to(value x, const char *what, const shape *target);
 
@@ -211,10 +212,11 @@ void element_indices(value chosen, int axis, value indices[MAX_RANK]);
 /* ONNX's GatherElements. */
 value gather_along(value x, value chosen, int axis);
 
-/* The pth root of a sum of pth powers. At zero its slope is 0, as that of a norm is in PyTorch. */
+/* The pth root of a sum of pth powers. At zero its derivative is 0, as that of a norm is in
+ * PyTorch. */
 value root_of_sum(value sum, double p);
 
-/* x with its elements held between two bounds. */
+/* x, clamped between two bounds. */
 value clamp(value x, value low, value high);
 
 /* The same, for a floating x and the finite range of an integer or compact type. */

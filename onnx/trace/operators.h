@@ -86,9 +86,9 @@ typedef struct operator_row {
     opcode op;            /* For builders that serve several rows. */
     const char *domain;   /* NULL for ai.onnx. */
     input_set parameters; /* A constant there is a learned weight, whatever its size and values. */
-    input_set settings;   /* A constant there is not, as a bound or a mask is not. */
-    bool has_optional_inputs; /* Though it takes MANY. It checks for the required ones itself. */
-    bool takes_containers;    /* If not, one among its inputs is an error. */
+    input_set settings;   /* A constant there is never one: a bound or a mask, say. */
+    bool has_optional_inputs; /* Though it takes MANY. The builder checks the required ones. */
+    bool takes_containers;    /* If not, a container among its inputs is an error. */
     bool is_random;           /* It may call draw_uniform(). */
 } operator_row;
 

@@ -39,7 +39,7 @@ static bool passage_open(const repetition *r, passage *p)
     return true;
 }
 
-/* Returns whether to go on, as a scalar. */
+/* Traces the body once, and returns whether to continue, as a scalar. */
 static value pass_through(const passage *p, value counter)
 {
     const repetition *r = p->of;
@@ -159,7 +159,7 @@ static void build_loop_node(const passage *p, value *results)
     loop_free(&l);
 }
 
-/* ---- Step by step ---- */
+/* ---- Unrolled, one iteration at a time ---- */
 
 typedef struct stepper {
     const passage *passage;
@@ -196,7 +196,7 @@ static value store_carried(stepper *s, value before, value after)
     return after;
 }
 
-/* The stored value, with a new symbol for each size that changed. Those take up `answers`. */
+/* The stored value, with a new symbol for each size that changed. Those consume `answers`. */
 static value resume_carried(const stepper *s, value before, value stored, const dim **answers)
 {
     if (stored == before || is_container(stored)) {
@@ -337,7 +337,7 @@ static value declared_stack(const repetition *r, int index)
     return empty_stack(g, port->type, &row);
 }
 
-/* Sets the yields, and returns false if they cannot be told without running the body. */
+/* Sets the yields, and returns false if they cannot be inferred without running the body. */
 static bool rehearse(const passage *p)
 {
     const repetition *r = p->of;
@@ -355,8 +355,8 @@ static bool rehearse(const passage *p)
     return trace_end_rehearsal(r->call->trace);
 }
 
-/* No part of the body may run or fail, not even what a loop node would move out of it: a body that
- * takes the first of some rows is right, if it is repeated for each of them. */
+/* No part of the body may run or fail, not even what a loop node would hoist out of it: a body that
+ * reads the first of some rows is valid if it runs once for each row. */
 static void skip(const passage *p, value *results)
 {
     const repetition *r = p->of;
@@ -388,7 +388,7 @@ void repeat(const repetition *r, value *results)
         return;
     }
     build_loop_node(&p, results);
-    /* Inside an open loop the refusal stands, and the outermost is stepped through first. */
+    /* Inside an open loop the bailout propagates, so that the outermost loop is unrolled first. */
     if (!is_in_open_loop(c) && trace_forgive(c->trace)) {
         step_through(&p, results);
     }

@@ -1,9 +1,9 @@
-/* Runs a subgraph again and again: what Loop and Scan have in common.
+/* Traces a subgraph that runs repeatedly: what Loop and Scan have in common.
  *
- * The body is first traced once for all iterations, to become one loop node. That cannot be if it
- * needs an iteration's values to be traced, or if a carried value changes its shape. The tracer
- * then steps through it, a segment to an iteration. The counter and the changing sizes are symbols,
- * so those segments share their plans. */
+ * The body is first traced once for all iterations, to become one loop node. That fails if tracing
+ * needs the values of an iteration, or if a carried value changes its shape. The tracer then
+ * unrolls the loop, with a segment for each iteration. The counter and the changing sizes are
+ * symbols, so those segments share their plans. */
 #ifndef ONNX_TRACE_REPEAT_H
 #define ONNX_TRACE_REPEAT_H
 
@@ -17,7 +17,7 @@ typedef struct repetition {
     dim count; /* The most iterations. */
 
     /* A Loop's body also takes the counter and a condition first, and gives a condition first. This
-     * is true, in the shape that it takes. It is NULL for any other. */
+     * is the constant true, in the condition's shape. It is NULL for a Scan. */
     value truth;
 
     int carried_count;

@@ -1,4 +1,4 @@
-/* Walks a model as an interpreter would, but builds nodes where that would compute. */
+/* The tracer: walks a model as an interpreter would, but builds IR nodes in place of computing. */
 #include "base/stop.h"
 #include "graph/ops/loop.h"
 #include "onnx/trace/call.h"
@@ -15,7 +15,7 @@ typedef struct cell {
     value *update;     /* If it holds a weight, where the caller wants that one's next value. */
 } cell;
 
-/* The random numbers of a node, kept by its first output. */
+/* The random stream of a node, stored by its first output. */
 typedef struct draw {
     bool has_stream;
     int64_t stream;
@@ -171,7 +171,7 @@ static bool check(tracer *t, onr_status status)
     return !graph_has_failed(t->graph);
 }
 
-/* A reference to an attribute that has neither a value nor a default is as if left out. */
+/* A reference to an attribute that has neither a value nor a default is treated as left out. */
 static attribute_list resolve_references(const frame *f, const onnx_node *n)
 {
     if (n->attributes.count == 0) {
@@ -412,7 +412,7 @@ static void store_initializers(frame *f, const onnx_graph *body)
     graph *g = f->tracer->graph;
     for (int i = 0; i < body->initializer_count; i++) {
         const initializer *weight = &body->initializers[i];
-        /* A failure that has since been taken back may have left an invalid value. */
+        /* A failure that has since been cleared may have left an invalid value. */
         value present = f->cells[weight->slot].tensor;
         if (!is_pending(f, weight->slot) || (present && present != &g->invalid)) {
             continue;
@@ -424,8 +424,8 @@ static void store_initializers(frame *f, const onnx_graph *body)
     }
 }
 
-/* Or the end of a segment would keep, and so compute, what an earlier pass through the body made.
- */
+/* Otherwise the end of a segment would keep, and so compute, values from an earlier pass through
+ * the body. */
 static void forget_outputs(frame *f, const onnx_node *n)
 {
     for (int i = 0; i < n->output_count; i++) {
@@ -450,7 +450,7 @@ static void trace_body(frame *f, const onnx_graph *body, const int *results, int
         store(f, slot, f->cells[slot].tensor);
     }
     store_initializers(f, body);
-    /* The reads are counted down even after a failure, which a loop may take back. */
+    /* The reads are counted down even after a failure, which a loop may clear. */
     for (int i = 0; i < body->node_count; i++) {
         const onnx_node *n = &body->nodes[i];
         if (!is_needed(f, n)) {

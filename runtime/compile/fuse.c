@@ -4,7 +4,7 @@
 
 typedef struct usage {
     int uses;
-    value head;     /* The latest possible anchor that reaches this node by an unshared chain. */
+    value head;     /* The latest possible anchor with a single-use chain to this node. */
     group *user;    /* The group whose members use this node. */
     bool is_shared; /* It is used elsewhere too, so it must be stored. */
     bool is_output;

@@ -1,4 +1,4 @@
-/* Divides a computation into the groups that a back end lowers. */
+/* Operator fusion: divides a computation into the groups that a back end lowers. */
 #ifndef RUNTIME_COMPILE_FUSE_H
 #define RUNTIME_COMPILE_FUSE_H
 

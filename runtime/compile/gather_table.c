@@ -6,8 +6,8 @@ enum {
     /* A Gather's views are its result, and these. */
     SOURCE = 1,
     INDICES = 2,
-    /* A process that has needed one page in this many is likely to need most. It reads the rest,
-     * and from then on does not depend on the file. */
+    /* A process that has needed one page in this many is likely to need most. It then reads the
+     * rest, and from then on does not depend on the file. */
     SPARSEST_KEPT = 16
 };
 

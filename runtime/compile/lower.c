@@ -1,10 +1,10 @@
-/* Gives each value a placement and has the back end emit its steps. */
+/* Lowering: gives each value a placement and has the back end emit its steps. */
 #include "graph/ops/loop.h"
 #include "runtime/compile/fuse.h"
 #include "runtime/compile/lowering.h"
 #include "runtime/compile/placement.h"
 
-/* Buffer 0 is a stand-in that exists from the start, and is what a failure here returns. */
+/* Buffer 0 is a placeholder that exists from the start, and is what a failure here returns. */
 static int add_buffer(lowering *l, buffer added)
 {
     added.first_step = -1;
@@ -152,7 +152,7 @@ static placement aligned(lowering *l, placement p)
 placement lower_operand(lowering *l, value x)
 {
     const placement p = lower_operand_unaligned(l, x);
-    /* The way to a device aligns it. */
+    /* Uploading to a device aligns it. */
     return l->backend->accelerator ? p : aligned(l, p);
 }
 
@@ -176,7 +176,7 @@ placement lower_operand_in(lowering *l, value x, const axis_order *order)
         return lower_operand(l, x);
     }
     if (!found->has_copy || !placement_is_dense(&found->copy, order)) {
-        /* A broadcast can be far larger than its weight, and is better filled in for each run. */
+        /* A broadcast can be far larger than its weight, and is better materialised in each run. */
         bool is_kept = is_fixed_weight(l, &found->home) &&
                        element_count(x)->present <= buffer_of(l, &found->home)->tensor->count;
         found->copy = is_kept ? pack_in_order(l, &found->home, order) : lower_copy(l, x, order);

@@ -1,6 +1,6 @@
-/* A kernel can write its result straight into the concat of channels that takes it. The parts that
- * were not written so are copied when the concat's turn comes. An earlier concat of some of the
- * same parts, as a dense block has many, is a slice of the last. */
+/* In-place concat along the channels. A kernel can write its result straight into the concat that
+ * takes it. The other parts are copied when the concat is lowered. An earlier concat of some of the
+ * same parts, of which a DenseNet block has many, is a slice of the last. */
 #include "runtime/compile/lowering.h"
 
 enum {

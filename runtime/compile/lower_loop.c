@@ -1,4 +1,5 @@
-/* Makes one step of a loop's siblings, and a plan of as much of the body as they need. */
+/* Lowers a loop: its siblings become one step, and as much of the body as they need becomes a
+ * plan. */
 #include "graph/build.h"
 #include "graph/ops/loop.h"
 #include "runtime/compile/lowering.h"

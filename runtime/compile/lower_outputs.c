@@ -1,5 +1,6 @@
-/* Results go to the caller's tensors without a copy where they can: the buffer that a value would
- * have had in the arena becomes the output, or the input that it updates. */
+/* Lowers outputs and in-place updates. Results go to the caller's tensors without a copy where they
+ * can: the buffer that a value would have had in the arena becomes the output, or the input that it
+ * updates. */
 #include "base/arithmetic.h"
 #include "runtime/compile/lowering.h"
 #include "runtime/compile/placement.h"

@@ -1,4 +1,4 @@
-/* Sees to it that no step reads a deferred weight, and packs the plan's weights. */
+/* Packs a plan's weights, and copies any that a step would otherwise read from the model's file. */
 #include "runtime/compile/gather_table.h"
 #include "runtime/compile/lowering.h"
 #include "runtime/view.h"
@@ -7,8 +7,8 @@ enum {
     LARGEST_SMALL_BYTES = 1 << 20
 };
 
-/* A small weight is better beside the packed ones than unaligned in a file, or in a mapping, where
- * the system brings in the pages around one that is touched. */
+/* A small weight is better copied beside the packed ones than left unaligned in a file, or in a
+ * mapping, where the system also pages in its neighbours. */
 static bool needs_copy(const plan *p, const buffer *b)
 {
     if (b->kind != BUFFER_WEIGHT || b->first_step < 0 || !b->tensor->storage) {

@@ -4,16 +4,17 @@
 
 #include "runtime/compile/plan.h"
 
-/* A value's part in concats of channels. */
+/* Where a value goes in a concat along the channels. */
 typedef struct destination {
-    value concat;           /* The last that takes it, or NULL. */
+    value concat;           /* The last concat that takes it, or NULL. */
     dim start;              /* Its first channel there. */
     bool has_other_readers; /* Which are likely to want it dense. */
     bool has_arrived;
     bool has_buffer; /* It is such a concat itself, and a part has been written to it. */
 } destination;
 
-/* The last copy that was made of a value, which other users are likely to want too. */
+/* Where a value lies, and the last copy that was made of it, which other users are likely to want
+ * too. */
 typedef struct location {
     placement home;
     placement copy;
@@ -66,11 +67,11 @@ void lower_weights(lowering *l);
 /* Once every node has a placement, connects the outputs and updates to the caller's tensors. */
 void lower_outputs(lowering *l);
 
-/* Whether the step reads each element of this buffer only to write the same element of its result.
- */
+/* Whether the step can run in place: it reads each element of this buffer only to write the same
+ * element of its result. */
 bool can_overwrite(const step *writer, int buffer_index);
 
-/* Last of all, merges the buffers that such steps allow. */
+/* Last of all, merges the buffers of the steps that can run in place. */
 void lower_overwrites(lowering *l);
 
 #endif

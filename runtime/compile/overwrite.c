@@ -1,5 +1,6 @@
-/* A pointwise step writes its result over an operand that dies with it, and a convolution over its
- * residual. The lines are then in the cache already, and in that of the core that writes them. */
+/* In-place execution. A pointwise step writes its result over an operand that is not read again,
+ * and a convolution over its residual. Those cache lines are already in the cache of the core that
+ * writes them. */
 #include "runtime/compile/lowering.h"
 
 #include "runtime/compile/placement.h"

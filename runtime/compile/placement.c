@@ -32,7 +32,7 @@ static bool is_broadcast(const placement *p, int axis)
     return dim_is_always(p->strides[axis], 0) || dim_is_always(p->shape.sizes[axis], 1);
 }
 
-/* A stride is zero for now if an axis inside it is empty, as a cache is at first. */
+/* A stride's present value is zero if an axis inside it is empty, as a KV cache is at first. */
 static int64_t present_stride(const placement *p, int axis)
 {
     const int64_t stride = llabs(p->strides[axis]->present);
@@ -53,7 +53,7 @@ static bool lies_outside(const placement *p, int axis, int other)
 
 axis_order placement_order(const placement *p)
 {
-    /* An axis with no stride to speak of keeps its place; the others are sorted among theirs. */
+    /* A broadcast axis keeps its position, and the others are sorted around it. */
     axis_order order = order_row_major();
     for (int i = 0; i < p->shape.rank; i++) {
         int hole = i;
@@ -130,7 +130,7 @@ bool placements_lie_alike(const placement *a, const placement *b)
 
 /* ---- Views ---- */
 
-/* Axes that together step evenly through memory. */
+/* A run of axes that can be merged into one, with a single stride. */
 typedef struct run {
     dim size;
     dim stride;

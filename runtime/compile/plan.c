@@ -20,8 +20,8 @@ static bool has_kernel(const void *argument, value composite)
 static void run_passes(computation *c, const compiler *how)
 {
     if (how->optimizes) {
-        /* Simplifying first keeps broadcasts from being filled in; folding then gives it more
-         * scalars to see. */
+        /* Simplifying first keeps broadcasts from being materialised; constant folding then gives
+         * it more scalars to see. */
         simplify(c);
         fuse_qdq(c, has_kernel, how->backend);
         fold_constants(c, evaluate_on_host, how);
@@ -126,7 +126,7 @@ void plan_free(plan *p)
         return;
     }
     for (size_t i = 0; i < p->bodies.count; i++) {
-        /* Those it only borrowed. */
+        /* A body only borrows these. */
         p->bodies.items[i]->computation.graph = NULL;
         p->bodies.items[i]->computation.dims = NULL;
         plan_free(p->bodies.items[i]);

@@ -34,7 +34,7 @@ typedef struct step {
     const void *parameters;
     placement *placements;
     int placement_count;
-    int spendable;    /* A placement that the result may overwrite, or 0. */
+    int spendable;    /* A placement to overwrite in place, or 0. */
     paged_copy *rows; /* The gather table that it reads, or NULL. */
 } step;
 

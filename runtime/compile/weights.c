@@ -7,9 +7,9 @@
 #include "runtime/view.h"
 
 enum {
-    /* Threads share the packing of such a weight, and take smaller ones whole. */
+    /* Threads pack a weight of this size together, and smaller ones one each. */
     LARGE_WEIGHT_BYTES = 1 << 20,
-    /* Giving pages back interrupts every thread, which is not worth it for fewer. */
+    /* Dropping pages interrupts every thread (a TLB shootdown), which is not worth it for less. */
     LEAST_DROPPED_BYTES = 128 << 10,
     /* What a thread reads of a file at once. Two threads never fault on one huge page. */
     READ_BYTES = 2 << 20
@@ -50,8 +50,8 @@ static void drop_source_pages(const packed_weight *weight)
 
 /* ---- Reading a deferred weight ---- */
 
-/* Messages belong to a thread, so a task only says that it failed. Its caller then does the work
- * again by itself, to learn why. */
+/* Error messages are thread-local, so a task only reports that it failed. Its caller then repeats
+ * the work on its own thread, to get the message. */
 typedef struct shared_read {
     const storage *file;
     view_extent source;
@@ -244,7 +244,7 @@ static int larger_first(const void *first, const void *second)
     return (a->packed->data > b->packed->data) - (a->packed->data < b->packed->data);
 }
 
-/* As a shared_read. */
+/* Reports failure as a shared_read does. */
 typedef struct shared_fill {
     packed_weight *const *weights;
     atomic_bool has_failed;
@@ -259,7 +259,7 @@ static void fill_one(void *argument, int64_t index, int worker)
     }
 }
 
-/* The system maps far more of a file than is read, so the whole of it is given back. */
+/* The system maps far more of a file than is read, so all of its pages are dropped. */
 static void drop_files(packed_weight *const *weights, size_t count)
 {
     const storage *dropped = NULL;
@@ -272,8 +272,8 @@ static void drop_files(packed_weight *const *weights, size_t count)
     }
 }
 
-/* A weight is in memory twice while it is packed, and small ones bring in the pages around them. So
- * those come first, and then the others from the largest down, while there is still little else. */
+/* A weight is in memory twice while it is packed, and small ones page in their neighbours. To keep
+ * peak memory low, those come first, and then the others from the largest down. */
 static onr_status fill_all(packed_weight **weights, size_t count, size_t bytes, pool *workers)
 {
     qsort((void *)weights, count, sizeof(packed_weight *), larger_first);
@@ -293,7 +293,7 @@ static onr_status fill_all(packed_weight **weights, size_t count, size_t bytes, 
     return status;
 }
 
-/* NULL leaves them waiting. */
+/* A NULL block leaves them pending. */
 static void place_in_block(packed_weight *const *weights, size_t count, storage *block)
 {
     for (size_t i = 0, offset = 0; i < count; offset += room_for(weights[i++])) {

@@ -1,5 +1,5 @@
 /* The packed forms of a model's weights. Each is made once, whichever plans use it, and lives until
- * the last of them lets go. Threads may share a store. */
+ * the last of them releases it. Threads may share a store. */
 #ifndef RUNTIME_COMPILE_WEIGHTS_H
 #define RUNTIME_COMPILE_WEIGHTS_H
 

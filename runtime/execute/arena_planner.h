@@ -1,10 +1,11 @@
-/* The memory planner's allocator: it hands out offsets in an arena that does not exist yet. */
+/* The memory planner's best-fit allocator: it hands out offsets in an arena that does not exist
+ * yet. */
 #ifndef RUNTIME_EXECUTE_ARENA_PLANNER_H
 #define RUNTIME_EXECUTE_ARENA_PLANNER_H
 
 #include <stddef.h>
 
-/* Further gaps are forgotten, the smallest first, so that a block costs a bounded time. */
+/* Past this many gaps the smallest are forgotten, so that placing a block takes bounded time. */
 enum {
     MOST_GAPS = 256
 };

@@ -11,7 +11,7 @@
 
 /* ---- Creation ---- */
 
-/* Kernels may keep vectors in their state. */
+/* Aligned, since kernels may keep SIMD vectors in their state. */
 static void *allocate_state(arena *memory, size_t size)
 {
     char *block = arena_allocate(memory, 1, size ? size + MEMORY_ALIGNMENT : 0);
@@ -130,7 +130,8 @@ static onr_status bind_step(binding *b, const step *source, bound_step *bound)
     return bound->is_empty ? ONR_OK : bind_kernel(b, source->kernel, &bound->call);
 }
 
-/* A step's new buffers are placed before its dying ones are given back, so none overlap. */
+/* The memory planner's step: new buffers are placed before the dead ones are freed, so none
+ * overlap. */
 static void place_buffers(binding *b, int index, arena_planner *space)
 {
     const step *source = &b->plan->steps.items[index];
@@ -253,9 +254,8 @@ static void locate_ports(binding *b, const onr_tensor *const *inputs, onr_tensor
     }
 }
 
-/* A kernel that gave up may go on to find fault with its own unfinished work, so a stop comes
- * first.
- */
+/* A kernel that was interrupted may report an error about its own unfinished work, so a stop takes
+ * precedence. */
 static onr_status run_kernel(const step *source, const kernel_call *call)
 {
     onr_status status = source->rows ? gather_table_fetch(source->rows, call) : ONR_OK;
@@ -286,7 +286,7 @@ static onr_status run_step(const binding *b, const step *source, bound_step *bou
 
 onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
 {
-    /* The first step is not to be charged for the inputs' copies. */
+    /* Keeps the inputs' copies out of the first step's time. */
     onr_status status = is_timed ? finish_queued_work(b) : ONR_OK;
     status = status == ONR_OK ? stop_check() : status;
     for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
@@ -303,7 +303,7 @@ onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
     return status;
 }
 
-/* The elements go to the host and back, and the text that they then point at stays behind. */
+/* Makes a round trip to the host, which keeps the text that the device's elements then point to. */
 static onr_status own_strings_on_device(const binding *b, const onr_tensor *output)
 {
     onr_tensor *owner = NULL;
@@ -319,7 +319,8 @@ static onr_status own_strings_on_device(const binding *b, const onr_tensor *outp
     return status;
 }
 
-/* Until now they point into inputs, weights and the steps' own memory. */
+/* Copies the text of string outputs, which until now points into inputs, weights and the steps' own
+ * memory. */
 static onr_status own_strings(const binding *b, onr_tensor *const *outputs)
 {
     onr_status status = ONR_OK;

@@ -1,5 +1,6 @@
-/* A plan fitted to particular sizes, for one caller: views, tiles, and places in the arena. Binding
- * again to other sizes allocates nothing. A binding borrows its plan, its pool and its queue. */
+/* A plan bound to concrete sizes, for one caller: its views, its kernels' tiling, and the memory
+ * planner's offsets in the arena. Binding again to other sizes allocates nothing. A binding borrows
+ * its plan, its pool and its queue. */
 #ifndef RUNTIME_EXECUTE_BINDING_H
 #define RUNTIME_EXECUTE_BINDING_H
 

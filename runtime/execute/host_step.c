@@ -24,7 +24,8 @@ static onr_tensor tensor_over(const view *dense)
     return lent;
 }
 
-/* Copies between a view on the device and its double on the host: the result up, or else down. */
+/* Copies between a view on the device and its host copy: the result to the device, or an operand
+ * from it. */
 static onr_status transfer(const kernel_call *call, int index, const onr_tensor *on_host)
 {
     const accelerator *target = ((const host_parameters *)call->parameters)->accelerator;

@@ -43,7 +43,7 @@ static onr_status bind_body(const kernel_call *call, size_t *scratch_size)
     return status;
 }
 
-/* ---- Where things are ---- */
+/* ---- Addresses ---- */
 
 static int64_t counter_of(const course *c)
 {
@@ -76,7 +76,7 @@ static char *row_of(const course *c, const view *whole)
     return (char *)whole->data + (size_t)counter_of(c) * row_bytes(c, whole);
 }
 
-/* A device's kernels need aligned rows, which a lone one is where it lies. */
+/* A device's kernels need aligned rows, so rows are staged unless there is only one. */
 static bool stages_rows(const course *c)
 {
     return c->call->queue && c->count > 1;
@@ -88,8 +88,7 @@ static char *row_for_body(const course *c, int sequence)
     return stages_rows(c) ? views[1].data : row_of(c, &views[0]);
 }
 
-/* Two buffers take turns, in such a way that the last of `count` iterations writes the final one.
- */
+/* Double buffering, arranged so that the last of `count` iterations writes the final buffer. */
 static char *carried_after(const course *c, int index, int64_t iterations)
 {
     const view *views = carried_views(c, index);

@@ -17,7 +17,7 @@ enum {
 
 /* Then come three for each carried value: the initial one, the final one and a spare. Then two for
  * each scanned tensor and each stack: the whole, and where one row is staged on a device, whose
- * kernels count on aligned buffers. Last comes one for each invariant. */
+ * kernels need aligned buffers. Last comes one for each invariant. */
 enum {
     VIEWS_PER_CARRIED = 3,
     VIEWS_PER_SEQUENCE = 2

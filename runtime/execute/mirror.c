@@ -47,7 +47,7 @@ static onr_status reflect(mirror_set *set, size_t slot, const device *place,
     return status;
 }
 
-/* Kernels are chosen before any address is known, so they count on the alignment. */
+/* Kernels are chosen before any address is known, so they rely on the alignment. */
 static bool is_ready_for_device(const onr_tensor *tensor)
 {
     return tensor->device && (uintptr_t)tensor->data % DEVICE_ALIGNMENT == 0;

@@ -1,6 +1,6 @@
-/* A session's copies of its slots' tensors on the other side of the bus: on the device for what the
- * caller has on the host, and on the host for what the device computed. Copies are reused from run
- * to run, and made at most once in each. */
+/* A session's copies of its slots' tensors across the host-device boundary: on the device for what
+ * the caller has on the host, and on the host for what the device computed. Copies are reused from
+ * run to run, and made at most once in each. */
 #ifndef RUNTIME_EXECUTE_MIRROR_H
 #define RUNTIME_EXECUTE_MIRROR_H
 
@@ -33,7 +33,7 @@ onr_status mirror_for_plan(mirror_set *set, size_t slot, const onr_tensor **tens
 /* Replaces it by one on the host, whose elements are there after the queue's next wait. */
 onr_status mirror_for_host(mirror_set *set, size_t slot, const onr_tensor **tensor);
 
-/* After that wait, gives the copies from this slot on the text of their strings. */
+/* After that wait, makes the copies from this slot on own the text of their strings. */
 onr_status mirrors_own_strings(const mirror_set *set, size_t first_slot);
 
 #endif

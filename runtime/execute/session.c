@@ -86,8 +86,8 @@ static bool applies(session *s, const segment *next)
            (!next->plan || holds(s, next->plan->computation.dims, &next->plan_symbols));
 }
 
-/* Makes all the room that replaying this segment needs, so that a second run allocates nothing,
- * and no run lacks memory after it has changed its state. */
+/* Reserves all the memory that replaying this segment needs, so that a second run allocates
+ * nothing, and no run runs out of memory after it has changed its state. */
 static bool reserve_for(session *s, const segment *next)
 {
     size_t outputs = next->plan ? next->plan->computation.outputs.count : 0;
@@ -134,8 +134,8 @@ static void note_copies(const session *s, const segment *next, binding *bound)
     }
 }
 
-/* A caller who feeds each result back, or keeps it until the next has come, lets go of it one run
- * later. Two tensors then take turns, and no run has to fault new pages in. */
+/* A caller who feeds each result back, or keeps it until the next has come, releases it one run
+ * later. Two tensors then alternate, and no run has to fault new pages in. */
 static void set_held_results_aside(session *s, const segment *next)
 {
     for (size_t i = 0; i < next->plan->computation.outputs.count; i++) {

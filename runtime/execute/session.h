@@ -1,4 +1,4 @@
-/* One caller's side of running: it replays the cache's segments while their guards hold, and traces
+/* One caller's execution state: it replays the cache's segments while their guards hold, and traces
  * when none does. It owns its threads, queue, bindings, working memory and results, and borrows the
  * cache. */
 #ifndef RUNTIME_EXECUTE_SESSION_H
@@ -48,7 +48,7 @@ typedef struct session {
     ARRAY(const onr_tensor *) given_items;
     text signature;
     ARRAY(onr_tensor *) slots;
-    ARRAY(onr_tensor *) spares; /* By slot: what it held before, if the caller kept that. */
+    ARRAY(onr_tensor *) spares; /* By slot: its previous tensor, if the caller still held it. */
     integer_list symbols;
     const segment *last;
     ARRAY(binding *) path;
@@ -71,7 +71,8 @@ const onr_tensor *session_result(const session *s, size_t index);
 /* These two are for results that come before any container. The size is an update's too. */
 int64_t session_result_size(const session *s, size_t index, int axis);
 
-/* The axis along which a result is this input and then more. Otherwise -1. */
+/* The axis along which a result is this input with more appended, as a KV cache is. Otherwise
+ * -1. */
 int session_appended_axis(const session *s, size_t index, size_t input);
 
 void session_set_timing(session *s, bool is_on);
@@ -84,7 +85,7 @@ const onr_tensor *session_slot(const session *s, size_t slot);
 /* Binds and runs a segment whose guards hold, and appends the symbols that it forces. */
 onr_status session_enter(session *s, const segment *next);
 
-/* An integer is itself, and a real is the bits of its double. */
+/* An integer is itself, and a floating-point number is the bits of its double. */
 int64_t symbol_from_element(const onr_tensor *tensor, int64_t index);
 
 /* Traces the request from the start, running each segment and adding it to the cache. */

@@ -1,4 +1,4 @@
-/* What a model remembers: its plans by structure, its traces as trees of segments, and its packed
+/* A model's plan cache: its plans by structure, its traces as trees of segments, and its packed
  * weights. Threads share a cache, and a run that hits takes no lock.
  *
  * Plans and segments belong to a *generation*, which only grows. When it passes the limit, the next

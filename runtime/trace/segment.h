@@ -1,4 +1,4 @@
-/* One stretch of a remembered trace: the guards under which it applies, a plan, and how that plan
+/* One piece of a cached trace: the guards under which it applies, a plan, and how that plan
  * connects to the run. A run keeps its tensors in numbered slots and its symbols in one list, and
  * each segment appends to both. A segment never changes once it is in a tree, except to gain
  * children; it owns those and its later siblings, and borrows its plan. */

@@ -11,7 +11,7 @@
 #include "runtime/execute/session.h"
 #include "runtime/trace/layout.h"
 
-/* What the run already has of a node. Both fields are one more than they say, so zero is "none". */
+/* What the run already has of a node. Both fields are offset by one, so that zero means none. */
 typedef struct standing {
     int slot;
     int first_symbol; /* Of its forced elements. */
@@ -46,7 +46,7 @@ void trace_set_liveness(trace *t, trace_liveness *callback, void *argument)
     t->liveness_argument = argument;
 }
 
-/* The message names its own place. */
+/* Records a failure whose message already names its node. */
 static void stick(trace *t, onr_status status)
 {
     if (status != ONR_OK) {
@@ -253,7 +253,7 @@ static onr_status fill_segment(trace *t, value forced, segment *made)
     return segment_seal(made) ? ONR_OK : fail_memory();
 }
 
-/* Compiles, remembers and runs a segment that computes `outputs`. With nothing forced it is the
+/* Compiles, caches and runs a segment that computes `outputs`. With nothing forced it is the
  * last. */
 static void end_segment(trace *t, value forced)
 {

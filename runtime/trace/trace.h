@@ -1,9 +1,9 @@
 /* A trace in progress: the graph that a front end is building for the present inputs.
  *
- * Where the front end needs a tensor's contents it *forces* them. That ends a segment: what has
- * been built so far is compiled and run, and the elements come back as new symbols, so that later
- * runs replay the segments without tracing again. What depends on constants alone is computed on
- * the spot and ends no segment. Errors stick to the graph. */
+ * Where the front end needs a tensor's contents it *forces* them. That is a graph break, and ends a
+ * segment: what has been built so far is compiled and run, and the elements come back as new
+ * symbols, so that later runs replay the segments without tracing again. What depends on constants
+ * alone is computed on the spot and ends no segment. Errors stick to the graph. */
 #ifndef RUNTIME_TRACE_TRACE_H
 #define RUNTIME_TRACE_TRACE_H
 
@@ -31,19 +31,19 @@ int trace_force_reals(trace *t, value x, double *reals, int capacity);
  * handed on to the next segment, and not computed again. */
 dim trace_force_count(trace *t, value padded);
 
-/* Lets x stand for `stored`, which has been kept, so that later segments read that one's elements
- * and do not compute x. Autodiff still sees how x is made. */
+/* Makes x an alias of `stored`, which has been kept, so that later segments read that one's
+ * elements and do not compute x. Autodiff still sees how x is made. */
 void trace_share_slot(trace *t, value x, value stored);
 
-/* To force a value inside an open loop fails the graph with a *refusal*, as does trace_refuse().
- * If that is the failure, trace_forgive() takes it back and returns true: the loop can be stepped
- * through instead. */
+/* Forcing a value inside an open loop fails the graph with a *bailout*, as trace_bail_out() does.
+ * If that is the failure, trace_clear_bailout() clears it and returns true: the loop can then be
+ * traced one iteration at a time. */
 void trace_refuse(trace *t);
 bool trace_forgive(trace *t);
 
-/* Between these, nodes are built only to learn their types and shapes. Nothing runs, so to force a
- * value is refused. The end takes back any failure but lack of memory or a stop, and returns
- * whether there was none. The graph must not have failed before. They nest. */
+/* A dry run: between these, nodes are built only to learn their types and shapes. Nothing runs, so
+ * forcing a value bails out. The end clears any failure but lack of memory or a stop, and returns
+ * whether there was none. The graph must not have failed before. Dry runs nest. */
 void trace_begin_rehearsal(trace *t);
 bool trace_end_rehearsal(trace *t);
 

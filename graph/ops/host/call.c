@@ -4,7 +4,7 @@
 
 #include "graph/rules.h"
 
-/* A node's integers start with these, and its sizes with its shape. */
+/* A node's integers start with these fields, and its sizes with its shape. */
 enum {
     FIELD_FUNCTION,
     FIELD_TYPE,

@@ -1,4 +1,4 @@
-/* A node that a C function computes, for work that is no arithmetic on arrays: text, trees, boxes.
+/* A node that a C function computes, for work that is not array arithmetic: text, trees, boxes.
  *
  *     static onr_status count_words(const host_call *call) { ... }
  *     static const host_function word_counter = {"count_words", count_words};
@@ -18,7 +18,8 @@
 
 /* ---- What the function sees ---- */
 
-/* The tensors are dense, row-major, aligned and on the host. They are lent: never retain one. */
+/* The tensors are dense, row-major, aligned and on the host. They are borrowed: never retain
+ * one. */
 typedef struct host_call {
     const onr_tensor *result; /* Its elements are undefined, and are all to be written. */
     const onr_tensor *operands;
@@ -38,12 +39,12 @@ typedef struct host_call {
 typedef struct host_function {
     const char *name;
 
-    /* States a fault with fail(). The runtime adds the ONNX node. */
+    /* Reports an error with fail(). The runtime adds the ONNX node. */
     onr_status (*run)(const host_call *call);
 
     /* Both may be NULL. prepare() is called before a context's first run(), and may depend on the
-     * integers, the reals and constant operands only. Whatever it sets, even if it then fails, goes
-     * to release(). It must not keep memory from host_allocate(). */
+     * integers, the doubles and constant operands only. Whatever it sets, even if it then fails,
+     * goes to release(). It must not keep memory from host_allocate(). */
     onr_status (*prepare)(const host_call *call, void **prepared);
     void (*release)(void *prepared);
 } host_function;

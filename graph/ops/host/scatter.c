@@ -35,7 +35,8 @@ static void append_string(onr_string *target, onr_string more)
     }
 }
 
-/* Each sum is measured first, so that many updates of one element do not copy it many times. */
+/* The length of each result is found first, so that many updates of one element do not copy it many
+ * times. */
 static onr_status join_strings(const host_call *job)
 {
     onr_string *sums = job->result->data;

@@ -125,7 +125,7 @@ static int64_t *sort_rows(const row_set *rows, int64_t *order, int64_t *spare)
 
 /* ---- Grouping them ---- */
 
-/* Sets for each row the first that equals it. */
+/* Sets, for each row, the first row that equals it. */
 static void find_leaders(const row_set *rows, const int64_t *order, int64_t *leaders)
 {
     for (int64_t i = 0; i < rows->count; i++) {

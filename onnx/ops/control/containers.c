@@ -1,4 +1,5 @@
-/* Sequences and optionals. They exist only while tracing, so these operators compute nothing. */
+/* The operators on sequences and optionals. Containers exist only while tracing, so these compute
+ * nothing. */
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
@@ -37,8 +38,8 @@ static value sequence_of(const call *c, int count, const value *items)
     return ir_container(c->graph, ONR_TYPE_SEQUENCE, count, items);
 }
 
-/* Input `index` as a place from 0 up to `last`, which is also the default. Negative ones count back
- * from `count`. */
+/* Input `index` as a position from 0 up to `last`, which is also the default. Negative ones count
+ * back from `count`. */
 static int position_argument(const call *c, int index, int count, int last)
 {
     int64_t position = input(c, index) ? dim_value(size_of_scalar(c, input(c, index))) : last;
@@ -75,7 +76,7 @@ static value sequence_at(const call *c)
     return position < s.count ? s.items[position] : &c->graph->invalid;
 }
 
-/* Puts `added`, or if that is NULL takes an item out. */
+/* Inserts `added`, or if that is NULL erases an item. */
 static value spliced(const call *c, sequence s, int position, value added)
 {
     const int rest = added ? position : position + 1;

@@ -1,4 +1,4 @@
-/* Operators that choose or pass on values, and compute none. */
+/* If and Identity, which choose or pass on values and compute none. */
 #include "graph/ops/loop.h"
 #include "onnx/trace/call.h"
 
@@ -45,7 +45,7 @@ static void trace_guarded(const call *c, value condition, bool is_true, value *o
 }
 
 /* For a condition that differs between the iterations of a loop. If the branches do not both trace,
- * to results of one shape, that loop must be stepped through. */
+ * to results of one shape, that loop must be traced one iteration at a time. */
 static value join_branches(const call *c, value condition)
 {
     value *others = call_allocate(c, (size_t)c->output_count, sizeof(value));

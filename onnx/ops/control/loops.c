@@ -1,9 +1,9 @@
-/* Loop and Scan, as repetitions. */
+/* Loop and Scan, on top of onnx/trace/repeat.h. */
 #include <inttypes.h>
 
 #include "onnx/trace/repeat.h"
 
-/* The others may be left out only at the end, where there is nothing to carry. */
+/* Only trailing inputs may be left out, when there is nothing to carry. */
 static bool require_inputs_from(const call *c, int first)
 {
     for (int i = first; i < c->input_count; i++) {
@@ -77,7 +77,8 @@ static int appended_slot(const onnx_graph *body, int carried)
 }
 
 /* Exporters write a list that a loop fills as an empty sequence, carried and appended to. Each such
- * becomes one more stack, and a number is carried in its place. `lists` says which they were. */
+ * list becomes one more stack, and a dummy integer is carried in its place. `lists` says which they
+ * were. */
 static void stack_lists(repetition *r, onnx_graph *body, int *lists)
 {
     const call *c = r->call;

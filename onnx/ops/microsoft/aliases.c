@@ -1,12 +1,12 @@
-/* Operators that ONNX Runtime had before ONNX did, and its forms with the channels last. Each is
- * the standard operator. */
+/* Operators that ONNX Runtime had before ONNX did, and its channels-last (NHWC) forms. Each is
+ * built as the standard operator. */
 #include "onnx/ops/microsoft/microsoft.h"
 #include "onnx/ops/nn/windows.h"
 
 static value grid_sample(const call *c)
 {
     call inner = standard_call(c, "GridSample", c->input_count, c->inputs);
-    /* That is the version whose modes have the same names. */
+    /* The standard operator's first version has the same names for its modes. */
     inner.opset = inner.row->since;
     return inner.row->build(&inner);
 }

@@ -1,5 +1,6 @@
-/* ONNX Runtime's forms of attention and rotary embedding. Each brings its tensors to
- * [batch, heads, length, size], and leaves the rest to the standard operator. */
+/* ONNX Runtime's forms of attention (multi-head and grouped-query, with their KV caches) and rotary
+ * embedding (RoPE). Each brings its tensors to [batch, heads, length, size], and leaves the rest to
+ * the standard operator. */
 #include <inttypes.h>
 
 #include "onnx/ops/microsoft/microsoft.h"
@@ -43,7 +44,7 @@ static value attend(const call *c, value q, value k, value v, value mask)
 
 /* ---- Attention, QAttention and MultiHeadAttention ---- */
 
-/* From where the keys of each sequence end, followed perhaps by where they start. */
+/* From the end of each sequence's keys, optionally followed by their start. */
 static value keys_in_range(const call *c, value bounds, dim batch, value keys)
 {
     bool has_starts = !dim_equal(bounds->shape.sizes[0], batch);
@@ -58,7 +59,8 @@ static value keys_in_range(const call *c, value bounds, dim batch, value keys)
     return ir_binary(OP_AND, is_kept, ir_binary(OP_LESS_OR_EQUAL, starts, keys));
 }
 
-/* Padding is only lowered, so a sequence that is all padding still attends to its keys. */
+/* Padding gets a large finite penalty, so a sequence that is all padding still attends to its
+ * keys. */
 static value padding_mask(const call *c, value given, value q, value keys)
 {
     int rank = given->shape.rank;
@@ -74,7 +76,7 @@ static value padding_mask(const call *c, value given, value q, value keys)
     return ir_where(is_kept, ir_scalar(q, 0), ir_scalar(q, lowered));
 }
 
-/* The keys end with those of the queries. `bias` and `padding` may be NULL. */
+/* The queries line up with the last keys. `bias` and `padding` may be NULL. */
 static value attend_with_masks(const call *c, value q, value k, value v, value bias, value padding)
 {
     graph *g = c->graph;
@@ -108,7 +110,7 @@ static value after(value past, value x)
     return past ? ir_concat(2, (value[]){past, x}, 2) : x;
 }
 
-/* The past holds keys and then values along its first axis. NULL stays NULL. */
+/* The KV cache holds keys and then values along its first axis. NULL stays NULL. */
 static value half_of_past(const call *c, value past, int index)
 {
     if (!past) {
@@ -121,7 +123,7 @@ static value half_of_past(const call *c, value past, int index)
     return ir_pick(past, 0, index);
 }
 
-/* `packed` is the product of inputs 0 and 1, with the bias. */
+/* `packed` is the matmul of inputs 0 and 1, with the bias. */
 static value attend_to_projection(const call *c, value packed, value past, value bias,
                                   value padding)
 {
@@ -171,7 +173,7 @@ static value quantized_attention(const call *c)
     return attend_to_projection(c, packed, input(c, 8), NULL, input(c, 5));
 }
 
-/* Keys and values of rank 4 come from a cache, and have had their bias. */
+/* Keys and values of rank 4 come from a KV cache, and already include their bias. */
 static value biased_heads(const call *c, int index, const dim widths[3])
 {
     value x = input(c, index);
@@ -182,8 +184,9 @@ static value biased_heads(const call *c, int index, const dim widths[3])
     return heads_apart(plus_bias(x, bias), head_count(c, "num_heads"));
 }
 
-/* Returns the past followed by x, and sets that output. With past_sequence_length the past is a
- * buffer of which only so much is filled, and the output is that buffer with x written into it. */
+/* Appends x to the KV cache, returns the part in use, and sets that output. With
+ * past_sequence_length the past is a buffer that is filled only that far, and the output is that
+ * buffer with x written into it. */
 static value extend_cache(const call *c, int output, value past, value x)
 {
     if (!past || !input(c, 8)) {
@@ -238,7 +241,8 @@ static value multi_head_attention(const call *c)
 
 /* ---- Rotary embedding ---- */
 
-/* The caches are this input and the next. Their width says how much of a head turns. */
+/* The cosine and sine caches are this input and the next. Their width says how much of a head is
+ * rotated. */
 static value rotated(const call *c, value x, value positions, int cache_index, bool is_interleaved)
 {
     value cosines = required_input(c, cache_index);
@@ -326,7 +330,8 @@ static value grouped_heads(const call *c, int index)
     return heads_apart(packed_part(input(c, 0), widths, index), index == 0 ? heads : groups);
 }
 
-/* The past, grown to `total` if it is shorter, with x written at `positions` and zeros beyond. */
+/* The KV cache, grown to `total` if it is shorter, with x written at `positions` and zeros
+ * beyond. */
 static value updated_cache(const call *c, value past, value x, value positions, dim total)
 {
     graph *g = c->graph;
@@ -347,7 +352,7 @@ static value updated_cache(const call *c, value past, value x, value positions, 
     return ir_scatter(OP_SCATTER_REPLACE, cache, x, 0, COUNT_OF(indices), indices);
 }
 
-/* A window counts the query's own key. */
+/* A sliding window includes the query's own key. */
 static value causal_mask(const call *c, value positions, value k)
 {
     if (graph_has_failed(c->graph)) {
@@ -363,7 +368,7 @@ static value causal_mask(const call *c, value positions, value k)
     return is_seen;
 }
 
-/* Scores to add to those of the keys that are seen. It may stop short of the cache's spare room. */
+/* The bias on the scores. It may be shorter than the KV cache's capacity. */
 static value attention_bias(const call *c, value k)
 {
     value bias = input(c, INPUT_ATTENTION_BIAS);
@@ -376,7 +381,7 @@ static value attention_bias(const call *c, value k)
                   ir_scalar(bias, 0));
 }
 
-/* A sink is one more key, with a value of zero and a score of its own for each head. */
+/* An attention sink is one more key, with a value of zero and a score of its own for each head. */
 static value attend_with_sinks(const call *c, value q, value k, value v, value mask)
 {
     if (graph_has_failed(c->graph)) {
@@ -407,7 +412,7 @@ static value grouped_query_attention(const call *c)
     refuse_grouped_modes(c);
     value last = reshaped(as_indices(required_input(c, 5)), batch, constant_size(c, 1));
     dim total = size_of_scalar(c, required_input(c, 6));
-    /* A first prompt may be padded on the right, and still starts at 0. */
+    /* In prefill the prompt may be padded on the right, and still starts at 0. */
     value first = ir_subtract(last, ir_size(c->graph, dim_plus(length, -1)));
     first = ir_binary(OP_MAXIMUM, first, ir_scalar(first, 0));
     value positions = ir_add(first, ir_iota(c->graph, length));
@@ -422,7 +427,7 @@ static value grouped_query_attention(const call *c)
     value v = updated_cache(c, input(c, 4), grouped_heads(c, 2), positions, total);
     set_output(c, 1, k);
     set_output(c, 2, v);
-    /* Padding sees what the last token sees. */
+    /* Padding attends to the same keys as the last token. */
     value is_seen = causal_mask(c, ir_binary(OP_MINIMUM, positions, last), k);
     value mask = hide_unless(attention_bias(c, k), is_seen, q->type);
     bool has_sinks = input(c, INPUT_HEAD_SINK) || integer_attribute(c, "smooth_softmax", 0) == 1;

@@ -1,4 +1,5 @@
-/* Weights of a few bits, with a scale and a zero point for each block of them. */
+/* Block-quantized weights (such as int4, FP4 and NF4), with a scale and a zero point for each
+ * block. */
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
@@ -50,12 +51,12 @@ enum {
     INPUT_BIAS
 };
 
-/* The accuracy_level that allows A to be rounded to 8 bits. The others get float32. */
+/* The accuracy_level that allows A to be quantized to int8. The others get float32. */
 enum {
     ACCURACY_OF_BYTES = 4
 };
 
-/* The weight has a row of `depth` numbers for each of the product's columns. */
+/* The weight has a row of `depth` numbers for each of the result's columns. */
 typedef struct blocked_weight {
     int bits;
     dim columns;
@@ -91,7 +92,7 @@ static value weight_zero_points(const call *c, const blocked_weight *w)
     return as_rows(w, given, "zero_points", bytes_for(w->blocks, w->bits));
 }
 
-/* [columns, depth], when g_idx names the block of each step of the depth. */
+/* [columns, depth], when g_idx names the block of each position along the depth. */
 static value shuffled_weight(const call *c, const blocked_weight *w, value bytes, value scales)
 {
     value numbers = input(c, INPUT_BLOCK_NUMBERS);
@@ -223,7 +224,7 @@ typedef struct blocked_table {
     int blocked_axis;
     dim block_size;
     shape blocks;
-    value indices; /* From the start, and all within the table. */
+    value indices; /* Not negative, and all within the table. */
 } blocked_table;
 
 static blocked_table read_table(const call *c)

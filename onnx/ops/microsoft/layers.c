@@ -1,4 +1,4 @@
-/* The activations, products and normalisations that ONNX Runtime's optimizers fuse. */
+/* The activations, matmuls and normalisations that ONNX Runtime's optimizers fuse. */
 #include "onnx/ops/microsoft/microsoft.h"
 #include "onnx/ops/nn/normalizations.h"
 #include "onnx/ops/nn/windows.h"
@@ -15,9 +15,9 @@ static value quick_gelu(const call *c)
     return ir_pointwise(OP_SWISH, c->inputs, (double[]){real_attribute(c, "alpha", 1.702F)});
 }
 
-/* ---- Products ---- */
+/* ---- Matmul and convolution ---- */
 
-/* The batch flag says that the rows come first, before the axes of the batch. */
+/* With the batch flag, the row axis comes first, before the batch axes. */
 static value factor(const call *c, int index, const char *transposed, const char *batch_transposed)
 {
     value x = input(c, index);
@@ -50,7 +50,8 @@ static value activated(const call *c, value x)
         c, "activation",
         CHOICES("Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid", "HardSwish"))];
     const attribute *given = find_attribute(c, "activation_params");
-    /* The optimizer may leave HardSwish the two of the HardSigmoid that it was made from. */
+    /* The optimizer may leave HardSwish the two parameters of the HardSigmoid that it was made
+     * from. */
     int count = given && op != OP_HARD_SWISH ? given->count : 0;
     if (count != pointwise_rows[op].scalar_count) {
         return graph_fail(c->graph, "activation_params has %d entries, but the activation takes %d",
@@ -126,7 +127,7 @@ static value simplified_normalization(const call *c)
     return standard(c, "RMSNormalization", input(c, 0), input(c, 1));
 }
 
-/* What a Skip form normalises. Sets the outputs after the first. */
+/* The sum that a Skip form normalises. Sets the outputs after the first. */
 static value residual_sum(const call *c, value bias, bool is_centred)
 {
     require_rank(input(c, 0), "the input", 2, 3);

@@ -15,7 +15,7 @@ value required_input(const call *c, int index);
 /* The builder of an operator that is the standard one of its name. */
 value same_as_standard(const call *c);
 
-/* Each fails the graph, as unsupported, if the node uses that. */
+/* Each fails the graph, as unsupported, if the node uses that mode or flag. */
 void refuse_mode(const call *c, bool is_used, const char *what);
 void refuse_flag(const call *c, const char *name);
 
@@ -25,12 +25,12 @@ value plus_bias(value x, value bias);
 /* As as_scalar(), but NULL stays NULL. */
 value optional_scalar(value x);
 
-/* The integer sums of a product, times `scale`, plus a bias that may be NULL. The zero points are
- * taken off already, so the scales may be of rows and of columns. */
+/* The int32 result of an integer matmul, times `scale`, plus a bias that may be NULL. The zero
+ * points are already subtracted, so the scales may be per row and per column. */
 value rescaled(value sums, value scale, value bias);
 
-/* Quantizes x by its own range, and multiplies it by a quantized weight. The last two may be NULL.
- */
+/* Dynamic quantization: quantizes x by its own range, and multiplies it by a quantized weight. The
+ * last two may be NULL. */
 value dynamic_matmul(const call *c, value x, value weight, value scale, value zero_point,
                      value bias);
 

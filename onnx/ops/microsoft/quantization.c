@@ -1,8 +1,8 @@
-/* The operators that ONNX Runtime's quantizer writes. Products sum in int32. The others are the
- * floating operator between a DequantizeLinear and a QuantizeLinear. */
+/* The int8 operators that ONNX Runtime's quantizer writes. Matmuls accumulate in int32. The others
+ * are built in QDQ form: the float operator between a DequantizeLinear and a QuantizeLinear. */
 #include "onnx/ops/microsoft/microsoft.h"
 
-/* ---- To and from integers, with one scale for a tensor ---- */
+/* ---- Per-tensor quantize and dequantize ---- */
 
 /* The scale and the zero point are the two inputs that follow. */
 static value real_input(const call *c, int index)
@@ -19,7 +19,7 @@ static value quantized_like(const call *c, value y, int index, value like)
     return standard(c, "QuantizeLinear", y, as_scalar(required_input(c, index)), zero_point);
 }
 
-/* ---- Products ---- */
+/* ---- Matmuls ---- */
 
 static value integer_matmul_to_float(const call *c)
 {
@@ -75,7 +75,7 @@ static value quantized_gemm(const call *c)
                     as_scalar(required_input(c, 8)));
 }
 
-/* ---- Around a floating operator ---- */
+/* ---- In QDQ form ---- */
 
 static value binary(const call *c)
 {

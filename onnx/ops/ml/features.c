@@ -109,7 +109,7 @@ static value normalizer(const call *c)
 static value scaler(const call *c)
 {
     value x = input(c, 0);
-    /* Doubles lose their offset before they lose their precision. */
+    /* float64 inputs are shifted and scaled before they are rounded to float32. */
     x = x->type == ONR_TYPE_FLOAT64 ? x : ir_cast(x, ONR_TYPE_FLOAT32);
     value offset = list_attribute(c, "offset", ONR_TYPE_FLOAT32);
     value scale = list_attribute(c, "scale", ONR_TYPE_FLOAT32);

@@ -1,6 +1,6 @@
-/* Ensembles of decision trees, laid out for walking.
+/* Ensembles of decision trees, laid out for traversal.
  *
- *     ml_trees.c     the operators, which pass their lists to a host call
+ *     trees.c        the operators, which pass their lists to a host call
  *     forest_read.c  checks those lists, and makes a forest of them
  *     forest_walk.c  scores rows of features
  */
@@ -37,7 +37,7 @@ enum {
     FOREST_NAMED_OPERANDS
 };
 
-/* And in TreeEnsemble, where a position does, and each leaf is one vote. */
+/* And in TreeEnsemble, where a position names a node, and each leaf is one vote. */
 enum {
     FOREST_TRUE_IS_LEAF = FOREST_SHARED_OPERANDS,
     FOREST_FALSE_IS_LEAF,
@@ -75,7 +75,7 @@ onr_status forest_score(const host_call *job);
 /* ---- The layout ---- */
 
 /* How a feature compares with a threshold. A node has a bit for each outcome that leads to its true
- * child, so that every mode takes the same instructions, and none of them a jump. */
+ * child, so that every mode takes the same instructions, with no branch. */
 enum {
     WHEN_LESS = 1 << 0,
     WHEN_EQUAL = 1 << 1,

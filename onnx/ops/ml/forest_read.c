@@ -1,5 +1,5 @@
-/* Each version's lists become a draft: nodes with links, which may be shared. That is checked for
- * cycles, and then laid out. */
+/* Checks a tree ensemble's lists and builds its forest. Each version's lists first become linked
+ * nodes, which may be shared. Those are checked for cycles, and then laid out. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -93,7 +93,8 @@ static onr_status read_vote(draft *d, int64_t position, int64_t place)
     return check_range("the id of a target or class", target, d->target_count);
 }
 
-/* Takes away nodes that have no parent left. Those of a cycle never come to that. */
+/* Kahn's algorithm: removes nodes that have no parent left. The nodes of a cycle never get
+ * there. */
 static onr_status check_for_cycles(draft *d)
 {
     uint32_t *orphans = arena_allocate(&d->scratch, (size_t)d->node_count, sizeof *orphans);
@@ -352,7 +353,7 @@ onr_status forest_read_named(const host_call *job, void **prepared)
     return read_forest(job, read_named_lists, prepared);
 }
 
-/* ---- Nodes that are numbered. In the draft, the leaves follow the branches. ---- */
+/* ---- Nodes that are numbered. The leaves follow the branches. ---- */
 
 static int compare_reals(const void *first, const void *second)
 {

@@ -1,5 +1,5 @@
-/* A row's votes are combined in the order of the trees, by one thread, so the scores do not depend
- * on how the rows are shared out. */
+/* Scores rows of features with a forest. A row's votes are combined in the order of the trees, by
+ * one thread, so the scores do not depend on how the rows are shared out. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -8,7 +8,7 @@
 #include "onnx/ops/ml/forest.h"
 
 enum {
-    /* Walks that advance together, so that each one's loads wait behind the others' work. */
+    /* Walks that advance together, to hide the latency of their loads. */
     LANES = 8,
     /* A tree is walked for a block of rows while it is in the cache, and so are their features. */
     MOST_BLOCK_ROWS = 128,
@@ -52,7 +52,7 @@ static inline uint32_t next_place(const forest *trees, const walk *w)
         return at->false_child +
                is_member(trees->members + at->members.first, at->members.count, x);
     }
-    /* The number of its bit. */
+    /* The index of the WHEN_ bit. */
     int outcome = (x >= at->threshold) + (x > at->threshold) + 3 * (x != x);
     return at->false_child + ((at->outcomes >> outcome) & 1);
 }

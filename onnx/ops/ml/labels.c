@@ -3,7 +3,7 @@
 
 #include "onnx/ops/ml/ml.h"
 
-/* What an element that is no key becomes. */
+/* The output for an element that is not among the keys. */
 static value default_of_type(const call *c, onr_type type)
 {
     value given = chosen_list(c, CHOICES("default_tensor"));

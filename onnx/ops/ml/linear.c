@@ -1,4 +1,4 @@
-/* The linear models of ai.onnx.ml, and the rows of the support vector machines in ml_svm.c. */
+/* The linear models of ai.onnx.ml, and the table rows of the support vector machines in svm.c. */
 #include "onnx/ops/ml/ml.h"
 
 static value linear_scores(const call *c, int64_t count, const char *things)

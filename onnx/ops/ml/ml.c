@@ -59,7 +59,7 @@ score_transform transform_attribute(const call *c)
         c, "post_transform", CHOICES("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"));
 }
 
-/* A softmax among the scores that are not zero. A row of zeros is shared out evenly. */
+/* A softmax among the scores that are not zero. A row of zeros gives a uniform distribution. */
 static value softmax_of_nonzero(value scores)
 {
     const double negligible = 1e-7;

@@ -45,7 +45,7 @@ value two_class_scores(value column, bool is_probability, score_transform transf
 /* The label of the higher of those two scores, or of the first if they are equal. */
 value two_class_labels(value labels, value column, bool is_probability, score_transform transform);
 
-/* ---- ml_svm.c ---- */
+/* ---- svm.c ---- */
 
 /* Between each row of one matrix and each row of the other. */
 value squared_distances(value samples, value vectors);

@@ -1,4 +1,4 @@
-/* Activations. Most are a row of graph/ops/pointwise.def, whose scalars are named as the
+/* Activations. Most are a row of graph/ops/pointwise.def, whose scalars have the same names as the
  * attributes. */
 #include <float.h>
 #include <math.h>
@@ -84,7 +84,8 @@ static value clip(const call *c)
         x = low ? ir_binary(OP_MAXIMUM, x, as_scalar(low)) : x;
         return high ? ir_binary(OP_MINIMUM, x, as_scalar(high)) : x;
     }
-    /* At a bound the slope is zero, as that of OP_CLIP is, where a maximum would give a half. */
+    /* At a bound the derivative is zero, as that of OP_CLIP is, where a maximum would give a
+     * half. */
     x = low ? ir_where(ir_binary(OP_LESS_OR_EQUAL, x, as_scalar(low)), as_scalar(low), x) : x;
     return high ? ir_where(ir_binary(OP_LESS_OR_EQUAL, as_scalar(high), x), as_scalar(high), x) : x;
 }

@@ -1,4 +1,5 @@
-/* Attention and rotary embedding. Within this file a tensor is [batch, heads, length, size]. */
+/* Attention, with its KV cache, masks and grouped-query heads, and rotary embedding (RoPE). Within
+ * this file a tensor is [batch, heads, length, size]. */
 #include "onnx/ops/nn/attention.h"
 
 #include <inttypes.h>
@@ -65,7 +66,7 @@ value hide_unless(value mask, value is_allowed, onr_type type)
     return ir_where(is_allowed, mask ? mask : ir_real(g, type, 0), ir_real(g, type, -INFINITY));
 }
 
-/* A mask that is short of the keys hides the rest. */
+/* A mask that is shorter than the keys hides the rest. */
 static value given_mask(const call *c, onr_type type, dim key_count)
 {
     value mask = input(c, INPUT_MASK);
@@ -84,7 +85,8 @@ static value given_mask(const call *c, onr_type type, dim key_count)
                   ir_scalar(mask, -INFINITY));
 }
 
-/* Hides the keys that lie further than a window's size in one direction. */
+/* Sliding-window attention: hides the keys that lie further than the window's size in one
+ * direction. */
 static value within_window(const call *c, value mask, const char *name, value distance,
                            onr_type type)
 {
@@ -120,8 +122,8 @@ static value whole_mask(const call *c, value q, value k)
     return mask ? ir_raise_rank(mask, 4) : NULL;
 }
 
-/* Zeros in the rows whose keys the mask hides one and all. Only the mask decides, so that a NaN
- * among the scores stays one. Causality alone always leaves the first key. */
+/* Zeroes the rows whose keys are all masked. Only the mask decides, so that a NaN among the scores
+ * is kept. A causal mask alone always leaves the first key. */
 static value unless_hidden(const call *c, value mask, value x)
 {
     bool may_hide_rows = input(c, INPUT_MASK) || input(c, INPUT_KEY_COUNTS) ||
@@ -151,7 +153,8 @@ static value ungroup_heads(value x)
                : reshaped(x, size[0], dim_multiply(size[1], size[2]), size[3], size[4]);
 }
 
-/* For a cap on the scores, or the scores as an output, which the composite has no room for. */
+/* The unfused form, for a soft cap or for the scores as an output, which the composite does not
+ * support. */
 static value attend_in_stages(const call *c, value q, value k, value v, value mask, double scale)
 {
     int last = q->shape.rank - 1;
@@ -175,7 +178,8 @@ static value attend_in_stages(const call *c, value q, value k, value v, value ma
     return ir_matmul(weights, v);
 }
 
-/* A hidden row is first unmasked, or its softmax would send NaN back into the gradients. */
+/* The composite, which a back end can run as flash attention. A fully masked row is first unmasked,
+ * or its softmax would send NaN back into the gradients. */
 static value attend_at_once(const call *c, value q, value k, value v, value mask, double scale)
 {
     value y = ir_attention(q, k, v, unless_hidden(c, mask, mask), scale, false);

@@ -8,7 +8,7 @@
 value heads_apart(value x, dim heads);
 value heads_together(value x);
 
-/* The attribute `scale`, or else one over the root of the size of the queries' heads. */
+/* The attribute `scale`, or else 1 / sqrt(head size). */
 double scale_of_scores(const call *c, value q);
 
 /* A mask to add to scores, with minus infinity where a key is not allowed. `mask` may be NULL. */

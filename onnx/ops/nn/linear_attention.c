@@ -1,5 +1,5 @@
-/* LinearAttention: a loop over the tokens, which carries a matrix of keys by values for each head.
- */
+/* LinearAttention: a loop over the tokens, which carries a [key size, value size] state matrix for
+ * each head. */
 #include <inttypes.h>
 #include <math.h>
 

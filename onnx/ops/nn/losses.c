@@ -1,5 +1,4 @@
-/* Losses of classification. Scores are [batch, class, others...], and labels lack the class axis.
- */
+/* Classification losses. Scores are [batch, class, others...], and labels lack the class axis. */
 #include "onnx/trace/call.h"
 
 typedef enum loss_reduction {

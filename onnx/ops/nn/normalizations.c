@@ -74,8 +74,8 @@ static void update_statistic(const call *c, int index, value observed)
     *next = blend(c, index, *next ? *next : input(c, index), observed);
 }
 
-/* PyTorch's running variance is unbiased, where that of the node's output is not. One sample has no
- * such estimate, and gives zero. */
+/* PyTorch's running variance is unbiased, where that of the node's output is not. A single sample
+ * has no unbiased estimate, and gives zero. */
 static value unbiased(value variance, value x, axis_set axes)
 {
     graph *g = x->graph;
@@ -111,7 +111,7 @@ static value by_batch_statistics(const call *c, value x, value scale, value bias
     return ir_add(ir_multiply(ir_subtract(x, mean), factor), bias);
 }
 
-/* A convolution that is being trained takes the factor into its weight, which is packed at each
+/* Folds the factor into the weight of a convolution that is being trained, which is packed at each
  * step anyway. The backward pass then needs neither its raw result nor a sum over that. */
 static value scale_channels(const call *c, value x, value factor)
 {
@@ -263,7 +263,7 @@ static value mean_variance_normalization(const call *c)
     return ir_cast(y, input(c, 0)->type);
 }
 
-/* The sum over neighbouring channels is a pool, with the channels as an axis of space. */
+/* The sum over neighbouring channels is a pool, with the channels as a spatial axis. */
 static value local_response_normalization(const call *c)
 {
     value x = widened(input(c, 0));

@@ -1,4 +1,4 @@
-/* Linear quantization, and the products of quantized tensors. */
+/* Linear quantization: QuantizeLinear, DequantizeLinear, and the int8 matmuls and convolutions. */
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
@@ -117,7 +117,7 @@ static value spread(const call *c, value parameter)
                      constant_size(c, positive_attribute(c, "block_size", 1)));
 }
 
-/* For each row of the left matrices of a product, or each column of the right. NULL stays NULL. */
+/* Per row of a matmul's left operand, or per column of its right. NULL stays NULL. */
 static value per_line(value parameter, value x, bool is_left)
 {
     if (!parameter || is_per_tensor(parameter)) {
@@ -135,9 +135,9 @@ static value per_line(value parameter, value x, bool is_left)
     return parameter;
 }
 
-/* ---- To and from integers. A zero point may be NULL. ---- */
+/* ---- Quantize and dequantize. A zero point may be NULL. ---- */
 
-/* Halves go to even before the zero point is added: an odd one would send them the other way. */
+/* Ties round to even before the zero point is added: an odd one would send them the other way. */
 static value to_integers(value steps, value zero_point, onr_type type)
 {
     require_quantized_type(steps->graph, type);
@@ -210,7 +210,7 @@ static value dequantize(const call *c)
     return ir_cast(y, type);
 }
 
-/* The range always takes in zero. If it has nothing else, the scale is 1, as in ONNX Runtime. */
+/* The range always includes zero. If it is only zero, the scale is 1, as in ONNX Runtime. */
 static value quantize_dynamically(const call *c)
 {
     value x = ir_widen(input(c, 0));
@@ -226,7 +226,7 @@ static value quantize_dynamically(const call *c)
     return to_quantized(x, scale, zero_point, ONR_TYPE_UINT8, true);
 }
 
-/* ---- Products. Their sums are in int32, so no order or instruction set changes them. ---- */
+/* ---- Matmul and convolution. They accumulate in int32, so the results are exact. ---- */
 
 static value factor(value x, value zero_point)
 {
@@ -234,7 +234,8 @@ static value factor(value x, value zero_point)
     return centred(x, zero_point, ONR_TYPE_INT32);
 }
 
-/* A product of vectors, or with zero points that the composite lacks, stays spelled out. */
+/* Stays in primitives if an operand is a vector, or if the composite cannot take these zero
+ * points. */
 static value multiplied(value a, value a_zero_point, value b, value b_zero_point)
 {
     a_zero_point = per_line(a_zero_point, a, true);
@@ -250,7 +251,8 @@ static value multiplied(value a, value a_zero_point, value b, value b_zero_point
                            b_zero_point);
 }
 
-/* Conv reads the same attributes. It pads with 0, which now stands where the zero point stood. */
+/* Conv reads the same attributes. It pads with 0, which is right because the zero point has been
+ * subtracted. */
 static value convolved(const call *c, value x_zero_point, value weight, value weight_zero_point,
                        value bias)
 {
@@ -289,7 +291,7 @@ static value integer_convolution(const call *c)
     return convolved(c, input(c, 2), input(c, 1), input(c, 3), NULL);
 }
 
-/* Where a factor is a float8, the sums are in float32. */
+/* Where an operand is a float8, the matmul is in float32. */
 static value real_factor(value x, value zero_point, bool is_left)
 {
     if (!type_is_float8(x->type)) {
@@ -298,7 +300,8 @@ static value real_factor(value x, value zero_point, bool is_left)
     return centred(x, per_line(zero_point, x, is_left), ONR_TYPE_FLOAT32);
 }
 
-/* A vector is a matrix until the end, so that the other factor's scales line up with the sums. */
+/* A vector is treated as a matrix until the end, so that the other operand's scales line up with
+ * the result. */
 static value quantized_matmul(const call *c)
 {
     bool is_row = input(c, 0)->shape.rank == 1;

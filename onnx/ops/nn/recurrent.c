@@ -165,7 +165,8 @@ static value project_input(const reading *r)
     return ir_concat(r->directions, parts, 0);
 }
 
-/* Both biases join the input's share, but for the part that a GRU keeps apart. */
+/* Both biases are added to the input's projection, except the part that a GRU applies before its
+ * reset gate. */
 static void read_shares(const reading *r, recurrent_layer *layer)
 {
     const call *c = r->call;

@@ -1,4 +1,5 @@
-/* Operators along the time axis of a batch: reversal, and the state that a decoder carries. */
+/* Operators along the time axis of a batch: ReverseSequence, and the updates of a decoder's state,
+ * TensorScatter (for a KV cache) and CausalConvWithState. */
 #include <inttypes.h>
 
 #include "graph/ops/window.h"

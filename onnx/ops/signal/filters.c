@@ -1,4 +1,4 @@
-/* The tapers and the filter bank of a spectrogram. They are computed in float64. */
+/* The window functions and the mel filter bank of a spectrogram. They are computed in float64. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -29,7 +29,7 @@ static value as_output(const call *c, value y)
     return ir_cast(y, type_attribute(c, "output_datatype", ONR_TYPE_FLOAT32));
 }
 
-/* ---- Tapers ---- */
+/* ---- Window functions ---- */
 
 static value dip(value angle, double weight)
 {

@@ -23,7 +23,7 @@ static bool check_positive(const call *c, dim size, const char *what)
     return !graph_has_failed(c->graph);
 }
 
-/* The bins of a real signal's spectrum that the others mirror. */
+/* The number of bins in the one-sided spectrum of a real signal. */
 static dim unique_bins(const call *c, dim length)
 {
     return dim_plus(dim_divide_down(length, constant_size(c, 2)), 1);
@@ -42,7 +42,7 @@ static value spectrum(const call *c, value x, dim length, bool is_onesided)
 
 /* ---- DFT ---- */
 
-/* Each bin also stands for its mirror image, unless that is itself. */
+/* Doubles each bin that also stands for its conjugate mirror image. */
 static value with_mirror_images(const call *c, value bins, dim length)
 {
     value numbers = positions_along(c->graph, bins->shape.sizes[bins->shape.rank - 2], 0, 2);

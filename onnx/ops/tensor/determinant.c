@@ -1,8 +1,7 @@
 /* Det and Inverse, by Gaussian elimination with a few nodes for each row.
  *
- * Det's pivot is the largest of all that is left, and not only of its column. So a pivot is zero
- * only if everything left is, and the derivatives of these nodes are the cofactors even of a
- * singular matrix. */
+ * Det uses full pivoting. So a pivot is zero only if everything left is, and the derivatives of
+ * these nodes are the cofactors even of a singular matrix. */
 #include "onnx/ops/microsoft/microsoft.h"
 
 /* [matrices, size]: the position `chosen`, and then the others in order. */

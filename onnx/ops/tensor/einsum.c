@@ -328,7 +328,7 @@ static term contracted(const term *a, const term *b, label_set summed)
     return result;
 }
 
-/* The product, summed over each label that is not wanted. */
+/* The product, summed over each label that is not wanted later. */
 static term combined(term a, term b, label_set wanted)
 {
     drop_broadcast_axes(&a, &b);

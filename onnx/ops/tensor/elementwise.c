@@ -46,7 +46,8 @@ static value is_infinite(const call *c)
                      ir_binary(OP_EQUAL, x, ir_scalar(x, negative)));
 }
 
-/* Before opset 7 it broadcast only on request, and might stand at any axis of the first. */
+/* Before opset 7 the second input broadcast only on request, and could be aligned with any axis of
+ * the first. */
 static value second_operand(const call *c)
 {
     const shape *first = &input(c, 0)->shape;
@@ -148,7 +149,7 @@ static value combine_all(const call *c)
     return result;
 }
 
-/* A chain of pairs would share the derivative unevenly among three or more that tie. */
+/* A chain of pairs would split the derivative unevenly among three or more that tie. */
 static value extreme(const call *c)
 {
     value chain = combine_all(c);
@@ -211,8 +212,8 @@ static value by_host(const host_function *function, value x, onr_type type)
     return ir_host_call(x->graph, &(host_request){function, type, &x->shape, HOST_OPERANDS(x)});
 }
 
-/* A cast finds the nearest power, and the one in the other direction is next to that. The least is
- * subnormal in float32, so the work is in float64. */
+/* A cast finds the nearest power of two, and rounding up or down gives that or its neighbour. The
+ * smallest is subnormal in float32, so this works in float64. */
 static value to_power_of_two(const call *c, value x)
 {
     enum {

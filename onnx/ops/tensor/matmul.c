@@ -1,4 +1,4 @@
-/* Matrix products. */
+/* MatMul and Gemm. */
 #include <math.h>
 
 #include "base/tensor/types.h"

@@ -27,7 +27,7 @@ static value concat(const call *c)
 
 /* ---- Slice and Split ---- */
 
-/* Where an index that may count from the end lies, held between `lowest` and `highest`. */
+/* Where an index that may count from the end lies, clamped between `lowest` and `highest`. */
 static dim slice_bound(dim index, dim size, dim lowest, dim highest)
 {
     /* Exporters write "to the end" as the largest integer, on which arithmetic would overflow. */

@@ -1,4 +1,5 @@
-/* Operators that accumulate along an axis, or choose elements by their values. */
+/* Operators that accumulate along an axis (CumSum, CumProd), or select elements by value (TopK,
+ * NonZero, Compress, Unique). */
 #include "graph/ops/host/complex.h"
 #include "graph/ops/host/unique.h"
 #include "onnx/trace/call.h"

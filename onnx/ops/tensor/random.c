@@ -1,6 +1,6 @@
-/* Operators that draw random numbers. The numbers follow the count of runs, and the node's seed or
- * else the one in the options. ONNX leaves the generator open, so no other engine gives the same,
- * except for a seeded Dropout, whose masks its conformance cases fix. */
+/* Operators that draw random numbers. The numbers depend on the run's number, and on the node's
+ * seed or else the one in the options. ONNX leaves the generator open, so no other engine gives the
+ * same, except for a seeded Dropout, whose masks its conformance cases fix. */
 #include <math.h>
 
 #include "base/tensor/types.h"
@@ -150,7 +150,7 @@ static value bernoulli(const call *c)
     return ir_cast(is_one, type_attribute(c, "dtype", input(c, 0)->type));
 }
 
-/* For each target, how many of its row's rising sums it has reached, found by halving. */
+/* For each target, how many of its row's cumulative sums it has reached, by binary search. */
 static value count_reached(const call *c, value sums, value targets)
 {
     dim length = sums->shape.sizes[1];

@@ -22,7 +22,8 @@ static value by_primitive(const call *c, value x, axis_set axes)
     return ir_reduce(c->row->op, x, axes);
 }
 
-/* ONNX leaves the mean of nothing undefined. Exports of EmbeddingBag count on ONNX Runtime's 0. */
+/* ONNX leaves the mean of an empty tensor undefined. Exports of EmbeddingBag rely on ONNX Runtime's
+ * 0. */
 static value average(const call *c, value x, axis_set axes)
 {
     bool is_empty = false;

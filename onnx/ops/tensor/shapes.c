@@ -76,7 +76,7 @@ static value flatten_at_axis(const call *c)
     return flatten(x, is_past_last ? rank : axis_attribute(c, "axis", 1, rank));
 }
 
-/* An empty list of axes is as none. */
+/* An empty list of axes is the same as none. */
 static value squeeze(const call *c)
 {
     value x = input(c, 0);

@@ -1,5 +1,5 @@
 /* TfIdfVectorizer. Words become numbers by a look-up in the pool, and the pool's n-grams become a
- * trie over those, so that a scan leaves each place after a step or two. */
+ * trie over those, so that a scan leaves each position after a step or two. */
 #include <inttypes.h>
 
 #include "base/arithmetic.h"

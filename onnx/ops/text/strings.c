@@ -1,4 +1,4 @@
-/* Operators on text. Those that split it are in tokens.c. */
+/* Operators on strings. Those that split it are in tokens.c. */
 #include "base/tensor/string_tensor.h"
 #include "onnx/ops/lists.h"
 #include "onnx/ops/microsoft/microsoft.h"
@@ -67,7 +67,7 @@ static value regex_full_match(const call *c)
         c->graph, &(host_request){&matcher, ONR_TYPE_BOOL, &x->shape, HOST_OPERANDS(x, pattern)});
 }
 
-/* If that leaves none, it leaves one empty string. */
+/* If no word is left, the result is one empty string. */
 static value without_stop_words(const call *c, value words, value stop_words)
 {
     bool ignores_case = !flag_attribute(c, "is_case_sensitive", false);

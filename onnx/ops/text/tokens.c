@@ -183,7 +183,8 @@ static onr_status compile_patterns(const host_call *job, void **prepared)
     return status;
 }
 
-/* Where a search goes on, so that it always advances. That is past the end if nothing is left. */
+/* Where the next search starts, so that it always advances. That is past the end if nothing is
+ * left. */
 static size_t after_match(onr_string subject, onr_string match)
 {
     size_t start = (size_t)(match.bytes - subject.bytes);

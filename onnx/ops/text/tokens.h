@@ -1,4 +1,4 @@
-/* The operators that split each string into a row of pieces. Their rows are in strings.c. */
+/* The operators that split each string into a row of pieces. Their table rows are in strings.c. */
 #ifndef ONNX_OPS_TEXT_TOKENS_H
 #define ONNX_OPS_TEXT_TOKENS_H
 

@@ -1,6 +1,6 @@
 /* NonMaxSuppression. Each class of each image is a task. Its candidates wait in a heap, so those
  * that the limit leaves out are never sorted, and each is tested against a block of chosen boxes at
- * a time. Overlaps are computed in float32, which decides the cases at the threshold. */
+ * a time. IoU is computed in float32, which decides the cases at the threshold. */
 #include <math.h>
 
 #include "base/arithmetic.h"
@@ -66,7 +66,7 @@ static void append_box(box_block *blocks, int64_t count, box added)
     last->area[place] = added.area;
 }
 
-/* It has no branch, so that the compiler makes vectors of it. */
+/* It has no branch, so that the compiler vectorizes it. */
 static bool block_suppresses(const box_block *chosen, box next, float threshold)
 {
     int suppresses = 0;

@@ -10,7 +10,7 @@ enum {
     SIZES_BYTES = 2 * sizeof(int64_t)
 };
 
-/* The specification asks for an empty image, and no error, from bytes that are none. */
+/* The specification asks for an empty image, and no error, for bytes that are not an image. */
 static onr_status decode_and_pack(const host_call *job)
 {
     const onr_tensor *file = &job->operands[0];

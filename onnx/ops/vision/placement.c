@@ -1,4 +1,5 @@
-/* Operators that lay their input out on an image of another size. */
+/* Operators that lay their input out on an image of another size: CenterCropPad, Col2Im and
+ * MaxUnpool. */
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
@@ -57,7 +58,7 @@ static window read_blocks(const call *c, shape *image)
     return w;
 }
 
-/* What falls on the pads goes to one more row, which the index -1 finds, and is dropped. */
+/* What falls on the pads goes to an extra row, which the index -1 selects, and is dropped. */
 static value sum_blocks(const call *c, value x)
 {
     graph *g = c->graph;

@@ -1,4 +1,4 @@
-/* Operators that pool each region of interest to a fixed number of bins. */
+/* RoiAlign and MaxRoiPool, which pool each region of interest to a fixed number of bins. */
 #include <inttypes.h>
 
 #include "onnx/ops/vision/taps.h"
@@ -70,7 +70,7 @@ static value channels_first(value y)
 
 /* ---- Regions that need different counts of samples ----
  *
- * Room for the largest count in every region could be many times the work. So regions are sorted
+ * Padding every region to the largest count could cost many times the work. So regions are sorted
  * into classes by their larger count: up to 2, up to 4 and so on, with no bound on the last. Each
  * class is pooled on its own, and the run pauses once to read how large they are. */
 
@@ -161,8 +161,8 @@ static bool shifts_by_half(const call *c)
                                               CHOICES("half_pixel", "output_half_pixel")) == 0;
 }
 
-/* A sample within one element of the image reads its edge. Any other is sent to where both its taps
- * are outside, as is one that is not used. */
+/* A sample within one element of the image reads its edge. Any other is moved to where both its
+ * taps are outside, as is one that is not used. */
 static value sample_positions(value positions, value is_used, dim size)
 {
     value is_near =
@@ -279,7 +279,7 @@ static taps binned_taps(const extent *e, int axis)
     return (taps){spread(places_along(whole, e->size), axis), NULL};
 }
 
-/* The first of equal elements gets the whole slope, as in MaxPool. */
+/* The first of equal elements gets the whole derivative, as in MaxPool. */
 static value pool_binned(const call *c, const regions *r)
 {
     taps at =

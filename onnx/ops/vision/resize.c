@@ -35,11 +35,11 @@ typedef struct stretch {
     int axis;
     dim size;
     dim resized;
-    /* 0 for resized / size. That stays a fraction, so that a position midway between two elements
-     * comes out exactly so. */
+    /* 0 means resized / size, kept as a fraction so that a position midway between two elements is
+     * exact. */
     double scale;
-    /* The scale is a float32 such as 0.7F, which only approximates what was meant. Results are then
-     * rounded to float32 too, so that 10 * 0.7F is 7 and 6 / 1.2F is 5. */
+    /* The scale is a float32 such as 0.7F, which only approximates the intended value. Results are
+     * then rounded to float32 too, so that 10 * 0.7F is 7 and 6 / 1.2F is 5. */
     bool is_approximate;
     double region[2];
 } stretch;
@@ -78,8 +78,8 @@ static transformation transformation_of(const call *c)
                                     "tf_crop_and_resize"));
 }
 
-/* Where in the input each element of the output lies. Corners meet corners whatever the scale, so
- * those modes take the length as it was rounded. */
+/* Where in the input each element of the output lies. The modes that align corners do so whatever
+ * the scale, so they use the rounded length. */
 static value source_positions(const call *c, const stretch *s)
 {
     graph *g = c->graph;
@@ -197,8 +197,9 @@ static bool is_whole_axis(const stretch *s)
     return s->region[0] == 0 && s->region[1] == 1;
 }
 
-/* PyTorch and ONNX Runtime then copy the input, even if a scale such as 1.1 would move its samples.
- * A scale that always changes the size is passed over first, so that it costs no guard. */
+/* If no size changes, PyTorch and ONNX Runtime copy the input, even if a scale such as 1.1 would
+ * move its samples. A scale that always changes the size is ruled out first, so that it costs no
+ * guard. */
 static bool keeps_every_size(const stretch *stretches, int count)
 {
     for (const stretch *s = stretches; s < stretches + count; s++) {
@@ -273,7 +274,7 @@ static void begin_stretches(value x, const axis_list *axes, stretch *stretches)
     }
 }
 
-/* Usual scales are exact in binary, and leave the size an expression. */
+/* Usual scales are exact in binary, and keep the size symbolic. */
 static void apply_scale(const call *c, stretch *s, double scale)
 {
     const int64_t unit = 256;

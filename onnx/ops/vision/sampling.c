@@ -1,5 +1,5 @@
-/* Operators that read an image at positions that arrive as data, GridSample and DeformConv, and
- * AffineGrid, which makes such positions. */
+/* GridSample and DeformConv, which sample an image at positions given as data, and AffineGrid,
+ * which makes such positions. */
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
@@ -38,7 +38,7 @@ static sampler read_sampler(const call *c)
                      flag_attribute(c, "align_corners", false)};
 }
 
-/* From -1 and 1 at the ends of an axis, to the numbers of its elements. */
+/* From normalised coordinates, with -1 and 1 at the ends of an axis, to pixel coordinates. */
 static value unnormalized(const sampler *s, value coordinates, dim size)
 {
     value length = size_like(coordinates, s->aligns_corners ? dim_plus(size, -1) : size);
@@ -46,7 +46,7 @@ static value unnormalized(const sampler *s, value coordinates, dim size)
     return ir_times(s->aligns_corners ? doubled : ir_plus(doubled, -1), 0.5);
 }
 
-/* The mirrors stand where the coordinates are -1 and 1. */
+/* Reflects about the coordinates -1 and 1. */
 static value reflected(const sampler *s, value positions, dim size)
 {
     double margin = s->aligns_corners ? 0 : 0.5;

@@ -88,7 +88,7 @@ taps cross_taps(taps outer, taps inner, dim size)
     return crossed;
 }
 
-/* Each image gets a last row of zeros, which the index -1 finds. */
+/* Each image gets a last row of zeros, which the index -1 selects. */
 value read_taps(value x, value images, value places)
 {
     graph *g = x->graph;

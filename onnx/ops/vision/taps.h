@@ -1,8 +1,8 @@
-/* Reading images between their elements, for the operators that sample or resize them.
+/* Interpolation in images, for the operators that sample or resize them.
  *
  * A point is read as a weighted sum of a few elements, its taps. A tap that lies outside the image
- * has the place -1, and reads a zero rather than some element with no weight, which could be an
- * infinity. The channels come last, so that one index moves all of them. */
+ * has the *place* (index) -1, and reads a zero rather than some element with no weight, which could
+ * be an infinity. The channels come last, so that one index moves all of them. */
 #ifndef ONNX_OPS_VISION_TAPS_H
 #define ONNX_OPS_VISION_TAPS_H
 
@@ -11,16 +11,16 @@
 /* Both are [points..., taps]. */
 typedef struct taps {
     value places;  /* int64, in row-major order over the axes that have been crossed. */
-    value weights; /* NULL if the elements are only chosen. */
+    value weights; /* NULL if the elements are just gathered. */
 } taps;
 
 /* A scalar of the type of `like`. */
 value size_like(value like, dim size);
 
-/* As clamp(), but with a slope of zero at the bounds. */
+/* As clamp(), but with a derivative of zero at the bounds. */
 value held_between(value x, value low, value high);
 
-/* Keys's kernel, at a distance of zero or more. */
+/* Keys's cubic kernel, at a distance of zero or more. */
 value cubic_weight(value distance, double a);
 
 /* Whole numbers of any type as places along an axis of this size. NaN lies outside. */
@@ -29,7 +29,8 @@ value places_along(value whole, dim size);
 /* Places over one more axis, which has this size and the places `inner`. */
 value nested_places(value outer, value inner, dim size);
 
-/* The two elements around each position. At a whole position the slope is that to its right. */
+/* The two elements around each position. At a whole position the derivative is the one from the
+ * right. */
 taps linear_taps(value positions, dim size);
 
 /* Each pair of a tap of `outer` and one of `inner`, which lies along one more axis of this size.
@@ -43,7 +44,7 @@ value read_taps(value x, value images, value places);
 /* The same, summed by the weights to [points..., channels]. */
 value sum_taps(value x, value images, taps at);
 
-/* The same, for taps [images, points, taps] along each axis of space that have yet to be crossed.
+/* The same, for taps [images, points, taps] along each spatial axis that have yet to be crossed.
  * Each point lies in its own image. */
 value sum_separate_taps(value x, const taps *along);
 

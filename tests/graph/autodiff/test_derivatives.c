@@ -1,4 +1,5 @@
-/* Each rule against central differences, in double, in both modes and to the second order. */
+/* Each JVP and VJP rule against central differences, in double, in both modes and to the second
+ * order. */
 #include <math.h>
 
 #include "graph/autodiff/autodiff.h"
@@ -98,7 +99,8 @@ static double value_at(const compiler *how, value scalar, double step)
     return real;
 }
 
-/* Checks the slope of a scalar along the directions, and returns it as each mode builds it. */
+/* Checks the directional derivative of a scalar, and sets it as forward mode and reverse mode each
+ * build it. */
 static void check_derivative(const char *name, value scalar, value slopes[2])
 {
     graph *g = scalar->graph;

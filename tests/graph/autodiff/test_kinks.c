@@ -1,4 +1,4 @@
-/* Slopes where a function has a corner or a tie. The expected values are PyTorch 2.16's. */
+/* Derivatives where a function has a corner or a tie. The expected values are PyTorch 2.16's. */
 #include <math.h>
 
 #include "graph/autodiff/autodiff.h"
