@@ -18,14 +18,14 @@ value ir_input(graph *g, int64_t index, onr_type type, const shape *s);
 /* Takes its own reference to the tensor. */
 value ir_constant(graph *g, const onr_tensor *tensor);
 
-value ir_real(graph *g, onr_type type, double real);
+value ir_real(graph *g, onr_type type, double number);
 value ir_integer(graph *g, onr_type type, int64_t integer);
 
 /* A scalar of the type of `like`. */
-value ir_scalar(value like, double real);
+value ir_scalar(value like, double number);
 
 /* A broadcast scalar with the type and shape of `like`. */
-value ir_full_like(value like, double real);
+value ir_full_like(value like, double number);
 
 /* Operators use draw_uniform(), and others trace_random(). */
 value ir_random(value seed, int64_t stream, onr_type type, const shape *s);
@@ -42,7 +42,7 @@ value ir_iota(graph *g, dim count);
 int ir_known_sizes(value x, dim sizes[SMALL_CONSTANT_ELEMENTS]);
 
 /* Whether x is a constant with one element, or a view of one; if so, sets it. */
-bool ir_known_scalar(value x, double *real);
+bool ir_known_scalar(value x, double *number);
 bool ir_is_uniformly(value x, double wanted);
 
 /* ---- Pointwise ---- */

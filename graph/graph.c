@@ -14,7 +14,7 @@ typedef struct span {
 
 enum {
     PART_INTEGERS,
-    PART_REALS,
+    PART_DOUBLES,
     PART_TENSOR,
     /* These two hold pointers to interned objects. */
     PART_OPERANDS,
@@ -36,7 +36,7 @@ static identity parts_of(const recipe *is)
     }
     return (identity){{
         [PART_INTEGERS] = {is->integers, (size_t)is->integer_count * sizeof(int64_t)},
-        [PART_REALS] = {is->reals, (size_t)is->real_count * sizeof(double)},
+        [PART_DOUBLES] = {is->reals, (size_t)is->real_count * sizeof(double)},
         [PART_TENSOR] = tensor,
         [PART_OPERANDS] = {is->operands, (size_t)is->operand_count * sizeof(value)},
         [PART_SIZES] = {is->sizes, (size_t)is->size_count * sizeof(dim)},

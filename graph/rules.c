@@ -118,7 +118,7 @@ value add_derivatives(value a, value b)
     return ir_add(a, b);
 }
 
-value forward_linear(value n, const value *tangents)
+value linear_jvp(value n, const value *tangents)
 {
     value *operands = memory_allocate((size_t)n->is.operand_count, sizeof(value));
     if (!operands) {
@@ -134,7 +134,7 @@ value forward_linear(value n, const value *tangents)
     return tangent;
 }
 
-value forward_bilinear(value n, const value *tangents)
+value bilinear_jvp(value n, const value *tangents)
 {
     value sum = NULL;
     for (int i = 0; i < 2; i++) {

@@ -14,8 +14,8 @@ typedef struct rules {
     /* The derivative rules of forward and reverse mode. They see floating-point values only, and
      * return NULL for zero. `jvp` gets a tangent for each operand, not all NULL. `vjp` returns the
      * cotangent of one operand, given the result's cotangent g. */
-    value (*forward)(value n, const value *tangents);
-    value (*reverse)(value n, int index, value g);
+    value (*jvp)(value n, const value *tangents);
+    value (*vjp)(value n, int index, value g);
     bool has_no_derivative; /* By nature, not for lack of rules. A test checks that. */
 
     /* For composites only. */
@@ -67,12 +67,12 @@ value ir_known_tensor(graph *g, onr_type type, const shape *s, const dim *elemen
 
 /* JVP rules for a node that is linear in its floating-point operands together, and for one that is
  * linear in each of its two separately. */
-value forward_linear(value n, const value *tangents);
-value forward_bilinear(value n, const value *tangents);
+value linear_jvp(value n, const value *tangents);
+value bilinear_jvp(value n, const value *tangents);
 
 /* JVP and VJP rules for a composite with no closed-form derivative. */
-value forward_by_decomposition(value n, const value *tangents);
-value reverse_by_decomposition(value n, int index, value g);
+value jvp_by_decomposition(value n, const value *tangents);
+value vjp_by_decomposition(value n, int index, value g);
 
 /* A sum in which NULL is zero. */
 value add_derivatives(value a, value b);
@@ -91,10 +91,10 @@ factor_parts split_factors(value x);
 value product_of_others(factor_parts own, factor_parts all);
 
 /* t times a pointwise node's partial derivative by one operand: both its JVP and its VJP. */
-typedef value slope(value n, int index, value t);
+typedef value derivative_rule(value n, int index, value t);
 
 /* NULL for a row whose result is never floating, or is piecewise constant. */
-slope *derivative_of(opcode op);
+derivative_rule *derivative_of(opcode op);
 
 /* Whether indices from `lowest` to `highest` lie below `size`, or there are none. It records one
  * guard, so that an empty range needs no plan of its own. */

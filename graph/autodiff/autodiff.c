@@ -12,56 +12,56 @@
 value node_tangent(value n, const value *tangents)
 {
     const rules *own = rules_of(n->is.op);
-    return own->forward && onr_type_is_floating(n->type) ? own->forward(n, tangents) : NULL;
+    return own->jvp && onr_type_is_floating(n->type) ? own->jvp(n, tangents) : NULL;
 }
 
-static value node_cotangent(value n, int index, value cotangent)
+static value operand_vjp(value n, int index, value cotangent)
 {
     const rules *own = rules_of(n->is.op);
-    bool has_one = own->reverse && onr_type_is_floating(operand(n, index)->type);
-    return has_one ? own->reverse(n, index, cotangent) : NULL;
+    bool has_one = own->vjp && onr_type_is_floating(operand(n, index)->type);
+    return has_one ? own->vjp(n, index, cotangent) : NULL;
 }
 
 void node_cotangents(value n, value cotangent, const bool *is_wanted, value *cotangents)
 {
     for (int i = 0; i < n->is.operand_count; i++) {
-        cotangents[i] = is_wanted[i] ? node_cotangent(n, i, cotangent) : NULL;
+        cotangents[i] = is_wanted[i] ? operand_vjp(n, i, cotangent) : NULL;
     }
 }
 
 /* The decomposition of n, with each operand replaced by an independent variable. Sets `variables`
  * to those. */
-static value decompose_apart(value n, value *variables)
+static value decompose_over_variables(value n, value *variables)
 {
     for (int i = 0; i < n->is.operand_count; i++) {
         variables[i] = ir_variable(operand(n, i));
     }
-    value apart = graph_rebuild(n->graph, n, variables);
-    return graph_has_failed(n->graph) ? apart : ir_decompose(apart);
+    value rebuilt = graph_rebuild(n->graph, n, variables);
+    return graph_has_failed(n->graph) ? rebuilt : ir_decompose(rebuilt);
 }
 
-value forward_by_decomposition(value n, const value *tangents)
+value jvp_by_decomposition(value n, const value *tangents)
 {
     const size_t count = (size_t)n->is.operand_count;
     value *variables = memory_allocate(count, sizeof(value));
     if (!variables) {
         return graph_fail_memory(n->graph);
     }
-    value tangent = ir_tangent(decompose_apart(n, variables), count, variables, tangents);
+    value tangent = ir_tangent(decompose_over_variables(n, variables), count, variables, tangents);
     memory_free((void *)variables);
     return tangent;
 }
 
-value reverse_by_decomposition(value n, int index, value g)
+value vjp_by_decomposition(value n, int index, value g)
 {
     value *variables = memory_allocate((size_t)n->is.operand_count, sizeof(value));
     if (!variables) {
         return graph_fail_memory(n->graph);
     }
-    value share = NULL;
-    ir_gradients(decompose_apart(n, variables), g, 1, &variables[index], &share);
+    value gradient = NULL;
+    ir_gradients(decompose_over_variables(n, variables), g, 1, &variables[index], &gradient);
     memory_free((void *)variables);
-    return share;
+    return gradient;
 }
 
 /* ---- Rewrites ---- */
@@ -139,7 +139,7 @@ static value prepare_node(void *argument, value original, value rebuilt)
     tape *t = argument;
     value x = simplify_and_recognise(NULL, original, rebuilt);
     /* Decomposing here lets one backward pass serve all of the composite's operands. */
-    x = rules_of(x->is.op)->reverse == reverse_by_decomposition ? ir_decompose(x) : x;
+    x = rules_of(x->is.op)->vjp == vjp_by_decomposition ? ir_decompose(x) : x;
     size_t position = walk_position(&t->variables, original);
     if (position < t->variables.count && onr_type_is_floating(x->type)) {
         x = t->marks[position] = ir_variable(x);
@@ -240,7 +240,7 @@ static void pull_back_siblings(const tape *t, size_t first, size_t end, bool *is
 {
     value n = t->order.items[end - 1];
     value *cotangents = lists + (end - first);
-    value *shares = cotangents + (end - first);
+    value *gradients = cotangents + (end - first);
     size_t count = 0;
     for (size_t i = first; i < end; i++) {
         if (t->entries[i].derivative) {
@@ -252,9 +252,9 @@ static void pull_back_siblings(const tape *t, size_t first, size_t end, bool *is
     for (int i = 0; i < n->is.operand_count; i++) {
         is_wanted[i] = entry_of(t, operand(n, i))->is_active;
     }
-    loop_cotangents(count, lists, cotangents, is_wanted, shares);
+    loop_siblings_vjp(count, lists, cotangents, is_wanted, gradients);
     for (int i = 0; i < n->is.operand_count; i++) {
-        accumulate(entry_of(t, operand(n, i)), shares[i]);
+        accumulate(entry_of(t, operand(n, i)), gradients[i]);
     }
 }
 
@@ -289,7 +289,7 @@ static void pull_back(const tape *t, size_t position)
     for (int i = 0; i < n->is.operand_count; i++) {
         tape_entry *source = entry_of(t, operand(n, i));
         if (source->is_active) {
-            accumulate(source, node_cotangent(n, i, t->entries[position].derivative));
+            accumulate(source, operand_vjp(n, i, t->entries[position].derivative));
         }
     }
 }

@@ -36,11 +36,11 @@ static bool is_scanned(const loop_form *form, int argument)
 }
 
 /* False if the graph has failed. */
-static bool iteration_open(iteration *it, value n, bool turns_round)
+static bool iteration_open(iteration *it, value n, bool reverses)
 {
     *it = (iteration){.original = n, .form = loop_form_of(n)};
     graph *g = n->graph;
-    loop_open(&it->derived, g, n->is.sizes[0], it->form.is_reversed != turns_round);
+    loop_open(&it->derived, g, n->is.sizes[0], it->form.is_reversed != reverses);
     it->derived.guard = it->form.guard;
     value_list_append(&it->arguments, it->derived.counter);
     value_list_extend(&it->outputs, operand(n, LOOP_BODY)->is.operands,
@@ -128,7 +128,7 @@ static int carry_with_tangents(iteration *it, const value *tangents)
     return result;
 }
 
-static value push_through(iteration *it, const value *tangents)
+static value build_jvp_loop(iteration *it, const value *tangents)
 {
     const int carried_count = it->form.carried_count;
     spread_tangents(it, tangents);
@@ -164,11 +164,11 @@ static value push_through(iteration *it, const value *tangents)
     return loop_stack(&it->derived, yield);
 }
 
-value forward_loop(value n, const value *tangents)
+value loop_jvp(value n, const value *tangents)
 {
     iteration it;
     value tangent = iteration_open(&it, n, false)
-                        ? push_through(&it, tangents + LOOP_FIRST_ARGUMENT)
+                        ? build_jvp_loop(&it, tangents + LOOP_FIRST_ARGUMENT)
                         : &n->graph->invalid;
     iteration_free(&it);
     return tangent;
@@ -200,7 +200,7 @@ static void seed_cotangents(iteration *it, size_t count, const value *siblings,
 }
 
 /* The gradient of an argument in one iteration, or NULL if it has none or none is wanted. */
-static value share_in_iteration(const iteration *it, int index, const bool *is_wanted)
+static value gradient_in_iteration(const iteration *it, int index, const bool *is_wanted)
 {
     value argument = it->arguments.items[1 + index];
     if (index < it->form.carried_count) {
@@ -211,36 +211,36 @@ static value share_in_iteration(const iteration *it, int index, const bool *is_w
 
 /* The gradients of a scanned tensor's elements are stacked, and those of a loop invariant are
  * summed. */
-static void hand_on_shares(iteration *it, const bool *is_wanted)
+static void propagate_gradients(iteration *it, const bool *is_wanted)
 {
     loop *back = &it->derived;
     for (int i = 0; i < it->form.argument_count; i++) {
-        value share = share_in_iteration(it, i, is_wanted);
-        if (share && i < it->form.carried_count) {
-            loop_continue(back, share);
-        } else if (share && is_scanned(&it->form, i)) {
-            loop_yield(back, share);
-        } else if (share) {
-            loop_continue(back, ir_add(loop_carry(back, ir_full_like(share, 0)), share));
+        value gradient = gradient_in_iteration(it, i, is_wanted);
+        if (gradient && i < it->form.carried_count) {
+            loop_continue(back, gradient);
+        } else if (gradient && is_scanned(&it->form, i)) {
+            loop_yield(back, gradient);
+        } else if (gradient) {
+            loop_continue(back, ir_add(loop_carry(back, ir_full_like(gradient, 0)), gradient));
         }
-        it->found.items[1 + i] = share;
+        it->found.items[1 + i] = gradient;
     }
 }
 
-static void collect_shares(iteration *it, const bool *is_wanted, value *shares)
+static void collect_gradients(iteration *it, const bool *is_wanted, value *gradients)
 {
     int carried = 0;
     int yield = 0;
     for (int i = 0; i < it->form.argument_count; i++) {
         if (it->found.items[1 + i]) {
-            value share = is_scanned(&it->form, i) ? loop_stack(&it->derived, yield++)
-                                                   : loop_final(&it->derived, carried++);
-            shares[i] = is_wanted[i] ? share : NULL;
+            value gradient = is_scanned(&it->form, i) ? loop_stack(&it->derived, yield++)
+                                                      : loop_final(&it->derived, carried++);
+            gradients[i] = is_wanted[i] ? gradient : NULL;
         }
     }
 }
 
-static void pull_through(iteration *it, const bool *is_wanted, value *shares)
+static void build_vjp_loop(iteration *it, const bool *is_wanted, value *gradients)
 {
     for (int i = 0; i < it->form.argument_count; i++) {
         value_list_append(&it->arguments,
@@ -258,40 +258,40 @@ static void pull_through(iteration *it, const bool *is_wanted, value *shares)
         loop_substitute(it->outputs.count, it->outputs.items, it->arguments.items);
         ir_gradients_of_many(it->outputs.count, it->outputs.items, it->seeds.items, variables.count,
                              variables.items, it->found.items);
-        hand_on_shares(it, is_wanted);
+        propagate_gradients(it, is_wanted);
         loop_close(&it->derived);
-        collect_shares(it, is_wanted, shares);
+        collect_gradients(it, is_wanted, gradients);
     }
     array_free(&variables);
 }
 
-void loop_cotangents(size_t count, const value *siblings, const value *cotangents,
-                     const bool *is_wanted, value *shares)
+void loop_siblings_vjp(size_t count, const value *siblings, const value *cotangents,
+                       const bool *is_wanted, value *gradients)
 {
     for (int i = 0; i < siblings[0]->is.operand_count; i++) {
-        shares[i] = NULL;
+        gradients[i] = NULL;
     }
     iteration it;
     if (iteration_open(&it, siblings[0], true)) {
         seed_cotangents(&it, count, siblings, cotangents);
-        pull_through(&it, is_wanted + LOOP_FIRST_ARGUMENT, shares + LOOP_FIRST_ARGUMENT);
+        build_vjp_loop(&it, is_wanted + LOOP_FIRST_ARGUMENT, gradients + LOOP_FIRST_ARGUMENT);
     }
     iteration_free(&it);
 }
 
-value reverse_loop(value n, int index, value g)
+value loop_vjp(value n, int index, value g)
 {
     bool *is_wanted = memory_allocate((size_t)n->is.operand_count, sizeof(bool));
-    value *shares = memory_allocate((size_t)n->is.operand_count, sizeof(value));
-    value share = NULL;
-    if (is_wanted && shares) {
+    value *gradients = memory_allocate((size_t)n->is.operand_count, sizeof(value));
+    value gradient = NULL;
+    if (is_wanted && gradients) {
         is_wanted[index] = true;
-        loop_cotangents(1, &n, &g, is_wanted, shares);
-        share = shares[index];
+        loop_siblings_vjp(1, &n, &g, is_wanted, gradients);
+        gradient = gradients[index];
     } else {
-        share = graph_fail_memory(n->graph);
+        gradient = graph_fail_memory(n->graph);
     }
     memory_free(is_wanted);
-    memory_free((void *)shares);
-    return share;
+    memory_free((void *)gradients);
+    return gradient;
 }

@@ -43,7 +43,7 @@ static value times_row(opcode op, value x, value t, const double *scalars)
 
 /* Defines a derivative rule by a formula in which x is the operand at `index`, and the scalars are
  * a and b. */
-#define SLOPE(name, formula)                                    \
+#define DERIVATIVE(name, formula)                               \
     static value name##_derivative(value n, int index, value t) \
     {                                                           \
         value x = operand(n, index);                            \
@@ -77,25 +77,25 @@ static value mish_factor(value x)
     return ir_add(gate, ir_multiply(x, rate));
 }
 
-SLOPE(relu, pass(OP_PASS_ABOVE, n, t, &(double){0}))
-SLOPE(leaky_relu, ir_where(above(x, 0), t, ir_times(t, a)))
-SLOPE(thresholded_relu, pass(OP_PASS_ABOVE, x, t, &a))
+DERIVATIVE(relu, pass(OP_PASS_ABOVE, n, t, &(double){0}))
+DERIVATIVE(leaky_relu, ir_where(above(x, 0), t, ir_times(t, a)))
+DERIVATIVE(thresholded_relu, pass(OP_PASS_ABOVE, x, t, &a))
 /* Zero at both bounds, as for hardtanh and ReLU6. */
-SLOPE(clip, pass(OP_PASS_BETWEEN, n, t, n->is.reals))
-SLOPE(hard_sigmoid, pass(OP_PASS_HARD_SIGMOID, x, t, n->is.reals))
-SLOPE(hard_swish, pass(OP_PASS_HARD_SWISH, x, t, NULL))
-SLOPE(shrink, pass(OP_PASS_BEYOND, x, t, &a))
-SLOPE(elu, times_row(OP_SELU_DERIVATIVE, x, t, (double[]){a, 1}))
-SLOPE(selu, times_row(OP_SELU_DERIVATIVE, x, t, n->is.reals))
-SLOPE(celu, ir_where(above(x, 0), t, ir_multiply(t, ir_plus(ir_times(n, 1 / a), 1))))
-SLOPE(sigmoid, ir_multiply(t, ir_multiply(n, one_minus(n))))
-SLOPE(swish, times_row(OP_SWISH_DERIVATIVE, x, t, &a))
-SLOPE(gelu, times_row(OP_GELU_DERIVATIVE, x, t, NULL))
-SLOPE(gelu_tanh, ir_multiply(t, gelu_tanh_factor(x)))
-SLOPE(softplus, ir_multiply(t, ir_unary(OP_SIGMOID, x)))
-SLOPE(mish, ir_multiply(t, mish_factor(x)))
-SLOPE(softsign, ir_divide(t, square(ir_plus(ir_unary(OP_ABS, x), 1))))
-SLOPE(tanh, ir_multiply(t, one_minus(square(n))))
+DERIVATIVE(clip, pass(OP_PASS_BETWEEN, n, t, n->is.reals))
+DERIVATIVE(hard_sigmoid, pass(OP_PASS_HARD_SIGMOID, x, t, n->is.reals))
+DERIVATIVE(hard_swish, pass(OP_PASS_HARD_SWISH, x, t, NULL))
+DERIVATIVE(shrink, pass(OP_PASS_BEYOND, x, t, &a))
+DERIVATIVE(elu, times_row(OP_SELU_DERIVATIVE, x, t, (double[]){a, 1}))
+DERIVATIVE(selu, times_row(OP_SELU_DERIVATIVE, x, t, n->is.reals))
+DERIVATIVE(celu, ir_where(above(x, 0), t, ir_multiply(t, ir_plus(ir_times(n, 1 / a), 1))))
+DERIVATIVE(sigmoid, ir_multiply(t, ir_multiply(n, one_minus(n))))
+DERIVATIVE(swish, times_row(OP_SWISH_DERIVATIVE, x, t, &a))
+DERIVATIVE(gelu, times_row(OP_GELU_DERIVATIVE, x, t, NULL))
+DERIVATIVE(gelu_tanh, ir_multiply(t, gelu_tanh_factor(x)))
+DERIVATIVE(softplus, ir_multiply(t, ir_unary(OP_SIGMOID, x)))
+DERIVATIVE(mish, ir_multiply(t, mish_factor(x)))
+DERIVATIVE(softsign, ir_divide(t, square(ir_plus(ir_unary(OP_ABS, x), 1))))
+DERIVATIVE(tanh, ir_multiply(t, one_minus(square(n))))
 
 static value prelu_derivative(value n, int index, value t)
 {
@@ -106,7 +106,7 @@ static value prelu_derivative(value n, int index, value t)
 
 /* ---- The rows that those derivatives are built from, for second derivatives ---- */
 
-static value swish_curvature(value x, double rate)
+static value swish_second_derivative(value x, double rate)
 {
     value scaled = ir_times(x, rate);
     value gate = ir_unary(OP_SIGMOID, scaled);
@@ -114,17 +114,17 @@ static value swish_curvature(value x, double rate)
     return ir_multiply(ir_times(ir_multiply(gate, one_minus(gate)), rate), bend);
 }
 
-static value gelu_curvature(value x)
+static value gelu_second_derivative(value x)
 {
-    value bell = ir_unary(OP_EXP, ir_times(square(x), -0.5));
-    return ir_multiply(ir_times(bell, -0.5 * M_2_SQRTPI * M_SQRT1_2), ir_plus(square(x), -2));
+    value gaussian = ir_unary(OP_EXP, ir_times(square(x), -0.5));
+    return ir_multiply(ir_times(gaussian, -0.5 * M_2_SQRTPI * M_SQRT1_2), ir_plus(square(x), -2));
 }
 
 /* An operand that is only compared has no derivative. */
-SLOPE(pass, index == 1 ? pass(n->is.op, operand(n, 0), t, n->is.reals) : NULL)
-SLOPE(selu_derivative, except_where(above(x, 0), ir_multiply(t, n)))
-SLOPE(swish_derivative, ir_multiply(t, swish_curvature(x, a)))
-SLOPE(gelu_derivative, ir_multiply(t, gelu_curvature(x)))
+DERIVATIVE(pass, index == 1 ? pass(n->is.op, operand(n, 0), t, n->is.reals) : NULL)
+DERIVATIVE(selu_derivative, except_where(above(x, 0), ir_multiply(t, n)))
+DERIVATIVE(swish_derivative, ir_multiply(t, swish_second_derivative(x, a)))
+DERIVATIVE(gelu_derivative, ir_multiply(t, gelu_second_derivative(x)))
 
 static value pass_hard_swish_derivative(value n, int index, value t)
 {
@@ -137,23 +137,23 @@ static value pass_hard_swish_derivative(value n, int index, value t)
 
 /* ---- Functions of one operand ---- */
 
-SLOPE(negate, ir_unary(OP_NEGATE, t))
-SLOPE(abs, ir_multiply(t, ir_unary(OP_SIGN, x)))
-SLOPE(reciprocal, ir_multiply(ir_unary(OP_NEGATE, t), square(n)))
-SLOPE(exp, ir_multiply(t, n))
-SLOPE(log, ir_divide(t, x))
-SLOPE(erf, ir_multiply(t, ir_times(ir_unary(OP_EXP, ir_times(square(x), -1)), M_2_SQRTPI)))
-SLOPE(sin, ir_multiply(t, ir_unary(OP_COS, x)))
-SLOPE(cos, ir_multiply(ir_unary(OP_NEGATE, t), ir_unary(OP_SIN, x)))
-SLOPE(tan, ir_multiply(t, ir_plus(square(n), 1)))
-SLOPE(asin, ir_divide(t, ir_unary(OP_SQRT, one_minus(square(x)))))
-SLOPE(acos, ir_divide(ir_unary(OP_NEGATE, t), ir_unary(OP_SQRT, one_minus(square(x)))))
-SLOPE(atan, ir_divide(t, ir_plus(square(x), 1)))
-SLOPE(sinh, ir_multiply(t, ir_unary(OP_COSH, x)))
-SLOPE(cosh, ir_multiply(t, ir_unary(OP_SINH, x)))
-SLOPE(asinh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), 1))))
-SLOPE(acosh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), -1))))
-SLOPE(atanh, ir_divide(t, one_minus(square(x))))
+DERIVATIVE(negate, ir_unary(OP_NEGATE, t))
+DERIVATIVE(abs, ir_multiply(t, ir_unary(OP_SIGN, x)))
+DERIVATIVE(reciprocal, ir_multiply(ir_unary(OP_NEGATE, t), square(n)))
+DERIVATIVE(exp, ir_multiply(t, n))
+DERIVATIVE(log, ir_divide(t, x))
+DERIVATIVE(erf, ir_multiply(t, ir_times(ir_unary(OP_EXP, ir_times(square(x), -1)), M_2_SQRTPI)))
+DERIVATIVE(sin, ir_multiply(t, ir_unary(OP_COS, x)))
+DERIVATIVE(cos, ir_multiply(ir_unary(OP_NEGATE, t), ir_unary(OP_SIN, x)))
+DERIVATIVE(tan, ir_multiply(t, ir_plus(square(n), 1)))
+DERIVATIVE(asin, ir_divide(t, ir_unary(OP_SQRT, one_minus(square(x)))))
+DERIVATIVE(acos, ir_divide(ir_unary(OP_NEGATE, t), ir_unary(OP_SQRT, one_minus(square(x)))))
+DERIVATIVE(atan, ir_divide(t, ir_plus(square(x), 1)))
+DERIVATIVE(sinh, ir_multiply(t, ir_unary(OP_COSH, x)))
+DERIVATIVE(cosh, ir_multiply(t, ir_unary(OP_SINH, x)))
+DERIVATIVE(asinh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), 1))))
+DERIVATIVE(acosh, ir_divide(t, ir_unary(OP_SQRT, ir_plus(square(x), -1))))
+DERIVATIVE(atanh, ir_divide(t, one_minus(square(x))))
 
 /* ---- Roots ---- */
 
@@ -183,15 +183,15 @@ static value sqrt_derivative(value n, int index, value t)
 
 /* ---- Arithmetic ---- */
 
-SLOPE(add, t)
-SLOPE(subtract, index == 0 ? t : ir_unary(OP_NEGATE, t))
-SLOPE(multiply, ir_multiply(t, operand(n, 1 - index)))
-SLOPE(where, index == 1 ? only_where(operand(n, 0), t) : except_where(operand(n, 0), t))
+DERIVATIVE(add, t)
+DERIVATIVE(subtract, index == 0 ? t : ir_unary(OP_NEGATE, t))
+DERIVATIVE(multiply, ir_multiply(t, operand(n, 1 - index)))
+DERIVATIVE(where, index == 1 ? only_where(operand(n, 0), t) : except_where(operand(n, 0), t))
 
 static value divide_derivative(value n, int index, value t)
 {
-    value share = ir_divide(t, operand(n, 1));
-    return index == 0 ? share : ir_multiply(ir_unary(OP_NEGATE, share), n);
+    value gradient = ir_divide(t, operand(n, 1));
+    return index == 0 ? gradient : ir_multiply(ir_unary(OP_NEGATE, gradient), n);
 }
 
 static value remainder_derivative(value n, int index, value t)
@@ -225,9 +225,9 @@ static value extreme_derivative(value n, int index, value t)
     return except_where(loses, ir_where(ir_binary(OP_EQUAL, own, other), ir_times(t, 0.5), t));
 }
 
-slope *derivative_of(opcode op)
+derivative_rule *derivative_of(opcode op)
 {
-    static slope *const slopes[POINTWISE_COUNT] = {
+    static derivative_rule *const by_opcode[POINTWISE_COUNT] = {
         [OP_RELU] = relu_derivative,
         [OP_LEAKY_RELU] = leaky_relu_derivative,
         [OP_PRELU] = prelu_derivative,
@@ -283,5 +283,5 @@ slope *derivative_of(opcode op)
         [OP_MAXIMUM] = extreme_derivative,
         [OP_WHERE] = where_derivative,
     };
-    return slopes[op];
+    return by_opcode[op];
 }

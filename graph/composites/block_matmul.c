@@ -73,8 +73,8 @@ const rules block_matmul_rules = {.name = "block_matmul",
                                   .infer = infer_block_matmul,
                                   .decompose = decompose_block_matmul,
                                   .integers_label = "format",
-                                  .forward = forward_by_decomposition,
-                                  .reverse = reverse_by_decomposition};
+                                  .jvp = jvp_by_decomposition,
+                                  .vjp = vjp_by_decomposition};
 
 value ir_block_matmul(value a, value codes, value scales, value zero_points, block_format format)
 {

@@ -24,41 +24,42 @@ static value decompose_softmax(value n)
     axis_set axis = axis_bit((int)n->is.integers[0]);
     value x = wide_operand(n, 0);
     value shifted = ir_subtract(x, ir_reduce(OP_REDUCE_MAXIMUM, x, axis));
-    value powers = ir_unary(OP_EXP, shifted);
-    value total = ir_reduce(OP_REDUCE_SUM, powers, axis);
-    value y = n->is.op == OP_SOFTMAX ? ir_divide(powers, total)
+    value exponentials = ir_unary(OP_EXP, shifted);
+    value total = ir_reduce(OP_REDUCE_SUM, exponentials, axis);
+    value y = n->is.op == OP_SOFTMAX ? ir_divide(exponentials, total)
                                      : ir_subtract(shifted, ir_unary(OP_LOG, total));
     return ir_cast(y, n->type);
 }
 
 /* Applies the Jacobian of the softmax whose result is y, which is symmetric. */
-static value through_softmax(value y, value t, axis_set axis)
+static value apply_softmax_jacobian(value y, value t, axis_set axis)
 {
     return ir_multiply(y, ir_subtract(t, ir_reduce(OP_REDUCE_SUM, ir_multiply(t, y), axis)));
 }
 
 /* A wholly masked row is NaN, which a Where then replaces. It must not spoil the gradient. */
-static value reverse_softmax(value n, int index, value g)
+static value softmax_vjp(value n, int index, value g)
 {
     (void)index;
     value zero = ir_scalar(n, 0);
     value is_discarded = ir_binary(OP_AND, ir_unary(OP_IS_NAN, n), ir_binary(OP_EQUAL, g, zero));
-    return through_softmax(ir_where(is_discarded, zero, n), g, axis_bit((int)n->is.integers[0]));
+    return apply_softmax_jacobian(ir_where(is_discarded, zero, n), g,
+                                  axis_bit((int)n->is.integers[0]));
 }
 
-static value forward_softmax(value n, const value *tangents)
+static value softmax_jvp(value n, const value *tangents)
 {
-    return through_softmax(n, tangents[0], axis_bit((int)n->is.integers[0]));
+    return apply_softmax_jacobian(n, tangents[0], axis_bit((int)n->is.integers[0]));
 }
 
-static value forward_log_softmax(value n, const value *tangents)
+static value log_softmax_jvp(value n, const value *tangents)
 {
     value weighted = ir_multiply(tangents[0], ir_unary(OP_EXP, n));
     return ir_subtract(tangents[0],
                        ir_reduce(OP_REDUCE_SUM, weighted, axis_bit((int)n->is.integers[0])));
 }
 
-static value reverse_log_softmax(value n, int index, value g)
+static value log_softmax_vjp(value n, int index, value g)
 {
     (void)index;
     value total = ir_reduce(OP_REDUCE_SUM, g, axis_bit((int)n->is.integers[0]));
@@ -69,14 +70,14 @@ const rules softmax_rules = {.name = "softmax",
                              .infer = infer_softmax,
                              .decompose = decompose_softmax,
                              .integers_label = "axis",
-                             .forward = forward_softmax,
-                             .reverse = reverse_softmax};
+                             .jvp = softmax_jvp,
+                             .vjp = softmax_vjp};
 const rules log_softmax_rules = {.name = "log_softmax",
                                  .infer = infer_softmax,
                                  .decompose = decompose_softmax,
                                  .integers_label = "axis",
-                                 .forward = forward_log_softmax,
-                                 .reverse = reverse_log_softmax};
+                                 .jvp = log_softmax_jvp,
+                                 .vjp = log_softmax_vjp};
 
 static value along_axis(opcode op, value x, int axis)
 {
@@ -140,19 +141,19 @@ static value normalised(value n)
 }
 
 /* Applies the Jacobian of that, which is symmetric. */
-static value through_norm(value n, value t)
+static value apply_norm_jacobian(value n, value t)
 {
     value normal = normalised(n);
     value along = ir_multiply(normal, row_mean(ir_multiply(t, normal)));
     return ir_multiply(ir_subtract(centre(n, t), along), ir_unary(OP_RECIPROCAL, deviation(n)));
 }
 
-static value forward_norm(value n, const value *tangents)
+static value norm_jvp(value n, const value *tangents)
 {
     value sum = n->is.operand_count > 2 && tangents[2] ? ir_widen(tangents[2]) : NULL;
     if (tangents[0]) {
         sum = add_derivatives(
-            sum, ir_multiply(through_norm(n, ir_widen(tangents[0])), wide_operand(n, 1)));
+            sum, ir_multiply(apply_norm_jacobian(n, ir_widen(tangents[0])), wide_operand(n, 1)));
     }
     if (tangents[1]) {
         sum = add_derivatives(sum, ir_multiply(normalised(n), ir_widen(tangents[1])));
@@ -160,29 +161,29 @@ static value forward_norm(value n, const value *tangents)
     return ir_broadcast(ir_cast(sum, n->type), &n->shape);
 }
 
-static value reverse_norm(value n, int index, value g)
+static value norm_vjp(value n, int index, value g)
 {
-    value share = ir_widen(g);
+    value gradient = ir_widen(g);
     if (index == 0) {
-        share = through_norm(n, ir_multiply(share, wide_operand(n, 1)));
+        gradient = apply_norm_jacobian(n, ir_multiply(gradient, wide_operand(n, 1)));
     } else if (index == 1) {
-        share = ir_multiply(share, normalised(n));
+        gradient = ir_multiply(gradient, normalised(n));
     }
-    return ir_cast(ir_sum_to(share, &operand(n, index)->shape), n->type);
+    return ir_cast(ir_sum_to(gradient, &operand(n, index)->shape), n->type);
 }
 
 const rules layer_norm_rules = {.name = "layer_norm",
                                 .infer = infer_norm,
                                 .decompose = decompose_norm,
                                 .reals_label = "epsilon",
-                                .forward = forward_norm,
-                                .reverse = reverse_norm};
+                                .jvp = norm_jvp,
+                                .vjp = norm_vjp};
 const rules rms_norm_rules = {.name = "rms_norm",
                               .infer = infer_norm,
                               .decompose = decompose_norm,
                               .reals_label = "epsilon",
-                              .forward = forward_norm,
-                              .reverse = reverse_norm};
+                              .jvp = norm_jvp,
+                              .vjp = norm_vjp};
 
 /* Whether a scale or a bias is the same for every row, so that the node can hold it. */
 static bool is_per_column(value parameter, value x, int axis)
@@ -281,14 +282,14 @@ static void infer_attention(node *n)
     }
 }
 
-static value scaled_product(value n, value a, value b)
+static value scaled_matmul(value n, value a, value b)
 {
     return ir_multiply(ir_matmul(a, b), ir_scalar(a, n->is.reals[0]));
 }
 
 static value attention_weights(value n)
 {
-    value scores = scaled_product(n, wide_operand(n, 0), ir_transpose(wide_operand(n, 1)));
+    value scores = scaled_matmul(n, wide_operand(n, 0), ir_transpose(wide_operand(n, 1)));
     if (n->is.operand_count > 3) {
         scores = ir_add(scores, wide_operand(n, 3));
     }
@@ -304,7 +305,7 @@ static value decompose_attention(value n)
     return ir_cast(ir_matmul(attention_weights(n), wide_operand(n, 2)), n->type);
 }
 
-static value forward_attention(value n, const value *tangents)
+static value attention_jvp(value n, const value *tangents)
 {
     value weights = attention_weights(n);
     value scores = n->is.operand_count > 3 && tangents[3] ? ir_widen(tangents[3]) : NULL;
@@ -312,37 +313,37 @@ static value forward_attention(value n, const value *tangents)
         value pair[] = {wide_operand(n, 0), wide_operand(n, 1)};
         if (tangents[i]) {
             pair[i] = ir_widen(tangents[i]);
-            scores = add_derivatives(scores, scaled_product(n, pair[0], ir_transpose(pair[1])));
+            scores = add_derivatives(scores, scaled_matmul(n, pair[0], ir_transpose(pair[1])));
         }
     }
     value sum = tangents[2] ? ir_matmul(weights, ir_widen(tangents[2])) : NULL;
     if (scores) {
-        value change = through_softmax(weights, scores, axis_bit(last_axis(n)));
+        value change = apply_softmax_jacobian(weights, scores, axis_bit(last_axis(n)));
         sum = add_derivatives(sum, ir_matmul(change, wide_operand(n, 2)));
     }
     return ir_cast(sum, n->type);
 }
 
 /* The weights are computed again, so that a step keeps them for one layer at a time. */
-static value reverse_attention(value n, int index, value g)
+static value attention_vjp(value n, int index, value g)
 {
     value weights = attention_weights(n);
     g = ir_widen(g);
-    value share = NULL;
+    value gradient = NULL;
     if (index == 2) {
-        share = ir_matmul(ir_transpose(weights), g);
+        gradient = ir_matmul(ir_transpose(weights), g);
     } else {
         /* A row's sum of weights times their gradients is its result dotted with g: a shorter sum.
          */
         value mean = ir_reduce(OP_REDUCE_SUM, ir_multiply(g, ir_widen(n)), axis_bit(last_axis(n)));
         value by_weights = ir_matmul(g, ir_transpose(wide_operand(n, 2)));
-        share = ir_multiply(weights, ir_subtract(by_weights, mean));
+        gradient = ir_multiply(weights, ir_subtract(by_weights, mean));
     }
     if (index < 2) {
-        share =
-            scaled_product(n, index == 0 ? share : ir_transpose(share), wide_operand(n, 1 - index));
+        gradient = scaled_matmul(n, index == 0 ? gradient : ir_transpose(gradient),
+                                 wide_operand(n, 1 - index));
     }
-    return ir_cast(ir_sum_to(share, &operand(n, index)->shape), n->type);
+    return ir_cast(ir_sum_to(gradient, &operand(n, index)->shape), n->type);
 }
 
 const rules attention_rules = {.name = "attention",
@@ -350,8 +351,8 @@ const rules attention_rules = {.name = "attention",
                                .decompose = decompose_attention,
                                .integers_label = "zeroes_masked_rows",
                                .reals_label = "scale",
-                               .forward = forward_attention,
-                               .reverse = reverse_attention};
+                               .jvp = attention_jvp,
+                               .vjp = attention_vjp};
 
 value ir_attention(value q, value k, value v, value mask, double scale, bool zeroes_masked_rows)
 {

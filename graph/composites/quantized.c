@@ -8,12 +8,12 @@
 
 /* ---- Quantize and dequantize ---- */
 
-static bool require_byte(value x)
+static bool require_8_bit(value x)
 {
-    if (!is_byte(x->type)) {
+    if (!is_8_bit(x->type)) {
         graph_fail(x->graph, "expected int8 or uint8, not %s", onr_type_name(x->type));
     }
-    return is_byte(x->type);
+    return is_8_bit(x->type);
 }
 
 static value as_parameter(value parameter, value x)
@@ -51,20 +51,20 @@ value ir_flip_sign(value x)
 static void infer_quantize(node *n)
 {
     (void)(require_floating(n) && require_same_type(n, operand(n, 1)) &&
-           require_byte(operand(n, 2)));
+           require_8_bit(operand(n, 2)));
     n->type = operand(n, 2)->type;
 }
 
 static void infer_dequantize(node *n)
 {
-    (void)(require_byte(n) && require_floating(operand(n, 1)) &&
+    (void)(require_8_bit(n) && require_floating(operand(n, 1)) &&
            require_same_type(n, operand(n, 2)));
     n->type = operand(n, 1)->type;
 }
 
 static void infer_flip_sign(node *n)
 {
-    (void)require_byte(n);
+    (void)require_8_bit(n);
     n->type = n->type == ONR_TYPE_INT8 ? ONR_TYPE_UINT8 : ONR_TYPE_INT8;
 }
 
@@ -104,8 +104,8 @@ const rules quantize_rules = {.name = "quantize",
 const rules dequantize_rules = {.name = "dequantize",
                                 .infer = infer_dequantize,
                                 .decompose = decompose_dequantize,
-                                .forward = forward_by_decomposition,
-                                .reverse = reverse_by_decomposition};
+                                .jvp = jvp_by_decomposition,
+                                .vjp = vjp_by_decomposition};
 const rules flip_sign_rules = {.name = "flip_sign",
                                .infer = infer_flip_sign,
                                .decompose = decompose_flip_sign,
@@ -113,22 +113,22 @@ const rules flip_sign_rules = {.name = "flip_sign",
 
 /* ---- Quantization parameters and rounding ---- */
 
-bool converts_per_tensor(value x, opcode op)
+bool is_per_tensor_conversion(value x, opcode op)
 {
     return x->is.op == op && operand(x, 1)->shape.rank == 0 && operand(x, 2)->shape.rank == 0;
 }
 
 /* Within these bounds, products and quotients of three scales are normal floats too. */
-bool has_known_grid(value x, opcode op, grid *found)
+bool has_constant_quantization(value x, opcode op, grid *found)
 {
-    return converts_per_tensor(x, op) && ir_known_scalar(operand(x, 1), &found->scale) &&
+    return is_per_tensor_conversion(x, op) && ir_known_scalar(operand(x, 1), &found->scale) &&
            ir_known_scalar(operand(x, 2), &found->zero) && found->scale > 1e-12 &&
            found->scale < 1e9;
 }
 
-static float steps_within(double real, const grid *onto)
+static float steps_within(double number, const grid *onto)
 {
-    const float steps = nearbyintf((float)real / (float)onto->scale);
+    const float steps = nearbyintf((float)number / (float)onto->scale);
     return fminf(fmaxf(steps, (float)-onto->zero), (float)(UINT8_MAX - onto->zero));
 }
 
@@ -147,13 +147,13 @@ static value rounded_steps(value x, rounding how)
     return ir_unary(OP_ROUND, clamped(x, how.low, how.high));
 }
 
-static value rounded_bytes(value x, rounding how)
+static value rounded_to_uint8(value x, rounding how)
 {
     return ir_cast(ir_plus(rounded_steps(x, how), how.zero), ONR_TYPE_UINT8);
 }
 
 /* A struct of floats is stored, member by member, as a node's floating-point attributes. */
-static void to_reals(const void *numbers, int count, double *reals)
+static void floats_to_attributes(const void *numbers, int count, double *reals)
 {
     for (int i = 0; i < count; i++) {
         float number = 0;
@@ -162,7 +162,7 @@ static void to_reals(const void *numbers, int count, double *reals)
     }
 }
 
-static void from_reals(value x, void *numbers)
+static void floats_from_attributes(value x, void *numbers)
 {
     for (int i = 0; i < x->is.real_count; i++) {
         const float number = (float)x->is.reals[i];
@@ -189,7 +189,7 @@ value ir_quantized_pointwise(value a, value b, const combination *how)
     const int rank = a->shape.rank > b->shape.rank ? a->shape.rank : b->shape.rank;
     const value operands[] = {ir_raise_rank(a, rank), ir_raise_rank(b, rank)};
     double reals[sizeof *how / sizeof(float)];
-    to_reals(how, COUNT_OF(reals), reals);
+    floats_to_attributes(how, COUNT_OF(reals), reals);
     return ir_node(a->graph, &(recipe){.op = OP_QUANTIZED_POINTWISE,
                                        .operand_count = 2,
                                        .operands = operands,
@@ -200,7 +200,7 @@ value ir_quantized_pointwise(value a, value b, const combination *how)
 combination combination_of(value x)
 {
     combination how = {0};
-    from_reals(x, &how);
+    floats_from_attributes(x, &how);
     return how;
 }
 
@@ -215,7 +215,7 @@ static value decompose_combination(value n)
     value p = ir_plus(ir_cast(operand(n, 0), ONR_TYPE_FLOAT32), -how.a_zero);
     value q = ir_plus(ir_cast(operand(n, 1), ONR_TYPE_FLOAT32), -how.b_zero);
     value factor = ir_plus(ir_times(q, how.joint_factor), how.a_factor);
-    return rounded_bytes(ir_add(ir_multiply(p, factor), ir_times(q, how.b_factor)), how.result);
+    return rounded_to_uint8(ir_add(ir_multiply(p, factor), ir_times(q, how.b_factor)), how.result);
 }
 
 const rules look_up_rules = {
@@ -229,8 +229,8 @@ const rules quantized_pointwise_rules = {.name = "quantized_pointwise",
 /* ---- Matmul and convolution. Their attributes are the first members of a requantization. ---- */
 
 enum {
-    ROUNDING_REALS = sizeof(rounding) / sizeof(float),
-    MOST_REALS = sizeof(requantization) / sizeof(float)
+    ROUNDING_ATTRIBUTES = sizeof(rounding) / sizeof(float),
+    MOST_ATTRIBUTES = sizeof(requantization) / sizeof(float)
 };
 
 static const struct {
@@ -239,26 +239,26 @@ static const struct {
 } stage_counts[] = {
     [STAGE_SUMS] = {INT8_BIAS + 1, 0},
     [STAGE_FLOAT] = {INT8_OFFSETS + 1, 0},
-    [STAGE_INT8] = {INT8_OFFSETS + 1, ROUNDING_REALS},
-    [STAGE_RESIDUAL] = {INT8_RESIDUAL + 1, MOST_REALS},
+    [STAGE_INT8] = {INT8_OFFSETS + 1, ROUNDING_ATTRIBUTES},
+    [STAGE_RESIDUAL] = {INT8_RESIDUAL + 1, MOST_ATTRIBUTES},
 };
 
-static bool slides(value product)
+static bool is_convolution(value matmul)
 {
-    return product->is.op == OP_CONVOLUTION || product->is.op == OP_INTEGER_CONVOLUTION;
+    return matmul->is.op == OP_CONVOLUTION || matmul->is.op == OP_INTEGER_CONVOLUTION;
 }
 
-int column_axis(value product)
+int column_axis(value matmul)
 {
-    return slides(product) ? 1 : product->shape.rank - 1;
+    return is_convolution(matmul) ? 1 : matmul->shape.rank - 1;
 }
 
-value ir_column_vector(value product, value x)
+value ir_column_vector(value matmul, value x)
 {
-    graph *g = product->graph;
+    graph *g = matmul->graph;
     dim count = element_count(x);
     const shape flat = shape_from_dims(g, 1, &count);
-    const shape columns = shape_from_dims(g, 1, &product->shape.sizes[column_axis(product)]);
+    const shape columns = shape_from_dims(g, 1, &matmul->shape.sizes[column_axis(matmul)]);
     return ir_broadcast(ir_reshape(x, &flat), &columns);
 }
 
@@ -293,16 +293,16 @@ int8_matmul int8_matmul_of(value x)
     for (int i = 0; i < x->is.operand_count; i++) {
         parts.operands[i] = operand(x, i);
     }
-    from_reals(x, &parts.numbers);
+    floats_from_attributes(x, &parts.numbers);
     return parts;
 }
 
 value ir_int8_matmul(value like, const int8_matmul *parts)
 {
-    double reals[MOST_REALS];
-    to_reals(&parts->numbers, MOST_REALS, reals);
+    double reals[MOST_ATTRIBUTES];
+    floats_to_attributes(&parts->numbers, MOST_ATTRIBUTES, reals);
     recipe wanted = like->is;
-    wanted.op = slides(like) ? OP_INTEGER_CONVOLUTION : OP_INTEGER_MATMUL;
+    wanted.op = is_convolution(like) ? OP_INTEGER_CONVOLUTION : OP_INTEGER_MATMUL;
     wanted.operand_count = stage_counts[parts->stage].operands;
     wanted.operands = parts->operands;
     wanted.real_count = stage_counts[parts->stage].reals;
@@ -321,12 +321,12 @@ value ir_integer_sums(value like, value a, value a_zero, value b, value b_zeros)
 
 static opcode primitive_of(value n)
 {
-    return slides(n) ? OP_CONVOLUTION : OP_MATMUL;
+    return is_convolution(n) ? OP_CONVOLUTION : OP_MATMUL;
 }
 
-static void infer_product(node *n)
+static void infer_int8_matmul(node *n)
 {
-    if (!require_byte(n) || !require_byte(operand(n, INT8_B))) {
+    if (!require_8_bit(n) || !require_8_bit(operand(n, INT8_B))) {
         return;
     }
     /* The primitive's rule infers the shape, but needs operands of one type. */
@@ -357,9 +357,9 @@ static value centred(value x, value zero_point)
     return ir_subtract(ir_cast(x, ONR_TYPE_INT32), ir_cast(zero_point, ONR_TYPE_INT32));
 }
 
-static value decomposed_sums(value n)
+static value decomposed_accumulation(value n)
 {
-    value b_zeros = along_axis(n, INT8_B_ZEROS, slides(n) ? 0 : column_axis(n));
+    value b_zeros = along_axis(n, INT8_B_ZEROS, is_convolution(n) ? 0 : column_axis(n));
     const value factors[] = {centred(operand(n, INT8_A), operand(n, INT8_A_ZERO)),
                              centred(operand(n, INT8_B), b_zeros)};
     recipe wanted = n->is;
@@ -370,11 +370,11 @@ static value decomposed_sums(value n)
     return ir_add(ir_node(n->graph, &wanted), along_axis(n, INT8_BIAS, column_axis(n)));
 }
 
-static value decompose_product(value n)
+static value decompose_int8_matmul(value n)
 {
     const int8_matmul parts = int8_matmul_of(n);
     const requantization *numbers = &parts.numbers;
-    value y = decomposed_sums(n);
+    value y = decomposed_accumulation(n);
     if (parts.stage == STAGE_SUMS) {
         return y;
     }
@@ -382,19 +382,19 @@ static value decompose_product(value n)
     y = ir_multiply(ir_cast(y, scales->type), scales);
     y = ir_add(y, along_axis(n, INT8_OFFSETS, column_axis(n)));
     if (parts.stage != STAGE_RESIDUAL) {
-        return parts.stage == STAGE_FLOAT ? y : rounded_bytes(y, numbers->own);
+        return parts.stage == STAGE_FLOAT ? y : rounded_to_uint8(y, numbers->own);
     }
     value other = ir_plus(ir_cast(operand(n, INT8_RESIDUAL), y->type), -numbers->residual_zero);
     y = ir_times(rounded_steps(y, numbers->own), numbers->own_factor);
-    return rounded_bytes(ir_add(y, ir_times(other, numbers->residual_factor)), numbers->sum);
+    return rounded_to_uint8(ir_add(y, ir_times(other, numbers->residual_factor)), numbers->sum);
 }
 
-#define PRODUCT_RULES                                                                            \
-    .infer = infer_product, .decompose = decompose_product, .forward = forward_by_decomposition, \
-    .reverse = reverse_by_decomposition, .reals_label = "rounding"
+#define INT8_MATMUL_RULES                                                                        \
+    .infer = infer_int8_matmul, .decompose = decompose_int8_matmul, .jvp = jvp_by_decomposition, \
+    .vjp = vjp_by_decomposition, .reals_label = "rounding"
 
-const rules integer_matmul_rules = {.name = "integer_matmul", PRODUCT_RULES};
+const rules integer_matmul_rules = {.name = "integer_matmul", INT8_MATMUL_RULES};
 const rules integer_convolution_rules = {.name = "integer_convolution",
-                                         PRODUCT_RULES,
+                                         INT8_MATMUL_RULES,
                                          .integers_label = "window",
                                          .sizes_label = "pads"};

@@ -10,7 +10,7 @@ enum {
     SIGN_FLIP = 128 /* Flipping an int8's sign bit gives the uint8 that is this much larger. */
 };
 
-static inline bool is_byte(onr_type type)
+static inline bool is_8_bit(onr_type type)
 {
     return type == ONR_TYPE_UINT8 || type == ONR_TYPE_INT8;
 }
@@ -31,10 +31,10 @@ typedef struct grid {
 } grid;
 
 /* Whether x is `op`, a quantize or a dequantize, with per-tensor parameters. */
-bool converts_per_tensor(value x, opcode op);
+bool is_per_tensor_conversion(value x, opcode op);
 
 /* Whether those are constants too, with a positive scale that is neither tiny nor huge. */
-bool has_known_grid(value x, opcode op, grid *found);
+bool has_constant_quantization(value x, opcode op, grid *found);
 
 /* Quantization to uint8 after scaling: clamp to [low, high], round, and add the zero point. All
  * three are whole numbers. */
@@ -119,10 +119,10 @@ value ir_int8_matmul(value like, const int8_matmul *parts);
 value ir_integer_sums(value like, value a, value a_zero, value b, value b_zeros);
 
 /* The axis of the result along which the per-column vectors lie. */
-int column_axis(value product);
+int column_axis(value matmul);
 
 /* x, which has one element or one for each column, as such a vector. */
-value ir_column_vector(value product, value x);
+value ir_column_vector(value matmul, value x);
 
 /* Whether x is a constant whose elements are all this one. */
 bool is_vector_of(value x, double wanted);

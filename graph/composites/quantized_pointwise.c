@@ -23,11 +23,11 @@ static tabulation tabulation_of(const tabulations *known, value x)
     return (tabulation){0};
 }
 
-static tabulation as_its_own_source(value bytes)
+static tabulation as_its_own_source(value quantized)
 {
-    graph *g = bytes->graph;
-    return (tabulation){bytes,
-                        ir_cast(ir_iota(g, dim_constant(g->dims, BYTE_VALUES)), bytes->type)};
+    graph *g = quantized->graph;
+    return (tabulation){quantized,
+                        ir_cast(ir_iota(g, dim_constant(g->dims, BYTE_VALUES)), quantized->type)};
 }
 
 static tabulation tabulate(const tabulations *known, value n)
@@ -35,8 +35,8 @@ static tabulation tabulate(const tabulations *known, value n)
     const opcode op = n->is.op;
     const tabulation none = {0};
     if (n->is_constant ||
-        !(is_pointwise(op) || op == OP_CAST || converts_per_tensor(n, OP_QUANTIZE) ||
-          converts_per_tensor(n, OP_DEQUANTIZE))) {
+        !(is_pointwise(op) || op == OP_CAST || is_per_tensor_conversion(n, OP_QUANTIZE) ||
+          is_per_tensor_conversion(n, OP_DEQUANTIZE))) {
         return none;
     }
     value source = NULL;
@@ -65,14 +65,15 @@ static tabulation tabulate(const tabulations *known, value n)
 
 static bool is_from_uint8(value x, grid *found)
 {
-    return has_known_grid(x, OP_DEQUANTIZE, found) && operand(x, 0)->type == ONR_TYPE_UINT8;
+    return has_constant_quantization(x, OP_DEQUANTIZE, found) &&
+           operand(x, 0)->type == ONR_TYPE_UINT8;
 }
 
 /* Fuses a quantize to uint8 with the add, subtract or multiply before it. NULL if there is none. */
 static value combined(value n)
 {
     grid onto;
-    if (!has_known_grid(n, OP_QUANTIZE, &onto)) {
+    if (!has_constant_quantization(n, OP_QUANTIZE, &onto)) {
         return NULL;
     }
     combination how = {0};
@@ -100,8 +101,8 @@ static value compute_node_in_int8(void *argument, value original, value n)
     tabulations *known = argument;
     const tabulation found = tabulate(known, n);
     if (n->is.op == OP_QUANTIZE && n->type == ONR_TYPE_UINT8 && !n->is_constant) {
-        value bytes = found.source ? ir_look_up(found.source, found.table) : combined(n);
-        n = bytes ? bytes : n;
+        value quantized = found.source ? ir_look_up(found.source, found.table) : combined(n);
+        n = quantized ? quantized : n;
     }
     if (found.source && !graph_has_failed(n->graph)) {
         if (!array_reserve(known, n->graph->nodes.count)) {

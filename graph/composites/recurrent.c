@@ -6,8 +6,8 @@
 
 const cell_facts cell_kinds[] = {
     [CELL_SIMPLE] = {1, 1, 1, {OP_TANH}},
-    [CELL_GATED] = {GATED_COUNT, 1, 2, {OP_SIGMOID, OP_TANH}},
-    [CELL_MEMORY] = {MEMORY_COUNT, 2, 3, {OP_SIGMOID, OP_TANH, OP_TANH}},
+    [CELL_GATED] = {GRU_GATE_COUNT, 1, 2, {OP_SIGMOID, OP_TANH}},
+    [CELL_MEMORY] = {LSTM_GATE_COUNT, 2, 3, {OP_SIGMOID, OP_TANH, OP_TANH}},
 };
 
 /* ---- One step. States are [batch, hidden]. ---- */
@@ -19,7 +19,7 @@ typedef struct cell {
     dim hidden;
 } cell;
 
-static value own(const cell *c, value whole)
+static value of_direction(const cell *c, value whole)
 {
     return ir_pick(whole, 0, c->direction);
 }
@@ -48,56 +48,58 @@ static value gate(const cell *c, int which, value x)
                      limit > 0 ? ir_pointwise(OP_CLIP, &x, (double[]){-limit, limit}) : x);
 }
 
-static value recalled(const cell *c, value state)
+static value recurrent_matmul(const cell *c, value state)
 {
     const recurrent_layer *layer = c->layer;
     return layer->multiply ? layer->multiply(layer->argument, c->direction, state)
-                           : ir_matmul(state, own(c, layer->operands[RECURRENT_WEIGHTS]));
+                           : ir_matmul(state, of_direction(c, layer->operands[RECURRENT_WEIGHTS]));
 }
 
-static void simple_step(const cell *c, value share, const value *before, value *after)
+static void rnn_step(const cell *c, value projection, const value *before, value *after)
 {
-    after[0] = gate(c, 0, ir_add(recalled(c, before[0]), share));
+    after[0] = gate(c, 0, ir_add(recurrent_matmul(c, before[0]), projection));
 }
 
-static void gated_step(const cell *c, value share, const value *before, value *after)
+static void gru_step(const cell *c, value projection, const value *before, value *after)
 {
     const bool resets_first = c->layer->resets_first;
     value h = before[0];
-    value weights = own(c, c->layer->operands[RECURRENT_WEIGHTS]);
+    value weights = of_direction(c, c->layer->operands[RECURRENT_WEIGHTS]);
     value sums = ir_matmul(h, resets_first ? parts(c, weights, 0, CANDIDATE) : weights);
     value gates[CANDIDATE];
     for (int i = 0; i < CANDIDATE; i++) {
-        gates[i] = gate(c, 0, ir_add(parts(c, sums, i, 1), parts(c, share, i, 1)));
+        gates[i] = gate(c, 0, ir_add(parts(c, sums, i, 1), parts(c, projection, i, 1)));
     }
     value reset = gates[RESET_GATE];
-    value bias = own(c, c->layer->operands[RECURRENT_BIAS]);
+    value bias = of_direction(c, c->layer->operands[RECURRENT_BIAS]);
     value kept =
         resets_first
             ? ir_add(ir_matmul(ir_multiply(reset, h), parts(c, weights, CANDIDATE, 1)), bias)
             : ir_multiply(reset, ir_add(parts(c, sums, CANDIDATE, 1), bias));
-    value candidate = gate(c, 1, ir_add(kept, parts(c, share, CANDIDATE, 1)));
+    value candidate = gate(c, 1, ir_add(kept, parts(c, projection, CANDIDATE, 1)));
     after[0] = ir_add(candidate, ir_multiply(gates[UPDATE_GATE], ir_subtract(h, candidate)));
 }
 
-static value peeping_gate(const cell *c, value sums, int index, value memory)
+static value gate_with_peephole(const cell *c, value sums, int index, value cell_state)
 {
     value sum = parts(c, sums, index, 1);
     if (c->layer->peepholes) {
-        sum = ir_add(sum, ir_multiply(parts(c, own(c, c->layer->peepholes), index, 1), memory));
+        sum = ir_add(
+            sum, ir_multiply(parts(c, of_direction(c, c->layer->peepholes), index, 1), cell_state));
     }
     return gate(c, 0, sum);
 }
 
-static void memory_step(const cell *c, value share, const value *before, value *after)
+static void lstm_step(const cell *c, value projection, const value *before, value *after)
 {
-    value sums = ir_add(recalled(c, before[0]), share);
-    value taken = peeping_gate(c, sums, INPUT_GATE, before[1]);
-    value kept = c->layer->couples_gates ? ir_subtract(ir_scalar(taken, 1), taken)
-                                         : peeping_gate(c, sums, FORGET_GATE, before[1]);
-    value offered = gate(c, 1, parts(c, sums, NEW_MEMORY, 1));
-    after[1] = ir_add(ir_multiply(kept, before[1]), ir_multiply(taken, offered));
-    after[0] = ir_multiply(peeping_gate(c, sums, OUTPUT_GATE, after[1]), activated(c, 2, after[1]));
+    value sums = ir_add(recurrent_matmul(c, before[0]), projection);
+    value input_gate = gate_with_peephole(c, sums, INPUT_GATE, before[1]);
+    value kept = c->layer->couples_gates ? ir_subtract(ir_scalar(input_gate, 1), input_gate)
+                                         : gate_with_peephole(c, sums, FORGET_GATE, before[1]);
+    value cell_input = gate(c, 1, parts(c, sums, NEW_MEMORY, 1));
+    after[1] = ir_add(ir_multiply(kept, before[1]), ir_multiply(input_gate, cell_input));
+    after[0] =
+        ir_multiply(gate_with_peephole(c, sums, OUTPUT_GATE, after[1]), activated(c, 2, after[1]));
 }
 
 /* ---- As loops ---- */
@@ -106,25 +108,27 @@ static void memory_step(const cell *c, value share, const value *before, value *
 static value run_direction(const cell *c)
 {
     static void (*const steps[])(const cell *, value, const value *, value *) = {
-        [CELL_SIMPLE] = simple_step, [CELL_GATED] = gated_step, [CELL_MEMORY] = memory_step};
+        [CELL_SIMPLE] = rnn_step, [CELL_GATED] = gru_step, [CELL_MEMORY] = lstm_step};
     const recurrent_layer *layer = c->layer;
     const int state_count = cell_kinds[layer->kind].state_count;
-    value shares = own(c, layer->operands[RECURRENT_SHARES]);
+    value projections = of_direction(c, layer->operands[RECURRENT_SHARES]);
     value lengths = layer->operands[RECURRENT_LENGTHS];
     loop l;
-    loop_open(&l, shares->graph, shares->shape.sizes[0], layer->is_reversed || c->direction > 0);
+    loop_open(&l, projections->graph, projections->shape.sizes[0],
+              layer->is_reversed || c->direction > 0);
     value before[MOST_STATES] = {0};
     value after[MOST_STATES] = {0};
     for (int i = 0; i < state_count; i++) {
-        before[i] = loop_carry(&l, own(c, ir_pick(layer->operands[RECURRENT_INITIAL], 0, i)));
+        before[i] =
+            loop_carry(&l, of_direction(c, ir_pick(layer->operands[RECURRENT_INITIAL], 0, i)));
     }
-    steps[layer->kind](c, loop_scan(&l, shares), before, after);
+    steps[layer->kind](c, loop_scan(&l, projections), before, after);
     value is_within =
         lengths ? ir_binary(OP_LESS, l.counter, ir_unsqueeze(lengths, axis_bit(1))) : NULL;
     for (int i = 0; i < state_count; i++) {
         loop_continue(&l, is_within ? ir_where(is_within, after[i], before[i]) : after[i]);
     }
-    loop_yield(&l, is_within ? ir_where(is_within, after[0], ir_scalar(shares, 0)) : after[0]);
+    loop_yield(&l, is_within ? ir_where(is_within, after[0], ir_scalar(projections, 0)) : after[0]);
     loop_close(&l);
     value results[1 + MOST_STATES] = {loop_stack(&l, 0)};
     for (int i = 0; i < state_count; i++) {
@@ -175,21 +179,21 @@ static value decompose_recurrent(value n)
 
 const rules recurrent_rules = {"recurrent",
                                infer_recurrent,
-                               forward_by_decomposition,
-                               reverse_by_decomposition,
+                               jvp_by_decomposition,
+                               vjp_by_decomposition,
                                .decompose = decompose_recurrent,
                                .integers_label = "kind_and_reversed"};
 
 static bool is_usual(const recurrent_layer *layer)
 {
-    const cell_facts *facts = &cell_kinds[layer->kind];
+    const cell_facts *traits = &cell_kinds[layer->kind];
     const bool has_two = !dim_is(layer->operands[RECURRENT_INITIAL]->shape.sizes[1], 1);
     bool is = layer->clip == 0 && !layer->peepholes && !layer->couples_gates &&
               !layer->resets_first && !layer->multiply;
     for (int direction = 0; layer->activations && direction <= has_two; direction++) {
-        for (int i = 0; i < facts->activation_count; i++) {
+        for (int i = 0; i < traits->activation_count; i++) {
             const activation *given = &layer->activations[direction][i];
-            is &= !given->apply && given->op == facts->usual_activations[i];
+            is &= !given->apply && given->op == traits->usual_activations[i];
         }
     }
     return is;

@@ -19,7 +19,7 @@ enum {
     UPDATE_GATE,
     RESET_GATE,
     CANDIDATE,
-    GATED_COUNT
+    GRU_GATE_COUNT
 };
 
 enum {
@@ -27,7 +27,7 @@ enum {
     OUTPUT_GATE,
     FORGET_GATE,
     NEW_MEMORY,
-    MEMORY_COUNT
+    LSTM_GATE_COUNT
 };
 
 enum {

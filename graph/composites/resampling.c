@@ -28,8 +28,8 @@ const rules resample_rules = {.name = "resample",
                               .infer = infer_resample,
                               .decompose = decompose_resample,
                               .integers_label = "axis",
-                              .forward = forward_by_decomposition,
-                              .reverse = reverse_by_decomposition};
+                              .jvp = jvp_by_decomposition,
+                              .vjp = vjp_by_decomposition};
 
 value ir_resample(value x, int axis, value places, value weights)
 {
@@ -67,8 +67,8 @@ static value decompose_sample(value n)
 const rules sample_rules = {.name = "sample",
                             .infer = infer_sample,
                             .decompose = decompose_sample,
-                            .forward = forward_by_decomposition,
-                            .reverse = reverse_by_decomposition};
+                            .jvp = jvp_by_decomposition,
+                            .vjp = vjp_by_decomposition};
 
 value ir_sample(value x, const value places[2], const value weights[2])
 {

@@ -71,14 +71,14 @@ static dim truth(dim like, bool holds)
 
 /* A kernel wraps on overflow, where dims would fail, so only numbers that fit 32 bits are combined
  * here. */
-static bool is_modest(dim a)
+static bool fits_32_bits(dim a)
 {
     return a->present > INT32_MIN && a->present < INT32_MAX;
 }
 
 static dim arithmetic(opcode op, dim x, dim y)
 {
-    if (!is_modest(x) || !is_modest(y)) {
+    if (!fits_32_bits(x) || !fits_32_bits(y)) {
         return NULL;
     }
     switch (op) {

@@ -72,23 +72,23 @@ bool require_tensor(value x)
     return !is_container(x);
 }
 
-int spelled_item_count(graph *g, dim count)
+int expanded_item_count(graph *g, dim count)
 {
-    if (dim_value(count) > MOST_SPELLED_ITEMS) {
+    if (dim_value(count) > MOST_EXPANDED_ITEMS) {
         graph_fail_with(g, ONR_ERROR_UNSUPPORTED, "%" PRId64 " items are past the limit of %d",
-                        count->present, MOST_SPELLED_ITEMS);
+                        count->present, MOST_EXPANDED_ITEMS);
         return 0;
     }
     return (int)count->present;
 }
 
-value ir_spell_out(value x)
+value ir_expand_sequence(value x)
 {
     if (!is_sequence_of_rows(x)) {
         return x;
     }
     value rows = operand(x, 0);
-    const int count = spelled_item_count(x->graph, rows->shape.sizes[0]);
+    const int count = expanded_item_count(x->graph, rows->shape.sizes[0]);
     value_list items = {0};
     for (int i = 0; i < count; i++) {
         value_list_append(&items, ir_pick(rows, 0, i));

@@ -18,7 +18,7 @@ value ir_sequence_of_rows(value x);
 
 /* The same container with an operand for each item, which for a sequence of rows fixes their count.
  * Any other value is returned as it is. */
-value ir_spell_out(value x);
+value ir_expand_sequence(value x);
 
 typedef enum container_form {
     FORM_ITEMS,
@@ -28,7 +28,7 @@ typedef enum container_form {
 
 enum {
     /* Each item of an expanded sequence is a node. */
-    MOST_SPELLED_ITEMS = 1 << 20
+    MOST_EXPANDED_ITEMS = 1 << 20
 };
 
 static inline bool is_container(value x)
@@ -51,6 +51,6 @@ bool require_tensor(value x);
 
 /* The count, specialised to its present value, or 0 with the graph failed if it is past that
  * limit. */
-int spelled_item_count(graph *g, dim count);
+int expanded_item_count(graph *g, dim count);
 
 #endif

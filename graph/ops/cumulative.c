@@ -60,7 +60,7 @@ static void infer_recurrence(node *n)
     (void)require_same_type(n, operand(n, 1));
 }
 
-static value reverse_sum(value n, int index, value g)
+static value sum_vjp(value n, int index, value g)
 {
     (void)index;
     int axis = axis_of(n);
@@ -80,31 +80,31 @@ static value times_previous(value n, value t)
     return ir_multiply(t, ir_delay(n, axis_of(n), n->is.op == OP_CUMULATIVE_PRODUCT));
 }
 
-static value forward_product(value n, const value *tangents)
+static value product_jvp(value n, const value *tangents)
 {
     return ir_recurrence(times_previous(n, tangents[0]), operand(n, 0), axis_of(n));
 }
 
-static value reverse_product(value n, int index, value g)
+static value product_vjp(value n, int index, value g)
 {
     return times_previous(n, recur_backward(g, operand(n, index), axis_of(n)));
 }
 
-static value forward_recurrence(value n, const value *tangents)
+static value recurrence_jvp(value n, const value *tangents)
 {
     value terms = add_derivatives(tangents[0], tangents[1] ? times_previous(n, tangents[1]) : NULL);
     return ir_recurrence(terms, operand(n, 1), axis_of(n));
 }
 
-static value reverse_recurrence(value n, int index, value g)
+static value recurrence_vjp(value n, int index, value g)
 {
     value by_terms = recur_backward(g, operand(n, 1), axis_of(n));
     return index == 0 ? by_terms : times_previous(n, by_terms);
 }
 
-const rules cumulative_sum_rules = {"cumulative_sum", infer_cumulative, forward_linear, reverse_sum,
+const rules cumulative_sum_rules = {"cumulative_sum", infer_cumulative, linear_jvp, sum_vjp,
                                     .integers_label = "axis"};
-const rules cumulative_product_rules = {"cumulative_product", infer_cumulative, forward_product,
-                                        reverse_product, .integers_label = "axis"};
-const rules recurrence_rules = {"recurrence", infer_recurrence, forward_recurrence,
-                                reverse_recurrence, .integers_label = "axis"};
+const rules cumulative_product_rules = {"cumulative_product", infer_cumulative, product_jvp,
+                                        product_vjp, .integers_label = "axis"};
+const rules recurrence_rules = {"recurrence", infer_recurrence, recurrence_jvp, recurrence_vjp,
+                                .integers_label = "axis"};

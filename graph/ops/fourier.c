@@ -36,7 +36,7 @@ static void infer_fourier(node *n)
     sizes[1] = dim_constant(n->graph->dims, n->is.integers[1]);
 }
 
-static value reverse_fourier(value n, int index, value g)
+static value fourier_vjp(value n, int index, value g)
 {
     const dim *sizes = operand(n, index)->shape.sizes + n->shape.rank - 2;
     return ir_fourier(g, &(fourier){.length = n->is.sizes[0],
@@ -47,8 +47,8 @@ static value reverse_fourier(value n, int index, value g)
 
 const rules fourier_rules = {"fourier",
                              infer_fourier,
-                             forward_linear,
-                             reverse_fourier,
+                             linear_jvp,
+                             fourier_vjp,
                              .integers_label = "is_inverse_and_parts",
                              .sizes_label = "length_and_count"};
 

@@ -111,12 +111,12 @@ static void infer_scatter(node *n)
     }
 }
 
-static value reverse_gather(value n, int index, value g)
+static value gather_vjp(value n, int index, value g)
 {
     return scatter_by(OP_SCATTER_ADD, ir_full_like(operand(n, index), 0), g, indexing_of(n));
 }
 
-static value reverse_scatter_add(value n, int index, value g)
+static value scatter_add_vjp(value n, int index, value g)
 {
     return index == 0 ? g : gather_by(g, indexing_of(n));
 }
@@ -132,13 +132,13 @@ static value survivors(value n)
     shape places = shape_from_dims(g, by.count, n->shape.sizes + by.axis);
     int trailing = n->shape.rank - by.axis - by.count;
     by.axis = 0;
-    value board = ir_broadcast(ir_scalar(numbers, 0), &places);
+    value winners = ir_broadcast(ir_scalar(numbers, 0), &places);
     value stayed =
-        ir_binary(OP_EQUAL, gather_by(scatter_by(n->is.op, board, numbers, by), by), numbers);
+        ir_binary(OP_EQUAL, gather_by(scatter_by(n->is.op, winners, numbers, by), by), numbers);
     return ir_unsqueeze(stayed, axes_between(picks->shape.rank, picks->shape.rank + trailing));
 }
 
-static value reverse_scatter_replace(value n, int index, value g)
+static value scatter_replace_vjp(value n, int index, value g)
 {
     value zero = ir_scalar(g, 0);
     return index == 0 ? scatter_by(n->is.op, g, zero, indexing_of(n))
@@ -158,7 +158,7 @@ static value times_other_factors(value n, value t)
     return ir_multiply(t, product_of_others(own, all));
 }
 
-static value forward_scatter_multiply(value n, const value *tangents)
+static value scatter_multiply_jvp(value n, const value *tangents)
 {
     const indexing by = indexing_of(n);
     value sum = tangents[0]
@@ -168,7 +168,7 @@ static value forward_scatter_multiply(value n, const value *tangents)
                        : sum;
 }
 
-static value reverse_scatter_multiply(value n, int index, value g)
+static value scatter_multiply_vjp(value n, int index, value g)
 {
     const indexing by = indexing_of(n);
     return index == 0 ? scatter_by(n->is.op, g, operand(n, 1), by)
@@ -194,30 +194,30 @@ static value where_it_wins(value n, int index, value t)
     return t ? ir_where(wins_at(n, index), t, ir_scalar(n, 0)) : ir_full_like(operand(n, index), 0);
 }
 
-static value forward_scatter_extreme(value n, const value *tangents)
+static value scatter_extreme_jvp(value n, const value *tangents)
 {
     return share_among_winners(n, scatter_by(OP_SCATTER_ADD, where_it_wins(n, 0, tangents[0]),
                                              where_it_wins(n, 1, tangents[1]), indexing_of(n)));
 }
 
-static value reverse_scatter_extreme(value n, int index, value g)
+static value scatter_extreme_vjp(value n, int index, value g)
 {
-    value share = share_among_winners(n, g);
-    return where_it_wins(n, index, index == 0 ? share : gather_by(share, indexing_of(n)));
+    value gradient = share_among_winners(n, g);
+    return where_it_wins(n, index, index == 0 ? gradient : gather_by(gradient, indexing_of(n)));
 }
 
-const rules gather_rules = {"gather", infer_gather, forward_linear, reverse_gather,
+const rules gather_rules = {"gather", infer_gather, linear_jvp, gather_vjp,
                             .integers_label = "axis"};
-const rules scatter_add_rules = {"scatter_add", infer_scatter, forward_linear, reverse_scatter_add,
+const rules scatter_add_rules = {"scatter_add", infer_scatter, linear_jvp, scatter_add_vjp,
                                  .integers_label = "axis"};
-const rules scatter_multiply_rules = {"scatter_multiply", infer_scatter, forward_scatter_multiply,
-                                      reverse_scatter_multiply, .integers_label = "axis"};
-const rules scatter_minimum_rules = {"scatter_minimum", infer_scatter, forward_scatter_extreme,
-                                     reverse_scatter_extreme, .integers_label = "axis"};
-const rules scatter_maximum_rules = {"scatter_maximum", infer_scatter, forward_scatter_extreme,
-                                     reverse_scatter_extreme, .integers_label = "axis"};
-const rules scatter_replace_rules = {"scatter_replace", infer_scatter, forward_linear,
-                                     reverse_scatter_replace, .integers_label = "axis"};
+const rules scatter_multiply_rules = {"scatter_multiply", infer_scatter, scatter_multiply_jvp,
+                                      scatter_multiply_vjp, .integers_label = "axis"};
+const rules scatter_minimum_rules = {"scatter_minimum", infer_scatter, scatter_extreme_jvp,
+                                     scatter_extreme_vjp, .integers_label = "axis"};
+const rules scatter_maximum_rules = {"scatter_maximum", infer_scatter, scatter_extreme_jvp,
+                                     scatter_extreme_vjp, .integers_label = "axis"};
+const rules scatter_replace_rules = {"scatter_replace", infer_scatter, linear_jvp,
+                                     scatter_replace_vjp, .integers_label = "axis"};
 
 /* ---- Labels ---- */
 

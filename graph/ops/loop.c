@@ -133,8 +133,8 @@ static void infer_loop(node *n)
 
 const rules loop_rules = {"loop",
                           infer_loop,
-                          forward_loop,
-                          reverse_loop,
+                          loop_jvp,
+                          loop_vjp,
                           .integers_label = "carried_scanned_reversed_guarded_result",
                           .sizes_label = "count"};
 
@@ -381,7 +381,7 @@ void loop_close(loop *l)
     array_free(&outputs);
 }
 
-void loop_settle_count(loop *l, dim count)
+void loop_fix_count(loop *l, dim count)
 {
     if (!graph_has_failed(l->graph)) {
         value *body = &l->operands.items[LOOP_BODY];

@@ -70,11 +70,11 @@ value loop_iterations(loop *l);
 
 /* Replaces a closed loop's condition by the number of iterations that it ran. Only a loop with no
  * condition has stacks and derivatives. */
-void loop_settle_count(loop *l, dim count);
+void loop_fix_count(loop *l, dim count);
 
 /* Whether x can be carried or yielded. The text of a string that a body computes lasts only for one
  * iteration. */
-static inline bool loop_can_hand_on(value x)
+static inline bool loop_can_carry(value x)
 {
     return !onr_type_is_container(x->type) && x->type != ONR_TYPE_STRING;
 }
@@ -153,10 +153,10 @@ walk_boundary is_loop_body;
 /* ---- Derivatives ---- */
 
 /* The VJP of some siblings together. Sets shares[i] for each wanted operand, or NULL for zero. */
-void loop_cotangents(size_t count, const value *siblings, const value *cotangents,
-                     const bool *is_wanted, value *shares);
+void loop_siblings_vjp(size_t count, const value *siblings, const value *cotangents,
+                       const bool *is_wanted, value *gradients);
 
-value forward_loop(value n, const value *tangents);
-value reverse_loop(value n, int index, value g);
+value loop_jvp(value n, const value *tangents);
+value loop_vjp(value n, int index, value g);
 
 #endif

@@ -11,18 +11,18 @@ static value scaled(value t, double factor)
     return factor == 1 ? t : ir_times(t, factor);
 }
 
-static value forward_mark(value n, const value *tangents)
+static value mark_jvp(value n, const value *tangents)
 {
     return scaled(tangents[0], n->is.reals[0]);
 }
 
-static value reverse_mark(value n, int index, value g)
+static value mark_vjp(value n, int index, value g)
 {
     (void)index;
     return scaled(g, n->is.reals[1]);
 }
 
-const rules mark_rules = {"mark", NULL, forward_mark, reverse_mark, .reals_label = "factor"};
+const rules mark_rules = {"mark", NULL, mark_jvp, mark_vjp, .reals_label = "factor"};
 
 value ir_scale_derivatives(value x, double forward, double reverse)
 {
@@ -49,17 +49,17 @@ static void infer_relay(node *n)
     n->shape = shape_from_dims(n->graph, n->is.size_count, n->is.sizes);
 }
 
-static value forward_relay(value n, const value *tangents)
+static value relay_jvp(value n, const value *tangents)
 {
     return ir_relay(tangents[0], &n->shape);
 }
 
-static value reverse_relay(value n, int index, value g)
+static value relay_vjp(value n, int index, value g)
 {
     return ir_relay(g, &operand(n, index)->shape);
 }
 
-const rules relay_rules = {"relay", infer_relay, forward_relay, .reverse = reverse_relay};
+const rules relay_rules = {"relay", infer_relay, relay_jvp, .vjp = relay_vjp};
 
 value ir_relay(value x, const shape *s)
 {

@@ -43,7 +43,7 @@ static bool is_stored_transposed(value x)
     return x->is.op == OP_PERMUTE && x->shape.rank == 2;
 }
 
-static value reverse_matmul(value n, int index, value g)
+static value matmul_vjp(value n, int index, value g)
 {
     value a = operand(n, 0);
     value b = operand(n, 1);
@@ -61,15 +61,13 @@ static value reverse_matmul(value n, int index, value g)
     return ir_reshape(gradient, &b->shape);
 }
 
-const rules matmul_rules = {.name = "matmul",
-                            .infer = infer_matmul,
-                            .forward = forward_bilinear,
-                            .reverse = reverse_matmul};
+const rules matmul_rules = {
+    .name = "matmul", .infer = infer_matmul, .jvp = bilinear_jvp, .vjp = matmul_vjp};
 
 value ir_matmul(value a, value b)
 {
     if (a->shape.rank == 0 || b->shape.rank == 0) {
-        return graph_fail(a->graph, "a matrix product cannot take a scalar");
+        return graph_fail(a->graph, "a matmul cannot take a scalar");
     }
     value right = b->shape.rank == 1 ? ir_unsqueeze(b, axis_bit(1)) : b;
     int rank = a->shape.rank > right->shape.rank ? a->shape.rank : right->shape.rank;

@@ -14,7 +14,7 @@ static void infer_pad(node *n)
     }
 }
 
-static value reverse_pad(value n, int index, value g)
+static value pad_vjp(value n, int index, value g)
 {
     value x = operand(n, 0);
     if (index == 1) {
@@ -28,11 +28,8 @@ static value reverse_pad(value n, int index, value g)
     return g;
 }
 
-const rules pad_rules = {.name = "pad",
-                         .infer = infer_pad,
-                         .sizes_label = "pads",
-                         .forward = forward_linear,
-                         .reverse = reverse_pad};
+const rules pad_rules = {
+    .name = "pad", .infer = infer_pad, .sizes_label = "pads", .jvp = linear_jvp, .vjp = pad_vjp};
 
 value ir_pad(value x, const dim *before, const dim *after, value filler)
 {
@@ -82,7 +79,7 @@ static void infer_concat(node *n)
     }
 }
 
-static value reverse_concat(value n, int index, value g)
+static value concat_vjp(value n, int index, value g)
 {
     int axis = (int)n->is.integers[0];
     dim start = dim_constant(n->graph->dims, 0);
@@ -95,8 +92,8 @@ static value reverse_concat(value n, int index, value g)
 const rules concat_rules = {.name = "concat",
                             .infer = infer_concat,
                             .integers_label = "axis",
-                            .forward = forward_linear,
-                            .reverse = reverse_concat};
+                            .jvp = linear_jvp,
+                            .vjp = concat_vjp};
 
 value ir_concat(int count, const value *parts, int axis)
 {

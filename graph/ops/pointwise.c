@@ -13,7 +13,7 @@
 /* clang-format on */
 
 const pointwise_row pointwise_rows[POINTWISE_COUNT] = {
-#define ROW(id, name, operand_count, typing, scalars, real, integer) \
+#define ROW(id, name, operand_count, typing, scalars, floating, integer) \
     {name, operand_count, TYPING_##typing, scalars},
 #include "graph/ops/pointwise.def"
 #undef ROW
@@ -71,9 +71,9 @@ static void infer_pointwise(node *n)
     n->type = row->typing == TYPING_COMPARISON ? ONR_TYPE_BOOL : last->type;
 }
 
-static value forward_pointwise(value n, const value *tangents)
+static value pointwise_jvp(value n, const value *tangents)
 {
-    slope *apply = derivative_of(n->is.op);
+    derivative_rule *apply = derivative_of(n->is.op);
     value sum = NULL;
     for (int i = 0; apply && i < n->is.operand_count; i++) {
         sum = add_derivatives(sum, tangents[i] ? apply(n, i, tangents[i]) : NULL);
@@ -81,15 +81,15 @@ static value forward_pointwise(value n, const value *tangents)
     return sum ? ir_broadcast(sum, &n->shape) : NULL;
 }
 
-static value reverse_pointwise(value n, int index, value g)
+static value pointwise_vjp(value n, int index, value g)
 {
-    slope *apply = derivative_of(n->is.op);
-    value share = apply ? apply(n, index, g) : NULL;
-    return share ? ir_sum_to(share, &operand(n, index)->shape) : NULL;
+    derivative_rule *apply = derivative_of(n->is.op);
+    value gradient = apply ? apply(n, index, g) : NULL;
+    return gradient ? ir_sum_to(gradient, &operand(n, index)->shape) : NULL;
 }
 
 const rules pointwise_rules = {
-    .infer = infer_pointwise, .forward = forward_pointwise, .reverse = reverse_pointwise};
+    .infer = infer_pointwise, .jvp = pointwise_jvp, .vjp = pointwise_vjp};
 
 value ir_pointwise(opcode op, const value *operands, const double *scalars)
 {
@@ -167,13 +167,12 @@ static void infer_cast(node *n)
     }
 }
 
-static value reverse_cast(value n, int index, value g)
+static value cast_vjp(value n, int index, value g)
 {
     return ir_cast(g, operand(n, index)->type);
 }
 
-const rules cast_rules = {
-    .name = "cast", .infer = infer_cast, .forward = forward_linear, .reverse = reverse_cast};
+const rules cast_rules = {.name = "cast", .infer = infer_cast, .jvp = linear_jvp, .vjp = cast_vjp};
 
 value ir_cast(value x, onr_type type)
 {

@@ -40,7 +40,7 @@ value product_of_others(factor_parts own, factor_parts all)
 }
 
 /* t times the derivative of each result by each of its elements. Ties split it evenly. */
-static value weigh(value n, value t)
+static value times_partials(value n, value t)
 {
     value x = operand(n, 0);
     if (n->is.op == OP_REDUCE_PRODUCT) {
@@ -55,23 +55,23 @@ static value weigh(value n, value t)
     return ir_where(wins, ir_divide(t, winners), ir_scalar(x, 0));
 }
 
-static value forward_weighted(value n, const value *tangents)
+static value weighted_jvp(value n, const value *tangents)
 {
-    return ir_reduce(OP_REDUCE_SUM, weigh(n, tangents[0]), axes_of(n));
+    return ir_reduce(OP_REDUCE_SUM, times_partials(n, tangents[0]), axes_of(n));
 }
 
-static value reverse_weighted(value n, int index, value g)
+static value weighted_vjp(value n, int index, value g)
 {
     (void)index;
-    return weigh(n, g);
+    return times_partials(n, g);
 }
 
-static value reverse_sum(value n, int index, value g)
+static value sum_vjp(value n, int index, value g)
 {
     return ir_broadcast(g, &operand(n, index)->shape);
 }
 
-static value reverse_mean(value n, int index, value g)
+static value mean_vjp(value n, int index, value g)
 {
     value x = operand(n, index);
     dim count = n->graph->dims->one;
@@ -80,19 +80,18 @@ static value reverse_mean(value n, int index, value g)
     }
     /* A count can be past the range of 16 bits. */
     value wide = ir_widen(g);
-    value share = ir_divide(wide, ir_cast(ir_size(n->graph, count), wide->type));
-    return ir_broadcast(ir_cast(share, x->type), &x->shape);
+    value gradient = ir_divide(wide, ir_cast(ir_size(n->graph, count), wide->type));
+    return ir_broadcast(ir_cast(gradient, x->type), &x->shape);
 }
 
-const rules reduce_sum_rules = {"reduce_sum", infer_reduce, forward_linear, .reverse = reverse_sum};
-const rules reduce_mean_rules = {"reduce_mean", infer_reduce, forward_linear,
-                                 .reverse = reverse_mean};
-const rules reduce_product_rules = {"reduce_product", infer_reduce, forward_weighted,
-                                    .reverse = reverse_weighted};
-const rules reduce_minimum_rules = {"reduce_minimum", infer_reduce, forward_weighted,
-                                    .reverse = reverse_weighted};
-const rules reduce_maximum_rules = {"reduce_maximum", infer_reduce, forward_weighted,
-                                    .reverse = reverse_weighted};
+const rules reduce_sum_rules = {"reduce_sum", infer_reduce, linear_jvp, .vjp = sum_vjp};
+const rules reduce_mean_rules = {"reduce_mean", infer_reduce, linear_jvp, .vjp = mean_vjp};
+const rules reduce_product_rules = {"reduce_product", infer_reduce, weighted_jvp,
+                                    .vjp = weighted_vjp};
+const rules reduce_minimum_rules = {"reduce_minimum", infer_reduce, weighted_jvp,
+                                    .vjp = weighted_vjp};
+const rules reduce_maximum_rules = {"reduce_maximum", infer_reduce, weighted_jvp,
+                                    .vjp = weighted_vjp};
 
 value ir_reduce(opcode op, value x, axis_set axes)
 {

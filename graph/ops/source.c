@@ -100,9 +100,9 @@ static value converted_constant(graph *g, onr_type type, int rank, const int64_t
     return constant;
 }
 
-value ir_real(graph *g, onr_type type, double real)
+value ir_real(graph *g, onr_type type, double number)
 {
-    return converted_constant(g, type, 0, NULL, ONR_TYPE_FLOAT64, &real);
+    return converted_constant(g, type, 0, NULL, ONR_TYPE_FLOAT64, &number);
 }
 
 value ir_integer(graph *g, onr_type type, int64_t integer)
@@ -110,14 +110,14 @@ value ir_integer(graph *g, onr_type type, int64_t integer)
     return converted_constant(g, type, 0, NULL, ONR_TYPE_INT64, &integer);
 }
 
-value ir_scalar(value like, double real)
+value ir_scalar(value like, double number)
 {
-    return ir_real(like->graph, like->type, real);
+    return ir_real(like->graph, like->type, number);
 }
 
-value ir_full_like(value like, double real)
+value ir_full_like(value like, double number)
 {
-    return ir_broadcast(ir_scalar(like, real), &like->shape);
+    return ir_broadcast(ir_scalar(like, number), &like->shape);
 }
 
 value ir_random(value seed, int64_t stream, onr_type type, const shape *s)
@@ -186,7 +186,7 @@ value ir_iota(graph *g, dim count)
                                 .sizes = &count});
 }
 
-bool ir_known_scalar(value x, double *real)
+bool ir_known_scalar(value x, double *number)
 {
     while (is_view(x->is.op)) {
         x = operand(x, 0);
@@ -194,12 +194,12 @@ bool ir_known_scalar(value x, double *real)
     if (x->is.op != OP_CONSTANT || x->is.tensor->count != 1 || !type_is_computable(x->type)) {
         return false;
     }
-    *real = tensor_real(x->is.tensor, 0);
+    *number = tensor_real(x->is.tensor, 0);
     return true;
 }
 
 bool ir_is_uniformly(value x, double wanted)
 {
-    double real = 0;
-    return ir_known_scalar(x, &real) && real == wanted;
+    double number = 0;
+    return ir_known_scalar(x, &number) && number == wanted;
 }

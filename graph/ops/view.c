@@ -39,7 +39,7 @@ static void infer_permute(node *n)
     }
 }
 
-static value reverse_permute(value n, int index, value g)
+static value permute_vjp(value n, int index, value g)
 {
     (void)index;
     int64_t inverse[MAX_RANK];
@@ -52,8 +52,8 @@ static value reverse_permute(value n, int index, value g)
 const rules permute_rules = {.name = "permute",
                              .infer = infer_permute,
                              .integers_label = "order",
-                             .forward = forward_linear,
-                             .reverse = reverse_permute};
+                             .jvp = linear_jvp,
+                             .vjp = permute_vjp};
 
 value ir_permute(value x, const int64_t *order)
 {
@@ -128,7 +128,7 @@ static value spread(value g, int axis, dim start, int64_t step, dim size)
     return ir_scatter(OP_SCATTER_ADD, ir_broadcast(ir_scalar(g, 0), &whole), g, axis, 1, &places);
 }
 
-static value reverse_slice(value n, int index, value g)
+static value slice_vjp(value n, int index, value g)
 {
     const shape *whole = &operand(n, index)->shape;
     dim before[MAX_RANK];
@@ -148,8 +148,8 @@ const rules slice_rules = {.name = "slice",
                            .infer = infer_slice,
                            .integers_label = "steps",
                            .sizes_label = "starts_then_counts",
-                           .forward = forward_linear,
-                           .reverse = reverse_slice};
+                           .jvp = linear_jvp,
+                           .vjp = slice_vjp};
 
 value ir_slice(value x, int axis, dim start, dim count, int64_t step)
 {
@@ -216,15 +216,13 @@ static void infer_broadcast(node *n)
     }
 }
 
-static value reverse_broadcast(value n, int index, value g)
+static value broadcast_vjp(value n, int index, value g)
 {
     return ir_sum_to(g, &operand(n, index)->shape);
 }
 
-const rules broadcast_rules = {.name = "broadcast",
-                               .infer = infer_broadcast,
-                               .forward = forward_linear,
-                               .reverse = reverse_broadcast};
+const rules broadcast_rules = {
+    .name = "broadcast", .infer = infer_broadcast, .jvp = linear_jvp, .vjp = broadcast_vjp};
 
 value ir_broadcast(value x, const shape *target)
 {
@@ -242,15 +240,13 @@ static void infer_reshape(node *n)
     }
 }
 
-static value reverse_reshape(value n, int index, value g)
+static value reshape_vjp(value n, int index, value g)
 {
     return ir_reshape(g, &operand(n, index)->shape);
 }
 
-const rules reshape_rules = {.name = "reshape",
-                             .infer = infer_reshape,
-                             .forward = forward_linear,
-                             .reverse = reverse_reshape};
+const rules reshape_rules = {
+    .name = "reshape", .infer = infer_reshape, .jvp = linear_jvp, .vjp = reshape_vjp};
 
 value ir_reshape(value x, const shape *target)
 {

@@ -26,8 +26,8 @@ window window_of(value x)
 }
 
 /* `other` and `spatial_sizes` may be NULL. */
-static value window_geometry(opcode op, value x, value other, const window *over,
-                             const dim *spatial_sizes)
+static value window_node(opcode op, value x, value other, const window *over,
+                         const dim *spatial_sizes)
 {
     const value operands[] = {x, other};
     bool is_pool = op == OP_MAX_POOL || op == OP_SUM_POOL;
@@ -58,33 +58,33 @@ static value window_geometry(opcode op, value x, value other, const window *over
 
 value ir_convolution(value x, value weight, const window *over)
 {
-    return window_geometry(OP_CONVOLUTION, x, weight, over, NULL);
+    return window_node(OP_CONVOLUTION, x, weight, over, NULL);
 }
 
 value ir_convolution_input_gradient(value g, value weight, const window *over,
                                     const dim *spatial_sizes)
 {
-    return window_geometry(OP_CONVOLUTION_INPUT_GRADIENT, g, weight, over, spatial_sizes);
+    return window_node(OP_CONVOLUTION_INPUT_GRADIENT, g, weight, over, spatial_sizes);
 }
 
 value ir_convolution_weight_gradient(value x, value g, const window *over)
 {
-    return window_geometry(OP_CONVOLUTION_WEIGHT_GRADIENT, x, g, over, NULL);
+    return window_node(OP_CONVOLUTION_WEIGHT_GRADIENT, x, g, over, NULL);
 }
 
 value ir_max_pool(value x, const window *over)
 {
-    return window_geometry(OP_MAX_POOL, x, NULL, over, NULL);
+    return window_node(OP_MAX_POOL, x, NULL, over, NULL);
 }
 
 value ir_sum_pool(value x, const window *over)
 {
-    return window_geometry(OP_SUM_POOL, x, NULL, over, NULL);
+    return window_node(OP_SUM_POOL, x, NULL, over, NULL);
 }
 
 /* ---- Shapes ---- */
 
-static bool is_positive_and_modest(int64_t number)
+static bool is_positive_int32(int64_t number)
 {
     return number > 0 && number <= INT32_MAX;
 }
@@ -92,9 +92,8 @@ static bool is_positive_and_modest(int64_t number)
 static dim output_size(graph *g, const shape *input, const window *over, int axis, bool may_be_zero)
 {
     dim size = input->sizes[2 + axis];
-    if (!is_positive_and_modest(over->kernel[axis]) ||
-        !is_positive_and_modest(over->strides[axis]) ||
-        !is_positive_and_modest(over->dilations[axis])) {
+    if (!is_positive_int32(over->kernel[axis]) || !is_positive_int32(over->strides[axis]) ||
+        !is_positive_int32(over->dilations[axis])) {
         graph_fail(g, "kernel sizes, strides and dilations must lie between 1 and 2^31 - 1");
         return size;
     }
@@ -137,7 +136,7 @@ static void check_weight(graph *g, const shape *input, const shape *weight, cons
                    shown.characters, shape_text(input).characters);
         return;
     }
-    if (!is_positive_and_modest(over->groups) ||
+    if (!is_positive_int32(over->groups) ||
         (over->groups > 1 && dim_value(weight->sizes[0]) % over->groups != 0)) {
         graph_fail(g, "the weight %s cannot be split into %" PRId64 " groups", shown.characters,
                    over->groups);
@@ -214,7 +213,7 @@ static void infer_weight_gradient(node *n)
 
 /* A convolution and its two gradients are one trilinear form of the input, the weight and the
  * output. Each node gives one of the three from the other two, and so does each VJP. */
-static value reverse_convolution(value n, int index, value g)
+static value convolution_vjp(value n, int index, value g)
 {
     window over = window_of(n);
     value first = operand(n, 0);
@@ -242,7 +241,7 @@ static bool has_no_window(value pool)
 }
 
 /* A sum pool is a depthwise convolution with ones. */
-static value reverse_sum_pool(value n, int index, value g)
+static value sum_pool_vjp(value n, int index, value g)
 {
     value x = operand(n, index);
     window over = window_of(n);
@@ -259,34 +258,32 @@ static value reverse_sum_pool(value n, int index, value g)
 
 /* The maxima of x choose a linear map, which the JVP applies and the VJP transposes. The last
  * operand of any of the three nodes is what the map acts on. */
-static value forward_by_maxima(value n, const value *tangents)
+static value jvp_by_maxima(value n, const value *tangents)
 {
     window over = window_of(n);
     value t = tangents[n->is.operand_count - 1];
     opcode op = n->is.op == OP_MAX_POOL ? OP_MAX_POOL_TANGENT : n->is.op;
-    return t ? window_geometry(op, operand(n, 0), t, &over, NULL) : NULL;
+    return t ? window_node(op, operand(n, 0), t, &over, NULL) : NULL;
 }
 
-static value reverse_by_maxima(value n, int index, value g)
+static value vjp_by_maxima(value n, int index, value g)
 {
     window over = window_of(n);
     opcode op = n->is.op == OP_MAX_POOL_GRADIENT ? OP_MAX_POOL_TANGENT : OP_MAX_POOL_GRADIENT;
     return index == n->is.operand_count - 1 && !has_no_window(n)
-               ? window_geometry(op, operand(n, 0), g, &over, NULL)
+               ? window_node(op, operand(n, 0), g, &over, NULL)
                : NULL;
 }
 
-const rules convolution_rules = {"convolution", infer_convolution, forward_bilinear,
-                                 .reverse = reverse_convolution};
+const rules convolution_rules = {"convolution", infer_convolution, bilinear_jvp,
+                                 .vjp = convolution_vjp};
 const rules convolution_input_gradient_rules = {"convolution_input_gradient", infer_input_gradient,
-                                                forward_bilinear, .reverse = reverse_convolution};
-const rules convolution_weight_gradient_rules = {"convolution_weight_gradient",
-                                                 infer_weight_gradient, forward_bilinear,
-                                                 .reverse = reverse_convolution};
-const rules sum_pool_rules = {"sum_pool", infer_pool, forward_linear, .reverse = reverse_sum_pool};
-const rules max_pool_rules = {"max_pool", infer_pool, forward_by_maxima,
-                              .reverse = reverse_by_maxima};
-const rules max_pool_tangent_rules = {"max_pool_tangent", infer_pool, forward_by_maxima,
-                                      .reverse = reverse_by_maxima};
-const rules max_pool_gradient_rules = {"max_pool_gradient", infer_like_input, forward_by_maxima,
-                                       .reverse = reverse_by_maxima};
+                                                bilinear_jvp, .vjp = convolution_vjp};
+const rules convolution_weight_gradient_rules = {
+    "convolution_weight_gradient", infer_weight_gradient, bilinear_jvp, .vjp = convolution_vjp};
+const rules sum_pool_rules = {"sum_pool", infer_pool, linear_jvp, .vjp = sum_pool_vjp};
+const rules max_pool_rules = {"max_pool", infer_pool, jvp_by_maxima, .vjp = vjp_by_maxima};
+const rules max_pool_tangent_rules = {"max_pool_tangent", infer_pool, jvp_by_maxima,
+                                      .vjp = vjp_by_maxima};
+const rules max_pool_gradient_rules = {"max_pool_gradient", infer_like_input, jvp_by_maxima,
+                                       .vjp = vjp_by_maxima};

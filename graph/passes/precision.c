@@ -3,14 +3,14 @@
 #include "graph/build.h"
 #include "graph/passes/passes.h"
 
-static value narrow_node(void *argument, value original, value n)
+static value lower_node_precision(void *argument, value original, value n)
 {
     (void)original;
     const opcode op = n->is.op;
-    const bool is_product = op == OP_MATMUL || op == OP_CONVOLUTION ||
-                            op == OP_CONVOLUTION_INPUT_GRADIENT ||
-                            op == OP_CONVOLUTION_WEIGHT_GRADIENT;
-    if (!is_product || n->type != ONR_TYPE_FLOAT32) {
+    const bool is_matmul = op == OP_MATMUL || op == OP_CONVOLUTION ||
+                           op == OP_CONVOLUTION_INPUT_GRADIENT ||
+                           op == OP_CONVOLUTION_WEIGHT_GRADIENT;
+    if (!is_matmul || n->type != ONR_TYPE_FLOAT32) {
         return n;
     }
     const onr_type type = *(const onr_type *)argument;
@@ -20,5 +20,5 @@ static value narrow_node(void *argument, value original, value n)
 
 void lower_precision(computation *c, onr_type type)
 {
-    computation_rewrite(c, narrow_node, &type);
+    computation_rewrite(c, lower_node_precision, &type);
 }

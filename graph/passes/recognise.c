@@ -231,9 +231,9 @@ static value build_attention(value scores, value mask, value values, bool zeroes
 {
     scaled product = peel(scores);
     scaled queries = peel(operand(product.inner, 0));
-    scaled turned = peel(operand(product.inner, 1));
-    scaled keys = peel(ir_transpose(turned.inner));
-    double scale = product.factor * queries.factor * turned.factor * keys.factor;
+    scaled transposed = peel(operand(product.inner, 1));
+    scaled keys = peel(ir_transpose(transposed.inner));
+    double scale = product.factor * queries.factor * transposed.factor * keys.factor;
     if (!isnormal(scale)) {
         return NULL;
     }

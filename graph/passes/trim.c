@@ -14,14 +14,14 @@ typedef struct demand {
     dim position;
 } demand;
 
-typedef struct facts {
+typedef struct node_demand {
     bool is_read;
     demand read;
     value whole; /* In the new graph. If trimmed, its one position is broadcast. */
     value trimmed;
-} facts;
+} node_demand;
 
-static const demand all_of_it = {.axis = NO_AXIS};
+static const demand all_positions = {.axis = NO_AXIS};
 
 /* ---- Mapping an axis of the result to an axis of an operand ---- */
 
@@ -89,11 +89,11 @@ static demand gathered_position(value gather)
     dim indices[SMALL_CONSTANT_ELEMENTS];
     if (gather->is.operand_count != 2 || ir_known_sizes(operand(gather, 1), indices) != 1 ||
         !dim_is_constant(indices[0]) || dim_is_always(size, 1)) {
-        return all_of_it;
+        return all_positions;
     }
     /* One that is out of range must still fail the run. */
     dim position = indices[0]->number < 0 ? dim_add(indices[0], size) : indices[0];
-    return dim_is_negative(position) || !dim_less(position, size) ? all_of_it
+    return dim_is_negative(position) || !dim_less(position, size) ? all_positions
                                                                   : (demand){axis, position};
 }
 
@@ -105,7 +105,7 @@ static demand sliced_position(value slice)
             return (demand){axis, slice->is.sizes[axis]};
         }
     }
-    return all_of_it;
+    return all_positions;
 }
 
 /* What n reads of an operand, if this is what is read of n. */
@@ -117,32 +117,32 @@ static demand passed_on(value n, demand read, int index)
     if (n->is.op == OP_GATHER && index == 0 && !operand(n, 0)->is_constant) {
         return gathered_position(n);
     }
-    return n->is.op == OP_SLICE ? sliced_position(n) : all_of_it;
+    return n->is.op == OP_SLICE ? sliced_position(n) : all_positions;
 }
 
 /* ---- The pass ---- */
 
-static void add_demand(facts *known, demand read)
+static void add_demand(node_demand *known, demand read)
 {
     const bool agrees = read.axis == known->read.axis && read.position == known->read.position;
-    known->read = !known->is_read || agrees ? read : all_of_it;
+    known->read = !known->is_read || agrees ? read : all_positions;
     known->is_read = true;
 }
 
 /* Returns whether any node can be trimmed. */
-static bool find_demands(const computation *c, facts *by_id)
+static bool find_demands(const computation *c, node_demand *by_id)
 {
     bool finds_some = false;
     for (size_t i = 0; i < c->outputs.count; i++) {
-        add_demand(&by_id[c->outputs.items[i]->id], all_of_it);
+        add_demand(&by_id[c->outputs.items[i]->id], all_positions);
     }
     for (size_t id = c->graph->nodes.count; id-- > 0;) {
         value n = c->graph->nodes.items[id];
-        facts *known = &by_id[id];
+        node_demand *known = &by_id[id];
         if (!known->is_read) {
             continue;
         }
-        known->read = can_trim(n, known->read.axis) ? known->read : all_of_it;
+        known->read = can_trim(n, known->read.axis) ? known->read : all_positions;
         finds_some |= known->read.axis != NO_AXIS;
         for (int i = 0; i < n->is.operand_count; i++) {
             add_demand(&by_id[operand(n, i)->id], passed_on(n, known->read, i));
@@ -151,7 +151,7 @@ static bool find_demands(const computation *c, facts *by_id)
     return finds_some;
 }
 
-static value part_of(const facts *known, demand read)
+static value part_of(const node_demand *known, demand read)
 {
     if (read.axis == NO_AXIS) {
         return known->whole;
@@ -161,7 +161,7 @@ static value part_of(const facts *known, demand read)
                           : ir_slice(known->whole, read.axis, read.position, one, 1);
 }
 
-static value build_trimmed(graph *g, const facts *by_id, value n)
+static value build_trimmed(graph *g, const node_demand *by_id, value n)
 {
     const demand read = by_id[n->id].read;
     value operands[MAX_POINTWISE_OPERANDS + 1] = {0}; /* Attention has one more. */
@@ -178,8 +178,8 @@ static value build_trimmed(graph *g, const facts *by_id, value n)
 
 static value trim_node(void *argument, value original, value n)
 {
-    facts *by_id = argument;
-    facts *known = &by_id[original->id];
+    node_demand *by_id = argument;
+    node_demand *known = &by_id[original->id];
     known->whole = n;
     if (known->read.axis != NO_AXIS) {
         known->trimmed = build_trimmed(n->graph, by_id, original);
@@ -190,7 +190,7 @@ static value trim_node(void *argument, value original, value n)
 
 void trim_unread_positions(computation *c)
 {
-    facts *by_id = allocate_per_node(c->graph, sizeof *by_id);
+    node_demand *by_id = allocate_per_node(c->graph, sizeof *by_id);
     if (by_id && find_demands(c, by_id)) {
         computation_rewrite(c, trim_node, by_id);
     }

@@ -111,12 +111,12 @@ static uint64_t number_bits(const onr_tensor *numbers, int64_t position)
     if (!onr_type_is_floating(numbers->type)) {
         return (uint64_t)tensor_integer(numbers, position);
     }
-    double real = tensor_real(numbers, position);
+    double number = tensor_real(numbers, position);
     uint64_t bits = 0;
-    if (real != 0) {
-        memcpy(&bits, &real, sizeof bits);
+    if (number != 0) {
+        memcpy(&bits, &number, sizeof bits);
     }
-    return isnan(real) ? UINT64_MAX : bits;
+    return isnan(number) ? UINT64_MAX : bits;
 }
 
 /* The slot that holds an element of x, or else the empty one where it belongs. */

@@ -35,7 +35,7 @@ static value gradient(const call *c)
             variables[count++] = values[i] = ir_variable(values[i]);
         }
     }
-    value y = trace_again(c, named, slots, values, find_attribute(c, "y")->slots[0]);
+    value y = trace_with_substitutes(c, named, slots, values, find_attribute(c, "y")->slots[0]);
     if (!onr_type_is_floating(y->type)) {
         return graph_fail(c->graph, "y is %s, which has no gradient", onr_type_name(y->type));
     }
@@ -119,7 +119,7 @@ static value adagrad_update(const call *c, step *s)
 }
 
 /* Adam's bias correction, 1 - decay^t. Update 0 is not corrected. */
-static value share_so_far(const step *s, double decay)
+static value bias_correction(const step *s, double decay)
 {
     value one = ir_scalar(s->number, 1);
     return ir_where(has_begun(s),
@@ -133,7 +133,8 @@ static value adam_update(const call *c, step *s)
     s->moments[0] = ir_add(ir_times(s->moments[0], alpha), ir_times(s->gradient, 1 - alpha));
     s->moments[1] = ir_add(ir_times(s->moments[1], beta),
                            ir_times(ir_multiply(s->gradient, s->gradient), 1 - beta));
-    value correction = ir_divide(ir_unary(OP_SQRT, share_so_far(s, beta)), share_so_far(s, alpha));
+    value correction =
+        ir_divide(ir_unary(OP_SQRT, bias_correction(s, beta)), bias_correction(s, alpha));
     value moved =
         descend(s, ir_multiply(s->rate, correction), over_root(c, s->moments[0], s->moments[1]));
     return ir_times(moved, 1 - real_attribute(c, "norm_coefficient_post", 0));
@@ -146,9 +147,9 @@ static value momentum_update(const call *c, step *s)
         ir_where(has_begun(s), ir_scalar(s->x, real_attribute(c, "beta", 0)), ir_scalar(s->x, 1));
     value velocity = ir_add(ir_times(s->moments[0], alpha), ir_multiply(beta, s->gradient));
     s->moments[0] = velocity;
-    bool looks_ahead = choice_attribute(c, "mode", CHOICES("standard", "nesterov"));
+    bool is_nesterov = choice_attribute(c, "mode", CHOICES("standard", "nesterov"));
     return descend(s, s->rate,
-                   looks_ahead ? ir_add(s->gradient, ir_times(velocity, alpha)) : velocity);
+                   is_nesterov ? ir_add(s->gradient, ir_times(velocity, alpha)) : velocity);
 }
 
 static value adagrad(const call *c)

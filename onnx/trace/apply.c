@@ -129,7 +129,7 @@ void onnx_operation_apply(const onnx_operation *operation, trace *t, const value
         items[i].tensor = items[i].tensor ? counted_copy(g, items[i].tensor) : NULL;
     }
     n.attributes.items = items;
-    trace_lone_node(t, &n, inputs, outputs);
+    trace_single_node(t, &n, inputs, outputs);
     for (int i = 0; i < n.attributes.count; i++) {
         onr_tensor_release((onr_tensor *)items[i].tensor);
     }

@@ -75,7 +75,7 @@ static bool parse_integer(const char *word, int64_t *number)
 }
 
 /* Infinity must be asked for by name, and not reached by overflow. */
-static bool parse_real(const char *word, onr_type type, double *number)
+static bool parse_double(const char *word, onr_type type, double *number)
 {
     char *end = NULL;
     errno = 0;
@@ -93,9 +93,9 @@ static onr_status read_element(reader *r, onr_tensor *numbers)
     void *place = (char *)numbers->data + tensor_bytes(numbers);
     numbers->count++;
     if (type_holds_fractions(numbers->type)) {
-        double real = 0;
-        bool is_read = parse_real(word, numbers->type, &real);
-        store_reals(numbers->type, place, 1, 1, &real);
+        double number = 0;
+        bool is_read = parse_double(word, numbers->type, &number);
+        store_reals(numbers->type, place, 1, 1, &number);
         return is_read ? ONR_OK : fail_value(r, "a number within range", word[0] ? word : r->at);
     }
     int64_t integer = 0;

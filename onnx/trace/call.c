@@ -279,7 +279,7 @@ value as_indices(value x)
     return ir_cast(x, ONR_TYPE_INT64);
 }
 
-value from_start_only(value indices, dim size)
+value without_wraparound(value indices, dim size)
 {
     value is_negative = ir_binary(OP_LESS, indices, ir_scalar(indices, 0));
     return ir_where(is_negative, ir_size(indices->graph, dim_plus(dim_times(size, -1), -1)),

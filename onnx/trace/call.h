@@ -61,9 +61,11 @@ void trace_subgraph_inside(const call *c, const onnx_graph *body, struct loop *o
 bool is_in_open_loop(const call *c);
 
 /* Traces slot `result` of the node's graph afresh, with `values` in place of what `slots` hold. */
-value trace_again(const call *c, int count, const int *slots, const value *values, int result);
+value trace_with_substitutes(const call *c, int count, const int *slots, const value *values,
+                             int result);
 
-/* Uniform in [0, 1). When trace_again() comes back to the node, it gets the same numbers. */
+/* Uniform in [0, 1). When trace_with_substitutes() comes back to the node, it gets the same
+ * numbers. */
 value draw_uniform(const call *c, onr_type type, const shape *s);
 
 /* Where to put the next value of the running statistic that is input `index`, or NULL if that is
@@ -74,7 +76,7 @@ value *statistic_update(const call *c, int index);
 bool is_only_reader(const call *c, int index);
 
 /* Traces a node of no graph, whose outputs are the slots from 0 on, and sets them all. */
-void trace_lone_node(trace *t, const onnx_node *n, const value *inputs, value *outputs);
+void trace_single_node(trace *t, const onnx_node *n, const value *inputs, value *outputs);
 
 /* Zeroed, and freed when the trace ends. NULL, with the graph failed, if memory runs out. */
 void *call_allocate(const call *c, size_t count, size_t size);
@@ -177,7 +179,7 @@ value as_indices(value x);
 
 /* Indices into an axis of this size, with any negative one moved out of range, so that it fails the
  * run and does not count from the end. */
-value from_start_only(value indices, dim size);
+value without_wraparound(value indices, dim size);
 
 /* The same elements, in a shape given as a list of dims. */
 #define reshaped(x, ...) \

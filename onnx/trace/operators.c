@@ -64,7 +64,7 @@ static const char *const type_class_names[] = {
 };
 
 typedef struct entry {
-    onr_operator facts;
+    onr_operator description;
     const operator_row *row;
 } entry;
 
@@ -105,14 +105,14 @@ static void list_entries(void)
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         for (const operator_row *row = families[i]; row->name && entry_count < COUNT_OF(entries);
              row++) {
-            onr_operator facts = {.domain = row->domain ? row->domain : "",
-                                  .name = row->name,
-                                  .first_opset = row->since,
-                                  .last_opset = row->before ? row->before - 1 : LATEST_OPSET,
-                                  .types = type_class_names[row->types],
-                                  .devices = DEVICES,
-                                  .is_differentiable = is_differentiable(row)};
-            entries[entry_count++] = (entry){facts, row};
+            onr_operator description = {.domain = row->domain ? row->domain : "",
+                                        .name = row->name,
+                                        .first_opset = row->since,
+                                        .last_opset = row->before ? row->before - 1 : LATEST_OPSET,
+                                        .types = type_class_names[row->types],
+                                        .devices = DEVICES,
+                                        .is_differentiable = is_differentiable(row)};
+            entries[entry_count++] = (entry){description, row};
         }
     }
     qsort(entries, entry_count, sizeof *entries, compare_entries);
@@ -121,13 +121,13 @@ static void list_entries(void)
 const onr_operator *onnx_supported_operator(size_t index)
 {
     (void)pthread_once(&entries_once, list_entries);
-    return index < entry_count ? &entries[index].facts : NULL;
+    return index < entry_count ? &entries[index].description : NULL;
 }
 
 const operator_row *operator_find(const char *domain, const char *name)
 {
     (void)pthread_once(&entries_once, list_entries);
-    entry key = {.facts = {.domain = domain, .name = name}};
+    entry key = {.description = {.domain = domain, .name = name}};
     const entry *found = bsearch(&key, entries, entry_count, sizeof *entries, compare_entries);
     return found ? found->row : NULL;
 }

@@ -6,7 +6,7 @@
 #include "graph/ops/loop.h"
 
 /* The body's inputs and outputs in one iteration. */
-typedef struct passage {
+typedef struct body_values {
     const repetition *of;
     value *inputs;
     value *outputs;
@@ -14,9 +14,9 @@ typedef struct passage {
     value *elements; /* Likewise. */
     value *next;     /* Among the outputs. */
     value *yields;   /* Likewise. */
-} passage;
+} body_values;
 
-static bool passage_open(const repetition *r, passage *p)
+static bool body_values_open(const repetition *r, body_values *p)
 {
     const call *c = r->call;
     const int is_loop = r->truth != NULL;
@@ -27,8 +27,8 @@ static bool passage_open(const repetition *r, passage *p)
                    r->body->input_count, r->body->output_count, input_count, output_count);
         return false;
     }
-    *p = (passage){r, .inputs = call_allocate(c, (size_t)input_count, sizeof(value)),
-                   .outputs = call_allocate(c, (size_t)output_count, sizeof(value))};
+    *p = (body_values){r, .inputs = call_allocate(c, (size_t)input_count, sizeof(value)),
+                       .outputs = call_allocate(c, (size_t)output_count, sizeof(value))};
     if (graph_has_failed(c->graph)) {
         return false;
     }
@@ -40,7 +40,7 @@ static bool passage_open(const repetition *r, passage *p)
 }
 
 /* Traces the body once, and returns whether to continue, as a scalar. */
-static value pass_through(const passage *p, value counter)
+static value trace_body_once(const body_values *p, value counter)
 {
     const repetition *r = p->of;
     graph *g = r->call->graph;
@@ -69,7 +69,7 @@ static bool is_list(const repetition *r, int stack)
 
 /* ---- As one node ---- */
 
-static bool keeps_its_form(const passage *p)
+static bool keeps_its_form(const body_values *p)
 {
     bool does = true;
     for (int i = 0; does && i < p->of->carried_count; i++) {
@@ -77,26 +77,26 @@ static bool keeps_its_form(const passage *p)
                shapes_equal(&p->next[i]->shape, &p->carried[i]->shape);
     }
     for (int i = 0; does && i < p->of->stack_count; i++) {
-        does = loop_can_hand_on(p->yields[i]);
+        does = loop_can_carry(p->yields[i]);
     }
     return does;
 }
 
-static void trace_for_all_iterations(const passage *p, loop *l)
+static void trace_for_all_iterations(const body_values *p, loop *l)
 {
     const repetition *r = p->of;
     for (int i = 0; i < r->carried_count; i++) {
-        if (!loop_can_hand_on(r->initial[i])) {
-            trace_refuse(r->call->trace);
+        if (!loop_can_carry(r->initial[i])) {
+            trace_bail_out(r->call->trace);
         }
         p->carried[i] = loop_carry(l, r->initial[i]);
     }
     for (int i = 0; i < r->scanned_count; i++) {
         p->elements[i] = loop_scan(l, r->scanned[i]);
     }
-    value condition = pass_through(p, l->counter);
+    value condition = trace_body_once(p, l->counter);
     if (!keeps_its_form(p)) {
-        trace_refuse(r->call->trace);
+        trace_bail_out(r->call->trace);
     }
     l->condition = ir_is_uniformly(condition, 1) ? NULL : condition;
     for (int i = 0; i < r->carried_count; i++) {
@@ -116,7 +116,7 @@ static void take_finals(loop *l, int count, value *finals)
 
 /* Runs the loop to learn its count, which stacks and derivatives need. That run's final values are
  * kept, so only those two ever run it again. */
-static void settle_count(const passage *p, loop *l, value *finals)
+static void fix_count(const body_values *p, loop *l, value *finals)
 {
     const call *c = p->of->call;
     const int count = p->of->carried_count;
@@ -128,15 +128,15 @@ static void settle_count(const passage *p, loop *l, value *finals)
         }
     }
     value iterations = loop_iterations(l);
-    dim settled = size_of_scalar(c, ir_relay(iterations, &iterations->shape));
-    loop_settle_count(l, dim_maximum(settled, constant_size(c, 0)));
+    dim found = size_of_scalar(c, ir_relay(iterations, &iterations->shape));
+    loop_fix_count(l, dim_maximum(found, constant_size(c, 0)));
     take_finals(l, count, finals);
     for (int i = 0; i < count; i++) {
         trace_share_slot(c->trace, finals[i], kept[i]);
     }
 }
 
-static void build_loop_node(const passage *p, value *results)
+static void build_loop_node(const body_values *p, value *results)
 {
     const repetition *r = p->of;
     loop l;
@@ -144,9 +144,9 @@ static void build_loop_node(const passage *p, value *results)
     trace_for_all_iterations(p, &l);
     loop_close(&l);
     if (l.condition && is_in_open_loop(r->call)) {
-        trace_refuse(r->call->trace);
+        trace_bail_out(r->call->trace);
     } else if (l.condition) {
-        settle_count(p, &l, results);
+        fix_count(p, &l, results);
     } else {
         take_finals(&l, r->carried_count, results);
     }
@@ -161,14 +161,14 @@ static void build_loop_node(const passage *p, value *results)
 
 /* ---- Unrolled, one iteration at a time ---- */
 
-typedef struct stepper {
-    const passage *passage;
+typedef struct unroller {
+    const body_values *body_values;
     const call *call;
     dim counter;
-    value_list *rows;   /* Of each stack. */
-    value_list queries; /* What the end of an iteration reads back, each a vector of one int64. */
-    ARRAY(dim) answers;
-} stepper;
+    value_list *rows;    /* Of each stack. */
+    value_list requests; /* What the end of an iteration reads back, each a vector of one int64. */
+    ARRAY(dim) readbacks;
+} unroller;
 
 static bool has_new_size(value before, value after, int axis)
 {
@@ -176,18 +176,18 @@ static bool has_new_size(value before, value after, int axis)
            before->shape.sizes[axis] != after->shape.sizes[axis];
 }
 
-static void ask(stepper *s, value scalar)
+static void request_readback(unroller *s, value scalar)
 {
-    value_list_append(&s->queries, ir_raise_rank(ir_cast(scalar, ONR_TYPE_INT64), 1));
+    value_list_append(&s->requests, ir_raise_rank(ir_cast(scalar, ONR_TYPE_INT64), 1));
 }
 
 /* Through a relay, so that a constant is stored like anything else and not compiled in. */
-static value store_carried(stepper *s, value before, value after)
+static value store_carried(unroller *s, value before, value after)
 {
     if (after != before && !is_container(after)) {
         for (int axis = 0; axis < after->shape.rank; axis++) {
             if (has_new_size(before, after, axis)) {
-                ask(s, ir_size(s->call->graph, after->shape.sizes[axis]));
+                request_readback(s, ir_size(s->call->graph, after->shape.sizes[axis]));
             }
         }
         after = ir_relay(after, &after->shape);
@@ -196,8 +196,8 @@ static value store_carried(stepper *s, value before, value after)
     return after;
 }
 
-/* The stored value, with a new symbol for each size that changed. Those consume `answers`. */
-static value resume_carried(const stepper *s, value before, value stored, const dim **answers)
+/* The stored value, with a new symbol for each size that changed. Those consume `readbacks`. */
+static value resume_carried(const unroller *s, value before, value stored, const dim **readbacks)
 {
     if (stored == before || is_container(stored)) {
         return stored;
@@ -205,7 +205,7 @@ static value resume_carried(const stepper *s, value before, value stored, const 
     shape general = stored->shape;
     for (int axis = 0; axis < general.rank; axis++) {
         if (has_new_size(before, stored, axis)) {
-            general.sizes[axis] = dim_maximum(*(*answers)++, constant_size(s->call, 0));
+            general.sizes[axis] = dim_maximum(*(*readbacks)++, constant_size(s->call, 0));
         }
     }
     value resumed = ir_relay(stored, &general);
@@ -213,76 +213,76 @@ static value resume_carried(const stepper *s, value before, value stored, const 
     return resumed;
 }
 
-static void store_yields(const stepper *s)
+static void store_yields(const unroller *s)
 {
-    for (int i = 0; i < s->passage->of->stack_count; i++) {
-        value y = s->passage->yields[i];
+    for (int i = 0; i < s->body_values->of->stack_count; i++) {
+        value y = s->body_values->yields[i];
         y = ir_relay(y, &y->shape);
         trace_keep(s->call->trace, y);
         value_list_append(&s->rows[i],
-                          is_list(s->passage->of, i) ? y : ir_unsqueeze(y, axis_bit(0)));
+                          is_list(s->body_values->of, i) ? y : ir_unsqueeze(y, axis_bit(0)));
     }
 }
 
 /* Ends the iteration's segment, and returns whether its condition holds. */
-static bool end_iteration(stepper *s, value condition)
+static bool end_iteration(unroller *s, value condition)
 {
-    const passage *p = s->passage;
+    const body_values *p = s->body_values;
     graph *g = s->call->graph;
-    s->queries.count = 0;
-    ask(s, condition);
-    ask(s, ir_size(g, dim_plus(s->counter, 1)));
+    s->requests.count = 0;
+    request_readback(s, condition);
+    request_readback(s, ir_size(g, dim_plus(s->counter, 1)));
     for (int i = 0; i < p->of->carried_count; i++) {
         p->next[i] = store_carried(s, p->carried[i], p->next[i]);
     }
     store_yields(s);
-    const int count = (int)s->queries.count;
-    if (!array_reserve(&s->answers, s->queries.count)) {
+    const int count = (int)s->requests.count;
+    if (!array_reserve(&s->readbacks, s->requests.count)) {
         graph_fail_memory(g);
     }
     if (graph_has_failed(g)) {
         return false;
     }
-    value asked = ir_concat(count, s->queries.items, 0);
-    if (!trace_force_sizes(s->call->trace, ir_relay(asked, &asked->shape), s->answers.items,
-                           count)) {
+    value requested = ir_concat(count, s->requests.items, 0);
+    if (!trace_force_sizes(s->call->trace, ir_relay(requested, &requested->shape),
+                           s->readbacks.items, count)) {
         return false;
     }
-    s->counter = s->answers.items[1];
-    const dim *sizes = s->answers.items + 2;
+    s->counter = s->readbacks.items[1];
+    const dim *sizes = s->readbacks.items + 2;
     for (int i = 0; i < p->of->carried_count; i++) {
         p->carried[i] = resume_carried(s, p->carried[i], p->next[i], &sizes);
     }
-    return !dim_is(s->answers.items[0], 0);
+    return !dim_is(s->readbacks.items[0], 0);
 }
 
-static void take_steps(stepper *s)
+static void trace_iterations(unroller *s)
 {
-    const passage *p = s->passage;
+    const body_values *p = s->body_values;
     const repetition *r = p->of;
     for (int i = 0; i < r->carried_count; i++) {
         p->carried[i] = r->initial[i];
     }
-    bool goes_on = true;
-    while (goes_on && dim_less(s->counter, r->count)) {
+    bool continues = true;
+    while (continues && dim_less(s->counter, r->count)) {
         value counter = ir_size(s->call->graph, s->counter);
         for (int i = 0; i < r->scanned_count; i++) {
             p->elements[i] = ir_gather(r->scanned[i], 0, 1, &counter);
             trace_keep(s->call->trace, r->scanned[i]);
         }
-        goes_on = end_iteration(s, pass_through(p, counter));
+        continues = end_iteration(s, trace_body_once(p, counter));
     }
 }
 
-static void step_through(const passage *p, value *results)
+static void unroll(const body_values *p, value *results)
 {
     const repetition *r = p->of;
-    stepper s = {p, r->call, .counter = constant_size(r->call, 0),
-                 .rows = call_allocate(r->call, (size_t)r->stack_count, sizeof(value_list))};
+    unroller s = {p, r->call, .counter = constant_size(r->call, 0),
+                  .rows = call_allocate(r->call, (size_t)r->stack_count, sizeof(value_list))};
     if (!s.rows) {
         return;
     }
-    take_steps(&s);
+    trace_iterations(&s);
     for (int i = 0; i < r->carried_count; i++) {
         results[i] = p->carried[i];
     }
@@ -296,8 +296,8 @@ static void step_through(const passage *p, value *results)
         }
         array_free(rows);
     }
-    array_free(&s.queries);
-    array_free(&s.answers);
+    array_free(&s.requests);
+    array_free(&s.readbacks);
 }
 
 /* ---- With no iteration ---- */
@@ -338,11 +338,11 @@ static value declared_stack(const repetition *r, int index)
 }
 
 /* Sets the yields, and returns false if they cannot be inferred without running the body. */
-static bool rehearse(const passage *p)
+static bool dry_run_body(const body_values *p)
 {
     const repetition *r = p->of;
     loop l;
-    trace_begin_rehearsal(r->call->trace);
+    trace_begin_dry_run(r->call->trace);
     loop_open(&l, r->call->graph, r->count, false);
     for (int i = 0; i < r->carried_count; i++) {
         p->carried[i] = is_container(r->initial[i]) ? r->initial[i] : loop_carry(&l, r->initial[i]);
@@ -350,17 +350,17 @@ static bool rehearse(const passage *p)
     for (int i = 0; i < r->scanned_count; i++) {
         p->elements[i] = loop_scan(&l, r->scanned[i]);
     }
-    (void)pass_through(p, l.counter);
+    (void)trace_body_once(p, l.counter);
     loop_free(&l);
-    return trace_end_rehearsal(r->call->trace);
+    return trace_end_dry_run(r->call->trace);
 }
 
 /* No part of the body may run or fail, not even what a loop node would hoist out of it: a body that
  * reads the first of some rows is valid if it runs once for each row. */
-static void skip(const passage *p, value *results)
+static void skip(const body_values *p, value *results)
 {
     const repetition *r = p->of;
-    const bool knows_rows = r->stack_count > r->list_count && rehearse(p);
+    const bool knows_rows = r->stack_count > r->list_count && dry_run_body(p);
     for (int i = 0; i < r->carried_count; i++) {
         results[i] = r->initial[i];
     }
@@ -376,11 +376,11 @@ static void skip(const passage *p, value *results)
 void repeat(const repetition *r, value *results)
 {
     const call *c = r->call;
-    passage p;
+    body_values p;
     for (int i = 0; i < r->carried_count + r->stack_count; i++) {
         results[i] = &c->graph->invalid;
     }
-    if (!passage_open(r, &p)) {
+    if (!body_values_open(r, &p)) {
         return;
     }
     if (dim_is(r->count, 0)) {
@@ -389,7 +389,7 @@ void repeat(const repetition *r, value *results)
     }
     build_loop_node(&p, results);
     /* Inside an open loop the bailout propagates, so that the outermost loop is unrolled first. */
-    if (!is_in_open_loop(c) && trace_forgive(c->trace)) {
-        step_through(&p, results);
+    if (!is_in_open_loop(c) && trace_clear_bailout(c->trace)) {
+        unroll(&p, results);
     }
 }

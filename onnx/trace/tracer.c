@@ -43,7 +43,7 @@ typedef struct frame {
     attribute_list arguments;
     cell *cells;
     draw *draws;
-    int order; /* How many calls of trace_again() it is inside. */
+    int order; /* How many calls of trace_with_substitutes() it is inside. */
 } frame;
 
 static void *allocate(tracer *t, size_t count, size_t size)
@@ -279,7 +279,8 @@ bool is_in_open_loop(const call *c)
     return current != NULL;
 }
 
-value trace_again(const call *c, int count, const int *slots, const value *values, int result)
+value trace_with_substitutes(const call *c, int count, const int *slots, const value *values,
+                             int result)
 {
     const frame *outer = c->frame;
     if (outer->order == MAX_DERIVATIVE_ORDER) {
@@ -378,7 +379,7 @@ static void close_tracer(tracer *t, size_t count, value *outputs)
     arena_free(&t->memory);
 }
 
-void trace_lone_node(trace *t, const onnx_node *n, const value *inputs, value *outputs)
+void trace_single_node(trace *t, const onnx_node *n, const value *inputs, value *outputs)
 {
     tracer walker = {.trace = t, .graph = trace_graph(t)};
     onnx_function alone = {.slot_count = n->output_count};

@@ -30,7 +30,7 @@ bool lower_append(lowering *l, value concat)
     }
     placement part = whole;
     part.shape = first->shape;
-    if (!placements_lie_alike(&part, home_of(l, first))) {
+    if (!placements_coincide(&part, home_of(l, first))) {
         return false;
     }
     const int axis = (int)concat->is.integers[0];

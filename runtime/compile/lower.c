@@ -259,7 +259,7 @@ void plan_lower(plan *p, const compiler *how, pool *workers)
         lower_weights(&l);
     }
     if (!graph_has_failed(l.graph) && how->optimizes && !l.backend->accelerator) {
-        lower_overwrites(&l);
+        lower_in_place_steps(&l);
     }
     memory_free(groups);
     memory_free(l.locations);

@@ -42,7 +42,7 @@ static bool is_in_place(const lowering *l, value update)
 {
     const placement *now = home_of(l, operand(update, 0));
     const placement *target = home_of(l, operand(update, 1));
-    return now->buffer == target->buffer && placements_lie_alike(now, target);
+    return now->buffer == target->buffer && placements_coincide(now, target);
 }
 
 /* The home of an update is where its new value lies. */
@@ -56,7 +56,7 @@ static void place_update(lowering *l, value x, int last_failing_step)
         writer > last_failing_step &&
         (old->first_step < 0 || old->last_step < writer ||
          (old->last_step == writer &&
-          can_overwrite(&l->plan->steps.items[writer], target->buffer)))) {
+          can_run_in_place(&l->plan->steps.items[writer], target->buffer)))) {
         fresh->kind = BUFFER_INPUT;
         fresh->index = old->index;
     } else {

@@ -69,9 +69,9 @@ void lower_outputs(lowering *l);
 
 /* Whether the step can run in place: it reads each element of this buffer only to write the same
  * element of its result. */
-bool can_overwrite(const step *writer, int buffer_index);
+bool can_run_in_place(const step *writer, int buffer_index);
 
 /* Last of all, merges the buffers of the steps that can run in place. */
-void lower_overwrites(lowering *l);
+void lower_in_place_steps(lowering *l);
 
 #endif

@@ -5,14 +5,14 @@
 
 #include "runtime/compile/placement.h"
 
-bool can_overwrite(const step *writer, int buffer_index)
+bool can_run_in_place(const step *writer, int buffer_index)
 {
     const group *fused = writer->group;
     bool is_safe = fused && is_pointwise(fused->result->is.op) &&
                    (!fused->anchor || fused->anchor == fused->result);
     for (int i = 1; is_safe && i < writer->placement_count; i++) {
         const placement *p = &writer->placements[i];
-        is_safe = p->buffer != buffer_index || placements_lie_alike(p, &writer->placements[0]);
+        is_safe = p->buffer != buffer_index || placements_coincide(p, &writer->placements[0]);
     }
     return is_safe;
 }
@@ -20,22 +20,23 @@ bool can_overwrite(const step *writer, int buffer_index)
 void lower_allow_overwrite(lowering *l, int placement_index)
 {
     if (!graph_has_failed(l->graph)) {
-        l->plan->steps.items[l->plan->steps.count - 1].spendable = placement_index;
+        l->plan->steps.items[l->plan->steps.count - 1].in_place_operand = placement_index;
     }
 }
 
-static bool is_spendable(const step *writer, int index)
+static bool is_overwritable(const step *writer, int index)
 {
     const placement *p = &writer->placements[index];
-    bool is_safe = index == writer->spendable && placements_lie_alike(p, &writer->placements[0]);
+    bool is_safe =
+        index == writer->in_place_operand && placements_coincide(p, &writer->placements[0]);
     for (int i = 1; is_safe && i < writer->placement_count; i++) {
         is_safe = i == index || writer->placements[i].buffer != p->buffer;
     }
-    return is_safe || can_overwrite(writer, p->buffer);
+    return is_safe || can_run_in_place(writer, p->buffer);
 }
 
 /* The buffer of an operand that can take the step's result, or 0. */
-static int find_spent(const lowering *l, int index)
+static int find_dead_operand(const lowering *l, int index)
 {
     const step *writer = &l->plan->steps.items[index];
     for (int i = 1; i < writer->placement_count; i++) {
@@ -43,14 +44,14 @@ static int find_spent(const lowering *l, int index)
         const buffer *old = buffer_of(l, &writer->placements[i]);
         if (fresh->kind == BUFFER_ARENA && old->kind == BUFFER_ARENA && old->last_step == index &&
             fresh->first_step == index && old->type == fresh->type && old->count == fresh->count &&
-            is_spendable(writer, i)) {
+            is_overwritable(writer, i)) {
             return writer->placements[i].buffer;
         }
     }
     return 0;
 }
 
-void lower_overwrites(lowering *l)
+void lower_in_place_steps(lowering *l)
 {
     plan *p = l->plan;
     int *replacements = memory_allocate(p->buffers.count, sizeof *replacements);
@@ -64,13 +65,13 @@ void lower_overwrites(lowering *l)
             int *used = &next->placements[i].buffer;
             *used = replacements[*used] ? replacements[*used] : *used;
         }
-        const int spent = find_spent(l, index);
-        if (spent) {
+        const int dead = find_dead_operand(l, index);
+        if (dead) {
             buffer *fresh = buffer_of(l, &next->placements[0]);
-            p->buffers.items[spent].last_step = fresh->last_step;
+            p->buffers.items[dead].last_step = fresh->last_step;
             fresh->first_step = -1;
-            replacements[next->placements[0].buffer] = spent;
-            next->placements[0].buffer = spent;
+            replacements[next->placements[0].buffer] = dead;
+            next->placements[0].buffer = dead;
         }
     }
     memory_free(replacements);

@@ -119,7 +119,7 @@ bool placement_is_dense(const placement *p, const axis_order *order)
     return true;
 }
 
-bool placements_lie_alike(const placement *a, const placement *b)
+bool placements_coincide(const placement *a, const placement *b)
 {
     bool is_alike = shapes_identical(&a->shape, &b->shape) && a->offset == b->offset;
     for (int axis = 0; is_alike && axis < a->shape.rank; axis++) {

@@ -8,7 +8,7 @@ placement placement_dense(graph *g, int buffer, onr_type type, const shape *s,
                           const axis_order *order);
 
 /* Whether each element has the same offset in both, whatever their buffers. */
-bool placements_lie_alike(const placement *a, const placement *b);
+bool placements_coincide(const placement *a, const placement *b);
 
 /* The placement of a view node whose operand lies at `source`. False if it is a reshape that these
  * strides cannot express. */

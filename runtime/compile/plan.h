@@ -34,8 +34,8 @@ typedef struct step {
     const void *parameters;
     placement *placements;
     int placement_count;
-    int spendable;    /* A placement to overwrite in place, or 0. */
-    paged_copy *rows; /* The gather table that it reads, or NULL. */
+    int in_place_operand; /* A placement to overwrite in place, or 0. */
+    paged_copy *rows;     /* The gather table that it reads, or NULL. */
 } step;
 
 typedef struct plan {

@@ -20,7 +20,7 @@ static size_t extend(arena_planner *a, size_t size)
     return offset;
 }
 
-size_t arena_planner_take(arena_planner *a, size_t size)
+size_t arena_planner_allocate(arena_planner *a, size_t size)
 {
     if (size == 0) {
         return 0;
@@ -51,7 +51,7 @@ static void forget_smallest_gap(arena_planner *a)
     remove_gap(a, smallest);
 }
 
-void arena_planner_give_back(arena_planner *a, size_t offset, size_t size)
+void arena_planner_release(arena_planner *a, size_t offset, size_t size)
 {
     if (size == 0) {
         return;

@@ -23,7 +23,7 @@ typedef struct arena_planner {
 } arena_planner;
 
 /* Takes the smallest gap that fits, or else extends the arena. */
-size_t arena_planner_take(arena_planner *a, size_t size);
-void arena_planner_give_back(arena_planner *a, size_t offset, size_t size);
+size_t arena_planner_allocate(arena_planner *a, size_t size);
+void arena_planner_release(arena_planner *a, size_t offset, size_t size);
 
 #endif

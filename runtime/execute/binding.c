@@ -141,7 +141,7 @@ static void place_buffers(binding *b, int index, arena_planner *space)
         if (used->kind == BUFFER_ARENA && !bound->is_live) {
             int64_t size = b->values[used->count->id] * (int64_t)onr_type_size(used->type);
             bound->size = (size_t)round_up(size, b->queue ? DEVICE_ALIGNMENT : MEMORY_ALIGNMENT);
-            bound->offset = arena_planner_take(space, bound->size);
+            bound->offset = arena_planner_allocate(space, bound->size);
             bound->is_live = true;
         }
     }
@@ -149,7 +149,7 @@ static void place_buffers(binding *b, int index, arena_planner *space)
         bound_buffer *bound = &b->buffers[source->placements[i].buffer];
         if (bound->is_live &&
             b->plan->buffers.items[source->placements[i].buffer].last_step == index) {
-            arena_planner_give_back(space, bound->offset, bound->size);
+            arena_planner_release(space, bound->offset, bound->size);
             bound->is_live = false;
         }
     }

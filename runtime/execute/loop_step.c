@@ -10,13 +10,13 @@ enum {
 };
 
 /* One run of the step. */
-typedef struct course {
+typedef struct loop_run {
     const kernel_call *call;
     const loop_parameters *form;
     binding *body;
     int64_t count;
     int64_t done; /* Iterations so far. */
-} course;
+} loop_run;
 
 static binding **body_of(const kernel_call *call)
 {
@@ -45,18 +45,18 @@ static onr_status bind_body(const kernel_call *call, size_t *scratch_size)
 
 /* ---- Addresses ---- */
 
-static int64_t counter_of(const course *c)
+static int64_t counter_of(const loop_run *c)
 {
     return c->form->is_reversed ? c->count - 1 - c->done : c->done;
 }
 
-static const view *carried_views(const course *c, int index)
+static const view *carried_views(const loop_run *c, int index)
 {
     return &c->call->views[LOOP_FIRST_CARRIED_VIEW + index * VIEWS_PER_CARRIED];
 }
 
 /* The scanned tensors are numbered first, and then the stacks. */
-static const view *sequence_views(const course *c, int index)
+static const view *sequence_views(const loop_run *c, int index)
 {
     return carried_views(c, c->form->carried_count) + (ptrdiff_t)index * VIEWS_PER_SEQUENCE;
 }
@@ -66,36 +66,36 @@ static size_t bytes_of(const view *v)
     return (size_t)view_count(v) * onr_type_size(v->type);
 }
 
-static size_t row_bytes(const course *c, const view *whole)
+static size_t row_bytes(const loop_run *c, const view *whole)
 {
     return bytes_of(whole) / (size_t)c->count;
 }
 
-static char *row_of(const course *c, const view *whole)
+static char *row_of(const loop_run *c, const view *whole)
 {
     return (char *)whole->data + (size_t)counter_of(c) * row_bytes(c, whole);
 }
 
 /* A device's kernels need aligned rows, so rows are staged unless there is only one. */
-static bool stages_rows(const course *c)
+static bool stages_rows(const loop_run *c)
 {
     return c->call->queue && c->count > 1;
 }
 
-static char *row_for_body(const course *c, int sequence)
+static char *row_for_body(const loop_run *c, int sequence)
 {
     const view *views = sequence_views(c, sequence);
     return stages_rows(c) ? views[1].data : row_of(c, &views[0]);
 }
 
 /* Double buffering, arranged so that the last of `count` iterations writes the final buffer. */
-static char *carried_after(const course *c, int index, int64_t iterations)
+static char *carried_after(const loop_run *c, int index, int64_t iterations)
 {
     const view *views = carried_views(c, index);
     return views[iterations == 0 ? 0 : 1 + ((c->count - iterations) & 1)].data;
 }
 
-static char *locate_input(const course *c, int index)
+static char *locate_input(const loop_run *c, int index)
 {
     const loop_parameters *form = c->form;
     if (index == 0) {
@@ -112,7 +112,7 @@ static char *locate_input(const course *c, int index)
     return invariants[scanned - form->scanned_count].data;
 }
 
-static char *locate_output(const course *c, int index)
+static char *locate_output(const loop_run *c, int index)
 {
     const loop_parameters *form = c->form;
     if (index < form->carried_count) {
@@ -123,7 +123,7 @@ static char *locate_output(const course *c, int index)
                                      : c->call->views[LOOP_CONDITION_VIEW].data;
 }
 
-static void locate_ports(const course *c)
+static void locate_ports(const loop_run *c)
 {
     const plan *body = c->body->plan;
     for (size_t i = 0; i < body->buffers.count; i++) {
@@ -144,7 +144,7 @@ typedef enum direction {
     TO_THE_HOST
 } direction;
 
-static onr_status copy(const course *c, direction way, void *target, const void *source,
+static onr_status copy(const loop_run *c, direction way, void *target, const void *source,
                        size_t size)
 {
     if (size == 0 || target == source) {
@@ -163,12 +163,12 @@ static onr_status copy(const course *c, direction way, void *target, const void 
     return status == ONR_OK && way == TO_THE_HOST ? on->wait(c->call->queue) : status;
 }
 
-static onr_status set_counter(const course *c, int64_t number)
+static onr_status set_counter(const loop_run *c, int64_t number)
 {
     return copy(c, FROM_THE_HOST, c->call->views[LOOP_COUNTER_VIEW].data, &number, sizeof number);
 }
 
-static onr_status read_condition(const course *c, bool *holds)
+static onr_status read_condition(const loop_run *c, bool *holds)
 {
     unsigned char flag = 0;
     onr_status status = copy(c, TO_THE_HOST, &flag, c->call->views[LOOP_CONDITION_VIEW].data, 1);
@@ -176,7 +176,7 @@ static onr_status read_condition(const course *c, bool *holds)
     return status;
 }
 
-static onr_status clear_stacks(const course *c)
+static onr_status clear_stacks(const loop_run *c)
 {
     const accelerator *on = c->body->plan->accelerator;
     onr_status status = ONR_OK;
@@ -191,7 +191,7 @@ static onr_status clear_stacks(const course *c)
     return status;
 }
 
-static onr_status stage_elements(const course *c)
+static onr_status stage_elements(const loop_run *c)
 {
     onr_status status = ONR_OK;
     for (int i = 0; status == ONR_OK && stages_rows(c) && i < c->form->scanned_count; i++) {
@@ -201,7 +201,7 @@ static onr_status stage_elements(const course *c)
     return status;
 }
 
-static onr_status stack_staged_yields(const course *c)
+static onr_status stack_staged_yields(const loop_run *c)
 {
     onr_status status = ONR_OK;
     for (int i = 0; status == ONR_OK && stages_rows(c) && i < c->form->stack_count; i++) {
@@ -213,7 +213,7 @@ static onr_status stack_staged_yields(const course *c)
 
 /* ---- Running ---- */
 
-static onr_status iterate(const course *c, bool *goes_on)
+static onr_status iterate(const loop_run *c, bool *continues)
 {
     onr_status status = c->form->reads_counter ? set_counter(c, counter_of(c)) : ONR_OK;
     status = status == ONR_OK ? stage_elements(c) : status;
@@ -221,7 +221,7 @@ static onr_status iterate(const course *c, bool *goes_on)
     status = status == ONR_OK ? binding_run_steps(c->body, c->call->scratch, false) : status;
     status = status == ONR_OK ? stack_staged_yields(c) : status;
     if (status == ONR_OK && c->form->has_condition) {
-        status = read_condition(c, goes_on);
+        status = read_condition(c, continues);
     }
     bool waits =
         status == ONR_OK && c->call->queue && (c->done + 1) % ITERATIONS_BETWEEN_WAITS == 0;
@@ -230,13 +230,13 @@ static onr_status iterate(const course *c, bool *goes_on)
 
 static onr_status run(const kernel_call *call)
 {
-    course c = {call, call->parameters, *body_of(call), .count = call->sizes[0]};
+    loop_run c = {call, call->parameters, *body_of(call), .count = call->sizes[0]};
     binding_locate_own_buffers(c.body, call->scratch);
-    bool goes_on = true;
-    onr_status status = c.form->has_guard ? read_condition(&c, &goes_on) : ONR_OK;
-    status = status == ONR_OK && !goes_on ? clear_stacks(&c) : status;
-    for (; status == ONR_OK && goes_on && c.done < c.count; c.done++) {
-        status = iterate(&c, &goes_on);
+    bool continues = true;
+    onr_status status = c.form->has_guard ? read_condition(&c, &continues) : ONR_OK;
+    status = status == ONR_OK && !continues ? clear_stacks(&c) : status;
+    for (; status == ONR_OK && continues && c.done < c.count; c.done++) {
+        status = iterate(&c, &continues);
     }
     for (int i = 0; status == ONR_OK && i < c.form->carried_count; i++) {
         const view *final = carried_views(&c, i) + 1;

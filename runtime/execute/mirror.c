@@ -20,15 +20,15 @@ void mirrors_close(mirror_set *set)
     }
 }
 
-void mirrors_outdate(mirror_set *set)
+void mirrors_invalidate(mirror_set *set)
 {
     for (size_t i = 0; i < set->slots.capacity; i++) {
         set->slots.items[i].is_fresh = false;
     }
 }
 
-static onr_status reflect(mirror_set *set, size_t slot, const device *place,
-                          const onr_tensor **tensor)
+static onr_status copy_to_mirror(mirror_set *set, size_t slot, const device *place,
+                                 const onr_tensor **tensor)
 {
     if (!array_reserve(&set->slots, slot + 1)) {
         return fail_memory();
@@ -67,7 +67,8 @@ onr_status mirror_for_plan(mirror_set *set, size_t slot, const onr_tensor **tens
         return fail(ONR_ERROR_INPUT, "an input is on %s, but this runs on %s; copy it there first",
                     device_name(source->device), device_name(place));
     }
-    return !place || is_ready_for_device(source) ? ONR_OK : reflect(set, slot, place, tensor);
+    return !place || is_ready_for_device(source) ? ONR_OK
+                                                 : copy_to_mirror(set, slot, place, tensor);
 }
 
 onr_status mirror_for_host(mirror_set *set, size_t slot, const onr_tensor **tensor)
@@ -76,7 +77,7 @@ onr_status mirror_for_host(mirror_set *set, size_t slot, const onr_tensor **tens
     if (home && (!set->accelerator || home != set->accelerator->device)) {
         return mirror_for_plan(set, slot, tensor);
     }
-    return home ? reflect(set, slot, NULL, tensor) : ONR_OK;
+    return home ? copy_to_mirror(set, slot, NULL, tensor) : ONR_OK;
 }
 
 onr_status mirrors_own_strings(const mirror_set *set, size_t first_slot)

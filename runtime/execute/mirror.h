@@ -22,7 +22,7 @@ typedef struct mirror_set {
 onr_status mirrors_open(mirror_set *set, const accelerator *target);
 void mirrors_close(mirror_set *set);
 
-void mirrors_outdate(mirror_set *set);
+void mirrors_invalidate(mirror_set *set);
 
 /* Whether a plan on the device would need a new copy of the tensor in this slot. */
 bool mirror_is_needed(const mirror_set *set, size_t slot, const onr_tensor *tensor);

@@ -268,7 +268,7 @@ static onr_status begin(session *s)
     bool has_memory = true;
     drop_assembled(s);
     s->given_items.count = 0;
-    mirrors_outdate(&s->mirrors);
+    mirrors_invalidate(&s->mirrors);
     s->path.count = 0;
     s->symbols.count = 0;
     ((int64_t *)s->seed->data)[0] = (int64_t)wanted->seed;
@@ -355,9 +355,9 @@ onr_status session_run(session *s, const request *wanted)
     onr_status status = target->enter(s->mirrors.work);
     if (status == ONR_OK) {
         status = replay_or_trace(s, wanted);
-        const queue_tally tally = target->leave(s->mirrors.work);
-        cache_count(s->cache, ONR_COUNTER_FALLBACKS, tally.fallbacks);
-        cache_count(s->cache, ONR_COUNTER_COPIES, tally.copies);
+        const queue_tally counters = target->leave(s->mirrors.work);
+        cache_count(s->cache, ONR_COUNTER_FALLBACKS, counters.fallbacks);
+        cache_count(s->cache, ONR_COUNTER_COPIES, counters.copies);
     }
     return status;
 }

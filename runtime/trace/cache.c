@@ -130,7 +130,7 @@ typedef struct query {
     integer_list *scratch;
 } query;
 
-static bool answers(const void *item, const void *key)
+static bool matches_query(const void *item, const void *key)
 {
     const entry *e = item;
     const query *asked = key;
@@ -144,7 +144,8 @@ static const plan *look_up(const generation *g, uint64_t hash, const text *key,
     integer_list scratch = {0};
     int64_t *symbols = dim_table_present_symbols(dims);
     const entry *found =
-        symbols ? table_find(&g->plans, hash, answers, &(query){key, symbols, &scratch}) : NULL;
+        symbols ? table_find(&g->plans, hash, matches_query, &(query){key, symbols, &scratch})
+                : NULL;
     memory_free(symbols);
     array_free(&scratch);
     return found ? found->plan : NULL;

@@ -9,7 +9,7 @@ enum {
 
 void layout_append(index_list *layout, value_list *tensors, value x)
 {
-    x = ir_spell_out(x);
+    x = ir_expand_sequence(x);
     if (!array_push(layout, is_container(x) ? (int)x->type : ONR_TYPE_UNDEFINED)) {
         graph_fail_memory(x->graph);
     }

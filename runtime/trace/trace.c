@@ -12,23 +12,23 @@
 #include "runtime/trace/layout.h"
 
 /* What the run already has of a node. Both fields are offset by one, so that zero means none. */
-typedef struct standing {
+typedef struct node_state {
     int slot;
     int first_symbol; /* Of its forced elements. */
-} standing;
+} node_state;
 
 struct trace {
     session *session;
     dim_table *dims;
     graph *graph;
-    ARRAY(standing) standings;   /* By node id. */
-    size_t *first_input_symbols; /* By given slot. */
+    ARRAY(node_state) node_states; /* By node id. */
+    size_t *first_input_symbols;   /* By given slot. */
     segment *last;
     size_t guards_taken; /* By the segments so far. */
     size_t next_slot;
     int64_t next_stream;
-    bool has_refused;
-    int rehearsals;     /* That have begun and not ended. */
+    bool has_bailed_out;
+    int dry_runs;       /* That have begun and not ended. */
     value_list outputs; /* Of the segment that is ending. */
     index_list layout;  /* Of the last segment's. */
     trace_liveness *liveness;
@@ -47,7 +47,7 @@ void trace_set_liveness(trace *t, trace_liveness *callback, void *argument)
 }
 
 /* Records a failure whose message already names its node. */
-static void stick(trace *t, onr_status status)
+static void record_failure(trace *t, onr_status status)
 {
     if (status != ONR_OK) {
         graph_set_origin(t->graph, NULL);
@@ -55,18 +55,18 @@ static void stick(trace *t, onr_status status)
     }
 }
 
-static standing standing_of(const trace *t, value x)
+static node_state state_of(const trace *t, value x)
 {
-    return (size_t)x->id < t->standings.capacity ? t->standings.items[x->id] : (standing){0};
+    return (size_t)x->id < t->node_states.capacity ? t->node_states.items[x->id] : (node_state){0};
 }
 
-static void set_standing(trace *t, value x, standing now)
+static void set_state(trace *t, value x, node_state now)
 {
     if (graph_has_failed(t->graph)) {
         return;
     }
-    if (array_reserve(&t->standings, (size_t)x->id + 1)) {
-        t->standings.items[x->id] = now;
+    if (array_reserve(&t->node_states, (size_t)x->id + 1)) {
+        t->node_states.items[x->id] = now;
     } else {
         graph_fail_memory(t->graph);
     }
@@ -87,7 +87,7 @@ void trace_name_size(trace *t, dim size, const char *name)
 static value given_tensor(trace *t, size_t slot, const shape *s)
 {
     value x = ir_input(t->graph, (int64_t)slot, session_slot(t->session, slot)->type, s);
-    set_standing(t, x, (standing){.slot = (int)slot + 1});
+    set_state(t, x, (node_state){.slot = (int)slot + 1});
     return x;
 }
 
@@ -167,12 +167,12 @@ static void declare_input_sizes(trace *t)
 
 static bool has_slot(void *argument, value x)
 {
-    return standing_of(argument, x).slot != 0;
+    return state_of(argument, x).slot != 0;
 }
 
 void trace_keep(trace *t, value x)
 {
-    if (t->rehearsals > 0) {
+    if (t->dry_runs > 0) {
         return;
     }
     if (is_container(x)) {
@@ -191,7 +191,7 @@ void trace_keep(trace *t, value x)
 
 void trace_share_slot(trace *t, value x, value stored)
 {
-    set_standing(t, x, standing_of(t, stored));
+    set_state(t, x, state_of(t, stored));
 }
 
 static onr_status take_guards(trace *t, segment *made)
@@ -219,7 +219,7 @@ static onr_status take_plan(trace *t, segment *made)
         status = cache_find_plan(s->cache, s->generation, s->workers, &part, &made->plan);
     }
     for (size_t i = 0; status == ONR_OK && i < links.inputs.count; i++) {
-        if (!array_push(&made->input_slots, standing_of(t, links.inputs.items[i]).slot - 1)) {
+        if (!array_push(&made->input_slots, state_of(t, links.inputs.items[i]).slot - 1)) {
             status = fail_memory();
         }
     }
@@ -242,11 +242,11 @@ static onr_status fill_segment(trace *t, value forced, segment *made)
     }
     made->first_output_slot = t->next_slot;
     for (size_t i = 0; i < t->outputs.count; i++) {
-        set_standing(t, t->outputs.items[i], (standing){.slot = (int)++t->next_slot});
+        set_state(t, t->outputs.items[i], (node_state){.slot = (int)++t->next_slot});
     }
     made->layout = t->layout;
     t->layout = (index_list){0};
-    made->forced_slot = forced ? standing_of(t, forced).slot - 1 : -1;
+    made->forced_slot = forced ? state_of(t, forced).slot - 1 : -1;
     if (status != ONR_OK || graph_has_failed(t->graph)) {
         return status != ONR_OK ? status : graph_status(t->graph);
     }
@@ -270,7 +270,7 @@ static void end_segment(trace *t, value forced)
         segment_free(made);
     }
     t->outputs.count = 0;
-    stick(t, status);
+    record_failure(t, status);
 }
 
 /* ---- Forcing ---- */
@@ -280,9 +280,9 @@ int64_t symbol_from_element(const onr_tensor *tensor, int64_t index)
     if (!onr_type_is_floating(tensor->type)) {
         return tensor_integer(tensor, index);
     }
-    double real = tensor_real(tensor, index);
+    double number = tensor_real(tensor, index);
     int64_t bits = 0;
-    memcpy(&bits, &real, sizeof bits);
+    memcpy(&bits, &number, sizeof bits);
     return bits;
 }
 
@@ -300,8 +300,8 @@ static void drop_repeated_outputs(trace *t)
 
 static void force_into_symbols(trace *t, value x)
 {
-    if (t->rehearsals > 0) {
-        trace_refuse(t);
+    if (t->dry_runs > 0) {
+        trace_bail_out(t);
         return;
     }
     if (!has_slot(t, x)) {
@@ -312,9 +312,9 @@ static void force_into_symbols(trace *t, value x)
         drop_repeated_outputs(t);
     }
     end_segment(t, x);
-    standing now = standing_of(t, x);
+    node_state now = state_of(t, x);
     now.first_symbol = (int)t->dims->symbols.count + 1;
-    set_standing(t, x, now);
+    set_state(t, x, now);
     const integer_list *symbols = &t->session->symbols;
     while (!graph_has_failed(t->graph) && t->dims->symbols.count < symbols->count) {
         char name[32];
@@ -327,9 +327,9 @@ static void force_constant(trace *t, value x, dim *elements)
 {
     onr_tensor *result = NULL;
     if (x->is.tensor) {
-        stick(t, tensor_share_on(NULL, x->is.tensor, &result));
+        record_failure(t, tensor_share_on(NULL, x->is.tensor, &result));
     } else {
-        stick(t, evaluate_constants(&t->session->cache->how, &x, 1, &result));
+        record_failure(t, evaluate_constants(&t->session->cache->how, &x, 1, &result));
     }
     for (int64_t i = 0; result && i < result->count; i++) {
         elements[i] = dim_constant(t->dims, symbol_from_element(result, i));
@@ -337,32 +337,32 @@ static void force_constant(trace *t, value x, dim *elements)
     onr_tensor_release(result);
 }
 
-void trace_refuse(trace *t)
+void trace_bail_out(trace *t)
 {
-    t->has_refused |= !graph_has_failed(t->graph);
+    t->has_bailed_out |= !graph_has_failed(t->graph);
     graph_fail_with(t->graph, ONR_ERROR_INTERNAL, "a value of one iteration was forced");
 }
 
-bool trace_forgive(trace *t)
+bool trace_clear_bailout(trace *t)
 {
-    if (!t->has_refused) {
+    if (!t->has_bailed_out) {
         return false;
     }
-    t->has_refused = false;
+    t->has_bailed_out = false;
     failure_clear(&t->dims->failure);
     return true;
 }
 
-void trace_begin_rehearsal(trace *t)
+void trace_begin_dry_run(trace *t)
 {
-    t->rehearsals++;
+    t->dry_runs++;
 }
 
-bool trace_end_rehearsal(trace *t)
+bool trace_end_dry_run(trace *t)
 {
     const onr_status status = t->dims->failure.status;
-    t->rehearsals--;
-    t->has_refused = false;
+    t->dry_runs--;
+    t->has_bailed_out = false;
     if (status != ONR_ERROR_MEMORY && status != ONR_ERROR_CANCELLED) {
         failure_clear(&t->dims->failure);
     }
@@ -386,17 +386,17 @@ static int force(trace *t, value x, dim *elements, int capacity)
         return 0;
     }
     if (is_inside_a_loop(x)) {
-        trace_refuse(t);
+        trace_bail_out(t);
     } else if (x->is.op == OP_SIZES) {
         memcpy((void *)elements, x->is.sizes + x->shape.rank, (size_t)count * sizeof(dim));
     } else if (x->is_constant) {
         force_constant(t, x, elements);
     } else {
-        if (standing_of(t, x).first_symbol == 0) {
+        if (state_of(t, x).first_symbol == 0) {
             force_into_symbols(t, x);
         }
         for (int i = 0; i < count && !graph_has_failed(t->graph); i++) {
-            elements[i] = t->dims->symbols.items[standing_of(t, x).first_symbol - 1 + i].self;
+            elements[i] = t->dims->symbols.items[state_of(t, x).first_symbol - 1 + i].self;
         }
     }
     return graph_has_failed(t->graph) ? 0 : (int)count;
@@ -478,7 +478,7 @@ onr_status trace_request(session *s)
         status = build_and_finish(&t);
     }
     memory_free(t.first_input_symbols);
-    array_free(&t.standings);
+    array_free(&t.node_states);
     array_free(&t.outputs);
     array_free(&t.layout);
     graph_free(t.graph);

@@ -38,14 +38,14 @@ void trace_share_slot(trace *t, value x, value stored);
 /* Forcing a value inside an open loop fails the graph with a *bailout*, as trace_bail_out() does.
  * If that is the failure, trace_clear_bailout() clears it and returns true: the loop can then be
  * traced one iteration at a time. */
-void trace_refuse(trace *t);
-bool trace_forgive(trace *t);
+void trace_bail_out(trace *t);
+bool trace_clear_bailout(trace *t);
 
 /* A dry run: between these, nodes are built only to learn their types and shapes. Nothing runs, so
  * forcing a value bails out. The end clears any failure but lack of memory or a stop, and returns
  * whether there was none. The graph must not have failed before. Dry runs nest. */
-void trace_begin_rehearsal(trace *t);
-bool trace_end_rehearsal(trace *t);
+void trace_begin_dry_run(trace *t);
+bool trace_end_dry_run(trace *t);
 
 /* What ir_random() needs: the run's seed, and a stream that no other call has had. */
 value trace_seed(trace *t);

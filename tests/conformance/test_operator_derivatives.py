@@ -1,4 +1,4 @@
-"""Checks both autodiff modes of every operator that `onnxrun ops` calls differentiable.
+"""Checks the JVP and the VJP of every operator that `onnxrun ops` calls differentiable.
 
 The official cases supply the models and their inputs. An operator counts as checked only by a model
 that has no other operator, and in which finite differences resolved some derivative. One that has
@@ -40,14 +40,14 @@ EXTRA_MODELS = [
 ]
 
 # The inputs, any constants, and the node, for each operator that only ONNX Runtime defines.
-BYTES = "uint8[2,2] q = {1, 9, 4, 7}, uint8 z = {3}"
+QUANTIZED = "uint8[2,2] q = {1, 9, 4, 7}, uint8 z = {3}"
 FUSED = [
     ("float[1,3,4] x, float[4,12] w, float[12] b", "", "Attention <num_heads = 2> (x, w, b)"),
     ("float[2,3] x, float[3] b", "", "BiasGelu (x, b)"),
-    ("float s", BYTES, "DequantizeLinear (q, s, z)"),
+    ("float s", QUANTIZED, "DequantizeLinear (q, s, z)"),
     (
         "float s, float[2] b",
-        BYTES + ", float[1,2] x = {1, 2}",
+        QUANTIZED + ", float[1,2] x = {1, 2}",
         "DynamicQuantizeMatMul (x, q, s, z, b)",
     ),
     (
@@ -64,13 +64,13 @@ FUSED = [
         "int32[1] last = {2}, int32 total = {3}",
         'GroupQueryAttention <num_heads = 2, kv_num_heads = 1> (x, "", "", k, v, last, total)',
     ),
-    ("float s, float[2] t", BYTES, "MatMulIntegerToFloat (q, q, s, t)"),
+    ("float s, float[2] t", QUANTIZED, "MatMulIntegerToFloat (q, q, s, t)"),
     (
         "float[1,2,4] q, float[1,3,4] k, float[1,3,4] v",
         "",
         "MultiHeadAttention <num_heads = 2> (q, k, v)",
     ),
-    ("float s, float[2] t", BYTES, "QGemm (q, s, z, q, t, z)"),
+    ("float s, float[2] t", QUANTIZED, "QGemm (q, s, z, q, t, z)"),
     ("float[5] x", "", "QuickGelu (x)"),
     (
         "float[1,2,4] x, float[3,2] c, float[3,2] s",
@@ -89,9 +89,9 @@ EXTRA_MODELS.append(
 )
 
 # Gradient needs other nodes to differentiate, so only its own result is an output here.
-GRADIENT_MODEL = """gradient (float[3] x) => (float[3] slope) {
+GRADIENT_MODEL = """gradient (float[3] x) => (float[3] dx) {
     y = Sin (x)
-    slope = ai.onnx.preview.training.Gradient <xs = ["x"], y = "y"> (x)
+    dx = ai.onnx.preview.training.Gradient <xs = ["x"], y = "y"> (x)
 }"""
 
 

@@ -17,7 +17,7 @@ from retyped_cases import (
 )
 
 # One of each kind, for the types that a schema does not list.
-STRANGERS = {"bool", "complex64", "float", "float8e4m3fn", "int32", "int4", "string"}
+UNLISTED_TYPES = {"bool", "complex64", "float", "float8e4m3fn", "int32", "int4", "string"}
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
 
@@ -92,7 +92,7 @@ def write_case(folder, case, outputs):
 class Trial:
     name: str
     is_listed: bool
-    has_answer: bool
+    has_reference: bool
     status: str
     message: str
 
@@ -103,7 +103,7 @@ class Trial:
 
 
 def write_trial(folder, case, stand_in, is_listed):
-    """False if the evaluator has no answer. The model is run all the same."""
+    """False if the evaluator gives no result. The model is run all the same."""
     try:
         outputs = expected_outputs(case, stand_in)
     except (TypeError, ValueError, IndexError, OSError, RuntimeError):
@@ -134,7 +134,7 @@ def trials(onnxrun, chosen, tmp_path_factory):
     with warnings.catch_warnings(action="ignore"):
         for (variant, parameter), case in chosen.items():
             listed = case.listed_types(parameter)
-            for kind in listed | STRANGERS:
+            for kind in listed | UNLISTED_TYPES:
                 name = f"{variant}.{parameter}.{kind}"
                 pair = case.retyped(parameter, DTYPES[kind])
                 facts[name] = kind in listed, write_trial(folder / name, *pair, kind in listed)
@@ -167,6 +167,6 @@ def test_what_has_no_meaning_is_refused_with_its_cause(trials):
 
 
 def test_other_types_are_refused_or_give_the_right_values(trials):
-    """Where the evaluator has no answer, it is enough that the program runs to its end."""
-    strangers = (t for t in trials if not t.is_listed and t.has_answer)
-    assert_none(t for t in strangers if t.status != "pass" and not t.is_refused)
+    """Where the evaluator gives no result, it is enough that the program runs to its end."""
+    unlisted = (t for t in trials if not t.is_listed and t.has_reference)
+    assert_none(t for t in unlisted if t.status != "pass" and not t.is_refused)

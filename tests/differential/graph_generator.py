@@ -18,9 +18,9 @@ def with_gradient(b, case):
     xs = [name for name, array in inputs.items() if array.dtype.kind == "f"]
     if not xs:
         return case
-    slopes = [f"by_{name}" for name in xs]
-    node = helper.make_node("Gradient", xs, slopes, domain=TRAINING, xs=xs, y=results[-1])
-    return replace(case, nodes=[*case.nodes, node], outputs=case.outputs + slopes)
+    gradients = [f"by_{name}" for name in xs]
+    node = helper.make_node("Gradient", xs, gradients, domain=TRAINING, xs=xs, y=results[-1])
+    return replace(case, nodes=[*case.nodes, node], outputs=case.outputs + gradients)
 
 
 def generate(seed):

@@ -7,7 +7,7 @@ from graph_builder import AT_LEAST_1, IMAGES, SIZES, fixed, recipe, require
 from onnx import TensorProto
 from operator_recipes import ACTIVATIONS, batch_normalized
 
-# ---- Products and windows, and what fuses behind them ----
+# ---- Matmuls, convolutions and pools, and what fuses behind them ----
 
 
 def epilogue(b, y):
@@ -106,7 +106,7 @@ def pool(b):
 
 
 @recipe(1)
-def integer_product(b):
+def integer_matmul(b):
     x = b.value((2, 3, 4), "iu")
     x = b.add("Cast", x, to=TensorProto.UINT8)
     zero_point = b.maybe(b.constant(b.between(0, 255), np.uint8))

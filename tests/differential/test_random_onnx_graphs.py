@@ -30,10 +30,10 @@ def test_noise_seldom_excuses_an_error_of_one_in_a_thousand():
 
 
 def test_a_failure_shrinks_to_its_cause():
-    def has_product(case):
+    def has_matmul(case):
         return any(node.op_type == "MatMul" for node in case.nodes)
 
-    case = next(case for case in map(generate, range(99)) if has_product(case) and case.nodes[9:])
-    small = shrunk(case, has_product)
+    case = next(case for case in map(generate, range(99)) if has_matmul(case) and case.nodes[9:])
+    small = shrunk(case, has_matmul)
     assert ([node.op_type for node in small.nodes], len(small.runs)) == (["MatMul"], 1)
     assert by_reference(small)

@@ -1,3 +1,4 @@
+/* Interning: which nodes are one, which share a plan, and how errors stick. */
 #include "graph/computation.h"
 #include "graph/ops/window.h"
 #include "tests/graph/workbench.h"

@@ -1,6 +1,6 @@
 """Models whose inputs hold indices or sizes, for the CPU and for CUDA alike.
 
-Each fault comes in the second run, when the plan for sound data is already in the cache.
+Each fault comes in the second run, when the plan for valid data is already in the cache.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ def lengths(*numbers):
     return np.array(numbers, np.int32)
 
 
-# The node, its other inputs, and for the input "i": sound data, faulty data and the cause.
+# The node, its other inputs, and for the input "i": valid data, faulty data and the cause.
 FAULTS = {
     "gather": (node("Gather", "x i"), {}, integers(2), integers(3), "out of range"),
     "gather_below": (node("Gather", "x i"), {}, integers(-3), integers(-(2**63)), "out of range"),
@@ -110,8 +110,8 @@ FAULTS = {
 
 
 def assert_second_run_is_refused(program, folder, name):
-    operator, others, sound, faulty, cause = FAULTS[name]
-    inputs = {"x": GRID, **others, "i": sound}
+    operator, others, valid, faulty, cause = FAULTS[name]
+    inputs = {"x": GRID, **others, "i": valid}
     proto = model([operator], inputs)
     expected = by_onnxruntime(proto, inputs)
     path = save(folder, proto)

@@ -134,7 +134,7 @@ static value random_reduction(generator *r, value x)
     return ir_add(x, ir_multiply(sum, ir_scalar(x, 1.0 / 64)));
 }
 
-static value random_product(generator *r, value x)
+static value random_matmul(generator *r, value x)
 {
     if (choose(r, 2)) {
         value y = recent(r);
@@ -191,7 +191,7 @@ static void build_model(void *argument, trace *t, value *outputs)
 {
     static value (*const kinds[])(generator *, value) = {
         random_unary,  random_unary,     random_binary, random_binary,    random_swap,
-        random_slice,  random_reshape,   random_concat, random_reduction, random_product,
+        random_slice,  random_reshape,   random_concat, random_reduction, random_matmul,
         random_window, random_composite, random_gather,
     };
     const model *m = argument;

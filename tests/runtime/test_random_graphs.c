@@ -1,3 +1,4 @@
+/* Random graphs on the CPU back end. */
 #include "kernels/backend.h"
 #include "tests/harness.h"
 #include "tests/runtime/random_graphs.h"

@@ -23,7 +23,7 @@ static void infer_host_call(node *n)
 }
 
 const rules host_call_rules = {"host_call", infer_host_call, .has_no_derivative = true,
-                               .reals_label = "real"};
+                               .reals_label = "argument"};
 
 static value intern_request(graph *g, const host_request *wanted, int64_t *integers, dim *sizes)
 {

@@ -18,14 +18,14 @@ typedef struct row_set {
     int64_t width;
 } row_set;
 
-static int64_t key_of_real(double real)
+static int64_t key_of_double(double number)
 {
-    const double magnitude = fabs(real);
+    const double magnitude = fabs(number);
     int64_t bits = INT64_MAX;
-    if (!isnan(real)) {
+    if (!isnan(number)) {
         memcpy(&bits, &magnitude, sizeof bits);
     }
-    return real < 0 ? -bits : bits;
+    return number < 0 ? -bits : bits;
 }
 
 static void write_keys(onr_type type, const char *elements, int64_t count, int64_t *keys)
@@ -38,9 +38,9 @@ static void write_keys(onr_type type, const char *elements, int64_t count, int64
         return;
     }
     for (int64_t i = 0; i < count; i++) {
-        double real = 0;
-        load_reals(type, elements + (size_t)i * onr_type_size(type), 1, 1, &real);
-        keys[i] = key_of_real(real);
+        double number = 0;
+        load_reals(type, elements + (size_t)i * onr_type_size(type), 1, 1, &number);
+        keys[i] = key_of_double(number);
     }
 }
 

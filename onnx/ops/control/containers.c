@@ -15,7 +15,7 @@ typedef struct sequence {
 /* Empty, with the graph failed, if x is anything else. */
 static sequence items_of(value x)
 {
-    x = ir_spell_out(x);
+    x = ir_expand_sequence(x);
     if (x->type != ONR_TYPE_SEQUENCE || is_maps_of_rows(x)) {
         graph_fail(x->graph, "expected a sequence of tensors, not %s",
                    is_maps_of_rows(x) ? "of maps" : onr_type_name(x->type));
@@ -145,7 +145,7 @@ static int split_lengths(const call *c, dim size, dim **lengths)
         return 0;
     }
     const int count =
-        spelled_item_count(c->graph, is_listed ? element_count(split) : dim_divide_up(size, each));
+        expanded_item_count(c->graph, is_listed ? element_count(split) : dim_divide_up(size, each));
     *lengths = call_allocate(c, (size_t)count, sizeof(dim));
     if (*lengths && is_listed) {
         return trace_force_sizes(c->trace, split, *lengths, count);
@@ -216,7 +216,7 @@ static value sequence_map(const call *c)
         return &c->graph->invalid;
     }
     for (int j = 0; j < c->input_count; j++) {
-        given[j] = ir_spell_out(c->inputs[j]);
+        given[j] = ir_expand_sequence(c->inputs[j]);
     }
     for (int i = 0; i < count && !graph_has_failed(c->graph); i++) {
         for (int j = 0; j < c->input_count; j++) {

@@ -29,8 +29,8 @@ static void trace_guarded(const call *c, value condition, bool is_true, value *o
         trace_subgraph_inside(c, branch, &once, outputs);
     }
     for (int i = 0; i < c->output_count; i++) {
-        if (!branch || !outputs[i] || !loop_can_hand_on(outputs[i])) {
-            trace_refuse(c->trace);
+        if (!branch || !outputs[i] || !loop_can_carry(outputs[i])) {
+            trace_bail_out(c->trace);
         }
     }
     loop_confine_to_branch(&once, (size_t)c->output_count, outputs);
@@ -52,17 +52,17 @@ static value join_branches(const call *c, value condition)
     if (graph_has_failed(c->graph)) {
         return &c->graph->invalid;
     }
-    trace_begin_rehearsal(c->trace);
+    trace_begin_dry_run(c->trace);
     trace_guarded(c, condition, true, c->outputs);
     trace_guarded(c, condition, false, others);
     for (int i = 0; i < c->output_count; i++) {
         if (!shapes_equal(&c->outputs[i]->shape, &others[i]->shape)) {
-            trace_refuse(c->trace);
+            trace_bail_out(c->trace);
         }
         c->outputs[i] = ir_squeeze(ir_where(condition, c->outputs[i], others[i]), axis_bit(0));
     }
-    if (!trace_end_rehearsal(c->trace)) {
-        trace_refuse(c->trace);
+    if (!trace_end_dry_run(c->trace)) {
+        trace_bail_out(c->trace);
     }
     return c->outputs[0];
 }

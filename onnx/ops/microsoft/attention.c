@@ -39,7 +39,7 @@ static value attend(const call *c, value q, value k, value v, value mask)
             kept[plain.attributes.count++] = *find_attribute(c, names[i]);
         }
     }
-    return heads_together(standard(&plain, "Attention", q, k, v, mask));
+    return merge_heads(standard(&plain, "Attention", q, k, v, mask));
 }
 
 /* ---- Attention, QAttention and MultiHeadAttention ---- */
@@ -72,8 +72,8 @@ static value padding_mask(const call *c, value given, value q, value keys)
     value is_kept = rank == 1 ? keys_in_range(c, given, q->shape.sizes[0], keys)
                               : ir_unsqueeze(ir_binary(OP_LESS, ir_scalar(given, 0), given),
                                              axes_between(1, 5 - rank));
-    double lowered = real_attribute(c, "mask_filter_value", -10000);
-    return ir_where(is_kept, ir_scalar(q, 0), ir_scalar(q, lowered));
+    double penalty = real_attribute(c, "mask_filter_value", -10000);
+    return ir_where(is_kept, ir_scalar(q, 0), ir_scalar(q, penalty));
 }
 
 /* The queries line up with the last keys. `bias` and `padding` may be NULL. */
@@ -88,13 +88,13 @@ static value attend_with_masks(const call *c, value q, value k, value v, value b
     value keys = ir_iota(g, scores.sizes[3]);
     value mask = bias;
     if (padding) {
-        value lowered = padding_mask(c, padding, q, keys);
-        mask = mask ? ir_add(mask, lowered) : lowered;
+        value penalty = padding_mask(c, padding, q, keys);
+        mask = mask ? ir_add(mask, penalty) : penalty;
     }
     if (flag_attribute(c, "unidirectional", false)) {
         value past = ir_size(g, dim_subtract(scores.sizes[3], scores.sizes[2]));
         value queries = ir_add(positions_along(g, scores.sizes[2], 0, 2), past);
-        mask = hide_unless(mask, ir_binary(OP_LESS_OR_EQUAL, keys, queries), q->type);
+        mask = mask_unless(mask, ir_binary(OP_LESS_OR_EQUAL, keys, queries), q->type);
     }
     if (mask && require_broadcasts_to(mask, "the mask", &scores)) {
         /* The standard operator would pad a short last axis, and not broadcast it. */
@@ -105,7 +105,7 @@ static value attend_with_masks(const call *c, value q, value k, value v, value b
     return attend(c, q, k, v, mask);
 }
 
-static value after(value past, value x)
+static value appended_to(value past, value x)
 {
     return past ? ir_concat(2, (value[]){past, x}, 2) : x;
 }
@@ -138,9 +138,11 @@ static value attend_to_projection(const call *c, value packed, value past, value
         exact_sizes_argument(c, "qkv_hidden_sizes", NO_INPUT, 3, widths);
     }
     dim heads = head_count(c, "num_heads");
-    value q = heads_apart(packed_part(packed, widths, 0), heads);
-    value k = after(half_of_past(c, past, 0), heads_apart(packed_part(packed, widths, 1), heads));
-    value v = after(half_of_past(c, past, 1), heads_apart(packed_part(packed, widths, 2), heads));
+    value q = split_into_heads(packed_part(packed, widths, 0), heads);
+    value k = appended_to(half_of_past(c, past, 0),
+                          split_into_heads(packed_part(packed, widths, 1), heads));
+    value v = appended_to(half_of_past(c, past, 1),
+                          split_into_heads(packed_part(packed, widths, 2), heads));
     if (wants_output(c, 1)) {
         value halves[] = {ir_unsqueeze(k, axis_bit(0)), ir_unsqueeze(v, axis_bit(0))};
         set_output(c, 1, ir_concat(2, halves, 0));
@@ -181,7 +183,7 @@ static value biased_heads(const call *c, int index, const dim widths[3])
         return x;
     }
     value bias = input(c, 3) ? packed_part(input(c, 3), widths, index) : NULL;
-    return heads_apart(plus_bias(x, bias), head_count(c, "num_heads"));
+    return split_into_heads(plus_bias(x, bias), head_count(c, "num_heads"));
 }
 
 /* Appends x to the KV cache, returns the part in use, and sets that output. With
@@ -190,8 +192,8 @@ static value biased_heads(const call *c, int index, const dim widths[3])
 static value extend_cache(const call *c, int output, value past, value x)
 {
     if (!past || !input(c, 8)) {
-        set_output(c, output, after(past, x));
-        return after(past, x);
+        set_output(c, output, appended_to(past, x));
+        return appended_to(past, x);
     }
     dim filled = size_of_scalar(c, input(c, 8));
     if (!require_rank(past, "the past", 4, 4)) {
@@ -205,8 +207,8 @@ static value extend_cache(const call *c, int output, value past, value x)
                           ", so the new tokens do not lie within the past %s",
                           filled->present, shape_text(&past->shape).characters);
     }
-    value used = after(ir_slice(past, 2, constant_size(c, 0), filled, 1), x);
-    set_output(c, output, after(used, ir_slice(past, 2, end, spare, 1)));
+    value used = appended_to(ir_slice(past, 2, constant_size(c, 0), filled, 1), x);
+    set_output(c, output, appended_to(used, ir_slice(past, 2, end, spare, 1)));
     return used;
 }
 
@@ -260,7 +262,7 @@ static value rotated(const call *c, value x, value positions, int cache_index, b
     };
     call plain = *c;
     plain.attributes = (attribute_list){.items = items, .count = COUNT_OF(items)};
-    positions = from_start_only(positions, cosines->shape.sizes[0]);
+    positions = without_wraparound(positions, cosines->shape.sizes[0]);
     return standard(&plain, "RotaryEmbedding", x, cosines, sines, positions);
 }
 
@@ -272,17 +274,17 @@ static value rotary_embedding(const call *c)
     if (!require_rank(x, "the input", 3, 4) || !require_rank(input(c, 2), "the cache", 2, 2)) {
         return &c->graph->invalid;
     }
-    dim turned = dim_times(input(c, 2)->shape.sizes[1], 2);
+    dim rotated_size = dim_times(input(c, 2)->shape.sizes[1], 2);
     if (x->shape.rank == 3) {
         dim one = constant_size(c, 1);
         dim fitting =
-            dim_maximum(dim_divide_down(x->shape.sizes[2], dim_maximum(turned, one)), one);
-        x = heads_apart(x, flag_attribute(c, "num_heads", false) ? head_count(c, "num_heads")
-                                                                 : fitting);
+            dim_maximum(dim_divide_down(x->shape.sizes[2], dim_maximum(rotated_size, one)), one);
+        x = split_into_heads(x, flag_attribute(c, "num_heads", false) ? head_count(c, "num_heads")
+                                                                      : fitting);
     }
     int64_t part = integer_attribute(c, "rotary_embedding_dim", 0);
     if (graph_has_failed(c->graph) ||
-        !dim_equal(turned, part ? constant_size(c, part) : x->shape.sizes[3])) {
+        !dim_equal(rotated_size, part ? constant_size(c, part) : x->shape.sizes[3])) {
         return graph_fail(c->graph, "the cache must be half as wide as the rotated part of a head");
     }
     value positions = as_indices(input(c, 1));
@@ -292,7 +294,7 @@ static value rotary_embedding(const call *c)
         positions = ir_raise_rank(positions, 2);
     }
     value y = rotated(c, x, positions, 2, flag_attribute(c, "interleaved", false));
-    return input(c, 0)->shape.rank == 3 ? heads_together(y) : y;
+    return input(c, 0)->shape.rank == 3 ? merge_heads(y) : y;
 }
 
 /* ---- GroupQueryAttention ---- */
@@ -322,12 +324,12 @@ static value grouped_heads(const call *c, int index)
     dim heads = head_count(c, "num_heads");
     dim groups = head_count(c, "kv_num_heads");
     if (input(c, 1) || input(c, 2)) {
-        return heads_apart(required_input(c, index), index == 0 ? heads : groups);
+        return split_into_heads(required_input(c, index), index == 0 ? heads : groups);
     }
     dim size = dim_divide_down(input(c, 0)->shape.sizes[2], dim_add(heads, dim_times(groups, 2)));
     dim widths[] = {dim_multiply(heads, size), dim_multiply(groups, size),
                     dim_multiply(groups, size)};
-    return heads_apart(packed_part(input(c, 0), widths, index), index == 0 ? heads : groups);
+    return split_into_heads(packed_part(input(c, 0), widths, index), index == 0 ? heads : groups);
 }
 
 /* The KV cache, grown to `total` if it is shorter, with x written at `positions` and zeros
@@ -419,9 +421,10 @@ static value grouped_query_attention(const call *c)
     value q = grouped_heads(c, 0);
     value k = grouped_heads(c, 1);
     if (flag_attribute(c, "do_rotary", false)) {
-        value turns = input(c, INPUT_POSITIONS) ? as_indices(input(c, INPUT_POSITIONS)) : positions;
-        q = rotated(c, q, turns, 7, flag_attribute(c, "rotary_interleaved", false));
-        k = rotated(c, k, turns, 7, flag_attribute(c, "rotary_interleaved", false));
+        value rotary_positions =
+            input(c, INPUT_POSITIONS) ? as_indices(input(c, INPUT_POSITIONS)) : positions;
+        q = rotated(c, q, rotary_positions, 7, flag_attribute(c, "rotary_interleaved", false));
+        k = rotated(c, k, rotary_positions, 7, flag_attribute(c, "rotary_interleaved", false));
     }
     k = updated_cache(c, input(c, 3), k, positions, total);
     value v = updated_cache(c, input(c, 4), grouped_heads(c, 2), positions, total);
@@ -429,7 +432,7 @@ static value grouped_query_attention(const call *c)
     set_output(c, 2, v);
     /* Padding attends to the same keys as the last token. */
     value is_seen = causal_mask(c, ir_binary(OP_MINIMUM, positions, last), k);
-    value mask = hide_unless(attention_bias(c, k), is_seen, q->type);
+    value mask = mask_unless(attention_bias(c, k), is_seen, q->type);
     bool has_sinks = input(c, INPUT_HEAD_SINK) || integer_attribute(c, "smooth_softmax", 0) == 1;
     return has_sinks ? attend_with_sinks(c, q, k, v, mask) : attend(c, q, k, v, mask);
 }

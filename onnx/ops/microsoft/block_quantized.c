@@ -53,7 +53,7 @@ enum {
 
 /* The accuracy_level that allows A to be quantized to int8. The others get float32. */
 enum {
-    ACCURACY_OF_BYTES = 4
+    ACCURACY_INT8 = 4
 };
 
 /* The weight has a row of `depth` numbers for each of the result's columns. */
@@ -102,7 +102,7 @@ static value shuffled_weight(const call *c, const blocked_weight *w, value bytes
         numbers = ir_slice(numbers, 0, constant_size(c, 0), w->depth, 1);
     }
     require_one_each(numbers, "g_idx", w->depth, "columns of A");
-    numbers = from_start_only(as_indices(numbers), w->blocks);
+    numbers = without_wraparound(as_indices(numbers), w->blocks);
     value zero_points = weight_zero_points(c, w);
     if (zero_points && zero_points->type == ONR_TYPE_UINT8) {
         zero_points = ir_unpack_codes(zero_points, w->bits, w->blocks);
@@ -122,7 +122,7 @@ static value times_weight(const call *c, const blocked_weight *w, value a)
         return ir_matmul(a, ir_transpose(shuffled_weight(c, w, bytes, scales)));
     }
     const block_format format = {w->bits, w->block_size->present,
-                                 integer_attribute(c, "accuracy_level", 0) == ACCURACY_OF_BYTES};
+                                 integer_attribute(c, "accuracy_level", 0) == ACCURACY_INT8};
     return ir_block_matmul(a, bytes, scales, weight_zero_points(c, w), format);
 }
 

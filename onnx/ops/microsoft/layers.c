@@ -21,7 +21,7 @@ static value quick_gelu(const call *c)
 static value factor(const call *c, int index, const char *transposed, const char *batch_transposed)
 {
     value x = input(c, index);
-    if (flag_attribute(c, batch_transposed, false) && require_rank(x, "a factor", 3, MAX_RANK)) {
+    if (flag_attribute(c, batch_transposed, false) && require_rank(x, "an operand", 3, MAX_RANK)) {
         for (int axis = 0; axis < x->shape.rank - 2; axis++) {
             x = ir_swap_axes(x, axis, axis + 1);
         }
@@ -187,7 +187,7 @@ static value embedded(const call *c, int table_index, value ids)
         !require_broadcasts_to(ids, "a tensor of ids", &input(c, 0)->shape)) {
         return &c->graph->invalid;
     }
-    value indices = from_start_only(as_indices(ids), rows->shape.sizes[0]);
+    value indices = without_wraparound(as_indices(ids), rows->shape.sizes[0]);
     return as_floating(c, table_index, ir_gather(rows, 0, 1, &indices));
 }
 

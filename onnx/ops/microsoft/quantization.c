@@ -5,7 +5,7 @@
 /* ---- Per-tensor quantize and dequantize ---- */
 
 /* The scale and the zero point are the two inputs that follow. */
-static value real_input(const call *c, int index)
+static value dequantized_input(const call *c, int index)
 {
     value x = required_input(c, index);
     value scale = as_scalar(required_input(c, index + 1));
@@ -51,7 +51,7 @@ static value dynamic_quantize_matmul(const call *c)
 static value matrix(const call *c, int index, const char *transposed)
 {
     value x = input(c, index);
-    require_rank(x, "a factor", 2, 2);
+    require_rank(x, "an operand", 2, 2);
     return flag_attribute(c, transposed, false) ? ir_transpose(x) : x;
 }
 
@@ -79,24 +79,24 @@ static value quantized_gemm(const call *c)
 
 static value binary(const call *c)
 {
-    value a = real_input(c, 0);
-    return quantized_like(c, ir_binary(c->row->op, a, real_input(c, 3)), 6, input(c, 0));
+    value a = dequantized_input(c, 0);
+    return quantized_like(c, ir_binary(c->row->op, a, dequantized_input(c, 3)), 6, input(c, 0));
 }
 
 static value sigmoid(const call *c)
 {
-    return quantized_like(c, ir_unary(OP_SIGMOID, real_input(c, 0)), 3, input(c, 0));
+    return quantized_like(c, ir_unary(OP_SIGMOID, dequantized_input(c, 0)), 3, input(c, 0));
 }
 
 static value leaky_relu(const call *c)
 {
-    return quantized_like(c, standard(c, "LeakyRelu", real_input(c, 0)), 3, input(c, 0));
+    return quantized_like(c, standard(c, "LeakyRelu", dequantized_input(c, 0)), 3, input(c, 0));
 }
 
 /* The attribute `opset` is that of the Softmax which the node replaced. */
 static value softmax(const call *c)
 {
-    value x = real_input(c, 0);
+    value x = dequantized_input(c, 0);
     int axis = axis_attribute(c, "axis", -1, x->shape.rank);
     value y = integer_attribute(c, "opset", 0) < 13
                   ? ir_reshape(ir_softmax(flatten(x, axis), 1), &x->shape)
@@ -106,7 +106,7 @@ static value softmax(const call *c)
 
 static value pooled(const call *c, const char *name)
 {
-    value x = real_input(c, 0);
+    value x = dequantized_input(c, 0);
     require_rank(x, "the input", 3, MAX_RANK);
     int last = flag_attribute(c, "channels_last", false) ? x->shape.rank - 1 : 1;
     for (int axis = last; axis > 1; axis--) {
@@ -131,8 +131,9 @@ static value global_average_pool(const call *c)
 
 static value where(const call *c)
 {
-    value chosen = real_input(c, 1);
-    return quantized_like(c, ir_where(input(c, 0), chosen, real_input(c, 4)), 7, input(c, 1));
+    value chosen = dequantized_input(c, 1);
+    return quantized_like(c, ir_where(input(c, 0), chosen, dequantized_input(c, 4)), 7,
+                          input(c, 1));
 }
 
 static value concat(const call *c)
@@ -146,7 +147,7 @@ static value concat(const call *c)
         return &c->graph->invalid;
     }
     for (int i = 0; i < count; i++) {
-        parts[i] = quantized_like(c, real_input(c, 2 + 3 * i), 0, input(c, 1));
+        parts[i] = quantized_like(c, dequantized_input(c, 2 + 3 * i), 0, input(c, 1));
     }
     return ir_concat(count, parts, axis_attribute(c, "axis", 0, parts[0]->shape.rank));
 }

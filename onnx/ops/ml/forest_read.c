@@ -14,28 +14,28 @@ enum {
     MOST_ENTRIES = 1 << 30
 };
 
-typedef struct draft_node {
+typedef struct linked_node {
     forest_node is;
     bool is_branch;
     uint32_t children[2]; /* The false one, and the true one. */
     uint32_t parent_count;
-} draft_node;
+} linked_node;
 
-typedef struct draft {
+typedef struct forest_builder {
     const onr_tensor *lists;
     int64_t target_count;
     forest *made;
     arena scratch;
     int64_t node_count;
-    draft_node *nodes;
+    linked_node *nodes;
     uint32_t *roots;
     table names; /* Entries of the list of tree ids, by the two ids at their position. */
     table trees; /* The same for roots, by the tree's id alone. */
-} draft;
+} forest_builder;
 
-static const int64_t *integers_in(const draft *d, int list)
+static const int64_t *integers_in(const forest_builder *b, int list)
 {
-    return d->lists[list].data;
+    return b->lists[list].data;
 }
 
 static onr_status check_range(const char *what, int64_t number, int64_t count)
@@ -49,7 +49,7 @@ static onr_status check_range(const char *what, int64_t number, int64_t count)
 
 /* ---- What the versions share ---- */
 
-static onr_status read_branch(draft *d, int64_t position, forest_mode mode)
+static onr_status read_branch(forest_builder *b, int64_t position, forest_mode mode)
 {
     static const unsigned outcomes_of_mode[] = {
         [MODE_LESS_OR_EQUAL] = WHEN_LESS | WHEN_EQUAL,
@@ -60,108 +60,108 @@ static onr_status read_branch(draft *d, int64_t position, forest_mode mode)
         [MODE_UNEQUAL] = WHEN_LESS | WHEN_GREATER,
         [MODE_MEMBER] = WHEN_MEMBER,
     };
-    int64_t feature = integers_in(d, FOREST_FEATURES)[position];
-    double threshold = tensor_real(&d->lists[FOREST_THRESHOLDS], position);
+    int64_t feature = integers_in(b, FOREST_FEATURES)[position];
+    double threshold = tensor_real(&b->lists[FOREST_THRESHOLDS], position);
     unsigned outcomes = outcomes_of_mode[mode];
     /* A walk would take every feature to be less than NaN. */
     if (isnan(threshold) && mode != MODE_MEMBER && mode != MODE_UNEQUAL) {
         outcomes = 0;
     }
-    if (d->lists[FOREST_MISSING_TRUE].count > 0 && integers_in(d, FOREST_MISSING_TRUE)[position]) {
+    if (b->lists[FOREST_MISSING_TRUE].count > 0 && integers_in(b, FOREST_MISSING_TRUE)[position]) {
         outcomes |= WHEN_MISSING;
     }
     onr_status status = check_range("a feature id", feature, (int64_t)1 << FEATURE_BITS);
     if (status == ONR_OK) {
-        d->nodes[position].is =
+        b->nodes[position].is =
             (forest_node){.threshold = threshold, .outcomes = outcomes, .feature = feature};
-        d->nodes[position].is_branch = true;
-        d->made->feature_count = larger(d->made->feature_count, feature + 1);
+        b->nodes[position].is_branch = true;
+        b->made->feature_count = larger(b->made->feature_count, feature + 1);
     }
     return status;
 }
 
-static void link_child(draft *d, int64_t parent, bool side, int64_t child)
+static void link_child(forest_builder *b, int64_t parent, bool side, int64_t child)
 {
-    d->nodes[parent].children[side] = (uint32_t)child;
-    d->nodes[child].parent_count++;
+    b->nodes[parent].children[side] = (uint32_t)child;
+    b->nodes[child].parent_count++;
 }
 
-static onr_status read_vote(draft *d, int64_t position, int64_t place)
+static onr_status read_vote(forest_builder *b, int64_t position, int64_t place)
 {
-    int64_t target = integers_in(d, FOREST_TARGETS)[position];
-    d->made->votes[place] = (forest_vote){target, tensor_real(&d->lists[FOREST_WEIGHTS], position)};
-    return check_range("the id of a target or class", target, d->target_count);
+    int64_t target = integers_in(b, FOREST_TARGETS)[position];
+    b->made->votes[place] = (forest_vote){target, tensor_real(&b->lists[FOREST_WEIGHTS], position)};
+    return check_range("the id of a target or class", target, b->target_count);
 }
 
 /* Kahn's algorithm: removes nodes that have no parent left. The nodes of a cycle never get
  * there. */
-static onr_status check_for_cycles(draft *d)
+static onr_status check_for_cycles(forest_builder *b)
 {
-    uint32_t *orphans = arena_allocate(&d->scratch, (size_t)d->node_count, sizeof *orphans);
+    uint32_t *orphans = arena_allocate(&b->scratch, (size_t)b->node_count, sizeof *orphans);
     if (!orphans) {
         return fail_memory();
     }
     int64_t count = 0;
-    for (int64_t i = 0; i < d->node_count; i++) {
-        if (d->nodes[i].parent_count == 0) {
+    for (int64_t i = 0; i < b->node_count; i++) {
+        if (b->nodes[i].parent_count == 0) {
             orphans[count++] = (uint32_t)i;
         }
     }
     for (int64_t i = 0; i < count; i++) {
-        const draft_node *parent = &d->nodes[orphans[i]];
+        const linked_node *parent = &b->nodes[orphans[i]];
         for (int side = 0; parent->is_branch && side < 2; side++) {
-            if (--d->nodes[parent->children[side]].parent_count == 0) {
+            if (--b->nodes[parent->children[side]].parent_count == 0) {
                 orphans[count++] = parent->children[side];
             }
         }
     }
-    return count == d->node_count
+    return count == b->node_count
                ? ONR_OK
                : fail(ONR_ERROR_FORMAT, "a tree has a cycle: a node is its own descendant");
 }
 
-static void place_node(const draft *d, uint32_t position, uint32_t place)
+static void place_node(const forest_builder *b, uint32_t position, uint32_t place)
 {
-    d->made->nodes[place] = d->nodes[position].is;
-    if (!d->nodes[position].is_branch) {
-        d->made->nodes[place].false_child = place;
+    b->made->nodes[place] = b->nodes[position].is;
+    if (!b->nodes[position].is_branch) {
+        b->made->nodes[place].false_child = place;
     }
 }
 
 /* Each branch gets two places for its children. A child of several branches is copied to each, but
  * the copies lead to the same places, so sharing costs no more room. */
-static onr_status lay_out(draft *d)
+static onr_status lay_out(forest_builder *b)
 {
-    uint32_t count = (uint32_t)d->made->tree_count;
-    for (int64_t i = 0; i < d->node_count; i++) {
-        d->nodes[i].is.false_child = count;
-        count += d->nodes[i].is_branch ? 2 : 0;
+    uint32_t count = (uint32_t)b->made->tree_count;
+    for (int64_t i = 0; i < b->node_count; i++) {
+        b->nodes[i].is.false_child = count;
+        count += b->nodes[i].is_branch ? 2 : 0;
     }
-    d->made->nodes = arena_allocate(&d->made->memory, count, sizeof(forest_node));
-    if (!d->made->nodes) {
+    b->made->nodes = arena_allocate(&b->made->memory, count, sizeof(forest_node));
+    if (!b->made->nodes) {
         return fail_memory();
     }
-    for (uint32_t tree = 0; tree < d->made->tree_count; tree++) {
-        place_node(d, d->roots[tree], tree);
+    for (uint32_t tree = 0; tree < b->made->tree_count; tree++) {
+        place_node(b, b->roots[tree], tree);
     }
-    for (int64_t i = 0; i < d->node_count; i++) {
-        for (int side = 0; d->nodes[i].is_branch && side < 2; side++) {
-            place_node(d, d->nodes[i].children[side], d->nodes[i].is.false_child + side);
+    for (int64_t i = 0; i < b->node_count; i++) {
+        for (int side = 0; b->nodes[i].is_branch && side < 2; side++) {
+            place_node(b, b->nodes[i].children[side], b->nodes[i].is.false_child + side);
         }
     }
     return ONR_OK;
 }
 
-static onr_status open_draft(draft *d, int64_t most_trees)
+static onr_status open_builder(forest_builder *b, int64_t most_trees)
 {
-    d->nodes = arena_allocate(&d->scratch, (size_t)d->node_count, sizeof *d->nodes);
-    d->roots = arena_allocate(&d->scratch, (size_t)most_trees, sizeof *d->roots);
-    d->made->votes = arena_allocate(&d->made->memory, (size_t)d->lists[FOREST_TARGETS].count,
+    b->nodes = arena_allocate(&b->scratch, (size_t)b->node_count, sizeof *b->nodes);
+    b->roots = arena_allocate(&b->scratch, (size_t)most_trees, sizeof *b->roots);
+    b->made->votes = arena_allocate(&b->made->memory, (size_t)b->lists[FOREST_TARGETS].count,
                                     sizeof(forest_vote));
-    return d->nodes && d->roots && d->made->votes ? ONR_OK : fail_memory();
+    return b->nodes && b->roots && b->made->votes ? ONR_OK : fail_memory();
 }
 
-static onr_status read_forest(const host_call *job, onr_status (*read_lists)(draft *d),
+static onr_status read_forest(const host_call *job, onr_status (*read_lists)(forest_builder *b),
                               void **prepared)
 {
     for (int i = FOREST_FEATURES; i < job->operand_count; i++) {
@@ -169,20 +169,20 @@ static onr_status read_forest(const host_call *job, onr_status (*read_lists)(dra
             return fail(ONR_ERROR_UNSUPPORTED, "a list has more than %d entries", MOST_ENTRIES);
         }
     }
-    draft d = {.lists = job->operands,
-               .target_count = job->result->shape[1],
-               .made = memory_allocate(1, sizeof(forest))};
-    *prepared = d.made;
-    onr_status status = d.made ? read_lists(&d) : fail_memory();
+    forest_builder b = {.lists = job->operands,
+                        .target_count = job->result->shape[1],
+                        .made = memory_allocate(1, sizeof(forest))};
+    *prepared = b.made;
+    onr_status status = b.made ? read_lists(&b) : fail_memory();
     if (status == ONR_OK) {
-        status = check_for_cycles(&d);
+        status = check_for_cycles(&b);
     }
     if (status == ONR_OK) {
-        status = lay_out(&d);
+        status = lay_out(&b);
     }
-    table_free(&d.names);
-    table_free(&d.trees);
-    arena_free(&d.scratch);
+    table_free(&b.names);
+    table_free(&b.trees);
+    arena_free(&b.scratch);
     return status;
 }
 
@@ -195,7 +195,7 @@ void forest_free(void *prepared)
 /* ---- Nodes that are named by two ids ---- */
 
 typedef struct node_name {
-    const draft *within;
+    const forest_builder *within;
     int64_t tree;
     int64_t node;
 } node_name;
@@ -224,23 +224,23 @@ static onr_status fail_at_name(node_name name, const char *fault)
                 fault);
 }
 
-static onr_status find_named(const draft *d, int64_t tree, int64_t id, int64_t *position)
+static onr_status find_named(const forest_builder *b, int64_t tree, int64_t id, int64_t *position)
 {
-    const node_name name = {d, tree, id};
-    const int64_t *found = table_find(&d->names, hash_name(name), has_name, &name);
-    *position = found ? found - integers_in(d, FOREST_TREE_IDS) : 0;
+    const node_name name = {b, tree, id};
+    const int64_t *found = table_find(&b->names, hash_name(name), has_name, &name);
+    *position = found ? found - integers_in(b, FOREST_TREE_IDS) : 0;
     return found ? ONR_OK : fail_at_name(name, "is referred to, but is not listed");
 }
 
-static onr_status index_names(draft *d)
+static onr_status index_names(forest_builder *b)
 {
-    int64_t *trees = d->lists[FOREST_TREE_IDS].data;
-    for (int64_t i = 0; i < d->node_count; i++) {
-        const node_name name = {d, trees[i], integers_in(d, FOREST_NODE_IDS)[i]};
-        if (table_find(&d->names, hash_name(name), has_name, &name)) {
+    int64_t *trees = b->lists[FOREST_TREE_IDS].data;
+    for (int64_t i = 0; i < b->node_count; i++) {
+        const node_name name = {b, trees[i], integers_in(b, FOREST_NODE_IDS)[i]};
+        if (table_find(&b->names, hash_name(name), has_name, &name)) {
             return fail_at_name(name, "is listed twice");
         }
-        if (!table_insert(&d->names, hash_name(name), &trees[i])) {
+        if (!table_insert(&b->names, hash_name(name), &trees[i])) {
             return fail_memory();
         }
     }
@@ -267,85 +267,85 @@ static int mode_named(onr_string name)
     return -1;
 }
 
-static onr_status read_named_node(draft *d, int64_t position)
+static onr_status read_named_node(forest_builder *b, int64_t position)
 {
-    int mode = mode_named(tensor_strings(&d->lists[FOREST_MODES])[position]);
-    int64_t tree = integers_in(d, FOREST_TREE_IDS)[position];
+    int mode = mode_named(tensor_strings(&b->lists[FOREST_MODES])[position]);
+    int64_t tree = integers_in(b, FOREST_TREE_IDS)[position];
     if (mode == MODE_LEAF) {
         return ONR_OK;
     }
     if (mode < 0) {
-        const node_name name = {d, tree, integers_in(d, FOREST_NODE_IDS)[position]};
+        const node_name name = {b, tree, integers_in(b, FOREST_NODE_IDS)[position]};
         return fail_at_name(name, "has an unknown mode");
     }
-    onr_status status = read_branch(d, position, (forest_mode)mode);
+    onr_status status = read_branch(b, position, (forest_mode)mode);
     for (int side = 0; status == ONR_OK && side < 2; side++) {
-        int64_t id = integers_in(d, side ? FOREST_TRUE_CHILDREN : FOREST_FALSE_CHILDREN)[position];
+        int64_t id = integers_in(b, side ? FOREST_TRUE_CHILDREN : FOREST_FALSE_CHILDREN)[position];
         int64_t child = 0;
-        status = find_named(d, tree, id, &child);
-        link_child(d, position, side, child);
+        status = find_named(b, tree, id, &child);
+        link_child(b, position, side, child);
     }
     return status;
 }
 
 /* A tree's root is the first of its nodes that has no parent. */
-static onr_status find_roots(draft *d)
+static onr_status find_roots(forest_builder *b)
 {
-    int64_t *trees = d->lists[FOREST_TREE_IDS].data;
-    for (int64_t i = 0; i < d->node_count; i++) {
+    int64_t *trees = b->lists[FOREST_TREE_IDS].data;
+    for (int64_t i = 0; i < b->node_count; i++) {
         uint64_t hash = hash_word(0, (uint64_t)trees[i]);
-        if (d->nodes[i].parent_count > 0 || table_find(&d->trees, hash, is_of_tree, &trees[i])) {
+        if (b->nodes[i].parent_count > 0 || table_find(&b->trees, hash, is_of_tree, &trees[i])) {
             continue;
         }
-        if (!table_insert(&d->trees, hash, &trees[i])) {
+        if (!table_insert(&b->trees, hash, &trees[i])) {
             return fail_memory();
         }
-        d->roots[d->made->tree_count++] = (uint32_t)i;
+        b->roots[b->made->tree_count++] = (uint32_t)i;
     }
     return ONR_OK;
 }
 
 /* Groups the votes by leaf. Old converters wrote some for branches too, which no walk ends at. */
-static onr_status read_named_votes(draft *d)
+static onr_status read_named_votes(forest_builder *b)
 {
-    const int64_t count = d->lists[FOREST_TARGETS].count;
-    int64_t *owners = arena_allocate(&d->scratch, (size_t)count, sizeof *owners);
+    const int64_t count = b->lists[FOREST_TARGETS].count;
+    int64_t *owners = arena_allocate(&b->scratch, (size_t)count, sizeof *owners);
     onr_status status = owners ? ONR_OK : fail_memory();
     for (int64_t i = 0; status == ONR_OK && i < count; i++) {
-        status = find_named(d, integers_in(d, FOREST_VOTE_TREE_IDS)[i],
-                            integers_in(d, FOREST_VOTE_NODE_IDS)[i], &owners[i]);
-        if (status == ONR_OK && !d->nodes[owners[i]].is_branch) {
-            d->nodes[owners[i]].is.votes.count++;
+        status = find_named(b, integers_in(b, FOREST_VOTE_TREE_IDS)[i],
+                            integers_in(b, FOREST_VOTE_NODE_IDS)[i], &owners[i]);
+        if (status == ONR_OK && !b->nodes[owners[i]].is_branch) {
+            b->nodes[owners[i]].is.votes.count++;
         }
     }
     uint32_t end = 0;
-    for (int64_t i = 0; i < d->node_count; i++) {
-        if (!d->nodes[i].is_branch) {
-            end += d->nodes[i].is.votes.count;
-            d->nodes[i].is.votes.first = end;
+    for (int64_t i = 0; i < b->node_count; i++) {
+        if (!b->nodes[i].is_branch) {
+            end += b->nodes[i].is.votes.count;
+            b->nodes[i].is.votes.first = end;
         }
     }
     for (int64_t i = count - 1; status == ONR_OK && i >= 0; i--) {
-        draft_node *owner = &d->nodes[owners[i]];
-        status = owner->is_branch ? ONR_OK : read_vote(d, i, --owner->is.votes.first);
+        linked_node *owner = &b->nodes[owners[i]];
+        status = owner->is_branch ? ONR_OK : read_vote(b, i, --owner->is.votes.first);
     }
     return status;
 }
 
-static onr_status read_named_lists(draft *d)
+static onr_status read_named_lists(forest_builder *b)
 {
-    d->node_count = d->lists[FOREST_FEATURES].count;
-    onr_status status = open_draft(d, d->node_count);
+    b->node_count = b->lists[FOREST_FEATURES].count;
+    onr_status status = open_builder(b, b->node_count);
     if (status == ONR_OK) {
-        status = index_names(d);
+        status = index_names(b);
     }
-    for (int64_t i = 0; status == ONR_OK && i < d->node_count; i++) {
-        status = read_named_node(d, i);
+    for (int64_t i = 0; status == ONR_OK && i < b->node_count; i++) {
+        status = read_named_node(b, i);
     }
     if (status == ONR_OK) {
-        status = find_roots(d);
+        status = find_roots(b);
     }
-    return status == ONR_OK ? read_named_votes(d) : status;
+    return status == ONR_OK ? read_named_votes(b) : status;
 }
 
 onr_status forest_read_named(const host_call *job, void **prepared)
@@ -355,7 +355,7 @@ onr_status forest_read_named(const host_call *job, void **prepared)
 
 /* ---- Nodes that are numbered. The leaves follow the branches. ---- */
 
-static int compare_reals(const void *first, const void *second)
+static int compare_doubles(const void *first, const void *second)
 {
     double a = *(const double *)first;
     double b = *(const double *)second;
@@ -363,18 +363,18 @@ static int compare_reals(const void *first, const void *second)
 }
 
 /* The sets follow each other in the order of their nodes, with a NaN after each. */
-static onr_status read_members(draft *d, int64_t branch_count)
+static onr_status read_members(forest_builder *b, int64_t branch_count)
 {
-    const onr_tensor *list = &d->lists[FOREST_MEMBERS];
-    double *members = arena_allocate(&d->made->memory, (size_t)list->count, sizeof *members);
+    const onr_tensor *list = &b->lists[FOREST_MEMBERS];
+    double *members = arena_allocate(&b->made->memory, (size_t)list->count, sizeof *members);
     if (!members) {
         return fail_memory();
     }
     load_reals(list->type, list->data, 1, list->count, members);
-    d->made->members = members;
+    b->made->members = members;
     uint32_t next = 0;
     for (int64_t i = 0; i < branch_count; i++) {
-        if (!(d->nodes[i].is.outcomes & WHEN_MEMBER)) {
+        if (!(b->nodes[i].is.outcomes & WHEN_MEMBER)) {
             continue;
         }
         if (next >= list->count) {
@@ -384,47 +384,47 @@ static onr_status read_members(draft *d, int64_t branch_count)
         while (next < list->count && !isnan(members[next++])) {
             set.count++;
         }
-        qsort(members + set.first, set.count, sizeof *members, compare_reals);
-        d->nodes[i].is.members = set;
+        qsort(members + set.first, set.count, sizeof *members, compare_doubles);
+        b->nodes[i].is.members = set;
     }
     return ONR_OK;
 }
 
-static onr_status read_numbered_branch(draft *d, int64_t position, int64_t branch_count)
+static onr_status read_numbered_branch(forest_builder *b, int64_t position, int64_t branch_count)
 {
-    int64_t mode = tensor_integer(&d->lists[FOREST_MODES], position);
+    int64_t mode = tensor_integer(&b->lists[FOREST_MODES], position);
     onr_status status = check_range("a node's mode", mode, MODE_LEAF);
     for (int side = 0; status == ONR_OK && side < 2; side++) {
-        int64_t id = integers_in(d, side ? FOREST_TRUE_CHILDREN : FOREST_FALSE_CHILDREN)[position];
-        bool is_leaf = integers_in(d, side ? FOREST_TRUE_IS_LEAF : FOREST_FALSE_IS_LEAF)[position];
-        status = is_leaf ? check_range("the id of a leaf", id, d->node_count - branch_count)
+        int64_t id = integers_in(b, side ? FOREST_TRUE_CHILDREN : FOREST_FALSE_CHILDREN)[position];
+        bool is_leaf = integers_in(b, side ? FOREST_TRUE_IS_LEAF : FOREST_FALSE_IS_LEAF)[position];
+        status = is_leaf ? check_range("the id of a leaf", id, b->node_count - branch_count)
                          : check_range("the id of a node", id, branch_count);
         if (status == ONR_OK) {
-            link_child(d, position, side, is_leaf ? branch_count + id : id);
+            link_child(b, position, side, is_leaf ? branch_count + id : id);
         }
     }
-    return status == ONR_OK ? read_branch(d, position, (forest_mode)mode) : status;
+    return status == ONR_OK ? read_branch(b, position, (forest_mode)mode) : status;
 }
 
-static onr_status read_numbered_lists(draft *d)
+static onr_status read_numbered_lists(forest_builder *b)
 {
-    const int64_t branch_count = d->lists[FOREST_FEATURES].count;
-    d->node_count = branch_count + d->lists[FOREST_TARGETS].count;
-    d->made->tree_count = d->lists[FOREST_ROOTS].count;
-    onr_status status = open_draft(d, d->made->tree_count);
+    const int64_t branch_count = b->lists[FOREST_FEATURES].count;
+    b->node_count = branch_count + b->lists[FOREST_TARGETS].count;
+    b->made->tree_count = b->lists[FOREST_ROOTS].count;
+    onr_status status = open_builder(b, b->made->tree_count);
     for (int64_t i = 0; status == ONR_OK && i < branch_count; i++) {
-        status = read_numbered_branch(d, i, branch_count);
+        status = read_numbered_branch(b, i, branch_count);
     }
-    for (int64_t i = 0; status == ONR_OK && branch_count + i < d->node_count; i++) {
-        d->nodes[branch_count + i].is.votes = (forest_span){(uint32_t)i, 1};
-        status = read_vote(d, i, i);
+    for (int64_t i = 0; status == ONR_OK && branch_count + i < b->node_count; i++) {
+        b->nodes[branch_count + i].is.votes = (forest_span){(uint32_t)i, 1};
+        status = read_vote(b, i, i);
     }
-    for (int64_t i = 0; status == ONR_OK && i < d->made->tree_count; i++) {
-        int64_t root = integers_in(d, FOREST_ROOTS)[i];
-        d->roots[i] = (uint32_t)root;
+    for (int64_t i = 0; status == ONR_OK && i < b->made->tree_count; i++) {
+        int64_t root = integers_in(b, FOREST_ROOTS)[i];
+        b->roots[i] = (uint32_t)root;
         status = check_range("the id of a root", root, branch_count);
     }
-    return status == ONR_OK ? read_members(d, branch_count) : status;
+    return status == ONR_OK ? read_members(b, branch_count) : status;
 }
 
 onr_status forest_read_numbered(const host_call *job, void **prepared)

@@ -58,7 +58,7 @@ static value cast_map(const call *c)
     dim length = constant_size(c, positive_attribute(c, "max_map", 1));
     value positions = ir_binary(OP_MINIMUM, keys, ir_size(c->graph, length));
     return ir_raise_rank(
-        spread(values, from_start_only(positions, dim_plus(length, 1)), length, filler), 2);
+        spread(values, without_wraparound(positions, dim_plus(length, 1)), length, filler), 2);
 }
 
 const operator_row ml_map_operators[] = {

@@ -21,7 +21,7 @@ static value ids_for(const call *c, const char *name, value like)
 }
 
 /* From a list of floats or, for more precision, from a tensor. The second name may be NULL. */
-static value reals_attribute(const call *c, const char *name, const char *tensor_name)
+static value floating_list(const call *c, const char *name, const char *tensor_name)
 {
     value list = chosen_list(c, CHOICES(name, tensor_name));
     if (list && !onr_type_is_floating(list->type)) {
@@ -76,8 +76,8 @@ static value tree_ensemble(const call *c)
 {
     static const host_function walker = {"numbered_trees", forest_score, forest_read_numbered,
                                          forest_free};
-    value nodes = reals_attribute(c, "nodes_splits", NULL);
-    value weights = reals_attribute(c, "leaf_weights", NULL);
+    value nodes = floating_list(c, "nodes_splits", NULL);
+    value weights = floating_list(c, "leaf_weights", NULL);
     value operands[FOREST_NUMBERED_OPERANDS] = {
         [FOREST_THRESHOLDS] = nodes,
         [FOREST_WEIGHTS] = weights,
@@ -85,7 +85,7 @@ static value tree_ensemble(const call *c)
         [FOREST_TRUE_IS_LEAF] = ids_for(c, "nodes_trueleafs", nodes),
         [FOREST_FALSE_IS_LEAF] = ids_for(c, "nodes_falseleafs", nodes),
         [FOREST_ROOTS] = list_attribute(c, "tree_roots", ONR_TYPE_INT64),
-        [FOREST_MEMBERS] = reals_attribute(c, "membership_values", NULL),
+        [FOREST_MEMBERS] = floating_list(c, "membership_values", NULL),
     };
     list_branches(c, operands);
     if (!type_is_integer(operands[FOREST_MODES]->type)) {
@@ -121,8 +121,8 @@ static value named_votes(const call *c, const vote_names *names, int64_t targets
 {
     static const host_function walker = {"named_trees", forest_score, forest_read_named,
                                          forest_free};
-    value nodes = reals_attribute(c, "nodes_values", "nodes_values_as_tensor");
-    value weights = reals_attribute(c, names->weights, names->precise_weights);
+    value nodes = floating_list(c, "nodes_values", "nodes_values_as_tensor");
+    value weights = floating_list(c, names->weights, names->precise_weights);
     value operands[FOREST_NAMED_OPERANDS] = {
         [FOREST_THRESHOLDS] = nodes,
         [FOREST_WEIGHTS] = weights,
@@ -140,7 +140,7 @@ static value named_votes(const call *c, const vote_names *names, int64_t targets
 /* There is one for each column, or one for all. */
 static value plus_base_values(const call *c, value scores, const char *things)
 {
-    value base = reals_attribute(c, "base_values", "base_values_as_tensor");
+    value base = floating_list(c, "base_values", "base_values_as_tensor");
     if (list_length(base) > 1) {
         require_one_each(base, "base_values", scores->shape.sizes[1], things);
     }

@@ -17,14 +17,14 @@ enum {
 
 /* What qk_matmul_output_mode chooses among. */
 enum {
-    STAGE_MATMUL,
+    STAGE_SCORES,
     STAGE_CAPPED,
     STAGE_MASKED,
     STAGE_PROBABILITIES,
     STAGE_COUNT
 };
 
-value heads_apart(value x, dim heads)
+value split_into_heads(value x, dim heads)
 {
     if (!require_rank(x, "the input", 3, 3)) {
         return &x->graph->invalid;
@@ -34,7 +34,7 @@ value heads_apart(value x, dim heads)
     return ir_swap_axes(apart, 1, 2);
 }
 
-value heads_together(value x)
+value merge_heads(value x)
 {
     const dim *size = x->shape.sizes;
     return reshaped(ir_swap_axes(x, 1, 2), size[0], size[2], dim_multiply(size[1], size[3]));
@@ -49,18 +49,18 @@ static value split_heads(const call *c, value x, const char *count_name)
     if (!find_attribute(c, count_name)) {
         return graph_fail(c->graph, "an input of rank 3 needs the attribute %s", count_name);
     }
-    return heads_apart(x, constant_size(c, positive_attribute(c, count_name, 1)));
+    return split_into_heads(x, constant_size(c, positive_attribute(c, count_name, 1)));
 }
 
 /* Back to the form of the node's first input. */
 static value join_heads(const call *c, value x)
 {
-    return input(c, 0)->shape.rank == 4 ? x : heads_together(x);
+    return input(c, 0)->shape.rank == 4 ? x : merge_heads(x);
 }
 
 /* ---- Masks. NULL is the mask that hides nothing. ---- */
 
-value hide_unless(value mask, value is_allowed, onr_type type)
+value mask_unless(value mask, value is_allowed, onr_type type)
 {
     graph *g = is_allowed->graph;
     return ir_where(is_allowed, mask ? mask : ir_real(g, type, 0), ir_real(g, type, -INFINITY));
@@ -74,7 +74,7 @@ static value given_mask(const call *c, onr_type type, dim key_count)
         return NULL;
     }
     require_rank(mask, "the mask", 1, 4);
-    mask = mask->type == ONR_TYPE_BOOL ? hide_unless(NULL, mask, type) : ir_cast(mask, type);
+    mask = mask->type == ONR_TYPE_BOOL ? mask_unless(NULL, mask, type) : ir_cast(mask, type);
     mask = ir_raise_rank(mask, 4);
     dim zero = constant_size(c, 0);
     dim missing = dim_subtract(key_count, mask->shape.sizes[3]);
@@ -95,7 +95,7 @@ static value within_window(const call *c, value mask, const char *name, value di
         return graph_fail(c->graph, "%s must be -1 or more, but is %" PRId64, name, size);
     }
     value limit = ir_integer(c->graph, ONR_TYPE_INT64, size);
-    return size < 0 ? mask : hide_unless(mask, ir_binary(OP_LESS_OR_EQUAL, distance, limit), type);
+    return size < 0 ? mask : mask_unless(mask, ir_binary(OP_LESS_OR_EQUAL, distance, limit), type);
 }
 
 static value whole_mask(const call *c, value q, value k)
@@ -110,12 +110,12 @@ static value whole_mask(const call *c, value q, value k)
     if (input(c, INPUT_KEY_COUNTS)) {
         value counts = as_indices(input(c, INPUT_KEY_COUNTS));
         counts = align_at_axis(reshaped(counts, q->shape.sizes[0]), 0, 4);
-        mask = hide_unless(mask, ir_binary(OP_LESS, keys, counts), q->type);
+        mask = mask_unless(mask, ir_binary(OP_LESS, keys, counts), q->type);
         offset = past ? offset : ir_subtract(counts, ir_size(g, query_count));
     }
     value queries = ir_add(positions_along(g, query_count, 0, 2), offset);
     if (flag_attribute(c, "is_causal", false)) {
-        mask = hide_unless(mask, ir_binary(OP_LESS_OR_EQUAL, keys, queries), q->type);
+        mask = mask_unless(mask, ir_binary(OP_LESS_OR_EQUAL, keys, queries), q->type);
     }
     mask = within_window(c, mask, "left_window_size", ir_subtract(queries, keys), q->type);
     mask = within_window(c, mask, "right_window_size", ir_subtract(keys, queries), q->type);
@@ -124,7 +124,7 @@ static value whole_mask(const call *c, value q, value k)
 
 /* Zeroes the rows whose keys are all masked. Only the mask decides, so that a NaN among the scores
  * is kept. A causal mask alone always leaves the first key. */
-static value unless_hidden(const call *c, value mask, value x)
+static value zero_masked_rows(const call *c, value mask, value x)
 {
     bool may_hide_rows = input(c, INPUT_MASK) || input(c, INPUT_KEY_COUNTS) ||
                          integer_attribute(c, "left_window_size", -1) >= 0;
@@ -155,24 +155,24 @@ static value ungroup_heads(value x)
 
 /* The unfused form, for a soft cap or for the scores as an output, which the composite does not
  * support. */
-static value attend_in_stages(const call *c, value q, value k, value v, value mask, double scale)
+static value attend_unfused(const call *c, value q, value k, value v, value mask, double scale)
 {
     int last = q->shape.rank - 1;
-    int64_t shown = integer_attribute(c, "qk_matmul_output_mode", STAGE_MATMUL);
+    int64_t shown = integer_attribute(c, "qk_matmul_output_mode", STAGE_SCORES);
     if (shown < 0 || shown >= STAGE_COUNT || last < 1) {
         return graph_fail(c->graph, "qk_matmul_output_mode must be 0, 1, 2 or 3");
     }
     value stages[STAGE_COUNT];
     value scores = ir_multiply(ir_matmul(q, ir_swap_axes(k, last - 1, last)), ir_scalar(q, scale));
-    stages[STAGE_MATMUL] = scores;
+    stages[STAGE_SCORES] = scores;
     if (real_attribute(c, "softcap", 0) > 0) {
         value cap = ir_scalar(q, real_attribute(c, "softcap", 0));
         scores = ir_multiply(ir_unary(OP_TANH, ir_divide(scores, cap)), cap);
     }
     stages[STAGE_CAPPED] = scores;
     stages[STAGE_MASKED] = mask ? ir_add(scores, mask) : scores;
-    scores = mask ? ir_add(scores, unless_hidden(c, mask, mask)) : scores;
-    value weights = unless_hidden(c, mask, ir_softmax(scores, last));
+    scores = mask ? ir_add(scores, zero_masked_rows(c, mask, mask)) : scores;
+    value weights = zero_masked_rows(c, mask, ir_softmax(scores, last));
     stages[STAGE_PROBABILITIES] = weights;
     set_output(c, OUTPUT_SCORES, ir_cast(ungroup_heads(stages[shown]), input(c, 0)->type));
     return ir_matmul(weights, v);
@@ -180,10 +180,10 @@ static value attend_in_stages(const call *c, value q, value k, value v, value ma
 
 /* The composite, which a back end can run as flash attention. A fully masked row is first unmasked,
  * or its softmax would send NaN back into the gradients. */
-static value attend_at_once(const call *c, value q, value k, value v, value mask, double scale)
+static value attend_fused(const call *c, value q, value k, value v, value mask, double scale)
 {
-    value y = ir_attention(q, k, v, unless_hidden(c, mask, mask), scale, false);
-    return unless_hidden(c, mask, y);
+    value y = ir_attention(q, k, v, zero_masked_rows(c, mask, mask), scale, false);
+    return zero_masked_rows(c, mask, y);
 }
 
 static value with_past(const call *c, int index, int past_index)
@@ -222,8 +222,8 @@ static value attention(const call *c)
         mask = mask ? group_heads(mask, groups) : NULL;
     }
     bool needs_stages = wants_output(c, OUTPUT_SCORES) || real_attribute(c, "softcap", 0) > 0;
-    value y = needs_stages ? attend_in_stages(c, q, k, v, mask, scale)
-                           : attend_at_once(c, q, k, v, mask, scale);
+    value y = needs_stages ? attend_unfused(c, q, k, v, mask, scale)
+                           : attend_fused(c, q, k, v, mask, scale);
     return ir_cast(join_heads(c, ungroup_heads(y)), input(c, 0)->type);
 }
 
@@ -248,11 +248,11 @@ static value rotary_embedding(const call *c)
     value x = split_heads(c, input(c, 0), "num_heads");
     bool is_interleaved = flag_attribute(c, "interleaved", false);
     dim size = x->shape.sizes[3];
-    dim turned = flag_attribute(c, "rotary_embedding_dim", false)
-                     ? constant_size(c, positive_attribute(c, "rotary_embedding_dim", 1))
-                     : size;
-    dim pairs = dim_divide_down(turned, constant_size(c, 2));
-    if (dim_less(size, turned) || !dim_equal(dim_times(pairs, 2), turned)) {
+    dim rotated_size = flag_attribute(c, "rotary_embedding_dim", false)
+                           ? constant_size(c, positive_attribute(c, "rotary_embedding_dim", 1))
+                           : size;
+    dim pairs = dim_divide_down(rotated_size, constant_size(c, 2));
+    if (dim_less(size, rotated_size) || !dim_equal(dim_times(pairs, 2), rotated_size)) {
         return graph_fail(c->graph, "the rotated part must be even in size, and fit a head");
     }
     int64_t step = is_interleaved ? 2 : 1;
@@ -267,8 +267,8 @@ static value rotary_embedding(const call *c)
                       ir_unsqueeze(imaginary, axis_bit(pair_axis))};
     const dim *outer = x->shape.sizes;
     value parts[] = {
-        reshaped(ir_concat(2, halves, pair_axis), outer[0], outer[1], outer[2], turned),
-        ir_slice(x, 3, turned, dim_subtract(size, turned), 1)};
+        reshaped(ir_concat(2, halves, pair_axis), outer[0], outer[1], outer[2], rotated_size),
+        ir_slice(x, 3, rotated_size, dim_subtract(size, rotated_size), 1)};
     return join_heads(c, ir_concat(2, parts, 3));
 }
 

@@ -16,7 +16,7 @@ static value variance_about(value x, value mean, axis_set axes)
     return ir_reduce(OP_REDUCE_MEAN, ir_multiply(deviation, deviation), axes);
 }
 
-static value spread(const call *c, value variance)
+static value standard_deviation(const call *c, value variance)
 {
     return ir_unary(OP_SQRT, ir_add(variance, ir_scalar(variance, epsilon_of(c))));
 }
@@ -48,7 +48,7 @@ static value batch_parameter(const call *c, int index, const char *what, value x
 }
 
 /* The running statistic that is input `index`, moved toward what was observed. */
-static value blend(const call *c, int index, value running, value observed)
+static value moving_average(const call *c, int index, value running, value observed)
 {
     double momentum = real_attribute(c, "momentum", 0.9F);
     running = ir_cast(ir_reshape(running, &observed->shape), observed->type);
@@ -71,7 +71,7 @@ static void update_statistic(const call *c, int index, value observed)
             "bias; "
             "exporters merge tensors that are equal, as those of an untrained layer are");
     }
-    *next = blend(c, index, *next ? *next : input(c, index), observed);
+    *next = moving_average(c, index, *next ? *next : input(c, index), observed);
 }
 
 /* PyTorch's running variance is unbiased, where that of the node's output is not. A single sample
@@ -98,7 +98,8 @@ static value by_batch_statistics(const call *c, value x, value scale, value bias
     for (int i = 0; i < 2; i++) {
         value running = input(c, 3 + i);
         if (wants_output(c, 1 + i)) {
-            set_output(c, 1 + i, ir_cast(blend(c, 3 + i, running, observed[i]), running->type));
+            set_output(c, 1 + i,
+                       ir_cast(moving_average(c, 3 + i, running, observed[i]), running->type));
         }
         /* Before opset 14, the batch's own statistics could follow. */
         if (wants_output(c, 3 + i)) {
@@ -107,7 +108,7 @@ static value by_batch_statistics(const call *c, value x, value scale, value bias
     }
     update_statistic(c, 3, mean);
     update_statistic(c, 4, unbiased(variance, x, axes));
-    value factor = ir_divide(scale, spread(c, variance));
+    value factor = ir_divide(scale, standard_deviation(c, variance));
     return ir_add(ir_multiply(ir_subtract(x, mean), factor), bias);
 }
 
@@ -141,7 +142,7 @@ static value batch_normalization(const call *c)
     if (uses_batch_statistics(c)) {
         y = by_batch_statistics(c, x, scale, bias);
     } else {
-        value factor = ir_divide(scale, spread(c, variance));
+        value factor = ir_divide(scale, standard_deviation(c, variance));
         y = ir_add(scale_channels(c, x, factor), ir_subtract(bias, ir_multiply(mean, factor)));
         for (int i = 1; i < c->output_count; i++) {
             set_output(c, i, input(c, i % 2 == 1 ? 3 : 4));

@@ -26,10 +26,11 @@ static void require_zero_point_of(onr_type type, value zero_point)
     }
 }
 
-static void require_byte(value x)
+static void require_8_bit(value x)
 {
     if (!type_is_integer(x->type) || onr_type_size(x->type) != 1) {
-        graph_fail(x->graph, "a quantized product takes and gives int8 or uint8, not %s",
+        graph_fail(x->graph,
+                   "a quantized matmul or convolution takes and gives int8 or uint8, not %s",
                    onr_type_name(x->type));
     }
 }
@@ -104,7 +105,7 @@ static value per_block(value parameter, value x, int axis, dim block_size)
 }
 
 /* By the attributes of QuantizeLinear and DequantizeLinear. NULL stays NULL. */
-static value spread(const call *c, value parameter)
+static value broadcast_parameter(const call *c, value parameter)
 {
     value x = input(c, 0);
     if (!parameter) {
@@ -123,7 +124,7 @@ static value per_line(value parameter, value x, bool is_left)
     if (!parameter || is_per_tensor(parameter)) {
         return parameter ? as_scalar(parameter) : NULL;
     }
-    if (!require_rank(x, "a factor", 2, MAX_RANK)) {
+    if (!require_rank(x, "an operand", 2, MAX_RANK)) {
         return &x->graph->invalid;
     }
     if (is_left && parameter->shape.rank == 1) {
@@ -150,7 +151,7 @@ static value to_integers(value steps, value zero_point, onr_type type)
 /* x / scale in any quantized type. The scale may be NULL too. */
 static value to_quantized(value x, value scale, value zero_point, onr_type type, bool saturates)
 {
-    if (is_byte(type) && x->type == ONR_TYPE_FLOAT32) {
+    if (is_8_bit(type) && x->type == ONR_TYPE_FLOAT32) {
         require_zero_point_of(type, zero_point);
         return ir_quantize(x, scale ? scale : ir_scalar(x, 1),
                            zero_point ? zero_point : ir_integer(x->graph, type, 0));
@@ -176,8 +177,8 @@ static value centred(value x, value zero_point, onr_type working)
 
 static value quantize(const call *c)
 {
-    value scale = spread(c, input(c, 1));
-    value zero_point = spread(c, input(c, 2));
+    value scale = broadcast_parameter(c, input(c, 1));
+    value zero_point = broadcast_parameter(c, input(c, 2));
     onr_type type = chosen_type(c, "output_dtype", zero_point ? zero_point->type : ONR_TYPE_UINT8);
     onr_type precision = chosen_type(c, "precision", scale->type);
     /* A division of integers would truncate where this must round. */
@@ -187,9 +188,9 @@ static value quantize(const call *c)
                         type, flag_attribute(c, "saturate", true));
 }
 
-static value to_reals(value x, value scale, value zero_point)
+static value dequantized(value x, value scale, value zero_point)
 {
-    if (is_byte(x->type) && scale->type == ONR_TYPE_FLOAT32) {
+    if (is_8_bit(x->type) && scale->type == ONR_TYPE_FLOAT32) {
         require_zero_point_of(x->type, zero_point);
         return ir_dequantize(x, scale, zero_point ? zero_point : ir_scalar(x, 0));
     }
@@ -200,8 +201,8 @@ static value dequantize(const call *c)
 {
     value x = input(c, 0);
     require_quantized_type(c->graph, x->type);
-    value scale = spread(c, widened_scale(input(c, 1)));
-    value y = to_reals(x, scale, spread(c, input(c, 2)));
+    value scale = broadcast_parameter(c, widened_scale(input(c, 1)));
+    value y = dequantized(x, scale, broadcast_parameter(c, input(c, 2)));
     const bool has_powers = input(c, 1)->type == ONR_TYPE_FLOAT8E8M0;
     onr_type type = chosen_type(c, "output_dtype", has_powers ? scale->type : input(c, 1)->type);
     if (!onr_type_is_floating(type)) {
@@ -230,13 +231,13 @@ static value quantize_dynamically(const call *c)
 
 static value factor(value x, value zero_point)
 {
-    require_byte(x);
+    require_8_bit(x);
     return centred(x, zero_point, ONR_TYPE_INT32);
 }
 
 /* Stays in primitives if an operand is a vector, or if the composite cannot take these zero
  * points. */
-static value multiplied(value a, value a_zero_point, value b, value b_zero_point)
+static value matmul_in_int32(value a, value a_zero_point, value b, value b_zero_point)
 {
     a_zero_point = per_line(a_zero_point, a, true);
     value left = factor(a, a_zero_point);
@@ -253,8 +254,8 @@ static value multiplied(value a, value a_zero_point, value b, value b_zero_point
 
 /* Conv reads the same attributes. It pads with 0, which is right because the zero point has been
  * subtracted. */
-static value convolved(const call *c, value x_zero_point, value weight, value weight_zero_point,
-                       value bias)
+static value convolve_in_int32(const call *c, value x_zero_point, value weight,
+                               value weight_zero_point, value bias)
 {
     x_zero_point = x_zero_point ? as_scalar(x_zero_point) : NULL;
     value x = factor(input(c, 0), x_zero_point);
@@ -273,7 +274,7 @@ static value requantized(const call *c, value sums, value left_scale, value righ
 {
     value zero_point = as_scalar(input(c, 7));
     if (!type_is_float8(zero_point->type)) {
-        require_byte(zero_point);
+        require_8_bit(zero_point);
     }
     value scale = ir_multiply(widened_scale(left_scale), widened_scale(right_scale));
     scale = ir_divide(scale, widened_scale(as_scalar(input(c, 6))));
@@ -283,19 +284,19 @@ static value requantized(const call *c, value sums, value left_scale, value righ
 
 static value integer_matmul(const call *c)
 {
-    return multiplied(input(c, 0), input(c, 2), input(c, 1), input(c, 3));
+    return matmul_in_int32(input(c, 0), input(c, 2), input(c, 1), input(c, 3));
 }
 
 static value integer_convolution(const call *c)
 {
-    return convolved(c, input(c, 2), input(c, 1), input(c, 3), NULL);
+    return convolve_in_int32(c, input(c, 2), input(c, 1), input(c, 3), NULL);
 }
 
 /* Where an operand is a float8, the matmul is in float32. */
-static value real_factor(value x, value zero_point, bool is_left)
+static value float_factor(value x, value zero_point, bool is_left)
 {
     if (!type_is_float8(x->type)) {
-        require_byte(x);
+        require_8_bit(x);
     }
     return centred(x, per_line(zero_point, x, is_left), ONR_TYPE_FLOAT32);
 }
@@ -310,8 +311,8 @@ static value quantized_matmul(const call *c)
     value b = ir_unsqueeze(input(c, 3), is_column ? axis_bit(1) : 0);
     value sums =
         type_is_float8(a->type) || type_is_float8(b->type)
-            ? ir_matmul(real_factor(a, input(c, 2), true), real_factor(b, input(c, 5), false))
-            : multiplied(a, input(c, 2), b, input(c, 5));
+            ? ir_matmul(float_factor(a, input(c, 2), true), float_factor(b, input(c, 5), false))
+            : matmul_in_int32(a, input(c, 2), b, input(c, 5));
     value a_scale = per_line(input(c, 1), a, true);
     value y = requantized(c, sums, a_scale, per_line(input(c, 4), b, false));
     if (graph_has_failed(c->graph)) {
@@ -323,9 +324,9 @@ static value quantized_matmul(const call *c)
 
 static value quantized_convolution(const call *c)
 {
-    value sums = convolved(c, input(c, 2), input(c, 3), input(c, 5), input(c, 8));
+    value sums = convolve_in_int32(c, input(c, 2), input(c, 3), input(c, 5), input(c, 8));
     value x_scale = as_scalar(input(c, 1));
-    require_byte(input(c, 7));
+    require_8_bit(input(c, 7));
     return requantized(c, sums, x_scale, per_axis(input(c, 4), sums, 1));
 }
 

@@ -23,7 +23,7 @@ enum {
     BIDIRECTIONAL
 };
 
-typedef struct reading {
+typedef struct layer_reader {
     const call *call;
     const cell_facts *cell;
     bool is_quantized;
@@ -32,7 +32,7 @@ typedef struct reading {
     value x; /* [steps, batch, inputs] */
     dim hidden;
     dim columns; /* Of all the gates. */
-} reading;
+} layer_reader;
 
 /* ---- Activations ---- */
 
@@ -90,7 +90,7 @@ static activation read_activation(const call *c, onr_string name, int taken[2])
 }
 
 /* False if the node names none. */
-static bool read_activations(const reading *r, activation all[][MOST_ACTIVATIONS])
+static bool read_activations(const layer_reader *r, activation all[][MOST_ACTIVATIONS])
 {
     const attribute *names = nonempty_attribute(r->call, "activations");
     const int each = r->cell->activation_count;
@@ -114,7 +114,7 @@ static bool read_activations(const reading *r, activation all[][MOST_ACTIVATIONS
 /* ---- Inputs ---- */
 
 /* An input that has one part of these sizes for each direction, or zeros if it is left out. */
-static value per_direction(const reading *r, value given, const char *what, int rank,
+static value per_direction(const layer_reader *r, value given, const char *what, int rank,
                            const dim *sizes)
 {
     graph *g = r->call->graph;
@@ -130,7 +130,7 @@ static value per_direction(const reading *r, value given, const char *what, int 
 }
 
 /* [directions, inputs, columns] */
-static value read_weights(const reading *r, int index, dim inputs)
+static value read_weights(const layer_reader *r, int index, dim inputs)
 {
     value given = input(r->call, index);
     const char *what = index == INPUT_W ? "W" : "R";
@@ -139,7 +139,7 @@ static value read_weights(const reading *r, int index, dim inputs)
                : ir_transpose(per_direction(r, given, what, 2, (dim[]){r->columns, inputs}));
 }
 
-static value quantized_product(const call *c, value x, int weights, int scale, int direction)
+static value quantized_matmul(const call *c, value x, int weights, int scale, int direction)
 {
     return dynamic_matmul(c, x, ir_pick(input(c, weights), 0, direction),
                           ir_pick(required_input(c, scale), 0, direction),
@@ -148,11 +148,11 @@ static value quantized_product(const call *c, value x, int weights, int scale, i
 
 static value multiply_quantized(const void *argument, int direction, value state)
 {
-    return quantized_product(argument, state, INPUT_R, INPUT_R_SCALE, direction);
+    return quantized_matmul(argument, state, INPUT_R, INPUT_R_SCALE, direction);
 }
 
 /* [directions, steps, batch, columns] */
-static value project_input(const reading *r)
+static value project_input(const layer_reader *r)
 {
     value weights = read_weights(r, INPUT_W, r->x->shape.sizes[2]);
     if (!r->is_quantized) {
@@ -160,32 +160,33 @@ static value project_input(const reading *r)
     }
     value parts[MOST_DIRECTIONS];
     for (int i = 0; i < r->directions; i++) {
-        parts[i] = ir_raise_rank(quantized_product(r->call, r->x, INPUT_W, INPUT_W_SCALE, i), 4);
+        parts[i] = ir_raise_rank(quantized_matmul(r->call, r->x, INPUT_W, INPUT_W_SCALE, i), 4);
     }
     return ir_concat(r->directions, parts, 0);
 }
 
 /* Both biases are added to the input's projection, except the part that a GRU applies before its
  * reset gate. */
-static void read_shares(const reading *r, recurrent_layer *layer)
+static void read_projections(const layer_reader *r, recurrent_layer *layer)
 {
     const call *c = r->call;
-    value shares = project_input(r);
+    value projections = project_input(r);
     value both = per_direction(r, input(c, INPUT_BIAS), "B", 1, &(dim){dim_times(r->columns, 2)});
     dim zero = constant_size(c, 0);
     dim last_gate = dim_subtract(r->columns, r->hidden);
     value recurrent = ir_slice(both, 1, r->columns, r->columns, 1);
     value apart = ir_slice(recurrent, 1, last_gate, r->hidden, 1);
     value joining[] = {ir_slice(recurrent, 1, zero, last_gate, 1), ir_full_like(apart, 0)};
-    const bool is_gated = layer->kind == CELL_GATED;
+    const bool is_gru = layer->kind == CELL_GATED;
     value bias = ir_add(ir_slice(both, 1, zero, r->columns, 1),
-                        is_gated ? ir_concat(2, joining, 1) : recurrent);
-    layer->operands[RECURRENT_BIAS] = is_gated ? apart : joining[1];
+                        is_gru ? ir_concat(2, joining, 1) : recurrent);
+    layer->operands[RECURRENT_BIAS] = is_gru ? apart : joining[1];
     layer->operands[RECURRENT_SHARES] =
-        input(c, INPUT_BIAS) ? ir_add(shares, ir_unsqueeze(bias, axes_between(1, 3))) : shares;
+        input(c, INPUT_BIAS) ? ir_add(projections, ir_unsqueeze(bias, axes_between(1, 3)))
+                             : projections;
 }
 
-static value read_states(const reading *r)
+static value read_states(const layer_reader *r)
 {
     const dim sizes[] = {r->x->shape.sizes[1], r->hidden};
     value states[MOST_STATES];
@@ -199,20 +200,20 @@ static value read_states(const reading *r)
 }
 
 /* Through a table of the valid lengths, so that any other fails the run. */
-static value read_lengths(const reading *r)
+static value read_lengths(const layer_reader *r)
 {
     value lengths = as_indices(input(r->call, INPUT_LENGTHS));
     dim limit = dim_plus(r->x->shape.sizes[0], 1);
     require_one_each(lengths, "sequence_lens", r->x->shape.sizes[1], "sequences");
-    value index = from_start_only(lengths, limit);
+    value index = without_wraparound(lengths, limit);
     return ir_gather(ir_iota(r->call->graph, limit), 0, 1, &index);
 }
 
-static void read_operands(const reading *r, recurrent_layer *layer)
+static void read_operands(const layer_reader *r, recurrent_layer *layer)
 {
     const call *c = r->call;
     layer->operands[RECURRENT_WEIGHTS] = read_weights(r, INPUT_R, r->hidden);
-    read_shares(r, layer);
+    read_projections(r, layer);
     layer->operands[RECURRENT_INITIAL] = read_states(r);
     layer->operands[RECURRENT_LENGTHS] = input(c, INPUT_LENGTHS) ? read_lengths(r) : NULL;
     if (input(c, INPUT_PEEPHOLES)) {
@@ -223,7 +224,7 @@ static void read_operands(const reading *r, recurrent_layer *layer)
 
 /* ---- The layer ---- */
 
-static value give_outputs(const reading *r, value packed, value lengths)
+static value give_outputs(const layer_reader *r, value packed, value lengths)
 {
     const call *c = r->call;
     const onr_type type = input(c, INPUT_X)->type;
@@ -250,8 +251,8 @@ static value build_layer(const call *c, cell_kind kind, bool is_quantized)
     }
     const int direction =
         choice_attribute(c, "direction", CHOICES("forward", "reverse", "bidirectional"));
-    reading r = {c, &cell_kinds[kind], is_quantized, flag_attribute(c, "layout", false),
-                 .directions = direction == BIDIRECTIONAL ? 2 : 1};
+    layer_reader r = {c, &cell_kinds[kind], is_quantized, flag_attribute(c, "layout", false),
+                      .directions = direction == BIDIRECTIONAL ? 2 : 1};
     r.x = ir_widen(r.is_batch_first ? ir_swap_axes(input(c, INPUT_X), 0, 1) : input(c, INPUT_X));
     r.hidden = find_attribute(c, "hidden_size")
                    ? constant_size(c, positive_attribute(c, "hidden_size", 1))
@@ -272,22 +273,22 @@ static value build_layer(const call *c, cell_kind kind, bool is_quantized)
     return give_outputs(&r, ir_recurrent(&layer), layer.operands[RECURRENT_LENGTHS]);
 }
 
-static value simple_layer(const call *c)
+static value rnn(const call *c)
 {
     return build_layer(c, CELL_SIMPLE, false);
 }
 
-static value gated_layer(const call *c)
+static value gru(const call *c)
 {
     return build_layer(c, CELL_GATED, false);
 }
 
-static value memory_layer(const call *c)
+static value lstm(const call *c)
 {
     return build_layer(c, CELL_MEMORY, false);
 }
 
-static value quantized_memory_layer(const call *c)
+static value quantized_lstm(const call *c)
 {
     return build_layer(c, CELL_MEMORY, true);
 }
@@ -302,13 +303,12 @@ static value quantized_memory_layer(const call *c)
         ATTRIBUTES(RECURRENT_ATTRIBUTES, INT("output_sequence", .before = 7), __VA_ARGS__)
 
 const operator_row recurrent_operators[] = {
-    {RECURRENT("GRU", 6, gated_layer, INT("layout", .since = 14),
-               INT("linear_before_reset", .since = 3)),
+    {RECURRENT("GRU", 6, gru, INT("layout", .since = 14), INT("linear_before_reset", .since = 3)),
      .extra_outputs = 1},
-    {RECURRENT("LSTM", 8, memory_layer, INT("layout", .since = 14), INT("input_forget")),
+    {RECURRENT("LSTM", 8, lstm, INT("layout", .since = 14), INT("input_forget")),
      .extra_outputs = 2},
-    {RECURRENT("RNN", 6, simple_layer, INT("layout", .since = 14)), .extra_outputs = 1},
-    {MICROSOFT("DynamicQuantizeLSTM", FLOATING, 3, 12, quantized_memory_layer), .extra_outputs = 2,
+    {RECURRENT("RNN", 6, rnn, INT("layout", .since = 14)), .extra_outputs = 1},
+    {MICROSOFT("DynamicQuantizeLSTM", FLOATING, 3, 12, quantized_lstm), .extra_outputs = 2,
      .parameters = INPUT(3), .settings = INPUT(5) | INPUT(6) | INPUT(7),
      ATTRIBUTES(RECURRENT_ATTRIBUTES, INT("input_forget"))},
     {0},

@@ -76,7 +76,7 @@ static value tensor_scatter(const call *c)
         require_one_each(input(c, 2), "write_indices", cache->shape.sizes[0], "sequences");
         steps = ir_add(align_at_axis(as_indices(input(c, 2)), 0, axis + 1), steps);
     }
-    indices[axis] = (is_circular ? wrapped : from_start_only)(steps, cache->shape.sizes[axis]);
+    indices[axis] = (is_circular ? wrapped : without_wraparound)(steps, cache->shape.sizes[axis]);
     return ir_scatter(OP_SCATTER_REPLACE, cache, update, 0, axis + 1, indices);
 }
 

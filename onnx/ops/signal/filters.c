@@ -31,7 +31,7 @@ static value as_output(const call *c, value y)
 
 /* ---- Window functions ---- */
 
-static value dip(value angle, double weight)
+static value cosine_term(value angle, double weight)
 {
     return ir_times(ir_subtract(ir_scalar(angle, 1), ir_unary(OP_COS, angle)), weight);
 }
@@ -44,8 +44,8 @@ static value cosine_window(const call *c, double first, double second)
     value period = real_of_size(c, flag_attribute(c, "periodic", true) ? size : dim_plus(size, -1));
     value offsets = ir_subtract(ir_times(widened(ir_iota(c->graph, size)), 2), period);
     value angle = ir_times(ir_divide(offsets, at_least(period, 1)), M_PI);
-    value y = ir_subtract(ir_scalar(angle, 1), dip(angle, first));
-    return as_output(c, second == 0 ? y : ir_subtract(y, dip(ir_times(angle, 2), second)));
+    value y = ir_subtract(ir_scalar(angle, 1), cosine_term(angle, first));
+    return as_output(c, second == 0 ? y : ir_subtract(y, cosine_term(ir_times(angle, 2), second)));
 }
 
 static value hann(const call *c)
@@ -65,11 +65,11 @@ static value blackman(const call *c)
 
 /* ---- Mel filters ---- */
 
-static double real_input(const call *c, int index)
+static double forced_input(const call *c, int index)
 {
-    double real = 0;
-    trace_force_reals(c->trace, as_scalar(input(c, index)), &real, 1);
-    return real;
+    double number = 0;
+    trace_force_reals(c->trace, as_scalar(input(c, index)), &number, 1);
+    return number;
 }
 
 /* The spectrogram's bins at `count` even steps of the mel scale, which is the logarithm of 700 Hz
@@ -77,9 +77,9 @@ static double real_input(const call *c, int index)
 static value mel_corners(const call *c, dim count, dim dft_length)
 {
     const double knee = 700;
-    double rate = real_input(c, 2);
-    double lower = real_input(c, 3);
-    double upper = real_input(c, 4);
+    double rate = forced_input(c, 2);
+    double lower = forced_input(c, 3);
+    double upper = forced_input(c, 4);
     double length = (double)dim_value(dft_length);
     bool is_in_spectrum = rate > 0 && floor((length + 1) * upper / rate) <= floor(length / 2);
     /* Half the rate is the usual upper edge, though for an odd length it lies past the last bin. */
@@ -115,14 +115,14 @@ static value mel_weights(const call *c)
     return as_output(c, ir_divide(at_least(height, 0), width));
 }
 
-#define TAPER(name, builder)                                   \
+#define WINDOW_FUNCTION(name, builder)                         \
     OPERATOR(name, 17, INTEGER, 1, 1, builder), NO_DERIVATIVE, \
         ATTRIBUTES(INT("output_datatype"), INT("periodic"))
 
 const operator_row signal_operators[] = {
-    {TAPER("BlackmanWindow", blackman)},
-    {TAPER("HammingWindow", hamming)},
-    {TAPER("HannWindow", hann)},
+    {WINDOW_FUNCTION("BlackmanWindow", blackman)},
+    {WINDOW_FUNCTION("HammingWindow", hamming)},
+    {WINDOW_FUNCTION("HannWindow", hann)},
     {OPERATOR("MelWeightMatrix", 17, INTEGER, 5, 5, mel_weights), NO_DERIVATIVE,
      ATTRIBUTES(INT("output_datatype"))},
     {0},

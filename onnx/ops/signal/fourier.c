@@ -129,7 +129,7 @@ static value frames_of(const call *c, value x, dim length, dim step)
 static value stft(const call *c)
 {
     value x = input(c, 0);
-    value taper = input(c, 2);
+    value window_weights = input(c, 2);
     /* PyTorch's TorchScript exporter leaves out a real signal's last axis, against the spec. */
     if (x->shape.rank == 2) {
         x = ir_unsqueeze(x, axis_bit(2));
@@ -139,10 +139,11 @@ static value stft(const call *c)
     }
     dim samples = x->shape.sizes[1];
     dim step = size_of_scalar(c, input(c, 1));
-    dim implied = taper ? taper->shape.sizes[0] : samples;
+    dim implied = window_weights ? window_weights->shape.sizes[0] : samples;
     dim length = input(c, 3) ? size_of_scalar(c, input(c, 3)) : implied;
     if (!check_positive(c, step, "frame_step") || !check_positive(c, length, "frame_length") ||
-        (taper && !require_one_each(taper, "the window", length, "samples of a frame"))) {
+        (window_weights &&
+         !require_one_each(window_weights, "the window", length, "samples of a frame"))) {
         return &c->graph->invalid;
     }
     if (dim_less(samples, length)) {
@@ -151,8 +152,8 @@ static value stft(const call *c)
     }
     /* A step past the end gives one frame, however far it goes. */
     value frames = frames_of(c, ir_widen(x), length, dim_less(samples, step) ? samples : step);
-    if (taper) {
-        frames = ir_multiply(frames, ir_unsqueeze(ir_widen(taper), axis_bit(1)));
+    if (window_weights) {
+        frames = ir_multiply(frames, ir_unsqueeze(ir_widen(window_weights), axis_bit(1)));
     }
     return ir_cast(spectrum(c, frames, length, flag_attribute(c, "onesided", true)), x->type);
 }

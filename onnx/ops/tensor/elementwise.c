@@ -229,9 +229,10 @@ static value to_power_of_two(const call *c, value x)
         return ir_cast(x, type);
     }
     value nearest = ir_cast(ir_cast(x, type), x->type);
-    value went_astray =
+    value is_on_wrong_side =
         mode == UP ? ir_binary(OP_LESS, nearest, x) : ir_binary(OP_LESS, x, nearest);
-    return ir_cast(ir_where(went_astray, ir_times(nearest, mode == UP ? 2 : 0.5), nearest), type);
+    return ir_cast(ir_where(is_on_wrong_side, ir_times(nearest, mode == UP ? 2 : 0.5), nearest),
+                   type);
 }
 
 static value converted(const call *c, onr_type type)

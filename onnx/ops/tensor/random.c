@@ -26,7 +26,7 @@ static bool is_training(const call *c)
 }
 
 /* It stays a tensor, so that another ratio needs no other plan. NULL if nothing is dropped. */
-static value dropped_share(const call *c, onr_type type)
+static value dropout_ratio(const call *c, onr_type type)
 {
     if (!is_training(c)) {
         return NULL;
@@ -59,7 +59,7 @@ static value dropout(const call *c)
 {
     value x = input(c, 0);
     onr_type mask_type = c->opset < 10 ? x->type : ONR_TYPE_BOOL;
-    value ratio = dropped_share(c, type_to_draw(x->type));
+    value ratio = dropout_ratio(c, type_to_draw(x->type));
     if (!ratio) {
         set_output(c, 1,
                    wants_output(c, 1) ? ir_broadcast(ir_integer(c->graph, mask_type, 1), &x->shape)
@@ -95,7 +95,7 @@ static value draw_seeded(const call *c, onr_type type, const shape *s)
     return graph_rebuild(c->graph, drawn, &(value){ir_concat(2, parts, 0)});
 }
 
-static value stretched(value x, double scale, double shift)
+static value scale_and_shift(value x, double scale, double shift)
 {
     return ir_plus(ir_times(x, scale), shift);
 }
@@ -103,7 +103,7 @@ static value stretched(value x, double scale, double shift)
 static value uniform(const call *c, onr_type type, const shape *s)
 {
     double low = real_attribute(c, "low", 0);
-    return stretched(draw_seeded(c, type, s), real_attribute(c, "high", 1) - low, low);
+    return scale_and_shift(draw_seeded(c, type, s), real_attribute(c, "high", 1) - low, low);
 }
 
 /* By the Box-Muller transform, from two uniform numbers for each. */
@@ -112,11 +112,11 @@ static value normal(const call *c, onr_type type, const shape *s)
     dim count = shape_product(c->graph, s, 0, s->rank);
     shape twice = shape_from_dims(c->graph, 1, (dim[]){dim_times(count, 2)});
     value pairs = draw_seeded(c, type, &twice);
-    value above_zero = stretched(ir_slice(pairs, 0, constant_size(c, 0), count, 1), -1, 1);
-    value radius = ir_unary(OP_SQRT, stretched(ir_unary(OP_LOG, above_zero), -2, 0));
-    value angle = stretched(ir_slice(pairs, 0, count, count, 1), 2 * M_PI, -M_PI);
+    value above_zero = scale_and_shift(ir_slice(pairs, 0, constant_size(c, 0), count, 1), -1, 1);
+    value radius = ir_unary(OP_SQRT, scale_and_shift(ir_unary(OP_LOG, above_zero), -2, 0));
+    value angle = scale_and_shift(ir_slice(pairs, 0, count, count, 1), 2 * M_PI, -M_PI);
     value standard = ir_reshape(ir_multiply(radius, ir_unary(OP_COS, angle)), s);
-    return stretched(standard, real_attribute(c, "scale", 1), real_attribute(c, "mean", 0));
+    return scale_and_shift(standard, real_attribute(c, "scale", 1), real_attribute(c, "mean", 0));
 }
 
 /* The shape and the default type are those of the input, if there is one. */
@@ -145,8 +145,9 @@ static value random_normal(const call *c)
 
 static value bernoulli(const call *c)
 {
-    value chances = ir_widen(input(c, 0));
-    value is_one = ir_binary(OP_LESS, draw_seeded(c, chances->type, &chances->shape), chances);
+    value probabilities = ir_widen(input(c, 0));
+    value is_one = ir_binary(OP_LESS, draw_seeded(c, probabilities->type, &probabilities->shape),
+                             probabilities);
     return ir_cast(is_one, type_attribute(c, "dtype", input(c, 0)->type));
 }
 

@@ -75,9 +75,9 @@ static bool block_suppresses(const box_block *chosen, box next, float threshold)
             least(chosen->high[0][i], next.high[0]) - greatest(chosen->low[0][i], next.low[0]);
         const float width =
             least(chosen->high[1][i], next.high[1]) - greatest(chosen->low[1][i], next.low[1]);
-        const float shared = height * width;
-        const float share = shared / (chosen->area[i] + next.area - shared);
-        suppresses |= (height > 0) & (width > 0) & (share > threshold);
+        const float intersection = height * width;
+        const float iou = intersection / (chosen->area[i] + next.area - intersection);
+        suppresses |= (height > 0) & (width > 0) & (iou > threshold);
     }
     return suppresses;
 }

@@ -145,7 +145,7 @@ static value max_unpool(const call *c)
     }
     dim count = shape_product(c->graph, &result, 0, result.rank);
     value zeros = reshaped(ir_broadcast(ir_scalar(x, 0), &result), count);
-    indices = from_start_only(indices, count);
+    indices = without_wraparound(indices, count);
     return ir_reshape(ir_scatter(OP_SCATTER_REPLACE, zeros, x, 0, 1, &indices), &result);
 }
 

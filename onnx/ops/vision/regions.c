@@ -60,7 +60,7 @@ static value spread(value x, int axis)
 
 static value image_indices(const call *c, value numbers)
 {
-    return align_at_axis(from_start_only(numbers, input(c, 0)->shape.sizes[0]), 0, 4);
+    return align_at_axis(without_wraparound(numbers, input(c, 0)->shape.sizes[0]), 0, 4);
 }
 
 static value channels_first(value y)
@@ -76,7 +76,7 @@ static value channels_first(value y)
 
 enum {
     CLASS_COUNT = 7,
-    FACTS_PER_CLASS = 3 /* How many members it has, and their largest count along each axis. */
+    SIZES_PER_CLASS = 3 /* How many members it has, and their largest count along each axis. */
 };
 
 /* As int64 [regions], and at least 1, even for NaN. */
@@ -100,18 +100,18 @@ static value classes_of(const regions *r)
     return classes;
 }
 
-static bool read_class_facts(const call *c, const regions *r, value classes, dim *facts)
+static bool read_class_sizes(const call *c, const regions *r, value classes, dim *class_sizes)
 {
     value every = positions_along(c->graph, constant_size(c, CLASS_COUNT), 0, 2);
     value members = ir_cast(ir_binary(OP_EQUAL, every, classes), ONR_TYPE_INT64);
-    value columns[FACTS_PER_CLASS] = {ir_reduce(OP_REDUCE_SUM, members, axis_bit(1))};
+    value columns[SIZES_PER_CLASS] = {ir_reduce(OP_REDUCE_SUM, members, axis_bit(1))};
     for (int axis = 0; axis < 2; axis++) {
         value counts = ir_multiply(members, whole_counts(&r->along[axis]));
         value largest = ir_reduce(OP_REDUCE_MAXIMUM, counts, axis_bit(1));
         columns[1 + axis] = ir_binary(OP_MAXIMUM, largest, ir_scalar(largest, 1));
     }
-    value listed = ir_concat(FACTS_PER_CLASS, columns, 1);
-    trace_force_sizes(c->trace, listed, facts, CLASS_COUNT * FACTS_PER_CLASS);
+    value listed = ir_concat(SIZES_PER_CLASS, columns, 1);
+    trace_force_sizes(c->trace, listed, class_sizes, CLASS_COUNT * SIZES_PER_CLASS);
     return !graph_has_failed(c->graph);
 }
 
@@ -132,8 +132,8 @@ static value pool_by_class(const call *c, const regions *r, pooling *pool)
 {
     graph *g = c->graph;
     value classes = classes_of(r);
-    dim facts[CLASS_COUNT * FACTS_PER_CLASS];
-    if (!read_class_facts(c, r, classes, facts)) {
+    dim class_sizes[CLASS_COUNT * SIZES_PER_CLASS];
+    if (!read_class_sizes(c, r, classes, class_sizes)) {
         return &g->invalid;
     }
     value order = ir_sorted_order(classes, 0, element_count(classes), false);
@@ -141,8 +141,8 @@ static value pool_by_class(const call *c, const regions *r, pooling *pool)
     value places = ir_scatter(OP_SCATTER_REPLACE, numbers, numbers, 0, 1, &order);
     value parts[CLASS_COUNT];
     dim start = constant_size(c, 0);
-    const dim *own = facts;
-    for (int i = 0; i < CLASS_COUNT; i++, own += FACTS_PER_CLASS) {
+    const dim *own = class_sizes;
+    for (int i = 0; i < CLASS_COUNT; i++, own += SIZES_PER_CLASS) {
         dim count = dim_maximum(own[0], constant_size(c, 0));
         value range = ir_add(ir_iota(g, count), ir_size(g, start));
         regions class = chosen_regions(*r, ir_gather(order, 0, 1, &range), own + 1);
@@ -168,8 +168,8 @@ static value sample_positions(value positions, value is_used, dim size)
     value is_near =
         ir_binary(OP_AND, ir_binary(OP_LESS_OR_EQUAL, ir_scalar(positions, -1), positions),
                   ir_binary(OP_LESS_OR_EQUAL, positions, size_like(positions, size)));
-    value held =
-        held_between(positions, ir_scalar(positions, 0), size_like(positions, dim_plus(size, -1)));
+    value held = clamp_with_flat_bounds(positions, ir_scalar(positions, 0),
+                                        size_like(positions, dim_plus(size, -1)));
     return ir_where(ir_binary(OP_AND, is_used, is_near), held, ir_scalar(positions, -2));
 }
 

@@ -31,7 +31,7 @@ typedef enum rounding {
 } rounding;
 
 /* How one axis changes. */
-typedef struct stretch {
+typedef struct axis_resize {
     int axis;
     dim size;
     dim resized;
@@ -42,27 +42,27 @@ typedef struct stretch {
      * then rounded to float32 too, so that 10 * 0.7F is 7 and 6 / 1.2F is 5. */
     bool is_approximate;
     double region[2];
-} stretch;
+} axis_resize;
 
 static value real_of(dim size, graph *g)
 {
     return ir_cast(ir_size(g, size), ONR_TYPE_FLOAT64);
 }
 
-static value as_meant(value x, const stretch *s)
+static value rounded_if_approximate(value x, const axis_resize *s)
 {
     return s->is_approximate ? ir_cast(ir_cast(x, ONR_TYPE_FLOAT32), ONR_TYPE_FLOAT64) : x;
 }
 
-static value unscaled(value x, const stretch *s)
+static value unscaled(value x, const axis_resize *s)
 {
     if (s->scale != 0) {
-        return as_meant(ir_divide(x, ir_scalar(x, s->scale)), s);
+        return rounded_if_approximate(ir_divide(x, ir_scalar(x, s->scale)), s);
     }
     return ir_divide(ir_multiply(x, real_of(s->size, x->graph)), real_of(s->resized, x->graph));
 }
 
-static double scale_of(const stretch *s)
+static double scale_of(const axis_resize *s)
 {
     return s->scale != 0 ? s->scale : (double)dim_value(s->resized) / (double)dim_value(s->size);
 }
@@ -80,7 +80,7 @@ static transformation transformation_of(const call *c)
 
 /* Where in the input each element of the output lies. The modes that align corners do so whatever
  * the scale, so they use the rounded length. */
-static value source_positions(const call *c, const stretch *s)
+static value source_positions(const call *c, const axis_resize *s)
 {
     graph *g = c->graph;
     value x = ir_cast(ir_iota(g, s->resized), ONR_TYPE_FLOAT64);
@@ -112,14 +112,14 @@ static value source_positions(const call *c, const stretch *s)
     }
 }
 
-static value is_within(value positions, const stretch *s)
+static value is_within(value positions, const axis_resize *s)
 {
     value last = real_of(dim_plus(s->size, -1), positions->graph);
     return ir_binary(OP_EQUAL, positions, clamp(positions, ir_scalar(last, 0), last));
 }
 
 /* Positions past either end take the element at that end. `is_read` may be NULL, for all. */
-static value read_at(value x, const stretch *s, value positions, value weights, value is_read)
+static value read_at(value x, const axis_resize *s, value positions, value weights, value is_read)
 {
     value last = real_of(dim_plus(s->size, -1), x->graph);
     value indices = ir_cast(clamp(positions, ir_scalar(last, 0), last), ONR_TYPE_INT64);
@@ -131,7 +131,7 @@ static value read_at(value x, const stretch *s, value positions, value weights, 
 }
 
 /* Before opset 11 it rounded down when enlarging, and up when shrinking. */
-static value nearest(const call *c, value x, const stretch *s, value positions)
+static value nearest(const call *c, value x, const axis_resize *s, value positions)
 {
     rounding mode = choice_attribute(
         c, "nearest_mode", CHOICES("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"));
@@ -146,7 +146,7 @@ static value nearest(const call *c, value x, const stretch *s, value positions)
 }
 
 /* How far to each side a kernel reaches once it is widened by size / resized, if that exceeds 1. */
-static dim widened_radius(const call *c, const stretch *s, int64_t radius)
+static dim widened_radius(const call *c, const axis_resize *s, int64_t radius)
 {
     if (s->scale != 0) {
         return constant_size(c, (int64_t)fmin(ceil((double)radius / fmin(s->scale, 1)), INT32_MAX));
@@ -156,7 +156,7 @@ static dim widened_radius(const call *c, const stretch *s, int64_t radius)
 }
 
 /* Distances shrink as the axis does, and stay as they are if it grows. */
-static value narrowed(value distance, const stretch *s)
+static value narrowed(value distance, const axis_resize *s)
 {
     if (s->scale != 0) {
         return ir_times(distance, fmin(s->scale, 1));
@@ -167,7 +167,7 @@ static value narrowed(value distance, const stretch *s)
 }
 
 /* Antialiasing widens the kernel by as much as the axis shrinks. */
-static value interpolate(const call *c, value x, const stretch *s, value positions,
+static value interpolate(const call *c, value x, const axis_resize *s, value positions,
                          interpolation mode)
 {
     bool antialiases = flag_attribute(c, "antialias", false) && !dim_is(s->resized, 0);
@@ -192,7 +192,7 @@ static value interpolate(const call *c, value x, const stretch *s, value positio
     return read_at(x, s, nearby, ir_cast(weights, x->type), is_read);
 }
 
-static bool is_whole_axis(const stretch *s)
+static bool is_whole_axis(const axis_resize *s)
 {
     return s->region[0] == 0 && s->region[1] == 1;
 }
@@ -200,9 +200,9 @@ static bool is_whole_axis(const stretch *s)
 /* If no size changes, PyTorch and ONNX Runtime copy the input, even if a scale such as 1.1 would
  * move its samples. A scale that always changes the size is ruled out first, so that it costs no
  * guard. */
-static bool keeps_every_size(const stretch *stretches, int count)
+static bool keeps_every_size(const axis_resize *resizes, int count)
 {
-    for (const stretch *s = stretches; s < stretches + count; s++) {
+    for (const axis_resize *s = resizes; s < resizes + count; s++) {
         if (!is_whole_axis(s) || s->scale < 1 || s->scale >= 2 || !dim_equal(s->resized, s->size)) {
             return false;
         }
@@ -211,7 +211,7 @@ static bool keeps_every_size(const stretch *stretches, int count)
 }
 
 /* `outside` fills what lies beyond a crop. */
-static value resample_elements(const call *c, value x, const stretch *stretches, int count,
+static value resample_elements(const call *c, value x, const axis_resize *resizes, int count,
                                double outside)
 {
     /* Upsample's first version called the linear mode "bilinear". */
@@ -222,12 +222,12 @@ static value resample_elements(const call *c, value x, const stretch *stretches,
                           onr_type_name(x->type));
     }
     bool crops = transformation_of(c) == TF_CROP_AND_RESIZE;
-    if (keeps_every_size(stretches, count)) {
+    if (keeps_every_size(resizes, count)) {
         return x;
     }
     value is_inside = NULL;
     value y = mode == NEAREST ? x : widened(x);
-    for (const stretch *s = stretches; s < stretches + count; s++) {
+    for (const axis_resize *s = resizes; s < resizes + count; s++) {
         bool is_unscaled = s->scale != 0 ? s->scale == 1 : dim_equal(s->resized, s->size);
         if (is_unscaled && is_whole_axis(s)) {
             continue;
@@ -249,33 +249,33 @@ static value resample_elements(const call *c, value x, const stretch *stretches,
     return ir_cast(y, x->type);
 }
 
-static value resample(const call *c, value x, const stretch *stretches, int count)
+static value resample(const call *c, value x, const axis_resize *resizes, int count)
 {
     const double outside = real_attribute(c, "extrapolation_value", 0);
     if (x->type == ONR_TYPE_STRING && outside != 0) {
         return graph_fail(c->graph, "extrapolation_value has no meaning for strings");
     }
     if (!is_complex(x)) {
-        return resample_elements(c, x, stretches, count, outside);
+        return resample_elements(c, x, resizes, count, outside);
     }
     complex_parts parts = ir_split_complex(x);
-    return ir_join_complex(resample_elements(c, parts.real, stretches, count, outside),
-                           resample_elements(c, parts.imaginary, stretches, count, 0));
+    return ir_join_complex(resample_elements(c, parts.real, resizes, count, outside),
+                           resample_elements(c, parts.imaginary, resizes, count, 0));
 }
 
 /* ---- From the node's scales or sizes ---- */
 
-static void begin_stretches(value x, const axis_list *axes, stretch *stretches)
+static void begin_resizes(value x, const axis_list *axes, axis_resize *resizes)
 {
     for (int i = 0; i < axes->count; i++) {
         dim size = x->shape.sizes[axes->items[i]];
-        stretches[i] =
-            (stretch){.axis = axes->items[i], .size = size, .resized = size, .region = {0, 1}};
+        resizes[i] =
+            (axis_resize){.axis = axes->items[i], .size = size, .resized = size, .region = {0, 1}};
     }
 }
 
 /* Usual scales are exact in binary, and keep the size symbolic. */
-static void apply_scale(const call *c, stretch *s, double scale)
+static void apply_scale(const call *c, axis_resize *s, double scale)
 {
     const int64_t unit = 256;
     if (!(scale > 0 && scale <= INT32_MAX)) {
@@ -288,30 +288,30 @@ static void apply_scale(const call *c, stretch *s, double scale)
     if (!s->is_approximate) {
         s->resized = dim_divide_down(dim_times(s->size, (int64_t)units), constant_size(c, unit));
     } else {
-        value length = as_meant(ir_times(real_of(s->size, c->graph), scale), s);
+        value length = rounded_if_approximate(ir_times(real_of(s->size, c->graph), scale), s);
         s->resized = size_of_scalar(c, ir_cast(length, ONR_TYPE_INT64));
     }
 }
 
 /* False, with the graph failed, unless there are exactly `count`. */
-static bool force_reals(const call *c, value x, const char *what, double *reals, int count)
+static bool force_doubles(const call *c, value x, const char *what, double *numbers, int count)
 {
-    if (!x || trace_force_reals(c->trace, x, reals, count) != count) {
+    if (!x || trace_force_reals(c->trace, x, numbers, count) != count) {
         graph_fail(c->graph, "%s needs %d entries", what, count);
     }
     return !graph_has_failed(c->graph);
 }
 
-static void apply_scales(const call *c, value given, stretch *stretches, int count)
+static void apply_scales(const call *c, value given, axis_resize *resizes, int count)
 {
     double scales[MAX_RANK];
-    bool is_known = force_reals(c, given, "scales", scales, count);
+    bool is_known = force_doubles(c, given, "scales", scales, count);
     for (int i = 0; i < count; i++) {
-        apply_scale(c, &stretches[i], is_known ? scales[i] : 1);
+        apply_scale(c, &resizes[i], is_known ? scales[i] : 1);
     }
 }
 
-static void apply_sizes(const call *c, stretch *stretches, int count)
+static void apply_sizes(const call *c, axis_resize *resizes, int count)
 {
     int policy = choice_attribute(c, "keep_aspect_ratio_policy",
                                   CHOICES("stretch", "not_larger", "not_smaller"));
@@ -321,7 +321,7 @@ static void apply_sizes(const call *c, stretch *stretches, int count)
     }
     double common = NAN;
     for (int i = 0; i < count; i++) {
-        stretch *s = &stretches[i];
+        axis_resize *s = &resizes[i];
         if (dim_is_negative(sizes[i])) {
             graph_fail(c->graph, "sizes has a negative entry");
             return;
@@ -332,9 +332,9 @@ static void apply_sizes(const call *c, stretch *stretches, int count)
         }
     }
     for (int i = 0; policy != 0 && i < count; i++) {
-        double length = common * (double)dim_value(stretches[i].size);
-        stretches[i].scale = common;
-        stretches[i].resized = constant_size(c, (int64_t)fmin(round(length), MAX_ELEMENTS));
+        double length = common * (double)dim_value(resizes[i].size);
+        resizes[i].scale = common;
+        resizes[i].resized = constant_size(c, (int64_t)fmin(round(length), MAX_ELEMENTS));
     }
 }
 
@@ -344,26 +344,26 @@ static value resize(const call *c)
     value x = input(c, 0);
     axis_list axes = axes_argument(c, "axes", NO_INPUT, x->shape.rank);
     axes = axes.count > 0 ? axes : leading_axes(x->shape.rank);
-    stretch stretches[MAX_RANK];
-    begin_stretches(x, &axes, stretches);
+    axis_resize resizes[MAX_RANK];
+    begin_resizes(x, &axes, resizes);
     value scales = nonempty_input(c, c->opset < 11 ? 1 : 2);
     if (!scales == !nonempty_input(c, 3)) {
         return graph_fail(c->graph, "exactly one of scales and sizes must be given");
     }
     if (scales) {
-        apply_scales(c, scales, stretches, axes.count);
+        apply_scales(c, scales, resizes, axes.count);
     } else {
-        apply_sizes(c, stretches, axes.count);
+        apply_sizes(c, resizes, axes.count);
     }
     double region[2 * MAX_RANK];
     if (transformation_of(c) == TF_CROP_AND_RESIZE &&
-        force_reals(c, input(c, 1), "roi", region, 2 * axes.count)) {
+        force_doubles(c, input(c, 1), "roi", region, 2 * axes.count)) {
         for (int i = 0; i < axes.count; i++) {
-            stretches[i].region[0] = region[i];
-            stretches[i].region[1] = region[axes.count + i];
+            resizes[i].region[0] = region[i];
+            resizes[i].region[1] = region[axes.count + i];
         }
     }
-    return resample(c, x, stretches, axes.count);
+    return resample(c, x, resizes, axes.count);
 }
 
 /* The scales were two attributes, then from opset 7 a list, and from opset 9 an input. */
@@ -381,12 +381,12 @@ static value upsample(const call *c)
         return &c->graph->invalid;
     }
     axis_list axes = leading_axes(count);
-    stretch stretches[MAX_RANK];
-    begin_stretches(x, &axes, stretches);
+    axis_resize resizes[MAX_RANK];
+    begin_resizes(x, &axes, resizes);
     for (int i = 0; i < axes.count; i++) {
-        apply_scale(c, &stretches[i], list ? list->reals[i] : pair[i]);
+        apply_scale(c, &resizes[i], list ? list->reals[i] : pair[i]);
     }
-    return resample(c, x, stretches, axes.count);
+    return resample(c, x, resizes, axes.count);
 }
 
 const operator_row resize_operators[] = {

@@ -64,7 +64,7 @@ static value padded(const sampler *s, value positions, dim size)
         return positions;
     }
     value near = s->padding == PAD_BY_REFLECTION ? reflected(s, positions, size) : positions;
-    return held_between(near, ir_scalar(near, 0), size_like(near, dim_plus(size, -1)));
+    return clamp_with_flat_bounds(near, ir_scalar(near, 0), size_like(near, dim_plus(size, -1)));
 }
 
 /* The padding moves each tap and not the position, as in PyTorch. */
@@ -74,8 +74,8 @@ static taps cubic_taps(const sampler *s, value positions, dim size)
     value centres = ir_unsqueeze(positions, axis_bit(positions->shape.rank));
     if (s->padding != PAD_BY_REFLECTION) {
         /* Further out nothing changes, and an infinity would have no fraction. */
-        centres =
-            held_between(centres, ir_scalar(centres, -3), ir_plus(size_like(centres, size), 2));
+        centres = clamp_with_flat_bounds(centres, ir_scalar(centres, -3),
+                                         ir_plus(size_like(centres, size), 2));
     }
     value below = ir_unary(OP_FLOOR, centres);
     value steps = ir_plus(ir_cast(ir_iota(g, dim_constant(g->dims, 4)), below->type), -1);

@@ -7,7 +7,7 @@ value size_like(value like, dim size)
     return ir_cast(ir_size(like->graph, size), like->type);
 }
 
-value held_between(value x, value low, value high)
+value clamp_with_flat_bounds(value x, value low, value high)
 {
     value below_high = ir_where(ir_binary(OP_LESS_OR_EQUAL, high, x), high, x);
     return ir_where(ir_binary(OP_LESS_OR_EQUAL, x, low), low, below_high);
@@ -42,8 +42,8 @@ taps linear_taps(value positions, dim size)
 {
     graph *g = positions->graph;
     /* Further out nothing changes, and an infinity would have no fraction. */
-    value centres = held_between(ir_unsqueeze(positions, axis_bit(positions->shape.rank)),
-                                 ir_scalar(positions, -2), size_like(positions, size));
+    value centres = clamp_with_flat_bounds(ir_unsqueeze(positions, axis_bit(positions->shape.rank)),
+                                           ir_scalar(positions, -2), size_like(positions, size));
     value below = ir_unary(OP_FLOOR, centres);
     value fraction = ir_subtract(centres, below);
     value steps = ir_iota(g, dim_constant(g->dims, 2));

@@ -18,7 +18,7 @@ typedef struct taps {
 value size_like(value like, dim size);
 
 /* As clamp(), but with a derivative of zero at the bounds. */
-value held_between(value x, value low, value high);
+value clamp_with_flat_bounds(value x, value low, value high);
 
 /* Keys's cubic kernel, at a distance of zero or more. */
 value cubic_weight(value distance, double a);

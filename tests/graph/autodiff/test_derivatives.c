@@ -91,17 +91,17 @@ static double value_at(const compiler *how, value scalar, double step)
     onr_tensor *result = NULL;
     REQUIRE_OK(graph_status(scalar->graph));
     REQUIRE_OK(evaluate(how, NULL, (const onr_tensor **)inputs, &scalar, 1, &result));
-    double real = tensor_real(result, 0);
+    double number = tensor_real(result, 0);
     onr_tensor_release(result);
     for (int i = 0; i < VARIABLES; i++) {
         onr_tensor_release(inputs[i]);
     }
-    return real;
+    return number;
 }
 
 /* Checks the directional derivative of a scalar, and sets it as forward mode and reverse mode each
  * build it. */
-static void check_derivative(const char *name, value scalar, value slopes[2])
+static void check_derivative(const char *name, value scalar, value derivatives[2])
 {
     graph *g = scalar->graph;
     value_list order = walk(g, &scalar, 1, NULL, NULL);
@@ -113,20 +113,20 @@ static void check_derivative(const char *name, value scalar, value slopes[2])
     value directions[VARIABLES];
     value gradients[VARIABLES];
     ir_gradients(scalar, NULL, VARIABLES, xs, gradients);
-    slopes[1] = ir_scalar(scalar, 0);
+    derivatives[1] = ir_scalar(scalar, 0);
     for (int i = 0; i < VARIABLES; i++) {
         directions[i] = filled(g, &xs[i]->shape, direction, i);
-        slopes[1] = add_derivatives(
-            slopes[1], gradients[i] ? total(ir_multiply(gradients[i], directions[i])) : NULL);
+        derivatives[1] = add_derivatives(
+            derivatives[1], gradients[i] ? total(ir_multiply(gradients[i], directions[i])) : NULL);
     }
-    slopes[0] =
+    derivatives[0] =
         add_derivatives(ir_scalar(scalar, 0), ir_tangent(scalar, VARIABLES, xs, directions));
 
     const double step = 1e-6;
     double measured =
         (value_at(&plain, scalar, step) - value_at(&plain, scalar, -step)) / (2 * step);
     for (int mode = 0; mode < 4; mode++) {
-        double computed = value_at(mode < 2 ? &plain : &optimising, slopes[mode % 2], 0);
+        double computed = value_at(mode < 2 ? &plain : &optimising, derivatives[mode % 2], 0);
         CHECK_THAT(fabs(computed - measured) <= 1e-6 * (1 + fabs(measured)),
                    "%s, %s: computed %.9g, measured %.9g", name, mode % 2 ? "reverse" : "forward",
                    computed, measured);
@@ -136,14 +136,14 @@ static void check_derivative(const char *name, value scalar, value slopes[2])
 /* The sine gives even a linear node a second derivative. */
 static void check(const char *name, value y)
 {
-    value slopes[2];
+    value derivatives[2];
     value ignored[2];
     REQUIRE_OK(graph_status(y->graph));
     check_derivative(name,
                      total(ir_unary(OP_SIN, ir_add(y, filled(y->graph, &y->shape, direction, 7)))),
-                     slopes);
-    check_derivative(name, slopes[0], ignored);
-    check_derivative(name, slopes[1], ignored);
+                     derivatives);
+    check_derivative(name, derivatives[0], ignored);
+    check_derivative(name, derivatives[1], ignored);
 }
 
 static value stretched(value x, double scale, double shift)
@@ -200,7 +200,7 @@ static void check_movement(void)
     check("as_strided_scatter", ir_as_strided_scatter(x, X(1, 4, 3), &overlapping, strides, two));
 }
 
-static void check_products_and_reductions(void)
+static void check_matmuls_and_reductions(void)
 {
     (void)open_variables();
     for (opcode op = OP_REDUCE_SUM; op <= OP_REDUCE_MAXIMUM; op++) {
@@ -212,7 +212,7 @@ static void check_products_and_reductions(void)
     check("matmul of vectors", ir_matmul(X(0, 4), X(1, 4)));
 }
 
-static void check_running_totals(void)
+static void check_cumulative(void)
 {
     graph *g = open_variables();
     value x = X(0, 2, 5, 3);
@@ -295,19 +295,20 @@ static void check_quantized(void)
 {
     graph *g = open_variables();
     value ramp = ir_cast(ir_iota(g, dim_constant(g->dims, 8)), ONR_TYPE_UINT8);
-    value bytes = ir_reshape(ramp, &X(0, 2, 2, 2)->shape);
-    value zero_point = ir_scalar(bytes, 3);
-    check("dequantize", ir_dequantize(bytes, X(0, 2, 1), zero_point));
+    value quantized = ir_reshape(ramp, &X(0, 2, 2, 2)->shape);
+    value zero_point = ir_scalar(quantized, 3);
+    check("dequantize", ir_dequantize(quantized, X(0, 2, 1), zero_point));
     dim pad = dim_constant(g->dims, 1);
     const window over = {1, 1, {2}, {1}, {1}, {pad}, {pad}};
-    const value products[] = {ir_matmul(bytes, bytes), ir_convolution(bytes, bytes, &over)};
-    for (size_t i = 0; i < COUNT_OF(products); i++) {
-        int8_matmul parts =
-            int8_matmul_of(ir_integer_sums(products[i], bytes, zero_point, bytes, zero_point));
+    const value matmuls[] = {ir_matmul(quantized, quantized),
+                             ir_convolution(quantized, quantized, &over)};
+    for (size_t i = 0; i < COUNT_OF(matmuls); i++) {
+        int8_matmul parts = int8_matmul_of(
+            ir_integer_sums(matmuls[i], quantized, zero_point, quantized, zero_point));
         parts.stage = STAGE_FLOAT;
         parts.operands[INT8_SCALES] = X(0, 2);
         parts.operands[INT8_OFFSETS] = X(1, 2);
-        check("integer product", ir_int8_matmul(products[i], &parts));
+        check("integer matmul", ir_int8_matmul(matmuls[i], &parts));
     }
 }
 
@@ -329,12 +330,12 @@ static void check_loop(bool is_reversed)
     graph *g = open_variables();
     loop l;
     loop_open(&l, g, dim_constant(g->dims, 3), is_reversed);
-    value tally = loop_carry(&l, ir_integer(g, ONR_TYPE_INT64, 1));
+    value count = loop_carry(&l, ir_integer(g, ONR_TYPE_INT64, 1));
     value h = loop_carry(&l, X(0, 2));
     value sum = loop_carry(&l, X(1, 2));
-    value step = ir_cast(ir_add(tally, l.counter), h->type);
+    value step = ir_cast(ir_add(count, l.counter), h->type);
     value next = twice_over(ir_matmul(h, X(2, 2, 2)), ir_add(loop_scan(&l, X(3, 3, 2)), step));
-    loop_continue(&l, ir_add(tally, l.counter));
+    loop_continue(&l, ir_add(count, l.counter));
     loop_continue(&l, next);
     loop_continue(&l, ir_add(sum, ir_multiply(h, next)));
     loop_yield(&l, ir_multiply(sum, next));
@@ -356,13 +357,13 @@ static bool can_be_floating(opcode op)
     return kind == TYPING_FLOATING || kind == TYPING_NUMERIC || kind == TYPING_SELECTION;
 }
 
-TEST(derivatives, every_operator_has_both_rules)
+TEST(derivatives, every_operator_has_a_jvp_and_a_vjp)
 {
     for (opcode op = 0; op < OPCODE_COUNT; op++) {
         const rules *own = rules_of(op);
-        CHECK_THAT(own->has_no_derivative || (own->forward && own->reverse), "%s", opcode_name(op));
+        CHECK_THAT(own->has_no_derivative || (own->jvp && own->vjp), "%s", opcode_name(op));
         if (is_pointwise(op) && can_be_floating(op) && !is_stepped(op)) {
-            CHECK_THAT(derivative_of(op) != NULL, "%s has no slope", opcode_name(op));
+            CHECK_THAT(derivative_of(op) != NULL, "%s has no derivative", opcode_name(op));
         }
     }
 }
@@ -375,8 +376,8 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
         }
     }
     check_movement();
-    check_products_and_reductions();
-    check_running_totals();
+    check_matmuls_and_reductions();
+    check_cumulative();
     check_transforms();
     check_windows();
     check_resampling();

@@ -51,7 +51,7 @@ TEST(kinks, activations_follow_pytorch)
         opcode op;
         const double *scalars;
         float points[POINTS];
-        double slopes[POINTS];
+        double derivatives[POINTS];
     } cases[] = {
         {OP_HARD_SIGMOID, NULL, {-2.5F, 0, 2.5F}, {0, 0.2, 0}},
         {OP_HARD_SIGMOID, (double[]){1.0F / 6, 0.5}, {-3, 2.999F, 3}, {0, 1.0 / 6, 0}},
@@ -74,7 +74,7 @@ TEST(kinks, activations_follow_pytorch)
         graph *g = workbench_open();
         value x = INPUT(g, POINTS);
         check_derivatives(ir_pointwise(cases[i].op, &x, cases[i].scalars), x, cases[i].points,
-                          cases[i].slopes);
+                          cases[i].derivatives);
     }
 }
 

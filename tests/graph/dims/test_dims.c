@@ -1,3 +1,4 @@
+/* Symbolic sizes: their canonical form, bounds and guards. */
 #include "base/arithmetic.h"
 #include "tests/graph/workbench.h"
 

@@ -1,3 +1,4 @@
+/* Recognition, constant folding and trimming, checked by the printed IR and by value. */
 #include <math.h>
 #include <string.h>
 
@@ -25,15 +26,15 @@ static void lower_as_nothing(const backend *self, lowering *l, const group *fuse
 static const char *optimised(value x)
 {
     static text printout;
-    backend keeper = reference_backend;
-    keeper.has_kernel = always;
-    keeper.lower = lower_as_nothing;
+    backend keeps_composites = reference_backend;
+    keeps_composites.has_kernel = always;
+    keeps_composites.lower = lower_as_nothing;
     computation copy;
     extraction links;
     plan *compiled = NULL;
     REQUIRE_OK(computation_extract(x->graph, &x, 1, NULL, NULL, &copy, &links));
-    REQUIRE_OK(plan_compile(&(compiler){&keeper, &reference_backend, .optimizes = true}, NULL, NULL,
-                            &copy, &compiled));
+    REQUIRE_OK(plan_compile(&(compiler){&keeps_composites, &reference_backend, .optimizes = true},
+                            NULL, NULL, &copy, &compiled));
     value_list order = computation_walk(&compiled->computation);
     text_clear(&printout);
     print_computation(&printout, &compiled->computation, &order);
@@ -83,7 +84,7 @@ static value erf_gate(value x, double divisor)
     return ir_add(ir_unary(OP_ERF, ir_divide(x, ir_scalar(x, divisor))), ir_scalar(x, 1));
 }
 
-TEST(passes, gelu_is_found_wherever_its_half_stands_and_only_if_it_is_gelu)
+TEST(passes, gelu_is_found_wherever_its_factor_of_a_half_is_and_only_if_it_is_gelu)
 {
     graph *g = workbench_open();
     value x = times(INPUT(g, 2, 4, 4), 3);
@@ -95,7 +96,7 @@ TEST(passes, gelu_is_found_wherever_its_half_stands_and_only_if_it_is_gelu)
     check_found(ir_multiply(times(INPUT(g, 2, 4, 4), 0.5), erf_gate(x, M_SQRT2)), "gelu(", false);
 }
 
-TEST(passes, swish_keeps_its_alpha_and_hard_swish_needs_its_derivative)
+TEST(passes, swish_keeps_its_alpha_and_hard_swish_needs_an_alpha_of_one_sixth)
 {
     graph *g = workbench_open();
     value x = INPUT(g, 2, 4, 4);
@@ -141,7 +142,7 @@ TEST(passes, attention_needs_a_softmax_over_the_keys)
     check_found(ir_matmul(v, ir_softmax(masked, 2)), "attention", false);
 }
 
-TEST(passes, folding_never_copies_or_enlarges_a_weight)
+TEST(passes, constant_folding_never_copies_or_enlarges_a_weight)
 {
     graph *g = workbench_open();
     value weight = patterned_weight(g, 2, (int64_t[]){600, 500}, 0);

@@ -60,7 +60,7 @@ def features():
 
 
 def categories():
-    texts, numbers, reals = (["a", "b"], ["b", "a"]), ([1, 2], [2, 1]), ([1.0, 2.0], [2.0, 1.0])
+    texts, numbers, fractions = (["a", "b"], ["b", "a"]), ([1, 2], [2, 1]), ([1.0, 2.0], [2.0, 1.0])
     to_integers, to_strings = {"default_int64": (5, 6)}, {"default_string": ("x", "y")}
     both = {"cats_strings": texts, "cats_int64s": numbers}
     first = {name: values[0] for name, values in both.items()}
@@ -72,14 +72,18 @@ def categories():
     yield from classical("LabelEncoder", WORDS, {"classes_strings": texts}, opset=1)
     for x, varied, default in (
         (WORDS, {"keys_strings": texts, "values_int64s": numbers}, to_integers),
-        (NUMBERS, {"keys_int64s": numbers, "values_floats": reals}, {"default_float": (5.0, 6.0)}),
-        (np.float32(NUMBERS), {"keys_floats": reals, "values_strings": texts}, to_strings),
+        (
+            NUMBERS,
+            {"keys_int64s": numbers, "values_floats": fractions},
+            {"default_float": (5.0, 6.0)},
+        ),
+        (np.float32(NUMBERS), {"keys_floats": fractions, "values_strings": texts}, to_strings),
     ):
         first = {name: values[0] for name, values in varied.items()}
         yield from classical("LabelEncoder", x, varied | default, first)
     varied = {
         "keys_tensor": tuple(tensor(keys, np.int64) for keys in numbers),
-        "values_tensor": tuple(map(tensor, reals)),
+        "values_tensor": tuple(map(tensor, fractions)),
         "default_tensor": (tensor([5]), tensor([6])),
     }
     first = {name: values[0] for name, values in varied.items()}

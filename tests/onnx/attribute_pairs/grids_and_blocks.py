@@ -29,7 +29,7 @@ def quantized_attention():
     return pairs("QAttention", inputs, varied, {"domain": MICROSOFT, "num_heads": 2})
 
 
-def gathered_bytes(axis, data, indices, scales):
+def gathered_uint8(axis, data, indices, scales):
     return np.take((data - np.float32(128)) * scales, indices, axis)
 
 
@@ -37,9 +37,9 @@ def blocks():
     inputs = [packed(3, 8), integers(2, 0), floats(3, 1)]
     options = {"domain": MICROSOFT, "bits": 8}
     yield from pairs("GatherBlockQuantized", inputs, {"bits": (4, 8)}, options)
-    # ONNX Runtime gathers bytes only along the first axis.
+    # ONNX Runtime gathers uint8 only along the first axis.
     varied = {"gather_axis": (0, 1)}
-    yield from pairs("GatherBlockQuantized", inputs, varied, options, formula=gathered_bytes)
+    yield from pairs("GatherBlockQuantized", inputs, varied, options, formula=gathered_uint8)
 
 
 PAIRS = [

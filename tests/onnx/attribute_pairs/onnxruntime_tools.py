@@ -8,7 +8,7 @@ from attribute_pairs import FIXED_BY_SHAPES, pairs
 
 SQUARE = floats(4, 4) * 2
 IMAGE = floats(1, 2, 5, 5)
-BYTES = np.uint8(abs(floats(1, 5, 5, 2)) * 50)
+UINT8_IMAGE = np.uint8(abs(floats(1, 5, 5, 2)) * 50)
 SWITCH = (0, 1)
 FACTORS = (0.25, 0.75)
 
@@ -41,7 +41,7 @@ def matmuls():
         yield from microsoft(
             "FusedGemm", matrices, varied, activation=activation, **dict.fromkeys(varied, 0.5)
         )
-    blocks = [floats(3, 16), BYTES.ravel()[:16], floats(2)]
+    blocks = [floats(3, 16), UINT8_IMAGE.ravel()[:16], floats(2)]
     yield from microsoft("MatMulBnb4", blocks, {"quant_type": SWITCH}, K=16, N=2, block_size=16)
 
 
@@ -52,9 +52,9 @@ def channels_last():
         "strides": ([1, 2], [2, 1]),
         "dilations": ([1, 2], [2, 1]),
     }
-    yield from microsoft("NhwcConv", [np.float32(BYTES) / 50, floats(3, 2, 2, 2)], varied)
+    yield from microsoft("NhwcConv", [np.float32(UINT8_IMAGE) / 50, floats(3, 2, 2, 2)], varied)
     varied |= {"kernel_shape": ([1, 2], [2, 1]), "ceil_mode": SWITCH}
-    yield from microsoft("NhwcMaxPool", [BYTES], varied, kernel_shape=[2, 2], strides=[2, 2])
+    yield from microsoft("NhwcMaxPool", [UINT8_IMAGE], varied, kernel_shape=[2, 2], strides=[2, 2])
     step = [np.array(0.25, np.float32), np.array(3, np.uint8)]
     cube = np.uint8(abs(floats(1, 2, 2, 2)) * 5)
     inputs = [cube, *step, cube.reshape(2, 2, 2, 1), *step, *step]
@@ -74,7 +74,7 @@ def others():
     yield from microsoft("GroupQueryAttention", step, {"smooth_softmax": SWITCH}, 3, **heads)
     yield from microsoft("CDist", [SQUARE, floats(3, 4)], {"metric": ("euclidean", "sqeuclidean")})
     yield from microsoft("MurmurHash3", [np.int32([1, 2])], {"positive": SWITCH})
-    ids, table = np.int32([[1, 0]]), BYTES.reshape(5, 10)
+    ids, table = np.int32([[1, 0]]), UINT8_IMAGE.reshape(5, 10)
     weights = [table, table, None, table[0], table[1], None]
     scales, zeros = ([x, x, None, x, x] for x in (np.float32([0.01]), np.uint8([9])))
     inputs = [ids, None, *weights, *scales, *zeros]

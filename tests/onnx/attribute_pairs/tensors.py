@@ -20,22 +20,24 @@ CUBE = floats(3, 4, 5)
 IMAGE = floats(2, 4, 6, 6)
 CHANNELS = [floats(4, seed=seed) ** 2 for seed in range(4)]
 SWITCH = (0, 1)
-SLOPES = (0.25, 0.75)
+FRACTIONS = (0.25, 0.75)
 EPSILONS = (1e-5, 0.5)
 
 
 def activations():
     for name in ("Celu", "Elu", "LeakyRelu", "ThresholdedRelu"):
-        yield from pairs(name, [SQUARE], {"alpha": SLOPES})
+        yield from pairs(name, [SQUARE], {"alpha": FRACTIONS})
     for name in ("Softmax", "LogSoftmax", "Hardmax"):
         yield from pairs(name, [SQUARE], {"axis": SWITCH})
-    yield from pairs("HardSigmoid", [SQUARE], {"alpha": SLOPES, "beta": SLOPES})
-    yield from pairs("Selu", [SQUARE], {"alpha": SLOPES, "gamma": SLOPES})
-    yield from pairs("Shrink", [SQUARE], {"lambd": (0.25, 1.5), "bias": SLOPES})
-    yield from pairs("Clip", [SQUARE], {"min": SLOPES, "max": SLOPES}, opset=10)
+    yield from pairs("HardSigmoid", [SQUARE], {"alpha": FRACTIONS, "beta": FRACTIONS})
+    yield from pairs("Selu", [SQUARE], {"alpha": FRACTIONS, "gamma": FRACTIONS})
+    yield from pairs("Shrink", [SQUARE], {"lambd": (0.25, 1.5), "bias": FRACTIONS})
+    yield from pairs("Clip", [SQUARE], {"min": FRACTIONS, "max": FRACTIONS}, opset=10)
     yield from pairs("Gelu", [SQUARE], {"approximate": ("none", "tanh")})
-    yield from pairs("Swish", [SQUARE], {"alpha": SLOPES}, opset=24, oracle=by_reference)
-    yield from pairs("SwiGLU", [SQUARE, SQUARE.T], {"alpha": SLOPES}, opset=28, oracle=by_reference)
+    yield from pairs("Swish", [SQUARE], {"alpha": FRACTIONS}, opset=24, oracle=by_reference)
+    yield from pairs(
+        "SwiGLU", [SQUARE, SQUARE.T], {"alpha": FRACTIONS}, opset=28, oracle=by_reference
+    )
 
 
 def old_broadcasting(name, ufunc, prepare):
@@ -60,10 +62,10 @@ def elementwise():
 
 
 def constants():
-    tensors = tuple(numpy_helper.from_array(np.float32([value])) for value in SLOPES)
+    tensors = tuple(numpy_helper.from_array(np.float32([value])) for value in FRACTIONS)
     weights = tuple(numpy_helper.from_array(floats(100, seed=seed)) for seed in SWITCH)
     lists = {"value_floats": ([1.0, 2.0], [1.0, 3.0]), "value_ints": ([1, 2], [1, 3])}
-    yield from pairs("Constant", [], {"value_float": SLOPES, "value_int": SWITCH} | lists)
+    yield from pairs("Constant", [], {"value_float": FRACTIONS, "value_int": SWITCH} | lists)
     yield from pairs("Constant", [], {"value": weights})
     yield from pairs("ConstantOfShape", [integers(2, 3)], {"value": tensors})
     yield from pairs("EyeLike", [SQUARE], {"k": SWITCH, "dtype": (1, 11)})
@@ -99,7 +101,7 @@ def shapes_and_movement():
     varied = {"axis": SWITCH, "split": ([1, 3], [3, 1])}
     yield from pairs("Split", [SQUARE], varied, opset=11, output_count=2)
     widths = ([1, 0, 0, 0], [0, 0, 1, 0])
-    varied = {"pads": widths, "mode": ("edge", "reflect"), "value": SLOPES}
+    varied = {"pads": widths, "mode": ("edge", "reflect"), "value": FRACTIONS}
     yield from pairs("Pad", [SQUARE], varied, {"pads": [1, 1, 1, 1]}, opset=10)
     yield Pair(
         "Pad", "paddings", widths, [SQUARE], 1, formula=lambda w, x: np.pad(x, [w[::2], w[1::2]])
@@ -126,7 +128,7 @@ def ordering():
 
 
 def sums():
-    varied = {"alpha": SLOPES, "beta": SLOPES, "transA": SWITCH, "transB": SWITCH}
+    varied = {"alpha": FRACTIONS, "beta": FRACTIONS, "transA": SWITCH, "transB": SWITCH}
     yield from pairs("Gemm", [SQUARE, floats(4, 4, seed=1), floats(4)], varied)
     ties = np.float32([[1, 1, 0], [1, 1, 0], [0, 2, 2]])
     for name in ("ArgMax", "ArgMin"):
@@ -206,7 +208,12 @@ def normalizations():
     name = "BatchNormalization"
     yield from pairs(name, batch, {"epsilon": EPSILONS})
     yield from pairs(
-        name, batch, {"momentum": SLOPES}, {"training_mode": 1}, output_count=3, oracle=by_reference
+        name,
+        batch,
+        {"momentum": FRACTIONS},
+        {"training_mode": 1},
+        output_count=3,
+        oracle=by_reference,
     )
     for attribute, opset, axes in (
         ("training_mode", 15, [None, (0, 2, 3)]),
@@ -238,7 +245,7 @@ def normalizations():
         oracle=standardized_one_and_three,
     )
     yield from pairs("LpNormalization", [SQUARE], {"axis": SWITCH, "p": (1, 2)})
-    varied = {"alpha": SLOPES, "beta": SLOPES, "bias": SLOPES, "size": (1, 3)}
+    varied = {"alpha": FRACTIONS, "beta": FRACTIONS, "bias": FRACTIONS, "size": (1, 3)}
     yield from pairs("LRN", [IMAGE], varied, {"size": 3, "alpha": 0.5})
     yield from pairs("MeanVarianceNormalization", [IMAGE], {"axes": ([0, 2, 3], [1, 2])})
 
@@ -251,7 +258,7 @@ def standardized_one_and_three(proto, _inputs):
 def attention():
     tensors = [floats(1, 2, 5, 4, seed=seed) for seed in range(3)]
     options = {"opset": 25, "oracle": by_reference}
-    varied = {"is_causal": SWITCH, "scale": SLOPES, "softcap": SLOPES}
+    varied = {"is_causal": SWITCH, "scale": FRACTIONS, "softcap": FRACTIONS}
     varied |= {"left_window_size": SWITCH, "right_window_size": SWITCH}
     yield from pairs("Attention", tensors, varied, **options)
     varied = {"qk_matmul_output_mode": (0, 3)}
@@ -285,7 +292,7 @@ def resizing():
     yield from pairs("Resize", smaller, varied, {"mode": "linear", "axes": [2, 3]})
     cropping = [SQUARE, np.float32([0.1, 0.2, 0.9, 1.6]), None, integers(3, 3)]
     others = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
-    yield from pairs("Resize", cropping, {"extrapolation_value": SLOPES}, others)
+    yield from pairs("Resize", cropping, {"extrapolation_value": FRACTIONS}, others)
     scales = ([1.0, 1.0, 2.0, 3.0], [1.0, 1.0, 3.0, 2.0])
     varied = {"mode": ("nearest", "linear"), "scales": scales}
     yield from pairs("Upsample", [IMAGE], varied, {"scales": scales[0]}, opset=7)
@@ -318,10 +325,10 @@ def sampling():
         "output_height": (1, 2),
         "output_width": (1, 2),
         "sampling_ratio": (0, 1),
-        "spatial_scale": SLOPES,
+        "spatial_scale": FRACTIONS,
     }
     yield from pairs("RoiAlign", [IMAGE, boxes[:, 1:], integers(1, 0)], varied, opset=21)
-    varied = {"pooled_shape": ([1, 2], [2, 1]), "spatial_scale": SLOPES}
+    varied = {"pooled_shape": ([1, 2], [2, 1]), "spatial_scale": FRACTIONS}
     yield from pairs("MaxRoiPool", [IMAGE, boxes], varied, {"pooled_shape": [2, 2]}, opset=21)
     yield from pairs("CenterCropPad", [SQUARE, integers(2)], {"axes": ([0], [1])})
     varied = {"kernel_shape": ([2], [3]), "pads": ([0, 0], [1, 0]), "strides": ([1], [2])}
@@ -372,7 +379,7 @@ def optimizers():
         ("Adam", 2, "alpha beta epsilon norm_coefficient norm_coefficient_post"),
         ("Momentum", 1, "alpha beta norm_coefficient"),
     ):
-        varied = dict.fromkeys(attributes.split(), SLOPES)
+        varied = dict.fromkeys(attributes.split(), FRACTIONS)
         others = dict.fromkeys(varied, 0.5) | {"domain": TRAINING}
         if name == "Momentum":
             varied["mode"] = ("standard", "nesterov")
@@ -389,9 +396,9 @@ def microsoft(operator, inputs, varied, output_count=1, **others):
 def microsoft_layers():
     row, ids = CHANNELS[0], np.int32([[1, 3, 0]])
     epsilon = {"epsilon": EPSILONS}
-    yield from microsoft("QuickGelu", [SQUARE], {"alpha": SLOPES})
+    yield from microsoft("QuickGelu", [SQUARE], {"alpha": FRACTIONS})
     flags = dict.fromkeys(("transA", "transB", "transBatchA", "transBatchB"), SWITCH)
-    yield from microsoft("FusedMatMul", [floats(3, 3, 3)] * 2, flags | {"alpha": SLOPES})
+    yield from microsoft("FusedMatMul", [floats(3, 3, 3)] * 2, flags | {"alpha": FRACTIONS})
     filtered = [IMAGE, floats(2, 4, 3, 3)]
     varied = {"activation": ("Tanh", "Sigmoid"), "auto_pad": ("VALID", "SAME_UPPER")}
     varied |= {
@@ -411,7 +418,7 @@ def microsoft_layers():
 
 def microsoft_attention():
     x, kept, cache = floats(1, 3, 32), np.int32([[1, 1, 0]]), floats(4, 8)
-    varied = {"num_heads": (1, 2), "scale": SLOPES, "unidirectional": SWITCH}
+    varied = {"num_heads": (1, 2), "scale": FRACTIONS, "unidirectional": SWITCH}
     varied["mask_filter_value"] = (-1.0, -100.0)
     projection = [x, floats(32, 12) / 8, floats(12), kept]
     sizes = {"qkv_hidden_sizes": ([4, 4, 4], [2, 2, 8])}
@@ -419,7 +426,7 @@ def microsoft_attention():
     yield from microsoft("MultiHeadAttention", [x / 4, x, x, None, kept], varied, num_heads=2)
     yield from microsoft("RotaryEmbedding", [x, integers(1), cache, cache], {"interleaved": SWITCH})
     inputs = [x / 4, x, x, None, None, np.int32([2]), np.array(3, np.int32), cache, cache]
-    varied = {"scale": SLOPES, "softcap": SLOPES, "local_window_size": (-1, 2)}
+    varied = {"scale": FRACTIONS, "softcap": FRACTIONS, "local_window_size": (-1, 2)}
     varied |= {"do_rotary": SWITCH, "rotary_interleaved": SWITCH}
     heads = {"num_heads": 2, "kv_num_heads": 2, "do_rotary": 1}
     yield from microsoft("GroupQueryAttention", inputs, varied, 3, **heads)
@@ -430,9 +437,9 @@ def microsoft_quantization():
     out = [np.array(0.0173, np.float32), np.array(99, np.uint8)]
     image = [np.uint8(np.clip(floats(1, 4, 4, 4) * 20 + 60, 0, 127)), *steps]
     square = [image[0][0, 0], *steps]
-    varied = {"alpha": SLOPES, "transA": SWITCH, "transB": SWITCH}
+    varied = {"alpha": FRACTIONS, "transA": SWITCH, "transB": SWITCH}
     yield from microsoft("QGemm", square * 2, varied)
-    yield from microsoft("QLinearLeakyRelu", image + out, {"alpha": SLOPES})
+    yield from microsoft("QLinearLeakyRelu", image + out, {"alpha": FRACTIONS})
     yield from microsoft("QLinearConcat", out + image * 2, {"axis": SWITCH})
     layouts = {"channels_last": SWITCH}
     yield from microsoft("QLinearGlobalAveragePool", image + out, layouts)

@@ -1,4 +1,4 @@
-"""The Gradient operator: stored cases, what its attributes may name, and slopes at kinks."""
+"""The Gradient operator: stored cases, what its attributes may name, and derivatives at kinks."""
 
 from pathlib import Path
 
@@ -79,7 +79,7 @@ def test_equal_initializers_are_separate_variables(onnxrun, tmp_path):
     assert_gives(onnxrun, tmp_path, proto, ({"x": A}, [A, np.ones_like(A)]))
 
 
-def slopes(operator, operands, expected, fixed=(), **attributes):
+def kink(operator, operands, expected, fixed=(), **attributes):
     """The gradients of a node's sum by its first inputs. `fixed` are the inputs after those."""
     inputs = {f"x{i}": np.array(operand, np.float32) for i, operand in enumerate(operands)}
     weights = {f"w{i}": np.asarray(weight) for i, weight in enumerate(fixed)}
@@ -96,57 +96,57 @@ NAN, INF = np.nan, np.inf
 SELU_GAMMA, SELU_ALPHA = 1.0507010, 1.6732632
 LABELS = integers(1, -100)
 KINKS = [
-    slopes("Relu", [[-1, 0, 1]], [[0, 0, 1]]),
-    slopes("Abs", [[-1, 0, 1]], [[-1, 0, 1]]),
-    slopes("LeakyRelu", [[-1, 0, 1]], [[0.25, 0.25, 1]], alpha=0.25),
-    slopes("PRelu", [[-2, 0, 1], [0.25]], [[0.25, 0.25, 1], [-2]]),
-    slopes("Elu", [[0, 1]], [[0.5, 1]], alpha=0.5),
-    slopes("Selu", [[0, 1]], [[SELU_GAMMA * SELU_ALPHA, SELU_GAMMA]]),
-    slopes("HardSigmoid", [[-3, 0, 3]], [[0, 1 / 6, 0]], alpha=1 / 6),
-    slopes("HardSwish", [[-3, 0, 3]], [[0, 0.5, 1]]),
-    slopes("Shrink", [[-1, -0.5, 0.5, 1]], [[1, 0, 0, 1]], bias=0.25),
-    slopes("Clip", [[-1, 0, 3, 6, 7]], [[0, 0, 1, 0, 0]], np.float32([0, 6])),
-    slopes("Clip", [[-1, 0, 3, 6, 7, 8], 0, 6], [[0, 0, 1, 0, 0, 0], 2, 3]),
-    slopes("Max", [[1, 2], [1, 0]], [[0.5, 1], [0.5, 0]]),
-    slopes("Min", [[1, 2], [1, 0], [1]], [[1 / 3, 0], [1 / 3, 1], [1 / 3]]),
-    slopes("ReduceMax", [[2, 1, 2]], [[0.5, 0, 0.5]]),
-    slopes("ReduceProd", [[2, 0, 3]], [[0, 6, 0]]),
-    slopes("ReduceL1", [[0, -2]], [[0, -1]]),
-    slopes("ReduceL2", [[[0, 0], [3, 4]]], [[[0, 0], [0.6, 0.8]]], [integers(1)]),
-    slopes("ReduceLogSumExp", [[-INF, 1e4, 1e4]], [[0, 0.5, 0.5]]),
-    slopes("LpNormalization", [[[0, 0], [0, 2]]], [[[0, 0], [0.5, 0]]]),
-    slopes("LpPool", [[[[0, 0, 3, 4]]]], [[[[0, 0, 0.6, 0.8]]]], kernel_shape=[2], strides=[2]),
-    slopes("MeanVarianceNormalization", [[0, 0]], [[0, 0]], axes=[0]),
-    slopes("MaxPool", [[[[1, 1]]]], [[[[1, 0]]]], kernel_shape=[2]),
-    slopes(
+    kink("Relu", [[-1, 0, 1]], [[0, 0, 1]]),
+    kink("Abs", [[-1, 0, 1]], [[-1, 0, 1]]),
+    kink("LeakyRelu", [[-1, 0, 1]], [[0.25, 0.25, 1]], alpha=0.25),
+    kink("PRelu", [[-2, 0, 1], [0.25]], [[0.25, 0.25, 1], [-2]]),
+    kink("Elu", [[0, 1]], [[0.5, 1]], alpha=0.5),
+    kink("Selu", [[0, 1]], [[SELU_GAMMA * SELU_ALPHA, SELU_GAMMA]]),
+    kink("HardSigmoid", [[-3, 0, 3]], [[0, 1 / 6, 0]], alpha=1 / 6),
+    kink("HardSwish", [[-3, 0, 3]], [[0, 0.5, 1]]),
+    kink("Shrink", [[-1, -0.5, 0.5, 1]], [[1, 0, 0, 1]], bias=0.25),
+    kink("Clip", [[-1, 0, 3, 6, 7]], [[0, 0, 1, 0, 0]], np.float32([0, 6])),
+    kink("Clip", [[-1, 0, 3, 6, 7, 8], 0, 6], [[0, 0, 1, 0, 0, 0], 2, 3]),
+    kink("Max", [[1, 2], [1, 0]], [[0.5, 1], [0.5, 0]]),
+    kink("Min", [[1, 2], [1, 0], [1]], [[1 / 3, 0], [1 / 3, 1], [1 / 3]]),
+    kink("ReduceMax", [[2, 1, 2]], [[0.5, 0, 0.5]]),
+    kink("ReduceProd", [[2, 0, 3]], [[0, 6, 0]]),
+    kink("ReduceL1", [[0, -2]], [[0, -1]]),
+    kink("ReduceL2", [[[0, 0], [3, 4]]], [[[0, 0], [0.6, 0.8]]], [integers(1)]),
+    kink("ReduceLogSumExp", [[-INF, 1e4, 1e4]], [[0, 0.5, 0.5]]),
+    kink("LpNormalization", [[[0, 0], [0, 2]]], [[[0, 0], [0.5, 0]]]),
+    kink("LpPool", [[[[0, 0, 3, 4]]]], [[[[0, 0, 0.6, 0.8]]]], kernel_shape=[2], strides=[2]),
+    kink("MeanVarianceNormalization", [[0, 0]], [[0, 0]], axes=[0]),
+    kink("MaxPool", [[[[1, 1]]]], [[[[1, 0]]]], kernel_shape=[2]),
+    kink(
         "GridSample",
         [[[[1, 2, 4]]], [[[-1], [0], [1]]]],
         [[[[1, 1, 1]]], [[[1], [2], [-4]]]],
         align_corners=1,
     ),
-    slopes(
+    kink(
         "GridSample",
         [[[[1, 2, 4]]], [[[-1], [0], [1]]]],
         [[[[1, 1, 1]]], [[[0], [2], [0]]]],
         align_corners=1,
         padding_mode="border",
     ),
-    slopes(
+    kink(
         "MaxRoiPool",
         [[[[[1, 1]]]]],
         [[[[[1, 0]]]]],
         [np.float32([[0, 0, 0, 1, 0]])],
         pooled_shape=[1, 1],
     ),
-    slopes("Pow", [[0, 0, 2], [2, 0, 3]], [[0, 0, 12], [0, 0, 8 * np.log(2)]]),
-    slopes(
+    kink("Pow", [[0, 0, 2], [2, 0, 3]], [[0, 0, 12], [0, 0, 8 * np.log(2)]]),
+    kink(
         "SoftmaxCrossEntropyLoss",
         [[[1, 1], [NAN, -INF]]],
         [[[0.5, -0.5], [0, 0]]],
         [LABELS],
         ignore_index=-100,
     ),
-    slopes(
+    kink(
         "NegativeLogLikelihoodLoss",
         [[[1, 1], [NAN, -INF]]],
         [[[0, -1], [0, 0]]],
@@ -157,7 +157,7 @@ KINKS = [
 
 
 @pytest.mark.parametrize(("proto", "inputs", "expected"), KINKS)
-def test_slope_at_a_kink(onnxrun, tmp_path, proto, inputs, expected):
+def test_derivative_at_a_kink(onnxrun, tmp_path, proto, inputs, expected):
     assert_gives(onnxrun, tmp_path, proto, (inputs, expected))
 
 

@@ -183,9 +183,9 @@ def test_attention_zeroes_a_hidden_row_but_not_one_with_a_nan(onnxrun, tmp_path,
 @pytest.mark.parametrize("softcap", [0.0, 2.0])
 def test_a_hidden_row_of_attention_has_no_gradient(onnxrun, tmp_path, softcap):
     q, k, v = floats(3, 1, 1, 3, 4)
-    nodes = [node("Attention", "q k v mask", softcap=softcap), gradient("q", "y", "slope")]
+    nodes = [node("Attention", "q k v mask", softcap=softcap), gradient("q", "y", "dx")]
     weights = {"k": k, "v": v, "mask": np.full((3, 3), -np.inf, np.float32)}
-    proto = model(nodes, {"q": q}, "slope", weights, opset=23)
+    proto = model(nodes, {"q": q}, "dx", weights, opset=23)
     assert_gives(onnxrun, tmp_path, proto, ({"q": q}, [q * 0]))
 
 

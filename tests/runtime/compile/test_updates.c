@@ -186,7 +186,7 @@ static void append_columns(trace *t, value a, value b, value *outputs)
         ir_add(b, ir_slice(joined, 1, dim_constant(a->graph->dims, 22), a->graph->dims->one, 1));
 }
 
-TEST(updates, a_concat_onto_the_start_of_an_input_copies_only_what_is_new)
+TEST(updates, a_concat_onto_the_start_of_an_input_appends_in_place)
 {
     run_pair(append_columns, 0, 0, &seen);
     REQUIRE_OK(seen.status);

@@ -10,28 +10,28 @@
 /* Builds one output from a float32 vector of any length and an int64 scalar. */
 typedef value front_end(trace *t, value x, value control);
 
-typedef struct rig {
+typedef struct fixture {
     front_end *build;
     cache *cache;
     session *session;
     onr_tensor *x;
-} rig;
+} fixture;
 
-static rig rig_open(front_end *build, size_t byte_limit)
+static fixture fixture_open(front_end *build, size_t byte_limit)
 {
-    rig r = {.build = build};
+    fixture f = {.build = build};
     compiler how = {.host = &reference_backend, .optimizes = true};
     REQUIRE_OK(cpu_backend("auto", &how.backend));
-    REQUIRE_OK(cache_create(&how, byte_limit, &r.cache));
-    REQUIRE_OK(session_create(r.cache, 1, &r.session));
-    return r;
+    REQUIRE_OK(cache_create(&how, byte_limit, &f.cache));
+    REQUIRE_OK(session_create(f.cache, 1, &f.session));
+    return f;
 }
 
-static void rig_close(rig *r)
+static void fixture_close(fixture *f)
 {
-    onr_tensor_release(r->x);
-    session_free(r->session);
-    cache_free(r->cache);
+    onr_tensor_release(f->x);
+    session_free(f->session);
+    cache_free(f->cache);
 }
 
 static void build_request(void *argument, trace *t, value *outputs)
@@ -39,41 +39,41 @@ static void build_request(void *argument, trace *t, value *outputs)
     graph *g = trace_graph(t);
     shape vector = shape_from_dims(g, 1, &(dim){trace_input_size(t, 0, 0)});
     value x = trace_input(t, 0, &vector);
-    outputs[0] = ((rig *)argument)->build(t, x, trace_input(t, 1, &g->invalid.shape));
+    outputs[0] = ((fixture *)argument)->build(t, x, trace_input(t, 1, &g->invalid.shape));
 }
 
 /* Returns the result, or NULL. `allocations` may be NULL. */
-static const onr_tensor *run_counting(rig *r, int64_t length, int64_t control,
+static const onr_tensor *run_counting(fixture *f, int64_t length, int64_t control,
                                       uint64_t *allocations)
 {
     onr_tensor *scalar = NULL;
-    onr_tensor_release(r->x);
-    r->x = patterned_tensor(1, &length, 1);
+    onr_tensor_release(f->x);
+    f->x = patterned_tensor(1, &length, 1);
     REQUIRE_OK(onr_tensor_borrow(ONR_TYPE_INT64, 0, NULL, &control, &scalar));
-    const onr_tensor *inputs[] = {r->x, scalar};
+    const onr_tensor *inputs[] = {f->x, scalar};
     const text selection = {0};
     uint64_t before = onr_allocation_count();
-    onr_status status = session_run(r->session, &(request){.inputs = inputs,
+    onr_status status = session_run(f->session, &(request){.inputs = inputs,
                                                            .input_count = 2,
                                                            .output_count = 1,
                                                            .build = build_request,
-                                                           .argument = r,
+                                                           .argument = f,
                                                            .selection = &selection});
     if (allocations) {
         *allocations = onr_allocation_count() - before;
     }
     onr_tensor_release(scalar);
-    return status == ONR_OK ? session_result(r->session, 0) : NULL;
+    return status == ONR_OK ? session_result(f->session, 0) : NULL;
 }
 
-static const onr_tensor *run(rig *r, int64_t length, int64_t control)
+static const onr_tensor *run(fixture *f, int64_t length, int64_t control)
 {
-    return run_counting(r, length, control, NULL);
+    return run_counting(f, length, control, NULL);
 }
 
-static uint64_t counted(const rig *r, onr_counter counter)
+static uint64_t counted(const fixture *f, onr_counter counter)
 {
-    return r->cache->counters[counter];
+    return f->cache->counters[counter];
 }
 
 static dim forced(trace *t, value x)
@@ -96,20 +96,20 @@ static value branch_on_data(trace *t, value x, value control)
     return ir_unary(is_zero ? OP_NEGATE : OP_SQRT, shared);
 }
 
-TEST(session, both_branches_are_remembered_and_share_their_first_segment)
+TEST(session, both_branches_are_cached_and_share_their_first_segment)
 {
-    rig r = rig_open(branch_on_data, SIZE_MAX);
+    fixture f = fixture_open(branch_on_data, SIZE_MAX);
     for (int turn = 0; turn < 8; turn++) {
         uint64_t allocations = 0;
-        const onr_tensor *y = run_counting(&r, 20 - turn, turn % 2 * turn, &allocations);
+        const onr_tensor *y = run_counting(&f, 20 - turn, turn % 2 * turn, &allocations);
         REQUIRE(y && y->count == 20 - turn);
-        double power = exp(tensor_real(r.x, 3));
+        double power = exp(tensor_real(f.x, 3));
         CHECK_NEAR(tensor_real(y, 3), turn % 2 ? sqrt(power) : -power, 1e-6);
         CHECK(turn < 2 || allocations == 0);
     }
-    CHECK_EQUAL(counted(&r, ONR_COUNTER_TRACES), 2);
-    CHECK_EQUAL(counted(&r, ONR_COUNTER_COMPILES), 3);
-    rig_close(&r);
+    CHECK_EQUAL(counted(&f, ONR_COUNTER_TRACES), 2);
+    CHECK_EQUAL(counted(&f, ONR_COUNTER_COMPILES), 3);
+    fixture_close(&f);
 }
 
 static value take_prefix(trace *t, value x, value control)
@@ -119,17 +119,17 @@ static value take_prefix(trace *t, value x, value control)
 
 TEST(session, a_forced_count_becomes_a_symbol_whose_bounds_are_guarded)
 {
-    rig r = rig_open(take_prefix, SIZE_MAX);
+    fixture f = fixture_open(take_prefix, SIZE_MAX);
     for (int64_t count = 9; count >= 0; count--) {
-        CHECK_EQUAL(onr_tensor_count(run(&r, 9, count)), count);
+        CHECK_EQUAL(onr_tensor_count(run(&f, 9, count)), count);
     }
-    CHECK_EQUAL(counted(&r, ONR_COUNTER_TRACES), 1);
-    CHECK(run(&r, 9, 10) == NULL);
+    CHECK_EQUAL(counted(&f, ONR_COUNTER_TRACES), 1);
+    CHECK(run(&f, 9, 10) == NULL);
     CHECK_CONTAINS(onr_last_error(), "do not fit");
-    CHECK(run(&r, 9, -1) == NULL);
-    CHECK_EQUAL(onr_tensor_count(run(&r, 12, 10)), 10);
-    CHECK_EQUAL(counted(&r, ONR_COUNTER_COMPILES), 1);
-    rig_close(&r);
+    CHECK(run(&f, 9, -1) == NULL);
+    CHECK_EQUAL(onr_tensor_count(run(&f, 12, 10)), 10);
+    CHECK_EQUAL(counted(&f, ONR_COUNTER_COMPILES), 1);
+    fixture_close(&f);
 }
 
 static value scale_by_length(trace *t, value x, value control)
@@ -141,33 +141,33 @@ static value scale_by_length(trace *t, value x, value control)
 
 TEST(session, taking_a_size_costs_a_compile_and_not_a_wrong_answer)
 {
-    rig r = rig_open(scale_by_length, SIZE_MAX);
+    fixture f = fixture_open(scale_by_length, SIZE_MAX);
     for (int turn = 0; turn < 9; turn++) {
         int length = 2 + turn % 3;
-        const onr_tensor *y = run(&r, length, 0);
+        const onr_tensor *y = run(&f, length, 0);
         REQUIRE(y);
-        CHECK_NEAR(tensor_real(y, 1), length * tensor_real(r.x, 1), 1e-6);
+        CHECK_NEAR(tensor_real(y, 1), length * tensor_real(f.x, 1), 1e-6);
     }
-    CHECK_EQUAL(counted(&r, ONR_COUNTER_COMPILES), 3);
-    rig_close(&r);
+    CHECK_EQUAL(counted(&f, ONR_COUNTER_COMPILES), 3);
+    fixture_close(&f);
 }
 
 TEST(session, a_full_cache_starts_afresh_and_still_keeps_the_latest_plan)
 {
     const size_t limit = 100000;
-    rig r = rig_open(scale_by_length, limit);
+    fixture f = fixture_open(scale_by_length, limit);
     for (int length = 2; length < 200; length++) {
-        const onr_tensor *y = run(&r, length, 0);
+        const onr_tensor *y = run(&f, length, 0);
         REQUIRE(y);
-        CHECK_NEAR(tensor_real(y, 1), length * tensor_real(r.x, 1), 1e-4);
-        CHECK(r.cache->current->bytes < 2 * limit);
+        CHECK_NEAR(tensor_real(y, 1), length * tensor_real(f.x, 1), 1e-4);
+        CHECK(f.cache->current->bytes < 2 * limit);
     }
-    uint64_t compiles = counted(&r, ONR_COUNTER_COMPILES);
-    REQUIRE(run(&r, 199, 0));
-    CHECK_EQUAL(counted(&r, ONR_COUNTER_COMPILES), compiles);
-    REQUIRE(run(&r, 2, 0));
-    CHECK_EQUAL(counted(&r, ONR_COUNTER_COMPILES), compiles + 1);
-    rig_close(&r);
+    uint64_t compiles = counted(&f, ONR_COUNTER_COMPILES);
+    REQUIRE(run(&f, 199, 0));
+    CHECK_EQUAL(counted(&f, ONR_COUNTER_COMPILES), compiles);
+    REQUIRE(run(&f, 2, 0));
+    CHECK_EQUAL(counted(&f, ONR_COUNTER_COMPILES), compiles + 1);
+    fixture_close(&f);
 }
 
 static value long_chain(trace *t, value x, value control)
@@ -182,12 +182,12 @@ static value long_chain(trace *t, value x, value control)
 
 TEST(session, a_hundred_thousand_nodes_need_no_stack_and_little_arena)
 {
-    rig r = rig_open(long_chain, SIZE_MAX);
-    const onr_tensor *y = run(&r, 16, 0);
+    fixture f = fixture_open(long_chain, SIZE_MAX);
+    const onr_tensor *y = run(&f, 16, 0);
     REQUIRE(y);
     CHECK_NEAR(tensor_real(y, 5), 1.0 / 16, 1e-6);
-    CHECK(r.session->path.items[0]->arena_size <= 4 * MEMORY_ALIGNMENT);
-    rig_close(&r);
+    CHECK(f.session->path.items[0]->arena_size <= 4 * MEMORY_ALIGNMENT);
+    fixture_close(&f);
 }
 
 static value residual_block(trace *t, value x, value control)
@@ -210,9 +210,9 @@ static value residual_block(trace *t, value x, value control)
 
 TEST(session, a_residual_block_is_a_step_for_each_convolution_and_stays_channels_last)
 {
-    rig r = rig_open(residual_block, SIZE_MAX);
-    REQUIRE(run(&r, 200, 0));
-    const plan *p = r.session->path.items[0]->plan;
+    fixture f = fixture_open(residual_block, SIZE_MAX);
+    REQUIRE(run(&f, 200, 0));
+    const plan *p = f.session->path.items[0]->plan;
     const int member_counts[] = {1, 1, 3, 0};
     REQUIRE(p->steps.count == 5);
     CHECK_CONTAINS(p->steps.items[0].kernel->name, "copy");
@@ -220,5 +220,5 @@ TEST(session, a_residual_block_is_a_step_for_each_convolution_and_stays_channels
         CHECK_EQUAL(p->steps.items[1 + i].group->member_count, member_counts[i]);
     }
     CHECK_EQUAL(p->fallback_count, 0);
-    rig_close(&r);
+    fixture_close(&f);
 }

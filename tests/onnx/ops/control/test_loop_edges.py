@@ -73,21 +73,21 @@ def test_what_is_moved_out_of_a_body_does_not_run_without_it(onnxrun, tmp_path):
     assert_gives(onnxrun, tmp_path, proto, *((x, by_onnxruntime(proto, x)) for x in runs))
 
 
-# Sqrt has an infinite slope at zero, where `side` stays.
-BYSTANDERS = {
+# Sqrt has an infinite derivative at zero, where `side` stays.
+UNINVOLVED = {
     "that nothing reads": "gap = Sub (h, h) beside = Sqrt (gap) next = Sin (h)",
     "that no input moves": "beside = Sqrt (side) turned = Sin (h) next = Add (turned, beside)",
 }
 
 
-@pytest.mark.parametrize("name", BYSTANDERS)
+@pytest.mark.parametrize("name", UNINVOLVED)
 def test_a_carried_value_with_no_part_in_a_derivative_does_not_spoil_it(onnxrun, tmp_path, name):
     proto = parsed(f"""g (float[3] x) => (float[3] y)
         <int64 count = {{3}}, int64[1] three = {{3}}> {{
         zeros = ConstantOfShape (three)
         other, y = Loop (count, "", zeros, x) <body = b (int64 i, bool going, float[3] side,
             float[3] h) => (bool go_on, float[3] beside, float[3] next) {{
-                go_on = Identity (going) {BYSTANDERS[name]}
+                go_on = Identity (going) {UNINVOLVED[name]}
             }}>
     }}""")
     result = onnxrun("gradcheck", save(tmp_path, proto), "--mode", "full")

@@ -169,17 +169,17 @@ def test_a_loop_that_a_condition_ends_runs_once_for_its_final_values(onnxrun, tm
 
 @pytest.mark.parametrize("growth", ["Identity (h)", "Concat <axis = 0> (h, x)"])
 def test_each_iteration_draws_its_own_numbers_and_the_gradient_sees_them(onnxrun, tmp_path, growth):
-    proto = parsed(f"""g (float[50] x) => (float[] ys, float[] slopes) <int64 count = {{4}}> {{
+    proto = parsed(f"""g (float[50] x) => (float[] ys, float[] dx) <int64 count = {{4}}> {{
         y, ys = Loop (count, "", x) <body = b (int64 i, bool going, float[] h)
             => (bool go_on, float[] next, float[] row) {{
                 go_on = Identity (going) next = {growth}
                 noise = RandomUniformLike (x) row = Mul (noise, x)
             }}>
-        slopes = ai.onnx.preview.training.Gradient <xs = ["x"], y = "ys"> (x)
+        dx = ai.onnx.preview.training.Gradient <xs = ["x"], y = "ys"> (x)
     }}""")
     found = outputs_of(onnxrun, tmp_path, proto, {"x": np.ones(50, np.float32)})
     assert len(np.unique(found["ys"])) > 190
-    np.testing.assert_allclose(found["slopes"], found["ys"].sum(0), rtol=1e-5)
+    np.testing.assert_allclose(found["dx"], found["ys"].sum(0), rtol=1e-5)
 
 
 def listing(step, joining):

@@ -254,7 +254,7 @@ def around_floats(dtype):
     yield case("DequantizeLinear", *a)
 
 
-def products(dtype):
+def matmuls(dtype):
     a, b = quantized(np.uint8, 3, 8), quantized(dtype, 8, 4)
     columns = b[0], b[1] * np.float32([1, 0.7, 0.4, 1.3]), b[2] + dtype([0, 1, 2, 3])
     bias = RANDOM.integers(-999, 999, 4, np.int32)
@@ -267,7 +267,7 @@ def products(dtype):
 
 @pytest.mark.parametrize(
     "case",
-    [item for dtype in (np.uint8, np.int8) for item in (*around_floats(dtype), *products(dtype))],
+    [item for dtype in (np.uint8, np.int8) for item in (*around_floats(dtype), *matmuls(dtype))],
     ids=name_of,
 )
 def test_a_quantized_operator_agrees(onnxrun, tmp_path, case):
@@ -303,7 +303,7 @@ def by_blocks(bits, depth, *rest, columns=5, **attributes):
 SHUFFLED_BLOCKS = RANDOM.permutation(np.arange(48, dtype=np.int32) // 16)
 
 
-def products_by_blocks():
+def matmuls_by_blocks():
     for bits in (2, 4, 8):
         yield by_blocks(bits, 32)
         yield by_blocks(bits, 40, packed(5, -(-3 * bits // 8)), None, normal(5))
@@ -334,7 +334,7 @@ def gathers_by_blocks():
 
 @pytest.mark.parametrize(
     "case",
-    [*quantized_attention(), *products_by_blocks(), *bitsandbytes_matmuls(), *gathers_by_blocks()],
+    [*quantized_attention(), *matmuls_by_blocks(), *bitsandbytes_matmuls(), *gathers_by_blocks()],
     ids=name_of,
 )
 def test_an_operator_on_quantized_weights_agrees(onnxrun, tmp_path, case):

@@ -198,8 +198,8 @@ def many_trees(count):
     repeated = {name: x * count for name, x in without(REGRESSION_TREES, "n_targets").items()}
     for name in ("nodes_treeids", "target_treeids"):
         repeated[name] = [2 * copy + i for copy in range(count) for i in REGRESSION_TREES[name]]
-    reals = {"nodes_values": floats(8 * count), "target_weights": floats(5 * count)}
-    return REGRESSION_TREES | repeated | {name: x.tolist() for name, x in reals.items()}
+    drawn = {"nodes_values": floats(8 * count), "target_weights": floats(5 * count)}
+    return REGRESSION_TREES | repeated | {name: x.tolist() for name, x in drawn.items()}
 
 
 def test_trees_give_the_same_bits_on_any_number_of_threads(onnxrun, tmp_path):

@@ -17,7 +17,7 @@ from small_models import (
     write_data_sets,
 )
 
-BYTES = (np.uint8, np.int8)
+INT8_TYPES = (np.uint8, np.int8)
 ONE = np.float32(1)
 RANDOM = np.random.default_rng(0)
 
@@ -63,7 +63,9 @@ def conversions():
         ((6, 37, 5), {"block_size": 10, "axis": 2}),
         ((1, 37, 50), {"block_size": 1000, "axis": 0}),
     ]
-    for dtype, (sizes, options) in itertools.product((*BYTES, np.uint16, np.int16), granularities):
+    for dtype, (sizes, options) in itertools.product(
+        (*INT8_TYPES, np.uint16, np.int16), granularities
+    ):
         scale = scales(*sizes, around=4 / np.iinfo(dtype).max)
         zero_point = whole(dtype, *sizes)
         yield case("QuantizeLinear", floats(*shape), scale, zero_point, **options)
@@ -90,7 +92,7 @@ def weights(dtype, *shape):
 FACTOR_TYPES = [(np.uint8, np.uint8), (np.uint8, np.int8), (np.int8, np.int8)]
 
 
-def matrix_products():
+def matmuls():
     shapes = [((17, 300), (300, 33)), ((2, 1, 5, 40), (3, 40, 7)), ((40,), (40, 7))]
     for (left, right), (a_shape, b_shape) in itertools.product(FACTOR_TYPES, shapes):
         a, b = whole(left, *a_shape), weights(right, *b_shape)
@@ -124,7 +126,7 @@ def convolutions():
         yield case("QLinearConv", *head, *channels, *output, bias, **options)
 
 
-@pytest.mark.parametrize("item", [*conversions(), *matrix_products(), *convolutions()], ids=name_of)
+@pytest.mark.parametrize("item", [*conversions(), *matmuls(), *convolutions()], ids=name_of)
 def test_node_equals_onnxruntime(onnxrun, tmp_path, item):
     assert_exactly(onnxrun, tmp_path, *item, by_onnxruntime(*item))
 
@@ -193,32 +195,32 @@ def test_one_plan_serves_every_size_of_a_quantized_network(onnxrun, tmp_path):
     assert assert_gives(onnxrun, tmp_path, proto, *runs)["compiles"] == 1
 
 
-def through_bytes(name):
-    """The nodes that take `name` to bytes and back as `name`_real."""
+def qdq_pair(name):
+    """The nodes that quantize `name` and dequantize it as `name`_float."""
     return [
-        node("QuantizeLinear", f"{name} {name}_scale zero", f"{name}_bytes"),
-        node("DequantizeLinear", f"{name}_bytes {name}_scale zero", f"{name}_real"),
+        node("QuantizeLinear", f"{name} {name}_scale zero", f"{name}_quantized"),
+        node("DequantizeLinear", f"{name}_quantized {name}_scale zero", f"{name}_float"),
     ]
 
 
-@pytest.mark.parametrize("dtype", BYTES)
-def test_a_network_of_pairs_runs_on_bytes_at_every_size(onnxrun, tmp_path, dtype):
+@pytest.mark.parametrize("dtype", INT8_TYPES)
+def test_a_qdq_network_runs_in_int8_at_every_size(onnxrun, tmp_path, dtype):
     """Scales are powers of two, so that ONNX Runtime's reading in floats is exact too."""
     nodes = [
-        *(node("DequantizeLinear", f"{w} w_scale", f"{w}_real", axis=0) for w in "uvw"),
-        node("DequantizeLinear", "bias bias_scale", "bias_real"),
-        *through_bytes("x"),
-        node("Conv", "x_real u_real bias_real", "sums", pads=[1] * 4),
+        *(node("DequantizeLinear", f"{w} w_scale", f"{w}_float", axis=0) for w in "uvw"),
+        node("DequantizeLinear", "bias bias_scale", "bias_float"),
+        *qdq_pair("x"),
+        node("Conv", "x_float u_float bias_float", "sums", pads=[1] * 4),
         node("Relu", "sums", "a"),
-        *through_bytes("a"),
-        node("Conv", "a_real v_real", "b", pads=[1] * 4, group=8),
-        *through_bytes("b"),
-        node("Add", "a_real b_real", "c"),
-        *through_bytes("c"),
-        node("MaxPool", "c_real", "d", kernel_shape=[4, 4]),
-        *through_bytes("d"),
-        node("Flatten", "d_real", "e"),
-        node("Gemm", "e w_real bias_real", transB=1),
+        *qdq_pair("a"),
+        node("Conv", "a_float v_float", "b", pads=[1] * 4, group=8),
+        *qdq_pair("b"),
+        node("Add", "a_float b_float", "c"),
+        *qdq_pair("c"),
+        node("MaxPool", "c_float", "d", kernel_shape=[4, 4]),
+        *qdq_pair("d"),
+        node("Flatten", "d_float", "e"),
+        node("Gemm", "e w_float bias_float", transB=1),
     ]
     shapes = {"u": (8, 3, 3, 3), "v": (8, 1, 3, 3), "w": (8, 8)}
     constants = {name: whole(np.int8, *shape) for name, shape in shapes.items()}
@@ -234,8 +236,8 @@ def test_a_network_of_pairs_runs_on_bytes_at_every_size(onnxrun, tmp_path, dtype
     profile = onnxrun("bench", tmp_path / "model.onnx", *flags)
     totals = profile.stdout.partition("By kernel")[2].splitlines()[2:]
     kernels = {line.split()[-2] for line in totals if line.strip()}
-    products = {"integer_convolution", "integer_depthwise", "integer_matmul"}
-    assert kernels == {"quantize", "stage", "pool", *products}
+    int8_kernels = {"integer_convolution", "integer_depthwise", "integer_matmul"}
+    assert kernels == {"quantize", "stage", "pool", *int8_kernels}
 
 
 MATRIX = whole(np.uint8, 4, 6)

@@ -68,14 +68,14 @@ def test_a_nan_stays_in_its_own_row(onnxrun, tmp_path):
 @pytest.mark.parametrize(("length", "step"), [(40, 16), (23, 1), (8, 8), (5, 9), (1, 1)])
 def test_stft_has_one_plan_for_all_signals(onnxrun, tmp_path, length, step, parts, onesided):
     feeds = [{"x": floats(1 + size % 2, size, parts)} for size in (100, 40, 41, 55, 56, 57)]
-    taper = floats(length)
+    window = floats(length)
 
     def expected(x):
-        frames = np.lib.stride_tricks.sliding_window_view(x, length, 1)[:, ::step] * taper
+        frames = np.lib.stride_tricks.sliding_window_view(x, length, 1)[:, ::step] * window
         return by_numpy(frames.swapaxes(2, 3), axis=2, onesided=onesided)
 
-    nodes = [node("STFT", "x step taper", onesided=onesided)]
-    weights = {"step": np.array(step), "taper": taper}
+    nodes = [node("STFT", "x step window", onesided=onesided)]
+    weights = {"step": np.array(step), "window": window}
     proto = model(nodes, feeds[0], "y", weights, {"x": ["batch", "samples", parts]})
     runs = [(feed, [expected(feed["x"])]) for feed in feeds]
     stats = assert_gives(onnxrun, tmp_path, proto, *runs)
@@ -98,10 +98,10 @@ def test_stft_with_no_frame_length_takes_the_whole_signal(onnxrun, tmp_path, ste
         (node("DFT", "x _ zero"), 2, "an attribute before opset 20"),
         (node("STFT", "x zero"), 1, "frame_step must be at least 1"),
         (node("STFT", "x nine _ nine"), 1, "the signal has 8 samples, but a frame has 9"),
-        (node("STFT", "x nine taper nine"), 1, "the window"),
+        (node("STFT", "x nine window nine"), 1, "the window"),
     ],
 )
 def test_what_has_no_transform_is_refused(onnxrun, tmp_path, faulty, parts, cause):
-    weights = {"zero": np.array(0), "nine": np.array(9), "taper": floats(4)}
+    weights = {"zero": np.array(0), "nine": np.array(9), "window": floats(4)}
     proto = model([faulty], {"x": floats(1, 8, parts)}, "y", weights)
     assert_refused(onnxrun, save(tmp_path, proto), cause)

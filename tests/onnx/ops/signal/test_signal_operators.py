@@ -1,10 +1,10 @@
-"""Tapers and mel filters, at sizes and settings that the official cases leave out."""
+"""Window functions and mel filters, at sizes and settings that the official cases leave out."""
 
 import numpy as np
 import pytest
 from small_models import assert_gives, assert_refused, by_onnxruntime, model, node, save
 
-TAPERS = ("BlackmanWindow", "HammingWindow", "HannWindow")
+WINDOWS = ("BlackmanWindow", "HammingWindow", "HannWindow")
 
 
 def size(number):
@@ -12,16 +12,16 @@ def size(number):
 
 
 @pytest.mark.parametrize("periodic", [0, 1])
-@pytest.mark.parametrize("operator", TAPERS)
-def test_a_new_size_of_taper_needs_no_new_plan(onnxrun, tmp_path, operator, periodic):
+@pytest.mark.parametrize("operator", WINDOWS)
+def test_a_new_size_of_window_needs_no_new_plan(onnxrun, tmp_path, operator, periodic):
     proto = model([node(operator, "size", periodic=periodic)], size(2))
     runs = [(size(n), by_onnxruntime(proto, size(n))) for n in (7, 2, 3, 400, 1023)]
     first = assert_gives(onnxrun, tmp_path / "first", proto, runs[0])
     assert assert_gives(onnxrun, tmp_path / "all", proto, *runs)["compiles"] == first["compiles"]
 
 
-@pytest.mark.parametrize("operator", TAPERS)
-def test_the_shortest_symmetric_tapers_are_those_of_numpy(onnxrun, tmp_path, operator):
+@pytest.mark.parametrize("operator", WINDOWS)
+def test_the_shortest_symmetric_windows_are_those_of_numpy(onnxrun, tmp_path, operator):
     proto = model([node(operator, "size", periodic=0)], size(1))
     assert_gives(onnxrun, tmp_path, proto, *((size(n), [np.ones(n, np.float32)]) for n in (0, 1)))
 

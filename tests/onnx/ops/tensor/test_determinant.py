@@ -51,7 +51,7 @@ def cofactor(x, row, column):
 @pytest.mark.parametrize("name", SINGULAR)
 def test_the_gradient_at_a_singular_matrix_is_its_cofactors(onnxrun, tmp_path, name):
     x = np.float32(SINGULAR[name])
-    proto = model([node("Det", "x"), gradient("x", "y", "slope")], {"x": x}, "slope")
+    proto = model([node("Det", "x"), gradient("x", "y", "dx")], {"x": x}, "dx")
     expected = np.float32([[cofactor(x, row, column) for column in range(3)] for row in range(3)])
     assert_gives(onnxrun, tmp_path, proto, ({"x": x}, [expected]))
 

@@ -31,7 +31,9 @@ def accumulated(ufunc, x, exclusive, reverse):
 
 @pytest.mark.parametrize(("operator", "ufunc"), [("CumSum", np.add), ("CumProd", np.multiply)])
 @pytest.mark.parametrize(("exclusive", "reverse"), list(itertools.product((0, 1), repeat=2)))
-def test_running_totals_have_one_plan(onnxrun, tmp_path, operator, ufunc, exclusive, reverse):
+def test_cumulative_sums_and_products_have_one_plan(
+    onnxrun, tmp_path, operator, ufunc, exclusive, reverse
+):
     feeds = [{"x": floats(1 + length % 3, length)} for length in (6, 0, 1, 2, 70)]
     nodes = [node(operator, "x axis", exclusive=exclusive, reverse=reverse)]
     proto = model(nodes, feeds[0], "y", {"axis": np.array(-1, np.int32)}, DYNAMIC, opset=26)
@@ -39,18 +41,18 @@ def test_running_totals_have_one_plan(onnxrun, tmp_path, operator, ufunc, exclus
     assert assert_gives(onnxrun, tmp_path, proto, *runs)["compiles"] == 1
 
 
-def test_a_running_sum_of_integers_is_exact(onnxrun, tmp_path):
+def test_a_cumulative_sum_of_integers_is_exact(onnxrun, tmp_path):
     feed = {"x": np.uint64([2**63, 1, 2**63, 5])}
     proto = model([node("CumSum", "x axis")], feed, "y", {"axis": np.array(0)})
     assert outputs_of(onnxrun, tmp_path, proto, feed)["y"].tolist() == [2**63, 2**63 + 1, 1, 6]
 
 
-def test_the_gradient_of_a_running_product_survives_zeros_and_underflow(onnxrun, tmp_path):
+def test_the_gradient_of_a_cumulative_product_survives_zeros_and_underflow(onnxrun, tmp_path):
     feed = {"x": np.float32([[2, 0, 3, 4], [0, 5, 0, 7], [1e-30, 1e-30, 2, 1]])}
-    nodes = [node("CumProd", "x axis"), gradient("x", "y", "slope")]
-    proto = model(nodes, feed, "slope", {"axis": np.array(1)}, opset=26)
+    nodes = [node("CumProd", "x axis"), gradient("x", "y", "dx")]
+    proto = model(nodes, feed, "dx", {"axis": np.array(1)}, opset=26)
     expected = [[1, 32, 0, 0], [6, 0, 0, 0], [1, 5e-30, 0, 0]]
-    np.testing.assert_allclose(outputs_of(onnxrun, tmp_path, proto, feed)["slope"], expected, 1e-6)
+    np.testing.assert_allclose(outputs_of(onnxrun, tmp_path, proto, feed)["dx"], expected, 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -75,8 +77,8 @@ def test_top_k_has_one_plan_for_every_k(onnxrun, tmp_path, opset):
 
 def test_top_k_sends_gradients_to_the_chosen(onnxrun, tmp_path):
     feed = {"x": np.float32([3, 1, 5, 3])}
-    nodes = [node("TopK", "x k", "y i"), gradient("x", "y", "slope")]
-    proto = model(nodes, feed, "slope", {"k": integers(2)})
+    nodes = [node("TopK", "x k", "y i"), gradient("x", "y", "dx")]
+    proto = model(nodes, feed, "dx", {"k": integers(2)})
     assert_gives(onnxrun, tmp_path, proto, (feed, [np.float32([1, 0, 1, 0])]))
 
 

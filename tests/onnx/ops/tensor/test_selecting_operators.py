@@ -147,26 +147,28 @@ def test_unique_orders_each_kind_of_element_as_numpy_does(onnxrun, tmp_path, x):
 # ---- Scatters ----
 
 
-def scatter_slopes(onnxrun, folder, reduction, x, places, updates):
+def scatter_gradients(onnxrun, folder, reduction, x, places, updates):
     feed = {"x": np.float32(x), "u": np.float32(updates)}
     nodes = [node("ScatterElements", "x i u", reduction=reduction), gradient("x u", "y", "dx du")]
     proto = model(nodes, feed, "y dx du", {"i": integers(*places)})
     return [array.tolist() for array in outputs_of(onnxrun, folder, proto, feed).values()]
 
 
-def test_a_scattered_product_has_its_slopes_at_zeros(onnxrun, tmp_path):
-    found = scatter_slopes(onnxrun, tmp_path, "mul", [2, 0, 3, 5], [0, 0, 1, 2, 2], [0, 7, 4, 0, 0])
+def test_a_scattered_product_has_its_gradients_at_zeros(onnxrun, tmp_path):
+    found = scatter_gradients(
+        onnxrun, tmp_path, "mul", [2, 0, 3, 5], [0, 0, 1, 2, 2], [0, 7, 4, 0, 0]
+    )
     assert found == [[0, 0, 0, 5], [0, 4, 0, 1], [14, 0, 0, 0, 0]]
 
 
 @pytest.mark.parametrize(("reduction", "sign"), [("max", 1), ("min", -1)])
 def test_scattered_ties_share_with_the_old_element(onnxrun, tmp_path, reduction, sign):
     x, updates = sign * np.array([2, 0, 9]), sign * np.array([2, 1, 4, 4, 3])
-    found = scatter_slopes(onnxrun, tmp_path, reduction, x, [0, 0, 1, 1, 2], updates)
+    found = scatter_gradients(onnxrun, tmp_path, reduction, x, [0, 0, 1, 1, 2], updates)
     assert found == [[2 * sign, 4 * sign, 9 * sign], [0.5, 0, 1], [0.5, 0, 0.5, 0.5, 0]]
 
 
 @pytest.mark.parametrize("reduction", ["max", "min"])
 def test_a_scattered_nan_wins_and_stays(onnxrun, tmp_path, reduction):
-    y, _, _ = scatter_slopes(onnxrun, tmp_path, reduction, [NAN, 1, 2], [0, 1, 1], [3, NAN, 3])
+    y, _, _ = scatter_gradients(onnxrun, tmp_path, reduction, [NAN, 1, 2], [0, 1, 1], [3, NAN, 3])
     np.testing.assert_equal(y, [NAN, NAN, 2])
