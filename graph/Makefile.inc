@@ -12,7 +12,6 @@ graph_sources = \
 	graph/composites/composite.c \
 	graph/composites/quantized.c \
 	graph/composites/quantized.h \
-	graph/composites/quantized_pointwise.c \
 	graph/composites/recurrent.c \
 	graph/composites/recurrent.h \
 	graph/composites/resampling.c \
@@ -64,6 +63,7 @@ graph_sources = \
 	graph/passes/decompose.c \
 	graph/passes/fold.c \
 	graph/passes/fuse_qdq.c \
+	graph/passes/fuse_qdq_pointwise.c \
 	graph/passes/passes.h \
 	graph/passes/precision.c \
 	graph/passes/recognise.c \

@@ -8,13 +8,13 @@ runtime_sources = \
 	runtime/compile/fuse.h \
 	runtime/compile/gather_table.c \
 	runtime/compile/gather_table.h \
+	runtime/compile/in_place.c \
 	runtime/compile/lower.c \
 	runtime/compile/lower_concat.c \
 	runtime/compile/lower_loop.c \
 	runtime/compile/lower_outputs.c \
 	runtime/compile/lower_weights.c \
 	runtime/compile/lowering.h \
-	runtime/compile/overwrite.c \
 	runtime/compile/placement.c \
 	runtime/compile/placement.h \
 	runtime/compile/plan.c \
