@@ -7,15 +7,17 @@ graph_sources = \
 	graph/autodiff/norm_subgradient.h \
 	graph/autodiff/pointwise_derivatives.c \
 	graph/build.h \
+	graph/composites/attention.c \
 	graph/composites/block_matmul.c \
 	graph/composites/block_matmul.h \
-	graph/composites/composite.c \
+	graph/composites/norm.c \
 	graph/composites/quantized.c \
 	graph/composites/quantized.h \
 	graph/composites/recurrent.c \
 	graph/composites/recurrent.h \
 	graph/composites/resampling.c \
 	graph/composites/resampling.h \
+	graph/composites/softmax.c \
 	graph/computation.c \
 	graph/computation.h \
 	graph/dims/algebra.c \
@@ -64,6 +66,7 @@ graph_sources = \
 	graph/passes/fold.c \
 	graph/passes/fuse_qdq.c \
 	graph/passes/fuse_qdq_pointwise.c \
+	graph/passes/hoist.c \
 	graph/passes/passes.h \
 	graph/passes/precision.c \
 	graph/passes/recognise.c \

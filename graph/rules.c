@@ -110,6 +110,11 @@ value ir_node(graph *g, const recipe *wanted)
     return ir_tidy(graph_intern(g, wanted));
 }
 
+value wide_operand(value n, int index)
+{
+    return ir_widen(operand(n, index));
+}
+
 value add_derivatives(value a, value b)
 {
     if (!a || !b) {

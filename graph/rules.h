@@ -74,6 +74,13 @@ value bilinear_jvp(value n, const value *tangents);
 value jvp_by_decomposition(value n, const value *tangents);
 value vjp_by_decomposition(value n, int index, value g);
 
+/* An operand of a composite, in float32 if it is a 16-bit float. */
+value wide_operand(value n, int index);
+
+/* Multiplies t by the Jacobian of the softmax whose result is y. That is symmetric, so this is both
+ * the JVP and the VJP. */
+value apply_softmax_jacobian(value y, value t, axis_set axis);
+
 /* A sum in which NULL is zero. */
 value add_derivatives(value a, value b);
 
@@ -99,6 +106,11 @@ derivative_rule *derivative_of(opcode op);
 /* Whether indices from `lowest` to `highest` lie below `size`, or there are none. It records one
  * guard, so that an empty range needs no plan of its own. */
 bool range_lies_inside(dim lowest, dim highest, dim count, dim size);
+
+static inline int last_axis(value x)
+{
+    return x->shape.rank - 1;
+}
 
 /* For shape rules. Each fails the graph if it returns false. */
 bool require_same_type(value a, value b);

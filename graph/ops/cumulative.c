@@ -3,25 +3,6 @@
 #include "graph/build.h"
 #include "graph/rules.h"
 
-value ir_flip(value x, int axis)
-{
-    dim length = x->shape.sizes[axis];
-    return ir_slice(x, axis, dim_plus(length, -1), length, -1);
-}
-
-value ir_delay(value x, int axis, double first)
-{
-    dim zero = dim_constant(x->graph->dims, 0);
-    dim before[MAX_RANK];
-    dim after[MAX_RANK];
-    for (int i = 0; i < MAX_RANK; i++) {
-        before[i] = i == axis ? x->graph->dims->one : zero;
-        after[i] = zero;
-    }
-    return ir_slice(ir_pad(x, before, after, ir_scalar(x, first)), axis, zero, x->shape.sizes[axis],
-                    1);
-}
-
 static value cumulative_node(opcode op, int count, const value *operands, int axis)
 {
     return ir_node(operands[0]->graph, &(recipe){.op = op,

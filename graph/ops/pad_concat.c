@@ -57,6 +57,19 @@ value ir_pad(value x, const dim *before, const dim *after, value filler)
     return padded;
 }
 
+value ir_delay(value x, int axis, double first)
+{
+    dim zero = dim_constant(x->graph->dims, 0);
+    dim before[MAX_RANK];
+    dim after[MAX_RANK];
+    for (int i = 0; i < MAX_RANK; i++) {
+        before[i] = i == axis ? x->graph->dims->one : zero;
+        after[i] = zero;
+    }
+    return ir_slice(ir_pad(x, before, after, ir_scalar(x, first)), axis, zero, x->shape.sizes[axis],
+                    1);
+}
+
 /* ---- Concat ---- */
 
 static void infer_concat(node *n)

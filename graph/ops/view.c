@@ -178,6 +178,12 @@ value ir_slice(value x, int axis, dim start, dim count, int64_t step)
                                 .sizes = sizes});
 }
 
+value ir_flip(value x, int axis)
+{
+    dim length = x->shape.sizes[axis];
+    return ir_slice(x, axis, dim_plus(length, -1), length, -1);
+}
+
 static bool slice_takes_all(value slice)
 {
     bool takes_all = shapes_identical(&slice->shape, &operand(slice, 0)->shape);
