@@ -288,7 +288,6 @@ onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
 {
     /* Keeps the inputs' copies out of the first step's time. */
     onr_status status = is_timed ? finish_queued_work(b) : ONR_OK;
-    status = status == ONR_OK ? stop_check() : status;
     for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
         bound_step *bound = &b->steps[i];
         bound->call.scratch = workspace + b->arena_size;

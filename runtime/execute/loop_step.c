@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/stop.h"
 #include "runtime/execute/binding.h"
 
 enum {
@@ -215,7 +216,11 @@ static onr_status stack_staged_yields(const loop_run *c)
 
 static onr_status iterate(const loop_run *c, bool *continues)
 {
-    onr_status status = c->form->reads_counter ? set_counter(c, counter_of(c)) : ONR_OK;
+    /* Each kernel checks for a stop as it ends, but a body may have no kernel to run. */
+    onr_status status = stop_check();
+    if (status == ONR_OK && c->form->reads_counter) {
+        status = set_counter(c, counter_of(c));
+    }
     status = status == ONR_OK ? stage_elements(c) : status;
     locate_ports(c);
     status = status == ONR_OK ? binding_run_steps(c->body, c->call->scratch, false) : status;

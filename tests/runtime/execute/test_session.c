@@ -1,6 +1,7 @@
 /* Traces, segments and the cache, with small front ends in place of ONNX. */
 #include <math.h>
 
+#include "graph/ops/loop.h"
 #include "graph/ops/window.h"
 #include "kernels/backend.h"
 #include "kernels/reference/reference.h"
@@ -187,6 +188,27 @@ TEST(session, a_hundred_thousand_nodes_need_no_stack_and_little_arena)
     REQUIRE(y);
     CHECK_NEAR(tensor_real(y, 5), 1.0 / 16, 1e-6);
     CHECK(f.session->path.items[0]->arena_size <= 4 * MEMORY_ALIGNMENT);
+    fixture_close(&f);
+}
+
+static value endless_empty_loop(trace *t, value x, value control)
+{
+    (void)t;
+    (void)control;
+    loop l;
+    loop_open(&l, x->graph, dim_constant(x->graph->dims, INT64_MAX), false);
+    loop_close(&l);
+    value iterations = loop_iterations(&l);
+    loop_free(&l);
+    return iterations;
+}
+
+TEST(session, a_time_limit_stops_a_loop_whose_body_has_no_steps)
+{
+    fixture f = fixture_open(endless_empty_loop, SIZE_MAX);
+    REQUIRE_OK(stop_set_time_limit(&f.session->stop, 0.05));
+    CHECK(run(&f, 1, 0) == NULL);
+    CHECK_CONTAINS(onr_last_error(), "time limit");
     fixture_close(&f);
 }
 
