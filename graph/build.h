@@ -34,6 +34,10 @@ value ir_random(value seed, int64_t stream, onr_type type, const shape *s);
 value ir_sizes(graph *g, int count, const dim *sizes);
 value ir_size(graph *g, dim size);
 
+/* A dim as a scalar of this type, or of the type of `like`. */
+value ir_size_as(graph *g, onr_type type, dim size);
+value ir_size_like(value like, dim size);
+
 /* The int64 vector 0, 1, ... count - 1. */
 value ir_iota(graph *g, dim count);
 

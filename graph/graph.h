@@ -154,6 +154,9 @@ shape shape_of_row(value x);
 dim shape_product(graph *g, const shape *s, int first, int end);
 dim element_count(value x);
 
+/* The product of the sizes of these axes: how many elements a reduction over them combines. */
+dim element_count_along(value x, axis_set axes);
+
 /* Equal for all values of the symbols. It records no guard. */
 bool shapes_identical(const shape *a, const shape *b);
 

@@ -50,6 +50,15 @@ dim element_count(value x)
     return shape_product(x->graph, &x->shape, 0, x->shape.rank);
 }
 
+dim element_count_along(value x, axis_set axes)
+{
+    dim count = x->graph->dims->one;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        count = axes & axis_bit(axis) ? dim_multiply(count, x->shape.sizes[axis]) : count;
+    }
+    return count;
+}
+
 bool shapes_identical(const shape *a, const shape *b)
 {
     bool is_same = a->rank == b->rank;

@@ -74,13 +74,10 @@ static value sum_vjp(value n, int index, value g)
 static value mean_vjp(value n, int index, value g)
 {
     value x = operand(n, index);
-    dim count = n->graph->dims->one;
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        count = axes_of(n) & axis_bit(axis) ? dim_multiply(count, x->shape.sizes[axis]) : count;
-    }
+    dim count = element_count_along(x, axes_of(n));
     /* A count can be past the range of 16 bits. */
     value wide = ir_widen(g);
-    value gradient = ir_divide(wide, ir_cast(ir_size(n->graph, count), wide->type));
+    value gradient = ir_divide(wide, ir_size_like(wide, count));
     return ir_broadcast(ir_cast(gradient, x->type), &x->shape);
 }
 

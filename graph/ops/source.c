@@ -176,6 +176,16 @@ value ir_size(graph *g, dim size)
     return ir_known_tensor(g, ONR_TYPE_INT64, &g->invalid.shape, &size);
 }
 
+value ir_size_as(graph *g, onr_type type, dim size)
+{
+    return ir_cast(ir_size(g, size), type);
+}
+
+value ir_size_like(value like, dim size)
+{
+    return ir_size_as(like->graph, like->type, size);
+}
+
 value ir_iota(graph *g, dim count)
 {
     const int64_t type = ONR_TYPE_INT64;

@@ -78,14 +78,9 @@ static void update_statistic(const call *c, int index, value observed)
  * has no unbiased estimate, and gives zero. */
 static value unbiased(value variance, value x, axis_set axes)
 {
-    graph *g = x->graph;
-    dim count = g->dims->one;
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        count = axes & axis_bit(axis) ? dim_multiply(count, x->shape.sizes[axis]) : count;
-    }
-    value freedom = ir_size(g, dim_maximum(dim_plus(count, -1), g->dims->one));
-    return ir_multiply(variance,
-                       ir_divide(ir_cast(ir_size(g, count), x->type), ir_cast(freedom, x->type)));
+    dim count = element_count_along(x, axes);
+    value freedom = ir_size_like(x, dim_maximum(dim_plus(count, -1), x->graph->dims->one));
+    return ir_multiply(variance, ir_divide(ir_size_like(x, count), freedom));
 }
 
 static value by_batch_statistics(const call *c, value x, value scale, value bias)

@@ -14,11 +14,6 @@ static dim count_input(const call *c, int index, const char *what)
     return count;
 }
 
-static value real_of_size(const call *c, dim size)
-{
-    return widened(ir_size(c->graph, size));
-}
-
 static value at_least(value x, double lowest)
 {
     return ir_binary(OP_MAXIMUM, x, ir_scalar(x, lowest));
@@ -41,7 +36,8 @@ static value cosine_term(value angle, double weight)
 static value cosine_window(const call *c, double first, double second)
 {
     dim size = count_input(c, 0, "the size");
-    value period = real_of_size(c, flag_attribute(c, "periodic", true) ? size : dim_plus(size, -1));
+    value period = ir_size_as(c->graph, ONR_TYPE_FLOAT64,
+                              flag_attribute(c, "periodic", true) ? size : dim_plus(size, -1));
     value offsets = ir_subtract(ir_times(widened(ir_iota(c->graph, size)), 2), period);
     value angle = ir_times(ir_divide(offsets, at_least(period, 1)), M_PI);
     value y = ir_subtract(ir_scalar(angle, 1), cosine_term(angle, first));
@@ -88,7 +84,8 @@ static value mel_corners(const call *c, dim count, dim dft_length)
                           "the edges, %g and %g Hz, must rise from 0 to half the sample rate of %g",
                           lower, upper, rate);
     }
-    value fractions = ir_divide(widened(ir_iota(c->graph, count)), real_of_size(c, count));
+    value fractions =
+        ir_divide(widened(ir_iota(c->graph, count)), ir_size_as(c->graph, ONR_TYPE_FLOAT64, count));
     value ratios = ir_unary(OP_EXP, ir_times(fractions, log((knee + upper) / (knee + lower))));
     value rise = ir_times(ir_subtract(ratios, ir_scalar(ratios, 1)), knee + lower);
     value hertz = ir_add(rise, ir_scalar(rise, lower));

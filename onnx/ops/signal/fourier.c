@@ -58,7 +58,7 @@ static value signal_from(const call *c, value bins, dim length, bool is_onesided
                                              .count = length,
                                              .parts = is_onesided ? 1 : 2,
                                              .is_inverse = true});
-    return ir_divide(sums, ir_cast(ir_size(c->graph, length), sums->type));
+    return ir_divide(sums, ir_size_like(sums, length));
 }
 
 static int signal_axis(const call *c, int rank)

@@ -79,10 +79,7 @@ static value compress(const call *c)
 /* A matrix with a row for each position of an axis. The other axes keep their order. */
 static value slices_as_rows(value x, int axis)
 {
-    for (int i = axis; i > 0; i--) {
-        x = ir_swap_axes(x, i, i - 1);
-    }
-    return flatten(x, 1);
+    return flatten(ir_move_axis(x, axis, 0), 1);
 }
 
 /* The values are gathered from where each first occurs, which is where their derivatives go. */

@@ -1,6 +1,4 @@
 /* Reductions over axes. */
-#include <math.h>
-
 #include "onnx/trace/call.h"
 
 /* Reduces some axes, which stay with size 1. */
@@ -54,8 +52,7 @@ static value log_of_sum_of_exponentials(const call *c, value x, axis_set axes)
 {
     x = widened(x);
     value top = ir_reduce(OP_REDUCE_MAXIMUM, x, axes);
-    value is_finite = ir_binary(OP_LESS, ir_unary(OP_ABS, top), ir_scalar(x, INFINITY));
-    value shift = ir_where(is_finite, top, ir_scalar(x, 0));
+    value shift = ir_where(ir_is_finite(top), top, ir_scalar(x, 0));
     return ir_add(log_of_sum(c, ir_unary(OP_EXP, ir_subtract(x, shift)), axes), shift);
 }
 

@@ -167,9 +167,9 @@ static value sample_positions(value positions, value is_used, dim size)
 {
     value is_near =
         ir_binary(OP_AND, ir_binary(OP_LESS_OR_EQUAL, ir_scalar(positions, -1), positions),
-                  ir_binary(OP_LESS_OR_EQUAL, positions, size_like(positions, size)));
+                  ir_binary(OP_LESS_OR_EQUAL, positions, ir_size_like(positions, size)));
     value held = clamp_with_flat_bounds(positions, ir_scalar(positions, 0),
-                                        size_like(positions, dim_plus(size, -1)));
+                                        ir_size_like(positions, dim_plus(size, -1)));
     return ir_where(ir_binary(OP_AND, is_used, is_near), held, ir_scalar(positions, -2));
 }
 
@@ -182,11 +182,11 @@ static extent aligned_extent(const call *c, int axis)
     e.first = ir_plus(coordinate(c, 1 - axis), shift);
     value length = ir_subtract(ir_plus(coordinate(c, 3 - axis), shift), e.first);
     length = shift != 0 ? length : ir_binary(OP_MAXIMUM, length, ir_scalar(length, 1));
-    e.bin = ir_divide(length, size_like(length, e.bins));
+    e.bin = ir_divide(length, ir_size_like(length, e.bins));
     e.count = ir_unary(OP_CEIL, e.bin);
     if (integer_attribute(c, "sampling_ratio", 0) != 0) {
         e.most = constant_size(c, positive_attribute(c, "sampling_ratio", 1));
-        e.count = size_like(e.bin, e.most);
+        e.count = ir_size_like(e.bin, e.most);
     }
     return e;
 }
@@ -249,7 +249,7 @@ static value bin_edges(const extent *e, bool are_ends)
     value offsets =
         ir_multiply(ir_plus(numbers_along(e->bin, e->bins, 1), are_ends ? 1 : 0), e->bin);
     value edges = ir_add(e->first, ir_unary(are_ends ? OP_CEIL : OP_FLOOR, offsets));
-    return clamp(edges, ir_scalar(edges, 0), size_like(edges, e->size));
+    return clamp(edges, ir_scalar(edges, 0), ir_size_like(edges, e->size));
 }
 
 /* The columns of rois are the image, x, y, x, y. The last element belongs to the region. */
@@ -262,7 +262,7 @@ static extent binned_extent(const call *c, int axis, dim bins)
     extent e = {.bins = bins, .size = input(c, 0)->shape.sizes[2 + axis]};
     e.first = rounded(coordinate(c, 2 - axis));
     value reach = ir_subtract(rounded(coordinate(c, 4 - axis)), e.first);
-    e.bin = ir_divide(ir_plus(ir_unary(OP_RELU, reach), 1), size_like(reach, bins));
+    e.bin = ir_divide(ir_plus(ir_unary(OP_RELU, reach), 1), ir_size_like(reach, bins));
     value counts = ir_subtract(bin_edges(&e, true), bin_edges(&e, false));
     e.count = ir_reduce(OP_REDUCE_MAXIMUM, counts, axis_bit(1));
     return e;

@@ -44,11 +44,6 @@ typedef struct axis_resize {
     double region[2];
 } axis_resize;
 
-static value real_of(dim size, graph *g)
-{
-    return ir_cast(ir_size(g, size), ONR_TYPE_FLOAT64);
-}
-
 static value rounded_if_approximate(value x, const axis_resize *s)
 {
     return s->is_approximate ? ir_cast(ir_cast(x, ONR_TYPE_FLOAT32), ONR_TYPE_FLOAT64) : x;
@@ -59,7 +54,8 @@ static value unscaled(value x, const axis_resize *s)
     if (s->scale != 0) {
         return rounded_if_approximate(ir_divide(x, ir_scalar(x, s->scale)), s);
     }
-    return ir_divide(ir_multiply(x, real_of(s->size, x->graph)), real_of(s->resized, x->graph));
+    return ir_divide(ir_multiply(x, ir_size_as(x->graph, ONR_TYPE_FLOAT64, s->size)),
+                     ir_size_as(x->graph, ONR_TYPE_FLOAT64, s->resized));
 }
 
 static double scale_of(const axis_resize *s)
@@ -85,14 +81,15 @@ static value source_positions(const call *c, const axis_resize *s)
     graph *g = c->graph;
     value x = ir_cast(ir_iota(g, s->resized), ONR_TYPE_FLOAT64);
     value centred = ir_plus(unscaled(ir_plus(x, 0.5), s), -0.5);
-    value last = ir_plus(real_of(s->size, g), -1);
-    value length = real_of(s->resized, g);
+    value last = ir_plus(ir_size_as(g, ONR_TYPE_FLOAT64, s->size), -1);
+    value length = ir_size_as(g, ONR_TYPE_FLOAT64, s->resized);
     value is_single = ir_binary(OP_LESS_OR_EQUAL, length, ir_scalar(x, 1));
     value cornered = ir_divide(ir_multiply(x, last), ir_plus(length, -1));
     switch (transformation_of(c)) {
     case HALF_PIXEL_SYMMETRIC: {
         /* From centre to centre, with one division, so that a whole position comes out whole. */
-        value from_centre = ir_subtract(x, ir_times(real_of(dim_plus(s->resized, -1), g), 0.5));
+        value from_centre = ir_subtract(
+            x, ir_times(ir_size_as(g, ONR_TYPE_FLOAT64, dim_plus(s->resized, -1)), 0.5));
         return ir_add(unscaled(from_centre, s), ir_times(last, 0.5));
     }
     case PYTORCH_HALF_PIXEL:
@@ -114,14 +111,14 @@ static value source_positions(const call *c, const axis_resize *s)
 
 static value is_within(value positions, const axis_resize *s)
 {
-    value last = real_of(dim_plus(s->size, -1), positions->graph);
+    value last = ir_size_as(positions->graph, ONR_TYPE_FLOAT64, dim_plus(s->size, -1));
     return ir_binary(OP_EQUAL, positions, clamp(positions, ir_scalar(last, 0), last));
 }
 
 /* Positions past either end take the element at that end. `is_read` may be NULL, for all. */
 static value read_at(value x, const axis_resize *s, value positions, value weights, value is_read)
 {
-    value last = real_of(dim_plus(s->size, -1), x->graph);
+    value last = ir_size_as(x->graph, ONR_TYPE_FLOAT64, dim_plus(s->size, -1));
     value indices = ir_cast(clamp(positions, ir_scalar(last, 0), last), ONR_TYPE_INT64);
     if (dim_is(s->size, 0) && !dim_is(s->resized, 0)) {
         return graph_fail(x->graph, "axis %d is empty, so it cannot be enlarged", s->axis);
@@ -162,8 +159,8 @@ static value narrowed(value distance, const axis_resize *s)
         return ir_times(distance, fmin(s->scale, 1));
     }
     graph *g = distance->graph;
-    value kept = real_of(dim_minimum(s->resized, s->size), g);
-    return ir_multiply(distance, ir_divide(kept, real_of(s->size, g)));
+    value kept = ir_size_as(g, ONR_TYPE_FLOAT64, dim_minimum(s->resized, s->size));
+    return ir_multiply(distance, ir_divide(kept, ir_size_as(g, ONR_TYPE_FLOAT64, s->size)));
 }
 
 /* Antialiasing widens the kernel by as much as the axis shrinks. */
@@ -174,7 +171,8 @@ static value interpolate(const call *c, value x, const axis_resize *s, value pos
     const int64_t plain_radius = mode == CUBIC ? 2 : 1;
     dim radius = antialiases ? widened_radius(c, s, plain_radius) : constant_size(c, plain_radius);
     value steps = ir_cast(ir_iota(c->graph, dim_times(radius, 2)), ONR_TYPE_FLOAT64);
-    value offsets = ir_subtract(steps, real_of(dim_plus(radius, -1), c->graph));
+    value offsets =
+        ir_subtract(steps, ir_size_as(c->graph, ONR_TYPE_FLOAT64, dim_plus(radius, -1)));
     value centres = ir_unsqueeze(positions, axis_bit(1));
     value nearby = ir_add(ir_unary(OP_FLOOR, centres), offsets);
     value distance = ir_unary(OP_ABS, ir_subtract(nearby, centres));
@@ -288,7 +286,8 @@ static void apply_scale(const call *c, axis_resize *s, double scale)
     if (!s->is_approximate) {
         s->resized = dim_divide_down(dim_times(s->size, (int64_t)units), constant_size(c, unit));
     } else {
-        value length = rounded_if_approximate(ir_times(real_of(s->size, c->graph), scale), s);
+        value length = rounded_if_approximate(
+            ir_times(ir_size_as(c->graph, ONR_TYPE_FLOAT64, s->size), scale), s);
         s->resized = size_of_scalar(c, ir_cast(length, ONR_TYPE_INT64));
     }
 }

@@ -41,7 +41,7 @@ static sampler read_sampler(const call *c)
 /* From normalised coordinates, with -1 and 1 at the ends of an axis, to pixel coordinates. */
 static value unnormalized(const sampler *s, value coordinates, dim size)
 {
-    value length = size_like(coordinates, s->aligns_corners ? dim_plus(size, -1) : size);
+    value length = ir_size_like(coordinates, s->aligns_corners ? dim_plus(size, -1) : size);
     value doubled = ir_multiply(ir_plus(coordinates, 1), length);
     return ir_times(s->aligns_corners ? doubled : ir_plus(doubled, -1), 0.5);
 }
@@ -51,7 +51,7 @@ static value reflected(const sampler *s, value positions, dim size)
 {
     double margin = s->aligns_corners ? 0 : 0.5;
     dim between = s->aligns_corners ? dim_plus(size, -1) : size;
-    value span = size_like(positions, dim_maximum(between, positions->graph->dims->one));
+    value span = ir_size_like(positions, dim_maximum(between, positions->graph->dims->one));
     value period = ir_times(span, 2);
     value phase = ir_binary(OP_REMAINDER, ir_unary(OP_ABS, ir_plus(positions, margin)), period);
     value folded = ir_where(ir_binary(OP_LESS, phase, span), phase, ir_subtract(period, phase));
@@ -64,7 +64,7 @@ static value padded(const sampler *s, value positions, dim size)
         return positions;
     }
     value near = s->padding == PAD_BY_REFLECTION ? reflected(s, positions, size) : positions;
-    return clamp_with_flat_bounds(near, ir_scalar(near, 0), size_like(near, dim_plus(size, -1)));
+    return clamp_with_flat_bounds(near, ir_scalar(near, 0), ir_size_like(near, dim_plus(size, -1)));
 }
 
 /* The padding moves each tap and not the position, as in PyTorch. */
@@ -75,7 +75,7 @@ static taps cubic_taps(const sampler *s, value positions, dim size)
     if (s->padding != PAD_BY_REFLECTION) {
         /* Further out nothing changes, and an infinity would have no fraction. */
         centres = clamp_with_flat_bounds(centres, ir_scalar(centres, -3),
-                                         ir_plus(size_like(centres, size), 2));
+                                         ir_plus(ir_size_like(centres, size), 2));
     }
     value below = ir_unary(OP_FLOOR, centres);
     value steps = ir_plus(ir_cast(ir_iota(g, dim_constant(g->dims, 4)), below->type), -1);
@@ -164,7 +164,7 @@ static value normalized_centres(const call *c, dim size, onr_type type)
     value doubled = ir_times(ir_cast(ir_iota(c->graph, size), type), 2);
     dim span = aligns_corners ? dim_maximum(dim_plus(size, -1), constant_size(c, 1)) : size;
     doubled = aligns_corners ? doubled : ir_plus(doubled, 1);
-    return ir_plus(ir_divide(doubled, size_like(doubled, span)), -1);
+    return ir_plus(ir_divide(doubled, ir_size_like(doubled, span)), -1);
 }
 
 /* The first column of theta multiplies the coordinate of the last axis. */

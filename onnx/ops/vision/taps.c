@@ -2,11 +2,6 @@
 
 #include "graph/composites/resampling.h"
 
-value size_like(value like, dim size)
-{
-    return ir_cast(ir_size(like->graph, size), like->type);
-}
-
 value clamp_with_flat_bounds(value x, value low, value high)
 {
     value below_high = ir_where(ir_binary(OP_LESS_OR_EQUAL, high, x), high, x);
@@ -27,7 +22,7 @@ value places_along(value whole, dim size)
 {
     value outside = ir_scalar(whole, -1);
     value is_inside = ir_binary(OP_AND, ir_binary(OP_LESS, outside, whole),
-                                ir_binary(OP_LESS, whole, size_like(whole, size)));
+                                ir_binary(OP_LESS, whole, ir_size_like(whole, size)));
     return ir_cast(ir_where(is_inside, whole, outside), ONR_TYPE_INT64);
 }
 
@@ -35,7 +30,8 @@ value nested_places(value outer, value inner, dim size)
 {
     value outside = ir_scalar(inner, -1);
     value is_inside = ir_binary(OP_LESS, outside, ir_binary(OP_MINIMUM, outer, inner));
-    return ir_where(is_inside, ir_add(ir_multiply(outer, size_like(outer, size)), inner), outside);
+    return ir_where(is_inside, ir_add(ir_multiply(outer, ir_size_like(outer, size)), inner),
+                    outside);
 }
 
 taps linear_taps(value positions, dim size)
@@ -43,7 +39,7 @@ taps linear_taps(value positions, dim size)
     graph *g = positions->graph;
     /* Further out nothing changes, and an infinity would have no fraction. */
     value centres = clamp_with_flat_bounds(ir_unsqueeze(positions, axis_bit(positions->shape.rank)),
-                                           ir_scalar(positions, -2), size_like(positions, size));
+                                           ir_scalar(positions, -2), ir_size_like(positions, size));
     value below = ir_unary(OP_FLOOR, centres);
     value fraction = ir_subtract(centres, below);
     value steps = ir_iota(g, dim_constant(g->dims, 2));

@@ -14,9 +14,6 @@ typedef struct taps {
     value weights; /* NULL if the elements are just gathered. */
 } taps;
 
-/* A scalar of the type of `like`. */
-value size_like(value like, dim size);
-
 /* As clamp(), but with a derivative of zero at the bounds. */
 value clamp_with_flat_bounds(value x, value low, value high);
 
