@@ -121,12 +121,8 @@ onnxrun_SOURCES = \
 	cli/validate/check.c \
 	cli/validate/check.h \
 	cli/validate/command.c \
-	cli/validate/comparison.c \
-	cli/validate/comparison.h \
 	cli/validate/data_set.c \
 	cli/validate/data_set.h \
-	cli/validate/divergence.c \
-	cli/validate/divergence.h \
 	cli/validate/manifest.c \
 	cli/validate/manifest.h \
 	cli/validate/reports.c \

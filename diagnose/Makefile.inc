@@ -1,5 +1,12 @@
 ## The sources and headers of diagnose/, one a line, as paths from the root.
 diagnose_sources = \
+	api/diagnosis.c \
+	api/early_stopping.c \
+	diagnose/comparison.c \
+	diagnose/comparison.h \
+	diagnose/divergence.c \
+	diagnose/divergence.h \
+	diagnose/elements.h \
 	diagnose/finite_differences.c \
 	diagnose/finite_differences.h \
 	diagnose/gradient_check.c \
@@ -7,4 +14,8 @@ diagnose_sources = \
 	diagnose/gradient_probe.c \
 	diagnose/gradient_probe.h \
 	diagnose/perturbation.c \
-	diagnose/perturbation.h
+	diagnose/perturbation.h \
+	diagnose/tensor_text.c \
+	diagnose/tensor_text.h \
+	train/early_stopping.c \
+	train/early_stopping.h

@@ -14,3 +14,7 @@ examples_finetune_LDADD = $(program_libs)
 noinst_PROGRAMS += examples/generate
 examples_generate_SOURCES = examples/generate.c
 examples_generate_LDADD = $(program_libs)
+
+noinst_PROGRAMS += examples/compare
+examples_compare_SOURCES = examples/compare.c
+examples_compare_LDADD = $(program_libs)

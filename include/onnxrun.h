@@ -41,7 +41,7 @@ typedef enum onr_status {
     ONR_ERROR_FORMAT = 3,      /* A model or tensor file is damaged or inconsistent. */
     ONR_ERROR_UNSUPPORTED = 4, /* Valid, but beyond this build or past one of its limits. */
     ONR_ERROR_INPUT = 5,       /* An input is missing, or does not suit the model. */
-    ONR_ERROR_MEMORY = 6,      /* The host, the device or the memory limit has no room. */
+    ONR_ERROR_MEMORY = 6,      /* The host, the device or the memory limit is exhausted. */
     ONR_ERROR_DEVICE = 7,      /* The chosen device or instruction set is not available. */
     ONR_ERROR_INTERNAL = 8,    /* A fault in onnxrun. */
     ONR_ERROR_CANCELLED = 9    /* By the caller, or by a time limit. */
@@ -137,7 +137,7 @@ bool onr_type_is_floating(onr_type type);
 #define ONR_MAX_RANK 12
 
 /* A dense row-major array, freed with its last reference. It is in host memory unless it comes from
- * one of the functions that speak of a device. */
+ * one of the functions that name a device. */
 typedef struct onr_tensor onr_tensor;
 
 /* Creates a tensor of zeros, or of empty strings. */
@@ -186,6 +186,14 @@ onr_status onr_tensor_set_string(onr_tensor *tensor, int64_t index, const char *
 
 /* The name that the tensor had in its file, or "". */
 const char *onr_tensor_name(const onr_tensor *tensor);
+
+/* Creates text such as "float32 [2,3]" or "sequence of 2 items", for onr_text_release(). */
+onr_status onr_tensor_describe(const onr_tensor *tensor, char **string);
+
+/* The same for one element, by its row-major index. Floats get `digits` significant digits. A
+ * string is put in double quotes, with each NUL spelled \x00. */
+onr_status onr_tensor_describe_element(const onr_tensor *tensor, int64_t index, int digits,
+                                       char **string);
 
 /* Reads a NumPy .npy file, an IDX file, an ONNX TensorProto, or a bundle that holds one tensor.
  * They are told apart by content. Here and below, any file that is read may be gzipped, and a
@@ -262,7 +270,7 @@ const char *onr_csv_column_name(const onr_csv *csv, size_t index);
 onr_status onr_csv_read(const onr_csv *csv, const size_t *columns, size_t count, onr_type type,
                         onr_tensor **tensor);
 
-/* ---- Images and sound ---------------------------------------------------------------------- */
+/* ---- Images and audio ------------------------------------------------------------------------ */
 
 /* Reads a PNG, JPEG, BMP, PNM, TIFF, WebP or JPEG 2000 file as uint8 [height, width, channels].
  * `channels` is 1 for grey, 3 for RGB or 4 for RGBA, whatever the file holds. A BMP is always
@@ -303,19 +311,19 @@ typedef struct onr_picture_recipe {
 onr_status onr_image_prepare(const onr_tensor *image, const onr_picture_recipe *recipe,
                              int64_t height, int64_t width, onr_type type, onr_tensor **batch);
 
-/* Sound is float32 [channels, frames] in -1..1, and a rate is in frames a second. This reads
+/* Audio is float32 [channels, frames] in -1..1, and a rate is the sample rate in Hz. This reads
  * WAV, RF64, FLAC, Ogg Vorbis, Opus, MP3 and libsndfile's other formats, told apart by content. A
  * file that is truncated, or has no samples, is an error. */
-onr_status onr_audio_load(const char *path, onr_tensor **sound, int64_t *rate);
-onr_status onr_audio_load_memory(const void *bytes, size_t size, onr_tensor **sound, int64_t *rate);
+onr_status onr_audio_load(const char *path, onr_tensor **audio, int64_t *rate);
+onr_status onr_audio_load_memory(const void *bytes, size_t size, onr_tensor **audio, int64_t *rate);
 
-/* Creates the sound at another rate, with a band-limited filter. */
+/* Creates the audio at another rate, with a band-limited filter. */
 onr_status onr_audio_resample(const onr_tensor *original, int64_t rate, int64_t new_rate,
-                              onr_tensor **sound);
+                              onr_tensor **audio);
 
 /* Writes FLAC, Vorbis, Opus or MP3 if the path ends in ".flac", ".ogg", ".opus" or ".mp3", and
  * otherwise WAV. WAV and FLAC have 16 bits. What lies outside -1..1 is clipped. */
-onr_status onr_audio_save(const onr_tensor *sound, int64_t rate, const char *path);
+onr_status onr_audio_save(const onr_tensor *audio, int64_t rate, const char *path);
 
 /* ---- Containers ------------------------------------------------------------------------------ */
 
@@ -427,7 +435,7 @@ const char *onr_port_size_name(const onr_port *port, int axis);
 /* Whether an initializer stands in for this input while it is not set. */
 bool onr_port_has_default(const onr_port *port);
 
-/* What a model says of itself. A text that it leaves out is "". */
+/* What a model declares about itself. A string that it leaves out is "". */
 typedef struct onr_model_facts {
     int64_t ir_version;
     const char *producer;
@@ -508,9 +516,9 @@ bool onr_model_has_tensor(const onr_model *model, const char *name);
 typedef enum onr_counter {
     ONR_COUNTER_TRACES = 0,     /* Walks over the ONNX graph. */
     ONR_COUNTER_COMPILES = 1,   /* Plans built. */
-    ONR_COUNTER_BINDS = 2,      /* Times that a plan was fitted to new sizes. */
+    ONR_COUNTER_BINDS = 2,      /* Times that a plan was bound to new sizes. */
     ONR_COUNTER_CACHE_HITS = 3, /* Plans that were found instead of built. */
-    ONR_COUNTER_FALLBACKS = 4,  /* Steps that got a plain kernel for want of a tuned one. */
+    ONR_COUNTER_FALLBACKS = 4,  /* Steps with no tuned kernel, which use a reference one. */
     ONR_COUNTER_RUNS = 5,
     ONR_COUNTER_COPIES = 6,         /* Of weights, inputs and results, to and from a device. */
     ONR_COUNTER_KERNEL_COMPILES = 7 /* Plans whose device code was not found on disk. */
@@ -577,7 +585,7 @@ const char *onr_context_output_name(const onr_context *context, size_t index);
  * been retained or set as an input. */
 const onr_tensor *onr_context_output(const onr_context *context, size_t index);
 
-/* ---- Looking inside -------------------------------------------------------------------------- */
+/* ---- Inspecting and profiling ---------------------------------------------------------------- */
 
 typedef enum onr_description {
     ONR_DESCRIBE_IR = 0,   /* The graph after the passes, a node to a line. */
@@ -617,6 +625,83 @@ typedef struct onr_operator {
 
 /* An operator that this build supports, in order of domain and name, or NULL past the last. */
 const onr_operator *onr_supported_operator(size_t index);
+
+/* ---- Comparing results ----------------------------------------------------------------------- */
+
+/* Floats and complex numbers agree if |actual - expected| <= absolute + relative * |expected|, or
+ * if both are NaN or the same infinity. Other types must be equal. ONNX's test runner uses 1e-3 and
+ * 1e-7. Callers allocate this structure, so it will never have more fields. */
+typedef struct onr_tolerance {
+    double relative;
+    double absolute;
+    bool is_strict; /* Otherwise `relative` is at least 2^-6 for bfloat16, as in that runner. */
+    /* For floats, adds `relative` times the expected tensor's root mean square to `absolute`. This
+     * suits intermediate tensors, where an element near zero has the rounding error of the larger
+     * terms that it is the sum of. */
+    bool is_scaled;
+} onr_tolerance;
+
+/* How much an agreement proves, from least to most. Two runs that give only NaN agree, whatever
+ * they computed before it. */
+typedef enum onr_evidence {
+    ONR_EVIDENCE_EMPTY = 0,      /* There are no elements. */
+    ONR_EVIDENCE_ALL_NAN = 1,    /* Each is NaN. */
+    ONR_EVIDENCE_NOT_FINITE = 2, /* Each is infinite or NaN. */
+    ONR_EVIDENCE_VALUES = 3      /* At least one is neither. */
+} onr_evidence;
+
+typedef struct onr_comparison {
+    bool agrees;          /* In type, shape and every element. */
+    const char *mismatch; /* How they differ, with the worst element; or "". */
+    /* The largest difference over the largest finite expected magnitude, whatever the tolerance.
+     * NaN unless both are floats of one shape. For containers, the largest of any item. */
+    double error;
+    onr_evidence
+        evidence; /* Of `actual`. For a container, the most of any item but a map's keys. */
+} onr_comparison;
+
+/* Compares two tensors or containers on the host. An optional that has an item stands for that
+ * item. A disagreement is ONR_OK with `agrees` false. */
+onr_status onr_tensor_compare(const onr_tensor *actual, const onr_tensor *expected,
+                              const onr_tolerance *tolerance, onr_comparison **comparison);
+void onr_comparison_release(onr_comparison *comparison);
+
+/* The first node of the main graph whose output is wrong. */
+typedef struct onr_divergence {
+    const onr_node *node; /* Borrowed from the context's model, as is the next. */
+    const char *tensor;   /* That output. */
+    /* As in onr_comparison, or "" for a `wrong_output` that only the caller has seen differ. */
+    const char *mismatch;
+    bool is_fused; /* It is wrong only when optimised together with the nodes before it. */
+    /* Nodes that lead to it, after the last tensors that agreed, and that had no expected value.
+     * The fault may be in one of them. */
+    size_t unchecked_count;
+} onr_divergence;
+
+/* Finds where `context` first differs from `reference`, which has other options or another model.
+ * Tensors are matched by name, and those that the reference lacks are skipped. `wrong_output` is a
+ * tensor that is known to differ, or NULL to compare the model's outputs first. Only what leads to
+ * that tensor is searched. If no node differs, it sets NULL and returns ONR_OK.
+ *
+ * Both contexts must have their inputs, carry nothing, and give their outputs on the host. Each
+ * runs many times, and is left with its model's own outputs selected. */
+onr_status onr_context_find_divergence(onr_context *context, onr_context *reference,
+                                       const char *wrong_output, const onr_tolerance *tolerance,
+                                       onr_divergence **divergence);
+
+/* Creates or retains the expected value of a tensor, which the library then releases. Any status
+ * but ONR_OK ends the search, which returns it. */
+typedef onr_status onr_tensor_reader(void *argument, const char *name, onr_tensor **tensor);
+
+/* The same search against stored values of the tensors in `names`, which are read one at a time, as
+ * they are needed. All of them are searched, and `wrong_output` need not be among them. Without it,
+ * a fault that appears only under fusion may be missed. */
+onr_status onr_context_find_divergence_from_stored(onr_context *context, const char *const *names,
+                                                   size_t count, onr_tensor_reader *reader,
+                                                   void *argument, const char *wrong_output,
+                                                   const onr_tolerance *tolerance,
+                                                   onr_divergence **divergence);
+void onr_divergence_release(onr_divergence *divergence);
 
 /* ---- Lazy tensors ---------------------------------------------------------------------------- */
 
@@ -682,12 +767,12 @@ const onr_lazy *onr_lazy_as_strided_scatter(const onr_lazy *x, const onr_lazy *s
                                             const onr_lazy *sizes, const onr_lazy *strides,
                                             const onr_lazy *offset);
 
-/* Reverse mode: sets the gradient of sum(y * cotangent) with respect to each of `xs`. A NULL
+/* Reverse mode (VJP): sets the gradient of sum(y * cotangent) with respect to each of `xs`. A NULL
  * cotangent is all ones. A gradient is zero if y does not depend on that x. */
 void onr_lazy_gradients(const onr_lazy *y, const onr_lazy *cotangent, const onr_lazy *const *xs,
                         size_t count, const onr_lazy **gradients);
 
-/* Forward mode: how fast y changes when each of `xs` moves along its tangent. The two modes
+/* Forward mode (JVP): the derivative of y as each of `xs` moves along its tangent. The two modes
  * compose, so the JVP of a gradient is a Hessian-vector product. */
 const onr_lazy *onr_lazy_jvp(const onr_lazy *y, const onr_lazy *const *xs,
                              const onr_lazy *const *tangents, size_t count);
@@ -727,8 +812,8 @@ typedef struct onr_gradient_report {
     const char *node;          /* The first whose own rule disagrees, or "". */
     const char *operator_name; /* Of that node. */
 
-    /* What finite differences could not judge. */
-    int64_t kinks;     /* Elements that a step took over a kink, and that followed the rule. */
+    /* What finite differences could not check. */
+    int64_t kinks;     /* Elements whose step crossed a kink, which used the JVP rule instead. */
     size_t idle_count; /* Variables from which no floating-point path leads to y. */
     const char *const *idle; /* Their names. */
 } onr_gradient_report;
@@ -753,7 +838,7 @@ void onr_adaptation_release(onr_adaptation *adaptation);
 typedef enum onr_pooling {
     ONR_POOLING_MEAN = 0,  /* Over the tokens that a mask input keeps, or over an image. */
     ONR_POOLING_FIRST = 1, /* The first token. */
-    ONR_POOLING_NONE = 2   /* Each position gets an answer. */
+    ONR_POOLING_NONE = 2   /* Each position gets its own logits. */
 } onr_pooling;
 
 /* A dense layer, "head.weight" and "head.bias", whose logits become the only output. It goes on the
@@ -794,28 +879,28 @@ void onr_dataset_release(onr_dataset *dataset);
  * size 1 are added if its declared shape calls for them. */
 onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const onr_tensor *samples);
 
-/* Multiplies each batch of a floating-point input, as 1.0 / 255 does for pixels stored as bytes. */
+/* Multiplies each batch of a floating-point input, as 1.0 / 255 does for pixels stored as uint8. */
 onr_status onr_dataset_set_scale(onr_dataset *dataset, const char *name, double scale);
 
 /* Names the values of each sample of an input, in order, with a vector of UTF-8 strings. */
 onr_status onr_dataset_set_columns(onr_dataset *dataset, const char *name, const onr_tensor *names);
 
-/* The right answer for each sample, in the form that the loss takes. */
+/* The label or target of each sample, in the form that the loss takes. */
 onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *samples);
 
 /* The samples for one input are the files in `paths`, a tensor of strings. Each batch is decoded on
  * another thread during the step before it, and made as by onr_image_prepare() for the input's
  * size. A target or another input with the images' proportions is a map of the whole image, and is
  * resized, cropped and flipped with it, by nearest neighbour. Random crops and flips are an error
- * beside any other target that may tell places, such as boxes. Several inputs of images get the
- * same crops and flips if their sizes and recipes are alike. */
+ * beside any other target that may hold coordinates, such as boxes. Several inputs of images get
+ * the same crops and flips if their sizes and recipes are alike. */
 onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, const onr_tensor *paths,
-                                    const onr_picture_recipe *steps);
+                                    const onr_picture_recipe *recipe);
 
 /* Moves a random part of the samples, by `fraction` and `seed`, to a new dataset. Nothing is
  * copied. */
 onr_status onr_dataset_split(onr_dataset *dataset, double fraction, uint64_t seed,
-                             onr_dataset **held_out);
+                             onr_dataset **validation);
 
 /* ---- Training -------------------------------------------------------------------------------- */
 
@@ -937,7 +1022,7 @@ typedef struct onr_progress {
     int64_t step;        /* Updates made so far. */
     int64_t total_steps; /* At which the present onr_trainer_fit() ends, or 0. */
     int64_t epoch;       /* From 0. */
-    int64_t samples;     /* That the figures below are over. */
+    int64_t samples;     /* That the metrics below are over. */
     double loss;         /* Before the update. */
     double accuracy;     /* From 0 to 1, or NaN if the loss has no classes. */
     double learning_rate;
@@ -945,7 +1030,7 @@ typedef struct onr_progress {
     bool ends_epoch; /* The step was the last of a pass of onr_trainer_fit() over the data. */
 } onr_progress;
 
-/* The figures of the latest step or evaluation. */
+/* The metrics of the latest step or evaluation. */
 const onr_progress *onr_trainer_progress(const onr_trainer *trainer);
 
 /* Trains on all of `batch` at once. With accumulation, only every nth call updates the weights.
@@ -995,6 +1080,33 @@ onr_status onr_trainer_save_checkpoint(onr_trainer *trainer, const char *path, c
  * step and epoch of its progress. A failure changes nothing. `note` may be NULL; otherwise release
  * it with onr_text_release(). */
 onr_status onr_trainer_load_checkpoint(onr_trainer *trainer, const char *path, char **note);
+
+/* ---- Early stopping -------------------------------------------------------------------------- */
+
+typedef enum onr_metric {
+    ONR_METRIC_LOSS = 0,    /* Lower is better, and any number is better than NaN. */
+    ONR_METRIC_ACCURACY = 1 /* Higher is better. */
+} onr_metric;
+
+/* The best validation score so far. Zero it, and set the first two fields. It holds only numbers,
+ * so a program can print it into a checkpoint's note and read it back. Callers allocate this
+ * structure, so it will never have more fields. */
+typedef struct onr_early_stopping {
+    onr_metric metric;
+    int64_t patience; /* How many evaluations in a row may fail to improve. 0 never stops. */
+
+    bool has_best; /* False until the first update. */
+    int64_t best_step;
+    double best_loss; /* Both are from that step, whichever is the metric. */
+    double best_accuracy;
+    int64_t evaluations_since_best; /* 0 if the latest was the best: the time to save the model. */
+} onr_early_stopping;
+
+/* Records the progress that onr_trainer_evaluate() left. A tie is no improvement. */
+onr_status onr_early_stopping_update(onr_early_stopping *stopping, const onr_progress *validation);
+
+/* Whether the patience has run out. */
+bool onr_early_stopping_should_stop(const onr_early_stopping *stopping);
 
 #if defined(__GNUC__)
 #pragma GCC visibility pop

@@ -1,11 +1,9 @@
 #include "cli/output/display.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/elements.h"
 #include "cli/unicode.h"
 
 const char *sizes_text(int count, const int64_t *sizes)
@@ -17,19 +15,21 @@ const char *sizes_text(int count, const int64_t *sizes)
     return text_format("[%s]", text_list_join(&parts, ","));
 }
 
+/* Moves the library's text to scratch. */
+static const char *take_text(onr_status status, char *const *described)
+{
+    if (status != ONR_OK) {
+        exit_for_memory();
+    }
+    const char *copy = text_format("%s", *described);
+    onr_text_release(*described);
+    return copy;
+}
+
 const char *tensor_text(const onr_tensor *tensor)
 {
-    const onr_type type = onr_tensor_type(tensor);
-    if (type == ONR_TYPE_MAP) {
-        return text_format("map of %s",
-                           count_text(onr_tensor_count(onr_container_item(tensor, 0)), "key"));
-    }
-    if (onr_type_is_container(type)) {
-        return text_format("%s of %s", onr_type_name(type),
-                           count_text((int64_t)onr_container_count(tensor), "item"));
-    }
-    return text_format("%s %s", onr_type_name(onr_tensor_type(tensor)),
-                       sizes_text(onr_tensor_rank(tensor), onr_tensor_shape(tensor)));
+    char *described = NULL;
+    return take_text(onr_tensor_describe(tensor, &described), &described);
 }
 
 const char *port_text(const onr_port *port)
@@ -70,32 +70,11 @@ const char *string_text(onr_string string)
     return spelled;
 }
 
-static const char *real_text(double real, int digits)
-{
-    return isnan(real) ? "nan" : text_format("%.*g", digits, real);
-}
-
 const char *element_text(const onr_tensor *tensor, int64_t index, int digits)
 {
-    onr_type type = onr_tensor_type(tensor);
-    if (kind_of(type) == ELEMENT_STRING) {
-        return text_format("\"%s\"", printable(string_text(element_string(tensor, index))));
-    }
-    if (kind_of(type) == ELEMENT_COMPLEX) {
-        double parts[2];
-        element_complex(tensor, index, parts);
-        return text_format("%s%c%si", real_text(parts[0], digits), parts[1] < 0 ? '-' : '+',
-                           real_text(fabs(parts[1]), digits));
-    }
-    if (kind_of(type) == ELEMENT_REAL) {
-        return real_text(element_real(tensor, index), digits);
-    }
-    int64_t integer = element_integer(tensor, index);
-    if (type == ONR_TYPE_BOOL) {
-        return integer ? "true" : "false";
-    }
-    return type == ONR_TYPE_UINT64 ? text_format("%" PRIu64, (uint64_t)integer)
-                                   : text_format("%" PRId64, integer);
+    char *described = NULL;
+    return printable(
+        take_text(onr_tensor_describe_element(tensor, index, digits, &described), &described));
 }
 
 const char *quantity_text(double quantity, const char *unit)

@@ -38,12 +38,14 @@ static json_t *describe_flags(const settings *asked)
 static json_t *write_note(const training *run)
 {
     const history *past = &run->past;
-    const tally best = {1, past->best_loss, past->best_accuracy};
+    const onr_early_stopping *stopping = &past->stopping;
+    const tally best = {1, stopping->best_loss, stopping->best_accuracy};
     return json_pack("{so sI so so so sI so sI}", "flags", describe_flags(run->asked),
                      "epochs_wanted", (json_int_t)past->epochs_wanted, "epoch",
                      tally_store(&past->epoch), "trained", curve_store(&past->trained), "held_out",
-                     curve_store(&past->held_out), "best_step", (json_int_t)past->best_step, "best",
-                     tally_store(&best), "epochs_since_best", (json_int_t)past->epochs_since_best);
+                     curve_store(&past->held_out), "best_step", (json_int_t)stopping->best_step,
+                     "best", tally_store(&best), "epochs_since_best",
+                     (json_int_t)stopping->evaluations_since_best);
 }
 
 bool checkpoint_save(training *run, const char *path)
@@ -139,18 +141,25 @@ static int64_t count_at(const json_t *object, const char *key)
     return count > 0 ? count : 0;
 }
 
+/* The metric and the patience stay as this run's flags have them. */
+static void read_best(onr_early_stopping *stopping, const json_t *stored)
+{
+    const tally best = tally_restore(json_object_get(stored, "best"));
+    stopping->best_step = count_at(stored, "best_step");
+    stopping->has_best = stopping->best_step > 0;
+    stopping->best_loss = best.loss;
+    stopping->best_accuracy = best.accuracy;
+    stopping->evaluations_since_best = count_at(stored, "epochs_since_best");
+}
+
 /* A checkpoint from the C API has a note of its own, or none, and then the history starts here. */
 static bool read_note(training *run, const char *text)
 {
     history *past = &run->past;
     json_t *stored = json_loads(text, 0, NULL);
-    const tally best = tally_restore(json_object_get(stored, "best"));
     past->epochs_wanted = count_at(stored, "epochs_wanted");
     past->epoch = tally_restore(json_object_get(stored, "epoch"));
-    past->best_step = count_at(stored, "best_step");
-    past->best_loss = best.loss;
-    past->best_accuracy = best.accuracy;
-    past->epochs_since_best = count_at(stored, "epochs_since_best") % INT32_MAX;
+    read_best(&past->stopping, stored);
     curve_restore(&past->trained, json_object_get(stored, "trained"));
     curve_restore(&past->held_out, json_object_get(stored, "held_out"));
     const bool is_valid = check_flags(run->asked, json_object_get(stored, "flags"));

@@ -54,6 +54,8 @@ static bool make_trainer(training *run)
 {
     const training_settings *flags = &run->asked->training;
     history *past = &run->past;
+    past->stopping.metric = chosen_metric(run->asked);
+    past->stopping.patience = flags->patience;
     if (!model_adapt(&run->work, run->asked, &run->data.classes) ||
         !job_succeeded(&run->work, onr_trainer_create(run->work.model, &run->trainer)) ||
         !succeeded(
@@ -92,7 +94,7 @@ static bool open_files(training *run)
 {
     const training_settings *flags = &run->asked->training;
     /* The checkpoint may have been made because the best model could not be saved. */
-    const bool is_at_best = run->first_step > 0 && run->past.best_step == run->first_step;
+    const bool is_at_best = run->first_step > 0 && run->past.stopping.best_step == run->first_step;
     return (!keeps_checkpoints(flags) || checkpoint_set_aside(flags)) &&
            (!(flags->keeps_best && is_at_best) || training_save(run)) &&
            (!flags->log_path || log_open(&run->log, flags->log_path, run->first_step));
@@ -125,9 +127,9 @@ static json_t *report_result(const training *run, double step_ms)
         "epochs", run->epochs, "seconds", run->seconds, "peak_mb", report_real(run->peak_mb),
         "trained_parameters", (json_int_t)count_parameters(run->trainer).trained, "file",
         report_path(flags->output_path), "adapters", report_path(flags->adapters_path), "classes",
-        report_texts(&run->data.classes), "stopped_early", has_lost_patience(run));
-    if (run->past.best_step > 0) {
-        json_object_set_new(report, "best_step", json_integer(run->past.best_step));
+        report_texts(&run->data.classes), "stopped_early", stops_early(run));
+    if (run->past.stopping.has_best) {
+        json_object_set_new(report, "best_step", json_integer(run->past.stopping.best_step));
     }
     if (run->plan) {
         json_object_set_new(report, "plan", report_text(run->plan));
@@ -145,13 +147,14 @@ static void print_result(const training *run, double step_ms)
     if (flags->output_path && flags->adapters_path) {
         files = text_format("%s and %s", files, flags->adapters_path);
     }
-    if (has_lost_patience(run)) {
+    if (stops_early(run)) {
         printf("stopped early, with no better score for %s\n",
                count_text(flags->patience, "epoch"));
     }
     printf("saved %s%s after %s in %.1f s; the median step took %.3f ms\n", printable(files),
-           flags->keeps_best ? text_format(" from step %" PRId64 ", the best,", run->past.best_step)
-                             : "",
+           flags->keeps_best
+               ? text_format(" from step %" PRId64 ", the best,", run->past.stopping.best_step)
+               : "",
            count_text(run->last_step - run->first_step, run->first_step ? "more step" : "step"),
            run->seconds, step_ms);
     if (run->plan) {
@@ -166,7 +169,7 @@ static bool save_and_report(training *run)
 {
     const settings *asked = run->asked;
     const training_settings *flags = &asked->training;
-    if (!(flags->keeps_best && run->past.best_step > 0) && !training_save(run)) {
+    if (!(flags->keeps_best && run->past.stopping.has_best) && !training_save(run)) {
         return refuse_keeping_work(run, true);
     }
     if ((flags->plot_path &&

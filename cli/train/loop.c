@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
-#include <string.h>
 
 #include "cli/folders.h"
 #include "cli/train/mpi.h"
@@ -59,12 +58,6 @@ static json_t *report_score(double loss, double accuracy)
                      isnan(accuracy) ? json_null() : report_real(accuracy));
 }
 
-bool has_lost_patience(const training *run)
-{
-    const int64_t patience = run->asked->training.patience;
-    return patience > 0 && run->past.epochs_since_best >= patience;
-}
-
 static void show_epoch(training *run, const onr_progress *step, const onr_progress *held_out)
 {
     const double loss = run->past.epoch.loss / run->past.epoch.samples;
@@ -77,7 +70,7 @@ static void show_epoch(training *run, const onr_progress *step, const onr_progre
                                 report_score(held_out->loss, held_out->accuracy));
         }
         json_array_append_new(run->epochs, entry);
-    } else if (!run->asked->is_quiet || step->step == step->total_steps || has_lost_patience(run)) {
+    } else if (!run->asked->is_quiet || step->step == step->total_steps || stops_early(run)) {
         progress_clear(&run->meter);
         printf("epoch %" PRId64 ", step %" PRId64 ": %s%s%s\n", step->epoch + 1, step->step,
                score_text(loss, accuracy), held_out ? "; held out: " : "",
@@ -91,22 +84,9 @@ static bool evaluate(training *run)
     if (!succeeded(onr_trainer_evaluate(run->trainer, run->data.held_out))) {
         return refuse_within("the held-out data");
     }
-    history *past = &run->past;
     const onr_progress *score = onr_trainer_progress(run->trainer);
-    const char *measure = run->asked->training.best_by;
-    const bool is_better =
-        measure && strcmp(measure, "accuracy") == 0
-            ? score->accuracy > past->best_accuracy
-            : score->loss < past->best_loss || (isnan(past->best_loss) && !isnan(score->loss));
-    curve_add(&past->held_out, score);
-    past->epochs_since_best++;
-    if (is_better || past->best_step == 0) {
-        past->best_step = score->step;
-        past->best_loss = score->loss;
-        past->best_accuracy = score->accuracy;
-        past->epochs_since_best = 0;
-    }
-    return true;
+    curve_add(&run->past.held_out, score);
+    return succeeded(onr_early_stopping_update(&run->past.stopping, score));
 }
 
 /* ---- Looking inside ---- */
@@ -165,7 +145,7 @@ static bool save_checkpoint_if_due(training *run, const onr_progress *step, bool
     const training_settings *flags = &run->asked->training;
     const bool is_due =
         flags->checkpoint_every ? step->step % flags->checkpoint_every == 0 : step->ends_epoch;
-    const bool is_last = step->step == step->total_steps || has_lost_patience(run);
+    const bool is_last = step->step == step->total_steps || stops_early(run);
     /* A checkpoint resumes only on a model that it knows of. */
     const bool has_new_base =
         has_saved_model && is_same_file(flags->output_path, run->asked->operands.items[0]);
@@ -178,7 +158,8 @@ static bool write_files(training *run, const onr_progress *step, const onr_progr
                         bool ends_epoch)
 {
     const training_settings *flags = &run->asked->training;
-    const bool saves_model = flags->keeps_best && held_out && run->past.best_step == step->step;
+    const bool saves_model =
+        flags->keeps_best && held_out && run->past.stopping.best_step == step->step;
     const bool plots =
         flags->plot_path &&
         (run->stop_signal || (ends_epoch && now_ms() - run->plotted_ms >= PLOT_INTERVAL_MS));
@@ -221,7 +202,7 @@ static bool follow_step(training *run, const onr_progress *step)
         show_epoch(run, step, held_out);
     }
     run->past.epoch = step->ends_epoch ? (tally){0} : run->past.epoch;
-    run->stop_signal = is_last || has_lost_patience(run) ? 0 : (int)ranks_highest(caught_signal);
+    run->stop_signal = is_last || stops_early(run) ? 0 : (int)ranks_highest(caught_signal);
     if (!ranks_agree(own_rank() != 0 || write_files(run, step, held_out, ends_epoch))) {
         return false;
     }
@@ -234,7 +215,7 @@ static bool after_step(void *argument, const onr_progress *step)
     training *run = argument;
     note_step(run, step);
     run->has_failed = !follow_step(run, step);
-    return !run->has_failed && !run->stop_signal && !has_lost_patience(run);
+    return !run->has_failed && !run->stop_signal && !stops_early(run);
 }
 
 bool training_fit(training *run)
@@ -246,7 +227,7 @@ bool training_fit(training *run)
     defer_stop_signals();
     const double start = now_ms();
     const onr_status status =
-        epochs > 0 && !has_lost_patience(run)
+        epochs > 0 && !stops_early(run)
             ? onr_trainer_fit(run->trainer, run->data.samples, epochs, after_step, run)
             : ONR_OK;
     run->seconds = (now_ms() - start) / 1e3;

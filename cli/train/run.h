@@ -16,10 +16,7 @@ typedef struct history {
     tally epoch;
     curve trained;
     curve held_out;
-    int64_t best_step; /* 0 until the held-out data has been evaluated. */
-    double best_loss;
-    double best_accuracy;
-    int64_t epochs_since_best;
+    onr_early_stopping stopping;
 } history;
 
 typedef struct training {
@@ -74,9 +71,12 @@ bool refuse_keeping_work(training *run, bool saves);
 /* Trains until the end, a failure or a signal. The last two give false. */
 bool training_fit(training *run);
 
-bool has_lost_patience(const training *run);
-
 /* The model, the adapters or both. */
 bool training_save(const training *run);
+
+static inline bool stops_early(const training *run)
+{
+    return onr_early_stopping_should_stop(&run->past.stopping);
+}
 
 #endif

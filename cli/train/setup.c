@@ -31,6 +31,12 @@ static const char *const schedule_names[] = {
     NULL,
 };
 
+static const char *const metric_names[] = {
+    [ONR_METRIC_LOSS] = "loss",
+    [ONR_METRIC_ACCURACY] = "accuracy",
+    NULL,
+};
+
 int find_choice(const char *word, const char *const *names, int usual)
 {
     for (int index = 0; word && names[index]; index++) {
@@ -56,6 +62,11 @@ static onr_schedule chosen_schedule(const settings *asked)
 {
     return (onr_schedule)find_choice(asked->training.schedule, schedule_names,
                                      ONR_SCHEDULE_CONSTANT);
+}
+
+onr_metric chosen_metric(const settings *asked)
+{
+    return (onr_metric)find_choice(asked->training.best_by, metric_names, ONR_METRIC_LOSS);
 }
 
 bool is_binary(const settings *asked)
@@ -106,8 +117,7 @@ static bool check_numbers(const settings *asked)
         {numbers[ONR_SETTING_LABEL_SMOOTHING].flag, has_classes,
          "--loss cross-entropy or causal-lm"},
         {numbers[ONR_SETTING_IGNORE_INDEX].flag, has_classes, "--loss cross-entropy or causal-lm"},
-        {given(asked->training.best_by && strcmp(asked->training.best_by, "accuracy") == 0,
-               "--best-by accuracy"),
+        {given(chosen_metric(asked) == ONR_METRIC_ACCURACY, "--best-by accuracy"),
          has_classes || is_binary(asked), "a loss that has classes"},
     };
     return check_conditions(conditions, COUNT_OF(conditions));

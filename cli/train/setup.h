@@ -8,6 +8,7 @@
 int find_choice(const char *word, const char *const *names, int usual);
 
 onr_loss chosen_loss(const settings *asked);
+onr_metric chosen_metric(const settings *asked);
 bool is_binary(const settings *asked);
 bool has_held_out_data(const training_settings *flags);
 

@@ -5,7 +5,9 @@
 
 #include "cli/file_guard.h"
 #include "cli/input/inputs.h"
-#include "cli/validate/divergence.h"
+#include "cli/output/display.h"
+#include "cli/unicode.h"
+#include "cli/validate/data_set.h"
 #include "cli/validate/tolerances.h"
 
 verdict unless_unsupported(verdict otherwise)
@@ -91,11 +93,12 @@ typedef struct trial {
     text_list dimension_names;
     job subject;
     job authority; /* Unused without --against. */
-    tolerance allowed;
-    double error; /* The largest so far, or NaN. */
-    divergence diverged;
-    bool has_evidence;       /* Some output has had a value to compare. */
-    const char *idle_output; /* The first that had none, described. */
+    onr_tolerance allowed;
+    double error;             /* The largest so far, or NaN. */
+    onr_evidence *evidence;   /* Of each output of the latest run. Scratch. */
+    onr_divergence *diverged; /* Owned, or NULL. */
+    bool has_evidence;        /* Some output has had a value to compare. */
+    const char *idle_output;  /* The first that had none, described. */
 } trial;
 
 static verdict run_with(const trial *t, const job *work, const port_list *inputs)
@@ -112,49 +115,95 @@ static verdict run_with(const trial *t, const job *work, const port_list *inputs
                                                                   : VERDICT_ERROR);
 }
 
-/* Sets the first that differs. */
-static void compare_outputs(trial *t, const data_set *set, inquiry *asked)
+/* Compares one output of the latest run. The report's text is scratch. */
+static bool compare(const trial *t, size_t index, const onr_tensor *expected,
+                    onr_comparison *compared)
+{
+    onr_comparison *made = NULL;
+    if (!succeeded(onr_tensor_compare(onr_context_output(t->subject.context, index), expected,
+                                      &t->allowed, &made))) {
+        return false;
+    }
+    *compared = *made;
+    compared->mismatch = printable(text_format("%s", made->mismatch));
+    onr_comparison_release(made);
+    return true;
+}
+
+/* The first output that differs. Its strings are scratch, or NULL if all agree. */
+typedef struct wrong_output {
+    const char *name;
+    const char *mismatch;
+} wrong_output;
+
+static bool compare_outputs(trial *t, const data_set *set, wrong_output *wrong)
 {
     const onr_context *context = t->subject.context;
+    t->evidence = scratch_allocate(onr_context_output_count(context), sizeof *t->evidence);
     for (size_t index = 0; index < onr_context_output_count(context); index++) {
-        const onr_tensor *actual = onr_context_output(context, index);
-        const onr_tensor *expected = asked->authority
+        const onr_tensor *expected = t->authority.context
                                          ? onr_context_output(t->authority.context, index)
                                          : set->expected.slots[index].tensor;
-        const char *mismatch = "no file holds what is expected";
-        if (expected) {
-            mismatch = find_mismatch(actual, expected, t->allowed);
-            t->error = fmax(t->error, measure_error(actual, expected));
+        onr_comparison compared = {.mismatch = "no file holds what is expected", .error = NAN};
+        if (expected && !compare(t, index, expected, &compared)) {
+            return false;
         }
-        if (mismatch && !asked->wrong_output) {
-            asked->wrong_output = onr_context_output_name(context, index);
-            asked->output_mismatch = mismatch;
+        t->error = fmax(t->error, compared.error);
+        t->evidence[index] = compared.evidence;
+        if (!compared.agrees && !wrong->name) {
+            /* The context's own copy of the name goes when other outputs are selected. */
+            wrong->name = text_format("%s", onr_context_output_name(context, index));
+            wrong->mismatch = compared.mismatch;
         }
     }
+    return true;
+}
+
+static bool find_divergence(trial *t, const data_set *set, const char *output)
+{
+    onr_tolerance allowed = t->allowed;
+    allowed.is_scaled = true;
+    if (t->authority.context) {
+        return !output ||
+               succeeded(onr_context_find_divergence(t->subject.context, t->authority.context,
+                                                     output, &allowed, &t->diverged));
+    }
+    return set->intermediate_count == 0 ||
+           data_set_find_divergence(set, t->subject.context, output, &allowed, &t->diverged);
+}
+
+static const char *divergence_text(const onr_divergence *found, const wrong_output *wrong)
+{
+    const char *doubt = "";
+    if (found->unchecked_count > 0) {
+        doubt = text_format(", or in the %s before it that no stored tensor covers",
+                            count_text((int64_t)found->unchecked_count, "node"));
+    }
+    return text_format(
+        "first divergence at node \"%s\" (%s)%s%s: tensor \"%s\": %s", found->node->name,
+        found->node->operator_name, doubt,
+        found->is_fused ? ", only when it is optimised together with the nodes before it" : "",
+        found->tensor, found->mismatch[0] ? printable(found->mismatch) : wrong->mismatch);
 }
 
 static verdict compare_results(trial *t, const data_set *set)
 {
-    inquiry asked = {
-        &t->subject, t->authority.context ? &t->authority : NULL, set, t->allowed, NULL, NULL};
-    asked.allowed.is_scaled = true;
-    compare_outputs(t, set, &asked);
-    text_list findings = {0};
-    if (asked.wrong_output) {
-        /* The context's own copy of the name goes when other outputs are selected. */
-        asked.wrong_output = text_format("%s", asked.wrong_output);
-        text_list_add(&findings,
-                      text_format("output \"%s\": %s", asked.wrong_output, asked.output_mismatch));
+    wrong_output wrong = {0};
+    if (!compare_outputs(t, set, &wrong)) {
+        return VERDICT_ERROR;
     }
-    const bool looks_inside = asked.authority ? findings.count > 0 : set->intermediate_count > 0;
-    if (looks_inside && !find_divergence(&asked, &t->diverged)) {
+    text_list findings = {0};
+    if (wrong.name) {
+        text_list_add(&findings, text_format("output \"%s\": %s", wrong.name, wrong.mismatch));
+    }
+    if (!find_divergence(t, set, wrong.name)) {
         if (findings.count == 0) {
             return unless_unsupported(VERDICT_BAD_DATA);
         }
         text_list_add(&findings, text_format("cannot look inside: %s", failure_message()));
     }
-    if (t->diverged.node) {
-        text_list_add(&findings, divergence_text(&t->diverged));
+    if (t->diverged) {
+        text_list_add(&findings, divergence_text(t->diverged, &wrong));
     }
     failure_set(ONR_ERROR_INPUT, "%s", text_list_join(&findings, "; "));
     return findings.count ? VERDICT_MISMATCH : VERDICT_PASS;
@@ -173,11 +222,11 @@ static verdict check_loaded(trial *t, const data_set *set)
 static bool is_stored_so(const trial *t, const char *path, size_t index)
 {
     data_set set = {0};
-    const bool is_so = path && t->asked.outputs.count == 0 &&
-                       data_set_load(path, t->subject.model, true, &set) &&
-                       set.expected.slots[index].tensor &&
-                       !find_mismatch(onr_context_output(t->subject.context, index),
-                                      set.expected.slots[index].tensor, t->allowed);
+    onr_comparison compared = {0};
+    const bool is_so =
+        path && t->asked.outputs.count == 0 && data_set_load(path, t->subject.model, true, &set) &&
+        set.expected.slots[index].tensor &&
+        compare(t, index, set.expected.slots[index].tensor, &compared) && compared.agrees;
     data_set_release(&set);
     return is_so;
 }
@@ -188,11 +237,11 @@ static verdict weigh_agreement(trial *t, const char *path)
 {
     const onr_context *context = t->subject.context;
     for (size_t index = 0; index < onr_context_output_count(context); index++) {
-        const evidence found = weigh_evidence(onr_context_output(context, index));
+        const onr_evidence found = t->evidence[index];
         const char *name = onr_context_output_name(context, index);
-        if (found == EVIDENCE_VALUES || !t->authority.context || is_stored_so(t, path, index)) {
+        if (found == ONR_EVIDENCE_VALUES || !t->authority.context || is_stored_so(t, path, index)) {
             t->has_evidence = true;
-        } else if (found == EVIDENCE_ALL_NAN) {
+        } else if (found == ONR_EVIDENCE_ALL_NAN) {
             failure_set(ONR_ERROR_INPUT,
                         "nothing to compare: output \"%s\" is all NaN in both configurations; give "
                         "inputs that suit the model with -i",
@@ -201,7 +250,7 @@ static verdict weigh_agreement(trial *t, const char *path)
         } else if (!t->idle_output) {
             t->idle_output =
                 text_format("output \"%s\" %s", name,
-                            found == EVIDENCE_EMPTY ? "is empty" : "has no finite value");
+                            found == ONR_EVIDENCE_EMPTY ? "is empty" : "has no finite value");
         }
     }
     return VERDICT_PASS;
@@ -350,15 +399,16 @@ json_t *check_case(const checker *c, const test_case *item, counters *total)
     if (outcome && t.subject.context) {
         json_object_set_new(outcome, "dimensions", report_texts(&t.dimension_names));
     }
-    if (outcome && t.diverged.node) {
-        json_object_set_new(outcome, "divergence",
-                            json_pack("{so so so sb sI}", "node",
-                                      report_text(t.diverged.node->name), "operator",
-                                      report_text(t.diverged.node->operator_name), "tensor",
-                                      report_text(t.diverged.tensor), "fused", t.diverged.is_fused,
-                                      "unchecked_nodes", (json_int_t)t.diverged.unchecked_count));
+    if (outcome && t.diverged) {
+        json_object_set_new(
+            outcome, "divergence",
+            json_pack("{so so so sb sI}", "node", report_text(t.diverged->node->name), "operator",
+                      report_text(t.diverged->node->operator_name), "tensor",
+                      report_text(t.diverged->tensor), "fused", t.diverged->is_fused,
+                      "unchecked_nodes", (json_int_t)t.diverged->unchecked_count));
     }
     counters_add(total, t.subject.model);
+    onr_divergence_release(t.diverged);
     job_close(&t.subject);
     job_close(&t.authority);
     return outcome;

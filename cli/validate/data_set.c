@@ -101,19 +101,37 @@ static bool find_intermediates(data_set *set, const onr_model *model, const char
     return is_valid && check_intermediates(set, model);
 }
 
-const stored_tensor *data_set_find(const data_set *set, const char *name)
+typedef struct intermediate_reader {
+    const data_set *set;
+    bool has_failed; /* Then the recorded failure names the file, which the library's may not. */
+} intermediate_reader;
+
+static onr_status read_intermediate(void *argument, const char *name, onr_tensor **tensor)
 {
-    return set->intermediate_count == 0
-               ? NULL
-               : bsearch(&(stored_tensor){.name = name}, set->intermediates,
-                         set->intermediate_count, sizeof(stored_tensor), compare_stored);
+    intermediate_reader *reader = argument;
+    const stored_tensor *stored =
+        bsearch(&(stored_tensor){.name = name}, reader->set->intermediates,
+                reader->set->intermediate_count, sizeof(stored_tensor), compare_stored);
+    const bool is_read = stored->bundle
+                             ? succeeded(onr_bundle_read(stored->bundle, stored->member, tensor)) ||
+                                   refuse_within(stored->path)
+                             : case_files_load_value(stored->path, ONR_TYPE_UNDEFINED, tensor);
+    reader->has_failed = !is_read;
+    return is_read ? ONR_OK : failure_status();
 }
 
-bool stored_tensor_read(const stored_tensor *stored, onr_tensor **tensor)
+bool data_set_find_divergence(const data_set *set, onr_context *context, const char *wrong_output,
+                              const onr_tolerance *allowed, onr_divergence **divergence)
 {
-    return stored->bundle ? succeeded(onr_bundle_read(stored->bundle, stored->member, tensor)) ||
-                                refuse_within(stored->path)
-                          : case_files_load_value(stored->path, ONR_TYPE_UNDEFINED, tensor);
+    text_list names = {0};
+    for (size_t index = 0; index < set->intermediate_count; index++) {
+        text_list_add(&names, set->intermediates[index].name);
+    }
+    intermediate_reader reader = {.set = set};
+    const onr_status status = onr_context_find_divergence_from_stored(
+        context, names.items, names.count, read_intermediate, &reader, wrong_output, allowed,
+        divergence);
+    return !reader.has_failed && succeeded(status);
 }
 
 /* ---- Folders ---- */

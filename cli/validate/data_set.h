@@ -1,4 +1,5 @@
-/* One stored run of a model: a test_data_set_N folder, or a test_data_N.npz file of old. */
+/* One stored run of a model: a test_data_set_N folder, or a test_data_N.npz file of the old layout.
+ */
 #ifndef CLI_VALIDATE_DATA_SET_H
 #define CLI_VALIDATE_DATA_SET_H
 
@@ -26,8 +27,8 @@ typedef struct data_set {
 bool data_set_load(const char *path, const onr_model *model, bool wants_results, data_set *set);
 void data_set_release(data_set *set);
 
-/* NULL if that tensor is not stored. */
-const stored_tensor *data_set_find(const data_set *set, const char *name);
-bool stored_tensor_read(const stored_tensor *stored, onr_tensor **tensor);
+/* As onr_context_find_divergence_from_stored(), with the set's intermediate tensors. */
+bool data_set_find_divergence(const data_set *set, onr_context *context, const char *wrong_output,
+                              const onr_tolerance *allowed, onr_divergence **divergence);
 
 #endif

@@ -21,7 +21,7 @@ static bool read_number(const json_t *object, const char *key, double *number)
     return true;
 }
 
-static bool parse_json(char *text, tolerance *allowed)
+static bool parse_json(char *text, onr_tolerance *allowed)
 {
     json_t *object = NULL;
     const bool is_read = report_parse(text, &object) &&
@@ -46,7 +46,7 @@ static bool parse_value(const char *key, const char *text, double *number)
            refuse("%s must be a number, 0 or more, and not \"%s\"", key, text);
 }
 
-static bool parse_line(const char *line, tolerance *allowed)
+static bool parse_line(const char *line, onr_tolerance *allowed)
 {
     static const char *const keys[] = {"per_sample_tolerance", "relative_per_sample_tolerance"};
     line += strspn(line, " \t");
@@ -63,7 +63,7 @@ static bool parse_line(const char *line, tolerance *allowed)
     return !advice[0] || refuse("unknown key \"%s\"%s", key, advice);
 }
 
-static bool parse_config(char *text, tolerance *allowed)
+static bool parse_config(char *text, onr_tolerance *allowed)
 {
     for (size_t number = 1; text; number++) {
         if (!parse_line(strsep(&text, "\n"), allowed)) {
@@ -76,7 +76,7 @@ static bool parse_config(char *text, tolerance *allowed)
 /* The later overrides the earlier. */
 static const struct {
     const char *name;
-    bool (*parse)(char *text, tolerance *allowed);
+    bool (*parse)(char *text, onr_tolerance *allowed);
 } files[] = {{"data.json", parse_json}, {"config.txt", parse_config}};
 
 bool guard_tolerances(const char *folder)
@@ -88,10 +88,10 @@ bool guard_tolerances(const char *folder)
     return are_spared;
 }
 
-bool choose_tolerance(const char *folder, const validation_settings *flags, tolerance *allowed)
+bool choose_tolerance(const char *folder, const validation_settings *flags, onr_tolerance *allowed)
 {
     /* Those of ONNX's own test runner. */
-    *allowed = (tolerance){.relative = 1e-3, .absolute = 1e-7, .is_strict = flags->rtol >= 0};
+    *allowed = (onr_tolerance){.relative = 1e-3, .absolute = 1e-7, .is_strict = flags->rtol >= 0};
     for (size_t index = 0; folder[0] && index < COUNT_OF(files); index++) {
         const char *path = path_join(folder, files[index].name);
         char *text = NULL;

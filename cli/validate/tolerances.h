@@ -1,11 +1,10 @@
-/* How close is close enough: from the flags, then config.txt, then data.json. */
+/* The tolerances of a case: from the flags, then config.txt, then data.json. */
 #ifndef CLI_VALIDATE_TOLERANCES_H
 #define CLI_VALIDATE_TOLERANCES_H
 
 #include "cli/settings.h"
-#include "cli/validate/comparison.h"
 
-bool choose_tolerance(const char *folder, const validation_settings *flags, tolerance *allowed);
+bool choose_tolerance(const char *folder, const validation_settings *flags, onr_tolerance *allowed);
 
 /* Fails if a report would replace one of the folder's files of tolerances. */
 bool guard_tolerances(const char *folder);

@@ -1,3 +1,6 @@
 ## The unit tests of diagnose/ and their helpers, one file a line, as paths from the root.
 diagnose_tests = \
+	tests/diagnose/test_comparison.c \
+	tests/diagnose/test_divergence.c \
+	tests/diagnose/test_early_stopping.c \
 	tests/diagnose/test_gradient_check.c

@@ -43,6 +43,21 @@ def test_infer_passes_on_the_librarys_message(infer):
     assert '"image"' in result.stderr
 
 
+def test_compare_traces_a_difference_to_the_first_convolution(build_dir, model, tmp_path):
+    np.save(tmp_path / "input.npy", np.random.default_rng(0).random((1, 1, 28, 28), np.float32))
+
+    def compare(tolerance):
+        command = [build_dir / "examples/compare", model, tmp_path / "input.npy", tolerance]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        return result.returncode, result.stdout.splitlines()
+
+    status, (error, divergence) = compare("1e-5")
+    first = next(node for node in onnx.load(model).graph.node if node.op_type == "Conv")
+    assert (status, divergence.partition(": ")[0]) == (1, f"{first.name or first.output[0]} (Conv)")
+    assert 0 < float(error.removeprefix("error: ")) < 0.1
+    assert compare("0.1") == (0, [error])
+
+
 def test_a_short_run_of_finetune_learns_and_saves_what_it_tested(build_dir, root, tmp_path):
     def payload(name, header_size):
         content = gzip.decompress((FASHION / f"t10k-{name}-ubyte.gz").read_bytes())
