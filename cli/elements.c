@@ -13,12 +13,12 @@ element_kind kind_of(onr_type type)
         return ELEMENT_COMPLEX;
     }
     /* By name, to take in the floats of 8 bits and fewer. */
-    return strstr(onr_type_name(type), "float") ? ELEMENT_REAL : ELEMENT_WHOLE;
+    return strstr(onr_type_name(type), "float") ? ELEMENT_FLOAT : ELEMENT_INTEGER;
 }
 
 bool holds_numbers(const onr_tensor *tensor)
 {
-    return kind_of(onr_tensor_type(tensor)) <= ELEMENT_REAL;
+    return kind_of(onr_tensor_type(tensor)) <= ELEMENT_FLOAT;
 }
 
 static void read_as(onr_type type, const onr_tensor *tensor, int64_t first, int64_t count,
@@ -37,19 +37,19 @@ static void read_as(onr_type type, const onr_tensor *tensor, int64_t first, int6
     onr_tensor_release(part);
 }
 
-int64_t read_reals(const onr_tensor *tensor, int64_t first, int64_t count, double *reals)
+int64_t read_doubles(const onr_tensor *tensor, int64_t first, int64_t count, double *doubles)
 {
     int64_t remaining = onr_tensor_count(tensor) - first;
     count = count < remaining ? count : remaining;
-    read_as(ONR_TYPE_FLOAT64, tensor, first, count, reals);
+    read_as(ONR_TYPE_FLOAT64, tensor, first, count, doubles);
     return count;
 }
 
-double element_real(const onr_tensor *tensor, int64_t index)
+double element_double(const onr_tensor *tensor, int64_t index)
 {
-    double real = 0;
-    read_as(ONR_TYPE_FLOAT64, tensor, index, 1, &real);
-    return real;
+    double number = 0;
+    read_as(ONR_TYPE_FLOAT64, tensor, index, 1, &number);
+    return number;
 }
 
 int64_t element_integer(const onr_tensor *tensor, int64_t index)

@@ -10,22 +10,22 @@ enum {
 };
 
 typedef enum element_kind {
-    ELEMENT_WHOLE, /* An integer or a bool. */
-    ELEMENT_REAL,
+    ELEMENT_INTEGER, /* An integer or a bool. */
+    ELEMENT_FLOAT,
     ELEMENT_COMPLEX,
     ELEMENT_STRING
 } element_kind;
 
 element_kind kind_of(onr_type type);
 
-/* Whether its elements are whole or real, as the next three functions need. */
+/* Whether its elements are integers or floats, as the next three functions need. */
 bool holds_numbers(const onr_tensor *tensor);
 
 /* Converts up to `count` elements from the row-major index `first`, and says how many there were.
  */
-int64_t read_reals(const onr_tensor *tensor, int64_t first, int64_t count, double *reals);
+int64_t read_doubles(const onr_tensor *tensor, int64_t first, int64_t count, double *doubles);
 
-double element_real(const onr_tensor *tensor, int64_t index);
+double element_double(const onr_tensor *tensor, int64_t index);
 
 /* A uint64 comes as its bits. */
 int64_t element_integer(const onr_tensor *tensor, int64_t index);

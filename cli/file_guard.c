@@ -84,7 +84,7 @@ bool guard_is_needed(void)
 /* ---- Inputs ---- */
 
 /* The output that would replace the file, or NULL. */
-static const output *find_replacer(const char *path, bool is_model)
+static const output *find_overwriting_output(const char *path, bool is_model)
 {
     struct stat facts;
     if (strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &facts) : stat(path, &facts)) {
@@ -99,21 +99,21 @@ static const output *find_replacer(const char *path, bool is_model)
     return NULL;
 }
 
-static bool check_spared(const char *path, const char *what, bool is_model)
+static bool check_not_overwritten(const char *path, const char *what, bool is_model)
 {
-    const output *replacer = guard_is_needed() ? find_replacer(path, is_model) : NULL;
-    if (!replacer) {
+    const output *writer = guard_is_needed() ? find_overwriting_output(path, is_model) : NULL;
+    if (!writer) {
         return true;
     }
     has_refused = true;
-    const char *written = replacer->given.path;
-    return refuse("%s would write over %s, which is %s%s", replacer->given.flag, written, what,
+    const char *written = writer->given.path;
+    return refuse("%s would write over %s, which is %s%s", writer->given.flag, written, what,
                   strcmp(written, path) == 0 ? "" : text_format(" (%s)", path));
 }
 
 bool guard_input(const char *path, const char *what)
 {
-    return check_spared(path, what, false);
+    return check_not_overwritten(path, what, false);
 }
 
 bool guard_has_refused(void)
@@ -123,7 +123,7 @@ bool guard_has_refused(void)
 
 static bool is_sample_at_risk(const char *path)
 {
-    return find_replacer(path, false) &&
+    return find_overwriting_output(path, false) &&
            (is_image(path) || is_audio_file(path) || is_numbered(basename(path), "input_", ".pb"));
 }
 
@@ -157,14 +157,14 @@ static bool check_named_inputs(void)
 {
     const text_list *operands = &guarded_settings->operands;
     const file_list inputs = flag_files(guarded_command, guarded_settings, FILE_READ);
-    bool are_spared = true;
-    for (size_t index = 0; are_spared && index < operands->count; index++) {
-        are_spared = check_spared(operands->items[index], "the model", true);
+    bool are_safe = true;
+    for (size_t index = 0; are_safe && index < operands->count; index++) {
+        are_safe = check_not_overwritten(operands->items[index], "the model", true);
     }
-    for (size_t index = 0; are_spared && guard_is_needed() && index < inputs.count; index++) {
-        are_spared = check_argument(inputs.items[index]);
+    for (size_t index = 0; are_safe && guard_is_needed() && index < inputs.count; index++) {
+        are_safe = check_argument(inputs.items[index]);
     }
-    return are_spared;
+    return are_safe;
 }
 
 /* ---- The whole ---- */

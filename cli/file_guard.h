@@ -15,7 +15,8 @@ bool guard_more_outputs(const char *flag, const text_list *paths);
 /* For a file that the command line does not name. `what` is as in "a stored case". */
 bool guard_input(const char *path, const char *what);
 
-/* Whether an input has been found at risk, after which the command must write nothing. */
+/* Whether an output has been found to be an input too, after which the command must write nothing.
+ */
 bool guard_has_refused(void);
 
 /* Whether any output exists already. If none does, there is no need to look for inputs. */

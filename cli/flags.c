@@ -39,11 +39,11 @@ bool parse_count(const char *text, int64_t *count)
 }
 
 /* Returns what follows the number, or NULL. */
-static const char *scan_real(const char *text, double *real)
+static const char *scan_float(const char *text, double *number)
 {
     char *end = NULL;
-    *real = strtod(text, &end);
-    return end != text && isfinite(*real) ? end : NULL;
+    *number = strtod(text, &end);
+    return end != text && isfinite(*number) ? end : NULL;
 }
 
 static bool store_text(const flag *row, const char *text, void *field)
@@ -78,17 +78,17 @@ static bool store_positive(const flag *row, const char *text, void *field)
     return store_count(row, text, field) && *count > 0 && *count <= INT32_MAX;
 }
 
-static bool store_real(const flag *row, const char *text, void *field)
+static bool store_float(const flag *row, const char *text, void *field)
 {
     (void)row;
-    const char *rest = scan_real(text, field);
+    const char *rest = scan_float(text, field);
     return rest && !*rest && *(double *)field >= 0;
 }
 
 static bool store_fraction(const flag *row, const char *text, void *field)
 {
     const double *fraction = field;
-    return store_real(row, text, field) && *fraction > 0 && *fraction < 1;
+    return store_float(row, text, field) && *fraction > 0 && *fraction < 1;
 }
 
 static bool store_extent(const flag *row, const char *text, void *field)
@@ -105,7 +105,7 @@ static bool store_channels(const flag *row, const char *text, void *field)
     (void)row;
     channel_values *list = field;
     for (list->count = 0; list->count < MOST_CHANNELS; text++) {
-        text = scan_real(text, &list->values[list->count++]);
+        text = scan_float(text, &list->values[list->count++]);
         if (!text || *text != ',') {
             return text && !*text;
         }
@@ -119,14 +119,14 @@ static const value_kind a_choice = {store_choice, NULL, FILE_NONE};
 static const value_kind a_count = {store_count, "a whole number, 0 or more", FILE_NONE};
 static const value_kind a_positive = {store_positive, "a whole number from 1 to 2147483647",
                                       FILE_NONE};
-static const value_kind a_real = {store_real, "a number, 0 or more", FILE_NONE};
+static const value_kind a_float = {store_float, "a number, 0 or more", FILE_NONE};
 static const value_kind a_fraction = {store_fraction, "a fraction between 0 and 1, such as 0.1",
                                       FILE_NONE};
 static const value_kind an_extent = {store_extent, "a size such as 224, or 640x480", FILE_NONE};
 static const value_kind per_channel = {
     store_channels, "a number, or one for each channel as in 0.5,0.5,0.5", FILE_NONE};
 
-/* ---- Values that name files. Their roles are what cli/file_guard.h goes by. ---- */
+/* ---- Values that name files. cli/file_guard.h checks them by their roles. ---- */
 
 static bool store_file_name(const flag *row, const char *text, void *field)
 {
@@ -139,7 +139,7 @@ static const value_kind an_output = {store_text, NULL, FILE_WRITTEN};
 /* It may be written many times or read back, which standard output cannot. */
 static const value_kind a_rewritten_output = {store_file_name, "the name of a file", FILE_WRITTEN};
 
-/* ---- Values that are the trainer's numbers ---- */
+/* ---- Values for onr_trainer_set() ---- */
 
 static bool store_number(const flag *row, double number, void *field)
 {
@@ -161,23 +161,23 @@ static bool store_off(const flag *row, const char *text, void *field)
     return store_number(row, 0, field);
 }
 
-static bool store_real_number(const flag *row, const char *text, void *field)
+static bool store_float_number(const flag *row, const char *text, void *field)
 {
-    double real = 0;
-    return store_real(row, text, &real) && store_number(row, real, field);
+    double number = 0;
+    return store_float(row, text, &number) && store_number(row, number, field);
 }
 
 static bool store_group_number(const flag *row, const char *text, void *field)
 {
     const char *sign = strrchr(text, '=');
     if (!sign) {
-        return store_real_number(row, text, field);
+        return store_float_number(row, text, field);
     }
     trainer_number *stored = field;
     stored->groups = scratch_extend(stored->groups, stored->group_count, sizeof *stored->groups);
     group_number *added = &stored->groups[stored->group_count++];
     added->pattern = text_format("%.*s", (int)(sign - text), text);
-    return store_real(row, sign + 1, &added->number);
+    return store_float(row, sign + 1, &added->number);
 }
 
 static bool store_positive_number(const flag *row, const char *text, void *field)
@@ -207,7 +207,7 @@ _Static_assert(ONR_SETTING_BETA2 == ONR_SETTING_BETA1 + 1, "--betas fills both")
 
 static const value_kind turns_on = {store_on, NULL, FILE_NONE};
 static const value_kind turns_off = {store_off, NULL, FILE_NONE};
-static const value_kind a_real_number = {store_real_number, "a number, 0 or more", FILE_NONE};
+static const value_kind a_float_number = {store_float_number, "a number, 0 or more", FILE_NONE};
 static const value_kind a_group_number = {store_group_number, "a number, 0 or more, or GLOB=NUMBER",
                                           FILE_NONE};
 static const value_kind a_positive_number = {store_positive_number,
@@ -233,9 +233,9 @@ static const flag flags[] = {
     {FLAGS_RUN, 0, "--random", NULL, NULL, AT(wants_random),
      "fill missing inputs with random values"},
 
-    {FLAGS_VALIDATE, 't', "--rtol", "R", &a_real, AT(validation.rtol),
+    {FLAGS_VALIDATE, 't', "--rtol", "R", &a_float, AT(validation.rtol),
      "relative tolerance (default: the case's, or 1e-3)"},
-    {FLAGS_VALIDATE, 'a', "--atol", "A", &a_real, AT(validation.atol),
+    {FLAGS_VALIDATE, 'a', "--atol", "A", &a_float, AT(validation.atol),
      "absolute tolerance (default: the case's, or 1e-7)"},
     {FLAGS_VALIDATE, 0, "--against", "CONFIG", &a_text, AT(validation.against),
      "compare with another way to run: reference, cpu, f32, ..."},
@@ -243,7 +243,7 @@ static const flag flags[] = {
      "only the cases of this name; repeatable"},
     {FLAGS_VALIDATE, 'j', "--jobs", "N", &a_positive, AT(validation.jobs),
      "cases to check at once (default: 1)"},
-    {FLAGS_VALIDATE, 0, "--timeout", "S", &a_real, AT(validation.timeout),
+    {FLAGS_VALIDATE, 0, "--timeout", "S", &a_float, AT(validation.timeout),
      "fail a case that takes longer (default: 0, for never)"},
     {FLAGS_VALIDATE, 0, "--manifest", "FILE", &an_input, AT(validation.manifest_path),
      "checksums (default: an ONNX_HUB_MANIFEST.json above the case)"},
@@ -252,7 +252,7 @@ static const flag flags[] = {
     {FLAGS_VALIDATE, 0, "--markdown", "FILE", &an_output, AT(validation.markdown_path),
      "write a report there as Markdown"},
 
-    {FLAGS_BENCH, 0, "--seconds", "S", &a_real, AT(seconds), "how long to measure (default: 2)"},
+    {FLAGS_BENCH, 0, "--seconds", "S", &a_float, AT(seconds), "how long to measure (default: 2)"},
     {FLAGS_BENCH, 0, "--profile", NULL, NULL, AT(wants_profile),
      "add the time of each step, and of each kernel"},
     {FLAGS_BENCH, 0, "--trace", "FILE", &an_output, AT(trace_path),
@@ -300,7 +300,7 @@ static const flag flags[] = {
     {FLAGS_ADAPTING, 0, "--lora", "GLOB", &a_list, AT(training.lora_patterns),
      "train adapters for the dense layers that match; repeatable"},
     {FLAGS_ADAPTING, 0, "--lora-rank", "N", &a_positive, AT(training.lora_rank), "default: 8"},
-    {FLAGS_ADAPTING, 0, "--lora-alpha", "X", &a_real_number, AT(training.lora_alpha),
+    {FLAGS_ADAPTING, 0, "--lora-alpha", "X", &a_float_number, AT(training.lora_alpha),
      "an adapter is scaled by alpha / rank (default: the rank)"},
     {FLAGS_ADAPTING, 0, "--save-adapters", "FILE", &a_rewritten_output, AT(training.adapters_path),
      "write the adapters and the head alone, as safetensors"},
@@ -308,23 +308,23 @@ static const flag flags[] = {
     {FLAGS_TRAINING_DATA, 'i', "--input", "[NAME=]FILE", &an_input_list, AT(inputs),
      "all the samples: arrays, CSV or a folder of classes; repeatable"},
     {FLAGS_TRAINING_DATA, 0, "--target", "FILE|COLUMN", &an_input, AT(training.target),
-     "the right answer for each sample"},
+     "the label or target of each sample"},
     {FLAGS_TRAINING_DATA, 0, "--labels", "FILE", &an_input, AT(labels_path),
      "class names in order, one a line, to store in the model"},
     {FLAGS_TRAINING_DATA, 0, "--csv", "WORDS", &a_list, AT(csv_words),
-     "settle a CSV file: header, no-header, decimal-comma, tab, ..."},
+     "the CSV dialect: header, no-header, decimal-comma, tab, ..."},
     {FLAGS_TRAINING_DATA, 0, "--random-crop", NULL, NULL, AT(images.crops_at_random),
      "crop each image at a new place in each epoch"},
     {FLAGS_TRAINING_DATA, 0, "--random-flip", NULL, NULL, AT(images.flips_at_random),
      "mirror half of the images in each epoch"},
     {FLAGS_TRAINING_DATA, 0, "--split", "FRACTION", &a_fraction, AT(training.split),
-     "hold out this part of the samples, chosen by the seed"},
+     "take this part of the samples for validation, by the seed"},
     {FLAGS_TRAINING_DATA, 0, "--scale", "[NAME=]X", &a_list, AT(training.scales),
-     "multiply floating inputs, as by 1/255 for bytes; repeatable"},
+     "multiply floating inputs, as by 1/255 for uint8; repeatable"},
     {FLAGS_TRAINING_DATA, 0, "--eval-input", "[NAME=]FILE", &an_input_list,
-     AT(training.held_out_inputs), "held-out samples, evaluated after each epoch; repeatable"},
-    {FLAGS_TRAINING_DATA, 0, "--eval-target", "FILE", &an_input, AT(training.held_out_target),
-     "their right answers"},
+     AT(training.validation_inputs), "validation samples, evaluated after each epoch; repeatable"},
+    {FLAGS_TRAINING_DATA, 0, "--eval-target", "FILE", &an_input, AT(training.validation_target),
+     "their labels or targets"},
     {FLAGS_TRAINING_DATA, 0, "--batch", "N", &a_positive_number, NUMBER(BATCH_SIZE),
      "default: the model's if it is fixed, or 32"},
     {FLAGS_TRAINING_DATA, 0, "--no-shuffle", NULL, &turns_off, NUMBER(SHUFFLE),
@@ -335,10 +335,10 @@ static const flag flags[] = {
      "default: cross-entropy; output is the mean of the output itself"},
     {FLAGS_LOSS, 0, "--output", "NAME", &a_list, AT(outputs),
      "the tensor that the loss is of (default: the first output)"},
-    {FLAGS_LOSS, 0, "--label-smoothing", "X", &a_real_number, NUMBER(LABEL_SMOOTHING),
+    {FLAGS_LOSS, 0, "--label-smoothing", "X", &a_float_number, NUMBER(LABEL_SMOOTHING),
      "default: 0"},
     {FLAGS_LOSS, 0, "--ignore-index", "N", &a_whole_number, NUMBER(IGNORE_INDEX),
-     "a label that counts for nothing (default: -100)"},
+     "a label that the loss ignores (default: -100)"},
 
     {FLAGS_OPTIMIZER, 0, "--optimizer", "sgd|adam|adamw", &a_choice, AT(training.optimizer),
      "default: adamw"},
@@ -346,14 +346,14 @@ static const flag flags[] = {
      "the learning rate (default: 0.001), or a group's; repeatable"},
     {FLAGS_OPTIMIZER, 0, "--weight-decay", "[GLOB=]X", &a_group_number, NUMBER(WEIGHT_DECAY),
      "the same (default: 0.01 for adamw, and otherwise 0)"},
-    {FLAGS_OPTIMIZER, 0, "--momentum", "X", &a_real_number, NUMBER(MOMENTUM),
+    {FLAGS_OPTIMIZER, 0, "--momentum", "X", &a_float_number, NUMBER(MOMENTUM),
      "for sgd (default: 0)"},
     {FLAGS_OPTIMIZER, 0, "--nesterov", NULL, &turns_on, NUMBER(NESTEROV), "for sgd with momentum"},
     {FLAGS_OPTIMIZER, 0, "--betas", "B1,B2", &a_number_pair, NUMBER(BETA1),
      "for adam and adamw (default: 0.9,0.999)"},
-    {FLAGS_OPTIMIZER, 0, "--epsilon", "X", &a_real_number, NUMBER(EPSILON),
+    {FLAGS_OPTIMIZER, 0, "--epsilon", "X", &a_float_number, NUMBER(EPSILON),
      "for adam and adamw (default: 1e-8)"},
-    {FLAGS_OPTIMIZER, 0, "--clip-norm", "X", &a_real_number, NUMBER(CLIP_NORM),
+    {FLAGS_OPTIMIZER, 0, "--clip-norm", "X", &a_float_number, NUMBER(CLIP_NORM),
      "limit the norm of all gradients together"},
     {FLAGS_OPTIMIZER, 0, "--accumulate", "N", &a_positive_number, NUMBER(ACCUMULATION),
      "batches to each update (default: 1)"},
@@ -363,9 +363,9 @@ static const flag flags[] = {
      "steps over which it first rises (default: 0)"},
 
     {FLAGS_KEEPING, 0, "--keep-best", NULL, NULL, AT(training.keeps_best),
-     "save the epoch with the best held-out score, not the last"},
+     "save the epoch with the best validation score, not the last"},
     {FLAGS_KEEPING, 0, "--patience", "N", &a_positive, AT(training.patience),
-     "stop after N epochs with no better held-out score"},
+     "stop after N epochs with no better validation score"},
     {FLAGS_KEEPING, 0, "--best-by", "loss|accuracy", &a_choice, AT(training.best_by),
      "that score (default: loss)"},
     {FLAGS_KEEPING, 0, "--checkpoint", "FILE", &a_rewritten_output, AT(training.checkpoint_path),
@@ -385,7 +385,7 @@ static const flag flags[] = {
     {FLAGS_TENSORS, 'i', "--input", "[NAME=]FILE", &an_input_list, AT(inputs),
      "a tensor, CSV, image or audio file, or numbers: 1,2,3; repeatable"},
     {FLAGS_TENSORS, 0, "--csv", "WORDS", &a_list, AT(csv_words),
-     "settle a CSV file: header, no-header, decimal-comma, tab, ..."},
+     "the CSV dialect: header, no-header, decimal-comma, tab, ..."},
     {FLAGS_TENSORS, 0, "--scale", "[NAME=]X", &a_list, AT(training.scales),
      "multiply floating inputs (default: as in the model's training)"},
     {FLAGS_TENSORS, 0, "--string", "[NAME=]TEXT", &a_list, AT(strings),
@@ -561,7 +561,7 @@ static const char *group_title(flag_group group)
     case FLAGS_IMAGES:
         return "Images";
     case FLAGS_AUDIO:
-        return "Sound";
+        return "Audio";
     case FLAGS_COMMON:
         return "Flags of every command";
     default:

@@ -86,7 +86,7 @@ bool list_folder(const char *folder, text_list *names)
     return true;
 }
 
-bool leads_back(folder_trail *trail)
+bool is_link_cycle(folder_trail *trail)
 {
     if (stat(trail->folder, &trail->identity) != 0) {
         return false;
@@ -103,7 +103,7 @@ bool leads_back(folder_trail *trail)
 static bool list_within(folder_trail trail, bool (*is_wanted)(const char *path), text_list *paths)
 {
     text_list names = {0};
-    bool is_valid = leads_back(&trail) || list_folder(trail.folder, &names);
+    bool is_valid = is_link_cycle(&trail) || list_folder(trail.folder, &names);
     for (size_t index = 0; is_valid && index < names.count; index++) {
         const char *path = path_join(trail.folder, names.items[index]);
         if (is_folder(path)) {

@@ -31,7 +31,7 @@ typedef struct folder_trail {
 } folder_trail;
 
 /* Sets the identity, and says whether a link has led to one of the outer folders. */
-bool leads_back(folder_trail *trail);
+bool is_link_cycle(folder_trail *trail);
 
 /* The paths of files in and below a folder, in the order of list_folder(). */
 bool list_files_below(const char *folder, bool (*is_wanted)(const char *path), text_list *paths);

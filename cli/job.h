@@ -18,7 +18,7 @@ bool make_options(const settings *asked, onr_options **options);
 
 bool names_builtin(const char *path);
 
-/* `path` may also be "builtin:fashion-mnist", or lie in the shelf's archive. */
+/* `path` may also be "builtin:fashion-mnist", or lie in the archive that case_files.h has open. */
 bool job_load(job *work, const char *path, onr_options *options);
 
 /* Fails if an output would replace the model's external data. job_load() checks that too. */

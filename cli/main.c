@@ -108,7 +108,7 @@ static exit_status perform(const command *chosen, const settings *asked)
     return status;
 }
 
-static exit_status obey(char **arguments)
+static exit_status dispatch(char **arguments)
 {
     const command *chosen = NULL;
     settings asked = default_settings();
@@ -138,7 +138,7 @@ static bool flush_results(void)
 int main(int count, char **arguments)
 {
     report_initialize();
-    exit_status status = obey(count > 0 ? arguments + 1 : arguments);
+    exit_status status = dispatch(count > 0 ? arguments + 1 : arguments);
     if (status == EXIT_REFUSED || !flush_results()) {
         status = EXIT_REFUSED;
         failure_print();

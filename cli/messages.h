@@ -12,7 +12,7 @@ typedef enum exit_status {
     EXIT_REFUSED = 2 /* Bad usage, bad input or a missing device. */
 } exit_status;
 
-/* `status` is the library's nearest word for the kind of failure. */
+/* `status` is the library's nearest status for the kind of failure. */
 void failure_set(onr_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 onr_status failure_status(void);
 const char *failure_message(void);

@@ -54,8 +54,8 @@ typedef struct training_settings {
     const char *adapters_path;
     const char *target;
     text_list scales;
-    text_list held_out_inputs;
-    const char *held_out_target;
+    text_list validation_inputs;
+    const char *validation_target;
     double split;
 
     int64_t classes;

@@ -43,7 +43,7 @@ typedef struct comparison {
 
 /* ---- Directions ---- */
 
-/* Of either sign, and never small, so that no element escapes. */
+/* Of either sign, and never small, so that every element is tested. */
 static double random_weight(const check *c, uint64_t stream, int64_t index)
 {
     uint64_t bits = hash_word(hash_word(c->probe.y->owner->seed, stream), (uint64_t)index);
@@ -64,8 +64,8 @@ static void choose_variable(check *c, const checked_variable *x)
     c->usual_size = squares > 0 ? sqrt(squares / (double)tensor->count) : 1;
 }
 
-/* A large element takes a larger step, lest it be rounded away. */
-static void aim(check *c, int64_t first, int64_t end)
+/* A large element takes a larger step, so that the step is not rounded away. */
+static void set_direction(check *c, int64_t first, int64_t end)
 {
     double *direction = c->probe.direction->data;
     memset(direction + c->first, 0, (size_t)(c->end - c->first) * sizeof(double));
@@ -82,13 +82,13 @@ static void aim(check *c, int64_t first, int64_t end)
 
 static int64_t output_count(const check *c)
 {
-    return (int64_t)c->measured.readings.count;
+    return (int64_t)c->measured.estimates.count;
 }
 
 /* An infinite element, such as a masked score, has no derivative. */
 static bool is_compared(const check *c, int64_t output)
 {
-    return isfinite(c->measured.readings.items[output].output);
+    return isfinite(c->measured.estimates.items[output].output);
 }
 
 static comparison compare_projection(const check *c)
@@ -100,9 +100,9 @@ static comparison compare_projection(const check *c)
         found.computed += c->reverse[i] * direction[i];
     }
     for (int64_t j = 0; j < output_count(c); j++) {
-        const reading *r = &c->measured.readings.items[j];
+        const estimate *r = &c->measured.estimates.items[j];
         if (is_compared(c, j)) {
-            found.measured += cotangent[j] * r->slope;
+            found.measured += cotangent[j] * r->derivative;
             found.tolerance += r->tolerance * r->tolerance;
         }
     }
@@ -115,8 +115,8 @@ static comparison compare(const check *c, bool is_reverse, int64_t output)
     if (output == PROJECTION) {
         return compare_projection(c);
     }
-    const reading *r = &c->measured.readings.items[output];
-    comparison found = {is_reverse, output, r->tangent, r->slope, r->tolerance};
+    const estimate *r = &c->measured.estimates.items[output];
+    comparison found = {is_reverse, output, r->tangent, r->derivative, r->tolerance};
     if (is_reverse) {
         const double *direction = c->probe.direction->data;
         found.computed = c->reverse[(c->first - c->first_column) * output_count(c) + output] *
@@ -132,15 +132,15 @@ static double error_of(comparison x)
     return isnan(error) ? INFINITY : error;
 }
 
-typedef struct verdict {
+typedef struct summary {
     comparison worst; /* Of forward mode if that failed, and otherwise of both. */
     double error;
     int64_t count;
     int64_t resolved;
     double largest_computed;
-} verdict;
+} summary;
 
-static void consider(verdict *v, comparison x)
+static void add_comparison(summary *v, comparison x)
 {
     double error = error_of(x);
     if (error > v->error) {
@@ -152,18 +152,18 @@ static void consider(verdict *v, comparison x)
     v->largest_computed = fmax(v->largest_computed, fabs(x.computed));
 }
 
-static verdict judge(const check *c)
+static summary compare_all(const check *c)
 {
-    verdict v = {0};
+    summary v = {0};
     for (int is_reverse = 0; is_reverse <= c->is_full && v.error <= 1; is_reverse++) {
         for (int64_t j = 0; j < output_count(c); j++) {
             if (is_compared(c, j)) {
-                consider(&v, compare(c, is_reverse, j));
+                add_comparison(&v, compare(c, is_reverse, j));
             }
         }
     }
     if (!c->is_full && v.error <= 1) {
-        consider(&v, compare_projection(c));
+        add_comparison(&v, compare_projection(c));
     }
     return v;
 }
@@ -171,7 +171,7 @@ static verdict judge(const check *c)
 static onr_status require_derivatives(const check *c)
 {
     for (int64_t j = 0; j < output_count(c); j++) {
-        if (is_compared(c, j) && !isfinite(c->measured.readings.items[j].slope)) {
+        if (is_compared(c, j) && !isfinite(c->measured.estimates.items[j].derivative)) {
             return fail(ONR_ERROR_INPUT,
                         "element %" PRId64 " of the result is not finite a small step away in "
                         "\"%s\", so there is no derivative to check at these values",
@@ -183,11 +183,11 @@ static onr_status require_derivatives(const check *c)
 
 /* ---- Explaining a failure ---- */
 
-static onr_status measure_again(check *c, bool is_careful, comparison *x)
+static onr_status measure_again(check *c, bool extrapolates, comparison *x)
 {
-    onr_status status = measure_quickly(&c->probe, &c->measured);
-    if (status == ONR_OK && is_careful) {
-        status = measure_carefully(&c->probe, &c->measured);
+    onr_status status = measure_central_difference(&c->probe, &c->measured);
+    if (status == ONR_OK && extrapolates) {
+        status = measure_extrapolated(&c->probe, &c->measured);
     }
     if (status == ONR_OK) {
         *x = compare(c, x->is_reverse, x->output);
@@ -201,13 +201,13 @@ static onr_status narrow_to_element(check *c, comparison *failed)
     double whole = failed->computed - failed->measured;
     comparison part = *failed;
     onr_status status = measure_again(c, false, &part);
-    bool needs_care = fabs(part.measured - failed->measured) > 1e-3 * fabs(whole);
+    bool needs_extrapolation = fabs(part.measured - failed->measured) > 1e-3 * fabs(whole);
     int64_t first = c->first;
     int64_t end = c->end;
     while (status == ONR_OK && end - first > 1) {
         int64_t middle = first + (end - first) / 2;
-        aim(c, first, middle);
-        status = measure_again(c, needs_care, &part);
+        set_direction(c, first, middle);
+        status = measure_again(c, needs_extrapolation, &part);
         double lower = part.computed - part.measured;
         if (!isfinite(lower) || fabs(lower) >= fabs(whole - lower)) {
             end = middle;
@@ -217,7 +217,7 @@ static onr_status narrow_to_element(check *c, comparison *failed)
             whole -= lower;
         }
     }
-    aim(c, first, end);
+    set_direction(c, first, end);
     return status == ONR_OK ? measure_again(c, true, failed) : status;
 }
 
@@ -240,7 +240,7 @@ static onr_status explain(check *c, comparison failed)
     for (int attempt = 0; attempt < 2 && status == ONR_OK && !fault; attempt++) {
         status =
             measure_first_fault(&c->probe, failed.is_reverse, !isfinite(failed.computed), &fault);
-        aim(c, c->variable->first, c->variable->end);
+        set_direction(c, c->variable->first, c->variable->end);
     }
     report->node = fault ? fault->name : "";
     report->operator_name = fault ? fault->operator_name : "";
@@ -251,13 +251,13 @@ static onr_status explain(check *c, comparison failed)
 
 static onr_status check_direction(check *c, int64_t first, int64_t end)
 {
-    aim(c, first, end);
-    onr_status status = measure_quickly(&c->probe, &c->measured);
-    verdict v = status == ONR_OK ? judge(c) : (verdict){0};
+    set_direction(c, first, end);
+    onr_status status = measure_central_difference(&c->probe, &c->measured);
+    summary v = status == ONR_OK ? compare_all(c) : (summary){0};
     if (v.error > 1) {
-        status = measure_carefully(&c->probe, &c->measured);
+        status = measure_extrapolated(&c->probe, &c->measured);
         status = status == ONR_OK ? require_derivatives(c) : status;
-        v = judge(c);
+        v = compare_all(c);
     }
     if (status != ONR_OK) {
         return status;
@@ -270,7 +270,7 @@ static onr_status check_direction(check *c, int64_t first, int64_t end)
     return v.error > 1 ? explain(c, v.worst) : ONR_OK;
 }
 
-static onr_status project_backwards(check *c)
+static onr_status compute_vjp(check *c)
 {
     double *cotangent = c->probe.cotangent->data;
     for (int64_t j = 0; j < output_count(c); j++) {
@@ -307,7 +307,8 @@ static onr_status fill_columns(check *c, int64_t first)
     return status;
 }
 
-/* Each variable has a direction of its own, so that one of little effect is not drowned. */
+/* Each variable has a direction of its own, so that one of little effect is not hidden by the
+ * others. */
 static onr_status check_variable(check *c, const checked_variable *x)
 {
     choose_variable(c, x);
@@ -328,7 +329,7 @@ static onr_status require_outputs(const check *c)
 {
     bool has_finite = false;
     for (int64_t j = 0; j < output_count(c); j++) {
-        if (isnan(c->measured.readings.items[j].output)) {
+        if (isnan(c->measured.estimates.items[j].output)) {
             return fail(ONR_ERROR_INPUT,
                         "element %" PRId64 " of the result is NaN, so there is no derivative to "
                         "check at these values",
@@ -373,7 +374,7 @@ static onr_status list_idle(const check *c)
 static onr_status check_all(check *c)
 {
     const probe *p = &c->probe;
-    onr_status status = measure_quickly(&c->probe, &c->measured);
+    onr_status status = measure_central_difference(&c->probe, &c->measured);
     status = status == ONR_OK ? list_idle(c) : status;
     status = status == ONR_OK ? require_outputs(c) : status;
     if (status != ONR_OK) {
@@ -384,12 +385,12 @@ static onr_status check_all(check *c)
     if (!c->reverse) {
         return fail_memory();
     }
-    status = c->is_full ? ONR_OK : project_backwards(c);
+    status = c->is_full ? ONR_OK : compute_vjp(c);
     for (size_t i = 0; status == ONR_OK && c->report->passed && i < p->checked_count; i++) {
         status = is_idle(&p->checked[i]) ? ONR_OK : check_variable(c, &p->checked[i]);
     }
-    bool is_blind = c->report->resolved == 0 && c->largest_computed > 1e-9;
-    if (status == ONR_OK && c->report->passed && is_blind) {
+    bool is_too_coarse = c->report->resolved == 0 && c->largest_computed > 1e-9;
+    if (status == ONR_OK && c->report->passed && is_too_coarse) {
         return fail(ONR_ERROR_INPUT, "at these values finite differences are too coarse to check "
                                      "any derivative");
     }
@@ -409,7 +410,7 @@ onr_status gradient_check(const onr_lazy *y, const onr_lazy *const *variables, s
         c.report->compiles = cache_counter(c.probe.cache, ONR_COUNTER_COMPILES);
     }
     probe_close(&c.probe);
-    array_free(&c.measured.readings);
+    array_free(&c.measured.estimates);
     memory_free(c.reverse);
     return status;
 }

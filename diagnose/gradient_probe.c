@@ -48,7 +48,7 @@ static onr_status add_checked(probe *p, const onr_lazy *variable)
 /* The graph's own cache might drop a plan halfway. Without the passes, what runs is exactly what
  * was differentiated: recognising a pattern in one plan alone would shift it by a rounded constant.
  */
-static onr_status equip(probe *p)
+static onr_status create_session(probe *p)
 {
     const onr_graph *owner = p->y->owner;
     compiler how = owner->cache->how;
@@ -90,7 +90,7 @@ onr_status probe_open(probe *p, const onr_lazy *y, const onr_lazy *const *variab
         status = add_checked(p, variables[i]);
     }
     status = status == ONR_OK ? variables_check_assigned(&p->variables) : status;
-    return status == ONR_OK ? equip(p) : status;
+    return status == ONR_OK ? create_session(p) : status;
 }
 
 void probe_close(probe *p)
@@ -112,31 +112,31 @@ void probe_close(probe *p)
 /* ---- What the plans share ---- */
 
 /* The expression in one trace. Each list has a value for each checked variable. */
-typedef struct subject {
+typedef struct traced_function {
     probe *probe;
     trace *trace;
     value y;
     value *xs;
     value *directions;
     value *scratch;
-} subject;
+} traced_function;
 
-typedef void plan_builder(const subject *s, value *outputs);
+typedef void plan_builder(const traced_function *s, value *outputs);
 
-typedef struct order {
+typedef struct plan_request {
     probe *probe;
     plan_builder *build;
-} order;
+} plan_request;
 
 /* No size changes during a check. */
-static value fixed_input(const subject *s, size_t index)
+static value fixed_input(const traced_function *s, size_t index)
 {
     const onr_tensor *tensor = s->probe->inputs[index];
     shape sizes = shape_from_sizes(trace_graph(s->trace), tensor->rank, tensor->shape);
     return trace_input(s->trace, index, &sizes);
 }
 
-static value extra_input(const subject *s, int which)
+static value extra_input(const traced_function *s, int which)
 {
     return fixed_input(s, s->probe->variables.count + (size_t)which);
 }
@@ -161,7 +161,7 @@ static value mark_checked(const probe *p, graph *g, const onr_lazy *variable, va
 }
 
 /* `xs` has room for y after the variables, so that all are rewritten together. */
-static void trace_subject(subject *s, value *given)
+static void trace_function(traced_function *s, value *given)
 {
     const probe *p = s->probe;
     graph *g = trace_graph(s->trace);
@@ -193,15 +193,15 @@ static void trace_subject(subject *s, value *given)
 
 static void build_plan(void *argument, trace *t, value *outputs)
 {
-    const order *asked = argument;
+    const plan_request *asked = argument;
     size_t count = asked->probe->checked_count + 1;
     value *lists = memory_allocate(3 * count + asked->probe->variables.count, sizeof(value));
     if (!lists) {
         graph_fail_memory(trace_graph(t));
         return;
     }
-    subject s = {asked->probe, t, NULL, lists, lists + count, lists + 2 * count};
-    trace_subject(&s, lists + 3 * count);
+    traced_function s = {asked->probe, t, NULL, lists, lists + count, lists + 2 * count};
+    trace_function(&s, lists + 3 * count);
     if (!graph_has_failed(trace_graph(t))) {
         asked->build(&s, outputs);
     }
@@ -218,7 +218,7 @@ static onr_status run(probe *p, char name, plan_builder *build, size_t output_co
                                   .input_count = p->variables.count + EXTRA_INPUTS,
                                   .output_count = output_count,
                                   .build = build_plan,
-                                  .argument = &(order){p, build},
+                                  .argument = &(plan_request){p, build},
                                   .selection = &(text){.bytes = {.items = selection, .count = 1}},
                                   .seed = p->y->owner->seed});
 }
@@ -228,26 +228,26 @@ static const double *result(const probe *p, size_t index)
     return session_result(p->session, index)->data;
 }
 
-static bool take_steps(const subject *s, stepping *steps)
+static bool perturb(const traced_function *s, perturbation *steps)
 {
     value step_size = extra_input(s, INPUT_STEP);
     for (size_t i = 0; i < s->probe->checked_count; i++) {
         s->scratch[i] = ir_multiply(s->directions[i], step_size);
     }
-    return stepping_build(steps, s->y, s->probe->checked_count, s->xs, s->scratch);
+    return perturbation_build(steps, s->y, s->probe->checked_count, s->xs, s->scratch);
 }
 
 /* ---- The plans ---- */
 
-static void build_difference(const subject *s, value *outputs)
+static void build_difference(const traced_function *s, value *outputs)
 {
     probe *p = s->probe;
-    stepping steps;
-    if (take_steps(s, &steps)) {
+    perturbation steps;
+    if (perturb(s, &steps)) {
         for (size_t i = 0; i < p->checked_count; i++) {
-            p->checked[i].is_idle = !stepping_find(&steps, s->xs[i]).ahead;
+            p->checked[i].is_idle = !perturbation_find(&steps, s->xs[i]).ahead;
         }
-        stepped y = stepping_find(&steps, s->y);
+        perturbed y = perturbation_find(&steps, s->y);
         value zeros = ir_full_like(s->y, 0);
         value tangent = ir_tangent(s->y, p->checked_count, s->xs, s->directions);
         outputs[0] = as_vector(s->y);
@@ -255,7 +255,7 @@ static void build_difference(const subject *s, value *outputs)
         outputs[2] = as_vector(tangent ? tangent : zeros);
         outputs[3] = steps.kinks;
     }
-    stepping_free(&steps);
+    perturbation_free(&steps);
 }
 
 onr_status probe_difference(probe *p, double step_size, difference *found)
@@ -271,7 +271,7 @@ onr_status probe_difference(probe *p, double step_size, difference *found)
                         : onr_tensor_create(ONR_TYPE_FLOAT64, 1, &found->count, &p->cotangent);
 }
 
-static void build_gradients(const subject *s, value *outputs)
+static void build_gradients(const traced_function *s, value *outputs)
 {
     size_t count = s->probe->checked_count;
     value cotangent = ir_reshape(extra_input(s, INPUT_COTANGENT), &s->y->shape);
@@ -289,21 +289,21 @@ onr_status probe_gradients(probe *p, const double **gradients)
     return status;
 }
 
-static bool has_moving_operand(const stepping *steps, value n)
+static bool has_moving_operand(const perturbation *steps, value n)
 {
     bool has_one = false;
     for (int i = 0; i < n->is.operand_count; i++) {
-        has_one |= stepping_find(steps, operand(n, i)).ahead != NULL;
+        has_one |= perturbation_find(steps, operand(n, i)).ahead != NULL;
     }
-    return has_one && stepping_find(steps, n).ahead;
+    return has_one && perturbation_find(steps, n).ahead;
 }
 
-static void build_rules(const subject *s, value *outputs)
+static void build_rules(const traced_function *s, value *outputs)
 {
     graph *g = s->y->graph;
-    stepping steps;
+    perturbation steps;
     value_list tests = {0};
-    (void)take_steps(s, &steps);
+    (void)perturb(s, &steps);
     for (size_t i = 0; i < steps.order.count && !graph_has_failed(g); i++) {
         value n = steps.order.items[i];
         if (!has_moving_operand(&steps, n)) {
@@ -311,14 +311,14 @@ static void build_rules(const subject *s, value *outputs)
         }
         graph_set_origin(g, n->origin);
         value weights = ir_add(trace_random(s->trace, n->type, &n->shape), ir_scalar(n, 0.5));
-        if (!array_push(&tests, stepping_test_rules(&steps, n, weights)) ||
+        if (!array_push(&tests, perturbation_test_rules(&steps, n, weights)) ||
             !array_push(&s->probe->tested_nodes, n->origin)) {
             graph_fail_memory(g);
         }
     }
     outputs[0] = tests.count > 0 ? ir_concat((int)tests.count, tests.items, 0) : ir_scalar(s->y, 0);
     array_free(&tests);
-    stepping_free(&steps);
+    perturbation_free(&steps);
 }
 
 onr_status probe_rules(probe *p, double step_size, const rule_errors **errors)

@@ -1,4 +1,4 @@
-/* The three plans of a gradient check, all in double: a difference with its tangent, the gradients,
+/* The three plans of a gradient check, all in double: a central difference with its JVP, the VJP,
  * and a test of each node's own rules. The direction, the step and the cotangent are inputs, so
  * nothing more is ever compiled.
  *
@@ -40,7 +40,7 @@ void probe_close(probe *p);
 typedef struct difference {
     int64_t count;
     const double *outputs;
-    const double *spans;    /* y a step ahead, less y a step behind. */
+    const double *spans;    /* y(x + step) - y(x - step). */
     const double *tangents; /* For the direction itself. */
     int64_t kinks;
 } difference;
@@ -48,7 +48,7 @@ typedef struct difference {
 onr_status probe_difference(probe *p, double step_size, difference *found);
 onr_status probe_gradients(probe *p, const double **gradients);
 
-/* See stepping_test_rules(). */
+/* See perturbation_test_rules(). */
 typedef struct rule_errors {
     double by_mode[2]; /* Forward, reverse. */
     double rounding;

@@ -20,19 +20,19 @@ static value change(value to, value from)
 
 /* ---- Kinks ---- */
 
-/* One node on its way to one side. */
-typedef struct move {
+/* One node, with its operands perturbed in one direction. */
+typedef struct node_step {
     value node;
     const value *operands;
     const value *changes; /* NULL for an operand that stays. */
     value result;
-} move;
+} node_step;
 
 /* Where the operator's kinks or jumps are along its position, and how many there are. */
-static int list_corners(value n, double corners[2])
+static int list_kinks(value n, double kinks[2])
 {
     const double *scalars = n->is.reals;
-    corners[0] = 0;
+    kinks[0] = 0;
     switch (n->is.op) {
     case OP_RELU:
     case OP_LEAKY_RELU:
@@ -48,24 +48,24 @@ static int list_corners(value n, double corners[2])
     case OP_MAXIMUM:
         return 1;
     case OP_THRESHOLDED_RELU:
-        corners[0] = scalars[0];
+        kinks[0] = scalars[0];
         return 1;
     case OP_CLIP:
-        corners[0] = scalars[0];
-        corners[1] = scalars[1];
+        kinks[0] = scalars[0];
+        kinks[1] = scalars[1];
         return 2;
     case OP_SHRINK:
-        corners[0] = -scalars[0];
-        corners[1] = scalars[0];
+        kinks[0] = -scalars[0];
+        kinks[1] = scalars[0];
         return 2;
     case OP_HARD_SIGMOID:
-        corners[0] = -scalars[1] / scalars[0];
-        corners[1] = (1 - scalars[1]) / scalars[0];
+        kinks[0] = -scalars[1] / scalars[0];
+        kinks[1] = (1 - scalars[1]) / scalars[0];
         return 2;
     case OP_HARD_SWISH:
     case OP_PASS_HARD_SWISH:
-        corners[0] = -3;
-        corners[1] = 3;
+        kinks[0] = -3;
+        kinks[1] = 3;
         return 2;
     default:
         return 0;
@@ -94,27 +94,28 @@ static value position(opcode op, const value *operands)
 }
 
 /* It looks both ways, so that the two steps of an element are treated alike. */
-static value reaches_corner(const move *m)
+static value reaches_kink(const node_step *m)
 {
     opcode op = m->node->is.op;
-    double corners[2];
-    int count = list_corners(m->node, corners);
+    double kinks[2];
+    int count = list_kinks(m->node, kinks);
     if (count == 0 && !jumps_at_whole_positions(op)) {
         return NULL;
     }
     value start = position(op, m->node->is.operands);
     value distance = magnitude(
-        ir_subtract(start, count > 0 ? ir_scalar(start, corners[0]) : ir_unary(OP_ROUND, start)));
+        ir_subtract(start, count > 0 ? ir_scalar(start, kinks[0]) : ir_unary(OP_ROUND, start)));
     if (count > 1) {
-        value other = magnitude(ir_subtract(start, ir_scalar(start, corners[1])));
+        value other = magnitude(ir_subtract(start, ir_scalar(start, kinks[1])));
         distance = ir_binary(OP_MINIMUM, distance, other);
     }
     value travel = magnitude(change(position(op, m->operands), start));
     return ir_binary(OP_LESS, distance, ir_times(travel, 2));
 }
 
-/* A maximum is convex, so it is straight between two points only if it is at their middle. */
-static value changes_winner(const move *m)
+/* A maximum is convex, so it is linear between two points only if its value at their midpoint is
+ * the mean of theirs. */
+static value changes_argmax(const node_step *m)
 {
     value n = m->node;
     value opposite = ir_subtract(operand(n, 0), m->changes[0]);
@@ -125,16 +126,16 @@ static value changes_winner(const move *m)
 }
 
 /* Which elements leave their piece, or NULL for an operator that is smooth. */
-static value find_crossings(const move *m)
+static value find_crossings(const node_step *m)
 {
     opcode op = m->node->is.op;
     bool chooses = op == OP_MAX_POOL || op == OP_REDUCE_MAXIMUM || op == OP_REDUCE_MINIMUM;
-    return chooses ? changes_winner(m) : reaches_corner(m);
+    return chooses ? changes_argmax(m) : reaches_kink(m);
 }
 
-/* ---- Stepping ---- */
+/* ---- Perturbing ---- */
 
-stepped stepping_find(const stepping *s, value x)
+perturbed perturbation_find(const perturbation *s, value x)
 {
     return s->nodes[walk_position(&s->order, x)];
 }
@@ -156,12 +157,12 @@ static bool is_only_compared(value n, int index)
 }
 
 /* `scratch` has room for twice the operands. NULL if none of them moves. */
-static value step_node(stepping *s, value n, bool is_ahead, value *scratch)
+static value perturb_node(perturbation *s, value n, bool is_ahead, value *scratch)
 {
     value *changes = scratch + n->is.operand_count;
     bool moves = false;
     for (int i = 0; i < n->is.operand_count; i++) {
-        stepped both = stepping_find(s, operand(n, i));
+        perturbed both = perturbation_find(s, operand(n, i));
         value side = is_ahead ? both.ahead : both.behind;
         side = is_only_compared(n, i) ? NULL : side;
         scratch[i] = side ? side : operand(n, i);
@@ -171,7 +172,7 @@ static value step_node(stepping *s, value n, bool is_ahead, value *scratch)
     if (!moves) {
         return NULL;
     }
-    move m = {n, scratch, changes, graph_rebuild(n->graph, n, scratch)};
+    node_step m = {n, scratch, changes, graph_rebuild(n->graph, n, scratch)};
     value crosses = find_crossings(&m);
     if (!crosses) {
         return m.result;
@@ -190,12 +191,13 @@ static bool is_discrete(void *argument, value x)
     return !onr_type_is_floating(x->type);
 }
 
-bool stepping_build(stepping *s, value y, size_t count, const value *xs, const value *offsets)
+bool perturbation_build(perturbation *s, value y, size_t count, const value *xs,
+                        const value *offsets)
 {
     graph *g = y->graph;
-    *s = (stepping){.order = walk(g, &y, 1, is_discrete, NULL),
-                    .kinks = ir_real(g, ONR_TYPE_FLOAT64, 0)};
-    s->nodes = memory_allocate(s->order.count + 1, sizeof(stepped));
+    *s = (perturbation){.order = walk(g, &y, 1, is_discrete, NULL),
+                        .kinks = ir_real(g, ONR_TYPE_FLOAT64, 0)};
+    s->nodes = memory_allocate(s->order.count + 1, sizeof(perturbed));
     if (!s->nodes) {
         graph_fail_memory(g);
         return false;
@@ -203,7 +205,8 @@ bool stepping_build(stepping *s, value y, size_t count, const value *xs, const v
     for (size_t i = 0; i < count; i++) {
         size_t place = walk_position(&s->order, xs[i]);
         if (place < s->order.count) {
-            s->nodes[place] = (stepped){ir_add(xs[i], offsets[i]), ir_subtract(xs[i], offsets[i])};
+            s->nodes[place] =
+                (perturbed){ir_add(xs[i], offsets[i]), ir_subtract(xs[i], offsets[i])};
         }
     }
     value_list scratch = {0};
@@ -213,8 +216,8 @@ bool stepping_build(stepping *s, value y, size_t count, const value *xs, const v
         if (!array_reserve(&scratch, 2 * (size_t)n->is.operand_count + 1)) {
             graph_fail_memory(g);
         } else if (!s->nodes[i].ahead && !is_discrete(NULL, n)) {
-            s->nodes[i].ahead = step_node(s, n, true, scratch.items);
-            s->nodes[i].behind = step_node(s, n, false, scratch.items);
+            s->nodes[i].ahead = perturb_node(s, n, true, scratch.items);
+            s->nodes[i].behind = perturb_node(s, n, false, scratch.items);
         }
     }
     graph_set_origin(g, NULL);
@@ -222,7 +225,7 @@ bool stepping_build(stepping *s, value y, size_t count, const value *xs, const v
     return !graph_has_failed(g);
 }
 
-void stepping_free(stepping *s)
+void perturbation_free(perturbation *s)
 {
     array_free(&s->order);
     memory_free(s->nodes);
@@ -235,9 +238,9 @@ static value length(value x)
     return ir_unary(OP_SQRT, ir_reduce_all(OP_REDUCE_SUM, ir_multiply(x, x)));
 }
 
-static value span(const stepping *s, value x)
+static value span(const perturbation *s, value x)
 {
-    stepped both = stepping_find(s, x);
+    perturbed both = perturbation_find(s, x);
     return both.ahead ? change(both.ahead, both.behind) : NULL;
 }
 
@@ -268,7 +271,7 @@ static value measure_rules(value n, value actual, value weights, const value *sp
     return ir_concat(COUNT_OF(parts), parts, 0);
 }
 
-value stepping_test_rules(const stepping *s, value n, value weights)
+value perturbation_test_rules(const perturbation *s, value n, value weights)
 {
     size_t count = (size_t)n->is.operand_count;
     value *spans = memory_allocate(2 * count, sizeof(value));

@@ -56,7 +56,7 @@ int main(void)
 
     show("f", f);
     show("gradient", gradient);
-    show("slope along v", onr_lazy_jvp(f, &x, &v, 1));
+    show("derivative along v", onr_lazy_jvp(f, &x, &v, 1));
     show("Hessian times v", onr_lazy_jvp(gradient, &x, &v, 1));
 
     const onr_gradient_report *report = NULL;

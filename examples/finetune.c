@@ -25,7 +25,7 @@ static onr_tensor *load_file(const char *folder, const char *split, const char *
     return tensor;
 }
 
-/* The images stay bytes. Each batch becomes float32 [batch, 1, 28, 28] as it is drawn. */
+/* The images stay uint8. Each batch becomes float32 [batch, 1, 28, 28] as it is drawn. */
 static onr_dataset *load_split(const char *folder, const char *split)
 {
     onr_tensor *images = load_file(folder, split, "images-idx3");

@@ -63,7 +63,8 @@ static int64_t likeliest_next(const onr_tensor *logits)
     return best;
 }
 
-/* `tokens` starts with the prompt, and has room for `total`. */
+/* `tokens` starts with the prompt, and has room for `total`. The first run is the prefill, and each
+ * later one decodes a token. */
 static void generate(const onr_model *model, onr_context *context, int64_t *tokens, int64_t length,
                      int64_t total)
 {

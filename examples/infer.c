@@ -11,19 +11,19 @@
 static onr_status print_output(const char *name, const onr_tensor *output)
 {
     /* Converting lets one loop print every element type. */
-    onr_tensor *reals = NULL;
-    onr_status status = onr_tensor_convert(output, ONR_TYPE_FLOAT64, &reals);
+    onr_tensor *doubles = NULL;
+    onr_status status = onr_tensor_convert(output, ONR_TYPE_FLOAT64, &doubles);
     if (status != ONR_OK) {
         return status;
     }
-    const double *values = (const double *)onr_tensor_data(reals);
-    int64_t count = onr_tensor_count(reals);
+    const double *values = (const double *)onr_tensor_data(doubles);
+    int64_t count = onr_tensor_count(doubles);
     printf("%s (%" PRId64 " values):", name, count);
     for (int64_t index = 0; index < count && index < 10; index++) {
         printf(" %g", values[index]);
     }
     putchar('\n');
-    onr_tensor_release(reals);
+    onr_tensor_release(doubles);
     return ONR_OK;
 }
 

@@ -77,7 +77,7 @@ static bool measure_cold(job *work, input_set *inputs, const settings *asked, on
         return false;
     }
     result->load_ms = now_ms() - start;
-    if (!inputs_read(inputs, work->model, asked) || !inputs_make_up(inputs, asked->seed)) {
+    if (!inputs_read(inputs, work->model, asked) || !inputs_fill_random(inputs, asked->seed)) {
         return false;
     }
     inputs_note_assumptions(inputs);
@@ -146,7 +146,7 @@ static json_t *report_result(const job *work, const input_set *inputs, const mea
     const samples *runs = &result->runs;
     return json_pack("{sf sf sf sf sf so sI ss so}", "median_ms", quantile(runs, 0.5), "p99_ms",
                      quantile(runs, 0.99), "min_ms", quantile(runs, 0), "cold_ms", result->cold_ms,
-                     "load_ms", result->load_ms, "peak_mb", report_real(result->peak_mb), "runs",
+                     "load_ms", result->load_ms, "peak_mb", report_float(result->peak_mb), "runs",
                      (json_int_t)runs->count, "isa", onr_model_get_facts(work->model)->isa,
                      "input_shapes", inputs_report(inputs));
 }

@@ -17,7 +17,7 @@ typedef struct named_expressions {
     const onr_lazy **items; /* Scratch. */
 } named_expressions;
 
-typedef struct examination {
+typedef struct gradcheck_run {
     const settings *asked;
     job work;
     onr_graph *graph;
@@ -27,7 +27,7 @@ typedef struct examination {
     const onr_gradient_report *report;
     const char *failed_output; /* NULL for a projection. */
     int64_t failed_output_element;
-} examination;
+} gradcheck_run;
 
 static void add_expression(named_expressions *list, const char *name, const onr_lazy *x)
 {
@@ -44,7 +44,7 @@ static bool matches(const char *pattern, const char *name)
     return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
 }
 
-static bool is_chosen(const examination *e, const char *name, bool by_default)
+static bool is_chosen(const gradcheck_run *e, const char *name, bool by_default)
 {
     const text_list *patterns = &e->asked->checked_patterns;
     for (size_t index = 0; index < patterns->count; index++) {
@@ -55,7 +55,7 @@ static bool is_chosen(const examination *e, const char *name, bool by_default)
     return patterns->count == 0 && by_default;
 }
 
-static void add_argument(examination *e, const char *name, const onr_tensor *tensor,
+static void add_argument(gradcheck_run *e, const char *name, const onr_tensor *tensor,
                          bool is_checked)
 {
     const onr_lazy *variable = onr_lazy_variable(e->graph, name, tensor);
@@ -65,7 +65,7 @@ static void add_argument(examination *e, const char *name, const onr_tensor *ten
     }
 }
 
-static void add_inputs(examination *e, const port_list *ports)
+static void add_inputs(gradcheck_run *e, const port_list *ports)
 {
     for (const slot *input = ports->slots; input < ports->slots + ports->count; input++) {
         const char *name = onr_port_name(input->port);
@@ -76,7 +76,7 @@ static void add_inputs(examination *e, const port_list *ports)
     }
 }
 
-static bool is_argument(const examination *e, const char *name)
+static bool is_argument(const gradcheck_run *e, const char *name)
 {
     for (size_t index = 0; index < e->arguments.names.count; index++) {
         if (strcmp(e->arguments.names.items[index], name) == 0) {
@@ -86,8 +86,8 @@ static bool is_argument(const examination *e, const char *name)
     return false;
 }
 
-/* A trainer knows the weights, and which of them are real ones. */
-static bool add_weights(examination *e)
+/* A trainer knows the weights, and which of them are parameters, not buffers or constants. */
+static bool add_weights(gradcheck_run *e)
 {
     onr_trainer *trainer = NULL;
     bool is_valid = job_succeeded(&e->work, onr_trainer_create(e->work.model, &trainer));
@@ -104,7 +104,7 @@ static bool add_weights(examination *e)
     return is_valid;
 }
 
-static bool require_matches(const examination *e)
+static bool require_matches(const gradcheck_run *e)
 {
     const text_list *patterns = &e->asked->checked_patterns;
     for (size_t index = 0; index < patterns->count; index++) {
@@ -122,14 +122,14 @@ static bool require_matches(const examination *e)
                   e->work.path);
 }
 
-static bool choose_variables(examination *e, const port_list *ports)
+static bool choose_variables(gradcheck_run *e, const port_list *ports)
 {
     add_inputs(e, ports);
     bool needs_weights = e->asked->checked_patterns.count > 0 || e->checked.names.count == 0;
     return (!needs_weights || add_weights(e)) && require_matches(e);
 }
 
-static void add_output(examination *e, const char *name)
+static void add_output(gradcheck_run *e, const char *name)
 {
     const onr_lazy *y = onr_lazy_call(e->graph, e->work.model, e->arguments.names.items,
                                       e->arguments.items, e->arguments.names.count, name);
@@ -137,7 +137,7 @@ static void add_output(examination *e, const char *name)
     add_expression(&e->outputs, name, onr_lazy_apply(e->graph, "Flatten", &y, 1, "axis=0"));
 }
 
-static bool choose_outputs(examination *e)
+static bool choose_outputs(gradcheck_run *e)
 {
     const text_list *named = &e->asked->outputs;
     if (!job_check_tensors(&e->work, named)) {
@@ -160,13 +160,13 @@ static bool choose_outputs(examination *e)
 
 /* ---- Checking ---- */
 
-static bool is_full(const examination *e)
+static bool is_full(const gradcheck_run *e)
 {
     return e->asked->check_mode && strcmp(e->asked->check_mode, "full") == 0;
 }
 
 /* The report counts elements through all of the outputs together. */
-static bool locate_failure(examination *e)
+static bool locate_failure(gradcheck_run *e)
 {
     size_t last = e->outputs.names.count - 1;
     const onr_lazy **sizes =
@@ -192,7 +192,7 @@ static bool locate_failure(examination *e)
     return true;
 }
 
-static bool examine(examination *e)
+static bool check_gradients(gradcheck_run *e)
 {
     const onr_lazy *y =
         onr_lazy_apply(e->graph, "Concat", e->outputs.items, e->outputs.names.count, "axis=1");
@@ -225,7 +225,7 @@ static const char *failed_mode(const onr_gradient_report *report)
     return report->is_reverse_mode ? "reverse" : "forward";
 }
 
-static void add_failure_rows(const examination *e, text_table *table)
+static void add_failure_rows(const gradcheck_run *e, text_table *table)
 {
     const onr_gradient_report *report = e->report;
     table_add_row(table, "result", text_format("FAILED in %s mode", failed_mode(report)));
@@ -243,7 +243,7 @@ static void add_failure_rows(const examination *e, text_table *table)
                       : "none whose own rule disagrees");
 }
 
-static void print_result(const examination *e)
+static void print_result(const gradcheck_run *e)
 {
     const onr_gradient_report *report = e->report;
     text_table table = {.alignments = "ll"};
@@ -279,7 +279,7 @@ static json_t *report_names(const char *const *names, size_t count)
     return list;
 }
 
-static json_t *report_failure(const examination *e)
+static json_t *report_failure(const gradcheck_run *e)
 {
     const onr_gradient_report *report = e->report;
     return json_pack(
@@ -287,25 +287,25 @@ static json_t *report_failure(const examination *e)
         report_text(report->variable), "element", (json_int_t)report->element, "output",
         e->failed_output ? report_text(e->failed_output) : json_null(), "output_element",
         e->failed_output ? json_integer(e->failed_output_element) : json_null(), "computed",
-        report_real(report->computed), "measured", report_real(report->measured), "node",
+        report_float(report->computed), "measured", report_float(report->measured), "node",
         report_text(report->node), "operator", report_text(report->operator_name));
 }
 
-static json_t *report_result(const examination *e)
+static json_t *report_result(const gradcheck_run *e)
 {
     const onr_gradient_report *report = e->report;
     return json_pack("{sb sI ss sI sI so sI so so so so}", "passed", report->passed, "compiles",
                      (json_int_t)onr_graph_counter(e->graph, ONR_COUNTER_COMPILES), "mode",
                      is_full(e) ? "full" : "fast", "comparisons", (json_int_t)report->comparisons,
                      "resolved", (json_int_t)report->resolved, "worst_error",
-                     report_real(report->worst_error), "kinks", (json_int_t)report->kinks, "inputs",
-                     report_names(e->checked.names.items, e->checked.names.count), "outputs",
-                     report_names(e->outputs.names.items, e->outputs.names.count), "idle",
-                     report_names(report->idle, report->idle_count), "failure",
+                     report_float(report->worst_error), "kinks", (json_int_t)report->kinks,
+                     "inputs", report_names(e->checked.names.items, e->checked.names.count),
+                     "outputs", report_names(e->outputs.names.items, e->outputs.names.count),
+                     "idle", report_names(report->idle, report->idle_count), "failure",
                      report->passed ? json_null() : report_failure(e));
 }
 
-static void show(const examination *e)
+static void show(const gradcheck_run *e)
 {
     if (e->report->idle_count > 0) {
         note("no floating-point path leads to the outputs from %s",
@@ -326,15 +326,15 @@ static void show(const examination *e)
 
 static exit_status gradcheck(const settings *asked, onr_options *options)
 {
-    examination e = {.asked = asked};
+    gradcheck_run e = {.asked = asked};
     input_set inputs = {0};
     bool is_valid = job_open(&e.work, asked, options) &&
                     inputs_read(&inputs, e.work.model, asked) &&
-                    inputs_make_up(&inputs, asked->seed) &&
+                    inputs_fill_random(&inputs, asked->seed) &&
                     succeeded(onr_graph_create(options, JOINING_OPSET, &e.graph));
     if (is_valid) {
         inputs_note_assumptions(&inputs);
-        is_valid = choose_variables(&e, &inputs.ports) && choose_outputs(&e) && examine(&e);
+        is_valid = choose_variables(&e, &inputs.ports) && choose_outputs(&e) && check_gradients(&e);
     }
     exit_status status = EXIT_REFUSED;
     if (is_valid) {

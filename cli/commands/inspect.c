@@ -12,7 +12,7 @@ static bool wants_views(const settings *asked)
 
 static bool prepare(job *work, input_set *inputs, const settings *asked)
 {
-    if (!job_start(work, &asked->outputs) || !inputs_make_up(inputs, asked->seed) ||
+    if (!job_start(work, &asked->outputs) || !inputs_fill_random(inputs, asked->seed) ||
         !inputs_feed(&inputs->ports, work)) {
         return false;
     }
@@ -26,7 +26,7 @@ static bool prepare(job *work, input_set *inputs, const settings *asked)
     return false;
 }
 
-/* A sound model may reject inputs that were merely made up. */
+/* A valid model may reject the random inputs that stood in for missing ones. */
 static bool is_only_bad_guess(const settings *asked)
 {
     bool is_guess = !asked->inputs.count && !asked->data_folder && !asked->dimensions.count;
@@ -83,7 +83,7 @@ static bool describe(job *work, input_set *inputs, const settings *asked)
     json_t *report = NULL;
     if (asked->wants_json) {
         report = report_overview(work);
-        json_object_set_new(report, "flops", is_prepared ? report_real(flops) : json_null());
+        json_object_set_new(report, "flops", is_prepared ? report_float(flops) : json_null());
         json_object_set_new(report, "input_shapes", inputs_report(inputs));
     } else if (!is_prepared && !asked->wants_dot) {
         print_overview(work, "unknown");

@@ -11,7 +11,7 @@ static bool save_model(const void *model, const char *path)
     return succeeded(onr_model_save(model, path));
 }
 
-static bool deliver(const onr_model *model, const char *path)
+static bool write_model(const onr_model *model, const char *path)
 {
     return names_standard_output(path) ? standard_output_check_binary("a model") &&
                                              standard_output_save(save_model, model, "onnx")
@@ -23,7 +23,8 @@ static exit_status merge(const settings *asked, onr_options *options)
     job work = {0};
     const bool is_done = ((asked->adapters_path && asked->output_path) ||
                           refuse("merge needs --adapters FILE and -o OUT.onnx")) &&
-                         job_open(&work, asked, options) && deliver(work.model, asked->output_path);
+                         job_open(&work, asked, options) &&
+                         write_model(work.model, asked->output_path);
     if (is_done && !asked->wants_json && !asked->is_quiet &&
         !names_standard_output(asked->output_path)) {
         printf("saved %s\n", printable(asked->output_path));

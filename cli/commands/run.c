@@ -11,7 +11,7 @@ static bool feed(input_set *inputs, const job *work, const settings *asked)
 {
     const bool is_fed =
         inputs_read(inputs, work->model, asked) &&
-        (!asked->wants_random || inputs_make_up(inputs, asked->seed)) &&
+        (!asked->wants_random || inputs_fill_random(inputs, asked->seed)) &&
         inputs_feed(&inputs->ports, work) &&
         (ports_check_filled(&inputs->ports, "; use -i NAME=FILE, --data DIR or --random") ||
          refuse_within(work->path));

@@ -113,7 +113,7 @@ static void show_file(folder_run *run, const result_list *results, const char *f
     }
 }
 
-static bool deliver_row(folder_run *run, const result_list *batch, size_t rows, size_t row)
+static bool emit_row(folder_run *run, const result_list *batch, size_t rows, size_t row)
 {
     result_list one = *batch;
     one.tensors = (const onr_tensor **)scratch_allocate(batch->count, sizeof(onr_tensor *));
@@ -166,7 +166,7 @@ static bool run_batch(folder_run *run)
                     job_succeeded(run->work, onr_context_run(run->work->context)) &&
                     results_gather(run->work->context, run->asked, run->labels, &batch);
     for (size_t row = 0; is_valid && row < run->waiting_count; row++) {
-        is_valid = deliver_row(run, &batch, rows, row);
+        is_valid = emit_row(run, &batch, rows, row);
     }
     (void)fflush(stdout);
     if (is_valid) {

@@ -62,7 +62,7 @@ static bool read_for_port(const onr_port *port, slot *file)
     if (onr_type_is_container(onr_port_type(port)) && has_extension(file->path, ".pb")) {
         return succeeded(onr_container_load(file->path, onr_port_type(port), &file->tensor));
     }
-    return file->sheet || is_folder(file->path) || is_image(file->path) ||
+    return file->csv || is_folder(file->path) || is_image(file->path) ||
            is_audio_file(file->path) || tensor_file_read(file->path, &file->tensor);
 }
 
@@ -71,7 +71,7 @@ static bool read_argument(port_list *ports, const char *argument, const onr_port
 {
     size_t placed = 0;
     if (!split_argument(ports, argument, file) || !csv_input_open(ports, csv_dialect, file) ||
-        (!file->port && file->sheet && !csv_input_spread(ports, file, &placed)) ||
+        (!file->port && file->csv && !csv_input_spread(ports, file, &placed)) ||
         (!file->port && names_bundle(file->path) && !spread_bundle(ports, file->path, &placed))) {
         return false;
     }

@@ -16,8 +16,8 @@
 #include "cli/output/display.h"
 #include "cli/unicode.h"
 
-/* What NumPy gives by default, to what models take. Others could hide a real mistake, such as
- * pixels of 0..255 where 0..1 is meant. */
+/* From NumPy's default types to those that models take. Other conversions could hide a real
+ * mistake, such as pixels of 0..255 where 0..1 is meant. */
 static const struct {
     onr_type given;
     onr_type wanted;
@@ -101,17 +101,18 @@ static bool add_unit_axes(slot *input)
 /* In doubles, as training does it. */
 static bool multiply(slot *input, double scale)
 {
-    onr_tensor *reals = NULL;
+    onr_tensor *doubles = NULL;
     onr_tensor *scaled = NULL;
-    if (!succeeded(onr_tensor_convert(input->tensor, ONR_TYPE_FLOAT64, &reals))) {
+    if (!succeeded(onr_tensor_convert(input->tensor, ONR_TYPE_FLOAT64, &doubles))) {
         return refuse_within(input->path);
     }
-    double *values = onr_tensor_mutable_data(reals);
-    for (int64_t index = 0; index < onr_tensor_count(reals); index++) {
+    double *values = onr_tensor_mutable_data(doubles);
+    for (int64_t index = 0; index < onr_tensor_count(doubles); index++) {
         values[index] *= scale;
     }
-    const bool is_made = succeeded(onr_tensor_convert(reals, onr_port_type(input->port), &scaled));
-    onr_tensor_release(reals);
+    const bool is_made =
+        succeeded(onr_tensor_convert(doubles, onr_port_type(input->port), &scaled));
+    onr_tensor_release(doubles);
     replace_tensor(input, scaled);
     return is_made;
 }
@@ -119,7 +120,7 @@ static bool multiply(slot *input, double scale)
 static bool scale_tensor(slot *input)
 {
     double scale = 0;
-    return preparation_scale_of_tensor(input, &scale) &&
+    return preprocessing_scale_of_tensor(input, &scale) &&
            (scale == 0 || (multiply(input, scale) && add_unit_axes(input)));
 }
 
@@ -162,7 +163,7 @@ static bool adapt_tensor(slot *input)
 /* Which kinds of input there were, so that a flag for another kind is not ignored. */
 typedef struct kinds_seen {
     bool images;
-    bool sounds;
+    bool audio;
 } kinds_seen;
 
 static bool list_samples(input_set *inputs, slot *input, kinds_seen *seen)
@@ -174,7 +175,7 @@ static bool list_samples(input_set *inputs, slot *input, kinds_seen *seen)
          !list_files_below(input->path, is_audio_file, &audio))) {
         return false;
     }
-    seen->sounds |= audio.count > 0;
+    seen->audio |= audio.count > 0;
     seen->images |= audio.count == 0;
     inputs->files = audio.count > 0 ? audio : inputs->files;
     if (inputs->files.count == 0) {
@@ -195,7 +196,7 @@ static bool finish_slot(input_set *inputs, slot *input, const onr_model *model,
     if (input->tensor) {
         return adapt_tensor(input);
     }
-    if (input->sheet) {
+    if (input->csv) {
         return csv_input_read(input) && scale_tensor(input);
     }
     if (input->prepared->stored.image) {
@@ -206,7 +207,7 @@ static bool finish_slot(input_set *inputs, slot *input, const onr_model *model,
         return list_samples(inputs, input, seen);
     }
     if (is_audio_file(input->path)) {
-        seen->sounds = true;
+        seen->audio = true;
         return audio_read(input, asked, model);
     }
     seen->images = true;
@@ -219,7 +220,7 @@ static bool check_flags_are_used(const settings *asked, kinds_seen seen)
         return refuse("--preset, --resize, --crop, --filter, --mean and --std are for images, "
                       "and no input is an image");
     }
-    return seen.sounds || !asked->standardizes ||
+    return seen.audio || !asked->standardizes ||
            refuse("--standardize is for audio, and no input is an audio file");
 }
 
@@ -235,13 +236,13 @@ bool inputs_read(input_set *inputs, const onr_model *model, const settings *aske
     port_list *ports = &inputs->ports;
     *ports = model_inputs(model);
     settings resolved = *asked;
-    /* The files of --data are what the model itself takes, so they get no preparation. */
+    /* The files of --data are what the model itself takes, so they get no preprocessing. */
     bool is_valid =
         standard_input_take(&resolved) &&
         dimensions_parse(&inputs->dimensions, &asked->dimensions, ports) &&
         string_inputs_read(ports, &asked->strings) &&
         arguments_place(ports, &resolved.inputs, text_list_join(&asked->csv_words, " ")) &&
-        preparations_attach(ports, model, &asked->training.scales) &&
+        preprocessing_attach(ports, model, &asked->training.scales) &&
         (!asked->data_folder || read_data_folder(ports, model, asked->data_folder));
     kinds_seen seen = {0};
     for (slot *input = ports->slots; is_valid && input < ports->slots + ports->count; input++) {
@@ -251,7 +252,7 @@ bool inputs_read(input_set *inputs, const onr_model *model, const settings *aske
     return is_valid && check_flags_are_used(asked, seen);
 }
 
-static bool make_up(slot *input, dimension_list *dimensions, uint64_t seed)
+static bool fill_random(slot *input, dimension_list *dimensions, uint64_t seed)
 {
     const onr_port *port = input->port;
     int rank = onr_port_rank(port);
@@ -267,12 +268,12 @@ static bool make_up(slot *input, dimension_list *dimensions, uint64_t seed)
            refuse_within(text_format("input \"%s\"", onr_port_name(port)));
 }
 
-bool inputs_make_up(input_set *inputs, int64_t seed)
+bool inputs_fill_random(input_set *inputs, int64_t seed)
 {
     for (size_t index = 0; index < inputs->ports.count; index++) {
         slot *input = &inputs->ports.slots[index];
         if (!input->path && !may_be_left_out(input->port) &&
-            !make_up(input, &inputs->dimensions, (uint64_t)seed)) {
+            !fill_random(input, &inputs->dimensions, (uint64_t)seed)) {
             return false;
         }
     }

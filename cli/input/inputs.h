@@ -22,7 +22,7 @@ bool gives_inputs(const settings *asked);
 bool inputs_read(input_set *inputs, const onr_model *model, const settings *asked);
 
 /* Gives random values to each input that has neither a tensor nor a default. */
-bool inputs_make_up(input_set *inputs, int64_t seed);
+bool inputs_fill_random(input_set *inputs, int64_t seed);
 
 /* Tells the user the sizes that inputs_make_up() had to assume, if any. */
 void inputs_note_assumptions(const input_set *inputs);

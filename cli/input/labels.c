@@ -31,7 +31,7 @@ static text_list split_lines(char *text, const char *padding)
     return lines;
 }
 
-/* ---- Sheets ---- */
+/* ---- Text and CSV ---- */
 
 static const char *unquote(const char *cell)
 {

@@ -29,7 +29,7 @@ port_list model_outputs(const onr_model *model)
 void slot_release(slot *place)
 {
     onr_tensor_release(place->tensor);
-    onr_csv_release(place->sheet);
+    onr_csv_release(place->csv);
     *place = (slot){0};
 }
 

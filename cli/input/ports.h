@@ -1,4 +1,4 @@
-/* A model's inputs, or its outputs, each with room for the tensor that a file gives it. */
+/* A model's inputs, or its outputs, each with a slot for the tensor that a file gives it. */
 #ifndef CLI_INPUT_PORTS_H
 #define CLI_INPUT_PORTS_H
 
@@ -7,11 +7,11 @@
 
 typedef struct slot {
     const onr_port *port;
-    const char *path;             /* NULL if no file was given. */
-    onr_tensor *tensor;           /* Owned. NULL for what is still to be read. */
-    onr_csv *sheet;               /* Owned. */
-    text_list columns;            /* The names of those that the tensor was read from. Scratch. */
-    struct preparation *prepared; /* Scratch. NULL for what is fed as it is. */
+    const char *path;   /* NULL if no file was given. */
+    onr_tensor *tensor; /* Owned. NULL for what is still to be read. */
+    onr_csv *csv;       /* Owned. */
+    text_list columns;  /* The names of the CSV columns that the tensor was read from. Scratch. */
+    struct input_preprocessing *prepared; /* Scratch. NULL for what is fed as it is. */
 } slot;
 
 void slot_release(slot *place);

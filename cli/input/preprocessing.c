@@ -9,7 +9,7 @@
 #include "cli/input/files/audio.h"
 #include "cli/messages.h"
 
-/* ---- Reading them ---- */
+/* ---- Reading the stored record and --scale ---- */
 
 static bool read_stored(const onr_model *model, slot *input)
 {
@@ -17,7 +17,7 @@ static bool read_stored(const onr_model *model, slot *input)
     if (!succeeded(onr_model_read_preprocessing(model, onr_port_name(input->port), &stored))) {
         return false;
     }
-    preparation *made = scratch_allocate(1, sizeof *made);
+    input_preprocessing *made = scratch_allocate(1, sizeof *made);
     made->stored = *stored;
     for (size_t index = 0; index < stored->column_count; index++) {
         text_list_add(&made->columns, text_format("%s", stored->columns[index]));
@@ -51,7 +51,7 @@ static bool takes_scale(const port_list *ports, const slot *input)
     if (!input->prepared || !onr_type_is_floating(onr_port_type(input->port))) {
         return false;
     }
-    return input->tensor || input->sheet ||
+    return input->tensor || input->csv ||
            !(ports->holds_samples || input->prepared->stored.image || is_audio_file(input->path));
 }
 
@@ -75,7 +75,7 @@ static bool attach_scale(const port_list *ports, const char *argument)
                              argument, ports_text(ports));
 }
 
-bool preparations_attach(port_list *ports, const onr_model *model, const text_list *scales)
+bool preprocessing_attach(port_list *ports, const onr_model *model, const text_list *scales)
 {
     bool is_valid = true;
     for (slot *input = ports->slots; is_valid && input < ports->slots + ports->count; input++) {
@@ -101,7 +101,7 @@ typedef struct value_survey {
     bool has_fractions;
 } value_survey;
 
-/* Of evenly spaced blocks, since the whole may be larger than memory. */
+/* Samples evenly spaced blocks, since the whole may be larger than memory. */
 static value_survey survey_values(const onr_tensor *tensor)
 {
     const int64_t most_blocks = 1024;
@@ -109,12 +109,12 @@ static value_survey survey_values(const onr_tensor *tensor)
         ELEMENT_BLOCK + onr_tensor_count(tensor) / most_blocks / ELEMENT_BLOCK * ELEMENT_BLOCK;
     value_survey found = {0};
     for (int64_t first = 0; first < onr_tensor_count(tensor); first += stride) {
-        double reals[ELEMENT_BLOCK];
-        const int64_t count = read_reals(tensor, first, ELEMENT_BLOCK, reals);
+        double doubles[ELEMENT_BLOCK];
+        const int64_t count = read_doubles(tensor, first, ELEMENT_BLOCK, doubles);
         for (int64_t index = 0; index < count; index++) {
-            if (isfinite(reals[index])) {
-                found.largest = fmax(found.largest, fabs(reals[index]));
-                found.has_fractions |= reals[index] != floor(reals[index]);
+            if (isfinite(doubles[index])) {
+                found.largest = fmax(found.largest, fabs(doubles[index]));
+                found.has_fractions |= doubles[index] != floor(doubles[index]);
             }
         }
     }
@@ -128,10 +128,10 @@ typedef enum data_state {
 } data_state;
 
 /* Data is raw, as training's was, unless it could not be or its range says otherwise. */
-static data_state judge_data(const slot *input, const onr_preprocessing *stored)
+static data_state classify_data(const slot *input, const onr_preprocessing *stored)
 {
     const bool has_same_columns = input->columns.count > 0 && stored->column_count > 0;
-    if (kind_of(onr_tensor_type(input->tensor)) == ELEMENT_WHOLE || has_same_columns ||
+    if (kind_of(onr_tensor_type(input->tensor)) == ELEMENT_INTEGER || has_same_columns ||
         stored->scale == 1) {
         return DATA_RAW;
     }
@@ -142,15 +142,15 @@ static data_state judge_data(const slot *input, const onr_preprocessing *stored)
         return fits_prepared ? DATA_PREPARED : DATA_DOUBTFUL;
     }
     /* Below this, the two ranges are too far apart for raw data to lie in the other by chance. */
-    const double telling_factor = 1.0 / 16;
-    if (values.largest > 0 && fits_prepared && factor <= telling_factor) {
-        return stored->sample_type == ONR_TYPE_UINT8 && !input->sheet ? DATA_PREPARED
-                                                                      : DATA_DOUBTFUL;
+    const double decisive_factor = 1.0 / 16;
+    if (values.largest > 0 && fits_prepared && factor <= decisive_factor) {
+        return stored->sample_type == ONR_TYPE_UINT8 && !input->csv ? DATA_PREPARED : DATA_DOUBTFUL;
     }
     return DATA_RAW;
 }
 
-/* Bytes have no layout to say that they are images, but a mere factor is true of any layout. */
+/* A uint8 tensor does not say which axis is its channels, so only a recipe that is one factor for
+ * all of them can be applied. */
 static bool scale_for_recipe(const slot *input, const onr_picture_recipe *recipe, double *scale)
 {
     bool is_factor = true;
@@ -175,7 +175,7 @@ static bool scale_as_stored(const slot *input, double *scale)
     if (stored->sample_type == ONR_TYPE_UNDEFINED && stored->scale == 1) {
         return true;
     }
-    const data_state state = judge_data(input, stored);
+    const data_state state = classify_data(input, stored);
     const char *factor = scale_text(stored->scale);
     if (state == DATA_PREPARED) {
         note("%s: taken as already scaled; training's --scale %s would scale it again", input->path,
@@ -188,7 +188,7 @@ static bool scale_as_stored(const slot *input, double *scale)
                   input->path, stored->largest_value, factor, factor);
 }
 
-bool preparation_scale_of_tensor(const slot *input, double *scale)
+bool preprocessing_scale_of_tensor(const slot *input, double *scale)
 {
     *scale = input->prepared ? input->prepared->scale : 0;
     if (!input->prepared || *scale != 0 || !onr_type_is_floating(onr_port_type(input->port)) ||
@@ -202,7 +202,7 @@ bool preparation_scale_of_tensor(const slot *input, double *scale)
     return is_chosen;
 }
 
-bool preparation_scale_of_pixels(const preparation *wanted, double *scale)
+bool preprocessing_scale_of_pixels(const input_preprocessing *wanted, double *scale)
 {
     const onr_preprocessing *stored = &wanted->stored;
     const double largest = stored->largest_value;

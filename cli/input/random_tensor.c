@@ -23,7 +23,7 @@ static void fill(const onr_port *port, uint64_t seed, float *values, int64_t cou
     }
     bool is_mask = strcasestr(name, "mask") != NULL;
     const element_kind kind = kind_of(onr_port_type(port));
-    bool is_floating = kind == ELEMENT_REAL || kind == ELEMENT_COMPLEX;
+    bool is_floating = kind == ELEMENT_FLOAT || kind == ELEMENT_COMPLEX;
     for (int64_t index = 0; index < count; index++) {
         uint64_t bits = next_random(&state);
         float value = is_floating ? (float)(bits >> 40) * 0x1p-23F - 1 : (float)(bits >> 63);

@@ -1,4 +1,4 @@
-/* Made-up values for an input. */
+/* Random values for an input that was not given. */
 #ifndef CLI_INPUT_RANDOM_TENSOR_H
 #define CLI_INPUT_RANDOM_TENSOR_H
 

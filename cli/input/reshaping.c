@@ -12,7 +12,7 @@ static sizes sizes_of(const onr_tensor *tensor)
     return shape;
 }
 
-/* ---- Sheets ---- */
+/* ---- CSV ---- */
 
 /* The port's fixed sizes, and 1 for the others. */
 static sizes least_shape(const onr_port *port)
@@ -43,7 +43,7 @@ static bool set_size(const onr_port *port, int axis, int64_t size, sizes *shape)
 }
 
 /* The last axis before `end` that is not fixed at 1, or -1. */
-static int last_roomy_axis(const onr_port *port, int end)
+static int last_non_unit_axis(const onr_port *port, int end)
 {
     int axis = end - 1;
     while (axis >= 0 && onr_port_size(port, axis) == 1) {
@@ -55,9 +55,9 @@ static int last_roomy_axis(const onr_port *port, int end)
 static bool fit_as_matrix(const onr_port *port, int64_t rows, int64_t columns, sizes *shape)
 {
     *shape = least_shape(port);
-    const int last = last_roomy_axis(port, shape->rank);
+    const int last = last_non_unit_axis(port, shape->rank);
     return set_size(port, last, columns, shape) &&
-           set_size(port, last_roomy_axis(port, last), rows, shape) &&
+           set_size(port, last_non_unit_axis(port, last), rows, shape) &&
            count_elements(shape) == rows * columns;
 }
 
@@ -72,7 +72,7 @@ static bool fit_as_vector(const onr_port *port, int64_t count, sizes *shape)
 {
     *shape = least_shape(port);
     return count_elements(shape) == count ||
-           (set_size(port, last_roomy_axis(port, shape->rank), count, shape) &&
+           (set_size(port, last_non_unit_axis(port, shape->rank), count, shape) &&
             count_elements(shape) == count);
 }
 

@@ -1,4 +1,4 @@
-/* Shapes for what has none of its own, and copies of tensors in other shapes. */
+/* Shapes for CSV data, which has none of its own, and copies of tensors in other shapes. */
 #ifndef CLI_INPUT_RESHAPING_H
 #define CLI_INPUT_RESHAPING_H
 
@@ -9,8 +9,8 @@ typedef struct sizes {
     int64_t of[ONR_MAX_RANK];
 } sizes;
 
-/* A shape that the port accepts, for a sheet that is one sample, a sample to each row, or a vector.
- * False if there is none. */
+/* A shape that the port accepts, for CSV data that is one sample, a sample to each row, or a
+ * vector. False if there is none. */
 bool shape_for_csv(const onr_port *port, int64_t rows, int64_t columns, sizes *shape);
 
 /* The port's shape, if the tensor is some samples or one sample of it with axes of size 1 left out.

@@ -1,4 +1,4 @@
-/* What a model declares: its makers, inputs, outputs, operators and parameters. */
+/* What a model declares: its producer, inputs, outputs, operators and parameters. */
 #ifndef CLI_OUTPUT_OVERVIEW_H
 #define CLI_OUTPUT_OVERVIEW_H
 

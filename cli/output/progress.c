@@ -23,7 +23,7 @@ enum {
 
 static const char erase_line[] = "\r\033[K";
 
-void tally_add(tally *sums, const onr_progress *step)
+void metric_sums_add(metric_sums *sums, const onr_progress *step)
 {
     double weight = (double)step->samples;
     sums->samples += weight;
@@ -54,10 +54,10 @@ static void write_pace(const progress_meter *meter, const onr_progress *step, ch
     }
 }
 
-static void write_figures(const progress_meter *meter, const onr_progress *step,
+static void write_metrics(const progress_meter *meter, const onr_progress *step,
                           char line[LINE_SIZE])
 {
-    const tally *recent = &meter->recent;
+    const metric_sums *recent = &meter->recent;
     char loss[PART_SIZE] = "";
     if (!isnan(recent->loss)) {
         snprintf(loss, sizeof loss, "loss %#.4g  ", recent->loss / recent->samples);
@@ -73,22 +73,22 @@ static void write_figures(const progress_meter *meter, const onr_progress *step,
              loss, accuracy, pace);
 }
 
-/* A line that wrapped could not be erased, so the bar gives way and then the figures are cut. */
-static void draw_bar(const char *figures, double fraction)
+/* A line that wrapped could not be erased, so the bar shrinks and then the text is cut. */
+static void draw_bar(const char *metrics, double fraction)
 {
     struct winsize window = {0};
     bool has_size = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
     int columns = (has_size ? window.ws_col : USUAL_COLUMNS) - 1;
-    int width = columns - (int)strlen(figures) - (int)strlen("[] ");
+    int width = columns - (int)strlen(metrics) - (int)strlen("[] ");
     width = width > WIDEST_BAR ? WIDEST_BAR : width;
     if (width < NARROWEST_BAR) {
-        fprintf(stderr, "%s%.*s", erase_line, columns, figures);
+        fprintf(stderr, "%s%.*s", erase_line, columns, metrics);
         return;
     }
     char bar[WIDEST_BAR];
     memset(bar, ' ', sizeof bar);
     memset(bar, '=', (size_t)(fmin(fraction, 1) * width));
-    fprintf(stderr, "%s[%.*s] %s", erase_line, width, bar, figures);
+    fprintf(stderr, "%s[%.*s] %s", erase_line, width, bar, metrics);
 }
 
 void progress_update(progress_meter *meter, const onr_progress *step)
@@ -101,20 +101,20 @@ void progress_update(progress_meter *meter, const onr_progress *step)
     } else {
         meter->samples += (double)step->samples;
     }
-    tally_add(&meter->recent, step);
+    metric_sums_add(&meter->recent, step);
     bool is_due = now - meter->shown_ms >= (meter->is_bar ? BAR_INTERVAL_MS : LINE_INTERVAL_MS);
     if (meter->is_silent || !(is_first || is_due || step->step == step->total_steps)) {
         return;
     }
     meter->shown_ms = now;
-    char figures[LINE_SIZE];
-    write_figures(meter, step, figures);
-    meter->recent = (tally){0};
+    char metrics[LINE_SIZE];
+    write_metrics(meter, step, metrics);
+    meter->recent = (metric_sums){0};
     if (meter->is_bar) {
-        draw_bar(figures, (double)step->step / (double)step->total_steps);
+        draw_bar(metrics, (double)step->step / (double)step->total_steps);
         meter->is_drawn = true;
     } else {
-        fprintf(stderr, "%s %s\n", meter->noun, figures);
+        fprintf(stderr, "%s %s\n", meter->noun, metrics);
     }
 }
 

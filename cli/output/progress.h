@@ -6,13 +6,13 @@
 #include "onnxrun.h"
 
 /* Sums over steps, each weighted by its samples. A zeroed one is empty. */
-typedef struct tally {
+typedef struct metric_sums {
     double samples;
     double loss;
     double accuracy; /* NaN if the loss has no classes. */
-} tally;
+} metric_sums;
 
-void tally_add(tally *sums, const onr_progress *step);
+void metric_sums_add(metric_sums *sums, const onr_progress *step);
 
 typedef struct progress_meter {
     const char *noun; /* For a step. */
@@ -23,7 +23,7 @@ typedef struct progress_meter {
     double shown_ms; /* When it last showed anything. */
     double first_ms; /* When the first step ended. That one compiles, so rates leave it out. */
     double samples;  /* Since then. */
-    tally recent;
+    metric_sums recent;
 } progress_meter;
 
 progress_meter progress_start(const char *noun, bool is_silent);

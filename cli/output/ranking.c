@@ -72,7 +72,7 @@ static bool are_probabilities(const double *scores, int64_t count)
 
 static void rank_row(ranker *ranks, int64_t row)
 {
-    read_reals(ranks->scores, row * ranks->classes, ranks->classes, ranks->row);
+    read_doubles(ranks->scores, row * ranks->classes, ranks->classes, ranks->row);
     for (int64_t index = 0; index < ranks->classes; index++) {
         ranks->best[index] = (candidate){index, ranks->row[index], ranks->row[index]};
     }
@@ -123,8 +123,8 @@ json_t *report_ranking(const onr_tensor *scores, int64_t top, const text_list *l
             json_t *label = labels->count ? report_text(labels->items[item->index]) : json_null();
             json_array_append_new(places,
                                   json_pack("{sI so so so}", "class", (json_int_t)item->index,
-                                            "label", label, "score", report_real(item->score),
-                                            "probability", report_real(item->probability)));
+                                            "label", label, "score", report_float(item->score),
+                                            "probability", report_float(item->probability)));
         }
         json_array_append_new(rows, places);
     }

@@ -36,15 +36,15 @@ json_t *report_texts(const text_list *texts)
     return list;
 }
 
-json_t *report_real(double real)
+json_t *report_float(double number)
 {
-    if (isnan(real)) {
+    if (isnan(number)) {
         return json_string("nan");
     }
-    if (isinf(real)) {
-        return json_string(real > 0 ? "inf" : "-inf");
+    if (isinf(number)) {
+        return json_string(number > 0 ? "inf" : "-inf");
     }
-    return json_real(real);
+    return json_real(number);
 }
 
 json_t *report_element(const onr_tensor *tensor, int64_t index)
@@ -56,14 +56,14 @@ json_t *report_element(const onr_tensor *tensor, int64_t index)
     if (kind_of(type) == ELEMENT_COMPLEX) {
         double parts[2];
         element_complex(tensor, index, parts);
-        return json_pack("[oo]", report_real(parts[0]), report_real(parts[1]));
+        return json_pack("[oo]", report_float(parts[0]), report_float(parts[1]));
     }
-    if (kind_of(type) == ELEMENT_REAL) {
-        return report_real(element_real(tensor, index));
+    if (kind_of(type) == ELEMENT_FLOAT) {
+        return report_float(element_double(tensor, index));
     }
     int64_t integer = element_integer(tensor, index);
     if (type == ONR_TYPE_UINT64 && integer < 0) {
-        /* Past jansson's integers, and a real would lose digits. */
+        /* Past jansson's integers, and a double would lose digits. */
         return json_string(element_text(tensor, index, 0));
     }
     return type == ONR_TYPE_BOOL ? json_boolean(integer) : json_integer(integer);

@@ -15,7 +15,7 @@ void report_initialize(void);
 json_t *report_text(const char *text);
 
 /* JSON has no NaN or infinity, so they become "nan", "inf" and "-inf". */
-json_t *report_real(double real);
+json_t *report_float(double number);
 
 json_t *report_texts(const text_list *texts);
 json_t *report_element(const onr_tensor *tensor, int64_t index);

@@ -30,7 +30,7 @@ static statistics measure(const onr_tensor *tensor)
     double sum = 0;
     double block[ELEMENT_BLOCK];
     for (int64_t first = 0; first < onr_tensor_count(tensor); first += ELEMENT_BLOCK) {
-        int64_t count = read_reals(tensor, first, ELEMENT_BLOCK, block);
+        int64_t count = read_doubles(tensor, first, ELEMENT_BLOCK, block);
         for (int64_t index = 0; index < count; index++) {
             double value = block[index];
             if (isnan(value)) {
@@ -145,6 +145,6 @@ json_t *report_summary(const char *name, const onr_tensor *tensor, int64_t most)
                      report_sizes(onr_tensor_rank(tensor), onr_tensor_shape(tensor)), "min",
                      has_range ? report_element(tensor, found.lowest) : json_null(), "max",
                      has_range ? report_element(tensor, found.highest) : json_null(), "mean",
-                     has_range ? report_real(found.mean) : json_null(), "nan_count",
+                     has_range ? report_float(found.mean) : json_null(), "nan_count",
                      (json_int_t)found.nan_count, "values", values);
 }

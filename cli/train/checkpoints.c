@@ -39,13 +39,13 @@ static json_t *write_note(const training *run)
 {
     const history *past = &run->past;
     const onr_early_stopping *stopping = &past->stopping;
-    const tally best = {1, stopping->best_loss, stopping->best_accuracy};
+    const metric_sums best = {1, stopping->best_loss, stopping->best_accuracy};
     return json_pack("{so sI so so so sI so sI}", "flags", describe_flags(run->asked),
                      "epochs_wanted", (json_int_t)past->epochs_wanted, "epoch",
-                     tally_store(&past->epoch), "trained", curve_store(&past->trained), "held_out",
-                     curve_store(&past->held_out), "best_step", (json_int_t)stopping->best_step,
-                     "best", tally_store(&best), "epochs_since_best",
-                     (json_int_t)stopping->evaluations_since_best);
+                     metric_sums_store(&past->epoch), "trained", curve_store(&past->trained),
+                     "held_out", curve_store(&past->validation), "best_step",
+                     (json_int_t)stopping->best_step, "best", metric_sums_store(&best),
+                     "epochs_since_best", (json_int_t)stopping->evaluations_since_best);
 }
 
 bool checkpoint_save(training *run, const char *path)
@@ -97,7 +97,7 @@ static const char *save_somewhere(training *run)
     return NULL;
 }
 
-bool refuse_keeping_work(training *run, bool saves)
+bool fail_with_checkpoint(training *run, bool saves)
 {
     if (run->last_step == run->first_step || own_rank() != 0) {
         return false;
@@ -144,7 +144,7 @@ static int64_t count_at(const json_t *object, const char *key)
 /* The metric and the patience stay as this run's flags have them. */
 static void read_best(onr_early_stopping *stopping, const json_t *stored)
 {
-    const tally best = tally_restore(json_object_get(stored, "best"));
+    const metric_sums best = metric_sums_restore(json_object_get(stored, "best"));
     stopping->best_step = count_at(stored, "best_step");
     stopping->has_best = stopping->best_step > 0;
     stopping->best_loss = best.loss;
@@ -158,10 +158,10 @@ static bool read_note(training *run, const char *text)
     history *past = &run->past;
     json_t *stored = json_loads(text, 0, NULL);
     past->epochs_wanted = count_at(stored, "epochs_wanted");
-    past->epoch = tally_restore(json_object_get(stored, "epoch"));
+    past->epoch = metric_sums_restore(json_object_get(stored, "epoch"));
     read_best(&past->stopping, stored);
     curve_restore(&past->trained, json_object_get(stored, "trained"));
-    curve_restore(&past->held_out, json_object_get(stored, "held_out"));
+    curve_restore(&past->validation, json_object_get(stored, "held_out"));
     const bool is_valid = check_flags(run->asked, json_object_get(stored, "flags"));
     json_decref(stored);
     return is_valid;

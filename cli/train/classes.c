@@ -10,21 +10,21 @@
 #include "cli/unicode.h"
 
 static bool add_class_folder(const char *path, const char *name, text_list *images,
-                             text_list *answers)
+                             text_list *labels)
 {
     if (!list_files_below(path, is_image, images)) {
         return false;
     }
-    if (images->count == answers->count) {
+    if (images->count == labels->count) {
         return refuse("%s has no images, so it cannot be a class", path);
     }
-    while (answers->count < images->count) {
-        text_list_add(answers, name);
+    while (labels->count < images->count) {
+        text_list_add(labels, name);
     }
     return true;
 }
 
-bool list_class_folders(const char *folder, text_list *images, text_list *answers)
+bool list_class_folders(const char *folder, text_list *images, text_list *labels)
 {
     text_list names = {0};
     bool is_valid = list_folder(folder, &names);
@@ -33,10 +33,10 @@ bool list_class_folders(const char *folder, text_list *images, text_list *answer
         const char *path = path_join(folder, name);
         /* macOS adds that folder to a zip archive. */
         if (is_folder(path) && strcmp(name, "__MACOSX") != 0) {
-            is_valid = add_class_folder(path, name, images, answers);
+            is_valid = add_class_folder(path, name, images, labels);
         } else if (!is_folder(path) && is_image(path)) {
             return refuse(
-                "%s is in no class's subfolder; move it, or give the answers with --target", path);
+                "%s is in no class's subfolder; move it, or give the labels with --target", path);
         }
     }
     return is_valid && (images->count > 0 || refuse("%s has no subfolders of images", folder));
@@ -79,13 +79,13 @@ static const numbered_name *find_name(const numbered_name *sorted, size_t count,
     return bsearch(&(numbered_name){.name = name}, sorted, count, sizeof *sorted, compare_names);
 }
 
-text_list classes_among(const text_list *answers, const text_list *known)
+text_list classes_among(const text_list *labels, const text_list *known)
 {
-    const numbered_name *sorted = sort_names(answers);
+    const numbered_name *sorted = sort_names(labels);
     const numbered_name *sorted_known = sort_names(known);
     text_list classes = {0};
     bool are_known = true;
-    for (size_t index = 0; index < answers->count; index++) {
+    for (size_t index = 0; index < labels->count; index++) {
         if (index == 0 || strcmp(sorted[index].name, sorted[index - 1].name) != 0) {
             text_list_add(&classes, sorted[index].name);
             are_known &= find_name(sorted_known, known->count, sorted[index].name) != NULL;
@@ -103,23 +103,23 @@ static bool check_name(const char *name, size_t index)
            refuse("the class \"%s\" is not one line of UTF-8", name);
 }
 
-bool number_answers(const text_list *answers, const text_list *classes, onr_tensor **numbers)
+bool number_labels(const text_list *labels, const text_list *classes, onr_tensor **numbers)
 {
     if (!succeeded(
-            onr_tensor_create(ONR_TYPE_INT64, 1, &(int64_t){(int64_t)answers->count}, numbers))) {
+            onr_tensor_create(ONR_TYPE_INT64, 1, &(int64_t){(int64_t)labels->count}, numbers))) {
         return false;
     }
     const numbered_name *sorted = sort_names(classes);
     int64_t *elements = onr_tensor_mutable_data(*numbers);
-    for (size_t index = 0; index < answers->count; index++) {
-        const char *answer = answers->items[index];
-        const numbered_name *found = find_name(sorted, classes->count, answer);
-        if (!check_name(answer, index)) {
+    for (size_t index = 0; index < labels->count; index++) {
+        const char *label = labels->items[index];
+        const numbered_name *found = find_name(sorted, classes->count, label);
+        if (!check_name(label, index)) {
             return false;
         }
         if (!found) {
-            return refuse("\"%s\" is not among the %s%s", answer, classes_text(classes),
-                          suggest(answer, classes));
+            return refuse("\"%s\" is not among the %s%s", label, classes_text(classes),
+                          suggest(label, classes));
         }
         elements[index] = found->number;
     }

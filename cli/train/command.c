@@ -14,7 +14,8 @@
 
 /* ---- Before ---- */
 
-/* The guard has seen to it that no output is an input or another output, but for -o and the model.
+/* guard_command() has checked that no output is an input or another output, except that -o may be
+ * the model.
  */
 static bool check_destinations(const settings *asked)
 {
@@ -124,7 +125,7 @@ static json_t *report_result(const training *run, double step_ms)
         (json_int_t)(run->last_step - run->first_step), "earlier_steps",
         (json_int_t)run->first_step, "step_ms", step_ms, "losses", run->losses, "compiles",
         (json_int_t)onr_trainer_counter(run->trainer, ONR_COUNTER_COMPILES), "ranks", rank_count(),
-        "epochs", run->epochs, "seconds", run->seconds, "peak_mb", report_real(run->peak_mb),
+        "epochs", run->epochs, "seconds", run->seconds, "peak_mb", report_float(run->peak_mb),
         "trained_parameters", (json_int_t)count_parameters(run->trainer).trained, "file",
         report_path(flags->output_path), "adapters", report_path(flags->adapters_path), "classes",
         report_texts(&run->data.classes), "stopped_early", stops_early(run));
@@ -170,10 +171,10 @@ static bool save_and_report(training *run)
     const settings *asked = run->asked;
     const training_settings *flags = &asked->training;
     if (!(flags->keeps_best && run->past.stopping.has_best) && !training_save(run)) {
-        return refuse_keeping_work(run, true);
+        return fail_with_checkpoint(run, true);
     }
     if ((flags->plot_path &&
-         !curves_plot(&run->past.trained, &run->past.held_out, flags->plot_path)) ||
+         !curves_plot(&run->past.trained, &run->past.validation, flags->plot_path)) ||
         (asked->trace_path && !chrome_trace_save(&run->trace, asked->trace_path))) {
         return false;
     }

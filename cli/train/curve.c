@@ -9,7 +9,7 @@ enum {
 static void halve(curve *line)
 {
     for (int index = 0; index < line->count; index += 2) {
-        const tally first = line->points[index].sums;
+        const metric_sums first = line->points[index].sums;
         point merged = line->points[index + 1];
         merged.sums.samples += first.samples;
         merged.sums.loss += first.loss;
@@ -20,7 +20,7 @@ static void halve(curve *line)
     line->halvings += line->halvings < MOST_HALVINGS;
 }
 
-void curve_add(curve *line, const onr_progress *figures)
+void curve_add(curve *line, const onr_progress *metrics)
 {
     if (line->in_last == 0) {
         if (line->count == MOST_POINTS) {
@@ -29,38 +29,39 @@ void curve_add(curve *line, const onr_progress *figures)
         line->points[line->count++] = (point){0};
     }
     point *last = &line->points[line->count - 1];
-    last->step = (double)figures->step;
-    tally_add(&last->sums, figures);
+    last->step = (double)metrics->step;
+    metric_sums_add(&last->sums, metrics);
     line->in_last = (line->in_last + 1) % (INT64_C(1) << line->halvings);
 }
 
-static json_t *store_real(double real)
+static json_t *store_float(double number)
 {
-    return isfinite(real) ? json_real(real) : json_null();
+    return isfinite(number) ? json_real(number) : json_null();
 }
 
-static double restore_real(const json_t *list, size_t index)
+static double restore_float(const json_t *list, size_t index)
 {
     const json_t *stored = json_array_get(list, index);
     return json_is_null(stored) ? NAN : json_number_value(stored);
 }
 
-json_t *tally_store(const tally *sums)
+json_t *metric_sums_store(const metric_sums *sums)
 {
-    return json_pack("[ooo]", store_real(sums->samples), store_real(sums->loss),
-                     store_real(sums->accuracy));
+    return json_pack("[ooo]", store_float(sums->samples), store_float(sums->loss),
+                     store_float(sums->accuracy));
 }
 
-tally tally_restore(const json_t *stored)
+metric_sums metric_sums_restore(const json_t *stored)
 {
-    return (tally){restore_real(stored, 0), restore_real(stored, 1), restore_real(stored, 2)};
+    return (metric_sums){restore_float(stored, 0), restore_float(stored, 1),
+                         restore_float(stored, 2)};
 }
 
 json_t *curve_store(const curve *line)
 {
     json_t *points = json_array();
     for (const point *next = line->points; next < line->points + line->count; next++) {
-        json_t *stored = tally_store(&next->sums);
+        json_t *stored = metric_sums_store(&next->sums);
         json_array_append_new(stored, json_real(next->step));
         json_array_append_new(points, stored);
     }
@@ -84,6 +85,6 @@ void curve_restore(curve *line, const json_t *stored)
     line->in_last = in_last;
     for (size_t index = 0; index < count; index++) {
         const json_t *entry = json_array_get(points, index);
-        line->points[index] = (point){restore_real(entry, 3), tally_restore(entry)};
+        line->points[index] = (point){restore_float(entry, 3), metric_sums_restore(entry)};
     }
 }

@@ -1,4 +1,4 @@
-/* Loss and accuracy over a whole run, in a fixed amount of memory, and their image. */
+/* Loss and accuracy over a whole run, in a fixed amount of memory, and their plot. */
 #ifndef CLI_TRAIN_CURVE_H
 #define CLI_TRAIN_CURVE_H
 
@@ -12,26 +12,26 @@ enum {
 
 typedef struct point {
     double step; /* The last of those that it sums. */
-    tally sums;
+    metric_sums sums;
 } point;
 
 /* Zeroed, it is empty. When it is full, neighbours are merged. */
 typedef struct curve {
     point points[MOST_POINTS];
     int count;
-    int halvings;       /* Each point takes 2^halvings figures. */
+    int halvings;       /* Each point takes 2^halvings steps or evaluations. */
     json_int_t in_last; /* How many the last has so far, or 0 if it is complete. */
 } curve;
 
-void curve_add(curve *line, const onr_progress *figures);
+void curve_add(curve *line, const onr_progress *metrics);
 
 /* These are for checkpoints. What is missing reads as empty. */
-json_t *tally_store(const tally *sums);
-tally tally_restore(const json_t *stored);
+json_t *metric_sums_store(const metric_sums *sums);
+metric_sums metric_sums_restore(const json_t *stored);
 json_t *curve_store(const curve *line);
 void curve_restore(curve *line, const json_t *stored);
 
 /* Writes SVG: a panel for the loss, and one for the accuracy if there is any. */
-bool curves_plot(const curve *trained, const curve *held_out, const char *path);
+bool curves_plot(const curve *trained, const curve *validation, const char *path);
 
 #endif

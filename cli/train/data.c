@@ -35,12 +35,13 @@ typedef struct data_files {
 static bool scale_input(onr_dataset *dataset, const slot *input)
 {
     double scale = 0;
-    if (!preparation_scale_of_tensor(input, &scale)) {
+    if (!preprocessing_scale_of_tensor(input, &scale)) {
         return false;
     }
     if (scale == 0 && onr_tensor_type(input->tensor) == ONR_TYPE_UINT8 &&
         onr_type_is_floating(onr_port_type(input->port))) {
-        note("%s: its bytes are taken as 0..255; if the model expects 0..1, add --scale 1/255",
+        note("%s: its uint8 values are taken as 0..255; if the model expects 0..1, add --scale "
+             "1/255",
              input->path);
     }
     return scale == 0 ||
@@ -123,9 +124,9 @@ static bool read_folder(data_files *files, slot *input)
     }
     files->folder = input;
     text_list images = {0};
-    text_list answers = {0};
+    text_list labels = {0};
     const bool has_classes = !files->target.path && chosen_loss(asked) != ONR_LOSS_OUTPUT;
-    if (!(has_classes ? list_class_folders(input->path, &images, &answers)
+    if (!(has_classes ? list_class_folders(input->path, &images, &labels)
                       : list_files_below(input->path, is_image, &images))) {
         return false;
     }
@@ -133,7 +134,7 @@ static bool read_folder(data_files *files, slot *input)
     return (image_make_recipe(input, &asked->images, &files->recipe) ||
             refuse_within(input->path)) &&
            make_string_vector(&images, &input->tensor) &&
-           (!has_classes || answers_from_names(&files->reader, &answers, &files->target));
+           (!has_classes || targets_from_names(&files->reader, &labels, &files->target));
 }
 
 /* ---- A data set ---- */
@@ -156,7 +157,7 @@ static const char *complete_target(const char *target, const text_list *inputs)
     return is_part ? text_format("%s:%s", file, target) : target;
 }
 
-/* Held-out columns are matched with the training's, as those are with the model's. */
+/* Validation columns are matched with the training data's, as those are with the model's. */
 static bool read_csv(const data_files *files, slot *input)
 {
     text_list *trained = &files->columns[input - files->ports.slots];
@@ -172,12 +173,12 @@ static bool read_inputs(data_files *files)
     bool is_valid =
         arguments_place(ports, files->inputs,
                         text_list_join(&files->reader.asked->csv_words, " ")) &&
-        preparations_attach(ports, files->reader.model, &files->reader.asked->training.scales);
+        preprocessing_attach(ports, files->reader.model, &files->reader.asked->training.scales);
     for (slot *input = ports->slots; is_valid && input < ports->slots + ports->count; input++) {
         if (!input->path || input->tensor) {
             continue;
         }
-        if (input->sheet) {
+        if (input->csv) {
             is_valid = read_csv(files, input);
         } else if (is_folder(input->path)) {
             is_valid = read_folder(files, input);
@@ -192,7 +193,7 @@ static bool read_inputs(data_files *files)
                ports, text_format("; give the samples with %s [NAME=]FILE", files->input_flag));
 }
 
-/* As in Transformers, whose data sets mark with them what is not to be learned. */
+/* As in Transformers, whose data sets use a "labels" array to mask tokens out of the loss. */
 static const char *find_labels_array(const port_list *ports)
 {
     static const char array[] = "labels";
@@ -201,7 +202,7 @@ static const char *find_labels_array(const port_list *ports)
         const char *part = NULL;
         const char *path = input->path ? split_part_name(input->path, &part) : NULL;
         onr_bundle *bundle = NULL;
-        if (part && !input->sheet && onr_bundle_load(path, &bundle) == ONR_OK) {
+        if (part && !input->csv && onr_bundle_load(path, &bundle) == ONR_OK) {
             for (size_t index = 0; index < onr_bundle_count(bundle); index++) {
                 const bool is_it = strcmp(onr_bundle_name(bundle, index), array) == 0;
                 found = is_it ? text_format("%s:%s", path, array) : found;
@@ -212,7 +213,7 @@ static const char *find_labels_array(const port_list *ports)
     return found;
 }
 
-/* Text is most often its own answer. */
+/* A causal language model's target is usually its own input tokens. */
 static void take_tokens_as_target(data_files *files)
 {
     for (const slot *input = files->ports.slots; input < files->ports.slots + files->ports.count;
@@ -240,7 +241,7 @@ static bool read_target(data_files *files)
         }
     }
     if (!files->target.path) {
-        return refuse("the loss needs %s FILE, with the right answer for each sample",
+        return refuse("the loss needs %s FILE, with the label or target of each sample",
                       files->target_flag);
     }
     return files->target.tensor || targets_read(&files->reader, &files->target);
@@ -259,40 +260,41 @@ static bool read_dataset(data_files *files, onr_dataset **dataset)
 
 /* ---- Both ---- */
 
-/* If the training's answers are a part of its input's file, so are those that are held out. */
-static const char *held_out_target(const settings *asked)
+/* If the training targets are a part of their input's file, so are the validation targets. */
+static const char *validation_target(const settings *asked)
 {
     const training_settings *training = &asked->training;
     const char *target = complete_target(training->target, &asked->inputs);
     const char *part = NULL;
-    if (training->held_out_target || !target || asked->inputs.count == 0 ||
-        training->held_out_inputs.count == 0 ||
+    if (training->validation_target || !target || asked->inputs.count == 0 ||
+        training->validation_inputs.count == 0 ||
         strcmp(split_part_name(target, &part), file_of(asked->inputs.items[0])) != 0 || !part) {
-        return complete_target(training->held_out_target, &training->held_out_inputs);
+        return complete_target(training->validation_target, &training->validation_inputs);
     }
-    return text_format("%s:%s", file_of(training->held_out_inputs.items[0]), part);
+    return text_format("%s:%s", file_of(training->validation_inputs.items[0]), part);
 }
 
-static bool read_held_out(training_data *data, target_reader reader, text_list *columns)
+static bool read_validation_data(training_data *data, target_reader reader, text_list *columns)
 {
     const training_settings *training = &reader.asked->training;
     if (training->split > 0) {
         return succeeded(onr_dataset_split(data->samples, training->split,
-                                           (uint64_t)reader.asked->seed, &data->held_out)) ||
+                                           (uint64_t)reader.asked->seed, &data->validation)) ||
                refuse_within("--split");
     }
-    if (!has_held_out_data(training)) {
+    if (!has_validation_data(training)) {
         return true;
     }
-    /* Names would get numbers of their own, which need not be those of the training's answers. */
+    /* Names would get numbers of their own, which need not be those of the training labels. */
     const bool had_names = data->classes.count > 0;
-    data_files files = {"--eval-input",   &training->held_out_inputs,
-                        "--eval-target",  .target.path = held_out_target(reader.asked),
+    data_files files = {"--eval-input",   &training->validation_inputs,
+                        "--eval-target",  .target.path = validation_target(reader.asked),
                         .reader = reader, .columns = columns};
-    return read_dataset(&files, &data->held_out) &&
+    return read_dataset(&files, &data->validation) &&
            (had_names || data->classes.count == 0 ||
-            refuse("the held-out classes have names and the training's have numbers; give --labels "
-                   "FILE"));
+            refuse(
+                "the validation classes have names and the training's have numbers; give --labels "
+                "FILE"));
 }
 
 static bool read_both(training_data *data, const onr_model *model, const settings *asked)
@@ -316,7 +318,7 @@ static bool read_both(training_data *data, const onr_model *model, const setting
     if (data->classes.count > 0) {
         note("the data has %s", classes_text(&data->classes));
     }
-    return read_held_out(data, reader, files.columns);
+    return read_validation_data(data, reader, files.columns);
 }
 
 bool training_data_read(training_data *data, const onr_model *model, const settings *asked)
@@ -328,6 +330,6 @@ bool training_data_read(training_data *data, const onr_model *model, const setti
 void training_data_release(training_data *data)
 {
     onr_dataset_release(data->samples);
-    onr_dataset_release(data->held_out);
+    onr_dataset_release(data->validation);
     *data = (training_data){0};
 }

@@ -7,8 +7,8 @@
 /* A zeroed one can be released. */
 typedef struct training_data {
     onr_dataset *samples;
-    onr_dataset *held_out; /* NULL if there is none. */
-    text_list classes;     /* Their names, if they have any. */
+    onr_dataset *validation; /* NULL if there is none. */
+    text_list classes;       /* Their names, if they have any. */
 } training_data;
 
 bool training_data_read(training_data *data, const onr_model *model, const settings *asked);

@@ -10,7 +10,7 @@
 #include "cli/folders.h"
 #include "cli/messages.h"
 
-static const char *const figure_names[] = {"loss",    "accuracy",      "learning_rate",
+static const char *const metric_names[] = {"loss",    "accuracy",      "learning_rate",
                                            "seconds", "held_out_loss", "held_out_accuracy"};
 
 bool log_check_name(const char *path)
@@ -54,35 +54,35 @@ bool log_open(step_log *log, const char *path, int64_t steps_done)
         log->stream = fopen(path, kept ? "ae" : "we");
     }
     if (log->stream && log->is_csv && kept == 0) {
-        const text_list names = {(const char **)figure_names, COUNT_OF(figure_names)};
+        const text_list names = {(const char **)metric_names, COUNT_OF(metric_names)};
         fprintf(log->stream, "step,epoch,%s\n", text_list_join(&names, ","));
     }
     return check_written(log);
 }
 
-bool log_write(const step_log *log, const onr_progress *step, const onr_progress *held_out)
+bool log_write(const step_log *log, const onr_progress *step, const onr_progress *validation)
 {
     if (!log->stream) {
         return true;
     }
-    const double figures[COUNT_OF(figure_names)] = {
+    const double metrics[COUNT_OF(metric_names)] = {
         step->loss,
         step->accuracy,
         step->learning_rate,
         step->seconds,
-        held_out ? held_out->loss : NAN,
-        held_out ? held_out->accuracy : NAN,
+        validation ? validation->loss : NAN,
+        validation ? validation->accuracy : NAN,
     };
     fprintf(log->stream,
             log->is_csv ? "%" PRId64 ",%" PRId64 : "{\"step\": %" PRId64 ", \"epoch\": %" PRId64,
             step->step, step->epoch + 1);
-    for (size_t index = 0; index < COUNT_OF(figures); index++) {
-        if (!isfinite(figures[index])) {
+    for (size_t index = 0; index < COUNT_OF(metrics); index++) {
+        if (!isfinite(metrics[index])) {
             fputs(log->is_csv ? "," : "", log->stream);
         } else if (log->is_csv) {
-            fprintf(log->stream, ",%.9g", figures[index]);
+            fprintf(log->stream, ",%.9g", metrics[index]);
         } else {
-            fprintf(log->stream, ", \"%s\": %.9g", figure_names[index], figures[index]);
+            fprintf(log->stream, ", \"%s\": %.9g", metric_names[index], metrics[index]);
         }
     }
     fputs(log->is_csv ? "\n" : "}\n", log->stream);

@@ -17,8 +17,8 @@ bool log_check_name(const char *path);
 /* Keeps the lines of the steps that are done, and drops any that a lost run wrote after them. */
 bool log_open(step_log *log, const char *path, int64_t steps_done);
 
-/* `held_out` may be NULL. */
-bool log_write(const step_log *log, const onr_progress *step, const onr_progress *held_out);
+/* `validation` may be NULL. */
+bool log_write(const step_log *log, const onr_progress *step, const onr_progress *validation);
 
 void log_close(step_log *log);
 

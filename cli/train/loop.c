@@ -54,42 +54,42 @@ static const char *score_text(double loss, double accuracy)
 
 static json_t *report_score(double loss, double accuracy)
 {
-    return json_pack("{so so}", "loss", report_real(loss), "accuracy",
-                     isnan(accuracy) ? json_null() : report_real(accuracy));
+    return json_pack("{so so}", "loss", report_float(loss), "accuracy",
+                     isnan(accuracy) ? json_null() : report_float(accuracy));
 }
 
-static void show_epoch(training *run, const onr_progress *step, const onr_progress *held_out)
+static void show_epoch(training *run, const onr_progress *step, const onr_progress *validation)
 {
     const double loss = run->past.epoch.loss / run->past.epoch.samples;
     const double accuracy = run->past.epoch.accuracy / run->past.epoch.samples;
     if (run->asked->wants_json) {
         json_t *entry = report_score(loss, accuracy);
         json_object_set_new(entry, "step", json_integer(step->step));
-        if (held_out) {
+        if (validation) {
             json_object_set_new(entry, "held_out",
-                                report_score(held_out->loss, held_out->accuracy));
+                                report_score(validation->loss, validation->accuracy));
         }
         json_array_append_new(run->epochs, entry);
     } else if (!run->asked->is_quiet || step->step == step->total_steps || stops_early(run)) {
         progress_clear(&run->meter);
         printf("epoch %" PRId64 ", step %" PRId64 ": %s%s%s\n", step->epoch + 1, step->step,
-               score_text(loss, accuracy), held_out ? "; held out: " : "",
-               held_out ? score_text(held_out->loss, held_out->accuracy) : "");
+               score_text(loss, accuracy), validation ? "; validation: " : "",
+               validation ? score_text(validation->loss, validation->accuracy) : "");
         fflush(stdout);
     }
 }
 
 static bool evaluate(training *run)
 {
-    if (!succeeded(onr_trainer_evaluate(run->trainer, run->data.held_out))) {
-        return refuse_within("the held-out data");
+    if (!succeeded(onr_trainer_evaluate(run->trainer, run->data.validation))) {
+        return refuse_within("the validation data");
     }
     const onr_progress *score = onr_trainer_progress(run->trainer);
-    curve_add(&run->past.held_out, score);
+    curve_add(&run->past.validation, score);
     return succeeded(onr_early_stopping_update(&run->past.stopping, score));
 }
 
-/* ---- Looking inside ---- */
+/* ---- Profiles and plans ---- */
 
 static const onr_plan_step *trainer_step(void *trainer, size_t index)
 {
@@ -97,7 +97,7 @@ static const onr_plan_step *trainer_step(void *trainer, size_t index)
 }
 
 /* Comes before an evaluation, whose plan would take the step's place. */
-static bool look_inside(training *run)
+static bool collect_profile_and_plan(training *run)
 {
     if (run->asked->wants_profile) {
         const int64_t steps = run->last_step - run->first_step;
@@ -121,7 +121,7 @@ static void note_step_times(training *run, const onr_progress *step)
     run->step_times.milliseconds[earlier % MOST_STEP_TIMES] = step->seconds * 1e3;
     run->step_times.count += earlier < MOST_STEP_TIMES;
     if (earlier == 0 && step->total_steps > step->step) {
-        /* Starts afresh, since the first step also meets all its memory for the first time. */
+        /* Restarts the profile, since the first step also pays for its page faults. */
         onr_trainer_set_profiling(run->trainer, times_each_step(run->asked));
     } else if (run->asked->trace_path) {
         const double end = now_ms();
@@ -154,18 +154,18 @@ static bool save_checkpoint_if_due(training *run, const onr_progress *step, bool
 }
 
 /* The checkpoint is last, so a run that is resumed from it has all the files that came before. */
-static bool write_files(training *run, const onr_progress *step, const onr_progress *held_out,
+static bool write_files(training *run, const onr_progress *step, const onr_progress *validation,
                         bool ends_epoch)
 {
     const training_settings *flags = &run->asked->training;
     const bool saves_model =
-        flags->keeps_best && held_out && run->past.stopping.best_step == step->step;
+        flags->keeps_best && validation && run->past.stopping.best_step == step->step;
     const bool plots =
         flags->plot_path &&
         (run->stop_signal || (ends_epoch && now_ms() - run->plotted_ms >= PLOT_INTERVAL_MS));
     run->plotted_ms = plots ? now_ms() : run->plotted_ms;
-    return log_write(&run->log, step, held_out) && (!saves_model || training_save(run)) &&
-           (!plots || curves_plot(&run->past.trained, &run->past.held_out, flags->plot_path)) &&
+    return log_write(&run->log, step, validation) && (!saves_model || training_save(run)) &&
+           (!plots || curves_plot(&run->past.trained, &run->past.validation, flags->plot_path)) &&
            save_checkpoint_if_due(run, step, saves_model);
 }
 
@@ -175,9 +175,9 @@ static void note_step(training *run, const onr_progress *step)
 {
     run->last_step = step->step;
     if (run->asked->wants_json) {
-        json_array_append_new(run->losses, report_real(step->loss));
+        json_array_append_new(run->losses, report_float(step->loss));
     }
-    tally_add(&run->past.epoch, step);
+    metric_sums_add(&run->past.epoch, step);
     curve_add(&run->past.trained, step);
     progress_update(&run->meter, step);
     note_step_times(run, step);
@@ -189,21 +189,21 @@ static bool follow_step(training *run, const onr_progress *step)
     const bool is_last = step->step == step->total_steps;
     const bool ends_epoch = is_last || step->ends_epoch;
     const bool may_be_last = is_last || (ends_epoch && run->asked->training.patience);
-    const bool evaluates = ends_epoch && run->data.held_out;
-    if (may_be_last && !ranks_agree(look_inside(run))) {
+    const bool evaluates = ends_epoch && run->data.validation;
+    if (may_be_last && !ranks_agree(collect_profile_and_plan(run))) {
         return false;
     }
     const void *mark = scratch_mark();
     if (evaluates && !evaluate(run)) {
         return false;
     }
-    const onr_progress *held_out = evaluates ? onr_trainer_progress(run->trainer) : NULL;
+    const onr_progress *validation = evaluates ? onr_trainer_progress(run->trainer) : NULL;
     if (ends_epoch && own_rank() == 0) {
-        show_epoch(run, step, held_out);
+        show_epoch(run, step, validation);
     }
-    run->past.epoch = step->ends_epoch ? (tally){0} : run->past.epoch;
+    run->past.epoch = step->ends_epoch ? (metric_sums){0} : run->past.epoch;
     run->stop_signal = is_last || stops_early(run) ? 0 : (int)ranks_highest(caught_signal);
-    if (!ranks_agree(own_rank() != 0 || write_files(run, step, held_out, ends_epoch))) {
+    if (!ranks_agree(own_rank() != 0 || write_files(run, step, validation, ends_epoch))) {
         return false;
     }
     scratch_rewind(mark);
@@ -235,10 +235,10 @@ bool training_fit(training *run)
     progress_clear(&run->meter);
     if (!job_succeeded(&run->work, status)) {
         /* Weights that have run into a NaN must not replace a checkpoint that may be healthy. */
-        return refuse_keeping_work(run, run->checkpoint_step == 0);
+        return fail_with_checkpoint(run, run->checkpoint_step == 0);
     }
     if (run->stop_signal && !run->has_failed) {
         (void)refuse("interrupted");
     }
-    return !(run->stop_signal || run->has_failed) || refuse_keeping_work(run, true);
+    return !(run->stop_signal || run->has_failed) || fail_with_checkpoint(run, true);
 }

@@ -186,13 +186,14 @@ int64_t ranks_highest(int64_t number)
 
 bool ranks_agree(bool is_valid)
 {
-    const int64_t culprit = size - ranks_highest(is_valid ? 0 : size - rank);
-    if (culprit == size || culprit == 0) {
-        return culprit == size;
+    const int64_t failed_rank = size - ranks_highest(is_valid ? 0 : size - rank);
+    if (failed_rank == size || failed_rank == 0) {
+        return failed_rank == size;
     }
-    /* Only rank 0 prints. A sum of one rank's letters and the others' zeros takes them there. */
+    /* Only rank 0 prints. An all-reduce of one rank's characters and the others' zeros sends it the
+     * message. */
     float letters[MESSAGE_SIZE] = {0};
-    const char *own = rank == culprit ? failure_message() : "";
+    const char *own = rank == failed_rank ? failure_message() : "";
     for (size_t index = 0; own[index] && index + 1 < MESSAGE_SIZE; index++) {
         letters[index] = (unsigned char)own[index];
     }
@@ -201,5 +202,5 @@ bool ranks_agree(bool is_valid)
     for (size_t index = 0; index < MESSAGE_SIZE; index++) {
         message[index] = (char)(unsigned char)letters[index];
     }
-    return refuse("rank %d: %s", (int)culprit, message);
+    return refuse("rank %d: %s", (int)failed_rank, message);
 }

@@ -14,7 +14,8 @@ int own_rank(void);
 /* This rank's share of its machine's cores. */
 int rank_threads(void);
 
-/* Whether all are sound. If not, rank 0 gets the recorded failure of the first that is not. */
+/* Whether `is_valid` holds on every rank. If not, rank 0 gets the recorded failure of the first
+ * that failed. */
 bool ranks_agree(bool is_valid);
 
 int64_t ranks_highest(int64_t number);

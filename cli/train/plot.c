@@ -33,7 +33,7 @@ typedef struct panel {
 static const struct {
     const char *name;
     const char *colour;
-} styles[] = {{"training", "#1f6fb4"}, {"held out", "#d9600b"}};
+} styles[] = {{"training", "#1f6fb4"}, {"validation", "#d9600b"}};
 
 enum {
     LINES = sizeof styles / sizeof styles[0]
@@ -115,7 +115,7 @@ static void draw_line(const panel *chart, int index)
     const curve *line = chart->lines[index];
     const char *colour = styles[index].colour;
     fprintf(chart->out, "<text x=\"%d\" y=\"%d\" text-anchor=\"end\" fill=\"%s\">%s</text>\n",
-            RIGHT - 64 * (LINES - 1 - index), TOP - 16, colour, styles[index].name);
+            RIGHT - 76 * (LINES - 1 - index), TOP - 16, colour, styles[index].name);
     fprintf(chart->out, "<polyline fill=\"none\" stroke=\"%s\" stroke-width=\"1.5\"", colour);
     if (line->count <= MOST_MARKED_POINTS) {
         fprintf(chart->out, " style=\"marker:url(#dot%d)\"", index);
@@ -142,9 +142,9 @@ static void draw_panel(const panel *chart)
     fputs("</g>\n", chart->out);
 }
 
-bool curves_plot(const curve *trained, const curve *held_out, const char *path)
+bool curves_plot(const curve *trained, const curve *validation, const char *path)
 {
-    const curve *const lines[LINES] = {trained, held_out};
+    const curve *const lines[LINES] = {trained, validation};
     text_file file;
     FILE *out = text_file_begin(&file);
     panel loss = {out, lines, .shows_accuracy = false};

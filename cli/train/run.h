@@ -13,9 +13,9 @@
 /* What the command knows of the steps so far. A checkpoint keeps it as its note. */
 typedef struct history {
     int64_t epochs_wanted; /* INT64_MAX when the total steps decide. */
-    tally epoch;
+    metric_sums epoch;
     curve trained;
-    curve held_out;
+    curve validation;
     onr_early_stopping stopping;
 } history;
 
@@ -64,7 +64,7 @@ bool checkpoint_save(training *run, const char *path);
 
 /* For a run that has recorded a failure. If `saves`, it saves the steps that no checkpoint has yet,
  * wherever it can. It adds to the message how to go on, and returns false. */
-bool refuse_keeping_work(training *run, bool saves);
+bool fail_with_checkpoint(training *run, bool saves);
 
 /* ---- loop.c ---- */
 

@@ -74,9 +74,9 @@ bool is_binary(const settings *asked)
     return chosen_loss(asked) == ONR_LOSS_BINARY_CROSS_ENTROPY;
 }
 
-bool has_held_out_data(const training_settings *flags)
+bool has_validation_data(const training_settings *flags)
 {
-    return flags->split > 0 || flags->held_out_inputs.count > 0 || flags->held_out_target;
+    return flags->split > 0 || flags->validation_inputs.count > 0 || flags->validation_target;
 }
 
 /* ---- Checking the flags ---- */
@@ -126,7 +126,7 @@ static bool check_numbers(const settings *asked)
 static bool check_companions(const settings *asked)
 {
     const training_settings *flags = &asked->training;
-    static const char held_out[] = "held-out data, from --split or --eval-input";
+    static const char validation[] = "validation data, from --split or --eval-input";
     static const char plain_model[] = "a model without --adapters; `onnxrun merge` makes one";
     const bool has_lora = flags->lora_patterns.count > 0;
     const condition conditions[] = {
@@ -138,8 +138,8 @@ static bool check_companions(const settings *asked)
         {given(has_lora, "--lora"), !asked->adapters_path, plain_model},
         {given(flags->adapters_path, "--save-adapters"),
          has_lora || flags->classes || asked->adapters_path, "--lora, --classes or --adapters"},
-        {given(flags->patience, "--patience"), has_held_out_data(flags), held_out},
-        {given(flags->keeps_best, "--keep-best"), has_held_out_data(flags), held_out},
+        {given(flags->patience, "--patience"), has_validation_data(flags), validation},
+        {given(flags->keeps_best, "--keep-best"), has_validation_data(flags), validation},
         {given(flags->best_by, "--best-by"), flags->keeps_best || flags->patience,
          "--keep-best or --patience"},
     };
@@ -149,8 +149,8 @@ static bool check_companions(const settings *asked)
 bool check_training_flags(const settings *asked)
 {
     const training_settings *flags = &asked->training;
-    if (flags->split > 0 && (flags->held_out_inputs.count > 0 || flags->held_out_target)) {
-        return refuse("--split and --eval-input both give held-out data; choose one");
+    if (flags->split > 0 && (flags->validation_inputs.count > 0 || flags->validation_target)) {
+        return refuse("--split and --eval-input both give validation data; choose one");
     }
     if (flags->output_path && has_extension(flags->output_path, ".safetensors")) {
         return refuse("-o writes ONNX; for the adapters alone, use --save-adapters %s",

@@ -10,7 +10,7 @@ int find_choice(const char *word, const char *const *names, int usual);
 onr_loss chosen_loss(const settings *asked);
 onr_metric chosen_metric(const settings *asked);
 bool is_binary(const settings *asked);
-bool has_held_out_data(const training_settings *flags);
+bool has_validation_data(const training_settings *flags);
 
 /* Refuses flags that contradict each other, or that would silently do nothing. */
 bool check_training_flags(const settings *asked);
@@ -18,7 +18,7 @@ bool check_training_flags(const settings *asked);
 /* Changes only what the flags name, so the rest of a checkpoint's settings stay. */
 bool trainer_set_up(const job *work, const settings *asked, onr_trainer *trainer);
 
-/* Elements, but for the count of tensors. */
+/* The first two count elements. */
 typedef struct parameter_totals {
     int64_t all;
     int64_t trained;
@@ -33,7 +33,7 @@ const char *parameter_totals_text(parameter_totals totals);
 /* Puts them under the key "parameters" if there is a report, and otherwise prints them. */
 void show_parameters(onr_trainer *trainer, json_t *report);
 
-/* Names the tensors that train on a guess. */
+/* Names the trained tensors that the file does not show to be parameters. */
 void note_doubtful_parameters(onr_trainer *trainer);
 
 #endif

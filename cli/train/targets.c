@@ -17,7 +17,7 @@ static bool takes_class_numbers(const settings *asked)
 }
 
 /* One number for each sample is a vector, or a column if that is what it is compared with. */
-static bool shape_single_answers(const target_reader *reader, slot *target)
+static bool shape_single_targets(const target_reader *reader, slot *target)
 {
     const settings *asked = reader->asked;
     const bool is_vector =
@@ -44,11 +44,11 @@ static bool is_listed(const text_list *names, const char *name)
 static bool check_none_missing(const slot *target, const text_list *names, const text_list *known)
 {
     static const char *marks[] = {"", "NA", "<NA>", "#N/A", "NaN", "nan", "NULL"};
-    for (size_t row = 0; target->sheet && row < names->count; row++) {
+    for (size_t row = 0; target->csv && row < names->count; row++) {
         const char *name = names->items[row];
         if (is_listed(&(text_list){marks, COUNT_OF(marks)}, name) && !is_listed(known, name)) {
             return refuse("%s: line %zu: sample %zu has no class%s", target->path,
-                          onr_csv_row_line(target->sheet, (int64_t)row), row + 1,
+                          onr_csv_row_line(target->csv, (int64_t)row), row + 1,
                           name[0] ? text_format("; if \"%s\" is one, list the classes in a file "
                                                 "for --labels",
                                                 name)
@@ -58,7 +58,7 @@ static bool check_none_missing(const slot *target, const text_list *names, const
     return true;
 }
 
-bool answers_from_names(const target_reader *reader, const text_list *given, slot *target)
+bool targets_from_names(const target_reader *reader, const text_list *given, slot *target)
 {
     const settings *asked = reader->asked;
     text_list names = *given;
@@ -76,9 +76,9 @@ bool answers_from_names(const target_reader *reader, const text_list *given, slo
         return refuse("%s has %s, which --loss %s cannot take", target->path,
                       classes_text(reader->classes), asked->training.loss);
     }
-    return (number_answers(&names, reader->classes, &target->tensor) ||
+    return (number_labels(&names, reader->classes, &target->tensor) ||
             refuse_within(target->path)) &&
-           shape_single_answers(reader, target);
+           shape_single_targets(reader, target);
 }
 
 static bool read_names(const target_reader *reader, const onr_tensor *cells, slot *target)
@@ -88,7 +88,7 @@ static bool read_names(const target_reader *reader, const onr_tensor *cells, slo
         const char *cell = element_string(cells, index).bytes;
         text_list_add(&names, text_format("%s", cell ? cell : ""));
     }
-    return answers_from_names(reader, &names, target);
+    return targets_from_names(reader, &names, target);
 }
 
 /* One stray word among numbers is a mistake to report, and not a reason to take them all as names.
@@ -113,7 +113,7 @@ static bool read_numbers(const target_reader *reader, bool is_single, slot *targ
                refuse("%s; cross-entropy takes class numbers or names, and --loss mse any number",
                       failure_message());
     }
-    return !is_single || shape_single_answers(reader, target);
+    return !is_single || shape_single_targets(reader, target);
 }
 
 static bool read_columns(const target_reader *reader, slot *target)
@@ -136,7 +136,7 @@ bool targets_read(const target_reader *reader, slot *target)
     if (!csv_input_open(&(port_list){0}, text_list_join(&reader->asked->csv_words, " "), target)) {
         return false;
     }
-    if (target->sheet) {
+    if (target->csv) {
         return read_columns(reader, target);
     }
     if (!tensor_file_read(target->path, &target->tensor)) {

@@ -1,4 +1,4 @@
-/* Reads the right answer for each sample, in the form that the loss takes. */
+/* Reads the label or target of each sample, in the form that the loss takes. */
 #ifndef CLI_TRAIN_TARGETS_H
 #define CLI_TRAIN_TARGETS_H
 
@@ -8,12 +8,12 @@
 typedef struct target_reader {
     const settings *asked;
     const onr_model *model;
-    text_list *classes; /* If it is empty, the first answers that are names fill it. */
+    text_list *classes; /* If it is empty, the first labels that are names fill it. */
 } target_reader;
 
 /* From the slot's path: a tensor file, or columns of a CSV file. */
 bool targets_read(const target_reader *reader, slot *target);
 
-bool answers_from_names(const target_reader *reader, const text_list *given, slot *target);
+bool targets_from_names(const target_reader *reader, const text_list *given, slot *target);
 
 #endif

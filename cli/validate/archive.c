@@ -130,7 +130,7 @@ static bool refuse_damage(const reader *from)
     return refuse("the archive is damaged: %s", cause ? cause : "it cannot be read");
 }
 
-static bool take_room(reader *from, size_t size)
+static bool count_against_limit(reader *from, size_t size)
 {
     from->used += size;
     if (from->used > from->limit) {
@@ -161,7 +161,7 @@ static bool read_contents(reader *from, member *file)
         if (count < 0) {
             return refuse_damage(from);
         }
-        if (!take_room(from, (size_t)count)) {
+        if (!count_against_limit(from, (size_t)count)) {
             return false;
         }
     }
@@ -179,13 +179,13 @@ static bool add_member(reader *from, struct archive_entry *entry, member_list *m
                       "folder");
     }
     if (!link && !symbolic && libarchive.archive_entry_filetype(entry) != AE_IFREG) {
-        return take_room(from, MEMBER_OVERHEAD);
+        return count_against_limit(from, MEMBER_OVERHEAD);
     }
     link = symbolic ? text_format("%s/../%s", name, symbolic) : link;
     members->items = scratch_extend(members->items, members->count, sizeof *members->items);
     member *file = &members->items[members->count++];
     *file = (member){.name = simplify_name(name), .link = link ? simplify_name(link) : NULL};
-    return take_room(from, MEMBER_OVERHEAD + strlen(name) + (link ? strlen(link) : 0)) &&
+    return count_against_limit(from, MEMBER_OVERHEAD + strlen(name) + (link ? strlen(link) : 0)) &&
            (link || read_contents(from, file));
 }
 
@@ -207,7 +207,7 @@ static bool read_members(reader *from, member_list *members)
     }
     /* The checksum comes after the padding. */
     while (result == ARCHIVE_EOF && gzread(from->file, from->block, sizeof from->block) > 0) {
-        if (!take_room(from, sizeof from->block)) {
+        if (!count_against_limit(from, sizeof from->block)) {
             return false;
         }
     }

@@ -105,7 +105,7 @@ static void add_files(case_list *cases, const search *place, const text_list *na
 /* ---- Searching ---- */
 
 /* What some programs leave when they pack or unpack: copies of the names, with other contents. */
-static bool is_litter(const char *name)
+static bool is_packing_artifact(const char *name)
 {
     return strcmp(name, "__MACOSX") == 0 || strncmp(name, "PaxHeader", strlen("PaxHeader")) == 0;
 }
@@ -118,7 +118,7 @@ static bool search_folder(case_list *cases, search *place)
     if (place->depth > deepest) {
         return refuse("folders are nested more than %d deep", deepest);
     }
-    bool is_valid = leads_back(&place->trail) || case_files_list(folder, &names);
+    bool is_valid = is_link_cycle(&place->trail) || case_files_list(folder, &names);
     add_files(cases, place, &names);
     for (size_t index = 0; is_valid && index < names.count; index++) {
         const char *name = names.items[index];
@@ -126,7 +126,7 @@ static bool search_folder(case_list *cases, search *place)
                         path_join(place->name, name),
                         place->is_in_archive,
                         place->depth + 1};
-        is_valid = is_data_set(name) || is_litter(name) ||
+        is_valid = is_data_set(name) || is_packing_artifact(name) ||
                    !case_files_has_folder(inner.trail.folder) || search_folder(cases, &inner);
     }
     return is_valid;

@@ -22,7 +22,7 @@ typedef struct case_list {
  * failure. */
 bool cases_find(const char *path, case_list *cases);
 
-/* Adds those of the archive that is open on the shelf. */
+/* Adds those of the archive that case_files_open_archive() has opened. */
 bool cases_find_in_archive(const test_case *archive, case_list *cases);
 
 /* Whether a pattern matches the name or one of its parts, each with or without "test_" before it

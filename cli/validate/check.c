@@ -88,20 +88,20 @@ void checker_close(checker *c)
 
 /* ---- One data set ---- */
 
-typedef struct trial {
+typedef struct case_check {
     settings asked; /* With only the --dim arguments that the model has. */
     text_list dimension_names;
     job subject;
-    job authority; /* Unused without --against. */
+    job reference; /* Unused without --against. */
     onr_tolerance allowed;
-    double error;             /* The largest so far, or NaN. */
-    onr_evidence *evidence;   /* Of each output of the latest run. Scratch. */
-    onr_divergence *diverged; /* Owned, or NULL. */
-    bool has_evidence;        /* Some output has had a value to compare. */
-    const char *idle_output;  /* The first that had none, described. */
-} trial;
+    double error;                 /* The largest so far, or NaN. */
+    onr_evidence *evidence;       /* Of each output of the latest run. Scratch. */
+    onr_divergence *diverged;     /* Owned, or NULL. */
+    bool has_evidence;            /* Some output has had a value to compare. */
+    const char *valueless_output; /* The first that had none, described. */
+} case_check;
 
-static verdict run_with(const trial *t, const job *work, const port_list *inputs)
+static verdict run_with(const case_check *t, const job *work, const port_list *inputs)
 {
     const text_list *outputs = &t->asked.outputs;
     if (!inputs_feed(inputs, work)) {
@@ -116,7 +116,7 @@ static verdict run_with(const trial *t, const job *work, const port_list *inputs
 }
 
 /* Compares one output of the latest run. The report's text is scratch. */
-static bool compare(const trial *t, size_t index, const onr_tensor *expected,
+static bool compare(const case_check *t, size_t index, const onr_tensor *expected,
                     onr_comparison *compared)
 {
     onr_comparison *made = NULL;
@@ -136,13 +136,13 @@ typedef struct wrong_output {
     const char *mismatch;
 } wrong_output;
 
-static bool compare_outputs(trial *t, const data_set *set, wrong_output *wrong)
+static bool compare_outputs(case_check *t, const data_set *set, wrong_output *wrong)
 {
     const onr_context *context = t->subject.context;
     t->evidence = scratch_allocate(onr_context_output_count(context), sizeof *t->evidence);
     for (size_t index = 0; index < onr_context_output_count(context); index++) {
-        const onr_tensor *expected = t->authority.context
-                                         ? onr_context_output(t->authority.context, index)
+        const onr_tensor *expected = t->reference.context
+                                         ? onr_context_output(t->reference.context, index)
                                          : set->expected.slots[index].tensor;
         onr_comparison compared = {.mismatch = "no file holds what is expected", .error = NAN};
         if (expected && !compare(t, index, expected, &compared)) {
@@ -159,13 +159,13 @@ static bool compare_outputs(trial *t, const data_set *set, wrong_output *wrong)
     return true;
 }
 
-static bool find_divergence(trial *t, const data_set *set, const char *output)
+static bool find_divergence(case_check *t, const data_set *set, const char *output)
 {
     onr_tolerance allowed = t->allowed;
     allowed.is_scaled = true;
-    if (t->authority.context) {
+    if (t->reference.context) {
         return !output ||
-               succeeded(onr_context_find_divergence(t->subject.context, t->authority.context,
+               succeeded(onr_context_find_divergence(t->subject.context, t->reference.context,
                                                      output, &allowed, &t->diverged));
     }
     return set->intermediate_count == 0 ||
@@ -186,7 +186,7 @@ static const char *divergence_text(const onr_divergence *found, const wrong_outp
         found->tensor, found->mismatch[0] ? printable(found->mismatch) : wrong->mismatch);
 }
 
-static verdict compare_results(trial *t, const data_set *set)
+static verdict compare_results(case_check *t, const data_set *set)
 {
     wrong_output wrong = {0};
     if (!compare_outputs(t, set, &wrong)) {
@@ -209,17 +209,17 @@ static verdict compare_results(trial *t, const data_set *set)
     return findings.count ? VERDICT_MISMATCH : VERDICT_PASS;
 }
 
-static verdict check_loaded(trial *t, const data_set *set)
+static verdict check_loaded(case_check *t, const data_set *set)
 {
     verdict result = run_with(t, &t->subject, &set->inputs);
-    if (result == VERDICT_PASS && t->authority.context) {
-        result = run_with(t, &t->authority, &set->inputs);
+    if (result == VERDICT_PASS && t->reference.context) {
+        result = run_with(t, &t->reference, &set->inputs);
     }
     return result == VERDICT_PASS ? compare_results(t, set) : result;
 }
 
 /* Whether the data set states that the output is as it is, whatever that is. */
-static bool is_stored_so(const trial *t, const char *path, size_t index)
+static bool matches_stored_output(const case_check *t, const char *path, size_t index)
 {
     data_set set = {0};
     onr_comparison compared = {0};
@@ -233,13 +233,14 @@ static bool is_stored_so(const trial *t, const char *path, size_t index)
 
 /* Two configurations agree on NaN, and on an empty tensor, whatever they computed before it.
  * `path` is that of the data set, or NULL. */
-static verdict weigh_agreement(trial *t, const char *path)
+static verdict record_evidence(case_check *t, const char *path)
 {
     const onr_context *context = t->subject.context;
     for (size_t index = 0; index < onr_context_output_count(context); index++) {
         const onr_evidence found = t->evidence[index];
         const char *name = onr_context_output_name(context, index);
-        if (found == ONR_EVIDENCE_VALUES || !t->authority.context || is_stored_so(t, path, index)) {
+        if (found == ONR_EVIDENCE_VALUES || !t->reference.context ||
+            matches_stored_output(t, path, index)) {
             t->has_evidence = true;
         } else if (found == ONR_EVIDENCE_ALL_NAN) {
             failure_set(ONR_ERROR_INPUT,
@@ -247,8 +248,8 @@ static verdict weigh_agreement(trial *t, const char *path)
                         "inputs that suit the model with -i",
                         name);
             return VERDICT_BAD_DATA;
-        } else if (!t->idle_output) {
-            t->idle_output =
+        } else if (!t->valueless_output) {
+            t->valueless_output =
                 text_format("output \"%s\" %s", name,
                             found == ONR_EVIDENCE_EMPTY ? "is empty" : "has no finite value");
         }
@@ -256,19 +257,19 @@ static verdict weigh_agreement(trial *t, const char *path)
     return VERDICT_PASS;
 }
 
-static verdict check_and_weigh(trial *t, const data_set *set, const char *path)
+static verdict check_with_evidence(case_check *t, const data_set *set, const char *path)
 {
     const verdict result = check_loaded(t, set);
-    return result == VERDICT_PASS ? weigh_agreement(t, path) : result;
+    return result == VERDICT_PASS ? record_evidence(t, path) : result;
 }
 
-static verdict check_stored(trial *t, const char *path)
+static verdict check_stored(case_check *t, const char *path)
 {
     data_set set = {0};
     verdict result = VERDICT_PASS;
-    if (!data_set_load(path, t->subject.model, !t->authority.context, &set)) {
+    if (!data_set_load(path, t->subject.model, !t->reference.context, &set)) {
         result = unless_unsupported(VERDICT_BAD_DATA);
-    } else if ((result = check_and_weigh(t, &set, path)) != VERDICT_PASS) {
+    } else if ((result = check_with_evidence(t, &set, path)) != VERDICT_PASS) {
         (void)refuse_within(basename(path));
     }
     data_set_release(&set);
@@ -276,14 +277,15 @@ static verdict check_stored(trial *t, const char *path)
 }
 
 /* Two configurations need no stored data. */
-static verdict check_given_inputs(trial *t)
+static verdict check_given_inputs(case_check *t)
 {
     input_set inputs = {0};
-    const bool is_read =
-        inputs_read(&inputs, t->subject.model, &t->asked) && inputs_make_up(&inputs, t->asked.seed);
+    const bool is_read = inputs_read(&inputs, t->subject.model, &t->asked) &&
+                         inputs_fill_random(&inputs, t->asked.seed);
     inputs_note_assumptions(&inputs);
-    const verdict result = is_read ? check_and_weigh(t, &(data_set){.inputs = inputs.ports}, NULL)
-                                   : unless_unsupported(VERDICT_BAD_DATA);
+    const verdict result = is_read
+                               ? check_with_evidence(t, &(data_set){.inputs = inputs.ports}, NULL)
+                               : unless_unsupported(VERDICT_BAD_DATA);
     inputs_release(&inputs);
     return result;
 }
@@ -298,7 +300,7 @@ static bool start(job *work, const char *path, onr_options *options, const setti
 }
 
 /* The flags may leave to the machine what --against names, as with `--against avx2`. */
-static bool check_configurations_differ(const trial *t)
+static bool check_configurations_differ(const case_check *t)
 {
     settings first = t->asked;
     settings other;
@@ -306,34 +308,34 @@ static bool check_configurations_differ(const trial *t)
         return false;
     }
     first.isa = onr_model_get_facts(t->subject.model)->isa;
-    other.isa = onr_model_get_facts(t->authority.model)->isa;
+    other.isa = onr_model_get_facts(t->reference.model)->isa;
     return check_differ(&first, &other);
 }
 
-static verdict require_evidence(const trial *t)
+static verdict require_evidence(const case_check *t)
 {
     if (t->has_evidence) {
-        if (t->idle_output) {
-            note("%s: %s, so only the others were compared", t->subject.path, t->idle_output);
+        if (t->valueless_output) {
+            note("%s: %s, so only the others were compared", t->subject.path, t->valueless_output);
         }
         return VERDICT_PASS;
     }
     failure_set(ONR_ERROR_INPUT,
                 "nothing to compare: %s; give inputs that suit the model with -i, or choose "
                 "another tensor with --output",
-                t->idle_output);
+                t->valueless_output);
     return VERDICT_BAD_DATA;
 }
 
-static verdict check_data(trial *t, const test_case *item)
+static verdict check_data(case_check *t, const test_case *item)
 {
     text_list sets = {0};
     if (!choose_tolerance(item->folder, &t->asked.validation, &t->allowed) ||
         (item->folder[0] && !gives_inputs(&t->asked) && !list_data_sets(item->folder, &sets))) {
         return VERDICT_BAD_DATA;
     }
-    t->allowed.is_scaled = t->authority.context != NULL;
-    if (sets.count == 0 && t->authority.context) {
+    t->allowed.is_scaled = t->reference.context != NULL;
+    if (sets.count == 0 && t->reference.context) {
         return check_given_inputs(t);
     }
     if (sets.count == 0) {
@@ -350,10 +352,10 @@ static verdict check_data(trial *t, const test_case *item)
     return result;
 }
 
-static verdict try_case(trial *t, const checker *c, const test_case *item)
+static verdict try_case(case_check *t, const checker *c, const test_case *item)
 {
     if (!start(&t->subject, item->path, c->options, c->asked) ||
-        (c->other_options && !start(&t->authority, item->path, c->other_options, c->asked))) {
+        (c->other_options && !start(&t->reference, item->path, c->other_options, c->asked))) {
         return unless_unsupported(VERDICT_ERROR);
     }
     const port_list inputs = model_inputs(t->subject.model);
@@ -388,13 +390,13 @@ json_t *outcome_create(const char *name, const char *path, verdict result)
 
 json_t *check_case(const checker *c, const test_case *item, counters *total)
 {
-    trial t = {.asked = *c->asked, .error = NAN};
+    case_check t = {.asked = *c->asked, .error = NAN};
     const verdict result = try_case(&t, c, item);
     const bool is_fatal =
         result == VERDICT_ERROR && (failure_status() == ONR_ERROR_DEVICE || guard_has_refused());
     json_t *outcome = is_fatal ? NULL : outcome_create(item->name, item->path, result);
     if (outcome && !isnan(t.error)) {
-        json_object_set_new(outcome, "error", report_real(t.error));
+        json_object_set_new(outcome, "error", report_float(t.error));
     }
     if (outcome && t.subject.context) {
         json_object_set_new(outcome, "dimensions", report_texts(&t.dimension_names));
@@ -410,6 +412,6 @@ json_t *check_case(const checker *c, const test_case *item, counters *total)
     counters_add(total, t.subject.model);
     onr_divergence_release(t.diverged);
     job_close(&t.subject);
-    job_close(&t.authority);
+    job_close(&t.reference);
     return outcome;
 }

@@ -14,7 +14,7 @@ typedef enum verdict {
     VERDICT_ERROR
 } verdict;
 
-/* Going by the recorded failure. */
+/* VERDICT_UNSUPPORTED if that is what the recorded failure says. */
 verdict unless_unsupported(verdict otherwise);
 
 /* A zeroed one can be closed. */

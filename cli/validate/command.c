@@ -31,14 +31,14 @@ static bool check_flags(const settings *asked)
 static bool guard_data_set(const char *path)
 {
     text_list files = {0};
-    bool is_spared =
+    bool is_safe =
         guard_input(path, "a case's data") && (!is_folder(path) || list_folder(path, &files));
-    for (size_t index = 0; is_spared && index < files.count; index++) {
+    for (size_t index = 0; is_safe && index < files.count; index++) {
         const char *name = files.items[index];
-        is_spared = !(has_extension(name, ".pb") || names_bundle(name)) ||
-                    guard_input(path_join(path, name), "a case's data");
+        is_safe = !(has_extension(name, ".pb") || names_bundle(name)) ||
+                  guard_input(path_join(path, name), "a case's data");
     }
-    return is_spared;
+    return is_safe;
 }
 
 static bool guard_case(const test_case *item, const validation_settings *flags)
@@ -57,12 +57,12 @@ static bool guard_case(const test_case *item, const validation_settings *flags)
                guard_input(text_format("%.*s.onnx", stem, item->path), "a case's model");
     }
     text_list sets = {0};
-    bool is_spared = guard_input(item->path, "a case's model") && guard_tolerances(item->folder) &&
-                     list_data_sets(item->folder, &sets);
-    for (size_t index = 0; is_spared && index < sets.count; index++) {
-        is_spared = guard_data_set(sets.items[index]);
+    bool is_safe = guard_input(item->path, "a case's model") && guard_tolerances(item->folder) &&
+                   list_data_sets(item->folder, &sets);
+    for (size_t index = 0; is_safe && index < sets.count; index++) {
+        is_safe = guard_data_set(sets.items[index]);
     }
-    return is_spared;
+    return is_safe;
 }
 
 /* The names inside an archive are not known until it is opened. That takes long, so it is done only

@@ -154,7 +154,7 @@ static bool load_outputs(data_set *set, const onr_model *model, const char *fold
     return is_valid && ports_load_files(&set->expected, &outputs);
 }
 
-/* ---- Archives of old ---- */
+/* ---- The old .npz layout ---- */
 
 /* The array is called "inputs" or "outputs", and has one along its first axis for each port. */
 static bool load_stack(const onr_bundle *bundle, const char *path, port_list *ports)

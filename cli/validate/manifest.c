@@ -124,23 +124,23 @@ static bool has_listed_name(const char *path, listed_file listed)
 }
 
 /* Sets the file's number: twice its entry's, plus one for an archive. A file that is not where the
- * manifest has it may go by its name, if no other has that. */
+ * manifest has it may be matched by its name, if no other has that. */
 static bool find_entry(const json_t *entries, const char *manifest, const char *path,
-                       bool may_go_by_name, size_t *found)
+                       bool may_match_by_name, size_t *found)
 {
-    size_t namesakes = 0;
+    size_t name_matches = 0;
     for (size_t number = 0; number < 2 * json_array_size(entries); number++) {
         const listed_file listed = file_of_entry(json_array_get(entries, number / 2), number % 2);
         if (!has_listed_name(path, listed)) {
             continue;
         }
         *found = number;
-        namesakes++;
+        name_matches++;
         if (is_same_file(path, path_join(folder_of(manifest), listed.path))) {
             return true;
         }
     }
-    return may_go_by_name && namesakes == 1;
+    return may_match_by_name && name_matches == 1;
 }
 
 static bool check_entries(const json_t *entries, const char *manifest, const char *path,
@@ -154,7 +154,8 @@ static bool check_entries(const json_t *entries, const char *manifest, const cha
     const json_t *entry = json_array_get(entries, number / 2);
     const listed_file bare = file_of_entry(entry, false);
     const char *beside = bare.path ? path_join(folder_of(path), basename(bare.path)) : "";
-    /* A bare model has no data, so its archive's case answers for it, if it has been fetched. */
+    /* A bare model has no data, so it is checked with its archive's case, if it has been fetched.
+     */
     const bool has_bare = number % 2 && access(beside, F_OK) == 0 && !is_lfs_pointer(beside);
     return verify(path, file_of_entry(entry, number % 2), manifest) &&
            (!has_bare || verify(beside, bare, manifest));

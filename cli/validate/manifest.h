@@ -11,7 +11,7 @@ bool manifest_check_form(const char *given);
  * it does not list passes, with *is_listed false. */
 bool manifest_check(const char *given, const char *path, bool *is_listed);
 
-/* The one that answers for the file at `path`, or NULL. */
+/* The manifest that applies to the file at `path`, or NULL. */
 const char *manifest_locate(const char *given, const char *path);
 
 #endif

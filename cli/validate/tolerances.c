@@ -81,11 +81,11 @@ static const struct {
 
 bool guard_tolerances(const char *folder)
 {
-    bool are_spared = true;
-    for (size_t index = 0; are_spared && index < COUNT_OF(files); index++) {
-        are_spared = guard_input(path_join(folder, files[index].name), "a case's tolerances");
+    bool are_safe = true;
+    for (size_t index = 0; are_safe && index < COUNT_OF(files); index++) {
+        are_safe = guard_input(path_join(folder, files[index].name), "a case's tolerances");
     }
-    return are_spared;
+    return are_safe;
 }
 
 bool choose_tolerance(const char *folder, const validation_settings *flags, onr_tolerance *allowed)

@@ -2,9 +2,8 @@
  *
  * It is sent tasks, and answers with messages, each a JSON object in a packet of its own:
  *
- *     {"begins": OUTCOME, "next": N}    It starts on something. If it dies, that is the outcome to
- *                                       fail, and the task goes on from case N, unless that is
- * null.
+ *     {"begins": OUTCOME, "next": N}    It starts a case. If it dies, OUTCOME is failed, and
+ *                                       the task goes on from case N, unless that is null.
  *     {"outcome": OUTCOME, "counts": [...]}
  *     {"done": true}                    It wants another task.
  *     {"fatal": MESSAGE}                No case can run, as with a missing device. */

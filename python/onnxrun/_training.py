@@ -68,7 +68,7 @@ class Parameter:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Progress:
-    """The figures of a step or an evaluation."""
+    """The metrics of a step or an evaluation."""
 
     step: int
     """Updates made so far."""
@@ -142,8 +142,8 @@ def relay_steps(
         goes_on = True
         while True:
             progress = yield goes_on
-            answer = None if callback is None else callback(read_progress(progress))
-            goes_on = answer is None or bool(answer)
+            result = None if callback is None else callback(read_progress(progress))
+            goes_on = result is None or bool(result)
     except GeneratorExit:
         raise
     except BaseException as failure:
@@ -181,25 +181,25 @@ class Trainer:
             if name not in Settings.__annotations__:
                 known = ", ".join(Settings.__annotations__)
                 raise TypeError(f'unknown setting "{name}"; choose from {known}')
-        with self._turn():
+        with self._locked():
             for name, value in given.items():
                 self._set(name, value)
 
     def select(self, *patterns: str) -> None:
         """Trains the weights that match. The first selection replaces the default."""
-        with self._turn():
+        with self._locked():
             for pattern in patterns:
                 library.onr_trainer_select(self._handle, encode(pattern))
 
     def freeze(self, *patterns: str) -> None:
         """Stops training the weights that match."""
-        with self._turn():
+        with self._locked():
             for pattern in patterns:
                 library.onr_trainer_freeze(self._handle, encode(pattern))
 
     def parameters(self) -> dict[str, Parameter]:
         """Copies of the model's floating-point weights as they are now, trained or not."""
-        with self._turn():
+        with self._locked():
             shown = (item.contents for item in listed(library.onr_trainer_parameter, self._handle))
             return {
                 decode(item.name): Parameter(
@@ -218,7 +218,7 @@ class Trainer:
 
     def step(self, batch: Dataset) -> Progress:
         """Trains on all of `batch` at once."""
-        with self._turn():
+        with self._locked():
             library.onr_trainer_step(self._handle, handle_of(batch))
             return read_progress(library.onr_trainer_progress(self._handle))
 
@@ -236,7 +236,7 @@ class Trainer:
         """
         count = fitted("epochs", epochs, ctypes.c_int64)
         failures: list[BaseException] = []
-        with self._turn(), contextlib.closing(relay_steps(callback, failures)) as relay:
+        with self._locked(), contextlib.closing(relay_steps(callback, failures)) as relay:
             next(relay)
             if not failures:
                 library.onr_trainer_fit(self._handle, handle_of(data), count, SEND_TO_RELAY, relay)
@@ -245,17 +245,17 @@ class Trainer:
 
     def evaluate(self, data: Dataset) -> Progress:
         """Measures the loss and accuracy in inference mode."""
-        with self._turn():
+        with self._locked():
             library.onr_trainer_evaluate(self._handle, handle_of(data))
             return read_progress(library.onr_trainer_progress(self._handle))
 
     def save(self, path: FilePath) -> None:
         """Writes the model with the present weights. The path may be the model's own."""
-        with self._turn():
+        with self._locked():
             library.onr_trainer_save(self._handle, encode_path(path))
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         """The C trainer serves one thread at a time, and calls to it release the GIL."""
         with self._lock:
             yield

@@ -11,11 +11,11 @@ group_lowering __real_lower_softmax, __wrap_lower_softmax;
 __typeof__(epilogue_finish) __real_epilogue_finish, __wrap_epilogue_finish;
 __typeof__(onr_context_run) __real_onr_context_run, __wrap_onr_context_run;
 
-static const simd *sound_loops;
+static const simd *correct_loops;
 
 static void wrong_log_softmax(float *output, const float *input, int64_t count)
 {
-    sound_loops->log_softmax(output, input, count);
+    correct_loops->log_softmax(output, input, count);
     output[count - 1] += 0.05F;
 }
 
@@ -23,13 +23,13 @@ static void wrong_log_softmax(float *output, const float *input, int64_t count)
 void __wrap_lower_softmax(const simd *isa, lowering *l, const group *fused)
 {
     static simd wrong_loops;
-    sound_loops = isa;
+    correct_loops = isa;
     wrong_loops = *isa;
     wrong_loops.log_softmax = wrong_log_softmax;
     __real_lower_softmax(&wrong_loops, l, fused);
 }
 
-/* A Relu that is wrong only when it is fused with a product. */
+/* A Relu that is wrong only when it is fused with a matmul. */
 finish __wrap_epilogue_finish(const kernel_call *call, int64_t row, int64_t column)
 {
     finish last = __real_epilogue_finish(call, row, column);
@@ -40,12 +40,12 @@ finish __wrap_epilogue_finish(const kernel_call *call, int64_t row, int64_t colu
 /* A model asks for these by the name of its first output. */
 onr_status __wrap_onr_context_run(onr_context *context)
 {
-    const char *wish = onr_context_output_name(context, 0);
-    if (strcmp(wish, "crash") == 0) {
+    const char *fault = onr_context_output_name(context, 0);
+    if (strcmp(fault, "crash") == 0) {
         (void)signal(SIGSEGV, SIG_DFL);
         (void)raise(SIGSEGV);
     }
-    while (strcmp(wish, "hang") == 0) {
+    while (strcmp(fault, "hang") == 0) {
         (void)pause();
     }
     return __real_onr_context_run(context);

@@ -73,8 +73,10 @@ def test_a_short_run_of_finetune_learns_and_saves_what_it_tested(build_dir, root
     onnx.checker.check_model(trained, full_check=True)
     session = onnxruntime.InferenceSession(trained)
     images = payload("images-idx3", 16).reshape(-1, 100, 1, 28, 28) / np.float32(255)
-    answers = np.concatenate([session.run(None, {"image": part})[0].argmax(1) for part in images])
-    assert 100 * np.mean(answers == payload("labels-idx1", 8)) == pytest.approx(reported, abs=0.03)
+    predicted = np.concatenate([session.run(None, {"image": part})[0].argmax(1) for part in images])
+    assert 100 * np.mean(predicted == payload("labels-idx1", 8)) == pytest.approx(
+        reported, abs=0.03
+    )
 
 
 def test_autodiff_prints_the_derivatives_that_calculus_gives(build_dir):
@@ -86,7 +88,7 @@ def test_autodiff_prints_the_derivatives_that_calculus_gives(build_dir):
     expected = {
         "f": x @ np.sin(x),
         "gradient": gradient,
-        "slope along v": gradient @ v,
+        "derivative along v": gradient @ v,
         "Hessian times v": (2 * np.cos(x) - x * np.sin(x)) * v,
     }
     for label, values in expected.items():
@@ -112,7 +114,7 @@ def test_generate_with_a_cache_gives_the_tokens_of_decoding_without_one(build_di
             weights = Softmax(scores)
             mixed = MatMul(weights, PRESENT)
             state = Squeeze(mixed, axis)
-            logits = MatMul(state, answering)
+            logits = MatMul(state, unembedding)
         }
     """.replace("PAST", '"past_key_values.0.key"').replace("PRESENT", '"present.0.key"')
     )
@@ -121,7 +123,7 @@ def test_generate_with_a_cache_gives_the_tokens_of_decoding_without_one(build_di
         "vocabulary": (50, 16),
         "positions": (64, 16),
         "asking": (16, 16),
-        "answering": (16, 50),
+        "unembedding": (16, 50),
     }
     w = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     step.graph.initializer.extend(onnx.numpy_helper.from_array(w[name], name) for name in w)
@@ -131,7 +133,7 @@ def test_generate_with_a_cache_gives_the_tokens_of_decoding_without_one(build_di
     for _ in range(40):
         x = w["vocabulary"][tokens].astype(float) + w["positions"][: len(tokens)]
         weights = np.exp(x @ (x[-1] @ w["asking"]))
-        tokens.append(int(np.argmax(weights @ x @ w["answering"])))
+        tokens.append(int(np.argmax(weights @ x @ w["unembedding"])))
     command = [build_dir / "examples/generate", tmp_path / "step.onnx", "40", "3", "14", "15"]
     assert list(map(int, subprocess.check_output(command).split())) == tokens[3:]
     assert len(set(tokens)) > 10

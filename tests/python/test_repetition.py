@@ -73,7 +73,7 @@ def initial_weights(name):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_fine_tuning_finds_the_weights_and_follows_the_slope_of_the_loss(name, tmp_path):
+def test_fine_tuning_finds_the_weights_and_follows_the_gradient_of_the_loss(name, tmp_path):
     def loss_of(model):
         return np.mean((model.run({"x": X})["y"] - TARGET) ** 2)
 
@@ -90,8 +90,8 @@ def test_fine_tuning_finds_the_weights_and_follows_the_slope_of_the_loss(name, t
                 loss_of(network(name, weights | {key: before + step * way}))
                 for step in (nudge, -nudge)
             )
-            slope = np.sum((before - found[key]) * way) / rate
-            assert slope == pytest.approx((high - low) / (2 * nudge), rel=1e-4)
+            derivative = np.sum((before - found[key]) * way) / rate
+            assert derivative == pytest.approx((high - low) / (2 * nudge), rel=1e-4)
         weights = found
     for _ in range(30):
         trainer.step(data)
@@ -100,7 +100,7 @@ def test_fine_tuning_finds_the_weights_and_follows_the_slope_of_the_loss(name, t
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_second_derivatives_are_the_slopes_of_the_first(name):
+def test_second_derivatives_are_finite_differences_of_the_first(name):
     more = """first = ai.onnx.preview.training.Gradient <xs = ["x"], y = "y"> (x)
         square = Mul (first, first)
         again = ai.onnx.preview.training.Gradient <xs = ["x"], y = "square"> (x)"""

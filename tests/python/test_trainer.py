@@ -98,7 +98,7 @@ def test_a_dataset_keeps_and_scales_its_arrays(model):
     assert trainer.evaluate(data).loss == pytest.approx(expected, 1e-5)
 
 
-def test_threads_take_turns(model, data):
+def test_threads_may_share_a_trainer(model, data):
     trainer = onnxrun.Trainer(model)
     with ThreadPoolExecutor(4) as pool:
         steps = pool.map(lambda _: trainer.step(data).step, range(100))

@@ -34,7 +34,7 @@ int64_t wanted_sample_rate(const settings *asked, const onr_model *model)
     return rate || (stated && parse_count(stated, &rate)) ? rate : 0;
 }
 
-/* ---- What the input wants ---- */
+/* ---- The input's layout ---- */
 
 typedef struct layout {
     sizes shape;
@@ -88,12 +88,12 @@ static bool find_layout(const onr_port *port, int64_t channels, int64_t frames, 
 
 /* ---- Values ---- */
 
-static void arrange(const onr_tensor *sound, const layout *wanted, double *samples)
+static void arrange(const onr_tensor *audio, const layout *wanted, double *samples)
 {
-    const int64_t channels = onr_tensor_shape(sound)[0];
-    const int64_t frames = onr_tensor_shape(sound)[1];
+    const int64_t channels = onr_tensor_shape(audio)[0];
+    const int64_t frames = onr_tensor_shape(audio)[1];
     const int64_t length = wanted->shape.of[wanted->time_axis];
-    const float *source = onr_tensor_data(sound);
+    const float *source = onr_tensor_data(audio);
     for (int64_t channel = 0; channel < channels; channel++) {
         for (int64_t frame = 0; frame < frames; frame++) {
             const double sample = source[channel * frames + frame];
@@ -124,33 +124,33 @@ static void standardize(double *samples, int64_t count)
     }
 }
 
-static bool make_tensor(const onr_tensor *sound, const layout *wanted, bool is_standardized,
+static bool make_tensor(const onr_tensor *audio, const layout *wanted, bool is_standardized,
                         slot *input)
 {
-    onr_tensor *reals = NULL;
+    onr_tensor *doubles = NULL;
     if (!succeeded(
-            onr_tensor_create(ONR_TYPE_FLOAT64, wanted->shape.rank, wanted->shape.of, &reals))) {
+            onr_tensor_create(ONR_TYPE_FLOAT64, wanted->shape.rank, wanted->shape.of, &doubles))) {
         return false;
     }
-    double *samples = onr_tensor_mutable_data(reals);
-    arrange(sound, wanted, samples);
+    double *samples = onr_tensor_mutable_data(doubles);
+    arrange(audio, wanted, samples);
     if (is_standardized) {
-        standardize(samples, onr_tensor_count(reals));
+        standardize(samples, onr_tensor_count(doubles));
     }
     const onr_type type = onr_port_type(input->port);
-    for (int64_t index = 0; type == ONR_TYPE_INT16 && index < onr_tensor_count(reals); index++) {
+    for (int64_t index = 0; type == ONR_TYPE_INT16 && index < onr_tensor_count(doubles); index++) {
         samples[index] = fmin(fmax(rint(samples[index] * 32768), INT16_MIN), INT16_MAX);
     }
     const bool is_made =
-        succeeded(onr_tensor_convert(reals, type ? type : ONR_TYPE_FLOAT32, &input->tensor));
-    onr_tensor_release(reals);
+        succeeded(onr_tensor_convert(doubles, type ? type : ONR_TYPE_FLOAT32, &input->tensor));
+    onr_tensor_release(doubles);
     return is_made;
 }
 
-static bool fit(const onr_tensor *sound, const settings *asked, slot *input)
+static bool fit(const onr_tensor *audio, const settings *asked, slot *input)
 {
-    const int64_t channels = onr_tensor_shape(sound)[0];
-    const int64_t frames = onr_tensor_shape(sound)[1];
+    const int64_t channels = onr_tensor_shape(audio)[0];
+    const int64_t frames = onr_tensor_shape(audio)[1];
     layout wanted;
     if (!find_layout(input->port, channels, frames, &wanted)) {
         return false;
@@ -169,7 +169,7 @@ static bool fit(const onr_tensor *sound, const settings *asked, slot *input)
     if (channels > 1 && wanted.channel_axis < 0) {
         note("%s: mixed %s into one", input->path, count_text(channels, "channel"));
     }
-    return make_tensor(sound, &wanted, asked->standardizes, input);
+    return make_tensor(audio, &wanted, asked->standardizes, input);
 }
 
 bool audio_read(slot *input, const settings *asked, const onr_model *model)
@@ -186,11 +186,11 @@ bool audio_read(slot *input, const settings *asked, const onr_model *model)
     } else if (wanted != rate) {
         note("%s: resampled from %" PRId64 " to %" PRId64 " Hz", input->path, rate, wanted);
     }
-    onr_tensor *sound = NULL;
+    onr_tensor *audio = NULL;
     const bool is_read =
-        succeeded(onr_audio_resample(stored, rate, wanted ? wanted : rate, &sound)) &&
-        fit(sound, asked, input);
-    onr_tensor_release(sound);
+        succeeded(onr_audio_resample(stored, rate, wanted ? wanted : rate, &audio)) &&
+        fit(audio, asked, input);
+    onr_tensor_release(audio);
     onr_tensor_release(stored);
     return is_read || refuse_within(input->path);
 }

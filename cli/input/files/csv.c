@@ -49,18 +49,17 @@ static bool open_literal(slot *file)
     }
     return succeeded(onr_csv_load_memory(rows, strlen(rows),
                                          "no-header comma decimal-point no-totals skip-empty",
-                                         &file->sheet)) ||
+                                         &file->csv)) ||
            refuse_within(file->path);
 }
 
-static bool has_known_name(const onr_csv *sheet, const port_list *ports, const char *chosen)
+static bool has_known_name(const onr_csv *csv, const port_list *ports, const char *chosen)
 {
     size_t column = 0;
     bool is_known =
-        chosen &&
-        find_column(sheet, text_format("%.*s", (int)strcspn(chosen, ","), chosen), &column);
+        chosen && find_column(csv, text_format("%.*s", (int)strcspn(chosen, ","), chosen), &column);
     for (size_t index = 0; index < ports->count; index++) {
-        is_known |= find_column(sheet, onr_port_name(ports->slots[index].port), &column);
+        is_known |= find_column(csv, onr_port_name(ports->slots[index].port), &column);
     }
     return is_known;
 }
@@ -77,15 +76,14 @@ bool csv_input_open(const port_list *ports, const char *dialect, slot *file)
     if (!names_csv(path)) {
         return !is_literal(file->path) || open_literal(file);
     }
-    const onr_status status = onr_csv_load(path, dialect, &file->sheet);
+    const onr_status status = onr_csv_load(path, dialect, &file->csv);
     if (succeeded(status)) {
         return true;
     }
     /* A first row that names an input, or a column that was asked for, is a header. */
     const char *with_header = text_format("header %s", dialect ? dialect : "");
-    return (status == ONR_ERROR_ARGUMENT &&
-            onr_csv_load(path, with_header, &file->sheet) == ONR_OK &&
-            has_known_name(file->sheet, ports, chosen)) ||
+    return (status == ONR_ERROR_ARGUMENT && onr_csv_load(path, with_header, &file->csv) == ONR_OK &&
+            has_known_name(file->csv, ports, chosen)) ||
            advise_on_dialect();
 }
 
@@ -129,27 +127,27 @@ static bool fit_to_port(const onr_tensor *cells, bool holds_samples, slot *input
     return reshaped_copy(cells, 0, &shape, &input->tensor);
 }
 
-/* A model cannot learn from NaN, but a tree model, say, can answer for it. */
-static bool check_missing(const slot *file, const onr_csv *sheet, column_list columns,
+/* A model cannot learn from NaN, but a tree model, say, can predict from it. */
+static bool check_missing(const slot *file, const onr_csv *csv, column_list columns,
                           const onr_tensor *cells, bool is_for_training)
 {
-    const bool has_reals = kind_of(onr_tensor_type(cells)) == ELEMENT_REAL;
+    const bool has_floats = kind_of(onr_tensor_type(cells)) == ELEMENT_FLOAT;
     int64_t missing = 0;
     int64_t first = 0;
-    for (int64_t start = 0; has_reals && start < onr_tensor_count(cells); start += ELEMENT_BLOCK) {
-        double reals[ELEMENT_BLOCK];
-        const int64_t count = read_reals(cells, start, ELEMENT_BLOCK, reals);
+    for (int64_t start = 0; has_floats && start < onr_tensor_count(cells); start += ELEMENT_BLOCK) {
+        double doubles[ELEMENT_BLOCK];
+        const int64_t count = read_doubles(cells, start, ELEMENT_BLOCK, doubles);
         for (int64_t index = 0; index < count; index++) {
-            first = isnan(reals[index]) && missing++ == 0 ? start + index : first;
+            first = isnan(doubles[index]) && missing++ == 0 ? start + index : first;
         }
     }
     if (missing == 0 || is_literal(file->path)) {
         return true;
     }
     const size_t column = columns.items[(size_t)first % columns.count];
-    const char *name = onr_csv_column_name(sheet, column);
+    const char *name = onr_csv_column_name(csv, column);
     const char *place =
-        text_format("line %zu, column %s", onr_csv_row_line(sheet, first / (int64_t)columns.count),
+        text_format("line %zu, column %s", onr_csv_row_line(csv, first / (int64_t)columns.count),
                     name[0] ? text_format("\"%s\"", name) : text_format("%zu", column + 1));
     if (is_for_training) {
         return refuse("%s: the value is missing%s, and training cannot use that; fill it in, or "
@@ -160,40 +158,40 @@ static bool check_missing(const slot *file, const onr_csv *sheet, column_list co
     return true;
 }
 
-static bool read_cells(const slot *file, const onr_csv *sheet, column_list columns, onr_type type,
+static bool read_cells(const slot *file, const onr_csv *csv, column_list columns, onr_type type,
                        bool is_for_training, onr_tensor **cells)
 {
     if (columns.count == 0) {
         return refuse("it has no columns but the target's");
     }
-    return (succeeded(onr_csv_read(sheet, columns.items, columns.count, type, cells)) ||
+    return (succeeded(onr_csv_read(csv, columns.items, columns.count, type, cells)) ||
             advise_on_dialect()) &&
-           check_missing(file, sheet, columns, *cells, is_for_training);
+           check_missing(file, csv, columns, *cells, is_for_training);
 }
 
-static bool read_columns(const onr_csv *sheet, column_list columns, bool holds_samples, slot *input)
+static bool read_columns(const onr_csv *csv, column_list columns, bool holds_samples, slot *input)
 {
     const onr_type declared = onr_port_type(input->port);
     onr_tensor *cells = NULL;
-    const bool is_read = read_cells(input, sheet, columns, declared ? declared : ONR_TYPE_FLOAT32,
+    const bool is_read = read_cells(input, csv, columns, declared ? declared : ONR_TYPE_FLOAT32,
                                     holds_samples, &cells) &&
                          check_encoding(cells) && fit_to_port(cells, holds_samples, input);
     onr_tensor_release(cells);
-    input->columns = column_names(sheet, columns);
+    input->columns = column_names(csv, columns);
     return is_read || refuse_within(input->path);
 }
 
-static bool columns_of(const onr_csv *sheet, const char *argument, column_list *columns)
+static bool columns_of(const onr_csv *csv, const char *argument, column_list *columns)
 {
     const char *chosen = NULL;
     const char *path = split_part_name(argument, &chosen);
-    return columns_choose(sheet, chosen, columns) || refuse_within(path);
+    return columns_choose(csv, chosen, columns) || refuse_within(path);
 }
 
 static const char *header_text(const slot *input, size_t offered)
 {
     const text_list *wanted = &input->prepared->columns;
-    const char *name = onr_csv_column_name(input->sheet, 0);
+    const char *name = onr_csv_column_name(input->csv, 0);
     if (wanted->count == 0) {
         return name[0] ? text_format("below a header that starts with \"%s\"", name)
                        : "with no header";
@@ -207,14 +205,14 @@ static const char *header_text(const slot *input, size_t offered)
         others ? text_format(", and left out %s", count_text((int64_t)others, "other")) : "");
 }
 
-static bool read_and_tell(slot *input, column_list columns, bool holds_samples)
+static bool read_and_note(slot *input, column_list columns, bool holds_samples)
 {
     const char *chosen = NULL;
     const char *path = split_part_name(input->path, &chosen);
     const size_t offered = columns.count;
-    if (!(columns_match(input->sheet, &input->prepared->columns, chosen != NULL, &columns) ||
+    if (!(columns_match(input->csv, &input->prepared->columns, chosen != NULL, &columns) ||
           refuse_within(path)) ||
-        !read_columns(input->sheet, columns, holds_samples, input)) {
+        !read_columns(input->csv, columns, holds_samples, input)) {
         return false;
     }
     if (!is_literal(input->path)) {
@@ -227,25 +225,25 @@ static bool read_and_tell(slot *input, column_list columns, bool holds_samples)
 bool csv_input_read(slot *input)
 {
     column_list columns = {0};
-    return columns_of(input->sheet, input->path, &columns) && read_and_tell(input, columns, false);
+    return columns_of(input->csv, input->path, &columns) && read_and_note(input, columns, false);
 }
 
 bool csv_input_read_samples(slot *input, const char *target)
 {
     const char *part = NULL;
-    const bool has_answers =
+    const bool has_targets =
         target && is_same_file(split_part_name(target, &part), input->path) && part;
     column_list columns = {0};
-    return columns_of(input->sheet, has_answers ? target : input->path, &columns) &&
-           read_and_tell(input, has_answers ? columns_other_than(input->sheet, columns) : columns,
+    return columns_of(input->csv, has_targets ? target : input->path, &columns) &&
+           read_and_note(input, has_targets ? columns_other_than(input->csv, columns) : columns,
                          true);
 }
 
 bool csv_input_read_cells(const slot *file, onr_type type, onr_tensor **cells)
 {
     column_list columns = {0};
-    return columns_of(file->sheet, file->path, &columns) &&
-           (read_cells(file, file->sheet, columns, type, true, cells) || refuse_within(file->path));
+    return columns_of(file->csv, file->path, &columns) &&
+           (read_cells(file, file->csv, columns, type, true, cells) || refuse_within(file->path));
 }
 
 static bool takes_one_column(const port_list *ports, const onr_port *port)
@@ -255,7 +253,7 @@ static bool takes_one_column(const port_list *ports, const onr_port *port)
         const int64_t size = onr_port_size(port, axis);
         is_narrow &= size == 1 || (size < 0 && ports->count > 1);
     }
-    /* A vector that has room for a whole row is not one of its cells. */
+    /* A model's only input, if it is a vector of a fixed size, takes a whole row. */
     return is_narrow &&
            (onr_port_rank(port) != 1 || onr_port_size(port, 0) < 2 || ports->count > 1);
 }
@@ -269,16 +267,16 @@ bool csv_input_spread(port_list *ports, const slot *file, size_t *count)
         slot cells = {.port = ports->slots[index].port, .path = file->path};
         size_t column = 0;
         if (takes_one_column(ports, cells.port) &&
-            find_column(file->sheet, onr_port_name(cells.port), &column)) {
+            find_column(file->csv, onr_port_name(cells.port), &column)) {
             ++*count;
-            is_valid = read_columns(file->sheet, (column_list){&column, 1}, ports->holds_samples,
-                                    &cells) &&
-                       ports_place_by_name(ports, &cells);
+            is_valid =
+                read_columns(file->csv, (column_list){&column, 1}, ports->holds_samples, &cells) &&
+                ports_place_by_name(ports, &cells);
             slot_release(&cells);
         }
     }
     if (is_valid && *count > 0) {
-        note("%s: read %s of %s", file->path, count_text(onr_csv_row_count(file->sheet), "row"),
+        note("%s: read %s of %s", file->path, count_text(onr_csv_row_count(file->csv), "row"),
              count_text((int64_t)*count, "named column"));
     }
     return is_valid;

@@ -4,13 +4,13 @@
 
 #include "cli/input/ports.h"
 
-/* If the slot's path is FILE.csv, FILE.csv:COLUMNS or a literal, sets its sheet. */
+/* If the slot's path is FILE.csv, FILE.csv:COLUMNS or a literal, sets its `csv`. */
 bool csv_input_open(const port_list *ports, const char *dialect, slot *file);
 
 /* Gives each port that takes one value a row the column of its name, and counts them. */
 bool csv_input_spread(port_list *ports, const slot *file, size_t *count);
 
-/* Makes the slot's tensor from its sheet, in the type and rank of its port. Its preparation says
+/* Makes the slot's tensor from its `csv`, in the type and rank of its port. Its preprocessing says
  * which columns the model knows. */
 bool csv_input_read(slot *input);
 

@@ -29,7 +29,7 @@ bool has_image_flags(const image_settings *flags)
            flags->flips_at_random;
 }
 
-/* ---- What the input wants ---- */
+/* ---- The input's layout ---- */
 
 typedef struct layout {
     /* A letter an axis: batch N, channels C, height H, width W, or P for all of a square's pixels.
@@ -207,13 +207,13 @@ static onr_type element_type(const onr_port *port)
     return onr_port_type(port) == ONR_TYPE_UNDEFINED ? ONR_TYPE_FLOAT32 : onr_port_type(port);
 }
 
-/* What 255 becomes before the mean and std. Flags for those speak of 0..1, whatever is stored. */
+/* What 255 becomes before the mean and std. --mean and --std assume 0..1, whatever is stored. */
 static bool choose_full_scale(const slot *input, const image_settings *steps, double *full_scale)
 {
-    const preparation *prepared = input->prepared;
+    const input_preprocessing *prepared = input->prepared;
     double scale = onr_type_is_floating(element_type(input->port)) ? prepared->scale : 1;
     if (scale == 0 && !steps->mean.count && !steps->deviation.count &&
-        !preparation_scale_of_pixels(prepared, &scale)) {
+        !preprocessing_scale_of_pixels(prepared, &scale)) {
         return false;
     }
     *full_scale = scale == 0 ? 1 : scale * UINT8_MAX;

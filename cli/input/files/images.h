@@ -14,7 +14,7 @@ bool has_image_flags(const image_settings *flags);
 bool takes_image_batches(const onr_port *port, const dimension_list *known);
 
 /* Makes the slot's tensor from the image at its path. The layout, channels, size and type come
- * from its port, and the rest from the flags or else from its preparation. */
+ * from its port, and the rest from the flags or else from its preprocessing. */
 bool image_input_read(slot *input, const image_settings *flags, const dimension_list *known);
 
 /* The same steps, for the library to take in training. */

@@ -128,9 +128,9 @@ static bool take_list(const settings *asked, text_list *arguments)
 bool standard_input_take(settings *asked)
 {
     training_settings *training = &asked->training;
-    return take_list(asked, &asked->inputs) && take_list(asked, &training->held_out_inputs) &&
+    return take_list(asked, &asked->inputs) && take_list(asked, &training->validation_inputs) &&
            take_argument(asked, &training->target) &&
-           take_argument(asked, &training->held_out_target);
+           take_argument(asked, &training->validation_target);
 }
 
 content_kind standard_input_kind(const char *path)

@@ -11,17 +11,17 @@ typedef struct chrome_trace_event {
     onr_plan_step step; /* A whole run has no kernel. */
 } chrome_trace_event;
 
-static void add_event(chrome_trace *line, double start_ms, onr_plan_step step)
+static void add_event(chrome_trace *trace, double start_ms, onr_plan_step step)
 {
-    line->events = scratch_extend(line->events, line->event_count, sizeof(chrome_trace_event));
-    line->events[line->event_count++] = (chrome_trace_event){start_ms, step};
+    trace->events = scratch_extend(trace->events, trace->event_count, sizeof(chrome_trace_event));
+    trace->events[trace->event_count++] = (chrome_trace_event){start_ms, step};
 }
 
 /* What a step has done since the run before. */
-static onr_plan_step take_difference(chrome_trace *line, size_t index, const onr_plan_step *total)
+static onr_plan_step take_difference(chrome_trace *trace, size_t index, const onr_plan_step *total)
 {
     onr_plan_step *before =
-        index < line->totals.count ? &line->totals.items[index] : step_list_add(&line->totals);
+        index < trace->totals.count ? &trace->totals.items[index] : step_list_add(&trace->totals);
     onr_plan_step step = step_for_calls(total, (double)(total->calls - before->calls));
     step.calls = total->calls - before->calls;
     step.seconds = total->seconds - before->seconds;
@@ -29,19 +29,19 @@ static onr_plan_step take_difference(chrome_trace *line, size_t index, const onr
     return step;
 }
 
-void chrome_trace_add_run(chrome_trace *line, step_reader *step_at, void *owner, double start_ms,
+void chrome_trace_add_run(chrome_trace *trace, step_reader *step_at, void *owner, double start_ms,
                           double end_ms)
 {
-    if (line->runs == MOST_RUNS) {
+    if (trace->runs == MOST_RUNS) {
         return;
     }
-    const char *name = text_format("run %zu", ++line->runs);
-    add_event(line, start_ms, (onr_plan_step){.node = name, .seconds = (end_ms - start_ms) / 1e3});
+    const char *name = text_format("run %zu", ++trace->runs);
+    add_event(trace, start_ms, (onr_plan_step){.node = name, .seconds = (end_ms - start_ms) / 1e3});
     const onr_plan_step *total = NULL;
     for (size_t index = 0; (total = step_at(owner, index)); index++) {
-        const onr_plan_step step = take_difference(line, index, total);
+        const onr_plan_step step = take_difference(trace, index, total);
         if (step.calls > 0 && step.seconds > 0) {
-            add_event(line, start_ms, step);
+            add_event(trace, start_ms, step);
             start_ms += step.seconds * 1e3;
         }
     }
@@ -65,14 +65,14 @@ static json_t *report_event(const chrome_trace_event *event, double origin_ms)
     return entry;
 }
 
-bool chrome_trace_save(const chrome_trace *line, const char *path)
+bool chrome_trace_save(const chrome_trace *trace, const char *path)
 {
     json_t *events = json_array();
-    for (size_t index = 0; index < line->event_count; index++) {
-        json_array_append_new(events, report_event(&line->events[index], line->events->start_ms));
+    for (size_t index = 0; index < trace->event_count; index++) {
+        json_array_append_new(events, report_event(&trace->events[index], trace->events->start_ms));
     }
-    json_t *trace = json_pack("{so}", "traceEvents", events);
+    json_t *document = json_pack("{so}", "traceEvents", events);
     text_file file;
-    report_write(trace, text_file_begin(&file));
+    report_write(document, text_file_begin(&file));
     return text_file_save(&file, path);
 }

@@ -7,16 +7,16 @@
 
 /* A zeroed one is empty. Its memory is scratch. */
 typedef struct chrome_trace {
-    step_list totals; /* Each step's figures so far, without their strings. */
+    step_list totals; /* Each step's time and calls so far, without their strings. */
     struct chrome_trace_event *events;
     size_t event_count;
     size_t runs;
 } chrome_trace;
 
 /* Call it after each run since profiling started. Only the first runs are kept. */
-void chrome_trace_add_run(chrome_trace *line, step_reader *step_at, void *owner, double start_ms,
+void chrome_trace_add_run(chrome_trace *trace, step_reader *step_at, void *owner, double start_ms,
                           double end_ms);
 
-bool chrome_trace_save(const chrome_trace *line, const char *path);
+bool chrome_trace_save(const chrome_trace *trace, const char *path);
 
 #endif

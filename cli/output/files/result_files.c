@@ -14,16 +14,16 @@
 #include "cli/output/files/text_file.h"
 #include "cli/unicode.h"
 
-typedef struct delivery {
+typedef struct output_file {
     const result_list *results; /* Those for this file. */
     const settings *asked;
     const onr_model *model;
     const char *path;
-} delivery;
+} output_file;
 
 /* ---- The formats ---- */
 
-static bool write_tensor(const delivery *d)
+static bool write_tensor(const output_file *d)
 {
     return succeeded(onr_tensor_save(d->results->tensors[0], d->results->names[0], d->path));
 }
@@ -43,7 +43,7 @@ const char *member_name(const char *name)
     return spelled;
 }
 
-static bool write_bundle(const delivery *d)
+static bool write_bundle(const output_file *d)
 {
     const bool is_zip = has_extension(d->path, ".npz");
     text_list names = {0};
@@ -61,12 +61,12 @@ static bool write_bundle(const delivery *d)
     return succeeded(onr_bundle_save(d->results->tensors, names.items, names.count, d->path));
 }
 
-static bool write_csv(const delivery *d)
+static bool write_csv(const output_file *d)
 {
     return result_csv_save(d->results, d->path);
 }
 
-static bool write_json(const delivery *d)
+static bool write_json(const output_file *d)
 {
     json_t *whole = json_pack("{so}", "outputs", results_report(d->results, d->asked, INT64_MAX));
     if (d->results->files.count > 0) {
@@ -93,7 +93,7 @@ static bool shape_as_audio(const onr_tensor *output, sizes *shape)
            shape->of[0] <= most_channels;
 }
 
-static bool write_audio(const delivery *d)
+static bool write_audio(const output_file *d)
 {
     const onr_tensor *output = d->results->tensors[0];
     sizes shape;
@@ -102,19 +102,19 @@ static bool write_audio(const delivery *d)
                       tensor_text(output));
     }
     onr_tensor *flat = NULL;
-    onr_tensor *sound = NULL;
+    onr_tensor *audio = NULL;
     const bool is_saved =
         reshaped_copy(output, 0, &shape, &flat) &&
-        succeeded(onr_tensor_convert(flat, ONR_TYPE_FLOAT32, &sound)) &&
-        succeeded(onr_audio_save(sound, wanted_sample_rate(d->asked, d->model), d->path));
-    onr_tensor_release(sound);
+        succeeded(onr_tensor_convert(flat, ONR_TYPE_FLOAT32, &audio)) &&
+        succeeded(onr_audio_save(audio, wanted_sample_rate(d->asked, d->model), d->path));
+    onr_tensor_release(audio);
     onr_tensor_release(flat);
     return is_saved;
 }
 
 typedef struct file_format {
     const char *name; /* Also its extension. */
-    bool (*write)(const delivery *d);
+    bool (*write)(const output_file *d);
     bool holds_many;
     bool splits_in_folder; /* There each output has a file of its own. */
     bool is_text;          /* Then it also names the file behind each row. */
@@ -260,7 +260,7 @@ static bool check_types(const result_list *results, const file_format *format)
     return true;
 }
 
-static bool save_each(delivery d)
+static bool save_each(output_file d)
 {
     const result_list *all = d.results;
     for (size_t index = 0; index < all->count; index++) {
@@ -290,12 +290,12 @@ static bool save_file_names(const text_list *files, const char *path)
 
 static bool save_at(const void *contents, const char *path)
 {
-    delivery d = *(const delivery *)contents;
+    output_file d = *(const output_file *)contents;
     d.path = path;
     return choose_format(d.asked)->write(&d);
 }
 
-static bool save_to_standard_output(const delivery *d)
+static bool save_to_standard_output(const output_file *d)
 {
     const file_format *format = choose_format(d->asked);
     if (!d->asked->output_format && !result_csv_can_hold(d->results)) {
@@ -309,7 +309,7 @@ bool results_save(const result_list *results, const settings *asked, const onr_m
                   text_list *paths)
 {
     const file_format *format = choose_format(asked);
-    const delivery d = {results, asked, model, path_of_output(asked, 0)};
+    const output_file d = {results, asked, model, path_of_output(asked, 0)};
     for (size_t index = 0; index < results->count; index++) {
         text_list_add(paths, path_of_output(asked, index));
     }

@@ -11,7 +11,7 @@ typedef struct text_file {
     size_t size;
 } text_file;
 
-/* The draft must not move until it is saved. */
+/* `file` must not move until it is saved. */
 FILE *text_file_begin(text_file *file);
 
 /* Closes it either way. The path may name standard output. */

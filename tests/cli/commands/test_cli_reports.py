@@ -28,7 +28,7 @@ def convolution_model(shape):
     return save_model([node], [port("x", shape)], [port("y", None)], weights=weights)
 
 
-def test_bench_reports_consistent_figures(onnxrun):
+def test_bench_reports_consistent_metrics(onnxrun):
     line = ["bench", dense_model(), "--seconds", "0.05", "--dim", "batch=7", "--isa", "plain"]
     found = report(onnxrun(*line, "--json", "--stats"))
     assert 0 < found["min_ms"] <= found["median_ms"] <= found["p99_ms"]

@@ -35,8 +35,8 @@ def save_wav(data, bits=16, coding=1, channels=1, rate=16000, extensible=False, 
         chunk(b"fmt ", struct.pack("<HHIIHH", *fields) + extension),
         chunk(b"data", data, size),
     ]
-    Path("sound.wav").write_bytes(chunk(b"RIFF", b"WAVE" + b"".join(chunks)))
-    return "sound.wav"
+    Path("audio.wav").write_bytes(chunk(b"RIFF", b"WAVE" + b"".join(chunks)))
+    return "audio.wav"
 
 
 def integers(samples, size):
@@ -165,7 +165,7 @@ def test_other_containers_whole_streamed_and_truncated(onnxrun, container):
 
 
 def test_a_file_with_no_samples_is_not_silence(onnxrun):
-    line = ["run", echo_model(port("x", [1, 100])), "-i", "sound.wav"]
+    line = ["run", echo_model(port("x", [1, 100])), "-i", "audio.wav"]
     header = Path(save_wav(b"")).read_bytes()
     for contents, cause in [
         (header, "no samples"),
@@ -173,7 +173,7 @@ def test_a_file_with_no_samples_is_not_silence(onnxrun):
         (Path(save_wav(b"", size=0xFFFFFFFF)).read_bytes(), "no samples"),
         (b"", "empty"),
     ]:
-        Path("sound.wav").write_bytes(contents)
+        Path("audio.wav").write_bytes(contents)
         assert_refused(onnxrun(*line), cause)
 
 

@@ -58,7 +58,7 @@ SAME = {
 
 
 @pytest.mark.parametrize("form", SAME)
-def test_every_way_of_saving_a_sheet_gives_the_same_numbers(onnxrun, form):
+def test_every_way_of_saving_a_csv_file_gives_the_same_numbers(onnxrun, form):
     assert_same(read(onnxrun, SAME[form]), TABLE)
 
 
@@ -239,12 +239,12 @@ def test_integers_are_exact_or_refused(onnxrun):
         ("1", [], ()),
     ],
 )
-def test_a_sheet_takes_the_rank_of_its_input(onnxrun, text, declared, shape):
+def test_a_csv_file_takes_the_rank_of_its_input(onnxrun, text, declared, shape):
     expected = np.arange(1, np.prod(shape) + 1, dtype=np.float32).reshape(shape)
     assert_same(read(onnxrun, text, shape=declared), expected)
 
 
-def test_a_sheet_is_never_turned_round_to_fit(onnxrun):
+def test_a_csv_file_is_never_turned_round_to_fit(onnxrun):
     refused(onnxrun, CLEAN, "2 rows of 3 columns cannot fill", shape=[3, 2])
 
 
@@ -265,7 +265,7 @@ def test_columns_go_to_the_inputs_of_their_names(onnxrun):
     assert_refused(onnxrun("run", model, "-i", "data.csv"), "not UTF-8")
 
 
-def test_a_sheet_of_text_needs_to_be_told_of_its_header(onnxrun):
+def test_a_csv_file_of_text_needs_to_be_told_of_its_header(onnxrun):
     options = {"shape": ["n"], "dtype": np.str_}
     refused(onnxrun, "cat\ndog\n7\n", "may or may not be a header", **options)
     assert read(onnxrun, "cat\ndog\n", "--csv", "no-header", **options).tolist() == ["cat", "dog"]

@@ -172,7 +172,7 @@ def test_mean_and_deviation(onnxrun):
         ([1, 3, 8, 8], "f4", "--resize 2000000000", "past the limit"),
     ],
 )
-def test_a_image_that_cannot_be_fitted_is_explained(onnxrun, shape, dtype, flags, cause):
+def test_an_image_that_cannot_be_fitted_is_explained(onnxrun, shape, dtype, flags, cause):
     save_noise()
     result = onnxrun("run", echo_model(port("x", shape, dtype)), "-i", "image.png", *flags.split())
     assert_refused(result, "image.png: ", cause)

@@ -27,7 +27,7 @@ from PIL import Image
 ARRAYS = {
     "flags": np.array([True, False, True]),
     "halves": np.array([[0.1], [2], [3]], np.float16),
-    "reals": np.array([[0.1, np.nan], [1e-30, -np.inf], [16777216, 1 / 3]], np.float32),
+    "floats": np.array([[0.1, np.nan], [1e-30, -np.inf], [16777216, 1 / 3]], np.float32),
     "ids": np.array([2**62 + 1, -1, 0]),
 }
 
@@ -164,8 +164,8 @@ def test_an_unaligned_safetensors_array_is_read_by_name(onnxrun):
     ],
 )
 def test_damaged_safetensors(onnxrun, change, cause):
-    sound = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
-    save_safetensors(change if isinstance(change, bytes) else {"x": sound | change}, bytes(4))
+    valid = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
+    save_safetensors(change if isinstance(change, bytes) else {"x": valid | change}, bytes(4))
     assert_refused(onnxrun("run", renaming_model(["y"]), "-i", "in.safetensors"), cause)
 
 
@@ -207,7 +207,7 @@ def test_a_folder_runs_in_batches(onnxrun, batch, flags, runs):
     assert Path("out/files.txt").read_text().splitlines() == files
 
 
-def test_a_folder_prints_a_line_a_image_and_its_progress(onnxrun):
+def test_a_folder_prints_a_line_an_image_and_its_progress(onnxrun):
     files = save_images()
     result = onnxrun("run", flattening_model("n"), "-i", "photos", "--top", 1)
     assert succeeded(result).splitlines() == [

@@ -254,8 +254,8 @@ def test_a_causal_loss_predicts_the_next_token(onnxrun):
     expected = cross_entropy(table[ids[:, :-1].ravel()], ids[:, 1:].ravel())
     assert result["losses"][0] == pytest.approx(expected)
     assert result["epochs"][-1]["accuracy"] == 1
-    answers = save_npy("answers.npy", np.where(np.arange(7) < 4, -100, ids))
-    (loss,) = report(onnxrun(*line, "--target", answers))["losses"]
+    targets = save_npy("targets.npy", np.where(np.arange(7) < 4, -100, ids))
+    (loss,) = report(onnxrun(*line, "--target", targets))["losses"]
     assert loss == pytest.approx(cross_entropy(table[ids[:, 3:-1].ravel()], ids[:, 4:].ravel()))
 
 

@@ -314,7 +314,7 @@ def test_patience_ends_training_and_the_best_model_is_kept(onnxrun, train, measu
     np.testing.assert_equal(saved_weights(), kept)
 
 
-def test_a_split_holds_out_samples_that_are_never_trained_on(train):
+def test_a_split_gives_validation_samples_that_are_never_trained_on(train):
     save_npy("y.npy", 2.0 ** np.arange(20)[:, None].repeat(3, 1))
     save_npy("x.npy", np.zeros((20, 6), np.float32))
 

@@ -61,7 +61,7 @@ def messages(result):
     return [line for line in lines if not line.startswith("training ")]
 
 
-def test_one_ranks_trouble_is_told_once_and_ends_them_all(onnxrun, mpirun):
+def test_one_ranks_failure_is_reported_once_and_ends_them_all(onnxrun, mpirun):
     own = [onnxrun.path, *LINE]
     (message,) = messages(mpirun("-n", 1, *own, ":", "-n", 1, *own, "--target", "absent.npy"))
     assert re.match("rank 1: .*absent.npy", message)

@@ -123,7 +123,7 @@ def test_the_loss_may_be_an_inner_tensor(onnxrun):
     assert changed_weights() == {"body.weight"}
 
 
-def test_held_out_data_is_evaluated_after_each_epoch_and_changes_nothing(onnxrun, train):
+def test_validation_data_is_evaluated_after_each_epoch_and_changes_nothing(onnxrun, train):
     np.savez("held.npz", x=X[:11], label=LABELS[:11])
     flags = "--steps 8 --batch 16 --lr 0.05 --schedule linear"
     alone = train(flags)
@@ -175,12 +175,12 @@ def test_the_trace_has_the_first_steps_after_the_one_that_warms_up(train, steps,
 
 # ---- Progress ----
 
-FIGURES = r"9/9  loss [\d.]+  accuracy [\d.]+%  [\d.]+ samples/s  0:00 left"
+METRICS = r"9/9  loss [\d.]+  accuracy [\d.]+%  [\d.]+ samples/s  0:00 left"
 
 
 def test_without_a_terminal_progress_is_a_few_plain_lines(onnxrun):
     result = onnxrun(*LINE, "--steps", "9", "--batch", "8")
-    assert re.search(rf"^step {FIGURES}$", result.stderr, re.M)
+    assert re.search(rf"^step {METRICS}$", result.stderr, re.M)
     assert result.stderr.replace("\n", "").isprintable()
     lines = succeeded(result).splitlines()
     assert re.fullmatch(r"epoch 1, step 5: loss [\d.]+, accuracy [\d.]+%", lines[0])
@@ -202,7 +202,7 @@ def test_a_terminal_gets_a_bar_that_fits_and_is_then_erased(onnxrun, columns):
     *frames, last, after = shown.decode().split("\r\x1b[K")[1:]
     assert after == "$"
     assert all(len(frame) < columns for frame in [*frames, last])
-    assert re.fullmatch(rf"\[=+\] {FIGURES}" if columns > 80 else r"9/9  loss .*", last)
+    assert re.fullmatch(rf"\[=+\] {METRICS}" if columns > 80 else r"9/9  loss .*", last)
 
 
 # ---- Failures ----
@@ -242,8 +242,8 @@ def test_a_terminal_gets_a_bar_that_fits_and_is_then_erased(onnxrun, columns):
         ("--split 1", "a fraction between 0 and 1"),
         ("--split 0.001", "leaves one part of the 40 samples empty"),
         ("--split 0.5 --eval-input x.npy", "choose one"),
-        ("--patience 2", "--patience needs held-out data"),
-        ("--keep-best", "--keep-best needs held-out data"),
+        ("--patience 2", "--patience needs validation data"),
+        ("--keep-best", "--keep-best needs validation data"),
         ("--split 0.5 --best-by loss", "--best-by needs --keep-best or --patience"),
         ("--features hidden", "--features needs --classes"),
         ("--classes 3 --features hiden", 'did you mean "hidden"'),
@@ -263,7 +263,7 @@ def test_a_terminal_gets_a_bar_that_fits_and_is_then_erased(onnxrun, columns):
         ("--random-flip", "need a folder"),
         ("--eval-input x.npy", "needs --eval-target"),
         ("--eval-target y.npy", "--eval-input [NAME=]FILE"),
-        ("--eval-input x.npy --eval-target wild.npy", "the held-out data: "),
+        ("--eval-input x.npy --eval-target wild.npy", "the validation data: "),
         ("--eval-input cat.png", "cat.png is no tensor file"),
         ("--eval-input none.npy --eval-target none.npy", "none.npy has no samples"),
     ],
@@ -275,7 +275,7 @@ def test_bad_input_is_explained_and_saves_nothing(onnxrun, flags, cause):
     save_npy("none.npy", X[:0])
     before = folder_contents()
     assert_refused(onnxrun(*LINE, *flags.split()), cause)
-    if cause.startswith("the held-out data: "):
+    if cause.startswith("the validation data: "):
         # It was read after an epoch, whose work is kept.
         Path("tuned.onnx.checkpoint").unlink()
     assert folder_contents() == before

@@ -24,8 +24,8 @@ CLASSES = ["size 2", "size 10", "über"]
 
 def image_model(shape, dtype=np.float32, classes=3):
     nodes = [
-        helper.make_node("Cast", ["x"], ["real"], to=1),
-        helper.make_node("Flatten", ["real"], ["flat"]),
+        helper.make_node("Cast", ["x"], ["floats"], to=1),
+        helper.make_node("Flatten", ["floats"], ["flat"]),
         helper.make_node("MatMul", ["flat", "w"], ["y"]),
     ]
     weights = {"w": RANDOM.standard_normal((np.prod(shape[1:]), classes), np.float32) / 100}
@@ -141,17 +141,17 @@ def test_trouble_with_a_folder_is_named(onnxrun, path, flags, cause):
 NAMES = np.array(["ant", "bee", "cat, wild"])
 
 
-def save_sheet(path, answers, rows=X, *, place=2, mark=".", above=(), **dialect):
+def save_labelled_csv(path, targets, rows=X, *, place=2, mark=".", above=(), **dialect):
     with Path(path).open("w", newline="", encoding=dialect.pop("encoding", "utf-8")) as stream:
         writer = csv.writer(stream, **dialect)
         writer.writerows(above)
-        for row, answer in zip([list("abcdef"), *rows], ["Kind", *answers], strict=True):
+        for row, target in zip([list("abcdef"), *rows], ["Kind", *targets], strict=True):
             cells = [str(cell).replace(".", mark) for cell in row]
-            writer.writerow([*cells[:place], answer, *cells[place:]])
+            writer.writerow([*cells[:place], target, *cells[place:]])
     return path
 
 
-@pytest.mark.parametrize("answers", [LABELS, NAMES[LABELS]], ids=["numbers", "names"])
+@pytest.mark.parametrize("targets", [LABELS, NAMES[LABELS]], ids=["numbers", "names"])
 @pytest.mark.parametrize(
     "form",
     [
@@ -161,28 +161,28 @@ def save_sheet(path, answers, rows=X, *, place=2, mark=".", above=(), **dialect)
         {"delimiter": "\t", "encoding": "utf-16", "above": [["Field notes"], []]},
     ],
 )
-def test_a_sheet_with_a_label_column_trains_as_arrays_do(onnxrun, train, answers, form):
+def test_a_csv_file_with_a_label_column_trains_as_arrays_do(onnxrun, train, targets, form):
     expected = train("--epochs 2 --eval-input x.npy --eval-target y.npy")
-    sheet = save_sheet("DATA.CSV", answers, **form)
-    held = save_sheet("held.csv", answers, place=1)
+    csv_file = save_labelled_csv("DATA.CSV", targets, **form)
+    held = save_labelled_csv("held.csv", targets, place=1)
     result = report(
-        onnxrun(*START, "-i", sheet, "--target", "kind", "--epochs", "2", "--eval-input", held)
+        onnxrun(*START, "-i", csv_file, "--target", "kind", "--epochs", "2", "--eval-input", held)
     )
     assert (result["losses"], result["epochs"]) == (expected["losses"], expected["epochs"])
-    assert stored_labels() == (None if answers is LABELS else list(NAMES))
+    assert stored_labels() == (None if targets is LABELS else list(NAMES))
 
 
 def test_columns_may_be_chosen_and_the_batch_size_fixed(onnxrun, train):
     classifier(batch=8)
-    sheet = save_sheet("data.csv", LABELS)
-    result = report(onnxrun(*START, "-i", f"{sheet}:1-2,c,d,e,f", "--target", f"{sheet}:3"))
+    csv_file = save_labelled_csv("data.csv", LABELS)
+    result = report(onnxrun(*START, "-i", f"{csv_file}:1-2,c,d,e,f", "--target", f"{csv_file}:3"))
     assert result["losses"] == train()["losses"]
 
 
 def test_a_labels_file_decides_the_numbers_of_names(onnxrun, train):
     Path("names.txt").write_text("\n".join(NAMES[::-1]))
-    sheet = save_sheet("data.csv", NAMES[2 - LABELS])
-    result = report(onnxrun(*START, "-i", sheet, "--target", "Kind", "--labels", "names.txt"))
+    csv_file = save_labelled_csv("data.csv", NAMES[2 - LABELS])
+    result = report(onnxrun(*START, "-i", csv_file, "--target", "Kind", "--labels", "names.txt"))
     assert stored_labels() == list(NAMES[::-1])
     assert result["losses"] == train()["losses"]
 
@@ -191,17 +191,19 @@ def test_a_labels_file_decides_the_numbers_of_names(onnxrun, train):
     ("loss", "cells"),
     [("mse", X[:, 0]), ("binary-cross-entropy", np.where(X[:, 0] > 0, "yes", "no"))],
 )
-def test_a_column_can_be_the_answer_for_one_output(onnxrun, train, loss, cells):
+def test_a_column_can_be_the_target_for_one_output(onnxrun, train, loss, cells):
     save_npy("y.npy", X[:, :1] if loss == "mse" else (X[:, :1] > 0).astype("f4"))
     flags = f"--classes 1 --loss {loss}"
     result = report(
-        onnxrun(*START, "-i", save_sheet("data.csv", cells), "--target", "Kind", *flags.split())
+        onnxrun(
+            *START, "-i", save_labelled_csv("data.csv", cells), "--target", "Kind", *flags.split()
+        )
     )
     assert result["losses"] == train(flags)["losses"]
 
 
 @pytest.mark.parametrize(
-    ("answers", "last", "cause"),
+    ("targets", "last", "cause"),
     [
         (LABELS, "n/a", 'line 41, column "Kind": "n/a" is not a number'),
         (NAMES[LABELS], "NA", "line 41: sample 40 has no class"),
@@ -211,10 +213,10 @@ def test_a_column_can_be_the_answer_for_one_output(onnxrun, train, loss, cells):
         (NAMES[LABELS], "Bee", "4 classes (Bee, ant, bee, cat, wild)"),
     ],
 )
-def test_a_bad_label_in_a_sheet_is_named(onnxrun, answers, last, cause):
-    sheet = save_sheet("data.csv", [*answers[:-1], last])
-    assert_refused(onnxrun(*START, "-i", sheet, "--target", "Kind"), cause)
-    assert_refused(onnxrun(*START, "-i", sheet, "--target", "Kidn"), 'did you mean "Kind"')
+def test_a_bad_label_in_a_csv_file_is_named(onnxrun, targets, last, cause):
+    csv_file = save_labelled_csv("data.csv", [*targets[:-1], last])
+    assert_refused(onnxrun(*START, "-i", csv_file, "--target", "Kind"), cause)
+    assert_refused(onnxrun(*START, "-i", csv_file, "--target", "Kidn"), 'did you mean "Kind"')
 
 
 # ---- Large arrays ----
@@ -238,7 +240,7 @@ def test_an_array_larger_than_memory_is_mapped(onnxrun):
     assert saved_weights()["w"].any()
 
 
-def test_held_out_columns_are_matched_by_name(onnxrun):
+def test_validation_columns_are_matched_by_name(onnxrun):
     rows = np.column_stack([X, LABELS])
     np.savetxt("data.csv", rows, "%g", ",", header="a,b,c,d,e,f,kind", comments="")
     np.savetxt("held.csv", rows[:, ::-1], "%g", ",", header="kind,f,e,d,c,b,a", comments="")
@@ -255,10 +257,10 @@ def test_held_out_columns_are_matched_by_name(onnxrun):
 def test_training_names_the_row_of_a_missing_value(onnxrun):
     rows = X.astype(object)
     rows[6, 1] = ""
-    sheet = save_sheet("data.csv", LABELS, rows)
-    line = [*START, "-i", sheet, "--target", "Kind"]
+    csv_file = save_labelled_csv("data.csv", LABELS, rows)
+    line = [*START, "-i", csv_file, "--target", "Kind"]
     assert_refused(onnxrun(*line), 'line 8, column "b": the value is missing')
-    save_sheet("data.csv", ["NA", *X[1:, 0]])
+    save_labelled_csv("data.csv", ["NA", *X[1:, 0]])
     line += ["--classes", "1", "--loss", "mse"]
     assert_refused(onnxrun(*line), 'line 2, column "Kind": the value is missing')
 
@@ -270,8 +272,8 @@ def test_training_names_the_sample_of_an_array_that_has_a_nan(onnxrun):
 
 @pytest.mark.parametrize("label", ["", "Total", LABELS.sum()])
 def test_a_row_of_totals_is_not_trained_on(onnxrun, train, label):
-    sheet = save_sheet("data.csv", [*LABELS, label], [*X, X.sum(0)])
-    line = [*START, "-i", sheet, "--target", "Kind"]
+    csv_file = save_labelled_csv("data.csv", [*LABELS, label], [*X, X.sum(0)])
+    line = [*START, "-i", csv_file, "--target", "Kind"]
     assert_refused(onnxrun(*line), "line 42", "is a row of totals")
     assert report(onnxrun(*line, "--csv", "totals"))["losses"] == train()["losses"]
 
@@ -282,7 +284,7 @@ DECOMPOSED = np.array([unicodedata.normalize("NFD", name) for name in COMPOSED])
 
 def test_names_that_differ_in_composition_are_one_class(onnxrun, train):
     mixed = np.where(np.arange(len(LABELS)) % 2, COMPOSED[LABELS], DECOMPOSED[LABELS])
-    line = [*START, "-i", save_sheet("data.csv", mixed), "--target", "Kind"]
+    line = [*START, "-i", save_labelled_csv("data.csv", mixed), "--target", "Kind"]
     Path("names.txt").write_text("\n".join(DECOMPOSED), encoding="utf-8")
     expected = (list(COMPOSED), train()["losses"])
     for flags in ([], ["--labels", "names.txt"]):
@@ -313,5 +315,5 @@ def test_a_language_model_takes_the_labels_beside_its_tokens(onnxrun):
     line = [*START, "-i", "data.npz", "--eval-input", "held.npz", "--loss", "causal-lm"]
     (epoch,) = report(onnxrun(*line, "--lr", "0"))["epochs"]
     assert epoch["loss"] == pytest.approx(cross_entropy(table[tokens[:, 2]], tokens[:, 3]))
-    held_out = cross_entropy(table[tokens[:, 0]], tokens[:, 1])
-    assert epoch["held_out"]["loss"] == pytest.approx(held_out)
+    expected = cross_entropy(table[tokens[:, 0]], tokens[:, 1])
+    assert epoch["held_out"]["loss"] == pytest.approx(expected)

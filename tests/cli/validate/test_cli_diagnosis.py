@@ -43,7 +43,7 @@ def layers(activations):
     weight = np.linalg.qr(np.random.default_rng(1).standard_normal((8, 8)))[0].astype(np.float32)
     nodes, values, last = [], {"x": X}, "x"
     for number, activation in enumerate(activations):
-        product, result = f"/product{number}", f"/layer{number}"
+        product, result = f"/matmul{number}", f"/layer{number}"
         nodes.append(helper.make_node("MatMul", [last, "w"], [product], f"dense{number}"))
         nodes.append(helper.make_node(activation, [product], [result], f"activation{number}"))
         values[product] = values[last] @ weight
@@ -114,7 +114,7 @@ def test_a_stored_tensor_that_the_model_lacks_is_bad_data(onnxrun):
     assert (status, 'did you mean "/layer0"?' in message) == ("bad-data", True)
 
 
-def test_two_precisions_part_at_the_first_product_and_need_no_data(onnxrun):
+def test_two_precisions_diverge_at_the_first_matmul_and_need_no_data(onnxrun):
     flags = ["--isa", "plain", "--precision", "bf16", "--against", "f32"]
     layers(["Tanh", "Tanh"])
     assert (
@@ -139,17 +139,17 @@ def test_a_request_that_could_check_nothing_is_refused(onnxrun, flags, cause):
     assert_refused(onnxrun("validate", save_case("case"), *flags.split()), cause)
 
 
-def save_wishes(*wishes):
-    for number, wish in enumerate(wishes):
-        node = helper.make_node("Identity", ["x"], [wish])
+def save_faulty_cases(*faults):
+    for number, fault in enumerate(faults):
+        node = helper.make_node("Identity", ["x"], [fault])
         folder = save_case(f"zoo/test_{number}")
-        save_model([node], [port("x", [2, 3])], [port(wish, [2, 3])], path=f"{folder}/model.onnx")
+        save_model([node], [port("x", [2, 3])], [port(fault, [2, 3])], path=f"{folder}/model.onnx")
 
 
 @pytest.mark.parametrize("jobs", ["-j1", "-j3"])
 @pytest.mark.parametrize("is_packed", [False, True])
 def test_a_crash_or_a_timeout_costs_one_case(faulty, jobs, is_packed):
-    save_wishes("y", "crash", "hang", "y", "crash")
+    save_faulty_cases("y", "crash", "hang", "y", "crash")
     with tarfile.open("zoo.tar.gz", "w:gz") as archive:
         archive.add("zoo")
     paths = ["zoo.tar.gz" if is_packed else "zoo", save_case("last")]
@@ -163,7 +163,7 @@ def test_a_crash_or_a_timeout_costs_one_case(faulty, jobs, is_packed):
 
 
 def test_cases_are_chosen_by_name_inside_archives_too(onnxrun):
-    save_wishes("y", "y", "y")
+    save_faulty_cases("y", "y", "y")
     with tarfile.open("zoo/more.tar.gz", "w:gz") as archive:
         archive.add(save_case("inner", expected=-ONES))
     assert statuses(onnxrun, "zoo", "-n", "test_1") == ["pass"]

@@ -45,7 +45,7 @@ def test_a_few_nans_are_compared_like_any_value(onnxrun):
     assert verdict(onnxrun, logarithm_model(), *AGAINST, "-i", "x=-1,2") == ("pass", None)
 
 
-def test_a_sound_output_does_not_hide_one_that_is_all_nan(onnxrun):
+def test_a_valid_output_does_not_hide_one_that_is_all_nan(onnxrun):
     found = verdict(onnxrun, logarithm_model("z"), *AGAINST, "-i", "x=-1,-2")
     assert_nothing_compared(found, 'output "y" is all NaN')
 

@@ -57,7 +57,7 @@ def test_a_zip_archive_too(onnxrun, name):
 
 
 @pytest.mark.parametrize("form", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
-def test_litter_and_pax_headers_are_no_cases(onnxrun, form):
+def test_macos_folders_and_pax_headers_are_no_cases(onnxrun, form):
     litter = ["case/._model.onnx", "case/test_data_set_0/._input_0.pb", "._case"]
     litter += ["__MACOSX/case/model.onnx", "case/PaxHeaders.17/model.onnx"]
     more = [(name, b"\0\5\26\7 Mac OS X") for name in litter]
