@@ -16,8 +16,8 @@ onnxrun_SOURCES = \
 	cli/elements.h \
 	cli/file_guard.c \
 	cli/file_guard.h \
-	cli/flags.c \
-	cli/flags.h \
+	cli/flags/flags.c \
+	cli/flags/flags.h \
 	cli/folders.c \
 	cli/folders.h \
 	cli/input/arguments.c \

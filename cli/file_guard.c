@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "cli/folders.h"
 #include "cli/input/files/audio.h"
 #include "cli/input/files/images.h"

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "cli/file_guard.h"
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "cli/job.h"
 #include "cli/output/display.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 
 static const char *axis_name(const onr_port *port, int axis)
 {

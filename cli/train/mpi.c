@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "cli/messages.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "cli/folders.h"
 #include "cli/input/reshaping.h"
 #include "cli/job.h"

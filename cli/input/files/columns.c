@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 #include "cli/messages.h"
 #include "cli/output/report.h"
 #include "cli/unicode.h"

@@ -1,6 +1,6 @@
 /* The table of flags, which drives both parsing and help. */
-#ifndef CLI_FLAGS_H
-#define CLI_FLAGS_H
+#ifndef CLI_FLAGS_FLAGS_H
+#define CLI_FLAGS_FLAGS_H
 
 #include "cli/commands/commands.h"
 
