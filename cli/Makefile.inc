@@ -18,6 +18,10 @@ onnxrun_SOURCES = \
 	cli/file_guard.h \
 	cli/flags/flags.c \
 	cli/flags/flags.h \
+	cli/flags/table.c \
+	cli/flags/table.h \
+	cli/flags/values.c \
+	cli/flags/values.h \
 	cli/folders.c \
 	cli/folders.h \
 	cli/input/arguments.c \

@@ -1,4 +1,4 @@
-/* The table of flags, which drives both parsing and help. */
+/* Parses flags and prints their help, both from the one table in table.c. */
 #ifndef CLI_FLAGS_FLAGS_H
 #define CLI_FLAGS_FLAGS_H
 
