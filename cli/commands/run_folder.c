@@ -286,7 +286,7 @@ bool run_folder(const job *work, const settings *asked, input_set *inputs, const
         return false;
     }
     job_finish_output(work, asked,
-                      json_pack("{so}", run.is_audio ? "audio" : "images", run.reports));
+                      json_pack("{so}", run.is_audio ? "audio" : "pictures", run.reports));
     return run.skipped == 0 ||
            refuse("%zu of the %s in %s could not be read", run.skipped,
                   count_text((int64_t)run.files.count, file_noun(&run)), folder);

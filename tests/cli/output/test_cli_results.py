@@ -201,7 +201,7 @@ def test_a_folder_runs_in_batches(onnxrun, batch, flags, runs):
     arguments = [flattening_model(batch), "-i", "photos", "-o", "out", "--top", 1, *flags]
     found = report(onnxrun("run", *arguments, "--json", "--stats"))
     assert found["stats"]["runs"] == runs
-    best = [(each["file"], each["outputs"][0]["top"][0][0]["class"]) for each in found["images"]]
+    best = [(each["file"], each["outputs"][0]["top"][0][0]["class"]) for each in found["pictures"]]
     assert best == [(file, index) for index, file in enumerate(files)]
     assert_same(np.load("out/output_0.npy"), np.eye(5, 16, dtype=np.float32))
     assert Path("out/files.txt").read_text().splitlines() == files
@@ -233,7 +233,7 @@ def test_images_of_other_sizes_start_another_batch(onnxrun):
     found = report(
         onnxrun("run", flattening_model("n", "side"), "-i", "photos", "--json", "--stats")
     )
-    assert [each["outputs"][0]["shape"][1] for each in found["images"]] == [9, 9, 16, 16, 9]
+    assert [each["outputs"][0]["shape"][1] for each in found["pictures"]] == [9, 9, 16, 16, 9]
     assert found["stats"]["runs"] == 3
 
 
