@@ -84,11 +84,11 @@ static bool prepare(training *run, onr_options *options)
 static bool check_same_start(const training *run)
 {
     const int64_t latest = ranks_highest(run->first_step);
-    return ranks_agree(latest == run->first_step ||
-                       refuse("another rank resumes after step %" PRId64
-                              ", and this one after step %" PRId64
-                              "; every machine must see the same checkpoint",
-                              latest, run->first_step));
+    return all_ranks_succeeded(latest == run->first_step ||
+                               refuse("another rank resumes after step %" PRId64
+                                      ", and this one after step %" PRId64
+                                      "; every machine must see the same checkpoint",
+                                      latest, run->first_step));
 }
 
 static bool open_files(training *run)
@@ -194,8 +194,8 @@ static bool train_and_save(training *run)
     const bool leads = own_rank() == 0;
     note("%s", parameter_totals_text(count_parameters(run->trainer)));
     note_doubtful_parameters(run->trainer);
-    return check_same_start(run) && ranks_agree(!leads || open_files(run)) && training_fit(run) &&
-           ranks_agree(!leads || save_and_report(run));
+    return check_same_start(run) && all_ranks_succeeded(!leads || open_files(run)) &&
+           training_fit(run) && all_ranks_succeeded(!leads || save_and_report(run));
 }
 
 static bool list_parameters(const training *run)
@@ -228,7 +228,7 @@ static exit_status train(const settings *asked, onr_options *options)
     }
     training run = {.asked = asked, .losses = json_array(), .epochs = json_array()};
     const bool is_done =
-        ranks_agree(prepare(&run, options)) &&
+        all_ranks_succeeded(prepare(&run, options)) &&
         (asked->training.wants_list ? list_parameters(&run) : train_and_save(&run));
     close_run(&run);
     if (!is_done) {

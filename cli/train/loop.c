@@ -190,7 +190,7 @@ static bool follow_step(training *run, const onr_progress *step)
     const bool ends_epoch = is_last || step->ends_epoch;
     const bool may_be_last = is_last || (ends_epoch && run->asked->training.patience);
     const bool evaluates = ends_epoch && run->data.validation;
-    if (may_be_last && !ranks_agree(collect_profile_and_plan(run))) {
+    if (may_be_last && !all_ranks_succeeded(collect_profile_and_plan(run))) {
         return false;
     }
     const void *mark = scratch_mark();
@@ -203,7 +203,7 @@ static bool follow_step(training *run, const onr_progress *step)
     }
     run->past.epoch = step->ends_epoch ? (metric_sums){0} : run->past.epoch;
     run->stop_signal = is_last || stops_early(run) ? 0 : (int)ranks_highest(caught_signal);
-    if (!ranks_agree(own_rank() != 0 || write_files(run, step, validation, ends_epoch))) {
+    if (!all_ranks_succeeded(own_rank() != 0 || write_files(run, step, validation, ends_epoch))) {
         return false;
     }
     scratch_rewind(mark);

@@ -184,7 +184,7 @@ int64_t ranks_highest(int64_t number)
     return number;
 }
 
-bool ranks_agree(bool is_valid)
+bool all_ranks_succeeded(bool is_valid)
 {
     const int64_t failed_rank = size - ranks_highest(is_valid ? 0 : size - rank);
     if (failed_rank == size || failed_rank == 0) {

@@ -16,7 +16,7 @@ int rank_threads(void);
 
 /* Whether `is_valid` holds on every rank. If not, rank 0 gets the recorded failure of the first
  * that failed. */
-bool ranks_agree(bool is_valid);
+bool all_ranks_succeeded(bool is_valid);
 
 int64_t ranks_highest(int64_t number);
 
