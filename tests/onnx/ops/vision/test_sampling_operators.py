@@ -1,6 +1,8 @@
 """GridSample, DeformConv and the region pools, against PyTorch and ONNX Runtime."""
 
 import itertools
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from small_models import (
     save,
 )
 
+PYTORCH_RESULTS = Path(__file__).with_name("sampling_by_pytorch.npz")
 IMAGE = floats(2, 4, 7, 6)
 MODES = ("linear", "nearest", "cubic")
 PADDINGS = ("zeros", "border", "reflection")
@@ -31,26 +34,51 @@ def assert_matches_onnxruntime(onnxrun, folder, proto, *feeds):
     return assert_gives(onnxrun, folder, proto, *runs)
 
 
-def assert_matches_torch(onnxrun, folder, operator_node, inputs, function, fixed):
-    """Compares the result, and the gradients of a weighted sum of it by all of `inputs`."""
-    torch, vision = pytest.importorskip("torch"), pytest.importorskip("torchvision")
+def compute_with_pytorch(function, inputs):
+    """The result, and then the gradients of a weighted sum of it by each input."""
+    import torch
+    import torchvision
+
     leaves = [torch.tensor(array, requires_grad=True) for array in inputs.values()]
-    y = function(torch, vision.ops, *leaves)
-    weights = floats(*y.shape, seed=9)
-    slopes = torch.autograd.grad(y, leaves, torch.tensor(weights))
+    y = function(torch, torchvision.ops, *leaves)
+    gradients = torch.autograd.grad(y, leaves, torch.tensor(floats(*y.shape, seed=9)))
+    return [tensor.detach().numpy() for tensor in (y, *gradients)]
+
+
+@pytest.fixture(scope="module")
+def pytorch_results():
+    """Gives a case's arrays. After changing a case, run this whole file with PyTorch installed and
+    ONNXRUN_ASK_PYTORCH=1, which computes and stores them again."""
+    asks_pytorch = os.environ.get("ONNXRUN_ASK_PYTORCH") == "1"
+    stored = {} if asks_pytorch else dict(np.load(PYTORCH_RESULTS))
+
+    def results(case, function, inputs):
+        keys = [f"{case} {name}" for name in ("y", *(f"d{name}" for name in inputs))]
+        if asks_pytorch:
+            stored.update(zip(keys, compute_with_pytorch(function, inputs), strict=True))
+        return [stored[key] for key in keys]
+
+    yield results
+    if asks_pytorch:
+        np.savez_compressed(PYTORCH_RESULTS, **stored)
+
+
+def assert_gives_gradients(onnxrun, folder, operator_node, inputs, fixed, expected):
     names = " ".join(f"d{name}" for name in inputs)
     nodes = [operator_node, node("Mul", "y weights", "z"), gradient(" ".join(inputs), "z", names)]
-    proto = model(nodes, inputs, f"y {names}", {"weights": weights} | fixed, opset=22)
-    assert_gives(onnxrun, folder, proto, (inputs, [t.detach().numpy() for t in (y, *slopes)]))
+    weights = {"weights": floats(*expected[0].shape, seed=9)}
+    proto = model(nodes, inputs, f"y {names}", weights | fixed, opset=22)
+    assert_gives(onnxrun, folder, proto, (inputs, expected))
 
 
 @pytest.fixture(params=["onnxruntime", "torch"])
-def assert_matches(request, onnxrun, tmp_path):
-    """PyTorch gives gradients too, but the tests do not require it to be installed."""
+def assert_matches(request, onnxrun, tmp_path, pytorch_results):
+    """ONNX Runtime gives the result, and PyTorch the gradients too."""
 
     def check(operator_node, inputs, function, **fixed):
         if request.param == "torch":
-            assert_matches_torch(onnxrun, tmp_path, operator_node, inputs, function, fixed)
+            expected = pytorch_results(request.node.name, function, inputs)
+            assert_gives_gradients(onnxrun, tmp_path, operator_node, inputs, fixed, expected)
         else:
             proto = model([operator_node], inputs, weights=fixed, opset=21)
             assert_matches_onnxruntime(onnxrun, tmp_path, proto, inputs)
