@@ -105,6 +105,10 @@ make_programs() {
     done
 }
 
+install_python_venv() {
+    python3 -c 'import ensurepip' &>/dev/null || install_packages python3-venv ca-certificates
+}
+
 # Makes $venv hold the pinned Python packages. One that ONNXRUN_VENV names is used as it is.
 prepare_venv() {
     if [[ -n ${ONNXRUN_VENV:-} ]]; then
@@ -116,7 +120,7 @@ prepare_venv() {
     if [[ -f $venv/installed.txt && $(<"$venv/installed.txt") == "$wanted" ]]; then
         return 0
     fi
-    python3 -c 'import ensurepip' &>/dev/null || install_packages python3-venv ca-certificates
+    install_python_venv
     say "installing Python packages into $venv"
     logged "$BUILD_DIR/pip.log" python3 -m venv --clear "$venv"
     logged "$BUILD_DIR/pip.log" "$venv/bin/python" -m pip install -r "$root/requirements-test.txt"
@@ -131,7 +135,7 @@ prepare_bench_venv() {
         return 0
     fi
     if [[ ! -x $bench_venv/bin/pip ]]; then
-        python3 -c 'import ensurepip' &>/dev/null || install_packages python3-venv ca-certificates
+        install_python_venv
         say "installing Python packages into $bench_venv (several GB, most of it PyTorch)"
         logged "$BUILD_DIR/bench-pip.log" python3 -m venv --clear "$bench_venv"
     fi

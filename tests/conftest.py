@@ -14,6 +14,14 @@ ROOT = Path(__file__).resolve().parent.parent
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The CUDA stand-ins compile each kernel with a C++ compiler."""
+    for item in items:
+        if "standins" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @dataclass(frozen=True)
 class Program:
     path: Path

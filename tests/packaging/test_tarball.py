@@ -3,7 +3,10 @@
 import os
 import subprocess
 
+import pytest
 
+
+@pytest.mark.slow
 def test_distcheck_passes_without_python_protoc_or_an_optional_library(build_dir, root, tmp_path):
     for tool in ("python", "python3", "protoc", "protoc-c", "autoconf", "automake"):
         (tmp_path / tool).symlink_to("/bin/false")
