@@ -13,7 +13,7 @@ AM_CFLAGS = -std=c11 -O2 -pthread -fvisibility=hidden -fno-semantic-interpositio
 
 system_libs = -lm -lpthread
 library_libs = $(PROTOBUF_C_LIBS) $(ZLIB_LIBS) $(LIBPNG_LIBS) $(LIBJPEG_LIBS) $(JANSSON_LIBS) \
-	-ldl $(system_libs)
+	$(UTF8PROC_LIBS) -ldl $(system_libs)
 
 bin_PROGRAMS =
 noinst_PROGRAMS =
@@ -90,13 +90,17 @@ EXTRA_DIST += libonnxrun.map
 lib_LIBRARIES = libonnxrun.a
 libonnxrun_a_SOURCES =
 libonnxrun_a_LIBADD = libonnxrun.o
-libonnxrun.o: libinternal.la
-	$(AM_V_GEN)$(CC) -r -nostdlib -o $@.all -Wl,--whole-archive .libs/libinternal.a
-	$(AM_V_at)$(OBJCOPY) --wildcard --keep-global-symbol='onr_*' $@.all $@
-	$(AM_V_at)rm $@.all
+joined.o: libinternal.la
+	$(AM_V_GEN)$(CC) -r -nostdlib -o $@ -Wl,--whole-archive .libs/libinternal.a
+keep_public = $(OBJCOPY) --wildcard --keep-global-symbol='onr_*'
+libonnxrun.o: joined.o
+	$(AM_V_GEN)$(keep_public) joined.o $@
+## The command also shares the library's arena and its loader of shared libraries.
+libcommand.o: joined.o
+	$(AM_V_GEN)$(keep_public) -G 'arena_*' -G library_require joined.o $@
 ARFLAGS = cr
 
-## What a program of this package links.
+## What an example links.
 program_libs = libonnxrun.a $(library_libs)
 
 pkgconfigdir = $(libdir)/pkgconfig

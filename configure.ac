@@ -32,7 +32,8 @@ AS_IF([test "$enable_kernels_only" != yes], [
     PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.4.0])
     PKG_CHECK_MODULES([ZLIB], [zlib])
     PKG_CHECK_MODULES([JANSSON], [jansson])
-    REQUIRED_MODULES="libprotobuf-c zlib jansson"
+    PKG_CHECK_MODULES([UTF8PROC], [libutf8proc])
+    REQUIRED_MODULES="libprotobuf-c zlib jansson libutf8proc"
     ONR_OPTIONAL_LIBRARY([LIBPNG], [libpng], [PNG images])
     ONR_OPTIONAL_LIBRARY([LIBJPEG], [libjpeg], [JPEG images])
     ONR_OPTIONAL_LIBRARY([LIBZIP], [libzip], [.npz archives], [loaded])
@@ -41,7 +42,6 @@ AS_IF([test "$enable_kernels_only" != yes], [
     ONR_OPTIONAL_LIBRARY([LIBWEBP], [libwebp], [WebP images], [loaded])
     ONR_OPTIONAL_LIBRARY([OPENJPEG], [openjpeg], [JPEG 2000 images], [loaded], [libopenjp2])
     ONR_OPTIONAL_LIBRARY([PCRE2], [pcre2], [regular expressions], [loaded], [libpcre2-8 >= 10.30])
-    ONR_OPTIONAL_LIBRARY([UTF8PROC], [utf8proc], [changes of case], [loaded], [libutf8proc])
     dnl MP3 came in 1.1.
     ONR_OPTIONAL_LIBRARY([SNDFILE], [sndfile], [audio files], [loaded], [sndfile >= 1.1])
     ONR_OPTIONAL_LIBRARY([SAMPLERATE], [samplerate], [changes of sample rate], [loaded])

@@ -7,8 +7,8 @@
 #include "base/arithmetic.h"
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
-#include "base/utf8.h"
 #include "formats/image/preprocessing.h"
+#include "formats/utf8.h"
 #include "train/data/dataset.h"
 
 onr_status onr_dataset_create(onr_dataset **dataset)

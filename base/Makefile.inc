@@ -11,10 +11,15 @@ base_sources = \
 	base/memory.h \
 	base/os/cpu.c \
 	base/os/cpu.h \
+	base/os/file_storage.c \
+	base/os/file_system.c \
+	base/os/file_system.h \
 	base/os/output_file.c \
 	base/os/output_file.h \
 	base/os/paged_copy.c \
 	base/os/paged_copy.h \
+	base/os/pages.c \
+	base/os/pages.h \
 	base/os/shared_library.c \
 	base/os/shared_library.h \
 	base/os/snapshot.c \
@@ -25,8 +30,6 @@ base_sources = \
 	base/os/watched_file.h \
 	base/pool.c \
 	base/pool.h \
-	base/stash.c \
-	base/stash.h \
 	base/stop.c \
 	base/stop.h \
 	base/table.c \
@@ -47,6 +50,4 @@ base_sources = \
 	base/tensor/types.c \
 	base/tensor/types.h \
 	base/text.c \
-	base/text.h \
-	base/utf8.c \
-	base/utf8.h
+	base/text.h

@@ -4,15 +4,11 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
+#include "base/os/pages.h"
 #include "onnxrun.h"
 
-enum {
-    HUGE_PAGE_SIZE = 2 << 20
-};
-
-/* ---- The accounts ---- */
+/* ---- Accounting ---- */
 
 static atomic_uint_fast64_t allocation_count;
 static atomic_uint_fast64_t first_refused;
@@ -47,8 +43,8 @@ void memory_refuse(uint64_t first, uint64_t last)
     atomic_store(&last_refused, last);
 }
 
-/* Books the bytes before they are allocated, so that threads cannot pass the limit together. */
-static bool book(size_t size)
+/* Reserves the bytes before they are allocated, so that threads cannot pass the limit together. */
+static bool reserve(size_t size)
 {
     const uint64_t number = atomic_fetch_add(&allocation_count, 1) + 1;
     if (number <= atomic_load(&last_refused) && number >= atomic_load(&first_refused)) {
@@ -67,12 +63,12 @@ static bool book(size_t size)
     return true;
 }
 
-/* Replaces the bytes that are on the books for a block, which may be NULL, by its real size. */
-static void *settle(void *block, size_t booked)
+/* Replaces the bytes that were reserved for a block, which may be NULL, by its real size. */
+static void *account_for(void *block, size_t reserved)
 {
     const size_t size = malloc_usable_size(block);
-    if (size != booked) {
-        atomic_fetch_add(&bytes_in_use, size - booked);
+    if (size != reserved) {
+        atomic_fetch_add(&bytes_in_use, size - reserved);
     }
     return block;
 }
@@ -89,25 +85,24 @@ static size_t total_size(size_t count, size_t size)
 void *memory_allocate(size_t count, size_t size)
 {
     const size_t total = total_size(count, size);
-    return book(total) ? settle(calloc(1, total), total) : NULL;
+    return reserve(total) ? account_for(calloc(1, total), total) : NULL;
 }
 
 void *memory_allocate_aligned(size_t size)
 {
     const size_t total = total_size(1, size);
-    if (!book(total)) {
+    if (!reserve(total)) {
         return NULL;
     }
     const bool is_huge = total >= HUGE_PAGE_SIZE;
     void *block = NULL;
     if (posix_memalign(&block, is_huge ? HUGE_PAGE_SIZE : MEMORY_ALIGNMENT, total) != 0) {
-        return settle(NULL, total);
+        return account_for(NULL, total);
     }
     if (is_huge) {
-        /* Only whole huge pages, so that the tail costs no more memory than it uses. */
-        (void)madvise(block, total / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+        pages_prefer_huge(block, total);
     }
-    return settle(block, total);
+    return account_for(block, total);
 }
 
 void *memory_resize(void *block, size_t count, size_t size)
@@ -115,11 +110,11 @@ void *memory_resize(void *block, size_t count, size_t size)
     const size_t total = total_size(count, size);
     const size_t old_size = malloc_usable_size(block);
     const size_t growth = total > old_size ? total - old_size : 0;
-    if (!book(growth)) {
+    if (!reserve(growth)) {
         return NULL;
     }
     void *resized = realloc(block, total);
-    return settle(resized, resized ? old_size + growth : growth);
+    return account_for(resized, resized ? old_size + growth : growth);
 }
 
 char *memory_copy_string(const char *string)

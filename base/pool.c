@@ -1,6 +1,5 @@
 #include "base/pool.h"
 
-#include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -53,7 +52,7 @@ static bool spin(unsigned *spins)
     if (++*spins % SPINS_PER_YIELD != 0) {
         return false;
     }
-    (void)sched_yield();
+    thread_yield();
     return true;
 }
 

@@ -7,16 +7,16 @@ enum {
     CALLS_PER_LOOK = 1024
 };
 
-typedef enum verdict {
+typedef enum stop_reason {
     GOES_ON,
     CANCELLED,
     OUT_OF_TIME
-} verdict;
+} stop_reason;
 
 static _Thread_local struct {
     const stop_signal *signal;
     double deadline;
-    verdict seen;
+    stop_reason seen;
     bool may_give_up;
     unsigned calls;
 } watch;
@@ -38,7 +38,7 @@ void stop_watch(const stop_signal *signal)
     watch.may_give_up = false;
 }
 
-static verdict look(void)
+static stop_reason look(void)
 {
     if (!watch.signal || watch.seen != GOES_ON) {
         return watch.seen;

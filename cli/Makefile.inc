@@ -1,6 +1,6 @@
 ## The onnxrun program.
 bin_PROGRAMS += onnxrun
-onnxrun_LDADD = $(program_libs)
+onnxrun_LDADD = libcommand.o $(library_libs)
 onnxrun_SOURCES = \
 	cli/builtin.h \
 	cli/commands/bench.c \
@@ -56,7 +56,6 @@ onnxrun_SOURCES = \
 	cli/input/string_inputs.h \
 	cli/job.c \
 	cli/job.h \
-	cli/late_library.h \
 	cli/main.c \
 	cli/messages.c \
 	cli/messages.h \

@@ -1,18 +1,13 @@
 #include "cli/scratch.h"
 
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/messages.h"
 
-typedef struct block {
-    struct block *older;
-    max_align_t contents[];
-} block;
-
-static block *newest;
+/* Uncounted, so that reaching --memory-limit still leaves room for the message. */
+static arena scratch = {.is_uncounted = true};
 
 void exit_for_memory(void)
 {
@@ -22,17 +17,11 @@ void exit_for_memory(void)
 
 void *scratch_allocate(size_t count, size_t size)
 {
-    size_t bytes = 0;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX) {
+    void *block = arena_allocate(&scratch, count, size);
+    if (!block) {
         exit_for_memory();
     }
-    block *added = calloc(1, sizeof *added + bytes);
-    if (!added) {
-        exit_for_memory();
-    }
-    added->older = newest;
-    newest = added;
-    return added->contents;
+    return block;
 }
 
 void *scratch_extend(void *items, size_t count, size_t size)
@@ -101,21 +90,17 @@ const char *text_list_join(const text_list *list, const char *separator)
     return joined;
 }
 
-const void *scratch_mark(void)
+arena_mark scratch_mark(void)
 {
-    return newest;
+    return scratch.next;
 }
 
-void scratch_rewind(const void *mark)
+void scratch_rewind(arena_mark mark)
 {
-    while (newest != mark) {
-        block *older = newest->older;
-        free(newest);
-        newest = older;
-    }
+    arena_rewind(&scratch, mark);
 }
 
 void scratch_free(void)
 {
-    scratch_rewind(NULL);
+    arena_free(&scratch);
 }

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/arena.h"
+
 #define PRINTF_LIKE(format_index, first_argument) \
     __attribute__((format(printf, format_index, first_argument)))
 
@@ -36,8 +38,8 @@ bool text_list_has(const text_list *list, const char *text);
 const char *text_list_join(const text_list *list, const char *separator);
 
 /* For loops that would otherwise grow: rewinding frees all that came after the mark. */
-const void *scratch_mark(void);
-void scratch_rewind(const void *mark);
+arena_mark scratch_mark(void);
+void scratch_rewind(arena_mark mark);
 
 /* Frees everything. */
 void scratch_free(void);

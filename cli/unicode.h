@@ -19,7 +19,7 @@ const char *printable_lines(const char *text);
 
 /* Gives the NFC of the text, in which names that look alike are equal. Text that isn't UTF-8 stays
  * as it is. */
-bool compose_text(const char *text, const char **composed);
+const char *composed_text(const char *text);
 
 size_t count_characters(const char *utf8);
 

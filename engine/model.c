@@ -1,8 +1,8 @@
 #include "engine/model.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/os/file_system.h"
 #include "engine/options.h"
 #include "formats/gzip.h"
 
@@ -87,20 +87,23 @@ static char *folder_of(const char *path)
     return folder;
 }
 
+static bool was_replaced(const char *path, file_identity before)
+{
+    const file_identity now = file_identify(path, true);
+    return before.exists && now.exists && !is_same_identity(before, now);
+}
+
 /* A concurrent save may replace the model and remove its old external data after the model file
  * has been opened. So a load that fails is tried again if the file has been replaced. */
 static onr_status load_latest(const char *path, const char *folder, const onr_options *options,
                               onr_model **model)
 {
     for (int attempt = 1;; attempt++) {
-        struct stat before;
-        struct stat after;
-        const bool existed = stat(path, &before) == 0;
+        const file_identity before = file_identify(path, true);
         storage *bytes = NULL;
         onr_status status = storage_open_deferred(path, &bytes);
         status = status == ONR_OK ? load(bytes, path, folder, options, model) : status;
-        if (status != ONR_ERROR_FILE || attempt == MAX_ATTEMPTS || !existed ||
-            stat(path, &after) != 0 || after.st_ino == before.st_ino) {
+        if (status != ONR_ERROR_FILE || attempt == MAX_ATTEMPTS || !was_replaced(path, before)) {
             return status;
         }
     }

@@ -41,4 +41,6 @@ formats_sources = \
 	formats/tensor/sealed.c \
 	formats/tensor/sealed.h \
 	formats/text_file.c \
-	formats/text_file.h
+	formats/text_file.h \
+	formats/utf8.c \
+	formats/utf8.h

@@ -27,7 +27,7 @@ size_t gzip_size_limit(size_t packed_size)
     return (size_t)smaller(larger(by_ratio, (int64_t)256 * MEBIBYTE), largest);
 }
 
-/* The trailer's claim, which is right for a sound file of one member. */
+/* The size that the trailer states, which is right for a valid file of one member. */
 static size_t guess_size(const storage *packed)
 {
     size_t size = 0;

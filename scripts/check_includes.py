@@ -1,4 +1,5 @@
-"""Checks that each folder includes only itself and the folders on lower floors.
+"""Checks that each folder includes only itself and the folders on lower floors, and that protobuf
+and the operating system are each seen in one place.
 
 Usage: check_includes.py ROOT
 """
@@ -6,6 +7,7 @@ Usage: check_includes.py ROOT
 import re
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 FLOORS = {
@@ -26,19 +28,43 @@ FLOORS = {
 CLIENTS = {"bench", "cli", "examples"}
 FOLDERS = FLOORS.keys() | CLIENTS
 PUBLIC_HEADER = "onnxrun.h"
+# The command shares these with the library, so that each is written once.
+SHARED_WITH_CLI = {"base/arena.h", "base/os/shared_library.h"}
+PROTOBUF = re.compile(r"protobuf-c/.*|.*\.pb-c\.h")
+SYSTEM = re.compile(r"(sys|linux|asm)/.*|(dirent|dlfcn|fcntl|glob|sched|signal|unistd)\.h")
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 
 
-def objection(folder: str, header: str, quoted: bool) -> str | None:
-    """Says why a file in `folder` may not include `header`, if it may not."""
+@cache
+def includes_of(path: Path) -> list[tuple[int, str, bool]]:
+    """The line, the header, and whether it is in quotes."""
+    lines = path.read_text().splitlines() if path.is_file() else []
+    matches = ((number, INCLUDE.match(line)) for number, line in enumerate(lines, start=1))
+    return [(number, match[2], match[1] == '"') for number, match in matches if match]
+
+
+def reaches_protobuf(root: Path, header: str) -> bool:
+    reached = [header]
+    for name in reached:
+        reached.extend({other for _, other, _ in includes_of(root / name)} - set(reached))
+    return any(map(PROTOBUF.fullmatch, reached))
+
+
+def objection(root: Path, file: Path, header: str, quoted: bool) -> str | None:
+    """Says why `file` may not include `header`, if it may not."""
+    folder = file.parts[0]
     parts = header.split("/")
     target = parts[0]
     if ".." in parts:
         return "write the path from the root"
     if header == PUBLIC_HEADER or target == folder:
         return None
-    if target == "protobuf-c" and folder != "onnx":
+    if folder == "cli" and header in SHARED_WITH_CLI:
+        return None
+    if folder != "onnx" and reaches_protobuf(root, header):
         return "only onnx/ may see protobuf"
+    if folder not in CLIENTS and SYSTEM.fullmatch(header) and not file.is_relative_to("base/os"):
+        return "only base/os/ may call the operating system"
     if target == "tests":
         return "only tests may include tests/"
     if target not in FOLDERS:
@@ -55,10 +81,10 @@ def violations(root: Path) -> Iterator[str]:
         for path in sorted((root / folder).rglob("*")):
             if path.suffix not in (".c", ".h", ".def", ".inc"):
                 continue
-            for number, line in enumerate(path.read_text().splitlines(), start=1):
-                match = INCLUDE.match(line)
-                if match and (reason := objection(folder, match[2], quoted=match[1] == '"')):
-                    yield f"{path.relative_to(root)}:{number}: includes {match[2]}: {reason}"
+            file = path.relative_to(root)
+            for number, header, quoted in includes_of(path):
+                if reason := objection(root, file, header, quoted):
+                    yield f"{file}:{number}: includes {header}: {reason}"
 
 
 def main() -> int:

@@ -154,7 +154,7 @@ static value smoothed(value probabilities, value scalars, int axis)
 {
     graph *g = probabilities->graph;
     value smoothing = scalar_at(scalars, SCALAR_SMOOTHING, probabilities->type);
-    value classes = ir_cast(ir_size(g, probabilities->shape.sizes[axis]), probabilities->type);
+    value classes = ir_size_like(probabilities, probabilities->shape.sizes[axis]);
     value kept = ir_subtract(ir_scalar(smoothing, 1), smoothing);
     return ir_add(ir_multiply(probabilities, kept), ir_divide(smoothing, classes));
 }

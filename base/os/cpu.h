@@ -12,15 +12,18 @@ bool cpu_has_avx512(void);
 
 bool cpu_has_neon(void);
 
-/* Extensions of those, which sum several narrow products in each lane. */
+/* Extensions of those, which have int8 or bfloat16 dot products. */
 bool cpu_has_avx_vnni(void);
 bool cpu_has_avx512_vnni(void);
 bool cpu_has_avx512_bf16(void);
 bool cpu_has_neon_dot(void);
 
-/* Whether there is a matrix unit for bfloat16. The first call asks Linux to let the process use it.
+/* Whether there is AMX for bfloat16. The first call asks Linux to let the process use it.
  */
 bool cpu_may_use_amx(void);
+
+/* Of one core, or 0 if the system does not say. Asking can cost a trip to the hypervisor. */
+long cpu_level_2_cache_bytes(void);
 
 /* The quota, rounded up, or INT_MAX. `root` goes before the paths of /proc and /sys. */
 int cpu_cores_in_cgroup(const char *root);

@@ -1,5 +1,6 @@
 #include "base/os/thread.h"
 
+#include <sched.h>
 #include <signal.h>
 
 /* Only a child changes it, while that has a single thread. */
@@ -27,6 +28,11 @@ bool thread_start(pthread_t *started, void *(*routine)(void *), void *argument)
     const bool has_started = pthread_create(started, NULL, routine, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return has_started;
+}
+
+void thread_yield(void)
+{
+    (void)sched_yield();
 }
 
 unsigned thread_lineage(void)

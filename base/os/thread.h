@@ -8,6 +8,9 @@
 /* False if the system refuses. */
 bool thread_start(pthread_t *started, void *(*routine)(void *), void *argument);
 
+/* Lets another thread have this core. */
+void thread_yield(void);
+
 /* Changes in the child of a fork. A thread that was started under another number is not in this
  * process, so it must not be waited for, and what it was changing must not be touched. */
 unsigned thread_lineage(void);

@@ -28,52 +28,52 @@ void return_to_locale(locale_t callers)
 
 /* ---- To text ---- */
 
-static int print_real(char *room, onr_type type, double real)
+static int print_real(char *buffer, onr_type type, double real)
 {
     if (!isfinite(real)) {
         const char *infinity = real > 0 ? "INF" : "-INF";
-        return snprintf(room, NUMBER_TEXT_BYTES, "%s", isnan(real) ? "NaN" : infinity);
+        return snprintf(buffer, NUMBER_TEXT_BYTES, "%s", isnan(real) ? "NaN" : infinity);
     }
     /* With few digits, 100 would be 1e+02. */
     if (real == floor(real) && fabs(real) < 1e16) {
-        return snprintf(room, NUMBER_TEXT_BYTES, "%.0f", real);
+        return snprintf(buffer, NUMBER_TEXT_BYTES, "%.0f", real);
     }
     /* So many digits always survive, and %g drops the zeros that fewer would have saved. */
     const int safe_digits = type == ONR_TYPE_FLOAT64   ? DBL_DIG
                             : type == ONR_TYPE_FLOAT32 ? FLT_DIG
                                                        : 1;
     for (int digits = fabs(real) >= FLT_MIN ? safe_digits : 1;; digits++) {
-        const int length = snprintf(room, NUMBER_TEXT_BYTES, "%.*g", digits, real);
-        if (digits == DOUBLE_DIGITS || type_round(type, strtod(room, NULL)) == real) {
+        const int length = snprintf(buffer, NUMBER_TEXT_BYTES, "%.*g", digits, real);
+        if (digits == DOUBLE_DIGITS || type_round(type, strtod(buffer, NULL)) == real) {
             return length;
         }
     }
 }
 
-static int print_element(char *room, const onr_tensor *numbers, int64_t index)
+static int print_element(char *buffer, const onr_tensor *numbers, int64_t index)
 {
     if (type_holds_fractions(numbers->type)) {
         /* A compact float has so few digits that the shortest text would look like another number.
          */
         const onr_type type =
             onr_type_is_floating(numbers->type) ? numbers->type : ONR_TYPE_FLOAT32;
-        return print_real(room, type, tensor_real(numbers, index));
+        return print_real(buffer, type, tensor_real(numbers, index));
     }
     const int64_t integer = tensor_integer(numbers, index);
     return numbers->type == ONR_TYPE_UINT64
-               ? snprintf(room, NUMBER_TEXT_BYTES, "%" PRIu64, (uint64_t)integer)
-               : snprintf(room, NUMBER_TEXT_BYTES, "%" PRId64, integer);
+               ? snprintf(buffer, NUMBER_TEXT_BYTES, "%" PRIu64, (uint64_t)integer)
+               : snprintf(buffer, NUMBER_TEXT_BYTES, "%" PRId64, integer);
 }
 
-onr_status numbers_to_strings(const onr_tensor *numbers, onr_string *strings, char *room)
+onr_status numbers_to_strings(const onr_tensor *numbers, onr_string *strings, char *buffer)
 {
     locale_t callers = enter_plain_locale();
     if (!callers) {
         return fail_memory();
     }
     for (int64_t i = 0; i < numbers->count; i++) {
-        strings[i] = (onr_string){room, (size_t)print_element(room, numbers, i)};
-        room += strings[i].size + 1;
+        strings[i] = (onr_string){buffer, (size_t)print_element(buffer, numbers, i)};
+        buffer += strings[i].size + 1;
     }
     return_to_locale(callers);
     return ONR_OK;

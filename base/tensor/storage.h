@@ -34,6 +34,9 @@ typedef struct storage {
 onr_status storage_create(size_t size, storage **created);
 onr_status storage_create_on(const device *place, size_t size, storage **created);
 
+/* Takes over a block from the allocator, or a mapping. NULL if memory runs out. */
+storage *storage_wrap(void *bytes, size_t size, bool is_mapped);
+
 onr_status storage_copy(const void *bytes, size_t size, storage **created);
 
 /* What a file or a pipe holds now. Errors name the path. */

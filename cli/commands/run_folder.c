@@ -249,7 +249,7 @@ static bool run_files(folder_run *run)
 {
     bool is_valid = true;
     for (size_t index = 0; is_valid && index < run->files.count; index++) {
-        const void *mark = scratch_mark();
+        const arena_mark mark = scratch_mark();
         is_valid = add_file(run, run->files.items[index]);
         if (is_valid) {
             scratch_rewind(mark);

@@ -42,16 +42,13 @@ bool list_class_folders(const char *folder, text_list *images, text_list *labels
     return is_valid && (images->count > 0 || refuse("%s has no subfolders of images", folder));
 }
 
-bool compose_names(text_list *names)
+void compose_names(text_list *names)
 {
     const text_list given = *names;
     *names = (text_list){0};
-    bool are_composed = true;
-    for (size_t index = 0; are_composed && index < given.count; index++) {
-        text_list_add(names, given.items[index]);
-        are_composed = compose_text(given.items[index], &names->items[index]);
+    for (size_t index = 0; index < given.count; index++) {
+        text_list_add(names, composed_text(given.items[index]));
     }
-    return are_composed;
 }
 
 typedef struct numbered_name {

@@ -10,7 +10,7 @@
 bool list_class_folders(const char *folder, text_list *images, text_list *labels);
 
 /* Replaces the list by one in NFC, so that names that differ only in composition are one class. */
-bool compose_names(text_list *names);
+void compose_names(text_list *names);
 
 /* The distinct labels, in order. If all are among those that the model knows, it gives the
  * model's list, so that each keeps its number. */

@@ -307,9 +307,11 @@ static bool read_both(training_data *data, const onr_model *model, const setting
                         .reader = reader,
                         .columns =
                             scratch_allocate(onr_model_input_count(model), sizeof(text_list))};
-    if ((asked->labels_path &&
-         !(labels_read(asked->labels_path, &data->classes) && compose_names(&data->classes))) ||
-        !read_dataset(&files, &data->samples)) {
+    if (asked->labels_path && !labels_read(asked->labels_path, &data->classes)) {
+        return false;
+    }
+    compose_names(&data->classes);
+    if (!read_dataset(&files, &data->samples)) {
         return false;
     }
     if (!files.folder && has_image_flags(&asked->images)) {

@@ -193,7 +193,7 @@ static bool follow_step(training *run, const onr_progress *step)
     if (may_be_last && !all_ranks_succeeded(collect_profile_and_plan(run))) {
         return false;
     }
-    const void *mark = scratch_mark();
+    const arena_mark mark = scratch_mark();
     if (evaluates && !evaluate(run)) {
         return false;
     }

@@ -27,7 +27,7 @@ static int64_t count_in_environment(const char *name, int64_t otherwise)
 
 #include <mpi.h>
 
-#include "cli/late_library.h"
+#include "base/os/shared_library.h"
 
 /* Open MPI's handles, such as MPI_SUM, are the addresses of these objects. */
 #define MPI_NAMES(X)       \
@@ -40,14 +40,14 @@ static int64_t count_in_environment(const char *name, int64_t otherwise)
     X(ompi_mpi_float)      \
     X(ompi_mpi_double)     \
     X(ompi_mpi_op_sum)
-LATE_LIBRARY(mpi, MPI_NAMES)
+SHARED_LIBRARY(mpi, MPI_NAMES, "libmpi.so.40");
 
 static bool has_started;
 
 /* In all of these an error ends the whole job, which is MPI's default. */
 static bool start_mpi(void)
 {
-    if (!load_mpi("libmpi.so.40", "training under mpirun needs Open MPI")) {
+    if (!succeeded(library_require(&mpi_library, "training under mpirun needs Open MPI"))) {
         return false;
     }
     int support = 0;
@@ -173,7 +173,7 @@ bool ranks_sum(void *argument, void *numbers, int64_t count, onr_type type, bool
 
 int64_t ranks_highest(int64_t number)
 {
-    const void *mark = scratch_mark();
+    const arena_mark mark = scratch_mark();
     double *numbers = scratch_allocate((size_t)size, sizeof *numbers);
     numbers[rank] = (double)number;
     (void)ranks_sum(NULL, numbers, size, ONR_TYPE_FLOAT64, false);

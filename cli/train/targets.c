@@ -65,8 +65,9 @@ bool targets_from_names(const target_reader *reader, const text_list *given, slo
     text_list known = reader->classes->count > 0 || asked->training.classes
                           ? *reader->classes
                           : labels_of_model(reader->model);
-    if (!compose_names(&names) || !compose_names(&known) ||
-        !check_none_missing(target, &names, &known)) {
+    compose_names(&names);
+    compose_names(&known);
+    if (!check_none_missing(target, &names, &known)) {
         return false;
     }
     if (reader->classes->count == 0) {

@@ -83,7 +83,7 @@ void members_release(member_list *members)
 #include <archive_entry.h>
 #include <zlib.h>
 
-#include "cli/late_library.h"
+#include "base/os/shared_library.h"
 
 /* clang-format off */
 #define LIBARCHIVE_FUNCTIONS(X) \
@@ -94,7 +94,7 @@ void members_release(member_list *members)
     X(archive_entry_pathname) X(archive_entry_pathname_utf8) X(archive_entry_filetype) \
     X(archive_entry_hardlink) X(archive_entry_symlink)
 /* clang-format on */
-LATE_LIBRARY(libarchive, LIBARCHIVE_FUNCTIONS)
+SHARED_LIBRARY(libarchive, LIBARCHIVE_FUNCTIONS, "libarchive.so.13");
 
 enum {
     BLOCK_SIZE = 1 << 16,
@@ -261,7 +261,7 @@ bool archive_read(const char *path, member_list *members)
     /* Real models come nowhere near this ratio, and a bomb reaches it at once. */
     const size_t least_limit = (size_t)1 << 30;
     const size_t most_ratio = 64;
-    if (!load_libarchive("libarchive.so.13", "archives need libarchive")) {
+    if (!succeeded(library_require(&libarchive_library, "archives need libarchive"))) {
         return false;
     }
     struct stat facts;

@@ -27,7 +27,7 @@ static const char *name_in_model(const onr_model *model, const char *member)
                            (node = model_node(model, index));
          index++) {
         for (size_t output = 0; output < node->output_count; output++) {
-            const void *mark = scratch_mark();
+            const arena_mark mark = scratch_mark();
             const bool is_same = strcmp(member_name(node->outputs[output]), member) == 0;
             scratch_rewind(mark);
             member = is_same ? node->outputs[output] : member;

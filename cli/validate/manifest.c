@@ -22,14 +22,14 @@ enum {
 
 #include <nettle/sha2.h>
 
-#include "cli/late_library.h"
+#include "base/os/shared_library.h"
 
 #define NETTLE_FUNCTIONS(X) X(nettle_sha256_init) X(nettle_sha256_update) X(nettle_sha256_digest)
-LATE_LIBRARY(nettle, NETTLE_FUNCTIONS)
+SHARED_LIBRARY(nettle, NETTLE_FUNCTIONS, "libnettle.so.8");
 
 static bool sum_stream(FILE *file, unsigned char sum[SUM_BYTES])
 {
-    if (!load_nettle("libnettle.so.8", "checksums need Nettle")) {
+    if (!succeeded(library_require(&nettle_library, "checksums need Nettle"))) {
         return false;
     }
     struct sha256_ctx state;

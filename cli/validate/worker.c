@@ -85,7 +85,7 @@ static void check_archive(worker *w, const test_case *archive, size_t first_case
         cases.count = 0;
     }
     for (size_t index = first_case; index < cases.count; index++) {
-        const void *mark = scratch_mark();
+        const arena_mark mark = scratch_mark();
         if (is_chosen(cases.items[index].name, &w->checks.asked->validation.names)) {
             begin(w, &cases.items[index], json_integer((json_int_t)index + 1));
             check_and_finish(w, &cases.items[index], has_checksum);
@@ -127,7 +127,7 @@ void worker_serve(int socket, const case_list *items, const settings *asked)
         finish(&w, NULL, false, NULL);
     }
     for (task next; recv(socket, &next, sizeof next, 0) == sizeof next;) {
-        const void *mark = scratch_mark();
+        const arena_mark mark = scratch_mark();
         if (is_ready) {
             perform(&w, &items->items[next.item], next.first_case);
         }

@@ -1,12 +1,11 @@
 #include "cuda/driver/libraries.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/os/shared_library.h"
 #include "cuda/driver/search.h"
 
 struct driver_table driver;
@@ -47,15 +46,11 @@ static const char *const cudnn_names[] = {CUDNN_FUNCTIONS(FUNCTION_NAME) NULL};
 
 static bool fill_table(void *library, const char *const *names, void *functions)
 {
-    for (size_t i = 0; library && names[i]; i++) {
-        void *address = dlsym(library, names[i]);
-        if (!address) {
-            error_set("it is too old to have %s", names[i]);
-            return false;
-        }
-        memcpy((char *)functions + i * sizeof address, (const void *)&address, sizeof address);
+    const char *missing = library ? library_bind(library, names, functions) : NULL;
+    if (missing) {
+        error_set("it is too old to have %s", missing);
     }
-    return library != NULL;
+    return library && !missing;
 }
 
 static onr_status load_driver(void)
@@ -119,7 +114,7 @@ static onr_status load_nvrtc(void)
         return fail_to_load("NVRTC", "nvidia-cuda-nvrtc", false);
     }
     /* NVRTC asks for this by name, and the loader does not look in pip's folders. */
-    search_open_beside(dlsym(library, nvrtc_names[0]), "libnvrtc-builtins.so.*");
+    library_open_siblings(library, nvrtc_names[0], "libnvrtc-builtins.so.*");
     return ONR_OK;
 }
 
@@ -171,42 +166,42 @@ void library_choose_release(int architecture)
 
 /* ---- Errors ---- */
 
-static onr_status fail_to(const char *deed, bool lacks_memory, const char *words,
+static onr_status fail_to(const char *action, bool lacks_memory, const char *description,
                           const char *detail)
 {
-    return fail(lacks_memory ? ONR_ERROR_MEMORY : ONR_ERROR_DEVICE, "cannot %s: %s%s%s%s", deed,
-                words ? words : "unknown error", detail && *detail ? " (" : "",
+    return fail(lacks_memory ? ONR_ERROR_MEMORY : ONR_ERROR_DEVICE, "cannot %s: %s%s%s%s", action,
+                description ? description : "unknown error", detail && *detail ? " (" : "",
                 detail ? detail : "", detail && *detail ? ")" : "");
 }
 
-onr_status driver_check(CUresult result, const char *deed)
+onr_status driver_check(CUresult result, const char *action)
 {
     const char *name = NULL;
-    const char *words = NULL;
+    const char *description = NULL;
     if (result == CUDA_SUCCESS) {
         return ONR_OK;
     }
     (void)driver.cuGetErrorName(result, &name);
-    (void)driver.cuGetErrorString(result, &words);
-    return fail_to(deed, result == CUDA_ERROR_OUT_OF_MEMORY, words, name);
+    (void)driver.cuGetErrorString(result, &description);
+    return fail_to(action, result == CUDA_ERROR_OUT_OF_MEMORY, description, name);
 }
 
-onr_status cublas_check(cublasStatus_t result, const char *deed)
+onr_status cublas_check(cublasStatus_t result, const char *action)
 {
     if (result == CUBLAS_STATUS_SUCCESS) {
         return ONR_OK;
     }
-    return fail_to(deed, result == CUBLAS_STATUS_ALLOC_FAILED,
+    return fail_to(action, result == CUBLAS_STATUS_ALLOC_FAILED,
                    cublas.cublasLtGetStatusString(result), NULL);
 }
 
-onr_status cudnn_check(cudnnStatus_t result, const char *deed)
+onr_status cudnn_check(cudnnStatus_t result, const char *action)
 {
     char detail[512] = "";
     if (result == CUDNN_STATUS_SUCCESS) {
         return ONR_OK;
     }
     cudnn.cudnnGetLastErrorString(detail, sizeof detail);
-    return fail_to(deed, result == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
+    return fail_to(action, result == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
                    cudnn.cudnnGetErrorString(result), detail);
 }

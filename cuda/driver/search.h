@@ -5,11 +5,8 @@
 /* The user's folders, separated by colons. If it is set, the toolkit is sought nowhere else. */
 #define SEARCH_VARIABLE "ONNXRUN_CUDA_PATH"
 
-/* Each returns a handle for dlsym(), or NULL and sets the thread's message to why. */
+/* Each returns a handle for library_bind(), or NULL and sets the thread's message to why. */
 void *search_driver(void);
 void *search_toolkit(const char *file);
-
-/* Opens the files that match the pattern in the folder that `symbol` was loaded from. */
-void search_open_beside(void *symbol, const char *pattern);
 
 #endif

@@ -3,16 +3,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/os/file_system.h"
 #include "base/os/output_file.h"
 #include "base/table.h"
 
 /* The key and then the image follow it. */
-typedef struct heading {
+typedef struct entry_header {
     uint64_t key_size;
     uint64_t image_hash;
-} heading;
+} entry_header;
 
 /* False if there is to be no cache. */
 static bool find_folder(text *path)
@@ -41,17 +41,17 @@ static bool find_entry(const text *key, text *path)
 
 static storage *take_image(const storage *entry, const text *key)
 {
-    heading head;
-    const size_t start = sizeof head + key->bytes.count;
+    entry_header header;
+    const size_t start = sizeof header + key->bytes.count;
     if (entry->size <= start) {
         return NULL;
     }
-    memcpy(&head, entry->bytes, sizeof head);
+    memcpy(&header, entry->bytes, sizeof header);
     const size_t size = entry->size - start;
     storage *image = NULL;
-    if (head.key_size == key->bytes.count &&
-        memcmp(entry->bytes + sizeof head, key->bytes.items, key->bytes.count) == 0 &&
-        head.image_hash == hash_bytes(0, entry->bytes + start, size) &&
+    if (header.key_size == key->bytes.count &&
+        memcmp(entry->bytes + sizeof header, key->bytes.items, key->bytes.count) == 0 &&
+        header.image_hash == hash_bytes(0, entry->bytes + start, size) &&
         storage_create(size, &image) == ONR_OK) {
         memcpy(image->bytes, entry->bytes + start, size);
     }
@@ -71,27 +71,18 @@ storage *disk_cache_read(const text *key)
     return image;
 }
 
-/* They are private, since what they hold will be run. */
-static void make_folders(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        (void)mkdir(path, S_IRWXU);
-        *slash = '/';
-    }
-}
-
 void disk_cache_write(const text *key, const storage *image)
 {
     text path = {0};
     if (find_entry(key, &path)) {
-        const heading head = {key->bytes.count, hash_bytes(0, image->bytes, image->size)};
+        const entry_header header = {key->bytes.count, hash_bytes(0, image->bytes, image->size)};
         const file_part parts[] = {
-            {&head, sizeof head},
+            {&header, sizeof header},
             {key->bytes.items, key->bytes.count},
             {image->bytes, image->size},
         };
-        make_folders(path.bytes.items);
+        /* Private, since what they hold will be run. */
+        create_private_parents(path.bytes.items);
         (void)file_write(text_string(&path), parts, COUNT_OF(parts));
     }
     text_free(&path);

@@ -25,7 +25,7 @@
     X(sf_read_float) X(sf_write_float)
 /* clang-format on */
 
-LOADED_LIBRARY(sndfile, SNDFILE_FUNCTIONS, "libsndfile.so.1");
+SHARED_LIBRARY(sndfile, SNDFILE_FUNCTIONS, "libsndfile.so.1");
 
 enum {
     BLOCK_SAMPLES = 1024 /* As many as libsndfile allows channels. */

@@ -13,7 +13,7 @@ enum {
 };
 
 #define SAMPLERATE_FUNCTIONS(X) X(src_simple) X(src_strerror)
-LOADED_LIBRARY(samplerate, SAMPLERATE_FUNCTIONS, "libsamplerate.so.0");
+SHARED_LIBRARY(samplerate, SAMPLERATE_FUNCTIONS, "libsamplerate.so.0");
 
 static onr_status resample_channels(const onr_tensor *sound, double ratio, onr_tensor *resampled)
 {

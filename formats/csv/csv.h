@@ -1,12 +1,12 @@
 /* CSV files as people and spreadsheets save them. What a file leaves open is found from its
  * contents where only one reading makes sense, and is otherwise an error.
  *
- *     csv_split.c    the separator, quotes, rows and cells
- *     csv_layout.c   titles, the header, and which columns hold data
- *     csv_missing.c  missing values, and empty rows that are samples
- *     csv_totals.c   rows of totals
- *     csv_number.c   one cell as a number
- *     csv.c          the dialect, and reading columns
+ *     split.c    the separator, quotes, rows and cells
+ *     layout.c   titles, the header, and which columns hold data
+ *     missing.c  missing values, and empty rows that are samples
+ *     totals.c   rows of totals
+ *     number.c   one cell as a number
+ *     csv.c      the dialect, and reading columns
  */
 #ifndef FORMATS_CSV_CSV_H
 #define FORMATS_CSV_CSV_H

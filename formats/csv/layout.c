@@ -1,5 +1,5 @@
-/* A sheet is any titles, perhaps a header, and then the data. A row is passed over only if it could
- * not be data, so that a slip in the first row is reported and not dropped. */
+/* A CSV file is any titles, perhaps a header, and then the data. A row is passed over only if it
+ * could not be data, so that a slip in the first row is reported and not dropped. */
 #include <ctype.h>
 #include <stdio.h>
 

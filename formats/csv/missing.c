@@ -35,7 +35,7 @@ static bool has_empty_cells(const onr_csv *csv)
 static bool is_double_spaced(const onr_csv *csv)
 {
     const csv_row *rows = csv->rows.items;
-    /* One gap, between two rows, shows no habit. */
+    /* A single gap between two rows does not show that the file is double-spaced. */
     bool is_spaced = csv->rows.count > 2;
     const size_t start = csv->rows.count > csv->first_row + 2 ? csv->first_row + 1 : csv->first_row;
     for (size_t i = start; is_spaced && i < csv->rows.count; i++) {

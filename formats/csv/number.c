@@ -37,7 +37,7 @@ static void copy_sign(const char **next, char **plain)
     }
 }
 
-/* What parts thousands: the other mark, an apostrophe, or a space that does not break. */
+/* A thousands separator: the other mark, an apostrophe, or a space that does not break. */
 static bool skip_group_mark(const char **next, char decimal_mark)
 {
     return skip(next, decimal_mark == '.' ? "," : ".") || skip(next, "'") || skip(next, "\u2019") ||

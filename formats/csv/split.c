@@ -4,7 +4,7 @@
 
 /* ---- The separator ---- */
 
-/* The rarer in ordinary text and numbers, the earlier. */
+/* In order of preference: the rarest in ordinary text and numbers comes first. */
 static const char candidates[] = "\t;|,";
 
 enum {
@@ -12,14 +12,14 @@ enum {
     SAMPLED_ROWS = 200
 };
 
-typedef struct census {
+typedef struct separator_counts {
     size_t rows;
     size_t rows_with[CANDIDATE_COUNT];
     unsigned in_last_row; /* A bit for each candidate. */
     const char *last_row;
-} census;
+} separator_counts;
 
-/* A tab that only pads a comma, a semicolon or the line's end parts nothing. */
+/* A tab that only pads a comma, a semicolon or the line's end separates nothing. */
 static bool is_padding(const char *row, const char *tab)
 {
     const char after = tab[strspn(tab, "\t ")];
@@ -27,7 +27,7 @@ static bool is_padding(const char *row, const char *tab)
 }
 
 /* Returns where the next row starts. */
-static const char *survey_row(const char *row, census *seen)
+static const char *survey_row(const char *row, separator_counts *seen)
 {
     unsigned present = 0;
     bool has_content = false;
@@ -68,10 +68,10 @@ static bool is_numbers_and_spaces(const char *row)
     return count > 1;
 }
 
-/* Titles may hold anything, so the last row that is sampled has the first word. */
+/* Titles may hold anything, so the last row that is sampled counts most. */
 static char guess_separator(const char *next, char decimal_mark)
 {
-    census seen = {.last_row = ""};
+    separator_counts seen = {.last_row = ""};
     while (*next && seen.rows < SAMPLED_ROWS) {
         next = survey_row(next, &seen);
     }

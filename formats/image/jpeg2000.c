@@ -10,6 +10,7 @@
 #include "base/arithmetic.h"
 #include "base/os/shared_library.h"
 #include "formats/byte_cursor.h"
+#include "formats/byte_order.h"
 
 enum {
     STREAM_BUFFER_SIZE = 1 << 16,
@@ -26,7 +27,7 @@ enum {
     X(opj_setup_decoder) X(opj_read_header) X(opj_decode) X(opj_end_decompress) X(opj_image_destroy)
 /* clang-format on */
 
-LOADED_LIBRARY(openjpeg, OPENJPEG_FUNCTIONS, "libopenjp2.so.7");
+SHARED_LIBRARY(openjpeg, OPENJPEG_FUNCTIONS, "libopenjp2.so.7");
 
 static OPJ_SIZE_T read_bytes(void *target, OPJ_SIZE_T size, void *cursor)
 {
@@ -104,15 +105,6 @@ static onr_status copy_pixels(const opj_image_t *image, onr_tensor **pixels)
 
 /* ---- Decoding ---- */
 
-static int64_t big_endian_at(const unsigned char *bytes, int width)
-{
-    int64_t number = 0;
-    for (int i = 0; i < width; i++) {
-        number = number << 8 | bytes[i];
-    }
-    return number;
-}
-
 /* OpenJPEG allocates for each tile and component before it shows their numbers. So they are read
  * from every SIZ segment that might begin the code stream. */
 static bool is_within_limits(const unsigned char *bytes, size_t size)
@@ -131,12 +123,13 @@ static bool is_within_limits(const unsigned char *bytes, size_t size)
         }
         int64_t tiles = 1;
         for (const unsigned char *axis = bytes + at; axis <= bytes + at + 4; axis += 4) {
-            const int64_t span =
-                big_endian_at(axis + EXTENT_AT, 4) - big_endian_at(axis + TILE_OFFSET_AT, 4);
-            const int64_t side = larger(big_endian_at(axis + TILE_SIZE_AT, 4), 1);
+            const int64_t span = (int64_t)read_in_order(axis + EXTENT_AT, 4, true) -
+                                 (int64_t)read_in_order(axis + TILE_OFFSET_AT, 4, true);
+            const int64_t side = larger((int64_t)read_in_order(axis + TILE_SIZE_AT, 4, true), 1);
             tiles *= smaller(divide_up(larger(span, 0), side), MOST_TILES + 1);
         }
-        if (tiles > MOST_TILES || big_endian_at(bytes + at + COMPONENTS_AT, 2) > MOST_COMPONENTS) {
+        if (tiles > MOST_TILES ||
+            (int64_t)read_in_order(bytes + at + COMPONENTS_AT, 2, true) > MOST_COMPONENTS) {
             return false;
         }
     }

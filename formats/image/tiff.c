@@ -18,7 +18,7 @@
     X(TIFFClientOpenExt) X(TIFFClose) X(TIFFGetField) X(TIFFSetField) X(TIFFReadRGBAImageOriented)
 /* clang-format on */
 
-LOADED_LIBRARY(tiff, TIFF_FUNCTIONS, "libtiff.so.6");
+SHARED_LIBRARY(tiff, TIFF_FUNCTIONS, "libtiff.so.6");
 
 static tmsize_t read_bytes(thandle_t cursor, void *target, tmsize_t size)
 {

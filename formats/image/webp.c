@@ -11,7 +11,7 @@
 
 #define WEBP_FUNCTIONS(X) X(WebPGetInfo) X(WebPDecodeRGBAInto)
 
-LOADED_LIBRARY(webp, WEBP_FUNCTIONS, "libwebp.so.7");
+SHARED_LIBRARY(webp, WEBP_FUNCTIONS, "libwebp.so.7");
 
 /* After a header, the file is a row of chunks: a name, a size, and contents padded to even length.
  */

@@ -1,10 +1,11 @@
 #include "formats/tensor/npy_strings.h"
 
 #include <inttypes.h>
+#include <utf8proc.h>
 
 #include "base/memory.h"
 #include "base/tensor/string_tensor.h"
-#include "base/utf8.h"
+#include "formats/utf8.h"
 
 /* ---- Reading ---- */
 
@@ -17,11 +18,13 @@ onr_status read_string_cell(string_cells cells, bool is_swapped, const unsigned 
         uint32_t code = 0;
         memcpy(&code, cell + i * sizeof code, sizeof code);
         code = is_swapped ? __builtin_bswap32(code) : code;
-        if (!is_character(code)) {
+        if (!utf8proc_codepoint_valid((utf8proc_int32_t)code)) {
             return fail(ONR_ERROR_FORMAT, "string %" PRId64 " holds U+%04X, which is no character",
                         index, (unsigned)code);
         }
-        utf8_append(scratch, code);
+        utf8proc_uint8_t encoded[4];
+        text_append(scratch, encoded,
+                    (size_t)utf8proc_encode_char((utf8proc_int32_t)code, encoded));
     }
     size_t size = scratch->bytes.count;
     while (size > 0 && scratch->bytes.items[size - 1] == '\0') {
@@ -37,29 +40,27 @@ static onr_status choose_cells(const onr_tensor *tensor, string_cells *cells)
 {
     bool is_unicode = true;
     size_t most_bytes = 1;
-    size_t most_characters = 1;
+    int64_t most_characters = 1;
     for (int64_t i = 0; i < tensor->count; i++) {
-        onr_string rest = tensor_strings(tensor)[i];
-        if (rest.size > 0 && rest.bytes[rest.size - 1] == '\0') {
+        const onr_string string = tensor_strings(tensor)[i];
+        if (string.size > 0 && string.bytes[string.size - 1] == '\0') {
             return fail(ONR_ERROR_UNSUPPORTED,
                         "string %" PRId64 " ends in a NUL, which .npy would drop; write a .pb file",
                         i);
         }
-        most_bytes = rest.size > most_bytes ? rest.size : most_bytes;
-        size_t characters = 0;
-        for (uint32_t code = 0; is_unicode && rest.size > 0; characters++) {
-            is_unicode = utf8_take(&rest, &code);
-        }
+        most_bytes = string.size > most_bytes ? string.size : most_bytes;
+        const int64_t characters = utf8_length(string);
+        is_unicode &= characters >= 0;
         most_characters = characters > most_characters ? characters : most_characters;
     }
-    *cells = (string_cells){is_unicode, is_unicode ? most_characters : most_bytes};
+    *cells = (string_cells){is_unicode, is_unicode ? (size_t)most_characters : most_bytes};
     return ONR_OK;
 }
 
 static void fill_cell(string_cells cells, onr_string string, void *cell)
 {
     if (cells.is_unicode) {
-        for (uint32_t *next = cell; string.size > 0; next++) {
+        for (int32_t *next = cell; string.size > 0; next++) {
             (void)utf8_take(&string, next);
         }
     } else if (string.size > 0) {

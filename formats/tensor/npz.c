@@ -38,7 +38,7 @@ static const char extension[] = ".npy";
 /* clang-format on */
 
 /* Debian 12 has the same interface under the older number. */
-LOADED_LIBRARY(libzip, LIBZIP_FUNCTIONS, "libzip.so.5", "libzip.so.4");
+SHARED_LIBRARY(libzip, LIBZIP_FUNCTIONS, "libzip.so.5", "libzip.so.4");
 
 static onr_status open_archive(const void *bytes, size_t size, int flags, zip_source_t **source,
                                zip_t **archive)

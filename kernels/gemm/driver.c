@@ -1,9 +1,9 @@
 #include "kernels/gemm/driver.h"
 
 #include <stdatomic.h>
-#include <unistd.h>
 
 #include "base/arithmetic.h"
+#include "base/os/cpu.h"
 #include "kernels/gemm/panels.h"
 
 enum {
@@ -21,9 +21,7 @@ int64_t cache_floats(void)
     static atomic_long known;
     long bytes = atomic_load_explicit(&known, memory_order_relaxed);
     if (bytes == 0) {
-#ifdef _SC_LEVEL2_CACHE_SIZE
-        bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
+        bytes = cpu_level_2_cache_bytes();
         bytes = bytes > 0 ? smaller(larger(bytes, 256 << 10), 2 << 20) : 512 << 10;
         atomic_store_explicit(&known, bytes, memory_order_relaxed);
     }

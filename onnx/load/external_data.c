@@ -1,16 +1,12 @@
 #include "onnx/load/external_data.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/os/file_system.h"
 
 enum {
     XET_HASH_DIGITS = 64
@@ -110,7 +106,7 @@ static onr_status resolve(const char *folder, const char *location, paths *found
                     "folder was given",
                     location);
     }
-    if (!realpath(folder[0] ? folder : ".", found->folder)) {
+    if (!path_resolve(folder[0] ? folder : ".", found->folder)) {
         return fail(ONR_ERROR_FILE, "cannot open the data folder %s: %s", folder, strerror(errno));
     }
     int length = snprintf(found->joined, PATH_MAX, "%s/%s", found->folder, location);
@@ -118,7 +114,7 @@ static onr_status resolve(const char *folder, const char *location, paths *found
         errno = ENAMETOOLONG;
         return fail_to_open(location);
     }
-    if (!realpath(found->joined, found->real)) {
+    if (!path_resolve(found->joined, found->real)) {
         return fail_to_open(location);
     }
     if (strcmp(found->real, found->folder) != 0 && !is_inside(found->real, found->folder) &&
@@ -131,26 +127,18 @@ static onr_status resolve(const char *folder, const char *location, paths *found
     return ONR_OK;
 }
 
-static onr_status fail_irregular(const char *location)
-{
-    return fail(ONR_ERROR_FORMAT, "the external data \"%.200s\" is not a regular file", location);
-}
-
 static onr_status open_regular_file(const char *path, const char *location, storage **file)
 {
-    /* Merely opening a device can have effects, so look first, and again once it is open. */
-    struct stat facts;
-    if (lstat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
-        return fail_irregular(location);
+    const int descriptor = file_open_regular(path, false);
+    if (descriptor == FILE_NOT_REGULAR) {
+        return fail(ONR_ERROR_FORMAT, "the external data \"%.200s\" is not a regular file",
+                    location);
     }
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0) {
         return fail_to_open(location);
     }
-    onr_status status = fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode)
-                            ? storage_open_descriptor(descriptor, path, file)
-                            : fail_irregular(location);
-    (void)close(descriptor);
+    const onr_status status = storage_open_descriptor(descriptor, path, file);
+    file_close_descriptor(descriptor);
     return status;
 }
 

@@ -1,10 +1,10 @@
 /* What the files that load a model share. A loader lasts for one onnx_model_load().
  *
  *     model.c            the whole, and the summary
- *     load_graph.c       scopes, nodes and functions
- *     load_ports.c       inputs and outputs
- *     load_attributes.c  attributes and weights
- *     load_operators.c   opsets, and the census of operators
+ *     graph.c            scopes, nodes and functions
+ *     ports.c            inputs and outputs
+ *     attributes.c       attributes and weights
+ *     operators.c        opsets, and the count of each operator
  *     node_order.c       sorting
  *     repeated_names.c   constants that are written more than once
  */
@@ -41,7 +41,7 @@ const char *keep_string(loader *l, const char *string);
  * cannot run, and returns ONR_OK. Returns any other status as it is. */
 onr_status tolerate_unsupported(loader *l, onr_status status);
 
-/* ---- load_ports.c ---- */
+/* ---- ports.c      ---- */
 
 /* These set the summary's, after the main graph has been loaded. */
 onr_status load_inputs(loader *l, const Onnx__GraphProto *proto);
@@ -50,7 +50,7 @@ onr_status load_outputs(loader *l, const Onnx__GraphProto *proto);
 /* A subgraph's declarations are only hints, so one that is not understood is left blank. */
 onr_status load_subgraph_ports(loader *l, const Onnx__GraphProto *proto, onnx_graph *body);
 
-/* ---- load_graph.c ---- */
+/* ---- graph.c      ---- */
 
 /* Sets the model's main graph and its names. */
 onr_status load_main_graph(loader *l, const Onnx__ModelProto *proto);
@@ -58,7 +58,7 @@ onr_status load_main_graph(loader *l, const Onnx__ModelProto *proto);
 onr_status load_subgraph(loader *l, scope *outer, Onnx__GraphProto *proto,
                          const onnx_graph **subgraph);
 
-/* ---- load_attributes.c ---- */
+/* ---- attributes.c      ---- */
 
 /* Sets NULL, and notes why, if the tensor is of an unsupported kind. The model owns it. */
 onr_status load_weight(loader *l, const Onnx__TensorProto *proto, const char *name,
@@ -73,7 +73,7 @@ onr_status load_sparse_weight(loader *l, const Onnx__SparseTensorProto *proto, c
 onr_status load_attributes(loader *l, scope *outer, const onnx_node *owner,
                            Onnx__AttributeProto *const *protos, size_t count, attribute_list *list);
 
-/* ---- load_operators.c ---- */
+/* ---- operators.c      ---- */
 
 /* "" for both names of the default domain. */
 const char *canonical_domain(const char *domain);

@@ -9,10 +9,10 @@ enum {
     OPERATOR_LIST_BYTES = ERROR_MESSAGE_SIZE - 1536
 };
 
-typedef struct census_entry {
+typedef struct operator_count {
     onr_operator_use use;
     int64_t wrong_opset; /* If it was used at an opset that does not have it, that opset. */
-} census_entry;
+} operator_count;
 
 const char *canonical_domain(const char *domain)
 {
@@ -70,11 +70,11 @@ onr_status count_operator(loader *l, const char *domain, const onnx_node *n)
 {
     onr_operator_use key = {.domain = domain, .name = n->origin.operator_name};
     uint64_t hash = hash_bytes(hash_bytes(0, domain, strlen(domain)), key.name, strlen(key.name));
-    census_entry *entry = table_find(&l->operators, hash, is_same_use, &key);
+    operator_count *entry = table_find(&l->operators, hash, is_same_use, &key);
     if (!entry) {
         key.domain = keep_string(l, domain);
         key.is_supported = true;
-        entry = arena_copy(&l->scratch, &(census_entry){.use = key}, 1, sizeof *entry);
+        entry = arena_copy(&l->scratch, &(operator_count){.use = key}, 1, sizeof *entry);
         if (!key.domain || !entry || !table_insert(&l->operators, hash, entry)) {
             return fail_memory();
         }
@@ -87,7 +87,7 @@ onr_status count_operator(loader *l, const char *domain, const onnx_node *n)
     return ONR_OK;
 }
 
-static void name_unsupported(text *out, const census_entry *entries, size_t count)
+static void name_unsupported(text *out, const operator_count *entries, size_t count)
 {
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
@@ -114,7 +114,7 @@ static void name_unsupported(text *out, const census_entry *entries, size_t coun
 
 /* ONNX Runtime lays their weights out in blocks as wide as its processor's vectors, and the file
  * does not say how wide that was. */
-static void explain_blocked_layout(text *out, const census_entry *entries, size_t count)
+static void explain_blocked_layout(text *out, const operator_count *entries, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (strcmp(entries[i].use.domain, "com.microsoft.nchwc") == 0 &&
@@ -126,7 +126,7 @@ static void explain_blocked_layout(text *out, const census_entry *entries, size_
     }
 }
 
-static onr_status state_obstacles(loader *l, const census_entry *entries, size_t count)
+static onr_status state_obstacles(loader *l, const operator_count *entries, size_t count)
 {
     text message = {0};
     name_unsupported(&message, entries, count);
@@ -145,14 +145,14 @@ static onr_status state_obstacles(loader *l, const census_entry *entries, size_t
 
 onr_status list_operators(loader *l)
 {
-    census_entry *entries = arena_allocate(&l->scratch, l->operators.count, sizeof *entries);
+    operator_count *entries = arena_allocate(&l->scratch, l->operators.count, sizeof *entries);
     onr_operator_use *uses = arena_allocate(&l->model->memory, l->operators.count, sizeof *uses);
     if (!entries || !uses) {
         return fail_memory();
     }
     size_t count = 0;
     for (size_t i = 0; i < l->operators.capacity; i++) {
-        const census_entry *entry = l->operators.slots[i].item;
+        const operator_count *entry = l->operators.slots[i].item;
         if (entry) {
             entries[count++] = *entry;
         }

@@ -3,16 +3,12 @@
  * Two files cannot be replaced in one step, so external data goes to a new name, and putting the
  * model in place is the only step that alters what was there. The data of the model that it
  * replaced is removed afterwards, unless another model in the folder names it. */
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/arithmetic.h"
+#include "base/os/file_system.h"
 #include "formats/gzip.h"
 #include "onnx/load/wire.h"
 #include "onnx/write/splice.h"
@@ -65,26 +61,24 @@ static const char *next_location(const text *locations, const char *previous)
 /* A file that is no model has none. Most such files are passed over by their first byte. */
 static onr_status read_locations(const char *path, text *locations)
 {
-    struct stat info;
-    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode)) {
+    if (!file_identify(path, true).is_regular) {
         return ONR_OK;
     }
     const char *slash = strrchr(path, '/');
     const bool is_named_as_model = strstr(slash ? slash : path, ".onnx") != NULL;
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    const int descriptor = file_open_regular(path, true);
     if (descriptor < 0) {
         return is_named_as_model ? ONR_ERROR_FILE : ONR_OK;
     }
-    unsigned char first = 0;
     storage *file = NULL;
     onr_status status = ONR_OK;
-    if (is_named_as_model || (pread(descriptor, &first, 1, 0) == 1 && first == FIRST_MODEL_BYTE)) {
+    if (is_named_as_model || file_first_byte(descriptor) == FIRST_MODEL_BYTE) {
         status = storage_open_descriptor(descriptor, path, &file);
         status = status == ONR_OK && is_named_as_model ? gzip_unwrap(&file) : status;
         status = status == ONR_OK ? wire_list_locations(file, locations) : status;
     }
     storage_release(file);
-    (void)close(descriptor);
+    file_close_descriptor(descriptor);
     return status == ONR_ERROR_FORMAT ? ONR_OK : status;
 }
 
@@ -128,54 +122,45 @@ static void name_data_file(const save_job *s, int64_t serial, text *path)
     }
 }
 
-/* Whether the model `name` refers to the data file, by any of its names. A model that cannot be
- * read is taken to use it. */
-static bool uses_file(const save_job *s, DIR *folder, const char *name, const struct stat *data)
+typedef struct old_data {
+    const save_job *job;
+    file_identity file;
+} old_data;
+
+/* Whether the folder's file `name` is anything but a model that refers to the old data, by any of
+ * its names. A model that cannot be read is taken to use it. */
+static bool does_not_use(const char *name, void *argument)
 {
+    const old_data *old = argument;
+    const save_job *s = old->job;
     text path = {0};
     text locations = {0};
     text_print(&path, "%.*s%s", s->folder_length, s->path, name);
     bool uses = path.has_failed || read_locations(text_string(&path), &locations) != ONR_OK;
     for (const char *location = next_location(&locations, NULL); location && !uses;
          location = next_location(&locations, location)) {
-        struct stat named;
-        uses = fstatat(dirfd(folder), location, &named, 0) == 0 && named.st_dev == data->st_dev &&
-               named.st_ino == data->st_ino;
+        text_clear(&path);
+        text_print(&path, "%.*s%s", location[0] == '/' ? 0 : s->folder_length, s->path, location);
+        uses =
+            path.has_failed || is_same_identity(file_identify(text_string(&path), true), old->file);
     }
     text_free(&locations);
     text_free(&path);
-    return uses;
-}
-
-/* True unless every file of the folder has been ruled out. */
-static bool may_be_used(const save_job *s, const struct stat *data)
-{
-    text path = {0};
-    text_print(&path, "%.*s.", s->folder_length, s->path);
-    DIR *folder = path.has_failed ? NULL : opendir(text_string(&path));
-    text_free(&path);
-    if (!folder) {
-        return true;
-    }
-    const struct dirent *entry = NULL;
-    do {
-        errno = 0;
-        entry = readdir(folder);
-    } while (entry && !uses_file(s, folder, entry->d_name, data));
-    const bool is_used = entry || errno != 0;
-    (void)closedir(folder);
-    return is_used;
+    return !uses;
 }
 
 static void remove_if_unused(const save_job *s, int64_t serial)
 {
     text path = {0};
+    text folder = {0};
     name_data_file(s, serial, &path);
-    struct stat data;
-    if (!path.has_failed && lstat(text_string(&path), &data) == 0 && S_ISREG(data.st_mode) &&
-        !may_be_used(s, &data)) {
-        (void)unlink(text_string(&path));
+    text_print(&folder, "%.*s.", s->folder_length, s->path);
+    old_data old = {s, file_identify(text_string(&path), false)};
+    if (!path.has_failed && !folder.has_failed && old.file.is_regular &&
+        folder_has_only(text_string(&folder), does_not_use, &old)) {
+        file_remove(text_string(&path));
     }
+    text_free(&folder);
     text_free(&path);
 }
 
@@ -185,10 +170,9 @@ static void remove_if_unused(const save_job *s, int64_t serial)
  */
 static onr_status lay_out(save_job *s)
 {
-    struct stat info;
     do {
         name_data_file(s, ++s->serial, &s->data_path);
-    } while (!s->data_path.has_failed && lstat(text_string(&s->data_path), &info) == 0);
+    } while (!s->data_path.has_failed && file_identify(text_string(&s->data_path), false).exists);
     rewritten_model_free(&s->layout);
     const onr_status status =
         s->data_path.has_failed
@@ -210,7 +194,7 @@ static onr_status commit_both(save_job *s, bool *is_taken)
     if (status == ONR_OK && !*is_taken) {
         status = file_commit(&s->staged_model);
         if (status != ONR_OK) {
-            (void)unlink(data_path);
+            file_remove(data_path);
         }
     }
     file_close(&s->staged_model);

@@ -11,7 +11,7 @@ typedef struct host_parameters {
 } host_parameters;
 
 typedef struct host_persistent_state {
-    stash memory;
+    arena memory;
     void *prepared;
     bool is_prepared;
 } host_persistent_state;
@@ -35,7 +35,7 @@ static onr_status transfer(const kernel_call *call, int index, const onr_tensor 
                       : target->copy(call->queue, on_host, &on_device);
 }
 
-static onr_status gather_tensors(const kernel_call *call, stash *memory, onr_tensor *tensors)
+static onr_status gather_tensors(const kernel_call *call, arena *memory, onr_tensor *tensors)
 {
     const host_parameters *parameters = call->parameters;
     onr_status status = ONR_OK;
@@ -44,7 +44,7 @@ static onr_status gather_tensors(const kernel_call *call, stash *memory, onr_ten
         if (!parameters->is_on_device[i]) {
             continue;
         }
-        tensors[i].data = stash_take(memory, 1, tensor_bytes(&tensors[i]));
+        tensors[i].data = arena_allocate_uninitialized(memory, 1, tensor_bytes(&tensors[i]));
         if (!tensors[i].data) {
             return fail_memory();
         }
@@ -96,8 +96,9 @@ static onr_status call_function(const kernel_call *call, const onr_tensor *tenso
 static onr_status run(const kernel_call *call)
 {
     host_persistent_state *kept = call->persistent_state;
-    stash_rewind(&kept->memory);
-    onr_tensor *tensors = stash_take(&kept->memory, (size_t)call->view_count, sizeof(onr_tensor));
+    arena_rewind(&kept->memory, (arena_mark){0});
+    onr_tensor *tensors =
+        arena_allocate_uninitialized(&kept->memory, (size_t)call->view_count, sizeof(onr_tensor));
     onr_status status = tensors ? gather_tensors(call, &kept->memory, tensors) : fail_memory();
     if (status == ONR_OK) {
         status = call_function(call, tensors);
@@ -108,7 +109,7 @@ static onr_status run(const kernel_call *call)
 static void release(const kernel_call *call)
 {
     forget_prepared(call);
-    stash_free(&((host_persistent_state *)call->persistent_state)->memory);
+    arena_free(&((host_persistent_state *)call->persistent_state)->memory);
 }
 
 static const kernel host_kernel = {

@@ -7,5 +7,6 @@ base_tests = \
 	tests/base/tensor/test_strings.c \
 	tests/base/tensor/test_tensor.c \
 	tests/base/tensor/test_types.c \
+	tests/base/test_arena.c \
 	tests/base/test_pool.c \
 	tests/base/test_table.c

@@ -8,9 +8,9 @@
 #include "base/table.h"
 #include "base/tensor/types.h"
 #include "base/text.h"
-#include "base/utf8.h"
 #include "engine/inputs.h"
 #include "formats/image/preprocessing.h"
+#include "formats/utf8.h"
 
 static const char *const filter_names[] = {
     [ONR_FILTER_BILINEAR] = "bilinear",

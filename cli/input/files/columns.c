@@ -118,50 +118,46 @@ typedef struct matching {
     size_t matched;
 } matching;
 
-static bool make_key(const char *name, bool is_loose, const char **key)
+static const char *make_key(const char *name, bool is_loose)
 {
-    *key = as_utf8(name);
-    if (!is_loose || !compose_text(*key, key)) {
-        return !is_loose;
+    if (!is_loose) {
+        return as_utf8(name);
     }
-    char *lower = text_format("%s", *key);
+    char *lower = text_format("%s", composed_text(as_utf8(name)));
     for (char *next = lower; *next; next++) {
         *next = (char)tolower((unsigned char)*next);
     }
-    *key = lower;
-    return true;
+    return lower;
 }
 
 /* Maps each key to the places of the free columns that have it. */
-static bool index_free_columns(const matching *m, bool is_loose, json_t *by_key)
+static json_t *index_free_columns(const matching *m, bool is_loose)
 {
-    const char *key = NULL;
+    json_t *by_key = json_object();
     for (size_t place = 0; place < m->given.count; place++) {
         if (m->is_taken[place]) {
             continue;
         }
-        if (!make_key(m->given.items[place], is_loose, &key)) {
-            return false;
-        }
+        const char *key = make_key(m->given.items[place], is_loose);
         if (!json_object_get(by_key, key)) {
             json_object_set_new(by_key, key, json_array());
         }
         json_array_append_new(json_object_get(by_key, key), json_integer((json_int_t)place));
     }
-    return true;
+    return by_key;
 }
 
 /* Columns of one name keep their order. A loose match ignores case and composition. */
 static bool match_names(matching *m, bool is_loose)
 {
-    json_t *by_key = json_object();
+    json_t *by_key = index_free_columns(m, is_loose);
     text_list keys = {0};
-    bool is_valid = index_free_columns(m, is_loose, by_key);
-    for (size_t index = 0; is_valid && index < m->wanted->count; index++) {
-        const char *key = NULL;
-        is_valid =
-            m->places[index] != SIZE_MAX || make_key(m->wanted->items[index], is_loose, &key);
-        json_t *places = is_valid && key ? json_object_get(by_key, key) : NULL;
+    for (size_t index = 0; index < m->wanted->count; index++) {
+        if (m->places[index] != SIZE_MAX) {
+            continue;
+        }
+        const char *key = make_key(m->wanted->items[index], is_loose);
+        json_t *places = json_object_get(by_key, key);
         if (json_array_size(places) > 0) {
             m->places[index] = (size_t)json_integer_value(json_array_get(places, 0));
             m->is_taken[m->places[index]] = true;
@@ -170,6 +166,7 @@ static bool match_names(matching *m, bool is_loose)
             text_list_add(&keys, key);
         }
     }
+    bool is_valid = true;
     for (size_t index = 0; is_valid && index < keys.count; index++) {
         is_valid = json_array_size(json_object_get(by_key, keys.items[index])) == 0 ||
                    refuse("several columns are called \"%s\"; choose among them by number, as "

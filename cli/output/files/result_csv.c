@@ -44,7 +44,7 @@ static bool has_same_keys(const onr_tensor *maps)
 {
     bool is_same = true;
     for (size_t row = 1; is_same && row < onr_container_count(maps); row++) {
-        const void *mark = scratch_mark();
+        const arena_mark mark = scratch_mark();
         is_same = onr_tensor_count(keys_of_row(maps, row)) == count_columns(maps);
         for (int64_t key = 0; is_same && key < count_columns(maps); key++) {
             is_same = strcmp(element_text(keys_of_row(maps, row), key, 0),
@@ -185,7 +185,7 @@ bool result_csv_save(const result_list *results, const char *path)
     FILE *stream = text_file_begin(&file);
     write_header(results, stream);
     for (int64_t row = 0; row < count_rows(results->tensors[0]); row++) {
-        const void *mark = scratch_mark();
+        const arena_mark mark = scratch_mark();
         write_row(results, row, stream);
         scratch_rewind(mark);
     }

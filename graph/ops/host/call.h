@@ -12,8 +12,8 @@
 #ifndef GRAPH_OPS_HOST_CALL_H
 #define GRAPH_OPS_HOST_CALL_H
 
+#include "base/arena.h"
 #include "base/pool.h"
-#include "base/stash.h"
 #include "graph/graph.h"
 
 /* ---- What the function sees ---- */
@@ -32,7 +32,7 @@ typedef struct host_call {
     int size_count;
     void *prepared; /* By prepare(). No other thread's call shares it. */
     pool *workers;
-    stash *memory;
+    arena *memory;
 } host_call;
 
 /* It must be static, because its address is part of the node's identity. */
@@ -54,7 +54,7 @@ typedef struct host_function {
  * on the pool must not call this. */
 static inline void *host_allocate(const host_call *call, size_t count, size_t size)
 {
-    return stash_take(call->memory, count, size);
+    return arena_allocate_uninitialized(call->memory, count, size);
 }
 
 /* ---- Building ---- */

@@ -32,7 +32,7 @@ enum {
     X(pcre2_match_8) X(pcre2_dfa_match_8)
 /* clang-format on */
 
-LOADED_LIBRARY(pcre2, PCRE2_FUNCTIONS, "libpcre2-8.so.0");
+SHARED_LIBRARY(pcre2, PCRE2_FUNCTIONS, "libpcre2-8.so.0");
 
 struct regex {
     pcre2_general_context *allocator;

@@ -191,7 +191,9 @@ static size_t after_match(onr_string subject, onr_string match)
     if (match.size > 0) {
         return start + match.size;
     }
-    return start + (start < subject.size ? utf8_width(*match.bytes) : 1);
+    return start + (start < subject.size
+                        ? utf8_first_size((onr_string){match.bytes, subject.size - start})
+                        : 1);
 }
 
 static onr_status add_matches(regex *pattern, onr_string subject, int64_t fewest, piece_row *row)
@@ -252,8 +254,9 @@ static onr_status tokenize(const host_call *job, onr_string subject, piece_row *
         status = add_separated(patterns, subject, job->integers[FEWEST_CHARACTERS], row);
         break;
     default:
-        for (size_t at = 0; at < subject.size; at += utf8_width(subject.bytes[at])) {
-            add_piece(row, (onr_string){subject.bytes + at, utf8_width(subject.bytes[at])});
+        for (size_t at = 0, size = 0; at < subject.size; at += size) {
+            size = utf8_first_size((onr_string){subject.bytes + at, subject.size - at});
+            add_piece(row, (onr_string){subject.bytes + at, size});
         }
     }
     if (job->integers[HAS_MARKS]) {

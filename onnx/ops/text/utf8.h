@@ -2,7 +2,7 @@
 #ifndef ONNX_OPS_TEXT_UTF8_H
 #define ONNX_OPS_TEXT_UTF8_H
 
-#include "base/utf8.h"
+#include "formats/utf8.h"
 #include "graph/ops/host/call.h"
 
 /* Fails for the first element of a tensor of strings that is not valid. */

@@ -1,0 +1,31 @@
+#include "formats/utf8.h"
+
+#include <utf8proc.h>
+
+bool utf8_take(onr_string *rest, int32_t *code)
+{
+    const utf8proc_ssize_t size =
+        utf8proc_iterate((const utf8proc_uint8_t *)rest->bytes, (utf8proc_ssize_t)rest->size, code);
+    if (size > 0) {
+        *rest = (onr_string){rest->bytes + size, rest->size - (size_t)size};
+    }
+    return size > 0;
+}
+
+size_t utf8_first_size(onr_string string)
+{
+    onr_string rest = string;
+    int32_t code = 0;
+    return utf8_take(&rest, &code) ? string.size - rest.size : 1;
+}
+
+int64_t utf8_length(onr_string string)
+{
+    int64_t length = 0;
+    for (int32_t code = 0; string.size > 0; length++) {
+        if (!utf8_take(&string, &code)) {
+            return -1;
+        }
+    }
+    return length;
+}

@@ -1,0 +1,21 @@
+/* The characters of UTF-8 text. utf8proc decodes them. */
+#ifndef FORMATS_UTF8_H
+#define FORMATS_UTF8_H
+
+#include "onnxrun.h"
+
+/* Takes a character from the start of `rest`, which is not empty. False if it is malformed. */
+bool utf8_take(onr_string *rest, int32_t *code);
+
+/* The bytes of the first character of valid text that is not empty. */
+size_t utf8_first_size(onr_string string);
+
+/* The number of characters, or -1 if the text is not valid. */
+int64_t utf8_length(onr_string string);
+
+static inline bool utf8_is_valid(onr_string string)
+{
+    return utf8_length(string) >= 0;
+}
+
+#endif
