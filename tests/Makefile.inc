@@ -16,7 +16,7 @@ harness_sources = tests/harness.h tests/main.c
 check_PROGRAMS = tests/unit
 tests_unit_SOURCES = $(harness_sources) $(base_tests) $(graph_tests) $(formats_tests) \
 	$(runtime_tests) $(kernels_tests) $(onnx_tests) $(train_tests) $(engine_tests) $(diagnose_tests) $(api_tests) \
-	$(hardening_tests) $(starving_sources) $(fuzz_targets)
+	$(hardening_tests) $(oom_injection_sources) $(fuzz_targets)
 tests_unit_LDADD = libinternal.la $(library_libs) $(CUNIT_LIBS)
 
 ## The kernel tests alone, linked statically so that an emulator needs no other file.
@@ -32,7 +32,7 @@ include tests/fuzz/Makefile.inc
 ## The kernel tests again, and more, on a GPU or on the stand-ins for one.
 if HAVE_CUDA
 EXTRA_PROGRAMS += tests/unit-cuda
-tests_unit_cuda_SOURCES = $(harness_sources) $(scene_tests) $(cuda_tests)
+tests_unit_cuda_SOURCES = $(harness_sources) $(backend_tests) $(cuda_tests)
 tests_unit_cuda_LDADD = $(tests_unit_LDADD)
 endif
 

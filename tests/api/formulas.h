@@ -1,16 +1,16 @@
-/* Shorthand for tests of lazy tensors. Shapes are text, as in tests/train/sketch.h. */
+/* Shorthand for tests of lazy tensors. Shapes are text, as in tests/train/model_builder.h. */
 #ifndef TESTS_API_FORMULAS_H
 #define TESTS_API_FORMULAS_H
 
-#include "tests/train/sketch.h"
+#include "tests/train/model_builder.h"
 
-#define REALS(...) ((const double[]){__VA_ARGS__})
+#define DOUBLES(...) ((const double[]){__VA_ARGS__})
 #define LAZIES(...) ((const onr_lazy *[]){__VA_ARGS__})
 #define APPLY(owner, name, attributes, ...)                                             \
     onr_lazy_apply((owner), (name), LAZIES(__VA_ARGS__), COUNT_OF(LAZIES(__VA_ARGS__)), \
                    (attributes))
 #define CHECK_VALUES(x, ...) \
-    formula_check(TEST_PLACE, (x), REALS(__VA_ARGS__), COUNT_OF(REALS(__VA_ARGS__)))
+    formula_check(TEST_PLACE, (x), DOUBLES(__VA_ARGS__), COUNT_OF(DOUBLES(__VA_ARGS__)))
 
 /* At opset 21, on one thread. The caller releases it. */
 onr_graph *formula_graph(void);

@@ -7,7 +7,7 @@ cuda_tests = \
 	tests/cuda/test_kernels.c \
 	tests/graph/workbench.c \
 	tests/runtime/random_graphs.c \
-	tests/train/sketch.c
+	tests/train/model_builder.c
 
 .PHONY: gpu-check
 gpu-check: all

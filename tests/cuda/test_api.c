@@ -5,7 +5,7 @@
 
 #include "base/tensor/tensor.h"
 #include "tests/api/exports.h"
-#include "tests/train/sketch.h"
+#include "tests/train/model_builder.h"
 
 static onr_options *cuda_options(void)
 {
@@ -24,10 +24,10 @@ static onr_model *load_on_gpu(const char *name)
     return model;
 }
 
-static onr_model *sketch_on_gpu(sketch *drawn)
+static onr_model *load_on_gpu(model_builder *drawn)
 {
     onr_options *options = cuda_options();
-    onr_model *model = sketch_model(drawn, options);
+    onr_model *model = builder_load_model(drawn, options);
     onr_options_release(options);
     return model;
 }
@@ -127,12 +127,12 @@ TEST(cuda_api, threads_share_a_model_and_get_the_same_bits)
 
 /* ---- Device tensors ---- */
 
-static sketch doubling(void)
+static model_builder doubling(void)
 {
-    sketch drawn = {0};
-    sketch_input(&drawn, "x", ONR_TYPE_FLOAT32, "n");
-    sketch_node(&drawn, "Add", "x x", "y");
-    sketch_output(&drawn, "y");
+    model_builder drawn = {0};
+    builder_add_input(&drawn, "x", ONR_TYPE_FLOAT32, "n");
+    builder_add_node(&drawn, "Add", "x x", "y");
+    builder_add_output(&drawn, "y");
     return drawn;
 }
 
@@ -157,8 +157,8 @@ static double element_on_gpu(const onr_tensor *tensor, int64_t index)
 
 TEST(cuda_api, device_pointers_go_in_and_come_out_without_a_copy)
 {
-    sketch drawn = doubling();
-    onr_model *model = sketch_on_gpu(&drawn);
+    model_builder drawn = doubling();
+    onr_model *model = load_on_gpu(&drawn);
     onr_context *context = open_context(model);
     onr_tensor *memory = one_to_four_on_gpu();
     onr_tensor *borrowed = NULL;
@@ -209,8 +209,8 @@ TEST(cuda_api, memory_in_the_wrong_place_is_refused)
     CHECK_FAILS(onr_dataset_set_target(data, on_gpu), "is on cuda:0");
     onr_dataset_release(data);
 
-    sketch drawn = doubling();
-    onr_model *model = sketch_model(&drawn, NULL);
+    model_builder drawn = doubling();
+    onr_model *model = builder_load_model(&drawn, NULL);
     onr_context *context = open_context(model);
     give_input(context, "x", on_gpu);
     CHECK_FAILS(onr_context_run(context), "is on cuda:0, but this runs on cpu");
@@ -243,20 +243,20 @@ TEST(cuda_api, lazy_tensors_take_variables_from_the_device)
 
 /* ---- Faults ---- */
 
-static sketch embedding(void)
+static model_builder embedding(void)
 {
-    sketch drawn = {0};
-    sketch_input(&drawn, "x", ONR_TYPE_INT64, "n");
-    sketch_weight(&drawn, "table", tensor_of(ONR_TYPE_FLOAT32, "5 3", NULL));
-    sketch_node(&drawn, "Gather", "table x", "y");
-    sketch_output(&drawn, "y");
+    model_builder drawn = {0};
+    builder_add_input(&drawn, "x", ONR_TYPE_INT64, "n");
+    builder_add_weight(&drawn, "table", tensor_of(ONR_TYPE_FLOAT32, "5 3", NULL));
+    builder_add_node(&drawn, "Gather", "table x", "y");
+    builder_add_output(&drawn, "y");
     return drawn;
 }
 
 TEST(cuda_api, a_bad_index_is_named_and_the_next_run_is_valid)
 {
-    sketch drawn = embedding();
-    onr_model *model = sketch_on_gpu(&drawn);
+    model_builder drawn = embedding();
+    onr_model *model = load_on_gpu(&drawn);
     onr_context *context = open_context(model);
     give_input(context, "x", tensor_of(ONR_TYPE_INT64, "3", (const double[]){0, -6, 4}));
     CHECK_EQUAL(onr_context_run(context), ONR_ERROR_INPUT);
@@ -284,8 +284,8 @@ static onr_status step_on(onr_trainer *trainer, double first_token)
 TEST(cuda_api, training_state_stays_on_the_device_and_survives_a_bad_index)
 {
     onr_options *options = cuda_options();
-    sketch drawn = embedding();
-    onr_trainer *trainer = sketch_trainer(&drawn, options);
+    model_builder drawn = embedding();
+    onr_trainer *trainer = builder_create_trainer(&drawn, options);
     const uint64_t untrained = hash_weights(trainer);
     REQUIRE_OK(step_on(trainer, 3));
     const uint64_t trained = hash_weights(trainer);

@@ -5,7 +5,7 @@
 
 #include "base/table.h"
 #include "tests/api/formulas.h"
-#include "tests/hardening/starving.h"
+#include "tests/hardening/oom_injection.h"
 
 static const onr_tolerance usual = {.relative = 1e-3, .absolute = 1e-7};
 
@@ -27,7 +27,7 @@ static onr_comparison compare(onr_tensor *actual, onr_tensor *expected, onr_tole
 
 static onr_tensor *pair(onr_type type, double first, double second)
 {
-    return tensor_of(type, "2", REALS(first, second));
+    return tensor_of(type, "2", DOUBLES(first, second));
 }
 
 /* The element must outlive the tensor. */
@@ -197,9 +197,9 @@ static uint64_t compare_and_describe(const char *argument)
     onr_comparison *report = NULL;
     char *shape = NULL;
     char *element = NULL;
-    INSIST(onr_tensor_compare(kept_tensors[0], kept_tensors[1], &usual, &report));
-    INSIST(onr_tensor_describe(values, &shape));
-    INSIST(onr_tensor_describe_element(values, 1, 3, &element));
+    RETRY_ON_OOM(onr_tensor_compare(kept_tensors[0], kept_tensors[1], &usual, &report));
+    RETRY_ON_OOM(onr_tensor_describe(values, &shape));
+    RETRY_ON_OOM(onr_tensor_describe_element(values, 1, 3, &element));
     CHECK_STRING(shape, "float32 [2]");
     CHECK_STRING(element, "0.333");
     const uint64_t hash = hash_bytes(0, report->mismatch, strlen(report->mismatch));
@@ -213,7 +213,7 @@ TEST(comparison, any_allocation_may_fail)
 {
     kept_tensors[0] = container_of(ONR_TYPE_SEQUENCE, map_of(2, 1, 1.0 / 3), NULL);
     kept_tensors[1] = container_of(ONR_TYPE_SEQUENCE, map_of(2, 1, 2), NULL);
-    const char *fault = starve(compare_and_describe, NULL);
+    const char *fault = fail_each_allocation(compare_and_describe, NULL);
     CHECK_THAT(!fault, "%s", fault);
     onr_tensor_release(kept_tensors[0]);
     onr_tensor_release(kept_tensors[1]);

@@ -5,7 +5,7 @@
 
 #include "base/table.h"
 #include "tests/api/formulas.h"
-#include "tests/hardening/starving.h"
+#include "tests/hardening/oom_injection.h"
 
 static const onr_tolerance usual = {.relative = 1e-3, .absolute = 1e-7};
 
@@ -13,20 +13,20 @@ static const onr_tolerance usual = {.relative = 1e-3, .absolute = 1e-7};
  * computes t`faulty` is a Sin instead, and t`renamed` has another name. Either may be 0. */
 static onr_model *chain_model(int length, int faulty, int renamed)
 {
-    sketch graph = {0};
+    model_builder graph = {0};
     char input[16] = "t0";
-    sketch_input(&graph, input, ONR_TYPE_FLOAT32, "2");
+    builder_add_input(&graph, input, ONR_TYPE_FLOAT32, "2");
     for (int i = 1; i <= length; i++) {
         char output[sizeof input];
         snprintf(output, sizeof output, "%c%d", i == renamed ? 'u' : 't', i);
-        sketch_node(&graph, i == faulty ? "Sin" : "Neg", input, output);
+        builder_add_node(&graph, i == faulty ? "Sin" : "Neg", input, output);
         memcpy(input, output, sizeof input);
     }
-    sketch_output(&graph, input);
+    builder_add_output(&graph, input);
     onr_options *options = NULL;
     REQUIRE_OK(onr_options_create(&options));
     REQUIRE_OK(onr_options_set_threads(options, 1));
-    onr_model *model = sketch_model(&graph, options);
+    onr_model *model = builder_load_model(&graph, options);
     onr_options_release(options);
     return model;
 }
@@ -34,7 +34,7 @@ static onr_model *chain_model(int length, int faulty, int renamed)
 static onr_context *chain(int length, int faulty, int renamed)
 {
     onr_model *model = chain_model(length, faulty, renamed);
-    onr_tensor *input = tensor_of(ONR_TYPE_FLOAT32, "2", REALS(1, 2));
+    onr_tensor *input = tensor_of(ONR_TYPE_FLOAT32, "2", DOUBLES(1, 2));
     onr_context *context = NULL;
     REQUIRE_OK(onr_context_create(model, &context));
     REQUIRE_OK(onr_context_set_input(context, "t0", input));
@@ -189,10 +189,10 @@ static uint64_t search_both_ways(const char *argument)
     onr_context *context = kept_contexts[0];
     const char *const names[] = {"t1", "t2"};
     onr_divergence *found = NULL;
-    INSIST(onr_context_find_divergence(context, kept_contexts[1], NULL, &usual, &found));
+    RETRY_ON_OOM(onr_context_find_divergence(context, kept_contexts[1], NULL, &usual, &found));
     const uint64_t hash = hash_and_release(0, found);
-    INSIST(onr_context_find_divergence_from_stored(context, names, COUNT_OF(names), read_correct,
-                                                   NULL, "t4", &usual, &found));
+    RETRY_ON_OOM(onr_context_find_divergence_from_stored(context, names, COUNT_OF(names),
+                                                         read_correct, NULL, "t4", &usual, &found));
     return hash_and_release(hash, found);
 }
 
@@ -200,7 +200,7 @@ TEST(divergence, any_allocation_may_fail)
 {
     kept_contexts[0] = chain(4, 3, 0);
     kept_contexts[1] = chain(4, 0, 0);
-    const char *fault = starve(search_both_ways, NULL);
+    const char *fault = fail_each_allocation(search_both_ways, NULL);
     CHECK_THAT(!fault, "%s", fault);
     onr_context_release(kept_contexts[0]);
     onr_context_release(kept_contexts[1]);

@@ -104,7 +104,7 @@ TEST(gradient_check, compiles_at_most_four_plans_whatever_the_size)
 TEST(gradient_check, kinks_and_idle_variables_are_reported)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *x = formula_variable(g, "x", ONR_TYPE_FLOAT32, "3", REALS(-1, 0, 1));
+    const onr_lazy *x = formula_variable(g, "x", ONR_TYPE_FLOAT32, "3", DOUBLES(-1, 0, 1));
     const onr_lazy *unused = formula_variable(g, "unused", ONR_TYPE_FLOAT32, "3", NULL);
     const onr_gradient_report *report =
         check(APPLY(g, "Relu", NULL, x), LAZIES(x, unused), 2, ONR_CHECK_FAST);
@@ -119,7 +119,7 @@ TEST(gradient_check, kinks_and_idle_variables_are_reported)
 TEST(gradient_check, having_nothing_to_compare_is_an_error)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *x = formula_variable(g, "x", ONR_TYPE_FLOAT32, "2", REALS(-1, 1));
+    const onr_lazy *x = formula_variable(g, "x", ONR_TYPE_FLOAT32, "2", DOUBLES(-1, 1));
     const onr_lazy *other = formula_variable(g, "other", ONR_TYPE_FLOAT32, "2", NULL);
     const onr_lazy *whole = formula_variable(g, "whole", ONR_TYPE_INT64, "2", NULL);
     const struct {

@@ -1,7 +1,7 @@
 fuzz_targets = tests/fuzz/targets.c tests/fuzz/targets.h
 
 EXTRA_PROGRAMS += tests/replay
-tests_replay_SOURCES = tests/fuzz/replay.c $(fuzz_targets) $(starving_sources)
+tests_replay_SOURCES = tests/fuzz/replay.c $(fuzz_targets) $(oom_injection_sources)
 tests_replay_LDADD = libinternal.la $(library_libs)
 
 ## scripts/fuzz configures a build for this one.

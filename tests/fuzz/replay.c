@@ -2,7 +2,7 @@
  *
  *     replay TARGET FILE...
  *
- * The target "starved" runs a model while each of its allocations fails in turn. */
+ * The target "oom" runs a model while each of its allocations fails in turn. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,15 +10,15 @@
 
 #include "base/tensor/storage.h"
 #include "tests/fuzz/targets.h"
-#include "tests/hardening/starving.h"
+#include "tests/hardening/oom_injection.h"
 
 enum {
     SECONDS_FOR_A_FILE = 120
 };
 
-static onr_status starve_model(const char *path)
+static onr_status run_model_under_oom(const char *path)
 {
-    const char *fault = starve(live_as_model, path);
+    const char *fault = fail_each_allocation(scenario_model, path);
     if (fault) {
         fprintf(stderr, "FAULT: %s\n", fault);
         abort();
@@ -41,7 +41,7 @@ static onr_status feed(fuzz_target *target, const char *path)
 int main(int argc, char **argv)
 {
     fuzz_target *target = argc > 1 ? fuzz_target_named(argv[1]) : NULL;
-    if (argc < 3 || (!target && strcmp(argv[1], "starved") != 0)) {
+    if (argc < 3 || (!target && strcmp(argv[1], "oom") != 0)) {
         fputs("usage: replay TARGET FILE...\n", stderr);
         return EXIT_FAILURE;
     }
@@ -50,7 +50,7 @@ int main(int argc, char **argv)
         printf("%s\t", argv[i]);
         fflush(stdout);
         alarm(SECONDS_FOR_A_FILE);
-        const onr_status status = target ? feed(target, argv[i]) : starve_model(argv[i]);
+        const onr_status status = target ? feed(target, argv[i]) : run_model_under_oom(argv[i]);
         const char *message = status == ONR_OK ? "" : onr_last_error();
         printf("%d\t%.*s\n", status, (int)strcspn(message, "\n"), message);
     }

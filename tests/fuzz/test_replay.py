@@ -46,4 +46,4 @@ def test_every_operator_survives_the_failure_of_each_allocation(replay, seeds):
     for path in (path for path, (status, _) in outcomes.items() if status == 0):
         if len(nodes := onnx.load(path).graph.node) == 1:
             by_operator.setdefault(nodes[0].op_type, path)
-    assert len(replay("starved", list(by_operator.values()))) > 180
+    assert len(replay("oom", list(by_operator.values()))) > 180

@@ -1,4 +1,4 @@
-starving_sources = tests/hardening/starving.c tests/hardening/starving.h
+oom_injection_sources = tests/hardening/oom_injection.c tests/hardening/oom_injection.h
 
 ## The unit tests of what happens when things go wrong, one file a line, as paths from the root.
 hardening_tests = \

@@ -7,16 +7,16 @@
 #include "tests/api/exports.h"
 #include "tests/formats/samples.h"
 #include "tests/fuzz/targets.h"
-#include "tests/hardening/starving.h"
+#include "tests/hardening/oom_injection.h"
 
 #define RELEASED "tests/models/released/1/"
 
 static sample_path folder;
 
-static void check_starved(life *lived, const char *argument)
+static void check_under_oom(scenario *run, const char *argument)
 {
     folder = sample_folder();
-    const char *fault = starve(lived, argument);
+    const char *fault = fail_each_allocation(run, argument);
     CHECK_THAT(!fault, "%s: %s", argument, fault);
     (void)sample_folder_remove(&folder);
 }
@@ -28,35 +28,35 @@ static uint64_t hash_and_release(uint64_t hash, onr_tensor *tensor)
     return hash;
 }
 
-static onr_model *insist_on_model(const char *path)
+static onr_model *retrying_model(const char *path)
 {
     onr_options *options = NULL;
     onr_model *model = NULL;
-    INSIST(onr_options_create(&options));
-    INSIST(onr_options_set_threads(options, 1));
-    INSIST(onr_model_load(path, options, &model));
+    RETRY_ON_OOM(onr_options_create(&options));
+    RETRY_ON_OOM(onr_options_set_threads(options, 1));
+    RETRY_ON_OOM(onr_model_load(path, options, &model));
     onr_options_release(options);
     return model;
 }
 
-TEST(starving, real_exports_load_compile_and_run)
+TEST(out_of_memory, real_exports_load_compile_and_run)
 {
-    check_starved(live_as_model, export_path("gpt2-dynamo", "model.onnx"));
-    check_starved(live_as_model, "tests/models/training/model.onnx");
+    check_under_oom(scenario_model, export_path("gpt2-dynamo", "model.onnx"));
+    check_under_oom(scenario_model, "tests/models/training/model.onnx");
 }
 
 /* ---- Training ---- */
 
-static onr_dataset *insist_on_data(void)
+static onr_dataset *retrying_data(void)
 {
     onr_tensor *inputs = NULL;
     onr_tensor *target = NULL;
     onr_dataset *data = NULL;
-    INSIST(onr_tensor_load_named(RELEASED "data.npz", "x", &inputs));
-    INSIST(onr_tensor_load_named(RELEASED "data.npz", "label", &target));
-    INSIST(onr_dataset_create(&data));
-    INSIST(onr_dataset_set_input(data, "x", inputs));
-    INSIST(onr_dataset_set_target(data, target));
+    RETRY_ON_OOM(onr_tensor_load_named(RELEASED "data.npz", "x", &inputs));
+    RETRY_ON_OOM(onr_tensor_load_named(RELEASED "data.npz", "label", &target));
+    RETRY_ON_OOM(onr_dataset_create(&data));
+    RETRY_ON_OOM(onr_dataset_set_input(data, "x", inputs));
+    RETRY_ON_OOM(onr_dataset_set_target(data, target));
     onr_tensor_release(inputs);
     onr_tensor_release(target);
     return data;
@@ -66,53 +66,53 @@ static uint64_t hash_parameters(uint64_t hash, onr_trainer *trainer)
 {
     for (size_t i = 0; onr_trainer_parameter(trainer, i); i++) {
         onr_tensor *weight = NULL;
-        INSIST(onr_trainer_read_parameter(trainer, i, &weight));
+        RETRY_ON_OOM(onr_trainer_read_parameter(trainer, i, &weight));
         hash = hash_and_release(hash, weight);
     }
     return hash;
 }
 
-/* A life costs the square of its allocations, so each of these compiles one plan. */
-static onr_trainer *insist_on_trainer(const char *path)
+/* A scenario costs the square of its allocations, so each of these compiles one plan. */
+static onr_trainer *retrying_trainer(const char *path)
 {
-    onr_model *model = insist_on_model(path);
+    onr_model *model = retrying_model(path);
     onr_trainer *trainer = NULL;
-    INSIST(onr_trainer_create(model, &trainer));
+    RETRY_ON_OOM(onr_trainer_create(model, &trainer));
     onr_model_release(model);
     return trainer;
 }
 
-static uint64_t live_as_training(const char *argument)
+static uint64_t scenario_training(const char *argument)
 {
-    onr_dataset *data = insist_on_data();
-    onr_trainer *trainer = insist_on_trainer(argument);
-    INSIST(onr_trainer_set(trainer, ONR_SETTING_BATCH_SIZE, 12));
-    INSIST(onr_trainer_set(trainer, ONR_SETTING_TRAIN_BATCH_NORM, 1));
-    INSIST(onr_trainer_set_for(trainer, "last.*", ONR_SETTING_LEARNING_RATE, 0.01));
-    INSIST(onr_trainer_freeze(trainer, "*.bias"));
-    INSIST(onr_trainer_fit(trainer, data, 1, NULL, NULL));
+    onr_dataset *data = retrying_data();
+    onr_trainer *trainer = retrying_trainer(argument);
+    RETRY_ON_OOM(onr_trainer_set(trainer, ONR_SETTING_BATCH_SIZE, 12));
+    RETRY_ON_OOM(onr_trainer_set(trainer, ONR_SETTING_TRAIN_BATCH_NORM, 1));
+    RETRY_ON_OOM(onr_trainer_set_for(trainer, "last.*", ONR_SETTING_LEARNING_RATE, 0.01));
+    RETRY_ON_OOM(onr_trainer_freeze(trainer, "*.bias"));
+    RETRY_ON_OOM(onr_trainer_fit(trainer, data, 1, NULL, NULL));
     const uint64_t hash = hash_parameters(0, trainer);
     onr_trainer_release(trainer);
     onr_dataset_release(data);
     return hash;
 }
 
-static uint64_t live_with_checkpoints(const char *argument)
+static uint64_t scenario_checkpoints(const char *argument)
 {
     const sample_path checkpoint = sample_file(&folder, "checkpoint");
     const sample_path saved = sample_file(&folder, "saved.onnx");
-    onr_dataset *data = insist_on_data();
+    onr_dataset *data = retrying_data();
     onr_dataset *held_out = NULL;
-    onr_trainer *trainer = insist_on_trainer(argument);
-    INSIST(onr_trainer_load_checkpoint(trainer, RELEASED "whole.checkpoint", NULL));
-    INSIST(onr_trainer_freeze(trainer, "conv.*"));
-    INSIST(onr_dataset_split(data, 0.25, 1, &held_out));
-    INSIST(onr_trainer_evaluate(trainer, held_out));
-    INSIST(onr_trainer_save_checkpoint(trainer, checkpoint.string, "a note"));
-    INSIST(onr_trainer_save(trainer, saved.string));
+    onr_trainer *trainer = retrying_trainer(argument);
+    RETRY_ON_OOM(onr_trainer_load_checkpoint(trainer, RELEASED "whole.checkpoint", NULL));
+    RETRY_ON_OOM(onr_trainer_freeze(trainer, "conv.*"));
+    RETRY_ON_OOM(onr_dataset_split(data, 0.25, 1, &held_out));
+    RETRY_ON_OOM(onr_trainer_evaluate(trainer, held_out));
+    RETRY_ON_OOM(onr_trainer_save_checkpoint(trainer, checkpoint.string, "a note"));
+    RETRY_ON_OOM(onr_trainer_save(trainer, saved.string));
     uint64_t hash = hash_bytes(0, &onr_trainer_progress(trainer)->loss, sizeof(double));
     onr_trainer_release(trainer);
-    trainer = insist_on_trainer(saved.string);
+    trainer = retrying_trainer(saved.string);
     hash = hash_parameters(hash, trainer);
     onr_trainer_release(trainer);
     onr_dataset_release(held_out);
@@ -120,47 +120,47 @@ static uint64_t live_with_checkpoints(const char *argument)
     return hash;
 }
 
-TEST(starving, training)
+TEST(out_of_memory, training)
 {
-    check_starved(live_as_training, RELEASED "model.onnx");
+    check_under_oom(scenario_training, RELEASED "model.onnx");
 }
 
-TEST(starving, resuming_evaluating_and_saving)
+TEST(out_of_memory, resuming_evaluating_and_saving)
 {
-    check_starved(live_with_checkpoints, RELEASED "model.onnx");
+    check_under_oom(scenario_checkpoints, RELEASED "model.onnx");
 }
 
-static uint64_t live_with_adapters(const char *argument)
+static uint64_t scenario_adapters(const char *argument)
 {
     const sample_path adapters = sample_file(&folder, "adapters");
     const sample_path merged = sample_file(&folder, "merged.onnx");
-    onr_model *base = insist_on_model(argument);
+    onr_model *base = retrying_model(argument);
     onr_adaptation *changes = NULL;
     onr_model *model = NULL;
     onr_trainer *trainer = NULL;
-    INSIST(onr_adaptation_create(&changes));
-    INSIST(onr_adaptation_set_head(changes, 3, NULL, ONR_POOLING_MEAN));
-    INSIST(onr_adaptation_add_lora(changes, "dense.*"));
-    INSIST(onr_adaptation_set_metadata(changes, "labels", "a\nb\nc"));
-    INSIST(onr_model_adapt(base, changes, &model));
-    INSIST(onr_trainer_create(model, &trainer));
-    INSIST(onr_trainer_save_adapters(trainer, adapters.string));
+    RETRY_ON_OOM(onr_adaptation_create(&changes));
+    RETRY_ON_OOM(onr_adaptation_set_head(changes, 3, NULL, ONR_POOLING_MEAN));
+    RETRY_ON_OOM(onr_adaptation_add_lora(changes, "dense.*"));
+    RETRY_ON_OOM(onr_adaptation_set_metadata(changes, "labels", "a\nb\nc"));
+    RETRY_ON_OOM(onr_model_adapt(base, changes, &model));
+    RETRY_ON_OOM(onr_trainer_create(model, &trainer));
+    RETRY_ON_OOM(onr_trainer_save_adapters(trainer, adapters.string));
     onr_trainer_release(trainer);
     onr_model_release(model);
-    INSIST(onr_model_load_adapters(base, adapters.string, &model));
-    INSIST(onr_model_save(model, merged.string));
+    RETRY_ON_OOM(onr_model_load_adapters(base, adapters.string, &model));
+    RETRY_ON_OOM(onr_model_save(model, merged.string));
     onr_model_release(model);
     onr_model_release(base);
     onr_adaptation_release(changes);
-    trainer = insist_on_trainer(merged.string);
+    trainer = retrying_trainer(merged.string);
     const uint64_t hash = hash_parameters(0, trainer);
     onr_trainer_release(trainer);
     return hash;
 }
 
-TEST(starving, adapting_and_merging)
+TEST(out_of_memory, adapting_and_merging)
 {
-    check_starved(live_with_adapters, RELEASED "model.onnx");
+    check_under_oom(scenario_adapters, RELEASED "model.onnx");
 }
 
 /* ---- Lazy tensors ---- */
@@ -179,24 +179,24 @@ static onr_status differentiate(onr_graph *graph, const onr_tensor *point, onr_t
     return status == ONR_OK ? onr_lazy_evaluate(&curvature, 1, result) : status;
 }
 
-static uint64_t live_lazily(const char *argument)
+static uint64_t scenario_lazy(const char *argument)
 {
     (void)argument;
     static const float elements[] = {0.5F, -1, 2, -0.25F};
     onr_graph *graph = NULL;
     onr_tensor *point = NULL;
     onr_tensor *result = NULL;
-    INSIST(onr_graph_create(NULL, 21, &graph));
-    INSIST(onr_tensor_borrow(ONR_TYPE_FLOAT32, 2, (int64_t[]){2, 2}, elements, &point));
-    INSIST(differentiate(graph, point, &result));
+    RETRY_ON_OOM(onr_graph_create(NULL, 21, &graph));
+    RETRY_ON_OOM(onr_tensor_borrow(ONR_TYPE_FLOAT32, 2, (int64_t[]){2, 2}, elements, &point));
+    RETRY_ON_OOM(differentiate(graph, point, &result));
     onr_graph_release(graph);
     onr_tensor_release(point);
     return hash_and_release(0, result);
 }
 
-TEST(starving, derivatives_and_their_check)
+TEST(out_of_memory, derivatives_and_their_check)
 {
-    check_starved(live_lazily, "lazy tensors");
+    check_under_oom(scenario_lazy, "lazy tensors");
 }
 
 /* ---- Files ---- */
@@ -207,24 +207,24 @@ static uint64_t pass_through_files(uint64_t hash, const onr_tensor *tensor, bool
     for (size_t i = 0; i < COUNT_OF(names) - !has_safetensors; i++) {
         const sample_path path = sample_file(&folder, names[i]);
         onr_tensor *loaded = NULL;
-        INSIST(i < 2 ? onr_tensor_save(tensor, "a", path.string)
-                     : onr_bundle_save(&tensor, (const char *[]){"a"}, 1, path.string));
-        INSIST(onr_tensor_load(path.string, &loaded));
+        RETRY_ON_OOM(i < 2 ? onr_tensor_save(tensor, "a", path.string)
+                           : onr_bundle_save(&tensor, (const char *[]){"a"}, 1, path.string));
+        RETRY_ON_OOM(onr_tensor_load(path.string, &loaded));
         hash = hash_and_release(hash, loaded);
     }
     return hash;
 }
 
-static uint64_t live_with_tables(const char *argument)
+static uint64_t scenario_tables(const char *argument)
 {
     const sample_path path = sample_file(&folder, "a.csv");
     onr_csv *csv = NULL;
     onr_tensor *numbers = NULL;
     onr_tensor *strings = NULL;
-    INSIST(onr_text_save(argument, path.string));
-    INSIST(onr_csv_load(path.string, NULL, &csv));
-    INSIST(onr_csv_read(csv, NULL, 0, ONR_TYPE_FLOAT32, &numbers));
-    INSIST(onr_csv_read(csv, NULL, 0, ONR_TYPE_STRING, &strings));
+    RETRY_ON_OOM(onr_text_save(argument, path.string));
+    RETRY_ON_OOM(onr_csv_load(path.string, NULL, &csv));
+    RETRY_ON_OOM(onr_csv_read(csv, NULL, 0, ONR_TYPE_FLOAT32, &numbers));
+    RETRY_ON_OOM(onr_csv_read(csv, NULL, 0, ONR_TYPE_STRING, &strings));
     const uint64_t hash = pass_through_files(pass_through_files(0, numbers, true), strings, false);
     onr_tensor_release(numbers);
     onr_tensor_release(strings);
@@ -232,28 +232,28 @@ static uint64_t live_with_tables(const char *argument)
     return hash;
 }
 
-static uint64_t live_with_media(const char *argument)
+static uint64_t scenario_media(const char *argument)
 {
     static const float wave[] = {0, 0.5F, -0.5F, 0.25F};
     const sample_path path = sample_file(&folder, "a.wav");
     onr_tensor *original = NULL;
     onr_tensor *changed = NULL;
     int64_t rate = 0;
-    INSIST(onr_image_load(argument, 3, &original));
-    INSIST(onr_image_resize(original, 9, 7, ONR_FILTER_BICUBIC, &changed));
+    RETRY_ON_OOM(onr_image_load(argument, 3, &original));
+    RETRY_ON_OOM(onr_image_resize(original, 9, 7, ONR_FILTER_BICUBIC, &changed));
     uint64_t hash = hash_and_release(hash_and_release(0, original), changed);
-    INSIST(onr_tensor_borrow(ONR_TYPE_FLOAT32, 2, (int64_t[]){1, 4}, wave, &original));
-    INSIST(onr_audio_save(original, 8000, path.string));
+    RETRY_ON_OOM(onr_tensor_borrow(ONR_TYPE_FLOAT32, 2, (int64_t[]){1, 4}, wave, &original));
+    RETRY_ON_OOM(onr_audio_save(original, 8000, path.string));
     onr_tensor_release(original);
-    INSIST(onr_audio_load(path.string, &original, &rate));
-    INSIST(onr_audio_resample(original, rate, 16000, &changed));
+    RETRY_ON_OOM(onr_audio_load(path.string, &original, &rate));
+    RETRY_ON_OOM(onr_audio_resample(original, rate, 16000, &changed));
     return hash_and_release(hash_and_release(hash, original), changed);
 }
 
-TEST(starving, reading_and_writing_files)
+TEST(out_of_memory, reading_and_writing_files)
 {
-    check_starved(live_with_tables, "a;b\r\n1,5;2\r\n3;4,25\r\n");
-    check_starved(live_with_media, "models/fashion/ankle-boot.png");
+    check_under_oom(scenario_tables, "a;b\r\n1,5;2\r\n3;4,25\r\n");
+    check_under_oom(scenario_media, "models/fashion/ankle-boot.png");
 }
 
 /* ---- The limit ---- */

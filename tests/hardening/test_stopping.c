@@ -5,18 +5,19 @@
 
 #include "base/error.h"
 #include "tests/api/exports.h"
-#include "tests/train/sketch.h"
+#include "tests/train/model_builder.h"
 
 /* Sums 2^46 elements, which take no memory. */
 static onr_context *open_endless_sum(void)
 {
-    sketch drawn = {0};
-    sketch_input(&drawn, "x", ONR_TYPE_INT32, "1");
-    sketch_weight(&drawn, "sizes", tensor_of(ONR_TYPE_INT64, "2", (double[]){1 << 23, 1 << 23}));
-    sketch_node(&drawn, "Expand", "x sizes", "wide");
-    sketch_node(&drawn, "ReduceMax", "wide", "y");
-    sketch_output(&drawn, "y");
-    onr_model *model = sketch_model(&drawn, NULL);
+    model_builder drawn = {0};
+    builder_add_input(&drawn, "x", ONR_TYPE_INT32, "1");
+    builder_add_weight(&drawn, "sizes",
+                       tensor_of(ONR_TYPE_INT64, "2", (double[]){1 << 23, 1 << 23}));
+    builder_add_node(&drawn, "Expand", "x sizes", "wide");
+    builder_add_node(&drawn, "ReduceMax", "wide", "y");
+    builder_add_output(&drawn, "y");
+    onr_model *model = builder_load_model(&drawn, NULL);
     onr_context *context = open_context(model);
     onr_tensor *x = tensor_of(ONR_TYPE_INT32, "1", (double[]){3});
     REQUIRE_OK(onr_context_set_input(context, "x", x));

@@ -9,7 +9,7 @@
 #include "base/table.h"
 #include "tests/api/exports.h"
 #include "tests/fuzz/targets.h"
-#include "tests/train/sketch.h"
+#include "tests/train/model_builder.h"
 
 enum {
     CALLERS = 8,
@@ -110,14 +110,14 @@ static void run_at_random_sizes(onr_context *context, int first, int end)
 
 TEST(endurance, memory_is_flat_over_a_hundred_thousand_runs_at_random_sizes)
 {
-    sketch drawn = {0};
-    sketch_input(&drawn, "x", ONR_TYPE_FLOAT32, "batch length 4");
-    sketch_weight(&drawn, "w", tensor_of(ONR_TYPE_FLOAT32, "4 4", NULL));
-    sketch_node(&drawn, "MatMul", "x w", "scores");
-    sketch_node(&drawn, "Relu", "scores", "kept");
-    sketch_node(&drawn, "ReduceSum", "kept", "y");
-    sketch_output(&drawn, "y");
-    onr_model *model = sketch_model(&drawn, NULL);
+    model_builder drawn = {0};
+    builder_add_input(&drawn, "x", ONR_TYPE_FLOAT32, "batch length 4");
+    builder_add_weight(&drawn, "w", tensor_of(ONR_TYPE_FLOAT32, "4 4", NULL));
+    builder_add_node(&drawn, "MatMul", "x w", "scores");
+    builder_add_node(&drawn, "Relu", "scores", "kept");
+    builder_add_node(&drawn, "ReduceSum", "kept", "y");
+    builder_add_output(&drawn, "y");
+    onr_model *model = builder_load_model(&drawn, NULL);
     onr_context *context = open_context(model);
     run_at_random_sizes(context, 0, 20000);
     const size_t early = onr_memory_in_use();

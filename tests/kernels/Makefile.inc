@@ -1,5 +1,5 @@
 ## These hold for any back end.
-scene_tests = \
+backend_tests = \
 	tests/kernels/conv/test_convolution.c \
 	tests/kernels/data/test_movement.c \
 	tests/kernels/data/test_reduction.c \
@@ -17,7 +17,7 @@ scene_tests = \
 	tests/kernels/pointwise/test_pointwise.c \
 	tests/kernels/test_host_call.c
 
-kernels_tests = $(scene_tests) \
+kernels_tests = $(backend_tests) \
 	tests/kernels/conv/test_winograd_outliers.c \
 	tests/kernels/gemm/test_bf16.c \
 	tests/kernels/gemm/test_block_quantized.c \

@@ -4,8 +4,8 @@ train_tests = \
 	tests/train/data/test_preprocessing.c \
 	tests/train/reference_trainer.c \
 	tests/train/reference_trainer.h \
-	tests/train/sketch.c \
-	tests/train/sketch.h \
+	tests/train/model_builder.c \
+	tests/train/model_builder.h \
 	tests/train/test_checkpoints.c \
 	tests/train/test_lazy_loss.c \
 	tests/train/test_losses.c \

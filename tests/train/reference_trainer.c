@@ -3,13 +3,14 @@
 #include <math.h>
 #include <stdio.h>
 
-void sketch_linear(sketch *model, onr_type type, const char *input, const double *weights)
+void builder_add_linear(model_builder *model, onr_type type, const char *input,
+                        const double *weights)
 {
-    sketch_input(model, "x", type, input);
-    sketch_weight(model, "w", tensor_of(type, "3 4", weights));
-    sketch_weight(model, "b", tensor_of(type, "4", weights ? weights + BIAS_START : NULL));
-    sketch_node(model, "MatMul", "x w", "product");
-    sketch_node(model, "Add", "product b", "y");
+    builder_add_input(model, "x", type, input);
+    builder_add_weight(model, "w", tensor_of(type, "3 4", weights));
+    builder_add_weight(model, "b", tensor_of(type, "4", weights ? weights + BIAS_START : NULL));
+    builder_add_node(model, "MatMul", "x w", "product");
+    builder_add_node(model, "Add", "product b", "y");
 }
 
 static void fill_in_numbers(reference_trainer *t)
@@ -33,14 +34,14 @@ reference_trainer reference_create(reference_design design)
 {
     reference_trainer t = {.design = design};
     fill_in_numbers(&t);
-    sketch model = {0};
-    sketch_linear(&model, design.type ? design.type : ONR_TYPE_FLOAT32,
-                  design.input ? design.input : "n 3", t.weights);
+    model_builder model = {0};
+    builder_add_linear(&model, design.type ? design.type : ONR_TYPE_FLOAT32,
+                       design.input ? design.input : "n 3", t.weights);
     if (design.activation) {
-        sketch_node(&model, design.activation, "y", "z");
+        builder_add_node(&model, design.activation, "y", "z");
     }
-    sketch_output(&model, design.activation ? "z" : "y");
-    t.trainer = sketch_trainer(&model, NULL);
+    builder_add_output(&model, design.activation ? "z" : "y");
+    t.trainer = builder_create_trainer(&model, NULL);
     REQUIRE_OK(onr_trainer_set_loss(t.trainer, design.loss, NULL));
     REQUIRE_OK(onr_trainer_set_optimizer(t.trainer, design.optimizer));
     t.settings[ONR_SETTING_WEIGHT_DECAY] = design.optimizer == ONR_OPTIMIZER_ADAMW ? 0.01 : 0;

@@ -4,7 +4,7 @@
 #ifndef TESTS_TRAIN_REFERENCE_TRAINER_H
 #define TESTS_TRAIN_REFERENCE_TRAINER_H
 
-#include "tests/train/sketch.h"
+#include "tests/train/model_builder.h"
 
 enum {
     SAMPLES = 10,
@@ -42,7 +42,8 @@ typedef struct reference_trainer {
 reference_trainer reference_create(reference_design design);
 
 /* The model alone, for tests that add to it. */
-void sketch_linear(sketch *model, onr_type type, const char *input, const double *weights);
+void builder_add_linear(model_builder *model, onr_type type, const char *input,
+                        const double *weights);
 
 /* For both the trainer and the reference. */
 void reference_set(reference_trainer *t, onr_setting setting, double number);

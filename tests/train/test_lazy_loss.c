@@ -28,12 +28,12 @@ TEST(lazy_loss, may_read_weights_and_variables_that_change_between_steps)
     reference_trainer t = reference_create((reference_design){.loss = ONR_LOSS_MSE});
     onr_graph *g = formula_graph();
     const onr_lazy *b = onr_lazy_variable(g, "b", NULL);
-    const onr_lazy *strength = formula_variable(g, "strength", ONR_TYPE_FLOAT32, "", REALS(0));
+    const onr_lazy *strength = formula_variable(g, "strength", ONR_TYPE_FLOAT32, "", DOUBLES(0));
     REQUIRE_OK(onr_trainer_select(t.trainer, "b"));
     REQUIRE_OK(onr_trainer_set_lazy_loss(
         t.trainer, APPLY(g, "Mul", NULL, APPLY(g, "Mul", NULL, b, b), strength)));
     for (int step = 1; step <= 3; step++) {
-        formula_assign(strength, ONR_TYPE_FLOAT32, "", REALS(step));
+        formula_assign(strength, ONR_TYPE_FLOAT32, "", DOUBLES(step));
         CHECK_OK(reference_step(&t, 0, 5));
         for (int i = BIAS_START; i < UNKNOWNS; i++) {
             t.weights[i] *= 1 - 0.1 * step / 2;
@@ -62,12 +62,12 @@ TEST(lazy_loss, may_hold_a_gradient)
 
 static onr_model *dense_layer(void)
 {
-    sketch layer = {0};
-    sketch_input(&layer, "x", ONR_TYPE_FLOAT32, "n 2");
-    sketch_weight(&layer, "w", tensor_of(ONR_TYPE_FLOAT32, "2 1", REALS(4, -8)));
-    sketch_node(&layer, "MatMul", "x w", "y");
-    sketch_output(&layer, "y");
-    return sketch_model(&layer, NULL);
+    model_builder layer = {0};
+    builder_add_input(&layer, "x", ONR_TYPE_FLOAT32, "n 2");
+    builder_add_weight(&layer, "w", tensor_of(ONR_TYPE_FLOAT32, "2 1", DOUBLES(4, -8)));
+    builder_add_node(&layer, "MatMul", "x w", "y");
+    builder_add_output(&layer, "y");
+    return builder_load_model(&layer, NULL);
 }
 
 /* For y = x w, the gradient by x is w, and the mean of its square over two elements has the
@@ -109,7 +109,7 @@ static onr_trainer *train_on_call(const onr_model *model, const onr_lazy *loss)
     REQUIRE_OK(onr_trainer_set_optimizer(trainer, ONR_OPTIMIZER_SGD));
     REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, 0.25));
     REQUIRE_OK(onr_trainer_set_lazy_loss(trainer, loss));
-    onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "1 2", REALS(1, 0)), NULL);
+    onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "1 2", DOUBLES(1, 0)), NULL);
     CHECK_OK(onr_trainer_step(trainer, data));
     CHECK_OK(onr_trainer_step(trainer, data));
     onr_dataset_release(data);

@@ -87,11 +87,11 @@ TEST(losses, may_be_of_an_inner_tensor)
 static onr_progress evaluate_logits(const char *sizes, onr_loss loss, onr_tensor *logits,
                                     onr_tensor *target)
 {
-    sketch model = {0};
-    sketch_input(&model, "x", ONR_TYPE_FLOAT32, sizes);
-    sketch_node(&model, "Identity", "x", "y");
-    sketch_output(&model, "y");
-    onr_trainer *trainer = sketch_trainer(&model, NULL);
+    model_builder model = {0};
+    builder_add_input(&model, "x", ONR_TYPE_FLOAT32, sizes);
+    builder_add_node(&model, "Identity", "x", "y");
+    builder_add_output(&model, "y");
+    onr_trainer *trainer = builder_create_trainer(&model, NULL);
     onr_dataset *data = dataset_of(logits, target);
     CHECK_OK(onr_trainer_set_loss(trainer, loss, NULL));
     CHECK_OK(onr_trainer_evaluate(trainer, data));

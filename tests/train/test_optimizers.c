@@ -90,10 +90,10 @@ TEST(optimizers, steps_too_small_for_16_bits_add_up)
 {
     const onr_type types[] = {ONR_TYPE_FLOAT16, ONR_TYPE_BFLOAT16};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
-        sketch model = {0};
-        sketch_linear(&model, types[i], "n 3", (double[UNKNOWNS]){[BIAS_START] = 1.5, 1});
-        sketch_output(&model, "y");
-        onr_trainer *trainer = sketch_trainer(&model, NULL);
+        model_builder model = {0};
+        builder_add_linear(&model, types[i], "n 3", (double[UNKNOWNS]){[BIAS_START] = 1.5, 1});
+        builder_add_output(&model, "y");
+        onr_trainer *trainer = builder_create_trainer(&model, NULL);
         onr_dataset *data = dataset_of(tensor_of(types[i], "2 3", NULL), NULL);
         REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
         REQUIRE_OK(onr_trainer_set_optimizer(trainer, ONR_OPTIMIZER_SGD));

@@ -3,7 +3,7 @@
 
 #include "tests/api/exports.h"
 #include "tests/formats/samples.h"
-#include "tests/train/sketch.h"
+#include "tests/train/model_builder.h"
 
 static const char *const network_path = "models/fashion/untrained.onnx";
 

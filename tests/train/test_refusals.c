@@ -85,11 +85,11 @@ TEST(refusals, data_must_suit_the_model_and_the_loss)
 
 TEST(refusals, a_dataset_needs_the_models_inputs_at_one_length)
 {
-    sketch model = {0};
-    sketch_linear(&model, ONR_TYPE_FLOAT32, "n 3", NULL);
-    sketch_input(&model, "ids", ONR_TYPE_INT64, "n");
-    sketch_output(&model, "y");
-    onr_trainer *trainer = sketch_trainer(&model, NULL);
+    model_builder model = {0};
+    builder_add_linear(&model, ONR_TYPE_FLOAT32, "n 3", NULL);
+    builder_add_input(&model, "ids", ONR_TYPE_INT64, "n");
+    builder_add_output(&model, "y");
+    onr_trainer *trainer = builder_create_trainer(&model, NULL);
     onr_tensor *two = labels("2");
     onr_tensor *three = labels("3");
     onr_tensor *scalar = labels("");
@@ -174,14 +174,14 @@ TEST(refusals, choices_that_do_not_go_together_fail_the_step)
 
 TEST(refusals, a_path_with_no_gradient_names_the_weight_and_the_node)
 {
-    sketch model = {0};
-    sketch_linear(&model, ONR_TYPE_FLOAT32, "n 3", NULL);
-    sketch_weight(&model, "gate", tensor_of(ONR_TYPE_FLOAT32, "3 4", NULL));
-    sketch_node(&model, "MatMul", "x gate", "score");
-    sketch_node(&model, "Less", "score y", "is_open");
-    sketch_node(&model, "Where", "is_open y product", "z");
-    sketch_output(&model, "z");
-    onr_trainer *trainer = sketch_trainer(&model, NULL);
+    model_builder model = {0};
+    builder_add_linear(&model, ONR_TYPE_FLOAT32, "n 3", NULL);
+    builder_add_weight(&model, "gate", tensor_of(ONR_TYPE_FLOAT32, "3 4", NULL));
+    builder_add_node(&model, "MatMul", "x gate", "score");
+    builder_add_node(&model, "Less", "score y", "is_open");
+    builder_add_node(&model, "Where", "is_open y product", "z");
+    builder_add_output(&model, "z");
+    onr_trainer *trainer = builder_create_trainer(&model, NULL);
     uint64_t before = hash_weights(trainer);
     REQUIRE_OK(onr_trainer_select(trainer, "*"));
     CHECK_FAILS(step_on(trainer, floats("2 3"), labels("2")), "\"gate\" has no gradient");
@@ -239,11 +239,11 @@ TEST(refusals, a_fit_keeps_the_steps_before_the_one_that_failed)
 
 TEST(refusals, an_infinite_gradient_of_a_finite_loss_stops_the_step)
 {
-    sketch model = {0};
-    sketch_linear(&model, ONR_TYPE_FLOAT32, "n 3", (double[UNKNOWNS]){1, 2, 3});
-    sketch_node(&model, "Sqrt", "y", "z");
-    sketch_output(&model, "z");
-    onr_trainer *trainer = sketch_trainer(&model, NULL);
+    model_builder model = {0};
+    builder_add_linear(&model, ONR_TYPE_FLOAT32, "n 3", (double[UNKNOWNS]){1, 2, 3});
+    builder_add_node(&model, "Sqrt", "y", "z");
+    builder_add_output(&model, "z");
+    onr_trainer *trainer = builder_create_trainer(&model, NULL);
     uint64_t before = hash_weights(trainer);
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
     CHECK_FAILS(step_on(trainer, floats("2 3"), NULL), "a gradient is NaN or infinite at step 1");

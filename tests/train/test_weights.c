@@ -22,24 +22,24 @@ static const char *trained_names(onr_trainer *trainer)
 }
 
 /* Of "x", with two channels; its output is "y". */
-static void sketch_norm(sketch *model, const char *input)
+static void builder_add_norm(model_builder *model, const char *input)
 {
-    sketch_input(model, "x", ONR_TYPE_FLOAT32, input);
-    sketch_weight(model, "n.scale", tensor_of(ONR_TYPE_FLOAT32, "2", (double[]){2, 3}));
-    sketch_weight(model, "n.bias", tensor_of(ONR_TYPE_FLOAT32, "2", (double[]){0.5, -1}));
-    sketch_weight(model, "n.mean", tensor_of(ONR_TYPE_FLOAT32, "2", (double[]){1, -2}));
-    sketch_weight(model, "n.variance", tensor_of(ONR_TYPE_FLOAT32, "2", (double[]){4, 0.25}));
-    sketch_node(model, "BatchNormalization", "x n.scale n.bias n.mean n.variance", "y");
+    builder_add_input(model, "x", ONR_TYPE_FLOAT32, input);
+    builder_add_weight(model, "n.scale", tensor_of(ONR_TYPE_FLOAT32, "2", (double[]){2, 3}));
+    builder_add_weight(model, "n.bias", tensor_of(ONR_TYPE_FLOAT32, "2", (double[]){0.5, -1}));
+    builder_add_weight(model, "n.mean", tensor_of(ONR_TYPE_FLOAT32, "2", (double[]){1, -2}));
+    builder_add_weight(model, "n.variance", tensor_of(ONR_TYPE_FLOAT32, "2", (double[]){4, 0.25}));
+    builder_add_node(model, "BatchNormalization", "x n.scale n.bias n.mean n.variance", "y");
 }
 
 TEST(weights, patterns_choose_among_the_learned_ones)
 {
-    sketch model = {0};
-    sketch_norm(&model, "n 2");
-    sketch_weight(&model, "n.heat[0]", tensor_of(ONR_TYPE_FLOAT32, "", (double[]){2}));
-    sketch_node(&model, "Div", "y n.heat[0]", "z");
-    sketch_output(&model, "z");
-    onr_trainer *trainer = sketch_trainer(&model, NULL);
+    model_builder model = {0};
+    builder_add_norm(&model, "n 2");
+    builder_add_weight(&model, "n.heat[0]", tensor_of(ONR_TYPE_FLOAT32, "", (double[]){2}));
+    builder_add_node(&model, "Div", "y n.heat[0]", "z");
+    builder_add_output(&model, "z");
+    onr_trainer *trainer = builder_create_trainer(&model, NULL);
     CHECK_STRING(trained_names(trainer), "n.scale n.bias ");
     CHECK_OK(onr_trainer_select(trainer, "*.bias"));
     CHECK_STRING(trained_names(trainer), "n.bias ");
@@ -99,12 +99,12 @@ TEST(weights, one_that_the_loss_does_not_use_is_left_alone)
 
 TEST(weights, a_convolutions_are_shown_in_the_models_own_order)
 {
-    sketch model = {0};
-    sketch_input(&model, "x", ONR_TYPE_FLOAT32, "n 3 2 4");
-    sketch_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "5 3 2 4", NULL));
-    sketch_node(&model, "Conv", "x w", "y");
-    sketch_output(&model, "y");
-    onr_trainer *trainer = sketch_trainer(&model, NULL);
+    model_builder model = {0};
+    builder_add_input(&model, "x", ONR_TYPE_FLOAT32, "n 3 2 4");
+    builder_add_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "5 3 2 4", NULL));
+    builder_add_node(&model, "Conv", "x w", "y");
+    builder_add_output(&model, "y");
+    onr_trainer *trainer = builder_create_trainer(&model, NULL);
     double image[24];
     double before[120];
     double after[120];
@@ -136,10 +136,10 @@ static const double norm_inputs[] = {0, -4, 2, 2, 4, -4, 6, 2};
 
 static onr_trainer *norm_trainer(const char *input, bool trains_statistics)
 {
-    sketch model = {0};
-    sketch_norm(&model, input);
-    sketch_output(&model, "y");
-    onr_trainer *trainer = sketch_trainer(&model, NULL);
+    model_builder model = {0};
+    builder_add_norm(&model, input);
+    builder_add_output(&model, "y");
+    onr_trainer *trainer = builder_create_trainer(&model, NULL);
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
     REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, 0));
     REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_TRAIN_BATCH_NORM, trains_statistics));
@@ -237,17 +237,17 @@ static onr_trainer *dropout_trainer(uint64_t seed, onr_dataset **data)
         ones[i] = 1;
     }
     *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "1 400", ones), NULL);
-    sketch model = {0};
-    sketch_input(&model, "x", ONR_TYPE_FLOAT32, "n 400");
-    sketch_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "400", ones));
-    sketch_weight(&model, "ratio", tensor_of(ONR_TYPE_FLOAT32, "", (double[]){0.75}));
-    sketch_node(&model, "Mul", "x w", "product");
-    sketch_node(&model, "Dropout", "product ratio", "y");
-    sketch_output(&model, "y");
+    model_builder model = {0};
+    builder_add_input(&model, "x", ONR_TYPE_FLOAT32, "n 400");
+    builder_add_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "400", ones));
+    builder_add_weight(&model, "ratio", tensor_of(ONR_TYPE_FLOAT32, "", (double[]){0.75}));
+    builder_add_node(&model, "Mul", "x w", "product");
+    builder_add_node(&model, "Dropout", "product ratio", "y");
+    builder_add_output(&model, "y");
     onr_options *options = NULL;
     REQUIRE_OK(onr_options_create(&options));
     REQUIRE_OK(onr_options_set_seed(options, seed));
-    onr_trainer *trainer = sketch_trainer(&model, options);
+    onr_trainer *trainer = builder_create_trainer(&model, options);
     onr_options_release(options);
     REQUIRE_OK(onr_trainer_select(trainer, "w"));
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));

@@ -13,7 +13,7 @@ static const onr_lazy *vector(onr_graph *g, const char *name, const double eleme
 TEST(lazy, operators_are_built_by_name_with_attributes_and_omitted_inputs)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *x = vector(g, "x", REALS(-2, 1, 4));
+    const onr_lazy *x = vector(g, "x", DOUBLES(-2, 1, 4));
     CHECK_VALUES(x, -2, 1, 4);
     CHECK_VALUES(APPLY(g, "LeakyRelu", "alpha=0.25", x), -0.5, 1, 4);
     CHECK_VALUES(APPLY(g, "LeakyRelu", "alpha=0.5", x), -1, 1, 4);
@@ -21,7 +21,7 @@ TEST(lazy, operators_are_built_by_name_with_attributes_and_omitted_inputs)
                  2);
     const onr_lazy *constant = onr_lazy_apply(g, "Constant", NULL, 0, "value=[1,2,3]");
     CHECK_VALUES(APPLY(g, "Add", NULL, x, constant), -1, 3, 7);
-    onr_tensor *seven = tensor_of(ONR_TYPE_FLOAT32, "", REALS(7));
+    onr_tensor *seven = tensor_of(ONR_TYPE_FLOAT32, "", DOUBLES(7));
     const onr_lazy *kept = onr_lazy_constant(g, seven);
     onr_tensor_release(seven);
     CHECK_VALUES(kept, 7);
@@ -75,13 +75,13 @@ TEST(lazy, a_failed_builder_passes_its_message_on)
 TEST(lazy, a_failed_evaluation_names_the_node_and_leaves_the_graph_usable)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *x = vector(g, "x", REALS(1, 2, 3));
+    const onr_lazy *x = vector(g, "x", DOUBLES(1, 2, 3));
     const onr_lazy *late = onr_lazy_variable(g, "late", NULL);
     const onr_lazy *sum = APPLY(g, "Add", NULL, x, late);
     CHECK_FAILS(formula_run(sum), "the variable \"late\" has no value");
     formula_assign(late, ONR_TYPE_FLOAT32, "2", NULL);
     CHECK_FAILS(formula_run(sum), "node \"Add_0\" (Add)");
-    formula_assign(late, ONR_TYPE_FLOAT32, "3", REALS(10, 20, 30));
+    formula_assign(late, ONR_TYPE_FLOAT32, "3", DOUBLES(10, 20, 30));
     CHECK_VALUES(sum, 11, 22, 33);
     formula_assign(late, ONR_TYPE_INT64, "3", NULL);
     CHECK_FAILS(formula_run(sum), "int64");
@@ -107,14 +107,14 @@ TEST(lazy, printing_shows_operators_under_their_own_names)
 TEST(lazy, new_values_and_sizes_compile_nothing)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *x = vector(g, "x", REALS(1, 2, 3));
+    const onr_lazy *x = vector(g, "x", DOUBLES(1, 2, 3));
     const onr_lazy *square = APPLY(g, "Mul", NULL, x, x);
     const onr_lazy *derivative = formula_gradient(square, NULL, x);
     CHECK_EQUAL(onr_graph_counter(g, ONR_COUNTER_COMPILES), 0);
     CHECK_VALUES(square, 1, 4, 9);
     CHECK_VALUES(derivative, 2, 4, 6);
     CHECK_EQUAL(onr_graph_counter(g, ONR_COUNTER_COMPILES), 2);
-    formula_assign(x, ONR_TYPE_FLOAT32, "4", REALS(5, 6, 7, 8));
+    formula_assign(x, ONR_TYPE_FLOAT32, "4", DOUBLES(5, 6, 7, 8));
     CHECK_VALUES(square, 25, 36, 49, 64);
     CHECK_VALUES(formula_gradient(APPLY(g, "Mul", NULL, x, x), NULL, x), 10, 12, 14, 16);
     CHECK_EQUAL(onr_graph_counter(g, ONR_COUNTER_COMPILES), 2);
@@ -125,11 +125,11 @@ TEST(lazy, new_values_and_sizes_compile_nothing)
 TEST(lazy, results_outlive_later_evaluations_and_the_graph)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *x = vector(g, "x", REALS(1, 2, 3));
+    const onr_lazy *x = vector(g, "x", DOUBLES(1, 2, 3));
     const onr_lazy *wanted[] = {APPLY(g, "Neg", NULL, x), x, APPLY(g, "Neg", NULL, x)};
     onr_tensor *results[2][3];
     REQUIRE_OK(onr_lazy_evaluate(wanted, 3, results[0]));
-    formula_assign(x, ONR_TYPE_FLOAT32, "3", REALS(2, 4, 6));
+    formula_assign(x, ONR_TYPE_FLOAT32, "3", DOUBLES(2, 4, 6));
     REQUIRE_OK(onr_lazy_evaluate(wanted, 3, results[1]));
     onr_graph_release(g);
     for (int run = 0; run < 2; run++) {
@@ -143,13 +143,14 @@ TEST(lazy, results_outlive_later_evaluations_and_the_graph)
 TEST(lazy, gradients_reach_variables_and_intermediates)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *a = vector(g, "a", REALS(1, 2, 3));
-    const onr_lazy *b = vector(g, "b", REALS(4, 5, 6));
+    const onr_lazy *a = vector(g, "a", DOUBLES(1, 2, 3));
+    const onr_lazy *b = vector(g, "b", DOUBLES(4, 5, 6));
     const onr_lazy *product = APPLY(g, "Mul", NULL, a, b);
     const onr_lazy *y = APPLY(g, "Mul", NULL, product, a);
     const onr_lazy *unused = vector(g, "unused", NULL);
     const onr_lazy *found[4];
-    onr_lazy_gradients(y, vector(g, "v", REALS(1, 0, -1)), LAZIES(a, b, product, unused), 4, found);
+    onr_lazy_gradients(y, vector(g, "v", DOUBLES(1, 0, -1)), LAZIES(a, b, product, unused), 4,
+                       found);
     CHECK_VALUES(found[0], 8, 0, -36);
     CHECK_VALUES(found[1], 1, 0, -9);
     CHECK_VALUES(found[2], 1, 0, -3);
@@ -163,9 +164,10 @@ TEST(lazy, gradients_reach_variables_and_intermediates)
 TEST(lazy, a_jvp_sums_the_tangents_and_obeys_scaled_derivatives)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *a = vector(g, "a", REALS(1, 2, 3));
-    const onr_lazy *b = vector(g, "b", REALS(4, 5, 6));
-    const onr_lazy *tangents[] = {vector(g, "u", REALS(1, 0, 1)), vector(g, "v", REALS(0, 1, 1))};
+    const onr_lazy *a = vector(g, "a", DOUBLES(1, 2, 3));
+    const onr_lazy *b = vector(g, "b", DOUBLES(4, 5, 6));
+    const onr_lazy *tangents[] = {vector(g, "u", DOUBLES(1, 0, 1)),
+                                  vector(g, "v", DOUBLES(0, 1, 1))};
     const onr_lazy *y = APPLY(g, "Mul", NULL, a, b);
     CHECK_VALUES(onr_lazy_jvp(y, LAZIES(a, b), tangents, 2), 4, 2, 9);
     CHECK_VALUES(onr_lazy_jvp(b, &a, tangents, 1), 0, 0, 0);
@@ -180,8 +182,8 @@ TEST(lazy, a_jvp_sums_the_tangents_and_obeys_scaled_derivatives)
 TEST(lazy, the_modes_compose_into_hessian_vector_products)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *x = vector(g, "x", REALS(2, 3, 5));
-    const onr_lazy *v = vector(g, "v", REALS(1, -1, 2));
+    const onr_lazy *x = vector(g, "x", DOUBLES(2, 3, 5));
+    const onr_lazy *v = vector(g, "v", DOUBLES(1, -1, 2));
     const onr_lazy *y = APPLY(g, "ReduceProd", NULL, x);
     const onr_lazy *gradient = formula_gradient(y, NULL, x);
     CHECK_VALUES(gradient, 15, 10, 6);
@@ -195,8 +197,8 @@ TEST(lazy, a_discarded_row_of_softmax_has_a_zero_gradient)
 {
     onr_graph *g = formula_graph();
     const onr_lazy *x =
-        formula_variable(g, "x", ONR_TYPE_FLOAT32, "2 2", REALS(0, 0, -INFINITY, -INFINITY));
-    const onr_lazy *v = formula_variable(g, "v", ONR_TYPE_FLOAT32, "2 2", REALS(1, 0, 1, 0));
+        formula_variable(g, "x", ONR_TYPE_FLOAT32, "2 2", DOUBLES(0, 0, -INFINITY, -INFINITY));
+    const onr_lazy *v = formula_variable(g, "v", ONR_TYPE_FLOAT32, "2 2", DOUBLES(1, 0, 1, 0));
     const onr_lazy *weights = APPLY(g, "Softmax", NULL, x);
     const onr_lazy *cleaned = APPLY(g, "Where", NULL, APPLY(g, "IsNaN", NULL, weights),
                                     onr_lazy_scalar(g, ONR_TYPE_FLOAT32, 0), weights);
@@ -227,13 +229,13 @@ TEST(lazy, a_gradient_shares_the_mask_of_its_dropout_and_each_evaluation_draws_a
 TEST(lazy, derivatives_cross_a_pause_to_read_a_tensor)
 {
     onr_graph *g = formula_graph();
-    const onr_lazy *x = vector(g, "x", REALS(1, 2, 3));
+    const onr_lazy *x = vector(g, "x", DOUBLES(1, 2, 3));
     const onr_lazy *square = APPLY(g, "Mul", NULL, x, x);
     const onr_lazy *repeats = APPLY(g, "Cast", "to=int64", APPLY(g, "ReduceMax", NULL, square));
     const onr_lazy *y = APPLY(g, "ReduceSum", NULL, APPLY(g, "Tile", NULL, square, repeats));
     const onr_lazy *gradient = formula_gradient(y, NULL, x);
     CHECK_VALUES(gradient, 18, 36, 54);
-    formula_assign(x, ONR_TYPE_FLOAT32, "2", REALS(2, 1));
+    formula_assign(x, ONR_TYPE_FLOAT32, "2", DOUBLES(2, 1));
     CHECK_VALUES(gradient, 16, 8);
     CHECK_VALUES(onr_lazy_jvp(y, &x, &x, 1), 40);
     CHECK_VALUES(onr_lazy_jvp(gradient, &x, &x, 1), 16, 8);
@@ -243,13 +245,13 @@ TEST(lazy, derivatives_cross_a_pause_to_read_a_tensor)
 /* y = relu(x w), where w is [[1], [-2]]. */
 static onr_model *load_layer(void)
 {
-    sketch model = {0};
-    sketch_input(&model, "x", ONR_TYPE_FLOAT32, "n 2");
-    sketch_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "2 1", REALS(1, -2)));
-    sketch_node(&model, "MatMul", "x w", "product");
-    sketch_node(&model, "Relu", "product", "y");
-    sketch_output(&model, "y");
-    return sketch_model(&model, NULL);
+    model_builder model = {0};
+    builder_add_input(&model, "x", ONR_TYPE_FLOAT32, "n 2");
+    builder_add_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "2 1", DOUBLES(1, -2)));
+    builder_add_node(&model, "MatMul", "x w", "product");
+    builder_add_node(&model, "Relu", "product", "y");
+    builder_add_output(&model, "y");
+    return builder_load_model(&model, NULL);
 }
 
 TEST(lazy, a_call_takes_inputs_and_weights_and_keeps_its_model)
@@ -257,8 +259,8 @@ TEST(lazy, a_call_takes_inputs_and_weights_and_keeps_its_model)
     onr_graph *g = formula_graph();
     onr_model *model = load_layer();
     const char *const names[] = {"x", "w"};
-    const onr_lazy *x = formula_variable(g, "x", ONR_TYPE_FLOAT32, "2 2", REALS(5, 1, 1, 3));
-    const onr_lazy *w = formula_variable(g, "w", ONR_TYPE_FLOAT32, "2 1", REALS(1, 1));
+    const onr_lazy *x = formula_variable(g, "x", ONR_TYPE_FLOAT32, "2 2", DOUBLES(5, 1, 1, 3));
+    const onr_lazy *w = formula_variable(g, "w", ONR_TYPE_FLOAT32, "2 1", DOUBLES(1, 1));
     const onr_lazy *y = onr_lazy_call(g, model, names, &x, 1, "y");
     const onr_lazy *product = onr_lazy_call(g, model, names, &x, 1, "product");
     const onr_lazy *reweighted = onr_lazy_call(g, model, names, LAZIES(x, w), 2, "y");
@@ -292,7 +294,7 @@ TEST(lazy, a_call_refuses_what_the_model_does_not_take)
 TEST(lazy, a_sequence_can_be_a_variable_but_not_a_constant)
 {
     onr_graph *g = formula_graph();
-    onr_tensor *item = tensor_of(ONR_TYPE_FLOAT32, "2", REALS(3, 4));
+    onr_tensor *item = tensor_of(ONR_TYPE_FLOAT32, "2", DOUBLES(3, 4));
     onr_tensor *pair = NULL;
     REQUIRE_OK(
         onr_container_create(ONR_TYPE_SEQUENCE, (const onr_tensor *[]){item, item}, 2, &pair));

@@ -130,12 +130,12 @@ static step_log log_order(uint64_t seed, int calls)
     onr_options *options = NULL;
     REQUIRE_OK(onr_options_create(&options));
     REQUIRE_OK(onr_options_set_seed(options, seed));
-    sketch model = {0};
-    sketch_input(&model, "x", ONR_TYPE_FLOAT32, "n 1");
-    sketch_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "1 2", (double[]){0.5, 1.5}));
-    sketch_node(&model, "MatMul", "x w", "y");
-    sketch_output(&model, "y");
-    onr_trainer *trainer = sketch_trainer(&model, options);
+    model_builder model = {0};
+    builder_add_input(&model, "x", ONR_TYPE_FLOAT32, "n 1");
+    builder_add_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "1 2", (double[]){0.5, 1.5}));
+    builder_add_node(&model, "MatMul", "x w", "y");
+    builder_add_output(&model, "y");
+    onr_trainer *trainer = builder_create_trainer(&model, options);
     const double numbers[SAMPLES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
     onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_UINT8, "10", numbers), NULL);
     REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
@@ -194,11 +194,11 @@ TEST(batches, are_converted_scaled_and_given_axes_of_size_one)
         sum += bytes[i] = (double)(i * 7 % 256);
     }
     for (size_t i = 0; i < COUNT_OF(declared); i++) {
-        sketch model = {0};
-        sketch_input(&model, "x", ONR_TYPE_FLOAT32, declared[i]);
-        sketch_node(&model, "Neg", "x", "y");
-        sketch_output(&model, "y");
-        onr_trainer *trainer = sketch_trainer(&model, NULL);
+        model_builder model = {0};
+        builder_add_input(&model, "x", ONR_TYPE_FLOAT32, declared[i]);
+        builder_add_node(&model, "Neg", "x", "y");
+        builder_add_output(&model, "y");
+        onr_trainer *trainer = builder_create_trainer(&model, NULL);
         onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_UINT8, "2 2 300", bytes), NULL);
         REQUIRE_OK(onr_dataset_set_scale(data, "x", 1.0 / 255));
         REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));

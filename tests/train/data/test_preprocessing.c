@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "tests/formats/samples.h"
-#include "tests/hardening/starving.h"
-#include "tests/train/sketch.h"
+#include "tests/hardening/oom_injection.h"
+#include "tests/train/model_builder.h"
 
 static const char boot_path[] = "models/fashion/ankle-boot.png";
 static const onr_picture_recipe augmenting = {.channels = 1,
@@ -18,20 +18,20 @@ static const onr_picture_recipe augmenting = {.channels = 1,
 /* y = x * w, and w is 1. */
 static onr_model *echoing_model(const char *sizes)
 {
-    sketch model = {0};
-    sketch_input(&model, "x", ONR_TYPE_FLOAT32, sizes);
-    sketch_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "1", (double[]){1}));
-    sketch_node(&model, "Mul", "x w", "y");
-    sketch_output(&model, "y");
-    return sketch_model(&model, NULL);
+    model_builder model = {0};
+    builder_add_input(&model, "x", ONR_TYPE_FLOAT32, sizes);
+    builder_add_weight(&model, "w", tensor_of(ONR_TYPE_FLOAT32, "1", (double[]){1}));
+    builder_add_node(&model, "Mul", "x w", "y");
+    builder_add_output(&model, "y");
+    return builder_load_model(&model, NULL);
 }
 
 static onr_tensor *strings_of(const char *const *strings, int64_t count)
 {
     onr_tensor *made = NULL;
-    INSIST(onr_tensor_create(ONR_TYPE_STRING, 1, &count, &made));
+    RETRY_ON_OOM(onr_tensor_create(ONR_TYPE_STRING, 1, &count, &made));
     for (int64_t i = 0; i < count; i++) {
-        INSIST(onr_tensor_set_string(made, i, strings[i], strlen(strings[i])));
+        RETRY_ON_OOM(onr_tensor_set_string(made, i, strings[i], strlen(strings[i])));
     }
     return made;
 }
@@ -43,14 +43,14 @@ static onr_model *train_and_reload(const onr_model *model, const onr_dataset *da
     const sample_path path = sample_file(&folder, "prepared.onnx");
     onr_trainer *trainer = NULL;
     onr_model *saved = NULL;
-    INSIST(onr_trainer_create(model, &trainer));
-    INSIST(onr_trainer_select(trainer, "w"));
-    INSIST(onr_trainer_set_loss(trainer, ONR_LOSS_L1, NULL));
-    INSIST(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, 0));
-    INSIST(onr_trainer_step(trainer, data));
+    RETRY_ON_OOM(onr_trainer_create(model, &trainer));
+    RETRY_ON_OOM(onr_trainer_select(trainer, "w"));
+    RETRY_ON_OOM(onr_trainer_set_loss(trainer, ONR_LOSS_L1, NULL));
+    RETRY_ON_OOM(onr_trainer_set(trainer, ONR_SETTING_LEARNING_RATE, 0));
+    RETRY_ON_OOM(onr_trainer_step(trainer, data));
     *loss = onr_trainer_progress(trainer)->loss;
-    INSIST(onr_trainer_save(trainer, path.string));
-    INSIST(onr_model_load(path.string, NULL, &saved));
+    RETRY_ON_OOM(onr_trainer_save(trainer, path.string));
+    RETRY_ON_OOM(onr_model_load(path.string, NULL, &saved));
     onr_trainer_release(trainer);
     (void)sample_folder_remove(&folder);
     return saved;
@@ -89,7 +89,7 @@ TEST(preprocessing, a_saved_model_has_the_scale_and_the_columns)
 static onr_model *image_model;
 
 /* The target is the whole image, so the loss is 0 just if the two are cut and mirrored alike. */
-static uint64_t live_as_image_training(const char *path)
+static uint64_t scenario_image_training(const char *path)
 {
     const onr_picture_recipe whole = {.channels = 1, .mean = {0.5}, .deviation = {0.25}};
     onr_tensor *paths = strings_of(&path, 1);
@@ -99,14 +99,14 @@ static uint64_t live_as_image_training(const char *path)
     onr_dataset *data = NULL;
     onr_preprocessing *stored = NULL;
     double loss = 1;
-    INSIST(onr_image_load(path, 1, &image));
-    INSIST(onr_image_prepare(image, &whole, 0, 0, ONR_TYPE_FLOAT32, &target));
-    INSIST(onr_dataset_create(&data));
-    INSIST(onr_dataset_set_pictures(data, "x", paths, &augmenting));
-    INSIST(onr_dataset_set_target(data, target));
+    RETRY_ON_OOM(onr_image_load(path, 1, &image));
+    RETRY_ON_OOM(onr_image_prepare(image, &whole, 0, 0, ONR_TYPE_FLOAT32, &target));
+    RETRY_ON_OOM(onr_dataset_create(&data));
+    RETRY_ON_OOM(onr_dataset_set_pictures(data, "x", paths, &augmenting));
+    RETRY_ON_OOM(onr_dataset_set_target(data, target));
     onr_model *saved = train_and_reload(image_model, data, &loss);
-    INSIST(onr_model_read_preprocessing(saved, "x", &stored));
-    INSIST(onr_image_prepare(image, stored->image, 0, 0, ONR_TYPE_FLOAT32, &input));
+    RETRY_ON_OOM(onr_model_read_preprocessing(saved, "x", &stored));
+    RETRY_ON_OOM(onr_image_prepare(image, stored->image, 0, 0, ONR_TYPE_FLOAT32, &input));
     const uint8_t pixel = ((const uint8_t *)onr_tensor_data(image))[(4 + 14) * 28 + 6 + 15];
     const bool is_right = loss == 0 && onr_tensor_count(input) == 320 && pixel > 0 &&
                           ((const float *)onr_tensor_data(input))[14 * 16 + 15] ==
@@ -124,8 +124,8 @@ static uint64_t live_as_image_training(const char *path)
 TEST(preprocessing, a_map_moves_with_its_image_and_the_recipe_is_saved)
 {
     image_model = echoing_model("n 1 20 16");
-    CHECK(live_as_image_training(boot_path));
-    const char *fault = starve(live_as_image_training, boot_path);
+    CHECK(scenario_image_training(boot_path));
+    const char *fault = fail_each_allocation(scenario_image_training, boot_path);
     CHECK_THAT(!fault, "%s", fault);
     onr_model_release(image_model);
 }

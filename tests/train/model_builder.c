@@ -1,4 +1,4 @@
-#include "tests/train/sketch.h"
+#include "tests/train/model_builder.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -52,7 +52,7 @@ static const char *next_word(const char *word)
 
 /* ---- Models ---- */
 
-void sketch_input(sketch *model, const char *name, onr_type type, const char *sizes)
+void builder_add_input(model_builder *model, const char *name, onr_type type, const char *sizes)
 {
     text axes = {0};
     for (const char *word = sizes; *word; word = next_word(word)) {
@@ -75,14 +75,14 @@ void sketch_input(sketch *model, const char *name, onr_type type, const char *si
     put_message(&model->graph, 11, &port);
 }
 
-void sketch_output(sketch *model, const char *name)
+void builder_add_output(model_builder *model, const char *name)
 {
     text port = {0};
     put_string(&port, 1, name);
     put_message(&model->graph, 12, &port);
 }
 
-void sketch_weight(sketch *model, const char *name, onr_tensor *tensor)
+void builder_add_weight(model_builder *model, const char *name, onr_tensor *tensor)
 {
     text weight = {0};
     for (int axis = 0; axis < tensor->rank; axis++) {
@@ -95,7 +95,8 @@ void sketch_weight(sketch *model, const char *name, onr_tensor *tensor)
     onr_tensor_release(tensor);
 }
 
-void sketch_node(sketch *model, const char *operator_name, const char *inputs, const char *output)
+void builder_add_node(model_builder *model, const char *operator_name, const char *inputs,
+                      const char *output)
 {
     text node = {0};
     for (const char *word = inputs; *word; word = next_word(word)) {
@@ -107,7 +108,7 @@ void sketch_node(sketch *model, const char *operator_name, const char *inputs, c
     put_message(&model->graph, 1, &node);
 }
 
-onr_model *sketch_model(sketch *model, const onr_options *options)
+onr_model *builder_load_model(model_builder *model, const onr_options *options)
 {
     text opset = {0};
     text file = {0};
@@ -121,9 +122,9 @@ onr_model *sketch_model(sketch *model, const onr_options *options)
     return loaded;
 }
 
-onr_trainer *sketch_trainer(sketch *model, const onr_options *options)
+onr_trainer *builder_create_trainer(model_builder *model, const onr_options *options)
 {
-    onr_model *loaded = sketch_model(model, options);
+    onr_model *loaded = builder_load_model(model, options);
     onr_trainer *trainer = NULL;
     REQUIRE_OK(onr_trainer_create(loaded, &trainer));
     onr_model_release(loaded);

@@ -2,31 +2,32 @@
  *
  * Lists of names are separated by spaces. Shapes are text such as "n 3 4", where a word is a
  * dynamic size. */
-#ifndef TESTS_TRAIN_SKETCH_H
-#define TESTS_TRAIN_SKETCH_H
+#ifndef TESTS_TRAIN_MODEL_BUILDER_H
+#define TESTS_TRAIN_MODEL_BUILDER_H
 
 #include "base/text.h"
 #include "tests/harness.h"
 
-/* A zeroed sketch is an empty graph. */
-typedef struct sketch {
+/* A zeroed builder is an empty graph. */
+typedef struct model_builder {
     text graph;
-} sketch;
+} model_builder;
 
-void sketch_input(sketch *model, const char *name, onr_type type, const char *sizes);
-void sketch_output(sketch *model, const char *name);
+void builder_add_input(model_builder *model, const char *name, onr_type type, const char *sizes);
+void builder_add_output(model_builder *model, const char *name);
 
 /* Takes over the tensor. */
-void sketch_weight(sketch *model, const char *name, onr_tensor *tensor);
+void builder_add_weight(model_builder *model, const char *name, onr_tensor *tensor);
 
 /* Named after its operator, with default attributes. */
-void sketch_node(sketch *model, const char *operator_name, const char *inputs, const char *output);
+void builder_add_node(model_builder *model, const char *operator_name, const char *inputs,
+                      const char *output);
 
-/* Frees the sketch. `options` may be NULL. */
-onr_model *sketch_model(sketch *model, const onr_options *options);
+/* Frees the builder. `options` may be NULL. */
+onr_model *builder_load_model(model_builder *model, const onr_options *options);
 
 /* The same, and the trainer alone holds the model. */
-onr_trainer *sketch_trainer(sketch *model, const onr_options *options);
+onr_trainer *builder_create_trainer(model_builder *model, const onr_options *options);
 
 /* `elements` may be NULL for values of noise(). */
 onr_tensor *tensor_of(onr_type type, const char *sizes, const double *elements);

@@ -1,4 +1,4 @@
-#include "tests/hardening/starving.h"
+#include "tests/hardening/oom_injection.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@ static struct {
     char fault[1024];
 } present;
 
-bool starving_retries(onr_status status, const char *code)
+bool oom_should_retry(onr_status status, const char *code)
 {
     const bool was_refused = present.refused > 0 && onr_allocation_count() >= present.refused;
     if (was_refused) {
@@ -32,15 +32,15 @@ bool starving_retries(onr_status status, const char *code)
     return false;
 }
 
-/* `first` counts from the start of the life. Returns false if that had fewer allocations. */
-static bool live_once(life *lived, const char *argument, uint64_t first, bool goes_on_refusing,
-                      uint64_t expected)
+/* `first` counts from the start of the scenario. Returns false if that had fewer allocations. */
+static bool run_once(scenario *run, const char *argument, uint64_t first, bool goes_on_refusing,
+                     uint64_t expected)
 {
     const size_t bytes = onr_memory_in_use();
     present.refused = onr_allocation_count() + first;
     present.statuses = 0;
     memory_refuse(present.refused, goes_on_refusing ? UINT64_MAX : present.refused);
-    const uint64_t result = lived(argument);
+    const uint64_t result = run(argument);
     const bool was_refused = present.refused == 0 || onr_allocation_count() >= present.refused;
     present.refused = 0;
     memory_refuse(0, 0);
@@ -53,18 +53,18 @@ static bool live_once(life *lived, const char *argument, uint64_t first, bool go
     return was_refused;
 }
 
-const char *starve(life *lived, const char *argument)
+const char *fail_each_allocation(scenario *run, const char *argument)
 {
     static char report[sizeof present.fault + 64];
     present.fault[0] = '\0';
     present.statuses = 0;
-    uint64_t expected = lived(argument);
+    uint64_t expected = run(argument);
     if (present.statuses != 0) {
         return onr_last_error();
     }
     for (int goes_on = 0; goes_on < 2; goes_on++) {
         uint64_t first = 1;
-        while (live_once(lived, argument, first, goes_on, expected) && !present.fault[0]) {
+        while (run_once(run, argument, first, goes_on, expected) && !present.fault[0]) {
             first++;
         }
         if (present.fault[0] || first == 1) {
@@ -77,7 +77,7 @@ const char *starve(life *lived, const char *argument)
     return NULL;
 }
 
-uint64_t live_as_model(const char *argument)
+uint64_t scenario_model(const char *argument)
 {
     onr_options *options = NULL;
     onr_model *model = NULL;
@@ -85,22 +85,23 @@ uint64_t live_as_model(const char *argument)
     const onr_node *first_node = NULL;
     char *plan = NULL;
     uint64_t hash = 0;
-    INSIST(onr_options_create(&options));
-    INSIST(onr_options_set_threads(options, 1));
-    INSIST(onr_model_load(argument, options, &model));
-    INSIST(onr_model_node(model, 0, &first_node));
-    INSIST(onr_context_create(model, &context));
+    RETRY_ON_OOM(onr_options_create(&options));
+    RETRY_ON_OOM(onr_options_set_threads(options, 1));
+    RETRY_ON_OOM(onr_model_load(argument, options, &model));
+    RETRY_ON_OOM(onr_model_node(model, 0, &first_node));
+    RETRY_ON_OOM(onr_context_create(model, &context));
     for (int64_t size = 2; size <= 3; size++) {
         for (size_t i = 0; i < onr_model_input_count(model); i++) {
             const onr_port *port = onr_model_input(model, i);
-            INSIST(onr_port_has_default(port) ? ONR_OK : set_made_up_input(context, port, size));
+            RETRY_ON_OOM(onr_port_has_default(port) ? ONR_OK
+                                                    : set_made_up_input(context, port, size));
         }
-        INSIST(onr_context_run(context));
+        RETRY_ON_OOM(onr_context_run(context));
         for (size_t i = 0; i < onr_context_output_count(context); i++) {
             hash = hash_tensor(hash, onr_context_output(context, i));
         }
     }
-    INSIST(onr_context_describe(context, ONR_DESCRIBE_PLAN, &plan));
+    RETRY_ON_OOM(onr_context_describe(context, ONR_DESCRIBE_PLAN, &plan));
     onr_text_release(plan);
     onr_context_release(context);
     onr_model_release(model);
