@@ -46,21 +46,21 @@ onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const o
 }
 
 onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, const onr_tensor *paths,
-                                    const onr_picture_recipe *steps)
+                                    const onr_picture_recipe *recipe)
 {
-    if (!paths || !steps) {
+    if (!paths || !recipe) {
         return fail_for_null_argument();
     }
     if (paths->type != ONR_TYPE_STRING || paths->rank != 1) {
         return fail(ONR_ERROR_ARGUMENT, "the paths of images must be a vector of strings");
     }
-    if (steps->height == 0 || steps->width == 0) {
+    if (recipe->height == 0 || recipe->width == 0) {
         return fail(ONR_ERROR_ARGUMENT, "the images of a batch need one height and width, not 0");
     }
-    onr_status status = image_recipe_check(steps);
+    onr_status status = image_recipe_check(recipe);
     status = status == ONR_OK ? onr_dataset_set_input(dataset, name, paths) : status;
     if (status == ONR_OK) {
-        dataset_find_input(dataset, name)->recipe = *steps;
+        dataset_find_input(dataset, name)->recipe = *recipe;
     }
     return status;
 }
@@ -136,11 +136,11 @@ onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *sample
 }
 
 onr_status onr_dataset_split(onr_dataset *dataset, double fraction, uint64_t seed,
-                             onr_dataset **held_out)
+                             onr_dataset **validation)
 {
-    if (held_out) {
-        *held_out = NULL;
+    if (validation) {
+        *validation = NULL;
     }
-    return dataset && held_out ? dataset_split(dataset, fraction, seed, held_out)
-                               : fail_for_null_argument();
+    return dataset && validation ? dataset_split(dataset, fraction, seed, validation)
+                                 : fail_for_null_argument();
 }

@@ -99,8 +99,8 @@ static void emit_copy(const backend *self, lowering *l, value x, const placement
 static const precision precisions[] = {
     {.name = "f32"},
     {.name = "tf32", .allows_tf32 = true},
-    {.name = "f16", .product_type = ONR_TYPE_FLOAT16},
-    {.name = "bf16", .product_type = ONR_TYPE_BFLOAT16},
+    {.name = "f16", .matmul_type = ONR_TYPE_FLOAT16},
+    {.name = "bf16", .matmul_type = ONR_TYPE_BFLOAT16},
 };
 
 /* The first to have TF32 and bfloat16. */
@@ -133,7 +133,7 @@ static onr_status open_backends(int ordinal, gpu_backends *s)
                                    lower,
                                    emit_copy,
                                    .accelerator = &s->accelerator,
-                                   .product_type = precisions[i].product_type};
+                                   .matmul_type = precisions[i].matmul_type};
     }
     s->is_open = status == ONR_OK;
     return status;
@@ -164,7 +164,7 @@ onr_status cuda_backend(const device *gpu, const char *precision_name, const bac
         if (strcmp(p->name, precision_name) != 0) {
             continue;
         }
-        if ((p->allows_tf32 || p->product_type == ONR_TYPE_BFLOAT16) &&
+        if ((p->allows_tf32 || p->matmul_type == ONR_TYPE_BFLOAT16) &&
             s->gpu.architecture < AMPERE) {
             return fail(ONR_ERROR_DEVICE, "%s (%s) is too old for %s; use f32 or f16", s->gpu.name,
                         s->gpu.model_name, p->name);

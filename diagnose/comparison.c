@@ -18,7 +18,7 @@ enum {
 static int64_t read_block(const onr_tensor *tensor, int64_t first, double block[BLOCK_SIZE])
 {
     const int64_t count = smaller(BLOCK_SIZE, tensor->count - first);
-    load_reals(tensor->type, element_address(tensor, first), 1, count, block);
+    load_doubles(tensor->type, element_address(tensor, first), 1, count, block);
     return count;
 }
 
@@ -289,7 +289,7 @@ static onr_evidence evidence_of_element(const onr_tensor *tensor, int64_t index)
     if (holds_complex(tensor)) {
         read_complex(tensor, index, parts);
     } else if (type_holds_fractions(tensor->type)) {
-        parts[0] = tensor_real(tensor, index);
+        parts[0] = tensor_double(tensor, index);
     }
     if (isnan(parts[0]) || isnan(parts[1])) {
         return ONR_EVIDENCE_ALL_NAN;

@@ -19,7 +19,7 @@ static inline const void *element_address(const onr_tensor *tensor, int64_t inde
 static inline void read_complex(const onr_tensor *tensor, int64_t index, double parts[2])
 {
     const onr_type part = tensor->type == ONR_TYPE_COMPLEX64 ? ONR_TYPE_FLOAT32 : ONR_TYPE_FLOAT64;
-    load_reals(part, element_address(tensor, index), 1, 2, parts);
+    load_doubles(part, element_address(tensor, index), 1, 2, parts);
 }
 
 static inline onr_string read_string(const onr_tensor *tensor, int64_t index)

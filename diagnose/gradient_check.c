@@ -57,7 +57,7 @@ static void choose_variable(check *c, const checked_variable *x)
     const onr_tensor *tensor = x->variable->tensor;
     double squares = 0;
     for (int64_t i = 0; i < tensor->count; i++) {
-        double size = fmin(fabs(tensor_real(tensor, i)), 1);
+        double size = fmin(fabs(tensor_double(tensor, i)), 1);
         squares += size * size;
     }
     c->variable = x;
@@ -72,7 +72,7 @@ static void set_direction(check *c, int64_t first, int64_t end)
     c->first = first;
     c->end = end;
     for (int64_t i = first; i < end; i++) {
-        double size = fabs(tensor_real(c->variable->variable->tensor, i - c->variable->first));
+        double size = fabs(tensor_double(c->variable->variable->tensor, i - c->variable->first));
         direction[i] =
             random_weight(c, 0, i) * fmax(c->usual_size, isfinite(size) ? 1e-3 * size : 0);
     }

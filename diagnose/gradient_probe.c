@@ -157,7 +157,7 @@ static value mark_checked(const probe *p, graph *g, const onr_lazy *variable, va
         }
     }
     shape sizes = shape_from_sizes(g, variable->tensor->rank, variable->tensor->shape);
-    return ir_variable(ir_broadcast(ir_real(g, ONR_TYPE_FLOAT64, 0), &sizes));
+    return ir_variable(ir_broadcast(ir_number(g, ONR_TYPE_FLOAT64, 0), &sizes));
 }
 
 /* `xs` has room for y after the variables, so that all are rewritten together. */

@@ -31,7 +31,7 @@ typedef struct node_step {
 /* Where the operator's kinks or jumps are along its position, and how many there are. */
 static int list_kinks(value n, double kinks[2])
 {
-    const double *scalars = n->is.reals;
+    const double *scalars = n->is.doubles;
     kinks[0] = 0;
     switch (n->is.op) {
     case OP_RELU:
@@ -181,7 +181,7 @@ static value perturb_node(perturbation *s, value n, bool is_ahead, value *scratc
         s->kinks =
             ir_add(s->kinks, ir_reduce_all(OP_REDUCE_SUM, ir_cast(crosses, ONR_TYPE_FLOAT64)));
     }
-    value predicted = node_tangent(n, changes);
+    value predicted = node_jvp(n, changes);
     return ir_where(crosses, predicted ? ir_add(n, predicted) : n, m.result);
 }
 
@@ -196,7 +196,7 @@ bool perturbation_build(perturbation *s, value y, size_t count, const value *xs,
 {
     graph *g = y->graph;
     *s = (perturbation){.order = walk(g, &y, 1, is_discrete, NULL),
-                        .kinks = ir_real(g, ONR_TYPE_FLOAT64, 0)};
+                        .kinks = ir_number(g, ONR_TYPE_FLOAT64, 0)};
     s->nodes = memory_allocate(s->order.count + 1, sizeof(perturbed));
     if (!s->nodes) {
         graph_fail_memory(g);
@@ -249,10 +249,10 @@ static value measure_rules(value n, value actual, value weights, const value *sp
                            const bool *is_wanted, value *cotangents)
 {
     value counts = ir_is_finite(n);
-    value tangent = node_tangent(n, spans);
+    value tangent = node_jvp(n, spans);
     value predicted = tangent ? only_where(counts, tangent) : ir_full_like(n, 0);
     value cotangent = only_where(counts, weights);
-    node_cotangents(n, cotangent, is_wanted, cotangents);
+    node_vjp(n, cotangent, is_wanted, cotangents);
 
     value activity = ir_add(magnitude(actual), magnitude(predicted));
     value touched = only_where(ir_binary(OP_LESS, ir_scalar(n, 0), activity), n);

@@ -60,7 +60,7 @@ void describe_element(text *out, const onr_tensor *tensor, int64_t index, int di
     } else if (holds_complex(tensor)) {
         describe_complex(out, tensor, index, digits);
     } else if (type_holds_fractions(tensor->type)) {
-        describe_float(out, tensor_real(tensor, index), digits);
+        describe_float(out, tensor_double(tensor, index), digits);
     } else if (tensor->type == ONR_TYPE_BOOL) {
         text_print(out, "%s", tensor_integer(tensor, index) ? "true" : "false");
     } else if (tensor->type == ONR_TYPE_UINT64) {

@@ -18,7 +18,7 @@ value ir_input(graph *g, int64_t index, onr_type type, const shape *s);
 /* Takes its own reference to the tensor. */
 value ir_constant(graph *g, const onr_tensor *tensor);
 
-value ir_real(graph *g, onr_type type, double number);
+value ir_number(graph *g, onr_type type, double number);
 value ir_integer(graph *g, onr_type type, int64_t integer);
 
 /* A scalar of the type of `like`. */

@@ -36,7 +36,7 @@ static identity parts_of(const recipe *is)
     }
     return (identity){{
         [PART_INTEGERS] = {is->integers, (size_t)is->integer_count * sizeof(int64_t)},
-        [PART_DOUBLES] = {is->reals, (size_t)is->real_count * sizeof(double)},
+        [PART_DOUBLES] = {is->doubles, (size_t)is->double_count * sizeof(double)},
         [PART_TENSOR] = tensor,
         [PART_OPERANDS] = {is->operands, (size_t)is->operand_count * sizeof(value)},
         [PART_SIZES] = {is->sizes, (size_t)is->size_count * sizeof(dim)},
@@ -147,10 +147,10 @@ static value store(graph *g, node made, uint64_t hash)
     recipe *is = &made.is;
     is->operands = arena_copy(&g->memory, is->operands, (size_t)is->operand_count, sizeof(value));
     is->integers = arena_copy(&g->memory, is->integers, (size_t)is->integer_count, sizeof(int64_t));
-    is->reals = arena_copy(&g->memory, is->reals, (size_t)is->real_count, sizeof(double));
+    is->doubles = arena_copy(&g->memory, is->doubles, (size_t)is->double_count, sizeof(double));
     is->sizes = arena_copy(&g->memory, is->sizes, (size_t)is->size_count, sizeof(dim));
     node *stored = arena_copy(&g->memory, &made, 1, sizeof made);
-    if (!is->operands || !is->integers || !is->reals || !is->sizes || !stored ||
+    if (!is->operands || !is->integers || !is->doubles || !is->sizes || !stored ||
         !array_push(&g->nodes, stored)) {
         return graph_fail_memory(g);
     }

@@ -33,11 +33,11 @@ typedef struct recipe {
     opcode op;
     int operand_count;
     int integer_count;
-    int real_count;
+    int double_count;
     int size_count;
     const value *operands;
     const int64_t *integers;
-    const double *reals;
+    const double *doubles;
     const dim *sizes;
     const onr_tensor *tensor;
 } recipe;

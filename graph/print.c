@@ -112,7 +112,7 @@ static void print_elements(text *out, const onr_tensor *tensor)
         if (tensor->type == ONR_TYPE_STRING) {
             print_string(out, tensor_strings(tensor)[i]);
         } else if (type_holds_fractions(tensor->type) || tensor->type == ONR_TYPE_UINT64) {
-            text_print(out, " %g", tensor_real(tensor, i));
+            text_print(out, " %g", tensor_double(tensor, i));
         } else if (type_is_convertible(tensor->type)) {
             text_print(out, " %" PRId64, tensor_integer(tensor, i));
         }
@@ -154,10 +154,10 @@ static void print_labelled(text *out, value x)
         text_print(out, " %s=", labels->sizes_label);
         print_dims(out, x->is.size_count, x->is.sizes);
     }
-    for (int i = 0; i < x->is.real_count; i++) {
-        const char *label =
-            is_pointwise(x->is.op) ? pointwise_rows[x->is.op].scalars[i].name : labels->reals_label;
-        text_print(out, " %s=%g", label, x->is.reals[i]);
+    for (int i = 0; i < x->is.double_count; i++) {
+        const char *label = is_pointwise(x->is.op) ? pointwise_rows[x->is.op].scalars[i].name
+                                                   : labels->doubles_label;
+        text_print(out, " %s=%g", label, x->is.doubles[i]);
     }
 }
 

@@ -24,7 +24,7 @@ typedef struct rules {
     /* For printing: what the lists of attributes mean. NULL leaves a list out. */
     const char *integers_label;
     const char *sizes_label;
-    const char *reals_label;
+    const char *doubles_label;
 } rules;
 
 const rules *rules_of(opcode op);

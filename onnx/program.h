@@ -39,7 +39,7 @@ typedef struct attribute {
     const char *reference; /* The enclosing function's attribute that gives the value, or NULL. */
     int count;             /* Of the integers, floats or strings; 1 if it is not a list. */
     const int64_t *integers;
-    const float *reals;
+    const float *floats;
     const onr_string *strings;
     const char *string; /* A STRING's text, up to any NUL. */
     const int *slots;   /* `count` of them, if its strings name tensors. */

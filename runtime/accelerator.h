@@ -12,10 +12,10 @@ typedef struct queue queue;
 typedef struct device_code device_code;
 
 /* What a queue has done since it was entered. */
-typedef struct queue_tally {
+typedef struct queue_counters {
     size_t fallbacks; /* Steps bound to a generic kernel because a library had none. */
     size_t copies;
-} queue_tally;
+} queue_counters;
 
 typedef struct accelerator accelerator;
 struct accelerator {
@@ -31,7 +31,7 @@ struct accelerator {
     /* A thread binds, runs, copies and waits only between these two. Leaving finishes any work
      * that an error has cut short, so that its memory may be freed. */
     onr_status (*enter)(queue *work);
-    queue_tally (*leave)(queue *work);
+    queue_counters (*leave)(queue *work);
 
     /* Between tensors of one size, of which one or both are on the device. A source on the host may
      * change as soon as this returns, and a target there is ready after the next wait. */

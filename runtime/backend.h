@@ -56,7 +56,7 @@ struct backend {
     const accelerator *accelerator;
 
     /* If set, float32 matmuls and convolutions are done in this type. */
-    onr_type product_type;
+    onr_type matmul_type;
 };
 
 typedef struct compiler {

@@ -273,7 +273,7 @@ static onr_status run_plan(batch_run *run)
 
 static double metric(const batch_run *run, step_metric which)
 {
-    return tensor_real(session_result(run->trainer->session, which), 0);
+    return tensor_double(session_result(run->trainer->session, which), 0);
 }
 
 /* The plan has already kept an invalid step from changing any state. This reports the cause. */

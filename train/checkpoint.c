@@ -169,7 +169,7 @@ static onr_status check_model(onr_trainer *trainer, const json_t *models)
 
 /* ---- Writing ---- */
 
-static json_t *write_weights(const parameter_set *set, sealed_draft *contents)
+static json_t *write_weights(const parameter_set *set, sealed_writer *contents)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < set->count; i++) {
@@ -230,7 +230,7 @@ onr_status trainer_save_checkpoint(onr_trainer *trainer, const char *path, const
         json_decref(stored_note);
         return status;
     }
-    sealed_draft contents = {0};
+    sealed_writer contents = {0};
     json_t *facts = json_add(json_object(), "note", stored_note);
     facts = json_add(facts, "models", models);
     facts = json_add(facts, "optimizer", json_integer(trainer->settings.optimizer));

@@ -165,8 +165,8 @@ static onr_status divide_state(const device *place, onr_tensor **state, double d
     onr_tensor *near = NULL;
     onr_status status = tensor_share_on(NULL, *state, &near);
     for (int64_t i = 0; status == ONR_OK && i < near->count; i++) {
-        const double quotient = tensor_real(near, i) / divisor;
-        store_reals(near->type, element_address(near, i), 1, 1, &quotient);
+        const double quotient = tensor_double(near, i) / divisor;
+        store_doubles(near->type, element_address(near, i), 1, 1, &quotient);
     }
     onr_tensor *divided = NULL;
     status = status == ONR_OK ? tensor_share_on(place, near, &divided) : status;

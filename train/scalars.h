@@ -41,7 +41,7 @@ static inline int64_t weight_scalar(size_t weight, step_scalar kind)
 
 static inline void scalar_set(onr_tensor *scalars, int64_t place, double number)
 {
-    store_reals(scalars->type, element_address(scalars, place), 1, 1, &number);
+    store_doubles(scalars->type, element_address(scalars, place), 1, 1, &number);
 }
 
 static inline value scalar_at(value scalars, int64_t place, onr_type type)

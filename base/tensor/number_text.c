@@ -57,7 +57,7 @@ static int print_element(char *buffer, const onr_tensor *numbers, int64_t index)
          */
         const onr_type type =
             onr_type_is_floating(numbers->type) ? numbers->type : ONR_TYPE_FLOAT32;
-        return print_real(buffer, type, tensor_real(numbers, index));
+        return print_real(buffer, type, tensor_double(numbers, index));
     }
     const int64_t integer = tensor_integer(numbers, index);
     return numbers->type == ONR_TYPE_UINT64
@@ -103,7 +103,7 @@ static bool read_real(const text *word, onr_type type, void *element)
 {
     char *end = NULL;
     const double real = strtod(text_string(word), &end);
-    store_reals(type, element, 1, 1, &real);
+    store_doubles(type, element, 1, 1, &real);
     return takes_whole_word(word, end);
 }
 

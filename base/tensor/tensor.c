@@ -378,10 +378,10 @@ static const void *element_at(const onr_tensor *tensor, int64_t index)
     return (const char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
 }
 
-double tensor_real(const onr_tensor *tensor, int64_t index)
+double tensor_double(const onr_tensor *tensor, int64_t index)
 {
     double real = 0;
-    load_reals(tensor->type, element_at(tensor, index), 1, 1, &real);
+    load_doubles(tensor->type, element_at(tensor, index), 1, 1, &real);
     return real;
 }
 

@@ -67,7 +67,7 @@ size_t tensor_bytes(const onr_tensor *tensor);
 bool tensor_is_aligned(const onr_tensor *tensor);
 
 /* One element by its row-major index. */
-double tensor_real(const onr_tensor *tensor, int64_t index);
+double tensor_double(const onr_tensor *tensor, int64_t index);
 int64_t tensor_integer(const onr_tensor *tensor, int64_t index);
 
 /* Makes *place hold a reference to `tensor`, which may be NULL, in place of the one it had. */

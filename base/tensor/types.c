@@ -123,16 +123,16 @@ static int64_t truncated_to(onr_type type, double real)
         }                                                                         \
     }
 
-#define DEFINE_CONVERSIONS(type, stored, to_real, to_integer, from_real, from_integer) \
-    DEFINE_CONVERSION(type##_to_real, stored, double, to_real)                         \
-    DEFINE_CONVERSION(type##_to_integer, stored, int64_t, to_integer)                  \
-    DEFINE_CONVERSION(type##_from_real, double, stored, from_real)                     \
+#define DEFINE_CONVERSIONS(type, stored, to_double, to_integer, from_double, from_integer) \
+    DEFINE_CONVERSION(type##_to_double, stored, double, to_double)                         \
+    DEFINE_CONVERSION(type##_to_integer, stored, int64_t, to_integer)                      \
+    DEFINE_CONVERSION(type##_from_double, double, stored, from_double)                     \
     DEFINE_CONVERSION(type##_from_integer, int64_t, stored, from_integer)
 
 STORED_TYPES(DEFINE_CONVERSIONS)
 
 /* For the types that are not convertible. */
-DEFINE_CONVERSION(opaque_to_real, char, double, 0)
+DEFINE_CONVERSION(opaque_to_double, char, double, 0)
 DEFINE_CONVERSION(opaque_to_integer, char, int64_t, 0)
 DEFINE_CONVERSION(clear_8_bytes, char, uint64_t, 0)
 
@@ -148,20 +148,21 @@ _Static_assert(sizeof(onr_string) == 16, "kernels move a string as 16 bytes");
 typedef void conversion(const char *source, int64_t source_stride, char *target,
                         int64_t target_stride, int64_t count);
 
-#define TYPE_ROW(type, stored, ...)                                                           \
-    [ONR_TYPE_##type] = {sizeof(stored), type##_to_real, type##_to_integer, type##_from_real, \
+#define TYPE_ROW(type, stored, ...)                                                               \
+    [ONR_TYPE_##type] = {sizeof(stored), type##_to_double, type##_to_integer, type##_from_double, \
                          type##_from_integer},
 
 static const struct {
     size_t size;
-    conversion *to_real;
+    conversion *to_double;
     conversion *to_integer;
-    conversion *from_real;
+    conversion *from_double;
     conversion *from_integer;
 } stored_types[] = {
-    [ONR_TYPE_STRING] = {16, opaque_to_real, opaque_to_integer, clear_16_bytes, clear_16_bytes},
-    [ONR_TYPE_COMPLEX64] = {8, opaque_to_real, opaque_to_integer, clear_8_bytes, clear_8_bytes},
-    [ONR_TYPE_COMPLEX128] = {16, opaque_to_real, opaque_to_integer, clear_16_bytes, clear_16_bytes},
+    [ONR_TYPE_STRING] = {16, opaque_to_double, opaque_to_integer, clear_16_bytes, clear_16_bytes},
+    [ONR_TYPE_COMPLEX64] = {8, opaque_to_double, opaque_to_integer, clear_8_bytes, clear_8_bytes},
+    [ONR_TYPE_COMPLEX128] = {16, opaque_to_double, opaque_to_integer, clear_16_bytes,
+                             clear_16_bytes},
     STORED_TYPES(TYPE_ROW)};
 
 const char *onr_type_name(onr_type type)
@@ -237,14 +238,15 @@ size_t type_alignment(onr_type type)
     return is_pair ? onr_type_size(type) / 2 : onr_type_size(type);
 }
 
-void load_reals(onr_type type, const void *source, int64_t stride, int64_t count, double *reals)
+void load_doubles(onr_type type, const void *source, int64_t stride, int64_t count, double *doubles)
 {
-    stored_types[type].to_real(source, stride, (char *)reals, 1, count);
+    stored_types[type].to_double(source, stride, (char *)doubles, 1, count);
 }
 
-void store_reals(onr_type type, void *target, int64_t stride, int64_t count, const double *reals)
+void store_doubles(onr_type type, void *target, int64_t stride, int64_t count,
+                   const double *doubles)
 {
-    stored_types[type].from_real((const char *)reals, 1, target, stride, count);
+    stored_types[type].from_double((const char *)doubles, 1, target, stride, count);
 }
 
 void load_integers(onr_type type, const void *source, int64_t stride, int64_t count,
@@ -274,9 +276,9 @@ void convert_elements(onr_type source_type, const void *source, int64_t source_s
         const char *from = (const char *)source + done * source_step;
         char *to = (char *)target + done * target_step;
         if (is_real) {
-            double reals[BLOCK];
-            load_reals(source_type, from, source_stride, length, reals);
-            store_reals(target_type, to, target_stride, length, reals);
+            double doubles[BLOCK];
+            load_doubles(source_type, from, source_stride, length, doubles);
+            store_doubles(target_type, to, target_stride, length, doubles);
         } else {
             int64_t integers[BLOCK];
             load_integers(source_type, from, source_stride, length, integers);
@@ -296,7 +298,7 @@ int type_random_bits(onr_type type)
 double type_round(onr_type type, double real)
 {
     uint64_t element = 0;
-    store_reals(type, &element, 1, 1, &real);
-    load_reals(type, &element, 1, 1, &real);
+    store_doubles(type, &element, 1, 1, &real);
+    load_doubles(type, &element, 1, 1, &real);
     return real;
 }

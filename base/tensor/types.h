@@ -31,11 +31,13 @@ bool type_is_convertible(onr_type type);
 /* What the address of an element is a multiple of. */
 size_t type_alignment(onr_type type);
 
-void load_reals(onr_type type, const void *source, int64_t stride, int64_t count, double *reals);
+void load_doubles(onr_type type, const void *source, int64_t stride, int64_t count,
+                  double *doubles);
 
 /* Rounds to nearest for floating types. For integers it truncates, takes NaN to zero, saturates at
  * 64 bits and then wraps; but a compact integer becomes zero if it is out of range. */
-void store_reals(onr_type type, void *target, int64_t stride, int64_t count, const double *reals);
+void store_doubles(onr_type type, void *target, int64_t stride, int64_t count,
+                   const double *doubles);
 
 void load_integers(onr_type type, const void *source, int64_t stride, int64_t count,
                    int64_t *integers);

@@ -49,11 +49,11 @@ void queue_close(queue *work)
 
 onr_status queue_enter(queue *work)
 {
-    work->counters = (queue_tally){0};
+    work->counters = (queue_counters){0};
     return gpu_enter(work->gpu);
 }
 
-queue_tally queue_leave(queue *work)
+queue_counters queue_leave(queue *work)
 {
     (void)driver.cuStreamSynchronize(work->stream);
     work->is_record_clean &= work->checked_steps.count == 0;

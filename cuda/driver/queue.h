@@ -9,7 +9,7 @@
 struct queue {
     const gpu_device *gpu;
     CUstream stream;
-    queue_tally counters;
+    queue_counters counters;
 
     /* Each of these is made when it is first needed. */
     cublasLtHandle_t cublas;
@@ -23,7 +23,7 @@ struct queue {
 onr_status queue_open(const accelerator *self, queue **opened);
 void queue_close(queue *work);
 onr_status queue_enter(queue *work);
-queue_tally queue_leave(queue *work);
+queue_counters queue_leave(queue *work);
 onr_status queue_copy(queue *work, const onr_tensor *target, const onr_tensor *source);
 onr_status queue_wait(queue *work);
 

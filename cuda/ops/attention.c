@@ -32,7 +32,7 @@ static size_t bind_attention(const kernel_call *call)
     arguments->width = call->views[0].shape[rows + 1];
     arguments->keys = call->views[2].shape[rows];
     arguments->depth = call->views[2].shape[rows + 1];
-    arguments->scale = call->node->is.reals[0];
+    arguments->scale = call->node->is.doubles[0];
     return 0;
 }
 

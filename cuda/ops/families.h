@@ -8,7 +8,7 @@
 /* What a back end's `kernels` points to. */
 typedef struct precision {
     const char *name;
-    onr_type product_type;
+    onr_type matmul_type;
     bool allows_tf32;
 } precision;
 

@@ -140,9 +140,9 @@ static void write_formula(text *out, const group *fused, const pointwise_views *
         write_operand(out, fused, views, operand(x, i));
         text_print(out, ";\n");
     }
-    for (int i = 0; i < x->is.real_count; i++) {
+    for (int i = 0; i < x->is.double_count; i++) {
         text_print(out, "        const number %c = ", "ab"[i]);
-        write_real(out, x->is.reals[i]);
+        write_real(out, x->is.doubles[i]);
         text_print(out, ";\n");
     }
     text_print(out, "        return (number)(%s);\n    }()",

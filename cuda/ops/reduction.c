@@ -115,7 +115,7 @@ static size_t bind_rows(const kernel_call *call)
     arguments->length = views->shape[axis];
     arguments->threads = loops_thread_group(arguments->rows.count, arguments->views[0].strides[0],
                                             arguments->length, arguments->steps[0]);
-    arguments->epsilon = is_norm ? is->reals[0] : 0;
+    arguments->epsilon = is_norm ? is->doubles[0] : 0;
     return 0;
 }
 

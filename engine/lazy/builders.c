@@ -93,7 +93,7 @@ const onr_lazy *lazy_scalar(onr_graph *owner, onr_type type, double number)
     if (status != ONR_OK) {
         return expression_failure(owner, status);
     }
-    store_reals(type, tensor->data, 1, 1, &number);
+    store_doubles(type, tensor->data, 1, 1, &number);
     return literal(owner, tensor);
 }
 

@@ -125,7 +125,7 @@ const char *onr_csv_column_name(const onr_csv *csv, size_t index)
 static onr_status read_missing(const char *cell, onr_type type, void *element)
 {
     if (type_holds_fractions(type) && isnan(type_round(type, NAN))) {
-        store_reals(type, element, 1, 1, &(double){NAN});
+        store_doubles(type, element, 1, 1, &(double){NAN});
         return ONR_OK;
     }
     return cell[0] ? fail(ONR_ERROR_INPUT, "\"%s\" is not a number, and %s has no missing value",

@@ -130,7 +130,7 @@ const char *csv_store_number(const char *plain, onr_type type, void *element)
 {
     if (type_holds_fractions(type)) {
         const double real = strtod(plain, NULL);
-        store_reals(type, element, 1, 1, &real);
+        store_doubles(type, element, 1, 1, &real);
         const bool is_word = isalpha((unsigned char)plain[plain[0] == '-']);
         return is_word || isfinite(type_round(type, real)) ? NULL : out_of_range;
     }

@@ -119,7 +119,7 @@ static void tabulate_levels(const onr_picture_recipe *recipe, int channel, onr_t
         const double real = (level / 255.0 - recipe->mean[channel]) / recipe->deviation[channel];
         reals[level] = onr_type_is_floating(type) ? real : round(real);
     }
-    store_reals(type, levels, 1, LEVELS, reals);
+    store_doubles(type, levels, 1, LEVELS, reals);
 }
 
 /* Steps count elements. It is inlined so that a constant size makes each copy one move. */

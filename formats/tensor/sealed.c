@@ -29,29 +29,29 @@ static uint32_t sum_of_tensor(const char *name, const onr_tensor *tensor)
 
 /* ---- Writing ---- */
 
-void sealed_add(sealed_draft *draft, const char *name, const onr_tensor *tensor)
+void sealed_add(sealed_writer *writer, const char *name, const onr_tensor *tensor)
 {
-    if (draft->status != ONR_OK) {
+    if (writer->status != ONR_OK) {
         return;
     }
     onr_tensor *held = NULL;
-    draft->status = tensor_share_on(NULL, tensor, &held);
-    const char *copy = arena_copy_string(&draft->memory, name, strlen(name));
-    if (held && !(copy && array_push(&draft->names, copy) && array_push(&draft->tensors, held))) {
+    writer->status = tensor_share_on(NULL, tensor, &held);
+    const char *copy = arena_copy_string(&writer->memory, name, strlen(name));
+    if (held && !(copy && array_push(&writer->names, copy) && array_push(&writer->tensors, held))) {
         onr_tensor_release(held);
-        draft->status = fail_memory();
+        writer->status = fail_memory();
     }
 }
 
-static json_t *make_seal(const sealed_draft *draft, const sealed_kind *kind, const json_t *facts)
+static json_t *make_seal(const sealed_writer *writer, const sealed_kind *kind, const json_t *facts)
 {
     char *printed = facts ? json_dumps(facts, JSON_COMPACT) : NULL;
     if (!printed) {
         return NULL;
     }
     uint32_t sum = sum_of_text(printed);
-    for (size_t i = 0; i < draft->tensors.count; i++) {
-        sum += sum_of_tensor(draft->names.items[i], draft->tensors.items[i]);
+    for (size_t i = 0; i < writer->tensors.count; i++) {
+        sum += sum_of_tensor(writer->names.items[i], writer->tensors.items[i]);
     }
     json_t *seal = json_pack("{ss so ss so}", "format", kind->format, "version",
                              json_sprintf("%d", kind->version), "facts", printed, "checksum",
@@ -62,25 +62,25 @@ static json_t *make_seal(const sealed_draft *draft, const sealed_kind *kind, con
     return seal;
 }
 
-onr_status sealed_write(sealed_draft *draft, const sealed_kind *kind, json_t *facts,
+onr_status sealed_write(sealed_writer *writer, const sealed_kind *kind, json_t *facts,
                         const char *path)
 {
-    onr_status status = draft->status;
-    json_t *seal = status == ONR_OK ? make_seal(draft, kind, facts) : NULL;
+    onr_status status = writer->status;
+    json_t *seal = status == ONR_OK ? make_seal(writer, kind, facts) : NULL;
     if (status == ONR_OK) {
         status =
-            seal ? safetensors_write_durably((const onr_tensor *const *)draft->tensors.items,
-                                             draft->names.items, draft->tensors.count, seal, path)
+            seal ? safetensors_write_durably((const onr_tensor *const *)writer->tensors.items,
+                                             writer->names.items, writer->tensors.count, seal, path)
                  : fail_memory();
     }
     json_decref(seal);
     json_decref(facts);
-    for (size_t i = 0; i < draft->tensors.count; i++) {
-        onr_tensor_release(draft->tensors.items[i]);
+    for (size_t i = 0; i < writer->tensors.count; i++) {
+        onr_tensor_release(writer->tensors.items[i]);
     }
-    array_free(&draft->tensors);
-    array_free(&draft->names);
-    arena_free(&draft->memory);
+    array_free(&writer->tensors);
+    array_free(&writer->names);
+    arena_free(&writer->memory);
     return status;
 }
 

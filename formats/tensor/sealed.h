@@ -14,18 +14,18 @@ typedef struct sealed_kind {
 } sealed_kind;
 
 /* A file that is being put together. Zeroed, it is empty. Its first failure sticks. */
-typedef struct sealed_draft {
+typedef struct sealed_writer {
     ARRAY(const char *) names;
     ARRAY(onr_tensor *) tensors;
     arena memory;
     onr_status status;
-} sealed_draft;
+} sealed_writer;
 
 /* Copies the name, and keeps a reference to the tensor or, if that is on a device, a copy. */
-void sealed_add(sealed_draft *draft, const char *name, const onr_tensor *tensor);
+void sealed_add(sealed_writer *writer, const char *name, const onr_tensor *tensor);
 
-/* Frees the draft, and takes over `facts`, for which NULL means that memory ran out. */
-onr_status sealed_write(sealed_draft *draft, const sealed_kind *kind, json_t *facts,
+/* Frees the writer, and takes over `facts`, for which NULL means that memory ran out. */
+onr_status sealed_write(sealed_writer *writer, const sealed_kind *kind, json_t *facts,
                         const char *path);
 
 /* After success both results are the caller's. Errors name the path. */

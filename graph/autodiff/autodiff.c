@@ -9,7 +9,7 @@
 
 /* ---- One node ---- */
 
-value node_tangent(value n, const value *tangents)
+value node_jvp(value n, const value *tangents)
 {
     const rules *own = rules_of(n->is.op);
     return own->jvp && onr_type_is_floating(n->type) ? own->jvp(n, tangents) : NULL;
@@ -22,7 +22,7 @@ static value operand_vjp(value n, int index, value cotangent)
     return has_one ? own->vjp(n, index, cotangent) : NULL;
 }
 
-void node_cotangents(value n, value cotangent, const bool *is_wanted, value *cotangents)
+void node_vjp(value n, value cotangent, const bool *is_wanted, value *cotangents)
 {
     for (int i = 0; i < n->is.operand_count; i++) {
         cotangents[i] = is_wanted[i] ? operand_vjp(n, i, cotangent) : NULL;
@@ -337,7 +337,7 @@ static value push_forward(const tape *t, value n, value_list *tangents)
         has_any |= source->derivative != NULL;
     }
     graph_set_origin(t->graph, n->origin);
-    return has_any ? node_tangent(n, tangents->items) : NULL;
+    return has_any ? node_jvp(n, tangents->items) : NULL;
 }
 
 void ir_tangents_of_many(size_t y_count, const value *ys, size_t count, const value *xs,
@@ -377,7 +377,7 @@ value ir_tangent(value y, size_t count, const value *xs, const value *tangents)
 static bool stops_gradients(value n)
 {
     return !onr_type_is_floating(n->type) || (is_pointwise(n->is.op) && !derivative_of(n->is.op)) ||
-           (n->is.op == OP_MARK && n->is.reals[1] == 0);
+           (n->is.op == OP_MARK && n->is.doubles[1] == 0);
 }
 
 value ir_find_barrier(value y, value x)

@@ -39,10 +39,10 @@ value ir_find_barrier(value y, value x);
 /* ---- One node at a time, for testing the JVP and VJP rules ---- */
 
 /* The JVP of n, given a tangent for each operand, of which at least one is not NULL. */
-value node_tangent(value n, const value *tangents);
+value node_jvp(value n, const value *tangents);
 
 /* The VJP of n: sets the cotangent of each wanted operand, and NULL for the others. */
-void node_cotangents(value n, value cotangent, const bool *is_wanted, value *cotangents);
+void node_vjp(value n, value cotangent, const bool *is_wanted, value *cotangents);
 
 /* Replaces each of `values` by the same computation with every floating-point value in float64. An
  * input keeps its type and is cast, so one that is to be perturbed should be float64 and be cast

@@ -20,7 +20,7 @@ static bool is_term(value x)
     case OP_RELU:
         return true;
     case OP_CLIP:
-        return x->is.reals[0] == 0;
+        return x->is.doubles[0] == 0;
     case OP_MAXIMUM:
         return ir_is_uniformly(operand(x, 0), 0) || ir_is_uniformly(operand(x, 1), 0);
     case OP_MULTIPLY:

@@ -43,14 +43,14 @@ static value times_row(opcode op, value x, value t, const double *scalars)
 
 /* Defines a derivative rule by a formula in which x is the operand at `index`, and the scalars are
  * a and b. */
-#define DERIVATIVE(name, formula)                               \
-    static value name##_derivative(value n, int index, value t) \
-    {                                                           \
-        value x = operand(n, index);                            \
-        double a = n->is.real_count > 0 ? n->is.reals[0] : 0;   \
-        double b = n->is.real_count > 1 ? n->is.reals[1] : 0;   \
-        (void)x, (void)a, (void)b;                              \
-        return formula;                                         \
+#define DERIVATIVE(name, formula)                                 \
+    static value name##_derivative(value n, int index, value t)   \
+    {                                                             \
+        value x = operand(n, index);                              \
+        double a = n->is.double_count > 0 ? n->is.doubles[0] : 0; \
+        double b = n->is.double_count > 1 ? n->is.doubles[1] : 0; \
+        (void)x, (void)a, (void)b;                                \
+        return formula;                                           \
     }
 
 /* ---- Activations ---- */
@@ -81,12 +81,12 @@ DERIVATIVE(relu, pass(OP_PASS_ABOVE, n, t, &(double){0}))
 DERIVATIVE(leaky_relu, ir_where(above(x, 0), t, ir_times(t, a)))
 DERIVATIVE(thresholded_relu, pass(OP_PASS_ABOVE, x, t, &a))
 /* Zero at both bounds, as for hardtanh and ReLU6. */
-DERIVATIVE(clip, pass(OP_PASS_BETWEEN, n, t, n->is.reals))
-DERIVATIVE(hard_sigmoid, pass(OP_PASS_HARD_SIGMOID, x, t, n->is.reals))
+DERIVATIVE(clip, pass(OP_PASS_BETWEEN, n, t, n->is.doubles))
+DERIVATIVE(hard_sigmoid, pass(OP_PASS_HARD_SIGMOID, x, t, n->is.doubles))
 DERIVATIVE(hard_swish, pass(OP_PASS_HARD_SWISH, x, t, NULL))
 DERIVATIVE(shrink, pass(OP_PASS_BEYOND, x, t, &a))
 DERIVATIVE(elu, times_row(OP_SELU_DERIVATIVE, x, t, (double[]){a, 1}))
-DERIVATIVE(selu, times_row(OP_SELU_DERIVATIVE, x, t, n->is.reals))
+DERIVATIVE(selu, times_row(OP_SELU_DERIVATIVE, x, t, n->is.doubles))
 DERIVATIVE(celu, ir_where(above(x, 0), t, ir_multiply(t, ir_plus(ir_times(n, 1 / a), 1))))
 DERIVATIVE(sigmoid, ir_multiply(t, ir_multiply(n, one_minus(n))))
 DERIVATIVE(swish, times_row(OP_SWISH_DERIVATIVE, x, t, &a))
@@ -121,7 +121,7 @@ static value gelu_second_derivative(value x)
 }
 
 /* An operand that is only compared has no derivative. */
-DERIVATIVE(pass, index == 1 ? pass(n->is.op, operand(n, 0), t, n->is.reals) : NULL)
+DERIVATIVE(pass, index == 1 ? pass(n->is.op, operand(n, 0), t, n->is.doubles) : NULL)
 DERIVATIVE(selu_derivative, except_where(above(x, 0), ir_multiply(t, n)))
 DERIVATIVE(swish_derivative, ir_multiply(t, swish_second_derivative(x, a)))
 DERIVATIVE(gelu_derivative, ir_multiply(t, gelu_second_derivative(x)))

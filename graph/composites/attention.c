@@ -40,7 +40,7 @@ static void infer_attention(node *n)
 
 static value scaled_matmul(value n, value a, value b)
 {
-    return ir_multiply(ir_matmul(a, b), ir_scalar(a, n->is.reals[0]));
+    return ir_multiply(ir_matmul(a, b), ir_scalar(a, n->is.doubles[0]));
 }
 
 static value attention_weights(value n)
@@ -106,7 +106,7 @@ const rules attention_rules = {.name = "attention",
                                .infer = infer_attention,
                                .decompose = decompose_attention,
                                .integers_label = "zeroes_masked_rows",
-                               .reals_label = "scale",
+                               .doubles_label = "scale",
                                .jvp = attention_jvp,
                                .vjp = attention_vjp};
 
@@ -129,6 +129,6 @@ value ir_attention(value q, value k, value v, value mask, double scale, bool zer
                                        .operands = operands,
                                        .integer_count = 1,
                                        .integers = &(int64_t){zeroes_masked_rows},
-                                       .real_count = 1,
-                                       .reals = &scale});
+                                       .double_count = 1,
+                                       .doubles = &scale});
 }

@@ -79,7 +79,7 @@ const rules block_matmul_rules = {.name = "block_matmul",
 value ir_block_matmul(value a, value codes, value scales, value zero_points, block_format format)
 {
     const value operands[] = {a, codes, scales, zero_points};
-    const int64_t integers[] = {format.bits, format.size, format.allows_bytes};
+    const int64_t integers[] = {format.bits, format.size, format.allows_int8};
     return ir_node(a->graph, &(recipe){.op = OP_BLOCK_MATMUL,
                                        .operand_count = zero_points ? 4 : 3,
                                        .operands = operands,

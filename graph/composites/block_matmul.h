@@ -20,9 +20,9 @@ enum {
 };
 
 typedef struct block_format {
-    int bits;          /* 2, 4 or 8. */
-    int64_t size;      /* Of a block: a power of two, 16 or more. */
-    bool allows_bytes; /* A kernel may quantize each block of a to int8. */
+    int bits;         /* 2, 4 or 8. */
+    int64_t size;     /* Of a block: a power of two, 16 or more. */
+    bool allows_int8; /* A kernel may quantize each block of a to int8. */
 } block_format;
 
 /* `zero_points` may be NULL. The caller has checked the shapes. */

@@ -24,7 +24,7 @@ static value deviation(value n)
 {
     value centred = centre(n, wide_operand(n, 0));
     value variance = row_mean(ir_multiply(centred, centred));
-    return ir_unary(OP_SQRT, ir_add(variance, ir_scalar(variance, n->is.reals[0])));
+    return ir_unary(OP_SQRT, ir_add(variance, ir_scalar(variance, n->is.doubles[0])));
 }
 
 static value decompose_norm(value n)
@@ -38,8 +38,8 @@ static value decompose_norm(value n)
 static value normalised(value n)
 {
     value x = wide_operand(n, 0);
-    return n->is.op == OP_LAYER_NORM ? ir_layer_norm(x, NULL, NULL, last_axis(n), n->is.reals[0])
-                                     : ir_rms_norm(x, NULL, last_axis(n), n->is.reals[0]);
+    return n->is.op == OP_LAYER_NORM ? ir_layer_norm(x, NULL, NULL, last_axis(n), n->is.doubles[0])
+                                     : ir_rms_norm(x, NULL, last_axis(n), n->is.doubles[0]);
 }
 
 /* Applies the Jacobian of that, which is symmetric. */
@@ -77,13 +77,13 @@ static value norm_vjp(value n, int index, value g)
 const rules layer_norm_rules = {.name = "layer_norm",
                                 .infer = infer_norm,
                                 .decompose = decompose_norm,
-                                .reals_label = "epsilon",
+                                .doubles_label = "epsilon",
                                 .jvp = norm_jvp,
                                 .vjp = norm_vjp};
 const rules rms_norm_rules = {.name = "rms_norm",
                               .infer = infer_norm,
                               .decompose = decompose_norm,
-                              .reals_label = "epsilon",
+                              .doubles_label = "epsilon",
                               .jvp = norm_jvp,
                               .vjp = norm_vjp};
 
@@ -130,8 +130,8 @@ static value normalise(opcode op, value x, value scale, value bias, int axis, do
     value y = ir_node(g, &(recipe){.op = op,
                                    .operand_count = op == OP_LAYER_NORM ? 3 : 2,
                                    .operands = operands,
-                                   .real_count = 1,
-                                   .reals = &epsilon});
+                                   .double_count = 1,
+                                   .doubles = &epsilon});
     y = ir_reshape(y, &x->shape);
     y = scale && !holds_scale ? ir_multiply(y, scale) : y;
     return bias && !holds_bias ? ir_add(y, bias) : y;

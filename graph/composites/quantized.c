@@ -134,10 +134,10 @@ static float steps_within(double number, const grid *onto)
 
 value peel_rounding(value x, const grid *onto, rounding *how)
 {
-    const bool is_clip = x->is.op == OP_CLIP && x->is.reals[0] <= x->is.reals[1];
+    const bool is_clip = x->is.op == OP_CLIP && x->is.doubles[0] <= x->is.doubles[1];
     const double floor = x->is.op == OP_RELU ? 0 : -INFINITY;
-    how->low = steps_within(is_clip ? x->is.reals[0] : floor, onto);
-    how->high = steps_within(is_clip ? x->is.reals[1] : INFINITY, onto);
+    how->low = steps_within(is_clip ? x->is.doubles[0] : floor, onto);
+    how->high = steps_within(is_clip ? x->is.doubles[1] : INFINITY, onto);
     how->zero = (float)onto->zero;
     return is_clip || x->is.op == OP_RELU ? operand(x, 0) : x;
 }
@@ -153,19 +153,19 @@ static value rounded_to_uint8(value x, rounding how)
 }
 
 /* A struct of floats is stored, member by member, as a node's floating-point attributes. */
-static void floats_to_attributes(const void *numbers, int count, double *reals)
+static void floats_to_attributes(const void *numbers, int count, double *doubles)
 {
     for (int i = 0; i < count; i++) {
         float number = 0;
         memcpy(&number, (const char *)numbers + i * sizeof number, sizeof number);
-        reals[i] = number;
+        doubles[i] = number;
     }
 }
 
 static void floats_from_attributes(value x, void *numbers)
 {
-    for (int i = 0; i < x->is.real_count; i++) {
-        const float number = (float)x->is.reals[i];
+    for (int i = 0; i < x->is.double_count; i++) {
+        const float number = (float)x->is.doubles[i];
         memcpy((char *)numbers + i * sizeof number, &number, sizeof number);
     }
 }
@@ -188,13 +188,13 @@ value ir_quantized_pointwise(value a, value b, const combination *how)
 {
     const int rank = a->shape.rank > b->shape.rank ? a->shape.rank : b->shape.rank;
     const value operands[] = {ir_raise_rank(a, rank), ir_raise_rank(b, rank)};
-    double reals[sizeof *how / sizeof(float)];
-    floats_to_attributes(how, COUNT_OF(reals), reals);
+    double doubles[sizeof *how / sizeof(float)];
+    floats_to_attributes(how, COUNT_OF(doubles), doubles);
     return ir_node(a->graph, &(recipe){.op = OP_QUANTIZED_POINTWISE,
                                        .operand_count = 2,
                                        .operands = operands,
-                                       .real_count = COUNT_OF(reals),
-                                       .reals = reals});
+                                       .double_count = COUNT_OF(doubles),
+                                       .doubles = doubles});
 }
 
 combination combination_of(value x)
@@ -224,7 +224,7 @@ const rules quantized_pointwise_rules = {.name = "quantized_pointwise",
                                          .infer = infer_combination,
                                          .decompose = decompose_combination,
                                          .has_no_derivative = true,
-                                         .reals_label = "combination"};
+                                         .doubles_label = "combination"};
 
 /* ---- Matmul and convolution. Their attributes are the first members of a requantization. ---- */
 
@@ -235,7 +235,7 @@ enum {
 
 static const struct {
     int operands;
-    int reals;
+    int doubles;
 } stage_counts[] = {
     [STAGE_SUMS] = {INT8_BIAS + 1, 0},
     [STAGE_FLOAT] = {INT8_OFFSETS + 1, 0},
@@ -277,7 +277,7 @@ bool is_vector_of(value x, double wanted)
     }
     bool is = status == ONR_OK;
     for (int64_t i = 0; is && i < elements->count; i++) {
-        is = tensor_real(elements, i) == wanted;
+        is = tensor_double(elements, i) == wanted;
     }
     onr_tensor_release(elements);
     return is;
@@ -287,7 +287,7 @@ int8_matmul int8_matmul_of(value x)
 {
     int8_matmul parts = {.stage = STAGE_SUMS};
     while (stage_counts[parts.stage].operands < x->is.operand_count ||
-           stage_counts[parts.stage].reals < x->is.real_count) {
+           stage_counts[parts.stage].doubles < x->is.double_count) {
         parts.stage++;
     }
     for (int i = 0; i < x->is.operand_count; i++) {
@@ -299,14 +299,14 @@ int8_matmul int8_matmul_of(value x)
 
 value ir_int8_matmul(value like, const int8_matmul *parts)
 {
-    double reals[MOST_ATTRIBUTES];
-    floats_to_attributes(&parts->numbers, MOST_ATTRIBUTES, reals);
+    double doubles[MOST_ATTRIBUTES];
+    floats_to_attributes(&parts->numbers, MOST_ATTRIBUTES, doubles);
     recipe wanted = like->is;
     wanted.op = is_convolution(like) ? OP_INTEGER_CONVOLUTION : OP_INTEGER_MATMUL;
     wanted.operand_count = stage_counts[parts->stage].operands;
     wanted.operands = parts->operands;
-    wanted.real_count = stage_counts[parts->stage].reals;
-    wanted.reals = reals;
+    wanted.double_count = stage_counts[parts->stage].doubles;
+    wanted.doubles = doubles;
     return ir_node(like->graph, &wanted);
 }
 
@@ -366,7 +366,7 @@ static value decomposed_accumulation(value n)
     wanted.op = primitive_of(n);
     wanted.operand_count = COUNT_OF(factors);
     wanted.operands = factors;
-    wanted.real_count = 0;
+    wanted.double_count = 0;
     return ir_add(ir_node(n->graph, &wanted), along_axis(n, INT8_BIAS, column_axis(n)));
 }
 
@@ -391,7 +391,7 @@ static value decompose_int8_matmul(value n)
 
 #define INT8_MATMUL_RULES                                                                        \
     .infer = infer_int8_matmul, .decompose = decompose_int8_matmul, .jvp = jvp_by_decomposition, \
-    .vjp = vjp_by_decomposition, .reals_label = "rounding"
+    .vjp = vjp_by_decomposition, .doubles_label = "rounding"
 
 const rules integer_matmul_rules = {.name = "integer_matmul", INT8_MATMUL_RULES};
 const rules integer_convolution_rules = {.name = "integer_convolution",

@@ -6,7 +6,7 @@
 #include "graph/graph.h"
 
 enum {
-    BYTE_VALUES = 256,
+    UINT8_VALUES = 256,
     SIGN_FLIP = 128 /* Flipping an int8's sign bit gives the uint8 that is this much larger. */
 };
 
@@ -50,7 +50,7 @@ value peel_rounding(value x, const grid *onto, rounding *how);
 
 /* ---- Pointwise operators on uint8 ---- */
 
-/* entries[x], for a vector of BYTE_VALUES. */
+/* entries[x], for a vector of UINT8_VALUES. */
 value ir_look_up(value x, value entries);
 
 /* A quantized add, subtract or multiply. With p = a - a_zero and q = b - b_zero, it rounds p

@@ -4,10 +4,10 @@
 #include "graph/ops/loop.h"
 #include "graph/rules.h"
 
-const cell_facts cell_kinds[] = {
-    [CELL_SIMPLE] = {1, 1, 1, {OP_TANH}},
-    [CELL_GATED] = {GRU_GATE_COUNT, 1, 2, {OP_SIGMOID, OP_TANH}},
-    [CELL_MEMORY] = {LSTM_GATE_COUNT, 2, 3, {OP_SIGMOID, OP_TANH, OP_TANH}},
+const cell_traits cell_kinds[] = {
+    [CELL_RNN] = {1, 1, 1, {OP_TANH}},
+    [CELL_GRU] = {GRU_GATE_COUNT, 1, 2, {OP_SIGMOID, OP_TANH}},
+    [CELL_LSTM] = {LSTM_GATE_COUNT, 2, 3, {OP_SIGMOID, OP_TANH, OP_TANH}},
 };
 
 /* ---- One step. States are [batch, hidden]. ---- */
@@ -96,7 +96,7 @@ static void lstm_step(const cell *c, value projection, const value *before, valu
     value input_gate = gate_with_peephole(c, sums, INPUT_GATE, before[1]);
     value kept = c->layer->couples_gates ? ir_subtract(ir_scalar(input_gate, 1), input_gate)
                                          : gate_with_peephole(c, sums, FORGET_GATE, before[1]);
-    value cell_input = gate(c, 1, parts(c, sums, NEW_MEMORY, 1));
+    value cell_input = gate(c, 1, parts(c, sums, CELL_GATE, 1));
     after[1] = ir_add(ir_multiply(kept, before[1]), ir_multiply(input_gate, cell_input));
     after[0] =
         ir_multiply(gate_with_peephole(c, sums, OUTPUT_GATE, after[1]), activated(c, 2, after[1]));
@@ -108,10 +108,10 @@ static void lstm_step(const cell *c, value projection, const value *before, valu
 static value run_direction(const cell *c)
 {
     static void (*const steps[])(const cell *, value, const value *, value *) = {
-        [CELL_SIMPLE] = rnn_step, [CELL_GATED] = gru_step, [CELL_MEMORY] = lstm_step};
+        [CELL_RNN] = rnn_step, [CELL_GRU] = gru_step, [CELL_LSTM] = lstm_step};
     const recurrent_layer *layer = c->layer;
     const int state_count = cell_kinds[layer->kind].state_count;
-    value projections = of_direction(c, layer->operands[RECURRENT_SHARES]);
+    value projections = of_direction(c, layer->operands[RECURRENT_PROJECTIONS]);
     value lengths = layer->operands[RECURRENT_LENGTHS];
     loop l;
     loop_open(&l, projections->graph, projections->shape.sizes[0],
@@ -162,7 +162,8 @@ static void infer_recurrent(node *n)
         require_same_type(n, operand(n, i));
     }
     n->shape = initial->shape;
-    n->shape.sizes[0] = dim_add(operand(n, RECURRENT_SHARES)->shape.sizes[1], n->shape.sizes[0]);
+    n->shape.sizes[0] =
+        dim_add(operand(n, RECURRENT_PROJECTIONS)->shape.sizes[1], n->shape.sizes[0]);
 }
 
 static value decompose_recurrent(value n)
@@ -186,7 +187,7 @@ const rules recurrent_rules = {"recurrent",
 
 static bool is_usual(const recurrent_layer *layer)
 {
-    const cell_facts *traits = &cell_kinds[layer->kind];
+    const cell_traits *traits = &cell_kinds[layer->kind];
     const bool has_two = !dim_is(layer->operands[RECURRENT_INITIAL]->shape.sizes[1], 1);
     bool is = layer->clip == 0 && !layer->peepholes && !layer->couples_gates &&
               !layer->resets_first && !layer->multiply;

@@ -9,9 +9,9 @@
 #include "graph/graph.h"
 
 typedef enum cell_kind {
-    CELL_SIMPLE, /* RNN */
-    CELL_GATED,  /* GRU */
-    CELL_MEMORY  /* Its cell state is a second state. */
+    CELL_RNN, /* RNN */
+    CELL_GRU, /* GRU */
+    CELL_LSTM /* Its cell state is a second state. */
 } cell_kind;
 
 /* Gates lie side by side along the last axis, in ONNX's order. */
@@ -26,7 +26,7 @@ enum {
     INPUT_GATE,
     OUTPUT_GATE,
     FORGET_GATE,
-    NEW_MEMORY,
+    CELL_GATE,
     LSTM_GATE_COUNT
 };
 
@@ -36,14 +36,14 @@ enum {
     MOST_ACTIVATIONS = 3
 };
 
-typedef struct cell_facts {
+typedef struct cell_traits {
     int gate_count;
     int state_count;
     int activation_count;
     opcode usual_activations[MOST_ACTIVATIONS];
-} cell_facts;
+} cell_traits;
 
-extern const cell_facts cell_kinds[];
+extern const cell_traits cell_kinds[];
 
 /* A pointwise row with its scalars, or else a function that takes them. */
 typedef struct activation {
@@ -54,9 +54,9 @@ typedef struct activation {
 
 /* The operands of OP_RECURRENT. The last is optional. */
 enum {
-    RECURRENT_SHARES,  /* [directions, steps, batch, gates * hidden], with the biases. */
-    RECURRENT_WEIGHTS, /* [directions, hidden, gates * hidden] */
-    RECURRENT_INITIAL, /* [states, directions, batch, hidden] */
+    RECURRENT_PROJECTIONS, /* [directions, steps, batch, gates * hidden], with the biases. */
+    RECURRENT_WEIGHTS,     /* [directions, hidden, gates * hidden] */
+    RECURRENT_INITIAL,     /* [states, directions, batch, hidden] */
     RECURRENT_BIAS,    /* [directions, hidden]: a GRU's candidate bias, before the reset gate. */
     RECURRENT_LENGTHS, /* int64 [batch]. Past its length a sequence keeps its state and gives 0. */
     RECURRENT_OPERANDS

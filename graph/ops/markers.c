@@ -13,16 +13,16 @@ static value scaled(value t, double factor)
 
 static value mark_jvp(value n, const value *tangents)
 {
-    return scaled(tangents[0], n->is.reals[0]);
+    return scaled(tangents[0], n->is.doubles[0]);
 }
 
 static value mark_vjp(value n, int index, value g)
 {
     (void)index;
-    return scaled(g, n->is.reals[1]);
+    return scaled(g, n->is.doubles[1]);
 }
 
-const rules mark_rules = {"mark", NULL, mark_jvp, mark_vjp, .reals_label = "factor"};
+const rules mark_rules = {"mark", NULL, mark_jvp, mark_vjp, .doubles_label = "factor"};
 
 value ir_scale_derivatives(value x, double forward, double reverse)
 {
@@ -35,8 +35,8 @@ value ir_scale_derivatives(value x, double forward, double reverse)
                                             .operands = &x,
                                             .integer_count = 1,
                                             .integers = &(int64_t){(int64_t)x->graph->nodes.count},
-                                            .real_count = 2,
-                                            .reals = factors});
+                                            .double_count = 2,
+                                            .doubles = factors});
 }
 
 value ir_variable(value x)

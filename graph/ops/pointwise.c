@@ -94,15 +94,15 @@ const rules pointwise_rules = {
 value ir_pointwise(opcode op, const value *operands, const double *scalars)
 {
     const pointwise_row *row = &pointwise_rows[op];
-    double reals[MAX_POINTWISE_SCALARS];
+    double doubles[MAX_POINTWISE_SCALARS];
     for (int i = 0; i < row->scalar_count; i++) {
-        reals[i] = scalars ? scalars[i] : row->scalars[i].fallback;
+        doubles[i] = scalars ? scalars[i] : row->scalars[i].fallback;
     }
     return ir_node(operands[0]->graph, &(recipe){.op = op,
                                                  .operand_count = row->operand_count,
                                                  .operands = operands,
-                                                 .real_count = row->scalar_count,
-                                                 .reals = reals});
+                                                 .double_count = row->scalar_count,
+                                                 .doubles = doubles});
 }
 
 value ir_unary(opcode op, value x)

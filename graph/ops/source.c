@@ -100,7 +100,7 @@ static value converted_constant(graph *g, onr_type type, int rank, const int64_t
     return constant;
 }
 
-value ir_real(graph *g, onr_type type, double number)
+value ir_number(graph *g, onr_type type, double number)
 {
     return converted_constant(g, type, 0, NULL, ONR_TYPE_FLOAT64, &number);
 }
@@ -112,7 +112,7 @@ value ir_integer(graph *g, onr_type type, int64_t integer)
 
 value ir_scalar(value like, double number)
 {
-    return ir_real(like->graph, like->type, number);
+    return ir_number(like->graph, like->type, number);
 }
 
 value ir_full_like(value like, double number)
@@ -204,7 +204,7 @@ bool ir_known_scalar(value x, double *number)
     if (x->is.op != OP_CONSTANT || x->is.tensor->count != 1 || !type_is_computable(x->type)) {
         return false;
     }
-    *number = tensor_real(x->is.tensor, 0);
+    *number = tensor_double(x->is.tensor, 0);
     return true;
 }
 

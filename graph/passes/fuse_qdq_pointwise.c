@@ -27,7 +27,7 @@ static tabulation as_its_own_source(value quantized)
 {
     graph *g = quantized->graph;
     return (tabulation){quantized,
-                        ir_cast(ir_iota(g, dim_constant(g->dims, BYTE_VALUES)), quantized->type)};
+                        ir_cast(ir_iota(g, dim_constant(g->dims, UINT8_VALUES)), quantized->type)};
 }
 
 static tabulation tabulate(const tabulations *known, value n)

@@ -118,8 +118,8 @@ static value match_gelu(double factor, value other, value gate)
 
 static value match_swish(value x, value gate)
 {
-    if (x && inside(gate, OP_HARD_SIGMOID) == x && is_near(x, gate->is.reals[0], 1.0 / 6) &&
-        gate->is.reals[1] == 0.5) {
+    if (x && inside(gate, OP_HARD_SIGMOID) == x && is_near(x, gate->is.doubles[0], 1.0 / 6) &&
+        gate->is.doubles[1] == 0.5) {
         return ir_unary(OP_HARD_SWISH, x);
     }
     value argument = inside(gate, OP_SIGMOID);
@@ -194,7 +194,7 @@ static value absorb_parameter(opcode op, value norm, value parameter)
         return NULL;
     }
     value x = operand(norm, 0);
-    double epsilon = norm->is.reals[0];
+    double epsilon = norm->is.doubles[0];
     if (op == OP_ADD) {
         return is_layer ? ir_layer_norm(x, operand(norm, 1), parameter, last, epsilon) : NULL;
     }

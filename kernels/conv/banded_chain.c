@@ -75,8 +75,8 @@ static void bind_activation(banded_chain *e, const simd *isa, value x)
         return;
     }
     e->activation = isa->pointwise[x->is.op];
-    for (int i = 0; i < x->is.real_count; i++) {
-        e->scalars[i] = (float)x->is.reals[i];
+    for (int i = 0; i < x->is.double_count; i++) {
+        e->scalars[i] = (float)x->is.doubles[i];
     }
 }
 

@@ -76,8 +76,8 @@ static int take_addend(fused_prefix *c, addend_test *suits)
 bool finish_takes_clamp(finish *last, value x)
 {
     last->clamps = x->is.op == OP_RELU || x->is.op == OP_CLIP;
-    last->low = x->is.op == OP_CLIP ? (float)x->is.reals[0] : 0;
-    last->high = x->is.op == OP_CLIP ? (float)x->is.reals[1] : INFINITY;
+    last->low = x->is.op == OP_CLIP ? (float)x->is.doubles[0] : 0;
+    last->high = x->is.op == OP_CLIP ? (float)x->is.doubles[1] : INFINITY;
     return last->clamps;
 }
 

@@ -81,7 +81,7 @@ void attention_update_softmax(const query_block *b, int64_t first_key, int64_t k
     const int64_t stride = round_up(a->width, a->isa->lanes);
     const view mask = b->call->view_count > MASK ? attention_matrix(b, MASK) : (view){0};
     online_softmax_job job = {.count = keys,
-                              .scale = (float)b->call->node->is.reals[0],
+                              .scale = (float)b->call->node->is.doubles[0],
                               .mask.is_splat = mask.strides[1] == 0};
     for (int64_t row = 0; row < b->queries; row++) {
         job.scores = b->space->scores + row * SCORE_STRIDE;

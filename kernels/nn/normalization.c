@@ -23,7 +23,7 @@ static void normalize_rows(void *argument, int64_t first, int64_t end, int worke
             isa->log_softmax(output, input, count);
         } else {
             const float *bias = is->op == OP_LAYER_NORM ? views[3].data : NULL;
-            isa->normalize(output, input, count, views[2].data, bias, (float)is->reals[0]);
+            isa->normalize(output, input, count, views[2].data, bias, (float)is->doubles[0]);
         }
     }
 }

@@ -36,7 +36,7 @@ typedef struct block {
 static size_t bind_recurrent(const kernel_call *call)
 {
     layer *l = call->state;
-    const int64_t *sizes = call->views[1 + RECURRENT_SHARES].shape;
+    const int64_t *sizes = call->views[1 + RECURRENT_PROJECTIONS].shape;
     const int64_t threads = pool_size(call->workers);
     *l = (layer){sizes[1], sizes[0], sizes[2], call->views[0].shape[3], .columns = sizes[3]};
     const int64_t for_threads = divide_up(threads, l->directions);
@@ -95,11 +95,11 @@ static void update_states(const block *b, int64_t step)
             .kind = kind,
             .hidden = l->hidden,
             .sums = b->matmul.output + row * l->columns,
-            .input_terms = operand_data(b, RECURRENT_SHARES) + (first_input_row + row) * l->columns,
+            .input_terms =
+                operand_data(b, RECURRENT_PROJECTIONS) + (first_input_row + row) * l->columns,
             .bias = operand_data(b, RECURRENT_BIAS) + b->direction * l->hidden,
             .state = result_row(b, l->steps) + row * l->hidden,
-            .cell_state =
-                kind == CELL_MEMORY ? result_row(b, l->steps + 1) + row * l->hidden : NULL,
+            .cell_state = kind == CELL_LSTM ? result_row(b, l->steps + 1) + row * l->hidden : NULL,
             .output = result_row(b, step) + row * l->hidden,
         };
         if (lengths && step >= lengths[b->first_row + row]) {

@@ -106,8 +106,8 @@ static instruction instruction_for(compilation *c, value x)
     for (int i = 0; i < x->is.operand_count; i++) {
         made.sources[i] = slot_of(c, operand(x, i));
     }
-    for (int i = 0; i < x->is.real_count; i++) {
-        made.scalars[i] = (float)x->is.reals[i];
+    for (int i = 0; i < x->is.double_count; i++) {
+        made.scalars[i] = (float)x->is.doubles[i];
     }
     return made;
 }

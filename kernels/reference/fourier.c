@@ -36,7 +36,7 @@ static void load_row(const kernel_call *call, int64_t row, int lane, fft_number 
     const int axis = x->rank - 2;
     for (int part = 0; x->shape[axis] > 0 && part < x->shape[axis + 1]; part++) {
         const bool is_real = part == fourier_is_inverse(call->node);
-        load_reals(x->type, start_of(x, row, part), x->strides[axis], x->shape[axis], reals);
+        load_doubles(x->type, start_of(x, row, part), x->strides[axis], x->shape[axis], reals);
         for (int64_t j = 0; j < x->shape[axis]; j++) {
             (*(is_real ? &signal[j].real : &signal[j].imaginary))[lane] = reals[j];
         }
@@ -53,7 +53,7 @@ static void store_row(const kernel_call *call, int64_t row, int lane, const fft_
         for (int64_t k = 0; k < y->shape[axis]; k++) {
             reals[k] = is_real ? spectrum[k].real[lane] : spectrum[k].imaginary[lane];
         }
-        store_reals(y->type, start_of(y, row, part), y->strides[axis], y->shape[axis], reals);
+        store_doubles(y->type, start_of(y, row, part), y->strides[axis], y->shape[axis], reals);
     }
 }
 

@@ -42,7 +42,7 @@ static onr_status run_random(const kernel_call *call)
     char *element = result->data;
     for (int64_t i = 0; i < view_count(result); i++) {
         double real = ldexp(random_bits(key, (uint64_t)i) >> (32 - bits), -bits);
-        store_reals(result->type, element + (size_t)i * onr_type_size(result->type), 1, 1, &real);
+        store_doubles(result->type, element + (size_t)i * onr_type_size(result->type), 1, 1, &real);
     }
     return ONR_OK;
 }

@@ -9,7 +9,7 @@ number number_load(const view *v, int rank, const int64_t *position)
     number loaded = {0};
     const char *element = view_element(v, rank, position);
     if (onr_type_is_floating(v->type)) {
-        load_reals(v->type, element, 1, 1, &loaded.real);
+        load_doubles(v->type, element, 1, 1, &loaded.real);
     } else {
         load_integers(v->type, element, 1, 1, &loaded.integer);
     }
@@ -20,7 +20,7 @@ void number_store(const view *v, const int64_t *position, number stored)
 {
     char *element = view_element(v, v->rank, position);
     if (onr_type_is_floating(v->type)) {
-        store_reals(v->type, element, 1, 1, &stored.real);
+        store_doubles(v->type, element, 1, 1, &stored.real);
     } else {
         store_integers(v->type, element, 1, 1, &stored.integer);
     }
@@ -81,8 +81,8 @@ number number_add_dot(number total, const view *a, const int64_t *a_at, int a_ax
         int64_t length = count - done < BLOCK ? count - done : BLOCK;
         if (onr_type_is_floating(a->type)) {
             double reals[2][BLOCK];
-            load_reals(a->type, a_start + done * a_stride * size, a_stride, length, reals[0]);
-            load_reals(b->type, b_start + done * b_stride * size, b_stride, length, reals[1]);
+            load_doubles(a->type, a_start + done * a_stride * size, a_stride, length, reals[0]);
+            load_doubles(b->type, b_start + done * b_stride * size, b_stride, length, reals[1]);
             for (int64_t i = 0; i < length; i++) {
                 total.real += reals[0][i] * reals[1][i];
             }

@@ -136,15 +136,16 @@ static void compute_reals(const kernel_call *call, const block *part)
     for (int i = 0; i < MAX_POINTWISE_OPERANDS; i++) {
         int source = (int)smaller(i + 1, is->operand_count);
         const view *v = &call->views[source];
-        load_reals(v->type, part->starts[source], view_row_stride(v), part->length, operands[i]);
+        load_doubles(v->type, part->starts[source], view_row_stride(v), part->length, operands[i]);
     }
-    double a = is->real_count > 0 ? is->reals[0] : 0;
-    double b = is->real_count > 1 ? is->reals[1] : 0;
+    double a = is->double_count > 0 ? is->doubles[0] : 0;
+    double b = is->double_count > 1 ? is->doubles[1] : 0;
     for (int64_t i = 0; i < part->length; i++) {
         operands[0][i] = apply_real(is->op, operands[0][i], operands[1][i], operands[2][i], a, b);
     }
     const view *result = &call->views[0];
-    store_reals(result->type, part->starts[0], view_row_stride(result), part->length, operands[0]);
+    store_doubles(result->type, part->starts[0], view_row_stride(result), part->length,
+                  operands[0]);
 }
 
 static void compute_integers(const kernel_call *call, const block *part)

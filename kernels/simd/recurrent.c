@@ -36,7 +36,7 @@ INLINE vector gru_state(columns at)
 
 INLINE vector lstm_state(columns at)
 {
-    vector taken = logistic(gate_input(at, INPUT_GATE)) * vector_tanh(gate_input(at, NEW_MEMORY));
+    vector taken = logistic(gate_input(at, INPUT_GATE)) * vector_tanh(gate_input(at, CELL_GATE));
     vector cell_state =
         multiply_add(logistic(gate_input(at, FORGET_GATE)), read(at, at.job->cell_state, 0), taken);
     store_some(at.job->cell_state + at.first, cell_state, at.count);
@@ -47,9 +47,9 @@ INTERLEAVED void FOR_ISA(step_cell)(const cell_job *job)
 {
     for (int64_t first = 0; first < job->hidden; first += LANES) {
         const columns at = {job, first, job->hidden - first};
-        vector state = job->kind == CELL_MEMORY  ? lstm_state(at)
-                       : job->kind == CELL_GATED ? gru_state(at)
-                                                 : vector_tanh(gate_input(at, 0));
+        vector state = job->kind == CELL_LSTM  ? lstm_state(at)
+                       : job->kind == CELL_GRU ? gru_state(at)
+                                               : vector_tanh(gate_input(at, 0));
         store_some(job->state + first, state, at.count);
         store_some(job->output + first, state, at.count);
     }

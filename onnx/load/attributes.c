@@ -117,7 +117,7 @@ static onr_status load_numbers(loader *l, const onnx_node *owner, const Onnx__At
     if (type == ONR_TYPE_INT64) {
         a->integers = copy;
     } else {
-        a->reals = copy;
+        a->floats = copy;
     }
     return ONR_OK;
 }

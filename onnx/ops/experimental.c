@@ -4,13 +4,13 @@
 
 static value affine(const call *c)
 {
-    value scaled = ir_times(input(c, 0), real_attribute(c, "alpha", 1));
-    return ir_plus(scaled, real_attribute(c, "beta", 0));
+    value scaled = ir_times(input(c, 0), floating_attribute(c, "alpha", 1));
+    return ir_plus(scaled, floating_attribute(c, "beta", 0));
 }
 
 static value scale(const call *c)
 {
-    return ir_times(input(c, 0), real_attribute(c, "scale", 1));
+    return ir_times(input(c, 0), floating_attribute(c, "scale", 1));
 }
 
 static value image_scaler(const call *c)
@@ -26,8 +26,8 @@ static value image_scaler(const call *c)
 /* alpha f(beta x) */
 static value scaled_activation(const call *c)
 {
-    value inner = ir_times(input(c, 0), real_attribute(c, "beta", 1));
-    return ir_times(ir_unary(c->row->op, inner), real_attribute(c, "alpha", 1));
+    value inner = ir_times(input(c, 0), floating_attribute(c, "beta", 1));
+    return ir_times(ir_unary(c->row->op, inner), floating_attribute(c, "alpha", 1));
 }
 
 /* The border is left, top, right and bottom. `scale` is a height and a width, which then take the

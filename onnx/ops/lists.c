@@ -30,8 +30,8 @@ static value elements_of(graph *g, const attribute *given)
     if (given->strings) {
         return copied_constant(g, ONR_TYPE_STRING, given->count, given->strings);
     }
-    return given->reals ? copied_constant(g, ONR_TYPE_FLOAT32, given->count, given->reals)
-                        : copied_constant(g, ONR_TYPE_INT64, given->count, given->integers);
+    return given->floats ? copied_constant(g, ONR_TYPE_FLOAT32, given->count, given->floats)
+                         : copied_constant(g, ONR_TYPE_INT64, given->count, given->integers);
 }
 
 value list_attribute(const call *c, const char *name, onr_type type)
@@ -111,7 +111,7 @@ static uint64_t number_bits(const onr_tensor *numbers, int64_t position)
     if (!onr_type_is_floating(numbers->type)) {
         return (uint64_t)tensor_integer(numbers, position);
     }
-    double number = tensor_real(numbers, position);
+    double number = tensor_double(numbers, position);
     uint64_t bits = 0;
     if (number != 0) {
         memcpy(&bits, &number, sizeof bits);

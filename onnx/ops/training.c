@@ -78,7 +78,7 @@ static value optimize(const call *c, int moment_count, update_rule *update)
                           "it has %d inputs and %d outputs, but n tensors need 2 + %dn and %dn",
                           c->input_count, c->output_count, 2 + moment_count, 1 + moment_count);
     }
-    double penalty = real_attribute(c, "norm_coefficient", 0);
+    double penalty = floating_attribute(c, "norm_coefficient", 0);
     for (int i = 0; i < count; i++) {
         step s = {.rate = ir_cast(as_scalar(input(c, 0)), ONR_TYPE_FLOAT64),
                   .number = ir_cast(as_scalar(input(c, 1)), ONR_TYPE_FLOAT64),
@@ -108,13 +108,14 @@ static value has_begun(const step *s)
 
 static value over_root(const call *c, value x, value squares)
 {
-    return ir_divide(x, ir_plus(ir_unary(OP_SQRT, squares), real_attribute(c, "epsilon", 1e-6F)));
+    return ir_divide(x,
+                     ir_plus(ir_unary(OP_SQRT, squares), floating_attribute(c, "epsilon", 1e-6F)));
 }
 
 static value adagrad_update(const call *c, step *s)
 {
     s->moments[0] = ir_add(s->moments[0], ir_multiply(s->gradient, s->gradient));
-    value decay = ir_plus(ir_times(s->number, real_attribute(c, "decay_factor", 0)), 1);
+    value decay = ir_plus(ir_times(s->number, floating_attribute(c, "decay_factor", 0)), 1);
     return descend(s, ir_divide(s->rate, decay), over_root(c, s->gradient, s->moments[0]));
 }
 
@@ -128,8 +129,8 @@ static value bias_correction(const step *s, double decay)
 
 static value adam_update(const call *c, step *s)
 {
-    double alpha = real_attribute(c, "alpha", 0.9F);
-    double beta = real_attribute(c, "beta", 0.999F);
+    double alpha = floating_attribute(c, "alpha", 0.9F);
+    double beta = floating_attribute(c, "beta", 0.999F);
     s->moments[0] = ir_add(ir_times(s->moments[0], alpha), ir_times(s->gradient, 1 - alpha));
     s->moments[1] = ir_add(ir_times(s->moments[1], beta),
                            ir_times(ir_multiply(s->gradient, s->gradient), 1 - beta));
@@ -137,14 +138,14 @@ static value adam_update(const call *c, step *s)
         ir_divide(ir_unary(OP_SQRT, bias_correction(s, beta)), bias_correction(s, alpha));
     value moved =
         descend(s, ir_multiply(s->rate, correction), over_root(c, s->moments[0], s->moments[1]));
-    return ir_times(moved, 1 - real_attribute(c, "norm_coefficient_post", 0));
+    return ir_times(moved, 1 - floating_attribute(c, "norm_coefficient_post", 0));
 }
 
 static value momentum_update(const call *c, step *s)
 {
-    double alpha = real_attribute(c, "alpha", 0);
-    value beta =
-        ir_where(has_begun(s), ir_scalar(s->x, real_attribute(c, "beta", 0)), ir_scalar(s->x, 1));
+    double alpha = floating_attribute(c, "alpha", 0);
+    value beta = ir_where(has_begun(s), ir_scalar(s->x, floating_attribute(c, "beta", 0)),
+                          ir_scalar(s->x, 1));
     value velocity = ir_add(ir_times(s->moments[0], alpha), ir_multiply(beta, s->gradient));
     s->moments[0] = velocity;
     bool is_nesterov = choice_attribute(c, "mode", CHOICES("standard", "nesterov"));

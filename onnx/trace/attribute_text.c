@@ -95,7 +95,7 @@ static onr_status read_element(reader *r, onr_tensor *numbers)
     if (type_holds_fractions(numbers->type)) {
         double number = 0;
         bool is_read = parse_double(word, numbers->type, &number);
-        store_reals(numbers->type, place, 1, 1, &number);
+        store_doubles(numbers->type, place, 1, 1, &number);
         return is_read ? ONR_OK : fail_value(r, "a number within range", word[0] ? word : r->at);
     }
     int64_t integer = 0;
@@ -145,7 +145,7 @@ static onr_status read_plain_numbers(reader *r, onr_type type, bool is_list)
     if (status == ONR_OK) {
         a->count = (int)a->tensor->count;
         a->integers = type == ONR_TYPE_INT64 ? a->tensor->data : NULL;
-        a->reals = type == ONR_TYPE_INT64 ? NULL : a->tensor->data;
+        a->floats = type == ONR_TYPE_INT64 ? NULL : a->tensor->data;
     }
     return status;
 }

@@ -60,10 +60,10 @@ int64_t integer_attribute(const call *c, const char *name, int64_t fallback)
     return given ? given->integers[0] : fallback;
 }
 
-double real_attribute(const call *c, const char *name, float fallback)
+double floating_attribute(const call *c, const char *name, float fallback)
 {
     const attribute *given = find_attribute(c, name);
-    return given ? given->reals[0] : fallback;
+    return given ? given->floats[0] : fallback;
 }
 
 bool flag_attribute(const call *c, const char *name, bool fallback)

@@ -100,7 +100,7 @@ const attribute *find_attribute(const call *c, const char *name);
 const attribute *nonempty_attribute(const call *c, const char *name);
 
 int64_t integer_attribute(const call *c, const char *name, int64_t fallback);
-double real_attribute(const call *c, const char *name, float fallback);
+double floating_attribute(const call *c, const char *name, float fallback);
 bool flag_attribute(const call *c, const char *name, bool fallback);
 int axis_attribute(const call *c, const char *name, int64_t fallback, int rank);
 onr_type type_attribute(const call *c, const char *name, onr_type fallback);

@@ -276,7 +276,7 @@ static bool is_vector(const onr_tensor *tensor)
 bool tensor_is_uniform(const onr_tensor *tensor)
 {
     for (int64_t i = 1; i < tensor->count; i++) {
-        if (tensor_real(tensor, i) != tensor_real(tensor, 0)) {
+        if (tensor_double(tensor, i) != tensor_double(tensor, 0)) {
             return false;
         }
     }
@@ -290,7 +290,7 @@ static bool is_mask(const onr_tensor *tensor)
     double other = 0;
     bool has_zero = false;
     for (int64_t i = 0; i < tensor->count; i++) {
-        double element = tensor_real(tensor, i);
+        double element = tensor_double(tensor, i);
         if (!isfinite(element)) {
             return true;
         }
@@ -310,7 +310,7 @@ static bool is_infinite_mask(const onr_tensor *tensor)
     bool has_infinity = false;
     for (int64_t i = 0; i < width; i++) {
         has_infinity |=
-            isinf(tensor_real(tensor, i)) || isinf(tensor_real(tensor, tensor->count - 1 - i));
+            isinf(tensor_double(tensor, i)) || isinf(tensor_double(tensor, tensor->count - 1 - i));
     }
     return has_infinity;
 }
@@ -324,12 +324,12 @@ static bool is_sinusoid_table(const onr_tensor *tensor)
         width /= tensor->shape[axis];
     }
     for (int64_t i = 0; i < width; i++) {
-        if (tensor_real(tensor, i) != 0 && tensor_real(tensor, i) != 1) {
+        if (tensor_double(tensor, i) != 0 && tensor_double(tensor, i) != 1) {
             return false;
         }
     }
     const double rounding = 4e-3;
-    double next = tensor_real(tensor, width);
+    double next = tensor_double(tensor, width);
     return fabs(next - sin(1)) < rounding || fabs(next - cos(1)) < rounding;
 }
 

@@ -31,8 +31,8 @@ static void run_passes(computation *c, const compiler *how)
         hoist_activations(c);
     }
     decompose(c, has_kernel, how->backend);
-    if (how->backend->product_type != ONR_TYPE_UNDEFINED) {
-        lower_precision(c, how->backend->product_type);
+    if (how->backend->matmul_type != ONR_TYPE_UNDEFINED) {
+        lower_precision(c, how->backend->matmul_type);
         fold_constants(c, evaluate_on_host, how);
     }
 }

@@ -355,7 +355,7 @@ onr_status session_run(session *s, const request *wanted)
     onr_status status = target->enter(s->mirrors.work);
     if (status == ONR_OK) {
         status = replay_or_trace(s, wanted);
-        const queue_tally counters = target->leave(s->mirrors.work);
+        const queue_counters counters = target->leave(s->mirrors.work);
         cache_count(s->cache, ONR_COUNTER_FALLBACKS, counters.fallbacks);
         cache_count(s->cache, ONR_COUNTER_COPIES, counters.copies);
     }

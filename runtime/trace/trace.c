@@ -280,7 +280,7 @@ int64_t symbol_from_element(const onr_tensor *tensor, int64_t index)
     if (!onr_type_is_floating(tensor->type)) {
         return tensor_integer(tensor, index);
     }
-    double number = tensor_real(tensor, index);
+    double number = tensor_double(tensor, index);
     int64_t bits = 0;
     memcpy(&bits, &number, sizeof bits);
     return bits;
@@ -418,7 +418,7 @@ dim trace_force_count(trace *t, value padded)
     return count;
 }
 
-int trace_force_reals(trace *t, value x, double *reals, int capacity)
+int trace_force_doubles(trace *t, value x, double *doubles, int capacity)
 {
     dim *elements = memory_allocate((size_t)capacity, sizeof(dim));
     if (!elements) {
@@ -429,7 +429,8 @@ int trace_force_reals(trace *t, value x, double *reals, int capacity)
     for (int i = 0; i < count; i++) {
         int64_t bits = dim_value(elements[i]);
         onr_type wide = x->type == ONR_TYPE_UINT64 ? x->type : ONR_TYPE_INT64;
-        load_reals(onr_type_is_floating(x->type) ? ONR_TYPE_FLOAT64 : wide, &bits, 1, 1, &reals[i]);
+        load_doubles(onr_type_is_floating(x->type) ? ONR_TYPE_FLOAT64 : wide, &bits, 1, 1,
+                     &doubles[i]);
     }
     memory_free((void *)elements);
     return count;

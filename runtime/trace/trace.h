@@ -25,7 +25,7 @@ void trace_keep(trace *t, value x);
 int trace_force_sizes(trace *t, value x, dim *sizes, int capacity);
 
 /* The same for any type. The rest of the trace holds for these values only. */
-int trace_force_reals(trace *t, value x, double *reals, int capacity);
+int trace_force_doubles(trace *t, value x, double *doubles, int capacity);
 
 /* The first element of a padded int64 vector, which says how much of it is used. The vector is
  * handed on to the next segment, and not computed again. */

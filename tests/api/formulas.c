@@ -50,7 +50,7 @@ void formula_check(test_place place, const onr_lazy *x, const double *expected, 
     if (test_check_ok(place, "evaluation", onr_lazy_evaluate(&x, 1, &result)) &&
         test_check_equal(place, "the count of elements", result->count, (int64_t)count)) {
         for (int64_t i = 0; i < result->count; i++) {
-            test_check_near(place, "an element", tensor_real(result, i), expected[i], 1e-5);
+            test_check_near(place, "an element", tensor_double(result, i), expected[i], 1e-5);
         }
     }
     onr_tensor_release(result);

@@ -43,7 +43,7 @@ static double largest_difference(const onr_tensor *a, const onr_tensor *b)
 {
     double largest = a->count == b->count ? 0 : INFINITY;
     for (int64_t i = 0; i < a->count && isfinite(largest); i++) {
-        const double difference = fabs(tensor_real(a, i) - tensor_real(b, i));
+        const double difference = fabs(tensor_double(a, i) - tensor_double(b, i));
         largest = difference <= largest ? largest : difference;
     }
     return largest;
@@ -150,7 +150,7 @@ static double element_on_gpu(const onr_tensor *tensor, int64_t index)
     onr_tensor *on_host = NULL;
     CHECK_STRING(onr_tensor_device(tensor), "cuda:0");
     REQUIRE_OK(onr_tensor_copy_to(tensor, "cpu", &on_host));
-    const double element = tensor_real(on_host, index);
+    const double element = tensor_double(on_host, index);
     onr_tensor_release(on_host);
     return element;
 }
@@ -230,7 +230,7 @@ TEST(cuda_api, lazy_tensors_take_variables_from_the_device)
     onr_lazy_gradients(square, NULL, &x, 1, &gradient);
     onr_tensor *result = NULL;
     REQUIRE_OK(onr_lazy_evaluate(&gradient, 1, &result));
-    CHECK_EQUAL(tensor_real(result, 2), 6);
+    CHECK_EQUAL(tensor_double(result, 2), 6);
 
     const onr_gradient_report *report = NULL;
     CHECK_FAILS(onr_lazy_status(onr_lazy_constant(owner, on_gpu)), "is on cuda:0");
@@ -266,7 +266,7 @@ TEST(cuda_api, a_bad_index_is_named_and_the_next_run_is_valid)
     give_input(context, "x", tensor_of(ONR_TYPE_INT64, "1", (const double[]){-4}));
     REQUIRE_OK(onr_context_run(context));
     onr_tensor *weight = tensor_of(ONR_TYPE_FLOAT32, "5 3", NULL);
-    CHECK_NEAR(tensor_real(onr_context_output(context, 0), 0), tensor_real(weight, 3), 0);
+    CHECK_NEAR(tensor_double(onr_context_output(context, 0), 0), tensor_double(weight, 3), 0);
     onr_tensor_release(weight);
     onr_context_release(context);
     onr_model_release(model);

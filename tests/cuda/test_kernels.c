@@ -103,8 +103,8 @@ static value awkward_input(fixture *f, onr_type type, int64_t spacing)
     const int64_t count = COUNT_OF(awkward);
     value x = fixture_typed_input(f, type, SIZES(count * count));
     for (int64_t i = 0; i < count * count; i++) {
-        store_reals(type, (char *)f->tensors[f->count - 1]->data + i * onr_type_size(type), 1, 1,
-                    &awkward[i / spacing % count]);
+        store_doubles(type, (char *)f->tensors[f->count - 1]->data + i * onr_type_size(type), 1, 1,
+                      &awkward[i / spacing % count]);
     }
     return x;
 }
@@ -171,7 +171,7 @@ TEST(cuda_pointwise, moves_and_casts_of_bits_keep_every_bit)
         fixture f = {0};
         fixture_open(&f, "%s", onr_type_name(pairs[i][1]));
         value x = awkward_input(&f, pairs[i][0], 1);
-        value y = ir_binary(OP_BIT_CAST, x, ir_real(x->graph, pairs[i][1], 0));
+        value y = ir_binary(OP_BIT_CAST, x, ir_number(x->graph, pairs[i][1], 0));
         y = ir_where(awkward_input(&f, ONR_TYPE_BOOL, COUNT_OF(awkward)), y, ir_flip(y, 0));
         value parts[2];
         const int count = add_comparable(parts, 0, ir_binary(OP_BIT_CAST, y, x));

@@ -226,15 +226,15 @@ static onr_status reseal(const void *bytes, size_t size, const char *path)
     const json_t *seal = bundle ? safetensors_metadata(bundle) : NULL;
     const char *format = json_string_value(json_object_get(seal, "format"));
     const char *facts = json_string_value(json_object_get(seal, "facts"));
-    sealed_draft draft = {.status =
-                              status == ONR_OK && !(format && facts) ? ONR_ERROR_FORMAT : status};
-    for (size_t i = 0; draft.status == ONR_OK && i < onr_bundle_count(bundle); i++) {
+    sealed_writer writer = {.status =
+                                status == ONR_OK && !(format && facts) ? ONR_ERROR_FORMAT : status};
+    for (size_t i = 0; writer.status == ONR_OK && i < onr_bundle_count(bundle); i++) {
         onr_tensor *tensor = NULL;
-        draft.status = bundle_read(bundle, onr_bundle_name(bundle, i), &tensor);
-        sealed_add(&draft, onr_bundle_name(bundle, i), tensor);
+        writer.status = bundle_read(bundle, onr_bundle_name(bundle, i), &tensor);
+        sealed_add(&writer, onr_bundle_name(bundle, i), tensor);
         onr_tensor_release(tensor);
     }
-    status = sealed_write(&draft, &(sealed_kind){format, "", 1},
+    status = sealed_write(&writer, &(sealed_kind){format, "", 1},
                           facts ? json_loads(facts, 0, NULL) : NULL, path);
     onr_bundle_release(bundle);
     storage_release(file);

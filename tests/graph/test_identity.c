@@ -83,8 +83,8 @@ TEST(identity, small_constants_count_by_contents_and_weights_by_identity)
     CHECK(patterned_weight(g, 1, &small, 0) == patterned_weight(g, 1, &small, 0));
     check_distinct(patterned_weight(g, 1, &small, 0), patterned_weight(g, 1, &small, 1));
     check_distinct(patterned_weight(g, 1, &large, 0), patterned_weight(g, 1, &large, 0));
-    check_distinct(ir_real(g, ONR_TYPE_FLOAT32, 0.0), ir_real(g, ONR_TYPE_FLOAT32, -0.0));
-    check_distinct(ir_real(g, ONR_TYPE_FLOAT32, 0), ir_integer(g, ONR_TYPE_INT32, 0));
+    check_distinct(ir_number(g, ONR_TYPE_FLOAT32, 0.0), ir_number(g, ONR_TYPE_FLOAT32, -0.0));
+    check_distinct(ir_number(g, ONR_TYPE_FLOAT32, 0), ir_integer(g, ONR_TYPE_INT32, 0));
 }
 
 TEST(identity, a_structure_is_the_same_whatever_its_symbols_are_worth)

@@ -51,7 +51,7 @@ static onr_tensor *random_tensor(fixture *f, onr_type type, const sizes *wanted,
     char *data = start + size - slack - count * element_size;
     for (int64_t i = 0; i < count; i++) {
         double element = random_element(f, type);
-        store_reals(type, data + i * element_size, 1, 1, &element);
+        store_doubles(type, data + i * element_size, 1, 1, &element);
     }
     f->mappings[f->count].start = start;
     f->mappings[f->count].size = size + page;
@@ -123,12 +123,12 @@ static void check_close(const fixture *f, const char *isa, const onr_tensor *act
 {
     REQUIRE(actual->count == expected->count);
     int64_t i = 0;
-    while (i < actual->count && is_close(f, tensor_real(actual, i), tensor_real(expected, i))) {
+    while (i < actual->count && is_close(f, tensor_double(actual, i), tensor_double(expected, i))) {
         i++;
     }
     const bool agrees = i == actual->count;
     CHECK_THAT(agrees, "%s on %s: element %lld is %.9g, not %.9g", f->name, isa, (long long)i,
-               agrees ? 0 : tensor_real(actual, i), agrees ? 0 : tensor_real(expected, i));
+               agrees ? 0 : tensor_double(actual, i), agrees ? 0 : tensor_double(expected, i));
 }
 
 /* Which of two NaNs an instruction passes on is the compiler's choice. */
@@ -137,7 +137,7 @@ static bool have_same_bits(const onr_tensor *a, const onr_tensor *b)
     const size_t size = onr_type_size(a->type);
     for (int64_t i = 0; i < a->count; i++) {
         if (memcmp((char *)a->data + i * size, (char *)b->data + i * size, size) != 0 &&
-            !(isnan(tensor_real(a, i)) && isnan(tensor_real(b, i)))) {
+            !(isnan(tensor_double(a, i)) && isnan(tensor_double(b, i)))) {
             return false;
         }
     }

@@ -28,7 +28,7 @@ static onr_status run_blend(const host_call *call)
     }
     for (int64_t i = 0; i < call->result->count; i++) {
         ((float *)call->result->data)[i] =
-            scaled[i] + (float)call->reals[0] * weight[i] + (float)call->sizes[0];
+            scaled[i] + (float)call->doubles[0] * weight[i] + (float)call->sizes[0];
     }
     return ONR_OK;
 }
@@ -37,9 +37,10 @@ static const host_function blend = {"blend", run_blend, copy_weight, release_wei
 
 static value blended(value x, value weight, const host_function *function)
 {
-    return ir_host_call(x->graph, &(host_request){function, x->type, &x->shape,
-                                                  HOST_OPERANDS(x, weight), HOST_INTEGERS(2),
-                                                  HOST_REALS(0.5), HOST_SIZES(x->shape.sizes[1])});
+    return ir_host_call(x->graph,
+                        &(host_request){function, x->type, &x->shape, HOST_OPERANDS(x, weight),
+                                        HOST_INTEGERS(2), HOST_DOUBLES(0.5),
+                                        HOST_SIZES(x->shape.sizes[1])});
 }
 
 TEST(host_call, gets_dense_operands_and_its_attributes)

@@ -260,9 +260,9 @@ static double error_between(const onr_tensor *actual, const onr_tensor *expected
         }
     }
     for (int64_t i = 0; i < expected->count; i++) {
-        double gap_here = fabs(tensor_real(actual, i) - tensor_real(expected, i));
+        double gap_here = fabs(tensor_double(actual, i) - tensor_double(expected, i));
         difference = isnan(gap_here) ? INFINITY : fmax(difference, gap_here);
-        largest = fmax(largest, fabs(tensor_real(expected, i)));
+        largest = fmax(largest, fabs(tensor_double(expected, i)));
     }
     return difference / largest;
 }

@@ -149,7 +149,7 @@ onr_tensor *tensor_of(onr_type type, const char *sizes, const double *elements)
     REQUIRE_OK(onr_tensor_create(type, rank, shape, &tensor));
     for (int64_t i = 0; i < tensor->count; i++) {
         double element = elements ? elements[i] : noise(i + 1000 * tensor->count);
-        store_reals(type, (char *)tensor->data + (size_t)i * onr_type_size(type), 1, 1, &element);
+        store_doubles(type, (char *)tensor->data + (size_t)i * onr_type_size(type), 1, 1, &element);
     }
     return tensor;
 }
@@ -175,7 +175,7 @@ int64_t read_weight(onr_trainer *trainer, const char *name, double *elements)
         if (strcmp(p->name, name) == 0) {
             onr_tensor *weight = NULL;
             REQUIRE_OK(onr_trainer_read_parameter(trainer, index, &weight));
-            load_reals(weight->type, weight->data, 1, weight->count, elements);
+            load_doubles(weight->type, weight->data, 1, weight->count, elements);
             onr_tensor_release(weight);
             return p->count;
         }

@@ -52,7 +52,7 @@ onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *
     }
     size_t count = 0;
     const onnx_weight *weights = onnx_model_weights(model->source, &count);
-    sealed_draft contents = {0};
+    sealed_writer contents = {0};
     for (size_t i = 0; contents.status == ONR_OK && i < count; i++) {
         const bool is_saved = tensors[i] || weights[i].is_added || weights[i].is_changed;
         if (is_saved && name_is_shared(weights, count, i)) {

@@ -33,16 +33,16 @@ static onr_status add_low_rank_update(const onnx_weight *a_weight, const onr_ten
         const size_t start = (size_t)(a_weight->is_for_transposed ? output * inputs : output) *
                              onr_type_size(weight->type);
         double *of_a = row + inputs;
-        load_reals(weight->type, (const char *)weight->data + start, stride, inputs, row);
+        load_doubles(weight->type, (const char *)weight->data + start, stride, inputs, row);
         for (int64_t k = 0; k < rank; k++) {
-            const double factor = scale * tensor_real(b, output * rank + k);
-            load_reals(a->type, (const char *)a->data + (size_t)(k * inputs) * sizeof(float), 1,
-                       inputs, of_a);
+            const double factor = scale * tensor_double(b, output * rank + k);
+            load_doubles(a->type, (const char *)a->data + (size_t)(k * inputs) * sizeof(float), 1,
+                         inputs, of_a);
             for (int64_t input = 0; input < inputs; input++) {
                 row[input] += factor * of_a[input];
             }
         }
-        store_reals(weight->type, (char *)(*merged)->data + start, stride, inputs, row);
+        store_doubles(weight->type, (char *)(*merged)->data + start, stride, inputs, row);
     }
     memory_free(row);
     return status;

@@ -63,7 +63,7 @@ static value_summary summarise_values(const onr_tensor *samples)
     const int64_t stride = divide_up(samples->shape[0], max_rows);
     for (int64_t row = 0; row < samples->shape[0]; row += stride) {
         for (int64_t i = 0; i < smaller(width, max_in_row); i++) {
-            const double number = tensor_real(samples, row * width + i);
+            const double number = tensor_double(samples, row * width + i);
             found.largest = isfinite(number) ? fmax(found.largest, fabs(number)) : found.largest;
             found.are_whole &= isnan(number) || number == floor(number);
         }

@@ -23,11 +23,11 @@ static void copy_scaled(const onr_tensor *source, int64_t from, onr_tensor *targ
     double values[CHUNK_ELEMENTS];
     for (int64_t done = 0; done < count; done += CHUNK_ELEMENTS) {
         int64_t length = smaller(CHUNK_ELEMENTS, count - done);
-        load_reals(source->type, element_address(source, from + done), 1, length, values);
+        load_doubles(source->type, element_address(source, from + done), 1, length, values);
         for (int64_t i = 0; i < length; i++) {
             values[i] *= scale;
         }
-        store_reals(target->type, element_address(target, to + done), 1, length, values);
+        store_doubles(target->type, element_address(target, to + done), 1, length, values);
     }
 }
 
@@ -56,7 +56,7 @@ static int64_t find_non_finite_sample(const onr_tensor *samples, const sample_ra
     const int64_t width = has_floats ? samples->count / samples->shape[0] : 0;
     for (int64_t i = 0; i < chosen->count * width; i++) {
         const int64_t sample = sample_at(chosen, i / width);
-        if (!isfinite(tensor_real(samples, sample * width + i % width))) {
+        if (!isfinite(tensor_double(samples, sample * width + i % width))) {
             return sample;
         }
     }

@@ -53,7 +53,7 @@ static void mark_ignored(reader *r, int64_t first, int64_t count)
     const onr_tensor *mask = r->source->attention_mask;
     double kept[CHUNK_ELEMENTS];
     if (mask) {
-        load_reals(mask->type, element_address(mask, first), 1, count, kept);
+        load_doubles(mask->type, element_address(mask, first), 1, count, kept);
     }
     for (int64_t i = 0; i < count; i++) {
         if (r->values[i] == (double)r->source->ignore_index || (mask && kept[i] == 0)) {
@@ -77,7 +77,7 @@ static bool read_piece(reader *r)
     r->values[r->count - 1] = NAN;
     const int64_t first = r->sample * width + offset;
     const int64_t present = smaller(r->count, width - offset);
-    load_reals(samples->type, element_address(samples, first), 1, present, r->values);
+    load_doubles(samples->type, element_address(samples, first), 1, present, r->values);
     if (r->source->kind == TARGET_LABELS) {
         mark_ignored(r, first, present);
     }
@@ -151,7 +151,7 @@ static void gather_labels(const target_source *labels, const sample_range *chose
         for (int64_t i = 0; i < r.count; i++) {
             r.values[i] = isnan(r.values[i]) ? -1 : r.values[i];
         }
-        store_reals(batch->type, element_address(batch, r.position), 1, r.count, r.values);
+        store_doubles(batch->type, element_address(batch, r.position), 1, r.count, r.values);
     }
 }
 

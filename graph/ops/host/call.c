@@ -23,7 +23,7 @@ static void infer_host_call(node *n)
 }
 
 const rules host_call_rules = {"host_call", infer_host_call, .has_no_derivative = true,
-                               .reals_label = "argument"};
+                               .doubles_label = "argument"};
 
 static value intern_request(graph *g, const host_request *wanted, int64_t *integers, dim *sizes)
 {
@@ -42,8 +42,8 @@ static value intern_request(graph *g, const host_request *wanted, int64_t *integ
                                      .operands = wanted->operands,
                                      .integer_count = FIELD_COUNT + wanted->integer_count,
                                      .integers = integers,
-                                     .real_count = wanted->real_count,
-                                     .reals = wanted->reals,
+                                     .double_count = wanted->double_count,
+                                     .doubles = wanted->doubles,
                                      .size_count = rank + wanted->size_count,
                                      .sizes = sizes});
 }
@@ -68,8 +68,8 @@ host_request host_request_of(value x)
         .operands = x->is.operands,
         .integer_count = x->is.integer_count - FIELD_COUNT,
         .integers = x->is.integers + FIELD_COUNT,
-        .real_count = x->is.real_count,
-        .reals = x->is.reals,
+        .double_count = x->is.double_count,
+        .doubles = x->is.doubles,
         .size_count = x->is.size_count - x->shape.rank,
         .sizes = x->is.sizes + x->shape.rank,
     };

@@ -24,11 +24,11 @@ typedef struct host_call {
     const onr_tensor *result; /* Its elements are undefined, and are all to be written. */
     const onr_tensor *operands;
     const int64_t *integers;
-    const double *reals;
+    const double *doubles;
     const int64_t *sizes; /* Their present values. */
     int operand_count;
     int integer_count;
-    int real_count;
+    int double_count;
     int size_count;
     void *prepared; /* By prepare(). No other thread's call shares it. */
     pool *workers;
@@ -66,18 +66,18 @@ typedef struct host_request {
     const shape *shape;
     int operand_count;
     int integer_count;
-    int real_count;
+    int double_count;
     int size_count;
     const value *operands;
     const int64_t *integers;
-    const double *reals;
+    const double *doubles;
     const dim *sizes;
 } host_request;
 
 /* Each sets a list and its count in a request's initialiser. */
 #define HOST_OPERANDS(...) HOST_LIST(operand, value, __VA_ARGS__)
 #define HOST_INTEGERS(...) HOST_LIST(integer, int64_t, __VA_ARGS__)
-#define HOST_REALS(...) HOST_LIST(real, double, __VA_ARGS__)
+#define HOST_DOUBLES(...) HOST_LIST(double, double, __VA_ARGS__)
 #define HOST_SIZES(...) HOST_LIST(size, dim, __VA_ARGS__)
 #define HOST_LIST(name, type, ...) \
     .name##_count = COUNT_OF(((type[]){__VA_ARGS__})), .name##s = ((type[]){__VA_ARGS__})

@@ -19,11 +19,11 @@ static void combine_complex(opcode op, onr_type type, void *target, const void *
     const onr_type part = type == ONR_TYPE_COMPLEX64 ? ONR_TYPE_FLOAT32 : ONR_TYPE_FLOAT64;
     double a[2];
     double b[2];
-    load_reals(part, target, 1, 2, a);
-    load_reals(part, update, 1, 2, b);
+    load_doubles(part, target, 1, 2, a);
+    load_doubles(part, update, 1, 2, b);
     const double sum[] = {a[0] + b[0], a[1] + b[1]};
     const double product[] = {a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]};
-    store_reals(part, target, 1, 2, op == OP_SCATTER_ADD ? sum : product);
+    store_doubles(part, target, 1, 2, op == OP_SCATTER_ADD ? sum : product);
 }
 
 /* The target's bytes must be the caller's own, and have room. */

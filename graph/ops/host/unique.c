@@ -39,7 +39,7 @@ static void write_keys(onr_type type, const char *elements, int64_t count, int64
     }
     for (int64_t i = 0; i < count; i++) {
         double number = 0;
-        load_reals(type, elements + (size_t)i * onr_type_size(type), 1, 1, &number);
+        load_doubles(type, elements + (size_t)i * onr_type_size(type), 1, 1, &number);
         keys[i] = key_of_double(number);
     }
 }

@@ -72,8 +72,7 @@ static void choose_method(block_matmul_job *p, block_format format)
     bool has_dot = false;
     p->loops = loops_for(p->isa, &has_dot);
     const block_method *int8 = has_dot ? p->loops->int8_dot : p->loops->int8;
-    if (format.allows_bytes && format.bits <= int8->max_code_bits &&
-        format.size <= MAX_INT8_BLOCK) {
+    if (format.allows_int8 && format.bits <= int8->max_code_bits && format.size <= MAX_INT8_BLOCK) {
         p->method = int8;
     } else if (lattice_count(&p->rows) <= MAX_FLOAT_ROWS) {
         p->method = p->loops->floats;

@@ -86,7 +86,7 @@ static int64_t look_up_vectors(uint8_t *output, const uint8_t *input, int64_t co
 {
     enum {
         PART = 16,
-        PARTS_IN_HALF = BYTE_VALUES / PART / 2
+        PARTS_IN_HALF = UINT8_VALUES / PART / 2
     };
     x86_integers parts[2 * PARTS_IN_HALF];
     __m128i before = {0};
@@ -125,7 +125,7 @@ static int64_t look_up_vectors(uint8_t *output, const uint8_t *input, int64_t co
         const uint8x16_t indices = vld1q_u8(input + done);
         uint8x16_t found = indices;
         UNROLLED
-        for (int first = 0; first < BYTE_VALUES; first += PART) {
+        for (int first = 0; first < UINT8_VALUES; first += PART) {
             found = vqtbx4q_u8(found, vld1q_u8_x4(entries + first), indices - (uint8_t)first);
         }
         vst1q_u8(output + done, found);

@@ -35,7 +35,7 @@ static value attend(const call *c, value q, value k, value v, value mask)
     plain.attributes = (attribute_list){.items = kept};
     const char *const names[] = {"scale", "softcap"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (real_attribute(c, names[i], 0) != 0) {
+        if (floating_attribute(c, names[i], 0) != 0) {
             kept[plain.attributes.count++] = *find_attribute(c, names[i]);
         }
     }
@@ -72,7 +72,7 @@ static value padding_mask(const call *c, value given, value q, value keys)
     value is_kept = rank == 1 ? keys_in_range(c, given, q->shape.sizes[0], keys)
                               : ir_unsqueeze(ir_binary(OP_LESS, ir_scalar(given, 0), given),
                                              axes_between(1, 5 - rank));
-    double penalty = real_attribute(c, "mask_filter_value", -10000);
+    double penalty = floating_attribute(c, "mask_filter_value", -10000);
     return ir_where(is_kept, ir_scalar(q, 0), ir_scalar(q, penalty));
 }
 
@@ -269,7 +269,7 @@ static value rotated(const call *c, value x, value positions, int cache_index, b
 static value rotary_embedding(const call *c)
 {
     refuse_flag(c, "is_packed_batching");
-    refuse_mode(c, real_attribute(c, "scale", 1) != 1, "a scale other than 1");
+    refuse_mode(c, floating_attribute(c, "scale", 1) != 1, "a scale other than 1");
     value x = input(c, 0);
     if (!require_rank(x, "the input", 3, 4) || !require_rank(input(c, 2), "the cache", 2, 2)) {
         return &c->graph->invalid;

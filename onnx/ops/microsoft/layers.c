@@ -12,7 +12,7 @@ static value biased_gelu(const call *c)
 
 static value quick_gelu(const call *c)
 {
-    return ir_pointwise(OP_SWISH, c->inputs, (double[]){real_attribute(c, "alpha", 1.702F)});
+    return ir_pointwise(OP_SWISH, c->inputs, (double[]){floating_attribute(c, "alpha", 1.702F)});
 }
 
 /* ---- Matmul and convolution ---- */
@@ -33,7 +33,7 @@ static value fused_matmul(const call *c)
 {
     value a = factor(c, 0, "transA", "transBatchA");
     value y = ir_matmul(a, factor(c, 1, "transB", "transBatchB"));
-    double alpha = real_attribute(c, "alpha", 1);
+    double alpha = floating_attribute(c, "alpha", 1);
     return alpha == 1 ? y : ir_times(y, alpha);
 }
 
@@ -59,7 +59,7 @@ static value activated(const call *c, value x)
     }
     double scalars[MAX_POINTWISE_SCALARS] = {0};
     for (int i = 0; i < count; i++) {
-        scalars[i] = given->reals[i];
+        scalars[i] = given->floats[i];
     }
     return ir_pointwise(op, &x, scalars);
 }
@@ -112,7 +112,7 @@ static value fused_gemm(const call *c)
 
 static double epsilon_of(const call *c)
 {
-    return real_attribute(c, "epsilon", 1e-12F);
+    return floating_attribute(c, "epsilon", 1e-12F);
 }
 
 static value simplified_normalization(const call *c)
@@ -120,7 +120,7 @@ static value simplified_normalization(const call *c)
     if (wants_output(c, 1)) {
         int axis = axis_attribute(c, "axis", -1, input(c, 0)->shape.rank);
         norm_statistics found =
-            statistics_of(input(c, 0), axis, real_attribute(c, "epsilon", 1e-5F), false);
+            statistics_of(input(c, 0), axis, floating_attribute(c, "epsilon", 1e-5F), false);
         onr_type stash = type_attribute(c, "stash_type", ONR_TYPE_FLOAT32);
         set_output(c, 1, ir_cast(found.inverse_deviation, stash));
     }

@@ -65,7 +65,7 @@ static value quantized_gemm(const call *c)
         sums = ir_add(sums, input(c, 6));
     }
     value scale = as_scalar(input(c, 1));
-    scale = ir_multiply(ir_scalar(scale, real_attribute(c, "alpha", 1)), scale);
+    scale = ir_multiply(ir_scalar(scale, floating_attribute(c, "alpha", 1)), scale);
     scale = ir_multiply(scale, input(c, 4));
     if (!input(c, 7) && !input(c, 8)) {
         return rescaled(sums, scale, NULL);

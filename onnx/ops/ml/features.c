@@ -19,7 +19,7 @@ static value array_feature_extractor(const call *c)
 static value binarizer(const call *c)
 {
     value x = widened(input(c, 0));
-    value threshold = ir_scalar(x, real_attribute(c, "threshold", 0));
+    value threshold = ir_scalar(x, floating_attribute(c, "threshold", 0));
     return ir_cast(ir_binary(OP_LESS, threshold, x), input(c, 0)->type);
 }
 
@@ -71,7 +71,7 @@ static value imputer(const call *c)
     value is_missing = NULL;
     if (onr_type_is_floating(x->type)) {
         name = "imputed_value_floats";
-        double replaced = real_attribute(c, "replaced_value_float", 0);
+        double replaced = floating_attribute(c, "replaced_value_float", 0);
         is_missing = isnan(replaced) ? ir_unary(OP_IS_NAN, x)
                                      : ir_binary(OP_EQUAL, x, ir_scalar(x, replaced));
     } else {

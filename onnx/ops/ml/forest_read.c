@@ -61,7 +61,7 @@ static onr_status read_branch(forest_builder *b, int64_t position, forest_mode m
         [MODE_MEMBER] = WHEN_MEMBER,
     };
     int64_t feature = integers_in(b, FOREST_FEATURES)[position];
-    double threshold = tensor_real(&b->lists[FOREST_THRESHOLDS], position);
+    double threshold = tensor_double(&b->lists[FOREST_THRESHOLDS], position);
     unsigned outcomes = outcomes_of_mode[mode];
     /* A walk would take every feature to be less than NaN. */
     if (isnan(threshold) && mode != MODE_MEMBER && mode != MODE_UNEQUAL) {
@@ -89,7 +89,8 @@ static void link_child(forest_builder *b, int64_t parent, bool side, int64_t chi
 static onr_status read_vote(forest_builder *b, int64_t position, int64_t place)
 {
     int64_t target = integers_in(b, FOREST_TARGETS)[position];
-    b->made->votes[place] = (forest_vote){target, tensor_real(&b->lists[FOREST_WEIGHTS], position)};
+    b->made->votes[place] =
+        (forest_vote){target, tensor_double(&b->lists[FOREST_WEIGHTS], position)};
     return check_range("the id of a target or class", target, b->target_count);
 }
 
@@ -370,7 +371,7 @@ static onr_status read_members(forest_builder *b, int64_t branch_count)
     if (!members) {
         return fail_memory();
     }
-    load_reals(list->type, list->data, 1, list->count, members);
+    load_doubles(list->type, list->data, 1, list->count, members);
     b->made->members = members;
     uint32_t next = 0;
     for (int64_t i = 0; i < branch_count; i++) {

@@ -122,8 +122,8 @@ static void score_block(void *argument, int64_t block, int worker)
     double *scores = features + s->block_rows * s->width;
     for (int64_t row = 0; row < rows; row++) {
         features[row * s->width] = 0;
-        load_reals(s->samples->type, row_of(s->samples, first + row), 1, s->trees->feature_count,
-                   features + row * s->width);
+        load_doubles(s->samples->type, row_of(s->samples, first + row), 1, s->trees->feature_count,
+                     features + row * s->width);
     }
     for (int64_t i = 0; i < count; i++) {
         scores[i] = is_extreme ? NAN : 0;
@@ -136,7 +136,7 @@ static void score_block(void *argument, int64_t block, int worker)
             scores[i] /= (double)larger(s->trees->tree_count, 1);
         }
     }
-    store_reals(s->result->type, row_of(s->result, first), 1, count, scores);
+    store_doubles(s->result->type, row_of(s->result, first), 1, count, scores);
 }
 
 static int64_t choose_block_rows(const scoring *s, int workers)

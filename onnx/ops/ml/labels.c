@@ -18,7 +18,7 @@ static value default_of_type(const call *c, onr_type type)
         return string_attribute(c, "default_string", "_Unused");
     }
     return onr_type_is_floating(type)
-               ? ir_real(c->graph, type, real_attribute(c, "default_float", -0.0F))
+               ? ir_number(c->graph, type, floating_attribute(c, "default_float", -0.0F))
                : ir_integer(c->graph, type, integer_attribute(c, "default_int64", -1));
 }
 

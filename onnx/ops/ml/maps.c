@@ -48,7 +48,7 @@ static value cast_map(const call *c)
     const onr_type type =
         types[choice_attribute(c, "cast_to", CHOICES("TO_FLOAT", "TO_STRING", "TO_INT64"))];
     value filler =
-        type == ONR_TYPE_STRING ? string_constant(c->graph, "0.f") : ir_real(c->graph, type, 0);
+        type == ONR_TYPE_STRING ? string_constant(c->graph, "0.f") : ir_number(c->graph, type, 0);
     value keys = as_indices(map_item(c, MAP_KEYS));
     value values = standard(c, "CastLike", map_item(c, MAP_VALUES), filler);
     if (choice_attribute(c, "map_form", CHOICES("DENSE", "SPARSE")) == 0) {

@@ -35,7 +35,7 @@ static value kernel_values(const call *c, int64_t count)
     if (given && given->count != 0 && given->count != 3) {
         return graph_fail(c->graph, "kernel_params must hold gamma, coef0 and degree");
     }
-    const float *parameters = given && given->count > 0 ? given->reals : (const float[3]){0};
+    const float *parameters = given && given->count > 0 ? given->floats : (const float[3]){0};
     const double gamma = parameters[0];
     const double offset = parameters[1];
     const double degree = parameters[2];
@@ -266,7 +266,7 @@ static onr_status couple_pairs(const host_call *job)
         while (round < most_rounds && improve_estimate(&problem)) {
             round++;
         }
-        store_reals(ONR_TYPE_FLOAT32, probabilities + row * n, 1, n, problem.p);
+        store_doubles(ONR_TYPE_FLOAT32, probabilities + row * n, 1, n, problem.p);
     }
     return ONR_OK;
 }

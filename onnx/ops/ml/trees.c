@@ -174,7 +174,7 @@ static bool has_negative(const attribute *list)
 {
     int64_t count = list ? (list->tensor ? list->tensor->count : list->count) : 0;
     for (int64_t i = 0; i < count; i++) {
-        if ((list->tensor ? tensor_real(list->tensor, i) : list->reals[i]) < 0) {
+        if ((list->tensor ? tensor_double(list->tensor, i) : list->floats[i]) < 0) {
             return true;
         }
     }

@@ -11,7 +11,7 @@ static value apply_row(const call *c, value x)
     const pointwise_row *row = &pointwise_rows[c->row->op];
     double scalars[MAX_POINTWISE_SCALARS] = {0};
     for (int i = 0; i < row->scalar_count; i++) {
-        scalars[i] = real_attribute(c, row->scalars[i].name, (float)row->scalars[i].fallback);
+        scalars[i] = floating_attribute(c, row->scalars[i].name, (float)row->scalars[i].fallback);
     }
     return ir_pointwise(c->row->op, &x, scalars);
 }
@@ -33,7 +33,8 @@ static value selu(const call *c)
     if (c->opset >= 6) {
         return activation(c);
     }
-    double scalars[] = {real_attribute(c, "alpha", 1.6732F), real_attribute(c, "gamma", 1.0507F)};
+    double scalars[] = {floating_attribute(c, "alpha", 1.6732F),
+                        floating_attribute(c, "gamma", 1.0507F)};
     return ir_pointwise(OP_SELU, c->inputs, scalars);
 }
 
@@ -74,7 +75,7 @@ static value clip(const call *c)
     value low = input(c, 1);
     value high = input(c, 2);
     float widest = c->opset >= 6 && c->opset < 11 ? FLT_MAX : INFINITY;
-    double bounds[] = {real_attribute(c, "min", -widest), real_attribute(c, "max", widest)};
+    double bounds[] = {floating_attribute(c, "min", -widest), floating_attribute(c, "max", widest)};
     bool is_fixed = (!low || (low->type == x->type && ir_known_scalar(low, &bounds[0]))) &&
                     (!high || (high->type == x->type && ir_known_scalar(high, &bounds[1])));
     if (c->opset < 11 || (is_fixed && onr_type_is_floating(x->type))) {

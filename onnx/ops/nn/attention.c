@@ -63,7 +63,7 @@ static value join_heads(const call *c, value x)
 value mask_unless(value mask, value is_allowed, onr_type type)
 {
     graph *g = is_allowed->graph;
-    return ir_where(is_allowed, mask ? mask : ir_real(g, type, 0), ir_real(g, type, -INFINITY));
+    return ir_where(is_allowed, mask ? mask : ir_number(g, type, 0), ir_number(g, type, -INFINITY));
 }
 
 /* A mask that is shorter than the keys hides the rest. */
@@ -165,8 +165,8 @@ static value attend_unfused(const call *c, value q, value k, value v, value mask
     value stages[STAGE_COUNT];
     value scores = ir_multiply(ir_matmul(q, ir_swap_axes(k, last - 1, last)), ir_scalar(q, scale));
     stages[STAGE_SCORES] = scores;
-    if (real_attribute(c, "softcap", 0) > 0) {
-        value cap = ir_scalar(q, real_attribute(c, "softcap", 0));
+    if (floating_attribute(c, "softcap", 0) > 0) {
+        value cap = ir_scalar(q, floating_attribute(c, "softcap", 0));
         scores = ir_multiply(ir_unary(OP_TANH, ir_divide(scores, cap)), cap);
     }
     stages[STAGE_CAPPED] = scores;
@@ -196,7 +196,7 @@ static value with_past(const call *c, int index, int past_index)
 
 double scale_of_scores(const call *c, value q)
 {
-    return find_attribute(c, "scale") ? real_attribute(c, "scale", 1)
+    return find_attribute(c, "scale") ? floating_attribute(c, "scale", 1)
                                       : 1 / sqrt((double)larger(dim_value(q->shape.sizes[3]), 1));
 }
 
@@ -221,7 +221,7 @@ static value attention(const call *c)
         v = group_heads(v, groups);
         mask = mask ? group_heads(mask, groups) : NULL;
     }
-    bool needs_stages = wants_output(c, OUTPUT_SCORES) || real_attribute(c, "softcap", 0) > 0;
+    bool needs_stages = wants_output(c, OUTPUT_SCORES) || floating_attribute(c, "softcap", 0) > 0;
     value y = needs_stages ? attend_unfused(c, q, k, v, mask, scale)
                            : attend_fused(c, q, k, v, mask, scale);
     return ir_cast(join_heads(c, ungroup_heads(y)), input(c, 0)->type);

@@ -119,7 +119,7 @@ static value linear_attention(const call *c)
 
     const onr_type type = input(c, QUERY)->type;
     set_output(c, 1, ir_cast(present, input(c, PAST_STATE) ? input(c, PAST_STATE)->type : type));
-    double scale = real_attribute(c, "scale", 0);
+    double scale = floating_attribute(c, "scale", 0);
     scale = scale != 0 ? scale : 1 / sqrt((double)dim_value(t.keys->shape.sizes[4]));
     read = ir_swap_axes(ir_times(read, scale), 0, 1);
     const dim *sizes = read->shape.sizes;

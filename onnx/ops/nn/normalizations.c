@@ -6,7 +6,7 @@
 
 static double epsilon_of(const call *c)
 {
-    return real_attribute(c, "epsilon", 1e-5F);
+    return floating_attribute(c, "epsilon", 1e-5F);
 }
 
 /* Taken about the mean, since E[x^2] - E[x]^2 cancels when the mean is large. */
@@ -50,7 +50,7 @@ static value batch_parameter(const call *c, int index, const char *what, value x
 /* The running statistic that is input `index`, moved toward what was observed. */
 static value moving_average(const call *c, int index, value running, value observed)
 {
-    double momentum = real_attribute(c, "momentum", 0.9F);
+    double momentum = floating_attribute(c, "momentum", 0.9F);
     running = ir_cast(ir_reshape(running, &observed->shape), observed->type);
     value sum = ir_add(ir_multiply(running, ir_scalar(running, momentum)),
                        ir_multiply(observed, ir_scalar(running, 1 - momentum)));
@@ -280,9 +280,9 @@ static value local_response_normalization(const call *c)
         reshaped(ir_multiply(x, x), x->shape.sizes[0], constant_size(c, 1), x->shape.sizes[1],
                  shape_product(c->graph, &x->shape, 2, x->shape.rank));
     value sums = ir_reshape(ir_sum_pool(squares, &across), &x->shape);
-    value weight = ir_scalar(x, real_attribute(c, "alpha", 1e-4F) / (double)size);
-    value base = ir_add(ir_multiply(sums, weight), ir_scalar(x, real_attribute(c, "bias", 1)));
-    value divisor = ir_binary(OP_POWER, base, ir_scalar(x, real_attribute(c, "beta", 0.75F)));
+    value weight = ir_scalar(x, floating_attribute(c, "alpha", 1e-4F) / (double)size);
+    value base = ir_add(ir_multiply(sums, weight), ir_scalar(x, floating_attribute(c, "bias", 1)));
+    value divisor = ir_binary(OP_POWER, base, ir_scalar(x, floating_attribute(c, "beta", 0.75F)));
     return ir_cast(ir_divide(x, divisor), input(c, 0)->type);
 }
 

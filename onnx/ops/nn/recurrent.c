@@ -25,7 +25,7 @@ enum {
 
 typedef struct layer_reader {
     const call *call;
-    const cell_facts *cell;
+    const cell_traits *cell;
     bool is_quantized;
     bool is_batch_first;
     int directions;
@@ -83,7 +83,7 @@ static activation read_activation(const call *c, onr_string name, int taken[2])
     for (int i = 0; i < found->scalar_count; i++) {
         const attribute *list = find_attribute(c, i == 0 ? "activation_alpha" : "activation_beta");
         if (list && taken[i] < list->count) {
-            made.scalars[i] = list->reals[taken[i]++];
+            made.scalars[i] = list->floats[taken[i]++];
         }
     }
     return made;
@@ -177,11 +177,11 @@ static void read_projections(const layer_reader *r, recurrent_layer *layer)
     value recurrent = ir_slice(both, 1, r->columns, r->columns, 1);
     value apart = ir_slice(recurrent, 1, last_gate, r->hidden, 1);
     value joining[] = {ir_slice(recurrent, 1, zero, last_gate, 1), ir_full_like(apart, 0)};
-    const bool is_gru = layer->kind == CELL_GATED;
+    const bool is_gru = layer->kind == CELL_GRU;
     value bias = ir_add(ir_slice(both, 1, zero, r->columns, 1),
                         is_gru ? ir_concat(2, joining, 1) : recurrent);
     layer->operands[RECURRENT_BIAS] = is_gru ? apart : joining[1];
-    layer->operands[RECURRENT_SHARES] =
+    layer->operands[RECURRENT_PROJECTIONS] =
         input(c, INPUT_BIAS) ? ir_add(projections, ir_unsqueeze(bias, axes_between(1, 3)))
                              : projections;
 }
@@ -217,7 +217,7 @@ static void read_operands(const layer_reader *r, recurrent_layer *layer)
     layer->operands[RECURRENT_INITIAL] = read_states(r);
     layer->operands[RECURRENT_LENGTHS] = input(c, INPUT_LENGTHS) ? read_lengths(r) : NULL;
     if (input(c, INPUT_PEEPHOLES)) {
-        dim size = dim_times(r->hidden, NEW_MEMORY);
+        dim size = dim_times(r->hidden, CELL_GATE);
         layer->peepholes = per_direction(r, input(c, INPUT_PEEPHOLES), "P", 1, &size);
     }
 }
@@ -263,9 +263,9 @@ static value build_layer(const call *c, cell_kind kind, bool is_quantized)
         kind,
         direction == REVERSE,
         .activations = read_activations(&r, activations) ? (const void *)activations : NULL,
-        .clip = real_attribute(c, "clip", 0),
+        .clip = floating_attribute(c, "clip", 0),
         .couples_gates = flag_attribute(c, "input_forget", false),
-        .resets_first = kind == CELL_GATED && !flag_attribute(c, "linear_before_reset", false),
+        .resets_first = kind == CELL_GRU && !flag_attribute(c, "linear_before_reset", false),
         .multiply = is_quantized ? multiply_quantized : NULL,
         .argument = c,
     };
@@ -275,22 +275,22 @@ static value build_layer(const call *c, cell_kind kind, bool is_quantized)
 
 static value rnn(const call *c)
 {
-    return build_layer(c, CELL_SIMPLE, false);
+    return build_layer(c, CELL_RNN, false);
 }
 
 static value gru(const call *c)
 {
-    return build_layer(c, CELL_GATED, false);
+    return build_layer(c, CELL_GRU, false);
 }
 
 static value lstm(const call *c)
 {
-    return build_layer(c, CELL_MEMORY, false);
+    return build_layer(c, CELL_LSTM, false);
 }
 
 static value quantized_lstm(const call *c)
 {
-    return build_layer(c, CELL_MEMORY, true);
+    return build_layer(c, CELL_LSTM, true);
 }
 
 #define RECURRENT_ATTRIBUTES                                                                      \

@@ -320,7 +320,7 @@ static value average_pool(const call *c)
 static value lp_pool(const call *c)
 {
     value x = widened(input(c, 0));
-    double p = c->opset < 2 ? real_attribute(c, "p", 2) : (double)positive_attribute(c, "p", 2);
+    double p = c->opset < 2 ? floating_attribute(c, "p", 2) : (double)positive_attribute(c, "p", 2);
     value powers = ir_binary(OP_POWER, ir_unary(OP_ABS, x), ir_scalar(x, p));
     value sums = NULL;
     if (find_attribute(c, "kernel_shape")) {

@@ -64,7 +64,7 @@ static value blackman(const call *c)
 static double forced_input(const call *c, int index)
 {
     double number = 0;
-    trace_force_reals(c->trace, as_scalar(input(c, index)), &number, 1);
+    trace_force_doubles(c->trace, as_scalar(input(c, index)), &number, 1);
     return number;
 }
 

@@ -24,7 +24,7 @@ static value constant_of_shape(const call *c)
 {
     const attribute *given = find_attribute(c, "value");
     value filler =
-        given ? as_scalar(constant_of(c, given)) : ir_real(c->graph, ONR_TYPE_FLOAT32, 0);
+        given ? as_scalar(constant_of(c, given)) : ir_number(c->graph, ONR_TYPE_FLOAT32, 0);
     shape target = shape_argument(c, 0);
     return ir_broadcast(filler, &target);
 }

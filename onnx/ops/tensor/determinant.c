@@ -85,7 +85,7 @@ static value determinant(const call *c)
     }
     shape result = input(c, 0)->shape;
     result.rank -= 2;
-    value product = ir_real(g, ONR_TYPE_FLOAT64, 1);
+    value product = ir_number(g, ONR_TYPE_FLOAT64, 1);
     int64_t rows = dim_is(x->shape.sizes[0], 0) ? 0 : dim_value(x->shape.sizes[1]);
     if (rows == 0) {
         return ir_broadcast(ir_cast(product, input(c, 0)->type), &result);

@@ -282,7 +282,7 @@ static value bit_cast(const call *c)
     if (type == x->type && type != ONR_TYPE_STRING) {
         return x;
     }
-    value like = ir_real(c->graph, type == ONR_TYPE_BOOL ? ONR_TYPE_UINT8 : type, 0);
+    value like = ir_number(c->graph, type == ONR_TYPE_BOOL ? ONR_TYPE_UINT8 : type, 0);
     return ir_cast(ir_binary(OP_BIT_CAST, x, like), type);
 }
 

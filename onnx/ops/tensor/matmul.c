@@ -26,8 +26,8 @@ static value scaled(value x, onr_type working, double factor)
 
 static value gemm(const call *c)
 {
-    double alpha = real_attribute(c, "alpha", 1);
-    double beta = real_attribute(c, "beta", 1);
+    double alpha = floating_attribute(c, "alpha", 1);
+    double beta = floating_attribute(c, "beta", 1);
     value a = matrix(c, 0, "A", "transA");
     value product = ir_matmul(a, matrix(c, 1, "B", "transB"));
     onr_type type = product->type;

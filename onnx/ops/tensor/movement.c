@@ -195,7 +195,7 @@ static value pad(const call *c)
         after[axes.items[i]] = pads[axes.count + i];
     }
     value filler =
-        input(c, 2) ? as_scalar(input(c, 2)) : ir_scalar(x, real_attribute(c, "value", 0));
+        input(c, 2) ? as_scalar(input(c, 2)) : ir_scalar(x, floating_attribute(c, "value", 0));
     return ir_pad(x, before, after, filler);
 }
 

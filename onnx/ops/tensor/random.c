@@ -35,14 +35,14 @@ static value dropout_ratio(const call *c, onr_type type)
         return graph_fail(c->graph, "the ratio must be floating, not %s",
                           onr_type_name(input(c, 1)->type));
     }
-    double ratio = real_attribute(c, "ratio", 0.5F);
+    double ratio = floating_attribute(c, "ratio", 0.5F);
     if (input(c, 1) && !ir_known_scalar(as_scalar(input(c, 1)), &ratio)) {
         return ir_cast(as_scalar(input(c, 1)), type);
     }
     if (!(ratio >= 0 && ratio < 1)) {
         return graph_fail(c->graph, "the ratio must be at least 0 and below 1, but is %g", ratio);
     }
-    return ratio == 0 ? NULL : ir_real(c->graph, type, ratio);
+    return ratio == 0 ? NULL : ir_number(c->graph, type, ratio);
 }
 
 /* A trainer sets the mode itself, and needs a fresh mask in each step whatever the node's seed. */
@@ -86,7 +86,7 @@ static value draw_seeded(const call *c, onr_type type, const shape *s)
     if (!find_attribute(c, "seed") || graph_has_failed(c->graph)) {
         return drawn;
     }
-    const double seed = real_attribute(c, "seed", 0);
+    const double seed = floating_attribute(c, "seed", 0);
     int64_t bits = 0;
     memcpy(&bits, &seed, sizeof bits);
     dim one = c->graph->dims->one;
@@ -102,8 +102,8 @@ static value scale_and_shift(value x, double scale, double shift)
 
 static value uniform(const call *c, onr_type type, const shape *s)
 {
-    double low = real_attribute(c, "low", 0);
-    return scale_and_shift(draw_seeded(c, type, s), real_attribute(c, "high", 1) - low, low);
+    double low = floating_attribute(c, "low", 0);
+    return scale_and_shift(draw_seeded(c, type, s), floating_attribute(c, "high", 1) - low, low);
 }
 
 /* By the Box-Muller transform, from two uniform numbers for each. */
@@ -116,7 +116,8 @@ static value normal(const call *c, onr_type type, const shape *s)
     value radius = ir_unary(OP_SQRT, scale_and_shift(ir_unary(OP_LOG, above_zero), -2, 0));
     value angle = scale_and_shift(ir_slice(pairs, 0, count, count, 1), 2 * M_PI, -M_PI);
     value standard = ir_reshape(ir_multiply(radius, ir_unary(OP_COS, angle)), s);
-    return scale_and_shift(standard, real_attribute(c, "scale", 1), real_attribute(c, "mean", 0));
+    return scale_and_shift(standard, floating_attribute(c, "scale", 1),
+                           floating_attribute(c, "mean", 0));
 }
 
 /* The shape and the default type are those of the input, if there is one. */

@@ -279,7 +279,7 @@ static value non_max_suppression(const call *c)
         [OPERAND_BOXES] = ir_cast(input(c, 0), ONR_TYPE_FLOAT32),
         [OPERAND_SCORES] = ir_cast(scores, ONR_TYPE_FLOAT32),
         [OPERAND_OVERLAP] =
-            input(c, 3) ? as_threshold(input(c, 3)) : ir_real(g, ONR_TYPE_FLOAT32, 0),
+            input(c, 3) ? as_threshold(input(c, 3)) : ir_number(g, ONR_TYPE_FLOAT32, 0),
         [OPERAND_LOWEST_SCORE] = input(c, 4) ? as_threshold(input(c, 4)) : NULL,
     };
     value found = ir_host_call(

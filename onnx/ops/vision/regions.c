@@ -38,7 +38,7 @@ static bool check_regions(const call *c, int columns)
 static value coordinate(const call *c, int column)
 {
     value given = ir_widen(ir_pick(input(c, 1), 1, column));
-    return align_at_axis(ir_times(given, real_attribute(c, "spatial_scale", 1)), 0, 3);
+    return align_at_axis(ir_times(given, floating_attribute(c, "spatial_scale", 1)), 0, 3);
 }
 
 /* 0, 1, ... count - 1 along one axis of [regions, bins, taps], in the type of `like`. */

@@ -178,7 +178,7 @@ static value interpolate(const call *c, value x, const axis_resize *s, value pos
     value distance = ir_unary(OP_ABS, ir_subtract(nearby, centres));
     distance = antialiases ? narrowed(distance, s) : distance;
     value weights = mode == CUBIC
-                        ? cubic_weight(distance, real_attribute(c, "cubic_coeff_a", -0.75F))
+                        ? cubic_weight(distance, floating_attribute(c, "cubic_coeff_a", -0.75F))
                         : ir_unary(OP_RELU, ir_subtract(ir_scalar(distance, 1), distance));
     if (flag_attribute(c, "exclude_outside", false)) {
         weights = ir_where(is_within(nearby, s), weights, ir_scalar(weights, 0));
@@ -249,7 +249,7 @@ static value resample_elements(const call *c, value x, const axis_resize *resize
 
 static value resample(const call *c, value x, const axis_resize *resizes, int count)
 {
-    const double outside = real_attribute(c, "extrapolation_value", 0);
+    const double outside = floating_attribute(c, "extrapolation_value", 0);
     if (x->type == ONR_TYPE_STRING && outside != 0) {
         return graph_fail(c->graph, "extrapolation_value has no meaning for strings");
     }
@@ -295,7 +295,7 @@ static void apply_scale(const call *c, axis_resize *s, double scale)
 /* False, with the graph failed, unless there are exactly `count`. */
 static bool force_doubles(const call *c, value x, const char *what, double *numbers, int count)
 {
-    if (!x || trace_force_reals(c->trace, x, numbers, count) != count) {
+    if (!x || trace_force_doubles(c->trace, x, numbers, count) != count) {
         graph_fail(c->graph, "%s needs %d entries", what, count);
     }
     return !graph_has_failed(c->graph);
@@ -373,8 +373,8 @@ static value upsample(const call *c)
     }
     value x = input(c, 0);
     const attribute *list = find_attribute(c, "scales");
-    float pair[] = {1, 1, (float)real_attribute(c, "height_scale", 1),
-                    (float)real_attribute(c, "width_scale", 1)};
+    float pair[] = {1, 1, (float)floating_attribute(c, "height_scale", 1),
+                    (float)floating_attribute(c, "width_scale", 1)};
     int count = list ? list->count : (int)COUNT_OF(pair);
     if (!require_rank(x, "the input", count, count)) {
         return &c->graph->invalid;
@@ -383,7 +383,7 @@ static value upsample(const call *c)
     axis_resize resizes[MAX_RANK];
     begin_resizes(x, &axes, resizes);
     for (int i = 0; i < axes.count; i++) {
-        apply_scale(c, &resizes[i], list ? list->reals[i] : pair[i]);
+        apply_scale(c, &resizes[i], list ? list->floats[i] : pair[i]);
     }
     return resample(c, x, resizes, axes.count);
 }

@@ -72,8 +72,8 @@ TEST(strings, borrowed_ones_need_no_terminator_and_a_copy_has_its_own_text)
     REQUIRE_OK(onr_tensor_convert(borrowed, ONR_TYPE_FLOAT32, &numbers));
     characters[1] = '?';
     CHECK_STRING(tensor_strings(copy)[0].bytes, "12");
-    CHECK_NEAR(tensor_real(numbers, 0), 12, 0);
-    CHECK_NEAR(tensor_real(numbers, 1), 2.5, 0);
+    CHECK_NEAR(tensor_double(numbers, 0), 12, 0);
+    CHECK_NEAR(tensor_double(numbers, 1), 2.5, 0);
     onr_tensor_release(numbers);
     CHECK_FAILS(onr_tensor_convert(borrowed, ONR_TYPE_INT32, &numbers), "\"1?\" is not a number");
     CHECK_FAILS(onr_tensor_convert(borrowed, ONR_TYPE_COMPLEX64, &numbers), "cannot be converted");

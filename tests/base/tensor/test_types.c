@@ -12,8 +12,8 @@ TEST(types, every_16_bit_float_survives_a_round_trip)
             uint16_t before = (uint16_t)bits;
             uint16_t after = 0;
             double real = 0;
-            load_reals(types[t], &before, 1, 1, &real);
-            store_reals(types[t], &after, 1, 1, &real);
+            load_doubles(types[t], &before, 1, 1, &real);
+            store_doubles(types[t], &after, 1, 1, &real);
             changed += isnan(real) ? !isnan(type_round(types[t], real)) : before != after;
         }
         CHECK_EQUAL(changed, 0);

@@ -134,7 +134,7 @@ TEST(lazy, results_outlive_later_evaluations_and_the_graph)
     onr_graph_release(g);
     for (int run = 0; run < 2; run++) {
         for (int i = 0; i < 3; i++) {
-            CHECK_NEAR(tensor_real(results[run][i], 2), (run + 1) * (i == 1 ? 3 : -3), 0);
+            CHECK_NEAR(tensor_double(results[run][i], 2), (run + 1) * (i == 1 ? 3 : -3), 0);
             onr_tensor_release(results[run][i]);
         }
     }

@@ -78,7 +78,7 @@ static void check_is_ramp(const storage *file, int tolerance)
     REQUIRE(image->shape[0] == HEIGHT && image->shape[1] == WIDTH && image->shape[2] == 4);
     for (int64_t index = 0; index < image->count; index++) {
         int expected = index % 4 == 3 ? 255 : grey[index / 4 / WIDTH][index / 4 % WIDTH];
-        CHECK_NEAR(tensor_real(image, index), expected, tolerance);
+        CHECK_NEAR(tensor_double(image, index), expected, tolerance);
     }
     onr_tensor_release(image);
 }
@@ -190,7 +190,7 @@ TEST(image, jpeg_is_turned_upright_on_request)
     onr_tensor *image = NULL;
     REQUIRE_OK(image_decode(file->bytes, file->size, 1, IMAGE_UPRIGHT, &image));
     CHECK(image->shape[0] == WIDTH && image->shape[1] == HEIGHT);
-    CHECK_NEAR(tensor_real(image, 0), 5 * (HEIGHT - 1), 1);
+    CHECK_NEAR(tensor_double(image, 0), 5 * (HEIGHT - 1), 1);
     onr_tensor_release(image);
     storage_release(file);
 }
@@ -224,7 +224,7 @@ TEST(image, shrinking_averages_fine_stripes)
         REQUIRE_OK(image_resize(source, 2, 7, filter, &image));
         /* Nearer the ends the filter is cut short, and leans toward the dark first stripe. */
         for (int64_t column = 2; column < 5; column++) {
-            CHECK_NEAR(tensor_real(image, column), 100, 1);
+            CHECK_NEAR(tensor_double(image, column), 100, 1);
         }
         onr_tensor_release(image);
     }

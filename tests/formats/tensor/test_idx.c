@@ -32,7 +32,7 @@ TEST(idx, each_type_is_read_from_big_endian)
         REQUIRE_OK(read_and_release(cases[index].file, &tensor));
         CHECK_EQUAL(tensor->type, cases[index].type);
         CHECK_EQUAL(tensor->count, 2);
-        CHECK_NEAR(tensor_real(tensor, 1), cases[index].second, 0);
+        CHECK_NEAR(tensor_double(tensor, 1), cases[index].second, 0);
         onr_tensor_release(tensor);
     }
 }

@@ -39,7 +39,7 @@ TEST(npy, elements_are_copied_only_if_misaligned)
         onr_tensor *tensor = read_file(storage_retain(file));
         CHECK_EQUAL(tensor->storage == file, misalignment % 4 == 0);
         CHECK(tensor_is_aligned(tensor));
-        CHECK_NEAR(tensor_real(tensor, 1), -2, 0);
+        CHECK_NEAR(tensor_double(tensor, 1), -2, 0);
         onr_tensor_release(tensor);
         storage_release(file);
     }
@@ -55,7 +55,7 @@ TEST(npy, other_writers_spellings_are_read)
     for (size_t index = 0; index < COUNT_OF(headers); index++) {
         onr_tensor *tensor = read_file(make_file(headers[index], 0, pair, sizeof pair));
         CHECK(tensor->rank == 2 && tensor->shape[0] == 1 && tensor->shape[1] == 2);
-        CHECK_NEAR(tensor_real(tensor, 0), 1.5, 0);
+        CHECK_NEAR(tensor_double(tensor, 0), 1.5, 0);
         onr_tensor_release(tensor);
     }
 }

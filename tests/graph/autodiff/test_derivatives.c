@@ -91,7 +91,7 @@ static double value_at(const compiler *how, value scalar, double step)
     onr_tensor *result = NULL;
     REQUIRE_OK(graph_status(scalar->graph));
     REQUIRE_OK(evaluate(how, NULL, (const onr_tensor **)inputs, &scalar, 1, &result));
-    double number = tensor_real(result, 0);
+    double number = tensor_double(result, 0);
     onr_tensor_release(result);
     for (int i = 0; i < VARIABLES; i++) {
         onr_tensor_release(inputs[i]);
@@ -281,7 +281,7 @@ static void check_composites(void)
     value codes = ir_reshape(ramp, &X(0, 2, 16)->shape);
     check("block_matmul", ir_block_matmul(X(0, 3, 20), codes, X(1, 2, 2), X(2, 2, 2),
                                           (block_format){.bits = 4, .size = 16}));
-    for (cell_kind kind = CELL_SIMPLE; kind <= CELL_MEMORY; kind++) {
+    for (cell_kind kind = CELL_RNN; kind <= CELL_LSTM; kind++) {
         const int64_t columns = INT64_C(2) * cell_kinds[kind].gate_count;
         value lengths = ir_plus(ir_iota(x->graph, x->shape.sizes[0]), 1);
         const recurrent_layer layer = {

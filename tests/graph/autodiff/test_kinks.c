@@ -33,8 +33,8 @@ static void check_derivatives(value y, value x, const float *points, const doubl
         REQUIRE_OK(cpu_backend(kernels[k], &how.backend));
         REQUIRE_OK(evaluate(&how, NULL, (const onr_tensor **)&input, outputs, 1 + POINTS, results));
         for (int i = 0; i < POINTS; i++) {
-            double reverse = tensor_real(results[0], i);
-            double forward = tensor_real(results[1 + i], 0);
+            double reverse = tensor_double(results[0], i);
+            double forward = tensor_double(results[1 + i], 0);
             CHECK_THAT(fabs(reverse - expected[i]) < 1e-6 && fabs(forward - expected[i]) < 1e-6,
                        "%s at %g on %s: reverse %g, forward %g, expected %g", opcode_name(y->is.op),
                        points[i], kernels[k], reverse, forward, expected[i]);
@@ -203,7 +203,7 @@ TEST(kinks, any_other_root_keeps_its_infinite_derivative)
         onr_tensor *result = NULL;
         ir_gradients(roots[i], NULL, 1, &x, &gradient);
         REQUIRE_OK(evaluate(&how, NULL, (const onr_tensor **)&input, &gradient, 1, &result));
-        CHECK_THAT(!isfinite(tensor_real(result, 0)), "root %zu has a finite derivative", i);
+        CHECK_THAT(!isfinite(tensor_double(result, 0)), "root %zu has a finite derivative", i);
         onr_tensor_release(result);
     }
     onr_tensor_release(input);

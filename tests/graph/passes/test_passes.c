@@ -58,7 +58,7 @@ static void check_value_is_kept(value x)
     }
     REQUIRE(results[0]->count == results[1]->count && results[0]->rank == results[1]->rank);
     for (int64_t i = 0; i < results[0]->count; i++) {
-        CHECK_NEAR(tensor_real(results[1], i), tensor_real(results[0], i), 2e-6);
+        CHECK_NEAR(tensor_double(results[1], i), tensor_double(results[0], i), 2e-6);
     }
     for (int i = 0; i < 3; i++) {
         onr_tensor_release(inputs[i]);

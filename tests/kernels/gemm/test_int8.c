@@ -55,7 +55,8 @@ static value int8_zero_point(graph *g, onr_type type, int zero)
 static value dequantized(value x, double scale, int zero)
 {
     graph *g = x->graph;
-    return ir_dequantize(x, ir_real(g, ONR_TYPE_FLOAT32, scale), int8_zero_point(g, x->type, zero));
+    return ir_dequantize(x, ir_number(g, ONR_TYPE_FLOAT32, scale),
+                         int8_zero_point(g, x->type, zero));
 }
 
 static value quantized(value x, onr_type type, double scale, int zero)

@@ -27,7 +27,7 @@ static value lengths_for(fixture *f, const layer_case *c)
 
 static void check_layer(cell_kind kind, const layer_case *c)
 {
-    const cell_facts *facts = &cell_kinds[kind];
+    const cell_traits *facts = &cell_kinds[kind];
     const int64_t columns = facts->gate_count * c->hidden;
     /* A device runs the decomposition. */
     fixture f = {.absolute = 2e-5, .expected_kernel = fixture_device ? NULL : "recurrent"};
@@ -36,7 +36,7 @@ static void check_layer(cell_kind kind, const layer_case *c)
     recurrent_layer layer = {kind, .is_reversed = c->is_reversed};
     value *operands = layer.operands;
     const sizes matrices = SIZES(c->directions, c->hidden, columns);
-    operands[RECURRENT_SHARES] =
+    operands[RECURRENT_PROJECTIONS] =
         fixture_input(&f, SIZES(c->directions, c->steps, c->batch, columns));
     /* Large weights would magnify each step's rounding in the next. */
     operands[RECURRENT_WEIGHTS] = c->has_constant_weights
@@ -61,7 +61,7 @@ TEST(recurrent, each_cell_on_either_side_of_a_vector_a_panel_and_a_block_of_rows
         {2, 0, 3, 4, .has_lengths = false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        for (cell_kind kind = CELL_SIMPLE; kind <= CELL_MEMORY; kind++) {
+        for (cell_kind kind = CELL_RNN; kind <= CELL_LSTM; kind++) {
             check_layer(kind, &cases[i]);
         }
     }
@@ -69,6 +69,6 @@ TEST(recurrent, each_cell_on_either_side_of_a_vector_a_panel_and_a_block_of_rows
 
 TEST(recurrent, threads_share_the_columns_of_one_wide_sequence)
 {
-    check_layer(CELL_MEMORY, &(layer_case){1, 2, 1, .hidden = 197});
-    check_layer(CELL_GATED, &(layer_case){2, 2, 2, .hidden = 229});
+    check_layer(CELL_LSTM, &(layer_case){1, 2, 1, .hidden = 197});
+    check_layer(CELL_GRU, &(layer_case){2, 2, 2, .hidden = 229});
 }

@@ -21,9 +21,9 @@ static const attribute *parsed(const char *operator_name, const char *characters
 
 TEST(operation_text, a_value_takes_the_type_of_its_rule)
 {
-    CHECK_NEAR(parsed("Elu", "alpha=2", "alpha")->reals[0], 2, 0);
-    CHECK_NEAR(parsed("Selu", " alpha = 1\n\tgamma=-2.5e-1 ", "gamma")->reals[0], -0.25, 0);
-    CHECK_NEAR(parsed("Elu", "alpha=-inf", "alpha")->reals[0], -INFINITY, 0);
+    CHECK_NEAR(parsed("Elu", "alpha=2", "alpha")->floats[0], 2, 0);
+    CHECK_NEAR(parsed("Selu", " alpha = 1\n\tgamma=-2.5e-1 ", "gamma")->floats[0], -0.25, 0);
+    CHECK_NEAR(parsed("Elu", "alpha=-inf", "alpha")->floats[0], -INFINITY, 0);
     CHECK_EQUAL(parsed("Cast", "to=float64", "to")->integers[0], ONR_TYPE_FLOAT64);
     CHECK_EQUAL(parsed("ReduceSum", "keepdims=false", "keepdims")->integers[0], 0);
     CHECK_EQUAL(parsed("Trilu", "upper=true", "upper")->integers[0], 1);
@@ -46,7 +46,7 @@ TEST(operation_text, a_value_takes_the_type_of_its_rule)
     CHECK_EQUAL(tensor_integer(tensor, 1), -4);
     tensor = parsed("Constant", "value=1.5", "value")->tensor;
     REQUIRE(tensor->type == ONR_TYPE_FLOAT32 && tensor->rank == 0);
-    CHECK_NEAR(tensor_real(tensor, 0), 1.5, 0);
+    CHECK_NEAR(tensor_double(tensor, 0), 1.5, 0);
     arena_free(&memory);
 }
 

@@ -32,7 +32,7 @@ static void build_pair(void *argument, trace *t, value *outputs)
 static void read_elements(const onr_tensor *tensor, double *elements)
 {
     for (int i = 0; tensor && i < ELEMENTS; i++) {
-        elements[i] = tensor_real(tensor, i);
+        elements[i] = tensor_double(tensor, i);
     }
 }
 

@@ -104,8 +104,8 @@ TEST(session, both_branches_are_cached_and_share_their_first_segment)
         uint64_t allocations = 0;
         const onr_tensor *y = run_counting(&f, 20 - turn, turn % 2 * turn, &allocations);
         REQUIRE(y && y->count == 20 - turn);
-        double power = exp(tensor_real(f.x, 3));
-        CHECK_NEAR(tensor_real(y, 3), turn % 2 ? sqrt(power) : -power, 1e-6);
+        double power = exp(tensor_double(f.x, 3));
+        CHECK_NEAR(tensor_double(y, 3), turn % 2 ? sqrt(power) : -power, 1e-6);
         CHECK(turn < 2 || allocations == 0);
     }
     CHECK_EQUAL(counted(&f, ONR_COUNTER_TRACES), 2);
@@ -147,7 +147,7 @@ TEST(session, taking_a_size_costs_a_compile_and_not_a_wrong_answer)
         int length = 2 + turn % 3;
         const onr_tensor *y = run(&f, length, 0);
         REQUIRE(y);
-        CHECK_NEAR(tensor_real(y, 1), length * tensor_real(f.x, 1), 1e-6);
+        CHECK_NEAR(tensor_double(y, 1), length * tensor_double(f.x, 1), 1e-6);
     }
     CHECK_EQUAL(counted(&f, ONR_COUNTER_COMPILES), 3);
     fixture_close(&f);
@@ -160,7 +160,7 @@ TEST(session, a_full_cache_starts_afresh_and_still_keeps_the_latest_plan)
     for (int length = 2; length < 200; length++) {
         const onr_tensor *y = run(&f, length, 0);
         REQUIRE(y);
-        CHECK_NEAR(tensor_real(y, 1), length * tensor_real(f.x, 1), 1e-4);
+        CHECK_NEAR(tensor_double(y, 1), length * tensor_double(f.x, 1), 1e-4);
         CHECK(f.cache->current->bytes < 2 * limit);
     }
     uint64_t compiles = counted(&f, ONR_COUNTER_COMPILES);
@@ -186,7 +186,7 @@ TEST(session, a_hundred_thousand_nodes_need_no_stack_and_little_arena)
     fixture f = fixture_open(long_chain, SIZE_MAX);
     const onr_tensor *y = run(&f, 16, 0);
     REQUIRE(y);
-    CHECK_NEAR(tensor_real(y, 5), 1.0 / 16, 1e-6);
+    CHECK_NEAR(tensor_double(y, 5), 1.0 / 16, 1e-6);
     CHECK(f.session->path.items[0]->arena_size <= 4 * MEMORY_ALIGNMENT);
     fixture_close(&f);
 }
