@@ -82,7 +82,7 @@ onnx_sources = \
 	onnx/ops/text/utf8.h \
 	onnx/ops/training.c \
 	onnx/ops/vision/detection.c \
-	onnx/ops/vision/images.c \
+	onnx/ops/vision/image_decoder.c \
 	onnx/ops/vision/placement.c \
 	onnx/ops/vision/regions.c \
 	onnx/ops/vision/resize.c \
