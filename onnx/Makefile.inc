@@ -49,11 +49,13 @@ onnx_sources = \
 	onnx/ops/nn/activations.c \
 	onnx/ops/nn/attention.c \
 	onnx/ops/nn/attention.h \
+	onnx/ops/nn/convolution.c \
 	onnx/ops/nn/flex_attention.c \
 	onnx/ops/nn/linear_attention.c \
 	onnx/ops/nn/losses.c \
 	onnx/ops/nn/normalizations.c \
 	onnx/ops/nn/normalizations.h \
+	onnx/ops/nn/pooling.c \
 	onnx/ops/nn/quantization.c \
 	onnx/ops/nn/recurrent.c \
 	onnx/ops/nn/time_steps.c \
@@ -61,6 +63,7 @@ onnx_sources = \
 	onnx/ops/nn/windows.h \
 	onnx/ops/signal/filters.c \
 	onnx/ops/signal/fourier.c \
+	onnx/ops/tensor/casts.c \
 	onnx/ops/tensor/constants.c \
 	onnx/ops/tensor/determinant.c \
 	onnx/ops/tensor/einsum.c \

@@ -10,9 +10,11 @@
 static const operator_row *const families[] = {
     activation_operators,
     attention_operators,
+    cast_operators,
     constant_operators,
     container_operators,
     control_operators,
+    convolution_operators,
     detection_operators,
     determinant_operators,
     einsum_operators,
@@ -43,6 +45,7 @@ static const operator_row *const families[] = {
     normalization_operators,
     ordering_operators,
     placement_operators,
+    pooling_operators,
     quantization_operators,
     random_operators,
     recurrent_operators,
@@ -55,7 +58,6 @@ static const operator_row *const families[] = {
     string_operators,
     time_step_operators,
     training_operators,
-    window_operators,
 };
 
 static const char *const type_class_names[] = {

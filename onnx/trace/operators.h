@@ -100,9 +100,11 @@ typedef struct operator_row {
 /* Each ends at a row with no name. */
 extern const operator_row activation_operators[];
 extern const operator_row attention_operators[];
+extern const operator_row cast_operators[];
 extern const operator_row constant_operators[];
 extern const operator_row container_operators[];
 extern const operator_row control_operators[];
+extern const operator_row convolution_operators[];
 extern const operator_row detection_operators[];
 extern const operator_row determinant_operators[];
 extern const operator_row einsum_operators[];
@@ -133,6 +135,7 @@ extern const operator_row ngram_operators[];
 extern const operator_row normalization_operators[];
 extern const operator_row ordering_operators[];
 extern const operator_row placement_operators[];
+extern const operator_row pooling_operators[];
 extern const operator_row quantization_operators[];
 extern const operator_row random_operators[];
 extern const operator_row recurrent_operators[];
@@ -145,7 +148,6 @@ extern const operator_row signal_operators[];
 extern const operator_row string_operators[];
 extern const operator_row time_step_operators[];
 extern const operator_row training_operators[];
-extern const operator_row window_operators[];
 
 /* NULL if there is none. The domain of ai.onnx is "". */
 const operator_row *operator_find(const char *domain, const char *name);
