@@ -1,4 +1,5 @@
-/* Compares both modes of autodiff with finite differences. docs/autodiff.md explains how. */
+/* Compares both modes of autodiff with finite differences. docs/reference/autodiff.md explains how.
+ */
 #ifndef DIAGNOSE_GRADIENT_CHECK_H
 #define DIAGNOSE_GRADIENT_CHECK_H
 

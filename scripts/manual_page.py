@@ -27,7 +27,7 @@ Folders, with colons, that hold NVIDIA's libraries.
 .B ONNXRUN_CACHE_DIR
 Where compiled GPU kernels are kept.
 .SH SEE ALSO
-docs/cli.md and docs/validating.md, in the source, describe the file formats and the reports."""
+The pages in docs/reference/, in the source, describe the file formats and the reports."""
 
 
 def escaped(text: str) -> str:

@@ -1,4 +1,5 @@
-/* Checkpoints: all of a trainer's state that training changes. docs/formats.md has the format. */
+/* Checkpoints: all of a trainer's state that training changes. docs/reference/formats.md has the
+ * format. */
 #ifndef TRAIN_CHECKPOINT_H
 #define TRAIN_CHECKPOINT_H
 

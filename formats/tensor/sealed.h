@@ -1,5 +1,5 @@
 /* Safetensors files that say what they are, and show any damage: checkpoints and adapters.
- * docs/formats.md has the format. */
+ * docs/reference/formats.md has the format. */
 #ifndef FORMATS_TENSOR_SEALED_H
 #define FORMATS_TENSOR_SEALED_H
 

@@ -50,7 +50,8 @@ def test_command_help_has_an_example_and_only_documented_flags(onnxrun, root, co
     assert f"Examples:\n  onnxrun {command}" in text
     assert max(map(len, text.splitlines())) <= 100
     flags = re.compile(r"--[a-z-]+")
-    pages = [(root / f"docs/{page}.md").read_text() for page in ("cli", "inputs", "validating")]
+    names = ("cli", "inputs", "validation", "training")
+    pages = [(root / f"docs/reference/{name}.md").read_text() for name in names]
     assert set(flags.findall(text)) <= set(flags.findall(" ".join(pages)))
 
 

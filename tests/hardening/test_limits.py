@@ -1,4 +1,4 @@
-"""Past each limit of docs/untrusted-models.md comes a refusal, in little memory and time."""
+"""Exceeding a limit of docs/reference/untrusted-models.md fails fast, in little memory."""
 
 import io
 import resource

@@ -21,5 +21,5 @@ def test_small_members_pass(root, build_dir):
 
 def test_the_page_lists_every_member(root):
     members = tomllib.loads((root / "models/zoo/manifest.toml").read_text())
-    page = (root / "docs/zoo.md").read_text()
+    page = (root / "docs/conformance.md").read_text()
     assert [name for name in members if f"| `{name}` |" not in page] == []

@@ -13,7 +13,7 @@ def test_has_the_version_of_the_library(root):
 
 
 def test_the_docs_mention_each_public_name(root):
-    page = (root / "docs/python.md").read_text()
+    page = (root / "docs/reference/python.md").read_text()
     assert [name for name in onnxrun.__all__ if name not in page] == []
 
 

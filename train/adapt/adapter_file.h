@@ -1,4 +1,5 @@
-/* Files of adapters: what training has added to a model or changed in it. See docs/formats.md. */
+/* Files of adapters: what training has added to a model or changed in it. See
+ * docs/reference/formats.md. */
 #ifndef TRAIN_ADAPT_ADAPTER_FILE_H
 #define TRAIN_ADAPT_ADAPTER_FILE_H
 

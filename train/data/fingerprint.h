@@ -1,4 +1,5 @@
-/* Tells one dataset from another, for resuming. docs/formats.md says what goes into the number. */
+/* Tells one dataset from another, for resuming. docs/reference/formats.md says what goes into the
+ * number. */
 #ifndef TRAIN_DATA_FINGERPRINT_H
 #define TRAIN_DATA_FINGERPRINT_H
 

@@ -1,4 +1,5 @@
-/* How training prepared each input, as a model's metadata keeps it. See docs/formats.md. */
+/* How training prepared each input, as a model's metadata keeps it. See docs/reference/formats.md.
+ */
 #ifndef TRAIN_DATA_PREPROCESSING_H
 #define TRAIN_DATA_PREPROCESSING_H
 

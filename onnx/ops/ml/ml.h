@@ -1,5 +1,5 @@
 /* What the operators of ai.onnx.ml share: rows of features in, scores and labels out.
- * docs/classical-models.md states the conventions that the specification leaves open. */
+ * docs/reference/operator-notes.md states the conventions that the specification leaves open. */
 #ifndef ONNX_OPS_ML_ML_H
 #define ONNX_OPS_ML_ML_H
 
