@@ -7,6 +7,8 @@ api_sources = \
 	api/checkpoints.c \
 	api/contexts.c \
 	api/datasets.c \
+	api/diagnosis.c \
+	api/early_stopping.c \
 	api/file_source.c \
 	api/file_source.h \
 	api/gradient_check.c \

@@ -1,7 +1,5 @@
 ## The sources and headers of diagnose/, one a line, as paths from the root.
 diagnose_sources = \
-	api/diagnosis.c \
-	api/early_stopping.c \
 	diagnose/comparison.c \
 	diagnose/comparison.h \
 	diagnose/divergence.c \
@@ -16,6 +14,4 @@ diagnose_sources = \
 	diagnose/perturbation.c \
 	diagnose/perturbation.h \
 	diagnose/tensor_text.c \
-	diagnose/tensor_text.h \
-	train/early_stopping.c \
-	train/early_stopping.h
+	diagnose/tensor_text.h

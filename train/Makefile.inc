@@ -34,22 +34,24 @@ train_sources = \
 	train/data/targets.h \
 	train/data_parallel.c \
 	train/data_parallel.h \
+	train/early_stopping.c \
+	train/early_stopping.h \
 	train/fit.c \
 	train/fit.h \
-	train/forward.c \
-	train/forward.h \
-	train/loss.c \
-	train/loss.h \
-	train/objective.c \
-	train/objective.h \
-	train/optimizer.c \
-	train/optimizer.h \
 	train/parameters.c \
 	train/parameters.h \
-	train/scalars.h \
 	train/settings.c \
 	train/settings.h \
-	train/step.c \
-	train/step.h \
+	train/step/forward.c \
+	train/step/forward.h \
+	train/step/loss.c \
+	train/step/loss.h \
+	train/step/objective.c \
+	train/step/objective.h \
+	train/step/optimizer.c \
+	train/step/optimizer.h \
+	train/step/scalars.h \
+	train/step/step.c \
+	train/step/step.h \
 	train/trainer.c \
 	train/trainer.h

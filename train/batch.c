@@ -9,7 +9,7 @@
 #include "base/tensor/types.h"
 #include "engine/inputs.h"
 #include "train/data/image_batches.h"
-#include "train/scalars.h"
+#include "train/step/scalars.h"
 
 typedef struct batch_run {
     onr_trainer *trainer;

@@ -6,7 +6,7 @@
 #include "train/adapt/adapter_file.h"
 #include "train/adapt/merge.h"
 #include "train/checkpoint.h"
-#include "train/scalars.h"
+#include "train/step/scalars.h"
 
 static onr_status initialize(onr_trainer *trainer)
 {

@@ -7,7 +7,7 @@
 #include "train/data/image_loader.h"
 #include "train/data/preprocessing.h"
 #include "train/data_parallel.h"
-#include "train/step.h"
+#include "train/step/step.h"
 
 /* Metrics, summed over some batches. */
 typedef struct metric_sums {

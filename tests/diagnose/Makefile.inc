@@ -2,5 +2,4 @@
 diagnose_tests = \
 	tests/diagnose/test_comparison.c \
 	tests/diagnose/test_divergence.c \
-	tests/diagnose/test_early_stopping.c \
 	tests/diagnose/test_gradient_check.c

@@ -51,7 +51,7 @@ def test_allows(check, name, header):
         ("engine/model.c", '"cli/options.h"', "cli/ is not below engine/"),
         ("include/onnxrun.h", '"base/arena.h"', "base/ is not below include/"),
         ("engine/model.c", '"train/trainer.h"', "train/ is not below engine/"),
-        ("diagnose/comparison.c", '"train/loss.h"', "train/ is not below diagnose/"),
+        ("diagnose/comparison.c", '"train/step/loss.h"', "train/ is not below diagnose/"),
         ("train/trainer.c", '"api/arguments.h"', "api/ is not below train/"),
         ("base/pool.c", "<sched.h>", "only base/os/ may call the operating system"),
         ("onnx/write/save.c", "<sys/stat.h>", "only base/os/ may call the operating system"),

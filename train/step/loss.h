@@ -1,6 +1,6 @@
 /* The built-in losses as nodes, with PyTorch's meaning. Errors stick to the graph. */
-#ifndef TRAIN_LOSS_H
-#define TRAIN_LOSS_H
+#ifndef TRAIN_STEP_LOSS_H
+#define TRAIN_STEP_LOSS_H
 
 #include "graph/graph.h"
 
@@ -8,7 +8,7 @@ typedef struct loss_operands {
     value output;
     value target; /* As train/data/targets.h gives it. */
     bool has_labels;
-    value scalars; /* See train/scalars.h. */
+    value scalars; /* See train/step/scalars.h. */
 } loss_operands;
 
 typedef struct loss_nodes {

@@ -1,10 +1,10 @@
-#include "train/step.h"
+#include "train/step/step.h"
 
 #include <math.h>
 
 #include "graph/autodiff/autodiff.h"
-#include "train/forward.h"
-#include "train/scalars.h"
+#include "train/step/forward.h"
+#include "train/step/scalars.h"
 
 /* What PyTorch's clip_grad_norm_ adds to the norm. */
 #define CLIP_EPSILON 1e-6

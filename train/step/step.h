@@ -3,12 +3,12 @@
  *
  * The request's inputs are the model's, the extra ones below, the state of each weight, and the
  * variables of a lazy loss. Its outputs are the metrics, and then the updates. */
-#ifndef TRAIN_STEP_H
-#define TRAIN_STEP_H
+#ifndef TRAIN_STEP_STEP_H
+#define TRAIN_STEP_STEP_H
 
-#include "train/loss.h"
-#include "train/objective.h"
-#include "train/optimizer.h"
+#include "train/step/loss.h"
+#include "train/step/objective.h"
+#include "train/step/optimizer.h"
 
 typedef enum extra_input {
     EXTRA_TARGET,

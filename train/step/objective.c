@@ -1,4 +1,4 @@
-#include "train/objective.h"
+#include "train/step/objective.h"
 
 #include "engine/lazy/graph.h"
 

@@ -1,4 +1,4 @@
-#include "train/forward.h"
+#include "train/step/forward.h"
 
 #include "graph/autodiff/autodiff.h"
 #include "graph/build.h"

@@ -1,8 +1,8 @@
 /* The first half of a step's graph: the model, with the trainer's weights, and its loss. */
-#ifndef TRAIN_FORWARD_H
-#define TRAIN_FORWARD_H
+#ifndef TRAIN_STEP_FORWARD_H
+#define TRAIN_STEP_FORWARD_H
 
-#include "train/step.h"
+#include "train/step/step.h"
 
 /* The request's input `index`, whose shape never changes; or NULL if it is not set. */
 value step_fixed_input(const step_description *what, trace *t, size_t index);

@@ -1,8 +1,8 @@
-#include "train/optimizer.h"
+#include "train/step/optimizer.h"
 
 #include <math.h>
 
-#include "train/scalars.h"
+#include "train/step/scalars.h"
 
 update_rule optimizer_rule(const settings *chosen)
 {

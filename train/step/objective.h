@@ -1,8 +1,8 @@
 /* What a trainer minimises: a built-in loss of one of the model's tensors, or an expression. It
  * owns its name, and holds the graph of every expression that it has had, since plans name their
  * nodes. All zeros is an objective that has not been set. */
-#ifndef TRAIN_OBJECTIVE_H
-#define TRAIN_OBJECTIVE_H
+#ifndef TRAIN_STEP_OBJECTIVE_H
+#define TRAIN_STEP_OBJECTIVE_H
 
 #include "engine/lazy/expression.h"
 #include "onnx/load/model.h"

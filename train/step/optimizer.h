@@ -1,7 +1,7 @@
 /* The update rules of SGD, Adam and AdamW, with PyTorch's meaning: the nodes of a plan, and the
  * scalars that feed them. */
-#ifndef TRAIN_OPTIMIZER_H
-#define TRAIN_OPTIMIZER_H
+#ifndef TRAIN_STEP_OPTIMIZER_H
+#define TRAIN_STEP_OPTIMIZER_H
 
 #include "train/parameters.h"
 #include "train/settings.h"

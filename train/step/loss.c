@@ -1,6 +1,6 @@
-#include "train/loss.h"
+#include "train/step/loss.h"
 
-#include "train/scalars.h"
+#include "train/step/scalars.h"
 
 /* Class indices are passed as floats, so that the tuned kernels can compare them. */
 #define MAX_FLOAT32_CLASSES ((int64_t)1 << 24)

@@ -1,7 +1,7 @@
 /* The numbers that may differ from one step to the next. They are one vector, an input of the plan,
  * so that changing them compiles nothing. The host does their arithmetic, in double. */
-#ifndef TRAIN_SCALARS_H
-#define TRAIN_SCALARS_H
+#ifndef TRAIN_STEP_SCALARS_H
+#define TRAIN_STEP_SCALARS_H
 
 #include "base/tensor/types.h"
 #include "graph/build.h"
