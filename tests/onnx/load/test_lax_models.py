@@ -208,7 +208,8 @@ def test_what_has_no_clear_meaning_is_still_refused(onnxrun, tmp_path, proto, ca
 
 def test_the_mean_of_nothing_is_zero_as_an_empty_bag_of_embeddings_needs(onnxrun, tmp_path):
     proto = parsed(
-        "(float[n,3] x) => (float[1,3] y) { a = Constant <value_ints = [0]> () y = ReduceMean (x, a) }"
+        "(float[n,3] x) => (float[1,3] y)"
+        "{ a = Constant <value_ints = [0]> () y = ReduceMean (x, a) }"
     )
     means = [({"x": X}, [X.mean(0, keepdims=True)]), ({"x": X[:0]}, [np.zeros((1, 3), "f4")])]
     assert_gives(onnxrun, tmp_path, proto, *means)
