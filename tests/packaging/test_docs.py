@@ -85,3 +85,19 @@ def test_every_source_path_that_the_docs_name_exists(root, pages):
         and not any(any(base.glob(name)) for base in (root, page.parent))
     ]
     assert missing == []
+
+
+def test_the_diagram_names_each_folder_of_the_library(root):
+    diagram = (root / "docs/architecture.md").read_text().split("```")[1]
+    drawn, top = set(), None
+    for line in diagram.splitlines():
+        names = re.findall(r"(\w+)/(?= |$)", line[:30])
+        if line.startswith("     "):
+            drawn |= {f"{top}/{name}" for name in names}
+        elif names and not line.startswith("8"):
+            (top,) = names
+            drawn.add(top)
+    programs = {"bench", "cli", "examples", "tests"}
+    tops = {path.parent.name for path in root.glob("*/Makefile.inc")} - programs
+    below = {f"{top}/{path.parent.name}" for top in tops for path in root.glob(f"{top}/*/*.[ch]")}
+    assert drawn == tops | below
