@@ -138,7 +138,7 @@ onr_status decode_tiff(const unsigned char *bytes, size_t size, stored_image *st
                                         close_nothing, size_of_file, NULL, NULL, options);
     tiff.TIFFOpenOptionsFree(options);
     if (!file) {
-        return fail(ONR_ERROR_FORMAT, "the TIFF is damaged: it has no sound directory");
+        return fail(ONR_ERROR_FORMAT, "the TIFF is damaged: it has no valid directory");
     }
     status = read_pixels(file, stored);
     tiff.TIFFClose(file);

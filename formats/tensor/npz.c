@@ -55,7 +55,7 @@ static onr_status open_archive(const void *bytes, size_t size, int flags, zip_so
     if (!*archive) {
         libzip.zip_source_free(*source);
         return fail(ONR_ERROR_FORMAT,
-                    "the .npz archive is truncated or damaged: it has no sound list of contents");
+                    "the .npz archive is truncated or damaged: it has no valid list of contents");
     }
     return ONR_OK;
 }

@@ -5,11 +5,11 @@
 
 TEST(csv, columns_are_read_in_any_order_and_outlive_the_file)
 {
-    static const char sheet[] = "name;size\ncat;1,5\ndog;2\n";
+    static const char contents[] = "name;size\ncat;1,5\ndog;2\n";
     onr_csv *csv = NULL;
     onr_tensor *names = NULL;
     onr_tensor *sizes = NULL;
-    REQUIRE_OK(onr_csv_load_memory(sheet, strlen(sheet), NULL, &csv));
+    REQUIRE_OK(onr_csv_load_memory(contents, strlen(contents), NULL, &csv));
     CHECK_EQUAL(onr_csv_row_count(csv), 2);
     CHECK(strcmp(onr_csv_column_name(csv, 1), "size") == 0 && !onr_csv_column_name(csv, 2));
     CHECK_FAILS(onr_csv_read(csv, (size_t[]){2}, 1, ONR_TYPE_FLOAT32, &sizes), "no column");
@@ -23,7 +23,8 @@ TEST(csv, columns_are_read_in_any_order_and_outlive_the_file)
     CHECK(strcmp(((const onr_string *)onr_tensor_data(names))[1].bytes, "dog") == 0);
     onr_tensor_release(sizes);
     onr_tensor_release(names);
-    CHECK_FAILS(onr_csv_load_memory(sheet, strlen(sheet), "headers", &csv), "\"headers\" says");
+    CHECK_FAILS(onr_csv_load_memory(contents, strlen(contents), "headers", &csv),
+                "\"headers\" says");
 }
 
 TEST(bundle, what_cannot_be_stored_is_refused_before_any_writing)

@@ -99,7 +99,7 @@ def audio_encoder(kind):
     positions = {"num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
     model = build(kind, "AutoModelForCTC", **SMALL, **convolutions, **positions)
     return Case(
-        Call(model, lambda model, sound: model(sound).logits),
+        Call(model, lambda model, audio: model(audio).logits),
         lambda batch, length: (torch.randn(batch, length),),
         [(2, 400), (3, 650), (1, 333)],
     )
@@ -173,8 +173,8 @@ def fnet():
 
 @architecture
 def encodec():
-    def reconstruct(model, sound):
-        return model.decoder(model.encoder(sound))
+    def reconstruct(model, audio):
+        return model.decoder(model.encoder(audio))
 
     model = build("encodec", hidden_size=16, num_filters=4, upsampling_ratios=[4, 2])
     # The gains of its weight norms start so low that the biases would swamp the signal.

@@ -67,7 +67,7 @@ def idx_files():
         yield code, struct.pack(">HBB2I", 0, code, 2, 2, 3) + bytes(range(6 * width))
 
 
-def sounds():
+def audio_files():
     for code, bits in ((1, 8), (1, 16), (1, 24), (1, 32), (3, 32), (3, 64), (6, 8), (7, 8)):
         for is_extended in (False, True):
             tag = 0xFFFE if is_extended else code
@@ -127,7 +127,7 @@ def write_seeds(folder, cases):
         "safetensors": released(),
         "idx": idx_files(),
         "csv": tables(),
-        "wav": sounds(),
+        "wav": audio_files(),
         "checkpoint": released(),
         "tensor": tensors(cases),
         "image": images(),

@@ -123,7 +123,7 @@ static onr_status fuzz_model(const void *bytes, size_t size)
     return status;
 }
 
-/* ---- Tensors, tables, sound and images ---- */
+/* ---- Tensors, tables, audio and images ---- */
 
 static onr_status read_with(onr_status (*reader)(storage *, onr_tensor **), const void *bytes,
                             size_t size)
@@ -158,9 +158,9 @@ static onr_status fuzz_idx(const void *bytes, size_t size)
 
 static onr_status fuzz_wav(const void *bytes, size_t size)
 {
-    onr_tensor *sound = NULL;
+    onr_tensor *audio = NULL;
     int64_t rate = 0;
-    return consume(onr_audio_load_memory(bytes, size, &sound, &rate), &sound);
+    return consume(onr_audio_load_memory(bytes, size, &audio, &rate), &audio);
 }
 
 static onr_status fuzz_image(const void *bytes, size_t size)
