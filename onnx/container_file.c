@@ -8,6 +8,7 @@
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
 #include "onnx/load/foreign_file.h"
+#include "onnx/load/wire.h"
 #include "onnx/onnx-data.pb-c.h"
 #include "onnx/tensor_file.h"
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "onnx/load/foreign_file.h"
 #include "onnx/load/tensor_proto.h"
+#include "onnx/load/wire.h"
 
 /* Replaces the tensor by an aligned copy, unless it is aligned already. */
 static onr_status align(onr_tensor **tensor)

@@ -152,7 +152,6 @@ static value count_equal(value a, value b, onr_type type)
 
 static value smoothed(value probabilities, value scalars, int axis)
 {
-    graph *g = probabilities->graph;
     value smoothing = scalar_at(scalars, SCALAR_SMOOTHING, probabilities->type);
     value classes = ir_size_like(probabilities, probabilities->shape.sizes[axis]);
     value kept = ir_subtract(ir_scalar(smoothing, 1), smoothing);
