@@ -1,5 +1,7 @@
 """What skl2onnx exports from fitted estimators gives what it gives in ONNX Runtime."""
 
+import re
+
 import warnings
 
 import numpy as np
@@ -43,7 +45,12 @@ def with_gaps(x):
 
 
 def name_of(item):
-    return " ".join(repr(item).split())[:70] if hasattr(item, "fit") else None
+    """Without addresses, since each of pytest's workers must find the same names."""
+    return (
+        " ".join(re.sub(" at 0x[0-9a-f]+", "", repr(item)).split())[:70]
+        if hasattr(item, "fit")
+        else None
+    )
 
 
 def assert_agrees(onnxrun, folder, estimator, x, y, new, **options):
