@@ -28,7 +28,7 @@ HOST_OPERATORS = {"ImageDecoder", "NonMaxSuppression", "TfIdfVectorizer", "Uniqu
 
 @pytest.fixture(scope="module")
 def kernel_runs(gpu_environment, build_dir, root):
-    """With one multiprocessor a grid is 32 blocks, so most kernels repeat their grid-stride loops."""
+    """With one multiprocessor a grid is 32 blocks, so most grid-stride loops repeat."""
 
     def run(settings):
         environment = os.environ | gpu_environment | settings

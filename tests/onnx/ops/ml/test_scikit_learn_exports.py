@@ -1,7 +1,6 @@
 """What skl2onnx exports from fitted estimators gives what it gives in ONNX Runtime."""
 
 import re
-
 import warnings
 
 import numpy as np
