@@ -242,7 +242,7 @@ const char *provenance_of_input(const provenance *p, const Onnx__NodeProto *n, s
         place = i == input ? weights : place;
         weights += provenance_of_tensor(p, n->input[i]).is_initializer;
     }
-    if (weights == call.source_count) {
+    if (weights == call.source_count && place < weights) {
         return call.sources[place]->name;
     }
     /* The call became several nodes, as a linear layer becomes a MatMul and an Add. */

@@ -96,10 +96,9 @@ static bool find_fixed_in_operator(arena *memory, const onnx_node *n, slot_info 
         result.is_fixed &=
             n->reads[i] == NO_SLOT || is_setting(n, i) || slots[n->reads[i]].is_fixed;
     }
-    /* A comparison or a random draw is data if its input is, though it has no derivative. A size is
-     * not.
-     */
-    if (n->row && n->row->settings == EVERY_INPUT && n->input_count > 0) {
+    /* A comparison or a random draw is data if its input is, though it has no derivative. A size
+     * is not. */
+    if (n->row && n->row->settings == EVERY_INPUT && n->input_count > 0 && n->reads[0] != NO_SLOT) {
         result.is_fixed = is_any_operator(n, "Shape", "Size") || slots[n->reads[0]].is_fixed;
     }
     for (int i = 0; i < n->attributes.count; i++) {
