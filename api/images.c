@@ -1,4 +1,5 @@
 /* Loading, resizing and preprocessing images. */
+#include "api/arguments.h"
 #include "api/file_source.h"
 #include "base/error.h"
 #include "base/tensor/tensor.h"
@@ -47,7 +48,10 @@ static onr_status check_image(const onr_tensor *image, const onr_picture_recipe 
 onr_status onr_image_prepare(const onr_tensor *image, const onr_picture_recipe *recipe,
                              int64_t height, int64_t width, onr_type type, onr_tensor **batch)
 {
-    onr_status status = check_source_and_result(recipe ? image : NULL, (void *)batch);
+    onr_status status = check_source_and_result(image, (void *)batch);
+    if (!recipe) {
+        return fail_for_null_argument();
+    }
     status = status == ONR_OK ? image_recipe_check(recipe) : status;
     status = status == ONR_OK ? check_image(image, recipe) : status;
     if (status != ONR_OK) {

@@ -656,8 +656,8 @@ typedef struct onr_comparison {
     /* The largest difference over the largest finite expected magnitude, whatever the tolerance.
      * NaN unless both are floats of one shape. For containers, the largest of any item. */
     double error;
-    onr_evidence
-        evidence; /* Of `actual`. For a container, the most of any item but a map's keys. */
+    /* Of `actual`. For a container, the most of any item but a map's keys. */
+    onr_evidence evidence;
 } onr_comparison;
 
 /* Compares two tensors or containers on the host. An optional that has an item stands for that

@@ -74,9 +74,10 @@ onr_status library_load(library_name which);
  * process has one set of libraries, so the choice stands once NVRTC is loaded. */
 void library_choose_release(int architecture);
 
-/* ONR_OK for success. Otherwise the message reads "cannot <deed>: <the library's words>". */
-onr_status driver_check(CUresult result, const char *deed);
-onr_status cublas_check(cublasStatus_t result, const char *deed);
-onr_status cudnn_check(cudnnStatus_t result, const char *deed);
+/* ONR_OK for success. Otherwise the message reads "cannot <action>: <the library's description>".
+ */
+onr_status driver_check(CUresult result, const char *action);
+onr_status cublas_check(cublasStatus_t result, const char *action);
+onr_status cudnn_check(cudnnStatus_t result, const char *action);
 
 #endif

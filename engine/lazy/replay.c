@@ -103,7 +103,7 @@ static void replay_operation(replay *r, const onr_lazy *x)
 static value fit_to_port(value x, const onr_port *port)
 {
     graph *g = x->graph;
-    if (port->type == ONR_TYPE_OPTIONAL && x->type != ONR_TYPE_OPTIONAL) {
+    if (port->type == ONR_TYPE_OPTIONAL && port->items && x->type != ONR_TYPE_OPTIONAL) {
         value element = fit_to_port(x, &port->items[0]);
         return ir_container(g, ONR_TYPE_OPTIONAL, 1, &element);
     }

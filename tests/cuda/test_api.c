@@ -24,10 +24,10 @@ static onr_model *load_on_gpu(const char *name)
     return model;
 }
 
-static onr_model *load_on_gpu(model_builder *drawn)
+static onr_model *build_on_gpu(model_builder *builder)
 {
     onr_options *options = cuda_options();
-    onr_model *model = builder_load_model(drawn, options);
+    onr_model *model = builder_load_model(builder, options);
     onr_options_release(options);
     return model;
 }
@@ -129,11 +129,11 @@ TEST(cuda_api, threads_share_a_model_and_get_the_same_bits)
 
 static model_builder doubling(void)
 {
-    model_builder drawn = {0};
-    builder_add_input(&drawn, "x", ONR_TYPE_FLOAT32, "n");
-    builder_add_node(&drawn, "Add", "x x", "y");
-    builder_add_output(&drawn, "y");
-    return drawn;
+    model_builder builder = {0};
+    builder_add_input(&builder, "x", ONR_TYPE_FLOAT32, "n");
+    builder_add_node(&builder, "Add", "x x", "y");
+    builder_add_output(&builder, "y");
+    return builder;
 }
 
 static onr_tensor *one_to_four_on_gpu(void)
@@ -157,8 +157,8 @@ static double element_on_gpu(const onr_tensor *tensor, int64_t index)
 
 TEST(cuda_api, device_pointers_go_in_and_come_out_without_a_copy)
 {
-    model_builder drawn = doubling();
-    onr_model *model = load_on_gpu(&drawn);
+    model_builder builder = doubling();
+    onr_model *model = build_on_gpu(&builder);
     onr_context *context = open_context(model);
     onr_tensor *memory = one_to_four_on_gpu();
     onr_tensor *borrowed = NULL;
@@ -209,8 +209,8 @@ TEST(cuda_api, memory_in_the_wrong_place_is_refused)
     CHECK_FAILS(onr_dataset_set_target(data, on_gpu), "is on cuda:0");
     onr_dataset_release(data);
 
-    model_builder drawn = doubling();
-    onr_model *model = builder_load_model(&drawn, NULL);
+    model_builder builder = doubling();
+    onr_model *model = builder_load_model(&builder, NULL);
     onr_context *context = open_context(model);
     give_input(context, "x", on_gpu);
     CHECK_FAILS(onr_context_run(context), "is on cuda:0, but this runs on cpu");
@@ -245,18 +245,18 @@ TEST(cuda_api, lazy_tensors_take_variables_from_the_device)
 
 static model_builder embedding(void)
 {
-    model_builder drawn = {0};
-    builder_add_input(&drawn, "x", ONR_TYPE_INT64, "n");
-    builder_add_weight(&drawn, "table", tensor_of(ONR_TYPE_FLOAT32, "5 3", NULL));
-    builder_add_node(&drawn, "Gather", "table x", "y");
-    builder_add_output(&drawn, "y");
-    return drawn;
+    model_builder builder = {0};
+    builder_add_input(&builder, "x", ONR_TYPE_INT64, "n");
+    builder_add_weight(&builder, "table", tensor_of(ONR_TYPE_FLOAT32, "5 3", NULL));
+    builder_add_node(&builder, "Gather", "table x", "y");
+    builder_add_output(&builder, "y");
+    return builder;
 }
 
 TEST(cuda_api, a_bad_index_is_named_and_the_next_run_is_valid)
 {
-    model_builder drawn = embedding();
-    onr_model *model = load_on_gpu(&drawn);
+    model_builder builder = embedding();
+    onr_model *model = build_on_gpu(&builder);
     onr_context *context = open_context(model);
     give_input(context, "x", tensor_of(ONR_TYPE_INT64, "3", (const double[]){0, -6, 4}));
     CHECK_EQUAL(onr_context_run(context), ONR_ERROR_INPUT);
@@ -284,8 +284,8 @@ static onr_status step_on(onr_trainer *trainer, double first_token)
 TEST(cuda_api, training_state_stays_on_the_device_and_survives_a_bad_index)
 {
     onr_options *options = cuda_options();
-    model_builder drawn = embedding();
-    onr_trainer *trainer = builder_create_trainer(&drawn, options);
+    model_builder builder = embedding();
+    onr_trainer *trainer = builder_create_trainer(&builder, options);
     const uint64_t untrained = hash_weights(trainer);
     REQUIRE_OK(step_on(trainer, 3));
     const uint64_t trained = hash_weights(trainer);
