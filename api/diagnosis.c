@@ -111,7 +111,6 @@ onr_status onr_context_find_divergence(onr_context *context, onr_context *refere
         return fail(ONR_ERROR_ARGUMENT, "a context cannot be its own reference");
     }
     const divergence_request asked = {.context = context,
-
                                       .reference = reference,
                                       .wrong_output = wrong_output,
                                       .allowed = *tolerance};

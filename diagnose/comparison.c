@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/tensor/container.h"
+#include "base/tensor/string_tensor.h"
 #include "diagnose/elements.h"
 #include "diagnose/tensor_text.h"
 
@@ -117,10 +118,7 @@ static differences compare_strings(const onr_tensor *actual, const onr_tensor *e
 {
     differences found = {0};
     for (int64_t i = 0; i < actual->count; i++) {
-        const onr_string got = read_string(actual, i);
-        const onr_string wanted = read_string(expected, i);
-        if (got.size != wanted.size ||
-            (got.size > 0 && memcmp(got.bytes, wanted.bytes, got.size) != 0)) {
+        if (strings_compare(tensor_strings(actual)[i], tensor_strings(expected)[i]) != 0) {
             add_difference(&found, i, 0, 0);
         }
     }

@@ -5,6 +5,7 @@
 
 #include "base/tensor/container.h"
 #include "base/tensor/number_text.h"
+#include "base/tensor/string_tensor.h"
 #include "diagnose/elements.h"
 
 void describe_tensor(text *out, const onr_tensor *tensor)
@@ -56,7 +57,7 @@ static void describe_complex(text *out, const onr_tensor *tensor, int64_t index,
 void describe_element(text *out, const onr_tensor *tensor, int64_t index, int digits)
 {
     if (tensor->type == ONR_TYPE_STRING) {
-        describe_string(out, read_string(tensor, index));
+        describe_string(out, tensor_strings(tensor)[index]);
     } else if (holds_complex(tensor)) {
         describe_complex(out, tensor, index, digits);
     } else if (type_holds_fractions(tensor->type)) {

@@ -373,22 +373,17 @@ bool tensor_is_aligned(const onr_tensor *tensor)
     return ((uintptr_t)tensor->data & (type_alignment(tensor->type) - 1)) == 0;
 }
 
-static const void *element_at(const onr_tensor *tensor, int64_t index)
-{
-    return (const char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
-}
-
 double tensor_double(const onr_tensor *tensor, int64_t index)
 {
     double real = 0;
-    load_doubles(tensor->type, element_at(tensor, index), 1, 1, &real);
+    load_doubles(tensor->type, element_address(tensor, index), 1, 1, &real);
     return real;
 }
 
 int64_t tensor_integer(const onr_tensor *tensor, int64_t index)
 {
     int64_t integer = 0;
-    load_integers(tensor->type, element_at(tensor, index), 1, 1, &integer);
+    load_integers(tensor->type, element_address(tensor, index), 1, 1, &integer);
     return integer;
 }
 

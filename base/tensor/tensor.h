@@ -67,6 +67,11 @@ size_t tensor_bytes(const onr_tensor *tensor);
 bool tensor_is_aligned(const onr_tensor *tensor);
 
 /* One element by its row-major index. */
+static inline void *element_address(const onr_tensor *tensor, int64_t index)
+{
+    return (char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
+}
+
 double tensor_double(const onr_tensor *tensor, int64_t index);
 int64_t tensor_integer(const onr_tensor *tensor, int64_t index);
 

@@ -31,22 +31,14 @@ static bool shape_single_targets(const target_reader *reader, slot *target)
     return is_made;
 }
 
-static bool is_listed(const text_list *names, const char *name)
-{
-    bool is_there = false;
-    for (size_t index = 0; index < names->count; index++) {
-        is_there |= strcmp(names->items[index], name) == 0;
-    }
-    return is_there;
-}
-
 /* NA is R's missing value, but it is also North America, and a list of the classes can say so. */
 static bool check_none_missing(const slot *target, const text_list *names, const text_list *known)
 {
     static const char *marks[] = {"", "NA", "<NA>", "#N/A", "NaN", "nan", "NULL"};
     for (size_t row = 0; target->csv && row < names->count; row++) {
         const char *name = names->items[row];
-        if (is_listed(&(text_list){marks, COUNT_OF(marks)}, name) && !is_listed(known, name)) {
+        if (text_list_has(&(text_list){marks, COUNT_OF(marks)}, name) &&
+            !text_list_has(known, name)) {
             return refuse("%s: line %zu: sample %zu has no class%s", target->path,
                           onr_csv_row_line(target->csv, (int64_t)row), row + 1,
                           name[0] ? text_format("; if \"%s\" is one, list the classes in a file "

@@ -18,17 +18,12 @@ typedef struct matrix {
     const char *parameter;
 } matrix;
 
-static const char *element_at(const onr_tensor *tensor, int64_t index)
-{
-    return (const char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
-}
-
 static uint64_t hash_corners(const onr_tensor *tensor)
 {
     const size_t size = onr_type_size(tensor->type);
     const uint64_t hash = hash_word(hash_word(0, tensor->type), (uint64_t)tensor->count);
-    return hash_bytes(hash_bytes(hash, element_at(tensor, 0), size),
-                      element_at(tensor, tensor->count - 1), size);
+    return hash_bytes(hash_bytes(hash, element_address(tensor, 0), size),
+                      element_address(tensor, tensor->count - 1), size);
 }
 
 static int compare_matrices(const void *first, const void *second)
@@ -56,8 +51,8 @@ static bool are_transposes(const onr_tensor *a, const onr_tensor *b)
     for (int64_t top = 0; is_same && top < rows; top += BAND) {
         for (int64_t column = 0; is_same && column < columns; column++) {
             for (int64_t row = top; row < top + BAND && row < rows; row++) {
-                is_same &= memcmp(element_at(a, row * columns + column),
-                                  element_at(b, column * rows + row), size) == 0;
+                is_same &= memcmp(element_address(a, row * columns + column),
+                                  element_address(b, column * rows + row), size) == 0;
             }
         }
     }

@@ -9,11 +9,6 @@ enum {
     CHUNK_ELEMENTS = 256
 };
 
-static inline void *element_address(const onr_tensor *tensor, int64_t index)
-{
-    return (char *)tensor->data + (size_t)index * onr_type_size(tensor->type);
-}
-
 /* The samples of one batch: `count` places of an order of all the samples, from `first` on. */
 typedef struct sample_range {
     const int64_t *order; /* NULL for that of the tensors. */
