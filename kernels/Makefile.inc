@@ -7,9 +7,11 @@ kernels_sources = \
 	kernels/conv/depthwise.c \
 	kernels/conv/depthwise.h \
 	kernels/conv/depthwise_int8.c \
+	kernels/conv/families.c \
 	kernels/conv/geometry.c \
 	kernels/conv/geometry.h \
 	kernels/conv/input_gradient.c \
+	kernels/conv/lowerings.h \
 	kernels/conv/pooling.c \
 	kernels/conv/pooling_int8.c \
 	kernels/conv/weight_gradient.c \
@@ -19,7 +21,10 @@ kernels_sources = \
 	kernels/conv/winograd_patches.h \
 	kernels/data/copy.c \
 	kernels/data/copy.h \
+	kernels/data/families.c \
 	kernels/data/gather.c \
+	kernels/data/loops.h \
+	kernels/data/lowerings.h \
 	kernels/data/pad_concat.c \
 	kernels/data/random.c \
 	kernels/data/reduction.c \
@@ -37,6 +42,7 @@ kernels_sources = \
 	kernels/gemm/driver.h \
 	kernels/gemm/epilogue.c \
 	kernels/gemm/epilogue.h \
+	kernels/gemm/families.c \
 	kernels/gemm/int8/gemm.c \
 	kernels/gemm/int8/int8.h \
 	kernels/gemm/int8/loops.c \
@@ -46,6 +52,7 @@ kernels_sources = \
 	kernels/gemm/int8/staging.c \
 	kernels/gemm/int8/step.c \
 	kernels/gemm/int8/step.h \
+	kernels/gemm/loops.h \
 	kernels/gemm/matmul.c \
 	kernels/gemm/microkernel.h \
 	kernels/gemm/panels.c \
@@ -57,13 +64,16 @@ kernels_sources = \
 	kernels/nn/attention.c \
 	kernels/nn/attention.h \
 	kernels/nn/attention_panels.c \
+	kernels/nn/families.c \
 	kernels/nn/fft.c \
 	kernels/nn/fft.h \
+	kernels/nn/lowerings.h \
 	kernels/nn/normalization.c \
 	kernels/nn/recurrent.c \
-	kernels/nn/resampling.c \
 	kernels/pointwise/compile.c \
+	kernels/pointwise/families.c \
 	kernels/pointwise/int8.c \
+	kernels/pointwise/loops.h \
 	kernels/pointwise/program.h \
 	kernels/pointwise/run.c \
 	kernels/reference/fourier.c \
@@ -77,7 +87,11 @@ kernels_sources = \
 	kernels/reference/reference.h \
 	kernels/reference/sort.c \
 	kernels/reference/window.c \
-	kernels/simd.h
+	kernels/simd.h \
+	kernels/vision/families.c \
+	kernels/vision/loops.h \
+	kernels/vision/lowerings.h \
+	kernels/vision/resampling.c
 
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.
@@ -90,6 +104,7 @@ simd_sources = \
 	kernels/simd/block_quantized/int8_dot.c \
 	kernels/simd/block_quantized/loops.h \
 	kernels/simd/block_quantized/microkernel.h \
+	kernels/simd/data/random.c \
 	kernels/simd/depthwise.c \
 	kernels/simd/dot_product.h \
 	kernels/simd/gemm.c \
@@ -99,17 +114,17 @@ simd_sources = \
 	kernels/simd/int8/gemm_int16.c \
 	kernels/simd/int8/microkernel.h \
 	kernels/simd/int8/pointwise.c \
-	kernels/simd/interpolation.c \
 	kernels/simd/loops.h \
 	kernels/simd/microkernel.h \
-	kernels/simd/pointwise.c \
-	kernels/simd/random.c \
+	kernels/simd/pointwise/convert.c \
+	kernels/simd/pointwise/float32.c \
 	kernels/simd/recurrent.c \
 	kernels/simd/reduce.c \
 	kernels/simd/softmax_norm.c \
 	kernels/simd/table.c \
 	kernels/simd/transcendental.h \
 	kernels/simd/vector.h \
+	kernels/simd/vision/interpolation.c \
 	kernels/simd/winograd/direct.c \
 	kernels/simd/winograd/gemm.c \
 	kernels/simd/winograd/points.h \

@@ -40,3 +40,8 @@ axis_order order_ending_with(const axis_order *order, int rank, axis_set axes)
     }
     return moved;
 }
+
+value stored_operand(const group *fused)
+{
+    return operand(fused->source ? fused->source->result : fused->anchor, 0);
+}

@@ -1,6 +1,4 @@
-/* The lowering of each family of nodes to tuned kernels, and what those lowerings share. An
- * accepts_*() function says which nodes a family takes; the others go to the reference kernels. A
- * suits_*() function chooses among a family's kernels. */
+/* The table from a node to its lowering, and what the lowerings share. */
 #ifndef KERNELS_LOWERINGS_H
 #define KERNELS_LOWERINGS_H
 
@@ -9,37 +7,35 @@
 
 typedef void group_lowering(const simd *isa, lowering *l, const group *fused);
 
-group_lowering lower_pointwise;
-group_lowering lower_concat;
-group_lowering lower_pad;
-group_lowering lower_gather;
-group_lowering lower_reduction;
-group_lowering lower_matmul;
-group_lowering lower_convolution;
-group_lowering lower_depthwise;
-group_lowering lower_narrow_groups;
-group_lowering lower_banded_chain;
-group_lowering lower_winograd;
-group_lowering lower_input_gradient;
-group_lowering lower_weight_gradient;
-group_lowering lower_winograd_gradient;
-group_lowering lower_pool;
-group_lowering lower_resample;
-group_lowering lower_sample;
-group_lowering lower_scatter_add;
-group_lowering lower_random;
-group_lowering lower_softmax;
-group_lowering lower_norm;
-group_lowering lower_attention;
-group_lowering lower_recurrent;
+/* How some nodes of one operator are computed. The first row that accepts a node takes it. */
+typedef struct family {
+    opcode op;
+    group_lowering *lower;
+    bool (*accepts)(value x); /* NULL if it accepts every node. */
+    bool takes_any_type;      /* Otherwise float32 alone. */
+    bool takes_epilogue;
+    /* It reads its first operand through stored_operand(), and converts it as it loads. */
+    bool converts_operand;
+    /* In place of `lower`: the same value, built from other nodes. */
+    value (*expand)(value x);
+} family;
 
-bool accepts_convolution(value x);
-bool suits_depthwise(value x);
-bool suits_narrow_groups(const simd *isa, lowering *l, value x);
-bool suits_banded_chain(const group *fused, const group *source);
-bool suits_winograd(value x);
-bool accepts_pool(value x);
-bool accepts_scatter_add(value x);
+/* Each folder has the rows of its kernels. A table ends at a row with neither function. */
+extern const family conv_families[];
+extern const family data_families[];
+extern const family gemm_families[];
+extern const family nn_families[];
+extern const family pointwise_families[];
+extern const family vision_families[];
+
+group_lowering lower_pointwise;
+group_lowering lower_matmul;
+
+/* Whether this node may be a member of a pointwise program. */
+bool fits_a_program(value x);
+
+/* The anchor's first operand, or what that is a cast of, if the family converts its operand. */
+value stored_operand(const group *fused);
 
 /* Emits a step whose one parameter is the instruction set, which its kernel gets from isa_of(). */
 void lower_step(const simd *isa, lowering *l, value x, const kernel *k, const placement *placements,

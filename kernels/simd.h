@@ -118,18 +118,6 @@ typedef struct reduce_job {
     float *output;
 } reduce_job;
 
-/* For each point, a row that is a weighted sum of rows of the input. Both matrices are dense. */
-typedef struct interpolation_job {
-    const float *input;
-    int64_t input_rows;
-    int64_t columns;
-    int64_t points;
-    int64_t taps;
-    const int64_t *places; /* As [points][taps]. One outside the input reads zeros. */
-    const float *weights;  /* Likewise. With one tap, they may be NULL. */
-    float *output;
-} interpolation_job;
-
 /* One block of a query's attention scores, and the state of its online softmax. */
 typedef struct online_softmax_job {
     float *scores; /* They become exp(scale * score + mask - highest). */
@@ -186,7 +174,6 @@ typedef struct simd {
                                 int64_t first, int64_t count);
     bool (*transform_taps)(const patch_job *job);
 
-    void (*interpolate_rows)(const interpolation_job *job);
     void (*reduce_rows)(const reduce_job *job);
     /* Adds the gradient at the first maximum of each column. The output is laid out like the
      * input. */
@@ -206,8 +193,11 @@ typedef struct simd {
 
     void (*step_cell)(const cell_job *job);
 
-    /* Elements from `first` on of OP_RANDOM. */
-    void (*random)(float *output, uint64_t key, int64_t first, int64_t count);
+    /* These families describe their own loops, each in the loops.h of its folder. */
+    const struct element_loops *elements;
+    const struct data_loops *data;
+    const struct vision_loops *vision;
+    const struct gemm_loops *gemm;
 } simd;
 
 /* config.h says which of these a build has. */

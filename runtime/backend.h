@@ -52,6 +52,9 @@ struct backend {
     /* Whether a group with an anchor wants this one as its source. May be NULL. */
     bool (*takes_source)(const group *fused, const group *source);
 
+    /* x, or its value built from nodes that have better kernels. May be NULL. */
+    value (*expand)(value x);
+
     /* NULL on the CPU. */
     const accelerator *accelerator;
 

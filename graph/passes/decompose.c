@@ -5,6 +5,7 @@
 
 typedef struct decomposition {
     composite_test *keeps;
+    value (*expand)(value);
     const void *argument;
     bool has_changed;
 } decomposition;
@@ -13,17 +14,20 @@ static value decompose_node(void *argument, value original, value n)
 {
     (void)original;
     decomposition *state = argument;
-    if (!is_composite(n->is.op) || state->keeps(state->argument, n)) {
-        return n;
+    value result = n;
+    if (is_composite(n->is.op) && !state->keeps(state->argument, n)) {
+        result = ir_decompose(n);
+    } else if (state->expand) {
+        result = state->expand(n);
     }
-    state->has_changed = true;
-    return ir_decompose(n);
+    state->has_changed |= result != n;
+    return result;
 }
 
-void decompose(computation *c, composite_test *keeps, const void *argument)
+void decompose(computation *c, composite_test *keeps, value (*expand)(value), const void *argument)
 {
     /* A decomposition may hold simpler composites, as attention holds softmax. */
-    decomposition state = {keeps, argument, true};
+    decomposition state = {keeps, expand, argument, true};
     while (state.has_changed) {
         state.has_changed = false;
         computation_rewrite(c, decompose_node, &state);

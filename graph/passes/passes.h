@@ -44,7 +44,8 @@ void fuse_qdq(computation *c, composite_test *keeps, const void *argument);
 /* The last step of that: pointwise operators from uint8 to uint8. */
 void compute_in_int8(computation *c);
 
-/* Replaces each composite that `keeps` does not accept by its decomposition. */
-void decompose(computation *c, composite_test *keeps, const void *argument);
+/* Replaces each composite that `keeps` does not accept by its decomposition, and each other node
+ * by what `expand` makes of it, until nothing changes. `expand` may be NULL. */
+void decompose(computation *c, composite_test *keeps, value (*expand)(value), const void *argument);
 
 #endif

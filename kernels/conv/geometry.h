@@ -5,8 +5,8 @@
 #define KERNELS_CONV_GEOMETRY_H
 
 #include "graph/ops/window.h"
+#include "kernels/conv/lowerings.h"
 #include "kernels/loop_nest.h"
-#include "kernels/lowerings.h"
 
 enum {
     /* Storing wider padding would cost more memory than the convolution has work. */

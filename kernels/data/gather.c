@@ -4,8 +4,8 @@
 
 #include "base/arithmetic.h"
 #include "kernels/data/copy.h"
+#include "kernels/data/lowerings.h"
 #include "kernels/loop_nest.h"
-#include "kernels/lowerings.h"
 #include "kernels/reference/kernels.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* Concat and Pad, for every type. The result keeps the layout of the operands. */
 #include "kernels/data/copy.h"
-#include "kernels/lowerings.h"
+#include "kernels/data/lowerings.h"
 #include "runtime/compile/append.h"
 
 static onr_status run_concat(const kernel_call *call)

@@ -1,13 +1,15 @@
 /* Uniform random numbers: those of the reference kernel, on all threads. */
 #include "kernels/reference/random.h"
+#include "kernels/data/loops.h"
+#include "kernels/data/lowerings.h"
 #include "kernels/loop_nest.h"
-#include "kernels/lowerings.h"
 
 static void fill_random(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const kernel_call *call = argument;
-    isa_of(call)->random((float *)call->views->data + first, random_key(call), first, end - first);
+    isa_of(call)->data->random((float *)call->views->data + first, random_key(call), first,
+                               end - first);
 }
 
 static onr_status run_random(const kernel_call *call)

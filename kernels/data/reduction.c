@@ -2,8 +2,8 @@
  * reduces chunks of a fixed length, and further passes reduce their results, which keeps a long sum
  * accurate, parallel, and the same on any number of threads. */
 #include "base/arithmetic.h"
+#include "kernels/data/lowerings.h"
 #include "kernels/loop_nest.h"
-#include "kernels/lowerings.h"
 
 enum {
     CHUNK_ELEMENTS = 4096, /* Of a contiguous row. */

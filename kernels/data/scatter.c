@@ -1,7 +1,7 @@
 /* Scatter-add of whole rows, as in the gradient of an embedding. */
 #include "kernels/data/copy.h"
+#include "kernels/data/lowerings.h"
 #include "kernels/loop_nest.h"
-#include "kernels/lowerings.h"
 #include "kernels/reference/kernels.h"
 
 /* The views are the result, its first contents, the updates and the indices. */

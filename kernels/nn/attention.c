@@ -10,6 +10,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/gemm/panels.h"
+#include "kernels/nn/lowerings.h"
 
 enum {
     /* So few queries would not repay packing the keys and values. */

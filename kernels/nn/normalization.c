@@ -1,6 +1,6 @@
 /* Softmax, log-softmax, layer norm and RMS norm: each works on the dense rows of one axis. */
 #include "kernels/loop_nest.h"
-#include "kernels/lowerings.h"
+#include "kernels/nn/lowerings.h"
 
 enum {
     PASSES = 4 /* Roughly, over a row. */

@@ -6,7 +6,7 @@
 #include "base/arithmetic.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/panels.h"
-#include "kernels/lowerings.h"
+#include "kernels/nn/lowerings.h"
 
 enum {
     MAX_BLOCK_ROWS = 8 * TILE_ROWS

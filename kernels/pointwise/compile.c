@@ -20,6 +20,20 @@ typedef struct compilation {
     value registers[MAX_GROUP_MEMBERS];
 } compilation;
 
+static bool fits_a_register(value x)
+{
+    return x->type == ONR_TYPE_FLOAT32 || x->type == ONR_TYPE_BOOL;
+}
+
+bool fits_a_program(value x)
+{
+    bool fits = (is_pointwise(x->is.op) || x->is.op == OP_CAST) && fits_a_register(x);
+    for (int i = 0; i < x->is.operand_count; i++) {
+        fits &= fits_a_register(operand(x, i));
+    }
+    return fits;
+}
+
 int step_views_add(step_views *step, const placement *p, int rank, const axis_order *order)
 {
     placement raised = *p;

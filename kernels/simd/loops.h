@@ -12,6 +12,10 @@
 #define FOR_ISA(name) WITH_SUFFIX(name, ISA)
 
 extern pointwise_loop *const FOR_ISA(pointwise_loops)[POINTWISE_COUNT];
+extern const struct element_loops FOR_ISA(element_loops);
+extern const struct data_loops FOR_ISA(data_loops);
+extern const struct vision_loops FOR_ISA(vision_loops);
+extern const struct gemm_loops FOR_ISA(gemm_loops);
 void FOR_ISA(microkernel)(const microkernel_job *job);
 void FOR_ISA(depthwise)(const depthwise_job *job);
 void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
@@ -24,9 +28,7 @@ void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const flo
                                   int64_t first, int64_t count);
 bool FOR_ISA(transform_taps)(const patch_job *job);
 void FOR_ISA(step_cell)(const cell_job *job);
-void FOR_ISA(random)(float *output, uint64_t key, int64_t first, int64_t count);
 void FOR_ISA(max_pool_backward)(const reduce_job *job, const float *gradient);
-void FOR_ISA(interpolate_rows)(const interpolation_job *job);
 void FOR_ISA(reduce_rows)(const reduce_job *job);
 float FOR_ISA(reduce_row)(reduce_kind kind, const float *input, int64_t count);
 void FOR_ISA(softmax)(float *output, const float *input, int64_t count);

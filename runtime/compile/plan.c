@@ -30,7 +30,7 @@ static void run_passes(computation *c, const compiler *how)
         trim_unread_positions(c);
         hoist_activations(c);
     }
-    decompose(c, has_kernel, how->backend);
+    decompose(c, has_kernel, how->backend->expand, how->backend);
     if (how->backend->matmul_type != ONR_TYPE_UNDEFINED) {
         lower_precision(c, how->backend->matmul_type);
         fold_constants(c, evaluate_on_host, how);

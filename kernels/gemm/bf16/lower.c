@@ -1,5 +1,6 @@
 /* Chooses the bf16 loops (AMX, AVX512-BF16 or plain C), and the nodes that use them. */
 #include "base/os/cpu.h"
+#include "kernels/conv/lowerings.h"
 #include "kernels/families.h"
 #include "kernels/gemm/bf16/bf16.h"
 

@@ -1,6 +1,7 @@
 /* int8 GEMM, for quantized matmul and convolution, on the driver and microkernel that float32
  * uses. */
 #include "base/arithmetic.h"
+#include "kernels/conv/lowerings.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/int8/int8.h"
 #include "kernels/gemm/int8/operands.h"

@@ -1,6 +1,7 @@
 /* Interpolation, for Resize and GridSample: each output row is a weighted sum of a few input
  * rows. */
 #include "kernels/simd/loops.h"
+#include "kernels/vision/loops.h"
 
 INLINE vector read_tap(const interpolation_job *job, int64_t tap, int64_t column, int64_t count)
 {
@@ -47,7 +48,7 @@ INLINE void interpolate_points(interpolation_job job, int64_t taps)
     }
 }
 
-void FOR_ISA(interpolate_rows)(const interpolation_job *job)
+static void interpolate_rows(const interpolation_job *job)
 {
     if (job->taps == 2 && job->columns == 1) {
         /* The innermost axis of a linear resize, where the loops would cost more than the sums. */
@@ -58,3 +59,5 @@ void FOR_ISA(interpolate_rows)(const interpolation_job *job)
         interpolate_points(*job, job->taps);
     }
 }
+
+const vision_loops FOR_ISA(vision_loops) = {interpolate_rows};

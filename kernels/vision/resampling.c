@@ -4,7 +4,8 @@
 
 #include "base/arithmetic.h"
 #include "kernels/loop_nest.h"
-#include "kernels/lowerings.h"
+#include "kernels/vision/loops.h"
+#include "kernels/vision/lowerings.h"
 
 enum {
     POINTS_AT_ONCE = 64
@@ -48,7 +49,7 @@ static void resample_rows(void *argument, int64_t first, int64_t end, int worker
         job.places = (const int64_t *)views[2].data + point * job.taps;
         job.weights = call->view_count > 3 ? (const float *)views[3].data + point * job.taps : NULL;
         job.output = (float *)views[0].data + first * job.columns;
-        r->isa->interpolate_rows(&job);
+        r->isa->vision->interpolate_rows(&job);
     }
 }
 
@@ -122,7 +123,7 @@ static void sample_points(void *argument, int64_t first, int64_t end, int worker
         }
         job.input = (const float *)views[1].data + first / points * views[1].strides[0];
         job.output = (float *)views[0].data + first * job.columns;
-        isa_of(call)->interpolate_rows(&job);
+        isa_of(call)->vision->interpolate_rows(&job);
     }
 }
 

@@ -1,0 +1,11 @@
+/* Which nodes the kernels of this folder take. */
+#include "kernels/gemm/block_quantized/block_quantized.h"
+#include "kernels/gemm/int8/int8.h"
+
+const family gemm_families[] = {
+    {OP_MATMUL, lower_matmul, .takes_epilogue = true},
+    {OP_BLOCK_MATMUL, lower_block_matmul, accepts_block_matmul, .takes_epilogue = true},
+    {OP_INTEGER_MATMUL, lower_integer_matmul, accepts_int8_matmul, .takes_epilogue = true,
+     .takes_any_type = true},
+    {0},
+};
