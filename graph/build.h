@@ -21,6 +21,9 @@ value ir_constant(graph *g, const onr_tensor *tensor);
 value ir_number(graph *g, onr_type type, double number);
 value ir_integer(graph *g, onr_type type, int64_t integer);
 
+/* A constant of up to SMALL_CONSTANT_ELEMENTS, in another type. */
+value ir_converted_constant(value x, onr_type type);
+
 /* A scalar of the type of `like`. */
 value ir_scalar(value like, double number);
 
@@ -60,16 +63,30 @@ value ir_subtract(value x, value y);
 value ir_multiply(value x, value y);
 value ir_divide(value x, value y);
 value ir_where(value condition, value x, value y);
-value ir_cast(value x, onr_type type);
 value ir_is_finite(value x);
 
 /* The number is converted to the type of x. */
 value ir_plus(value x, double number);
 value ir_times(value x, double number);
 
+/* ---- Casts ---- */
+
+static inline bool is_half(onr_type type)
+{
+    return type == ONR_TYPE_FLOAT16 || type == ONR_TYPE_BFLOAT16;
+}
+
+/* A cast to a 16-bit float only says how the value is stored, and a back end may keep it wider. */
+value ir_cast(value x, onr_type type);
+bool is_storage_cast(value x);
+
+/* The cast that always rounds, as ONNX's does. */
+value ir_round(value x, onr_type type);
+
 /* Casts a 16-bit float to float32, in which sums and exponentials lose less. Other types are
  * unchanged. */
 value ir_widen(value x);
+bool is_widening_cast(value x);
 
 /* ---- Movement ---- */
 

@@ -53,7 +53,9 @@ kernels_sources = \
 	kernels/gemm/int8/step.c \
 	kernels/gemm/int8/step.h \
 	kernels/gemm/loops.h \
+	kernels/gemm/lowerings.h \
 	kernels/gemm/matmul.c \
+	kernels/gemm/matmul_typed.c \
 	kernels/gemm/microkernel.h \
 	kernels/gemm/panels.c \
 	kernels/gemm/panels.h \
@@ -107,7 +109,16 @@ simd_sources = \
 	kernels/simd/data/random.c \
 	kernels/simd/depthwise.c \
 	kernels/simd/dot_product.h \
-	kernels/simd/gemm.c \
+	kernels/simd/gemm/bfloat16.c \
+	kernels/simd/gemm/compact.h \
+	kernels/simd/gemm/float16.c \
+	kernels/simd/gemm/float32.c \
+	kernels/simd/gemm/float64.c \
+	kernels/simd/gemm/int32.c \
+	kernels/simd/gemm/int64.c \
+	kernels/simd/gemm/types.c \
+	kernels/simd/gemm/types.h \
+	kernels/simd/half.h \
 	kernels/simd/int8/convert.h \
 	kernels/simd/int8/epilogue.h \
 	kernels/simd/int8/gemm_dot.c \

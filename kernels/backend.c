@@ -20,7 +20,7 @@ static void emit_copy(const backend *self, lowering *l, value x, const placement
                       lower, .emit_copy = emit_copy, .takes_source = (source_test),              \
                       .expand = tuned_expand})
 #define TUNED_BACKENDS(isa) \
-    BACKEND(isa, tuned_lower, tuned_takes_source), BACKEND(isa, bf16_lower, tuned_takes_cast)
+    BACKEND(isa, tuned_lower, tuned_takes_source), BACKEND(isa, bf16_lower, family_takes_source)
 
 /* In order of preference. */
 static const struct choice {

@@ -44,17 +44,17 @@ bool tuned_takes_epilogue(const backend *self, value x)
     return f && f->takes_epilogue && x->type == ONR_TYPE_FLOAT32;
 }
 
-bool tuned_takes_cast(const group *fused, const group *source)
+bool family_takes_source(const group *fused, const group *source)
 {
     const bool is_cast =
         !source->anchor && source->member_count == 1 && source->result->is.op == OP_CAST;
-    const family *f = is_cast ? family_of(fused->anchor) : NULL;
-    return f && f->converts_operand;
+    const family *f = family_of(fused->anchor);
+    return f && ((is_cast && f->converts_operand) || (f->takes_source && f->takes_source(source)));
 }
 
 bool tuned_takes_source(const group *fused, const group *source)
 {
-    return tuned_takes_cast(fused, source) || suits_banded_chain(fused, source);
+    return family_takes_source(fused, source) || suits_banded_chain(fused, source);
 }
 
 /* These do not count as fallbacks. The reference kernels are the intended ones for small

@@ -12,7 +12,7 @@ bool tuned_takes_source(const group *fused, const group *source);
 value tuned_expand(value x);
 
 /* The part of tuned_takes_source() that holds at any precision. */
-bool tuned_takes_cast(const group *fused, const group *source);
+bool family_takes_source(const group *fused, const group *source);
 
 void tuned_lower(const backend *self, lowering *l, const group *fused);
 

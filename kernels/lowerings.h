@@ -16,6 +16,8 @@ typedef struct family {
     bool takes_epilogue;
     /* It reads its first operand through stored_operand(), and converts it as it loads. */
     bool converts_operand;
+    /* Whether it computes this group too, as it loads its first operand. May be NULL. */
+    bool (*takes_source)(const group *source);
     /* In place of `lower`: the same value, built from other nodes. */
     value (*expand)(value x);
 } family;

@@ -74,7 +74,8 @@ typedef struct points_job {
     int64_t input_stride; /* From point to point. */
     int64_t patches;
     int64_t channels;
-    const float *taps; /* As [channel][9][width]. */
+    const void *taps;  /* As [channel][9][width]. */
+    onr_type tap_type; /* float32, or a 16-bit float. */
     int64_t width;     /* Whole vectors, FILTER_VECTORS at most. */
     float *sums;       /* As [point][patch][width]. */
     int64_t sum_stride;
@@ -166,8 +167,8 @@ typedef struct simd {
     bool (*transform_outputs)(const patch_job *job);
     /* The fallback for such a patch: direct convolution of its pixels, which are NULL in the
      * padding, with the taps and channels of its points_job. */
-    void (*convolve_patch)(const patch_job *job, const float *const *pixels, const float *taps,
-                           int64_t channels);
+    void (*convolve_patch)(const patch_job *job, const float *const *pixels,
+                           const points_job *gemms);
     /* For the weight gradient: from a patch of output gradients to points, and from points to the
      * nine taps, which are the job's three rows and columns. The latter may return false too. */
     void (*transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,

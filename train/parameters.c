@@ -43,7 +43,7 @@ value parameter_to_model(const parameter *p, value held)
     for (int axis = 0; axis < p->weight->tensor->rank; axis++) {
         inverse[order[axis]] = axis;
     }
-    return ir_permute(ir_cast(held, p->weight->tensor->type), inverse);
+    return ir_permute(ir_round(held, p->weight->tensor->type), inverse);
 }
 
 value parameter_from_model(const parameter *p, value seen)

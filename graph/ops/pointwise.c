@@ -174,17 +174,37 @@ static value cast_vjp(value n, int index, value g)
 
 const rules cast_rules = {.name = "cast", .infer = infer_cast, .jvp = linear_jvp, .vjp = cast_vjp};
 
-value ir_cast(value x, onr_type type)
+static value cast(value x, onr_type type, bool must_round)
 {
+    const int64_t integers[] = {type, true};
     return ir_node(x->graph, &(recipe){.op = OP_CAST,
                                        .operand_count = 1,
                                        .operands = &x,
-                                       .integer_count = 1,
-                                       .integers = &(int64_t){type}});
+                                       .integer_count = must_round ? 2 : 1,
+                                       .integers = integers});
+}
+
+value ir_cast(value x, onr_type type)
+{
+    return cast(x, type, false);
+}
+
+value ir_round(value x, onr_type type)
+{
+    return cast(x, type, is_half(type));
+}
+
+bool is_storage_cast(value x)
+{
+    return x->is.op == OP_CAST && is_half(x->type) && x->is.integer_count == 1;
+}
+
+bool is_widening_cast(value x)
+{
+    return x->is.op == OP_CAST && x->type == ONR_TYPE_FLOAT32 && is_half(operand(x, 0)->type);
 }
 
 value ir_widen(value x)
 {
-    bool is_narrow = onr_type_is_floating(x->type) && onr_type_size(x->type) < sizeof(float);
-    return is_narrow ? ir_cast(x, ONR_TYPE_FLOAT32) : x;
+    return is_half(x->type) ? ir_cast(x, ONR_TYPE_FLOAT32) : x;
 }

@@ -1,4 +1,6 @@
 /* Source nodes: inputs, constants, sizes, iota and random numbers. */
+#include <math.h>
+
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
 #include "graph/build.h"
@@ -102,12 +104,23 @@ static value converted_constant(graph *g, onr_type type, int rank, const int64_t
 
 value ir_number(graph *g, onr_type type, double number)
 {
+    /* An epsilon or a factor may lie outside a 16-bit float's range. */
+    if (is_half(type) && isfinite(number) && type_round(type, number) != number) {
+        return ir_cast(converted_constant(g, ONR_TYPE_FLOAT32, 0, NULL, ONR_TYPE_FLOAT64, &number),
+                       type);
+    }
     return converted_constant(g, type, 0, NULL, ONR_TYPE_FLOAT64, &number);
 }
 
 value ir_integer(graph *g, onr_type type, int64_t integer)
 {
     return converted_constant(g, type, 0, NULL, ONR_TYPE_INT64, &integer);
+}
+
+value ir_converted_constant(value x, onr_type type)
+{
+    const onr_tensor *tensor = x->is.tensor;
+    return converted_constant(x->graph, type, tensor->rank, tensor->shape, x->type, tensor->data);
 }
 
 value ir_scalar(value like, double number)
@@ -198,7 +211,7 @@ value ir_iota(graph *g, dim count)
 
 bool ir_known_scalar(value x, double *number)
 {
-    while (is_view(x->is.op)) {
+    while (is_view(x->is.op) || is_storage_cast(x)) {
         x = operand(x, 0);
     }
     if (x->is.op != OP_CONSTANT || x->is.tensor->count != 1 || !type_is_computable(x->type)) {

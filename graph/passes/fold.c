@@ -5,17 +5,20 @@
 
 /* A folded result may be larger than its sources only up to this size. */
 enum {
-    SMALL_RESULT_BYTES = 1 << 20
+    SMALL_RESULT_BYTES = 1 << 20,
+    /* A 16-bit weight of this size is widened in any case, so that later passes can read it. */
+    SMALL_WEIGHT_ELEMENTS = 4096
 };
 
 typedef struct folding {
     bool is_foldable;
+    bool is_lazy;   /* It costs nothing where it is: packing reads through it. */
     bool is_needed; /* By an output or by a node that is not folded. */
     int64_t stored_bytes;
     onr_tensor *result;
 } folding;
 
-static void decide(folding *nodes, value x)
+static void decide(folding *nodes, value x, bool keeps_half_weights)
 {
     folding *self = &nodes[x->id];
     self->is_foldable = x->is_constant;
@@ -29,19 +32,20 @@ static void decide(folding *nodes, value x)
     }
     int64_t bytes = element_count(x)->present * (int64_t)onr_type_size(x->type);
     self->stored_bytes = is_view(x->is.op) ? source_bytes : bytes;
-    if (x->is.op != OP_CONSTANT) {
+    self->is_lazy = is_view(x->is.op) || (keeps_half_weights && is_widening_cast(x) &&
+                                          element_count(x)->present > SMALL_WEIGHT_ELEMENTS);
+    if (x->is.op != OP_CONSTANT && !self->is_lazy) {
         self->is_foldable = self->stored_bytes <= larger(source_bytes, SMALL_RESULT_BYTES);
     }
 }
 
-/* The foldable nodes that others need. Views are not folded: they cost nothing, and packing reads
- * through them. */
-static value_list choose_targets(const computation *c, folding *nodes)
+/* The foldable nodes that others need. */
+static value_list choose_targets(const computation *c, folding *nodes, bool keeps_half_weights)
 {
     value_list order = computation_walk(c);
     value_list targets = {0};
     for (size_t i = 0; i < order.count; i++) {
-        decide(nodes, order.items[i]);
+        decide(nodes, order.items[i], keeps_half_weights);
     }
     for (size_t i = 0; order.count > 0 && i < c->outputs.count; i++) {
         nodes[c->outputs.items[i]->id].is_needed = true;
@@ -51,7 +55,7 @@ static value_list choose_targets(const computation *c, folding *nodes)
         if (!nodes[x->id].is_needed || x->is.op == OP_CONSTANT) {
             continue;
         }
-        if (!nodes[x->id].is_foldable || is_view(x->is.op)) {
+        if (!nodes[x->id].is_foldable || nodes[x->id].is_lazy) {
             for (int j = 0; j < x->is.operand_count; j++) {
                 nodes[operand(x, j)->id].is_needed = true;
             }
@@ -91,13 +95,14 @@ static void fold_targets(computation *c, const value_list *targets, folding *nod
     memory_free(results);
 }
 
-void fold_constants(computation *c, constant_evaluator *evaluator, const void *argument)
+void fold_constants(computation *c, bool keeps_half_weights, constant_evaluator *evaluator,
+                    const void *argument)
 {
     folding *nodes = allocate_per_node(c->graph, sizeof(folding));
     if (!nodes) {
         return;
     }
-    value_list targets = choose_targets(c, nodes);
+    value_list targets = choose_targets(c, nodes, keeps_half_weights);
     if (targets.count > 0 && !graph_has_failed(c->graph)) {
         fold_targets(c, &targets, nodes, evaluator, argument);
     }

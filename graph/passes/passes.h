@@ -13,8 +13,9 @@ typedef onr_status constant_evaluator(const void *argument, const value *outputs
                                       onr_tensor **results);
 
 /* Constant folding: computes what depends on constants alone, unless that would copy or enlarge a
- * weight. */
-void fold_constants(computation *c, constant_evaluator *evaluator, const void *argument);
+ * weight. With `keeps_half_weights`, a large one is not even cast to float32. */
+void fold_constants(computation *c, bool keeps_half_weights, constant_evaluator *evaluator,
+                    const void *argument);
 
 /* Pattern matching: finds the activations and composites that exporters spell out in primitives. */
 void recognise(computation *c);
@@ -29,6 +30,10 @@ void trim_unread_positions(computation *c);
 /* Moves activations above reshapes, next to the matmuls that they can fuse with. It would hide
  * patterns from recognition, so it comes after. */
 void hoist_activations(computation *c);
+
+/* Makes arithmetic on 16-bit floats float32, so that those types are only storage. A value is then
+ * rounded by ir_round(), and where it leaves the computation or passes to a loop or a host call. */
+void widen_half_arithmetic(computation *c);
 
 /* Mixed precision: runs float32 matmuls and convolutions in a narrower type. They still accumulate
  * in float32. */

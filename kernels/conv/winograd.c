@@ -131,7 +131,7 @@ static void finish_patch(const kernel_call *call, int64_t patch, const points_jo
     if (!w->isa->transform_outputs(job)) {
         const float *pixels[PATCH_POINTS];
         patch_inputs(&w->grid, patch, &call->views[1], NULL, pixels);
-        w->isa->convolve_patch(job, pixels, gemms->taps, gemms->channels);
+        w->isa->convolve_patch(job, pixels, gemms);
     }
 }
 
@@ -182,12 +182,15 @@ static void convolve_block(void *argument, int64_t index, int worker)
         transform_inputs(call, &part, inputs);
         own->block = block;
     }
+    const view *taps = &call->views[2];
+    const int64_t tap_size = (int64_t)onr_type_size(taps->type);
     const points_job job = {.inputs = inputs,
                             .input_stride = w->input_stride,
                             .patches = part.rows,
                             .channels = w->channels,
-                            .taps = (const float *)call->views[2].data +
-                                    part.column * PATCH_TAPS * w->channels,
+                            .taps = (const char *)taps->data +
+                                    part.column * PATCH_TAPS * w->channels * tap_size,
+                            .tap_type = taps->type,
                             .width = round_up(part.columns, w->isa->lanes),
                             .sums = own->points,
                             .sum_stride = w->sum_stride};
@@ -216,6 +219,6 @@ void lower_winograd(const simd *isa, lowering *l, const group *fused)
                         .leaves_gaps = true, .may_overwrite_residual = true};
     step.operands[0] = lower_channels_inside(l, operand(x, 0));
     const panel_form form = {isa->lanes, FILTER_VECTORS * isa->lanes};
-    step.operands[1] = lower_panels(l, x, form, DEPTH_CHANNELS_OUTSIDE);
+    step.operands[1] = lower_stored_panels(l, x, form, DEPTH_CHANNELS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

@@ -4,6 +4,8 @@
 
 #include "base/arithmetic.h"
 #include "base/os/cpu.h"
+#include "graph/build.h"
+#include "kernels/gemm/loops.h"
 #include "kernels/gemm/panels.h"
 
 enum {
@@ -47,7 +49,7 @@ static void choose_blocks(gemm *g, const simd *isa)
     const int64_t runs = g->block_length < g->run_length ? 1 : depth / g->block_length;
     g->block_runs = even_part(lattice_count(&g->runs), smaller(larger(runs, 1), MAX_BLOCK_RUNS));
 
-    int64_t rows = cache_floats() * 8 / 16 / (g->block_runs * g->block_length);
+    int64_t rows = cache_floats() / 2 / (g->block_runs * g->block_length << g->has_wide_a);
     if (g->depth * g->columns <= cache_floats() / 8) {
         /* All of B stays in the cache, so a task can write whole rows of the result. */
         rows = smaller(rows, larger(REGION_FLOATS / g->columns, 4 * TILE_ROWS));
@@ -99,6 +101,7 @@ size_t gemm_bind(const kernel_call *call)
 {
     gemm *g = call->state;
     const size_t scratch = epilogue_bind(call, &g->result);
+    g->has_half_b = is_half(call->views[2].type);
     gemm_partition(g, epilogue_isa(call), g->result.columns, pool_size(call->workers));
     return scratch;
 }
@@ -107,6 +110,12 @@ size_t gemm_bind(const kernel_call *call)
 static int64_t block_start(int64_t count, int64_t unit, int64_t blocks, int64_t index)
 {
     return smaller(count, divide_up(divide_up(count, unit) * index, blocks) * unit);
+}
+
+/* The count is a multiple of the lanes. */
+static int64_t words_of_b(const gemm *g, int64_t count)
+{
+    return count >> g->has_half_b;
 }
 
 static gemm_task place_task(const gemm *g, const float *a, const float *b, int64_t index)
@@ -126,8 +135,9 @@ static gemm_task place_task(const gemm *g, const float *a, const float *b, int64
     t.part.columns =
         block_start(g->columns, form.columns, g->column_blocks, across + 1) - t.part.column;
     t.a += lattice_offset(&g->groups, which);
-    t.b += (lattice_offset(&g->matrices, batch) + which) * panels_size(form, g->depth, g->columns) +
-           t.part.column * g->depth;
+    const int64_t matrix = lattice_offset(&g->matrices, batch) + which;
+    t.b +=
+        words_of_b(g, matrix * panels_size(form, g->depth, g->columns) + t.part.column * g->depth);
     t.part.column += which * g->columns;
     return t;
 }
@@ -158,15 +168,16 @@ static void select_k_block(const gemm *g, const gemm_task *t, microkernel_job *j
     job->accumulates |= k > 0;
     job->is_last = k + depth >= g->depth;
     job->prefetch = t->next_b;
-    job->prefetch_count = depth * g->isa->panel_columns;
+    job->prefetch_count = words_of_b(g, depth * g->isa->panel_columns);
     if (depth == g->depth && job->run_count == 1 && g->column_blocks == 1 &&
         depth * g->columns <= cache_floats() / 2) {
         /* B stays in the cache, so prefetch the next task's rows of A, which usually follow. */
-        job->prefetch = job->a + job->rows[job->row_count - 1] + depth;
+        job->prefetch = job->a + job->rows[job->row_count - 1] + depth * job->a_step;
         job->prefetch_count = depth * job->row_count;
     }
     if (!job->is_last) {
-        job->prefetch = t->b + (k + depth) * panel_width(gemm_panels(g->isa), 0, t->part.columns);
+        const int64_t width = panel_width(gemm_panels(g->isa), 0, t->part.columns);
+        job->prefetch = t->b + words_of_b(g, (k + depth) * width);
     }
 }
 
@@ -192,7 +203,7 @@ void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *micr
     job.rows = rows;
     job.row_count = t->part.rows;
     job.runs = runs;
-    job.a_step = 1;
+    job.a_step = 1 + g->has_wide_a;
     job.b = t->b;
     job.b_depth = g->depth;
     job.columns = t->part.columns;
@@ -208,7 +219,7 @@ void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *micr
         lattice_offsets(&g->runs, run, job.run_count, runs);
         /* With K = 0 there is still one block, which writes the empty sums. */
         for (int64_t k = 0; k == 0 || k < g->run_length; k += g->block_length) {
-            job.a = t->a + k;
+            job.a = t->a + k * job.a_step;
             job.run_length = smaller(g->block_length, g->run_length - k);
             select_k_block(g, t, &job, run * g->run_length + k);
             multiply_block(microkernel, &job);
@@ -238,7 +249,8 @@ static void run_task(void *argument, int64_t index, int worker)
     const kernel_call *call = argument;
     const gemm *g = call->state;
     const gemm_task t = gemm_task_at(g, call->views[1].data, call->views[2].data, index);
-    gemm_multiply(g, &t, g->isa->microkernel, gemm_result_job(call, t.part));
+    gemm_multiply(g, &t, g->isa->gemm->microkernels[call->views[2].type],
+                  gemm_result_job(call, t.part));
     epilogue_run(call, &g->result, t.part, worker);
 }
 

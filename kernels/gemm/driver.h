@@ -1,5 +1,5 @@
 /* The GEMM driver: cache blocking and threading around a microkernel, for matmul and implicit GEMM
- * convolution in float32, bf16 and int8. In BLAS terms, `rows` is M, `columns` is N and `depth` is
+ * convolution in every type. In BLAS terms, `rows` is M, `columns` is N and `depth` is
  * K.
  *
  * A is not packed. It is read in place, through the offsets of its rows and of the contiguous runs
@@ -22,6 +22,8 @@ typedef struct gemm {
     int64_t run_length;
     lattice matrices; /* The matrix of B for each batch. Batches have equally many rows. */
     lattice groups;   /* Offsets in A. Each group has as many columns, and its own matrix of B. */
+    bool has_half_b;  /* B's elements are half a word each. */
+    bool has_wide_a;  /* A's elements are two words each. `run_length` still counts elements. */
 
     matrix_loops result; /* Set by gemm_bind(). */
 

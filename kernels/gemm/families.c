@@ -1,9 +1,13 @@
 /* Which nodes the kernels of this folder take. */
 #include "kernels/gemm/block_quantized/block_quantized.h"
 #include "kernels/gemm/int8/int8.h"
+#include "kernels/gemm/lowerings.h"
 
 const family gemm_families[] = {
     {OP_MATMUL, lower_matmul, .takes_epilogue = true},
+    {OP_MATMUL, lower_typed_matmul, accepts_typed_matmul, .takes_any_type = true},
+    {OP_MATMUL, .accepts = accepts_narrow_matmul, .takes_any_type = true,
+     .expand = expand_narrow_matmul},
     {OP_BLOCK_MATMUL, lower_block_matmul, accepts_block_matmul, .takes_epilogue = true},
     {OP_INTEGER_MATMUL, lower_integer_matmul, accepts_int8_matmul, .takes_epilogue = true,
      .takes_any_type = true},

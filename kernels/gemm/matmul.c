@@ -42,6 +42,6 @@ void lower_matmul(const simd *isa, lowering *l, const group *fused)
     }
     anchor_step step = {&matmul_kernel, .order = order_row_major()};
     step.operands[0] = lower_operand_rows(l, operand(fused->anchor, 0));
-    step.operands[1] = lower_panels(l, fused->anchor, gemm_panels(isa), DEPTH_OF_MATRIX);
+    step.operands[1] = lower_stored_panels(l, fused->anchor, gemm_panels(isa), DEPTH_OF_MATRIX);
     lower_with_epilogue(isa, l, fused, &step);
 }

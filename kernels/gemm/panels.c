@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "graph/build.h"
 #include "graph/ops/window.h"
 #include "kernels/data/copy.h"
 #include "kernels/gemm/bf16/bf16.h"
@@ -34,11 +35,12 @@ typedef struct packing {
     int64_t depth;
     int64_t columns;
     int64_t band_columns;
-    float *packed;
+    int64_t size; /* Of an element. */
+    void *packed;
 } packing;
 
 /* Copies some rows of the outermost depth axis into one panel. */
-static void pack_rows(const packing *p, const float *from, float *to, int64_t column, int64_t row,
+static void pack_rows(const packing *p, char *from, char *to, int64_t column, int64_t row,
                       int64_t rows)
 {
     const view *source = p->source;
@@ -47,18 +49,17 @@ static void pack_rows(const packing *p, const float *from, float *to, int64_t co
     const int64_t columns = smaller(p->form.columns, p->columns - column);
     const int64_t width = panel_width(p->form, column, p->columns);
     const int64_t row_size = p->depth / source->shape[p->first_depth_axis] * width;
-    char *start =
-        (char *)from + (row * strides[0] + column * strides[rank - 1]) * (int)sizeof *from;
-    to += column * p->depth + row * row_size;
+    char *start = from + (row * strides[0] + column * strides[rank - 1]) * p->size;
+    to += (column * p->depth + row * row_size) * p->size;
     if (columns < width) {
-        memset(to, 0, (size_t)(rows * row_size) * sizeof *to);
+        memset(to, 0, (size_t)(rows * row_size * p->size));
     }
     if (rank == 2) {
-        copy_matrix(sizeof *to, rows, columns, (matrix){(char *)to, width, 1},
+        copy_matrix((size_t)p->size, rows, columns, (matrix){to, width, 1},
                     (matrix){start, strides[0], strides[1]});
         return;
     }
-    view target = {.data = to, .type = ONR_TYPE_FLOAT32, .rank = rank};
+    view target = {.data = to, .type = source->type, .rank = rank};
     view part = {.data = start};
     for (int64_t axis = rank - 1, stride = 1; axis >= 0; axis--) {
         target.shape[axis] = source->shape[p->first_depth_axis + axis];
@@ -79,9 +80,10 @@ static void pack_bands(void *argument, int64_t first, int64_t end, int worker)
     const int64_t rows = p->source->shape[p->first_depth_axis];
     const int64_t band_rows = p->band_columns > p->form.columns ? BAND_ROWS : rows;
     for (int64_t index = first; index < end; index++) {
-        const float *from = p->source->data;
-        from += loop_nest_offset(&p->matrices, p->source, index / bands);
-        float *to = p->packed + index / bands * panels_size(p->form, p->depth, p->columns);
+        char *from = p->source->data;
+        from += loop_nest_offset(&p->matrices, p->source, index / bands) * p->size;
+        char *to = p->packed;
+        to += index / bands * panels_size(p->form, p->depth, p->columns) * p->size;
         const int64_t start = index % bands * p->band_columns;
         const int64_t stop = smaller(p->columns, start + p->band_columns);
         for (int64_t row = 0; row < rows; row += band_rows) {
@@ -129,7 +131,7 @@ static void pack_bf16_bands(void *argument, int64_t first, int64_t end, int work
     for (int64_t index = first; index < end; index++) {
         const float *from = p->source->data;
         from += loop_nest_offset(&p->matrices, p->source, index / bands);
-        float *to = p->packed + index / bands * panels_size(p->form, words, p->columns);
+        float *to = (float *)p->packed + index / bands * panels_size(p->form, words, p->columns);
         const int64_t start = index % bands * p->band_columns;
         const int64_t stop = smaller(p->columns, start + p->band_columns);
         for (int64_t row = 0; row < p->depth; row += BAND_ROWS) {
@@ -147,6 +149,7 @@ static packing packing_of(panel_form form, const view *source, int depth_axes)
 {
     const int last = source->rank - 1;
     packing p = {form, source, last - depth_axes, .depth = 1, .columns = source->shape[last]};
+    p.size = (int64_t)onr_type_size(source->type);
     p.matrices = loop_nest_over(source->shape, p.first_depth_axis, source, 1);
     for (int axis = p.first_depth_axis; axis < last; axis++) {
         p.depth *= source->shape[axis];
@@ -158,7 +161,7 @@ static packing packing_of(panel_form form, const view *source, int depth_axes)
     return p;
 }
 
-static void pack_with(range_task *task, packing p, float *packed, pool *workers)
+static void pack_with(range_task *task, packing p, void *packed, pool *workers)
 {
     p.packed = packed;
     if (p.depth > 0) {
@@ -261,8 +264,7 @@ static size_t packed_size(const view *source, int64_t variant)
     int depth_axes = as_matrices(source, variant, &matrices);
     packing p = packing_of(form_of(variant), &matrices, depth_axes);
     const int64_t words = (layout){.variant = variant}.is_bf16 ? words_for(p.depth) : p.depth;
-    return (size_t)(loop_nest_count(&p.matrices) * panels_size(p.form, words, p.columns)) *
-           sizeof(float);
+    return (size_t)(loop_nest_count(&p.matrices) * panels_size(p.form, words, p.columns) * p.size);
 }
 
 static void pack(const view *source, int64_t variant, void *packed, pool *workers)
@@ -283,9 +285,9 @@ static onr_status run_packing(const kernel_call *call)
 
 static const kernel packing_kernel = {"pack", 0, NULL, .run = run_packing};
 
-static placement lower_form(lowering *l, value x, panel_form form, depth_order depth, bool is_bf16)
+static placement lower_form(lowering *l, value x, value b, panel_form form, depth_order depth,
+                            bool is_bf16)
 {
-    value b = operand(x, 1);
     const bool is_flipped = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
     const bool is_grouped = depth != DEPTH_OF_MATRIX && depth != DEPTH_OF_ONE_CHANNEL;
     const int64_t groups = is_grouped ? window_of(x).groups : 1;
@@ -316,10 +318,17 @@ static placement lower_form(lowering *l, value x, panel_form form, depth_order d
 
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
 {
-    return lower_form(l, x, form, depth, false);
+    return lower_form(l, x, operand(x, 1), form, depth, false);
+}
+
+placement lower_stored_panels(lowering *l, value x, panel_form form, depth_order depth)
+{
+    value b = operand(x, 1);
+    const bool stays_half = is_widening_cast(b) && lower_is_weight(l, b);
+    return lower_form(l, x, stays_half ? operand(b, 0) : b, form, depth, false);
 }
 
 placement lower_bf16_panels(lowering *l, value x, panel_form form, depth_order depth)
 {
-    return lower_form(l, x, form, depth, true);
+    return lower_form(l, x, operand(x, 1), form, depth, true);
 }

@@ -22,10 +22,10 @@ static inline panel_form gemm_panels(const simd *isa)
     return (panel_form){isa->lanes, isa->panel_columns};
 }
 
-/* The floats in one packed matrix. The panel from column c on starts at c * depth. */
+/* The elements in one packed matrix. The panel from column c on starts at c * depth. */
 int64_t panels_size(panel_form form, int64_t depth, int64_t columns);
 
-/* The floats in a row of the panel that starts at this column. */
+/* The elements in a row of the panel that starts at this column. */
 int64_t panel_width(panel_form form, int64_t column, int64_t columns);
 
 /* The source's last axis is the columns, and the `depth_axes` before it are together the rows. Any
@@ -52,6 +52,9 @@ typedef enum depth_order {
  * run. The view has the operand's shape, and its strides are meaningless. For an input gradient the
  * taps are in reverse order. */
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth);
+
+/* The same, but a weight that is stored as 16-bit floats stays so, as the view's type shows. */
+placement lower_stored_panels(lowering *l, value x, panel_form form, depth_order depth);
 
 /* The same in bf16, where a row of words holds two rows of B. */
 placement lower_bf16_panels(lowering *l, value x, panel_form form, depth_order depth);

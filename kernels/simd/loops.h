@@ -22,8 +22,8 @@ void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float 
                                int64_t first, int64_t count);
 void FOR_ISA(multiply_points)(const points_job *job);
 bool FOR_ISA(transform_outputs)(const patch_job *job);
-void FOR_ISA(convolve_patch)(const patch_job *job, const float *const *pixels, const float *taps,
-                             int64_t channels);
+void FOR_ISA(convolve_patch)(const patch_job *job, const float *const *pixels,
+                             const points_job *gemms);
 void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
                                   int64_t first, int64_t count);
 bool FOR_ISA(transform_taps)(const patch_job *job);

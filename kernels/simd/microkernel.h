@@ -3,15 +3,29 @@
  *
  * A file includes this once, after it has defined the multiply-accumulate and the epilogue:
  *     INLINE vector add_step(vector a, vector b, vector sums);
- *     INLINE void store_tile(const microkernel_job *job, const sum_block *block); */
+ *     INLINE void store_tile(const microkernel_job *job, const sum_block *block);
+ * It may also define the two macros below. kernels/simd/gemm/compact.h defines COMPACT_TILES. */
 #ifndef KERNELS_SIMD_MICROKERNEL_H
 #define KERNELS_SIMD_MICROKERNEL_H
 
 #include "base/arithmetic.h"
+#include "kernels/simd/half.h"
 #include "kernels/simd/loops.h"
+
+/* B's elements: any words, as float32, or 16-bit floats, which are widened as they are loaded. */
+#ifndef PANEL_TYPE
+#define PANEL_TYPE ONR_TYPE_FLOAT32
+#endif
+
+/* What is broadcast of A at each step of k. */
+#ifndef FACTOR_TYPE
+#define FACTOR_TYPE uint32_t
+#endif
 
 enum {
     CACHE_LINE = 64,
+    PANEL_ELEMENT_BYTES = PANEL_TYPE == ONR_TYPE_FLOAT32 ? sizeof(float) : sizeof(uint16_t),
+    PANEL_VECTOR_BYTES = LANES * PANEL_ELEMENT_BYTES,
     /* A job with tiles this low has at most two, so it is bound by streaming B from memory. */
     STREAMING_ROWS = 3,
     STREAMING_DISTANCE = 6144
@@ -19,7 +33,7 @@ enum {
 
 /* The current panel. The next one is prefetched a little with each step of k. */
 typedef struct panel_pass {
-    const float *panel;
+    const char *panel;
     int64_t column;
     const char *next;
     int64_t next_step;
@@ -28,12 +42,13 @@ typedef struct panel_pass {
 /* A word may hold any bits, so it is broadcast as an integer. */
 INLINE vector splat_word(const float *source)
 {
-    uint32_t word = 0;
+    FACTOR_TYPE word = 0;
     memcpy(&word, source, sizeof word);
-    return (vector)(word | (vector_bits){0});
+    const FACTOR_TYPE zeros __attribute__((vector_size(sizeof(vector)))) = {0};
+    return (vector)(word | zeros);
 }
 
-INLINE void prefetch_panel(const sum_block *block, const float *panel, panel_pass *pass)
+INLINE void prefetch_panel(const sum_block *block, const char *panel, panel_pass *pass)
 {
     if (block->rows > STREAMING_ROWS) {
         __builtin_prefetch(pass->next, 0, 2);
@@ -41,8 +56,8 @@ INLINE void prefetch_panel(const sum_block *block, const float *panel, panel_pas
         return;
     }
     UNROLLED
-    for (int byte = 0; byte < block->vectors * (int)sizeof(vector); byte += CACHE_LINE) {
-        __builtin_prefetch((const char *)panel + STREAMING_DISTANCE + byte);
+    for (int byte = 0; byte < block->vectors * PANEL_VECTOR_BYTES; byte += CACHE_LINE) {
+        __builtin_prefetch(panel + STREAMING_DISTANCE + byte);
     }
 }
 
@@ -54,7 +69,7 @@ INLINE void accumulate_tile(const microkernel_job *job, const int64_t *offsets,
     for (int row = 0; row < block->rows; row++) {
         a[row] = job->a + offsets[row];
     }
-    const float *panel = pass->panel;
+    const char *panel = pass->panel;
     const int64_t *run = job->runs;
     const int64_t step = job->a_step;
     do {
@@ -63,8 +78,8 @@ INLINE void accumulate_tile(const microkernel_job *job, const int64_t *offsets,
         for (int64_t k = *run; k < end; k += step) {
             vector b[PANEL_VECTORS];
             UNROLLED
-            for (int i = 0; i < block->vectors; i++, panel += LANES) {
-                b[i] = load(panel);
+            for (int i = 0; i < block->vectors; i++, panel += PANEL_VECTOR_BYTES) {
+                b[i] = load_stored(PANEL_TYPE, panel, 0);
             }
             prefetch_panel(block, panel, pass);
             UNROLLED
@@ -80,6 +95,15 @@ INLINE void accumulate_tile(const microkernel_job *job, const int64_t *offsets,
     } while (++run < job->runs + job->run_count);
 }
 
+#ifndef COMPACT_TILES
+#define COMPACT_TILES false
+
+INLINE void load_tile(const microkernel_job *job, const sum_block *block)
+{
+    read_sums(block, job->output + block->place, block->stride, false);
+}
+#endif
+
 INLINE void multiply_tiles(const microkernel_job *job, int64_t row, int64_t end_row,
                            panel_pass *pass, int rows, int vectors, int64_t last_lanes)
 {
@@ -94,7 +118,7 @@ INLINE void multiply_tiles(const microkernel_job *job, int64_t row, int64_t end_
                                  job->output_stride,
                                  local.column};
         if (job->accumulates) {
-            read_sums(&block, job->output + block.place, block.stride, false);
+            load_tile(job, &block);
         }
         accumulate_tile(job, job->rows + row, &block, &local);
         store_tile(job, &block);
@@ -108,7 +132,10 @@ typedef void tile_loop(const microkernel_job *job, int64_t row, int64_t end_row,
     static void tiles_##rows##x##vectors(const microkernel_job *job, int64_t row, int64_t end_row, \
                                          panel_pass *pass)                                         \
     {                                                                                              \
-        if (job->columns - pass->column >= (vectors)*LANES) {                                      \
+        const int64_t last_lanes = job->columns - pass->column - ((vectors)-1) * LANES;            \
+        if (COMPACT_TILES) {                                                                       \
+            multiply_tiles(job, row, end_row, pass, rows, vectors, last_lanes);                    \
+        } else if (last_lanes >= LANES) {                                                          \
             multiply_tiles(job, row, end_row, pass, rows, vectors, LANES);                         \
         } else {                                                                                   \
             multiply_tiles(job, row, end_row, pass, rows, vectors, job->columns &(LANES - 1));     \
@@ -133,9 +160,10 @@ static int vectors_from(const microkernel_job *job, int64_t column)
     return (int)smaller(PANEL_VECTORS, divide_up(job->columns - column, LANES));
 }
 
-static const float *panel_from(const microkernel_job *job, int64_t column)
+static const char *panel_from(const microkernel_job *job, int64_t column)
 {
-    return job->b + column * job->b_depth + job->b_row * vectors_from(job, column) * LANES;
+    const int64_t offset = column * job->b_depth + job->b_row * vectors_from(job, column) * LANES;
+    return (const char *)job->b + offset * PANEL_ELEMENT_BYTES;
 }
 
 static void multiply_rows(const microkernel_job *job)
@@ -148,12 +176,13 @@ static void multiply_rows(const microkernel_job *job)
     const int64_t tall_rows = (rows - tiles * (height - 1)) * height;
 
     const int64_t steps = larger(1, tiles * job->run_count * job->run_length);
-    const int64_t inner_step = divide_up(PANEL_COLUMNS * sizeof(float), tiles);
+    const int64_t inner_step = divide_up(PANEL_VECTORS * PANEL_VECTOR_BYTES, tiles);
     const int64_t last_step = divide_up(job->prefetch_count * (int64_t)sizeof(float), steps);
     for (int64_t column = 0; column < job->columns; column += PANEL_COLUMNS) {
         const bool is_last = column + PANEL_COLUMNS >= job->columns;
-        const float *next = is_last ? job->prefetch : panel_from(job, column + PANEL_COLUMNS);
-        panel_pass pass = {panel_from(job, column), column, (const char *)next,
+        const char *next =
+            is_last ? (const char *)job->prefetch : panel_from(job, column + PANEL_COLUMNS);
+        panel_pass pass = {panel_from(job, column), column, next,
                            smaller(CACHE_LINE, is_last ? last_step : inner_step)};
         tile_loop *const *loops = tile_loops[vectors_from(job, column) - 1];
         loops[height - 1](job, 0, tall_rows, &pass);

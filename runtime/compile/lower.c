@@ -85,14 +85,16 @@ static int pack(lowering *l, const placement *p, const packer *form, int64_t var
     if (graph_has_failed(l->graph)) {
         return 0;
     }
-    const onr_tensor *source = buffer_of(l, p)->tensor;
+    const buffer *home = buffer_of(l, p);
+    const onr_tensor *source = home->tensor;
     view part = placement_view(p, NULL);
-    part.data = (char *)source->data + p->offset->present * (int64_t)onr_type_size(p->type);
+    part.type = buffer_converts(home) ? source->type : p->type;
+    part.data = (char *)source->data + p->offset->present * (int64_t)onr_type_size(part.type);
     packed_weight *weight = NULL;
-    onr_status status =
-        array_reserve(&owner->weights, owner->weights.count + 1)
-            ? weight_acquire(owner->store, source, &part, form, variant, l->workers, &weight)
-            : fail_memory();
+    onr_status status = array_reserve(&owner->weights, owner->weights.count + 1)
+                            ? weight_acquire(owner->store, source, &part, p->type, form, variant,
+                                             l->workers, &weight)
+                            : fail_memory();
     if (status != ONR_OK) {
         graph_fail_with(l->graph, status, "%s", onr_last_error());
         return 0;
@@ -139,7 +141,7 @@ placement lower_operand_unaligned(lowering *l, value x)
 static placement aligned(lowering *l, placement p)
 {
     const onr_tensor *tensor = buffer_of(l, &p)->tensor;
-    if (tensor && !tensor_is_aligned(tensor)) {
+    if (tensor && !tensor_is_aligned(tensor) && !buffer_converts(buffer_of(l, &p))) {
         /* The whole tensor is copied, so that every view of it keeps its strides. */
         axis_order order = order_row_major();
         shape flat = shape_from_sizes(l->graph, 1, &tensor->count);
@@ -210,6 +212,26 @@ static void place_view(lowering *l, value x)
     }
 }
 
+static bool is_widened_weight(const lowering *l, const group *fused)
+{
+    value x = fused->result;
+    if (l->backend->accelerator || !is_widening_cast(x) || fused->member_count > 1) {
+        return false;
+    }
+    const buffer *stored = buffer_of(l, home_of(l, operand(x, 0)));
+    return stored->kind == BUFFER_WEIGHT && is_half(stored->tensor->type);
+}
+
+/* It is a weight too, which is converted only if a step reads it so. */
+static placement place_widened_weight(lowering *l, value x)
+{
+    placement p = *home_of(l, operand(x, 0));
+    const onr_tensor *tensor = buffer_of(l, &p)->tensor;
+    p.type = x->type;
+    p.buffer = add_buffer(l, (buffer){.kind = BUFFER_WEIGHT, .type = x->type, .tensor = tensor});
+    return p;
+}
+
 static void lower_group(lowering *l, const group *fused)
 {
     value x = fused->result;
@@ -222,6 +244,8 @@ static void lower_group(lowering *l, const group *fused)
         *home = place_row_major(l, (buffer){.kind = BUFFER_WEIGHT, .tensor = x->is.tensor}, x);
     } else if (is_view(x->is.op)) {
         place_view(l, x);
+    } else if (is_widened_weight(l, fused)) {
+        *home = place_widened_weight(l, x);
     } else if (x->is.op != OP_UPDATE && x->is.op != OP_BODY && !l->locations[x->id].is_lowered) {
         size_t earlier = l->plan->steps.count;
         if (x->is.op == OP_HOST_CALL) {

@@ -11,8 +11,11 @@ enum {
  * mapping, where the system also pages in its neighbours. */
 static bool needs_copy(const plan *p, const buffer *b)
 {
-    if (b->kind != BUFFER_WEIGHT || b->first_step < 0 || !b->tensor->storage) {
+    if (b->kind != BUFFER_WEIGHT || b->first_step < 0) {
         return false;
+    }
+    if (buffer_converts(b) || !b->tensor->storage) {
+        return buffer_converts(b);
     }
     if (storage_is_deferred(b->tensor->storage)) {
         return !p->accelerator || b->stays_on_host;
@@ -24,7 +27,8 @@ static bool needs_copy(const plan *p, const buffer *b)
 static bool is_gather_table(const plan *p, int index)
 {
     const buffer *b = &p->buffers.items[index];
-    bool is_table = !p->accelerator && tensor_bytes(b->tensor) > LARGEST_SMALL_BYTES;
+    bool is_table =
+        !p->accelerator && !buffer_converts(b) && tensor_bytes(b->tensor) > LARGEST_SMALL_BYTES;
     for (int i = b->first_step; is_table && i <= b->last_step; i++) {
         const step *s = &p->steps.items[i];
         for (int j = 0; j < s->placement_count; j++) {
@@ -45,7 +49,8 @@ static onr_status copy_weight(plan *p, int index)
     onr_status status =
         is_gather_table(p, index)
             ? weight_page(p->store, b->tensor, copy)
-            : weight_acquire(p->store, b->tensor, &whole, &late_dense_packer, 0, NULL, copy);
+            : weight_acquire(p->store, b->tensor, &whole, buffer_converts(b) ? b->type : whole.type,
+                             &late_dense_packer, 0, NULL, copy);
     if (status == ONR_OK) {
         p->weights.count++;
         b->tensor = (*copy)->packed;

@@ -2,6 +2,7 @@
 #ifndef RUNTIME_COMPILE_LOWERING_H
 #define RUNTIME_COMPILE_LOWERING_H
 
+#include "graph/build.h"
 #include "runtime/compile/plan.h"
 
 /* Where a value goes in a concat along the channels. */
@@ -41,6 +42,12 @@ static inline placement *home_of(const lowering *l, value x)
 static inline buffer *buffer_of(const lowering *l, const placement *p)
 {
     return &l->plan->buffers.items[p->buffer];
+}
+
+/* Whether it is a 16-bit weight that steps see as float32. */
+static inline bool buffer_converts(const buffer *b)
+{
+    return b->kind == BUFFER_WEIGHT && is_half(b->tensor->type) && b->type != b->tensor->type;
 }
 
 void lower_copy_to(lowering *l, value x, const placement *target, const placement *source);

@@ -19,12 +19,16 @@ static bool has_kernel(const void *argument, value composite)
 
 static void run_passes(computation *c, const compiler *how)
 {
+    const bool is_on_host = !how->backend->accelerator;
+    if (is_on_host) {
+        widen_half_arithmetic(c);
+    }
     if (how->optimizes) {
         /* Simplifying first keeps broadcasts from being materialised; constant folding then gives
          * it more scalars to see. */
         simplify(c);
         fuse_qdq(c, has_kernel, how->backend);
-        fold_constants(c, evaluate_on_host, how);
+        fold_constants(c, is_on_host, evaluate_on_host, how);
         simplify(c);
         recognise(c);
         trim_unread_positions(c);
@@ -33,7 +37,7 @@ static void run_passes(computation *c, const compiler *how)
     decompose(c, has_kernel, how->backend->expand, how->backend);
     if (how->backend->matmul_type != ONR_TYPE_UNDEFINED) {
         lower_precision(c, how->backend->matmul_type);
-        fold_constants(c, evaluate_on_host, how);
+        fold_constants(c, is_on_host, evaluate_on_host, how);
     }
 }
 

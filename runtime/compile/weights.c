@@ -48,6 +48,32 @@ static void drop_source_pages(const packed_weight *weight)
     }
 }
 
+/* The part as its packer sees it. */
+static view converted_view(const packed_weight *weight, void *data)
+{
+    const view *part = &weight->part;
+    return weight->type == part->type ? *part
+                                      : view_dense(data, weight->type, part->rank, part->shape);
+}
+
+/* `part` is the weight's own, or a copy of it. */
+static onr_status pack_part(const packed_weight *weight, const view *part, pool *workers)
+{
+    if (weight->type == part->type) {
+        weight->form->pack(part, weight->variant, weight->packed->data, workers);
+        return ONR_OK;
+    }
+    const size_t size = (size_t)view_count(part) * onr_type_size(weight->type);
+    const view converted = converted_view(weight, memory_allocate_aligned(size));
+    if (!converted.data) {
+        return fail_memory();
+    }
+    view_copy(&converted, part);
+    weight->form->pack(&converted, weight->variant, weight->packed->data, workers);
+    memory_free(converted.data);
+    return ONR_OK;
+}
+
 /* ---- Reading a deferred weight ---- */
 
 /* Error messages are thread-local, so a task only reports that it failed. Its caller then repeats
@@ -81,7 +107,8 @@ static bool is_plain_copy(const packed_weight *weight)
 {
     const view *part = &weight->part;
     const view dense = view_dense(part->data, part->type, part->rank, part->shape);
-    return weight->form->pack == dense_packer.pack && is_same_view(part, &dense);
+    return weight->form->pack == dense_packer.pack && weight->type == part->type &&
+           is_same_view(part, &dense);
 }
 
 static onr_status fill_from_file(const packed_weight *weight, pool *workers)
@@ -92,11 +119,11 @@ static onr_status fill_from_file(const packed_weight *weight, pool *workers)
         return read_extent(file, source, weight->packed->data, workers);
     }
     char *staged = memory_allocate_aligned(source.size);
-    const onr_status status = staged ? read_extent(file, source, staged, workers) : fail_memory();
+    onr_status status = staged ? read_extent(file, source, staged, workers) : fail_memory();
     if (status == ONR_OK) {
         view part = weight->part;
         part.data = staged + ((const char *)part.data - source.start);
-        weight->form->pack(&part, weight->variant, weight->packed->data, workers);
+        status = pack_part(weight, &part, workers);
     }
     memory_free(staged);
     return status;
@@ -112,9 +139,9 @@ static onr_status fill(const packed_weight *weight, pool *workers)
     if (storage_is_deferred(weight->source->storage) && view_count(&weight->part) > 0) {
         return fill_from_file(weight, workers);
     }
-    weight->form->pack(&weight->part, weight->variant, weight->packed->data, workers);
+    const onr_status status = pack_part(weight, &weight->part, workers);
     drop_source_pages(weight);
-    return ONR_OK;
+    return status;
 }
 
 static onr_status begin_paged_copy(packed_weight *wanted)
@@ -143,7 +170,8 @@ static onr_status begin_form(const weight_store *store, packed_weight *wanted, p
         drop_source_pages(wanted);
         return status;
     }
-    const int64_t size = (int64_t)wanted->form->size(&wanted->part, wanted->variant);
+    const view seen = converted_view(wanted, wanted->part.data);
+    const int64_t size = (int64_t)wanted->form->size(&seen, wanted->variant);
     if (wanted->form != &dense_packer) {
         wanted->is_pending = true;
         return tensor_within(NULL, NULL, ONR_TYPE_UINT8, 1, &size, &wanted->packed);
@@ -175,7 +203,7 @@ static bool is_same_weight(const void *item, const void *key)
     const packed_weight *a = item;
     const packed_weight *b = key;
     return a->source == b->source && a->form == b->form && a->variant == b->variant &&
-           is_same_view(&a->part, &b->part);
+           a->type == b->type && is_same_view(&a->part, &b->part);
 }
 
 static onr_status acquire(weight_store *store, const packed_weight *wanted, pool *workers,
@@ -193,11 +221,14 @@ static onr_status acquire(weight_store *store, const packed_weight *wanted, pool
 }
 
 onr_status weight_acquire(weight_store *store, const onr_tensor *source, const view *part,
-                          const packer *form, int64_t variant, pool *workers,
+                          onr_type type, const packer *form, int64_t variant, pool *workers,
                           packed_weight **weight)
 {
-    const packed_weight wanted = {
-        .source = (onr_tensor *)source, .part = *part, .form = form, .variant = variant};
+    const packed_weight wanted = {.source = (onr_tensor *)source,
+                                  .part = *part,
+                                  .type = type,
+                                  .form = form,
+                                  .variant = variant};
     bool is_new = false;
     return acquire(store, &wanted, workers, weight, &is_new);
 }

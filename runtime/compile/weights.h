@@ -11,6 +11,7 @@
 typedef struct packed_weight {
     onr_tensor *source; /* Held, so that no other weight can take its address. */
     view part;
+    onr_type type;      /* To which the part is converted for its packer. */
     const packer *form; /* NULL for a copy on the store's device, or with no device a paged one. */
     int64_t variant;
     int users;
@@ -30,10 +31,10 @@ void weight_store_initialise(weight_store *store, const device *place);
 /* Every weight must have been released. */
 void weight_store_finish(weight_store *store);
 
-/* `part` is a view into `source`. A dense form is made at once, since it may be the source of
- * another. Any other has no elements until weights_pack(). */
+/* `part` is a view into `source`, and is packed as `type`. A dense form is made at once, since it
+ * may be the source of another. Any other has no elements until weights_pack(). */
 onr_status weight_acquire(weight_store *store, const onr_tensor *source, const view *part,
-                          const packer *form, int64_t variant, pool *workers,
+                          onr_type type, const packer *form, int64_t variant, pool *workers,
                           packed_weight **weight);
 
 /* Makes those of these forms that have not been made. They lie in one block, in this order, so that

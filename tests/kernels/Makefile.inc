@@ -9,6 +9,7 @@ backend_tests = \
 	tests/kernels/gemm/cases.h \
 	tests/kernels/gemm/test_dense_gradient.c \
 	tests/kernels/gemm/test_matmul.c \
+	tests/kernels/gemm/test_types.c \
 	tests/kernels/nn/test_attention.c \
 	tests/kernels/nn/test_fourier.c \
 	tests/kernels/nn/test_normalization.c \

@@ -90,9 +90,14 @@ value fixture_batched_input(fixture *f, sizes wanted)
     return ir_input(f->graph, f->count - 1, ONR_TYPE_FLOAT32, &open);
 }
 
+value fixture_typed_weight(fixture *f, onr_type type, sizes wanted)
+{
+    return ir_constant(f->graph, random_tensor(f, type, &wanted, 1));
+}
+
 value fixture_weight(fixture *f, sizes wanted)
 {
-    return ir_constant(f->graph, random_tensor(f, ONR_TYPE_FLOAT32, &wanted, 1));
+    return fixture_typed_weight(f, ONR_TYPE_FLOAT32, wanted);
 }
 
 float *fixture_floats(fixture *f)

@@ -57,6 +57,7 @@ value fixture_image(fixture *f, sizes wanted);
 value fixture_batched_input(fixture *f, sizes wanted);
 
 /* A constant that is not aligned, as in a model's file. */
+value fixture_typed_weight(fixture *f, onr_type type, sizes wanted);
 value fixture_weight(fixture *f, sizes wanted);
 
 /* The elements of the latest input, to be changed. */

@@ -5,6 +5,7 @@
 #include "kernels/simd/winograd/points.h"
 
 #include "base/arithmetic.h"
+#include "kernels/simd/half.h"
 
 enum {
     /* The next slice is prefetched evenly: four taps by the transforms, and these by the tiles. */
@@ -27,25 +28,29 @@ typedef struct point_row {
 
 /* `at` is the interpolation point along the filter's rows, or NULL to take its first row as it
  * is. */
-INLINE void transform_filters(point_row *row, const float *taps, int vectors, const float *at)
+INLINE void transform_filters(point_row *row, onr_type type, int64_t place, int vectors,
+                              const float *at)
 {
+    const void *taps = row->job->taps;
     const int64_t depth = row->depth;
     const char *next = row->next;
-    for (int64_t channel = 0; channel < depth; channel++, taps += PATCH_TAPS * vectors * LANES) {
+    for (int64_t channel = 0; channel < depth; channel++, place += PATCH_TAPS * vectors * LANES) {
         UNROLLED
         for (int i = 0; i < vectors; i++) {
             if (at) {
                 __builtin_prefetch(next, 0, 2);
-                next += sizeof(vector);
+                next += type == ONR_TYPE_FLOAT32 ? sizeof(vector) : sizeof(vector) / 2;
             }
             vector g[3];
             UNROLLED
             for (int column = 0; column < 3; column++) {
-                const float *top = taps + (column * vectors + i) * LANES;
-                g[column] = load(top);
+                const int64_t top = place + (column * vectors + i) * LANES;
+                g[column] = load_stored(type, taps, top);
                 if (at) {
-                    g[column] = add_times(g[column], *at, load(top + 3 * vectors * LANES));
-                    g[column] = add_times(g[column], *at * *at, load(top + 6 * vectors * LANES));
+                    g[column] = add_times(g[column], *at,
+                                          load_stored(type, taps, top + 3 * vectors * LANES));
+                    g[column] = add_times(g[column], *at * *at,
+                                          load_stored(type, taps, top + 6 * vectors * LANES));
                 }
             }
             const vector near_even = add_times(g[0], NEAR * NEAR, g[2]);
@@ -61,14 +66,30 @@ INLINE void transform_filters(point_row *row, const float *taps, int vectors, co
     row->next = next;
 }
 
-INLINE void transform_filter_row(point_row *row, const float *taps, int vectors, int index)
+INLINE void transform_filter_row(point_row *row, onr_type type, int64_t place, int vectors,
+                                 int index)
 {
     static const float places[] = {0, NEAR, -NEAR, FAR, -FAR, INFINITY};
     const float at = places[index];
     if (index == 0 || index == PATCH_INPUTS - 1) {
-        transform_filters(row, index == 0 ? taps : taps + 6 * vectors * LANES, vectors, NULL);
+        transform_filters(row, type, index == 0 ? place : place + 6 * vectors * LANES, vectors,
+                          NULL);
     } else {
-        transform_filters(row, taps, vectors, &at);
+        transform_filters(row, type, place, vectors, &at);
+    }
+}
+
+static void transform_any_filter_row(point_row *row, int64_t place, int index)
+{
+    const onr_type type = row->job->tap_type;
+    if (row->job->width == LANES) {
+        transform_filter_row(row, type, place, 1, index);
+    } else if (type == ONR_TYPE_FLOAT32) {
+        transform_filter_row(row, ONR_TYPE_FLOAT32, place, FILTER_VECTORS, index);
+    } else if (type == ONR_TYPE_FLOAT16) {
+        transform_filter_row(row, ONR_TYPE_FLOAT16, place, FILTER_VECTORS, index);
+    } else {
+        transform_filter_row(row, ONR_TYPE_BFLOAT16, place, FILTER_VECTORS, index);
     }
 }
 
@@ -145,23 +166,21 @@ void FOR_ISA(multiply_points)(const points_job *job)
     const int64_t in_tall_tiles = (job->patches - tiles * (height - 1)) * height;
     tile_loop *const *loops = tile_loops[job->width / LANES - 1];
 
+    const int64_t tap_size = (int64_t)onr_type_size(job->tap_type);
     point_row row;
     row.job = job;
     row.inputs = job->inputs;
-    row.next_step = divide_up(TAPS_PREFETCHED_BY_TILES * job->width * (int64_t)sizeof(float),
-                              PATCH_POINTS * tiles);
+    row.next_step =
+        divide_up(TAPS_PREFETCHED_BY_TILES * job->width * tap_size, PATCH_POINTS * tiles);
     for (int64_t channel = 0; channel < job->channels; channel += SLICE_CHANNELS) {
-        const float *taps = job->taps + channel * PATCH_TAPS * job->width;
+        const int64_t place = channel * PATCH_TAPS * job->width;
         row.depth = smaller(SLICE_CHANNELS, job->channels - channel);
         row.accumulates = channel > 0;
         row.sums = job->sums;
-        row.next = (const char *)(taps + row.depth * PATCH_TAPS * job->width);
+        row.next =
+            (const char *)job->taps + (place + row.depth * PATCH_TAPS * job->width) * tap_size;
         for (int index = 0; index < PATCH_INPUTS; index++) {
-            if (job->width == LANES) {
-                transform_filter_row(&row, taps, 1, index);
-            } else {
-                transform_filter_row(&row, taps, FILTER_VECTORS, index);
-            }
+            transform_any_filter_row(&row, place, index);
             loops[height - 1](&row, 0, in_tall_tiles);
             if (in_tall_tiles < job->patches) {
                 loops[height - 2](&row, in_tall_tiles, job->patches);

@@ -63,7 +63,7 @@ static value converted(const call *c, onr_type type)
         x = clamp_to_type(x->type == ONR_TYPE_BOOL ? ir_cast(x, ONR_TYPE_FLOAT32) : widened(x),
                           type);
     }
-    return ir_cast(x, type);
+    return ir_round(x, type);
 }
 
 /* Before opset 6 the type was given by its name. */

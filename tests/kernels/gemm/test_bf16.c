@@ -7,7 +7,7 @@
 
 static value rounded(value x)
 {
-    return ir_cast(ir_cast(x, ONR_TYPE_BFLOAT16), ONR_TYPE_FLOAT32);
+    return ir_cast(ir_round(x, ONR_TYPE_BFLOAT16), ONR_TYPE_FLOAT32);
 }
 
 static fixture fixture_for(const char *kernel_name, int64_t depth)

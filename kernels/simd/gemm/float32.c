@@ -1,5 +1,4 @@
 /* The float32 GEMM microkernel. */
-#include "kernels/gemm/loops.h"
 #include "kernels/simd/loops.h"
 
 INLINE vector add_step(vector a, vector b, vector sums)
@@ -18,5 +17,3 @@ void FOR_ISA(microkernel)(const microkernel_job *job)
 {
     multiply_rows(job);
 }
-
-const gemm_loops FOR_ISA(gemm_loops) = {FOR_ISA(microkernel)};

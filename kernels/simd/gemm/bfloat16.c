@@ -1,0 +1,16 @@
+/* The GEMM microkernel for float32 by bfloat16 weights. */
+#include "kernels/simd/gemm/types.h"
+
+#define PANEL_TYPE ONR_TYPE_BFLOAT16
+
+INLINE vector add_step(vector a, vector b, vector sums)
+{
+    return multiply_add(a, b, sums);
+}
+
+#include "kernels/simd/gemm/compact.h"
+
+void FOR_ISA(microkernel_bfloat16)(const microkernel_job *job)
+{
+    multiply_rows(job);
+}

@@ -1,0 +1,26 @@
+/* The GEMM microkernel for float64. */
+#include "kernels/simd/gemm/types.h"
+
+#define FACTOR_TYPE uint64_t
+
+typedef double doubles __attribute__((vector_size(sizeof(vector))));
+
+INLINE vector add_step(vector a, vector b, vector sums)
+{
+#if defined(ISA_AVX512)
+    return (vector)_mm512_fmadd_pd((doubles)a, (doubles)b, (doubles)sums);
+#elif defined(ISA_AVX2)
+    return (vector)_mm256_fmadd_pd((doubles)a, (doubles)b, (doubles)sums);
+#elif defined(ISA_NEON)
+    return (vector)vfmaq_f64((doubles)sums, (doubles)a, (doubles)b);
+#else
+    return (vector)((doubles)a * (doubles)b + (doubles)sums);
+#endif
+}
+
+#include "kernels/simd/gemm/compact.h"
+
+void FOR_ISA(microkernel_float64)(const microkernel_job *job)
+{
+    multiply_rows(job);
+}

@@ -1,0 +1,58 @@
+#include "kernels/simd/gemm/types.h"
+
+#include "kernels/gemm/loops.h"
+
+void FOR_ISA(resume_tile)(const microkernel_job *job, const sum_block *block)
+{
+    const sum_block tile = *block;
+    const float *source = job->output + tile.place;
+    for (int row = 0; row < tile.rows; row++) {
+        for (int i = 0; i < tile.vectors; i++) {
+            tile.sums[row * tile.vectors + i] =
+                load_some(source + row * tile.stride + i * LANES, lanes_in(&tile, i));
+        }
+    }
+}
+
+/* A column of vectors at a time, so that the bias is loaded once. */
+INLINE void finish_column(const microkernel_job *job, const sum_block *block, int index,
+                          int64_t lanes)
+{
+    const finish last = job->finish;
+    const vector bias =
+        last.bias ? load_some(last.bias + block->column + index * LANES, lanes) : splat(0);
+    float *output = job->output;
+    const vector *sums = block->sums;
+    const int64_t end = block->rows * block->vectors;
+    const int64_t step = block->vectors;
+    const int64_t stride = block->stride;
+    int64_t place = block->place + index * LANES;
+    for (int64_t i = index; i < end; i += step, place += stride) {
+        vector sum = last.bias ? sums[i] + bias : sums[i];
+        sum = last.residual ? sum + load_some(last.residual + place, lanes) : sum;
+        sum = last.clamps ? at_most(at_least(sum, splat(last.low)), splat(last.high)) : sum;
+        store_some(output + place, sum, lanes);
+    }
+}
+
+void FOR_ISA(finish_tile)(const microkernel_job *job, const sum_block *block)
+{
+    const int whole = block->vectors - (block->last_lanes < LANES);
+    for (int i = 0; i < whole; i++) {
+        finish_column(job, block, i, LANES);
+    }
+    if (whole < block->vectors) {
+        finish_column(job, block, whole, block->last_lanes);
+    }
+}
+
+const gemm_loops FOR_ISA(gemm_loops) = {{
+    [ONR_TYPE_FLOAT32] = FOR_ISA(microkernel),
+    [ONR_TYPE_FLOAT16] = FOR_ISA(microkernel_float16),
+    [ONR_TYPE_BFLOAT16] = FOR_ISA(microkernel_bfloat16),
+    [ONR_TYPE_FLOAT64] = FOR_ISA(microkernel_float64),
+    [ONR_TYPE_INT32] = FOR_ISA(microkernel_int32),
+    [ONR_TYPE_UINT32] = FOR_ISA(microkernel_int32),
+    [ONR_TYPE_INT64] = FOR_ISA(microkernel_int64),
+    [ONR_TYPE_UINT64] = FOR_ISA(microkernel_int64),
+}};
