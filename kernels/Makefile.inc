@@ -128,7 +128,10 @@ simd_sources = \
 	kernels/simd/loops.h \
 	kernels/simd/microkernel.h \
 	kernels/simd/pointwise/convert.c \
+	kernels/simd/pointwise/doubles.h \
 	kernels/simd/pointwise/float32.c \
+	kernels/simd/pointwise/narrow_floats.h \
+	kernels/simd/pointwise/widths.h \
 	kernels/simd/recurrent.c \
 	kernels/simd/reduce.c \
 	kernels/simd/softmax_norm.c \

@@ -15,6 +15,7 @@ backend_tests = \
 	tests/kernels/nn/test_normalization.c \
 	tests/kernels/nn/test_recurrent.c \
 	tests/kernels/nn/test_resampling.c \
+	tests/kernels/pointwise/test_convert.c \
 	tests/kernels/pointwise/test_pointwise.c \
 	tests/kernels/test_host_call.c
 
