@@ -13,6 +13,7 @@ import report
 from report import PARTS, Outcome, Report
 
 USAGE = """%(prog)s [PART] [MODEL...] [options]    one part, by default latency
+       %(prog)s operators [PATTERN...] [options]    such as Add, 'Reduce*', Resize/cubic, vision
        %(prog)s targets [PART...] [options]    several parts, by default all but zoo
        %(prog)s report --json FILE             what was saved, measuring nothing
        %(prog)s parity [TASK...] [options]     fine-tuning's results against PyTorch's"""
@@ -44,6 +45,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, default=1.5, help="for each engine on each model (default: 1.5)")
     add("--rounds", type=int, default=3, help="the minimum, and the cold starts (default: 3)")
     add("--exporter", choices=("dynamo", "torchscript"), default="dynamo", help="(default: dynamo)")
+    add("--type", metavar="TYPE,...", help="of the operators' cases (default: all)")
+    add("--size", choices=("small", "large"), help="of the operators' cases (default: both)")
+    add("--quick", action="store_true", help="one round of the operators, in the main types")
     add("--json", type=Path, metavar="FILE", help="keep the results there, with its other parts")
     add("--chart", type=Path, metavar="FILE", help="draw the ratios as SVG")
     return parser

@@ -1,7 +1,9 @@
 """What every benchmark needs around it: its options, the build, the models and the machine."""
 
 import argparse
+import ctypes
 import importlib.metadata
+import itertools
 import os
 import platform
 import re
@@ -91,6 +93,23 @@ def find_library(given: Path | None) -> Path:
     if library.stat().st_mtime < program.stat().st_mtime:
         prepare("make", "--silent", "-C", program.parent, "libonnxrun.la")
     return library
+
+
+def compile_repeater(folder: Path) -> str:
+    library = folder / "repeat.so"
+    source = ROOT / "bench" / "engines" / "repeat.c"
+    prepare(os.environ.get("CC", "cc"), "-O2", "-shared", "-fPIC", "-o", library, source)
+    return str(library)
+
+
+def operator_names(library: Path) -> list[str]:
+    """The operator table, spelled as `onnxrun ops` does."""
+    supported = ctypes.CDLL(str(library)).onr_supported_operator
+    supported.argtypes = [ctypes.c_size_t]
+    # An onr_operator starts with its domain and name.
+    supported.restype = ctypes.POINTER(ctypes.c_char_p)
+    rows = itertools.takewhile(bool, map(supported, itertools.count()))
+    return [b".".join(filter(None, row[:2])).decode() for row in rows]
 
 
 def describe(options: argparse.Namespace) -> str:

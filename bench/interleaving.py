@@ -56,6 +56,7 @@ class Worker:
             stdout=subprocess.PIPE,
             stderr=self.log,
             env=variables,
+            pipesize=1 << 20,
         )
 
     def ask(self, *request: Any) -> Any:
@@ -116,6 +117,19 @@ class WorkerGroup:
             with self.noting_failure(label, row[label]):
                 times[label] = self.workers[label].ask("open", entry.job, entry.setup)
         return times
+
+    def try_open(self, label: str, entry: Entry) -> Measurement:
+        """For many small jobs in a row: the worker outlives a model that its engine refuses."""
+        measurement = Measurement()
+        if label not in self.workers:
+            self.workers[label] = Worker(entry, self.options)
+        with self.noting_failure(label, measurement):
+            reply = self.workers[label].ask("try_open", entry.job, entry.setup)
+            if isinstance(reply, str):
+                measurement.failure = reply
+            else:
+                measurement.facts = reply
+        return measurement
 
     def finish(self, row: Row) -> dict[str, Outputs]:
         for label, peak_mb in self.ask_each(row, 0, "peak_mb"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import results
-from parts import activations, calls, generation, inference, start, training, zoo
+from parts import activations, calls, generation, inference, operators, start, training, zoo
 from parts.part import Target
 from results import Measurement, Rows
 
@@ -17,6 +17,7 @@ PARTS = inference.PARTS | {
     "mlp": calls.PART,
     "activations": activations.PART,
     "growth": start.GROWTH,
+    "operators": operators.PART,
     "zoo": zoo.PART,
 }
 
@@ -59,7 +60,8 @@ def targets(report: Report) -> list[Target]:
     for name, outcome in in_order(report).items():
         part = PARTS[name]
         if set(part.models) <= set(outcome.rows):
-            found += part.targets({model: outcome.rows[model] for model in part.models})
+            covered = {model: outcome.rows[model] for model in part.models}
+            found += part.targets(covered or outcome.rows)
     return found
 
 

@@ -6,6 +6,7 @@ loaded before a clock starts or memory is first read, so neither they nor Python
 
 import ctypes
 import importlib
+import math
 import os
 import pickle
 import signal
@@ -19,6 +20,10 @@ from engines.jobs import Job, Setup
 from numpy.typing import NDArray
 
 PR_SET_PDEATHSIG = 1
+# The call from Python and the clock are then under a hundredth of a run.
+SHORTEST_RUN_SECONDS = 2e-4
+# Filling the caches is a small part of a run that takes longer.
+LONG_RUN_SECONDS = 5e-3
 
 
 def memory_mb(field: str) -> float:
@@ -55,6 +60,38 @@ class Timer:
             times.append(time.perf_counter() - start)
         # The first run finds another engine's data in the caches.
         return 1000 * statistics.median(times[1:] or times) / self.job.units
+
+    def try_open(self, job: str, setup: Setup) -> dict[str, float] | str:
+        """Opens a job of Calls, and fits its units to its speed. Returns facts, or the error."""
+        vars(self).pop("job", None)
+        self.setup = setup
+        # A lone thread's processor time leaves out whatever else the machine is doing.
+        self.clock = time.thread_time if setup.threads == 1 else time.perf_counter
+        start = self.clock()
+        try:
+            self.job = getattr(self.jobs, job)(setup)
+            self.job.units = 1
+            seconds = self.time_run()
+        except TimeoutError:
+            return {"first_ms": 1000 * (self.clock() - start), "was_cancelled": True}
+        except Exception as error:
+            return str(error)
+        if seconds < SHORTEST_RUN_SECONDS:
+            self.job.units = math.ceil(SHORTEST_RUN_SECONDS / seconds)
+            self.job.units = math.ceil(SHORTEST_RUN_SECONDS * self.job.units / self.time_run())
+        return {"first_ms": 1000 * seconds, "was_cancelled": False}
+
+    def time_run(self) -> float:
+        start = self.clock()
+        self.job.run()
+        return self.clock() - start
+
+    def fastest(self, seconds: float) -> float:
+        """Returns the least milliseconds of a unit. A short run is made at least twice."""
+        times = [self.time_run()]
+        while sum(times) < seconds or (len(times) == 1 and times[0] < LONG_RUN_SECONDS):
+            times.append(self.time_run())
+        return 1000 * min(times) / self.job.units
 
     def peak_mb(self) -> float:
         return memory_mb("VmHWM") - self.idle_mb

@@ -11,7 +11,8 @@ import onnxrun
 from engines import jobs
 from engines.jobs import Feed, Job, Setup
 from onnxrun._library import Handle, library, listed, raise_for_status
-from onnxrun._tensors import BorrowedTensor, to_array
+from onnxrun._tensors import DTYPES, BorrowedTensor, to_array
+from onnxrun._values import borrow
 
 # The first opset with Swish, which is SiLU.
 OPSET = 24
@@ -28,6 +29,14 @@ def load(setup: Setup) -> onnxrun.Model:
     return onnxrun.Model(setup.subject, threads=setup.threads, precision=setup.precision, isa=isa)
 
 
+def arrays_in(tensor: int) -> list[NDArray[Any]]:
+    """A tensor, a sequence's items, or a map's keys and values."""
+    if library.onr_tensor_type(tensor) in DTYPES:
+        return [to_array(tensor)]
+    items = listed(library.onr_container_item, tensor)
+    return [array for item in items for array in arrays_in(item)]
+
+
 class Inference(Job):
     def __init__(self, setup: Setup) -> None:
         self.model = load(setup)
@@ -37,23 +46,28 @@ class Inference(Job):
         self.set_inputs(setup.feed)
 
     def set_inputs(self, feed: Feed) -> None:
-        for name, array in feed.items():
-            self.tensors[name] = BorrowedTensor(name, array)
+        for name, value in feed.items():
+            self.tensors[name] = borrow(name, self.model._input_ports.get(name), value)
             library.onr_context_set_input(self.context, name.encode(), self.tensors[name])
 
     def run(self) -> None:
         library.onr_context_run(self.context)
 
     def outputs(self) -> list[NDArray[Any]]:
-        return [to_array(tensor) for tensor in listed(library.onr_context_output, self.context)]
+        outputs = listed(library.onr_context_output, self.context)
+        return [array for output in outputs for array in arrays_in(output)]
 
 
-class Calls(Inference):
-    units = jobs.REPEATS
-
+class Calls(Inference, jobs.Calls):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.repeat = jobs.repeat_function(setup, "repeat_onnxrun", 2)
+        library.onr_context_set_time_limit(self.context, setup.time_limit)
+        try:
+            library.onr_context_run(self.context)
+        except onnxrun.CancelledError as error:
+            raise TimeoutError from error
+        library.onr_context_set_time_limit(self.context, 0)
 
     def run(self) -> None:
         if not self.repeat(library.onr_context_run, self.context, self.units):

@@ -1,15 +1,12 @@
 """ONNX Runtime with all optimisations, spinning threads, and inputs and outputs bound once."""
 
-import ctypes
 import os
-from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engines import jobs
+from engines import jobs, onnxruntime_c
 from engines.jobs import Feed, Job, Setup
 
 # The official wheel reports its use over the network unless told otherwise before it loads.
@@ -61,72 +58,16 @@ class Generation(jobs.Generation):
         return np.asarray(logits)
 
 
-# The wheel has the C library but not its header. These are indices into OrtApi, which each
-# release only appends to.
-API_VERSION = 4
-FUNCTIONS = {
-    "GetErrorMessage": 2,
-    "CreateEnv": 3,
-    "CreateSession": 7,
-    "CreateSessionOptions": 10,
-    "SetIntraOpNumThreads": 24,
-    "CreateRunOptions": 39,
-    "CreateTensorWithDataAsOrtValue": 49,
-    "CreateCpuMemoryInfo": 69,
-    "RunWithBinding": 133,
-    "CreateIoBinding": 134,
-    "BindInput": 136,
-    "BindOutput": 137,
-}
-LOG_ERRORS = c_int(3)
-FLOAT = c_int(1)
-
-
-class Calls(Job):
-    """The C API, on a model with one float input and one output of the same shape."""
-
-    units = jobs.REPEATS
-
+class Calls(jobs.Calls):
     def __init__(self, setup: Setup) -> None:
-        path = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
-        base = ctypes.CDLL(str(path)).OrtGetApiBase
-        base.restype = POINTER(ctypes.CFUNCTYPE(POINTER(c_void_p), ctypes.c_uint32))
-        self.table = base()[0](API_VERSION)
-        options = self.create("CreateSessionOptions")
-        self.call("SetIntraOpNumThreads", options, c_int(setup.threads))
-        environment = self.create("CreateEnv", LOG_ERRORS, c_char_p(b"bench"))
-        model = c_char_p(os.fsencode(setup.subject))
-        self.session = self.create("CreateSession", environment, model, options)
-        self.binding = self.create("CreateIoBinding", self.session)
-        self.run_options = self.create("CreateRunOptions")
-        self.y = np.zeros_like(setup.feed["x"])
-        self.call("BindInput", self.binding, c_char_p(b"x"), self.borrow(setup.feed["x"]))
-        self.call("BindOutput", self.binding, c_char_p(b"y"), self.borrow(self.y))
+        self.session = onnxruntime_c.Session(setup.subject, setup.threads, setup.feed)
         self.repeat = jobs.repeat_function(setup, "repeat_onnxruntime", 4)
-
-    def function(self, name: str, result: Any) -> Any:
-        return ctypes.CFUNCTYPE(result)(self.table[FUNCTIONS[name]])
-
-    def call(self, name: str, *arguments: Any) -> None:
-        if error := self.function(name, c_void_p)(*arguments):
-            message = self.function("GetErrorMessage", c_char_p)(c_void_p(error))
-            raise RuntimeError(f"{name}: {message.decode()}")
-
-    def create(self, name: str, *arguments: Any) -> c_void_p:
-        created = c_void_p()
-        self.call(name, *arguments, byref(created))
-        return created
-
-    def borrow(self, array: NDArray[Any]) -> c_void_p:
-        memory = self.create("CreateCpuMemoryInfo", c_int(0), c_int(0))
-        data = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
-        shape = (ctypes.c_int64 * array.ndim)(*array.shape), c_size_t(array.ndim)
-        return self.create("CreateTensorWithDataAsOrtValue", memory, *data, *shape, FLOAT)
+        self.session.run()
 
     def run(self) -> None:
-        run = self.table[FUNCTIONS["RunWithBinding"]]
-        if not self.repeat(run, self.session, self.run_options, self.binding, self.units):
+        handles = self.session.handle, self.session.run_options, self.session.binding
+        if not self.repeat(onnxruntime_c.function("RunWithBinding"), *handles, self.units):
             raise RuntimeError("RunWithBinding failed")
 
     def outputs(self) -> list[NDArray[Any]]:
-        return [self.y]
+        return self.session.outputs()

@@ -31,6 +31,8 @@ class Setup:
     sizes: dict[str, int] = field(default_factory=dict)
     # The path of repeat.c as a shared library.
     repeater: str = ""
+    # The seconds after which constructing Calls may give up, with TimeoutError. 0 is no limit.
+    time_limit: float = 0
 
 
 class Job(ABC):
@@ -53,6 +55,12 @@ class Job(ABC):
 
     def facts(self) -> dict[str, float]:
         return {}
+
+
+class Calls(Job):
+    """`units` runs through the engine's C API, from a loop in C. Constructing it makes one."""
+
+    units = REPEATS
 
 
 class Generation(Job):

@@ -1,7 +1,6 @@
 """The fixed overhead of a run: a tiny model through each engine's C API."""
 
 import argparse
-import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import model_cases
 import results
 from engines.jobs import Setup
-from environment import ROOT, prepare
+from environment import compile_repeater
 from interleaving import Entry, compare_warm
 from results import Rows
 
@@ -21,9 +20,7 @@ ENGINES = ("onnxrun", "onnxruntime")
 def measure(models: Sequence[str], options: argparse.Namespace) -> Rows:
     rows = {}
     with tempfile.TemporaryDirectory() as scratch:
-        repeater = str(Path(scratch, "repeat.so"))
-        source = ROOT / "bench" / "engines" / "repeat.c"
-        prepare(os.environ.get("CC", "cc"), "-O2", "-shared", "-fPIC", "-o", repeater, source)
+        repeater = compile_repeater(Path(scratch))
         for case in model_cases.each_case(models, options):
             feed = model_cases.stored(case, "input")
             setup = Setup(str(case / "model.onnx"), options.threads, feed, repeater=repeater)

@@ -24,7 +24,7 @@ class Target:
 @dataclass(frozen=True)
 class Part:
     summary: str
-    # The models that its targets cover.
+    # The models that its targets cover. If there are none, `targets` is given all the rows.
     models: Sequence[str]
     # Gives a row for each model, under its name.
     measure: Callable[[Sequence[str], argparse.Namespace], Rows]

@@ -1,0 +1,198 @@
+"""Reductions, ordering, indexing, movement and losses."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from operators.case import FLOAT, FLOATS, WIDTHS, Array, Pick, Variant, case, given, indices, w, x
+
+SPANS = {"ReduceLogSum": (1, 3), "ReduceProd": (0.999, 1.001), "ReduceLogSumExp": (0, 1)}
+REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
+NUMBERS = "float32 float16 int64"
+# The number of strings that take about as long as a large tensor of numbers is far smaller, so the
+# first variant of each movement, which is timed on strings too, is of a middling size.
+MIDDLING = (64, 1024)
+
+
+def distinct(count: int, below: int, rows: int = 1) -> Callable[[], Array]:
+    """Rows of indices without repeats, so that a scatter's result is defined."""
+    return lambda: np.random.default_rng(0).random((rows, below)).argsort()[:, :count]
+
+
+def reductions(pick: Pick) -> Iterator[Variant]:
+    shape = rows, columns = pick((2, 8), (512, 768))
+    image = pick((2, 2, 3, 3), (4, 128, 28, 28))
+    narrow = (rows * columns // 4, 4)
+    for name in (f"Reduce{kind}" for kind in REDUCTIONS.split()):
+        yield case(name, "last", x(*shape, span=SPANS.get(name)), [-1])
+        yield case(name, "first", x(*shape, span=SPANS.get(name)), [0])
+    for name in ("ReduceSum", "ReduceMax", "ReduceMean"):
+        yield case(name, "all", x(*shape, span=(-1, 2)), keepdims=0, types="float32 int64")
+        yield case(name, "middle", x(*image), [1], types=NUMBERS)
+        yield case(name, "spatial", x(*image), [2, 3], types=NUMBERS)
+        yield case(name, "outer-and-inner", x(*image), [0, 2, 3], types=NUMBERS)
+        yield case(name, "last-of-4", x(*narrow), [1], types=NUMBERS)
+        yield case(name, "first-over-4", x(*narrow), [0], types="float32 int64")
+    for name in ("ArgMax", "ArgMin"):
+        yield case(name, "last", x(*shape), axis=-1)
+        yield case(name, "channel", x(*pick((1, 3, 2, 2), (1, 21, 128, 128))), axis=1)
+    yield case("ArgMax", "last-index", x(*shape), axis=-1, select_last_index=1, types=NUMBERS)
+    yield case("ArgMax", "vocabulary", x(1, pick(16, 150000)), axis=-1, types=FLOATS)
+    yield case("ArgMax", "last-of-4", x(*narrow), axis=-1, types=NUMBERS)
+    yield case("Hardmax", "last", x(*shape))
+    yield case("Hardmax", "first", x(*shape), axis=0, types=FLOAT)
+    # In float16 the rounding of each partial result would show.
+    yield case("CumSum", "last", x(*shape), 1, tolerance=0.01)
+    yield case("CumSum", "first", x(*shape), 0, tolerance=0.01)
+    yield case("CumSum", "reverse", x(*shape), 1, reverse=1, exclusive=1, types="float32 int64")
+    yield case("CumSum", "vector", x(rows * columns), 0, types="float32 int64")
+    for axis, label in ((1, "last"), (0, "first")):
+        yield case("CumProd", label, x(*shape, span=SPANS["ReduceProd"]), axis)
+
+
+def ordering(pick: Pick) -> Iterator[Variant]:
+    shape = pick((2, 8), (128, 1000))
+    wide = (0, 100)
+    top = {"outputs": 2, "types": NUMBERS}
+    yield case("TopK", "5", x(*shape, span=wide), [5], outputs=2)
+    yield case("TopK", "1", x(*shape), [1], **top)
+    yield case("TopK", "vocabulary", x(1, pick(64, 150000), span=(0, 30000)), [50], **top)
+    yield case("TopK", "detections", x(1, pick(16, 24000), span=(0, 30000)), [pick(8, 1000)], **top)
+    yield case("TopK", "sort", x(*pick((2, 8), (16, 1000)), span=wide), [shape[1]], **top)
+    yield case("TopK", "experts", x(pick(2, 4096), 8), [2], **top)
+    yield case("TopK", "first-smallest", x(*shape), [2], axis=0, largest=0, **top)
+    yield case("TopK", "dynamic", x(*shape), given([5], "int64"), **top)
+    count = pick(8, 20000)
+    yield case("Unique", "sorted", x(count, span=wide), outputs=4)
+    yield case("Unique", "unsorted", x(count, span=(0, 5000)), sorted=0, outputs=4, types="int64")
+    yield case("Unique", "rows", x(count // 4, 3, span=(0, 9)), axis=0, outputs=4, types="int64")
+    yield case("NonZero", "matrix", x(*shape, span=(0, 2)))
+    yield case("NonZero", "sparse", given(lambda: np.arange(20 * count) % 97 == 0), types="bool")
+    yield case("Compress", "flat", x(*shape), x(shape[0] * shape[1], type="bool"))
+    yield case("Compress", "rows", x(*shape), x(shape[0], type="bool"), axis=0, types=WIDTHS)
+    yield case("Compress", "columns", x(*shape), x(shape[1], type="bool"), axis=1, types=WIDTHS)
+
+
+def gathers(pick: Pick) -> Iterator[Variant]:
+    shape = rows, columns = pick((4, 8), (512, 768))
+    few = few_rows, few_columns = pick((4, 8), MIDDLING)
+    moved = {"types": WIDTHS}
+    yield case("Gather", "lookup", x(256), indices(*few, below=256))
+    table = w(pick(8, 4000), columns)
+    yield case("Gather", "embedding", table, indices(1, rows, below=pick(8, 4000)), **moved)
+    yield case(
+        "Gather", "columns", x(*shape), indices(columns // 2, below=columns), axis=1, **moved
+    )
+    yield case("Gather", "one-of-4", x(rows * columns // 4, 4), 2, axis=1, **moved)
+    yield case("GatherElements", "last", x(*few), indices(*few, below=few_columns), axis=1)
+    yield case("GatherElements", "first", x(*shape), indices(*shape, below=rows), **moved)
+    points = indices(pick(3, 50000), 2, below=rows)
+    yield case("GatherND", "rows", x(*few), indices(few_rows, 1, below=few_rows))
+    yield case("GatherND", "points", x(*shape), points, **moved)
+    batched = x(4, rows, 64), indices(4, rows, 1, below=rows)
+    yield case("GatherND", "batched", *batched, batch_dims=1, **moved)
+    yield case("com.microsoft.GatherND", "points", x(*shape), points)
+    depth = pick(4, 100)
+    labels = indices(pick(3, 4000), below=depth)
+    yield case("OneHot", "last", labels, depth, given([0, 1]), types="float32 float16 int32 int64")
+    yield case("OneHot", "first", labels, depth, given([0, 1]), axis=0, types="float32 int64")
+
+
+def scatters(pick: Pick) -> Iterator[Variant]:
+    shape = rows, columns = pick((4, 8), (512, 768))
+    few = few_rows, few_columns = pick((4, 8), MIDDLING)
+    half = few_columns // 2
+    along_rows = x(*few), given(distinct(half, few_columns, few_rows), "int64"), x(few_rows, half)
+    yield case("ScatterElements", "last", *along_rows, axis=1)
+    yield case("Scatter", "last", *along_rows, axis=1, opset=10, types=WIDTHS)
+    numbers = {"types": "float32 float64 int64"}
+    for reduction in ("add", "max"):
+        edges = x(*few), indices(*few, below=few_rows), x(*few)
+        yield case("ScatterElements", f"first-{reduction}", *edges, reduction=reduction, **numbers)
+    chosen = given(lambda: distinct(few_rows // 2, few_rows)().T, "int64")
+    yield case("ScatterND", "rows", x(*few), chosen, x(few_rows // 2, few_columns))
+    count = pick(3, 50000)
+    places = distinct(count, rows * columns)
+    cells = given(lambda: np.stack(np.divmod(places()[0], columns), 1), "int64")
+    yield case("ScatterND", "points", x(*shape), cells, x(count), types=WIDTHS)
+    repeated = indices(rows, 1, below=rows)
+    yield case("ScatterND", "rows-add", x(*shape), repeated, x(*shape), reduction="add", **numbers)
+    cache = x(1, 4, pick(4, 1024), 64), x(1, 4, 1, 64), given([2], "int64")
+    yield case("TensorScatter", "token", *cache, types=WIDTHS)
+
+
+def views(pick: Pick) -> Iterator[Variant]:
+    few = rows, columns = pick((4, 8), MIDDLING)
+    yield case("Identity", "plain", x(*few))
+    yield case("Reshape", "constant", x(*few), [columns, -1])
+    yield case("Reshape", "dynamic", x(*few), given([columns, rows], "int64"), types=FLOAT)
+    yield case("Flatten", "plain", x(2, *few), axis=2, types=WIDTHS)
+    yield case("Squeeze", "plain", x(1, *few), [0], types=WIDTHS)
+    yield case("Unsqueeze", "plain", x(*few), [1], types=WIDTHS)
+    yield case("com.microsoft.ExpandDims", "plain", x(*few), given(0, "int32"))
+    yield case("Shape", "plain", x(*few), hides_sizes=True, types=FLOAT)
+    yield case("Size", "plain", x(*few), hides_sizes=True, types=FLOAT)
+
+
+def movement(pick: Pick) -> Iterator[Variant]:
+    shape = rows, columns = pick((4, 8), (512, 768))
+    few = few_rows, few_columns = pick((4, 8), MIDDLING)
+    image = _, channels, side, _ = pick((1, 4, 4, 4), (1, 128, 56, 56))
+    photo = pick((1, 4, 4, 3), (1, 384, 384, 3))
+    moved = functools.partial(case, types=WIDTHS)
+    yield case("Transpose", "matrix", x(*few))
+    yield moved("Transpose", "heads", x(1, rows, 12, pick(2, 64)), perm=[0, 2, 1, 3])
+    yield moved("Transpose", "keys", x(1, rows, 12, pick(2, 64)), perm=[0, 2, 3, 1])
+    yield moved("Transpose", "to-nhwc", x(*image), perm=[0, 2, 3, 1])
+    yield moved("Transpose", "rgb-to-nchw", x(*photo), perm=[0, 3, 1, 2])
+    yield moved("Transpose", "rgb-to-nhwc", x(1, 3, *photo[1:3]), perm=[0, 2, 3, 1])
+    windows = pick((1, 2, 2, 2, 2, 2), (1, 8, 7, 8, 7, 96))
+    yield moved("Transpose", "windows", x(*windows), perm=[0, 1, 3, 2, 4, 5])
+    yield case("Concat", "last", x(*few), x(*few), axis=1)
+    yield moved("Concat", "channels", *[x(*image)] * 3, axis=1)
+    yield moved("Concat", "columns-of-1", *[x(rows * columns // 16, 1)] * 4, axis=1)
+    yield case("Split", "last", x(*few), axis=1, num_outputs=2, outputs=2)
+    yield moved("Split", "channels", x(*image), [1, channels - 1], axis=1, outputs=2)
+    yield moved("Split", "columns-of-1", x(rows * 48, 4), axis=1, num_outputs=4, outputs=4)
+    yield case("Slice", "last", x(*few), [1], [few_columns // 2], [1])
+    yield moved("Slice", "every-other", x(*image), [0, 0], [side, side], [2, 3], [2, 2])
+    yield moved("Slice", "reversed", x(*shape), [-1], [-columns - 1], [1], [-1])
+    yield moved("Slice", "rgb-to-bgr", x(*photo), [-1], [-4], [3], [-1])
+    bounds = given([1], "int64"), given([rows - 1], "int64")
+    yield moved("Slice", "dynamic", x(*shape), *bounds)
+    yield moved("DynamicSlice", "rows", x(*shape), *bounds, opset=9)
+    yield case("Expand", "rows", x(1, few_columns), few)
+    yield moved("Expand", "columns", x(rows, 1), shape)
+    yield moved("Expand", "heads", x(2, 1, rows, 64), [2, 4, rows, 64])
+    yield case("Tile", "both", x(few_rows // 2, few_columns // 2), [2, 2])
+    yield moved("Tile", "last-of-1", x(rows * columns // 4, 1), [1, 4])
+    yield case("Pad", "constant", x(*few), [1, 1, 1, 1])
+    for mode in ("constant", "reflect", "edge", "wrap"):
+        yield moved("Pad", f"image-{mode}", x(*image), [0, 0, 1, 1] * 2, mode=mode)
+    yield moved("Pad", "dynamic", x(*shape), given([0, 1, 2, 3], "int64"))
+    yield case("com.microsoft.Pad", "constant", x(*shape), [1, 1, 1, 1], types=FLOAT)
+    yield case("Trilu", "upper", x(*pick((4, 4), (256, 256))))
+    yield moved("Trilu", "lower-batch", x(*image), given(1, "int64"), upper=0)
+    yield case("com.microsoft.Trilu", "upper", x(*shape), types="float32 int64")
+    lengths = x(4, span=(1, few_rows), type="int64")
+    yield case("ReverseSequence", "time-first", x(few_rows, 4, few_columns // 4), lengths)
+    yield moved("CenterCropPad", "crop", x(*photo[1:]), [side, side], axes=[0, 1])
+    yield case("Crop", "border", x(*image), border=[1, 1, 1, 1], opset=9, types=FLOAT)
+    for mode in ("DCR", "CRD"):
+        yield moved("DepthToSpace", mode, x(*image), blocksize=2, mode=mode)
+    yield moved("SpaceToDepth", "plain", x(*image), blocksize=2)
+
+
+def losses(pick: Pick) -> Iterator[Variant]:
+    rows, classes = pick((2, 8), (256, 1000))
+    side = pick(2, 128)
+    for name in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"):
+        yield case(name, "mean", x(rows, classes, span=(-3, 0)), indices(rows, below=classes))
+        pixels = x(1, 21, side, side), indices(1, side, side, below=21), w(21, span=(1, 2))
+        yield case(name, "pixels", *pixels, reduction="none", ignore_index=0, types=FLOAT)
+
+
+def cases(pick: Pick) -> Iterator[Variant]:
+    for table in (reductions, ordering, gathers, scatters, views, movement, losses):
+        yield from table(pick)
