@@ -106,7 +106,11 @@ simd_sources = \
 	kernels/simd/block_quantized/int8_dot.c \
 	kernels/simd/block_quantized/loops.h \
 	kernels/simd/block_quantized/microkernel.h \
+	kernels/simd/data/combine.c \
+	kernels/simd/data/lanes.h \
+	kernels/simd/data/loops.h \
 	kernels/simd/data/random.c \
+	kernels/simd/data/table.c \
 	kernels/simd/depthwise.c \
 	kernels/simd/dot_product.h \
 	kernels/simd/gemm/bfloat16.c \

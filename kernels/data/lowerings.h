@@ -2,6 +2,7 @@
 #ifndef KERNELS_DATA_LOWERINGS_H
 #define KERNELS_DATA_LOWERINGS_H
 
+#include "kernels/data/loops.h"
 #include "kernels/lowerings.h"
 
 group_lowering lower_concat;
@@ -12,5 +13,26 @@ group_lowering lower_scatter_add;
 group_lowering lower_random;
 
 bool accepts_scatter_add(value x);
+
+/* Reductions that are computed in a wider type than their own. */
+bool needs_wider_reduction(value x);
+value widen_reduction(value x);
+
+/* Whether the group is a square or a magnitude, perhaps of a cast, which a sum applies as it loads.
+ */
+bool is_term_of_norm(const group *source);
+
+/* That of a reduction or a scatter. */
+combination combination_for(opcode op);
+bool has_combine_loops(onr_type type, combination kind);
+
+/* The type of 32 bits or more that holds every value of this one. */
+static inline onr_type type_in_words(onr_type type)
+{
+    if (onr_type_size(type) >= sizeof(float)) {
+        return type;
+    }
+    return onr_type_is_floating(type) ? ONR_TYPE_FLOAT32 : ONR_TYPE_INT32;
+}
 
 #endif

@@ -1,15 +1,31 @@
 /* Uniform random numbers: those of the reference kernel, on all threads. */
 #include "kernels/reference/random.h"
-#include "kernels/data/loops.h"
+#include "base/arithmetic.h"
 #include "kernels/data/lowerings.h"
 #include "kernels/loop_nest.h"
+#include "kernels/pointwise/loops.h"
+
+enum {
+    BLOCK_ELEMENTS = 1024
+};
 
 static void fill_random(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const kernel_call *call = argument;
-    isa_of(call)->data->random((float *)call->views->data + first, random_key(call), first,
-                               end - first);
+    const simd *isa = isa_of(call);
+    const onr_type type = call->views->type;
+    const uint64_t key = random_key(call);
+    float block[BLOCK_ELEMENTS];
+    for (; first < end; first += BLOCK_ELEMENTS) {
+        const int64_t count = smaller(end - first, BLOCK_ELEMENTS);
+        void *target = (char *)call->views->data + first * (int64_t)onr_type_size(type);
+        float *floats = type == ONR_TYPE_FLOAT32 ? target : block;
+        isa->data->random(floats, key, type_random_bits(type), first, count);
+        if (floats == block) {
+            isa->elements->convert(ONR_TYPE_FLOAT32, block, 1, type, target, 1, count);
+        }
+    }
 }
 
 static onr_status run_random(const kernel_call *call)

@@ -21,6 +21,7 @@ backend_tests = \
 
 kernels_tests = $(backend_tests) \
 	tests/kernels/conv/test_winograd_outliers.c \
+	tests/kernels/data/elements.h \
 	tests/kernels/gemm/test_bf16.c \
 	tests/kernels/gemm/test_block_quantized.c \
 	tests/kernels/gemm/test_int8.c \

@@ -103,9 +103,13 @@ TEST(tuned_scatter, rows_add_up_at_repeated_and_negative_indices)
 
 TEST(tuned_random, has_the_bits_of_the_reference)
 {
-    fixture f = {.expected_kernel = "random"};
-    fixture_open(&f, "random");
-    const shape wanted = shape_from_sizes(f.graph, 2, ORDER(101, 203));
-    value seed = fixture_typed_input(&f, ONR_TYPE_INT64, SIZES(2));
-    fixture_check(&f, ir_random(seed, 3, ONR_TYPE_FLOAT32, &wanted));
+    static const onr_type floats[] = {ONR_TYPE_FLOAT32, ONR_TYPE_FLOAT64, ONR_TYPE_FLOAT16,
+                                      ONR_TYPE_BFLOAT16};
+    for (size_t i = 0; i < COUNT_OF(floats); i++) {
+        fixture f = {.expected_kernel = "random"};
+        fixture_open(&f, "%s", onr_type_name(floats[i]));
+        const shape wanted = shape_from_sizes(f.graph, 2, ORDER(101, 203));
+        value seed = fixture_typed_input(&f, ONR_TYPE_INT64, SIZES(2));
+        fixture_check(&f, ir_random(seed, 3, floats[i], &wanted));
+    }
 }
