@@ -18,7 +18,7 @@ static void emit_copy(const backend *self, lowering *l, value x, const placement
 #define BACKEND(isa, lower, source_test)                                                         \
     (&(const backend){#isa, &simd_##isa, tuned_has_kernel, tuned_can_fuse, tuned_takes_epilogue, \
                       lower, .emit_copy = emit_copy, .takes_source = (source_test),              \
-                      .expand = tuned_expand})
+                      .expand = tuned_expand, .host_loops = &host_loops_##isa})
 #define TUNED_BACKENDS(isa) \
     BACKEND(isa, tuned_lower, tuned_takes_source), BACKEND(isa, bf16_lower, family_takes_source)
 

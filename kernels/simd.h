@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "graph/composites/recurrent.h"
+#include "graph/ops/host/loops.h"
 #include "graph/ops/pointwise.h"
 #include "kernels/gemm/microkernel.h"
 
@@ -206,5 +207,6 @@ extern const simd simd_plain;
 extern const simd simd_avx2;
 extern const simd simd_avx512;
 extern const simd simd_neon;
+extern const host_loops host_loops_plain, host_loops_avx2, host_loops_avx512, host_loops_neon;
 
 #endif

@@ -55,6 +55,9 @@ struct backend {
     /* x, or its value built from nodes that have better kernels. May be NULL. */
     value (*expand)(value x);
 
+    /* For host functions. May be NULL. */
+    const struct host_loops *host_loops;
+
     /* NULL on the CPU. */
     const accelerator *accelerator;
 

@@ -7,6 +7,7 @@
 
 typedef struct host_parameters {
     const accelerator *accelerator;
+    const host_loops *loops;
     bool is_on_device[]; /* For each placement. */
 } host_parameters;
 
@@ -78,6 +79,7 @@ static onr_status call_function(const kernel_call *call, const onr_tensor *tenso
         .integer_count = wanted.integer_count,
         .double_count = wanted.double_count,
         .size_count = wanted.size_count,
+        .loops = ((const host_parameters *)call->parameters)->loops,
         .workers = call->workers,
         .memory = &kept->memory,
     };
@@ -124,6 +126,7 @@ void lower_host_call(lowering *l, value x)
     if (parameters && placements) {
         const axis_order order = order_row_major();
         parameters->accelerator = l->backend->accelerator;
+        parameters->loops = l->backend->host_loops;
         for (int i = count - 1; i >= 0; i--) {
             placements[i] =
                 i > 0 ? lower_operand_for_host(l, operand(x, i - 1)) : lower_result(l, x, &order);

@@ -15,6 +15,7 @@
 #include "base/arena.h"
 #include "base/pool.h"
 #include "graph/graph.h"
+#include "graph/ops/host/loops.h"
 
 /* ---- What the function sees ---- */
 
@@ -30,7 +31,8 @@ typedef struct host_call {
     int integer_count;
     int double_count;
     int size_count;
-    void *prepared; /* By prepare(). No other thread's call shares it. */
+    void *prepared;          /* By prepare(). No other thread's call shares it. */
+    const host_loops *loops; /* The back end's, or NULL. */
     pool *workers;
     arena *memory;
 } host_call;
@@ -55,6 +57,13 @@ typedef struct host_function {
 static inline void *host_allocate(const host_call *call, size_t count, size_t size)
 {
     return arena_allocate_uninitialized(call->memory, count, size);
+}
+
+/* The same, at the start of a cache line. */
+static inline void *host_allocate_aligned(const host_call *call, size_t size)
+{
+    char *block = host_allocate(call, size + MEMORY_ALIGNMENT, 1);
+    return block ? block + (memory_align((uintptr_t)block) - (uintptr_t)block) : NULL;
 }
 
 /* ---- Building ---- */

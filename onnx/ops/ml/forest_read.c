@@ -1,34 +1,22 @@
 /* Checks a tree ensemble's lists and builds its forest. Each version's lists first become linked
- * nodes, which may be shared. Those are checked for cycles, and then laid out. */
+ * nodes, which are checked for cycles and then laid out. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/arithmetic.h"
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
 #include "onnx/ops/ml/forest.h"
 
 enum {
     /* Of any list, so that places in the layout fit in 32 bits. */
-    MOST_ENTRIES = 1 << 30
+    MOST_ENTRIES = 1 << 27
 };
-
-typedef struct linked_node {
-    forest_node is;
-    bool is_branch;
-    uint32_t children[2]; /* The false one, and the true one. */
-    uint32_t parent_count;
-} linked_node;
 
 typedef struct forest_builder {
     const onr_tensor *lists;
     int64_t target_count;
-    forest *made;
-    arena scratch;
-    int64_t node_count;
-    linked_node *nodes;
-    uint32_t *roots;
+    linked_forest linked;
     table names; /* Entries of the list of tree ids, by the two ids at their position. */
     table trees; /* The same for roots, by the tree's id alone. */
 } forest_builder;
@@ -51,115 +39,69 @@ static onr_status check_range(const char *what, int64_t number, int64_t count)
 
 static onr_status read_branch(forest_builder *b, int64_t position, forest_mode mode)
 {
-    static const unsigned outcomes_of_mode[] = {
-        [MODE_LESS_OR_EQUAL] = WHEN_LESS | WHEN_EQUAL,
-        [MODE_LESS] = WHEN_LESS,
-        [MODE_GREATER_OR_EQUAL] = WHEN_GREATER | WHEN_EQUAL,
-        [MODE_GREATER] = WHEN_GREATER,
-        [MODE_EQUAL] = WHEN_EQUAL,
-        [MODE_UNEQUAL] = WHEN_LESS | WHEN_GREATER,
-        [MODE_MEMBER] = WHEN_MEMBER,
-    };
-    int64_t feature = integers_in(b, FOREST_FEATURES)[position];
-    double threshold = tensor_double(&b->lists[FOREST_THRESHOLDS], position);
-    unsigned outcomes = outcomes_of_mode[mode];
-    /* A walk would take every feature to be less than NaN. */
-    if (isnan(threshold) && mode != MODE_MEMBER && mode != MODE_UNEQUAL) {
-        outcomes = 0;
-    }
-    if (b->lists[FOREST_MISSING_TRUE].count > 0 && integers_in(b, FOREST_MISSING_TRUE)[position]) {
-        outcomes |= WHEN_MISSING;
-    }
-    onr_status status = check_range("a feature id", feature, (int64_t)1 << FEATURE_BITS);
-    if (status == ONR_OK) {
-        b->nodes[position].is =
-            (forest_node){.threshold = threshold, .outcomes = outcomes, .feature = feature};
-        b->nodes[position].is_branch = true;
-        b->made->feature_count = larger(b->made->feature_count, feature + 1);
-    }
-    return status;
+    const int64_t feature = integers_in(b, FOREST_FEATURES)[position];
+    linked_node *branch = &b->linked.nodes[position];
+    branch->is_branch = true;
+    branch->mode = mode;
+    branch->feature = (uint32_t)feature;
+    branch->threshold = tensor_double(&b->lists[FOREST_THRESHOLDS], position);
+    branch->is_true_if_missing =
+        b->lists[FOREST_MISSING_TRUE].count > 0 && integers_in(b, FOREST_MISSING_TRUE)[position];
+    return check_range("a feature id", feature, MOST_ENTRIES);
 }
 
 static void link_child(forest_builder *b, int64_t parent, bool side, int64_t child)
 {
-    b->nodes[parent].children[side] = (uint32_t)child;
-    b->nodes[child].parent_count++;
+    b->linked.nodes[parent].children[side] = (uint32_t)child;
+    b->linked.nodes[child].parent_count++;
 }
 
 static onr_status read_vote(forest_builder *b, int64_t position, int64_t place)
 {
     int64_t target = integers_in(b, FOREST_TARGETS)[position];
-    b->made->votes[place] =
-        (forest_vote){target, tensor_double(&b->lists[FOREST_WEIGHTS], position)};
+    b->linked.votes[place] = (forest_vote){tensor_double(&b->lists[FOREST_WEIGHTS], position),
+                                           .target = (uint32_t)target};
     return check_range("the id of a target or class", target, b->target_count);
 }
 
 /* Kahn's algorithm: removes nodes that have no parent left. The nodes of a cycle never get
  * there. */
-static onr_status check_for_cycles(forest_builder *b)
+static onr_status order_nodes(forest_builder *b)
 {
-    uint32_t *orphans = arena_allocate(&b->scratch, (size_t)b->node_count, sizeof *orphans);
+    uint32_t *orphans =
+        arena_allocate(&b->linked.memory, (size_t)b->linked.node_count, sizeof *orphans);
     if (!orphans) {
         return fail_memory();
     }
+    b->linked.order = orphans;
     int64_t count = 0;
-    for (int64_t i = 0; i < b->node_count; i++) {
-        if (b->nodes[i].parent_count == 0) {
+    for (int64_t i = 0; i < b->linked.node_count; i++) {
+        if (b->linked.nodes[i].parent_count == 0) {
             orphans[count++] = (uint32_t)i;
         }
     }
     for (int64_t i = 0; i < count; i++) {
-        const linked_node *parent = &b->nodes[orphans[i]];
+        const linked_node *parent = &b->linked.nodes[orphans[i]];
         for (int side = 0; parent->is_branch && side < 2; side++) {
-            if (--b->nodes[parent->children[side]].parent_count == 0) {
+            if (--b->linked.nodes[parent->children[side]].parent_count == 0) {
                 orphans[count++] = parent->children[side];
             }
         }
     }
-    return count == b->node_count
+    return count == b->linked.node_count
                ? ONR_OK
                : fail(ONR_ERROR_FORMAT, "a tree has a cycle: a node is its own descendant");
 }
 
-static void place_node(const forest_builder *b, uint32_t position, uint32_t place)
-{
-    b->made->nodes[place] = b->nodes[position].is;
-    if (!b->nodes[position].is_branch) {
-        b->made->nodes[place].false_child = place;
-    }
-}
-
-/* Each branch gets two places for its children. A child of several branches is copied to each, but
- * the copies lead to the same places, so sharing costs no more room. */
-static onr_status lay_out(forest_builder *b)
-{
-    uint32_t count = (uint32_t)b->made->tree_count;
-    for (int64_t i = 0; i < b->node_count; i++) {
-        b->nodes[i].is.false_child = count;
-        count += b->nodes[i].is_branch ? 2 : 0;
-    }
-    b->made->nodes = arena_allocate(&b->made->memory, count, sizeof(forest_node));
-    if (!b->made->nodes) {
-        return fail_memory();
-    }
-    for (uint32_t tree = 0; tree < b->made->tree_count; tree++) {
-        place_node(b, b->roots[tree], tree);
-    }
-    for (int64_t i = 0; i < b->node_count; i++) {
-        for (int side = 0; b->nodes[i].is_branch && side < 2; side++) {
-            place_node(b, b->nodes[i].children[side], b->nodes[i].is.false_child + side);
-        }
-    }
-    return ONR_OK;
-}
-
 static onr_status open_builder(forest_builder *b, int64_t most_trees)
 {
-    b->nodes = arena_allocate(&b->scratch, (size_t)b->node_count, sizeof *b->nodes);
-    b->roots = arena_allocate(&b->scratch, (size_t)most_trees, sizeof *b->roots);
-    b->made->votes = arena_allocate(&b->made->memory, (size_t)b->lists[FOREST_TARGETS].count,
-                                    sizeof(forest_vote));
-    return b->nodes && b->roots && b->made->votes ? ONR_OK : fail_memory();
+    b->linked.nodes =
+        arena_allocate(&b->linked.memory, (size_t)b->linked.node_count, sizeof *b->linked.nodes);
+    b->linked.roots =
+        arena_allocate(&b->linked.memory, (size_t)most_trees, sizeof *b->linked.roots);
+    b->linked.votes = arena_allocate(&b->linked.memory, (size_t)b->lists[FOREST_TARGETS].count,
+                                     sizeof(forest_vote));
+    return b->linked.nodes && b->linked.roots && b->linked.votes ? ONR_OK : fail_memory();
 }
 
 static onr_status read_forest(const host_call *job, onr_status (*read_lists)(forest_builder *b),
@@ -170,20 +112,18 @@ static onr_status read_forest(const host_call *job, onr_status (*read_lists)(for
             return fail(ONR_ERROR_UNSUPPORTED, "a list has more than %d entries", MOST_ENTRIES);
         }
     }
-    forest_builder b = {.lists = job->operands,
-                        .target_count = job->result->shape[1],
-                        .made = memory_allocate(1, sizeof(forest))};
-    *prepared = b.made;
-    onr_status status = b.made ? read_lists(&b) : fail_memory();
+    forest_builder b = {.lists = job->operands, .target_count = job->result->shape[1]};
+    *prepared = memory_allocate(1, sizeof(forest));
+    onr_status status = *prepared ? read_lists(&b) : fail_memory();
     if (status == ONR_OK) {
-        status = check_for_cycles(&b);
+        status = order_nodes(&b);
     }
     if (status == ONR_OK) {
-        status = lay_out(&b);
+        status = forest_lay_out(job, &b.linked, *prepared);
     }
     table_free(&b.names);
     table_free(&b.trees);
-    arena_free(&b.scratch);
+    arena_free(&b.linked.memory);
     return status;
 }
 
@@ -236,7 +176,7 @@ static onr_status find_named(const forest_builder *b, int64_t tree, int64_t id, 
 static onr_status index_names(forest_builder *b)
 {
     int64_t *trees = b->lists[FOREST_TREE_IDS].data;
-    for (int64_t i = 0; i < b->node_count; i++) {
+    for (int64_t i = 0; i < b->linked.node_count; i++) {
         const node_name name = {b, trees[i], integers_in(b, FOREST_NODE_IDS)[i]};
         if (table_find(&b->names, hash_name(name), has_name, &name)) {
             return fail_at_name(name, "is listed twice");
@@ -293,15 +233,16 @@ static onr_status read_named_node(forest_builder *b, int64_t position)
 static onr_status find_roots(forest_builder *b)
 {
     int64_t *trees = b->lists[FOREST_TREE_IDS].data;
-    for (int64_t i = 0; i < b->node_count; i++) {
+    for (int64_t i = 0; i < b->linked.node_count; i++) {
         uint64_t hash = hash_word(0, (uint64_t)trees[i]);
-        if (b->nodes[i].parent_count > 0 || table_find(&b->trees, hash, is_of_tree, &trees[i])) {
+        if (b->linked.nodes[i].parent_count > 0 ||
+            table_find(&b->trees, hash, is_of_tree, &trees[i])) {
             continue;
         }
         if (!table_insert(&b->trees, hash, &trees[i])) {
             return fail_memory();
         }
-        b->roots[b->made->tree_count++] = (uint32_t)i;
+        b->linked.roots[b->linked.tree_count++] = (uint32_t)i;
     }
     return ONR_OK;
 }
@@ -310,37 +251,37 @@ static onr_status find_roots(forest_builder *b)
 static onr_status read_named_votes(forest_builder *b)
 {
     const int64_t count = b->lists[FOREST_TARGETS].count;
-    int64_t *owners = arena_allocate(&b->scratch, (size_t)count, sizeof *owners);
+    int64_t *owners = arena_allocate(&b->linked.memory, (size_t)count, sizeof *owners);
     onr_status status = owners ? ONR_OK : fail_memory();
     for (int64_t i = 0; status == ONR_OK && i < count; i++) {
         status = find_named(b, integers_in(b, FOREST_VOTE_TREE_IDS)[i],
                             integers_in(b, FOREST_VOTE_NODE_IDS)[i], &owners[i]);
-        if (status == ONR_OK && !b->nodes[owners[i]].is_branch) {
-            b->nodes[owners[i]].is.votes.count++;
+        if (status == ONR_OK && !b->linked.nodes[owners[i]].is_branch) {
+            b->linked.nodes[owners[i]].votes.count++;
         }
     }
     uint32_t end = 0;
-    for (int64_t i = 0; i < b->node_count; i++) {
-        if (!b->nodes[i].is_branch) {
-            end += b->nodes[i].is.votes.count;
-            b->nodes[i].is.votes.first = end;
+    for (int64_t i = 0; i < b->linked.node_count; i++) {
+        if (!b->linked.nodes[i].is_branch) {
+            end += b->linked.nodes[i].votes.count;
+            b->linked.nodes[i].votes.first = end;
         }
     }
     for (int64_t i = count - 1; status == ONR_OK && i >= 0; i--) {
-        linked_node *owner = &b->nodes[owners[i]];
-        status = owner->is_branch ? ONR_OK : read_vote(b, i, --owner->is.votes.first);
+        linked_node *owner = &b->linked.nodes[owners[i]];
+        status = owner->is_branch ? ONR_OK : read_vote(b, i, --owner->votes.first);
     }
     return status;
 }
 
 static onr_status read_named_lists(forest_builder *b)
 {
-    b->node_count = b->lists[FOREST_FEATURES].count;
-    onr_status status = open_builder(b, b->node_count);
+    b->linked.node_count = b->lists[FOREST_FEATURES].count;
+    onr_status status = open_builder(b, b->linked.node_count);
     if (status == ONR_OK) {
         status = index_names(b);
     }
-    for (int64_t i = 0; status == ONR_OK && i < b->node_count; i++) {
+    for (int64_t i = 0; status == ONR_OK && i < b->linked.node_count; i++) {
         status = read_named_node(b, i);
     }
     if (status == ONR_OK) {
@@ -367,15 +308,15 @@ static int compare_doubles(const void *first, const void *second)
 static onr_status read_members(forest_builder *b, int64_t branch_count)
 {
     const onr_tensor *list = &b->lists[FOREST_MEMBERS];
-    double *members = arena_allocate(&b->made->memory, (size_t)list->count, sizeof *members);
+    double *members = arena_allocate(&b->linked.memory, (size_t)list->count, sizeof *members);
     if (!members) {
         return fail_memory();
     }
     load_doubles(list->type, list->data, 1, list->count, members);
-    b->made->members = members;
+    b->linked.members = members;
     uint32_t next = 0;
     for (int64_t i = 0; i < branch_count; i++) {
-        if (!(b->nodes[i].is.outcomes & WHEN_MEMBER)) {
+        if (b->linked.nodes[i].mode != MODE_MEMBER) {
             continue;
         }
         if (next >= list->count) {
@@ -386,7 +327,7 @@ static onr_status read_members(forest_builder *b, int64_t branch_count)
             set.count++;
         }
         qsort(members + set.first, set.count, sizeof *members, compare_doubles);
-        b->nodes[i].is.members = set;
+        b->linked.nodes[i].members = set;
     }
     return ONR_OK;
 }
@@ -398,7 +339,7 @@ static onr_status read_numbered_branch(forest_builder *b, int64_t position, int6
     for (int side = 0; status == ONR_OK && side < 2; side++) {
         int64_t id = integers_in(b, side ? FOREST_TRUE_CHILDREN : FOREST_FALSE_CHILDREN)[position];
         bool is_leaf = integers_in(b, side ? FOREST_TRUE_IS_LEAF : FOREST_FALSE_IS_LEAF)[position];
-        status = is_leaf ? check_range("the id of a leaf", id, b->node_count - branch_count)
+        status = is_leaf ? check_range("the id of a leaf", id, b->linked.node_count - branch_count)
                          : check_range("the id of a node", id, branch_count);
         if (status == ONR_OK) {
             link_child(b, position, side, is_leaf ? branch_count + id : id);
@@ -410,19 +351,19 @@ static onr_status read_numbered_branch(forest_builder *b, int64_t position, int6
 static onr_status read_numbered_lists(forest_builder *b)
 {
     const int64_t branch_count = b->lists[FOREST_FEATURES].count;
-    b->node_count = branch_count + b->lists[FOREST_TARGETS].count;
-    b->made->tree_count = b->lists[FOREST_ROOTS].count;
-    onr_status status = open_builder(b, b->made->tree_count);
+    b->linked.node_count = branch_count + b->lists[FOREST_TARGETS].count;
+    b->linked.tree_count = b->lists[FOREST_ROOTS].count;
+    onr_status status = open_builder(b, b->linked.tree_count);
     for (int64_t i = 0; status == ONR_OK && i < branch_count; i++) {
         status = read_numbered_branch(b, i, branch_count);
     }
-    for (int64_t i = 0; status == ONR_OK && branch_count + i < b->node_count; i++) {
-        b->nodes[branch_count + i].is.votes = (forest_span){(uint32_t)i, 1};
+    for (int64_t i = 0; status == ONR_OK && branch_count + i < b->linked.node_count; i++) {
+        b->linked.nodes[branch_count + i].votes = (forest_span){(uint32_t)i, 1};
         status = read_vote(b, i, i);
     }
-    for (int64_t i = 0; status == ONR_OK && i < b->made->tree_count; i++) {
+    for (int64_t i = 0; status == ONR_OK && i < b->linked.tree_count; i++) {
         int64_t root = integers_in(b, FOREST_ROOTS)[i];
-        b->roots[i] = (uint32_t)root;
+        b->linked.roots[i] = (uint32_t)root;
         status = check_range("the id of a root", root, branch_count);
     }
     return status == ONR_OK ? read_members(b, branch_count) : status;

@@ -37,7 +37,7 @@ static void list_branches(const call *c, value *operands)
     const char *missing_name = "nodes_missing_value_tracks_true";
     value nodes = operands[FOREST_THRESHOLDS];
     value missing = list_attribute(c, missing_name, ONR_TYPE_INT64);
-    operands[FOREST_SAMPLES] = sample_rows(input(c, 0));
+    operands[FOREST_SAMPLES] = widened(sample_rows(input(c, 0)));
     operands[FOREST_FEATURES] = ids_for(c, "nodes_featureids", nodes);
     operands[FOREST_MODES] = list_of_length(c, "nodes_modes", ONR_TYPE_STRING, nodes);
     operands[FOREST_MISSING_TRUE] =
@@ -52,7 +52,7 @@ static value combined_votes(const call *c, host_request request, int64_t targets
     value x = request.operands[FOREST_SAMPLES];
     const shape s = {2, {x->shape.sizes[0], constant_size(c, targets)}};
     const int64_t setting = aggregate;
-    request.type = x->type == ONR_TYPE_FLOAT64 ? x->type : ONR_TYPE_FLOAT32;
+    request.type = input(c, 0)->type == ONR_TYPE_FLOAT64 ? ONR_TYPE_FLOAT64 : ONR_TYPE_FLOAT32;
     request.shape = &s;
     request.integer_count = 1;
     request.integers = &setting;
@@ -137,12 +137,13 @@ static value named_votes(const call *c, const vote_names *names, int64_t targets
     return combined_votes(c, request, targets, aggregate);
 }
 
-/* There is one for each column, or one for all. */
-static value plus_base_values(const call *c, value scores, const char *things)
+/* There is one for each of `count` things, or one for all. The scores may be of the first alone. */
+static value plus_base_values(const call *c, value scores, int64_t count, const char *things)
 {
     value base = floating_list(c, "base_values", "base_values_as_tensor");
     if (list_length(base) > 1) {
-        require_one_each(base, "base_values", scores->shape.sizes[1], things);
+        require_length(base, "base_values", count, things);
+        base = ir_slice(base, 0, constant_size(c, 0), scores->shape.sizes[1], 1);
     }
     return list_length(base) > 0 ? ir_add(scores, ir_cast(base, scores->type)) : scores;
 }
@@ -153,9 +154,10 @@ static value tree_regressor(const call *c)
     static const forest_aggregate aggregates[] = {AGGREGATE_SUM, AGGREGATE_AVERAGE,
                                                   AGGREGATE_MINIMUM, AGGREGATE_MAXIMUM};
     int choice = choice_attribute(c, "aggregate_function", CHOICES("SUM", "AVERAGE", "MIN", "MAX"));
-    value votes = named_votes(c, &names, positive_attribute(c, "n_targets", 1), aggregates[choice]);
-    value scores = transform_scores(plus_base_values(c, votes, "targets"), transform_attribute(c));
-    return ir_cast(scores, ONR_TYPE_FLOAT32);
+    const int64_t targets = positive_attribute(c, "n_targets", 1);
+    value votes = named_votes(c, &names, targets, aggregates[choice]);
+    value scores = plus_base_values(c, votes, targets, "targets");
+    return ir_cast(transform_scores(scores, transform_attribute(c)), ONR_TYPE_FLOAT32);
 }
 
 /* The class that every vote is for, or -1. */
@@ -192,19 +194,19 @@ static value tree_classifier(const call *c)
 {
     static const vote_names names = VOTE_NAMES("class");
     value labels = class_labels(c, "classlabels_int64s");
-    value votes = named_votes(c, &names, list_length(labels), AGGREGATE_SUM);
-    value scores = plus_base_values(c, votes, "classes");
+    const int64_t classes = list_length(labels);
+    const int64_t voted = classes == 2 ? only_class(c) : -1;
+    value votes = named_votes(c, &names, voted == 0 ? 1 : classes, AGGREGATE_SUM);
+    value scores = plus_base_values(c, votes, classes, "classes");
     if (graph_has_failed(c->graph)) {
         return &c->graph->invalid;
     }
     const score_transform transform = transform_attribute(c);
-    const int64_t voted = list_length(labels) == 2 ? only_class(c) : -1;
     /* Exporters give the second of two classes its votes under the id of the first. */
     if (voted == 0) {
-        value score = ir_slice(scores, 1, constant_size(c, 0), constant_size(c, 1), 1);
-        value both = two_class_scores(score, has_probabilities(c), transform);
+        value both = two_class_scores(scores, has_probabilities(c), transform);
         set_output(c, 1, ir_cast(both, ONR_TYPE_FLOAT32));
-        return two_class_labels(labels, score, has_probabilities(c), transform);
+        return two_class_labels(labels, scores, has_probabilities(c), transform);
     }
     set_output(c, 1, ir_cast(transform_scores(scores, transform), ONR_TYPE_FLOAT32));
     /* The first column is then no probability, and only the second can decide. */
