@@ -42,6 +42,7 @@ graph_sources = \
 	graph/ops/host/call.h \
 	graph/ops/host/complex.c \
 	graph/ops/host/complex.h \
+	graph/ops/host/loops.h \
 	graph/ops/host/mersenne_twister.c \
 	graph/ops/host/mersenne_twister.h \
 	graph/ops/host/scatter.c \

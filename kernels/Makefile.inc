@@ -123,6 +123,7 @@ simd_sources = \
 	kernels/simd/gemm/types.c \
 	kernels/simd/gemm/types.h \
 	kernels/simd/half.h \
+	kernels/simd/host.c \
 	kernels/simd/int8/convert.h \
 	kernels/simd/int8/epilogue.h \
 	kernels/simd/int8/gemm_dot.c \

@@ -37,6 +37,7 @@ onnx_sources = \
 	onnx/ops/microsoft/quantization.c \
 	onnx/ops/ml/features.c \
 	onnx/ops/ml/forest.h \
+	onnx/ops/ml/forest_layout.c \
 	onnx/ops/ml/forest_read.c \
 	onnx/ops/ml/forest_walk.c \
 	onnx/ops/ml/labels.c \

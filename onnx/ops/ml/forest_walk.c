@@ -16,7 +16,7 @@
 
 enum {
     /* Walks that advance together, to hide the latency of their loads. */
-    LANES = 8,
+    LANES = 16,
     /* After the usual depth, the walks that have ended are weeded out this often. */
     LATER_STEPS = 3,
     /* A group has about this many pairs of a row and a tree. */
@@ -111,17 +111,17 @@ SPECIALISED int64_t advance_walks(const block *b, row_form form, int64_t count, 
     walk *kept = b->walks;
     for (const walk *walks = b->walks, *end = walks + count; walks < end; walks += LANES) {
         size_t places[LANES];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (int i = 0; i < LANES; i++) {
             places[i] = walks[i].place;
         }
         for (int64_t step = 0; step < steps; step++) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
             for (int i = 0; i < LANES; i++) {
                 places[i] = next_place(nodes, form, walks[i].row, places[i]);
             }
         }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (int i = 0; i < LANES; i++) {
             const bool has_ended =
                 read_leaf(nodes, form.is_double, places[i], &leaves[walks[i].slot]);
