@@ -33,7 +33,7 @@ def choose_work(words: list[str], parser: argparse.ArgumentParser) -> dict[str, 
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parts = "".join(f"\n  {name:12} {part.summary}" for name, part in PARTS.items())
+    parts = "".join(f"\n  {name:17} {part.summary}" for name, part in PARTS.items())
     parser = argparse.ArgumentParser(
         prog="bench/run",
         usage=USAGE,

@@ -6,7 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import results
-from parts import activations, calls, generation, inference, operators, start, training, zoo
+from parts import (
+    activations,
+    calls,
+    float16,
+    forest,
+    generation,
+    inference,
+    operators,
+    scaling,
+    start,
+    training,
+    zoo,
+)
 from parts.part import Target
 from results import Measurement, Rows
 
@@ -17,6 +29,10 @@ PARTS = inference.PARTS | {
     "mlp": calls.PART,
     "activations": activations.PART,
     "growth": start.GROWTH,
+    "scaling": scaling.PART,
+    "float16": float16.INFERENCE,
+    "float16-training": float16.TRAINING,
+    "forest": forest.PART,
     "operators": operators.PART,
     "zoo": zoo.PART,
 }

@@ -36,6 +36,7 @@ class Timer:
 
     def __init__(self, engine: str) -> None:
         self.jobs = importlib.import_module(f"engines.in_{engine}")
+        self.idle_mb = memory_mb("VmRSS")
 
     def open(self, job: str, setup: Setup) -> float:
         """Returns the milliseconds to the first result."""
@@ -97,7 +98,8 @@ class Timer:
         return memory_mb("VmHWM") - self.idle_mb
 
     def finish(self) -> tuple[list[NDArray[Any]], dict[str, float]]:
-        return self.job.outputs(), self.job.facts()
+        resident = {"resident_mb": memory_mb("VmRSS") - self.idle_mb}
+        return self.job.outputs(), self.job.facts() | resident
 
 
 def main() -> None:

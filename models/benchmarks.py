@@ -185,17 +185,20 @@ def keep_unquantized(actual: NDArray[Any], expected: NDArray[Any], folder: Path)
     return f"{distance:.1%} from the float model"
 
 
-def write_int8(name: str, folder: Path) -> str:
+def write_converted(name: str, convert: Callable[[Path, Path], None], folder: Path) -> str:
     source = SOURCES[name]()
-    calibration = [{"image": image[None]} for image in varied_pixels()]
-    static = partial(quantizing.to_static_int8, calibration=calibration)
     with tempfile.TemporaryDirectory() as scratch:
         exact = Path(scratch, "model.onnx")
         export(source, "dynamo", exact)
-        quantize = static if name in CNNS else quantizing.to_dynamic_int8
-        quantize(exact, folder / "model.onnx")
+        convert(exact, folder / "model.onnx")
         expected = open_session(exact).run(None, source.feeds[0])[0]
     return keep_unquantized(write_data_sets(folder, source.feeds)[0], expected, folder)
+
+
+def write_int8(name: str, folder: Path) -> str:
+    calibration = [{"image": image[None]} for image in varied_pixels()]
+    static = partial(quantizing.to_static_int8, calibration=calibration)
+    return write_converted(name, static if name in CNNS else quantizing.to_dynamic_int8, folder)
 
 
 def cached_decoder() -> tuple[Source, NDArray[Any]]:
@@ -260,6 +263,13 @@ WRITERS: dict[str, Callable[[Path], str]] = {
     "distilgpt2-cached-4bit": partial(write_4bit_decoder, 4),
     "distilgpt2-cached-4bit-level0": partial(write_4bit_decoder, 0),
     **{f"{name}-int8": partial(write_int8, name) for name in ("resnet50", "mobilenetv2", "minilm")},
+    "resnet50-float16": partial(write_converted, "resnet50", quantizing.to_float16),
+    "minilm-float16": partial(write_converted, "minilm", quantizing.to_float16),
+    "minilm-q4f16": partial(write_converted, "minilm", quantizing.to_q4f16),
+    "minilm-bnb4": partial(write_converted, "minilm", quantizing.to_bnb4),
+    "small-cnn": partial(synthetic.write_small_cnn, np.float32),
+    "small-cnn-float16": partial(synthetic.write_small_cnn, np.float16),
+    "forest": synthetic.write_forest,
     **{f"{name}-batch16": partial(write_batched, name) for name in CNNS},
     **{
         f"{name}-{exporter}": partial(write_export, name, exporter)

@@ -1,4 +1,4 @@
-"""Quantizes a float model with ONNX Runtime's own tools, in the way that its manual advises."""
+"""Shrinks a float model with ONNX Runtime's own tools, in the way that its manual advises."""
 
 import contextlib
 import logging
@@ -12,7 +12,10 @@ from stored_cases import Feed, load_onnxruntime
 load_onnxruntime()
 
 from onnxruntime import quantization  # noqa: E402
+from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer  # noqa: E402
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer  # noqa: E402
+from onnxruntime.transformers.float16 import convert_float_to_float16  # noqa: E402
+from onnxruntime.transformers.onnx_model import OnnxModel  # noqa: E402
 
 # That import makes every library log its progress.
 logging.getLogger().setLevel(logging.WARNING)
@@ -62,5 +65,25 @@ def to_4bit(source: Path, target: Path, accuracy_level: int) -> None:
     quantizer = MatMulNBitsQuantizer(
         onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=accuracy_level
     )
+    quantizer.process()
+    onnx.save(quantizer.model.model, target)
+
+
+def to_float16(source: Path, target: Path) -> None:
+    """Weights and values in float16, between float32 inputs and outputs."""
+    converted = OnnxModel(convert_float_to_float16(onnx.load(source), keep_io_types=True))
+    # The converter appends its casts.
+    converted.topological_sort()
+    onnx.save(converted.model, target)
+
+
+def to_q4f16(source: Path, target: Path) -> None:
+    to_4bit(source, target, accuracy_level=0)
+    to_float16(target, target)
+
+
+def to_bnb4(source: Path, target: Path) -> None:
+    """MatMulBnb4: NormalFloat codes in blocks of 64."""
+    quantizer = MatMulBnb4Quantizer(onnx.load(source), MatMulBnb4Quantizer.NF4, block_size=64)
     quantizer.process()
     onnx.save(quantizer.model.model, target)

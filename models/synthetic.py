@@ -1,5 +1,6 @@
-"""Benchmark models that are built node by node. Each function describes what it wrote."""
+"""Benchmark models that are made from a seed. Each function describes what it wrote."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,9 @@ import numpy as np
 import onnx
 from exporting import OPSET
 from onnx import helper, numpy_helper
+from skl2onnx import to_onnx
+from skl2onnx.common.data_types import FloatTensorType
+from sklearn import datasets, ensemble
 from stored_cases import write_data_sets
 
 
@@ -85,3 +89,49 @@ def write_attention(length: int, folder: Path) -> str:
     rng = np.random.default_rng(0)
     write_data_sets(folder, [{name: rng.normal(size=shape).astype("f4") for name in "qkv"}])
     return f"attention over {length} tokens"
+
+
+def write_small_cnn(dtype: type[np.floating[Any]], folder: Path) -> str:
+    """Three blocks of convolution, ReLU and pooling, and a layer for ten classes."""
+    rng = np.random.default_rng(0)
+    widths = (3, 32, 64, 128)
+    nodes = []
+    shapes: dict[str, tuple[int, ...]] = {"w": (10, widths[-1]), "b": (10,)}
+    for block, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
+        x, w, b, convolved, active = (f"{name}{block}" for name in "xwbca")
+        shapes |= {w: (outputs, inputs, 3, 3), b: (outputs,)}
+        nodes += [
+            helper.make_node("Conv", [x, w, b], [convolved], pads=[1] * 4),
+            helper.make_node("Relu", [convolved], [active]),
+            helper.make_node(
+                "MaxPool", [active], [f"x{block + 1}"], kernel_shape=[2, 2], strides=[2, 2]
+            ),
+        ]
+    nodes += [
+        helper.make_node("GlobalAveragePool", ["x3"], ["pooled"]),
+        helper.make_node("Flatten", ["pooled"], ["features"]),
+        helper.make_node("Gemm", ["features", "w", "b"], ["logits"], transB=1),
+    ]
+    weights = [
+        numpy_helper.from_array(rng.normal(0, 0.05, shape).astype(dtype), name)
+        for name, shape in shapes.items()
+    ]
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    image = helper.make_tensor_value_info("x0", element, ("batch", 3, 32, 32))
+    logits = helper.make_tensor_value_info("logits", element, ("batch", 10))
+    save_graph(helper.make_graph(nodes, "cnn", [image], [logits], weights), folder)
+    write_data_sets(folder, [{"x0": rng.normal(size=(16, 3, 32, 32)).astype(dtype)}])
+    return f"{len(nodes)} nodes"
+
+
+def write_forest(folder: Path) -> str:
+    """Boosted regression trees, fitted by scikit-learn to the first of the rows that are timed."""
+    rows, targets = datasets.make_friedman1(100_000, 30, noise=1, random_state=0)
+    rows = rows.astype(np.float32)
+    forest = ensemble.GradientBoostingRegressor(
+        n_estimators=300, max_depth=6, max_features=0.3, random_state=0
+    ).fit(rows[:5000], targets[:5000])
+    ports = [("x", FloatTensorType([None, rows.shape[1]]))]
+    onnx.save(to_onnx(forest, initial_types=ports, target_opset=OPSET), folder / "model.onnx")
+    write_data_sets(folder, [{"x": rows}])
+    return f"{sum(tree.tree_.node_count for tree in forest.estimators_.flat)} nodes"

@@ -1,7 +1,8 @@
 """onnxrun with its defaults. Like the peers' jobs, these set their inputs once."""
 
 import itertools
-from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
+import re
+from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p, string_at
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from onnxrun._values import borrow
 
 # The first opset with Swish, which is SiLU.
 OPSET = 24
+DESCRIBE_PLAN = 1
+# A sweep whose cost has become quadratic fails before it takes the machine down.
+SWEEP_BYTES = 3 << 30
+SWEEP_SECONDS = 60
 OPERATORS = {
     "Shrink": (b"Shrink", b"lambd=0.5 bias=0.5"),
     "HardSigmoid": (b"HardSigmoid", b"alpha=0.16666667"),
@@ -57,6 +62,12 @@ class Inference(Job):
         outputs = listed(library.onr_context_output, self.context)
         return [array for output in outputs for array in arrays_in(output)]
 
+    def facts(self) -> dict[str, float]:
+        text = Handle(library.onr_text_release)
+        raise_for_status(library.onr_context_describe(self.context, DESCRIBE_PLAN, byref(text)))
+        sizes = re.findall(rb"(\d+) bytes of (?:arena|scratch)", string_at(text))
+        return {"working_mb": sum(map(int, sizes)) / 2**20}
+
 
 class Calls(Inference, jobs.Calls):
     def __init__(self, setup: Setup) -> None:
@@ -72,6 +83,33 @@ class Calls(Inference, jobs.Calls):
     def run(self) -> None:
         if not self.repeat(library.onr_context_run, self.context, self.units):
             raise RuntimeError(library.onr_last_error().decode())
+
+
+class Sweep(jobs.Sweep):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        onnxrun.set_memory_limit(SWEEP_BYTES)
+        self.model = load(setup)
+
+    def first_output(self, feed: Feed) -> NDArray[Any]:
+        return np.asarray(next(iter(self.model.run(feed, time_limit=SWEEP_SECONDS).values())))
+
+    def facts(self) -> dict[str, float]:
+        return {"compiles": self.model.counters["compiles"]}
+
+
+class Merge(jobs.Merge):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.base = load(setup)
+
+    def run(self) -> None:
+        changes = Handle(library.onr_adaptation_release)
+        adapted = Handle(library.onr_model_release)
+        raise_for_status(library.onr_adaptation_create(byref(changes)))
+        raise_for_status(library.onr_adaptation_add_lora(changes, b"*"))
+        raise_for_status(library.onr_model_adapt(self.base._handle, changes, byref(adapted)))
+        raise_for_status(library.onr_model_save(adapted, self.target.encode()))
 
 
 class Generation(jobs.Generation):

@@ -41,6 +41,15 @@ class Inference(Job):
         return list(self.binding.copy_outputs_to_cpu())
 
 
+class Sweep(jobs.Sweep):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.session = open_session(setup)
+
+    def first_output(self, feed: Feed) -> NDArray[Any]:
+        return np.asarray(self.session.run(None, feed)[0])
+
+
 class Generation(jobs.Generation):
     """The input and output arrays are zero-copy views of the session's memory."""
 

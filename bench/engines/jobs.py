@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 Feed = dict[str, NDArray[Any]]
@@ -17,6 +18,7 @@ GENERATED_TOKENS = 64
 REPEATS = 2000
 BATCH_SIZE = 16
 LEARNING_RATE = 1e-5
+LORA_RANK = 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Setup:
     repeater: str = ""
     # The seconds after which constructing Calls may give up, with TimeoutError. 0 is no limit.
     time_limit: float = 0
+    # For each run of a Sweep, the inputs that differ from the feed.
+    sweep: list[Feed] = field(default_factory=list)
 
 
 class Job(ABC):
@@ -61,6 +65,39 @@ class Calls(Job):
     """`units` runs through the engine's C API, from a loop in C. Constructing it makes one."""
 
     units = REPEATS
+
+
+def sample_of(array: NDArray[Any]) -> NDArray[Any]:
+    """About a thousand elements, to check a result that is too large to keep."""
+    return array.ravel()[:: array.size // 1000 | 1].copy()
+
+
+class Sweep(Job):
+    """Runs with inputs that change, through the engine's Python API."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.feeds = [setup.feed | changes for changes in setup.sweep]
+
+    @abstractmethod
+    def first_output(self, feed: Feed) -> NDArray[Any]: ...
+
+    def run(self) -> None:
+        self.samples = [sample_of(self.first_output(feed)) for feed in self.feeds]
+
+    def outputs(self) -> list[NDArray[Any]]:
+        return self.samples
+
+
+class Merge(Job):
+    """Reads a model, merges a new LoRA adapter into each matrix, and saves it beside the first."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.source = setup.subject
+        self.target = f"{setup.subject}.{type(self).__module__}.onnx"
+
+    def outputs(self) -> list[NDArray[Any]]:
+        weights = onnx.load(self.target).graph.initializer
+        return [sample_of(onnx.numpy_helper.to_array(weight)) for weight in weights]
 
 
 class Generation(Job):

@@ -163,7 +163,7 @@ def read_tensor(value: c_void_p) -> NDArray[Any]:
         content, starts = ctypes.create_string_buffer(size.value), (c_size_t * array.size)()
         call("GetStringTensorContent", value, content, size, starts, c_size_t(array.size))
         text, ends = content.raw, [*starts[1:], size.value]
-        array.flat = [text[start:end].decode() for start, end in zip(starts, ends, strict=False)]
+        array.flat[:] = [text[start:end].decode() for start, end in zip(starts, ends, strict=False)]
     elif array.size:
         ctypes.memmove(array.ctypes.data, get("GetTensorMutableData", value), array.nbytes)
     return array

@@ -63,6 +63,7 @@ class Operand:
 def draw(shape: tuple[int, ...], span: tuple[float, float] | None, type: str, seed: int) -> Array:
     """Uniform random elements. Integers are small by default, so that their sums do not wrap."""
     uniform = np.random.default_rng(seed).random(math.prod(shape), np.float32)
+    values: Array
     if type == "bool":
         values = uniform < 0.5
     elif type == "string":
@@ -131,7 +132,7 @@ class Variant:
     hides_sizes: bool = False
 
 
-def case(operator: str, label: str, *operands: Any, **settings: Any) -> Variant:
+def case(operator: str, label: str, /, *operands: Any, **settings: Any) -> Variant:
     """An operand may also be None, or constant int64 elements.
 
     Settings that are not fields of Variant are the node's attributes, less any final "_".
@@ -170,7 +171,7 @@ def make_nodes(variant: Variant, type: str, results: list[str]) -> Sequence[onnx
         text = string.Template(variant.nodes).substitute(
             T=type_number(type), NAME=onnx_type_name(type)
         )
-        return onnx.parser.parse_graph(f"nodes () => () {{ {text} }}").node
+        return list(onnx.parser.parse_graph(f"nodes () => () {{ {text} }}").node)
     domain, _, name = variant.operator.rpartition(".")
     letters = zip(string.ascii_lowercase, variant.operands, strict=False)
     operands = [letter if operand else "" for letter, operand in letters]

@@ -13,8 +13,8 @@ WEIGHT = SCALE, fixed(0, "int8")
 # Without VNNI, ONNX Runtime's sums of pairs saturate on larger weights.
 SEVEN_BITS = (-63, 64)
 BYTE = (0, 100)
-PACKED = {"span": (0, 256), "type": "uint8"}
 
+packed = functools.partial(w, span=(0, 256), type="uint8")
 # A result may be a step or two from ONNX Runtime's.
 rounded = functools.partial(case, types=BYTES, tolerance=0.03)
 
@@ -79,11 +79,11 @@ def weight_only(pick: Pick) -> Iterator[Variant]:
         label = {1: "one-row", 2: "two-rows"}.get(rows, "rows")
         left = x(rows, depth)
         nbits = functools.partial(case, "com.microsoft.MatMulNBits", **sizes)
-        four, eight = w(columns, blocks, 16, **PACKED), w(columns, blocks, 32, **PACKED)
+        four, eight = packed(columns, blocks, 16), packed(columns, blocks, 32)
         yield nbits(f"4-bits-{label}", left, four, scales, bits=4)
         yield nbits(f"8-bits-{label}", left, eight, scales, bits=8)
         yield nbits(f"int8-{label}", left, four, scales, bits=4, accuracy_level=4, tolerance=0.03)
-        codes = w(depth * columns // 2, **PACKED)
+        codes = packed(depth * columns // 2)
         yield case("com.microsoft.MatMulBnb4", label, left, codes, scales, quant_type=1, **sizes)
         # ONNX Runtime turns these into MatMulNBits, and rounds the activations to int8.
         qdq = functools.partial(rounded, "DequantizeLinear", types=FLOATS)

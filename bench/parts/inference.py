@@ -105,15 +105,19 @@ class Bfloat16(Variant):
         ]
 
 
+def apart(row: Row) -> str:
+    distance = row["onnxrun"].facts.get("from_onnxruntime")
+    return "none" if distance is None else f"{distance:.1e}"
+
+
+def distance_columns(engines: Sequence[str]) -> list[results.Column]:
+    return [*map(results.error_column, engines), ("onnxrun from ONNX Runtime", apart)]
+
+
 class Quantized(Variant):
     def tables(self, rows: Rows) -> list[str]:
-        def apart(row: Row) -> str:
-            distance = row["onnxrun"].facts.get("from_onnxruntime")
-            return "none" if distance is None else f"{distance:.1e}"
-
-        more = [*map(results.error_column, self.engines), ("onnxrun from ONNX Runtime", apart)]
         caption = f"{self.title}: ms for a run. An error is the distance from the float model."
-        return [results.ratio_table(caption, rows, more=more)]
+        return [results.ratio_table(caption, rows, more=distance_columns(self.engines))]
 
 
 # ONNX Runtime has no bfloat16 on x86, and cannot be limited to an instruction set.

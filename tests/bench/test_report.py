@@ -4,6 +4,7 @@ import model_cases
 import numpy as np
 import pytest
 import report
+from parts import scaling
 from results import Measurement
 
 
@@ -45,3 +46,16 @@ def test_a_quantized_result_may_be_little_further_off_than_onnx_runtimes(tmp_pat
     measurement = Measurement()
     model_cases.checker_for(tmp_path, [exact + 0.1])(measurement, [exact + offset])
     assert (measurement.failure is None) == passes
+
+
+def test_scaling_holds_time_to_the_work_and_memory_to_the_peer():
+    def row(milliseconds, megabytes, compiles):
+        ours = Measurement([{"cold_ms": milliseconds, "peak_mb": megabytes}])
+        ours.facts["compiles"] = compiles
+        return {"onnxrun": ours, "onnxruntime": Measurement([{"cold_ms": 1, "peak_mb": 10}])}
+
+    rows = {name: row(10 if name.endswith("x10") else 1, 20, 3) for name in scaling.PART.models}
+    rows["decoder-loop-x10"] = row(100, 20, 3)
+    assert [target.measured for target in scaling.targets(rows)] == [2, 1, 1]
+    rows["growing-loop-x10"] = row(100, 2000, 39)
+    assert [target.measured for target in scaling.targets(rows)] == [200, 10, 10]
