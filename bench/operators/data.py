@@ -184,6 +184,55 @@ def movement(pick: Pick) -> Iterator[Variant]:
     yield moved("SpaceToDepth", "plain", x(*image), blocksize=2)
 
 
+def layouts(pick: Pick) -> Iterator[Variant]:
+    """As detectors, transformers and graph networks rearrange and index their tensors."""
+    anchors, length, width = pick((4, 4, 8), (8400, 197, 768))
+    side = pick(2, 40)
+    used = functools.partial(case, types="float32 float16")
+    yield used("Transpose", "predictions", x(1, 84, anchors), perm=[0, 2, 1])
+    yield used("Transpose", "anchors", x(1, 3, 85, side, side), perm=[0, 1, 3, 4, 2])
+    yield used("Transpose", "shuffle", x(1, 2, 116, side, side), perm=[0, 2, 1, 3, 4])
+    yield used("Transpose", "pixel-shuffle", x(1, 16, 2, 2, side, side), perm=[0, 1, 4, 2, 5, 3])
+    yield used("Transpose", "many-3x3", x(4 * anchors, 3, 3), perm=[0, 2, 1])
+    yield case("Transpose", "power-of-2", x(*pick((2, 2), (1024, 1024))), types=WIDTHS)
+    yield used("Concat", "cache", x(1, 8, 4 * length, 64), x(1, 8, 1, 64), axis=2)
+    yield used("Concat", "halves", *[x(1, 12, length, 32)] * 2, axis=-1)
+    yield used("Concat", "twenty", *[x(length, 16)] * 20, axis=1)
+    yield used("Split", "qkv", x(1, length, 3 * width), axis=2, num_outputs=3, outputs=3)
+    yield used("Slice", "two-of-85", x(1, 3 * anchors, 85), [2], [4], [2])
+    yield used("Slice", "even", x(1, 12, length, 64), [0], [64], [3], [2])
+    yield used("Tile", "batch", x(1, length, width), [4, 1, 1])
+    yield used("Expand", "pixels", x(1, 64, side, 1, side, 1), [1, 64, side, 2, side, 2])
+    yield used("Pad", "nhwc", x(1, 4 * side, 4 * side, 3), [0, 1, 1, 0] * 2, mode="reflect")
+    yield used("Pad", "channels", x(1, side, side, 96), [0, 0, 0, 0, 0, 0, 0, 32])
+    yield used("Trilu", "mask", x(*pick((3, 3), (1024, 1024))), 1)
+    yield used("DepthToSpace", "to-rgb", x(1, 48, 3 * side, 3 * side), blocksize=4, mode="CRD")
+    yield used("SpaceToDepth", "rgb", x(1, 3, 16 * side, 16 * side), blocksize=2)
+    yield used("Gather", "bias-table", w(732, 12), w(length * length, span=(0, 732), type="int64"))
+    yield used("Gather", "boxes", x(anchors, 4), x(anchors, span=(-anchors, anchors), type="int32"))
+    yield used("Gather", "beams", x(12, 4, length, 64), indices(4, below=4), axis=1)
+    relative = x(12, length, 64), indices(12, length, length, below=64)
+    yield used("GatherElements", "relative", *relative, axis=2)
+    queries = x(1, anchors, 256), indices(1, pick(2, 300), 256, below=anchors)
+    yield used("GatherElements", "queries", *queries, axis=1)
+    cells = given(lambda: np.argwhere(np.ones((1, 3, side, side, 2))), "int64")
+    assigned = x(1, 3, side, side, 85), cells, x(6 * side * side)
+    yield used("ScatterND", "slice-assignment", *assigned)
+    counted = x(256), indices(10 * anchors, below=256), x(10 * anchors)
+    yield case("ScatterElements", "histogram", *counted, reduction="add", types="float32 int64")
+    yield used("ReduceMax", "classes", x(1, anchors, 80), [2])
+    yield used("ReduceMean", "tokens", x(8, length, width // 2), [1])
+    yield used("ReduceMean", "7x7", x(1, anchors // 4, 7, 7), [2, 3])
+    yield used("ReduceL2", "last-of-3", x(10 * anchors, 3), [1])
+    yield used("ReduceSum", "middle-of-4", x(anchors, 4, 8), [1])
+    yield used("ArgMax", "classes", x(1, anchors, 80), axis=2)
+    yield used("TopK", "neighbors", x(length, 1024), [20], largest=0, outputs=2)
+    rising = given(lambda: np.arange(10 * anchors))
+    yield case("TopK", "rising", rising, [pick(2, 100)], outputs=2, types=FLOAT)
+    yield used("CumSum", "last-of-8", x(4 * anchors, 8), 1, tolerance=0.01)
+    yield case("NonZero", "image", x(1, 3, 8 * side, 8 * side), types="bool")
+
+
 def losses(pick: Pick) -> Iterator[Variant]:
     rows, classes = pick((2, 8), (256, 1000))
     side = pick(2, 128)
@@ -194,5 +243,5 @@ def losses(pick: Pick) -> Iterator[Variant]:
 
 
 def cases(pick: Pick) -> Iterator[Variant]:
-    for table in (reductions, ordering, gathers, scatters, views, movement, losses):
+    for table in (reductions, ordering, gathers, scatters, views, movement, layouts, losses):
         yield from table(pick)

@@ -82,6 +82,9 @@ def models(pick: Pick) -> Iterator[Variant]:
         yield ml("LinearClassifier", transform, rows, post_transform=transform, **three, **linear)
     named = {"classlabels_strings": WORDS[:3], "outputs": 2, "types": FLOAT}
     yield ml("LinearClassifier", "strings", rows, **named, **linear)
+    wide = {"coefficients": floats(20 * 5000), "intercepts": floats(20), "types": FLOAT}
+    twenty = {"classlabels_ints": list(range(20)), "outputs": 2}
+    yield ml("LinearClassifier", "documents", x(pick(1, 100), 5000), **twenty, **wide)
     for kernel in ("RBF", "POLY", "LINEAR"):
         machine = {
             "kernel_type": kernel,
@@ -104,6 +107,11 @@ def models(pick: Pick) -> Iterator[Variant]:
     )
     voted = {"classlabels_int64s": [0, 1, 2], "post_transform": "SOFTMAX", "outputs": 2}
     yield ml("TreeEnsembleClassifier", "three", few, **voted, **forest("class", 51, 5, 3))
+    missing = given(
+        lambda: np.where(draw((pick(1, 500), FEATURES), None, FLOAT, 0) > 1, np.nan, 0.1)
+    )
+    tracked = forest("target", 50, 5) | {"nodes_missing_value_tracks_true": [1, 0, 0] * (50 * 21)}
+    yield ml("TreeEnsembleRegressor", "missing", missing, n_targets=1, types=FLOAT, **tracked)
     yield ml("TreeEnsemble", "sum", few, n_targets=1, types=FLOAT, **unified_forest(50, 5))
 
 

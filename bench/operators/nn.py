@@ -24,6 +24,11 @@ def matmuls(pick: Pick) -> Iterator[Variant]:
     yield case("MatMul", "many-4x4", x(pick(2, 5000), 4, 4), x(pick(2, 5000), 4, 4), types=REALS)
     yield case("MatMul", "points", x(pick(4, 100000), 3), w(3, 3), types=REALS)
     yield case("MatMul", "weight-first", w(columns, depth), x(2, depth, rows), types=FLOATS)
+    yield case("MatMul", "one-column", x(32 * rows, size), w(size, 1), types=REALS)
+    yield case("MatMul", "deep", x(4, 64 * depth), x(64 * depth, 4), types=REALS)
+    yield case("MatMul", "token", x(heads, 1, size), x(heads, size, 8 * rows), types=REALS)
+    yield case("MatMul", "windows", x(rows, 49, 32), x(rows, 32, 49), types=REALS)
+    yield case("MatMul", "shared-heads", x(2, 4, rows, size), x(2, 1, size, rows), types=FLOATS)
     yield case("Gemm", "linear", left, w(columns, depth), w(columns), transB=1)
     scaled = {"transA": 1, "alpha": 0.5, "beta": 2.0, "types": REALS}
     yield case("Gemm", "transposed", x(depth, rows), x(depth, columns), x(rows, columns), **scaled)
@@ -32,6 +37,8 @@ def matmuls(pick: Pick) -> Iterator[Variant]:
     yield case("Einsum", "scores", bits, bits, equation="hqd,hkd->hqk")
     einsum = functools.partial(case, "Einsum", types="float32 float64")
     yield einsum("row-dots", left, left, equation="ij,ij->i")
+    yield einsum("relative", x(heads, 14, 14, size), x(14, 14, size), equation="bhwc,wkc->bhwk")
+    yield einsum("masks", x(1, rows, size), x(1, size, size, size), equation="bqc,bchw->bqhw")
     yield einsum("outer", x(4 * rows), x(depth), equation="i,j->ij")
     yield einsum("diagonal", x(heads, rows, rows), equation="hii->hi")
     yield einsum("three", left, weight, x(rows, columns), equation="bi,ij,bj->b")
@@ -53,6 +60,8 @@ def normalization(pick: Pick) -> Iterator[Variant]:
         yield case(name, "last", x(*shape))
         yield case(name, "channel", image, axis=1, types=REALS)
         yield case(name, "last-of-4", narrow, types=FLOAT)
+        yield case(name, "bins", x(1, 16, 4, pick(2, 8400)), axis=1, types=FLOAT)
+        yield case(name, "last-of-49", x(pick(1, 192), 49, 49), types=FLOAT)
         yield case(name, "vocabulary", x(1, pick(16, 150000)), types=FLOATS)
     yield case("LayerNormalization", "last", x(*shape), w(columns), w(columns))
     yield case("LayerNormalization", "statistics", x(*shape), w(columns), outputs=3, types=FLOAT)
@@ -69,6 +78,9 @@ def normalization(pick: Pick) -> Iterator[Variant]:
     training = {"training_mode": 1, "outputs": 3, "types": FLOAT}
     yield case("BatchNormalization", "training", image, *affine, *statistics, **training)
     yield case("InstanceNormalization", "image", image, *affine)
+    planes = x(8, channels, 7, 7)
+    yield case("InstanceNormalization", "7x7", planes, *affine, types=FLOAT)
+    yield case("BatchNormalization", "7x7", planes, *affine, *statistics, types=FLOAT)
     yield case("GroupNormalization", "image", image, *affine, num_groups=channels // 4)
     yield case("MeanVarianceNormalization", "image", image)
     yield case("LpNormalization", "l2-last", x(*shape))
@@ -99,6 +111,10 @@ def attention(pick: Pick) -> Iterator[Variant]:
     grouped = {"kv_num_heads": heads // 4, "outputs": 3, "types": FLOATS}
     decoding = token, shared, shared
     yield case("Attention", "token", *decoding, None, cache, cache, q_num_heads=heads, **grouped)
+    padding = x(1, 1, length, length, type="bool")
+    yield case("Attention", "boolean-mask", split, split, split, padding, types=FLOAT)
+    windows = x(length // 2, 3, 49, 32)
+    yield case("Attention", "windows", windows, windows, windows, types=FLOAT)
     flexible = {"stand_in": "y0 = Attention(a, b, c)", "types": FLOATS}
     yield case("ai.onnx.preview.FlexAttention", "plain", split, split, split, **flexible)
     contributed = functools.partial(case, num_heads=heads)
@@ -136,6 +152,12 @@ def recurrent(pick: Pick) -> Iterator[Variant]:
             layer = x(steps, batch, size), matrix, matrix, w(ways, 2 * gates * size)
             settings = {"hidden_size": size, "outputs": 2, "direction": label}
             yield case(name, label, *layer, types="" if ways == 1 else FLOAT, **settings)
+        narrow = w(1, gates * 16, 16, span=SMALL)
+        long = x(10 * steps, 1, 16), narrow, narrow
+        yield case(name, "narrow", *long, hidden_size=16, types=FLOAT)
+        square = w(1, gates * 2 * size, 2 * size, span=SMALL)
+        streaming = x(1, 1, 2 * size), square, square, None, None, x(1, 1, 2 * size)
+        yield case(name, "one-step", *streaming, hidden_size=2 * size, outputs=2, types=FLOAT)
         lengths = given(np.arange(1, 5) * steps // 5 + 1, "int32")
         yield case(name, "lengths", *layer, lengths, types=FLOAT, **settings)
 

@@ -1,5 +1,6 @@
 """Elementwise operators, casts, constants, random numbers and optimizers."""
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -97,6 +98,33 @@ def binary(pick: Pick) -> Iterator[Variant]:
     yield case("com.microsoft.BiasSplitGelu", "plain", wide, w(2560), stand_in=gated)
 
 
+def broadcasts(pick: Pick) -> Iterator[Variant]:
+    """The shapes of masks, anchors and images, whose inner axes are short or do not merge."""
+    length, count = pick((3, 4), (197, 8400))
+    typed = functools.partial(case, types="float32 float16 int64")
+    scores = x(2, 6, length, length)
+    yield typed("Add", "padding-mask", scores, x(2, 1, 1, length))
+    yield typed("Add", "position-bias", scores, w(1, 6, length, length))
+    yield typed("Where", "causal", w(1, 1, length, length, type="bool"), scores, w())
+    yield typed("Where", "rows", x(count, 1, type="bool"), x(count, 4), x(count, 4))
+    yield typed("Mul", "last-of-2", x(3, count, 2), w(1, count, 2))
+    yield typed("Mul", "column-over-4", x(4 * count, 4), x(4 * count, 1))
+    yield typed("Mul", "gates-7x7", x(2, count // 4, 7, 7), x(2, count // 4, 1, 1))
+    yield typed("Min", "box-pairs", x(length, 1, 2), x(1, count // 4, 2))
+    yield typed("Less", "outer", x(count // 4, 1), x(1, length))
+    yield typed("Max", "three", x(length, count // 4), x(count // 4), x(length, 1))
+    yield typed("Sub", "scalar-first", w(), x(length, count // 4))
+    yield typed("Div", "scalar-first", fixed(100), x(length, count // 4, span=POSITIVE))
+    yield typed("Mod", "dynamic-scalar", x(length, count // 4), given(7), types="int32 int64")
+    yield case("Pow", "scalar-base", fixed(10000), x(length, count // 4, span=(0, 1)), types=FLOATS)
+    for label, power in (("root", 0.5), ("inverse-root", -0.5)):
+        yield case("Pow", label, x(length, count // 4, span=POSITIVE), fixed(power), types=FLOATS)
+    yield case("And", "masks", x(2, 1, length, length), x(2, 1, 1, length))
+    frame = pick((1, 3, 2, 2), (1, 3, 1080, 1920))
+    yield case("Add", "beyond-cache", x(*frame), x(*frame), types=FLOAT)
+    yield case("Cast", "beyond-cache", x(*frame), to=type_number(FLOAT), types="uint8")
+
+
 def casts(pick: Pick) -> Iterator[Variant]:
     shape = pick((2, 8), (128, 3072))
     source = x(*shape, span=(0, 100))
@@ -156,5 +184,5 @@ def optimizers(pick: Pick) -> Iterator[Variant]:
 
 
 def cases(pick: Pick) -> Iterator[Variant]:
-    for table in (unary, binary, casts, sources, optimizers):
+    for table in (unary, binary, broadcasts, casts, sources, optimizers):
         yield from table(pick)

@@ -93,6 +93,8 @@ def weight_only(pick: Pick) -> Iterator[Variant]:
         nodes = "m = DequantizeLinear<axis=1>(b, c) y0 = MatMul(a, m)"
         weight = w(depth, columns, type="int8"), w(columns, span=SCALES)
         yield qdq(f"int8-matmul-{label}", left, *weight, nodes=nodes)
+    zeros = packed(columns, (blocks + 1) // 2)
+    yield nbits("zero-points", x(1, depth), four, scales, zeros, bits=4)
     table = w(columns, depth, span=(-8, 8), type="int4"), indices(pick(2, 256), below=columns)
     gathered = *table, w(columns, blocks, span=SCALES)
     yield case("com.microsoft.GatherBlockQuantized", "int4", *gathered, block_size=32)
@@ -111,6 +113,10 @@ def layers(pick: Pick) -> Iterator[Variant]:
         ("depthwise", w(channels, 1, 3, 3, type="int8"), channels),
     ):
         yield rounded("QLinearConv", label, *one, weight, *WEIGHT, *result, group=group)
+    stem = x(1, 3, 4 * side, 4 * side, span=BYTE), *ACTIVATION, w(32, 3, 3, 3, type="int8")
+    yield rounded("QLinearConv", "stem", *stem, *WEIGHT, *result, strides=[2, 2])
+    depthwise = image, w(channels, 1, 3, 3), fixed(3)
+    yield case("ConvInteger", "depthwise", *depthwise, group=channels, types="uint8")
     convolved = last, *ACTIVATION, filters, *WEIGHT, *result
     yield rounded("com.microsoft.QLinearConv", "nhwc", *convolved, channels_last=1)
     wider = fixed(0.1, FLOAT), fixed(2)
@@ -118,6 +124,8 @@ def layers(pick: Pick) -> Iterator[Variant]:
     halved = {"kernel_shape": [2, 2], "strides": [2, 2]}
     yield rounded("com.microsoft.QLinearAdd", "same", *one, *other, *wider)
     yield rounded("com.microsoft.QLinearMul", "same", *one, *other, *wider)
+    gates = x(1, channels, 1, 1, span=BYTE), *other[1:]
+    yield rounded("com.microsoft.QLinearMul", "channel", *one, *gates, *wider)
     yield rounded("com.microsoft.QLinearLeakyRelu", "plain", *one, *wider, alpha=0.1)
     yield rounded("com.microsoft.QLinearSigmoid", "plain", *one, *unit)
     yield rounded("com.microsoft.QLinearSoftmax", "last", *one, *unit, opset_=13, tolerance=0.1)

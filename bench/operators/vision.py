@@ -70,6 +70,32 @@ def convolutions(pick: Pick) -> Iterator[Variant]:
     yield case("Col2Im", "3x3", *columns, types="float32 float16 float64", **same)
 
 
+def unusual_convolutions(pick: Pick) -> Iterator[Variant]:
+    """Layers of real networks with few channels, few pixels or long kernels."""
+    channels, side = pick((4, 4), (128, 32))
+    image, large = x(1, channels, side, side), 8 * side
+    conv = functools.partial(case, "Conv", types=FLOAT)
+    yield conv("1x7", image, w(channels, channels, 1, 7), pads=[0, 3, 0, 3])
+    yield conv("squeeze", x(1, 8 * channels, 1, 1), w(2 * channels, 8 * channels, 1, 1))
+    yield conv("7x7-image", x(1, 4 * channels, 7, 7), w(channels, 4 * channels, 3, 3), pads=[1] * 4)
+    yield conv("groups-of-4", image, w(channels, 4, 3, 3), group=channels // 4, pads=[1] * 4)
+    yield conv("multiplier", image, w(2 * channels, 1, 3, 3), group=channels, pads=[1] * 4)
+    halved = {"strides": [2, 2], "auto_pad": "SAME_UPPER"}
+    yield conv("depthwise-strided", image, w(channels, 1, 5, 5), group=channels, **halved)
+    yield conv("blur", x(1, 3, large, large), w(3, 1, 11, 11), group=3)
+    yield conv("one-channel", x(1, 1, large, large), w(1, 1, 3, 3), pads=[1] * 4)
+    yield conv("digits", x(side, 1, 28, 28), w(8, 1, 5, 5))
+    yield conv("spatial-attention", x(1, 2, 2 * side, 2 * side), w(1, 2, 7, 7), pads=[3] * 4)
+    yield conv("1d-dilated", x(1, 32, side * large), w(32, 32, 7), dilations=[5], pads=[15, 15])
+    yield conv("1d-filterbank", x(1, 1, side * 500), w(2 * channels, 1, 400), strides=[160])
+    yield conv("3d-depthwise", x(1, 24, 8, side, side), w(24, 1, 3, 3, 3), group=24, pads=[1] * 6)
+    transposed = functools.partial(case, "ConvTranspose", types=FLOAT)
+    padded = {"strides": [2, 2], "pads": [1] * 4, "output_padding": [1, 1]}
+    yield transposed("3x3", image, w(channels, channels // 2, 3, 3), **padded)
+    yield transposed("to-mask", x(1, 16, 4 * side, 4 * side), w(16, 1, 2, 2), strides=[2, 2])
+    yield transposed("overlap-add", x(1, channels, large), w(channels, 1, 512), strides=[128])
+
+
 def pooling(pick: Pick) -> Iterator[Variant]:
     channels, side = pick((2, 4), (64, 56))
     image = x(1, channels, side, side)
@@ -91,6 +117,11 @@ def pooling(pick: Pick) -> Iterator[Variant]:
     shape = (1, channels, side // 2, side // 2)
     corners = np.arange(channels * side * side).reshape(1, channels, side, side)[..., ::2, ::2]
     yield case("MaxUnpool", "2x2", x(*shape), given(corners, "int64"), **halved)
+    peaks = x(1, 1, 8 * side, 8 * side)
+    yield case("MaxPool", "peaks", peaks, kernel_shape=[9, 9], pads=[4] * 4, types=FLOATS)
+    pyramid = {"kernel_shape": [side // 2] * 2, "strides": [side // 2] * 2, "types": FLOATS}
+    yield case("AveragePool", "pyramid", image, **pyramid)
+    yield case("AveragePool", "trend", x(8, 7, 8 * side), kernel_shape=[25], types=FLOATS)
     yield case("LRN", "5", image, size=5)
     bias = [0.5] * channels
     yield case("ImageScaler", "plain", image, scale=2.0, bias=bias, opset=9, types=FLOAT)
@@ -128,6 +159,13 @@ def resampling(pick: Pick) -> Iterator[Variant]:
     yield resize("trilinear", *volume, mode="linear", types=FLOAT)
     audio = x(1, channels, side * side), None, fixed([1, 1, 4], FLOAT)
     yield resize("nearest-1d", *audio, types=FLOAT)
+    yield resize("linear-1d", *audio, mode="linear", types=FLOAT)
+    logits = x(1, 21, side, side, span=BYTE), None, None, [1, 21, 8 * side, 8 * side]
+    yield resize("linear-eightfold", *logits, mode="linear", types=FLOAT)
+    yield resize("nearest-odd", image, None, None, [1, channels, side + 3, 2 * side - 1])
+    yield resize("nearest-halved", photo, None, fixed([1, 1, 0.5, 0.5], FLOAT))
+    pooled = x(1, 4 * channels, 1, 1, span=BYTE), None, None, [1, 4 * channels, side, side]
+    yield resize("from-one-pixel", *pooled, mode="linear", types=FLOAT)
     yield case("Upsample", "nearest", image, twice, opset=9, types=PIXELS)
     yield case("Upsample", "linear", image, twice, mode="linear", opset=9, types=FLOAT)
     grid = x(1, side, side, 2, span=(-1.1, 1.1))
@@ -136,6 +174,8 @@ def resampling(pick: Pick) -> Iterator[Variant]:
         yield case("GridSample", mode, image, grid, mode=mode, padding_mode=padding, types=FLOAT)
     yield case("GridSample", "photo", photo, x(1, target, target, 2, span=(-1, 1)), types=FLOAT)
     yield case("GridSample", "3d", volume[0], x(1, 8, side, side, 3, span=(-1, 1)), types=FLOAT)
+    points = x(8, 32, side, side), x(8, pick(2, 300), 4, 2, span=(-1, 1))
+    yield case("GridSample", "deformable-attention", *points, types=FLOATS)
     yield case("com.microsoft.GridSample", "linear", image, grid, types=FLOAT)
     yield case("AffineGrid", "2d", x(2, 2, 3), [2, 3, target, target])
     yield case("AffineGrid", "3d", x(1, 3, 4), [1, 1, 8, side, side], types=FLOAT)
@@ -178,5 +218,5 @@ def detection(pick: Pick) -> Iterator[Variant]:
 
 
 def cases(pick: Pick) -> Iterator[Variant]:
-    for table in (convolutions, pooling, resampling, detection):
+    for table in (convolutions, unusual_convolutions, pooling, resampling, detection):
         yield from table(pick)
