@@ -164,7 +164,7 @@ static void check_threads(const fixture *f, value result, const backend *with,
     }
 }
 
-static void check_steps(const fixture *f, value result, const backend *with)
+void fixture_check_steps(const fixture *f, value result, const backend *with)
 {
     const compiler how = {with, &reference_backend, .optimizes = true};
     weight_store store;
@@ -181,6 +181,12 @@ static void check_steps(const fixture *f, value result, const backend *with)
         is_there = strcmp(compiled->steps.items[i].kernel->name, f->expected_kernel) == 0;
     }
     CHECK_THAT(is_there, "%s on %s: no %s step", f->name, with->name, f->expected_kernel);
+    size_t bytes = 0;
+    for (size_t i = 0; i < compiled->weights.count; i++) {
+        bytes += tensor_bytes(compiled->weights.items[i]->packed);
+    }
+    CHECK_THAT(f->packed_bytes == 0 || bytes == f->packed_bytes, "%s on %s: %zu packed bytes",
+               f->name, with->name, bytes);
     plan_free(compiled);
     extraction_free(&links);
     weight_store_finish(&store);
@@ -200,7 +206,7 @@ static void check_instruction_sets(const fixture *f, value result, const onr_ten
         if (actual) {
             check_close(f, names[i], actual, expected);
             check_threads(f, result, with, actual);
-            check_steps(f, result, with);
+            fixture_check_steps(f, result, with);
         }
         onr_tensor_release(actual);
     }
@@ -227,6 +233,11 @@ void fixture_check(fixture *f, value result)
         (fixture_device ? check_device : check_instruction_sets)(f, result, expected);
     }
     onr_tensor_release(expected);
+    fixture_close(f);
+}
+
+void fixture_close(fixture *f)
+{
     graph_free(f->graph);
     dim_table_free(f->dims);
     for (int i = 0; i < f->count; i++) {

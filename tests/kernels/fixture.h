@@ -28,8 +28,9 @@ typedef struct fixture {
     bool expects_zeros; /* In place of the reference's result. */
     /* If not NULL, the name of a kernel that must be among the steps. */
     const char *expected_kernel;
-    bool is_bf16; /* At that precision, on the instruction sets that have it. */
-    value oracle; /* If set, the reference computes this in place of the value. */
+    size_t packed_bytes; /* If not 0, the size of the plan's weights. */
+    bool is_bf16;        /* At that precision, on the instruction sets that have it. */
+    value oracle;        /* If set, the reference computes this in place of the value. */
 
     char name[160];
     dim_table *dims;
@@ -70,5 +71,9 @@ extern onr_tensor *(*fixture_device)(const fixture *f, value result);
 /* Checks the value on each instruction set: that it agrees with the reference, has the same bits on
  * 1, 2 and 5 threads, and took no reference kernel. Then it frees the fixture. */
 void fixture_check(fixture *f, value result);
+
+/* The parts of that which compile the value's plan without running it, and free the fixture. */
+void fixture_check_steps(const fixture *f, value result, const backend *with);
+void fixture_close(fixture *f);
 
 #endif

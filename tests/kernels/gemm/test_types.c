@@ -109,3 +109,16 @@ TEST(tuned_convolution, half_weights_in_each_kernel)
         fixture_check(&f, ir_convolution(x, weight, &over));
     }
 }
+
+TEST(tuned_matmul, weights_stay_16_bits_wide_whether_the_model_or_the_engine_widens_them)
+{
+    for (int is_cast = 0; is_cast <= 1; is_cast++) {
+        fixture f = {.absolute = 1e-4,
+                     .relative = is_cast ? 0 : 0x1p-10,
+                     .packed_bytes = 128 * 96 * sizeof(uint16_t)};
+        fixture_open(&f, "cast %d", is_cast);
+        value b = fixture_typed_weight(&f, ONR_TYPE_FLOAT16, SIZES(128, 96));
+        b = ir_transpose(is_cast ? ir_round(b, ONR_TYPE_FLOAT32) : b);
+        fixture_check(&f, ir_matmul(fixture_typed_input(&f, b->type, SIZES(2, 5, 96)), b));
+    }
+}
