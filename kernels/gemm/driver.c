@@ -54,7 +54,7 @@ static void choose_blocks(gemm *g, const simd *isa)
         /* All of B stays in the cache, so a task can write whole rows of the result. */
         rows = smaller(rows, larger(REGION_FLOATS / g->columns, 4 * TILE_ROWS));
     }
-    const int64_t tiles = smaller(rows, MAX_BLOCK_ROWS) / TILE_ROWS;
+    const int64_t tiles = larger(smaller(rows, MAX_BLOCK_ROWS) / TILE_ROWS, 1);
     g->row_blocks = divide_up(divide_up(g->batch_rows, TILE_ROWS), tiles);
     const int64_t columns = REGION_FLOATS / smaller(g->batch_rows, tiles * TILE_ROWS);
     g->column_blocks = divide_up(g->columns, round_up(columns, isa->panel_columns));
@@ -102,7 +102,8 @@ size_t gemm_bind(const kernel_call *call)
     gemm *g = call->state;
     const size_t scratch = epilogue_bind(call, &g->result);
     g->has_half_b = is_half(call->views[2].type);
-    gemm_partition(g, epilogue_isa(call), g->result.columns, pool_size(call->workers));
+    gemm_partition(g, epilogue_isa(call), g->result.columns << g->has_wide_a,
+                   pool_size(call->workers));
     return scratch;
 }
 
@@ -238,24 +239,35 @@ void gemm_run_tasks(const gemm *g, pool *workers, pool_task *task, const void *a
 microkernel_job gemm_result_job(const kernel_call *call, region part)
 {
     const view *result = call->views;
-    const int64_t stride = result_stride(call);
+    const int64_t stride = result_stride(call) * words_in(result->type);
     return (microkernel_job){.output = (float *)result->data + part.row * stride + part.column,
                              .output_stride = stride,
                              .finish = epilogue_finish(call, part.row, part.column)};
 }
 
+typedef struct packed_call {
+    const kernel_call *call;
+    const void *panels;
+} packed_call;
+
 static void run_task(void *argument, int64_t index, int worker)
 {
-    const kernel_call *call = argument;
+    const packed_call *packed = argument;
+    const kernel_call *call = packed->call;
     const gemm *g = call->state;
-    const gemm_task t = gemm_task_at(g, call->views[1].data, call->views[2].data, index);
-    gemm_multiply(g, &t, g->isa->gemm->microkernels[call->views[2].type],
+    const gemm_task t = gemm_task_at(g, call->views[1].data, packed->panels, index);
+    gemm_multiply(g, &t, g->isa->gemm->by_type[call->views[2].type]->microkernel,
                   gemm_result_job(call, t.part));
     epilogue_run(call, &g->result, t.part, worker);
 }
 
+void gemm_run_on(const kernel_call *call, const void *panels)
+{
+    gemm_run_tasks(call->state, call->workers, run_task, &(packed_call){call, panels});
+}
+
 onr_status gemm_run(const kernel_call *call)
 {
-    gemm_run_tasks(call->state, call->workers, run_task, call);
+    gemm_run_on(call, call->views[2].data);
     return ONR_OK;
 }

@@ -44,9 +44,18 @@ typedef struct gemm {
 void describe_matmul(const kernel_call *call, gemm *g);
 void describe_convolution(const kernel_call *call, gemm *g);
 
-/* The bind and run of a float32 kernel. Binding returns the bytes of scratch memory. */
+/* The words in an element of 32 or 64 bits. */
+static inline int64_t words_in(onr_type type)
+{
+    return type == ONR_TYPE_FLOAT64 || type == ONR_TYPE_INT64 || type == ONR_TYPE_UINT64 ? 2 : 1;
+}
+
+/* The bind and run of a kernel whose B is packed. Binding returns the bytes of scratch memory. */
 size_t gemm_bind(const kernel_call *call);
 onr_status gemm_run(const kernel_call *call);
+
+/* The same with panels that are not those of the call. */
+void gemm_run_on(const kernel_call *call, const void *panels);
 
 /* A matmul whose A is stored transposed, as in a dense layer's weight gradient, uses the kernel of
  * a convolution's weight gradient, which reads such an A in place. */

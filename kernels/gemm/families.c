@@ -4,10 +4,11 @@
 #include "kernels/gemm/lowerings.h"
 
 const family gemm_families[] = {
-    {OP_MATMUL, lower_matmul, .takes_epilogue = true},
-    {OP_MATMUL, lower_typed_matmul, accepts_typed_matmul, .takes_any_type = true},
-    {OP_MATMUL, .accepts = accepts_narrow_matmul, .takes_any_type = true,
+    {OP_MATMUL, .accepts = is_outer_product, .takes_any_type = true,
+     .expand = expand_outer_product},
+    {OP_MATMUL, .accepts = is_narrow_matmul, .takes_any_type = true,
      .expand = expand_narrow_matmul},
+    {OP_MATMUL, lower_matmul, .takes_any_type = true, .takes_epilogue = true},
     {OP_BLOCK_MATMUL, lower_block_matmul, accepts_block_matmul, .takes_epilogue = true},
     {OP_INTEGER_MATMUL, lower_integer_matmul, accepts_int8_matmul, .takes_epilogue = true,
      .takes_any_type = true},

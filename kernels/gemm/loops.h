@@ -1,14 +1,37 @@
-/* The GEMM microkernel of each type of B, under the rules of kernels/simd.h. */
+/* The inner loops of matmul for each type, under the rules of kernels/simd.h. */
 #ifndef KERNELS_GEMM_LOOPS_H
 #define KERNELS_GEMM_LOOPS_H
 
 #include "kernels/gemm/microkernel.h"
 #include "onnxrun.h"
 
+/* One vector times a matrix that is not packed. Strides count elements. */
+typedef struct gemv_job {
+    const void *vector;
+    int64_t vector_stride;
+    const void *matrix;
+    int64_t matrix_stride; /* Along the axis that is not contiguous. */
+    int64_t depth;
+    int64_t count; /* Of outputs. */
+    void *output;
+    int64_t output_stride;
+} gemv_job;
+
+typedef void gemv_loop(const gemv_job *job);
+
+typedef struct typed_gemm_loops {
+    /* With B of 16-bit floats, A and the result are float32. With the other types all three are
+     * alike, and only float32 has a `finish`. A 64-bit element is two words, which are two columns.
+     */
+    microkernel_function *microkernel;
+    gemv_loop *dot_products; /* The vector and the matrix are contiguous along the depth. */
+    gemv_loop *scaled_rows;  /* The matrix and the output are contiguous along the outputs. */
+} typed_gemm_loops;
+
 typedef struct gemm_loops {
-    /* With 16-bit floats, A and the result are float32. With the other types all three are alike,
-     * and there is no `finish`. A 64-bit element is two words, which are two columns. */
-    microkernel_function *microkernels[ONR_TYPE_BFLOAT16 + 1];
+    const typed_gemm_loops *by_type[ONR_TYPE_BFLOAT16 + 1];
+    void (*finish_rows)(const finish *last, float *output, int64_t stride, int64_t rows,
+                        int64_t columns);
 } gemm_loops;
 
 #endif

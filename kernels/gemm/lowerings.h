@@ -4,10 +4,9 @@
 
 #include "kernels/lowerings.h"
 
-group_lowering lower_typed_matmul;
-
-bool accepts_typed_matmul(value x);
-bool accepts_narrow_matmul(value x);
+bool is_outer_product(value x);
+value expand_outer_product(value x);
+bool is_narrow_matmul(value x);
 value expand_narrow_matmul(value x);
 
 #endif

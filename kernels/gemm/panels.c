@@ -170,7 +170,14 @@ static void pack_with(range_task *task, packing p, void *packed, pool *workers)
     }
 }
 
-void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers)
+size_t panels_bytes(panel_form form, const view *source, int depth_axes)
+{
+    const packing p = packing_of(form, source, depth_axes);
+    return (size_t)(loop_nest_count(&p.matrices) * panels_size(p.form, p.depth, p.columns) *
+                    p.size);
+}
+
+void panels_pack(panel_form form, const view *source, int depth_axes, void *packed, pool *workers)
 {
     pack_with(pack_bands, packing_of(form, source, depth_axes), packed, workers);
 }

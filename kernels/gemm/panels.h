@@ -30,7 +30,8 @@ int64_t panel_width(panel_form form, int64_t column, int64_t columns);
 
 /* The source's last axis is the columns, and the `depth_axes` before it are together the rows. Any
  * axes before those count matrices, which are packed one after another. */
-void panels_pack(panel_form form, const view *source, int depth_axes, float *packed, pool *workers);
+void panels_pack(panel_form form, const view *source, int depth_axes, void *packed, pool *workers);
+size_t panels_bytes(panel_form form, const view *source, int depth_axes);
 
 /* Packs an A that is stored transposed, without transposing it. Its rows go in strips, as B's
  * columns do in panels, and the microkernel reads them with an a_step of STRIP_ROWS. `stride` is

@@ -10,7 +10,4 @@ INLINE vector add_step(vector a, vector b, vector sums)
 
 #include "kernels/simd/gemm/compact.h"
 
-void FOR_ISA(microkernel_float16)(const microkernel_job *job)
-{
-    multiply_rows(job);
-}
+const typed_gemm_loops FOR_ISA(gemm_float16) = {.microkernel = multiply_rows};

@@ -1,5 +1,5 @@
 /* The float32 GEMM microkernel. */
-#include "kernels/simd/loops.h"
+#include "kernels/simd/gemm/types.h"
 
 INLINE vector add_step(vector a, vector b, vector sums)
 {
@@ -17,3 +17,9 @@ void FOR_ISA(microkernel)(const microkernel_job *job)
 {
     multiply_rows(job);
 }
+
+static const float one = 1;
+
+#include "kernels/simd/gemm/gemv.h"
+
+const typed_gemm_loops FOR_ISA(gemm_float32) = {FOR_ISA(microkernel), dot_products, scaled_rows};

@@ -20,7 +20,8 @@ INLINE vector add_step(vector a, vector b, vector sums)
 
 #include "kernels/simd/gemm/compact.h"
 
-void FOR_ISA(microkernel_float64)(const microkernel_job *job)
-{
-    multiply_rows(job);
-}
+static const double one = 1;
+
+#include "kernels/simd/gemm/gemv.h"
+
+const typed_gemm_loops FOR_ISA(gemm_float64) = {multiply_rows, dot_products, scaled_rows};

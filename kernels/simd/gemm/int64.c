@@ -12,7 +12,8 @@ INLINE vector add_step(vector a, vector b, vector sums)
 
 #include "kernels/simd/gemm/compact.h"
 
-void FOR_ISA(microkernel_int64)(const microkernel_job *job)
-{
-    multiply_rows(job);
-}
+static const uint64_t one = 1;
+
+#include "kernels/simd/gemm/gemv.h"
+
+const typed_gemm_loops FOR_ISA(gemm_int64) = {multiply_rows, dot_products, scaled_rows};

@@ -1,7 +1,5 @@
 #include "kernels/simd/gemm/types.h"
 
-#include "kernels/gemm/loops.h"
-
 void FOR_ISA(resume_tile)(const microkernel_job *job, const sum_block *block)
 {
     const sum_block tile = *block;
@@ -46,13 +44,27 @@ void FOR_ISA(finish_tile)(const microkernel_job *job, const sum_block *block)
     }
 }
 
+static void finish_rows(const finish *last, float *output, int64_t stride, int64_t rows,
+                        int64_t columns)
+{
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t column = 0; column < columns; column += LANES) {
+            const int64_t place = row * stride + column;
+            vector sum = load_some(output + place, columns - column);
+            finish_sums(last, &(sum_block){&sum, 1, 1, columns - column, place, stride, column},
+                        output);
+        }
+    }
+}
+
 const gemm_loops FOR_ISA(gemm_loops) = {{
-    [ONR_TYPE_FLOAT32] = FOR_ISA(microkernel),
-    [ONR_TYPE_FLOAT16] = FOR_ISA(microkernel_float16),
-    [ONR_TYPE_BFLOAT16] = FOR_ISA(microkernel_bfloat16),
-    [ONR_TYPE_FLOAT64] = FOR_ISA(microkernel_float64),
-    [ONR_TYPE_INT32] = FOR_ISA(microkernel_int32),
-    [ONR_TYPE_UINT32] = FOR_ISA(microkernel_int32),
-    [ONR_TYPE_INT64] = FOR_ISA(microkernel_int64),
-    [ONR_TYPE_UINT64] = FOR_ISA(microkernel_int64),
-}};
+                                            [ONR_TYPE_FLOAT32] = &FOR_ISA(gemm_float32),
+                                            [ONR_TYPE_FLOAT16] = &FOR_ISA(gemm_float16),
+                                            [ONR_TYPE_BFLOAT16] = &FOR_ISA(gemm_bfloat16),
+                                            [ONR_TYPE_FLOAT64] = &FOR_ISA(gemm_float64),
+                                            [ONR_TYPE_INT32] = &FOR_ISA(gemm_int32),
+                                            [ONR_TYPE_UINT32] = &FOR_ISA(gemm_int32),
+                                            [ONR_TYPE_INT64] = &FOR_ISA(gemm_int64),
+                                            [ONR_TYPE_UINT64] = &FOR_ISA(gemm_int64),
+                                        },
+                                        finish_rows};

@@ -1,0 +1,146 @@
+#include "kernels/gemm/gemv.h"
+
+#include "base/arithmetic.h"
+
+enum {
+    /* The most vectors for each loop. Packing a transposed B is slow, so dot products gain longer.
+     */
+    MAX_SCALED_ROWS = 4,
+    MAX_DOT_ROWS = 16,
+    MAX_DOT_COLUMNS = 4,
+    /* A dot product ends in a sum across lanes, which costs as much as this depth of a panel. */
+    DEPTH_PER_DOT_PRODUCT = 8,
+    /* What several vectors read of the matrix in turn, and so should stay in the L1 cache. */
+    PIECE_ELEMENTS = 4096,
+    /* Shorter runs of a row would defeat the processor's prefetcher. */
+    SCALED_PIECE = 1024
+};
+
+bool gemv_suits_columns(int64_t columns, int64_t depth)
+{
+    return columns <= MAX_DOT_COLUMNS && depth >= columns * DEPTH_PER_DOT_PRODUCT;
+}
+
+typedef struct axis {
+    int64_t size;
+    int64_t stride;
+} axis;
+
+static axis axis_from_end(const view *v, int place)
+{
+    return (axis){v->shape[v->rank - place], v->strides[v->rank - place]};
+}
+
+static bool is_contiguous(axis along)
+{
+    return along.stride == 1 || along.size <= 1;
+}
+
+/* Returns whether the strides allow one of the loops, and the vectors are few enough for it. */
+static bool choose_loop(const kernel_call *call, gemv *thin, bool by_rows)
+{
+    const int64_t sharing_rows = thin->problem->batch_rows;
+    thin->has_few_rows = by_rows;
+    const view *vectors = &call->views[by_rows ? 1 : 2];
+    const view *matrix = &call->views[by_rows ? 2 : 1];
+    const int inner = by_rows ? 1 : 2;
+    const int outer = by_rows ? 2 : 1;
+    const axis depth = axis_from_end(vectors, inner);
+    const axis matrix_depth = axis_from_end(matrix, outer);
+    const axis across = axis_from_end(matrix, inner);
+    const axis outputs = axis_from_end(call->views, inner);
+    const typed_gemm_loops *loops = thin->problem->isa->gemm->by_type[call->views->type];
+    thin->vectors = axis_from_end(vectors, outer).size;
+    thin->vector_step = axis_from_end(vectors, outer).stride;
+    thin->output_step = axis_from_end(call->views, outer).stride;
+    thin->matrix_step = across.stride;
+    thin->outputs = outputs.size;
+    thin->job = (gemv_job){
+        .vector_stride = depth.stride, .depth = depth.size, .output_stride = outputs.stride};
+    if (is_contiguous(depth) && is_contiguous(matrix_depth)) {
+        thin->loop = loops->dot_products;
+        thin->job.matrix_stride = across.stride;
+        thin->piece = round_up(PIECE_ELEMENTS / larger(depth.size, 1) + 1, 4);
+        return by_rows ? sharing_rows <= MAX_DOT_ROWS
+                       : gemv_suits_columns(thin->vectors, depth.size);
+    }
+    thin->loop = loops->scaled_rows;
+    thin->job.matrix_stride = matrix_depth.stride;
+    thin->piece = smaller(SCALED_PIECE, round_up(divide_up(outputs.size, pool_size(call->workers)),
+                                                 MEMORY_ALIGNMENT));
+    return is_contiguous(across) && is_contiguous(outputs) &&
+           (by_rows ? sharing_rows <= MAX_SCALED_ROWS : thin->vectors == 1);
+}
+
+bool gemv_bind(const kernel_call *call, const gemm *problem, gemv *thin)
+{
+    thin->problem = problem;
+    /* Columns come first, so that a row's result does not depend on the number of rows. */
+    if (!choose_loop(call, thin, false) && !choose_loop(call, thin, true)) {
+        return false;
+    }
+    thin->batches = loop_nest_over(call->views->shape, call->views->rank - 2, call->views, 3);
+    thin->element_size = (int64_t)onr_type_size(call->views->type);
+    thin->pieces = divide_up(thin->outputs, thin->piece);
+    return true;
+}
+
+typedef struct gemv_call {
+    const kernel_call *call;
+    const gemv *thin;
+} gemv_call;
+
+static void finish_piece(const gemv_call *both, int64_t batch, int64_t first, int64_t count,
+                         int worker)
+{
+    const kernel_call *call = both->call;
+    const gemv *thin = both->thin;
+    const region part = thin->has_few_rows
+                            ? (region){batch * thin->vectors, first, thin->vectors, count}
+                            : (region){batch * thin->outputs + first, 0, count, thin->vectors};
+    const microkernel_job job = gemm_result_job(call, part);
+    thin->problem->isa->gemm->finish_rows(&job.finish, job.output, job.output_stride, part.rows,
+                                          part.columns);
+    epilogue_run(call, &thin->problem->result, part, worker);
+}
+
+static void multiply_pieces(void *argument, int64_t first, int64_t end, int worker)
+{
+    const gemv_call *both = argument;
+    const gemv *thin = both->thin;
+    const view *result = both->call->views;
+    const view *vectors = &result[thin->has_few_rows ? 1 : 2];
+    const view *matrix = &result[thin->has_few_rows ? 2 : 1];
+    const epilogue *after = both->call->parameters;
+    const bool has_epilogue =
+        after->bias || after->residual || after->clamp.clamps || after->rest.length > 0;
+    const int64_t size = thin->element_size;
+    gemv_job job = thin->job;
+    for (int64_t index = first; index < end; index++) {
+        const int64_t batch = thin->pieces > 1 ? index / thin->pieces : index;
+        const int64_t start = (index - batch * thin->pieces) * thin->piece;
+        const int64_t in_vectors = loop_nest_offset(&thin->batches, vectors, batch);
+        const int64_t in_matrix =
+            loop_nest_offset(&thin->batches, matrix, batch) + start * thin->matrix_step;
+        const int64_t in_result =
+            loop_nest_offset(&thin->batches, result, batch) + start * job.output_stride;
+        job.matrix = (const char *)matrix->data + in_matrix * size;
+        job.count = smaller(thin->piece, thin->outputs - start);
+        for (int64_t i = 0; i < thin->vectors; i++) {
+            job.vector = (const char *)vectors->data + (in_vectors + i * thin->vector_step) * size;
+            job.output = (char *)result->data + (in_result + i * thin->output_step) * size;
+            thin->loop(&job);
+        }
+        if (has_epilogue) {
+            finish_piece(both, batch, start, job.count, worker);
+        }
+    }
+}
+
+void gemv_run(const kernel_call *call, const gemv *thin)
+{
+    const int64_t cost =
+        (thin->job.depth + 1) * smaller(thin->piece, thin->outputs) * thin->vectors;
+    run_ranges(call->workers, loop_nest_count(&thin->batches) * thin->pieces, cost, multiply_pieces,
+               &(gemv_call){call, thin});
+}
