@@ -43,6 +43,8 @@ kernels_sources = \
 	kernels/gemm/epilogue.c \
 	kernels/gemm/epilogue.h \
 	kernels/gemm/families.c \
+	kernels/gemm/gemv.c \
+	kernels/gemm/gemv.h \
 	kernels/gemm/int8/gemm.c \
 	kernels/gemm/int8/int8.h \
 	kernels/gemm/int8/loops.c \
@@ -55,7 +57,6 @@ kernels_sources = \
 	kernels/gemm/loops.h \
 	kernels/gemm/lowerings.h \
 	kernels/gemm/matmul.c \
-	kernels/gemm/matmul_typed.c \
 	kernels/gemm/microkernel.h \
 	kernels/gemm/panels.c \
 	kernels/gemm/panels.h \
@@ -118,6 +119,7 @@ simd_sources = \
 	kernels/simd/gemm/float16.c \
 	kernels/simd/gemm/float32.c \
 	kernels/simd/gemm/float64.c \
+	kernels/simd/gemm/gemv.h \
 	kernels/simd/gemm/int32.c \
 	kernels/simd/gemm/int64.c \
 	kernels/simd/gemm/types.c \

@@ -10,6 +10,7 @@ enum {
     MAX_DOT_COLUMNS = 4,
     /* A dot product ends in a sum across lanes, which costs as much as this depth of a panel. */
     DEPTH_PER_DOT_PRODUCT = 8,
+    MIN_SHORT_ROWS = 64, /* Fewer would not repay arranging B. */
     /* What several vectors read of the matrix in turn, and so should stay in the L1 cache. */
     PIECE_ELEMENTS = 4096,
     /* Shorter runs of a row would defeat the processor's prefetcher. */
@@ -19,6 +20,11 @@ enum {
 bool gemv_suits_columns(int64_t columns, int64_t depth)
 {
     return columns <= MAX_DOT_COLUMNS && depth >= columns * DEPTH_PER_DOT_PRODUCT;
+}
+
+bool gemv_has_short_rows(const simd *isa, onr_type type, int64_t columns, int64_t depth)
+{
+    return depth > 0 && larger(columns, depth) <= isa->lanes / 2 / words_in(type);
 }
 
 typedef struct axis {
@@ -50,26 +56,34 @@ static bool choose_loop(const kernel_call *call, gemv *thin, bool by_rows)
     const axis across = axis_from_end(matrix, inner);
     const axis outputs = axis_from_end(call->views, inner);
     const typed_gemm_loops *loops = thin->problem->isa->gemm->by_type[call->views->type];
-    thin->vectors = axis_from_end(vectors, outer).size;
-    thin->vector_step = axis_from_end(vectors, outer).stride;
-    thin->output_step = axis_from_end(call->views, outer).stride;
+    thin->job.vectors = axis_from_end(vectors, outer).size;
+    thin->job.vector_step = axis_from_end(vectors, outer).stride;
+    thin->job.output_step = axis_from_end(call->views, outer).stride;
     thin->matrix_step = across.stride;
     thin->outputs = outputs.size;
-    thin->job = (gemv_job){
-        .vector_stride = depth.stride, .depth = depth.size, .output_stride = outputs.stride};
+    thin->job.vector_stride = depth.stride;
+    thin->job.depth = depth.size;
+    thin->job.output_stride = outputs.stride;
+    if (!by_rows && is_contiguous(matrix_depth) && across.stride == depth.size &&
+        across.size >= MIN_SHORT_ROWS &&
+        gemv_has_short_rows(thin->problem->isa, vectors->type, thin->job.vectors, depth.size)) {
+        thin->loop = loops->short_rows;
+        thin->piece = PIECE_ELEMENTS;
+        return true;
+    }
     if (is_contiguous(depth) && is_contiguous(matrix_depth)) {
         thin->loop = loops->dot_products;
         thin->job.matrix_stride = across.stride;
         thin->piece = round_up(PIECE_ELEMENTS / larger(depth.size, 1) + 1, 4);
         return by_rows ? sharing_rows <= MAX_DOT_ROWS
-                       : gemv_suits_columns(thin->vectors, depth.size);
+                       : gemv_suits_columns(thin->job.vectors, depth.size);
     }
     thin->loop = loops->scaled_rows;
     thin->job.matrix_stride = matrix_depth.stride;
     thin->piece = smaller(SCALED_PIECE, round_up(divide_up(outputs.size, pool_size(call->workers)),
                                                  MEMORY_ALIGNMENT));
     return is_contiguous(across) && is_contiguous(outputs) &&
-           (by_rows ? sharing_rows <= MAX_SCALED_ROWS : thin->vectors == 1);
+           (by_rows ? sharing_rows <= MAX_SCALED_ROWS : thin->job.vectors == 1);
 }
 
 bool gemv_bind(const kernel_call *call, const gemm *problem, gemv *thin)
@@ -96,8 +110,8 @@ static void finish_piece(const gemv_call *both, int64_t batch, int64_t first, in
     const kernel_call *call = both->call;
     const gemv *thin = both->thin;
     const region part = thin->has_few_rows
-                            ? (region){batch * thin->vectors, first, thin->vectors, count}
-                            : (region){batch * thin->outputs + first, 0, count, thin->vectors};
+                            ? (region){batch * thin->job.vectors, first, thin->job.vectors, count}
+                            : (region){batch * thin->outputs + first, 0, count, thin->job.vectors};
     const microkernel_job job = gemm_result_job(call, part);
     thin->problem->isa->gemm->finish_rows(&job.finish, job.output, job.output_stride, part.rows,
                                           part.columns);
@@ -126,11 +140,9 @@ static void multiply_pieces(void *argument, int64_t first, int64_t end, int work
             loop_nest_offset(&thin->batches, result, batch) + start * job.output_stride;
         job.matrix = (const char *)matrix->data + in_matrix * size;
         job.count = smaller(thin->piece, thin->outputs - start);
-        for (int64_t i = 0; i < thin->vectors; i++) {
-            job.vector = (const char *)vectors->data + (in_vectors + i * thin->vector_step) * size;
-            job.output = (char *)result->data + (in_result + i * thin->output_step) * size;
-            thin->loop(&job);
-        }
+        job.vector = (const char *)vectors->data + in_vectors * size;
+        job.output = (char *)result->data + in_result * size;
+        thin->loop(&job);
         if (has_epilogue) {
             finish_piece(both, batch, start, job.count, worker);
         }
@@ -140,7 +152,7 @@ static void multiply_pieces(void *argument, int64_t first, int64_t end, int work
 void gemv_run(const kernel_call *call, const gemv *thin)
 {
     const int64_t cost =
-        (thin->job.depth + 1) * smaller(thin->piece, thin->outputs) * thin->vectors;
+        (thin->job.depth + 1) * smaller(thin->piece, thin->outputs) * thin->job.vectors;
     run_ranges(call->workers, loop_nest_count(&thin->batches) * thin->pieces, cost, multiply_pieces,
                &(gemv_call){call, thin});
 }

@@ -13,18 +13,17 @@ typedef struct gemv {
     bool has_few_rows; /* The vectors are the rows of A. Otherwise they are the columns of B. */
     loop_nest batches;
     int64_t element_size;
-    int64_t vectors;
     int64_t outputs; /* Of a vector. */
     int64_t piece;   /* The outputs of each vector that are computed at a time. */
     int64_t pieces;
-    /* Strides: between vectors, between their outputs, and in the matrix between a vector's. */
-    int64_t vector_step;
-    int64_t output_step;
-    int64_t matrix_step;
+    int64_t matrix_step; /* From one output's elements of the matrix to the next one's. */
 } gemv;
 
 /* Whether these columns of B, once contiguous, are better as vectors than as a panel. */
 bool gemv_suits_columns(int64_t columns, int64_t depth);
+
+/* Whether several rows of A, and of the result, fit a SIMD vector. */
+bool gemv_has_short_rows(const simd *isa, onr_type type, int64_t columns, int64_t depth);
 
 /* For a call whose B is not packed. Returns false if it is better packed. */
 bool gemv_bind(const kernel_call *call, const gemm *problem, gemv *thin);

@@ -5,15 +5,18 @@
 #include "kernels/gemm/microkernel.h"
 #include "onnxrun.h"
 
-/* One vector times a matrix that is not packed. Strides count elements. */
+/* A few vectors times a matrix that is not packed. Strides count elements. */
 typedef struct gemv_job {
     const void *vector;
-    int64_t vector_stride;
+    int64_t vectors;
+    int64_t vector_step;   /* From vector to vector. */
+    int64_t vector_stride; /* Along the depth. */
     const void *matrix;
     int64_t matrix_stride; /* Along the axis that is not contiguous. */
     int64_t depth;
-    int64_t count; /* Of outputs. */
+    int64_t count; /* Of outputs for each vector. */
     void *output;
+    int64_t output_step;
     int64_t output_stride;
 } gemv_job;
 
@@ -26,6 +29,9 @@ typedef struct typed_gemm_loops {
     microkernel_function *microkernel;
     gemv_loop *dot_products; /* The vector and the matrix are contiguous along the depth. */
     gemv_loop *scaled_rows;  /* The matrix and the output are contiguous along the outputs. */
+    /* The matrix is dense as [count][depth], and the output as [count][vectors]. A row of either
+     * takes half of the lanes at most. */
+    gemv_loop *short_rows;
 } typed_gemm_loops;
 
 typedef struct gemm_loops {

@@ -92,9 +92,15 @@ static dim depth_of(value x)
 static bool has_few_columns(value x)
 {
     dim columns = x->shape.sizes[x->shape.rank - 1];
-    return dim_is_constant(columns) &&
-           gemv_suits_columns(columns->number,
-                              dim_is_constant(depth_of(x)) ? depth_of(x)->number : INT64_MAX);
+    const int64_t depth = dim_is_constant(depth_of(x)) ? depth_of(x)->number : INT64_MAX;
+    return dim_is_constant(columns) && gemv_suits_columns(columns->number, depth);
+}
+
+/* A weight's sizes are constant. */
+static bool is_tiny_matrix(const simd *isa, value weight)
+{
+    const dim *sizes = weight->shape.sizes + weight->shape.rank - 2;
+    return gemv_has_short_rows(isa, weight->type, sizes[1]->number, sizes[0]->number);
 }
 
 /* One column of results is a sum of the columns of an A that is stored transposed. */
@@ -128,7 +134,7 @@ void lower_matmul(const simd *isa, lowering *l, const group *fused)
     } else if (x->type == ONR_TYPE_FLOAT32 && suits_dense_gradient(l, fused)) {
         lower_dense_gradient(isa, l, fused);
         return;
-    } else if (lower_is_weight(l, b)) {
+    } else if (lower_is_weight(l, b) && !is_tiny_matrix(isa, b)) {
         step.kernel = &matmul_kernel;
         step.operands[0] = lower_operand_rows(l, operand(x, 0));
         step.operands[1] = lower_stored_panels(l, x, panels_of(isa, x->type), DEPTH_OF_MATRIX);

@@ -272,21 +272,33 @@ INLINE vector swap_lanes(vector x, int distance)
     return swapped;
 }
 
-/* The same, for a distance that is no constant. */
-INLINE vector swap_lanes_by(vector x, int distance)
+/* Lane i of the result is lane indices[i] of x. */
+INLINE vector permute_lanes(vector x, vector_mask indices)
 {
 #if defined(ISA_AVX512)
-    const vector_mask lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return _mm512_permutexvar_ps((__m512i)(lanes ^ distance), x);
+    return _mm512_permutexvar_ps((__m512i)indices, x);
 #elif defined(ISA_AVX2)
-    const vector_mask lanes = {0, 1, 2, 3, 4, 5, 6, 7};
-    return _mm256_permutevar8x32_ps(x, (__m256i)(lanes ^ distance));
+    return _mm256_permutevar8x32_ps(x, (__m256i)indices);
 #elif defined(ISA_NEON)
-    const uint8x16_t bytes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return (vector)vqtbl1q_u8((uint8x16_t)x, bytes ^ (uint8_t)(distance * sizeof(float)));
+    return (vector)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)(indices * 0x04040404 + 0x03020100));
 #else
+    const vector_bits bits = (vector_bits)x;
+    return (vector)(vector_bits){bits[indices[0]], bits[indices[1]], bits[indices[2]],
+                                 bits[indices[3]]};
+#endif
+}
+
+/* swap_lanes(), for a distance that is no constant. */
+INLINE vector swap_lanes_by(vector x, int distance)
+{
+#if defined(ISA_PLAIN)
     x = distance & 1 ? swap_lanes(x, 1) : x;
     return distance & 2 ? swap_lanes(x, 2) : x;
+#else
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    vector_mask lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return permute_lanes(x, lanes ^ distance);
 #endif
 }
 

@@ -24,5 +24,7 @@ kernels_tests = $(backend_tests) \
 	tests/kernels/data/elements.h \
 	tests/kernels/gemm/test_bf16.c \
 	tests/kernels/gemm/test_block_quantized.c \
+	tests/kernels/gemm/test_gemv.c \
 	tests/kernels/gemm/test_int8.c \
-	tests/kernels/test_backend.c
+	tests/kernels/test_backend.c \
+	tests/kernels/test_coverage.c

@@ -44,15 +44,23 @@ INLINE void dot_rows(const gemv_job *job, int64_t first, int rows)
     }
 }
 
+INLINE void take_next_vector(gemv_job *job)
+{
+    job->vector = (const float *)job->vector + job->vector_step * WORDS;
+    job->output = (float *)job->output + job->output_step * WORDS;
+    job->vectors--;
+}
+
 static void dot_products(const gemv_job *given)
 {
-    const gemv_job job = *given;
-    int64_t first = 0;
-    for (; first + DOT_ROWS <= job.count; first += DOT_ROWS) {
-        dot_rows(&job, first, DOT_ROWS);
-    }
-    for (; first < job.count; first++) {
-        dot_rows(&job, first, 1);
+    for (gemv_job job = *given; job.vectors > 0; take_next_vector(&job)) {
+        int64_t first = 0;
+        for (; first + DOT_ROWS <= job.count; first += DOT_ROWS) {
+            dot_rows(&job, first, DOT_ROWS);
+        }
+        for (; first < job.count; first++) {
+            dot_rows(&job, first, 1);
+        }
     }
 }
 
@@ -78,12 +86,44 @@ INLINE void add_scaled_rows(const gemv_job *job, int64_t first, int64_t rows)
 /* It adds in the order of k, as the microkernel does. */
 static void scaled_rows(const gemv_job *given)
 {
-    const gemv_job job = *given;
-    int64_t k = 0;
-    for (; k + SCALED_ROWS < job.depth; k += SCALED_ROWS) {
-        add_scaled_rows(&job, k, SCALED_ROWS);
+    for (gemv_job job = *given; job.vectors > 0; take_next_vector(&job)) {
+        int64_t k = 0;
+        for (; k + SCALED_ROWS < job.depth; k += SCALED_ROWS) {
+            add_scaled_rows(&job, k, SCALED_ROWS);
+        }
+        add_scaled_rows(&job, k, job.depth - k);
     }
-    add_scaled_rows(&job, k, job.depth - k);
+}
+
+/* A vector holds several whole rows, as of points or pixels. Each step of k spreads one element of
+ * every row over that row's outputs. */
+static void short_rows(const gemv_job *given)
+{
+    const gemv_job job = *given;
+    const int64_t depth = job.depth * WORDS;
+    const int64_t width = job.vectors * WORDS;
+    const int64_t rows = LANES / larger(depth, width);
+    vector_mask starts = {0};
+    vector factors[LANES / 2] = {0};
+    for (int lane = 0; lane < rows * width; lane++) {
+        const int64_t place = lane % width / WORDS * job.vector_step * WORDS + lane % WORDS;
+        starts[lane] = (int32_t)(lane / width * depth + lane % WORDS);
+        for (int64_t k = 0; k < job.depth; k++) {
+            memcpy((float *)&factors[k] + lane,
+                   (const float *)job.vector + place + k * job.vector_stride * WORDS,
+                   sizeof(float));
+        }
+    }
+    for (int64_t row = 0; row < job.count; row += rows) {
+        const int64_t left = job.count - row;
+        const vector elements = load_some((const float *)job.matrix + row * depth, left * depth);
+        vector sums = {0};
+        for (int k = 0; k < job.depth; k++) {
+            sums = add_step(permute_lanes(elements, starts + k * WORDS), factors[k], sums);
+        }
+        /* The next step overwrites the lanes past these rows. */
+        store_some((float *)job.output + row * width, sums, left * width);
+    }
 }
 
 #endif

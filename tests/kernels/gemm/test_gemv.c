@@ -22,6 +22,8 @@ TEST(tuned_matmul, few_rows_or_columns_in_each_layout_and_type)
         {SIZES(50, 3, 3), SIZES(50, 3, 1)}, {SIZES(2, 1, 4, 4), SIZES(5, 4, 4)},
         {SIZES(2, 0), SIZES(0, 1)},         {SIZES(3, 9, 16), SIZES(16, 2)},
         {SIZES(9, 1), SIZES(1, 5)},         {SIZES(30, 5), SIZES(5, 1)},
+        {SIZES(4201, 3), SIZES(3, 3)},      {SIZES(2, 67, 2), SIZES(2, 2, 1)},
+        {SIZES(70, 2), SIZES(2, 2)},        {SIZES(65, 4), SIZES(4, 7)},
     };
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         for (size_t j = 0; j < 4 * COUNT_OF(types); j++) {
