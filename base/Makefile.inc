@@ -30,6 +30,8 @@ base_sources = \
 	base/os/watched_file.h \
 	base/pool.c \
 	base/pool.h \
+	base/ranges.c \
+	base/ranges.h \
 	base/stop.c \
 	base/stop.h \
 	base/table.c \

@@ -14,11 +14,7 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)
         hash = hash_word(hash, word);
     }
     if (size > 0) {
-        word = 0;
-        for (size_t i = 0; i < size; i++) {
-            word |= (uint64_t)next[i] << 8 * i;
-        }
-        hash = hash_word(hash, word);
+        hash = hash_word(hash, short_word(next, size));
     }
     return hash_word(hash, 0);
 }

@@ -37,6 +37,20 @@ void table_free(table *items);
 void *table_find_name(const table *items, const char *name);
 bool table_insert_named(table *items, void *item);
 
+/* Fewer than eight bytes as a little-endian word, by loads that may overlap. */
+static inline uint64_t short_word(const uint8_t *bytes, size_t size)
+{
+    if (size >= 4) {
+        const uint8_t *last = bytes + size - 4;
+        const uint32_t low = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24;
+        const uint32_t high = last[0] | last[1] << 8 | last[2] << 16 | (uint32_t)last[3] << 24;
+        return low | (uint64_t)high << 8 * (size - 4);
+    }
+    return size == 0 ? 0
+                     : (uint64_t)(bytes[0] | bytes[size / 2] << 8 * (size / 2) |
+                                  bytes[size - 1] << 8 * (size - 1));
+}
+
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);
 
 static inline uint64_t hash_word(uint64_t seed, uint64_t word)

@@ -10,6 +10,8 @@ graph_sources = \
 	graph/composites/attention.c \
 	graph/composites/block_matmul.c \
 	graph/composites/block_matmul.h \
+	graph/composites/linear_algebra.c \
+	graph/composites/linear_algebra.h \
 	graph/composites/norm.c \
 	graph/composites/quantized.c \
 	graph/composites/quantized.h \

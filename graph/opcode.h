@@ -117,6 +117,9 @@ typedef enum opcode {
     OP_ATTENTION,
     OP_RECURRENT,    /* See recurrent.h. Integers: the kind of cell, whether it is reversed. */
     OP_BLOCK_MATMUL, /* See graph/composites/block_matmul.h. */
+    OP_DETERMINANT,  /* See graph/composites/linear_algebra.h, for the next two too. */
+    OP_INVERSE,
+    OP_SQUARED_DISTANCES,
 
     /* The composites of int8 quantization. See graph/composites/quantized.h. */
     OP_QUANTIZE,            /* x, scale, zero point. */

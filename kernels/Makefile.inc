@@ -64,12 +64,16 @@ kernels_sources = \
 	kernels/loop_nest.h \
 	kernels/lowerings.c \
 	kernels/lowerings.h \
+	kernels/math/distances.c \
+	kernels/math/elimination.c \
+	kernels/math/families.c \
+	kernels/math/fourier.c \
+	kernels/math/loops.h \
+	kernels/math/lowerings.h \
 	kernels/nn/attention.c \
 	kernels/nn/attention.h \
 	kernels/nn/attention_panels.c \
 	kernels/nn/families.c \
-	kernels/nn/fft.c \
-	kernels/nn/fft.h \
 	kernels/nn/lowerings.h \
 	kernels/nn/normalization.c \
 	kernels/nn/recurrent.c \
@@ -79,7 +83,6 @@ kernels_sources = \
 	kernels/pointwise/loops.h \
 	kernels/pointwise/program.h \
 	kernels/pointwise/run.c \
-	kernels/reference/fourier.c \
 	kernels/reference/kernels.h \
 	kernels/reference/movement.c \
 	kernels/reference/number.c \
@@ -133,6 +136,10 @@ simd_sources = \
 	kernels/simd/int8/microkernel.h \
 	kernels/simd/int8/pointwise.c \
 	kernels/simd/loops.h \
+	kernels/simd/math/distances.c \
+	kernels/simd/math/elimination.c \
+	kernels/simd/math/fft.c \
+	kernels/simd/math/math.h \
 	kernels/simd/microkernel.h \
 	kernels/simd/pointwise/convert.c \
 	kernels/simd/pointwise/doubles.h \

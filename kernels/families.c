@@ -7,7 +7,8 @@
 static const family *family_of(value x)
 {
     static const family *const tables[] = {gemm_families, conv_families,      nn_families,
-                                           data_families, pointwise_families, vision_families};
+                                           data_families, pointwise_families, vision_families,
+                                           math_families};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const family *f = tables[i]; f->lower || f->expand; f++) {
             if (f->op == x->is.op && (f->takes_any_type || x->type == ONR_TYPE_FLOAT32) &&
@@ -58,12 +59,11 @@ bool tuned_takes_source(const group *fused, const group *source)
 }
 
 /* These do not count as fallbacks. The reference kernels are the intended ones for small
- * computations on sizes and indices, and for the Fourier transform, which needs double to be
- * accurate enough. */
+ * computations on sizes and indices. */
 static bool suits_reference(value x)
 {
     const opcode op = x->is.op;
-    if (op == OP_SIZES || op == OP_IOTA || op == OP_FOURIER) {
+    if (op == OP_SIZES || op == OP_IOTA) {
         return true;
     }
     return (is_pointwise(op) || op == OP_CAST) &&

@@ -2,13 +2,6 @@
 
 #include "base/arithmetic.h"
 
-enum {
-    /* About a microsecond or two of work, which is what handing a task over costs. */
-    MIN_TASK_COST = 16384,
-    MAX_TASK_COST = 1 << 23, /* A run can stop only between tasks. */
-    TASKS_PER_THREAD = 8
-};
-
 static bool axes_merge(int outer, int inner, int64_t inner_size, const view *views, int view_count)
 {
     for (int i = 0; i < view_count; i++) {
@@ -114,39 +107,5 @@ void lattice_offsets(const lattice *points, int64_t first, int64_t count, int64_
         for (; done < end; done++, offset += stride) {
             offsets[done] = offset;
         }
-    }
-}
-
-typedef struct ranges {
-    range_task *task;
-    void *argument;
-    int64_t count;
-    int64_t parts;
-} ranges;
-
-static int64_t range_start(const ranges *all, int64_t part)
-{
-    return all->count / all->parts * part + smaller(part, all->count % all->parts);
-}
-
-static void run_range(void *argument, int64_t part, int worker)
-{
-    const ranges *all = argument;
-    all->task(all->argument, range_start(all, part), range_start(all, part + 1), worker);
-}
-
-void run_ranges(pool *workers, int64_t count, int64_t item_cost, range_task *task, void *argument)
-{
-    const int64_t threads = pool_size(workers);
-    const int64_t least_items = divide_up(MIN_TASK_COST, larger(item_cost, 1));
-    const int64_t most_items = divide_up(MAX_TASK_COST, larger(item_cost, 1));
-    const int64_t shared =
-        threads > 1 ? smaller(count / least_items, threads * TASKS_PER_THREAD) : 1;
-    const int64_t parts = larger(shared, count / most_items);
-    if (parts > 1) {
-        ranges all = {task, argument, count, parts > threads ? parts / threads * threads : parts};
-        pool_run(workers, all.parts, run_range, &all);
-    } else if (count > 0) {
-        task(argument, 0, count, 0);
     }
 }

@@ -1,8 +1,8 @@
-/* Loops over strided views, with neighbouring axes merged wherever the strides allow, and a
- * parallel for loop to run them on the thread pool. */
+/* Loops over strided views, with neighbouring axes merged wherever the strides allow. */
 #ifndef KERNELS_LOOP_NEST_H
 #define KERNELS_LOOP_NEST_H
 
+#include "base/ranges.h"
 #include "runtime/kernel.h"
 
 /* One set of loops for several views. There is always at least one loop. */
@@ -37,11 +37,5 @@ void lattice_append(lattice *points, int64_t size, int64_t stride);
 int64_t lattice_count(const lattice *points);
 int64_t lattice_offset(const lattice *points, int64_t index);
 void lattice_offsets(const lattice *points, int64_t first, int64_t count, int64_t *offsets);
-
-typedef void range_task(void *argument, int64_t first, int64_t end, int worker);
-
-/* A parallel for: splits `count` items among the threads, or runs them on this one if they are
- * little work. `item_cost` is roughly the number of floats that an item reads. */
-void run_ranges(pool *workers, int64_t count, int64_t item_cost, range_task *task, void *argument);
 
 #endif

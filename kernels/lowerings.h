@@ -26,6 +26,7 @@ typedef struct family {
 extern const family conv_families[];
 extern const family data_families[];
 extern const family gemm_families[];
+extern const family math_families[];
 extern const family nn_families[];
 extern const family pointwise_families[];
 extern const family vision_families[];

@@ -198,6 +198,7 @@ typedef struct simd {
     /* These families describe their own loops, each in the loops.h of its folder. */
     const struct element_loops *elements;
     const struct data_loops *data;
+    const struct math_loops *math;
     const struct vision_loops *vision;
     const struct gemm_loops *gemm;
 } simd;

@@ -2,19 +2,22 @@
 
 #include <inttypes.h>
 
+#include "graph/build.h"
 #include "graph/rules.h"
 
 value ir_fourier(value x, const fourier *wanted)
 {
     const int64_t integers[] = {wanted->is_inverse, wanted->parts};
     const dim sizes[] = {wanted->length, wanted->count};
-    return ir_node(x->graph, &(recipe){.op = OP_FOURIER,
-                                       .operand_count = 1,
-                                       .operands = &x,
-                                       .integer_count = COUNT_OF(integers),
-                                       .integers = integers,
-                                       .size_count = COUNT_OF(sizes),
-                                       .sizes = sizes});
+    value wide = ir_widen(x);
+    value y = ir_node(x->graph, &(recipe){.op = OP_FOURIER,
+                                          .operand_count = 1,
+                                          .operands = &wide,
+                                          .integer_count = COUNT_OF(integers),
+                                          .integers = integers,
+                                          .size_count = COUNT_OF(sizes),
+                                          .sizes = sizes});
+    return ir_cast(y, x->type);
 }
 
 static void infer_fourier(node *n)

@@ -19,6 +19,7 @@ typedef struct fourier {
     bool is_inverse;
 } fourier;
 
+/* The node itself is float32 or float64. */
 value ir_fourier(value x, const fourier *wanted);
 
 static inline bool fourier_is_inverse(value x)

@@ -10,7 +10,7 @@ extern const kernel reference_copy, reference_sizes, reference_iota, reference_r
 extern const kernel reference_pad, reference_concat, reference_gather, reference_scatter;
 extern const kernel reference_reduce, reference_arg_reduce, reference_matmul;
 extern const kernel reference_window, reference_check_labels;
-extern const kernel reference_cumulative, reference_sorted_order, reference_fourier;
+extern const kernel reference_cumulative, reference_sorted_order;
 
 /* An element of any type. Only the field that suits the type is used. */
 typedef struct number {

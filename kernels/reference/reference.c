@@ -1,5 +1,6 @@
 #include "kernels/reference/reference.h"
 
+#include "kernels/math/lowerings.h"
 #include "kernels/reference/kernels.h"
 
 static const kernel *kernel_for(opcode op)
@@ -24,7 +25,6 @@ static const kernel *kernel_for(opcode op)
         [OP_CUMULATIVE_SUM] = &reference_cumulative,
         [OP_CUMULATIVE_PRODUCT] = &reference_cumulative,
         [OP_RECURRENCE] = &reference_cumulative,
-        [OP_FOURIER] = &reference_fourier,
         [OP_MATMUL] = &reference_matmul,
     };
     if (is_pointwise(op)) {
@@ -69,7 +69,11 @@ static bool never(const backend *self, value x)
 static void lower(const backend *self, lowering *l, const group *fused)
 {
     (void)self;
-    reference_lower(l, fused->result);
+    if (fused->result->is.op == OP_FOURIER) {
+        lower_fourier(&simd_plain, l, fused);
+    } else {
+        reference_lower(l, fused->result);
+    }
 }
 
 static void emit_copy(const backend *self, lowering *l, value x, const placement *pair)

@@ -14,6 +14,7 @@
 extern pointwise_loop *const FOR_ISA(pointwise_loops)[POINTWISE_COUNT];
 extern const struct element_loops FOR_ISA(element_loops);
 extern const struct data_loops FOR_ISA(data_loops);
+extern const struct math_loops FOR_ISA(math_loops);
 extern const struct vision_loops FOR_ISA(vision_loops);
 extern const struct gemm_loops FOR_ISA(gemm_loops);
 void FOR_ISA(microkernel)(const microkernel_job *job);

@@ -26,6 +26,7 @@ const simd FOR_ISA(simd) = {
     .normalize = FOR_ISA(normalize),
     .elements = &FOR_ISA(element_loops),
     .data = &FOR_ISA(data_loops),
+    .math = &FOR_ISA(math_loops),
     .vision = &FOR_ISA(vision_loops),
     .gemm = &FOR_ISA(gemm_loops),
 };

@@ -11,7 +11,6 @@ backend_tests = \
 	tests/kernels/gemm/test_matmul.c \
 	tests/kernels/gemm/test_types.c \
 	tests/kernels/nn/test_attention.c \
-	tests/kernels/nn/test_fourier.c \
 	tests/kernels/nn/test_normalization.c \
 	tests/kernels/nn/test_recurrent.c \
 	tests/kernels/nn/test_resampling.c \
@@ -26,5 +25,7 @@ kernels_tests = $(backend_tests) \
 	tests/kernels/gemm/test_block_quantized.c \
 	tests/kernels/gemm/test_gemv.c \
 	tests/kernels/gemm/test_int8.c \
+	tests/kernels/math/test_fourier.c \
+	tests/kernels/math/test_linear_algebra.c \
 	tests/kernels/test_backend.c \
 	tests/kernels/test_coverage.c

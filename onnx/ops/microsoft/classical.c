@@ -1,19 +1,26 @@
 /* The operators of ONNX Runtime's domain that skl2onnx writes for distances and hashed features. */
+#include "base/ranges.h"
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
+#include "graph/composites/linear_algebra.h"
 #include "graph/ops/host/call.h"
 #include "onnx/ops/microsoft/microsoft.h"
-#include "onnx/ops/ml/ml.h"
 
 static value pairwise_distances(const call *c)
 {
     const bool takes_root = choice_attribute(c, "metric", CHOICES("sqeuclidean", "euclidean"));
-    if (!require_rank(input(c, 0), "A", 2, 2) || !require_rank(input(c, 1), "B", 2, 2)) {
+    value a = input(c, 0);
+    value b = input(c, 1);
+    if (!require_rank(a, "A", 2, 2) || !require_rank(b, "B", 2, 2)) {
         return &c->graph->invalid;
     }
-    /* Rounding may leave the distance between equal rows below zero. */
-    value squares = ir_unary(OP_RELU, squared_distances(input(c, 0), input(c, 1)));
-    return takes_root ? root_of_sum(squares, 2) : squares;
+    if (a->type != b->type || !dim_equal(a->shape.sizes[1], b->shape.sizes[1])) {
+        return graph_fail(c->graph, "the rows of A and B differ: A is %s %s, and B is %s %s",
+                          onr_type_name(a->type), shape_text(&a->shape).characters,
+                          onr_type_name(b->type), shape_text(&b->shape).characters);
+    }
+    value squares = ir_squared_distances(ir_widen(a), ir_widen(b));
+    return ir_cast(takes_root ? root_of_sum(squares, 2) : squares, a->type);
 }
 
 /* ---- MurmurHash3, in its 32-bit form ---- */
@@ -23,42 +30,49 @@ static uint32_t rotate_left(uint32_t word, int count)
     return word << count | word >> (32 - count);
 }
 
-/* Of up to four bytes, read as a little-endian word. */
-static uint32_t scrambled(const uint8_t *bytes, size_t count)
+static uint32_t scrambled(uint32_t word)
 {
-    uint32_t word = 0;
-    for (size_t i = 0; i < count; i++) {
-        word |= (uint32_t)bytes[i] << (8 * i);
-    }
     return rotate_left(word * 0xcc9e2d51U, 15) * 0x1b873593U;
 }
 
-static uint32_t murmur_hash(onr_string key, uint32_t seed)
+static inline uint32_t murmur_hash(onr_string key, uint32_t seed)
 {
     const uint8_t *bytes = (const uint8_t *)key.bytes;
     uint32_t hash = seed;
     size_t left = key.size;
     for (; left >= 4; left -= 4, bytes += 4) {
-        hash = rotate_left(hash ^ scrambled(bytes, 4), 13) * 5 + 0xe6546b64U;
+        hash = rotate_left(hash ^ scrambled((uint32_t)short_word(bytes, 4)), 13) * 5 + 0xe6546b64U;
     }
-    hash ^= scrambled(bytes, left) ^ (uint32_t)key.size;
+    hash ^= scrambled((uint32_t)short_word(bytes, left)) ^ (uint32_t)key.size;
     hash = (hash ^ hash >> 16) * 0x85ebca6bU;
     hash = (hash ^ hash >> 13) * 0xc2b2ae35U;
     return hash ^ hash >> 16;
 }
 
-/* A number is hashed as the bytes that hold it. */
-static onr_status hash_each(const host_call *job)
+/* A number is hashed as the bytes that hold it. A constant size unrolls the hash. */
+static void hash_range(void *argument, int64_t first, int64_t end, int worker)
 {
+    (void)worker;
+    const host_call *job = argument;
     const onr_tensor *keys = job->operands;
     const size_t size = onr_type_size(keys->type);
+    const uint32_t seed = (uint32_t)job->integers[0];
+    const char *numbers = keys->data;
     uint32_t *hashes = job->result->data;
-    for (int64_t i = 0; i < keys->count; i++) {
-        onr_string key = keys->type == ONR_TYPE_STRING
-                             ? tensor_strings(keys)[i]
-                             : (onr_string){(const char *)keys->data + (size_t)i * size, size};
-        hashes[i] = murmur_hash(key, (uint32_t)job->integers[0]);
+    for (int64_t i = first; i < end; i++) {
+        if (size == sizeof(uint32_t)) {
+            hashes[i] = murmur_hash((onr_string){numbers + i * 4, 4}, seed);
+        } else if (keys->type != ONR_TYPE_STRING) {
+            hashes[i] = murmur_hash((onr_string){numbers + i * 8, 8}, seed);
+        } else {
+            hashes[i] = murmur_hash(tensor_strings(keys)[i], seed);
+        }
     }
+}
+
+static onr_status hash_each(const host_call *job)
+{
+    run_ranges(job->workers, job->result->count, 8, hash_range, (void *)job);
     return ONR_OK;
 }
 

@@ -47,9 +47,6 @@ value two_class_labels(value labels, value column, bool is_probability, score_tr
 
 /* ---- svm.c ---- */
 
-/* Between each row of one matrix and each row of the other. */
-value squared_distances(value samples, value vectors);
-
 value svm_classifier(const call *c);
 value svm_regressor(const call *c);
 

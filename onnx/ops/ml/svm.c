@@ -6,20 +6,10 @@
 
 #include "base/arithmetic.h"
 #include "base/tensor/types.h"
+#include "graph/composites/linear_algebra.h"
 #include "onnx/ops/ml/ml.h"
 
 /* ---- Kernels ---- */
-
-/* As |x|^2 - 2 x.v + |v|^2, which is a matmul. That cancels where features are large beside their
- * differences, as unscaled ones are, and so it is done in float64. */
-value squared_distances(value samples, value vectors)
-{
-    value x = ir_cast(samples, ONR_TYPE_FLOAT64);
-    value v = ir_transpose(ir_cast(vectors, ONR_TYPE_FLOAT64));
-    value lengths = ir_add(ir_reduce(OP_REDUCE_SUM, ir_multiply(x, x), axis_bit(1)),
-                           ir_reduce(OP_REDUCE_SUM, ir_multiply(v, v), axis_bit(0)));
-    return ir_cast(ir_subtract(lengths, ir_times(ir_matmul(x, v), 2)), samples->type);
-}
 
 /* Between each sample and each of `count` support vectors. */
 static value kernel_values(const call *c, int64_t count)
@@ -43,7 +33,7 @@ static value kernel_values(const call *c, int64_t count)
     value x = float_samples(c);
     value vectors = weight_rows(c, "support_vectors", count, x);
     if (kernel == RADIAL) {
-        return ir_unary(OP_EXP, ir_times(squared_distances(x, vectors), -gamma));
+        return ir_unary(OP_EXP, ir_times(ir_squared_distances(x, vectors), -gamma));
     }
     value products = ir_matmul(x, ir_transpose(vectors));
     if (kernel == LINEAR) {

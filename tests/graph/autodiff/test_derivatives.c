@@ -4,6 +4,7 @@
 
 #include "graph/autodiff/autodiff.h"
 #include "graph/composites/block_matmul.h"
+#include "graph/composites/linear_algebra.h"
 #include "graph/composites/quantized.h"
 #include "graph/composites/recurrent.h"
 #include "graph/composites/resampling.h"
@@ -238,6 +239,12 @@ static void check_transforms(void)
                                 form >= 4};
         check("fourier", ir_fourier(X(0, 2, 5, 1 + form / 2 % 2), &wanted));
     }
+    value positions = ir_iota(g, dim_constant(g->dims, 3));
+    value is_diagonal = ir_binary(OP_EQUAL, positions, ir_unsqueeze(positions, axis_bit(1)));
+    value regular = ir_add(X(0, 2, 3, 3), ir_times(ir_cast(is_diagonal, ONR_TYPE_FLOAT64), 2));
+    check("determinant", ir_determinant(regular));
+    check("inverse", ir_inverse(regular));
+    check("squared_distances", ir_squared_distances(X(0, 2, 3), X(1, 4, 3)));
 }
 
 static void check_windows(void)

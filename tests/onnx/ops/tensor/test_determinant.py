@@ -33,15 +33,23 @@ def test_a_determinant_agrees(onnxrun, tmp_path, x):
     assert_gives(onnxrun, tmp_path, determinant(x), ({"x": x}, [expected]))
 
 
-def test_a_nan_anywhere_reaches_the_result(onnxrun, tmp_path):
-    x = np.where(np.eye(9).reshape(9, 3, 3), np.float32(np.nan), np.float32(0))
-    assert_gives(onnxrun, tmp_path, determinant(x), ({"x": x}, [np.full(9, np.nan, np.float32)]))
+@pytest.mark.parametrize("size", [3, 11])
+def test_a_nan_anywhere_reaches_the_result(onnxrun, tmp_path, size):
+    x = np.where(np.eye(size**2).reshape(-1, size, size), np.float32(np.nan), np.float32(0))
+    assert_gives(onnxrun, tmp_path, determinant(x), ({"x": x}, [np.full(len(x), np.nan, x.dtype)]))
 
 
-def test_one_plan_serves_every_batch(onnxrun, tmp_path):
-    runs = [({"x": x}, [np.linalg.det(x)]) for x in (floats(n, 3, 3) for n in (2, 5, 1))]
-    proto = determinant(floats(2, 3, 3), shapes={"x": ["batch", 3, 3]})
+def test_one_plan_serves_every_batch_and_size(onnxrun, tmp_path):
+    runs = [({"x": x}, [np.linalg.det(x)]) for x in (floats(n, n + 2, n + 2) for n in (2, 5, 1))]
+    proto = determinant(floats(2, 3, 3), shapes={"x": ["batch", "n", "n"]})
     assert assert_gives(onnxrun, tmp_path, proto, *runs)["compiles"] == 1
+
+
+def test_the_decomposition_is_made_again_for_each_size(onnxrun, tmp_path, monkeypatch):
+    monkeypatch.setenv("ONNXRUN_ISA", "reference")
+    runs = [({"x": x}, [np.linalg.det(x)]) for x in (floats(2, n, n) for n in (3, 5, 1))]
+    proto = determinant(floats(2, 3, 3), shapes={"x": [2, "n", "n"]})
+    assert assert_gives(onnxrun, tmp_path, proto, *runs)["compiles"] == 3
 
 
 def cofactor(x, row, column):

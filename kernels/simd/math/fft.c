@@ -1,70 +1,56 @@
 /* A mixed-radix Stockham FFT. Each pass takes one factor out of the length and leaves its results
  * in order, so there is no bit reversal. Lengths with a large prime factor use Bluestein's
  * algorithm. */
-#include "kernels/nn/fft.h"
-
-#include <math.h>
-#include <string.h>
-
 #include "graph/ops/fourier.h"
+#include "kernels/simd/math/math.h"
 
-/* So that each radix gets loops of its own, unrolled. */
-#define SPECIALISED static inline __attribute__((always_inline))
+typedef struct fft_number {
+    double_vector real;
+    double_vector imaginary;
+} fft_number;
 
 /* ---- Complex numbers ---- */
 
-SPECIALISED fft_number sum_of(fft_number a, fft_number b)
+INLINE fft_number sum_of(fft_number a, fft_number b)
 {
     return (fft_number){a.real + b.real, a.imaginary + b.imaginary};
 }
 
-SPECIALISED fft_number difference_of(fft_number a, fft_number b)
+INLINE fft_number difference_of(fft_number a, fft_number b)
 {
     return (fft_number){a.real - b.real, a.imaginary - b.imaginary};
 }
 
-SPECIALISED fft_number product_of(fft_number a, fft_number b)
+INLINE fft_number product_of(fft_number a, fft_factor b)
 {
     return (fft_number){a.real * b.real - a.imaginary * b.imaginary,
                         a.real * b.imaginary + a.imaginary * b.real};
 }
 
-SPECIALISED fft_number scaled(fft_number a, fft_lanes factor)
+INLINE fft_number scaled(fft_number a, double factor)
 {
     return (fft_number){a.real * factor, a.imaginary * factor};
 }
 
-SPECIALISED fft_number times_i(fft_number a)
+INLINE fft_number times_i(fft_number a)
 {
     return (fft_number){-a.imaginary, a.real};
 }
 
-SPECIALISED fft_number conjugate(fft_number a)
+INLINE fft_number conjugate(fft_number a)
 {
     return (fft_number){a.real, -a.imaginary};
 }
 
-/* exp(-2 pi i turn / whole). Quarter turns are taken out first, which makes them exact. */
-static fft_number root_of_unity(int64_t turn, int64_t whole)
-{
-    const int64_t quarters = (4 * turn + whole / 2) / whole;
-    const double angle = M_PI_2 * (double)(4 * turn - quarters * whole) / (double)whole;
-    fft_number root = {cos(angle) + (fft_lanes){0}, sin(angle) + (fft_lanes){0}};
-    for (int64_t i = 0; i < quarters; i++) {
-        root = times_i(root);
-    }
-    return conjugate(root);
-}
-
 /* ---- Transforms of one radix, from x to y ---- */
 
-SPECIALISED void transform_two(const fft_number *x, fft_number *y)
+INLINE void transform_two(const fft_number *x, fft_number *y)
 {
     y[0] = sum_of(x[0], x[1]);
     y[1] = difference_of(x[0], x[1]);
 }
 
-SPECIALISED void transform_four(const fft_number *x, fft_number *y)
+INLINE void transform_four(const fft_number *x, fft_number *y)
 {
     const fft_number even_sum = sum_of(x[0], x[2]);
     const fft_number even_difference = difference_of(x[0], x[2]);
@@ -78,8 +64,7 @@ SPECIALISED void transform_four(const fft_number *x, fft_number *y)
 
 /* Opposite elements have conjugate twiddle factors, so their sum takes the cosine and their
  * difference the sine. `roots` are the roots of unity of the radix. */
-SPECIALISED void transform_odd(int radix, const fft_number *roots, const fft_number *x,
-                               fft_number *y)
+INLINE void transform_odd(int radix, const fft_factor *roots, const fft_number *x, fft_number *y)
 {
     y[0] = x[0];
 #pragma GCC unroll 2
@@ -88,7 +73,7 @@ SPECIALISED void transform_odd(int radix, const fft_number *roots, const fft_num
         fft_number sines = {0};
 #pragma GCC unroll 2
         for (int j = 1; 2 * j < radix; j++) {
-            const fft_number root = roots[j * k % radix];
+            const fft_factor root = roots[j * k % radix];
             cosines = sum_of(cosines, scaled(sum_of(x[j], x[radix - j]), root.real));
             sines = sum_of(sines, scaled(difference_of(x[j], x[radix - j]), root.imaginary));
         }
@@ -102,15 +87,15 @@ SPECIALISED void transform_odd(int radix, const fft_number *roots, const fft_num
 
 /* It turns `done` transforms of length radix * left into done * radix of length `left`. */
 typedef struct pass {
-    const fft_number *roots;
+    const fft_factor *roots;
     const fft_number *from;
     fft_number *to;
     int64_t done;
     int64_t left;
 } pass;
 
-SPECIALISED void run_butterfly(int radix, const pass *p, const fft_number *own_roots, int64_t part,
-                               int64_t place)
+INLINE void run_butterfly(int radix, const pass *p, const fft_factor *own_roots, int64_t part,
+                          int64_t place)
 {
     fft_number x[LARGEST_RADIX];
     fft_number y[LARGEST_RADIX];
@@ -133,9 +118,9 @@ SPECIALISED void run_butterfly(int radix, const pass *p, const fft_number *own_r
     }
 }
 
-SPECIALISED void run_pass(int radix, pass p)
+INLINE void run_pass(int radix, pass p)
 {
-    fft_number own_roots[LARGEST_RADIX];
+    fft_factor own_roots[LARGEST_RADIX];
     for (int j = 0; j < radix; j++) {
         own_roots[j] = p.roots[j * p.done * p.left];
     }
@@ -183,22 +168,6 @@ static void run_passes(const fft_tables *tables, fft_number *buffers[2])
 
 /* ---- Bluestein's method: j k = (j^2 + k^2 - (k - j)^2) / 2 makes the sum a convolution ---- */
 
-static void prepare_chirp(const fft_tables *tables, fft_number *spare)
-{
-    const int64_t span = tables->span;
-    fft_number *buffers[] = {spare, tables->filter};
-    memset(spare, 0, (size_t)span * sizeof *spare);
-    int64_t square = 0;
-    for (int64_t j = 0; j < tables->length; j++) {
-        tables->chirp[j] = root_of_unity(square, 2 * tables->length);
-        spare[j] = scaled(conjugate(tables->chirp[j]), 1 / (double)span + (fft_lanes){0});
-        spare[(span - j) % span] = spare[j];
-        square = (square + 2 * j + 1) % (2 * tables->length);
-    }
-    run_passes(tables, buffers);
-    memmove(tables->filter, buffers[0], (size_t)span * sizeof *spare);
-}
-
 /* The inverse transform is a forward one between conjugates. */
 static void convolve_with_chirp(const fft_tables *tables, fft_number *buffers[2])
 {
@@ -216,50 +185,65 @@ static void convolve_with_chirp(const fft_tables *tables, fft_number *buffers[2]
     }
 }
 
-/* ---- Whole transforms ---- */
+/* ---- Rows. The inverse exchanges the two parts on the way in and on the way out. ---- */
 
-onr_status fft_prepare(fft_tables *tables, int64_t length)
+INLINE double_vector *part_of(fft_number *number, bool is_real)
 {
-    if (tables->length == length) {
-        return ONR_OK;
-    }
-    fft_release(tables);
-    const int64_t span = fourier_span(length);
-    const int64_t count = span == length ? span : 2 * span + length;
-    fft_number *block = memory_allocate_aligned((size_t)count * sizeof *block);
-    if (!block) {
-        return fail_memory();
-    }
-    *tables = (fft_tables){.length = length, .span = span, .roots = block};
-    if (span != length) {
-        tables->filter = block + span;
-        tables->chirp = block + 2 * span;
-    }
-    for (int64_t turn = 0; turn < span; turn++) {
-        block[turn] = root_of_unity(turn, span);
-    }
-    if (!tables->chirp) {
-        return ONR_OK;
-    }
-    fft_number *spare = memory_allocate_aligned((size_t)span * sizeof *spare);
-    if (!spare) {
-        fft_release(tables);
-        return fail_memory();
-    }
-    prepare_chirp(tables, spare);
-    memory_free(spare);
-    return ONR_OK;
+    return is_real ? &number->real : &number->imaginary;
 }
 
-void fft_release(fft_tables *tables)
+INLINE void load_part(const fft_job *job, bool is_double, int64_t part, fft_number *signal)
 {
-    memory_free(tables->roots);
-    *tables = (fft_tables){0};
+    const fft_rows x = job->input;
+    for (int64_t j = 0; j < x.count; j++) {
+        const int64_t place = j * x.stride + part * x.part_stride;
+        double_vector numbers = {0};
+        UNROLLED
+        for (int lane = 0; lane < DOUBLE_LANES; lane++) {
+            numbers[lane] = is_double ? ((const double *)x.starts[lane])[place]
+                                      : ((const float *)x.starts[lane])[place];
+        }
+        *part_of(&signal[j], part == job->is_inverse) = numbers;
+    }
 }
 
-fft_number *fft_transform(const fft_tables *tables, fft_number *signal, fft_number *spare)
+INLINE void store_part(const fft_job *job, bool is_double, int64_t part, fft_number *spectrum)
 {
-    fft_number *buffers[] = {signal, spare};
+    const fft_rows y = job->output;
+    const int64_t rows = job->rows;
+    const double *numbers = (const double *)part_of(spectrum, part == job->is_inverse);
+    for (int64_t k = 0; k < y.count; k++, numbers += 2 * DOUBLE_LANES) {
+        const int64_t place = k * y.stride + part * y.part_stride;
+        UNROLLED
+        for (int lane = 0; lane < DOUBLE_LANES; lane++) {
+            if (lane < rows && is_double) {
+                ((double *)y.starts[lane])[place] = numbers[lane];
+            } else if (lane < rows) {
+                ((float *)y.starts[lane])[place] = (float)numbers[lane];
+            }
+        }
+    }
+}
+
+void FOR_ISA(fourier_transform)(const fft_job *job)
+{
+    const fft_tables *tables = job->tables;
+    fft_number *buffers[] = {job->scratch, (fft_number *)job->scratch + tables->span};
+    const int64_t filled = job->input.parts == 2 ? job->input.count : 0;
+    memset(buffers[0] + filled, 0, (size_t)(tables->length - filled) * sizeof(fft_number));
+    for (int64_t part = 0; part < job->input.parts; part++) {
+        if (job->is_double) {
+            load_part(job, true, part, buffers[0]);
+        } else {
+            load_part(job, false, part, buffers[0]);
+        }
+    }
     (tables->chirp ? convolve_with_chirp : run_passes)(tables, buffers);
-    return buffers[0];
+    for (int64_t part = 0; part < job->output.parts; part++) {
+        if (job->is_double) {
+            store_part(job, true, part, buffers[0]);
+        } else {
+            store_part(job, false, part, buffers[0]);
+        }
+    }
 }
