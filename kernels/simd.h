@@ -30,7 +30,7 @@ enum {
 
 /* An operand of a pointwise loop. */
 typedef struct operand_rows {
-    const float *data;
+    const void *data;
     int64_t row_stride;
     bool is_splat; /* One value is broadcast along the row. */
 } operand_rows;
@@ -39,10 +39,10 @@ typedef struct operand_rows {
 typedef struct pointwise_job {
     int64_t rows;
     int64_t columns;
-    float *output;
+    void *output;
     int64_t output_stride;
     operand_rows operands[MAX_POINTWISE_OPERANDS];
-    float scalars[MAX_POINTWISE_SCALARS];
+    double scalars[MAX_POINTWISE_SCALARS];
 } pointwise_job;
 
 typedef void pointwise_loop(const pointwise_job *job);
@@ -154,7 +154,7 @@ typedef struct simd {
     int64_t lanes;
     int64_t panel_columns;
 
-    pointwise_loop *const *pointwise; /* By opcode. */
+    pointwise_loop *const *pointwise; /* By opcode, for float32. */
     microkernel_function *microkernel;
     void (*depthwise)(const depthwise_job *job);
 

@@ -59,6 +59,8 @@ template <class W> inline W POW(W base, W exponent)
 #define K(constant) ((number)(constant))
 #define U(p) ((u64)(p))
 #define PICK(test, p, q) ((test) ? (p) : (q))
+#define SHIFTED_LEFT(p, q) (U(q) < 64 ? U(p) << U(q) : 0)
+#define SHIFTED_RIGHT(p, q) (U(q) < 64 ? (p) >> U(q) : (p) >> 63 >> 1)
 #define TRUTH(test) ((test) ? K(1) : K(0))
 #define AT_LEAST at_least<number>
 #define AT_MOST at_most<number>

@@ -127,7 +127,7 @@ size_t epilogue_bind(const kernel_call *call, matrix_loops *over)
 {
     const program *rest = &((const epilogue *)call->parameters)->rest;
     const view *result = call->views;
-    over->column_axis = result->rank - 1;
+    *over = (matrix_loops){.column_axis = result->rank - 1};
     over->columns = result->shape[over->column_axis];
     over->rows = loop_nest_over(result->shape, over->column_axis, call->views + rest->first_input,
                                 rest->input_count);

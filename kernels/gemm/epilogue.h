@@ -27,7 +27,7 @@ typedef struct anchor_step {
     bool may_overwrite_residual; /* Each element is read before the result's is written. */
     bool lacks_finish; /* The kernel applies nothing in registers; the program does it all. */
     int extra_count;   /* Of further operands, whose views follow those of the two. */
-    placement extras[2];
+    placement extras[3];
 } anchor_step;
 
 void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const anchor_step *step);

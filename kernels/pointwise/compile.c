@@ -1,13 +1,10 @@
-/* Compiles a fused group of pointwise nodes to a register program, and runs one as a step of its
- * own. */
+/* Compiles a fused group of pointwise nodes to a register program. */
+#include <math.h>
+
 #include "base/arithmetic.h"
 #include "graph/build.h"
+#include "kernels/pointwise/loops.h"
 #include "kernels/pointwise/program.h"
-
-enum {
-    /* Elements in a work item. It is fixed, so that the split does not depend on the threads. */
-    ITEM_ELEMENTS = 8192
-};
 
 typedef struct compilation {
     program *code;
@@ -20,18 +17,21 @@ typedef struct compilation {
     value registers[MAX_GROUP_MEMBERS];
 } compilation;
 
-static bool fits_a_register(value x)
+static bool is_conversion(value x)
 {
-    return x->type == ONR_TYPE_FLOAT32 || x->type == ONR_TYPE_BOOL;
+    return x->is.op == OP_CAST || x->is.op == OP_BIT_CAST;
+}
+
+static pointwise_loop *loop_for(const simd *isa, value x)
+{
+    return isa->elements->loop_for(x->is.op, operand(x, x->is.operand_count - 1)->type);
 }
 
 bool fits_a_program(value x)
 {
-    bool fits = (is_pointwise(x->is.op) || x->is.op == OP_CAST) && fits_a_register(x);
-    for (int i = 0; i < x->is.operand_count; i++) {
-        fits &= fits_a_register(operand(x, i));
-    }
-    return fits;
+    /* Every instruction set has the same loops. */
+    return is_conversion(x) || x->is.op == OP_IOTA ||
+           (is_pointwise(x->is.op) && loop_for(&simd_plain, x));
 }
 
 int step_views_add(step_views *step, const placement *p, int rank, const axis_order *order)
@@ -48,15 +48,31 @@ int step_views_add(step_views *step, const placement *p, int rank, const axis_or
     return step->count++;
 }
 
-static slot literal(double real)
+static uint8_t note_size(program *code, value x)
 {
-    return (slot){.kind = SLOT_LITERAL, .literal = (float)real};
+    const uint8_t size = (uint8_t)onr_type_size(x->type);
+    code->widest = (int)larger(code->widest, size);
+    return size;
+}
+
+/* The number passes through a double, which would lose a NaN's payload or a large integer's low
+ * digits. */
+static bool find_literal(value x, uint64_t *element)
+{
+    double real = 0;
+    if (!ir_known_scalar(x, &real) ||
+        (onr_type_is_floating(x->type) ? isnan(real) : fabs(real) >= 0x1p53)) {
+        return false;
+    }
+    store_doubles(x->type, element, 1, 1, &real);
+    return true;
 }
 
 static slot add_input(compilation *c, value x, const placement *p)
 {
     step_views_add(c->step, p, c->fused->result->shape.rank, c->order);
     c->inputs[c->code->input_count] = x;
+    c->code->input_sizes[c->code->input_count] = note_size(c->code, x);
     return (slot){.kind = SLOT_INPUT, .index = (uint8_t)c->code->input_count++};
 }
 
@@ -75,9 +91,9 @@ static slot slot_of(compilation *c, value x)
             return (slot){.kind = SLOT_INPUT, .index = (uint8_t)i};
         }
     }
-    double real = 0;
-    if (ir_known_scalar(x, &real)) {
-        return literal(real);
+    slot literal = {.kind = SLOT_LITERAL};
+    if (find_literal(x, &literal.literal)) {
+        return literal;
     }
     placement p = lower_operand(c->l, x);
     return add_input(c, x, &p);
@@ -95,11 +111,18 @@ bool group_reads(const group *fused, int first, value x)
     return false;
 }
 
+/* An instruction may overwrite its own source only if their elements have one size. */
+static bool can_overwrite(const compilation *c, int member, value old)
+{
+    const bool has_same_size =
+        onr_type_size(old->type) == onr_type_size(c->fused->members[member]->type);
+    return !group_reads(c->fused, has_same_size ? member + 1 : member, old);
+}
+
 static uint8_t take_register(compilation *c, int member)
 {
     int unused = 0;
-    while (unused < c->code->register_count &&
-           group_reads(c->fused, member + 1, c->registers[unused])) {
+    while (unused < c->code->register_count && !can_overwrite(c, member, c->registers[unused])) {
         unused++;
     }
     c->registers[unused] = c->fused->members[member];
@@ -109,19 +132,18 @@ static uint8_t take_register(compilation *c, int member)
 
 static instruction instruction_for(compilation *c, value x)
 {
-    /* A bool is 0 or 1 in a register, so both casts are rows of the table. */
-    if (x->is.op == OP_CAST) {
-        slot from = slot_of(c, operand(x, 0));
-        return x->type == ONR_TYPE_BOOL
-                   ? (instruction){.op = OP_WHERE, .sources = {from, literal(1), literal(0)}}
-                   : (instruction){.op = OP_MULTIPLY, .sources = {from, literal(1)}};
+    instruction made = {.type = x->type, .source_count = (uint8_t)x->is.operand_count};
+    if (is_conversion(x)) {
+        made.source_type = x->is.op == OP_CAST ? operand(x, 0)->type : x->type;
+        made.source_count = 1;
+    } else if (is_pointwise(x->is.op)) {
+        made.loop = loop_for(c->code->isa, x);
     }
-    instruction made = {.op = (uint8_t)x->is.op};
-    for (int i = 0; i < x->is.operand_count; i++) {
+    for (int i = 0; i < made.source_count; i++) {
         made.sources[i] = slot_of(c, operand(x, i));
     }
     for (int i = 0; i < x->is.double_count; i++) {
-        made.scalars[i] = (float)x->is.doubles[i];
+        made.scalars[i] = x->is.doubles[i];
     }
     return made;
 }
@@ -135,53 +157,12 @@ void program_compile(program *code, lowering *l, const group *fused, int first, 
         instruction *made = &code->instructions[code->length++];
         *made = instruction_for(&c, fused->members[member]);
         made->target = take_register(&c, member);
+        code->result_size = note_size(code, fused->members[member]);
     }
 }
 
-static size_t bind_pointwise(const kernel_call *call)
-{
-    matrix_loops *over = call->state;
-    over->rows =
-        loop_nest_over(call->views->shape, call->views->rank, call->views, call->view_count);
-    over->columns = loop_nest_pop(&over->rows, &over->column_axis);
-    return program_scratch(call->parameters, call->workers);
-}
-
-/* An item is some whole rows, or a piece of one. */
-static region item_shape(const matrix_loops *over)
-{
-    int64_t columns = smaller(over->columns, ITEM_ELEMENTS);
-    return (region){.rows = ITEM_ELEMENTS / columns, .columns = columns};
-}
-
-static void run_items(void *argument, int64_t first, int64_t end, int worker)
-{
-    const kernel_call *call = argument;
-    const matrix_loops *over = call->state;
-    const region item = item_shape(over);
-    const int64_t pieces = divide_up(over->columns, item.columns);
-    for (int64_t index = first; index < end; index++) {
-        region part = {.row = index / pieces * item.rows, .column = index % pieces * item.columns};
-        part.rows = smaller(item.rows, loop_nest_count(&over->rows) - part.row);
-        part.columns = smaller(item.columns, over->columns - part.column);
-        program_run(call->parameters, over, call, part, worker);
-    }
-}
-
-static onr_status run_pointwise(const kernel_call *call)
-{
-    const program *code = call->parameters;
-    const matrix_loops *over = call->state;
-    const region item = item_shape(over);
-    const int64_t count =
-        divide_up(loop_nest_count(&over->rows), item.rows) * divide_up(over->columns, item.columns);
-    run_ranges(call->workers, count, item.rows * item.columns * (code->length + code->input_count),
-               run_items, (void *)call);
-    return ONR_OK;
-}
-
-static const kernel pointwise_kernel = {"pointwise", sizeof(matrix_loops), bind_pointwise,
-                                        .run = run_pointwise};
+static const kernel pointwise_kernel = {"pointwise", sizeof(program_step), program_bind,
+                                        .run = program_run_whole};
 
 void lower_pointwise(const simd *isa, lowering *l, const group *fused)
 {

@@ -3,12 +3,29 @@
 #define KERNELS_POINTWISE_LOOPS_H
 
 #include "base/tensor/types.h"
+#include "kernels/simd.h"
+
+enum {
+    REPEAT_OVERRUN = 64
+};
+
+/* OP_CAST of `count` elements, as by convert_elements(), though a NaN may keep its payload. Neither
+ * side need be aligned. They may coincide if their elements have one size. Elements of any one type
+ * are copied. */
+typedef void element_conversion(onr_type source_type, const void *source, int64_t source_stride,
+                                onr_type target_type, void *target, int64_t target_stride,
+                                int64_t count);
 
 typedef struct element_loops {
-    /* OP_CAST of `count` elements, as by convert_elements(), though a NaN may keep its payload.
-     * Neither side need be aligned. They may coincide if their elements have one size. */
-    void (*convert)(onr_type source_type, const void *source, int64_t source_stride,
-                    onr_type target_type, void *target, int64_t target_stride, int64_t count);
+    element_conversion *convert;
+    /* A row of the table for operands of this type. Conditions and the results of comparisons are
+     * bools. NULL for BitCast, and for arithmetic on 16-bit floats, which are only storage. */
+    pointwise_loop *(*loop_for)(opcode op, onr_type type);
+    void (*count_from)(int64_t *target, int64_t first, int64_t count);
+    /* Writes each of `count` elements, of up to 8 bytes, `repeats` times in a row. It may write up
+     * to REPEAT_OVERRUN bytes more. */
+    void (*repeat)(int size, void *target, const void *source, int64_t source_stride, int64_t count,
+                   int64_t repeats);
 } element_loops;
 
 #endif

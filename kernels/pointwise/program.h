@@ -22,14 +22,18 @@ typedef enum slot_kind {
 typedef struct slot {
     uint8_t kind;
     uint8_t index;
-    float literal;
+    uint64_t literal; /* An element of the operand's type. */
 } slot;
 
+/* Each value is held in its own type, so a cast is an instruction like any other. */
 typedef struct instruction {
-    uint8_t op;
-    uint8_t target; /* A register. The last instruction writes a float result directly. */
+    pointwise_loop *loop; /* NULL for a conversion, and for an iota, which has no sources. */
+    onr_type source_type; /* Of a conversion. */
+    onr_type type;
+    uint8_t target; /* A register. The last instruction writes the result directly. */
+    uint8_t source_count;
     slot sources[MAX_POINTWISE_OPERANDS];
-    float scalars[MAX_POINTWISE_SCALARS];
+    double scalars[MAX_POINTWISE_SCALARS];
 } instruction;
 
 typedef struct program {
@@ -38,6 +42,9 @@ typedef struct program {
     int input_count;
     int register_count;
     int length;
+    int widest; /* The size of the largest element. */
+    uint8_t result_size;
+    uint8_t input_sizes[MAX_PROGRAM_INPUTS];
     instruction instructions[MAX_GROUP_MEMBERS];
 } program;
 
@@ -63,6 +70,9 @@ typedef struct matrix_loops {
     loop_nest rows;
     int column_axis;
     int64_t columns;
+    /* Short axes between the two, which count among the columns. It has rank 0 if there are none.
+     */
+    loop_nest folded;
 } matrix_loops;
 
 typedef struct region {
@@ -72,10 +82,32 @@ typedef struct region {
     int64_t columns;
 } region;
 
+enum {
+    /* Of a block in its widest type. Folded columns must fit in one. */
+    BLOCK_BYTES = 4096
+};
+
 /* A program's buffers lie at the start of the call's scratch memory. This is their size. */
 size_t program_scratch(const program *code, const pool *workers);
 
 void program_run(const program *code, const matrix_loops *over, const kernel_call *call,
                  region part, int worker);
+
+/* The state of a step whose parameters are a program. A work item is some whole rows, or a piece of
+ * each of them. */
+typedef struct program_step {
+    matrix_loops over;
+    int64_t rows;
+    int64_t item_rows;
+    int64_t item_columns;
+    int64_t items_across;
+    int64_t item_count;
+} program_step;
+
+size_t program_bind(const kernel_call *call);
+onr_status program_run_whole(const kernel_call *call);
+
+group_lowering lower_iota;
+group_lowering lower_sizes;
 
 #endif

@@ -78,6 +78,8 @@ static uint64_t signed_power(int64_t base, int64_t exponent)
 #define U(p) ((uint64_t)(p))
 #define QUOTIENT(p, q) _Generic((p), int64_t : signed_quotient, uint64_t : unsigned_quotient)(p, q)
 #define REMAINDER(p, q) ((q) == 0 ? 0 : U(p) - U(QUOTIENT(p, q)) * U(q))
+#define SHIFTED_LEFT(p, q) (U(q) < 64 ? U(p) << U(q) : 0)
+#define SHIFTED_RIGHT(p, q) (U(q) < 64 ? (p) >> U(q) : (p) >> 63 >> 1)
 #define POWER(p, q) _Generic((p), int64_t : signed_power, uint64_t : unsigned_power)(p, q)
 
 /* NOLINTBEGIN(misc-redundant-expression): x != x is the table's test for NaN. */

@@ -4,10 +4,8 @@
  */
 #include "base/arithmetic.h"
 #include "kernels/data/copy.h"
-#include "kernels/pointwise/loops.h"
-#include "kernels/simd/loops.h"
-#include "kernels/simd/pointwise/doubles.h"
 #include "kernels/simd/pointwise/narrow_floats.h"
+#include "kernels/simd/pointwise/row_loop.h"
 
 /* ---- A vector at a time. Elements narrower than its lanes lie at its start. ---- */
 
@@ -117,7 +115,6 @@ INLINE void convert_vectors(vector_conversion *converted, int source_size, int t
                             const compact_format *format)
 {
     const int lanes = source_size == 8 || target_size == 8 ? DOUBLE_LANES : LANES;
-#pragma GCC unroll 2
     for (; count >= lanes; count -= lanes) {
         const vector_bits x = load_elements(source, source_size, lanes, lanes);
         store_elements(target, converted(x, format), target_size, lanes, lanes);
@@ -178,7 +175,7 @@ INLINE void convert_vectors(vector_conversion *converted, int source_size, int t
 /* clang-format on */
 
 /* A copy of the format is one that no store can change. */
-#define DEFINE_LOOP(from, from_size, to, to_size, value)                                   \
+#define DEFINE_CONVERSION(from, from_size, to, to_size, value)                             \
     INLINE vector_bits from##_as_##to(vector_bits x, const compact_format *format)         \
     {                                                                                      \
         (void)format;                                                                      \
@@ -190,8 +187,8 @@ INLINE void convert_vectors(vector_conversion *converted, int source_size, int t
         const compact_format copy = format ? *format : (compact_format){0};                \
         convert_vectors(from##_as_##to, from_size, to_size, target, source, count, &copy); \
     }
-DIRECT_CONVERSIONS(DEFINE_LOOP)
-OTHER_CONVERSIONS(DEFINE_LOOP)
+DIRECT_CONVERSIONS(DEFINE_CONVERSION)
+OTHER_CONVERSIONS(DEFINE_CONVERSION)
 
 /* ---- Routes ---- */
 
@@ -339,8 +336,8 @@ __attribute__((noinline)) static void convert_in_hops(onr_type source_type, cons
     }
 }
 
-static void convert(onr_type source_type, const void *source, int64_t source_stride,
-                    onr_type target_type, void *target, int64_t target_stride, int64_t count)
+void FOR_ISA(convert)(onr_type source_type, const void *source, int64_t source_stride,
+                      onr_type target_type, void *target, int64_t target_stride, int64_t count)
 {
     conversion *loop = direct_loop(source_type, target_type);
     if (loop && source_stride == 1 && target_stride == 1) {
@@ -350,5 +347,3 @@ static void convert(onr_type source_type, const void *source, int64_t source_str
                         count);
     }
 }
-
-const element_loops FOR_ISA(element_loops) = {convert};

@@ -44,6 +44,33 @@ INLINE doubles each_double(double (*function)(double), doubles x)
     return x;
 }
 
+INLINE doubles each_double_pair(double (*function)(double, double), doubles x, doubles y)
+{
+    for (int lane = 0; lane < DOUBLE_LANES; lane++) {
+        x[lane] = function(x[lane], y[lane]);
+    }
+    return x;
+}
+
+/* A NaN in x stays, and one in the bound is ignored. */
+#if defined(ISA_AVX512)
+#define doubles_at_least(x, low) ((doubles)_mm512_max_pd(low, x))
+#define doubles_at_most(x, high) ((doubles)_mm512_min_pd(high, x))
+#elif defined(ISA_AVX2)
+#define doubles_at_least(x, low) ((doubles)_mm256_max_pd(low, x))
+#define doubles_at_most(x, high) ((doubles)_mm256_min_pd(high, x))
+#else
+INLINE doubles doubles_at_least(doubles x, doubles low)
+{
+    return select_doubles(x < low, low, x);
+}
+
+INLINE doubles doubles_at_most(doubles x, doubles high)
+{
+    return select_doubles(x > high, high, x);
+}
+#endif
+
 #if defined(ISA_AVX512)
 #define multiply_add_doubles(x, y, z) ((doubles)_mm512_fmadd_pd(x, y, z))
 #define square_root_doubles(x) ((doubles)_mm512_sqrt_pd(x))

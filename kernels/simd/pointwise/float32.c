@@ -1,67 +1,40 @@
-/* A loop for each row of graph/ops/pointwise.def. */
-#include "kernels/simd/loops.h"
+/* The rows of graph/ops/pointwise.def in float32. */
+#include <float.h>
+
+#include "kernels/simd/pointwise/double_math.h"
+#include "kernels/simd/pointwise/row_loop.h"
 #include "kernels/simd/transcendental.h"
 
-typedef vector formula(vector x, vector y, vector z, vector a, vector b);
+typedef float real;
+typedef vector reals;
+typedef vector_mask real_mask;
 
-/* A splat is read from a vector with a step of zero, so that one loop serves every mixture. */
-typedef struct cursor {
-    const float *from[MAX_POINTWISE_OPERANDS];
-    int64_t steps[MAX_POINTWISE_OPERANDS];
-    float *to;
-    vector a;
-    vector b;
-} cursor;
-
-/* Over `vectors` vectors, or `count` floats if those are fewer. */
-INLINE void advance(cursor *at, formula *value_of, int operand_count, int vectors, int64_t count)
-{
-    vector results[CHAINS];
-    UNROLLED
-    for (int chain = 0; chain < vectors; chain++) {
-        vector x[MAX_POINTWISE_OPERANDS] = {0};
-        UNROLLED
-        for (int i = 0; i < operand_count; i++) {
-            x[i] = load_some(at->from[i], count);
-            at->from[i] += at->steps[i];
-        }
-        results[chain] = value_of(x[0], x[1], x[2], at->a, at->b);
+#define REAL_LOOPS pointwise_loops
+/* These are rare, and long enough to overlap by themselves. */
+#define IS_LONG(op) \
+    (((op) >= OP_TAN && (op) <= OP_ATANH) || (op) == OP_POWER || (op) == OP_REMAINDER)
+#if defined(ISA_PLAIN)
+#define CHAINS_FOR(op) (IS_LONG(op) ? 0 : 2)
+#define DEFINE_REAL_LOOP DEFINE_LOOP
+#else
+#define CHAINS_FOR(op) (IS_LONG(op) ? 0 : CHAINS)
+/* An epilogue has many short rows, so a formula's constants stay in registers across them. */
+#define DEFINE_REAL_LOOP(name, value_of, ...)                                                    \
+    INLINE void name##_row(const cursor *start, int64_t count)                                   \
+    {                                                                                            \
+        advance_along_row(*start, value_of, (row_form){__VA_ARGS__}, count);                     \
+    }                                                                                            \
+    INTERLEAVED static void name(const pointwise_job *job)                                       \
+    {                                                                                            \
+        apply_to_rows(job, (row_form){__VA_ARGS__}, name##_row, (vector_bits)K(job->scalars[0]), \
+                      (vector_bits)K(job->scalars[1]));                                          \
     }
-    UNROLLED
-    for (int chain = 0; chain < vectors; chain++, at->to += LANES) {
-        store_some(at->to, results[chain], count);
-    }
-}
+#endif
 
-INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job)
-{
-    cursor at = {.a = splat(job->scalars[0]), .b = splat(job->scalars[1])};
-    for (int64_t row = 0; row < job->rows; row++) {
-        vector splats[MAX_POINTWISE_OPERANDS];
-        UNROLLED
-        for (int i = 0; i < operand_count; i++) {
-            at.from[i] = job->operands[i].data + row * job->operands[i].row_stride;
-            at.steps[i] = LANES;
-            if (job->operands[i].is_splat) {
-                splats[i] = splat(*at.from[i]);
-                at.from[i] = (const float *)&splats[i];
-                at.steps[i] = 0;
-            }
-        }
-        at.to = job->output + row * job->output_stride;
-        int64_t left = job->columns;
-        for (; left >= CHAINS * LANES; left -= CHAINS * LANES) {
-            advance(&at, value_of, operand_count, CHAINS, LANES);
-        }
-        for (; left > 0; left -= LANES) {
-            advance(&at, value_of, operand_count, 1, left);
-        }
-    }
-}
-
+#define EPSILON FLT_EPSILON
+#define MULTIPLY_ADD multiply_add
 #define K(c) splat((float)(c))
 #define PICK select_lanes
-#define TRUTH(test) ((vector)((test) & (vector_mask)splat(1)))
 #define AT_LEAST at_least
 #define AT_MOST at_most
 #define ABS absolute
@@ -80,36 +53,34 @@ INLINE void apply(formula *value_of, int operand_count, const pointwise_job *job
 #define ERF vector_erf
 #define SIN vector_sin
 #define COS vector_cos
-#define TAN(x) each_lane(tanf, x)
-#define ASIN(x) each_lane(asinf, x)
-#define ACOS(x) each_lane(acosf, x)
-#define ATAN(x) each_lane(atanf, x)
-#define SINH(x) each_lane(sinhf, x)
-#define COSH(x) each_lane(coshf, x)
-#define ASINH(x) each_lane(asinhf, x)
-#define ACOSH(x) each_lane(acoshf, x)
-#define ATANH(x) each_lane(atanhf, x)
-#define POW(x, y) each_lane_pair(powf, x, y)
-#define FMOD(x, y) each_lane_pair(fmodf, x, y)
-/* Only integers reach such a row, and they go to the reference kernels. */
-#define NONE x
+#define exponential vector_exp_normal
 
-#define ROW(id, name, operand_count, typing, scalars, for_reals, for_integers)    \
-    INLINE vector value_of_##id(vector x, vector y, vector z, vector a, vector b) \
-    {                                                                             \
-        const opcode op = OP_##id;                                                \
-        (void)op, (void)y, (void)z, (void)a, (void)b;                             \
-        return for_reals;                                                         \
-    }                                                                             \
-    INTERLEAVED static void loop_##id(const pointwise_job *job)                   \
-    {                                                                             \
-        apply(value_of_##id, operand_count, job);                                 \
-    }
-#include "graph/ops/pointwise.def"
-#undef ROW
+/* (atan(x) - x) / x^3, from the square of an x up to tan(pi / 8). */
+INLINE vector arctangent_tail(vector square)
+{
+    return POLYNOMIAL(square, -0.333329364F, 0.199772997F, -0.138737396F, 0.0804201726F);
+}
 
-pointwise_loop *const FOR_ISA(pointwise_loops)[POINTWISE_COUNT] = {
-#define ROW(id, ...) [OP_##id] = loop_##id,
-#include "graph/ops/pointwise.def"
-#undef ROW
-};
+#if defined(ISA_PLAIN)
+#define general_power(x, y) each_lane_pair(powf, x, y)
+#else
+/* In double, so that a result which float32 holds is exact. */
+INLINE vector_bits powers_of_first_half(vector_bits bases, vector_bits exponents)
+{
+    const doubles x = doubles_from_floats((vector)bases);
+    const doubles y = doubles_from_floats((vector)exponents);
+    const doubles size = double_exp(y * double_log(absolute_doubles(x)));
+    return (vector_bits)floats_from_doubles(power_from_size(x, y, size));
+}
+
+INLINE vector general_power(vector x, vector y)
+{
+    return (vector)joined_halves(
+        powers_of_first_half((vector_bits)x, (vector_bits)y),
+        powers_of_first_half(second_half((vector_bits)x), second_half((vector_bits)y)));
+}
+#endif
+
+#define exact_remainder(x, y) each_lane_pair(fmodf, x, y)
+
+#include "kernels/simd/pointwise/real_rows.h"

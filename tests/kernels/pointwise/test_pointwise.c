@@ -92,6 +92,9 @@ TEST(tuned_pointwise, operands_broadcast)
         {SIZES(3, 9001), SIZES(9001)},
         {SIZES(701, 37), SIZES(1)},
         {SIZES(2, 1, 4, 1, 3), SIZES(3, 1, 2, 1)},
+        {SIZES(2001, 2, 3), SIZES(2001, 1, 3)},
+        {SIZES(3, 301, 4, 2, 5), SIZES(301, 4, 1, 1)},
+        {SIZES(9, 70, 49), SIZES(70, 1)},
     };
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         for (int is_chain = 0; is_chain <= 1; is_chain++) {
@@ -117,6 +120,14 @@ TEST(tuned_pointwise, operands_have_any_strides)
         value scale = fixture_weight(&f, SIZES(channels, 1, 1));
         fixture_check(&f, ir_add(ir_multiply(image, scale), backwards));
     }
+}
+
+TEST(tuned_pointwise, a_transposed_operand_is_read_in_tiles)
+{
+    fixture f = {0};
+    fixture_open(&f, "transposed");
+    value x = fixture_input(&f, SIZES(2, 301, 203));
+    fixture_check(&f, ir_subtract(x, ir_transpose(fixture_input(&f, SIZES(2, 203, 301)))));
 }
 
 TEST(tuned_pointwise, bools_mix_with_floats)
@@ -159,14 +170,6 @@ TEST(tuned_pointwise, overwrites_no_operand_that_is_still_needed)
         value y = ir_softmax(ir_times(ir_add(x, others[which]), 100), 1);
         fixture_check(&f, ir_softmax(ir_times(which == 0 ? ir_add(y, x) : y, 100), 1));
     }
-}
-
-TEST(tuned_pointwise, other_types_fall_back)
-{
-    fixture f = {.expects_fallback = true};
-    fixture_open(&f, "int32");
-    value x = fixture_typed_input(&f, ONR_TYPE_INT32, SIZES(19));
-    fixture_check(&f, ir_multiply(x, x));
 }
 
 TEST(tuned_pointwise, sines_keep_their_digits_near_far_zeros)

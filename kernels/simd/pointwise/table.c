@@ -1,0 +1,66 @@
+/* One instruction set's table of loops over elements of any type, and the shortest of them. */
+#include "kernels/simd/pointwise/row_loop.h"
+
+void FOR_ISA(apply_to_rows)(const pointwise_job *job, const row_form *form, row_function *along_row)
+{
+    const double *scalars = job->scalars;
+    const bool has_doubles = form->lane_size == sizeof(double);
+    apply_to_rows(job, *form, along_row,
+                  has_doubles ? (vector_bits)splat_double(scalars[0])
+                              : (vector_bits)splat((float)scalars[0]),
+                  has_doubles ? (vector_bits)splat_double(scalars[1])
+                              : (vector_bits)splat((float)scalars[1]));
+}
+
+static pointwise_loop *loop_for(opcode op, onr_type type)
+{
+    if (op == OP_WHERE || type == ONR_TYPE_BOOL || type_is_integer(type)) {
+        const bool is_signed = type_is_integer(type) && !type_is_unsigned(type);
+        return FOR_ISA(integer_loop)(op, onr_type_size(type), is_signed);
+    }
+    if (type == ONR_TYPE_FLOAT64) {
+        return FOR_ISA(float64_loops)[op];
+    }
+    return type == ONR_TYPE_FLOAT32 ? FOR_ISA(pointwise_loops)[op] : NULL;
+}
+
+static void count_from(int64_t *target, int64_t first, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        target[i] = first + i;
+    }
+}
+
+INLINE void repeat_of_size(int size, char *target, const char *source, int64_t source_stride,
+                           int64_t count, int64_t repeats)
+{
+    const int64_t length = repeats * size;
+    for (int64_t i = 0; i < count; i++, target += length) {
+        const vector_bits x = splat_element(source + i * source_stride * size, size);
+        int64_t done = 0;
+        do {
+            store_elements(target + done, x, 1, VECTOR_BYTES, VECTOR_BYTES);
+            done += VECTOR_BYTES;
+        } while (done < length);
+    }
+}
+
+static void repeat(int size, void *target, const void *source, int64_t source_stride, int64_t count,
+                   int64_t repeats)
+{
+    switch (size) {
+    case 1:
+        repeat_of_size(1, target, source, source_stride, count, repeats);
+        break;
+    case 2:
+        repeat_of_size(2, target, source, source_stride, count, repeats);
+        break;
+    case 4:
+        repeat_of_size(4, target, source, source_stride, count, repeats);
+        break;
+    default:
+        repeat_of_size(8, target, source, source_stride, count, repeats);
+    }
+}
+
+const element_loops FOR_ISA(element_loops) = {FOR_ISA(convert), loop_for, count_from, repeat};
