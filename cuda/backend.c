@@ -63,8 +63,7 @@ static bool has_kernel(const backend *self, value x)
 static bool can_fuse(const backend *self, value x)
 {
     (void)self;
-    (void)x;
-    return true;
+    return x->is.op != OP_IOTA;
 }
 
 /* The libraries' own epilogues cover few fused groups, and narrow the choice of algorithm. */

@@ -83,6 +83,8 @@ kernels_sources = \
 	kernels/pointwise/loops.h \
 	kernels/pointwise/program.h \
 	kernels/pointwise/run.c \
+	kernels/pointwise/sizes.c \
+	kernels/pointwise/step.c \
 	kernels/reference/kernels.h \
 	kernels/reference/movement.c \
 	kernels/reference/number.c \
@@ -142,9 +144,17 @@ simd_sources = \
 	kernels/simd/math/math.h \
 	kernels/simd/microkernel.h \
 	kernels/simd/pointwise/convert.c \
+	kernels/simd/pointwise/division.h \
+	kernels/simd/pointwise/double_math.h \
 	kernels/simd/pointwise/doubles.h \
 	kernels/simd/pointwise/float32.c \
+	kernels/simd/pointwise/float64.c \
+	kernels/simd/pointwise/integer_rows.h \
+	kernels/simd/pointwise/integers.c \
 	kernels/simd/pointwise/narrow_floats.h \
+	kernels/simd/pointwise/real_rows.h \
+	kernels/simd/pointwise/row_loop.h \
+	kernels/simd/pointwise/table.c \
 	kernels/simd/pointwise/widths.h \
 	kernels/simd/recurrent.c \
 	kernels/simd/reduce.c \

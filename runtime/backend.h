@@ -36,7 +36,7 @@ struct backend {
     /* Whether a composite is lowered whole. If not, it is decomposed. */
     bool (*has_kernel)(const backend *self, value composite);
 
-    /* Whether this pointwise or cast node may be a member of a group. */
+    /* Whether this pointwise, cast or iota node may be a member of a group. */
     bool (*can_fuse)(const backend *self, value x);
 
     /* Whether this node may be an anchor with members. */

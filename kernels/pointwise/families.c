@@ -8,7 +8,6 @@ const family pointwise_families[] = {
     {OP_FLIP_SIGN, lower_int8_pointwise, .takes_any_type = true},
     {OP_LOOK_UP, lower_int8_pointwise, .takes_any_type = true},
     {OP_QUANTIZED_POINTWISE, lower_int8_pointwise, .takes_any_type = true},
-    {OP_IOTA, lower_iota, .takes_any_type = true},
     {OP_SIZES, lower_sizes, .takes_any_type = true},
     {0},
 };

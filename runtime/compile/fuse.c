@@ -37,7 +37,7 @@ static void find_heads(const value_list *order, const backend *target, usage *no
 
 static bool can_be_member(const compiler *how, value x)
 {
-    return (is_pointwise(x->is.op) || x->is.op == OP_CAST) &&
+    return (is_pointwise(x->is.op) || x->is.op == OP_CAST || x->is.op == OP_IOTA) &&
            how->backend->can_fuse(how->backend, x);
 }
 

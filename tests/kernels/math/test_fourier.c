@@ -37,7 +37,7 @@ TEST(fourier, every_radix_and_the_chirp_follow_the_definition)
     for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
         const int64_t length = lengths[i / 2];
         const bool is_partial = i % 2;
-        fixture f = {.expects_zeros = true, .absolute = 2e-13, .expects_fallback = true};
+        fixture f = {.expects_zeros = true, .absolute = 2e-13};
         fixture_open(&f, "length %d, form %zu", (int)length, i % 2);
         const int64_t parts = is_partial && i % 4 == 1 ? 1 : 2;
         const sizes stored = SIZES(parts, is_partial ? (length + 1) / 2 : length, 3);

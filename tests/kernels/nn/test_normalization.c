@@ -40,7 +40,7 @@ TEST(tuned_norm, rows_of_any_length)
 
 TEST(tuned_norm, a_large_mean_costs_no_accuracy)
 {
-    fixture f = {.absolute = 3e-6, .expects_fallback = true, .expected_kernel = "norm"};
+    fixture f = {.absolute = 3e-6, .expected_kernel = "norm"};
     fixture_open(&f, "large mean");
     value x = fixture_input(&f, SIZES(5, 389));
     for (int i = 0; i < 5 * 389; i++) {

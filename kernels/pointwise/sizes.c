@@ -1,12 +1,6 @@
-/* The steps that make integers from sizes alone. */
-#include "kernels/pointwise/loops.h"
+/* The step that writes symbolic sizes as a tensor. */
+#include "base/tensor/types.h"
 #include "kernels/pointwise/program.h"
-
-void lower_iota(const simd *isa, lowering *l, const group *fused)
-{
-    lower_pointwise(
-        isa, l, &(group){.result = fused->result, .member_count = 1, .members = {fused->result}});
-}
 
 static onr_status run_sizes(const kernel_call *call)
 {
