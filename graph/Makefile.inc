@@ -57,6 +57,7 @@ graph_sources = \
 	graph/ops/markers.c \
 	graph/ops/matmul.c \
 	graph/ops/pad_concat.c \
+	graph/ops/padding.h \
 	graph/ops/pointwise.c \
 	graph/ops/pointwise.def \
 	graph/ops/pointwise.h \

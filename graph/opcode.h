@@ -104,9 +104,10 @@ typedef enum opcode {
     OP_MAX_POOL_TANGENT,  /* x, t shaped as x. Takes t from where each window's first maximum is. */
 
     /* Composites: each has a decomposition, and a back end may have a kernel. */
-    OP_SOFTMAX,     /* x. Integers: axis. */
-    OP_LOG_SOFTMAX, /* x. Integers: axis. */
-    OP_RESAMPLE,    /* See graph/composites/resampling.h, for the next too. Integers: axis. */
+    OP_SOFTMAX,         /* x. Integers: axis. */
+    OP_LOG_SOFTMAX,     /* x. Integers: axis. */
+    OP_PAD_FROM_INSIDE, /* x. Integers: a pad_mode. Sizes: as for OP_PAD. */
+    OP_RESAMPLE,        /* See graph/composites/resampling.h, for the next too. Integers: axis. */
     OP_SAMPLE,
     OP_LAYER_NORM, /* x [..., n], scale [n], bias [n]. Doubles: epsilon. */
     OP_RMS_NORM,   /* x [..., n], scale [n]. Doubles: epsilon. */

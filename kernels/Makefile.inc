@@ -21,14 +21,22 @@ kernels_sources = \
 	kernels/conv/winograd_patches.h \
 	kernels/data/copy.c \
 	kernels/data/copy.h \
+	kernels/data/copy_matrix.c \
 	kernels/data/families.c \
 	kernels/data/gather.c \
+	kernels/data/lookups.c \
+	kernels/data/lookups.h \
 	kernels/data/loops.h \
 	kernels/data/lowerings.h \
+	kernels/data/moves.h \
+	kernels/data/ordering.c \
 	kernels/data/pad_concat.c \
 	kernels/data/random.c \
 	kernels/data/reduction.c \
+	kernels/data/scan.c \
 	kernels/data/scatter.c \
+	kernels/data/sort.c \
+	kernels/data/sort.h \
 	kernels/families.c \
 	kernels/families.h \
 	kernels/gemm/bf16/bf16.h \
@@ -115,7 +123,10 @@ simd_sources = \
 	kernels/simd/data/combine.c \
 	kernels/simd/data/lanes.h \
 	kernels/simd/data/loops.h \
+	kernels/simd/data/offsets.c \
+	kernels/simd/data/order.c \
 	kernels/simd/data/random.c \
+	kernels/simd/data/scan.c \
 	kernels/simd/data/table.c \
 	kernels/simd/depthwise.c \
 	kernels/simd/dot_product.h \

@@ -19,6 +19,8 @@ runtime_sources = \
 	runtime/compile/placement.h \
 	runtime/compile/plan.c \
 	runtime/compile/plan.h \
+	runtime/compile/reversed.c \
+	runtime/compile/reversed.h \
 	runtime/compile/weights.c \
 	runtime/compile/weights.h \
 	runtime/describe.c \

@@ -73,7 +73,7 @@ onr_plan_step describe_step(const binding *b, size_t index)
         .seconds = bound->seconds,
         .calls = bound->timed_calls,
     };
-    if (anchor && source->group->source) {
+    if (anchor && source->group->source && source->group->source->anchor) {
         described.flops += count_flops(b, source->group->source->anchor);
     }
     const binding *body = loop_step_body(source, &bound->call);

@@ -1,12 +1,13 @@
 /* Pad and concat: the data movement that cannot be a view. */
 #include "graph/build.h"
+#include "graph/ops/padding.h"
 #include "graph/rules.h"
 
 /* ---- Pad ---- */
 
 static void infer_pad(node *n)
 {
-    (void)require_same_type(operand(n, 0), operand(n, 1));
+    (void)require_same_type(operand(n, 0), operand(n, n->is.operand_count - 1));
     int rank = n->shape.rank;
     for (int axis = 0; axis < rank; axis++) {
         dim pads = dim_add(n->is.sizes[axis], n->is.sizes[rank + axis]);
@@ -68,6 +69,83 @@ value ir_delay(value x, int axis, double first)
     }
     return ir_slice(ir_pad(x, before, after, ir_scalar(x, first)), axis, zero, x->shape.sizes[axis],
                     1);
+}
+
+/* ---- Padding from inside ---- */
+
+/* The position within an axis of `size` that each position of the padded axis takes. */
+static value pad_sources(graph *g, pad_mode mode, dim size, dim before, dim after)
+{
+    value positions =
+        ir_subtract(ir_iota(g, dim_add(size, dim_add(before, after))), ir_size(g, before));
+    if (mode == PAD_EDGE) {
+        return ir_binary(OP_MINIMUM, ir_binary(OP_MAXIMUM, positions, ir_scalar(positions, 0)),
+                         ir_size(g, dim_plus(size, -1)));
+    }
+    if (mode == PAD_WRAP) {
+        /* A negative remainder counts from the end. */
+        return ir_binary(OP_REMAINDER, positions, ir_size(g, size));
+    }
+    value period = ir_size(g, dim_maximum(dim_times(dim_plus(size, -1), 2), g->dims->one));
+    value phase = ir_binary(OP_REMAINDER, ir_unary(OP_ABS, positions), period);
+    return ir_binary(OP_MINIMUM, phase, ir_subtract(period, phase));
+}
+
+static value pad_by_gathers(value x, pad_mode mode, const dim *pads)
+{
+    const int rank = x->shape.rank;
+    for (int axis = 0; axis < rank; axis++) {
+        if (!dim_is_always(pads[axis], 0) || !dim_is_always(pads[rank + axis], 0)) {
+            value sources =
+                pad_sources(x->graph, mode, x->shape.sizes[axis], pads[axis], pads[rank + axis]);
+            x = ir_gather(x, axis, 1, &sources);
+        }
+    }
+    return x;
+}
+
+static value decompose_pad(value n)
+{
+    return pad_by_gathers(operand(n, 0), (pad_mode)n->is.integers[0], n->is.sizes);
+}
+
+const rules pad_from_inside_rules = {.name = "pad_from_inside",
+                                     .infer = infer_pad,
+                                     .decompose = decompose_pad,
+                                     .integers_label = "mode",
+                                     .sizes_label = "pads",
+                                     .jvp = linear_jvp,
+                                     .vjp = vjp_by_decomposition};
+
+value ir_pad_from_inside(value x, pad_mode mode, const dim *before, const dim *after)
+{
+    const int rank = x->shape.rank;
+    dim zero = dim_constant(x->graph->dims, 0);
+    dim pads[2 * MAX_RANK];
+    bool adds_any = false;
+    bool has_elements = true;
+    for (int axis = 0; axis < rank; axis++) {
+        dim cropped = dim_add(dim_minimum(before[axis], zero), dim_minimum(after[axis], zero));
+        dim size = dim_add(x->shape.sizes[axis], cropped);
+        x = ir_slice(x, axis, dim_times(dim_minimum(before[axis], zero), -1), size, 1);
+        pads[axis] = dim_maximum(before[axis], zero);
+        pads[rank + axis] = dim_maximum(after[axis], zero);
+        if (pads[axis] != zero || pads[rank + axis] != zero) {
+            adds_any = true;
+            has_elements &= !dim_is(size, 0);
+        }
+    }
+    /* Where there is nothing to pad with, a gather fails the run. */
+    if (!adds_any || !has_elements) {
+        return pad_by_gathers(x, mode, pads);
+    }
+    return ir_node(x->graph, &(recipe){.op = OP_PAD_FROM_INSIDE,
+                                       .operand_count = 1,
+                                       .operands = &x,
+                                       .integer_count = 1,
+                                       .integers = &(int64_t){mode},
+                                       .size_count = 2 * rank,
+                                       .sizes = pads});
 }
 
 /* ---- Concat ---- */

@@ -1,237 +1,141 @@
+/* A copy between views as loops in the order of the target's memory. Two of them are cut into
+ * tiles, and a work item is one matrix of those. */
 #include "kernels/data/copy.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/arithmetic.h"
+#include "kernels/data/moves.h"
 #include "kernels/loop_nest.h"
 
-#define INLINE static inline __attribute__((always_inline))
-
 enum {
-    ITEM_ELEMENTS = 4096,
-    /* The width of a block of a transpose, so that both sides use whole cache lines. */
-    TRANSPOSED_COLUMNS = 32
+    ITEM_BYTES = 16384,
+    LONGEST_RUN = 1 << 18, /* In bytes. */
+    /* The width of a tile of a transpose, so that both sides use whole cache lines. */
+    TRANSPOSED_BYTES = 128,
+    SMALL_MATRIX = 32
 };
 
-/* Every processor that we build for has vectors this wide, and they keep up with its caches. */
-typedef uint32_t quad __attribute__((vector_size(16)));
+/* Steps are in bytes. */
+typedef struct loop {
+    int64_t count;
+    int64_t target_step;
+    int64_t source_step;
+    int64_t tile;
+} loop;
 
-#ifdef __clang__
-#define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
-#else
-#define SHUFFLE(x, y, ...) __builtin_shuffle(x, y, (quad){__VA_ARGS__})
-#endif
-
-static matrix transposed(matrix m)
-{
-    return (matrix){m.data, m.column_stride, m.row_stride};
-}
-
-static matrix matrix_from(matrix m, int64_t size, int64_t row, int64_t column)
-{
-    m.data += (row * m.row_stride + column * m.column_stride) * size;
-    return m;
-}
-
-INLINE void copy_elements(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source)
-{
-    for (int64_t row = 0; row < rows; row++) {
-        char *to = matrix_from(target, size, row, 0).data;
-        const char *from = matrix_from(source, size, row, 0).data;
-#pragma GCC unroll 4
-        for (int64_t column = 0; column < columns; column++) {
-            memcpy(to + column * target.column_stride * size,
-                   from + column * source.column_stride * size, (size_t)size);
-        }
-    }
-}
-
-static void copy_strided(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source)
-{
-    if (columns < 8 && columns < rows) {
-        int64_t longer = rows;
-        rows = columns;
-        columns = longer;
-        target = transposed(target);
-        source = transposed(source);
-    }
-    switch (size) {
-    case 1:
-        copy_elements(1, rows, columns, target, source);
-        break;
-    case 2:
-        copy_elements(2, rows, columns, target, source);
-        break;
-    case 4:
-        copy_elements(4, rows, columns, target, source);
-        break;
-    case 8:
-        copy_elements(8, rows, columns, target, source);
-        break;
-    default:
-        copy_elements(16, rows, columns, target, source);
-    }
-}
-
-/* The strides are in bytes. */
-INLINE void transpose_quads(char *target, int64_t target_stride, const char *source,
-                            int64_t source_stride)
-{
-    quad in[4];
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; i++) {
-        memcpy(&in[i], source + i * source_stride, sizeof(quad));
-    }
-    const quad low[2] = {SHUFFLE(in[0], in[1], 0, 4, 1, 5), SHUFFLE(in[2], in[3], 0, 4, 1, 5)};
-    const quad high[2] = {SHUFFLE(in[0], in[1], 2, 6, 3, 7), SHUFFLE(in[2], in[3], 2, 6, 3, 7)};
-    const quad out[4] = {SHUFFLE(low[0], low[1], 0, 1, 4, 5), SHUFFLE(low[0], low[1], 2, 3, 6, 7),
-                         SHUFFLE(high[0], high[1], 0, 1, 4, 5),
-                         SHUFFLE(high[0], high[1], 2, 3, 6, 7)};
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; i++) {
-        memcpy(target + i * target_stride, &out[i], sizeof(quad));
-    }
-}
-
-/* The target is contiguous along its rows, and the source down its columns. */
-static void transpose_words(int64_t rows, int64_t columns, matrix target, matrix source)
-{
-    const int64_t size = sizeof(uint32_t);
-    const int64_t whole_rows = rows / 4 * 4;
-    const int64_t whole_columns = columns / 4 * 4;
-    for (int64_t row = 0; row < whole_rows; row += 4) {
-        for (int64_t column = 0; column < whole_columns; column += 4) {
-            transpose_quads(matrix_from(target, size, row, column).data, target.row_stride * size,
-                            matrix_from(source, size, row, column).data,
-                            source.column_stride * size);
-        }
-    }
-    copy_strided(size, whole_rows, columns - whole_columns,
-                 matrix_from(target, size, 0, whole_columns),
-                 matrix_from(source, size, 0, whole_columns));
-    copy_strided(size, rows - whole_rows, columns, matrix_from(target, size, whole_rows, 0),
-                 matrix_from(source, size, whole_rows, 0));
-}
-
-/* For a length of at least a quad. A call to memcpy() would cost more than a short row does. */
-INLINE void copy_row(char *target, const char *source, int64_t length)
-{
-    const int64_t step = sizeof(quad);
-    if (length > 16 * step) {
-        memcpy(target, source, (size_t)length);
-        return;
-    }
-    for (int64_t done = 0; done < length; done += step) {
-        int64_t at = smaller(done, length - step);
-        memcpy(target + at, source + at, sizeof(quad));
-    }
-}
-
-/* Each row of the source is one element, repeated. */
-static void fill_rows(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source)
-{
-    const int64_t step = sizeof(quad);
-    const int64_t length = columns * size;
-    quad pattern = {0};
-    for (int64_t row = 0; row < rows; row++) {
-        if (row == 0 || source.row_stride != 0) {
-            copy_strided(size, 1, step / size, (matrix){(char *)&pattern, 0, 1},
-                         matrix_from(source, size, row, 0));
-        }
-        char *to = matrix_from(target, size, row, 0).data;
-        for (int64_t done = 0; done < length; done += step) {
-            memcpy(to + smaller(done, length - step), &pattern, sizeof pattern);
-        }
-    }
-}
-
-void copy_matrix(size_t element_size, int64_t rows, int64_t columns, matrix target, matrix source)
-{
-    const int64_t size = (int64_t)element_size;
-    const bool has_rows = target.column_stride == 1 && columns * size >= (int64_t)sizeof(quad);
-    if (has_rows && source.column_stride == 1) {
-        for (int64_t row = 0; row < rows; row++) {
-            copy_row(matrix_from(target, size, row, 0).data, matrix_from(source, size, row, 0).data,
-                     columns * size);
-        }
-    } else if (has_rows && source.column_stride == 0) {
-        fill_rows(size, rows, columns, target, source);
-    } else if (has_rows && source.row_stride == 1 && size == sizeof(uint32_t)) {
-        transpose_words(rows, columns, target, source);
-    } else {
-        copy_strided(size, rows, columns, target, source);
-    }
-}
-
-/* A copy as outer loops around a matrix, which is cut into work items. */
 typedef struct copy_job {
-    view views[2];
-    loop_nest outer;
-    int row_axis;
-    int column_axis;
-    int64_t rows;
-    int64_t columns;
-    int64_t item_rows;
-    int64_t item_columns;
+    char *target;
+    char *source;
+    int64_t size; /* Of an element, or of a short run of them. */
+    int rank;
+    loop loops[MAX_RANK + 2]; /* The outermost first. The last runs along a matrix's rows. */
+    int row_loop;
 } copy_job;
-
-static matrix item_in(const copy_job *c, const view *v, int64_t outer, int64_t row, int64_t column)
-{
-    const int64_t size = (int64_t)onr_type_size(c->views->type);
-    matrix whole = {(char *)v->data + loop_nest_offset(&c->outer, v, outer) * size,
-                    v->strides[c->row_axis], v->strides[c->column_axis]};
-    return matrix_from(whole, size, row, column);
-}
 
 static void copy_items(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const copy_job *c = argument;
-    const int64_t across = divide_up(c->columns, c->item_columns);
-    const int64_t down = divide_up(c->rows, c->item_rows);
+    const int last = c->rank - 1;
+    const loop *rows = &c->loops[c->row_loop];
+    const loop *columns = &c->loops[last];
+    int64_t position[MAX_RANK + 2] = {0};
+    for (int64_t i = last, rest = first; rest > 0; i--) {
+        const int64_t tiles = divide_up(c->loops[i].count, c->loops[i].tile);
+        position[i] = rest % tiles * c->loops[i].tile;
+        rest /= tiles;
+    }
     for (int64_t index = first; index < end; index++) {
-        int64_t column = index % across * c->item_columns;
-        int64_t row = index / across % down * c->item_rows;
-        int64_t outer = index / across / down;
-        copy_matrix(onr_type_size(c->views->type), smaller(c->item_rows, c->rows - row),
-                    smaller(c->item_columns, c->columns - column),
-                    item_in(c, &c->views[0], outer, row, column),
-                    item_in(c, &c->views[1], outer, row, column));
-    }
-}
-
-static void swap_numbers(int64_t *pair)
-{
-    int64_t first = pair[0];
-    pair[0] = pair[1];
-    pair[1] = first;
-}
-
-/* Puts the axes in the order of the target's memory. */
-static void sort_axes(view *target, view *source)
-{
-    for (int sorted = 1; sorted < target->rank; sorted++) {
-        for (int axis = sorted - 1;
-             axis >= 0 && llabs(target->strides[axis]) < llabs(target->strides[axis + 1]); axis--) {
-            swap_numbers(&target->shape[axis]);
-            swap_numbers(&target->strides[axis]);
-            swap_numbers(&source->strides[axis]);
+        matrix target = {c->target, rows->target_step, columns->target_step};
+        matrix source = {c->source, rows->source_step, columns->source_step};
+        for (int i = 0; i <= last; i++) {
+            target.data += position[i] * c->loops[i].target_step;
+            source.data += position[i] * c->loops[i].source_step;
+        }
+        copy_bytes(c->size, smaller(rows->tile, rows->count - position[c->row_loop]),
+                   smaller(columns->tile, columns->count - position[last]), target, source);
+        for (int i = last; i >= 0 && (position[i] += c->loops[i].tile) >= c->loops[i].count; i--) {
+            position[i] = 0;
         }
     }
 }
 
-/* Makes the loop along which the source is contiguous the innermost, if there is one. */
-static void follow_source(loop_nest *loops, const view *source)
+axis_order order_in_memory(const view *v)
 {
-    for (int loop = 0; loop + 1 < loops->rank; loop++) {
-        int axis = loops->axes[loop];
-        if (source->strides[axis] == 1) {
-            loops->axes[loop] = loops->axes[loop + 1];
-            loops->axes[loop + 1] = axis;
-            swap_numbers(&loops->sizes[loop]);
+    axis_order order = order_row_major();
+    for (int axis = 1; axis < v->rank; axis++) {
+        int place = axis;
+        for (; place > 0 && llabs(v->strides[order.axes[place - 1]]) < llabs(v->strides[axis]);
+             place--) {
+            order.axes[place] = order.axes[place - 1];
+        }
+        order.axes[place] = axis;
+    }
+    return order;
+}
+
+/* Adds a loop inside the others, going up in the target. */
+static void add_loop(copy_job *c, loop next)
+{
+    if (next.target_step < 0) {
+        c->target += (next.count - 1) * next.target_step;
+        c->source += (next.count - 1) * next.source_step;
+        next = (loop){next.count, -next.target_step, -next.source_step, 1};
+    }
+    const loop *outer = &c->loops[c->rank - 1];
+    if (outer->target_step == next.count * next.target_step &&
+        outer->source_step == next.count * next.source_step) {
+        next.count *= c->loops[--c->rank].count;
+    }
+    c->loops[c->rank++] = next;
+}
+
+/* Two loops of one step come first, so that there is always a matrix. */
+static void find_loops(copy_job *c, const view *target, const view *source)
+{
+    const axis_order order = order_in_memory(target);
+    c->loops[0] = c->loops[1] = (loop){1, -1, -1, 1};
+    c->rank = 2;
+    for (int place = 0; place < target->rank; place++) {
+        const int axis = order.axes[place];
+        if (target->shape[axis] > 1) {
+            add_loop(c, (loop){target->shape[axis], target->strides[axis] * c->size,
+                               source->strides[axis] * c->size, 1});
         }
     }
+    const loop *run = &c->loops[c->rank - 1];
+    if (run->target_step == c->size && run->source_step == c->size &&
+        run->count * c->size <= LONGEST_SHORT_MOVE) {
+        c->size *= run->count;
+        c->rank--;
+    }
+}
+
+/* The rows follow the source in a transpose. Otherwise they are the next loop, or the longest if
+ * that would make a tiny matrix. */
+static void choose_tiles(copy_job *c)
+{
+    loop *columns = &c->loops[c->rank - 1];
+    const bool jumps = llabs(columns->source_step) > c->size;
+    int longest = c->row_loop = c->rank - 2;
+    for (int i = c->rank - 2; i >= 0; i--) {
+        c->row_loop = jumps && c->loops[i].source_step == c->size ? i : c->row_loop;
+        longest = c->loops[i].count > c->loops[longest].count ? i : longest;
+    }
+    if (c->loops[c->row_loop].count * columns->count < SMALL_MATRIX &&
+        c->size * columns->count <= LONGEST_SHORT_MOVE) {
+        c->row_loop = longest;
+    }
+    loop *rows = &c->loops[c->row_loop];
+    const int64_t elements = ITEM_BYTES / c->size;
+    columns->tile = LONGEST_RUN / c->size;
+    if (jumps && rows->source_step == c->size) {
+        columns->tile = round_up(larger(TRANSPOSED_BYTES / c->size, elements / rows->count), 16);
+    }
+    columns->tile = smaller(columns->tile, columns->count);
+    rows->tile = divide_up(elements, columns->tile);
+    rows->tile = smaller(jumps ? round_up(rows->tile, 16) : rows->tile, rows->count);
 }
 
 void copy_view(const view *target, const view *source, pool *workers)
@@ -239,21 +143,19 @@ void copy_view(const view *target, const view *source, pool *workers)
     if (view_count(target) == 0) {
         return;
     }
-    copy_job c = {.views = {*target, *source}};
-    sort_axes(&c.views[0], &c.views[1]);
-    c.outer = loop_nest_over(c.views->shape, target->rank, c.views, 2);
-    c.columns = loop_nest_pop(&c.outer, &c.column_axis);
-    bool transposes = llabs(c.views[1].strides[c.column_axis]) > 1;
-    if (transposes) {
-        follow_source(&c.outer, &c.views[1]);
+    copy_job c;
+    c.target = target->data;
+    c.source = source->data;
+    c.size = (int64_t)onr_type_size(target->type);
+    find_loops(&c, target, source);
+    choose_tiles(&c);
+    int64_t count = 1;
+    int64_t bytes = c.size;
+    for (int i = 0; i < c.rank; i++) {
+        count *= divide_up(c.loops[i].count, c.loops[i].tile);
+        bytes *= c.loops[i].tile;
     }
-    c.rows = loop_nest_pop(&c.outer, &c.row_axis);
-    transposes &= c.rows > 1 && c.views[1].strides[c.row_axis] == 1;
-    c.item_columns = smaller(c.columns, transposes ? TRANSPOSED_COLUMNS : 4 * ITEM_ELEMENTS);
-    c.item_rows = smaller(c.rows, round_up(divide_up(ITEM_ELEMENTS, c.item_columns), 4));
-    const int64_t count = loop_nest_count(&c.outer) * divide_up(c.rows, c.item_rows) *
-                          divide_up(c.columns, c.item_columns);
-    run_ranges(workers, count, c.item_rows * c.item_columns, copy_items, &c);
+    run_ranges(workers, count, divide_up(bytes, sizeof(float)), copy_items, &c);
 }
 
 view view_slice(const view *whole, int axis, int64_t start, int64_t count)
@@ -262,22 +164,6 @@ view view_slice(const view *whole, int axis, int64_t start, int64_t count)
     part.data = (char *)part.data + start * part.strides[axis] * (int64_t)onr_type_size(part.type);
     part.shape[axis] = count;
     return part;
-}
-
-void copy_padded(const view *target, const view *source, const int64_t *before, const void *filler,
-                 pool *workers)
-{
-    const view fill = {.data = (void *)filler};
-    view inside = *target;
-    for (int axis = 0; axis < inside.rank; axis++) {
-        const int64_t end = before[axis] + source->shape[axis];
-        const view head = view_slice(&inside, axis, 0, before[axis]);
-        const view tail = view_slice(&inside, axis, end, inside.shape[axis] - end);
-        copy_view(&head, &fill, workers);
-        copy_view(&tail, &fill, workers);
-        inside = view_slice(&inside, axis, before[axis], source->shape[axis]);
-    }
-    copy_view(&inside, source, workers);
 }
 
 static onr_status run_copy(const kernel_call *call)

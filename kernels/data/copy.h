@@ -13,6 +13,12 @@ typedef struct matrix {
 
 void copy_matrix(size_t element_size, int64_t rows, int64_t columns, matrix target, matrix source);
 
+/* The same with strides that count bytes, and elements of any size. */
+void copy_bytes(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source);
+
+/* From the longest stride to the shortest. */
+axis_order order_in_memory(const view *v);
+
 /* The shape and the type are the target's. `workers` may be NULL. */
 void copy_view(const view *target, const view *source, pool *workers);
 

@@ -9,10 +9,17 @@ group_lowering lower_concat;
 group_lowering lower_pad;
 group_lowering lower_gather;
 group_lowering lower_reduction;
-group_lowering lower_scatter_add;
+group_lowering lower_scatter;
+group_lowering lower_check_labels;
+group_lowering lower_ordering;
+group_lowering lower_scan;
 group_lowering lower_random;
 
-bool accepts_scatter_add(value x);
+bool sorts_bools(value x);
+
+/* Gathers and scatters whose indices are cast from int32, which the kernels read as they are. */
+bool has_widened_indices(value x);
+value read_narrow_indices(value x);
 
 /* Reductions that are computed in a wider type than their own. */
 bool needs_wider_reduction(value x);
@@ -25,6 +32,16 @@ bool is_term_of_norm(const group *source);
 /* That of a reduction or a scatter. */
 combination combination_for(opcode op);
 bool has_combine_loops(onr_type type, combination kind);
+
+/* Where the axis stands in this order. */
+static inline int place_in_order(const axis_order *order, int axis)
+{
+    int place = 0;
+    while (order->axes[place] != axis) {
+        place++;
+    }
+    return place;
+}
 
 /* The type of 32 bits or more that holds every value of this one. */
 static inline onr_type type_in_words(onr_type type)

@@ -11,6 +11,7 @@
 #include "kernels/data/lowerings.h"
 #include "kernels/loop_nest.h"
 #include "kernels/pointwise/loops.h"
+#include "kernels/reference/kernels.h"
 
 enum {
     /* A chunk of a contiguous line, and the most that is converted at a time. */
@@ -293,12 +294,22 @@ value widen_reduction(value x)
 {
     const axis_set axes = (axis_set)x->is.integers[0];
     value wide = ir_cast(operand(x, 0), accumulator_of(x));
-    if (onr_type_is_floating(x->type) || x->is.op != OP_REDUCE_MEAN) {
-        return ir_cast(ir_reduce(x->is.op, wide, axes), x->type);
+    const opcode op = x->is.op;
+    if (onr_type_is_floating(x->type)) {
+        return ir_cast(ir_reduce(op, wide, axes), x->type);
     }
-    dim count = dim_maximum(element_count_along(wide, axes), x->graph->dims->one);
-    return ir_cast(ir_divide(ir_reduce(OP_REDUCE_SUM, wide, axes), ir_size_like(wide, count)),
-                   x->type);
+    value y = ir_reduce(op == OP_REDUCE_MEAN ? OP_REDUCE_SUM : op, wide, axes);
+    if (op == OP_REDUCE_MEAN) {
+        y = ir_divide(
+            y, ir_size_like(y, dim_maximum(element_count_along(wide, axes), x->graph->dims->one)));
+    } else if (op == OP_REDUCE_MINIMUM) {
+        /* That of nothing is the highest value of the narrow type. */
+        y = ir_binary(OP_MINIMUM, y,
+                      ir_integer(x->graph, y->type, number_highest(x->type).integer));
+    } else if (op == OP_REDUCE_MAXIMUM) {
+        y = ir_binary(OP_MAXIMUM, y, ir_integer(x->graph, y->type, number_lowest(x->type).integer));
+    }
+    return ir_cast(y, x->type);
 }
 
 /* How a sum of x combines the elements of x's operand, or COMBINE_SUM if it cannot. */

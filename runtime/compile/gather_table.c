@@ -1,5 +1,6 @@
 #include "runtime/compile/gather_table.h"
 
+#include "base/tensor/types.h"
 #include "runtime/view.h"
 
 enum {
@@ -29,7 +30,8 @@ static onr_status fetch_picked_rows(paged_copy *rows, const kernel_call *call)
     int64_t position[MAX_RANK] = {0};
     onr_status status = ONR_OK;
     do {
-        const int64_t index = *(const int64_t *)view_element(indices, indices->rank, position);
+        int64_t index = 0;
+        load_integers(indices->type, view_element(indices, indices->rank, position), 1, 1, &index);
         if (index >= -row_count && index < row_count) {
             const int64_t offset = (index < 0 ? index + row_count : index) * stride;
             status = paged_copy_fetch(rows, first_row.start + offset, first_row.size);

@@ -21,6 +21,8 @@ backend_tests = \
 kernels_tests = $(backend_tests) \
 	tests/kernels/conv/test_winograd_outliers.c \
 	tests/kernels/data/elements.h \
+	tests/kernels/data/test_ordering.c \
+	tests/kernels/data/test_scan.c \
 	tests/kernels/gemm/test_bf16.c \
 	tests/kernels/gemm/test_block_quantized.c \
 	tests/kernels/gemm/test_gemv.c \

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/arithmetic.h"
+#include "graph/ops/padding.h"
 #include "onnx/trace/call.h"
 
 static value transpose(const call *c)
@@ -41,16 +42,32 @@ static dim slice_bound(dim index, dim size, dim lowest, dim highest)
     return dim_minimum(position, highest);
 }
 
-static value slice_axis(value x, int axis, dim start, dim end, int64_t step)
+/* A view's step is a number. One that comes from data would need a plan for each value, so unless
+ * it is 1 or -1 it makes the indices of a gather. */
+static value take_steps(value x, int axis, dim first, dim count, dim step)
+{
+    graph *g = x->graph;
+    if (dim_is_constant(step) || dim_is(step, 1) || dim_is(step, -1)) {
+        return ir_slice(x, axis, first, count, dim_value(step));
+    }
+    value places = ir_add(ir_multiply(ir_iota(g, count), ir_size(g, step)), ir_size(g, first));
+    return ir_gather(x, axis, 1, &places);
+}
+
+static value slice_axis(value x, int axis, dim start, dim end, dim step)
 {
     dim size = x->shape.sizes[axis];
     dim zero = dim_constant(size->table, 0);
-    dim highest = step > 0 ? size : dim_plus(size, -1);
+    const bool ascends = !dim_is_negative(step);
+    step = ascends ? dim_minimum(step, dim_plus(zero, MAX_ELEMENTS))
+                   : dim_maximum(step, dim_plus(zero, -MAX_ELEMENTS));
+    dim highest = ascends ? size : dim_plus(size, -1);
     dim first = slice_bound(start, size, zero, highest);
-    dim stop = slice_bound(end, size, step > 0 ? zero : dim_plus(zero, -1), highest);
-    dim span = dim_maximum(step > 0 ? dim_subtract(stop, first) : dim_subtract(first, stop), zero);
-    dim count = dim_divide_up(span, dim_plus(zero, step > 0 ? step : -step));
-    return ir_slice(x, axis, dim_maximum(first, zero), count, step);
+    dim stop = slice_bound(end, size, ascends ? zero : dim_plus(zero, -1), highest);
+    dim span = dim_maximum(ascends ? dim_subtract(stop, first) : dim_subtract(first, stop), zero);
+    dim count =
+        dim_divide_up(span, dim_maximum(dim_times(step, ascends ? 1 : -1), size->table->one));
+    return take_steps(x, axis, dim_maximum(first, zero), count, step);
 }
 
 static value slice(const call *c)
@@ -69,11 +86,10 @@ static value slice(const call *c)
                           axes.count);
     }
     for (int i = 0; i < axes.count; i++) {
-        int64_t step = steps.is_given ? dim_value(steps.items[i]) : 1;
-        if (step == 0) {
+        dim step = steps.is_given ? steps.items[i] : constant_size(c, 1);
+        if (dim_is(step, 0)) {
             return graph_fail(c->graph, "a step is zero");
         }
-        step = larger(-MAX_ELEMENTS, smaller(step, MAX_ELEMENTS));
         x = slice_axis(x, axes.items[i], starts.items[i], ends.items[i], step);
     }
     return x;
@@ -129,46 +145,6 @@ static value split(const call *c)
 
 /* ---- Pad ---- */
 
-typedef enum pad_mode {
-    PAD_CONSTANT,
-    PAD_EDGE,
-    PAD_REFLECT,
-    PAD_WRAP
-} pad_mode;
-
-/* The position within an axis of `size` that each position of the padded axis takes. */
-static value pad_sources(graph *g, pad_mode mode, dim size, dim before, dim after)
-{
-    value positions =
-        ir_subtract(ir_iota(g, dim_add(size, dim_add(before, after))), ir_size(g, before));
-    if (mode == PAD_EDGE) {
-        return clamp(positions, ir_scalar(positions, 0), ir_size(g, dim_plus(size, -1)));
-    }
-    if (mode == PAD_WRAP) {
-        /* A negative remainder counts from the end. */
-        return ir_binary(OP_REMAINDER, positions, ir_size(g, size));
-    }
-    value period = ir_size(g, dim_maximum(dim_times(dim_plus(size, -1), 2), g->dims->one));
-    value phase = ir_binary(OP_REMAINDER, ir_unary(OP_ABS, positions), period);
-    return ir_binary(OP_MINIMUM, phase, ir_subtract(period, phase));
-}
-
-/* Negative pads crop first. */
-static value pad_from_inside(value x, pad_mode mode, int axis, dim before, dim after)
-{
-    dim zero = dim_constant(x->graph->dims, 0);
-    dim cropped = dim_add(dim_minimum(before, zero), dim_minimum(after, zero));
-    dim size = dim_add(x->shape.sizes[axis], cropped);
-    x = ir_slice(x, axis, dim_times(dim_minimum(before, zero), -1), size, 1);
-    before = dim_maximum(before, zero);
-    after = dim_maximum(after, zero);
-    if (dim_is_always(before, 0) && dim_is_always(after, 0)) {
-        return x;
-    }
-    value sources = pad_sources(x->graph, mode, size, before, after);
-    return ir_gather(x, axis, 1, &sources);
-}
-
 static value pad(const call *c)
 {
     value x = input(c, 0);
@@ -179,12 +155,6 @@ static value pad(const call *c)
     if (!exact_sizes_argument(c, c->opset < 2 ? "paddings" : "pads", 1, 2 * axes.count, pads)) {
         return &c->graph->invalid;
     }
-    if (mode != PAD_CONSTANT) {
-        for (int i = 0; i < axes.count; i++) {
-            x = pad_from_inside(x, mode, axes.items[i], pads[i], pads[axes.count + i]);
-        }
-        return x;
-    }
     dim before[MAX_RANK];
     dim after[MAX_RANK];
     for (int axis = 0; axis < MAX_RANK; axis++) {
@@ -193,6 +163,9 @@ static value pad(const call *c)
     for (int i = 0; i < axes.count; i++) {
         before[axes.items[i]] = pads[i];
         after[axes.items[i]] = pads[axes.count + i];
+    }
+    if (mode != PAD_CONSTANT) {
+        return ir_pad_from_inside(x, mode, before, after);
     }
     value filler =
         input(c, 2) ? as_scalar(input(c, 2)) : ir_scalar(x, floating_attribute(c, "value", 0));

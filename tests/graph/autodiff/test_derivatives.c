@@ -10,6 +10,7 @@
 #include "graph/composites/resampling.h"
 #include "graph/ops/fourier.h"
 #include "graph/ops/loop.h"
+#include "graph/ops/padding.h"
 #include "graph/ops/window.h"
 #include "graph/rules.h"
 #include "kernels/reference/reference.h"
@@ -183,6 +184,8 @@ static void check_movement(void)
     check("slice", ir_slice(ir_slice(x, 2, dim_plus(two, 2), two, -3), 1, one, two, 1));
     check("broadcast", ir_broadcast(X(0, 3, 1, 5), &wide));
     check("pad", ir_pad(x, (dim[]){one, minus_one, two}, (dim[]){minus_one, two, one}, X(1, 1)));
+    check("reflection", ir_pad_from_inside(x, PAD_REFLECT, (dim[]){one, minus_one, two},
+                                           (dim[]){minus_one, two, one}));
     check("concat", ir_concat(4, (value[]){x, X(1, 2, 1, 5), ir_full_like(x, 1), x}, 1));
     check("mark", ir_variable(x));
     check("relay", ir_relay(x, &x->shape));

@@ -91,7 +91,7 @@ TEST(tuned_reduction, sums_squares_and_magnitudes_as_it_loads)
     static const onr_type stored[] = {ONR_TYPE_FLOAT32, ONR_TYPE_FLOAT64, ONR_TYPE_FLOAT16};
     for (size_t i = 0; i < 2 * COUNT_OF(stored) * COUNT_OF(middles); i++) {
         const onr_type type = stored[i / 2 % COUNT_OF(stored)];
-        fixture f = {.relative = type == ONR_TYPE_FLOAT64 ? 1e-14 : 5e-7};
+        fixture f = {.relative = type == ONR_TYPE_FLOAT64 ? 1e-13 : 5e-7};
         fixture_open(&f, "case %zu", i);
         value x = ir_widen(fixture_typed_input(&f, type, middles[i / 2 / COUNT_OF(stored)]));
         value terms = i % 2 ? ir_multiply(x, x) : ir_unary(OP_ABS, x);

@@ -1,0 +1,85 @@
+#include "kernels/data/lookups.h"
+
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "kernels/data/loops.h"
+#include "runtime/faults.h"
+
+enum {
+    TILE_ELEMENTS = 16384
+};
+
+void lookups_open(lookups *all, const simd *isa, const kernel_call *call, const view *indexed,
+                  int first_index, int64_t block_elements)
+{
+    all->isa = isa;
+    all->node = call->node;
+    all->indexed = indexed;
+    all->indices = &call->views[first_index];
+    all->index_count = call->view_count - first_index;
+    all->count = view_count(all->indices);
+    all->outer =
+        loop_nest_over(all->indices->shape, all->indices->rank, all->indices, all->index_count);
+    all->columns = loop_nest_pop(&all->outer, &all->column_axis);
+    all->rows = loop_nest_pop(&all->outer, &all->row_axis);
+    const int64_t most = smaller(TILE_LOOKUPS, divide_up(TILE_ELEMENTS, block_elements));
+    all->tile_columns = smaller(all->columns, most);
+    all->tile_rows = smaller(all->rows, most / all->tile_columns);
+    all->tile_count = loop_nest_count(&all->outer) * divide_up(all->rows, all->tile_rows) *
+                      divide_up(all->columns, all->tile_columns);
+    atomic_init(&all->has_fault, false);
+}
+
+bool lookups_locate(lookups *all, int64_t index, lookup_tile *tile)
+{
+    const int64_t across = divide_up(all->columns, all->tile_columns);
+    const int64_t down = divide_up(all->rows, all->tile_rows);
+    const int64_t column = index % across * all->tile_columns;
+    const int64_t row = index / across % down * all->tile_rows;
+    const int64_t outer = index / across / down;
+    offset_job job = {tile->offsets, .rows = smaller(all->tile_rows, all->rows - row),
+                      .columns = smaller(all->tile_columns, all->columns - column)};
+    tile->first = (outer * all->rows + row) * all->columns + column;
+    tile->count = job.rows * job.columns;
+    memset(tile->offsets, 0, (size_t)tile->count * sizeof *tile->offsets);
+    for (int i = 0; i < all->index_count; i++) {
+        const view *indices = &all->indices[i];
+        const int axis = (int)all->node->is.integers[0] + i;
+        job.index_size = (int64_t)onr_type_size(indices->type);
+        job.row_stride = indices->strides[all->row_axis];
+        job.column_stride = indices->strides[all->column_axis];
+        const int64_t start = loop_nest_offset(&all->outer, indices, outer) + row * job.row_stride +
+                              column * job.column_stride;
+        job.indices = (const char *)indices->data + start * job.index_size;
+        job.limit = all->indexed->shape[axis];
+        job.stride = all->indexed->strides[axis] * (int64_t)onr_type_size(all->indexed->type);
+        if (!all->isa->data->add_offsets(&job)) {
+            atomic_store(&all->has_fault, true);
+            return false;
+        }
+    }
+    return true;
+}
+
+onr_status lookups_status(const lookups *all)
+{
+    if (!atomic_load(&all->has_fault)) {
+        return ONR_OK;
+    }
+    const view *first = all->indices;
+    const loop_nest loops = loop_nest_over(first->shape, first->rank, first, all->index_count);
+    for (int64_t lookup = 0; lookup < all->count; lookup++) {
+        for (int i = 0; i < all->index_count; i++) {
+            const view *indices = &all->indices[i];
+            const int axis = (int)all->node->is.integers[0] + i;
+            const int64_t size = all->indexed->shape[axis];
+            const int64_t index = key_at((int64_t)onr_type_size(indices->type), indices->data,
+                                         loop_nest_offset(&loops, indices, lookup));
+            if (index < -size || index >= size) {
+                return fail_for_index(all->node, index, axis, size);
+            }
+        }
+    }
+    return fail(ONR_ERROR_INPUT, "the indices changed while they were being read");
+}
