@@ -62,6 +62,8 @@ graph_sources = \
 	graph/ops/pointwise.def \
 	graph/ops/pointwise.h \
 	graph/ops/reduce.c \
+	graph/ops/sequence.c \
+	graph/ops/sequence.h \
 	graph/ops/source.c \
 	graph/ops/view.c \
 	graph/ops/window.c \

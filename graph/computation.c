@@ -44,15 +44,11 @@ static void translation_free(translation *t)
 
 /* ---- Extraction ---- */
 
-static value copy_as_input(translation *t, dim_copier *copier, value x, extraction *links)
+static value copy_as_input(translation *t, dim_copier *copier, value x, int64_t index)
 {
     shape s = x->shape;
     for (int axis = 0; axis < s.rank; axis++) {
         s.sizes[axis] = dim_copy(copier, s.sizes[axis]);
-    }
-    int64_t index = (int64_t)links->inputs.count;
-    if (!array_push(&links->inputs, x)) {
-        return graph_fail_memory(t->target);
     }
     return ir_input(t->target, index, x->type, &s);
 }
@@ -99,7 +95,11 @@ onr_status computation_extract(graph *source, const value *outputs, size_t count
         value x = t.order.items[i];
         bool is_input = x->is.op == OP_INPUT || (is_boundary && is_boundary(argument, x));
         graph_set_origin(t.target, x->origin);
-        value_list_append(&t.images, is_input ? copy_as_input(&t, &copier, x, links)
+        const int64_t index = (int64_t)links->inputs.count;
+        if (is_input && !array_push(&links->inputs, x)) {
+            graph_fail_memory(t.target);
+        }
+        value_list_append(&t.images, is_input ? copy_as_input(&t, &copier, x, index)
                                               : copy_node(&t, &copier, x));
     }
     for (size_t i = 0; i < count; i++) {
@@ -108,6 +108,39 @@ onr_status computation_extract(graph *source, const value *outputs, size_t count
     links->symbols = dim_copier_finish(&copier);
     translation_free(&t);
     return graph_status(copy->graph);
+}
+
+typedef struct numbering {
+    input_numbering *number_of;
+    void *argument;
+} numbering;
+
+static bool has_number(void *argument, value x)
+{
+    const numbering *inputs = argument;
+    return inputs->number_of(inputs->argument, x) >= 0;
+}
+
+value computation_import(graph *target, value x, input_numbering *number_of, void *argument)
+{
+    const origin *place = target->dims->origin;
+    translation t = {.target = target};
+    dim_copier copier = {.target = target->dims, .applies_merges = true, .keeps_symbols = true};
+    if (!walk_from(&x, 1, has_number, &(numbering){number_of, argument}, &t.order)) {
+        graph_fail_memory(target);
+    }
+    for (size_t i = 0; i < t.order.count && !graph_has_failed(target); i++) {
+        value next = t.order.items[i];
+        const int64_t index = number_of(argument, next);
+        graph_set_origin(target, next->origin);
+        value_list_append(&t.images, index >= 0 ? copy_as_input(&t, &copier, next, index)
+                                                : copy_node(&t, &copier, next));
+    }
+    value image = image_of(&t, x);
+    graph_set_origin(target, place);
+    (void)dim_copier_finish(&copier);
+    translation_free(&t);
+    return image;
 }
 
 void computation_free(computation *c)

@@ -25,6 +25,13 @@ onr_status computation_extract(graph *source, const value *outputs, size_t count
                                walk_boundary *is_boundary, void *argument, computation *copy,
                                extraction *links);
 
+/* The index of the input that stands for x, or -1 if x is to be copied. */
+typedef int64_t input_numbering(void *argument, value x);
+
+/* Copies x and what it depends on to a graph whose dims begin with the same symbols. Errors stick
+ * to the target, and the source is left as it is. */
+value computation_import(graph *target, value x, input_numbering *number_of, void *argument);
+
 void computation_free(computation *c);
 void extraction_free(extraction *links);
 

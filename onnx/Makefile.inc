@@ -20,6 +20,8 @@ onnx_sources = \
 	onnx/load/wire.c \
 	onnx/load/wire.h \
 	onnx/node_list.c \
+	onnx/ops/control/compact.c \
+	onnx/ops/control/compact.h \
 	onnx/ops/control/containers.c \
 	onnx/ops/control/control.c \
 	onnx/ops/control/loops.c \
@@ -102,10 +104,13 @@ onnx_sources = \
 	onnx/trace/attribute_text.h \
 	onnx/trace/call.c \
 	onnx/trace/call.h \
+	onnx/trace/frame.h \
 	onnx/trace/operators.c \
 	onnx/trace/operators.h \
 	onnx/trace/repeat.c \
 	onnx/trace/repeat.h \
+	onnx/trace/subgraphs.c \
+	onnx/trace/subgraphs.h \
 	onnx/trace/tracer.c \
 	onnx/weights/fingerprint.c \
 	onnx/weights/provenance.c \

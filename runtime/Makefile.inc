@@ -36,17 +36,30 @@ runtime_sources = \
 	runtime/execute/loop_step.h \
 	runtime/execute/mirror.c \
 	runtime/execute/mirror.h \
+	runtime/execute/replay.c \
+	runtime/execute/replay.h \
 	runtime/execute/session.c \
 	runtime/execute/session.h \
+	runtime/execute/slots.c \
+	runtime/execute/slots.h \
 	runtime/faults.h \
 	runtime/kernel.h \
 	runtime/trace/cache.c \
 	runtime/trace/cache.h \
+	runtime/trace/growth.c \
+	runtime/trace/growth.h \
 	runtime/trace/layout.c \
 	runtime/trace/layout.h \
+	runtime/trace/liveness.c \
+	runtime/trace/liveness.h \
 	runtime/trace/segment.c \
 	runtime/trace/segment.h \
+	runtime/trace/state.c \
+	runtime/trace/state.h \
+	runtime/trace/subroutine.c \
+	runtime/trace/subroutine.h \
 	runtime/trace/trace.c \
 	runtime/trace/trace.h \
+	runtime/trace/tracing.h \
 	runtime/view.c \
 	runtime/view.h

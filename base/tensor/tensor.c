@@ -133,7 +133,7 @@ onr_status tensor_recycle_on(const device *place, onr_type type, int rank, const
                              onr_tensor **tensor)
 {
     onr_tensor *old = *tensor;
-    if (!old || !old->is_writable || old->device != place || atomic_load(&old->references) > 1) {
+    if (!old || !old->is_writable || old->device != place || tensor_is_shared(old)) {
         onr_tensor_release(old);
         return allocate_on(place, type, rank, shape, tensor);
     }

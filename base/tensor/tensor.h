@@ -39,6 +39,13 @@ onr_status tensor_allocate(onr_type type, int rank, const int64_t *shape, onr_te
 onr_status tensor_within(storage *owner, const void *data, onr_type type, int rank,
                          const int64_t *shape, onr_tensor **tensor);
 
+/* Whether anyone else holds it, or a tensor within it. */
+static inline bool tensor_is_shared(const onr_tensor *tensor)
+{
+    return atomic_load(&tensor->references) > 1 ||
+           (tensor->storage && atomic_load(&tensor->storage->references) > 1);
+}
+
 /* Makes *tensor, which may be NULL, a writable tensor of this type and shape that nobody else
  * holds. It is the same one, with no allocation, if that is possible. The elements are undefined.
  */

@@ -49,6 +49,9 @@ static dim copy_symbol(dim_copier *copier, dim source)
     if (merged) {
         return find_copy(copier, merged);
     }
+    if (copier->keeps_symbols) {
+        return copier->target->symbols.items[source->number].self;
+    }
     if (!array_push(&copier->sources, (int)source->number)) {
         return NULL;
     }

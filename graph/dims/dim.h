@@ -148,6 +148,7 @@ typedef ARRAY(int) index_list;
 typedef struct dim_copier {
     dim_table *target;
     bool applies_merges;
+    bool keeps_symbols; /* The target has the source's symbols already, under the same numbers. */
     table copies;
     arena memory;
     index_list sources;

@@ -2,9 +2,7 @@
 
 #include <inttypes.h>
 
-#include "graph/build.h"
 #include "graph/rules.h"
-#include "graph/walk.h"
 
 static int depth_of(value x)
 {
@@ -19,7 +17,7 @@ static void infer_container(node *n)
         graph_fail_with(n->graph, ONR_ERROR_UNSUPPORTED,
                         "containers are nested past the limit of %d levels", MAX_CONTAINER_DEPTH);
     }
-    const bool holds_one_type = n->type == ONR_TYPE_SEQUENCE && !is_maps_of_rows(n);
+    const bool holds_one_type = n->type == ONR_TYPE_SEQUENCE && form_of(n) == FORM_ITEMS;
     for (int i = 1; holds_one_type && i < n->is.operand_count; i++) {
         if (operand(n, i)->type != operand(n, 0)->type) {
             graph_fail(n->graph, "a sequence cannot hold both %s and %s",
@@ -30,7 +28,8 @@ static void infer_container(node *n)
 
 const rules container_rules = {"container", infer_container, .has_no_derivative = true};
 
-static value container(graph *g, onr_type kind, container_form form, int count, const value *items)
+value ir_container_in_form(graph *g, onr_type kind, container_form form, int count,
+                           const value *operands)
 {
     /* The caller may then have stopped before it had all the items. */
     if (graph_has_failed(g)) {
@@ -38,30 +37,26 @@ static value container(graph *g, onr_type kind, container_form form, int count, 
     }
     int deepest = form == FORM_MAPS_OF_ROWS;
     for (int i = 0; i < count; i++) {
-        deepest = depth_of(items[i]) > deepest ? depth_of(items[i]) : deepest;
+        deepest = depth_of(operands[i]) > deepest ? depth_of(operands[i]) : deepest;
     }
     const int64_t integers[] = {kind, form, deepest + 1};
     return graph_intern(g, &(recipe){.op = OP_CONTAINER,
                                      .operand_count = count,
-                                     .operands = items,
+                                     .operands = operands,
                                      .integer_count = COUNT_OF(integers),
                                      .integers = integers});
 }
 
 value ir_container(graph *g, onr_type kind, int count, const value *items)
 {
-    return container(g, kind, FORM_ITEMS, count, items);
+    return ir_container_in_form(g, kind, FORM_ITEMS, count, items);
 }
 
 value ir_maps_of_rows(value keys, value matrix)
 {
     const value operands[] = {[MAP_KEYS] = keys, [MAP_VALUES] = matrix};
-    return container(keys->graph, ONR_TYPE_SEQUENCE, FORM_MAPS_OF_ROWS, MAP_ITEM_COUNT, operands);
-}
-
-value ir_sequence_of_rows(value x)
-{
-    return container(x->graph, ONR_TYPE_SEQUENCE, FORM_ROWS, 1, &x);
+    return ir_container_in_form(keys->graph, ONR_TYPE_SEQUENCE, FORM_MAPS_OF_ROWS, MAP_ITEM_COUNT,
+                                operands);
 }
 
 bool require_tensor(value x)
@@ -80,20 +75,4 @@ int expanded_item_count(graph *g, dim count)
         return 0;
     }
     return (int)count->present;
-}
-
-value ir_expand_sequence(value x)
-{
-    if (!is_sequence_of_rows(x)) {
-        return x;
-    }
-    value rows = operand(x, 0);
-    const int count = expanded_item_count(x->graph, rows->shape.sizes[0]);
-    value_list items = {0};
-    for (int i = 0; i < count; i++) {
-        value_list_append(&items, ir_pick(rows, 0, i));
-    }
-    value spelled = ir_container(x->graph, ONR_TYPE_SEQUENCE, count, items.items);
-    array_free(&items);
-    return spelled;
 }

@@ -7,24 +7,21 @@
 #include "base/tensor/container.h"
 #include "graph/graph.h"
 
+/* How a container's operands hold its items. */
+typedef enum container_form {
+    FORM_ITEMS,       /* An operand for each. */
+    FORM_ROWS,        /* See graph/ops/sequence.h. */
+    FORM_RAGGED,      /* Likewise. */
+    FORM_MAPS_OF_ROWS /* See ir_maps_of_rows(). */
+} container_form;
+
 value ir_container(graph *g, onr_type kind, int count, const value *items);
+value ir_container_in_form(graph *g, onr_type kind, container_form form, int count,
+                           const value *operands);
 
 /* A sequence with a map for each row of a matrix, all with one vector of keys. Those two are its
  * operands, so that one trace serves any number of rows. */
 value ir_maps_of_rows(value keys, value matrix);
-
-/* A sequence of x[0], x[1] and so on. Its one operand is x, so its length may be a symbol. */
-value ir_sequence_of_rows(value x);
-
-/* The same container with an operand for each item, which for a sequence of rows fixes their count.
- * Any other value is returned as it is. */
-value ir_expand_sequence(value x);
-
-typedef enum container_form {
-    FORM_ITEMS,
-    FORM_ROWS,
-    FORM_MAPS_OF_ROWS
-} container_form;
 
 enum {
     /* Each item of an expanded sequence is a node. */
@@ -36,14 +33,14 @@ static inline bool is_container(value x)
     return x->is.op == OP_CONTAINER;
 }
 
-static inline bool is_sequence_of_rows(value x)
+static inline container_form form_of(value container)
 {
-    return is_container(x) && x->is.integers[1] == FORM_ROWS;
+    return (container_form)container->is.integers[1];
 }
 
 static inline bool is_maps_of_rows(value x)
 {
-    return is_container(x) && x->is.integers[1] == FORM_MAPS_OF_ROWS;
+    return is_container(x) && form_of(x) == FORM_MAPS_OF_ROWS;
 }
 
 /* Fails the graph, and returns false, if x is a container. */

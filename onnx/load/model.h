@@ -58,7 +58,9 @@ bool onnx_model_has_tensor(const onnx_model *model, const char *name);
 onr_status onnx_model_nodes(const onnx_model *model, const onr_node **nodes, size_t *count);
 
 /* Builds the named tensors of the main graph, visiting only the nodes that they need. `inputs` has
- * a value for each input of the summary, or NULL for its default. Errors stick to the graph. */
+ * a value for each input of the summary, or NULL for its default. The results are not for
+ * differentiating, and any other value that the caller holds must be an input or a view of one.
+ * Errors stick to the graph. */
 void onnx_trace(const onnx_model *model, trace *t, const value *inputs,
                 const char *const *output_names, size_t count, value *outputs);
 

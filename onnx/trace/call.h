@@ -47,19 +47,6 @@ void set_output(const call *c, int index, value x);
  * one for each of its outputs. The caller checks those counts. */
 void trace_subgraph(const call *c, const onnx_graph *body, const value *inputs, value *outputs);
 
-/* The same for the body of a loop, whose random numbers differ with the int64 counter. */
-void trace_iteration(const call *c, const onnx_graph *body, value counter, const value *inputs,
-                     value *outputs);
-
-/* Traces a graph with no inputs as the body of `once`, an open loop of one iteration. What it reads
- * of the enclosing loops' iterations it takes through that loop, so none of it is hoisted out. */
-struct loop;
-void trace_subgraph_inside(const call *c, const onnx_graph *body, struct loop *once,
-                           value *outputs);
-
-/* Whether the node is in a body that is being traced once for all its iterations. */
-bool is_in_open_loop(const call *c);
-
 /* Traces slot `result` of the node's graph afresh, with `values` in place of what `slots` hold. */
 value trace_with_substitutes(const call *c, int count, const int *slots, const value *values,
                              int result);

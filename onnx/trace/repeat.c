@@ -2,8 +2,9 @@
 
 #include <inttypes.h>
 
-#include "graph/ops/container.h"
 #include "graph/ops/loop.h"
+#include "graph/ops/sequence.h"
+#include "onnx/trace/subgraphs.h"
 
 /* The body's inputs and outputs in one iteration. */
 typedef struct body_values {
@@ -67,6 +68,29 @@ static bool is_list(const repetition *r, int stack)
     return stack >= r->stack_count - r->list_count;
 }
 
+static bool is_whole(const repetition *r, int index)
+{
+    return r->is_whole && r->is_whole[index];
+}
+
+static void scan_in_loop(const body_values *p, loop *l)
+{
+    const repetition *r = p->of;
+    for (int i = 0; i < r->scanned_count; i++) {
+        p->elements[i] = is_whole(r, i) ? r->scanned[i] : loop_scan(l, r->scanned[i]);
+    }
+}
+
+static void scan_at(const body_values *p, value counter)
+{
+    const repetition *r = p->of;
+    for (int i = 0; i < r->scanned_count; i++) {
+        value x = trace_import(r->call->trace, r->scanned[i]);
+        p->elements[i] = is_whole(r, i) ? x : ir_gather(x, 0, 1, &counter);
+        trace_keep(r->call->trace, x);
+    }
+}
+
 /* ---- As one node ---- */
 
 static bool keeps_its_form(const body_values *p)
@@ -91,9 +115,7 @@ static void trace_for_all_iterations(const body_values *p, loop *l)
         }
         p->carried[i] = loop_carry(l, r->initial[i]);
     }
-    for (int i = 0; i < r->scanned_count; i++) {
-        p->elements[i] = loop_scan(l, r->scanned[i]);
-    }
+    scan_in_loop(p, l);
     value condition = trace_body_once(p, l->counter);
     if (!keeps_its_form(p)) {
         trace_bail_out(r->call->trace);
@@ -143,7 +165,9 @@ static void build_loop_node(const body_values *p, value *results)
     loop_open(&l, r->call->graph, r->count, false);
     trace_for_all_iterations(p, &l);
     loop_close(&l);
-    if (l.condition && is_in_open_loop(r->call)) {
+    /* For its stacks, such a node would have to run twice. */
+    const bool is_better_called = r->stack_count > 0 && can_call_subroutine(r->call);
+    if (l.condition && (is_in_open_loop(r->call) || is_better_called)) {
         trace_bail_out(r->call->trace);
     } else if (l.condition) {
         fix_count(p, &l, results);
@@ -157,6 +181,60 @@ static void build_loop_node(const body_values *p, value *results)
         results[r->carried_count + i] = ir_sequence_of_rows(results[r->carried_count + i]);
     }
     loop_free(&l);
+}
+
+/* ---- As a subroutine, whose state is the carried values and a sequence for each stack ---- */
+
+static value stack_row(value stack, value y)
+{
+    value row = ir_unsqueeze(y, axis_bit(0));
+    return ir_sequence_of_rows(
+        is_sequence_of_rows(stack) ? ir_concat(2, (value[]){operand(stack, 0), row}, 0) : row);
+}
+
+static value trace_call_of_body(const call *inner, const void *argument, dim counter, value *state)
+{
+    repetition r = *(const repetition *)argument;
+    r.call = inner;
+    r.truth = trace_import(inner->trace, r.truth);
+    body_values p;
+    if (!body_values_open(&r, &p)) {
+        return &inner->graph->invalid;
+    }
+    for (int i = 0; i < r.carried_count; i++) {
+        p.carried[i] = state[i];
+    }
+    scan_at(&p, ir_size(inner->graph, counter));
+    value condition = trace_body_once(&p, ir_size(inner->graph, counter));
+    for (int i = 0; i < r.carried_count; i++) {
+        state[i] = p.next[i];
+    }
+    value *stacks = state + r.carried_count;
+    for (int i = 0; i < r.stack_count; i++) {
+        stacks[i] = is_list(&r, i) ? ir_sequence_append(stacks[i], p.yields[i])
+                                   : stack_row(stacks[i], p.yields[i]);
+    }
+    return condition;
+}
+
+static void call_body(const repetition *r, value *results)
+{
+    const call *c = r->call;
+    value *stacks = results + r->carried_count;
+    for (int i = 0; i < r->carried_count; i++) {
+        results[i] = r->initial[i];
+    }
+    for (int i = 0; i < r->stack_count; i++) {
+        stacks[i] = ir_container(c->graph, ONR_TYPE_SEQUENCE, 0, NULL);
+    }
+    for (int i = 0; i < r->scanned_count; i++) {
+        trace_keep(c->trace, r->scanned[i]);
+    }
+    compact_live_sequences(c);
+    call_subroutine(c, r->count, trace_call_of_body, r, r->carried_count + r->stack_count, results);
+    for (int i = 0; i < r->stack_count - r->list_count && !graph_has_failed(c->graph); i++) {
+        stacks[i] = operand(stacks[i], 0);
+    }
 }
 
 /* ---- Unrolled, one iteration at a time ---- */
@@ -266,10 +344,7 @@ static void trace_iterations(unroller *s)
     bool continues = true;
     while (continues && dim_less(s->counter, r->count)) {
         value counter = ir_size(s->call->graph, s->counter);
-        for (int i = 0; i < r->scanned_count; i++) {
-            p->elements[i] = ir_gather(r->scanned[i], 0, 1, &counter);
-            trace_keep(s->call->trace, r->scanned[i]);
-        }
+        scan_at(p, counter);
         continues = end_iteration(s, trace_body_once(p, counter));
     }
 }
@@ -347,9 +422,7 @@ static bool dry_run_body(const body_values *p)
     for (int i = 0; i < r->carried_count; i++) {
         p->carried[i] = is_container(r->initial[i]) ? r->initial[i] : loop_carry(&l, r->initial[i]);
     }
-    for (int i = 0; i < r->scanned_count; i++) {
-        p->elements[i] = loop_scan(&l, r->scanned[i]);
-    }
+    scan_in_loop(p, &l);
     (void)trace_body_once(p, l.counter);
     loop_free(&l);
     return trace_end_dry_run(r->call->trace);
@@ -388,8 +461,13 @@ void repeat(const repetition *r, value *results)
         return;
     }
     build_loop_node(&p, results);
-    /* Inside an open loop the bailout propagates, so that the outermost loop is unrolled first. */
-    if (!is_in_open_loop(c) && trace_clear_bailout(c->trace)) {
+    /* Inside an open loop the bailout propagates, so that the outermost loop gives way first. */
+    if (is_in_open_loop(c) || !trace_clear_bailout(c->trace)) {
+        return;
+    }
+    if (can_call_subroutine(c)) {
+        call_body(r, results);
+    } else {
         unroll(&p, results);
     }
 }

@@ -1,9 +1,10 @@
 /* Traces a subgraph that runs repeatedly: what Loop and Scan have in common.
  *
  * The body is first traced once for all iterations, to become one loop node. That fails if tracing
- * needs the values of an iteration, or if a carried value changes its shape. The tracer then
- * unrolls the loop, with a segment for each iteration. The counter and the changing sizes are
- * symbols, so those segments share their plans. */
+ * needs the values of an iteration, or if a carried value changes its shape. The body then becomes
+ * a subroutine. No derivative passes through one, so a trace that may be differentiated unrolls the
+ * loop instead, with a segment for each iteration. The counter and the changing sizes are symbols,
+ * so those segments share their plans. */
 #ifndef ONNX_TRACE_REPEAT_H
 #define ONNX_TRACE_REPEAT_H
 
@@ -27,6 +28,7 @@ typedef struct repetition {
                      */
     const value *initial;
     const value *scanned; /* Each has `count` rows. */
+    const bool *is_whole; /* NULL, or which of those the body takes as they are instead. */
 } repetition;
 
 /* Sets the final carried values and then the stacks. It checks the body's inputs and outputs. */

@@ -1,50 +1,13 @@
 /* The tracer: walks a model as an interpreter would, but builds IR nodes in place of computing. */
 #include "base/stop.h"
 #include "graph/ops/loop.h"
-#include "onnx/trace/call.h"
+#include "onnx/trace/frame.h"
+#include "runtime/trace/liveness.h"
+#include "runtime/trace/subroutine.h"
 
 enum {
     MAX_DERIVATIVE_ORDER = 8
 };
-
-/* What a slot holds during one trace. */
-typedef struct cell {
-    value tensor;
-    int pending_reads; /* By the nodes that are needed and still to come, and as an output. */
-    bool is_given;     /* Its value stands in place of what its node would compute. */
-    value *update;     /* If it holds a weight, where the caller wants that one's next value. */
-} cell;
-
-/* The random stream of a node, stored by its first output. */
-typedef struct draw {
-    bool has_stream;
-    int64_t stream;
-    struct draw *callee; /* Those of the function that it calls. */
-} draw;
-
-typedef struct iteration {
-    value counter;
-    const struct iteration *outer;
-} iteration;
-
-typedef struct tracer {
-    trace *trace;
-    graph *graph;
-    arena memory;
-    onnx_overrides overrides;
-    const iteration *innermost;
-    ARRAY(cell *) live; /* Every cell with pending reads, and some that have none left. */
-} tracer;
-
-/* One run of the main graph or of a function, with its subgraphs. */
-typedef struct frame {
-    tracer *tracer;
-    const onnx_function *function;
-    attribute_list arguments;
-    cell *cells;
-    draw *draws;
-    int order; /* How many calls of trace_with_substitutes() it is inside. */
-} frame;
 
 static void *allocate(tracer *t, size_t count, size_t size)
 {
@@ -81,7 +44,12 @@ bool is_only_reader(const call *c, int index)
 value *statistic_update(const call *c, int index)
 {
     bool is_once = c->body && c->frame->order == 0 && !c->frame->tracer->innermost;
-    return is_once ? c->frame->cells[c->node->reads[index]].update : NULL;
+    value *update = is_once ? c->frame->cells[c->node->reads[index]].update : NULL;
+    if (update && c->frame->tracer->open_branches > 0) {
+        trace_bail_out(c->trace);
+        return NULL;
+    }
+    return update;
 }
 
 /* Only a node with an output is ever traced. */
@@ -103,7 +71,7 @@ static value seed_within(trace *t, const iteration *current)
     const int64_t odd_factor = 0x2545f4914f6cdd1d;
     value outer = seed_within(t, current->outer);
     value spread = ir_multiply(outer, ir_integer(outer->graph, ONR_TYPE_INT64, odd_factor));
-    return ir_add(spread, current->counter);
+    return ir_add(spread, trace_import(t, current->counter));
 }
 
 value draw_uniform(const call *c, onr_type type, const shape *s)
@@ -136,7 +104,7 @@ static void count_reads(frame *f, const onnx_graph *body, const int *slots, int 
     }
 }
 
-static void store(frame *f, int slot, value x)
+void frame_store(frame *f, int slot, value x)
 {
     if (!is_pending(f, slot) || f->cells[slot].is_given) {
         return;
@@ -147,18 +115,43 @@ static void store(frame *f, int slot, value x)
     }
 }
 
-static void keep_live_values(void *argument, trace *running)
+static void drop_dead_cells(tracer *t)
 {
-    tracer *t = argument;
     size_t count = 0;
     for (size_t i = 0; i < t->live.count; i++) {
         cell *candidate = t->live.items[i];
         if (candidate->pending_reads > 0 && candidate->tensor) {
-            trace_keep(running, candidate->tensor);
             t->live.items[count++] = candidate;
         }
     }
     t->live.count = count;
+}
+
+static void keep_live_values(void *argument, trace *running)
+{
+    tracer *t = argument;
+    drop_dead_cells(t);
+    for (size_t i = 0; i < t->live.count; i++) {
+        trace_keep(running, t->live.items[i]->tensor);
+    }
+}
+
+/* Between nodes, where the live cells hold all that will be used again. */
+static void release_dead_values(tracer *t)
+{
+    if (t->is_differentiated || t->holders > 0 || !trace_has_new_slots(t->trace)) {
+        return;
+    }
+    drop_dead_cells(t);
+    value_list live = {0};
+    for (size_t i = 0; i < t->live.count; i++) {
+        value_list_append(&live, t->live.items[i]->tensor);
+    }
+    trace_release_all_but(t->trace, live.count, live.items);
+    for (size_t i = 0; i < live.count; i++) {
+        t->live.items[i]->tensor = live.items[i];
+    }
+    array_free(&live);
 }
 
 /* ---- Nodes ---- */
@@ -194,11 +187,7 @@ static attribute_list resolve_references(const frame *f, const onnx_node *n)
     return resolved;
 }
 
-static void trace_body(frame *f, const onnx_graph *body, const int *results, int count,
-                       value *outputs);
-
-/* `draws` is NULL, unless the function has been traced before for the same call. */
-static bool open_frame(tracer *t, const onnx_function *function, draw *draws, frame *f)
+bool frame_open(tracer *t, const onnx_function *function, draw *draws, frame *f)
 {
     *f = (frame){.tracer = t,
                  .function = function,
@@ -212,7 +201,7 @@ static void trace_function(const call *c)
     const onnx_graph *body = &c->node->function->body;
     int *results = call_allocate(c, (size_t)c->output_count, sizeof *results);
     frame f;
-    if (!results || !open_frame(c->frame->tracer, c->node->function, draw_of(c)->callee, &f)) {
+    if (!results || !frame_open(c->frame->tracer, c->node->function, draw_of(c)->callee, &f)) {
         return;
     }
     draw_of(c)->callee = f.draws;
@@ -228,57 +217,6 @@ static void trace_function(const call *c)
     trace_body(&f, body, results, c->output_count, c->outputs);
 }
 
-void trace_subgraph(const call *c, const onnx_graph *body, const value *inputs, value *outputs)
-{
-    for (int i = 0; inputs && i < body->input_count; i++) {
-        c->frame->cells[body->first_slot + i].tensor = inputs[i];
-    }
-    trace_body(c->frame, body, body->outputs, body->output_count, outputs);
-    graph_set_origin(c->graph, &c->node->origin);
-}
-
-void trace_iteration(const call *c, const onnx_graph *body, value counter, const value *inputs,
-                     value *outputs)
-{
-    tracer *t = c->frame->tracer;
-    const iteration current = {counter, t->innermost};
-    t->innermost = &current;
-    trace_subgraph(c, body, inputs, outputs);
-    t->innermost = current.outer;
-}
-
-void trace_subgraph_inside(const call *c, const onnx_graph *body, loop *once, value *outputs)
-{
-    tracer *t = c->frame->tracer;
-    const size_t count = t->live.count;
-    cell **cells = allocate(t, count, sizeof(cell *));
-    value *originals = allocate(t, count, sizeof(value));
-    size_t replaced = 0;
-    for (size_t i = 0; cells && originals && i < count; i++) {
-        cell *held = t->live.items[i];
-        value x = held->tensor;
-        if (held->pending_reads > 0 && x) {
-            cells[replaced] = held;
-            originals[replaced++] = x;
-            held->tensor = loop_take_into_branch(once, x);
-        }
-    }
-    trace_subgraph(c, body, NULL, outputs);
-    /* Backwards, since a cell may be listed twice. */
-    for (size_t i = replaced; i-- > 0;) {
-        cells[i]->tensor = originals[i];
-    }
-}
-
-bool is_in_open_loop(const call *c)
-{
-    const iteration *current = c->frame->tracer->innermost;
-    while (current && !is_inside_a_loop(current->counter)) {
-        current = current->outer;
-    }
-    return current != NULL;
-}
-
 value trace_with_substitutes(const call *c, int count, const int *slots, const value *values,
                              int result)
 {
@@ -289,7 +227,7 @@ value trace_with_substitutes(const call *c, int count, const int *slots, const v
             MAX_DERIVATIVE_ORDER);
     }
     frame f;
-    if (!open_frame(outer->tracer, outer->function, outer->draws, &f)) {
+    if (!frame_open(outer->tracer, outer->function, outer->draws, &f)) {
         return &c->graph->invalid;
     }
     f.arguments = outer->arguments;
@@ -333,6 +271,7 @@ static void check_outputs(const call *c)
 static void trace_node(frame *f, const onnx_graph *body, const onnx_node *n)
 {
     tracer *t = f->tracer;
+    release_dead_values(t);
     graph_set_origin(t->graph, &n->origin);
     value *values = allocate(t, (size_t)n->input_count + (size_t)n->output_count, sizeof *values);
     if (!values || !check(t, stop_check())) {
@@ -366,11 +305,16 @@ static void trace_node(frame *f, const onnx_graph *body, const onnx_node *n)
     }
     check_outputs(&c);
     for (int i = 0; i < n->output_count; i++) {
-        store(f, n->outputs[i], c.outputs[i]);
+        frame_store(f, n->outputs[i], c.outputs[i]);
     }
 }
 
-static void close_tracer(tracer *t, size_t count, value *outputs)
+void tracer_open(tracer *t)
+{
+    trace_set_liveness(t->trace, keep_live_values, t);
+}
+
+void tracer_close(tracer *t, size_t count, value *outputs)
 {
     for (size_t i = 0; graph_has_failed(t->graph) && i < count; i++) {
         outputs[i] = &t->graph->invalid;
@@ -381,10 +325,10 @@ static void close_tracer(tracer *t, size_t count, value *outputs)
 
 void trace_single_node(trace *t, const onnx_node *n, const value *inputs, value *outputs)
 {
-    tracer walker = {.trace = t, .graph = trace_graph(t)};
+    tracer walker = {.trace = t, .graph = trace_graph(t), .is_differentiated = true};
     onnx_function alone = {.slot_count = n->output_count};
     frame f;
-    if (open_frame(&walker, &alone, NULL, &f)) {
+    if (frame_open(&walker, &alone, NULL, &f)) {
         for (int i = 0; i < n->output_count; i++) {
             f.cells[i].pending_reads = 1;
             outputs[i] = NULL;
@@ -403,7 +347,7 @@ void trace_single_node(trace *t, const onnx_node *n, const value *inputs, value 
         trace_operator(&c);
         check_outputs(&c);
     }
-    close_tracer(&walker, (size_t)n->output_count, outputs);
+    tracer_close(&walker, (size_t)n->output_count, outputs);
 }
 
 /* ---- Graphs ---- */
@@ -436,9 +380,7 @@ static void forget_outputs(frame *f, const onnx_node *n)
     }
 }
 
-/* Builds the slots `results`, from the inputs that the caller has put in their cells. */
-static void trace_body(frame *f, const onnx_graph *body, const int *results, int count,
-                       value *outputs)
+void trace_body(frame *f, const onnx_graph *body, const int *results, int count, value *outputs)
 {
     count_reads(f, body, results, count, 1);
     for (int i = body->node_count - 1; i >= 0; i--) {
@@ -448,7 +390,7 @@ static void trace_body(frame *f, const onnx_graph *body, const int *results, int
         }
     }
     for (int slot = body->first_slot; slot < body->first_slot + body->input_count; slot++) {
-        store(f, slot, f->cells[slot].tensor);
+        frame_store(f, slot, f->cells[slot].tensor);
     }
     store_initializers(f, body);
     /* The reads are counted down even after a failure, which a loop may clear. */
@@ -486,7 +428,7 @@ static void trace_main(tracer *t, const onnx_model *model, const value *inputs,
 {
     int *results = allocate(t, (size_t)count, sizeof *results);
     frame f;
-    if (!results || !open_frame(t, &model->main, NULL, &f) ||
+    if (!results || !frame_open(t, &model->main, NULL, &f) ||
         !check(t, onnx_model_check_supported(model))) {
         return;
     }
@@ -510,27 +452,44 @@ static void trace_main(tracer *t, const onnx_model *model, const value *inputs,
     trace_body(&f, &model->main.body, results, count, outputs);
 }
 
-void onnx_trace_with(const onnx_model *model, trace *t, const value *inputs,
-                     const onnx_overrides *overrides, const char *const *output_names, size_t count,
-                     value *outputs)
+static void trace_model(tracer *walker, const onnx_model *model, const value *inputs,
+                        const char *const *output_names, size_t count, value *outputs)
 {
-    tracer walker = {.trace = t, .graph = trace_graph(t), .overrides = *overrides};
+    const onnx_overrides *overrides = &walker->overrides;
     for (size_t i = 0; overrides->statistics && i < model->weights.count; i++) {
         overrides->statistics[i] = NULL;
     }
-    trace_set_liveness(t, keep_live_values, &walker);
-    trace_main(&walker, model, inputs, output_names, (int)count, outputs);
+    tracer_open(walker);
+    trace_main(walker, model, inputs, output_names, (int)count, outputs);
     for (size_t i = 0; overrides->statistics && i < model->weights.count; i++) {
         value *next = &overrides->statistics[i];
         *next = *next ? ir_cast(*next, model->weights.items[i].tensor->type) : NULL;
     }
-    trace_set_liveness(t, NULL, NULL);
-    graph_set_origin(walker.graph, NULL);
-    close_tracer(&walker, count, outputs);
+    trace_set_liveness(walker->trace, NULL, NULL);
+    graph_set_origin(walker->graph, NULL);
+    tracer_close(walker, count, outputs);
+}
+
+void onnx_trace_with(const onnx_model *model, trace *t, const value *inputs,
+                     const onnx_overrides *overrides, const char *const *output_names, size_t count,
+                     value *outputs)
+{
+    tracer walker = {t, trace_graph(t), .overrides = *overrides, .is_differentiated = true};
+    trace_model(&walker, model, inputs, output_names, count, outputs);
+}
+
+static bool takes_gradients(const onnx_summary *summary)
+{
+    bool does = false;
+    for (size_t i = 0; i < summary->operator_count; i++) {
+        does |= strcmp(summary->operators[i].name, "Gradient") == 0;
+    }
+    return does;
 }
 
 void onnx_trace(const onnx_model *model, trace *t, const value *inputs,
                 const char *const *output_names, size_t count, value *outputs)
 {
-    onnx_trace_with(model, t, inputs, &(onnx_overrides){0}, output_names, count, outputs);
+    tracer walker = {t, trace_graph(t), .is_differentiated = takes_gradients(&model->summary)};
+    trace_model(&walker, model, inputs, output_names, count, outputs);
 }

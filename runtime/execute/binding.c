@@ -210,6 +210,16 @@ static onr_status reserve_workspace(const binding *b, storage **workspace)
     return storage_create_on(device_of(b), size, workspace);
 }
 
+size_t binding_output_bytes(const binding *b, size_t index)
+{
+    value x = b->plan->computation.outputs.items[index];
+    size_t size = x->is.op == OP_UPDATE ? 0 : onr_type_size(x->type);
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        size *= (size_t)b->values[x->shape.sizes[axis]->id];
+    }
+    return size;
+}
+
 static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
 {
     const value_list *wanted = &b->plan->computation.outputs;
@@ -217,8 +227,6 @@ static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
     for (size_t i = 0; status == ONR_OK && i < wanted->count; i++) {
         value x = wanted->items[i];
         if (x->is.op == OP_UPDATE) {
-            onr_tensor_release(outputs[i]);
-            outputs[i] = NULL;
             continue;
         }
         int64_t sizes[MAX_RANK];
@@ -291,7 +299,7 @@ onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
     for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
         bound_step *bound = &b->steps[i];
         bound->call.scratch = workspace + b->arena_size;
-        if ((int)i == b->plan->first_updating_step) {
+        if ((int)i == b->plan->first_updating_step && b->writes_callers_state) {
             stop_watch(NULL);
         }
         status = bound->is_empty ? ONR_OK : run_step(b, &b->plan->steps.items[i], bound, is_timed);
@@ -325,7 +333,8 @@ static onr_status own_strings(const binding *b, onr_tensor *const *outputs)
     onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < b->plan->computation.outputs.count; i++) {
         onr_tensor *output = outputs[i];
-        if (output && output->type == ONR_TYPE_STRING && output->count > 0) {
+        value x = b->plan->computation.outputs.items[i];
+        if (x->type == ONR_TYPE_STRING && x->is.op != OP_UPDATE && output->count > 0) {
             status = b->queue ? own_strings_on_device(b, output) : tensor_own_strings(output);
         }
     }

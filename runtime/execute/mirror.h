@@ -24,6 +24,13 @@ void mirrors_close(mirror_set *set);
 
 void mirrors_invalidate(mirror_set *set);
 
+static inline void mirror_invalidate(mirror_set *set, size_t slot)
+{
+    if (slot < set->slots.capacity) {
+        set->slots.items[slot].is_fresh = false;
+    }
+}
+
 /* Whether a plan on the device would need a new copy of the tensor in this slot. */
 bool mirror_is_needed(const mirror_set *set, size_t slot, const onr_tensor *tensor);
 

@@ -1,5 +1,6 @@
 #include "runtime/execute/session.h"
 
+#include "runtime/execute/replay.h"
 #include "runtime/trace/layout.h"
 
 /* ---- Bindings ---- */
@@ -59,7 +60,7 @@ const onr_tensor *session_slot(const session *s, size_t slot)
         return slot < seed_slot ? s->request->inputs[slot] : s->seed;
     }
     return slot < session_given_count(s) ? s->given_items.items[slot - seed_slot - 1]
-                                         : s->slots.items[slot];
+                                         : slots_read(&s->slots, slot);
 }
 
 /* Lists these of the run's symbols in `chosen_symbols`. */
@@ -74,16 +75,9 @@ static bool choose_symbols(session *s, const index_list *numbers)
     return true;
 }
 
-static bool holds(session *s, const dim_table *dims, const index_list *numbers)
+bool session_evaluate(session *s, const dim_table *dims, const index_list *numbers)
 {
     return choose_symbols(s, numbers) && guards_hold(dims, s->chosen_symbols.items, &s->dim_values);
-}
-
-static bool applies(session *s, const segment *next)
-{
-    return (next->signature.bytes.count == 0 || text_equal(&next->signature, &s->signature)) &&
-           holds(s, next->guards, &next->guard_symbols) &&
-           (!next->plan || holds(s, next->plan->computation.dims, &next->plan_symbols));
 }
 
 /* Reserves all the memory that replaying this segment needs, so that a second run allocates
@@ -92,13 +86,22 @@ static bool reserve_for(session *s, const segment *next)
 {
     size_t outputs = next->plan ? next->plan->computation.outputs.count : 0;
     size_t plan_dims = next->plan ? next->plan->computation.dims->all.count : 0;
-    return array_reserve(&s->slots, next->first_output_slot + outputs) &&
-           array_reserve(&s->spares, next->first_output_slot + outputs) &&
+    return slots_reserve(&s->slots, next->first_output_slot + outputs) &&
            array_reserve(&s->results, outputs) &&
            array_reserve(&s->chosen_inputs, next->input_slots.count) &&
            array_reserve(&s->chosen_symbols, next->guard_symbols.count) &&
            array_reserve(&s->dim_values, next->guards->all.count) &&
            array_reserve(&s->dim_values, plan_dims);
+}
+
+static bool add_to_path(session *s, binding *b)
+{
+    s->last_binding = b;
+    if (b->place_in_path < s->path.count && s->path.items[b->place_in_path] == b) {
+        return true;
+    }
+    b->place_in_path = s->path.count;
+    return array_push(&s->path, b);
 }
 
 static onr_status bind(session *s, const segment *next, binding **bound)
@@ -107,13 +110,13 @@ static onr_status bind(session *s, const segment *next, binding **bound)
     if (status != ONR_OK) {
         return status;
     }
-    if (!array_push(&s->path, *bound) || !choose_symbols(s, &next->plan_symbols)) {
+    if (!add_to_path(s, *bound) || !choose_symbols(s, &next->plan_symbols)) {
         return fail_memory();
     }
     if (binding_has_symbols(*bound, s->chosen_symbols.items)) {
         return ONR_OK;
     }
-    cache_count(s->cache, ONR_COUNTER_BINDS, 1);
+    s->bind_count++;
     return binding_bind(*bound, s->chosen_symbols.items);
 }
 
@@ -127,23 +130,9 @@ static void note_copies(const session *s, const segment *next, binding *bound)
                 mirror_is_needed(&s->mirrors, slot, session_slot(s, slot));
         } else if (port->kind == BUFFER_OUTPUT) {
             bound->buffers[i].is_copied =
-                next->forced_slot < 0
+                next->end == END_OF_RUN
                     ? !s->request->leaves_results_on_device
                     : next->first_output_slot + port->index == (size_t)next->forced_slot;
-        }
-    }
-}
-
-/* A caller who feeds each result back, or keeps it until the next has come, releases it one run
- * later. Two tensors then alternate, and no run has to fault new pages in. */
-static void set_held_results_aside(session *s, const segment *next)
-{
-    for (size_t i = 0; i < next->plan->computation.outputs.count; i++) {
-        const size_t slot = next->first_output_slot + i;
-        onr_tensor *latest = s->slots.items[slot];
-        if (latest && atomic_load(&latest->references) > 1) {
-            s->slots.items[slot] = s->spares.items[slot];
-            s->spares.items[slot] = latest;
         }
     }
 }
@@ -155,7 +144,7 @@ static onr_status run_plan(session *s, const segment *next)
     if (status == ONR_OK && s->mirrors.work) {
         note_copies(s, next, bound);
     }
-    if (status != ONR_OK || (next->forced_slot < 0 && s->request->only_prepares)) {
+    if (status != ONR_OK || (next->end == END_OF_RUN && s->request->only_prepares)) {
         return status;
     }
     for (size_t i = 0; i < next->input_slots.count; i++) {
@@ -166,9 +155,13 @@ static onr_status run_plan(session *s, const segment *next)
             return status;
         }
     }
-    set_held_results_aside(s, next);
-    return binding_run(bound, &s->workspace, s->chosen_inputs.items,
-                       s->slots.items + next->first_output_slot, s->is_timed);
+    const size_t count = next->plan->computation.outputs.count;
+    onr_tensor **outputs = slots_for_writing(&s->slots, next->first_output_slot, count);
+    for (size_t i = 0; s->slots.released.count > 0 && i < count; i++) {
+        slots_provide(&s->slots, next->first_output_slot + i, binding_output_bytes(bound, i));
+    }
+    bound->writes_callers_state = next->end == END_OF_RUN;
+    return binding_run(bound, &s->workspace, s->chosen_inputs.items, outputs, s->is_timed);
 }
 
 static onr_status finish_queued_work(const session *s)
@@ -216,7 +209,8 @@ static onr_status collect_results(session *s, const segment *last)
     const size_t count = last->plan ? last->plan->computation.outputs.count : 0;
     onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < count; i++) {
-        s->results.items[i] = s->slots.items[first_slot + i];
+        const bool is_update = last->plan->computation.outputs.items[i]->is.op == OP_UPDATE;
+        s->results.items[i] = is_update ? NULL : slots_read(&s->slots, first_slot + i);
         if (s->results.items[i] && !s->request->leaves_results_on_device) {
             status = mirror_for_host(&s->mirrors, first_slot + i, &s->results.items[i]);
         }
@@ -229,6 +223,9 @@ static onr_status collect_results(session *s, const segment *last)
 onr_status session_enter(session *s, const segment *next)
 {
     onr_status status = reserve_for(s, next) ? stop_check() : fail_memory();
+    for (size_t i = 0; i < next->released_slots.count; i++) {
+        slots_release(&s->slots, (size_t)next->released_slots.items[i]);
+    }
     if (status == ONR_OK && next->plan) {
         status = run_plan(s, next);
     }
@@ -238,7 +235,7 @@ onr_status session_enter(session *s, const segment *next)
     if (next->forced_slot >= 0) {
         return append_forced(s, (size_t)next->forced_slot);
     }
-    return s->request->only_prepares ? ONR_OK : collect_results(s, next);
+    return next->end != END_OF_RUN || s->request->only_prepares ? ONR_OK : collect_results(s, next);
 }
 
 /* ---- Runs ---- */
@@ -267,10 +264,12 @@ static onr_status begin(session *s)
     const request *wanted = s->request;
     bool has_memory = true;
     drop_assembled(s);
+    slots_rewind(&s->slots);
     s->given_items.count = 0;
     mirrors_invalidate(&s->mirrors);
     s->path.count = 0;
     s->symbols.count = 0;
+    s->form = &s->signature;
     ((int64_t *)s->seed->data)[0] = (int64_t)wanted->seed;
     ((int64_t *)s->seed->data)[1] = wanted->run_number;
     text_clear(&s->signature);
@@ -287,26 +286,6 @@ static onr_status begin(session *s)
     }
     text_append(&s->signature, wanted->selection->bytes.items, wanted->selection->bytes.count);
     return has_memory && !s->signature.has_failed ? ONR_OK : fail_memory();
-}
-
-static onr_status replay(session *s, bool *is_done)
-{
-    const segment *last = &s->generation->root;
-    onr_status status = begin(s);
-    while (status == ONR_OK && !*is_done) {
-        const segment *next = atomic_load(&last->children);
-        while (next && !applies(s, next)) {
-            next = next->sibling;
-        }
-        if (!next) {
-            break;
-        }
-        cache_count(s->cache, ONR_COUNTER_CACHE_HITS, next->plan != NULL);
-        status = session_enter(s, next);
-        *is_done = next->forced_slot < 0;
-        last = next;
-    }
-    return status;
 }
 
 /* Returns the generation that the session had, whose reference the caller takes over. */
@@ -331,14 +310,18 @@ static onr_status replay_or_trace(session *s, const request *wanted)
     s->request = wanted;
     cache_count(s->cache, ONR_COUNTER_RUNS, !wanted->only_prepares);
     stop_watch(wanted->ignores_stop ? NULL : &s->stop);
-    bool is_done = false;
-    onr_status status = replay(s, &is_done);
-    if (status == ONR_OK && !is_done) {
+    const segment *last = NULL;
+    onr_status status = begin(s);
+    status = status == ONR_OK ? replay_from(s, &s->generation->root, &last) : status;
+    if (status == ONR_OK && !last) {
         full = join_generation(s, true);
         status = begin(s);
         status = status == ONR_OK ? trace_request(s) : status;
     }
     stop_watch(NULL);
+    cache_count(s->cache, ONR_COUNTER_CACHE_HITS, s->hit_count);
+    cache_count(s->cache, ONR_COUNTER_BINDS, s->bind_count);
+    s->hit_count = s->bind_count = 0;
     s->path.count = status == ONR_OK ? s->path.count : 0;
     s->request = NULL;
     generation_release(outdated);
@@ -369,7 +352,7 @@ const onr_tensor *session_result(const session *s, size_t index)
 
 int64_t session_result_size(const session *s, size_t index, int axis)
 {
-    const binding *last = s->path.items[s->path.count - 1];
+    const binding *last = s->last_binding;
     return last->values[last->plan->computation.outputs.items[index]->shape.sizes[axis]->id];
 }
 
@@ -401,6 +384,7 @@ onr_status session_create(cache *c, int threads, session **created)
         return status;
     }
     s->cache = c;
+    s->slots.mirrors = &s->mirrors;
     *created = s;
     return ONR_OK;
 }
@@ -417,15 +401,8 @@ void session_free(session *s)
     mirrors_close(&s->mirrors);
     storage_release(s->workspace);
     onr_tensor_release(s->seed);
-    for (size_t i = 0; i < s->slots.capacity; i++) {
-        onr_tensor_release(s->slots.items[i]);
-    }
-    for (size_t i = 0; i < s->spares.capacity; i++) {
-        onr_tensor_release(s->spares.items[i]);
-    }
+    slots_free(&s->slots);
     text_free(&s->signature);
-    array_free(&s->spares);
-    array_free(&s->slots);
     array_free(&s->symbols);
     array_free(&s->path);
     array_free(&s->results);

@@ -6,7 +6,7 @@
 
 #include "base/stop.h"
 #include "runtime/execute/binding.h"
-#include "runtime/execute/mirror.h"
+#include "runtime/execute/slots.h"
 #include "runtime/trace/cache.h"
 #include "runtime/trace/trace.h"
 
@@ -47,11 +47,14 @@ typedef struct session {
     const request *request;
     ARRAY(const onr_tensor *) given_items;
     text signature;
-    ARRAY(onr_tensor *) slots;
-    ARRAY(onr_tensor *) spares; /* By slot: its previous tensor, if the caller still held it. */
+    const text *form; /* That, or the form of the latest handover. */
+    slot_set slots;
     integer_list symbols;
     const segment *last;
-    ARRAY(binding *) path;
+    const binding *last_binding;
+    ARRAY(binding *) path; /* Each that it has used, once. */
+    size_t hit_count;      /* These two go to the cache's shared counters as the run ends. */
+    size_t bind_count;
     ARRAY(const onr_tensor *) results;
     ARRAY(onr_tensor *) assembled; /* The results, if there are containers among them. */
 
@@ -77,10 +80,14 @@ int session_appended_axis(const session *s, size_t index, size_t input);
 
 void session_set_timing(session *s, bool is_on);
 
-/* ---- For the trace ---- */
+/* ---- For tracing and replaying ---- */
 
 size_t session_given_count(const session *s);
 const onr_tensor *session_slot(const session *s, size_t slot);
+
+/* Evaluates a table into `dim_values`, given the run's number for each of its symbols, and returns
+ * whether its guards hold. */
+bool session_evaluate(session *s, const dim_table *dims, const index_list *numbers);
 
 /* Binds and runs a segment whose guards hold, and appends the symbols that it forces. */
 onr_status session_enter(session *s, const segment *next);

@@ -1,15 +1,11 @@
 #include "runtime/trace/layout.h"
 
-#include "graph/ops/container.h"
+#include <inttypes.h>
 
-/* In place of a count: the keys and the matrix of ir_maps_of_rows() follow. */
-enum {
-    MAPS_OF_ROWS = -1
-};
+#include "graph/ops/sequence.h"
 
 void layout_append(index_list *layout, value_list *tensors, value x)
 {
-    x = ir_expand_sequence(x);
     if (!array_push(layout, is_container(x) ? (int)x->type : ONR_TYPE_UNDEFINED)) {
         graph_fail_memory(x->graph);
     }
@@ -17,7 +13,7 @@ void layout_append(index_list *layout, value_list *tensors, value x)
         value_list_append(tensors, x);
         return;
     }
-    if (!array_push(layout, is_maps_of_rows(x) ? MAPS_OF_ROWS : x->is.operand_count)) {
+    if (!array_push(layout, (int)form_of(x)) || !array_push(layout, x->is.operand_count)) {
         graph_fail_memory(x->graph);
     }
     for (int i = 0; i < x->is.operand_count; i++) {
@@ -25,37 +21,66 @@ void layout_append(index_list *layout, value_list *tensors, value x)
     }
 }
 
-/* The row is a copy, because the next run may write over the matrix. */
+/* ---- Items within a tensor. While one is held, the next run leaves that tensor alone. ---- */
+
+static onr_status part_of(const onr_tensor *whole, int64_t start, int rank, const int64_t *sizes,
+                          onr_tensor **part)
+{
+    void *data = start > 0 ? element_address(whole, start) : whole->data;
+    onr_status status = tensor_within(whole->storage, data, whole->type, rank, sizes, part);
+    if (status == ONR_OK) {
+        (*part)->device = whole->device;
+    }
+    return status;
+}
+
+static onr_status row_of(const onr_tensor *rows, int64_t index, onr_tensor **row)
+{
+    return part_of(rows, index * (rows->count / rows->shape[0]), rows->rank - 1, rows->shape + 1,
+                   row);
+}
+
 static onr_status map_of_row(const onr_tensor *keys, const onr_tensor *matrix, int64_t index,
                              onr_tensor **map)
 {
-    onr_tensor row = {
-        .type = matrix->type, .rank = 1, .shape = {keys->count}, .count = keys->count};
-    row.data = (char *)matrix->data + (size_t)index * tensor_bytes(&row);
     onr_tensor **items = memory_allocate(MAP_ITEM_COUNT, sizeof(onr_tensor *));
-    onr_status status = items ? tensor_copy_to(NULL, &row, &items[MAP_VALUES]) : fail_memory();
+    onr_status status = items ? row_of(matrix, index, &items[MAP_VALUES]) : fail_memory();
     if (status == ONR_OK) {
         items[MAP_KEYS] = onr_tensor_retain(keys);
     }
     return container_adopt(status, ONR_TYPE_MAP, items, MAP_ITEM_COUNT, map);
 }
 
-static onr_status read_maps_of_rows(layout_reader *reader, onr_tensor **result)
+/* `rows` is the last of the operands, which has a row for each item. */
+static onr_status item_of(container_form form, const onr_tensor *first, const onr_tensor *rows,
+                          int64_t index, onr_tensor **item)
 {
-    const onr_tensor *keys = reader->tensors[MAP_KEYS];
-    const onr_tensor *matrix = reader->tensors[MAP_VALUES];
-    reader->layout += MAP_ITEM_COUNT;
-    reader->tensors += MAP_ITEM_COUNT;
-    if (matrix->device) {
+    if (form != FORM_RAGGED) {
+        return form == FORM_ROWS ? row_of(rows, index, item) : map_of_row(first, rows, index, item);
+    }
+    const int64_t *entry = element_address(rows, index * ITEM_COLUMN_COUNT);
+    return part_of(first, entry[ITEM_START], (int)entry[ITEM_RANK], entry + ITEM_SIZES, item);
+}
+
+static onr_status read_compact(container_form form, const onr_tensor *first, const onr_tensor *last,
+                               onr_tensor **result)
+{
+    const int64_t count = last->shape[0];
+    if (form == FORM_MAPS_OF_ROWS && last->device) {
         return fail(ONR_ERROR_UNSUPPORTED, "the maps of a ZipMap cannot be kept on a device");
     }
-    const size_t count = (size_t)matrix->shape[0];
-    onr_tensor **maps = memory_allocate(count, sizeof(onr_tensor *));
-    onr_status status = ONR_OK;
-    for (size_t i = 0; maps && status == ONR_OK && i < count; i++) {
-        status = map_of_row(keys, matrix, (int64_t)i, &maps[i]);
+    if (form != FORM_MAPS_OF_ROWS && count > MOST_EXPANDED_ITEMS) {
+        return fail(ONR_ERROR_UNSUPPORTED, "%" PRId64 " items are past the limit of %d", count,
+                    MOST_EXPANDED_ITEMS);
     }
-    return container_adopt(status, ONR_TYPE_SEQUENCE, maps, count, result);
+    onr_tensor *rows = NULL;
+    onr_status status = tensor_share_on(form == FORM_RAGGED ? NULL : last->device, last, &rows);
+    onr_tensor **items = memory_allocate((size_t)count, sizeof(onr_tensor *));
+    for (int64_t i = 0; items && status == ONR_OK && i < count; i++) {
+        status = item_of(form, first, rows, i, &items[i]);
+    }
+    onr_tensor_release(rows);
+    return container_adopt(status, ONR_TYPE_SEQUENCE, items, (size_t)count, result);
 }
 
 onr_status layout_read(layout_reader *reader, onr_tensor **result)
@@ -65,9 +90,12 @@ onr_status layout_read(layout_reader *reader, onr_tensor **result)
         *result = onr_tensor_retain(*reader->tensors++);
         return ONR_OK;
     }
+    const container_form form = (container_form)*reader->layout++;
     const int count = *reader->layout++;
-    if (count == MAPS_OF_ROWS) {
-        return read_maps_of_rows(reader, result);
+    if (form != FORM_ITEMS) {
+        reader->layout += count;
+        reader->tensors += count;
+        return read_compact(form, reader->tensors[-count], reader->tensors[-1], result);
     }
     onr_tensor **items = memory_allocate((size_t)count, sizeof(onr_tensor *));
     onr_status status = ONR_OK;

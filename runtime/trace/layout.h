@@ -1,6 +1,6 @@
 /* Plans take and give plain tensors. A *layout* (a flattened tree structure) says how those make up
  * a run's results when some of them are containers. It lists each result in preorder: a tensor as
- * ONR_TYPE_UNDEFINED, and a container as its kind and then its count of items. */
+ * ONR_TYPE_UNDEFINED, and a container as its kind, its form and its count of operands. */
 #ifndef RUNTIME_TRACE_LAYOUT_H
 #define RUNTIME_TRACE_LAYOUT_H
 

@@ -6,6 +6,18 @@ static void write_indices(text *out, const index_list *indices)
     text_append(out, indices->items, indices->count * sizeof(int));
 }
 
+static void write_handover(text *out, const handover *h)
+{
+    const size_t counts[] = {h->first_slot, (size_t)h->count, h->transfers.count,
+                             h->form.bytes.count};
+    text_append(out, counts, sizeof counts);
+    text_append(out, &h->place, sizeof(const origin *));
+    text_append(out, h->transfers.items, h->transfers.count * sizeof(transfer));
+    text_append(out, h->form.bytes.items, h->form.bytes.count);
+    dim_table_write(out, h->sizes);
+    write_indices(out, &h->symbols);
+}
+
 bool segment_seal(segment *s)
 {
     text *out = &s->identity;
@@ -14,10 +26,38 @@ bool segment_seal(segment *s)
     text_append(out, &s->plan, sizeof(const plan *));
     write_indices(out, &s->plan_symbols);
     write_indices(out, &s->input_slots);
+    write_indices(out, &s->released_slots);
     write_indices(out, &s->layout);
     text_append(out, &s->forced_slot, sizeof s->forced_slot);
+    text_append(out, &s->end, sizeof s->end);
+    if (s->handover.sizes) {
+        write_handover(out, &s->handover);
+    }
     text_append(out, s->signature.bytes.items, s->signature.bytes.count);
-    return !out->has_failed && !s->signature.has_failed;
+    return !out->has_failed && !s->signature.has_failed && !s->handover.form.has_failed;
+}
+
+void handover_free(handover *h)
+{
+    text_free(&h->form);
+    array_free(&h->transfers);
+    dim_table_free(h->sizes);
+    array_free(&h->symbols);
+}
+
+static void free_one(segment *s)
+{
+    segment_free(s->subroutine);
+    text_free(&s->signature);
+    text_free(&s->identity);
+    dim_table_free(s->guards);
+    array_free(&s->guard_symbols);
+    array_free(&s->plan_symbols);
+    array_free(&s->input_slots);
+    array_free(&s->released_slots);
+    array_free(&s->layout);
+    handover_free(&s->handover);
+    memory_free(s);
 }
 
 void segment_free(segment *s)
@@ -31,14 +71,7 @@ void segment_free(segment *s)
             next->sibling = s;
         } else {
             next = s->sibling;
-            text_free(&s->signature);
-            text_free(&s->identity);
-            dim_table_free(s->guards);
-            array_free(&s->guard_symbols);
-            array_free(&s->plan_symbols);
-            array_free(&s->input_slots);
-            array_free(&s->layout);
-            memory_free(s);
+            free_one(s);
         }
         s = next;
     }
@@ -46,7 +79,9 @@ void segment_free(segment *s)
 
 size_t segment_bytes(const segment *s)
 {
-    return sizeof *s + sizeof *s->guards + s->guards->memory.bytes + 2 * s->identity.bytes.capacity;
+    const dim_table *sizes = s->handover.sizes;
+    return sizeof *s + sizeof *s->guards + s->guards->memory.bytes +
+           (sizes ? sizeof *sizes + sizes->memory.bytes : 0) + 2 * s->identity.bytes.capacity;
 }
 
 bool guards_hold(const dim_table *dims, const int64_t *symbols, integer_list *scratch)

@@ -8,32 +8,9 @@
 #include "graph/ops/container.h"
 #include "graph/ops/loop.h"
 #include "runtime/evaluate.h"
-#include "runtime/execute/session.h"
+#include "runtime/trace/growth.h"
 #include "runtime/trace/layout.h"
-
-/* What the run already has of a node. Both fields are offset by one, so that zero means none. */
-typedef struct node_state {
-    int slot;
-    int first_symbol; /* Of its forced elements. */
-} node_state;
-
-struct trace {
-    session *session;
-    dim_table *dims;
-    graph *graph;
-    ARRAY(node_state) node_states; /* By node id. */
-    size_t *first_input_symbols;   /* By given slot. */
-    segment *last;
-    size_t guards_taken; /* By the segments so far. */
-    size_t next_slot;
-    int64_t next_stream;
-    bool has_bailed_out;
-    int dry_runs;       /* That have begun and not ended. */
-    value_list outputs; /* Of the segment that is ending. */
-    index_list layout;  /* Of the last segment's. */
-    trace_liveness *liveness;
-    void *liveness_argument;
-};
+#include "runtime/trace/tracing.h"
 
 graph *trace_graph(trace *t)
 {
@@ -46,8 +23,7 @@ void trace_set_liveness(trace *t, trace_liveness *callback, void *argument)
     t->liveness_argument = argument;
 }
 
-/* Records a failure whose message already names its node. */
-static void record_failure(trace *t, onr_status status)
+void trace_record_failure(trace *t, onr_status status)
 {
     if (status != ONR_OK) {
         graph_set_origin(t->graph, NULL);
@@ -58,6 +34,16 @@ static void record_failure(trace *t, onr_status status)
 static node_state state_of(const trace *t, value x)
 {
     return (size_t)x->id < t->node_states.capacity ? t->node_states.items[x->id] : (node_state){0};
+}
+
+int trace_slot_of(const trace *t, value x)
+{
+    if (x->is.op == OP_INPUT) {
+        return (int)x->is.integers[1];
+    }
+    const int slot = state_of(t, x).slot - 1;
+    const size_t own = (size_t)slot - t->first_slot;
+    return own < t->slot_uses.count && t->slot_uses.items[own] == SLOT_RELEASED ? -1 : slot;
 }
 
 static void set_state(trace *t, value x, node_state now)
@@ -86,9 +72,7 @@ void trace_name_size(trace *t, dim size, const char *name)
 
 static value given_tensor(trace *t, size_t slot, const shape *s)
 {
-    value x = ir_input(t->graph, (int64_t)slot, session_slot(t->session, slot)->type, s);
-    set_state(t, x, (node_state){.slot = (int)slot + 1});
-    return x;
+    return ir_input(t->graph, (int64_t)slot, session_slot(t->session, slot)->type, s);
 }
 
 /* Its tensors are in the slots from *slot on, which it moves past them. */
@@ -136,7 +120,7 @@ value trace_input(trace *t, size_t index, const shape *s)
 value trace_seed(trace *t)
 {
     shape pair = shape_from_sizes(t->graph, 1, t->session->seed->shape);
-    return trace_input(t, t->session->request->input_count, &pair);
+    return given_tensor(t, t->session->request->input_count, &pair);
 }
 
 int64_t trace_new_stream(trace *t)
@@ -165,9 +149,9 @@ static void declare_input_sizes(trace *t)
 
 /* ---- Ending a segment ---- */
 
-static bool has_slot(void *argument, value x)
+bool trace_has_slot(void *argument, value x)
 {
-    return state_of(argument, x).slot != 0;
+    return trace_slot_of(argument, x) >= 0;
 }
 
 void trace_keep(trace *t, value x)
@@ -175,16 +159,16 @@ void trace_keep(trace *t, value x)
     if (t->dry_runs > 0) {
         return;
     }
-    if (is_container(x)) {
+    while ((is_view(x->is.op) || x->is.op == OP_MARK) && !trace_has_slot(t, x)) {
+        x = operand(x, 0);
+    }
+    /* To append again costs less than to store the whole. */
+    if (is_container(x) || growth_target(t, x)) {
         for (int i = 0; i < x->is.operand_count; i++) {
             trace_keep(t, operand(x, i));
         }
-        return;
-    }
-    while ((is_view(x->is.op) || x->is.op == OP_MARK) && !has_slot(t, x)) {
-        x = operand(x, 0);
-    }
-    if (!has_slot(t, x) && !x->is_constant && x->is.operand_count > 0 && !is_inside_a_loop(x)) {
+    } else if (!trace_has_slot(t, x) && !x->is_constant && x->is.operand_count > 0 &&
+               !is_inside_a_loop(x)) {
         value_list_append(&t->outputs, x);
     }
 }
@@ -192,6 +176,21 @@ void trace_keep(trace *t, value x)
 void trace_share_slot(trace *t, value x, value stored)
 {
     set_state(t, x, state_of(t, stored));
+}
+
+void trace_keep_live_values(trace *t)
+{
+    if (t->liveness) {
+        t->liveness(t->liveness_argument, t);
+    }
+    size_t kept = 0;
+    value_list_sort(&t->outputs);
+    for (size_t i = 0; i < t->outputs.count; i++) {
+        if (kept == 0 || t->outputs.items[kept - 1] != t->outputs.items[i]) {
+            t->outputs.items[kept++] = t->outputs.items[i];
+        }
+    }
+    t->outputs.count = kept;
 }
 
 static onr_status take_guards(trace *t, segment *made)
@@ -213,13 +212,13 @@ static onr_status take_plan(trace *t, segment *made)
     session *s = t->session;
     computation part;
     extraction links;
-    onr_status status = computation_extract(t->graph, t->outputs.items, t->outputs.count, has_slot,
-                                            t, &part, &links);
+    onr_status status = computation_extract(t->graph, t->outputs.items, t->outputs.count,
+                                            trace_has_slot, t, &part, &links);
     if (status == ONR_OK) {
         status = cache_find_plan(s->cache, s->generation, s->workers, &part, &made->plan);
     }
     for (size_t i = 0; status == ONR_OK && i < links.inputs.count; i++) {
-        if (!array_push(&made->input_slots, state_of(t, links.inputs.items[i]).slot - 1)) {
+        if (!array_push(&made->input_slots, trace_slot_of(t, links.inputs.items[i]))) {
             status = fail_memory();
         }
     }
@@ -230,47 +229,57 @@ static onr_status take_plan(trace *t, segment *made)
     return status;
 }
 
-static onr_status fill_segment(trace *t, value forced, segment *made)
+static onr_status fill_segment(trace *t, segment *made)
 {
-    if (t->last == &t->session->generation->root) {
-        const text *signature = &t->session->signature;
-        text_append(&made->signature, signature->bytes.items, signature->bytes.count);
+    if (t->signature) {
+        text_append(&made->signature, t->signature->bytes.items, t->signature->bytes.count);
+        t->signature = NULL;
     }
-    onr_status status = take_guards(t, made);
+    made->released_slots = t->released;
+    t->released = (index_list){0};
+    growth_add_updates(t);
+    onr_status status = graph_status(t->graph);
+    status = status == ONR_OK ? take_guards(t, made) : status;
     if (status == ONR_OK && t->outputs.count > 0) {
         status = take_plan(t, made);
     }
     made->first_output_slot = t->next_slot;
     for (size_t i = 0; i < t->outputs.count; i++) {
-        set_state(t, t->outputs.items[i], (node_state){.slot = (int)++t->next_slot});
+        node_state now = state_of(t, t->outputs.items[i]);
+        now.slot = (int)++t->next_slot;
+        set_state(t, t->outputs.items[i], now);
     }
-    made->layout = t->layout;
-    t->layout = (index_list){0};
-    made->forced_slot = forced ? state_of(t, forced).slot - 1 : -1;
-    if (status != ONR_OK || graph_has_failed(t->graph)) {
-        return status != ONR_OK ? status : graph_status(t->graph);
-    }
-    return segment_seal(made) ? ONR_OK : fail_memory();
+    return status;
 }
 
-/* Compiles, caches and runs a segment that computes `outputs`. With nothing forced it is the
- * last. */
-static void end_segment(trace *t, value forced)
+segment *trace_cut_segment(trace *t, segment_end end)
 {
-    session *s = t->session;
-    if (graph_has_failed(t->graph)) {
-        return;
-    }
-    segment *made = memory_allocate(1, sizeof *made);
-    onr_status status = made ? fill_segment(t, forced, made) : fail_memory();
-    if (status == ONR_OK) {
-        t->last = cache_add_segment(s->cache, s->generation, t->last, made);
-        status = session_enter(s, t->last);
+    segment *made = graph_has_failed(t->graph) ? NULL : memory_allocate(1, sizeof *made);
+    if (made) {
+        made->end = end;
+        made->forced_slot = -1;
+        trace_record_failure(t, fill_segment(t, made));
     } else {
-        segment_free(made);
+        graph_fail_memory(t->graph);
     }
     t->outputs.count = 0;
-    record_failure(t, status);
+    if (graph_has_failed(t->graph)) {
+        segment_free(made);
+        return NULL;
+    }
+    return made;
+}
+
+void trace_enter_segment(trace *t, segment *made)
+{
+    session *s = t->session;
+    if (graph_has_failed(t->graph) || !segment_seal(made)) {
+        graph_fail_memory(t->graph);
+        segment_free(made);
+        return;
+    }
+    t->last = cache_add_segment(s->cache, s->generation, t->last, made);
+    trace_record_failure(t, session_enter(s, t->last));
 }
 
 /* ---- Forcing ---- */
@@ -286,32 +295,21 @@ int64_t symbol_from_element(const onr_tensor *tensor, int64_t index)
     return bits;
 }
 
-static void drop_repeated_outputs(trace *t)
-{
-    size_t kept = 0;
-    value_list_sort(&t->outputs);
-    for (size_t i = 0; i < t->outputs.count; i++) {
-        if (kept == 0 || t->outputs.items[kept - 1] != t->outputs.items[i]) {
-            t->outputs.items[kept++] = t->outputs.items[i];
-        }
-    }
-    t->outputs.count = kept;
-}
-
 static void force_into_symbols(trace *t, value x)
 {
     if (t->dry_runs > 0) {
         trace_bail_out(t);
         return;
     }
-    if (!has_slot(t, x)) {
+    if (!trace_has_slot(t, x)) {
         value_list_append(&t->outputs, x);
-        if (t->liveness) {
-            t->liveness(t->liveness_argument, t);
-        }
-        drop_repeated_outputs(t);
+        trace_keep_live_values(t);
     }
-    end_segment(t, x);
+    segment *made = trace_cut_segment(t, END_FORCE);
+    if (made) {
+        made->forced_slot = trace_slot_of(t, x);
+    }
+    trace_enter_segment(t, made);
     node_state now = state_of(t, x);
     now.first_symbol = (int)t->dims->symbols.count + 1;
     set_state(t, x, now);
@@ -327,9 +325,9 @@ static void force_constant(trace *t, value x, dim *elements)
 {
     onr_tensor *result = NULL;
     if (x->is.tensor) {
-        record_failure(t, tensor_share_on(NULL, x->is.tensor, &result));
+        trace_record_failure(t, tensor_share_on(NULL, x->is.tensor, &result));
     } else {
-        record_failure(t, evaluate_constants(&t->session->cache->how, &x, 1, &result));
+        trace_record_failure(t, evaluate_constants(&t->session->cache->how, &x, 1, &result));
     }
     for (int64_t i = 0; result && i < result->count; i++) {
         elements[i] = dim_constant(t->dims, symbol_from_element(result, i));
@@ -410,6 +408,11 @@ int trace_force_sizes(trace *t, value x, dim *sizes, int capacity)
     return force(t, x, sizes, capacity);
 }
 
+bool trace_knows_elements(const trace *t, value x)
+{
+    return x->is_constant || x->is.op == OP_SIZES || state_of(t, x).first_symbol != 0;
+}
+
 dim trace_force_count(trace *t, value padded)
 {
     dim count = t->dims->one;
@@ -438,14 +441,21 @@ int trace_force_doubles(trace *t, value x, double *doubles, int capacity)
 
 /* ---- A whole trace ---- */
 
-static void list_results(trace *t, const value *results, size_t count)
+static void end_run(trace *t, const value *results, size_t count)
 {
+    index_list layout = {0};
     bool has_containers = false;
     for (size_t i = 0; i < count && !graph_has_failed(t->graph); i++) {
-        layout_append(&t->layout, &t->outputs, results[i]);
+        layout_append(&layout, &t->outputs, results[i]);
         has_containers |= is_container(results[i]);
     }
-    t->layout.count = has_containers ? t->layout.count : 0;
+    segment *made = trace_cut_segment(t, END_OF_RUN);
+    if (made && has_containers) {
+        made->layout = layout;
+    } else {
+        array_free(&layout);
+    }
+    trace_enter_segment(t, made);
 }
 
 static onr_status build_and_finish(trace *t)
@@ -460,29 +470,38 @@ static onr_status build_and_finish(trace *t)
     }
     if (outputs && !graph_has_failed(t->graph)) {
         wanted->build(wanted->argument, t, outputs);
-        list_results(t, outputs, wanted->output_count);
-        end_segment(t, NULL);
+        end_run(t, outputs, wanted->output_count);
     }
     memory_free((void *)outputs);
     return graph_status(t->graph);
 }
 
+onr_status trace_open(trace *t)
+{
+    cache_count(t->session->cache, ONR_COUNTER_TRACES, 1);
+    t->next_slot = t->first_slot;
+    t->signature = t->session->form;
+    onr_status status = dim_table_create(&t->dims);
+    return status == ONR_OK ? graph_create(t->dims, &t->graph) : status;
+}
+
+void trace_close(trace *t)
+{
+    memory_free(t->first_input_symbols);
+    array_free(&t->node_states);
+    array_free(&t->outputs);
+    array_free(&t->growing);
+    array_free(&t->slot_uses);
+    array_free(&t->released);
+    graph_free(t->graph);
+    dim_table_free(t->dims);
+}
+
 onr_status trace_request(session *s)
 {
-    trace t = {.session = s, .last = &s->generation->root, .next_slot = session_given_count(s)};
-    cache_count(s->cache, ONR_COUNTER_TRACES, 1);
-    onr_status status = dim_table_create(&t.dims);
-    if (status == ONR_OK) {
-        status = graph_create(t.dims, &t.graph);
-    }
-    if (status == ONR_OK) {
-        status = build_and_finish(&t);
-    }
-    memory_free(t.first_input_symbols);
-    array_free(&t.node_states);
-    array_free(&t.outputs);
-    array_free(&t.layout);
-    graph_free(t.graph);
-    dim_table_free(t.dims);
+    trace t = {.session = s, .last = &s->generation->root, .first_slot = session_given_count(s)};
+    onr_status status = trace_open(&t);
+    status = status == ONR_OK ? build_and_finish(&t) : status;
+    trace_close(&t);
     return status;
 }

@@ -27,6 +27,9 @@ int trace_force_sizes(trace *t, value x, dim *sizes, int capacity);
 /* The same for any type. The rest of the trace holds for these values only. */
 int trace_force_doubles(trace *t, value x, double *doubles, int capacity);
 
+/* Whether forcing x would end no segment. */
+bool trace_knows_elements(const trace *t, value x);
+
 /* The first element of a padded int64 vector, which says how much of it is used. The vector is
  * handed on to the next segment, and not computed again. */
 dim trace_force_count(trace *t, value padded);

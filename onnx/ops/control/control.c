@@ -1,6 +1,11 @@
 /* If and Identity, which choose or pass on values and compute none. */
-#include "graph/ops/loop.h"
-#include "onnx/trace/call.h"
+#include "onnx/trace/subgraphs.h"
+
+enum {
+    /* To join two branches costs three passes over their results, and a call about a microsecond.
+     */
+    MOST_JOINED_ELEMENTS = 2048
+};
 
 static value identity(const call *c)
 {
@@ -44,40 +49,64 @@ static void trace_guarded(const call *c, value condition, bool is_true, value *o
     loop_free(&once);
 }
 
-/* For a condition that differs between the iterations of a loop. If the branches do not both trace,
- * to results of one shape, that loop must be traced one iteration at a time. */
-static value join_branches(const call *c, value condition)
+/* Puts both branches in the graph, which then needs no value of the condition. False if they do not
+ * both trace, to results of one shape, or if a subroutine would be faster. */
+static bool join_branches(const call *c, value condition)
 {
     value *others = call_allocate(c, (size_t)c->output_count, sizeof(value));
     if (graph_has_failed(c->graph)) {
-        return &c->graph->invalid;
+        return false;
     }
+    const bool has_choice = can_call_subroutine(c) && !is_inside_a_loop(condition);
+    dim most = constant_size(c, MOST_JOINED_ELEMENTS);
     trace_begin_dry_run(c->trace);
     trace_guarded(c, condition, true, c->outputs);
     trace_guarded(c, condition, false, others);
     for (int i = 0; i < c->output_count; i++) {
-        if (!shapes_equal(&c->outputs[i]->shape, &others[i]->shape)) {
+        if (!shapes_equal(&c->outputs[i]->shape, &others[i]->shape) ||
+            (has_choice && dim_less(most, element_count(others[i])))) {
             trace_bail_out(c->trace);
         }
         c->outputs[i] = ir_squeeze(ir_where(condition, c->outputs[i], others[i]), axis_bit(0));
     }
-    if (!trace_end_dry_run(c->trace)) {
-        trace_bail_out(c->trace);
+    return trace_end_dry_run(c->trace);
+}
+
+static void follow_branch(const call *c, value condition, value *outputs)
+{
+    dim truth = constant_size(c, 1);
+    (void)trace_force_sizes(c->trace, condition, &truth, 1);
+    const onnx_graph *branch = branch_for(c, !dim_is(truth, 0));
+    if (branch) {
+        trace_branch(c, branch, outputs);
     }
-    return c->outputs[0];
+}
+
+static value call_branch(const call *inner, const void *condition, dim counter, value *outputs)
+{
+    (void)counter;
+    follow_branch(inner, trace_import(inner->trace, condition), outputs);
+    return ir_integer(inner->graph, ONR_TYPE_BOOL, false);
 }
 
 static value choose_branch(const call *c)
 {
-    if (is_inside_a_loop(input(c, 0))) {
-        return join_branches(c, as_scalar(input(c, 0)));
+    value condition = input(c, 0);
+    value scalar = as_scalar(condition);
+    const bool forks = !is_inside_a_loop(condition) && may_fork(c, condition);
+    if (!forks && join_branches(c, scalar)) {
+        return c->outputs[0];
     }
-    const onnx_graph *branch = branch_for(c, !dim_is(size_of_scalar(c, input(c, 0)), 0));
-    if (!branch) {
-        return &c->graph->invalid;
+    for (int i = 0; i < c->output_count; i++) {
+        c->outputs[i] = NULL;
     }
-    trace_subgraph(c, branch, NULL, c->outputs);
-    return c->outputs[0];
+    if (!forks && can_call_subroutine(c)) {
+        call_subroutine(c, constant_size(c, 1), call_branch, condition, c->output_count,
+                        c->outputs);
+    } else {
+        follow_branch(c, condition, c->outputs);
+    }
+    return graph_has_failed(c->graph) ? &c->graph->invalid : c->outputs[0];
 }
 
 const operator_row control_operators[] = {

@@ -32,12 +32,6 @@ STEADY = "m = Mul (h, w) next = Sin (m) f = Cast <to = 1> (i) row = Mul (next, f
 WHOLE = {
     "steady": looping(STEADY),
     "passing_on": looping("next = Identity (h) row = Identity (w)"),
-    "until_small": looping(
-        """m = Mul (h, w) next = Tanh (m) row = Neg (next) size = ReduceL1 <keepdims = 0> (next)
-        go_on = Greater (size, limit)""",
-        condition="yes",
-        constants=", float limit = {0.01}",
-    ),
     "branching": looping("""parity = Mod (i, two) odd = Cast <to = 9> (parity)
         next = If (odd) <then_branch = t () => (float[] a) { a = Mul (h, w) },
                          else_branch = e () => (float[] c) { c = Sin (h) }>
@@ -58,8 +52,14 @@ WHOLE = {
         row = Identity (next)"""),
 }
 
-# These need an iteration's values to be traced, or change a shape.
+# These need an iteration's values to be traced, change a shape, or stack rows until they stop.
 STEPPED = {
+    "until_small": looping(
+        """m = Mul (h, w) next = Tanh (m) row = Neg (next) size = ReduceL1 <keepdims = 0> (next)
+        go_on = Greater (size, limit)""",
+        condition="yes",
+        constants=", float limit = {0.01}",
+    ),
     "reshaping": looping("""parity = Mod (i, two) odd = Cast <to = 9> (parity)
         some = If (odd) <then_branch = t () => (float[] a) { a = Concat <axis = 0> (h, w) },
                          else_branch = e () => (float[] c) { c = Sin (h) }>
@@ -101,12 +101,11 @@ def test_one_trace_serves_every_count_and_size(onnxrun, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", STEPPED)
-def test_steps_share_their_plans_and_are_replayed(onnxrun, tmp_path, name):
-    """Only the stack, which has an operand for each step, is new for a longer loop."""
+def test_more_steps_need_no_more_traces_or_plans(onnxrun, tmp_path, name):
     proto = STEPPED[name]
     short = assert_gives(onnxrun, tmp_path / "short", proto, *runs_of(proto, (6, 9)))
     long = assert_gives(onnxrun, tmp_path / "long", proto, *runs_of(proto, (30, 9), (30, 9)))
-    assert (long["traces"], long["compiles"]) == (1, short["compiles"])
+    assert (long["traces"], long["compiles"]) == (short["traces"], short["compiles"])
 
 
 @pytest.mark.parametrize("name", LOOPS)
