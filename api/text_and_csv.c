@@ -27,7 +27,7 @@ onr_status onr_text_load_memory(const void *bytes, size_t size, char **string)
 
 onr_status onr_text_save(const char *string, const char *path)
 {
-    return string && path ? file_write(path, &(file_part){string, strlen(string)}, 1)
+    return string && path ? file_write(path, &(file_part){string, .size = strlen(string)}, 1)
                           : fail(ONR_ERROR_ARGUMENT, "the text to save, or its path, is NULL");
 }
 

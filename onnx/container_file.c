@@ -257,7 +257,7 @@ onr_status onnx_container_write(const onr_tensor *container, const char *name, c
         status = fail(ONR_ERROR_UNSUPPORTED, "cannot write %s: a .pb file holds 2 GiB", path);
     }
     if (status == ONR_OK) {
-        status = file_write(path, &(file_part){out.bytes.items, out.bytes.count}, 1);
+        status = file_write(path, &(file_part){out.bytes.items, .size = out.bytes.count}, 1);
     }
     text_free(&out);
     return status;

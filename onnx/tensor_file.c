@@ -89,7 +89,7 @@ static file_part append_elements(text *out, const onr_tensor *tensor, arena *mem
             const onr_string string = tensor_strings(tensor)[i];
             wire_append_field(out, STRING_DATA_FIELD, string.bytes, string.size);
         }
-        return (file_part){"", 0};
+        return (file_part){"", .size = 0};
     }
     file_part raw;
     out->has_failed |= tensor_raw_data(tensor, memory, &raw) != ONR_OK;
@@ -115,7 +115,7 @@ onr_status onnx_tensor_write(const onr_tensor *tensor, const char *name, const c
     arena memory = {0};
     append_header(&start, tensor, name);
     const file_part rest = append_elements(&start, tensor, &memory);
-    const file_part parts[] = {{start.bytes.items, start.bytes.count}, rest};
+    const file_part parts[] = {{start.bytes.items, .size = start.bytes.count}, rest};
     onr_status status = start.has_failed ? fail_memory() : ONR_OK;
     if (status == ONR_OK && parts[0].size + rest.size > INT32_MAX) {
         status =

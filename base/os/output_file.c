@@ -22,16 +22,28 @@ enum {
     NAME_SIZE = 40
 };
 
+static bool write_bytes(int descriptor, const char *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t length = write(descriptor, bytes + done, size - done);
+        if (length < 0 && errno != EINTR) {
+            return false;
+        }
+        done += length < 0 ? 0 : (size_t)length;
+    }
+    return true;
+}
+
 static bool write_parts(int descriptor, const file_part *parts, size_t count)
 {
     for (size_t index = 0; index < count; index++) {
-        const char *bytes = parts[index].bytes;
-        for (size_t done = 0; done < parts[index].size;) {
-            ssize_t length = write(descriptor, bytes + done, parts[index].size - done);
-            if (length < 0 && errno != EINTR) {
+        const file_part *part = &parts[index];
+        for (size_t done = 0, size = part->size; done < part->size; done += size) {
+            const void *bytes =
+                part->source ? part->source->read(part->source, done, &size) : part->bytes;
+            if (!write_bytes(descriptor, bytes, size)) {
                 return false;
             }
-            done += length < 0 ? 0 : (size_t)length;
         }
     }
     return true;

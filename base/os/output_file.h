@@ -10,9 +10,17 @@
 
 #include "onnxrun.h"
 
+/* Makes bytes while they are written, so that they never all exist at once. */
+typedef struct byte_source {
+    /* Returns those from `offset` on, and sets how many: one or more. They last until the next
+     * call. An offset is zero, or where the last call ended. It cannot fail. */
+    const void *(*read)(const struct byte_source *self, size_t offset, size_t *size);
+} byte_source;
+
 typedef struct file_part {
     const void *bytes;
     size_t size;
+    const byte_source *source; /* In place of the bytes, unless it is NULL. */
 } file_part;
 
 /* Writes the parts, in order, and then puts them at `path`. An existing file keeps its mode, a link

@@ -77,9 +77,9 @@ void disk_cache_write(const text *key, const storage *image)
     if (find_entry(key, &path)) {
         const entry_header header = {key->bytes.count, hash_bytes(0, image->bytes, image->size)};
         const file_part parts[] = {
-            {&header, sizeof header},
-            {key->bytes.items, key->bytes.count},
-            {image->bytes, image->size},
+            {&header, .size = sizeof header},
+            {key->bytes.items, .size = key->bytes.count},
+            {image->bytes, .size = image->size},
         };
         /* Private, since what they hold will be run. */
         create_private_parents(path.bytes.items);

@@ -418,9 +418,10 @@ onr_status audio_save(const onr_tensor *audio, int64_t rate, const char *path)
     onr_status status = library_require(&sndfile_library, "audio files need libsndfile");
     status =
         status == ONR_OK ? encode(audio, rate, choose_format(path, audio->count), &target) : status;
-    status = status == ONR_OK
-                 ? file_write(path, &(file_part){target.written.items, target.written.count}, 1)
-                 : fail_within(status, "cannot write %s", path);
+    status =
+        status == ONR_OK
+            ? file_write(path, &(file_part){target.written.items, .size = target.written.count}, 1)
+            : fail_within(status, "cannot write %s", path);
     array_free(&target.written);
     return status;
 }

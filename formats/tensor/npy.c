@@ -400,7 +400,7 @@ static onr_status encode_strings(const onr_tensor *tensor, npy_bytes *encoded)
     char code[WORD_SIZE];
     (void)snprintf(code, sizeof code, "%c%zu", cells.is_unicode ? 'U' : 'S', cells.width);
     print_header(&encoded->header, tensor, code);
-    encoded->data = (file_part){encoded->cells, (size_t)tensor->count * cell_size(cells)};
+    encoded->data = (file_part){encoded->cells, .size = (size_t)tensor->count * cell_size(cells)};
     return encoded->header.has_failed ? fail_memory() : ONR_OK;
 }
 
@@ -413,7 +413,7 @@ onr_status npy_encode(const onr_tensor *tensor, npy_bytes *encoded)
     for (size_t row = 0; row < COUNT_OF(type_codes); row++) {
         if (type_codes[row].type == tensor->type) {
             print_header(&encoded->header, tensor, type_codes[row].code);
-            encoded->data = (file_part){tensor->data, tensor_bytes(tensor)};
+            encoded->data = (file_part){tensor->data, .size = tensor_bytes(tensor)};
             return encoded->header.has_failed ? fail_memory() : ONR_OK;
         }
     }
@@ -431,7 +431,7 @@ onr_status npy_write(const onr_tensor *tensor, const char *path)
 {
     npy_bytes encoded;
     onr_status status = npy_encode(tensor, &encoded);
-    const file_part parts[] = {{encoded.header.bytes.items, encoded.header.bytes.count},
+    const file_part parts[] = {{encoded.header.bytes.items, .size = encoded.header.bytes.count},
                                encoded.data};
     status = status == ONR_OK ? file_write(path, parts, COUNT_OF(parts))
                               : fail_within(status, "cannot write %s", path);

@@ -241,7 +241,7 @@ static onr_status write_file(const onr_tensor *const *tensors, const char *const
     text whole = {0};
     onr_status status = encoded ? pack(tensors, names, count, encoded, &whole) : fail_memory();
     status = status == ONR_OK
-                 ? file_write(path, &(file_part){whole.bytes.items, whole.bytes.count}, 1)
+                 ? file_write(path, &(file_part){whole.bytes.items, .size = whole.bytes.count}, 1)
                  : fail_within(status, "cannot write %s", path);
     for (size_t i = 0; encoded && i < count; i++) {
         npy_bytes_free(&encoded[i]);

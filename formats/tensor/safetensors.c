@@ -212,7 +212,7 @@ static onr_status lay_out(const onr_tensor *const *tensors, const char *const *n
         for (size_t i = 0; status == ONR_OK && i < count; i++) {
             if (type_alignment(tensors[i]->type) == alignment) {
                 status = describe(header, names[i], tensors[i], offset);
-                *parts++ = (file_part){tensors[i]->data, tensor_bytes(tensors[i])};
+                *parts++ = (file_part){tensors[i]->data, .size = tensor_bytes(tensors[i])};
                 offset += tensor_bytes(tensors[i]);
             }
         }
@@ -248,7 +248,7 @@ static onr_status write_with(const onr_tensor *const *tensors, const char *const
         header && parts ? lay_out(tensors, names, count, header, parts + 1) : fail_memory();
     status = status == ONR_OK ? print_header(header, &start) : status;
     if (status == ONR_OK) {
-        parts[0] = (file_part){start.bytes.items, start.bytes.count};
+        parts[0] = (file_part){start.bytes.items, .size = start.bytes.count};
         status = write(path, parts, count + 1);
     } else {
         error_prefix("cannot write %s", path);

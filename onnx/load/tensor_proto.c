@@ -313,7 +313,7 @@ onr_status tensor_from_proto(const Onnx__TensorProto *proto, storage *file, exte
 onr_status tensor_raw_data(const onr_tensor *tensor, arena *memory, file_part *bytes)
 {
     const int bits = type_bits(tensor->type);
-    *bytes = (file_part){tensor->data, packed_size(bits, tensor->count)};
+    *bytes = (file_part){tensor->data, .size = packed_size(bits, tensor->count)};
     if (bits >= 8) {
         return ONR_OK;
     }

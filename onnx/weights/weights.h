@@ -91,4 +91,15 @@ void onnx_trace_with(const onnx_model *model, trace *t, const value *inputs,
 onr_status onnx_model_save(const onnx_model *model, const onr_tensor *const *tensors,
                            onr_metadata entry, const char *path);
 
+typedef struct model_changes {
+    const onr_tensor *const *tensors;
+    /* NULL, or for each weight NULL or what makes its elements in place of a tensor. */
+    const struct byte_source *const *sources;
+    onr_metadata entry;
+} model_changes;
+
+/* The same, where weights may also be computed as they are written. */
+onr_status onnx_model_save_with(const onnx_model *model, const model_changes *changes,
+                                const char *path);
+
 #endif

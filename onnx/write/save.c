@@ -21,8 +21,7 @@ enum {
 
 typedef struct save_job {
     const onnx_model *model;
-    const onr_tensor *const *tensors;
-    onr_metadata entry;
+    const model_changes *changes;
     const char *path;
     int folder_length; /* Of the start of `path`, with its slash. */
     int64_t serial;    /* Of the data file: 0 for PATH.data, and otherwise N for PATH.N.data. */
@@ -177,8 +176,8 @@ static onr_status lay_out(save_job *s)
     const onr_status status =
         s->data_path.has_failed
             ? fail_memory()
-            : rewrite_model(s->model, s->tensors, s->entry,
-                            text_string(&s->data_path) + s->folder_length, &s->layout);
+            : rewrite_model(s->model, s->changes, text_string(&s->data_path) + s->folder_length,
+                            &s->layout);
     return status == ONR_OK ? ONR_OK : fail_within(status, "cannot write %s", s->path);
 }
 
@@ -230,8 +229,8 @@ static onr_status save(save_job *s)
     return status;
 }
 
-onr_status onnx_model_save(const onnx_model *model, const onr_tensor *const *tensors,
-                           onr_metadata entry, const char *path)
+onr_status onnx_model_save_with(const onnx_model *model, const model_changes *changes,
+                                const char *path)
 {
     save_job *s = memory_allocate(1, sizeof *s);
     if (!s) {
@@ -239,14 +238,19 @@ onr_status onnx_model_save(const onnx_model *model, const onr_tensor *const *ten
     }
     const char *slash = strrchr(path, '/');
     s->model = model;
-    s->tensors = tensors;
-    s->entry = entry;
+    s->changes = changes;
     s->path = path;
     s->folder_length = slash ? (int)(slash - path) + 1 : 0;
-    onr_status status = check_tensors(model, tensors);
+    onr_status status = check_tensors(model, changes->tensors);
     status = status == ONR_OK ? save(s) : fail_within(status, "cannot write %s", path);
     rewritten_model_free(&s->layout);
     text_free(&s->data_path);
     memory_free(s);
     return status;
+}
+
+onr_status onnx_model_save(const onnx_model *model, const onr_tensor *const *tensors,
+                           onr_metadata entry, const char *path)
+{
+    return onnx_model_save_with(model, &(model_changes){tensors, NULL, entry}, path);
 }

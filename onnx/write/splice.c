@@ -23,6 +23,7 @@ typedef struct tensor_update {
     size_t offset;
     const onr_tensor *tensor;
     bool has_changed;
+    const byte_source *source; /* Of the elements, in place of the tensor's own. May be NULL. */
 } tensor_update;
 
 /* Its first failure sticks. */
@@ -45,17 +46,17 @@ static void run_out_of_memory(rewriter *w)
     w->status = fail_memory();
 }
 
-static void append_to(rewriter *w, part_list *list, const void *bytes, size_t size)
+static void append_to(rewriter *w, part_list *list, file_part part)
 {
-    list->size += size;
-    if (!array_push(&list->parts, (file_part){bytes, size})) {
+    list->size += part.size;
+    if (!array_push(&list->parts, part)) {
         run_out_of_memory(w);
     }
 }
 
 static void append(rewriter *w, const void *bytes, size_t size)
 {
-    append_to(w, &w->result->model, bytes, size);
+    append_to(w, &w->result->model, (file_part){bytes, size, NULL});
 }
 
 /* Keeps a field as it was. Neighbours become one part, and so one write. */
@@ -74,7 +75,7 @@ static void append_original(rewriter *w, const field *f)
 
 static file_part copied(rewriter *w, const void *bytes, size_t size)
 {
-    file_part part = {arena_copy(&w->result->memory, bytes, size, 1), size};
+    file_part part = {arena_copy(&w->result->memory, bytes, size, 1), size, NULL};
     if (!part.bytes) {
         run_out_of_memory(w);
     }
@@ -98,7 +99,7 @@ static void append_field_header(rewriter *w, uint64_t number, ProtobufCWireType 
 static void append_bytes(rewriter *w, uint64_t number, file_part contents)
 {
     append_field_header(w, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, contents.size);
-    append(w, contents.bytes, contents.size);
+    append_to(w, &w->result->model, contents);
 }
 
 /* A message whose length is not known yet. An empty part holds the place of its tag and length. */
@@ -133,10 +134,13 @@ static void abandon_message(rewriter *w, open_message m)
 
 /* ---- Tensors ---- */
 
-static file_part elements_of(rewriter *w, const onr_tensor *tensor)
+static file_part elements_of(rewriter *w, const tensor_update *s)
 {
+    if (s->source) {
+        return (file_part){NULL, tensor_bytes(s->tensor), s->source};
+    }
     file_part bytes;
-    if (tensor_raw_data(tensor, &w->result->memory, &bytes) != ONR_OK) {
+    if (tensor_raw_data(s->tensor, &w->result->memory, &bytes) != ONR_OK) {
         run_out_of_memory(w);
     }
     return bytes;
@@ -145,7 +149,7 @@ static file_part elements_of(rewriter *w, const onr_tensor *tensor)
 static void append_entry(rewriter *w, uint64_t number, const char *key, const char *string)
 {
     open_message m = begin_message(w);
-    append_bytes(w, KEY_FIELD, (file_part){key, strlen(key)});
+    append_bytes(w, KEY_FIELD, (file_part){key, .size = strlen(key)});
     append_bytes(w, VALUE_FIELD, copied(w, string, strlen(string)));
     end_message(w, m, number);
 }
@@ -163,13 +167,13 @@ static void append_external(rewriter *w, file_part elements)
     static const unsigned char zeros[PAGE_BYTES];
     part_list *data = &w->result->data;
     size_t alignment = elements.size >= PAGE_BYTES ? PAGE_BYTES : MEMORY_ALIGNMENT;
-    append_to(w, data, zeros, (alignment - data->size % alignment) % alignment);
+    append_to(w, data, (file_part){zeros, (alignment - data->size % alignment) % alignment, NULL});
     append_entry(w, EXTERNAL_DATA_FIELD, "location", w->location);
     append_count(w, "offset", data->size);
     append_count(w, "length", elements.size);
     append_field_header(w, DATA_LOCATION_FIELD, PROTOBUF_C_WIRE_TYPE_VARINT,
                         ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL);
-    append_to(w, data, elements.bytes, elements.size);
+    append_to(w, data, elements);
 }
 
 static void append_lent(rewriter *w, const onr_tensor *tensor)
@@ -265,10 +269,10 @@ static bool rewrite_tensor(rewriter *w, span rest, const tensor_update *s)
             append_lent(w, s->tensor);
             is_written = true;
         } else if (!is_written && goes_outside) {
-            append_external(w, elements_of(w, s->tensor));
+            append_external(w, elements_of(w, s));
             is_written = true;
         } else if (!is_written) {
-            append_bytes(w, field_for_elements(&f, s->tensor->type), elements_of(w, s->tensor));
+            append_bytes(w, field_for_elements(&f, s->tensor->type), elements_of(w, s));
             is_written = true;
         }
     }
@@ -276,8 +280,9 @@ static bool rewrite_tensor(rewriter *w, span rest, const tensor_update *s)
 }
 
 /* A Constant's value_float or value_floats. A float that is zero may have had no field. */
-static bool rewrite_floats(rewriter *w, span rest, const onr_tensor *tensor)
+static bool rewrite_floats(rewriter *w, span rest, const tensor_update *s)
 {
+    const onr_tensor *tensor = s->tensor;
     uint64_t number = tensor->rank == 0 ? FLOAT_FIELD : FLOATS_FIELD;
     for (field f; wire_next_field(w->file, &rest, &f);) {
         if (f.number != number) {
@@ -288,7 +293,7 @@ static bool rewrite_floats(rewriter *w, span rest, const onr_tensor *tensor)
         append_field_header(w, number, PROTOBUF_C_WIRE_TYPE_32BIT, 0);
         append(w, tensor->data, tensor_bytes(tensor));
     } else {
-        append_bytes(w, number, elements_of(w, tensor));
+        append_bytes(w, number, elements_of(w, s));
     }
     return true;
 }
@@ -340,7 +345,7 @@ static bool rewrite_field(rewriter *w, const field *f, const ProtobufCMessageDes
     if (kind == &onnx__tensor_proto__descriptor) {
         differs = rewrite_tensor(w, f->contents, s);
     } else if (s && s->has_changed) {
-        differs = rewrite_floats(w, f->contents, s->tensor);
+        differs = rewrite_floats(w, f->contents, s);
     } else {
         differs = rewrite_fields(w, f->contents, kind);
     }
@@ -366,16 +371,20 @@ static void rewrite_whole(rewriter *w)
     }
 }
 
-static void list_updates(const onnx_model *model, const onr_tensor *const *tensors,
+static void list_updates(const onnx_model *model, const model_changes *changes,
                          tensor_update *updates)
 {
+    const onr_tensor *const *tensors = changes->tensors;
     for (size_t i = 0; i < model->tensors.count; i++) {
-        updates[i] =
-            (tensor_update){model->tensors.items[i].offset, model->tensors.items[i].tensor, false};
+        updates[i] = (tensor_update){model->tensors.items[i].offset,
+                                     .tensor = model->tensors.items[i].tensor};
     }
-    for (size_t i = 0; tensors && i < model->weights.count; i++) {
+    for (size_t i = 0; i < model->weights.count; i++) {
         tensor_update *s = &updates[model->weight_places.items[i].stored];
-        if (tensors[i] && tensors[i] != s->tensor && tensors[i]->count > 0) {
+        if (changes->sources && changes->sources[i]) {
+            s->has_changed = true;
+            s->source = changes->sources[i];
+        } else if (tensors && tensors[i] && tensors[i] != s->tensor && tensors[i]->count > 0) {
             s->has_changed =
                 memcmp(tensors[i]->data, s->tensor->data, tensor_bytes(s->tensor)) != 0;
             s->tensor = tensors[i];
@@ -384,8 +393,8 @@ static void list_updates(const onnx_model *model, const onr_tensor *const *tenso
     qsort(updates, model->tensors.count, sizeof *updates, compare_updates);
 }
 
-onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tensors,
-                         onr_metadata entry, const char *location, rewritten_model *result)
+onr_status rewrite_model(const onnx_model *model, const model_changes *changes,
+                         const char *location, rewritten_model *result)
 {
     const onr_status status = onnx_model_detach(model);
     if (status != ONR_OK) {
@@ -395,12 +404,12 @@ onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tenso
     if (!updates) {
         return fail_memory();
     }
-    list_updates(model, tensors, updates);
+    list_updates(model, changes, updates);
     rewriter w = {.file = model->file,
                   .updates = updates,
                   .update_count = model->tensors.count,
                   .location = location,
-                  .entry = entry,
+                  .entry = changes->entry,
                   .moves_large_tensors = !location,
                   .brings_data_inside = location && model->saves_data_inside,
                   .result = result};
@@ -417,7 +426,7 @@ onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tenso
 onr_status outline_model(const onnx_model *model, const onr_tensor *const *tensors,
                          rewritten_model *result)
 {
-    return rewrite_model(model, tensors, (onr_metadata){0}, NULL, result);
+    return rewrite_model(model, &(model_changes){.tensors = tensors}, NULL, result);
 }
 
 void rewritten_model_free(rewritten_model *result)

@@ -23,11 +23,11 @@ typedef struct rewritten_model {
     arena memory;
 } rewritten_model;
 
-/* `tensors` and `entry` are as for onnx_model_save(). `location` is what the model is to call its
- * data file. Large tensors move there too if the model would pass the 2 GiB that protobuf allows.
+/* `location` is what the model is to call its data file. Large tensors move there too if the model
+ * would pass the 2 GiB that protobuf allows.
  */
-onr_status rewrite_model(const onnx_model *model, const onr_tensor *const *tensors,
-                         onr_metadata entry, const char *location, rewritten_model *result);
+onr_status rewrite_model(const onnx_model *model, const model_changes *changes,
+                         const char *location, rewritten_model *result);
 
 /* An *outline*: the same without its large tensors. Each becomes external data, whose location is
  * its index in `lent`. */

@@ -29,7 +29,7 @@ TEST(files, errors_name_the_file)
     sample_path file = sample_file(&folder, "image");
     onr_tensor *tensor = NULL;
     CHECK_FAILS(onr_image_load(file.string, 3, &tensor), "image: No such file");
-    CHECK_OK(file_write(file.string, &(file_part){"\x89PNG\r\n\x1a\n", 8}, 1));
+    CHECK_OK(file_write(file.string, &(file_part){"\x89PNG\r\n\x1a\n", .size = 8}, 1));
     CHECK_FAILS(onr_image_load(file.string, 3, &tensor), "image: ");
     CHECK_FAILS(onr_tensor_load(file.string, &tensor), "image: the file is a PNG");
     CHECK(!tensor);

@@ -11,8 +11,8 @@
 #include "tests/formats/samples.h"
 #include "tests/harness.h"
 
-static const file_part old_part = {"old", 3};
-static const file_part new_parts[] = {{"new ", 4}, {NULL, 0}, {"words", 5}};
+static const file_part old_part = {"old", .size = 3};
+static const file_part new_parts[] = {{"new ", .size = 4}, {NULL, .size = 0}, {"words", .size = 5}};
 
 static void check_and_close(int descriptor, const char *expected)
 {

@@ -189,6 +189,31 @@ def adapters_in(onnxrun, name):
     return outputs_of(onnxrun, "echo.onnx", "-i", f"a.safetensors:{name}")[0]
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_weights_of_many_blocks_are_merged_as_they_are_written(
+    onnxrun, train, dtype, is_transposed
+):
+    sizes = {"first": (6, 700), "second": (700, 131), "third": (131, 3)}
+    weights = {name: (noise(*size) / size[0] ** 0.5).astype(dtype) for name, size in sizes.items()}
+    nodes = [node("Cast", ["x"], ["h0"], to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))]
+    for i, name in enumerate(sizes):
+        nodes.append(node("Gemm", [f"h{i}", name], [f"h{i + 1}"], transB=is_transposed))
+    nodes.append(node("Cast", ["h3"], ["y"], **SINGLE))
+    stored = {name: w.T if is_transposed else w for name, w in weights.items()}
+    save_model(nodes, [port("x", ["n", 6])], [port("y", ["n", 3])], weights=stored)
+    train(
+        "--lora * --lora-rank 5 --lora-alpha 10 --steps 3 --lr 0.01 --save-adapters a.safetensors"
+    )
+    merged = saved_weights()
+    for name, weight in weights.items():
+        a, b = (adapters_in(onnxrun, f"{name}.lora_{letter}").astype("f8") for letter in "AB")
+        assert b.any()
+        found = merged[name].T if is_transposed else merged[name]
+        assert found.dtype == dtype
+        np.testing.assert_allclose(found, weight + 2 * (b @ a).T, np.finfo(dtype).eps, 1e-7)
+
+
 def test_the_first_step_of_lora_follows_its_formula(onnxrun, train):
     flags = "--lora body --lora-rank 2 --lora-alpha 6 --optimizer sgd --lr 0.1 --batch 40"
     train(f"{flags} --save-adapters a.safetensors")
