@@ -81,14 +81,10 @@ static const int32_t *column_sums_of(const int8_gemm *state, const void *packed,
 static void sum_rows(const int8_gemm_loops *words, const gemm *g, const gemm_task *t,
                      int32_t a_zero, uint32_t *sums)
 {
-    const int64_t runs = lattice_count(&g->runs);
     for (int64_t row = 0; row < t->part.rows; row++) {
-        const float *start = t->a + lattice_offset(&g->rows, t->part.row + row);
         sums[row] = (uint32_t)(-g->depth * words->steps * a_zero);
-        for (int64_t run = 0; run < runs; run++) {
-            sums[row] += words->total(start + lattice_offset(&g->runs, run), g->run_length);
-        }
     }
+    gemm_multiply(g, t, words->sum_rows, (microkernel_job){.output = (float *)sums});
 }
 
 static void multiply_part(void *argument, int64_t index, int worker)

@@ -58,8 +58,12 @@ typedef struct int8_gemm_loops {
     void (*depthwise)(const int8_depthwise_job *job);
     /* Word i gets element i of each of `steps` rows. A row that is NULL is all filler. */
     void (*interleave)(uint32_t *words, const uint8_t *const *rows, uint8_t filler, int64_t count);
-    /* The sum of the elements of some words of A. */
-    uint32_t (*total)(const void *words, int64_t count);
+    /* Adds the sum of each row of the job's A to its output, which holds a uint32 for each. */
+    microkernel_function *sum_rows;
+    /* Makes the interleaved bytes of a panel signed, after flipping these bits, and sets the sum of
+     * each column. */
+    void (*finish_panel)(uint32_t *panel, int64_t rows, int64_t width, uint8_t flip,
+                         uint32_t *sums);
 } int8_gemm_loops;
 
 /* Quantizes or dequantizes a row. A step is 0 or 1. */

@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "graph/ops/window.h"
+#include "kernels/data/copy.h"
 #include "kernels/gemm/int8/operands.h"
 #include "kernels/gemm/panels.h"
 #include "kernels/loop_nest.h"
@@ -33,6 +34,7 @@ typedef struct packing {
     int64_t column_stride;
     int64_t depth; /* In words. */
     uint32_t *packed;
+    const int8_gemm_loops *words; /* NULL for a weight, which is packed only once. */
 } packing;
 
 static packing packing_of(const view *b, int64_t variant)
@@ -84,19 +86,45 @@ static inline void pack_row(const packing *p, const uint8_t *source, int64_t col
     }
 }
 
-static void pack_panel(const packing *p, int64_t matrix, int64_t column)
+/* For a matrix of which either axis is contiguous. Returns false for any other. */
+static bool interleave_panel(const packing *p, const uint8_t *source, int64_t columns,
+                             int64_t width, uint32_t *panel)
+{
+    const bool has_words = p->steps == MAX_WORD_STEPS && p->summed_stride == 1 &&
+                           (p->summed | p->column_stride) % MAX_WORD_STEPS == 0;
+    if (has_words) {
+        copy_matrix(sizeof *panel, p->depth, columns, (matrix){(char *)panel, width, 1},
+                    (matrix){(char *)source, 1, p->column_stride / MAX_WORD_STEPS});
+        return true;
+    }
+    for (int64_t k = 0; p->column_stride == 1 && k < p->summed; k += p->steps, panel += width) {
+        const uint8_t *rows[MAX_WORD_STEPS];
+        for (int64_t i = 0; i < MAX_WORD_STEPS; i++) {
+            rows[i] = k + i < p->summed ? source + (k + i) * p->summed_stride : NULL;
+        }
+        p->words->interleave(panel, rows, p->flip, columns);
+    }
+    return p->column_stride == 1;
+}
+
+static void pack_panel(const packing *p, int64_t which, int64_t column)
 {
     const int64_t columns = smaller(p->form.columns, p->columns - column);
     const int64_t width = panel_width(p->form, column, p->columns);
     const int64_t matrix_size = panels_size(p->form, p->depth, p->columns);
-    uint32_t *row = p->packed + matrix * matrix_size + column * p->depth;
+    uint32_t *row = p->packed + which * matrix_size + column * p->depth;
     uint32_t *sums = p->packed + lattice_count(&p->matrices) * matrix_size +
-                     matrix * round_up(p->columns, p->form.lanes) + column;
+                     which * round_up(p->columns, p->form.lanes) + column;
     memset(sums, 0, (size_t)width * sizeof *sums);
     if (columns < width) {
         memset(row, 0, (size_t)(width * p->depth) * sizeof *row);
     }
-    const int64_t start = lattice_offset(&p->matrices, matrix) + column * p->column_stride;
+    const int64_t start = lattice_offset(&p->matrices, which) + column * p->column_stride;
+    if (p->words && lattice_count(&p->taps) == 1 &&
+        interleave_panel(p, p->source + start, columns, width, row)) {
+        p->words->finish_panel(row, p->depth, width, p->flip, sums);
+        return;
+    }
     for (int64_t tap = 0; tap < lattice_count(&p->taps); tap++) {
         const int64_t tap_start = start + lattice_offset(&p->taps, tap);
         for (int64_t k = 0; k < p->summed; k += p->steps, row += width) {
@@ -128,20 +156,33 @@ static size_t packed_size(const view *source, int64_t variant)
     return (size_t)words * sizeof(uint32_t);
 }
 
-static void pack(const view *source, int64_t variant, void *packed, pool *workers)
+static void pack_with(const int8_gemm_loops *words, const view *source, int64_t variant,
+                      void *packed, pool *workers)
 {
     packing p = packing_of(source, variant);
     p.packed = packed;
+    p.words = words;
     run_ranges(workers, lattice_count(&p.matrices) * divide_up(p.columns, p.form.columns),
                p.depth * p.steps * p.form.columns, pack_panels, &p);
 }
 
+static void pack(const view *source, int64_t variant, void *packed, pool *workers)
+{
+    pack_with(NULL, source, variant, packed, workers);
+}
+
 static const packer int8_packer = {packed_size, pack};
+
+typedef struct packing_step {
+    const int8_gemm_loops *words;
+    layout wanted;
+} packing_step;
 
 static onr_status run_int8_packing(const kernel_call *call)
 {
-    const layout *wanted = call->parameters;
-    pack(&call->views[1], wanted->variant, call->views[0].data, call->workers);
+    const packing_step *step = call->parameters;
+    pack_with(step->words, &call->views[1], step->wanted.variant, call->views[0].data,
+              call->workers);
     return ONR_OK;
 }
 
@@ -179,7 +220,8 @@ placement lower_int8_panels(const simd *isa, const int8_gemm_loops *words, lower
     const axis_order order = order_row_major();
     placement placements[] = {lower_temporary(l, ONR_TYPE_INT32, &packed_shape, &order),
                               lower_operand(l, b)};
-    lower_emit(l, &int8_packing_kernel, x, &wanted, sizeof wanted, placements, 2);
+    const packing_step step = {words, wanted};
+    lower_emit(l, &int8_packing_kernel, x, &step, sizeof step, placements, 2);
     placements[0].shape = b->shape;
     return placements[0];
 }

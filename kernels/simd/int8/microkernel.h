@@ -50,17 +50,48 @@ INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 
 #include "kernels/simd/microkernel.h"
 
-static uint32_t total(const void *words, int64_t count)
+static void sum_rows(const microkernel_job *job)
 {
-    vector sums = {0};
-    for (int64_t i = 0; i < count; i += LANES) {
-        sums = add_elements(load_some((const float *)words + i, count - i), sums);
+    /* add_step() shifts the zeros past the end of a run too. */
+    const uint32_t shifts =
+        (uint32_t)(job->run_count * round_up(job->run_length, LANES)) * WORD_STEPS * A_SHIFT;
+    for (int64_t row = 0; row < job->row_count; row++) {
+        vector sums = {0};
+        for (int64_t run = 0; run < job->run_count; run++) {
+            const float *words = job->a + job->rows[row] + job->runs[run];
+            for (int64_t i = 0; i < job->run_length; i += LANES) {
+                sums = add_elements(load_some(words + i, job->run_length - i), sums);
+            }
+        }
+        uint32_t sum = shifts;
+        for (int lane = 0; lane < LANES; lane++) {
+            sum += ((vector_bits)sums)[lane];
+        }
+        ((uint32_t *)job->output)[row] += sum;
     }
-    uint32_t sum = (uint32_t)round_up(count, LANES) * WORD_STEPS * A_SHIFT;
-    for (int lane = 0; lane < LANES; lane++) {
-        sum += ((vector_bits)sums)[lane];
+}
+
+#if WORD_STEPS == 4
+typedef uint8_t vector_elements __attribute__((vector_size(sizeof(vector))));
+#else
+typedef uint16_t vector_elements __attribute__((vector_size(sizeof(vector))));
+#endif
+
+static void finish_panel(uint32_t *panel, int64_t rows, int64_t width, uint8_t flip, uint32_t *sums)
+{
+    const vector ones = (vector)((uint32_t)(WORD_OF_ONES * (1U + A_SHIFT)) | (vector_bits){0});
+    for (int64_t column = 0; column < width; column += LANES) {
+        vector total = {0};
+        for (int64_t row = 0; row < rows; row++) {
+            float *words = (float *)panel + row * width + column;
+            const vector_bits offset =
+                (vector_bits)load(words) ^ (flip ^ SIGN_FLIP) * (uint32_t)WORD_OF_ONES;
+            const vector weights = (vector)((vector_elements)offset - SIGN_FLIP);
+            store(words, weights);
+            total = (vector)((vector_bits)total + (vector_bits)add_step(ones, weights, splat(0)));
+        }
+        store((float *)sums + column, total);
     }
-    return sum;
 }
 
 /* ---- Depthwise convolution ---- */
@@ -196,9 +227,9 @@ static void interleave(uint32_t *words, const uint8_t *const *given, uint8_t fil
     }
 }
 
-#define INT8_GEMM_LOOPS                                         \
-    {                                                           \
-        WORD_STEPS, multiply_rows, depthwise, interleave, total \
+#define INT8_GEMM_LOOPS                                                          \
+    {                                                                            \
+        WORD_STEPS, multiply_rows, depthwise, interleave, sum_rows, finish_panel \
     }
 
 #endif

@@ -234,6 +234,25 @@ TEST(int8, a_filter_that_is_an_input_is_packed_in_each_run)
     }
 }
 
+TEST(int8, a_matrix_that_is_an_input_is_packed_in_each_run_from_either_layout)
+{
+    static const int64_t depths_and_columns[][2] = {{64, 150}, {37, 83}, {8, 1}};
+    for (size_t i = 0; i < 8 * COUNT_OF(depths_and_columns); i++) {
+        const int64_t *size = depths_and_columns[i / 8];
+        const onr_type type = i & 2 ? U8 : S8;
+        setenv("ONNXRUN_DOT_PRODUCTS", i & 1 ? "1" : "0", 1);
+        fixture f = {.expected_kernel = "pack"};
+        fixture_open(&f, "case %zu, form %zu", i / 8, i % 8);
+        value a = int8_input(&f, U8, SIZES(2, 3, size[0]));
+        value b = i & 4 ? ir_transpose(int8_input(&f, type, SIZES(2, size[1], size[0])))
+                        : int8_input(&f, type, SIZES(2, size[0], size[1]));
+        fixture_check(&f,
+                      ir_integer_sums(ir_matmul(a, ir_cast(b, U8)), a, int8_input(&f, U8, SIZES(1)),
+                                      b, int8_input(&f, type, SIZES(size[1]))));
+    }
+    unsetenv("ONNXRUN_DOT_PRODUCTS");
+}
+
 /* ---- Pointwise steps, pooling and movement ---- */
 
 TEST(int8, conversions_are_exact)
