@@ -8,10 +8,12 @@ graph_sources = \
 	graph/autodiff/pointwise_derivatives.c \
 	graph/build.h \
 	graph/composites/attention.c \
+	graph/composites/attention.h \
 	graph/composites/block_matmul.c \
 	graph/composites/block_matmul.h \
 	graph/composites/linear_algebra.c \
 	graph/composites/linear_algebra.h \
+	graph/composites/linear_attention.c \
 	graph/composites/norm.c \
 	graph/composites/quantized.c \
 	graph/composites/quantized.h \
@@ -19,6 +21,7 @@ graph_sources = \
 	graph/composites/recurrent.h \
 	graph/composites/resampling.c \
 	graph/composites/resampling.h \
+	graph/composites/rotary.c \
 	graph/composites/softmax.c \
 	graph/computation.c \
 	graph/computation.h \
@@ -72,6 +75,8 @@ graph_sources = \
 	graph/passes/fold.c \
 	graph/passes/fuse_qdq.c \
 	graph/passes/fuse_qdq_pointwise.c \
+	graph/passes/fuse_qdq_weights.c \
+	graph/passes/fuse_qdq_weights.h \
 	graph/passes/hoist.c \
 	graph/passes/passes.h \
 	graph/passes/precision.c \

@@ -113,12 +113,14 @@ typedef enum opcode {
     OP_RMS_NORM,   /* x [..., n], scale [n]. Doubles: epsilon. */
     /* Scaled dot-product attention: softmax(scale * q k' + mask) v, for q [..., m, d], k [..., n,
      * d], v [..., n, e] and an optional mask [..., m or 1, n or 1], all of one rank; leading axes
-     * broadcast. Doubles: scale. Integers: whether a row of probabilities that is NaN, as a wholly
-     * masked one is, becomes zeros. */
+     * broadcast. Doubles: scale. Integers: a masked_rows of graph/composites/attention.h. */
     OP_ATTENTION,
-    OP_RECURRENT,    /* See recurrent.h. Integers: the kind of cell, whether it is reversed. */
-    OP_BLOCK_MATMUL, /* See graph/composites/block_matmul.h. */
-    OP_DETERMINANT,  /* See graph/composites/linear_algebra.h, for the next two too. */
+    OP_ROTARY, /* x, cosines, sines. Integers: whether pairs are interleaved. See attention.h. */
+    OP_LINEAR_ATTENTION, /* See graph/composites/attention.h. */
+    OP_RECURRENT,        /* See graph/composites/recurrent.h. */
+    OP_BLOCK_DEQUANTIZE, /* See graph/composites/block_matmul.h, for the next too. */
+    OP_BLOCK_MATMUL,
+    OP_DETERMINANT, /* See graph/composites/linear_algebra.h, for the next two too. */
     OP_INVERSE,
     OP_SQUARED_DISTANCES,
 

@@ -46,6 +46,7 @@ extern const rules matmul_rules, convolution_rules, max_pool_rules, sum_pool_rul
 extern const rules convolution_input_gradient_rules, convolution_weight_gradient_rules;
 extern const rules max_pool_gradient_rules, max_pool_tangent_rules;
 extern const rules resample_rules, sample_rules;
+extern const rules rotary_rules, linear_attention_rules, block_dequantize_rules;
 extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
 extern const rules attention_rules, recurrent_rules, block_matmul_rules;
 extern const rules determinant_rules, inverse_rules, squared_distances_rules;

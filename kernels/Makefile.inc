@@ -43,6 +43,7 @@ kernels_sources = \
 	kernels/gemm/bf16/gemm.c \
 	kernels/gemm/bf16/lower.c \
 	kernels/gemm/block_quantized/block_quantized.h \
+	kernels/gemm/block_quantized/dequantize.c \
 	kernels/gemm/block_quantized/matmul.c \
 	kernels/gemm/block_quantized/packing.c \
 	kernels/gemm/block_quantized/packing.h \
@@ -82,9 +83,12 @@ kernels_sources = \
 	kernels/nn/attention.h \
 	kernels/nn/attention_panels.c \
 	kernels/nn/families.c \
+	kernels/nn/linear_attention.c \
+	kernels/nn/loops.h \
 	kernels/nn/lowerings.h \
 	kernels/nn/normalization.c \
 	kernels/nn/recurrent.c \
+	kernels/nn/rotary.c \
 	kernels/pointwise/compile.c \
 	kernels/pointwise/families.c \
 	kernels/pointwise/int8.c \
@@ -115,7 +119,10 @@ simd_sources = \
 	kernels/simd/bf16/amx.c \
 	kernels/simd/bf16/loops.c \
 	kernels/simd/block_quantized/codes.h \
+	kernels/simd/block_quantized/dequantize.c \
+	kernels/simd/block_quantized/dot_microkernel.h \
 	kernels/simd/block_quantized/float32.c \
+	kernels/simd/block_quantized/int24_dot.c \
 	kernels/simd/block_quantized/int8.c \
 	kernels/simd/block_quantized/int8_dot.c \
 	kernels/simd/block_quantized/loops.h \
@@ -154,6 +161,12 @@ simd_sources = \
 	kernels/simd/math/fft.c \
 	kernels/simd/math/math.h \
 	kernels/simd/microkernel.h \
+	kernels/simd/nn/attention.c \
+	kernels/simd/nn/lines.h \
+	kernels/simd/nn/norm.c \
+	kernels/simd/nn/recurrent.c \
+	kernels/simd/nn/softmax.c \
+	kernels/simd/nn/table.c \
 	kernels/simd/pointwise/convert.c \
 	kernels/simd/pointwise/division.h \
 	kernels/simd/pointwise/double_math.h \
@@ -167,9 +180,7 @@ simd_sources = \
 	kernels/simd/pointwise/row_loop.h \
 	kernels/simd/pointwise/table.c \
 	kernels/simd/pointwise/widths.h \
-	kernels/simd/recurrent.c \
 	kernels/simd/reduce.c \
-	kernels/simd/softmax_norm.c \
 	kernels/simd/table.c \
 	kernels/simd/transcendental.h \
 	kernels/simd/vector.h \

@@ -7,9 +7,8 @@
 
 #include <stdint.h>
 
-#include "graph/composites/recurrent.h"
+#include "graph/graph.h"
 #include "graph/ops/host/loops.h"
-#include "graph/ops/pointwise.h"
 #include "kernels/gemm/microkernel.h"
 
 enum {
@@ -120,16 +119,6 @@ typedef struct reduce_job {
     float *output;
 } reduce_job;
 
-/* One block of a query's attention scores, and the state of its online softmax. */
-typedef struct online_softmax_job {
-    float *scores; /* They become exp(scale * score + mask - highest). */
-    int64_t count;
-    float scale;
-    operand_rows mask; /* Its data may be NULL. */
-    float *highest;    /* The running maximum. Starts as minus infinity. */
-    float *total;      /* The running sum. Starts as zero. */
-} online_softmax_job;
-
 /* A block of keys or values, read in place, as from a KV cache. */
 typedef struct kv_rows {
     const float *data;
@@ -137,18 +126,6 @@ typedef struct kv_rows {
     int64_t count;
     int64_t width;
 } kv_rows;
-
-/* One sequence in one step of a recurrent layer. Its states are updated in place. */
-typedef struct cell_job {
-    cell_kind kind;
-    int64_t hidden;
-    const float *sums;        /* The hidden state's term of each gate. */
-    const float *input_terms; /* The input's term. */
-    const float *bias;
-    float *state;
-    float *cell_state;
-    float *output;
-} cell_job;
 
 typedef struct simd {
     int64_t lanes;
@@ -182,18 +159,7 @@ typedef struct simd {
     void (*max_pool_backward)(const reduce_job *job, const float *gradient);
     float (*reduce_row)(reduce_kind kind, const float *input, int64_t count);
 
-    void (*softmax)(float *output, const float *input, int64_t count);
-    void (*log_softmax)(float *output, const float *input, int64_t count);
-    /* Returns the factor that rescales the sums of earlier blocks to the new maximum. */
-    float (*online_softmax)(const online_softmax_job *job);
-    void (*score_keys)(float *scores, const float *query, const kv_rows *keys);
     void (*add_values)(float *sums, const float *weights, const kv_rows *values);
-    void (*scale_row)(float *output, const float *input, int64_t count, float factor);
-    /* Without a bias it is the RMS norm, which does not centre. */
-    void (*normalize)(float *output, const float *input, int64_t count, const float *scale,
-                      const float *bias, float epsilon);
-
-    void (*step_cell)(const cell_job *job);
 
     /* These families describe their own loops, each in the loops.h of its folder. */
     const struct element_loops *elements;
@@ -201,6 +167,7 @@ typedef struct simd {
     const struct math_loops *math;
     const struct vision_loops *vision;
     const struct gemm_loops *gemm;
+    const struct nn_loops *nn;
 } simd;
 
 /* config.h says which of these a build has. */

@@ -12,6 +12,8 @@ train_sources = \
 	train/adapt/lora.h \
 	train/adapt/merge.c \
 	train/adapt/merge.h \
+	train/adapt/merged_weight.c \
+	train/adapt/merged_weight.h \
 	train/adapt/new_weight.c \
 	train/adapt/new_weight.h \
 	train/batch.c \

@@ -1,4 +1,5 @@
 /* Lowers attention to the flash attention kernel in cuda/kernels/attention.cu. */
+#include "graph/composites/attention.h"
 #include "base/arithmetic.h"
 #include "cuda/ops/families.h"
 
@@ -15,7 +16,7 @@ static dim width_of(value x)
 bool cuda_accepts_attention(value x)
 {
     return x->type != ONR_TYPE_FLOAT64 && dim_is_constant(width_of(x)) &&
-           width_of(x)->number <= MAX_ATTENTION_WIDTH;
+           width_of(x)->number <= MAX_ATTENTION_WIDTH && x->is.integers[0] != ZEROES_HIDDEN_ROWS;
 }
 
 static size_t bind_attention(const kernel_call *call)

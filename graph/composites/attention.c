@@ -1,5 +1,9 @@
 /* Scaled dot-product attention, with its decomposition and its closed-form JVP and VJP. A back end
  * that has a flash attention kernel runs the node whole, and never stores the weights. */
+#include "graph/composites/attention.h"
+
+#include <math.h>
+
 #include "graph/build.h"
 #include "graph/rules.h"
 
@@ -43,22 +47,46 @@ static value scaled_matmul(value n, value a, value b)
     return ir_multiply(ir_matmul(a, b), ir_scalar(a, n->is.doubles[0]));
 }
 
+value ir_zero_hidden_rows(value mask, value x)
+{
+    if (graph_has_failed(x->graph)) {
+        return x;
+    }
+    value best = ir_reduce(OP_REDUCE_MAXIMUM, mask, axis_bit(last_axis(mask)));
+    return ir_where(ir_binary(OP_EQUAL, best, ir_scalar(mask, -INFINITY)), ir_scalar(x, 0), x);
+}
+
+/* A hidden row is first unmasked, or its softmax would send NaN back into the gradients. */
+static value visible_mask(value n)
+{
+    value mask = wide_operand(n, 3);
+    return n->is.integers[0] == ZEROES_HIDDEN_ROWS ? ir_zero_hidden_rows(mask, mask) : mask;
+}
+
 static value attention_weights(value n)
 {
     value scores = scaled_matmul(n, wide_operand(n, 0), ir_transpose(wide_operand(n, 1)));
     if (n->is.operand_count > 3) {
-        scores = ir_add(scores, wide_operand(n, 3));
+        scores = ir_add(scores, visible_mask(n));
     }
     value weights = ir_softmax(scores, last_axis(n));
-    if (n->is.integers[0]) {
-        weights = ir_where(ir_unary(OP_IS_NAN, weights), ir_scalar(weights, 0), weights);
+    if (n->is.integers[0] == ZEROES_NAN_ROWS) {
+        return ir_where(ir_unary(OP_IS_NAN, weights), ir_scalar(weights, 0), weights);
     }
-    return weights;
+    return n->is.integers[0] == ZEROES_HIDDEN_ROWS ? ir_zero_hidden_rows(operand(n, 3), weights)
+                                                   : weights;
 }
 
 static value decompose_attention(value n)
 {
-    return ir_cast(ir_matmul(attention_weights(n), wide_operand(n, 2)), n->type);
+    if (n->is.integers[0] != ZEROES_HIDDEN_ROWS) {
+        return ir_cast(ir_matmul(attention_weights(n), wide_operand(n, 2)), n->type);
+    }
+    /* A back end that lacks this mode may still have the plain one. */
+    value mask = operand(n, 3);
+    value y = ir_attention_with(operand(n, 0), operand(n, 1), operand(n, 2),
+                                ir_zero_hidden_rows(mask, mask), n->is.doubles[0], KEEPS_NAN_ROWS);
+    return ir_zero_hidden_rows(mask, y);
 }
 
 static value attention_jvp(value n, const value *tangents)
@@ -110,8 +138,9 @@ const rules attention_rules = {.name = "attention",
                                .jvp = attention_jvp,
                                .vjp = attention_vjp};
 
-value ir_attention(value q, value k, value v, value mask, double scale, bool zeroes_masked_rows)
+value ir_attention_with(value q, value k, value v, value mask, double scale, masked_rows mode)
 {
+    mode = !mask && mode == ZEROES_HIDDEN_ROWS ? KEEPS_NAN_ROWS : mode;
     if (q->shape.rank < 2 || k->shape.rank < 2 || v->shape.rank < 2) {
         return graph_fail(q->graph, "queries, keys and values need a rank of 2 or more");
     }
@@ -128,7 +157,13 @@ value ir_attention(value q, value k, value v, value mask, double scale, bool zer
                                        .operand_count = count,
                                        .operands = operands,
                                        .integer_count = 1,
-                                       .integers = &(int64_t){zeroes_masked_rows},
+                                       .integers = &(int64_t){mode},
                                        .double_count = 1,
                                        .doubles = &scale});
+}
+
+value ir_attention(value q, value k, value v, value mask, double scale, bool zeroes_masked_rows)
+{
+    return ir_attention_with(q, k, v, mask, scale,
+                             zeroes_masked_rows ? ZEROES_NAN_ROWS : KEEPS_NAN_ROWS);
 }

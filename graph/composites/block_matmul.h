@@ -1,37 +1,61 @@
-/* A matmul with a block-quantized weight (int4, int2 or int8), stored as *codes*. Each column of
- * the weight is cut into blocks, and an element is (code - zero point) * scale, with its block's
- * zero point and scale.
+/* Block-quantized weights, and the two composites that read them: a matmul, and dequantization.
  *
- * The node's operands are, in order:
- * - a, floating, [..., depth];
- * - the codes, uint8 [columns, bytes], for whole blocks, with the low bits of a byte first;
- * - the scales, floating, [columns, blocks];
- * - unless each is the middle code, the zero points: like the scales, or packed like the codes.
- * Its integers are a block_format. */
+ * A weight is stored as *codes* of 2, 4 or 8 bits, in rows that are cut into blocks. An element is
+ * (code - zero point) * scale, with its block's zero point and scale.
+ *
+ * The operands of OP_BLOCK_DEQUANTIZE are the values of a block_weight, and its size is the depth.
+ * OP_BLOCK_MATMUL has `a` before those. The integers of both are a block_format. */
 #ifndef GRAPH_COMPOSITES_BLOCK_MATMUL_H
 #define GRAPH_COMPOSITES_BLOCK_MATMUL_H
 
 #include "graph/graph.h"
 
 enum {
-    BLOCK_CODES = 1,
-    BLOCK_SCALES,
-    BLOCK_ZERO_POINTS
+    CODEBOOK_LEVELS = 16
 };
 
+/* With one of bitsandbytes' codebooks, an element is the level that its 4-bit code picks, times the
+ * scale. There are no zero points, and the high half of a byte comes first. */
+typedef enum codebook {
+    CODEBOOK_NONE,
+    CODEBOOK_FP4,
+    CODEBOOK_NF4
+} codebook;
+
 typedef struct block_format {
-    int bits;         /* 2, 4 or 8. */
-    int64_t size;     /* Of a block: a power of two, 16 or more. */
+    int bits;
+    int64_t size;     /* Of a block. The last of a row may be short. */
     bool allows_int8; /* A kernel may quantize each block of a to int8. */
+    codebook codebook;
 } block_format;
 
-/* `zero_points` may be NULL. The caller has checked the shapes. */
-value ir_block_matmul(value a, value codes, value scales, value zero_points, block_format format);
+typedef struct block_weight {
+    block_format format;
+    /* [..., depth] of int8 or a compact type. Or uint8 [..., bytes], packed with the low bits of a
+     * byte first, which may go on to the end of the last block. */
+    value codes;
+    value scales; /* Floating, [..., blocks]. */
+    /* For each block: stored like the codes or, if those are unsigned, floating. NULL stands for
+     * the middle code, which in a signed type is zero. */
+    value zero_points;
+    /* NULL, or int64 [depth]: the block of each position, counted from 0, where blocks are not
+     * runs. It needs zero points. */
+    value groups;
+} block_weight;
 
-block_format block_format_of(value block_matmul);
+/* For these two, the caller has checked the shapes. */
 
-/* The first `count` codes in the bytes of the last axis. */
-value ir_unpack_codes(value bytes, int bits, dim count);
+/* [..., depth], in the type of the scales. */
+value ir_block_dequantize(const block_weight *weight, dim depth);
+
+/* a [..., depth] times the transpose of a weight of rank 2. */
+value ir_block_matmul(value a, const block_weight *weight);
+
+/* Of either node. */
+block_weight block_weight_of(value x);
+
+/* NULL for none. */
+const float *codebook_levels(codebook which);
 
 /* In the type of the scales. */
 value ir_dequantize_codes(value codes, value zero_points, value scales);

@@ -1,5 +1,7 @@
 #include "graph/composites/recurrent.h"
 
+#include <string.h>
+
 #include "graph/build.h"
 #include "graph/ops/loop.h"
 #include "graph/rules.h"
@@ -166,15 +168,48 @@ static void infer_recurrent(node *n)
         dim_add(operand(n, RECURRENT_PROJECTIONS)->shape.sizes[1], n->shape.sizes[0]);
 }
 
+/* The integers. Unless the activations are the usual ones, their opcodes follow, and their scalars
+ * follow the first double, which is the clip. */
+enum {
+    FORM_KIND,
+    FORM_REVERSED,
+    FORM_RESETS_FIRST,
+    FORM_COUPLES_GATES,
+    FORM_PEEPHOLES,
+    FORM_COUNT,
+    ALL_ACTIVATIONS = MOST_DIRECTIONS * MOST_ACTIVATIONS
+};
+
+recurrent_layer recurrent_layer_of(value x, activation room[MOST_DIRECTIONS][MOST_ACTIVATIONS])
+{
+    const int64_t *form = x->is.integers;
+    recurrent_layer layer = {(cell_kind)form[FORM_KIND],
+                             form[FORM_REVERSED],
+                             .clip = x->is.doubles[0],
+                             .peepholes = form[FORM_PEEPHOLES] ? operand(x, RECURRENT_BIAS) : NULL,
+                             .couples_gates = form[FORM_COUPLES_GATES],
+                             .resets_first = form[FORM_RESETS_FIRST]};
+    for (int i = 0; i < x->is.operand_count; i++) {
+        layer.operands[i] = operand(x, i);
+    }
+    const cell_traits *traits = &cell_kinds[layer.kind];
+    for (int i = 0; i < ALL_ACTIVATIONS; i++) {
+        activation *own = &room[i / MOST_ACTIVATIONS][i % MOST_ACTIVATIONS];
+        *own = (activation){.op = traits->usual_activations[i % MOST_ACTIVATIONS]};
+        if (x->is.integer_count > FORM_COUNT) {
+            own->op = (opcode)form[FORM_COUNT + i];
+            memcpy(own->scalars, x->is.doubles + 1 + i * MAX_POINTWISE_SCALARS,
+                   sizeof own->scalars);
+            layer.activations = (const void *)room;
+        }
+    }
+    return layer;
+}
+
 static value decompose_recurrent(value n)
 {
-    recurrent_layer layer = {(cell_kind)n->is.integers[0], .is_reversed = n->is.integers[1]};
-    for (int i = 0; i < RECURRENT_LENGTHS; i++) {
-        layer.operands[i] = operand(n, i);
-    }
-    if (n->is.operand_count > RECURRENT_LENGTHS) {
-        layer.operands[RECURRENT_LENGTHS] = operand(n, RECURRENT_LENGTHS);
-    }
+    activation room[MOST_DIRECTIONS][MOST_ACTIVATIONS];
+    const recurrent_layer layer = recurrent_layer_of(n, room);
     return as_loops(&layer);
 }
 
@@ -183,33 +218,49 @@ const rules recurrent_rules = {"recurrent",
                                jvp_by_decomposition,
                                vjp_by_decomposition,
                                .decompose = decompose_recurrent,
-                               .integers_label = "kind_and_reversed"};
+                               .integers_label = "form"};
 
-static bool is_usual(const recurrent_layer *layer)
+static bool fits_a_node(const activation *given)
 {
-    const cell_traits *traits = &cell_kinds[layer->kind];
-    const bool has_two = !dim_is(layer->operands[RECURRENT_INITIAL]->shape.sizes[1], 1);
-    bool is = layer->clip == 0 && !layer->peepholes && !layer->couples_gates &&
-              !layer->resets_first && !layer->multiply;
-    for (int direction = 0; layer->activations && direction <= has_two; direction++) {
-        for (int i = 0; i < traits->activation_count; i++) {
-            const activation *given = &layer->activations[direction][i];
-            is &= !given->apply && given->op == traits->usual_activations[i];
-        }
-    }
-    return is;
+    const opcode op = given->op;
+    return !given->apply &&
+           (op == OP_SIGMOID || op == OP_TANH || op == OP_RELU || op == OP_HARD_SIGMOID);
 }
 
 value ir_recurrent(const recurrent_layer *layer)
 {
-    if (!is_usual(layer)) {
+    const cell_traits *traits = &cell_kinds[layer->kind];
+    const bool has_two = !dim_is(layer->operands[RECURRENT_INITIAL]->shape.sizes[1], 1);
+    int64_t integers[FORM_COUNT + ALL_ACTIVATIONS] = {layer->kind, layer->is_reversed,
+                                                      layer->resets_first, layer->couples_gates,
+                                                      layer->peepholes != NULL};
+    double doubles[1 + ALL_ACTIVATIONS * MAX_POINTWISE_SCALARS] = {layer->clip};
+    bool fits = !layer->multiply;
+    bool is_usual = true;
+    for (int direction = 0; layer->activations && direction <= has_two; direction++) {
+        for (int i = 0; i < traits->activation_count; i++) {
+            const activation *given = &layer->activations[direction][i];
+            const int place = direction * MOST_ACTIVATIONS + i;
+            fits &= fits_a_node(given);
+            is_usual &= given->op == traits->usual_activations[i];
+            integers[FORM_COUNT + place] = given->op;
+            memcpy(doubles + 1 + place * MAX_POINTWISE_SCALARS, given->scalars,
+                   sizeof given->scalars);
+        }
+    }
+    if (!fits) {
         return as_loops(layer);
     }
-    const int64_t integers[] = {layer->kind, layer->is_reversed};
-    const int count = RECURRENT_LENGTHS + (layer->operands[RECURRENT_LENGTHS] != NULL);
-    return graph_intern(layer->operands[0]->graph, &(recipe){.op = OP_RECURRENT,
-                                                             .operand_count = count,
-                                                             .operands = layer->operands,
-                                                             .integer_count = COUNT_OF(integers),
-                                                             .integers = integers});
+    value operands[RECURRENT_OPERANDS];
+    memcpy((void *)operands, (const void *)layer->operands, sizeof operands);
+    operands[RECURRENT_BIAS] = layer->peepholes ? layer->peepholes : operands[RECURRENT_BIAS];
+    return graph_intern(
+        operands[0]->graph,
+        &(recipe){.op = OP_RECURRENT,
+                  .operand_count = RECURRENT_LENGTHS + (operands[RECURRENT_LENGTHS] != NULL),
+                  .operands = operands,
+                  .integer_count = is_usual ? FORM_COUNT : COUNT_OF(integers),
+                  .integers = integers,
+                  .double_count = is_usual ? 1 : COUNT_OF(doubles),
+                  .doubles = doubles});
 }

@@ -1,8 +1,9 @@
 /* The sequential part of an RNN, GRU or LSTM layer. The input's projection onto the gates is one
  * matmul, which the caller builds.
  *
- * A layer of the usual form is one composite node, for which a back end may have a kernel. Any
- * other is a loop for each direction, as that node's decomposition is. */
+ * A layer is one composite node, for which a back end may have a kernel, if it multiplies by float
+ * weights and its activations are among Sigmoid, Tanh, Relu and HardSigmoid. Any other is a loop
+ * for each direction, as that node's decomposition is. */
 #ifndef GRAPH_COMPOSITES_RECURRENT_H
 #define GRAPH_COMPOSITES_RECURRENT_H
 
@@ -57,7 +58,8 @@ enum {
     RECURRENT_PROJECTIONS, /* [directions, steps, batch, gates * hidden], with the biases. */
     RECURRENT_WEIGHTS,     /* [directions, hidden, gates * hidden] */
     RECURRENT_INITIAL,     /* [states, directions, batch, hidden] */
-    RECURRENT_BIAS,    /* [directions, hidden]: a GRU's candidate bias, before the reset gate. */
+    /* [directions, hidden]: a GRU's candidate bias. In the node, an LSTM's peepholes are here. */
+    RECURRENT_BIAS,
     RECURRENT_LENGTHS, /* int64 [batch]. Past its length a sequence keeps its state and gives 0. */
     RECURRENT_OPERANDS
 };
@@ -79,5 +81,8 @@ typedef struct recurrent_layer {
 
 /* [steps + states, directions, batch, hidden]: each step's output, and then the final states. */
 value ir_recurrent(const recurrent_layer *layer);
+
+/* The layer that a node stands for. Its activations, if it has any, are put in `room`. */
+recurrent_layer recurrent_layer_of(value x, activation room[MOST_DIRECTIONS][MOST_ACTIVATIONS]);
 
 #endif

@@ -9,7 +9,7 @@
 #include "graph/build.h"
 #include "graph/composites/quantized.h"
 #include "graph/ops/window.h"
-#include "graph/passes/passes.h"
+#include "graph/passes/fuse_qdq_weights.h"
 #include "graph/rules.h"
 
 enum {
@@ -433,11 +433,8 @@ static bool has_quantized_composites(const graph *g)
     return has;
 }
 
-void fuse_qdq(computation *c, composite_test *keeps, const void *argument)
+static void fuse_activations(computation *c, composite_test *keeps, const void *argument)
 {
-    if (!has_quantized_composites(c->graph)) {
-        return;
-    }
     qdq_fusion fusion = {keeps, argument, .uses = allocate_per_node(c->graph, sizeof(int))};
     if (!fusion.uses) {
         return;
@@ -456,4 +453,12 @@ void fuse_qdq(computation *c, composite_test *keeps, const void *argument)
     array_free(&fusion.is_shared);
     memory_free(fusion.uses);
     compute_in_int8(c);
+}
+
+void fuse_qdq(computation *c, composite_test *keeps, const void *argument)
+{
+    if (has_quantized_composites(c->graph)) {
+        fuse_activations(c, keeps, argument);
+    }
+    keep_weights_quantized(c, keeps, argument);
 }

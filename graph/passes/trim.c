@@ -57,7 +57,10 @@ static int operand_axis(value n, int axis, int index)
         return reshaped_axis(n, axis, x);
     case OP_LAYER_NORM:
     case OP_RMS_NORM:
+    case OP_BLOCK_MATMUL:
         return axis == last ? CANNOT_TRIM : index == 0 ? axis : NO_AXIS;
+    case OP_ROTARY:
+        return axis == last ? CANNOT_TRIM : broadcast_axis(n, axis, x);
     case OP_MATMUL:
     case OP_ATTENTION:
         /* The rows are those of the first operand, and of a mask. */

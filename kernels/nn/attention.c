@@ -9,7 +9,9 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "graph/composites/attention.h"
 #include "kernels/gemm/panels.h"
+#include "kernels/nn/loops.h"
 #include "kernels/nn/lowerings.h"
 
 enum {
@@ -81,20 +83,26 @@ void attention_update_softmax(const query_block *b, int64_t first_key, int64_t k
     const attention *a = b->a;
     const int64_t stride = round_up(a->width, a->isa->lanes);
     const view mask = b->call->view_count > MASK ? attention_matrix(b, MASK) : (view){0};
-    online_softmax_job job = {.count = keys,
-                              .scale = (float)b->call->node->is.doubles[0],
-                              .mask.is_splat = mask.strides[1] == 0};
-    for (int64_t row = 0; row < b->queries; row++) {
-        job.scores = b->space->scores + row * SCORE_STRIDE;
-        job.highest = &b->space->highest[row];
-        job.total = &b->space->totals[row];
-        if (mask.data) {
-            job.mask.data = (const float *)mask.data + (b->first_query + row) * mask.strides[0] +
-                            first_key * mask.strides[1];
-        }
-        const float factor = a->isa->online_softmax(&job);
-        if (first_key > 0 && factor != 1) {
-            a->isa->scale_row(b->sums + row * stride, b->sums + row * stride, a->width, factor);
+    float factors[BLOCK_QUERIES];
+    online_softmax_job job = {b->space->scores,
+                              SCORE_STRIDE,
+                              b->queries,
+                              keys,
+                              (float)b->call->node->is.doubles[0],
+                              {NULL, mask.strides[0]},
+                              mask.strides[1] == 0,
+                              b->space->highest,
+                              b->space->totals,
+                              factors};
+    if (mask.data) {
+        job.mask.data = (const float *)mask.data + b->first_query * mask.strides[0] +
+                        first_key * mask.strides[1];
+    }
+    a->isa->nn->online_softmax(&job);
+    for (int64_t row = 0; first_key > 0 && row < b->queries; row++) {
+        float *sums = b->sums + row * stride;
+        if (factors[row] != 1) {
+            a->isa->nn->scale_row(sums, sums, a->width, factors[row]);
         }
     }
 }
@@ -119,8 +127,8 @@ static void attend_in_place(const query_block *b)
         const kv_rows keys = rows_from(b, KEYS, key, count);
         const kv_rows values = rows_from(b, VALUES, key, count);
         for (int64_t row = 0; row < b->queries; row++) {
-            a->isa->score_keys(scores + row * SCORE_STRIDE, queries.data + row * queries.stride,
-                               &keys);
+            a->isa->nn->score_keys(scores + row * SCORE_STRIDE, queries.data + row * queries.stride,
+                                   &keys);
         }
         attention_update_softmax(b, key, count);
         for (int64_t row = 0; row < b->queries; row++) {
@@ -142,21 +150,31 @@ static void write_masked_row(const query_block *b, float *output)
     }
 }
 
+static bool is_row_hidden(const query_block *b, int64_t row)
+{
+    const view mask = attention_matrix(b, MASK);
+    const float *added = (const float *)mask.data + (b->first_query + row) * mask.strides[0];
+    return b->a->isa->reduce_row(REDUCE_MAXIMUM, added, mask.strides[1] ? b->a->keys : 1) ==
+           -INFINITY;
+}
+
 static void write_rows(const query_block *b)
 {
     const attention *a = b->a;
     const view result = attention_matrix(b, RESULT);
-    const bool zeroes_masked_rows = b->call->node->is.integers[0];
+    const masked_rows mode = (masked_rows)b->call->node->is.integers[0];
     for (int64_t row = 0; row < b->queries; row++) {
         float *output = (float *)result.data + (b->first_query + row) * result.strides[0];
         const float total = b->space->totals[row];
-        if (a->keys == 0 || (zeroes_masked_rows && isnan(total))) {
+        if (a->keys == 0 || (mode == ZEROES_NAN_ROWS && isnan(total))) {
             write_masked_row(b, output);
+        } else if (mode == ZEROES_HIDDEN_ROWS && !(total > 0) && is_row_hidden(b, row)) {
+            memset(output, 0, (size_t)a->width * sizeof *output);
         } else {
             /* A wholly masked row had weights of zero, so its sums are the result already. */
-            const float factor = zeroes_masked_rows && total == 0 ? 1 : 1 / total;
+            const float factor = mode == ZEROES_NAN_ROWS && total == 0 ? 1 : 1 / total;
             const float *sums = b->sums + row * round_up(a->width, a->isa->lanes);
-            a->isa->scale_row(output, sums, a->width, factor);
+            a->isa->nn->scale_row(output, sums, a->width, factor);
         }
     }
 }

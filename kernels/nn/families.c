@@ -1,12 +1,16 @@
 /* Which nodes the kernels of this folder take. */
+#include "kernels/gemm/block_quantized/block_quantized.h"
 #include "kernels/nn/lowerings.h"
 
 const family nn_families[] = {
-    {OP_SOFTMAX, .lower = lower_softmax},
-    {OP_LOG_SOFTMAX, .lower = lower_softmax},
-    {OP_LAYER_NORM, .lower = lower_norm},
-    {OP_RMS_NORM, .lower = lower_norm},
+    {OP_SOFTMAX, lower_softmax, .takes_epilogue = true, .converts_operand = true},
+    {OP_LOG_SOFTMAX, lower_softmax, .takes_epilogue = true, .converts_operand = true},
+    {OP_LAYER_NORM, lower_norm, .takes_epilogue = true, .converts_operand = true},
+    {OP_RMS_NORM, lower_norm, .takes_epilogue = true, .converts_operand = true},
     {OP_ATTENTION, .lower = lower_attention},
+    {OP_ROTARY, lower_rotary, .converts_operand = true},
+    {OP_LINEAR_ATTENTION, .lower = lower_linear_attention},
     {OP_RECURRENT, .lower = lower_recurrent},
+    {OP_BLOCK_DEQUANTIZE, .lower = lower_block_dequantize, .accepts = accepts_block_dequantize},
     {0},
 };

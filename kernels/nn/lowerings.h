@@ -7,6 +7,8 @@
 group_lowering lower_softmax;
 group_lowering lower_norm;
 group_lowering lower_attention;
+group_lowering lower_rotary;
+group_lowering lower_linear_attention;
 group_lowering lower_recurrent;
 
 #endif

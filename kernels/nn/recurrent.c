@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/panels.h"
+#include "kernels/nn/loops.h"
 #include "kernels/nn/lowerings.h"
 
 enum {
@@ -20,7 +21,10 @@ typedef struct layer {
     int64_t columns; /* Of all the gates. */
     int64_t blocks;  /* Of a direction. */
     int64_t column_parts;
+    size_t sum_bytes; /* Of a block. */
     size_t worker_bytes;
+    recurrent_layer form;
+    activation activations[MOST_DIRECTIONS][MOST_ACTIVATIONS];
 } layer;
 
 /* Some sequences in one direction. */
@@ -30,7 +34,11 @@ typedef struct block {
     int64_t direction;
     int64_t first_row;
     int64_t rows;
+    float *sums;
+    float *recalled; /* A GRU that resets first has a second matmul, and these are its sums. */
     microkernel_job matmul;
+    int64_t first_panel; /* Those that the matmul is for. */
+    int64_t panels;
 } block;
 
 static size_t bind_recurrent(const kernel_call *call)
@@ -46,8 +54,10 @@ static size_t bind_recurrent(const kernel_call *call)
     const int64_t parts = TILE_ROWS * l->hidden * l->columns / MIN_TASK_WORK;
     const bool leaves_threads_idle = l->blocks * l->directions < smaller(threads, parts);
     l->column_parts = leaves_threads_idle ? smaller(threads, parts) : 1;
-    l->worker_bytes =
+    l->form = recurrent_layer_of(call->node, l->activations);
+    l->sum_bytes =
         memory_align((size_t)(divide_up(l->batch, l->blocks) * l->columns) * sizeof(float));
+    l->worker_bytes = l->sum_bytes * (l->form.resets_first ? 2 : 1);
     return l->worker_bytes * (size_t)threads;
 }
 
@@ -71,43 +81,78 @@ static void multiply_columns(void *argument, int64_t part, int worker)
     const block *b = argument;
     const layer *l = b->whole;
     const simd *isa = isa_of(b->call);
-    const int64_t panels = divide_up(l->columns, isa->panel_columns);
-    const int64_t first = panels * part / l->column_parts * isa->panel_columns;
-    const int64_t end = panels * (part + 1) / l->column_parts * isa->panel_columns;
+    const int64_t first =
+        (b->first_panel + b->panels * part / l->column_parts) * isa->panel_columns;
+    const int64_t end =
+        (b->first_panel + b->panels * (part + 1) / l->column_parts) * isa->panel_columns;
     microkernel_job job = b->matmul;
     job.b += first * l->hidden;
     job.prefetch = job.b;
     job.output += first;
     job.columns = smaller(end, l->columns) - first;
-    isa->microkernel(&job);
+    if (job.columns > 0) {
+        isa->microkernel(&job);
+    }
 }
 
-static void update_states(const block *b, int64_t step)
+/* Sets at least these columns of the sums to the rows of `states` times the weights. */
+static void multiply(block *b, const float *states, int64_t first, int64_t end, float *sums)
 {
     const layer *l = b->whole;
+    const int64_t width = isa_of(b->call)->panel_columns;
+    b->matmul.a = states;
+    b->matmul.output = sums;
+    b->first_panel = first / width;
+    b->panels = divide_up(end, width) - b->first_panel;
+    pool_run(l->column_parts > 1 ? b->call->workers : NULL, l->column_parts, multiply_columns, b);
+}
+
+/* A sequence that has ended gives zeros. */
+static void update_rows(const block *b, int64_t step, void (*update)(const cell_job *))
+{
+    const layer *l = b->whole;
+    const recurrent_layer *form = &l->form;
     const kernel_call *call = b->call;
     const bool has_lengths = call->view_count > 1 + RECURRENT_LENGTHS;
     const int64_t *lengths = has_lengths ? call->views[1 + RECURRENT_LENGTHS].data : NULL;
     const int64_t first_input_row = (b->direction * l->steps + step) * l->batch + b->first_row;
-    const cell_kind kind = (cell_kind)call->node->is.integers[0];
+    const bool is_plain = !form->activations && !form->peepholes && form->clip == 0;
     for (int64_t row = 0; row < b->rows; row++) {
         const cell_job job = {
-            .kind = kind,
+            .layer = form,
+            .activations = is_plain ? NULL : l->activations[b->direction],
             .hidden = l->hidden,
-            .sums = b->matmul.output + row * l->columns,
+            .sums = b->sums + row * l->columns,
+            .recalled = b->recalled + row * l->columns,
             .input_terms =
                 operand_data(b, RECURRENT_PROJECTIONS) + (first_input_row + row) * l->columns,
-            .bias = operand_data(b, RECURRENT_BIAS) + b->direction * l->hidden,
+            .bias = operand_data(b, RECURRENT_BIAS) +
+                    b->direction * call->views[1 + RECURRENT_BIAS].shape[1],
             .state = result_row(b, l->steps) + row * l->hidden,
-            .cell_state = kind == CELL_LSTM ? result_row(b, l->steps + 1) + row * l->hidden : NULL,
+            .cell_state =
+                form->kind == CELL_LSTM ? result_row(b, l->steps + 1) + row * l->hidden : NULL,
             .output = result_row(b, step) + row * l->hidden,
         };
         if (lengths && step >= lengths[b->first_row + row]) {
             memset(job.output, 0, (size_t)l->hidden * sizeof(float));
         } else {
-            isa_of(call)->step_cell(&job);
+            update(&job);
         }
     }
+}
+
+static void run_step(block *b, int64_t step)
+{
+    const layer *l = b->whole;
+    const nn_loops *loops = isa_of(b->call)->nn;
+    const int64_t first_columns = l->form.resets_first ? CANDIDATE * l->hidden : l->columns;
+    multiply(b, result_row(b, l->steps), 0, first_columns, b->sums);
+    if (l->form.resets_first) {
+        /* The step's output holds the reset state meanwhile. */
+        update_rows(b, step, loops->reset_state);
+        multiply(b, result_row(b, step), first_columns, l->columns, b->recalled);
+    }
+    update_rows(b, step, loops->step_cell);
 }
 
 static void run_block(void *argument, int64_t index, int worker)
@@ -122,22 +167,21 @@ static void run_block(void *argument, int64_t index, int worker)
         rows[row] = row * l->hidden;
     }
     const int64_t matrix = panels_size(gemm_panels(isa_of(call)), l->hidden, l->columns);
-    b.matmul = (microkernel_job){
-        result_row(&b, l->steps),
-        rows,
-        b.rows,
-        rows,
-        1,
-        l->hidden,
-        .a_step = 1,
-        .b = operand_data(&b, RECURRENT_WEIGHTS) + b.direction * matrix,
-        .b_depth = l->hidden,
-        .output = (float *)((char *)call->scratch + l->worker_bytes * (size_t)worker),
-        .output_stride = l->columns};
-    const bool is_reversed = call->node->is.integers[1] || b.direction > 0;
+    char *scratch = (char *)call->scratch + l->worker_bytes * (size_t)worker;
+    b.sums = (float *)scratch;
+    b.recalled = (float *)(scratch + l->worker_bytes - l->sum_bytes);
+    b.matmul = (microkernel_job){.rows = rows,
+                                 .row_count = b.rows,
+                                 .runs = rows,
+                                 .run_count = 1,
+                                 .run_length = l->hidden,
+                                 .a_step = 1,
+                                 .b = operand_data(&b, RECURRENT_WEIGHTS) + b.direction * matrix,
+                                 .b_depth = l->hidden,
+                                 .output_stride = l->columns};
+    const bool is_reversed = l->form.is_reversed || b.direction > 0;
     for (int64_t done = 0; done < l->steps; done++) {
-        pool_run(l->column_parts > 1 ? call->workers : NULL, l->column_parts, multiply_columns, &b);
-        update_states(&b, is_reversed ? l->steps - 1 - done : done);
+        run_step(&b, is_reversed ? l->steps - 1 - done : done);
     }
 }
 

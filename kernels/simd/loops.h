@@ -17,6 +17,7 @@ extern const struct data_loops FOR_ISA(data_loops);
 extern const struct math_loops FOR_ISA(math_loops);
 extern const struct vision_loops FOR_ISA(vision_loops);
 extern const struct gemm_loops FOR_ISA(gemm_loops);
+extern const struct nn_loops FOR_ISA(nn_loops);
 void FOR_ISA(microkernel)(const microkernel_job *job);
 void FOR_ISA(depthwise)(const depthwise_job *job);
 void FOR_ISA(transform_inputs)(float *points, int64_t point_stride, const float *const *pixels,
@@ -28,18 +29,10 @@ void FOR_ISA(convolve_patch)(const patch_job *job, const float *const *pixels,
 void FOR_ISA(transform_gradients)(float *points, int64_t point_stride, const float *const *pixels,
                                   int64_t first, int64_t count);
 bool FOR_ISA(transform_taps)(const patch_job *job);
-void FOR_ISA(step_cell)(const cell_job *job);
 void FOR_ISA(max_pool_backward)(const reduce_job *job, const float *gradient);
 void FOR_ISA(reduce_rows)(const reduce_job *job);
 float FOR_ISA(reduce_row)(reduce_kind kind, const float *input, int64_t count);
-void FOR_ISA(softmax)(float *output, const float *input, int64_t count);
-void FOR_ISA(log_softmax)(float *output, const float *input, int64_t count);
-float FOR_ISA(online_softmax)(const online_softmax_job *job);
-void FOR_ISA(score_keys)(float *scores, const float *query, const kv_rows *keys);
 void FOR_ISA(add_values)(float *sums, const float *weights, const kv_rows *values);
-void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float factor);
-void FOR_ISA(normalize)(float *output, const float *input, int64_t count, const float *scale,
-                        const float *bias, float epsilon);
 
 /* A tile of sums in registers, row after row, and its position in the output. */
 typedef struct sum_block {

@@ -4,29 +4,34 @@
 #include <unistd.h>
 
 #include "kernels/gemm/epilogue.h"
-#include "kernels/lowerings.h"
+#include "kernels/nn/loops.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
 group_lowering __real_lower_softmax, __wrap_lower_softmax;
 __typeof__(epilogue_finish) __real_epilogue_finish, __wrap_epilogue_finish;
 __typeof__(onr_context_run) __real_onr_context_run, __wrap_onr_context_run;
 
-static const simd *correct_loops;
+static const nn_loops *correct_loops;
 
-static void wrong_log_softmax(float *output, const float *input, int64_t count)
+static void wrong_softmax_rows(const lines_job *job)
 {
-    correct_loops->log_softmax(output, input, count);
-    output[count - 1] += 0.05F;
+    correct_loops->softmax_rows(job);
+    for (int64_t row = 0; job->op == OP_LOG_SOFTMAX && row < job->count; row++) {
+        job->output[row * job->stride + job->length - 1] += 0.05F;
+    }
 }
 
 /* A wrong kernel. */
 void __wrap_lower_softmax(const simd *isa, lowering *l, const group *fused)
 {
-    static simd wrong_loops;
-    correct_loops = isa;
-    wrong_loops = *isa;
-    wrong_loops.log_softmax = wrong_log_softmax;
-    __real_lower_softmax(&wrong_loops, l, fused);
+    static nn_loops wrong_loops;
+    static simd wrong_isa;
+    correct_loops = isa->nn;
+    wrong_loops = *isa->nn;
+    wrong_loops.softmax_rows = wrong_softmax_rows;
+    wrong_isa = *isa;
+    wrong_isa.nn = &wrong_loops;
+    __real_lower_softmax(&wrong_isa, l, fused);
 }
 
 /* A Relu that is wrong only when it is fused with a matmul. */

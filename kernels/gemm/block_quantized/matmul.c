@@ -1,28 +1,33 @@
 /* A few float rows, as in decoding, multiply the quantized weights (codes) directly, at memory
  * speed. So does any number of rows if the format lets A be quantized to int8. With more float
- * rows, as in prefill, each panel is dequantized a piece at a time for the float32 microkernel. */
+ * rows, as in prefill, or with a codebook or irregular blocks, each panel is dequantized a piece at
+ * a time for the float32 microkernel. */
 #include "base/arithmetic.h"
 #include "base/os/cpu.h"
-#include "graph/composites/block_matmul.h"
 #include "kernels/gemm/block_quantized/block_quantized.h"
 #include "kernels/gemm/block_quantized/packing.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/simd/block_quantized/loops.h"
-
 enum {
     VIEW_RESULT,
     VIEW_A,
     VIEW_CODES,
     VIEW_SCALES,
-    VIEW_ZERO_POINTS
+    VIEW_ZERO_POINTS,
+    VIEW_GROUPS
 };
 
 enum {
     MAX_FLOAT_ROWS = 8,  /* With more, dequantizing pays. */
     MAX_TASK_ROWS = 192, /* A multiple of both microkernels' heights. */
     MAX_TASK_PANELS = 8,
+    LONG_BLOCK = 64,
     TASKS_PER_THREAD = 8,
-    PIECE_DEPTH = 256, /* Whole words at every bit width. */
+    /* Both are whole words at every bit width. A short piece stays in the L1 cache, and a long one
+     * saves passes over the sums of many rows. */
+    SHORT_PIECE_DEPTH = 64,
+    PIECE_DEPTH = 256,
+    MAX_SHORT_PIECE_ROWS = 48,
     /* The integer sum of a larger block could overflow. */
     MAX_INT8_BLOCK = 1 << 15
 };
@@ -32,6 +37,8 @@ typedef struct block_matmul_job {
     const block_loops *loops;
     const block_method *method; /* NULL if it dequantizes. */
     block_panel sizes;
+    int64_t code_words; /* For one column. */
+    int64_t zero_point_words;
     lattice rows;
     int64_t depth;
     matrix_loops result;
@@ -43,7 +50,7 @@ typedef struct block_matmul_job {
 
 /* ---- Binding ---- */
 
-static const block_loops *loops_for(const simd *isa, bool *has_dot)
+const block_loops *block_loops_for(const simd *isa, bool *has_dot)
 {
 #ifdef HAVE_ISA_AVX512
     if (isa == &simd_avx512) {
@@ -67,15 +74,42 @@ static const block_loops *loops_for(const simd *isa, bool *has_dot)
     return &block_loops_plain;
 }
 
-static void choose_method(block_matmul_job *p, block_format format)
+/* The 24-bit method has work to do at the end of each block, which with short blocks and many rows
+ * costs more than dequantizing. */
+static bool suits_digits(block_format format, int64_t rows)
 {
-    bool has_dot = false;
-    p->loops = loops_for(p->isa, &has_dot);
+    return format.size >= LONG_BLOCK || rows <= format.size;
+}
+
+static const block_method *choose_method(const block_matmul_job *p, const block_weight *w,
+                                         bool has_dot)
+{
+    const block_format format = w->format;
+    if (format.codebook || w->groups || format.size % MIN_BLOCK != 0) {
+        return NULL;
+    }
+    const int64_t rows = lattice_count(&p->rows);
     const block_method *int8 = has_dot ? p->loops->int8_dot : p->loops->int8;
-    if (format.allows_int8 && format.bits <= int8->max_code_bits && format.size <= MAX_INT8_BLOCK) {
-        p->method = int8;
-    } else if (lattice_count(&p->rows) <= MAX_FLOAT_ROWS) {
-        p->method = p->loops->floats;
+    const bool fits = format.bits <= int8->max_code_bits && format.size <= MAX_INT8_BLOCK;
+    if (fits && format.allows_int8) {
+        return int8;
+    }
+    if (fits && has_dot && suits_digits(format, rows)) {
+        return p->loops->int24_dot;
+    }
+    return rows <= MAX_FLOAT_ROWS ? p->loops->floats : NULL;
+}
+
+static void describe_weight(block_matmul_job *p, const block_weight *w)
+{
+    const block_format format = w->format;
+    const int64_t blocks = divide_up(p->depth, format.size);
+    p->sizes =
+        (block_panel){format.bits, format.size, blocks, .levels = codebook_levels(format.codebook)};
+    p->code_words = packed_words(w->codes->type, format.bits, blocks * format.size);
+    if (w->zero_points) {
+        p->sizes.has_float_zero_points = onr_type_is_floating(w->zero_points->type);
+        p->zero_point_words = packed_words(w->zero_points->type, format.bits, blocks);
     }
 }
 
@@ -83,15 +117,17 @@ static size_t bind_block_matmul(const kernel_call *call)
 {
     block_matmul_job *p = call->state;
     const view *a = &call->views[VIEW_A];
-    const block_format format = block_format_of(call->node);
+    const block_weight w = block_weight_of(call->node);
     for (int axis = 0; axis < a->rank - 1; axis++) {
         lattice_append(&p->rows, a->shape[axis], a->strides[axis]);
     }
+    bool has_dot = false;
     p->isa = epilogue_isa(call);
+    p->loops = block_loops_for(p->isa, &has_dot);
     p->depth = a->shape[a->rank - 1];
-    p->sizes = (block_panel){format.bits, format.size, .blocks = divide_up(p->depth, format.size)};
+    describe_weight(p, &w);
+    p->method = choose_method(p, &w, has_dot);
     p->own_scratch = memory_align(epilogue_bind(call, &p->result));
-    choose_method(p, format);
 
     const int64_t rows = lattice_count(&p->rows);
     const int64_t threads = pool_size(call->workers);
@@ -103,7 +139,7 @@ static size_t bind_block_matmul(const kernel_call *call)
         return p->own_scratch + (size_t)(threads * PIECE_DEPTH * width) * sizeof(float);
     }
     const int64_t block_bytes =
-        (int64_t)sizeof(block_summary) + format.size * p->method->element_bytes;
+        (int64_t)sizeof(block_summary) + w.format.size * p->method->element_bytes;
     p->staged_stride = round_up(p->sizes.blocks * block_bytes, MEMORY_ALIGNMENT);
     return p->own_scratch + (size_t)(rows * p->staged_stride);
 }
@@ -127,22 +163,20 @@ static void stage_rows(void *argument, int64_t first, int64_t end, int worker)
     }
 }
 
-static const void *words_from(const view *packed, int64_t column)
-{
-    return (const uint32_t *)packed->data + column * packed_words(packed->type, packed->shape[1]);
-}
-
 static block_panel panel_from(const kernel_call *call, int64_t column)
 {
     const block_matmul_job *p = call->state;
+    const view *views = call->views;
+    const int operands = call->node->is.operand_count;
     block_panel panel = p->sizes;
     panel.columns = smaller(p->isa->panel_columns, p->result.columns - column);
-    panel.codes = words_from(&call->views[VIEW_CODES], column);
-    panel.scales = words_from(&call->views[VIEW_SCALES], column);
-    if (call->node->is.operand_count > BLOCK_ZERO_POINTS) {
-        panel.zero_points = words_from(&call->views[VIEW_ZERO_POINTS], column);
-        panel.has_float_zero_points = call->views[VIEW_ZERO_POINTS].type != ONR_TYPE_UINT8;
+    panel.codes = (const uint32_t *)views[VIEW_CODES].data + column * p->code_words;
+    panel.scales = (const float *)views[VIEW_SCALES].data + column * panel.blocks;
+    if (operands >= VIEW_ZERO_POINTS) {
+        panel.zero_points =
+            (const uint32_t *)views[VIEW_ZERO_POINTS].data + column * p->zero_point_words;
     }
+    panel.groups = operands >= VIEW_GROUPS ? views[VIEW_GROUPS].data : NULL;
     return panel;
 }
 
@@ -153,8 +187,10 @@ static void multiply_dequantized(const kernel_call *call, const block_job *whole
     float *piece = (float *)own_scratch(call) + worker * p->isa->panel_columns * PIECE_DEPTH;
     int64_t rows[MAX_TASK_ROWS];
     lattice_offsets(&p->rows, first_row, whole->rows, rows);
-    for (int64_t k = 0; k < p->depth; k += PIECE_DEPTH) {
-        const int64_t depth = smaller(PIECE_DEPTH, p->depth - k);
+    const int64_t step =
+        lattice_count(&p->rows) <= MAX_SHORT_PIECE_ROWS ? SHORT_PIECE_DEPTH : PIECE_DEPTH;
+    for (int64_t k = 0; k < p->depth; k += step) {
+        const int64_t depth = smaller(step, p->depth - k);
         const bool is_last = k + depth == p->depth;
         const microkernel_job job = {.a = call->views[VIEW_A].data,
                                      .rows = rows,
@@ -225,31 +261,28 @@ static const kernel block_matmul_kernel = {"block_matmul", sizeof(block_matmul_j
 
 /* ---- Lowering ---- */
 
-static bool is_dense_weight(value x)
-{
-    const value stored = x->is.op == OP_RESHAPE ? operand(x, 0) : x;
-    return stored->is.op == OP_CONSTANT && dim_is_constant(x->shape.sizes[0]) &&
-           dim_is_constant(x->shape.sizes[1]);
-}
-
 bool accepts_block_matmul(value x)
 {
-    bool accepts = true;
-    for (int i = BLOCK_CODES; i < x->is.operand_count; i++) {
-        accepts &= is_dense_weight(operand(x, i));
-    }
-    return accepts;
+    const block_weight w = block_weight_of(x);
+    int64_t sizes[MAX_RANK];
+    return shape_is_static(&w.scales->shape, sizes) && sizes[1] > 0 &&
+           sizes[1] <= INT32_MAX / w.format.size;
 }
 
 void lower_block_matmul(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
+    const block_weight w = block_weight_of(x);
+    const int64_t blocks = w.scales->shape.sizes[1]->present;
     anchor_step step = {&block_matmul_kernel, .order = order_row_major()};
     step.operands[0] = lower_operand_rows(l, operand(x, 0));
-    step.operands[1] = lower_packed(l, operand(x, BLOCK_CODES), &code_packer, isa->panel_columns);
-    for (int i = BLOCK_SCALES; i < x->is.operand_count; i++) {
-        step.extras[step.extra_count++] =
-            lower_packed(l, operand(x, i), &code_packer, isa->panel_columns);
+    step.operands[1] = lower_block_panels(isa, l, x, w.codes, blocks * w.format.size);
+    step.extras[step.extra_count++] = lower_block_panels(isa, l, x, w.scales, blocks);
+    if (w.zero_points) {
+        step.extras[step.extra_count++] = lower_block_panels(isa, l, x, w.zero_points, blocks);
+    }
+    if (w.groups) {
+        step.extras[step.extra_count++] = lower_operand_in(l, w.groups, &step.order);
     }
     lower_with_epilogue(isa, l, fused, &step);
 }

@@ -1,15 +1,21 @@
 /* Packing of a block-quantized weight's codes, scales and zero points. Each source is a matrix with
- * a row for each column of the matmul. It is only transposed, as 32-bit words, into panels of
- * `variant` columns, so codes keep their bit width. Floating-point elements become float32. A row's
- * last word and the last panel are padded with zeros. */
+ * a row for each column of the matmul. It is transposed, as 32-bit words, into panels. Codes keep
+ * their bit width, with the first in a word's lowest bits, and signed ones are offset to become
+ * unsigned. Floating-point elements become float32. Rows and the last panel are padded. */
 #ifndef KERNELS_GEMM_BLOCK_QUANTIZED_PACKING_H
 #define KERNELS_GEMM_BLOCK_QUANTIZED_PACKING_H
 
-#include "runtime/backend.h"
+#include "graph/composites/block_matmul.h"
+#include "kernels/lowerings.h"
 
-extern const packer code_packer;
+/* The words in a row of `count` codes, or of as many floats. */
+int64_t packed_words(onr_type type, int bits, int64_t count);
 
-/* For a row of `count` elements. */
-int64_t packed_words(onr_type type, int64_t count);
+/* A part of the block matmul x's weight, with room for `count` numbers in a row. It is packed once
+ * if it is constant, and otherwise by a step in each run. */
+placement lower_block_panels(const simd *isa, lowering *l, value x, value part, int64_t count);
+
+/* The bits to flip in a code of this type, to make it unsigned. */
+uint8_t code_sign_bit(onr_type type);
 
 #endif

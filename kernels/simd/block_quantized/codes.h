@@ -9,7 +9,27 @@
 
 extern const block_method FOR_ISA(block_int8);
 extern const block_method FOR_ISA(block_int8_dot);
+extern const block_method FOR_ISA(block_int24_dot);
+void FOR_ISA(dequantize_panel)(float *floats, const block_panel *panel, int64_t first,
+                               int64_t count);
+void FOR_ISA(dequantize_row)(float *floats, const code_row *row, int64_t first, int64_t count);
+void FOR_ISA(split_row)(void *staged, const float *row, int64_t depth, const block_panel *like);
 void FOR_ISA(quantize_row)(void *staged, const float *row, int64_t depth, const block_panel *like);
+
+enum {
+    /* Far enough ahead to cover the latency of memory. */
+    PREFETCH_WORDS = 1024,
+    LINE_WORDS = 16,
+    INT24_DIGITS = 3
+};
+
+INLINE void prefetch_ahead(const void *row_of_panel, int64_t distance)
+{
+    UNROLLED
+    for (int i = 0; i < PANEL_COLUMNS; i += LINE_WORDS) {
+        __builtin_prefetch((const uint32_t *)row_of_panel + distance + i);
+    }
+}
 
 INLINE vector_bits load_words(const uint32_t *source)
 {
@@ -53,9 +73,15 @@ INLINE vector_bits plane_elements(const char *elements, int plane)
     return word | (vector_bits){0};
 }
 
-INLINE vector integer_block_sums(vector sums, float scale)
+/* From the sums of each digit of A, the lowest first. */
+INLINE vector integer_block_sums(const vector *sums, int digits, float scale)
 {
-    return as_floats((vector_bits)sums) * scale;
+    vector total = as_floats((vector_bits)sums[digits - 1]);
+    UNROLLED
+    for (int digit = digits - 2; digit >= 0; digit--) {
+        total = multiply_add(total, splat(256), as_floats((vector_bits)sums[digit]));
+    }
+    return total * scale;
 }
 
 /* The elements of a row from k on, with zeros past its end. */

@@ -1,9 +1,9 @@
-/* Block-quantized matmul with A in float32, dequantization, and this instruction set's table of
- * block_loops. */
+/* Block-quantized matmul with A in float32, and this instruction set's table of block_loops. */
 #include "kernels/simd/block_quantized/codes.h"
 
 enum {
-    ELEMENT_BYTES = sizeof(float),
+    DIGITS = 1,
+    DIGIT_BYTES = sizeof(float),
     HALF_BITS = WORD_BITS / 2
 };
 
@@ -27,10 +27,11 @@ INLINE vector add_word(vector sums, vector_bits words, const char *elements, int
     return sums + high;
 }
 
-INLINE vector block_sums(vector sums, float scale)
+INLINE vector block_sums(const vector *sums, int digits, float scale)
 {
+    (void)digits;
     (void)scale;
-    return sums;
+    return *sums;
 }
 
 #include "kernels/simd/block_quantized/microkernel.h"
@@ -54,41 +55,11 @@ static void stage_floats(void *staged, const float *row, int64_t depth, const bl
     }
 }
 
-INLINE void dequantize_codes(float *floats, const block_panel *panel, int64_t first, int64_t count,
-                             int bits)
-{
-    const int per_word = WORD_BITS / bits;
-    const int64_t width = round_up(panel->columns, LANES);
-    const int block_shift = __builtin_ctzll((uint64_t)panel->block_size);
-    for (int64_t k = first; k < first + count; k += per_word, floats += per_word * width) {
-        const uint32_t *codes = panel->codes + k / per_word * PANEL_COLUMNS;
-        prefetch_ahead(codes, PREFETCH_WORDS);
-        for (int i = 0; i * LANES < width; i++) {
-            const vector_bits words = load_words(codes + i * LANES);
-            const vector scales = block_scales(panel, k >> block_shift, i);
-            const vector zero_points = block_zero_points(panel, bits, k >> block_shift, i);
-            UNROLLED
-            for (int j = 0; j < per_word; j++) {
-                store(floats + j * width + i * LANES,
-                      (code_at(words, bits, j) - zero_points) * scales);
-            }
-        }
-    }
-}
+static const block_method floats = {8, DIGIT_BYTES, stage_floats, multiply_blocks};
 
-static void dequantize(float *floats, const block_panel *panel, int64_t first, int64_t count)
-{
-    const block_panel local = *panel;
-    if (local.bits == 2) {
-        dequantize_codes(floats, &local, first, count, 2);
-    } else if (local.bits == 4) {
-        dequantize_codes(floats, &local, first, count, 4);
-    } else {
-        dequantize_codes(floats, &local, first, count, 8);
-    }
-}
-
-static const block_method floats = {8, ELEMENT_BYTES, stage_floats, multiply_blocks};
-
-const block_loops FOR_ISA(block_loops) = {&floats, &FOR_ISA(block_int8), &FOR_ISA(block_int8_dot),
-                                          dequantize};
+const block_loops FOR_ISA(block_loops) = {&floats,
+                                          &FOR_ISA(block_int8),
+                                          &FOR_ISA(block_int8_dot),
+                                          &FOR_ISA(block_int24_dot),
+                                          FOR_ISA(dequantize_panel),
+                                          FOR_ISA(dequantize_row)};

@@ -1,24 +1,29 @@
-/* Block-quantized matmul with int8 activations: quantizes each block of A, and multiplies on
- * processors without a dot-product instruction. */
+/* Block-quantized matmul with integer activations: stages each block of A as int8 or as 24-bit
+ * fixed point, and multiplies on processors without a dot-product instruction. */
 #include "kernels/simd/block_quantized/codes.h"
 
 enum {
-    ELEMENT_BYTES = 1,
-    MIN_BLOCK = 16
+    DIGITS = 1,
+    DIGIT_BYTES = 1
 };
 
 typedef int8_t lane_bytes __attribute__((vector_size(LANES)));
 typedef int8_t byte_run __attribute__((vector_size(MIN_BLOCK)));
 
-static block_summary quantize_block(int8_t *bytes, const float *row, int64_t depth, int64_t first,
-                                    int64_t end)
+/* The lower bound keeps the reciprocal of a scale finite. */
+INLINE float largest_magnitude(const float *row, int64_t depth, int64_t first, int64_t end)
 {
-    vector largest = {0};
+    vector largest = splat(0x1p-100F);
     for (int64_t k = first; k < end; k += LANES) {
         largest = at_least(largest, absolute(load_from(row, depth, k)));
     }
-    /* The lower bound keeps the factor finite. */
-    const float scale = across_lanes(at_least, at_least(largest, splat(0x1p-100F))) / INT8_MAX;
+    return across_lanes(at_least, largest);
+}
+
+static block_summary quantize_block(int8_t *bytes, const float *row, int64_t depth, int64_t first,
+                                    int64_t end)
+{
+    const float scale = largest_magnitude(row, depth, first, end) / INT8_MAX;
     const float factor = 1 / scale;
     /* Adding this rounds a small float, and leaves it as an integer in the low bits. */
     const float shift = 0x1.8p23F;
@@ -30,6 +35,31 @@ static block_summary quantize_block(int8_t *bytes, const float *row, int64_t dep
         sums += shifted - shift;
     }
     /* A NaN or an infinity reaches the result through the sum. */
+    return (block_summary){scale, scale * across_lanes(plus, sums)};
+}
+
+/* Rounds a block to 24-bit fixed point, whose unit is a power of two, and splits that into signed
+ * digits of base 256. The error is at most a unit in the last place of its largest element. */
+static block_summary split_block(int8_t *bytes, int64_t digit_stride, const float *row,
+                                 int64_t depth, int64_t first, int64_t end)
+{
+    /* The margin leaves room for the carries into the top digit. */
+    const vector bound = splat(largest_magnitude(row, depth, first, end) * 0x1.04p-22F);
+    const float scale = ((vector)((vector_bits)bound & 0x7f800000U))[0];
+    const float factor = 1 / scale;
+    vector sums = {0};
+    for (int64_t k = first; k < end; k += LANES) {
+        const vector steps = round_lanes(load_from(row, depth, k) * factor);
+        const vector_mask whole =
+            __builtin_convertvector(at_least(splat(-0x1p23F), steps), vector_mask);
+        const vector_mask digits = (whole + 0x8080) ^ 0x8080;
+        UNROLLED
+        for (int digit = 0; digit < INT24_DIGITS; digit++) {
+            const lane_bytes low = __builtin_convertvector(digits >> 8 * digit, lane_bytes);
+            memcpy(bytes + digit * digit_stride + k, &low, sizeof low);
+        }
+        sums += steps;
+    }
     return (block_summary){scale, scale * across_lanes(plus, sums)};
 }
 
@@ -49,20 +79,32 @@ INLINE void sort_into_planes(int8_t *bytes, int64_t count, int planes)
     }
 }
 
-void FOR_ISA(quantize_row)(void *staged, const float *row, int64_t depth, const block_panel *like)
+INLINE void stage_digits(void *staged, const float *row, int64_t depth, const block_panel *like,
+                         int digits)
 {
     block_summary *summaries = staged;
     int8_t *bytes = (int8_t *)(summaries + like->blocks);
     const int64_t size = like->block_size;
-    const int64_t blocks = like->blocks;
-    for (int64_t block = 0; block < blocks; block++) {
-        summaries[block] = quantize_block(bytes, row, depth, block * size, (block + 1) * size);
+    const int64_t count = like->blocks * size;
+    for (int64_t k = 0; k < count; k += size) {
+        *summaries++ = digits == 1 ? quantize_block(bytes, row, depth, k, k + size)
+                                   : split_block(bytes, count, row, depth, k, k + size);
     }
     if (like->bits == 2) {
-        sort_into_planes(bytes, blocks * size, 4);
+        sort_into_planes(bytes, digits * count, 4);
     } else if (like->bits == 4) {
-        sort_into_planes(bytes, blocks * size, 2);
+        sort_into_planes(bytes, digits * count, 2);
     }
+}
+
+void FOR_ISA(quantize_row)(void *staged, const float *row, int64_t depth, const block_panel *like)
+{
+    stage_digits(staged, row, depth, like, 1);
+}
+
+void FOR_ISA(split_row)(void *staged, const float *row, int64_t depth, const block_panel *like)
+{
+    stage_digits(staged, row, depth, like, INT24_DIGITS);
 }
 
 #if defined(ISA_AVX512) || defined(ISA_AVX2)
@@ -91,7 +133,7 @@ INLINE vector add_word(vector sums, vector_bits words, const char *elements, int
 #define block_sums integer_block_sums
 #include "kernels/simd/block_quantized/microkernel.h"
 
-const block_method FOR_ISA(block_int8) = {4, ELEMENT_BYTES, FOR_ISA(quantize_row), multiply_blocks};
+const block_method FOR_ISA(block_int8) = {4, DIGIT_BYTES, FOR_ISA(quantize_row), multiply_blocks};
 
 #else
 

@@ -7,7 +7,9 @@
 
 enum {
     BLOCK_TILE_ROWS = 4,
-    WORD_BITS = 32
+    WORD_BITS = 32,
+    MIN_BLOCK = 16, /* A block_method needs blocks of a multiple of this size. */
+    MAX_CODE_RUN = 2048
 };
 
 typedef struct block_panel {
@@ -19,7 +21,23 @@ typedef struct block_panel {
     const float *scales;
     const uint32_t *zero_points; /* NULL if each is the middle code. */
     bool has_float_zero_points;
+    /* These are NULL for a block_method, and may be otherwise. */
+    const float *levels; /* The codebook. */
+    const int64_t *groups;
 } block_panel;
+
+/* One row of a weight, as graph/composites/block_matmul.h stores it. */
+typedef struct code_row {
+    int bits;
+    bool is_packed; /* Otherwise each code and zero point has a byte. */
+    uint8_t sign_bit;
+    int64_t block_size;
+    const float *levels;
+    const uint8_t *codes;
+    const float *scales;
+    const void *zero_points;
+    bool has_float_zero_points;
+} code_row;
 
 /* A row of A is staged as one of these for each block, followed by the blocks' elements in the form
  * that the microkernel reads. */
@@ -49,12 +67,16 @@ typedef struct block_method {
 
 typedef struct block_loops {
     const block_method *floats;
-    const block_method *int8;     /* It quantizes each block of A to int8. */
-    const block_method *int8_dot; /* The same, with VNNI or NEON's dot product. */
+    const block_method *int8;      /* It quantizes each block of A to int8. */
+    const block_method *int8_dot;  /* The same, with VNNI or NEON's dot product. */
+    const block_method *int24_dot; /* As accurate as float32, in three such products. */
 
     /* Dequantizes `count` rows into a panel for the float32 microkernel. `first` starts a word of
      * codes, and `floats` must also hold the rest of the last word. */
     void (*dequantize)(float *floats, const block_panel *panel, int64_t first, int64_t count);
+
+    /* Sets `count` elements of a row, MAX_CODE_RUN at most. `first` starts a byte. */
+    void (*dequantize_row)(float *floats, const code_row *row, int64_t first, int64_t count);
 } block_loops;
 
 extern const block_loops block_loops_plain;

@@ -2,32 +2,23 @@
  * codes of a block are multiplied as they are, and its zero point and scale are applied to the sum.
  *
  * A file includes this once, after it has defined:
- *     ELEMENT_BYTES, the size of a staged element
+ *     DIGITS, the parts into which staging splits an element, and DIGIT_BYTES, the size of each
  *     INLINE vector add_word(vector sums, vector_bits words, const char *elements, int bits);
- *     INLINE vector block_sums(vector sums, float scale); */
+ *     INLINE vector block_sums(const vector *sums, int digits, float scale); */
 #ifndef KERNELS_SIMD_BLOCK_QUANTIZED_MICROKERNEL_H
 #define KERNELS_SIMD_BLOCK_QUANTIZED_MICROKERNEL_H
 
 #include "kernels/simd/block_quantized/codes.h"
 
 enum {
-    /* Far enough ahead to cover the latency of memory. */
-    PREFETCH_WORDS = 1024,
-    LINE_WORDS = 16
+    /* The sums of a tile must fit the registers. */
+    TILE_HEIGHT = DIGITS > 1 ? BLOCK_TILE_ROWS / 2 : BLOCK_TILE_ROWS
 };
 
 typedef struct block_tile {
-    const char *staged[BLOCK_TILE_ROWS];
-    vector totals[BLOCK_TILE_ROWS][PANEL_VECTORS];
+    const char *staged[TILE_HEIGHT];
+    vector totals[TILE_HEIGHT][PANEL_VECTORS];
 } block_tile;
-
-INLINE void prefetch_ahead(const void *row_of_panel, int64_t distance)
-{
-    UNROLLED
-    for (int i = 0; i < PANEL_COLUMNS; i += LINE_WORDS) {
-        __builtin_prefetch((const uint32_t *)row_of_panel + distance + i);
-    }
-}
 
 INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block, int rows, int bits)
 {
@@ -35,8 +26,9 @@ INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block,
     const int64_t words = (int64_t)((uint64_t)panel->block_size / per_word);
     const uint32_t *codes = panel->codes + block * words * PANEL_COLUMNS;
     int64_t place =
-        panel->blocks * (int64_t)sizeof(block_summary) + block * panel->block_size * ELEMENT_BYTES;
-    vector sums[BLOCK_TILE_ROWS][PANEL_VECTORS] = {0};
+        panel->blocks * (int64_t)sizeof(block_summary) + block * panel->block_size * DIGIT_BYTES;
+    const int64_t digit_stride = panel->blocks * panel->block_size * DIGIT_BYTES;
+    vector sums[TILE_HEIGHT][PANEL_VECTORS][DIGITS] = {0};
     for (int64_t word = 0; word < words; word++) {
         prefetch_ahead(codes, PREFETCH_WORDS);
         UNROLLED
@@ -44,10 +36,14 @@ INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block,
             const vector_bits loaded = load_words(codes);
             UNROLLED
             for (int row = 0; row < rows; row++) {
-                sums[row][i] = add_word(sums[row][i], loaded, tile->staged[row] + place, bits);
+                UNROLLED
+                for (int digit = 0; digit < DIGITS; digit++) {
+                    const char *elements = tile->staged[row] + place + digit * digit_stride;
+                    sums[row][i][digit] = add_word(sums[row][i][digit], loaded, elements, bits);
+                }
             }
         }
-        place += per_word * ELEMENT_BYTES;
+        place += per_word * DIGIT_BYTES;
     }
     prefetch_ahead(panel->scales + block * PANEL_COLUMNS, PREFETCH_WORDS / 4);
     UNROLLED
@@ -58,13 +54,14 @@ INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block,
         for (int row = 0; row < rows; row++) {
             const block_summary *summary = (const block_summary *)tile->staged[row] + block;
             const vector steps = multiply_add(-zero_points, splat(summary->sum),
-                                              block_sums(sums[row][i], summary->scale));
+                                              block_sums(sums[row][i], DIGITS, summary->scale));
             tile->totals[row][i] = multiply_add(steps, scales, tile->totals[row][i]);
         }
     }
 }
 
-static void store_row(const block_job *job, int64_t row, const vector *totals)
+__attribute__((noinline)) static void store_row(const block_job *job, int64_t row,
+                                                const vector *totals)
 {
     for (int64_t column = 0; column < job->panel.columns; column += LANES) {
         vector total = *totals++;
@@ -101,10 +98,10 @@ INLINE void multiply_tile(const block_job *job, int64_t first_row, int rows, int
 INLINE void multiply_tiles(const block_job *job, int bits)
 {
     int64_t row = 0;
-    for (; row + BLOCK_TILE_ROWS <= job->rows; row += BLOCK_TILE_ROWS) {
-        multiply_tile(job, row, BLOCK_TILE_ROWS, bits);
+    for (; row + TILE_HEIGHT <= job->rows; row += TILE_HEIGHT) {
+        multiply_tile(job, row, TILE_HEIGHT, bits);
     }
-    if (row + 2 <= job->rows) {
+    if (TILE_HEIGHT > 2 && row + 2 <= job->rows) {
         multiply_tile(job, row, 2, bits);
         row += 2;
     }

@@ -2,6 +2,7 @@
  * block. */
 #include <inttypes.h>
 
+#include "base/arithmetic.h"
 #include "base/tensor/types.h"
 #include "graph/composites/block_matmul.h"
 #include "onnx/ops/lists.h"
@@ -92,8 +93,8 @@ static value weight_zero_points(const call *c, const blocked_weight *w)
     return as_rows(w, given, "zero_points", bytes_for(w->blocks, w->bits));
 }
 
-/* [columns, depth], when g_idx names the block of each position along the depth. */
-static value shuffled_weight(const call *c, const blocked_weight *w, value bytes, value scales)
+/* g_idx, through a table of the blocks, so that any other number fails the run. */
+static value read_groups(const call *c, const blocked_weight *w)
 {
     value numbers = input(c, INPUT_BLOCK_NUMBERS);
     /* It may go on to the end of the last block. */
@@ -103,27 +104,23 @@ static value shuffled_weight(const call *c, const blocked_weight *w, value bytes
     }
     require_one_each(numbers, "g_idx", w->depth, "columns of A");
     numbers = without_wraparound(as_indices(numbers), w->blocks);
-    value zero_points = weight_zero_points(c, w);
-    if (zero_points && zero_points->type == ONR_TYPE_UINT8) {
-        zero_points = ir_unpack_codes(zero_points, w->bits, w->blocks);
-    }
-    zero_points = zero_points ? ir_gather(zero_points, 1, 1, &numbers)
-                              : ir_integer(c->graph, ONR_TYPE_UINT8, 1 << (w->bits - 1));
-    return ir_dequantize_codes(ir_unpack_codes(bytes, w->bits, w->depth), zero_points,
-                               ir_gather(ir_widen(scales), 1, 1, &numbers));
+    return ir_gather(ir_iota(c->graph, w->blocks), 0, 1, &numbers);
 }
 
 static value times_weight(const call *c, const blocked_weight *w, value a)
 {
     dim padded = dim_multiply(w->blocks, w->block_size);
-    value bytes = as_rows(w, input(c, INPUT_WEIGHT), "B", bytes_for(padded, w->bits));
-    value scales = as_rows(w, input(c, INPUT_SCALES), "scales", w->blocks);
-    if (input(c, INPUT_BLOCK_NUMBERS)) {
-        return ir_matmul(a, ir_transpose(shuffled_weight(c, w, bytes, scales)));
+    block_weight weight = {
+        .format = {w->bits, w->block_size->present,
+                   .allows_int8 = integer_attribute(c, "accuracy_level", 0) == ACCURACY_INT8}};
+    weight.codes = as_rows(w, input(c, INPUT_WEIGHT), "B", bytes_for(padded, w->bits));
+    weight.scales = as_rows(w, input(c, INPUT_SCALES), "scales", w->blocks);
+    weight.zero_points = weight_zero_points(c, w);
+    weight.groups = input(c, INPUT_BLOCK_NUMBERS) ? read_groups(c, w) : NULL;
+    if (weight.groups && !weight.zero_points) {
+        weight.zero_points = ir_full_like(weight.scales, 1 << (w->bits - 1));
     }
-    const block_format format = {w->bits, w->block_size->present,
-                                 integer_attribute(c, "accuracy_level", 0) == ACCURACY_INT8};
-    return ir_block_matmul(a, bytes, scales, weight_zero_points(c, w), format);
+    return ir_block_matmul(a, &weight);
 }
 
 static value matmul_by_blocks(const call *c)
@@ -157,62 +154,63 @@ static value matmul_by_blocks(const call *c)
 
 /* ---- MatMulBnb4 ---- */
 
-/* [256, 2]: the two numbers that each byte stands for, of which the high half comes first. */
-static value byte_values(const call *c)
+/* In a shorter block, a scale would take more memory than its codes. */
+enum {
+    SHORTEST_BLOCK = 8
+};
+
+/* All `count` elements, as one row. */
+static block_weight bitsandbytes_weight(const call *c, dim count)
 {
-    /* bitsandbytes' FP4, and its NF4, whose levels are quantiles of a normal distribution. */
-    static const float levels[][16] = {
-        {0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5F, 1.0F / 6, 0.25F, -0.0F, -1.0F / 192, -2.0F / 3,
-         -1, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F},
-        {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
-         0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1},
-    };
-    int64_t kind = integer_attribute(c, "quant_type", 0);
+    const int64_t kind = integer_attribute(c, "quant_type", 0);
     if (kind != 0 && kind != 1) {
-        return graph_fail(c->graph, "quant_type must be 0 (FP4) or 1 (NF4), but is %" PRId64, kind);
+        graph_fail(c->graph, "quant_type must be 0 (FP4) or 1 (NF4), but is %" PRId64, kind);
     }
-    float pairs[256][2];
-    for (int byte = 0; byte < 256; byte++) {
-        pairs[byte][0] = levels[kind][byte >> 4];
-        pairs[byte][1] = levels[kind][byte & 15];
-    }
-    value numbers =
-        copied_constant(c->graph, ONR_TYPE_FLOAT32, sizeof pairs / sizeof(float), pairs);
-    return reshaped(numbers, constant_size(c, 256), constant_size(c, 2));
+    const block_weight w = {{4, block_size_of(c), .codebook = kind ? CODEBOOK_NF4 : CODEBOOK_FP4},
+                            reshaped(input(c, 1), element_count(input(c, 1))),
+                            .scales = reshaped(ir_widen(input(c, 2)), element_count(input(c, 2)))};
+    (void)(require_packed_bytes(w.codes) &&
+           require_one_each(w.codes, "B", bytes_for(count, 4), "pairs of weights") &&
+           require_one_each(w.scales, "absmax",
+                            dim_divide_up(count, constant_size(c, w.format.size)), "blocks"));
+    return w;
 }
 
-/* [N, K]. The blocks run on from one row to the next, and the last may be short. */
-static value bitsandbytes_weight(const call *c)
+/* The blocks run on from one row to the next, so they are cut into smaller ones of this size, which
+ * divides the depth. */
+static block_weight cut_into_rows(const call *c, block_weight w, dim rows, dim depth, int64_t size)
 {
-    dim rows = constant_size(c, positive_attribute(c, "N", 1));
-    dim depth = constant_size(c, positive_attribute(c, "K", 1));
-    dim block_size = constant_size(c, block_size_of(c));
-    dim count = dim_multiply(rows, depth);
-    dim blocks = dim_divide_up(count, block_size);
-    value bytes = reshaped(input(c, 1), element_count(input(c, 1)));
-    value scales = reshaped(ir_widen(input(c, 2)), element_count(input(c, 2)));
-    if (!require_packed_bytes(bytes) ||
-        !require_one_each(bytes, "B", bytes_for(count, 4), "pairs of weights") ||
-        !require_one_each(scales, "absmax", blocks, "blocks")) {
-        return &c->graph->invalid;
-    }
-    dim zero = constant_size(c, 0);
-    dim padded = dim_multiply(blocks, block_size);
-    dim missing = dim_subtract(bytes_for(padded, 4), bytes->shape.sizes[0]);
-    value codes = as_indices(ir_pad(bytes, &zero, &missing, ir_scalar(bytes, 0)));
-    value levels = reshaped(ir_gather(byte_values(c), 0, 1, &codes), blocks, block_size);
-    value weights = ir_multiply(ir_cast(levels, scales->type), ir_unsqueeze(scales, axis_bit(1)));
-    return reshaped(ir_slice(reshaped(weights, padded), 0, zero, count, 1), rows, depth);
+    dim blocks = dim_divide_down(depth, constant_size(c, size));
+    dim count = dim_multiply(rows, blocks);
+    const dim parts[] = {w.scales->shape.sizes[0],
+                         dim_minimum(constant_size(c, w.format.size / size), count)};
+    const shape repeated = shape_from_dims(c->graph, COUNT_OF(parts), parts);
+    value scales = ir_broadcast(ir_unsqueeze(w.scales, axis_bit(1)), &repeated);
+    scales = ir_slice(reshaped(scales, element_count(scales)), 0, constant_size(c, 0), count, 1);
+    w.scales = reshaped(scales, rows, blocks);
+    w.codes = reshaped(w.codes, rows, bytes_for(depth, 4));
+    w.format.size = size;
+    return w;
 }
 
 static value bitsandbytes_matmul(const call *c)
 {
-    value weight = bitsandbytes_weight(c);
-    if (graph_has_failed(c->graph)) {
-        return weight;
+    dim rows = constant_size(c, positive_attribute(c, "N", 1));
+    dim depth = constant_size(c, positive_attribute(c, "K", 1));
+    block_weight w = bitsandbytes_weight(c, dim_multiply(rows, depth));
+    value a = ir_widen(input(c, 0));
+    if (graph_has_failed(c->graph) || !require_rank(a, "A", 1, MAX_RANK)) {
+        return &c->graph->invalid;
     }
-    weight = flag_attribute(c, "transB", true) ? ir_transpose(weight) : weight;
-    return ir_cast(ir_matmul(ir_widen(input(c, 0)), weight), input(c, 0)->type);
+    const bool is_transposed = flag_attribute(c, "transB", true);
+    const int64_t size = smaller(w.format.size, depth->present & -depth->present);
+    if (is_transposed && size >= SHORTEST_BLOCK &&
+        dim_equal(a->shape.sizes[a->shape.rank - 1], depth)) {
+        w = cut_into_rows(c, w, rows, depth, size);
+        return ir_cast(ir_block_matmul(a, &w), input(c, 0)->type);
+    }
+    value weight = reshaped(ir_block_dequantize(&w, dim_multiply(rows, depth)), rows, depth);
+    return ir_cast(ir_matmul(a, is_transposed ? ir_transpose(weight) : weight), input(c, 0)->type);
 }
 
 /* ---- GatherBlockQuantized ---- */
@@ -224,7 +222,8 @@ typedef struct blocked_table {
     int blocked_axis;
     dim block_size;
     shape blocks;
-    value indices; /* Not negative, and all within the table. */
+    value indices;   /* Not negative, and all within the table. */
+    value is_inside; /* Whether each was, before it was replaced. */
 } blocked_table;
 
 static blocked_table read_table(const call *c)
@@ -259,7 +258,7 @@ static blocked_table read_table(const call *c)
 }
 
 /* The scales or zero points of the gathered numbers, one for each. */
-static value gathered_blocks(const blocked_table *t, value x, int bits)
+static value gathered_blocks(const blocked_table *t, value x)
 {
     graph *g = x->graph;
     value block_size = ir_size(g, t->block_size);
@@ -268,13 +267,13 @@ static value gathered_blocks(const blocked_table *t, value x, int bits)
         return ir_gather(x, t->gathered_axis, 1, &numbers);
     }
     x = ir_gather(x, t->gathered_axis, 1, &t->indices);
-    x = ir_unpack_codes(x, bits, t->blocks.sizes[t->blocked_axis]);
     int axis = t->blocked_axis;
     axis += axis > t->gathered_axis ? t->indices->shape.rank - 1 : 0;
     value numbers = ir_divide(ir_iota(g, t->sizes.sizes[t->blocked_axis]), block_size);
     return ir_gather(x, axis, 1, &numbers);
 }
 
+/* One for each block. */
 static value table_scales(const call *c, const blocked_table *t)
 {
     value scales = input(c, 2);
@@ -283,16 +282,18 @@ static value table_scales(const call *c, const blocked_table *t)
     }
     require_rank(scales, "scales", t->blocks.rank, t->blocks.rank);
     require_broadcasts_to(scales, "scales", &t->blocks);
-    return ir_widen(gathered_blocks(t, ir_broadcast(scales, &t->blocks), 8));
+    return ir_broadcast(scales, &t->blocks);
 }
 
+/* The same, but packed like the data. */
 static value table_zero_points(const call *c, const blocked_table *t)
 {
     value given = input(c, 3);
     onr_type type = input(c, 0)->type;
     if (!given) {
-        return ir_integer(c->graph, ONR_TYPE_UINT8,
-                          type == ONR_TYPE_UINT8 ? 1 << (t->bits - 1) : 0);
+        value middle =
+            ir_number(c->graph, ONR_TYPE_FLOAT32, type == ONR_TYPE_UINT8 ? 1 << (t->bits - 1) : 0);
+        return ir_broadcast(middle, &t->blocks);
     }
     shape wanted = t->blocks;
     wanted.sizes[wanted.rank - 1] = bytes_for(wanted.sizes[wanted.rank - 1], t->bits);
@@ -301,7 +302,46 @@ static value table_zero_points(const call *c, const blocked_table *t)
                           shape_text(&wanted).characters, onr_type_name(given->type),
                           shape_text(&given->shape).characters);
     }
-    return gathered_blocks(t, given, t->bits);
+    return given;
+}
+
+static value gathered(const blocked_table *t, value x)
+{
+    return ir_gather(x, t->gathered_axis, 1, &t->indices);
+}
+
+/* Zero where the index was out of range. */
+static value only_inside(const blocked_table *t, value x)
+{
+    return graph_has_failed(x->graph)
+               ? x
+               : only_where(align_at_axis(t->is_inside, t->gathered_axis, x->shape.rank), x);
+}
+
+/* The usual form, an embedding table: whole rows are gathered, with the blocks along them. */
+static value dequantized_rows(const call *c, const blocked_table *t)
+{
+    value data = input(c, 0);
+    const compact_format *compact = compact_format_of(data->type);
+    block_weight rows = {
+        .format = {compact ? compact->bits : t->bits, .size = dim_value(t->block_size)}};
+    rows.codes = gathered(t, data);
+    rows.scales = ir_widen(gathered(t, table_scales(c, t)));
+    if (input(c, 3) || (compact && compact->kind == COMPACT_UNSIGNED)) {
+        rows.zero_points = gathered(t, table_zero_points(c, t));
+    }
+    /* An integer times a scale of zero is zero, but a float8 may be NaN. */
+    const bool is_finite = !type_is_compact_float(data->type);
+    rows.scales = is_finite ? only_inside(t, rows.scales) : rows.scales;
+    value y = ir_block_dequantize(&rows, t->sizes.sizes[t->blocked_axis]);
+    return is_finite ? y : only_inside(t, y);
+}
+
+static value dequantized_elements(const call *c, const blocked_table *t)
+{
+    value zero_points = gathered_blocks(t, table_zero_points(c, t));
+    value scales = ir_widen(gathered_blocks(t, table_scales(c, t)));
+    return only_inside(t, ir_dequantize_codes(gathered(t, input(c, 0)), zero_points, scales));
 }
 
 /* Only what is gathered is dequantized. Unlike Gather, it gives zeros for an index out of range. */
@@ -315,18 +355,12 @@ static value gather_blocks(const call *c)
     value zero = ir_scalar(indices, 0);
     value count = ir_size(c->graph, t.sizes.sizes[t.gathered_axis]);
     indices = ir_where(ir_binary(OP_LESS, indices, zero), ir_add(indices, count), indices);
-    value is_inside = ir_binary(OP_AND, ir_binary(OP_LESS_OR_EQUAL, zero, indices),
-                                ir_binary(OP_LESS, indices, count));
-    t.indices = ir_where(is_inside, indices, zero);
-    value numbers = ir_gather(input(c, 0), t.gathered_axis, 1, &t.indices);
-    numbers = ir_unpack_codes(numbers, t.bits, t.sizes.sizes[t.sizes.rank - 1]);
-    value zero_points = table_zero_points(c, &t);
-    value y = ir_dequantize_codes(numbers, zero_points, table_scales(c, &t));
-    if (graph_has_failed(c->graph)) {
-        return y;
-    }
-    is_inside = align_at_axis(is_inside, t.gathered_axis, y->shape.rank);
-    return ir_cast(ir_where(is_inside, y, ir_scalar(y, 0)), input(c, 2)->type);
+    t.is_inside = ir_binary(OP_AND, ir_binary(OP_LESS_OR_EQUAL, zero, indices),
+                            ir_binary(OP_LESS, indices, count));
+    t.indices = ir_where(t.is_inside, indices, zero);
+    const bool takes_rows = t.blocked_axis == t.sizes.rank - 1 && t.gathered_axis != t.blocked_axis;
+    value y = takes_rows ? dequantized_rows(c, &t) : dequantized_elements(c, &t);
+    return ir_cast(y, input(c, 2)->type);
 }
 
 const operator_row microsoft_block_operators[] = {

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "base/arithmetic.h"
+#include "graph/composites/attention.h"
 
 enum {
     INPUT_MASK = 3,
@@ -122,17 +123,17 @@ static value whole_mask(const call *c, value q, value k)
     return mask ? ir_raise_rank(mask, 4) : NULL;
 }
 
-/* Zeroes the rows whose keys are all masked. Only the mask decides, so that a NaN among the scores
- * is kept. A causal mask alone always leaves the first key. */
+/* A causal mask alone always leaves the first key. */
+static bool may_hide_rows(const call *c)
+{
+    return input(c, INPUT_MASK) || input(c, INPUT_KEY_COUNTS) ||
+           integer_attribute(c, "left_window_size", -1) >= 0;
+}
+
+/* Only the mask decides, so that a NaN among the scores is kept. */
 static value zero_masked_rows(const call *c, value mask, value x)
 {
-    bool may_hide_rows = input(c, INPUT_MASK) || input(c, INPUT_KEY_COUNTS) ||
-                         integer_attribute(c, "left_window_size", -1) >= 0;
-    if (!mask || !may_hide_rows || graph_has_failed(c->graph)) {
-        return x;
-    }
-    value best = ir_reduce(OP_REDUCE_MAXIMUM, mask, axis_bit(mask->shape.rank - 1));
-    return ir_where(ir_binary(OP_EQUAL, best, ir_scalar(x, -INFINITY)), ir_scalar(x, 0), x);
+    return mask && may_hide_rows(c) ? ir_zero_hidden_rows(mask, x) : x;
 }
 
 /* ---- Attention ---- */
@@ -178,14 +179,6 @@ static value attend_unfused(const call *c, value q, value k, value v, value mask
     return ir_matmul(weights, v);
 }
 
-/* The composite, which a back end can run as flash attention. A fully masked row is first unmasked,
- * or its softmax would send NaN back into the gradients. */
-static value attend_fused(const call *c, value q, value k, value v, value mask, double scale)
-{
-    value y = ir_attention(q, k, v, zero_masked_rows(c, mask, mask), scale, false);
-    return zero_masked_rows(c, mask, y);
-}
-
 static value with_past(const call *c, int index, int past_index)
 {
     value x = split_heads(c, input(c, index), "kv_num_heads");
@@ -222,8 +215,10 @@ static value attention(const call *c)
         mask = mask ? group_heads(mask, groups) : NULL;
     }
     bool needs_stages = wants_output(c, OUTPUT_SCORES) || floating_attribute(c, "softcap", 0) > 0;
-    value y = needs_stages ? attend_unfused(c, q, k, v, mask, scale)
-                           : attend_fused(c, q, k, v, mask, scale);
+    value y = needs_stages
+                  ? attend_unfused(c, q, k, v, mask, scale)
+                  : ir_attention_with(q, k, v, mask, scale,
+                                      may_hide_rows(c) ? ZEROES_HIDDEN_ROWS : KEEPS_NAN_ROWS);
     return ir_cast(join_heads(c, ungroup_heads(y)), input(c, 0)->type);
 }
 
@@ -239,8 +234,12 @@ static value rotation_table(const call *c, int index, const shape *halves)
     }
     require_rank(rows, "the cache, at the positions,", 3, 3);
     rows = ir_unsqueeze(rows, axis_bit(1));
-    require_broadcasts_to(rows, "the cache, at the positions,", halves);
-    return rows;
+    if (!require_broadcasts_to(rows, "the cache, at the positions,", halves)) {
+        return rows;
+    }
+    shape whole = rows->shape;
+    whole.sizes[3] = halves->sizes[3];
+    return ir_broadcast(rows, &whole);
 }
 
 static value rotary_embedding(const call *c)
@@ -255,21 +254,10 @@ static value rotary_embedding(const call *c)
     if (dim_less(size, rotated_size) || !dim_equal(dim_times(pairs, 2), rotated_size)) {
         return graph_fail(c->graph, "the rotated part must be even in size, and fit a head");
     }
-    int64_t step = is_interleaved ? 2 : 1;
-    value first = ir_slice(x, 3, constant_size(c, 0), pairs, step);
-    value second = ir_slice(x, 3, is_interleaved ? constant_size(c, 1) : pairs, pairs, step);
-    value cosine = rotation_table(c, 1, &first->shape);
-    value sine = rotation_table(c, 2, &first->shape);
-    value real = ir_subtract(ir_multiply(first, cosine), ir_multiply(second, sine));
-    value imaginary = ir_add(ir_multiply(first, sine), ir_multiply(second, cosine));
-    int pair_axis = is_interleaved ? 4 : 3;
-    value halves[] = {ir_unsqueeze(real, axis_bit(pair_axis)),
-                      ir_unsqueeze(imaginary, axis_bit(pair_axis))};
-    const dim *outer = x->shape.sizes;
-    value parts[] = {
-        reshaped(ir_concat(2, halves, pair_axis), outer[0], outer[1], outer[2], rotated_size),
-        ir_slice(x, 3, rotated_size, dim_subtract(size, rotated_size), 1)};
-    return join_heads(c, ir_concat(2, parts, 3));
+    shape halves = x->shape;
+    halves.sizes[3] = pairs;
+    value cosines = rotation_table(c, 1, &halves);
+    return join_heads(c, ir_rotary(x, cosines, rotation_table(c, 2, &halves), is_interleaved));
 }
 
 const operator_row attention_operators[] = {

@@ -1,9 +1,8 @@
-/* LinearAttention: a loop over the tokens, which carries a [key size, value size] state matrix for
- * each head. */
+/* LinearAttention: its inputs and attributes, as graph/composites/attention.h wants them. */
 #include <inttypes.h>
 #include <math.h>
 
-#include "graph/ops/loop.h"
+#include "graph/composites/attention.h"
 #include "onnx/trace/call.h"
 
 enum {
@@ -15,15 +14,7 @@ enum {
     BETA
 };
 
-/* Each is [tokens, batch, heads, rows, columns], with the heads of the keys. */
-typedef struct tokens {
-    value queries; /* A row for each query head that shares the keys. */
-    value keys;    /* One row, as the values have. */
-    value values;
-    value decays; /* A column of factors, or one. May be NULL. */
-    value rates;  /* One number. May be NULL. */
-} tokens;
-
+/* [tokens, batch, heads, rows, columns], with the heads of the keys. */
 static value unpack(const call *c, int index, const char *what, int64_t heads, int64_t rows)
 {
     value x = c->inputs[index];
@@ -54,7 +45,41 @@ static bool uses(const call *c, int index, const char *what, bool is_used)
     return is_used && input(c, index);
 }
 
-static tokens read_tokens(const call *c)
+static value read_decays(const call *c, int64_t heads, value keys)
+{
+    value decays = ir_transpose(ir_unary(OP_EXP, unpack(c, DECAY, "decay", heads, 1)));
+    if (!dim_is(decays->shape.sizes[3], 1) &&
+        !dim_equal(decays->shape.sizes[3], keys->shape.sizes[4])) {
+        graph_fail(c->graph,
+                   "decay must have one value for each head, or for each of its keys' elements");
+    }
+    return decays;
+}
+
+static value read_rates(const call *c, int64_t heads)
+{
+    dim count = c->inputs[BETA]->shape.sizes[2];
+    value rates = unpack(c, BETA, "beta", dim_is(count, 1) ? 1 : heads, 1);
+    if (!dim_is(rates->shape.sizes[4], 1)) {
+        graph_fail(c->graph, "beta must have one rate for each head, or one for all");
+    }
+    return rates;
+}
+
+static value initial_state(const call *c, value keys, value values)
+{
+    const dim *size = keys->shape.sizes;
+    const dim sizes[] = {size[1], size[2], size[4], values->shape.sizes[4]};
+    shape expected = shape_from_dims(c->graph, COUNT_OF(sizes), sizes);
+    value past = input(c, PAST_STATE);
+    if (past && !shapes_equal(&past->shape, &expected)) {
+        return graph_fail(c->graph, "past_state must be %s, but is %s",
+                          shape_text(&expected).characters, shape_text(&past->shape).characters);
+    }
+    return ir_broadcast(past ? ir_cast(past, keys->type) : ir_scalar(keys, 0), &expected);
+}
+
+static void read_operands(const call *c, value *operands)
 {
     const int rule =
         choice_attribute(c, "update_rule", CHOICES("gated_delta", "gated", "delta", "linear"));
@@ -63,65 +88,36 @@ static tokens read_tokens(const call *c)
     if (query_heads % heads != 0) {
         graph_fail(c->graph, "q_num_heads must be a multiple of kv_num_heads");
     }
-    tokens t = {unpack(c, QUERY, "query", heads, (query_heads + heads - 1) / heads),
-                unpack(c, KEY, "key", heads, 1), .values = unpack(c, VALUE, "value", heads, 1)};
-    if (uses(c, DECAY, "decay", rule <= 1)) {
-        t.decays = ir_transpose(ir_unary(OP_EXP, unpack(c, DECAY, "decay", heads, 1)));
+    operands[LINEAR_QUERIES] = unpack(c, QUERY, "query", heads, (query_heads + heads - 1) / heads);
+    value keys = operands[LINEAR_KEYS] = unpack(c, KEY, "key", heads, 1);
+    if (!dim_equal(operands[LINEAR_QUERIES]->shape.sizes[4], keys->shape.sizes[4])) {
+        graph_fail(c->graph, "a head's queries and keys differ in size");
     }
-    if (uses(c, BETA, "beta", rule % 2 == 0)) {
-        dim count = c->inputs[BETA]->shape.sizes[2];
-        t.rates = unpack(c, BETA, "beta", dim_is(count, 1) ? 1 : heads, 1);
-        if (!dim_is(t.rates->shape.sizes[4], 1)) {
-            graph_fail(c->graph, "beta must have one rate for each head, or one for all");
-        }
-    }
-    return t;
-}
-
-static value initial_state(const call *c, const tokens *t)
-{
-    const dim *keys = t->keys->shape.sizes;
-    const dim sizes[] = {keys[1], keys[2], keys[4], t->values->shape.sizes[4]};
-    shape expected = shape_from_dims(c->graph, COUNT_OF(sizes), sizes);
-    value past = input(c, PAST_STATE);
-    if (past && !shapes_equal(&past->shape, &expected)) {
-        return graph_fail(c->graph, "past_state must be %s, but is %s",
-                          shape_text(&expected).characters, shape_text(&past->shape).characters);
-    }
-    return ir_broadcast(past ? ir_cast(past, t->keys->type) : ir_scalar(t->keys, 0), &expected);
-}
-
-static value next_state(loop *l, const tokens *t, value state)
-{
-    value key = loop_scan(l, t->keys);
-    value written = loop_scan(l, t->values);
-    if (t->decays) {
-        state = ir_multiply(state, loop_scan(l, t->decays));
-    }
-    if (t->rates) {
-        written = ir_multiply(loop_scan(l, t->rates), ir_subtract(written, ir_matmul(key, state)));
-    }
-    return ir_add(state, ir_multiply(ir_transpose(key), written));
+    operands[LINEAR_VALUES] = unpack(c, VALUE, "value", heads, 1);
+    shape one_each = shape_from_dims(c->graph, 1, keys->shape.sizes);
+    operands[LINEAR_DECAYS] =
+        uses(c, DECAY, "decay", rule <= 1)
+            ? read_decays(c, heads, keys)
+            : ir_unsqueeze(ir_broadcast(ir_scalar(keys, 1), &one_each), axes_between(1, 5));
+    operands[LINEAR_RATES] = uses(c, BETA, "beta", rule % 2 == 0) ? read_rates(c, heads) : NULL;
+    operands[LINEAR_STATE] = initial_state(c, keys, operands[LINEAR_VALUES]);
 }
 
 static value linear_attention(const call *c)
 {
-    const tokens t = read_tokens(c);
-    loop l;
-    loop_open(&l, c->graph, t.keys->shape.sizes[0], false);
-    value state = next_state(&l, &t, loop_carry(&l, initial_state(c, &t)));
-    loop_continue(&l, state);
-    loop_yield(&l, ir_matmul(loop_scan(&l, t.queries), state));
-    loop_close(&l);
-    value read = loop_stack(&l, 0);
-    value present = loop_final(&l, 0);
-    loop_free(&l);
-
+    value operands[LINEAR_OPERANDS];
+    read_operands(c, operands);
+    value packed = ir_linear_attention(operands);
+    const dim *queries = operands[LINEAR_QUERIES]->shape.sizes;
     const onr_type type = input(c, QUERY)->type;
+    value present = ir_slice(packed, 2, constant_size(c, 0), queries[4], 1);
     set_output(c, 1, ir_cast(present, input(c, PAST_STATE) ? input(c, PAST_STATE)->type : type));
+
+    value read = ir_slice(packed, 2, queries[4], dim_multiply(queries[0], queries[3]), 1);
+    read = reshaped(read, queries[1], queries[2], queries[0], queries[3], read->shape.sizes[3]);
     double scale = floating_attribute(c, "scale", 0);
-    scale = scale != 0 ? scale : 1 / sqrt((double)dim_value(t.keys->shape.sizes[4]));
-    read = ir_swap_axes(ir_times(read, scale), 0, 1);
+    scale = scale != 0 ? scale : 1 / sqrt((double)dim_value(queries[4]));
+    read = ir_times(ir_swap_axes(read, 1, 2), scale);
     const dim *sizes = read->shape.sizes;
     return ir_cast(reshaped(read, sizes[0], sizes[1], shape_product(c->graph, &read->shape, 2, 5)),
                    type);

@@ -2,6 +2,8 @@
  * of those that are outputs. */
 #include "onnx/ops/nn/normalizations.h"
 
+#include <math.h>
+
 #include "graph/ops/window.h"
 
 static double epsilon_of(const call *c)
@@ -159,7 +161,14 @@ static value instance_normalization(const call *c)
 {
     value x = input(c, 0);
     require_rank(x, "the input", 3, MAX_RANK);
-    return scale_and_shift(c, ir_layer_norm(x, NULL, NULL, 2, epsilon_of(c)));
+    if (graph_has_failed(c->graph)) {
+        return x;
+    }
+    /* Before the reshape, the scale and the bias can be the norm's epilogue. */
+    value planes = reshaped(x, x->shape.sizes[0], x->shape.sizes[1],
+                            shape_product(c->graph, &x->shape, 2, x->shape.rank));
+    return ir_reshape(scale_and_shift(c, ir_layer_norm(planes, NULL, NULL, 2, epsilon_of(c))),
+                      &x->shape);
 }
 
 /* Before opset 21 the scale and bias had an entry for each group, not for each channel. */
@@ -230,9 +239,9 @@ static value lp_normalization(const call *c)
     value norm = p == 1 ? ir_reduce(OP_REDUCE_SUM, ir_unary(OP_ABS, x), axis)
                         : root_of_sum(ir_reduce(OP_REDUCE_SUM, ir_multiply(x, x), axis), 2);
     value is_zero = ir_binary(OP_EQUAL, norm, ir_scalar(x, 0));
-    /* A division by zero would spoil the derivative even where it is not chosen. */
-    value y = ir_divide(x, ir_where(is_zero, ir_scalar(x, 1), norm));
-    return ir_cast(ir_where(is_zero, ir_scalar(x, 0), y), input(c, 0)->type);
+    /* Where the norm is zero, so are the result and its derivative. */
+    return ir_cast(ir_divide(x, ir_where(is_zero, ir_scalar(x, INFINITY), norm)),
+                   input(c, 0)->type);
 }
 
 static axis_set standardized_axes(const call *c, value x)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "graph/autodiff/autodiff.h"
+#include "graph/composites/attention.h"
 #include "graph/composites/block_matmul.h"
 #include "graph/composites/linear_algebra.h"
 #include "graph/composites/quantized.h"
@@ -289,8 +290,9 @@ static void check_composites(void)
     check("unmasked attention", ir_attention(x, x, x, NULL, 0.5, false));
     value ramp = ir_cast(ir_iota(x->graph, dim_constant(x->graph->dims, 32)), ONR_TYPE_UINT8);
     value codes = ir_reshape(ramp, &X(0, 2, 16)->shape);
-    check("block_matmul", ir_block_matmul(X(0, 3, 20), codes, X(1, 2, 2), X(2, 2, 2),
-                                          (block_format){.bits = 4, .size = 16}));
+    const block_weight weight = {{4, .size = 16}, codes, X(1, 2, 2), X(2, 2, 2), NULL};
+    check("block_matmul", ir_block_matmul(X(0, 3, 20), &weight));
+    check("block_dequantize", ir_block_dequantize(&weight, dim_constant(x->graph->dims, 20)));
     for (cell_kind kind = CELL_RNN; kind <= CELL_LSTM; kind++) {
         const int64_t columns = INT64_C(2) * cell_kinds[kind].gate_count;
         value lengths = ir_plus(ir_iota(x->graph, x->shape.sizes[0]), 1);
@@ -299,6 +301,25 @@ static void check_composites(void)
                                X(2, cell_kinds[kind].state_count, 2, 2, 2), X(3, 2, 2), lengths}};
         check("recurrent", ir_recurrent(&layer));
     }
+}
+
+static void check_attention_forms(void)
+{
+    graph *g = open_variables();
+    value hides = ir_cast(ir_iota(g, dim_constant(g->dims, 3)), ONR_TYPE_BOOL);
+    value mask = X(3, 3, 5);
+    mask = ir_where(ir_unsqueeze(hides, axis_bit(1)), mask, ir_scalar(mask, -INFINITY));
+    check("attention with a hidden row",
+          ir_attention_with(X(0, 2, 3, 4), X(1, 2, 5, 4), X(2, 2, 5, 2), mask, 1.7,
+                            ZEROES_HIDDEN_ROWS));
+    check("rotary", ir_rotary(X(0, 2, 3, 5), X(1, 1, 3, 2), X(2, 2, 1, 2), false));
+    check("interleaved rotary", ir_rotary(X(0, 2, 3, 4), X(1, 1, 3, 2), X(2, 2, 3, 2), true));
+    value keys = X(1, 3, 1, 2, 1, 2);
+    value gates = X(3, 3, 1, 2, 1, 1);
+    const value operands[] = {
+        X(0, 1, 2, 2, 2),       X(2, 3, 1, 2, 2, 2), keys, ir_unary(OP_SIN, keys), gates,
+        ir_unary(OP_COS, gates)};
+    check("linear_attention", ir_linear_attention(operands));
 }
 
 static void check_quantized(void)
@@ -392,6 +413,7 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
     check_windows();
     check_resampling();
     check_composites();
+    check_attention_forms();
     check_quantized();
     check_loop(false);
     check_loop(true);

@@ -47,7 +47,7 @@ static value times_random_weight(fixture *f, value a, const block_case *c, block
         zero_points = random_weight(f, c->zero_points, c->columns,
                                     is_packed ? divide_up(blocks, per_byte) : blocks);
     }
-    return ir_block_matmul(a, codes, scales, zero_points, format);
+    return ir_block_matmul(a, &(block_weight){format, codes, scales, zero_points, NULL});
 }
 
 /* Quantizing these to int8 is exact, and each block has a scale of its own. */
@@ -90,7 +90,117 @@ TEST(tuned_block_matmul, rows_may_be_strided_and_hold_zeros_or_a_nan)
         make_exact_in_int8(fixture_floats(&f), &c);
         memset(fixture_floats(&f), 0, (size_t)c.depth * sizeof(float));
         fixture_floats(&f)[c.depth + 5] = NAN;
-        fixture_check(&f, times_random_weight(&f, a, &c, (block_format){4, 32, allows_int8}));
+        fixture_check(
+            &f, times_random_weight(&f, a, &c, (block_format){4, 32, .allows_int8 = allows_int8}));
+    }
+}
+
+TEST(tuned_block_matmul, float_activations_keep_their_accuracy_at_any_magnitude)
+{
+    const block_case c = {5, 128, 20, 64, ONR_TYPE_UINT8};
+    static const float magnitudes[] = {0x1p-90F, 1, 0x1p100F};
+    for (size_t i = 0; i < COUNT_OF(magnitudes); i++) {
+        fixture f = {.absolute = 4e-5 * magnitudes[i], .expected_kernel = "block_matmul"};
+        fixture_open(&f, "magnitude %g", magnitudes[i]);
+        value a = fixture_input(&f, SIZES(c.rows, c.depth));
+        float *elements = fixture_floats(&f);
+        /* The largest and the smallest that a block's top digit must hold. */
+        elements[0] = nextafterf(1, 0);
+        elements[c.depth] = -1;
+        elements[2 * c.depth] = 0.984F;
+        for (int64_t k = 0; k < c.rows * c.depth; k++) {
+            elements[k] *= magnitudes[i];
+        }
+        fixture_check(&f, times_random_weight(&f, a, &c, (block_format){4, .size = 64}));
+    }
+}
+
+/* Any bits, of which a compact type ignores the high ones. */
+static value random_codes(fixture *f, onr_type type, int64_t rows, int64_t length, bool is_constant)
+{
+    value input = fixture_typed_input(f, type, SIZES(rows, length));
+    onr_tensor *tensor = f->tensors[f->count - 1];
+    for (int64_t i = 0; i < tensor->count; i++) {
+        ((uint8_t *)tensor->data)[i] = (uint8_t)(hash_word((uint64_t)f->count, (uint64_t)i) >> 20);
+    }
+    return is_constant ? ir_constant(f->graph, tensor) : input;
+}
+
+static value shuffled_groups(fixture *f, int64_t depth, int64_t blocks)
+{
+    value groups = fixture_typed_input(f, ONR_TYPE_INT64, SIZES(depth));
+    for (int64_t k = 0; k < depth; k++) {
+        ((int64_t *)f->tensors[f->count - 1]->data)[k] = k * 7 % blocks;
+    }
+    return groups;
+}
+
+typedef struct weight_case {
+    onr_type type;
+    block_format format;
+    int64_t depth;
+    bool has_zero_points;
+    bool has_groups;
+} weight_case;
+
+static const weight_case weight_cases[] = {
+    {ONR_TYPE_UINT8, {4, 64, .codebook = CODEBOOK_NF4}, .depth = 320},
+    {ONR_TYPE_UINT8, {4, 8, .codebook = CODEBOOK_FP4}, .depth = 40},
+    {ONR_TYPE_UINT8, {4, .size = 16}, 75, .has_zero_points = true, .has_groups = true},
+    {ONR_TYPE_UINT8, {2, .size = 32}, 2100, .has_zero_points = true},
+    {ONR_TYPE_UINT8, {8, .size = 16}, 37, .has_zero_points = true},
+    {ONR_TYPE_INT8, {8, .size = 128}, 132, .has_zero_points = true},
+    {ONR_TYPE_INT8, {8, .size = 12}, .depth = 300},
+    {ONR_TYPE_INT4, {4, .size = 48}, 100, .has_zero_points = true},
+    {ONR_TYPE_INT4, {4, .size = 5}, .depth = 23},
+    {ONR_TYPE_UINT4, {4, .size = 32}, 64, .has_zero_points = true},
+    {ONR_TYPE_INT2, {2, .size = 16}, .depth = 50},
+};
+
+enum {
+    CASE_COLUMNS = 70
+};
+
+/* The form says whether the codes are constant, and whether they are stored transposed. */
+static block_weight random_case(fixture *f, const weight_case *c, int form)
+{
+    const int64_t blocks = divide_up(c->depth, c->format.size);
+    const int64_t per_byte = c->type == ONR_TYPE_UINT8 ? 8 / c->format.bits : 1;
+    const int64_t length = divide_up(c->depth, per_byte);
+    block_weight w = {.format = c->format};
+    w.codes = form & 2 ? ir_transpose(random_codes(f, c->type, length, CASE_COLUMNS, form & 1))
+                       : random_codes(f, c->type, CASE_COLUMNS, length, form & 1);
+    w.scales = fixture_input(f, SIZES(CASE_COLUMNS, blocks));
+    if (c->has_zero_points) {
+        w.zero_points =
+            random_codes(f, c->type, CASE_COLUMNS, divide_up(blocks, per_byte), form & 1);
+    }
+    w.groups = c->has_groups ? shuffled_groups(f, c->depth, blocks) : NULL;
+    return w;
+}
+
+TEST(tuned_block_matmul, codebooks_signed_codes_irregular_blocks_and_weights_that_are_inputs)
+{
+    static const int64_t rows[] = {1, 3, 50, 2};
+    for (size_t i = 0; i < 4 * COUNT_OF(weight_cases); i++) {
+        const weight_case *c = &weight_cases[i / 4];
+        fixture f = {.absolute = 4e-5 * (1 << c->format.bits), .expected_kernel = "block_matmul"};
+        fixture_open(&f, "case %zu, form %zu", i / 4, i % 4);
+        value a = fixture_batched_input(&f, SIZES(rows[i % 4], c->depth));
+        const block_weight w = random_case(&f, c, (int)(i % 4));
+        fixture_check(&f, ir_block_matmul(a, &w));
+    }
+}
+
+TEST(tuned_block_dequantize, rows_of_every_format)
+{
+    for (size_t i = 0; i < 2 * COUNT_OF(weight_cases); i++) {
+        weight_case c = weight_cases[i / 2];
+        c.has_groups = false;
+        fixture f = {.expected_kernel = "block_dequantize"};
+        fixture_open(&f, "case %zu, form %zu", i / 2, i % 2);
+        const block_weight w = random_case(&f, &c, i % 2 ? 2 : 1);
+        fixture_check(&f, ir_block_dequantize(&w, dim_constant(f.dims, c.depth)));
     }
 }
 

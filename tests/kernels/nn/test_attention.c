@@ -1,7 +1,8 @@
-/* Flash attention: decode and prefill sizes, masks, and shared key and value heads. */
+/* Flash attention (decode and prefill sizes, masks, shared heads), RoPE and linear attention. */
 #include <float.h>
 #include <math.h>
 
+#include "graph/composites/attention.h"
 #include "tests/kernels/fixture.h"
 
 typedef struct attention_case {
@@ -44,16 +45,17 @@ TEST(tuned_attention, blocks_masks_and_shared_heads)
         {3, 0, 4, 5, 2, {0}},
         {3, 4, 0, 5, 2, {0}},
     };
-    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
-        const attention_case *c = &cases[i / 2];
+    for (size_t i = 0; i < 3 * COUNT_OF(cases); i++) {
+        const attention_case *c = &cases[i / 3];
         fixture f = {.absolute = 3e-6, .expected_kernel = "attention"};
-        fixture_open(&f, "case %zu, zeroing %zu", i / 2, i % 2);
+        fixture_open(&f, "case %zu, mode %zu", i / 3, i % 3);
         value q = fixture_heads(&f, 2, c->queries, c->depth);
-        value k = i % 2 ? fixture_heads(&f, c->key_heads, c->keys, c->depth)
+        value k = i % 3 ? fixture_heads(&f, c->key_heads, c->keys, c->depth)
                         : fixture_image(&f, SIZES(2, c->key_heads, c->keys, c->depth));
         value v = fixture_heads(&f, c->key_heads, c->keys, c->width);
         value mask = c->mask.rank ? fixture_mask(&f, c->mask) : NULL;
-        fixture_check(&f, ir_swap_axes(ir_attention(q, k, v, mask, 0.75, i % 2), 1, 2));
+        fixture_check(
+            &f, ir_swap_axes(ir_attention_with(q, k, v, mask, 0.75, (masked_rows)(i % 3)), 1, 2));
     }
 }
 
@@ -91,5 +93,56 @@ TEST(tuned_attention, keys_behind_a_causal_mask_count_only_where_they_must)
             }
         }
         fixture_check(&f, ir_attention(q, k, v, mask, 0.75, false));
+    }
+}
+
+TEST(tuned_attention, only_the_mask_hides_a_row)
+{
+    fixture f = {.absolute = 3e-6, .expected_kernel = "attention"};
+    fixture_open(&f, "queries of NaN");
+    value q = fixture_input(&f, SIZES(1, 9, 4));
+    fixture_floats(&f)[0] = fixture_floats(&f)[8] = NAN;
+    value k = fixture_input(&f, SIZES(1, 5, 4));
+    value v = fixture_input(&f, SIZES(1, 5, 4));
+    value mask = fixture_mask(&f, SIZES(9, 5));
+    fixture_check(&f, ir_attention_with(q, k, v, mask, 0.75, ZEROES_HIDDEN_ROWS));
+}
+
+TEST(tuned_rotary, either_pairing_of_a_whole_head_or_a_part)
+{
+    static const int64_t widths_and_pairs[][2] = {{2, 1}, {64, 32}, {21, 9}, {90, 27}, {5, 0}};
+    for (size_t i = 0; i < 4 * COUNT_OF(widths_and_pairs); i++) {
+        const int64_t *size = widths_and_pairs[i / 4];
+        fixture f = {.absolute = 3e-7, .expected_kernel = fixture_device ? NULL : "rotary"};
+        fixture_open(&f, "case %zu, form %zu", i / 4, i % 4);
+        const onr_type type = i & 2 ? ONR_TYPE_FLOAT16 : ONR_TYPE_FLOAT32;
+        value x = ir_swap_axes(fixture_typed_input(&f, type, SIZES(2, 29, 3, size[0] + 1)), 1, 2);
+        x = ir_slice(x, 3, f.dims->one, dim_constant(f.dims, size[0]), 1);
+        value cosines = fixture_input(&f, SIZES(2, 1, 29, size[1]));
+        value sines = fixture_input(&f, SIZES(1, 1, 29, size[1]));
+        fixture_check(&f, ir_rotary(ir_widen(x), cosines, sines, i & 1));
+    }
+}
+
+TEST(tuned_linear_attention, each_rule_on_either_side_of_a_panel)
+{
+    /* Tokens, queries, the size of a key and that of a value. */
+    static const int64_t cases[][4] = {{1, 1, 1, 1}, {5, 3, 7, 83}, {2, 1, 20, 64}, {0, 2, 3, 5}};
+    for (size_t i = 0; i < 4 * COUNT_OF(cases); i++) {
+        const int64_t *c = cases[i / 4];
+        fixture f = {.absolute = 2e-5,
+                     .relative = 1e-5,
+                     .expected_kernel = fixture_device ? NULL : "linear_attention"};
+        fixture_open(&f, "case %zu, form %zu", i / 4, i % 4);
+        value operands[LINEAR_OPERANDS];
+        operands[LINEAR_STATE] = fixture_input(&f, SIZES(2, 3, c[2], c[3]));
+        operands[LINEAR_QUERIES] =
+            ir_swap_axes(fixture_input(&f, SIZES(2, c[0], 3, c[1], c[2])), 0, 1);
+        operands[LINEAR_KEYS] = fixture_input(&f, SIZES(c[0], 2, 3, 1, c[2]));
+        operands[LINEAR_VALUES] = fixture_input(&f, SIZES(c[0], 2, 3, 1, c[3]));
+        operands[LINEAR_DECAYS] = fixture_input(&f, SIZES(c[0], 2, 3, i & 1 ? c[2] : 1, 1));
+        operands[LINEAR_RATES] =
+            i & 2 ? fixture_input(&f, SIZES(c[0], 2, i & 1 ? 3 : 1, 1, 1)) : NULL;
+        fixture_check(&f, ir_linear_attention(operands));
     }
 }

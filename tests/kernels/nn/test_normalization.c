@@ -52,3 +52,34 @@ TEST(tuned_norm, a_large_mean_costs_no_accuracy)
     f.expects_zeros = true;
     fixture_check(&f, error);
 }
+
+static value line_operator(fixture *f, int which, value x, int64_t length)
+{
+    const int last = x->shape.rank - 1;
+    if (which < 2) {
+        return which ? ir_log_softmax(x, last) : ir_softmax(x, last);
+    }
+    value scale = fixture_weight(f, SIZES(length));
+    return which == 2   ? ir_rms_norm(x, scale, last, 1e-2)
+           : which == 3 ? ir_layer_norm(x, NULL, NULL, last, 1e-2)
+                        : ir_layer_norm(x, scale, fixture_input(f, SIZES(length)), last, 1e-2);
+}
+
+TEST(tuned_norm, lines_in_any_layout_from_float16_and_with_an_epilogue)
+{
+    /* As [outer, length, inner]: rows, columns, and those that are transposed to either. */
+    static const int64_t shapes[][3] = {{37, 130, 1}, {2, 70, 83}, {1, 21, 300}, {2100, 2, 1},
+                                        {19, 40, 3},  {33, 3, 2},  {1, 90, 2},   {2, 2, 3}};
+    for (size_t i = 0; i < 5 * COUNT_OF(shapes); i++) {
+        const int64_t *size = shapes[i / 5];
+        const int which = (int)(i % 5);
+        fixture f = {
+            .absolute = 4e-6, .relative = 2e-6, .expected_kernel = which < 2 ? "softmax" : "norm"};
+        fixture_open(&f, "shape %zu, operator %d", i / 5, which);
+        const onr_type type = i % 2 ? ONR_TYPE_FLOAT16 : ONR_TYPE_FLOAT32;
+        value x = ir_transpose(fixture_typed_input(&f, type, SIZES(size[0], size[1], size[2])));
+        value y = line_operator(&f, which, ir_widen(x), size[1]);
+        y = ir_multiply(y, fixture_input(&f, SIZES(size[2], 1)));
+        fixture_check(&f, ir_unary(OP_RELU, ir_add(y, fixture_weight(&f, SIZES(size[1])))));
+    }
+}

@@ -25,15 +25,17 @@ static value lengths_for(fixture *f, const layer_case *c)
     return constant;
 }
 
-static void check_layer(cell_kind kind, const layer_case *c)
+static void check_form(recurrent_layer layer, bool has_peepholes, const layer_case *c)
 {
+    const cell_kind kind = layer.kind;
     const cell_traits *facts = &cell_kinds[kind];
     const int64_t columns = facts->gate_count * c->hidden;
     /* A device runs the decomposition. */
     fixture f = {.absolute = 2e-5, .expected_kernel = fixture_device ? NULL : "recurrent"};
     fixture_open(&f, "%d gates, %d directions, %d steps, batch %d, hidden %d", facts->gate_count,
                  (int)c->directions, (int)c->steps, (int)c->batch, (int)c->hidden);
-    recurrent_layer layer = {kind, .is_reversed = c->is_reversed};
+    layer.is_reversed = c->is_reversed;
+    layer.peepholes = has_peepholes ? fixture_input(&f, SIZES(c->directions, 3 * c->hidden)) : NULL;
     value *operands = layer.operands;
     const sizes matrices = SIZES(c->directions, c->hidden, columns);
     operands[RECURRENT_PROJECTIONS] =
@@ -47,6 +49,11 @@ static void check_layer(cell_kind kind, const layer_case *c)
     operands[RECURRENT_BIAS] = fixture_input(&f, SIZES(c->directions, c->hidden));
     operands[RECURRENT_LENGTHS] = c->has_lengths ? lengths_for(&f, c) : NULL;
     fixture_check(&f, ir_recurrent(&layer));
+}
+
+static void check_layer(cell_kind kind, const layer_case *c)
+{
+    check_form((recurrent_layer){.kind = kind}, false, c);
 }
 
 TEST(recurrent, each_cell_on_either_side_of_a_vector_a_panel_and_a_block_of_rows)
@@ -71,4 +78,26 @@ TEST(recurrent, threads_share_the_columns_of_one_wide_sequence)
 {
     check_layer(CELL_LSTM, &(layer_case){1, 2, 1, .hidden = 197});
     check_layer(CELL_GRU, &(layer_case){2, 2, 2, .hidden = 229});
+}
+
+TEST(recurrent, resets_first_peepholes_clips_coupled_gates_and_other_activations)
+{
+    static const activation chosen[MOST_DIRECTIONS][MOST_ACTIVATIONS] = {
+        {{OP_HARD_SIGMOID, .scalars = {0.25, 0.5}}, {.op = OP_RELU}, {.op = OP_SIGMOID}},
+        {{.op = OP_RELU}, {.op = OP_TANH}, {OP_HARD_SIGMOID, .scalars = {0.5, 0.25}}}};
+    static const recurrent_layer forms[] = {
+        {CELL_GRU, .resets_first = true},
+        {CELL_GRU, .resets_first = true, .activations = chosen, .clip = 0.5},
+        {CELL_GRU, .clip = 0.75},
+        {CELL_RNN, .activations = chosen},
+        {CELL_LSTM, .couples_gates = true},
+        {CELL_LSTM, .activations = chosen, .clip = 0.5}};
+    static const layer_case cases[] = {{2, 3, 7, 5, .has_lengths = true},
+                                       {1, 2, 2, 32, .is_reversed = true},
+                                       {1, 2, 1, .hidden = 181}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        for (size_t form = 0; form < COUNT_OF(forms); form++) {
+            check_form(forms[form], forms[form].kind == CELL_LSTM && i != 1, &cases[i]);
+        }
+    }
 }

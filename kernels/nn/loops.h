@@ -1,0 +1,114 @@
+/* The SIMD inner loops of softmax, the norms, attention and recurrent layers, under the rules of
+ * kernels/simd.h. */
+#ifndef KERNELS_NN_LOOPS_H
+#define KERNELS_NN_LOOPS_H
+
+#include "graph/composites/recurrent.h"
+#include "kernels/simd.h"
+
+/* A value for each position of a line. */
+typedef struct line_parameter {
+    const float *data;
+    bool is_splat;
+} line_parameter;
+
+/* Softmax, log-softmax, layer norm or RMS norm of some lines, which are the rows or the columns of
+ * a matrix. The output may be the input. */
+typedef struct lines_job {
+    opcode op;
+    float *output;
+    const float *input;
+    int64_t stride; /* Between the rows of either. */
+    int64_t count;
+    int64_t length;
+    line_parameter scale; /* These are for the norms. */
+    line_parameter bias;
+    float epsilon;
+} lines_job;
+
+typedef void lines_loop(const lines_job *job);
+
+typedef struct float_rows {
+    const float *data;
+    int64_t row_stride;
+} float_rows;
+
+/* One block of some queries' attention scores, and the state of their online softmax. */
+typedef struct online_softmax_job {
+    float *scores; /* They become exp(scale * score + mask - highest). */
+    int64_t stride;
+    int64_t rows;
+    int64_t count; /* In a row. */
+    float scale;
+    float_rows mask;       /* Its data may be NULL. */
+    bool has_uniform_mask; /* One value stands for a whole row. */
+    float *highest;        /* For each row, the running maximum. Starts as minus infinity. */
+    float *totals;         /* The running sums. They start as zero. */
+    float *factors;        /* Set to what rescales the sums of earlier blocks to the new maxima. */
+} online_softmax_job;
+
+/* Rotates the first pairs of each row, and copies the rest. The output may be the input. */
+typedef struct rotary_job {
+    int64_t rows;
+    int64_t width;
+    int64_t pairs;
+    bool is_interleaved;
+    float *output;
+    int64_t output_stride;
+    float_rows input;
+    float_rows cosines;
+    float_rows sines;
+} rotary_job;
+
+/* One token of linear attention, for some columns of one head's state. */
+typedef struct token_job {
+    int64_t depth;   /* Of a key, and so the rows of the state. */
+    int64_t columns; /* A panel's at most. */
+    const float *before;
+    int64_t before_stride;
+    float *after; /* It may be `before`. */
+    int64_t after_stride;
+    const float *key;
+    const float *values;
+    const float *decays;
+    int64_t decay_step;
+    const float *rate; /* NULL without the delta rule. */
+    const float *queries;
+    int64_t query_stride;
+    int64_t query_count;
+    float *output; /* A row for each query. */
+    int64_t output_stride;
+} token_job;
+
+/* One sequence in one step of a recurrent layer. Its states are updated in place. */
+typedef struct cell_job {
+    const recurrent_layer *layer;
+    const activation *activations; /* NULL in a layer with neither those, a clip nor peepholes. */
+    int64_t hidden;
+    const float *sums;        /* The hidden state's term of each gate. */
+    const float *recalled;    /* The same, where a GRU reads its candidate's. */
+    const float *input_terms; /* The input's term. */
+    const float *bias;        /* Or the peepholes. */
+    float *state;
+    float *cell_state;
+    float *output;
+} cell_job;
+
+typedef struct nn_loops {
+    lines_loop *softmax_rows;
+    lines_loop *softmax_columns;
+    lines_loop *normalize_rows;
+    lines_loop *normalize_columns;
+
+    void (*online_softmax)(const online_softmax_job *job);
+    void (*score_keys)(float *scores, const float *query, const kv_rows *keys);
+    void (*scale_row)(float *output, const float *input, int64_t count, float factor);
+    void (*rotate)(const rotary_job *job);
+    void (*attend_to_token)(const token_job *job);
+
+    void (*step_cell)(const cell_job *job);
+    /* Sets the output to a GRU's state times its reset gate. */
+    void (*reset_state)(const cell_job *job);
+} nn_loops;
+
+#endif

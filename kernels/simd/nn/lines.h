@@ -1,0 +1,67 @@
+/* What this folder's files share: their entries in nn_loops, and the walks along rows and columns.
+ *
+ * A row's statistics pass through a chain of dependent instructions, which for a short row takes
+ * longer than its elements do. So each pass covers a *batch* of rows, with a lane for each. */
+#ifndef KERNELS_SIMD_NN_LINES_H
+#define KERNELS_SIMD_NN_LINES_H
+
+#include "base/arithmetic.h"
+#include "kernels/nn/loops.h"
+#include "kernels/simd/loops.h"
+
+lines_loop FOR_ISA(softmax_rows), FOR_ISA(softmax_columns);
+lines_loop FOR_ISA(normalize_rows), FOR_ISA(normalize_columns);
+void FOR_ISA(online_softmax)(const online_softmax_job *job);
+void FOR_ISA(score_keys)(float *scores, const float *query, const kv_rows *keys);
+void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float factor);
+void FOR_ISA(rotate)(const rotary_job *job);
+void FOR_ISA(attend_to_token)(const token_job *job);
+void FOR_ISA(step_cell)(const cell_job *job);
+void FOR_ISA(reset_state)(const cell_job *job);
+
+enum {
+    /* A long line is summed in pieces of this many terms, so that rounding does not pile up. */
+    PIECE_TERMS = 64,
+    BATCH_FLOATS = 4096 /* A batch stays in the L1 cache from pass to pass. */
+};
+
+INLINE int64_t rows_in_batch(int64_t length)
+{
+    return length * LANES <= BATCH_FLOATS ? LANES : divide_up(BATCH_FLOATS, length);
+}
+
+/* Lane i of the result is across_lanes() of vector i, for `count` vectors, LANES at most. The
+ * other lanes repeat the first. No maximum may be NaN. */
+vector FOR_ISA(sum_each)(const vector *vectors, int64_t count);
+vector FOR_ISA(highest_each)(const vector *vectors, int64_t count);
+
+/* Some neighbouring columns: `vectors` whole vectors, or one of `count` lanes. */
+typedef struct strip {
+    int64_t first;
+    int vectors;
+    int64_t count;
+} strip;
+
+INLINE vector load_strip(const float *row, strip part, int index)
+{
+    return load_some(row + part.first + index * LANES, part.count);
+}
+
+INLINE void store_strip(float *row, strip part, int index, vector x)
+{
+    store_some(row + part.first + index * LANES, x, part.count);
+}
+
+INLINE void walk_columns(const lines_job *given, void (*compute)(const lines_job *, strip))
+{
+    const lines_job job = *given;
+    int64_t first = 0;
+    for (; first + CHAINS * LANES <= job.count; first += CHAINS * LANES) {
+        compute(&job, (strip){first, CHAINS, LANES});
+    }
+    for (; first < job.count; first += LANES) {
+        compute(&job, (strip){first, 1, job.count - first});
+    }
+}
+
+#endif
