@@ -58,18 +58,6 @@ bool tuned_takes_source(const group *fused, const group *source)
     return family_takes_source(fused, source) || suits_banded_chain(fused, source);
 }
 
-/* These do not count as fallbacks. The reference kernels are the intended ones for small
- * computations on sizes and indices. */
-static bool suits_reference(value x)
-{
-    const opcode op = x->is.op;
-    if (op == OP_SIZES || op == OP_IOTA) {
-        return true;
-    }
-    return (is_pointwise(op) || op == OP_CAST) &&
-           (x->type == ONR_TYPE_INT64 || operand(x, 0)->type == ONR_TYPE_INT64);
-}
-
 void tuned_lower(const backend *self, lowering *l, const group *fused)
 {
     const family *f = fused->anchor ? family_of(fused->anchor) : NULL;
@@ -78,9 +66,7 @@ void tuned_lower(const backend *self, lowering *l, const group *fused)
     } else if (f && f->lower) {
         f->lower(self->kernels, l, fused);
     } else {
-        if (!suits_reference(fused->anchor)) {
-            lower_note_fallback(l);
-        }
+        lower_note_fallback(l);
         reference_lower(l, fused->anchor);
     }
 }

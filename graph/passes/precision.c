@@ -35,7 +35,8 @@ static bool joins_tensors(opcode op)
 
 static bool only_moves(opcode op)
 {
-    return is_view(op) || op == OP_PAD || op == OP_GATHER || joins_tensors(op);
+    return is_view(op) || op == OP_PAD || op == OP_PAD_FROM_INSIDE || op == OP_GATHER ||
+           joins_tensors(op);
 }
 
 /* Data that is stored in 16 bits moves in 16 bits. So does a KV cache, though its new part is wide:
