@@ -2,10 +2,12 @@
 
 #include <utf8proc.h>
 
-bool utf8_take(onr_string *rest, int32_t *code)
+inline bool utf8_take(onr_string *rest, int32_t *code)
 {
+    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)rest->bytes;
+    *code = bytes[0];
     const utf8proc_ssize_t size =
-        utf8proc_iterate((const utf8proc_uint8_t *)rest->bytes, (utf8proc_ssize_t)rest->size, code);
+        *code < 0x80 ? 1 : utf8proc_iterate(bytes, (utf8proc_ssize_t)rest->size, code);
     if (size > 0) {
         *rest = (onr_string){rest->bytes + size, rest->size - (size_t)size};
     }

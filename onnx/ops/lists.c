@@ -1,12 +1,6 @@
 #include "onnx/ops/lists.h"
 
-#include <inttypes.h>
-#include <math.h>
-
 #include "base/tensor/string_tensor.h"
-#include "base/tensor/types.h"
-
-/* ---- Attributes ---- */
 
 value copied_constant(graph *g, onr_type type, int64_t count, const void *elements)
 {
@@ -95,88 +89,4 @@ bool require_strings(value x, const char *what)
         graph_fail(x->graph, "%s must hold strings, not %s", what, onr_type_name(x->type));
     }
     return !graph_has_failed(x->graph);
-}
-
-/* ---- Searching ---- */
-
-/* An open-addressed hash table of the keys' positions. */
-typedef struct key_index {
-    size_t mask;
-    uint32_t slots[]; /* One more than a position, or 0 if empty. */
-} key_index;
-
-/* The same bits for numbers that count as equal. */
-static uint64_t number_bits(const onr_tensor *numbers, int64_t position)
-{
-    if (!onr_type_is_floating(numbers->type)) {
-        return (uint64_t)tensor_integer(numbers, position);
-    }
-    double number = tensor_double(numbers, position);
-    uint64_t bits = 0;
-    if (number != 0) {
-        memcpy(&bits, &number, sizeof bits);
-    }
-    return isnan(number) ? UINT64_MAX : bits;
-}
-
-/* The slot that holds an element of x, or else the empty one where it belongs. */
-static uint32_t *find_slot(key_index *index, const onr_tensor *keys, const onr_tensor *x,
-                           int64_t position)
-{
-    bool is_text = keys->type == ONR_TYPE_STRING;
-    onr_string string = is_text ? tensor_strings(x)[position] : (onr_string){0};
-    uint64_t bits = is_text ? hash_bytes(0, string.bytes, string.size) : number_bits(x, position);
-    /* Hashed twice, since whole floating-point numbers differ only in their highest bits. */
-    for (size_t probe = hash_word(0, hash_word(0, bits));; probe++) {
-        uint32_t *slot = &index->slots[probe & index->mask];
-        if (*slot == 0 || (is_text ? strings_equal(tensor_strings(keys)[*slot - 1], string)
-                                   : number_bits(keys, *slot - 1) == bits)) {
-            return slot;
-        }
-    }
-}
-
-static onr_status index_keys(const host_call *job, void **prepared)
-{
-    const onr_tensor *keys = &job->operands[1];
-    size_t capacity = 1;
-    while (capacity <= 2 * (size_t)keys->count) {
-        capacity *= 2;
-    }
-    key_index *index = memory_allocate(1, sizeof *index + capacity * sizeof *index->slots);
-    if (!index) {
-        return fail_memory();
-    }
-    *prepared = index;
-    index->mask = capacity - 1;
-    for (int64_t i = 0; i < keys->count; i++) {
-        *find_slot(index, keys, keys, i) = (uint32_t)i + 1;
-    }
-    return ONR_OK;
-}
-
-static onr_status search_keys(const host_call *job)
-{
-    const onr_tensor *x = &job->operands[0];
-    const onr_tensor *keys = &job->operands[1];
-    int64_t *positions = job->result->data;
-    for (int64_t i = 0; i < x->count; i++) {
-        int64_t slot = *find_slot(job->prepared, keys, x, i);
-        positions[i] = slot > 0 ? slot - 1 : keys->count;
-    }
-    return ONR_OK;
-}
-
-value find_keys(value x, value keys)
-{
-    static const host_function finder = {"find_keys", search_keys, index_keys, memory_free};
-    if (x->type != keys->type) {
-        return graph_fail(x->graph, "the input is %s, but is looked up among %s",
-                          onr_type_name(x->type), onr_type_name(keys->type));
-    }
-    if (list_length(keys) > INT32_MAX) {
-        return graph_fail_with(x->graph, ONR_ERROR_UNSUPPORTED, "there are more than 2^31 keys");
-    }
-    return ir_host_call(
-        x->graph, &(host_request){&finder, ONR_TYPE_INT64, &x->shape, HOST_OPERANDS(x, keys)});
 }

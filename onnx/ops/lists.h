@@ -1,5 +1,4 @@
-/* Attributes that hold a model's data, such as coefficients and vocabularies, as constants; and the
- * look-up of elements in such a list. */
+/* Attributes that hold a model's data, such as coefficients and vocabularies, as constants. */
 #ifndef ONNX_OPS_LISTS_H
 #define ONNX_OPS_LISTS_H
 
@@ -33,9 +32,5 @@ value required_list(const call *c, const char *const *names);
 /* Each fails the graph and returns false unless its condition holds. */
 bool require_length(value list, const char *name, int64_t count, const char *things);
 bool require_strings(value x, const char *what);
-
-/* For each element of x, the position of the last equal one in `keys`, a constant vector of the
- * same type. One that is not there gets the number of keys. NaN equals NaN here. */
-value find_keys(value x, value keys);
 
 #endif

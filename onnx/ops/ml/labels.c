@@ -1,6 +1,10 @@
 /* The operators of ai.onnx.ml that look categories up. */
 #include <inttypes.h>
+#include <stdatomic.h>
 
+#include "base/arithmetic.h"
+#include "base/ranges.h"
+#include "onnx/ops/key_search.h"
 #include "onnx/ops/ml/ml.h"
 
 /* The output for an element that is not among the keys. */
@@ -25,9 +29,8 @@ static value default_of_type(const call *c, onr_type type)
 static value translate(const call *c, value keys, value values)
 {
     require_length(values, "the list of values", list_length(keys), "keys");
-    value positions = find_keys(input(c, 0), keys);
     const value choices[] = {values, ir_raise_rank(default_of_type(c, values->type), 1)};
-    return ir_gather(ir_concat(2, choices, 0), 0, 1, &positions);
+    return translate_keys(input(c, 0), keys, ir_concat(2, choices, 0));
 }
 
 /* The input's type decides the direction. */
@@ -56,34 +59,71 @@ static value label_encoder(const call *c)
     return translate(c, keys, values);
 }
 
-static onr_status pass_known_positions(const host_call *job)
+/* ---- OneHotEncoder. Its integer says whether an unknown category is allowed. ---- */
+
+typedef struct encoding {
+    const host_call *job;
+    atomic_bool has_unknown;
+} encoding;
+
+static void encode_range(void *argument, int64_t first, int64_t end, int worker)
 {
-    const int64_t *positions = job->operands[0].data;
-    for (int64_t i = 0; i < job->result->count; i++) {
-        if (positions[i] == job->integers[0]) {
+    (void)worker;
+    encoding *shared = argument;
+    const host_call *job = shared->job;
+    const int64_t width = job->operands[1].count;
+    bool has_unknown = false;
+    for (; first < end; first += SEARCH_BLOCK) {
+        uint32_t positions[SEARCH_BLOCK];
+        const int64_t count = smaller(SEARCH_BLOCK, end - first);
+        float *row = (float *)job->result->data + first * width;
+        key_index_find(job->prepared, &job->operands[1], job->operands, first, count, positions);
+        memset(row, 0, (size_t)(count * width) * sizeof *row);
+        for (int64_t i = 0; i < count; i++, row += width) {
+            if (positions[i] < width) {
+                row[positions[i]] = 1;
+            } else {
+                has_unknown = true;
+            }
+        }
+    }
+    if (has_unknown) {
+        atomic_store(&shared->has_unknown, true);
+    }
+}
+
+static onr_status encode_categories(const host_call *job)
+{
+    const onr_tensor *x = &job->operands[0];
+    const onr_tensor *categories = &job->operands[1];
+    encoding shared = {.job = job};
+    run_ranges(job->workers, x->count, SEARCH_COST + categories->count, encode_range, &shared);
+    for (int64_t i = 0; !job->integers[0] && shared.has_unknown && i < x->count; i++) {
+        uint32_t position = 0;
+        key_index_find(job->prepared, categories, x, i, 1, &position);
+        if (position == categories->count) {
             return fail(ONR_ERROR_ARGUMENT,
                         "element %" PRId64 " of the input is no known category, and zeros is 0", i);
         }
     }
-    memcpy(job->result->data, positions, tensor_bytes(job->result));
     return ONR_OK;
 }
 
 static value one_hot_encoder(const call *c)
 {
-    static const host_function checker = {.name = "check_categories", .run = pass_known_positions};
+    static const host_function encoder = {"one_hot", encode_categories, index_second_operand,
+                                          memory_free};
     value x = input(c, 0);
+    x = x->type == ONR_TYPE_STRING ? x : ir_cast(x, ONR_TYPE_INT64);
     value categories = required_list(c, CHOICES("cats_strings", "cats_int64s"));
-    value positions =
-        find_keys(x->type == ONR_TYPE_STRING ? x : ir_cast(x, ONR_TYPE_INT64), categories);
-    if (!flag_attribute(c, "zeros", true)) {
-        positions = ir_host_call(c->graph, &(host_request){&checker, ONR_TYPE_INT64, &x->shape,
-                                                           HOST_OPERANDS(positions),
-                                                           HOST_INTEGERS(list_length(categories))});
+    if (!require_searchable(x, categories)) {
+        return &c->graph->invalid;
     }
-    value is_hot = ir_binary(OP_EQUAL, ir_unsqueeze(positions, axis_bit(x->shape.rank)),
-                             ir_iota(c->graph, categories->shape.sizes[0]));
-    return ir_cast(is_hot, ONR_TYPE_FLOAT32);
+    shape s = x->shape;
+    shape_append(c->graph, &s, categories->shape.sizes[0]);
+    return ir_host_call(c->graph, &(host_request){&encoder, ONR_TYPE_FLOAT32, &s,
+                                                  HOST_OPERANDS(x, categories),
+                                                  HOST_INTEGERS(flag_attribute(c, "zeros", true))});
 }
 
 const operator_row ml_label_operators[] = {

@@ -1,5 +1,6 @@
 /* The operators of ai.onnx.ml that take or give maps. */
 #include "graph/ops/container.h"
+#include "onnx/ops/key_search.h"
 #include "onnx/ops/ml/ml.h"
 
 static value map_item(const call *c, int which)

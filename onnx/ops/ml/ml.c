@@ -37,11 +37,21 @@ value class_labels(const call *c, const char *integers_name)
     return list_length(labels) > 0 ? labels : graph_fail(c->graph, "there are no class labels");
 }
 
-/* The label for each row of a column of class numbers or truth values. */
-static value labels_at(value labels, value column)
+/* Whether they are 0, 1, 2 and so on, as most are. */
+static bool are_class_numbers(value labels)
+{
+    const onr_tensor *list = labels->is.op == OP_CONSTANT ? labels->is.tensor : NULL;
+    bool holds = list && list->type == ONR_TYPE_INT64;
+    for (int64_t i = 0; holds && i < list->count; i++) {
+        holds = tensor_integer(list, i) == i;
+    }
+    return holds;
+}
+
+value labels_at(value labels, value column)
 {
     value numbers = reshaped(ir_cast(column, ONR_TYPE_INT64), column->shape.sizes[0]);
-    return ir_gather(labels, 0, 1, &numbers);
+    return are_class_numbers(labels) ? numbers : ir_gather(labels, 0, 1, &numbers);
 }
 
 /* The other transforms keep the order, and their rounding would only make ties. */

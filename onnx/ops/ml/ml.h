@@ -30,6 +30,9 @@ value weight_rows(const call *c, const char *name, int64_t count, value samples)
 /* The strings of classlabels_strings, or else the attribute of this name. There is at least one. */
 value class_labels(const call *c, const char *integers_name);
 
+/* The label for each row of a column of class numbers or truth values. */
+value labels_at(value labels, value column);
+
 /* The label of the first score of each row that is highest once transformed. */
 value top_labels(value labels, value scores, score_transform transform);
 

@@ -5,22 +5,37 @@
 #include <math.h>
 
 #include "base/arithmetic.h"
+#include "base/ranges.h"
 #include "base/tensor/types.h"
 #include "graph/composites/linear_algebra.h"
 #include "onnx/ops/ml/ml.h"
 
+enum {
+    /* Up to these sizes, one matmul for all pairs costs less than one for each class, although most
+     * of its weights are zeros. */
+    MOST_DENSE_PAIRS = 32,
+    MOST_DENSE_WEIGHTS = 1 << 17
+};
+
 /* ---- Kernels ---- */
+
+typedef enum kernel_kind {
+    LINEAR,
+    POLYNOMIAL,
+    RADIAL,
+    SIGMOID
+} kernel_kind;
+
+static kernel_kind kernel_attribute(const call *c)
+{
+    return (kernel_kind)choice_attribute(c, "kernel_type",
+                                         CHOICES("LINEAR", "POLY", "RBF", "SIGMOID"));
+}
 
 /* Between each sample and each of `count` support vectors. */
 static value kernel_values(const call *c, int64_t count)
 {
-    enum {
-        LINEAR,
-        POLYNOMIAL,
-        RADIAL,
-        SIGMOID
-    };
-    int kernel = choice_attribute(c, "kernel_type", CHOICES("LINEAR", "POLY", "RBF", "SIGMOID"));
+    const kernel_kind kernel = kernel_attribute(c);
     const attribute *given = find_attribute(c, "kernel_params");
     if (given && given->count != 0 && given->count != 3) {
         return graph_fail(c->graph, "kernel_params must hold gamma, coef0 and degree");
@@ -44,6 +59,19 @@ static value kernel_values(const call *c, int64_t count)
                              : ir_binary(OP_POWER, inner, ir_scalar(inner, degree));
 }
 
+/* Those times a constant matrix with a row for each support vector. A linear kernel's two matrices
+ * fold into one. */
+static value weighted_kernels(const call *c, int64_t count, value weights)
+{
+    value kernels = kernel_values(c, count);
+    if (kernel_attribute(c) != LINEAR || graph_has_failed(c->graph)) {
+        return ir_matmul(kernels, weights);
+    }
+    value x = float_samples(c);
+    value vectors = ir_transpose(weight_rows(c, "support_vectors", count, x));
+    return ir_matmul(x, ir_matmul(vectors, weights));
+}
+
 /* With no support vectors, the coefficients are `count` rows of weights. */
 static value primal_scores(const call *c, int64_t count)
 {
@@ -65,10 +93,9 @@ value svm_regressor(const call *c)
     if (count == 0) {
         y = primal_scores(c, 1);
     } else {
-        value kernels = kernel_values(c, count);
         value weights = list_attribute(c, "coefficients", ONR_TYPE_FLOAT32);
         require_length(weights, "coefficients", count, "support vectors");
-        y = ir_matmul(kernels, ir_unsqueeze(weights, axis_bit(1)));
+        y = weighted_kernels(c, count, ir_unsqueeze(weights, axis_bit(1)));
     }
     y = plus_first_rho(c, y);
     if (flag_attribute(c, "one_class", false)) {
@@ -98,19 +125,11 @@ static onr_status write_pairs(const host_call *job)
     return ONR_OK;
 }
 
-typedef struct pairing {
-    int64_t classes;
-    value firsts;
-    value seconds;
-} pairing;
-
-static pairing pair_classes(graph *g, int64_t classes)
+static value list_pairs(graph *g, int64_t classes)
 {
     static const host_function lister = {.name = "class_pairs", .run = write_pairs};
     shape s = shape_from_sizes(g, 2, (int64_t[]){2, pair_count(classes)});
-    value both =
-        ir_host_call(g, &(host_request){&lister, ONR_TYPE_INT64, &s, HOST_INTEGERS(classes)});
-    return (pairing){classes, ir_pick(both, 0, 0), ir_pick(both, 0, 1)};
+    return ir_host_call(g, &(host_request){&lister, ONR_TYPE_INT64, &s, HOST_INTEGERS(classes)});
 }
 
 static value per_pair(const call *c, const char *name, int64_t classes)
@@ -135,40 +154,108 @@ static int64_t count_vectors(const call *c)
     return total;
 }
 
-/* A support vector has a coefficient against each class but its own. */
-static value pair_decisions(const call *c, const pairing *pairs, int64_t vector_count)
+/* From the coefficients, as [classes - 1, vectors], and the counts, to [vectors, pairs]. */
+static onr_status write_pair_weights(const host_call *job)
 {
-    value kernels = kernel_values(c, vector_count);
-    value weights = weight_rows(c, "coefficients", pairs->classes - 1, kernels);
-    value *sums = call_allocate(c, (size_t)pairs->classes, sizeof(value));
+    const float *coefficients = job->operands[0].data;
+    const int64_t *counts = job->operands[1].data;
+    const int64_t classes = job->operands[1].count;
+    const int64_t vectors = job->result->shape[0];
+    float *weight = job->result->data;
+    for (int64_t own = 0, vector = 0; own < classes; own++) {
+        for (const int64_t end = vector + counts[own]; vector < end; vector++) {
+            for (int64_t first = 0; first < classes; first++) {
+                for (int64_t second = first + 1; second < classes; second++) {
+                    const int64_t row = own == first ? second - 1 : first;
+                    *weight++ =
+                        own == first || own == second ? coefficients[row * vectors + vector] : 0;
+                }
+            }
+        }
+    }
+    return ONR_OK;
+}
+
+/* As [samples, classes, classes - 1]. */
+static value class_sums(const call *c, int64_t classes, value kernels, value weights)
+{
+    value *sums = call_allocate(c, (size_t)classes, sizeof(value));
     if (graph_has_failed(c->graph)) {
         return &c->graph->invalid;
     }
     const int64_t *counts = find_attribute(c, "vectors_per_class")->integers;
     dim start = constant_size(c, 0);
-    for (int64_t i = 0; i < pairs->classes; i++) {
+    for (int64_t i = 0; i < classes; i++) {
         dim count = constant_size(c, counts[i]);
         value sum = ir_matmul(ir_slice(kernels, 1, start, count, 1),
                               ir_transpose(ir_slice(weights, 1, start, count, 1)));
         sums[i] = ir_unsqueeze(sum, axis_bit(1));
         start = dim_add(start, count);
     }
-    value against = ir_concat((int)pairs->classes, sums, 1);
-    value of_first =
-        ir_gather(against, 1, 2, (value[]){pairs->firsts, ir_plus(pairs->seconds, -1)});
-    value of_second = ir_gather(against, 1, 2, (value[]){pairs->seconds, pairs->firsts});
-    return ir_add(ir_add(of_first, of_second), per_pair(c, "rho", pairs->classes));
+    return ir_concat((int)classes, sums, 1);
 }
 
-static value count_votes(const call *c, const pairing *pairs, value decisions)
+/* A support vector has a coefficient against each class but its own. */
+static value pair_sums(const call *c, int64_t classes, int64_t vector_count)
 {
-    value for_first =
-        ir_cast(ir_binary(OP_LESS, ir_scalar(decisions, 0), decisions), decisions->type);
-    value for_second = ir_plus(ir_unary(OP_NEGATE, for_first), 1);
-    const shape s = {2, {decisions->shape.sizes[0], constant_size(c, pairs->classes)}};
-    value votes = ir_broadcast(ir_scalar(decisions, 0), &s);
-    votes = ir_scatter(OP_SCATTER_ADD, votes, for_first, 1, 1, &pairs->firsts);
-    return ir_scatter(OP_SCATTER_ADD, votes, for_second, 1, 1, &pairs->seconds);
+    static const host_function spreader = {.name = "pair_weights", .run = write_pair_weights};
+    value kernels = kernel_values(c, vector_count);
+    value weights = weight_rows(c, "coefficients", classes - 1, kernels);
+    if (graph_has_failed(c->graph)) {
+        return &c->graph->invalid;
+    }
+    const int64_t pairs = pair_count(classes);
+    if (pairs <= MOST_DENSE_PAIRS && vector_count * pairs <= MOST_DENSE_WEIGHTS) {
+        const shape s = shape_from_sizes(c->graph, 2, (int64_t[]){vector_count, pairs});
+        value counts = list_attribute(c, "vectors_per_class", ONR_TYPE_INT64);
+        const host_request request = {&spreader, ONR_TYPE_FLOAT32, &s,
+                                      HOST_OPERANDS(weights, counts)};
+        return weighted_kernels(c, vector_count, ir_host_call(c->graph, &request));
+    }
+    value sums = class_sums(c, classes, kernels, weights);
+    value firsts = ir_pick(list_pairs(c->graph, classes), 0, 0);
+    value seconds = ir_pick(list_pairs(c->graph, classes), 0, 1);
+    return ir_add(ir_gather(sums, 1, 2, (value[]){firsts, ir_plus(seconds, -1)}),
+                  ir_gather(sums, 1, 2, (value[]){seconds, firsts}));
+}
+
+/* The first class with the most votes. A class has all of its own once it has come first. */
+static onr_status count_votes(const host_call *job)
+{
+    const int64_t classes = job->integers[0];
+    const float *decision = job->operands[0].data;
+    int64_t *results = job->result->data;
+    int64_t *votes = host_allocate(job, (size_t)classes, sizeof *votes);
+    if (!votes) {
+        return fail_memory();
+    }
+    memset(votes, 0, (size_t)classes * sizeof *votes);
+    for (int64_t row = 0; row < job->result->count; row++) {
+        int64_t most = -1;
+        int64_t winner = 0;
+        for (int64_t first = 0; first < classes; first++) {
+            int64_t own = votes[first];
+            votes[first] = 0;
+            for (int64_t second = first + 1; second < classes; second++) {
+                const bool is_for_first = *decision++ > 0;
+                own += is_for_first;
+                votes[second] += !is_for_first;
+            }
+            winner = own > most ? first : winner;
+            most = larger(most, own);
+        }
+        results[row] = winner;
+    }
+    return ONR_OK;
+}
+
+static value winners(value decisions, int64_t classes)
+{
+    static const host_function counter = {.name = "count_votes", .run = count_votes};
+    const shape s = {1, {decisions->shape.sizes[0]}};
+    return ir_host_call(decisions->graph,
+                        &(host_request){&counter, ONR_TYPE_INT64, &s, HOST_OPERANDS(decisions),
+                                        HOST_INTEGERS(classes)});
 }
 
 /* ---- Probabilities ----
@@ -228,29 +315,33 @@ static bool improve_estimate(const coupling *problem)
     for (int64_t i = 0; !is_settled && i < n; i++) {
         const double *row = problem->q + i * n;
         double step = (total - problem->qp[i]) / row[i];
-        double growth = 1 + step;
-        total = (total + step * (step * row[i] + 2 * problem->qp[i])) / (growth * growth);
+        double shrinkage = 1 / (1 + step);
+        total = (total + step * (step * row[i] + 2 * problem->qp[i])) * shrinkage * shrinkage;
         problem->p[i] += step;
         for (int64_t j = 0; j < n; j++) {
-            problem->qp[j] = (problem->qp[j] + step * row[j]) / growth;
-            problem->p[j] /= growth;
+            problem->qp[j] = (problem->qp[j] + step * row[j]) * shrinkage;
+            problem->p[j] *= shrinkage;
         }
     }
     return !is_settled;
 }
 
-static onr_status couple_pairs(const host_call *job)
+typedef struct couplings {
+    const host_call *job;
+    int64_t stride; /* From worker to worker. */
+    double *memory;
+} couplings;
+
+static void couple_range(void *argument, int64_t first, int64_t end, int worker)
 {
-    const int64_t n = job->result->shape[1];
+    const couplings *all = argument;
+    const int64_t n = all->job->result->shape[1];
     const int64_t most_rounds = larger(100, n);
-    double *memory = host_allocate(job, (size_t)(n * (n + 2)), sizeof(double));
-    if (!memory) {
-        return fail_memory();
-    }
+    double *memory = all->memory + worker * all->stride;
     const coupling problem = {n, memory + 2 * n, memory, memory + n};
-    const float *pairwise = job->operands[0].data;
-    float *probabilities = job->result->data;
-    for (int64_t row = 0; row < job->result->shape[0]; row++) {
+    const float *pairwise = all->job->operands[0].data;
+    float *probabilities = all->job->result->data;
+    for (int64_t row = first; row < end; row++) {
         set_up_coupling(&problem, pairwise + row * pair_count(n));
         int64_t round = 0;
         while (round < most_rounds && improve_estimate(&problem)) {
@@ -258,6 +349,18 @@ static onr_status couple_pairs(const host_call *job)
         }
         store_doubles(ONR_TYPE_FLOAT32, probabilities + row * n, 1, n, problem.p);
     }
+}
+
+static onr_status couple_pairs(const host_call *job)
+{
+    const int64_t n = job->result->shape[1];
+    const size_t bytes = memory_align((size_t)(n * (n + 2)) * sizeof(double));
+    couplings all = {job, (int64_t)(bytes / sizeof(double)),
+                     host_allocate_aligned(job, (size_t)pool_size(job->workers) * bytes)};
+    if (!all.memory) {
+        return fail_memory();
+    }
+    run_ranges(job->workers, job->result->shape[0], 32 * all.stride, couple_range, &all);
     return ONR_OK;
 }
 
@@ -300,8 +403,7 @@ value svm_classifier(const call *c)
                    classes, "classes");
     /* The length of rho bounds the work below by the size of the file. */
     per_pair(c, "rho", classes);
-    const pairing pairs = pair_classes(c->graph, classes);
-    value decisions = pair_decisions(c, &pairs, vector_count);
+    value decisions = ir_add(pair_sums(c, classes, vector_count), per_pair(c, "rho", classes));
     set_output(c, 1, classifier_scores(c, classes, decisions));
-    return top_labels(labels, count_votes(c, &pairs, decisions), TRANSFORM_NONE);
+    return labels_at(labels, winners(decisions, classes));
 }

@@ -1,9 +1,11 @@
 /* The window functions and the mel filter bank of a spectrogram. They are computed in float64. */
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
+#include "base/arithmetic.h"
+#include "graph/ops/host/call.h"
 #include "onnx/trace/call.h"
-#include "runtime/trace/trace.h"
 
 static dim count_input(const call *c, int index, const char *what)
 {
@@ -61,55 +63,76 @@ static value blackman(const call *c)
 
 /* ---- Mel filters ---- */
 
-static double forced_input(const call *c, int index)
+/* The host call's operands, which are scalars. Its size is the length of the transform. */
+enum {
+    SAMPLE_RATE,
+    LOWER_EDGE,
+    UPPER_EDGE
+};
+
+/* A triangle over three of the spectrogram's bins, which may coincide. */
+static void draw_filter(const onr_tensor *weights, int64_t column, const int64_t corners[3])
 {
-    double number = 0;
-    trace_force_doubles(c->trace, as_scalar(input(c, index)), &number, 1);
-    return number;
+    const int64_t peak = corners[1];
+    for (int64_t bin = corners[0]; bin <= smaller(corners[2], weights->shape[0] - 1); bin++) {
+        const int64_t width = larger(bin < peak ? peak - corners[0] : corners[2] - peak, 1);
+        const double height = (double)(width - imaxabs(bin - peak)) / (double)width;
+        const int64_t place = bin * weights->shape[1] + column;
+        if (weights->type == ONR_TYPE_FLOAT32) {
+            ((float *)weights->data)[place] = (float)height;
+        } else {
+            ((double *)weights->data)[place] = height;
+        }
+    }
 }
 
-/* The spectrogram's bins at `count` even steps of the mel scale, which is the logarithm of 700 Hz
- * plus the frequency. ONNX stops one step short of the upper edge. */
-static value mel_corners(const call *c, dim count, dim dft_length)
+/* The corners lie at even steps of the mel scale, which is the logarithm of 700 Hz plus the
+ * frequency. ONNX stops one step short of the upper edge. */
+static onr_status draw_filters(const host_call *job)
 {
     const double knee = 700;
-    double rate = forced_input(c, 2);
-    double lower = forced_input(c, 3);
-    double upper = forced_input(c, 4);
-    double length = (double)dim_value(dft_length);
+    const double rate = tensor_double(&job->operands[SAMPLE_RATE], 0);
+    const double lower = tensor_double(&job->operands[LOWER_EDGE], 0);
+    const double upper = tensor_double(&job->operands[UPPER_EDGE], 0);
+    const double length = (double)job->sizes[0];
     bool is_in_spectrum = rate > 0 && floor((length + 1) * upper / rate) <= floor(length / 2);
     /* Half the rate is the usual upper edge, though for an odd length it lies past the last bin. */
-    if (!(lower >= 0 && lower <= upper && rate > 0 && (is_in_spectrum || upper <= rate / 2))) {
-        return graph_fail(c->graph,
-                          "the edges, %g and %g Hz, must rise from 0 to half the sample rate of %g",
-                          lower, upper, rate);
+    if (!(lower >= 0 && lower <= upper && rate > 0 && isfinite(rate) &&
+          (is_in_spectrum || upper <= rate / 2))) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "the edges, %g and %g Hz, must rise from 0 to half the sample rate of %g",
+                    lower, upper, rate);
     }
-    value fractions =
-        ir_divide(widened(ir_iota(c->graph, count)), ir_size_as(c->graph, ONR_TYPE_FLOAT64, count));
-    value ratios = ir_unary(OP_EXP, ir_times(fractions, log((knee + upper) / (knee + lower))));
-    value rise = ir_times(ir_subtract(ratios, ir_scalar(ratios, 1)), knee + lower);
-    value hertz = ir_add(rise, ir_scalar(rise, lower));
-    return ir_unary(OP_FLOOR, ir_divide(ir_times(hertz, length + 1), ir_scalar(hertz, rate)));
+    memset(job->result->data, 0, tensor_bytes(job->result));
+    const int64_t count = job->result->shape[1] + 2;
+    const double range = log((knee + upper) / (knee + lower));
+    int64_t corners[3] = {0};
+    for (int64_t i = 0; i < count; i++) {
+        const double ratio = exp((double)i / (double)count * range);
+        const double hertz = (ratio - 1) * (knee + lower) + lower;
+        corners[0] = corners[1];
+        corners[1] = corners[2];
+        corners[2] = (int64_t)fmin(hertz * (length + 1) / rate, length + 1);
+        if (i >= 2) {
+            draw_filter(job->result, i - 2, corners);
+        }
+    }
+    return ONR_OK;
 }
 
-/* Each column is a triangle over three successive corners, which may coincide. */
 static value mel_weights(const call *c)
 {
+    static const host_function drawer = {.name = "mel_filters", .run = draw_filters};
     dim filters = count_input(c, 0, "num_mel_bins");
     dim dft_length = count_input(c, 1, "dft_length");
-    value corners = mel_corners(c, dim_plus(filters, 2), dft_length);
-    if (graph_has_failed(c->graph)) {
-        return &c->graph->invalid;
-    }
-    value left = ir_slice(corners, 0, constant_size(c, 0), filters, 1);
-    value peak = ir_slice(corners, 0, constant_size(c, 1), filters, 1);
-    value right = ir_slice(corners, 0, constant_size(c, 2), filters, 1);
-    dim bin_count = dim_plus(dim_divide_down(dft_length, constant_size(c, 2)), 1);
-    value bins = widened(positions_along(c->graph, bin_count, 0, 2));
-    value foot = ir_where(ir_binary(OP_LESS, bins, peak), left, right);
-    value width = at_least(ir_unary(OP_ABS, ir_subtract(foot, peak)), 1);
-    value height = ir_subtract(width, ir_unary(OP_ABS, ir_subtract(bins, peak)));
-    return as_output(c, ir_divide(at_least(height, 0), width));
+    const shape s = {2, {dim_plus(dim_divide_down(dft_length, constant_size(c, 2)), 1), filters}};
+    const bool is_float =
+        type_attribute(c, "output_datatype", ONR_TYPE_FLOAT32) == ONR_TYPE_FLOAT32;
+    const host_request request = {
+        &drawer, is_float ? ONR_TYPE_FLOAT32 : ONR_TYPE_FLOAT64, &s,
+        HOST_OPERANDS(as_scalar(input(c, 2)), as_scalar(input(c, 3)), as_scalar(input(c, 4))),
+        HOST_SIZES(dft_length)};
+    return as_output(c, ir_host_call(c->graph, &request));
 }
 
 #define WINDOW_FUNCTION(name, builder)                         \

@@ -3,13 +3,14 @@
 #include <inttypes.h>
 
 #include "base/arithmetic.h"
+#include "base/ranges.h"
 #include "base/tensor/types.h"
-#include "onnx/ops/lists.h"
+#include "onnx/ops/key_search.h"
 
 /* The host call's operands. */
 enum {
     WORDS,
-    POOL_WORDS,
+    POOL,
     POOL_STARTS,
     COLUMNS,
     WEIGHTS
@@ -29,14 +30,18 @@ typedef enum weighting {
     BY_BOTH
 } weighting;
 
+/* A word goes by its position in the pool. */
 typedef struct gram {
     const struct gram *prefix; /* NULL for a single word. */
-    int64_t word;
-    int64_t number; /* Among the pool's n-grams, or -1 if it only begins some. */
+    int64_t number;            /* Among the pool's n-grams, or -1 if it only begins some. */
+    uint32_t word;
+    bool begins_others;
 } gram;
 
 typedef struct trie {
-    table grams;
+    key_index *words;
+    gram **singles; /* For each position, with NULL where no n-gram starts with that word. */
+    table longer;
     arena memory;
 } trie;
 
@@ -52,41 +57,46 @@ static bool is_same_gram(const void *item, const void *key)
     return a->prefix == b->prefix && a->word == b->word;
 }
 
-static gram *find_gram(const trie *known, const gram *prefix, int64_t word)
+static gram *find_gram(const trie *known, const gram *prefix, uint32_t word)
 {
-    return table_find(&known->grams, hash_gram(prefix, word), is_same_gram,
-                      &(gram){prefix, word, 0});
+    return prefix ? table_find(&known->longer, hash_gram(prefix, word), is_same_gram,
+                               &(gram){prefix, .word = word})
+                  : known->singles[word];
 }
 
-static bool add_gram(trie *known, const int64_t *words, int64_t length, int64_t number)
+/* NULL if memory runs out. */
+static gram *extend_gram(trie *known, gram *prefix, uint32_t word)
 {
-    gram *last = NULL;
-    for (int64_t i = 0; i < length; i++) {
-        const gram *prefix = last;
-        last = find_gram(known, prefix, words[i]);
-        if (!last) {
-            last = arena_copy(&known->memory, &(gram){prefix, words[i], -1}, 1, sizeof *last);
-            if (!last || !table_insert(&known->grams, hash_gram(prefix, words[i]), last)) {
-                return false;
-            }
-        }
+    gram *found = find_gram(known, prefix, word);
+    if (found) {
+        return found;
+    }
+    gram *made = arena_copy(&known->memory, &(gram){prefix, -1, word, false}, 1, sizeof *made);
+    if (!prefix) {
+        known->singles[word] = made;
+        return made;
+    }
+    prefix->begins_others = true;
+    return made && table_insert(&known->longer, hash_gram(prefix, word), made) ? made : NULL;
+}
+
+static bool add_gram(trie *known, const uint32_t *words, int64_t length, int64_t number)
+{
+    gram *last = extend_gram(known, NULL, words[0]);
+    for (int64_t i = 1; last && i < length; i++) {
+        last = extend_gram(known, last, words[i]);
     }
     if (last) {
         last->number = number;
     }
-    return true;
+    return last;
 }
 
-static onr_status build_trie(const host_call *job, void **prepared)
+static onr_status add_pool(const host_call *job, trie *known, const uint32_t *words)
 {
-    const onr_tensor *pool_words = &job->operands[POOL_WORDS];
+    const onr_tensor *pool_words = &job->operands[POOL];
     const int64_t *starts = job->operands[POOL_STARTS].data;
     const int64_t lengths = job->operands[POOL_STARTS].count;
-    trie *known = memory_allocate(1, sizeof *known);
-    *prepared = known;
-    if (!known) {
-        return fail_memory();
-    }
     int64_t number = 0;
     for (int64_t length = 1; length <= lengths; length++) {
         int64_t start = starts[length - 1];
@@ -97,7 +107,7 @@ static onr_status build_trie(const host_call *job, void **prepared)
                         length);
         }
         for (; start < end; start += length) {
-            if (!add_gram(known, (const int64_t *)pool_words->data + start, length, number++)) {
+            if (!add_gram(known, words + start, length, number++)) {
                 return fail_memory();
             }
         }
@@ -110,61 +120,115 @@ static onr_status build_trie(const host_call *job, void **prepared)
     return ONR_OK;
 }
 
+static onr_status build_trie(const host_call *job, void **prepared)
+{
+    const onr_tensor *keys = &job->operands[POOL];
+    trie *known = memory_allocate(1, sizeof *known);
+    *prepared = known;
+    if (!known) {
+        return fail_memory();
+    }
+    uint32_t *words = host_allocate(job, (size_t)keys->count, sizeof *words);
+    known->singles =
+        (gram **)arena_allocate(&known->memory, (size_t)keys->count + 1, sizeof(gram *));
+    const onr_status status =
+        words && known->singles ? key_index_create(keys, &known->words) : fail_memory();
+    if (status != ONR_OK) {
+        return status;
+    }
+    key_index_find(known->words, keys, keys, 0, keys->count, words);
+    return add_pool(job, known, words);
+}
+
 static void free_trie(void *prepared)
 {
     trie *known = prepared;
-    table_free(&known->grams);
+    memory_free(known->words);
+    table_free(&known->longer);
     arena_free(&known->memory);
     memory_free(known);
 }
 
-static void record_gram(const host_call *job, int64_t number, float *scores)
-{
-    const onr_tensor *weights = &job->operands[WEIGHTS];
-    bool is_weighted = job->integers[WEIGHTING] != BY_COUNT && weights->count > 0;
-    float weight = is_weighted ? ((const float *)weights->data)[number] : 1;
-    float *score = &scores[((const int64_t *)job->operands[COLUMNS].data)[number]];
-    *score = job->integers[WEIGHTING] == BY_WEIGHT ? weight : *score + weight;
-}
+typedef struct scoring {
+    const host_call *job;
+    const int64_t *columns;
+    const float *weights; /* NULL if all are 1. */
+    bool adds;
+    int64_t shortest;
+    int64_t longest;
+    int64_t most_skips;
+    uint32_t *words; /* A row for each worker. */
+} scoring;
 
-/* The n-grams that begin at the first of `count` words, and take one in every `step`. */
-static void record_grams(const host_call *job, const int64_t *words, int64_t count, int64_t step,
-                         float *scores)
+static inline void record_gram(const scoring *s, const gram *found, int64_t length, float *scores)
 {
-    /* A single word is the same at every step, and counts once. */
-    const int64_t shortest = larger(job->integers[SHORTEST], step > 1 ? 2 : 1);
-    const int64_t longest = smaller(job->integers[LONGEST], divide_up(count, step));
-    const gram *found = NULL;
-    for (int64_t length = 1; length <= longest; length++) {
-        found = find_gram(job->prepared, found, words[(length - 1) * step]);
-        if (!found) {
-            return;
-        }
-        if (found->number >= 0 && length >= shortest) {
-            record_gram(job, found->number, scores);
-        }
+    if (found->number >= 0 && length >= s->shortest) {
+        const float weight = s->weights ? s->weights[found->number] : 1;
+        float *score = &scores[s->columns[found->number]];
+        *score = s->adds ? *score + weight : weight;
     }
 }
 
-static void score_row(void *argument, int64_t row, int worker)
+/* The longer n-grams that begin with the first of `count` words, and take one in every `step`. */
+static void record_longer(const scoring *s, const gram *found, const uint32_t *words, int64_t count,
+                          int64_t step, float *scores)
 {
-    (void)worker;
-    const host_call *job = argument;
+    for (int64_t length = 2, at = step; length <= s->longest && at < count; length++, at += step) {
+        found = find_gram(s->job->prepared, found, words[at]);
+        if (!found) {
+            return;
+        }
+        record_gram(s, found, length, scores);
+    }
+}
+
+static void score_range(void *argument, int64_t first, int64_t end, int worker)
+{
+    const scoring *s = argument;
+    const host_call *job = s->job;
+    const trie *known = job->prepared;
     const int64_t count = job->operands[WORDS].shape[1];
-    const int64_t *words = (const int64_t *)job->operands[WORDS].data + row * count;
-    const int64_t most_skips = job->integers[LONGEST] > 1 ? job->integers[MOST_SKIPS] : 0;
-    float *scores = (float *)job->result->data + row * job->result->shape[1];
-    memset(scores, 0, (size_t)job->result->shape[1] * sizeof(float));
-    for (int64_t start = 0; start < count; start++) {
-        for (int64_t skips = 0; skips <= most_skips && skips < count - start; skips++) {
-            record_grams(job, words + start, count - start, skips + 1, scores);
+    uint32_t *words = s->words + worker * count;
+    for (int64_t row = first; row < end; row++) {
+        float *scores = (float *)job->result->data + row * job->result->shape[1];
+        memset(scores, 0, (size_t)job->result->shape[1] * sizeof(float));
+        key_index_find(known->words, &job->operands[POOL], &job->operands[WORDS], row * count,
+                       count, words);
+        for (int64_t start = 0; start < count; start++) {
+            const gram *single = known->singles[words[start]];
+            if (!single) {
+                continue;
+            }
+            record_gram(s, single, 1, scores);
+            const int64_t steps =
+                single->begins_others ? smaller(s->most_skips, count - start) + 1 : 0;
+            for (int64_t step = 1; step <= steps; step++) {
+                record_longer(s, single, words + start, count - start, step, scores);
+            }
         }
     }
 }
 
 static onr_status score_rows(const host_call *job)
 {
-    pool_run(job->workers, job->result->shape[0], score_row, (void *)job);
+    const onr_tensor *weights = &job->operands[WEIGHTS];
+    const int64_t count = job->operands[WORDS].shape[1];
+    const int64_t *integers = job->integers;
+    scoring s = {
+        .job = job,
+        .columns = job->operands[COLUMNS].data,
+        .weights = integers[WEIGHTING] != BY_COUNT && weights->count > 0 ? weights->data : NULL,
+        .adds = integers[WEIGHTING] != BY_WEIGHT,
+        .shortest = integers[SHORTEST],
+        .longest = integers[LONGEST],
+        .most_skips = integers[LONGEST] > 1 ? integers[MOST_SKIPS] : 0,
+        .words = host_allocate(job, (size_t)(pool_size(job->workers) * count), sizeof *s.words)};
+    if (!s.words) {
+        return fail_memory();
+    }
+    const int64_t passes = 2 + smaller(s.most_skips, smaller(count, INT8_MAX));
+    run_ranges(job->workers, job->result->shape[0],
+               count * SEARCH_COST * passes + job->result->shape[1], score_range, &s);
     return ONR_OK;
 }
 
@@ -189,6 +253,7 @@ static value tf_idf_vectorizer(const call *c)
     require_rank(x, "the input", 1, 2);
     value vocabulary = required_list(c, CHOICES("pool_strings", "pool_int64s"));
     value rows = ir_raise_rank(type_is_integer(x->type) ? as_indices(x) : x, 2);
+    require_searchable(rows, vocabulary);
     value columns = list_attribute(c, "ngram_indexes", ONR_TYPE_INT64);
     value weights = list_attribute(c, "weights", ONR_TYPE_FLOAT32);
     if (list_length(weights) > 0) {
@@ -206,12 +271,11 @@ static value tf_idf_vectorizer(const call *c)
     const int mode = choice_attribute(c, "mode", CHOICES("TF", "IDF", "TFIDF"));
     const shape s = {2, {rows->shape.sizes[0], constant_size(c, count_columns(c))}};
     value scores = ir_host_call(
-        c->graph,
-        &(host_request){
-            &scorer, ONR_TYPE_FLOAT32, &s,
-            HOST_OPERANDS(find_keys(rows, vocabulary), find_keys(vocabulary, vocabulary),
-                          list_attribute(c, "ngram_counts", ONR_TYPE_INT64), columns, weights),
-            HOST_INTEGERS(shortest, longest, most_skips, mode)});
+        c->graph, &(host_request){&scorer, ONR_TYPE_FLOAT32, &s,
+                                  HOST_OPERANDS(rows, vocabulary,
+                                                list_attribute(c, "ngram_counts", ONR_TYPE_INT64),
+                                                columns, weights),
+                                  HOST_INTEGERS(shortest, longest, most_skips, mode)});
     return x->shape.rank == 1 ? reshaped(scores, s.sizes[1]) : scores;
 }
 

@@ -1,6 +1,6 @@
 /* Operators on strings. Those that split it are in tokens.c. */
 #include "base/tensor/string_tensor.h"
-#include "onnx/ops/lists.h"
+#include "onnx/ops/key_search.h"
 #include "onnx/ops/microsoft/microsoft.h"
 #include "onnx/ops/text/regex.h"
 #include "onnx/ops/text/tokens.h"

@@ -15,6 +15,20 @@ onr_status utf8_require(const onr_tensor *strings)
     return ONR_OK;
 }
 
+/* Returns false, and leaves no useful result, unless all the bytes are ASCII. */
+static bool change_ascii(onr_string string, bool to_upper, utf8proc_uint8_t *changed)
+{
+    const uint8_t first_letter = to_upper ? 'a' : 'A';
+    uint8_t all_bits = 0;
+    for (size_t i = 0; i < string.size; i++) {
+        const uint8_t byte = (uint8_t)string.bytes[i];
+        const bool changes = (uint8_t)(byte - first_letter) <= 'z' - 'a';
+        changed[i] = (uint8_t)(byte ^ changes * ('a' ^ 'A'));
+        all_bits |= byte;
+    }
+    return all_bits < 0x80;
+}
+
 /* Returns the size of the result. */
 static size_t change_characters(onr_string string, bool to_upper, utf8proc_uint8_t *changed)
 {
@@ -33,18 +47,29 @@ static size_t change_characters(onr_string string, bool to_upper, utf8proc_uint8
 static onr_status change_case(const host_call *job)
 {
     const onr_tensor *x = &job->operands[0];
+    const onr_string *strings = tensor_strings(x);
     onr_string *results = job->result->data;
-    const onr_status status = utf8_require(x);
-    for (int64_t i = 0; status == ONR_OK && i < x->count; i++) {
-        /* ASCII stays ASCII, and no other character can more than double. */
-        utf8proc_uint8_t *changed = host_allocate(job, tensor_strings(x)[i].size + 1, 2);
-        if (!changed) {
-            return fail_memory();
-        }
-        size_t size = change_characters(tensor_strings(x)[i], job->integers[0], changed);
-        results[i] = (onr_string){(const char *)changed, size};
+    size_t bytes = 0;
+    for (int64_t i = 0; i < x->count && bytes <= (size_t)MAX_ELEMENTS; i++) {
+        bytes += strings[i].size;
     }
-    return status;
+    /* ASCII stays ASCII, and no other character can more than double. */
+    utf8proc_uint8_t *changed = host_allocate(job, bytes + 1, 2);
+    if (!changed) {
+        return fail_memory();
+    }
+    for (int64_t i = 0; i < x->count; i++) {
+        size_t size = strings[i].size;
+        if (!change_ascii(strings[i], job->integers[0], changed)) {
+            if (!utf8_is_valid(strings[i])) {
+                return utf8_require(x);
+            }
+            size = change_characters(strings[i], job->integers[0], changed);
+        }
+        results[i] = (onr_string){(const char *)changed, size};
+        changed += size;
+    }
+    return ONR_OK;
 }
 
 value utf8_change_case(value x, bool to_upper)
