@@ -1,18 +1,21 @@
-/* Determinants and inverses, a matrix to a thread. They are computed in double. */
+/* Determinants and inverses, with each matrix on one thread. They are computed in double. */
 #include "kernels/loop_nest.h"
 #include "kernels/math/loops.h"
 #include "kernels/math/lowerings.h"
 #include "kernels/pointwise/loops.h"
 
 enum {
-    /* Small matrices are converted together, up to this many elements. */
+    /* Matrices up to the first size share a vector's lanes, and those up to the second do if they
+     * fill them. */
+    LARGEST_TINY_SIZE = 6,
+    LARGEST_SMALL_SIZE = 16,
+    /* Those are converted together, about this many elements at a time. */
     BATCH_ELEMENTS = 1024,
-    FLOATS_FOR_A_PIVOT = 32
+    FLOATS_FOR_A_PIVOT = 16
 };
 
 typedef struct elimination_state {
-    int64_t size;
-    int64_t batch;
+    elimination_job batch;
     size_t work_bytes;
     size_t buffer_bytes;     /* The work space, and then a batch of matrices. */
     bool has_worker_buffers; /* Or else there are so few matrices that each has its own. */
@@ -24,34 +27,38 @@ static void eliminate_range(void *argument, int64_t first, int64_t end, int work
     const elimination_state *state = call->state;
     const simd *isa = isa_of(call);
     const onr_type type = call->views->type;
-    const bool inverts = call->node->is.op == OP_INVERSE;
-    const int64_t elements = state->size * state->size;
-    const int64_t results = inverts ? elements : 1;
+    elimination_job job = state->batch;
+    const int64_t elements = job.size * job.size;
+    const int64_t results = job.inverts ? elements : 1;
     char *buffer = (char *)call->scratch +
                    (size_t)(state->has_worker_buffers ? worker : first) * state->buffer_bytes;
-    double *wide = (double *)(buffer + state->work_bytes);
-    for (int64_t at = first; at < end; at += state->batch) {
-        const int64_t count = smaller(state->batch, end - at);
+    job.scratch = (double *)buffer;
+    job.matrices = (double *)(buffer + state->work_bytes);
+    for (int64_t at = first; at < end; at += job.count) {
+        job.count = smaller(job.count, end - at);
         const char *x = (char *)call->views[1].data + (size_t)(at * elements) * onr_type_size(type);
         char *y = (char *)call->views[0].data + (size_t)(at * results) * onr_type_size(type);
-        isa->elements->convert(type, x, 1, ONR_TYPE_FLOAT64, wide, 1, count * elements);
-        isa->math->eliminate(
-            &(elimination_job){wide, count, state->size, inverts, (double *)buffer});
-        isa->elements->convert(ONR_TYPE_FLOAT64, wide, 1, type, y, 1, count * results);
+        isa->elements->convert(type, x, 1, ONR_TYPE_FLOAT64, job.matrices, 1, job.count * elements);
+        isa->math->eliminate(&job);
+        isa->elements->convert(ONR_TYPE_FLOAT64, job.matrices, 1, type, y, 1, job.count * results);
     }
 }
 
 static size_t bind_elimination(const kernel_call *call)
 {
     elimination_state *state = call->state;
+    elimination_job *batch = &state->batch;
     const int64_t count = call->views[1].shape[0];
     const int64_t size = call->views[1].shape[1];
-    const int64_t stride = elimination_stride(size, call->node->is.op == OP_INVERSE);
-    state->size = size;
-    state->batch = larger(BATCH_ELEMENTS / (size * size), 1);
-    state->work_bytes = (size_t)(elimination_rows(size) * stride) * sizeof(double);
+    const int64_t lanes = isa_of(call)->math->double_lanes;
+    batch->size = size;
+    batch->inverts = call->node->is.op == OP_INVERSE;
+    batch->shares_lanes =
+        size <= LARGEST_TINY_SIZE || (size <= LARGEST_SMALL_SIZE && count >= lanes);
+    batch->count = batch->shares_lanes ? round_up(BATCH_ELEMENTS / (size * size), lanes) : 1;
+    state->work_bytes = (size_t)elimination_scratch(batch) * sizeof(double);
     state->buffer_bytes =
-        state->work_bytes + memory_align((size_t)(state->batch * size * size) * sizeof(double));
+        state->work_bytes + memory_align((size_t)(batch->count * size * size) * sizeof(double));
     state->has_worker_buffers = pool_size(call->workers) < count;
     return (size_t)smaller(pool_size(call->workers), count) * state->buffer_bytes;
 }

@@ -60,7 +60,8 @@ typedef struct elimination_job {
     int64_t count;
     int64_t size;
     bool inverts;
-    double *scratch; /* Aligned, with elimination_rows() of elimination_stride(). */
+    bool shares_lanes; /* Each lane then takes a matrix. */
+    double *scratch;   /* Aligned, of elimination_scratch() doubles. */
 } elimination_job;
 
 /* An odd number of cache lines, so that a column spreads over the cache. */
@@ -69,9 +70,12 @@ static inline int64_t elimination_stride(int64_t size, bool inverts)
     return (divide_up(inverts ? 2 * size : size, MOST_DOUBLE_LANES) | 1) * MOST_DOUBLE_LANES;
 }
 
-static inline int64_t elimination_rows(int64_t size)
+static inline int64_t elimination_scratch(const elimination_job *job)
 {
-    return size + 2 * (int64_t)PENDING_PIVOTS + 2;
+    const int64_t size = job->size;
+    return job->shares_lanes
+               ? 2 * size * size * MOST_DOUBLE_LANES
+               : (size + 2 * (int64_t)PENDING_PIVOTS + 2) * elimination_stride(size, job->inverts);
 }
 
 /* ---- Squared distances, in float32 or float64 ---- */

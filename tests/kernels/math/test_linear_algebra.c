@@ -20,7 +20,8 @@ static value matrices(fixture *f, onr_type type, int64_t count, int64_t size)
 
 TEST(elimination, agrees_on_small_matrices_and_on_whole_and_partial_panels)
 {
-    static const int64_t cases[][2] = {{3, 1}, {2, 2}, {700, 3}, {2, 6}, {40, 7}, {1, 16}, {3, 29}};
+    static const int64_t cases[][2] = {{3, 1},  {2, 2}, {700, 3}, {2, 6},
+                                       {43, 9}, {1, 7}, {1, 16},  {3, 29}};
     for (size_t i = 0; i < 4 * COUNT_OF(cases); i++) {
         const onr_type type = types[i % 2];
         fixture f = {.absolute = type == ONR_TYPE_FLOAT32 ? 2e-6 : 1e-14,
