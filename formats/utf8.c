@@ -1,5 +1,6 @@
 #include "formats/utf8.h"
 
+#include <string.h>
 #include <utf8proc.h>
 
 inline bool utf8_take(onr_string *rest, int32_t *code)
@@ -14,16 +15,17 @@ inline bool utf8_take(onr_string *rest, int32_t *code)
     return size > 0;
 }
 
-size_t utf8_first_size(onr_string string)
-{
-    onr_string rest = string;
-    int32_t code = 0;
-    return utf8_take(&rest, &code) ? string.size - rest.size : 1;
-}
-
 int64_t utf8_length(onr_string string)
 {
+    const uint64_t high_bits = 0x8080808080808080U;
     int64_t length = 0;
+    for (uint64_t word = 0; string.size >= sizeof word; length += sizeof word) {
+        memcpy(&word, string.bytes, sizeof word);
+        if (word & high_bits) {
+            break;
+        }
+        string = (onr_string){string.bytes + sizeof word, string.size - sizeof word};
+    }
     for (int32_t code = 0; string.size > 0; length++) {
         if (!utf8_take(&string, &code)) {
             return -1;

@@ -8,7 +8,12 @@
 bool utf8_take(onr_string *rest, int32_t *code);
 
 /* The bytes of the first character of valid text that is not empty. */
-size_t utf8_first_size(onr_string string);
+static inline size_t utf8_first_size(onr_string string)
+{
+    const uint8_t lead = (uint8_t)string.bytes[0];
+    const size_t size = 1U + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
+    return size <= string.size ? size : 1;
+}
 
 /* The number of characters, or -1 if the text is not valid. */
 int64_t utf8_length(onr_string string);

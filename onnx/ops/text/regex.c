@@ -10,6 +10,7 @@
 #include "base/arithmetic.h"
 #include "base/memory.h"
 #include "base/os/shared_library.h"
+#include "onnx/ops/text/automaton.h"
 #include "onnx/ops/text/utf8.h"
 
 enum {
@@ -40,6 +41,10 @@ struct regex {
     pcre2_match_context *limits;
     pcre2_match_data *found;
     pcre2_code *code;
+    /* It takes the place of the code, if the pattern suits it. */
+    automaton *automaton;
+    pcre2_code *atoms[MOST_ATOMS];
+    bool lacked_memory; /* While an atom was tested. */
     int workspace[WORKSPACE_INTEGERS];
 };
 
@@ -78,6 +83,56 @@ static onr_status fail_pattern(onr_string pattern, const char *fault)
                 (int)smaller((int64_t)pattern.size, 200), bytes_of(pattern), fault);
 }
 
+static onr_status compile_code(const regex *r, onr_string pattern, uint32_t options,
+                               pcre2_code **compiled)
+{
+    options |= PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_BACKSLASH_C;
+    int code = 0;
+    size_t place = 0;
+    *compiled =
+        pcre2.pcre2_compile_8(bytes_of(pattern), pattern.size, options, &code, &place, r->syntax);
+    if (*compiled) {
+        return ONR_OK;
+    }
+    PCRE2_UCHAR fault[256];
+    (void)pcre2.pcre2_get_error_message_8(code, fault, sizeof fault);
+    return code == PCRE2_ERROR_HEAP_FAILED ? fail_memory()
+                                           : fail_pattern(pattern, (const char *)fault);
+}
+
+static bool matches_atom(void *argument, int atom, onr_string character)
+{
+    regex *r = argument;
+    const int code = pcre2.pcre2_match_8(r->atoms[atom], bytes_of(character), character.size, 0,
+                                         PCRE2_ANCHORED | PCRE2_NO_UTF_CHECK, r->found, r->limits);
+    r->lacked_memory |= code == PCRE2_ERROR_NOMEMORY;
+    return code >= 0;
+}
+
+static onr_status automaton_status(const regex *r)
+{
+    return r->lacked_memory ? fail_memory() : ONR_OK;
+}
+
+static onr_status make_automaton(regex *r, onr_string pattern)
+{
+    regex_program *program = memory_allocate(1, sizeof *program);
+    onr_status status = program ? ONR_OK : fail_memory();
+    const bool suits = program && regex_parse(pattern, program);
+    for (int i = 0; suits && status == ONR_OK && i < program->atom_count; i++) {
+        const regex_flags flags = program->atoms[i].flags;
+        const uint32_t options = (flags.ignores_case ? PCRE2_CASELESS : 0) |
+                                 (flags.dot_matches_newline ? PCRE2_DOTALL : 0);
+        status = compile_code(r, program->atoms[i].text, options, &r->atoms[i]);
+    }
+    if (suits && status == ONR_OK) {
+        r->automaton = automaton_create(program, matches_atom, r);
+        status = r->automaton ? automaton_status(r) : fail_memory();
+    }
+    memory_free(program);
+    return status;
+}
+
 onr_status regex_compile(onr_string pattern, regex **compiled)
 {
     onr_status status = library_require(&pcre2_library, "regular expressions need PCRE2");
@@ -91,28 +146,24 @@ onr_status regex_compile(onr_string pattern, regex **compiled)
     }
     (void)pcre2.pcre2_set_newline_8(r->syntax, PCRE2_NEWLINE_LF);
     (void)pcre2.pcre2_set_heap_limit_8(r->limits, HEAP_KIBIBYTES);
-    const uint32_t options =
-        PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_BACKSLASH_C;
-    int code = 0;
-    size_t place = 0;
-    r->code =
-        pcre2.pcre2_compile_8(bytes_of(pattern), pattern.size, options, &code, &place, r->syntax);
-    if (!r->code) {
-        PCRE2_UCHAR fault[256];
-        (void)pcre2.pcre2_get_error_message_8(code, fault, sizeof fault);
-        return code == PCRE2_ERROR_HEAP_FAILED ? fail_memory()
-                                               : fail_pattern(pattern, (const char *)fault);
+    status = compile_code(r, pattern, 0, &r->code);
+    if (status != ONR_OK) {
+        return status;
     }
     uint32_t highest_reference = 0;
     (void)pcre2.pcre2_pattern_info_8(r->code, PCRE2_INFO_BACKREFMAX, &highest_reference);
     return highest_reference > 0 ? fail_pattern(pattern, "RE2's syntax has no back-references")
-                                 : ONR_OK;
+                                 : make_automaton(r, pattern);
 }
 
 void regex_free(void *compiled)
 {
     regex *r = compiled;
     if (r) {
+        automaton_free(r->automaton);
+        for (int i = 0; i < MOST_ATOMS; i++) {
+            pcre2.pcre2_code_free_8(r->atoms[i]);
+        }
         pcre2.pcre2_code_free_8(r->code);
         pcre2.pcre2_match_data_free_8(r->found);
         pcre2.pcre2_match_context_free_8(r->limits);
@@ -153,9 +204,9 @@ static onr_status find_longest(regex *r, onr_string subject, size_t start, uint3
 
 onr_status regex_matches_whole(regex *r, onr_string subject, bool *is_match)
 {
-    *is_match = false;
-    if (!utf8_is_valid(subject)) {
-        return ONR_OK;
+    *is_match = r->automaton && automaton_matches_whole(r->automaton, subject);
+    if (r->automaton || !utf8_is_valid(subject)) {
+        return automaton_status(r);
     }
     limit_steps(r, subject);
     int code = pcre2.pcre2_match_8(r->code, bytes_of(subject), subject.size, 0,
@@ -173,7 +224,11 @@ onr_status regex_matches_whole(regex *r, onr_string subject, bool *is_match)
 
 onr_status regex_find(regex *r, onr_string subject, size_t start, onr_string *match)
 {
-    return find_longest(r, subject, start, 0, match);
+    if (!r->automaton) {
+        return find_longest(r, subject, start, 0, match);
+    }
+    *match = automaton_find(r->automaton, subject, start);
+    return automaton_status(r);
 }
 
 #else
