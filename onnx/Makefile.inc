@@ -26,6 +26,8 @@ onnx_sources = \
 	onnx/ops/control/control.c \
 	onnx/ops/control/loops.c \
 	onnx/ops/experimental.c \
+	onnx/ops/key_search.c \
+	onnx/ops/key_search.h \
 	onnx/ops/lists.c \
 	onnx/ops/lists.h \
 	onnx/ops/microsoft/aliases.c \
@@ -78,6 +80,9 @@ onnx_sources = \
 	onnx/ops/tensor/random.c \
 	onnx/ops/tensor/reductions.c \
 	onnx/ops/tensor/shapes.c \
+	onnx/ops/text/automaton.c \
+	onnx/ops/text/automaton.h \
+	onnx/ops/text/automaton_program.c \
 	onnx/ops/text/ngrams.c \
 	onnx/ops/text/regex.c \
 	onnx/ops/text/regex.h \

@@ -2,6 +2,8 @@
  * string's pieces, and then for the pieces, which point into the input's text. */
 #include "onnx/ops/text/tokens.h"
 
+#include "base/arithmetic.h"
+#include "base/table.h"
 #include "base/tensor/string_tensor.h"
 #include "onnx/ops/lists.h"
 #include "onnx/ops/text/regex.h"
@@ -76,28 +78,124 @@ static value padded_pieces(const call *c, host_request request, dim width)
 
 /* ---- StringSplit. Its integer is the most splits, or negative for no limit. ---- */
 
-static bool is_space(char byte)
+enum {
+    /* Text is scanned this many bytes at a time, in a word whose bytes each have a flag as their
+     * top bit. A loop over bytes would mispredict the end of every piece. */
+    SCAN_BYTES = 8,
+    LONGEST_SHORT_DELIMITER = 8
+};
+
+static const uint64_t each_byte = 0x0101010101010101U;
+static const uint64_t all_flags = 0x8080808080808080U;
+
+/* Zeros follow the end. */
+static inline uint64_t scanned_word(const char *at, const char *end)
 {
-    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+    const uint8_t *bytes = (const uint8_t *)at;
+    return end - at < SCAN_BYTES ? short_word(bytes, (size_t)(end - at))
+                                 : short_word(bytes, 4) | short_word(bytes + 4, 4) << 32;
 }
 
+static uint64_t flags_before(const char *at, const char *end)
+{
+    return all_flags >> 8 * (SCAN_BYTES - smaller(end - at, SCAN_BYTES));
+}
+
+static uint64_t flag_below(uint64_t word, uint8_t bound)
+{
+    return ~(((word & ~all_flags) + (0x80U - bound) * each_byte) | word) & all_flags;
+}
+
+static uint64_t flag_equal(uint64_t word, char byte)
+{
+    return flag_below(word ^ (uint8_t)byte * each_byte, 1);
+}
+
+static uint64_t flag_spaces(uint64_t word)
+{
+    return flag_equal(word, ' ') | (flag_below(word, '\r' + 1) & ~flag_below(word, '\t'));
+}
+
+static bool is_space(char byte)
+{
+    return flag_spaces((uint8_t)byte) != 0;
+}
+
+static int64_t count_flags(uint64_t flags)
+{
+    return (int64_t)((flags >> 7) * each_byte >> 56);
+}
+
+static const char *first_flagged(const char *at, uint64_t flags)
+{
+    return at + __builtin_ctzll(flags) / 8;
+}
+
+/* Edges start and end the pieces by turns. After the last split, a piece takes what is left. */
 static void split_at_spaces(onr_string subject, int64_t most_splits, piece_row *row)
 {
-    const char *at = subject.bytes;
-    const char *end = at + subject.size;
-    while (end > at && is_space(end[-1])) {
+    const char *end = subject.bytes + subject.size;
+    while (end > subject.bytes && is_space(end[-1])) {
         end--;
     }
-    while (at < end) {
-        while (is_space(*at)) {
-            at++;
+    const char *start = NULL;
+    uint64_t carry = 0;
+    for (const char *at = subject.bytes; at < end; at += smaller(SCAN_BYTES, end - at)) {
+        const uint64_t filled = ~flag_spaces(scanned_word(at, end)) & flags_before(at, end);
+        uint64_t edges = filled ^ (filled << 8 | carry);
+        carry = filled >> 56;
+        if (row->capacity == 0 && most_splits < 0) {
+            row->count += count_flags(edges & filled);
+            continue;
         }
-        const char *start = at;
-        while (at < end && (row->count == most_splits || !is_space(*at))) {
-            at++;
+        for (; edges != 0; edges &= edges - 1) {
+            if (start) {
+                add_piece(row, between(start, first_flagged(at, edges)));
+            }
+            start = start ? NULL : first_flagged(at, edges);
+            if (start && row->count == most_splits) {
+                add_piece(row, between(start, end));
+                return;
+            }
         }
-        add_piece(row, between(start, at));
     }
+    if (start) {
+        add_piece(row, between(start, end));
+    }
+}
+
+static void split_at_byte(onr_string subject, char delimiter, piece_row *row)
+{
+    const char *start = subject.bytes;
+    const char *end = start + subject.size;
+    for (const char *at = start; at < end; at += smaller(SCAN_BYTES, end - at)) {
+        uint64_t found = flag_equal(scanned_word(at, end), delimiter) & flags_before(at, end);
+        if (row->capacity == 0) {
+            row->count += count_flags(found);
+            continue;
+        }
+        for (; found != 0; found &= found - 1) {
+            add_piece(row, between(start, first_flagged(at, found)));
+            start = first_flagged(at, found) + 1;
+        }
+    }
+    add_piece(row, between(start, end));
+}
+
+/* memmem() takes longer to set up than to find a short delimiter. */
+static const char *find_delimiter(onr_string within, onr_string delimiter)
+{
+    if (delimiter.size > LONGEST_SHORT_DELIMITER) {
+        return memmem(within.bytes, within.size, delimiter.bytes, delimiter.size);
+    }
+    const char *end = within.bytes + within.size;
+    for (const char *at = within.bytes; (size_t)(end - at) >= delimiter.size; at++) {
+        at = memchr(at, delimiter.bytes[0], (size_t)(end - at) - delimiter.size + 1);
+        if (!at || delimiter.size == 1 || memcmp(at, delimiter.bytes, delimiter.size) == 0) {
+            return at;
+        }
+    }
+    return NULL;
 }
 
 static onr_status split_at_delimiter(const host_call *job, onr_string subject, piece_row *row)
@@ -108,10 +206,14 @@ static onr_status split_at_delimiter(const host_call *job, onr_string subject, p
         split_at_spaces(subject, most_splits, row);
         return ONR_OK;
     }
+    if (delimiter.size == 1 && most_splits < 0) {
+        split_at_byte(subject, delimiter.bytes[0], row);
+        return ONR_OK;
+    }
     const char *at = subject.bytes;
     const char *end = at + subject.size;
     while (row->count != most_splits) {
-        const char *found = memmem(at, (size_t)(end - at), delimiter.bytes, delimiter.size);
+        const char *found = find_delimiter(between(at, end), delimiter);
         if (!found) {
             break;
         }
@@ -196,6 +298,12 @@ static size_t after_match(onr_string subject, onr_string match)
                         : 1);
 }
 
+/* A character takes at most four bytes, so the size mostly settles it. */
+static bool has_characters(onr_string string, int64_t fewest)
+{
+    return (int64_t)string.size > 4 * (fewest - 1) || utf8_length(string) >= fewest;
+}
+
 static onr_status add_matches(regex *pattern, onr_string subject, int64_t fewest, piece_row *row)
 {
     for (size_t at = 0; at < subject.size;) {
@@ -204,7 +312,7 @@ static onr_status add_matches(regex *pattern, onr_string subject, int64_t fewest
         if (status != ONR_OK || !match.bytes) {
             return status;
         }
-        if (utf8_length(match) >= fewest) {
+        if (has_characters(match, fewest)) {
             add_piece(row, match);
         } else {
             match.size = 0;
@@ -218,7 +326,7 @@ static onr_status add_matches(regex *pattern, onr_string subject, int64_t fewest
 static onr_status add_separated(regex *const *separators, onr_string subject, int64_t fewest,
                                 piece_row *row)
 {
-    if (utf8_length(subject) < fewest) {
+    if (!has_characters(subject, fewest)) {
         return ONR_OK;
     }
     if (!*separators) {

@@ -15,33 +15,34 @@ onr_status utf8_require(const onr_tensor *strings)
     return ONR_OK;
 }
 
-/* Returns false, and leaves no useful result, unless all the bytes are ASCII. */
-static bool change_ascii(onr_string string, bool to_upper, utf8proc_uint8_t *changed)
+static uint8_t changed_ascii(uint8_t byte, bool to_upper)
 {
-    const uint8_t first_letter = to_upper ? 'a' : 'A';
-    uint8_t all_bits = 0;
-    for (size_t i = 0; i < string.size; i++) {
-        const uint8_t byte = (uint8_t)string.bytes[i];
-        const bool changes = (uint8_t)(byte - first_letter) <= 'z' - 'a';
-        changed[i] = (uint8_t)(byte ^ changes * ('a' ^ 'A'));
-        all_bits |= byte;
-    }
-    return all_bits < 0x80;
+    const bool changes = (uint8_t)(byte - (to_upper ? 'a' : 'A')) <= 'z' - 'a';
+    return (uint8_t)(byte ^ changes * ('a' ^ 'A'));
 }
 
-/* Returns the size of the result. */
-static size_t change_characters(onr_string string, bool to_upper, utf8proc_uint8_t *changed)
+/* Returns the end of the result, or NULL if the string is malformed. */
+static uint8_t *change_characters(onr_string string, bool to_upper, uint8_t *changed)
 {
     /* Unicode gives it no capital of one character, though utf8proc does. */
     const utf8proc_int32_t sharp_s = 0xdf;
-    size_t size = 0;
-    for (int32_t code = 0; string.size > 0 && utf8_take(&string, &code);) {
+    for (size_t at = 0; at < string.size;) {
+        if ((uint8_t)string.bytes[at] < 0x80) {
+            *changed++ = changed_ascii((uint8_t)string.bytes[at++], to_upper);
+            continue;
+        }
+        onr_string rest = {string.bytes + at, string.size - at};
+        int32_t code = 0;
+        if (!utf8_take(&rest, &code)) {
+            return NULL;
+        }
         if (code != sharp_s) {
             code = to_upper ? utf8proc_toupper(code) : utf8proc_tolower(code);
         }
-        size += (size_t)utf8proc_encode_char(code, changed + size);
+        changed += utf8proc_encode_char(code, changed);
+        at = string.size - rest.size;
     }
-    return size;
+    return changed;
 }
 
 static onr_status change_case(const host_call *job)
@@ -54,20 +55,17 @@ static onr_status change_case(const host_call *job)
         bytes += strings[i].size;
     }
     /* ASCII stays ASCII, and no other character can more than double. */
-    utf8proc_uint8_t *changed = host_allocate(job, bytes + 1, 2);
+    uint8_t *changed = host_allocate(job, bytes + 1, 2);
     if (!changed) {
         return fail_memory();
     }
     for (int64_t i = 0; i < x->count; i++) {
-        size_t size = strings[i].size;
-        if (!change_ascii(strings[i], job->integers[0], changed)) {
-            if (!utf8_is_valid(strings[i])) {
-                return utf8_require(x);
-            }
-            size = change_characters(strings[i], job->integers[0], changed);
+        uint8_t *end = change_characters(strings[i], job->integers[0], changed);
+        if (!end) {
+            return utf8_require(x);
         }
-        results[i] = (onr_string){(const char *)changed, size};
-        changed += size;
+        results[i] = (onr_string){(const char *)changed, (size_t)(end - changed)};
+        changed = end;
     }
     return ONR_OK;
 }

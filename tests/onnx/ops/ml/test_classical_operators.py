@@ -296,3 +296,19 @@ def faults():
 @pytest.mark.parametrize(("proto", "cause"), list(faults()))
 def test_a_fault_is_named(onnxrun, tmp_path, proto, cause):
     assert_refused(onnxrun, save(tmp_path, proto), proto.graph.node[0].op_type, cause)
+
+
+@pytest.mark.parametrize("classes", [3, 8, 9])
+@pytest.mark.parametrize("kernel", ["LINEAR", "RBF"])
+def test_a_machine_has_few_classes_or_many(onnxrun, tmp_path, classes, kernel):
+    counts = [1 + i % 3 for i in range(classes)]
+    machine = MACHINE | {
+        "kernel_type": kernel,
+        "classlabels_ints": list(range(classes)),
+        "vectors_per_class": counts,
+        "support_vectors": floats(3 * sum(counts)).tolist(),
+        "coefficients": floats((classes - 1) * sum(counts)).tolist(),
+        "rho": floats(classes * (classes - 1) // 2).tolist(),
+    }
+    proto = lone("SVMClassifier", X, **machine)
+    assert_gives(onnxrun, tmp_path, proto, ({"x": X}, by_onnxruntime(proto, {"x": X})))

@@ -53,6 +53,15 @@ def test_mel_filters_agree_with_onnxruntime(onnxrun, tmp_path, settings):
     assert_gives(onnxrun, tmp_path, proto, ({}, by_onnxruntime(proto, {})))
 
 
+def test_other_edges_need_no_other_plan(onnxrun, tmp_path):
+    fixed = {"filters": np.array(8), "length": np.array(64), "rate": np.array(8000)}
+    feeds = [{"lower": np.array(50 * i, "f"), "upper": np.array(4000 - i, "f")} for i in range(3)]
+    nodes = [node("MelWeightMatrix", "filters length rate lower upper")]
+    proto = model(nodes, feeds[0], weights=fixed)
+    runs = [(x, by_onnxruntime(proto, x)) for x in feeds]
+    assert assert_gives(onnxrun, tmp_path, proto, *runs)["compiles"] == 1
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [

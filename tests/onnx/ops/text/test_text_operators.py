@@ -74,13 +74,18 @@ def test_it_gives_what_onnxruntime_gives(onnxrun, tmp_path, proto, x):
     [
         {},
         {"maxsplit": 0},
+        {"maxsplit": 2},
         {"delimiter": ","},
+        {"delimiter": ",", "maxsplit": 1},
+        {"delimiter": "a long delimiter"},
         {"delimiter": "é,", "maxsplit": 1},
         {"delimiter": "\0"},
     ],
 )
 def test_splitting_is_pythons(onnxrun, tmp_path, attributes):
-    x = np.append(LINES, ["\ta\r\nb", "  "]).reshape(2, 4)
+    x = np.append(
+        LINES, ["\ta\r\nb", "  ", "12345678", "1234567 9\x08\x0e!,a long delimiter, "]
+    ).reshape(2, 5)
     delimiter = attributes.get("delimiter")
     rows = [
         (line if delimiter else line.strip()).split(delimiter, attributes.get("maxsplit", -1))
@@ -88,7 +93,7 @@ def test_splitting_is_pythons(onnxrun, tmp_path, attributes):
     ]
     counts = integers(*map(len, rows))
     pieces = strings(*(row + [""] * (counts.max() - len(row)) for row in rows))
-    expected = [pieces.reshape(2, 4, -1), counts.reshape(2, 4)]
+    expected = [pieces.reshape(2, 5, -1), counts.reshape(2, 5)]
     assert_gives(onnxrun, tmp_path, one_node("StringSplit", x, **attributes), ({"x": x}, expected))
 
 
