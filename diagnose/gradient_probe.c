@@ -3,6 +3,7 @@
 #include "diagnose/perturbation.h"
 #include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
+#include "graph/computation.h"
 
 /* These follow the variables. */
 enum {
@@ -160,6 +161,14 @@ static value mark_checked(const probe *p, graph *g, const onr_lazy *variable, va
     return ir_variable(ir_broadcast(ir_number(g, ONR_TYPE_FLOAT64, 0), &sizes));
 }
 
+/* A perturbation finds kinks only in primitives, and these composites have one at each pixel. */
+static value expose_kinks(void *argument, value original, value n)
+{
+    (void)argument;
+    (void)original;
+    return n->is.op == OP_SAMPLE || n->is.op == OP_POOL_REGIONS ? ir_decompose(n) : n;
+}
+
 /* `xs` has room for y after the variables, so that all are rewritten together. */
 static void trace_function(traced_function *s, value *given)
 {
@@ -178,6 +187,7 @@ static void trace_function(traced_function *s, value *given)
                         onr_type_name(s->xs[count]->type));
     }
     /* Promotion removes casts, which may reveal more patterns. */
+    rewrite_values(g, count + 1, s->xs, 0, expose_kinks, NULL);
     ir_recognise(count + 1, s->xs);
     ir_promote_to_double(count + 1, s->xs);
     ir_recognise(count + 1, s->xs);

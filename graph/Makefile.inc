@@ -19,10 +19,16 @@ graph_sources = \
 	graph/composites/quantized.h \
 	graph/composites/recurrent.c \
 	graph/composites/recurrent.h \
+	graph/composites/regions.c \
+	graph/composites/regions.h \
 	graph/composites/resampling.c \
 	graph/composites/resampling.h \
 	graph/composites/rotary.c \
 	graph/composites/softmax.c \
+	graph/composites/taps.c \
+	graph/composites/taps.h \
+	graph/composites/windows.c \
+	graph/composites/windows.h \
 	graph/computation.c \
 	graph/computation.h \
 	graph/dims/algebra.c \

@@ -95,6 +95,9 @@ typedef enum opcode {
     OP_CONVOLUTION, /* x, weight [outputs, channels / groups, kernel...]. */
     OP_MAX_POOL,    /* x. Padding never wins. */
     OP_SUM_POOL,    /* x. Padding adds nothing. */
+    /* These two are composites. See graph/composites/windows.h. */
+    OP_MAX_POOL_INDICES,
+    OP_COL2IM,
 
     /* Their gradients, each with the window of the original. g is shaped as that one's result. */
     OP_CONVOLUTION_INPUT_GRADIENT,  /* g, weight. The sizes end with the input's spatial ones. */
@@ -107,10 +110,11 @@ typedef enum opcode {
     OP_SOFTMAX,         /* x. Integers: axis. */
     OP_LOG_SOFTMAX,     /* x. Integers: axis. */
     OP_PAD_FROM_INSIDE, /* x. Integers: a pad_mode. Sizes: as for OP_PAD. */
-    OP_RESAMPLE,        /* See graph/composites/resampling.h, for the next too. Integers: axis. */
+    OP_RESAMPLE,        /* See graph/composites/resampling.h, for the next too. */
     OP_SAMPLE,
-    OP_LAYER_NORM, /* x [..., n], scale [n], bias [n]. Doubles: epsilon. */
-    OP_RMS_NORM,   /* x [..., n], scale [n]. Doubles: epsilon. */
+    OP_POOL_REGIONS, /* See graph/composites/regions.h. */
+    OP_LAYER_NORM,   /* x [..., n], scale [n], bias [n]. Doubles: epsilon. */
+    OP_RMS_NORM,     /* x [..., n], scale [n]. Doubles: epsilon. */
     /* Scaled dot-product attention: softmax(scale * q k' + mask) v, for q [..., m, d], k [..., n,
      * d], v [..., n, e] and an optional mask [..., m or 1, n or 1], all of one rank; leading axes
      * broadcast. Doubles: scale. Integers: a masked_rows of graph/composites/attention.h. */

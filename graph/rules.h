@@ -45,7 +45,8 @@ extern const rules cumulative_sum_rules, cumulative_product_rules, recurrence_ru
 extern const rules matmul_rules, convolution_rules, max_pool_rules, sum_pool_rules;
 extern const rules convolution_input_gradient_rules, convolution_weight_gradient_rules;
 extern const rules max_pool_gradient_rules, max_pool_tangent_rules;
-extern const rules resample_rules, sample_rules;
+extern const rules max_pool_indices_rules, col2im_rules;
+extern const rules resample_rules, sample_rules, pool_regions_rules;
 extern const rules rotary_rules, linear_attention_rules, block_dequantize_rules;
 extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
 extern const rules attention_rules, recurrent_rules, block_matmul_rules;

@@ -7,11 +7,18 @@ kernels_sources = \
 	kernels/conv/depthwise.c \
 	kernels/conv/depthwise.h \
 	kernels/conv/depthwise_int8.c \
+	kernels/conv/expansions.c \
 	kernels/conv/families.c \
 	kernels/conv/geometry.c \
 	kernels/conv/geometry.h \
 	kernels/conv/input_gradient.c \
 	kernels/conv/lowerings.h \
+	kernels/conv/planar/bands.h \
+	kernels/conv/planar/choice.c \
+	kernels/conv/planar/col2im.c \
+	kernels/conv/planar/convolution.c \
+	kernels/conv/planar/loops.h \
+	kernels/conv/planar/pooling.c \
 	kernels/conv/pooling.c \
 	kernels/conv/pooling_int8.c \
 	kernels/conv/weight_gradient.c \
@@ -109,9 +116,14 @@ kernels_sources = \
 	kernels/reference/window.c \
 	kernels/simd.h \
 	kernels/vision/families.c \
+	kernels/vision/images.c \
+	kernels/vision/images.h \
 	kernels/vision/loops.h \
 	kernels/vision/lowerings.h \
-	kernels/vision/resampling.c
+	kernels/vision/regions.c \
+	kernels/vision/resampling.c \
+	kernels/vision/sampling.c \
+	kernels/workspace.h
 
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.
@@ -184,7 +196,16 @@ simd_sources = \
 	kernels/simd/table.c \
 	kernels/simd/transcendental.h \
 	kernels/simd/vector.h \
-	kernels/simd/vision/interpolation.c \
+	kernels/simd/vision/convolution.c \
+	kernels/simd/vision/elements.h \
+	kernels/simd/vision/float32.c \
+	kernels/simd/vision/float64.c \
+	kernels/simd/vision/floating.h \
+	kernels/simd/vision/interpolation.h \
+	kernels/simd/vision/pooling.h \
+	kernels/simd/vision/table.c \
+	kernels/simd/vision/types.h \
+	kernels/simd/vision/uint8.c \
 	kernels/simd/winograd/direct.c \
 	kernels/simd/winograd/gemm.c \
 	kernels/simd/winograd/points.h \

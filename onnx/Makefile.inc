@@ -98,8 +98,6 @@ onnx_sources = \
 	onnx/ops/vision/regions.c \
 	onnx/ops/vision/resize.c \
 	onnx/ops/vision/sampling.c \
-	onnx/ops/vision/taps.c \
-	onnx/ops/vision/taps.h \
 	onnx/program.h \
 	onnx/tensor_file.c \
 	onnx/tensor_file.h \

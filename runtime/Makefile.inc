@@ -9,6 +9,7 @@ runtime_sources = \
 	runtime/compile/gather_table.c \
 	runtime/compile/gather_table.h \
 	runtime/compile/in_place.c \
+	runtime/compile/layout.c \
 	runtime/compile/lower.c \
 	runtime/compile/lower_concat.c \
 	runtime/compile/lower_loop.c \
@@ -44,6 +45,7 @@ runtime_sources = \
 	runtime/execute/slots.h \
 	runtime/faults.h \
 	runtime/kernel.h \
+	runtime/layout.h \
 	runtime/trace/cache.c \
 	runtime/trace/cache.h \
 	runtime/trace/growth.c \

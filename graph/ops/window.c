@@ -25,9 +25,7 @@ window window_of(value x)
     return over;
 }
 
-/* `other` and `spatial_sizes` may be NULL. */
-static value window_node(opcode op, value x, value other, const window *over,
-                         const dim *spatial_sizes)
+value window_node(opcode op, value x, value other, const window *over, const dim *spatial_sizes)
 {
     const value operands[] = {x, other};
     bool is_pool = op == OP_MAX_POOL || op == OP_SUM_POOL;
@@ -124,6 +122,11 @@ static shape pooled_shape(graph *g, const shape *input, const window *over, bool
     return output;
 }
 
+shape window_pooled_shape(graph *g, const shape *input, const window *over)
+{
+    return pooled_shape(g, input, over, true);
+}
+
 static void check_weight(graph *g, const shape *input, const shape *weight, const window *over)
 {
     shape_string shown = shape_text(weight);
@@ -163,7 +166,7 @@ static void infer_pool(node *n)
 {
     window over = window_of(n);
     (void)require_numeric(n);
-    n->shape = pooled_shape(n->graph, &operand(n, 0)->shape, &over, true);
+    n->shape = window_pooled_shape(n->graph, &operand(n, 0)->shape, &over);
 }
 
 static void infer_like_input(node *n)

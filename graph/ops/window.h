@@ -24,6 +24,13 @@ typedef struct window {
 
 window window_of(value x);
 
+/* For the builders of windowed nodes. `other` is a second operand, and may be NULL, as may
+ * `spatial_sizes`. */
+value window_node(opcode op, value x, value other, const window *over, const dim *spatial_sizes);
+
+/* The shape of a pool's result. It fails the graph if the window does not suit the input. */
+shape window_pooled_shape(graph *g, const shape *input, const window *over);
+
 value ir_convolution(value x, value weight, const window *over);
 value ir_max_pool(value x, const window *over);
 value ir_sum_pool(value x, const window *over);

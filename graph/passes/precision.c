@@ -1,5 +1,6 @@
 /* Chooses the type in which each value is computed, where that is not its type in the model. */
 #include "graph/build.h"
+#include "graph/composites/resampling.h"
 #include "graph/passes/passes.h"
 #include "graph/rules.h"
 
@@ -33,8 +34,12 @@ static bool joins_tensors(opcode op)
     return op == OP_CONCAT || op == OP_SCATTER_REPLACE;
 }
 
-static bool only_moves(opcode op)
+static bool only_moves(value n)
 {
+    const opcode op = n->is.op;
+    if (op == OP_RESAMPLE) {
+        return !resampled_axis_of(n, 0).weights;
+    }
     return is_view(op) || op == OP_PAD || op == OP_PAD_FROM_INSIDE || op == OP_GATHER ||
            joins_tensors(op);
 }
@@ -48,7 +53,7 @@ static bool is_widened(value n, bool is_output)
         return false;
     }
     for (int i = 0; i < n->is.operand_count; i++) {
-        if (only_moves(op) ? is_storage_cast(operand(n, i)) : is_half(operand(n, i)->type)) {
+        if (only_moves(n) ? is_storage_cast(operand(n, i)) : is_half(operand(n, i)->type)) {
             return true;
         }
     }

@@ -43,6 +43,10 @@ bool accepts_convolution(value x)
 void lower_convolution(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
+    if (suits_planar_convolution(isa, l, fused)) {
+        lower_planar_convolution(isa, l, fused);
+        return;
+    }
     if (suits_depthwise(x)) {
         lower_depthwise(isa, l, fused);
         return;

@@ -3,20 +3,32 @@
 #include "base/arithmetic.h"
 #include "kernels/data/copy.h"
 
-window_geometry geometry_between(const kernel_call *call, const view *output, const view *input)
+/* `first` is the views' first spatial axis. */
+static window_geometry geometry_from(const kernel_call *call, const view *output, const view *input,
+                                     int first)
 {
     const window over = window_of(call->node);
     window_geometry made = {.groups = over.groups};
     for (int place = 0; place < WINDOW_AXES; place++) {
         const int axis = place - (WINDOW_AXES - over.rank);
-        made.axes[place] = axis < 0
-                               ? (geometry_axis){1, 1, 1, 0, 1, 0, 1}
-                               : (geometry_axis){over.kernel[axis],      over.strides[axis],
-                                                 over.dilations[axis],   call->sizes[axis],
-                                                 input->shape[1 + axis], input->strides[1 + axis],
-                                                 output->shape[1 + axis]};
+        made.axes[place] =
+            axis < 0 ? (geometry_axis){1, 1, 1, 0, 1, 0, 1}
+                     : (geometry_axis){over.kernel[axis],          over.strides[axis],
+                                       over.dilations[axis],       call->sizes[axis],
+                                       input->shape[first + axis], input->strides[first + axis],
+                                       output->shape[first + axis]};
     }
     return made;
+}
+
+window_geometry geometry_between(const kernel_call *call, const view *output, const view *input)
+{
+    return geometry_from(call, output, input, 1);
+}
+
+window_geometry geometry_of_planes(const kernel_call *call, const view *output, const view *input)
+{
+    return geometry_from(call, output, input, 2);
 }
 
 static int64_t reach_of(const window *over, int axis)
@@ -94,6 +106,12 @@ covering_windows geometry_covering(const geometry_axis *along, int64_t position)
     return found;
 }
 
+bool lies_channels_last(lowering *l, value x)
+{
+    const placement now = lower_operand_unaligned(l, x);
+    return dim_is_always(now.strides[1], 1) || dim_is_always(x->shape.sizes[1], 1);
+}
+
 placement lower_channels_last(lowering *l, value x)
 {
     const axis_order order = order_channels_last(x->shape.rank);
@@ -124,6 +142,16 @@ void lower_channels_last_step(const simd *isa, lowering *l, value x, const kerne
     }
     placements[0] = lower_result_channels_last(l, x);
     lower_step(isa, l, x, k, placements, 1 + x->is.operand_count);
+}
+
+void lower_planar_step(const simd *isa, lowering *l, value x, const axis_order *order,
+                       const kernel *k)
+{
+    const axis_order row_major = order_row_major();
+    placement placements[2];
+    placements[1] = lower_operand_in(l, operand(x, 0), order);
+    placements[0] = lower_result(l, x, &row_major);
+    lower_step(isa, l, x, k, placements, 2);
 }
 
 static onr_status run_padding(const kernel_call *call)

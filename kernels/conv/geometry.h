@@ -31,6 +31,9 @@ typedef struct window_geometry {
 /* The window of a call's node, between views shaped as its output and its input. */
 window_geometry geometry_between(const kernel_call *call, const view *output, const view *input);
 
+/* The same for views whose axes are [batch, channel, space...]. */
+window_geometry geometry_of_planes(const kernel_call *call, const view *output, const view *input);
+
 /* Whether x is an input gradient that is itself a convolution: of the output's gradient, with the
  * weight flipped. */
 bool is_flipped_convolution(value x);
@@ -71,6 +74,9 @@ typedef struct covering_windows {
 
 covering_windows geometry_covering(const geometry_axis *along, int64_t position);
 
+/* Whether the operand now lies with its channels innermost, or has only one. */
+bool lies_channels_last(lowering *l, value x);
+
 /* The operand dense with its channels innermost, and arranged so. */
 placement lower_channels_last(lowering *l, value x);
 
@@ -82,6 +88,10 @@ placement lower_result_channels_last(lowering *l, value x);
 
 /* Lowers x to one step whose result and operands are all dense and channels-last. */
 void lower_channels_last_step(const simd *isa, lowering *l, value x, const kernel *k);
+
+/* The same for a node of one operand, which is dense in this order. The result is row-major. */
+void lower_planar_step(const simd *isa, lowering *l, value x, const axis_order *order,
+                       const kernel *k);
 
 /* A [batch, channel, space...] shape with the window's pads added. */
 shape padded_shape(const shape *input, const window *over);

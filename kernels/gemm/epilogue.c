@@ -30,17 +30,26 @@ static void take_member(fused_prefix *c)
 
 typedef bool addend_test(const placement *addend, const placement *result);
 
-static bool is_bias(const placement *addend, const placement *result)
+static bool varies_only_along(int along, const placement *addend, const placement *result)
 {
-    const int last = result->shape.rank - 1;
-    for (int axis = 0; axis < last; axis++) {
-        if (!dim_is_always(addend->shape.sizes[axis], 1) &&
+    for (int axis = 0; axis < result->shape.rank; axis++) {
+        if (axis != along && !dim_is_always(addend->shape.sizes[axis], 1) &&
             !dim_is_always(addend->strides[axis], 0)) {
             return false;
         }
     }
-    return addend->shape.sizes[last] == result->shape.sizes[last] &&
-           dim_is_always(addend->strides[last], 1);
+    return addend->shape.sizes[along] == result->shape.sizes[along] &&
+           dim_is_always(addend->strides[along], 1);
+}
+
+static bool is_bias(const placement *addend, const placement *result)
+{
+    return varies_only_along(result->shape.rank - 1, addend, result);
+}
+
+static bool is_planar_bias(const placement *addend, const placement *result)
+{
+    return varies_only_along(1, addend, result);
 }
 
 static bool is_residual(const placement *addend, const placement *result)
@@ -101,8 +110,8 @@ void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const
     fused_prefix c = {l, fused, &step->order, &views, 0, fused->anchor};
     epilogue made = {.rest.isa = isa};
     if (!step->lacks_finish) {
-        made.bias = take_addend(&c, is_bias);
-        made.residual = take_addend(&c, is_residual);
+        made.bias = take_addend(&c, step->is_planar ? is_planar_bias : is_bias);
+        made.residual = step->is_planar ? 0 : take_addend(&c, is_residual);
         take_clamp(&c, &made);
     }
     program_compile(&made.rest, l, fused, c.length, c.last, &step->order, &views);

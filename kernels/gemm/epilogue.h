@@ -24,6 +24,9 @@ typedef struct anchor_step {
     /* The kernel is channels-last and spaces its rows by result_stride(), so it can write into a
      * slice of a wider tensor. */
     bool leaves_gaps;
+    /* The result is [batch, channel, space...]. In registers the kernel takes a bias, which is for
+     * each channel, and a clamp. */
+    bool is_planar;
     bool may_overwrite_residual; /* Each element is read before the result's is written. */
     bool lacks_finish; /* The kernel applies nothing in registers; the program does it all. */
     int extra_count;   /* Of further operands, whose views follow those of the two. */

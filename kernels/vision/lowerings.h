@@ -6,5 +6,6 @@
 
 group_lowering lower_resample;
 group_lowering lower_sample;
+group_lowering lower_pool_regions;
 
 #endif

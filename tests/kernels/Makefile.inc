@@ -13,13 +13,16 @@ backend_tests = \
 	tests/kernels/nn/test_attention.c \
 	tests/kernels/nn/test_normalization.c \
 	tests/kernels/nn/test_recurrent.c \
-	tests/kernels/nn/test_resampling.c \
 	tests/kernels/pointwise/test_convert.c \
 	tests/kernels/pointwise/test_pointwise.c \
 	tests/kernels/test_host_call.c
 
 kernels_tests = $(backend_tests) \
+	tests/kernels/conv/test_planar_convolution.c \
+	tests/kernels/conv/test_pooling.c \
 	tests/kernels/conv/test_winograd_outliers.c \
+	tests/kernels/conv/windows.c \
+	tests/kernels/conv/windows.h \
 	tests/kernels/data/elements.h \
 	tests/kernels/data/test_ordering.c \
 	tests/kernels/data/test_scan.c \
@@ -31,4 +34,5 @@ kernels_tests = $(backend_tests) \
 	tests/kernels/math/test_linear_algebra.c \
 	tests/kernels/pointwise/test_lanes.c \
 	tests/kernels/test_backend.c \
-	tests/kernels/test_coverage.c
+	tests/kernels/test_coverage.c \
+	tests/kernels/vision/test_resampling.c

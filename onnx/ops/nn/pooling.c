@@ -1,4 +1,5 @@
 /* Max, average and Lp pooling, over a window or over each whole channel. */
+#include "graph/composites/windows.h"
 #include "onnx/ops/nn/windows.h"
 
 /* ceil_mode adds a last window that overhangs the pads, unless it would begin in them. So does an
@@ -20,61 +21,36 @@ static window with_overhang(const call *c, window w)
     return w;
 }
 
-/* For each window and each of its elements, where that lies in a channel, or else a negative
- * number. Both are flattened in row-major order. */
-static value window_positions(value x, value y, const window *w)
+/* Positions in a channel of x, counted with its first spatial axis innermost. */
+static value to_column_major(value positions, value x)
 {
     graph *g = x->graph;
-    dim one = g->dims->one;
-    value outside = ir_integer(g, ONR_TYPE_INT64, -1);
-    value positions = reshaped(ir_scalar(outside, 0), one, one);
-    for (int axis = 0; axis < w->rank; axis++) {
-        value starts = ir_multiply(positions_along(g, y->shape.sizes[2 + axis], 1, 4),
-                                   ir_integer(g, ONR_TYPE_INT64, w->strides[axis]));
-        value offsets = ir_multiply(ir_iota(g, dim_constant(g->dims, w->kernel[axis])),
-                                    ir_integer(g, ONR_TYPE_INT64, w->dilations[axis]));
-        value along = ir_subtract(ir_add(starts, offsets), ir_size(g, w->pads_before[axis]));
-        value size = ir_size(g, x->shape.sizes[2 + axis]);
-        value is_inside =
-            ir_binary(OP_AND, ir_binary(OP_LESS, outside, along), ir_binary(OP_LESS, along, size));
-        value outer = ir_unsqueeze(positions, axis_bit(1) | axis_bit(3));
-        positions =
-            flatten(ir_where(is_inside, ir_add(ir_multiply(outer, size), along), outside), 2);
+    shape reversed = x->shape;
+    int64_t order[MAX_RANK] = {0, 1};
+    reversed.sizes[0] = reversed.sizes[1] = g->dims->one;
+    for (int axis = 2; axis < x->shape.rank; axis++) {
+        order[axis] = x->shape.rank + 1 - axis;
+        reversed.sizes[axis] = x->shape.sizes[order[axis]];
     }
-    return positions;
+    dim area = shape_product(g, &reversed, 2, reversed.rank);
+    value numbers = ir_permute(ir_reshape(ir_iota(g, area), &reversed), order);
+    value by_position = with_spare_element(numbers, ir_scalar(numbers, 0));
+    return ir_gather(ir_squeeze(by_position, axes_between(0, 2)), 0, 1, &positions);
 }
 
-static value to_column_major(value positions, const shape *s)
-{
-    value reversed = ir_scalar(positions, 0);
-    for (int axis = s->rank - 1; axis >= 2; axis--) {
-        value size = ir_size(positions->graph, s->sizes[axis]);
-        reversed = ir_add(ir_multiply(reversed, size), ir_binary(OP_REMAINDER, positions, size));
-        positions = ir_divide(positions, size);
-    }
-    return reversed;
-}
-
-/* Where in the flattened input each maximum y is first found. */
-static value maximum_indices(const call *c, value y, const window *w)
+/* Where in the flattened input each maximum is first found. */
+static value maximum_indices(const call *c, const window *w)
 {
     graph *g = c->graph;
-    value channels = flatten(input(c, 0), 2);
-    value positions = window_positions(input(c, 0), y, w);
-    value zero = ir_scalar(positions, 0);
-    value sources = ir_binary(OP_MAXIMUM, positions, zero);
-    value seen = ir_gather(channels, 1, 1, &sources);
-    value is_best =
-        ir_binary(OP_OR, ir_binary(OP_EQUAL, seen, ir_unsqueeze(flatten(y, 2), axis_bit(2))),
-                  ir_unary(OP_IS_NAN, seen));
-    is_best = ir_binary(OP_AND, is_best, ir_binary(OP_LESS_OR_EQUAL, zero, positions));
-    value area = ir_size(g, channels->shape.sizes[1]);
-    value first = ir_reduce(OP_REDUCE_MINIMUM, ir_where(is_best, positions, area), axis_bit(2));
-    if (flag_attribute(c, "storage_order", false)) {
-        first = to_column_major(first, &input(c, 0)->shape);
+    value x = input(c, 0);
+    value first = ir_max_pool_indices(x, w);
+    if (flag_attribute(c, "storage_order", false) && !graph_has_failed(g)) {
+        first = to_column_major(first, x);
     }
-    value bases = ir_multiply(positions_along(g, channels->shape.sizes[0], 0, 3), area);
-    return ir_reshape(ir_add(bases, first), &y->shape);
+    value channels = reshaped(ir_iota(g, shape_product(g, &x->shape, 0, 2)), x->shape.sizes[0],
+                              x->shape.sizes[1]);
+    value bases = ir_multiply(channels, ir_size(g, shape_product(g, &x->shape, 2, x->shape.rank)));
+    return ir_add(first, align_at_axis(bases, 0, x->shape.rank));
 }
 
 static value max_pool(const call *c)
@@ -82,7 +58,7 @@ static value max_pool(const call *c)
     window w = with_overhang(c, read_window(c, NULL));
     value y = ir_max_pool(input(c, 0), &w);
     if (wants_output(c, 1)) {
-        set_output(c, 1, maximum_indices(c, y, &w));
+        set_output(c, 1, maximum_indices(c, &w));
     }
     return y;
 }

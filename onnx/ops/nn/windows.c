@@ -95,21 +95,3 @@ window read_window_of_rank(const call *c, int rank)
     read_pads(c, &w);
     return w;
 }
-
-/* A vector of each element's position along one axis of a shape, times `step`. */
-static value flat_positions(graph *g, const shape *s, int axis, int64_t step)
-{
-    value along = ir_multiply(positions_along(g, s->sizes[axis], axis, s->rank),
-                              ir_integer(g, ONR_TYPE_INT64, step));
-    return reshaped(ir_broadcast(along, s), shape_product(g, s, 0, s->rank));
-}
-
-value window_coordinates(graph *g, const window *w, const dim *counts, int axis)
-{
-    shape windows = shape_from_dims(g, w->rank, counts);
-    shape kernel = shape_from_sizes(g, w->rank, w->kernel);
-    value starts = ir_subtract(flat_positions(g, &windows, axis, w->strides[axis]),
-                               ir_size(g, w->pads_before[axis]));
-    return ir_add(ir_unsqueeze(starts, axis_bit(1)),
-                  flat_positions(g, &kernel, axis, w->dilations[axis]));
-}

@@ -33,8 +33,4 @@ window read_window(const call *c, value weight);
 /* The same over `rank` axes, for a node whose input 0 is not the image and that has no auto_pad. */
 window read_window_of_rank(const call *c, int rank);
 
-/* Where along `axis` each element of each window lies, as int64 [windows, elements], both in
- * row-major order. `counts` has the number of windows along each axis. */
-value window_coordinates(graph *g, const window *w, const dim *counts, int axis);
-
 #endif

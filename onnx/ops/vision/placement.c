@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
+#include "graph/composites/windows.h"
 #include "graph/ops/host/complex.h"
 #include "onnx/ops/nn/windows.h"
-#include "onnx/ops/vision/taps.h"
 
 /* Of an odd difference, the larger part is cropped or padded at the end. */
 static value center_crop_pad(const call *c)
@@ -58,7 +58,6 @@ static window read_blocks(const call *c, shape *image)
     return w;
 }
 
-/* What falls on the pads goes to an extra row, which the index -1 selects, and is dropped. */
 static value sum_blocks(const call *c, value x)
 {
     graph *g = c->graph;
@@ -68,17 +67,12 @@ static value sum_blocks(const call *c, value x)
     shape image;
     window w = read_blocks(c, &image);
     shape blocks = ir_sum_pool(ir_broadcast(ir_scalar(x, 0), &image), &w)->shape;
-    value places = ir_integer(g, ONR_TYPE_INT64, 0);
-    for (int axis = 0; axis < w.rank && !graph_has_failed(g); axis++) {
-        dim size = image.sizes[2 + axis];
-        value along = places_along(window_coordinates(g, &w, blocks.sizes + 2, axis), size);
-        places = nested_places(places, along, size);
-    }
     if (graph_has_failed(g)) {
         return &g->invalid;
     }
-    dim count = places->shape.sizes[0];
-    dim elements = places->shape.sizes[1];
+    const shape block = shape_from_sizes(g, w.rank, w.kernel);
+    dim count = shape_product(g, &blocks, 2, blocks.rank);
+    dim elements = shape_product(g, &block, 0, block.rank);
     image.sizes[1] = dim_divide_down(x->shape.sizes[1], elements);
     if (!dim_equal(x->shape.sizes[2], count) ||
         !dim_equal(x->shape.sizes[1], dim_multiply(image.sizes[1], elements))) {
@@ -87,14 +81,8 @@ static value sum_blocks(const call *c, value x)
                           " elements for each channel",
                           shape_text(&x->shape).characters, count->present, elements->present);
     }
-    dim planes = shape_product(g, &image, 0, 2);
-    dim area = shape_product(g, &image, 2, image.rank);
-    value updates = ir_swap_axes(reshaped(ir_widen(x), planes, elements, count), 0, 2);
-    shape rows = shape_from_dims(g, 2, (const dim[]){dim_plus(area, 1), planes});
-    value zeros = ir_broadcast(ir_scalar(updates, 0), &rows);
-    value sums = ir_scatter(OP_SCATTER_ADD, zeros, updates, 0, 1, &places);
-    value inside = ir_slice(sums, 0, constant_size(c, 0), area, 1);
-    return ir_reshape(ir_transpose(ir_cast(inside, x->type)), &image);
+    blocks.sizes[1] = x->shape.sizes[1];
+    return ir_cast(ir_col2im(ir_reshape(ir_widen(x), &blocks), &w, image.sizes + 2), x->type);
 }
 
 static value columns_to_image(const call *c)

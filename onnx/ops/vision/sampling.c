@@ -3,29 +3,12 @@
 #include <inttypes.h>
 
 #include "base/tensor/types.h"
+#include "graph/composites/resampling.h"
+#include "graph/composites/windows.h"
 #include "graph/ops/host/complex.h"
 #include "onnx/ops/nn/windows.h"
-#include "onnx/ops/vision/taps.h"
 
 /* ---- GridSample ---- */
-
-typedef enum grid_mode {
-    GRID_LINEAR,
-    GRID_NEAREST,
-    GRID_CUBIC
-} grid_mode;
-
-typedef enum grid_padding {
-    PAD_WITH_ZEROS,
-    PAD_WITH_BORDER,
-    PAD_BY_REFLECTION
-} grid_padding;
-
-typedef struct sampler {
-    grid_mode mode;
-    grid_padding padding;
-    bool aligns_corners;
-} sampler;
 
 /* Before opset 20 the modes were named for two axes. */
 static sampler read_sampler(const call *c)
@@ -44,58 +27,6 @@ static value unnormalized(const sampler *s, value coordinates, dim size)
     value length = ir_size_like(coordinates, s->aligns_corners ? dim_plus(size, -1) : size);
     value doubled = ir_multiply(ir_plus(coordinates, 1), length);
     return ir_times(s->aligns_corners ? doubled : ir_plus(doubled, -1), 0.5);
-}
-
-/* Reflects about the coordinates -1 and 1. */
-static value reflected(const sampler *s, value positions, dim size)
-{
-    double margin = s->aligns_corners ? 0 : 0.5;
-    dim between = s->aligns_corners ? dim_plus(size, -1) : size;
-    value span = ir_size_like(positions, dim_maximum(between, positions->graph->dims->one));
-    value period = ir_times(span, 2);
-    value phase = ir_binary(OP_REMAINDER, ir_unary(OP_ABS, ir_plus(positions, margin)), period);
-    value folded = ir_where(ir_binary(OP_LESS, phase, span), phase, ir_subtract(period, phase));
-    return ir_plus(folded, -margin);
-}
-
-static value padded(const sampler *s, value positions, dim size)
-{
-    if (s->padding == PAD_WITH_ZEROS) {
-        return positions;
-    }
-    value near = s->padding == PAD_BY_REFLECTION ? reflected(s, positions, size) : positions;
-    return clamp_with_flat_bounds(near, ir_scalar(near, 0), ir_size_like(near, dim_plus(size, -1)));
-}
-
-/* The padding moves each tap and not the position, as in PyTorch. */
-static taps cubic_taps(const sampler *s, value positions, dim size)
-{
-    graph *g = positions->graph;
-    value centres = ir_unsqueeze(positions, axis_bit(positions->shape.rank));
-    if (s->padding != PAD_BY_REFLECTION) {
-        /* Further out nothing changes, and an infinity would have no fraction. */
-        centres = clamp_with_flat_bounds(centres, ir_scalar(centres, -3),
-                                         ir_plus(ir_size_like(centres, size), 2));
-    }
-    value below = ir_unary(OP_FLOOR, centres);
-    value steps = ir_plus(ir_cast(ir_iota(g, dim_constant(g->dims, 4)), below->type), -1);
-    value distance = ir_unary(OP_ABS, ir_subtract(steps, ir_subtract(centres, below)));
-    return (taps){places_along(padded(s, ir_add(below, steps), size), size),
-                  cubic_weight(distance, -0.75)};
-}
-
-static taps grid_taps(const sampler *s, value coordinates, dim size)
-{
-    value positions = unnormalized(s, coordinates, size);
-    if (s->mode == GRID_CUBIC) {
-        return cubic_taps(s, positions, size);
-    }
-    positions = padded(s, positions, size);
-    if (s->mode == GRID_LINEAR) {
-        return linear_taps(positions, size);
-    }
-    value nearest = places_along(ir_unary(OP_ROUND, positions), size);
-    return (taps){ir_unsqueeze(nearest, axis_bit(nearest->shape.rank)), NULL};
 }
 
 static bool check_grid(value x, value grid)
@@ -119,7 +50,7 @@ static value sample_at_grid(const call *c, value x)
 {
     value grid = input(c, 1);
     sampler s = read_sampler(c);
-    if (s.mode != GRID_NEAREST && !type_is_numeric(x->type)) {
+    if (s.mode != SAMPLE_NEAREST && !type_is_numeric(x->type)) {
         return graph_fail(c->graph, "only the nearest mode has a meaning for %s",
                           onr_type_name(x->type));
     }
@@ -129,20 +60,20 @@ static value sample_at_grid(const call *c, value x)
     int rank = x->shape.rank - 2;
     dim batch = x->shape.sizes[0];
     dim count = shape_product(c->graph, &grid->shape, 1, rank + 1);
+    value image = s.mode == SAMPLE_NEAREST ? x : widened(x);
     value points = x->type == ONR_TYPE_FLOAT64 ? ir_cast(grid, x->type) : ir_widen(grid);
     points = reshaped(points, batch, count, constant_size(c, rank));
-    taps along[MAX_SPATIAL_RANK];
+    value positions[MAX_SPATIAL_RANK];
     shape result = x->shape;
     for (int axis = 0; axis < rank; axis++) {
         dim size = x->shape.sizes[2 + axis];
-        along[axis] = grid_taps(&s, ir_pick(points, 2, rank - 1 - axis), size);
+        positions[axis] = unnormalized(&s, ir_pick(points, 2, rank - 1 - axis), size);
+        if (s.mode != SAMPLE_NEAREST) {
+            positions[axis] = ir_cast(positions[axis], image->type);
+        }
         result.sizes[2 + axis] = grid->shape.sizes[1 + axis];
     }
-    value images = positions_along(c->graph, batch, 0, 3);
-    value y = s.mode == GRID_NEAREST
-                  ? ir_pick(read_taps(x, images, cross_axes(x, along).places), 2, 0)
-                  : sum_separate_taps(widened(x), along);
-    return ir_reshape(ir_transpose(ir_cast(y, x->type)), &result);
+    return ir_reshape(ir_cast(ir_sample(image, positions, NULL, &s), x->type), &result);
 }
 
 static value grid_sample(const call *c)
@@ -167,6 +98,15 @@ static value normalized_centres(const call *c, dim size, onr_type type)
     return ir_plus(ir_divide(doubled, ir_size_like(doubled, span)), -1);
 }
 
+/* What a column of theta [batch, coordinates, columns] adds to a row of the grid, as
+ * [batch, 1..., width * coordinates]. Without the merge, the innermost loops would be two or three
+ * elements long. `factors` is [width, 1]. */
+static value grid_row(value theta, int column, value factors, int rank)
+{
+    value terms = ir_multiply(ir_unsqueeze(ir_pick(theta, 2, column), axis_bit(1)), factors);
+    return ir_unsqueeze(flatten(terms, 1), axes_between(1, rank));
+}
+
 /* The first column of theta multiplies the coordinate of the last axis. */
 static value affine_grid(const call *c)
 {
@@ -182,14 +122,20 @@ static value affine_grid(const call *c)
                           shape_text(&theta->shape).characters, shape_text(&image).characters,
                           shape_text(&wanted).characters);
     }
-    theta = ir_unsqueeze(theta, axes_between(1, rank + 1));
-    value grid = ir_pick(theta, rank + 2, rank);
-    for (int axis = 0; axis < rank; axis++) {
+    value across = normalized_centres(c, image.sizes[1 + rank], theta->type);
+    across = ir_unsqueeze(across, axis_bit(1));
+    value ones = ir_full_like(across, 1);
+    value grid = ir_add(grid_row(theta, rank, ones, rank), grid_row(theta, 0, across, rank));
+    shape result = shape_from_dims(c->graph, 1, image.sizes);
+    for (int axis = 0; axis < rank - 1; axis++) {
         value centres = normalized_centres(c, image.sizes[2 + axis], theta->type);
-        value column = ir_pick(theta, rank + 2, rank - 1 - axis);
-        grid = ir_add(grid, ir_multiply(column, align_at_axis(centres, 1 + axis, rank + 2)));
+        grid = ir_add(grid, ir_multiply(grid_row(theta, rank - 1 - axis, ones, rank),
+                                        align_at_axis(centres, 1 + axis, rank + 1)));
+        shape_append(c->graph, &result, image.sizes[2 + axis]);
     }
-    return ir_cast(grid, input(c, 0)->type);
+    shape_append(c->graph, &result, image.sizes[1 + rank]);
+    shape_append(c->graph, &result, constant_size(c, rank));
+    return ir_reshape(ir_cast(grid, input(c, 0)->type), &result);
 }
 
 /* ---- DeformConv ---- */
@@ -204,7 +150,7 @@ typedef struct deformation {
 } deformation;
 
 /* The offsets or the mask, with `count` numbers for each element of each window, as
- * [images, windows, elements, count]. */
+ * [images, elements, count, windows]. */
 static value per_element(const deformation *d, value given, const char *what, int count)
 {
     dim numbers = dim_constant(given->graph->dims, count);
@@ -214,32 +160,25 @@ static value per_element(const deformation *d, value given, const char *what, in
         return graph_fail(given->graph, "%s must be %s, but is %s", what,
                           shape_text(&expected).characters, shape_text(&given->shape).characters);
     }
-    value split = reshaped(ir_widen(given), d->images, d->elements, numbers, d->windows);
-    return ir_permute(split, (const int64_t[]){0, 3, 1, 2});
+    return reshaped(ir_widen(given), d->images, d->elements, numbers, d->windows);
 }
 
-/* From [images, windows, elements] to [images, points]. */
-static value as_points(const deformation *d, value x)
-{
-    return reshaped(x, d->images, dim_multiply(d->windows, d->elements));
-}
-
-static void deform_taps(const call *c, const deformation *d, taps *along)
+/* Gives [images, channels of a group, elements * windows]. */
+static value sample_elements(const call *c, const deformation *d, value grouped)
 {
     value offsets = per_element(d, input(c, 2), "the offset", d->over.rank);
+    value positions[MAX_SPATIAL_RANK];
     for (int axis = 0; axis < d->over.rank; axis++) {
-        dim size = input(c, 0)->shape.sizes[2 + axis];
         value regular = window_coordinates(c->graph, &d->over, d->result.sizes + 2, axis);
-        value positions = ir_add(ir_cast(regular, offsets->type), ir_pick(offsets, 3, axis));
-        along[axis] = linear_taps(as_points(d, positions), size);
-        if (axis == 0 && input(c, 4)) {
-            value mask = as_points(d, per_element(d, input(c, 4), "the mask", 1));
-            along->weights = ir_multiply(along->weights, ir_unsqueeze(mask, axis_bit(2)));
-        }
+        value moved = ir_add(ir_cast(regular, offsets->type), ir_pick(offsets, 2, axis));
+        positions[axis] = ir_cast(flatten(moved, 1), grouped->type);
     }
+    value mask = input(c, 4) ? per_element(d, input(c, 4), "the mask", 1) : NULL;
+    return ir_sample(grouped, positions, mask ? ir_cast(flatten(mask, 1), grouped->type) : NULL,
+                     &(sampler){.mode = SAMPLE_LINEAR, .padding = PAD_WITH_ZEROS});
 }
 
-/* What each window sees, as [batch, channels * elements, windows]. */
+/* What each window sees, as [batch, channels, elements, windows]. */
 static value deformed_windows(const call *c, const deformation *d)
 {
     value x = ir_widen(input(c, 0));
@@ -253,15 +192,15 @@ static value deformed_windows(const call *c, const deformation *d)
             c->graph, "offset_group is %" PRId64 ", which does not divide the %" PRId64 " channels",
             d->groups->present, channels->present);
     }
-    taps along[MAX_SPATIAL_RANK];
-    deform_taps(c, d, along);
-    value seen = sum_separate_taps(ir_reshape(x, &grouped), along);
-    seen = reshaped(seen, d->images, d->windows, d->elements, grouped.sizes[1]);
-    return reshaped(ir_swap_axes(seen, 1, 3), batch, dim_multiply(channels, d->elements),
-                    d->windows);
+    value seen = sample_elements(c, d, ir_reshape(x, &grouped));
+    /* The groups are joined with the channels last, which is how the convolution wants them. */
+    seen = reshaped(seen, batch, d->groups, grouped.sizes[1], d->elements, d->windows);
+    seen = ir_permute(seen, (const int64_t[]){0, 3, 4, 1, 2});
+    seen = reshaped(seen, batch, d->elements, d->windows, channels);
+    return ir_permute(seen, (const int64_t[]){0, 3, 1, 2});
 }
 
-/* Once the windows are read, what is left is a convolution with a kernel of one element. */
+/* Once the windows are read, what is left is a convolution along the axis of their elements. */
 static value deformable_convolution(const call *c)
 {
     graph *g = c->graph;
@@ -278,9 +217,11 @@ static value deformable_convolution(const call *c)
     d.windows = shape_product(g, &d.result, 2, d.result.rank);
     d.elements = shape_product(g, &weight->shape, 2, weight->shape.rank);
     dim zero = constant_size(c, 0);
-    const window single = {1, d.over.groups, {1}, {1}, {1}, {zero}, {zero}};
-    value rows = ir_unsqueeze(flatten(ir_widen(weight), 1), axis_bit(2));
-    value y = ir_convolution(deformed_windows(c, &d), rows, &single);
+    const window column = {
+        2, d.over.groups, {dim_value(d.elements), 1}, {1, 1}, {1, 1}, {zero, zero}, {zero, zero}};
+    value columns = reshaped(ir_widen(weight), weight->shape.sizes[0], weight->shape.sizes[1],
+                             d.elements, g->dims->one);
+    value y = ir_convolution(deformed_windows(c, &d), columns, &column);
     if (input(c, 3) && !graph_has_failed(g)) {
         y = ir_add(y, per_channel(ir_widen(input(c, 3)), "the bias", y));
     }

@@ -8,7 +8,9 @@
 #include "graph/composites/linear_algebra.h"
 #include "graph/composites/quantized.h"
 #include "graph/composites/recurrent.h"
+#include "graph/composites/regions.h"
 #include "graph/composites/resampling.h"
+#include "graph/composites/windows.h"
 #include "graph/ops/fourier.h"
 #include "graph/ops/loop.h"
 #include "graph/ops/padding.h"
@@ -261,6 +263,7 @@ static void check_windows(void)
     check("convolution", ir_convolution(x, X(1, 6, 2, 2, 3), &over));
     check("max_pool", ir_max_pool(x, &over));
     check("sum_pool", ir_sum_pool(x, &over));
+    check("col2im", ir_col2im(X(0, 2, 12, 3, 3), &over, x->shape.sizes + 2));
 }
 
 static void check_resampling(void)
@@ -268,13 +271,22 @@ static void check_resampling(void)
     graph *g = open_variables();
     value counted = ir_iota(g, dim_constant(g->dims, 12));
     value places = ir_binary(OP_REMAINDER, ir_times(counted, 5), ir_scalar(counted, 3));
-    value weights = X(1, 6, 2);
-    check("chosen", ir_resample(X(0, 2, 3, 2), 1, places, NULL));
-    check("resample", ir_resample(X(0, 2, 3, 2), 1, ir_reshape(places, &weights->shape), weights));
-    const value pair[] = {X(1, 2, 3, 2), X(2, 2, 3, 2)};
-    places = ir_reshape(places, &pair[0]->shape);
-    check("sample",
-          ir_sample(X(0, 2, 3, 2, 2), (const value[]){places, ir_plus(places, -1)}, pair));
+    value x = X(0, 2, 3, 3);
+    const resampled_axis chosen = {1, ir_unsqueeze(places, axis_bit(0)), NULL};
+    check("chosen", ir_resample(x, 1, &chosen));
+    const resampled_axis axes[] = {{1, ir_reshape(places, &X(1, 2, 6)->shape), X(1, 2, 6)},
+                                   {2, ir_reshape(places, &X(2, 3, 4)->shape), X(2, 3, 4)}};
+    check("resample", ir_resample(x, 2, axes));
+    const value positions[] = {ir_plus(X(1, 2, 3), 0.5), X(2, 2, 3)};
+    value image = X(0, 2, 2, 3, 2);
+    check("linear", ir_sample(image, positions, X(3, 2, 3), &(sampler){.mode = SAMPLE_LINEAR}));
+    check("cubic",
+          ir_sample(image, positions, NULL, &(sampler){SAMPLE_CUBIC, PAD_BY_REFLECTION, true}));
+    dim two = dim_constant(g->dims, 2);
+    value first = ir_times(ir_unary(OP_ABS, X(1, 2, 2)), 0.25);
+    const regions r = {ir_iota(g, two), first, ir_full_like(first, 0.3), ir_full_like(first, 2)};
+    check("regions", ir_pool_regions(image, &r, REGION_MEAN_OF_SAMPLES, (const int64_t[]){2, 1}, 1,
+                                     (const dim[]){two, two, two}));
 }
 
 static void check_composites(void)

@@ -1,80 +1,20 @@
-/* Convolution of every kind, its gradients, and pooling. */
-#include <math.h>
-
-#include "graph/ops/window.h"
-#include "tests/kernels/gemm/cases.h"
-
-typedef struct window_case {
-    sizes input;
-    int64_t outputs;
-    int64_t groups;
-    int64_t kernel[3];
-    int64_t stride;
-    int64_t dilation;
-    int64_t pad_before;
-    int64_t pad_after;
-} window_case;
-
-static window window_for(const fixture *f, const window_case *c)
-{
-    window over = {.rank = c->input.rank - 2, .groups = c->groups};
-    for (int axis = 0; axis < over.rank; axis++) {
-        over.kernel[axis] = c->kernel[axis];
-        over.strides[axis] = c->stride;
-        over.dilations[axis] = c->dilation;
-        over.pads_before[axis] = dim_constant(f->dims, c->pad_before);
-        over.pads_after[axis] = dim_constant(f->dims, c->pad_after);
-    }
-    return over;
-}
+/* Convolution of every kind, and its gradients. */
+#include "tests/kernels/conv/windows.h"
 
 static const opcode convolution_ops[] = {OP_CONVOLUTION, OP_CONVOLUTION_INPUT_GRADIENT,
                                          OP_CONVOLUTION_WEIGHT_GRADIENT};
 
-/* The usual form has a constant weight and its channels innermost; the other has neither. */
-static value open_convolution(fixture *f, opcode op, const window_case *c, size_t number,
-                              bool is_usual)
-{
-    sizes weight = {c->input.rank, {c->outputs, c->input.of[1] / c->groups}};
-    sizes output = {c->input.rank, {c->input.of[0], c->outputs}};
-    int64_t taps = 1;
-    int64_t pixels = output.of[0];
-    for (int axis = 2; axis < weight.rank; axis++) {
-        weight.of[axis] = c->kernel[axis - 2];
-        const int64_t span = c->input.of[axis] + c->pad_before + c->pad_after - 1;
-        output.of[axis] = (span - (weight.of[axis] - 1) * c->dilation) / c->stride + 1;
-        taps *= weight.of[axis];
-        pixels *= output.of[axis];
-    }
-    const int64_t channels = op == OP_CONVOLUTION ? weight.of[1] : c->outputs / c->groups;
-    f->absolute =
-        fixture_for_depth(2 * (op == OP_CONVOLUTION_WEIGHT_GRADIENT ? pixels : taps * channels))
-            .absolute;
-    fixture_open(f, "operator %d, case %zu, usual %d", op - OP_CONVOLUTION, number, is_usual);
-    const window over = window_for(f, c);
-    value (*const image)(fixture *, sizes) = is_usual ? fixture_image : fixture_batched_input;
-    value first = image(f, op == OP_CONVOLUTION_INPUT_GRADIENT ? output : c->input);
-    if (op == OP_CONVOLUTION_WEIGHT_GRADIENT) {
-        return ir_convolution_weight_gradient(first, image(f, output), &over);
-    }
-    value second = is_usual ? fixture_weight(f, weight) : fixture_image(f, weight);
-    const shape input = shape_from_sizes(f->graph, c->input.rank, c->input.of);
-    return op == OP_CONVOLUTION
-               ? ir_convolution(first, second, &over)
-               : ir_convolution_input_gradient(first, second, &over, input.sizes + 2);
-}
-
 /* Checks each convolution and both of its gradients. The names are of the kernels for the first and
- * the last. */
+ * the last. A convolution that is not of the usual form may be planar. */
 static void check_convolutions(const window_case *cases, size_t count, const char *kernel_name,
                                const char *gradient_name)
 {
     const char *const names[] = {kernel_name, NULL, gradient_name};
     for (size_t op = 0; op < COUNT_OF(convolution_ops); op++) {
         for (size_t i = 0; i < 2 * count; i++) {
-            fixture f = {.expected_kernel = names[op]};
+            fixture f = {.expected_kernel = op == 0 && i % 2 == 0 ? NULL : names[op]};
             value y = open_convolution(&f, convolution_ops[op], &cases[i / 2], i / 2, i % 2);
-            fixture_check(&f, y);
+            fixture_check(&f, with_channels_last(y));
         }
     }
 }
@@ -84,26 +24,26 @@ static void check_epilogues(opcode op, const window_case *c, const char *kernel_
     for (int which = 0; which < EPILOGUE_COUNT; which++) {
         fixture f = {.expected_kernel = kernel_name};
         value y = open_convolution(&f, op, c, (size_t)which, true);
-        fixture_check(&f, add_epilogue(&f, y, 1, which));
+        fixture_check(&f, with_channels_last(add_epilogue(&f, y, 1, which)));
     }
 }
 
 TEST(tuned_convolution, windows_of_every_kind)
 {
     const window_case cases[] = {
-        {SIZES(1, 3, 23, 25), 17, 1, {7, 7}, 2, 1, 3, 3},
+        {SIZES(1, 3, 23, 25), 31, 1, {7, 7}, 2, 1, 3, 3},
         {SIZES(2, 3, 16, 24), 20, 1, {8, 8}, 8, 1, 0, 0},
         {SIZES(2, 19, 9, 11), 35, 1, {1, 1}, 1, 1, 0, 0},
         {SIZES(2, 19, 9, 11), 9, 1, {1, 1}, 2, 1, 0, 0},
         {SIZES(1, 5, 9, 8), 7, 1, {3, 2}, 1, 2, 2, 1},
         {SIZES(1, 130, 5, 4), 18, 1, {3, 3}, 2, 1, 1, 1},
         {SIZES(1, 400, 3, 4), 5, 1, {2, 3}, 1, 1, 0, 1},
-        {SIZES(1, 4, 12, 12), 6, 2, {9, 9}, 1, 1, 0, 0},
+        {SIZES(1, 4, 12, 12), 14, 2, {9, 9}, 1, 1, 0, 0},
         {SIZES(2, 12, 7, 6), 30, 3, {3, 3}, 1, 1, 1, 1},
         {SIZES(1, 4, 7, 6), 8, 4, {3, 3}, 1, 1, 1, 0},
         {SIZES(2, 10, 41), 13, 1, {3}, 2, 1, 1, 1},
         {SIZES(1, 3, 5, 6, 4), 5, 1, {2, 3, 2}, 1, 1, 1, 1},
-        {SIZES(1, 1, 1, 1), 1, 1, {3, 3}, 1, 1, 4, 1},
+        {SIZES(1, 1, 1, 1), 4, 1, {3, 3}, 1, 1, 4, 1},
         {SIZES(1, 0, 4, 4), 3, 1, {3, 3}, 1, 1, 1, 1},
         {SIZES(0, 2, 4, 4), 3, 1, {3, 3}, 2, 1, 1, 1},
         {SIZES(1, 2, 4, 4), 0, 1, {3, 3}, 2, 1, 1, 1},
@@ -120,14 +60,35 @@ TEST(tuned_convolution, epilogues)
                     "convolution");
 }
 
-TEST(tuned_convolution, an_enormous_pad_falls_back)
+TEST(tuned_convolution, enormous_pads_and_four_axes_become_matmuls)
 {
-    fixture f = {.expects_fallback = true};
     const int64_t far = 1000000;
-    value y = open_convolution(&f, OP_CONVOLUTION,
-                               &(window_case){SIZES(1, 2, 3, 3), 3, 1, {1, 1}, far, 1, far, far}, 0,
-                               true);
-    fixture_check(&f, y);
+    const window_case cases[] = {
+        {SIZES(1, 2, 3, 3), 3, 1, {2, 1}, far, 1, far, far},
+        {SIZES(2, 4, 3, 4, 5, 3), 6, 2, {2, 3, 2, 1}, 2, 1, 1, 0},
+        {SIZES(0, 2, 3, 3, 3, 3), 3, 1, {1, 2, 2, 1}, 1, 2, 0, 1},
+    };
+    check_convolutions(cases, COUNT_OF(cases), NULL, NULL);
+}
+
+TEST(tuned_convolution, other_types_become_matmuls)
+{
+    const onr_type types[] = {ONR_TYPE_FLOAT64, ONR_TYPE_INT32, ONR_TYPE_UINT8, ONR_TYPE_INT64};
+    const window_case c = {SIZES(2, 4, 7, 6), 6, 2, {3, 2}, 2, 1, 1, 0};
+    for (size_t i = 0; i < COUNT_OF(types) * COUNT_OF(convolution_ops); i++) {
+        const onr_type type = types[i / COUNT_OF(convolution_ops)];
+        fixture f = {.absolute = 1e-12};
+        fixture_open(&f, "%s, operator %zu", onr_type_name(type), i % COUNT_OF(convolution_ops));
+        const window over = window_for(&f, &c);
+        value x = fixture_typed_input(&f, type, c.input);
+        value weight = fixture_typed_input(&f, type, SIZES(6, 2, 3, 2));
+        value g = fixture_typed_input(&f, type, SIZES(2, 6, 3, 3));
+        const value results[] = {
+            ir_convolution(x, weight, &over),
+            ir_convolution_input_gradient(g, weight, &over, x->shape.sizes + 2),
+            ir_convolution_weight_gradient(x, g, &over)};
+        fixture_check(&f, results[i % COUNT_OF(results)]);
+    }
 }
 
 TEST(tuned_winograd, patches_blocks_and_borders)
@@ -188,7 +149,7 @@ TEST(tuned_depthwise, narrow_groups)
         fixture f = {.expected_kernel =
                          cases[i].outputs <= 4 * cases[i].groups ? "depthwise" : NULL};
         value y = open_convolution(&f, OP_CONVOLUTION, &cases[i], i, true);
-        fixture_check(&f, add_epilogue(&f, y, 1, (int)i));
+        fixture_check(&f, with_channels_last(add_epilogue(&f, y, 1, (int)i)));
     }
 }
 
@@ -314,49 +275,10 @@ TEST(tuned_convolution, reads_a_slice_of_channels)
 TEST(tuned_input_gradient, epilogues_with_and_without_strides)
 {
     const opcode op = OP_CONVOLUTION_INPUT_GRADIENT;
-    check_epilogues(op, &(window_case){SIZES(2, 6, 5, 7), 10, 2, {3, 3}, 1, 1, 1, 1},
+    check_epilogues(op, &(window_case){SIZES(2, 26, 5, 5), 10, 2, {3, 3}, 1, 1, 1, 1},
                     "convolution");
-    check_epilogues(op, &(window_case){SIZES(2, 6, 5, 7), 10, 2, {3, 3}, 2, 1, 1, 1},
+    check_epilogues(op, &(window_case){SIZES(2, 26, 5, 3), 10, 2, {3, 3}, 2, 1, 1, 1},
                     "input_gradient");
-    check_epilogues(op, &(window_case){SIZES(2, 9, 5, 7), 9, 9, {3, 3}, 2, 1, 1, 1}, "col2im");
+    check_epilogues(op, &(window_case){SIZES(2, 19, 5, 7), 19, 19, {3, 3}, 2, 1, 1, 1}, "col2im");
     check_epilogues(op, &(window_case){SIZES(1, 16, 7, 7), 17, 1, {3, 3}, 1, 1, 1, 1}, "winograd");
-}
-
-TEST(tuned_pool, windows_of_every_kind)
-{
-    const window_case cases[] = {
-        {SIZES(2, 70, 13, 15), 0, 1, {3, 3}, 2, 1, 1, 1},
-        {SIZES(1, 3, 9, 8), 0, 1, {2, 3}, 1, 2, 1, 1},
-        {SIZES(3, 17, 21), 0, 1, {4}, 3, 1, 0, 3},
-        {SIZES(1, 5, 4, 5, 6), 0, 1, {2, 2, 3}, 2, 1, 1, 0},
-        {SIZES(1, 9, 7, 7), 0, 1, {7, 7}, 1, 1, 0, 0},
-        {SIZES(1, 2, 2, 2), 0, 1, {2, 2}, 1, 1, 3, 3},
-    };
-    for (size_t i = 0; i < 4 * COUNT_OF(cases); i++) {
-        const window_case *c = &cases[i / 4];
-        fixture f = {.absolute = 1e-5, .expected_kernel = "pool"};
-        fixture_open(&f, "case %zu, form %zu", i / 4, i % 4);
-        const window over = window_for(&f, c);
-        value x = i & 2 ? fixture_image(&f, c->input) : fixture_batched_input(&f, c->input);
-        fixture_floats(&f)[1] = NAN;
-        fixture_floats(&f)[6] = -INFINITY;
-        fixture_check(&f, i & 1 ? ir_max_pool(x, &over) : ir_sum_pool(x, &over));
-    }
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        fixture f = {.absolute = 1e-5, .expected_kernel = "pool_gradient"};
-        fixture_open(&f, "gradient %zu", i);
-        const window over = window_for(&f, &cases[i]);
-        value x = fixture_image(&f, cases[i].input);
-        fixture_floats(&f)[1] = NAN;
-        /* Rounding makes ties, which the first must win. */
-        value y = ir_max_pool(ir_unary(OP_ROUND, x), &over);
-        sizes pooled = {.rank = y->shape.rank};
-        REQUIRE(shape_is_static(&y->shape, pooled.of));
-        const value operands[] = {operand(y, 0), fixture_input(&f, pooled)};
-        recipe gradient = y->is;
-        gradient.op = OP_MAX_POOL_GRADIENT;
-        gradient.operand_count = 2;
-        gradient.operands = operands;
-        fixture_check(&f, graph_intern(f.graph, &gradient));
-    }
 }

@@ -84,7 +84,7 @@ TEST(tuned_convolution, half_weights_in_each_kernel)
         int64_t channels, outputs, groups, side;
         bool has_nan; /* Which sends Winograd down its direct path. */
     } cases[] = {
-        {"convolution", 70, 67, 1, 1, false},   {"convolution", 40, 70, 2, 2, false},
+        {"convolution", 70, 67, 1, 1, false},   {"convolution", 80, 70, 2, 2, false},
         {"winograd", 19, 43, 1, 3, false},      {"winograd", 19, 43, 1, 3, true},
         {"depthwise", 170, 170, 170, 5, false},
     };

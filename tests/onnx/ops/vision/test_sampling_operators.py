@@ -15,6 +15,7 @@ from small_models import (
     integers,
     model,
     node,
+    outputs_of,
     save,
 )
 
@@ -264,6 +265,18 @@ def test_one_large_region_does_not_enlarge_the_others(onnxrun, tmp_path, pool):
         inputs |= {"rois": rois, "images": images}
         proto = one_node("RoiAlign", inputs, 21, mode=pool, output_height=2)
     assert_matches_onnxruntime(onnxrun, tmp_path, proto, inputs)
+
+
+@pytest.mark.parametrize(
+    "attributes", [{"sampling_ratio": 2}, {}, {"mode": "max"}], ids=["fixed", "adaptive", "max"]
+)
+def test_roi_align_takes_little_more_memory_than_its_result(onnxrun, tmp_path, attributes):
+    """The result is 12 MiB, and its taps would be 16 times that or more."""
+    inputs = regions(1000, floats(1, 64, 60, 60))
+    inputs["rois"] *= 6
+    proto = one_node("RoiAlign", inputs, 21, output_height=7, output_width=7, **attributes)
+    results = outputs_of(onnxrun, tmp_path, proto, inputs, "--memory-limit", "32", "--threads", "2")
+    np.testing.assert_allclose(results["y"], by_onnxruntime(proto, inputs)[0], atol=1e-4)
 
 
 def grid_of_size(n):

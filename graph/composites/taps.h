@@ -1,12 +1,19 @@
-/* Interpolation in images, for the operators that sample or resize them.
+/* Interpolation in images, spelled out in primitives, for the decompositions of the composites that
+ * sample them.
  *
  * A point is read as a weighted sum of a few elements, its taps. A tap that lies outside the image
  * has the *place* (index) -1, and reads a zero rather than some element with no weight, which could
  * be an infinity. The channels come last, so that one index moves all of them. */
-#ifndef ONNX_OPS_VISION_TAPS_H
-#define ONNX_OPS_VISION_TAPS_H
+#ifndef GRAPH_COMPOSITES_TAPS_H
+#define GRAPH_COMPOSITES_TAPS_H
 
-#include "onnx/trace/call.h"
+#include "graph/build.h"
+
+enum {
+    /* The kernels number an image's pixels in 32 bits, with room to spare. The builders decompose a
+     * node whose image has more. */
+    MOST_PLACES = 1 << 27
+};
 
 /* Both are [points..., taps]. */
 typedef struct taps {
@@ -14,7 +21,10 @@ typedef struct taps {
     value weights; /* NULL if the elements are just gathered. */
 } taps;
 
-/* As clamp(), but with a derivative of zero at the bounds. */
+/* Whether there are too many of these for the kernels. It may record a guard. */
+bool exceeds_most_places(dim count);
+
+/* x between two bounds, with a derivative of zero at them. A NaN stays. */
 value clamp_with_flat_bounds(value x, value low, value high);
 
 /* Keys's cubic kernel, at a distance of zero or more. */
@@ -34,18 +44,14 @@ taps linear_taps(value positions, dim size);
  * Their points broadcast together. `outer` may be all NULL, for no axes. */
 taps cross_taps(taps outer, taps inner, dim size);
 
+/* x with its axes from `first` on merged into one. */
+value merge_axes_from(value x, int first);
+
 /* From x [images, channels, space...] to [points..., taps, channels]. `images` broadcasts against
  * the places, and says which image each is in. */
 value read_taps(value x, value images, value places);
 
-/* The same, summed by the weights to [points..., channels]. */
-value sum_taps(value x, value images, taps at);
-
-/* The same, for taps [images, points, taps] along each spatial axis that have yet to be crossed.
- * Each point lies in its own image. */
-value sum_separate_taps(value x, const taps *along);
-
-/* Those taps, crossed. */
-taps cross_axes(value x, const taps *along);
+/* The same times the weights, and reduced by `op` to [points..., channels]. */
+value reduce_taps(opcode op, value x, value images, taps at);
 
 #endif

@@ -1,6 +1,9 @@
-#include "onnx/ops/vision/taps.h"
+#include "graph/composites/taps.h"
 
-#include "graph/composites/resampling.h"
+bool exceeds_most_places(dim count)
+{
+    return dim_less(dim_constant(count->table, MOST_PLACES), count);
+}
 
 value clamp_with_flat_bounds(value x, value low, value high)
 {
@@ -48,16 +51,19 @@ taps linear_taps(value positions, dim size)
                            ir_subtract(ir_scalar(fraction, 1), fraction))};
 }
 
-static value merge_last_axes(value x)
+value merge_axes_from(value x, int first)
 {
     if (graph_has_failed(x->graph)) {
         return x;
     }
-    shape merged = x->shape;
-    merged.rank--;
-    merged.sizes[merged.rank - 1] =
-        shape_product(x->graph, &x->shape, merged.rank - 1, x->shape.rank);
+    shape merged = shape_from_dims(x->graph, first, x->shape.sizes);
+    shape_append(x->graph, &merged, shape_product(x->graph, &x->shape, first, x->shape.rank));
     return ir_reshape(x, &merged);
+}
+
+static value merge_last_axes(value x)
+{
+    return merge_axes_from(x, x->shape.rank - 2);
 }
 
 static value as_columns(value x)
@@ -91,8 +97,7 @@ value read_taps(value x, value images, value places)
     if (graph_has_failed(g)) {
         return &g->invalid;
     }
-    dim area = shape_product(g, &x->shape, 2, x->shape.rank);
-    value rows = ir_transpose(reshaped(x, x->shape.sizes[0], x->shape.sizes[1], area));
+    value rows = ir_transpose(merge_axes_from(x, 2));
     dim zero = dim_constant(g->dims, 0);
     const dim before[] = {zero, zero, zero};
     const dim after[] = {zero, g->dims->one, zero};
@@ -100,32 +105,12 @@ value read_taps(value x, value images, value places)
     return ir_gather(ir_pad(rows, before, after, ir_scalar(x, 0)), 0, 2, indices);
 }
 
-value sum_taps(value x, value images, taps at)
+value reduce_taps(opcode op, value x, value images, taps at)
 {
-    value read = read_taps(x, images, at.places);
-    return merge_last_axes(ir_matmul(as_rows(ir_cast(at.weights, x->type)), read));
-}
-
-taps cross_axes(value x, const taps *along)
-{
-    taps at = {0};
-    for (int axis = 2; axis < x->shape.rank; axis++) {
-        at = cross_taps(at, along[axis - 2], x->shape.sizes[axis]);
-    }
-    return at;
-}
-
-value sum_separate_taps(value x, const taps *along)
-{
+    value terms = ir_multiply(read_taps(x, images, at.places), as_columns(at.weights));
     if (graph_has_failed(x->graph)) {
-        return &x->graph->invalid;
+        return terms;
     }
-    if (x->shape.rank != 4) {
-        value images = positions_along(x->graph, x->shape.sizes[0], 0, 3);
-        return sum_taps(x, images, cross_axes(x, along));
-    }
-    const value places[] = {along[0].places, along[1].places};
-    const value weights[] = {ir_cast(along[0].weights, x->type),
-                             ir_cast(along[1].weights, x->type)};
-    return ir_sample(ir_permute(x, (const int64_t[]){0, 2, 3, 1}), places, weights);
+    const axis_set axis = axis_bit(terms->shape.rank - 2);
+    return ir_squeeze(ir_reduce(op, terms, axis), axis);
 }
