@@ -110,7 +110,8 @@ typedef enum opcode {
     OP_SOFTMAX,         /* x. Integers: axis. */
     OP_LOG_SOFTMAX,     /* x. Integers: axis. */
     OP_PAD_FROM_INSIDE, /* x. Integers: a pad_mode. Sizes: as for OP_PAD. */
-    OP_RESAMPLE,        /* See graph/composites/resampling.h, for the next too. */
+    OP_TRIANGLE, /* x [..., m, n], int64 scalar diagonal. Integers: whether it is the upper. */
+    OP_RESAMPLE, /* See graph/composites/resampling.h, for the next too. */
     OP_SAMPLE,
     OP_POOL_REGIONS, /* See graph/composites/regions.h. */
     OP_LAYER_NORM,   /* x [..., n], scale [n], bias [n]. Doubles: epsilon. */

@@ -26,6 +26,7 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_BROADCAST] = &broadcast_rules,
     [OP_RESHAPE] = &reshape_rules,
     [OP_PAD] = &pad_rules,
+    [OP_TRIANGLE] = &triangle_rules,
     [OP_PAD_FROM_INSIDE] = &pad_from_inside_rules,
     [OP_CONCAT] = &concat_rules,
     [OP_GATHER] = &gather_rules,

@@ -37,7 +37,7 @@ extern const rules container_rules, parameter_rules, body_rules, loop_rules;
 extern const rules permute_rules, slice_rules, broadcast_rules, reshape_rules;
 extern const rules pad_rules, concat_rules, gather_rules, scatter_add_rules, scatter_replace_rules;
 extern const rules scatter_multiply_rules, scatter_minimum_rules, scatter_maximum_rules;
-extern const rules check_labels_rules, pad_from_inside_rules;
+extern const rules check_labels_rules, pad_from_inside_rules, triangle_rules;
 extern const rules reduce_sum_rules, reduce_mean_rules, reduce_product_rules;
 extern const rules reduce_minimum_rules, reduce_maximum_rules, arg_minimum_rules, arg_maximum_rules;
 extern const rules sorted_order_rules, fourier_rules, host_call_rules;

@@ -44,6 +44,7 @@ kernels_sources = \
 	kernels/data/scatter.c \
 	kernels/data/sort.c \
 	kernels/data/sort.h \
+	kernels/data/triangle.c \
 	kernels/families.c \
 	kernels/families.h \
 	kernels/gemm/bf16/bf16.h \

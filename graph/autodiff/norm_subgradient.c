@@ -51,6 +51,7 @@ static requirement requirement_of(opcode op)
         [OP_SQRT] = FIRST_OPERAND,
         [OP_GATHER] = FIRST_OPERAND,
         [OP_PAD_FROM_INSIDE] = FIRST_OPERAND,
+        [OP_TRIANGLE] = FIRST_OPERAND,
         [OP_RELAY] = FIRST_OPERAND,
         [OP_SUM_POOL] = FIRST_OPERAND,
         [OP_MAX_POOL] = FIRST_OPERAND,

@@ -86,13 +86,19 @@ value ir_scatter(opcode op, value x, value updates, int axis, int count, const v
 value ir_coordinates(value positions, const shape *s)
 {
     graph *g = positions->graph;
-    dim strides[MAX_RANK];
-    for (int axis = 0; axis < s->rank; axis++) {
-        strides[axis] = shape_product(g, s, axis + 1, s->rank);
+    value rest = ir_unsqueeze(positions, axis_bit(0));
+    if (s->rank == 0) {
+        return ir_slice(rest, 0, dim_constant(g->dims, 0), dim_constant(g->dims, 0), 1);
     }
-    value stride_column = ir_unsqueeze(ir_sizes(g, s->rank, strides), axis_bit(1));
-    value size_column = ir_unsqueeze(ir_sizes(g, s->rank, s->sizes), axis_bit(1));
-    return ir_binary(OP_REMAINDER, ir_divide(positions, stride_column), size_column);
+    value rows[MAX_RANK];
+    for (int axis = s->rank - 1; axis > 0; axis--) {
+        value size = ir_size(g, s->sizes[axis]);
+        value quotient = ir_divide(rest, size);
+        rows[axis] = ir_subtract(rest, ir_multiply(quotient, size));
+        rest = quotient;
+    }
+    rows[0] = rest;
+    return s->rank == 1 ? rest : ir_concat(s->rank, rows, 0);
 }
 
 /* ---- Rules ---- */

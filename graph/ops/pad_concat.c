@@ -32,6 +32,13 @@ static value pad_vjp(value n, int index, value g)
 const rules pad_rules = {
     .name = "pad", .infer = infer_pad, .sizes_label = "pads", .jvp = linear_jvp, .vjp = pad_vjp};
 
+/* It decides on the sign, so that a pad that does not crop leaves no slice, which would cost a
+ * copy. */
+static dim added_by(dim pad)
+{
+    return dim_is_negative(pad) ? dim_constant(pad->table, 0) : pad;
+}
+
 value ir_pad(value x, const dim *before, const dim *after, value filler)
 {
     graph *g = x->graph;
@@ -40,8 +47,8 @@ value ir_pad(value x, const dim *before, const dim *after, value filler)
     dim pads[2 * MAX_RANK];
     bool adds_any = false;
     for (int axis = 0; axis < rank; axis++) {
-        pads[axis] = dim_maximum(before[axis], zero);
-        pads[rank + axis] = dim_maximum(after[axis], zero);
+        pads[axis] = added_by(before[axis]);
+        pads[rank + axis] = added_by(after[axis]);
         adds_any |= pads[axis] != zero || pads[rank + axis] != zero;
     }
     const value operands[] = {x, ir_reshape(filler, &g->invalid.shape)};
@@ -58,17 +65,20 @@ value ir_pad(value x, const dim *before, const dim *after, value filler)
     return padded;
 }
 
-value ir_delay(value x, int axis, double first)
+value ir_shift(value x, int axis, int64_t distance, double filler)
 {
-    dim zero = dim_constant(x->graph->dims, 0);
     dim before[MAX_RANK];
     dim after[MAX_RANK];
     for (int i = 0; i < MAX_RANK; i++) {
-        before[i] = i == axis ? x->graph->dims->one : zero;
-        after[i] = zero;
+        before[i] = dim_constant(x->graph->dims, i == axis ? distance : 0);
+        after[i] = dim_times(before[i], -1);
     }
-    return ir_slice(ir_pad(x, before, after, ir_scalar(x, first)), axis, zero, x->shape.sizes[axis],
-                    1);
+    return ir_pad(x, before, after, ir_scalar(x, filler));
+}
+
+value ir_delay(value x, int axis, double first)
+{
+    return ir_shift(x, axis, 1, first);
 }
 
 /* ---- Padding from inside ---- */
@@ -125,11 +135,12 @@ value ir_pad_from_inside(value x, pad_mode mode, const dim *before, const dim *a
     bool adds_any = false;
     bool has_elements = true;
     for (int axis = 0; axis < rank; axis++) {
-        dim cropped = dim_add(dim_minimum(before[axis], zero), dim_minimum(after[axis], zero));
-        dim size = dim_add(x->shape.sizes[axis], cropped);
-        x = ir_slice(x, axis, dim_times(dim_minimum(before[axis], zero), -1), size, 1);
-        pads[axis] = dim_maximum(before[axis], zero);
-        pads[rank + axis] = dim_maximum(after[axis], zero);
+        pads[axis] = added_by(before[axis]);
+        pads[rank + axis] = added_by(after[axis]);
+        dim start = dim_subtract(pads[axis], before[axis]);
+        dim cropped = dim_add(start, dim_subtract(pads[rank + axis], after[axis]));
+        dim size = dim_subtract(x->shape.sizes[axis], cropped);
+        x = ir_slice(x, axis, start, size, 1);
         if (pads[axis] != zero || pads[rank + axis] != zero) {
             adds_any = true;
             has_elements &= !dim_is(size, 0);
@@ -146,6 +157,41 @@ value ir_pad_from_inside(value x, pad_mode mode, const dim *before, const dim *a
                                        .integers = &(int64_t){mode},
                                        .size_count = 2 * rank,
                                        .sizes = pads});
+}
+
+/* ---- Triangles ---- */
+
+static value decompose_triangle(value n)
+{
+    value x = operand(n, 0);
+    value k = operand(n, 1);
+    const dim *sizes = x->shape.sizes + x->shape.rank - 2;
+    value diagonals = ir_subtract(ir_iota(n->graph, sizes[1]),
+                                  ir_unsqueeze(ir_iota(n->graph, sizes[0]), axis_bit(1)));
+    value is_kept = n->is.integers[0] ? ir_binary(OP_LESS_OR_EQUAL, k, diagonals)
+                                      : ir_binary(OP_LESS_OR_EQUAL, diagonals, k);
+    return only_where(is_kept, x);
+}
+
+static value triangle_vjp(value n, int index, value g)
+{
+    (void)index;
+    return ir_triangle(g, operand(n, 1), n->is.integers[0]);
+}
+
+const rules triangle_rules = {.name = "triangle",
+                              .decompose = decompose_triangle,
+                              .integers_label = "is_upper",
+                              .jvp = linear_jvp,
+                              .vjp = triangle_vjp};
+
+value ir_triangle(value x, value diagonal, bool is_upper)
+{
+    return ir_node(x->graph, &(recipe){.op = OP_TRIANGLE,
+                                       .operand_count = 2,
+                                       .operands = (value[]){x, diagonal},
+                                       .integer_count = 1,
+                                       .integers = &(int64_t){is_upper}});
 }
 
 /* ---- Concat ---- */

@@ -45,6 +45,7 @@ static value compute_in_words(value x)
 const family data_families[] = {
     {OP_PAD, lower_pad, .takes_any_type = true},
     {OP_PAD_FROM_INSIDE, lower_pad, .takes_any_type = true},
+    {OP_TRIANGLE, lower_triangle, has_blank_zero, .takes_any_type = true},
     {OP_CONCAT, lower_concat, .takes_any_type = true},
     INDEXING(OP_GATHER, lower_gather),
     INDEXING(OP_SCATTER_REPLACE, lower_scatter),

@@ -53,7 +53,7 @@ ALWAYS_INLINE void move_blocks(move m, const void *job)
     for (int64_t position = 0; position < b.positions; position++) {
         char *target = b.target + position * b.target_step;
         const char *source = b.source + position * b.source_step;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (int64_t i = 0; i < count; i++) {
             if (m.unit == 0) {
                 __builtin_prefetch(source +
@@ -101,7 +101,7 @@ static void gather_items(void *argument, int64_t first, int64_t end, int worker)
         b.positions = smaller(g->item_length, g->outer.length - position);
         b.target = g->result + (line * g->outer.length + position) * b.target_step +
                    tile.first * g->block_size;
-        b.source = (char *)g->lookups.indexed->data + position * b.source_step +
+        b.source = (char *)g->lookups.indexed->data + tile.base + position * b.source_step +
                    lattice_offset(&g->outer.loops, line) * g->element_size;
         if (g->block.loops.rank == 0 && g->block.stride == 1) {
             run_moves(move_blocks, g->block_size, &b);

@@ -26,27 +26,29 @@ void lookups_open(lookups *all, const simd *isa, const kernel_call *call, const 
     const int64_t most = smaller(TILE_LOOKUPS, divide_up(TILE_ELEMENTS, block_elements));
     all->tile_columns = smaller(all->columns, most);
     all->tile_rows = smaller(all->rows, most / all->tile_columns);
-    all->tile_count = loop_nest_count(&all->outer) * divide_up(all->rows, all->tile_rows) *
-                      divide_up(all->columns, all->tile_columns);
+    all->tiles_down = divide_up(all->rows, all->tile_rows);
+    all->tiles_across = divide_up(all->columns, all->tile_columns);
+    all->tile_count = loop_nest_count(&all->outer) * all->tiles_down * all->tiles_across;
     atomic_init(&all->has_fault, false);
 }
 
 bool lookups_locate(lookups *all, int64_t index, lookup_tile *tile)
 {
-    const int64_t across = divide_up(all->columns, all->tile_columns);
-    const int64_t down = divide_up(all->rows, all->tile_rows);
-    const int64_t column = index % across * all->tile_columns;
-    const int64_t row = index / across % down * all->tile_rows;
-    const int64_t outer = index / across / down;
-    offset_job job = {tile->offsets, .rows = smaller(all->tile_rows, all->rows - row),
-                      .columns = smaller(all->tile_columns, all->columns - column)};
+    const int64_t band = index / all->tiles_across;
+    const int64_t column = index % all->tiles_across * all->tile_columns;
+    const int64_t row = band % all->tiles_down * all->tile_rows;
+    const int64_t outer = band / all->tiles_down;
+    const int64_t rows = smaller(all->tile_rows, all->rows - row);
+    const int64_t columns = smaller(all->tile_columns, all->columns - column);
     tile->first = (outer * all->rows + row) * all->columns + column;
-    tile->count = job.rows * job.columns;
+    tile->count = rows * columns;
+    tile->base = 0;
     memset(tile->offsets, 0, (size_t)tile->count * sizeof *tile->offsets);
     for (int i = 0; i < all->index_count; i++) {
         const view *indices = &all->indices[i];
         const int axis = (int)all->node->is.integers[0] + i;
-        job.index_size = (int64_t)onr_type_size(indices->type);
+        offset_job job = {tile->offsets, rows, columns,
+                          .index_size = (int64_t)onr_type_size(indices->type)};
         job.row_stride = indices->strides[all->row_axis];
         job.column_stride = indices->strides[all->column_axis];
         const int64_t start = loop_nest_offset(&all->outer, indices, outer) + row * job.row_stride +
@@ -54,6 +56,10 @@ bool lookups_locate(lookups *all, int64_t index, lookup_tile *tile)
         job.indices = (const char *)indices->data + start * job.index_size;
         job.limit = all->indexed->shape[axis];
         job.stride = all->indexed->strides[axis] * (int64_t)onr_type_size(all->indexed->type);
+        if (job.column_stride == 0 && (rows == 1 || job.row_stride == 0)) {
+            job.offsets = &tile->base;
+            job.rows = job.columns = 1;
+        }
         if (!all->isa->data->add_offsets(&job)) {
             atomic_store(&all->has_fault, true);
             return false;

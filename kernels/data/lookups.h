@@ -5,13 +5,14 @@
 #ifndef KERNELS_DATA_LOOKUPS_H
 #define KERNELS_DATA_LOOKUPS_H
 
+#include <stdalign.h>
 #include <stdatomic.h>
 
 #include "kernels/loop_nest.h"
 #include "kernels/simd.h"
 
 enum {
-    TILE_LOOKUPS = 512
+    TILE_LOOKUPS = 1024
 };
 
 typedef struct lookups {
@@ -30,6 +31,8 @@ typedef struct lookups {
     int64_t columns;
     int64_t tile_rows;
     int64_t tile_columns;
+    int64_t tiles_down;
+    int64_t tiles_across;
     int64_t tile_count;
 
     atomic_bool has_fault;
@@ -38,7 +41,8 @@ typedef struct lookups {
 typedef struct lookup_tile {
     int64_t first;
     int64_t count;
-    int64_t offsets[TILE_LOOKUPS]; /* In bytes. */
+    int64_t base; /* What the indices that do not vary in it add to each offset. */
+    alignas(64) int64_t offsets[TILE_LOOKUPS]; /* In bytes. */
 } lookup_tile;
 
 /* The call's views from `first_index` on are the indices, and are not empty. Each lookup moves a

@@ -13,9 +13,13 @@ group_lowering lower_scatter;
 group_lowering lower_check_labels;
 group_lowering lower_ordering;
 group_lowering lower_scan;
+group_lowering lower_triangle;
 group_lowering lower_random;
 
 bool sorts_bools(value x);
+
+/* Whether the zero of its type is all zero bits. */
+bool has_blank_zero(value x);
 
 /* Gathers and scatters whose indices are cast from int32, which the kernels read as they are. */
 bool has_widened_indices(value x);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "kernels/data/copy.h"
 #include "kernels/data/lowerings.h"
 #include "kernels/data/sort.h"
 #include "kernels/loop_nest.h"
@@ -15,6 +16,7 @@ enum {
     BAND_COLUMNS = 512,
     /* Fewer are better transposed. */
     FEWEST_COLUMNS = 16,
+    LONGEST_TRANSPOSED = 12,
     /* The columns whose minima bound a line's least keys are a multiple of the first. There are up
      * to the second even for few keys, if the line is long. */
     GROUP_MULTIPLE = 16,
@@ -83,6 +85,26 @@ static void find_in_lines(void *argument, int64_t first, int64_t end, int worker
                 o->loops->find_in_lines(&job);
             }
         }
+    }
+}
+
+/* Short lines are transposed, so that each has a lane and not a vector to itself. */
+static void find_in_short_lines(void *argument, int64_t first, int64_t end, int worker)
+{
+    (void)worker;
+    const kernel_call *call = argument;
+    const bound_ordering *o = call->state;
+    alignas(64) char keys[BLOCK_KEYS * sizeof(int64_t)];
+    alignas(64) char transposed[BLOCK_KEYS * sizeof(int64_t)];
+    for (int64_t line = first * o->lines; line < end * o->lines; line += o->lines) {
+        const int64_t lines = smaller(o->lines, o->outer - line);
+        int64_t *winners = (int64_t *)call->views->data + line;
+        load_keys(call, keys, line * o->count, lines * o->count);
+        copy_matrix((size_t)o->key_size, o->count, lines, (matrix){transposed, lines, 1},
+                    (matrix){keys, 1, o->count});
+        memset(winners, 0, (size_t)lines * sizeof *winners);
+        o->loops->find_in_columns(&(winner_job){transposed + lines * o->key_size, transposed,
+                                                winners, o->count - 1, lines, 1, o->last_wins});
     }
 }
 
@@ -253,7 +275,8 @@ static onr_status run_ordering(const kernel_call *call)
         run_ranges(call->workers, items, o->lines * (2 * o->count + 64 * o->wanted), sort_lines,
                    argument);
     } else if (o->inner == 1) {
-        run_ranges(call->workers, items, o->lines * (o->count + 16), find_in_lines, argument);
+        run_ranges(call->workers, items, o->lines * (o->count + 16),
+                   o->count <= LONGEST_TRANSPOSED ? find_in_short_lines : find_in_lines, argument);
     } else {
         run_ranges(call->workers, o->outer * divide_up(o->inner, BAND_COLUMNS),
                    o->count * smaller(o->inner, BAND_COLUMNS), find_in_columns, argument);

@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "graph/build.h"
-#include "kernels/data/loops.h"
+#include "kernels/data/copy.h"
 #include "kernels/data/lowerings.h"
 #include "kernels/loop_nest.h"
 #include "kernels/pointwise/loops.h"
@@ -20,6 +20,7 @@ enum {
     /* Rows that are read side by side: no more streams than the hardware prefetches. */
     STRIP_ROWS = 8,
     BAND_COLUMNS = 1024,
+    LONGEST_TRANSPOSED = 8,
     /* Many narrow rows are read as fewer rows of up to this width, which fill their vectors. */
     FOLDED_BYTES = 256,
     FEWEST_FOLDED_ROWS = 16
@@ -130,11 +131,24 @@ static size_t bind_reduction(const kernel_call *call)
     return 2 * bound->partial_bytes;
 }
 
+/* Many short lines are transposed, so that each has a lane and not a vector to itself. */
+static void combine_lines(const pass *p, const strip *whole, int64_t count)
+{
+    if (whole->rows == 0 || whole->rows > LONGEST_TRANSPOSED || count < 2 * LONGEST_TRANSPOSED) {
+        p->combine->lines(whole->output, whole->input, count, whole->rows);
+        return;
+    }
+    alignas(64) char transposed[CHUNK_ELEMENTS * sizeof(double)];
+    copy_matrix(onr_type_size(p->type), whole->rows, count, (matrix){transposed, count, 1},
+                (matrix){(char *)whole->input, 1, whole->rows});
+    p->combine->columns(&(strip){whole->output, transposed, whole->rows, count, count, false});
+}
+
 /* Reduces [blocks, rows, columns] to a dense [blocks, columns]. */
 static void combine_blocks(const pass *p, const strip *whole, int64_t blocks)
 {
     if (p->inner == 1) {
-        p->combine->lines(whole->output, whole->input, blocks, whole->rows);
+        combine_lines(p, whole, blocks);
         return;
     }
     const int64_t size = (int64_t)onr_type_size(p->type);

@@ -122,7 +122,7 @@ static void apply_wide_blocks(const scatter_job *s, const batch *b, int64_t shar
     for (int64_t i = 0; i < b->tile->count; i++) {
         const int64_t offset = b->tile->offsets[i];
         const char *update = b->updates + i * s->block_size;
-        if (offset < share * span || offset >= (share + 1) * span) {
+        if (b->tile->base + offset < share * span || b->tile->base + offset >= (share + 1) * span) {
             continue;
         }
         if (s->combine) {
@@ -147,10 +147,10 @@ static void scatter_items(void *argument, int64_t first, int64_t end, int worker
             }
             for (int64_t outer = start; outer < smaller(s->outer, start + s->item_length);
                  outer++) {
-                const batch b = {(char *)s->lookups.indexed->data + outer * s->outer_step,
-                                 s->updates +
-                                     (outer * s->lookups.count + tile.first) * s->block_size,
-                                 &tile, s->block};
+                const batch b = {
+                    (char *)s->lookups.indexed->data + outer * s->outer_step + tile.base,
+                    s->updates + (outer * s->lookups.count + tile.first) * s->block_size, &tile,
+                    s->block};
                 if (has_wide_blocks(s)) {
                     apply_wide_blocks(s, &b, index % s->shares);
                 } else if (s->combine) {

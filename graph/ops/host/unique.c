@@ -37,10 +37,13 @@ static void write_keys(onr_type type, const char *elements, int64_t count, int64
         }
         return;
     }
-    for (int64_t i = 0; i < count; i++) {
-        double number = 0;
-        load_doubles(type, elements + (size_t)i * onr_type_size(type), 1, 1, &number);
-        keys[i] = key_of_double(number);
+    double numbers[256];
+    for (int64_t done = 0; done < count; done += COUNT_OF(numbers)) {
+        const int64_t length = smaller(count - done, COUNT_OF(numbers));
+        load_doubles(type, elements + (size_t)done * onr_type_size(type), 1, length, numbers);
+        for (int64_t i = 0; i < length; i++) {
+            keys[done + i] = key_of_double(numbers[i]);
+        }
     }
 }
 
@@ -89,77 +92,117 @@ static int compare_rows(const row_set *rows, int64_t first, int64_t second)
     return order;
 }
 
-/* ---- Sorting them ---- */
+/* ---- Finding the equal ones ---- */
 
-/* Joins the two sorted runs of this length that begin at `start`. */
-static void merge_runs(const row_set *rows, const int64_t *from, int64_t *to, int64_t start,
-                       int64_t length)
+static uint64_t hash_of_row(uint64_t hash, const row_set *rows, int64_t row)
 {
-    const int64_t middle = smaller(start + length, rows->count);
-    const int64_t end = smaller(middle + length, rows->count);
+    if (rows->keys) {
+        return hash_bytes(hash, rows->keys + row * rows->width,
+                          (size_t)rows->width * sizeof *rows->keys);
+    }
+    for (int64_t i = row * rows->width; i < (row + 1) * rows->width; i++) {
+        hash = hash_bytes(hash, rows->strings[i].bytes, rows->strings[i].size);
+    }
+    return hash;
+}
+
+/* The result, as it is filled. */
+typedef struct grouping {
+    int64_t count;
+    int64_t *firsts;
+    int64_t *sizes;
+    int64_t *of_each_row;
+} grouping;
+
+/* Numbers the groups in the order of their first rows, through a hash table with linear probing. A
+ * slot holds 1 + the number of a group, and at least half are free. Its address seeds the hash,
+ * so that no input can be made to collide. */
+static bool group_rows(const host_call *call, const row_set *rows, grouping *groups)
+{
+    const int bits = 65 - __builtin_clzll((uint64_t)rows->count | 1);
+    const size_t capacity = (size_t)1 << bits;
+    int64_t *slots = host_allocate(call, capacity, sizeof *slots);
+    if (!slots) {
+        return false;
+    }
+    memset(slots, 0, capacity * sizeof *slots);
+    for (int64_t row = 0; row < rows->count; row++) {
+        size_t slot = (size_t)hash_of_row((uintptr_t)slots, rows, row) & (capacity - 1);
+        while (slots[slot] && compare_rows(rows, groups->firsts[slots[slot] - 1], row) != 0) {
+            slot = (slot + 1) & (capacity - 1);
+        }
+        if (!slots[slot]) {
+            groups->firsts[groups->count] = row;
+            slots[slot] = ++groups->count;
+        }
+        groups->of_each_row[row] = slots[slot] - 1;
+        groups->sizes[slots[slot] - 1]++;
+    }
+    return true;
+}
+
+/* ---- Sorting the groups ---- */
+
+/* Joins the two sorted runs of this length that begin at `start`, of `count` rows in all. */
+static void merge_runs(const row_set *rows, const int64_t *from, int64_t *to, int64_t count,
+                       int64_t start, int64_t length)
+{
+    const int64_t middle = smaller(start + length, count);
+    const int64_t end = smaller(middle + length, count);
     int64_t left = start;
     int64_t right = middle;
     for (int64_t i = start; i < end; i++) {
         const bool takes_left =
             right == end || (left < middle && compare_rows(rows, from[left], from[right]) <= 0);
-        to[i] = takes_left ? from[left++] : from[right++];
+        to[i] = from[takes_left ? left : right];
+        left += takes_left;
+        right += !takes_left;
     }
 }
 
-/* Returns the one of the two lists that ends with the order. Equal rows keep theirs. */
-static int64_t *sort_rows(const row_set *rows, int64_t *order, int64_t *spare)
+static void sort_rows(const row_set *rows, int64_t *list, int64_t *spare, int64_t count)
 {
-    for (int64_t i = 0; i < rows->count; i++) {
-        order[i] = i;
-    }
-    for (int64_t length = 1; length < rows->count; length *= 2) {
-        for (int64_t start = 0; start < rows->count; start += 2 * length) {
-            merge_runs(rows, order, spare, start, length);
+    int64_t *from = list;
+    for (int64_t length = 1; length < count; length *= 2) {
+        int64_t *to = from == list ? spare : list;
+        for (int64_t start = 0; start < count; start += 2 * length) {
+            merge_runs(rows, from, to, count, start, length);
         }
-        int64_t *merged = spare;
-        spare = order;
-        order = merged;
+        from = to;
     }
-    return order;
+    memmove(list, from, (size_t)count * sizeof *list);
 }
 
-/* ---- Grouping them ---- */
-
-/* Sets, for each row, the first row that equals it. */
-static void find_leaders(const row_set *rows, const int64_t *order, int64_t *leaders)
+static bool sort_groups(const host_call *call, const row_set *rows, const grouping *groups)
 {
-    for (int64_t i = 0; i < rows->count; i++) {
-        const bool repeats = i > 0 && compare_rows(rows, order[i - 1], order[i]) == 0;
-        leaders[order[i]] = repeats ? leaders[order[i - 1]] : order[i];
+    int64_t *ranks = host_allocate(call, (size_t)groups->count, sizeof *ranks);
+    if (!ranks) {
+        return false;
     }
+    sort_rows(rows, groups->firsts, ranks, groups->count);
+    for (int64_t rank = 0; rank < groups->count; rank++) {
+        ranks[groups->of_each_row[groups->firsts[rank]]] = rank;
+        groups->sizes[rank] = 0;
+    }
+    for (int64_t row = 0; row < rows->count; row++) {
+        groups->of_each_row[row] = ranks[groups->of_each_row[row]];
+        groups->sizes[groups->of_each_row[row]]++;
+    }
+    return true;
 }
 
 static onr_status find_groups(const host_call *call)
 {
+    const int64_t room = call->operands->shape[0];
+    int64_t *result = memset(call->result->data, 0, tensor_bytes(call->result));
+    grouping groups = {0, result + 1 + GROUP_FIRST_ROWS * room, result + 1 + GROUP_SIZES * room,
+                       result + 1 + GROUP_OF_EACH_ROW * room};
     row_set rows;
-    const bool has_rows = read_rows(call, &rows);
-    int64_t *lists = host_allocate(call, (size_t)rows.count, 3 * sizeof *lists);
-    if (!has_rows || !lists) {
+    if (!read_rows(call, &rows) || !group_rows(call, &rows, &groups) ||
+        (call->integers[0] && !sort_groups(call, &rows, &groups))) {
         return fail_memory();
     }
-    const int64_t *order = sort_rows(&rows, lists, lists + rows.count);
-    int64_t *leaders = lists + 2 * rows.count;
-    find_leaders(&rows, order, leaders);
-
-    int64_t *result = memset(call->result->data, 0, tensor_bytes(call->result));
-    int64_t *firsts = result + 1 + GROUP_FIRST_ROWS * rows.count;
-    int64_t *groups = result + 1 + GROUP_OF_EACH_ROW * rows.count;
-    int64_t *counts = result + 1 + GROUP_SIZES * rows.count;
-    /* In either order, a leader comes before the rest of its group. */
-    for (int64_t i = 0; i < rows.count; i++) {
-        const int64_t row = call->integers[0] ? order[i] : i;
-        if (leaders[row] == row) {
-            groups[row] = result[0]++;
-            firsts[groups[row]] = row;
-        }
-        groups[row] = groups[leaders[row]];
-        counts[groups[row]]++;
-    }
+    result[0] = groups.count;
     return ONR_OK;
 }
 

@@ -1,6 +1,7 @@
 /* Operators that pick or set elements by their position. */
 #include "graph/ops/host/complex.h"
 #include "graph/ops/host/scatter.h"
+#include "graph/ops/padding.h"
 #include "onnx/trace/call.h"
 
 static value gather(const call *c)
@@ -96,11 +97,12 @@ static value scatter_nd(const call *c)
 static value triangle(const call *c)
 {
     value x = input(c, 0);
-    value diagonals = diagonal_numbers(x);
-    value k = input(c, 1) ? as_indices(as_scalar(input(c, 1))) : ir_scalar(diagonals, 0);
-    value is_kept = flag_attribute(c, "upper", true) ? ir_binary(OP_LESS_OR_EQUAL, k, diagonals)
-                                                     : ir_binary(OP_LESS_OR_EQUAL, diagonals, k);
-    return ir_where(is_kept, x, ir_scalar(x, 0));
+    if (!require_rank(x, "the input", 2, MAX_RANK)) {
+        return &c->graph->invalid;
+    }
+    value k =
+        input(c, 1) ? as_indices(as_scalar(input(c, 1))) : ir_integer(c->graph, ONR_TYPE_INT64, 0);
+    return ir_triangle(x, k, flag_attribute(c, "upper", true));
 }
 
 const operator_row indexing_operators[] = {

@@ -190,6 +190,28 @@ static value repeat_axis(value x, int axis, dim times)
     return ir_reshape(ir_broadcast(rows, &repeated), &result);
 }
 
+/* One broadcast, with an axis for each repeat, is one copy. Past the highest rank it is one each.
+ */
+static value repeat_axes(value x, const dim *repeats)
+{
+    const int rank = x->shape.rank;
+    shape repeated = {0};
+    shape result = x->shape;
+    axis_set added = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        dim times = repeats[axis];
+        if (dim_is_negative(times) || repeated.rank + rank - axis >= MAX_RANK) {
+            x = repeat_axis(x, axis, times);
+        } else if (!dim_is_always(times, 1)) {
+            added |= axis_bit(repeated.rank);
+            shape_append(x->graph, &repeated, times);
+        }
+        shape_append(x->graph, &repeated, x->shape.sizes[axis]);
+        result.sizes[axis] = dim_multiply(result.sizes[axis], times);
+    }
+    return ir_reshape(ir_broadcast(ir_unsqueeze(x, added), &repeated), &result);
+}
+
 /* Before opset 6 it took one count and its axis, in the input's own type. */
 static value tile(const call *c)
 {
@@ -207,10 +229,7 @@ static value tile(const call *c)
     if (!exact_sizes_argument(c, "repeats", 1, rank, repeats)) {
         return &c->graph->invalid;
     }
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        x = repeat_axis(x, axis, repeats[axis]);
-    }
-    return x;
+    return repeat_axes(x, repeats);
 }
 
 static bool has_channels_outermost(const call *c)

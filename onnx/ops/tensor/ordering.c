@@ -2,6 +2,7 @@
  * NonZero, Compress, Unique). */
 #include "graph/ops/host/complex.h"
 #include "graph/ops/host/unique.h"
+#include "graph/ops/padding.h"
 #include "onnx/trace/call.h"
 #include "runtime/trace/trace.h"
 
@@ -10,11 +11,10 @@ static value cumulative(const call *c)
     value x = input(c, 0);
     int axis = ir_axis(c->graph, dim_value(size_of_scalar(c, input(c, 1))), x->shape.rank);
     bool is_reversed = flag_attribute(c, "reverse", false);
-    x = is_reversed ? ir_flip(x, axis) : x;
     if (flag_attribute(c, "exclusive", false)) {
-        x = ir_delay(x, axis, c->row->op == OP_CUMULATIVE_PRODUCT);
+        x = ir_shift(x, axis, is_reversed ? -1 : 1, c->row->op == OP_CUMULATIVE_PRODUCT);
     }
-    value y = ir_cumulative(c->row->op, x, axis);
+    value y = ir_cumulative(c->row->op, is_reversed ? ir_flip(x, axis) : x, axis);
     return is_reversed ? ir_flip(y, axis) : y;
 }
 

@@ -189,6 +189,7 @@ static void check_movement(void)
     check("pad", ir_pad(x, (dim[]){one, minus_one, two}, (dim[]){minus_one, two, one}, X(1, 1)));
     check("reflection", ir_pad_from_inside(x, PAD_REFLECT, (dim[]){one, minus_one, two},
                                            (dim[]){minus_one, two, one}));
+    check("triangle", ir_triangle(x, ir_size(g, one), true));
     check("concat", ir_concat(4, (value[]){x, X(1, 2, 1, 5), ir_full_like(x, 1), x}, 1));
     check("mark", ir_variable(x));
     check("relay", ir_relay(x, &x->shape));

@@ -108,6 +108,18 @@ TEST(tuned_movement, pad_in_every_mode_and_past_the_size)
     }
 }
 
+TEST(tuned_movement, triangles_at_any_diagonal)
+{
+    static const int64_t diagonals[] = {INT64_MIN, -70, -3, 0, 2, 90, INT64_MAX};
+    for (size_t i = 0; i < 4 * COUNT_OF(diagonals); i++) {
+        fixture f = {.expected_kernel = "triangle"};
+        fixture_open(&f, "case %zu", i);
+        value x = fixture_typed_input(&f, types[i % COUNT_OF(types)], SIZES(7, 70, 90));
+        value diagonal = ir_integer(f.graph, ONR_TYPE_INT64, diagonals[i / 4]);
+        fixture_check(&f, ir_triangle(i % 3 ? x : ir_transpose(x), diagonal, i % 2));
+    }
+}
+
 TEST(tuned_movement, concat_joins_parts_of_any_layout)
 {
     for (int axis = 0; axis < 4; axis++) {
