@@ -40,6 +40,22 @@ static bool body_values_open(const repetition *r, body_values *p)
     return true;
 }
 
+static void trace_with_invariants(const body_values *p, value counter)
+{
+    const repetition *r = p->of;
+    value *given = call_allocate(r->call, (size_t)r->body->input_count, sizeof(value));
+    for (int i = 0; given && i < r->body->input_count; i++) {
+        const ptrdiff_t carried = p->inputs + i - p->carried;
+        value invariant =
+            carried >= 0 && carried < r->carried_count ? r->invariants[carried] : NULL;
+        given[i] = invariant ? trace_import(r->call->trace, invariant) : p->inputs[i];
+    }
+    trace_iteration(r->call, r->body, counter, given, p->outputs);
+    for (int i = 0; i < r->carried_count; i++) {
+        p->next[i] = r->invariants[i] ? p->carried[i] : p->next[i];
+    }
+}
+
 /* Traces the body once, and returns whether to continue, as a scalar. */
 static value trace_body_once(const body_values *p, value counter)
 {
@@ -49,7 +65,7 @@ static value trace_body_once(const body_values *p, value counter)
         p->inputs[0] = ir_raise_rank(counter, r->body->ports[0].rank == 1);
         p->inputs[1] = r->truth;
     }
-    trace_iteration(r->call, r->body, counter, p->inputs, p->outputs);
+    trace_with_invariants(p, counter);
     for (int i = 0; i < r->body->output_count; i++) {
         bool is_stacked = p->outputs + i >= p->yields;
         if (!p->outputs[i] || (is_stacked && is_container(p->outputs[i]))) {
@@ -223,6 +239,10 @@ static void call_body(const repetition *r, value *results)
     value *stacks = results + r->carried_count;
     for (int i = 0; i < r->carried_count; i++) {
         results[i] = r->initial[i];
+        if (r->invariants[i]) {
+            r->invariants[i] = ir_compact_sequence(r->invariants[i]);
+            trace_keep(c->trace, r->invariants[i]);
+        }
     }
     for (int i = 0; i < r->stack_count; i++) {
         stacks[i] = ir_container(c->graph, ONR_TYPE_SEQUENCE, 0, NULL);
@@ -446,28 +466,69 @@ static void skip(const body_values *p, value *results)
     }
 }
 
-void repeat(const repetition *r, value *results)
+/* ---- Choosing ---- */
+
+/* Whether the body gives a carried value back as it is. */
+static bool passes_on(const repetition *r, int carried)
 {
-    const call *c = r->call;
-    body_values p;
-    for (int i = 0; i < r->carried_count + r->stack_count; i++) {
-        results[i] = &c->graph->invalid;
+    const onnx_graph *body = r->body;
+    const int is_loop = r->truth != NULL;
+    int slot = body->outputs[is_loop + carried];
+    for (int i = body->node_count - 1; i >= 0; i--) {
+        const onnx_node *n = &body->nodes[i];
+        if (n->output_count == 1 && n->outputs[0] == slot && is_operator(n, "Identity")) {
+            slot = n->reads[0];
+        }
     }
-    if (!body_values_open(r, &p)) {
+    return slot == body->first_slot + 2 * is_loop + carried;
+}
+
+/* Some exporters carry all that a body reads, weights included. The body is given each such value
+ * from outside, and a dummy integer is carried in its place. */
+static bool find_invariants(repetition *r)
+{
+    value *initial = call_allocate(r->call, (size_t)r->carried_count, sizeof(value));
+    r->invariants = call_allocate(r->call, (size_t)r->carried_count, sizeof(value));
+    for (int i = 0; initial && r->invariants && i < r->carried_count; i++) {
+        r->invariants[i] = passes_on(r, i) ? r->initial[i] : NULL;
+        initial[i] =
+            r->invariants[i] ? ir_integer(r->call->graph, ONR_TYPE_INT64, 0) : r->initial[i];
+    }
+    r->initial = initial;
+    return !graph_has_failed(r->call->graph);
+}
+
+static void trace_all_iterations(const body_values *p, value *results)
+{
+    const call *c = p->of->call;
+    if (dim_is(p->of->count, 0)) {
+        skip(p, results);
         return;
     }
-    if (dim_is(r->count, 0)) {
-        skip(&p, results);
-        return;
-    }
-    build_loop_node(&p, results);
+    build_loop_node(p, results);
     /* Inside an open loop the bailout propagates, so that the outermost loop gives way first. */
     if (is_in_open_loop(c) || !trace_clear_bailout(c->trace)) {
         return;
     }
     if (can_call_subroutine(c)) {
-        call_body(r, results);
+        call_body(p->of, results);
     } else {
-        unroll(&p, results);
+        unroll(p, results);
+    }
+}
+
+void repeat(const repetition *wanted, value *results)
+{
+    repetition r = *wanted;
+    body_values p;
+    for (int i = 0; i < r.carried_count + r.stack_count; i++) {
+        results[i] = &r.call->graph->invalid;
+    }
+    if (!body_values_open(&r, &p) || !find_invariants(&r)) {
+        return;
+    }
+    trace_all_iterations(&p, results);
+    for (int i = 0; i < r.carried_count; i++) {
+        results[i] = r.invariants[i] ? wanted->initial[i] : results[i];
     }
 }

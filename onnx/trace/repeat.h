@@ -29,9 +29,10 @@ typedef struct repetition {
     const value *initial;
     const value *scanned; /* Each has `count` rows. */
     const bool *is_whole; /* NULL, or which of those the body takes as they are instead. */
+    value *invariants;    /* For repeat() itself: each carried value that never changes, or NULL. */
 } repetition;
 
 /* Sets the final carried values and then the stacks. It checks the body's inputs and outputs. */
-void repeat(const repetition *r, value *results);
+void repeat(const repetition *wanted, value *results);
 
 #endif

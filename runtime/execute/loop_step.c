@@ -236,10 +236,13 @@ static onr_status iterate(const loop_run *c, bool *continues)
 static onr_status run(const kernel_call *call)
 {
     loop_run c = {call, call->parameters, *body_of(call), .count = call->sizes[0]};
-    binding_locate_own_buffers(c.body, call->scratch);
     bool continues = true;
     onr_status status = c.form->has_guard ? read_condition(&c, &continues) : ONR_OK;
-    status = status == ONR_OK && !continues ? clear_stacks(&c) : status;
+    if (continues) {
+        binding_locate_own_buffers(c.body, call->scratch);
+    } else if (status == ONR_OK) {
+        status = clear_stacks(&c);
+    }
     for (; status == ONR_OK && continues && c.done < c.count; c.done++) {
         status = iterate(&c, &continues);
     }

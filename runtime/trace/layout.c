@@ -30,6 +30,7 @@ static onr_status part_of(const onr_tensor *whole, int64_t start, int rank, cons
     onr_status status = tensor_within(whole->storage, data, whole->type, rank, sizes, part);
     if (status == ONR_OK) {
         (*part)->device = whole->device;
+        (*part)->is_writable = true;
     }
     return status;
 }

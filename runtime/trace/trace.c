@@ -245,9 +245,12 @@ static onr_status fill_segment(trace *t, segment *made)
     }
     made->first_output_slot = t->next_slot;
     for (size_t i = 0; i < t->outputs.count; i++) {
-        node_state now = state_of(t, t->outputs.items[i]);
-        now.slot = (int)++t->next_slot;
-        set_state(t, t->outputs.items[i], now);
+        value x = t->outputs.items[i];
+        t->next_slot++;
+        /* An update leaves nothing in its slot, and a later segment may need it done again. */
+        if (x->is.op != OP_UPDATE) {
+            set_state(t, x, (node_state){(int)t->next_slot, state_of(t, x).first_symbol});
+        }
     }
     return status;
 }

@@ -47,3 +47,34 @@ def test_every_operator_survives_the_failure_of_each_allocation(replay, seeds):
         if len(nodes := onnx.load(path).graph.node) == 1:
             by_operator.setdefault(nodes[0].op_type, path)
     assert len(replay("oom", list(by_operator.values()))) > 180
+
+
+SUBROUTINES = {
+    "growing": """y, rows = Loop (five, "", x) <body = b (int64 i, bool going, float[] h)
+        => (bool go_on, float[] next, float[] row) {
+            go_on = Identity (going) next = Concat <axis = 0> (h, x) row = ReduceSum (next)
+        }> z = Neg (rows)""",
+    "ragged": """items = SequenceConstruct (x)
+        all = Loop (five, "", items) <body = b (int64 i, bool going, seq(float[]) s)
+            => (bool go_on, seq(float[]) next) {
+                go_on = Identity (going) last = SequenceAt (s, i) more = Concat <axis = 0> (last, x)
+                next = SequenceInsert (s, more)
+            }>
+        y = ConcatFromSequence <axis = 0> (all) z = Identity (all)""",
+    "branches": " ".join(
+        f"""{result}_sum = ReduceSum ({given}) {result}_is = IsNaN ({result}_sum)
+        {result} = If ({result}_is) <then_branch = t () => (float[] a) {{ a = Neg ({given}) }},
+            else_branch = e () => (float[] b) {{ b = Tile ({given}, many) }}>"""
+        for given, result in ("xw", "wy", "yz")
+    ),
+}
+
+
+def test_subroutines_survive_the_failure_of_each_allocation(replay, tmp_path):
+    for name, nodes in SUBROUTINES.items():
+        text = f"""<ir_version: 10, opset_import: ["" : 21]>
+            g (float[3] x) => (y, z) <int64 five = {{5}}, int64[1] many = {{24}}> {{ {nodes} }}"""
+        onnx.save(onnx.parser.parse_model(text), tmp_path / f"{name}.onnx")
+    paths = sorted(tmp_path.iterdir())
+    assert [status for status, _ in replay("model", paths).values()] == [0] * len(paths)
+    assert len(replay("oom", paths)) == len(paths)

@@ -71,6 +71,13 @@ LOOPS = {
         extra="tail = Gather (other, back) again = Gather (next, back) out = Sum (tail, again, f)",
         after="y = Concat <axis = 0> (last, stack)",
     ),
+    "append_in_two_segments": looping(
+        "top",
+        f"""{APPEND} recent = Gather (next, back) big = Greater (recent, half) where = NonZero (big)
+        number = Size (where) f = Cast <to = 1> (number)""",
+        extra="again = Gather (next, back) out = Add (again, f)",
+        after="y = Concat <axis = 0> (last, stack)",
+    ),
     "decoder": looping(
         "cache",
         ATTEND,

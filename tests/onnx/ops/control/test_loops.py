@@ -78,6 +78,28 @@ STEPPED = {
 LOOPS = WHOLE | STEPPED
 
 
+def choosing(number, x):
+    return f"""k{number} = Constant <value_int = {number}> () c{number} = Gather (x, k{number})
+        p{number} = Less (c{number}, half) v{number} = If (p{number}) <
+            then_branch = t () => (float[] a) {{ a = Mul ({x}, w) }},
+            else_branch = e () => (float[] b) {{ b = Sin ({x}) }}>"""
+
+
+# Only the first of several Ifs is followed, and the rows of a split become a ragged sequence.
+BESIDE_LOOPS = {
+    "branches": f"{choosing(0, 'x')} {choosing(1, 'v0')} {choosing(2, 'v1')} y = Exp (v2)",
+    "ragged": """both = Einsum <equation = "i,j->ij"> (x, w) columns = SplitToSequence <axis = 1> (both)
+        wide = Sin (both) more = SequenceInsert (columns, wide, one) fewer = SequenceErase (more)
+        joined = ConcatFromSequence <axis = 1> (fewer) item = SequenceAt (more, one)
+        y = MatMul (item, joined)""",
+}
+DIFFERENTIATED = LOOPS | {
+    name: parsed(f"""g (int64 count, float[N] x, float[N] w) => (float[] y)
+        <int64 one = {{1}}, float half = {{0.5}}> {{ {nodes} }}""")
+    for name, nodes in BESIDE_LOOPS.items()
+}
+
+
 def feeds(count, size=3):
     """Small weights keep rounding errors from growing with each iteration."""
     return {"count": np.array(count), "x": floats(size), "w": np.tanh(floats(size, seed=1)) / 2}
@@ -87,10 +109,12 @@ def runs_of(proto, *cases):
     return [(given, by_onnxruntime(proto, given)) for given in (feeds(*case) for case in cases)]
 
 
-@pytest.mark.parametrize("name", LOOPS)
+@pytest.mark.parametrize("name", DIFFERENTIATED)
 def test_results_are_those_of_onnxruntime_at_any_count_and_size(onnxrun, tmp_path, name):
-    proto = LOOPS[name]
-    assert_gives(onnxrun, tmp_path, proto, *runs_of(proto, (5, 3), (1, 3), (8, 4), (2, 2), (5, 3)))
+    proto = DIFFERENTIATED[name]
+    smallest = 2 if name in LOOPS else 3
+    cases = (5, 3), (1, 3), (8, 4), (2, smallest), (5, 3)
+    assert_gives(onnxrun, tmp_path, proto, *runs_of(proto, *cases))
 
 
 @pytest.mark.parametrize("name", WHOLE)
@@ -117,15 +141,33 @@ def test_no_iteration_leaves_the_carried_value_and_an_empty_stack(onnxrun, tmp_p
     assert len(found["ys"]) == 0
 
 
-@pytest.mark.parametrize("name", LOOPS)
+@pytest.mark.parametrize("name", DIFFERENTIATED)
 def test_both_derivatives_agree_with_finite_differences(onnxrun, tmp_path, name):
     flags = []
     for input_name, array in feeds(4).items():
         np.save(tmp_path / f"{input_name}.npy", array)
         flags += ["-i", f"{input_name}={tmp_path / input_name}.npy"]
-    result = onnxrun("gradcheck", save(tmp_path, LOOPS[name]), "--mode", "full", "--json", *flags)
+    result = onnxrun(
+        "gradcheck", save(tmp_path, DIFFERENTIATED[name]), "--mode", "full", "--json", *flags
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     assert json.loads(result.stdout)["resolved"] > 0
+
+
+def test_what_a_body_only_passes_on_is_read_from_outside(onnxrun, tmp_path):
+    """So a carried sequence, or the shape of a Reshape, does not keep the loop from being one node."""
+    proto = parsed("""g (int64 count, float[N] x, float[N] w) => (float[] y, float[] z) {
+        items = SequenceConstruct (x, w) sizes = Shape (x) two = Constant <value_int = 2> ()
+        y, same, unused = Loop (count, "", x, items, sizes) <body = b (int64 i, bool going, float[] h,
+            seq(float[]) s, int64[1] n) => (bool go_on, float[] next, seq(float[]) t, int64[1] m) {
+                go_on = Identity (going) t = Identity (s) m = Identity (n)
+                parity = Mod (i, two) item = SequenceAt (s, parity)
+                shaped = Reshape (h, n) next = Add (shaped, item)
+            }>
+        z = ConcatFromSequence <axis = 0> (same)
+    }""")
+    stats = assert_gives(onnxrun, tmp_path, proto, *runs_of(proto, (5, 3), (9, 4)))
+    assert (stats["traces"], stats["compiles"]) == (1, 1)
 
 
 COUNTING = parsed("""g (int64 count, float[64] x) => (float[64] y) <float step = {0.25}> {
