@@ -189,6 +189,22 @@ static value gather_quantized(const qdq_fusion *fusion, value n)
     return ir_dequantize(quantized, scale, gathered(n, parts[2]));
 }
 
+/* A global average pool sums the bytes, and dequantizes only the sums. */
+static value average_quantized(const qdq_fusion *fusion, value n)
+{
+    (void)fusion;
+    if (n->is.op != OP_REDUCE_MEAN || !is_per_tensor_conversion(operand(n, 0), OP_DEQUANTIZE)) {
+        return NULL;
+    }
+    const value *parts = operand(n, 0)->is.operands;
+    const axis_set axes = (axis_set)n->is.integers[0];
+    value x = parts[0];
+    value sums = ir_reduce(OP_REDUCE_SUM, ir_cast(x, n->type), axes);
+    value count = ir_size_like(sums, element_count_along(x, axes));
+    value steps = ir_subtract(sums, ir_multiply(count, ir_cast(parts[2], n->type)));
+    return ir_multiply(ir_divide(steps, count), parts[1]);
+}
+
 /* The quantized source of x, if `like` would quantize x with the same parameters. Otherwise
  * NULL. */
 static value quantized_source(value x, value like)
@@ -384,7 +400,7 @@ static value apply_rules(const qdq_fusion *fusion, value n)
     static value (*const rewrites[])(const qdq_fusion *, value) = {
         quantize_unsigned, dequantize_unsigned, sink_flip,           sink_dequantization,
         gather_quantized,  multiply_quantized,  cancel_quantization, concatenate_quantized,
-        absorb_cast,       absorb_vector,       absorb_quantize};
+        absorb_cast,       absorb_vector,       absorb_quantize,     average_quantized};
     if (is_quantized_composite(n) && !fusion->keeps(fusion->argument, n)) {
         value kept = multiply_unsigned(fusion, n);
         /* Decomposed now, and not with the other composites, so that its constant parts are

@@ -9,6 +9,7 @@ const family gemm_families[] = {
     {OP_MATMUL, .accepts = is_narrow_matmul, .takes_any_type = true,
      .expand = expand_narrow_matmul},
     {OP_MATMUL, lower_matmul, .takes_any_type = true, .takes_epilogue = true},
+    {OP_BLOCK_DEQUANTIZE, lower_block_dequantize, .accepts = accepts_block_dequantize},
     {OP_BLOCK_MATMUL, lower_block_matmul, accepts_block_matmul, .takes_epilogue = true},
     {OP_INTEGER_MATMUL, lower_integer_matmul, accepts_int8_matmul, .takes_epilogue = true,
      .takes_any_type = true},

@@ -17,6 +17,8 @@
 enum {
     /* So few queries would not repay packing the keys and values. */
     MAX_DECODE_QUERIES = 4,
+    /* Blocks that end on a round number let a causal mask hide whole groups of keys. */
+    QUERY_GROUP = 16,
     TASKS_PER_THREAD = 4,
     MIN_PARALLEL_WORK = 1 << 18
 };
@@ -184,12 +186,12 @@ static void attend(void *argument, int64_t index, int worker)
     const kernel_call *call = argument;
     const attention *a = call->state;
     const panel_form form = gemm_panels(a->isa);
-    const int64_t tiles = divide_up(a->queries, TILE_ROWS);
+    const int64_t groups = divide_up(a->queries, QUERY_GROUP);
     const int64_t part = index % a->query_blocks;
     query_block b = {call, a, workspace_of(call, worker), index / a->query_blocks,
-                     .first_query = tiles * part / a->query_blocks * TILE_ROWS};
+                     .first_query = groups * part / a->query_blocks * QUERY_GROUP};
     b.queries =
-        smaller(a->queries, tiles * (part + 1) / a->query_blocks * TILE_ROWS) - b.first_query;
+        smaller(a->queries, groups * (part + 1) / a->query_blocks * QUERY_GROUP) - b.first_query;
     b.keys = b.space->rest;
     b.values = b.keys + panels_size(form, a->depth, a->keys);
     b.sums = b.values + panels_size(form, a->keys, a->width);

@@ -1,5 +1,4 @@
 /* Which nodes the kernels of this folder take. */
-#include "kernels/gemm/block_quantized/block_quantized.h"
 #include "kernels/nn/lowerings.h"
 
 const family nn_families[] = {
@@ -11,6 +10,5 @@ const family nn_families[] = {
     {OP_ROTARY, lower_rotary, .converts_operand = true},
     {OP_LINEAR_ATTENTION, .lower = lower_linear_attention},
     {OP_RECURRENT, .lower = lower_recurrent},
-    {OP_BLOCK_DEQUANTIZE, .lower = lower_block_dequantize, .accepts = accepts_block_dequantize},
     {0},
 };

@@ -13,7 +13,9 @@ INLINE vector look_up(const float *levels, vector_bits codes)
                             (vector)(codes << 28));
 #elif defined(ISA_NEON)
     const vector_bits bytes = (codes & (CODEBOOK_LEVELS - 1)) * 0x04040404U + 0x03020100U;
-    return (vector)vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)levels), (uint8x16_t)bytes);
+    uint8x16x4_t entries;
+    memcpy(&entries, levels, sizeof entries);
+    return (vector)vqtbl4q_u8(entries, (uint8x16_t)bytes);
 #else
     codes &= CODEBOOK_LEVELS - 1;
     return (vector){levels[codes[0]], levels[codes[1]], levels[codes[2]], levels[codes[3]]};

@@ -12,7 +12,7 @@
 
 enum {
     /* The sums of a tile must fit the registers. */
-    TILE_HEIGHT = DIGITS > 1 ? BLOCK_TILE_ROWS / 2 : BLOCK_TILE_ROWS
+    TILE_HEIGHT = DIGITS > 1 ? PANEL_VECTORS / 2 : BLOCK_TILE_ROWS
 };
 
 typedef struct block_tile {

@@ -26,28 +26,30 @@ INLINE vector highest_in_row(const float *input, int64_t count)
     return all;
 }
 
-/* Of `vectors` vectors, or of `count` floats if those are fewer. */
+/* Returns the sum of some whole vectors of terms, which it stores unless the output is NULL. */
 INLINE vector exponentiate(float *output, const float *input, int64_t first, int vectors,
-                           int64_t count, float highest)
+                           float highest)
 {
     vector terms[CHAINS];
     UNROLLED
     for (int i = 0; i < vectors; i++) {
-        terms[i] = vector_exp_negative(load_some(input + first + i * LANES, count) - highest);
+        terms[i] = vector_exp_negative(load(input + first + i * LANES) - highest);
     }
-    vector sum = keep_some(terms[0], count, 0);
+    vector sum = terms[0];
     UNROLLED
     for (int i = 0; i < vectors; i++) {
         sum = i > 0 ? sum + terms[i] : sum;
         if (output) {
-            store_some(output + first + i * LANES, terms[i], count);
+            store(output + first + i * LANES, terms[i]);
         }
     }
     return sum;
 }
 
-/* Sums exp(input - highest), and stores the terms unless the output is NULL. */
-INLINE vector sum_exponentials(float *output, const float *input, int64_t count, float highest)
+/* Sums exp(input - highest) in each lane, and stores the whole vectors of terms unless the output
+ * is NULL. The rest are left in `tail`, since loading what a masked store wrote would stall. */
+INLINE vector sum_exponentials(float *output, const float *input, int64_t count, float highest,
+                               vector *tail)
 {
     vector total = splat(0);
     int64_t i = 0;
@@ -55,14 +57,27 @@ INLINE vector sum_exponentials(float *output, const float *input, int64_t count,
         const int64_t end = smaller(count, i + PIECE_TERMS * LANES);
         vector sum = splat(0);
         for (; i + CHAINS * LANES <= end; i += CHAINS * LANES) {
-            sum += exponentiate(output, input, i, CHAINS, LANES, highest);
+            sum += exponentiate(output, input, i, CHAINS, highest);
         }
         total += sum;
     }
-    for (; i < count; i += LANES) {
-        total += exponentiate(output, input, i, 1, count - i, highest);
+    for (; i + LANES <= count; i += LANES) {
+        total += exponentiate(output, input, i, 1, highest);
     }
-    return total;
+    *tail = splat(0);
+    if (i < count) {
+        *tail =
+            keep_some(vector_exp_negative(load_some(input + i, count - i) - highest), count - i, 0);
+    }
+    return total + *tail;
+}
+
+INLINE void store_tail(float *row, int64_t count, vector tail)
+{
+    const int64_t left = count & (LANES - 1);
+    if (left > 0) {
+        store_some(row + count - left, tail, left);
+    }
 }
 
 /* (input - first - second) * factor */
@@ -89,6 +104,7 @@ INLINE void softmax_batch(const lines_job *job, int64_t first, int64_t rows, boo
     const float *input = job->input + first * job->stride;
     float *output = job->output + first * job->stride;
     vector partial[LANES];
+    vector tails[LANES];
     for (int64_t row = 0; row < rows; row++) {
         partial[row] = highest_in_row(input + row * job->stride, job->length);
     }
@@ -96,16 +112,19 @@ INLINE void softmax_batch(const lines_job *job, int64_t first, int64_t rows, boo
     for (int64_t row = 0; row < rows; row++) {
         const int64_t place = row * job->stride;
         partial[row] = sum_exponentials(takes_log ? NULL : output + place, input + place,
-                                        job->length, highest[row]);
+                                        job->length, highest[row], &tails[row]);
     }
     const vector totals = FOR_ISA(sum_each)(partial, rows);
     const vector last = takes_log ? vector_log(totals) : 1 / totals;
-    for (int64_t row = 0; row < rows; row++) {
+    /* Backward, since a row's masked store spans the start of the next, and would stall its load.
+     */
+    for (int64_t row = rows - 1; row >= 0; row--) {
         const int64_t place = row * job->stride;
         if (takes_log) {
             shift_and_scale(output + place, input + place, job->length, highest[row], last[row], 1);
         } else {
-            shift_and_scale(output + place, output + place, job->length, 0, 0, last[row]);
+            shift_and_scale(output + place, output + place, job->length & -LANES, 0, 0, last[row]);
+            store_tail(output + place, job->length, tails[row] * last[row]);
         }
     }
 }
@@ -234,7 +253,9 @@ INLINE void update_batch(const online_softmax_job *job, int64_t first, int64_t r
     const vector shifts = select_lanes(highest == splat(-INFINITY), splat(0), highest);
     for (int64_t row = 0; row < rows; row++) {
         float *own = scores + row * job->stride;
-        partial[row] = sum_exponentials(own, own, job->count, shifts[row]);
+        vector tail;
+        partial[row] = sum_exponentials(own, own, job->count, shifts[row], &tail);
+        store_tail(own, job->count, tail);
     }
     const vector factors = vector_exp_negative(earlier - shifts);
     const vector totals = multiply_add(load_some(job->totals + first, rows), factors,

@@ -329,6 +329,18 @@ TEST(int8, pools_and_views_fuse_qdq)
     }
 }
 
+TEST(int8, a_global_average_is_taken_before_dequantizing)
+{
+    for (int i = 0; i < 2; i++) {
+        const onr_type type = i ? S8 : U8;
+        fixture f = {.absolute = 1e-6, .expected_kernel = "reduce"};
+        fixture_open(&f, "mean of %s", onr_type_name(type));
+        value x = i ? quantized(fixture_input(&f, SIZES(2, 19, 7, 7)), type, 0.01, 99)
+                    : int8_input(&f, type, SIZES(2, 19, 7, 7));
+        fixture_check(&f, ir_reduce(OP_REDUCE_MEAN, dequantized(x, 0.01, 99), axes_between(2, 4)));
+    }
+}
+
 TEST(int8, a_window_of_padding_alone_is_minus_infinity)
 {
     fixture f = {0};
