@@ -12,7 +12,7 @@ extern const block_method FOR_ISA(block_int8_dot);
 extern const block_method FOR_ISA(block_int24_dot);
 void FOR_ISA(dequantize_panel)(float *floats, const block_panel *panel, int64_t first,
                                int64_t count);
-void FOR_ISA(dequantize_row)(float *floats, const code_row *row, int64_t first, int64_t count);
+void FOR_ISA(dequantize_row)(float *floats, const code_row *given, int64_t first, int64_t count);
 void FOR_ISA(split_row)(void *staged, const float *row, int64_t depth, const block_panel *like);
 void FOR_ISA(quantize_row)(void *staged, const float *row, int64_t depth, const block_panel *like);
 

@@ -92,9 +92,9 @@ INLINE void rotate_neighbours(rotary_row row, int64_t i, int64_t count)
     const vector sines = load_some(row.sines + i, count);
     UNROLLED
     for (int half = 0; half < 2; half++) {
-        vector own_cosines;
-        vector own_sines;
-        vector signs;
+        vector own_cosines = {0};
+        vector own_sines = {0};
+        vector signs = {0};
         UNROLLED
         for (int lane = 0; lane < LANES; lane++) {
             own_cosines[lane] = cosines[(half * LANES + lane) / 2];

@@ -11,11 +11,11 @@
 
 lines_loop FOR_ISA(softmax_rows), FOR_ISA(softmax_columns);
 lines_loop FOR_ISA(normalize_rows), FOR_ISA(normalize_columns);
-void FOR_ISA(online_softmax)(const online_softmax_job *job);
+void FOR_ISA(online_softmax)(const online_softmax_job *given);
 void FOR_ISA(score_keys)(float *scores, const float *query, const kv_rows *keys);
 void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float factor);
-void FOR_ISA(rotate)(const rotary_job *job);
-void FOR_ISA(attend_to_token)(const token_job *job);
+void FOR_ISA(rotate)(const rotary_job *given);
+void FOR_ISA(attend_to_token)(const token_job *given);
 void FOR_ISA(step_cell)(const cell_job *job);
 void FOR_ISA(reset_state)(const cell_job *job);
 

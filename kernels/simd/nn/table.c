@@ -6,7 +6,7 @@ INLINE vector across_each(vector (*combine)(vector, vector), vector *vectors)
 {
     UNROLLED
     for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        vector_mask is_upper;
+        vector_mask is_upper = {0};
         UNROLLED
         for (int lane = 0; lane < LANES; lane++) {
             is_upper[lane] = lane & distance ? -1 : 0;
