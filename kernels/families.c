@@ -6,8 +6,8 @@
 /* NULL if no row accepts it. */
 static const family *family_of(value x)
 {
-    static const family *const tables[] = {gemm_families, conv_families,      nn_families,
-                                           data_families, pointwise_families, vision_families,
+    static const family *const tables[] = {gemm_families,      conv_families, nn_families,
+                                           pointwise_families, data_families, vision_families,
                                            math_families};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const family *f = tables[i]; f->lower || f->expand; f++) {

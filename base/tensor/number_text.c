@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/arithmetic.h"
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
 #include "base/text.h"
@@ -28,15 +28,78 @@ void return_to_locale(locale_t callers)
 
 /* ---- To text ---- */
 
+/* A number with a point before its last `places` digits, if there are any. */
+static int print_decimal(char *buffer, bool is_negative, uint64_t digits, int places)
+{
+    char reversed[NUMBER_TEXT_BYTES];
+    int count = 0;
+    for (int place = 0; digits > 0 || place <= places; place++, digits /= 10) {
+        if (place == places && place > 0) {
+            reversed[count++] = '.';
+        }
+        reversed[count++] = (char)('0' + digits % 10);
+    }
+    if (is_negative) {
+        reversed[count++] = '-';
+    }
+    for (int i = 0; i < count; i++) {
+        buffer[i] = reversed[count - 1 - i];
+    }
+    buffer[count] = '\0';
+    return count;
+}
+
+static int significant_bits(onr_type type)
+{
+    return type == ONR_TYPE_FLOAT64 ? DBL_MANT_DIG : type_random_bits(type);
+}
+
+/* For a number that is not whole, in exact integer arithmetic: it adds decimal places until the
+ * rounded text is within half a unit in the last place. Returns 0 if the number is too small. */
+static int print_fraction(char *buffer, onr_type type, double real)
+{
+    enum {
+        MOST_FRACTION_BITS = 61 /* Five times such a fraction fits 64 bits. */
+    };
+    int exponent = 0;
+    const double mantissa = frexp(fabs(real), &exponent);
+    int shift = significant_bits(type) - exponent;
+    if (fabs(real) < 1e-4 || shift > MOST_FRACTION_BITS) {
+        return 0;
+    }
+    /* The number is digits + rest / 2^shift, and a unit in its last place is `unit` of the rest. */
+    uint64_t rest = (uint64_t)ldexp(mantissa, significant_bits(type));
+    uint64_t digits = rest >> shift;
+    uint64_t unit = 1;
+    for (int places = 1;; places++) {
+        rest = (rest & ((1ULL << shift) - 1)) * 5;
+        unit *= 5;
+        const uint64_t one = 1ULL << --shift;
+        digits = digits * 10 + (rest >> shift);
+        const uint64_t below = rest & (one - 1);
+        const bool rounds_up = 2 * below + digits % 2 > one;
+        /* Below a power of two, numbers are twice as dense. */
+        const uint64_t error = rounds_up ? 2 * (one - below) : (mantissa == 0.5 ? 4 : 2) * below;
+        if (error < unit) {
+            return print_decimal(buffer, real < 0, digits + rounds_up, places);
+        }
+    }
+}
+
 static int print_real(char *buffer, onr_type type, double real)
 {
     if (!isfinite(real)) {
         const char *infinity = real > 0 ? "INF" : "-INF";
         return snprintf(buffer, NUMBER_TEXT_BYTES, "%s", isnan(real) ? "NaN" : infinity);
     }
+    const bool is_whole = real == floor(real);
     /* With few digits, 100 would be 1e+02. */
-    if (real == floor(real) && fabs(real) < 1e16) {
-        return snprintf(buffer, NUMBER_TEXT_BYTES, "%.0f", real);
+    if (is_whole && fabs(real) < 1e16) {
+        return print_decimal(buffer, signbit(real), (uint64_t)fabs(real), 0);
+    }
+    const int quick_length = is_whole ? 0 : print_fraction(buffer, type, real);
+    if (quick_length > 0) {
+        return quick_length;
     }
     /* So many digits always survive, and %g drops the zeros that fewer would have saved. */
     const int safe_digits = type == ONR_TYPE_FLOAT64   ? DBL_DIG
@@ -50,19 +113,36 @@ static int print_real(char *buffer, onr_type type, double real)
     }
 }
 
-static int print_element(char *buffer, const onr_tensor *numbers, int64_t index)
+enum {
+    BLOCK = 256
+};
+
+/* Returns the end of the text. */
+static char *print_block(onr_type type, const void *elements, int64_t count, onr_string *strings,
+                         char *buffer)
 {
-    if (type_holds_fractions(numbers->type)) {
-        /* A compact float has so few digits that the shortest text would look like another number.
-         */
-        const onr_type type =
-            onr_type_is_floating(numbers->type) ? numbers->type : ONR_TYPE_FLOAT32;
-        return print_real(buffer, type, tensor_double(numbers, index));
+    const bool is_real = type_holds_fractions(type);
+    /* A compact float has so few digits that the shortest text would look like another number. */
+    const onr_type read_as = onr_type_is_floating(type) ? type : ONR_TYPE_FLOAT32;
+    union {
+        double reals[BLOCK];
+        int64_t integers[BLOCK];
+    } wide;
+    if (is_real) {
+        load_doubles(type, elements, 1, count, wide.reals);
+    } else {
+        load_integers(type, elements, 1, count, wide.integers);
     }
-    const int64_t integer = tensor_integer(numbers, index);
-    return numbers->type == ONR_TYPE_UINT64
-               ? snprintf(buffer, NUMBER_TEXT_BYTES, "%" PRIu64, (uint64_t)integer)
-               : snprintf(buffer, NUMBER_TEXT_BYTES, "%" PRId64, integer);
+    for (int64_t i = 0; i < count; i++) {
+        const bool is_negative = type != ONR_TYPE_UINT64 && wide.integers[i] < 0;
+        const uint64_t bits = (uint64_t)wide.integers[i];
+        const int length =
+            is_real ? print_real(buffer, read_as, wide.reals[i])
+                    : print_decimal(buffer, is_negative, is_negative ? 0 - bits : bits, 0);
+        strings[i] = (onr_string){buffer, (size_t)length};
+        buffer += length + 1;
+    }
+    return buffer;
 }
 
 onr_status numbers_to_strings(const onr_tensor *numbers, onr_string *strings, char *buffer)
@@ -71,9 +151,11 @@ onr_status numbers_to_strings(const onr_tensor *numbers, onr_string *strings, ch
     if (!callers) {
         return fail_memory();
     }
-    for (int64_t i = 0; i < numbers->count; i++) {
-        strings[i] = (onr_string){buffer, (size_t)print_element(buffer, numbers, i)};
-        buffer += strings[i].size + 1;
+    const int64_t size = (int64_t)onr_type_size(numbers->type);
+    for (int64_t done = 0; done < numbers->count; done += BLOCK) {
+        const int64_t count = smaller(BLOCK, numbers->count - done);
+        buffer = print_block(numbers->type, (const char *)numbers->data + done * size, count,
+                             strings + done, buffer);
     }
     return_to_locale(callers);
     return ONR_OK;

@@ -225,6 +225,18 @@ static value extreme_derivative(value n, int index, value t)
     return except_where(loses, ir_where(ir_binary(OP_EQUAL, own, other), ir_times(t, 0.5), t));
 }
 
+/* A bound that is reached takes it all, as for OP_CLIP, where a maximum would give a half. */
+static value clamp_derivative(value n, int index, value t)
+{
+    value is_at_high = ir_binary(OP_LESS_OR_EQUAL, operand(n, 2), n);
+    if (index == 2) {
+        return only_where(is_at_high, t);
+    }
+    value is_at_low = ir_binary(OP_LESS_OR_EQUAL, n, operand(n, 1));
+    return except_where(is_at_high,
+                        index == 1 ? only_where(is_at_low, t) : except_where(is_at_low, t));
+}
+
 derivative_rule *derivative_of(opcode op)
 {
     static derivative_rule *const by_opcode[POINTWISE_COUNT] = {
@@ -281,6 +293,7 @@ derivative_rule *derivative_of(opcode op)
         [OP_POWER] = power_derivative,
         [OP_MINIMUM] = extreme_derivative,
         [OP_MAXIMUM] = extreme_derivative,
+        [OP_CLAMP] = clamp_derivative,
         [OP_WHERE] = where_derivative,
     };
     return by_opcode[op];

@@ -212,6 +212,10 @@ static void infer_combination(node *n)
 static value decompose_combination(value n)
 {
     const combination how = combination_of(n);
+    if (n->type == ONR_TYPE_INT8) {
+        return ir_flip_sign(
+            ir_quantized_pointwise(ir_flip_sign(operand(n, 0)), ir_flip_sign(operand(n, 1)), &how));
+    }
     value p = ir_plus(ir_cast(operand(n, 0), ONR_TYPE_FLOAT32), -how.a_zero);
     value q = ir_plus(ir_cast(operand(n, 1), ONR_TYPE_FLOAT32), -how.b_zero);
     value factor = ir_plus(ir_times(q, how.joint_factor), how.a_factor);

@@ -64,7 +64,7 @@ typedef struct combination {
     rounding result;
 } combination;
 
-/* The operands broadcast. */
+/* The operands broadcast. If they are int8, so is the result, and all stand for their flips. */
 value ir_quantized_pointwise(value a, value b, const combination *how);
 combination combination_of(value x);
 

@@ -112,6 +112,8 @@ static dim pointwise_element(value n, const position *at)
     case OP_MAXIMUM:
     case OP_OR:
         return dim_maximum(x, y);
+    case OP_CLAMP:
+        return dim_minimum(dim_maximum(x, y), element_at(operand(n, 2), at));
     case OP_EQUAL:
         return truth(x, dim_equal(x, y));
     case OP_LESS:

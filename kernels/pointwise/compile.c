@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "graph/build.h"
 #include "kernels/pointwise/loops.h"
+#include "kernels/pointwise/lowerings.h"
 #include "kernels/pointwise/program.h"
 
 typedef struct compilation {
@@ -136,7 +137,7 @@ static instruction instruction_for(compilation *c, value x)
     if (is_conversion(x)) {
         made.source_type = x->is.op == OP_CAST ? operand(x, 0)->type : x->type;
         made.source_count = 1;
-    } else if (is_pointwise(x->is.op)) {
+    } else if (x->is.op != OP_IOTA) {
         made.loop = loop_for(c->code->isa, x);
     }
     for (int i = 0; i < made.source_count; i++) {
@@ -161,10 +162,7 @@ void program_compile(program *code, lowering *l, const group *fused, int first, 
     }
 }
 
-static const kernel pointwise_kernel = {"pointwise", sizeof(program_step), program_bind,
-                                        .run = program_run_whole};
-
-void lower_pointwise(const simd *isa, lowering *l, const group *fused)
+static void lower_program(const simd *isa, lowering *l, const group *fused, const kernel *k)
 {
     /* The result's order follows from the inputs, so all are arranged afterwards. */
     const axis_order unchanged = order_row_major();
@@ -177,6 +175,27 @@ void lower_pointwise(const simd *isa, lowering *l, const group *fused)
     for (int i = 0; i < step.count; i++) {
         step.placements[i] = placement_arranged(&step.placements[i], &order);
     }
-    lower_emit(l, &pointwise_kernel, fused->result, &code, sizeof code, step.placements,
-               step.count);
+    lower_emit(l, k, fused->result, &code, sizeof code, step.placements, step.count);
+}
+
+#define PROGRAM_KERNEL(name)                                               \
+    {                                                                      \
+        name, sizeof(program_step), program_bind, .run = program_run_whole \
+    }
+
+void lower_pointwise(const simd *isa, lowering *l, const group *fused)
+{
+    static const kernel pointwise_kernel = PROGRAM_KERNEL("pointwise");
+    lower_program(isa, l, fused, &pointwise_kernel);
+}
+
+void lower_quantization(const simd *isa, lowering *l, const group *fused)
+{
+    static const kernel quantize = PROGRAM_KERNEL("quantize");
+    static const kernel dequantize = PROGRAM_KERNEL("dequantize");
+    static const kernel flip_sign = PROGRAM_KERNEL("flip_sign");
+    value x = fused->result;
+    const kernel *conversion = x->is.op == OP_QUANTIZE ? &quantize : &dequantize;
+    lower_program(isa, l, &(group){.result = x, .member_count = 1, .members = {x}},
+                  x->is.op == OP_FLIP_SIGN ? &flip_sign : conversion);
 }

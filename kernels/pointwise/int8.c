@@ -1,8 +1,8 @@
-/* Pointwise int8 steps: quantize, dequantize, sign flip, table lookup, and quantized add and
+/* The pointwise steps on 8-bit values that are no programs: table lookup, and quantized add and
  * multiply. Each keeps its operands' layout. */
-#include "kernels/gemm/int8/int8.h"
 #include "base/arithmetic.h"
 #include "kernels/gemm/int8/loops.h"
+#include "kernels/pointwise/lowerings.h"
 #include "kernels/pointwise/program.h"
 
 /* A lookup table is the last view, and is not looped over. */
@@ -35,20 +35,6 @@ static int64_t step_in(const kernel_call *call, int which)
     return call->views[which].strides[((const matrix_loops *)call->state)->column_axis];
 }
 
-static void convert_row(const kernel_call *call, int64_t first, int64_t count)
-{
-    const int8_loops *loops = int8_loops_for(isa_of(call));
-    const conversion_job job = {.output = element_in(call, 0, first),
-                                .input = element_in(call, 1, first),
-                                .count = count,
-                                .is_signed = call->views[3].type == ONR_TYPE_INT8,
-                                .scales = element_in(call, 2, first),
-                                .scale_step = step_in(call, 2),
-                                .zeros = element_in(call, 3, first),
-                                .zero_step = step_in(call, 3)};
-    (call->node->is.op == OP_QUANTIZE ? loops->quantize : loops->dequantize)(&job);
-}
-
 /* Takes as many whole rows as are evenly spaced, or else part of one. Returns the elements. */
 static int64_t combine_rows(const kernel_call *call, int64_t first, int64_t end, int64_t count)
 {
@@ -62,7 +48,8 @@ static int64_t combine_rows(const kernel_call *call, int64_t first, int64_t end,
         .columns = count,
         .a = {element_in(call, 1, first), call->views[1].strides[axis], step_in(call, 1)},
         .b = {element_in(call, 2, first), call->views[2].strides[axis], step_in(call, 2)},
-        .how = combination_of(call->node)};
+        .how = combination_of(call->node),
+        .is_signed = call->views->type == ONR_TYPE_INT8};
     if (count == over->columns) {
         job.rows = smaller((end - first) / count, strip - first / count % strip);
     }
@@ -78,19 +65,11 @@ static void compute_elements(void *argument, int64_t first, int64_t end, int wor
     const int64_t columns = ((const matrix_loops *)call->state)->columns;
     while (first < end) {
         int64_t count = smaller(end - first, columns - first % columns);
-        switch (call->node->is.op) {
-        case OP_FLIP_SIGN:
-            loops->flip_signs(element_in(call, 0, first), element_in(call, 1, first), count);
-            break;
-        case OP_LOOK_UP:
+        if (call->node->is.op == OP_LOOK_UP) {
             loops->look_up(element_in(call, 0, first), element_in(call, 1, first), count,
                            call->views[2].data);
-            break;
-        case OP_QUANTIZED_POINTWISE:
+        } else {
             count = combine_rows(call, first, end, count);
-            break;
-        default:
-            convert_row(call, first, count);
         }
         first += count;
     }
@@ -111,19 +90,10 @@ static onr_status run_int8_pointwise(const kernel_call *call)
     return ONR_OK;
 }
 
-#define KERNEL(op, name)                                                   \
-    [(op)-OP_QUANTIZE] = {name, sizeof(matrix_loops), bind_int8_pointwise, \
-                          .run = run_int8_pointwise}
-
-static const kernel int8_kernels[] = {
-    KERNEL(OP_QUANTIZE, "quantize"), KERNEL(OP_DEQUANTIZE, "dequantize"),
-    KERNEL(OP_FLIP_SIGN, "flip_sign"), KERNEL(OP_LOOK_UP, "look_up"),
-    KERNEL(OP_QUANTIZED_POINTWISE, "quantized_pointwise")};
-
-bool accepts_conversion(value x)
-{
-    return operand(x, 1)->type == ONR_TYPE_FLOAT32;
-}
+static const kernel look_up_kernel = {"look_up", sizeof(matrix_loops), bind_int8_pointwise,
+                                      .run = run_int8_pointwise};
+static const kernel combination_kernel = {"quantized_pointwise", sizeof(matrix_loops),
+                                          bind_int8_pointwise, .run = run_int8_pointwise};
 
 /* With every operand dense in one order, each steps by 0 or 1 along a row. */
 void lower_int8_pointwise(const simd *isa, lowering *l, const group *fused)
@@ -146,5 +116,6 @@ void lower_int8_pointwise(const simd *isa, lowering *l, const group *fused)
     }
     const placement result = lower_result(l, x, &order);
     views.placements[0] = placement_arranged(&result, &order);
-    lower_step(isa, l, x, &int8_kernels[x->is.op - OP_QUANTIZE], views.placements, views.count);
+    lower_step(isa, l, x, x->is.op == OP_LOOK_UP ? &look_up_kernel : &combination_kernel,
+               views.placements, views.count);
 }

@@ -18,8 +18,9 @@ typedef void element_conversion(onr_type source_type, const void *source, int64_
 
 typedef struct element_loops {
     element_conversion *convert;
-    /* A row of the table for operands of this type. Conditions and the results of comparisons are
-     * bools. NULL for BitCast, and for arithmetic on 16-bit floats, which are only storage. */
+    /* A row of the table, or OP_QUANTIZE, OP_DEQUANTIZE or OP_FLIP_SIGN, whose last operand has
+     * this type. Conditions and the results of comparisons are bools. NULL for BitCast, and for
+     * arithmetic on 16-bit floats, which are only storage. */
     pointwise_loop *(*loop_for)(opcode op, onr_type type);
     void (*count_from)(int64_t *target, int64_t first, int64_t count);
     /* Writes each of `count` elements, of up to 8 bytes, `repeats` times in a row. It may write up

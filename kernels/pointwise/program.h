@@ -107,6 +107,4 @@ typedef struct program_step {
 size_t program_bind(const kernel_call *call);
 onr_status program_run_whole(const kernel_call *call);
 
-group_lowering lower_sizes;
-
 #endif

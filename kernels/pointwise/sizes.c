@@ -1,6 +1,6 @@
 /* The step that writes symbolic sizes as a tensor. */
 #include "base/tensor/types.h"
-#include "kernels/pointwise/program.h"
+#include "kernels/pointwise/lowerings.h"
 
 static onr_status run_sizes(const kernel_call *call)
 {

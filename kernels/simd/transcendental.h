@@ -67,7 +67,12 @@ INLINE vector vector_exp(vector x)
     /* Two factors reach both infinity and the subnormals. */
     exp_range parts = reduce_exp_range(clamp(x, -105, 89), 2 * 127);
     vector_bits half = parts.biased >> 1;
-    return exp_of_rest(parts.rest, 1) * power_of_two(half) * power_of_two(parts.biased - half);
+    /* Arithmetic that gives a subnormal is slow. Adding the least normal float rounds alike, and
+     * its bits come off again as an integer. */
+    vector lift = select_lanes(x < splat(-87.34F), splat(0x1p-126F), splat(0));
+    vector lifted = multiply_add(exp_of_rest(parts.rest, 1) * power_of_two(half),
+                                 power_of_two(parts.biased - half), lift);
+    return (vector)((vector_bits)lifted - (vector_bits)lift);
 }
 
 /* Cheaper, since a result below 2e-38 is zero. */

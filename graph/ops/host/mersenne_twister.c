@@ -1,6 +1,9 @@
 /* MT19937, with the constants of Matsumoto and Nishimura's paper and their seeding of 2002. */
 #include "graph/ops/host/mersenne_twister.h"
 
+#include <string.h>
+
+#include "base/arithmetic.h"
 #include "graph/ops/host/call.h"
 
 enum {
@@ -8,47 +11,51 @@ enum {
     MIDDLE_WORD = 397
 };
 
-/* The latest words of the sequence, in a ring. */
-typedef struct twister {
-    uint32_t words[STATE_WORDS];
-    int oldest;
-} twister;
-
-static void start(twister *generator, uint32_t seed)
+static void start(uint32_t *words, uint32_t seed)
 {
-    generator->oldest = 0;
     for (uint32_t i = 0; i < STATE_WORDS; i++) {
-        generator->words[i] = seed;
+        words[i] = seed;
         seed = 1812433253U * (seed ^ seed >> 30) + i + 1;
     }
 }
 
-static uint32_t next_word(twister *generator)
+/* `words` has the latest words of the sequence, and room for as many again. */
+static void advance(uint32_t *words)
 {
-    uint32_t *words = generator->words;
-    const int oldest = generator->oldest;
-    generator->oldest = (oldest + 1) % STATE_WORDS;
-    const uint32_t joined =
-        (words[oldest] & 0x80000000U) | (words[generator->oldest] & 0x7fffffffU);
-    words[oldest] =
-        words[(oldest + MIDDLE_WORD) % STATE_WORDS] ^ joined >> 1 ^ (joined & 1 ? 0x9908b0dfU : 0);
-    uint32_t tempered = words[oldest];
-    tempered ^= tempered >> 11;
-    tempered ^= tempered << 7 & 0x9d2c5680U;
-    tempered ^= tempered << 15 & 0xefc60000U;
-    return tempered ^ tempered >> 18;
+    for (int i = 0; i < STATE_WORDS; i++) {
+        const uint32_t joined = (words[i] & 0x80000000U) | (words[i + 1] & 0x7fffffffU);
+        words[i + STATE_WORDS] =
+            words[i + MIDDLE_WORD] ^ joined >> 1 ^ ((0 - (joined & 1)) & 0x9908b0dfU);
+    }
+    memcpy(words, words + STATE_WORDS, STATE_WORDS * sizeof *words);
 }
 
-/* Each number has 27 bits of one word and 26 of the next. */
+static uint32_t tempered(uint32_t word)
+{
+    word ^= word >> 11;
+    word ^= word << 7 & 0x9d2c5680U;
+    word ^= word << 15 & 0xefc60000U;
+    return word ^ word >> 18;
+}
+
+/* Each number has 27 bits of one word and 26 of the next. The loops have constant counts, so that
+ * the compiler vectorizes them. */
 static onr_status draw(const host_call *call)
 {
-    twister generator;
-    start(&generator, (uint32_t)call->integers[0]);
-    double *numbers = call->result->data;
-    for (int64_t i = 0; i < call->result->count; i++) {
-        const double high = next_word(&generator) >> 5;
-        const double low = next_word(&generator) >> 6;
-        numbers[i] = high * 0x1p-27 + low * 0x1p-53;
+    enum {
+        BATCH = STATE_WORDS / 2
+    };
+    uint32_t words[2 * STATE_WORDS];
+    double numbers[BATCH];
+    start(words, (uint32_t)call->integers[0]);
+    for (int64_t done = 0; done < call->result->count; done += BATCH) {
+        advance(words);
+        for (int i = 0; i < BATCH; i++) {
+            numbers[i] = (int32_t)(tempered(words[2 * i]) >> 5) * 0x1p-27 +
+                         (int32_t)(tempered(words[2 * i + 1]) >> 6) * 0x1p-53;
+        }
+        memcpy((double *)call->result->data + done, numbers,
+               (size_t)smaller(BATCH, call->result->count - done) * sizeof(double));
     }
     return ONR_OK;
 }

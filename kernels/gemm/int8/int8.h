@@ -4,13 +4,11 @@
 
 #include "kernels/lowerings.h"
 
-group_lowering lower_int8_pointwise;
 group_lowering lower_integer_matmul;
 group_lowering lower_integer_convolution;
 group_lowering lower_int8_depthwise;
 group_lowering lower_int8_pool;
 
-bool accepts_conversion(value x);
 bool accepts_int8_matmul(value x);
 bool accepts_integer_convolution(value x);
 

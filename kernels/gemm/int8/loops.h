@@ -66,18 +66,6 @@ typedef struct int8_gemm_loops {
                          uint32_t *sums);
 } int8_gemm_loops;
 
-/* Quantizes or dequantizes a row. A step is 0 or 1. */
-typedef struct conversion_job {
-    void *output;
-    const void *input;
-    int64_t count;
-    bool is_signed;
-    const float *scales;
-    int64_t scale_step;
-    const uint8_t *zeros;
-    int64_t zero_step;
-} conversion_job;
-
 /* Rows of uint8. A step is 0 or 1. */
 typedef struct int8_rows {
     const uint8_t *data;
@@ -92,6 +80,7 @@ typedef struct combination_job {
     int8_rows a;
     int8_rows b;
     combination how;
+    bool is_signed; /* All three are int8 instead. */
 } combination_job;
 
 /* The maximum over a window of rows. */
@@ -104,9 +93,6 @@ typedef struct int8_pool_job {
 } int8_pool_job;
 
 typedef struct int8_loops {
-    void (*quantize)(const conversion_job *job);
-    void (*dequantize)(const conversion_job *job);
-    void (*flip_signs)(uint8_t *output, const uint8_t *input, int64_t count);
     void (*look_up)(uint8_t *output, const uint8_t *input, int64_t count, const uint8_t *entries);
     void (*combine)(const combination_job *job);
     void (*widen)(uint16_t *output, const uint8_t *input, int64_t count);

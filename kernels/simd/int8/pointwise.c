@@ -1,81 +1,5 @@
-/* The int8 loops other than GEMM: quantize, dequantize, table lookup, add and multiply, and max
- * pooling. */
+/* The int8 loops other than GEMM: table lookup, add and multiply, and max pooling. */
 #include "kernels/simd/int8/convert.h"
-
-/* The scale and zero point of each lane. int8 is handled as uint8 with the sign bit flipped. */
-typedef struct lane_quantization {
-    vector scales;
-    vector_bits zeros;
-} lane_quantization;
-
-INLINE lane_quantization quantization_at(const conversion_job *job, int64_t index, int64_t count,
-                                         uint32_t flip)
-{
-    lane_quantization at = {splat(*job->scales), *job->zeros | (vector_bits){0}};
-    if (job->scale_step) {
-        at.scales = keep_some(load_some(job->scales + index, count), count, 1);
-    }
-    if (job->zero_step) {
-        at.zeros = load_bytes(job->zeros + index, count);
-    }
-    at.zeros ^= flip;
-    return at;
-}
-
-INLINE void quantize_some(const conversion_job *job, int64_t index, int64_t count,
-                          lane_quantization at, uint32_t flip)
-{
-    const vector steps = load_some((const float *)job->input + index, count) / at.scales;
-    const vector low = -as_floats(at.zeros);
-    const vector_bits whole = nearest_bits(clamp_between(steps, low, low + splat(UINT8_MAX)));
-    store_lane_bytes((uint8_t *)job->output + index, lowest_bytes(whole + (at.zeros ^ flip)),
-                     count);
-}
-
-INLINE void dequantize_some(const conversion_job *job, int64_t index, int64_t count,
-                            lane_quantization at, uint32_t flip)
-{
-    const vector_bits bytes = load_bytes((const uint8_t *)job->input + index, count) ^ flip;
-    store_some((float *)job->output + index, as_floats(bytes - at.zeros) * at.scales, count);
-}
-
-typedef void some_converter(const conversion_job *job, int64_t index, int64_t count,
-                            lane_quantization at, uint32_t flip);
-
-INLINE void convert(const conversion_job *given, some_converter *convert_some)
-{
-    /* A local copy, since the compiler must assume that a byte store may alias the job. */
-    const conversion_job job = *given;
-    const uint32_t flip = job.is_signed ? SIGN_FLIP : 0;
-    int64_t index = 0;
-    if (!job.scale_step && !job.zero_step) {
-        const lane_quantization everywhere = quantization_at(&job, 0, LANES, flip);
-        for (; index + LANES <= job.count; index += LANES) {
-            convert_some(&job, index, LANES, everywhere, flip);
-        }
-    }
-    for (; index < job.count; index += LANES) {
-        const int64_t left = job.count - index;
-        convert_some(&job, index, left, quantization_at(&job, index, left, flip), flip);
-    }
-}
-
-static void quantize(const conversion_job *job)
-{
-    convert(job, quantize_some);
-}
-
-static void dequantize(const conversion_job *job)
-{
-    convert(job, dequantize_some);
-}
-
-static void flip_signs(uint8_t *restrict output, const uint8_t *restrict input, int64_t count)
-{
-    for (int64_t i = 0; i < count; i++) {
-        output[i] = input[i] ^ SIGN_FLIP;
-    }
-}
 
 #ifdef X86
 /* A shuffle (pshufb) looks up 16 entries, and gives zero for a negative index. So each sixteenth of
@@ -146,23 +70,25 @@ static void look_up(uint8_t *output, const uint8_t *input, int64_t count, const 
 }
 
 INLINE vector centred_bytes(const int8_rows *from, int64_t row, int64_t column, int64_t count,
-                            float zero)
+                            float zero, uint8_t flip)
 {
     const uint8_t *start = from->data + row * from->row_stride;
-    return as_floats(from->step ? load_bytes(start + column, count) : *start | (vector_bits){0}) -
-           zero;
+    const vector_bits bytes =
+        from->step ? load_bytes(start + column, count) : *start | (vector_bits){0};
+    return as_floats(bytes ^ flip) - zero;
 }
 
-INLINE vector combine_some(const combination_job *job, int64_t row, int64_t column, int64_t count)
+INLINE vector combine_some(const combination_job *job, int64_t row, int64_t column, int64_t count,
+                           uint8_t flip)
 {
     const combination *how = &job->how;
-    const vector p = centred_bytes(&job->a, row, column, count, how->a_zero);
-    const vector q = centred_bytes(&job->b, row, column, count, how->b_zero);
+    const vector p = centred_bytes(&job->a, row, column, count, how->a_zero, flip);
+    const vector q = centred_bytes(&job->b, row, column, count, how->b_zero, flip);
     const vector factor = multiply_add(q, splat(how->joint_factor), splat(how->a_factor));
     return multiply_add(p, factor, q * how->b_factor);
 }
 
-static void combine(const combination_job *given)
+INLINE void combine_flipped(const combination_job *given, uint8_t flip)
 {
     const combination_job job = *given;
     for (int64_t row = 0; row < job.rows; row++) {
@@ -172,17 +98,27 @@ static void combine(const combination_job *given)
             vector floats[QUARTERS];
             UNROLLED
             for (int i = 0; i < QUARTERS; i++) {
-                floats[i] = combine_some(&job, row, column + i * LANES, LANES);
+                floats[i] = combine_some(&job, row, column + i * LANES, LANES, flip);
             }
-            const quarters bytes = round_to_quarters(floats, QUARTERS, job.how.result);
-            memcpy(output + column, &bytes.whole, sizeof bytes);
+            const vector_bits bytes =
+                round_to_quarters(floats, QUARTERS, job.how.result).whole ^ flip * 0x01010101U;
+            memcpy(output + column, &bytes, sizeof bytes);
         }
         for (; column < job.columns; column += LANES) {
             const int64_t left = job.columns - column;
-            const vector floats = combine_some(&job, row, column, left);
-            store_lane_bytes(output + column, round_to_quarters(&floats, 1, job.how.result).of[0],
-                             left);
+            const vector floats = combine_some(&job, row, column, left, flip);
+            store_lane_bytes(output + column,
+                             round_to_quarters(&floats, 1, job.how.result).of[0] ^ flip, left);
         }
+    }
+}
+
+static void combine(const combination_job *job)
+{
+    if (job->is_signed) {
+        combine_flipped(job, SIGN_FLIP);
+    } else {
+        combine_flipped(job, 0);
     }
 }
 
@@ -224,9 +160,6 @@ static void pool(const int8_pool_job *job)
 }
 
 const int8_loops FOR_ISA(int8_loops) = {
-    .quantize = quantize,
-    .dequantize = dequantize,
-    .flip_signs = flip_signs,
     .look_up = look_up,
     .combine = combine,
     .widen = widen,

@@ -66,9 +66,9 @@ INLINE vector odd_floats_from_doubles(vector_bits x)
     return floats_from_doubles((doubles)rounded_to_odd((vector_words)x, 52 - 13));
 }
 
-INLINE vector_bits int32_from_bools(vector_bits x)
+INLINE vector_bits bools_from_bytes(vector_bits x)
 {
-    return zero_extended((vector_bits)((vector_bytes)x != 0), 1, 4) & 1;
+    return (vector_bits)(((vector_bytes)x != 0) & 1);
 }
 
 INLINE vector_bits int32_from_compact(const compact_format *format, vector_bits x)
@@ -114,7 +114,9 @@ INLINE void convert_vectors(vector_conversion *converted, int source_size, int t
                             char *target, const char *source, int64_t count,
                             const compact_format *format)
 {
-    const int lanes = source_size == 8 || target_size == 8 ? DOUBLE_LANES : LANES;
+    const int lanes = source_size == 8 || target_size == 8   ? DOUBLE_LANES
+                      : source_size == 1 && target_size == 1 ? VECTOR_BYTES
+                                                             : LANES;
     for (; count >= lanes; count -= lanes) {
         const vector_bits x = load_elements(source, source_size, lanes, lanes);
         store_elements(target, converted(x, format), target_size, lanes, lanes);
@@ -134,11 +136,14 @@ INLINE void convert_vectors(vector_conversion *converted, int source_size, int t
     X(type, size, FLOAT32, 4, as_floats(widened))
 
 #define DIRECT_CONVERSIONS(X)                                                           \
-    NARROW_INTEGER(X, BOOL, 1, int32_from_bools(x))                                     \
+    NARROW_INTEGER(X, BOOL, 1, zero_extended(bools_from_bytes(x), 1, 4))                \
     NARROW_INTEGER(X, UINT8, 1, zero_extended(x, 1, 4))                                 \
     NARROW_INTEGER(X, INT8, 1, sign_extended(zero_extended(x, 1, 4), 8))                \
     NARROW_INTEGER(X, UINT16, 2, zero_extended(x, 2, 4))                                \
     NARROW_INTEGER(X, INT16, 2, sign_extended(zero_extended(x, 2, 4), 16))              \
+    X(BOOL, 1, INT8, 1, bools_from_bytes(x))                                            \
+    X(INT8, 1, BOOL, 1, bools_from_bytes(x))                                            \
+    X(UINT8, 1, BOOL, 1, bools_from_bytes(x))                                           \
     X(FLOAT16, 2, FLOAT32, 4, floats_from_float16(x))                                   \
     X(BFLOAT16, 2, FLOAT32, 4, floats_from_bfloat16(x))                                 \
     X(INT32, 4, BOOL, 1, truncated((vector_bits)(x != 0) & 1, 1, 4))                    \
@@ -157,11 +162,14 @@ INLINE void convert_vectors(vector_conversion *converted, int source_size, int t
     X(FLOAT32, 4, BFLOAT16, 2, bfloat16_from_floats((vector)x))                         \
     X(FLOAT32, 4, FLOAT64, 8, doubles_from_floats((vector)x))                           \
     X(INT64, 8, BOOL, 1, truncated((vector_bits)((vector_words)x != 0) & 1, 1, 8))      \
+    X(INT64, 8, INT8, 1, truncated(x, 1, 8))                                            \
     X(INT64, 8, INT32, 4, truncated(x, 4, 8))                                           \
     X(INT64, 8, FLOAT32, 4, floats_from_int64((vector_words)x))                         \
     X(INT64, 8, FLOAT64, 8, doubles_from_integers((vector_words)x, true))               \
     X(UINT64, 8, FLOAT64, 8, doubles_from_integers((vector_words)x, false))             \
     X(FLOAT64, 8, BOOL, 1, truncated((vector_bits)((doubles)x != 0) & 1, 1, 8))         \
+    X(FLOAT64, 8, INT8, 1, truncated(int64_from_doubles((doubles)x, ONR_TYPE_INT64), 1, 8)) \
+    X(FLOAT64, 8, INT32, 4, truncated(int64_from_doubles((doubles)x, ONR_TYPE_INT64), 4, 8)) \
     X(FLOAT64, 8, INT64, 8, int64_from_doubles((doubles)x, ONR_TYPE_INT64))             \
     X(FLOAT64, 8, UINT64, 8, int64_from_doubles((doubles)x, ONR_TYPE_UINT64))           \
     X(FLOAT64, 8, FLOAT32, 4, floats_from_doubles((doubles)x))

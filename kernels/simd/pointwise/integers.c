@@ -11,7 +11,7 @@
 /* These rows give the same bits with a sign as without, so only unsigned types have their loops. */
 #define IGNORES_SIGN(op, typing)                                                          \
     ((op) == OP_NEGATE || (op) == OP_ADD || (op) == OP_SUBTRACT || (op) == OP_MULTIPLY || \
-     (op) == OP_EQUAL || (op) == OP_IS_NAN || (op) == OP_WHERE ||                         \
+     (op) == OP_EQUAL || (op) == OP_IS_NAN || (op) == OP_IS_EITHER || (op) == OP_WHERE || \
      ((typing) == TYPING_INTEGER && (op) != OP_SHIFT_RIGHT))
 #define HAS_LOOP(op, typing)                                                                \
     ((typing) == TYPING_LOGICAL ? WIDTH == 8 && !IS_SIGNED                                  \

@@ -9,6 +9,7 @@
 /* What this folder's files give to table.c. Its tables are NULL where a type lacks a row. */
 extern pointwise_loop *const FOR_ISA(float64_loops)[POINTWISE_COUNT];
 pointwise_loop *FOR_ISA(integer_loop)(opcode op, size_t size, bool is_signed);
+pointwise_loop *FOR_ISA(quantization_loop)(opcode op, bool is_signed);
 element_conversion FOR_ISA(convert);
 
 /* x holds a vector of each operand, with narrower elements zero-extended. */

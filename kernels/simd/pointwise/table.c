@@ -14,6 +14,9 @@ void FOR_ISA(apply_to_rows)(const pointwise_job *job, const row_form *form, row_
 
 static pointwise_loop *loop_for(opcode op, onr_type type)
 {
+    if (!is_pointwise(op)) {
+        return FOR_ISA(quantization_loop)(op, type == ONR_TYPE_INT8);
+    }
     if (op == OP_WHERE || type == ONR_TYPE_BOOL || type_is_integer(type)) {
         const bool is_signed = type_is_integer(type) && !type_is_unsigned(type);
         return FOR_ISA(integer_loop)(op, onr_type_size(type), is_signed);

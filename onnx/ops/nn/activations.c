@@ -81,14 +81,13 @@ static value clip(const call *c)
     if (c->opset < 11 || (is_fixed && onr_type_is_floating(x->type))) {
         return ir_pointwise(OP_CLIP, &x, bounds);
     }
-    if (!onr_type_is_floating(x->type)) {
-        x = low ? ir_binary(OP_MAXIMUM, x, as_scalar(low)) : x;
-        return high ? ir_binary(OP_MINIMUM, x, as_scalar(high)) : x;
+    if (onr_type_is_floating(x->type) || (low && high)) {
+        const value operands[] = {x, low ? as_scalar(low) : ir_scalar(x, -INFINITY),
+                                  high ? as_scalar(high) : ir_scalar(x, INFINITY)};
+        return ir_pointwise(OP_CLAMP, operands, NULL);
     }
-    /* At a bound the derivative is zero, as that of OP_CLIP is, where a maximum would give a
-     * half. */
-    x = low ? ir_where(ir_binary(OP_LESS_OR_EQUAL, x, as_scalar(low)), as_scalar(low), x) : x;
-    return high ? ir_where(ir_binary(OP_LESS_OR_EQUAL, as_scalar(high), x), as_scalar(high), x) : x;
+    x = low ? ir_binary(OP_MAXIMUM, x, as_scalar(low)) : x;
+    return high ? ir_binary(OP_MINIMUM, x, as_scalar(high)) : x;
 }
 
 /* Before opset 13 the input was flattened to a matrix at `axis`. */

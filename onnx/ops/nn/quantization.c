@@ -80,32 +80,56 @@ static value per_axis(value parameter, value x, int64_t given_axis)
     return align_at_axis(parameter, axis, x->shape.rank);
 }
 
-/* The last block may be short. */
-static value per_block(value parameter, value x, int axis, dim block_size)
+static bool has_one_for_each_block(value parameter, value x, int axis, dim block_size)
+{
+    shape blocks = x->shape;
+    blocks.sizes[axis] = dim_divide_up(blocks.sizes[axis], block_size);
+    if (!shapes_equal(&parameter->shape, &blocks)) {
+        graph_fail(x->graph, "a scale or zero point is %s, but blocks of %" PRId64 " in %s need %s",
+                   shape_text(&parameter->shape).characters, block_size->present,
+                   shape_text(&x->shape).characters, shape_text(&blocks).characters);
+    }
+    return !graph_has_failed(x->graph);
+}
+
+/* Repeats each element of a parameter whose blocks have an axis of their own, after `axis`. The
+ * last block may be short. */
+static value spread_over_blocks(value column, value x, int axis, dim block_size)
 {
     dim size = x->shape.sizes[axis];
-    shape blocks = x->shape;
-    blocks.sizes[axis] = dim_divide_up(size, block_size);
-    if (!shapes_equal(&parameter->shape, &blocks)) {
-        return graph_fail(x->graph,
-                          "a scale or zero point is %s, but blocks of %" PRId64 " in %s need %s",
-                          shape_text(&parameter->shape).characters, block_size->present,
-                          shape_text(&x->shape).characters, shape_text(&blocks).characters);
-    }
-    value column = ir_unsqueeze(parameter, axis_bit(axis + 1));
-    if (graph_has_failed(x->graph)) {
-        return column;
-    }
-    dim repeats = dim_minimum(block_size, size);
     shape repeated = column->shape;
-    repeated.sizes[axis + 1] = repeats;
-    blocks.sizes[axis] = dim_multiply(blocks.sizes[axis], repeats);
+    repeated.sizes[axis + 1] = dim_minimum(block_size, size);
+    shape blocks = x->shape;
+    blocks.sizes[axis] = dim_multiply(repeated.sizes[axis], repeated.sizes[axis + 1]);
     value whole_blocks = ir_reshape(ir_broadcast(column, &repeated), &blocks);
     return ir_slice(whole_blocks, axis, dim_constant(x->graph->dims, 0), size, 1);
 }
 
-/* By the attributes of QuantizeLinear and DequantizeLinear. NULL stays NULL. */
-static value broadcast_parameter(const call *c, value parameter)
+/* The input of QuantizeLinear or DequantizeLinear. If it is whole blocks, those get an axis of
+ * their own, so that the parameters need not be repeated in memory. A weight keeps its shape, in
+ * which a matmul recognises it. */
+static value input_in_blocks(const call *c)
+{
+    value x = input(c, 0);
+    if (integer_attribute(c, "block_size", 0) == 0 || is_per_tensor(input(c, 1)) ||
+        x->is_constant || x->shape.rank == MAX_RANK) {
+        return x;
+    }
+    const int axis = axis_attribute(c, "axis", 1, x->shape.rank);
+    dim block_size = constant_size(c, positive_attribute(c, "block_size", 1));
+    dim count = dim_divide_down(x->shape.sizes[axis], block_size);
+    if (graph_has_failed(c->graph) ||
+        !dim_equal(dim_multiply(count, block_size), x->shape.sizes[axis])) {
+        return x;
+    }
+    shape split = ir_unsqueeze(x, axis_bit(axis + 1))->shape;
+    split.sizes[axis] = count;
+    split.sizes[axis + 1] = block_size;
+    return ir_reshape(x, &split);
+}
+
+/* By the attributes of those two, against what input_in_blocks() gave. NULL stays NULL. */
+static value broadcast_parameter(const call *c, value parameter, value in_blocks)
 {
     value x = input(c, 0);
     if (!parameter) {
@@ -114,8 +138,15 @@ static value broadcast_parameter(const call *c, value parameter)
     if (integer_attribute(c, "block_size", 0) == 0 || is_per_tensor(parameter)) {
         return per_axis(parameter, x, integer_attribute(c, "axis", 1));
     }
-    return per_block(parameter, x, axis_attribute(c, "axis", 1, x->shape.rank),
-                     constant_size(c, positive_attribute(c, "block_size", 1)));
+    const int axis = axis_attribute(c, "axis", 1, x->shape.rank);
+    dim block_size = constant_size(c, positive_attribute(c, "block_size", 1));
+    if (!has_one_for_each_block(parameter, x, axis, block_size)) {
+        return &c->graph->invalid;
+    }
+    value column = ir_unsqueeze(parameter, axis_bit(axis + 1));
+    return in_blocks != x || graph_has_failed(c->graph)
+               ? column
+               : spread_over_blocks(column, x, axis, block_size);
 }
 
 /* Per row of a matmul's left operand, or per column of its right. NULL stays NULL. */
@@ -177,15 +208,17 @@ static value centred(value x, value zero_point, onr_type working)
 
 static value quantize(const call *c)
 {
-    value scale = broadcast_parameter(c, input(c, 1));
-    value zero_point = broadcast_parameter(c, input(c, 2));
+    value x = input_in_blocks(c);
+    value scale = broadcast_parameter(c, input(c, 1), x);
+    value zero_point = broadcast_parameter(c, input(c, 2), x);
     onr_type type = chosen_type(c, "output_dtype", zero_point ? zero_point->type : ONR_TYPE_UINT8);
     onr_type precision = chosen_type(c, "precision", scale->type);
     /* A division of integers would truncate where this must round. */
     precision = type_is_integer(precision) ? ONR_TYPE_FLOAT64 : precision;
     precision = precision == ONR_TYPE_FLOAT8E8M0 ? ONR_TYPE_FLOAT32 : precision;
-    return to_quantized(ir_cast(input(c, 0), precision), ir_cast(scale, precision), zero_point,
-                        type, flag_attribute(c, "saturate", true));
+    value y = to_quantized(ir_cast(x, precision), ir_cast(scale, precision), zero_point, type,
+                           flag_attribute(c, "saturate", true));
+    return ir_reshape(y, &input(c, 0)->shape);
 }
 
 static value dequantized(value x, value scale, value zero_point)
@@ -194,21 +227,26 @@ static value dequantized(value x, value scale, value zero_point)
         require_zero_point_of(x->type, zero_point);
         return ir_dequantize(x, scale, zero_point ? zero_point : ir_scalar(x, 0));
     }
+    /* With nothing to subtract, int32 need not pass through float64. */
+    if (x->type == ONR_TYPE_INT32 && (!zero_point || ir_is_uniformly(zero_point, 0))) {
+        require_zero_point_of(x->type, zero_point);
+        return ir_multiply(ir_cast(x, scale->type), scale);
+    }
     return ir_multiply(ir_cast(centred(x, zero_point, exact_type(x->type)), scale->type), scale);
 }
 
 static value dequantize(const call *c)
 {
-    value x = input(c, 0);
+    value x = input_in_blocks(c);
     require_quantized_type(c->graph, x->type);
-    value scale = broadcast_parameter(c, widened_scale(input(c, 1)));
-    value y = dequantized(x, scale, broadcast_parameter(c, input(c, 2)));
+    value scale = broadcast_parameter(c, widened_scale(input(c, 1)), x);
+    value y = dequantized(x, scale, broadcast_parameter(c, input(c, 2), x));
     const bool has_powers = input(c, 1)->type == ONR_TYPE_FLOAT8E8M0;
     onr_type type = chosen_type(c, "output_dtype", has_powers ? scale->type : input(c, 1)->type);
     if (!onr_type_is_floating(type)) {
         return graph_fail(c->graph, "output_dtype must be floating, not %s", onr_type_name(type));
     }
-    return ir_cast(y, type);
+    return ir_reshape(ir_cast(y, type), &input(c, 0)->shape);
 }
 
 /* The range always includes zero. If it is only zero, the scale is 1, as in ONNX Runtime. */

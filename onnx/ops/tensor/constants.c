@@ -1,4 +1,5 @@
 /* Operators that make a tensor from attributes and sizes. */
+#include "base/arithmetic.h"
 #include "base/tensor/types.h"
 #include "onnx/trace/call.h"
 
@@ -41,7 +42,7 @@ static value integer_range(const call *c)
                     ? dim_divide_up(dim_subtract(start, limit), dim_times(delta, -1))
                     : dim_divide_up(dim_subtract(limit, start), delta);
     value y = ir_iota(c->graph, dim_maximum(steps, constant_size(c, 0)));
-    y = dim_is_always(delta, 1) ? y : ir_multiply(y, ir_size(c->graph, delta));
+    y = dim_is(delta, 1) ? y : ir_multiply(y, ir_size(c->graph, delta));
     return dim_is_always(start, 0) ? y : ir_add(y, ir_size(c->graph, start));
 }
 
@@ -70,13 +71,27 @@ static value range(const call *c)
     return ir_cast(type_is_integer(type) ? integer_range(c) : floating_range(c), type);
 }
 
+/* Zeros, and then the few ones. */
 static value eye_like(const call *c)
 {
     value x = input(c, 0);
-    require_rank(x, "the input", 2, 2);
-    value k = ir_integer(c->graph, ONR_TYPE_INT64, integer_attribute(c, "k", 0));
-    return ir_cast(ir_binary(OP_EQUAL, diagonal_numbers(x), k),
-                   type_attribute(c, "dtype", x->type));
+    if (!require_rank(x, "the input", 2, 2)) {
+        return &c->graph->invalid;
+    }
+    const onr_type type = type_attribute(c, "dtype", x->type);
+    const int64_t k = larger(smaller(integer_attribute(c, "k", 0), MAX_ELEMENTS), -MAX_ELEMENTS);
+    const int64_t corner[] = {larger(-k, 0), larger(k, 0)};
+    dim length = dim_minimum(dim_plus(x->shape.sizes[0], -corner[0]),
+                             dim_plus(x->shape.sizes[1], -corner[1]));
+    value steps = ir_iota(c->graph, dim_maximum(length, constant_size(c, 0)));
+    value indices[2];
+    for (int axis = 0; axis < 2; axis++) {
+        indices[axis] =
+            corner[axis] ? ir_add(steps, ir_integer(c->graph, steps->type, corner[axis])) : steps;
+    }
+    value zero = ir_cast(ir_integer(c->graph, ONR_TYPE_BOOL, 0), type);
+    return ir_scatter(OP_SCATTER_REPLACE, ir_broadcast(zero, &x->shape),
+                      ir_cast(ir_integer(c->graph, ONR_TYPE_BOOL, 1), type), 0, 2, indices);
 }
 
 static value one_hot(const call *c)

@@ -38,10 +38,9 @@ static value is_infinite(const call *c)
 {
     value x = tested_float(c);
     /* Nothing equals NaN. */
-    double positive = flag_attribute(c, "detect_positive", true) ? INFINITY : NAN;
-    double negative = flag_attribute(c, "detect_negative", true) ? -INFINITY : NAN;
-    return ir_binary(OP_OR, ir_binary(OP_EQUAL, x, ir_scalar(x, positive)),
-                     ir_binary(OP_EQUAL, x, ir_scalar(x, negative)));
+    const double wanted[] = {flag_attribute(c, "detect_positive", true) ? INFINITY : NAN,
+                             flag_attribute(c, "detect_negative", true) ? -INFINITY : NAN};
+    return ir_pointwise(OP_IS_EITHER, &x, wanted);
 }
 
 /* Before opset 7 the second input broadcast only on request, and could be aligned with any axis of

@@ -1,0 +1,68 @@
+/* The nodes that the pointwise kernels rebuild, or run as programs of their own. */
+#include <math.h>
+
+#include "graph/composites/quantized.h"
+#include "tests/kernels/fixture.h"
+
+static value on_grid(value x, double scale, int zero, bool quantizes)
+{
+    return (quantizes ? ir_quantize : ir_dequantize)(
+        x, ir_number(x->graph, ONR_TYPE_FLOAT32, scale), ir_integer(x->graph, ONR_TYPE_INT8, zero));
+}
+
+static value signed_bytes(fixture *f, sizes wanted)
+{
+    value x = fixture_typed_input(f, ONR_TYPE_INT8, wanted);
+    onr_tensor *made = f->tensors[f->count - 1];
+    for (int64_t i = 0; i < made->count; i++) {
+        ((uint8_t *)made->data)[i] = (uint8_t)(i * (36 + f->count));
+    }
+    return x;
+}
+
+TEST(tuned_pointwise, int8_arithmetic_needs_no_flips)
+{
+    for (int i = 0; i < 4; i++) {
+        fixture f = {.expected_kernel = "quantized_pointwise"};
+        fixture_open(&f, "case %d", i);
+        value a = on_grid(signed_bytes(&f, SIZES(7, 149)), 0.25, -20, false);
+        value b = on_grid(signed_bytes(&f, SIZES(7, i / 2 ? 1 : 149)), 0.125, 13, false);
+        fixture_check(&f, on_grid(i % 2 ? ir_multiply(a, b) : ir_add(a, b), 0.5, -37, true));
+    }
+}
+
+TEST(tuned_pointwise, int8_conversions_take_short_rows)
+{
+    for (int quantizes = 0; quantizes <= 1; quantizes++) {
+        fixture f = {.expected_kernel = quantizes ? "quantize" : "dequantize"};
+        fixture_open(&f, "quantizes %d", quantizes);
+        const sizes blocks = SIZES(701, 3, 5);
+        value x = quantizes ? ir_times(fixture_input(&f, blocks), 50) : signed_bytes(&f, blocks);
+        value scales = fixture_input(&f, SIZES(701, 3, 1));
+        value zeros = signed_bytes(&f, SIZES(3, 1));
+        fixture_check(&f, (quantizes ? ir_quantize : ir_dequantize)(x, scales, zeros));
+    }
+}
+
+TEST(tuned_pointwise, the_extreme_of_a_stack_is_a_chain)
+{
+    for (int i = 0; i < 4; i++) {
+        fixture f = {.expected_kernel = "pointwise"};
+        fixture_open(&f, "case %d", i);
+        value layers[3];
+        for (int layer = 0; layer < 3; layer++) {
+            value x = fixture_input(&f, SIZES(9, 1, 37));
+            fixture_floats(&f)[layer] = NAN;
+            layers[layer] = i / 2 ? ir_round(x, ONR_TYPE_FLOAT16) : x;
+        }
+        const opcode op = i % 2 ? OP_REDUCE_MINIMUM : OP_REDUCE_MAXIMUM;
+        fixture_check(&f, ir_reduce(op, ir_concat(3, layers, 1), axis_bit(1)));
+    }
+}
+
+TEST(tuned_pointwise, exp_reaches_the_subnormals)
+{
+    fixture f = {.absolute = 0x1p-149, .relative = 6e-7};
+    fixture_open(&f, "exp");
+    fixture_check(&f, ir_unary(OP_EXP, ir_plus(ir_times(fixture_input(&f, SIZES(9001)), 16), -96)));
+}
