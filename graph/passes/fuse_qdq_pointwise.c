@@ -63,10 +63,15 @@ static tabulation tabulate(const tabulations *known, value n)
     return (tabulation){source, graph_rebuild(n->graph, n, tables)};
 }
 
-static bool is_from_uint8(value x, grid *found)
+/* The uint8 form of what x dequantizes, or NULL. */
+static value unsigned_source(value x, grid *found)
 {
-    return has_constant_quantization(x, OP_DEQUANTIZE, found) &&
-           operand(x, 0)->type == ONR_TYPE_UINT8;
+    if (!has_constant_quantization(x, OP_DEQUANTIZE, found)) {
+        return NULL;
+    }
+    const bool is_signed = operand(x, 0)->type == ONR_TYPE_INT8;
+    found->zero += is_signed ? SIGN_FLIP : 0;
+    return is_signed ? ir_flip_sign(operand(x, 0)) : operand(x, 0);
 }
 
 /* Fuses a quantize to uint8 with the add, subtract or multiply before it. NULL if there is none. */
@@ -78,10 +83,14 @@ static value combined(value n)
     }
     combination how = {0};
     value x = peel_rounding(operand(n, 0), &onto, &how.result);
+    if (x->is.op != OP_ADD && x->is.op != OP_SUBTRACT && x->is.op != OP_MULTIPLY) {
+        return NULL;
+    }
     grid a;
     grid b;
-    if ((x->is.op != OP_ADD && x->is.op != OP_SUBTRACT && x->is.op != OP_MULTIPLY) ||
-        !is_from_uint8(operand(x, 0), &a) || !is_from_uint8(operand(x, 1), &b)) {
+    value first = unsigned_source(operand(x, 0), &a);
+    value second = unsigned_source(operand(x, 1), &b);
+    if (!first || !second) {
         return NULL;
     }
     how.a_zero = (float)a.zero;
@@ -92,7 +101,7 @@ static value combined(value n)
         how.a_factor = (float)(a.scale / onto.scale);
         how.b_factor = (float)(b.scale / onto.scale) * (x->is.op == OP_ADD ? 1.0F : -1.0F);
     }
-    return ir_quantized_pointwise(operand(operand(x, 0), 0), operand(operand(x, 1), 0), &how);
+    return ir_quantized_pointwise(first, second, &how);
 }
 
 static value compute_node_in_int8(void *argument, value original, value n)

@@ -5,9 +5,11 @@
 
 INLINE vector_bits quantized(const vector_bits *x, uint32_t flip)
 {
-    const vector low = -as_floats(x[2] ^ flip);
-    const vector steps = clamp_between((vector)x[0] / (vector)x[1], low, low + splat(UINT8_MAX));
-    return nearest_bits(steps) + x[2];
+    /* Floats of this magnitude are integers, so adding it rounds, and the result is in the low
+     * byte. */
+    const vector shifter = splat(0x1.8p23F);
+    const vector shifted = ((vector)x[0] / (vector)x[1] + shifter) + as_floats(x[2] ^ flip);
+    return (vector_bits)clamp_between(shifted, shifter, shifter + UINT8_MAX) ^ flip;
 }
 
 INLINE vector_bits dequantized(const vector_bits *x, uint32_t flip)

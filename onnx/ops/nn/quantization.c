@@ -105,8 +105,8 @@ static value spread_over_blocks(value column, value x, int axis, dim block_size)
     return ir_slice(whole_blocks, axis, dim_constant(x->graph->dims, 0), size, 1);
 }
 
-/* The input of QuantizeLinear or DequantizeLinear. If it is whole blocks, those get an axis of
- * their own, so that the parameters need not be repeated in memory. A weight keeps its shape, in
+/* The input of QuantizeLinear or DequantizeLinear. If it is always whole blocks, those get an axis
+ * of their own, so that the parameters need not be repeated in memory. A weight keeps its shape, in
  * which a matmul recognises it. */
 static value input_in_blocks(const call *c)
 {
@@ -116,15 +116,14 @@ static value input_in_blocks(const call *c)
         return x;
     }
     const int axis = axis_attribute(c, "axis", 1, x->shape.rank);
-    dim block_size = constant_size(c, positive_attribute(c, "block_size", 1));
-    dim count = dim_divide_down(x->shape.sizes[axis], block_size);
-    if (graph_has_failed(c->graph) ||
-        !dim_equal(dim_multiply(count, block_size), x->shape.sizes[axis])) {
+    const int64_t block_size = positive_attribute(c, "block_size", 1);
+    dim size = x->shape.sizes[axis];
+    if (graph_has_failed(c->graph) || !dim_is_constant(size) || size->number % block_size != 0) {
         return x;
     }
     shape split = ir_unsqueeze(x, axis_bit(axis + 1))->shape;
-    split.sizes[axis] = count;
-    split.sizes[axis + 1] = block_size;
+    split.sizes[axis] = constant_size(c, size->number / block_size);
+    split.sizes[axis + 1] = constant_size(c, block_size);
     return ir_reshape(x, &split);
 }
 
@@ -187,7 +186,8 @@ static value to_quantized(value x, value scale, value zero_point, onr_type type,
         return ir_quantize(x, scale ? scale : ir_scalar(x, 1),
                            zero_point ? zero_point : ir_integer(x->graph, type, 0));
     }
-    value steps = scale ? ir_divide(x, scale) : x;
+    /* The operator says in which type it divides. */
+    value steps = scale ? ir_round(ir_divide(x, scale), x->type) : x;
     if (!type_is_compact_float(type)) {
         return to_integers(steps, zero_point, type);
     }
@@ -216,7 +216,7 @@ static value quantize(const call *c)
     /* A division of integers would truncate where this must round. */
     precision = type_is_integer(precision) ? ONR_TYPE_FLOAT64 : precision;
     precision = precision == ONR_TYPE_FLOAT8E8M0 ? ONR_TYPE_FLOAT32 : precision;
-    value y = to_quantized(ir_cast(x, precision), ir_cast(scale, precision), zero_point, type,
+    value y = to_quantized(ir_round(x, precision), ir_round(scale, precision), zero_point, type,
                            flag_attribute(c, "saturate", true));
     return ir_reshape(y, &input(c, 0)->shape);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/tensor/number_text.h"
 #include "base/tensor/types.h"
 #include "tests/harness.h"
