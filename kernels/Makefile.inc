@@ -101,6 +101,7 @@ kernels_sources = \
 	kernels/pointwise/families.c \
 	kernels/pointwise/int8.c \
 	kernels/pointwise/loops.h \
+	kernels/pointwise/lowerings.h \
 	kernels/pointwise/program.h \
 	kernels/pointwise/run.c \
 	kernels/pointwise/sizes.c \
@@ -189,6 +190,7 @@ simd_sources = \
 	kernels/simd/pointwise/integer_rows.h \
 	kernels/simd/pointwise/integers.c \
 	kernels/simd/pointwise/narrow_floats.h \
+	kernels/simd/pointwise/quantize.c \
 	kernels/simd/pointwise/real_rows.h \
 	kernels/simd/pointwise/row_loop.h \
 	kernels/simd/pointwise/table.c \

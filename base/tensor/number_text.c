@@ -189,6 +189,31 @@ static bool read_real(const text *word, onr_type type, void *element)
     return takes_whole_word(word, end);
 }
 
+/* The usual case: a few digits, and perhaps a point. They and their power of ten are exact doubles,
+ * so the quotient is rounded as by strtod(). */
+static bool read_short_decimal(onr_string word, double *real)
+{
+    const bool is_negative = word.size > 0 && word.bytes[0] == '-';
+    size_t point = word.size;
+    int64_t digits = 0;
+    int64_t power = 1;
+    if (word.size > DBL_DIG) {
+        return false;
+    }
+    for (size_t i = is_negative; i < word.size; i++) {
+        if (word.bytes[i] >= '0' && word.bytes[i] <= '9') {
+            digits = digits * 10 + (word.bytes[i] - '0');
+            power *= i > point ? 10 : 1;
+        } else if (word.bytes[i] == '.' && point == word.size) {
+            point = i;
+        } else {
+            return false;
+        }
+    }
+    *real = (double)digits / (double)(is_negative ? -power : power);
+    return word.size > (size_t)is_negative + (point < word.size);
+}
+
 static onr_status read_element(const text *word, onr_type type, void *element)
 {
     if (word->has_failed) {
@@ -211,9 +236,16 @@ onr_status strings_to_numbers(const onr_tensor *strings, onr_type type, void *nu
     text word = {0};
     onr_status status = ONR_OK;
     for (int64_t i = 0; status == ONR_OK && i < strings->count; i++) {
-        text_clear(&word);
-        text_append(&word, tensor_strings(strings)[i].bytes, tensor_strings(strings)[i].size);
-        status = read_element(&word, type, (char *)numbers + (size_t)i * onr_type_size(type));
+        const onr_string given = tensor_strings(strings)[i];
+        char *element = (char *)numbers + (size_t)i * onr_type_size(type);
+        double real = 0;
+        if (read_short_decimal(given, &real)) {
+            store_doubles(type, element, 1, 1, &real);
+        } else {
+            text_clear(&word);
+            text_append(&word, given.bytes, given.size);
+            status = read_element(&word, type, element);
+        }
     }
     text_free(&word);
     return_to_locale(callers);

@@ -7,7 +7,8 @@
 enum {
     /* An odd number of cache lines, so that the buffers map to different cache sets. */
     BUFFER_BYTES = BLOCK_BYTES + REPEAT_OVERRUN,
-    /* Shorter rows would be mostly loop overhead and partial vectors, so they are joined. */
+    /* Shorter rows would be mostly loop overhead and partial vectors, so they are joined. So
+     * are rows of up to twice this that end inside a cache line, whose stores stall later loads. */
     NARROW_ROW_BYTES = 256
 };
 
@@ -180,8 +181,9 @@ static void run_strip(interpreter *m, const view *views, const region *strip)
     const program *code = m->code;
     m->first_column = strip->column;
     m->result = strip_of(views, code->result_size, m->over, strip);
-    const bool joins_rows = strip->columns * code->widest < NARROW_ROW_BYTES && strip->rows > 1 &&
-                            m->result.row_stride == strip->columns;
+    const int64_t row_bytes = strip->columns * code->widest;
+    const bool is_narrow = row_bytes < (row_bytes % MEMORY_ALIGNMENT ? 2 : 1) * NARROW_ROW_BYTES;
+    const bool joins_rows = is_narrow && strip->rows > 1 && m->result.row_stride == strip->columns;
     bool uses_buffers = code->length > 1;
     for (int i = 0; i < code->input_count; i++) {
         strided *input = &m->inputs[i];

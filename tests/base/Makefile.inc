@@ -3,6 +3,7 @@ base_tests = \
 	tests/base/os/test_cpu.c \
 	tests/base/os/test_output_file.c \
 	tests/base/tensor/test_container.c \
+	tests/base/tensor/test_number_text.c \
 	tests/base/tensor/test_storage.c \
 	tests/base/tensor/test_strings.c \
 	tests/base/tensor/test_tensor.c \

@@ -32,6 +32,7 @@ kernels_tests = $(backend_tests) \
 	tests/kernels/gemm/test_int8.c \
 	tests/kernels/math/test_fourier.c \
 	tests/kernels/math/test_linear_algebra.c \
+	tests/kernels/pointwise/test_expansions.c \
 	tests/kernels/pointwise/test_lanes.c \
 	tests/kernels/test_backend.c \
 	tests/kernels/test_coverage.c \

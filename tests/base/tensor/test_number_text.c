@@ -50,3 +50,34 @@ TEST(number_text, a_number_has_the_fewest_digits_that_read_back)
         onr_tensor_release(numbers);
     }
 }
+
+TEST(number_text, text_is_read_as_the_c_library_reads_it)
+{
+    static const char *const words[] = {"0",
+                                        "-0",
+                                        "7.",
+                                        "-.5",
+                                        "0.1",
+                                        "123456789012345",
+                                        "9007199254740993",
+                                        "0.3000000000001",
+                                        "1e3",
+                                        " 2",
+                                        "",
+                                        "-",
+                                        ".",
+                                        "-.",
+                                        "1.2.3",
+                                        "1-"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        onr_string word = {words[i], strlen(words[i])};
+        const onr_tensor strings = {.type = ONR_TYPE_STRING, .count = 1, .data = &word};
+        char *end = NULL;
+        const double expected = strtod(words[i], &end);
+        double real = 0;
+        const bool is_read = strings_to_numbers(&strings, ONR_TYPE_FLOAT64, &real) == ONR_OK;
+        CHECK_THAT(is_read == (end != words[i] && !*end), "%s", words[i]);
+        CHECK_THAT(!is_read || (real == expected && signbit(real) == signbit(expected)), "%s",
+                   words[i]);
+    }
+}
