@@ -13,10 +13,8 @@ enum {
 
 void slots_free(slot_set *set)
 {
-    for (size_t i = 0; i < set->tensors.capacity; i++) {
+    for (size_t i = 0; i < set->count; i++) {
         onr_tensor_release(set->tensors.items[i]);
-    }
-    for (size_t i = 0; i < set->reserves.capacity; i++) {
         onr_tensor_release(set->reserves.items[i].previous);
         onr_tensor_release(set->reserves.items[i].smaller);
         onr_tensor_release(set->reserves.items[i].buffer);
@@ -31,7 +29,11 @@ void slots_free(slot_set *set)
 
 bool slots_reserve(slot_set *set, size_t count)
 {
-    return array_reserve(&set->tensors, count) && array_reserve(&set->reserves, count);
+    if (count > set->count && array_reserve(&set->tensors, count) &&
+        array_reserve(&set->reserves, count)) {
+        set->count = count;
+    }
+    return count <= set->count;
 }
 
 static void note_change(slot_set *set, size_t slot, bool is_in_buffer)
@@ -79,8 +81,8 @@ static size_t capacity_of(const onr_tensor *x)
 void slots_release(slot_set *set, size_t slot)
 {
     onr_tensor **held = &set->tensors.items[slot];
-    if (capacity_of(*held) >= RELEASED_STORAGE_BYTES &&
-        array_reserve(&set->released, set->tensors.capacity) && array_push(&set->released, *held)) {
+    if (capacity_of(*held) >= RELEASED_STORAGE_BYTES && array_reserve(&set->released, set->count) &&
+        array_push(&set->released, *held)) {
         *held = NULL;
         exchange(held, &set->reserves.items[slot].smaller);
         set->have_moved = true;
@@ -89,7 +91,7 @@ void slots_release(slot_set *set, size_t slot)
 
 void slots_rewind(slot_set *set)
 {
-    for (size_t i = 0; set->have_moved && i < set->reserves.capacity; i++) {
+    for (size_t i = 0; set->have_moved && i < set->count; i++) {
         slots_release(set, i);
     }
 }

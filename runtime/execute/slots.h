@@ -13,6 +13,7 @@ typedef struct slot_reserve {
 } slot_reserve;
 
 typedef struct slot_set {
+    size_t count;
     ARRAY(onr_tensor *) tensors;
     ARRAY(slot_reserve) reserves;
     ARRAY(onr_tensor *) released; /* Large tensors, for any slot to take. */

@@ -1,5 +1,5 @@
-"""Loops that change shapes or read their own values, long sequences and many branches: their results,
-and that traces, compiles and memory do not grow with the work."""
+"""Loops that change shapes or read their own values, long sequences and many branches: their
+results, and that traces, compiles and memory do not grow with the work."""
 
 import contextlib
 import ctypes
@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose
 
 import onnxrun
 
-CONSTANTS = """<bool yes = {1}, int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64 three = {3},
-    int64 back = {-1}, int64[1] first = {0}, int64[1] second = {1}, float half = {0.5},
-    int64[3] heads = {2, 1, -1}, int64[3] no_keys = {2, 0, 4}>"""
+CONSTANTS = """<bool yes = {1}, int64 zero = {0}, int64 one = {1}, int64 two = {2},
+    int64 three = {3}, int64 back = {-1}, int64[1] first = {0}, int64[1] second = {1},
+    float half = {0.5}, int64[3] heads = {2, 1, -1}, int64[3] no_keys = {2, 0, 4}>"""
 
 
 def looping(carried, body, before="", after="y = Identity (last)", result="float[] y", extra=""):
@@ -40,8 +40,12 @@ def branch(condition, output, then, otherwise, kind="float[]"):
         else_branch = e () => ({kind} {output}_e) {{ {otherwise.replace("@", f"{output}_e")} }}>"""
 
 
+def if_positive(then, kind):
+    test = "total = ReduceSum <keepdims = 0> (row) positive = Greater (total, half)"
+    return f"{test} {branch('positive', 'next', then, '@ = Identity (h)', kind)}"
+
+
 APPEND = "next = Concat <axis = 0> (h, row)"
-IS_POSITIVE = "total = ReduceSum <keepdims = 0> (row) positive = Greater (total, half)"
 EMPTY = "list = SequenceEmpty ()"
 ONE_ITEM = "list = SequenceConstruct (top)"
 JOINED = "y = ConcatFromSequence <axis = 0> (last)"
@@ -49,7 +53,8 @@ AS_SEQUENCE = {"after": "y = Identity (last)", "result": "seq(float[]) y"}
 # One to three columns of the row.
 PART = "m = Mod (start, three) n = Add (m, second) part = Slice (row, first, n, second)"
 ATTEND = """new = Reshape (row, heads) next = Concat <axis = 1> (h, new)
-    keys = Transpose <perm = [0, 2, 1]> (next) scores = MatMul (new, keys) weights = Softmax (scores)"""
+    keys = Transpose <perm = [0, 2, 1]> (next) scores = MatMul (new, keys)
+    weights = Softmax (scores)"""
 
 LOOPS = {
     "append": looping("top", APPEND),
@@ -57,12 +62,12 @@ LOOPS = {
     "prepend": looping("top", "next = Concat <axis = 0> (row, h)"),
     "append_some": looping(
         "top",
-        f"{IS_POSITIVE} {branch('positive', 'next', APPEND.replace('next', '@'), '@ = Identity (h)')}",
+        if_positive("@ = Concat <axis = 0> (h, row)", "float[]"),
     ),
     "append_by_data": looping(
         "top",
-        """big = Greater (row, half) flat = Squeeze (big, first) some = Compress <axis = 1> (row, flat)
-        next = Concat <axis = 1> (h, some)""",
+        """big = Greater (row, half) flat = Squeeze (big, first)
+        some = Compress <axis = 1> (row, flat) next = Concat <axis = 1> (h, some)""",
     ),
     "append_then_force": looping(
         "top",
@@ -102,7 +107,8 @@ LOOPS = {
     ),
     "nested": looping(
         "top",
-        """times = Mod (i, three) rows = Loop (times, yes, row) <body = c (int64 j, bool on, float[] k)
+        """times = Mod (i, three)
+        rows = Loop (times, yes, row) <body = c (int64 j, bool on, float[] k)
             => (bool again, float[] longer) {
                 again = Identity (on) f = Cast <to = 1> (j) more = Add (row, f)
                 longer = Concat <axis = 0> (k, more)
@@ -119,7 +125,7 @@ LOOPS = {
     ),
     "list_of_some": looping(
         "list",
-        f"""{IS_POSITIVE} {branch("positive", "next", "@ = SequenceInsert (h, row)", "@ = Identity (h)", "seq(float[])")}""",
+        if_positive("@ = SequenceInsert (h, row)", "seq(float[])"),
         EMPTY,
         **AS_SEQUENCE,
     ),
@@ -134,7 +140,8 @@ LOOPS = {
     ),
     "ragged_joined": looping(
         "list",
-        f"{PART} tall = Concat <axis = 0> (part, part) twice = Add (tall, part) next = SequenceInsert (h, twice)",
+        f"""{PART} negated = Neg (part) tall = Concat <axis = 0> (part, negated)
+        next = SequenceInsert (h, tall)""",
         EMPTY,
         "y = ConcatFromSequence <axis = -1> (last)",
     ),
@@ -247,12 +254,16 @@ def test_the_items_of_a_given_sequence_are_picked_without_a_trace_for_each(model
         assert model.counters["traces"] < 6
 
 
+def step(number, then):
+    x = f"v{number}"
+    then = then.replace("$", x).replace("#", str(number))
+    return f"""k{number} = Constant <value_int = {number}> () c{number} = Gather (flags, k{number})
+        {branch(f"c{number}", f"v{number + 1}", then, f"@ = Cos ({x})")}"""
+
+
 def branches(count, then):
-    steps = " ".join(
-        f"""k{i} = Constant <value_int = {i}> () c{i} = Gather (flags, k{i})
-        {branch(f"c{i}", f"v{i + 1}", then.replace("$", f"v{i}").replace("#", str(i)), f"@ = Cos (v{i})")}"""
-        for i in range(count)
-    )
+    """In `then`, $ is the operand, @ the result and # the number of the If."""
+    steps = " ".join(step(number, then) for number in range(count))
     return f"""g (bool[{count}] flags, float[N] v0) => (float[] y) {CONSTANTS} {{
         {steps} y = Identity (v{count})
     }}"""

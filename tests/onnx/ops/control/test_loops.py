@@ -88,8 +88,9 @@ def choosing(number, x):
 # Only the first of several Ifs is followed, and the rows of a split become a ragged sequence.
 BESIDE_LOOPS = {
     "branches": f"{choosing(0, 'x')} {choosing(1, 'v0')} {choosing(2, 'v1')} y = Exp (v2)",
-    "ragged": """both = Einsum <equation = "i,j->ij"> (x, w) columns = SplitToSequence <axis = 1> (both)
-        wide = Sin (both) more = SequenceInsert (columns, wide, one) fewer = SequenceErase (more)
+    "ragged": """both = Einsum <equation = "i,j->ij"> (x, w) wide = Sin (both)
+        columns = SplitToSequence <axis = 1> (both)
+        more = SequenceInsert (columns, wide, one) fewer = SequenceErase (more)
         joined = ConcatFromSequence <axis = 1> (fewer) item = SequenceAt (more, one)
         y = MatMul (item, joined)""",
 }
@@ -155,11 +156,12 @@ def test_both_derivatives_agree_with_finite_differences(onnxrun, tmp_path, name)
 
 
 def test_what_a_body_only_passes_on_is_read_from_outside(onnxrun, tmp_path):
-    """So a carried sequence, or the shape of a Reshape, does not keep the loop from being one node."""
+    """So a loop that carries a sequence, or the shape of a Reshape, is still one node."""
     proto = parsed("""g (int64 count, float[N] x, float[N] w) => (float[] y, float[] z) {
         items = SequenceConstruct (x, w) sizes = Shape (x) two = Constant <value_int = 2> ()
-        y, same, unused = Loop (count, "", x, items, sizes) <body = b (int64 i, bool going, float[] h,
-            seq(float[]) s, int64[1] n) => (bool go_on, float[] next, seq(float[]) t, int64[1] m) {
+        y, same, unused = Loop (count, "", x, items, sizes) <body = b (int64 i, bool going,
+            float[] h, seq(float[]) s, int64[1] n)
+            => (bool go_on, float[] next, seq(float[]) t, int64[1] m) {
                 go_on = Identity (going) t = Identity (s) m = Identity (n)
                 parity = Mod (i, two) item = SequenceAt (s, parity)
                 shaped = Reshape (h, n) next = Add (shaped, item)
