@@ -125,38 +125,37 @@ static value whole_counts(const regions *r)
     return ir_cast(ir_where(ir_binary(OP_LESS, one, r->count), bounded, one), ONR_TYPE_INT64);
 }
 
-/* As int64 [1, regions]. */
-static value classes_of(const regions *r)
+/* As int64 [REGION_CLASSES, 1, regions]: 1 for each region's class, and otherwise 0. */
+static value memberships(const regions *r)
 {
     graph *g = r->count->graph;
-    dim bounds[REGION_CLASSES - 1];
-    for (int i = 0; i < REGION_CLASSES - 1; i++) {
-        bounds[i] = dim_constant(g->dims, 2 << i);
+    dim bounds[REGION_CLASSES + 1];
+    for (int i = 0; i <= REGION_CLASSES; i++) {
+        bounds[i] = dim_constant(g->dims, i == 0 ? 0 : i < REGION_CLASSES ? 1 << i : INT32_MAX);
     }
-    value column = ir_unsqueeze(ir_sizes(g, COUNT_OF(bounds), bounds), axis_bit(1));
+    value lows = ir_unsqueeze(ir_sizes(g, REGION_CLASSES, bounds), axes_between(1, 3));
+    value highs = ir_unsqueeze(ir_sizes(g, REGION_CLASSES, bounds + 1), axes_between(1, 3));
     value larger = ir_reduce(OP_REDUCE_MAXIMUM, whole_counts(r), axis_bit(0));
-    value exceeds = ir_cast(ir_binary(OP_LESS, column, larger), ONR_TYPE_INT64);
-    return ir_reduce(OP_REDUCE_SUM, exceeds, axis_bit(0));
+    return ir_cast(ir_binary(OP_AND, ir_binary(OP_LESS, lows, larger),
+                             ir_binary(OP_LESS_OR_EQUAL, larger, highs)),
+                   ONR_TYPE_INT64);
 }
 
 value ir_region_classes(const regions *r)
 {
-    graph *g = r->count->graph;
-    value every =
-        ir_unsqueeze(ir_iota(g, dim_constant(g->dims, REGION_CLASSES)), axes_between(1, 3));
-    value members = ir_cast(ir_binary(OP_EQUAL, every, classes_of(r)), ONR_TYPE_INT64);
+    value members = memberships(r);
     const value columns[] = {
         ir_reduce(OP_REDUCE_SUM, members, axis_bit(2)),
         ir_reduce(OP_REDUCE_MAXIMUM, ir_multiply(members, whole_counts(r)), axis_bit(2))};
-    value listed = ir_squeeze(ir_concat(2, columns, 1), axis_bit(2));
-    return ir_binary(OP_MAXIMUM, listed, ir_scalar(listed, 0));
+    return ir_squeeze(ir_concat(2, columns, 1), axis_bit(2));
 }
 
 static value pool_by_class(value n, const regions *r)
 {
     graph *g = n->graph;
     dim total = n->shape.sizes[0];
-    value order = ir_sorted_order(ir_pick(classes_of(r), 0, 0), 0, total, false);
+    value classes = ir_arg_reduce(OP_ARG_MAXIMUM, memberships(r), 0, false);
+    value order = ir_sorted_order(ir_squeeze(classes, axes_between(0, 2)), 0, total, false);
     value numbers = ir_iota(g, total);
     value places = ir_scatter(OP_SCATTER_REPLACE, numbers, numbers, 0, 1, &order);
     value parts[REGION_CLASSES];

@@ -36,7 +36,7 @@ enum {
     SIZES_PER_CLASS = 3 /* How many members it has, and their largest count along each axis. */
 };
 
-/* As int64 [REGION_CLASSES, SIZES_PER_CLASS]. */
+/* As int64 [REGION_CLASSES, SIZES_PER_CLASS]. An empty class's largest counts are 0 or less. */
 value ir_region_classes(const regions *r);
 
 /* From x [images, channels, height, width] to [regions, channels, bins...]. The classes are those

@@ -229,7 +229,14 @@ INLINE void pool_each_window(const pool_job *job, pool_kind kind)
 /* The job is a copy, which no store can change. */
 INLINE void pool_as(pool_job job, pool_kind kind)
 {
+    const bool lines_are_result = job.taps == 1 && job.stride == 1 && job.columns == job.outputs;
+    if (lines_are_result) {
+        *(kind == POOL_PLACE ? &job.line_places : &job.lines) = job.output;
+    }
     make_lines(&job, kind);
+    if (lines_are_result) {
+        return;
+    }
     const int64_t vectors = (job.outputs - 1) * job.stride / WIDTH + 1;
     const int64_t loads = job.dilation == 1 ? job.taps / WIDTH : job.taps;
     if (job.stride > MOST_LANE_STRIDE ||

@@ -14,7 +14,7 @@ pool_loop FOR_ISA(pool_uint8);
 block_loop FOR_ISA(add_block_float32);
 block_loop FOR_ISA(add_block_float64);
 block_loop FOR_ISA(stage_block);
-void FOR_ISA(pick_bytes)(const element_sum_job *job);
+void FOR_ISA(pick_bytes)(const element_sum_job *given);
 void FOR_ISA(convolve_planes)(const planar_job *job);
 
 #endif

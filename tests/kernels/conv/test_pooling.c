@@ -12,6 +12,7 @@ static const window_case cases[] = {
     {SIZES(1, 9, 4, 5, 6), 0, 1, {2, 2, 3}, 2, 1, 1, 0},
     {SIZES(1, 9, 8, 7), 0, 1, {7, 7}, 1, 1, 0, 0},
     {SIZES(1, 10, 2, 2), 0, 1, {2, 2}, 1, 1, 3, 3},
+    {SIZES(2, 11, 9, 19), 0, 1, {3, 1}, 1, 2, 0, 0},
 };
 
 /* Several bands, several chunks, and windows that are few or far apart. */
