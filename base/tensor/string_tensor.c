@@ -23,6 +23,33 @@ static onr_string append(text_block *block, onr_string string)
     return (onr_string){copy, string.size};
 }
 
+/* Whether `next` starts one byte past a string that is not empty, as the strings of a tensor and
+ * the pieces of a split do. */
+static bool is_followed_by(onr_string string, onr_string next)
+{
+    return string.size > 0 && (uintptr_t)next.bytes == (uintptr_t)string.bytes + string.size + 1;
+}
+
+/* Appends as many as follow each other so, with one copy. Returns how many there were. */
+static int64_t append_run(text_block *block, onr_string *strings, int64_t count)
+{
+    onr_string whole = strings[0];
+    int64_t taken = 1;
+    while (taken < count && (strings[taken].size == 0 || is_followed_by(whole, strings[taken]))) {
+        whole.size += room_for(strings[taken++]);
+    }
+    char *copy = block->bytes + block->used;
+    (void)append(block, whole);
+    for (int64_t i = 0; i < taken; i++) {
+        strings[i].bytes = strings[i].size > 0 ? copy : "";
+        if (strings[i].size > 0) {
+            copy[strings[i].size] = '\0';
+            copy += room_for(strings[i]);
+        }
+    }
+    return taken;
+}
+
 static bool lies_in(const text_block *block, onr_string string)
 {
     return string.size > 0 && (uintptr_t)string.bytes - (uintptr_t)block->bytes < block->capacity;
@@ -50,8 +77,13 @@ static onr_status gather_text(onr_tensor *tensor, bool leaves_room)
             return fail_memory();
         }
     }
-    for (int64_t i = 0; i < tensor->count; i++) {
-        strings[i] = append(&block, strings[i]);
+    for (int64_t i = 0; i < tensor->count;) {
+        if (i + 1 < tensor->count && is_followed_by(strings[i], strings[i + 1])) {
+            i += append_run(&block, strings + i, tensor->count - i);
+        } else {
+            strings[i] = append(&block, strings[i]);
+            i++;
+        }
     }
     if (block.bytes != own->bytes) {
         memory_free(own->bytes);

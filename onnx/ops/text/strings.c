@@ -6,23 +6,32 @@
 #include "onnx/ops/text/tokens.h"
 #include "onnx/ops/text/utf8.h"
 
+/* The results lie as in a tensor's own text, which can then take them in one copy. */
 static onr_status join_pairs(const host_call *job)
 {
+    const onr_string *firsts = tensor_strings(&job->operands[0]);
+    const onr_string *seconds = tensor_strings(&job->operands[1]);
     onr_string *results = job->result->data;
+    size_t bytes = 0;
+    for (int64_t i = 0; i < job->result->count && bytes <= (size_t)MAX_ELEMENTS; i++) {
+        bytes += firsts[i].size + seconds[i].size + 1;
+    }
+    char *joined = host_allocate(job, bytes, 1);
+    if (!joined) {
+        return fail_memory();
+    }
     for (int64_t i = 0; i < job->result->count; i++) {
-        onr_string first = tensor_strings(&job->operands[0])[i];
-        onr_string second = tensor_strings(&job->operands[1])[i];
+        const onr_string first = firsts[i];
+        const onr_string second = seconds[i];
         if (first.size == 0 || second.size == 0) {
             results[i] = first.size > 0 ? first : second;
             continue;
         }
-        char *joined = host_allocate(job, first.size + second.size, 1);
-        if (!joined) {
-            return fail_memory();
-        }
         memcpy(joined, first.bytes, first.size);
         memcpy(joined + first.size, second.bytes, second.size);
         results[i] = (onr_string){joined, first.size + second.size};
+        joined += results[i].size;
+        *joined++ = '\0';
     }
     return ONR_OK;
 }

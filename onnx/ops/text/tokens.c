@@ -8,6 +8,7 @@
 #include "onnx/ops/lists.h"
 #include "onnx/ops/text/regex.h"
 #include "onnx/ops/text/utf8.h"
+#include "runtime/trace/trace.h"
 
 /* The operands of a splitter. */
 enum {
@@ -63,6 +64,7 @@ static dim count_pieces(const call *c, host_request request, value *counts)
     request.type = ONR_TYPE_INT64;
     request.shape = &request.operands[SUBJECTS]->shape;
     *counts = ir_host_call(c->graph, &request);
+    trace_keep(c->trace, *counts);
     dim longest = size_of_scalar(c, ir_reduce_all(OP_REDUCE_MAXIMUM, *counts));
     return dim_maximum(longest, constant_size(c, 0));
 }

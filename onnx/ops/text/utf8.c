@@ -55,7 +55,7 @@ static onr_status change_case(const host_call *job)
         bytes += strings[i].size;
     }
     /* ASCII stays ASCII, and no other character can more than double. */
-    uint8_t *changed = host_allocate(job, bytes + 1, 2);
+    uint8_t *changed = host_allocate(job, bytes + (size_t)x->count, 2);
     if (!changed) {
         return fail_memory();
     }
@@ -65,7 +65,8 @@ static onr_status change_case(const host_call *job)
             return utf8_require(x);
         }
         results[i] = (onr_string){(const char *)changed, (size_t)(end - changed)};
-        changed = end;
+        *end = '\0';
+        changed = end + 1;
     }
     return ONR_OK;
 }

@@ -1,3 +1,4 @@
+#include "base/error.h"
 #include "base/tensor/string_tensor.h"
 #include "tests/harness.h"
 
@@ -79,4 +80,21 @@ TEST(strings, borrowed_ones_need_no_terminator_and_a_copy_has_its_own_text)
     CHECK_FAILS(onr_tensor_convert(borrowed, ONR_TYPE_COMPLEX64, &numbers), "cannot be converted");
     onr_tensor_release(copy);
     onr_tensor_release(borrowed);
+}
+
+TEST(strings, pieces_of_one_text_each_get_a_terminator)
+{
+    const char *line = "ab,c,,def;g";
+    const onr_string pieces[] = {{line, 2}, {line + 3, 1},  {NULL, 0},      {line + 6, 3},
+                                 {NULL, 0}, {line + 10, 1}, {line + 10, 1}, {line, 1}};
+    static const char *const expected[] = {"ab", "c", "", "def", "", "g", "g", "a"};
+    onr_tensor *tensor = empty_strings(COUNT_OF(pieces));
+    memcpy(tensor->data, pieces, sizeof pieces);
+    REQUIRE_OK(tensor_own_strings(tensor));
+    for (size_t i = 0; i < COUNT_OF(pieces); i++) {
+        CHECK_STRING(tensor_strings(tensor)[i].bytes, expected[i]);
+        CHECK_EQUAL(tensor_strings(tensor)[i].size, strlen(expected[i]));
+    }
+    CHECK_EQUAL(tensor->storage->text.used, tensor->storage->text.capacity);
+    onr_tensor_release(tensor);
 }
