@@ -168,7 +168,7 @@ typedef struct forest {
 /* It takes its own work space from the linked forest's arena. */
 onr_status forest_lay_out(const host_call *job, linked_forest *linked, forest *made);
 
-/* Whether to sweep this many rows, given the counts of tests and columns, or to walk them. */
+/* Whether this many rows, which fit one sweep, are found sooner so than by walks. */
 bool forest_prefers_sweep(const forest *trees, const host_loops *loops, int64_t rows);
 
 #endif

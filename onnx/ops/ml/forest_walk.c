@@ -45,6 +45,14 @@ typedef struct row_form {
     bool has_keys;
 } row_form;
 
+/* Offsets into a worker's scratch memory, which starts with the keys. */
+typedef struct scratch_layout {
+    size_t leaves;
+    size_t scores;
+    size_t walks;
+    size_t end;
+} scratch_layout;
+
 typedef struct scoring {
     const forest *trees;
     const host_loops *loops;
@@ -57,7 +65,7 @@ typedef struct scoring {
     bool may_sweep;
     int64_t most_leaves; /* Of a group. */
     char *scratch;
-    size_t worker_bytes;
+    scratch_layout offsets;
 } scoring;
 
 typedef struct block {
@@ -263,23 +271,16 @@ static void cast_votes(const block *b, int64_t tree_count)
 
 /* ---- Blocks ---- */
 
-/* Shares out a worker's scratch memory, if it has any yet, and returns the size of that. */
-static size_t carve_scratch(block *b, char *scratch)
+static scratch_layout lay_out_scratch(const scoring *s)
 {
-    const scoring *s = b->all;
     const int64_t in_columns = s->may_sweep ? s->trees->column_count * s->loops->sweep_rows : 0;
     const int64_t in_rows = s->form.has_keys ? s->block_rows * s->samples->shape[1] : 0;
-    const size_t key_bytes =
-        memory_align((size_t)larger(in_columns, in_rows) * onr_type_size(s->samples->type));
-    const size_t scores = key_bytes + memory_align((size_t)s->most_leaves * sizeof *b->leaves);
-    const size_t walks = scores + (size_t)(s->block_rows * s->targets) * sizeof *b->scores;
-    if (scratch) {
-        b->keys = scratch;
-        b->leaves = (uint32_t *)(scratch + key_bytes);
-        b->scores = (double *)(scratch + scores);
-        b->walks = (walk *)(scratch + walks);
-    }
-    return memory_align(walks + (size_t)(s->most_leaves + LANES) * sizeof *b->walks);
+    scratch_layout at;
+    at.leaves = memory_align((size_t)larger(in_columns, in_rows) * onr_type_size(s->samples->type));
+    at.scores = at.leaves + memory_align((size_t)s->most_leaves * sizeof(uint32_t));
+    at.walks = at.scores + (size_t)(s->block_rows * s->targets) * sizeof(double);
+    at.end = memory_align(at.walks + (size_t)(s->most_leaves + LANES) * sizeof(walk));
+    return at;
 }
 
 static void finish_scores(const block *b, void *results)
@@ -300,11 +301,15 @@ static void score_block(void *argument, int64_t index, int worker)
 {
     const scoring *s = argument;
     const int64_t first = index * s->block_rows;
+    char *scratch = s->scratch + (size_t)worker * s->offsets.end;
     block b = {.all = s,
                .rows = smaller(s->block_rows, s->result->shape[0] - first),
                .samples = element_address(s->samples, first * s->samples->shape[1]),
-               .row_bytes = (size_t)s->samples->shape[1] * onr_type_size(s->samples->type)};
-    (void)carve_scratch(&b, s->scratch + (size_t)worker * s->worker_bytes);
+               .row_bytes = (size_t)s->samples->shape[1] * onr_type_size(s->samples->type),
+               .keys = scratch,
+               .scores = (double *)(scratch + s->offsets.scores),
+               .walks = (walk *)(scratch + s->offsets.walks),
+               .leaves = (uint32_t *)(scratch + s->offsets.leaves)};
     const bool sweeps = s->may_sweep && forest_prefers_sweep(s->trees, s->loops, b.rows);
     b.stride = sweeps ? s->loops->sweep_rows : b.rows;
     if (sweeps) {
@@ -366,8 +371,8 @@ onr_status forest_score(const host_call *job)
     s.form.has_keys = s.samples->shape[1] * (s.form.is_double ? 4 : 1) / FEATURES_FOR_A_STEP <
                       trees->tree_count * trees->usual_depth;
     choose_blocks(&s, workers);
-    s.worker_bytes = carve_scratch(&(block){.all = &s}, NULL);
-    s.scratch = host_allocate_aligned(job, (size_t)workers * s.worker_bytes);
+    s.offsets = lay_out_scratch(&s);
+    s.scratch = host_allocate_aligned(job, (size_t)workers * s.offsets.end);
     if (!s.scratch) {
         return fail_memory();
     }
