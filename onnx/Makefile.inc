@@ -80,9 +80,6 @@ onnx_sources = \
 	onnx/ops/tensor/random.c \
 	onnx/ops/tensor/reductions.c \
 	onnx/ops/tensor/shapes.c \
-	onnx/ops/text/automaton.c \
-	onnx/ops/text/automaton.h \
-	onnx/ops/text/automaton_program.c \
 	onnx/ops/text/ngrams.c \
 	onnx/ops/text/regex.c \
 	onnx/ops/text/regex.h \

@@ -6,11 +6,11 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
+#include <string.h>
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
 #include "base/os/shared_library.h"
-#include "onnx/ops/text/automaton.h"
 #include "onnx/ops/text/utf8.h"
 
 enum {
@@ -30,21 +30,24 @@ enum {
     X(pcre2_match_context_create_8) X(pcre2_match_context_free_8) \
     X(pcre2_set_match_limit_8) X(pcre2_set_heap_limit_8) \
     X(pcre2_match_data_create_8) X(pcre2_match_data_free_8) X(pcre2_get_ovector_pointer_8) \
-    X(pcre2_match_8) X(pcre2_dfa_match_8)
+    X(pcre2_match_8) X(pcre2_dfa_match_8) X(pcre2_jit_compile_8) X(pcre2_jit_match_8)
 /* clang-format on */
 
 SHARED_LIBRARY(pcre2, PCRE2_FUNCTIONS, "libpcre2-8.so.0");
+
+typedef struct regex_code {
+    pcre2_code *code;
+    bool is_jitted;
+} regex_code;
 
 struct regex {
     pcre2_general_context *allocator;
     pcre2_compile_context *syntax;
     pcre2_match_context *limits;
     pcre2_match_data *found;
-    pcre2_code *code;
-    /* It takes the place of the code, if the pattern suits it. */
-    automaton *automaton;
-    pcre2_code *atoms[MOST_ATOMS];
-    bool lacked_memory; /* While an atom was tested. */
+    regex_code search;
+    regex_code whole; /* The JIT takes anchors only as it compiles. */
+    bool is_greedy_longest;
     int workspace[WORKSPACE_INTEGERS];
 };
 
@@ -83,15 +86,17 @@ static onr_status fail_pattern(onr_string pattern, const char *fault)
                 (int)smaller((int64_t)pattern.size, 200), bytes_of(pattern), fault);
 }
 
+/* Without the JIT, which a system may lack or forbid, the interpreter runs the code. */
 static onr_status compile_code(const regex *r, onr_string pattern, uint32_t options,
-                               pcre2_code **compiled)
+                               regex_code *made)
 {
     options |= PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_BACKSLASH_C;
     int code = 0;
     size_t place = 0;
-    *compiled =
+    made->code =
         pcre2.pcre2_compile_8(bytes_of(pattern), pattern.size, options, &code, &place, r->syntax);
-    if (*compiled) {
+    if (made->code) {
+        made->is_jitted = pcre2.pcre2_jit_compile_8(made->code, PCRE2_JIT_COMPLETE) == 0;
         return ONR_OK;
     }
     PCRE2_UCHAR fault[256];
@@ -100,37 +105,24 @@ static onr_status compile_code(const regex *r, onr_string pattern, uint32_t opti
                                            : fail_pattern(pattern, (const char *)fault);
 }
 
-static bool matches_atom(void *argument, int atom, onr_string character)
+static bool is_among(char byte, const char *choices)
 {
-    regex *r = argument;
-    const int code = pcre2.pcre2_match_8(r->atoms[atom], bytes_of(character), character.size, 0,
-                                         PCRE2_ANCHORED | PCRE2_NO_UTF_CHECK, r->found, r->limits);
-    r->lacked_memory |= code == PCRE2_ERROR_NOMEMORY;
-    return code >= 0;
+    return byte != '\0' && strchr(choices, byte);
 }
 
-static onr_status automaton_status(const regex *r)
+/* In a row of single characters with greedy repeats, the first match that backtracking finds is the
+ * longest. This errs towards false. */
+static bool is_greedy_longest(onr_string pattern)
 {
-    return r->lacked_memory ? fail_memory() : ONR_OK;
-}
-
-static onr_status make_automaton(regex *r, onr_string pattern)
-{
-    regex_program *program = memory_allocate(1, sizeof *program);
-    onr_status status = program ? ONR_OK : fail_memory();
-    const bool suits = program && regex_parse(pattern, program);
-    for (int i = 0; suits && status == ONR_OK && i < program->atom_count; i++) {
-        const regex_flags flags = program->atoms[i].flags;
-        const uint32_t options = (flags.ignores_case ? PCRE2_CASELESS : 0) |
-                                 (flags.dot_matches_newline ? PCRE2_DOTALL : 0);
-        status = compile_code(r, program->atoms[i].text, options, &r->atoms[i]);
+    char before = '\0';
+    for (size_t i = 0; i < pattern.size; before = pattern.bytes[i++]) {
+        const char byte = pattern.bytes[i];
+        if (is_among(byte, "(|") || (is_among(before, "*+?}") && is_among(byte, "+?{")) ||
+            (before == '\\' && is_among(byte, "EKQRX"))) {
+            return false;
+        }
     }
-    if (suits && status == ONR_OK) {
-        r->automaton = automaton_create(program, matches_atom, r);
-        status = r->automaton ? automaton_status(r) : fail_memory();
-    }
-    memory_free(program);
-    return status;
+    return true;
 }
 
 onr_status regex_compile(onr_string pattern, regex **compiled)
@@ -146,25 +138,24 @@ onr_status regex_compile(onr_string pattern, regex **compiled)
     }
     (void)pcre2.pcre2_set_newline_8(r->syntax, PCRE2_NEWLINE_LF);
     (void)pcre2.pcre2_set_heap_limit_8(r->limits, HEAP_KIBIBYTES);
-    status = compile_code(r, pattern, 0, &r->code);
+    r->is_greedy_longest = is_greedy_longest(pattern);
+    status = compile_code(r, pattern, 0, &r->search);
     if (status != ONR_OK) {
         return status;
     }
     uint32_t highest_reference = 0;
-    (void)pcre2.pcre2_pattern_info_8(r->code, PCRE2_INFO_BACKREFMAX, &highest_reference);
-    return highest_reference > 0 ? fail_pattern(pattern, "RE2's syntax has no back-references")
-                                 : make_automaton(r, pattern);
+    (void)pcre2.pcre2_pattern_info_8(r->search.code, PCRE2_INFO_BACKREFMAX, &highest_reference);
+    return highest_reference > 0
+               ? fail_pattern(pattern, "RE2's syntax has no back-references")
+               : compile_code(r, pattern, PCRE2_ANCHORED | PCRE2_ENDANCHORED, &r->whole);
 }
 
 void regex_free(void *compiled)
 {
     regex *r = compiled;
     if (r) {
-        automaton_free(r->automaton);
-        for (int i = 0; i < MOST_ATOMS; i++) {
-            pcre2.pcre2_code_free_8(r->atoms[i]);
-        }
-        pcre2.pcre2_code_free_8(r->code);
+        pcre2.pcre2_code_free_8(r->search.code);
+        pcre2.pcre2_code_free_8(r->whole.code);
         pcre2.pcre2_match_data_free_8(r->found);
         pcre2.pcre2_match_context_free_8(r->limits);
         pcre2.pcre2_compile_context_free_8(r->syntax);
@@ -180,17 +171,37 @@ static void limit_steps(regex *r, onr_string subject)
     (void)pcre2.pcre2_set_match_limit_8(r->limits, (uint32_t)smaller(steps, UINT32_MAX));
 }
 
+static onr_string last_match(const regex *r, onr_string subject)
+{
+    const size_t *ends = pcre2.pcre2_get_ovector_pointer_8(r->found);
+    return (onr_string){(const char *)bytes_of(subject) + ends[0], ends[1] - ends[0]};
+}
+
+/* Returns PCRE2's code. The JIT's stack is small, and the interpreter's heap is not. */
+static int backtrack(regex *r, const regex_code *with, onr_string subject, size_t start)
+{
+    limit_steps(r, subject);
+    if (with->is_jitted) {
+        const int code = pcre2.pcre2_jit_match_8(with->code, bytes_of(subject), subject.size, start,
+                                                 0, r->found, r->limits);
+        if (code != PCRE2_ERROR_JIT_STACKLIMIT) {
+            return code;
+        }
+    }
+    return pcre2.pcre2_match_8(with->code, bytes_of(subject), subject.size, start,
+                               PCRE2_NO_JIT | PCRE2_NO_UTF_CHECK, r->found, r->limits);
+}
+
 static onr_status find_longest(regex *r, onr_string subject, size_t start, uint32_t options,
                                onr_string *match)
 {
     *match = (onr_string){0};
     limit_steps(r, subject);
-    int code = pcre2.pcre2_dfa_match_8(r->code, bytes_of(subject), subject.size, start,
+    int code = pcre2.pcre2_dfa_match_8(r->search.code, bytes_of(subject), subject.size, start,
                                        options | PCRE2_NO_UTF_CHECK, r->found, r->limits,
                                        r->workspace, WORKSPACE_INTEGERS);
     if (code >= 0) {
-        const size_t *ends = pcre2.pcre2_get_ovector_pointer_8(r->found);
-        *match = (onr_string){(const char *)bytes_of(subject) + ends[0], ends[1] - ends[0]};
+        *match = last_match(r, subject);
     } else if (code == PCRE2_ERROR_NOMEMORY) {
         return fail_memory();
     } else if (code != PCRE2_ERROR_NOMATCH) {
@@ -204,14 +215,11 @@ static onr_status find_longest(regex *r, onr_string subject, size_t start, uint3
 
 onr_status regex_matches_whole(regex *r, onr_string subject, bool *is_match)
 {
-    *is_match = r->automaton && automaton_matches_whole(r->automaton, subject);
-    if (r->automaton || !utf8_is_valid(subject)) {
-        return automaton_status(r);
+    *is_match = false;
+    if (!utf8_is_valid(subject)) {
+        return ONR_OK;
     }
-    limit_steps(r, subject);
-    int code = pcre2.pcre2_match_8(r->code, bytes_of(subject), subject.size, 0,
-                                   PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_NO_UTF_CHECK,
-                                   r->found, r->limits);
+    const int code = backtrack(r, &r->whole, subject, 0);
     if (code >= 0 || code == PCRE2_ERROR_NOMATCH || code == PCRE2_ERROR_NOMEMORY) {
         *is_match = code >= 0;
         return code == PCRE2_ERROR_NOMEMORY ? fail_memory() : ONR_OK;
@@ -224,11 +232,20 @@ onr_status regex_matches_whole(regex *r, onr_string subject, bool *is_match)
 
 onr_status regex_find(regex *r, onr_string subject, size_t start, onr_string *match)
 {
-    if (!r->automaton) {
+    const int code = backtrack(r, &r->search, subject, start);
+    *match = code >= 0 ? last_match(r, subject) : (onr_string){0};
+    if (code == PCRE2_ERROR_NOMATCH || (code >= 0 && r->is_greedy_longest)) {
+        return ONR_OK;
+    }
+    if (code < 0) {
         return find_longest(r, subject, start, 0, match);
     }
-    *match = automaton_find(r->automaton, subject, start);
-    return automaton_status(r);
+    const size_t leftmost = (size_t)(match->bytes - (const char *)bytes_of(subject));
+    onr_string longest;
+    const onr_status status = find_longest(r, subject, leftmost, PCRE2_ANCHORED, &longest);
+    /* That matcher misses a multi-line $ before a newline. */
+    *match = longest.size > match->size ? longest : *match;
+    return status;
 }
 
 #else

@@ -1,6 +1,5 @@
-/* Regular expressions over UTF-8, as RE2 reads them, within bounds of time and memory. PCRE2
- * checks a pattern and knows the classes of characters. It matches only the patterns that do not
- * suit automaton.h. One thread uses a regex at a time. */
+/* Regular expressions over UTF-8, as RE2 reads them, matched by PCRE2 within bounds of time and
+ * memory. One thread uses a regex at a time. */
 #ifndef ONNX_OPS_TEXT_REGEX_H
 #define ONNX_OPS_TEXT_REGEX_H
 

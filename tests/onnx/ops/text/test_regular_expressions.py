@@ -1,4 +1,4 @@
-"""Random patterns against ONNX Runtime, which has RE2, and the limits of the automaton."""
+"""Random patterns against ONNX Runtime, which has RE2, and unusual ones against Python."""
 
 import itertools
 import re
@@ -46,6 +46,7 @@ def test_tokens_are_the_longest_of_the_leftmost_matches(onnxrun, tmp_path):
     x = strings("ab abab é日本 a_b x", "", "bbb\nab\naab", "é" * 9 + "ab")
     settings = {"domain": MICROSOFT, "mark": 0, "mincharnum": 1, "pad_value": "#"}
     patterns = ["a|ab|abab", r"\b\w\w+\b", "(?m)^a+b$", "[^ab ]+", "é{2,4}", "(ab)+ ?", r"b\B"]
+    patterns += ["a?(ab)?b", "[ab]+?", "a*[ab]{1,2}b?", r"\w*a\b|b"]
     proto = each_of("Tokenizer", x, [settings | {"tokenexp": text} for text in patterns])
     assert_gives(onnxrun, tmp_path, proto, ({"x": x}, by_onnxruntime(proto, {"x": x})))
 
@@ -61,19 +62,19 @@ def with_doubles(count):
     return "|".join(f"{letter}{{2}}" for letter in letters), texts
 
 
-LIMITS = {
-    "more states than the cache holds": ("[ab]*a[ab]{11}", drawn("ab", 400, 40)),
-    "more kinds of character than columns": with_doubles(200),
-    "more atoms than an automaton takes": with_doubles(300),
-    "a longer program than it takes": ("(a{90}){90}b?", ["a" * 8100, "a" * 8099]),
+UNUSUAL = {
+    "a late choice": ("[ab]*a[ab]{11}", drawn("ab", 400, 40)),
+    "many alternatives": with_doubles(300),
+    "nested counts": ("(a{90}){90}b?", ["a" * 8100, "a" * 8099]),
+    "more than the JIT's stack": ("(a|b)*", ["ab" * 4000, "ab" * 4000 + "c"]),
     "a lookahead": ("(?!ab)[ab]+", ["ab", "ba", "aab"]),
     "a brace that repeats nothing": ("a{b}", ["a{b}", "a"]),
 }
 
 
-@pytest.mark.parametrize("name", LIMITS)
-def test_a_pattern_past_a_limit_still_matches(onnxrun, tmp_path, name):
-    text, subjects = LIMITS[name]
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_an_unusual_pattern_matches(onnxrun, tmp_path, name):
+    text, subjects = UNUSUAL[name]
     x = strings(*subjects)
     expected = np.array([bool(re.fullmatch(text, subject)) for subject in subjects])
     proto = each_of("RegexFullMatch", x, [{"pattern": text}])
