@@ -77,8 +77,24 @@ static slot add_input(compilation *c, value x, const placement *p)
     return (slot){.kind = SLOT_INPUT, .index = (uint8_t)c->code->input_count++};
 }
 
+/* A BitCast of an input needs no instruction: its users read the input itself. */
+static bool renames_an_input(const compilation *c, value x)
+{
+    const group *fused = c->fused;
+    bool is_member = false;
+    bool renames = x->is.op == OP_BIT_CAST && x != fused->result && operand(x, 0) != fused->anchor;
+    for (int i = 0; renames && i < fused->member_count; i++) {
+        is_member |= fused->members[i] == x;
+        renames = fused->members[i] != operand(x, 0);
+    }
+    return renames && is_member;
+}
+
 static slot slot_of(compilation *c, value x)
 {
+    if (renames_an_input(c, x)) {
+        x = operand(x, 0);
+    }
     if (x == c->held) {
         return (slot){.kind = SLOT_RESULT};
     }
@@ -155,6 +171,9 @@ void program_compile(program *code, lowering *l, const group *fused, int first, 
     compilation c = {code, l, fused, order, step, .held = held};
     code->first_input = step->count;
     for (int member = first; member < fused->member_count; member++) {
+        if (renames_an_input(&c, fused->members[member])) {
+            continue;
+        }
         instruction *made = &code->instructions[code->length++];
         *made = instruction_for(&c, fused->members[member]);
         made->target = take_register(&c, member);

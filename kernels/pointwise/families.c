@@ -1,4 +1,6 @@
 /* Which nodes the kernels of this folder take, apart from those that fit a program. */
+#include <math.h>
+
 #include "base/tensor/types.h"
 #include "graph/build.h"
 #include "graph/composites/quantized.h"
@@ -84,6 +86,25 @@ static value chain_of_pairs(value x)
     return chain;
 }
 
+/* ---- A test for NaN or infinity reads the bits of a 16-bit float, and need not widen it. ---- */
+
+static bool classifies_a_half(value x)
+{
+    return is_widening_cast(operand(x, 0)) &&
+           (x->is.op == OP_IS_NAN ||
+            (x->is.doubles[0] == INFINITY && x->is.doubles[1] == -INFINITY));
+}
+
+static value classify_bits(value x)
+{
+    value half = operand(operand(x, 0), 0);
+    value infinity =
+        ir_integer(x->graph, ONR_TYPE_UINT16, half->type == ONR_TYPE_FLOAT16 ? 0x7c00 : 0x7f80);
+    value size =
+        ir_binary(OP_BIT_AND, ir_binary(OP_BIT_CAST, half, infinity), ir_scalar(infinity, 0x7fff));
+    return ir_binary(x->is.op == OP_IS_NAN ? OP_LESS : OP_EQUAL, infinity, size);
+}
+
 const family pointwise_families[] = {
     {OP_QUANTIZE, lower_quantization, has_float32_scale, .takes_any_type = true},
     {OP_DEQUANTIZE, .accepts = dequantizes_a_flip, .expand = dequantize_unflipped},
@@ -96,6 +117,8 @@ const family pointwise_families[] = {
      .expand = chain_of_pairs},
     {OP_REDUCE_MAXIMUM, .accepts = reduces_a_stack, .takes_any_type = true,
      .expand = chain_of_pairs},
+    {OP_IS_NAN, .accepts = classifies_a_half, .takes_any_type = true, .expand = classify_bits},
+    {OP_IS_EITHER, .accepts = classifies_a_half, .takes_any_type = true, .expand = classify_bits},
     {OP_SIZES, lower_sizes, .takes_any_type = true},
     {0},
 };

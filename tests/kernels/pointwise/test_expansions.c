@@ -66,3 +66,17 @@ TEST(tuned_pointwise, exp_reaches_the_subnormals)
     fixture_open(&f, "exp");
     fixture_check(&f, ir_unary(OP_EXP, ir_plus(ir_times(fixture_input(&f, SIZES(9001)), 16), -96)));
 }
+
+TEST(tuned_pointwise, every_16_bit_float_is_classified_by_its_bits)
+{
+    for (int i = 0; i < 4; i++) {
+        fixture f = {0};
+        fixture_open(&f, "case %d", i);
+        value x =
+            fixture_typed_input(&f, i / 2 ? ONR_TYPE_FLOAT16 : ONR_TYPE_BFLOAT16, SIZES(65536));
+        for (int code = 0; code < 65536; code++) {
+            ((uint16_t *)f.tensors[0]->data)[code] = (uint16_t)code;
+        }
+        fixture_check(&f, ir_unary(i % 2 ? OP_IS_NAN : OP_IS_EITHER, x));
+    }
+}
