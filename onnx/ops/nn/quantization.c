@@ -187,7 +187,7 @@ static value to_quantized(value x, value scale, value zero_point, onr_type type,
                            zero_point ? zero_point : ir_integer(x->graph, type, 0));
     }
     /* The operator says in which type it divides. */
-    value steps = scale ? ir_round(ir_divide(x, scale), x->type) : x;
+    value steps = scale ? ir_round(ir_divide(ir_widen(x), ir_widen(scale)), x->type) : x;
     if (!type_is_compact_float(type)) {
         return to_integers(steps, zero_point, type);
     }
@@ -273,17 +273,31 @@ static value factor(value x, value zero_point)
     return centred(x, zero_point, ONR_TYPE_INT32);
 }
 
-/* Stays in primitives if an operand is a vector, or if the composite cannot take these zero
- * points. */
 static value matmul_in_int32(value a, value a_zero_point, value b, value b_zero_point)
 {
     a_zero_point = per_line(a_zero_point, a, true);
     value left = factor(a, a_zero_point);
     b_zero_point = per_line(b_zero_point, b, false);
-    value sums = ir_matmul(left, factor(b, b_zero_point));
-    if (sums->is.op != OP_MATMUL || (a_zero_point && a_zero_point->shape.rank > 0) ||
-        (b_zero_point && b_zero_point->shape.rank > 1)) {
+    value right = factor(b, b_zero_point);
+    value sums = ir_matmul(left, right);
+    if (graph_has_failed(a->graph)) {
         return sums;
+    }
+    if (a->shape.rank == 1 || b->shape.rank == 1) {
+        a = ir_raise_rank(a, 2);
+        b = ir_unsqueeze(b, b->shape.rank == 1 ? axis_bit(1) : 0);
+        return ir_reshape(matmul_in_int32(a, a_zero_point, b, b_zero_point), &sums->shape);
+    }
+    /* A zero point that the composite cannot take multiplies the other operand's sums. */
+    if (a_zero_point && a_zero_point->shape.rank > 0) {
+        value totals = ir_reduce(OP_REDUCE_SUM, right, axis_bit(b->shape.rank - 2));
+        return ir_subtract(matmul_in_int32(a, NULL, b, b_zero_point),
+                           ir_multiply(ir_cast(a_zero_point, totals->type), totals));
+    }
+    if (b_zero_point && b_zero_point->shape.rank > 1) {
+        value totals = ir_reduce(OP_REDUCE_SUM, left, axis_bit(a->shape.rank - 1));
+        return ir_subtract(matmul_in_int32(a, a_zero_point, b, NULL),
+                           ir_multiply(ir_cast(b_zero_point, totals->type), totals));
     }
     const int rank = sums->shape.rank;
     return ir_integer_sums(sums, ir_raise_rank(a, rank), a_zero_point, ir_raise_rank(b, rank),

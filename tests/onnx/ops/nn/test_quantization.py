@@ -137,6 +137,9 @@ def beyond_onnxruntime():
     left = np.int32(a) - rows[:, None]
     yield case("MatMulInteger", a, b, rows, columns), left @ (np.int32(b) - columns)
     yield case("MatMulInteger", a, b, None, columns), np.int32(a) @ (np.int32(b) - columns)
+    stack, lines = whole(np.uint8, 3, 9, 5), whole(np.uint8, 3, 1, 5)
+    yield case("MatMulInteger", a, stack, rows, lines), left @ (np.int32(stack) - lines)
+    yield case("MatMulInteger", a[0], b[:, 0]), np.int32(a[0]) @ np.int32(b[:, 0])
     scale = scales(5, around=0.002)
     steps = np.rint(np.float32(left @ np.int32(b[:, 0])) * scale)
     yield (
