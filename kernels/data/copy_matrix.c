@@ -16,6 +16,7 @@
 
 enum {
     QUAD = 16,
+    HALF_QUAD = QUAD / 2,
     CACHE_LINE = 64,
     /* Of a row that is filled. The rest is copied from what is there, by memcpy(). */
     FILLED_BYTES = 1024
@@ -166,6 +167,26 @@ ALWAYS_INLINE void transpose_tile(int64_t size, int rows, int columns, char *tar
     }
 }
 
+/* 8 by 8 bytes, with two rows in each quad. */
+ALWAYS_INLINE void transpose_half_quads(char *target, int64_t target_stride, const char *source,
+                                        int64_t source_stride)
+{
+    quad all[HALF_QUAD / 2];
+    EACH_QUAD
+    for (int i = 0; i < HALF_QUAD; i += 2) {
+        uint64_t halves[2];
+        memcpy(&halves[0], source + i * source_stride, HALF_QUAD);
+        memcpy(&halves[1], source + (i + 1) * source_stride, HALF_QUAD);
+        all[i / 2] = (quad)(QUAD_OF(uint64_t)){halves[0], halves[1]};
+    }
+    transpose_quads(1, all, HALF_QUAD, HALF_QUAD);
+    EACH_QUAD
+    for (int i = 0; i < HALF_QUAD; i++) {
+        const uint64_t half = ((QUAD_OF(uint64_t))all[i / 2])[i % 2];
+        memcpy(target + i * target_stride, &half, HALF_QUAD);
+    }
+}
+
 /* The last tiles overlap those before them. */
 ALWAYS_INLINE void transpose_tiles(int64_t size, int rows, int columns, block b)
 {
@@ -175,8 +196,14 @@ ALWAYS_INLINE void transpose_tiles(int64_t size, int rows, int columns, block b)
         const char *source = b.source.data + row * size;
         for (int64_t across = 0; across < b.columns; across += columns) {
             const int64_t column = smaller(across, b.columns - columns);
-            transpose_tile(size, rows, columns, target + column * size, b.target.row_stride,
-                           source + column * b.source.column_stride, b.source.column_stride);
+            char *to = target + column * size;
+            const char *from = source + column * b.source.column_stride;
+            if (rows * size == HALF_QUAD && columns == rows) {
+                transpose_half_quads(to, b.target.row_stride, from, b.source.column_stride);
+            } else {
+                transpose_tile(size, rows, columns, to, b.target.row_stride, from,
+                               b.source.column_stride);
+            }
         }
     }
 }
@@ -204,6 +231,10 @@ ALWAYS_INLINE bool transpose(int64_t size, const block *b)
     const int side = (int)(QUAD / size);
     if (b->rows >= side && b->columns >= side) {
         transpose_tiles(size, side, side, *b);
+        return true;
+    }
+    if (size == 1 && b->rows >= HALF_QUAD && b->columns >= HALF_QUAD) {
+        transpose_tiles(size, HALF_QUAD, HALF_QUAD, *b);
         return true;
     }
     return transpose_channels(size, 2, b) || transpose_channels(size, 3, b) ||

@@ -217,8 +217,10 @@ static void sort_bools(void *argument, int64_t first, int64_t end, int worker)
 
 static void choose_groups(bound_ordering *o)
 {
-    const int64_t groups = round_up(
-        larger(2 * o->wanted, smaller(USUAL_GROUPS, o->count / USUAL_GROUPS)), GROUP_MULTIPLE);
+    /* On a short line, sorting fewer minima gains more than whole vectors do. */
+    const int64_t multiple = o->count >= 8 * GROUP_MULTIPLE ? GROUP_MULTIPLE : GROUP_MULTIPLE / 4;
+    const int64_t groups =
+        round_up(larger(2 * o->wanted, smaller(USUAL_GROUPS, o->count / USUAL_GROUPS)), multiple);
     o->most_entries = o->count;
     if (o->count >= 3 * groups) {
         /* Keys below the bound lie in fewer columns than are wanted, or past the last whole row. */

@@ -67,6 +67,19 @@ typedef struct bound_scan {
     scan_job job; /* But for its data and count. */
 } bound_scan;
 
+/* A few lines are too little for a work item, so a longer loop outside them takes their place. */
+static void prefer_longer_loop(loop_nest *loops)
+{
+    const int last = loops->rank - 1;
+    if (last > 0 && loops->sizes[last] < smaller(FEWEST_COLUMNS, loops->sizes[last - 1])) {
+        const loop_nest given = *loops;
+        for (int i = 0; i < 2; i++) {
+            loops->sizes[last - i] = given.sizes[last - 1 + i];
+            loops->axes[last - i] = given.axes[last - 1 + i];
+        }
+    }
+}
+
 static size_t bind_scan(const kernel_call *call)
 {
     const scan *s = call->parameters;
@@ -75,6 +88,7 @@ static size_t bind_scan(const kernel_call *call)
     bound->job.length = others.shape[s->axis];
     others.shape[s->axis] = 1;
     bound->outer = loop_nest_over(others.shape, others.rank, call->views, call->view_count);
+    prefer_longer_loop(&bound->outer);
     int across = 0;
     bound->count = loop_nest_pop(&bound->outer, &across);
 

@@ -13,7 +13,7 @@ typedef lanes binary(lanes, lanes);
 INLINE lanes combine_line(combiner c, unary *term, binary *combine, const char *line, int64_t bytes)
 {
     lanes all = c.identity;
-    if (bytes >= CHAINS * VECTOR_BYTES) {
+    if (bytes >= 2 * CHAINS * VECTOR_BYTES) {
         lanes chains[CHAINS] = {all, all, all, all};
         ROLLED
         for (; bytes >= CHAINS * VECTOR_BYTES; bytes -= CHAINS * VECTOR_BYTES) {

@@ -20,7 +20,8 @@ TEST(tuned_movement, transposes_copy_every_width_of_element)
         {SIZES(1, 4, 5, 41), {0, 2, 3, 1}},   {SIZES(1, 5, 41, 4), {0, 3, 1, 2}},
         {SIZES(1, 300, 2, 3), {0, 1, 3, 2}},  {SIZES(2, 19, 21, 2), {0, 2, 1, 3}},
         {SIZES(2, 19, 21, 3), {0, 2, 1, 3}},  {SIZES(1, 1, 150, 290), {0, 1, 3, 2}},
-        {SIZES(2, 0, 4, 3), {3, 0, 1, 2}},    {SIZES(1, 1, 1, 1), {1, 0, 3, 2}},
+        {SIZES(2, 0, 4, 3), {3, 0, 1, 2}},    {SIZES(2, 3, 8, 8), {0, 1, 3, 2}},
+        {SIZES(1, 2, 43, 11), {0, 1, 3, 2}},  {SIZES(1, 1, 1, 1), {1, 0, 3, 2}},
     };
     for (size_t i = 0; i < COUNT_OF(cases) * COUNT_OF(types); i++) {
         fixture f = {0};

@@ -24,7 +24,7 @@ TEST(tuned_scan, every_type_along_every_axis_in_both_directions)
 TEST(tuned_scan, long_wide_and_narrow_tensors)
 {
     const sizes cases[] = {SIZES(1, 50000, 1), SIZES(1, 9, 4500), SIZES(900, 30, 1),
-                           SIZES(3, 900, 3), SIZES(2, 1, 9)};
+                           SIZES(3, 900, 3),   SIZES(2, 1, 9),    SIZES(2000, 4, 3)};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         fixture f = {.expected_kernel = "cumulative"};
         fixture_open(&f, "case %zu", i);
