@@ -63,12 +63,26 @@ static value blackman(const call *c)
 
 /* ---- Mel filters ---- */
 
-/* The host call's operands, which are scalars. Its size is the length of the transform. */
+/* The host call's operands, which are scalars. The edges are the bits of doubles, so that no
+ * floating-point path leads from them. Its size is the length of the transform. */
 enum {
     SAMPLE_RATE,
     LOWER_EDGE,
     UPPER_EDGE
 };
+
+static value edge_operand(value hertz)
+{
+    value wide = ir_cast(as_scalar(hertz), ONR_TYPE_FLOAT64);
+    return ir_binary(OP_BIT_CAST, wide, ir_integer(hertz->graph, ONR_TYPE_INT64, 0));
+}
+
+static double edge_of(const host_call *job, int index)
+{
+    double hertz = 0;
+    memcpy(&hertz, job->operands[index].data, sizeof hertz);
+    return hertz;
+}
 
 /* A triangle over three of the spectrogram's bins, which may coincide. */
 static void draw_filter(const onr_tensor *weights, int64_t column, const int64_t corners[3])
@@ -92,8 +106,8 @@ static onr_status draw_filters(const host_call *job)
 {
     const double knee = 700;
     const double rate = tensor_double(&job->operands[SAMPLE_RATE], 0);
-    const double lower = tensor_double(&job->operands[LOWER_EDGE], 0);
-    const double upper = tensor_double(&job->operands[UPPER_EDGE], 0);
+    const double lower = edge_of(job, LOWER_EDGE);
+    const double upper = edge_of(job, UPPER_EDGE);
     const double length = (double)job->sizes[0];
     bool is_in_spectrum = rate > 0 && floor((length + 1) * upper / rate) <= floor(length / 2);
     /* Half the rate is the usual upper edge, though for an odd length it lies past the last bin. */
@@ -130,7 +144,7 @@ static value mel_weights(const call *c)
         type_attribute(c, "output_datatype", ONR_TYPE_FLOAT32) == ONR_TYPE_FLOAT32;
     const host_request request = {
         &drawer, is_float ? ONR_TYPE_FLOAT32 : ONR_TYPE_FLOAT64, &s,
-        HOST_OPERANDS(as_scalar(input(c, 2)), as_scalar(input(c, 3)), as_scalar(input(c, 4))),
+        HOST_OPERANDS(as_scalar(input(c, 2)), edge_operand(input(c, 3)), edge_operand(input(c, 4))),
         HOST_SIZES(dft_length)};
     return as_output(c, ir_host_call(c->graph, &request));
 }
