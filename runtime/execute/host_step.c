@@ -11,6 +11,12 @@ typedef struct host_parameters {
     bool is_on_device[]; /* For each placement. */
 } host_parameters;
 
+/* The tensors are described once for each binding, at the start of the arena. */
+typedef struct host_state {
+    onr_tensor *tensors;
+    arena_mark after_tensors;
+} host_state;
+
 typedef struct host_persistent_state {
     arena memory;
     void *prepared;
@@ -41,7 +47,7 @@ static onr_status gather_tensors(const kernel_call *call, arena *memory, onr_ten
     const host_parameters *parameters = call->parameters;
     onr_status status = ONR_OK;
     for (int i = 0; status == ONR_OK && i < call->view_count; i++) {
-        tensors[i] = tensor_over(&call->views[i]);
+        tensors[i].data = call->views[i].data;
         if (!parameters->is_on_device[i]) {
             continue;
         }
@@ -51,7 +57,6 @@ static onr_status gather_tensors(const kernel_call *call, arena *memory, onr_ten
         }
         status = i > 0 && tensors[i].count > 0 ? transfer(call, i, &tensors[i]) : ONR_OK;
     }
-    tensors[0].is_writable = true;
     return status == ONR_OK && call->queue ? parameters->accelerator->wait(call->queue) : status;
 }
 
@@ -95,13 +100,30 @@ static onr_status call_function(const kernel_call *call, const onr_tensor *tenso
     return wanted.function->run(&given);
 }
 
+static bool describe_tensors(const kernel_call *call, arena *memory)
+{
+    host_state *state = call->state;
+    arena_rewind(memory, (arena_mark){0});
+    state->tensors =
+        arena_allocate_uninitialized(memory, (size_t)call->view_count, sizeof(onr_tensor));
+    state->after_tensors = memory->next;
+    for (int i = 0; state->tensors && i < call->view_count; i++) {
+        state->tensors[i] = tensor_over(&call->views[i]);
+        state->tensors[i].is_writable = i == 0;
+    }
+    return state->tensors;
+}
+
 static onr_status run(const kernel_call *call)
 {
     host_persistent_state *kept = call->persistent_state;
-    arena_rewind(&kept->memory, (arena_mark){0});
-    onr_tensor *tensors =
-        arena_allocate_uninitialized(&kept->memory, (size_t)call->view_count, sizeof(onr_tensor));
-    onr_status status = tensors ? gather_tensors(call, &kept->memory, tensors) : fail_memory();
+    const host_state *state = call->state;
+    if (!state->tensors && !describe_tensors(call, &kept->memory)) {
+        return fail_memory();
+    }
+    arena_rewind(&kept->memory, state->after_tensors);
+    onr_tensor *tensors = state->tensors;
+    onr_status status = gather_tensors(call, &kept->memory, tensors);
     if (status == ONR_OK) {
         status = call_function(call, tensors);
     }
@@ -114,8 +136,9 @@ static void release(const kernel_call *call)
     arena_free(&((host_persistent_state *)call->persistent_state)->memory);
 }
 
-static const kernel host_kernel = {
-    "host", .run = run, .persistent_state_size = sizeof(host_persistent_state), .release = release};
+static const kernel host_kernel = {"host", sizeof(host_state), .run = run,
+                                   .persistent_state_size = sizeof(host_persistent_state),
+                                   .release = release};
 
 void lower_host_call(lowering *l, value x)
 {
