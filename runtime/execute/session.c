@@ -1,7 +1,6 @@
 #include "runtime/execute/session.h"
 
 #include "runtime/execute/replay.h"
-#include "runtime/trace/layout.h"
 
 /* ---- Bindings ---- */
 
@@ -185,7 +184,7 @@ static onr_status append_forced(session *s, size_t slot)
 static void drop_assembled(session *s)
 {
     for (size_t i = 0; i < s->assembled.count; i++) {
-        onr_tensor_release(s->assembled.items[i]);
+        layout_recycle(s->assembled.items[i], &s->spare_maps);
     }
     s->assembled.count = 0;
 }
@@ -194,7 +193,7 @@ static onr_status assemble_results(session *s, const segment *last)
 {
     const size_t count = s->request->output_count;
     onr_status status = array_reserve(&s->assembled, count) ? ONR_OK : fail_memory();
-    layout_reader reader = {last->layout.items, s->results.items};
+    layout_reader reader = {last->layout.items, s->results.items, &s->spare_maps};
     while (status == ONR_OK && s->assembled.count < count) {
         status = layout_read(&reader, &s->assembled.items[s->assembled.count]);
         s->assembled.count += status == ONR_OK;
@@ -395,6 +394,10 @@ void session_free(session *s)
         return;
     }
     drop_assembled(s);
+    for (size_t i = 0; i < s->spare_maps.count; i++) {
+        onr_tensor_release(s->spare_maps.items[i]);
+    }
+    array_free(&s->spare_maps);
     drop_bindings(s);
     generation_release(s->generation);
     pool_free(s->workers);

@@ -8,6 +8,7 @@
 #include "runtime/execute/binding.h"
 #include "runtime/execute/slots.h"
 #include "runtime/trace/cache.h"
+#include "runtime/trace/layout.h"
 #include "runtime/trace/trace.h"
 
 typedef struct request {
@@ -57,6 +58,7 @@ typedef struct session {
     size_t bind_count;
     ARRAY(const onr_tensor *) results;
     ARRAY(onr_tensor *) assembled; /* The results, if there are containers among them. */
+    spare_maps spare_maps;
 
     integer_list chosen_symbols;
     integer_list dim_values;

@@ -41,9 +41,45 @@ static onr_status row_of(const onr_tensor *rows, int64_t index, onr_tensor **row
                    row);
 }
 
-static onr_status map_of_row(const onr_tensor *keys, const onr_tensor *matrix, int64_t index,
-                             onr_tensor **map)
+static bool has_one_holder(const onr_tensor *x)
 {
+    return atomic_load(&x->references) == 1;
+}
+
+void layout_recycle(onr_tensor *result, spare_maps *spares)
+{
+    for (size_t i = 0; has_one_holder(result) && i < result->item_count; i++) {
+        onr_tensor *map = result->items[i];
+        if (map->type == ONR_TYPE_MAP && has_one_holder(map) &&
+            has_one_holder(map->items[MAP_VALUES]) && array_push(spares, map)) {
+            storage_release(map->items[MAP_VALUES]->storage);
+            map->items[MAP_VALUES]->storage = NULL;
+            onr_tensor_release(map->items[MAP_KEYS]);
+            map->items[MAP_KEYS] = result->items[i] = NULL;
+        }
+    }
+    onr_tensor_release(result);
+}
+
+static onr_tensor *refill(onr_tensor *map, const onr_tensor *keys, const onr_tensor *matrix,
+                          int64_t index)
+{
+    onr_tensor *row = map->items[MAP_VALUES];
+    row->type = matrix->type;
+    row->count = row->shape[0] = keys->count;
+    row->data = row->count > 0 ? element_address(matrix, index * row->count) : matrix->data;
+    row->storage = storage_retain(matrix->storage);
+    map->items[MAP_KEYS] = onr_tensor_retain(keys);
+    return map;
+}
+
+static onr_status map_of_row(spare_maps *spares, const onr_tensor *keys, const onr_tensor *matrix,
+                             int64_t index, onr_tensor **map)
+{
+    if (spares->count > 0) {
+        *map = refill(spares->items[--spares->count], keys, matrix, index);
+        return ONR_OK;
+    }
     onr_tensor **items = memory_allocate(MAP_ITEM_COUNT, sizeof(onr_tensor *));
     onr_status status = items ? row_of(matrix, index, &items[MAP_VALUES]) : fail_memory();
     if (status == ONR_OK) {
@@ -52,19 +88,16 @@ static onr_status map_of_row(const onr_tensor *keys, const onr_tensor *matrix, i
     return container_adopt(status, ONR_TYPE_MAP, items, MAP_ITEM_COUNT, map);
 }
 
-/* `rows` is the last of the operands, which has a row for each item. */
-static onr_status item_of(container_form form, const onr_tensor *first, const onr_tensor *rows,
-                          int64_t index, onr_tensor **item)
+static onr_status ragged_item(const onr_tensor *elements, const onr_tensor *entries, int64_t index,
+                              onr_tensor **item)
 {
-    if (form != FORM_RAGGED) {
-        return form == FORM_ROWS ? row_of(rows, index, item) : map_of_row(first, rows, index, item);
-    }
-    const int64_t *entry = element_address(rows, index * ITEM_COLUMN_COUNT);
-    return part_of(first, entry[ITEM_START], (int)entry[ITEM_RANK], entry + ITEM_SIZES, item);
+    const int64_t *entry = element_address(entries, index * ITEM_COLUMN_COUNT);
+    return part_of(elements, entry[ITEM_START], (int)entry[ITEM_RANK], entry + ITEM_SIZES, item);
 }
 
-static onr_status read_compact(container_form form, const onr_tensor *first, const onr_tensor *last,
-                               onr_tensor **result)
+/* The last of the operands has a row for each item. */
+static onr_status read_compact(spare_maps *spares, container_form form, const onr_tensor *first,
+                               const onr_tensor *last, onr_tensor **result)
 {
     const int64_t count = last->shape[0];
     if (form == FORM_MAPS_OF_ROWS && last->device) {
@@ -78,7 +111,9 @@ static onr_status read_compact(container_form form, const onr_tensor *first, con
     onr_status status = tensor_share_on(form == FORM_RAGGED ? NULL : last->device, last, &rows);
     onr_tensor **items = memory_allocate((size_t)count, sizeof(onr_tensor *));
     for (int64_t i = 0; items && status == ONR_OK && i < count; i++) {
-        status = item_of(form, first, rows, i, &items[i]);
+        status = form == FORM_ROWS     ? row_of(rows, i, &items[i])
+                 : form == FORM_RAGGED ? ragged_item(first, rows, i, &items[i])
+                                       : map_of_row(spares, first, rows, i, &items[i]);
     }
     onr_tensor_release(rows);
     return container_adopt(status, ONR_TYPE_SEQUENCE, items, (size_t)count, result);
@@ -96,7 +131,8 @@ onr_status layout_read(layout_reader *reader, onr_tensor **result)
     if (form != FORM_ITEMS) {
         reader->layout += count;
         reader->tensors += count;
-        return read_compact(form, reader->tensors[-count], reader->tensors[-1], result);
+        return read_compact(reader->spares, form, reader->tensors[-count], reader->tensors[-1],
+                            result);
     }
     onr_tensor **items = memory_allocate((size_t)count, sizeof(onr_tensor *));
     onr_status status = ONR_OK;

@@ -9,10 +9,18 @@
 /* Appends the layout of x, and its tensors. Errors stick to the graph. */
 void layout_append(index_list *layout, value_list *tensors, value x);
 
+/* The maps of an earlier result that nobody holds any more, emptied. A ZipMap gives one for each
+ * row, and to allocate them costs more than most models do. */
+typedef ARRAY(onr_tensor *) spare_maps;
+
+/* Releases a result, but for the maps that can be used again. */
+void layout_recycle(onr_tensor *result, spare_maps *spares);
+
 /* Reads a layout and its tensors in step. */
 typedef struct layout_reader {
     const int *layout;
     const onr_tensor *const *tensors;
+    spare_maps *spares;
 } layout_reader;
 
 /* Gives a reference to the next result. */

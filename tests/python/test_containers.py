@@ -128,6 +128,14 @@ def test_one_trace_gives_a_map_for_each_of_any_number_of_rows(classifier):
     assert model.counters["traces"] == 1
 
 
+def test_a_context_fills_its_maps_again_with_each_runs_rows(classifier):
+    source, x = classifier
+    context = package.Context(package.Model(source))
+    for rows in (x[:5], x[10:], x[7:9], x[3:13]):
+        expected = [pytest.approx(row, rel=1e-5) for row in by_onnxruntime(source, {"X": rows})[1]]
+        assert context.run({"X": rows})["output_probability"] == expected
+
+
 def test_the_program_saves_maps_as_onnx_reads_them_and_validates_them(
     onnxrun, tmp_path, classifier
 ):
