@@ -154,6 +154,7 @@ typedef struct forest {
     int64_t node_count;
     void *nodes;         /* Of the samples' type. The roots come first. */
     int64_t usual_depth; /* Most walks should have ended after this many steps. */
+    bool has_deeper_leaves;
     forest_vote *votes;  /* Each leaf has at least one. */
     bool has_lone_votes; /* None has more. */
 

@@ -230,6 +230,7 @@ static void place_roots(const layout *l)
     }
     const double mean_depth = depths / (double)larger(l->made->tree_count, 1);
     l->made->usual_depth = smaller(height, (int64_t)ceil(1.5 * mean_depth));
+    l->made->has_deeper_leaves = height > l->made->usual_depth;
 }
 
 /* Places follow the model's own order, which keeps a subtree together. */

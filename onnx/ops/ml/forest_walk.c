@@ -129,6 +129,13 @@ SPECIALISED int64_t advance_walks(const block *b, row_form form, int64_t count, 
                 places[i] = next_place(nodes, form, walks[i].row, places[i]);
             }
         }
+        if (!b->all->trees->has_deeper_leaves) {
+#pragma GCC unroll 16
+            for (int i = 0; i < LANES; i++) {
+                (void)read_leaf(nodes, form.is_double, places[i], &leaves[walks[i].slot]);
+            }
+            continue;
+        }
 #pragma GCC unroll 16
         for (int i = 0; i < LANES; i++) {
             const bool has_ended =
