@@ -44,8 +44,23 @@ void FOR_ISA(finish_tile)(const microkernel_job *job, const sum_block *block)
     }
 }
 
-static void finish_rows(const finish *last, float *output, int64_t stride, int64_t rows,
-                        int64_t columns)
+/* Partial vectors of neighbouring rows would overlap, and each load would wait for a store. */
+static void finish_short_rows(const finish *given, float *output, int64_t stride, int64_t rows,
+                              int64_t columns)
+{
+    const finish last = *given;
+    for (int64_t column = 0; column < columns; column++) {
+        const float bias = last.bias ? last.bias[column] : -0.0F;
+        for (int64_t place = column; place < rows * stride; place += stride) {
+            const float sum = output[place] + bias + (last.residual ? last.residual[place] : -0.0F);
+            const float raised = last.clamps && sum < last.low ? last.low : sum;
+            output[place] = last.clamps && raised > last.high ? last.high : raised;
+        }
+    }
+}
+
+static void finish_long_rows(const finish *last, float *output, int64_t stride, int64_t rows,
+                             int64_t columns)
 {
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t column = 0; column < columns; column += LANES) {
@@ -55,6 +70,12 @@ static void finish_rows(const finish *last, float *output, int64_t stride, int64
                         output);
         }
     }
+}
+
+static void finish_rows(const finish *last, float *output, int64_t stride, int64_t rows,
+                        int64_t columns)
+{
+    (columns < LANES ? finish_short_rows : finish_long_rows)(last, output, stride, rows, columns);
 }
 
 const gemm_loops FOR_ISA(gemm_loops) = {{
