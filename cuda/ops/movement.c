@@ -5,6 +5,7 @@
 #include "base/tensor/types.h"
 #include "cuda/ops/families.h"
 #include "graph/ops/window.h"
+#include "runtime/compile/append.h"
 
 /* ---- Sizes ---- */
 
@@ -118,6 +119,9 @@ placement cuda_lower_padded_input(lowering *l, value x, const axis_order *order)
 void cuda_lower_concat(const precision *chosen, lowering *l, value x)
 {
     (void)chosen;
+    if (lower_append(l, x)) {
+        return;
+    }
     const int axis = (int)x->is.integers[0];
     const placement first = lower_operand(l, operand(x, 0));
     /* A part of size 1 along the axis says little about the layout. */

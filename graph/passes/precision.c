@@ -117,7 +117,8 @@ void widen_half_arithmetic(computation *c)
         return;
     }
     for (size_t i = 0; i < c->outputs.count; i++) {
-        w.is_output[c->outputs.items[i]->id] = true;
+        value x = c->outputs.items[i];
+        w.is_output[(x->is.op == OP_UPDATE ? operand(x, 0) : x)->id] = true;
     }
     computation_rewrite(c, widen_node, &w);
     memory_free(w.is_output);

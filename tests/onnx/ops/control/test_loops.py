@@ -172,6 +172,19 @@ def test_what_a_body_only_passes_on_is_read_from_outside(onnxrun, tmp_path):
     assert (stats["traces"], stats["compiles"]) == (1, 1)
 
 
+@pytest.mark.parametrize("kind", ["float", "float16"])
+def test_a_growing_tensor_is_appended_to_in_place(onnxrun, tmp_path, kind):
+    """Only the first iteration, which finds out that it grows, makes a new whole."""
+    proto = parsed(f"""g ({kind}[1,8] x) => (y) <int64 count = {{40}}> {{
+        y = Loop (count, "", x) <body = b (int64 i, bool going, {kind}[] h)
+            => (bool go_on, {kind}[] next) {{
+                go_on = Identity (going) new = Sin (x) next = Concat <axis = 0> (h, new)
+            }}>
+    }}""")
+    plan = onnxrun("inspect", save(tmp_path, proto), "--plan").stdout
+    assert plan.count("concat (concat)") == 1
+
+
 COUNTING = parsed("""g (int64 count, float[64] x) => (float[64] y) <float step = {0.25}> {
     y = Loop (count, "", x) <body = b (int64 i, bool going, float[64] h)
         => (bool go_on, float[64] next) { go_on = Identity (going) next = Add (h, step) }>
