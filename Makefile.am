@@ -40,7 +40,8 @@ include tests/Makefile.inc
 
 ## -std=c11 turns off the contraction of a * b + c into one instruction.
 simd_cflags = -O3 -ffp-contract=fast -fno-math-errno
-plain_cflags = -DISA=plain -DISA_PLAIN
+## Few processors run the plain kernels, so those are compiled for size.
+plain_cflags = -DISA=plain -DISA_PLAIN -Os
 avx2_cflags = -DISA=avx2 -DISA_AVX2 -mavx2 -mfma -mf16c
 avx512_cflags = -DISA=avx512 -DISA_AVX512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c
 neon_cflags = -DISA=neon -DISA_NEON

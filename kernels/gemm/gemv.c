@@ -6,6 +6,7 @@ enum {
     /* The most vectors for each loop. Packing a transposed B is slow, so dot products gain longer.
      */
     MAX_SCALED_ROWS = 4,
+    MAX_NARROW_DEPTH = 64,
     MAX_DOT_ROWS = 16,
     MAX_DOT_COLUMNS = 4,
     /* A dot product ends in a sum across lanes, which costs as much as this depth of a panel. */
@@ -82,8 +83,11 @@ static bool choose_loop(const kernel_call *call, gemv *thin, bool by_rows)
     thin->job.matrix_stride = matrix_depth.stride;
     thin->piece = smaller(SCALED_PIECE, round_up(divide_up(outputs.size, pool_size(call->workers)),
                                                  MEMORY_ALIGNMENT));
+    /* Long sums of few outputs wait on one another, unless a tile interleaves them. */
+    const bool is_deep = depth.size > MAX_NARROW_DEPTH && outputs.size <= thin->problem->isa->lanes;
+    const int64_t most_rows = is_deep ? 1 : MAX_SCALED_ROWS;
     return is_contiguous(across) && is_contiguous(outputs) &&
-           (by_rows ? sharing_rows <= MAX_SCALED_ROWS : thin->job.vectors == 1);
+           (by_rows ? sharing_rows <= most_rows : thin->job.vectors == 1);
 }
 
 bool gemv_bind(const kernel_call *call, const gemm *problem, gemv *thin)

@@ -88,7 +88,8 @@ static void scaled_rows(const gemv_job *given)
 {
     for (gemv_job job = *given; job.vectors > 0; take_next_vector(&job)) {
         int64_t k = 0;
-        for (; k + SCALED_ROWS < job.depth; k += SCALED_ROWS) {
+        /* One vector of sums stays in its register throughout. */
+        for (; job.count * WORDS > LANES && k + SCALED_ROWS < job.depth; k += SCALED_ROWS) {
             add_scaled_rows(&job, k, SCALED_ROWS);
         }
         add_scaled_rows(&job, k, job.depth - k);

@@ -240,7 +240,7 @@ def test_a_qdq_network_runs_in_int8_at_every_size(onnxrun, tmp_path, dtype):
     totals = profile.stdout.partition("By kernel")[2].splitlines()[2:]
     kernels = {line.split()[-2] for line in totals if line.strip()}
     int8_kernels = {"integer_convolution", "int8_depthwise", "integer_matmul"}
-    assert kernels == {"quantize", "stage", "pool", *int8_kernels}
+    assert kernels == {"quantize", "stage", "reduce", *int8_kernels}
 
 
 MATRIX = whole(np.uint8, 4, 6)
