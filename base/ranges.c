@@ -29,6 +29,10 @@ static void run_range(void *argument, int64_t part, int worker)
 
 void run_ranges(pool *workers, int64_t count, int64_t item_cost, range_task *task, void *argument)
 {
+    if (count == 1) {
+        task(argument, 0, 1, 0);
+        return;
+    }
     const int64_t threads = pool_size(workers);
     const int64_t least_items = divide_up(MIN_TASK_COST, larger(item_cost, 1));
     const int64_t most_items = divide_up(MAX_TASK_COST, larger(item_cost, 1));

@@ -12,6 +12,8 @@
 enum {
     ITEM_ELEMENTS = 4096,
     BAND_COLUMNS = 2048,
+    /* Threads with shorter parts of each row would prefetch each other's cache lines. */
+    LEAST_SHARED_COLUMNS = 1024,
     FEWEST_COLUMNS = 8
 };
 
@@ -104,9 +106,10 @@ static size_t bind_scan(const kernel_call *call)
     }
     bound->loop = bound->is_side_by_side ? side_by_side : line_scans[type][kind];
     const int64_t shares = divide_up(pool_size(call->workers), loop_nest_count(&bound->outer));
-    bound->piece = bound->is_side_by_side
-                       ? smaller(BAND_COLUMNS, round_up(divide_up(bound->count, shares), 64))
-                       : divide_up(ITEM_ELEMENTS, bound->job.length);
+    const int64_t share =
+        larger(round_up(divide_up(bound->count, shares), 64), LEAST_SHARED_COLUMNS);
+    bound->piece = bound->is_side_by_side ? smaller(BAND_COLUMNS, share)
+                                          : divide_up(ITEM_ELEMENTS, bound->job.length);
     return 0;
 }
 

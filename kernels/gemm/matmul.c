@@ -83,6 +83,10 @@ static const kernel unpacked_kernel = {"matmul", sizeof(unpacked_matmul), bind_u
 
 /* ---- Lowering ---- */
 
+enum {
+    LONG_DEPTH = 256
+};
+
 static dim depth_of(value x)
 {
     return operand(x, 0)->shape.sizes[x->shape.rank - 1];
@@ -94,6 +98,15 @@ static bool has_few_columns(value x)
     dim columns = x->shape.sizes[x->shape.rank - 1];
     const int64_t depth = dim_is_constant(depth_of(x)) ? depth_of(x)->number : INT64_MAX;
     return dim_is_constant(columns) && gemv_suits_columns(columns->number, depth);
+}
+
+/* One row by less than a panel has too few sums to hide their latency. */
+static bool has_few_sums(const simd *isa, value x)
+{
+    dim sums = element_count(x);
+    return dim_is_constant(sums) && sums->number < isa->panel_columns &&
+           sums == x->shape.sizes[x->shape.rank - 1] && dim_is_constant(depth_of(x)) &&
+           depth_of(x)->number >= LONG_DEPTH;
 }
 
 /* A weight's sizes are constant. */
@@ -128,7 +141,7 @@ void lower_matmul(const simd *isa, lowering *l, const group *fused)
     value x = fused->anchor;
     value b = operand(x, 1);
     anchor_step step = {&unpacked_kernel, .order = order_row_major()};
-    if (has_few_columns(x)) {
+    if (has_few_columns(x) || (lower_is_weight(l, b) && has_few_sums(isa, x))) {
         step.operands[0] = lower_left_operand(l, x);
         step.operands[1] = lower_columns(l, b);
     } else if (x->type == ONR_TYPE_FLOAT32 && suits_dense_gradient(l, fused)) {

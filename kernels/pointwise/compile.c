@@ -165,6 +165,26 @@ static instruction instruction_for(compilation *c, value x)
     return made;
 }
 
+/* Whether the member adds something else to the product before it, which nothing else reads. */
+static bool adds_to_product(const group *fused, int member)
+{
+    value sum = fused->members[member];
+    value product = fused->members[member - 1];
+    return sum->is.op == OP_ADD && sum->type == ONR_TYPE_FLOAT32 && product->is.op == OP_MULTIPLY &&
+           (operand(sum, 0) == product) != (operand(sum, 1) == product) &&
+           !group_reads(fused, member + 1, product);
+}
+
+/* One pass for a scale and a shift reads and writes memory at the same time. */
+static instruction joined_with_product(compilation *c, int member, instruction product)
+{
+    value sum = c->fused->members[member];
+    product.loop = c->code->isa->elements->multiply_then_add;
+    product.sources[product.source_count++] =
+        slot_of(c, operand(sum, operand(sum, 0) == c->fused->members[member - 1]));
+    return product;
+}
+
 void program_compile(program *code, lowering *l, const group *fused, int first, value held,
                      const axis_order *order, step_views *step)
 {
@@ -174,8 +194,11 @@ void program_compile(program *code, lowering *l, const group *fused, int first, 
         if (renames_an_input(&c, fused->members[member])) {
             continue;
         }
-        instruction *made = &code->instructions[code->length++];
-        *made = instruction_for(&c, fused->members[member]);
+        const bool joins = member > first && adds_to_product(fused, member);
+        code->length += !joins;
+        instruction *made = &code->instructions[code->length - 1];
+        *made = joins ? joined_with_product(&c, member, *made)
+                      : instruction_for(&c, fused->members[member]);
         made->target = take_register(&c, member);
         code->result_size = note_size(code, fused->members[member]);
     }

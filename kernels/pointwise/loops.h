@@ -22,6 +22,8 @@ typedef struct element_loops {
      * this type. Conditions and the results of comparisons are bools. NULL for BitCast, and for
      * arithmetic on 16-bit floats, which are only storage. */
     pointwise_loop *(*loop_for)(opcode op, onr_type type);
+    /* x * y + z in float32, rounded twice, as the two rows would be. */
+    pointwise_loop *multiply_then_add;
     void (*count_from)(int64_t *target, int64_t first, int64_t count);
     /* Writes each of `count` elements, of up to 8 bytes, `repeats` times in a row. It may write up
      * to REPEAT_OVERRUN bytes more. */

@@ -219,7 +219,8 @@ void program_run(const program *code, const matrix_loops *over, const kernel_cal
     const int64_t strip_rows = over->rows.sizes[over->rows.rank - 1];
     const int64_t end = part.row + part.rows;
     for (; part.row < end; part.row += part.rows) {
-        part.rows = smaller(end - part.row, strip_rows - part.row % strip_rows);
+        part.rows =
+            smaller(end - part.row, strip_rows - (part.row > 0 ? part.row % strip_rows : 0));
         run_strip(&m, call->views, &part);
     }
 }

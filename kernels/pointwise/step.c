@@ -92,6 +92,11 @@ onr_status program_run_whole(const kernel_call *call)
 {
     const program *code = call->parameters;
     const program_step *step = call->state;
+    if (step->item_count == 1) {
+        /* Spares a tiny step the divisions, which would take as long as its arithmetic. */
+        program_run(code, &step->over, call, (region){0, 0, step->rows, step->over.columns}, 0);
+        return ONR_OK;
+    }
     run_ranges(call->workers, step->item_count,
                ITEM_BYTES / (int64_t)sizeof(float) * (code->length + code->input_count), run_items,
                (void *)call);

@@ -24,7 +24,7 @@ struct key_index {
     uint64_t words[]; /* Of each key, and a spare one for `absent`. */
 };
 
-/* ---- Words: the same for equal elements, and for no others unless they are strings ---- */
+/* ---- Words: the same for equal elements, and for no others unless they are long strings ---- */
 
 static uint64_t word_of_number(double number)
 {
@@ -32,6 +32,19 @@ static uint64_t word_of_number(double number)
     number += 0; /* Negative zero becomes zero. */
     memcpy(&word, &number, sizeof word);
     return isnan(number) ? UINT64_MAX : word;
+}
+
+static bool is_short(onr_string string)
+{
+    return string.size < sizeof(uint64_t);
+}
+
+/* The top byte is a short string's size, and all ones for any other. */
+static uint64_t word_of_string(onr_string string)
+{
+    return is_short(string) ? short_word((const uint8_t *)string.bytes, string.size) |
+                                  (uint64_t)string.size << 56
+                            : hash_bytes(0, string.bytes, string.size) | (uint64_t)0xff << 56;
 }
 
 /* Returns the buffer, or the elements themselves. */
@@ -44,7 +57,7 @@ static const uint64_t *load_words(const onr_tensor *x, int64_t first, int64_t co
     if (x->type == ONR_TYPE_STRING) {
         const onr_string *strings = tensor_strings(x) + first;
         for (int64_t i = 0; i < count; i++) {
-            buffer[i] = hash_bytes(0, strings[i].bytes, strings[i].size);
+            buffer[i] = word_of_string(strings[i]);
         }
     } else if (x->type == ONR_TYPE_FLOAT32) {
         const float *numbers = (const float *)x->data + first;
@@ -75,7 +88,7 @@ static inline uint64_t hashed_slot(const key_index *index, uint64_t word, const 
         const uint32_t position = index->slots[slot];
         const bool is_empty = position == index->absent;
         if ((is_empty | (index->words[position] == word)) &&
-            (!keys || is_empty || strings_equal(keys[position], *string))) {
+            (!keys || is_empty || is_short(*string) || strings_equal(keys[position], *string))) {
             return slot;
         }
     }

@@ -27,6 +27,24 @@ static pointwise_loop *loop_for(opcode op, onr_type type)
     return type == ONR_TYPE_FLOAT32 ? FOR_ISA(pointwise_loops)[op] : NULL;
 }
 
+INLINE vector_bits rounded_product_plus(const vector_bits *x, vector_bits a, vector_bits b)
+{
+    (void)a, (void)b;
+    vector product = (vector)x[0] * (vector)x[1];
+    /* This keeps the compiler from contracting the two into one rounding. */
+#if defined(__x86_64__)
+    __asm__("" : "+x"(product));
+#elif defined(__aarch64__)
+    __asm__("" : "+w"(product));
+#else
+    __asm__("" : "+m"(product));
+#endif
+    return (vector_bits)(product + (vector)x[2]);
+}
+
+DEFINE_LOOP(multiply_then_add, rounded_product_plus,
+            ROW_FORM(sizeof(float), 3, TYPING_FLOATING, CHAINS))
+
 static void count_from(int64_t *target, int64_t first, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
@@ -66,4 +84,5 @@ static void repeat(int size, void *target, const void *source, int64_t source_st
     }
 }
 
-const element_loops FOR_ISA(element_loops) = {FOR_ISA(convert), loop_for, count_from, repeat};
+const element_loops FOR_ISA(element_loops) = {FOR_ISA(convert), loop_for, multiply_then_add,
+                                              count_from, repeat};

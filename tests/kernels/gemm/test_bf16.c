@@ -19,7 +19,7 @@ static fixture fixture_for(const char *kernel_name, int64_t depth)
 TEST(bf16, matmuls_of_odd_depths_batches_and_empty_sizes)
 {
     const sizes pairs[][2] = {
-        {SIZES(1, 1), SIZES(1, 1)},         {SIZES(3, 0), SIZES(0, 5)},
+        {SIZES(1, 3), SIZES(3, 1)},         {SIZES(3, 0), SIZES(0, 5)},
         {SIZES(1, 301), SIZES(301, 517)},   {SIZES(13, 2101), SIZES(2101, 35)},
         {SIZES(601, 17), SIZES(17, 135)},   {SIZES(29, 48), SIZES(48, 611)},
         {SIZES(2, 3, 7, 9), SIZES(9, 19)},  {SIZES(2, 3, 7, 9), SIZES(2, 1, 9, 19)},

@@ -31,6 +31,7 @@ TEST(tuned_matmul, blocks_batches_and_empty_sizes)
         {SIZES(29, 33), SIZES(33, 611)},     {SIZES(2, 3, 7, 9), SIZES(2, 3, 9, 19)},
         {SIZES(2, 3, 7, 9), SIZES(9, 19)},   {SIZES(2, 3, 7, 9), SIZES(2, 1, 9, 19)},
         {SIZES(2, 1, 7, 9), SIZES(3, 9, 5)}, {SIZES(7, 9), SIZES(4, 9, 1)},
+        {SIZES(1, 301), SIZES(301, 7)},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(pairs); i++) {
         check_matmul(pairs[i / 2][0], pairs[i / 2][1], i % 2);

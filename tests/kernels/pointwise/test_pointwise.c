@@ -185,3 +185,17 @@ TEST(tuned_pointwise, sines_keep_their_digits_near_far_zeros)
         fixture_check(&f, ir_unary(is_cosine ? OP_COS : OP_SIN, x));
     }
 }
+
+TEST(tuned_pointwise, a_product_is_rounded_before_it_is_added)
+{
+    for (int i = 0; i < 4; i++) {
+        fixture f = {0};
+        fixture_open(&f, "case %d", i);
+        value x = fixture_input(&f, SIZES(5, 77));
+        value shift = fixture_input(&f, SIZES(77));
+        value product = ir_multiply(ir_unary(OP_NEGATE, x), fixture_input(&f, SIZES(5, 1)));
+        const value sums[] = {ir_add(product, shift), ir_add(x, product), ir_add(product, product),
+                              ir_multiply(ir_add(product, shift), product)};
+        fixture_check(&f, sums[i]);
+    }
+}
