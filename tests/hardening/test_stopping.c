@@ -1,4 +1,4 @@
-/* Cancelling, and time limits. Work that is not stopped here would go on for years. */
+/* Cancelling, and time limits. Work that is not stopped here would go on for minutes or more. */
 #include <math.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -7,19 +7,21 @@
 #include "tests/api/exports.h"
 #include "tests/train/model_builder.h"
 
-/* Sums 2^46 elements, which take no memory. */
-static onr_context *open_endless_sum(void)
+/* Attention over 2^19 tokens, which take little memory. */
+static onr_context *open_endless_attention(void)
 {
     model_builder drawn = {0};
-    builder_add_input(&drawn, "x", ONR_TYPE_INT32, "1");
-    builder_add_weight(&drawn, "sizes",
-                       tensor_of(ONR_TYPE_INT64, "2", (double[]){1 << 23, 1 << 23}));
-    builder_add_node(&drawn, "Expand", "x sizes", "wide");
-    builder_add_node(&drawn, "ReduceMax", "wide", "y");
+    builder_add_input(&drawn, "x", ONR_TYPE_FLOAT32, "1");
+    builder_add_weight(&drawn, "sizes", tensor_of(ONR_TYPE_INT64, "2", (double[]){1 << 19, 2}));
+    builder_add_node(&drawn, "Expand", "x sizes", "tokens");
+    builder_add_node(&drawn, "Transpose", "tokens", "keys");
+    builder_add_node(&drawn, "MatMul", "tokens keys", "scores");
+    builder_add_node(&drawn, "Softmax", "scores", "weights");
+    builder_add_node(&drawn, "MatMul", "weights tokens", "y");
     builder_add_output(&drawn, "y");
     onr_model *model = builder_load_model(&drawn, NULL);
     onr_context *context = open_context(model);
-    onr_tensor *x = tensor_of(ONR_TYPE_INT32, "1", (double[]){3});
+    onr_tensor *x = tensor_of(ONR_TYPE_FLOAT32, "1", (double[]){3});
     REQUIRE_OK(onr_context_set_input(context, "x", x));
     onr_tensor_release(x);
     onr_model_release(model);
@@ -35,7 +37,7 @@ static void *cancel_soon(void *context)
 
 TEST(stopping, another_thread_cancels_a_kernel_under_way)
 {
-    onr_context *context = open_endless_sum();
+    onr_context *context = open_endless_attention();
     pthread_t other;
     REQUIRE(pthread_create(&other, NULL, cancel_soon, context) == 0);
     CHECK_EQUAL(onr_context_run(context), ONR_ERROR_CANCELLED);
@@ -50,12 +52,12 @@ TEST(stopping, another_thread_cancels_a_kernel_under_way)
 
 TEST(stopping, a_time_limit_names_the_node_that_passed_it)
 {
-    onr_context *context = open_endless_sum();
+    onr_context *context = open_endless_attention();
     CHECK_FAILS(onr_context_set_time_limit(context, -1), "cannot be -1 seconds");
     CHECK_FAILS(onr_context_set_time_limit(context, NAN), "time limit");
     REQUIRE_OK(onr_context_prepare(context));
     REQUIRE_OK(onr_context_set_time_limit(context, 0.3));
-    CHECK_FAILS(onr_context_run(context), "(ReduceMax): the run passed its time limit of 0.3 s");
+    CHECK_FAILS(onr_context_run(context), "(MatMul): the run passed its time limit of 0.3 s");
     onr_context_release(context);
 }
 

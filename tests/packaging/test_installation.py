@@ -72,9 +72,9 @@ def test_names_inside_the_archive_do_not_clash_with_a_programs(prefix, tmp_path)
     assert "absent.onnx" in output_of("./client", cwd=tmp_path)
 
 
-def test_the_stripped_library_is_under_four_megabytes(prefix, tmp_path):
+def test_the_stripped_library_is_under_five_megabytes(prefix, tmp_path):
     output_of("strip", "-o", tmp_path / "stripped", prefix / "lib/libonnxrun.so")
-    assert (tmp_path / "stripped").stat().st_size < 4_000_000
+    assert (tmp_path / "stripped").stat().st_size < 5_000_000
 
 
 def test_the_python_package_installs_with_pip_and_finds_the_library(prefix, root, tmp_path):

@@ -159,14 +159,19 @@ INLINE int64_t list_keys_of(int64_t size, entry *entries, const char *keys, int6
 int64_t FOR_ISA(list_bools)(int64_t *positions, int64_t room, const char *bools, int64_t count,
                             bool wanted)
 {
-    const lanes others = REPEATED(int8_t, !wanted);
+    const uint64_t flips = wanted ? UINT64_MAX >> (64 - VECTOR_BYTES) : 0;
     int64_t listed = 0;
-    for (int64_t at = 0; at < count && listed < room; at += VECTOR_BYTES) {
-        const lanes some = load_bytes(1, bools + at, count - at, others);
-        const lanes is_false = (lanes)((LANES_OF(int8_t))some == 0);
-        uint64_t found = lane_bits(1, wanted ? ~is_false : is_false);
-        for (; found && listed < room; found &= found - 1) {
+    int64_t at = 0;
+    for (; at + VECTOR_BYTES <= count && listed < room; at += VECTOR_BYTES) {
+        const lanes is_false = (lanes)((LANES_OF(int8_t))load_lanes(bools + at) == 0);
+        for (uint64_t found = lane_bits(1, is_false) ^ flips; found && listed < room;
+             found &= found - 1) {
             positions[listed++] = at + __builtin_ctzll(found);
+        }
+    }
+    for (; at < count && listed < room; at++) {
+        if ((bools[at] != 0) == wanted) {
+            positions[listed++] = at;
         }
     }
     return listed;

@@ -68,7 +68,14 @@ TEST(tuned_convolution, enormous_pads_and_four_axes_become_matmuls)
         {SIZES(2, 4, 3, 4, 5, 3), 6, 2, {2, 3, 2, 1}, 2, 1, 1, 0},
         {SIZES(0, 2, 3, 3, 3, 3), 3, 1, {1, 2, 2, 1}, 1, 2, 0, 1},
     };
-    check_convolutions(cases, COUNT_OF(cases), NULL, NULL);
+    for (size_t i = 0; i < COUNT_OF(cases) * COUNT_OF(convolution_ops) * 2; i++) {
+        /* cuDNN has no such convolutions, so a GPU takes a plain kernel. */
+        fixture f = {.expects_fallback = fixture_device != NULL};
+        const size_t number = i / 2 % COUNT_OF(cases);
+        const opcode op = convolution_ops[i / 2 / COUNT_OF(cases)];
+        fixture_check(&f,
+                      with_channels_last(open_convolution(&f, op, &cases[number], number, i % 2)));
+    }
 }
 
 TEST(tuned_convolution, other_types_become_matmuls)
@@ -77,7 +84,8 @@ TEST(tuned_convolution, other_types_become_matmuls)
     const window_case c = {SIZES(2, 4, 7, 6), 6, 2, {3, 2}, 2, 1, 1, 0};
     for (size_t i = 0; i < COUNT_OF(types) * COUNT_OF(convolution_ops); i++) {
         const onr_type type = types[i / COUNT_OF(convolution_ops)];
-        fixture f = {.absolute = 1e-12};
+        fixture f = {.absolute = 1e-12,
+                     .expects_fallback = fixture_device && type != ONR_TYPE_FLOAT64};
         fixture_open(&f, "%s, operator %zu", onr_type_name(type), i % COUNT_OF(convolution_ops));
         const window over = window_for(&f, &c);
         value x = fixture_typed_input(&f, type, c.input);

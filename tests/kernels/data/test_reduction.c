@@ -75,17 +75,6 @@ TEST(tuned_reduction, converts_as_it_loads)
     }
 }
 
-TEST(tuned_reduction, a_product_survives_factors_that_alternate_in_size)
-{
-    fixture f = {.relative = 1e-6};
-    fixture_open(&f, "product");
-    value x = fixture_input(&f, SIZES(12));
-    for (int i = 0; i < 12; i++) {
-        set_element(&f, i, i % 2 ? 1e-30 : 1e30);
-    }
-    fixture_check(&f, ir_reduce(OP_REDUCE_PRODUCT, x, axis_bit(0)));
-}
-
 TEST(tuned_reduction, sums_squares_and_magnitudes_as_it_loads)
 {
     static const onr_type stored[] = {ONR_TYPE_FLOAT32, ONR_TYPE_FLOAT64, ONR_TYPE_FLOAT16};

@@ -1,4 +1,5 @@
-/* Cumulative sums and products, and linear recurrences. */
+/* Cumulative sums and products, linear recurrences, and the other totals that the CPU keeps in
+ * double. */
 #include "tests/kernels/data/elements.h"
 
 static value scan(opcode op, value x, value factors, int axis)
@@ -30,4 +31,15 @@ TEST(tuned_scan, long_wide_and_narrow_tensors)
         fixture_open(&f, "case %zu", i);
         fixture_check(&f, ir_cumulative(OP_CUMULATIVE_SUM, fixture_input(&f, cases[i]), 1));
     }
+}
+
+TEST(tuned_reduction, a_product_survives_factors_that_alternate_in_size)
+{
+    fixture f = {.relative = 1e-6};
+    fixture_open(&f, "product");
+    value x = fixture_input(&f, SIZES(12));
+    for (int i = 0; i < 12; i++) {
+        set_element(&f, i, i % 2 ? 1e-30 : 1e30);
+    }
+    fixture_check(&f, ir_reduce(OP_REDUCE_PRODUCT, x, axis_bit(0)));
 }

@@ -287,7 +287,8 @@ def resizing():
     varied = {
         "antialias": SWITCH,
         "axes": ([2, 3], [3, 2]),
-        "keep_aspect_ratio_policy": ("not_larger", "not_smaller"),
+        # The other two differ only in the values of symbols, and so share a plan.
+        "keep_aspect_ratio_policy": ("stretch", "not_smaller"),
     }
     yield from pairs("Resize", smaller, varied, {"mode": "linear", "axes": [2, 3]})
     cropping = [SQUARE, np.float32([0.1, 0.2, 0.9, 1.6]), None, integers(3, 3)]
