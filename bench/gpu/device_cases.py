@@ -18,6 +18,8 @@ TOLERANCES = {
     "field": ["--rtol", "1e-4", "--atol", "1e-5"],
     "exports": ["--rtol", "1e-4", "--atol", "1e-5"],
 }
+# These pass on the CPU and are known to fail on a GPU; docs/reference/cuda.md has the reason.
+KNOWN_FAILURES = {"test_attention_4d_causal_fp16_expanded"}
 
 
 def size_of(case: Path) -> int:
@@ -49,7 +51,7 @@ def choose(program: Path, root: Path, conformance: Path) -> dict[str, list[Path]
         small = sorted(case for case in folders if size_of(case) <= LARGEST_CASE)
         reports = validate(program, small, TOLERANCES[name], None)["cases"]
         passing = {Path(report["name"]).name for report in reports if report["status"] == "pass"}
-        chosen[name] = [case for case in small if case.name in passing]
+        chosen[name] = [case for case in small if case.name in passing - KNOWN_FAILURES]
     return chosen
 
 

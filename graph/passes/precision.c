@@ -40,8 +40,8 @@ static bool only_moves(value n)
     if (op == OP_RESAMPLE) {
         return !resampled_axis_of(n, 0).weights;
     }
-    return is_view(op) || op == OP_PAD || op == OP_PAD_FROM_INSIDE || op == OP_TRIANGLE ||
-           op == OP_GATHER || joins_tensors(op);
+    return is_view(op) || op == OP_WHERE || op == OP_PAD || op == OP_PAD_FROM_INSIDE ||
+           op == OP_TRIANGLE || op == OP_GATHER || joins_tensors(op);
 }
 
 /* Data that is stored in 16 bits moves in 16 bits. So does a KV cache, though its new part is wide:

@@ -71,6 +71,8 @@ typedef int32_t vector_mask __attribute__((vector_size(sizeof(vector))));
 typedef uint32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 typedef float vector_in_memory __attribute__((vector_size(sizeof(vector)), aligned(1), may_alias));
 
+typedef float float_in_memory __attribute__((aligned(1), may_alias));
+
 INLINE vector splat(float real)
 {
     /* Subtracting zero changes no float, so it compiles to nothing. */
@@ -119,8 +121,8 @@ INLINE vector load_some(const float *source, int64_t count)
 #elif defined(ISA_AVX2)
     return _mm256_maskload_ps(source, (__m256i)first_lanes(count));
 #else
-    return (vector){count > 0 ? source[0] : 0, count > 1 ? source[1] : 0, count > 2 ? source[2] : 0,
-                    0};
+    const float_in_memory *some = source;
+    return (vector){count > 0 ? some[0] : 0, count > 1 ? some[1] : 0, count > 2 ? some[2] : 0, 0};
 #endif
 }
 
@@ -138,7 +140,7 @@ INLINE void store_some(float *target, vector x, int64_t count)
     UNROLLED
     for (int lane = 0; lane < LANES - 1; lane++) {
         if (lane < count) {
-            target[lane] = x[lane];
+            ((float_in_memory *)target)[lane] = x[lane];
         }
     }
 #endif

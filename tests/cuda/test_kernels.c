@@ -131,7 +131,7 @@ TEST(cuda_pointwise, casts_between_all_types_are_exact)
         value parts[2 * COUNT_OF(all_types)];
         int count = 0;
         for (size_t to = 0; to < COUNT_OF(all_types); to++) {
-            count = add_comparable(parts, count, ir_cast(x, all_types[to]));
+            count = add_comparable(parts, count, ir_round(x, all_types[to]));
         }
         fixture_check(&f, ir_concat(count, parts, 0));
     }
@@ -192,9 +192,9 @@ TEST(cuda_pointwise, every_row_works_in_the_other_types)
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         fixture f = fixture_for_sums(types[i]);
         fixture_open(&f, "%s", onr_type_name(types[i]));
-        const value operands[] = {awkward_input(&f, ONR_TYPE_BOOL, 1),
-                                  awkward_input(&f, types[i], 1),
-                                  awkward_input(&f, types[i], COUNT_OF(awkward))};
+        const value operands[] = {
+            awkward_input(&f, ONR_TYPE_BOOL, 1), awkward_input(&f, types[i], 1),
+            awkward_input(&f, types[i], COUNT_OF(awkward)), awkward_input(&f, types[i], 3)};
         value parts[2 * POINTWISE_COUNT];
         int count = 0;
         for (opcode op = 0; op < POINTWISE_COUNT; op++) {
@@ -215,6 +215,9 @@ TEST(cuda_pointwise, a_chain_of_halves_rounds_after_each_member)
         fixture_open(&f, "%s", onr_type_name(all_types[i]));
         value x = fixture_typed_input(&f, all_types[i], SIZES(999));
         value y = fixture_typed_input(&f, all_types[i], SIZES(999));
+        /* The CPU rounds only where it is told to. */
+        value product = ir_round(ir_multiply(ir_widen(x), ir_widen(y)), x->type);
+        f.oracle = ir_subtract(ir_round(ir_plus(ir_widen(product), 3), x->type), y);
         fixture_check(&f, ir_subtract(ir_add(ir_multiply(x, y), ir_scalar(x, 3)), y));
     }
 }
@@ -393,9 +396,14 @@ TEST(cuda_indexing, several_indices_between_other_axes)
         fixture_open(&f, "case %zu", i);
         value x = ir_swap_axes(fixture_typed_input(&f, types[i / COUNT_OF(ops)], SIZES(3, 4, 5, 2)),
                                0, 3);
-        const value indices[] = {fixture_indices(&f, SIZES(6, 1), 4),
-                                 fixture_indices(&f, SIZES(7), 5)};
+        value indices[] = {fixture_indices(&f, SIZES(6, 1), 4), fixture_indices(&f, SIZES(7), 5)};
         value updates = ir_swap_axes(fixture_typed_input(&f, x->type, SIZES(2, 7, 6, 3)), 1, 2);
+        if (is_half(x->type) && (op == OP_SCATTER_ADD || op == OP_SCATTER_MULTIPLY)) {
+            /* The GPU rounds after each update and the CPU once, so no element gets two. */
+            indices[0] = ir_unsqueeze(ir_iota(f.graph, x->shape.sizes[1]), axis_bit(1));
+            indices[1] = ir_iota(f.graph, x->shape.sizes[2]);
+            updates = ir_swap_axes(fixture_typed_input(&f, x->type, SIZES(2, 5, 4, 3)), 1, 2);
+        }
         fixture_check(&f, op == OP_GATHER ? ir_gather(x, 1, 2, indices)
                                           : ir_scatter(op, x, updates, 1, 2, indices));
     }
