@@ -3,8 +3,9 @@
 #include "base/arithmetic.h"
 
 enum {
-    /* About a microsecond or two of work, which is what handing a task over costs. */
+    /* About a microsecond of work. Opening a loop to other threads costs a few. */
     MIN_TASK_COST = 16384,
+    FEWEST_SHARED_TASKS = 4,
     MAX_TASK_COST = 1 << 23, /* A run can stop only between tasks. */
     TASKS_PER_THREAD = 8
 };
@@ -36,8 +37,11 @@ void run_ranges(pool *workers, int64_t count, int64_t item_cost, range_task *tas
     const int64_t threads = pool_size(workers);
     const int64_t least_items = divide_up(MIN_TASK_COST, larger(item_cost, 1));
     const int64_t most_items = divide_up(MAX_TASK_COST, larger(item_cost, 1));
-    const int64_t shared =
-        threads > 1 ? smaller(count / least_items, threads * TASKS_PER_THREAD) : 1;
+    const bool is_worth_sharing =
+        count >= divide_up(FEWEST_SHARED_TASKS * MIN_TASK_COST, larger(item_cost, 1));
+    const int64_t shared = threads > 1 && is_worth_sharing
+                               ? smaller(count / least_items, threads * TASKS_PER_THREAD)
+                               : 1;
     const int64_t parts = larger(shared, count / most_items);
     if (parts > 1) {
         ranges all = {task, argument, count, parts > threads ? parts / threads * threads : parts};

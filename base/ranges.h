@@ -10,4 +10,11 @@ typedef void range_task(void *argument, int64_t first, int64_t end, int worker);
  * little work. `item_cost` is roughly the number of floats that an item reads. */
 void run_ranges(pool *workers, int64_t count, int64_t item_cost, range_task *task, void *argument);
 
+/* The cost of an item that only moves runs of bytes, which is faster than reading floats to compute
+ * with them. */
+static inline int64_t cost_of_moving(int64_t bytes)
+{
+    return bytes / 6 + 1;
+}
+
 #endif

@@ -116,8 +116,9 @@ def scatters(pick: Pick) -> Iterator[Variant]:
     places = distinct(count, rows * columns)
     cells = given(lambda: np.stack(np.divmod(places()[0], columns), 1), "int64")
     yield case("ScatterND", "points", x(*shape), cells, x(count), types=WIDTHS)
-    repeated = indices(rows, 1, below=rows)
-    yield case("ScatterND", "rows-add", x(*shape), repeated, x(*shape), reduction="add", **numbers)
+    # On several threads, ONNX Runtime loses updates to a row that is named twice.
+    shuffled = given(lambda: np.random.default_rng(0).permutation(rows)[:, None], "int64")
+    yield case("ScatterND", "rows-add", x(*shape), shuffled, x(*shape), reduction="add", **numbers)
     cache = x(1, 4, pick(4, 1024), 64), x(1, 4, 1, 64), given([2], "int64")
     yield case("TensorScatter", "token", *cache, types=WIDTHS)
 

@@ -19,6 +19,8 @@ from operators.catalog import Case
 # ONNX Runtime on another model, where it has no kernel for the case itself.
 STAND_IN = "stand-in"
 TURN_SECONDS = 0.001
+# A case that seems slower gets more rounds of these. A woken thread may miss a short turn.
+LONG_TURN_SECONDS = 0.01
 # A first run is cancelled after this long, plus this many of the peer's runs.
 PATIENCE_SECONDS = 0.5
 PATIENCE_RUNS = 30
@@ -86,10 +88,10 @@ class CaseTimer:
                 return {label: peer}
         return {}
 
-    def take_turns(self, row: Row, rounds: int) -> None:
+    def take_turns(self, row: Row, rounds: int, seconds: float) -> None:
         first_ms = row["onnxrun"].facts["first_ms"]
         for number in range(max(1, min(rounds, int(CASE_MILLISECONDS / first_ms)))):
-            for label, milliseconds in self.group.ask_each(row, number, "fastest", TURN_SECONDS):
+            for label, milliseconds in self.group.ask_each(row, number, "fastest", seconds):
                 row[label].rounds.append({"median_ms": milliseconds})
 
     def measure(self, case: Case, rounds: int) -> Row | None:
@@ -108,7 +110,9 @@ class CaseTimer:
             for label, milliseconds in self.group.ask_each(peers, 0, "fastest", TURN_SECONDS):
                 row[label].rounds.append({"median_ms": milliseconds})
             return row
-        self.take_turns(row, rounds)
+        self.take_turns(row, rounds, TURN_SECONDS)
+        if (results.peer_ratio(row, peers=["onnxruntime"]) or 0) > 1:
+            self.take_turns(row, 2 * rounds, LONG_TURN_SECONDS)
         outputs = {label: reply[0] for label, reply in self.group.ask_each(row, 0, "finish")}
         if actual := outputs.pop("onnxrun", None):
             try:

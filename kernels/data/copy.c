@@ -155,7 +155,12 @@ void copy_view(const view *target, const view *source, pool *workers)
         count *= divide_up(c.loops[i].count, c.loops[i].tile);
         bytes *= c.loops[i].tile;
     }
-    run_ranges(workers, count, divide_up(bytes, sizeof(float)), copy_items, &c);
+    const loop *columns = &c.loops[c.rank - 1];
+    const bool is_run =
+        llabs(columns->source_step) <= c.size && columns->tile * c.size > LONGEST_SHORT_MOVE;
+    run_ranges(workers, count,
+               is_run ? cost_of_moving(bytes) : divide_up(bytes, smaller(c.size, sizeof(float))),
+               copy_items, &c);
 }
 
 view view_slice(const view *whole, int axis, int64_t start, int64_t count)

@@ -154,7 +154,7 @@ static onr_status run_gather(const kernel_call *call)
     run_ranges(call->workers,
                lattice_count(&g.outer.loops) * divide_up(g.outer.length, g.item_length) *
                    g.lookups.tile_count,
-               g.item_length * tile_lookups * (block + 4), gather_items, &g);
+               g.item_length * tile_lookups * (cost_of_moving(g.block_size) + 4), gather_items, &g);
     return lookups_status(&g.lookups);
 }
 

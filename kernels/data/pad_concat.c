@@ -89,7 +89,7 @@ static onr_status run_concat(const kernel_call *call)
     concat_job job = {call, slabs_of(call->views, call->views->shape)};
     const int place = place_in_order(&job.slabs.order, (int)call->node->is.integers[0]);
     if (job.slabs.count > 1 && job.slabs.place < place) {
-        run_ranges(call->workers, job.slabs.count, SLAB_BYTES / sizeof(float), join_slabs, &job);
+        run_ranges(call->workers, job.slabs.count, cost_of_moving(SLAB_BYTES), join_slabs, &job);
     } else {
         join_parts(call, NULL, 0, call->workers);
     }
@@ -210,7 +210,7 @@ static void pad_view(pad_mode mode, const view *target, const view *source, cons
     for (int axis = 0; axis < target->rank; axis++) {
         p.inside = view_slice(&p.inside, axis, before[axis], source->shape[axis]);
     }
-    run_ranges(workers, p.slabs.count, SLAB_BYTES / sizeof(float), pad_slabs, &p);
+    run_ranges(workers, p.slabs.count, cost_of_moving(SLAB_BYTES), pad_slabs, &p);
     view grown = p.inside;
     for (int place = p.slabs.place + 1; place < target->rank; place++) {
         const int axis = p.slabs.order.axes[place];

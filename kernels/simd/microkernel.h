@@ -13,8 +13,11 @@
 #include "kernels/simd/loops.h"
 
 /* B's elements: any words, as float32, or 16-bit floats, which are widened as they are loaded. */
-#ifndef PANEL_TYPE
+#ifdef PANEL_TYPE
+#define PANEL_ELEMENT_BYTES 2
+#else
 #define PANEL_TYPE ONR_TYPE_FLOAT32
+#define PANEL_ELEMENT_BYTES 4
 #endif
 
 /* What is broadcast of A at each step of k. */
@@ -24,7 +27,6 @@
 
 enum {
     CACHE_LINE = 64,
-    PANEL_ELEMENT_BYTES = PANEL_TYPE == ONR_TYPE_FLOAT32 ? sizeof(float) : sizeof(uint16_t),
     PANEL_VECTOR_BYTES = LANES * PANEL_ELEMENT_BYTES,
     /* A job with tiles this low has at most two, so it is bound by streaming B from memory. */
     STREAMING_ROWS = 3,

@@ -100,7 +100,7 @@ static onr_status call_function(const kernel_call *call, const onr_tensor *tenso
     return wanted.function->run(&given);
 }
 
-static bool describe_tensors(const kernel_call *call, arena *memory)
+static onr_tensor *describe_tensors(const kernel_call *call, arena *memory)
 {
     host_state *state = call->state;
     arena_rewind(memory, (arena_mark){0});
@@ -118,11 +118,11 @@ static onr_status run(const kernel_call *call)
 {
     host_persistent_state *kept = call->persistent_state;
     const host_state *state = call->state;
-    if (!state->tensors && !describe_tensors(call, &kept->memory)) {
+    onr_tensor *tensors = state->tensors ? state->tensors : describe_tensors(call, &kept->memory);
+    if (!tensors) {
         return fail_memory();
     }
     arena_rewind(&kept->memory, state->after_tensors);
-    onr_tensor *tensors = state->tensors;
     onr_status status = gather_tensors(call, &kept->memory, tensors);
     if (status == ONR_OK) {
         status = call_function(call, tensors);

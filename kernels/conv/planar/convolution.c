@@ -181,7 +181,10 @@ static size_t bind_planar_convolution(const kernel_call *call)
     }
     merge_rows(c->axes);
     c->slides = c->outputs == 1 && suits_sliding(&c->axes[1]);
-    choose_tiles(c, views->shape[0], pool_size(call->workers), lanes);
+    /* Each band stages its own input, which a small convolution cannot repay. */
+    const bool is_small = (double)view_count(views) * (double)(c->inputs * c->taps) <
+                          (double)c->phases * MIN_TASK_WORK;
+    choose_tiles(c, views->shape[0], is_small ? 1 : pool_size(call->workers), lanes);
 
     int64_t bytes = 0;
     workspace_add(&bytes, (int64_t)epilogue_bind(call, &c->result), 1);

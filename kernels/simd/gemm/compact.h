@@ -1,4 +1,4 @@
-/* The microkernel in little code, for the rarer types. A file includes this after it
+/* The microkernel in little code, for the types other than float32. A file includes this after it
  * has defined add_step(), as kernels/simd/microkernel.h describes. */
 #ifndef KERNELS_SIMD_GEMM_COMPACT_H
 #define KERNELS_SIMD_GEMM_COMPACT_H

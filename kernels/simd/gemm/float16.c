@@ -3,6 +3,11 @@
 
 #define PANEL_TYPE ONR_TYPE_FLOAT16
 
-#include "kernels/simd/gemm/floats.h"
+INLINE vector add_step(vector a, vector b, vector sums)
+{
+    return multiply_add(a, b, sums);
+}
+
+#include "kernels/simd/gemm/compact.h"
 
 const typed_gemm_loops FOR_ISA(gemm_float16) = {.microkernel = multiply_rows};

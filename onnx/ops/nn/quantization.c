@@ -239,8 +239,9 @@ static value dequantize(const call *c)
 {
     value x = input_in_blocks(c);
     require_quantized_type(c->graph, x->type);
+    value zero_point = broadcast_parameter(c, input(c, 2), x);
     value scale = broadcast_parameter(c, widened_scale(input(c, 1)), x);
-    value y = dequantized(x, scale, broadcast_parameter(c, input(c, 2), x));
+    value y = dequantized(x, scale, zero_point);
     const bool has_powers = input(c, 1)->type == ONR_TYPE_FLOAT8E8M0;
     onr_type type = chosen_type(c, "output_dtype", has_powers ? scale->type : input(c, 1)->type);
     if (!onr_type_is_floating(type)) {

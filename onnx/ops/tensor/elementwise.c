@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/ranges.h"
 #include "base/tensor/string_tensor.h"
 #include "base/tensor/types.h"
 #include "graph/ops/host/call.h"
@@ -73,13 +74,21 @@ static value mirrored(const call *c)
     return ir_binary(c->row->op, second_operand(c), input(c, 0));
 }
 
-static onr_status compare_strings(const host_call *work)
+static void compare_range(void *argument, int64_t start, int64_t end, int worker)
 {
+    (void)worker;
+    const host_call *work = argument;
     const onr_string *first = tensor_strings(&work->operands[0]);
     const onr_string *second = tensor_strings(&work->operands[1]);
-    for (int64_t i = 0; i < work->result->count; i++) {
+    for (int64_t i = start; i < end; i++) {
         ((uint8_t *)work->result->data)[i] = strings_equal(first[i], second[i]);
     }
+}
+
+static onr_status compare_strings(const host_call *work)
+{
+    const int64_t cost = 32;
+    run_ranges(work->workers, work->result->count, cost, compare_range, (void *)work);
     return ONR_OK;
 }
 
