@@ -13,7 +13,12 @@ typedef lanes binary(lanes, lanes);
 INLINE lanes combine_line(combiner c, unary *term, binary *combine, const char *line, int64_t bytes)
 {
     lanes all = c.identity;
-    if (bytes >= 2 * CHAINS * VECTOR_BYTES) {
+    if (bytes < 2 * CHAINS * VECTOR_BYTES && bytes > VECTOR_BYTES) {
+        /* A short line is bound by the length of its chain. */
+        all = term(load_lanes(line));
+        line += VECTOR_BYTES;
+        bytes -= VECTOR_BYTES;
+    } else if (bytes >= 2 * CHAINS * VECTOR_BYTES) {
         lanes chains[CHAINS] = {all, all, all, all};
         ROLLED
         for (; bytes >= CHAINS * VECTOR_BYTES; bytes -= CHAINS * VECTOR_BYTES) {
