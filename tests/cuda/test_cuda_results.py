@@ -23,7 +23,13 @@ MIN_CASES = {"conformance": 1800, "gradients": 15, "field": 19, "exports": 13}
 # Neither library multiplies int32, so these take a plain kernel, which counts as a fallback.
 INTEGER_MATMULS = {"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"}
 # These may call the host, as may any operator of ai.onnx.ml and any on strings.
-HOST_OPERATORS = {"ImageDecoder", "NonMaxSuppression", "TfIdfVectorizer", "Unique"}
+HOST_OPERATORS = {
+    "ImageDecoder",
+    "MelWeightMatrix",
+    "NonMaxSuppression",
+    "TfIdfVectorizer",
+    "Unique",
+}
 
 
 @pytest.fixture(scope="module")
