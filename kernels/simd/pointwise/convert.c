@@ -335,8 +335,8 @@ __attribute__((noinline)) static void convert_in_hops(onr_type source_type, cons
         }
         for (int i = 0; i < length; i++) {
             void *to = i + 1 == length && target_stride == 1 ? (void *)end : buffers[i % 2];
-            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): each type has a loop to its hub.
-             */
+            /* Each type has a loop to its hub. */
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage) */
             route[i].loop(to, from, some, route[i].format);
             from = to;
         }

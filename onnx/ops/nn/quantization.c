@@ -241,6 +241,9 @@ static value dequantize(const call *c)
     require_quantized_type(c->graph, x->type);
     value zero_point = broadcast_parameter(c, input(c, 2), x);
     value scale = broadcast_parameter(c, widened_scale(input(c, 1)), x);
+    if (graph_has_failed(c->graph)) {
+        return &c->graph->invalid;
+    }
     value y = dequantized(x, scale, zero_point);
     const bool has_powers = input(c, 1)->type == ONR_TYPE_FLOAT8E8M0;
     onr_type type = chosen_type(c, "output_dtype", has_powers ? scale->type : input(c, 1)->type);
