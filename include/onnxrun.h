@@ -51,6 +51,9 @@ typedef enum onr_status {
  * quote names from a file, which can hold any bytes. */
 const char *onr_last_error(void);
 
+/* For a callback that fails: makes `message` the latest error, and returns `status`. */
+onr_status onr_set_error(onr_status status, const char *message);
+
 /* This header's release, as major * 10000 + minor * 100 + patch. */
 #define ONR_VERSION_NUMBER 100
 
@@ -155,6 +158,11 @@ onr_status onr_tensor_borrow(onr_type type, int rank, const int64_t *shape, cons
 onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, const int64_t *sizes,
                                 const void *data, onr_tensor **tensor);
 
+/* The same, on the host ("cpu") or a device, for memory that may be written: by runs that have it
+ * from onr_context_set_output(), and through onr_tensor_mutable_data(). */
+onr_status onr_tensor_borrow_mutable(const char *where, onr_type type, int rank,
+                                     const int64_t *sizes, void *data, onr_tensor **tensor);
+
 /* Creates a copy on a device, which may be "cpu". */
 onr_status onr_tensor_copy_to(const onr_tensor *source, const char *where, onr_tensor **tensor);
 
@@ -177,7 +185,7 @@ const void *onr_tensor_data(const onr_tensor *tensor);
 /* Where the data is: "cpu", or a name such as "cuda:0". */
 const char *onr_tensor_device(const onr_tensor *tensor);
 
-/* The elements for writing, or NULL if they belong to the caller, a model or a file. */
+/* The elements for writing, or NULL if they belong to a model or a file, or were lent read-only. */
 void *onr_tensor_mutable_data(onr_tensor *tensor);
 
 /* Copies text into an element of a writable string tensor, by its row-major index. The text of the
@@ -362,6 +370,26 @@ void onr_options_release(onr_options *options);
  * onr_available_cores(). Results are the same bits for any number. */
 onr_status onr_options_set_threads(onr_options *options, int threads);
 
+/* Threads that many contexts, trainers and graphs share, of any models. Runs from several threads
+ * go on at once, each on its caller's thread and those of the pool that are free. */
+typedef struct onr_thread_pool onr_thread_pool;
+
+/* `threads` is as above, so the pool starts one fewer. */
+onr_status onr_thread_pool_create(int threads, onr_thread_pool **shared);
+void onr_thread_pool_release(onr_thread_pool *shared);
+
+/* Keeps a reference to the pool, which takes the place of the number of threads. NULL undoes it. */
+onr_status onr_options_set_thread_pool(onr_options *options, onr_thread_pool *shared);
+
+/* Returns true to end the work in progress with ONR_ERROR_CANCELLED. It must not call the library.
+ */
+typedef bool onr_interrupt_check(void *argument);
+
+/* Has a long run, step or evaluation call `check` about 20 times a second, on its caller's thread,
+ * so that an interpreter or an event loop can look for Ctrl-C. NULL undoes it. */
+onr_status onr_options_set_interrupt_check(onr_options *options, onr_interrupt_check *check,
+                                           void *argument);
+
 /* "cpu", the default; "cuda" for the first NVIDIA GPU; or "cuda:N". The device is opened here, and
  * if it cannot be, the error says what is missing. */
 onr_status onr_options_set_device(onr_options *options, const char *name);
@@ -397,6 +425,57 @@ typedef const void *onr_data_reader(void *argument, const char *location, size_t
  */
 onr_status onr_options_set_data_reader(onr_options *options, onr_data_reader *reader,
                                        void *argument);
+
+/* ---- Custom operators ------------------------------------------------------------------------ */
+
+/* One call of a custom operator's function. All in it is borrowed for the call, and is on the host.
+ * An input or output that the node leaves out is NULL. */
+typedef struct onr_custom_call {
+    const char *node; /* Its name, or failing that its first output's. */
+    size_t input_count;
+    const onr_tensor *const *inputs;
+    size_t output_count;
+    onr_tensor *const *outputs; /* NULL in the shape function. */
+
+    /* In `vjp` and `jvp`, which also get the computed outputs: a tensor like each input and each
+     * output, or NULL for one that is not floating-point. Those to be written start as zeros. */
+    onr_tensor *const *input_derivatives;
+    onr_tensor *const *output_derivatives;
+} onr_custom_call;
+
+/* Returns ONR_OK, or what onr_set_error() does. It is called on the thread that called the library,
+ * so on several at once if they share a model. */
+typedef onr_status onr_custom_function(void *argument, const onr_custom_call *call);
+
+/* An operator that the program computes. Its results must depend on its inputs and attributes
+ * alone. Callers allocate this structure, so it will never have more fields. */
+typedef struct onr_custom_operator {
+    const char *domain;
+    const char *name;
+    /* Refuses inputs that `compute` cannot take, and calls onr_custom_set_output() for each output.
+     * The inputs have a type and a shape, but no data unless `shape_reads_data` is set. */
+    onr_custom_function *shape;
+    bool shape_reads_data;
+    onr_custom_function *compute; /* Writes every element of the outputs. */
+    /* Either may be NULL. `vjp`, which training needs, writes the inputs' derivatives from those of
+     * the outputs; `jvp` writes the outputs' from those of the inputs. */
+    onr_custom_function *vjp;
+    onr_custom_function *jvp;
+    void *argument; /* It must outlive all that is made with the options. */
+} onr_custom_operator;
+
+/* Lets models and lazy expressions use the operator, in any opset, and in place of any other of its
+ * domain and name. The structure and its strings are copied. */
+onr_status onr_options_add_operator(onr_options *options, const onr_custom_operator *definition);
+
+/* For the shape function. */
+onr_status onr_custom_set_output(const onr_custom_call *call, size_t index, onr_type type, int rank,
+                                 const int64_t *sizes);
+
+/* The node's attributes, which end at the first index that gives NULL, and one of them by name, or
+ * NULL. A number or a string is a scalar of float32, int64 or string, and a list is a vector. */
+const char *onr_custom_attribute_name(const onr_custom_call *call, size_t index);
+const onr_tensor *onr_custom_attribute(const onr_custom_call *call, const char *name);
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 
@@ -445,6 +524,10 @@ typedef struct onr_model_facts {
     int64_t node_count;
     int64_t parameter_count; /* Elements in all initializers. */
     int64_t parameter_bytes;
+    const char *domain;
+    int64_t model_version;
+    const char *description; /* The model's doc_string. */
+    const char *graph_description;
 } onr_model_facts;
 
 typedef struct onr_opset {
@@ -544,6 +627,11 @@ onr_status onr_context_set_input(onr_context *context, const char *name, const o
  * restores the model's own outputs. */
 onr_status onr_context_select_outputs(onr_context *context, const char *const *names, size_t count);
 
+/* Has later runs write the output called `name` into a writable tensor, and keeps a reference to
+ * it. A run whose result has another type or shape fails with ONR_ERROR_INPUT. The tensor may share
+ * memory with an input. After a failed run its elements are undefined. NULL undoes it. */
+onr_status onr_context_set_output(onr_context *context, const char *name, onr_tensor *tensor);
+
 /* Makes each run's `output`, which may be any tensor of the main graph, the next run's `input`, as
  * a KV cache or a recurrent state needs. The first run takes the tensor that is set as that input,
  * and setting it again starts over. A NULL output ends the carrying.
@@ -625,6 +713,18 @@ typedef struct onr_operator {
 
 /* An operator that this build supports, in order of domain and name, or NULL past the last. */
 const onr_operator *onr_supported_operator(size_t index);
+
+/* ---- Made-up inputs -------------------------------------------------------------------------- */
+
+/* Makes up inputs that suit each other and exercise the model, for timing it or comparing engines.
+ * `inputs` has a place for each of the model's. Those that hold a tensor stay, and decide the sizes
+ * that they have. Each other that the model needs gets a new tensor, which is the caller's.
+ *
+ * `names` and `sizes` fix dynamic axes, where one without a name is INPUT:AXIS, as in "x:0". The
+ * rest are what the graph requires, or else small and above 1. The seed decides the elements. */
+onr_status onr_model_make_inputs(const onr_model *model, const char *const *names,
+                                 const int64_t *sizes, size_t count, uint64_t seed,
+                                 onr_tensor **inputs);
 
 /* ---- Comparing results ----------------------------------------------------------------------- */
 
