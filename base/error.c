@@ -3,18 +3,23 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char message[ERROR_MESSAGE_SIZE];
+static _Thread_local char latest[ERROR_MESSAGE_SIZE];
 
 const char *onr_last_error(void)
 {
-    return message;
+    return latest;
+}
+
+onr_status onr_set_error(onr_status status, const char *message)
+{
+    return fail(status, "%s", message ? message : "");
 }
 
 void error_set_list(const char *format, va_list arguments)
 {
     char formatted[ERROR_MESSAGE_SIZE];
     (void)vsnprintf(formatted, sizeof formatted, format, arguments);
-    memcpy(message, formatted, strlen(formatted) + 1);
+    memcpy(latest, formatted, strlen(formatted) + 1);
 }
 
 void error_set(const char *format, ...)
@@ -33,5 +38,5 @@ void error_prefix(const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(place, sizeof place, format, arguments);
     va_end(arguments);
-    error_set("%s: %s", place, message);
+    error_set("%s: %s", place, latest);
 }

@@ -36,9 +36,14 @@ static onr_status load_description(loader *l, const Onnx__ModelProto *proto)
                                .producer = keep_string(l, proto->producer_name),
                                .producer_version = keep_string(l, proto->producer_version),
                                .graph_name = keep_string(l, proto->graph->name),
-                               .isa = ""};
+                               .isa = "",
+                               .domain = keep_string(l, proto->domain),
+                               .model_version = proto->model_version,
+                               .description = keep_string(l, proto->doc_string),
+                               .graph_description = keep_string(l, proto->graph->doc_string)};
     onr_metadata *pairs = arena_allocate(&l->model->memory, proto->n_metadata_props, sizeof *pairs);
-    bool is_whole = pairs && facts->producer && facts->producer_version && facts->graph_name;
+    bool is_whole = pairs && facts->producer && facts->producer_version && facts->graph_name &&
+                    facts->domain && facts->description && facts->graph_description;
     for (size_t i = 0; is_whole && i < proto->n_metadata_props; i++) {
         pairs[i] = (onr_metadata){keep_string(l, proto->metadata_props[i]->key),
                                   keep_string(l, proto->metadata_props[i]->value)};

@@ -360,6 +360,25 @@ static onr_status scan_field(scanner *s, message_scan *m, const field *f,
     return ONR_OK;
 }
 
+/* The only commentary that a model reports: its own doc_string and its main graph's. */
+static bool is_description(const scanner *s, const ProtobufCMessageDescriptor *kind, const field *f)
+{
+    const bool is_outermost = kind == &onnx__model_proto__descriptor ||
+                              (kind == &onnx__graph_proto__descriptor && s->depth == 2);
+    return is_outermost && f->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED &&
+           f->number == protobuf_c_message_descriptor_get_field_by_name(kind, "doc_string")->id;
+}
+
+/* It is not checked, so a NUL only cuts it short. */
+static onr_status keep_description(scanner *s, const field *f)
+{
+    const onr_status status = fetch(s, f->contents.at, span_size(f->contents));
+    if (status == ONR_OK) {
+        wire_append_field(&s->copy, f->number, f->contents.at, span_size(f->contents));
+    }
+    return status;
+}
+
 static onr_status scan_message(scanner *s, span rest, const ProtobufCMessageDescriptor *kind)
 {
     s->depth++;
@@ -371,7 +390,11 @@ static onr_status scan_message(scanner *s, span rest, const ProtobufCMessageDesc
         status = read_field(s, &rest, &f);
         const ProtobufCFieldDescriptor *declared =
             status == ONR_OK ? wire_declaration(kind, &f) : NULL;
-        status = declared ? scan_field(s, &m, &f, declared) : status;
+        if (declared) {
+            status = scan_field(s, &m, &f, declared);
+        } else if (status == ONR_OK && is_description(s, kind, &f)) {
+            status = keep_description(s, &f);
+        }
     }
     s->depth--;
     return status;
