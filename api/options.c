@@ -1,7 +1,8 @@
-/* The options handle. */
+/* The options handle, and thread pools. */
 #include <string.h>
 
 #include "api/arguments.h"
+#include "base/os/cpu.h"
 #include "engine/devices.h"
 #include "engine/options.h"
 #include "kernels/backend.h"
@@ -22,21 +23,64 @@ onr_status onr_options_create(onr_options **options)
 void onr_options_release(onr_options *options)
 {
     if (options) {
+        session_options_free(&options->session);
         memory_free(options->data_folder);
         memory_free(options);
     }
 }
 
-onr_status onr_options_set_threads(onr_options *options, int threads)
+static onr_status check_threads(int threads)
 {
-    if (!options) {
-        return fail_for_null_argument();
-    }
     if (threads < 0 || threads > POOL_MAX_THREADS) {
         return fail(ONR_ERROR_ARGUMENT, "the number of threads must be from 0 to %d, not %d",
                     POOL_MAX_THREADS, threads);
     }
-    options->threads = threads;
+    return ONR_OK;
+}
+
+onr_status onr_options_set_threads(onr_options *options, int threads)
+{
+    const onr_status status = options ? check_threads(threads) : fail_for_null_argument();
+    if (status == ONR_OK) {
+        options->session.threads = threads;
+    }
+    return status;
+}
+
+onr_status onr_thread_pool_create(int threads, onr_thread_pool **shared)
+{
+    if (!shared) {
+        return fail_for_null_argument();
+    }
+    *shared = NULL;
+    const onr_status status = check_threads(threads);
+    return status == ONR_OK ? pool_create_shared(threads ? threads : cpu_available_cores(), shared)
+                            : status;
+}
+
+void onr_thread_pool_release(onr_thread_pool *shared)
+{
+    pool_release(shared);
+}
+
+onr_status onr_options_set_thread_pool(onr_options *options, onr_thread_pool *shared)
+{
+    if (!options) {
+        return fail_for_null_argument();
+    }
+    pool *previous = options->session.shared_pool;
+    options->session.shared_pool = pool_retain(shared);
+    pool_release(previous);
+    return ONR_OK;
+}
+
+onr_status onr_options_set_interrupt_check(onr_options *options, onr_interrupt_check *check,
+                                           void *argument)
+{
+    if (!options) {
+        return fail_for_null_argument();
+    }
+    options->session.interrupt = (interrupt_check){check, argument};
     return ONR_OK;
 }
 

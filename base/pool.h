@@ -1,9 +1,11 @@
-/* A pool of threads that runs one parallel loop at a time, for one caller.
+/* A pool of threads that runs parallel loops: one at a time, or in a shared pool one for each of
+ * many callers.
  *
  * Each worker starts on its own contiguous share of the indices, so that consecutive loops over the
  * same data keep it in the same core's cache, and then helps with the others' shares. Idle workers
- * spin briefly and then sleep. The threads start with the first loop that can use them, and again
- * in the child of a fork. */
+ * spin briefly and then sleep. Callers compute too, so a worker stands down for each one past the
+ * first. The threads start with the first loop that can use them, and again in the child of a fork.
+ */
 #ifndef BASE_POOL_H
 #define BASE_POOL_H
 
@@ -13,14 +15,23 @@ enum {
     POOL_MAX_THREADS = 1024
 };
 
-typedef struct pool pool;
+typedef onr_thread_pool pool;
 
-/* `worker` is below pool_size(), and no two tasks run as the same worker at once. */
+/* `worker` is below pool_size(), and no two tasks of a loop run as the same worker at once. The
+ * loop's caller is worker 0. */
 typedef void pool_task(void *argument, int64_t index, int worker);
 
-/* `threads` counts the caller's. */
+/* `threads` counts a caller's. The first is for one caller at a time. */
 onr_status pool_create(int threads, pool **created);
-void pool_free(pool *workers);
+onr_status pool_create_shared(int threads, pool **created);
+
+/* Both take NULL. */
+pool *pool_retain(pool *workers);
+void pool_release(pool *workers);
+
+/* A caller of a shared pool runs loops only between these, and is taken to be using a core. */
+void pool_enter(pool *workers);
+void pool_leave(pool *workers);
 
 /* A NULL pool is the calling thread alone. */
 int pool_size(const pool *workers);

@@ -317,9 +317,19 @@ static void search_close(search *s)
     table_free(&s->by_name);
 }
 
+/* A search is many runs, each of which may be short. */
+static void mark_series(const divergence_request *asked, void (*mark)(stop_signal *))
+{
+    mark(&asked->context->session->stop);
+    if (asked->reference) {
+        mark(&asked->reference->session->stop);
+    }
+}
+
 onr_status divergence_find(const divergence_request *asked, onr_divergence **divergence)
 {
     search s = {.asked = asked};
+    mark_series(asked, stop_begin_series);
     onr_status status = list_outputs(&s);
     if (status == ONR_OK && asked->wrong_output) {
         s.wrong = find_output(&s, asked->wrong_output);
@@ -327,6 +337,7 @@ onr_status divergence_find(const divergence_request *asked, onr_divergence **div
         status = find_wrong_output(&s);
     }
     status = status == ONR_OK ? scan_then_bisect(&s, divergence) : status;
+    mark_series(asked, stop_end_series);
     search_close(&s);
     return status;
 }

@@ -406,7 +406,9 @@ onr_status gradient_check(const onr_lazy *y, const onr_lazy *const *variables, s
         c.report = &y->owner->report;
         *c.report =
             (onr_gradient_report){.passed = true, .variable = "", .node = "", .operator_name = ""};
+        stop_begin_series(&c.probe.session->stop);
         status = check_all(&c);
+        stop_end_series(&c.probe.session->stop);
         c.report->compiles = cache_counter(c.probe.cache, ONR_COUNTER_COMPILES);
     }
     probe_close(&c.probe);

@@ -56,7 +56,7 @@ static onr_status create_session(probe *p)
     how.optimizes = false;
     onr_status status = cache_create(&how, SIZE_MAX, &p->cache);
     if (status == ONR_OK) {
-        status = session_create(p->cache, owner->threads, &p->session);
+        status = session_create(p->cache, &owner->session_options, &p->session);
     }
     if (status == ONR_OK) {
         status = onr_tensor_create(ONR_TYPE_FLOAT64, 1, &p->checked[p->checked_count - 1].end,

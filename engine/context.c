@@ -65,7 +65,7 @@ static onr_status initialize(onr_context *context)
     const onr_model *model = context->model;
     onr_status status = input_state_open(&context->inputs, model->summary);
     if (status == ONR_OK) {
-        status = session_create(model->cache, model->threads, &context->session);
+        status = session_create(model->cache, &model->session_options, &context->session);
     }
     return status == ONR_OK ? context_select_outputs(context, NULL, 0) : status;
 }

@@ -37,7 +37,7 @@ onr_status model_create_like(const onr_model *other, onnx_model *source, onr_mod
     }
     atomic_init(&model->references, 1);
     model->source = source;
-    model->threads = other->threads;
+    model->session_options = session_options_copy(&other->session_options);
     model->seed = other->seed;
     const onr_status status =
         cache_create(&other->cache->how, other->cache->byte_limit, &model->cache);
@@ -71,7 +71,7 @@ static onr_status load(storage *bytes, const char *path, const char *folder,
         return status;
     }
     summarise(model);
-    model->threads = options_threads(options);
+    model->session_options = session_options_copy(&options->session);
     model->seed = options->seed;
     *loaded = model;
     return ONR_OK;
@@ -135,6 +135,7 @@ onr_model *model_retain(const onr_model *model)
 void model_release(onr_model *model)
 {
     if (model && atomic_fetch_sub(&model->references, 1) == 1) {
+        session_options_free(&model->session_options);
         cache_free(model->cache);
         onnx_model_free(model->source);
         arena_free(&model->adaptation_memory);

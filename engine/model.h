@@ -11,7 +11,7 @@ struct onr_model {
     onnx_model *source;
     const onnx_summary *summary;
     onr_model_facts facts;
-    int threads;
+    session_options session_options;
     uint64_t seed;
     cache *cache;
 

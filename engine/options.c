@@ -1,6 +1,5 @@
 #include "engine/options.h"
 
-#include "base/os/cpu.h"
 #include "cuda/backend.h"
 #include "kernels/backend.h"
 #include "kernels/reference/reference.h"
@@ -20,13 +19,7 @@ static onr_status choose_backend(const onr_options *options, const backend **cho
 
 onr_status options_create_cache(const onr_options *options, cache **created)
 {
-    options = options ? options : &default_options;
     compiler how = {NULL, &reference_backend, .optimizes = options->optimizes};
     onr_status status = choose_backend(options, &how.backend);
     return status == ONR_OK ? cache_create(&how, options->plan_cache_bytes, created) : status;
-}
-
-int options_threads(const onr_options *options)
-{
-    return options && options->threads ? options->threads : cpu_available_cores();
 }

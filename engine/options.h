@@ -5,7 +5,7 @@
 #include "runtime/execute/session.h"
 
 struct onr_options {
-    int threads;
+    session_options session;
     const backend *backend; /* NULL until an instruction set is chosen. */
     const device *device;
     const char *precision; /* A literal. */
@@ -19,8 +19,6 @@ struct onr_options {
 
 extern const onr_options default_options;
 
-/* In both, NULL stands for the defaults. */
 onr_status options_create_cache(const onr_options *options, cache **created);
-int options_threads(const onr_options *options);
 
 #endif

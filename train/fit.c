@@ -220,9 +220,11 @@ onr_status trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_t ep
     if (!f.order) {
         return fail_memory();
     }
+    stop_begin_series(&trainer->session->stop);
     for (int64_t epoch = 0; status == ONR_OK && epoch < epochs && !is_over(&f); epoch++) {
         status = fit_epoch(&f);
     }
+    stop_end_series(&trainer->session->stop);
     memory_free(f.order);
     trainer->progress.total_steps = 0;
     return status;
@@ -238,10 +240,12 @@ onr_status trainer_evaluate(onr_trainer *trainer, const onr_dataset *data)
     onr_status status = dataset_all_samples(data, samples);
     status = status == ONR_OK ? choose_batch_size(trainer, data, &batch_size) : status;
     metric_sums sums = {0};
+    stop_begin_series(&trainer->session->stop);
     for (; status == ONR_OK && samples->first < samples->total; samples->first += batch_size) {
         cut_batch(&job, batch_size);
         status = trainer_run_batch(trainer, &job, &sums);
     }
+    stop_end_series(&trainer->session->stop);
     if (status == ONR_OK) {
         report(trainer, &sums);
     }

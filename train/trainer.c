@@ -39,8 +39,9 @@ static onr_status initialize(onr_trainer *trainer)
         how.packs_matrices_each_run = model_has_lora(model);
         status = cache_create(&how, model->cache->byte_limit, &trainer->cache);
     }
-    return status == ONR_OK ? session_create(trainer->cache, model->threads, &trainer->session)
-                            : status;
+    return status == ONR_OK
+               ? session_create(trainer->cache, &model->session_options, &trainer->session)
+               : status;
 }
 
 onr_status trainer_create(const onr_model *model, onr_trainer **trainer)

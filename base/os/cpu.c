@@ -232,11 +232,21 @@ int cpu_available_cores(void)
     return (int)larger(1, smaller(cores_in_affinity(), cpu_cores_in_cgroup("")));
 }
 
-double cpu_clock(void)
+static double read_clock(clockid_t which)
 {
     struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    (void)clock_gettime(which, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double cpu_clock(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+double cpu_coarse_clock(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 long cpu_level_2_cache_bytes(void)

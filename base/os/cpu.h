@@ -34,4 +34,7 @@ int cpu_available_cores(void);
 /* Seconds on a clock that never goes back. */
 double cpu_clock(void);
 
+/* The same at a fraction of the cost, but it may be a few milliseconds behind. */
+double cpu_coarse_clock(void);
+
 #endif

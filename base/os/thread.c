@@ -16,10 +16,15 @@ static void watch_for_forks(void)
     (void)pthread_atfork(NULL, NULL, note_fork);
 }
 
-bool thread_start(pthread_t *started, void *(*routine)(void *), void *argument)
+void thread_track_lineage(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)pthread_once(&once, watch_for_forks);
+}
+
+bool thread_start(pthread_t *started, void *(*routine)(void *), void *argument)
+{
+    thread_track_lineage();
     /* The application's signals belong to the application's threads. */
     sigset_t all;
     sigset_t previous;

@@ -15,4 +15,7 @@ void thread_yield(void);
  * process, so it must not be waited for, and what it was changing must not be touched. */
 unsigned thread_lineage(void);
 
+/* Forks are counted from the first call of this, or of thread_start(). */
+void thread_track_lineage(void);
+
 #endif

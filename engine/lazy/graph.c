@@ -15,11 +15,12 @@ onr_status lazy_graph_create(const onr_options *options, int64_t opset, onr_grap
     }
     atomic_init(&created->references, 1);
     created->opset = opset;
-    created->seed = (options ? options : &default_options)->seed;
-    created->threads = options_threads(options);
+    options = options ? options : &default_options;
+    created->seed = options->seed;
+    created->session_options = session_options_copy(&options->session);
     status = options_create_cache(options, &created->cache);
     if (status == ONR_OK) {
-        status = session_create(created->cache, created->threads, &created->session);
+        status = session_create(created->cache, &created->session_options, &created->session);
     }
     if (status != ONR_OK) {
         expression_release_graph(created);
@@ -41,6 +42,7 @@ void expression_release_graph(onr_graph *owner)
         return;
     }
     session_free(owner->session);
+    session_options_free(&owner->session_options);
     cache_free(owner->cache);
     for (size_t i = 0; i < owner->expressions.count; i++) {
         onr_tensor_release((onr_tensor *)owner->expressions.items[i]->tensor);

@@ -48,7 +48,7 @@ struct onr_graph {
     atomic_int references;
     int64_t opset;
     uint64_t seed;
-    int threads;
+    session_options session_options;
     cache *cache;
     session *session;
 

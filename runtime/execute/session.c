@@ -1,5 +1,6 @@
 #include "runtime/execute/session.h"
 
+#include "base/os/cpu.h"
 #include "runtime/execute/replay.h"
 
 /* ---- Bindings ---- */
@@ -308,6 +309,7 @@ static onr_status replay_or_trace(session *s, const request *wanted)
     }
     s->request = wanted;
     cache_count(s->cache, ONR_COUNTER_RUNS, !wanted->only_prepares);
+    pool_enter(s->workers);
     stop_watch(wanted->ignores_stop ? NULL : &s->stop);
     const segment *last = NULL;
     onr_status status = begin(s);
@@ -318,6 +320,7 @@ static onr_status replay_or_trace(session *s, const request *wanted)
         status = status == ONR_OK ? trace_request(s) : status;
     }
     stop_watch(NULL);
+    pool_leave(s->workers);
     cache_count(s->cache, ONR_COUNTER_CACHE_HITS, s->hit_count);
     cache_count(s->cache, ONR_COUNTER_BINDS, s->bind_count);
     s->hit_count = s->bind_count = 0;
@@ -367,11 +370,29 @@ int session_appended_axis(const session *s, size_t index, size_t input)
     return appends ? (int)x->is.integers[0] : -1;
 }
 
-onr_status session_create(cache *c, int threads, session **created)
+/* ---- Lifetime ---- */
+
+session_options session_options_copy(const session_options *source)
+{
+    return (session_options){source->threads ? source->threads : cpu_available_cores(),
+                             pool_retain(source->shared_pool), source->interrupt};
+}
+
+void session_options_free(session_options *options)
+{
+    pool_release(options->shared_pool);
+}
+
+onr_status session_create(cache *c, const session_options *options, session **created)
 {
     *created = NULL;
     session *s = memory_allocate(1, sizeof *s);
-    onr_status status = s ? pool_create(threads, &s->workers) : fail_memory();
+    if (!s) {
+        return fail_memory();
+    }
+    s->stop.interrupt = options->interrupt;
+    s->workers = pool_retain(options->shared_pool);
+    onr_status status = s->workers ? ONR_OK : pool_create(options->threads, &s->workers);
     if (status == ONR_OK) {
         status = onr_tensor_create(ONR_TYPE_INT64, 1, &(int64_t){2}, &s->seed);
     }
@@ -400,7 +421,7 @@ void session_free(session *s)
     array_free(&s->spare_maps);
     drop_bindings(s);
     generation_release(s->generation);
-    pool_free(s->workers);
+    pool_release(s->workers);
     mirrors_close(&s->mirrors);
     storage_release(s->workspace);
     onr_tensor_release(s->seed);

@@ -1,6 +1,6 @@
 /* One caller's execution state: it replays the cache's segments while their guards hold, and traces
- * when none does. It owns its threads, queue, bindings, working memory and results, and borrows the
- * cache. */
+ * when none does. It owns its queue, bindings, working memory and results, holds a reference to
+ * its thread pool, and borrows the cache. */
 #ifndef RUNTIME_EXECUTE_SESSION_H
 #define RUNTIME_EXECUTE_SESSION_H
 
@@ -31,6 +31,17 @@ typedef struct request {
     bool leaves_results_on_device;
     bool ignores_stop;
 } request;
+
+/* What a model or a graph gives each of its sessions. */
+typedef struct session_options {
+    int threads;       /* 0 for the available cores. */
+    pool *shared_pool; /* A reference, which takes the place of the number; or NULL. */
+    interrupt_check interrupt;
+} session_options;
+
+/* A copy has its own reference, and a number of threads that is not 0. */
+session_options session_options_copy(const session_options *source);
+void session_options_free(session_options *options);
 
 typedef struct session {
     cache *cache;
@@ -65,7 +76,7 @@ typedef struct session {
     ARRAY(const onr_tensor *) chosen_inputs;
 } session;
 
-onr_status session_create(cache *c, int threads, session **created);
+onr_status session_create(cache *c, const session_options *options, session **created);
 void session_free(session *s);
 
 onr_status session_run(session *s, const request *wanted);

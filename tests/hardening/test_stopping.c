@@ -1,14 +1,16 @@
-/* Cancelling, and time limits. Work that is not stopped here would go on for minutes or more. */
+/* Cancelling, interrupt checks and time limits. Work that is not stopped here would go on for
+ * minutes or more. */
 #include <math.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/os/cpu.h"
 #include "tests/api/exports.h"
-#include "tests/train/model_builder.h"
+#include "tests/api/formulas.h"
 
 /* Attention over 2^19 tokens, which take little memory. */
-static onr_context *open_endless_attention(void)
+static onr_context *open_endless_attention(const onr_options *options)
 {
     model_builder drawn = {0};
     builder_add_input(&drawn, "x", ONR_TYPE_FLOAT32, "1");
@@ -19,7 +21,7 @@ static onr_context *open_endless_attention(void)
     builder_add_node(&drawn, "Softmax", "scores", "weights");
     builder_add_node(&drawn, "MatMul", "weights tokens", "y");
     builder_add_output(&drawn, "y");
-    onr_model *model = builder_load_model(&drawn, NULL);
+    onr_model *model = builder_load_model(&drawn, options);
     onr_context *context = open_context(model);
     onr_tensor *x = tensor_of(ONR_TYPE_FLOAT32, "1", (double[]){3});
     REQUIRE_OK(onr_context_set_input(context, "x", x));
@@ -37,7 +39,7 @@ static void *cancel_soon(void *context)
 
 TEST(stopping, another_thread_cancels_a_kernel_under_way)
 {
-    onr_context *context = open_endless_attention();
+    onr_context *context = open_endless_attention(NULL);
     pthread_t other;
     REQUIRE(pthread_create(&other, NULL, cancel_soon, context) == 0);
     CHECK_EQUAL(onr_context_run(context), ONR_ERROR_CANCELLED);
@@ -52,7 +54,7 @@ TEST(stopping, another_thread_cancels_a_kernel_under_way)
 
 TEST(stopping, a_time_limit_names_the_node_that_passed_it)
 {
-    onr_context *context = open_endless_attention();
+    onr_context *context = open_endless_attention(NULL);
     CHECK_FAILS(onr_context_set_time_limit(context, -1), "cannot be -1 seconds");
     CHECK_FAILS(onr_context_set_time_limit(context, NAN), "time limit");
     REQUIRE_OK(onr_context_prepare(context));
@@ -129,4 +131,100 @@ TEST(stopping, a_training_step_is_made_whole_or_not_at_all)
     onr_trainer_release(stopped);
     onr_trainer_release(unbroken);
     onr_dataset_release(data);
+}
+
+/* ---- Interrupt checks ---- */
+
+typedef struct interrupter {
+    pthread_t thread;
+    int patience; /* The call that ends the work. */
+    int calls;
+    int calls_elsewhere;
+} interrupter;
+
+static bool interrupts(void *argument)
+{
+    interrupter *self = argument;
+    self->calls_elsewhere += !pthread_equal(self->thread, pthread_self());
+    return ++self->calls == self->patience;
+}
+
+static onr_options *options_with(interrupter *check, int patience)
+{
+    *check = (interrupter){pthread_self(), .patience = patience};
+    onr_options *options = NULL;
+    onr_thread_pool *shared = NULL;
+    REQUIRE_OK(onr_options_create(&options));
+    REQUIRE_OK(onr_thread_pool_create(3, &shared));
+    REQUIRE_OK(onr_options_set_thread_pool(options, shared));
+    REQUIRE_OK(onr_options_set_interrupt_check(options, interrupts, check));
+    onr_thread_pool_release(shared);
+    return options;
+}
+
+TEST(stopping, an_interrupt_check_ends_a_kernel_from_the_callers_thread)
+{
+    interrupter check;
+    onr_options *options = options_with(&check, 3);
+    onr_context *context = open_endless_attention(options);
+    onr_options_release(options);
+    CHECK_EQUAL(onr_context_run(context), ONR_ERROR_CANCELLED);
+    CHECK_CONTAINS(onr_last_error(), "was interrupted");
+    CHECK(check.calls == 3 && check.calls_elsewhere == 0);
+    REQUIRE_OK(onr_context_set_time_limit(context, 0.01));
+    CHECK_FAILS(onr_context_run(context), "time limit");
+    onr_context_release(context);
+}
+
+/* A loaded machine can make any run long, so only those that were short count. */
+TEST(stopping, short_runs_never_reach_the_interrupt_check)
+{
+    interrupter check;
+    onr_options *options = options_with(&check, 0);
+    onr_graph *owner = NULL;
+    REQUIRE_OK(onr_graph_create(options, 21, &owner));
+    const onr_lazy *y =
+        APPLY(owner, "Relu", NULL, formula_variable(owner, "x", ONR_TYPE_FLOAT32, "2", NULL));
+    int needless = 0;
+    for (const double end = cpu_clock() + 0.15; cpu_clock() < end;) {
+        const double start = cpu_clock();
+        check.calls = 0;
+        REQUIRE_OK(formula_run(y));
+        needless += cpu_clock() - start < 0.02 ? check.calls : 0;
+    }
+    CHECK_EQUAL(needless, 0);
+    onr_graph_release(owner);
+    onr_options_release(options);
+}
+
+TEST(stopping, an_interrupt_check_ends_work_that_is_made_of_short_steps)
+{
+    interrupter check;
+    onr_options *options = options_with(&check, 0);
+    model_builder drawn = {0};
+    builder_add_input(&drawn, "x", ONR_TYPE_FLOAT32, "n 1");
+    builder_add_weight(&drawn, "w", tensor_of(ONR_TYPE_FLOAT32, "1 2", NULL));
+    builder_add_node(&drawn, "MatMul", "x w", "y");
+    builder_add_output(&drawn, "y");
+    onr_trainer *trainer = builder_create_trainer(&drawn, options);
+    onr_dataset *data = dataset_of(tensor_of(ONR_TYPE_FLOAT32, "2000000 1", NULL), NULL);
+    REQUIRE_OK(onr_trainer_set_loss(trainer, ONR_LOSS_OUTPUT, NULL));
+    REQUIRE_OK(onr_trainer_set(trainer, ONR_SETTING_BATCH_SIZE, 1));
+    check.patience = check.calls + 2;
+    CHECK_FAILS(onr_trainer_fit(trainer, data, INT32_MAX, NULL, NULL), "was interrupted");
+    check.patience = check.calls + 1;
+    CHECK_FAILS(onr_trainer_evaluate(trainer, data), "was interrupted");
+    onr_trainer_release(trainer);
+    onr_dataset_release(data);
+
+    onr_graph *owner = NULL;
+    const onr_gradient_report *report = NULL;
+    REQUIRE_OK(onr_graph_create(options, 21, &owner));
+    const onr_lazy *x = formula_variable(owner, "x", ONR_TYPE_FLOAT64, "20000", NULL);
+    check.patience = check.calls + 2;
+    CHECK_FAILS(
+        onr_lazy_check_gradients(APPLY(owner, "Sin", NULL, x), &x, 1, ONR_CHECK_FULL, &report),
+        "was interrupted");
+    onr_graph_release(owner);
+    onr_options_release(options);
 }

@@ -1,5 +1,6 @@
 /* Many callers, long lives and forks. */
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,6 +93,33 @@ TEST(threads, eight_callers_are_right_while_the_cache_is_dropped_under_them)
     onr_options_release(options);
 }
 
+/* Only the model keeps the pool. */
+static onr_model *load_with_shared_pool(int threads)
+{
+    onr_thread_pool *shared = NULL;
+    onr_options *options = NULL;
+    onr_model *model = NULL;
+    REQUIRE_OK(onr_thread_pool_create(threads, &shared));
+    REQUIRE_OK(onr_options_create(&options));
+    REQUIRE_OK(onr_options_set_thread_pool(options, shared));
+    onr_thread_pool_release(shared);
+    REQUIRE_OK(onr_model_load(export_path("gpt2-dynamo", "model.onnx"), options, &model));
+    onr_options_release(options);
+    return model;
+}
+
+TEST(threads, eight_callers_share_a_pool_that_is_smaller_or_larger)
+{
+    static const int sizes[] = {1, 3, CALLERS + 3};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        onr_model *model = load_with_shared_pool(sizes[i]);
+        call_together(model);
+        onr_model_release(model);
+    }
+    onr_thread_pool *shared = NULL;
+    CHECK_FAILS(onr_thread_pool_create(-1, &shared), "from 0 to 1024");
+}
+
 /* ---- A long life ---- */
 
 static void run_at_random_sizes(onr_context *context, int first, int end)
@@ -172,6 +200,45 @@ TEST(forks, a_child_starts_new_workers_whether_the_old_were_awake_or_asleep)
         CHECK(child_succeeds(child));
     }
     onr_context_release(unused);
+    onr_context_release(context);
+    onr_model_release(model);
+}
+
+typedef struct busy_caller {
+    onr_context *context;
+    atomic_bool is_done;
+} busy_caller;
+
+static void *run_until_done(void *argument)
+{
+    busy_caller *self = argument;
+    while (!self->is_done) {
+        (void)onr_context_run(self->context);
+    }
+    return NULL;
+}
+
+TEST(forks, a_child_uses_a_shared_pool_that_another_thread_was_using)
+{
+    onr_model *model = load_with_shared_pool(2);
+    onr_context *context = open_context(model);
+    busy_caller other = {open_context(model), false};
+    const uint64_t expected = hash_first_output(context, SHAPES - 1);
+    REQUIRE(expected != 0 && hash_first_output(other.context, SHAPES - 1) == expected);
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, run_until_done, &other) == 0);
+    for (int round = 0; round < 6; round++) {
+        usleep(2000);
+        const pid_t child = fork();
+        if (child == 0) {
+            alarm(60);
+            _exit(hash_first_output(context, SHAPES - 1) != expected || count_threads() != 2);
+        }
+        CHECK(child_succeeds(child));
+    }
+    other.is_done = true;
+    pthread_join(thread, NULL);
+    onr_context_release(other.context);
     onr_context_release(context);
     onr_model_release(model);
 }

@@ -160,7 +160,7 @@ static void check_threads(const fixture *f, value result, const backend *with,
         CHECK_THAT(shared && have_same_bits(shared, alone), "%s on %s: other bits on %d threads",
                    f->name, with->name, counts[i]);
         onr_tensor_release(shared);
-        pool_free(workers);
+        pool_release(workers);
     }
 }
 

@@ -225,7 +225,7 @@ static session *open_session(const backend *target, bool optimizes)
     cache *c = NULL;
     session *s = NULL;
     REQUIRE_OK(cache_create(&how, SIZE_MAX, &c));
-    REQUIRE_OK(session_create(c, 1, &s));
+    REQUIRE_OK(session_create(c, &(session_options){.threads = 1}, &s));
     return s;
 }
 

@@ -45,7 +45,7 @@ static void run_pair(pair_builder *build, uint64_t seed, int64_t run_number, out
     const text selection = {0};
     REQUIRE_OK(cpu_backend("auto", &how.backend));
     REQUIRE_OK(cache_create(&how, SIZE_MAX, &c));
-    REQUIRE_OK(session_create(c, 2, &s));
+    REQUIRE_OK(session_create(c, &(session_options){.threads = 2}, &s));
     for (int i = 0; i < 2; i++) {
         state[i] = patterned_tensor(2, (int64_t[]){SIDE, SIDE}, i);
         read_elements(state[i], seen->before[i]);

@@ -24,7 +24,7 @@ static fixture fixture_open(front_end *build, size_t byte_limit)
     compiler how = {.host = &reference_backend, .optimizes = true};
     REQUIRE_OK(cpu_backend("auto", &how.backend));
     REQUIRE_OK(cache_create(&how, byte_limit, &f.cache));
-    REQUIRE_OK(session_create(f.cache, 1, &f.session));
+    REQUIRE_OK(session_create(f.cache, &(session_options){.threads = 1}, &f.session));
     return f;
 }
 
