@@ -27,6 +27,11 @@ onr_status onr_context_select_outputs(onr_context *context, const char *const *n
                                             : fail_for_null_argument();
 }
 
+onr_status onr_context_set_output(onr_context *context, const char *name, onr_tensor *tensor)
+{
+    return context && name ? context_set_output(context, name, tensor) : fail_for_null_argument();
+}
+
 onr_status onr_context_carry(onr_context *context, const char *output, const char *input)
 {
     return context && input ? context_carry(context, output, input) : fail_for_null_argument();

@@ -19,6 +19,16 @@ onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, cons
                            : fail_for_null_argument();
 }
 
+onr_status onr_tensor_borrow_mutable(const char *where, onr_type type, int rank,
+                                     const int64_t *sizes, void *data, onr_tensor **tensor)
+{
+    if (tensor) {
+        *tensor = NULL;
+    }
+    return where && tensor ? device_borrow_mutable(where, type, rank, sizes, data, tensor)
+                           : fail_for_null_argument();
+}
+
 onr_status onr_tensor_copy_to(const onr_tensor *source, const char *where, onr_tensor **tensor)
 {
     if (tensor) {

@@ -11,51 +11,62 @@ static size_t carry_count(const onr_context *context)
 
 static void list_computed(onr_context *context)
 {
-    const onnx_summary *summary = context->model->summary;
+    const onr_model *model = context->model;
     const char **names = context->computed.items;
     for (size_t i = 0; i < carry_count(context); i++) {
         *names++ = context->inputs.carries.items[i].output;
     }
-    const size_t length = context->selected.bytes.count;
-    for (size_t start = 0; start < length; start += strlen(*names++) + 1) {
-        *names = context->selected.bytes.items + start;
+    for (size_t i = 0; i < context->selected.count; i++) {
+        *names++ = context->selected.items[i];
     }
-    for (size_t i = 0; length == 0 && i < summary->output_count; i++) {
-        if (!is_carried_output(&context->inputs, summary->outputs[i].name)) {
-            *names++ = summary->outputs[i].name;
-        }
+    for (size_t i = 0; context->selected.count == 0 && i < model->summary->output_count; i++) {
+        *names = onnx_model_tensor_name(model->source, model->summary->outputs[i].name);
+        names += !is_carried_output(&context->inputs, *names);
     }
     context->computed.count = (size_t)(names - context->computed.items);
     context->has_results = false;
 }
 
-static onr_status require_tensor_named(const onr_context *context, const char *name)
+/* Replaces *name by the model's own copy. */
+static onr_status find_tensor(const onr_context *context, const char **name)
 {
-    if (!name || !onnx_model_has_tensor(context->model->source, name)) {
-        return fail(ONR_ERROR_ARGUMENT, "the model has no tensor \"%s\"", name ? name : "");
+    const char *given = *name;
+    *name = given ? onnx_model_tensor_name(context->model->source, given) : NULL;
+    return *name ? ONR_OK
+                 : fail(ONR_ERROR_ARGUMENT, "the model has no tensor \"%s\"", given ? given : "");
+}
+
+static bool is_selected(const onr_context *context, const char *const *names, size_t count)
+{
+    bool is_same = context->computed.items && count == context->selected.count;
+    for (size_t i = 0; is_same && i < count; i++) {
+        is_same = names[i] && strcmp(names[i], context->selected.items[i]) == 0;
     }
-    return ONR_OK;
+    return is_same;
 }
 
 onr_status context_select_outputs(onr_context *context, const char *const *names, size_t count)
 {
-    const onnx_summary *summary = context->model->summary;
-    text chosen = {0};
+    if (is_selected(context, names, count)) {
+        context->has_results = false;
+        return ONR_OK;
+    }
     onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < count; i++) {
-        status = require_tensor_named(context, names[i]);
-        text_append(&chosen, names[i], status == ONR_OK ? strlen(names[i]) + 1 : 0);
-    }
-    const size_t most = summary->input_count + (count > 0 ? count : summary->output_count);
-    if (status == ONR_OK && (chosen.has_failed || !array_reserve(&context->computed, most))) {
-        status = fail_memory();
+        status = find_tensor(context, &(const char *){names[i]});
     }
     if (status != ONR_OK) {
-        text_free(&chosen);
         return status;
     }
-    text_free(&context->selected);
-    context->selected = chosen;
+    const onnx_summary *summary = context->model->summary;
+    const size_t most = summary->input_count + (count > 0 ? count : summary->output_count + 1);
+    if (!array_reserve(&context->selected, count) || !array_reserve(&context->computed, most)) {
+        return fail_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        context->selected.items[i] = onnx_model_tensor_name(context->model->source, names[i]);
+    }
+    context->selected.count = count;
     list_computed(context);
     return ONR_OK;
 }
@@ -96,7 +107,11 @@ void context_free(onr_context *context)
         return;
     }
     input_state_close(&context->inputs);
-    text_free(&context->selected);
+    for (size_t i = 0; i < context->targets.count; i++) {
+        onr_tensor_release(context->targets.items[i].tensor);
+    }
+    array_free(&context->targets);
+    array_free(&context->selected);
     text_free(&context->key);
     array_free(&context->computed);
     session_free(context->session);
@@ -118,12 +133,56 @@ onr_status context_set_input(onr_context *context, const char *name, const onr_t
     return status;
 }
 
+static onr_status check_target(const char *name, const onr_tensor *tensor)
+{
+    if (tensor->type == ONR_TYPE_STRING || onr_type_is_container(tensor->type)) {
+        return fail(
+            ONR_ERROR_UNSUPPORTED,
+            "output \"%s\" cannot be written into a %s, whose size only the run knows", name,
+            tensor->type == ONR_TYPE_STRING ? "tensor of strings" : onr_type_name(tensor->type));
+    }
+    if (!tensor->is_writable) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "the tensor for output \"%s\" is read-only; borrow its memory with "
+                    "onr_tensor_borrow_mutable()",
+                    name);
+    }
+    return ONR_OK;
+}
+
+onr_status context_set_output(onr_context *context, const char *name, onr_tensor *tensor)
+{
+    onr_status status = find_tensor(context, &name);
+    status = status == ONR_OK && tensor ? check_target(name, tensor) : status;
+    if (status != ONR_OK) {
+        return status;
+    }
+    size_t index = 0;
+    while (index < context->targets.count && context->targets.items[index].name != name) {
+        index++;
+    }
+    if (index == context->targets.count) {
+        if (!tensor) {
+            return ONR_OK;
+        }
+        if (!array_push(&context->targets, (output_target){.name = name})) {
+            return fail_memory();
+        }
+    }
+    tensor_replace(&context->targets.items[index].tensor, tensor);
+    if (!tensor) {
+        context->targets.items[index] = context->targets.items[--context->targets.count];
+    }
+    context->has_results = false;
+    return ONR_OK;
+}
+
 onr_status context_carry(onr_context *context, const char *output, const char *input)
 {
     size_t index = 0;
     onr_status status = input_state_find(&context->inputs, input, &index);
     if (status == ONR_OK && output) {
-        status = require_tensor_named(context, output);
+        status = find_tensor(context, &output);
     }
     status = status == ONR_OK ? carries_set(&context->inputs, output, index) : status;
     if (status == ONR_OK) {
@@ -158,25 +217,42 @@ static void build_model(void *argument, trace *t, value *outputs)
     memory_free((void *)inputs);
 }
 
+/* Gives each target its place in `computed`, after the outputs if it is none of them. A carried
+ * tensor stays the context's own, so its target gets a copy. */
+static onr_status place_targets(onr_context *context)
+{
+    name_list *computed = &context->computed;
+    for (size_t i = 0; i < context->targets.count; i++) {
+        output_target *target = &context->targets.items[i];
+        target->result = carry_count(context);
+        while (target->result < computed->count &&
+               computed->items[target->result] != target->name) {
+            target->result++;
+        }
+        if (target->result == computed->count && !array_push(computed, target->name)) {
+            return fail_memory();
+        }
+    }
+    return ONR_OK;
+}
+
 static onr_status write_key(onr_context *context)
 {
     text_clear(&context->key);
     carries_write_key(&context->inputs, &context->key);
-    for (size_t i = 0; i < carry_count(context); i++) {
-        const char *name = context->computed.items[i];
-        text_append(&context->key, name, strlen(name) + 1);
-    }
-    text_append(&context->key, context->selected.bytes.items, context->selected.bytes.count);
+    text_append(&context->key, (const void *)context->computed.items,
+                context->computed.count * sizeof(const char *));
     return context->key.has_failed ? fail_memory() : ONR_OK;
 }
 
-static onr_status run(onr_context *context, bool only_prepares)
+static onr_status run_session(onr_context *context, bool only_prepares)
 {
-    const onnx_summary *summary = context->model->summary;
-    request wanted = {
+    const request wanted = {
         .inputs = given_tensors(context),
-        .input_count = summary->input_count + carry_count(context),
+        .input_count = context->model->summary->input_count + carry_count(context),
         .output_count = context->computed.count,
+        .targets = context->targets.items,
+        .target_count = only_prepares ? 0 : context->targets.count,
         .build = build_model,
         .argument = context,
         .selection = &context->key,
@@ -185,9 +261,17 @@ static onr_status run(onr_context *context, bool only_prepares)
         .only_prepares = only_prepares,
         .leaves_results_on_device = context->keeps_outputs_on_device,
     };
-    onr_status status = inputs_check_complete(summary, wanted.inputs);
+    return session_run(context->session, &wanted);
+}
+
+static onr_status run(onr_context *context, bool only_prepares)
+{
+    const size_t listed = context->computed.count;
+    onr_status status = inputs_check_complete(context->model->summary, given_tensors(context));
+    status = status == ONR_OK ? place_targets(context) : status;
     status = status == ONR_OK ? write_key(context) : status;
-    status = status == ONR_OK ? session_run(context->session, &wanted) : status;
+    status = status == ONR_OK ? run_session(context, only_prepares) : status;
+    context->computed.count = listed;
     if (status == ONR_OK && !only_prepares) {
         status = carries_advance(&context->inputs, context->session);
     }

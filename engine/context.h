@@ -7,15 +7,19 @@
 #include "engine/model.h"
 #include "engine/state.h"
 
+typedef ARRAY(const char *) name_list;
+
 struct onr_context {
     onr_model *model;
     session *session;
     input_state inputs;
-    text selected; /* Names, each with its terminator. With none, the outputs are the model's. */
-    /* What runs compute: the carried tensors, and then the outputs. Its capacity allows for a
-     * carry into every input. */
-    ARRAY(const char *) computed;
-    text key; /* Identifies that list in the plan cache. */
+    /* All names are from onnx_model_tensor_name(). */
+    name_list selected; /* With none, the outputs are the model's. */
+    /* What runs compute: the carried tensors, the outputs, and during a run any others that have
+     * targets. Its capacity allows for a carry into every input, and for the model's outputs. */
+    name_list computed;
+    ARRAY(output_target) targets; /* Each with a reference to its tensor. */
+    text key;                     /* Identifies what is computed in the plan cache. */
     int64_t run_count;
     bool has_results;
     bool keeps_outputs_on_device;
@@ -27,6 +31,7 @@ void context_free(onr_context *context);
 
 onr_status context_set_input(onr_context *context, const char *name, const onr_tensor *tensor);
 onr_status context_select_outputs(onr_context *context, const char *const *names, size_t count);
+onr_status context_set_output(onr_context *context, const char *name, onr_tensor *tensor);
 onr_status context_carry(onr_context *context, const char *output, const char *input);
 
 onr_status context_run(onr_context *context);

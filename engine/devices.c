@@ -53,6 +53,20 @@ onr_status device_borrow_tensor(const char *where, onr_type type, int rank, cons
     return status;
 }
 
+onr_status device_borrow_mutable(const char *where, onr_type type, int rank, const int64_t *sizes,
+                                 void *data, onr_tensor **tensor)
+{
+    if (type == ONR_TYPE_STRING) {
+        return fail(ONR_ERROR_UNSUPPORTED,
+                    "a writable tensor of strings owns its text, so it cannot be borrowed");
+    }
+    const onr_status status = device_borrow_tensor(where, type, rank, sizes, data, tensor);
+    if (status == ONR_OK) {
+        (*tensor)->is_writable = true;
+    }
+    return status;
+}
+
 onr_status device_copy_tensor(const onr_tensor *source, const char *where, onr_tensor **tensor)
 {
     const device *place = NULL;

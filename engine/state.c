@@ -64,7 +64,6 @@ static void remove_carry(input_state *state, carry *removed)
     set_carried(state, removed, removed->initial, state->tensors[buffer_index(state, last)]);
     tensor_replace(&state->tensors[buffer_index(state, last)], NULL);
     onr_tensor_release(removed->initial);
-    memory_free(removed->output);
     *removed = *last;
 }
 
@@ -94,18 +93,16 @@ void input_state_set(input_state *state, size_t input, const onr_tensor *tensor)
 
 onr_status carries_set(input_state *state, const char *output, size_t input)
 {
-    char *name = output ? memory_copy_string(output) : NULL;
-    if (output && (!name || !array_reserve(&state->carries, state->carries.count + 1))) {
-        memory_free(name);
+    if (output && !array_reserve(&state->carries, state->carries.count + 1)) {
         return fail_memory();
     }
     carry *earlier = carry_into(state, input);
     if (earlier) {
         remove_carry(state, earlier);
     }
-    if (name) {
+    if (output) {
         state->carries.items[state->carries.count++] =
-            (carry){name, input, .initial = onr_tensor_retain(state->tensors[input])};
+            (carry){output, input, .initial = onr_tensor_retain(state->tensors[input])};
     }
     return ONR_OK;
 }
@@ -120,7 +117,7 @@ void carries_reset(input_state *state)
 bool is_carried_output(const input_state *state, const char *output)
 {
     for (size_t i = 0; i < state->carries.count; i++) {
-        if (strcmp(state->carries.items[i].output, output) == 0) {
+        if (state->carries.items[i].output == output) {
             return true;
         }
     }

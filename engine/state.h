@@ -14,13 +14,13 @@
 #include "runtime/execute/session.h"
 
 typedef struct carry {
-    char *output;
+    const char *output; /* The model's own copy of the name. */
     size_t input;
     onr_tensor *initial; /* What the caller set. */
     int axis;            /* Along which its buffer is longer. */
 } carry;
 
-/* It owns all that it points to, but for the summary. */
+/* It owns all that it points to, but for the summary and the names. */
 typedef struct input_state {
     const onnx_summary *summary;
     /* The inputs and then the buffers, or NULL for none. An input that is in a buffer has only its
@@ -38,7 +38,8 @@ onr_status input_state_find(const input_state *state, const char *name, size_t *
 /* The tensor has been checked, or is NULL. */
 void input_state_set(input_state *state, size_t input, const onr_tensor *tensor);
 
-/* As onr_context_carry() and onr_context_reset(). A failure changes nothing. */
+/* As onr_context_carry() and onr_context_reset(). A failure changes nothing. Here and below,
+ * `output` is from onnx_model_tensor_name(). */
 onr_status carries_set(input_state *state, const char *output, size_t input);
 void carries_reset(input_state *state);
 

@@ -159,7 +159,7 @@ onr_status onr_tensor_borrow_on(const char *where, onr_type type, int rank, cons
                                 const void *data, onr_tensor **tensor);
 
 /* The same, on the host ("cpu") or a device, for memory that may be written: by runs that have it
- * from onr_context_set_output(), and through onr_tensor_mutable_data(). */
+ * from onr_context_set_output(), and through onr_tensor_mutable_data(). Not for strings. */
 onr_status onr_tensor_borrow_mutable(const char *where, onr_type type, int rank,
                                      const int64_t *sizes, void *data, onr_tensor **tensor);
 
@@ -371,7 +371,8 @@ void onr_options_release(onr_options *options);
 onr_status onr_options_set_threads(onr_options *options, int threads);
 
 /* Threads that many contexts, trainers and graphs share, of any models. Runs from several threads
- * go on at once, each on its caller's thread and those of the pool that are free. */
+ * go on at once, each on its caller's thread and those of the pool that are free. One of those
+ * stands down for each caller past the first, so that no more than `threads` compute. */
 typedef struct onr_thread_pool onr_thread_pool;
 
 /* `threads` is as above, so the pool starts one fewer. */
@@ -429,7 +430,7 @@ onr_status onr_options_set_data_reader(onr_options *options, onr_data_reader *re
 /* ---- Custom operators ------------------------------------------------------------------------ */
 
 /* One call of a custom operator's function. All in it is borrowed for the call, and is on the host.
- * An input or output that the node leaves out is NULL. */
+ * An input that the node leaves out is NULL. No output is, even one that nothing reads. */
 typedef struct onr_custom_call {
     const char *node; /* Its name, or failing that its first output's. */
     size_t input_count;
@@ -468,7 +469,8 @@ typedef struct onr_custom_operator {
  * domain and name. The structure and its strings are copied. */
 onr_status onr_options_add_operator(onr_options *options, const onr_custom_operator *definition);
 
-/* For the shape function. */
+/* For the shape function. It may set more outputs than `output_count`, which later calls then have.
+ */
 onr_status onr_custom_set_output(const onr_custom_call *call, size_t index, onr_type type, int rank,
                                  const int64_t *sizes);
 
@@ -627,9 +629,11 @@ onr_status onr_context_set_input(onr_context *context, const char *name, const o
  * restores the model's own outputs. */
 onr_status onr_context_select_outputs(onr_context *context, const char *const *names, size_t count);
 
-/* Has later runs write the output called `name` into a writable tensor, and keeps a reference to
- * it. A run whose result has another type or shape fails with ONR_ERROR_INPUT. The tensor may share
- * memory with an input. After a failed run its elements are undefined. NULL undoes it. */
+/* Has later runs write the tensor called `name` into a writable tensor of numbers, which is then
+ * that output, and keeps a reference to it. It is written even if it is carried or not selected. A
+ * run whose result has another type or shape fails with ONR_ERROR_INPUT. The tensor may share
+ * memory with an input, but not with another output. After a failed run its elements are undefined.
+ * NULL undoes it. As selecting does, a change discards the latest run's outputs. */
 onr_status onr_context_set_output(onr_context *context, const char *name, onr_tensor *tensor);
 
 /* Makes each run's `output`, which may be any tensor of the main graph, the next run's `input`, as
@@ -916,12 +920,16 @@ typedef struct onr_gradient_report {
     int64_t kinks;     /* Elements whose step crossed a kink, which used the JVP rule instead. */
     size_t idle_count; /* Variables from which no floating-point path leads to y. */
     const char *const *idle; /* Their names. */
+
+    /* A mode is left out if a custom operator on the way has only the other. */
+    bool checked_forward;
+    bool checked_reverse;
 } onr_gradient_report;
 
 /* Compares both modes with finite differences, in double precision whatever the types, at the
  * present values of `variables`. A disagreement is ONR_OK with `passed` false. It is an error if
- * nothing can be compared: y is NaN, say, or depends on none of them. The report is borrowed from
- * the graph until its next check. */
+ * nothing can be compared: y is NaN, say, or depends on none of them, or a custom operator on the
+ * way refuses float64. The report is borrowed from the graph until its next check. */
 onr_status onr_lazy_check_gradients(const onr_lazy *y, const onr_lazy *const *variables,
                                     size_t count, onr_check_mode mode,
                                     const onr_gradient_report **report);

@@ -184,7 +184,8 @@ onr_status onnx_model_check_supported(const onnx_model *model)
     return model->unsupported ? fail(ONR_ERROR_UNSUPPORTED, "%s", model->unsupported) : ONR_OK;
 }
 
-bool onnx_model_has_tensor(const onnx_model *model, const char *name)
+const char *onnx_model_tensor_name(const onnx_model *model, const char *name)
 {
-    return table_find_name(&model->names, name) != NULL;
+    const named_slot *entry = table_find_name(&model->names, name);
+    return entry ? entry->name : NULL;
 }

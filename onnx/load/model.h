@@ -51,8 +51,14 @@ const onnx_summary *onnx_model_summary(const onnx_model *model);
 /* A model loads even if it cannot run. This names all that is unsupported in it. */
 onr_status onnx_model_check_supported(const onnx_model *model);
 
-/* Whether the main graph has an input, an initializer or a node's output of this name. */
-bool onnx_model_has_tensor(const onnx_model *model, const char *name);
+/* The model's own copy of the name of an input, an initializer or a node's output of the main
+ * graph, or NULL if there is none such. Those copies can be compared by address. */
+const char *onnx_model_tensor_name(const onnx_model *model, const char *name);
+
+static inline bool onnx_model_has_tensor(const onnx_model *model, const char *name)
+{
+    return onnx_model_tensor_name(model, name) != NULL;
+}
 
 /* Those of the main graph, each after those that it reads. */
 onr_status onnx_model_nodes(const onnx_model *model, const onr_node **nodes, size_t *count);

@@ -210,10 +210,28 @@ static onr_status reserve_workspace(const binding *b, storage **workspace)
     return storage_create_on(device_of(b), size, workspace);
 }
 
+static onr_tensor *lent_output(const binding *b, size_t index)
+{
+    return b->lent_outputs ? b->lent_outputs[index] : NULL;
+}
+
+static bool needs_own_tensor(const binding *b, size_t index)
+{
+    return b->plan->computation.outputs.items[index]->is.op != OP_UPDATE && !lent_output(b, index);
+}
+
+void binding_output_sizes(const binding *b, size_t index, int64_t sizes[MAX_RANK])
+{
+    value x = b->plan->computation.outputs.items[index];
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        sizes[axis] = b->values[x->shape.sizes[axis]->id];
+    }
+}
+
 size_t binding_output_bytes(const binding *b, size_t index)
 {
     value x = b->plan->computation.outputs.items[index];
-    size_t size = x->is.op == OP_UPDATE ? 0 : onr_type_size(x->type);
+    size_t size = needs_own_tensor(b, index) ? onr_type_size(x->type) : 0;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         size *= (size_t)b->values[x->shape.sizes[axis]->id];
     }
@@ -225,15 +243,12 @@ static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
     const value_list *wanted = &b->plan->computation.outputs;
     onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < wanted->count; i++) {
-        value x = wanted->items[i];
-        if (x->is.op == OP_UPDATE) {
-            continue;
+        if (needs_own_tensor(b, i)) {
+            value x = wanted->items[i];
+            int64_t sizes[MAX_RANK];
+            binding_output_sizes(b, i, sizes);
+            status = tensor_recycle_on(device_of(b), x->type, x->shape.rank, sizes, &outputs[i]);
         }
-        int64_t sizes[MAX_RANK];
-        for (int axis = 0; axis < x->shape.rank; axis++) {
-            sizes[axis] = b->values[x->shape.sizes[axis]->id];
-        }
-        status = tensor_recycle_on(device_of(b), x->type, x->shape.rank, sizes, &outputs[i]);
     }
     return status;
 }
@@ -257,7 +272,8 @@ static void locate_ports(binding *b, const onr_tensor *const *inputs, onr_tensor
         if (source->kind == BUFFER_INPUT) {
             b->buffers[i].data = inputs[source->index]->data;
         } else if (source->kind == BUFFER_OUTPUT) {
-            b->buffers[i].data = outputs[source->index]->data;
+            const onr_tensor *lent = lent_output(b, source->index);
+            b->buffers[i].data = (lent ? lent : outputs[source->index])->data;
         }
     }
 }

@@ -38,7 +38,9 @@ typedef struct binding {
     size_t arena_size;
     size_t scratch_size;
     bool writes_callers_state; /* If so, a run is not stopped once its updates have begun. */
-    size_t place_in_path;      /* For the session. */
+    /* For the next run: NULL, or for each output NULL or a tensor of its shape to write it to. */
+    onr_tensor *const *lent_outputs;
+    size_t place_in_path; /* For the session. */
 } binding;
 
 onr_status binding_create(const plan *p, pool *workers, queue *work, binding **created);
@@ -49,12 +51,14 @@ bool binding_has_symbols(const binding *b, const int64_t *symbols);
 /* The symbols must satisfy the plan's guards. */
 onr_status binding_bind(binding *b, const int64_t *symbols);
 
-/* Zero for an update. */
+void binding_output_sizes(const binding *b, size_t index, int64_t sizes[MAX_RANK]);
+
+/* Zero for an update, and for one that is lent. */
 size_t binding_output_bytes(const binding *b, size_t index);
 
 /* `workspace` is the caller's, may be NULL at first, and is replaced when it is too small. The
- * outputs, but for updates, are recycled as by tensor_recycle(). With a queue, all of these are on
- * its device, and the run may still be under way when this returns. */
+ * outputs, but for updates and those that are lent, are recycled as by tensor_recycle(). With a
+ * queue, all of these are on its device, and the run may still be under way when this returns. */
 onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const *inputs,
                        onr_tensor **outputs, bool is_timed);
 

@@ -47,12 +47,6 @@ static onr_status copy_to_mirror(mirror_set *set, size_t slot, const device *pla
     return status;
 }
 
-/* Kernels are chosen before any address is known, so they rely on the alignment. */
-static bool is_ready_for_device(const onr_tensor *tensor)
-{
-    return tensor->device && (uintptr_t)tensor->data % DEVICE_ALIGNMENT == 0;
-}
-
 bool mirror_is_needed(const mirror_set *set, size_t slot, const onr_tensor *tensor)
 {
     const mirror *found = slot < set->slots.capacity ? &set->slots.items[slot] : NULL;

@@ -31,6 +31,12 @@ static inline void mirror_invalidate(mirror_set *set, size_t slot)
     }
 }
 
+/* Kernels are chosen before any address is known, so they rely on the alignment. */
+static inline bool is_ready_for_device(const onr_tensor *tensor)
+{
+    return tensor->device && (uintptr_t)tensor->data % DEVICE_ALIGNMENT == 0;
+}
+
 /* Whether a plan on the device would need a new copy of the tensor in this slot. */
 bool mirror_is_needed(const mirror_set *set, size_t slot, const onr_tensor *tensor);
 

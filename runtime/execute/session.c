@@ -2,6 +2,7 @@
 
 #include "base/os/cpu.h"
 #include "runtime/execute/replay.h"
+#include "runtime/execute/targets.h"
 
 /* ---- Bindings ---- */
 
@@ -120,6 +121,17 @@ static onr_status bind(session *s, const segment *next, binding **bound)
     return binding_bind(*bound, s->chosen_symbols.items);
 }
 
+static bool has_targets(const session *s, const segment *next)
+{
+    return next->end == END_OF_RUN && s->request->target_count > 0;
+}
+
+static bool is_result_copied(const session *s, const segment *last, size_t output)
+{
+    return has_targets(s, last) && s->targets.items[output] ? !s->targets.items[output]->device
+                                                            : !s->request->leaves_results_on_device;
+}
+
 static void note_copies(const session *s, const segment *next, binding *bound)
 {
     for (size_t i = 0; i < next->plan->buffers.count; i++) {
@@ -131,7 +143,7 @@ static void note_copies(const session *s, const segment *next, binding *bound)
         } else if (port->kind == BUFFER_OUTPUT) {
             bound->buffers[i].is_copied =
                 next->end == END_OF_RUN
-                    ? !s->request->leaves_results_on_device
+                    ? is_result_copied(s, next, port->index)
                     : next->first_output_slot + port->index == (size_t)next->forced_slot;
         }
     }
@@ -154,6 +166,11 @@ static onr_status run_plan(session *s, const segment *next)
         if (status != ONR_OK) {
             return status;
         }
+    }
+    bound->lent_outputs = NULL;
+    status = has_targets(s, next) ? targets_lend(s, next, bound) : ONR_OK;
+    if (status != ONR_OK) {
+        return status;
     }
     const size_t count = next->plan->computation.outputs.count;
     onr_tensor **outputs = slots_for_writing(&s->slots, next->first_output_slot, count);
@@ -211,7 +228,10 @@ static onr_status collect_results(session *s, const segment *last)
     for (size_t i = 0; status == ONR_OK && i < count; i++) {
         const bool is_update = last->plan->computation.outputs.items[i]->is.op == OP_UPDATE;
         s->results.items[i] = is_update ? NULL : slots_read(&s->slots, first_slot + i);
-        if (s->results.items[i] && !s->request->leaves_results_on_device) {
+        if (has_targets(s, last) && s->targets.items[i]) {
+            s->results.items[i] = s->targets.items[i];
+            status = target_fill(s, last, i);
+        } else if (s->results.items[i] && !s->request->leaves_results_on_device) {
             status = mirror_for_host(&s->mirrors, first_slot + i, &s->results.items[i]);
         }
     }
@@ -225,6 +245,9 @@ onr_status session_enter(session *s, const segment *next)
     onr_status status = reserve_for(s, next) ? stop_check() : fail_memory();
     for (size_t i = 0; i < next->released_slots.count; i++) {
         slots_release(&s->slots, (size_t)next->released_slots.items[i]);
+    }
+    if (status == ONR_OK && has_targets(s, next)) {
+        status = targets_assign(s, next);
     }
     if (status == ONR_OK && next->plan) {
         status = run_plan(s, next);
@@ -430,6 +453,8 @@ void session_free(session *s)
     array_free(&s->symbols);
     array_free(&s->path);
     array_free(&s->results);
+    array_free(&s->targets);
+    array_free(&s->lent_outputs);
     array_free(&s->assembled);
     array_free(&s->given_items);
     array_free(&s->chosen_symbols);

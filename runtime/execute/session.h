@@ -11,11 +11,20 @@
 #include "runtime/trace/layout.h"
 #include "runtime/trace/trace.h"
 
+/* A writable tensor of numbers, into which a result must go. */
+typedef struct output_target {
+    const char *name; /* For messages. */
+    onr_tensor *tensor;
+    size_t result;
+} output_target;
+
 typedef struct request {
     /* NULL where one is not set. One that the run updates must be where the plan runs. */
     const onr_tensor *const *inputs;
     size_t input_count;
     size_t output_count;
+    const output_target *targets; /* At most one for a result, and none for an update. */
+    size_t target_count;
 
     /* Builds the outputs. For requests with the same `selection` it must depend on nothing but the
      * inputs' types and ranks and what it learns through the trace. */
@@ -68,6 +77,9 @@ typedef struct session {
     size_t hit_count;      /* These two go to the cache's shared counters as the run ends. */
     size_t bind_count;
     ARRAY(const onr_tensor *) results;
+    /* If the request has targets, both by the last plan's output: see runtime/execute/targets.h. */
+    ARRAY(onr_tensor *) targets;
+    ARRAY(onr_tensor *) lent_outputs;
     ARRAY(onr_tensor *) assembled; /* The results, if there are containers among them. */
     spare_maps spare_maps;
 

@@ -21,6 +21,25 @@ void layout_append(index_list *layout, value_list *tensors, value x)
     }
 }
 
+onr_type layout_find(const index_list *layout, size_t result, size_t *tensor)
+{
+    if (layout->count == 0) {
+        *tensor = result;
+        return ONR_TYPE_UNDEFINED;
+    }
+    *tensor = 0;
+    const int *next = layout->items;
+    for (size_t to_skip = result; to_skip > 0; to_skip--) {
+        if (*next++ == ONR_TYPE_UNDEFINED) {
+            ++*tensor;
+        } else {
+            to_skip += (size_t)next[1];
+            next += 2;
+        }
+    }
+    return (onr_type)*next;
+}
+
 /* ---- Items within a tensor. While one is held, the next run leaves that tensor alone. ---- */
 
 static onr_status part_of(const onr_tensor *whole, int64_t start, int rank, const int64_t *sizes,

@@ -9,6 +9,10 @@
 /* Appends the layout of x, and its tensors. Errors stick to the graph. */
 void layout_append(index_list *layout, value_list *tensors, value x);
 
+/* The kind of a result that is a container. For a tensor, ONR_TYPE_UNDEFINED and its place among
+ * the tensors. An empty layout is of tensors alone. */
+onr_type layout_find(const index_list *layout, size_t result, size_t *tensor);
+
 /* The maps of an earlier result that nobody holds any more, emptied. A ZipMap gives one for each
  * row, and to allocate them costs more than most models do. */
 typedef ARRAY(onr_tensor *) spare_maps;

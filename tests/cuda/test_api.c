@@ -189,6 +189,55 @@ TEST(cuda_api, device_pointers_go_in_and_come_out_without_a_copy)
     onr_tensor_release(memory);
 }
 
+/* Sets "y" to some floats at `data`, runs, and returns the copies that the run made. */
+static uint64_t run_into(const onr_model *model, onr_context *context, const char *where,
+                         float *data, int64_t count)
+{
+    onr_tensor *target = NULL;
+    REQUIRE_OK(onr_tensor_borrow_mutable(where, ONR_TYPE_FLOAT32, 1, &count, data, &target));
+    REQUIRE_OK(onr_context_set_output(context, "y", target));
+    onr_tensor_release(target);
+    const uint64_t copies = onr_model_counter(model, ONR_COUNTER_COPIES);
+    REQUIRE_OK(onr_context_run(context));
+    return onr_model_counter(model, ONR_COUNTER_COPIES) - copies;
+}
+
+TEST(cuda_api, an_output_buffer_is_written_in_place_if_it_is_aligned_and_no_input)
+{
+    model_builder builder = doubling();
+    onr_model *model = build_on_gpu(&builder);
+    onr_context *context = open_context(model);
+    onr_tensor *input = one_to_four_on_gpu();
+    onr_tensor *output = one_to_four_on_gpu();
+    onr_tensor *start = NULL;
+    float *memory = onr_tensor_mutable_data(output);
+    float on_host[3] = {0};
+    REQUIRE_OK(onr_tensor_borrow_on("cuda", ONR_TYPE_FLOAT32, 1, &(int64_t){3},
+                                    onr_tensor_data(input), &start));
+    give_input(context, "x", start);
+    CHECK_EQUAL(run_into(model, context, "cuda", memory, 3), 0);
+    CHECK(element_on_gpu(output, 2) == 6 && element_on_gpu(output, 3) == 4);
+    CHECK_EQUAL(run_into(model, context, "cuda", memory + 1, 3), 1);
+    CHECK(element_on_gpu(output, 0) == 2 && element_on_gpu(output, 3) == 6);
+    CHECK_EQUAL(run_into(model, context, "cpu", on_host, 3), 1);
+    CHECK_EQUAL(on_host[2], 6);
+    CHECK_EQUAL(run_into(model, context, "cuda", onr_tensor_mutable_data(input), 3), 1);
+    CHECK_EQUAL(element_on_gpu(input, 1), 4);
+    onr_context_release(context);
+    onr_model_release(model);
+
+    builder = doubling();
+    model = builder_load_model(&builder, NULL);
+    context = open_context(model);
+    give_input(context, "x", tensor_of(ONR_TYPE_FLOAT32, "4", NULL));
+    REQUIRE_OK(onr_context_set_output(context, "y", output));
+    CHECK_FAILS(onr_context_run(context), "is on cuda:0, but this runs on cpu");
+    onr_context_release(context);
+    onr_model_release(model);
+    onr_tensor_release(input);
+    onr_tensor_release(output);
+}
+
 TEST(cuda_api, memory_in_the_wrong_place_is_refused)
 {
     static const float on_host[4];

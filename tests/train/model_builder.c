@@ -96,22 +96,75 @@ void builder_add_weight(model_builder *model, const char *name, onr_tensor *tens
 }
 
 void builder_add_node(model_builder *model, const char *operator_name, const char *inputs,
-                      const char *output)
+                      const char *outputs)
 {
     text node = {0};
     for (const char *word = inputs; *word; word = next_word(word)) {
-        put_bytes(&node, 1, word, strcspn(word, " "));
+        put_bytes(&node, 1, word, strcspn(word, "- "));
     }
-    put_string(&node, 2, output);
+    for (const char *word = outputs; *word; word = next_word(word)) {
+        put_bytes(&node, 2, word, strcspn(word, "- "));
+    }
+    const char *separator = strstr(operator_name, "::");
+    if (separator) {
+        put_bytes(&node, 7, operator_name, (size_t)(separator - operator_name));
+        operator_name = separator + 2;
+    }
     put_string(&node, 3, operator_name);
     put_string(&node, 4, operator_name);
+    if (model->attributes.bytes.count > 0) {
+        text_append(&node, model->attributes.bytes.items, model->attributes.bytes.count);
+        text_free(&model->attributes);
+    }
     put_message(&model->graph, 1, &node);
+}
+
+/* Frees the attribute, which has its value. */
+static void add_attribute(model_builder *model, const char *name, int type, text *attribute)
+{
+    put_string(attribute, 1, name);
+    put_number(attribute, 20, type);
+    put_message(&model->attributes, 5, attribute);
+}
+
+void builder_set_integer(model_builder *model, const char *name, int64_t integer)
+{
+    text attribute = {0};
+    put_number(&attribute, 3, integer);
+    add_attribute(model, name, 2, &attribute);
+}
+
+void builder_set_reference(model_builder *model, const char *name, const char *reference)
+{
+    text attribute = {0};
+    put_string(&attribute, 21, reference);
+    add_attribute(model, name, 2, &attribute);
+}
+
+void builder_set_graph(model_builder *model, const char *name, model_builder *body)
+{
+    text attribute = {0};
+    put_message(&attribute, 6, &body->graph);
+    add_attribute(model, name, 5, &attribute);
+}
+
+void builder_add_function(model_builder *model, const char *name, model_builder *body)
+{
+    /* A node is field 1 of a graph, and field 7 of a function. */
+    text function = body->graph;
+    function.bytes.items[0] = 7 << 3 | 2;
+    put_string(&function, 1, name);
+    put_string(&function, 4, "x");
+    put_string(&function, 5, "y");
+    put_string(&function, 6, "k");
+    put_string(&function, 10, "local");
+    put_message(&model->functions, 25, &function);
 }
 
 onr_model *builder_load_model(model_builder *model, const onr_options *options)
 {
     text opset = {0};
-    text file = {0};
+    text file = model->functions;
     put_number(&opset, 2, 20);
     put_number(&file, 1, 9);
     put_message(&file, 7, &model->graph);

@@ -11,6 +11,8 @@
 /* A zeroed builder is an empty graph. */
 typedef struct model_builder {
     text graph;
+    text attributes; /* Of the next node. */
+    text functions;
 } model_builder;
 
 void builder_add_input(model_builder *model, const char *name, onr_type type, const char *sizes);
@@ -19,9 +21,19 @@ void builder_add_output(model_builder *model, const char *name);
 /* Takes over the tensor. */
 void builder_add_weight(model_builder *model, const char *name, onr_tensor *tensor);
 
-/* Named after its operator, with default attributes. */
+/* Named after its operator, which may begin with a domain and "::". A "-" is left out. */
 void builder_add_node(model_builder *model, const char *operator_name, const char *inputs,
-                      const char *output);
+                      const char *outputs);
+
+/* Each gives the next node an attribute. The second is an integer of the enclosing function's, and
+ * the last frees `body`. */
+void builder_set_integer(model_builder *model, const char *name, int64_t integer);
+void builder_set_reference(model_builder *model, const char *name, const char *reference);
+void builder_set_graph(model_builder *model, const char *name, model_builder *body);
+
+/* A function of the domain "local", from "x" to "y" and with an attribute "k". It frees `body`,
+ * which has one node and nothing else. */
+void builder_add_function(model_builder *model, const char *name, model_builder *body);
 
 /* Frees the builder. `options` may be NULL. */
 onr_model *builder_load_model(model_builder *model, const onr_options *options);
