@@ -4,9 +4,6 @@
 
 bool array_grow(void *items_address, size_t *capacity, size_t total, size_t item_size)
 {
-    if (total <= *capacity) {
-        return true;
-    }
     size_t doubled = *capacity * 2 + 8;
     size_t wanted = doubled > total ? doubled : total;
     /* The pointer is copied as bytes because its real type is the caller's. */

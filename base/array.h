@@ -16,8 +16,9 @@
     }
 
 /* Makes room for `total` items; those past the old capacity are zero. False if memory runs out. */
-#define array_reserve(array, total) \
-    array_grow(&(array)->items, &(array)->capacity, (total), sizeof(__typeof__(*(array)->items)))
+#define array_reserve(array, total)                               \
+    array_make_room(&(array)->items, &(array)->capacity, (total), \
+                    sizeof(__typeof__(*(array)->items)))
 
 /* False if memory runs out. */
 #define array_push(array, ...)                     \
@@ -28,6 +29,13 @@
     (memory_free((void *)(array)->items), (array)->items = NULL, \
      (array)->count = (array)->capacity = 0)
 
+/* `total` is past the capacity. */
 bool array_grow(void *items_address, size_t *capacity, size_t total, size_t item_size);
+
+static inline bool array_make_room(void *items_address, size_t *capacity, size_t total,
+                                   size_t item_size)
+{
+    return total <= *capacity || array_grow(items_address, capacity, total, item_size);
+}
 
 #endif

@@ -15,7 +15,7 @@ static onr_status decode(storage *bytes, const char *path, data_source external,
 {
     onr_status status = gzip_unwrap(&bytes);
     if (status == ONR_OK) {
-        status = onnx_model_load(bytes, external, &model->source);
+        status = onnx_model_load(bytes, external, NULL, &model->source);
     }
     storage_release(bytes);
     return status != ONR_OK && path ? fail_within(status, "%s", path) : status;

@@ -109,7 +109,8 @@ typedef struct weight_place {
 
 struct onnx_model {
     arena memory;
-    storage *file; /* Saving copies from it. */
+    storage *file;            /* Saving copies from it. */
+    custom_operators *custom; /* A reference, or NULL. */
     ARRAY(stored_tensor) tensors;
     ARRAY(onnx_weight) weights;
     ARRAY(weight_place) weight_places;

@@ -298,13 +298,14 @@ onr_tensor *onr_tensor_retain(const onr_tensor *tensor)
 {
     onr_tensor *retained = (onr_tensor *)tensor;
     if (retained) {
-        atomic_fetch_add(&retained->references, 1);
+        atomic_fetch_add(&(retained->holder ? retained->holder : retained)->references, 1);
     }
     return retained;
 }
 
 void onr_tensor_release(onr_tensor *tensor)
 {
+    tensor = tensor && tensor->holder ? tensor->holder : tensor;
     if (tensor && atomic_fetch_sub(&tensor->references, 1) == 1) {
         for (size_t i = 0; i < tensor->item_count; i++) {
             onr_tensor_release(tensor->items[i]);

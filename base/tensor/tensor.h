@@ -27,6 +27,10 @@ struct onr_tensor {
     onr_tensor **items;
     size_t item_count;
     int depth; /* One more than that of its deepest item. */
+
+    /* NULL, or the tensor in whose storage this structure lies. References to this one are then
+     * counted there, and that holds all that this one points to. */
+    onr_tensor *holder;
 };
 
 /* Checks a shape that may come from a file, and counts its elements. */
@@ -42,7 +46,7 @@ onr_status tensor_within(storage *owner, const void *data, onr_type type, int ra
 /* Whether anyone else holds it, or a tensor within it. */
 static inline bool tensor_is_shared(const onr_tensor *tensor)
 {
-    return atomic_load(&tensor->references) > 1 ||
+    return tensor->holder || atomic_load(&tensor->references) > 1 ||
            (tensor->storage && atomic_load(&tensor->storage->references) > 1);
 }
 

@@ -119,13 +119,15 @@ static onr_status load(loader *l)
     return status == ONR_OK ? list_operators(l) : status;
 }
 
-onr_status onnx_model_load(storage *bytes, data_source external, onnx_model **model)
+onr_status onnx_model_load(storage *bytes, data_source external, custom_operators *custom,
+                           onnx_model **model)
 {
     *model = memory_allocate(1, sizeof **model);
     if (!*model) {
         return fail_memory();
     }
     (*model)->file = storage_retain(bytes);
+    (*model)->custom = custom;
     loader l = {.model = *model, .file = bytes, .external = {.source = external}};
     onr_status status = load(&l);
     external_data_free(&l.external);

@@ -36,9 +36,13 @@ typedef struct onnx_summary {
 
 typedef struct onnx_model onnx_model;
 
-/* Takes its own reference to `bytes`, which are not compressed. Messages do not name the model's
- * file. */
-onr_status onnx_model_load(storage *bytes, data_source external, onnx_model **model);
+/* See onnx/trace/custom_operators.h. */
+typedef struct custom_operators custom_operators;
+
+/* Takes its own references to `bytes`, which are not compressed, and to `custom`, which may be
+ * NULL. Messages do not name the model's file. */
+onr_status onnx_model_load(storage *bytes, data_source external, custom_operators *custom,
+                           onnx_model **model);
 void onnx_model_free(onnx_model *model);
 
 /* Large weights are deferred (see base/tensor/storage.h), which tracing and compiling allow for.

@@ -90,6 +90,8 @@ typedef struct operator_row {
     bool has_optional_inputs; /* Though it takes MANY. The builder checks the required ones. */
     bool takes_containers;    /* If not, a container among its inputs is an error. */
     bool is_random;           /* It may call draw_uniform(). */
+    /* NULL unless a program supplies it. Any attribute is then allowed. */
+    const struct custom_definition *custom;
 } operator_row;
 
 /* How a row begins: OPERATOR("Conv", 1, FLOATING, 2, 3, conv). */
@@ -152,9 +154,10 @@ extern const operator_row training_operators[];
 /* NULL if there is none. The domain of ai.onnx is "". */
 const operator_row *operator_find(const char *domain, const char *name);
 
+/* A custom operator is none, whatever its name. */
 static inline bool is_operator(const onnx_node *n, const char *name)
 {
-    return n->row && strcmp(n->row->name, name) == 0;
+    return n->row && !n->row->custom && strcmp(n->row->name, name) == 0;
 }
 
 /* Whether its output is its input, though perhaps in another type. */

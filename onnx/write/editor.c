@@ -212,7 +212,7 @@ static onr_status load_edited(model_editor *editor, onnx_model **model)
         (void)onnx__model_proto__pack(editor->proto, file->bytes);
         const data_source lender = {.lent = editor->outline.lent.items,
                                     .lent_count = editor->outline.lent.count};
-        status = onnx_model_load(file, lender, model);
+        status = onnx_model_load(file, lender, editor->base->custom, model);
     }
     if (status == ONR_OK) {
         (*model)->saves_data_inside =

@@ -202,8 +202,9 @@ static onr_status append_forced(session *s, size_t slot)
 static void drop_assembled(session *s)
 {
     for (size_t i = 0; i < s->assembled.count; i++) {
-        layout_recycle(s->assembled.items[i], &s->spare_maps);
+        onr_tensor_release(s->assembled.items[i]);
     }
+    layout_recycle(&s->item_blocks);
     s->assembled.count = 0;
 }
 
@@ -211,7 +212,7 @@ static onr_status assemble_results(session *s, const segment *last)
 {
     const size_t count = s->request->output_count;
     onr_status status = array_reserve(&s->assembled, count) ? ONR_OK : fail_memory();
-    layout_reader reader = {last->layout.items, s->results.items, &s->spare_maps};
+    layout_reader reader = {last->layout.items, s->results.items, &s->item_blocks};
     while (status == ONR_OK && s->assembled.count < count) {
         status = layout_read(&reader, &s->assembled.items[s->assembled.count]);
         s->assembled.count += status == ONR_OK;
@@ -438,10 +439,7 @@ void session_free(session *s)
         return;
     }
     drop_assembled(s);
-    for (size_t i = 0; i < s->spare_maps.count; i++) {
-        onr_tensor_release(s->spare_maps.items[i]);
-    }
-    array_free(&s->spare_maps);
+    layout_free(&s->item_blocks);
     drop_bindings(s);
     generation_release(s->generation);
     pool_release(s->workers);

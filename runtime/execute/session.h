@@ -81,7 +81,7 @@ typedef struct session {
     ARRAY(onr_tensor *) targets;
     ARRAY(onr_tensor *) lent_outputs;
     ARRAY(onr_tensor *) assembled; /* The results, if there are containers among them. */
-    spare_maps spare_maps;
+    item_blocks item_blocks;
 
     integer_list chosen_symbols;
     integer_list dim_values;

@@ -40,82 +40,145 @@ onr_type layout_find(const index_list *layout, size_t result, size_t *tensor)
     return (onr_type)*next;
 }
 
+/* ---- Blocks. Each is a holder whose own items are the tensors that its rows lie in. ---- */
+
+enum {
+    FIRST_SOURCE,
+    LAST_SOURCE,
+    SOURCE_COUNT
+};
+
+void layout_recycle(item_blocks *blocks)
+{
+    for (; blocks->count > 0; blocks->count--) {
+        onr_tensor **block = &blocks->items[blocks->count - 1];
+        if (tensor_is_shared(*block)) {
+            tensor_replace(block, NULL);
+            continue;
+        }
+        tensor_replace(&(*block)->items[FIRST_SOURCE], NULL);
+        tensor_replace(&(*block)->items[LAST_SOURCE], NULL);
+    }
+}
+
+void layout_free(item_blocks *blocks)
+{
+    for (size_t i = 0; i < blocks->capacity; i++) {
+        onr_tensor_release(blocks->items[i]);
+    }
+    array_free(blocks);
+}
+
+/* Sets the next block, which has `size` bytes of storage and holds the two tensors. */
+static onr_status take_block(item_blocks *blocks, size_t size, const onr_tensor *first,
+                             const onr_tensor *last, onr_tensor **taken)
+{
+    if (!array_reserve(blocks, blocks->count + 1)) {
+        return fail_memory();
+    }
+    onr_tensor **block = &blocks->items[blocks->count];
+    const onr_status status = tensor_recycle(ONR_TYPE_UINT8, 1, &(int64_t){(int64_t)size}, block);
+    if (status != ONR_OK) {
+        return status;
+    }
+    *taken = *block;
+    if (!(*block)->items) {
+        (*block)->items = memory_allocate(SOURCE_COUNT, sizeof(onr_tensor *));
+    }
+    if (!(*block)->items) {
+        return fail_memory();
+    }
+    (*block)->item_count = SOURCE_COUNT;
+    (*block)->items[FIRST_SOURCE] = onr_tensor_retain(first);
+    (*block)->items[LAST_SOURCE] = onr_tensor_retain(last);
+    blocks->count++;
+    return ONR_OK;
+}
+
 /* ---- Items within a tensor. While one is held, the next run leaves that tensor alone. ---- */
 
-static onr_status part_of(const onr_tensor *whole, int64_t start, int rank, const int64_t *sizes,
-                          onr_tensor **part)
+typedef struct map_item {
+    onr_tensor map;
+    onr_tensor values;
+    onr_tensor *items[MAP_ITEM_COUNT];
+} map_item;
+
+/* The plan has made sure that it lies inside the whole. */
+static void set_part(onr_tensor *part, onr_tensor *block, const onr_tensor *whole, int64_t start,
+                     int rank, const int64_t *sizes)
 {
-    void *data = start > 0 ? element_address(whole, start) : whole->data;
-    onr_status status = tensor_within(whole->storage, data, whole->type, rank, sizes, part);
-    if (status == ONR_OK) {
-        (*part)->device = whole->device;
-        (*part)->is_writable = true;
+    static const onr_tensor blank = {.count = 1, .is_writable = true};
+    *part = blank;
+    part->holder = block;
+    part->type = whole->type;
+    part->data = start > 0 ? element_address(whole, start) : whole->data;
+    part->storage = whole->storage;
+    part->device = whole->device;
+    part->rank = rank;
+    for (int axis = 0; axis < rank; axis++) {
+        part->shape[axis] = sizes[axis];
+        part->count *= sizes[axis];
     }
-    return status;
 }
 
-static onr_status row_of(const onr_tensor *rows, int64_t index, onr_tensor **row)
+static void set_container(onr_tensor *container, onr_tensor *block, onr_type kind,
+                          onr_tensor **items, size_t count)
 {
-    return part_of(rows, index * (rows->count / rows->shape[0]), rows->rank - 1, rows->shape + 1,
-                   row);
+    static const onr_tensor blank;
+    *container = blank;
+    container->holder = block;
+    container->type = kind;
+    container->items = items;
+    container->item_count = count;
+    container->depth = 1 + (count > 0 ? items[0]->depth : 0);
 }
 
-static bool has_one_holder(const onr_tensor *x)
+/* `place` has room for a map_item, or for a tensor, as the form needs. */
+static onr_tensor *set_item(void *place, onr_tensor *block, container_form form, int64_t index)
 {
-    return atomic_load(&x->references) == 1;
-}
-
-void layout_recycle(onr_tensor *result, spare_maps *spares)
-{
-    for (size_t i = 0; has_one_holder(result) && i < result->item_count; i++) {
-        onr_tensor *map = result->items[i];
-        if (map->type == ONR_TYPE_MAP && has_one_holder(map) &&
-            has_one_holder(map->items[MAP_VALUES]) && array_push(spares, map)) {
-            storage_release(map->items[MAP_VALUES]->storage);
-            map->items[MAP_VALUES]->storage = NULL;
-            onr_tensor_release(map->items[MAP_KEYS]);
-            map->items[MAP_KEYS] = result->items[i] = NULL;
-        }
+    onr_tensor *first = block->items[FIRST_SOURCE];
+    const onr_tensor *rows = block->items[LAST_SOURCE];
+    if (form == FORM_RAGGED) {
+        const int64_t *entry = element_address(rows, index * ITEM_COLUMN_COUNT);
+        set_part(place, block, first, entry[ITEM_START], (int)entry[ITEM_RANK], entry + ITEM_SIZES);
+    } else if (form == FORM_ROWS) {
+        const int64_t start = index * (rows->count / rows->shape[0]);
+        set_part(place, block, rows, start, rows->rank - 1, rows->shape + 1);
+    } else {
+        map_item *item = place;
+        set_part(&item->values, block, rows, index * first->count, 1, &first->count);
+        item->items[MAP_KEYS] = first;
+        item->items[MAP_VALUES] = &item->values;
+        set_container(&item->map, block, ONR_TYPE_MAP, item->items, MAP_ITEM_COUNT);
     }
-    onr_tensor_release(result);
+    return place;
 }
 
-static onr_tensor *refill(onr_tensor *map, const onr_tensor *keys, const onr_tensor *matrix,
-                          int64_t index)
+/* The block has the sequence, the list of its items, and then those. */
+static onr_status expand(item_blocks *blocks, container_form form, const onr_tensor *first,
+                         const onr_tensor *rows, onr_tensor **result)
 {
-    onr_tensor *row = map->items[MAP_VALUES];
-    row->type = matrix->type;
-    row->count = row->shape[0] = keys->count;
-    row->data = row->count > 0 ? element_address(matrix, index * row->count) : matrix->data;
-    row->storage = storage_retain(matrix->storage);
-    map->items[MAP_KEYS] = onr_tensor_retain(keys);
-    return map;
-}
-
-static onr_status map_of_row(spare_maps *spares, const onr_tensor *keys, const onr_tensor *matrix,
-                             int64_t index, onr_tensor **map)
-{
-    if (spares->count > 0) {
-        *map = refill(spares->items[--spares->count], keys, matrix, index);
-        return ONR_OK;
+    const size_t count = (size_t)rows->shape[0];
+    const size_t item_size = form == FORM_MAPS_OF_ROWS ? sizeof(map_item) : sizeof(onr_tensor);
+    const size_t size = sizeof(onr_tensor) + count * (sizeof(onr_tensor *) + item_size);
+    onr_tensor *block = NULL;
+    const onr_status status = take_block(blocks, size, first, rows, &block);
+    if (status != ONR_OK) {
+        return status;
     }
-    onr_tensor **items = memory_allocate(MAP_ITEM_COUNT, sizeof(onr_tensor *));
-    onr_status status = items ? row_of(matrix, index, &items[MAP_VALUES]) : fail_memory();
-    if (status == ONR_OK) {
-        items[MAP_KEYS] = onr_tensor_retain(keys);
+    onr_tensor *sequence = block->data;
+    onr_tensor **items = (onr_tensor **)(sequence + 1);
+    char *places = (char *)(items + count);
+    for (size_t i = 0; i < count; i++) {
+        items[i] = set_item(places + i * item_size, block, form, (int64_t)i);
     }
-    return container_adopt(status, ONR_TYPE_MAP, items, MAP_ITEM_COUNT, map);
-}
-
-static onr_status ragged_item(const onr_tensor *elements, const onr_tensor *entries, int64_t index,
-                              onr_tensor **item)
-{
-    const int64_t *entry = element_address(entries, index * ITEM_COLUMN_COUNT);
-    return part_of(elements, entry[ITEM_START], (int)entry[ITEM_RANK], entry + ITEM_SIZES, item);
+    set_container(sequence, block, ONR_TYPE_SEQUENCE, items, count);
+    *result = onr_tensor_retain(sequence);
+    return ONR_OK;
 }
 
 /* The last of the operands has a row for each item. */
-static onr_status read_compact(spare_maps *spares, container_form form, const onr_tensor *first,
+static onr_status read_compact(item_blocks *blocks, container_form form, const onr_tensor *first,
                                const onr_tensor *last, onr_tensor **result)
 {
     const int64_t count = last->shape[0];
@@ -128,14 +191,9 @@ static onr_status read_compact(spare_maps *spares, container_form form, const on
     }
     onr_tensor *rows = NULL;
     onr_status status = tensor_share_on(form == FORM_RAGGED ? NULL : last->device, last, &rows);
-    onr_tensor **items = memory_allocate((size_t)count, sizeof(onr_tensor *));
-    for (int64_t i = 0; items && status == ONR_OK && i < count; i++) {
-        status = form == FORM_ROWS     ? row_of(rows, i, &items[i])
-                 : form == FORM_RAGGED ? ragged_item(first, rows, i, &items[i])
-                                       : map_of_row(spares, first, rows, i, &items[i]);
-    }
+    status = status == ONR_OK ? expand(blocks, form, first, rows, result) : status;
     onr_tensor_release(rows);
-    return container_adopt(status, ONR_TYPE_SEQUENCE, items, (size_t)count, result);
+    return status;
 }
 
 onr_status layout_read(layout_reader *reader, onr_tensor **result)
@@ -150,7 +208,7 @@ onr_status layout_read(layout_reader *reader, onr_tensor **result)
     if (form != FORM_ITEMS) {
         reader->layout += count;
         reader->tensors += count;
-        return read_compact(reader->spares, form, reader->tensors[-count], reader->tensors[-1],
+        return read_compact(reader->blocks, form, reader->tensors[-count], reader->tensors[-1],
                             result);
     }
     onr_tensor **items = memory_allocate((size_t)count, sizeof(onr_tensor *));

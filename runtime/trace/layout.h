@@ -13,18 +13,21 @@ void layout_append(index_list *layout, value_list *tensors, value x);
  * the tensors. An empty layout is of tensors alone. */
 onr_type layout_find(const index_list *layout, size_t result, size_t *tensor);
 
-/* The maps of an earlier result that nobody holds any more, emptied. A ZipMap gives one for each
- * row, and to allocate them costs more than most models do. */
-typedef ARRAY(onr_tensor *) spare_maps;
+/* A compact sequence has an item for each row, and to allocate those one by one would cost more
+ * than most models do. So they lie together in a *block*, which a later run uses again if nobody
+ * else holds it. */
+typedef ARRAY(onr_tensor *) item_blocks;
 
-/* Releases a result, but for the maps that can be used again. */
-void layout_recycle(onr_tensor *result, spare_maps *spares);
+/* Once the results that were read are released: makes the blocks let go of their tensors, or leaves
+ * them to whoever still holds an item. */
+void layout_recycle(item_blocks *blocks);
+void layout_free(item_blocks *blocks);
 
 /* Reads a layout and its tensors in step. */
 typedef struct layout_reader {
     const int *layout;
     const onr_tensor *const *tensors;
-    spare_maps *spares;
+    item_blocks *blocks;
 } layout_reader;
 
 /* Gives a reference to the next result. */

@@ -1,6 +1,7 @@
 /* Contexts: inputs, outputs and failed runs. */
 #include "base/tensor/storage.h"
 #include "tests/api/exports.h"
+#include "tests/train/model_builder.h"
 
 TEST(context, a_wrong_input_is_refused_with_what_was_expected)
 {
@@ -99,6 +100,36 @@ TEST(context, selected_outputs_replace_the_models_own_until_they_are_cleared)
     CHECK_EQUAL(onr_tensor_rank(onr_context_output(context, 0)), 3);
     onr_context_release(context);
     onr_model_release(model);
+}
+
+TEST(context, the_rows_of_a_sequence_cost_no_allocation_and_outlive_the_run)
+{
+    model_builder drawn = {0};
+    builder_add_input(&drawn, "x", ONR_TYPE_FLOAT32, "n 2");
+    builder_add_node(&drawn, "SplitToSequence", "x", "rows");
+    builder_add_output(&drawn, "rows");
+    onr_model *model = builder_load_model(&drawn, NULL);
+    onr_context *context = open_context(model);
+    onr_tensor *x = tensor_of(ONR_TYPE_FLOAT32, "500 2", NULL);
+    float *elements = onr_tensor_mutable_data(x);
+    REQUIRE_OK(onr_context_set_input(context, "x", x));
+    REQUIRE_OK(onr_context_run(context));
+    const uint64_t allocations = onr_allocation_count();
+    elements[999] = 7;
+    REQUIRE_OK(onr_context_run(context));
+    CHECK_EQUAL(onr_allocation_count(), allocations);
+    onr_tensor *held = onr_tensor_retain(onr_container_item(onr_context_output(context, 0), 499));
+    elements[999] = 8;
+    for (int run = 0; run < 3; run++) {
+        REQUIRE_OK(onr_context_run(context));
+    }
+    const onr_tensor *latest = onr_container_item(onr_context_output(context, 0), 499);
+    CHECK_EQUAL(((const float *)onr_tensor_data(latest))[1], 8);
+    onr_context_release(context);
+    onr_model_release(model);
+    CHECK_EQUAL(((const float *)onr_tensor_data(held))[1], 7);
+    onr_tensor_release(held);
+    onr_tensor_release(x);
 }
 
 TEST(context, null_handles_are_errors_and_not_crashes)

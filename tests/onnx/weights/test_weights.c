@@ -21,7 +21,7 @@ static onnx_model *load(const char *path)
     storage *bytes = NULL;
     onnx_model *model = NULL;
     REQUIRE_OK(storage_open(path, &bytes));
-    REQUIRE_OK(onnx_model_load(bytes, (data_source){0}, &model));
+    REQUIRE_OK(onnx_model_load(bytes, (data_source){0}, NULL, &model));
     storage_release(bytes);
     return model;
 }
