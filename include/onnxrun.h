@@ -725,7 +725,9 @@ const onr_operator *onr_supported_operator(size_t index);
  * that they have. Each other that the model needs gets a new tensor, which is the caller's.
  *
  * `names` and `sizes` fix dynamic axes, where one without a name is INPUT:AXIS, as in "x:0". The
- * rest are what the graph requires, or else small and above 1. The seed decides the elements. */
+ * name "*:0" proposes a size for the batch, whatever its axis is called. The rest are what the
+ * graph requires, or else small and above 1. If no sizes suit the model it still succeeds, and a
+ * run says what is wrong. The seed decides the elements. A failure leaves `inputs` as it was. */
 onr_status onr_model_make_inputs(const onr_model *model, const char *const *names,
                                  const int64_t *sizes, size_t count, uint64_t seed,
                                  onr_tensor **inputs);

@@ -43,6 +43,8 @@ runtime_sources = \
 	runtime/execute/session.h \
 	runtime/execute/slots.c \
 	runtime/execute/slots.h \
+	runtime/execute/targets.c \
+	runtime/execute/targets.h \
 	runtime/faults.h \
 	runtime/kernel.h \
 	runtime/layout.h \
