@@ -6,6 +6,7 @@ api_sources = \
 	api/bundles.c \
 	api/checkpoints.c \
 	api/contexts.c \
+	api/custom_operators.c \
 	api/datasets.c \
 	api/diagnosis.c \
 	api/early_stopping.c \

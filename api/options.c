@@ -24,6 +24,7 @@ void onr_options_release(onr_options *options)
 {
     if (options) {
         session_options_free(&options->session);
+        custom_operators_release(options->custom);
         memory_free(options->data_folder);
         memory_free(options);
     }

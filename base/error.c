@@ -12,7 +12,12 @@ const char *onr_last_error(void)
 
 onr_status onr_set_error(onr_status status, const char *message)
 {
-    return fail(status, "%s", message ? message : "");
+    const size_t length = message ? strnlen(message, sizeof latest - 1) : 0;
+    if (length > 0) {
+        memmove(latest, message, length);
+    }
+    latest[length] = '\0';
+    return status;
 }
 
 void error_set_list(const char *format, va_list arguments)

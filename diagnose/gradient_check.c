@@ -155,14 +155,16 @@ static void add_comparison(summary *v, comparison x)
 static summary compare_all(const check *c)
 {
     summary v = {0};
-    for (int is_reverse = 0; is_reverse <= c->is_full && v.error <= 1; is_reverse++) {
+    const derivative_modes modes = c->probe.modes;
+    const int last = c->is_full && modes.reverse;
+    for (int is_reverse = !modes.forward; is_reverse <= last && v.error <= 1; is_reverse++) {
         for (int64_t j = 0; j < output_count(c); j++) {
             if (is_compared(c, j)) {
                 add_comparison(&v, compare(c, is_reverse, j));
             }
         }
     }
-    if (!c->is_full && v.error <= 1) {
+    if (!c->is_full && modes.reverse && v.error <= 1) {
         add_comparison(&v, compare_projection(c));
     }
     return v;
@@ -317,7 +319,7 @@ static onr_status check_variable(check *c, const checked_variable *x)
     }
     onr_status status = ONR_OK;
     for (int64_t i = x->first; status == ONR_OK && c->report->passed && i < x->end; i++) {
-        status = i < c->end_column ? ONR_OK : fill_columns(c, i);
+        status = i < c->end_column || !c->probe.modes.reverse ? ONR_OK : fill_columns(c, i);
         status = status == ONR_OK ? check_direction(c, i, i + 1) : status;
     }
     return status;
@@ -385,7 +387,9 @@ static onr_status check_all(check *c)
     if (!c->reverse) {
         return fail_memory();
     }
-    status = c->is_full ? ONR_OK : compute_vjp(c);
+    c->report->checked_forward = p->modes.forward;
+    c->report->checked_reverse = p->modes.reverse;
+    status = c->is_full || !p->modes.reverse ? ONR_OK : compute_vjp(c);
     for (size_t i = 0; status == ONR_OK && c->report->passed && i < p->checked_count; i++) {
         status = is_idle(&p->checked[i]) ? ONR_OK : check_variable(c, &p->checked[i]);
     }

@@ -1,9 +1,9 @@
 #include "diagnose/gradient_probe.h"
 
-#include "diagnose/perturbation.h"
 #include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
 #include "graph/computation.h"
+#include "graph/ops/host/custom.h"
 
 /* These follow the variables. */
 enum {
@@ -249,6 +249,21 @@ static bool perturb(const traced_function *s, perturbation *steps)
 
 /* ---- The plans ---- */
 
+/* Those that every custom operator on the way has. If there is none, both are tried, and fail with
+ * the name of such a node. */
+static derivative_modes find_modes(value y)
+{
+    derivative_modes modes = {true, true};
+    value_list order = walk(y->graph, &y, 1, NULL, NULL);
+    for (size_t i = 0; i < order.count; i++) {
+        const onr_custom_operator *custom = custom_operator_in_double(order.items[i]);
+        modes.forward &= !custom || custom->jvp;
+        modes.reverse &= !custom || custom->vjp;
+    }
+    array_free(&order);
+    return modes.forward || modes.reverse ? modes : (derivative_modes){true, true};
+}
+
 static void build_difference(const traced_function *s, value *outputs)
 {
     probe *p = s->probe;
@@ -259,7 +274,9 @@ static void build_difference(const traced_function *s, value *outputs)
         }
         perturbed y = perturbation_find(&steps, s->y);
         value zeros = ir_full_like(s->y, 0);
-        value tangent = ir_tangent(s->y, p->checked_count, s->xs, s->directions);
+        p->modes = find_modes(s->y);
+        value tangent =
+            p->modes.forward ? ir_tangent(s->y, p->checked_count, s->xs, s->directions) : NULL;
         outputs[0] = as_vector(s->y);
         outputs[1] = as_vector(y.ahead ? ir_subtract(y.ahead, y.behind) : zeros);
         outputs[2] = as_vector(tangent ? tangent : zeros);
@@ -321,7 +338,7 @@ static void build_rules(const traced_function *s, value *outputs)
         }
         graph_set_origin(g, n->origin);
         value weights = ir_add(trace_random(s->trace, n->type, &n->shape), ir_scalar(n, 0.5));
-        if (!array_push(&tests, perturbation_test_rules(&steps, n, weights)) ||
+        if (!array_push(&tests, perturbation_test_rules(&steps, n, weights, s->probe->modes)) ||
             !array_push(&s->probe->tested_nodes, n->origin)) {
             graph_fail_memory(g);
         }

@@ -7,6 +7,7 @@
 #ifndef DIAGNOSE_GRADIENT_PROBE_H
 #define DIAGNOSE_GRADIENT_PROBE_H
 
+#include "diagnose/perturbation.h"
 #include "engine/lazy/graph.h"
 
 typedef struct checked_variable {
@@ -21,6 +22,7 @@ typedef struct probe {
     expression_list variables; /* All that y depends on. */
     checked_variable *checked;
     size_t checked_count;
+    derivative_modes modes; /* Known after the first difference. */
 
     cache *cache;
     session *session;
@@ -41,7 +43,7 @@ typedef struct difference {
     int64_t count;
     const double *outputs;
     const double *spans;    /* y(x + step) - y(x - step). */
-    const double *tangents; /* For the direction itself. */
+    const double *tangents; /* For the direction itself; zeros without forward mode. */
     int64_t kinks;
 } difference;
 

@@ -245,11 +245,10 @@ static value span(const perturbation *s, value x)
 }
 
 /* `spans` and `is_wanted` are for each operand, and `cotangents` is room for as many. */
-static value measure_rules(value n, value actual, value weights, const value *spans,
+static value measure_rules(value n, value actual, value tangent, value weights, const value *spans,
                            const bool *is_wanted, value *cotangents)
 {
     value counts = ir_is_finite(n);
-    value tangent = node_jvp(n, spans);
     value predicted = tangent ? only_where(counts, tangent) : ir_full_like(n, 0);
     value cotangent = only_where(counts, weights);
     node_vjp(n, cotangent, is_wanted, cotangents);
@@ -271,18 +270,19 @@ static value measure_rules(value n, value actual, value weights, const value *sp
     return ir_concat(COUNT_OF(parts), parts, 0);
 }
 
-value perturbation_test_rules(const perturbation *s, value n, value weights)
+value perturbation_test_rules(const perturbation *s, value n, value weights, derivative_modes modes)
 {
     size_t count = (size_t)n->is.operand_count;
     value *spans = memory_allocate(2 * count, sizeof(value));
     bool *is_wanted = memory_allocate(count, sizeof(bool));
     for (int i = 0; spans && is_wanted && i < n->is.operand_count; i++) {
         spans[i] = span(s, operand(n, i));
-        is_wanted[i] = spans[i] != NULL;
+        is_wanted[i] = modes.reverse && spans[i];
     }
-    value errors = spans && is_wanted
-                       ? measure_rules(n, span(s, n), weights, spans, is_wanted, spans + count)
-                       : graph_fail_memory(n->graph);
+    value tangent = spans && is_wanted && modes.forward ? node_jvp(n, spans) : NULL;
+    value errors = spans && is_wanted ? measure_rules(n, span(s, n), tangent, weights, spans,
+                                                      is_wanted, spans + count)
+                                      : graph_fail_memory(n->graph);
     memory_free((void *)spans);
     memory_free(is_wanted);
     return errors;

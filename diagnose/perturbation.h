@@ -14,6 +14,12 @@ typedef struct perturbed {
     value behind;
 } perturbed;
 
+/* Those of autodiff that are checked. */
+typedef struct derivative_modes {
+    bool forward;
+    bool reverse;
+} derivative_modes;
+
 typedef struct perturbation {
     value_list order; /* The floating-point nodes that y depends on through others, and y. */
     perturbed *nodes; /* For each of them, and then one that never moves. */
@@ -29,7 +35,8 @@ perturbed perturbation_find(const perturbation *s, value x);
 
 /* Tests the rules of one node that moves against its own steps. The result is float64 [3]: the
  * errors of the JVP and of the VJP rule, and the most that rounding could explain.
- * `weights` is shaped as the node, and random. */
-value perturbation_test_rules(const perturbation *s, value n, value weights);
+ * `weights` is shaped as the node, and random. The error of a mode that is off means nothing. */
+value perturbation_test_rules(const perturbation *s, value n, value weights,
+                              derivative_modes modes);
 
 #endif

@@ -11,11 +11,12 @@ enum {
 };
 
 /* Takes over `bytes`. `path` is NULL for a model in memory. */
-static onr_status decode(storage *bytes, const char *path, data_source external, onr_model *model)
+static onr_status decode(storage *bytes, const char *path, data_source external,
+                         custom_operators *custom, onr_model *model)
 {
     onr_status status = gzip_unwrap(&bytes);
     if (status == ONR_OK) {
-        status = onnx_model_load(bytes, external, NULL, &model->source);
+        status = onnx_model_load(bytes, external, custom, &model->source);
     }
     storage_release(bytes);
     return status != ONR_OK && path ? fail_within(status, "%s", path) : status;
@@ -62,7 +63,7 @@ static onr_status load(storage *bytes, const char *path, const char *folder,
     options = options ? options : &default_options;
     const data_source external = {options->data_folder ? options->data_folder : folder,
                                   options->data_reader, .argument = options->data_argument};
-    onr_status status = decode(bytes, path, external, model);
+    onr_status status = decode(bytes, path, external, options->custom, model);
     if (status == ONR_OK) {
         status = options_create_cache(options, &model->cache);
     }

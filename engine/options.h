@@ -2,6 +2,7 @@
 #ifndef ENGINE_OPTIONS_H
 #define ENGINE_OPTIONS_H
 
+#include "onnx/trace/custom_operators.h"
 #include "runtime/execute/session.h"
 
 struct onr_options {
@@ -15,6 +16,7 @@ struct onr_options {
     char *data_folder;
     onr_data_reader *data_reader;
     void *data_argument;
+    custom_operators *custom; /* A reference. */
 };
 
 extern const onr_options default_options;

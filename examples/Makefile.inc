@@ -18,3 +18,7 @@ examples_generate_LDADD = $(program_libs)
 noinst_PROGRAMS += examples/compare
 examples_compare_SOURCES = examples/compare.c
 examples_compare_LDADD = $(program_libs)
+
+noinst_PROGRAMS += examples/custom_operator
+examples_custom_operator_SOURCES = examples/custom_operator.c
+examples_custom_operator_LDADD = $(program_libs) -lm

@@ -53,6 +53,10 @@ graph_sources = \
 	graph/ops/host/call.h \
 	graph/ops/host/complex.c \
 	graph/ops/host/complex.h \
+	graph/ops/host/custom.c \
+	graph/ops/host/custom.h \
+	graph/ops/host/custom_callbacks.c \
+	graph/ops/host/custom_callbacks.h \
 	graph/ops/host/loops.h \
 	graph/ops/host/mersenne_twister.c \
 	graph/ops/host/mersenne_twister.h \

@@ -14,6 +14,7 @@ typedef struct translation {
     value_list order;
     value_list images;
     value_list operands;
+    ARRAY(dim) sizes;
 } translation;
 
 static value image_of(const translation *t, value x)
@@ -40,6 +41,7 @@ static void translation_free(translation *t)
     array_free(&t->order);
     array_free(&t->images);
     array_free(&t->operands);
+    array_free(&t->sizes);
 }
 
 /* ---- Extraction ---- */
@@ -58,7 +60,10 @@ static value copy_node(translation *t, dim_copier *copier, value x)
     if (x->is.op == OP_MARK) {
         return image_of(t, operand(x, 0));
     }
-    dim sizes[MAX_RANK + SMALL_CONSTANT_ELEMENTS];
+    if (!array_reserve(&t->sizes, (size_t)x->is.size_count + 1)) {
+        return graph_fail_memory(t->target);
+    }
+    dim *sizes = t->sizes.items;
     for (int i = 0; i < x->is.size_count; i++) {
         sizes[i] = dim_copy(copier, x->is.sizes[i]);
     }

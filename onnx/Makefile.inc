@@ -104,6 +104,8 @@ onnx_sources = \
 	onnx/trace/attribute_text.h \
 	onnx/trace/call.c \
 	onnx/trace/call.h \
+	onnx/trace/custom_operators.c \
+	onnx/trace/custom_operators.h \
 	onnx/trace/frame.h \
 	onnx/trace/operators.c \
 	onnx/trace/operators.h \

@@ -145,9 +145,10 @@ static void print_host_copies(text *out, const plan *p, const step *source)
     if (!p->accelerator || !source->group || source->node->is.op != OP_HOST_CALL) {
         return;
     }
-    for (int i = 1; i < source->placement_count; i++) {
+    const int first = source->placement_count - source->node->is.operand_count;
+    for (int i = first; i < source->placement_count; i++) {
         if (!p->buffers.items[source->placements[i].buffer].stays_on_host) {
-            text_print(out, "        copy operand%d from %s\n", i - 1,
+            text_print(out, "        copy operand%d from %s\n", i - first,
                        p->accelerator->device->name);
         }
     }

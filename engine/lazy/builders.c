@@ -158,6 +158,7 @@ const onr_lazy *lazy_operation(onr_graph *owner, const char *name, const onr_laz
 {
     const onnx_operation_text given = {.name = name,
                                        .opset = owner->opset,
+                                       .custom = owner->custom,
                                        .attributes = attributes,
                                        .input_count = input_count,
                                        .output_count = output_count};

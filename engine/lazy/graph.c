@@ -18,6 +18,7 @@ onr_status lazy_graph_create(const onr_options *options, int64_t opset, onr_grap
     options = options ? options : &default_options;
     created->seed = options->seed;
     created->session_options = session_options_copy(&options->session);
+    created->custom = custom_operators_retain(options->custom);
     status = options_create_cache(options, &created->cache);
     if (status == ONR_OK) {
         status = session_create(created->cache, &created->session_options, &created->session);
@@ -44,6 +45,7 @@ void expression_release_graph(onr_graph *owner)
     session_free(owner->session);
     session_options_free(&owner->session_options);
     cache_free(owner->cache);
+    custom_operators_release(owner->custom);
     for (size_t i = 0; i < owner->expressions.count; i++) {
         onr_tensor_release((onr_tensor *)owner->expressions.items[i]->tensor);
     }

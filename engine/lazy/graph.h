@@ -49,6 +49,7 @@ struct onr_graph {
     int64_t opset;
     uint64_t seed;
     session_options session_options;
+    custom_operators *custom; /* A reference. */
     cache *cache;
     session *session;
 

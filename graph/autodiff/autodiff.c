@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "graph/build.h"
+#include "graph/ops/host/custom.h"
 #include "graph/ops/loop.h"
 #include "graph/passes/passes.h"
 #include "graph/rules.h"
@@ -94,9 +95,18 @@ static value with_original_types(value original, value rebuilt)
     return restored;
 }
 
+/* The argument says by id which of the original nodes may depend on a variable. */
 static value promote(void *argument, value original, value rebuilt)
 {
-    (void)argument;
+    bool *may_move = argument;
+    bool has_cause = original->is.op == OP_MARK || original->is.op == OP_PARAMETER;
+    for (int i = 0; i < original->is.operand_count; i++) {
+        has_cause |= may_move[operand(original, i)->id];
+    }
+    may_move[original->id] = has_cause && onr_type_is_floating(original->type);
+    if (has_cause && is_floating_custom_call(rebuilt)) {
+        return custom_call_in_double(original, rebuilt);
+    }
     if (rebuilt->is.op == OP_HOST_CALL) {
         rebuilt = with_original_types(original, rebuilt);
     }
@@ -111,9 +121,11 @@ static value promote(void *argument, value original, value rebuilt)
 
 void ir_promote_to_double(size_t count, value *values)
 {
-    if (count > 0) {
-        rewrite_values(values[0]->graph, count, values, 0, promote, NULL);
+    bool *may_move = count > 0 ? allocate_per_node(values[0]->graph, sizeof(bool)) : NULL;
+    if (may_move) {
+        rewrite_values(values[0]->graph, count, values, 0, promote, may_move);
     }
+    memory_free(may_move);
 }
 
 /* ---- The tape: the part of a graph between the variables and the results ---- */
@@ -233,8 +245,9 @@ static value seed_for(value x, value seed, const char *what)
 
 /* ---- Reverse mode and forward mode ---- */
 
-/* One reversed loop serves a run of adjacent siblings: none of them uses another, so all their
- * cotangents are complete. `lists` has room for two values per sibling and one per operand. */
+/* One reversed loop, or one call, serves a run of adjacent siblings: none of them uses another, so
+ * all their cotangents are complete. `lists` has room for two values per sibling and one per
+ * operand. */
 static void pull_back_siblings(const tape *t, size_t first, size_t end, bool *is_wanted,
                                value *lists)
 {
@@ -252,18 +265,24 @@ static void pull_back_siblings(const tape *t, size_t first, size_t end, bool *is
     for (int i = 0; i < n->is.operand_count; i++) {
         is_wanted[i] = entry_of(t, operand(n, i))->is_active;
     }
-    loop_siblings_vjp(count, lists, cotangents, is_wanted, gradients);
+    (n->is.op == OP_LOOP ? loop_siblings_vjp : custom_siblings_vjp)(count, lists, cotangents,
+                                                                    is_wanted, gradients);
     for (int i = 0; i < n->is.operand_count; i++) {
         accumulate(entry_of(t, operand(n, i)), gradients[i]);
     }
 }
 
-static void pull_back_loop(const tape *t, size_t position)
+static bool are_siblings(value a, value b)
+{
+    return b->is.op == OP_LOOP ? a->is.op == OP_BODY || loops_are_siblings(a, b)
+                               : host_calls_are_siblings(a, b);
+}
+
+static void pull_back_with_siblings(const tape *t, size_t position)
 {
     const value *order = t->order.items;
     size_t first = position;
-    while (first > 0 && (order[first - 1]->is.op == OP_BODY ||
-                         loops_are_siblings(order[first - 1], order[position]))) {
+    while (first > 0 && are_siblings(order[first - 1], order[position])) {
         first--;
     }
     size_t operand_count = (size_t)order[position]->is.operand_count;
@@ -282,8 +301,8 @@ static void pull_back(const tape *t, size_t position)
 {
     value n = t->order.items[position];
     graph_set_origin(t->graph, n->origin);
-    if (n->is.op == OP_LOOP) {
-        pull_back_loop(t, position);
+    if (n->is.op == OP_LOOP || n->is.op == OP_HOST_CALL) {
+        pull_back_with_siblings(t, position);
         return;
     }
     for (int i = 0; i < n->is.operand_count; i++) {

@@ -46,7 +46,8 @@ void node_vjp(value n, value cotangent, const bool *is_wanted, value *cotangents
 
 /* Replaces each of `values` by the same computation with every floating-point value in float64. An
  * input keeps its type and is cast, so one that is to be perturbed should be float64 and be cast
- * down by the caller; that cast then vanishes. Origins and marks are kept. */
+ * down by the caller; that cast then vanishes. Origins and marks are kept. A host call keeps its
+ * types too, unless it is a custom operator that depends on a mark. */
 void ir_promote_to_double(size_t count, value *values);
 
 /* Replaces each of `values` by the form that ir_gradients() and ir_tangent() would differentiate:

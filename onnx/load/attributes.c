@@ -174,7 +174,8 @@ static onr_status load_string(loader *l, const onnx_node *owner, const Onnx__Att
     }
     a->string = proto->s.len > 0 ? a->strings[0].bytes : "";
     /* Operators that are not ours keep binary data in strings. */
-    if ((owner->row || owner->function) && strlen(a->string) != proto->s.len && !is_data(a)) {
+    const bool is_ours = owner->row ? !owner->row->custom : owner->function != NULL;
+    if (is_ours && strlen(a->string) != proto->s.len && !is_data(a)) {
         return refuse(ONR_ERROR_FORMAT, owner, a, "holds a NUL character");
     }
     return ONR_OK;

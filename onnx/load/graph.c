@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "onnx/load/loader.h"
+#include "onnx/trace/custom_operators.h"
 
 enum {
     /* A few kilobytes of functions that each call the next one twice expand without end. This
@@ -283,8 +284,11 @@ static onr_status find_row(const loader *l, const scope *s, const char *domain, 
     if (!domain[0] && n->opset < 1) {
         return fail(ONR_ERROR_FORMAT, "opset %" PRId64 " does not exist", n->opset);
     }
-    const operator_row *row = operator_find(domain, n->origin.operator_name);
-    n->row = row && covers_opset(row->since, row->before, n->opset) ? row : NULL;
+    n->row = custom_operators_find(l->model->custom, domain, n->origin.operator_name);
+    const operator_row *row = n->row ? NULL : operator_find(domain, n->origin.operator_name);
+    if (row && covers_opset(row->since, row->before, n->opset)) {
+        n->row = row;
+    }
     return ONR_OK;
 }
 
@@ -354,7 +358,7 @@ static onr_status load_node(loader *l, scope *s, const Onnx__NodeProto *proto, o
     }
     s->routine->own_size += 1 + n->read_count + n->output_count + n->attributes.count;
     status = check_node(s, callee, n);
-    if (status == ONR_OK && n->row) {
+    if (status == ONR_OK && n->row && !n->row->custom) {
         status = link_attributes(l, s, proto, n);
     }
     return status == ONR_OK ? count_operator(l, key.domain, n) : fail_at_origin(status, &n->origin);

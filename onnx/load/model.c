@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "onnx/load/foreign_file.h"
 #include "onnx/load/loader.h"
+#include "onnx/trace/custom_operators.h"
 
 enum {
     FIRST_IR_WITH_OPSETS = 3,
@@ -127,7 +128,7 @@ onr_status onnx_model_load(storage *bytes, data_source external, custom_operator
         return fail_memory();
     }
     (*model)->file = storage_retain(bytes);
-    (*model)->custom = custom;
+    (*model)->custom = custom_operators_retain(custom);
     loader l = {.model = *model, .file = bytes, .external = {.source = external}};
     onr_status status = load(&l);
     external_data_free(&l.external);
@@ -164,6 +165,7 @@ void onnx_model_free(onnx_model *model)
     array_free(&model->weights);
     array_free(&model->weight_places);
     storage_release(model->file);
+    custom_operators_release(model->custom);
     node_list_free(model->node_list);
     table_free(&model->names);
     arena_free(&model->memory);

@@ -32,7 +32,13 @@ static onr_status find_row(arena *memory, const onnx_operation_text *given, onnx
     if (!domain) {
         return fail_memory();
     }
-    n->row = operator_find(canonical_domain(domain), separator ? separator + 2 : given->name);
+    const char *name = separator ? separator + 2 : given->name;
+    n->row = custom_operators_find(given->custom, canonical_domain(domain), name);
+    if (n->row) {
+        n->opset = given->opset;
+        return ONR_OK;
+    }
+    n->row = operator_find(canonical_domain(domain), name);
     if (!n->row) {
         return fail(ONR_ERROR_UNSUPPORTED, "unsupported operator: %.200s", given->name);
     }

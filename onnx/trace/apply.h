@@ -3,17 +3,20 @@
 #define ONNX_TRACE_APPLY_H
 
 #include "base/arena.h"
+#include "onnx/trace/custom_operators.h"
 #include "runtime/trace/trace.h"
 
 typedef struct onnx_operation onnx_operation;
 
 typedef struct onnx_operation_text {
-    const char *name; /* It may begin with a domain and "::". */
-    int64_t opset;    /* Of ai.onnx. Other domains are at their latest. */
+    const char *name;               /* It may begin with a domain and "::". */
+    int64_t opset;                  /* Of ai.onnx. Other domains are at their latest. */
+    const custom_operators *custom; /* They must outlive the operation. */
 
     /* NULL, or pairs separated by white space: alpha=0.2 axes=[0,1] mode=edge to=float64. A string
      * may be in quotes. An integer may be true, false or the name of an element type. A tensor is a
-     * number or a list, float32 unless a type comes first: value=int64:[3]. */
+     * number or a list, float32 unless a type comes first: value=int64:[3]. For a
+     * custom operator, the text alone decides between integers, floats and strings. */
     const char *attributes;
 
     size_t input_count;
@@ -25,7 +28,7 @@ typedef struct onnx_operation_text {
 onr_status onnx_check_opset(int64_t opset);
 
 /* Checks the text against the operator's row, with messages that name the operator. The operation
- * lives in `memory`, needs no freeing, and borrows nothing. */
+ * lives in `memory`, needs no freeing, and borrows nothing else. */
 onr_status onnx_operation_parse(arena *memory, const onnx_operation_text *given,
                                 const onnx_operation **operation);
 

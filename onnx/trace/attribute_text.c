@@ -236,6 +236,27 @@ static onr_status read_value(reader *r, const attribute_rule *rule)
     }
 }
 
+/* The narrowest that holds each element. It reads ahead in a copy of the reader. */
+static attribute_type type_of_value(reader r)
+{
+    const bool is_list = accept(&r, '[');
+    attribute_type type = ATTRIBUTE_INT;
+    do {
+        const char *word = take_word(&r);
+        if (!word) {
+            return ATTRIBUTE_UNDEFINED;
+        }
+        if (!is_list && type_named(word) && accept(&r, ':')) {
+            return ATTRIBUTE_TENSOR;
+        }
+        if (word[0] && (type_named(word) || !parse_integer(word, &(int64_t){0}))) {
+            const bool is_number = parse_double(word, ONR_TYPE_FLOAT64, &(double){0});
+            type = is_number ? ATTRIBUTE_FLOAT : ATTRIBUTE_STRING;
+        }
+    } while (is_list && type != ATTRIBUTE_STRING && accept(&r, ','));
+    return is_list ? type + (ATTRIBUTE_FLOATS - ATTRIBUTE_FLOAT) : type;
+}
+
 static onr_status read_pair(reader *r, const onnx_node *n, attribute_list earlier)
 {
     const char *start = r->at;
@@ -249,9 +270,10 @@ static onr_status read_pair(reader *r, const onnx_node *n, attribute_list earlie
                     "have \"%.60s\"",
                     start);
     }
-    const attribute_rule *rule = operator_find_rule(n, name);
-    if (!rule) {
-        return ONR_ERROR_ARGUMENT;
+    const attribute_rule *rule = n->row->custom ? &(attribute_rule){name, .type = type_of_value(*r)}
+                                                : operator_find_rule(n, name);
+    if (!rule || rule->type == ATTRIBUTE_UNDEFINED) {
+        return rule ? fail_memory() : ONR_ERROR_ARGUMENT;
     }
     if (attribute_find(earlier, name)) {
         return fail(ONR_ERROR_ARGUMENT, "the attribute \"%s\" is given twice", name);

@@ -280,7 +280,7 @@ static onr_status check_attribute(const onnx_node *n, const attribute *given)
 
 onr_status operator_check_attributes(const onnx_node *n, attribute_list attributes)
 {
-    for (int i = 0; i < attributes.count; i++) {
+    for (int i = 0; !n->row->custom && i < attributes.count; i++) {
         onr_status status = check_attribute(n, &attributes.items[i]);
         if (status != ONR_OK) {
             return status;

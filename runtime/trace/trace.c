@@ -298,6 +298,15 @@ int64_t symbol_from_element(const onr_tensor *tensor, int64_t index)
     return bits;
 }
 
+static bool has_only_constant_operands(value x)
+{
+    bool has = true;
+    for (int i = 0; i < x->is.operand_count; i++) {
+        has &= operand(x, i)->is_constant;
+    }
+    return has;
+}
+
 static void force_into_symbols(trace *t, value x)
 {
     if (t->dry_runs > 0) {
@@ -306,7 +315,10 @@ static void force_into_symbols(trace *t, value x)
     }
     if (!trace_has_slot(t, x)) {
         value_list_append(&t->outputs, x);
-        trace_keep_live_values(t);
+        /* What comes from sizes alone shares no work with the rest, which can stay in one plan. */
+        if (!has_only_constant_operands(x)) {
+            trace_keep_live_values(t);
+        }
     }
     segment *made = trace_cut_segment(t, END_FORCE);
     if (made) {

@@ -238,6 +238,54 @@ TEST(cuda_api, an_output_buffer_is_written_in_place_if_it_is_aligned_and_no_inpu
     onr_tensor_release(output);
 }
 
+static onr_status two_like_the_input(void *argument, const onr_custom_call *call)
+{
+    (void)argument;
+    const onr_tensor *x = call->inputs[0];
+    const onr_status status = onr_custom_set_output(call, 0, x->type, x->rank, x->shape);
+    return status == ONR_OK ? onr_custom_set_output(call, 1, x->type, x->rank, x->shape) : status;
+}
+
+static onr_status add_and_multiply(void *calls, const onr_custom_call *call)
+{
+    ++*(int *)calls;
+    const float k = (float)tensor_double(onr_custom_attribute(call, "k"), 0);
+    const float *x = call->inputs[0]->data;
+    for (int64_t i = 0; i < call->inputs[0]->count; i++) {
+        ((float *)call->outputs[0]->data)[i] = x[i] + k;
+        ((float *)call->outputs[1]->data)[i] = x[i] * k;
+    }
+    return ONR_OK;
+}
+
+TEST(cuda_api, a_custom_operator_runs_on_the_host_between_kernels)
+{
+    int calls = 0;
+    onr_options *options = cuda_options();
+    REQUIRE_OK(onr_options_add_operator(
+        options, &(onr_custom_operator){"test", "Both", two_like_the_input,
+                                        .compute = add_and_multiply, .argument = &calls}));
+    model_builder builder = {0};
+    builder_add_input(&builder, "x", ONR_TYPE_FLOAT32, "n");
+    builder_add_node(&builder, "Add", "x x", "doubled");
+    builder_set_integer(&builder, "k", 3);
+    builder_add_node(&builder, "test::Both", "doubled", "sums products");
+    builder_add_node(&builder, "Mul", "sums products", "y");
+    builder_add_output(&builder, "y");
+    onr_model *model = builder_load_model(&builder, options);
+    onr_context *context = open_context(model);
+    give_input(context, "x", one_to_four_on_gpu());
+    REQUIRE_OK(onr_context_run(context));
+    CHECK_EQUAL(tensor_double(onr_context_output(context, 0), 3), 11 * 24);
+    give_input(context, "x", tensor_of(ONR_TYPE_FLOAT32, "2", (const double[]){0, 1}));
+    REQUIRE_OK(onr_context_run(context));
+    CHECK_EQUAL(tensor_double(onr_context_output(context, 0), 1), 5 * 6);
+    CHECK_EQUAL(calls, 2);
+    onr_context_release(context);
+    onr_model_release(model);
+    onr_options_release(options);
+}
+
 TEST(cuda_api, memory_in_the_wrong_place_is_refused)
 {
     static const float on_host[4];

@@ -1,5 +1,9 @@
 ## The unit tests of engine/ and their helpers, one file a line, as paths from the root.
 engine_tests = \
+	tests/engine/custom/operators.c \
+	tests/engine/custom/operators.h \
+	tests/engine/custom/test_expressions.c \
+	tests/engine/custom/test_models.c \
 	tests/engine/lazy/test_lazy.c \
 	tests/engine/test_caching.c \
 	tests/engine/test_context.c \

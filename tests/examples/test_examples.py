@@ -96,6 +96,16 @@ def test_autodiff_prints_the_derivatives_that_calculus_gives(build_dir):
     assert printed["gradient check"] == "passed"
 
 
+def test_custom_operator_computes_snake_and_passes_the_gradient_check(build_dir):
+    output = subprocess.check_output([build_dir / "examples/custom_operator"], text=True)
+    printed = dict(line.split(": ") for line in output.splitlines())
+    x = np.array([-1, 0.5, 2])
+    expected = {"y": x + np.sin(1.5 * x) ** 2 / 1.5, "gradient": 1 + np.sin(3 * x)}
+    for label, values in expected.items():
+        np.testing.assert_allclose(np.array(printed[label].split(), float), values, atol=1e-4)
+    assert printed["gradient check"] == "passed"
+
+
 def test_generate_with_a_cache_gives_the_tokens_of_decoding_without_one(build_dir, tmp_path):
     step = onnx.parser.parse_model(
         """

@@ -6,9 +6,13 @@
  *     ir_host_call(g, &(host_request){&word_counter, ONR_TYPE_INT64, &x->shape, HOST_OPERANDS(x)});
  *
  * The result depends on the operands and attributes alone, since equal calls are one node and a
- * call on constants is folded. It has no derivative. Large tables are constant operands, which stay
- * on the host whatever the device. A result whose size depends on data is made padded, with a count
- * that the operator forces. Calls with an empty result are skipped; operands may be empty. */
+ * call on constants is folded. Only a custom operator's has a derivative. Large tables are constant
+ * operands, which stay on the host whatever the device. A result whose size depends on data is made
+ * padded, with a count that the operator forces. Calls with an empty result are skipped; operands
+ * may be empty.
+ *
+ * A call may have several results. Each is a node of its own, as a loop's are, and one call of the
+ * function computes all those *siblings*. */
 #ifndef GRAPH_OPS_HOST_CALL_H
 #define GRAPH_OPS_HOST_CALL_H
 
@@ -22,15 +26,18 @@
 /* The tensors are dense, row-major, aligned and on the host. They are borrowed: never retain
  * one. */
 typedef struct host_call {
-    const onr_tensor *result; /* Its elements are undefined, and are all to be written. */
+    /* Its elements are undefined, and are all to be written. Any other results follow it. */
+    const onr_tensor *result;
     const onr_tensor *operands;
     const int64_t *integers;
     const double *doubles;
     const int64_t *sizes; /* Their present values. */
+    int result_count;
     int operand_count;
     int integer_count;
     int double_count;
     int size_count;
+    const origin *origin;    /* Or NULL. */
     void *prepared;          /* By prepare(). No other thread's call shares it. */
     const host_loops *loops; /* The back end's, or NULL. */
     pool *workers;
@@ -96,5 +103,23 @@ value ir_host_call(graph *g, const host_request *wanted);
 
 /* The request that a node was built from. The lists are the node's. */
 host_request host_request_of(value x);
+
+/* ---- Several results ---- */
+
+typedef struct host_result {
+    onr_type type;
+    shape shape;
+} host_result;
+
+/* These take the place of the request's type and shape. It returns the first. */
+value ir_host_call_of_many(graph *g, const host_request *wanted, int count,
+                           const host_result *results);
+
+int host_result_count(value x);
+int host_result_index(value x);
+
+/* Result `index` of the call that x is a result of. */
+value host_sibling(value x, int index);
+bool host_calls_are_siblings(value a, value b);
 
 #endif

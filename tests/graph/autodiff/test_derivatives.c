@@ -430,9 +430,11 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
     check_quantized();
     check_loop(false);
     check_loop(true);
-    /* Finite differences cannot see through a narrower type, so the cast has a test of its own. */
+    /* Finite differences cannot see through a narrower type, so the cast has a test of its own.
+     * So do custom operators, the only host calls that have derivatives. */
     for (opcode op = 0; op < OPCODE_COUNT; op++) {
-        bool needs_case = can_be_floating(op) && !rules_of(op)->has_no_derivative && op != OP_CAST;
+        bool needs_case = can_be_floating(op) && !rules_of(op)->has_no_derivative &&
+                          op != OP_CAST && op != OP_HOST_CALL;
         CHECK_THAT(is_covered[op] || !needs_case, "%s has no case", opcode_name(op));
     }
 }
