@@ -34,6 +34,7 @@ include diagnose/Makefile.inc
 include api/Makefile.inc
 include cli/Makefile.inc
 include examples/Makefile.inc
+include python/Makefile.inc
 include tests/Makefile.inc
 
 ## ---- The SIMD kernels, once for each instruction set ----

@@ -81,8 +81,13 @@ def find_program(given: Path | None) -> Path:
 
 
 def find_library(given: Path | None) -> Path:
-    """The shared library that is given, or the one that was built with the program."""
+    """The shared library that is given, or the one that was built with the program.
+
+    Either is used through this tree's Python package.
+    """
     program = find_program(given)
+    make_package = 'source "$0/scripts/common.sh" && make_python_package "$1"'
+    prepare("bash", "-c", make_package, ROOT, sys.executable)
     if ".so" in program.suffixes:
         return program
     library = program.parent / ".libs" / "libonnxrun.so"

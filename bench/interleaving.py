@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from engines.jobs import Setup
-from environment import ROOT, EngineError
+from environment import BUILD, ROOT, EngineError
 from numpy.typing import NDArray
 from results import Measurement, Row
 
@@ -43,7 +43,7 @@ class Worker:
     def __init__(self, entry: Entry, options: argparse.Namespace) -> None:
         variables = os.environ | {
             "ONNXRUN_LIBRARY": str(options.library),
-            "PYTHONPATH": f"{ROOT / 'python'}:{ROOT / 'models'}",
+            "PYTHONPATH": f"{BUILD / 'site-packages'}:{ROOT / 'models'}",
             # NumPy's own threads would spin for a while after it loads.
             "OPENBLAS_NUM_THREADS": "1",
         }

@@ -105,6 +105,13 @@ make_programs() {
     done
 }
 
+# make_python_package PYTHON: lays the package out in $BUILD_DIR/site-packages, once the library is built.
+make_python_package() {
+    "$1" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
+        2>/dev/null || install_packages python3-dev
+    make_in "$BUILD_DIR" --silent python-package PYTHON="$1" >&2
+}
+
 install_python_venv() {
     python3 -c 'import ensurepip' &>/dev/null || install_packages python3-venv ca-certificates
 }

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,12 @@ import pytest
 from write_cases import write_cases
 
 ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
+
+# `import onnxrun`, here and in any Python that a test starts, finds this build's package.
+sys.path.insert(0, str(BUILD / "site-packages"))
+os.environ["PYTHONPATH"] = str(BUILD / "site-packages")
+os.environ.pop("ONNXRUN_LIBRARY", None)
 
 # ONNX Runtime uploads telemetry unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -55,7 +62,7 @@ def root():
 
 @pytest.fixture(scope="session")
 def build_dir():
-    return Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
+    return BUILD
 
 
 @pytest.fixture(scope="session")

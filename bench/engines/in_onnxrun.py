@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p, string_at
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,17 @@ from numpy.typing import NDArray
 import onnxrun
 from engines import jobs
 from engines.jobs import Feed, Job, Setup
-from onnxrun._library import Handle, library, listed, raise_for_status
-from onnxrun._tensors import DTYPES, BorrowedTensor, to_array
-from onnxrun._values import borrow
+from onnxrun import ort
+from onnxrun._library import address_of, library
 
-# The first opset with Swish, which is SiLU.
-OPSET = 24
-DESCRIBE_PLAN = 1
 # A sweep whose cost has become quadratic fails before it takes the machine down.
 SWEEP_BYTES = 3 << 30
 SWEEP_SECONDS = 60
-OPERATORS = {
-    "Shrink": (b"Shrink", b"lambd=0.5 bias=0.5"),
-    "HardSigmoid": (b"HardSigmoid", b"alpha=0.16666667"),
-    "Selu": (b"Selu", None),
-    "SiLU": (b"Swish", None),
+OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
+    "Shrink": ("Shrink", {"lambd": 0.5, "bias": 0.5}),
+    "HardSigmoid": ("HardSigmoid", {"alpha": 1 / 6}),
+    "Selu": ("Selu", {}),
+    "SiLU": ("Swish", {}),
 }
 
 
@@ -34,38 +29,30 @@ def load(setup: Setup) -> onnxrun.Model:
     return onnxrun.Model(setup.subject, threads=setup.threads, precision=setup.precision, isa=isa)
 
 
-def arrays_in(tensor: int) -> list[NDArray[Any]]:
+def arrays_in(result: Any) -> list[NDArray[Any]]:
     """A tensor, a sequence's items, or a map's keys and values."""
-    if library.onr_tensor_type(tensor) in DTYPES:
-        return [to_array(tensor)]
-    items = listed(library.onr_container_item, tensor)
-    return [array for item in items for array in arrays_in(item)]
+    if isinstance(result, dict):
+        return [np.array(list(result)), np.array(list(result.values()))]
+    if isinstance(result, list):
+        return [array for item in result for array in arrays_in(item)]
+    return [] if result is None else [result]
 
 
 class Inference(Job):
-    def __init__(self, setup: Setup) -> None:
-        self.model = load(setup)
-        self.context = Handle(library.onr_context_release)
-        library.onr_context_create(self.model._handle, byref(self.context))
-        self.tensors: dict[str, Handle] = {}
-        self.set_inputs(setup.feed)
+    """The time is that of the C function, since the results are not turned into Python's."""
 
-    def set_inputs(self, feed: Feed) -> None:
-        for name, value in feed.items():
-            self.tensors[name] = borrow(name, self.model._input_ports.get(name), value)
-            library.onr_context_set_input(self.context, name.encode(), self.tensors[name])
+    def __init__(self, setup: Setup) -> None:
+        self.context = onnxrun.Context(load(setup))
+        self.context._runner.set_inputs(setup.feed)
 
     def run(self) -> None:
-        library.onr_context_run(self.context)
+        library.onr_context_run(self.context._handle)
 
     def outputs(self) -> list[NDArray[Any]]:
-        outputs = listed(library.onr_context_output, self.context)
-        return [array for output in outputs for array in arrays_in(output)]
+        return arrays_in(list(self.context.run({}).values()))
 
     def facts(self) -> dict[str, float]:
-        text = Handle(library.onr_text_release)
-        raise_for_status(library.onr_context_describe(self.context, DESCRIBE_PLAN, byref(text)))
-        sizes = re.findall(rb"(\d+) bytes of (?:arena|scratch)", string_at(text))
+        sizes = re.findall(r"(\d+) bytes of (?:arena|scratch)", self.context.describe())
         return {"working_mb": sum(map(int, sizes)) / 2**20}
 
 
@@ -73,16 +60,41 @@ class Calls(Inference, jobs.Calls):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.repeat = jobs.repeat_function(setup, "repeat_onnxrun", 2)
-        library.onr_context_set_time_limit(self.context, setup.time_limit)
+        self.arguments = [
+            address_of(pointer)
+            for pointer in (library.unchecked.onr_context_run, self.context._handle)
+        ]
         try:
-            library.onr_context_run(self.context)
+            self.context.run({}, time_limit=setup.time_limit)
         except onnxrun.CancelledError as error:
             raise TimeoutError from error
-        library.onr_context_set_time_limit(self.context, 0)
+        library.onr_context_set_time_limit(self.context._handle, 0)
 
     def run(self) -> None:
-        if not self.repeat(library.onr_context_run, self.context, self.units):
-            raise RuntimeError(library.onr_last_error().decode())
+        if not self.repeat(*self.arguments, self.units):
+            super().run()
+
+
+class PythonCalls(jobs.PythonCalls):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.model = load(setup)
+
+    def call(self) -> list[Any]:
+        return list(self.model.run(self.feed).values())
+
+    def run(self) -> None:
+        run, feed = self.model.run, self.feed
+        for _ in range(self.units):
+            run(feed)
+
+
+class SessionCalls(jobs.SessionCalls):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = setup.threads
+        self.session = ort.InferenceSession(setup.subject, options)
 
 
 class Sweep(jobs.Sweep):
@@ -104,12 +116,7 @@ class Merge(jobs.Merge):
         self.base = load(setup)
 
     def run(self) -> None:
-        changes = Handle(library.onr_adaptation_release)
-        adapted = Handle(library.onr_model_release)
-        raise_for_status(library.onr_adaptation_create(byref(changes)))
-        raise_for_status(library.onr_adaptation_add_lora(changes, b"*"))
-        raise_for_status(library.onr_model_adapt(self.base._handle, changes, byref(adapted)))
-        raise_for_status(library.onr_model_save(adapted, self.target.encode()))
+        self.base.adapt(lora="*").save(self.target)
 
 
 class Generation(jobs.Generation):
@@ -117,46 +124,38 @@ class Generation(jobs.Generation):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.engine = Inference(Setup(setup.subject, setup.threads))
-        self.link_cache()
+        self.model = load(Setup(setup.subject, setup.threads))
+        self.context = onnxrun.Context(self.model, carry=self.carried())
+        self.cache: Feed = {}
         self.steps = 0
         self.early_compiles = 0
 
-    def link_cache(self) -> None:
-        for name, source in self.sources.items():
-            library.onr_context_carry(self.engine.context, source.encode(), name.encode())
-
-    def keep_cache(self) -> None:
-        pass
+    def carried(self) -> dict[str, str]:
+        return {source: name for name, source in self.sources.items()}
 
     def forget(self) -> None:
-        self.engine.set_inputs(self.empty_cache)
+        self.cache = self.empty_cache
 
     def step(self, feed: Feed) -> NDArray[Any]:
-        self.engine.set_inputs(feed)
-        self.engine.run()
-        self.keep_cache()
+        results = self.context.run({**self.cache, **feed})
+        self.cache = {
+            name: results[source] for name, source in self.sources.items() if source in results
+        }
         # The prefill step gives the first token.
         self.steps += 1
         if self.steps == 2:
-            self.early_compiles = self.engine.model.counters["compiles"]
-        return to_array(library.onr_context_output(self.engine.context, 0))
+            self.early_compiles = self.model.counters["compiles"]
+        return np.asarray(next(iter(results.values())))
 
     def facts(self) -> dict[str, float]:
-        return {"late_compiles": self.engine.model.counters["compiles"] - self.early_compiles}
+        return {"late_compiles": self.model.counters["compiles"] - self.early_compiles}
 
 
 class FedBackGeneration(Generation):
     """Each step's outputs are set as the next one's inputs, as with the peers."""
 
-    def link_cache(self) -> None:
-        names = [port.name for port in self.engine.model.outputs]
-        self.places = {name.encode(): names.index(source) for name, source in self.sources.items()}
-
-    def keep_cache(self) -> None:
-        for name, place in self.places.items():
-            tensor = library.onr_context_output(self.engine.context, place)
-            library.onr_context_set_input(self.engine.context, name, tensor)
+    def carried(self) -> dict[str, str]:
+        return {}
 
 
 class Training(Job):
@@ -184,67 +183,35 @@ class Training(Job):
         return {"trained_parameters": sum(one.value.size for one in parameters if one.is_trained)}
 
 
-def pointers(*items: int) -> Any:
-    return (c_void_p * len(items))(*items)
-
-
-def declare_lazy_functions() -> None:
-    """Declares the lazy tensor API, which the Python package does not wrap."""
-    library.onr_graph_create.argtypes = [c_void_p, c_int64, c_void_p]
-    library.onr_graph_release.argtypes = [c_void_p]
-    library.onr_lazy_variable.argtypes = [c_void_p, c_char_p, c_void_p]
-    library.onr_lazy_variable.restype = c_void_p
-    library.onr_lazy_apply.argtypes = [c_void_p, c_char_p, c_void_p, c_size_t, c_char_p]
-    library.onr_lazy_apply.restype = c_void_p
-    library.onr_lazy_gradients.argtypes = [c_void_p, c_void_p, c_void_p, c_size_t, c_void_p]
-    library.onr_lazy_evaluate.argtypes = [c_void_p, c_size_t, c_void_p]
-
-
 class Forward(Job):
     """An activation as a lazy expression. Each run gives new tensors, as PyTorch's does."""
 
     def __init__(self, setup: Setup) -> None:
-        declare_lazy_functions()
-        options = Handle(library.onr_options_release)
-        library.onr_options_create(byref(options))
-        library.onr_options_set_threads(options, setup.threads)
-        self.graph = Handle(library.onr_graph_release)
-        raise_for_status(library.onr_graph_create(options, OPSET, byref(self.graph)))
-        self.tensors = {name: BorrowedTensor(name, array) for name, array in setup.feed.items()}
-        self.x = self.variable("x")
-        self.y = self.apply(self.x, *OPERATORS[setup.subject])
-        self.wanted = pointers(*self.expressions())
-        self.results = (c_void_p * len(self.wanted))()
+        self.graph = onnxrun.Graph(threads=setup.threads)
+        self.variables = {name: self.graph.variable(array) for name, array in setup.feed.items()}
+        self.x = self.variables["x"]
+        operator, attributes = OPERATORS[setup.subject]
+        self.y = self.x.apply(operator, **attributes)
+        self.wanted = self.expressions()
+        self.results: list[NDArray[Any]] = []
 
-    def variable(self, name: str) -> int:
-        return int(library.onr_lazy_variable(self.graph, name.encode(), self.tensors[name]))
-
-    def apply(self, x: int, operator: bytes, attributes: bytes | None) -> int:
-        return int(library.onr_lazy_apply(self.graph, operator, pointers(x), 1, attributes))
-
-    def gradient(self, y: int, cotangent: int | None) -> int:
-        gradients = pointers(0)
-        library.onr_lazy_gradients(y, cotangent, pointers(self.x), 1, gradients)
-        return int(gradients[0])
-
-    def expressions(self) -> list[int]:
+    def expressions(self) -> list[onnxrun.Lazy]:
         return [self.y]
 
     def run(self) -> None:
-        for tensor in self.results:
-            library.onr_tensor_release(tensor)
-        raise_for_status(library.onr_lazy_evaluate(self.wanted, len(self.wanted), self.results))
+        self.results.clear()
+        self.results = self.graph.evaluate(*self.wanted)
 
     def outputs(self) -> list[NDArray[Any]]:
-        return [to_array(tensor or 0) for tensor in self.results]
+        return self.results
 
 
 class Backward(Forward):
-    def expressions(self) -> list[int]:
-        return [self.gradient(self.y, self.variable("cotangent"))]
+    def expressions(self) -> list[onnxrun.Lazy]:
+        return [self.y.gradient(self.x, self.variables["cotangent"])]
 
 
 class RoundTrip(Forward):
-    def expressions(self) -> list[int]:
-        total = self.apply(self.y, b"ReduceSum", b"keepdims=0")
-        return [total, self.gradient(total, None)]
+    def expressions(self) -> list[onnxrun.Lazy]:
+        total = self.y.sum()
+        return [total, total.gradient(self.x)]

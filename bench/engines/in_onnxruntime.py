@@ -41,6 +41,12 @@ class Inference(Job):
         return list(self.binding.copy_outputs_to_cpu())
 
 
+class SessionCalls(jobs.SessionCalls):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.session = open_session(setup)
+
+
 class Sweep(jobs.Sweep):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -67,6 +67,38 @@ class Calls(Job):
     units = REPEATS
 
 
+class PythonCalls(Job):
+    """Runs through the engine's Python API, each with its inputs and with new results."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.feed = setup.feed
+        self.units = max(REPEATS // max(len(array) for array in setup.feed.values()), 1)
+
+    @abstractmethod
+    def call(self) -> list[Any]: ...
+
+    def outputs(self) -> list[NDArray[Any]]:
+        """A list of dicts becomes a matrix of their values."""
+        return [
+            np.array([[*row.values()] for row in result]) if isinstance(result, list) else result
+            for result in self.call()
+        ]
+
+
+class SessionCalls(PythonCalls):
+    """The same through ONNX Runtime's interface."""
+
+    session: Any
+
+    def call(self) -> list[Any]:
+        return list(self.session.run(None, self.feed))
+
+    def run(self) -> None:
+        run, feed = self.session.run, self.feed
+        for _ in range(self.units):
+            run(None, feed)
+
+
 def sample_of(array: NDArray[Any]) -> NDArray[Any]:
     """About a thousand elements, to check a result that is too large to keep."""
     return array.ravel()[:: array.size // 1000 | 1].copy()

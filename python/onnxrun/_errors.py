@@ -1,7 +1,5 @@
 """One exception for each status of the C API."""
 
-from onnxrun._declarations import Status
-
 
 class Error(Exception):
     """The base of all that the library raises."""
@@ -41,16 +39,3 @@ class InternalError(Error):
 
 class CancelledError(Error):
     """The run was cancelled, or passed its time limit."""
-
-
-ERRORS: dict[int, type[Error]] = {
-    Status.ERROR_ARGUMENT: ArgumentError,
-    Status.ERROR_FILE: FileError,
-    Status.ERROR_FORMAT: FormatError,
-    Status.ERROR_UNSUPPORTED: UnsupportedError,
-    Status.ERROR_INPUT: InputError,
-    Status.ERROR_MEMORY: OutOfMemoryError,
-    Status.ERROR_DEVICE: DeviceError,
-    Status.ERROR_INTERNAL: InternalError,
-    Status.ERROR_CANCELLED: CancelledError,
-}

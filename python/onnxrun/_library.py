@@ -1,81 +1,127 @@
-"""Loads libonnxrun, owns its handles, and converts plain values for it."""
+"""Loads libonnxrun, raises its errors, owns its handles, and converts plain values for it."""
 
-import ctypes
+import dataclasses
+import functools
 import itertools
 import operator
 import os
-from collections.abc import Callable, Iterator
-from typing import Any
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
 
-from onnxrun._declarations import FUNCTIONS, Counter, Status
-from onnxrun._errors import ERRORS, ArgumentError, Error
+from onnxrun import _errors
+from onnxrun._declarations import ffi as ffi
+from onnxrun._errors import ArgumentError
 
-# The number is that of the binary interface. The name without it belongs to development packages.
-LIBRARY_NAME = "libonnxrun.so.0"
+FilePath: TypeAlias = str | os.PathLike[str]
+# A path, or the contents of a file.
+Source: TypeAlias = FilePath | bytes | bytearray | memoryview
+# One of cffi's, which has no types.
+Pointer: TypeAlias = Any
 
-FilePath = str | os.PathLike[str]
-
-
-def raise_for_status(status: Any, *_: Any) -> Any:
-    if status != Status.OK:
-        message = library.onr_last_error().decode(errors="backslashreplace")
-        raise ERRORS.get(status, Error)(message)
-    return status
+Record = TypeVar("Record")
 
 
-def declare_functions(loaded: ctypes.CDLL) -> None:
-    for name, (result, *parameters) in FUNCTIONS.items():
-        function = getattr(loaded, name)
-        function.argtypes = parameters
-        function.restype = ctypes.c_int if result is Status else result
-        if result is Status:
-            function.errcheck = raise_for_status
+class Library:
+    """The header's constants and functions. One that returns a status raises it instead."""
+
+    def __init__(self) -> None:
+        # The extension asks for the library by its soname, and so gets the one that is loaded here.
+        own = os.path.join(os.path.dirname(__file__), "libonnxrun.so.0")
+        chosen = os.environ.get("ONNXRUN_LIBRARY")
+        try:
+            self.unchecked = ffi.dlopen(chosen or own)
+            self.unchecked.onr_last_error()
+        except (OSError, ffi.error) as error:
+            remedy = "unset $ONNXRUN_LIBRARY" if chosen else "install onnxrun again"
+            raise ImportError(f"cannot load libonnxrun: {error}; {remedy}") from None
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.unchecked, name)
+        if callable(found) and ffi.typeof(found).result is ffi.typeof("onr_status"):
+            function = found
+
+            def found(*arguments: Any) -> None:
+                check_status(function(*arguments))
+
+        setattr(self, name, found)
+        return found
 
 
-def load() -> ctypes.CDLL:
-    chosen = os.environ.get("ONNXRUN_LIBRARY")
-    try:
-        loaded = ctypes.CDLL(chosen or LIBRARY_NAME)
-        declare_functions(loaded)
-    except (OSError, AttributeError) as error:
-        if chosen:
-            remedy = (
-                "$ONNXRUN_LIBRARY must be the path of libonnxrun.so, no older than this package"
-            )
-        else:
-            remedy = "run `make install` and `ldconfig`, or set $ONNXRUN_LIBRARY to its path"
-        raise ImportError(f"cannot load libonnxrun: {error}; {remedy}") from None
-    return loaded
+library = Library()
+
+# ---- Errors ----
+
+ERRORS: dict[int, type[_errors.Error]] = {
+    library.ONR_ERROR_ARGUMENT: _errors.ArgumentError,
+    library.ONR_ERROR_FILE: _errors.FileError,
+    library.ONR_ERROR_FORMAT: _errors.FormatError,
+    library.ONR_ERROR_UNSUPPORTED: _errors.UnsupportedError,
+    library.ONR_ERROR_INPUT: _errors.InputError,
+    library.ONR_ERROR_MEMORY: _errors.OutOfMemoryError,
+    library.ONR_ERROR_DEVICE: _errors.DeviceError,
+    library.ONR_ERROR_INTERNAL: _errors.InternalError,
+    library.ONR_ERROR_CANCELLED: _errors.CancelledError,
+}
+
+# An exception cannot pass through C, so a callback's waits here until the library returns.
+waiting = threading.local()
 
 
-library = load()
+def check_status(status: int) -> None:
+    failure = waiting.__dict__.pop("failure", None)
+    if status != library.ONR_OK:
+        message = ffi.string(library.onr_last_error()).decode(errors="backslashreplace")
+        if failure is None:
+            raise ERRORS.get(status, _errors.Error)(message)
+        failure.add_note(message)
+    if failure is not None:
+        raise failure
 
 
-def library_version() -> str:
-    """The version of the libonnxrun that was loaded, as "major.minor.patch"."""
-    return decode(library.onr_version())
+def callback(c_type: str, function: Callable[..., Any], on_failure: Any) -> Pointer:
+    """A C function, valid while it is referenced. If it raises, C gets `on_failure`."""
+
+    def keep(_class: object, failure: BaseException, traceback: Any) -> None:
+        waiting.failure = failure.with_traceback(traceback)
+        library.unchecked.onr_set_error(library.ONR_ERROR_ARGUMENT, b"a Python callback failed")
+
+    return ffi.callback(f"{c_type} *", function, error=on_failure, onerror=keep)
 
 
-def set_memory_limit(size: int | None) -> None:
-    """Limits the bytes that the library allocates in this process. None lifts the limit."""
-    library.onr_set_memory_limit(fitted("the limit", size or 0, ctypes.c_size_t))
+# ---- Handles ----
 
 
-class Handle(ctypes.c_void_p):
-    """A pointer that is released with its last reference. A create function fills it in."""
+def create(function: Callable[..., None], release: Callable[..., None], *arguments: Any) -> Pointer:
+    """Calls a function that sets a handle through its last argument, and owns that handle."""
+    result = ffi.new(ffi.getctype(ffi.typeof(release).args[0], "*"))
+    function(*arguments, result)
+    return ffi.gc(result[0], release) if result[0] else None
 
-    def __init__(self, release: Callable[[Any], None], address: int | None = None) -> None:
-        self._release = release
-        super().__init__(address)
 
-    def __del__(self) -> None:
-        if self.value:
-            self._release(self)
+def loader(source: Source, from_file: Any, from_memory: Any) -> Callable[..., None]:
+    """The one of two load functions that suits the source, with its leading arguments bound."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        content = ffi.from_buffer(source)
+        return functools.partial(from_memory, content, len(content))
+    return functools.partial(from_file, encode_path(source))
+
+
+def address_of(pointer: Pointer) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+def listed(accessor: Callable[..., Pointer], *owner: Pointer) -> Iterator[Pointer]:
+    """The items of a list that ends with NULL."""
+    return itertools.takewhile(bool, (accessor(*owner, index) for index in itertools.count()))
+
+
+# ---- Text ----
 
 
 def without_nul(encoded: bytes) -> bytes:
     if b"\0" in encoded:
-        raise ArgumentError(f"{decode(encoded)!r} holds a NUL character")
+        raise ArgumentError(f"{encoded.decode(errors='replace')!r} holds a NUL character")
     return encoded
 
 
@@ -85,27 +131,81 @@ def encode(name: str) -> bytes:
     return without_nul(name.encode(errors="surrogateescape"))
 
 
+def encode_optional(name: str | None) -> Pointer:
+    return ffi.NULL if name is None else encode(name)
+
+
+def encode_all(names: Iterable[str]) -> list[Pointer]:
+    """cffi passes such a list as an array of strings."""
+    return [ffi.new("char[]", encode(name)) for name in names]
+
+
 def encode_path(path: FilePath) -> bytes:
     return without_nul(os.fsencode(path))
 
 
-def decode(name: bytes) -> str:
+def decode(name: Pointer) -> str:
     """A name that is not UTF-8 still comes back from encode() as it was."""
-    return name.decode(errors="surrogateescape")
+    return str(ffi.string(name), errors="surrogateescape")
 
 
-def fitted(what: str, number: int, c_type: Any) -> int:
-    """ctypes would silently drop the bits that do not fit."""
+def decode_all(names: Pointer, count: int) -> tuple[str, ...]:
+    return tuple(decode(names[index]) for index in range(count))
+
+
+def take_text(function: Callable[..., None], *arguments: Any) -> str:
+    """Calls a function that hands over text through its last argument."""
+    text = create(function, library.onr_text_release, *arguments)
+    return decode(text) if text else ""
+
+
+# ---- Numbers, enums and structures ----
+
+
+def fitted(what: str, number: int, c_type: str) -> int:
+    """cffi's own error would not say which number is out of range."""
     whole = operator.index(number)
-    if c_type(whole).value != whole:
+    if int(ffi.cast(c_type, whole)) != whole:
         raise ArgumentError(f"{what} is out of range: {whole}")
     return whole
 
 
-def listed(accessor: Callable[[Any, int], Any], owner: Handle | int) -> Iterator[Any]:
-    """The items of a list that ends with NULL."""
-    return itertools.takewhile(bool, (accessor(owner, index) for index in itertools.count()))
+@functools.cache
+def enum_values(c_type: str) -> dict[str, int]:
+    """In order, by the names that this package uses: ONR_LOSS_CAUSAL_LM is "causal_lm"."""
+    names: dict[int, str] = ffi.typeof(c_type).elements
+    words = {value: names[value].lower().split("_") for value in sorted(names)}
+    shared = sum(len(set(column)) == 1 for column in zip(*words.values(), strict=False))
+    return {"_".join(name[shared:]): value for value, name in words.items()}
 
 
-def read_counters(accessor: Callable[[Handle, int], int], owner: Handle) -> dict[str, int]:
-    return {counter.name.lower(): accessor(owner, counter) for counter in Counter}
+def choose(c_type: str, name: str) -> int:
+    known = enum_values(c_type)
+    if name not in known:
+        what = c_type.removeprefix("onr_").replace("_", " ")
+        raise ArgumentError(f'unknown {what} "{name}"; choose from {", ".join(known)}')
+    return known[name]
+
+
+def enum_name(c_type: str, value: int) -> Any:
+    return next(name for name, number in enum_values(c_type).items() if number == value)
+
+
+def read_record(record: type[Record], structure: Pointer, **given: Any) -> Record:
+    """Fills a dataclass from the structure's fields of the same names, but for those given."""
+    for field in dataclasses.fields(record):  # type: ignore[arg-type]
+        if field.name not in given:
+            value = getattr(structure, field.name)
+            is_text = isinstance(value, ffi.CData)
+            given[field.name] = (decode(value) if value else None) if is_text else value
+    return record(**given)
+
+
+def read_counters(accessor: Callable[[Pointer, int], int], owner: Pointer) -> dict[str, int]:
+    return {name: accessor(owner, number) for name, number in enum_values("onr_counter").items()}
+
+
+def require_names(what: str, names: Sequence[str]) -> list[str]:
+    if isinstance(names, str):
+        raise TypeError(f"{what} must be a sequence of names, such as [{names!r}]")
+    return list(names)

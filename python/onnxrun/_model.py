@@ -1,128 +1,70 @@
-"""Loading a model and running it."""
+"""Loading a model, running it, and adapting it."""
 
-import contextlib
-import ctypes
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import copy
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self, Unpack
 
-import numpy as np
-
-from onnxrun._errors import ArgumentError, Error
+from onnxrun._errors import ArgumentError, Error, InputError
+from onnxrun._facts import (
+    Facts,
+    Node,
+    OperatorUse,
+    Port,
+    Preprocessing,
+    read_node,
+    read_port,
+    read_preprocessing,
+)
 from onnxrun._library import (
     FilePath,
-    Handle,
+    Pointer,
+    Source,
+    choose,
+    create,
     decode,
     encode,
+    encode_all,
+    encode_optional,
     encode_path,
+    ffi,
     fitted,
     library,
     listed,
+    loader,
     read_counters,
+    read_record,
+    require_names,
 )
-from onnxrun._tensors import DTYPES
-from onnxrun._values import borrow, to_value
-
-
-@dataclass(frozen=True, kw_only=True)
-class Port:
-    """An input or output, as the model declares it. What it does not declare is None."""
-
-    name: str
-    dtype: np.dtype[Any] | None
-    shape: tuple[int | str | None, ...] | None
-    """A dynamic axis is its name, or None if it has none."""
-    has_default: bool
-
-
-def read_size(port: int, axis: int) -> int | str | None:
-    size: int = library.onr_port_size(port, axis)
-    return size if size >= 0 else decode(library.onr_port_size_name(port, axis)) or None
-
-
-def read_port(port: int) -> Port:
-    rank = library.onr_port_rank(port)
-    return Port(
-        name=decode(library.onr_port_name(port)),
-        dtype=DTYPES.get(library.onr_port_type(port)),
-        shape=tuple(read_size(port, axis) for axis in range(rank)) if rank >= 0 else None,
-        has_default=library.onr_port_has_default(port),
-    )
-
-
-def options_for(device: str) -> Handle:
-    options = Handle(library.onr_options_release)
-    library.onr_options_create(ctypes.byref(options))
-    library.onr_options_set_device(options, encode(device))
-    return options
-
-
-def load(source: FilePath | bytes | bytearray | memoryview, options: Handle) -> Handle:
-    model = Handle(library.onr_model_release)
-    if isinstance(source, bytes | bytearray | memoryview):
-        content = np.frombuffer(source, np.uint8)
-        library.onr_model_load_memory(
-            content.ctypes.data, content.size, options, ctypes.byref(model)
-        )
-    else:
-        library.onr_model_load(encode_path(source), options, ctypes.byref(model))
-    return model
-
-
-def borrow_inputs(inputs: Mapping[str, Any], ports: Mapping[str, int]) -> dict[bytes, Handle]:
-    if not isinstance(inputs, Mapping):
-        raise TypeError(f"inputs must map names to arrays, and not be {type(inputs).__name__}")
-    return {
-        encode(name): borrow(f'input "{name}"', ports.get(name), inputs[name]) for name in inputs
-    }
-
-
-def select_outputs(context: Handle, names: Sequence[str] | None) -> None:
-    if isinstance(names, str):
-        raise TypeError(f"outputs must be a sequence of names, such as [{names!r}]")
-    if names is not None and len(names) == 0:
-        raise ArgumentError("no output was asked for; None stands for the model's own")
-    encoded = [encode(name) for name in names or ()]
-    array = (ctypes.c_char_p * len(encoded))(*encoded)
-    library.onr_context_select_outputs(context, array, len(encoded))
+from onnxrun._options import Options, OptionsHandle
+from onnxrun._runner import InputPorts, Runner
+from onnxrun._values import as_dict, to_value
 
 
 class Model:
     """An ONNX model, from a path or from the bytes of a file. Threads may share it."""
 
-    def __init__(
-        self,
-        source: FilePath | bytes | bytearray | memoryview,
-        *,
-        device: str = "cpu",
-        precision: str = "f32",
-        threads: int = 0,
-        isa: str | None = None,
-        seed: int = 0,
-        optimize: bool = True,
-        plan_cache_bytes: int | None = None,
-        data_folder: FilePath | None = None,
-    ) -> None:
-        options = options_for(device)
-        library.onr_options_set_precision(options, encode(precision))
-        library.onr_options_set_threads(options, fitted("threads", threads, ctypes.c_int))
-        library.onr_options_set_seed(options, fitted("seed", seed, ctypes.c_uint64))
-        library.onr_options_set_optimize(options, optimize)
-        if isa is not None:
-            library.onr_options_set_isa(options, encode(isa))
-        if plan_cache_bytes is not None:
-            limit = fitted("plan_cache_bytes", plan_cache_bytes, ctypes.c_size_t)
-            library.onr_options_set_plan_cache_bytes(options, limit)
-        if data_folder is not None:
-            library.onr_options_set_data_folder(options, encode_path(data_folder))
-        self._handle = load(source, options)
-        ports = list(listed(library.onr_model_input, self._handle))
-        self._inputs = tuple(map(read_port, ports))
-        self._input_ports = {
-            read.name: port for read, port in zip(self._inputs, ports, strict=True)
-        }
-        self._outputs = tuple(map(read_port, listed(library.onr_model_output, self._handle)))
-        self._idle_contexts: list[Handle] = []
+    def __init__(self, source: Source, **options: Unpack[Options]) -> None:
+        load = loader(source, library.onr_model_load, library.onr_model_load_memory)
+        made = OptionsHandle(options)
+        # The reader may hold all the weights, and is of no use once they are loaded.
+        self._options: Options = {**options, "data_reader": None}
+        self._operators = made.operators
+        self._open(create(load, library.onr_model_release, made.handle))
+
+    def _open(self, handle: Pointer) -> None:
+        self._handle = handle
+        self._ports = InputPorts(handle)
+        self._idle_runners: list[Runner] = []
+        inputs = range(library.onr_model_input_count(handle))
+        outputs = range(library.onr_model_output_count(handle))
+        self._inputs = tuple(read_port(library.onr_model_input(handle, i)) for i in inputs)
+        self._outputs = tuple(read_port(library.onr_model_output(handle, i)) for i in outputs)
+        self._output_names = [port.name for port in self._outputs]
+
+    # ---- What it declares ----
 
     @property
     def inputs(self) -> tuple[Port, ...]:
@@ -134,14 +76,51 @@ class Model:
         return self._outputs
 
     @property
+    def facts(self) -> Facts:
+        return read_record(Facts, library.onr_model_get_facts(self._handle))
+
+    @property
     def metadata(self) -> dict[str, str]:
-        entries = (entry.contents for entry in listed(library.onr_model_metadata, self._handle))
+        entries = listed(library.onr_model_metadata, self._handle)
         return {decode(entry.key): decode(entry.value) for entry in entries}
+
+    @property
+    def opsets(self) -> dict[str, int]:
+        """By domain, where "" is ai.onnx."""
+        opsets = listed(library.onr_model_opset, self._handle)
+        return {decode(opset.domain): opset.version for opset in opsets}
+
+    @property
+    def operators(self) -> list[OperatorUse]:
+        uses = listed(library.onr_model_operator, self._handle)
+        return [read_record(OperatorUse, use) for use in uses]
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Of the main graph. Each comes after the nodes that it reads."""
+        return list(map(read_node, listed(functools.partial(find_node, self._handle))))
+
+    @property
+    def data_files(self) -> list[Path]:
+        """The files of external data that loading it opened."""
+        paths = listed(library.onr_model_data_file, self._handle)
+        return [Path(os.fsdecode(ffi.string(path))) for path in paths]
 
     @property
     def counters(self) -> dict[str, int]:
         """What the runs so far have done: "traces", "compiles", "binds" and so on."""
         return read_counters(library.onr_model_counter, self._handle)
+
+    def has_tensor(self, name: str) -> bool:
+        """Whether the main graph has an input, an initializer or a node's output of this name."""
+        return bool(library.onr_model_has_tensor(self._handle, encode(name)))
+
+    def preprocessing(self, name: str) -> Preprocessing:
+        """How the data of that input was prepared in training. A run does not apply it."""
+        read, release = library.onr_model_read_preprocessing, library.onr_preprocessing_release
+        return read_preprocessing(create(read, release, self._handle, encode(name)))
+
+    # ---- Running ----
 
     def run(
         self,
@@ -149,87 +128,142 @@ class Model:
         outputs: Sequence[str] | None = None,
         *,
         time_limit: float | None = None,
+        out: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         """Computes the model's outputs, or any tensors of its main graph that `outputs` names.
 
-        Inputs must have their declared dtypes. The results are the caller's to keep and change.
+        Arrays must have their declared dtypes. The results are the caller's to keep and change.
         A sequence is a list, a map is a dict, and an optional is its value or None.
         A run that takes more than `time_limit` seconds raises CancelledError.
+        The results that `out` names are written into its arrays.
         """
-        tensors = borrow_inputs(inputs, self._input_ports)
-        with self._context() as context, contextlib.ExitStack() as afterwards:
-            select_outputs(context, outputs)
-            library.onr_context_set_time_limit(context, time_limit or 0)
-            for name, tensor in tensors.items():
-                library.onr_context_set_input(context, name, tensor)
-                afterwards.callback(library.onr_context_set_input, context, name, None)
-            library.onr_context_run(context)
-            names = [port.name for port in self._outputs] if outputs is None else outputs
-            results = map(to_value, listed(library.onr_context_output, context))
-            return dict(zip(names, results, strict=True))
+        results = self._run(inputs, outputs, time_limit, out)
+        names = self._output_names if outputs is None else outputs
+        return dict(zip(names, results))  # noqa: B905 (The keyword would add a tenth to a tiny run.)
 
-    @contextlib.contextmanager
-    def _context(self) -> Iterator[Handle]:
-        """Lends a context that no other thread is using, so there are as many as ran at once."""
-        context = self._take_context()
-        try:
-            yield context
-        except Error:
-            self._idle_contexts.append(context)
-            raise
-        # Any other exception drops it: an interrupt may have left it pointing at a freed array.
-        self._idle_contexts.append(context)
-
-    def _take_context(self) -> Handle:
-        # A list's pop() and append() are atomic.
-        with contextlib.suppress(IndexError):
-            return self._idle_contexts.pop()
-        context = Handle(library.onr_context_release)
-        library.onr_context_create(self._handle, ctypes.byref(context))
-        return context
-
-
-class Context:
-    """Runs of a model that follow on from each other, for one thread at a time.
-
-    `carry` maps outputs to the inputs that they become in the next run, as a KV cache needs.
-    """
-
-    def __init__(
+    def _run(
         self,
-        model: Model,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str] | None,
+        time_limit: float | None = None,
+        out: Mapping[str, Any] | None = None,
+    ) -> list[Any]:
+        runner = self._take_runner()
+        try:
+            if outputs != runner.selected:
+                runner.select(outputs)
+            results = runner.run(inputs, time_limit, out)
+        except Error:
+            self._idle_runners.append(runner)
+            raise
+        # Any other exception drops it: an interrupt may have come in the middle of a change.
+        self._idle_runners.append(runner)
+        return results
+
+    def _take_runner(self) -> Runner:
+        """One that no other thread is using, so there are as many as ran at once."""
+        try:
+            # A list's pop() and append() are atomic.
+            return self._idle_runners.pop()
+        except IndexError:
+            pass
+        return Runner(self._handle, self._ports, keeps_inputs=False)
+
+    def make_inputs(
+        self,
+        given: Mapping[str, Any] | None = None,
         *,
-        carry: Mapping[str, str] | None = None,
-        outputs: Sequence[str] | None = None,
-    ) -> None:
-        self._model = model
-        self._inputs: dict[bytes, list[Handle]] = {}
-        self._handle = Handle(library.onr_context_release)
-        library.onr_context_create(model._handle, ctypes.byref(self._handle))
-        for output, carried_to in (carry or {}).items():
-            library.onr_context_carry(self._handle, encode(output), encode(carried_to))
-        select_outputs(self._handle, outputs)
-        self._names = list(map(decode, listed(library.onr_context_output_name, self._handle)))
+        sizes: Mapping[str, int] | None = None,
+        seed: int = 0,
+    ) -> dict[str, Any]:
+        """The given inputs, with made-up ones for all else that the model needs.
 
-    def run(self, inputs: Mapping[str, Any], *, time_limit: float | None = None) -> dict[str, Any]:
-        """As Model.run(), but inputs stay set for later runs, and are not copied.
-
-        Giving a carried input starts it over. Carried outputs are left out, unless they are named.
+        `sizes` fixes dynamic axes by name. The rest are what the graph requires, or else small.
         """
-        for name, tensor in borrow_inputs(inputs, self._model._input_ports).items():
-            # Both arrays stay alive until it is certain which of them the context has.
-            self._inputs.setdefault(name, []).append(tensor)
-            library.onr_context_set_input(self._handle, name, tensor)
-            self._inputs[name] = [tensor]
-        library.onr_context_set_time_limit(self._handle, time_limit or 0)
-        library.onr_context_run(self._handle)
-        results = map(to_value, listed(library.onr_context_output, self._handle))
-        return dict(zip(self._names, results, strict=True))
+        inputs, axes = as_dict("given", given or {}), dict(sizes or {})
+        names = list(self._ports.ports)
+        for name in inputs.keys() - names:
+            raise InputError(f'the model has no input "{name}"')
+        borrowed = {name: self._ports.borrow(name, value) for name, value in inputs.items()}
+        handles = [borrowed[name]._handle if name in borrowed else ffi.NULL for name in names]
+        places = ffi.new("onr_tensor *[]", handles)
+        numbers = [fitted(name, size, "int64_t") for name, size in axes.items()]
+        seed = fitted("seed", seed, "uint64_t")
+        library.onr_model_make_inputs(
+            self._handle, encode_all(axes), numbers, len(axes), seed, places
+        )
+        made = {
+            name: ffi.gc(handle, library.onr_tensor_release)
+            for name, handle in zip(names, places, strict=True)
+            if handle and name not in inputs
+        }
+        inputs |= {name: to_value(handle) for name, handle in made.items()}
+        return {name: inputs[name] for name in names if name in inputs}
 
-    def set_cancelled(self, is_cancelled: bool) -> None:
-        """While it is set, runs raise CancelledError. Any thread may call it, during a run too."""
-        library.onr_context_set_cancelled(self._handle, is_cancelled)
+    # ---- Adapting and saving ----
 
-    def reset(self) -> None:
-        """Gives every carried input the value that was last given for it."""
-        library.onr_context_reset(self._handle)
+    def adapt(
+        self,
+        *,
+        classes: int | Sequence[str] | None = None,
+        features: str | None = None,
+        pooling: Literal["mean", "first", "none"] = "mean",
+        lora: str | Sequence[str] = (),
+        lora_rank: int = 8,
+        lora_alpha: float | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Self:
+        """A model with a new head or LoRA adapters, which shares this one's weights and options.
+
+        `classes` is the head's number of outputs, or their names. It replaces the last layer, or
+        goes on the tensor `features`. `lora` has shell patterns for the layers to adapt.
+        """
+        changes = create(library.onr_adaptation_create, library.onr_adaptation_release)
+        entries = dict(metadata or {})
+        if isinstance(classes, Sequence):
+            entries["labels"] = join_labels(classes)
+            classes = len(classes)
+        if classes is not None:
+            head = encode_optional(features), choose("onr_pooling", pooling)
+            library.onr_adaptation_set_head(changes, fitted("classes", classes, "int64_t"), *head)
+        elif features is not None:
+            raise ArgumentError("features says where a head goes, and so needs classes")
+        for pattern in [lora] if isinstance(lora, str) else lora:
+            library.onr_adaptation_add_lora(changes, encode(pattern))
+        alpha = lora_rank if lora_alpha is None else lora_alpha
+        library.onr_adaptation_set_lora_rank(changes, lora_rank, alpha)
+        for key, text in entries.items():
+            library.onr_adaptation_set_metadata(changes, encode(key), encode(text))
+        return self._derive(library.onr_model_adapt, changes)
+
+    def load_adapters(self, path: FilePath) -> Self:
+        """A model with the changes and weights that Trainer.save_adapters() wrote for this one."""
+        return self._derive(library.onr_model_load_adapters, encode_path(path))
+
+    def _derive(self, function: Any, argument: Any) -> Self:
+        derived = copy.copy(self)
+        derived._open(create(function, library.onr_model_release, self._handle, argument))
+        return derived
+
+    def save(self, path: FilePath) -> None:
+        """Writes standard ONNX, with adapters merged into their weights."""
+        library.onr_model_save(self._handle, encode_path(path))
+
+
+def find_node(model: Pointer, index: int) -> Pointer:
+    node = ffi.new("onr_node **")
+    library.onr_model_node(model, index, node)
+    return node[0]
+
+
+def join_labels(names: Sequence[str]) -> str:
+    for name in require_names("classes", names):
+        if "\n" in name or "\r" in name:
+            raise ArgumentError(f"the class {name!r} has a line break in its name")
+    return "\n".join(names)
+
+
+def require_model(model: Model) -> Pointer:
+    if not isinstance(model, Model):
+        raise TypeError(f"the model must be a Model, not {type(model).__name__}")
+    return model._handle

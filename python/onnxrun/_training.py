@@ -1,56 +1,44 @@
-"""Datasets and trainers."""
+"""Trainers."""
 
 import contextlib
-import ctypes
 import dataclasses
 import threading
-import types
-from collections.abc import Callable, Generator, Iterator, Mapping
-from enum import IntEnum
-from typing import Any, Literal, TypedDict, Unpack
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from onnxrun._declarations import Loss, Optimizer, Schedule, Setting, StepCallback
-from onnxrun._errors import ArgumentError
+from onnxrun import _library
+from onnxrun._dataset import Dataset, require_dataset
+from onnxrun._lazy import Graph, Lazy
 from onnxrun._library import (
     FilePath,
-    Handle,
+    Pointer,
+    address_of,
+    choose,
     decode,
     encode,
+    encode_optional,
     encode_path,
+    ffi,
     fitted,
     library,
     listed,
     read_counters,
+    read_record,
+    take_text,
 )
-from onnxrun._model import Model, borrow_inputs
-from onnxrun._tensors import BorrowedTensor, to_array
+from onnxrun._model import Model, require_model
+from onnxrun._options import check_keywords
+from onnxrun._profile import Description, PlanStep, describe, read_steps
+from onnxrun._progress import Progress, ProgressBar, is_watched
+from onnxrun._tensor import Tensor
+from onnxrun._types import DTYPES
+from onnxrun._values import create_value
 
-
-class Dataset:
-    """Arrays with a sample at each index of their first axis. Dense ones are not copied.
-
-    Each batch of an input is converted to the input's type, and multiplied by its `scale`.
-    """
-
-    def __init__(
-        self,
-        inputs: Mapping[str, ArrayLike],
-        target: ArrayLike | None = None,
-        *,
-        scale: Mapping[str, float] | None = None,
-    ) -> None:
-        self._inputs = borrow_inputs(inputs, {})
-        self._target = None if target is None else BorrowedTensor("the target", target)
-        self._handle = Handle(library.onr_dataset_release)
-        library.onr_dataset_create(ctypes.byref(self._handle))
-        for encoded, tensor in self._inputs.items():
-            library.onr_dataset_set_input(self._handle, encoded, tensor)
-        if self._target is not None:
-            library.onr_dataset_set_target(self._handle, self._target)
-        for name, factor in (scale or {}).items():
-            library.onr_dataset_set_scale(self._handle, encode(name), ctypes.c_double(factor))
+LossName: TypeAlias = Literal[
+    "cross_entropy", "binary_cross_entropy", "mse", "l1", "output", "causal_lm"
+]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,33 +54,10 @@ class Parameter:
     """The weight that this one is a copy or the transpose of. They train as one."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Progress:
-    """The metrics of a step or an evaluation."""
-
-    step: int
-    """Updates made so far."""
-    total_steps: int
-    """At which the present fit() ends, or 0."""
-    epoch: int
-    """From 0."""
-    samples: int
-    loss: float
-    """Before the update."""
-    accuracy: float
-    """From 0 to 1, or NaN if the loss has no classes."""
-    learning_rate: float
-    seconds: float
-    ends_epoch: bool
-
-
-def read_progress(pointer: Any) -> Progress:
-    names = (field.name for field in dataclasses.fields(Progress))
-    return Progress(**{name: getattr(pointer.contents, name) for name in names})
-
-
 class Settings(TypedDict, total=False):
-    loss: Literal["cross_entropy", "binary_cross_entropy", "mse", "l1", "output", "causal_lm"]
+    """The keywords of a Trainer."""
+
+    loss: LossName | Lazy | Callable[[Lazy, Lazy], Lazy]
     output: str | None
     optimizer: Literal["sgd", "adam", "adamw"]
     schedule: Literal["constant", "linear", "cosine"]
@@ -113,152 +78,34 @@ class Settings(TypedDict, total=False):
     shuffle: bool
     train_batch_norm: bool
     dropout: bool
-
-
-def choose(choices: type[IntEnum], name: str) -> int:
-    known = {choice.name.lower(): choice for choice in choices}
-    if name not in known:
-        what = choices.__name__.lower()
-        raise ArgumentError(f'unknown {what} "{name}"; choose from {", ".join(known)}')
-    return known[name]
-
-
-def handle_of(data: Dataset) -> Handle:
-    if not isinstance(data, Dataset):
-        raise TypeError(f"the data must be a Dataset, not {type(data).__name__}")
-    return data._handle
-
-
-def relay_steps(
-    callback: Callable[[Progress], object] | None, failures: list[BaseException]
-) -> Generator[bool, Any, None]:
-    """Is sent each step's progress, and yields whether to go on.
-
-    An exception cannot pass through C, so it is put in `failures`. Python raises a signal's
-    exception at the first instruction that it runs after the step. In a function that would come
-    before any `try`, and Ctrl-C would be lost; a generator resumes inside one.
-    """
-    try:
-        goes_on = True
-        while True:
-            progress = yield goes_on
-            result = None if callback is None else callback(read_progress(progress))
-            goes_on = result is None or bool(result)
-    except GeneratorExit:
-        raise
-    except BaseException as failure:
-        failures.append(failure)
-        yield False
-
-
-# The callback's own argument is the generator.
-SEND_TO_RELAY = StepCallback(types.GeneratorType.send)
+    time_limit: float | None
 
 
 class Trainer:
     """A model's changing weights, with an optimizer's state. The model itself never changes."""
 
     def __init__(self, model: Model, **settings: Unpack[Settings]) -> None:
-        if not isinstance(model, Model):
-            raise TypeError(f"the model must be a Model, not {type(model).__name__}")
-        self._handle = Handle(library.onr_trainer_release)
-        library.onr_trainer_create(model._handle, ctypes.byref(self._handle))
-        # Reentrant, since the callback of fit() may use the trainer.
+        self._handle = _library.create(
+            library.onr_trainer_create, library.onr_trainer_release, require_model(model)
+        )
+        self._model = model
+        # The C trainer serves one thread at a time. The callback of fit() may use it too.
         self._lock = threading.RLock()
-        self._loss = "cross_entropy"
+        self._loss: Any = "cross_entropy"
         self._output: str | None = None
+        # What the library borrows: expressions' values, and the reducer.
+        self._borrowed: dict[str, object] = {}
         self.configure(**settings)
 
-    @property
-    def counters(self) -> dict[str, int]:
-        """As Model.counters, for this trainer's steps and evaluations."""
-        return read_counters(library.onr_trainer_counter, self._handle)
+    # ---- Settings ----
 
     def configure(self, **settings: Unpack[Settings]) -> None:
         """Changes settings in the order given, up to the first that is refused."""
+        check_keywords("setting", settings, Settings)
         given: dict[str, Any] = dict(settings)
-        for name in given:
-            if name not in Settings.__annotations__:
-                known = ", ".join(Settings.__annotations__)
-                raise TypeError(f'unknown setting "{name}"; choose from {known}')
-        with self._locked():
+        with self._lock:
             for name, value in given.items():
                 self._set(name, value)
-
-    def select(self, *patterns: str) -> None:
-        """Trains the weights that match. The first selection replaces the default."""
-        with self._locked():
-            for pattern in patterns:
-                library.onr_trainer_select(self._handle, encode(pattern))
-
-    def freeze(self, *patterns: str) -> None:
-        """Stops training the weights that match."""
-        with self._locked():
-            for pattern in patterns:
-                library.onr_trainer_freeze(self._handle, encode(pattern))
-
-    def parameters(self) -> dict[str, Parameter]:
-        """Copies of the model's floating-point weights as they are now, trained or not."""
-        with self._locked():
-            shown = (item.contents for item in listed(library.onr_trainer_parameter, self._handle))
-            return {
-                decode(item.name): Parameter(
-                    value=self._read(index),
-                    is_trained=item.is_trained,
-                    is_doubtful=item.is_doubtful,
-                    tied_to=decode(item.tied_to) if item.tied_to else None,
-                )
-                for index, item in enumerate(shown)
-            }
-
-    def _read(self, index: int) -> NDArray[Any]:
-        tensor = Handle(library.onr_tensor_release)
-        library.onr_trainer_read_parameter(self._handle, index, ctypes.byref(tensor))
-        return to_array(tensor.value or 0)
-
-    def step(self, batch: Dataset) -> Progress:
-        """Trains on all of `batch` at once."""
-        with self._locked():
-            library.onr_trainer_step(self._handle, handle_of(batch))
-            return read_progress(library.onr_trainer_progress(self._handle))
-
-    def fit(
-        self,
-        data: Dataset,
-        epochs: int = 1,
-        *,
-        callback: Callable[[Progress], object] | None = None,
-    ) -> None:
-        """Goes through the data in batches, `epochs` times.
-
-        `callback` is called after each step, and may evaluate, save and configure. A false result
-        other than None ends the training. So does an exception or Ctrl-C, which is then raised.
-        """
-        count = fitted("epochs", epochs, ctypes.c_int64)
-        failures: list[BaseException] = []
-        with self._locked(), contextlib.closing(relay_steps(callback, failures)) as relay:
-            next(relay)
-            if not failures:
-                library.onr_trainer_fit(self._handle, handle_of(data), count, SEND_TO_RELAY, relay)
-        if failures:
-            raise failures.pop()
-
-    def evaluate(self, data: Dataset) -> Progress:
-        """Measures the loss and accuracy in inference mode."""
-        with self._locked():
-            library.onr_trainer_evaluate(self._handle, handle_of(data))
-            return read_progress(library.onr_trainer_progress(self._handle))
-
-    def save(self, path: FilePath) -> None:
-        """Writes the model with the present weights. The path may be the model's own."""
-        with self._locked():
-            library.onr_trainer_save(self._handle, encode_path(path))
-
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        """The C trainer serves one thread at a time, and calls to it release the GIL."""
-        with self._lock:
-            yield
 
     def _set(self, name: str, value: Any) -> None:
         if name == "loss":
@@ -266,14 +113,183 @@ class Trainer:
         elif name == "output":
             self._set_loss(self._loss, value)
         elif name == "optimizer":
-            library.onr_trainer_set_optimizer(self._handle, choose(Optimizer, value))
+            library.onr_trainer_set_optimizer(self._handle, choose("onr_optimizer", value))
         elif name == "schedule":
-            library.onr_trainer_set_schedule(self._handle, choose(Schedule, value))
+            library.onr_trainer_set_schedule(self._handle, choose("onr_schedule", value))
+        elif name == "time_limit":
+            library.onr_trainer_set_time_limit(self._handle, value or 0)
         else:
-            library.onr_trainer_set(self._handle, Setting[name.upper()], ctypes.c_double(value))
+            library.onr_trainer_set(self._handle, choose("onr_setting", name), value)
 
-    def _set_loss(self, loss: str, output: str | None) -> None:
-        encoded = None if output is None else encode(output)
-        library.onr_trainer_set_loss(self._handle, choose(Loss, loss), encoded)
-        self._loss = loss
-        self._output = output
+    def _set_loss(self, loss: Any, output: str | None) -> None:
+        expression = self._trace_loss(loss, output) if callable(loss) else loss
+        if isinstance(expression, Lazy):
+            library.onr_trainer_set_lazy_loss(self._handle, expression._handle)
+        else:
+            kind = choose("onr_loss", loss)
+            library.onr_trainer_set_loss(self._handle, kind, encode_optional(output))
+        self._borrowed["loss"] = expression
+        self._loss, self._output = loss, output
+
+    def _trace_loss(self, function: Callable[[Lazy, Lazy], Lazy], output: str | None) -> Lazy:
+        graph = Graph(**self._model._options)
+        name = self._model.outputs[0].name if output is None else output
+        expression = function(graph.variable(name=name), graph.variable(name=""))
+        if not isinstance(expression, Lazy):
+            raise TypeError(f"the loss must return a Lazy, not {type(expression).__name__}")
+        return expression
+
+    def configure_for(
+        self, pattern: str, *, learning_rate: float | None = None, weight_decay: float | None = None
+    ) -> None:
+        """Gives the weights that match a learning rate or a weight decay of their own."""
+        given = {"learning_rate": learning_rate, "weight_decay": weight_decay}
+        with self._lock:
+            for name, value in given.items():
+                if value is not None:
+                    setting = choose("onr_setting", name)
+                    library.onr_trainer_set_for(self._handle, encode(pattern), setting, value)
+
+    def set_ranks(
+        self, rank: int, count: int, all_reduce: Callable[[Any], object] | None = None
+    ) -> None:
+        """Makes this trainer one of `count` that each take a share of every batch.
+
+        `all_reduce` replaces the numbers in its argument by their sums over all the ranks. That
+        is an array, or a Tensor if they are on a GPU, and is valid only during the call.
+        """
+        device = self._model._options.get("device", "cpu")
+
+        def reduce(_: Pointer, numbers: Pointer, size: int, kind: int, is_on_device: bool) -> bool:
+            assert all_reduce is not None
+            where = device if is_on_device else "cpu"
+            tensor = Tensor.from_address(address_of(numbers), [size], DTYPES[kind], device=where)
+            all_reduce(tensor if is_on_device else tensor.numpy())
+            return True
+
+        reducer = _library.callback("onr_reducer", reduce, False) if all_reduce else ffi.NULL
+        with self._lock:
+            library.onr_trainer_set_ranks(self._handle, rank, count, reducer, ffi.NULL)
+            self._borrowed["reducer"] = reducer
+
+    # ---- Weights ----
+
+    def select(self, *patterns: str) -> None:
+        """Trains the weights that match. The first selection replaces the default."""
+        with self._lock:
+            for pattern in patterns:
+                library.onr_trainer_select(self._handle, encode(pattern))
+
+    def freeze(self, *patterns: str) -> None:
+        """Stops training the weights that match."""
+        with self._lock:
+            for pattern in patterns:
+                library.onr_trainer_freeze(self._handle, encode(pattern))
+
+    def parameters(self) -> dict[str, Parameter]:
+        """Copies of the model's floating-point weights as they are now, trained or not."""
+        with self._lock:
+            return {
+                decode(item.name): read_record(Parameter, item, value=self._read(index))
+                for index, item in enumerate(listed(library.onr_trainer_parameter, self._handle))
+            }
+
+    def _read(self, index: int) -> Any:
+        return create_value(library.onr_trainer_read_parameter, self._handle, index)
+
+    # ---- Training ----
+
+    @property
+    def progress(self) -> Progress:
+        """The metrics of the latest step or evaluation, or where a checkpoint was."""
+        with self._lock:
+            return read_record(Progress, library.onr_trainer_progress(self._handle))
+
+    def step(self, batch: Dataset) -> Progress:
+        """Trains on all of `batch` at once."""
+        with self._lock:
+            library.onr_trainer_step(self._handle, require_dataset(batch))
+            return self.progress
+
+    def fit(
+        self,
+        data: Dataset,
+        epochs: int = 1,
+        *,
+        callback: Callable[[Progress], object] | None = None,
+        progress_bar: bool | None = None,
+    ) -> None:
+        """Goes through the data in batches, `epochs` times.
+
+        `callback` is called after each step, and may evaluate, save and configure. A false result
+        other than None ends the training. So does an exception or Ctrl-C, which is then raised.
+        By default there is a progress bar on a terminal or in a notebook.
+        """
+        count = fitted("epochs", epochs, "int64_t")
+        shows_bar = is_watched() if progress_bar is None else progress_bar
+
+        def after_step(_argument: Pointer, structure: Pointer) -> bool:
+            now = read_record(Progress, structure)
+            if shows_bar:
+                bar.show(now)
+            result = None if callback is None else callback(now)
+            return result is None or bool(result)
+
+        function = _library.callback("onr_step_callback", after_step, False)
+        with self._lock, contextlib.closing(ProgressBar()) as bar:
+            library.onr_trainer_fit(self._handle, require_dataset(data), count, function, ffi.NULL)
+
+    def evaluate(self, data: Dataset) -> Progress:
+        """Measures the loss and accuracy in inference mode."""
+        with self._lock:
+            library.onr_trainer_evaluate(self._handle, require_dataset(data))
+            return self.progress
+
+    def set_cancelled(self, is_cancelled: bool) -> None:
+        """While it is set, steps raise CancelledError. Any thread may call it, during one too."""
+        library.onr_trainer_set_cancelled(self._handle, bool(is_cancelled))
+
+    # ---- Saving ----
+
+    def save(self, path: FilePath) -> None:
+        """Writes the model with the present weights. The path may be the model's own."""
+        with self._lock:
+            library.onr_trainer_save(self._handle, encode_path(path))
+
+    def save_adapters(self, path: FilePath) -> None:
+        """For an adapted model: writes only what is new or trained, for Model.load_adapters()."""
+        with self._lock:
+            library.onr_trainer_save_adapters(self._handle, encode_path(path))
+
+    def save_checkpoint(self, path: FilePath, note: str | None = None) -> None:
+        """Writes all that training changes or depends on, but for the loss and the data."""
+        with self._lock:
+            text = encode_optional(note)
+            library.onr_trainer_save_checkpoint(self._handle, encode_path(path), text)
+
+    def load_checkpoint(self, path: FilePath) -> str:
+        """Restores that, and returns its note. A failure changes nothing."""
+        with self._lock:
+            return take_text(library.onr_trainer_load_checkpoint, self._handle, encode_path(path))
+
+    # ---- Inspecting ----
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """As Model.counters, for this trainer's steps and evaluations."""
+        return read_counters(library.onr_trainer_counter, self._handle)
+
+    def describe(self, what: Description = "plan") -> str:
+        """As Context.describe(), for the latest step or evaluation."""
+        with self._lock:
+            return describe(library.onr_trainer_describe, self._handle, what)
+
+    def set_profiling(self, is_on: bool) -> None:
+        """Starts or stops timing each step of the plan. Starting clears the times."""
+        with self._lock:
+            library.onr_trainer_set_profiling(self._handle, bool(is_on))
+
+    def profile(self) -> list[PlanStep]:
+        """The plan of the latest step or evaluation."""
+        with self._lock:
+            return read_steps(library.onr_trainer_plan_step, self._handle)

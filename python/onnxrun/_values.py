@@ -1,60 +1,110 @@
-"""What goes in and out of a model: arrays, and lists, dicts and None for ONNX's containers."""
+"""What goes in and out of the library: arrays, and lists, dicts and None for ONNX's containers."""
 
-import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from onnxrun._declarations import Type
-from onnxrun._errors import InputError
-from onnxrun._library import Handle, library, listed
-from onnxrun._tensors import DTYPES, BorrowedTensor, to_array
-
-
-class BorrowedContainer(Handle):
-    """It keeps its items' arrays alive."""
-
-    def __init__(self, kind: Type, items: Sequence[Handle]) -> None:
-        super().__init__(library.onr_tensor_release)
-        self._items = items
-        pointers = (ctypes.c_void_p * len(items))(*(item.value for item in items))
-        library.onr_container_create(kind, pointers, len(items), ctypes.byref(self))
+from onnxrun import _native
+from onnxrun._dlpack import import_memory
+from onnxrun._errors import ArgumentError, InputError
+from onnxrun._library import Pointer, address_of, encode, ffi, library
+from onnxrun._tensor import Tensor, create_tensor
+from onnxrun._types import DTYPES, STRING_KINDS, TYPES
 
 
-def borrow_map(what: str, port: int, source: Mapping[Any, Any]) -> Handle:
-    """Python's numbers have no dtype of their own, so they take the declared ones."""
-    vectors: list[Handle] = []
-    for index, elements in enumerate((list(source), list(source.values()))):
-        dtype = DTYPES.get(library.onr_port_type(library.onr_port_item(port, index)))
-        try:
-            vectors.append(BorrowedTensor(what, np.array(elements, dtype)))
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"{what} does not suit its declared map: {error}") from None
-    return BorrowedContainer(Type.MAP, vectors)
+def to_value(handle: Pointer) -> Any:
+    return _native.to_value(address_of(handle))
 
 
-def borrow(what: str, port: int | None, source: Any) -> Handle:
-    """A list is a sequence only where the port declares one. Elsewhere NumPy makes it an array."""
+def create_value(function: Callable[..., None], *arguments: Any) -> Any:
+    """The result of a function that sets a tensor through its last argument."""
+    handle = create_tensor(function, *arguments)
+    return to_value(handle)
+
+
+def is_plain_python(source: object) -> bool:
+    """Whether it has no dtype of its own. Some of NumPy's scalars are also Python's."""
+    plain = (list, tuple, range, int, float, complex, str, bytes)
+    return isinstance(source, plain) and not isinstance(source, np.generic)
+
+
+def convert_list(what: str, source: Any, number: int) -> NDArray[Any]:
+    """An array of that type. Numbers may be rounded to a float, and must otherwise not change."""
+    dtype = DTYPES[number]
+    try:
+        natural = np.array(source, object if dtype.hasobject else None)
+    except ValueError as error:
+        raise InputError(f"{what} is not rectangular: {error}") from None
+    if natural.dtype == dtype:
+        return natural
+    if natural.dtype.kind in STRING_KINDS or (natural.dtype.kind == "c" and dtype.kind != "c"):
+        raise InputError(f"{what} holds something other than {dtype} numbers")
+    with np.errstate(all="ignore"):
+        array = natural.astype(dtype)
+    may_round = library.onr_type_is_floating(number) or dtype.name.startswith(("float", "complex"))
+    if not may_round and not np.array_equal(array, natural):
+        raise InputError(f"{what} holds {natural[array != natural].flat[0]}, which is no {dtype}")
+    return array
+
+
+def make_container(kind: int, items: Sequence[Tensor]) -> Tensor:
+    handles = [item._handle for item in items]
+    return Tensor._create(library.onr_container_create, kind, handles, len(items), owner=items)
+
+
+def borrow(what: str, source: Any, port: Pointer = ffi.NULL) -> Tensor:
+    """A list is a sequence where the port declares one, and elsewhere an array of its type."""
     kind = library.onr_port_type(port)
-    item_port = library.onr_port_item(port, 0)
-    if kind == Type.OPTIONAL:
-        items = [] if source is None else [borrow(what, item_port, source)]
-        return BorrowedContainer(Type.OPTIONAL, items)
-    if kind == Type.SEQUENCE and isinstance(source, list | tuple):
-        return BorrowedContainer(Type.SEQUENCE, [borrow(what, item_port, item) for item in source])
-    if kind == Type.MAP and port and isinstance(source, Mapping):
-        return borrow_map(what, port, source)
-    return BorrowedTensor(what, source)
+    first, second = (library.onr_port_item(port, index) for index in range(2))
+    if kind == library.ONR_TYPE_OPTIONAL:
+        return make_container(kind, [] if source is None else [borrow(what, source, first)])
+    if kind == library.ONR_TYPE_SEQUENCE and isinstance(source, list | tuple):
+        return make_container(kind, [borrow(what, item, first) for item in source])
+    if kind == library.ONR_TYPE_MAP and isinstance(source, Mapping):
+        keys = borrow(f"{what}, in its keys,", list(source), first)
+        return make_container(kind, [keys, borrow(what, list(source.values()), second)])
+    if kind in DTYPES and is_plain_python(source):
+        source = convert_list(what, source, kind)
+    return Tensor(source, _what=what)
 
 
-def to_value(tensor: int) -> Any:
-    kind = library.onr_tensor_type(tensor)
-    if kind not in (Type.SEQUENCE, Type.MAP, Type.OPTIONAL):
-        return to_array(tensor)
-    items = [to_value(item) for item in listed(library.onr_container_item, tensor)]
-    if kind == Type.MAP:
-        return dict(zip(items[0].tolist(), items[1].tolist(), strict=True))
-    if kind == Type.OPTIONAL:
-        return items[0] if items else None
-    return items
+def borrow_result(what: str, source: Any) -> Tensor:
+    """With no declaration to go by: the inverse of to_value()."""
+    if source is None:
+        return make_container(library.ONR_TYPE_OPTIONAL, [])
+    if isinstance(source, Mapping):
+        # Python's floats stand for ONNX's usual float32.
+        values = np.array(list(source.values()))
+        values = values.astype(np.float32) if values.dtype == np.float64 else values
+        vectors = [np.array(list(source), None if source else np.int64), values]
+        return make_container(library.ONR_TYPE_MAP, [borrow(what, vector) for vector in vectors])
+    if isinstance(source, list) and not any(map(is_plain_python, source)):
+        items = [borrow_result(what, item) for item in source]
+        return make_container(library.ONR_TYPE_SEQUENCE, items)
+    return borrow(what, source)
+
+
+def borrow_for_writing(what: str, target: Any) -> Tensor:
+    """A tensor that the library may write, over the very memory of `target`."""
+    if not isinstance(target, Tensor | np.ndarray):
+        if not hasattr(target, "__dlpack__"):
+            raise TypeError(f"{what} must be an array or a tensor, not {type(target).__name__}")
+        memory = import_memory(target)
+        target = memory.on_host() if memory.device == "cpu" else Tensor(memory, _what=what)
+    tensor = Tensor(target, _what=what)
+    was_copied = isinstance(target, np.ndarray) and target.size > 0
+    was_copied = was_copied and tensor.address != target.ctypes.data
+    if was_copied or not tensor._is_writable or tensor.dtype.hasobject:
+        raise ArgumentError(f"{what} must be writable, C-contiguous and aligned, and hold numbers")
+    layout = (TYPES[tensor.dtype], len(tensor.shape), tensor.shape)
+    data = ffi.cast("void *", tensor.address)
+    device = encode(tensor.device)
+    return Tensor._create(library.onr_tensor_borrow_mutable, device, *layout, data, owner=tensor)
+
+
+def as_dict(what: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(values, Mapping):
+        raise TypeError(f"{what} must map names to arrays, and not be {type(values).__name__}")
+    return dict(values)

@@ -12,7 +12,8 @@ from onnx import helper
 from onnx.backend.base import BackendRep, namedtupledict
 
 from onnxrun._errors import ArgumentError, DeviceError, InputError, UnsupportedError
-from onnxrun._model import Model, options_for
+from onnxrun._model import Model
+from onnxrun._options import OptionsHandle
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -36,8 +37,7 @@ class _PreparedModel(BackendRep):
         self._output_names = [port.name for port in model.outputs]
         self._outputs_type: Any = namedtupledict("Outputs", self._output_names)
         # Creating a context is what refuses unsupported operators.
-        with model._context():
-            pass
+        model._idle_runners.append(model._take_runner())
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes one array, a list or a dict. The result is indexed by position or by name."""
@@ -51,7 +51,7 @@ class _PreparedModel(BackendRep):
 def supports_device(device: str) -> bool:
     """Whether the device can be opened on this machine."""
     try:
-        options_for(device.lower())
+        OptionsHandle({"device": device.lower()})
     except (ArgumentError, DeviceError, UnsupportedError):
         return False
     return True

@@ -63,8 +63,6 @@ def main():
     source.add_argument("--stored", action="store_true", help="export nothing; needs no PyTorch")
     options = parser.parse_args()
 
-    sys.path.insert(0, str(ROOT / "python"))
-    os.environ.setdefault("ONNXRUN_LIBRARY", str(BUILD / ".libs" / "libonnxrun.so"))
     os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_OFFLINE="1")
     if options.stored:
         export = None

@@ -17,8 +17,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
-sys.path.insert(0, str(ROOT / "python"))
-os.environ["ONNXRUN_LIBRARY"] = str(BUILD / ".libs" / "libonnxrun.so")
+sys.path.insert(0, str(BUILD / "site-packages"))
 
 import onnxrun  # noqa: E402
 

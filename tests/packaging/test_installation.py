@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 
 import pytest
 
@@ -75,17 +74,3 @@ def test_names_inside_the_archive_do_not_clash_with_a_programs(prefix, tmp_path)
 def test_the_stripped_library_is_under_five_megabytes(prefix, tmp_path):
     output_of("strip", "-o", tmp_path / "stripped", prefix / "lib/libonnxrun.so")
     assert (tmp_path / "stripped").stat().st_size < 5_000_000
-
-
-def test_the_python_package_installs_with_pip_and_finds_the_library(prefix, root, tmp_path):
-    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
-    output_of(*pip, "--target", tmp_path, root / "python")
-    source = "import onnxrun; print(onnxrun.__file__, len(onnxrun.Model(input()).inputs))"
-    shown = subprocess.check_output(
-        [sys.executable, "-c", source],
-        input=str(root / "models/fashion/fashion-mnist.onnx"),
-        cwd=tmp_path,
-        env={"LD_LIBRARY_PATH": prefix / "lib"},
-        text=True,
-    )
-    assert shown == f"{tmp_path}/onnxrun/__init__.py 1\n"

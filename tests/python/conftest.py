@@ -1,4 +1,4 @@
-"""Makes `import onnxrun` find the package of this tree, and the library that scripts/build made."""
+"""Fixtures for the tests of the Python package."""
 
 import os
 import re
@@ -12,9 +12,6 @@ from onnx import parser
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
-
-sys.path.insert(0, str(ROOT / "python"))
-os.environ["ONNXRUN_LIBRARY"] = str(BUILD / ".libs" / "libonnxrun.so")
 
 # Such a library ends a process that did not start with the sanitizer's runtime.
 MAKEFILE = BUILD / "Makefile"
@@ -38,7 +35,7 @@ def python():
     """Runs source text in a new interpreter. Keywords set variables, and None removes one."""
 
     def run(source, *arguments, **variables):
-        environment = os.environ | {"PYTHONPATH": ROOT / "python"} | variables
+        environment = os.environ | variables
         return subprocess.run(
             [sys.executable, "-c", textwrap.dedent(source), *arguments],
             env={name: str(value) for name, value in environment.items() if value is not None},

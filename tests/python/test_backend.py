@@ -1,6 +1,5 @@
 """onnxrun.backend, by itself and under ONNX's own runner."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -29,12 +28,9 @@ def pair(model_bytes):
     return onnx.load_from_string(model_bytes(PAIR))
 
 
-def test_the_runner_fails_only_the_cases_that_validate_does(root, known_failures):
+def test_the_runner_fails_only_the_cases_that_validate_does(known_failures):
     script = Path(__file__).with_name("run_onnx_suite.py")
-    environment = os.environ | {"PYTHONPATH": str(root / "python")}
-    result = subprocess.run(
-        [sys.executable, script], env=environment, capture_output=True, text=True, check=False
-    )
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     *faults, counts = result.stdout.splitlines()
     failed = {line.partition("_cpu: ")[0] for line in faults}
     assert failed == known_failures | {BREAKS_THE_RUNNER}, result.stdout + result.stderr

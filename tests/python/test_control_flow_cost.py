@@ -2,8 +2,6 @@
 results, and that traces, compiles and memory do not grow with the work."""
 
 import contextlib
-import ctypes
-import os
 
 import numpy as np
 import onnxruntime
@@ -186,15 +184,9 @@ def work_so_far(model):
     return model.counters["traces"], model.counters["compiles"]
 
 
-def library_counter(name):
-    function = getattr(ctypes.CDLL(os.environ["ONNXRUN_LIBRARY"]), name)
-    function.restype = ctypes.c_uint64
-    return function()
-
-
 @contextlib.contextmanager
 def memory_within(size):
-    onnxrun.set_memory_limit(library_counter("onr_memory_in_use") + size)
+    onnxrun.set_memory_limit(onnxrun.memory_in_use() + size)
     try:
         yield
     finally:
@@ -225,9 +217,9 @@ def test_once_its_buffers_have_grown_a_loop_allocates_nothing(model_bytes, name)
     def allocations(count):
         context = onnxrun.Context(onnxrun.Model(model_bytes(LOOPS[name]), threads=1))
         for _ in range(8):
-            before = library_counter("onr_allocation_count")
+            before = onnxrun.allocation_count()
             context.run(feeds(count))
-        return library_counter("onr_allocation_count") - before
+        return onnxrun.allocation_count() - before
 
     assert allocations(500) == allocations(3000) == allocations(1)
 

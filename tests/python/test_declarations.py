@@ -1,140 +1,71 @@
-"""The ctypes declarations say what include/onnxrun.h says."""
+"""The package covers include/onnxrun.h."""
 
-import ctypes
 import dataclasses
 import re
-import subprocess
-from enum import IntEnum
 from typing import get_args
 
 import pytest
 
 import onnxrun
-from onnxrun import _declarations as declared
-from onnxrun._errors import ERRORS
-from onnxrun._library import library
-from onnxrun._tensors import DTYPES
-from onnxrun._training import Settings
+from onnxrun._library import ERRORS, enum_values, ffi, library
+from onnxrun._training import LossName
+from onnxrun._types import DTYPES, type_name
 
 
-def declared_subclasses(base):
-    classes = (item for item in vars(declared).values() if isinstance(item, type))
-    return [item for item in classes if issubclass(item, base) and item is not base]
+def test_each_public_function_has_a_binding(root):
+    code = re.sub(r"(?s)/\*.*?\*/", "", (root / "include/onnxrun.h").read_text())
+    declared = set(re.findall(r"(?m)^(?!typedef)\w[\w *]*?\b(onr_\w+)\(", code))
+    assert declared == {name for name in dir(library.unchecked) if name.startswith("onr_")}
+
+    def called(pattern, files):
+        return {name for path in files for name in re.findall(pattern, path.read_text())}
+
+    from_python = called(r"library\.(?:unchecked\.)?(onr_\w+)", root.glob("python/onnxrun/*.py"))
+    from_c = called(r"\b(onr_\w+)\(", root.glob("python/native/*.c"))
+    assert sorted(declared - from_python - from_c) == []
+    assert sorted(from_python - declared) == []
 
 
-def c_name(python_class):
-    return "onr_" + python_class.__name__.removesuffix("Structure").lower()
-
-
-ENUMS = declared_subclasses(IntEnum)
-STRUCTURES = declared_subclasses(ctypes.Structure)
-
-C_TYPES = {
-    "void": None,
-    "bool": ctypes.c_bool,
-    "int": ctypes.c_int,
-    "int64_t": ctypes.c_int64,
-    "uint64_t": ctypes.c_uint64,
-    "size_t": ctypes.c_size_t,
-    "double": ctypes.c_double,
-    "char*": ctypes.c_char_p,
-    "void*": ctypes.c_void_p,
-    "onr_step_callback*": declared.StepCallback,
-    **{c_name(enum): ctypes.c_int for enum in ENUMS},
-    "onr_status": declared.Status,
-    **{c_name(structure): structure for structure in STRUCTURES},
+# With the fields that are spelled another way, or that another field implies.
+RECORDS = {
+    "onr_comparison": (onnxrun.Comparison, ""),
+    "onr_divergence": (onnxrun.Divergence, ""),
+    "onr_early_stopping": (onnxrun.EarlyStopping, ""),
+    "onr_gradient_report": (onnxrun.GradientReport, "idle_count operator_name"),
+    "onr_model_facts": (onnxrun.Facts, ""),
+    "onr_node": (onnxrun.Node, "input_count operator_name output_count"),
+    "onr_operator": (onnxrun.Operator, ""),
+    "onr_operator_use": (onnxrun.OperatorUse, ""),
+    "onr_parameter": (onnxrun.Parameter, "count name rank shape type"),
+    "onr_picture_recipe": (onnxrun.ImageRecipe, ""),
+    "onr_plan_step": (onnxrun.PlanStep, "operator_name"),
+    "onr_preprocessing": (onnxrun.Preprocessing, "column_count"),
+    "onr_progress": (onnxrun.Progress, ""),
 }
 
 
-@pytest.fixture(scope="module")
-def header(root):
-    text = subprocess.check_output(["cc", "-E", "-P", root / "include/onnxrun.h"], text=True)
-    return " ".join(re.sub(r"(?m)^#.*", "", text).replace("_Bool", "bool").split())
-
-
-def to_ctypes(header, c_type):
-    c_type = re.sub(r"\bconst\b|\s", "", c_type)
-    if c_type in C_TYPES:
-        return C_TYPES[c_type]
-    assert c_type.endswith("*"), f"{c_type} is not declared"
-    target = c_type[:-1]
-    is_opaque = f"typedef struct {target} {target};" in header
-    return ctypes.c_void_p if is_opaque else ctypes.POINTER(to_ctypes(header, target))
-
-
-def read_variables(header, text, separator):
-    """The name and type of each parameter or field."""
-    parts = (part.strip() for part in text.split(separator))
-    matches = (re.fullmatch(r"(.*[ *])(\w+)", part) for part in parts if part not in ("", "void"))
-    return [(match[2], to_ctypes(header, match[1])) for match in matches]
-
-
-def read_signature(header, name):
-    result, parameters = re.search(rf"; (?:typedef )?([\w *]+)\b{name}\((.*?)\);", header).groups()
-    return [to_ctypes(header, result), *dict(read_variables(header, parameters, ",")).values()]
-
-
-def as_passed(types):
-    return [ctypes.c_void_p if item is ctypes.py_object else item for item in types]
-
-
-def test_functions_have_the_signatures_of_the_header(header):
-    ours = {name: as_passed(types) for name, types in declared.FUNCTIONS.items()}
-    assert ours == {name: read_signature(header, name) for name in declared.FUNCTIONS}
-
-
-def test_the_callback_has_the_signature_of_the_header(header):
-    ours = as_passed([declared.StepCallback._restype_, *declared.StepCallback._argtypes_])
-    assert ours == read_signature(header, "onr_step_callback")
-
-
-def test_exactly_the_declared_functions_are_used(root):
-    # ctypes would call an undeclared one too, and cut its pointers to 32 bits.
-    source = "".join(path.read_text() for path in (root / "python/onnxrun").glob("*.py"))
-    assert set(re.findall(r"library\.(onr_\w+)", source)) == declared.FUNCTIONS.keys()
-
-
-@pytest.mark.parametrize("enum", ENUMS)
-def test_enum_has_every_value_of_the_header(header, enum):
-    body = re.search(rf"typedef enum {c_name(enum)} {{(.*?)}}", header)[1]
-    entries = (entry.split("=") for entry in body.split(",") if entry.strip())
-    prefix = "ONR" if enum is declared.Status else c_name(enum).upper()
-    ours = {f"{prefix}_{member.name}": member.value for member in enum}
-    assert ours == {name.strip(): int(value) for name, value in entries}
-
-
-@pytest.mark.parametrize("structure", STRUCTURES)
-def test_structure_has_the_fields_of_the_header(header, structure):
-    body = re.search(rf"typedef struct {c_name(structure)} {{(.*?)}}", header)[1]
-    assert list(structure._fields_) == read_variables(header, body, ";")
+@pytest.mark.parametrize("structure", RECORDS)
+def test_a_record_has_the_fields_of_its_structure(structure):
+    record, others = RECORDS[structure]
+    ours = {field.name for field in dataclasses.fields(record)}
+    assert sorted(dict(ffi.typeof(structure).fields).keys() - ours) == others.split()
 
 
 def test_each_type_has_the_dtype_of_its_name():
     for number, dtype in DTYPES.items():
         name = "string" if dtype.kind == "O" else dtype.name.replace("_", "")
-        assert name.removeprefix(library.onr_type_name(number).decode()) in ("", "fn", "fnu")
+        assert name.removeprefix(type_name(number)) in ("", "fn", "fnu")
 
 
 def test_each_failure_has_an_exception_of_its_own():
-    assert ERRORS.keys() == set(declared.Status) - {declared.Status.OK}
+    assert ERRORS.keys() == set(enum_values("onr_status").values()) - {library.ONR_OK}
     assert set(ERRORS.values()) == set(onnxrun.Error.__subclasses__())
 
 
 def test_the_typed_settings_are_those_of_the_enums():
-    def names(enum):
-        return {member.name.lower() for member in enum}
-
-    settings = Settings.__annotations__
-    choices = {
-        "loss": declared.Loss,
-        "optimizer": declared.Optimizer,
-        "schedule": declared.Schedule,
-    }
-    assert settings.keys() == {"output", *choices, *names(declared.Setting)}
-    for name, enum in choices.items():
-        assert set(get_args(settings[name])) == names(enum)
-
-
-def test_progress_has_every_field_of_the_structure():
-    names = [field.name for field in dataclasses.fields(onnxrun.Progress)]
-    assert names == [name for name, _ in declared.ProgressStructure._fields_]
+    settings = onnxrun.Settings.__annotations__
+    others = {"loss", "optimizer", "output", "schedule", "time_limit"}
+    assert settings.keys() == others | enum_values("onr_setting").keys()
+    assert set(get_args(LossName)) == enum_values("onr_loss").keys()
+    for name in ("optimizer", "schedule"):
+        assert set(get_args(settings[name])) == enum_values(f"onr_{name}").keys()

@@ -1,6 +1,9 @@
 """onnxrun.Model."""
 
+import contextlib
 import gc
+import os
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import onnxrun
-from onnxrun._tensors import DTYPES, BorrowedTensor
+from onnxrun._types import DTYPES
 
 AFFINE = """affine (float[batch,3] x, float[3] bias) => (float[batch,?] y)
 <float[3] bias = {1, 2, 3}> {
@@ -65,6 +68,74 @@ def test_bytes_need_a_folder_for_external_data(tmp_path, model_bytes):
     assert_array_equal(onnxrun.Model(content, data_folder=tmp_path).run({"x": X})["y"], Y)
     with pytest.raises(onnxrun.Error, match="folder"):
         onnxrun.Model(content)
+
+
+def test_a_reader_supplies_external_data(tmp_path, model_bytes):
+    model = onnx.load_from_string(model_bytes(AFFINE))
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32([1, 2, 3]), "bias"))
+    path = tmp_path / "net.onnx"
+    onnx.save(model, path, save_as_external_data=True, size_threshold=0, location="weights")
+    assert onnxrun.Model(path).data_files == [tmp_path / "weights"]
+    content, files = path.read_bytes(), {"weights": (tmp_path / "weights").read_bytes()}
+    assert_array_equal(onnxrun.Model(content, data_reader=files.get).run({"x": X})["y"], Y)
+    with pytest.raises(onnxrun.FileError, match="weights"):
+        onnxrun.Model(content, data_reader={}.get)
+    with pytest.raises(KeyError, match="weights"):
+        onnxrun.Model(content, data_reader={}.__getitem__)
+
+
+def test_describes_itself(model_bytes):
+    source = onnx.load_from_string(model_bytes(AFFINE))
+    source.doc_string, source.model_version = "Doubles and adds.", 7
+    model = onnxrun.Model(source.SerializeToString())
+    facts = model.facts
+    assert (facts.graph_name, facts.node_count, facts.parameter_count) == ("affine", 2, 3)
+    assert (facts.description, facts.model_version) == ("Doubles and adds.", 7)
+    assert model.opsets == {"": 21, "example": 1}
+    assert model.operators == [
+        onnxrun.OperatorUse(domain="", name="Add", count=2, is_supported=True)
+    ]
+    assert model.nodes[1] == onnxrun.Node(
+        name="y", operator="Add", inputs=("doubled", "bias"), outputs=("y",)
+    )
+    assert (model.has_tensor("doubled"), model.has_tensor("tripled")) == (True, False)
+
+
+def test_makes_up_the_inputs_that_are_not_given(model_bytes):
+    model = onnxrun.Model(
+        model_bytes("g (float[n,3] a, float[n,m] b) => (y) { y = Concat <axis=1> (a,b) }")
+    )
+    made = model.make_inputs({"a": X}, sizes={"m": 5}, seed=1)
+    assert made["a"] is X
+    assert model.run(made)["y"].shape == (2, 8)
+    assert (made["b"] != model.make_inputs({"a": X}, sizes={"m": 5})["b"]).any()
+    with pytest.raises(onnxrun.InputError, match='no input "c"'):
+        model.make_inputs({"c": X})
+
+
+def test_models_share_a_pool_of_threads(root):
+    path, pool = root / "models/fashion/fashion-mnist.onnx", onnxrun.ThreadPool(3)
+    inputs = {"image": np.ones((64, 1, 28, 28), np.float32)}
+    expected = onnxrun.Model(path, threads=1).run(inputs)
+    before = set(os.listdir("/proc/self/task"))
+    models = [onnxrun.Model(path, thread_pool=pool) for _ in range(4)]
+    del pool
+    for model in models:
+        np.testing.assert_equal(model.run(inputs), expected)
+    assert len(set(os.listdir("/proc/self/task")) - before) == 2
+
+
+def test_a_context_prepares_describes_and_profiles(affine):
+    context = onnxrun.Context(affine)
+    context.prepare({"x": X})
+    assert (affine.counters["compiles"], affine.counters["runs"]) == (1, 0)
+    assert "add" in context.describe("ir")
+    assert context.describe("dot").startswith("digraph")
+    context.set_profiling(True)
+    for _ in range(3):
+        assert_array_equal(context.run({})["y"], Y)
+    (step,) = context.profile()
+    assert (step.operator, step.calls, step.seconds > 0) == ("Add", 3, True)
 
 
 def test_the_seed_decides_random_numbers(model_bytes):
@@ -183,7 +254,7 @@ def test_threads_share_a_model(affine):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(500, 508)))
     assert affine.counters["runs"] == 400
-    assert len(affine._idle_contexts) <= 4
+    assert len(affine._idle_runners) <= 4
 
 
 # ---- Arrays ----
@@ -216,7 +287,7 @@ def test_takes_any_layout(array):
 def test_a_dense_input_is_neither_copied_nor_kept(affine):
     x = X.copy()
     x.flags.writeable = False
-    assert BorrowedTensor("x", x)._array is x
+    assert onnxrun.Tensor(x).address == x.ctypes.data
     affine.run({"x": x})
     watcher = weakref.ref(x)
     del x
@@ -251,3 +322,102 @@ def test_writing_to_a_result_changes_nothing_else(model_bytes):
             assert_array_equal(result, expected)
             result.fill(-1)
     assert_array_equal(x, X)
+
+
+# ---- Lists ----
+
+
+@pytest.mark.parametrize(
+    ("dtype", "given"),
+    [
+        ("float32", [[1, 2.5], [0.1, float("inf")]]),
+        ("float16", (0.1, 2)),
+        ("bfloat16", [0.1]),
+        ("int32", range(3)),
+        ("int64", [2.0, 2**53]),
+        ("uint64", [2**64 - 1]),
+        ("bool", [1, 0]),
+        ("float32", 0.1),
+        ("int8", []),
+        ("float32", [np.float64([1, 2])]),
+        ("object", [["a", "b\0"]]),
+        ("object", "text"),
+    ],
+)
+def test_a_list_or_a_number_takes_the_declared_type(dtype, given):
+    result = identity_for(dtype).run({"x": given})["y"]
+    assert_array_equal(result, np.array(given, dtype), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "given", "words"),
+    [
+        ("int64", [1, 2.5], "2.5, which is no int64"),
+        ("int64", [float("nan")], "nan, which is no int64"),
+        ("uint8", [3, 256], "256, which is no uint8"),
+        ("uint64", [-1], "-1, which is no uint64"),
+        ("bool", [2], "2, which is no bool"),
+        ("float32", ["1.5"], "other than float32"),
+        ("float32", [1.0, None], "other than float32"),
+        ("float32", [1j], "other than float32"),
+        ("float32", [[1], [2, 3]], "not rectangular"),
+        ("float32", np.float64(1), "wrong type"),
+    ],
+)
+def test_a_list_that_would_change_is_refused(dtype, given, words):
+    with pytest.raises(onnxrun.InputError, match=f'"x".*{words}'):
+        identity_for(dtype).run({"x": given})
+
+
+# ---- The caller's buffers ----
+
+
+def test_a_result_goes_into_the_array_that_is_given(affine):
+    buffer = np.zeros_like(X)
+    results = affine.run({"x": X}, ["doubled", "y"], out={"y": buffer})
+    assert results["y"] is buffer
+    assert_array_equal(results["doubled"], 2 * X)
+    assert_array_equal(affine.run({"x": -X}, ["y"])["y"], Y - 4 * X)
+    assert_array_equal(buffer, Y)
+
+
+def test_a_buffer_may_be_an_input_too(affine):
+    x = X.copy()
+    affine.run({"x": x}, out={"y": x})
+    assert_array_equal(x, Y)
+
+
+@pytest.mark.parametrize(
+    ("out", "error", "words"),
+    [
+        ({"y": np.zeros((3, 3), np.float32)}, onnxrun.InputError, r"\[2,3\]"),
+        ({"y": np.zeros((2, 3))}, onnxrun.InputError, "float64"),
+        ({"y": np.zeros((3, 2), np.float32).T}, onnxrun.ArgumentError, "contiguous"),
+        ({"y": np.frombuffer(bytes(24), np.float32)}, onnxrun.ArgumentError, "writable"),
+        ({"y": [[0.0] * 3] * 2}, TypeError, "not list"),
+        ({"doubled": np.zeros_like(X)}, onnxrun.ArgumentError, r"gives \['y'\]"),
+    ],
+)
+def test_a_wrong_buffer_is_refused_and_forgotten(affine, out, error, words):
+    with pytest.raises(error, match=words):
+        affine.run({"x": X}, out=out)
+    assert_array_equal(affine.run({"x": X})["y"], Y)
+
+
+def test_runs_leak_neither_objects_nor_the_librarys_memory(affine):
+    def run():
+        affine.run({"x": X, "bias": [1, 2, 3]}, out={"y": np.empty_like(X)})
+        affine.run({"x": onnxrun.Tensor(X)}, ["doubled"])
+        with contextlib.suppress(onnxrun.Error):
+            affine.run({"x": X, "bias": X.astype(object)})
+
+    def in_use():
+        for _ in range(2000):
+            run()
+        gc.collect()
+        return sys.getallocatedblocks(), sys.getrefcount(X), onnxrun.memory_in_use()
+
+    (blocks, *before), (later_blocks, *after) = in_use(), in_use()
+    assert after == before
+    # Python's own caches move by a few hundred, and a leak would add at least one for each round.
+    assert later_blocks - blocks < 1000

@@ -1,5 +1,7 @@
 """Importing the package, and how it finds the library."""
 
+import re
+import shutil
 import tomllib
 
 import pytest
@@ -17,10 +19,16 @@ def test_the_docs_mention_each_public_name(root):
     assert [name for name in onnxrun.__all__ if name not in page] == []
 
 
-def test_finds_the_library_through_the_loader_and_needs_no_onnx(python, build_dir):
-    source = "import sys, onnxrun; print(onnxrun.library_version(), 'onnx' in sys.modules)"
-    result = python(source, ONNXRUN_LIBRARY=None, LD_LIBRARY_PATH=build_dir / ".libs")
-    assert result.stdout.split() == [onnxrun.library_version(), "False"], result.stderr
+def test_needs_no_variable_and_imports_no_onnx(python):
+    source = "import sys, onnxrun; print(onnxrun.__version__, {'onnx', 'tqdm'} & set(sys.modules))"
+    result = python(source)
+    assert result.stdout.split() == [onnxrun.library_version(), "set()"], result.stderr
+
+
+def test_a_chosen_library_is_the_only_one_loaded(python, build_dir, tmp_path):
+    chosen = shutil.copy(build_dir / ".libs/libonnxrun.so", tmp_path)
+    result = python("import onnxrun; print(open('/proc/self/maps').read())", ONNXRUN_LIBRARY=chosen)
+    assert set(re.findall(r"\S*/libonnxrun\.so\S*", result.stdout)) == {chosen}
 
 
 @pytest.mark.parametrize(
@@ -31,13 +39,6 @@ def test_a_wrong_library_is_an_import_error(python, library, cause):
     assert message.startswith("ImportError: cannot load libonnxrun")
     assert cause in message
     assert "$ONNXRUN_LIBRARY" in message
-
-
-def test_a_missing_library_names_the_remedies(python, tmp_path):
-    # The loader stops at this file, even where the library is installed.
-    (tmp_path / "libonnxrun.so.0").write_bytes(b"")
-    result = python("import onnxrun", ONNXRUN_LIBRARY=None, LD_LIBRARY_PATH=tmp_path)
-    assert "run `make install` and `ldconfig`, or set $ONNXRUN_LIBRARY" in result.stderr
 
 
 def test_a_forked_child_runs_models_and_trains(python, root):

@@ -1,0 +1,5 @@
+"""The build writes this module from onnxrun.h."""
+
+from typing import Any
+
+ffi: Any

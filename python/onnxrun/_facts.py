@@ -1,0 +1,115 @@
+"""What a model says about itself."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from onnxrun._library import Pointer, decode, decode_all, library, listed, read_record
+from onnxrun._media import ImageRecipe, read_recipe
+from onnxrun._types import DTYPES, type_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Port:
+    """An input or output, as the model declares it. What it does not declare is None."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str | None, ...] | None
+    """A dynamic axis is its name, or None if it has none."""
+    has_default: bool
+    container: str | None = None
+    """Which of "sequence", "map" and "optional" it is, if it is no tensor."""
+    items: tuple["Port", ...] = field(default=(), repr=False)
+    """What a container's items are declared as: one port, or a map's keys and values."""
+
+
+def read_size(port: Pointer, axis: int) -> int | str | None:
+    size: int = library.onr_port_size(port, axis)
+    return size if size >= 0 else decode(library.onr_port_size_name(port, axis)) or None
+
+
+def read_port(port: Pointer) -> Port:
+    rank = library.onr_port_rank(port)
+    kind = library.onr_port_type(port)
+    return Port(
+        name=decode(library.onr_port_name(port)),
+        dtype=DTYPES.get(kind),
+        shape=tuple(read_size(port, axis) for axis in range(rank)) if rank >= 0 else None,
+        has_default=library.onr_port_has_default(port),
+        container=type_name(kind) if library.onr_type_is_container(kind) else None,
+        items=tuple(map(read_port, listed(library.onr_port_item, port))),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """A string that the model leaves out is ""."""
+
+    ir_version: int
+    producer: str
+    producer_version: str
+    graph_name: str
+    isa: str
+    """The kernels that were chosen: an instruction set, or "cuda"."""
+    node_count: int
+    parameter_count: int
+    parameter_bytes: int
+    domain: str
+    model_version: int
+    description: str
+    graph_description: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class OperatorUse:
+    domain: str
+    name: str
+    count: int
+    """Nodes, with those of subgraphs and functions."""
+    is_supported: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    """A node of the main graph."""
+
+    name: str
+    """Its own, or failing that its first output's."""
+    operator: str
+    inputs: tuple[str, ...]
+    """With "" for one that is left out, and then what its subgraphs read from the main graph."""
+    outputs: tuple[str, ...]
+
+
+def read_node(node: Pointer) -> Node:
+    return Node(
+        name=decode(node.name),
+        operator=decode(node.operator_name),
+        inputs=decode_all(node.inputs, node.input_count),
+        outputs=decode_all(node.outputs, node.output_count),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """How the data of an input was prepared when onnxrun trained the model."""
+
+    image: ImageRecipe | None
+    scale: float
+    sample_type: np.dtype[Any] | None
+    """Before scaling. None unless the samples were scaled, or were whole numbers of 0..255."""
+    largest_value: float
+    had_whole_numbers: bool
+    columns: tuple[str, ...]
+
+
+def read_preprocessing(structure: Pointer) -> Preprocessing:
+    return read_record(
+        Preprocessing,
+        structure,
+        image=read_recipe(structure.image) if structure.image else None,
+        sample_type=DTYPES.get(structure.sample_type),
+        columns=decode_all(structure.columns, structure.column_count),
+    )

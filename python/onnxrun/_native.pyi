@@ -1,0 +1,56 @@
+"""The C extension in python/native. An int is the address of a tensor or a context."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_RunnerState: TypeAlias = tuple[
+    int,
+    dict[str, tuple[bytes, str]],
+    Callable[[str, Any], tuple[bytes, int, object]],
+    dict[bytes, object],
+]
+_Sizes: TypeAlias = tuple[int, ...]
+
+def set_up(
+    dtypes: dict[int, np.dtype[Any]],
+    types: dict[np.dtype[Any], int],
+    errors: Mapping[int, type[Exception]],
+    check_status: Callable[[int], None],
+    retain_tensor: Callable[[int], object],
+    /,
+) -> None:
+    """Must come before any other call. `retain_tensor` wraps a result that is on a device."""
+
+def interrupt_check() -> int:
+    """The address of an onr_interrupt_check that looks for Ctrl-C."""
+
+def borrow(what: str, array: NDArray[Any], /) -> tuple[int, NDArray[Any]]:
+    """A new tensor, and the array or its dense copy, which must outlive it."""
+
+def view(tensor: int, owner: object, is_writable: bool, /) -> NDArray[Any]:
+    """An array over a host tensor that keeps `owner` alive. Strings are copied."""
+
+def to_value(tensor: int, /) -> Any:
+    """A result for the caller to keep and change: an array, list, dict, Tensor or None."""
+
+def set_inputs(state: _RunnerState, inputs: dict[str, Any], /) -> None: ...
+def run(
+    state: _RunnerState, inputs: dict[str, Any], time_limit: float, keeps_inputs: bool, /
+) -> list[Any]: ...
+def import_dlpack(
+    capsule: object, /
+) -> tuple[object, int, tuple[int, int], tuple[int, int, int], _Sizes, _Sizes | None, bool]:
+    """Consumes it. Gives an owner, the address, device, type, shape, strides and writability."""
+
+def export_dlpack(
+    owner: object,
+    tensor: int,
+    device: tuple[int, int],
+    element_type: tuple[int, int, int],
+    is_writable: bool,
+    is_versioned: bool,
+    /,
+) -> object: ...
