@@ -56,20 +56,23 @@ static onr_tensor *copy_strings(PyObject *what, PyArrayObject *objects)
     return is_ok ? tensor : NULL;
 }
 
-static onr_tensor *borrow_numbers(PyObject *what, PyArrayObject *dense)
+static onr_tensor *borrow_numbers(PyObject *what, PyArrayObject *dense, bool is_mutable)
 {
     PyObject *dtype = (PyObject *)PyArray_DESCR(dense);
-    PyObject *type = PyDict_GetItem(package.types, dtype);
-    if (!type) {
+    PyObject *number = PyDict_GetItem(package.types, dtype);
+    if (!number) {
         raise_error(ONR_ERROR_UNSUPPORTED, "%U has the dtype %S, which a tensor cannot hold", what,
                     dtype);
         return NULL;
     }
     /* NumPy calls an empty array aligned wherever it lies. */
-    const void *data = PyArray_SIZE(dense) > 0 ? PyArray_DATA(dense) : NULL;
+    void *data = PyArray_SIZE(dense) > 0 ? PyArray_DATA(dense) : NULL;
+    const onr_type type = (onr_type)PyLong_AsLong(number);
+    const int rank = PyArray_NDIM(dense);
+    const int64_t *shape = PyArray_DIMS(dense);
     onr_tensor *tensor = NULL;
-    check_status(onr_tensor_borrow((onr_type)PyLong_AsLong(type), PyArray_NDIM(dense),
-                                   PyArray_DIMS(dense), data, &tensor));
+    check_status(is_mutable ? onr_tensor_borrow_mutable("cpu", type, rank, shape, data, &tensor)
+                            : onr_tensor_borrow(type, rank, shape, data, &tensor));
     return tensor;
 }
 
@@ -92,11 +95,22 @@ onr_tensor *borrow_array(PyObject *what, PyObject *array, PyObject **owner)
     }
     PyArrayObject *dense = (PyArrayObject *)*owner;
     onr_tensor *tensor =
-        holds_strings(dense) ? copy_strings(what, dense) : borrow_numbers(what, dense);
+        holds_strings(dense) ? copy_strings(what, dense) : borrow_numbers(what, dense, false);
     if (!tensor) {
         Py_CLEAR(*owner);
     }
     return tensor;
+}
+
+onr_tensor *borrow_buffer(PyObject *what, PyObject *array)
+{
+    PyArrayObject *buffer = (PyArrayObject *)array;
+    if (!PyArray_ISCARRAY(buffer) || holds_strings(buffer)) {
+        raise_error(ONR_ERROR_ARGUMENT,
+                    "%U must be writable, C-contiguous and aligned, and hold numbers", what);
+        return NULL;
+    }
+    return borrow_numbers(what, buffer, true);
 }
 
 PyObject *native_borrow(PyObject *module, PyObject *arguments)

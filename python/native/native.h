@@ -42,6 +42,9 @@ int read_address(PyObject *number, void *address);
  * reference to what must outlive the tensor. `what` names the array in errors. */
 onr_tensor *borrow_array(PyObject *what, PyObject *array, PyObject **owner);
 
+/* Creates a tensor that a run may write, over the array's own elements. */
+onr_tensor *borrow_buffer(PyObject *what, PyObject *array);
+
 /* A result for the caller to keep and change. */
 PyObject *tensor_to_value(const onr_tensor *tensor);
 

@@ -1,83 +1,100 @@
 /* A whole run in one call from Python, which is what makes a small model fast. */
 #include "python/native/native.h"
 
-/* The fields of a Runner's `state`, in _runner.py. All are borrowed. */
-typedef struct runner {
+/* A context's inputs, or the buffers for its outputs. The objects are borrowed from a tuple that
+ * _runner.py makes. */
+typedef struct ports {
     onr_context *context;
-    PyObject *array_inputs; /* For each name that takes an array: (it as bytes, it for errors). */
-    PyObject *borrow_input; /* For all else: (name, value) -> (name as bytes, address, owner). */
-    PyObject *owners;       /* What keeps each input that is set alive, by its name as bytes. */
-} runner;
+    int is_output;
+    PyObject *array_names; /* For each name that takes an array: (it as bytes, it for errors). */
+    PyObject *convert; /* For all else: (name, value) -> an array, or (bytes, address, owner). */
+    PyObject *owners;  /* What keeps each tensor that is set alive, by its name as bytes. */
+} ports;
 
-static int read_runner(PyObject *state, void *result)
+static int read_ports(PyObject *tuple, void *result)
 {
-    runner *self = result;
-    return PyArg_ParseTuple(state, "O&OOO", read_address, &self->context, &self->array_inputs,
-                            &self->borrow_input, &self->owners);
+    ports *self = result;
+    return PyArg_ParseTuple(tuple, "O&pOOO", read_address, &self->context, &self->is_output,
+                            &self->array_names, &self->convert, &self->owners);
 }
 
-/* If it fails, the input is left as it was, or unset. */
-static bool set_tensor(const runner *self, PyObject *name, const onr_tensor *tensor,
-                       PyObject *owner)
+static onr_status set_port(const ports *self, PyObject *name, onr_tensor *tensor)
 {
-    const char *bytes = PyBytes_AsString(name);
-    if (!check_status(onr_context_set_input(self->context, bytes, tensor))) {
+    return self->is_output ? onr_context_set_output(self->context, PyBytes_AsString(name), tensor)
+                           : onr_context_set_input(self->context, PyBytes_AsString(name), tensor);
+}
+
+/* If it fails, the port is left as it was, or unset. */
+static bool set_tensor(const ports *self, PyObject *name, onr_tensor *tensor, PyObject *owner)
+{
+    if (!check_status(set_port(self, name, tensor))) {
         return false;
     }
     const bool is_kept = PyDict_SetItem(self->owners, name, owner) == 0;
     if (!is_kept) {
-        onr_context_set_input(self->context, bytes, NULL);
+        set_port(self, name, NULL);
     }
     return is_kept;
 }
 
-static bool set_array(const runner *self, PyObject *names, PyObject *array)
+static bool set_array(const ports *self, PyObject *names, PyObject *array)
 {
-    PyObject *owner = NULL;
-    onr_tensor *tensor = borrow_array(PyTuple_GetItem(names, 1), array, &owner);
-    const bool is_set = tensor && set_tensor(self, PyTuple_GetItem(names, 0), tensor, owner);
+    PyObject *what = PyTuple_GetItem(names, 1);
+    PyObject *dense = NULL;
+    onr_tensor *tensor =
+        self->is_output ? borrow_buffer(what, array) : borrow_array(what, array, &dense);
+    const bool is_set =
+        tensor && set_tensor(self, PyTuple_GetItem(names, 0), tensor, dense ? dense : array);
     onr_tensor_release(tensor);
-    Py_XDECREF(owner);
+    Py_XDECREF(dense);
     return is_set;
 }
 
-static bool set_other(const runner *self, PyObject *name, PyObject *value)
+static bool set_borrowed(const ports *self, PyObject *triple)
 {
-    PyObject *borrowed = PyObject_CallFunctionObjArgs(self->borrow_input, name, value, NULL);
-    PyObject *bytes = NULL;
+    PyObject *name = NULL;
+    onr_tensor *tensor = NULL;
     PyObject *owner = NULL;
-    const onr_tensor *tensor = NULL;
-    const bool is_set = borrowed &&
-                        PyArg_ParseTuple(borrowed, "SO&O", &bytes, read_address, &tensor, &owner) &&
-                        set_tensor(self, bytes, tensor, owner);
-    Py_XDECREF(borrowed);
+    return PyArg_ParseTuple(triple, "SO&O", &name, read_address, &tensor, &owner) &&
+           set_tensor(self, name, tensor, owner);
+}
+
+static bool set_value(const ports *self, PyObject *name, PyObject *value)
+{
+    PyObject *names = PyDict_GetItem(self->array_names, name);
+    PyObject *converted = names && PyArray_Check(value)
+                              ? Py_NewRef(value)
+                              : PyObject_CallFunctionObjArgs(self->convert, name, value, NULL);
+    const bool is_set =
+        converted && (names && PyArray_Check(converted) ? set_array(self, names, converted)
+                                                        : set_borrowed(self, converted));
+    Py_XDECREF(converted);
     return is_set;
 }
 
-static bool set_inputs(const runner *self, PyObject *inputs)
+static bool set_values(const ports *self, PyObject *values)
 {
     Py_ssize_t position = 0;
     PyObject *name = NULL;
     PyObject *value = NULL;
     bool is_ok = true;
-    while (is_ok && PyDict_Next(inputs, &position, &name, &value)) {
-        /* Another thread may change the dict while NumPy copies an array. */
+    while (is_ok && PyDict_Next(values, &position, &name, &value)) {
+        /* Another thread may change the dict while one is converted. */
         Py_INCREF(name);
         Py_INCREF(value);
-        PyObject *names = PyArray_Check(value) ? PyDict_GetItem(self->array_inputs, name) : NULL;
-        is_ok = names ? set_array(self, names, value) : set_other(self, name, value);
+        is_ok = set_value(self, name, value);
         Py_DECREF(name);
         Py_DECREF(value);
     }
     return is_ok;
 }
 
-static void unset_inputs(const runner *self)
+static void unset_all(const ports *self)
 {
     Py_ssize_t position = 0;
     PyObject *name = NULL;
     while (PyDict_Next(self->owners, &position, &name, NULL)) {
-        onr_context_set_input(self->context, PyBytes_AsString(name), NULL);
+        set_port(self, name, NULL);
     }
     PyDict_Clear(self->owners);
 }
@@ -104,29 +121,35 @@ static PyObject *run_and_list_outputs(onr_context *context, double time_limit)
 PyObject *native_set_inputs(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    runner self = {0};
-    PyObject *inputs = NULL;
+    ports inputs = {0};
+    PyObject *values = NULL;
     const bool is_ok =
-        PyArg_ParseTuple(arguments, "O&O!", read_runner, &self, &PyDict_Type, &inputs) &&
-        set_inputs(&self, inputs);
+        PyArg_ParseTuple(arguments, "O&O!", read_ports, &inputs, &PyDict_Type, &values) &&
+        set_values(&inputs, values);
     return is_ok ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *native_run(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    runner self = {0};
-    PyObject *inputs = NULL;
+    ports inputs = {0};
+    ports outputs = {0};
+    PyObject *values = NULL;
+    PyObject *buffers = NULL;
     double time_limit = 0;
     int keeps_inputs = 0;
-    if (!PyArg_ParseTuple(arguments, "O&O!dp", read_runner, &self, &PyDict_Type, &inputs,
-                          &time_limit, &keeps_inputs)) {
+    if (!PyArg_ParseTuple(arguments, "O&O!dp|O&O!", read_ports, &inputs, &PyDict_Type, &values,
+                          &time_limit, &keeps_inputs, read_ports, &outputs, &PyDict_Type,
+                          &buffers)) {
         return NULL;
     }
-    PyObject *results =
-        set_inputs(&self, inputs) ? run_and_list_outputs(self.context, time_limit) : NULL;
+    const bool is_set = set_values(&inputs, values) && (!buffers || set_values(&outputs, buffers));
+    PyObject *results = is_set ? run_and_list_outputs(inputs.context, time_limit) : NULL;
+    if (buffers) {
+        unset_all(&outputs);
+    }
     if (!keeps_inputs) {
-        unset_inputs(&self);
+        unset_all(&inputs);
     }
     return results;
 }

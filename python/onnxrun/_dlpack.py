@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxrun import _native
+from onnxrun._library import encode, ffi
 from onnxrun._types import TYPES
 
 CPU, CUDA, PINNED_HOST = 1, 2, 3
@@ -68,7 +69,14 @@ class ForeignMemory:
         }
 
     def on_host(self) -> NDArray[Any]:
-        return np.asarray(self).view(self.dtype)
+        # An empty one may have no address.
+        is_empty = 0 in self.shape
+        return np.empty(self.shape, self.dtype) if is_empty else np.asarray(self).view(self.dtype)
+
+    def arguments(self) -> tuple[Any, ...]:
+        """For the library's functions that borrow memory on a device."""
+        data = ffi.cast("void *", self.address)
+        return encode(self.device), TYPES[self.dtype], len(self.shape), self.shape, data
 
 
 def device_pair(name: str) -> tuple[int, int]:

@@ -6,11 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-_RunnerState: TypeAlias = tuple[
-    int,
-    dict[str, tuple[bytes, str]],
-    Callable[[str, Any], tuple[bytes, int, object]],
-    dict[bytes, object],
+# The fields of `ports` in run.c.
+_Ports: TypeAlias = tuple[
+    int, bool, dict[str, tuple[bytes, str]], Callable[[str, Any], object], dict[bytes, object]
 ]
 _Sizes: TypeAlias = tuple[int, ...]
 
@@ -36,9 +34,15 @@ def view(tensor: int, owner: object, is_writable: bool, /) -> NDArray[Any]:
 def to_value(tensor: int, /) -> Any:
     """A result for the caller to keep and change: an array, list, dict, Tensor or None."""
 
-def set_inputs(state: _RunnerState, inputs: dict[str, Any], /) -> None: ...
+def set_inputs(inputs: _Ports, values: dict[str, Any], /) -> None: ...
 def run(
-    state: _RunnerState, inputs: dict[str, Any], time_limit: float, keeps_inputs: bool, /
+    inputs: _Ports,
+    values: dict[str, Any],
+    time_limit: float,
+    keeps_inputs: bool,
+    outputs: _Ports = ...,
+    buffers: dict[str, Any] = ...,
+    /,
 ) -> list[Any]: ...
 def import_dlpack(
     capsule: object, /

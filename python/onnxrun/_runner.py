@@ -1,6 +1,7 @@
 """One context of the library, with all that it borrows."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from onnxrun import _native
@@ -19,7 +20,7 @@ from onnxrun._library import (
 )
 from onnxrun._tensor import Tensor
 from onnxrun._types import DTYPES
-from onnxrun._values import as_dict, borrow, borrow_for_writing
+from onnxrun._values import as_buffer, as_dict, borrow, convert_list, is_plain_python
 
 
 class InputPorts:
@@ -31,19 +32,28 @@ class InputPorts:
             decode(library.onr_port_name(port)): port
             for port in listed(library.onr_model_input, model)
         }
-        # Given an array, these need no Python code.
-        self.array_inputs = {
-            name: (encode(name), f'input "{name}"')
-            for name, port in self.ports.items()
-            if library.onr_port_type(port) in DTYPES
-        }
+        types = {name: library.onr_port_type(port) for name, port in self.ports.items()}
+        self.element_types = {name: kind for name, kind in types.items() if kind in DTYPES}
+        self.array_names = {name: (encode(name), f'input "{name}"') for name in self.element_types}
 
     def borrow(self, name: str, value: Any) -> Tensor:
         return borrow(f'input "{name}"', value, self.ports.get(name, ffi.NULL))
 
-    def borrow_for_context(self, name: str, value: Any) -> tuple[bytes, int, object]:
-        encoded, tensor = encode(name), self.borrow(name, value)
-        return encoded, address_of(tensor._handle), tensor
+    def convert(self, name: str, value: Any) -> object:
+        if name in self.element_types and is_plain_python(value):
+            return convert_list(self.array_names[name][1], value, self.element_types[name])
+        return for_extension(name, self.borrow(name, value))
+
+
+def for_extension(name: str, tensor: Tensor) -> tuple[bytes, int, object]:
+    return encode(name), address_of(tensor._handle), tensor
+
+
+def convert_buffer(outputs: Mapping[str, tuple[bytes, str]], name: str, target: Any) -> object:
+    if name not in outputs:
+        raise ArgumentError(f'out has "{name}", but the run gives {list(outputs)}')
+    buffer = as_buffer(outputs[name][1], target)
+    return for_extension(name, buffer) if isinstance(buffer, Tensor) else buffer
 
 
 class Runner:
@@ -53,8 +63,7 @@ class Runner:
         self.handle = create(library.onr_context_create, library.onr_context_release, model)
         self.keeps_inputs = keeps_inputs
         owners: dict[bytes, object] = {}
-        self.state = address_of(self.handle), ports.array_inputs, ports.borrow_for_context, owners
-        self.buffers: dict[str, Tensor] = {}
+        self._inputs = address_of(self.handle), False, ports.array_names, ports.convert, owners
         self.select(None)
 
     def select(self, outputs: Sequence[str] | None) -> None:
@@ -62,33 +71,27 @@ class Runner:
         if outputs is not None and not names:
             raise ArgumentError("no output was asked for; None stands for the model's own")
         library.onr_context_select_outputs(self.handle, encode_all(names), len(names))
-        self.selected = names or None
-        self.names = list(map(decode, listed(library.onr_context_output_name, self.handle)))
+        # Of the caller's own kind, so that it compares equal to the next run's.
+        self.selected = outputs if isinstance(outputs, tuple) else names or None
+        self.names = names or list(
+            map(decode, listed(library.onr_context_output_name, self.handle))
+        )
+        self._outputs: Any = None
 
     def set_inputs(self, inputs: Mapping[str, Any]) -> None:
-        _native.set_inputs(self.state, as_dict("inputs", inputs))
+        _native.set_inputs(self._inputs, as_dict("inputs", inputs))
 
     def run(
         self, inputs: Mapping[str, Any], time_limit: float | None, out: Mapping[str, Any] | None
     ) -> list[Any]:
         given = inputs if type(inputs) is dict else as_dict("inputs", inputs)
-        if out is None and not self.buffers:
-            return _native.run(self.state, given, time_limit or 0, self.keeps_inputs)
-        targets = as_dict("out", out or {})
-        try:
-            self.set_buffers(targets)
-            results = _native.run(self.state, given, time_limit or 0, self.keeps_inputs)
-            return [targets.get(*pair) for pair in zip(self.names, results, strict=True)]
-        finally:
-            self.set_buffers({})
-
-    def set_buffers(self, targets: dict[str, Any]) -> None:
-        # Each stays in `buffers` for as long as the context may have it, whatever interrupts this.
-        for name in list(self.buffers):
-            library.onr_context_set_output(self.handle, encode(name), ffi.NULL)
-            del self.buffers[name]
-        for name, target in targets.items():
-            if name not in self.names:
-                raise ArgumentError(f'out has "{name}", but the run gives {self.names}')
-            self.buffers[name] = tensor = borrow_for_writing(f'out["{name}"]', target)
-            library.onr_context_set_output(self.handle, encode(name), tensor._handle)
+        if out is None:
+            return _native.run(self._inputs, given, time_limit or 0, self.keeps_inputs)
+        if self._outputs is None:
+            names = {name: (encode(name), f'out["{name}"]') for name in self.names}
+            self._outputs = address_of(self.handle), True, names, partial(convert_buffer, names), {}
+        buffers = out if type(out) is dict else as_dict("out", out)
+        results = _native.run(
+            self._inputs, given, time_limit or 0, self.keeps_inputs, self._outputs, buffers
+        )
+        return list(map(buffers.get, self.names, results))

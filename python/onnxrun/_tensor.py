@@ -58,15 +58,11 @@ class Tensor:
 
     def _borrow_memory(self, what: str, memory: ForeignMemory) -> None:
         if memory.device == "cpu":
-            is_empty = 0 in memory.shape
-            array = np.empty(memory.shape, memory.dtype) if is_empty else memory.on_host()
-            self._borrow_array(what, array)
+            self._borrow_array(what, memory.on_host())
             return
         if not memory.is_dense:
             raise InputError(f"{what} is on {memory.device}, and so must be contiguous")
-        layout = (TYPES[memory.dtype], len(memory.shape), memory.shape)
-        data = ffi.cast("void *", memory.address)
-        handle = create_tensor(library.onr_tensor_borrow_on, encode(memory.device), *layout, data)
+        handle = create_tensor(library.onr_tensor_borrow_on, *memory.arguments())
         self._adopt(handle, memory, memory.is_writable)
 
     @classmethod

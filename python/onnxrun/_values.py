@@ -9,9 +9,15 @@ from numpy.typing import NDArray
 from onnxrun import _native
 from onnxrun._dlpack import import_memory
 from onnxrun._errors import ArgumentError, InputError
-from onnxrun._library import Pointer, address_of, encode, ffi, library
+from onnxrun._library import Pointer, address_of, ffi, library
 from onnxrun._tensor import Tensor, create_tensor
-from onnxrun._types import DTYPES, STRING_KINDS, TYPES
+from onnxrun._types import DTYPES, STRING_KINDS
+
+INEXACT_TYPES = {
+    number
+    for number, dtype in DTYPES.items()
+    if library.onr_type_is_floating(number) or dtype.name.startswith(("float", "complex"))
+}
 
 
 def to_value(handle: Pointer) -> Any:
@@ -41,10 +47,11 @@ def convert_list(what: str, source: Any, number: int) -> NDArray[Any]:
         return natural
     if natural.dtype.kind in STRING_KINDS or (natural.dtype.kind == "c" and dtype.kind != "c"):
         raise InputError(f"{what} holds something other than {dtype} numbers")
-    with np.errstate(all="ignore"):
+    if number in INEXACT_TYPES:
+        return natural.astype(dtype)
+    with np.errstate(invalid="ignore"):
         array = natural.astype(dtype)
-    may_round = library.onr_type_is_floating(number) or dtype.name.startswith(("float", "complex"))
-    if not may_round and not np.array_equal(array, natural):
+    if (array != natural).any():
         raise InputError(f"{what} holds {natural[array != natural].flat[0]}, which is no {dtype}")
     return array
 
@@ -86,22 +93,18 @@ def borrow_result(what: str, source: Any) -> Tensor:
     return borrow(what, source)
 
 
-def borrow_for_writing(what: str, target: Any) -> Tensor:
-    """A tensor that the library may write, over the very memory of `target`."""
-    if not isinstance(target, Tensor | np.ndarray):
-        if not hasattr(target, "__dlpack__"):
-            raise TypeError(f"{what} must be an array or a tensor, not {type(target).__name__}")
-        memory = import_memory(target)
-        target = memory.on_host() if memory.device == "cpu" else Tensor(memory, _what=what)
-    tensor = Tensor(target, _what=what)
-    was_copied = isinstance(target, np.ndarray) and target.size > 0
-    was_copied = was_copied and tensor.address != target.ctypes.data
-    if was_copied or not tensor._is_writable or tensor.dtype.hasobject:
-        raise ArgumentError(f"{what} must be writable, C-contiguous and aligned, and hold numbers")
-    layout = (TYPES[tensor.dtype], len(tensor.shape), tensor.shape)
-    data = ffi.cast("void *", tensor.address)
-    device = encode(tensor.device)
-    return Tensor._create(library.onr_tensor_borrow_mutable, device, *layout, data, owner=tensor)
+def as_buffer(what: str, target: Any) -> NDArray[Any] | Tensor:
+    """The very memory of `target`: an array if it is on the host, or else a writable tensor."""
+    if isinstance(target, Tensor) and target.device == "cpu":
+        return target.numpy()
+    if not hasattr(target, "__dlpack__"):
+        raise TypeError(f"{what} must be an array or a tensor, not {type(target).__name__}")
+    memory = import_memory(target)
+    if memory.device == "cpu":
+        return memory.on_host()
+    if not (memory.is_writable and memory.is_dense):
+        raise ArgumentError(f"{what} must be writable and contiguous")
+    return Tensor._create(library.onr_tensor_borrow_mutable, *memory.arguments(), owner=memory)
 
 
 def as_dict(what: str, values: Mapping[str, Any]) -> dict[str, Any]:

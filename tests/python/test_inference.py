@@ -381,6 +381,15 @@ def test_a_result_goes_into_the_array_that_is_given(affine):
     assert_array_equal(buffer, Y)
 
 
+def test_a_buffer_is_not_kept(affine):
+    buffer = onnxrun.Tensor(np.zeros_like(X))
+    affine.run({"x": X}, out={"y": buffer})
+    assert_array_equal(buffer, Y)
+    watcher = weakref.ref(buffer)
+    del buffer
+    assert watcher() is None
+
+
 def test_a_buffer_may_be_an_input_too(affine):
     x = X.copy()
     affine.run({"x": x}, out={"y": x})
