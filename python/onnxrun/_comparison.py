@@ -94,7 +94,7 @@ def stored_reader(stored: Mapping[str, Any]) -> Pointer:
         return int(library.ONR_OK)
 
     kept: list[object] = []
-    return callback("onr_tensor_reader", read, library.ONR_ERROR_ARGUMENT)
+    return callback("onr_tensor_reader", read)
 
 
 def find_divergence(

@@ -28,7 +28,7 @@ class Context:
         self._runner = Runner(require_model(model), model._ports, keeps_inputs=True)
         self._handle = self._runner.handle
         self._model = model
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         for output, carried_to in (carry or {}).items():
             library.onr_context_carry(self._handle, encode(output), encode(carried_to))
         self._runner.select(outputs)

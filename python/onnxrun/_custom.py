@@ -128,7 +128,7 @@ def add_operator(options: Pointer, operator: CustomOperator) -> object:
             work(operator, call)
             return int(library.ONR_OK)
 
-        return callback("onr_custom_function", function, library.ONR_ERROR_ARGUMENT)
+        return callback("onr_custom_function", function)
 
     domain, _, name = operator.name.rpartition("::")
     fields = {

@@ -66,27 +66,36 @@ ERRORS: dict[int, type[_errors.Error]] = {
 
 # An exception cannot pass through C, so a callback's waits here until the library returns.
 waiting = threading.local()
+CALLBACK_FAILED = "a Python callback failed"
 
 
 def check_status(status: int) -> None:
-    failure = waiting.__dict__.pop("failure", None)
+    if status == library.ONR_OK and not waiting.__dict__:
+        return
+    failure, was_reported = waiting.__dict__.pop("failure", (None, False))
+    message = ""
     if status != library.ONR_OK:
         message = ffi.string(library.onr_last_error()).decode(errors="backslashreplace")
-        if failure is None:
-            raise ERRORS.get(status, _errors.Error)(message)
-        failure.add_note(message)
-    if failure is not None:
+    # The library may get over a failure that it was told of, such as a refusal of one type.
+    if failure is not None and (CALLBACK_FAILED in message or not was_reported):
+        if message:
+            failure.add_note(message)
         raise failure
+    if status != library.ONR_OK:
+        raise ERRORS.get(status, _errors.Error)(message)
 
 
-def callback(c_type: str, function: Callable[..., Any], on_failure: Any) -> Pointer:
-    """A C function, valid while it is referenced. If it raises, C gets `on_failure`."""
+def callback(c_type: str, function: Callable[..., Any]) -> Pointer:
+    """A C function, valid while it is referenced. If it raises, C gets an error, false or NULL."""
+    pointer_type = ffi.typeof(f"{c_type} *")
+    reports = pointer_type.result is ffi.typeof("onr_status")
 
-    def keep(_class: object, failure: BaseException, traceback: Any) -> None:
-        waiting.failure = failure.with_traceback(traceback)
-        library.unchecked.onr_set_error(library.ONR_ERROR_ARGUMENT, b"a Python callback failed")
+    def keep(_class: object, failure: BaseException, traceback: Any) -> int | None:
+        waiting.failure = failure.with_traceback(traceback), reports
+        report = library.unchecked.onr_set_error
+        return report(library.ONR_ERROR_ARGUMENT, CALLBACK_FAILED.encode()) if reports else None
 
-    return ffi.callback(f"{c_type} *", function, error=on_failure, onerror=keep)
+    return ffi.callback(pointer_type, function, onerror=keep)
 
 
 # ---- Handles ----

@@ -65,7 +65,7 @@ def set_data_reader(options: Pointer, read: Callable[[str], Any]) -> Pointer:
         size[0] = len(latest)
         return latest
 
-    function = callback("onr_data_reader", reader, ffi.NULL)
+    function = callback("onr_data_reader", reader)
     library.onr_options_set_data_reader(options, function, ffi.NULL)
     return function
 

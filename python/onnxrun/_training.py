@@ -167,7 +167,7 @@ class Trainer:
             all_reduce(tensor if is_on_device else tensor.numpy())
             return True
 
-        reducer = _library.callback("onr_reducer", reduce, False) if all_reduce else ffi.NULL
+        reducer = _library.callback("onr_reducer", reduce) if all_reduce else ffi.NULL
         with self._lock:
             library.onr_trainer_set_ranks(self._handle, rank, count, reducer, ffi.NULL)
             self._borrowed["reducer"] = reducer
@@ -235,7 +235,7 @@ class Trainer:
             result = None if callback is None else callback(now)
             return result is None or bool(result)
 
-        function = _library.callback("onr_step_callback", after_step, False)
+        function = _library.callback("onr_step_callback", after_step)
         with self._lock, contextlib.closing(ProgressBar()) as bar:
             library.onr_trainer_fit(self._handle, require_dataset(data), count, function, ffi.NULL)
 
