@@ -1,3 +1,6 @@
+import dataclasses
+import subprocess
+
 import pytest
 from cli_support import report, save_npy
 from training_task import LABELS, LINE, X, classifier
@@ -20,3 +23,10 @@ def task(in_empty_folder):
 def train(onnxrun, task):
     """Trains the task with more flags, and gives the report."""
     return lambda flags="": report(onnxrun(*LINE, *flags.split(), "--json"))
+
+
+@pytest.fixture(scope="session")
+def faulty(onnxrun, build_dir):
+    """See planted_faults.c and heap_gauge.c."""
+    subprocess.run(["make", "-s", "-C", build_dir, "tests/onnxrun-faulty"], check=True)
+    return dataclasses.replace(onnxrun, path=build_dir / "tests/onnxrun-faulty")

@@ -1,6 +1,7 @@
 /* The linker puts these in place of the functions that they wrap. */
 #include <signal.h>
 #include <string.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "kernels/gemm/epilogue.h"
@@ -10,6 +11,7 @@
 group_lowering __real_lower_softmax, __wrap_lower_softmax;
 __typeof__(epilogue_finish) __real_epilogue_finish, __wrap_epilogue_finish;
 __typeof__(onr_context_run) __real_onr_context_run, __wrap_onr_context_run;
+__typeof__(setitimer) __real_setitimer, __wrap_setitimer;
 
 static const nn_loops *correct_loops;
 
@@ -42,6 +44,17 @@ finish __wrap_epilogue_finish(const kernel_call *call, int64_t row, int64_t colu
     return last;
 }
 
+/* Time stands still for --timeout but in a hang, so no other case meets it on a slow machine. */
+static struct itimerval timeout;
+
+int __wrap_setitimer(__itimer_which_t which, const struct itimerval *delay, struct itimerval *old)
+{
+    (void)which;
+    (void)old;
+    timeout = *delay;
+    return 0;
+}
+
 /* A model asks for these by the name of its first output. */
 onr_status __wrap_onr_context_run(onr_context *context)
 {
@@ -51,6 +64,7 @@ onr_status __wrap_onr_context_run(onr_context *context)
         (void)raise(SIGSEGV);
     }
     while (strcmp(fault, "hang") == 0) {
+        (void)__real_setitimer(ITIMER_REAL, &timeout, NULL);
         (void)pause();
     }
     return __real_onr_context_run(context);

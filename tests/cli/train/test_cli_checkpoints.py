@@ -72,14 +72,8 @@ def stop_within_a_save(process):
     return is_saving(process)
 
 
-@pytest.mark.parametrize("flags", ["", "--classes 3 --lora body* --keep-best"])
-def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(onnxrun, flags):
-    classifier(dropout=0.3)
-    flags += f" {RECIPE} {KEPT} --epochs 150 --split 0.2 --log log.csv --plot curve.svg"
-    succeeded(onnxrun(*LINE, *flags.split()))
-    unbroken = results()
-    remove_results()
-    line = [onnxrun.path, *LINE, *flags.split(), "--checkpoint-every", "2", "--resume"]
+def kill_until_it_ends(line):
+    """Returns how often it was killed, and how often within a save."""
     moments = random.Random(0)
     kills = torn = 0
     while True:
@@ -89,13 +83,27 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(onnxrun, f
             else:
                 time.sleep(moments.uniform(0, 0.01 + 0.001 * kills))
         if process.returncode == 0:
-            break
+            return kills, torn
         assert process.returncode == -signal.SIGKILL
         kills += 1
-    assert kills > 2
-    assert torn > 0
-    assert results() == unbroken
-    assert not list(Path().glob(".onnxrun-partial-*"))
+
+
+@pytest.mark.parametrize("flags", ["", "--classes 3 --lora body* --keep-best"])
+def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(onnxrun, flags):
+    classifier(dropout=0.3)
+    flags += f" {RECIPE} {KEPT} --epochs 150 --split 0.2 --log log.csv --plot curve.svg"
+    succeeded(onnxrun(*LINE, *flags.split()))
+    unbroken = results()
+    line = [onnxrun.path, *LINE, *flags.split(), "--checkpoint-every", "2", "--resume"]
+    # On a loaded machine a run may end before the test has had the time to kill it.
+    for _ in range(20):
+        remove_results()
+        kills, torn = kill_until_it_ends(line)
+        assert results() == unbroken
+        assert not list(Path().glob(".onnxrun-partial-*"))
+        if kills > 2 and torn > 0:
+            return
+    pytest.fail("no run was killed within a save")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
@@ -358,17 +366,15 @@ def test_the_plot_shows_the_loss_falling_and_the_accuracy_rising(train, steps, p
     assert steps == 1 or (loss[-1, 1] > loss[0, 1] and accuracy[-1, 1] < accuracy[0, 1])
 
 
-def test_memory_stays_flat_over_ten_thousand_steps(onnxrun):
-    def peak_kilobytes(steps):
+def test_memory_stays_flat_over_ten_thousand_steps(faulty):
+    def heap_bytes(steps):
         flags = f"--steps {steps} --split 0.2 --batch 4 --log log.csv --plot curve.svg -q {KEPT}"
-        line = [onnxrun.path, *LINE, *flags.split(), "--checkpoint-every", "500"]
-        peak = 0
-        quarantine = {"ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"}
-        with started(line, env=os.environ | quarantine) as process:
-            while process.poll() is None:
-                status = Path(f"/proc/{process.pid}/status").read_text()
-                peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
-        assert process.returncode == 0
-        return peak
+        # glibc counts the free blocks in a thread's cache as being in use.
+        uncached = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+        result = faulty(*LINE, *flags.split(), "--checkpoint-every", "500", env=uncached)
+        succeeded(result)
+        return int(re.search(r"heap bytes: (\d+)", result.stderr)[1])
 
-    assert peak_kilobytes(20000) - peak_kilobytes(4000) < 300
+    few = heap_bytes(2000)
+    assert few > 0
+    assert heap_bytes(12000) - few < 10000, "a byte for each step"

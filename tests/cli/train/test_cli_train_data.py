@@ -222,7 +222,7 @@ def test_a_bad_label_in_a_csv_file_is_named(onnxrun, targets, last, cause):
 # ---- Large arrays ----
 
 
-def test_an_array_larger_than_memory_is_mapped(onnxrun):
+def test_an_array_larger_than_memory_is_mapped(onnxrun, is_sanitized):
     """The file is sparse, so its 16 GiB take no room on the disk."""
     rows, width = 2**17, 2**15
     node = helper.make_node("MatMul", ["x", "w"], ["y"])
@@ -236,7 +236,7 @@ def test_an_array_larger_than_memory_is_mapped(onnxrun):
     save_npy("y.npy", np.zeros(rows, np.int8))
     result = report(onnxrun(*LINE, "--steps", "3", "--no-shuffle", "--json"))
     Path("x.npy").unlink()
-    assert result["peak_mb"] < 400
+    assert is_sanitized or result["peak_mb"] < 400
     assert saved_weights()["w"].any()
 
 

@@ -1,8 +1,6 @@
 """`validate` with a program that has planted faults to find, survive and report."""
 
-import dataclasses
 import json
-import subprocess
 import tarfile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -24,13 +22,6 @@ from cli_support import (
 from onnx import helper
 
 X = np.random.default_rng(0).standard_normal((4, 8), np.float32)
-
-
-@pytest.fixture(scope="session")
-def faulty(onnxrun, build_dir):
-    """See planted_faults.c."""
-    subprocess.run(["make", "-s", "-C", build_dir, "tests/onnxrun-faulty"], check=True)
-    return dataclasses.replace(onnxrun, path=build_dir / "tests/onnxrun-faulty")
 
 
 def layers(activations):
@@ -153,10 +144,10 @@ def test_a_crash_or_a_timeout_costs_one_case(faulty, jobs, is_packed):
     with tarfile.open("zoo.tar.gz", "w:gz") as archive:
         archive.add("zoo")
     paths = ["zoo.tar.gz" if is_packed else "zoo", save_case("last")]
-    cases = report(faulty("validate", *paths, jobs, "--timeout", "2", "--json"), 1)["cases"]
+    cases = report(faulty("validate", *paths, jobs, "--timeout", "0.25", "--json"), 1)["cases"]
     crash = ("error", "crashed: Segmentation fault")
     assert [(case["status"], case["message"]) for case in cases] == [
-        *(("pass", None), crash, ("error", "timed out after 2 s")),
+        *(("pass", None), crash, ("error", "timed out after 0.25 s")),
         *(("pass", None), crash, ("pass", None)),
     ]
     assert cases[2]["name"].endswith("test_2")

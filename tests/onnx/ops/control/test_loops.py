@@ -1,8 +1,6 @@
 """Loop and Scan: results, what is compiled, and derivatives, both as one node and step by step."""
 
 import json
-import os
-import subprocess
 
 import numpy as np
 import pytest
@@ -191,25 +189,24 @@ COUNTING = parsed("""g (int64 count, float[64] x) => (float[64] y) <float step =
 }""")
 
 
-def peak_kilobytes_and_stats(onnxrun, folder, count):
+def stats_within_a_mebibyte(onnxrun, folder, count):
     np.save(folder / "count.npy", np.array(count))
     np.save(folder / "x.npy", np.zeros(64, np.float32))
     inputs = [f"--input={name}={folder / name}.npy" for name in ("count", "x")]
-    command = [onnxrun.path, "run", save(folder, COUNTING), *inputs, "--json", "--stats"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        report = json.loads(process.stdout.read())
-        usage = os.wait4(process.pid, 0)[2]
+    result = onnxrun(
+        "run", save(folder, COUNTING), *inputs, "--memory-limit=1", "--json", "--stats"
+    )
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
     assert report["outputs"][0]["values"] == [count / 4] * 64
-    return usage.ru_maxrss, report["stats"]
+    return report["stats"]
 
 
 def test_a_long_loop_compiles_its_body_once_and_needs_no_more_memory(onnxrun, tmp_path):
     """To keep anything of a million iterations would take megabytes."""
-    short, short_stats = peak_kilobytes_and_stats(onnxrun, tmp_path, 10)
-    long, long_stats = peak_kilobytes_and_stats(onnxrun, tmp_path, 1_000_000)
-    assert long_stats == short_stats
-    assert long_stats["compiles"] == 1
-    assert long < short + 1024
+    stats = stats_within_a_mebibyte(onnxrun, tmp_path, 1_000_000)
+    assert stats == stats_within_a_mebibyte(onnxrun, tmp_path, 10)
+    assert stats["compiles"] == 1
 
 
 def test_a_loop_that_a_condition_ends_runs_once_for_its_final_values(onnxrun, tmp_path):
