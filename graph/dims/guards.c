@@ -33,6 +33,12 @@ static void merge(dim a, dim b)
     }
 }
 
+/* What follows a failure is thrown away, and the guard that led to it stays the last. */
+static bool has_failed(dim a)
+{
+    return a->table->failure.status != ONR_OK;
+}
+
 static bool is_always_less(dim a, dim b)
 {
     int64_t lowest = 0;
@@ -52,8 +58,8 @@ static bool is_never_less(dim a, dim b)
 bool dim_equal(dim a, dim b)
 {
     note_decision(a, b);
-    if (a == b) {
-        return true;
+    if (a == b || has_failed(a)) {
+        return a->present == b->present;
     }
     if (a->present == b->present) {
         dim_add_guard(GUARD_EQUAL, a, b);
@@ -70,7 +76,7 @@ bool dim_less(dim a, dim b)
 {
     note_decision(a, b);
     bool is_less = a->present < b->present;
-    if (!(is_less ? is_always_less(a, b) : is_never_less(a, b))) {
+    if (!has_failed(a) && !(is_less ? is_always_less(a, b) : is_never_less(a, b))) {
         dim_add_guard(is_less ? GUARD_LESS : GUARD_NOT_LESS, a, b);
     }
     return is_less;
