@@ -20,6 +20,35 @@ bool is_folder(const char *path)
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
+bool is_regular_file(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode);
+}
+
+bool path_is_taken(const char *path)
+{
+    struct stat facts;
+    return lstat(path, &facts) == 0;
+}
+
+const char *folder_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? text_format("%.*s", (int)(slash - path) + (slash == path), path) : ".";
+}
+
+const char *link_target(const char *path)
+{
+    char link[PATH_MAX];
+    const ssize_t length = readlink(path, link, sizeof link);
+    if (length <= 0) {
+        return NULL;
+    }
+    const char *slash = link[0] == '/' ? NULL : strrchr(path, '/');
+    return text_format("%.*s%.*s", slash ? (int)(slash - path) + 1 : 0, path, (int)length, link);
+}
+
 bool is_same_file(const char *one, const char *other)
 {
     struct stat first;
@@ -48,8 +77,7 @@ bool has_any_extension(const char *path, const char *const *extensions, size_t c
 
 bool file_has_bytes(const char *path, long offset, const char *bytes)
 {
-    struct stat facts;
-    FILE *file = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "rb") : NULL;
+    FILE *file = is_regular_file(path) ? fopen(path, "rb") : NULL;
     if (!file) {
         return false;
     }
@@ -165,11 +193,8 @@ static bool can_create_beside(const char *path)
 /* Where the links lead, even if that file doesn't exist yet. The caller has ruled out a loop. */
 static const char *follow_links(const char *path)
 {
-    char link[PATH_MAX];
-    for (ssize_t length = 0; (length = readlink(path, link, sizeof link)) > 0;) {
-        const char *slash = link[0] == '/' ? NULL : strrchr(path, '/');
-        path =
-            text_format("%.*s%.*s", slash ? (int)(slash - path) + 1 : 0, path, (int)length, link);
+    for (const char *next = path; next; next = link_target(next)) {
+        path = next;
     }
     return path;
 }
@@ -183,11 +208,10 @@ const char *resolve_path(const char *path)
     if (errno != ENOENT || strcmp(path, ".") == 0) {
         return path;
     }
-    char *copy = text_format("%s", follow_links(path));
-    char *slash = strrchr(copy, '/');
+    const char *copy = follow_links(path);
+    const char *slash = strrchr(copy, '/');
     const char *name = slash ? slash + 1 : copy;
-    const char *folder = resolve_path(
-        slash ? text_format("%.*s", (int)(slash - copy) + (slash == copy), copy) : ".");
+    const char *folder = resolve_path(folder_of(copy));
     if (strcmp(name, "..") == 0) {
         return dirname(text_format("%s", folder));
     }

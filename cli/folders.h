@@ -8,6 +8,16 @@
 #include "cli/scratch.h"
 
 bool is_folder(const char *path);
+bool is_regular_file(const char *path);
+
+/* By anything, even a link that leads nowhere. */
+bool path_is_taken(const char *path);
+
+/* The path without its last name, or ".". */
+const char *folder_of(const char *path);
+
+/* What a symbolic link names, which may be another link. NULL for anything else. */
+const char *link_target(const char *path);
 
 /* By spelling, or by being one regular file. False if either is NULL. */
 bool is_same_file(const char *one, const char *other);

@@ -38,7 +38,7 @@ bool job_guard_data(const job *work)
 bool job_load(job *work, const char *path, onr_options *options)
 {
     static const char builtin_name[] = "builtin:fashion-mnist";
-    work->path = path;
+    work->path = work->file = path;
     if (strcmp(path, builtin_name) == 0) {
         return succeeded(onr_model_load_memory(builtin_fashion_mnist, builtin_fashion_mnist_size,
                                                options, &work->model));
@@ -46,7 +46,7 @@ bool job_load(job *work, const char *path, onr_options *options)
     if (names_builtin(path)) {
         return refuse("there is no model %s; the built-in one is %s", path, builtin_name);
     }
-    if (!case_files_load_model(path, options, &work->model)) {
+    if (!case_files_load_model(&work->file, options, &work->model)) {
         return false;
     }
     for (const char *file; (file = onr_model_data_file(work->model, work->data_files.count));) {

@@ -8,6 +8,7 @@
 
 typedef struct job {
     const char *path;
+    const char *file; /* That, or where it leads if the external data is there. */
     onr_model *model;
     onr_context *context;
     text_list data_files; /* The model's external data. Scratch. */

@@ -128,6 +128,7 @@ typedef struct settings {
     int64_t batch;
     const char *output_path;
     const char *output_format;
+    const char *case_folder;
     const char *labels_path;
     int64_t top;
 

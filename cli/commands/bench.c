@@ -77,7 +77,7 @@ static bool measure_cold(job *work, input_set *inputs, const settings *asked, on
         return false;
     }
     result->load_ms = now_ms() - start;
-    if (!inputs_read(inputs, work->model, asked) || !inputs_fill_random(inputs, asked->seed)) {
+    if (!inputs_read(inputs, work->model, asked) || !inputs_make_up(inputs, work->model, asked)) {
         return false;
     }
     inputs_note_assumptions(inputs);
@@ -192,7 +192,7 @@ const command bench_command = {
     .flag_groups =
         FLAGS_BENCH | FLAGS_TENSORS | FLAGS_IMAGES | FLAGS_AUDIO | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Time a model's runs",
-    .details = "Inputs that aren't given get random values. A warm-up comes first.",
+    .details = "Inputs that aren't given are made up, for a batch of 1. A warm-up comes first.",
     .examples = "  onnxrun bench resnet50.onnx --threads 2 --profile --trace trace.json\n"
                 "  onnxrun bench bert.onnx --dim batch=1 --dim sequence=128 --seconds 10 --json",
     .perform = bench,

@@ -330,7 +330,7 @@ static exit_status gradcheck(const settings *asked, onr_options *options)
     input_set inputs = {0};
     bool is_valid = job_open(&e.work, asked, options) &&
                     inputs_read(&inputs, e.work.model, asked) &&
-                    inputs_fill_random(&inputs, asked->seed) &&
+                    inputs_make_up(&inputs, e.work.model, asked) &&
                     succeeded(onr_graph_create(options, JOINING_OPSET, &e.graph));
     if (is_valid) {
         inputs_note_assumptions(&inputs);
@@ -356,7 +356,7 @@ const command gradcheck_command = {
         FLAGS_GRADCHECK | FLAGS_TENSORS | FLAGS_IMAGES | FLAGS_AUDIO | FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Check both autodiff modes against finite differences",
     .details = "It checks every floating-point output against every floating-point input, or the\n"
-               "weights if there is none. Inputs that aren't given get random values.",
+               "weights if there is none. Inputs that aren't given are made up.",
     .examples = "  onnxrun gradcheck net.onnx\n"
                 "  onnxrun gradcheck bert.onnx --dim sequence=8 --wrt '*.bias' --mode full --json",
     .perform = gradcheck,

@@ -12,7 +12,7 @@ static bool wants_views(const settings *asked)
 
 static bool prepare(job *work, input_set *inputs, const settings *asked)
 {
-    if (!job_start(work, &asked->outputs) || !inputs_fill_random(inputs, asked->seed) ||
+    if (!job_start(work, &asked->outputs) || !inputs_make_up(inputs, work->model, asked) ||
         !inputs_feed(&inputs->ports, work)) {
         return false;
     }

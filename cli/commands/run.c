@@ -5,13 +5,14 @@
 #include "cli/commands/run_folder.h"
 #include "cli/input/labels.h"
 #include "cli/output/files/result_files.h"
+#include "cli/output/files/saved_case.h"
 #include "cli/output/files/standard_output.h"
 
 static bool feed(input_set *inputs, const job *work, const settings *asked)
 {
     const bool is_fed =
         inputs_read(inputs, work->model, asked) &&
-        (!asked->wants_random || inputs_fill_random(inputs, asked->seed)) &&
+        (!asked->wants_random || inputs_make_up(inputs, work->model, asked)) &&
         inputs_feed(&inputs->ports, work) &&
         (ports_check_filled(&inputs->ports, "; use -i NAME=FILE, --data DIR or --random") ||
          refuse_within(work->path));
@@ -25,14 +26,17 @@ static bool wants_summaries(const settings *asked)
            (!asked->is_quiet && !names_standard_output(asked->output_path));
 }
 
-static bool run_once(const job *work, const settings *asked, const text_list *labels)
+static bool run_once(const job *work, const settings *asked, const input_set *inputs,
+                     const text_list *labels)
 {
     result_list results;
     text_list paths = {0};
+    const char *data_set = NULL;
     if (!(!asked->batch || refuse("--batch is for a folder of files, and no input is one")) ||
         !job_succeeded(work, onr_context_run(work->context)) ||
         !results_gather(work->context, asked, labels, &results) ||
-        (asked->output_path && !results_save(&results, asked, work->model, &paths))) {
+        (asked->output_path && !results_save(&results, asked, work->model, &paths)) ||
+        (asked->case_folder && !case_save(asked, work, inputs, &data_set))) {
         return false;
     }
     json_t *outputs = NULL;
@@ -45,7 +49,9 @@ static bool run_once(const job *work, const settings *asked, const text_list *la
         json_object_set_new(json_array_get(outputs, index), "file",
                             report_text(paths.items[index]));
     }
-    job_finish_output(work, asked, json_pack("{so*}", "outputs", outputs));
+    job_finish_output(work, asked,
+                      json_pack("{so* so*}", "outputs", outputs, "data_set",
+                                data_set ? report_text(data_set) : NULL));
     return true;
 }
 
@@ -57,8 +63,9 @@ static bool run_and_show(const job *work, const settings *asked)
         (!asked->labels_path || labels_read(asked->labels_path, &labels)) &&
         feed(&inputs, work, asked) &&
         (!asked->output_path || results_check_target(asked, work, inputs.folder != NULL)) &&
+        (!asked->case_folder || case_check_target(asked, work, &inputs)) &&
         (inputs.folder ? run_folder(work, asked, &inputs, &labels)
-                       : run_once(work, asked, &labels));
+                       : run_once(work, asked, &inputs, &labels));
     inputs_release(&inputs);
     return is_done;
 }
@@ -101,6 +108,7 @@ const command run_command = {
         "no NAME goes to the input that its tensor names, or else to the next in order.",
     .examples = "  onnxrun run resnet50.onnx -i cat.jpg --preset imagenet --labels classes.txt\n"
                 "  onnxrun run resnet50.onnx -i photos/ --preset imagenet -o scores.csv\n"
-                "  onnxrun run bert.onnx -i input_ids=101,2023,102 -i attention_mask=1,1,1 -o out",
+                "  onnxrun run bert.onnx -i input_ids=101,2023,102 -i attention_mask=1,1,1 -o out\n"
+                "  onnxrun run decoder.onnx --random --save-case zoo/decoder",
     .perform = run,
 };

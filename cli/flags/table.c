@@ -12,8 +12,9 @@ const flag flag_table[] = {
      "files of a folder to each run (default: the model's, or 16)"},
     {FLAGS_RUN, 0, "--top", "K", &a_positive, AT(top), "list the K highest-scoring classes"},
     {FLAGS_RUN, 0, "--labels", "FILE", &an_input, AT(labels_path), "class names, one a line"},
-    {FLAGS_RUN, 0, "--random", NULL, NULL, AT(wants_random),
-     "fill missing inputs with random values"},
+    {FLAGS_RUN, 0, "--random", NULL, NULL, AT(wants_random), "make up the inputs that are missing"},
+    {FLAGS_RUN, 0, "--save-case", "DIR", &a_text, AT(case_folder),
+     "write the model, inputs and outputs as a case for `validate`"},
 
     {FLAGS_VALIDATE, 't', "--rtol", "R", &a_float, AT(validation.rtol),
      "relative tolerance (default: the case's, or 1e-3)"},
@@ -174,7 +175,7 @@ const flag flag_table[] = {
      "an element of a string input; repeatable"},
     {FLAGS_TENSORS, 0, "--data", "DIR", &an_input, AT(data_folder), "a folder of input_N.pb files"},
     {FLAGS_TENSORS, 0, "--dim", "NAME=N", &a_list, AT(dimensions),
-     "set a dynamic dimension (default: 1); repeatable"},
+     "set a dynamic dimension; repeatable"},
     {FLAGS_TENSORS, 0, "--output", "NAME", &a_list, AT(outputs),
      "compute this tensor, even an intermediate one; repeatable"},
 

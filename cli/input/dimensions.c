@@ -34,16 +34,14 @@ static dimension *find_or_add(dimension_list *known, dimension added)
 
 text_list dimension_names(const port_list *inputs)
 {
-    dimension_list all = {0};
+    text_list names = {0};
     for (size_t index = 0; index < inputs->count; index++) {
         const onr_port *port = inputs->slots[index].port;
         for (int axis = 0; axis < onr_port_rank(port); axis++) {
-            (void)dimensions_assume(&all, port, axis);
+            if (onr_port_size(port, axis) < 0 && !text_list_has(&names, axis_name(port, axis))) {
+                text_list_add(&names, axis_name(port, axis));
+            }
         }
-    }
-    text_list names = {0};
-    for (size_t index = 0; index < all.count; index++) {
-        text_list_add(&names, all.items[index].name);
     }
     return names;
 }
@@ -132,13 +130,31 @@ int64_t dimensions_find(const dimension_list *known, const onr_port *port, int a
     return found ? found->size : size;
 }
 
-int64_t dimensions_assume(dimension_list *known, const onr_port *port, int axis)
+size_request dimensions_request(const dimension_list *known, bool wants_one_row)
 {
-    int64_t size = onr_port_size(port, axis);
-    if (size >= 0) {
-        return size;
+    size_request wanted = {.sizes = scratch_allocate(known->count + 1, sizeof *wanted.sizes)};
+    for (size_t index = 0; index < known->count; index++) {
+        if (known->items[index].source == DIMENSION_FROM_FLAG) {
+            wanted.sizes[wanted.names.count] = known->items[index].size;
+            text_list_add(&wanted.names, known->items[index].name);
+        }
     }
-    return find_or_add(known, (dimension){axis_name(port, axis), 1, DIMENSION_ASSUMED})->size;
+    if (wants_one_row) {
+        wanted.sizes[wanted.names.count] = 1;
+        text_list_add(&wanted.names, "*:0");
+    }
+    return wanted;
+}
+
+void dimensions_note_assumed(dimension_list *known, const slot *input)
+{
+    for (int axis = 0; axis < onr_port_rank(input->port); axis++) {
+        if (onr_port_size(input->port, axis) < 0) {
+            const dimension assumed = {axis_name(input->port, axis),
+                                       onr_tensor_shape(input->tensor)[axis], DIMENSION_ASSUMED};
+            (void)find_or_add(known, assumed);
+        }
+    }
 }
 
 const char *assumed_dimensions_text(const dimension_list *known)

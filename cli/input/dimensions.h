@@ -41,8 +41,16 @@ bool dimensions_learn(dimension_list *known, const slot *input);
 /* The size of an axis, fixed or dynamic, or -1 if it isn't known. */
 int64_t dimensions_find(const dimension_list *known, const onr_port *port, int axis);
 
-/* The same, but a size that isn't known is from now on assumed to be 1. */
-int64_t dimensions_assume(dimension_list *known, const onr_port *port, int axis);
+/* The sizes of --dim, as onr_model_make_inputs() takes them. */
+typedef struct size_request {
+    text_list names;
+    int64_t *sizes;
+} size_request;
+
+size_request dimensions_request(const dimension_list *known, bool wants_one_row);
+
+/* Takes the sizes of a made-up tensor that were not known. */
+void dimensions_note_assumed(dimension_list *known, const slot *input);
 
 /* "batch=1, sequence=1" for those that were assumed, or "". */
 const char *assumed_dimensions_text(const dimension_list *known);

@@ -9,7 +9,6 @@
 #include "cli/input/files/images.h"
 #include "cli/input/files/standard_input.h"
 #include "cli/input/preprocessing.h"
-#include "cli/input/random_tensor.h"
 #include "cli/input/reshaping.h"
 #include "cli/input/string_inputs.h"
 #include "cli/messages.h"
@@ -252,29 +251,35 @@ bool inputs_read(input_set *inputs, const onr_model *model, const settings *aske
     return is_valid && check_flags_are_used(asked, seen);
 }
 
-static bool fill_random(slot *input, dimension_list *dimensions, uint64_t seed)
+static bool is_missing(const slot *input)
 {
-    const onr_port *port = input->port;
-    int rank = onr_port_rank(port);
-    if (rank < 0 || rank > ONR_MAX_RANK || onr_type_size(onr_port_type(port)) == 0) {
-        return refuse("cannot make up input \"%s\", which is %s; give it with -i",
-                      onr_port_name(port), port_text(port));
-    }
-    int64_t shape[ONR_MAX_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        shape[axis] = dimensions_assume(dimensions, port, axis);
-    }
-    return random_tensor(port, shape, seed, &input->tensor) ||
-           refuse_within(text_format("input \"%s\"", onr_port_name(port)));
+    return !input->path && !may_be_left_out(input->port);
 }
 
-bool inputs_fill_random(input_set *inputs, int64_t seed)
+bool inputs_make_up(input_set *inputs, const onr_model *model, const settings *asked)
 {
-    for (size_t index = 0; index < inputs->ports.count; index++) {
-        slot *input = &inputs->ports.slots[index];
-        if (!input->path && !may_be_left_out(input->port) &&
-            !fill_random(input, &inputs->dimensions, (uint64_t)seed)) {
-            return false;
+    port_list *ports = &inputs->ports;
+    onr_tensor **tensors = (onr_tensor **)scratch_allocate(ports->count, sizeof *tensors);
+    bool lacks_any = false;
+    for (size_t index = 0; index < ports->count; index++) {
+        tensors[index] = ports->slots[index].tensor;
+        lacks_any |= is_missing(&ports->slots[index]);
+    }
+    /* A check is better for a second row, but times and FLOPs are expected of one. */
+    const bool is_check = asked->validation.against || asked->case_folder;
+    const size_request wanted = dimensions_request(&inputs->dimensions, !is_check);
+    if (lacks_any &&
+        !succeeded(onr_model_make_inputs(model, wanted.names.items, wanted.sizes,
+                                         wanted.names.count, (uint64_t)asked->seed, tensors))) {
+        return false;
+    }
+    for (size_t index = 0; index < ports->count; index++) {
+        slot *input = &ports->slots[index];
+        if (is_missing(input)) {
+            input->tensor = tensors[index];
+            dimensions_note_assumed(&inputs->dimensions, input);
+        } else if (input == inputs->folder) {
+            onr_tensor_release(tensors[index]);
         }
     }
     return true;

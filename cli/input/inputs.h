@@ -21,8 +21,8 @@ bool gives_inputs(const settings *asked);
  * data as the model says that it was in training. */
 bool inputs_read(input_set *inputs, const onr_model *model, const settings *asked);
 
-/* Gives random values to each input that has neither a tensor nor a default. */
-bool inputs_fill_random(input_set *inputs, int64_t seed);
+/* Fills each input that has neither a file nor a default. */
+bool inputs_make_up(input_set *inputs, const onr_model *model, const settings *asked);
 
 /* Tells the user the sizes that inputs_make_up() had to assume, if any. */
 void inputs_note_assumptions(const input_set *inputs);

@@ -126,15 +126,30 @@ static const void *read_beside(void *model_name, const char *location, size_t *s
     return file ? file->bytes : NULL;
 }
 
-bool case_files_load_model(const char *path, onr_options *options, onr_model **model)
+static bool load_through_links(const char **path, const onr_options *options, onr_model **model)
+{
+    if (succeeded(onr_model_load(*path, options, model))) {
+        return true;
+    }
+    const bool may_lack_data = failure_status() == ONR_ERROR_FILE && is_regular_file(*path);
+    for (const char *next = *path; may_lack_data && (next = link_target(next));) {
+        if (onr_model_load(next, options, model) == ONR_OK) {
+            *path = next;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool case_files_load_model(const char **path, onr_options *options, onr_model **model)
 {
     const member *file = NULL;
-    return find_member(path, &file) &&
+    return find_member(*path, &file) &&
            succeeded(onr_options_set_data_reader(options, file ? read_beside : NULL,
-                                                 (void *)name_within(path))) &&
-           loaded(path, file,
-                  file ? onr_model_load_memory(file->bytes, file->size, options, model)
-                       : onr_model_load(path, options, model));
+                                                 (void *)name_within(*path))) &&
+           (file ? loaded(*path, file,
+                          onr_model_load_memory(file->bytes, file->size, options, model))
+                 : load_through_links(path, options, model));
 }
 
 bool case_files_load_value(const char *path, onr_type type, onr_tensor **value)

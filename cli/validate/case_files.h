@@ -20,8 +20,9 @@ bool case_files_list(const char *folder, text_list *names);
 bool case_files_list_numbered(const char *folder, const char *prefix, const char *suffix,
                               text_list *paths);
 
-/* It sets the options' reader of external data while it loads. */
-bool case_files_load_model(const char *path, onr_options *options, onr_model **model);
+/* It sets the options' reader of external data while it loads. A model that is a link may have that
+ * data beside what the link names, and then the path is changed to that. */
+bool case_files_load_model(const char **path, onr_options *options, onr_model **model);
 
 /* A container if `type` is a kind of one, and otherwise a tensor of any type. */
 bool case_files_load_value(const char *path, onr_type type, onr_tensor **value);

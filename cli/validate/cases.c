@@ -18,7 +18,7 @@ typedef struct search {
     int depth;
 } search;
 
-static size_t model_extension_length(const char *name)
+size_t model_extension_length(const char *name)
 {
     if (has_extension(name, ".onnx.gz")) {
         return strlen(".onnx.gz");
@@ -134,10 +134,8 @@ static bool search_folder(case_list *cases, search *place)
 
 static void add_named_file(const char *path, case_list *cases)
 {
-    const char *file = basename(path);
-    const int length = (int)(file - path);
-    const char *folder = length ? text_format("%.*s", length > 1 ? length - 1 : 1, path) : ".";
-    add_case(cases, &(search){{.folder = names_builtin(path) ? "" : folder}, .name = ""}, file);
+    const char *folder = names_builtin(path) ? "" : folder_of(path);
+    add_case(cases, &(search){{.folder = folder}, .name = ""}, basename(path));
 }
 
 bool cases_find(const char *path, case_list *cases)

@@ -32,4 +32,7 @@ bool is_chosen(const char *name, const text_list *patterns);
 /* The paths of its test_data_set_N folders, and then of its test_data_N.npz files. */
 bool list_data_sets(const char *folder, text_list *paths);
 
+/* Of ".onnx" or ".onnx.gz", or 0 if the name is not a model's. */
+size_t model_extension_length(const char *name);
+
 #endif

@@ -281,7 +281,7 @@ static verdict check_given_inputs(case_check *t)
 {
     input_set inputs = {0};
     const bool is_read = inputs_read(&inputs, t->subject.model, &t->asked) &&
-                         inputs_fill_random(&inputs, t->asked.seed);
+                         inputs_make_up(&inputs, t->subject.model, &t->asked);
     inputs_note_assumptions(&inputs);
     const verdict result = is_read
                                ? check_with_evidence(t, &(data_set){.inputs = inputs.ports}, NULL)
@@ -297,6 +297,14 @@ static bool start(job *work, const char *path, onr_options *options, const setti
     return job_load(work, path, options) &&
            succeeded(onr_context_create(work->model, &work->context)) &&
            job_check_tensors(work, &asked->outputs);
+}
+
+/* Random operators draw by the number of the run, and each data set is a first run. */
+static bool restart(job *work)
+{
+    onr_context_release(work->context);
+    work->context = NULL;
+    return !work->model || succeeded(onr_context_create(work->model, &work->context));
 }
 
 /* The flags may leave to the machine what --against names, as with `--against avx2`. */
@@ -334,7 +342,7 @@ static verdict check_data(case_check *t, const test_case *item)
         (item->folder[0] && !gives_inputs(&t->asked) && !list_data_sets(item->folder, &sets))) {
         return VERDICT_BAD_DATA;
     }
-    t->allowed.is_scaled = t->reference.context != NULL;
+    t->allowed.is_scaled |= t->reference.context != NULL;
     if (sets.count == 0 && t->reference.context) {
         return check_given_inputs(t);
     }
@@ -347,7 +355,8 @@ static verdict check_data(case_check *t, const test_case *item)
     }
     verdict result = VERDICT_PASS;
     for (size_t index = 0; result == VERDICT_PASS && index < sets.count; index++) {
-        result = check_stored(t, sets.items[index]);
+        const bool is_ready = index == 0 || (restart(&t->subject) && restart(&t->reference));
+        result = is_ready ? check_stored(t, sets.items[index]) : VERDICT_ERROR;
     }
     return result;
 }

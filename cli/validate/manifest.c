@@ -108,12 +108,6 @@ static bool verify(const char *path, listed_file listed, const char *manifest)
                                    manifest, listed.sum)));
 }
 
-static const char *folder_of(const char *path)
-{
-    const int length = (int)(basename(path) - path);
-    return length ? text_format("%.*s", length, path) : ".";
-}
-
 /* Python's onnx.hub stores a download with its checksum before its name. */
 static bool has_listed_name(const char *path, listed_file listed)
 {

@@ -21,13 +21,21 @@ static bool read_number(const json_t *object, const char *key, double *number)
     return true;
 }
 
+static bool read_flag(const json_t *object, const char *key, bool *flag)
+{
+    const json_t *value = json_object_get(object, key);
+    *flag = json_is_true(value);
+    return !value || json_is_boolean(value) || refuse("\"%s\" must be true or false", key);
+}
+
 static bool parse_json(char *text, onr_tolerance *allowed)
 {
     json_t *object = NULL;
     const bool is_read = report_parse(text, &object) &&
                          (json_is_object(object) || refuse("it is not a JSON object")) &&
                          read_number(object, "rtol", &allowed->relative) &&
-                         read_number(object, "atol", &allowed->absolute);
+                         read_number(object, "atol", &allowed->absolute) &&
+                         read_flag(object, "scaled", &allowed->is_scaled);
     json_decref(object);
     return is_read;
 }

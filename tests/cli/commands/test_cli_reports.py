@@ -38,7 +38,10 @@ def test_bench_reports_consistent_metrics(onnxrun):
     assert found["stats"]["compiles"] == 1
 
 
-def test_bench_peak_memory_is_its_own(onnxrun):
+def test_bench_peak_memory_is_its_own(onnxrun, is_sanitized):
+    if is_sanitized:
+        pytest.skip("resident memory would be mostly the sanitizer's")
+
     def peak(size):
         model = echo_model(port("x", [size]))
         return report(onnxrun("bench", model, "--seconds", "0", "--json"))["peak_mb"]
@@ -159,11 +162,12 @@ def test_an_inconsistent_model_is_described_and_then_refused(onnxrun):
 
 
 def test_sizes_that_were_only_assumed_do_not_condemn_a_model(onnxrun):
-    model = convolution_model([1, 3, "height", "width"])
+    model = convolution_model([1, "side", "side", "side"])
     result = onnxrun("inspect", model)
     assert "FLOPs       unknown" in succeeded(result)
-    assert "assuming height=1, width=1" in result.stderr
+    assert "assuming side=3" in result.stderr
     assert_refused(onnxrun("inspect", model, "--dot"), "--dim")
+    model = convolution_model([1, 3, "height", "width"])
     found = report(onnxrun("inspect", model, "--dim", "height=5", "--dim", "width=5", "--json"))
     assert found["flops"] == 2 * 2 * 3 * 5 * 5
 

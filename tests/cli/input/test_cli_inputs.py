@@ -209,13 +209,13 @@ def test_random_values_suit_their_inputs_and_follow_the_seed(onnxrun):
     assert not np.array_equal(outputs_of(onnxrun, model, "--random", "--seed", "1")[0], pixels)
 
 
-def test_random_sizes_come_from_flags_then_files_then_are_one(onnxrun):
+def test_random_sizes_come_from_flags_then_files_then_are_guessed(onnxrun):
     model = echo_model(port("given", ["batch"]), port("x", ["batch", "length", None, "rest"]))
     given = save_npy("given.npy", np.zeros(5, np.float32))
     line = [model, "-i", given, "--random", "--dim", "length=3", "--dim", "x:2=2"]
-    assert outputs_of(onnxrun, *line)[1].shape == (5, 3, 2, 1)
-    assert "assuming rest=1;" in onnxrun("run", *line).stderr
+    assert outputs_of(onnxrun, *line)[1].shape == (5, 3, 2, 256)
+    assert "assuming rest=256;" in onnxrun("run", *line).stderr
 
 
 def test_an_input_of_unknown_rank_cannot_be_made_up(onnxrun):
-    assert_refused(onnxrun("run", echo_model(port("x", None)), "--random"), "give it with -i")
+    assert_refused(onnxrun("run", echo_model(port("x", None)), "--random"), "no shape", "given")
