@@ -15,6 +15,7 @@ api_sources = \
 	api/gradient_check.c \
 	api/images.c \
 	api/lazy.c \
+	api/made_up_inputs.c \
 	api/models.c \
 	api/options.c \
 	api/tensors.c \

@@ -48,8 +48,6 @@ onnxrun_SOURCES = \
 	cli/input/ports.h \
 	cli/input/preprocessing.c \
 	cli/input/preprocessing.h \
-	cli/input/random_tensor.c \
-	cli/input/random_tensor.h \
 	cli/input/reshaping.c \
 	cli/input/reshaping.h \
 	cli/input/string_inputs.c \
@@ -65,10 +63,14 @@ onnxrun_SOURCES = \
 	cli/output/display.h \
 	cli/output/files/chrome_trace.c \
 	cli/output/files/chrome_trace.h \
+	cli/output/files/model_copy.c \
+	cli/output/files/model_copy.h \
 	cli/output/files/result_csv.c \
 	cli/output/files/result_csv.h \
 	cli/output/files/result_files.c \
 	cli/output/files/result_files.h \
+	cli/output/files/saved_case.c \
+	cli/output/files/saved_case.h \
 	cli/output/files/standard_output.c \
 	cli/output/files/standard_output.h \
 	cli/output/files/text_file.c \

@@ -2,4 +2,5 @@
 diagnose_tests = \
 	tests/diagnose/test_comparison.c \
 	tests/diagnose/test_divergence.c \
-	tests/diagnose/test_gradient_check.c
+	tests/diagnose/test_gradient_check.c \
+	tests/diagnose/test_made_up_inputs.c
