@@ -4,10 +4,11 @@ PYTHON = python3
 package_dir = site-packages/onnxrun
 
 native_sources = \
-	python/native/arrays.c \
+	python/native/borrowing.c \
 	python/native/dlpack.c \
 	python/native/module.c \
 	python/native/native.h \
+	python/native/results.c \
 	python/native/run.c
 
 EXTRA_DIST += $(native_sources) python/write_declarations.py

@@ -18,6 +18,11 @@
 
 #include "onnxrun.h"
 
+_Static_assert(sizeof(npy_intp) == sizeof(int64_t), "arrays and tensors share their shapes");
+
+/* With this error handler, bytes that are not UTF-8 survive a round trip. */
+#define ESCAPING "surrogateescape"
+
 /* What the package gives to set_up(). */
 typedef struct package_objects {
     PyObject *dtypes; /* By onr_type. */
@@ -38,9 +43,10 @@ void raise_error(onr_status status, const char *format, ...);
 /* A converter for PyArg_ParseTuple()'s "O&". */
 int read_address(PyObject *number, void *address);
 
-/* Creates a tensor over the array's elements, or over a copy if they are not dense. `owner` gets a
- * reference to what must outlive the tensor. `what` names the array in errors. */
-onr_tensor *borrow_array(PyObject *what, PyObject *array, PyObject **owner);
+/* Creates a tensor from a Prepared value of _values.py. It is over an array's own elements if they
+ * are dense. `owner`, which must be NULL, gets a reference to what must outlive the tensor. `what`
+ * names the value in errors. */
+onr_tensor *borrow_value(PyObject *what, PyObject *value, PyObject **owner);
 
 /* Creates a tensor that a run may write, over the array's own elements. */
 onr_tensor *borrow_buffer(PyObject *what, PyObject *array);

@@ -6,8 +6,8 @@
 typedef struct ports {
     onr_context *context;
     int is_output;
-    PyObject *array_names; /* For each name that takes an array: (it as bytes, it for errors). */
-    PyObject *convert; /* For all else: (name, value) -> an array, or (bytes, address, owner). */
+    PyObject *names;   /* For each name that takes an array: (it as bytes, it for errors). */
+    PyObject *prepare; /* For all else: (name, value) -> (such a pair, a Prepared value). */
     PyObject *owners;  /* What keeps each tensor that is set alive, by its name as bytes. */
 } ports;
 
@@ -15,7 +15,7 @@ static int read_ports(PyObject *tuple, void *result)
 {
     ports *self = result;
     return PyArg_ParseTuple(tuple, "O&pOOO", read_address, &self->context, &self->is_output,
-                            &self->array_names, &self->convert, &self->owners);
+                            &self->names, &self->prepare, &self->owners);
 }
 
 static onr_status set_port(const ports *self, PyObject *name, onr_tensor *tensor)
@@ -37,38 +37,30 @@ static bool set_tensor(const ports *self, PyObject *name, onr_tensor *tensor, Py
     return is_kept;
 }
 
-static bool set_array(const ports *self, PyObject *names, PyObject *array)
+static bool set_prepared(const ports *self, PyObject *names, PyObject *value)
 {
     PyObject *what = PyTuple_GetItem(names, 1);
-    PyObject *dense = NULL;
-    onr_tensor *tensor =
-        self->is_output ? borrow_buffer(what, array) : borrow_array(what, array, &dense);
-    const bool is_set =
-        tensor && set_tensor(self, PyTuple_GetItem(names, 0), tensor, dense ? dense : array);
-    onr_tensor_release(tensor);
-    Py_XDECREF(dense);
-    return is_set;
-}
-
-static bool set_borrowed(const ports *self, PyObject *triple)
-{
-    PyObject *name = NULL;
-    onr_tensor *tensor = NULL;
     PyObject *owner = NULL;
-    return PyArg_ParseTuple(triple, "SO&O", &name, read_address, &tensor, &owner) &&
-           set_tensor(self, name, tensor, owner);
+    onr_tensor *tensor = self->is_output && PyArray_Check(value)
+                             ? borrow_buffer(what, value)
+                             : borrow_value(what, value, &owner);
+    const bool is_set =
+        tensor && set_tensor(self, PyTuple_GetItem(names, 0), tensor, owner ? owner : value);
+    onr_tensor_release(tensor);
+    Py_XDECREF(owner);
+    return is_set;
 }
 
 static bool set_value(const ports *self, PyObject *name, PyObject *value)
 {
-    PyObject *names = PyDict_GetItem(self->array_names, name);
-    PyObject *converted = names && PyArray_Check(value)
-                              ? Py_NewRef(value)
-                              : PyObject_CallFunctionObjArgs(self->convert, name, value, NULL);
+    PyObject *names = PyArray_Check(value) ? PyDict_GetItem(self->names, name) : NULL;
+    if (names) {
+        return set_prepared(self, names, value);
+    }
+    PyObject *pair = PyObject_CallFunctionObjArgs(self->prepare, name, value, NULL);
     const bool is_set =
-        converted && (names && PyArray_Check(converted) ? set_array(self, names, converted)
-                                                        : set_borrowed(self, converted));
-    Py_XDECREF(converted);
+        pair && set_prepared(self, PyTuple_GetItem(pair, 0), PyTuple_GetItem(pair, 1));
+    Py_XDECREF(pair);
     return is_set;
 }
 

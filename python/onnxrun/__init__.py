@@ -20,7 +20,7 @@ from onnxrun._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from onnxrun._facts import Facts, Node, OperatorUse, Port, Preprocessing
+from onnxrun._facts import Facts, Node, OperatorUse, Preprocessing
 from onnxrun._files import (
     Bundle,
     Csv,
@@ -43,6 +43,7 @@ from onnxrun._media import (
 )
 from onnxrun._model import Model
 from onnxrun._options import Options, ThreadPool
+from onnxrun._ports import Port
 from onnxrun._process import (
     Operator,
     allocation_count,

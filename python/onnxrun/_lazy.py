@@ -27,7 +27,7 @@ from onnxrun._library import (
 from onnxrun._model import Model, require_model
 from onnxrun._options import Options, OptionsHandle
 from onnxrun._profile import Description, describe
-from onnxrun._values import borrow, is_plain_python, to_value
+from onnxrun._values import as_array, borrow, is_plain_python, to_value
 
 DEFAULT_OPSET = 24
 # Up to this size a double holds every integer.
@@ -65,14 +65,6 @@ class GradientReport:
 
     def __bool__(self) -> bool:
         return self.passed
-
-
-def as_array(value: Any) -> Any:
-    """Python's floats become float32, as is usual in networks."""
-    if not is_plain_python(value):
-        return value
-    array = np.asarray(value)
-    return array.astype(np.float32) if array.dtype == np.float64 else array
 
 
 class Graph:

@@ -12,10 +12,8 @@ from onnxrun._facts import (
     Facts,
     Node,
     OperatorUse,
-    Port,
     Preprocessing,
     read_node,
-    read_port,
     read_preprocessing,
 )
 from onnxrun._library import (
@@ -39,6 +37,7 @@ from onnxrun._library import (
     require_names,
 )
 from onnxrun._options import Options, OptionsHandle
+from onnxrun._ports import Port, read_port
 from onnxrun._runner import InputPorts, Runner
 from onnxrun._values import as_dict, to_value
 
@@ -56,12 +55,12 @@ class Model:
 
     def _open(self, handle: Pointer) -> None:
         self._handle = handle
-        self._ports = InputPorts(handle)
         self._idle_runners: list[Runner] = []
         inputs = range(library.onr_model_input_count(handle))
         outputs = range(library.onr_model_output_count(handle))
         self._inputs = tuple(read_port(library.onr_model_input(handle, i)) for i in inputs)
         self._outputs = tuple(read_port(library.onr_model_output(handle, i)) for i in outputs)
+        self._ports = InputPorts(self._inputs)
         self._output_names = [port.name for port in self._outputs]
 
     # ---- What it declares ----

@@ -25,8 +25,8 @@ def set_up(
 def interrupt_check() -> int:
     """The address of an onr_interrupt_check that looks for Ctrl-C."""
 
-def borrow(what: str, array: NDArray[Any], /) -> tuple[int, NDArray[Any]]:
-    """A new tensor, and the array or its dense copy, which must outlive it."""
+def borrow(what: str, value: object, /) -> tuple[int, Any]:
+    """A tensor from a Prepared value, and what must outlive it: for an array, it or a dense copy."""
 
 def view(tensor: int, owner: object, is_writable: bool, /) -> NDArray[Any]:
     """An array over a host tensor that keeps `owner` alive. Strings are copied."""

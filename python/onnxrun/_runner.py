@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from onnxrun import _native
 from onnxrun._errors import ArgumentError
@@ -13,47 +13,42 @@ from onnxrun._library import (
     decode,
     encode,
     encode_all,
-    ffi,
     library,
     listed,
     require_names,
 )
+from onnxrun._ports import Port
 from onnxrun._tensor import Tensor
-from onnxrun._types import DTYPES
-from onnxrun._values import as_buffer, as_dict, borrow, convert_list, is_plain_python
+from onnxrun._values import Prepared, as_buffer, as_dict, borrow, prepare
+
+# As the library takes it, and as errors show it.
+Names: TypeAlias = tuple[bytes, str]
+
+
+def input_names(name: str) -> Names:
+    return encode(name), f'input "{name}"'
 
 
 class InputPorts:
     """A model's inputs, by name."""
 
-    def __init__(self, model: Pointer) -> None:
-        self._model = model
-        self.ports = {
-            decode(library.onr_port_name(port)): port
-            for port in listed(library.onr_model_input, model)
-        }
-        types = {name: library.onr_port_type(port) for name, port in self.ports.items()}
-        self.element_types = {name: kind for name, kind in types.items() if kind in DTYPES}
-        self.array_names = {name: (encode(name), f'input "{name}"') for name in self.element_types}
+    def __init__(self, ports: Sequence[Port]) -> None:
+        self.ports = {port.name: port for port in ports}
+        self.names = {name: input_names(name) for name in self.ports}
 
     def borrow(self, name: str, value: Any) -> Tensor:
-        return borrow(f'input "{name}"', value, self.ports.get(name, ffi.NULL))
+        return borrow(self.names[name][1], value, self.ports[name])
 
-    def convert(self, name: str, value: Any) -> object:
-        if name in self.element_types and is_plain_python(value):
-            return convert_list(self.array_names[name][1], value, self.element_types[name])
-        return for_extension(name, self.borrow(name, value))
-
-
-def for_extension(name: str, tensor: Tensor) -> tuple[bytes, int, object]:
-    return encode(name), address_of(tensor._handle), tensor
+    def prepare(self, name: str, value: Any) -> tuple[Names, Prepared]:
+        """An unknown name is left for the library to refuse."""
+        names = self.names.get(name) or input_names(name)
+        return names, prepare(names[1], value, self.ports.get(name))
 
 
-def convert_buffer(outputs: Mapping[str, tuple[bytes, str]], name: str, target: Any) -> object:
+def prepare_buffer(outputs: Mapping[str, Names], name: str, target: Any) -> tuple[Names, Prepared]:
     if name not in outputs:
         raise ArgumentError(f'out has "{name}", but the run gives {list(outputs)}')
-    buffer = as_buffer(outputs[name][1], target)
-    return for_extension(name, buffer) if isinstance(buffer, Tensor) else buffer
+    return outputs[name], as_buffer(outputs[name][1], target)
 
 
 class Runner:
@@ -63,7 +58,7 @@ class Runner:
         self.handle = create(library.onr_context_create, library.onr_context_release, model)
         self.keeps_inputs = keeps_inputs
         owners: dict[bytes, object] = {}
-        self._inputs = address_of(self.handle), False, ports.array_names, ports.convert, owners
+        self._inputs = address_of(self.handle), False, ports.names, ports.prepare, owners
         self.select(None)
 
     def select(self, outputs: Sequence[str] | None) -> None:
@@ -89,7 +84,7 @@ class Runner:
             return _native.run(self._inputs, given, time_limit or 0, self.keeps_inputs)
         if self._outputs is None:
             names = {name: (encode(name), f'out["{name}"]') for name in self.names}
-            self._outputs = address_of(self.handle), True, names, partial(convert_buffer, names), {}
+            self._outputs = address_of(self.handle), True, names, partial(prepare_buffer, names), {}
         buffers = out if type(out) is dict else as_dict("out", out)
         results = _native.run(
             self._inputs, given, time_limit or 0, self.keeps_inputs, self._outputs, buffers

@@ -38,43 +38,36 @@ class Tensor:
     """What keeps borrowed elements alive."""
     _is_writable: bool
 
-    def __init__(self, source: Any, *, _what: str = "the source") -> None:
-        if isinstance(source, Tensor):
-            self._adopt(source._handle, source._owner, source._is_writable)
-        elif isinstance(source, ForeignMemory):
-            self._borrow_memory(_what, source)
-        elif hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray):
-            self._borrow_memory(_what, _dlpack.import_memory(source))
+    def __init__(self, source: Any) -> None:
+        self._borrow("the source", array_or_tensor("the source", source))
+
+    def _borrow(self, what: str, prepared: Any) -> None:
+        address, owner = _native.borrow(what, prepared)
+        self._handle = ffi.gc(ffi.cast("onr_tensor *", address), library.onr_tensor_release)
+        self._owner = owner
+        if isinstance(owner, np.ndarray):
+            self._is_writable = owner.flags.writeable
         else:
-            self._borrow_array(_what, np.asarray(source))
+            self._is_writable = isinstance(owner, Tensor) and owner._is_writable
 
-    def _adopt(self, handle: Pointer, owner: object, is_writable: bool) -> None:
-        self._handle, self._owner, self._is_writable = handle, owner, is_writable
-
-    def _borrow_array(self, what: str, array: NDArray[Any]) -> None:
-        address, dense = _native.borrow(what, array)
-        handle = ffi.gc(ffi.cast("onr_tensor *", address), library.onr_tensor_release)
-        self._adopt(handle, dense, dense.flags.writeable)
-
-    def _borrow_memory(self, what: str, memory: ForeignMemory) -> None:
-        if memory.device == "cpu":
-            self._borrow_array(what, memory.on_host())
-            return
-        if not memory.is_dense:
-            raise InputError(f"{what} is on {memory.device}, and so must be contiguous")
-        handle = create_tensor(library.onr_tensor_borrow_on, *memory.arguments())
-        self._adopt(handle, memory, memory.is_writable)
+    @property
+    def _handle_address(self) -> int:
+        return address_of(self._handle)
 
     @classmethod
-    def _create(cls, function: Callable[..., None], *arguments: Any, owner: object = None) -> Self:
+    def _create(cls, function: Callable[..., None], *arguments: Any) -> Self:
         """What a function of the library makes."""
-        return cls._own(create_tensor(function, *arguments), owner)
+        return cls._own(create_tensor(function, *arguments))
 
     @classmethod
-    def _own(cls, handle: Pointer, owner: object = None) -> Self:
+    def _own(cls, handle: Pointer, memory: ForeignMemory | None = None) -> Self:
         tensor = cls.__new__(cls)
-        is_writable = decode(library.onr_tensor_device(handle)) != "cpu"
-        tensor._adopt(handle, owner, is_writable or bool(library.onr_tensor_mutable_data(handle)))
+        tensor._handle, tensor._owner = handle, memory
+        if memory:
+            tensor._is_writable = memory.is_writable
+        else:
+            is_on_host = tensor.device == "cpu"
+            tensor._is_writable = not is_on_host or bool(library.onr_tensor_mutable_data(handle))
         return tensor
 
     @classmethod
@@ -143,7 +136,7 @@ class Tensor:
     def numpy(self) -> NDArray[Any]:
         """An array over the same memory, or a copy if that is on a device or holds strings."""
         host = self if self.device == "cpu" else self.to("cpu")
-        return _native.view(address_of(host._handle), host, host._is_writable)
+        return _native.view(host._handle_address, host, host._is_writable)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False and self.device != "cpu":
@@ -173,7 +166,7 @@ class Tensor:
         tensor = self.to(device) if copy or must_copy else self
         return _native.export_dlpack(
             tensor,
-            address_of(tensor._handle),
+            tensor._handle_address,
             tensor.__dlpack_device__(),
             _dlpack.ELEMENT_TYPES[tensor.dtype],
             tensor._is_writable,
@@ -192,6 +185,20 @@ class Tensor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_tensor, (self.numpy(), self.device)
+
+
+def array_or_tensor(what: str, source: Any) -> NDArray[Any] | Tensor:
+    """Over the memory of the source, if it has any: an array on the host, or else a tensor."""
+    if isinstance(source, np.ndarray | Tensor):
+        return source
+    if not (isinstance(source, ForeignMemory) or hasattr(source, "__dlpack__")):
+        return np.asarray(source)
+    memory = source if isinstance(source, ForeignMemory) else _dlpack.import_memory(source)
+    if memory.device == "cpu":
+        return memory.on_host()
+    if not memory.is_dense:
+        raise InputError(f"{what} is on {memory.device}, and so must be contiguous")
+    return Tensor._own(create_tensor(library.onr_tensor_borrow_on, *memory.arguments()), memory)
 
 
 def restore_tensor(array: NDArray[Any], device: str) -> Tensor:

@@ -1,7 +1,7 @@
 """What goes in and out of the library: arrays, and lists, dicts and None for ONNX's containers."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +9,18 @@ from numpy.typing import NDArray
 from onnxrun import _native
 from onnxrun._dlpack import import_memory
 from onnxrun._errors import ArgumentError, InputError
-from onnxrun._library import Pointer, address_of, ffi, library
-from onnxrun._tensor import Tensor, create_tensor
+from onnxrun._library import Pointer, address_of, library
+from onnxrun._ports import Port
+from onnxrun._tensor import Tensor, array_or_tensor, create_tensor
 from onnxrun._types import DTYPES, STRING_KINDS
 
-INEXACT_TYPES = {
-    number
+# What the extension takes. A container is its kind and its items.
+Prepared: TypeAlias = NDArray[Any] | Tensor | tuple[int, list["Prepared"]]
+
+SEQUENCE, MAP, OPTIONAL = library.ONR_TYPE_SEQUENCE, library.ONR_TYPE_MAP, library.ONR_TYPE_OPTIONAL
+PLAIN_PYTHON = (list, tuple, range, int, float, complex, str, bytes)
+INEXACT_DTYPES = {
+    dtype
     for number, dtype in DTYPES.items()
     if library.onr_type_is_floating(number) or dtype.name.startswith(("float", "complex"))
 }
@@ -32,65 +38,77 @@ def create_value(function: Callable[..., None], *arguments: Any) -> Any:
 
 def is_plain_python(source: object) -> bool:
     """Whether it has no dtype of its own. Some of NumPy's scalars are also Python's."""
-    plain = (list, tuple, range, int, float, complex, str, bytes)
-    return isinstance(source, plain) and not isinstance(source, np.generic)
+    return isinstance(source, PLAIN_PYTHON) and not isinstance(source, np.generic)
 
 
-def convert_list(what: str, source: Any, number: int) -> NDArray[Any]:
-    """An array of that type. Numbers may be rounded to a float, and must otherwise not change."""
-    dtype = DTYPES[number]
+def convert_list(what: str, source: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Numbers may be rounded to a float, and must otherwise not change."""
     try:
-        natural = np.array(source, object if dtype.hasobject else None)
+        natural = np.array(source, dtype if dtype.hasobject else None)
     except ValueError as error:
         raise InputError(f"{what} is not rectangular: {error}") from None
+    kind = natural.dtype.kind
     if natural.dtype == dtype:
         return natural
-    if natural.dtype.kind in STRING_KINDS or (natural.dtype.kind == "c" and dtype.kind != "c"):
+    if kind in STRING_KINDS or (kind == "c" and dtype.kind != "c"):
         raise InputError(f"{what} holds something other than {dtype} numbers")
-    if number in INEXACT_TYPES:
+    if dtype in INEXACT_DTYPES:
         return natural.astype(dtype)
     with np.errstate(invalid="ignore"):
         array = natural.astype(dtype)
-    if (array != natural).any():
-        raise InputError(f"{what} holds {natural[array != natural].flat[0]}, which is no {dtype}")
+    if (changed := natural[array != natural]).size:
+        raise InputError(f"{what} holds {changed[0]}, which is no {dtype}")
     return array
 
 
-def make_container(kind: int, items: Sequence[Tensor]) -> Tensor:
-    handles = [item._handle for item in items]
-    return Tensor._create(library.onr_container_create, kind, handles, len(items), owner=items)
-
-
-def borrow(what: str, source: Any, port: Pointer = ffi.NULL) -> Tensor:
+def prepare(what: str, source: Any, port: Port | None) -> Prepared:
     """A list is a sequence where the port declares one, and elsewhere an array of its type."""
-    kind = library.onr_port_type(port)
-    first, second = (library.onr_port_item(port, index) for index in range(2))
-    if kind == library.ONR_TYPE_OPTIONAL:
-        return make_container(kind, [] if source is None else [borrow(what, source, first)])
-    if kind == library.ONR_TYPE_SEQUENCE and isinstance(source, list | tuple):
-        return make_container(kind, [borrow(what, item, first) for item in source])
-    if kind == library.ONR_TYPE_MAP and isinstance(source, Mapping):
-        keys = borrow(f"{what}, in its keys,", list(source), first)
-        return make_container(kind, [keys, borrow(what, list(source.values()), second)])
-    if kind in DTYPES and is_plain_python(source):
-        source = convert_list(what, source, kind)
-    return Tensor(source, _what=what)
+    if port is None or (isinstance(source, np.ndarray) and port.container is None):
+        return array_or_tensor(what, source)
+    if port.dtype is not None and is_plain_python(source):
+        return convert_list(what, source, port.dtype)
+    first, second = (*port.items, None, None)[:2]
+    if port.container == "optional":
+        return OPTIONAL, [] if source is None else [prepare(what, source, first)]
+    if port.container == "sequence" and isinstance(source, list | tuple):
+        return SEQUENCE, [prepare(what, item, first) for item in source]
+    if port.container == "map" and isinstance(source, Mapping):
+        return MAP, [prepare(what, [*source], first), prepare(what, [*source.values()], second)]
+    return array_or_tensor(what, source)
+
+
+def prepare_result(what: str, source: Any) -> Prepared:
+    """With no declaration to go by: the inverse of to_value()."""
+    if source is None:
+        return OPTIONAL, []
+    if isinstance(source, Mapping):
+        keys = np.array([*source], None if source else np.int64)
+        return MAP, [keys, as_array([*source.values()])]
+    if isinstance(source, list) and not any(map(is_plain_python, source)):
+        return SEQUENCE, [prepare_result(what, item) for item in source]
+    return array_or_tensor(what, source)
+
+
+def as_array(source: Any) -> Any:
+    """Python's floats become float32, as is usual in networks."""
+    if not is_plain_python(source):
+        return source
+    array = np.asarray(source)
+    return array.astype(np.float32) if array.dtype == np.float64 else array
+
+
+def borrow_prepared(what: str, prepared: Prepared) -> Tensor:
+    tensor = Tensor.__new__(Tensor)
+    tensor._borrow(what, prepared)
+    return tensor
+
+
+def borrow(what: str, source: Any, port: Port | None = None) -> Tensor:
+    return borrow_prepared(what, prepare(what, source, port))
 
 
 def borrow_result(what: str, source: Any) -> Tensor:
-    """With no declaration to go by: the inverse of to_value()."""
-    if source is None:
-        return make_container(library.ONR_TYPE_OPTIONAL, [])
-    if isinstance(source, Mapping):
-        # Python's floats stand for ONNX's usual float32.
-        values = np.array(list(source.values()))
-        values = values.astype(np.float32) if values.dtype == np.float64 else values
-        vectors = [np.array(list(source), None if source else np.int64), values]
-        return make_container(library.ONR_TYPE_MAP, [borrow(what, vector) for vector in vectors])
-    if isinstance(source, list) and not any(map(is_plain_python, source)):
-        items = [borrow_result(what, item) for item in source]
-        return make_container(library.ONR_TYPE_SEQUENCE, items)
-    return borrow(what, source)
+    return borrow_prepared(what, prepare_result(what, source))
 
 
 def as_buffer(what: str, target: Any) -> NDArray[Any] | Tensor:
@@ -104,7 +122,9 @@ def as_buffer(what: str, target: Any) -> NDArray[Any] | Tensor:
         return memory.on_host()
     if not (memory.is_writable and memory.is_dense):
         raise ArgumentError(f"{what} must be writable and contiguous")
-    return Tensor._create(library.onr_tensor_borrow_mutable, *memory.arguments(), owner=memory)
+    return Tensor._own(
+        create_tensor(library.onr_tensor_borrow_mutable, *memory.arguments()), memory
+    )
 
 
 def as_dict(what: str, values: Mapping[str, Any]) -> dict[str, Any]:
