@@ -47,15 +47,17 @@ static bool set_string(PyObject *what, onr_tensor *tensor, int64_t index, PyObje
     return false;
 }
 
-static onr_tensor *copy_strings(PyObject *what, PyArrayObject *objects)
+static onr_tensor *copy_strings(PyObject *what, PyArrayObject *dense)
 {
     onr_tensor *tensor = NULL;
     bool is_ok = check_status(
-        onr_tensor_create(ONR_TYPE_STRING, PyArray_NDIM(objects), PyArray_DIMS(objects), &tensor));
-    PyObject *const *elements = (PyObject *const *)PyArray_DATA(objects);
+        onr_tensor_create(ONR_TYPE_STRING, PyArray_NDIM(dense), PyArray_DIMS(dense), &tensor));
     const int64_t count = onr_tensor_count(tensor);
     for (int64_t i = 0; is_ok && i < count; i++) {
-        is_ok = set_string(what, tensor, i, elements[i] ? elements[i] : Py_None);
+        PyObject *element =
+            PyArray_GETITEM(dense, PyArray_BYTES(dense) + i * PyArray_ITEMSIZE(dense));
+        is_ok = element && set_string(what, tensor, i, element);
+        Py_XDECREF(element);
     }
     if (!is_ok) {
         onr_tensor_release(tensor);
@@ -63,18 +65,28 @@ static onr_tensor *copy_strings(PyObject *what, PyArrayObject *objects)
     return is_ok ? tensor : NULL;
 }
 
-static onr_tensor *borrow_numbers(PyObject *what, PyArrayObject *dense, bool is_mutable)
+static onr_type type_of(PyObject *what, PyArrayObject *array)
 {
-    PyObject *dtype = (PyObject *)PyArray_DESCR(dense);
-    PyObject *number = PyDict_GetItem(package.types, dtype);
-    if (!number) {
+    PyObject *dtype = (PyObject *)PyArray_DESCR(array);
+    PyObject *number = PyObject_CallFunctionObjArgs(package.find_type, dtype, NULL);
+    if (number == Py_None) {
         raise_error(ONR_ERROR_UNSUPPORTED, "%U has the dtype %S, which a tensor cannot hold", what,
                     dtype);
+    }
+    const bool is_known = number && number != Py_None;
+    const onr_type type = is_known ? (onr_type)PyLong_AsLong(number) : ONR_TYPE_UNDEFINED;
+    Py_XDECREF(number);
+    return type;
+}
+
+static onr_tensor *borrow_numbers(PyObject *what, PyArrayObject *dense, bool is_mutable)
+{
+    const onr_type type = type_of(what, dense);
+    if (type == ONR_TYPE_UNDEFINED) {
         return NULL;
     }
     /* NumPy calls an empty array aligned wherever it lies. */
     void *data = PyArray_SIZE(dense) > 0 ? PyArray_DATA(dense) : NULL;
-    const onr_type type = (onr_type)PyLong_AsLong(number);
     const int rank = PyArray_NDIM(dense);
     const int64_t *shape = PyArray_DIMS(dense);
     onr_tensor *tensor = NULL;
@@ -86,9 +98,6 @@ static onr_tensor *borrow_numbers(PyObject *what, PyArrayObject *dense, bool is_
 static PyObject *dense_array(PyObject *source)
 {
     PyArrayObject *array = (PyArrayObject *)source;
-    if (holds_strings(array)) {
-        return PyArray_FROM_OTF(source, NPY_OBJECT, NPY_ARRAY_CARRAY_RO);
-    }
     return PyArray_ISCARRAY_RO(array)
                ? Py_NewRef(source)
                : PyArray_FROM_OF(source, NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED);

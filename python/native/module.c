@@ -67,9 +67,8 @@ static bool is_interrupted(void *unused)
 static PyObject *native_set_up(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O!O!OOO", &PyDict_Type, &package.dtypes, &PyDict_Type,
-                          &package.types, &package.errors, &package.check_status,
-                          &package.retain_tensor)) {
+    if (!PyArg_ParseTuple(arguments, "OOOOO", &package.element_dtype, &package.find_type,
+                          &package.errors, &package.check_status, &package.retain_tensor)) {
         return NULL;
     }
     /* The tuple keeps them for as long as the process lives. */

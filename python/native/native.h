@@ -25,8 +25,8 @@ _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "arrays and tensors share th
 
 /* What the package gives to set_up(). */
 typedef struct package_objects {
-    PyObject *dtypes; /* By onr_type. */
-    PyObject *types;  /* The inverse of that. */
+    PyObject *element_dtype;
+    PyObject *find_type;
     PyObject *errors; /* Exception classes, by onr_status. */
     PyObject *check_status;
     PyObject *retain_tensor;

@@ -13,17 +13,12 @@ static PyObject *decode_string(const onr_string *string)
 /* With the tensor's type and shape, over `data`, or over its own memory if that is NULL. */
 static PyObject *array_like(const onr_tensor *tensor, const void *data, int flags)
 {
-    PyObject *type = PyLong_FromLong(onr_tensor_type(tensor));
-    PyObject *dtype = type ? PyDict_GetItem(package.dtypes, type) : NULL;
-    Py_XDECREF(type);
+    PyObject *dtype = PyObject_CallFunction(package.element_dtype, "i", onr_tensor_type(tensor));
     if (!dtype) {
-        raise_error(ONR_ERROR_UNSUPPORTED, "there is no dtype for %s",
-                    onr_type_name(onr_tensor_type(tensor)));
         return NULL;
     }
-    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype),
-                                onr_tensor_rank(tensor), onr_tensor_shape(tensor), NULL,
-                                (void *)data, flags, NULL);
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)dtype, onr_tensor_rank(tensor),
+                                onr_tensor_shape(tensor), NULL, (void *)data, flags, NULL);
 }
 
 static PyObject *strings_to_array(const onr_tensor *tensor)

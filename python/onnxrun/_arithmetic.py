@@ -7,6 +7,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from onnxrun._types import type_of
+
 Axes: TypeAlias = int | Sequence[int] | None
 
 # The ufuncs that are one operator.
@@ -163,4 +165,4 @@ class Arithmetic:
         return self.transpose()
 
     def astype(self, dtype: DTypeLike) -> Self:
-        return self.apply("Cast", to=np.dtype(dtype))
+        return self.apply("Cast", to=type_of(dtype))

@@ -12,7 +12,7 @@ from onnxrun import _native
 from onnxrun._errors import ArgumentError
 from onnxrun._library import Pointer, address_of, callback, decode, encode, ffi, library, listed
 from onnxrun._tensor import shape_of
-from onnxrun._types import DTYPES, type_of
+from onnxrun._types import element_dtype, type_of
 
 
 class TensorType(NamedTuple):
@@ -49,7 +49,9 @@ def read_array(tensor: Pointer) -> NDArray[Any] | None:
 
 
 def read_type(tensor: Pointer) -> TensorType | None:
-    return TensorType(DTYPES[library.onr_tensor_type(tensor)], shape_of(tensor)) if tensor else None
+    if not tensor:
+        return None
+    return TensorType(element_dtype(library.onr_tensor_type(tensor)), shape_of(tensor))
 
 
 def items(array: Pointer, count: int) -> list[Pointer]:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxrun import _native
-from onnxrun._library import encode, ffi
-from onnxrun._types import TYPES
+from onnxrun._library import encode, ffi, library
+from onnxrun._types import NUMBERS, element_dtype, type_of
 
 CPU, CUDA, PINNED_HOST = 1, 2, 3
 VERSION = (1, 0)
@@ -32,9 +32,10 @@ CODES = {
 }
 # Each is a code, a count of bits and a count of lanes. DLPack would pack the types of under a byte.
 ELEMENT_TYPES = {
-    dtype: (CODES[dtype.name], 8 * dtype.itemsize, 1) for dtype in TYPES if dtype.name in CODES
+    NUMBERS[name]: (code, 8 * library.onr_type_size(NUMBERS[name]), 1)
+    for name, code in CODES.items()
 }
-DTYPES = {element_type: dtype for dtype, element_type in ELEMENT_TYPES.items()}
+TYPES = {element_type: number for number, element_type in ELEMENT_TYPES.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +77,7 @@ class ForeignMemory:
     def arguments(self) -> tuple[Any, ...]:
         """For the library's functions that borrow memory on a device."""
         data = ffi.cast("void *", self.address)
-        return encode(self.device), TYPES[self.dtype], len(self.shape), self.shape, data
+        return encode(self.device), type_of(self.dtype), len(self.shape), self.shape, data
 
 
 def device_pair(name: str) -> tuple[int, int]:
@@ -102,13 +103,13 @@ def import_memory(producer: Any) -> ForeignMemory:
     owner, address, device, element_type, shape, strides, is_writable = _native.import_dlpack(
         request_capsule(producer)
     )
-    if element_type not in DTYPES:
+    if element_type not in TYPES:
         raise BufferError(f"a tensor cannot hold DLPack's (code, bits, lanes) {element_type}")
     return ForeignMemory(
         owner=owner,
         address=address,
         device=device_name(*device),
-        dtype=DTYPES[element_type],
+        dtype=element_dtype(TYPES[element_type]),
         shape=shape,
         strides=strides,
         is_writable=is_writable,

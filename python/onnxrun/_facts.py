@@ -7,7 +7,7 @@ import numpy as np
 
 from onnxrun._library import Pointer, decode, decode_all, read_record
 from onnxrun._media import ImageRecipe, read_recipe
-from onnxrun._types import DTYPES
+from onnxrun._types import dtype_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +77,6 @@ def read_preprocessing(structure: Pointer) -> Preprocessing:
         Preprocessing,
         structure,
         image=read_recipe(structure.image) if structure.image else None,
-        sample_type=DTYPES.get(structure.sample_type),
+        sample_type=dtype_of(structure.sample_type),
         columns=decode_all(structure.columns, structure.column_count),
     )

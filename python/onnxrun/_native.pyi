@@ -13,8 +13,8 @@ _Ports: TypeAlias = tuple[
 _Sizes: TypeAlias = tuple[int, ...]
 
 def set_up(
-    dtypes: dict[int, np.dtype[Any]],
-    types: dict[np.dtype[Any], int],
+    element_dtype: Callable[[int], np.dtype[Any]],
+    find_type: Callable[[np.dtype[Any]], int | None],
     errors: Mapping[int, type[Exception]],
     check_status: Callable[[int], None],
     retain_tensor: Callable[[int], object],
@@ -26,7 +26,7 @@ def interrupt_check() -> int:
     """The address of an onr_interrupt_check that looks for Ctrl-C."""
 
 def borrow(what: str, value: object, /) -> tuple[int, Any]:
-    """A tensor from a Prepared value, and what must outlive it: for an array, it or a dense copy."""
+    """A tensor from a Prepared value, and what must outlive it, such as the dense array."""
 
 def view(tensor: int, owner: object, is_writable: bool, /) -> NDArray[Any]:
     """An array over a host tensor that keeps `owner` alive. Strings are copied."""

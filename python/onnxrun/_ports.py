@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnxrun._library import Pointer, decode, library, listed
-from onnxrun._types import DTYPES, type_name
+from onnxrun._types import dtype_of, type_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ def read_port(port: Pointer) -> Port:
     kind = library.onr_port_type(port)
     return Port(
         name=decode(library.onr_port_name(port)),
-        dtype=DTYPES.get(kind),
+        dtype=dtype_of(kind),
         shape=tuple(read_size(port, axis) for axis in range(rank)) if rank >= 0 else None,
         has_default=library.onr_port_has_default(port),
         container=type_name(kind) if library.onr_type_is_container(kind) else None,

@@ -21,7 +21,7 @@ from onnxrun._library import (
     library,
     take_text,
 )
-from onnxrun._types import DTYPES, TYPES, type_of
+from onnxrun._types import element_dtype, find_type, type_of
 
 SHOWN_ELEMENTS = 6
 SHOWN_DIGITS = 6
@@ -81,7 +81,7 @@ class Tensor:
         owner: object = None,
     ) -> Self:
         """Over dense, writable memory, which must stay valid for as long as `owner` lives."""
-        known = DTYPES[type_of(dtype)]
+        known = element_dtype(type_of(dtype))
         if known.hasobject:
             raise ArgumentError("strings cannot be given by their address")
         memory = ForeignMemory(
@@ -96,7 +96,7 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return DTYPES[library.onr_tensor_type(self._handle)]
+        return element_dtype(library.onr_tensor_type(self._handle))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -155,7 +155,7 @@ class Tensor:
         copy: bool | None = None,
     ) -> Any:
         """A run has finished when it returns, so no stream has anything to wait for."""
-        if self.dtype not in _dlpack.ELEMENT_TYPES:
+        if type_of(self.dtype) not in _dlpack.ELEMENT_TYPES:
             raise BufferError(f"DLPack cannot describe the dtype {self.dtype}")
         is_versioned = max_version is not None and max_version[0] >= _dlpack.VERSION[0]
         device = self.device if dl_device is None else _dlpack.device_name(*dl_device)
@@ -168,7 +168,7 @@ class Tensor:
             tensor,
             tensor._handle_address,
             tensor.__dlpack_device__(),
-            _dlpack.ELEMENT_TYPES[tensor.dtype],
+            _dlpack.ELEMENT_TYPES[type_of(tensor.dtype)],
             tensor._is_writable,
             is_versioned,
         )
@@ -219,4 +219,4 @@ def retain_tensor(address: int) -> Tensor:
     return Tensor._own(ffi.gc(handle, library.onr_tensor_release))
 
 
-_native.set_up(DTYPES, TYPES, ERRORS, check_status, retain_tensor)
+_native.set_up(element_dtype, find_type, ERRORS, check_status, retain_tensor)

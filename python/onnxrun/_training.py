@@ -33,7 +33,7 @@ from onnxrun._options import check_keywords
 from onnxrun._profile import Description, PlanStep, describe, read_steps
 from onnxrun._progress import Progress, ProgressBar, is_watched
 from onnxrun._tensor import Tensor
-from onnxrun._types import DTYPES
+from onnxrun._types import element_dtype
 from onnxrun._values import create_value
 
 LossName: TypeAlias = Literal[
@@ -163,7 +163,8 @@ class Trainer:
         def reduce(_: Pointer, numbers: Pointer, size: int, kind: int, is_on_device: bool) -> bool:
             assert all_reduce is not None
             where = device if is_on_device else "cpu"
-            tensor = Tensor.from_address(address_of(numbers), [size], DTYPES[kind], device=where)
+            dtype = element_dtype(kind)
+            tensor = Tensor.from_address(address_of(numbers), [size], dtype, device=where)
             all_reduce(tensor if is_on_device else tensor.numpy())
             return True
 

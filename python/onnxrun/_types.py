@@ -1,8 +1,9 @@
 """The library's element types as NumPy's dtypes."""
 
+import functools
+import importlib
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -11,8 +12,7 @@ from onnxrun._library import decode, enum_values, library
 
 # The other types have the library's names in NumPy or ml_dtypes.
 OTHER_NAMES = {
-    "string": "object_",
-    "bool": "bool_",
+    "string": "object",
     "float8e4m3fn": "float8_e4m3fn",
     "float8e4m3fnuz": "float8_e4m3fnuz",
     "float8e5m2": "float8_e5m2",
@@ -25,27 +25,47 @@ OTHER_NAMES = {
 # Objects, bytes, and Unicode of a fixed or a varying width.
 STRING_KINDS = "OSUT"
 
-
-def find_dtype(name: str) -> np.dtype[Any]:
-    name = OTHER_NAMES.get(name, name)
-    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name, None) or getattr(np, name))
-    return dtype
-
-
-DTYPES = {
-    number: find_dtype(name)
+DTYPE_NAMES = {
+    number: OTHER_NAMES.get(name, name)
     for name, number in enum_values("onr_type").items()
     if number != library.ONR_TYPE_UNDEFINED and not library.onr_type_is_container(number)
 }
-TYPES = {dtype: number for number, dtype in DTYPES.items()}
+NUMBERS = {name: number for number, name in DTYPE_NAMES.items()}
+
+
+@functools.cache
+def element_dtype(number: int) -> np.dtype[Any]:
+    if number not in DTYPE_NAMES:
+        raise UnsupportedError(f"there is no dtype for the type {number} ({type_name(number)})")
+    if DTYPE_NAMES[number] not in np.sctypeDict:
+        # It teaches NumPy the narrow types, but takes far longer to import than all the rest.
+        importlib.import_module("ml_dtypes")
+    return np.dtype(DTYPE_NAMES[number])
+
+
+def dtype_of(number: int) -> np.dtype[Any] | None:
+    """None for a container, or an undeclared type."""
+    return element_dtype(number) if number in DTYPE_NAMES else None
+
+
+@functools.cache
+def find_type(dtype: np.dtype[Any]) -> int | None:
+    return NUMBERS.get("object" if dtype.kind in STRING_KINDS else dtype.name)
 
 
 def type_of(dtype: DTypeLike) -> int:
-    known = np.dtype(dtype)
-    known = np.dtype(object) if known.kind in STRING_KINDS else known
-    if known not in TYPES:
-        raise UnsupportedError(f"a tensor cannot hold the dtype {known}")
-    return TYPES[known]
+    """A name such as "bfloat16" is known before ml_dtypes has been imported."""
+    if isinstance(dtype, str) and dtype in NUMBERS:
+        return NUMBERS[dtype]
+    if (number := find_type(np.dtype(dtype))) is None:
+        raise UnsupportedError(f"a tensor cannot hold the dtype {np.dtype(dtype)}")
+    return number
+
+
+@functools.cache
+def is_inexact(dtype: np.dtype[Any]) -> bool:
+    has_arithmetic: bool = library.onr_type_is_floating(type_of(dtype))
+    return has_arithmetic or dtype.name.startswith(("float", "complex"))
 
 
 def type_name(number: int) -> str:

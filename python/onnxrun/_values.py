@@ -12,18 +12,13 @@ from onnxrun._errors import ArgumentError, InputError
 from onnxrun._library import Pointer, address_of, library
 from onnxrun._ports import Port
 from onnxrun._tensor import Tensor, array_or_tensor, create_tensor
-from onnxrun._types import DTYPES, STRING_KINDS
+from onnxrun._types import STRING_KINDS, is_inexact
 
 # What the extension takes. A container is its kind and its items.
 Prepared: TypeAlias = NDArray[Any] | Tensor | tuple[int, list["Prepared"]]
 
 SEQUENCE, MAP, OPTIONAL = library.ONR_TYPE_SEQUENCE, library.ONR_TYPE_MAP, library.ONR_TYPE_OPTIONAL
 PLAIN_PYTHON = (list, tuple, range, int, float, complex, str, bytes)
-INEXACT_DTYPES = {
-    dtype
-    for number, dtype in DTYPES.items()
-    if library.onr_type_is_floating(number) or dtype.name.startswith(("float", "complex"))
-}
 
 
 def to_value(handle: Pointer) -> Any:
@@ -52,7 +47,7 @@ def convert_list(what: str, source: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         return natural
     if kind in STRING_KINDS or (kind == "c" and dtype.kind != "c"):
         raise InputError(f"{what} holds something other than {dtype} numbers")
-    if dtype in INEXACT_DTYPES:
+    if is_inexact(dtype):
         return natural.astype(dtype)
     with np.errstate(invalid="ignore"):
         array = natural.astype(dtype)

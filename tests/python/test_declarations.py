@@ -9,7 +9,7 @@ import pytest
 import onnxrun
 from onnxrun._library import ERRORS, enum_values, ffi, library
 from onnxrun._training import LossName
-from onnxrun._types import DTYPES, type_name
+from onnxrun._types import DTYPE_NAMES, element_dtype, type_name, type_of
 
 
 def test_each_public_function_has_a_binding(root):
@@ -52,7 +52,9 @@ def test_a_record_has_the_fields_of_its_structure(structure):
 
 
 def test_each_type_has_the_dtype_of_its_name():
-    for number, dtype in DTYPES.items():
+    for number in DTYPE_NAMES:
+        dtype = element_dtype(number)
+        assert type_of(dtype) == number
         name = "string" if dtype.kind == "O" else dtype.name.replace("_", "")
         assert name.removeprefix(type_name(number)) in ("", "fn", "fnu")
 

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import onnxrun
-from onnxrun._types import DTYPES
+from onnxrun._types import DTYPE_NAMES, element_dtype
 
 AFFINE = """affine (float[batch,3] x, float[3] bias) => (float[batch,?] y)
 <float[3] bias = {1, 2, 3}> {
@@ -260,7 +260,9 @@ def test_threads_share_a_model(affine):
 # ---- Arrays ----
 
 
-@pytest.mark.parametrize("dtype", [item for item in DTYPES.values() if item.kind != "O"], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [item for item in map(element_dtype, DTYPE_NAMES) if item.kind != "O"], ids=str
+)
 def test_each_type_of_number_goes_in_and_out(dtype):
     model = identity_for(dtype)
     for array in (X.astype(np.int8).astype(dtype), np.ones((), dtype), np.ones((2, 0), dtype)):

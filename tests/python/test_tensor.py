@@ -111,3 +111,13 @@ def test_dlpack_refuses_what_it_cannot_describe(dtype):
     array = np.array(["a"] if dtype is object else [1], dtype)
     with pytest.raises(BufferError, match="cannot describe"):
         onnxrun.Tensor(array).__dlpack__()
+
+
+def test_ml_dtypes_is_imported_only_for_a_narrow_type(python):
+    source = """
+        import sys, onnxrun
+        tensor = onnxrun.Tensor([1.5])
+        print(tensor.numpy(), "ml_dtypes" in sys.modules, tensor.astype("bfloat16").numpy().dtype)
+    """
+    result = python(source)
+    assert result.stdout == "[1.5] False bfloat16\n", result.stderr
