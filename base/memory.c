@@ -75,6 +75,11 @@ static void *account_for(void *block, size_t reserved)
 
 /* ---- Blocks ---- */
 
+enum {
+    /* glibc's malloc() has a cache of these for each thread, which its calloc() does not use. */
+    LARGEST_CACHED_BLOCK = 1024
+};
+
 /* At least 1, and SIZE_MAX if it overflows. */
 static size_t total_size(size_t count, size_t size)
 {
@@ -85,7 +90,14 @@ static size_t total_size(size_t count, size_t size)
 void *memory_allocate(size_t count, size_t size)
 {
     const size_t total = total_size(count, size);
-    return reserve(total) ? account_for(calloc(1, total), total) : NULL;
+    if (!reserve(total)) {
+        return NULL;
+    }
+    if (total > LARGEST_CACHED_BLOCK) {
+        return account_for(calloc(1, total), total);
+    }
+    void *block = account_for(malloc(total), total);
+    return block ? memset(block, 0, total) : NULL;
 }
 
 void *memory_allocate_aligned(size_t size)

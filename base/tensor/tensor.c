@@ -303,10 +303,16 @@ onr_tensor *onr_tensor_retain(const onr_tensor *tensor)
     return retained;
 }
 
+/* Nobody can take a reference while the only one is being given up, so that needs no write. */
+static bool drops_last_reference(onr_tensor *tensor)
+{
+    return atomic_load(&tensor->references) == 1 || atomic_fetch_sub(&tensor->references, 1) == 1;
+}
+
 void onr_tensor_release(onr_tensor *tensor)
 {
     tensor = tensor && tensor->holder ? tensor->holder : tensor;
-    if (tensor && atomic_fetch_sub(&tensor->references, 1) == 1) {
+    if (tensor && drops_last_reference(tensor)) {
         for (size_t i = 0; i < tensor->item_count; i++) {
             onr_tensor_release(tensor->items[i]);
         }

@@ -97,7 +97,9 @@ uint64_t cache_counter(const cache *c, onr_counter counter)
 
 void cache_count(cache *c, onr_counter counter, size_t amount)
 {
-    atomic_fetch_add_explicit(&c->counters[counter], amount, memory_order_relaxed);
+    if (amount > 0) {
+        atomic_fetch_add_explicit(&c->counters[counter], amount, memory_order_relaxed);
+    }
 }
 
 /* ---- Plans ---- */
