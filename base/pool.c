@@ -78,22 +78,17 @@ static bool spin(unsigned *spins)
     return true;
 }
 
-static int read_count(const atomic_int *count)
-{
-    return atomic_load_explicit(count, memory_order_relaxed);
-}
-
 /* As many as keep the threads that compute within the pool's size. */
 static int wanted_workers(const pool *workers)
 {
-    const int64_t spare = larger(workers->size - read_count(&workers->callers), 0);
-    return (int)smaller(spare, read_count(&workers->capacity));
+    const int64_t spare = larger(workers->size - atomic_load(&workers->callers), 0);
+    return (int)smaller(spare, atomic_load(&workers->capacity));
 }
 
 /* Negative if more are awake than are wanted. */
 static int missing_workers(const pool *workers)
 {
-    return wanted_workers(workers) - read_count(&workers->awake);
+    return wanted_workers(workers) - atomic_load(&workers->awake);
 }
 
 /* ---- Tasks ---- */
@@ -119,8 +114,10 @@ static void supervise(pool *workers, const slot *loop)
 
 static void work(pool *workers, const slot *loop, int worker)
 {
+    /* Read once, since closing the loop takes the slot's cache line away. */
+    share *shares = loop->shares;
     for (int turn = 0; turn < workers->size; turn++) {
-        share *part = &loop->shares[(worker + turn) % workers->size];
+        share *part = &shares[(worker + turn) % workers->size];
         while (atomic_load_explicit(&part->next, memory_order_relaxed) < part->end) {
             if (worker == 0) {
                 supervise(workers, loop);
@@ -160,12 +157,24 @@ static bool help(pool *workers, int worker, uint64_t *seen)
     return has_found;
 }
 
-/* One that is not idle sleeps only if it is still one too many. */
-static void sleep_until_called(pool *workers, bool is_idle)
+static bool has_unseen_loop(const pool *workers, const uint64_t *seen)
+{
+    bool has = false;
+    for (int i = 0; i < workers->slot_count; i++) {
+        has |= atomic_load(&workers->slots[i].epoch) != seen[i];
+    }
+    return has;
+}
+
+/* A worker counts itself out and then looks for loops, and a caller opens its loop and then counts
+ * the workers. So one of them sees the other. */
+static void sleep_until_called(pool *workers, const uint64_t *seen)
 {
     pthread_mutex_lock(&workers->lock);
-    if (is_idle || missing_workers(workers) < 0) {
-        atomic_fetch_sub(&workers->awake, 1);
+    atomic_fetch_sub(&workers->awake, 1);
+    if (has_unseen_loop(workers, seen) && missing_workers(workers) > 0) {
+        atomic_fetch_add(&workers->awake, 1);
+    } else {
         while (workers->wakeups == 0 && !atomic_load(&workers->is_stopping)) {
             pthread_cond_wait(&workers->wake, &workers->lock);
         }
@@ -183,7 +192,7 @@ static void *serve(void *argument)
     unsigned spins = 0;
     while (!atomic_load(&workers->is_stopping)) {
         if (missing_workers(workers) < 0) {
-            sleep_until_called(workers, false);
+            sleep_until_called(workers, seen);
             deadline = 0;
         } else if (help(workers, (int)(self - workers->members), seen)) {
             deadline = 0;
@@ -193,7 +202,7 @@ static void *serve(void *argument)
         } else if (deadline == 0) {
             deadline = cpu_clock() + SPIN_SECONDS;
         } else if (cpu_clock() > deadline) {
-            sleep_until_called(workers, true);
+            sleep_until_called(workers, seen);
             deadline = 0;
         }
     }
@@ -223,7 +232,7 @@ static void call_workers(pool *workers)
     }
     const int missing = (int)larger(missing_workers(workers), 0);
     workers->wakeups += missing;
-    if (atomic_fetch_add(&workers->awake, missing) + missing == read_count(&workers->capacity)) {
+    if (atomic_fetch_add(&workers->awake, missing) + missing == atomic_load(&workers->capacity)) {
         pthread_cond_broadcast(&workers->wake);
     } else {
         for (int i = 0; i < missing; i++) {

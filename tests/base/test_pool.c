@@ -84,19 +84,18 @@ TEST(pool, each_task_runs_once_for_each_of_many_callers)
 
 static pthread_barrier_t meeting;
 
-static void meet(void *argument, int64_t index, int worker)
+static void meet(void *count, int64_t index, int worker)
 {
-    (void)argument;
-    (void)index;
     (void)worker;
     (void)pthread_barrier_wait(&meeting);
+    *(atomic_int *)count += index == 0;
 }
 
 static void *run_two_tasks_that_meet(void *argument)
 {
     const caller *self = argument;
     pool_enter(self->workers);
-    pool_run(self->workers, 2, meet, NULL);
+    pool_run(self->workers, 2, meet, &(atomic_int){0});
     pool_leave(self->workers);
     return NULL;
 }
@@ -107,6 +106,22 @@ TEST(pool, two_callers_get_help_at_the_same_time)
     REQUIRE(pthread_barrier_init(&meeting, NULL, 4) == 0);
     call_together(2, run_two_tasks_that_meet);
     pthread_barrier_destroy(&meeting);
+}
+
+/* The pauses are about as long as a worker spins, so some loops open as it is falling asleep. */
+TEST(pool, a_worker_that_is_falling_asleep_does_not_miss_a_loop)
+{
+    pool *workers = NULL;
+    REQUIRE_OK(pool_create(2, &workers));
+    REQUIRE(pthread_barrier_init(&meeting, NULL, 2) == 0);
+    atomic_int meetings = 0;
+    for (useconds_t pause = 900; pause < 1100; pause++) {
+        pool_run(workers, 2, meet, &meetings);
+        usleep(pause);
+    }
+    CHECK_EQUAL(meetings, 200);
+    pthread_barrier_destroy(&meeting);
+    pool_release(workers);
 }
 
 static void note_help(void *argument, int64_t index, int worker)
@@ -122,13 +137,13 @@ TEST(pool, workers_stand_down_while_the_callers_alone_fill_the_pool)
     REQUIRE_OK(pool_create_shared(2, &workers));
     REQUIRE(pthread_barrier_init(&meeting, NULL, 2) == 0);
     pool_enter(workers);
-    pool_run(workers, 2, meet, NULL);
+    pool_run(workers, 2, meet, &(atomic_int){0});
     pool_enter(workers);
     atomic_int helped = 0;
     pool_run(workers, 50, note_help, &helped);
     CHECK_EQUAL(helped, 0);
     pool_leave(workers);
-    pool_run(workers, 2, meet, NULL);
+    pool_run(workers, 2, meet, &(atomic_int){0});
     pool_leave(workers);
     pthread_barrier_destroy(&meeting);
     pool_release(workers);
