@@ -42,7 +42,22 @@ int64_t loop_nest_pop(loop_nest *loops, int *axis)
     return size;
 }
 
-static int64_t product_of(const int64_t *sizes, int count)
+loop_nest loop_nest_pop_short(loop_nest *loops, int64_t most_steps)
+{
+    int kept = loops->rank;
+    while (kept > 1 && loops->sizes[kept - 1] <= most_steps) {
+        most_steps /= larger(loops->sizes[--kept], 1);
+    }
+    loop_nest inner = {0};
+    for (int loop = kept; loop < loops->rank; loop++) {
+        inner.axes[inner.rank] = loops->axes[loop];
+        inner.sizes[inner.rank++] = loops->sizes[loop];
+    }
+    loops->rank = kept;
+    return inner;
+}
+
+int64_t product_of(const int64_t *sizes, int count)
 {
     int64_t product = 1;
     for (int i = 0; i < count; i++) {

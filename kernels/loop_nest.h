@@ -5,6 +5,8 @@
 #include "base/ranges.h"
 #include "runtime/kernel.h"
 
+int64_t product_of(const int64_t *sizes, int count);
+
 /* One set of loops for several views. There is always at least one loop. */
 typedef struct loop_nest {
     int rank;
@@ -17,6 +19,10 @@ loop_nest loop_nest_over(const int64_t *sizes, int end, const view *views, int v
 
 /* Takes out the innermost loop, and returns its size. */
 int64_t loop_nest_pop(loop_nest *loops, int *axis);
+
+/* Takes out as many inner loops as have at most so many steps together, but never the outermost.
+ * They are returned, with rank 0 if there are none. */
+loop_nest loop_nest_pop_short(loop_nest *loops, int64_t most_steps);
 
 int64_t loop_nest_count(const loop_nest *loops);
 

@@ -38,64 +38,89 @@ static axis axis_from_end(const view *v, int place)
     return (axis){v->shape[v->rank - place], v->strides[v->rank - place]};
 }
 
-static bool is_contiguous(axis along)
+static bool is_contiguous(int64_t size, int64_t stride)
 {
-    return along.stride == 1 || along.size <= 1;
+    return stride == 1 || size <= 1;
 }
 
-/* Returns whether the strides allow one of the loops, and the vectors are few enough for it. */
-static bool choose_loop(const kernel_call *call, gemv *thin, bool by_rows)
+/* Sets the sizes and strides for vectors that are the rows of A, or else the columns of B. */
+static void describe_vectors(const kernel_call *call, gemv *thin, bool by_rows)
 {
-    const int64_t sharing_rows = thin->problem->batch_rows;
-    thin->has_few_rows = by_rows;
     const view *vectors = &call->views[by_rows ? 1 : 2];
     const view *matrix = &call->views[by_rows ? 2 : 1];
     const int inner = by_rows ? 1 : 2;
     const int outer = by_rows ? 2 : 1;
-    const axis depth = axis_from_end(vectors, inner);
-    const axis matrix_depth = axis_from_end(matrix, outer);
-    const axis across = axis_from_end(matrix, inner);
-    const axis outputs = axis_from_end(call->views, inner);
+    thin->has_few_rows = by_rows;
+    thin->outputs = axis_from_end(call->views, inner).size;
+    thin->matrix_step = axis_from_end(matrix, inner).stride;
+    thin->job = (gemv_job){.vectors = axis_from_end(vectors, outer).size,
+                           .vector_step = axis_from_end(vectors, outer).stride,
+                           .vector_stride = axis_from_end(vectors, inner).stride,
+                           .depth = axis_from_end(vectors, inner).size,
+                           .matrix_stride = axis_from_end(matrix, outer).stride,
+                           .output_step = axis_from_end(call->views, outer).stride,
+                           .output_stride = axis_from_end(call->views, inner).stride};
+}
+
+static bool suits_short_rows(const gemv *thin, onr_type type)
+{
+    const gemv_job *job = &thin->job;
+    return !thin->has_few_rows && is_contiguous(job->depth, job->matrix_stride) &&
+           thin->matrix_step == job->depth && thin->outputs >= MIN_SHORT_ROWS &&
+           gemv_has_short_rows(thin->problem->isa, type, job->vectors, job->depth);
+}
+
+static bool suits_dot_products(const gemv *thin)
+{
+    return thin->has_few_rows ? thin->problem->batch_rows <= MAX_DOT_ROWS
+                              : gemv_suits_columns(thin->job.vectors, thin->job.depth);
+}
+
+static bool suits_scaled_rows(const gemv *thin)
+{
+    /* Long sums of few outputs wait on one another, unless a tile interleaves them. */
+    const bool is_deep =
+        thin->job.depth > MAX_NARROW_DEPTH && thin->outputs <= thin->problem->isa->lanes;
+    const int64_t most_rows = is_deep ? 1 : MAX_SCALED_ROWS;
+    return is_contiguous(thin->outputs, thin->matrix_step) &&
+           is_contiguous(thin->outputs, thin->job.output_stride) &&
+           (thin->has_few_rows ? thin->problem->batch_rows <= most_rows : thin->job.vectors == 1);
+}
+
+/* Returns whether the strides allow one of the loops, and the vectors are few enough for it. */
+static bool choose_loop(const kernel_call *call, gemv *thin)
+{
     const typed_gemm_loops *loops = thin->problem->isa->gemm->by_type[call->views->type];
-    thin->job.vectors = axis_from_end(vectors, outer).size;
-    thin->job.vector_step = axis_from_end(vectors, outer).stride;
-    thin->job.output_step = axis_from_end(call->views, outer).stride;
-    thin->matrix_step = across.stride;
-    thin->outputs = outputs.size;
-    thin->job.vector_stride = depth.stride;
-    thin->job.depth = depth.size;
-    thin->job.output_stride = outputs.stride;
-    if (!by_rows && is_contiguous(matrix_depth) && across.stride == depth.size &&
-        across.size >= MIN_SHORT_ROWS &&
-        gemv_has_short_rows(thin->problem->isa, vectors->type, thin->job.vectors, depth.size)) {
+    gemv_job *job = &thin->job;
+    if (suits_short_rows(thin, call->views->type)) {
         thin->loop = loops->short_rows;
         thin->piece = PIECE_ELEMENTS;
         return true;
     }
-    if (is_contiguous(depth) && is_contiguous(matrix_depth)) {
+    if (is_contiguous(job->depth, job->vector_stride) &&
+        is_contiguous(job->depth, job->matrix_stride)) {
         thin->loop = loops->dot_products;
-        thin->job.matrix_stride = across.stride;
-        thin->piece = round_up(PIECE_ELEMENTS / larger(depth.size, 1) + 1, 4);
-        return by_rows ? sharing_rows <= MAX_DOT_ROWS
-                       : gemv_suits_columns(thin->job.vectors, depth.size);
+        job->matrix_stride = thin->matrix_step;
+        thin->piece = round_up(PIECE_ELEMENTS / larger(job->depth, 1) + 1, 4);
+        return suits_dot_products(thin);
     }
+    const int64_t share = divide_up(thin->outputs, pool_size(call->workers));
     thin->loop = loops->scaled_rows;
-    thin->job.matrix_stride = matrix_depth.stride;
-    thin->piece = smaller(SCALED_PIECE, round_up(divide_up(outputs.size, pool_size(call->workers)),
-                                                 MEMORY_ALIGNMENT));
-    /* Long sums of few outputs wait on one another, unless a tile interleaves them. */
-    const bool is_deep = depth.size > MAX_NARROW_DEPTH && outputs.size <= thin->problem->isa->lanes;
-    const int64_t most_rows = is_deep ? 1 : MAX_SCALED_ROWS;
-    return is_contiguous(across) && is_contiguous(outputs) &&
-           (by_rows ? sharing_rows <= most_rows : thin->job.vectors == 1);
+    thin->piece = smaller(SCALED_PIECE, round_up(share, MEMORY_ALIGNMENT));
+    return suits_scaled_rows(thin);
 }
 
 bool gemv_bind(const kernel_call *call, const gemm *problem, gemv *thin)
 {
     thin->problem = problem;
-    /* Columns come first, so that a row's result does not depend on the number of rows. */
-    if (!choose_loop(call, thin, false) && !choose_loop(call, thin, true)) {
-        return false;
+    /* Columns come first, since dot products with them round a row alike in any batch. The loops
+     * for few rows do not: they may sum in another order than a packed matmul of more rows. */
+    describe_vectors(call, thin, false);
+    if (!choose_loop(call, thin)) {
+        describe_vectors(call, thin, true);
+        if (!choose_loop(call, thin)) {
+            return false;
+        }
     }
     thin->batches = loop_nest_over(call->views->shape, call->views->rank - 2, call->views, 3);
     thin->element_size = (int64_t)onr_type_size(call->views->type);

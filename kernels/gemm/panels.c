@@ -148,12 +148,10 @@ static void pack_bf16_bands(void *argument, int64_t first, int64_t end, int work
 static packing packing_of(panel_form form, const view *source, int depth_axes)
 {
     const int last = source->rank - 1;
-    packing p = {form, source, last - depth_axes, .depth = 1, .columns = source->shape[last]};
+    packing p = {form, source, last - depth_axes, .columns = source->shape[last]};
     p.size = (int64_t)onr_type_size(source->type);
     p.matrices = loop_nest_over(source->shape, p.first_depth_axis, source, 1);
-    for (int axis = p.first_depth_axis; axis < last; axis++) {
-        p.depth *= source->shape[axis];
-    }
+    p.depth = product_of(source->shape + p.first_depth_axis, depth_axes);
     if (form.columns == ONE_PANEL) {
         p.form.columns = round_up(larger(p.columns, 1), form.lanes);
     }
@@ -170,11 +168,17 @@ static void pack_with(range_task *task, packing p, void *packed, pool *workers)
     }
 }
 
+/* `rows` are those of a panel. */
+static size_t bytes_of(const packing *p, int64_t rows)
+{
+    return (size_t)(loop_nest_count(&p->matrices) * panels_size(p->form, rows, p->columns) *
+                    p->size);
+}
+
 size_t panels_bytes(panel_form form, const view *source, int depth_axes)
 {
     const packing p = packing_of(form, source, depth_axes);
-    return (size_t)(loop_nest_count(&p.matrices) * panels_size(p.form, p.depth, p.columns) *
-                    p.size);
+    return bytes_of(&p, p.depth);
 }
 
 void panels_pack(panel_form form, const view *source, int depth_axes, void *packed, pool *workers)
@@ -269,9 +273,8 @@ static size_t packed_size(const view *source, int64_t variant)
 {
     view matrices;
     int depth_axes = as_matrices(source, variant, &matrices);
-    packing p = packing_of(form_of(variant), &matrices, depth_axes);
-    const int64_t words = (layout){.variant = variant}.is_bf16 ? words_for(p.depth) : p.depth;
-    return (size_t)(loop_nest_count(&p.matrices) * panels_size(p.form, words, p.columns) * p.size);
+    const packing p = packing_of(form_of(variant), &matrices, depth_axes);
+    return bytes_of(&p, (layout){.variant = variant}.is_bf16 ? words_for(p.depth) : p.depth);
 }
 
 static void pack(const view *source, int64_t variant, void *packed, pool *workers)

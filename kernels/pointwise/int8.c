@@ -4,6 +4,7 @@
 #include "kernels/gemm/int8/loops.h"
 #include "kernels/pointwise/lowerings.h"
 #include "kernels/pointwise/program.h"
+#include "kernels/workspace.h"
 
 /* A lookup table is the last view, and is not looped over. */
 static int looped_operands(value x)
@@ -27,7 +28,7 @@ static void *element_in(const kernel_call *call, int which, int64_t index)
     const view *v = &call->views[which];
     const int64_t offset = loop_nest_offset(&over->rows, v, index / over->columns) +
                            index % over->columns * v->strides[over->column_axis];
-    return (char *)v->data + offset * (int64_t)onr_type_size(v->type);
+    return address_of(v->data, v->type, offset);
 }
 
 static int64_t step_in(const kernel_call *call, int which)

@@ -15,21 +15,9 @@ enum {
 /* A strip of a few short rows would be mostly overhead, so it becomes one row of a longer strip. */
 static void fold_short_axes(matrix_loops *over)
 {
-    loop_nest *rows = &over->rows;
-    int kept = rows->rank;
-    for (int64_t pieces = 1; kept > 1; kept--) {
-        const int64_t size = rows->sizes[kept - 1];
-        if (size > MAX_FOLDED_PIECES / pieces || over->columns > MAX_FOLDED_COLUMNS / size) {
-            break;
-        }
-        pieces *= size;
-        over->columns *= size;
-    }
-    for (int loop = kept; loop < rows->rank; loop++) {
-        over->folded.axes[over->folded.rank] = rows->axes[loop];
-        over->folded.sizes[over->folded.rank++] = rows->sizes[loop];
-    }
-    rows->rank = kept;
+    over->folded = loop_nest_pop_short(
+        &over->rows, smaller(MAX_FOLDED_PIECES, MAX_FOLDED_COLUMNS / over->columns));
+    over->columns *= loop_nest_count(&over->folded);
 }
 
 static bool has_transposed_input(const kernel_call *call, const matrix_loops *over)

@@ -9,8 +9,8 @@
 #define KERNELS_SIMD_MICROKERNEL_H
 
 #include "base/arithmetic.h"
-#include "kernels/simd/half.h"
 #include "kernels/simd/loops.h"
+#include "kernels/simd/pointwise/narrow_floats.h"
 
 /* B's elements: any words, as float32, or 16-bit floats, which are widened as they are loaded. */
 #ifdef PANEL_TYPE

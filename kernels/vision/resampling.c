@@ -67,11 +67,7 @@ typedef struct resampling {
 
 static int64_t sizes_between(const view *v, int first, int end)
 {
-    int64_t product = 1;
-    for (int axis = first; axis < end; axis++) {
-        product *= v->shape[axis];
-    }
-    return product;
+    return product_of(v->shape + first, end - first);
 }
 
 /* What is only moved passes as 32-bit words, or else as bytes. */

@@ -1,6 +1,7 @@
 #include "kernels/gemm/int8/step.h"
 
 #include "kernels/gemm/int8/operands.h"
+#include "kernels/workspace.h"
 #include "runtime/compile/weights.h"
 
 static placement lower_vector(lowering *l, value x)
@@ -40,7 +41,7 @@ void lower_int8_step(const simd *isa, const int8_gemm_loops *words, lowering *l,
 
 static void *element_of(const view *v, int64_t index)
 {
-    return (char *)v->data + index * (int64_t)onr_type_size(v->type);
+    return address_of(v->data, v->type, index);
 }
 
 static const void *operand_at(const kernel_call *call, matmul_operand which, int64_t index)

@@ -146,4 +146,15 @@ INLINE vector_bits bfloat16_from_floats(vector x)
     return truncated(select_bits(is_nan(x), quiet_nan, shifted_and_rounded(bits, 16)), 2, 4);
 }
 
+/* The vector at an index among elements of float32, float16 or bfloat16. */
+INLINE vector load_stored(onr_type type, const void *elements, int64_t index)
+{
+    if (type == ONR_TYPE_FLOAT32) {
+        return load((const float *)elements + index);
+    }
+    const int size = sizeof(uint16_t);
+    const vector_bits halves = load_whole((const char *)elements + index * size, LANES * size);
+    return type == ONR_TYPE_FLOAT16 ? floats_from_float16(halves) : floats_from_bfloat16(halves);
+}
+
 #endif

@@ -150,6 +150,14 @@ INLINE vector_bits zero_extended(vector_bits x, int size, int lane_size)
     if (size == lane_size) {
         return x;
     }
+#if !defined(ISA_AVX2)
+    if (size == 2 && lane_size == 4) {
+        /* The microkernel widens its weights so, and SSE2 has no shuffle of bytes. */
+        uint16_t halves __attribute__((vector_size(VECTOR_BYTES / 2)));
+        memcpy(&halves, &x, sizeof halves);
+        return __builtin_convertvector(halves, vector_bits);
+    }
+#endif
     vector_bytes places = {0};
     UNROLLED
     for (int i = 0; i < VECTOR_BYTES; i++) {

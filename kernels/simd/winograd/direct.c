@@ -1,7 +1,7 @@
 /* Direct 3x3 convolution of one patch: the fallback when the Winograd transforms would corrupt
  * it. */
-#include "kernels/simd/half.h"
 #include "kernels/simd/loops.h"
+#include "kernels/simd/pointwise/narrow_floats.h"
 
 /* Adds one tap, over all the channels, to a row of sums. Padding is left out, not multiplied. */
 INLINE void add_tap(vector sums[PATCH_OUTPUTS][FILTER_VECTORS], const float *const *pixels,

@@ -5,7 +5,7 @@
 #include "kernels/simd/winograd/points.h"
 
 #include "base/arithmetic.h"
-#include "kernels/simd/half.h"
+#include "kernels/simd/pointwise/narrow_floats.h"
 
 enum {
     /* The next slice is prefetched evenly: four taps by the transforms, and these by the tiles. */
