@@ -10,9 +10,14 @@
 
 enum {
     ITEM_BYTES = 16384,
-    LONGEST_RUN = 1 << 18, /* In bytes. */
+    LONGEST_RUN = 1 << 16, /* In bytes. */
     /* The width of a tile of a transpose, so that both sides use whole cache lines. */
     TRANSPOSED_BYTES = 128,
+    /* It is as wide as the target if the source's lines all stay in the L1 cache, which they do not
+     * when they are a multiple of the second apart. */
+    MOST_STREAMS = 96,
+    ALIASING_BYTES = 1024,
+    LONG_RUN = 512,
     SMALL_MATRIX = 32
 };
 
@@ -113,7 +118,8 @@ static void find_loops(copy_job *c, const view *target, const view *source)
 }
 
 /* The rows follow the source in a transpose. Otherwise they are the next loop, or the longest if
- * that would make a tiny matrix. */
+ * that would make a tiny matrix, or a small one of runs so long that their order does not matter.
+ */
 static void choose_tiles(copy_job *c)
 {
     loop *columns = &c->loops[c->rank - 1];
@@ -123,19 +129,36 @@ static void choose_tiles(copy_job *c)
         c->row_loop = jumps && c->loops[i].source_step == c->size ? i : c->row_loop;
         longest = c->loops[i].count > c->loops[longest].count ? i : longest;
     }
-    if (c->loops[c->row_loop].count * columns->count < SMALL_MATRIX &&
-        c->size * columns->count <= LONGEST_SHORT_MOVE) {
+    const int64_t row_bytes = c->size * columns->count;
+    const int64_t matrix_size = c->loops[c->row_loop].count * columns->count;
+    const bool has_long_runs = !jumps && row_bytes >= LONG_RUN;
+    if (has_long_runs ? matrix_size * c->size < ITEM_BYTES
+                      : matrix_size < SMALL_MATRIX && row_bytes <= LONGEST_SHORT_MOVE) {
         c->row_loop = longest;
     }
     loop *rows = &c->loops[c->row_loop];
-    const int64_t elements = ITEM_BYTES / c->size;
+    const int64_t elements = (has_long_runs ? LONGEST_RUN : ITEM_BYTES) / c->size;
     columns->tile = LONGEST_RUN / c->size;
-    if (jumps && rows->source_step == c->size) {
+    const bool has_few_streams =
+        columns->count <= MOST_STREAMS && columns->source_step % ALIASING_BYTES != 0;
+    if (jumps && rows->source_step == c->size && !has_few_streams) {
         columns->tile = round_up(larger(TRANSPOSED_BYTES / c->size, elements / rows->count), 16);
     }
     columns->tile = smaller(columns->tile, columns->count);
     rows->tile = divide_up(elements, columns->tile);
     rows->tile = smaller(jumps ? round_up(rows->tile, 16) : rows->tile, rows->count);
+}
+
+/* Rows with gaps between them are a part of a larger tensor, which is less likely to be in this
+ * core's cache. */
+static int64_t cost_of_item(const copy_job *c, int64_t bytes)
+{
+    const loop *columns = &c->loops[c->rank - 1];
+    if (llabs(columns->source_step) > c->size || columns->tile * c->size <= LONGEST_SHORT_MOVE) {
+        return divide_up(bytes, smaller(c->size, sizeof(float)));
+    }
+    const bool has_gaps = llabs(c->loops[c->row_loop].source_step) > columns->count * c->size;
+    return cost_of_moving(bytes) * (has_gaps ? 2 : 1);
 }
 
 void copy_view(const view *target, const view *source, pool *workers)
@@ -155,12 +178,7 @@ void copy_view(const view *target, const view *source, pool *workers)
         count *= divide_up(c.loops[i].count, c.loops[i].tile);
         bytes *= c.loops[i].tile;
     }
-    const loop *columns = &c.loops[c.rank - 1];
-    const bool is_run =
-        llabs(columns->source_step) <= c.size && columns->tile * c.size > LONGEST_SHORT_MOVE;
-    run_ranges(workers, count,
-               is_run ? cost_of_moving(bytes) : divide_up(bytes, smaller(c.size, sizeof(float))),
-               copy_items, &c);
+    run_ranges(workers, count, cost_of_item(&c, bytes), copy_items, &c);
 }
 
 view view_slice(const view *whole, int axis, int64_t start, int64_t count)

@@ -11,10 +11,18 @@ typedef struct matrix {
     int64_t column_stride;
 } matrix;
 
-void copy_matrix(size_t element_size, int64_t rows, int64_t columns, matrix target, matrix source);
-
-/* The same with strides that count bytes, and elements of any size. */
+/* The strides count bytes here, and the elements may have any size. */
 void copy_bytes(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source);
+
+/* It is inline because passing the matrices twice would cost as much as a small copy. */
+static inline void copy_matrix(size_t element_size, int64_t rows, int64_t columns, matrix target,
+                               matrix source)
+{
+    const int64_t size = (int64_t)element_size;
+    copy_bytes(size, rows, columns,
+               (matrix){target.data, target.row_stride * size, target.column_stride * size},
+               (matrix){source.data, source.row_stride * size, source.column_stride * size});
+}
 
 /* From the longest stride to the shortest. */
 axis_order order_in_memory(const view *v);

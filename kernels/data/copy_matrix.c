@@ -322,14 +322,6 @@ static bool has_contiguous_rows(const block *b)
            (b->target.column_stride == b->size && b->source.column_stride == b->size);
 }
 
-void copy_matrix(size_t element_size, int64_t rows, int64_t columns, matrix target, matrix source)
-{
-    const int64_t size = (int64_t)element_size;
-    copy_bytes(size, rows, columns,
-               (matrix){target.data, target.row_stride * size, target.column_stride * size},
-               (matrix){source.data, source.row_stride * size, source.column_stride * size});
-}
-
 void copy_bytes(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source)
 {
     if (rows == 0 || columns == 0) {

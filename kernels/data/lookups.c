@@ -7,7 +7,10 @@
 #include "runtime/faults.h"
 
 enum {
-    TILE_ELEMENTS = 16384
+    TILE_ELEMENTS = 16384,
+    /* Loops are made part of a row only if a tile still has this many rows. */
+    FEWEST_ROWS = 8,
+    MOST_PIECES = 16
 };
 
 void lookups_open(lookups *all, const simd *isa, const kernel_call *call, const view *indexed,
@@ -21,15 +24,32 @@ void lookups_open(lookups *all, const simd *isa, const kernel_call *call, const 
     all->count = view_count(all->indices);
     all->outer =
         loop_nest_over(all->indices->shape, all->indices->rank, all->indices, all->index_count);
-    all->columns = loop_nest_pop(&all->outer, &all->column_axis);
-    all->rows = loop_nest_pop(&all->outer, &all->row_axis);
     const int64_t most = smaller(TILE_LOOKUPS, divide_up(TILE_ELEMENTS, block_elements));
+    all->columns = loop_nest_pop(&all->outer, &all->column_axis);
+    all->pieces =
+        loop_nest_pop_short(&all->outer, smaller(MOST_PIECES, most / FEWEST_ROWS / all->columns));
+    all->columns *= loop_nest_count(&all->pieces);
+    all->rows = loop_nest_pop(&all->outer, &all->row_axis);
     all->tile_columns = smaller(all->columns, most);
     all->tile_rows = smaller(all->rows, most / all->tile_columns);
     all->tiles_down = divide_up(all->rows, all->tile_rows);
     all->tiles_across = divide_up(all->columns, all->tile_columns);
     all->tile_count = loop_nest_count(&all->outer) * all->tiles_down * all->tiles_across;
     atomic_init(&all->has_fault, false);
+}
+
+/* The job is for whole rows, and its indices are those of their first pieces. */
+static bool add_pieces(const lookups *all, const view *indices, offset_job *job)
+{
+    const char *first = job->indices;
+    const int64_t count = loop_nest_count(&all->pieces);
+    job->columns /= count;
+    bool is_in_range = true;
+    for (int64_t piece = 0; piece < count; piece++, job->offsets += job->columns) {
+        job->indices = first + loop_nest_offset(&all->pieces, indices, piece) * job->index_size;
+        is_in_range &= all->isa->data->add_offsets(job);
+    }
+    return is_in_range;
 }
 
 bool lookups_locate(lookups *all, int64_t index, lookup_tile *tile)
@@ -47,7 +67,7 @@ bool lookups_locate(lookups *all, int64_t index, lookup_tile *tile)
     for (int i = 0; i < all->index_count; i++) {
         const view *indices = &all->indices[i];
         const int axis = (int)all->node->is.integers[0] + i;
-        offset_job job = {tile->offsets, rows, columns,
+        offset_job job = {tile->offsets, rows, columns, columns,
                           .index_size = (int64_t)onr_type_size(indices->type)};
         job.row_stride = indices->strides[all->row_axis];
         job.column_stride = indices->strides[all->column_axis];
@@ -56,11 +76,12 @@ bool lookups_locate(lookups *all, int64_t index, lookup_tile *tile)
         job.indices = (const char *)indices->data + start * job.index_size;
         job.limit = all->indexed->shape[axis];
         job.stride = all->indexed->strides[axis] * (int64_t)onr_type_size(all->indexed->type);
-        if (job.column_stride == 0 && (rows == 1 || job.row_stride == 0)) {
+        const bool has_pieces = all->pieces.rank > 0;
+        if (!has_pieces && job.column_stride == 0 && (rows == 1 || job.row_stride == 0)) {
             job.offsets = &tile->base;
             job.rows = job.columns = 1;
         }
-        if (!all->isa->data->add_offsets(&job)) {
+        if (!(has_pieces ? add_pieces(all, indices, &job) : all->isa->data->add_offsets(&job))) {
             atomic_store(&all->has_fault, true);
             return false;
         }

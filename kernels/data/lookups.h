@@ -25,10 +25,11 @@ typedef struct lookups {
 
     /* The indices as loops around a matrix. A tile is part of a row, or some whole rows. */
     loop_nest outer;
+    loop_nest pieces; /* Short loops between the rows and the columns. A row has all their steps. */
     int row_axis;
     int column_axis;
     int64_t rows;
-    int64_t columns;
+    int64_t columns; /* Of all the pieces. */
     int64_t tile_rows;
     int64_t tile_columns;
     int64_t tiles_down;

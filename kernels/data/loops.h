@@ -12,15 +12,15 @@ enum {
 /* ---- Reductions ---- */
 
 /* Minimum and maximum propagate NaN, and integers wrap. */
-typedef enum combination {
+typedef enum combine_kind {
     COMBINE_SUM,
     COMBINE_PRODUCT,
     COMBINE_MINIMUM,
     COMBINE_MAXIMUM,
     COMBINE_MAGNITUDES, /* Their sum. */
     COMBINE_SQUARES,
-    COMBINATION_COUNT
-} combination;
+    COMBINE_KIND_COUNT
+} combine_kind;
 
 /* One row or more, to be combined into one. */
 typedef struct strip {
@@ -104,11 +104,12 @@ typedef struct key_loops {
 
 /* ---- Indexing ---- */
 
-/* A matrix of indices into one axis, and a dense one of offsets. */
+/* A matrix of indices into one axis, and one of offsets, whose rows are contiguous. */
 typedef struct offset_job {
     int64_t *offsets;
     int64_t rows;
     int64_t columns;
+    int64_t offset_stride; /* From row to row. */
     const void *indices;
     int64_t index_size; /* 4 or 8. */
     int64_t row_stride;
@@ -119,7 +120,7 @@ typedef struct offset_job {
 
 typedef struct data_loops {
     /* By type. Narrow and rare types have gaps, which are the same in each instruction set. */
-    const combine_loops *const (*combine)[COMBINATION_COUNT];
+    const combine_loops *const (*combine)[COMBINE_KIND_COUNT];
     /* In place, for float32 and float64. */
     void (*divide)(onr_type type, void *elements, int64_t count, int64_t divisor);
 

@@ -34,8 +34,8 @@ value widen_reduction(value x);
 bool is_term_of_norm(const group *source);
 
 /* That of a reduction or a scatter. */
-combination combination_for(opcode op);
-bool has_combine_loops(onr_type type, combination kind);
+combine_kind combine_kind_for(opcode op);
+bool has_combine_loops(onr_type type, combine_kind kind);
 
 /* Where the axis stands in this order. */
 static inline int place_in_order(const axis_order *order, int axis)

@@ -10,6 +10,7 @@
 #include "kernels/data/sort.h"
 #include "kernels/loop_nest.h"
 #include "kernels/pointwise/loops.h"
+#include "kernels/workspace.h"
 
 enum {
     BLOCK_KEYS = 2048,
@@ -21,7 +22,10 @@ enum {
      * to the second even for few keys, if the line is long. */
     GROUP_MULTIPLE = 16,
     USUAL_GROUPS = 64,
-    WIDEST_VECTOR = 16
+    WIDEST_VECTOR = 16,
+    /* So few keys of so short a line are found one by one, faster than they would be sorted. */
+    MOST_SELECTED = 8,
+    LONGEST_SELECTED_VECTORS = 16
 };
 
 typedef struct ordering {
@@ -44,6 +48,7 @@ typedef struct bound_ordering {
 
     /* For more than one of each line. */
     int64_t wanted;
+    bool selects;
     int64_t groups; /* Or 0, if all are sorted. */
     int64_t most_entries;
     size_t worker_bytes;
@@ -53,8 +58,7 @@ static void load_keys(const kernel_call *call, void *keys, int64_t first, int64_
 {
     const bound_ordering *o = call->state;
     const view *stored = &call->views[1];
-    const void *elements =
-        (const char *)stored->data + first * (int64_t)onr_type_size(stored->type);
+    const void *elements = address_of(stored->data, stored->type, first);
     if (stored->type != o->type) {
         o->isa->elements->convert(stored->type, elements, 1, o->type, keys, 1, count);
         elements = keys;
@@ -135,6 +139,56 @@ static void find_in_columns(void *argument, int64_t first, int64_t end, int work
 
 /* ---- Several of each ---- */
 
+static int64_t highest_key(const bound_ordering *o)
+{
+    return o->key_size == 4 ? INT32_MAX : INT64_MAX;
+}
+
+/* Appends the winner to a line's positions, and makes its key the highest. If it is that already,
+ * then so are all the others, and the first that has not been taken is next. */
+static void take_winner(const bound_ordering *o, void *keys, int64_t winner, int64_t *positions,
+                        int64_t rank)
+{
+    if (key_at(o->key_size, keys, winner) == highest_key(o)) {
+        for (int64_t i = 0; i < rank;) {
+            const bool is_taken = positions[i] == winner;
+            winner += is_taken;
+            i = is_taken ? 0 : i + 1;
+        }
+    }
+    positions[rank] = winner;
+    if (o->key_size == 4) {
+        ((int32_t *)keys)[winner] = INT32_MAX;
+    } else {
+        ((int64_t *)keys)[winner] = INT64_MAX;
+    }
+}
+
+/* A selection sort, of a block of lines at a time. */
+static void select_in_lines(void *argument, int64_t first, int64_t end, int worker)
+{
+    (void)worker;
+    const kernel_call *call = argument;
+    const bound_ordering o = *(const bound_ordering *)call->state;
+    alignas(64) char keys[BLOCK_KEYS * sizeof(int64_t)];
+    alignas(64) char least[BAND_COLUMNS * sizeof(int64_t)];
+    int64_t winners[BAND_COLUMNS];
+    for (int64_t line = first * o.lines; line < end * o.lines; line += o.lines) {
+        const winner_job job = {keys, least, winners, smaller(o.lines, o.outer - line),
+                                .columns = o.count};
+        int64_t *positions = (int64_t *)call->views->data + line * o.wanted;
+        load_keys(call, keys, line * o.count, job.rows * o.count);
+        for (int64_t rank = 0; rank < o.wanted; rank++) {
+            o.minimum->lines(least, keys, job.rows, o.count);
+            o.loops->find_in_lines(&job);
+            for (int64_t i = 0; i < job.rows; i++) {
+                take_winner(&o, keys + i * o.count * o.key_size, winners[i],
+                            positions + i * o.wanted, rank);
+            }
+        }
+    }
+}
+
 /* A worker's scratch memory. */
 typedef struct sorter {
     entry *entries;
@@ -169,7 +223,7 @@ static void sort_up_to(const bound_ordering *o, const sorter *s, const char *key
  * and few others are below it. So only those are sorted. */
 static void sort_line(const bound_ordering *o, const sorter *s, const char *keys)
 {
-    int64_t bound = o->key_size == 4 ? INT32_MAX : INT64_MAX;
+    int64_t bound = highest_key(o);
     if (o->groups > 0) {
         o->minimum->columns(
             &(strip){s->minima, keys, o->count / o->groups, o->groups, o->groups, false});
@@ -249,16 +303,14 @@ static size_t bind_ordering(const kernel_call *call)
         .key_size = (int64_t)onr_type_size(type),
         .order = {onr_type_is_floating(type), type_is_unsigned(type), descends, descends || !sorts},
         .last_wins = !sorts && is->integers[1],
-        .outer = 1,
+        .outer = product_of(stored->shape, given->axis),
         .count = stored->shape[given->axis],
-        .inner = 1,
+        .inner = product_of(stored->shape + given->axis + 1, stored->rank - given->axis - 1),
         .wanted = call->views->shape[given->axis]};
-    for (int axis = 0; axis < stored->rank; axis++) {
-        o->outer *= axis < given->axis ? stored->shape[axis] : 1;
-        o->inner *= axis > given->axis ? stored->shape[axis] : 1;
-    }
     o->lines = smaller(smaller(o->outer, BAND_COLUMNS), larger(1, BLOCK_KEYS / o->count));
-    if (o->wanted == 1 || type == ONR_TYPE_BOOL) {
+    o->selects = o->wanted <= smaller(MOST_SELECTED, o->count / 2) &&
+                 o->count <= LONGEST_SELECTED_VECTORS * given->isa->lanes;
+    if (o->wanted == 1 || type == ONR_TYPE_BOOL || o->selects) {
         return 0;
     }
     choose_groups(o);
@@ -274,8 +326,8 @@ static onr_status run_ordering(const kernel_call *call)
     if (o->type == ONR_TYPE_BOOL) {
         run_ranges(call->workers, o->outer, o->count, sort_bools, argument);
     } else if (o->wanted > 1) {
-        run_ranges(call->workers, items, o->lines * (2 * o->count + 64 * o->wanted), sort_lines,
-                   argument);
+        run_ranges(call->workers, items, o->lines * (2 * o->count + 64 * o->wanted),
+                   o->selects ? select_in_lines : sort_lines, argument);
     } else if (o->inner == 1) {
         run_ranges(call->workers, items, o->lines * (o->count + 16),
                    o->count <= LONGEST_TRANSPOSED ? find_in_short_lines : find_in_lines, argument);

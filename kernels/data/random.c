@@ -4,6 +4,7 @@
 #include "kernels/data/lowerings.h"
 #include "kernels/loop_nest.h"
 #include "kernels/pointwise/loops.h"
+#include "kernels/workspace.h"
 
 enum {
     BLOCK_ELEMENTS = 1024
@@ -19,7 +20,7 @@ static void fill_random(void *argument, int64_t first, int64_t end, int worker)
     float block[BLOCK_ELEMENTS];
     for (; first < end; first += BLOCK_ELEMENTS) {
         const int64_t count = smaller(end - first, BLOCK_ELEMENTS);
-        void *target = (char *)call->views->data + first * (int64_t)onr_type_size(type);
+        void *target = address_of(call->views->data, type, first);
         float *floats = type == ONR_TYPE_FLOAT32 ? target : block;
         isa->data->random(floats, key, type_random_bits(type), first, count);
         if (floats == block) {

@@ -28,9 +28,9 @@ enum {
 
 typedef struct reduction {
     const simd *isa;
-    axis_set axes;          /* As the views are arranged. */
-    combination first_kind; /* That of the first pass, which reads the operand. */
-    combination kind;
+    axis_set axes;           /* As the views are arranged. */
+    combine_kind first_kind; /* That of the first pass, which reads the operand. */
+    combine_kind kind;
 } reduction;
 
 /* What is left to do: a shape, in which neighbours that are both reduced or both kept are one. */
@@ -90,11 +90,8 @@ static pass next_pass(extents *left, onr_type type)
             longest = axis;
         }
     }
-    pass p = {.outer = 1, .count = left->sizes[longest], .inner = 1, .type = type};
-    for (int axis = 0; axis < left->rank; axis++) {
-        p.outer *= axis < longest ? left->sizes[axis] : 1;
-        p.inner *= axis > longest ? left->sizes[axis] : 1;
-    }
+    pass p = {product_of(left->sizes, longest), left->sizes[longest],
+              product_of(left->sizes + longest + 1, left->rank - longest - 1), .type = type};
     const int64_t fold = FOLDED_BYTES / (p.inner * (int64_t)onr_type_size(type));
     p.fold = p.inner > 1 && fold > 1 && p.count >= FEWEST_FOLDED_ROWS * fold ? fold : 1;
     p.width = p.fold * p.inner;
@@ -261,7 +258,7 @@ static const kernel reduction_kernel = {"reduce", sizeof(bound_reduction), bind_
 
 /* ---- Lowering ---- */
 
-combination combination_for(opcode op)
+combine_kind combine_kind_for(opcode op)
 {
     switch (op) {
     case OP_REDUCE_PRODUCT:
@@ -278,7 +275,7 @@ combination combination_for(opcode op)
     }
 }
 
-bool has_combine_loops(onr_type type, combination kind)
+bool has_combine_loops(onr_type type, combine_kind kind)
 {
     return (int)type < LANE_TYPE_COUNT && simd_plain.data->combine[type][kind];
 }
@@ -293,7 +290,7 @@ static onr_type accumulator_of(value x)
     if (onr_type_is_floating(x->type) && x->is.op == OP_REDUCE_PRODUCT) {
         return ONR_TYPE_FLOAT64;
     }
-    if (has_combine_loops(x->type, combination_for(x->is.op))) {
+    if (has_combine_loops(x->type, combine_kind_for(x->is.op))) {
         return x->type;
     }
     return x->type == ONR_TYPE_UINT32 ? ONR_TYPE_INT64 : type_in_words(x->type);
@@ -327,7 +324,7 @@ value widen_reduction(value x)
 }
 
 /* How a sum of x combines the elements of x's operand, or COMBINE_SUM if it cannot. */
-static combination norm_of(value x)
+static combine_kind norm_of(value x)
 {
     const bool has_loops = has_combine_loops(x->type, COMBINE_SQUARES);
     if (has_loops && x->is.op == OP_MULTIPLY && operand(x, 0) == operand(x, 1)) {
@@ -349,7 +346,7 @@ void lower_reduction(const simd *isa, lowering *l, const group *fused)
     value stored = operand(fused->source ? fused->source->members[0] : x, 0);
     const placement home = lower_operand_unaligned(l, stored);
     const axis_order order = placement_order(&home);
-    reduction r = {isa, 0, combination_for(x->is.op), combination_for(x->is.op)};
+    reduction r = {isa, 0, combine_kind_for(x->is.op), combine_kind_for(x->is.op)};
     if (fused->source && is_term_of_norm(fused->source)) {
         r.first_kind = norm_of(fused->source->result);
     }

@@ -13,6 +13,7 @@
 
 enum {
     ITEM_ELEMENTS = 8192,
+    REMOTE_COST = 8,
     /* A block this wide is worth a call of its own. */
     WIDE_BLOCK = 16,
     /* The views are the result, its first contents, the updates, and then the indices. */
@@ -163,6 +164,14 @@ static void scatter_items(void *argument, int64_t first, int64_t end, int worker
     }
 }
 
+/* If threads have shared the copy, a lone one would have to fetch the result from their caches, at
+ * several times the cost. So unless the updates are few, they are shared when the copy is. */
+static int64_t cost_of_piece(const kernel_call *call, int64_t updates, int64_t pieces)
+{
+    const int64_t bytes = view_count(call->views) * (int64_t)onr_type_size(call->views->type);
+    return larger(updates, smaller(cost_of_moving(bytes) / pieces, REMOTE_COST * updates));
+}
+
 static onr_status run_scatter(const kernel_call *call)
 {
     const view *result = &call->views[0];
@@ -173,14 +182,12 @@ static onr_status run_scatter(const kernel_call *call)
     if (view_count(&call->views[2]) == 0) {
         return ONR_OK;
     }
-    scatter_job s = {.updates = call->views[2].data, .outer = 1};
+    scatter_job s = {.updates = call->views[2].data,
+                     .outer = product_of(result->shape, (int)call->node->is.integers[0])};
     if (call->node->is.op != OP_SCATTER_REPLACE) {
-        const combination kind = combination_for(call->node->is.op);
+        const combine_kind kind = combine_kind_for(call->node->is.op);
         s.combine = combining_loops[result->type][kind];
         s.vectors = isa_of(call)->data->combine[result->type][kind];
-    }
-    for (int axis = 0; axis < call->node->is.integers[0]; axis++) {
-        s.outer *= result->shape[axis];
     }
     s.outer_step = view_count(result) / s.outer * size;
     const int64_t per_outer = view_count(&call->views[2]) / s.outer;
@@ -189,7 +196,7 @@ static onr_status run_scatter(const kernel_call *call)
     lookups_open(&s.lookups, isa_of(call), call, result, FIRST_INDICES, s.block);
     s.item_length = divide_up(ITEM_ELEMENTS, smaller(per_outer, TILE_LOOKUPS * s.block));
     const int64_t pieces = divide_up(s.outer, s.item_length);
-    const int64_t cost = smaller(s.outer, s.item_length) * per_outer;
+    const int64_t cost = cost_of_piece(call, smaller(s.outer, s.item_length) * per_outer, pieces);
     s.shares = has_wide_blocks(&s) ? smaller(divide_up(pool_size(call->workers), pieces),
                                              divide_up(cost, 4 * ITEM_ELEMENTS))
                                    : 1;

@@ -2,47 +2,88 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "kernels/data/copy.h"
 #include "kernels/data/lowerings.h"
+#include "kernels/data/moves.h"
 #include "kernels/loop_nest.h"
 
-static void keep_rows(void *argument, int64_t first, int64_t end, int worker)
+/* Some rows, counted through all the matrices. */
+typedef struct triangle_job {
+    const kernel_call *call;
+    int64_t first;
+    int64_t end;
+} triangle_job;
+
+ALWAYS_INLINE void move_masked(int64_t size, char *target, const char *source, const char *mask)
+{
+    const size_t word_size = (size_t)smaller(size, sizeof(uint64_t));
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        uint64_t kept = 0;
+        memcpy(&word, source + at, word_size);
+        memcpy(&kept, mask + at, word_size);
+        word &= kept;
+        memcpy(target + at, &word, word_size);
+    }
+}
+
+/* An upper triangle keeps the bytes from the cut on. A short row is masked, since the two calls
+ * would cost more than its bytes do. `ones` is a longest such row of them, between two of zeros. */
+ALWAYS_INLINE void keep_row(move m, char *target, const char *source, int64_t cut, bool is_upper,
+                            const char *ones)
+{
+    if (m.unit == 0) {
+        const int64_t start = is_upper ? cut : 0;
+        const int64_t kept = is_upper ? m.size - cut : cut;
+        memset(target + (is_upper ? 0 : cut), 0, (size_t)(m.size - kept));
+        memcpy(target + start, source + start, (size_t)kept);
+        return;
+    }
+    const char *mask = ones + (is_upper ? 0 : LONGEST_SHORT_MOVE) - cut;
+    const int64_t last = m.size - m.unit;
+    move_masked(m.unit, target, source, mask);
+    move_masked(m.unit, target + last, source + last, mask + last);
+}
+
+ALWAYS_INLINE void keep_rows(move m, const void *argument)
+{
+    const triangle_job job = *(const triangle_job *)argument;
+    const view *views = job.call->views;
+    const view *source = &views[1];
+    const int down = source->rank - 2;
+    const int64_t size = (int64_t)onr_type_size(source->type);
+    const int64_t rows = source->shape[down];
+    const int64_t columns = source->shape[down + 1];
+    const int64_t step = source->strides[down] * size;
+    const bool is_upper = job.call->node->is.integers[0];
+    const int64_t diagonal = larger(-rows, smaller(*(const int64_t *)views[2].data, columns));
+    const loop_nest batch = loop_nest_over(source->shape, down, source, 1);
+    char masks[3 * LONGEST_SHORT_MOVE] = {0};
+    const char *ones = memset(masks + LONGEST_SHORT_MOVE, -1, LONGEST_SHORT_MOVE);
+    char *target = (char *)views->data + job.first * m.size;
+    int64_t row = job.first % rows;
+    for (int64_t which = job.first / rows; which * rows < job.end; which++, row = 0) {
+        const char *from = (char *)source->data + loop_nest_offset(&batch, source, which) * size;
+        for (; row < smaller(rows, job.end - which * rows); row++, target += m.size) {
+            const int64_t cut = larger(0, smaller(row + diagonal + !is_upper, columns));
+            keep_row(m, target, from + row * step, cut * size, is_upper, ones);
+        }
+    }
+}
+
+static void keep_triangles(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const kernel_call *call = argument;
-    const view *source = &call->views[1];
-    const int last = source->rank - 1;
-    const int64_t size = (int64_t)onr_type_size(source->type);
-    const int64_t rows = source->shape[last - 1];
-    const int64_t columns = source->shape[last];
-    const int64_t diagonal = larger(-rows, smaller(*(const int64_t *)call->views[2].data, columns));
-    const bool is_upper = call->node->is.integers[0];
-    const loop_nest batch = loop_nest_over(source->shape, last - 1, source, 1);
-    const int64_t step = source->strides[last] * size;
-    for (int64_t index = first; index < end;) {
-        char *elements =
-            (char *)source->data + loop_nest_offset(&batch, source, index / rows) * size;
-        for (int64_t row = index % rows; row < rows && index < end; row++, index++) {
-            const int64_t cut = larger(0, smaller(row + diagonal + !is_upper, columns));
-            const int64_t start = is_upper ? cut : 0;
-            const int64_t kept = is_upper ? columns - cut : cut;
-            char *target = (char *)call->views->data + index * columns * size;
-            char *from = elements + row * source->strides[last - 1] * size + start * step;
-            memset(target + (is_upper ? 0 : cut * size), 0, (size_t)((columns - kept) * size));
-            if (step == size) {
-                memcpy(target + start * size, from, (size_t)(kept * size));
-            } else {
-                copy_bytes(size, 1, kept, (matrix){target + start * size, 0, size},
-                           (matrix){from, 0, step});
-            }
-        }
-    }
+    const view *result = call->views;
+    run_moves(keep_rows, result->shape[result->rank - 1] * (int64_t)onr_type_size(result->type),
+              &(triangle_job){call, first, end});
 }
 
 static onr_status run_triangle(const kernel_call *call)
 {
     const int64_t columns = call->views->shape[call->views->rank - 1];
-    run_ranges(call->workers, view_count(call->views) / columns, columns + 16, keep_rows,
+    run_ranges(call->workers, view_count(call->views) / columns, columns + 16, keep_triangles,
                (void *)call);
     return ONR_OK;
 }
@@ -59,7 +100,7 @@ void lower_triangle(const simd *isa, lowering *l, const group *fused)
     (void)isa;
     value x = fused->result;
     const axis_order order = order_row_major();
-    const placement source = lower_operand_unaligned(l, operand(x, 0));
+    const placement source = lower_operand_rows(l, operand(x, 0));
     const placement diagonal = lower_operand(l, operand(x, 1));
     const placement placements[] = {lower_result(l, x, &order), source, diagonal};
     lower_emit(l, &triangle_kernel, x, NULL, 0, placements, 3);

@@ -5,7 +5,7 @@
 #include "kernels/data/loops.h"
 #include "kernels/simd/loops.h"
 
-extern const combine_loops *const FOR_ISA(combiners)[LANE_TYPE_COUNT][COMBINATION_COUNT];
+extern const combine_loops *const FOR_ISA(combiners)[LANE_TYPE_COUNT][COMBINE_KIND_COUNT];
 void FOR_ISA(divide_elements)(onr_type type, void *elements, int64_t count, int64_t divisor);
 extern scan_loop *const FOR_ISA(scans)[SCAN_TYPE_COUNT][SCAN_KIND_COUNT];
 extern const key_loops FOR_ISA(keys)[2];

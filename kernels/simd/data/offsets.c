@@ -26,20 +26,20 @@ INLINE bool add_offsets_of(int64_t size, offset_job job)
     uint64_t *offsets = (uint64_t *)job.offsets;
     const char *indices = job.indices;
     uint64_t in_range = UINT64_MAX;
-    if (job.row_stride == job.columns * job.column_stride) {
+    if (job.offset_stride == job.columns && job.row_stride == job.columns * job.column_stride) {
         job.columns *= job.rows;
         job.rows = 1;
     }
     const bool goes_down = job.columns < SHORTEST_LINE && job.columns < job.rows;
     for (int64_t i = 0; i < (goes_down ? job.columns : job.rows); i++) {
-        uint64_t *line = offsets + i * (goes_down ? 1 : job.columns);
+        uint64_t *line = offsets + i * (goes_down ? 1 : job.offset_stride);
         const char *first = indices + i * (goes_down ? job.column_stride : job.row_stride) * size;
         if (!goes_down && job.column_stride == 1) {
             in_range &= add_line(size, &job, line, 1, first, 1, job.columns);
         } else if (!goes_down && job.column_stride == 0) {
             in_range &= add_line(size, &job, line, 1, first, 0, job.columns);
         } else {
-            in_range &= add_line(size, &job, line, goes_down ? job.columns : 1, first,
+            in_range &= add_line(size, &job, line, goes_down ? job.offset_stride : 1, first,
                                  goes_down ? job.row_stride : job.column_stride,
                                  goes_down ? job.rows : job.columns);
         }

@@ -121,6 +121,19 @@ TEST(tuned_movement, triangles_at_any_diagonal)
     }
 }
 
+TEST(tuned_movement, triangles_of_short_rows_of_every_size)
+{
+    for (int64_t width = 1; width < 70; width += 1 + width / 8) {
+        for (int is_upper = 0; is_upper <= 1; is_upper++) {
+            fixture f = {.expected_kernel = "triangle"};
+            fixture_open(&f, "width %d, upper %d", (int)width, is_upper);
+            value x = fixture_typed_input(&f, ONR_TYPE_UINT8, SIZES(3, 31, width + 3, width));
+            value diagonal = ir_integer(f.graph, ONR_TYPE_INT64, -1);
+            fixture_check(&f, ir_triangle(ir_swap_axes(x, 0, 1), diagonal, is_upper));
+        }
+    }
+}
+
 TEST(tuned_movement, concat_joins_parts_of_any_layout)
 {
     for (int axis = 0; axis < 4; axis++) {
@@ -194,6 +207,23 @@ TEST(tuned_movement, gather_of_a_vector_keeps_the_layout)
         value indices =
             indices_of(&f, i % 2 ? ONR_TYPE_INT32 : ONR_TYPE_INT64, SIZES(i % 2 ? 600 : 1));
         fixture_check(&f, ir_gather(x, i / 2, 1, &indices));
+    }
+}
+
+TEST(tuned_movement, lookups_span_several_short_axes)
+{
+    const sizes cases[] = {SIZES(700, 2, 2, 1), SIZES(90, 3, 2, 9), SIZES(5, 17, 4, 3)};
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        fixture f = {.expected_kernel = i % 2 ? "scatter" : "gather"};
+        fixture_open(&f, "case %zu", i);
+        const sizes all = cases[i / 2];
+        value x = fixture_input(&f, SIZES(50, 50, 50));
+        const value indices[] = {indices_of(&f, ONR_TYPE_INT64, SIZES(all.of[0], 1, 1, 1)),
+                                 indices_of(&f, ONR_TYPE_INT64, SIZES(all.of[1], 1, 1)),
+                                 indices_of(&f, ONR_TYPE_INT32, all)};
+        fixture_check(
+            &f, i % 2 ? ir_scatter(OP_SCATTER_REPLACE, x, fixture_input(&f, all), 0, 3, indices)
+                      : ir_gather(x, 0, 3, indices));
     }
 }
 

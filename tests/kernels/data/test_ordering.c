@@ -48,7 +48,7 @@ TEST(tuned_sorted_order, every_type_for_few_and_many)
         {SIZES(9, 7, 1), 7},     {SIZES(3, 50, 1), 2},      {SIZES(2, 2500, 1), 5},
         {SIZES(2, 999, 1), 100}, {SIZES(1, 3000, 1), 3000}, {SIZES(2, 700, 1), 300},
         {SIZES(2, 60, 17), 3},   {SIZES(2, 60, 17), 1},     {SIZES(4, 60, 1), 1},
-        {SIZES(2, 9, 1), 0},
+        {SIZES(2, 9, 1), 0},     {SIZES(130, 40, 1), 8},
     };
     for (size_t i = 0; i < COUNT_OF(numeric_types) * COUNT_OF(cases) * 2; i++) {
         const size_t which = i / 2 % COUNT_OF(cases);
@@ -71,6 +71,21 @@ TEST(tuned_sorted_order, rows_that_are_equal_sorted_or_periodic)
             set_element(&f, i, elements[pattern]);
         }
         fixture_check(&f, ir_sorted_order(x, 0, dim_constant(f.dims, 8), false));
+    }
+}
+
+/* A selected key is replaced by the highest, which these have already. */
+TEST(tuned_sorted_order, few_of_short_lines_that_hold_the_last_key)
+{
+    for (int i = 0; i < 4; i++) {
+        fixture f = {.expected_kernel = "sorted_order"};
+        fixture_open(&f, "case %d", i);
+        value x = fixture_typed_input(&f, i % 2 ? ONR_TYPE_FLOAT64 : ONR_TYPE_INT32, SIZES(64, 6));
+        const double last = i % 2 ? NAN : INT32_MAX;
+        for (int place = 0; place < 64 * 6; place++) {
+            set_element(&f, place, (place / 6 >> place % 6) & 1 ? last : -place);
+        }
+        fixture_check(&f, ir_sorted_order(x, 1, dim_constant(f.dims, i / 2 ? 2 : 3), false));
     }
 }
 
