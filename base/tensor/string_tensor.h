@@ -8,12 +8,17 @@
 
 #include <string.h>
 
+#include "base/pool.h"
 #include "base/tensor/tensor.h"
 
 /* Copies the text that the elements point at, which may be its own old text, into a writable
  * tensor. It allocates only if that text is its own or has grown. On failure the tensor is as it
  * was. It does nothing for another type, or on a device. */
 onr_status tensor_own_strings(onr_tensor *tensor);
+
+/* The same on these threads, which may be NULL. A kernel must not pass them, since a stop would
+ * leave the copy unfinished. */
+onr_status tensor_own_strings_on(onr_tensor *tensor, pool *workers);
 
 static inline const onr_string *tensor_strings(const onr_tensor *tensor)
 {

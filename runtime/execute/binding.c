@@ -351,7 +351,8 @@ static onr_status own_strings(const binding *b, onr_tensor *const *outputs)
         onr_tensor *output = outputs[i];
         value x = b->plan->computation.outputs.items[i];
         if (x->type == ONR_TYPE_STRING && x->is.op != OP_UPDATE && output->count > 0) {
-            status = b->queue ? own_strings_on_device(b, output) : tensor_own_strings(output);
+            status = b->queue ? own_strings_on_device(b, output)
+                              : tensor_own_strings_on(output, b->steps->call.workers);
         }
     }
     return status;

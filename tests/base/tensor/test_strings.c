@@ -98,3 +98,35 @@ TEST(strings, pieces_of_one_text_each_get_a_terminator)
     CHECK_EQUAL(tensor->storage->text.used, tensor->storage->text.capacity);
     onr_tensor_release(tensor);
 }
+
+TEST(strings, threads_take_the_text_of_many)
+{
+    enum {
+        COUNT = 70001
+    };
+    static const char words[] = "one two three";
+    static const onr_string cycle[] = {
+        {words, 3}, {words + 4, 3}, {NULL, 0}, {words + 8, 5}, {words + 1, 1}};
+    onr_tensor *tensor = empty_strings(COUNT);
+    onr_string *strings = tensor->data;
+    pool *workers = NULL;
+    REQUIRE_OK(pool_create(3, &workers));
+    for (size_t i = 0; i < COUNT; i++) {
+        strings[i] = cycle[i % COUNT_OF(cycle)];
+    }
+    /* The second time, it reads its own text. */
+    for (int round = 0; round < 2; round++) {
+        REQUIRE_OK(tensor_own_strings_on(tensor, workers));
+        const char *next = tensor->storage->text.bytes;
+        bool is_right = true;
+        for (size_t i = 0; i < COUNT; i++) {
+            is_right &= strings_equal(strings[i], cycle[i % COUNT_OF(cycle)]) &&
+                        strings[i].bytes[strings[i].size] == '\0' &&
+                        (strings[i].size == 0 || strings[i].bytes == next);
+            next += strings[i].size > 0 ? strings[i].size + 1 : 0;
+        }
+        CHECK(is_right);
+    }
+    pool_free(workers);
+    onr_tensor_release(tensor);
+}
