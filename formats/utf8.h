@@ -15,12 +15,14 @@ static inline size_t utf8_first_size(onr_string string)
     return size <= string.size ? size : 1;
 }
 
+bool utf8_is_valid(onr_string string);
+
 /* The number of characters, or -1 if the text is not valid. */
 int64_t utf8_length(onr_string string);
 
-static inline bool utf8_is_valid(onr_string string)
+static inline bool utf8_is_continuation(char byte)
 {
-    return utf8_length(string) >= 0;
+    return ((uint8_t)byte & 0xc0) == 0x80;
 }
 
 #endif

@@ -19,7 +19,10 @@ enum {
     BACKTRACKING_STEPS_PER_BYTE = 16,
     HEAP_KIBIBYTES = 16 << 10,
     /* The other way follows all alternatives at once, and takes six integers for each. */
-    WORKSPACE_INTEGERS = 6 * 1024
+    WORKSPACE_INTEGERS = 6 * 1024,
+    /* The prefixes that are tried first, in bytes, are at most a quarter of the subject. */
+    SHORTEST_PREFIX = 32,
+    PREFIX_GROWTH = 8
 };
 
 /* clang-format off */
@@ -46,7 +49,8 @@ struct regex {
     pcre2_match_context *limits;
     pcre2_match_data *found;
     regex_code search;
-    regex_code whole; /* The JIT takes anchors only as it compiles. */
+    regex_code whole;  /* The JIT takes anchors only as it compiles. */
+    regex_code prefix; /* For the JIT's partial matches of the whole. */
     bool is_greedy_longest;
     int workspace[WORKSPACE_INTEGERS];
 };
@@ -88,7 +92,7 @@ static onr_status fail_pattern(onr_string pattern, const char *fault)
 
 /* Without the JIT, which a system may lack or forbid, the interpreter runs the code. */
 static onr_status compile_code(const regex *r, onr_string pattern, uint32_t options,
-                               regex_code *made)
+                               uint32_t jit_mode, regex_code *made)
 {
     options |= PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_BACKSLASH_C;
     int code = 0;
@@ -96,13 +100,34 @@ static onr_status compile_code(const regex *r, onr_string pattern, uint32_t opti
     made->code =
         pcre2.pcre2_compile_8(bytes_of(pattern), pattern.size, options, &code, &place, r->syntax);
     if (made->code) {
-        made->is_jitted = pcre2.pcre2_jit_compile_8(made->code, PCRE2_JIT_COMPLETE) == 0;
+        made->is_jitted = pcre2.pcre2_jit_compile_8(made->code, jit_mode) == 0;
         return ONR_OK;
     }
     PCRE2_UCHAR fault[256];
     (void)pcre2.pcre2_get_error_message_8(code, fault, sizeof fault);
     return code == PCRE2_ERROR_HEAP_FAILED ? fail_memory()
                                            : fail_pattern(pattern, (const char *)fault);
+}
+
+/* Partial matching has no option to anchor the end, so the pattern is put in a group before one.
+ * The few that cannot be, such as one that ends in a comment, go without. */
+static onr_status compile_for_prefixes(regex *r, onr_string pattern)
+{
+    static const char opening[] = "(?:";
+    static const char closing[] = "\\E)\\z";
+    const size_t start = sizeof opening - 1;
+    char *wrapped = memory_allocate(start + pattern.size + sizeof closing, 1);
+    if (!wrapped) {
+        return fail_memory();
+    }
+    memcpy(wrapped, opening, start);
+    memcpy(wrapped + start, bytes_of(pattern), pattern.size);
+    memcpy(wrapped + start + pattern.size, closing, sizeof closing);
+    const onr_status status =
+        compile_code(r, (onr_string){wrapped, start + pattern.size + sizeof closing - 1},
+                     PCRE2_ANCHORED, PCRE2_JIT_PARTIAL_HARD, &r->prefix);
+    memory_free(wrapped);
+    return status == ONR_ERROR_FORMAT ? ONR_OK : status;
 }
 
 static bool is_among(char byte, const char *choices)
@@ -139,15 +164,18 @@ onr_status regex_compile(onr_string pattern, regex **compiled)
     (void)pcre2.pcre2_set_newline_8(r->syntax, PCRE2_NEWLINE_LF);
     (void)pcre2.pcre2_set_heap_limit_8(r->limits, HEAP_KIBIBYTES);
     r->is_greedy_longest = is_greedy_longest(pattern);
-    status = compile_code(r, pattern, 0, &r->search);
+    status = compile_code(r, pattern, 0, PCRE2_JIT_COMPLETE, &r->search);
     if (status != ONR_OK) {
         return status;
     }
     uint32_t highest_reference = 0;
     (void)pcre2.pcre2_pattern_info_8(r->search.code, PCRE2_INFO_BACKREFMAX, &highest_reference);
-    return highest_reference > 0
-               ? fail_pattern(pattern, "RE2's syntax has no back-references")
-               : compile_code(r, pattern, PCRE2_ANCHORED | PCRE2_ENDANCHORED, &r->whole);
+    if (highest_reference > 0) {
+        return fail_pattern(pattern, "RE2's syntax has no back-references");
+    }
+    status =
+        compile_code(r, pattern, PCRE2_ANCHORED | PCRE2_ENDANCHORED, PCRE2_JIT_COMPLETE, &r->whole);
+    return status == ONR_OK ? compile_for_prefixes(r, pattern) : status;
 }
 
 void regex_free(void *compiled)
@@ -156,6 +184,7 @@ void regex_free(void *compiled)
     if (r) {
         pcre2.pcre2_code_free_8(r->search.code);
         pcre2.pcre2_code_free_8(r->whole.code);
+        pcre2.pcre2_code_free_8(r->prefix.code);
         pcre2.pcre2_match_data_free_8(r->found);
         pcre2.pcre2_match_context_free_8(r->limits);
         pcre2.pcre2_compile_context_free_8(r->syntax);
@@ -213,10 +242,31 @@ static onr_status find_longest(regex *r, onr_string subject, size_t start, uint3
     return ONR_OK;
 }
 
+/* PCRE2 may only be given valid text, and checking all of a long subject takes far longer than an
+ * early mismatch. Its own mode for invalid text is no way out: in 10.42 that matches wrongly. */
+static bool fails_in_a_prefix(regex *r, onr_string subject)
+{
+    int code = r->prefix.is_jitted ? PCRE2_ERROR_PARTIAL : 0;
+    for (size_t size = SHORTEST_PREFIX; code == PCRE2_ERROR_PARTIAL && size <= subject.size / 4;
+         size *= PREFIX_GROWTH) {
+        onr_string prefix = {subject.bytes, size};
+        while (prefix.size > 1 && utf8_is_continuation(subject.bytes[prefix.size])) {
+            prefix.size--;
+        }
+        if (!utf8_is_valid(prefix)) {
+            return true;
+        }
+        limit_steps(r, prefix);
+        code = pcre2.pcre2_jit_match_8(r->prefix.code, bytes_of(prefix), prefix.size, 0,
+                                       PCRE2_PARTIAL_HARD, r->found, r->limits);
+    }
+    return code == PCRE2_ERROR_NOMATCH;
+}
+
 onr_status regex_matches_whole(regex *r, onr_string subject, bool *is_match)
 {
     *is_match = false;
-    if (!utf8_is_valid(subject)) {
+    if (fails_in_a_prefix(r, subject) || !utf8_is_valid(subject)) {
         return ONR_OK;
     }
     const int code = backtrack(r, &r->whole, subject, 0);

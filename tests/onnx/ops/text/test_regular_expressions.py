@@ -42,6 +42,24 @@ def test_random_patterns_match_what_they_do_in_onnxruntime(onnxrun, tmp_path):
     assert_gives(onnxrun, tmp_path, proto, ({"x": x}, by_onnxruntime(proto, {"x": x})))
 
 
+def test_random_patterns_match_long_text_as_they_do_in_onnxruntime(onnxrun, tmp_path):
+    """A prefix is tried first, and each pattern is moved to where that ends."""
+    random = np.random.default_rng(1)
+    x = strings(*("b" * 30 + text + "\t" + "é" * 60 for text in SHORT))
+    patterns = [f"b{{30}}(?:{pattern(random)})\té*" for _ in range(150)]
+    proto = each_of("RegexFullMatch", x, [{"pattern": text} for text in patterns])
+    assert_gives(onnxrun, tmp_path, proto, ({"x": x}, by_onnxruntime(proto, {"x": x})))
+
+
+@pytest.mark.parametrize("text", ["(?s).*", "(?:a|[^x])*", "(?x)[^x]* # A comment", r"[^x]*\Q"])
+def test_text_that_is_not_utf8_matches_nothing(onnxrun, tmp_path, text):
+    broken = (b"\xc3", b"\x80", b"\xc0\xaf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xff")
+    sides = list(itertools.product((b"", "aé".encode(), ("a" + "日" * 900).encode()), repeat=2))
+    x = strings(*(left + part + right for part in (b"", *broken) for left, right in sides))
+    proto = each_of("RegexFullMatch", x, [{"pattern": text}])
+    assert_gives(onnxrun, tmp_path, proto, ({"x": x}, [np.arange(x.size) < len(sides)]))
+
+
 def test_tokens_are_the_longest_of_the_leftmost_matches(onnxrun, tmp_path):
     x = strings("ab abab é日本 a_b x", "", "bbb\nab\naab", "é" * 9 + "ab")
     settings = {"domain": MICROSOFT, "mark": 0, "mincharnum": 1, "pad_value": "#"}
