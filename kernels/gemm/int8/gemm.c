@@ -53,10 +53,7 @@ static size_t bind_integer_matmul(const kernel_call *call)
     int8_gemm *state = call->state;
     const view *b = &call->views[2];
     describe_in_words(call, describe_matmul);
-    state->matrices = 1;
-    for (int axis = 0; axis < b->rank - 2; axis++) {
-        state->matrices *= b->shape[axis];
-    }
+    state->matrices = product_of(b->shape, b->rank - 2);
     return bind_blocks(call);
 }
 
@@ -154,6 +151,8 @@ void lower_integer_convolution(const simd *isa, lowering *l, const group *fused)
 {
     if (suits_depthwise(fused->anchor)) {
         lower_int8_depthwise(isa, l, fused);
+    } else if (suits_int8_narrow_groups(isa, fused->anchor)) {
+        lower_int8_narrow_groups(isa, l, fused);
     } else {
         lower_int8_gemm(isa, l, fused, &integer_convolution_kernel, WEIGHT_FILTERS);
     }

@@ -37,7 +37,8 @@ typedef struct int8_epilogue {
 } int8_epilogue;
 
 /* Depthwise convolution of some pixels of one output row. A word holds one channel of one pixel
- * from several input rows, so one dot product covers that many rows of a column of the kernel. */
+ * from several input rows, so one dot product covers that many rows of a column of the kernel. For
+ * narrow groups it holds input channels of the group instead. */
 typedef struct int8_depthwise_job {
     const uint32_t *words; /* As [planes][pixels][channels], plus a readable vector. */
     int64_t planes;

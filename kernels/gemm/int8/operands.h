@@ -11,9 +11,10 @@
 placement lower_staged(const simd *isa, const int8_gemm_loops *words, lowering *l, value x);
 
 typedef enum weight_kind {
-    WEIGHT_MATRICES, /* [..., depth, columns]. */
-    WEIGHT_FILTERS,  /* A matrix for each group, whose rows are the taps by the channels. */
-    WEIGHT_DEPTHWISE /* One matrix in panels a vector wide, for an int8_depthwise_job. */
+    WEIGHT_MATRICES,     /* [..., depth, columns]. */
+    WEIGHT_FILTERS,      /* A matrix for each group, whose rows are the taps by the channels. */
+    WEIGHT_DEPTHWISE,    /* One matrix in panels a vector wide, for an int8_depthwise_job. */
+    WEIGHT_NARROW_GROUPS /* The same, but a word holds channels of a group, and not rows. */
 } weight_kind;
 
 /* B as signed elements in panels, as kernels/gemm/panels.h describes. After the panels of all its

@@ -54,6 +54,10 @@ static packing packing_of(const view *b, int64_t variant)
     } else if (wanted.kind == WEIGHT_DEPTHWISE) {
         summed_axis = last - 1;
         lattice_append(&p.taps, b->shape[last], b->strides[last]);
+    } else if (wanted.kind == WEIGHT_NARROW_GROUPS) {
+        for (int axis = last; axis >= 2; axis--) {
+            lattice_append(&p.taps, b->shape[axis], b->strides[axis]);
+        }
     } else {
         lattice_append(&p.matrices, wanted.groups, b->shape[0] / wanted.groups * b->strides[0]);
         for (int axis = 2; axis <= last; axis++) {
@@ -194,7 +198,7 @@ static dim packed_words(value b, layout wanted)
     graph *g = b->graph;
     const int last = b->shape.rank - 1;
     const bool is_matrices = wanted.kind == WEIGHT_MATRICES;
-    const int summed_axis = wanted.kind == WEIGHT_FILTERS ? 1 : last - 1;
+    const int summed_axis = is_matrices || wanted.kind == WEIGHT_DEPTHWISE ? last - 1 : 1;
     dim groups = dim_constant(g->dims, wanted.groups);
     dim matrices = is_matrices ? shape_product(g, &b->shape, 0, summed_axis) : groups;
     dim taps = shape_product(g, &b->shape, summed_axis + 1, is_matrices ? last : last + 1);
@@ -209,7 +213,7 @@ placement lower_int8_panels(const simd *isa, const int8_gemm_loops *words, lower
                             weight_kind kind)
 {
     value b = operand(x, INT8_B);
-    const int64_t columns = kind == WEIGHT_DEPTHWISE ? isa->lanes : isa->panel_columns;
+    const int64_t columns = kind >= WEIGHT_DEPTHWISE ? isa->lanes : isa->panel_columns;
     const int64_t groups = kind == WEIGHT_FILTERS ? window_of(x).groups : 1;
     const layout wanted = {{isa->lanes, columns, words->steps, kind, groups}};
     if (lower_is_weight(l, b)) {

@@ -50,24 +50,60 @@ INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 
 #include "kernels/simd/microkernel.h"
 
-static void sum_rows(const microkernel_job *job)
+/* Adds each lane to the one at this distance. Of the two, the lower gets x's sum and the higher
+ * gets y's. */
+INLINE vector add_pairs(vector x, vector y, int distance)
 {
-    /* add_step() shifts the zeros past the end of a run too. */
-    const uint32_t shifts =
-        (uint32_t)(job->run_count * round_up(job->run_length, LANES)) * WORD_STEPS * A_SHIFT;
-    for (int64_t row = 0; row < job->row_count; row++) {
-        vector sums = {0};
+    vector_mask is_higher = {0};
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) {
+        is_higher[lane] = lane & distance ? -1 : 0;
+    }
+    vector sums = select_lanes(is_higher, y, x);
+    add_words(&sums, (vector_bits)swap_lanes(select_lanes(is_higher, x, y), distance));
+    return sums;
+}
+
+/* The sums of four rows, in the first lanes. Short rows are mostly the masks of their runs' ends
+ * and the sum across lanes, so they share those. */
+INLINE vector sums_of_four_rows(const microkernel_job *job, const int64_t *offsets)
+{
+    vector sums[4] = {0};
+    for (int64_t i = 0; i < job->run_length; i += LANES) {
+        const int64_t count = smaller(job->run_length - i, LANES);
         for (int64_t run = 0; run < job->run_count; run++) {
-            const float *words = job->a + job->rows[row] + job->runs[run];
-            for (int64_t i = 0; i < job->run_length; i += LANES) {
-                sums = add_elements(load_some(words + i, job->run_length - i), sums);
+            const float *words = job->a + job->runs[run] + i;
+            UNROLLED
+            for (int row = 0; row < 4; row++) {
+                sums[row] = add_elements(load_some(words + offsets[row], count), sums[row]);
             }
         }
-        uint32_t sum = shifts;
-        for (int lane = 0; lane < LANES; lane++) {
-            sum += ((vector_bits)sums)[lane];
+    }
+    vector all = add_pairs(add_pairs(sums[0], sums[1], 1), add_pairs(sums[2], sums[3], 1), 2);
+    UNROLLED
+    for (int distance = 4; distance < LANES; distance *= 2) {
+        all = add_pairs(all, all, distance);
+    }
+    return all;
+}
+
+static void sum_rows(const microkernel_job *given)
+{
+    const microkernel_job job = *given;
+    /* add_step() shifts the zeros past the end of a run too. */
+    const uint32_t shifts =
+        (uint32_t)(job.run_count * round_up(job.run_length, LANES)) * WORD_STEPS * A_SHIFT;
+    for (int64_t first = 0; first < job.row_count; first += 4) {
+        const int64_t count = smaller(job.row_count - first, 4);
+        int64_t offsets[4];
+        UNROLLED
+        for (int row = 0; row < 4; row++) {
+            offsets[row] = job.rows[first + smaller(row, count - 1)];
         }
-        ((uint32_t *)job->output)[row] += sum;
+        const vector_bits sums = (vector_bits)sums_of_four_rows(&job, offsets) + shifts;
+        for (int row = 0; row < count; row++) {
+            ((uint32_t *)job.output)[first + row] += sums[row];
+        }
     }
 }
 

@@ -163,7 +163,7 @@ static void check_layers(const layer *layers, size_t count, const char *kernel_n
         const size_t index = i / 2 / COUNT_OF(forms);
         setenv("ONNXRUN_DOT_PRODUCTS", i % 2 ? "1" : "0", 1);
         fixture f = {.expected_kernel = kernel_name};
-        fixture_open(&f, "%s %zu, %s, dot products %zu", kernel_name, index, how->name, i % 2);
+        fixture_open(&f, "layer %zu, %s, dot products %zu", index, how->name, i % 2);
         fixture_check(&f, build_layer(&f, &layers[index], how));
     }
     unsetenv("ONNXRUN_DOT_PRODUCTS");
@@ -186,8 +186,8 @@ TEST(int8, convolutions_are_exact)
         {SIZES(1, 3, 9, 75), SIZES(10, 3, 3, 3), 1, 2, 1, 1},
         {SIZES(2, 16, 5, 6), SIZES(70, 16, 1, 1), 1, 1, 1, 0},
         {SIZES(1, 8, 9, 8), SIZES(24, 8, 3, 3), 1, 1, 2, 2},
-        {SIZES(1, 15, 6, 5), SIZES(9, 5, 2, 3), 3, 1, 1, 1},
-        {SIZES(2, 4, 21), SIZES(8, 1, 4), 4, 3, 1, 5},
+        {SIZES(1, 15, 6, 5), SIZES(15, 5, 2, 3), 3, 1, 1, 1},
+        {SIZES(2, 4, 21), SIZES(20, 1, 4), 4, 3, 1, 5},
         {SIZES(1, 2, 3, 4, 5), SIZES(5, 2, 2, 2, 3), 1, 1, 1, 1},
     };
     check_layers(layers, COUNT_OF(layers), "integer_convolution");
@@ -202,6 +202,20 @@ TEST(int8, depthwise_convolutions_are_exact)
         {SIZES(2, 19, 30), SIZES(19, 1, 4), 19, 3, 1, 2},
     };
     check_layers(layers, COUNT_OF(layers), "int8_depthwise");
+}
+
+TEST(int8, narrow_groups_are_exact)
+{
+    const layer layers[] = {
+        {SIZES(2, 35, 6, 17), SIZES(7, 5, 3, 2), 7, 2, 2, 3},
+        {SIZES(1, 38, 30), SIZES(19, 2, 4), 19, 3, 1, 2},
+        /* These are narrow only beside a wide vector. */
+        {SIZES(1, 300, 3, 19), SIZES(300, 4, 3, 3), 75, 1, 1, 0}, /* Several pieces of a row. */
+        {SIZES(1, 9, 5, 4), SIZES(18, 1, 3, 3), 9, 1, 1, 1},
+        {SIZES(1, 15, 6, 5), SIZES(9, 5, 1, 1), 3, 1, 1, 0},
+    };
+    check_layers(layers, 2, "int8_depthwise");
+    check_layers(layers + 2, COUNT_OF(layers) - 2, NULL);
 }
 
 TEST(int8, extreme_values_do_not_saturate)
@@ -224,6 +238,7 @@ TEST(int8, a_filter_that_is_an_input_is_packed_in_each_run)
     const layer layers[] = {
         {SIZES(1, 6, 5, 5), SIZES(10, 3, 3, 2), 2, 1, 1, 1},
         {SIZES(1, 6, 5, 5), SIZES(6, 1, 5, 2), 6, 1, 1, 1},
+        {SIZES(1, 15, 5, 5), SIZES(3, 5, 3, 2), 3, 1, 1, 1},
     };
     for (size_t i = 0; i < COUNT_OF(layers); i++) {
         fixture f = {.expected_kernel = "pack"};
