@@ -60,7 +60,8 @@ static onr_status bind_regions(const kernel_call *call, size_t *scratch_size)
         p->most[1] = larger(p->most[1], class[2]);
     }
     p->source = images_bind(call, reads, 0);
-    p->cost = (int64_t)fmin(reads / (double)sizes[0] * TILE_CHANNELS, INT32_MAX);
+    p->cost = (int64_t)fmin(reads / (double)sizes[0] * (double)smaller(sizes[1], TILE_CHANNELS),
+                            INT32_MAX);
     for (int axis = 0; axis < 2; axis++) {
         const double taps = 2 * (double)p->most[axis] * (double)sizes[2 + axis];
         if (taps > (double)MAX_ELEMENTS / sizeof(bin_tap)) {

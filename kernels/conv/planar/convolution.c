@@ -296,7 +296,7 @@ typedef struct tile {
     int64_t groups;
     int64_t first_steps[WINDOW_AXES];
     interval filled; /* The part of the stage, along the bands' axis, that is not zeros. */
-    int64_t listed;  /* The band and the phase that the strips are for. */
+    int64_t counts[WINDOW_AXES]; /* The steps that the strips are listed for. */
     int64_t strip_count;
 } tile;
 
@@ -340,32 +340,24 @@ static void stage_tile(tile *t)
     }
 }
 
-static void list_strips(tile *t, int64_t phase)
+/* Their outputs count from the first one. */
+static void list_strips(tile *t)
 {
     const planar_convolution *c = t->call->state;
     const planar_axis *axes = c->axes;
     const int64_t lanes = epilogue_isa(t->call)->lanes;
-    int64_t starts[WINDOW_AXES];
-    int64_t counts[WINDOW_AXES];
-    split_phase(c, phase, starts);
-    for (int axis = 0; axis < WINDOW_AXES; axis++) {
-        starts[axis] += t->first_steps[axis] * axes[axis].phases;
-        counts[axis] = steps_inside(starts[axis], axes[axis].phases, axes[axis].tile_steps,
-                                    (interval){0, axes[axis].output_size})
-                           .end;
-    }
+    const int64_t *counts = t->counts;
     const int64_t together = c->slides ? STRIP_MULTIPLE : 1;
     t->strip_count = 0;
     for (int64_t z = 0; z < counts[0]; z++) {
-        const int64_t plane = (starts[0] + z * axes[0].phases) * axes[1].output_size;
+        const int64_t plane = z * axes[0].phases * axes[1].output_size;
         for (int64_t top = 0; top < counts[1]; top += together) {
             for (int64_t x = 0; x < counts[2]; x += lanes) {
                 for (int64_t y = top; y < top + together; y++) {
-                    const int64_t row = plane + starts[1] + y * axes[1].phases;
+                    const int64_t row = plane + y * axes[1].phases;
                     const planar_strip strip = {z * axes[0].stride * axes[0].staged_stride +
                                                     y * axes[1].stride * axes[1].staged_stride + x,
-                                                row * axes[2].output_size + starts[2] +
-                                                    x * axes[2].phases,
+                                                row * axes[2].output_size + x * axes[2].phases,
                                                 smaller(lanes, counts[2] - x)};
                     t->strips[t->strip_count++] = y < counts[1] ? strip : (planar_strip){0};
                 }
@@ -375,7 +367,32 @@ static void list_strips(tile *t, int64_t phase)
     memset(t->strips + t->strip_count, 0, STRIP_MULTIPLE * sizeof(planar_strip));
 }
 
-static void convolve_phase(const tile *t, int64_t phase)
+/* Lists its strips, unless they are those of the last phase or band, as most are. Returns the
+ * offset of its first output in a plane. */
+static int64_t select_phase(tile *t, int64_t phase)
+{
+    const planar_convolution *c = t->call->state;
+    int64_t starts[WINDOW_AXES];
+    split_phase(c, phase, starts);
+    int64_t corner = 0;
+    bool is_listed = true;
+    for (int axis = 0; axis < WINDOW_AXES; axis++) {
+        const planar_axis *along = &c->axes[axis];
+        const int64_t start = starts[axis] + t->first_steps[axis] * along->phases;
+        const int64_t count =
+            steps_inside(start, along->phases, along->tile_steps, (interval){0, along->output_size})
+                .end;
+        is_listed &= t->counts[axis] == count;
+        t->counts[axis] = count;
+        corner = corner * along->output_size + start;
+    }
+    if (!is_listed) {
+        list_strips(t);
+    }
+    return t->strip_count > 0 ? corner : 0;
+}
+
+static void convolve_phase(const tile *t, int64_t phase, int64_t corner)
 {
     const kernel_call *call = t->call;
     const planar_convolution *c = call->state;
@@ -397,7 +414,7 @@ static void convolve_phase(const tile *t, int64_t phase)
         const int64_t which = t->group + i;
         job.input = t->staged + i * c->inputs * c->staged_plane;
         job.weights = (const float *)call->views[2].data + which * c->outputs * c->inputs * c->taps;
-        job.output = (float *)call->views[0].data +
+        job.output = (float *)call->views[0].data + corner +
                      (t->image * c->groups + which) * c->outputs * job.channel_stride;
         job.finish = epilogue_finish(call, 0, which * c->outputs);
         epilogue_isa(call)->vision->planar->convolve(&job);
@@ -443,7 +460,7 @@ static void convolve_tiles(void *argument, int64_t first, int64_t end, int worke
     const int64_t blocks = divide_up(c->groups, c->tile_groups);
     char *workspace = (char *)call->scratch + c->workspaces_at + worker * c->workspace_bytes;
     tile t = {call, (float *)(workspace + c->staged_at), (planar_strip *)(workspace + c->strips_at),
-              .filled = {0, INT64_MAX}, .listed = -1};
+              .filled = {0, INT64_MAX}};
     for (int64_t index = first; index < end; index++) {
         const int64_t band = index % c->bands;
         t.first_steps[c->axis] = band * c->axes[c->axis].tile_steps;
@@ -452,11 +469,7 @@ static void convolve_tiles(void *argument, int64_t first, int64_t end, int worke
         t.image = index / c->bands / blocks;
         stage_tile(&t);
         for (int64_t phase = 0; phase < c->phases; phase++) {
-            if (t.listed != band * c->phases + phase) {
-                t.listed = band * c->phases + phase;
-                list_strips(&t, phase);
-            }
-            convolve_phase(&t, phase);
+            convolve_phase(&t, phase, select_phase(&t, phase));
         }
         finish_tile(&t, worker);
     }

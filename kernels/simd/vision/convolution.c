@@ -14,40 +14,59 @@ enum {
 
 /* ---- Staging ---- */
 
-INLINE void stage_row(float *target, const float *source, int64_t columns, int64_t step,
-                      const strided_lanes *kept)
+/* `count` is a vector's at most. */
+INLINE void stage_some(float *target, const float *source, int64_t count, int64_t step,
+                       const strided_lanes *kept)
 {
-    for (int64_t i = 0; i < columns; i += LANES) {
-        const float *start = source + i * step;
-        if (step == 1) {
-            store_some(target + i, load_some(start, columns - i), columns - i);
-            continue;
+    const int64_t length = (count - 1) * step + 1;
+    vector all = load_some(source, length);
+    all = step == 1 ? all : shuffled(all, kept->lanes);
+    for (int32_t piece = 1; piece < step && piece * LANES < length; piece++) {
+        const vector more = load_some(source + piece * LANES, length - piece * LANES);
+        all = select_lanes(kept->pieces == piece, shuffled(more, kept->lanes), all);
+    }
+    store_some(target, all, count);
+}
+
+/* Rows are often a vector or two long, so their ends go together, under the same masks. */
+INLINE void stage_rows(const block_job *job, float *target, const float *source, int64_t step,
+                       const strided_lanes *kept)
+{
+    const int64_t rest = job->columns & (LANES - 1);
+    const int64_t whole = job->columns - rest;
+    for (int64_t row = 0; whole > 0 && row < job->counts[2]; row++) {
+        for (int64_t i = 0; i < whole; i += LANES) {
+            stage_some(target + row * job->target_strides[2] + i,
+                       source + row * job->source_strides[2] + i * step, LANES, step, kept);
         }
-        const int64_t length = (smaller(columns - i, LANES) - 1) * step + 1;
-        vector all = shuffled(load_some(start, length), kept->lanes);
-        for (int32_t piece = 1; piece * LANES < length; piece++) {
-            const vector more = load_some(start + piece * LANES, length - piece * LANES);
-            all = select_lanes(kept->pieces == piece, shuffled(more, kept->lanes), all);
-        }
-        store_some(target + i, all, columns - i);
+    }
+    for (int64_t row = 0; rest > 0 && row < job->counts[2]; row++) {
+        stage_some(target + row * job->target_strides[2] + whole,
+                   source + row * job->source_strides[2] + whole * step, rest, step, kept);
     }
 }
 
-void FOR_ISA(stage_block)(const block_job *given)
+INLINE void stage_with_step(block_job job, int64_t step)
 {
-    const block_job job = *given;
-    const strided_lanes kept = lanes_at_stride(job.step);
+    const strided_lanes kept = lanes_at_stride(step);
     for (int64_t i = 0; i < job.counts[0]; i++) {
         for (int64_t j = 0; j < job.counts[1]; j++) {
-            int64_t from = i * job.source_strides[0] + j * job.source_strides[1];
-            int64_t to = i * job.target_strides[0] + j * job.target_strides[1];
-            for (int64_t k = 0; k < job.counts[2]; k++) {
-                stage_row((float *)job.target + to, (const float *)job.source + from, job.columns,
-                          job.step, &kept);
-                from += job.source_strides[2];
-                to += job.target_strides[2];
-            }
+            const int64_t from = i * job.source_strides[0] + j * job.source_strides[1];
+            const int64_t to = i * job.target_strides[0] + j * job.target_strides[1];
+            stage_rows(&job, (float *)job.target + to, (const float *)job.source + from, step,
+                       &kept);
         }
+    }
+}
+
+void FOR_ISA(stage_block)(const block_job *job)
+{
+    if (job->step == 1) {
+        stage_with_step(*job, 1);
+    } else if (job->step == 2) {
+        stage_with_step(*job, 2);
+    } else {
+        stage_with_step(*job, job->step);
     }
 }
 

@@ -4,6 +4,10 @@
 #include "graph/composites/regions.h"
 #include "onnx/trace/call.h"
 
+enum {
+    MOST_PADDED_READS = 1 << 16
+};
+
 static bool check_regions(const call *c, int columns)
 {
     value rois = input(c, 1);
@@ -38,8 +42,8 @@ static value size_column(const call *c, const dim *sizes)
     return ir_cast(ir_unsqueeze(ir_sizes(c->graph, 2, sizes), axis_bit(1)), computed_type(c));
 }
 
-/* `count` is that of every bin's samples along each axis. If it is NULL the regions differ, and the
- * run pauses once to read by how much. */
+/* `count` is that of every bin's samples along each axis, or a bound on its elements. If it is NULL
+ * the regions differ, and the run pauses once to read by how much. */
 static value pool_regions(const call *c, regions r, region_pooling pooling, const dim *bins,
                           dim count)
 {
@@ -98,6 +102,21 @@ static value rounded(value x)
     return ir_multiply(ir_unary(OP_SIGN, x), ir_unary(OP_FLOOR, ir_plus(ir_unary(OP_ABS, x), 0.5)));
 }
 
+/* Padding each bin to the whole image spares the run a pause, and a tiny pool can afford that. Then
+ * this is the count of a bin's elements along each axis. Otherwise it is NULL. */
+static dim padded_count(const call *c, const dim *bins)
+{
+    const dim *sizes = input(c, 0)->shape.sizes;
+    dim side = dim_maximum(sizes[2], sizes[3]);
+    const dim factors[] = {input(c, 1)->shape.sizes[0], sizes[1], bins[0], bins[1], side, side};
+    /* Dividing cannot overflow. */
+    dim room = constant_size(c, MOST_PADDED_READS);
+    for (size_t i = 0; i < COUNT_OF(factors); i++) {
+        room = dim_divide_down(room, dim_maximum(factors[i], constant_size(c, 1)));
+    }
+    return dim_is(room, 0) ? NULL : side;
+}
+
 /* The first column of rois is the image. The last element belongs to the region. */
 static value max_roi_pool(const call *c)
 {
@@ -116,7 +135,7 @@ static value max_roi_pool(const call *c)
     r.bin = ir_divide(ir_plus(ir_unary(OP_RELU, reach), 1), size_column(c, bins));
     r.count = ir_binary(OP_MINIMUM, ir_plus(ir_unary(OP_CEIL, r.bin), 1),
                         size_column(c, input(c, 0)->shape.sizes + 2));
-    return pool_regions(c, r, REGION_LARGEST_ELEMENT, bins, NULL);
+    return pool_regions(c, r, REGION_LARGEST_ELEMENT, bins, padded_count(c, bins));
 }
 
 const operator_row region_operators[] = {

@@ -329,8 +329,7 @@ static void apply_scale(const call *c, axis_resize *s, double scale)
 }
 
 /* An input of exactly `count` entries, as a float64 vector. Data passes through integers, so that
- * it
- * has no derivative, as a constant has none. */
+ * it has no derivative, as a constant has none. */
 static value setting(const call *c, value x, const char *what, int count)
 {
     if (!x || !dim_is(element_count(x), count)) {

@@ -251,6 +251,14 @@ def test_max_roi_pool_with_ties(assert_matches, scale):
     )
 
 
+def test_only_a_large_max_roi_pool_pauses_to_read_its_regions(onnxrun, tmp_path):
+    for count, segments in ((2, 1), (400, 2)):
+        inputs = numbered_regions(count)
+        proto = one_node("MaxRoiPool", inputs, 21, pooled_shape=[3, 2])
+        stats = assert_matches_onnxruntime(onnxrun, tmp_path / str(count), proto, inputs)
+        assert stats["compiles"] == segments
+
+
 @pytest.mark.parametrize("pool", ["avg", "max", "MaxRoiPool"])
 def test_one_large_region_does_not_enlarge_the_others(onnxrun, tmp_path, pool):
     """With as many taps for each region as the largest has, this would take over 70 GB."""
