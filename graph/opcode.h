@@ -133,6 +133,7 @@ typedef enum opcode {
     OP_QUANTIZE,            /* x, scale, zero point. */
     OP_DEQUANTIZE,          /* Likewise. */
     OP_FLIP_SIGN,           /* x. */
+    OP_DYNAMIC_GRID,        /* x. */
     OP_LOOK_UP,             /* x, table. */
     OP_QUANTIZED_POINTWISE, /* a, b. Doubles: a combination. */
     OP_INTEGER_MATMUL,

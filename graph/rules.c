@@ -78,6 +78,7 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_QUANTIZE] = &quantize_rules,
     [OP_DEQUANTIZE] = &dequantize_rules,
     [OP_FLIP_SIGN] = &flip_sign_rules,
+    [OP_DYNAMIC_GRID] = &dynamic_grid_rules,
     [OP_LOOK_UP] = &look_up_rules,
     [OP_QUANTIZED_POINTWISE] = &quantized_pointwise_rules,
     [OP_INTEGER_MATMUL] = &integer_matmul_rules,

@@ -51,7 +51,7 @@ extern const rules rotary_rules, linear_attention_rules, block_dequantize_rules;
 extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
 extern const rules attention_rules, recurrent_rules, block_matmul_rules;
 extern const rules determinant_rules, inverse_rules, squared_distances_rules;
-extern const rules quantize_rules, dequantize_rules, flip_sign_rules;
+extern const rules quantize_rules, dequantize_rules, flip_sign_rules, dynamic_grid_rules;
 extern const rules look_up_rules, quantized_pointwise_rules, integer_matmul_rules,
     integer_convolution_rules;
 

@@ -98,6 +98,8 @@ kernels_sources = \
 	kernels/nn/recurrent.c \
 	kernels/nn/rotary.c \
 	kernels/pointwise/compile.c \
+	kernels/pointwise/dynamic_grid.c \
+	kernels/pointwise/dynamic_grid.h \
 	kernels/pointwise/families.c \
 	kernels/pointwise/int8.c \
 	kernels/pointwise/loops.h \
@@ -161,7 +163,6 @@ simd_sources = \
 	kernels/simd/gemm/int64.c \
 	kernels/simd/gemm/types.c \
 	kernels/simd/gemm/types.h \
-	kernels/simd/half.h \
 	kernels/simd/host.c \
 	kernels/simd/int8/convert.h \
 	kernels/simd/int8/epilogue.h \

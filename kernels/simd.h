@@ -97,7 +97,6 @@ typedef struct patch_job {
 
 typedef enum reduce_kind {
     REDUCE_SUM,
-    REDUCE_MINIMUM,
     REDUCE_MAXIMUM,
     REDUCE_DOT /* The sum of products of two row grids. Only reduce_rows() has it. */
 } reduce_kind;
@@ -108,7 +107,7 @@ typedef struct row_grid {
     int64_t strides[WINDOW_AXES];
 } row_grid;
 
-/* Reduces a grid of rows to one row. Minimum and maximum propagate NaN. */
+/* Reduces a grid of rows to one row. A maximum propagates NaN. */
 typedef struct reduce_job {
     reduce_kind kind;
     int64_t counts[WINDOW_AXES];
@@ -118,6 +117,11 @@ typedef struct reduce_job {
     bool accumulates; /* It starts from the output. */
     float *output;
 } reduce_job;
+
+typedef struct float_range {
+    float low;
+    float high;
+} float_range;
 
 /* A block of keys or values, read in place, as from a KV cache. */
 typedef struct kv_rows {
@@ -158,6 +162,8 @@ typedef struct simd {
      * input. */
     void (*max_pool_backward)(const reduce_job *job, const float *gradient);
     float (*reduce_row)(reduce_kind kind, const float *input, int64_t count);
+    /* Widens a range that holds zero, to hold the input too. A NaN makes both its ends NaN. */
+    float_range (*widen_range)(float_range span, const float *input, int64_t count);
 
     void (*add_values)(float *sums, const float *weights, const kv_rows *values);
 

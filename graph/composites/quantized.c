@@ -111,6 +111,49 @@ const rules flip_sign_rules = {.name = "flip_sign",
                                .decompose = decompose_flip_sign,
                                .has_no_derivative = true};
 
+/* ---- Dynamic quantization ---- */
+
+value ir_quantize_dynamically(value x, value *scale, value *zero_point)
+{
+    value pair =
+        ir_node(x->graph, &(recipe){.op = OP_DYNAMIC_GRID, .operand_count = 1, .operands = &x});
+    *scale = ir_pick(pair, 0, 0);
+    *zero_point = ir_cast(ir_pick(pair, 0, 1), ONR_TYPE_UINT8);
+    return ir_quantize(x, *scale, *zero_point);
+}
+
+static void infer_dynamic_grid(node *n)
+{
+    (void)require_floating(n);
+    n->shape = shape_from_sizes(n->graph, 1, &(int64_t){2});
+}
+
+/* As a vector of one element. */
+static value bound_of(value x, opcode reduction, opcode op)
+{
+    const shape single = shape_from_sizes(x->graph, 1, &(int64_t){1});
+    value extreme = ir_reduce(reduction, x, axes_between(0, x->shape.rank));
+    return ir_binary(op, ir_reshape(extreme, &single), ir_scalar(x, 0));
+}
+
+/* If the range is only zero, the scale is 1, as in ONNX Runtime. */
+static value decompose_dynamic_grid(value n)
+{
+    value low = bound_of(operand(n, 0), OP_REDUCE_MINIMUM, OP_MINIMUM);
+    value high = bound_of(operand(n, 0), OP_REDUCE_MAXIMUM, OP_MAXIMUM);
+    value step = ir_divide(ir_subtract(high, low), ir_scalar(n, UINT8_MAX));
+    value scale = ir_where(ir_binary(OP_EQUAL, low, high), ir_scalar(n, 1), step);
+    value zero_point =
+        ir_quantize(ir_unary(OP_NEGATE, low), scale, ir_integer(n->graph, ONR_TYPE_UINT8, 0));
+    return ir_concat(2, (const value[]){scale, ir_cast(zero_point, n->type)}, 0);
+}
+
+const rules dynamic_grid_rules = {.name = "dynamic_grid",
+                                  .infer = infer_dynamic_grid,
+                                  .decompose = decompose_dynamic_grid,
+                                  .jvp = jvp_by_decomposition,
+                                  .vjp = vjp_by_decomposition};
+
 /* ---- Quantization parameters and rounding ---- */
 
 bool is_per_tensor_conversion(value x, opcode op)

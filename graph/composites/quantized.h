@@ -21,6 +21,10 @@ static inline bool is_8_bit(onr_type type)
 value ir_quantize(value x, value scale, value zero_point);
 value ir_dequantize(value x, value scale, value zero_point);
 
+/* DynamicQuantizeLinear: x as uint8, on a grid that spans its elements and zero. Sets that grid's
+ * scale and zero point. Both come from one OP_DYNAMIC_GRID, which is a pair of x's type. */
+value ir_quantize_dynamically(value x, value *scale, value *zero_point);
+
 /* From int8 to uint8 or back, keeping the order. */
 value ir_flip_sign(value x);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/build.h"
+#include "graph/composites/quantized.h"
 #include "graph/ops/loop.h"
 #include "graph/rules.h"
 
@@ -53,6 +54,12 @@ static value gate(const cell *c, int which, value x)
 static value recurrent_matmul(const cell *c, value state)
 {
     const recurrent_layer *layer = c->layer;
+    if (layer->rounds_state) {
+        value scale = NULL;
+        value zero_point = NULL;
+        value codes = ir_quantize_dynamically(state, &scale, &zero_point);
+        state = ir_dequantize(codes, scale, zero_point);
+    }
     return layer->multiply ? layer->multiply(layer->argument, c->direction, state)
                            : ir_matmul(state, of_direction(c, layer->operands[RECURRENT_WEIGHTS]));
 }
@@ -176,6 +183,7 @@ enum {
     FORM_RESETS_FIRST,
     FORM_COUPLES_GATES,
     FORM_PEEPHOLES,
+    FORM_ROUNDS_STATE,
     FORM_COUNT,
     ALL_ACTIVATIONS = MOST_DIRECTIONS * MOST_ACTIVATIONS
 };
@@ -188,7 +196,8 @@ recurrent_layer recurrent_layer_of(value x, activation room[MOST_DIRECTIONS][MOS
                              .clip = x->is.doubles[0],
                              .peepholes = form[FORM_PEEPHOLES] ? operand(x, RECURRENT_BIAS) : NULL,
                              .couples_gates = form[FORM_COUPLES_GATES],
-                             .resets_first = form[FORM_RESETS_FIRST]};
+                             .resets_first = form[FORM_RESETS_FIRST],
+                             .rounds_state = form[FORM_ROUNDS_STATE]};
     for (int i = 0; i < x->is.operand_count; i++) {
         layer.operands[i] = operand(x, i);
     }
@@ -231,9 +240,9 @@ value ir_recurrent(const recurrent_layer *layer)
 {
     const cell_traits *traits = &cell_kinds[layer->kind];
     const bool has_two = !dim_is(layer->operands[RECURRENT_INITIAL]->shape.sizes[1], 1);
-    int64_t integers[FORM_COUNT + ALL_ACTIVATIONS] = {layer->kind, layer->is_reversed,
-                                                      layer->resets_first, layer->couples_gates,
-                                                      layer->peepholes != NULL};
+    int64_t integers[FORM_COUNT + ALL_ACTIVATIONS] = {
+        layer->kind,          layer->is_reversed,       layer->resets_first,
+        layer->couples_gates, layer->peepholes != NULL, layer->rounds_state};
     double doubles[1 + ALL_ACTIVATIONS * MAX_POINTWISE_SCALARS] = {layer->clip};
     bool fits = !layer->multiply;
     bool is_usual = true;

@@ -75,6 +75,7 @@ typedef struct recurrent_layer {
     value peepholes;                                   /* [directions, 3 * hidden] */
     bool couples_gates;                                /* An LSTM's forget gate is 1 - input. */
     bool resets_first; /* A GRU applies its reset gate before the matmul. */
+    bool rounds_state; /* An LSTM's matmul sees its whole state after dynamic quantization. */
     value (*multiply)(const void *argument, int direction, value state); /* State by weights. */
     const void *argument;
 } recurrent_layer;

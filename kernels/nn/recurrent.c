@@ -8,6 +8,8 @@
 #include "kernels/gemm/panels.h"
 #include "kernels/nn/loops.h"
 #include "kernels/nn/lowerings.h"
+#include "kernels/pointwise/dynamic_grid.h"
+#include "kernels/workspace.h"
 
 enum {
     MAX_BLOCK_ROWS = 8 * TILE_ROWS
@@ -21,8 +23,11 @@ typedef struct layer {
     int64_t columns; /* Of all the gates. */
     int64_t blocks;  /* Of a direction. */
     int64_t column_parts;
-    size_t sum_bytes; /* Of a block. */
-    size_t worker_bytes;
+    /* Offsets in a workspace, which starts with a block's sums, and its size. */
+    int64_t recalled_at;
+    int64_t rounded_at;
+    int64_t rows_at;
+    int64_t workspace_bytes;
     recurrent_layer form;
     activation activations[MOST_DIRECTIONS][MOST_ACTIVATIONS];
 } layer;
@@ -36,6 +41,7 @@ typedef struct block {
     int64_t rows;
     float *sums;
     float *recalled; /* A GRU that resets first has a second matmul, and these are its sums. */
+    float *rounded;  /* The state, if the layer rounds it. */
     microkernel_job matmul;
     int64_t first_panel; /* Those that the matmul is for. */
     int64_t panels;
@@ -48,17 +54,24 @@ static size_t bind_recurrent(const kernel_call *call)
     const int64_t threads = pool_size(call->workers);
     *l = (layer){sizes[1], sizes[0], sizes[2], call->views[0].shape[3], .columns = sizes[3]};
     const int64_t for_threads = divide_up(threads, l->directions);
-    l->blocks = larger(divide_up(l->batch, MAX_BLOCK_ROWS),
-                       smaller(for_threads, divide_up(l->batch, TILE_ROWS)));
+    l->form = recurrent_layer_of(call->node, l->activations);
+    /* A state is rounded by the range of all its sequences. */
+    l->blocks = l->form.rounds_state ? 1
+                                     : larger(divide_up(l->batch, MAX_BLOCK_ROWS),
+                                              smaller(for_threads, divide_up(l->batch, TILE_ROWS)));
     /* With few rows the time goes on reading the weights, so they cost as much as a whole tile. */
     const int64_t parts = TILE_ROWS * l->hidden * l->columns / MIN_TASK_WORK;
     const bool leaves_threads_idle = l->blocks * l->directions < smaller(threads, parts);
     l->column_parts = leaves_threads_idle ? smaller(threads, parts) : 1;
-    l->form = recurrent_layer_of(call->node, l->activations);
-    l->sum_bytes =
-        memory_align((size_t)(divide_up(l->batch, l->blocks) * l->columns) * sizeof(float));
-    l->worker_bytes = l->sum_bytes * (l->form.resets_first ? 2 : 1);
-    return l->worker_bytes * (size_t)threads;
+    const int64_t rows = divide_up(l->batch, l->blocks);
+    int64_t *bytes = &l->workspace_bytes;
+    workspace_add(bytes, rows * l->columns, sizeof(float));
+    l->recalled_at =
+        l->form.resets_first ? workspace_add(bytes, rows * l->columns, sizeof(float)) : 0;
+    l->rounded_at =
+        workspace_add(bytes, l->form.rounds_state ? rows * l->hidden : 0, sizeof(float));
+    l->rows_at = workspace_add(bytes, rows, sizeof(int64_t));
+    return workspace_total(call, *bytes);
 }
 
 /* The block's first row in time step `index` of the result. Indices past the last step are the
@@ -146,7 +159,13 @@ static void run_step(block *b, int64_t step)
     const layer *l = b->whole;
     const nn_loops *loops = isa_of(b->call)->nn;
     const int64_t first_columns = l->form.resets_first ? CANDIDATE * l->hidden : l->columns;
-    multiply(b, result_row(b, l->steps), 0, first_columns, b->sums);
+    const float *state = result_row(b, l->steps);
+    if (l->form.rounds_state) {
+        round_to_dynamic_grid(isa_of(b->call), b->rounded, (uint8_t *)b->sums, state,
+                              b->rows * l->hidden);
+        state = b->rounded;
+    }
+    multiply(b, state, 0, first_columns, b->sums);
     if (l->form.resets_first) {
         /* The step's output holds the reset state meanwhile. */
         update_rows(b, step, loops->reset_state);
@@ -162,14 +181,15 @@ static void run_block(void *argument, int64_t index, int worker)
     const int64_t part = index % l->blocks;
     block b = {call, l, index / l->blocks, .first_row = l->batch * part / l->blocks};
     b.rows = l->batch * (part + 1) / l->blocks - b.first_row;
-    int64_t rows[MAX_BLOCK_ROWS];
+    char *workspace = (char *)call->scratch + l->workspace_bytes * worker;
+    int64_t *rows = (int64_t *)(workspace + l->rows_at);
     for (int64_t row = 0; row < b.rows; row++) {
         rows[row] = row * l->hidden;
     }
     const int64_t matrix = panels_size(gemm_panels(isa_of(call)), l->hidden, l->columns);
-    char *scratch = (char *)call->scratch + l->worker_bytes * (size_t)worker;
-    b.sums = (float *)scratch;
-    b.recalled = (float *)(scratch + l->worker_bytes - l->sum_bytes);
+    b.sums = (float *)workspace;
+    b.recalled = (float *)(workspace + l->recalled_at);
+    b.rounded = (float *)(workspace + l->rounded_at);
     b.matmul = (microkernel_job){.rows = rows,
                                  .row_count = b.rows,
                                  .runs = rows,

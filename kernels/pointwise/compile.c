@@ -147,8 +147,25 @@ static uint8_t take_register(compilation *c, int member)
     return (uint8_t)unused;
 }
 
-static instruction instruction_for(compilation *c, value x)
+/* Whether the member is an iota that only the next one reads, to make it int32. That one then does
+ * the counting itself. */
+static bool is_narrowed_iota(const group *fused, int member)
 {
+    value x = fused->members[member];
+    if (x->is.op != OP_IOTA || member + 1 == fused->member_count) {
+        return false;
+    }
+    value next = fused->members[member + 1];
+    return next->is.op == OP_CAST && next->type == ONR_TYPE_INT32 && operand(next, 0) == x &&
+           !group_reads(fused, member + 2, x);
+}
+
+static instruction instruction_for(compilation *c, int member)
+{
+    value x = c->fused->members[member];
+    if (member > 0 && is_narrowed_iota(c->fused, member - 1)) {
+        return (instruction){.type = x->type};
+    }
     instruction made = {.type = x->type, .source_count = (uint8_t)x->is.operand_count};
     if (is_conversion(x)) {
         made.source_type = x->is.op == OP_CAST ? operand(x, 0)->type : x->type;
@@ -191,14 +208,13 @@ void program_compile(program *code, lowering *l, const group *fused, int first, 
     compilation c = {code, l, fused, order, step, .held = held};
     code->first_input = step->count;
     for (int member = first; member < fused->member_count; member++) {
-        if (renames_an_input(&c, fused->members[member])) {
+        if (renames_an_input(&c, fused->members[member]) || is_narrowed_iota(fused, member)) {
             continue;
         }
         const bool joins = member > first && adds_to_product(fused, member);
         code->length += !joins;
         instruction *made = &code->instructions[code->length - 1];
-        *made = joins ? joined_with_product(&c, member, *made)
-                      : instruction_for(&c, fused->members[member]);
+        *made = joins ? joined_with_product(&c, member, *made) : instruction_for(&c, member);
         made->target = take_register(&c, member);
         code->result_size = note_size(code, fused->members[member]);
     }

@@ -86,7 +86,20 @@ static value chain_of_pairs(value x)
     return chain;
 }
 
-/* ---- A test for NaN or infinity reads the bits of a 16-bit float, and need not widen it. ---- */
+/* ---- Its sign, and a test for NaN or infinity, read the bits of a 16-bit float, and need not
+ * widen it. ---- */
+
+static bool narrows_a_sign(value x)
+{
+    value sign = operand(x, 0);
+    return sign->is.op == OP_SIGN && is_widening_cast(operand(sign, 0)) &&
+           operand(operand(sign, 0), 0)->type == x->type;
+}
+
+static value sign_of_half(value x)
+{
+    return ir_unary(OP_SIGN, operand(operand(operand(x, 0), 0), 0));
+}
 
 static bool classifies_a_half(value x)
 {
@@ -111,12 +124,14 @@ const family pointwise_families[] = {
     {OP_DEQUANTIZE, lower_quantization, .accepts = has_float32_scale},
     {OP_FLIP_SIGN, .accepts = flips_needlessly, .takes_any_type = true, .expand = make_flipped},
     {OP_FLIP_SIGN, lower_quantization, .takes_any_type = true},
+    {OP_DYNAMIC_GRID, .lower = lower_dynamic_grid},
     {OP_LOOK_UP, lower_int8_pointwise, .takes_any_type = true},
     {OP_QUANTIZED_POINTWISE, lower_int8_pointwise, .takes_any_type = true},
     {OP_REDUCE_MINIMUM, .accepts = reduces_a_stack, .takes_any_type = true,
      .expand = chain_of_pairs},
     {OP_REDUCE_MAXIMUM, .accepts = reduces_a_stack, .takes_any_type = true,
      .expand = chain_of_pairs},
+    {OP_CAST, .accepts = narrows_a_sign, .takes_any_type = true, .expand = sign_of_half},
     {OP_IS_NAN, .accepts = classifies_a_half, .takes_any_type = true, .expand = classify_bits},
     {OP_IS_EITHER, .accepts = classifies_a_half, .takes_any_type = true, .expand = classify_bits},
     {OP_SIZES, lower_sizes, .takes_any_type = true},

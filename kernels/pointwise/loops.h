@@ -20,11 +20,12 @@ typedef struct element_loops {
     element_conversion *convert;
     /* A row of the table, or OP_QUANTIZE, OP_DEQUANTIZE or OP_FLIP_SIGN, whose last operand has
      * this type. Conditions and the results of comparisons are bools. NULL for BitCast, and for
-     * arithmetic on 16-bit floats, which are only storage. */
+     * arithmetic on 16-bit floats, which are only storage, other than their sign. */
     pointwise_loop *(*loop_for)(opcode op, onr_type type);
     /* x * y + z in float32, rounded twice, as the two rows would be. */
     pointwise_loop *multiply_then_add;
-    void (*count_from)(int64_t *target, int64_t first, int64_t count);
+    /* In int64, or else in int32, which wraps. */
+    void (*count_from)(onr_type type, void *target, int64_t first, int64_t count);
     /* Writes each of `count` elements, of up to 8 bytes, `repeats` times in a row. It may write up
      * to REPEAT_OVERRUN bytes more. */
     void (*repeat)(int size, void *target, const void *source, int64_t source_stride, int64_t count,

@@ -4,6 +4,7 @@
 
 #include "kernels/lowerings.h"
 
+group_lowering lower_dynamic_grid;
 group_lowering lower_int8_pointwise;
 group_lowering lower_sizes;
 

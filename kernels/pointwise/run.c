@@ -114,19 +114,15 @@ static void execute(const simd *isa, const instruction *next, pointwise_job *job
         convert_rows(isa, next, job);
     } else {
         /* A group with an iota has one axis, and so one row. */
-        isa->elements->count_from(job->output, column, job->columns);
+        isa->elements->count_from(next->type, job->output, column, job->columns);
     }
 }
 
 static void run_block(interpreter *m, const region *block)
 {
     const program *code = m->code;
-    operand_rows inputs[MAX_PROGRAM_INPUTS];
-    for (int i = 0; i < code->input_count; i++) {
-        inputs[i] = read_input(m, i, block);
-    }
     void *result = element_at(&m->result, block->row, block->column);
-    pointwise_job job = {0};
+    pointwise_job job; /* Clearing it would take as long as a tiny instruction. */
     for (int step = 0; step < code->length; step++) {
         const instruction *next = &code->instructions[step];
         const bool is_last = step == code->length - 1;
@@ -141,7 +137,7 @@ static void run_block(interpreter *m, const region *block)
             if (from->kind == SLOT_LITERAL) {
                 job.operands[i] = (operand_rows){&from->literal, 0, true};
             } else if (from->kind == SLOT_INPUT) {
-                job.operands[i] = inputs[from->index];
+                job.operands[i] = read_input(m, from->index, block);
             } else if (from->kind == SLOT_REGISTER) {
                 job.operands[i] =
                     (operand_rows){m->buffers + from->index * BUFFER_BYTES, block->columns, false};

@@ -4,11 +4,6 @@
 typedef vector combiner(vector, vector);
 
 /* An all-ones mask is a NaN, so the OR propagates a NaN in y. */
-INLINE vector lesser(vector x, vector y)
-{
-    return (vector)((vector_mask)at_most(x, y) | is_nan(y));
-}
-
 INLINE vector greater(vector x, vector y)
 {
     return (vector)((vector_mask)at_least(x, y) | is_nan(y));
@@ -79,8 +74,6 @@ void FOR_ISA(reduce_rows)(const reduce_job *job)
         reduce_rows_with(job, plus, 0);
     } else if (job->kind == REDUCE_DOT) {
         reduce_rows_with(job, NULL, 0);
-    } else if (job->kind == REDUCE_MINIMUM) {
-        reduce_rows_with(job, lesser, INFINITY);
     } else {
         reduce_rows_with(job, greater, -INFINITY);
     }
@@ -141,8 +134,42 @@ float FOR_ISA(reduce_row)(reduce_kind kind, const float *input, int64_t count)
     if (kind == REDUCE_SUM) {
         return reduce_row_with(input, count, plus, 0);
     }
-    if (kind == REDUCE_MINIMUM) {
-        return reduce_row_with(input, count, lesser, INFINITY);
-    }
     return reduce_row_with(input, count, greater, -INFINITY);
+}
+
+typedef struct bounds {
+    vector low;
+    vector high;
+} bounds;
+
+/* Only the high bound notes a NaN. */
+INLINE bounds widened_by(bounds seen, vector low, vector high)
+{
+    return (bounds){at_most(seen.low, low), greater(seen.high, high)};
+}
+
+float_range FOR_ISA(widen_range)(float_range span, const float *input, int64_t count)
+{
+    bounds all = {splat(span.low), splat(span.high)};
+    int64_t i = 0;
+    if (count >= CHAINS * LANES) {
+        bounds chains[CHAINS] = {all, all, all, all};
+        for (; i + CHAINS * LANES <= count; i += CHAINS * LANES) {
+            UNROLLED
+            for (int chain = 0; chain < CHAINS; chain++) {
+                const vector x = load(input + i + chain * LANES);
+                chains[chain] = widened_by(chains[chain], x, x);
+            }
+        }
+        UNROLLED
+        for (int chain = 0; chain < CHAINS; chain++) {
+            all = widened_by(all, chains[chain].low, chains[chain].high);
+        }
+    }
+    for (; i < count; i += LANES) {
+        const vector x = load_some(input + i, count - i);
+        all = widened_by(all, x, x);
+    }
+    const float high = across_lanes(greater, all.high);
+    return (float_range){isnan(high) ? high : across_lanes(at_most, all.low), high};
 }

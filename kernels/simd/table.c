@@ -16,6 +16,7 @@ const simd FOR_ISA(simd) = {
     .max_pool_backward = FOR_ISA(max_pool_backward),
     .reduce_rows = FOR_ISA(reduce_rows),
     .reduce_row = FOR_ISA(reduce_row),
+    .widen_range = FOR_ISA(widen_range),
     .add_values = FOR_ISA(add_values),
     .elements = &FOR_ISA(element_loops),
     .data = &FOR_ISA(data_loops),

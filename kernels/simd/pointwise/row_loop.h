@@ -32,7 +32,6 @@ typedef struct row_form {
 
 INLINE vector_bits splat_element(const void *element, int size)
 {
-    typedef VECTOR_OF(uint16_t) vector_halves;
     union {
         uint8_t byte;
         uint16_t half;

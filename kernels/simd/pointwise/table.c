@@ -12,6 +12,26 @@ void FOR_ISA(apply_to_rows)(const pointwise_job *job, const row_form *form, row_
                               : (vector_bits)splat((float)scalars[1]));
 }
 
+/* A zero and a NaN stay as they are. */
+INLINE vector_bits signs_of_halves(vector_bits bits, uint16_t one, uint16_t infinity)
+{
+    const vector_halves x = (vector_halves)bits;
+    const vector_halves size = x & 0x7fff;
+    const vector_halves changes = (vector_halves)(size - 1 < infinity);
+    return (vector_bits)(x ^ ((size ^ one) & changes));
+}
+
+#define DEFINE_SIGN_LOOP(name, one, infinity)                                              \
+    INLINE vector_bits value_of_##name(const vector_bits *x, vector_bits a, vector_bits b) \
+    {                                                                                      \
+        (void)a, (void)b;                                                                  \
+        return signs_of_halves(x[0], one, infinity);                                       \
+    }                                                                                      \
+    DEFINE_LOOP(name, value_of_##name, ROW_FORM(sizeof(uint16_t), 1, TYPING_NUMERIC, 2))
+
+DEFINE_SIGN_LOOP(sign_float16, 0x3c00, 0x7c00)
+DEFINE_SIGN_LOOP(sign_bfloat16, 0x3f80, 0x7f80)
+
 static pointwise_loop *loop_for(opcode op, onr_type type)
 {
     if (!is_pointwise(op)) {
@@ -23,6 +43,9 @@ static pointwise_loop *loop_for(opcode op, onr_type type)
     }
     if (type == ONR_TYPE_FLOAT64) {
         return FOR_ISA(float64_loops)[op];
+    }
+    if (op == OP_SIGN && (type == ONR_TYPE_FLOAT16 || type == ONR_TYPE_BFLOAT16)) {
+        return type == ONR_TYPE_FLOAT16 ? sign_float16 : sign_bfloat16;
     }
     return type == ONR_TYPE_FLOAT32 ? FOR_ISA(pointwise_loops)[op] : NULL;
 }
@@ -45,10 +68,17 @@ INLINE vector_bits rounded_product_plus(const vector_bits *x, vector_bits a, vec
 DEFINE_LOOP(multiply_then_add, rounded_product_plus,
             ROW_FORM(sizeof(float), 3, TYPING_FLOATING, CHAINS))
 
-static void count_from(int64_t *target, int64_t first, int64_t count)
+static void count_from(onr_type type, void *target, int64_t first, int64_t count)
 {
+    if (type == ONR_TYPE_INT64) {
+        for (int64_t i = 0; i < count; i++) {
+            ((int64_t *)target)[i] = first + i;
+        }
+        return;
+    }
+    uint32_t next = (uint32_t)first;
     for (int64_t i = 0; i < count; i++) {
-        target[i] = first + i;
+        ((uint32_t *)target)[i] = next++;
     }
 }
 

@@ -14,6 +14,7 @@ enum {
 #define VECTOR_OF(element) element __attribute__((vector_size(VECTOR_BYTES)))
 
 typedef VECTOR_OF(uint8_t) vector_bytes;
+typedef VECTOR_OF(uint16_t) vector_halves;
 typedef VECTOR_OF(uint64_t) vector_words;
 
 /* ---- Loads and stores of the first bytes of a vector ---- */

@@ -1,5 +1,6 @@
 /* The int8 operators that ONNX Runtime's quantizer writes. Matmuls accumulate in int32. The others
  * are built in QDQ form: the float operator between a DequantizeLinear and a QuantizeLinear. */
+#include "graph/composites/quantized.h"
 #include "onnx/ops/microsoft/microsoft.h"
 
 /* ---- Per-tensor quantize and dequantize ---- */
@@ -33,14 +34,11 @@ static value integer_matmul_to_float(const call *c)
 value dynamic_matmul(const call *c, value x, value weight, value scale, value zero_point,
                      value bias)
 {
-    value invalid = &c->graph->invalid;
-    value a[] = {invalid, invalid, invalid};
-    call quantization = standard_call(c, "DynamicQuantizeLinear", 1, &x);
-    quantization.outputs = a;
-    quantization.output_count = COUNT_OF(a);
-    a[0] = quantization.row->build(&quantization);
-    value sums = standard(c, "MatMulInteger", a[0], weight, a[2], zero_point);
-    return rescaled(sums, ir_multiply(a[1], scale), bias);
+    value a_scale = NULL;
+    value a_zero_point = NULL;
+    value a = ir_quantize_dynamically(ir_widen(x), &a_scale, &a_zero_point);
+    value sums = standard(c, "MatMulInteger", a, weight, a_zero_point, zero_point);
+    return rescaled(sums, ir_multiply(a_scale, scale), bias);
 }
 
 static value dynamic_quantize_matmul(const call *c)

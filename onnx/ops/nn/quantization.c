@@ -253,20 +253,14 @@ static value dequantize(const call *c)
     return ir_reshape(ir_cast(y, type), &input(c, 0)->shape);
 }
 
-/* The range always includes zero. If it is only zero, the scale is 1, as in ONNX Runtime. */
 static value quantize_dynamically(const call *c)
 {
-    value x = ir_widen(input(c, 0));
-    axis_set all = axes_between(0, x->shape.rank);
-    value zero = ir_scalar(x, 0);
-    value low = ir_binary(OP_MINIMUM, as_scalar(ir_reduce(OP_REDUCE_MINIMUM, x, all)), zero);
-    value high = ir_binary(OP_MAXIMUM, as_scalar(ir_reduce(OP_REDUCE_MAXIMUM, x, all)), zero);
-    value step = ir_divide(ir_subtract(high, low), ir_scalar(x, UINT8_MAX));
-    value scale = ir_where(ir_binary(OP_EQUAL, low, high), ir_scalar(x, 1), step);
-    value zero_point = to_quantized(ir_unary(OP_NEGATE, low), scale, NULL, ONR_TYPE_UINT8, true);
+    value scale = NULL;
+    value zero_point = NULL;
+    value y = ir_quantize_dynamically(ir_widen(input(c, 0)), &scale, &zero_point);
     set_output(c, 1, scale);
     set_output(c, 2, zero_point);
-    return to_quantized(x, scale, zero_point, ONR_TYPE_UINT8, true);
+    return y;
 }
 
 /* ---- Matmul and convolution. They accumulate in int32, so the results are exact. ---- */

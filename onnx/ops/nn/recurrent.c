@@ -23,6 +23,12 @@ enum {
     BIDIRECTIONAL
 };
 
+/* Up to these sizes, a quantized layer's steps are too small to repay a loop of int8 matmuls. */
+enum {
+    SMALL_HIDDEN_SIZE = 64,
+    SMALL_BATCH = 16
+};
+
 typedef struct layer_reader {
     const call *call;
     const cell_traits *cell;
@@ -151,6 +157,34 @@ static value multiply_quantized(const void *argument, int direction, value state
     return quantized_matmul(argument, state, INPUT_R, INPUT_R_SCALE, direction);
 }
 
+static value dequantized_weights(const layer_reader *r)
+{
+    const call *c = r->call;
+    value parts[MOST_DIRECTIONS];
+    for (int i = 0; i < r->directions; i++) {
+        value matrix = standard(c, "DequantizeLinear", ir_pick(input(c, INPUT_R), 0, i),
+                                ir_pick(required_input(c, INPUT_R_SCALE), 0, i),
+                                ir_pick(required_input(c, INPUT_R_SCALE + 1), 0, i));
+        parts[i] = ir_raise_rank(ir_widen(matrix), 3);
+    }
+    return ir_concat(r->directions, parts, 0);
+}
+
+/* A small layer multiplies the same quantized values as floats, and so can be one node. */
+static void read_quantization(const layer_reader *r, recurrent_layer *layer)
+{
+    const call *c = r->call;
+    layer->rounds_state = !graph_has_failed(c->graph) &&
+                          !dim_less(constant_size(c, SMALL_HIDDEN_SIZE), r->hidden) &&
+                          !dim_less(constant_size(c, SMALL_BATCH), r->x->shape.sizes[1]);
+    if (layer->rounds_state) {
+        layer->operands[RECURRENT_WEIGHTS] = dequantized_weights(r);
+    } else {
+        layer->multiply = multiply_quantized;
+        layer->argument = c;
+    }
+}
+
 /* [directions, steps, batch, columns] */
 static value project_input(const layer_reader *r)
 {
@@ -266,10 +300,11 @@ static value build_layer(const call *c, cell_kind kind, bool is_quantized)
         .clip = floating_attribute(c, "clip", 0),
         .couples_gates = flag_attribute(c, "input_forget", false),
         .resets_first = kind == CELL_GRU && !flag_attribute(c, "linear_before_reset", false),
-        .multiply = is_quantized ? multiply_quantized : NULL,
-        .argument = c,
     };
     read_operands(&r, &layer);
+    if (is_quantized) {
+        read_quantization(&r, &layer);
+    }
     return give_outputs(&r, ir_recurrent(&layer), layer.operands[RECURRENT_LENGTHS]);
 }
 

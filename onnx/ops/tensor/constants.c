@@ -41,9 +41,11 @@ static value integer_range(const call *c)
     dim steps = dim_is_negative(delta)
                     ? dim_divide_up(dim_subtract(start, limit), dim_times(delta, -1))
                     : dim_divide_up(dim_subtract(limit, start), delta);
-    value y = ir_iota(c->graph, dim_maximum(steps, constant_size(c, 0)));
-    y = dim_is(delta, 1) ? y : ir_multiply(y, ir_size(c->graph, delta));
-    return dim_is_always(start, 0) ? y : ir_add(y, ir_size(c->graph, start));
+    /* Its own type wraps on the way, but holds the results. */
+    value y =
+        ir_cast(ir_iota(c->graph, dim_maximum(steps, constant_size(c, 0))), input(c, 0)->type);
+    y = dim_is(delta, 1) ? y : ir_multiply(y, ir_size_like(y, delta));
+    return dim_is_always(start, 0) ? y : ir_add(y, ir_size_like(y, start));
 }
 
 /* Only the count is forced, so that other bounds need no other plan. */

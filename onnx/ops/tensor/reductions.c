@@ -50,8 +50,8 @@ static value log_of_sum(const call *c, value x, axis_set axes)
 /* Subtracting the maximum keeps exp() in range, but an infinite maximum would give NaN. */
 static value log_of_sum_of_exponentials(const call *c, value x, axis_set axes)
 {
+    value top = widened(ir_reduce(OP_REDUCE_MAXIMUM, ir_widen(x), axes));
     x = widened(x);
-    value top = ir_reduce(OP_REDUCE_MAXIMUM, x, axes);
     value shift = ir_where(ir_is_finite(top), top, ir_scalar(x, 0));
     return ir_add(log_of_sum(c, ir_unary(OP_EXP, ir_subtract(x, shift)), axes), shift);
 }

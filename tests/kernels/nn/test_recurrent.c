@@ -101,3 +101,14 @@ TEST(recurrent, resets_first_peepholes_clips_coupled_gates_and_other_activations
         }
     }
 }
+
+/* In one step, since a later state could lie on either side of a tie. */
+TEST(recurrent, a_state_is_rounded_by_the_range_of_all_its_sequences)
+{
+    static const layer_case cases[] = {{1, 1, 1, .hidden = 3},
+                                       {2, 1, 5, 33, .has_lengths = true},
+                                       {1, 1, 101, 17, .has_constant_weights = true}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        check_form((recurrent_layer){CELL_LSTM, .rounds_state = true}, i == 1, &cases[i]);
+    }
+}

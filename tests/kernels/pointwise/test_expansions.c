@@ -44,6 +44,28 @@ TEST(tuned_pointwise, int8_conversions_take_short_rows)
     }
 }
 
+TEST(tuned_pointwise, a_dynamic_grid_spans_its_elements_and_zero)
+{
+    static const int64_t counts[] = {0, 1, 37, 70001};
+    static const float outliers[] = {0, 9.5F, -9.5F, INFINITY, NAN};
+    for (size_t i = 0; i < 2 * COUNT_OF(counts) * COUNT_OF(outliers); i++) {
+        fixture f = {.expected_kernel = "dynamic_grid"};
+        fixture_open(&f, "case %zu", i);
+        const int64_t count = counts[i / 2 % COUNT_OF(counts)];
+        value x = fixture_input(&f, SIZES(count, 3));
+        if (count > 0) {
+            fixture_floats(&f)[2 * count] = outliers[i / 2 / COUNT_OF(counts)];
+        }
+        value scale = NULL;
+        value zero_point = NULL;
+        (void)ir_quantize_dynamically(i % 2 ? ir_unary(OP_ABS, x) : ir_transpose(x), &scale,
+                                      &zero_point);
+        const value both[] = {ir_raise_rank(scale, 1),
+                              ir_raise_rank(ir_cast(zero_point, x->type), 1)};
+        fixture_check(&f, ir_concat(2, both, 0));
+    }
+}
+
 TEST(tuned_pointwise, the_extreme_of_a_stack_is_a_chain)
 {
     for (int i = 0; i < 4; i++) {
@@ -69,14 +91,15 @@ TEST(tuned_pointwise, exp_reaches_the_subnormals)
 
 TEST(tuned_pointwise, every_16_bit_float_is_classified_by_its_bits)
 {
-    for (int i = 0; i < 4; i++) {
+    static const opcode tests[] = {OP_IS_EITHER, OP_IS_NAN, OP_SIGN};
+    for (int i = 0; i < 6; i++) {
         fixture f = {0};
         fixture_open(&f, "case %d", i);
         value x =
-            fixture_typed_input(&f, i / 2 ? ONR_TYPE_FLOAT16 : ONR_TYPE_BFLOAT16, SIZES(65536));
+            fixture_typed_input(&f, i / 3 ? ONR_TYPE_FLOAT16 : ONR_TYPE_BFLOAT16, SIZES(65536));
         for (int code = 0; code < 65536; code++) {
             ((uint16_t *)f.tensors[0]->data)[code] = (uint16_t)code;
         }
-        fixture_check(&f, ir_unary(i % 2 ? OP_IS_NAN : OP_IS_EITHER, x));
+        fixture_check(&f, ir_unary(tests[i % 3], x));
     }
 }

@@ -212,3 +212,15 @@ TEST(tuned_pointwise, an_iota_counts_across_blocks_and_threads)
         fixture_check(&f, is_fused ? scaled : positions);
     }
 }
+
+TEST(tuned_pointwise, an_iota_that_is_narrowed_counts_in_int32)
+{
+    for (int is_shared = 0; is_shared <= 1; is_shared++) {
+        fixture f = {.expected_kernel = "pointwise"};
+        fixture_open(&f, "iota, shared %d", is_shared);
+        dim count = fixture_batched_input(&f, SIZES(30011))->shape.sizes[0];
+        value positions = ir_iota(f.graph, count);
+        value y = ir_times(ir_cast(positions, ONR_TYPE_INT32), 100003);
+        fixture_check(&f, is_shared ? ir_add(ir_cast(y, ONR_TYPE_INT64), positions) : y);
+    }
+}

@@ -73,6 +73,8 @@ def corners():
     yield single("Flatten", 18, CUBE, axis=3)
     yield single("Tile", 18, CUBE, integers(2, 0, 3))
     yield single("Range", 18, np.array(10, np.int32), np.int32(-1), np.int32(-3))
+    for delta in (7, 10000):
+        yield single("Range", 18, np.array(-30000, np.int16), np.int16(30001), np.int16(delta))
     yield single("Range", 18, np.array(1, np.float32), np.float32(-1), np.float32(0.5))
     yield single("GatherElements", 18, CUBE, np.int32([[[-1, 0], [2, -4]]]), axis=1)
     yield single("Resize", 18, floats(1, 1, 10, 10), None, np.float32([1, 1, 0.7, 1.3]))

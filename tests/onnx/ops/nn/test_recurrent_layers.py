@@ -105,19 +105,20 @@ def test_no_steps_give_the_initial_state(onnxrun, tmp_path):
     assert_gives(onnxrun, tmp_path, proto, (given, expected))
 
 
+@pytest.mark.parametrize("hidden", [4, 65], ids=["one node", "a loop"])
 @pytest.mark.parametrize("per_channel", [False, True])
-def test_the_quantized_lstm_matches_onnxruntime(onnxrun, tmp_path, per_channel):
+def test_the_quantized_lstm_matches_onnxruntime(onnxrun, tmp_path, per_channel, hidden):
     """With one sequence: ONNX Runtime quantizes a batch's states in as many parts as it likes."""
     rng = np.random.default_rng(0)
-    scales = (2, 16) if per_channel else (2,)
+    scales = (2, 4 * hidden) if per_channel else (2,)
     weights = {
-        "w": rng.integers(-60, 60, (2, FEATURES, 16), np.int8),
-        "r": rng.integers(-60, 60, (2, 4, 16), np.int8),
-        "b": floats(2, 32),
+        "w": rng.integers(-60, 60, (2, FEATURES, 4 * hidden), np.int8),
+        "r": rng.integers(-60, 60, (2, hidden, 4 * hidden), np.int8),
+        "b": floats(2, 8 * hidden),
         "s": rng.uniform(0.005, 0.02, scales).astype(np.float32),
         "z": np.zeros(scales, np.int8),
     }
-    attributes = {"domain": MICROSOFT, "hidden_size": 4, "direction": "bidirectional"}
+    attributes = {"domain": MICROSOFT, "hidden_size": hidden, "direction": "bidirectional"}
     lstm = node("DynamicQuantizeLSTM", "x w r b _ _ _ _ s z s z", "y y_h y_c", **attributes)
     given = {"x": floats(6, 1, FEATURES)}
     proto = model([lstm], given, "y y_h y_c", weights)
