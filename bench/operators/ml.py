@@ -160,6 +160,9 @@ def text(pick: Pick) -> Iterator[Variant]:
     yield strings("StringSplit", "spaces", lines, outputs=2)
     yield strings("StringSplit", "delimiter", lines, delimiter="d", outputs=2)
     yield strings("RegexFullMatch", "plain", words, pattern=r"[a-z]+\d?[0-4]+")
+    greek = given(lambda: ["λόγος " * pick(2, 200)] * (count // 50 + 1))
+    for label, pattern in (("greek", r"[\p{Greek} ]+"), ("greek-rejected", r"\d+.*")):
+        yield strings("RegexFullMatch", label, greek, pattern=pattern)
     for action in ("UPPER", "NONE"):
         stopping = {"stopwords": WORDS[:50], "locale": "C", "is_case_sensitive": 1}
         yield strings("StringNormalizer", action, words, case_change_action=action, **stopping)

@@ -64,10 +64,11 @@ def integer_matmuls(pick: Pick) -> Iterator[Variant]:
     steps = fixed(0.01, FLOAT), fixed(0.01, FLOAT), None, fixed(5), WEIGHT[1]
     attended = x(1, rows, width), *projection, *steps
     yield rounded("com.microsoft.QAttention", "plain", *attended, num_heads=4, types="uint8")
-    size = width // 2
-    matrix, step = w(1, size, 4 * size, type="int8"), (fixed([0.01]), fixed([0], "int8"))
-    layer = x(pick(2, 50), 1, size), matrix, matrix, *[None] * 5, *step, *step
-    yield dynamic("com.microsoft.DynamicQuantizeLSTM", "forward", *layer, hidden_size=size)
+    step = fixed([0.01]), fixed([0], "int8")
+    for label, size in (("forward", width // 2), ("narrow", pick(2, 16))):
+        matrix = w(1, size, 4 * size, type="int8")
+        layer = x(pick(2, 50), 1, size), matrix, matrix, *[None] * 5, *step, *step
+        yield dynamic("com.microsoft.DynamicQuantizeLSTM", label, *layer, hidden_size=size)
 
 
 def weight_only(pick: Pick) -> Iterator[Variant]:
@@ -117,6 +118,10 @@ def layers(pick: Pick) -> Iterator[Variant]:
     yield rounded("QLinearConv", "stem", *stem, *WEIGHT, *result, strides=[2, 2])
     depthwise = image, w(channels, 1, 3, 3), fixed(3)
     yield case("ConvInteger", "depthwise", *depthwise, group=channels, types="uint8")
+    shifted = functools.partial(case, "ConvInteger", types="uint8")
+    zeros = fixed(3), fixed(5)
+    yield shifted("groups-of-4", image, w(channels, 4, 3, 3), *zeros, group=channels // 4)
+    yield shifted("stem", stem[0], w(32, 3, 3, 3), *zeros, strides=[2, 2])
     convolved = last, *ACTIVATION, filters, *WEIGHT, *result
     yield rounded("com.microsoft.QLinearConv", "nhwc", *convolved, channels_last=1)
     wider = fixed(0.1, FLOAT), fixed(2)

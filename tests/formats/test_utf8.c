@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/array.h"
+#include "base/error.h"
 #include "formats/utf8.h"
 #include "tests/harness.h"
 

@@ -127,6 +127,6 @@ TEST(strings, threads_take_the_text_of_many)
         }
         CHECK(is_right);
     }
-    pool_free(workers);
+    pool_release(workers);
     onr_tensor_release(tensor);
 }
