@@ -342,6 +342,12 @@ static value updated_cache(const call *c, value past, value x, value positions, 
     }
     dim zero = constant_size(c, 0);
     past = past ? past : ir_slice(x, 2, zero, zero, 1);
+    shape expected = x->shape;
+    expected.sizes[2] = past->shape.sizes[2];
+    if (!shapes_equal(&past->shape, &expected)) {
+        return graph_fail(g, "the past %s does not fit the new heads %s",
+                          shape_text(&past->shape).characters, shape_text(&x->shape).characters);
+    }
     dim length = dim_maximum(total, past->shape.sizes[2]);
     dim growth[] = {zero, zero, dim_subtract(length, past->shape.sizes[2]), zero};
     value cache = ir_pad(past, (dim[]){zero, zero, zero, zero}, growth, ir_scalar(x, 0));

@@ -142,12 +142,12 @@ def attention():
     )
 
 
-def grouped(lengths, new, room, *rest, packed=False, **attributes):
+def grouped(lengths, new, room, *rest, packed=False, past_heads=2, **attributes):
     """The sequences have these lengths after `new` tokens, and the past has room for `room`."""
     batch = len(lengths)
     parts = [normal(batch, new, width) for width in (64, 32, 32)]
     parts = [np.concatenate(parts, 2), None, None] if packed else parts
-    past = [None, None] if room is None else normal(2, batch, 2, room, 16)
+    past = [None, None] if room is None else normal(2, batch, past_heads, room, 16)
     counts = np.int32(lengths) - 1, np.int32(max(lengths))
     return case(
         "GroupQueryAttention",
@@ -475,6 +475,7 @@ def test_a_decoder_needs_no_plan_for_each_length(onnxrun, tmp_path):
         (case("RotaryEmbedding", X, integers(0), *CACHES, num_heads=1), "half as wide"),
         (grouped([3], 3, None, causal=0), "causal = 0 is not supported"),
         (grouped([3], 3, None, *[None] * 5, normal(1)), "after head_sink"),
+        (grouped([4], 1, 3, past_heads=3), "the past [1,3,3,16] does not fit"),
         (case("BiasSplitGelu", X[..., :3], ROW[:3]), "cannot be halved"),
         (case("GatherBlockQuantized", X, IDS, X), "the data must be uint8"),
         (by_blocks(3, 32), "bits must be 2, 4 or 8"),
