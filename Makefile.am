@@ -19,7 +19,8 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = .clang-format .clang-tidy pyproject.toml requirements.txt requirements-test.txt
+EXTRA_DIST = .clang-format .clang-tidy pyproject.toml requirements.txt requirements-test.txt \
+	requirements-wheel.txt
 
 include base/Makefile.inc
 include graph/Makefile.inc
@@ -117,7 +118,7 @@ BUILT_SOURCES += $(proto_sources)
 DISTCLEANFILES = $(proto_sources) onnx/onnx-data.proto onnx/onnx-ml.proto
 
 onnx/onnx-ml.proto: requirements.txt scripts/fetch-onnx-proto
-	$(AM_V_GEN)$(srcdir)/scripts/fetch-onnx-proto onnx
+	$(AM_V_GEN)$(srcdir)/scripts/fetch-onnx-proto onnx $(PYTHON)
 
 onnx/onnx-ml.pb-c.c: onnx/onnx-ml.proto
 	$(AM_V_GEN)$(PROTOC_C) --proto_path=. --c_out=. onnx/onnx-ml.proto onnx/onnx-data.proto
@@ -136,7 +137,7 @@ dist-hook:
 	cd $(srcdir) && \
 	find . -maxdepth 1 \( -name 'LICENSE*' -o -name '*.md' -o -name .ci -o -name bench \
 		-o -name docs -o -name models -o -name python -o -name scripts -o -name tests \) | \
-	tar --create --exclude=__pycache__ --files-from=- | \
+	tar --create --exclude=__pycache__ --files-from=- examples/*.py | \
 	tar --extract --skip-old-files --directory=$(abs_builddir)/$(distdir)
 
 .PHONY: generated

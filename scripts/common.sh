@@ -28,20 +28,24 @@ logged() {
     }
 }
 
-# Installs those of the named Debian packages that are missing. Elsewhere than on Debian and its
+# Prints those of the named Debian packages that are missing. Elsewhere than on Debian and its
 # relatives, it is left to configure, or to the missing command, to say what is needed.
-install_packages() {
+missing_packages() {
     command -v apt-get >/dev/null || return 0
-    local installed package missing=() as_root=()
+    local installed package
     installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' "$@" 2>/dev/null) || true
     for package in "$@"; do
-        [[ $installed$'\n' == *"installed $package"$'\n'* &&
-            $installed$'\n' != *"-installed $package"$'\n'* ]] || missing+=("$package")
+        grep -qxF "installed $package" <<<"$installed" || echo "$package"
     done
+}
+
+install_packages() {
+    local missing as_root=()
+    mapfile -t missing < <(missing_packages "$@")
     ((${#missing[@]} > 0)) || return 0
 
     say "installing ${missing[*]}"
-    if ((EUID != 0)); then
+    if (($(id -u) != 0)); then
         command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
         as_root=(sudo)
     fi
@@ -51,12 +55,18 @@ install_packages() {
         apt-get -y --no-install-recommends -o DPkg::Lock::Timeout=300 install "${missing[@]}"
 }
 
+optional_packages=(libpng-dev libjpeg-dev libzip-dev libtiff-dev libwebp-dev libopenjp2-7-dev
+    libpcre2-dev libsndfile1-dev libsamplerate0-dev libarchive-dev nettle-dev libopenmpi-dev)
+
+# A release tarball has configure and the generated C, and a checkout has neither.
+is_checkout() {
+    [[ ! -f $root/onnx/onnx-ml.pb-c.c ]]
+}
+
 install_build_packages() {
     install_packages gcc libc6-dev make autoconf automake libtool pkgconf libprotobuf-c-dev \
-        zlib1g-dev libpng-dev libjpeg-dev libzip-dev libjansson-dev libcunit1-dev \
-        libtiff-dev libwebp-dev libopenjp2-7-dev libpcre2-dev libutf8proc-dev \
-        libsndfile1-dev libsamplerate0-dev libarchive-dev nettle-dev libopenmpi-dev
-    if [[ ! -f $root/onnx/onnx-ml.pb-c.c ]]; then
+        zlib1g-dev libjansson-dev libutf8proc-dev libcunit1-dev "${optional_packages[@]}"
+    if is_checkout; then
         install_packages protobuf-c-compiler
         python3 -m pip --version &>/dev/null || install_packages python3 python3-pip ca-certificates
     fi
@@ -105,15 +115,34 @@ make_programs() {
     done
 }
 
+# has_python_headers PYTHON
+has_python_headers() {
+    "$1" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null
+}
+
 # make_python_package PYTHON: lays the package out in $BUILD_DIR/site-packages, once the library is built.
 make_python_package() {
-    "$1" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
-        2>/dev/null || install_packages python3-dev
+    has_python_headers "$1" || install_packages python3-dev
     make_in "$BUILD_DIR" --silent python-package PYTHON="$1" >&2
 }
 
 install_python_venv() {
     python3 -c 'import ensurepip' &>/dev/null || install_packages python3-venv ca-certificates
+}
+
+# make_venv FOLDER REQUIREMENTS...: makes it anew, unless it already has what those files pin.
+make_venv() {
+    local folder=$1 wanted
+    shift
+    wanted=$(cat "$@")
+    if [[ -f $folder/installed.txt && $(<"$folder/installed.txt") == "$wanted" ]]; then
+        return 0
+    fi
+    install_python_venv
+    say "installing Python packages into $folder"
+    logged "$BUILD_DIR/pip.log" python3 -m venv --clear "$folder"
+    logged "$BUILD_DIR/pip.log" "$folder/bin/python" -m pip install "${@/#/--requirement=}"
+    echo "$wanted" >"$folder/installed.txt"
 }
 
 # Makes $venv hold the pinned Python packages. One that ONNXRUN_VENV names is used as it is.
@@ -122,16 +151,7 @@ prepare_venv() {
         [[ -x $venv/bin/python ]] || die "ONNXRUN_VENV: $venv is not a virtual environment"
         return 0
     fi
-    local wanted
-    wanted=$(cat "$root/requirements.txt" "$root/requirements-test.txt")
-    if [[ -f $venv/installed.txt && $(<"$venv/installed.txt") == "$wanted" ]]; then
-        return 0
-    fi
-    install_python_venv
-    say "installing Python packages into $venv"
-    logged "$BUILD_DIR/pip.log" python3 -m venv --clear "$venv"
-    logged "$BUILD_DIR/pip.log" "$venv/bin/python" -m pip install -r "$root/requirements-test.txt"
-    echo "$wanted" >"$venv/installed.txt"
+    make_venv "$venv" "$root/requirements.txt" "$root/requirements-test.txt"
 }
 
 # The same for $bench_venv, with the exporters and the peers, and for ONNXRUN_BENCH_VENV.

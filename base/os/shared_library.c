@@ -88,6 +88,7 @@ void library_open_siblings(void *handle, const char *symbol, const char *pattern
 static bool load(const shared_library *library)
 {
     library_search search = {0};
+    open_file(&search, library->forwarder);
     for (const char *const *file = library->files; *file; file++) {
         open_file(&search, *file);
     }

@@ -5,7 +5,10 @@
  *     #define WEBP_FUNCTIONS(X) X(WebPGetInfo) X(WebPDecodeRGBAInto)
  *     SHARED_LIBRARY(webp, WEBP_FUNCTIONS, "libwebp.so.7");
  *
- * Once library_require(&webp_library, ...) has succeeded, webp.WebPGetInfo() can be called. */
+ * Once library_require(&webp_library, ...) has succeeded, webp.WebPGetInfo() can be called.
+ *
+ * A wheel has its own copy of the library, under a name that clashes with no other. It is reached
+ * through libonnxrun-webp.so, an empty library that depends on it: see python/Makefile.inc. */
 #ifndef BASE_OS_SHARED_LIBRARY_H
 #define BASE_OS_SHARED_LIBRARY_H
 
@@ -14,6 +17,7 @@
 #include "onnxrun.h"
 
 typedef struct shared_library {
+    const char *forwarder;    /* Tried first. Only a wheel has it. */
     const char *const *files; /* Tried in turn. Both lists end with NULL. */
     const char *const *function_names;
     void *functions; /* A pointer for each name. */
@@ -28,6 +32,7 @@ typedef struct shared_library {
         FUNCTIONS(LIBRARY_POINTER)                                             \
     }(name);                                                                   \
     static shared_library name##_library = {                                   \
+        .forwarder = "libonnxrun-" #name ".so",                                \
         .files = (const char *const[]){__VA_ARGS__, NULL},                     \
         .function_names = (const char *const[]){FUNCTIONS(LIBRARY_NAME) NULL}, \
         .functions = &(name)}

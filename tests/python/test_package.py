@@ -2,16 +2,14 @@
 
 import re
 import shutil
-import tomllib
 
 import pytest
 
 import onnxrun
 
 
-def test_has_the_version_of_the_library(root):
-    project = tomllib.loads((root / "python/pyproject.toml").read_text())["project"]
-    assert project["version"] == onnxrun.library_version()
+def test_has_the_version_that_configure_states(root):
+    assert f"AC_INIT([onnxrun], [{onnxrun.__version__}]" in (root / "configure.ac").read_text()
 
 
 def test_the_docs_mention_each_public_name(root):
