@@ -35,7 +35,7 @@ def difference(actual: Arrays, expected: Arrays) -> float:
         return math.inf
     worst = 0.0
     for one, reference in zip(actual, expected, strict=True):
-        if one.shape != reference.shape or one.dtype == object:
+        if one.shape != reference.shape or one.dtype.kind in "OU":
             worst = max(worst, 0.0 if np.array_equal(one, reference) else math.inf)
         elif one.tobytes() != reference.tobytes():
             worst = max(worst, results.relative_error([one], [reference.astype(np.float64)]))
