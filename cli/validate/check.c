@@ -209,11 +209,34 @@ static verdict compare_results(case_check *t, const data_set *set)
     return findings.count ? VERDICT_MISMATCH : VERDICT_PASS;
 }
 
+static bool quantizes_activations(const job *work)
+{
+    bool does = false;
+    const onr_plan_step *step = NULL;
+    for (size_t index = 0; (step = onr_context_plan_step(work->context, index)); index++) {
+        does |= strncmp(step->kernel, "block_matmul_int8", strlen("block_matmul_int8")) == 0;
+    }
+    return does;
+}
+
+/* At accuracy level 4, MatMulNBits lets each kernel choose whether to round its input to 8 bits. */
+static void allow_for_quantizing(case_check *t)
+{
+    const double int8_tolerance = 0.1;
+    if (t->allowed.relative < int8_tolerance && t->asked.validation.rtol < 0 &&
+        (quantizes_activations(&t->subject) || quantizes_activations(&t->reference))) {
+        t->allowed.relative = int8_tolerance;
+        note("%s: it lets kernels quantize activations to int8, so rtol is %g; see --rtol",
+             t->subject.path, int8_tolerance);
+    }
+}
+
 static verdict check_loaded(case_check *t, const data_set *set)
 {
     verdict result = run_with(t, &t->subject, &set->inputs);
     if (result == VERDICT_PASS && t->reference.context) {
         result = run_with(t, &t->reference, &set->inputs);
+        allow_for_quantizing(t);
     }
     return result == VERDICT_PASS ? compare_results(t, set) : result;
 }

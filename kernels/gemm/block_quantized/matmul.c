@@ -258,6 +258,9 @@ static onr_status run_block_matmul(const kernel_call *call)
 
 static const kernel block_matmul_kernel = {"block_matmul", sizeof(block_matmul_job),
                                            bind_block_matmul, .run = run_block_matmul};
+/* The name tells a profile, and `validate`, that the activations may be quantized. */
+static const kernel block_matmul_int8_kernel = {"block_matmul_int8", sizeof(block_matmul_job),
+                                                bind_block_matmul, .run = run_block_matmul};
 
 /* ---- Lowering ---- */
 
@@ -274,7 +277,8 @@ void lower_block_matmul(const simd *isa, lowering *l, const group *fused)
     value x = fused->anchor;
     const block_weight w = block_weight_of(x);
     const int64_t blocks = w.scales->shape.sizes[1]->present;
-    anchor_step step = {&block_matmul_kernel, .order = order_row_major()};
+    anchor_step step = {w.format.allows_int8 ? &block_matmul_int8_kernel : &block_matmul_kernel,
+                        .order = order_row_major()};
     step.operands[0] = lower_operand_rows(l, operand(x, 0));
     step.operands[1] = lower_block_panels(isa, l, x, w.codes, blocks * w.format.size);
     step.extras[step.extra_count++] = lower_block_panels(isa, l, x, w.scales, blocks);

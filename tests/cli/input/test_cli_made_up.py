@@ -52,7 +52,16 @@ def test_plain_commands_work_on_a_decoder(onnxrun, name):
     assert next(iter(report(timed)["input_shapes"].values())) == [1, 7]
     assert "assuming" in timed.stderr
     assert report(onnxrun("inspect", model, "--json"))["flops"] > 0
-    assert verdict(onnxrun, model, "--against", "no-optimize") == ("pass", None)
+    assert verdict(onnxrun, model, "--against", "reference") == ("pass", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "is_widened"),
+    [(LLAMAS[0], [], True), (LLAMAS[0], ["--rtol", "1e-3"], False), (LLAMAS[1], [], False)],
+)
+def test_only_int8_activations_widen_the_tolerance(onnxrun, name, flags, is_widened):
+    result = onnxrun("validate", DECODERS / f"{name}.onnx", "--against", "reference", *flags)
+    assert ("rtol is 0.1" in result.stderr) == is_widened
 
 
 @pytest.mark.parametrize("name", LLAMAS)
@@ -107,7 +116,7 @@ def test_a_decoder_needs_no_names_for_its_axes(made_up, name):
     model = onnx.load(DECODERS / f"{name}.onnx")
     for port in model.graph.input:
         for axis in port.type.tensor_type.shape.dim:
-            axis.ClearField("dim_param")
+            axis.Clear()
     onnx.save(model, "bare.onnx")
     ids, mask, *_, past = shapes_of(made_up("bare.onnx"))
     assert (mask, past) == ((ids[0], ids[1] + past[2]), (ids[0], 1, past[2], 16))

@@ -66,7 +66,8 @@ TEST(tuned_block_matmul, every_width_with_any_zero_points_and_an_epilogue)
         for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
             const block_case *c = &cases[i / 2];
             const block_format format = {bits, c->block_size, .allows_int8 = i % 2};
-            fixture f = {.absolute = 2e-5 * (1 << bits), .expected_kernel = "block_matmul"};
+            fixture f = {.absolute = 2e-5 * (1 << bits),
+                         .expected_kernel = i % 2 ? "block_matmul_int8" : "block_matmul"};
             fixture_open(&f, "%d bits, case %zu", bits, i);
             value a = fixture_batched_input(&f, SIZES(c->rows, c->depth));
             if (format.allows_int8) {
@@ -84,7 +85,8 @@ TEST(tuned_block_matmul, rows_may_be_strided_and_hold_zeros_or_a_nan)
 {
     const block_case c = {6, 64, 20, 32, ONR_TYPE_UINT8};
     for (int allows_int8 = 0; allows_int8 <= 1; allows_int8++) {
-        fixture f = {.absolute = 2e-4, .expected_kernel = "block_matmul"};
+        fixture f = {.absolute = 2e-4,
+                     .expected_kernel = allows_int8 ? "block_matmul_int8" : "block_matmul"};
         fixture_open(&f, "int8: %d", allows_int8);
         value a = ir_swap_axes(fixture_input(&f, SIZES(2, 3, c.depth)), 0, 1);
         make_exact_in_int8(fixture_floats(&f), &c);
