@@ -28,7 +28,8 @@ def test_values_come_from_shapes_bits_and_dlpack(ort):
     bits = np.uint16([0x3C00])
     value = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, TensorProto.FLOAT16)
     assert value.numpy().tolist() == [1]
-    assert np.from_dlpack(ort.OrtValue.from_dlpack(X.copy())).tolist() == [1, 2]
+    for source in (X.copy(), X.copy().__dlpack__()):
+        assert np.from_dlpack(ort.OrtValue.from_dlpack(source)).tolist() == [1, 2]
 
 
 def test_packed_types_are_refused(ours):

@@ -230,15 +230,27 @@ def test_an_initializer_is_replaced(ort, external):
 def test_external_initializers_need_no_file(ort, errors, external):
     external.with_name("weights.bin").unlink()
 
-    def load_with(*arrays):
+    def load_with(**arrays):
         options = ort.SessionOptions()
-        values = [ort.OrtValue.ortvalue_from_numpy(array) for array in arrays]
-        options.add_external_initializers(["w", "b"], values)
+        values = [ort.OrtValue.ortvalue_from_numpy(array) for array in arrays.values()]
+        options.add_external_initializers(list(arrays), values)
         return weights_of(ort.InferenceSession(external.read_bytes(), options))
 
-    assert load_with(7 * WEIGHTS, WEIGHTS) == list(6 * WEIGHTS)
+    assert load_with(w=7 * WEIGHTS, b=WEIGHTS) == list(6 * WEIGHTS)
     with pytest.raises(errors.Fail):
-        load_with(X, WEIGHTS)
+        load_with(w=X, b=WEIGHTS)
+    with pytest.raises(errors.Fail, match="unknown"):
+        load_with(w=WEIGHTS, b=WEIGHTS, unknown=X)
+
+
+def test_an_initializer_of_a_subgraph_is_replaced(ort, load):
+    options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(10 * X)
+    options.add_initializer("w", value)
+    graph = """g(bool c, float[2] x) => (float[2] y) {
+        y = If(c) <then_branch = a() => (float[2] s) <float[2] w = {5, 6}> { s = Add(x, w) },
+                   else_branch = b() => (float[2] t) { t = Neg(x) }>
+    }"""
+    assert load(graph, options).run(None, {"c": np.array(True), "x": X})[0].tolist() == [11, 22]
 
 
 def test_bytes_find_external_data_in_memory_or_in_a_folder(ort, external):

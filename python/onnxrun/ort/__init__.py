@@ -34,7 +34,12 @@ from onnxrun.ort._process import (
     set_global_thread_pool_sizes,
     set_seed,
 )
-from onnxrun.ort._providers import get_all_providers, get_available_providers, get_device
+from onnxrun.ort._providers import (
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    get_ep_devices,
+)
 from onnxrun.ort._session import InferenceSession
 from onnxrun.ort._values import OrtDevice, OrtMemoryInfo, OrtValue
 
@@ -64,6 +69,7 @@ __all__ = [
     "get_available_providers",
     "get_build_info",
     "get_device",
+    "get_ep_devices",
     "get_version_string",
     "has_collective_ops",
     "preload_dlls",

@@ -21,16 +21,13 @@ def wrap_address(
     return OrtValue(move(tensor, device))
 
 
-def is_buffer(value: OrtValue) -> bool:
-    return value.is_tensor() and not value._value.dtype.hasobject
-
-
 class IOBinding:
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue] = {}
-        # Where each output goes that has no memory yet.
+        # Each output has either memory to be written, or a device on which a run allocates it.
+        self._buffers: dict[str, Any] = {}
         self._devices: dict[str, str] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
@@ -68,14 +65,23 @@ class IOBinding:
         """Without `buffer_ptr`, the next run allocates memory, which later ones write over."""
         device = device_name(device_type, device_id)
         if buffer_ptr is None:
-            self._outputs[name], self._devices[name] = OrtValue(None), device
+            self._bind_output(name, OrtValue(None), device)
         elif element_type is None or shape is None:
             raise ValueError("a buffer_ptr needs an element_type and a shape")
         else:
             self.bind_ortvalue_output(name, wrap_address(device, element_type, shape, buffer_ptr))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name], self._devices[name] = ortvalue, "cpu"
+        self._bind_output(name, ortvalue, "cpu")
+
+    def _bind_output(self, name: str, value: OrtValue, device: str) -> None:
+        self._outputs[name] = value
+        if value.is_tensor() and not value._value.dtype.hasobject:
+            self._buffers[name] = value._value
+            self._devices.pop(name, None)
+        else:
+            self._devices[name] = device
+            self._buffers.pop(name, None)
 
     def get_outputs(self) -> list[OrtValue]:
         return list(self._outputs.values())
@@ -88,6 +94,7 @@ class IOBinding:
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
+        self._buffers.clear()
         self._devices.clear()
 
     def synchronize_inputs(self) -> None:
@@ -98,15 +105,15 @@ class IOBinding:
     def _run(self, options: RunOptions | None) -> None:
         if not self._outputs:
             raise RuntimeError("Error in execution: no output is bound")
-        buffers = {name: x._value for name, x in self._outputs.items() if is_buffer(x)}
-        keeps_on_device = any(device != "cpu" for device in self._devices.values())
+        on_device = bool(self._devices) and set(self._devices.values()) != {"cpu"}
         engine = self._session._sess
         try:
-            results = engine.run(
-                self._outputs, self._inputs, options, buffers or None, keeps_on_device
-            )
+            results = engine.run(self._outputs, self._inputs, options, self._buffers, on_device)
         except (onnxrun.Error, ValueError) as error:
             raise RuntimeError(f"Error in execution: {error}") from None
-        for name, result in zip(self._outputs, results, strict=True):
-            if name not in buffers:
-                self._outputs[name] = OrtValue(move(result, self._devices[name]))
+        if self._devices:
+            self._keep(dict(zip(self._outputs, results, strict=True)))
+
+    def _keep(self, results: dict[str, Any]) -> None:
+        for name, device in list(self._devices.items()):
+            self._bind_output(name, OrtValue(move(results[name], device)), device)

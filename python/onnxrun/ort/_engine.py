@@ -1,6 +1,5 @@
 """A loaded model, run by ONNX Runtime's rules for names, inputs and errors."""
 
-import contextlib
 import functools
 import weakref
 from collections.abc import Iterable, Mapping
@@ -110,18 +109,23 @@ class Engine:
     ) -> list[Any]:
         """As Model._run(), with settings on the runner for this one run."""
         runner = self.model._take_runner()
-        with contextlib.ExitStack() as stack:
-            stack.callback(self.model._idle_runners.append, runner)
+        if names != runner.selected:
             runner.select(names)
-            if keeps_on_device:
-                library.onr_context_keep_outputs_on_device(runner.handle, True)
-                stack.callback(library.onr_context_keep_outputs_on_device, runner.handle, False)
-            if options is not None:
-                set_cancelled = functools.partial(library.onr_context_set_cancelled, runner.handle)
-                stack.enter_context(options._controlling(set_cancelled))
+        if keeps_on_device:
+            library.onr_context_keep_outputs_on_device(runner.handle, True)
+        if options is not None:
+            options._add_run(runner.handle)
+        try:
             if profiler := self.profiler:
-                stack.enter_context(profiler.recording(runner))
+                with profiler.recording(runner):
+                    return runner.run(feed, None, buffers)
             return runner.run(feed, None, buffers)
+        finally:
+            if options is not None:
+                options._remove_run(runner.handle)
+            if keeps_on_device:
+                library.onr_context_keep_outputs_on_device(runner.handle, False)
+            self.model._idle_runners.append(runner)
 
 
 class OutputInference:

@@ -20,9 +20,10 @@ def load_model(source: str | bytes, options: SessionOptions, device: str) -> onn
         raise _errors.ModelLoadCanceled.saying("the options have their load cancellation flag set")
     if isinstance(source, str) and not os.path.exists(source):
         raise _errors.NoSuchFile.saying(f"Load model from {source} failed. File doesn't exist")
-    folder = (
-        options._entries.get(DATA_FOLDER) if isinstance(source, bytes) else os.path.dirname(source)
-    )
+    if isinstance(source, bytes):
+        folder = options._entries.get(DATA_FOLDER)
+    else:
+        folder = os.path.dirname(source) or os.curdir
     files = options._files
     if options._initializers:
         source, added = replace_initializers(source, options, None if files else folder)
@@ -36,6 +37,9 @@ def load_model(source: str | bytes, options: SessionOptions, device: str) -> onn
         data_folder=folder if isinstance(source, bytes) and not files else None,
         data_reader=(lambda name: files.get(os.path.normpath(name))) if files else None,
     )
+    for name in options._external_names:
+        if not model.has_tensor(name):
+            raise _errors.InvalidModel.saying(f'the model has no initializer "{name}" to replace')
     prepare(model, source)
     if options.optimized_model_filepath:
         model.save(options.optimized_model_filepath)

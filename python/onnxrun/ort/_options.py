@@ -1,16 +1,16 @@
 """SessionOptions and RunOptions."""
 
-import contextlib
 import copy
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from onnxrun._library import Pointer, library
 from onnxrun.ort import _errors
 from onnxrun.ort._enums import (
     ExecutionMode,
@@ -51,6 +51,7 @@ class SessionOptions:
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
     _sizes: dict[str, int] = field(default_factory=dict, repr=False)
     _initializers: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
+    _external_names: list[str] = field(default_factory=list, repr=False)
     _files: dict[str, memoryview] = field(default_factory=dict, repr=False)
     _providers: list[tuple[str, Mapping[str, str]]] = field(default_factory=list, repr=False)
     _is_load_cancelled: bool = field(default=False, repr=False)
@@ -69,14 +70,16 @@ class SessionOptions:
         """Has no effect, since plans serve any size."""
 
     def add_initializer(self, name: str, value: OrtValue, /) -> None:
-        """Replaces the model's initializer of that name. It needs the onnx package."""
+        """Replaces the model's initializer of that name, if any. It needs the onnx package."""
         self._initializers[name] = value.numpy()
 
     def add_external_initializers(
         self, names: Sequence[str], values: Sequence[OrtValue], /
     ) -> None:
+        """The same, but the model must have them."""
         for name, value in zip(names, values, strict=True):
             self.add_initializer(name, value)
+        self._external_names += names
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int], /
@@ -118,7 +121,7 @@ class RunOptions:
         self.only_execute_path_to_fetches = False
         self._entries: dict[str, str] = {}
         self._terminate = False
-        self._runs: list[Callable[[bool], None]] = []
+        self._contexts: list[Pointer] = []
         # A signal handler may set `terminate` while its own thread holds this.
         self._lock = threading.RLock()
 
@@ -130,8 +133,8 @@ class RunOptions:
     def terminate(self, is_set: bool) -> None:
         with self._lock:
             self._terminate = bool(is_set)
-            for set_cancelled in self._runs:
-                set_cancelled(self._terminate)
+            for context in self._contexts:
+                library.onr_context_set_cancelled(context, self._terminate)
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value
@@ -144,14 +147,14 @@ class RunOptions:
             "onnxrun cannot read ONNX Runtime's LoRA adapters; feed their weights as inputs"
         )
 
-    @contextlib.contextmanager
-    def _controlling(self, set_cancelled: Callable[[bool], None]) -> Iterator[None]:
+    def _add_run(self, context: Pointer) -> None:
         with self._lock:
-            self._runs.append(set_cancelled)
-            set_cancelled(self._terminate)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._runs.remove(set_cancelled)
-                set_cancelled(False)
+            self._contexts.append(context)
+            if self._terminate:
+                library.onr_context_set_cancelled(context, True)
+
+    def _remove_run(self, context: Pointer) -> None:
+        with self._lock:
+            self._contexts.remove(context)
+            if self._terminate:
+                library.onr_context_set_cancelled(context, False)

@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,13 @@ def parse(source: str | bytes) -> onnx.ModelProto:
     return onnx.load_model(source, "protobuf", load_external_data=False)
 
 
+def initializers(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for attribute in (item for node in graph.node for item in node.attribute):
+        if attribute.HasField("g"):
+            yield from initializers(attribute.g)
+
+
 def replace_initializers(
     source: str | bytes, arrays: Mapping[str, NDArray[Any]], folder: str | None
 ) -> tuple[bytes, dict[str, memoryview]]:
@@ -34,7 +40,7 @@ def replace_initializers(
     """
     model = parse(source)
     files: dict[str, memoryview] = {}
-    for tensor in model.graph.initializer:
+    for tensor in initializers(model.graph):
         if (array := arrays.get(tensor.name)) is not None:
             dtype = element_dtype(tensor.data_type)
             if array.dtype != dtype or array.shape != tuple(tensor.dims):
@@ -46,7 +52,7 @@ def replace_initializers(
             files[location] = array.reshape(-1).view(np.uint8).data
             tensor.CopyFrom(external_tensor(tensor, location))
         elif folder is not None and external_data_helper.uses_external_data(tensor):
-            external_data_helper.load_external_data_for_tensor(tensor, folder or os.curdir)
+            external_data_helper.load_external_data_for_tensor(tensor, folder)
     return model.SerializeToString(), files
 
 

@@ -51,6 +51,11 @@ def get_available_providers() -> list[str]:
     return [CUDA, CPU] if _has_gpu() else [CPU]
 
 
+def get_ep_devices() -> list[Any]:
+    """These are for plug-in providers, of which there are none."""
+    return []
+
+
 def get_device() -> str:
     return "GPU" if _has_gpu() else "CPU"
 

@@ -3,12 +3,14 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import onnxrun
+from onnxrun._dlpack import device_pair
 from onnxrun._types import element_dtype, type_of
 from onnxrun.ort import _errors
 from onnxrun.ort._enums import OrtAllocatorType, OrtMemType
@@ -146,6 +148,11 @@ class OrtValue:
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> Self:
+        """From any producer, or from a capsule that one has made."""
+        if not hasattr(data, "__dlpack__"):
+            # The device only chooses a stream, for which it is too late.
+            capsule, host = data, device_pair("cpu")
+            data = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: host)
         tensor = onnxrun.Tensor(data)
         return cls(move(tensor, tensor.device))
 
