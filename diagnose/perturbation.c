@@ -209,19 +209,19 @@ bool perturbation_build(perturbation *s, value y, size_t count, const value *xs,
                 (perturbed){ir_add(xs[i], offsets[i]), ir_subtract(xs[i], offsets[i])};
         }
     }
-    value_list scratch = {0};
     for (size_t i = 0; i < s->order.count && !graph_has_failed(g); i++) {
         value n = s->order.items[i];
         graph_set_origin(g, n->origin);
-        if (!array_reserve(&scratch, 2 * (size_t)n->is.operand_count + 1)) {
+        value *scratch = memory_allocate(2 * (size_t)n->is.operand_count, sizeof(value));
+        if (!scratch) {
             graph_fail_memory(g);
         } else if (!s->nodes[i].ahead && !is_discrete(NULL, n)) {
-            s->nodes[i].ahead = perturb_node(s, n, true, scratch.items);
-            s->nodes[i].behind = perturb_node(s, n, false, scratch.items);
+            s->nodes[i].ahead = perturb_node(s, n, true, scratch);
+            s->nodes[i].behind = perturb_node(s, n, false, scratch);
         }
+        memory_free((void *)scratch);
     }
     graph_set_origin(g, NULL);
-    array_free(&scratch);
     return !graph_has_failed(g);
 }
 

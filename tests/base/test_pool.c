@@ -11,7 +11,8 @@ enum {
 };
 
 typedef struct tally {
-    atomic_int calls[MOST_TASKS];
+    int calls[MOST_TASKS]; /* Not atomic, so that a sanitizer checks the order that the pool gives.
+                            */
     atomic_int busy[THREADS];
     atomic_int clashes;
 } tally;
@@ -88,14 +89,16 @@ static void meet(void *count, int64_t index, int worker)
 {
     (void)worker;
     (void)pthread_barrier_wait(&meeting);
-    *(atomic_int *)count += index == 0;
+    if (index == 0) {
+        ++*(int *)count;
+    }
 }
 
 static void *run_two_tasks_that_meet(void *argument)
 {
     const caller *self = argument;
     pool_enter(self->workers);
-    pool_run(self->workers, 2, meet, &(atomic_int){0});
+    pool_run(self->workers, 2, meet, &(int){0});
     pool_leave(self->workers);
     return NULL;
 }
@@ -114,7 +117,7 @@ TEST(pool, a_worker_that_is_falling_asleep_does_not_miss_a_loop)
     pool *workers = NULL;
     REQUIRE_OK(pool_create(2, &workers));
     REQUIRE(pthread_barrier_init(&meeting, NULL, 2) == 0);
-    atomic_int meetings = 0;
+    int meetings = 0;
     for (useconds_t pause = 900; pause < 1100; pause++) {
         pool_run(workers, 2, meet, &meetings);
         usleep(pause);
@@ -137,13 +140,13 @@ TEST(pool, workers_stand_down_while_the_callers_alone_fill_the_pool)
     REQUIRE_OK(pool_create_shared(2, &workers));
     REQUIRE(pthread_barrier_init(&meeting, NULL, 2) == 0);
     pool_enter(workers);
-    pool_run(workers, 2, meet, &(atomic_int){0});
+    pool_run(workers, 2, meet, &(int){0});
     pool_enter(workers);
     atomic_int helped = 0;
     pool_run(workers, 50, note_help, &helped);
     CHECK_EQUAL(helped, 0);
     pool_leave(workers);
-    pool_run(workers, 2, meet, &(atomic_int){0});
+    pool_run(workers, 2, meet, &(int){0});
     pool_leave(workers);
     pthread_barrier_destroy(&meeting);
     pool_release(workers);

@@ -8,7 +8,16 @@
 
 #define FLOATS(...) ((const float[]){__VA_ARGS__})
 #define CHECK_FLOATS(data, ...) \
-    CHECK(memcmp((data), FLOATS(__VA_ARGS__), sizeof FLOATS(__VA_ARGS__)) == 0)
+    CHECK(are_equal((data), FLOATS(__VA_ARGS__), COUNT_OF(FLOATS(__VA_ARGS__))))
+
+static bool are_equal(const float *actual, const float *expected, size_t count)
+{
+    bool are = true;
+    for (size_t i = 0; i < count; i++) {
+        are &= actual[i] == expected[i];
+    }
+    return are;
+}
 
 /* Only the context keeps the model. */
 static onr_context *open_drawn(model_builder *drawn)

@@ -150,7 +150,8 @@ static onr_status count_with_another_model(void *argument, const onr_custom_call
     status = status == ONR_OK ? onr_context_run(argument) : status;
     *(float *)onr_tensor_mutable_data(call->outputs[0]) =
         (float)onr_tensor_count(onr_context_output(argument, 0));
-    return status == ONR_OK ? onr_context_set_input(argument, "x", NULL) : status;
+    (void)onr_context_set_input(argument, "x", NULL);
+    return status;
 }
 
 TEST(custom_models, one_replaces_a_standard_operator_and_may_run_another_model)
