@@ -13,11 +13,10 @@ enum {
     LONGEST_RUN = 1 << 16, /* In bytes. */
     /* The width of a tile of a transpose, so that both sides use whole cache lines. */
     TRANSPOSED_BYTES = 128,
-    /* It is as wide as the target if the source's lines all stay in the L1 cache, which they do not
-     * when they are a multiple of the second apart. */
+    /* A tile has whole rows if the source's cache lines for them all stay in the L1 cache. */
     MOST_STREAMS = 96,
-    ALIASING_BYTES = 1024,
-    LONG_RUN = 512,
+    ALIASING_BYTES = 1024, /* Lines a multiple of this apart compete for a few of its sets. */
+    LONG_RUN = 512,        /* In bytes. */
     SMALL_MATRIX = 32
 };
 
@@ -176,9 +175,9 @@ void copy_view(const view *target, const view *source, pool *workers)
     int64_t bytes = c.size;
     for (int i = 0; i < c.rank; i++) {
         count *= divide_up(c.loops[i].count, c.loops[i].tile);
-        bytes *= c.loops[i].tile;
+        bytes *= c.loops[i].count;
     }
-    run_ranges(workers, count, cost_of_item(&c, bytes), copy_items, &c);
+    run_ranges(workers, count, cost_of_item(&c, bytes / count), copy_items, &c);
 }
 
 view view_slice(const view *whole, int axis, int64_t start, int64_t count)

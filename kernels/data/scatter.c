@@ -13,7 +13,7 @@
 
 enum {
     ITEM_ELEMENTS = 8192,
-    REMOTE_COST = 8,
+    REMOTE_COST = 8, /* Of an update to an element in another core's cache. */
     /* A block this wide is worth a call of its own. */
     WIDE_BLOCK = 16,
     /* The views are the result, its first contents, the updates, and then the indices. */
