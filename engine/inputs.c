@@ -71,11 +71,8 @@ onr_status input_find(const onnx_summary *summary, const char *name, size_t *ind
 
 static bool has_declared_shape(const onr_port *port, const onr_tensor *tensor)
 {
-    /* Programs written for ONNX Runtime often pass a scalar as [1]. It keeps that shape. */
-    if (port->rank == 0) {
-        return tensor->count == 1;
-    }
-    bool fits = port->rank < 0 || port->rank == tensor->rank;
+    /* As in ONNX Runtime, a scalar takes any shape: converters write [] for "unknown". */
+    bool fits = port->rank <= 0 || port->rank == tensor->rank;
     for (int axis = 0; fits && axis < port->rank; axis++) {
         fits = port->sizes[axis] < 0 || port->sizes[axis] == tensor->shape[axis];
     }
@@ -160,11 +157,11 @@ static value trace_given(trace *t, size_names *names, size_t index, const onr_po
 {
     shape s = shape_from_sizes(trace_graph(t), tensor->rank, tensor->shape);
     for (int axis = 0; axis < s.rank; axis++) {
-        if (port->rank >= 0 && port->sizes[axis] >= 0) {
+        if (port->rank > 0 && port->sizes[axis] >= 0) {
             continue;
         }
         s.sizes[axis] = trace_input_size(t, index, axis);
-        if (port->rank >= 0 && port->size_names[axis][0]) {
+        if (port->rank > 0 && port->size_names[axis][0]) {
             s.sizes[axis] = share_symbol(t, names, port->size_names[axis], s.sizes[axis]);
         }
     }

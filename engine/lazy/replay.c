@@ -114,7 +114,7 @@ static value fit_to_port(value x, const onr_port *port)
     if (is_container(x)) {
         return x;
     }
-    if (port->rank >= 0 && port->rank != x->shape.rank) {
+    if (port->rank > 0 && port->rank != x->shape.rank) {
         return graph_fail_with(g, ONR_ERROR_INPUT, "\"%s\" must have rank %d, not the shape %s",
                                port->name, port->rank, shape_text(&x->shape).characters);
     }

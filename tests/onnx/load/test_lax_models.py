@@ -129,14 +129,10 @@ def test_it_gives_what_onnxruntime_gives(onnxrun, tmp_path, proto, inputs):
     assert_gives(onnxrun, tmp_path, proto, (inputs, by_onnxruntime(proto, inputs)))
 
 
-def test_a_scalar_input_takes_one_element_of_any_rank(onnxrun, tmp_path):
+def test_a_scalar_input_takes_any_shape(onnxrun, tmp_path):
     proto = parsed("(float x) => (float y) { y = Neg (x) }")
-    values = [np.full(shape, 2 + len(shape), np.float32) for shape in [(), (1,), (1, 1), ()]]
-    assert_gives(onnxrun, tmp_path, proto, *(({"x": x}, [-x]) for x in values))
-    np.save(tmp_path / "x.npy", floats(2))
-    result = onnxrun("run", tmp_path / "model.onnx", "-i", tmp_path / "x.npy")
-    assert result.returncode == 2
-    assert "float32[]" in result.stderr
+    feeds = [{"x": np.full(shape, 2, np.float32)} for shape in [(), (1,), (3,), (1, 1), (2, 0), ()]]
+    assert_gives(onnxrun, tmp_path, proto, *((feed, by_onnxruntime(proto, feed)) for feed in feeds))
 
 
 def test_parts_that_fit_share_a_plan_whether_or_not_they_are_empty(onnxrun, tmp_path):
