@@ -11,7 +11,7 @@ import pytest
 from cli_support import dense_model, statuses, verdict
 from onnx import numpy_helper, parser
 
-from onnxrun import reference
+from onnxrun.reference._command import main
 
 DECODERS = Path(__file__).resolve().parents[1] / "models" / "decoders"
 PASSED = ("pass", None)
@@ -28,7 +28,7 @@ def write(capsys):
 
     def run(*arguments):
         try:
-            status = reference.main([str(argument) for argument in arguments])
+            status = main([str(argument) for argument in arguments])
         except SystemExit as stop:
             status = stop.code
         return status, "".join(capsys.readouterr())
