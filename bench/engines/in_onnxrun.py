@@ -1,6 +1,5 @@
 """onnxrun with its defaults. Like the peers' jobs, these set their inputs once."""
 
-import importlib
 import itertools
 import re
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 import onnxrun
 from engines import jobs
 from engines.jobs import Feed, Job, Setup
+from onnxrun import ort
 from onnxrun._library import address_of, library
 
 # A sweep whose cost has become quadratic fails before it takes the machine down.
@@ -92,7 +92,6 @@ class PythonCalls(jobs.PythonCalls):
 class SessionCalls(jobs.SessionCalls):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        ort = importlib.import_module("onnxrun.ort")
         options = ort.SessionOptions()
         options.intra_op_num_threads = setup.threads
         self.session = ort.InferenceSession(setup.subject, options)
