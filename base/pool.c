@@ -32,7 +32,6 @@ typedef struct slot {
     alignas(MEMORY_ALIGNMENT) atomic_uint_fast64_t epoch;
     pool_task *task;
     void *argument;
-    share *shares;
     alignas(MEMORY_ALIGNMENT) atomic_int inside;
     alignas(MEMORY_ALIGNMENT) atomic_bool is_taken;
 } slot;
@@ -48,6 +47,7 @@ struct onr_thread_pool {
     bool is_shared;
     int slot_count;
     slot *slots;
+    share *shares; /* `size` for each slot. */
     member *members;
     atomic_bool is_stopping;
     atomic_uint lineage; /* Twice that of the process that it is set up for, plus 1 until it is. */
@@ -95,9 +95,16 @@ static int missing_workers(const pool *workers)
 
 static void call_workers(pool *workers);
 
+/* No field of the slot, whose cache line is contended. */
+static share *shares_of(const pool *workers, const slot *loop)
+{
+    return workers->shares + (loop - workers->slots) * workers->size;
+}
+
 static void drop_remaining_tasks(const pool *workers, const slot *loop)
 {
-    for (share *part = loop->shares; part < loop->shares + workers->size; part++) {
+    share *shares = shares_of(workers, loop);
+    for (share *part = shares; part < shares + workers->size; part++) {
         atomic_store_explicit(&part->next, part->end, memory_order_relaxed);
     }
 }
@@ -114,8 +121,7 @@ static void supervise(pool *workers, const slot *loop)
 
 static void work(pool *workers, const slot *loop, int worker)
 {
-    /* Read once, since closing the loop takes the slot's cache line away. */
-    share *shares = loop->shares;
+    share *shares = shares_of(workers, loop);
     for (int turn = 0; turn < workers->size; turn++) {
         share *part = &shares[(worker + turn) % workers->size];
         while (atomic_load_explicit(&part->next, memory_order_relaxed) < part->end) {
@@ -315,7 +321,7 @@ static void run_in_slot(pool *workers, slot *loop, int64_t first, int64_t end)
 {
     const int64_t count = end - first;
     for (int worker = 0; worker < workers->size; worker++) {
-        share *part = &loop->shares[worker];
+        share *part = &shares_of(workers, loop)[worker];
         atomic_store_explicit(&part->next, first + count * worker / workers->size,
                               memory_order_relaxed);
         part->end = first + count * (worker + 1) / workers->size;
@@ -370,11 +376,8 @@ static onr_status create(int threads, bool is_shared, pool **created)
     workers->is_shared = is_shared;
     workers->slot_count = (int)slot_count;
     workers->slots = (slot *)(workers + 1);
-    share *shares = (share *)(workers->slots + slot_count);
-    workers->members = (member *)(shares + share_count);
-    for (size_t i = 0; i < slot_count; i++) {
-        workers->slots[i].shares = shares + i * (size_t)threads;
-    }
+    workers->shares = (share *)(workers->slots + slot_count);
+    workers->members = (member *)(workers->shares + share_count);
     thread_track_lineage();
     start_afresh(workers);
     return ONR_OK;

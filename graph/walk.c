@@ -29,6 +29,7 @@ static bool visit(reach *seen, value x)
     if (!array_reserve(&seen->words, age / 64 + 1)) {
         return false;
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes the count for zero. */
     seen->words.items[age / 64] |= (uint64_t)1 << age % 64;
     return true;
 }
