@@ -97,7 +97,7 @@ def test_the_diagram_names_each_folder_of_the_library(root):
         elif names and not line.startswith("8"):
             (top,) = names
             drawn.add(top)
-    programs = {"bench", "cli", "examples", "tests"}
+    programs = {"bench", "cli", "examples", "python", "tests"}
     tops = {path.parent.name for path in root.glob("*/Makefile.inc")} - programs
     below = {f"{top}/{path.parent.name}" for top in tops for path in root.glob(f"{top}/*/*.[ch]")}
     assert drawn == tops | below
