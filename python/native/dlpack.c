@@ -90,12 +90,11 @@ PyObject *native_import_dlpack(PyObject *module, PyObject *capsule)
     const dlpack_tensor *tensor =
         versioned ? &versioned->tensor : &((dlpack_unversioned *)managed)->tensor;
     const bool is_writable = !versioned || !(versioned->flags & DLPACK_READ_ONLY);
-    return Py_BuildValue("NK(ii)(iii)NNN", owner,
-                         (unsigned long long)((uintptr_t)tensor->data + tensor->byte_offset),
-                         tensor->device_type, tensor->device_number, tensor->type_code,
-                         tensor->bits, tensor->lanes, sizes_to_tuple(tensor->rank, tensor->shape),
-                         sizes_to_tuple(tensor->rank, tensor->strides),
-                         PyBool_FromLong(is_writable));
+    const unsigned long long address = (uintptr_t)tensor->data + tensor->byte_offset;
+    return Py_BuildValue(
+        "NK(ii)(iii)NNN", owner, address, tensor->device_type, tensor->device_number,
+        tensor->type_code, tensor->bits, tensor->lanes, sizes_to_tuple(tensor->rank, tensor->shape),
+        sizes_to_tuple(tensor->rank, tensor->strides), PyBool_FromLong(is_writable));
 }
 
 /* ---- Exporting ---- */

@@ -342,6 +342,10 @@ static void check_quantized(void)
     value quantized = ir_reshape(ramp, &X(0, 2, 2, 2)->shape);
     value zero_point = ir_scalar(quantized, 3);
     check("dequantize", ir_dequantize(quantized, X(0, 2, 1), zero_point));
+    value dynamic_scale = NULL;
+    value dynamic_zero_point = NULL;
+    (void)ir_quantize_dynamically(X(0, 2, 3), &dynamic_scale, &dynamic_zero_point);
+    check("dynamic scale", dynamic_scale);
     dim pad = dim_constant(g->dims, 1);
     const window over = {1, 1, {2}, {1}, {1}, {pad}, {pad}};
     const value matmuls[] = {ir_matmul(quantized, quantized),
