@@ -61,7 +61,8 @@ def test_each_type_has_the_dtype_of_its_name():
 
 def test_each_failure_has_an_exception_of_its_own():
     assert ERRORS.keys() == set(enum_values("onr_status").values()) - {library.ONR_OK}
-    assert set(ERRORS.values()) == set(onnxrun.Error.__subclasses__())
+    kinds = {kind for kind in onnxrun.Error.__subclasses__() if kind.__module__ == "onnxrun"}
+    assert set(ERRORS.values()) == kinds
 
 
 def test_the_typed_settings_are_those_of_the_enums():

@@ -286,7 +286,6 @@ def faults():
     yield fault("scale is [2], but there are 3 features", "Scaler", {"scale": [1.0, 2.0]})
     yield fault("imputed_value_floats", "Imputer", {"imputed_value_int64s": [1]})
     yield fault("inputdimensions is [0]", "FeatureVectorizer", {})
-    yield fault("no known category", "OneHotEncoder", {"cats_int64s": [99], "zeros": 0})
     keys = {"keys_floats": [1.0], "values_int64s": [1]}
     yield fault("there are 1 keys", "LabelEncoder", keys, values_int64s=[1, 2])
     yield fault("looked up among float32", "LabelEncoder", keys, integers(1))
@@ -296,6 +295,16 @@ def faults():
 @pytest.mark.parametrize(("proto", "cause"), list(faults()))
 def test_a_fault_is_named(onnxrun, tmp_path, proto, cause):
     assert_refused(onnxrun, save(tmp_path, proto), proto.graph.node[0].op_type, cause)
+
+
+def test_an_unknown_category_is_named(onnxrun, tmp_path):
+    x = np.int64([99, 98])
+    proto = lone("OneHotEncoder", x, cats_int64s=[99], zeros=0)
+    np.save(tmp_path / "x.npy", x)
+    result = onnxrun("run", save(tmp_path, proto), "-i", tmp_path / "x.npy")
+    assert result.returncode == 2
+    assert "OneHotEncoder" in result.stderr
+    assert "no known category" in result.stderr
 
 
 @pytest.mark.parametrize("classes", [3, 8, 9])
