@@ -278,6 +278,91 @@ const char *onr_csv_column_name(const onr_csv *csv, size_t index);
 onr_status onr_csv_read(const onr_csv *csv, const size_t *columns, size_t count, onr_type type,
                         onr_tensor **tensor);
 
+/* ---- Tokenizers ------------------------------------------------------------------------------ */
+
+/* A tokenizer.json of Hugging Face's `tokenizers`, whose ids and decoding it matches. Any number of
+ * threads may share one. */
+typedef struct onr_tokenizer onr_tokenizer;
+
+/* A component that is not known is ONR_ERROR_UNSUPPORTED, and the error names it. */
+onr_status onr_tokenizer_load(const char *path, onr_tokenizer **tokenizer);
+onr_status onr_tokenizer_load_memory(const void *bytes, size_t size, onr_tokenizer **tokenizer);
+void onr_tokenizer_release(onr_tokenizer *tokenizer);
+
+/* One more than the largest id, with the added tokens. */
+int64_t onr_tokenizer_vocabulary_size(const onr_tokenizer *tokenizer);
+/* As the file spells it, or NULL if no token has that id. */
+const onr_string *onr_tokenizer_token(const onr_tokenizer *tokenizer, int64_t id);
+/* -1 if there is no such token. */
+int64_t onr_tokenizer_id(const onr_tokenizer *tokenizer, const char *bytes, size_t size);
+bool onr_tokenizer_is_special(const onr_tokenizer *tokenizer, int64_t id);
+
+/* Turns text into ids. It keeps its buffers and a cache of words, so reuse it. */
+typedef struct onr_encoder onr_encoder;
+
+/* Its truncation and padding start as the file's. */
+onr_status onr_encoder_create(const onr_tokenizer *tokenizer, onr_encoder **encoder);
+void onr_encoder_release(onr_encoder *encoder);
+
+/* Whether tokens such as [CLS] and [SEP] are put around the text. The default is true. */
+onr_status onr_encoder_set_add_special(onr_encoder *encoder, bool add);
+
+/* Whether a special token that the text spells out becomes its id. The default is true. */
+onr_status onr_encoder_set_match_special(onr_encoder *encoder, bool match);
+
+/* The most tokens in an encoding, with the special ones, or 0 for no limit. The side that is cut
+ * and the way that a pair is cut stay the file's: by default the right, and the longer text. */
+onr_status onr_encoder_set_truncation(onr_encoder *encoder, size_t max_length);
+
+typedef enum onr_padding {
+    ONR_PADDING_NONE = 0,
+    ONR_PADDING_RIGHT = 1,
+    ONR_PADDING_LEFT = 2
+} onr_padding;
+
+/* Pads to `length`, or if that is 0 to the longest of the batch. An `id` of -1 takes the file's, or
+ * failing that the id of a token such as [PAD] or <pad>, or failing that 0. */
+onr_status onr_encoder_set_padding(onr_encoder *encoder, onr_padding side, size_t length,
+                                   int64_t id);
+
+typedef struct onr_encoding {
+    size_t length; /* Of each array, with any padding. */
+    const int64_t *ids;
+    const int64_t *type_ids;
+    const int64_t *attention_mask; /* 0 for padding, and otherwise 1. */
+    size_t truncated;              /* Tokens that were cut off. */
+} onr_encoding;
+
+/* Encodes `count` texts. `pairs` is NULL, or a second text for each. Text that is not UTF-8 is
+ * ONR_ERROR_INPUT, and the error gives the offset. */
+onr_status onr_encoder_encode(onr_encoder *encoder, const onr_string *texts,
+                              const onr_string *pairs, size_t count);
+
+/* Valid until the next encoding. Each array follows that of the text before, so those of a padded
+ * batch's first text are matrices [count, length]. */
+const onr_encoding *onr_encoder_result(const onr_encoder *encoder, size_t index);
+
+/* Creates UTF-8 for onr_text_release(). It may hold NULs, so `size`, unless NULL, gets its size.
+ * An id that no token has is skipped, and bytes that make no character become U+FFFD. */
+onr_status onr_tokenizer_decode(const onr_tokenizer *tokenizer, const int64_t *ids, size_t count,
+                                bool keep_special, char **string, size_t *size);
+
+/* Decodes ids as they arrive. Its pieces are whole characters, and joined they are what
+ * onr_tokenizer_decode() gives for all the ids. */
+typedef struct onr_decoder onr_decoder;
+
+onr_status onr_decoder_create(const onr_tokenizer *tokenizer, bool keep_special,
+                              onr_decoder **decoder);
+void onr_decoder_release(onr_decoder *decoder);
+
+/* Gives the text that no later id can change, which may be empty. It is followed by a NUL, and is
+ * valid until the decoder's next call. After a failure the decoder starts a new text. */
+onr_status onr_decoder_push(onr_decoder *decoder, const int64_t *ids, size_t count,
+                            onr_string *piece);
+
+/* Gives what was held back, and starts a new text. */
+onr_status onr_decoder_finish(onr_decoder *decoder, onr_string *piece);
+
 /* ---- Images and audio ------------------------------------------------------------------------ */
 
 /* Reads a PNG, JPEG, BMP, PNM, TIFF, WebP or JPEG 2000 file as uint8 [height, width, channels].
