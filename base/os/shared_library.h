@@ -27,10 +27,13 @@ typedef struct shared_library {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the second use declares a member. */
 #define LIBRARY_POINTER(function) __typeof__(function) *function;
 #define LIBRARY_NAME(function) #function,
-#define SHARED_LIBRARY(name, FUNCTIONS, ...)                                   \
-    static struct {                                                            \
-        FUNCTIONS(LIBRARY_POINTER)                                             \
-    }(name);                                                                   \
+#define SHARED_LIBRARY(name, FUNCTIONS, ...) \
+    static struct {                          \
+        FUNCTIONS(LIBRARY_POINTER)           \
+    }(name);                                 \
+    SHARED_LIBRARY_FOR(name, FUNCTIONS, __VA_ARGS__)
+/* The same where the structure of pointers is already defined, so that files can share it. */
+#define SHARED_LIBRARY_FOR(name, FUNCTIONS, ...)                               \
     static shared_library name##_library = {                                   \
         .forwarder = "libonnxrun-" #name ".so",                                \
         .files = (const char *const[]){__VA_ARGS__, NULL},                     \
