@@ -20,5 +20,6 @@ api_sources = \
 	api/options.c \
 	api/tensors.c \
 	api/text_and_csv.c \
+	api/tokenizers.c \
 	api/trainer.c \
 	api/version.c

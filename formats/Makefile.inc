@@ -27,6 +27,8 @@ formats_sources = \
 	formats/image/resize.c \
 	formats/image/tiff.c \
 	formats/image/webp.c \
+	formats/pcre.c \
+	formats/pcre.h \
 	formats/tensor/bundle.c \
 	formats/tensor/bundle.h \
 	formats/tensor/idx.c \
@@ -42,5 +44,42 @@ formats_sources = \
 	formats/tensor/sealed.h \
 	formats/text_file.c \
 	formats/text_file.h \
+	formats/tokenizer/added_tokens.c \
+	formats/tokenizer/added_tokens.h \
+	formats/tokenizer/characters.c \
+	formats/tokenizer/characters.h \
+	formats/tokenizer/components.h \
+	formats/tokenizer/decoder.c \
+	formats/tokenizer/decoder_steps.c \
+	formats/tokenizer/decoder_steps.h \
+	formats/tokenizer/document.c \
+	formats/tokenizer/document.h \
+	formats/tokenizer/encoder.c \
+	formats/tokenizer/fields.c \
+	formats/tokenizer/fields.h \
+	formats/tokenizer/model/bpe.c \
+	formats/tokenizer/model/model.c \
+	formats/tokenizer/model/model.h \
+	formats/tokenizer/model/pair_map.c \
+	formats/tokenizer/model/pair_map.h \
+	formats/tokenizer/model/unigram.c \
+	formats/tokenizer/model/vocabulary.c \
+	formats/tokenizer/model/vocabulary.h \
+	formats/tokenizer/normalizer/charsmap.c \
+	formats/tokenizer/normalizer/charsmap.h \
+	formats/tokenizer/normalizer/normal_forms.c \
+	formats/tokenizer/normalizer/normal_forms.h \
+	formats/tokenizer/normalizer/normalizer.c \
+	formats/tokenizer/normalizer/normalizer.h \
+	formats/tokenizer/oniguruma.c \
+	formats/tokenizer/oniguruma.h \
+	formats/tokenizer/pattern.c \
+	formats/tokenizer/pattern.h \
+	formats/tokenizer/post_processor.c \
+	formats/tokenizer/post_processor.h \
+	formats/tokenizer/pre_tokenizer.c \
+	formats/tokenizer/pre_tokenizer.h \
+	formats/tokenizer/tokenizer.c \
+	formats/tokenizer/tokenizer.h \
 	formats/utf8.c \
 	formats/utf8.h

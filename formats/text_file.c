@@ -70,30 +70,39 @@ static void tidy(char *string)
     *kept = '\0';
 }
 
-onr_status text_file_decode(const storage *file, char **string)
+onr_status text_file_to_utf8(const storage *file, char **string, size_t *size)
 {
     const char *encoding = encoding_of(file);
-    size_t size = encoding ? 2 * file->size : file->size;
-    char *decoded = memory_allocate(size + 1, 1);
-    *string = NULL;
-    if (!decoded) {
+    *size = encoding ? 2 * file->size : file->size;
+    *string = memory_allocate(*size + 1, 1);
+    if (!*string) {
         return fail_memory();
     }
-    onr_status status = ONR_OK;
-    if (encoding) {
-        status = convert(encoding, file, decoded, &size);
-    } else {
-        memcpy(decoded, file->bytes, size);
+    if (!encoding) {
+        memcpy(*string, file->bytes, *size);
+        return ONR_OK;
     }
-    if (status == ONR_OK && strlen(decoded) != size) {
-        status = fail(ONR_ERROR_FORMAT, "it has NUL bytes, so it is not text, or is UTF-16 with no "
-                                        "byte order mark; save it as UTF-8");
-    }
+    const onr_status status = convert(encoding, file, *string, size);
     if (status != ONR_OK) {
-        memory_free(decoded);
+        memory_free(*string);
+        *string = NULL;
+    }
+    return status;
+}
+
+onr_status text_file_decode(const storage *file, char **string)
+{
+    size_t size = 0;
+    const onr_status status = text_file_to_utf8(file, string, &size);
+    if (status != ONR_OK) {
         return status;
     }
-    tidy(decoded);
-    *string = decoded;
+    if (strlen(*string) != size) {
+        memory_free(*string);
+        *string = NULL;
+        return fail(ONR_ERROR_FORMAT, "it has NUL bytes, so it is not text, or is UTF-16 with no "
+                                      "byte order mark; save it as UTF-8");
+    }
+    tidy(*string);
     return ONR_OK;
 }

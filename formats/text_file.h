@@ -9,4 +9,7 @@
  */
 onr_status text_file_decode(const storage *file, char **string);
 
+/* Only converts the encoding, so the marks are kept, as is any NUL. One more follows. */
+onr_status text_file_to_utf8(const storage *file, char **string, size_t *size);
+
 #endif

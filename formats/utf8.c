@@ -3,6 +3,8 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "base/error.h"
+
 inline bool utf8_take(onr_string *rest, int32_t *code)
 {
     const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)rest->bytes;
@@ -86,6 +88,18 @@ bool utf8_is_valid(onr_string string)
     uint64_t halves[2];
     memcpy(halves, &faults, sizeof halves);
     return (halves[0] | halves[1]) == 0;
+}
+
+onr_status utf8_check(onr_string string, onr_status failure)
+{
+    if (utf8_is_valid(string)) {
+        return ONR_OK;
+    }
+    onr_string rest = string;
+    for (int32_t code = 0; utf8_take(&rest, &code);) {
+    }
+    return fail(failure, "the text is not valid UTF-8: the byte at offset %zu is 0x%02x",
+                string.size - rest.size, (uint8_t)rest.bytes[0]);
 }
 
 int64_t utf8_length(onr_string string)

@@ -17,6 +17,9 @@ static inline size_t utf8_first_size(onr_string string)
 
 bool utf8_is_valid(onr_string string);
 
+/* Fails with this status if it is not valid, and says at which byte. */
+onr_status utf8_check(onr_string string, onr_status failure);
+
 /* The number of characters, or -1 if the text is not valid. */
 int64_t utf8_length(onr_string string);
 

@@ -56,6 +56,7 @@ from onnxrun._process import (
 from onnxrun._profile import PlanStep
 from onnxrun._progress import EarlyStopping, Progress
 from onnxrun._tensor import Tensor
+from onnxrun._tokenizer import Encoding, Tokenizer
 from onnxrun._training import Parameter, Settings, Trainer
 
 __all__ = [
@@ -70,6 +71,7 @@ __all__ = [
     "DeviceError",
     "Divergence",
     "EarlyStopping",
+    "Encoding",
     "Error",
     "Facts",
     "FileError",
@@ -96,6 +98,7 @@ __all__ = [
     "Tensor",
     "TensorType",
     "ThreadPool",
+    "Tokenizer",
     "Trainer",
     "UnsupportedError",
     "allocation_count",

@@ -8,4 +8,5 @@ formats_tests = \
 	tests/formats/tensor/test_npz.c \
 	tests/formats/test_files.c \
 	tests/formats/test_gzip.c \
+	tests/formats/test_tokenizer.c \
 	tests/formats/test_utf8.c

@@ -4,6 +4,7 @@ CASES is the folder that tests/conformance/write_cases.py filled.
 """
 
 import io
+import json
 import shutil
 import struct
 import sys
@@ -120,6 +121,27 @@ def released():
             yield f"{path.parent.name}-{path.name}", path.read_bytes()
 
 
+def tokenizers():
+    """Each is a file, a NUL, and the text to encode."""
+    text = "\0 Hello <mask>  world's ﬁ cafe\u0316\u0301 你好 <right> word 123\r\n"
+    pattern = {"Regex": r"(?i:\b[^\W\d&&[^\p{Han}]]{,3}+)|[[:punct:]\u00e9-\x{ff}]\h*?"}
+    replace = {"type": "Replace", "pattern": pattern, "content": "_"}
+    normalizers = [{"type": name} for name in ("Nmt", "Strip", "NFKD", "StripAccents")]
+    splits = [{"type": name} for name in ("Digits", "Punctuation", "FixedLength", "ByteLevel")]
+    strip = {"type": "Strip", "content": "e", "start": 1, "stop": 1}
+    others = {
+        "normalizer": {"type": "Sequence", "normalizers": [*normalizers, replace]},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": splits},
+        "decoder": {"type": "Sequence", "decoders": [{"type": "CTC"}, {"type": "Fuse"}, strip]},
+        "truncation": {"max_length": 12, "strategy": "LongestFirst", "direction": "Left"},
+        "padding": {"strategy": {"Fixed": 9}, "pad_to_multiple_of": 4},
+    }
+    for path in sorted(TESTS.glob("models/tokenizers/*.json")):
+        yield path.stem, path.read_bytes() + text.encode()
+        changed = json.dumps(json.loads(path.read_bytes()) | others)
+        yield f"{path.stem}-changed", (changed + text).encode()
+
+
 def write_seeds(folder, cases):
     sources = {
         "model": models(cases),
@@ -131,6 +153,7 @@ def write_seeds(folder, cases):
         "checkpoint": released(),
         "tensor": tensors(cases),
         "image": images(),
+        "tokenizer": tokenizers(),
     }
     shutil.rmtree(folder, ignore_errors=True)
     for target, seeds in sources.items():

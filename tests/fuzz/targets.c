@@ -7,10 +7,12 @@
 
 #include "base/tensor/tensor.h"
 #include "base/tensor/types.h"
+#include "base/text.h"
 #include "formats/tensor/idx.h"
 #include "formats/tensor/npy.h"
 #include "formats/tensor/safetensors.h"
 #include "formats/tensor/sealed.h"
+#include "formats/utf8.h"
 
 static const size_t MEMORY_LIMIT = 64 << 20;
 static const double TIME_LIMIT = 0.25;
@@ -298,6 +300,62 @@ static onr_status fuzz_checkpoint(const void *bytes, size_t size)
     return status;
 }
 
+/* ---- Tokenizers ---- */
+
+/* The pieces of a stream must each be UTF-8, and join to the whole decoding. */
+static onr_status decode_both_ways(const onr_tokenizer *tokenizer, const int64_t *ids, size_t count)
+{
+    onr_decoder *decoder = NULL;
+    char *whole = NULL;
+    size_t size = 0;
+    text joined = {0};
+    bool are_valid = true;
+    onr_status status = onr_tokenizer_decode(tokenizer, ids, count, true, &whole, &size);
+    status = status == ONR_OK ? onr_decoder_create(tokenizer, true, &decoder) : status;
+    for (size_t i = 0; status == ONR_OK && i <= count; i++) {
+        onr_string piece;
+        status = i < count ? onr_decoder_push(decoder, &ids[i], 1, &piece)
+                           : onr_decoder_finish(decoder, &piece);
+        text_append(&joined, piece.bytes, piece.size);
+        are_valid &= utf8_is_valid(piece);
+    }
+    if (status == ONR_OK && !joined.has_failed &&
+        !(are_valid && joined.bytes.count == size && !memcmp(text_string(&joined), whole, size))) {
+        status = fail(ONR_ERROR_INTERNAL, "a stream's pieces are not those of the whole");
+    }
+    text_free(&joined);
+    onr_text_release(whole);
+    onr_decoder_release(decoder);
+    return status;
+}
+
+/* The file, and after a NUL the text. Its bytes also serve as ids. */
+static onr_status fuzz_tokenizer(const void *bytes, size_t size)
+{
+    const size_t file_size = strnlen(bytes, size);
+    const onr_string string = {(const char *)bytes + file_size, size - file_size};
+    const onr_string texts[] = {string, {"a b", 3}, string};
+    int64_t ids[64];
+    const size_t count = string.size < COUNT_OF(ids) ? string.size : COUNT_OF(ids);
+    for (size_t i = 0; i < count; i++) {
+        ids[i] = (uint8_t)string.bytes[i] % COUNT_OF(ids);
+    }
+    onr_tokenizer *tokenizer = NULL;
+    onr_encoder *encoder = NULL;
+    onr_status status = onr_tokenizer_load_memory(bytes, file_size, &tokenizer);
+    status = status == ONR_OK ? decode_both_ways(tokenizer, ids, count) : status;
+    status = status == ONR_OK ? onr_encoder_create(tokenizer, &encoder) : status;
+    status = status == ONR_OK ? onr_encoder_encode(encoder, texts, texts + 1, 2) : status;
+    status = status == ONR_OK ? onr_encoder_encode(encoder, texts, NULL, 1) : status;
+    if (status == ONR_OK) {
+        const onr_encoding *result = onr_encoder_result(encoder, 0);
+        status = decode_both_ways(tokenizer, result->ids, result->length);
+    }
+    onr_encoder_release(encoder);
+    onr_tokenizer_release(tokenizer);
+    return status;
+}
+
 /* ---- The table ---- */
 
 fuzz_target *fuzz_target_named(const char *name)
@@ -315,6 +373,7 @@ fuzz_target *fuzz_target_named(const char *name)
         {"checkpoint", fuzz_checkpoint},
         {"tensor", fuzz_tensor},
         {"image", fuzz_image},
+        {"tokenizer", fuzz_tokenizer},
     };
     for (size_t i = 0; name && i < COUNT_OF(targets); i++) {
         if (strcmp(name, targets[i].name) == 0) {

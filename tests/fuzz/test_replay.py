@@ -8,7 +8,18 @@ import pytest
 from extremes import variants
 
 FINDINGS = Path(__file__).parent / "findings"
-TARGETS = ["model", "npy", "safetensors", "idx", "csv", "wav", "checkpoint", "tensor", "image"]
+TARGETS = [
+    "model",
+    "npy",
+    "safetensors",
+    "idx",
+    "csv",
+    "wav",
+    "checkpoint",
+    "tensor",
+    "image",
+    "tokenizer",
+]
 
 
 def one_of_each_kind(folder):
