@@ -89,6 +89,8 @@ def test_the_vocabulary_is_the_same(family):
     vocabulary = theirs.get_vocab()
     assert ours.vocabulary_size == max(vocabulary.values()) + 1
     assert {token: ours.token_to_id(token) for token in vocabulary} == vocabulary
+    # `tokenizers` gives an added token as it is normalized, and not as the file spells it.
+    assert ours.id_to_token(vocabulary.pop("Shout")) == "Shout"
     for number in vocabulary.values():
         assert ours.id_to_token(number) == theirs.id_to_token(number)
     assert ours.token_to_id("no such token") is ours.id_to_token(-1) is None
