@@ -264,6 +264,9 @@ static onr_status encode_item(onr_encoder *encoder, onr_string first, const onr_
 {
     const post_processor *processor = &encoder->tokenizer->post_processor;
     const id_template *form = second ? &processor->pair : &processor->single;
+    if (second && form->layout.count == 0) {
+        return fail(ONR_ERROR_INPUT, "the tokenizer has no template for a pair of texts");
+    }
     id_span spans[2] = {{0}};
     encoder->words.ids.count = 0;
     onr_status status = encode_text(encoder, first, &spans[0]);

@@ -102,7 +102,10 @@ static void read_templates(field_reader *reader, const json_t *component, void *
     post_processor *processor = target;
     begin_templates(reader, processor);
     read_template(reader, component, "single", &processor->single);
-    read_template(reader, component, "pair", &processor->pair);
+    /* Files that were written for Transformers.js may have none. */
+    if (field_find(component, "pair")) {
+        read_template(reader, component, "pair", &processor->pair);
+    }
 }
 
 /* It changes only the offsets of tokens, which are not kept. */

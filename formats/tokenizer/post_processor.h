@@ -25,7 +25,7 @@ typedef struct id_template {
 
 typedef struct post_processor {
     id_template single;
-    id_template pair;
+    id_template pair; /* Empty if the file has none. */
     bool has_templates;
 } post_processor;
 

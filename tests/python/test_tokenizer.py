@@ -89,10 +89,9 @@ def test_the_vocabulary_is_the_same(family):
     vocabulary = theirs.get_vocab()
     assert ours.vocabulary_size == max(vocabulary.values()) + 1
     assert {token: ours.token_to_id(token) for token in vocabulary} == vocabulary
-    # `tokenizers` gives an added token as it is normalized, and not as the file spells it.
-    assert ours.id_to_token(vocabulary.pop("Shout")) == "Shout"
-    for number in vocabulary.values():
-        assert ours.id_to_token(number) == theirs.id_to_token(number)
+    added = {number: token.content for number, token in theirs.get_added_tokens_decoder().items()}
+    for token, number in vocabulary.items():
+        assert ours.id_to_token(number) == added.get(number, token)
     assert ours.token_to_id("no such token") is ours.id_to_token(-1) is None
     assert [ours.is_special(vocabulary[token]) for token in ("<s>", "<left>")] == [True, False]
 
@@ -104,6 +103,17 @@ def test_a_megabyte_without_a_break_is_encoded(family, unit):
     ours, theirs = load_both(file_of(family))
     assert ours.encode(unit * 2000).ids.tolist() == theirs.encode(unit * 2000).ids
     assert len(ours.encode(unit * (2**20 // len(unit.encode())))) >= len(ours.encode(unit * 2000))
+
+
+@pytest.mark.parametrize("length", [5, 30, 3000])
+def test_merges_in_any_order_are_applied_by_rank(length):
+    chance = random.Random(length)
+    tokens = ["".join(t) for size in range(1, 6) for t in itertools.product("ab", repeat=size)]
+    merges = [[token[:cut], token[cut:]] for token in tokens for cut in range(1, len(token))]
+    model = component("BPE", vocab={token: number for number, token in enumerate(tokens)})
+    for _ in range(10):
+        texts = ["".join(chance.choices("aab", k=length)) for _ in range(5)]
+        check_ids({"model": model | {"merges": chance.sample(merges, 100)}}, texts)
 
 
 @pytest.mark.parametrize("fuses", [True, False])
@@ -365,5 +375,8 @@ def test_bad_text_and_arguments_are_refused():
         tokenizer.encode_batch("ab")
     with pytest.raises(TypeError, match="row of integers"):
         tokenizer.decode([[1]])
+    single = component("TemplateProcessing", single=[{"Sequence": {"id": "A"}}])
+    with pytest.raises(onnxrun.InputError, match="no template for a pair"):
+        load(revealing(post_processor=single)).encode("a", "b")
     with pytest.raises(onnxrun.InputError, match="no unknown token"):
         load({"model": {"vocab": {"a": 0}}}).encode("b")

@@ -1,5 +1,5 @@
-/* Byte-pair encoding. A word starts as a linked list of its characters' tokens, and a heap gives
- * the pair to merge next, so that a word of any length takes n log n. */
+/* Byte-pair encoding. A word starts as a linked list of its characters' tokens, and the pair of the
+ * lowest rank is merged until none can be. */
 #include <utf8proc.h>
 
 #include "base/arithmetic.h"
@@ -21,6 +21,9 @@ static onr_status add_symbol(word_encoder *encoder, int32_t id)
 {
     if (id < 0) {
         return word_encoder_push(encoder, id);
+    }
+    if (encoder->symbols.count == MAX_WORD_SIZE) {
+        return fail(ONR_ERROR_UNSUPPORTED, "a word has too many characters");
     }
     const int32_t index = (int32_t)encoder->symbols.count;
     return array_push(&encoder->symbols, (bpe_symbol){id, index - 1, index + 1, NO_MERGE, -1})
@@ -74,35 +77,9 @@ static onr_status add_characters(word_encoder *encoder, onr_string word)
     return status == ONR_OK && owes_unknown ? add_symbol(encoder, model->unknown_id) : status;
 }
 
-/* ---- The heap. A key is a rank and then a place, and the least is taken first. ---- */
-
-static void heap_push(uint64_t *keys, size_t *count, uint64_t key)
-{
-    size_t hole = (*count)++;
-    for (; hole > 0 && keys[(hole - 1) / 2] > key; hole = (hole - 1) / 2) {
-        keys[hole] = keys[(hole - 1) / 2];
-    }
-    keys[hole] = key;
-}
-
-/* The hole sinks to a leaf, where the last key is likely to belong, and that key rises from there.
- */
-static uint64_t heap_pop(uint64_t *keys, size_t *count)
-{
-    const uint64_t least = keys[0];
-    const size_t last = --*count;
-    size_t hole = 0;
-    for (size_t child = 1; child < last; hole = child, child = 2 * child + 1) {
-        child += keys[child + 1] < keys[child];
-        keys[hole] = keys[child];
-    }
-    heap_push(keys, &hole, keys[last]);
-    return least;
-}
-
 /* ---- Merging ---- */
 
-/* Any earlier key of this symbol stays in the heap, and is known by its rank to be stale. */
+/* Any earlier pair at this place stays in the queue, and is known by its rank to be stale. */
 static void offer_pair(word_encoder *encoder, int32_t index)
 {
     bpe_symbol *symbols = encoder->symbols.items;
@@ -114,8 +91,7 @@ static void offer_pair(word_encoder *encoder, int32_t index)
     left->rank = merge ? merge->number : NO_MERGE;
     if (merge) {
         left->merged_id = merge->id;
-        heap_push(encoder->queue.items, &encoder->queue.count,
-                  (uint64_t)merge->number << 32 | (uint32_t)index);
+        merge_queue_push(&encoder->queue, (queued_merge){merge->number, (uint32_t)index});
     }
 }
 
@@ -138,9 +114,8 @@ static void merge_with_next(word_encoder *encoder, int32_t index)
 static onr_status merge_symbols(word_encoder *encoder)
 {
     const size_t count = encoder->symbols.count;
-    /* Each merge takes one key, and adds at most two. */
-    if (!array_reserve(&encoder->queue, 2 * count) ||
-        !array_reserve(&encoder->ids, encoder->ids.count + count)) {
+    if (!array_reserve(&encoder->ids, encoder->ids.count + count) ||
+        !merge_queue_begin(&encoder->queue, count, encoder->model->bpe.rank_count)) {
         return fail_memory();
     }
     bpe_symbol *symbols = encoder->symbols.items;
@@ -148,11 +123,9 @@ static onr_status merge_symbols(word_encoder *encoder)
     for (size_t i = 0; i + 1 < count; i++) {
         offer_pair(encoder, (int32_t)i);
     }
-    while (encoder->queue.count > 0) {
-        const uint64_t key = heap_pop(encoder->queue.items, &encoder->queue.count);
-        const int32_t index = (int32_t)(key & INT32_MAX);
-        if (symbols[index].rank == key >> 32) {
-            merge_with_next(encoder, index);
+    for (queued_merge merge; merge_queue_pop(&encoder->queue, &merge);) {
+        if (symbols[merge.place].rank == merge.rank) {
+            merge_with_next(encoder, (int32_t)merge.place);
         }
     }
     for (int32_t i = 0; i >= 0; i = symbols[i].next) {
@@ -243,6 +216,7 @@ static onr_status read_merges(scalar_list *list, token_model *model)
     if (!list->rest.bytes || count >= NO_MERGE) {
         return fail(ONR_ERROR_FORMAT, "\"merges\" must be a list");
     }
+    model->bpe.rank_count = count;
     merge_reader reader = {list, .model = model};
     onr_status status = pair_map_reserve(&model->bpe.merges, count) ? ONR_OK : fail_memory();
     for (size_t i = 0; status == ONR_OK && i < count; i++) {

@@ -58,7 +58,7 @@ onr_status word_encoder_add(void *encoder, onr_string word)
     if (word.size <= CACHED_BYTES) {
         return encode_short_word(encoder, word);
     }
-    return word.size < INT32_MAX
+    return word.size <= MAX_WORD_SIZE
                ? ((word_encoder *)encoder)->model->encode(encoder, word)
                : fail(ONR_ERROR_UNSUPPORTED, "a word of %zu bytes is too long", word.size);
 }
@@ -69,7 +69,7 @@ void word_encoder_free(word_encoder *encoder)
     memory_free(encoder->cache);
     text_free(&encoder->spelling);
     memory_free(encoder->symbols.items);
-    array_free(&encoder->queue);
+    merge_queue_free(&encoder->queue);
     memory_free(encoder->paths.items);
 }
 
@@ -212,20 +212,15 @@ static void read_wordpiece(field_reader *reader, const json_t *settings, token_m
     model->wordpiece.prefix_node = is_there ? (int64_t)node : -1;
 }
 
-void token_model_read(field_reader *reader, tokenizer_document *document, token_model *model)
+static void read_model(field_reader *reader, const json_t *settings, tokenizer_document *document,
+                       token_model *model)
 {
-    const json_t *settings = field_find(document->root, "model");
-    if (!json_is_object(settings)) {
-        field_fail(reader, ONR_ERROR_FORMAT, "it has no \"model\", so it is not a tokenizer.json");
-        return;
-    }
     const model_kind kind = read_kind(reader, settings, document);
     read_vocabulary(reader, &document->vocab, kind, model);
     read_byte_fallback(reader, settings, model);
     const onr_string unknown = field_string(reader, settings, "unk_token", "");
     model->unknown_id = unknown.size > 0 ? vocabulary_id(&model->tokens, unknown) : -1;
     if (reader->status != ONR_OK) {
-        error_prefix("the model");
         return;
     }
     if (kind == MODEL_BPE) {
@@ -237,6 +232,16 @@ void token_model_read(field_reader *reader, tokenizer_document *document, token_
     } else {
         model->encode = encode_whole_word;
     }
+}
+
+void token_model_read(field_reader *reader, tokenizer_document *document, token_model *model)
+{
+    const json_t *settings = field_find(document->root, "model");
+    if (!json_is_object(settings)) {
+        field_fail(reader, ONR_ERROR_FORMAT, "it has no \"model\", so it is not a tokenizer.json");
+        return;
+    }
+    read_model(reader, settings, document, model);
     if (reader->status != ONR_OK) {
         error_prefix("the model");
     }

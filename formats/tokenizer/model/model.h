@@ -4,6 +4,7 @@
 
 #include "formats/tokenizer/document.h"
 #include "formats/tokenizer/fields.h"
+#include "formats/tokenizer/model/merge_queue.h"
 #include "formats/tokenizer/model/vocabulary.h"
 
 typedef struct token_model token_model;
@@ -16,11 +17,13 @@ typedef struct word_encoder {
 
     text spelling;
     ARRAY(struct bpe_symbol) symbols;
-    ARRAY(uint64_t) queue;
+    merge_queue queue;
     ARRAY(struct unigram_path) paths;
 } word_encoder;
 
 enum {
+    /* In bytes and in symbols, so that 32 bits can index either. */
+    MAX_WORD_SIZE = 1 << 30,
     /* BPE looks these up without hashing. They include all of the byte-level alphabet. */
     BPE_DIRECT_CHARACTERS = 0x180
 };
@@ -36,6 +39,7 @@ struct token_model {
 
     struct {
         pair_map merges;
+        size_t rank_count;
         onr_string suffix; /* Of a word's last token. */
         int32_t character_ids[BPE_DIRECT_CHARACTERS];
         bool drops_unknown;
