@@ -58,6 +58,8 @@ formats_sources = \
 	formats/tokenizer/fields.c \
 	formats/tokenizer/fields.h \
 	formats/tokenizer/model/bpe.c \
+	formats/tokenizer/model/merge_queue.c \
+	formats/tokenizer/model/merge_queue.h \
 	formats/tokenizer/model/model.c \
 	formats/tokenizer/model/model.h \
 	formats/tokenizer/model/pair_map.c \

@@ -16,6 +16,7 @@ enum {
 #define WORD                                                                    \
     "\\p{L}\\p{M}\\p{Nd}\\p{Nl}\\p{Pc}\\x{24b6}-\\x{24e9}\\x{1f130}-\\x{1f149}" \
     "\\x{1f150}-\\x{1f169}\\x{1f170}-\\x{1f189}"
+#define GRAPHIC "\\p{L}\\p{M}\\p{N}\\p{P}\\p{S}\\p{Cf}\\p{Co}"
 /* Outside brackets, Oniguruma adds the superscripts and fractions of Latin-1. */
 #define BARE_WORD "[" WORD "\\xb2\\xb3\\xb9\\xbc-\\xbe]"
 #define BOUNDARY "(?<=" BARE_WORD ")(?!" BARE_WORD ")|(?<!" BARE_WORD ")(?=" BARE_WORD ")"
@@ -36,6 +37,8 @@ static const struct {
     {"cntrl", "\\p{Cc}"},
     {"ascii", "\\x00-\\x7f"},
     {"punct", "\\p{P}"},
+    {"graph", GRAPHIC},
+    {"print", GRAPHIC "\\p{Zs}"},
     {"letter", "\\p{L}"},
     {"mark", "\\p{M}"},
     {"number", "\\p{N}"},
@@ -199,31 +202,36 @@ static void translate_character(translator *t, text *out)
 
 static void add_brackets(translator *t, character_set *set);
 
+/* False if what comes next is only a character. */
+static bool add_inner_class(translator *t, character_set *set)
+{
+    if (take(t, "[:punct:]")) {
+        /* \p{Punct} has no symbols. */
+        add_members(set, "\\p{P}\\p{S}", false);
+    } else if (take(t, "[:")) {
+        add_named(t, ":]", false, set);
+    } else if (take(t, "[")) {
+        add_brackets(t, set);
+    } else {
+        return add_class_escape(t, set);
+    }
+    return true;
+}
+
 /* Reads up to the "]" or "&&" that ends them. */
 static void add_items(translator *t, character_set *set)
 {
-    for (bool may_start_range = false; !t->fault && peek(t, 0) != ']';) {
+    while (!t->fault && peek(t, 0) != ']' && !(peek(t, 0) == '&' && peek(t, 1) == '&')) {
         if (t->rest.size == 0) {
             t->fault = "a \"]\" is missing";
-        } else if (peek(t, 0) == '&' && peek(t, 1) == '&') {
-            return;
-        } else if (take(t, "[:")) {
-            add_named(t, ":]", false, set);
-            may_start_range = false;
-        } else if (take(t, "[")) {
-            add_brackets(t, set);
-            may_start_range = false;
-        } else if (add_class_escape(t, set)) {
-            may_start_range = false;
-        } else if (may_start_range && peek(t, 1) != ']' && take(t, "-")) {
-            put(&set->members, "-");
-            translate_character(t, &set->members);
-            may_start_range = false;
-        } else {
+        } else if (!add_inner_class(t, set)) {
             /* These would gain a meaning at the start of a class, or where two are joined. */
             put(&set->members, peek(t, 0) && strchr("-^:.=", peek(t, 0)) ? "\\" : "");
             translate_character(t, &set->members);
-            may_start_range = true;
+            if (peek(t, 1) != ']' && take(t, "-")) {
+                put(&set->members, "-");
+                translate_character(t, &set->members);
+            }
         }
     }
 }

@@ -136,6 +136,11 @@ def tokenizers():
         "truncation": {"max_length": 12, "strategy": "LongestFirst", "direction": "Left"},
         "padding": {"strategy": {"Fixed": 9}, "pad_to_multiple_of": 4},
     }
+    # With little else to change, a fuzzer reaches the pattern's translator far more often.
+    yield (
+        "pattern",
+        (json.dumps({"model": {"vocab": {}, "merges": []}, "normalizer": replace}) + text).encode(),
+    )
     for path in sorted(TESTS.glob("models/tokenizers/*.json")):
         yield path.stem, path.read_bytes() + text.encode()
         changed = json.dumps(json.loads(path.read_bytes()) | others)

@@ -211,14 +211,13 @@ PRE_TOKENIZERS = [
     component("Sequence", pretokenizers=[component("WhitespaceSplit"), metaspace("first")]),
 ]
 # Where Oniguruma and PCRE2 differ.
-EXPRESSIONS = [
-    LLAMA3_WORDS,
-    *r"""\s+ \S+ [^\S\n]+ \w+ \W+ [\w-]+ [^\W\d]+ \b \B. \h+ \d+ \v ^. .$ (?m:\r.) a{,2}
-    \p{N}{1,3}+ a{2}?. \p{L}++ \p{Han}+ \p{Katakana}+ \p{^L}+ \P{Letter}+ [[:space:][:digit:]]+
-    [^(\s|[.,!?…。，、।۔،])]+ [\p{L}&&[^\p{Han}a-e]]+ [a[^\p{L}]]+ [^[^a-z]&&[^0-9]]+ \u00e9
-    [\u4e00-\u9fa5\x{3040}-\x{30ff}]+ [!-/:-~]+ [\p{P}\$\+<=>\^~\|]+ []a-]+ (?<=a)a|(?<!\s)\s
-    \{|}""".split(),
-]
+EXPRESSIONS = r"""
+    \s+ \S+ [^\S\n]+ \w+ \W+ [\w-]+ [^\W\d]+ \b \B. \h+ \d+ \v ^. .$ (?m:\r.) a{,2} \p{N}{1,3}+
+    a{2}?. \p{L}++ \p{Han}+ \p{Katakana}+ \p{^L}+ \P{Letter}+ [[:space:][:digit:]]+ [[:punct:]]+
+    \p{Punct}+ [[:graph:]]+ [^(\s|[.,!?…。،])]+ [\p{L}&&[^\p{Han}a-e]]+ [a[^\p{L}]]+ \u00e9 \{|}
+    [^[^a-z]&&[^0-9]]+ [\u4e00-\u9fa5\x{3040}-\x{30ff}]+ [!-/:-~]+ [\p{P}\$\+<=>\^~\|]+ []a-]+
+    [[:print:]]+ (?<=a)a|(?<!\s)\s
+"""
 STRIP = component("Strip", content="a", start=2, stop=0)
 DECODERS = [
     [],
@@ -244,7 +243,7 @@ def test_a_pre_tokenizer(pre_tokenizer):
     check_ids(revealing(pre_tokenizer=pre_tokenizer))
 
 
-@pytest.mark.parametrize("expression", EXPRESSIONS, ids=ascii)
+@pytest.mark.parametrize("expression", [LLAMA3_WORDS, *EXPRESSIONS.split()], ids=ascii)
 def test_a_regular_expression(expression):
     check_ids(revealing(pre_tokenizer=split("Regex", expression)))
 
@@ -359,6 +358,12 @@ def test_what_is_not_known_is_refused_by_name(change, message):
 def test_a_damaged_file_is_refused(content, message):
     with pytest.raises(onnxrun.FormatError, match=message):
         onnxrun.Tokenizer(content)
+
+
+def test_a_pattern_that_would_backtrack_for_ever_is_stopped():
+    tokenizer = load(revealing(pre_tokenizer=split("Regex", r"(a|aa)+\d")))
+    with pytest.raises(onnxrun.UnsupportedError, match="too hard to match"):
+        tokenizer.encode("a" * 200)
 
 
 def test_bad_text_and_arguments_are_refused():

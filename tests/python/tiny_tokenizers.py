@@ -3,8 +3,10 @@
 Run as a script, it writes the smaller ones that tests/models/tokenizers/ keeps for the C tests.
 """
 
+# ruff: noqa: RUF001
 import functools
 import json
+import os
 import random
 import struct
 import sys
@@ -21,6 +23,9 @@ from tokenizers import (
     processors,
     trainers,
 )
+
+# Once it has started threads, each fork of this process would print a warning.
+os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
 LINES = [
     "Hello, world! It's 3.14159, isn't it? We'll see: they've DON'T I'M 1234567 ... do not",
