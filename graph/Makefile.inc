@@ -11,6 +11,8 @@ graph_sources = \
 	graph/composites/attention.h \
 	graph/composites/block_matmul.c \
 	graph/composites/block_matmul.h \
+	graph/composites/expert_matmul.c \
+	graph/composites/expert_matmul.h \
 	graph/composites/linear_algebra.c \
 	graph/composites/linear_algebra.h \
 	graph/composites/linear_attention.c \

@@ -125,6 +125,8 @@ typedef enum opcode {
     OP_RECURRENT,        /* See graph/composites/recurrent.h. */
     OP_BLOCK_DEQUANTIZE, /* See graph/composites/block_matmul.h, for the next too. */
     OP_BLOCK_MATMUL,
+    OP_EXPERT_MATMUL, /* See graph/composites/expert_matmul.h, for the next too. */
+    OP_EXPERT_BLOCK_MATMUL,
     OP_DETERMINANT, /* See graph/composites/linear_algebra.h, for the next two too. */
     OP_INVERSE,
     OP_SQUARED_DISTANCES,

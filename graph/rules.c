@@ -72,6 +72,8 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_BLOCK_DEQUANTIZE] = &block_dequantize_rules,
     [OP_RECURRENT] = &recurrent_rules,
     [OP_BLOCK_MATMUL] = &block_matmul_rules,
+    [OP_EXPERT_MATMUL] = &expert_matmul_rules,
+    [OP_EXPERT_BLOCK_MATMUL] = &expert_block_matmul_rules,
     [OP_DETERMINANT] = &determinant_rules,
     [OP_INVERSE] = &inverse_rules,
     [OP_SQUARED_DISTANCES] = &squared_distances_rules,
@@ -155,7 +157,7 @@ value bilinear_jvp(value n, const value *tangents)
 {
     value sum = NULL;
     for (int i = 0; i < 2; i++) {
-        value operands[] = {operand(n, 0), operand(n, 1)};
+        value operands[] = {operand(n, 0), operand(n, 1), operand(n, n->is.operand_count - 1)};
         operands[i] = tangents[i];
         sum = add_derivatives(sum, tangents[i] ? graph_rebuild(n->graph, n, operands) : NULL);
     }

@@ -50,6 +50,7 @@ extern const rules resample_rules, sample_rules, pool_regions_rules;
 extern const rules rotary_rules, linear_attention_rules, block_dequantize_rules;
 extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_rules;
 extern const rules attention_rules, recurrent_rules, block_matmul_rules;
+extern const rules expert_matmul_rules, expert_block_matmul_rules;
 extern const rules determinant_rules, inverse_rules, squared_distances_rules;
 extern const rules quantize_rules, dequantize_rules, flip_sign_rules, dynamic_grid_rules;
 extern const rules look_up_rules, quantized_pointwise_rules, integer_matmul_rules,
@@ -69,7 +70,7 @@ value compute_known_sizes(value x);
 value ir_known_tensor(graph *g, onr_type type, const shape *s, const dim *elements);
 
 /* JVP rules for a node that is linear in its floating-point operands together, and for one that is
- * linear in each of its two separately. */
+ * linear in each of its first two separately. That may have a third, of integers. */
 value linear_jvp(value n, const value *tangents);
 value bilinear_jvp(value n, const value *tangents);
 

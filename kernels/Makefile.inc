@@ -53,12 +53,15 @@ kernels_sources = \
 	kernels/gemm/block_quantized/block_quantized.h \
 	kernels/gemm/block_quantized/dequantize.c \
 	kernels/gemm/block_quantized/matmul.c \
+	kernels/gemm/block_quantized/multiplier.c \
+	kernels/gemm/block_quantized/multiplier.h \
 	kernels/gemm/block_quantized/packing.c \
 	kernels/gemm/block_quantized/packing.h \
 	kernels/gemm/driver.c \
 	kernels/gemm/driver.h \
 	kernels/gemm/epilogue.c \
 	kernels/gemm/epilogue.h \
+	kernels/gemm/expert_matmul.c \
 	kernels/gemm/families.c \
 	kernels/gemm/gemv.c \
 	kernels/gemm/gemv.h \

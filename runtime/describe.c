@@ -29,6 +29,8 @@ static double count_flops(const binding *b, value x)
     switch (x->is.op) {
     case OP_MATMUL:
     case OP_BLOCK_MATMUL:
+    case OP_EXPERT_MATMUL:
+    case OP_EXPERT_BLOCK_MATMUL:
     case OP_INTEGER_MATMUL:
         return 2 * results * size_at(b, operand(x, 0), last);
     case OP_CONVOLUTION:

@@ -45,6 +45,11 @@ static value split_bytes(value bytes, int bits)
     return ir_binary(OP_BIT_AND, shifted, ir_scalar(bytes, (1 << bits) - 1));
 }
 
+value ir_unpack_codes(value bytes, int bits, dim count)
+{
+    return joined(split_bytes(bytes, bits), count);
+}
+
 value ir_dequantize_codes(value codes, value zero_points, value scales)
 {
     value steps = ir_subtract(ir_cast(codes, scales->type), ir_cast(zero_points, scales->type));
@@ -70,22 +75,26 @@ static value levels_of(const block_weight *w, dim depth)
 static value unpacked(const block_weight *w, value x, dim count)
 {
     return x->type == ONR_TYPE_UINT8 && w->format.bits < 8
-               ? joined(split_bytes(x, w->format.bits), count)
+               ? ir_unpack_codes(x, w->format.bits, count)
                : ir_slice(x, last_axis(x), dim_constant(count->table, 0), count, 1);
 }
 
 /* ---- Nodes ---- */
 
-static value weight_node(opcode op, value a, const block_weight *w, dim depth)
+value block_weight_node(opcode op, value a, const block_weight *w, value experts, dim depth)
 {
-    const value operands[] = {a, w->codes, w->scales, w->zero_points, w->groups};
-    const int first = a ? 0 : 1;
-    const int end = w->groups ? 5 : w->zero_points ? 4 : 3;
+    const value given[] = {a, w->codes, w->scales, w->zero_points, w->groups, experts};
+    value operands[COUNT_OF(given)];
+    int count = 0;
+    for (size_t i = 0; i < COUNT_OF(given); i++) {
+        operands[count] = given[i];
+        count += given[i] != NULL;
+    }
     const block_format f = w->format;
     const int64_t integers[] = {f.bits, f.size, f.allows_int8, f.codebook};
     return ir_node(w->codes->graph, &(recipe){.op = op,
-                                              .operand_count = end - first,
-                                              .operands = operands + first,
+                                              .operand_count = count,
+                                              .operands = operands,
                                               .integer_count = COUNT_OF(integers),
                                               .integers = integers,
                                               .size_count = depth ? 1 : 0,
@@ -94,20 +103,20 @@ static value weight_node(opcode op, value a, const block_weight *w, dim depth)
 
 value ir_block_dequantize(const block_weight *weight, dim depth)
 {
-    return weight_node(OP_BLOCK_DEQUANTIZE, NULL, weight, depth);
+    return block_weight_node(OP_BLOCK_DEQUANTIZE, NULL, weight, NULL, depth);
 }
 
 value ir_block_matmul(value a, const block_weight *weight)
 {
-    return weight_node(OP_BLOCK_MATMUL, a, weight, NULL);
+    return block_weight_node(OP_BLOCK_MATMUL, a, weight, NULL, NULL);
 }
 
 block_weight block_weight_of(value x)
 {
     const int64_t *integers = x->is.integers;
-    const int first = x->is.op == OP_BLOCK_MATMUL;
+    const int first = x->is.op != OP_BLOCK_DEQUANTIZE;
     const value *parts = x->is.operands + first;
-    const int count = x->is.operand_count - first;
+    const int count = x->is.operand_count - first - (x->is.op == OP_EXPERT_BLOCK_MATMUL);
     return (block_weight){{(int)integers[0], integers[1], integers[2], (codebook)integers[3]},
                           parts[0],
                           parts[1],

@@ -51,11 +51,17 @@ value ir_block_dequantize(const block_weight *weight, dim depth);
 /* a [..., depth] times the transpose of a weight of rank 2. */
 value ir_block_matmul(value a, const block_weight *weight);
 
-/* Of either node. */
+/* The node of either, or OP_EXPERT_BLOCK_MATMUL. What it does not have is NULL. */
+value block_weight_node(opcode op, value a, const block_weight *w, value experts, dim depth);
+
+/* Of such a node. */
 block_weight block_weight_of(value x);
 
 /* NULL for none. */
 const float *codebook_levels(codebook which);
+
+/* The first `count` codes along the last axis of these bytes, one in each element. */
+value ir_unpack_codes(value bytes, int bits, dim count);
 
 /* In the type of the scales. */
 value ir_dequantize_codes(value codes, value zero_points, value scales);

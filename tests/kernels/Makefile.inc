@@ -30,6 +30,7 @@ kernels_tests = $(backend_tests) \
 	tests/kernels/data/test_scan.c \
 	tests/kernels/gemm/test_bf16.c \
 	tests/kernels/gemm/test_block_quantized.c \
+	tests/kernels/gemm/test_expert_matmul.c \
 	tests/kernels/gemm/test_gemv.c \
 	tests/kernels/gemm/test_int8.c \
 	tests/kernels/gemm/test_types.c \

@@ -41,10 +41,21 @@ uint8_t code_sign_bit(onr_type type)
     return is_signed ? (uint8_t)(1 << (type_bits(type) - 1)) : 0;
 }
 
+static int64_t matrix_count(const view *source)
+{
+    return source->rank > 2 ? source->shape[0] : 1;
+}
+
+static int64_t panels_per_matrix(const view *source, layout wanted)
+{
+    return divide_up(source->shape[source->rank - 2], wanted.width);
+}
+
 static size_t panels_bytes(const view *source, int64_t variant)
 {
     const layout wanted = {.variant = variant};
-    return (size_t)round_up(source->shape[0], wanted.width) * wanted.words * WORD;
+    return (size_t)(matrix_count(source) * panels_per_matrix(source, wanted)) * wanted.width *
+           wanted.words * WORD;
 }
 
 /* The panel is zeroed. */
@@ -82,13 +93,28 @@ static void pack_codes(const view *rows, uint32_t *panel, layout wanted)
     }
 }
 
-static void pack_panel(const packing *p, int64_t first_row)
+/* The rows of a panel, which is counted through all the matrices. */
+static view rows_of_panel(const packing *p, int64_t index)
+{
+    const int64_t panels = panels_per_matrix(p->source, p->wanted);
+    const int64_t first_row = index % panels * p->wanted.width;
+    const int axis = p->source->rank - 2;
+    const view one = axis > 0 ? view_slice(p->source, 0, index / panels, 1) : *p->source;
+    const view rows =
+        view_slice(&one, axis, first_row, smaller(p->wanted.width, one.shape[axis] - first_row));
+    return (view){rows.data,
+                  rows.type,
+                  2,
+                  {rows.shape[axis], rows.shape[axis + 1]},
+                  {rows.strides[axis], rows.strides[axis + 1]}};
+}
+
+static void pack_panel(const packing *p, int64_t index)
 {
     const int64_t width = p->wanted.width;
     const int64_t words = p->wanted.words;
-    const view rows =
-        view_slice(p->source, 0, first_row, smaller(width, p->source->shape[0] - first_row));
-    uint32_t *panel = p->packed + first_row * words;
+    const view rows = rows_of_panel(p, index);
+    uint32_t *panel = p->packed + index * width * words;
     memset(panel, 0, (size_t)(words * width * WORD));
     const view floats = {panel, ONR_TYPE_FLOAT32, 2, {rows.shape[0], words}, {1, width}};
     if (!onr_type_is_floating(rows.type)) {
@@ -105,14 +131,14 @@ static void pack_panels(void *argument, int64_t first, int64_t end, int worker)
     (void)worker;
     const packing *p = argument;
     for (int64_t panel = first; panel < end; panel++) {
-        pack_panel(p, panel * p->wanted.width);
+        pack_panel(p, panel);
     }
 }
 
 static void pack(const view *source, int64_t variant, void *packed, pool *workers)
 {
     packing p = {source, {.variant = variant}, packed};
-    run_ranges(workers, divide_up(source->shape[0], p.wanted.width),
+    run_ranges(workers, matrix_count(source) * panels_per_matrix(source, p.wanted),
                (int64_t)p.wanted.words * p.wanted.width, pack_panels, &p);
 }
 
@@ -127,7 +153,8 @@ static onr_status run_packing(const kernel_call *call)
 
 static const kernel packing_kernel = {"pack", .run = run_packing};
 
-placement lower_block_panels(const simd *isa, lowering *l, value x, value part, int64_t count)
+/* With room for `count` numbers in a row. */
+static placement lower_part(const simd *isa, lowering *l, value x, value part, int64_t count)
 {
     const block_format format = block_weight_of(x).format;
     layout wanted = {.variant = 0};
@@ -137,11 +164,26 @@ placement lower_block_panels(const simd *isa, lowering *l, value x, value part, 
     if (lower_is_weight(l, part)) {
         return lower_packed(l, part, &code_packer, wanted.variant);
     }
-    const int64_t sizes[] = {round_up(part->shape.sizes[0]->present, wanted.width), wanted.words};
-    const shape panels = shape_from_sizes(x->graph, COUNT_OF(sizes), sizes);
+    shape panels = part->shape;
+    dim *sizes = panels.sizes + panels.rank - 2;
+    sizes[0] = dim_constant(x->graph->dims, round_up(sizes[0]->present, wanted.width));
+    sizes[1] = dim_constant(x->graph->dims, wanted.words);
     const axis_order order = order_row_major();
     const placement placements[] = {lower_temporary(l, ONR_TYPE_UINT32, &panels, &order),
                                     lower_operand(l, part)};
     lower_emit(l, &packing_kernel, x, &wanted, sizeof wanted, placements, COUNT_OF(placements));
     return placements[0];
+}
+
+int lower_block_weight(const simd *isa, lowering *l, value x, placement parts[MAX_PACKED_PARTS])
+{
+    const block_weight w = block_weight_of(x);
+    const int64_t blocks = w.scales->shape.sizes[w.scales->shape.rank - 1]->present;
+    int count = 0;
+    parts[count++] = lower_part(isa, l, x, w.codes, blocks * w.format.size);
+    parts[count++] = lower_part(isa, l, x, w.scales, blocks);
+    if (w.zero_points) {
+        parts[count++] = lower_part(isa, l, x, w.zero_points, blocks);
+    }
+    return count;
 }

@@ -4,7 +4,7 @@
 
 #include "graph/autodiff/autodiff.h"
 #include "graph/composites/attention.h"
-#include "graph/composites/block_matmul.h"
+#include "graph/composites/expert_matmul.h"
 #include "graph/composites/linear_algebra.h"
 #include "graph/composites/quantized.h"
 #include "graph/composites/recurrent.h"
@@ -316,6 +316,23 @@ static void check_composites(void)
     }
 }
 
+static void check_experts(void)
+{
+    graph *g = open_variables();
+    value a = X(0, 3, 2, 20);
+    const shape routes = shape_from_dims(g, 2, a->shape.sizes);
+    value ramp = ir_reshape(ir_iota(g, dim_constant(g->dims, 6)), &routes);
+    value experts = ir_binary(OP_MINIMUM, ramp, ir_scalar(ramp, 1));
+    check("expert_matmul", ir_expert_matmul(a, X(1, 3, 20, 2), experts));
+    value codes = ir_cast(ir_iota(g, dim_constant(g->dims, 40)), ONR_TYPE_UINT8);
+    const block_weight weight = {{4, .size = 16},
+                                 ir_reshape(codes, &X(0, 2, 2, 10)->shape),
+                                 X(1, 2, 2, 2),
+                                 X(2, 2, 2, 2),
+                                 NULL};
+    check("expert_block_matmul", ir_expert_block_matmul(a, &weight, experts));
+}
+
 static void check_attention_forms(void)
 {
     graph *g = open_variables();
@@ -430,6 +447,7 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
     check_windows();
     check_resampling();
     check_composites();
+    check_experts();
     check_attention_forms();
     check_quantized();
     check_loop(false);
