@@ -35,7 +35,9 @@ onnx_sources = \
 	onnx/ops/microsoft/block_quantized.c \
 	onnx/ops/microsoft/classical.c \
 	onnx/ops/microsoft/diffusion.c \
+	onnx/ops/microsoft/experts.c \
 	onnx/ops/microsoft/layers.c \
+	onnx/ops/microsoft/linear_attention.c \
 	onnx/ops/microsoft/microsoft.c \
 	onnx/ops/microsoft/microsoft.h \
 	onnx/ops/microsoft/quantization.c \

@@ -129,19 +129,102 @@ def attention(pick: Pick) -> Iterator[Variant]:
     keys = x(1, length, width // 4)
     lengths = given([length - 1], "int32"), given(length, "int32")
     yield contributed(name, "prefill", packed, keys, keys, None, None, *lengths, **grouped)
+    prompt = packed, keys, keys, None, None, *lengths
+    yield contributed(name, "prefill-sinks", *prompt, *[None] * 4, w(heads), **grouped)
     lengths = given([past], "int32"), given(past + 1, "int32")
     yield contributed(name, "token", *decoding, cache, cache, *lengths, **grouped)
+    sinks = *[None] * 4, w(heads)
+    yield contributed(name, "token-sinks", *decoding, cache, cache, *lengths, *sinks, **grouped)
+    bias = *[None] * 3, x(1, 1, 1, past + 1)
+    yield contributed(name, "token-bias", *decoding, cache, cache, *lengths, *bias, **grouped)
+    borrowed = (
+        token,
+        *[x(1, 0, width // 4)] * 2,
+        cache,
+        cache,
+        given([past - 1], "int32"),
+        given(past, "int32"),
+    )
+    yield contributed(name, "token-shared", *borrowed, **grouped)
     angles = w(past, size // 2), w(past, size // 2)
     positions = indices(1, length, below=past)
     for label, interleaved in (("halves", 0), ("interleaved", 1)):
         yield case("RotaryEmbedding", label, split, *angles, positions, interleaved=interleaved)
     yield case("com.microsoft.RotaryEmbedding", "halves", packed, positions, *angles)
+    places = indices(3, 1, length, below=past)
+    sections = {"mrope_section": [size // 4, size // 8, size // 8], "mrope_layout": 1}
+    yield case("com.microsoft.MRotaryEmbedding", "halves", split, places, *angles, **sections)
     state = x(1, length, width, span=SMALL)
     gates = x(1, length, heads, span=(-1, 0)), x(1, length, heads, span=(0, 1))
     linear = {"q_num_heads": heads, "kv_num_heads": heads, "outputs": 2}
     yield case("LinearAttention", "gated-delta", state, state, packed, None, *gates, **linear)
     causal = x(1, width, length), w(width, 1, 4), w(width), x(1, width, 3)
     yield case("CausalConvWithState", "silu", *causal, activation="silu", outputs=2)
+
+
+def gated_delta_net(pick: Pick) -> Iterator[Variant]:
+    heads, size = pick((2, 8), (16, 128))
+    width = heads * size
+    for label, length in (("token", 1), ("prefill", pick(3, 128))):
+        shared, rows = x(1, length, width // 2, span=SMALL), x(1, length, width)
+        gates = x(1, length, heads, span=(-1, 0)), x(1, length, heads, span=(0, 1))
+        linear = shared, shared, rows, x(1, heads, size, size), *gates
+        counts = {"q_num_heads": heads // 2, "kv_num_heads": heads, "outputs": 2}
+        yield case("com.microsoft.LinearAttention", label, *linear, **counts)
+        convolve = functools.partial(
+            case, "com.microsoft.CausalConvWithState", activation="silu", outputs=2
+        )
+        taps = w(width, 1, 4), w(width)
+        yield convolve(label, x(1, width, length), *taps, x(1, width, 3))
+        yield convolve(f"{label}-last", rows, *taps, x(1, 3, width), channels_last=1, types=FLOAT)
+    yield case(
+        "com.microsoft.LinearAttentionGate",
+        "prefill",
+        gates[0],
+        *[w(heads, type=FLOAT)] * 2,
+        gates[1],
+        outputs=2,
+    )
+    yield case("com.microsoft.GatedRMSNorm", "prefill", rows, w(size), rows)
+    yield case("com.microsoft.GatedAdd", "prefill", rows, rows, x(1, length, 1))
+
+
+def mixtures(pick: Pick) -> Iterator[Variant]:
+    experts, k, hidden, inner = pick((4, 2, 32, 32), (16, 4, 768, 512))
+    swiglu = {"activation_type": "swiglu", "swiglu_fusion": 1, "swiglu_limit": 7.0}
+    mixed = functools.partial(case, k=k, normalize_routing_weights=1, **swiglu)
+    sizes = (2 * inner, hidden), (hidden, inner)
+    for label, tokens in (("token", 1), ("prefill", pick(5, 256))):
+        routed = x(1, tokens, hidden), x(tokens, experts)
+        floats = [
+            one
+            for rows, depth in sizes
+            for one in (w(experts, rows, depth, span=SMALL), w(experts, rows))
+        ]
+        yield mixed("com.microsoft.MoE", label, *routed, *floats)
+        for form, bits, block, level in (
+            ("4-bits", 4, 32, 0),
+            ("int8", 4, 32, 4),
+            ("4-bit-rows", 4, 0, 0),
+            ("8-bits", 8, 32, 0),
+            ("8-bit-rows", 8, 0, 0),
+        ):
+            layers = []
+            for rows, depth in sizes:
+                codes = w(experts, rows, depth * bits // 8, span=(0, 256), type="uint8")
+                blocks = (depth // block,) if block else ()
+                scales = w(experts, rows, *blocks, span=(0.1 / 2**bits, 0.2 / 2**bits))
+                layers += [codes, scales, w(experts, rows)]
+            stored = {"expert_weight_bits": bits, "block_size": block, "accuracy_level": level}
+            # ONNX Runtime rounds the activations to int8 for any blocks of 8 bits.
+            is_rounded = level == 4 or (bits == 8 and block > 0)
+            checked = {
+                "tolerance": 0.03 * is_rounded,
+                "types": FLOATS if form == "4-bits" else FLOAT,
+            }
+            yield mixed(
+                "com.microsoft.QMoE", f"{form}-{label}", *routed, *layers, **stored, **checked
+            )
 
 
 def recurrent(pick: Pick) -> Iterator[Variant]:
@@ -163,5 +246,5 @@ def recurrent(pick: Pick) -> Iterator[Variant]:
 
 
 def cases(pick: Pick) -> Iterator[Variant]:
-    for table in (matmuls, normalization, attention, recurrent):
+    for table in (matmuls, normalization, attention, gated_delta_net, mixtures, recurrent):
         yield from table(pick)

@@ -243,6 +243,50 @@ static value multi_head_attention(const call *c)
 
 /* ---- Rotary embedding ---- */
 
+/* In multimodal RoPE (M-RoPE) a token has a time, a row and a column. This is which of them, from 0
+ * to 2, rotates each pair of a head. */
+static value mrope_streams(const call *c, dim pair_count)
+{
+    graph *g = c->graph;
+    dim sections[3];
+    if (!exact_sizes_argument(c, "mrope_section", NO_INPUT, COUNT_OF(sections), sections)) {
+        return &g->invalid;
+    }
+    if (dim_is_negative(dim_minimum(sections[0], dim_minimum(sections[1], sections[2]))) ||
+        !dim_equal(dim_add(dim_add(sections[0], sections[1]), sections[2]), pair_count)) {
+        return graph_fail(g, "mrope_section must divide up the %" PRId64 " columns of the cache",
+                          pair_count->present);
+    }
+    const int64_t layout = integer_attribute(c, "mrope_layout", 0);
+    refuse_mode(c, layout != 0 && layout != 1, "an mrope_layout other than 0 and 1");
+    value pairs = ir_iota(g, pair_count);
+    value rounds = ir_divide(pairs, ir_scalar(pairs, 3));
+    value turns = ir_subtract(pairs, ir_times(rounds, 3));
+    value streams = ir_scalar(pairs, 0);
+    dim start = sections[0];
+    for (int i = 1; i < 3; start = dim_add(start, sections[i++])) {
+        value is_own = layout == 0
+                           ? ir_binary(OP_LESS_OR_EQUAL, ir_size(g, start), pairs)
+                           : ir_binary(OP_AND, ir_binary(OP_EQUAL, turns, ir_scalar(pairs, i)),
+                                       ir_binary(OP_LESS, rounds, ir_size(g, sections[i])));
+        streams = ir_where(is_own, ir_scalar(pairs, i), streams);
+    }
+    return streams;
+}
+
+/* From positions [3, batch, length], the cache's elements as [batch, length, pairs]. */
+static value mrope_table(const call *c, value cache, value positions)
+{
+    if (positions->shape.rank != 3 || !dim_is(positions->shape.sizes[0], 3)) {
+        return graph_fail(c->graph, "position_ids is %s, but must be [3,batch,length]",
+                          shape_text(&positions->shape).characters);
+    }
+    dim pairs = cache->shape.sizes[1];
+    value streams = mrope_streams(c, pairs);
+    value rows = ir_gather(ir_move_axis(positions, 0, 2), 2, 1, &streams);
+    return ir_gather(cache, 0, 2, (value[]){rows, ir_iota(c->graph, pairs)});
+}
+
 /* The cosine and sine caches are this input and the next. Their width says how much of a head is
  * rotated. */
 static value rotated(const call *c, value x, value positions, int cache_index, bool is_interleaved)
@@ -263,6 +307,10 @@ static value rotated(const call *c, value x, value positions, int cache_index, b
     call plain = *c;
     plain.attributes = (attribute_list){.items = items, .count = COUNT_OF(items)};
     positions = without_wraparound(positions, cosines->shape.sizes[0]);
+    if (find_attribute(c, "mrope_section")) {
+        return standard(&plain, "RotaryEmbedding", x, mrope_table(c, cosines, positions),
+                        mrope_table(c, sines, positions));
+    }
     return standard(&plain, "RotaryEmbedding", x, cosines, sines, positions);
 }
 
@@ -332,21 +380,38 @@ static value grouped_heads(const call *c, int index)
     return split_into_heads(packed_part(input(c, 0), widths, index), index == 0 ? heads : groups);
 }
 
+static bool require_past_fits(value past, value x)
+{
+    shape expected = x->shape;
+    expected.sizes[2] = past->shape.sizes[2];
+    if (require_rank(past, "the past", 4, 4) && !shapes_equal(&past->shape, &expected)) {
+        graph_fail(x->graph, "the past %s does not fit the new heads %s",
+                   shape_text(&past->shape).characters, shape_text(&x->shape).characters);
+    }
+    return !graph_has_failed(x->graph);
+}
+
+/* A layer with no keys of its own, as in Gemma 4, attends to a KV cache that another has filled. */
+static value shared_cache(value past, value x, dim total)
+{
+    if (require_past_fits(past, x) && dim_less(past->shape.sizes[2], total)) {
+        return graph_fail(x->graph,
+                          "there are no new keys, and the past %s is shorter than the "
+                          "total_sequence_length of %" PRId64,
+                          shape_text(&past->shape).characters, total->present);
+    }
+    return past;
+}
+
 /* The KV cache, grown to `total` if it is shorter, with x written at `positions` and zeros
  * beyond. */
 static value updated_cache(const call *c, value past, value x, value positions, dim total)
 {
     graph *g = c->graph;
-    if (graph_has_failed(g) || (past && !require_rank(past, "the past", 4, 4))) {
-        return &g->invalid;
-    }
     dim zero = constant_size(c, 0);
     past = past ? past : ir_slice(x, 2, zero, zero, 1);
-    shape expected = x->shape;
-    expected.sizes[2] = past->shape.sizes[2];
-    if (!shapes_equal(&past->shape, &expected)) {
-        return graph_fail(g, "the past %s does not fit the new heads %s",
-                          shape_text(&past->shape).characters, shape_text(&x->shape).characters);
+    if (!require_past_fits(past, x)) {
+        return &g->invalid;
     }
     dim length = dim_maximum(total, past->shape.sizes[2]);
     dim growth[] = {zero, zero, dim_subtract(length, past->shape.sizes[2]), zero};
@@ -358,6 +423,22 @@ static value updated_cache(const call *c, value past, value x, value positions, 
                        positions_along(g, x->shape.sizes[1], 1, 3),
                        ir_unsqueeze(positions, axis_bit(1))};
     return ir_scatter(OP_SCATTER_REPLACE, cache, x, 0, COUNT_OF(indices), indices);
+}
+
+/* In a first prompt only the first of position_ids counts, and every sequence goes on from it. */
+static value rotary_positions(const call *c, value positions, dim total)
+{
+    value given = input(c, INPUT_POSITIONS);
+    if (!given || !require_rank(given, "position_ids", 2, 2)) {
+        return positions;
+    }
+    dim zero = constant_size(c, 0);
+    dim length = positions->shape.sizes[1];
+    given = ir_slice(as_indices(given), 1, zero, dim_minimum(length, given->shape.sizes[1]), 1);
+    if (!dim_equal(length, total) || dim_is(element_count(given), 0)) {
+        return given;
+    }
+    return ir_add(positions, ir_pick(ir_pick(given, 0, 0), 0, 0));
 }
 
 /* A sliding window includes the query's own key. */
@@ -426,14 +507,21 @@ static value grouped_query_attention(const call *c)
     value positions = ir_add(first, ir_iota(c->graph, length));
     value q = grouped_heads(c, 0);
     value k = grouped_heads(c, 1);
-    if (flag_attribute(c, "do_rotary", false)) {
-        value rotary_positions =
-            input(c, INPUT_POSITIONS) ? as_indices(input(c, INPUT_POSITIONS)) : positions;
-        q = rotated(c, q, rotary_positions, 7, flag_attribute(c, "rotary_interleaved", false));
-        k = rotated(c, k, rotary_positions, 7, flag_attribute(c, "rotary_interleaved", false));
+    value v = grouped_heads(c, 2);
+    const bool is_shared = input(c, 3) && dim_is(k->shape.sizes[2], 0);
+    if (!is_shared && !dim_equal(k->shape.sizes[2], length)) {
+        return graph_fail(c->graph, "there must be a key for each query, or none and a past");
     }
-    k = updated_cache(c, input(c, 3), k, positions, total);
-    value v = updated_cache(c, input(c, 4), grouped_heads(c, 2), positions, total);
+    if (flag_attribute(c, "do_rotary", false)) {
+        const bool is_interleaved = flag_attribute(c, "rotary_interleaved", false);
+        value places = rotary_positions(c, positions, total);
+        q = rotated(c, q, places, 7, is_interleaved);
+        k = is_shared ? k : rotated(c, k, places, 7, is_interleaved);
+    }
+    k = is_shared ? shared_cache(input(c, 3), k, total)
+                  : updated_cache(c, input(c, 3), k, positions, total);
+    v = is_shared ? shared_cache(required_input(c, 4), v, total)
+                  : updated_cache(c, input(c, 4), v, positions, total);
     set_output(c, 1, k);
     set_output(c, 2, v);
     /* Padding attends to the same keys as the last token. */
@@ -445,6 +533,10 @@ static value grouped_query_attention(const call *c)
 
 #define HEADS_AND_MASKS \
     INT("num_heads", REQUIRED), FLOAT("scale"), FLOAT("mask_filter_value"), INT("unidirectional")
+
+#define ROTATION                                                                                  \
+    INT("interleaved"), INT("num_heads"), INT("rotary_embedding_dim"), INT("is_packed_batching"), \
+        FLOAT("scale")
 
 const operator_row microsoft_attention_operators[] = {
     {MICROSOFT("Attention", FLOATING, 2, 7, projecting_attention), .extra_outputs = 1,
@@ -459,14 +551,15 @@ const operator_row microsoft_attention_operators[] = {
                 INT("sliding_window_cache"), INT("kv_cache_bit_width"), STRING("k_quant_type"),
                 STRING("v_quant_type"), FLOAT("q_norm_epsilon"), FLOAT("k_norm_epsilon"),
                 FLOAT("qk_norm_epsilon"))},
+    {MICROSOFT("MRotaryEmbedding", FLOATING, 4, 4, rotary_embedding),
+     .settings = INPUT(2) | INPUT(3),
+     ATTRIBUTES(ROTATION, INTS("mrope_section", REQUIRED), INT("mrope_layout"))},
     {MICROSOFT("MultiHeadAttention", FLOATING, 1, 10, multi_head_attention), .extra_outputs = 3,
      .parameters = INPUT(3), .settings = INPUT(5), ATTRIBUTES(HEADS_AND_MASKS)},
     {MICROSOFT("QAttention", NUMERIC, 5, 9, quantized_attention), .extra_outputs = 1,
      .parameters = INPUT(2), .settings = INPUT(3) | INPUT(4),
      ATTRIBUTES(HEADS_AND_MASKS, INT("do_rotary"), INT("past_present_share_buffer"))},
     {MICROSOFT("RotaryEmbedding", FLOATING, 4, 4, rotary_embedding),
-     .settings = INPUT(2) | INPUT(3),
-     ATTRIBUTES(INT("interleaved"), INT("num_heads"), INT("rotary_embedding_dim"),
-                INT("is_packed_batching"), FLOAT("scale"))},
+     .settings = INPUT(2) | INPUT(3), ATTRIBUTES(ROTATION)},
     {0},
 };

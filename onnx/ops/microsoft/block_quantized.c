@@ -8,17 +8,17 @@
 #include "onnx/ops/lists.h"
 #include "onnx/ops/microsoft/microsoft.h"
 
-static int bits_of(const call *c)
+int code_bits(const call *c, const char *name)
 {
-    int64_t bits = integer_attribute(c, "bits", 4);
+    int64_t bits = integer_attribute(c, name, 4);
     if (bits != 2 && bits != 4 && bits != 8) {
-        graph_fail(c->graph, "bits must be 2, 4 or 8, but is %" PRId64, bits);
+        graph_fail(c->graph, "%s must be 2, 4 or 8, but is %" PRId64, name, bits);
         return 8;
     }
     return (int)bits;
 }
 
-static int64_t block_size_of(const call *c)
+int64_t block_size_of(const call *c)
 {
     int64_t size = positive_attribute(c, "block_size", 128);
     if (size < 16 || (size & (size - 1)) != 0) {
@@ -28,18 +28,22 @@ static int64_t block_size_of(const call *c)
     return size;
 }
 
-/* How many bytes hold this many numbers. */
-static dim bytes_for(dim count, int bits)
+bool allows_int8(const call *c)
+{
+    return integer_attribute(c, "accuracy_level", 0) == 4;
+}
+
+dim bytes_for(dim count, int bits)
 {
     return dim_divide_up(count, dim_constant(count->table, 8 / bits));
 }
 
-static bool require_packed_bytes(value weight)
+bool require_packed_bytes(value x, const char *what)
 {
-    if (weight->type != ONR_TYPE_UINT8) {
-        graph_fail(weight->graph, "B must be uint8, not %s", onr_type_name(weight->type));
+    if (x->type != ONR_TYPE_UINT8) {
+        graph_fail(x->graph, "%s must be uint8, not %s", what, onr_type_name(x->type));
     }
-    return !graph_has_failed(weight->graph);
+    return !graph_has_failed(x->graph);
 }
 
 /* ---- MatMulNBits ---- */
@@ -50,11 +54,6 @@ enum {
     INPUT_ZERO_POINTS,
     INPUT_BLOCK_NUMBERS,
     INPUT_BIAS
-};
-
-/* The accuracy_level that allows A to be quantized to int8. The others get float32. */
-enum {
-    ACCURACY_INT8 = 4
 };
 
 /* The weight has a row of `depth` numbers for each of the result's columns. */
@@ -111,8 +110,7 @@ static value times_weight(const call *c, const blocked_weight *w, value a)
 {
     dim padded = dim_multiply(w->blocks, w->block_size);
     block_weight weight = {
-        .format = {w->bits, w->block_size->present,
-                   .allows_int8 = integer_attribute(c, "accuracy_level", 0) == ACCURACY_INT8}};
+        .format = {w->bits, w->block_size->present, .allows_int8 = allows_int8(c)}};
     weight.codes = as_rows(w, input(c, INPUT_WEIGHT), "B", bytes_for(padded, w->bits));
     weight.scales = as_rows(w, input(c, INPUT_SCALES), "scales", w->blocks);
     weight.zero_points = weight_zero_points(c, w);
@@ -126,7 +124,7 @@ static value times_weight(const call *c, const blocked_weight *w, value a)
 static value matmul_by_blocks(const call *c)
 {
     refuse_flag(c, "weight_prepacked");
-    blocked_weight w = {.bits = bits_of(c),
+    blocked_weight w = {.bits = code_bits(c, "bits"),
                         .columns = constant_size(c, positive_attribute(c, "N", 1)),
                         .depth = constant_size(c, positive_attribute(c, "K", 1)),
                         .block_size = constant_size(c, block_size_of(c))};
@@ -140,7 +138,7 @@ static value matmul_by_blocks(const call *c)
         return graph_fail(c->graph, "A is %s, but K is %" PRId64, shape_text(&result).characters,
                           w.depth->present);
     }
-    if (!require_packed_bytes(input(c, INPUT_WEIGHT))) {
+    if (!require_packed_bytes(input(c, INPUT_WEIGHT), "B")) {
         return &c->graph->invalid;
     }
     result.sizes[result.rank - 1] = w.columns;
@@ -169,7 +167,7 @@ static block_weight bitsandbytes_weight(const call *c, dim count)
     const block_weight w = {{4, block_size_of(c), .codebook = kind ? CODEBOOK_NF4 : CODEBOOK_FP4},
                             reshaped(input(c, 1), element_count(input(c, 1))),
                             .scales = reshaped(ir_widen(input(c, 2)), element_count(input(c, 2)))};
-    (void)(require_packed_bytes(w.codes) &&
+    (void)(require_packed_bytes(w.codes, "B") &&
            require_one_each(w.codes, "B", bytes_for(count, 4), "pairs of weights") &&
            require_one_each(w.scales, "absmax",
                             dim_divide_up(count, constant_size(c, w.format.size)), "blocks"));
@@ -230,7 +228,7 @@ static blocked_table read_table(const call *c)
 {
     value data = input(c, 0);
     int rank = data->shape.rank;
-    blocked_table t = {.bits = data->type == ONR_TYPE_UINT8 ? bits_of(c) : 8,
+    blocked_table t = {.bits = data->type == ONR_TYPE_UINT8 ? code_bits(c, "bits") : 8,
                        .sizes = data->shape,
                        .gathered_axis = axis_attribute(c, "gather_axis", 0, rank),
                        .blocked_axis = axis_attribute(c, "quantize_axis", 1, rank)};

@@ -23,6 +23,15 @@ void refuse_flag(const call *c, const char *name)
     refuse_mode(c, flag_attribute(c, name, false), name);
 }
 
+bool require_shape(value x, const char *what, const shape *wanted)
+{
+    if (!shapes_equal(&x->shape, wanted)) {
+        graph_fail(x->graph, "%s must be %s, but is %s", what, shape_text(wanted).characters,
+                   shape_text(&x->shape).characters);
+    }
+    return !graph_has_failed(x->graph);
+}
+
 value plus_bias(value x, value bias)
 {
     if (!bias || !require_rank(x, "the input", 1, MAX_RANK)) {

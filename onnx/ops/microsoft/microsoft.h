@@ -19,6 +19,9 @@ value same_as_standard(const call *c);
 void refuse_mode(const call *c, bool is_used, const char *what);
 void refuse_flag(const call *c, const char *name);
 
+/* Fails the graph and returns false unless x, which a message calls `what`, has this shape. */
+bool require_shape(value x, const char *what, const shape *wanted);
+
 /* x plus a vector along its last axis. The bias may be NULL. */
 value plus_bias(value x, value bias);
 
@@ -33,5 +36,20 @@ value rescaled(value sums, value scale, value bias);
  * last two may be NULL. */
 value dynamic_matmul(const call *c, value x, value weight, value scale, value zero_point,
                      value bias);
+
+/* ---- Block-quantized weights ---- */
+
+/* The attribute `name`, which is 2, 4 or 8, and the attribute block_size. */
+int code_bits(const call *c, const char *name);
+int64_t block_size_of(const call *c);
+
+/* Whether the accuracy_level lets activations be quantized to int8. Other levels get float32. */
+bool allows_int8(const call *c);
+
+/* How many bytes hold this many numbers. */
+dim bytes_for(dim count, int bits);
+
+/* Fails the graph and returns false unless x is uint8. */
+bool require_packed_bytes(value x, const char *what);
 
 #endif

@@ -80,6 +80,12 @@ static value tensor_scatter(const call *c)
     return ir_scatter(OP_SCATTER_REPLACE, cache, update, 0, axis + 1, indices);
 }
 
+/* Only ONNX Runtime's form has this attribute. */
+static int64_t dilation_of(const call *c)
+{
+    return positive_attribute(c, "dilation", 1);
+}
+
 /* The steps before the input that the first window covers: zeros, unless they are given. */
 static value past_steps(const call *c)
 {
@@ -92,7 +98,7 @@ static value past_steps(const call *c)
                           shape_text(weight).characters, x->shape.sizes[1]->present);
     }
     shape expected = x->shape;
-    expected.sizes[2] = dim_plus(weight->sizes[2], -1);
+    expected.sizes[2] = dim_times(dim_plus(weight->sizes[2], -1), dilation_of(c));
     value past = input(c, 3);
     if (past && !shapes_equal(&past->shape, &expected)) {
         return graph_fail(c->graph, "past_state must be %s, but is %s",
@@ -109,9 +115,10 @@ static value causal_convolution(const call *c)
     if (!require_rank(x, "the input", 3, 3) || !require_rank(weight, "the weight", 3, 3)) {
         return &c->graph->invalid;
     }
-    value steps = ir_concat(2, (const value[]){past_steps(c), x}, 2);
+    value past = past_steps(c);
+    value steps = ir_concat(2, (const value[]){past, x}, 2);
     dim length = x->shape.sizes[2];
-    set_output(c, 1, ir_slice(steps, 2, length, dim_plus(weight->shape.sizes[2], -1), 1));
+    set_output(c, 1, ir_slice(steps, 2, length, past->shape.sizes[2], 1));
     /* With no new step, the state alone is shorter than a window. */
     if (dim_is(length, 0)) {
         return x;
@@ -121,7 +128,7 @@ static value causal_convolution(const call *c)
                               .groups = dim_value(weight->shape.sizes[0]),
                               .kernel = {dim_value(weight->shape.sizes[2])},
                               .strides = {1},
-                              .dilations = {1},
+                              .dilations = {dilation_of(c)},
                               .pads_before = {zero},
                               .pads_after = {zero}};
     value y = ir_convolution(ir_widen(steps), ir_widen(weight), &depthwise);

@@ -96,6 +96,7 @@ CROSS = X, normal(2, 5, 8), normal(2, 5, 12)
 CACHES = normal(9, 2), normal(9, 2)
 NARROW_CACHES = normal(9, 1), normal(9, 1)
 WIDE_CACHES = normal(9, 8), normal(9, 8)
+PLACES = RANDOM.integers(0, 9, (3, 2, 3))
 
 
 def attention():
@@ -136,16 +137,29 @@ def attention():
         step = *normal(3, 2, new, 8), normal(24), None, normal(1, 2, new, filled + new)
         yield case("MultiHeadAttention", *step, *buffers, num_heads=2, outputs="y keys values")
     yield case("RotaryEmbedding", X, integers(4), *CACHES)
+    for layout, sections in [(0, [3, 3, 2]), (0, [2, 0, 6]), (1, [3, 3, 2]), (1, [5, 1, 2])]:
+        options = {"mrope_section": sections, "mrope_layout": layout, "rotary_embedding_dim": 16}
+        yield case(
+            "MRotaryEmbedding", normal(2, 3, 40), PLACES, *WIDE_CACHES, num_heads=2, **options
+        )
+    yield case(
+        "MRotaryEmbedding",
+        normal(2, 2, 3, 4),
+        PLACES,
+        *CACHES,
+        mrope_section=[0, 1, 1],
+        interleaved=1,
+    )
     yield case("RotaryEmbedding", normal(2, 2, 3, 4), np.int64(IDS), *CACHES, interleaved=1)
     yield case(
         "RotaryEmbedding", X, np.int64(IDS), *NARROW_CACHES, num_heads=2, rotary_embedding_dim=2
     )
 
 
-def grouped(lengths, new, room, *rest, packed=False, past_heads=2, **attributes):
+def grouped(lengths, new, room, *rest, packed=False, past_heads=2, keys=None, **attributes):
     """The sequences have these lengths after `new` tokens, and the past has room for `room`."""
     batch = len(lengths)
-    parts = [normal(batch, new, width) for width in (64, 32, 32)]
+    parts = [normal(batch, new, 64), *normal(2, batch, new if keys is None else keys, 32)]
     parts = [np.concatenate(parts, 2), None, None] if packed else parts
     past = [None, None] if room is None else normal(2, batch, past_heads, room, 16)
     counts = np.int32(lengths) - 1, np.int32(max(lengths))
@@ -174,6 +188,50 @@ def grouped_attention():
     yield grouped([5, 5], 1, 8, None, None, None, normal(2, 1, 1, 5), softcap=1.0)
     yield grouped([3, 3], 3, 0, None, None, None, normal(1, 4, 3, 3), normal(4), softcap=1.0)
     yield grouped([5, 3], 1, 4, smooth_softmax=1)
+    yield grouped([3, 3], 3, 0, *WIDE_CACHES, np.int64([[2, 8, 1, 0], [5, 6, 7, 0]]), do_rotary=1)
+    yield grouped([6], 2, 4, *WIDE_CACHES, np.int64([[7, 1]]), do_rotary=1)
+    yield grouped([6], 2, 4, None, None, None, normal(1, 4, 2, 6), normal(4), local_window_size=3)
+    yield grouped([5, 3], 1, 4, None, None, None, normal(2, 4, 1, 5), normal(4), packed=True)
+    # These share the KV cache of another layer.
+    yield grouped([3, 3], 3, 3, *WIDE_CACHES, do_rotary=1, keys=0)
+    yield grouped([6], 2, 6, *WIDE_CACHES, np.int64([[7, 1]]), do_rotary=1, keys=0)
+    yield grouped([5, 5], 1, 5, None, None, None, None, normal(4), local_window_size=3, keys=0)
+
+
+def linear_attention(query_heads, key_heads, heads, rule="gated_delta", length=3, **attributes):
+    """Keys have 8 elements, and values 4."""
+    rows = [normal(2, length, width) / 3 for width in (8 * query_heads, 8 * key_heads, 4 * heads)]
+    decay = -abs(normal(2, length, heads * (8 if rule == "gated" else 1)))
+    gates = (
+        decay if "gated" in rule else None,
+        abs(normal(2, length, heads)) if "delta" in rule else None,
+    )
+    attributes |= {"q_num_heads": query_heads, "kv_num_heads": heads, "update_rule": rule}
+    inputs = *rows, normal(2, heads, 8, 4), *gates
+    return case("LinearAttention", *inputs, outputs="y state", **attributes)
+
+
+def causal_convolution(*inputs, **attributes):
+    return case("CausalConvWithState", *inputs, outputs="y state", **attributes)
+
+
+def gated_delta_net():
+    for heads in [(2, 2, 2), (2, 2, 4), (4, 2, 2), (4, 1, 2), (1, 2, 4)]:
+        yield linear_attention(*heads)
+    for rule in ("linear", "gated", "delta"):
+        yield linear_attention(2, 2, 6, rule, length=1, scale=0.5)
+    taps = normal(3, 1, 4)
+    yield causal_convolution(X, taps)
+    yield causal_convolution(X[..., :1], taps, ROW[:3], normal(2, 3, 3), activation="silu", ndim=1)
+    yield causal_convolution(X, taps, None, normal(2, 3, 6), dilation=2)
+    last = normal(2, 5, 2, 4), normal(8, 1, 3), BIAS, normal(2, 2, 2, 4)
+    yield causal_convolution(*last, channels_last=1, activation="swish")
+    yield causal_convolution(X, last[1], channels_last=1, dilation=3)
+    yield case("LinearAttentionGate", X, ROW, SHIFT)
+    yield case("LinearAttentionGate", X * 50, ROW, SHIFT, X[::-1], outputs="decay beta")
+    yield case("GatedRMSNorm", X / 300, ROW[:4], X[::-1])
+    yield case("GatedRMSNorm", X, ROW, X[::-1], activation="sigmoid", epsilon=0.5)
+    yield case("GatedAdd", X, X[::-1], normal(2, 3, 1))
 
 
 def early_forms():
@@ -200,7 +258,14 @@ def for_scikit_learn():
 
 @pytest.mark.parametrize(
     "case",
-    [*layers(), *attention(), *grouped_attention(), *early_forms(), *for_scikit_learn()],
+    [
+        *layers(),
+        *attention(),
+        *grouped_attention(),
+        *gated_delta_net(),
+        *early_forms(),
+        *for_scikit_learn(),
+    ],
     ids=name_of,
 )
 def test_an_operator_agrees(onnxrun, tmp_path, case):
@@ -425,6 +490,17 @@ def sequences(batch, length):
         case("Attention", x, *PROJECTION[1:], kept, num_heads=2),
         case("MultiHeadAttention", x, x, x, num_heads=2, unidirectional=1),
         case("RotaryEmbedding", x, integers(1), *CACHES),
+        case(
+            "LinearAttention",
+            x,
+            x,
+            x,
+            outputs="y state",
+            q_num_heads=1,
+            kv_num_heads=2,
+            update_rule="linear",
+        ),
+        causal_convolution(x, normal(8, 1, 3), channels_last=1),
         case("EmbedLayerNormalization", kept, None, *TABLES, None, ROW, SHIFT, outputs="y index"),
     ]
 
@@ -442,14 +518,23 @@ def test_one_plan_serves_every_batch_and_length(onnxrun, tmp_path, cases):
     assert assert_gives(onnxrun, tmp_path, proto, *runs)["compiles"] == 1
 
 
-def test_a_decoder_needs_no_plan_for_each_length(onnxrun, tmp_path):
-    steps = [grouped([past + 1], 1, past, *WIDE_CACHES, do_rotary=1) for past in range(3, 8)]
+@pytest.mark.parametrize("keys", [0, 1])
+@pytest.mark.parametrize("extras", [(), (np.int64([[4]]), None, normal(4))])
+def test_a_decoder_needs_no_plan_for_each_length(onnxrun, tmp_path, keys, extras):
+    rest = *WIDE_CACHES, *extras
+    steps = [grouped([past + keys], 1, past, *rest, keys=keys, do_rotary=1) for past in range(3, 8)]
     proto = steps[0][0]
     for past in proto.graph.input[3:5]:
         past.type.tensor_type.shape.dim[2].dim_param = "past"
     runs = [(inputs, by_onnxruntime(proto, inputs)) for _, inputs in steps]
     first = assert_gives(onnxrun, tmp_path / "first", proto, runs[0])
     assert assert_gives(onnxrun, tmp_path / "all", proto, *runs)["compiles"] == first["compiles"]
+
+
+def test_a_shared_cache_must_hold_every_key(onnxrun, tmp_path):
+    proto, inputs = grouped([4], 1, 3, keys=0)
+    path = save(tmp_path, model(proto.graph.node, {}, weights=inputs))
+    assert_refused(onnxrun, path, "there are no new keys, and the past [1,2,3,16] is shorter")
 
 
 @pytest.mark.parametrize(
@@ -473,9 +558,17 @@ def test_a_decoder_needs_no_plan_for_each_length(onnxrun, tmp_path):
         (case("MultiHeadAttention", normal(2, 3, 2, 3, 4), num_heads=2), "packing"),
         (case("MultiHeadAttention", *CROSS, num_heads=2, unidirectional=1), "unequal numbers"),
         (case("RotaryEmbedding", X, integers(0), *CACHES, num_heads=1), "half as wide"),
+        (case("MRotaryEmbedding", X, PLACES, *CACHES, mrope_section=[1, 1, 1]), "the 2 columns"),
+        (case("MRotaryEmbedding", X, IDS, *CACHES, mrope_section=[1, 1, 0]), "[3,batch,length]"),
         (grouped([3], 3, None, causal=0), "causal = 0 is not supported"),
         (grouped([3], 3, None, *[None] * 5, normal(1)), "after head_sink"),
         (grouped([4], 1, 3, past_heads=3), "the past [1,3,3,16] does not fit"),
+        (grouped([4], 2, 2, keys=1), "a key for each query"),
+        (linear_attention(2, 3, 4), "key is [2,3,24], which 4 heads of size 8 cannot share"),
+        (linear_attention(2, 2, 2, state_window=2), "state_window is not supported"),
+        (causal_convolution(X, normal(3, 1, 2), ndim=2), "ndim other than 1"),
+        (causal_convolution(X, normal(3, 1, 2), state_length=4), "state_length is not supported"),
+        (case("GatedAdd", X, X, X, normal(8, 1)), "gate_weight is not supported"),
         (case("BiasSplitGelu", X[..., :3], ROW[:3]), "cannot be halved"),
         (case("GatherBlockQuantized", X, IDS, X), "the data must be uint8"),
         (by_blocks(3, 32), "bits must be 2, 4 or 8"),
