@@ -32,6 +32,7 @@ include onnx/Makefile.inc
 include train/Makefile.inc
 include engine/Makefile.inc
 include diagnose/Makefile.inc
+include generate/Makefile.inc
 include api/Makefile.inc
 include cli/Makefile.inc
 include examples/Makefile.inc
@@ -73,7 +74,7 @@ libcore_la_SOURCES = $(base_sources) $(graph_sources) $(runtime_sources) $(kerne
 libcore_la_LIBADD = $(simd_libraries)
 
 libinternal_la_SOURCES = $(formats_sources) $(onnx_sources) $(proto_sources) $(train_sources) \
-	$(cuda_sources) $(engine_sources) $(diagnose_sources) $(api_sources)
+	$(cuda_sources) $(engine_sources) $(diagnose_sources) $(generate_sources) $(api_sources)
 nodist_libinternal_la_SOURCES = $(cuda_built_sources)
 libinternal_la_LIBADD = libcore.la
 

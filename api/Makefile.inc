@@ -12,6 +12,7 @@ api_sources = \
 	api/early_stopping.c \
 	api/file_source.c \
 	api/file_source.h \
+	api/generators.c \
 	api/gradient_check.c \
 	api/images.c \
 	api/lazy.c \
@@ -20,6 +21,7 @@ api_sources = \
 	api/options.c \
 	api/tensors.c \
 	api/text_and_csv.c \
+	api/text_models.c \
 	api/tokenizers.c \
 	api/trainer.c \
 	api/version.c

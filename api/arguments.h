@@ -7,4 +7,15 @@
 
 #define fail_for_null_argument() fail(ONR_ERROR_ARGUMENT, "%s: an argument is NULL", __func__)
 
+/* Whether no pointer among them is NULL, but for that of an empty string. */
+static inline bool are_strings(const onr_string *strings, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!strings || (!strings[i].bytes && strings[i].size > 0)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 #endif

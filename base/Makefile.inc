@@ -30,6 +30,7 @@ base_sources = \
 	base/os/watched_file.h \
 	base/pool.c \
 	base/pool.h \
+	base/random.h \
 	base/ranges.c \
 	base/ranges.h \
 	base/stop.c \

@@ -5,13 +5,20 @@ onnxrun_SOURCES = \
 	cli/builtin.h \
 	cli/commands/bench.c \
 	cli/commands/commands.h \
+	cli/commands/embed.c \
+	cli/commands/generate.c \
 	cli/commands/gradcheck.c \
 	cli/commands/inspect.c \
 	cli/commands/merge.c \
 	cli/commands/ops.c \
 	cli/commands/run.c \
+	cli/commands/run_batches.c \
+	cli/commands/run_batches.h \
 	cli/commands/run_folder.c \
 	cli/commands/run_folder.h \
+	cli/commands/run_text.c \
+	cli/commands/run_text.h \
+	cli/commands/tokenize.c \
 	cli/elements.c \
 	cli/elements.h \
 	cli/file_guard.c \
@@ -52,6 +59,8 @@ onnxrun_SOURCES = \
 	cli/input/reshaping.h \
 	cli/input/string_inputs.c \
 	cli/input/string_inputs.h \
+	cli/input/texts.c \
+	cli/input/texts.h \
 	cli/job.c \
 	cli/job.h \
 	cli/main.c \
@@ -59,6 +68,8 @@ onnxrun_SOURCES = \
 	cli/messages.h \
 	cli/output/colour.c \
 	cli/output/colour.h \
+	cli/output/continuation.c \
+	cli/output/continuation.h \
 	cli/output/display.c \
 	cli/output/display.h \
 	cli/output/files/chrome_trace.c \

@@ -12,7 +12,8 @@
 
 static const command *const commands[] = {
     &run_command,       &validate_command, &bench_command, &inspect_command,
-    &gradcheck_command, &train_command,    &merge_command, &ops_command,
+    &gradcheck_command, &train_command,    &merge_command, &generate_command,
+    &embed_command,     &tokenize_command, &ops_command,
 };
 
 static void print_commands(void)
@@ -88,8 +89,9 @@ static bool check_operands(const command *chosen, const text_list *operands)
                       chosen->operands, chosen->name);
     }
     if (operands->count > chosen->most_operands) {
-        return refuse("%s takes one %s, so \"%s\" is one too many; inputs go after -i",
-                      chosen->name, chosen->operands, operands->items[chosen->most_operands]);
+        return refuse("%s takes one %s, so \"%s\" is one too many; %s", chosen->name,
+                      chosen->operands, operands->items[chosen->most_operands],
+                      chosen->operand_advice ? chosen->operand_advice : "inputs go after -i");
     }
     return true;
 }

@@ -37,16 +37,17 @@ typedef struct group_number {
     double number;
 } group_number;
 
-/* A number for onr_trainer_set(). Those that aren't given are left to the library's defaults. */
-typedef struct trainer_number {
+/* A number for a trainer or a generator. One that isn't given is left to the library's default. */
+typedef struct given_number {
     const char *flag; /* NULL if it wasn't given. */
     double number;
     group_number *groups; /* For onr_trainer_set_for(). */
     size_t group_count;
-} trainer_number;
+} given_number;
 
 enum {
-    TRAINER_NUMBER_COUNT = ONR_SETTING_DROPOUT + 1
+    TRAINER_NUMBER_COUNT = ONR_SETTING_DROPOUT + 1,
+    GENERATION_NUMBER_COUNT = ONR_GENERATION_CHUNK_SIZE + 1
 };
 
 typedef struct training_settings {
@@ -63,7 +64,7 @@ typedef struct training_settings {
     const char *pooling;
     text_list lora_patterns;
     int64_t lora_rank;
-    trainer_number lora_alpha;
+    given_number lora_alpha;
 
     text_list trained;
     text_list frozen;
@@ -73,7 +74,7 @@ typedef struct training_settings {
     const char *optimizer;
     const char *schedule;
     int64_t epochs;
-    trainer_number numbers[TRAINER_NUMBER_COUNT]; /* By onr_setting. */
+    given_number numbers[TRAINER_NUMBER_COUNT]; /* By onr_setting. */
 
     int64_t patience;
     bool keeps_best;
@@ -96,6 +97,28 @@ typedef struct validation_settings {
     const char *junit_path;
     const char *markdown_path;
 } validation_settings;
+
+typedef struct text_settings {
+    const char *tokenizer_path;
+    text_list texts;
+    const char *path;
+    const char *pair;
+    int64_t max_length;
+    bool omits_special;
+
+    const char *pooling;
+    given_number normalizes;
+} text_settings;
+
+typedef struct generation_settings {
+    text_list prompts;
+    text_list prompt_paths;
+    text_list prompt_ids;
+    bool is_chat;
+    const char *system;
+    const char *chat_format;
+    given_number numbers[GENERATION_NUMBER_COUNT]; /* By onr_generation_setting. */
+} generation_settings;
 
 typedef struct settings {
     text_list operands;
@@ -147,6 +170,8 @@ typedef struct settings {
     text_list checked_patterns;
 
     training_settings training;
+    text_settings text;
+    generation_settings generation;
 } settings;
 
 static inline bool times_each_step(const settings *asked)

@@ -19,5 +19,7 @@ engine_sources = \
 	engine/model.h \
 	engine/options.c \
 	engine/options.h \
+	engine/roles.c \
+	engine/roles.h \
 	engine/state.c \
 	engine/state.h

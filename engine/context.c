@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "engine/inputs.h"
+#include "graph/build.h"
+#include "graph/ops/container.h"
 
 static size_t carry_count(const onr_context *context)
 {
@@ -198,6 +200,14 @@ static const onr_tensor *const *given_tensors(const onr_context *context)
     return (const onr_tensor *const *)context->inputs.tensors;
 }
 
+static value last_position(value x)
+{
+    if (!require_tensor(x) || x->shape.rank != 3) {
+        return x;
+    }
+    return ir_slice(x, 1, dim_plus(x->shape.sizes[1], -1), x->graph->dims->one, 1);
+}
+
 static void build_model(void *argument, trace *t, value *outputs)
 {
     const onr_context *context = argument;
@@ -213,6 +223,9 @@ static void build_model(void *argument, trace *t, value *outputs)
     onnx_trace(model->source, t, inputs, context->computed.items, context->computed.count, outputs);
     if (!graph_has_failed(trace_graph(t))) {
         carries_trace_outputs(&context->inputs, inputs, outputs);
+        for (size_t i = carry_count(context); i < context->computed.count; i++) {
+            outputs[i] = context->keeps_last_position ? last_position(outputs[i]) : outputs[i];
+        }
     }
     memory_free((void *)inputs);
 }
@@ -239,6 +252,7 @@ static onr_status place_targets(onr_context *context)
 static onr_status write_key(onr_context *context)
 {
     text_clear(&context->key);
+    text_append(&context->key, &context->keeps_last_position, sizeof(bool));
     carries_write_key(&context->inputs, &context->key);
     text_append(&context->key, (const void *)context->computed.items,
                 context->computed.count * sizeof(const char *));

@@ -23,6 +23,9 @@ struct onr_context {
     int64_t run_count;
     bool has_results;
     bool keeps_outputs_on_device;
+    /* Cuts each output [batch, length, width] to its last position, so that no other is computed.
+     */
+    bool keeps_last_position;
     onr_plan_step step;
 };
 

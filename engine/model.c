@@ -29,6 +29,17 @@ static void summarise(onr_model *model)
     model->facts.isa = model->cache->how.backend->name;
 }
 
+/* `folder` may be NULL. The path is resolved now, since the working directory may change. */
+static onr_status keep_folder(onr_model *model, const char *folder)
+{
+    char resolved[PATH_MAX];
+    if (!folder || !path_resolve(folder, resolved)) {
+        return ONR_OK;
+    }
+    model->folder = memory_copy_string(resolved);
+    return model->folder ? ONR_OK : fail_memory();
+}
+
 onr_status model_create_like(const onr_model *other, onnx_model *source, onr_model **created)
 {
     onr_model *model = memory_allocate(1, sizeof *model);
@@ -40,8 +51,8 @@ onr_status model_create_like(const onr_model *other, onnx_model *source, onr_mod
     model->source = source;
     model->session_options = session_options_copy(&other->session_options);
     model->seed = other->seed;
-    const onr_status status =
-        cache_create(&other->cache->how, other->cache->byte_limit, &model->cache);
+    onr_status status = cache_create(&other->cache->how, other->cache->byte_limit, &model->cache);
+    status = status == ONR_OK ? keep_folder(model, other->folder) : status;
     if (status != ONR_OK) {
         model_release(model);
         return status;
@@ -66,6 +77,9 @@ static onr_status load(storage *bytes, const char *path, const char *folder,
     onr_status status = decode(bytes, path, external, options->custom, model);
     if (status == ONR_OK) {
         status = options_create_cache(options, &model->cache);
+    }
+    if (status == ONR_OK) {
+        status = keep_folder(model, folder ? folder : options->data_folder);
     }
     if (status != ONR_OK) {
         model_release(model);
@@ -141,6 +155,7 @@ void model_release(onr_model *model)
         onnx_model_free(model->source);
         arena_free(&model->adaptation_memory);
         model_release(model->base);
+        memory_free(model->folder);
         memory_free(model);
     }
 }

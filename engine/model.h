@@ -14,6 +14,7 @@ struct onr_model {
     session_options session_options;
     uint64_t seed;
     cache *cache;
+    char *folder; /* Absolute: where the files that go with it are. NULL if there is none. */
 
     /* Empty unless the model is adapted from another. The record is opaque on this floor. It lies
      * wholly in the arena, so releasing the model needs no knowledge of it. */

@@ -253,3 +253,27 @@ onr_status carries_advance(input_state *state, const session *s)
     }
     return ONR_OK;
 }
+
+bool carries_truncate(input_state *state, size_t input, int axis, int64_t length, int64_t kept)
+{
+    const carry *c = carry_into(state, input);
+    onr_tensor *whole = state->tensors[input];
+    if (whole->shape[axis] != length || whole->device) {
+        return false;
+    }
+    if (state->tensors[buffer_index(state, c)]) {
+        whole->shape[axis] = kept;
+        return true;
+    }
+    int64_t sizes[MAX_RANK];
+    memcpy(sizes, whole->shape, sizeof sizes);
+    sizes[axis] = kept;
+    onr_tensor *start = NULL;
+    if (tensor_allocate(whole->type, whole->rank, sizes, &start) != ONR_OK) {
+        return false;
+    }
+    copy_start(start, whole, axis, kept);
+    set_carried(state, c, start, NULL);
+    onr_tensor_release(start);
+    return true;
+}

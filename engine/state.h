@@ -43,6 +43,10 @@ void input_state_set(input_state *state, size_t input, const onr_tensor *tensor)
 onr_status carries_set(input_state *state, const char *output, size_t input);
 void carries_reset(input_state *state);
 
+/* Cuts a carried input from `length` along an axis to its first `kept` positions. False, with
+ * nothing changed, if it has another length, is on a device, or memory runs out. */
+bool carries_truncate(input_state *state, size_t input, int axis, int64_t length, int64_t kept);
+
 bool is_carried_output(const input_state *state, const char *output);
 
 /* Appends all that a trace depends on, but for the names of the outputs. */

@@ -320,8 +320,9 @@ typedef enum onr_padding {
     ONR_PADDING_LEFT = 2
 } onr_padding;
 
-/* Pads to `length`, or if that is 0 to the longest of the batch. An `id` of -1 takes the file's, or
- * failing that the id of a token such as [PAD] or <pad>, or failing that 0. */
+/* Pads to `length`, which does not cut a longer text, or if that is 0 to the longest of the batch.
+ * An `id` of -1 takes the file's, or failing that the id of a token such as [PAD] or <pad>, or
+ * failing that 0. */
 onr_status onr_encoder_set_padding(onr_encoder *encoder, onr_padding side, size_t length,
                                    int64_t id);
 
@@ -338,8 +339,8 @@ typedef struct onr_encoding {
 onr_status onr_encoder_encode(onr_encoder *encoder, const onr_string *texts,
                               const onr_string *pairs, size_t count);
 
-/* Valid until the next encoding. Each array follows that of the text before, so those of a padded
- * batch's first text are matrices [count, length]. */
+/* Valid until the next encoding. Each array follows that of the text before, so where the lengths
+ * are equal, as padding makes them, the first text's are matrices [count, length]. */
 const onr_encoding *onr_encoder_result(const onr_encoder *encoder, size_t index);
 
 /* Creates UTF-8 for onr_text_release(). It may hold NULs, so `size`, unless NULL, gets its size.
@@ -1302,6 +1303,181 @@ onr_status onr_early_stopping_update(onr_early_stopping *stopping, const onr_pro
 
 /* Whether the patience has run out. */
 bool onr_early_stopping_should_stop(const onr_early_stopping *stopping);
+
+/* ---- Generating text ------------------------------------------------------------------------- */
+
+/* Here and below, a *model's files* are those that Hugging Face's libraries save, such as
+ * config.json. Each is looked for beside the model, and then in the folder above. A model that was
+ * loaded from memory has only those of its data folder.
+ *
+ * This loads its tokenizer.json. If there is none, the status is ONR_ERROR_FILE. */
+onr_status onr_model_load_tokenizer(const onr_model *model, onr_tokenizer **tokenizer);
+
+/* Continues prompts with a decoder-only language model, whose inputs and KV cache it finds by
+ * itself. Add one or more sequences, and step until it has finished. */
+typedef struct onr_generator onr_generator;
+
+/* It keeps the model and the tokenizer alive. With a NULL tokenizer it works on ids alone. */
+onr_status onr_generator_create(const onr_model *model, const onr_tokenizer *tokenizer,
+                                onr_generator **generator);
+void onr_generator_release(onr_generator *generator);
+
+/* Each with the default that holds if the model's files give none. A switch is 0 or 1, and a limit
+ * may be infinite. */
+typedef enum onr_generation_setting {
+    ONR_GENERATION_MAX_TOKENS = 0,  /* New ones; no limit, or 256 if the context has none either */
+    ONR_GENERATION_TEMPERATURE = 1, /* 0, for greedy; 1 if one of the next two is set */
+    ONR_GENERATION_TOP_K = 2,       /* 0, for all */
+    ONR_GENERATION_TOP_P = 3,       /* 1 */
+    ONR_GENERATION_REPETITION_PENALTY = 4, /* 1 */
+    ONR_GENERATION_IGNORE_EOS = 5,         /* Go on past an end token; off */
+    ONR_GENERATION_CONTEXT_LENGTH = 6,     /* Of a prompt with its new tokens; no limit */
+    ONR_GENERATION_BATCH_SIZE = 7,         /* Sequences that run together while the rest wait; 32 */
+    ONR_GENERATION_CHUNK_SIZE = 8          /* Tokens of a prompt to each run; 512 */
+} onr_generation_setting;
+
+/* Allowed between any two steps. NaN restores the default. */
+onr_status onr_generator_set(onr_generator *generator, onr_generation_setting setting,
+                             double number);
+double onr_generator_get(const onr_generator *generator, onr_generation_setting setting);
+
+/* Each sequence that is added takes the next random stream of the seed, which is at first the
+ * model's. */
+void onr_generator_set_seed(onr_generator *generator, uint64_t seed);
+
+/* Replaces the ids that end a sequence. */
+onr_status onr_generator_set_end_tokens(onr_generator *generator, const int64_t *ids, size_t count);
+
+/* "chatml", "llama3" or "gemma". NULL restores the one that the model's files imply. */
+onr_status onr_generator_set_chat_format(onr_generator *generator, const char *name);
+
+/* As onr_context_set_cancelled(), for steps. */
+void onr_generator_set_cancelled(onr_generator *generator, bool is_cancelled);
+
+/* Each of these four adds a sequence, and copies its prompt. One that leaves no room in the context
+ * is ONR_ERROR_INPUT. A text gets the tokenizer's special tokens, and may spell out others. */
+onr_status onr_generator_add_tokens(onr_generator *generator, const int64_t *ids, size_t count);
+onr_status onr_generator_add_text(onr_generator *generator, const char *bytes, size_t size);
+
+/* Callers allocate this structure, so it will never have more fields. */
+typedef struct onr_message {
+    const char *role;    /* "system", "user" or "assistant". */
+    const char *content; /* It stays text, even where it spells out a special token. */
+} onr_message;
+
+/* A whole conversation in the chat format, for the assistant to reply to. If the format is not
+ * known, the status is ONR_ERROR_UNSUPPORTED. */
+onr_status onr_generator_add_chat(onr_generator *generator, const onr_message *messages,
+                                  size_t count);
+
+/* A conversation that the caller has formatted. It is the parts joined, in which only those of even
+ * index can spell out special tokens. None is added. */
+onr_status onr_generator_add_formatted_chat(onr_generator *generator, const onr_string *parts,
+                                            size_t count);
+
+/* Removes the sequences. The KV cache of a lone sequence stays, and the next lone one reuses as
+ * much of it as their starts have in common, so a conversation pays only for its latest turn. */
+void onr_generator_clear(onr_generator *generator);
+
+/* Gives a new token to at least one sequence, and usually to all that are unfinished. A sequence's
+ * greedy tokens do not depend on the others, but for rounding. A failed step can be tried again. */
+onr_status onr_generator_step(onr_generator *generator);
+
+/* Whether every sequence is. A step then does nothing. */
+bool onr_generator_is_finished(const onr_generator *generator);
+
+typedef enum onr_finish_reason {
+    ONR_FINISH_NONE = 0, /* It goes on. */
+    ONR_FINISH_END_TOKEN = 1,
+    ONR_FINISH_MAX_TOKENS = 2,
+    ONR_FINISH_CONTEXT_LENGTH = 3
+} onr_finish_reason;
+
+typedef struct onr_sequence {
+    size_t prompt_count;
+    const int64_t *prompt;
+    size_t token_count;
+    const int64_t *tokens; /* The new ones, with any end token. */
+    /* Those in whole characters and followed by a NUL, without special tokens or the end token. It
+     * is empty if there is no tokenizer. */
+    onr_string text;
+    onr_string piece; /* The end of that text, which the latest step added. */
+    onr_finish_reason finish_reason;
+} onr_sequence;
+
+/* In the order of adding, or NULL past the last. Valid until the generator next changes. */
+const onr_sequence *onr_generator_sequence(const onr_generator *generator, size_t index);
+
+/* Each string is NULL if there is none. */
+typedef struct onr_generator_facts {
+    bool has_cache; /* Otherwise each step computes the whole sequence again. */
+    const char *chat_format;
+    const char *chat_template; /* The model's own Jinja source, which may use the next two. */
+    const char *bos_token;
+    const char *eos_token;
+
+    /* Since the latest clearing, and without the time for compiling. A prefill gives a sequence its
+     * first token, and does not count the tokens that it found in the cache. */
+    int64_t prefill_tokens;
+    double prefill_seconds;
+    int64_t decode_tokens;
+    double decode_seconds;
+} onr_generator_facts;
+
+const onr_generator_facts *onr_generator_get_facts(const onr_generator *generator);
+
+/* ---- Text inputs and embeddings -------------------------------------------------------------- */
+
+/* A model that takes tokens, with its tokenizer and the settings of its files. */
+typedef struct onr_text_model onr_text_model;
+
+/* It keeps the model and the tokenizer alive. */
+onr_status onr_text_model_create(const onr_model *model, const onr_tokenizer *tokenizer,
+                                 onr_text_model **created);
+void onr_text_model_release(onr_text_model *model);
+
+/* How the vectors of a text's tokens become one. */
+typedef enum onr_text_pooling {
+    ONR_TEXT_POOLING_MEAN = 0,
+    ONR_TEXT_POOLING_CLS = 1, /* The first token. */
+    ONR_TEXT_POOLING_LAST = 2,
+    ONR_TEXT_POOLING_MAX = 3,
+    ONR_TEXT_POOLING_MEAN_SQRT_LENGTH = 4, /* The sum, over the root of the length. */
+    ONR_TEXT_POOLING_WEIGHTED_MEAN = 5,    /* By position, from 1. */
+    ONR_TEXT_POOLING_OUTPUT = 6            /* The model has an output that is pooled already. */
+} onr_text_pooling;
+
+typedef struct onr_text_model_facts {
+    const onr_port *tokens; /* The input that takes them. */
+    bool can_pad;           /* Otherwise the texts of a batch must be equally long. */
+    int64_t max_length;     /* In tokens, to which a longer text is cut; or 0. */
+    bool has_recipe;        /* Whether the next two are from files of sentence-transformers. */
+    onr_text_pooling pooling;
+    bool normalizes;
+    int64_t truncated_count; /* Texts that the latest call has cut. */
+} onr_text_model_facts;
+
+const onr_text_model_facts *onr_text_model_get_facts(const onr_text_model *model);
+
+/* Each replaces the fact of its name. */
+onr_status onr_text_model_set_max_length(onr_text_model *model, int64_t max_length);
+onr_status onr_text_model_set_pooling(onr_text_model *model, onr_text_pooling pooling);
+onr_status onr_text_model_set_normalizes(onr_text_model *model, bool normalizes);
+
+/* Makes the inputs for a batch of texts, padded on the right: tokens, mask, types, positions and an
+ * empty KV cache. `pairs` is NULL, or a second text for each. `inputs` has a place for each of the
+ * model's. Those of these kinds that hold NULL get a new tensor, which is the caller's. `lengths`
+ * is NULL, or gets each text's number of tokens. A failure leaves `inputs` as it was. */
+onr_status onr_text_model_make_inputs(onr_text_model *model, const onr_string *texts,
+                                      const onr_string *pairs, size_t count, onr_tensor **inputs,
+                                      int64_t *lengths);
+
+/* Creates float32 [count, width], in the order of the texts. They run in batches of like lengths,
+ * whose size it chooses if `batch_size` is 0. `callback` is NULL, or is told after each batch how
+ * many texts are done, as the step; returning false gives ONR_ERROR_CANCELLED. */
+onr_status onr_text_model_embed(onr_text_model *model, const onr_string *texts, size_t count,
+                                size_t batch_size, onr_step_callback *callback, void *argument,
+                                onr_tensor **vectors);
 
 #if defined(__GNUC__)
 #pragma GCC visibility pop

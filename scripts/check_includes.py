@@ -21,6 +21,7 @@ FLOORS = {
     "onnx": 4,
     "engine": 5,
     "diagnose": 6,
+    "generate": 6,
     "train": 6,
     "api": 7,
 }

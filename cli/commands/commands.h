@@ -23,7 +23,12 @@ typedef enum flag_group {
     FLAGS_OPTIMIZER = 1 << 13,
     FLAGS_ADAPTING = 1 << 14,
     FLAGS_KEEPING = 1 << 15,
-    FLAGS_MERGE = 1 << 16
+    FLAGS_MERGE = 1 << 16,
+    FLAGS_GENERATE = 1 << 17,
+    FLAGS_SAMPLING = 1 << 18,
+    FLAGS_EMBED = 1 << 19,
+    FLAGS_TOKENIZE = 1 << 20,
+    FLAGS_TEXT = 1 << 21
 } flag_group;
 
 typedef struct command {
@@ -31,6 +36,7 @@ typedef struct command {
     const char *operands;
     size_t fewest_operands;
     size_t most_operands;
+    const char *operand_advice; /* For one too many, if it is not to use -i. */
     unsigned flag_groups;
     const char *summary;
     const char *details;  /* Lines, wrapped. */
@@ -40,6 +46,9 @@ typedef struct command {
 } command;
 
 extern const command run_command;
+extern const command generate_command;
+extern const command embed_command;
+extern const command tokenize_command;
 extern const command validate_command;
 extern const command bench_command;
 extern const command inspect_command;

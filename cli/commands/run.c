@@ -3,27 +3,22 @@
 
 #include "cli/commands/commands.h"
 #include "cli/commands/run_folder.h"
+#include "cli/commands/run_text.h"
 #include "cli/input/labels.h"
 #include "cli/output/files/result_files.h"
 #include "cli/output/files/saved_case.h"
 #include "cli/output/files/standard_output.h"
 
-static bool feed(input_set *inputs, const job *work, const settings *asked)
+static bool feed(input_set *inputs, text_input *text, const job *work, const settings *asked)
 {
     const bool is_fed =
-        inputs_read(inputs, work->model, asked) &&
+        inputs_read(inputs, work->model, asked) && text_input_open(text, work, asked, inputs) &&
         (!asked->wants_random || inputs_make_up(inputs, work->model, asked)) &&
         inputs_feed(&inputs->ports, work) &&
         (ports_check_filled(&inputs->ports, "; use -i NAME=FILE, --data DIR or --random") ||
          refuse_within(work->path));
     inputs_note_assumptions(inputs);
     return is_fed;
-}
-
-static bool wants_summaries(const settings *asked)
-{
-    return !asked->output_path || asked->top ||
-           (!asked->is_quiet && !names_standard_output(asked->output_path));
 }
 
 static bool run_once(const job *work, const settings *asked, const input_set *inputs,
@@ -59,13 +54,17 @@ static bool run_and_show(const job *work, const settings *asked)
 {
     text_list labels = labels_of_model(work->model);
     input_set inputs = {.takes_folder = true};
-    const bool is_done =
-        (!asked->labels_path || labels_read(asked->labels_path, &labels)) &&
-        feed(&inputs, work, asked) &&
-        (!asked->output_path || results_check_target(asked, work, inputs.folder != NULL)) &&
-        (!asked->case_folder || case_check_target(asked, work, &inputs)) &&
-        (inputs.folder ? run_folder(work, asked, &inputs, &labels)
-                       : run_once(work, asked, &inputs, &labels));
+    text_input text = {0};
+    const size_t output_count = onr_context_output_count(work->context);
+    const bool is_done = (!asked->labels_path || labels_read(asked->labels_path, &labels)) &&
+                         feed(&inputs, &text, work, asked) &&
+                         (!asked->output_path ||
+                          results_check_target(asked, work, output_count, inputs.folder != NULL)) &&
+                         (!asked->case_folder || case_check_target(asked, work, &inputs)) &&
+                         (inputs.folder  ? run_folder(work, asked, &inputs, &labels)
+                          : text.is_many ? run_texts(work, asked, &text, &inputs, &labels)
+                                         : run_once(work, asked, &inputs, &labels));
+    onr_text_model_release(text.model);
     inputs_release(&inputs);
     return is_done;
 }
@@ -81,8 +80,7 @@ static bool settle_format(settings *asked)
         asked->output_format = "json";
         asked->wants_json = false;
     }
-    return asked->output_path || !asked->output_format ||
-           refuse("--format is for the files that -o DIR writes, and there is no -o");
+    return results_check_format(asked);
 }
 
 static exit_status run(const settings *given, onr_options *options)
@@ -100,8 +98,8 @@ const command run_command = {
     .operands = "MODEL",
     .fewest_operands = 1,
     .most_operands = 1,
-    .flag_groups =
-        FLAGS_RUN | FLAGS_TENSORS | FLAGS_IMAGES | FLAGS_AUDIO | FLAGS_MODEL | FLAGS_COMMON,
+    .flag_groups = FLAGS_RUN | FLAGS_TENSORS | FLAGS_TEXT | FLAGS_IMAGES | FLAGS_AUDIO |
+                   FLAGS_MODEL | FLAGS_COMMON,
     .summary = "Run a model, and summarise or save its outputs",
     .details =
         "MODEL is an ONNX file, gzipped or not, or builtin:fashion-mnist. A file given with\n"
@@ -109,6 +107,7 @@ const command run_command = {
     .examples = "  onnxrun run resnet50.onnx -i cat.jpg --preset imagenet --labels classes.txt\n"
                 "  onnxrun run resnet50.onnx -i photos/ --preset imagenet -o scores.csv\n"
                 "  onnxrun run bert.onnx -i input_ids=101,2023,102 -i attention_mask=1,1,1 -o out\n"
+                "  onnxrun run sentiment/model.onnx --text-file reviews.txt -o scores.csv\n"
                 "  onnxrun run decoder.onnx --random --save-case zoo/decoder",
     .perform = run,
 };

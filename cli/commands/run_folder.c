@@ -1,26 +1,18 @@
 #include "cli/commands/run_folder.h"
 
-#include <math.h>
 #include <string.h>
 
+#include "cli/commands/run_batches.h"
 #include "cli/input/files/audio.h"
 #include "cli/input/files/images.h"
 #include "cli/input/reshaping.h"
 #include "cli/output/display.h"
-#include "cli/output/files/result_files.h"
-#include "cli/output/progress.h"
-#include "cli/timing.h"
 
-enum {
-    DEFAULT_BATCH = 16
-};
-
-/* Its arrays are made beforehand, since scratch is rewound after each file. */
+/* Its array is made beforehand, since scratch is rewound after each file. */
 typedef struct folder_run {
     const job *work;
     const settings *asked;
     const input_set *inputs;
-    const text_list *labels;
     text_list files;
     bool is_audio; /* Otherwise they are images. */
     size_t batch_size;
@@ -28,14 +20,7 @@ typedef struct folder_run {
 
     const onr_tensor **waiting; /* Owned: the files of the next batch. */
     size_t waiting_count;
-    text_list done; /* The files that have run, and then room for those that are waiting. */
-    size_t skipped;
-
-    /* For -o, each output of each file that has run, owned: all of one output, then the next. */
-    const onr_tensor **kept;
-    json_t *reports;
-    progress_meter meter;
-    double batch_start_ms;
+    batch_run batches;
 } folder_run;
 
 static const char *file_noun(const folder_run *run)
@@ -85,56 +70,6 @@ static bool choose_batch_size(folder_run *run)
 
 /* ---- One batch ---- */
 
-static bool take_row(const result_list *batch, size_t index, size_t rows, size_t row,
-                     const onr_tensor **part)
-{
-    const onr_tensor *output = batch->tensors[index];
-    if (rows == 1) {
-        *part = onr_tensor_retain(output);
-        return true;
-    }
-    if (onr_tensor_rank(output) == 0 || onr_tensor_shape(output)[0] != (int64_t)rows) {
-        return refuse("output \"%s\" is %s, which has no axis for a batch of %zu; add --batch 1",
-                      batch->names[index], tensor_text(output), rows);
-    }
-    return row_copy(output, (int64_t)row, true, (onr_tensor **)part);
-}
-
-static void show_file(folder_run *run, const result_list *results, const char *file)
-{
-    const settings *asked = run->asked;
-    if (asked->wants_json) {
-        json_array_append_new(run->reports,
-                              json_pack("{so so}", "file", report_text(file), "outputs",
-                                        results_report(results, asked, MOST_REPORTED_VALUES)));
-    } else if (!asked->output_path || asked->top) {
-        progress_clear(&run->meter);
-        results_print_for_file(results, asked, file);
-    }
-}
-
-static bool emit_row(folder_run *run, const result_list *batch, size_t rows, size_t row)
-{
-    result_list one = *batch;
-    one.tensors = (const onr_tensor **)scratch_allocate(batch->count, sizeof(onr_tensor *));
-    bool is_valid = true;
-    for (size_t index = 0; is_valid && index < batch->count; index++) {
-        is_valid = take_row(batch, index, rows, row, &one.tensors[index]);
-    }
-    if (is_valid) {
-        show_file(run, &one, run->done.items[run->done.count]);
-    }
-    for (size_t index = 0; index < batch->count; index++) {
-        if (run->kept) {
-            run->kept[index * run->files.count + run->done.count] = one.tensors[index];
-        } else {
-            onr_tensor_release((onr_tensor *)one.tensors[index]);
-        }
-    }
-    run->done.count++;
-    return is_valid;
-}
-
 static bool feed_batch(folder_run *run, size_t rows)
 {
     /* The last file fills up a batch of a fixed size. */
@@ -161,25 +96,8 @@ static void drop_waiting(folder_run *run)
 static bool run_batch(folder_run *run)
 {
     const size_t rows = run->is_batch_fixed ? run->batch_size : run->waiting_count;
-    result_list batch;
-    bool is_valid = feed_batch(run, rows) &&
-                    job_succeeded(run->work, onr_context_run(run->work->context)) &&
-                    results_gather(run->work->context, run->asked, run->labels, &batch);
-    for (size_t row = 0; is_valid && row < run->waiting_count; row++) {
-        is_valid = emit_row(run, &batch, rows, row);
-    }
-    (void)fflush(stdout);
-    if (is_valid) {
-        progress_update(&run->meter, &(onr_progress){
-                                         .step = (int64_t)(run->done.count + run->skipped),
-                                         .total_steps = (int64_t)run->files.count,
-                                         .samples = (int64_t)run->waiting_count,
-                                         .loss = NAN,
-                                         .accuracy = NAN,
-                                         .seconds = (now_ms() - run->batch_start_ms) / 1e3,
-                                     });
-    }
-    run->batch_start_ms = now_ms();
+    const bool is_valid =
+        feed_batch(run, rows) && batches_run(&run->batches, rows, run->waiting_count, NULL);
     drop_waiting(run);
     return is_valid;
 }
@@ -199,51 +117,21 @@ static bool add_file(folder_run *run, const char *file)
         if (failure_status() == ONR_ERROR_INPUT) {
             return false;
         }
-        progress_clear(&run->meter);
+        progress_clear(&run->batches.meter);
         failure_print();
-        run->skipped++;
+        run->batches.skipped++;
         return true;
     }
     if (run->waiting_count > 0 && !are_alike(run->waiting[0], input.tensor) && !run_batch(run)) {
         slot_release(&input);
         return false;
     }
-    run->done.items[run->done.count + run->waiting_count] = file;
+    run->batches.done.items[run->batches.done.count + run->waiting_count] = file;
     run->waiting[run->waiting_count++] = input.tensor;
     return run->waiting_count < run->batch_size || run_batch(run);
 }
 
 /* ---- The whole ---- */
-
-/* Outputs that differ in shape become a sequence. */
-static bool join_rows(const onr_tensor *const *rows, size_t count, onr_tensor **joined)
-{
-    bool are_all_alike = true;
-    for (size_t row = 0; row < count; row++) {
-        are_all_alike &= are_alike(rows[0], rows[row]);
-    }
-    return are_all_alike ? stack_tensors(rows, count, joined)
-                         : succeeded(onr_container_create(ONR_TYPE_SEQUENCE, rows, count, joined));
-}
-
-static bool save_kept(const folder_run *run)
-{
-    result_list whole;
-    text_list paths = {0};
-    bool is_valid = results_gather(run->work->context, run->asked, run->labels, &whole);
-    for (size_t index = 0; index < whole.count; index++) {
-        onr_tensor *joined = NULL;
-        is_valid =
-            is_valid && join_rows(run->kept + index * run->files.count, run->done.count, &joined);
-        whole.tensors[index] = joined;
-    }
-    whole.files = run->done;
-    is_valid = is_valid && results_save(&whole, run->asked, run->work->model, &paths);
-    for (size_t index = 0; index < whole.count; index++) {
-        onr_tensor_release((onr_tensor *)whole.tensors[index]);
-    }
-    return is_valid;
-}
 
 static bool run_files(folder_run *run)
 {
@@ -256,38 +144,23 @@ static bool run_files(folder_run *run)
         }
     }
     is_valid = is_valid && (run->waiting_count == 0 || run_batch(run));
-    progress_clear(&run->meter);
     drop_waiting(run);
-    return is_valid && (!run->kept || run->done.count == 0 || save_kept(run));
+    return is_valid;
 }
 
 bool run_folder(const job *work, const settings *asked, input_set *inputs, const text_list *labels)
 {
-    const char *folder = inputs->folder->path;
-    folder_run run = {work, asked, inputs, labels, inputs->files, .batch_start_ms = now_ms()};
+    folder_run run = {work, asked, inputs, inputs->files,
+                      .batches = {work, asked, labels, inputs->files.count, .has_files = true}};
     run.is_audio = is_audio_file(run.files.items[0]);
     if (!choose_batch_size(&run)) {
         return false;
     }
-    const size_t kept_count =
-        asked->output_path ? run.files.count * onr_context_output_count(work->context) : 0;
-    run.kept =
-        kept_count ? (const onr_tensor **)scratch_allocate(kept_count, sizeof(onr_tensor *)) : NULL;
     run.waiting = (const onr_tensor **)scratch_allocate(run.batch_size, sizeof(onr_tensor *));
-    run.done.items = (const char **)scratch_allocate(run.files.count, sizeof(char *));
-    run.meter = progress_start(file_noun(&run), asked->is_quiet);
-    run.reports = json_array();
-    const bool is_done = run_files(&run);
-    for (size_t index = 0; index < kept_count; index++) {
-        onr_tensor_release((onr_tensor *)run.kept[index]);
-    }
-    if (!is_done) {
-        json_decref(run.reports);
-        return false;
-    }
-    job_finish_output(work, asked,
-                      json_pack("{so}", run.is_audio ? "audio" : "pictures", run.reports));
-    return run.skipped == 0 ||
-           refuse("%zu of the %s in %s could not be read", run.skipped,
-                  count_text((int64_t)run.files.count, file_noun(&run)), folder);
+    batches_start(&run.batches, file_noun(&run));
+    const bool is_well = run_files(&run);
+    return batches_finish(&run.batches, is_well, run.is_audio ? "audio" : "pictures") &&
+           (run.batches.skipped == 0 ||
+            refuse("%zu of the %s in %s could not be read", run.batches.skipped,
+                   count_text((int64_t)run.files.count, file_noun(&run)), inputs->folder->path));
 }

@@ -126,6 +126,10 @@ static const char *group_title(flag_group group)
         return "Loss";
     case FLAGS_OPTIMIZER:
         return "Optimizer";
+    case FLAGS_SAMPLING:
+        return "Sampling (the defaults are those of the model's files)";
+    case FLAGS_TEXT:
+        return "Text";
     case FLAGS_IMAGES:
         return "Images";
     case FLAGS_AUDIO:

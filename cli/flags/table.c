@@ -2,6 +2,14 @@
 
 #define AT(member) offsetof(settings, member)
 #define NUMBER(setting) AT(training.numbers[ONR_SETTING_##setting])
+#define GENERATION(setting) AT(generation.numbers[ONR_GENERATION_##setting])
+
+/* For the commands that take text with a model. */
+#define TOKENIZER_FLAG(group)                                                \
+    {                                                                        \
+        group, 0, "--tokenizer", "FILE", &an_input, AT(text.tokenizer_path), \
+            "default: the tokenizer.json beside the model, or above it"      \
+    }
 
 const flag flag_table[] = {
     {FLAGS_RUN, 'o', "--save", "DIR|FILE|-", &an_output, AT(output_path),
@@ -9,12 +17,63 @@ const flag flag_table[] = {
     {FLAGS_RUN, 0, "--format", "npy|npz|safetensors|pb|csv|json|wav|flac|ogg|opus|mp3", &a_choice,
      AT(output_format), "the format for -o DIR (default: npy) or -o - (default: csv)"},
     {FLAGS_RUN, 0, "--batch", "N", &a_positive, AT(batch),
-     "files of a folder to each run (default: the model's, or 16)"},
+     "files or lines to each run (default: the model's, or 16)"},
     {FLAGS_RUN, 0, "--top", "K", &a_positive, AT(top), "list the K highest-scoring classes"},
     {FLAGS_RUN, 0, "--labels", "FILE", &an_input, AT(labels_path), "class names, one a line"},
     {FLAGS_RUN, 0, "--random", NULL, NULL, AT(wants_random), "make up the inputs that are missing"},
     {FLAGS_RUN, 0, "--save-case", "DIR", &a_text, AT(case_folder),
      "write the model, inputs and outputs as a case for `validate`"},
+    TOKENIZER_FLAG(FLAGS_RUN),
+    {FLAGS_RUN, 0, "--text-pair", "TEXT", &a_text, AT(text.pair),
+     "a second text for each, such as the passage for a question"},
+
+    {FLAGS_GENERATE, 'p', "--prompt", "TEXT", &a_list_of_texts, AT(generation.prompts),
+     "the text to continue; repeatable, for several at once"},
+    {FLAGS_GENERATE, 0, "--prompt-file", "FILE", &an_input_list, AT(generation.prompt_paths),
+     "the same from a whole file, or - for stdin"},
+    {FLAGS_GENERATE, 0, "--prompt-ids", "N,N,...", &a_list, AT(generation.prompt_ids),
+     "the same as tokens, which needs no tokenizer"},
+    {FLAGS_GENERATE, 0, "--chat", NULL, NULL, AT(generation.is_chat),
+     "reply to the prompt, or with none to each line of stdin"},
+    {FLAGS_GENERATE, 0, "--system", "TEXT", &a_text, AT(generation.system),
+     "the system message of a chat"},
+    {FLAGS_GENERATE, 0, "--chat-format", "chatml|llama3|gemma", &a_choice,
+     AT(generation.chat_format), "default: that of the model's chat template"},
+    {FLAGS_GENERATE, 0, "--max-tokens", "N", &a_positive_number, GENERATION(MAX_TOKENS),
+     "stop after N new tokens (default: at the context limit)"},
+    {FLAGS_GENERATE, 0, "--ignore-eos", NULL, &turns_on, GENERATION(IGNORE_EOS),
+     "go on past the model's end tokens"},
+    {FLAGS_GENERATE, 0, "--context-length", "N", &a_positive_number, GENERATION(CONTEXT_LENGTH),
+     "the limit on all tokens (default: that of the model's files)"},
+    {FLAGS_GENERATE, 0, "--batch", "N", &a_positive_number, GENERATION(BATCH_SIZE),
+     "prompts that run together (default: 32)"},
+    TOKENIZER_FLAG(FLAGS_GENERATE),
+
+    {FLAGS_SAMPLING, 0, "--temperature", "T", &a_float_number, GENERATION(TEMPERATURE),
+     "0 is greedy"},
+    {FLAGS_SAMPLING, 0, "--top-k", "K", &a_whole_number, GENERATION(TOP_K),
+     "draw from the K likeliest tokens; 0 for all"},
+    {FLAGS_SAMPLING, 0, "--top-p", "P", &a_float_number, GENERATION(TOP_P),
+     "and from the fewest of those whose probabilities reach P"},
+    {FLAGS_SAMPLING, 0, "--repetition-penalty", "X", &a_float_number,
+     GENERATION(REPETITION_PENALTY), "above 1, makes earlier tokens less likely"},
+
+    {FLAGS_EMBED, 'o', "--save", "FILE|DIR|-", &an_output, AT(output_path),
+     "write the vectors to a FILE by its extension, as `run` does"},
+    {FLAGS_EMBED, 0, "--format", "npy|npz|safetensors|pb|csv|json", &a_choice, AT(output_format),
+     "the format for -o DIR (default: npy) or -o - (default: csv)"},
+    {FLAGS_EMBED, 0, "--pool", "mean|cls|first|last|max|mean-sqrt-length|weighted-mean|output",
+     &a_choice, AT(text.pooling), "default: that of the model's files, or mean"},
+    {FLAGS_EMBED, 0, "--normalize", NULL, &turns_on, AT(text.normalizes),
+     "scale each vector to length 1 (default: as those files say)"},
+    {FLAGS_EMBED, 0, "--no-normalize", NULL, &turns_off, AT(text.normalizes), "do not"},
+    {FLAGS_EMBED, 0, "--batch", "N", &a_positive, AT(batch),
+     "texts to each run (default: up to 32, by their length)"},
+    TOKENIZER_FLAG(FLAGS_EMBED),
+
+    {FLAGS_TOKENIZE, 0, "--text-pair", "TEXT", &a_text, AT(text.pair), "a second text for each"},
+    {FLAGS_TOKENIZE, 0, "--no-special", NULL, NULL, AT(text.omits_special),
+     "add no special tokens, such as [CLS]"},
 
     {FLAGS_VALIDATE, 't', "--rtol", "R", &a_float, AT(validation.rtol),
      "relative tolerance (default: the case's, or 1e-3)"},
@@ -178,6 +237,13 @@ const flag flag_table[] = {
      "set a dynamic dimension; repeatable"},
     {FLAGS_TENSORS, 0, "--output", "NAME", &a_list, AT(outputs),
      "compute this tensor, even an intermediate one; repeatable"},
+
+    {FLAGS_TEXT, 0, "--text", "TEXT", &a_list_of_texts, AT(text.texts),
+     "a text to tokenize; repeatable"},
+    {FLAGS_TEXT, 0, "--text-file", "FILE", &an_input, AT(text.path),
+     "a text on each line, or - for stdin"},
+    {FLAGS_TEXT, 0, "--max-length", "N", &a_positive, AT(text.max_length),
+     "cut each to N tokens (default: the limit of any model)"},
 
     {FLAGS_IMAGES, 0, "--preset", "imagenet", &a_choice, AT(images.preset),
      "resize, crop and normalise as for ImageNet"},

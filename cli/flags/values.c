@@ -38,6 +38,12 @@ static bool store_item(const flag *row, const char *text, void *field)
     return text[0] != '\0';
 }
 
+static bool store_any_item(const flag *row, const char *text, void *field)
+{
+    (void)store_item(row, text, field);
+    return true;
+}
+
 static bool store_choice(const flag *row, const char *text, void *field)
 {
     return store_text(row, text, field) && !strchr(text, '|') &&
@@ -93,6 +99,7 @@ static bool store_channels(const flag *row, const char *text, void *field)
 
 const value_kind a_text = {store_text, NULL, FILE_NONE};
 const value_kind a_list = {store_item, NULL, FILE_NONE};
+const value_kind a_list_of_texts = {store_any_item, .expectation = "some text"};
 const value_kind a_choice = {store_choice, NULL, FILE_NONE};
 const value_kind a_count = {store_count, "a whole number, 0 or more", FILE_NONE};
 const value_kind a_positive = {store_positive, "a whole number from 1 to 2147483647", FILE_NONE};
@@ -120,7 +127,7 @@ const value_kind a_rewritten_output = {store_file_name, "the name of a file", FI
 
 static bool store_number(const flag *row, double number, void *field)
 {
-    trainer_number *stored = field;
+    given_number *stored = field;
     stored->flag = row->name;
     stored->number = number;
     return true;
@@ -150,7 +157,7 @@ static bool store_group_number(const flag *row, const char *text, void *field)
     if (!sign) {
         return store_float_number(row, text, field);
     }
-    trainer_number *stored = field;
+    given_number *stored = field;
     stored->groups = scratch_extend(stored->groups, stored->group_count, sizeof *stored->groups);
     group_number *added = &stored->groups[stored->group_count++];
     added->pattern = text_format("%.*s", (int)(sign - text), text);
@@ -177,7 +184,7 @@ static bool store_number_pair(const flag *row, const char *text, void *field)
     channel_values pair = {0};
     return store_channels(row, text, &pair) && pair.count == 2 &&
            store_number(row, pair.values[0], field) &&
-           store_number(row, pair.values[1], (trainer_number *)field + 1);
+           store_number(row, pair.values[1], (given_number *)field + 1);
 }
 
 _Static_assert(ONR_SETTING_BETA2 == ONR_SETTING_BETA1 + 1, "--betas fills both");

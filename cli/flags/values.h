@@ -25,6 +25,7 @@ struct flag {
 
 extern const value_kind a_text;
 extern const value_kind a_list;
+extern const value_kind a_list_of_texts; /* Which may be empty. */
 extern const value_kind a_choice;
 extern const value_kind a_count;
 extern const value_kind a_positive;
@@ -39,7 +40,7 @@ extern const value_kind an_input_list;
 extern const value_kind an_output;
 extern const value_kind a_rewritten_output;
 
-/* These fill a trainer_number. */
+/* These fill a given_number. */
 extern const value_kind turns_on;
 extern const value_kind turns_off;
 extern const value_kind a_float_number;

@@ -36,6 +36,11 @@ json_t *report_texts(const text_list *texts)
     return list;
 }
 
+json_t *report_string(onr_string string)
+{
+    return json_stringn_nocheck(string.bytes, string.size);
+}
+
 json_t *report_float(double number)
 {
     if (isnan(number)) {
@@ -69,10 +74,10 @@ json_t *report_element(const onr_tensor *tensor, int64_t index)
     return type == ONR_TYPE_BOOL ? json_boolean(integer) : json_integer(integer);
 }
 
-json_t *report_sizes(int count, const int64_t *sizes)
+json_t *report_sizes(size_t count, const int64_t *sizes)
 {
     json_t *list = json_array();
-    for (int axis = 0; axis < count; axis++) {
+    for (size_t axis = 0; axis < count; axis++) {
         json_array_append_new(list, json_integer(sizes[axis]));
     }
     return list;

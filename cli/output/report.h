@@ -14,12 +14,15 @@ void report_initialize(void);
 /* Bytes that aren't UTF-8 are spelled as \xNN. */
 json_t *report_text(const char *text);
 
+/* UTF-8, which may hold NULs. */
+json_t *report_string(onr_string string);
+
 /* JSON has no NaN or infinity, so they become "nan", "inf" and "-inf". */
 json_t *report_float(double number);
 
 json_t *report_texts(const text_list *texts);
 json_t *report_element(const onr_tensor *tensor, int64_t index);
-json_t *report_sizes(int count, const int64_t *sizes);
+json_t *report_sizes(size_t count, const int64_t *sizes);
 
 /* Reads JSON, and if it is not that says where. */
 bool report_parse(const char *text, json_t **root);

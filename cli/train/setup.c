@@ -104,7 +104,7 @@ static bool check_conditions(const condition *conditions, size_t count)
 
 static bool check_numbers(const settings *asked)
 {
-    const trainer_number *numbers = asked->training.numbers;
+    const given_number *numbers = asked->training.numbers;
     const bool is_sgd = chosen_optimizer(asked) == ONR_OPTIMIZER_SGD;
     const bool has_classes =
         chosen_loss(asked) == ONR_LOSS_CROSS_ENTROPY || chosen_loss(asked) == ONR_LOSS_CAUSAL_LM;
@@ -166,7 +166,7 @@ bool check_training_flags(const settings *asked)
 
 /* ---- Setting up ---- */
 
-static bool set_for_groups(onr_trainer *trainer, onr_setting setting, const trainer_number *number)
+static bool set_for_groups(onr_trainer *trainer, onr_setting setting, const given_number *number)
 {
     for (const group_number *group = number->groups; group < number->groups + number->group_count;
          group++) {
@@ -177,7 +177,7 @@ static bool set_for_groups(onr_trainer *trainer, onr_setting setting, const trai
     return true;
 }
 
-static bool set_numbers(onr_trainer *trainer, const trainer_number *numbers)
+static bool set_numbers(onr_trainer *trainer, const given_number *numbers)
 {
     for (int setting = 0; setting < TRAINER_NUMBER_COUNT; setting++) {
         if (numbers[setting].flag &&

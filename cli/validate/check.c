@@ -214,7 +214,7 @@ static bool quantizes_activations(const job *work)
     bool does = false;
     const onr_plan_step *step = NULL;
     for (size_t index = 0; (step = onr_context_plan_step(work->context, index)); index++) {
-        does |= strncmp(step->kernel, "block_matmul_int8", strlen("block_matmul_int8")) == 0;
+        does |= strstr(step->kernel, "_matmul_int8") != NULL;
     }
     return does;
 }

@@ -22,11 +22,7 @@ static const axis_place nowhere = {0, -1};
 
 const onr_port *tensor_port(const input_axes *axes, size_t input)
 {
-    const onr_port *port = &axes->summary->inputs[input];
-    while (port->type != ONR_TYPE_MAP && port->item_count > 0) {
-        port = port->items;
-    }
-    return port;
+    return tensor_within_port(&axes->summary->inputs[input]);
 }
 
 static const char *input_name(const input_axes *axes, size_t input)
@@ -38,11 +34,6 @@ bool is_missing(const input_axes *axes, size_t input)
 {
     const onr_port *port = &axes->summary->inputs[input];
     return !axes->given[input] && !port->has_default && port->type != ONR_TYPE_OPTIONAL;
-}
-
-bool is_cache_switch(const onr_port *port)
-{
-    return port->type == ONR_TYPE_BOOL && mentions(port->name, "use_cache use_past");
 }
 
 bool is_sample_rate(const onr_port *port)
@@ -146,31 +137,15 @@ void axes_settle(input_axes *axes)
 
 /* ---- A decoder's tokens and past ---- */
 
-static bool is_cache(const input_axes *axes, size_t input)
-{
-    const onr_port *port = tensor_port(axes, input);
-    return port->rank >= 3 && type_holds_fractions(port->type) &&
-           mentions(input_name(axes, input), "past cache kv") &&
-           !mentions(input_name(axes, input), "mask");
-}
-
-/* Of self-attention, which grows. */
-static bool is_own_cache(const input_axes *axes, size_t input)
-{
-    return is_cache(axes, input) && !mentions(input_name(axes, input), "encoder cross");
-}
-
 static axis_place find_past(const input_axes *axes)
 {
     for (size_t input = 0; input < axes->summary->input_count; input++) {
         const onr_port *port = tensor_port(axes, input);
-        if (!is_own_cache(axes, input)) {
+        if (!is_own_cache(&axes->summary->inputs[input])) {
             continue;
         }
-        for (int axis = 0; axis < port->rank; axis++) {
-            if (port->sizes[axis] < 0 && mentions(port->size_names[axis], "past seq len")) {
-                return (axis_place){input, axis};
-            }
+        if (named_past_axis(port) >= 0) {
+            return (axis_place){input, named_past_axis(port)};
         }
         const axis_place usual = {input, port->rank - 2};
         const variable *v = variable_at(axes, usual);
@@ -183,18 +158,8 @@ static axis_place find_past(const input_axes *axes)
 
 static axis_place find_tokens(const input_axes *axes)
 {
-    /* In order of preference. Any name mentions the last. */
-    static const char *const words[] = {"decoder_input", "input_ids embeds token", " "};
-    for (size_t choice = 0; choice < COUNT_OF(words); choice++) {
-        for (size_t input = 0; input < axes->summary->input_count; input++) {
-            const char *name = input_name(axes, input);
-            if (tensor_port(axes, input)->rank >= 2 && mentions(name, words[choice]) &&
-                !is_cache(axes, input) && !mentions(name, "mask encoder")) {
-                return (axis_place){input, 1};
-            }
-        }
-    }
-    return nowhere;
+    const onr_port *tokens = find_token_input(axes->summary, true);
+    return tokens ? (axis_place){(size_t)(tokens - axes->summary->inputs), 1} : nowhere;
 }
 
 /* ---- Roles ---- */
@@ -253,12 +218,13 @@ static bool is_waveform(const input_axes *axes, const variable *v)
 static axis_role choose_role(const input_axes *axes, const variable *v)
 {
     const onr_port *port = tensor_port(axes, v->first.input);
+    const onr_port *input = &axes->summary->inputs[v->first.input];
     const bool has_past = axes->past.axis >= 0;
     if (!is_placeholder(v->name) && !isnan(formula_value(v->name, size_by_name, axes))) {
         return ROLE_FORMULA;
     }
     if (v == variable_at(axes, axes->past) ||
-        (is_own_cache(axes, v->first.input) && is_in_same_place(axes, v->first, axes->past) &&
+        (is_own_cache(input) && is_in_same_place(axes, v->first, axes->past) &&
          v != variable_at(axes, axes->tokens))) {
         return ROLE_PAST;
     }
@@ -271,8 +237,7 @@ static axis_role choose_role(const input_axes *axes, const variable *v)
     if (is_waveform(axes, v)) {
         return ROLE_SAMPLES;
     }
-    const axis_role in_image =
-        is_cache(axes, v->first.input) ? ROLE_LENGTH : role_in_image(port, v->first.axis);
+    const axis_role in_image = is_cache(input) ? ROLE_LENGTH : role_in_image(port, v->first.axis);
     return in_image == ROLE_LENGTH && is_batch_axis(port, v->first.axis) ? ROLE_BATCH : in_image;
 }
 
@@ -302,12 +267,7 @@ static int find_leader(const input_axes *axes, int index)
 /* ONNX Runtime's GroupQueryAttention takes several tokens after a past only in a batch of 1. */
 static int64_t usual_batch(const input_axes *axes)
 {
-    for (size_t i = 0; i < axes->summary->operator_count; i++) {
-        if (strcmp(axes->summary->operators[i].name, "GroupQueryAttention") == 0) {
-            return 1;
-        }
-    }
-    return 2;
+    return uses_operator(axes->summary, "GroupQueryAttention") ? 1 : 2;
 }
 
 static bool is_past_switched_off(const input_axes *axes)

@@ -5,7 +5,7 @@
 #ifndef DIAGNOSE_INPUTS_AXES_H
 #define DIAGNOSE_INPUTS_AXES_H
 
-#include "onnx/load/model.h"
+#include "engine/roles.h"
 
 enum {
     NO_VARIABLE = -1,
@@ -81,9 +81,6 @@ variable *variable_at(const input_axes *axes, axis_place place);
 
 /* Zero for no axis. */
 int64_t size_at(const input_axes *axes, axis_place place);
-
-/* Whether the input is a merged decoder's switch between its graphs with and without a past. */
-bool is_cache_switch(const onr_port *port);
 
 bool is_sample_rate(const onr_port *port);
 

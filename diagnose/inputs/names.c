@@ -3,37 +3,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/roles.h"
+
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 enum {
     MOST_NESTING = 32
 };
-
-/* ---- Words ---- */
-
-static bool begins_with(const char *name, const char *word, size_t length)
-{
-    size_t i = 0;
-    while (i < length && (name[i] >= 'A' && name[i] <= 'Z' ? name[i] | 0x20 : name[i]) == word[i]) {
-        i++;
-    }
-    return i == length;
-}
-
-bool mentions(const char *name, const char *words)
-{
-    while (*words) {
-        const size_t length = strcspn(words, " ");
-        for (const char *rest = name; *rest; rest++) {
-            if (begins_with(rest, words, length)) {
-                return true;
-            }
-        }
-        words += length + (words[length] == ' ');
-    }
-    return false;
-}
 
 bool is_placeholder(const char *name)
 {

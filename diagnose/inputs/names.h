@@ -1,12 +1,9 @@
-/* Reading the names that exporters give to inputs and axes. */
+/* Reading the names that exporters give to axes. */
 #ifndef DIAGNOSE_INPUTS_NAMES_H
 #define DIAGNOSE_INPUTS_NAMES_H
 
 #include <stdbool.h>
 #include <stddef.h>
-
-/* Whether the name contains, in either case, one of `words`: lower-case, with spaces between. */
-bool mentions(const char *name, const char *words);
 
 /* Whether an axis's name says nothing, not even that it is equal to another of that name. */
 bool is_placeholder(const char *name);

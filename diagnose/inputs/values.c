@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "base/random.h"
 #include "base/tensor/types.h"
-#include "diagnose/inputs/names.h"
 
 enum {
     SEQUENCE_ITEMS = 3,
@@ -29,18 +29,9 @@ typedef struct filling {
 /* Gives an element by its row-major index. */
 typedef double element_rule(filling *f, int64_t index);
 
-/* The SplitMix64 generator. */
-static uint64_t next_random(filling *f)
-{
-    f->random_state += 0x9e3779b97f4a7c15U;
-    uint64_t bits = (f->random_state ^ (f->random_state >> 30)) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
-    return bits ^ (bits >> 31);
-}
-
 static int64_t random_below(filling *f, int64_t bound)
 {
-    return (int64_t)(next_random(f) % (uint64_t)bound);
+    return (int64_t)(random_next(&f->random_state) % (uint64_t)bound);
 }
 
 /* ---- Rules for elements ---- */
@@ -55,7 +46,7 @@ static double constant_rule(filling *f, int64_t index)
 static double fraction_rule(filling *f, int64_t index)
 {
     (void)index;
-    return (double)(next_random(f) >> 40) * 0x1p-23 - 1;
+    return (double)(random_next(&f->random_state) >> 40) * 0x1p-23 - 1;
 }
 
 static double setting_rule(filling *f, int64_t index)
@@ -181,14 +172,9 @@ static element_rule *rule_for_lengths(filling *f)
 {
     const int64_t past = size_at(f->axes, f->axes->past);
     const int64_t total = past + size_at(f->axes, f->axes->tokens);
-    if (mentions(f->name, "past")) {
-        return with_number(f, constant_rule, past);
-    }
-    /* GroupQueryAttention's seqlens_k is the position of the last token. */
-    if (mentions(f->name, "total seqlens_k")) {
-        return with_number(f, constant_rule, total - mentions(f->name, "seqlens_k"));
-    }
-    return with_number(f, length_rule, described_length(f));
+    const int64_t named = named_length(&f->axes->summary->inputs[f->input], past, total);
+    return named >= 0 ? with_number(f, constant_rule, named)
+                      : with_number(f, length_rule, described_length(f));
 }
 
 /* NULL if the name says nothing. */
@@ -203,21 +189,17 @@ static element_rule *rule_by_name(filling *f)
     if (is_sample_rate(port)) {
         return with_number(f, constant_rule, USUAL_SAMPLE_RATE);
     }
-    /* A masked language model's masked_ids are tokens. */
-    if (mentions(f->name, "mask") && !mentions(f->name, "_ids")) {
+    if (is_mask(port)) {
         return mask_rule;
     }
     if (x->rank <= 2 && f->width == 2 &&
         mentions(f->name, "im_shape im_size image_shape image_size target_size")) {
         return image_size_rule;
     }
-    if (type_is_integer(x->type) && mentions(f->name, "position pos_id input_pos start_pos")) {
+    if (is_positions(port)) {
         return with_number(f, position_rule, past);
     }
-    const bool has_one_to_a_row = x->rank <= 1 || (x->rank == 2 && port->sizes[1] == 1);
-    return type_is_integer(x->type) && has_one_to_a_row && mentions(f->name, "length _len seqlen")
-               ? rule_for_lengths(f)
-               : NULL;
+    return is_lengths(port) ? rule_for_lengths(f) : NULL;
 }
 
 /* How many of 0, 1, 2 and so on the type holds. */
@@ -410,7 +392,7 @@ onr_status make_value(const input_axes *axes, size_t input, const input_use *use
     const onr_port *port = &axes->summary->inputs[input];
     filling f = {axes, input, port->name, use, .random_state = seed};
     for (const char *letter = port->name; *letter; letter++) {
-        f.random_state = next_random(&f) ^ (unsigned char)*letter;
+        f.random_state = random_next(&f.random_state) ^ (unsigned char)*letter;
     }
     const onr_status status = make_declared(&f, port, made);
     return status == ONR_OK ? ONR_OK

@@ -55,11 +55,13 @@ def prepare(member: Member, case: Path, is_forced: bool) -> bool:
 
 
 def check_generation(case: Path) -> bool:
-    """Runs examples/generate.c, whose tokens must be those that Transformers generated."""
-    prompt, expected = (line.split() for line in (case / "greedy.txt").read_text().splitlines())
-    program = BUILD / "examples/generate"
-    command: list[str | Path] = [program, case / "model.onnx", str(len(expected)), *prompt]
-    actual = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout.split()
+    """Runs `onnxrun generate`, whose tokens must be those that Transformers generated."""
+    lines = (case / "greedy.txt").read_text().splitlines()
+    expected = list(map(int, lines[1].split()))
+    command: list[str | Path] = [BUILD / "onnxrun", "generate", case / "model.onnx", "--json"]
+    command += ["--prompt-ids", lines[0], "--max-tokens", str(len(expected)), "--temperature=0"]
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
+    actual: list[int] = json.loads(output)["tokens"] if output else []
     verdict = "match" if actual == expected else f"DIFFER: got {actual}, expected {expected}"
     print(f"{case.name}: {len(expected)} generated tokens {verdict}", file=sys.stderr)
     return actual == expected

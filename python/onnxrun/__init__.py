@@ -31,6 +31,7 @@ from onnxrun._files import (
     save_tensor,
     save_text,
 )
+from onnxrun._generation import Completion, GenerationSettings, Generator, GeneratorFacts
 from onnxrun._lazy import GradientReport, Graph, Lazy
 from onnxrun._media import (
     ImageRecipe,
@@ -56,6 +57,7 @@ from onnxrun._process import (
 from onnxrun._profile import PlanStep
 from onnxrun._progress import EarlyStopping, Progress
 from onnxrun._tensor import Tensor
+from onnxrun._text_model import TextModel, TextModelFacts
 from onnxrun._tokenizer import Encoding, Tokenizer
 from onnxrun._training import Parameter, Settings, Trainer
 
@@ -64,6 +66,7 @@ __all__ = [
     "Bundle",
     "CancelledError",
     "Comparison",
+    "Completion",
     "Context",
     "Csv",
     "CustomOperator",
@@ -76,6 +79,9 @@ __all__ = [
     "Facts",
     "FileError",
     "FormatError",
+    "GenerationSettings",
+    "Generator",
+    "GeneratorFacts",
     "GradientReport",
     "Graph",
     "ImageFiles",
@@ -97,6 +103,8 @@ __all__ = [
     "Settings",
     "Tensor",
     "TensorType",
+    "TextModel",
+    "TextModelFacts",
     "ThreadPool",
     "Tokenizer",
     "Trainer",

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -76,8 +76,17 @@ class Tokenizer:
 
     def __init__(self, source: Source) -> None:
         load = loader(source, library.onr_tokenizer_load, library.onr_tokenizer_load_memory)
-        self._handle = create(load, library.onr_tokenizer_release)
+        self._open(create(load, library.onr_tokenizer_release))
+
+    def _open(self, handle: Pointer) -> None:
+        self._handle = handle
         self._local = threading.local()
+
+    @classmethod
+    def _own(cls, handle: Pointer) -> Self:
+        made = cls.__new__(cls)
+        made._open(handle)
+        return made
 
     @property
     def vocabulary_size(self) -> int:

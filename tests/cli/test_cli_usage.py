@@ -43,7 +43,7 @@ def test_help_lists_the_commands(onnxrun, spelling):
     assert all(f"\n  {command} " in text for command in COMMANDS)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [*COMMANDS, "generate", "embed", "tokenize"])
 def test_command_help_has_an_example_and_only_documented_flags(onnxrun, root, command):
     text = succeeded(onnxrun(command, "--help"))
     assert text == succeeded(onnxrun("help", command))

@@ -7,5 +7,6 @@ engine_tests = \
 	tests/engine/lazy/test_lazy.c \
 	tests/engine/test_caching.c \
 	tests/engine/test_context.c \
+	tests/engine/test_last_position.c \
 	tests/engine/test_output_buffers.c \
 	tests/engine/test_strides.c

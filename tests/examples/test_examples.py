@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from text_models import byte_tokenizer, decoder, greedy
 
 # From Debian's dataset-fashion-mnist, which scripts/test installs.
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -106,44 +107,8 @@ def test_custom_operator_computes_snake_and_passes_the_gradient_check(build_dir)
     assert printed["gradient check"] == "passed"
 
 
-def test_generate_with_a_cache_gives_the_tokens_of_decoding_without_one(build_dir, tmp_path):
-    step = onnx.parser.parse_model(
-        """
-        <ir_version: 10, opset_import: ["" : 20]>
-        step (int64[1, n] input_ids, int64[1, n] position_ids, float[1, 1, past, 16] PAST)
-            => (float[1, 1, total, 16] PRESENT, float[1, n, 50] logits) {
-            words = Gather(vocabulary, input_ids)
-            places = Gather(positions, position_ids)
-            x = Add(words, places)
-            axis = Constant<value_ints = [1]>()
-            head = Unsqueeze(x, axis)
-            PRESENT = Concat<axis = 2>(PAST, head)
-            keys = Transpose<perm = [0, 1, 3, 2]>(PRESENT)
-            queries = MatMul(head, asking)
-            scores = MatMul(queries, keys)
-            weights = Softmax(scores)
-            mixed = MatMul(weights, PRESENT)
-            state = Squeeze(mixed, axis)
-            logits = MatMul(state, unembedding)
-        }
-    """.replace("PAST", '"past_key_values.0.key"').replace("PRESENT", '"present.0.key"')
-    )
-    rng = np.random.default_rng(0)
-    shapes = {
-        "vocabulary": (50, 16),
-        "positions": (64, 16),
-        "asking": (16, 16),
-        "unembedding": (16, 50),
-    }
-    w = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-    step.graph.initializer.extend(onnx.numpy_helper.from_array(w[name], name) for name in w)
-    onnx.save(step, tmp_path / "step.onnx")
-
-    tokens = [3, 14, 15]
-    for _ in range(40):
-        x = w["vocabulary"][tokens].astype(float) + w["positions"][: len(tokens)]
-        weights = np.exp(x @ (x[-1] @ w["asking"]))
-        tokens.append(int(np.argmax(weights @ x @ w["unembedding"])))
-    command = [build_dir / "examples/generate", tmp_path / "step.onnx", "40", "3", "14", "15"]
-    assert list(map(int, subprocess.check_output(command).split())) == tokens[3:]
-    assert len(set(tokens)) > 10
+def test_generate_prints_the_continuation(build_dir, tmp_path):
+    tokenizer = byte_tokenizer(tmp_path / "tokenizer.json")
+    command = [build_dir / "examples/generate", decoder(path=tmp_path / "model.onnx"), "Hi", "40"]
+    expected = tokenizer.decode(greedy(tokenizer.encode("Hi").ids, 40))
+    assert subprocess.check_output(command, text=True) == f"{expected}\n"

@@ -45,6 +45,64 @@ TEST(out_of_memory, real_exports_load_compile_and_run)
     check_under_oom(scenario_model, "tests/models/training/model.onnx");
 }
 
+/* ---- Text ---- */
+
+static onr_tokenizer *letters;
+
+static uint64_t scenario_generation(const char *path)
+{
+    onr_model *model = retrying_model(path);
+    onr_generator *generator = NULL;
+    RETRY_ON_OOM(onr_generator_create(model, letters, &generator));
+    RETRY_ON_OOM(onr_generator_set(generator, ONR_GENERATION_MAX_TOKENS, 2));
+    RETRY_ON_OOM(onr_generator_set(generator, ONR_GENERATION_TOP_K, 3));
+    RETRY_ON_OOM(onr_generator_set_chat_format(generator, "gemma"));
+    RETRY_ON_OOM(onr_generator_add_text(generator, "a b", 3));
+    RETRY_ON_OOM(onr_generator_add_chat(generator, &(onr_message){"user", "b"}, 1));
+    while (!onr_generator_is_finished(generator)) {
+        RETRY_ON_OOM(onr_generator_step(generator));
+    }
+    uint64_t hash = 0;
+    for (size_t i = 0; i < 2; i++) {
+        const onr_sequence *made = onr_generator_sequence(generator, i);
+        hash = hash_bytes(hash, made->tokens, made->token_count * sizeof(int64_t));
+        hash = hash_bytes(hash, made->text.bytes, made->text.size);
+    }
+    onr_generator_release(generator);
+    onr_model_release(model);
+    return hash;
+}
+
+static uint64_t scenario_embedding(const char *path)
+{
+    const onr_string texts[] = {{"a", 1}, {"b a", 3}};
+    onr_model *model = retrying_model(path);
+    onr_text_model *text_model = NULL;
+    onr_tensor *vectors = NULL;
+    onr_tensor *inputs[3] = {0};
+    RETRY_ON_OOM(onr_text_model_create(model, letters, &text_model));
+    RETRY_ON_OOM(onr_text_model_embed(text_model, texts, 2, 0, NULL, NULL, &vectors));
+    RETRY_ON_OOM(onr_text_model_make_inputs(text_model, texts, texts, 2, inputs, NULL));
+    uint64_t hash = hash_and_release(0, vectors);
+    for (size_t i = 0; i < onr_model_input_count(model); i++) {
+        hash = hash_and_release(hash, inputs[i]);
+    }
+    onr_text_model_release(text_model);
+    onr_model_release(model);
+    return hash;
+}
+
+TEST(out_of_memory, generating_and_embedding_text)
+{
+    static const char file[] =
+        "{\"pre_tokenizer\": {\"type\": \"WhitespaceSplit\"}, \"model\": {\"type\": \"WordPiece\","
+        "\"unk_token\": \"?\", \"vocab\": {\"?\": 0, \"a\": 1, \"b\": 2}}}";
+    REQUIRE_OK(onr_tokenizer_load_memory(file, strlen(file), &letters));
+    check_under_oom(scenario_generation, "tests/models/decoders/genai-llama-int4.onnx");
+    check_under_oom(scenario_embedding, export_path("bert-dynamo", "model.onnx"));
+    onr_tokenizer_release(letters);
+}
+
 /* ---- Training ---- */
 
 static onr_dataset *retrying_data(void)

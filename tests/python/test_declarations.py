@@ -31,6 +31,8 @@ RECORDS = {
     "onr_comparison": (onnxrun.Comparison, ""),
     "onr_divergence": (onnxrun.Divergence, ""),
     "onr_early_stopping": (onnxrun.EarlyStopping, ""),
+    "onr_encoding": (onnxrun.Encoding, "length"),
+    "onr_generator_facts": (onnxrun.GeneratorFacts, ""),
     "onr_gradient_report": (onnxrun.GradientReport, "idle_count operator_name"),
     "onr_model_facts": (onnxrun.Facts, ""),
     "onr_node": (onnxrun.Node, "input_count operator_name output_count"),
@@ -41,6 +43,7 @@ RECORDS = {
     "onr_plan_step": (onnxrun.PlanStep, "operator_name"),
     "onr_preprocessing": (onnxrun.Preprocessing, "column_count"),
     "onr_progress": (onnxrun.Progress, ""),
+    "onr_text_model_facts": (onnxrun.TextModelFacts, ""),
 }
 
 

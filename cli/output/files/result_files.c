@@ -220,10 +220,11 @@ static bool check_single_target(const settings *asked, size_t count)
                        : check_writable(asked->output_path);
 }
 
-static bool guard_implied_paths(const settings *asked, const job *work, bool runs_folder)
+static bool guard_implied_paths(const settings *asked, const job *work, size_t output_count,
+                                bool runs_folder)
 {
     text_list paths = {0};
-    const size_t count = is_split(asked) ? onr_context_output_count(work->context) : 1;
+    const size_t count = is_split(asked) ? output_count : 1;
     for (size_t index = 0; writes_folder(asked) && index < count; index++) {
         text_list_add(&paths, path_of_output(asked, index));
     }
@@ -233,13 +234,25 @@ static bool guard_implied_paths(const settings *asked, const job *work, bool run
     return guard_more_outputs("-o", &paths) && job_guard_data(work);
 }
 
-bool results_check_target(const settings *asked, const job *work, bool runs_folder)
+bool results_check_format(const settings *asked)
+{
+    return asked->output_path || !asked->output_format ||
+           refuse("--format is for the files that -o DIR writes, and there is no -o");
+}
+
+bool wants_summaries(const settings *asked)
+{
+    return !asked->output_path || asked->top ||
+           (!asked->is_quiet && !names_standard_output(asked->output_path));
+}
+
+bool results_check_target(const settings *asked, const job *work, size_t output_count,
+                          bool runs_folder)
 {
     return (choose_format(asked)->write != write_audio ||
             check_audio_target(asked, work, runs_folder)) &&
-           (writes_folder(asked) ||
-            check_single_target(asked, onr_context_output_count(work->context))) &&
-           guard_implied_paths(asked, work, runs_folder);
+           (writes_folder(asked) || check_single_target(asked, output_count)) &&
+           guard_implied_paths(asked, work, output_count, runs_folder);
 }
 
 /* ---- After it ---- */

@@ -6,8 +6,15 @@
 #include "cli/job.h"
 #include "cli/output/results.h"
 
+/* Fails if there is a --format and no -o. */
+bool results_check_format(const settings *asked);
+
+/* Whether results are printed, beside any that -o writes. */
+bool wants_summaries(const settings *asked);
+
 /* Finds before the run what would go wrong after it, and writes nothing. */
-bool results_check_target(const settings *asked, const job *work, bool runs_folder);
+bool results_check_target(const settings *asked, const job *work, size_t output_count,
+                          bool runs_folder);
 
 /* Sets the path that each result went to. */
 bool results_save(const result_list *results, const settings *asked, const onr_model *model,
