@@ -45,6 +45,7 @@ onr_status device_borrow_tensor(const char *where, onr_type type, int rank, cons
         return status;
     }
     (*tensor)->device = place;
+    (*tensor)->data = (void *)data;
     status = (*tensor)->count > 0 ? place->check(place, data, tensor_bytes(*tensor)) : ONR_OK;
     if (status != ONR_OK) {
         onr_tensor_release(*tensor);

@@ -242,6 +242,9 @@ onr_status onr_tensor_borrow(onr_type type, int rank, const int64_t *shape, cons
                             onr_type_name(type)),
                        tensor);
     }
+    /* Kernels add offsets to the address and pass it to memcpy(), which NULL does not allow. */
+    static const max_align_t no_elements;
+    (*tensor)->data = data ? (*tensor)->data : (void *)&no_elements;
     return ONR_OK;
 }
 
