@@ -25,7 +25,7 @@ from onnxrun._library import (
 )
 from onnxrun._tensor import Tensor
 from onnxrun._types import type_of
-from onnxrun._values import as_dict, borrow, borrow_result, create_value
+from onnxrun._values import as_dict, borrow, borrow_result, create_array, create_value
 
 
 def load_tensor(source: Source, name: str | None = None) -> Tensor:
@@ -81,8 +81,7 @@ class Bundle(Mapping[str, NDArray[Any]]):
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._names:
             raise KeyError(name)
-        array: NDArray[Any] = create_value(library.onr_bundle_read, self._handle, encode(name))
-        return array
+        return create_array(library.onr_bundle_read, self._handle, encode(name))
 
 
 def save_bundle(path: FilePath, arrays: Mapping[str, Any]) -> None:
@@ -130,10 +129,9 @@ class Csv:
             return self.read([columns], dtype)[:, 0]
         indices = [self._index(column) for column in columns or ()]
         chosen = ffi.NULL if columns is None else indices
-        array: NDArray[Any] = create_value(
+        return create_array(
             library.onr_csv_read, self._handle, chosen, len(indices), type_of(dtype)
         )
-        return array
 
     def _index(self, column: str | int) -> int:
         if not isinstance(column, str):

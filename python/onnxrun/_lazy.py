@@ -27,7 +27,7 @@ from onnxrun._library import (
 from onnxrun._model import Model, require_model
 from onnxrun._options import Options, OptionsHandle
 from onnxrun._profile import Description, describe
-from onnxrun._values import as_array, borrow, is_plain_python, to_value
+from onnxrun._values import as_array, borrow, is_plain_python, take_values
 
 DEFAULT_OPSET = 24
 # Up to this size a double holds every integer.
@@ -162,8 +162,7 @@ class Graph:
         results = ffi.new("onr_tensor *[]", len(expressions))
         with self._lock:
             library.onr_lazy_evaluate(self._handles(expressions), len(expressions), results)
-        owned = [ffi.gc(result, library.onr_tensor_release) for result in results]
-        return list(map(to_value, owned))
+        return take_values(results)
 
 
 class Lazy(Arithmetic):

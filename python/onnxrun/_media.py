@@ -21,7 +21,7 @@ from onnxrun._library import (
     read_record,
 )
 from onnxrun._types import type_of
-from onnxrun._values import borrow, create_value
+from onnxrun._values import borrow, create_array
 
 Filter: TypeAlias = Literal["bilinear", "bicubic"]
 
@@ -79,11 +79,6 @@ def read_recipe(structure: Pointer) -> ImageRecipe:
         mean=tuple(structure.mean)[: structure.channels],
         deviation=tuple(structure.deviation)[: structure.channels],
     )
-
-
-def create_array(*arguments: Any) -> NDArray[Any]:
-    array: NDArray[Any] = create_value(*arguments)
-    return array
 
 
 def load_image(source: Source, channels: int = 3) -> NDArray[np.uint8]:

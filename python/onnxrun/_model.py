@@ -39,7 +39,7 @@ from onnxrun._library import (
 from onnxrun._options import Options, OptionsHandle
 from onnxrun._ports import Port, read_port
 from onnxrun._runner import InputPorts, Runner
-from onnxrun._values import as_dict, to_value
+from onnxrun._values import as_dict, take_values
 
 
 class Model:
@@ -191,12 +191,9 @@ class Model:
         library.onr_model_make_inputs(
             self._handle, encode_all(axes), numbers, len(axes), seed, places
         )
-        made = {
-            name: ffi.gc(handle, library.onr_tensor_release)
-            for name, handle in zip(names, places, strict=True)
-            if handle and name not in inputs
-        }
-        inputs |= {name: to_value(handle) for name, handle in made.items()}
+        filled = zip(names, places, strict=True)
+        made = {name: handle for name, handle in filled if handle and name not in inputs}
+        inputs.update(zip(made, take_values(made.values()), strict=True))
         return {name: inputs[name] for name in names if name in inputs}
 
     # ---- Adapting and saving ----

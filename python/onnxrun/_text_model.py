@@ -26,7 +26,7 @@ from onnxrun._library import (
 from onnxrun._model import Model, require_model
 from onnxrun._progress import is_watched
 from onnxrun._tokenizer import Tokenizer, as_strings
-from onnxrun._values import create_value, to_value
+from onnxrun._values import create_value, take_values
 
 TokenizerSource: TypeAlias = Tokenizer | Source
 Pooling: TypeAlias = Literal[
@@ -116,12 +116,9 @@ class TextModel:
             library.onr_text_model_make_inputs(
                 self._handle, firsts, seconds, len(firsts), places, ffi.NULL
             )
-        made = {
-            port.name: ffi.gc(handle, library.onr_tensor_release)
-            for port, handle in zip(self._model.inputs, places, strict=True)
-            if handle
-        }
-        return {name: to_value(handle) for name, handle in made.items()}
+        filled = zip(self._model.inputs, places, strict=True)
+        made = {port.name: handle for port, handle in filled if handle}
+        return dict(zip(made, take_values(made.values()), strict=True))
 
     def embed(
         self,

@@ -1,6 +1,6 @@
 """What goes in and out of the library: arrays, and lists, dicts and None for ONNX's containers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnxrun import _native
 from onnxrun._dlpack import import_memory
 from onnxrun._errors import ArgumentError, InputError
-from onnxrun._library import Pointer, address_of, library
+from onnxrun._library import Pointer, address_of, ffi, library
 from onnxrun._ports import Port
 from onnxrun._tensor import Tensor, array_or_tensor, create_tensor
 from onnxrun._types import STRING_KINDS, is_inexact
@@ -29,6 +29,18 @@ def create_value(function: Callable[..., None], *arguments: Any) -> Any:
     """The result of a function that sets a tensor through its last argument."""
     handle = create_tensor(function, *arguments)
     return to_value(handle)
+
+
+def create_array(function: Callable[..., None], *arguments: Any) -> NDArray[Any]:
+    """The same, where that is known to be no container."""
+    array: NDArray[Any] = create_value(function, *arguments)
+    return array
+
+
+def take_values(handles: Iterable[Pointer]) -> list[Any]:
+    """Of tensors that the library has handed over. All are released, even if one fails."""
+    owned = [ffi.gc(handle, library.onr_tensor_release) for handle in handles]
+    return list(map(to_value, owned))
 
 
 def is_plain_python(source: object) -> bool:
