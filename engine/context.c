@@ -76,7 +76,8 @@ onr_status context_select_outputs(onr_context *context, const char *const *names
 static onr_status initialize(onr_context *context)
 {
     const onr_model *model = context->model;
-    onr_status status = input_state_open(&context->inputs, model->summary);
+    onr_status status = input_state_open(&context->inputs, model->summary,
+                                         backend_device(model->cache->how.backend));
     if (status == ONR_OK) {
         status = session_create(model->cache, &model->session_options, &context->session);
     }
@@ -273,7 +274,8 @@ static onr_status run_session(onr_context *context, bool only_prepares)
         .seed = context->model->seed,
         .run_number = context->run_count,
         .only_prepares = only_prepares,
-        .leaves_results_on_device = context->keeps_outputs_on_device,
+        .results_left_on_device =
+            context->keeps_outputs_on_device ? SIZE_MAX : carry_count(context),
     };
     return session_run(context->session, &wanted);
 }

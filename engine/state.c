@@ -6,6 +6,7 @@
 #include "engine/inputs.h"
 #include "graph/build.h"
 #include "graph/ops/container.h"
+#include "runtime/compile/cache_update.h"
 #include "runtime/view.h"
 
 enum {
@@ -36,9 +37,10 @@ static carry *carry_into(const input_state *state, size_t input)
 
 /* ---- Setting up ---- */
 
-onr_status input_state_open(input_state *state, const onnx_summary *summary)
+onr_status input_state_open(input_state *state, const onnx_summary *summary, const device *place)
 {
     state->summary = summary;
+    state->place = place;
     state->tensors = memory_allocate(2 * summary->input_count, sizeof(onr_tensor *));
     bool has_memory = state->tensors;
     for (size_t i = 0; has_memory && i < summary->input_count; i++) {
@@ -152,6 +154,9 @@ void carries_trace_inputs(const input_state *state, trace *t, value *inputs)
             inputs[backing] = trace_input(t, backing, &whole);
             inputs[c->input] = start_of(inputs[backing], c->axis, inputs[c->input]);
         }
+        if (inputs[c->input]) {
+            trace_note_carried(t, inputs[c->input]);
+        }
     }
 }
 
@@ -161,10 +166,11 @@ void carries_trace_outputs(const input_state *state, const value *inputs, value 
         const carry *c = &state->carries.items[i];
         value backing = inputs[buffer_index(state, c)];
         value x = outputs[i];
+        value old = before_scatters(x);
+        old = old->is.op == OP_CONCAT && old->is.integers[0] == c->axis ? operand(old, 0) : old;
         /* One that outgrows its buffer is an ordinary result, and gets a new buffer afterwards. */
-        if (backing && x->is.op == OP_CONCAT && x->is.integers[0] == c->axis &&
-            operand(x, 0) == inputs[c->input] &&
-            dim_less(x->shape.sizes[c->axis], backing->shape.sizes[c->axis])) {
+        if (backing && old == inputs[c->input] &&
+            !dim_less(backing->shape.sizes[c->axis], x->shape.sizes[c->axis])) {
             outputs[i] = ir_update(start_of(backing, c->axis, x), x);
         }
     }
@@ -172,35 +178,58 @@ void carries_trace_outputs(const input_state *state, const value *inputs, value 
 
 /* ---- From one run to the next ---- */
 
-static void copy_start(const onr_tensor *target, const onr_tensor *source, int axis, int64_t length)
+/* A tensor in this place, with `capacity` positions along the axis, that starts with `length` of
+ * the source's. A device's tensors pass through the host, which is rare since buffers grow by half.
+ */
+static onr_status copy_start(const device *place, const onr_tensor *source, int axis,
+                             int64_t length, int64_t capacity, onr_tensor **copy)
 {
-    view to = view_dense(target->data, target->type, target->rank, target->shape);
-    view from = view_dense(source->data, source->type, source->rank, source->shape);
-    to.shape[axis] = from.shape[axis] = length;
-    view_copy(&to, &from);
+    int64_t sizes[MAX_RANK];
+    memcpy(sizes, source->shape, sizeof sizes);
+    sizes[axis] = capacity;
+    if (length == 0) {
+        return tensor_recycle_on(place, source->type, source->rank, sizes, copy);
+    }
+    onr_tensor *old = NULL;
+    onr_tensor *made = NULL;
+    onr_status status = tensor_share_on(NULL, source, &old);
+    status = status == ONR_OK ? tensor_allocate(old->type, old->rank, sizes, &made) : status;
+    if (status == ONR_OK) {
+        view to = view_dense(made->data, made->type, made->rank, made->shape);
+        view from = view_dense(old->data, old->type, old->rank, old->shape);
+        to.shape[axis] = from.shape[axis] = length;
+        view_copy(&to, &from);
+        status = tensor_share_on(place, made, copy);
+    }
+    onr_tensor_release(old);
+    onr_tensor_release(made);
+    return status;
 }
 
 /* Moves the start of `source` to a new buffer. Without the memory for that it returns false, and
  * the carry is only slower. */
 static bool move_to_buffer(input_state *state, const carry *c, const onr_tensor *source,
-                           int64_t length, int64_t growth)
+                           int64_t length, int64_t capacity)
 {
     int64_t sizes[MAX_RANK];
     memcpy(sizes, source->shape, sizeof sizes);
+    sizes[c->axis] = length;
     onr_tensor *extent = NULL;
     onr_tensor *backing = NULL;
-    sizes[c->axis] = length;
-    onr_status status = tensor_within(NULL, NULL, source->type, source->rank, sizes, &extent);
-    sizes[c->axis] += larger(larger(length / 2, 2 * growth), MIN_SPARE_LENGTH);
-    status =
-        status == ONR_OK ? tensor_allocate(source->type, source->rank, sizes, &backing) : status;
-    if (status == ONR_OK) {
-        copy_start(backing, source, c->axis, length);
+    const bool has_moved =
+        tensor_within(NULL, NULL, source->type, source->rank, sizes, &extent) == ONR_OK &&
+        copy_start(state->place, source, c->axis, length, capacity, &backing) == ONR_OK;
+    if (has_moved) {
         set_carried(state, c, extent, backing);
     }
     onr_tensor_release(extent);
     onr_tensor_release(backing);
-    return status == ONR_OK;
+    return has_moved;
+}
+
+static int64_t capacity_for(int64_t length, int64_t growth)
+{
+    return length + larger(larger(length / 2, 2 * growth), MIN_SPARE_LENGTH);
 }
 
 static void advance_in_buffer(input_state *state, const carry *c, int64_t length)
@@ -210,31 +239,41 @@ static void advance_in_buffer(input_state *state, const carry *c, int64_t length
     const int64_t growth = length - extent->shape[c->axis];
     extent->shape[c->axis] = length;
     /* Outgrowing it in a run would need another plan. */
-    if (length + growth >= backing->shape[c->axis]) {
-        (void)move_to_buffer(state, c, backing, length, growth);
+    if (!c->is_reserved && length + growth > backing->shape[c->axis]) {
+        (void)move_to_buffer(state, c, backing, length, capacity_for(length, growth));
     }
+}
+
+static bool can_have_buffer(const input_state *state, const carry *c, const onr_tensor *tensor)
+{
+    return tensor->type != ONR_TYPE_STRING &&
+           state->summary->inputs[c->input].type != ONR_TYPE_OPTIONAL;
 }
 
 static void advance(input_state *state, carry *c, const session *s, size_t index)
 {
     const onr_tensor *result = session_result(s, index);
+    const onr_tensor *old = state->tensors[c->input];
+    const onr_tensor *backing = state->tensors[buffer_index(state, c)];
     if (!result) {
         advance_in_buffer(state, c, session_result_size(s, index, c->axis));
         return;
     }
-    if (!state->tensors[buffer_index(state, c)]) {
-        c->axis = session_appended_axis(s, index, c->input);
-    } else if (result->rank != state->tensors[c->input]->rank ||
-               result->shape[c->axis] < state->tensors[buffer_index(state, c)]->shape[c->axis]) {
-        /* It has not outgrown its buffer, so it was not appended to. */
+    if (!backing) {
+        c->axis = session_updated_axis(s, index, c->input);
+    } else if (result->rank != old->rank || result->shape[c->axis] <= backing->shape[c->axis]) {
+        /* It has not outgrown its buffer, so it was not made from it. */
         c->axis = -1;
+        c->is_replaced_whole = true;
     }
-    const bool can_append_in_place = c->axis >= 0 && !s->mirrors.accelerator &&
-                                     result->type != ONR_TYPE_STRING &&
-                                     state->summary->inputs[c->input].type != ONR_TYPE_OPTIONAL;
-    if (!can_append_in_place || !move_to_buffer(state, c, result, result->shape[c->axis], 1)) {
-        set_carried(state, c, result, NULL);
+    if (c->axis >= 0 && can_have_buffer(state, c, result)) {
+        const int64_t length = result->shape[c->axis];
+        const bool grows = length > old->shape[c->axis];
+        if (move_to_buffer(state, c, result, length, grows ? capacity_for(length, 1) : length)) {
+            return;
+        }
     }
+    set_carried(state, c, result, NULL);
 }
 
 onr_status carries_advance(input_state *state, const session *s)
@@ -254,25 +293,36 @@ onr_status carries_advance(input_state *state, const session *s)
     return ONR_OK;
 }
 
+void carries_reserve(input_state *state, size_t input, int axis, int64_t length)
+{
+    carry *c = carry_into(state, input);
+    const onr_tensor *old = state->tensors[input];
+    const onr_tensor *backing = state->tensors[buffer_index(state, c)];
+    c->is_reserved = true;
+    if (backing ? axis == c->axis && length > backing->shape[axis]
+                : !c->is_replaced_whole && can_have_buffer(state, c, old)) {
+        c->axis = axis;
+        (void)move_to_buffer(state, c, backing ? backing : old, old->shape[axis],
+                             capacity_for(larger(length, old->shape[axis]), 1));
+    }
+}
+
 bool carries_truncate(input_state *state, size_t input, int axis, int64_t length, int64_t kept)
 {
     const carry *c = carry_into(state, input);
     onr_tensor *whole = state->tensors[input];
-    if (whole->shape[axis] != length || whole->device) {
+    const bool has_buffer = state->tensors[buffer_index(state, c)];
+    if (whole->shape[axis] != length || (has_buffer && axis != c->axis)) {
         return false;
     }
-    if (state->tensors[buffer_index(state, c)]) {
+    if (has_buffer) {
         whole->shape[axis] = kept;
         return true;
     }
-    int64_t sizes[MAX_RANK];
-    memcpy(sizes, whole->shape, sizeof sizes);
-    sizes[axis] = kept;
     onr_tensor *start = NULL;
-    if (tensor_allocate(whole->type, whole->rank, sizes, &start) != ONR_OK) {
+    if (copy_start(state->place, whole, axis, kept, kept, &start) != ONR_OK) {
         return false;
     }
-    copy_start(start, whole, axis, kept);
     set_carried(state, c, start, NULL);
     onr_tensor_release(start);
     return true;

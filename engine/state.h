@@ -1,9 +1,9 @@
 /* The tensors that a context carries from each run to an input of the next: recurrent state, and
  * the KV cache.
  *
- * Most are simply set as that input. One that a run makes by appending to the input, as a KV cache
- * is, moves into a backing *buffer* with spare capacity along that axis. Later runs read it there
- * through strides and write only what is new.
+ * Most are simply set as that input. One that a run makes by appending to the input or scattering
+ * into it, as a KV cache is, moves into a backing *buffer*, with spare capacity if it grows. Later
+ * runs read it there through strides and write only what is new.
  *
  * A request has a further input for each carry's buffer, after the model's, and the carried tensors
  * as its first outputs. */
@@ -16,13 +16,16 @@
 typedef struct carry {
     const char *output; /* The model's own copy of the name. */
     size_t input;
-    onr_tensor *initial; /* What the caller set. */
-    int axis;            /* Along which its buffer is longer. */
+    onr_tensor *initial;    /* What the caller set. */
+    int axis;               /* Along which its buffer is longer. */
+    bool is_reserved;       /* Its buffer grows only when carries_reserve() says so. */
+    bool is_replaced_whole; /* A buffer was tried, and was of no use. */
 } carry;
 
 /* It owns all that it points to, but for the summary and the names. */
 typedef struct input_state {
     const onnx_summary *summary;
+    const device *place; /* Where the plans run. */
     /* The inputs and then the buffers, or NULL for none. An input that is in a buffer has only its
      * shape here, and no elements. */
     onr_tensor **tensors;
@@ -30,7 +33,7 @@ typedef struct input_state {
     ARRAY(carry) carries;
 } input_state;
 
-onr_status input_state_open(input_state *state, const onnx_summary *summary);
+onr_status input_state_open(input_state *state, const onnx_summary *summary, const device *place);
 void input_state_close(input_state *state);
 
 onr_status input_state_find(const input_state *state, const char *name, size_t *input);
@@ -43,8 +46,12 @@ void input_state_set(input_state *state, size_t input, const onr_tensor *tensor)
 onr_status carries_set(input_state *state, const char *output, size_t input);
 void carries_reset(input_state *state);
 
+/* Gives a carried input, which is set, the room to grow to this length in the next run. So even the
+ * first run is in place, and needs no plan of its own. Without the memory it is only slower. */
+void carries_reserve(input_state *state, size_t input, int axis, int64_t length);
+
 /* Cuts a carried input from `length` along an axis to its first `kept` positions. False, with
- * nothing changed, if it has another length, is on a device, or memory runs out. */
+ * nothing changed, if it has another length or memory runs out. */
 bool carries_truncate(input_state *state, size_t input, int axis, int64_t length, int64_t kept);
 
 bool is_carried_output(const input_state *state, const char *output);

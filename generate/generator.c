@@ -361,9 +361,8 @@ static onr_status extend_batch(onr_generator *g)
     const double start = cpu_clock() - g->model.compile_seconds;
     const int64_t end = next_end(g);
     const int64_t prompt_tokens = refresh_rows(g, end);
-    /* There is a plan for an empty cache and one for a full one. A merged model needs a third,
-     * since only its second run shows that the cache can grow in place. */
-    const bool may_compile = g->step_count++ < 3;
+    /* The prompt and the first token may each need a plan. */
+    const bool may_compile = g->step_count++ < 2;
     onr_status status =
         language_model_advance(&g->model, g->rows.items, (int64_t)g->scheduled.count, end,
                                limit(g, ONR_GENERATION_CHUNK_SIZE), may_compile);

@@ -260,8 +260,23 @@ static onr_status check_logits(const language_model *model)
                         model->logits->name);
 }
 
+static void reserve_caches(language_model *model, int64_t columns)
+{
+    /* A merged model's first run makes its caches from nothing. */
+    if (model->columns == 0 && text_inputs_find(&model->inputs, INPUT_CACHE_SWITCH)) {
+        return;
+    }
+    for (size_t i = 0; i < model->inputs.count; i++) {
+        const text_input *input = &model->inputs.items[i];
+        if (input->kind == INPUT_CACHE && input->past_axis >= 0) {
+            carries_reserve(&model->context->inputs, i, input->past_axis, columns);
+        }
+    }
+}
+
+/* `end` is where the last of this series of runs stops. */
 static onr_status run_to(language_model *model, const model_row *rows, int64_t row_count,
-                         int64_t stop, bool may_compile)
+                         int64_t stop, int64_t end, bool may_compile)
 {
     for (int64_t i = 0; i < (int64_t)model->rows.count; i++) {
         model->rows.items[i] = describe_row(model, i < row_count ? rows[i] : (model_row){0}, stop);
@@ -269,6 +284,9 @@ static onr_status run_to(language_model *model, const model_row *rows, int64_t r
     const token_batch batch = {model->rows.items, (int64_t)model->rows.count, model->columns,
                                larger(stop - model->columns, model->inputs.fixed_width), true};
     onr_status status = text_inputs_feed(&model->inputs, &batch, model->context);
+    if (status == ONR_OK) {
+        reserve_caches(model, end);
+    }
     if (status == ONR_OK && may_compile) {
         const double start = cpu_clock();
         status = context_prepare(model->context);
@@ -297,7 +315,7 @@ onr_status language_model_advance(language_model *model, const model_row *rows, 
     stop_begin_series(&model->context->session->stop);
     for (int64_t stop = 0; status == ONR_OK && stop < end;) {
         stop = next_stop(model, rows, row_count, end, chunk);
-        status = run_to(model, rows, row_count, stop, may_compile);
+        status = run_to(model, rows, row_count, stop, end, may_compile);
     }
     stop_end_series(&model->context->session->stop);
     return status;

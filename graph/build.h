@@ -188,7 +188,7 @@ value ir_log_softmax(value x, int axis);
 value ir_layer_norm(value x, value scale, value bias, int axis, double epsilon);
 value ir_rms_norm(value x, value scale, int axis, double epsilon);
 
-/* See OP_ATTENTION. `mask` is added to the scores, and may be NULL. Ranks are raised to match. */
+/* The plain form of ir_attend(). `mask` is added to the scores, and may be NULL. */
 value ir_attention(value q, value k, value v, value mask, double scale, bool zeroes_masked_rows);
 
 bool is_composite(opcode op);

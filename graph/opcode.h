@@ -116,12 +116,9 @@ typedef enum opcode {
     OP_POOL_REGIONS, /* See graph/composites/regions.h. */
     OP_LAYER_NORM,   /* x [..., n], scale [n], bias [n]. Doubles: epsilon. */
     OP_RMS_NORM,     /* x [..., n], scale [n]. Doubles: epsilon. */
-    /* Scaled dot-product attention: softmax(scale * q k' + mask) v, for q [..., m, d], k [..., n,
-     * d], v [..., n, e] and an optional mask [..., m or 1, n or 1], all of one rank; leading axes
-     * broadcast. Doubles: scale. Integers: a masked_rows of graph/composites/attention.h. */
-    OP_ATTENTION,
-    OP_ROTARY, /* x, cosines, sines. Integers: whether pairs are interleaved. See attention.h. */
-    OP_LINEAR_ATTENTION, /* See graph/composites/attention.h. */
+    OP_ATTENTION,    /* See graph/composites/attention.h, for the next two too. */
+    OP_ROTARY,       /* x, cosines, sines. Integers: whether pairs are interleaved. */
+    OP_LINEAR_ATTENTION,
     OP_RECURRENT,        /* See graph/composites/recurrent.h. */
     OP_BLOCK_DEQUANTIZE, /* See graph/composites/block_matmul.h, for the next too. */
     OP_BLOCK_MATMUL,

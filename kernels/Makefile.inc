@@ -92,7 +92,8 @@ kernels_sources = \
 	kernels/math/lowerings.h \
 	kernels/nn/attention.c \
 	kernels/nn/attention.h \
-	kernels/nn/attention_panels.c \
+	kernels/nn/attention_decode.c \
+	kernels/nn/attention_prefill.c \
 	kernels/nn/families.c \
 	kernels/nn/linear_attention.c \
 	kernels/nn/loops.h \

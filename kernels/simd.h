@@ -123,14 +123,6 @@ typedef struct float_range {
     float high;
 } float_range;
 
-/* A block of keys or values, read in place, as from a KV cache. */
-typedef struct kv_rows {
-    const float *data;
-    int64_t stride;
-    int64_t count;
-    int64_t width;
-} kv_rows;
-
 typedef struct simd {
     int64_t lanes;
     int64_t panel_columns;
@@ -164,8 +156,6 @@ typedef struct simd {
     float (*reduce_row)(reduce_kind kind, const float *input, int64_t count);
     /* Widens a range that holds zero, to hold the input too. A NaN makes both its ends NaN. */
     float_range (*widen_range)(float_range span, const float *input, int64_t count);
-
-    void (*add_values)(float *sums, const float *weights, const kv_rows *values);
 
     /* These families describe their own loops, each in the loops.h of its folder. */
     const struct element_loops *elements;

@@ -32,15 +32,18 @@ onnx_sources = \
 	onnx/ops/lists.h \
 	onnx/ops/microsoft/aliases.c \
 	onnx/ops/microsoft/attention.c \
+	onnx/ops/microsoft/attention.h \
 	onnx/ops/microsoft/block_quantized.c \
 	onnx/ops/microsoft/classical.c \
 	onnx/ops/microsoft/diffusion.c \
 	onnx/ops/microsoft/experts.c \
+	onnx/ops/microsoft/group_query_attention.c \
 	onnx/ops/microsoft/layers.c \
 	onnx/ops/microsoft/linear_attention.c \
 	onnx/ops/microsoft/microsoft.c \
 	onnx/ops/microsoft/microsoft.h \
 	onnx/ops/microsoft/quantization.c \
+	onnx/ops/microsoft/rotary.c \
 	onnx/ops/ml/features.c \
 	onnx/ops/ml/forest.h \
 	onnx/ops/ml/forest_layout.c \

@@ -2,8 +2,8 @@
 runtime_sources = \
 	runtime/accelerator.h \
 	runtime/backend.h \
-	runtime/compile/append.c \
-	runtime/compile/append.h \
+	runtime/compile/cache_update.c \
+	runtime/compile/cache_update.h \
 	runtime/compile/fuse.c \
 	runtime/compile/fuse.h \
 	runtime/compile/gather_table.c \

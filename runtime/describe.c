@@ -61,6 +61,21 @@ static double count_bytes(const view *v)
     return bytes;
 }
 
+/* The step's view that is as large as what it touches of this one. A gather reads only as much of
+ * its table as it writes, and a scatter in place writes only as much as its updates. */
+static int view_as_touched(const step *source, int index)
+{
+    value anchor = source->group ? source->group->anchor : NULL;
+    if (anchor && anchor->is.op == OP_SCATTER_REPLACE) {
+        /* They are followed by the indices, and may come after the data or straight after the
+         * result. */
+        const int updates = source->placement_count - (anchor->is.operand_count - 1);
+        const placement *places = source->placements;
+        return index < updates && places[0].buffer == places[updates - 1].buffer ? updates : index;
+    }
+    return anchor && anchor->is.op == OP_GATHER && index == 1 ? 0 : index;
+}
+
 onr_plan_step describe_step(const binding *b, size_t index)
 {
     const step *source = &b->plan->steps.items[index];
@@ -86,9 +101,7 @@ onr_plan_step describe_step(const binding *b, size_t index)
         }
     }
     for (int i = 0; i < source->placement_count; i++) {
-        /* A gather reads only as much of its table as it writes. */
-        bool is_table = anchor && anchor->is.op == OP_GATHER && i == 1;
-        described.bytes += count_bytes(&bound->views[is_table ? 0 : i]);
+        described.bytes += count_bytes(&bound->views[view_as_touched(source, i)]);
     }
     return described;
 }

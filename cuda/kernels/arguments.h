@@ -11,6 +11,7 @@ enum {
     LITERAL_COUNT = 64,     /* Sizes that one launch can write. */
     SORT_PAIRS = 1024,      /* Pairs that a block compares. */
     ATTENTION_TILE = 64,    /* Queries of a block, and keys that it takes at a time. */
+    ATTENTION_VIEWS = 8,
     MAX_ATTENTION_WIDTH = 128
 };
 
@@ -98,14 +99,15 @@ typedef struct row_arguments {
 
 typedef struct attention_arguments {
     loops heads;
-    strided views[5]; /* The result, the queries, the keys, the values and the mask. */
-    long long row_steps[5];
-    long long column_steps[5];
+    strided views[ATTENTION_VIEWS]; /* The result, and then the node's operands. */
+    long long row_steps[ATTENTION_VIEWS];
+    long long column_steps[ATTENTION_VIEWS];
     long long queries;
     long long keys;
     long long depth;
     long long width;
     double scale;
+    double softcap;
 } attention_arguments;
 
 typedef struct matmul_arguments {

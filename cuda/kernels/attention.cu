@@ -2,8 +2,9 @@
  * a tile of queries through the keys, a tile at a time. Its threads form a 16 x 16 square, in which
  * each has four rows and every sixteenth column.
  *
- * Declared before this: element, HAS_MASK, ZEROES_MASKED_ROWS, and WIDTH, a multiple of 16 that is
- * at least the values' width. */
+ * Declared before this: element, key_element and value_element; VIEW_COUNT, and the view of each of
+ * MASK, STARTS, ENDS and SINKS, or 0 if there is none; HAS_SOFTCAP, ZEROES_NAN_ROWS and
+ * ZEROES_HIDDEN_ROWS; and WIDTH, a multiple of 16 that is at least the values' width. */
 
 typedef attention_arguments arguments;
 
@@ -11,8 +12,7 @@ enum {
     RESULT,
     QUERIES,
     KEYS,
-    VALUES,
-    MASK
+    VALUES
 };
 
 enum {
@@ -31,15 +31,23 @@ struct shared_tiles {
     float weights[TILE * (TILE + 1)];
 };
 
+struct key_range {
+    i64 start;
+    i64 end;
+};
+
 struct worker {
     const arguments &given;
     shared_tiles &tiles;
-    i64 starts[5];
+    i64 starts[VIEW_COUNT];
     i64 first_query;
-    int row; /* The first of this thread's, in the tile. */
+    key_range seen; /* By any query of the tile. */
+    int row;        /* The first of this thread's, in the tile. */
     int column;
+    key_range keys[EACH];
     float highest[EACH];
-    float totals[EACH]; /* Over this thread's columns alone. */
+    float totals[EACH]; /* These two are over this thread's columns alone. */
+    bool sees_a_key[EACH];
     float sums[EACH][COLUMNS];
 };
 
@@ -49,7 +57,7 @@ inline i64 offset_in(const worker &w, int view, i64 row, i64 column)
 }
 
 /* Copies part of a matrix to shared memory, with zeros past its edges. */
-template <int HEIGHT, int LENGTH, int PITCH>
+template <class T, int HEIGHT, int LENGTH, int PITCH>
 inline void stage(const worker &w, float *tile, int view, i64 top, i64 rows, i64 left, i64 columns)
 {
     for (int i = threadIdx.x; i < HEIGHT * LENGTH; i += THREADS) {
@@ -57,7 +65,7 @@ inline void stage(const worker &w, float *tile, int view, i64 top, i64 rows, i64
         const i64 column = left + i % LENGTH;
         const bool exists = row < rows && column < columns;
         tile[i / LENGTH * PITCH + i % LENGTH] =
-            exists ? load<element>(w.given.views[view], offset_in(w, view, row, column)) : 0;
+            exists ? load<T>(w.given.views[view], offset_in(w, view, row, column)) : 0;
     }
 }
 
@@ -65,10 +73,10 @@ inline void multiply_keys(const worker &w, i64 first_key, float (&scores)[EACH][
 {
     const arguments &given = w.given;
     for (i64 first = 0; first < given.depth; first += SLAB) {
-        stage<TILE, SLAB, SLAB + 1>(w, w.tiles.left, QUERIES, w.first_query, given.queries, first,
-                                    given.depth);
-        stage<TILE, SLAB, SLAB + 1>(w, w.tiles.right, KEYS, first_key, given.keys, first,
-                                    given.depth);
+        stage<element, TILE, SLAB, SLAB + 1>(w, w.tiles.left, QUERIES, w.first_query, given.queries,
+                                             first, given.depth);
+        stage<key_element, TILE, SLAB, SLAB + 1>(w, w.tiles.right, KEYS, first_key, w.seen.end,
+                                                 first, given.depth);
         __syncthreads();
 #pragma unroll 4
         for (int k = 0; k < SLAB; k++) {
@@ -83,14 +91,18 @@ inline void multiply_keys(const worker &w, i64 first_key, float (&scores)[EACH][
     }
 }
 
-inline float masked_score(const worker &w, float dot, i64 query, i64 key)
+inline float masked_score(worker &w, float dot, int i, i64 key)
 {
-    if (query >= w.given.queries || key >= w.given.keys) {
+    if (key < w.keys[i].start || key >= w.keys[i].end) {
         return -infinity();
     }
+    const i64 query = w.first_query + w.row + i;
+    const float mask =
+        MASK ? load<element>(w.given.views[MASK], offset_in(w, MASK, query, key)) : 0;
     const float score = dot * (float)w.given.scale;
-    return HAS_MASK ? score + load<element>(w.given.views[MASK], offset_in(w, MASK, query, key))
-                    : score;
+    const float cap = (float)w.given.softcap;
+    w.sees_a_key[i] |= mask != -infinity();
+    return (HAS_SOFTCAP ? tanh(score / cap) * cap : score) + mask;
 }
 
 /* Turns one row's scores into unnormalized weights, and rescales the sums over earlier keys. */
@@ -99,8 +111,7 @@ inline void update_softmax(worker &w, int i, i64 first_key, float (&scores)[EACH
     float highest = w.highest[i];
 #pragma unroll
     for (int j = 0; j < EACH; j++) {
-        scores[j] =
-            masked_score(w, scores[j], w.first_query + w.row + i, first_key + w.column + j * SIDE);
+        scores[j] = masked_score(w, scores[j], i, first_key + w.column + j * SIDE);
         highest = fmax(highest, scores[j]);
     }
     highest = group_maximum({SIDE, 1}, highest);
@@ -123,9 +134,9 @@ inline void update_softmax(worker &w, int i, i64 first_key, float (&scores)[EACH
 
 inline void multiply_values(worker &w, i64 first_key)
 {
-    for (int first = 0; first < TILE && first_key + first < w.given.keys; first += SLAB) {
-        stage<SLAB, WIDTH, WIDTH>(w, w.tiles.right, VALUES, first_key + first, w.given.keys, 0,
-                                  w.given.width);
+    for (int first = 0; first < TILE && first_key + first < w.seen.end; first += SLAB) {
+        stage<value_element, SLAB, WIDTH, WIDTH>(w, w.tiles.right, VALUES, first_key + first,
+                                                 w.seen.end, 0, w.given.width);
         __syncthreads();
 #pragma unroll 4
         for (int k = 0; k < SLAB; k++) {
@@ -141,11 +152,12 @@ inline void multiply_values(worker &w, i64 first_key)
 }
 
 /* What weights of zero give: zero, but NaN if a value is not finite. */
-inline float sum_with_no_weight(const worker &w, i64 column)
+inline float sum_with_no_weight(const worker &w, key_range keys, i64 column)
 {
     float sum = 0;
-    for (i64 key = 0; key < w.given.keys; key++) {
-        sum += 0 * (float)load<element>(w.given.views[VALUES], offset_in(w, VALUES, key, column));
+    for (i64 key = keys.start; key < keys.end; key++) {
+        sum += 0 *
+               (float)load<value_element>(w.given.views[VALUES], offset_in(w, VALUES, key, column));
     }
     return sum;
 }
@@ -153,27 +165,70 @@ inline float sum_with_no_weight(const worker &w, i64 column)
 inline void write_row(const worker &w, int i)
 {
     const float total = group_sum({SIDE, 1}, w.totals[i]);
-    const bool is_zero = w.given.keys == 0 || (ZEROES_MASKED_ROWS && !(total >= 0));
+    const bool is_zero = w.given.keys == 0 || (ZEROES_NAN_ROWS && !(total >= 0));
+    const bool is_hidden = ZEROES_HIDDEN_ROWS && group_sum({SIDE, 1}, (int)w.sees_a_key[i]) == 0;
     /* A wholly masked row had weights of zero, so its sums are the result already. */
-    const float divisor = ZEROES_MASKED_ROWS && total == 0 ? 1 : total;
+    const float divisor = ZEROES_NAN_ROWS && total == 0 ? 1 : total;
     const i64 query = w.first_query + w.row + i;
 #pragma unroll
     for (int j = 0; j < COLUMNS; j++) {
         const i64 column = w.column + j * SIDE;
         if (query < w.given.queries && column < w.given.width) {
             store<element>(w.given.views[RESULT], offset_in(w, RESULT, query, column),
-                           is_zero ? sum_with_no_weight(w, column) : w.sums[i][j] / divisor);
+                           is_hidden ? 0
+                           : is_zero ? sum_with_no_weight(w, w.keys[i], column)
+                                     : w.sums[i][j] / divisor);
         }
     }
+}
+
+/* It is empty past the last query. */
+inline key_range keys_of(const worker &w, i64 query)
+{
+    if (query >= w.given.queries) {
+        return {0, 0};
+    }
+    const i64 start = STARTS ? load<i64>(w.given.views[STARTS], offset_in(w, STARTS, query, 0)) : 0;
+    const i64 end =
+        ENDS ? load<i64>(w.given.views[ENDS], offset_in(w, ENDS, query, 0)) : w.given.keys;
+    return {start > 0 ? start : 0, end < w.given.keys ? end : w.given.keys};
+}
+
+inline key_range keys_of_tile(const worker &w)
+{
+    if (!STARTS && !ENDS) {
+        return {0, w.given.keys};
+    }
+    key_range all = {w.given.keys, 0};
+    for (i64 query = w.first_query; query < w.first_query + TILE && query < w.given.queries;
+         query++) {
+        const key_range own = keys_of(w, query);
+        if (own.start < own.end) {
+            all = {own.start < all.start ? own.start : all.start,
+                   own.end > all.end ? own.end : all.end};
+        }
+    }
+    return all;
+}
+
+inline void start_row(worker &w, int i)
+{
+    const i64 query = w.first_query + w.row + i;
+    w.keys[i] = keys_of(w, query);
+    w.highest[i] = SINKS && query < w.given.queries
+                       ? load<element>(w.given.views[SINKS], offset_in(w, SINKS, query, 0))
+                       : -infinity();
+    w.totals[i] = w.column == 0 && w.highest[i] != -infinity() ? 1 : 0;
 }
 
 inline void attend(worker &w)
 {
 #pragma unroll
     for (int i = 0; i < EACH; i++) {
-        w.highest[i] = -infinity();
+        start_row(w, i);
     }
-    for (i64 first_key = 0; first_key < w.given.keys; first_key += TILE) {
+    w.seen = keys_of_tile(w);
+    for (i64 first_key = w.seen.start; first_key < w.seen.end; first_key += TILE) {
         float scores[EACH][EACH] = {};
         multiply_keys(w, first_key, scores);
 #pragma unroll

@@ -16,7 +16,7 @@ static dim width_of(value x)
 bool cuda_accepts_attention(value x)
 {
     return x->type != ONR_TYPE_FLOAT64 && dim_is_constant(width_of(x)) &&
-           width_of(x)->number <= MAX_ATTENTION_WIDTH && x->is.integers[0] != ZEROES_HIDDEN_ROWS;
+           width_of(x)->number <= MAX_ATTENTION_WIDTH;
 }
 
 static size_t bind_attention(const kernel_call *call)
@@ -34,6 +34,7 @@ static size_t bind_attention(const kernel_call *call)
     arguments->keys = call->views[2].shape[rows];
     arguments->depth = call->views[2].shape[rows + 1];
     arguments->scale = call->node->is.doubles[0];
+    arguments->softcap = call->node->is.doubles[1];
     return 0;
 }
 
@@ -52,13 +53,22 @@ static const kernel attention_kernel = {"attention", sizeof(attention_arguments)
 void cuda_lower_attention(const precision *chosen, lowering *l, value x)
 {
     (void)chosen;
-    placement placements[5];
+    placement placements[ATTENTION_VIEWS];
     /* The heads then lie side by side as the queries' do, ready for the next projection. */
     const int count = cuda_place_like_first(l, x, placements);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
-    declare_bool(&declarations, "HAS_MASK", x->is.operand_count > 3);
-    declare_bool(&declarations, "ZEROES_MASKED_ROWS", x->is.integers[0]);
+    declare_type(&declarations, "key_element", operand(x, ATTENTION_KEYS)->type);
+    declare_type(&declarations, "value_element", operand(x, ATTENTION_VALUES)->type);
+    static const char *const optional[] = {"MASK", "STARTS", "ENDS", "SINKS"};
+    for (attention_role role = ATTENTION_MASK; role < ATTENTION_ROLES; role++) {
+        declare_number(&declarations, optional[role - ATTENTION_MASK],
+                       1 + attention_operand_index(x, role));
+    }
+    declare_number(&declarations, "VIEW_COUNT", count);
+    declare_bool(&declarations, "HAS_SOFTCAP", x->is.doubles[1] != 0);
+    declare_bool(&declarations, "ZEROES_NAN_ROWS", x->is.integers[0] == ZEROES_NAN_ROWS);
+    declare_bool(&declarations, "ZEROES_HIDDEN_ROWS", x->is.integers[0] == ZEROES_HIDDEN_ROWS);
     declare_number(&declarations, "WIDTH",
                    (int)round_up(larger(width_of(x)->number, 1), WIDTH_STEP));
     cuda_emit(l, &attention_kernel, x,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cuda/ops/families.h"
+#include "runtime/compile/cache_update.h"
 #include "runtime/view.h"
 
 /* How a node's index tensors stand in for axes of its data. */
@@ -185,9 +186,11 @@ void cuda_lower_scatter(const precision *chosen, lowering *l, value x)
     const axis_order order = order_row_major();
     placement placements[3 + MAX_RANK];
     const int count = cuda_place_operands(l, x, placements);
-    const placement result = lower_result(l, x, &order);
-    cuda_emit_copy(l, x, &result, &placements[1]);
-    placements[1] = result;
+    if (!lower_scatter_in_place(l, x)) {
+        const placement result = lower_result(l, x, &order);
+        cuda_emit_copy(l, x, &result, &placements[1]);
+        placements[1] = result;
+    }
     const scatter_functions functions = write_scatter(l, x);
     lower_emit(l, &scatter_kernel, x, &functions, sizeof functions, placements + 1, count - 1);
 }

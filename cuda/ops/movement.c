@@ -5,7 +5,7 @@
 #include "base/tensor/types.h"
 #include "cuda/ops/families.h"
 #include "graph/ops/window.h"
-#include "runtime/compile/append.h"
+#include "runtime/compile/cache_update.h"
 
 /* ---- Sizes ---- */
 

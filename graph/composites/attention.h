@@ -1,20 +1,67 @@
-/* The composites around scaled dot-product attention, whose own builder is in graph/build.h. */
+/* Scaled dot-product attention, and the composites around it. */
 #ifndef GRAPH_COMPOSITES_ATTENTION_H
 #define GRAPH_COMPOSITES_ATTENTION_H
 
 #include "graph/graph.h"
 
-/* The integer of OP_ATTENTION: what becomes of a query that sees no key. */
+/* What becomes of a query that sees no key. */
 typedef enum masked_rows {
     KEEPS_NAN_ROWS,
     ZEROES_NAN_ROWS,   /* Any row of probabilities that is NaN becomes zeros. */
-    ZEROES_HIDDEN_ROWS /* A row of the result is zero if its mask is all minus infinity. */
+    ZEROES_HIDDEN_ROWS /* A row of the result is zero if its range and its mask leave it no key. */
 } masked_rows;
 
-value ir_attention_with(value q, value k, value v, value mask, double scale, masked_rows mode);
+/* The operands of OP_ATTENTION, all of one rank. Their leading axes broadcast. Those after the
+ * values are optional, and have a row for each query or one for all. */
+typedef enum attention_role {
+    ATTENTION_QUERIES, /* [..., m, d] */
+    ATTENTION_KEYS,    /* [..., n, d]. Beside float32 queries, these two may be 16 bits wide. */
+    ATTENTION_VALUES,  /* [..., n, e] */
+    ATTENTION_MASK,    /* [..., m, n or 1], added to the scores. */
 
-/* x, with zeros in the rows where the mask is all minus infinity. */
-value ir_zero_hidden_rows(value mask, value x);
+    /* Both int64 [..., m, 1]. A query sees the keys from its start to before its end, which is how
+     * causality, a window and a sequence's length are said. The keys and values that no query sees
+     * may hold anything, as the unused part of a KV cache does. */
+    ATTENTION_STARTS,
+    ATTENTION_ENDS,
+
+    ATTENTION_SINKS, /* [..., m, 1]: the score of one more key, whose value is zero. */
+    ATTENTION_ROLES
+} attention_role;
+
+/* softmax(cap(scale * q k') + mask) v, where cap(x) is softcap * tanh(x / softcap). */
+typedef struct attention_form {
+    value operands[ATTENTION_ROLES]; /* NULL where there is none. */
+    double scale;
+    double softcap; /* 0 for none. */
+    masked_rows mode;
+} attention_form;
+
+/* Ranks are raised to match. */
+value ir_attend(const attention_form *form);
+attention_form attention_form_of(value n);
+
+/* Which of the node's operands has this role, or -1. */
+int attention_operand_index(value n, attention_role role);
+
+/* The stages of the decomposition. */
+typedef enum attention_stage {
+    STAGE_SCORES,
+    STAGE_CAPPED,
+    STAGE_MASKED,
+    STAGE_WEIGHTS,
+    ATTENTION_STAGES
+} attention_stage;
+
+value ir_attention_stage(value n, attention_stage stage);
+
+/* Grouped-query attention on [batch, heads, rows, columns], where the keys and values have fewer
+ * heads. Each operand becomes [batch, groups, heads / groups or 1, rows, columns], so that a
+ * group's keys broadcast over its queries. */
+void attention_group_heads(attention_form *form);
+
+/* Undoes that for a result. One of rank 4 is unchanged. */
+value attention_ungroup_heads(value x);
 
 /* Rotary embedding (RoPE) of x [..., size]. The tables, [..., pairs] of the same rank, broadcast
  * over its rows. Element i is paired with i + pairs, or if interleaved with its neighbour. Those

@@ -5,9 +5,12 @@
  * that have other users simply stay, so no pattern needs to count uses. Matchers take NULL as "no
  * match", which lets them nest. */
 #include <math.h>
+#include <string.h>
 
 #include "graph/build.h"
+#include "graph/composites/attention.h"
 #include "graph/passes/passes.h"
+#include "graph/rules.h"
 
 /* ---- Matching ---- */
 
@@ -263,6 +266,61 @@ static value match_attention(value n)
     return NULL;
 }
 
+/* ---- Attention that reads a KV cache where it lies ---- */
+
+enum {
+    MAX_VIEWS = 6
+};
+
+/* The 16-bit tensor of which x is a widened copy, through at most so many views; or else x. */
+static value stored_form(value x, int views)
+{
+    if (views > 0 && is_view(x->is.op)) {
+        value stored = stored_form(operand(x, 0), views - 1);
+        return stored == operand(x, 0) ? x : ir_tidy(graph_rebuild(x->graph, x, &stored));
+    }
+    return is_widening_cast(x) && !is_storage_cast(operand(x, 0)) ? operand(x, 0) : x;
+}
+
+/* If x [batch, heads, length, size] repeats each head of a tensor, that one. */
+static value before_repeating_heads(value x)
+{
+    value repeated = inside(x, OP_RESHAPE);
+    value own = inside(repeated, OP_BROADCAST);
+    if (!own || x->shape.rank != 4 || own->shape.rank != 5) {
+        return NULL;
+    }
+    shape expected = own->shape;
+    expected.sizes[2] = repeated->shape.sizes[2];
+    const bool matches = dim_is_always(own->shape.sizes[2], 1) &&
+                         shapes_equal(&expected, &repeated->shape) &&
+                         dim_equal(x->shape.sizes[0], expected.sizes[0]) &&
+                         dim_equal(x->shape.sizes[2], expected.sizes[3]) &&
+                         dim_equal(x->shape.sizes[3], expected.sizes[4]);
+    return matches ? ir_squeeze(own, axis_bit(2)) : NULL;
+}
+
+static value without_copies(value n)
+{
+    if (!is(n, OP_ATTENTION)) {
+        return n;
+    }
+    attention_form form = attention_form_of(n);
+    value *pair = &form.operands[ATTENTION_KEYS];
+    value own[2];
+    for (int i = 0; i < 2; i++) {
+        pair[i] = stored_form(pair[i], MAX_VIEWS);
+        own[i] = before_repeating_heads(pair[i]);
+    }
+    if (!own[0] || !own[1] || !dim_equal(own[0]->shape.sizes[1], own[1]->shape.sizes[1]) ||
+        !dim_equal(pair[0]->shape.sizes[1], n->shape.sizes[1]) || dim_is(n->shape.sizes[1], 0)) {
+        return ir_attend(&form);
+    }
+    memcpy((void *)pair, (const void *)own, sizeof own);
+    attention_group_heads(&form);
+    return ir_reshape(ir_attend(&form), &n->shape);
+}
+
 value recognise_node(void *argument, value original, value n)
 {
     (void)argument;
@@ -272,10 +330,10 @@ value recognise_node(void *argument, value original, value n)
     for (size_t i = 0; onr_type_is_floating(n->type) && i < COUNT_OF(patterns); i++) {
         value found = patterns[i](n);
         if (found) {
-            return ir_broadcast(found, &n->shape);
+            return ir_broadcast(without_copies(found), &n->shape);
         }
     }
-    return n;
+    return without_copies(n);
 }
 
 void recognise(computation *c)

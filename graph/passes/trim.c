@@ -2,6 +2,7 @@
  * prefill only the last token. This pass finds the nodes of which only one position along an axis
  * is ever read, and computes only that position. */
 #include "graph/build.h"
+#include "graph/composites/attention.h"
 #include "graph/passes/passes.h"
 
 enum {
@@ -63,11 +64,11 @@ static int operand_axis(value n, int axis, int index)
         return axis == last ? CANNOT_TRIM : broadcast_axis(n, axis, x);
     case OP_MATMUL:
     case OP_ATTENTION:
-        /* The rows are those of the first operand, and of a mask. */
+        /* The rows are those of the first operand, and of attention's optional ones. */
         if (axis != last - 1) {
             return CANNOT_TRIM;
         }
-        return index == 0 || index == 3 ? broadcast_axis(n, axis, x) : NO_AXIS;
+        return index == 0 || index >= ATTENTION_MASK ? broadcast_axis(n, axis, x) : NO_AXIS;
     default:
         return is_pointwise(n->is.op) || n->is.op == OP_CAST ? broadcast_axis(n, axis, x)
                                                              : CANNOT_TRIM;
@@ -167,7 +168,7 @@ static value part_of(const node_demand *known, demand read)
 static value build_trimmed(graph *g, const node_demand *by_id, value n)
 {
     const demand read = by_id[n->id].read;
-    value operands[MAX_POINTWISE_OPERANDS + 1] = {0}; /* Attention has one more. */
+    value operands[ATTENTION_ROLES] = {0}; /* No node that is trimmed has more. */
     for (int i = 0; i < n->is.operand_count; i++) {
         operands[i] = part_of(&by_id[operand(n, i)->id], passed_on(n, read, i));
     }

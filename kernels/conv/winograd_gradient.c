@@ -10,6 +10,7 @@
 #include "kernels/conv/winograd_patches.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/panels.h"
+#include "kernels/nn/loops.h"
 
 enum {
     /* It fixes the order of the sums, so it depends on neither the cache nor the threads. */
@@ -197,7 +198,8 @@ static void add_line(const gradient_round *r, corner at, int64_t count, direct_s
                                  y * input->strides[1] + first * input->strides[2];
             const kv_rows pixels = {pixel + filter->column, input->strides[2], end - first,
                                     filter->columns};
-            isa_of(r->call)->add_values(sum->taps[tap], factors + (first - x), &pixels);
+            isa_of(r->call)->nn->add_values(
+                &(values_job){pixels, {factors + (first - x), 0}, 1, sum->taps[tap], 0});
         }
     }
 }

@@ -4,7 +4,7 @@
 #include "kernels/data/copy.h"
 #include "kernels/data/lowerings.h"
 #include "kernels/loop_nest.h"
-#include "runtime/compile/append.h"
+#include "runtime/compile/cache_update.h"
 
 enum {
     SLAB_BYTES = 1 << 16

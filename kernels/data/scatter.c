@@ -9,7 +9,9 @@
 #include "kernels/data/lookups.h"
 #include "kernels/data/lowerings.h"
 #include "kernels/data/moves.h"
+#include "runtime/compile/cache_update.h"
 #include "runtime/faults.h"
+#include "runtime/view.h"
 
 enum {
     ITEM_ELEMENTS = 8192,
@@ -189,7 +191,7 @@ static onr_status run_scatter(const kernel_call *call)
         s.combine = combining_loops[result->type][kind];
         s.vectors = isa_of(call)->data->combine[result->type][kind];
     }
-    s.outer_step = view_count(result) / s.outer * size;
+    s.outer_step = (int64_t)view_extent_of(result).size / s.outer;
     const int64_t per_outer = view_count(&call->views[2]) / s.outer;
     s.block = per_outer / view_count(&call->views[FIRST_INDICES]);
     s.block_size = s.block * size;
@@ -216,7 +218,7 @@ void lower_scatter(const simd *isa, lowering *l, const group *fused)
     for (int i = 2; i < x->is.operand_count; i++) {
         placements[1 + i] = lower_operand(l, operand(x, i));
     }
-    placements[0] = lower_result(l, x, &order);
+    placements[0] = lower_scatter_in_place(l, x) ? placements[1] : lower_result(l, x, &order);
     lower_step(isa, l, x, &scatter_kernel, placements, 1 + x->is.operand_count);
     lower_allow_overwrite(l, 1);
 }

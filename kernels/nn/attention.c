@@ -1,52 +1,85 @@
 /* Flash attention: a block of queries meets the keys one block at a time, with an online softmax.
  * Only one block of scores exists at once, so memory is linear in the sequence length.
  *
- * Decoding, with few queries, reads the keys and values in place from the KV cache. Prefill, with
- * many, packs them and uses the GEMM microkernel: see attention_panels.c. */
+ * Decoding, with few queries, reads the keys and values in place: see attention_decode.c. Prefill,
+ * with many, packs them and uses the GEMM microkernel: see attention_prefill.c. */
 #include "kernels/nn/attention.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "graph/composites/attention.h"
-#include "kernels/gemm/panels.h"
-#include "kernels/nn/loops.h"
 #include "kernels/nn/lowerings.h"
+#include "kernels/pointwise/loops.h"
 
 enum {
-    /* So few queries would not repay packing the keys and values. */
+    /* So few would not repay packing the keys and values. */
     MAX_DECODE_QUERIES = 4,
-    /* Blocks that end on a round number let a causal mask hide whole groups of keys. */
-    QUERY_GROUP = 16,
+    MAX_DECODE_ROWS = 32,
+    /* The split of the keys decides the rounding, so it cannot depend on the threads. */
+    DECODE_TASKS = 32,
+    MIN_PART_KEYS = 128,
     TASKS_PER_THREAD = 4,
     MIN_PARALLEL_WORK = 1 << 18
 };
 
+/* ---- Binding ---- */
+
+static void bind_views(const kernel_call *call, attention *a)
+{
+    const int last = call->views->rank - 1;
+    for (int role = 0; role <= RESULT; role++) {
+        const int index = role == RESULT ? -1 : attention_operand_index(call->node, role);
+        if (role == RESULT || index >= 0) {
+            const view *v = &call->views[1 + index];
+            a->views[role] = (attention_view){v, last > 1 ? v->strides[last - 2] : 0,
+                                              v->strides[last - 1], v->strides[last]};
+        }
+    }
+    const int64_t *sizes = call->views->shape;
+    const bool is_grouped =
+        last > 1 && a->views[ATTENTION_KEYS].member == 0 && a->views[ATTENTION_VALUES].member == 0;
+    a->heads = loop_nest_over(sizes, last - 1 - is_grouped, call->views, call->view_count);
+    a->group = is_grouped ? sizes[last - 2] : 1;
+    a->rows = sizes[last - 1] * a->group;
+    a->keys = a->views[ATTENTION_KEYS].whole->shape[last - 1];
+    a->depth = a->views[ATTENTION_KEYS].whole->shape[last];
+    a->width = sizes[last];
+}
+
+static int64_t widened_floats(const attention *a)
+{
+    const bool is_narrow = a->views[ATTENTION_KEYS].whole->type != ONR_TYPE_FLOAT32 ||
+                           a->views[ATTENTION_VALUES].whole->type != ONR_TYPE_FLOAT32;
+    return is_narrow ? BLOCK_KEYS * larger(a->depth, a->width) : 0;
+}
+
 static size_t bind_attention(const kernel_call *call)
 {
     attention *a = call->state;
-    const view *views = call->views;
-    const int last = views->rank - 1;
     a->isa = isa_of(call);
-    a->heads = loop_nest_over(views->shape, last - 1, views, call->view_count);
-    a->queries = views[RESULT].shape[last - 1];
-    a->keys = views[KEYS].shape[last - 1];
-    a->depth = views[KEYS].shape[last];
-    a->width = views[RESULT].shape[last];
-    a->reads_in_place = a->queries <= MAX_DECODE_QUERIES && views[KEYS].strides[last] == 1 &&
-                        views[VALUES].strides[last] == 1;
+    bind_views(call, a);
+    a->sum_stride = round_up(a->width, a->isa->lanes);
+    a->reads_in_place = a->rows <= smaller(MAX_DECODE_QUERIES * a->group, MAX_DECODE_ROWS) &&
+                        a->views[ATTENTION_KEYS].column == 1 &&
+                        a->views[ATTENTION_VALUES].column == 1;
 
     const int64_t threads = pool_size(call->workers);
-    const int64_t for_threads = divide_up(threads * TASKS_PER_THREAD, loop_nest_count(&a->heads));
-    a->query_blocks = larger(divide_up(a->queries, BLOCK_QUERIES),
-                             smaller(for_threads, divide_up(a->queries, 4 * TILE_ROWS)));
-    const panel_form form = gemm_panels(a->isa);
-    const int64_t floats = panels_size(form, a->depth, a->keys) +
-                           panels_size(form, a->keys + BLOCK_QUERIES, a->width) +
-                           (a->bf16 ? BLOCK_QUERIES * words_for(a->depth) : 0);
+    const int64_t heads = loop_nest_count(&a->heads);
+    int64_t floats = BLOCK_QUERIES * a->sum_stride + widened_floats(a);
+    int64_t part_floats = 0;
+    if (a->reads_in_place) {
+        a->head_tasks =
+            larger(smaller(divide_up(DECODE_TASKS, heads), divide_up(a->keys, MIN_PART_KEYS)), 1);
+        part_floats = a->head_tasks > 1 ? heads * a->head_tasks * attention_part_floats(a) : 0;
+    } else {
+        const int64_t for_threads = divide_up(threads * TASKS_PER_THREAD, heads);
+        a->head_tasks = larger(divide_up(a->rows, BLOCK_QUERIES),
+                               smaller(for_threads, divide_up(a->rows, 4 * TILE_ROWS)));
+        floats += attention_prefill_floats(a);
+    }
     a->worker_bytes = memory_align(sizeof(workspace) + (size_t)floats * sizeof(float));
-    return a->worker_bytes * (size_t)threads;
+    return a->worker_bytes * (size_t)threads + (size_t)part_floats * sizeof(float);
 }
 
 static size_t bind_bf16_attention(const kernel_call *call)
@@ -55,163 +88,210 @@ static size_t bind_bf16_attention(const kernel_call *call)
     return bind_attention(call);
 }
 
+/* ---- A block of rows ---- */
+
 static workspace *workspace_of(const kernel_call *call, int worker)
 {
     const attention *a = call->state;
     return (workspace *)((char *)call->scratch + a->worker_bytes * (size_t)worker);
 }
 
-view attention_matrix(const query_block *b, int which)
+/* A row's position among the queries, and its query head in the group. */
+typedef struct row_place {
+    int64_t query;
+    int64_t member;
+} row_place;
+
+static row_place place_of(const attention *a, int64_t row)
 {
-    const view *whole = &b->call->views[which];
-    const int last = whole->rank - 1;
-    return (view){(float *)whole->data + loop_nest_offset(&b->a->heads, whole, b->head),
-                  whole->type,
-                  2,
-                  {whole->shape[last - 1], whole->shape[last]},
-                  {whole->strides[last - 1], whole->strides[last]}};
+    return (row_place){row / a->group, row % a->group};
 }
 
-void attention_reset_softmax(const query_block *b)
+static row_place next_place(const attention *a, row_place at)
 {
-    for (int64_t row = 0; row < b->queries; row++) {
-        b->space->highest[row] = -INFINITY;
-        b->space->totals[row] = 0;
-    }
+    return at.member + 1 < a->group ? (row_place){at.query, at.member + 1}
+                                    : (row_place){at.query + 1, 0};
 }
 
-void attention_update_softmax(const query_block *b, int64_t first_key, int64_t keys)
+static int64_t offset_at(const attention *a, int role, row_place at)
+{
+    return at.query * a->views[role].row + at.member * a->views[role].member;
+}
+
+static float *floats_at(const query_block *b, int role, row_place at)
+{
+    return b->origins[role] ? (float *)b->origins[role] + offset_at(b->a, role, at) : NULL;
+}
+
+static key_range keys_at(const query_block *b, row_place at)
 {
     const attention *a = b->a;
-    const int64_t stride = round_up(a->width, a->isa->lanes);
-    const view mask = b->call->view_count > MASK ? attention_matrix(b, MASK) : (view){0};
-    float factors[BLOCK_QUERIES];
-    online_softmax_job job = {b->space->scores,
-                              SCORE_STRIDE,
-                              b->queries,
-                              keys,
-                              (float)b->call->node->is.doubles[0],
-                              {NULL, mask.strides[0]},
-                              mask.strides[1] == 0,
-                              b->space->highest,
-                              b->space->totals,
-                              factors};
-    if (mask.data) {
-        job.mask.data = (const float *)mask.data + b->first_query * mask.strides[0] +
-                        first_key * mask.strides[1];
+    const int64_t *starts = (const int64_t *)b->origins[ATTENTION_STARTS];
+    const int64_t *ends = (const int64_t *)b->origins[ATTENTION_ENDS];
+    return (key_range){starts ? larger(starts[offset_at(a, ATTENTION_STARTS, at)], 0) : 0,
+                       ends ? smaller(ends[offset_at(a, ATTENTION_ENDS, at)], a->keys) : a->keys};
+}
+
+query_block attention_open_block(const kernel_call *call, int worker, int64_t head,
+                                 int64_t first_row, int64_t rows)
+{
+    const attention *a = call->state;
+    query_block b = {call,        a, workspace_of(call, worker), head, .first_row = first_row,
+                     .rows = rows};
+    b.sums = b.space->rest;
+    b.widened = b.sums + BLOCK_QUERIES * a->sum_stride;
+    b.own = b.widened + widened_floats(a);
+    for (int role = 0; role <= RESULT; role++) {
+        const view *v = a->views[role].whole;
+        if (v) {
+            b.origins[role] = (char *)v->data + loop_nest_offset(&a->heads, v, head) *
+                                                    (int64_t)onr_type_size(v->type);
+        }
     }
+    row_place at = place_of(a, first_row);
+    for (int64_t row = 0; row < rows; row++, at = next_place(a, at)) {
+        b.space->rows[row] =
+            (query_row){floats_at(&b, ATTENTION_QUERIES, at), floats_at(&b, ATTENTION_MASK, at),
+                        keys_at(&b, at), floats_at(&b, RESULT, at)};
+    }
+    return b;
+}
+
+key_range attention_keys_seen(const query_block *b, int64_t first_row, int64_t rows)
+{
+    if (!b->origins[ATTENTION_STARTS] && !b->origins[ATTENTION_ENDS]) {
+        return (key_range){0, b->a->keys};
+    }
+    key_range all = {b->a->keys, 0};
+    row_place at = place_of(b->a, first_row);
+    for (int64_t row = 0; row < rows; row++, at = next_place(b->a, at)) {
+        const key_range own = keys_at(b, at);
+        if (own.start < own.end) {
+            all = (key_range){smaller(all.start, own.start), larger(all.end, own.end)};
+        }
+    }
+    return (key_range){smaller(all.start, all.end), all.end};
+}
+
+view attention_read(const query_block *b, attention_role role, key_range keys)
+{
+    const attention_view *v = &b->a->views[role];
+    const onr_type type = v->whole->type;
+    const int64_t pitch = v->row * (int64_t)onr_type_size(type);
+    const int64_t count = keys.end - keys.start;
+    const int64_t width = role == ATTENTION_KEYS ? b->a->depth : b->a->width;
+    char *first = b->origins[role] + keys.start * pitch;
+    if (type == ONR_TYPE_FLOAT32) {
+        return (view){first, type, 2, {count, width}, {v->row, v->column}};
+    }
+    const bool is_dense = v->row == width && v->column == 1;
+    for (int64_t key = 0; key < (is_dense ? 1 : count); key++) {
+        b->a->isa->elements->convert(type, first + key * pitch, v->column, ONR_TYPE_FLOAT32,
+                                     b->widened + key * width, 1, is_dense ? count * width : width);
+    }
+    return (view){b->widened, ONR_TYPE_FLOAT32, 2, {count, width}, {width, 1}};
+}
+
+/* ---- The online softmax ---- */
+
+void attention_reset(const query_block *b, bool counts_sinks)
+{
+    row_place at = place_of(b->a, b->first_row);
+    for (int64_t row = 0; row < b->rows; row++, at = next_place(b->a, at)) {
+        const float *sink = counts_sinks ? floats_at(b, ATTENTION_SINKS, at) : NULL;
+        b->space->highest[row] = sink ? *sink : -INFINITY;
+        b->space->totals[row] = sink && *sink != -INFINITY ? 1 : 0;
+    }
+}
+
+online_softmax_job attention_softmax_job(const query_block *b, key_range keys)
+{
+    return (online_softmax_job){.scores = b->space->scores,
+                                .stride = SCORE_STRIDE,
+                                .rows = b->space->rows,
+                                .row_count = b->rows,
+                                .keys = keys,
+                                .scale = (float)b->call->node->is.doubles[0],
+                                .softcap = (float)b->call->node->is.doubles[1],
+                                .has_uniform_mask = b->a->views[ATTENTION_MASK].column == 0,
+                                .highest = b->space->highest,
+                                .totals = b->space->totals};
+}
+
+void attention_update_softmax(const query_block *b, key_range keys, bool has_sums)
+{
+    const attention *a = b->a;
+    float factors[BLOCK_QUERIES];
+    online_softmax_job job = attention_softmax_job(b, keys);
+    job.factors = factors;
     a->isa->nn->online_softmax(&job);
-    for (int64_t row = 0; first_key > 0 && row < b->queries; row++) {
-        float *sums = b->sums + row * stride;
+    for (int64_t row = 0; has_sums && row < b->rows; row++) {
+        float *sums = b->sums + row * a->sum_stride;
         if (factors[row] != 1) {
             a->isa->nn->scale_row(sums, sums, a->width, factors[row]);
         }
     }
 }
 
-static kv_rows rows_from(const query_block *b, int which, int64_t first, int64_t count)
-{
-    const view whole = attention_matrix(b, which);
-    return (kv_rows){(const float *)whole.data + first * whole.strides[0], whole.strides[0], count,
-                     whole.shape[1]};
-}
-
-static void attend_in_place(const query_block *b)
-{
-    const attention *a = b->a;
-    const int64_t stride = round_up(a->width, a->isa->lanes);
-    const kv_rows queries = rows_from(b, QUERIES, b->first_query, b->queries);
-    float *scores = b->space->scores;
-    attention_reset_softmax(b);
-    memset(b->sums, 0, (size_t)(b->queries * stride) * sizeof *b->sums);
-    for (int64_t key = 0; key < a->keys; key += BLOCK_KEYS) {
-        const int64_t count = smaller(BLOCK_KEYS, a->keys - key);
-        const kv_rows keys = rows_from(b, KEYS, key, count);
-        const kv_rows values = rows_from(b, VALUES, key, count);
-        for (int64_t row = 0; row < b->queries; row++) {
-            a->isa->nn->score_keys(scores + row * SCORE_STRIDE, queries.data + row * queries.stride,
-                                   &keys);
-        }
-        attention_update_softmax(b, key, count);
-        for (int64_t row = 0; row < b->queries; row++) {
-            a->isa->add_values(b->sums + row * stride, scores + row * SCORE_STRIDE, &values);
-        }
-    }
-}
+/* ---- The result ---- */
 
 /* Attention weights of zero must still propagate a NaN or an infinity in the values. */
-static void write_masked_row(const query_block *b, float *output)
+static void write_masked_row(const query_block *b, const query_row *row)
 {
-    const view values = attention_matrix(b, VALUES);
-    memset(output, 0, (size_t)b->a->width * sizeof *output);
-    for (int64_t key = 0; key < b->a->keys; key++) {
-        const float *row = (const float *)values.data + key * values.strides[0];
+    memset(row->result, 0, (size_t)b->a->width * sizeof(float));
+    for (int64_t key = row->keys.start; key < row->keys.end; key++) {
+        const view values = attention_read(b, ATTENTION_VALUES, (key_range){key, key + 1});
         for (int64_t column = 0; column < b->a->width; column++) {
-            output[column] += 0 * row[column * values.strides[1]];
+            row->result[column] += 0 * ((const float *)values.data)[column * values.strides[1]];
         }
     }
 }
 
-static bool is_row_hidden(const query_block *b, int64_t row)
+static bool is_hidden(const attention *a, const query_row *row)
 {
-    const view mask = attention_matrix(b, MASK);
-    const float *added = (const float *)mask.data + (b->first_query + row) * mask.strides[0];
-    return b->a->isa->reduce_row(REDUCE_MAXIMUM, added, mask.strides[1] ? b->a->keys : 1) ==
-           -INFINITY;
+    if (row->keys.start >= row->keys.end || !row->mask) {
+        return row->keys.start >= row->keys.end;
+    }
+    const int64_t step = a->views[ATTENTION_MASK].column;
+    return a->isa->reduce_row(REDUCE_MAXIMUM, row->mask + row->keys.start * step,
+                              step ? row->keys.end - row->keys.start : 1) == -INFINITY;
 }
 
-static void write_rows(const query_block *b)
+void attention_write_rows(const query_block *b)
 {
     const attention *a = b->a;
-    const view result = attention_matrix(b, RESULT);
     const masked_rows mode = (masked_rows)b->call->node->is.integers[0];
-    for (int64_t row = 0; row < b->queries; row++) {
-        float *output = (float *)result.data + (b->first_query + row) * result.strides[0];
-        const float total = b->space->totals[row];
+    for (int64_t i = 0; i < b->rows; i++) {
+        const query_row *row = &b->space->rows[i];
+        const float total = b->space->totals[i];
         if (a->keys == 0 || (mode == ZEROES_NAN_ROWS && isnan(total))) {
-            write_masked_row(b, output);
-        } else if (mode == ZEROES_HIDDEN_ROWS && !(total > 0) && is_row_hidden(b, row)) {
-            memset(output, 0, (size_t)a->width * sizeof *output);
+            write_masked_row(b, row);
+        } else if (mode == ZEROES_HIDDEN_ROWS && !(total > 0) && is_hidden(a, row)) {
+            memset(row->result, 0, (size_t)a->width * sizeof(float));
         } else {
             /* A wholly masked row had weights of zero, so its sums are the result already. */
             const float factor = mode == ZEROES_NAN_ROWS && total == 0 ? 1 : 1 / total;
-            const float *sums = b->sums + row * round_up(a->width, a->isa->lanes);
-            a->isa->nn->scale_row(output, sums, a->width, factor);
+            a->isa->nn->scale_row(row->result, b->sums + i * a->sum_stride, a->width, factor);
         }
     }
 }
 
-static void attend(void *argument, int64_t index, int worker)
-{
-    const kernel_call *call = argument;
-    const attention *a = call->state;
-    const panel_form form = gemm_panels(a->isa);
-    const int64_t groups = divide_up(a->queries, QUERY_GROUP);
-    const int64_t part = index % a->query_blocks;
-    query_block b = {call, a, workspace_of(call, worker), index / a->query_blocks,
-                     .first_query = groups * part / a->query_blocks * QUERY_GROUP};
-    b.queries =
-        smaller(a->queries, groups * (part + 1) / a->query_blocks * QUERY_GROUP) - b.first_query;
-    b.keys = b.space->rest;
-    b.values = b.keys + panels_size(form, a->depth, a->keys);
-    b.sums = b.values + panels_size(form, a->keys, a->width);
-    b.rounded_queries = b.sums + panels_size(form, BLOCK_QUERIES, a->width);
-    (a->reads_in_place ? attend_in_place : attend_in_panels)(&b);
-    write_rows(&b);
-}
+/* ---- The step ---- */
 
 static onr_status run_attention(const kernel_call *call)
 {
     const attention *a = call->state;
-    for (int worker = 0; worker < pool_size(call->workers); worker++) {
-        workspace_of(call, worker)->packed_keys_of = NULL;
-        workspace_of(call, worker)->packed_values_of = NULL;
+    for (int worker = 0; !a->reads_in_place && worker < pool_size(call->workers); worker++) {
+        workspace_of(call, worker)->packed_head = -1;
     }
     const int64_t heads = loop_nest_count(&a->heads);
-    const double work = (double)(heads * larger(a->queries, TILE_ROWS)) * (double)a->keys *
+    const double work = (double)(heads * larger(a->rows, TILE_ROWS)) * (double)a->keys *
                         (double)(a->depth + a->width);
-    pool_run(work < MIN_PARALLEL_WORK ? NULL : call->workers, heads * a->query_blocks, attend,
-             (void *)call);
+    pool_run(work < MIN_PARALLEL_WORK ? NULL : call->workers, heads * a->head_tasks,
+             a->reads_in_place ? attention_decode : attention_prefill, (void *)call);
+    if (a->reads_in_place && a->head_tasks > 1) {
+        pool_run(NULL, heads, attention_merge_parts, (void *)call);
+    }
     return ONR_OK;
 }
 
@@ -224,20 +304,19 @@ static const kernel bf16_attention_kernel = {"attention_bf16", sizeof(attention)
 static void lower_to(const kernel *k, const simd *isa, lowering *l, value x)
 {
     const int last = x->shape.rank - 1;
-    placement placements[MASK + 1];
-    placements[QUERIES] = lower_operand_rows(l, operand(x, 0));
-    placements[KEYS] = lower_operand(l, operand(x, 1));
-    placements[VALUES] = lower_operand(l, operand(x, 2));
-    if (x->is.operand_count > 3) {
-        placements[MASK] = lower_operand(l, operand(x, 3));
-        if (!dim_is_always(placements[MASK].strides[last], 0)) {
-            placements[MASK] = lower_operand_rows(l, operand(x, 3));
+    const int mask = attention_operand_index(x, ATTENTION_MASK);
+    placement placements[1 + ATTENTION_ROLES];
+    placements[1] = lower_operand_rows(l, operand(x, ATTENTION_QUERIES));
+    for (int i = ATTENTION_KEYS; i < x->is.operand_count; i++) {
+        placements[1 + i] = lower_operand(l, operand(x, i));
+        if (i == mask && !dim_is_always(placements[1 + i].strides[last], 0)) {
+            placements[1 + i] = lower_operand_rows(l, operand(x, i));
         }
     }
     /* With heads and positions in the queries' order, the transposes around attention vanish. */
-    axis_order order = placement_order(&placements[QUERIES]);
+    axis_order order = placement_order(&placements[1]);
     order = order_ending_with(&order, x->shape.rank, axis_bit(last));
-    placements[RESULT] = lower_result(l, x, &order);
+    placements[0] = lower_result(l, x, &order);
     lower_step(isa, l, x, k, placements, 1 + x->is.operand_count);
 }
 

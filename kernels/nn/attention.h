@@ -1,49 +1,58 @@
-/* What flash attention's decode and prefill paths share. A task is a block of one head's
- * queries. */
+/* What flash attention's decode and prefill paths share.
+ *
+ * A *head* here is one matrix of keys and values. Its rows are all the queries that read it: in
+ * grouped-query attention, those of each query head in the group, position by position. A task is a
+ * block of one head's rows or, in decoding, a part of its keys. */
 #ifndef KERNELS_NN_ATTENTION_H
 #define KERNELS_NN_ATTENTION_H
 
+#include "graph/composites/attention.h"
 #include "kernels/gemm/bf16/bf16.h"
 #include "kernels/loop_nest.h"
+#include "kernels/nn/loops.h"
 
 enum {
     BLOCK_QUERIES = 16 * TILE_ROWS,
     BLOCK_KEYS = 256,
     /* Padded, so that a tile's rows map to different cache sets. */
-    SCORE_STRIDE = BLOCK_KEYS + 16
+    SCORE_STRIDE = BLOCK_KEYS + 16,
+    RESULT = ATTENTION_ROLES
 };
 
-enum {
-    RESULT,
-    QUERIES,
-    KEYS,
-    VALUES,
-    MASK
-};
+/* An operand or the result, with its strides. */
+typedef struct attention_view {
+    const view *whole; /* NULL if there is none. */
+    int64_t member;    /* Between the query heads of a group. */
+    int64_t row;
+    int64_t column;
+} attention_view;
 
 typedef struct attention {
     const simd *isa;
     const bf16_loops *bf16; /* NULL in float32. */
+    attention_view views[RESULT + 1];
     loop_nest heads;
-    int64_t queries;
+    int64_t group; /* The query heads to a head. */
+    int64_t rows;
     int64_t keys;
-    int64_t depth; /* Of a query or a key. */
-    int64_t width; /* Of a value. */
+    int64_t depth;      /* Of a query or a key. */
+    int64_t width;      /* Of a value. */
+    int64_t sum_stride; /* That, in whole vectors. */
     bool reads_in_place;
-    int64_t query_blocks;
+    int64_t head_tasks;
     size_t worker_bytes;
 } attention;
 
 /* A thread's scratch memory. It keeps a head's panels for as long as its tasks use that head. */
 typedef struct workspace {
-    _Alignas(MEMORY_ALIGNMENT) const float *packed_keys_of;
-    const float *packed_values_of;
-    bool has_finite_keys;
-    bool has_finite_values;
-    float highest[BLOCK_QUERIES];
+    _Alignas(MEMORY_ALIGNMENT) int64_t packed_head;
+    key_range packed_keys;
+    bool is_finite; /* All that is packed. */
+    query_row rows[BLOCK_QUERIES];
+    _Alignas(MEMORY_ALIGNMENT) float highest[BLOCK_QUERIES];
     float totals[BLOCK_QUERIES];
     _Alignas(MEMORY_ALIGNMENT) float scores[BLOCK_QUERIES * SCORE_STRIDE];
-    float rest[]; /* The keys' panels, the values' panels, the weighted sums, rounded queries. */
+    float rest[]; /* The weighted sums, a widened block of keys or values, and then a path's own. */
 } workspace;
 
 typedef struct query_block {
@@ -51,24 +60,43 @@ typedef struct query_block {
     const attention *a;
     workspace *space;
     int64_t head;
-    int64_t first_query;
-    int64_t queries;
-    float *keys;
-    float *values;
+    char *origins[RESULT + 1]; /* Of each view, for this head. */
+    int64_t first_row;
+    int64_t rows;
     float *sums;
-    float *rounded_queries;
+    float *widened;
+    float *own;
 } query_block;
 
-/* One of the operands' matrices for this head. */
-view attention_matrix(const query_block *b, int which);
+query_block attention_open_block(const kernel_call *call, int worker, int64_t head,
+                                 int64_t first_row, int64_t rows);
 
-/* Resets the running maximum and sum of each query. */
-void attention_reset_softmax(const query_block *b);
+/* The smallest range that holds the keys of some of the head's rows. */
+key_range attention_keys_seen(const query_block *b, int64_t first_row, int64_t rows);
 
-/* Turns a block's scores into unnormalized weights, and rescales the sums of the earlier blocks. */
-void attention_update_softmax(const query_block *b, int64_t first_key, int64_t keys);
+/* At most BLOCK_KEYS of the head's keys or values, in float32. The next call may overwrite them. */
+view attention_read(const query_block *b, attention_role role, key_range keys);
 
-/* Computes the block's weighted sums and softmax totals over all the keys. */
-void attend_in_panels(const query_block *b);
+/* Starts each row's online softmax: from nothing, or else from its sink. */
+void attention_reset(const query_block *b, bool counts_sinks);
+
+online_softmax_job attention_softmax_job(const query_block *b, key_range keys);
+
+/* Turns a block's scores into unnormalized weights, and rescales any earlier sums. */
+void attention_update_softmax(const query_block *b, key_range keys, bool has_sums);
+
+/* Divides the sums by the totals, into the result. */
+void attention_write_rows(const query_block *b);
+
+/* The tasks of the two paths. */
+void attention_prefill(void *call, int64_t index, int worker);
+void attention_decode(void *call, int64_t index, int worker);
+
+/* What a thread needs at query_block.own. */
+int64_t attention_prefill_floats(const attention *a);
+
+/* If decoding splits a head's keys, the parts' results follow the threads' scratch memory. */
+int64_t attention_part_floats(const attention *a);
+void attention_merge_parts(void *call, int64_t head, int worker);
 
 #endif

@@ -33,19 +33,51 @@ typedef struct float_rows {
     int64_t row_stride;
 } float_rows;
 
+/* The keys from `start` to before `end`. */
+typedef struct key_range {
+    int64_t start;
+    int64_t end;
+} key_range;
+
+/* What attention knows of one query. */
+typedef struct query_row {
+    const float *query;
+    const float *mask; /* At key 0, or NULL. */
+    key_range keys;
+    float *result;
+} query_row;
+
 /* One block of some queries' attention scores, and the state of their online softmax. */
 typedef struct online_softmax_job {
-    float *scores; /* They become exp(scale * score + mask - highest). */
+    float *scores; /* They become exp(cap(scale * score) + mask - highest), or 0 out of range. */
     int64_t stride;
-    int64_t rows;
-    int64_t count; /* In a row. */
+    const query_row *rows;
+    int64_t row_count;
+    key_range keys; /* Those of the scores. */
     float scale;
-    float_rows mask;       /* Its data may be NULL. */
+    float softcap;         /* 0 for none. */
     bool has_uniform_mask; /* One value stands for a whole row. */
-    float *highest;        /* For each row, the running maximum. Starts as minus infinity. */
-    float *totals;         /* The running sums. They start as zero. */
+    float *highest;        /* For each row, the running maximum. */
+    float *totals;         /* The running sums. */
     float *factors;        /* Set to what rescales the sums of earlier blocks to the new maxima. */
 } online_softmax_job;
+
+/* A block of keys or values, read in place, as from a KV cache. */
+typedef struct kv_rows {
+    const float *data;
+    int64_t stride;
+    int64_t count;
+    int64_t width;
+} kv_rows;
+
+/* Adds the values to each row of sums, weighted by that row of weights. */
+typedef struct values_job {
+    kv_rows values;
+    float_rows weights;
+    int64_t rows;
+    float *sums;
+    int64_t sum_stride;
+} values_job;
 
 /* Rotates the first pairs of each row, and copies the rest. The output may be the input. */
 typedef struct rotary_job {
@@ -101,7 +133,9 @@ typedef struct nn_loops {
     lines_loop *normalize_columns;
 
     void (*online_softmax)(const online_softmax_job *job);
-    void (*score_keys)(float *scores, const float *query, const kv_rows *keys);
+    /* It may write up to a vector past the end of each row of scores. */
+    void (*score_keys)(const online_softmax_job *job, const kv_rows *keys);
+    void (*add_values)(const values_job *job);
     void (*scale_row)(float *output, const float *input, int64_t count, float factor);
     void (*rotate)(const rotary_job *job);
     void (*attend_to_token)(const token_job *job);

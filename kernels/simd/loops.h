@@ -33,7 +33,6 @@ void FOR_ISA(max_pool_backward)(const reduce_job *job, const float *gradient);
 void FOR_ISA(reduce_rows)(const reduce_job *job);
 float FOR_ISA(reduce_row)(reduce_kind kind, const float *input, int64_t count);
 float_range FOR_ISA(widen_range)(float_range span, const float *input, int64_t count);
-void FOR_ISA(add_values)(float *sums, const float *weights, const kv_rows *values);
 
 /* A tile of sums in registers, row after row, and its position in the output. */
 typedef struct sum_block {

@@ -17,7 +17,6 @@ const simd FOR_ISA(simd) = {
     .reduce_rows = FOR_ISA(reduce_rows),
     .reduce_row = FOR_ISA(reduce_row),
     .widen_range = FOR_ISA(widen_range),
-    .add_values = FOR_ISA(add_values),
     .elements = &FOR_ISA(element_loops),
     .data = &FOR_ISA(data_loops),
     .math = &FOR_ISA(math_loops),

@@ -30,6 +30,8 @@ static const operator_row *const families[] = {
     matrix_operators,
     microsoft_alias_operators,
     microsoft_attention_operators,
+    group_query_attention_operators,
+    microsoft_rotary_operators,
     microsoft_block_operators,
     microsoft_classical_operators,
     microsoft_diffusion_operators,

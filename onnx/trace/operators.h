@@ -122,6 +122,8 @@ extern const operator_row loss_operators[];
 extern const operator_row matrix_operators[];
 extern const operator_row microsoft_alias_operators[];
 extern const operator_row microsoft_attention_operators[];
+extern const operator_row group_query_attention_operators[];
+extern const operator_row microsoft_rotary_operators[];
 extern const operator_row microsoft_block_operators[];
 extern const operator_row microsoft_classical_operators[];
 extern const operator_row microsoft_diffusion_operators[];

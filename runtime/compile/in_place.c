@@ -42,9 +42,9 @@ static int find_dead_operand(const lowering *l, int index)
     for (int i = 1; i < writer->placement_count; i++) {
         const buffer *fresh = buffer_of(l, &writer->placements[0]);
         const buffer *old = buffer_of(l, &writer->placements[i]);
-        if (fresh->kind == BUFFER_ARENA && old->kind == BUFFER_ARENA && old->last_step == index &&
-            fresh->first_step == index && old->type == fresh->type && old->count == fresh->count &&
-            is_overwritable(writer, i)) {
+        if ((fresh->kind == BUFFER_ARENA || fresh->kind == BUFFER_OUTPUT) &&
+            old->kind == BUFFER_ARENA && old->last_step == index && fresh->first_step == index &&
+            old->type == fresh->type && old->count == fresh->count && is_overwritable(writer, i)) {
             return writer->placements[i].buffer;
         }
     }
@@ -68,7 +68,9 @@ void lower_in_place_steps(lowering *l)
         const int dead = find_dead_operand(l, index);
         if (dead) {
             buffer *fresh = buffer_of(l, &next->placements[0]);
-            p->buffers.items[dead].last_step = fresh->last_step;
+            const int first_step = p->buffers.items[dead].first_step;
+            p->buffers.items[dead] = *fresh;
+            p->buffers.items[dead].first_step = first_step;
             fresh->first_step = -1;
             replacements[next->placements[0].buffer] = dead;
             next->placements[0].buffer = dead;

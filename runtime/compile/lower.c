@@ -271,6 +271,7 @@ void plan_lower(plan *p, const compiler *how, pool *workers)
     (void)add_buffer(&l, (buffer){.kind = BUFFER_ARENA});
     group **groups = fuse(c, &l.order, how, &p->memory);
     if (groups && how->optimizes) {
+        lower_count_readers(&l);
         lower_find_destinations(&l);
     }
     for (size_t i = 0; groups && i < l.order.count && !graph_has_failed(l.graph); i++) {

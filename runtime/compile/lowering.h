@@ -20,7 +20,8 @@ typedef struct location {
     placement home;
     placement copy;
     bool has_copy;
-    bool is_lowered; /* Already, along with a sibling. */
+    bool is_lowered;  /* Already, along with a sibling. */
+    int reader_count; /* The target of an update is not read. */
     destination destination;
 } location;
 
@@ -58,7 +59,8 @@ placement lower_copy(lowering *l, value x, const axis_order *order);
 /* The operand dense, row-major and aligned. A weight is in a buffer that stays on the host. */
 placement lower_operand_for_host(lowering *l, value x);
 
-/* Comes before any group is lowered. */
+/* These come before any group is lowered. */
+void lower_count_readers(lowering *l);
 void lower_find_destinations(lowering *l);
 
 /* If x is a concat that some of its parts were written to, completes it and returns true. */

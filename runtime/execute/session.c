@@ -1,6 +1,7 @@
 #include "runtime/execute/session.h"
 
 #include "base/os/cpu.h"
+#include "runtime/compile/cache_update.h"
 #include "runtime/execute/replay.h"
 #include "runtime/execute/targets.h"
 
@@ -128,8 +129,9 @@ static bool has_targets(const session *s, const segment *next)
 
 static bool is_result_copied(const session *s, const segment *last, size_t output)
 {
-    return has_targets(s, last) && s->targets.items[output] ? !s->targets.items[output]->device
-                                                            : !s->request->leaves_results_on_device;
+    return has_targets(s, last) && s->targets.items[output]
+               ? !s->targets.items[output]->device
+               : output >= s->request->results_left_on_device;
 }
 
 static void note_copies(const session *s, const segment *next, binding *bound)
@@ -232,7 +234,7 @@ static onr_status collect_results(session *s, const segment *last)
         if (has_targets(s, last) && s->targets.items[i]) {
             s->results.items[i] = s->targets.items[i];
             status = target_fill(s, last, i);
-        } else if (s->results.items[i] && !s->request->leaves_results_on_device) {
+        } else if (s->results.items[i] && i >= s->request->results_left_on_device) {
             status = mirror_for_host(&s->mirrors, first_slot + i, &s->results.items[i]);
         }
     }
@@ -382,16 +384,16 @@ int64_t session_result_size(const session *s, size_t index, int axis)
     return last->values[last->plan->computation.outputs.items[index]->shape.sizes[axis]->id];
 }
 
-int session_appended_axis(const session *s, size_t index, size_t input)
+int session_updated_axis(const session *s, size_t index, size_t input)
 {
-    value x = s->last->plan->computation.outputs.items[index];
-    if (x->is.op != OP_CONCAT) {
+    value x = before_scatters(s->last->plan->computation.outputs.items[index]);
+    const bool grows = x->is.op == OP_CONCAT;
+    value old = grows ? operand(x, 0) : x;
+    if (old->is.op != OP_INPUT || old->shape.rank == 0 ||
+        (size_t)s->last->input_slots.items[old->is.integers[1]] != input) {
         return -1;
     }
-    value first = operand(x, 0);
-    const bool appends = first->is.op == OP_INPUT &&
-                         (size_t)s->last->input_slots.items[first->is.integers[1]] == input;
-    return appends ? (int)x->is.integers[0] : -1;
+    return grows ? (int)x->is.integers[0] : 0;
 }
 
 /* ---- Lifetime ---- */

@@ -36,8 +36,8 @@ typedef struct request {
     uint64_t seed;
     int64_t run_number;
 
-    bool only_prepares; /* Binds the last segment without running it. */
-    bool leaves_results_on_device;
+    bool only_prepares;            /* Binds the last segment without running it. */
+    size_t results_left_on_device; /* From the first on. */
     bool ignores_stop;
 } request;
 
@@ -99,9 +99,9 @@ const onr_tensor *session_result(const session *s, size_t index);
 /* These two are for results that come before any container. The size is an update's too. */
 int64_t session_result_size(const session *s, size_t index, int axis);
 
-/* The axis along which a result is this input with more appended, as a KV cache is. Otherwise
- * -1. */
-int session_appended_axis(const session *s, size_t index, size_t input);
+/* If a result is this input with parts replaced or appended, as a KV cache is, the axis along which
+ * it may grow, or 0 if it has none. Otherwise -1. */
+int session_updated_axis(const session *s, size_t index, size_t input);
 
 void session_set_timing(session *s, bool is_on);
 

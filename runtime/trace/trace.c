@@ -117,6 +117,21 @@ value trace_input(trace *t, size_t index, const shape *s)
     return given_item(t, given, &slot);
 }
 
+void trace_note_carried(trace *t, value x)
+{
+    value_list_append(&t->carried, x);
+}
+
+bool trace_is_carried(const trace *t, value x)
+{
+    for (size_t i = 0; i < t->carried.count; i++) {
+        if (t->carried.items[i] == x) {
+            return true;
+        }
+    }
+    return false;
+}
+
 value trace_seed(trace *t)
 {
     shape pair = shape_from_sizes(t->graph, 1, t->session->seed->shape);
@@ -506,6 +521,7 @@ void trace_close(trace *t)
     array_free(&t->node_states);
     array_free(&t->outputs);
     array_free(&t->growing);
+    array_free(&t->carried);
     array_free(&t->slot_uses);
     array_free(&t->released);
     graph_free(t->graph);

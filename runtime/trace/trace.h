@@ -67,4 +67,8 @@ void trace_name_size(trace *t, dim size, const char *name);
  * guarantees it to equal in every run. The sizes of a container's items are all symbols. */
 value trace_input(trace *t, size_t index, const shape *s);
 
+/* A carried input is state that a result of the run replaces, in place if it can. */
+void trace_note_carried(trace *t, value x);
+bool trace_is_carried(const trace *t, value x);
+
 #endif

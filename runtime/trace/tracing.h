@@ -43,6 +43,7 @@ struct trace {
     int dry_runs;       /* That have begun and not ended. */
     value_list outputs; /* Of the segment that is ending. */
     ARRAY(growing_tensor) growing;
+    value_list carried;
     trace_liveness *liveness;
     void *liveness_argument;
 };

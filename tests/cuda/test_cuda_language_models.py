@@ -1,6 +1,9 @@
-"""The layers of language models that the GPU runs by their decompositions."""
+"""The layers of language models on the GPU."""
 
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -43,3 +46,14 @@ def test_a_hybrid_layer_matches_onnxruntime(gpu, tmp_path):
     weights |= {"last": np.int32([2]), "total": np.int32([3])}
     proto = model(nodes, feed, "y steps state", weights)
     counters(gpu, tmp_path, proto, [(feed, by_onnxruntime(proto, feed))])
+
+
+@pytest.mark.parametrize(
+    "name", ["grouped-float16", "grouped-window", "scattered", "multi-head", "repeated"]
+)
+def test_a_kv_cache_is_updated_in_place_on_the_device(standins, gpu_environment, name):
+    """The third step outgrows the cache's first buffer."""
+    program = f"import kv_caches; kv_caches.check_decoding({name!r}, 'cuda', (2, 1, 70, 1, 1))"
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = os.environ | gpu_environment | paths
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)

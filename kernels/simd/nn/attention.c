@@ -2,67 +2,140 @@
 #include "kernels/simd/nn/lines.h"
 
 enum {
-    ROWS_AHEAD = 16
+    ROWS_AHEAD = 16,
+    TILE_QUERIES = 4
 };
 
-/* ---- Decoding ---- */
+/* ---- Decoding ----
+ *
+ * The queries of a tile share each load from the KV cache. A tile past the last query, or the last
+ * key, repeats that one. */
 
 /* A KV cache streams from memory, and without this prefetch too few loads are in flight. */
-INLINE vector load_prefetching(const kv_rows *rows, int64_t row, int64_t column, int64_t count)
+INLINE vector load_prefetching(const float *place, int64_t stride, int64_t count)
 {
-    const float *place = rows->data + row * rows->stride + column;
-    __builtin_prefetch(place + ROWS_AHEAD * rows->stride);
+    __builtin_prefetch(place + ROWS_AHEAD * stride);
     return load_some(place, count);
 }
 
-void FOR_ISA(score_keys)(float *scores, const float *query, const kv_rows *keys)
+typedef struct score_tile {
+    const float *queries[TILE_QUERIES];
+    const float *keys[LANES];
+    vector sums[LANES]; /* By query, and then by key. */
+} score_tile;
+
+INLINE void multiply_tile(score_tile *t, int queries, int64_t stride, int64_t i, int64_t count)
 {
-    const kv_rows rows = *keys;
-    for (int64_t first = 0; first < rows.count; first += LANES) {
-        const int64_t count = smaller(LANES, rows.count - first);
-        vector sums[LANES];
-        for (int64_t key = 0; key < count; key++) {
-            vector sum = splat(0);
-            for (int64_t i = 0; i < rows.width; i += LANES) {
-                const int64_t left = rows.width - i;
-                sum = multiply_add(load_some(query + i, left),
-                                   load_prefetching(&rows, first + key, i, left), sum);
-            }
-            sums[key] = sum;
+    UNROLLED
+    for (int key = 0; key < LANES / queries; key++) {
+        vector seen = load_prefetching(t->keys[key] + i, stride, count);
+        KEEP_IN_REGISTER(seen);
+        UNROLLED
+        for (int query = 0; query < queries; query++) {
+            vector *sum = &t->sums[query * (LANES / queries) + key];
+            *sum = multiply_add(load_some(t->queries[query] + i, count), seen, *sum);
         }
-        store_some(scores + first, FOR_ISA(sum_each)(sums, count), count);
     }
 }
 
-INLINE void add_columns(float *sums, const float *weights, const kv_rows *values, int64_t first,
-                        int vectors, int64_t count)
+INLINE void score_queries(const online_softmax_job *job, kv_rows keys, int64_t row, int queries)
 {
-    vector totals[CHAINS];
+    const int tile_keys = LANES / queries;
+    score_tile t;
+    float *scores[TILE_QUERIES];
     UNROLLED
-    for (int i = 0; i < vectors; i++) {
-        totals[i] = load_some(sums + first + i * LANES, count);
+    for (int query = 0; query < queries; query++) {
+        const int64_t own = smaller(row + query, job->row_count - 1);
+        t.queries[query] = job->rows[own].query;
+        scores[query] = job->scores + own * job->stride;
+    }
+    for (int64_t first = 0; first < keys.count; first += tile_keys) {
+        UNROLLED
+        for (int i = 0; i < LANES; i++) {
+            t.keys[i] = keys.data + smaller(first + i, keys.count - 1) * keys.stride;
+            t.sums[i] = splat(0);
+        }
+        int64_t i = 0;
+        for (; i + LANES <= keys.width; i += LANES) {
+            multiply_tile(&t, queries, keys.stride, i, LANES);
+        }
+        if (i < keys.width) {
+            multiply_tile(&t, queries, keys.stride, i, keys.width - i);
+        }
+        float dots[LANES];
+        store(dots, across_each(plus, t.sums));
+        UNROLLED
+        for (int query = 0; query < queries; query++) {
+            memcpy(scores[query] + first, dots + query * tile_keys, sizeof dots / (size_t)queries);
+        }
+    }
+}
+
+void FOR_ISA(score_keys)(const online_softmax_job *job, const kv_rows *keys)
+{
+    for (int64_t row = 0; row < job->row_count; row += TILE_QUERIES) {
+        if (row + 1 == job->row_count) {
+            score_queries(job, *keys, row, 1);
+        } else {
+            score_queries(job, *keys, row, TILE_QUERIES);
+        }
+    }
+}
+
+INLINE void add_tile(const values_job *job, int64_t row, int queries, strip part)
+{
+    const kv_rows *values = &job->values;
+    const float *weights[TILE_QUERIES];
+    float *sums[TILE_QUERIES];
+    vector totals[TILE_QUERIES][CHAINS];
+    UNROLLED
+    for (int query = 0; query < queries; query++) {
+        const int64_t own = smaller(row + query, job->rows - 1);
+        weights[query] = job->weights.data + own * job->weights.row_stride;
+        sums[query] = job->sums + own * job->sum_stride;
+        UNROLLED
+        for (int i = 0; i < part.vectors; i++) {
+            totals[query][i] = load_strip(sums[query], part, i);
+        }
     }
     for (int64_t key = 0; key < values->count; key++) {
+        const float *place = values->data + key * values->stride + part.first;
         UNROLLED
-        for (int i = 0; i < vectors; i++) {
-            const vector seen = load_prefetching(values, key, first + i * LANES, count);
-            totals[i] = multiply_add(splat(weights[key]), seen, totals[i]);
+        for (int i = 0; i < part.vectors; i++) {
+            vector seen = load_prefetching(place + i * LANES, values->stride, part.count);
+            KEEP_IN_REGISTER(seen);
+            UNROLLED
+            for (int query = 0; query < queries; query++) {
+                totals[query][i] = multiply_add(splat(weights[query][key]), seen, totals[query][i]);
+            }
         }
     }
     UNROLLED
-    for (int i = 0; i < vectors; i++) {
-        store_some(sums + first + i * LANES, totals[i], count);
+    for (int i = 0; i < queries * part.vectors; i++) {
+        store_strip(sums[i % queries], part, i / queries, totals[i % queries][i / queries]);
     }
 }
 
-void FOR_ISA(add_values)(float *sums, const float *weights, const kv_rows *values)
+INLINE void add_to_queries(const values_job *job, int64_t row, int queries, int vectors)
 {
     int64_t i = 0;
-    for (; i + CHAINS * LANES <= values->width; i += CHAINS * LANES) {
-        add_columns(sums, weights, values, i, CHAINS, LANES);
+    for (; i + vectors * LANES <= job->values.width; i += vectors * LANES) {
+        add_tile(job, row, queries, (strip){i, vectors, LANES});
     }
-    for (; i < values->width; i += LANES) {
-        add_columns(sums, weights, values, i, 1, values->width - i);
+    for (; i < job->values.width; i += LANES) {
+        add_tile(job, row, queries, (strip){i, 1, job->values.width - i});
+    }
+}
+
+void FOR_ISA(add_values)(const values_job *given)
+{
+    const values_job job = *given;
+    for (int64_t row = 0; row < job.rows; row += TILE_QUERIES) {
+        if (row + 1 == job.rows) {
+            add_to_queries(&job, row, 1, CHAINS);
+        } else {
+            add_to_queries(&job, row, TILE_QUERIES, PANEL_VECTORS);
+        }
     }
 }
 

@@ -12,7 +12,8 @@
 lines_loop FOR_ISA(softmax_rows), FOR_ISA(softmax_columns);
 lines_loop FOR_ISA(normalize_rows), FOR_ISA(normalize_columns);
 void FOR_ISA(online_softmax)(const online_softmax_job *given);
-void FOR_ISA(score_keys)(float *scores, const float *query, const kv_rows *keys);
+void FOR_ISA(score_keys)(const online_softmax_job *job, const kv_rows *keys);
+void FOR_ISA(add_values)(const values_job *given);
 void FOR_ISA(scale_row)(float *output, const float *input, int64_t count, float factor);
 void FOR_ISA(rotate)(const rotary_job *given);
 void FOR_ISA(attend_to_token)(const token_job *given);
@@ -30,7 +31,29 @@ INLINE int64_t rows_in_batch(int64_t length)
     return length * LANES <= BATCH_FLOATS ? LANES : divide_up(BATCH_FLOATS, length);
 }
 
-/* Lane i of the result is across_lanes() of vector i, for `count` vectors, LANES at most. The
+/* Lane i of the result is across_lanes() of vector i, of LANES that it overwrites. Each step halves
+ * the number of vectors, and the lanes that each of the given ones has. */
+INLINE vector across_each(vector (*combine)(vector, vector), vector *vectors)
+{
+    UNROLLED
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        vector_mask is_upper = {0};
+        UNROLLED
+        for (int lane = 0; lane < LANES; lane++) {
+            is_upper[lane] = lane & distance ? -1 : 0;
+        }
+        UNROLLED
+        for (int i = 0; i < distance; i++) {
+            const vector lower = vectors[i];
+            const vector upper = vectors[i + distance];
+            vectors[i] = combine(select_lanes(is_upper, upper, lower),
+                                 swap_lanes(select_lanes(is_upper, lower, upper), distance));
+        }
+    }
+    return vectors[0];
+}
+
+/* The same for `count` vectors, LANES at most. The
  * other lanes repeat the first. No maximum may be NaN. */
 vector FOR_ISA(sum_each)(const vector *vectors, int64_t count);
 vector FOR_ISA(highest_each)(const vector *vectors, int64_t count);

@@ -235,17 +235,46 @@ INLINE vector mask_scores(float *scores, int64_t count, float scale, const float
     return at_least(even, odd);
 }
 
+static void cap_scores(float *scores, int64_t count, float scale, float softcap)
+{
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vector score = load_some(scores + i, count - i) * scale;
+        store_some(scores + i, vector_tanh(score / softcap) * softcap, count - i);
+    }
+}
+
+INLINE void hide_scores(float *scores, int64_t start, int64_t end)
+{
+    for (int64_t i = start; i < end; i += LANES) {
+        store_some(scores + i, splat(-INFINITY), end - i);
+    }
+}
+
+/* Makes a row of scores final, and returns the highest in each lane. */
+INLINE vector finish_scores(const online_softmax_job *job, const query_row *row, float *scores)
+{
+    const key_range all = job->keys;
+    const int64_t start = smaller(larger(row->keys.start, all.start), all.end);
+    const int64_t end = larger(smaller(row->keys.end, all.end), start);
+    hide_scores(scores, 0, start - all.start);
+    hide_scores(scores, end - all.start, all.end - all.start);
+    scores += start - all.start;
+    if (job->softcap != 0) {
+        cap_scores(scores, end - start, job->scale, job->softcap);
+    }
+    const float scale = job->softcap != 0 ? 1 : job->scale;
+    return row->mask && !job->has_uniform_mask
+               ? mask_scores(scores, end - start, scale, row->mask + start, 0)
+               : mask_scores(scores, end - start, scale, NULL, row->mask ? *row->mask : 0);
+}
+
 INLINE void update_batch(const online_softmax_job *job, int64_t first, int64_t rows)
 {
+    const int64_t count = job->keys.end - job->keys.start;
     float *scores = job->scores + first * job->stride;
     vector partial[LANES];
     for (int64_t row = 0; row < rows; row++) {
-        float *own = scores + row * job->stride;
-        const float *mask =
-            job->mask.data ? job->mask.data + (first + row) * job->mask.row_stride : NULL;
-        partial[row] = mask && !job->has_uniform_mask
-                           ? mask_scores(own, job->count, job->scale, mask, 0)
-                           : mask_scores(own, job->count, job->scale, NULL, mask ? *mask : 0);
+        partial[row] = finish_scores(job, &job->rows[first + row], scores + row * job->stride);
     }
     const vector earlier = load_some(job->highest + first, rows);
     const vector highest = at_least(earlier, FOR_ISA(highest_each)(partial, rows));
@@ -254,8 +283,8 @@ INLINE void update_batch(const online_softmax_job *job, int64_t first, int64_t r
     for (int64_t row = 0; row < rows; row++) {
         float *own = scores + row * job->stride;
         vector tail;
-        partial[row] = sum_exponentials(own, own, job->count, shifts[row], &tail);
-        store_tail(own, job->count, tail);
+        partial[row] = sum_exponentials(own, own, count, shifts[row], &tail);
+        store_tail(own, count, tail);
     }
     const vector factors = vector_exp_negative(earlier - shifts);
     const vector totals = multiply_add(load_some(job->totals + first, rows), factors,
@@ -268,7 +297,7 @@ INLINE void update_batch(const online_softmax_job *job, int64_t first, int64_t r
 INTERLEAVED void FOR_ISA(online_softmax)(const online_softmax_job *given)
 {
     const online_softmax_job job = *given;
-    for (int64_t first = 0; first < job.rows; first += LANES) {
-        update_batch(&job, first, smaller(LANES, job.rows - first));
+    for (int64_t first = 0; first < job.row_count; first += LANES) {
+        update_batch(&job, first, smaller(LANES, job.row_count - first));
     }
 }

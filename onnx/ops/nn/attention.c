@@ -6,7 +6,6 @@
 #include <math.h>
 
 #include "base/arithmetic.h"
-#include "graph/composites/attention.h"
 
 enum {
     INPUT_MASK = 3,
@@ -14,15 +13,6 @@ enum {
     INPUT_PAST_VALUES = 5,
     INPUT_KEY_COUNTS = 6,
     OUTPUT_SCORES = 3
-};
-
-/* What qk_matmul_output_mode chooses among. */
-enum {
-    STAGE_SCORES,
-    STAGE_CAPPED,
-    STAGE_MASKED,
-    STAGE_PROBABILITIES,
-    STAGE_COUNT
 };
 
 value split_into_heads(value x, dim heads)
@@ -59,13 +49,7 @@ static value join_heads(const call *c, value x)
     return input(c, 0)->shape.rank == 4 ? x : merge_heads(x);
 }
 
-/* ---- Masks. NULL is the mask that hides nothing. ---- */
-
-value mask_unless(value mask, value is_allowed, onr_type type)
-{
-    graph *g = is_allowed->graph;
-    return ir_where(is_allowed, mask ? mask : ir_number(g, type, 0), ir_number(g, type, -INFINITY));
-}
+/* ---- Which keys a query sees ---- */
 
 /* A mask that is shorter than the keys hides the rest. */
 static value given_mask(const call *c, onr_type type, dim key_count)
@@ -75,7 +59,9 @@ static value given_mask(const call *c, onr_type type, dim key_count)
         return NULL;
     }
     require_rank(mask, "the mask", 1, 4);
-    mask = mask->type == ONR_TYPE_BOOL ? mask_unless(NULL, mask, type) : ir_cast(mask, type);
+    mask = mask->type == ONR_TYPE_BOOL
+               ? ir_where(mask, ir_number(c->graph, type, 0), ir_number(c->graph, type, -INFINITY))
+               : ir_cast(mask, type);
     mask = ir_raise_rank(mask, 4);
     dim zero = constant_size(c, 0);
     dim missing = dim_subtract(key_count, mask->shape.sizes[3]);
@@ -86,97 +72,80 @@ static value given_mask(const call *c, onr_type type, dim key_count)
                   ir_scalar(mask, -INFINITY));
 }
 
-/* Sliding-window attention: hides the keys that lie further than the window's size in one
- * direction. */
-static value within_window(const call *c, value mask, const char *name, value distance,
-                           onr_type type)
+/* How far a sliding window reaches in one direction, or -1 if it has no limit. */
+static int64_t window_size(const call *c, const char *name)
 {
-    int64_t size = integer_attribute(c, name, -1);
+    const int64_t size = integer_attribute(c, name, -1);
     if (size < -1) {
-        return graph_fail(c->graph, "%s must be -1 or more, but is %" PRId64, name, size);
+        graph_fail(c->graph, "%s must be -1 or more, but is %" PRId64, name, size);
     }
-    value limit = ir_integer(c->graph, ONR_TYPE_INT64, size);
-    return size < 0 ? mask : mask_unless(mask, ir_binary(OP_LESS_OR_EQUAL, distance, limit), type);
+    return smaller(size, MAX_ELEMENTS);
 }
 
-static value whole_mask(const call *c, value q, value k)
+static void set_ranges(const call *c, attention_form *form)
 {
     graph *g = c->graph;
-    dim query_count = q->shape.sizes[2];
-    value mask = given_mask(c, q->type, k->shape.sizes[2]);
-    value keys = ir_iota(g, k->shape.sizes[2]);
+    const shape *queries = &form->operands[ATTENTION_QUERIES]->shape;
     /* How many keys come before the first query's own. */
     value past = input(c, INPUT_PAST_KEYS);
     value offset = ir_size(g, past ? past->shape.sizes[2] : constant_size(c, 0));
+    value ends = NULL;
     if (input(c, INPUT_KEY_COUNTS)) {
-        value counts = as_indices(input(c, INPUT_KEY_COUNTS));
-        counts = align_at_axis(reshaped(counts, q->shape.sizes[0]), 0, 4);
-        mask = mask_unless(mask, ir_binary(OP_LESS, keys, counts), q->type);
-        offset = past ? offset : ir_subtract(counts, ir_size(g, query_count));
+        ends = as_indices(input(c, INPUT_KEY_COUNTS));
+        ends = align_at_axis(reshaped(ends, queries->sizes[0]), 0, 4);
+        offset = past ? offset : ir_subtract(ends, ir_size(g, queries->sizes[2]));
     }
-    value queries = ir_add(positions_along(g, query_count, 0, 2), offset);
-    if (flag_attribute(c, "is_causal", false)) {
-        mask = mask_unless(mask, ir_binary(OP_LESS_OR_EQUAL, keys, queries), q->type);
+    value positions = ir_add(positions_along(g, queries->sizes[2], 2, 4), offset);
+    const int64_t left = window_size(c, "left_window_size");
+    int64_t right = window_size(c, "right_window_size");
+    right = flag_attribute(c, "is_causal", false) ? 0 : right;
+    if (right >= 0) {
+        value window_ends = ir_plus(positions, (double)(right + 1));
+        ends = ends ? ir_binary(OP_MINIMUM, ends, window_ends) : window_ends;
     }
-    mask = within_window(c, mask, "left_window_size", ir_subtract(queries, keys), q->type);
-    mask = within_window(c, mask, "right_window_size", ir_subtract(keys, queries), q->type);
-    return mask ? ir_raise_rank(mask, 4) : NULL;
-}
-
-/* A causal mask alone always leaves the first key. */
-static bool may_hide_rows(const call *c)
-{
-    return input(c, INPUT_MASK) || input(c, INPUT_KEY_COUNTS) ||
-           integer_attribute(c, "left_window_size", -1) >= 0;
-}
-
-/* Only the mask decides, so that a NaN among the scores is kept. */
-static value zero_masked_rows(const call *c, value mask, value x)
-{
-    return mask && may_hide_rows(c) ? ir_zero_hidden_rows(mask, x) : x;
+    form->operands[ATTENTION_STARTS] = left >= 0 ? ir_plus(positions, (double)-left) : NULL;
+    form->operands[ATTENTION_ENDS] = ends;
 }
 
 /* ---- Attention ---- */
 
-/* To [batch, groups, heads / groups, ...], so that each group's keys broadcast over its queries. */
-static value group_heads(value x, dim groups)
+/* The node, which has an axis for the groups if several heads share their keys. */
+static value attention_node(attention_form form)
 {
-    const dim *size = x->shape.sizes;
-    dim outer = dim_is(size[1], 1) ? size[1] : groups;
-    return reshaped(x, size[0], outer, dim_divide_down(size[1], outer), size[2], size[3]);
+    dim heads = form.operands[ATTENTION_QUERIES]->shape.sizes[1];
+    dim groups = form.operands[ATTENTION_KEYS]->shape.sizes[1];
+    if (!dim_equal(heads, groups) && !dim_is(groups, 1)) {
+        attention_group_heads(&form);
+    }
+    return ir_attend(&form);
 }
 
-static value ungroup_heads(value x)
+value attend_by_heads(attention_form form)
 {
-    const dim *size = x->shape.sizes;
-    return x->shape.rank < 5
-               ? x
-               : reshaped(x, size[0], dim_multiply(size[1], size[2]), size[3], size[4]);
+    value queries = form.operands[ATTENTION_QUERIES];
+    if (graph_has_failed(queries->graph)) {
+        return &queries->graph->invalid;
+    }
+    const onr_type type = widened(queries)->type;
+    for (attention_role role = 0; role < ATTENTION_ROLES; role++) {
+        if (form.operands[role] && role != ATTENTION_STARTS && role != ATTENTION_ENDS) {
+            form.operands[role] = ir_cast(form.operands[role], type);
+        }
+    }
+    form.mode = ZEROES_HIDDEN_ROWS;
+    return ir_cast(merge_heads(attention_ungroup_heads(attention_node(form))), queries->type);
 }
 
-/* The unfused form, for a soft cap or for the scores as an output, which the composite does not
- * support. */
-static value attend_unfused(const call *c, value q, value k, value v, value mask, double scale)
+/* Sets the output of scores, and returns the node's result from the same stages. */
+static value attend_showing_scores(const call *c, value whole)
 {
-    int last = q->shape.rank - 1;
-    int64_t shown = integer_attribute(c, "qk_matmul_output_mode", STAGE_SCORES);
-    if (shown < 0 || shown >= STAGE_COUNT || last < 1) {
+    const int64_t stage = integer_attribute(c, "qk_matmul_output_mode", STAGE_SCORES);
+    if (stage < 0 || stage >= ATTENTION_STAGES || graph_has_failed(c->graph)) {
         return graph_fail(c->graph, "qk_matmul_output_mode must be 0, 1, 2 or 3");
     }
-    value stages[STAGE_COUNT];
-    value scores = ir_multiply(ir_matmul(q, ir_swap_axes(k, last - 1, last)), ir_scalar(q, scale));
-    stages[STAGE_SCORES] = scores;
-    if (floating_attribute(c, "softcap", 0) > 0) {
-        value cap = ir_scalar(q, floating_attribute(c, "softcap", 0));
-        scores = ir_multiply(ir_unary(OP_TANH, ir_divide(scores, cap)), cap);
-    }
-    stages[STAGE_CAPPED] = scores;
-    stages[STAGE_MASKED] = mask ? ir_add(scores, mask) : scores;
-    scores = mask ? ir_add(scores, zero_masked_rows(c, mask, mask)) : scores;
-    value weights = zero_masked_rows(c, mask, ir_softmax(scores, last));
-    stages[STAGE_PROBABILITIES] = weights;
-    set_output(c, OUTPUT_SCORES, ir_cast(ungroup_heads(stages[shown]), input(c, 0)->type));
-    return ir_matmul(weights, v);
+    value scores = attention_ungroup_heads(ir_attention_stage(whole, (attention_stage)stage));
+    set_output(c, OUTPUT_SCORES, ir_cast(scores, input(c, 0)->type));
+    return ir_decompose(whole);
 }
 
 static value with_past(const call *c, int index, int past_index)
@@ -187,10 +156,14 @@ static value with_past(const call *c, int index, int past_index)
     return present;
 }
 
+double default_scale(value q)
+{
+    return 1 / sqrt((double)larger(dim_value(q->shape.sizes[3]), 1));
+}
+
 double scale_of_scores(const call *c, value q)
 {
-    return find_attribute(c, "scale") ? floating_attribute(c, "scale", 1)
-                                      : 1 / sqrt((double)larger(dim_value(q->shape.sizes[3]), 1));
+    return find_attribute(c, "scale") ? floating_attribute(c, "scale", 1) : default_scale(q);
 }
 
 /* The softmax is never less precise than float32, whatever softmax_precision allows. */
@@ -205,21 +178,14 @@ static value attention(const call *c)
     }
     value k = ir_cast(with_past(c, 1, INPUT_PAST_KEYS), q->type);
     value v = ir_cast(with_past(c, 2, INPUT_PAST_VALUES), q->type);
-    value mask = whole_mask(c, q, k);
-    double scale = scale_of_scores(c, q);
-    dim groups = k->shape.sizes[1];
-    if (!dim_equal(q->shape.sizes[1], groups) && !dim_is(groups, 1)) {
-        q = group_heads(q, groups);
-        k = group_heads(k, groups);
-        v = group_heads(v, groups);
-        mask = mask ? group_heads(mask, groups) : NULL;
-    }
-    bool needs_stages = wants_output(c, OUTPUT_SCORES) || floating_attribute(c, "softcap", 0) > 0;
-    value y = needs_stages
-                  ? attend_unfused(c, q, k, v, mask, scale)
-                  : ir_attention_with(q, k, v, mask, scale,
-                                      may_hide_rows(c) ? ZEROES_HIDDEN_ROWS : KEEPS_NAN_ROWS);
-    return ir_cast(join_heads(c, ungroup_heads(y)), input(c, 0)->type);
+    attention_form form = {{q, k, v, given_mask(c, q->type, k->shape.sizes[2])},
+                           scale_of_scores(c, q),
+                           fmax(floating_attribute(c, "softcap", 0), 0),
+                           ZEROES_HIDDEN_ROWS};
+    set_ranges(c, &form);
+    value y = attention_node(form);
+    y = wants_output(c, OUTPUT_SCORES) ? attend_showing_scores(c, y) : y;
+    return ir_cast(join_heads(c, attention_ungroup_heads(y)), input(c, 0)->type);
 }
 
 /* ---- Rotary embedding ---- */

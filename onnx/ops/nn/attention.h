@@ -2,16 +2,21 @@
 #ifndef ONNX_OPS_NN_ATTENTION_H
 #define ONNX_OPS_NN_ATTENTION_H
 
+#include "graph/composites/attention.h"
 #include "onnx/trace/call.h"
 
 /* From [batch, length, heads * size] to [batch, heads, length, size], and back. */
 value split_into_heads(value x, dim heads);
 value merge_heads(value x);
 
-/* The attribute `scale`, or else 1 / sqrt(head size). */
+/* 1 / sqrt(head size). */
+double default_scale(value q);
+
+/* The attribute `scale`, or else that. */
 double scale_of_scores(const call *c, value q);
 
-/* A mask to add to scores, with minus infinity where a key is not allowed. `mask` may be NULL. */
-value mask_unless(value mask, value is_allowed, onr_type type);
+/* Attention over [batch, heads, length, size], with the heads merged again. The keys may have fewer
+ * heads, 16-bit floats are widened, and a query that sees no key gives zeros. */
+value attend_by_heads(attention_form form);
 
 #endif

@@ -339,9 +339,17 @@ static void check_attention_forms(void)
     value hides = ir_cast(ir_iota(g, dim_constant(g->dims, 3)), ONR_TYPE_BOOL);
     value mask = X(3, 3, 5);
     mask = ir_where(ir_unsqueeze(hides, axis_bit(1)), mask, ir_scalar(mask, -INFINITY));
-    check("attention with a hidden row",
-          ir_attention_with(X(0, 2, 3, 4), X(1, 2, 5, 4), X(2, 2, 5, 2), mask, 1.7,
-                            ZEROES_HIDDEN_ROWS));
+    attention_form form = {
+        {X(0, 2, 3, 4), X(1, 2, 5, 4), X(2, 2, 5, 2), mask}, 1.7, .mode = ZEROES_HIDDEN_ROWS};
+    check("attention with a hidden row", ir_attend(&form));
+    value rows = ir_unsqueeze(ir_iota(g, dim_constant(g->dims, 3)), axis_bit(1));
+    form.operands[ATTENTION_STARTS] = ir_plus(rows, -1);
+    form.operands[ATTENTION_ENDS] = ir_plus(rows, 2);
+    check("attention in a window", ir_attend(&form));
+    form.operands[ATTENTION_MASK] = NULL;
+    form.operands[ATTENTION_SINKS] = X(3, 2, 1, 1);
+    form.softcap = 0.8;
+    check("attention with sinks and a cap", ir_attend(&form));
     check("rotary", ir_rotary(X(0, 2, 3, 5), X(1, 1, 3, 2), X(2, 2, 1, 2), false));
     check("interleaved rotary", ir_rotary(X(0, 2, 3, 4), X(1, 1, 3, 2), X(2, 2, 3, 2), true));
     value keys = X(1, 3, 1, 2, 1, 2);

@@ -137,7 +137,7 @@ TEST(passes, attention_needs_a_softmax_over_the_keys)
     value v = INPUT(g, 2, 4, 4);
     value scores = times(ir_matmul(times(q, 0.5), ir_swap_axes(times(k, 3), 1, 2)), 2);
     value masked = ir_add(patterned_weight(g, 1, (int64_t[]){4}, 0), scores);
-    check_found(ir_matmul(ir_softmax(masked, 2), v), "scale=3", true);
+    check_found(ir_matmul(ir_softmax(masked, 2), v), "scale_and_cap=3 ", true);
     check_found(ir_matmul(ir_softmax(masked, 1), v), "attention", false);
     check_found(ir_matmul(v, ir_softmax(masked, 2)), "attention", false);
 }
@@ -188,7 +188,7 @@ TEST(passes, only_the_token_that_is_read_is_computed)
     value x = INPUT(g, 2, 4, 4);
     value y = transformer_layer(x, INPUT(g, 2, 4, 4));
     value last = ir_gather(y, 1, 1, (value[]){ir_integer(g, ONR_TYPE_INT64, -1)});
-    const char *const one_query = "scale=0.5 : float32[2,2,1,2]";
+    const char *const one_query = "scale_and_cap=0 : float32[2,2,1,2]";
     check_found(last, one_query, true);
     check_found(ir_pick(y, 1, 2), one_query, true);
     check_found(ir_add(ir_pick(y, 1, 2), last), one_query, false);

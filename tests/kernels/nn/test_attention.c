@@ -1,6 +1,7 @@
 /* Flash attention (decode and prefill sizes, masks, shared heads), RoPE and linear attention. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "graph/composites/attention.h"
 #include "tests/kernels/fixture.h"
@@ -54,8 +55,8 @@ TEST(tuned_attention, blocks_masks_and_shared_heads)
                         : fixture_image(&f, SIZES(2, c->key_heads, c->keys, c->depth));
         value v = fixture_heads(&f, c->key_heads, c->keys, c->width);
         value mask = c->mask.rank ? fixture_mask(&f, c->mask) : NULL;
-        fixture_check(
-            &f, ir_swap_axes(ir_attention_with(q, k, v, mask, 0.75, (masked_rows)(i % 3)), 1, 2));
+        const attention_form form = {{q, k, v, mask}, 0.75, .mode = (masked_rows)(i % 3)};
+        fixture_check(&f, ir_swap_axes(ir_attend(&form), 1, 2));
     }
 }
 
@@ -105,7 +106,60 @@ TEST(tuned_attention, only_the_mask_hides_a_row)
     value k = fixture_input(&f, SIZES(1, 5, 4));
     value v = fixture_input(&f, SIZES(1, 5, 4));
     value mask = fixture_mask(&f, SIZES(9, 5));
-    fixture_check(&f, ir_attention_with(q, k, v, mask, 0.75, ZEROES_HIDDEN_ROWS));
+    fixture_check(&f,
+                  ir_attend(&(attention_form){{q, k, v, mask}, 0.75, .mode = ZEROES_HIDDEN_ROWS}));
+}
+
+/* [2, 1, 1, queries, 1]: the first sequence's end, less `shortfall` in the second, and one less for
+ * each earlier query. */
+static value fixture_bounds(fixture *f, int64_t queries, int64_t end, int64_t shortfall)
+{
+    value bounds = fixture_typed_input(f, ONR_TYPE_INT64, SIZES(2, 1, 1, queries, 1));
+    int64_t *numbers = f->tensors[f->count - 1]->data;
+    for (int64_t i = 0; i < 2 * queries; i++) {
+        numbers[i] = end - i / queries * shortfall - (queries - 1 - i % queries);
+    }
+    return bounds;
+}
+
+/* [2, 2, 1, capacity, width], with NaN from row `length` on. */
+static value fixture_cache(fixture *f, onr_type type, int64_t capacity, int64_t length,
+                           int64_t width)
+{
+    value cache = fixture_typed_input(f, type, SIZES(2, 2, 1, capacity, width));
+    const onr_tensor *tensor = f->tensors[f->count - 1];
+    for (int64_t row = 0; row < 4 * capacity; row++) {
+        if (row % capacity >= length) {
+            memset(element_address(tensor, row * width), 0xff, (size_t)width * onr_type_size(type));
+        }
+    }
+    return cache;
+}
+
+TEST(tuned_attention, ranges_sinks_and_caps_over_a_cache_that_is_partly_filled)
+{
+    /* Queries, query heads in a group, the length, the window, and the size of a head. */
+    static const int64_t cases[][5] = {
+        {1, 1, 5, 0, 3},   {1, 3, 700, 0, 64},   {1, 7, 420, 90, 19},  {3, 2, 300, 2, 16},
+        {70, 3, 70, 0, 8}, {45, 1, 600, 130, 5}, {110, 2, 290, 17, 4}, {2, 5, 9, 0, 70}};
+    for (size_t i = 0; i < 3 * COUNT_OF(cases); i++) {
+        const int64_t *c = cases[i / 3];
+        const int64_t capacity = c[2] + 11;
+        fixture f = {.absolute = 3e-6, .expected_kernel = "attention"};
+        fixture_open(&f, "case %zu, form %zu", i / 3, i % 3);
+        attention_form form = {
+            .scale = 0.75, .softcap = i % 3 == 1 ? 1.5 : 0, .mode = ZEROES_HIDDEN_ROWS};
+        value *operands = form.operands;
+        const onr_type stored = i % 3 == 2 ? ONR_TYPE_FLOAT16 : ONR_TYPE_FLOAT32;
+        operands[ATTENTION_QUERIES] = fixture_input(&f, SIZES(2, 2, c[1], c[0], c[4]));
+        operands[ATTENTION_KEYS] = fixture_cache(&f, stored, capacity, c[2], c[4]);
+        operands[ATTENTION_VALUES] = fixture_cache(&f, stored, capacity, c[2], c[4]);
+        operands[ATTENTION_MASK] = i % 3 == 2 ? fixture_mask(&f, SIZES(c[0], capacity)) : NULL;
+        operands[ATTENTION_STARTS] = c[3] ? fixture_bounds(&f, c[0], c[2] - c[3], 8) : NULL;
+        operands[ATTENTION_ENDS] = fixture_bounds(&f, c[0], c[2], 8);
+        operands[ATTENTION_SINKS] = i % 3 == 1 ? fixture_input(&f, SIZES(2, c[1], 1, 1)) : NULL;
+        fixture_check(&f, ir_attend(&form));
+    }
 }
 
 TEST(tuned_rotary, either_pairing_of_a_whole_head_or_a_part)

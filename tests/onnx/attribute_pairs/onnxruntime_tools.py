@@ -71,7 +71,12 @@ def group_norms():
 def others():
     step = [floats(1, 2, 8)] * 3 + [None, None, np.int32([1]), np.int32([2])]
     heads = {"num_heads": 1, "kv_num_heads": 1}
-    yield from microsoft("GroupQueryAttention", step, {"smooth_softmax": SWITCH}, 3, **heads)
+    yield from microsoft(
+        "GroupQueryAttention", step, dict.fromkeys(("smooth_softmax", "causal"), SWITCH), 3, **heads
+    )
+    step = [floats(1, 1, 8)] * 3 + [floats(1, 1, 3, 8)] * 2 + [np.int32([2]), np.int32([3])]
+    windowed = {"sliding_window_cache": SWITCH}
+    yield from microsoft("GroupQueryAttention", step, windowed, 3, local_window_size=2, **heads)
     yield from microsoft("CDist", [SQUARE, floats(3, 4)], {"metric": ("euclidean", "sqeuclidean")})
     yield from microsoft("MurmurHash3", [np.int32([1, 2])], {"positive": SWITCH})
     ids, table = np.int32([[1, 0]]), UINT8_IMAGE.reshape(5, 10)

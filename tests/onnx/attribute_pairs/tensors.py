@@ -511,7 +511,7 @@ WITHOUT_PAIR |= {
         ("EmbedLayerNormalization", "mask_index_type", "it says whether an output is used"),
         ("FusedConv", "group kernel_shape", FIXED_BY_SHAPES),
         ("GroupQueryAttention", "num_heads kv_num_heads", FIXED_BY_SHAPES),
-        ("GroupQueryAttention", "causal qk_output sliding_window_cache", REFUSED),
+        ("GroupQueryAttention", "qk_output", REFUSED),
         ("GroupQueryAttention", "k_norm_epsilon q_norm_epsilon qk_norm_epsilon", REFUSED),
         ("GroupQueryAttention", "k_quant_type v_quant_type kv_cache_bit_width", REFUSED),
         ("RotaryEmbedding", "is_packed_batching scale", REFUSED),

@@ -192,6 +192,8 @@ def grouped_attention():
     yield grouped([6], 2, 4, *WIDE_CACHES, np.int64([[7, 1]]), do_rotary=1)
     yield grouped([6], 2, 4, None, None, None, normal(1, 4, 2, 6), normal(4), local_window_size=3)
     yield grouped([5, 3], 1, 4, None, None, None, normal(2, 4, 1, 5), normal(4), packed=True)
+    yield grouped([3, 3], 3, 0, causal=0)
+    yield grouped([6], 2, 4, causal=0, softcap=2.0)
     # These share the KV cache of another layer.
     yield grouped([3, 3], 3, 3, *WIDE_CACHES, do_rotary=1, keys=0)
     yield grouped([6], 2, 6, *WIDE_CACHES, np.int64([[7, 1]]), do_rotary=1, keys=0)
@@ -560,7 +562,8 @@ def test_a_shared_cache_must_hold_every_key(onnxrun, tmp_path):
         (case("RotaryEmbedding", X, integers(0), *CACHES, num_heads=1), "half as wide"),
         (case("MRotaryEmbedding", X, PLACES, *CACHES, mrope_section=[1, 1, 1]), "the 2 columns"),
         (case("MRotaryEmbedding", X, IDS, *CACHES, mrope_section=[1, 1, 0]), "[3,batch,length]"),
-        (grouped([3], 3, None, causal=0), "causal = 0 is not supported"),
+        (grouped([3], 3, None, causal=0, local_window_size=2), "needs causal = 1"),
+        (grouped([3], 1, 3, sliding_window_cache=1), "needs a local_window_size"),
         (grouped([3], 3, None, *[None] * 5, normal(1)), "after head_sink"),
         (grouped([4], 1, 3, past_heads=3), "the past [1,3,3,16] does not fit"),
         (grouped([4], 2, 2, keys=1), "a key for each query"),

@@ -1,0 +1,271 @@
+/* The prefill path of flash attention: Q K^T and P V run on the GEMM microkernel, with a head's
+ * keys and values packed in panels, BLOCK_KEYS at a time. A block of rows skips the keys outside
+ * its ranges, and those at the end that a causal or padding mask hides. */
+#include <math.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "kernels/gemm/panels.h"
+#include "kernels/nn/attention.h"
+
+/* Masks hide a key with minus infinity, or with the lowest float. */
+#define HIDING_MASK (-1e38F)
+
+enum {
+    /* Keys are skipped only in multiples of the softmax's summation width, so that the result's
+     * bits do not depend on how the queries were split. */
+    KEY_GROUP = 64,
+    /* Blocks that end on a round number let a causal mask hide whole groups of keys. */
+    QUERY_GROUP = 16
+};
+
+/* ---- A thread's memory: the panels of the keys, those of the values, and rounded queries ---- */
+
+static float *key_panels(const query_block *b, int64_t first_key)
+{
+    return b->own + (first_key - b->space->packed_keys.start) * b->a->depth;
+}
+
+static int64_t key_floats(const attention *a)
+{
+    return panels_size(gemm_panels(a->isa), a->depth, a->keys);
+}
+
+static float *value_panels(const query_block *b, int64_t first_key)
+{
+    return b->own + key_floats(b->a) + (first_key - b->space->packed_keys.start) * b->a->sum_stride;
+}
+
+static float *rounded_queries(const query_block *b)
+{
+    return b->own + key_floats(b->a) + b->a->keys * b->a->sum_stride;
+}
+
+int64_t attention_prefill_floats(const attention *a)
+{
+    return key_floats(a) + a->keys * a->sum_stride +
+           (a->bf16 ? BLOCK_QUERIES * words_for(a->depth) : 0);
+}
+
+/* ---- Packing ---- */
+
+/* The 32-bit words that hold this many elements along K. */
+static int64_t words_in(const attention *a, int64_t depth)
+{
+    return a->bf16 ? words_for(depth) : depth;
+}
+
+/* Returns false if the matrix may hold a NaN or an infinity. */
+static bool pack(const attention *a, const view *source, float *packed)
+{
+    const panel_form form = gemm_panels(a->isa);
+    const int64_t depth = source->shape[0];
+    const int64_t columns = source->shape[1];
+    panels_pack(form, source, 1, packed, NULL);
+    const float sum = a->isa->reduce_row(REDUCE_SUM, packed, panels_size(form, depth, columns));
+    for (int64_t column = 0; a->bf16 && column < columns; column += form.columns) {
+        a->bf16->convert_panel(packed + column * words_for(depth), packed + column * depth, depth,
+                               panel_width(form, column, columns));
+    }
+    return isfinite(sum);
+}
+
+/* The packed block that holds this key. */
+static key_range block_around(const query_block *b, int64_t key)
+{
+    const key_range all = b->space->packed_keys;
+    const int64_t start = key - (key - all.start) % BLOCK_KEYS;
+    return (key_range){start, smaller(start + BLOCK_KEYS, all.end)};
+}
+
+static void pack_head(const query_block *b)
+{
+    workspace *space = b->space;
+    space->packed_head = b->head;
+    space->packed_keys = attention_keys_seen(b, 0, b->a->rows);
+    space->is_finite = true;
+    for (int64_t key = space->packed_keys.start; key < space->packed_keys.end; key += BLOCK_KEYS) {
+        const view keys = attention_read(b, ATTENTION_KEYS, block_around(b, key));
+        const view transposed = {keys.data,
+                                 keys.type,
+                                 2,
+                                 {keys.shape[1], keys.shape[0]},
+                                 {keys.strides[1], keys.strides[0]}};
+        space->is_finite &= pack(b->a, &transposed, key_panels(b, key));
+        const view values = attention_read(b, ATTENTION_VALUES, block_around(b, key));
+        space->is_finite &= pack(b->a, &values, value_panels(b, key));
+    }
+}
+
+/* ---- The two matmuls ---- */
+
+static const int64_t one_run = 0;
+
+/* A job whose A is the block's rows of this matrix. */
+static microkernel_job rows_job(const query_block *b, const float *data, const int64_t *rows,
+                                int64_t depth)
+{
+    return (microkernel_job){data, rows, b->rows, &one_run, 1, depth, .a_step = 1};
+}
+
+/* In bf16, converts a job's A into `words`, which may be in place, and points the job at those. */
+static void round_rows(const attention *a, microkernel_job *job, float *words, int64_t stride)
+{
+    if (a->bf16) {
+        job->output = words;
+        job->output_stride = stride;
+        a->bf16->convert_rows(job);
+        job->a = words;
+        job->run_length = words_for(job->run_length);
+    }
+}
+
+static void multiply(const attention *a, const microkernel_job *job)
+{
+    (a->bf16 ? a->bf16->microkernel : a->isa->microkernel)(job);
+}
+
+static void space_rows(int64_t *rows, int64_t count, int64_t stride)
+{
+    for (int64_t row = 0; row < count; row++) {
+        rows[row] = row * stride;
+    }
+}
+
+static microkernel_job queries_job(const query_block *b, int64_t *rows)
+{
+    const attention *a = b->a;
+    const float *first = b->space->rows[0].query;
+    microkernel_job job = rows_job(b, first, rows, a->depth);
+    for (int64_t row = 0; row < b->rows; row++) {
+        rows[row] = b->space->rows[row].query - first;
+    }
+    round_rows(a, &job, rounded_queries(b), words_for(a->depth));
+    if (a->bf16) {
+        space_rows(rows, b->rows, words_for(a->depth));
+    }
+    return job;
+}
+
+static void score(const query_block *b, microkernel_job job, key_range keys)
+{
+    const int64_t first = block_around(b, keys.start).start;
+    job.b = key_panels(b, first) + (keys.start - first) * job.run_length;
+    job.b_depth = job.run_length;
+    job.columns = round_up(keys.end - keys.start, b->a->isa->lanes);
+    job.output = b->space->scores;
+    job.output_stride = SCORE_STRIDE;
+    job.prefetch = job.b;
+    multiply(b->a, &job);
+}
+
+static void add_values(const query_block *b, const int64_t *rows, key_range keys, bool has_sums)
+{
+    const attention *a = b->a;
+    const key_range block = block_around(b, keys.start);
+    microkernel_job job = rows_job(b, b->space->scores, rows, keys.end - keys.start);
+    round_rows(a, &job, b->space->scores, SCORE_STRIDE);
+    job.b = value_panels(b, block.start);
+    job.b_depth = words_in(a, block.end - block.start);
+    job.b_row = words_in(a, keys.start - block.start);
+    job.columns = a->width;
+    job.output = b->sums;
+    job.output_stride = a->sum_stride;
+    job.accumulates = has_sums;
+    job.prefetch = key_panels(b, block.end);
+    job.prefetch_count = words_in(a, a->depth) * a->isa->panel_columns;
+    multiply(a, &job);
+}
+
+static void attend_to(const query_block *b, key_range all)
+{
+    int64_t query_rows[BLOCK_QUERIES];
+    int64_t score_rows[BLOCK_QUERIES];
+    const microkernel_job queries = queries_job(b, query_rows);
+    space_rows(score_rows, b->rows, SCORE_STRIDE);
+    attention_reset(b, true);
+    if (all.start == all.end) {
+        memset(b->sums, 0, (size_t)(b->rows * b->a->sum_stride) * sizeof *b->sums);
+    }
+    for (key_range keys = all; keys.start < all.end; keys.start = keys.end) {
+        keys.end = smaller(block_around(b, keys.start).end, all.end);
+        score(b, queries, keys);
+        attention_update_softmax(b, keys, keys.start > all.start);
+        add_values(b, score_rows, keys, keys.start > all.start);
+    }
+}
+
+/* ---- Which keys count ----
+ *
+ * A weight of zero would still pass on a NaN or an infinity, so none is skipped if there is one. */
+
+static key_range keys_in_range(const query_block *b)
+{
+    const key_range all = b->space->packed_keys;
+    const key_range own = attention_keys_seen(b, b->first_row, b->rows);
+    if (!b->space->is_finite || own.start == own.end) {
+        return b->space->is_finite ? own : all;
+    }
+    return (key_range){own.start - (own.start - all.start) % KEY_GROUP,
+                       smaller(all.start + round_up(own.end - all.start, KEY_GROUP), all.end)};
+}
+
+static bool is_masked(const query_block *b, int64_t first_key, int64_t keys)
+{
+    const float *checked = NULL;
+    /* Under a causal mask the last query sees the most. */
+    for (int64_t row = b->rows - 1; row >= 0; row--) {
+        const float *mask = b->space->rows[row].mask + first_key;
+        if (mask != checked &&
+            !(b->a->isa->reduce_row(REDUCE_MAXIMUM, mask, keys) <= HIDING_MASK)) {
+            return false;
+        }
+        checked = mask;
+    }
+    return true;
+}
+
+/* A causal mask, or one for padding, hides the last keys from a whole block of queries. */
+static key_range without_masked_end(const query_block *b, key_range keys)
+{
+    const bool can_skip = b->space->is_finite && b->a->views[ATTENTION_MASK].column == 1;
+    while (can_skip && keys.end - keys.start > KEY_GROUP) {
+        const int64_t last_group = keys.end - 1 - (keys.end - 1 - keys.start) % KEY_GROUP;
+        if (!is_masked(b, last_group, keys.end - last_group)) {
+            break;
+        }
+        keys.end = last_group;
+    }
+    return keys;
+}
+
+/* If not, some query's scores are all so low that the masked keys get weight too. */
+static bool each_query_saw_a_key(const query_block *b)
+{
+    bool saw = true;
+    for (int64_t row = 0; row < b->rows; row++) {
+        saw &= b->space->highest[row] > HIDING_MASK / 2;
+    }
+    return saw;
+}
+
+void attention_prefill(void *call, int64_t index, int worker)
+{
+    const attention *a = ((const kernel_call *)call)->state;
+    const int64_t groups = divide_up(a->rows, QUERY_GROUP);
+    const int64_t part = index % a->head_tasks;
+    const int64_t first = groups * part / a->head_tasks * QUERY_GROUP;
+    const int64_t end = smaller(a->rows, groups * (part + 1) / a->head_tasks * QUERY_GROUP);
+    const query_block b =
+        attention_open_block(call, worker, index / a->head_tasks, first, end - first);
+    if (b.space->packed_head != b.head) {
+        pack_head(&b);
+    }
+    const key_range in_range = keys_in_range(&b);
+    const key_range unmasked = without_masked_end(&b, in_range);
+    attend_to(&b, unmasked);
+    if (unmasked.end < in_range.end && !each_query_saw_a_key(&b)) {
+        attend_to(&b, in_range);
+    }
+    attention_write_rows(&b);
+}
