@@ -11,7 +11,9 @@
 enum {
     USUAL_BATCH_SIZE = 32,
     /* On a CPU, a larger batch is no faster, and its activations leave the cache. */
-    USUAL_BATCH_TOKENS = 1024
+    USUAL_BATCH_TOKENS = 1024,
+    /* There, a further batch reads the weights again, which costs about as much as these tokens. */
+    MOST_PADDING_TOKENS = 24
 };
 
 typedef struct queued_text {
@@ -150,6 +152,18 @@ static onr_status queue_texts(embedding_run *run, const onr_string *texts)
     return run->filled > 0 ? ONR_OK : fail(ONR_ERROR_INPUT, "no text has any tokens");
 }
 
+/* In tokens, for a batch. */
+static int64_t most_padding(const embedding_run *run)
+{
+    const onr_text_model *m = run->model;
+    if (!m->facts.can_pad) {
+        return 0;
+    }
+    const bool is_fixed =
+        run->batch_size > 0 || m->inputs.fixed_rows > 0 || m->inputs.fixed_width > 0;
+    return is_fixed || m->context->session->mirrors.accelerator ? INT64_MAX : MOST_PADDING_TOKENS;
+}
+
 static size_t next_batch_size(const embedding_run *run, size_t first)
 {
     const onr_text_model *m = run->model;
@@ -158,9 +172,11 @@ static size_t next_batch_size(const embedding_run *run, size_t first)
     most = run->batch_size > 0 ? run->batch_size : most;
     most = m->inputs.fixed_rows > 0 ? (size_t)m->inputs.fixed_rows : most;
     size_t size = 1;
-    while (size < most && first + size < run->filled &&
-           (m->facts.can_pad || run->queue[first + size].length == longest)) {
-        size++;
+    for (int64_t padding = 0; size < most && first + size < run->filled; size++) {
+        padding += longest - run->queue[first + size].length;
+        if (padding > most_padding(run)) {
+            break;
+        }
     }
     return size;
 }

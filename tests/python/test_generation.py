@@ -4,6 +4,7 @@ import sys
 from typing import get_args
 
 import numpy as np
+import onnx
 import pytest
 from text_models import (
     CHATML,
@@ -122,6 +123,42 @@ def test_tokens_are_drawn_with_their_probabilities(top_k, top_p):
     assert np.all(np.abs(counts - draws * shares) <= 4 * np.sqrt(draws * shares) + 2)
 
 
+def generator_of(logits):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : 20]>
+        g (int64[b, n] input_ids) => (float[b, n, {len(logits)}] logits) {{
+            zeros = Sub(input_ids, input_ids)
+            logits = Gather(table, zeros)
+        }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([logits]), "table"))
+    return onnxrun.Generator(onnxrun.Model(model.SerializeToString(), threads=1))
+
+
+@pytest.mark.parametrize(
+    "logits",
+    [
+        np.arange(3001),
+        -np.arange(3001),
+        np.random.default_rng(0).permutation(3001),
+        np.arange(3001) % 100 - 99,
+        np.where(np.arange(3001) % 1000 == 5, 1, -np.inf),
+    ],
+)
+def test_top_k_of_a_large_vocabulary_keeps_the_best_and_their_ties(logits):
+    g = generator_of(logits)
+    assert g.generate([0], max_tokens=1).tokens == [logits.argmax()]
+    drawn = g.generate_batch([[0]] * 1000, max_tokens=1, temperature=1e6, top_k=7)
+    best = (logits >= np.sort(logits)[-7]) & np.isfinite(logits)
+    assert {c.tokens[0] for c in drawn} == set(np.flatnonzero(best))
+
+
+@pytest.mark.parametrize("place", [0, 1, 50, 99])
+def test_a_logit_that_is_nan_is_refused(place):
+    g = generator_of(np.where(np.arange(100) == place, np.nan, 0))
+    with pytest.raises(onnxrun.InputError, match="NaN"):
+        g.generate([0])
+
+
 def test_calls_draw_afresh_unless_they_have_a_seed():
     g = generator()
     seeds = None, None, 1, 1
@@ -206,6 +243,14 @@ def test_embeddings_follow_the_recipe_or_the_keywords(capsys):
     expected = hidden_states(tokenizer.encode("lo")).max(0)
     np.testing.assert_allclose(chosen.embed("longer"), expected, atol=1e-4)
     assert (chosen.facts.truncated_count, chosen.facts.tokens) == (1, "input_ids")
+
+
+@pytest.mark.parametrize(("batch_size", "runs"), [(None, 2), (4, 1)])
+def test_short_texts_are_not_padded_to_a_long_one_unless_the_batch_is_chosen(batch_size, runs):
+    byte_tokenizer(is_bert=True)
+    model = onnxrun.Model(encoder())
+    onnxrun.TextModel(model).embed(["a", "x" * 100, "bc", "def"], batch_size=batch_size)
+    assert model.counters["runs"] == runs
 
 
 def test_inputs_are_padded_on_the_right():
