@@ -1,4 +1,4 @@
-"""Exports one step of a GPT-2 with a KV cache, under the names that Optimum gives such a step."""
+"""Exports one step of a decoder with a KV cache, under the names that Optimum gives such a step."""
 
 import warnings
 from pathlib import Path
@@ -54,16 +54,20 @@ def use_matmul_layers(step: DecoderStep) -> None:
 
 
 def cache_names(step: DecoderStep, prefix: str) -> list[str]:
-    layers = range(step.model.config.n_layer)
+    layers = range(step.model.config.num_hidden_layers)
     return [f"{prefix}.{layer}.{part}" for layer in layers for part in ("key", "value")]
+
+
+def empty_cache(config: Any, batch: int) -> list[NDArray[np.float32]]:
+    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+    shape = (batch, heads, 0, config.hidden_size // config.num_attention_heads)
+    return [np.zeros(shape, np.float32) for _ in range(2 * config.num_hidden_layers)]
 
 
 def feed_after(step: DecoderStep, tokens: NDArray[np.int64], past: int) -> Feed:
     """The inputs for all of `tokens` but the first `past`, which are in the cache."""
     batch, length = tokens.shape
-    config = step.model.config
-    cache = [np.zeros((batch, config.n_head, 0, config.n_embd // config.n_head), np.float32)]
-    cache *= 2 * config.n_layer
+    cache = empty_cache(step.model.config, batch)
     if past:
         earlier = feed_after(step, tokens[:, :past], 0)
         with torch.no_grad():

@@ -15,3 +15,10 @@ SENTENCES = [
     "The kitten naps in the sun by the window, with its tail over its nose.",
     "Interest rates rose again.",
 ]
+AWKWARD = [
+    "",
+    "  Grüße aus Köln,   naïve café!  ",
+    "渡轮在黎明前离开了港口。",
+    "Паром ушёл на рассвете 🚢",
+    "x = f(a[0]) + 3.14e-2; // [SEP]",
+]

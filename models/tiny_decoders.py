@@ -1,7 +1,7 @@
 """Exports tiny decoders with a KV cache, as three common tools write them, with no stored data.
 
-Each tool has its own requirements: `optimum` needs optimum-onnx and the Transformers that it pins,
-and `genai` needs onnxruntime-genai.
+Each tool has its own requirements: `optimum` needs requirements-optimum.txt in place of the later
+Transformers, which the others need.
 """
 
 import argparse
@@ -65,7 +65,9 @@ def keep(path: Path, name: str) -> None:
 
 
 def run_module(*arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True)
+    subprocess.run(
+        [sys.executable, "-m", *map(str, arguments)], check=True, cwd=Path(__file__).parent
+    )
 
 
 def export_optimum(work: Path) -> None:
@@ -74,6 +76,8 @@ def export_optimum(work: Path) -> None:
     exporter = ["optimum.exporters.onnx", "--atol", "1", "--model"]
     run_module(*exporter, work / "llama", "--task", "text-generation-with-past", work)
     keep(work / "model.onnx", "optimum-llama")
+    run_module("export_with_optimum", work / "llama", work, "--merged")
+    keep(work / "model.onnx", "optimum-llama-merged")
     task = ["--task", "automatic-speech-recognition-with-past"]
     audio = ["--nb_max_frames", 100, "--feature_size", 8]
     run_module(*exporter, work / "whisper", *task, *audio, work)

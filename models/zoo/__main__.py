@@ -16,6 +16,7 @@ from pathlib import Path
 from stored_cases import new_case
 
 from zoo.members import MEMBERS, Member
+from zoo.text_checks import check_texts
 
 BUILD = Path(os.environ.get("BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
 
@@ -23,7 +24,10 @@ BUILD = Path(os.environ.get("BUILD_DIR", Path(__file__).resolve().parents[2] / "
 def origin_of(member: Member) -> dict[str, str]:
     """All of the manifest that a case depends on."""
     fields = dataclasses.asdict(member)
-    return {key: fields[key] for key in ("recipe", "repository", "revision", "file", "sha256")}
+    keys = ("recipe", "repository", "revision", "file", "sha256")
+    return {key: fields[key] for key in keys} | (
+        {"exporter": member.exporter} if member.exporter else {}
+    )
 
 
 def is_current(member: Member, case: Path) -> bool:
@@ -54,19 +58,6 @@ def prepare(member: Member, case: Path, is_forced: bool) -> bool:
     return True
 
 
-def check_generation(case: Path) -> bool:
-    """Runs `onnxrun generate`, whose tokens must be those that Transformers generated."""
-    lines = (case / "greedy.txt").read_text().splitlines()
-    expected = list(map(int, lines[1].split()))
-    command: list[str | Path] = [BUILD / "onnxrun", "generate", case / "model.onnx", "--json"]
-    command += ["--prompt-ids", lines[0], "--max-tokens", str(len(expected)), "--temperature=0"]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
-    actual: list[int] = json.loads(output)["tokens"] if output else []
-    verdict = "match" if actual == expected else f"DIFFER: got {actual}, expected {expected}"
-    print(f"{case.name}: {len(expected)} generated tokens {verdict}", file=sys.stderr)
-    return actual == expected
-
-
 def parse_options() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(
         prog="models/zoo/run", description=__doc__, epilog=f"Models: {', '.join(MEMBERS)}"
@@ -92,9 +83,9 @@ def main() -> int:
     made = [case for name, case in cases.items() if prepare(MEMBERS[name], case, options.force)]
     status = 0
     if made and not options.no_validate:
-        generations = [check_generation(case) for case in made if (case / "greedy.txt").exists()]
+        matches = [check_texts(BUILD / "onnxrun", case) for case in made]
         command: list[str | Path] = [BUILD / "onnxrun", "validate", *made, *flags]
-        status = subprocess.run(command, check=False).returncode or int(not all(generations))
+        status = subprocess.run(command, check=False).returncode or int(not all(matches))
     return status if len(made) == len(cases) else 2
 
 

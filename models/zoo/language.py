@@ -1,21 +1,18 @@
-"""Text models: classifiers, question answering and decoders."""
+"""Text models: classifiers, question answering and translation."""
 
 from pathlib import Path
 from typing import Any
 
-import decoding
 import numpy as np
 import torch
 import transformers
-from exporting import Source, check
-from stored_cases import Feed, write_data_sets
+from stored_cases import Feed
 from texts import PASSAGE, SENTENCES
 
 from zoo.exports import TOKENS, export_call, export_decoder, write_labels
 from zoo.members import Member
 
 NEWS = "Ada Lovelace met Charles Babbage in London, and later wrote for the Royal Society."
-GENERATED_TOKENS = 40
 
 
 def tokenized(tokenizer: Any, *batches: Any) -> list[Feed]:
@@ -48,22 +45,6 @@ def answers(member: Member, folder: Path) -> str:
     starts = export_call(model, feeds, [TOKENS, TOKENS], ["start_logits", "end_logits"], folder)[0]
     answer = tokenizer.decode(feeds[0]["input_ids"][0, starts.argmax() :][:3])
     return f'the girl counted "{answer}"'
-
-
-def gpt2(member: Member, folder: Path) -> str:
-    """Data set 0 is one token after 64, and data set 1 those 64 after an empty cache."""
-    model = member.load(transformers.AutoModelForCausalLM)
-    tokenizer = member.load(transformers.AutoTokenizer)
-    step = decoding.DecoderStep(model).eval()
-    tokens = np.array([tokenizer.encode(PASSAGE)[:65]], np.int64)
-    feeds = [decoding.feed_after(step, tokens, 64), decoding.feed_after(step, tokens[:, :64], 0)]
-    decoding.export_step(step, tokens, folder / "model.onnx")
-    check(Source(step, "logits", feeds), write_data_sets(folder, feeds))
-    prompt = torch.from_numpy(tokens[:, :9])
-    generated = model.generate(prompt, do_sample=False, max_new_tokens=GENERATED_TOKENS)[0, 9:]
-    lines = (" ".join(map(str, each.tolist())) for each in (prompt[0], generated))
-    (folder / "greedy.txt").write_text("".join(f"{line}\n" for line in lines))
-    return f"it continues with {tokenizer.decode(generated[:12])!r}"
 
 
 def translation_requests(tokenizer: Any) -> list[Feed]:

@@ -1,6 +1,7 @@
 """The manifest, and the files that it names."""
 
 import hashlib
+import shutil
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,11 +20,31 @@ class Member:
     revision: str = ""
     file: str = ""
     sha256: str = ""
+    exporter: str = ""
 
     def download(self, file: str) -> Path:
         from huggingface_hub import hf_hub_download
 
         return Path(hf_hub_download(self.repository, file, revision=self.revision))
+
+    def download_folder(self) -> Path:
+        """The member's file, with the tokenizer and the settings."""
+        from huggingface_hub import snapshot_download
+
+        files = [self.file, "*.json", "merges.txt", "vocab.txt"]
+        return Path(
+            snapshot_download(
+                self.repository,
+                revision=self.revision,
+                allow_patterns=files,
+                ignore_patterns="onnx/*",
+            )
+        )
+
+    def copy_settings(self, folder: Path) -> None:
+        """All of those but the member's file."""
+        ignored = shutil.ignore_patterns(self.file)
+        shutil.copytree(self.download_folder(), folder, ignore=ignored, dirs_exist_ok=True)
 
     def fetch(self) -> Path:
         """Downloads the member's file, which must have the manifest's checksum."""

@@ -11,6 +11,7 @@ from cli_support import assert_refused, report, succeeded
 from text_models import CHATML, FORMS, byte_tokenizer, decoder, encoder, greedy, save_json
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+EXPORTS = ["genai-llama-int4", "optimum-llama", "optimum-llama-merged", "pytorch-llama"]
 PROMPTS = [[5, 17, 3, 90, 41, 8, 62], [33], [70, 2, 11], list(range(20, 39)), [9, 9, 4]]
 
 
@@ -56,6 +57,8 @@ def greedy_without_a_cache(path, prompt, count):
         for name in (port.name for port in session.get_inputs()):
             if "past" in name:
                 feed[name] = np.zeros((1, 1, 0, 16), np.float32)
+            elif name == "use_cache_branch":
+                feed[name] = np.array([False])
             elif "mask" in name:
                 feed[name] = np.ones((1, len(tokens)), np.int64)
             else:
@@ -64,7 +67,7 @@ def greedy_without_a_cache(path, prompt, count):
     return tokens[len(prompt) :]
 
 
-@pytest.mark.parametrize("name", ["genai-llama-int4", "optimum-llama", "pytorch-llama"])
+@pytest.mark.parametrize("name", EXPORTS)
 def test_real_exports_give_the_tokens_of_onnx_runtime(generate, root, name):
     model = root / f"tests/models/decoders/{name}.onnx"
     expected = [greedy_without_a_cache(model, prompt, 8) for prompt in PROMPTS]
@@ -72,14 +75,16 @@ def test_real_exports_give_the_tokens_of_onnx_runtime(generate, root, name):
     assert tokens_of(generate(*id_flags(*PROMPTS), "--max-tokens=8", model=model)) == expected
 
 
-@pytest.mark.parametrize("form", ["masked", "grouped", "merged", "float16", "no-cache"])
+@pytest.mark.parametrize("form", [*FORMS, *EXPORTS])
 @pytest.mark.parametrize("prompt", PROMPTS[:2])
-def test_nothing_is_compiled_after_the_first_tokens(generate, form, prompt):
-    decoder(form)
-    counts = 3 if form == "merged" else 2, 200
-    short, long = (generate(*id_flags(prompt), "--max-tokens", n)["stats"] for n in counts)
+def test_nothing_is_compiled_after_the_second_token(generate, root, form, prompt):
+    model = root / f"tests/models/decoders/{form}.onnx" if form in EXPORTS else decoder(form)
+    # Where there are positions enough, the cache outgrows its first buffer.
+    count = 40 if form in ("fixed-width", "genai-llama-int4") else 200
+    flags = [*id_flags(prompt), "--max-tokens"]
+    short, long = (generate(*flags, n, model=model)["stats"] for n in (2, count))
     assert (long["traces"], long["compiles"]) == (short["traces"], short["compiles"])
-    assert long["runs"] - short["runs"] == counts[1] - counts[0]
+    assert long["runs"] - short["runs"] == count - 2
 
 
 @pytest.mark.parametrize("form", ["masked", "grouped"])
@@ -270,6 +275,19 @@ def test_an_unknown_template_is_refused_with_the_remedy(onnxrun, tokenizer):
 def test_bad_input_is_refused(onnxrun, tokenizer, flags, cause):
     Path("latin.txt").write_bytes(b"a\n\xe9\n")
     assert_refused(onnxrun("generate", "model.onnx", *flags), cause)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("config.json", {"max_position_embeddings": 30}),
+        ("config.json", {"n_positions": 30}),
+        ("genai_config.json", {"model": {"context_length": 30}}),
+    ],
+)
+def test_a_prompt_past_the_limit_of_the_models_files_is_refused(onnxrun, tokenizer, name, settings):
+    save_json(name, settings)
+    assert_refused(onnxrun("generate", "model.onnx", "-p", "x" * 31), "31 tokens", "limit of 30")
 
 
 def test_missing_and_damaged_files_are_named(onnxrun):
