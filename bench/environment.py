@@ -37,10 +37,22 @@ def output_of(*command: object) -> str:
     return finished.stdout
 
 
-def prepare(*command: str | Path) -> None:
+def prepare(*command: str | Path, **variables: str) -> None:
     """Runs a step that explains its own failure, keeping standard output for the tables."""
-    if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
+    if (
+        subprocess.run(
+            command, stdout=sys.stderr, env=os.environ | variables, check=False
+        ).returncode
+        != 0
+    ):
         sys.exit(2)
+
+
+def install(requirements: str, **variables: str) -> None:
+    """For packages that only one part needs. An environment that the user named stays as it is."""
+    if not os.environ.get("ONNXRUN_BENCH_VENV"):
+        path = ROOT / "bench" / requirements
+        prepare(sys.executable, "-m", "pip", "install", "--requirement", path, **variables)
 
 
 def make_missing(script: str, folder: Path, names: Iterable[str]) -> None:

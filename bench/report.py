@@ -13,10 +13,12 @@ from parts import (
     forest,
     generation,
     inference,
+    language,
     operators,
     python,
     scaling,
     start,
+    text,
     training,
     zoo,
 )
@@ -25,6 +27,9 @@ from results import Measurement, Rows
 
 PARTS = inference.PARTS | {
     "decoding": generation.PART,
+    "language": language.PART,
+    "embedding": text.EMBEDDING,
+    "tokenizers": text.TOKENIZING,
     "training": training.PART,
     "start": start.START,
     "mlp": calls.PART,

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "pytorch": "PyTorch"}
+PEERS = {
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "pytorch": "PyTorch",
+    "llamacpp": "llama.cpp",
+    "llamacpp-flash": "llama.cpp, flash attention",
+    "genai": "onnxruntime-genai",
+    "tokenizers": "tokenizers",
+}
 
 Arrays = list[NDArray[Any]]
 

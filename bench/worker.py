@@ -6,6 +6,7 @@ loaded before a clock starts or memory is first read, so neither they nor Python
 
 import ctypes
 import importlib
+import itertools
 import math
 import os
 import pickle
@@ -16,7 +17,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from engines.jobs import Job, Setup
+from engines.jobs import CONTINUED_TOKENS, Continuation, Job, Setup
 from numpy.typing import NDArray
 
 PR_SET_PDEATHSIG = 1
@@ -61,6 +62,18 @@ class Timer:
             times.append(time.perf_counter() - start)
         # The first run finds another engine's data in the caches.
         return 1000 * statistics.median(times[1:] or times) / self.job.units
+
+    def time_continuation(self, prompt: list[int]) -> dict[str, float]:
+        assert isinstance(self.job, Continuation)
+        self.job.reset()
+        times = [time.perf_counter()]
+        self.job.begin(prompt)
+        times.append(time.perf_counter())
+        for _ in range(CONTINUED_TOKENS):
+            self.job.step()
+            times.append(time.perf_counter())
+        first, *later = (1000 * (end - start) for start, end in itertools.pairwise(times))
+        return {"prompt_ms": first, "token_ms": statistics.median(later)}
 
     def try_open(self, job: str, setup: Setup) -> dict[str, float] | str:
         """Opens a job of Calls, and fits its units to its speed. Returns facts, or the error."""

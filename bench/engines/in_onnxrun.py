@@ -158,6 +158,74 @@ class FedBackGeneration(Generation):
         return {}
 
 
+class Continuation(jobs.Continuation):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.model = onnxrun.Model(f"{setup.subject}/model.onnx", threads=setup.threads)
+        self.generator = onnxrun.Generator(self.model)
+        self.early_compiles = 0
+
+    def reset(self) -> None:
+        # The cache is kept for as far as two prompts agree, and none starts with this.
+        self.generator.generate([0], max_tokens=1)
+
+    def begin(self, ids: list[int]) -> None:
+        self.generator._start([ids], {"temperature": 0, "ignore_eos": True})
+        self.step()
+
+    def step(self) -> None:
+        library.onr_generator_step(self.generator._handle)
+
+    def run(self) -> None:
+        super().run()
+        self.early_compiles = self.model.counters["compiles"]
+
+    def outputs(self) -> list[NDArray[Any]]:
+        return [np.array(self.generator.completions[0].tokens)]
+
+    def facts(self) -> dict[str, float]:
+        return {"late_compiles": self.model.counters["compiles"] - self.early_compiles}
+
+
+class Embedding(Job):
+    def __init__(self, setup: Setup) -> None:
+        self.texts = setup.texts
+        self.model = onnxrun.TextModel(load(setup))
+
+    def run(self) -> None:
+        self.vectors = self.model.embed(self.texts)
+
+    def outputs(self) -> list[NDArray[Any]]:
+        return [self.vectors]
+
+
+class Tokenizing(Job):
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.tokenizer = onnxrun.Tokenizer(setup.subject)
+
+    def reset(self) -> None:
+        # A new encoder remembers no words.
+        self.tokenizer._local.settings = None
+
+    def run(self) -> None:
+        self.encode()
+
+    def encode(self) -> list[onnxrun.Encoding]:
+        return self.tokenizer.encode_batch(self.setup.texts, max_length=0, padding="none")
+
+    def outputs(self) -> list[NDArray[Any]]:
+        return [each.ids for each in self.encode()]
+
+
+class TokenizerLoading(Tokenizing):
+    def reset(self) -> None:
+        del self.tokenizer
+
+    def run(self) -> None:
+        self.tokenizer = onnxrun.Tokenizer(self.setup.subject)
+
+
 class Training(Job):
     def __init__(self, setup: Setup) -> None:
         self.trainer = onnxrun.Trainer(

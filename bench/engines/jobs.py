@@ -14,6 +14,8 @@ Feed = dict[str, NDArray[Any]]
 CACHE_INPUT = "past_key_values."
 CACHE_OUTPUT = "present."
 GENERATED_TOKENS = 64
+# Those of a Continuation, after the one that the prompt gives.
+CONTINUED_TOKENS = 32
 # The runs in one call from Python into repeat.c.
 REPEATS = 2000
 BATCH_SIZE = 16
@@ -37,6 +39,9 @@ class Setup:
     time_limit: float = 0
     # For each run of a Sweep, the inputs that differ from the feed.
     sweep: list[Feed] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    # The engine's own, by name.
+    settings: dict[str, int] = field(default_factory=dict)
 
 
 class Job(ABC):
@@ -191,6 +196,28 @@ class Generation(Job):
         for index in range(half, self.prompt.size):
             self.extend(self.prompt[:, index : index + 1])
         return [self.read(self.next_id).copy()]
+
+
+class Continuation(Job):
+    """Greedy decoding by the engine's own generator, of a prompt no longer than the feed's `ids`.
+
+    Resetting empties the KV cache, and the outputs are the latest prompt's new tokens.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.warm_up = setup.feed["ids"][:GENERATED_TOKENS].tolist()
+        self.longest = setup.feed["ids"].size + CONTINUED_TOKENS + 2
+
+    @abstractmethod
+    def begin(self, ids: list[int]) -> None:
+        """Reads the prompt, and chooses the first token."""
+
+    @abstractmethod
+    def step(self) -> None: ...
+
+    def run(self) -> None:
+        self.begin(self.warm_up)
+        self.step()
 
 
 def repeat_function(setup: Setup, name: str, pointers: int) -> Any:

@@ -1,6 +1,7 @@
 """What a part of the benchmark consists of."""
 
 import argparse
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -30,3 +31,11 @@ class Part:
     measure: Callable[[Sequence[str], argparse.Namespace], Rows]
     tables: Callable[[Rows], list[str]]
     targets: Callable[[Rows], list[Target]]
+
+
+def check_names(names: Sequence[str], models: Sequence[str]) -> None:
+    """For a part in which a name stands for all the models that start with it."""
+    for name in names:
+        if not any(model.startswith(name) for model in models):
+            print(f"no model is named {name}; choose from {', '.join(models)}", file=sys.stderr)
+            sys.exit(2)

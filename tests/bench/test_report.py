@@ -4,7 +4,7 @@ import model_cases
 import numpy as np
 import pytest
 import report
-from parts import scaling
+from parts import language, scaling
 from results import Measurement
 
 
@@ -59,3 +59,16 @@ def test_scaling_holds_time_to_the_work_and_memory_to_the_peer():
     assert [target.measured for target in scaling.targets(rows)] == [2, 1, 1]
     rows["growing-loop-x10"] = row(100, 2000, 39)
     assert [target.measured for target in scaling.targets(rows)] == [200, 10, 10]
+
+
+def test_each_of_a_language_models_targets_is_against_the_best_peer_for_it():
+    times = {"onnxrun": (6, 9), "llamacpp": (20, 10), "llamacpp-flash": (15, 12), "genai": (10, 18)}
+    row = {
+        engine: Measurement([{"prompt_ms": prompt, "token_ms": token}])
+        for engine, (prompt, token) in times.items()
+    }
+    row["onnxrun"].facts = {"command_mb": 110, "weights_mb": 60, "cache_mb": 40, "late_compiles": 0}
+    text = report.markdown({"language": report.Outcome("", dict.fromkeys(language.MODELS, row))})
+    assert "| The prompt of smollm2-4bit-128 | 0.70 | 0.60 | yes |" in text
+    assert "| A token of smollm2-float-2048 | 0.85 | 0.90 | **no** |" in text
+    assert "| Memory over the weights and the KV cache | 1.15 | 1.10 | yes |" in text
