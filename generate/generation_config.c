@@ -31,7 +31,7 @@ static const struct {
     {"the switch for end tokens", "", 0, 0, 1, true, "0 or 1"},
     {"the context length", "", INFINITY, 1, INFINITY, true, "a whole number above 0"},
     {"the batch size", "", 32, 1, INFINITY, true, "a whole number above 0"},
-    {"the chunk size", "", 512, 1, INFINITY, true, "a whole number above 0"},
+    {"the chunk size", "", 256, 1, INFINITY, true, "a whole number above 0"},
 };
 
 static bool is_allowed(size_t setting, double number)

@@ -1333,7 +1333,7 @@ typedef enum onr_generation_setting {
     ONR_GENERATION_IGNORE_EOS = 5,         /* Go on past an end token; off */
     ONR_GENERATION_CONTEXT_LENGTH = 6,     /* Of a prompt with its new tokens; no limit */
     ONR_GENERATION_BATCH_SIZE = 7,         /* Sequences that run together while the rest wait; 32 */
-    ONR_GENERATION_CHUNK_SIZE = 8          /* Tokens of a prompt to each run; 512 */
+    ONR_GENERATION_CHUNK_SIZE = 8          /* Tokens of a prompt to each run; 256 */
 } onr_generation_setting;
 
 /* Allowed between any two steps. NaN restores the default. */
