@@ -16,6 +16,8 @@ runtime_sources = \
 	runtime/compile/lower_outputs.c \
 	runtime/compile/lower_weights.c \
 	runtime/compile/lowering.h \
+	runtime/compile/narrowing.c \
+	runtime/compile/narrowing.h \
 	runtime/compile/placement.c \
 	runtime/compile/placement.h \
 	runtime/compile/plan.c \

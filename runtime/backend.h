@@ -127,11 +127,25 @@ placement lower_result_pixels(lowering *l, value result);
 /* A buffer that passes between the steps of one group. */
 placement lower_temporary(lowering *l, onr_type type, const shape *s, const axis_order *order);
 
+/* Where a line of a matrix, along one of its two axes, lies in a packed form: in runs of `run`
+ * elements that start `stride` apart, from `offset` on. A `run` of 0 says that it is not there. */
+typedef struct packed_line {
+    int axis;
+    int64_t offset;
+    int64_t run;
+    int64_t stride;
+} packed_line;
+
 /* A packed layout of a weight that a kernel prefers. `source` may have any strides, and need not be
  * aligned. `variant` is the packer's own: a tile width, say, or a group count. */
 typedef struct packer {
     size_t (*size)(const view *source, int64_t variant);
     void (*pack)(const view *source, int64_t variant, void *packed, pool *workers);
+    /* If not 0, a float32 weight of this many elements or more is packed as float16 or bfloat16 if
+     * that loses nothing. The kernel's view then has that type. */
+    int64_t least_narrowed;
+    /* Lets a Gather from the same weight read the packed form. May be NULL. */
+    packed_line (*find_line)(const view *source, int64_t variant, int64_t index);
 } packer;
 
 /* Whether x is a constant, or a view of one with fixed sizes, so that it can be packed. */

@@ -71,6 +71,15 @@ bool cpu_has_avx512_bf16(void)
     return cpu_has_avx512() && X86_HAS("avx512bf16");
 }
 
+bool cpu_widens_beside_multiplying(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 bool cpu_may_use_amx(void)
 {
 #ifdef __x86_64__

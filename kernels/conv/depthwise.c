@@ -142,7 +142,7 @@ static void pack_groups(const view *weight, int64_t lanes, void *packed, pool *w
     }
 }
 
-static const packer group_packer = {size_of_groups, pack_groups};
+static const packer group_packer = {size_of_groups, .pack = pack_groups};
 
 bool suits_narrow_groups(const simd *isa, lowering *l, value x)
 {

@@ -15,6 +15,10 @@ enum {
     /* A task's part of the result, which should still be in the cache for the epilogue. */
     REGION_FLOATS = 16384,
     TASKS_PER_THREAD = 8,
+    /* With fewer rows, widening a panel in memory costs more than widening it for each tile. */
+    LEAST_WIDENING_ROWS = 8 * TILE_ROWS,
+    /* With less depth, the faster epilogue of the float32 microkernel pays for that too. */
+    LONG_DEPTH = 256
 };
 
 int64_t cache_floats(void)
@@ -36,13 +40,13 @@ int64_t even_part(int64_t count, int64_t limit)
 }
 
 /* Cache blocking: the rows of A may take half of the L2 cache, and the current panel and the
- * prefetched one an eighth each. */
+ * prefetched one a fifth each. */
 static void choose_blocks(gemm *g, const simd *isa)
 {
     /* With one tile of rows B is read only once, which is fastest in one long stream. */
     const int64_t depth = g->batch_rows <= TILE_ROWS
                               ? cache_floats() / 2 / TILE_ROWS
-                              : smaller(MAX_BLOCK_DEPTH, cache_floats() / 8 / isa->panel_columns);
+                              : smaller(MAX_BLOCK_DEPTH, cache_floats() / 5 / isa->panel_columns);
     const int64_t piece =
         round_up(even_part(g->run_length, depth), MEMORY_ALIGNMENT / sizeof(float));
     g->block_length = smaller(piece, larger(g->run_length, 1));
@@ -97,14 +101,23 @@ void gemm_partition(gemm *g, const simd *isa, int64_t columns, int64_t threads)
         lattice_count(&g->matrices) * lattice_count(&g->groups) * g->row_blocks * g->column_blocks;
 }
 
+static bool widens_panels(const gemm *g)
+{
+    const bool is_free_in_registers = g->isa != &simd_plain && cpu_widens_beside_multiplying();
+    return g->has_half_b && g->batch_rows / g->row_blocks >= LEAST_WIDENING_ROWS &&
+           (!is_free_in_registers || g->depth < LONG_DEPTH);
+}
+
 size_t gemm_bind(const kernel_call *call)
 {
     gemm *g = call->state;
-    const size_t scratch = epilogue_bind(call, &g->result);
+    g->widened_at = memory_align(epilogue_bind(call, &g->result));
     g->has_half_b = is_half(call->views[2].type);
     gemm_partition(g, epilogue_isa(call), g->result.columns << g->has_wide_a,
                    pool_size(call->workers));
-    return scratch;
+    const int64_t block = g->block_runs * g->block_length * g->isa->panel_columns;
+    g->widened_bytes = widens_panels(g) ? memory_align((size_t)block * sizeof(float)) : 0;
+    return g->widened_at + (size_t)pool_size(call->workers) * g->widened_bytes;
 }
 
 /* Where block `index` of `blocks` starts, when they divide `count` on multiples of `unit`. */
@@ -245,6 +258,42 @@ microkernel_job gemm_result_job(const kernel_call *call, region part)
                              .finish = epilogue_finish(call, part.row, part.column)};
 }
 
+typedef struct widening {
+    const simd *isa;
+    onr_type type;
+    float *block;
+} widening;
+
+/* A microkernel for 16-bit panels that widens each once, for all the tiles of rows. Its `post_ops`
+ * are a widening. */
+static void multiply_widened(const microkernel_job *job)
+{
+    const widening *w = job->post_ops;
+    const panel_form form = gemm_panels(w->isa);
+    const int64_t depth = job->run_count * job->run_length;
+    const uint16_t *panel = (const uint16_t *)job->b;
+    microkernel_job one = *job;
+    one.b = w->block;
+    one.b_depth = depth;
+    one.b_row = 0;
+    for (int64_t column = 0; column < job->columns; column += form.columns) {
+        const int64_t width = panel_width(form, column, job->columns);
+        const uint16_t *rows = panel + column * job->b_depth + job->b_row * width;
+        const bool is_last = column + form.columns >= job->columns;
+        one.columns = smaller(form.columns, job->columns - column);
+        one.output = job->output + column;
+        one.finish.bias = job->finish.bias ? job->finish.bias + column : NULL;
+        one.finish.residual = job->finish.residual ? job->finish.residual + column : NULL;
+        one.prefetch =
+            is_last ? job->prefetch
+                    : (const float *)(panel + (column + width) * job->b_depth +
+                                      job->b_row * panel_width(form, column + width, job->columns));
+        one.prefetch_count = is_last ? job->prefetch_count : depth * width / 2;
+        w->isa->gemm->by_type[w->type]->widen(w->block, rows, depth * width);
+        w->isa->microkernel(&one);
+    }
+}
+
 typedef struct packed_call {
     const kernel_call *call;
     const void *panels;
@@ -256,8 +305,15 @@ static void run_task(void *argument, int64_t index, int worker)
     const kernel_call *call = packed->call;
     const gemm *g = call->state;
     const gemm_task t = gemm_task_at(g, call->views[1].data, packed->panels, index);
-    gemm_multiply(g, &t, g->isa->gemm->by_type[call->views[2].type]->microkernel,
-                  gemm_result_job(call, t.part));
+    const onr_type type = call->views[2].type;
+    microkernel_job job = gemm_result_job(call, t.part);
+    if (g->widened_bytes > 0) {
+        char *block = (char *)call->scratch + g->widened_at + (size_t)worker * g->widened_bytes;
+        job.post_ops = &(widening){g->isa, type, (float *)block};
+        gemm_multiply(g, &t, multiply_widened, job);
+    } else {
+        gemm_multiply(g, &t, g->isa->gemm->by_type[type]->microkernel, job);
+    }
     epilogue_run(call, &g->result, t.part, worker);
 }
 

@@ -25,7 +25,12 @@ typedef struct gemm {
     bool has_half_b;  /* B's elements are half a word each. */
     bool has_wide_a;  /* A's elements are two words each. `run_length` still counts elements. */
 
-    matrix_loops result; /* Set by gemm_bind(). */
+    /* gemm_bind() sets these. */
+    matrix_loops result;
+    /* Where in the scratch memory each worker widens a block of a 16-bit panel. With no bytes, the
+     * microkernel widens in registers. */
+    size_t widened_at;
+    size_t widened_bytes;
 
     /* gemm_partition() sets the rest. */
     const simd *isa;

@@ -32,6 +32,8 @@ typedef struct typed_gemm_loops {
     /* The matrix is dense as [count][depth], and the output as [count][vectors]. A row of either
      * takes half of the lanes at most. */
     gemv_loop *short_rows;
+    /* For 16-bit floats. The count is a multiple of the lanes. */
+    void (*widen)(float *floats, const void *halves, int64_t count);
 } typed_gemm_loops;
 
 typedef struct gemm_loops {

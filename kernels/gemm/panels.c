@@ -14,7 +14,12 @@ enum {
      * in runs longer than one panel is wide. */
     BAND_COLUMNS = 256,
     BAND_ROWS = 32,
-    MAX_PANEL_COLUMNS = 64
+    MAX_PANEL_COLUMNS = 64,
+    /* A smaller weight stays in the cache, where widening it would only cost time. */
+    LEAST_NARROWED = 1 << 16,
+    /* A column is slow to read from its panel. With this many elements, that is little beside what
+     * a model then does with it. */
+    SHORTEST_GATHERED_COLUMN = 256
 };
 
 int64_t panels_size(panel_form form, int64_t depth, int64_t columns)
@@ -285,7 +290,22 @@ static void pack(const view *source, int64_t variant, void *packed, pool *worker
               packing_of(form_of(variant), &matrices, depth_axes), packed, workers);
 }
 
-static const packer panel_packer = {packed_size, pack};
+/* Of the first matrix. */
+static packed_line find_column(const view *source, int64_t variant, int64_t column)
+{
+    const panel_form form = form_of(variant);
+    const int64_t depth = source->shape[source->rank - 2];
+    const int64_t first = column - column % form.columns;
+    const bool is_there =
+        (layout){.variant = variant}.depth == DEPTH_OF_MATRIX && depth >= SHORTEST_GATHERED_COLUMN;
+    return (packed_line){.axis = 0,
+                         .offset = first * depth + column - first,
+                         .run = is_there,
+                         .stride = panel_width(form, first, source->shape[source->rank - 1])};
+}
+
+static const packer panel_packer = {packed_size, .pack = pack};
+static const packer stored_panel_packer = {packed_size, pack, LEAST_NARROWED, find_column};
 
 static onr_status run_packing(const kernel_call *call)
 {
@@ -295,8 +315,14 @@ static onr_status run_packing(const kernel_call *call)
 
 static const kernel packing_kernel = {"pack", 0, NULL, .run = run_packing};
 
+typedef enum panel_elements {
+    ELEMENTS_AS_GIVEN,
+    ELEMENTS_AS_STORED,
+    ELEMENTS_IN_BF16
+} panel_elements;
+
 static placement lower_form(lowering *l, value x, value b, panel_form form, depth_order depth,
-                            bool is_bf16)
+                            panel_elements elements)
 {
     const bool is_flipped = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
     const bool is_grouped = depth != DEPTH_OF_MATRIX && depth != DEPTH_OF_ONE_CHANNEL;
@@ -306,11 +332,12 @@ static placement lower_form(lowering *l, value x, value b, panel_form form, dept
     wanted.columns = (uint8_t)form.columns;
     wanted.depth = depth;
     wanted.is_flipped = is_flipped;
-    wanted.is_bf16 = is_bf16;
+    wanted.is_bf16 = elements == ELEMENTS_IN_BF16;
     wanted.groups = (uint32_t)groups;
     const int64_t variant = wanted.variant;
     if (lower_is_weight(l, b) && (depth != DEPTH_OF_MATRIX || lower_keeps_packed_matrices(l))) {
-        return lower_packed(l, b, &panel_packer, variant);
+        return lower_packed(
+            l, b, elements == ELEMENTS_AS_STORED ? &stored_panel_packer : &panel_packer, variant);
     }
     dim_table *dims = x->graph->dims;
     shape packed_shape = b->shape;
@@ -328,17 +355,17 @@ static placement lower_form(lowering *l, value x, value b, panel_form form, dept
 
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
 {
-    return lower_form(l, x, operand(x, 1), form, depth, false);
+    return lower_form(l, x, operand(x, 1), form, depth, ELEMENTS_AS_GIVEN);
 }
 
 placement lower_stored_panels(lowering *l, value x, panel_form form, depth_order depth)
 {
     value b = operand(x, 1);
     const bool stays_half = is_widening_cast(b) && lower_is_weight(l, b);
-    return lower_form(l, x, stays_half ? operand(b, 0) : b, form, depth, false);
+    return lower_form(l, x, stays_half ? operand(b, 0) : b, form, depth, ELEMENTS_AS_STORED);
 }
 
 placement lower_bf16_panels(lowering *l, value x, panel_form form, depth_order depth)
 {
-    return lower_form(l, x, operand(x, 1), form, depth, true);
+    return lower_form(l, x, operand(x, 1), form, depth, ELEMENTS_IN_BF16);
 }

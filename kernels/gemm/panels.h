@@ -54,7 +54,8 @@ typedef enum depth_order {
  * taps are in reverse order. */
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth);
 
-/* The same, but a weight that is stored as 16-bit floats stays so, as the view's type shows. */
+/* The same, but a weight that is stored as 16-bit floats stays so, and a large one that fits them
+ * exactly becomes so. The type of the kernel's view tells. */
 placement lower_stored_panels(lowering *l, value x, panel_form form, depth_order depth);
 
 /* The same in bf16, where a row of words holds two rows of B. */

@@ -100,8 +100,9 @@ static int pack(lowering *l, const placement *p, const packer *form, int64_t var
         return 0;
     }
     owner->weights.items[owner->weights.count++] = weight;
-    return add_buffer(l,
-                      (buffer){.kind = BUFFER_WEIGHT, .type = p->type, .tensor = weight->packed});
+    return add_buffer(
+        l, (buffer){
+               .kind = BUFFER_WEIGHT, .type = p->type, .tensor = weight->packed, .packed = weight});
 }
 
 bool lower_is_weight(lowering *l, value x)

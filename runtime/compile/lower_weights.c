@@ -59,6 +59,29 @@ static onr_status copy_weight(plan *p, int index)
     return status;
 }
 
+static onr_status place_weight(plan *p, int index)
+{
+    if (!needs_copy(p, &p->buffers.items[index])) {
+        return ONR_OK;
+    }
+    const packed_weight *tied = is_gather_table(p, index) ? gather_table_find_tied(p, index) : NULL;
+    return tied ? gather_table_tie(p, index, tied) : copy_weight(p, index);
+}
+
+/* Only packing settles which weights are narrowed. */
+static void set_packed_types(plan *p)
+{
+    for (size_t i = 0; i < p->steps.count; i++) {
+        step *s = &p->steps.items[i];
+        for (int j = 0; j < s->placement_count; j++) {
+            const packed_weight *weight = p->buffers.items[s->placements[j].buffer].packed;
+            if (weight && weight->packed_type != weight->type) {
+                s->placements[j].type = weight->packed_type;
+            }
+        }
+    }
+}
+
 static void connect_gather_tables(plan *p)
 {
     for (size_t i = 0; i < p->steps.count; i++) {
@@ -77,13 +100,15 @@ void lower_weights(lowering *l)
     }
     onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < p->buffers.count; i++) {
-        status = needs_copy(p, &p->buffers.items[i]) ? copy_weight(p, (int)i) : ONR_OK;
+        status = place_weight(p, (int)i);
     }
     connect_gather_tables(p);
     if (status == ONR_OK && p->weights.count > 0) {
         status = weights_pack(p->store, p->weights.items, p->weights.count, l->workers);
     }
-    if (status != ONR_OK) {
+    if (status == ONR_OK) {
+        set_packed_types(p);
+    } else {
         graph_fail_with(l->graph, status, "%s", onr_last_error());
     }
 }

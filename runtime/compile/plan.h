@@ -18,12 +18,13 @@ typedef enum buffer_kind {
 typedef struct buffer {
     buffer_kind kind;
     onr_type type;
-    size_t index;             /* Of an input or an output. */
-    dim count;                /* Elements of an arena buffer. */
-    const onr_tensor *tensor; /* Of a weight. If its type is another, packing converts it. */
-    bool stays_on_host;       /* A weight that a host call reads. */
-    paged_copy *rows;         /* Holds a weight's elements, if it is a gather table. */
-    int first_step;           /* -1 if no step uses it. */
+    size_t index;                /* Of an input or an output. */
+    dim count;                   /* Elements of an arena buffer. */
+    const onr_tensor *tensor;    /* Of a weight. If its type is another, packing converts it. */
+    const packed_weight *packed; /* Of a weight that lowering has packed. */
+    bool stays_on_host;          /* A weight that a host call reads. */
+    paged_copy *rows;            /* Holds a weight's elements, if it is a gather table. */
+    int first_step;              /* -1 if no step uses it. */
     int last_step;
 } buffer;
 

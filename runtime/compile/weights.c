@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "graph/build.h"
+#include "runtime/compile/narrowing.h"
 #include "runtime/view.h"
 
 enum {
@@ -48,23 +50,37 @@ static void drop_source_pages(const packed_weight *weight)
     }
 }
 
-/* The part as its packer sees it. */
-static view converted_view(const packed_weight *weight, void *data)
+static bool is_narrowed(const packed_weight *weight)
 {
-    const view *part = &weight->part;
-    return weight->type == part->type ? *part
-                                      : view_dense(data, weight->type, part->rank, part->shape);
+    return weight->packed_type != weight->type && weight->packed_type != weight->part.type;
+}
+
+/* The part as its packer sees it, but for the address. */
+static view packed_view(const packed_weight *weight)
+{
+    view seen = weight->part;
+    seen.type = weight->packed_type;
+    return seen.type == weight->part.type || is_narrowed(weight)
+               ? seen
+               : view_dense(seen.data, seen.type, seen.rank, seen.shape);
+}
+
+static size_t packed_bytes(const packed_weight *weight)
+{
+    const view seen = packed_view(weight);
+    return weight->form->size(&seen, weight->variant);
 }
 
 /* `part` is the weight's own, or a copy of it. */
 static onr_status pack_part(const packed_weight *weight, const view *part, pool *workers)
 {
-    if (weight->type == part->type) {
+    if (weight->packed_type == part->type) {
         weight->form->pack(part, weight->variant, weight->packed->data, workers);
         return ONR_OK;
     }
-    const size_t size = (size_t)view_count(part) * onr_type_size(weight->type);
-    const view converted = converted_view(weight, memory_allocate_aligned(size));
+    view converted = packed_view(weight);
+    converted.data =
+        memory_allocate_aligned((size_t)view_count(part) * onr_type_size(converted.type));
     if (!converted.data) {
         return fail_memory();
     }
@@ -129,18 +145,77 @@ static onr_status fill_from_file(const packed_weight *weight, pool *workers)
     return status;
 }
 
+/* ---- Narrowing ---- */
+
+/* A form's size is needed before its weight is read, so narrowing starts as a guess. Either 16-bit
+ * type stands for both until then. */
+static onr_type likely_packed_type(const packed_weight *weight)
+{
+    const view *part = &weight->part;
+    const int64_t least = weight->form->least_narrowed;
+    if (weight->type != ONR_TYPE_FLOAT32 || least == 0 || view_count(part) < least) {
+        return weight->type;
+    }
+    if (is_half(part->type)) {
+        return part->type;
+    }
+    return narrowing_is_likely(weight->source->storage, view_extent_of(part)) ? ONR_TYPE_BFLOAT16
+                                                                              : weight->type;
+}
+
+/* The guess was wrong, so the form leaves its place in the block for a larger one. */
+static onr_status give_up_narrowing(packed_weight *weight)
+{
+    packed_weight wide = *weight;
+    wide.packed_type = weight->type;
+    storage *room = NULL;
+    const onr_status status = storage_create(packed_bytes(&wide), &room);
+    if (status == ONR_OK) {
+        onr_tensor *packed = weight->packed;
+        storage_release(packed->storage);
+        packed->storage = room;
+        packed->data = room->bytes;
+        packed->count = packed->shape[0] = (int64_t)room->size;
+        weight->packed_type = weight->type;
+    }
+    return status;
+}
+
+/* Leaves the form unfilled if it is no longer narrowed. */
+static onr_status fill_narrowed(packed_weight *weight, pool *workers)
+{
+    const view_extent source = view_extent_of(&weight->part);
+    view part = weight->part;
+    void *halves = NULL;
+    onr_status status =
+        narrow_exactly(weight->source->storage, source, workers, &halves, &part.type);
+    if (!halves) {
+        return status == ONR_OK ? give_up_narrowing(weight) : status;
+    }
+    weight->packed_type = part.type;
+    part.data = (char *)halves + ((const char *)part.data - source.start) / 2;
+    status = pack_part(weight, &part, workers);
+    memory_free(halves);
+    return status;
+}
+
 /* ---- Forms ---- */
 
-static onr_status fill(const packed_weight *weight, pool *workers)
+static onr_status fill(packed_weight *weight, pool *workers)
 {
     if (weight->packed->count == 0) {
         return ONR_OK;
     }
-    if (storage_is_deferred(weight->source->storage) && view_count(&weight->part) > 0) {
-        return fill_from_file(weight, workers);
+    onr_status status = is_narrowed(weight) ? fill_narrowed(weight, workers) : ONR_OK;
+    const bool is_deferred = storage_is_deferred(weight->source->storage);
+    if (status == ONR_OK && !is_narrowed(weight)) {
+        status = is_deferred && view_count(&weight->part) > 0
+                     ? fill_from_file(weight, workers)
+                     : pack_part(weight, &weight->part, workers);
     }
-    const onr_status status = pack_part(weight, &weight->part, workers);
-    drop_source_pages(weight);
+    if (!is_deferred) {
+        drop_source_pages(weight);
+    }
     return status;
 }
 
@@ -170,8 +245,8 @@ static onr_status begin_form(const weight_store *store, packed_weight *wanted, p
         drop_source_pages(wanted);
         return status;
     }
-    const view seen = converted_view(wanted, wanted->part.data);
-    const int64_t size = (int64_t)wanted->form->size(&seen, wanted->variant);
+    wanted->packed_type = likely_packed_type(wanted);
+    const int64_t size = (int64_t)packed_bytes(wanted);
     if (wanted->form != &dense_packer) {
         wanted->is_pending = true;
         return tensor_within(NULL, NULL, ONR_TYPE_UINT8, 1, &size, &wanted->packed);
@@ -390,5 +465,5 @@ static void pack_dense(const view *source, int64_t variant, void *packed, pool *
     view_copy(&target, source);
 }
 
-const packer dense_packer = {dense_size, pack_dense};
-const packer late_dense_packer = {dense_size, pack_dense};
+const packer dense_packer = {dense_size, .pack = pack_dense};
+const packer late_dense_packer = {dense_size, .pack = pack_dense};

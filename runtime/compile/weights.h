@@ -11,7 +11,10 @@
 typedef struct packed_weight {
     onr_tensor *source; /* Held, so that no other weight can take its address. */
     view part;
-    onr_type type;      /* To which the part is converted for its packer. */
+    onr_type type; /* That was asked for. */
+    /* To which the part is converted for its packer: that type, or a 16-bit one that loses nothing.
+     * Which it is may change until the form is made. */
+    onr_type packed_type;
     const packer *form; /* NULL for a copy on the store's device, or with no device a paged one. */
     int64_t variant;
     int users;

@@ -1,5 +1,6 @@
 ## The unit tests of runtime/ and their helpers, one file a line, as paths from the root.
 runtime_tests = \
+	tests/runtime/compile/test_narrowing.c \
 	tests/runtime/compile/test_updates.c \
 	tests/runtime/execute/test_arena_planner.c \
 	tests/runtime/execute/test_host_step.c \

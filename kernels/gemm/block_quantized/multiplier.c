@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/os/cpu.h"
+#include "graph/build.h"
 #include "kernels/gemm/block_quantized/block_quantized.h"
 #include "kernels/gemm/block_quantized/packing.h"
 
@@ -91,7 +92,9 @@ block_panel block_panel_at(const block_multiplier *m, const view *parts, int64_t
     block_panel panel = m->sizes;
     panel.columns = smaller(m->isa->panel_columns, columns);
     panel.codes = (const uint32_t *)parts[0].data + column * m->code_words;
-    panel.scales = (const float *)parts[1].data + column * panel.blocks;
+    panel.scale_type = is_half(parts[1].type) ? parts[1].type : ONR_TYPE_FLOAT32;
+    panel.scales = (const char *)parts[1].data +
+                   column * panel.blocks * (int64_t)onr_type_size(panel.scale_type);
     if (m->zero_point_words > 0) {
         panel.zero_points = (const uint32_t *)parts[2].data + column * m->zero_point_words;
     }

@@ -4,13 +4,15 @@
 
 #include "base/arithmetic.h"
 #include "base/tensor/types.h"
+#include "graph/build.h"
 #include "kernels/data/copy.h"
 #include "kernels/loop_nest.h"
 #include "kernels/simd/block_quantized/loops.h"
 #include "runtime/view.h"
 
 enum {
-    WORD = sizeof(uint32_t)
+    WORD = sizeof(uint32_t),
+    LEAST_NARROWED_SCALES = 4096
 };
 
 /* What the packer's variant holds. */
@@ -19,6 +21,7 @@ typedef union layout {
         uint32_t words; /* In a row. */
         uint16_t width; /* Of a panel. */
         bool is_high_first;
+        bool keeps_halves;
     };
     int64_t variant;
 } layout;
@@ -26,7 +29,7 @@ typedef union layout {
 typedef struct packing {
     const view *source;
     layout wanted;
-    uint32_t *packed;
+    char *packed;
 } packing;
 
 int64_t packed_words(onr_type type, int bits, int64_t count)
@@ -51,11 +54,20 @@ static int64_t panels_per_matrix(const view *source, layout wanted)
     return divide_up(source->shape[source->rank - 2], wanted.width);
 }
 
+/* Of the words of a panel. */
+static onr_type word_type(onr_type source, layout wanted)
+{
+    if (!onr_type_is_floating(source)) {
+        return ONR_TYPE_UINT32;
+    }
+    return wanted.keeps_halves && is_half(source) ? source : ONR_TYPE_FLOAT32;
+}
+
 static size_t panels_bytes(const view *source, int64_t variant)
 {
     const layout wanted = {.variant = variant};
     return (size_t)(matrix_count(source) * panels_per_matrix(source, wanted)) * wanted.width *
-           wanted.words * WORD;
+           wanted.words * onr_type_size(word_type(source->type, wanted));
 }
 
 /* The panel is zeroed. */
@@ -114,12 +126,14 @@ static void pack_panel(const packing *p, int64_t index)
     const int64_t width = p->wanted.width;
     const int64_t words = p->wanted.words;
     const view rows = rows_of_panel(p, index);
-    uint32_t *panel = p->packed + index * width * words;
-    memset(panel, 0, (size_t)(words * width * WORD));
-    const view floats = {panel, ONR_TYPE_FLOAT32, 2, {rows.shape[0], words}, {1, width}};
+    const onr_type type = word_type(rows.type, p->wanted);
+    const size_t size = (size_t)(words * width) * onr_type_size(type);
+    void *panel = p->packed + (size_t)index * size;
+    memset(panel, 0, size);
+    const view floats = {panel, type, 2, {rows.shape[0], words}, {1, width}};
     if (!onr_type_is_floating(rows.type)) {
         pack_codes(&rows, panel, p->wanted);
-    } else if (rows.type == ONR_TYPE_FLOAT32) {
+    } else if (rows.type == type) {
         copy_view(&floats, &rows, NULL);
     } else {
         view_copy(&floats, &rows);
@@ -142,7 +156,18 @@ static void pack(const view *source, int64_t variant, void *packed, pool *worker
                (int64_t)p.wanted.words * p.wanted.width, pack_panels, &p);
 }
 
-static const packer code_packer = {panels_bytes, pack};
+/* Of the first matrix. Only some types are packed as they are. */
+static packed_line find_row(const view *source, int64_t variant, int64_t row)
+{
+    const layout wanted = {.variant = variant};
+    const bool has_bytes = source->type == ONR_TYPE_UINT8 && !wanted.is_high_first;
+    const int64_t run = has_bytes ? WORD : word_type(source->type, wanted) == source->type;
+    const int64_t word = row / wanted.width * wanted.width * wanted.words + row % wanted.width;
+    return (packed_line){.axis = 1, .offset = word * run, .run = run, .stride = wanted.width * run};
+}
+
+static const packer code_packer = {panels_bytes, pack, .find_line = find_row};
+static const packer scale_packer = {panels_bytes, pack, LEAST_NARROWED_SCALES, find_row};
 
 static onr_status run_packing(const kernel_call *call)
 {
@@ -154,7 +179,8 @@ static onr_status run_packing(const kernel_call *call)
 static const kernel packing_kernel = {"pack", .run = run_packing};
 
 /* With room for `count` numbers in a row. */
-static placement lower_part(const simd *isa, lowering *l, value x, value part, int64_t count)
+static placement lower_part(const simd *isa, lowering *l, value x, value part, int64_t count,
+                            bool is_scales)
 {
     const block_format format = block_weight_of(x).format;
     layout wanted = {.variant = 0};
@@ -162,7 +188,8 @@ static placement lower_part(const simd *isa, lowering *l, value x, value part, i
     wanted.width = (uint16_t)isa->panel_columns;
     wanted.is_high_first = format.codebook != CODEBOOK_NONE;
     if (lower_is_weight(l, part)) {
-        return lower_packed(l, part, &code_packer, wanted.variant);
+        wanted.keeps_halves = is_scales;
+        return lower_packed(l, part, is_scales ? &scale_packer : &code_packer, wanted.variant);
     }
     shape panels = part->shape;
     dim *sizes = panels.sizes + panels.rank - 2;
@@ -180,10 +207,10 @@ int lower_block_weight(const simd *isa, lowering *l, value x, placement parts[MA
     const block_weight w = block_weight_of(x);
     const int64_t blocks = w.scales->shape.sizes[w.scales->shape.rank - 1]->present;
     int count = 0;
-    parts[count++] = lower_part(isa, l, x, w.codes, blocks * w.format.size);
-    parts[count++] = lower_part(isa, l, x, w.scales, blocks);
+    parts[count++] = lower_part(isa, l, x, w.codes, blocks * w.format.size, false);
+    parts[count++] = lower_part(isa, l, x, w.scales, blocks, true);
     if (w.zero_points) {
-        parts[count++] = lower_part(isa, l, x, w.zero_points, blocks);
+        parts[count++] = lower_part(isa, l, x, w.zero_points, blocks, false);
     }
     return count;
 }

@@ -1,8 +1,9 @@
 /* Packing of a block-quantized weight's codes, scales and zero points. Each source is a matrix with
  * a row for each column of the matmul, or one such matrix for each expert. It is transposed, as
  * 32-bit words, into panels. Codes keep their bit width, with the first in a word's lowest bits,
- * and signed ones are offset to become unsigned. Floating-point elements become float32. Rows and
- * the last panel are padded. */
+ * and signed ones are offset to become unsigned. Floating-point elements become float32, but
+ * constant scales that fit 16 bits take those, as the type of their view tells. Rows and the last
+ * panel are padded. */
 #ifndef KERNELS_GEMM_BLOCK_QUANTIZED_PACKING_H
 #define KERNELS_GEMM_BLOCK_QUANTIZED_PACKING_H
 

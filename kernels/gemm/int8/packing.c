@@ -175,7 +175,7 @@ static void pack(const view *source, int64_t variant, void *packed, pool *worker
     pack_with(NULL, source, variant, packed, workers);
 }
 
-static const packer int8_packer = {packed_size, pack};
+static const packer int8_packer = {packed_size, .pack = pack};
 
 typedef struct packing_step {
     const int8_gemm_loops *words;

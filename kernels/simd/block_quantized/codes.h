@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "kernels/simd/block_quantized/loops.h"
 #include "kernels/simd/loops.h"
+#include "kernels/simd/pointwise/narrow_floats.h"
 
 extern const block_method FOR_ISA(block_int8);
 extern const block_method FOR_ISA(block_int8_dot);
@@ -43,13 +44,18 @@ INLINE vector code_at(vector_bits words, int bits, int64_t index)
 
 INLINE vector block_scales(const block_panel *panel, int64_t block, int index)
 {
-    return load(panel->scales + block * PANEL_COLUMNS + index * LANES);
+    return load_stored(panel->scale_type, panel->scales, block * PANEL_COLUMNS + index * LANES);
+}
+
+INLINE float middle_code(int bits)
+{
+    return (float)(1 << (bits - 1));
 }
 
 INLINE vector block_zero_points(const block_panel *panel, int bits, int64_t block, int index)
 {
     if (!panel->zero_points) {
-        return splat((float)(1 << (bits - 1)));
+        return splat(middle_code(bits));
     }
     const uint32_t *first = panel->zero_points + index * LANES;
     if (panel->has_float_zero_points) {

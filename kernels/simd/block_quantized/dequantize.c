@@ -128,7 +128,7 @@ static void unpack_run(uint32_t *codes, const code_row *row, int64_t first, int6
 INLINE float zero_point_in_row(const code_row *row, int64_t block)
 {
     if (!row->zero_points) {
-        return (float)(1 << (row->bits - 1));
+        return middle_code(row->bits);
     }
     if (row->has_float_zero_points) {
         return ((const float *)row->zero_points)[block];

@@ -51,7 +51,7 @@ static void stage_floats(void *staged, const float *row, int64_t depth, const bl
             store(elements + k, x * load(factors + k % HALF_BITS));
             sums += x;
         }
-        summaries[block] = (block_summary){1, across_lanes(plus, sums)};
+        summaries[block] = (block_summary){1, .sum = across_lanes(plus, sums)};
     }
 }
 

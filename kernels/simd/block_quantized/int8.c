@@ -7,8 +7,10 @@ enum {
     DIGIT_BYTES = 1
 };
 
-typedef int8_t lane_bytes __attribute__((vector_size(LANES)));
-typedef int8_t byte_run __attribute__((vector_size(MIN_BLOCK)));
+INLINE void store_low_bytes(int8_t *bytes, vector_bits lanes)
+{
+    store_elements(bytes, truncated(lanes, 1, sizeof(float)), 1, LANES, LANES);
+}
 
 /* The lower bound keeps the reciprocal of a scale finite. */
 INLINE float largest_magnitude(const float *row, int64_t depth, int64_t first, int64_t end)
@@ -20,31 +22,32 @@ INLINE float largest_magnitude(const float *row, int64_t depth, int64_t first, i
     return across_lanes(at_least, largest);
 }
 
-static block_summary quantize_block(int8_t *bytes, const float *row, int64_t depth, int64_t first,
-                                    int64_t end)
+INLINE block_summary quantize_block(int8_t *bytes, const float *row, int64_t depth, int64_t first,
+                                    int64_t end, float largest, int bits)
 {
-    const float scale = largest_magnitude(row, depth, first, end) / INT8_MAX;
+    const float scale = largest / INT8_MAX;
     const float factor = 1 / scale;
     /* Adding this rounds a small float, and leaves it as an integer in the low bits. */
     const float shift = 0x1.8p23F;
     vector sums = {0};
     for (int64_t k = first; k < end; k += LANES) {
         const vector shifted = multiply_add(load_from(row, depth, k), splat(factor), splat(shift));
-        const lane_bytes rounded = __builtin_convertvector((vector_mask)shifted, lane_bytes);
-        memcpy(bytes + k, &rounded, sizeof rounded);
+        store_low_bytes(bytes + k, (vector_bits)shifted);
         sums += shifted - shift;
     }
-    /* A NaN or an infinity reaches the result through the sum. */
-    return (block_summary){scale, scale * across_lanes(plus, sums)};
+    /* A NaN or an infinity makes the sum NaN, and reaches the result through the scale. */
+    const float sum = across_lanes(plus, sums);
+    return isnan(sum) ? (block_summary){NAN, .sum = NAN}
+                      : (block_summary){scale, scale * sum, (int32_t)sum * -(1 << (bits - 1))};
 }
 
 /* Rounds a block to 24-bit fixed point, whose unit is a power of two, and splits that into signed
  * digits of base 256. The error is at most a unit in the last place of its largest element. */
-static block_summary split_block(int8_t *bytes, int64_t digit_stride, const float *row,
-                                 int64_t depth, int64_t first, int64_t end)
+INLINE block_summary split_block(int8_t *bytes, int64_t digit_stride, const float *row,
+                                 int64_t depth, int64_t first, int64_t end, float largest)
 {
     /* The margin leaves room for the carries into the top digit. */
-    const vector bound = splat(largest_magnitude(row, depth, first, end) * 0x1.04p-22F);
+    const vector bound = splat(largest * 0x1.04p-22F);
     const float scale = ((vector)((vector_bits)bound & 0x7f800000U))[0];
     const float factor = 1 / scale;
     vector sums = {0};
@@ -55,30 +58,31 @@ static block_summary split_block(int8_t *bytes, int64_t digit_stride, const floa
         const vector_mask digits = (whole + 0x8080) ^ 0x8080;
         UNROLLED
         for (int digit = 0; digit < INT24_DIGITS; digit++) {
-            const lane_bytes low = __builtin_convertvector(digits >> 8 * digit, lane_bytes);
-            memcpy(bytes + digit * digit_stride + k, &low, sizeof low);
+            store_low_bytes(bytes + digit * digit_stride + k, (vector_bits)digits >> 8 * digit);
         }
         sums += steps;
     }
-    return (block_summary){scale, scale * across_lanes(plus, sums)};
+    return (block_summary){scale, .sum = scale * across_lanes(plus, sums)};
 }
 
 /* Masking a word gives one plane: a code from each of its four bytes. This reorders A so that the
  * elements that a plane multiplies are adjacent. */
-INLINE void sort_into_planes(int8_t *bytes, int64_t count, int planes)
+static void sort_into_planes(int8_t *bytes, int64_t count, int bits)
 {
-    for (int64_t k = 0; k < count; k += MIN_BLOCK) {
-        byte_run given;
-        memcpy(&given, bytes + k, sizeof given);
-        byte_run sorted = given;
-        UNROLLED
-        for (int i = 0; i < MIN_BLOCK; i++) {
-            sorted[i] = given[i / (4 * planes) * 4 * planes + i % 4 * planes + i / 4 % planes];
-        }
-        memcpy(bytes + k, &sorted, sizeof sorted);
+    static const uint8_t orders[][SHUFFLED_BYTES] = {
+        {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15},
+        {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15}};
+    vector_bytes places;
+    for (int i = 0; i < VECTOR_BYTES; i += SHUFFLED_BYTES) {
+        memcpy((char *)&places + i, orders[bits == 4], SHUFFLED_BYTES);
+    }
+    for (int64_t k = 0; k < count; k += VECTOR_BYTES) {
+        const vector_bits given = load_elements(bytes + k, 1, VECTOR_BYTES, count - k);
+        store_elements(bytes + k, shuffle_bytes(given, places), 1, VECTOR_BYTES, count - k);
     }
 }
 
+/* In two passes, which shortens the chains of instructions enough for blocks to overlap. */
 INLINE void stage_digits(void *staged, const float *row, int64_t depth, const block_panel *like,
                          int digits)
 {
@@ -86,14 +90,18 @@ INLINE void stage_digits(void *staged, const float *row, int64_t depth, const bl
     int8_t *bytes = (int8_t *)(summaries + like->blocks);
     const int64_t size = like->block_size;
     const int64_t count = like->blocks * size;
-    for (int64_t k = 0; k < count; k += size) {
-        *summaries++ = digits == 1 ? quantize_block(bytes, row, depth, k, k + size)
-                                   : split_block(bytes, count, row, depth, k, k + size);
+    const int bits = like->bits;
+    for (int64_t k = 0, block = 0; k < count; k += size, block++) {
+        summaries[block].scale = largest_magnitude(row, depth, k, k + size);
     }
-    if (like->bits == 2) {
-        sort_into_planes(bytes, digits * count, 4);
-    } else if (like->bits == 4) {
-        sort_into_planes(bytes, digits * count, 2);
+    for (int64_t k = 0, block = 0; k < count; k += size, block++) {
+        const float largest = summaries[block].scale;
+        summaries[block] = digits == 1
+                               ? quantize_block(bytes, row, depth, k, k + size, largest, bits)
+                               : split_block(bytes, count, row, depth, k, k + size, largest);
+    }
+    if (bits < 8) {
+        sort_into_planes(bytes, digits * count, bits);
     }
 }
 

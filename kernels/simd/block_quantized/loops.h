@@ -4,6 +4,7 @@
 #define KERNELS_SIMD_BLOCK_QUANTIZED_LOOPS_H
 
 #include "kernels/gemm/microkernel.h"
+#include "onnxrun.h"
 
 enum {
     BLOCK_TILE_ROWS = 4,
@@ -18,7 +19,8 @@ typedef struct block_panel {
     int64_t blocks;
     int64_t columns; /* Without the padding. */
     const uint32_t *codes;
-    const float *scales;
+    const void *scales;
+    onr_type scale_type;         /* float32, or a 16-bit float. */
     const uint32_t *zero_points; /* NULL if each is the middle code. */
     bool has_float_zero_points;
     /* These are NULL for a block_method, and may be otherwise. */
@@ -44,6 +46,9 @@ typedef struct code_row {
 typedef struct block_summary {
     float scale; /* Of the staged elements. */
     float sum;   /* Of the block's elements, for the zero point to multiply. */
+    /* Only in int8: the integer sum of products starts from this, which subtracts the middle code
+     * from every code. */
+    int32_t start;
 } block_summary;
 
 typedef struct block_job {

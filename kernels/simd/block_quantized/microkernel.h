@@ -12,13 +12,42 @@
 
 enum {
     /* The sums of a tile must fit the registers. */
-    TILE_HEIGHT = DIGITS > 1 ? PANEL_VECTORS / 2 : BLOCK_TILE_ROWS
+    TILE_HEIGHT = DIGITS > 1 ? PANEL_VECTORS / 2 : BLOCK_TILE_ROWS,
+    /* The sums have a `start`, so a symmetric weight spends no multiply-add on its zero point. */
+    IS_CENTRED = DIGITS * DIGIT_BYTES == 1
 };
 
 typedef struct block_tile {
     const char *staged[TILE_HEIGHT];
     vector totals[TILE_HEIGHT][PANEL_VECTORS];
 } block_tile;
+
+typedef vector block_tile_sums[TILE_HEIGHT][PANEL_VECTORS][DIGITS];
+
+INLINE const block_summary *summary_of(const block_tile *tile, int row, int64_t block)
+{
+    return (const block_summary *)tile->staged[row] + block;
+}
+
+INLINE void add_scaled_sums(const block_panel *panel, block_tile *tile, block_tile_sums sums,
+                            int64_t block, int rows, int bits, bool subtracts_zero_points)
+{
+    UNROLLED
+    for (int i = 0; i < PANEL_VECTORS; i++) {
+        const vector scales = block_scales(panel, block, i);
+        const vector shifts =
+            (IS_CENTRED ? middle_code(bits) : 0) - block_zero_points(panel, bits, block, i);
+        UNROLLED
+        for (int row = 0; row < rows; row++) {
+            const block_summary *summary = summary_of(tile, row, block);
+            vector steps = block_sums(sums[row][i], DIGITS, summary->scale);
+            if (subtracts_zero_points) {
+                steps = multiply_add(shifts, splat(summary->sum), steps);
+            }
+            tile->totals[row][i] = multiply_add(steps, scales, tile->totals[row][i]);
+        }
+    }
+}
 
 INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block, int rows, int bits)
 {
@@ -28,7 +57,12 @@ INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block,
     int64_t place =
         panel->blocks * (int64_t)sizeof(block_summary) + block * panel->block_size * DIGIT_BYTES;
     const int64_t digit_stride = panel->blocks * panel->block_size * DIGIT_BYTES;
-    vector sums[TILE_HEIGHT][PANEL_VECTORS][DIGITS] = {0};
+    block_tile_sums sums = {0};
+    UNROLLED
+    for (int i = 0; i < (IS_CENTRED ? rows * PANEL_VECTORS : 0); i++) {
+        const int32_t start = summary_of(tile, i / PANEL_VECTORS, block)->start;
+        sums[i / PANEL_VECTORS][i % PANEL_VECTORS][0] = (vector)splat_bits((uint32_t)start);
+    }
     for (int64_t word = 0; word < words; word++) {
         prefetch_ahead(codes, PREFETCH_WORDS);
         UNROLLED
@@ -45,31 +79,34 @@ INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block,
         }
         place += per_word * DIGIT_BYTES;
     }
-    prefetch_ahead(panel->scales + block * PANEL_COLUMNS, PREFETCH_WORDS / 4);
-    UNROLLED
-    for (int i = 0; i < PANEL_VECTORS; i++) {
-        const vector scales = block_scales(panel, block, i);
-        const vector zero_points = block_zero_points(panel, bits, block, i);
-        UNROLLED
-        for (int row = 0; row < rows; row++) {
-            const block_summary *summary = (const block_summary *)tile->staged[row] + block;
-            const vector steps = multiply_add(-zero_points, splat(summary->sum),
-                                              block_sums(sums[row][i], DIGITS, summary->scale));
-            tile->totals[row][i] = multiply_add(steps, scales, tile->totals[row][i]);
-        }
+    const int64_t scale_size = panel->scale_type == ONR_TYPE_FLOAT32 ? 4 : 2;
+    prefetch_ahead((const char *)panel->scales + block * PANEL_COLUMNS * scale_size,
+                   PREFETCH_WORDS / 4);
+    if (IS_CENTRED && !panel->zero_points) {
+        add_scaled_sums(panel, tile, sums, block, rows, bits, false);
+    } else {
+        add_scaled_sums(panel, tile, sums, block, rows, bits, true);
     }
 }
 
 __attribute__((noinline)) static void store_row(const block_job *job, int64_t row,
                                                 const vector *totals)
 {
+    vector sums[PANEL_VECTORS];
+    memcpy(sums, totals, sizeof sums);
+    const int64_t place = row * job->output_stride;
+    if (job->panel.columns == PANEL_COLUMNS) {
+        finish_sums(&job->finish, &(sum_block){sums, 1, PANEL_VECTORS, LANES, .place = place},
+                    job->output);
+        return;
+    }
     for (int64_t column = 0; column < job->panel.columns; column += LANES) {
         vector total = *totals++;
         const sum_block one = {.sums = &total,
                                .rows = 1,
                                .vectors = 1,
                                .last_lanes = job->panel.columns - column,
-                               .place = row * job->output_stride + column,
+                               .place = place + column,
                                .column = column};
         finish_sums(&job->finish, &one, job->output);
     }

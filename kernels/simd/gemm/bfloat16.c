@@ -10,4 +10,4 @@ INLINE vector add_step(vector a, vector b, vector sums)
 
 #include "kernels/simd/gemm/compact.h"
 
-const typed_gemm_loops FOR_ISA(gemm_bfloat16) = {.microkernel = multiply_rows};
+const typed_gemm_loops FOR_ISA(gemm_bfloat16) = {multiply_rows, .widen = widen_panel};

@@ -40,4 +40,13 @@ INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 
 #include "kernels/simd/microkernel.h"
 
+#if PANEL_ELEMENT_BYTES == 2
+static void widen_panel(float *floats, const void *halves, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += LANES) {
+        store(floats + i, load_stored(PANEL_TYPE, halves, i));
+    }
+}
+#endif
+
 #endif

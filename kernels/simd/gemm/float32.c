@@ -23,4 +23,4 @@ static const float one = 1;
 #include "kernels/simd/gemm/gemv.h"
 
 const typed_gemm_loops FOR_ISA(gemm_float32) = {FOR_ISA(microkernel), dot_products, scaled_rows,
-                                                short_rows};
+                                                .short_rows = short_rows};

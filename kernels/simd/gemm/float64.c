@@ -25,4 +25,4 @@ static const double one = 1;
 #include "kernels/simd/gemm/gemv.h"
 
 const typed_gemm_loops FOR_ISA(gemm_float64) = {multiply_rows, dot_products, scaled_rows,
-                                                short_rows};
+                                                .short_rows = short_rows};

@@ -12,4 +12,5 @@ static const uint32_t one = 1;
 
 #include "kernels/simd/gemm/gemv.h"
 
-const typed_gemm_loops FOR_ISA(gemm_int32) = {multiply_rows, dot_products, scaled_rows, short_rows};
+const typed_gemm_loops FOR_ISA(gemm_int32) = {multiply_rows, dot_products, scaled_rows,
+                                              .short_rows = short_rows};

@@ -16,4 +16,5 @@ static const uint64_t one = 1;
 
 #include "kernels/simd/gemm/gemv.h"
 
-const typed_gemm_loops FOR_ISA(gemm_int64) = {multiply_rows, dot_products, scaled_rows, short_rows};
+const typed_gemm_loops FOR_ISA(gemm_int64) = {multiply_rows, dot_products, scaled_rows,
+                                              .short_rows = short_rows};

@@ -89,6 +89,31 @@ INLINE void store_elements(void *target, vector_bits x, int size, int lanes, int
     }
 }
 
+/* ---- Shuffles ---- */
+
+enum {
+    SHUFFLED_BYTES = 16, /* A shuffle stays within each part of this size. */
+    ZERO_BYTE = 0x80
+};
+
+INLINE vector_bits shuffle_bytes(vector_bits x, vector_bytes places)
+{
+#if defined(ISA_AVX512)
+    return (vector_bits)_mm512_shuffle_epi8((__m512i)x, (__m512i)places);
+#elif defined(ISA_AVX2)
+    return (vector_bits)_mm256_shuffle_epi8((__m256i)x, (__m256i)places);
+#elif defined(ISA_NEON)
+    return (vector_bits)vqtbl1q_u8((uint8x16_t)x, places);
+#else
+    vector_bytes shuffled = {0};
+    UNROLLED
+    for (int i = 0; i < VECTOR_BYTES; i++) {
+        shuffled[i] = places[i] == ZERO_BYTE ? 0 : ((vector_bytes)x)[places[i]];
+    }
+    return (vector_bits)shuffled;
+#endif
+}
+
 /* ---- Changes of width, between the lanes of a vector and narrower elements at its start ---- */
 
 #if defined(ISA_AVX512)
@@ -125,27 +150,6 @@ INLINE vector_bits truncated(vector_bits lanes, int size, int lane_size)
                                                               : _mm512_cvtepi64_epi16(x));
 }
 #else
-enum {
-    SHUFFLED_BYTES = 16, /* A shuffle stays within each part of this size. */
-    ZERO_BYTE = 0x80
-};
-
-INLINE vector_bits shuffle_bytes(vector_bits x, vector_bytes places)
-{
-#if defined(ISA_AVX2)
-    return (vector_bits)_mm256_shuffle_epi8((__m256i)x, (__m256i)places);
-#elif defined(ISA_NEON)
-    return (vector_bits)vqtbl1q_u8((uint8x16_t)x, places);
-#else
-    vector_bytes shuffled = {0};
-    UNROLLED
-    for (int i = 0; i < VECTOR_BYTES; i++) {
-        shuffled[i] = places[i] == ZERO_BYTE ? 0 : ((vector_bytes)x)[places[i]];
-    }
-    return (vector_bits)shuffled;
-#endif
-}
-
 INLINE vector_bits zero_extended(vector_bits x, int size, int lane_size)
 {
     if (size == lane_size) {

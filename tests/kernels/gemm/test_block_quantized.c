@@ -224,12 +224,13 @@ static void multiply_by(const block_method *method, int bits, int64_t columns, f
         numbers[i] = i < DEPTH ? 1 : sinf((float)i);
     }
     float staged[ROWS][DEPTH];
-    const block_job job = {{bits, DEPTH / 2, 2, columns, codes, .scales = numbers},
-                           (const char *)staged,
-                           sizeof staged[0],
-                           ROWS,
-                           output,
-                           .output_stride = WIDTH};
+    const block_job job = {
+        {bits, DEPTH / 2, 2, columns, codes, numbers, .scale_type = ONR_TYPE_FLOAT32},
+        (const char *)staged,
+        sizeof staged[0],
+        ROWS,
+        output,
+        .output_stride = WIDTH};
     for (int64_t row = 0; row < ROWS; row++) {
         method->stage(staged[row], numbers + row * DEPTH, DEPTH, &job.panel);
     }
