@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "base/os/pages.h"
 #include "engine/inputs.h"
 #include "graph/build.h"
 #include "graph/ops/container.h"
 #include "runtime/compile/cache_update.h"
-#include "runtime/view.h"
 
 enum {
     MIN_SPARE_LENGTH = 64
@@ -178,6 +178,23 @@ void carries_trace_outputs(const input_state *state, const value *inputs, value 
 
 /* ---- From one run to the next ---- */
 
+/* On the host. The two differ only in their sizes along the axis. */
+static void copy_positions(const onr_tensor *target, const onr_tensor *source, int axis,
+                           int64_t length)
+{
+    int64_t outer = 1;
+    int64_t inner = 1;
+    for (int i = 0; i < source->rank; i++) {
+        outer *= i < axis ? source->shape[i] : 1;
+        inner *= i > axis ? source->shape[i] : 1;
+    }
+    const size_t size = (size_t)(length * inner) * onr_type_size(source->type);
+    for (int64_t i = 0; size > 0 && i < outer; i++) {
+        memcpy(element_address(target, i * target->shape[axis] * inner),
+               element_address(source, i * source->shape[axis] * inner), size);
+    }
+}
+
 /* A tensor in this place, with `capacity` positions along the axis, that starts with `length` of
  * the source's. A device's tensors pass through the host, which is rare since buffers grow by half.
  */
@@ -187,7 +204,7 @@ static onr_status copy_start(const device *place, const onr_tensor *source, int 
     int64_t sizes[MAX_RANK];
     memcpy(sizes, source->shape, sizeof sizes);
     sizes[axis] = capacity;
-    if (length == 0) {
+    if (place && length == 0) {
         return tensor_recycle_on(place, source->type, source->rank, sizes, copy);
     }
     onr_tensor *old = NULL;
@@ -195,10 +212,8 @@ static onr_status copy_start(const device *place, const onr_tensor *source, int 
     onr_status status = tensor_share_on(NULL, source, &old);
     status = status == ONR_OK ? tensor_allocate(old->type, old->rank, sizes, &made) : status;
     if (status == ONR_OK) {
-        view to = view_dense(made->data, made->type, made->rank, made->shape);
-        view from = view_dense(old->data, old->type, old->rank, old->shape);
-        to.shape[axis] = from.shape[axis] = length;
-        view_copy(&to, &from);
+        pages_prefer_small(made->data, tensor_bytes(made));
+        copy_positions(made, old, axis, length);
         status = tensor_share_on(place, made, copy);
     }
     onr_tensor_release(old);
@@ -312,7 +327,8 @@ bool carries_truncate(input_state *state, size_t input, int axis, int64_t length
     const carry *c = carry_into(state, input);
     onr_tensor *whole = state->tensors[input];
     const bool has_buffer = state->tensors[buffer_index(state, c)];
-    if (whole->shape[axis] != length || (has_buffer && axis != c->axis)) {
+    if (whole->shape[axis] != length ||
+        (has_buffer ? axis != c->axis : !can_have_buffer(state, c, whole))) {
         return false;
     }
     if (has_buffer) {

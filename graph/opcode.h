@@ -117,7 +117,7 @@ typedef enum opcode {
     OP_LAYER_NORM,   /* x [..., n], scale [n], bias [n]. Doubles: epsilon. */
     OP_RMS_NORM,     /* x [..., n], scale [n]. Doubles: epsilon. */
     OP_ATTENTION,    /* See graph/composites/attention.h, for the next two too. */
-    OP_ROTARY,       /* x, cosines, sines. Integers: whether pairs are interleaved. */
+    OP_ROTARY,
     OP_LINEAR_ATTENTION,
     OP_RECURRENT,        /* See graph/composites/recurrent.h. */
     OP_BLOCK_DEQUANTIZE, /* See graph/composites/block_matmul.h, for the next too. */

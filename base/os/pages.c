@@ -10,6 +10,13 @@ void pages_prefer_huge(void *start, size_t size)
     (void)madvise(start, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
 }
 
+void pages_prefer_small(void *start, size_t size)
+{
+    if (size >= HUGE_PAGE_SIZE) {
+        (void)madvise(start, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_NOHUGEPAGE);
+    }
+}
+
 void pages_drop(const void *start, size_t size)
 {
     /* Rounding outward is harmless, since a neighbour's page comes back too. */

@@ -11,6 +11,9 @@ enum {
 /* `start` is aligned to a huge page. */
 void pages_prefer_huge(void *start, size_t size);
 
+/* Undoes that for a block that is only partly used, so that the rest takes no memory. */
+void pages_prefer_small(void *start, size_t size);
+
 /* Frees the memory of a span of a file's mapping. Its pages come back when they are next read. */
 void pages_drop(const void *start, size_t size);
 

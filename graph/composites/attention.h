@@ -63,10 +63,16 @@ void attention_group_heads(attention_form *form);
 /* Undoes that for a result. One of rank 4 is unchanged. */
 value attention_ungroup_heads(value x);
 
-/* Rotary embedding (RoPE) of x [..., size]. The tables, [..., pairs] of the same rank, broadcast
- * over its rows. Element i is paired with i + pairs, or if interleaved with its neighbour. Those
- * past the pairs are kept. The caller has checked the shapes. */
-value ir_rotary(value x, value cosines, value sines, bool is_interleaved);
+/* The integer of OP_ROTARY: which elements are paired, and how wide the tables are. */
+typedef enum rotary_form {
+    ROTARY_HALVES,      /* Element i with i + pairs. The tables have a column for each pair. */
+    ROTARY_INTERLEAVED, /* Neighbours, with the same tables. */
+    ROTARY_WIDE_TABLES  /* Halves, but with a column for each element, as Transformers has. */
+} rotary_form;
+
+/* Rotary embedding (RoPE) of x [..., size]. The tables have the same rank, and broadcast over its
+ * rows. Elements past the pairs are kept. The caller has checked the shapes. */
+value ir_rotary(value x, value cosines, value sines, rotary_form form);
 
 /* The operands of OP_LINEAR_ATTENTION. For each token in turn,
  *

@@ -1,5 +1,5 @@
-/* Recognises GELU, Swish, HardSwish, layer norm, RMS norm and attention where exporters spell them
- * out in primitives.
+/* Recognises GELU, Swish, HardSwish, layer norm, RMS norm, RoPE and attention where exporters spell
+ * them out in primitives.
  *
  * Each pattern is matched at its last node, and gives NULL if it is not there. Intermediate values
  * that have other users simply stay, so no pattern needs to count uses. Matchers take NULL as "no
@@ -217,6 +217,62 @@ static value match_norm_parameter(value n)
     return found;
 }
 
+/* ---- Rotary embedding ---- */
+
+/* Whether `part` is the first, or the second, half of the last axis of x. */
+static bool is_half_of(value part, value x, int half)
+{
+    const int last = last_axis(x);
+    if (inside(part, OP_SLICE) != x || !dim_is_constant(x->shape.sizes[last]) ||
+        x->shape.sizes[last]->number % 2 != 0) {
+        return false;
+    }
+    dim size = dim_constant(x->graph->dims, x->shape.sizes[last]->number / 2);
+    return part == ir_slice(x, last, dim_times(size, half), size, 1);
+}
+
+/* The x of concat(-second half of x, first half of x). */
+static value before_rotating_halves(value turned)
+{
+    if (!is(turned, OP_CONCAT) || turned->is.operand_count != 2 ||
+        turned->is.integers[0] != last_axis(turned)) {
+        return NULL;
+    }
+    value x = inside(operand(turned, 1), OP_SLICE);
+    const bool matches = x && is_half_of(operand(turned, 1), x, 0) &&
+                         is_half_of(inside(operand(turned, 0), OP_NEGATE), x, 1);
+    return matches ? x : NULL;
+}
+
+/* If `product` is x times a table as wide, which leaves its shape as it is, that table. */
+static value table_beside(value product, value x)
+{
+    for (int side = 0; is(product, OP_MULTIPLY) && side < 2; side++) {
+        value other = operand(product, 1 - side);
+        if (operand(product, side) == x && other->shape.rank > 0 &&
+            other->shape.sizes[last_axis(other)] == x->shape.sizes[last_axis(x)] &&
+            shapes_equal(&product->shape, &x->shape)) {
+            return ir_raise_rank(other, x->shape.rank);
+        }
+    }
+    return NULL;
+}
+
+static value match_rotary(value n)
+{
+    for (int choice = 0; is(n, OP_ADD) && choice < 4; choice++) {
+        value product = operand(n, choice / 2);
+        value turned = is(product, OP_MULTIPLY) ? operand(product, choice % 2) : NULL;
+        value x = before_rotating_halves(turned);
+        value sines = x ? table_beside(product, turned) : NULL;
+        value cosines = sines ? table_beside(operand(n, 1 - choice / 2), x) : NULL;
+        if (cosines) {
+            return ir_rotary(x, cosines, sines, ROTARY_WIDE_TABLES);
+        }
+    }
+    return NULL;
+}
+
 /* ---- Attention ---- */
 
 /* The p of where(is_nan(p), 0, p). */
@@ -228,6 +284,19 @@ static value without_nans(value x)
     return matches ? p : NULL;
 }
 
+/* The transpose of x, through a reshape that only merges or splits the leading axes. */
+static value transposed_back(value x)
+{
+    value swapped = inside(x, OP_RESHAPE);
+    const int last = last_axis(x);
+    if (!is(swapped, OP_PERMUTE) ||
+        swapped->shape.sizes[last_axis(swapped)] != x->shape.sizes[last] ||
+        swapped->shape.sizes[last_axis(swapped) - 1] != x->shape.sizes[last - 1]) {
+        return ir_transpose(x);
+    }
+    return ir_reshape(ir_transpose(swapped), &ir_transpose(x)->shape);
+}
+
 /* The scale may be applied to the scores, to the queries, or to the keys before or after their
  * transpose. */
 static value build_attention(value scores, value mask, value values, bool zeroes_masked_rows)
@@ -235,7 +304,7 @@ static value build_attention(value scores, value mask, value values, bool zeroes
     scaled product = peel(scores);
     scaled queries = peel(operand(product.inner, 0));
     scaled transposed = peel(operand(product.inner, 1));
-    scaled keys = peel(ir_transpose(transposed.inner));
+    scaled keys = peel(transposed_back(transposed.inner));
     double scale = product.factor * queries.factor * transposed.factor * keys.factor;
     if (!isnormal(scale)) {
         return NULL;
@@ -326,7 +395,7 @@ value recognise_node(void *argument, value original, value n)
     (void)argument;
     (void)original;
     static value (*const patterns[])(value) = {match_gated, match_norm, match_norm_parameter,
-                                               match_attention};
+                                               match_rotary, match_attention};
     for (size_t i = 0; onr_type_is_floating(n->type) && i < COUNT_OF(patterns); i++) {
         value found = patterns[i](n);
         if (found) {

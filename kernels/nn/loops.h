@@ -85,6 +85,7 @@ typedef struct rotary_job {
     int64_t width;
     int64_t pairs;
     bool is_interleaved;
+    int64_t second_column; /* Where the tables start for the second half: 0, or `pairs`. */
     float *output;
     int64_t output_stride;
     float_rows input;

@@ -1,5 +1,6 @@
 /* Rotary embedding (RoPE), in one pass and in its operand's layout. */
 #include "base/arithmetic.h"
+#include "graph/composites/attention.h"
 #include "kernels/loop_nest.h"
 #include "kernels/nn/loops.h"
 #include "kernels/nn/lowerings.h"
@@ -63,9 +64,12 @@ static void rotate_rows(void *argument, int64_t first, int64_t end, int worker)
     const kernel_call *call = argument;
     const rotation *r = call->state;
     const view *views = call->views;
+    const rotary_form form = (rotary_form)call->node->is.integers[0];
+    const int64_t columns = views[COSINES].shape[views->rank - 1];
     rotary_job job = {.width = views->shape[views->rank - 1],
-                      .pairs = views[COSINES].shape[views->rank - 1],
-                      .is_interleaved = call->node->is.integers[0],
+                      .pairs = form == ROTARY_WIDE_TABLES ? columns / 2 : columns,
+                      .is_interleaved = form == ROTARY_INTERLEAVED,
+                      .second_column = form == ROTARY_WIDE_TABLES ? columns / 2 : 0,
                       .output_stride = views[RESULT].strides[r->row_axis]};
     const int64_t most_rows = divide_up(TILE_FLOATS, job.width);
     for (; first < end; first += job.rows) {

@@ -18,12 +18,58 @@ static void *allocate_state(arena *memory, size_t size)
     return block && size ? block + (-(uintptr_t)block % MEMORY_ALIGNMENT) : block;
 }
 
+/* `listed` has, for each dim, the last step that listed it. */
+static void list_dim(bound_step *bound, const bound_step **listed, dim size)
+{
+    if (!dim_is_constant(size) && listed[size->id] != bound) {
+        listed[size->id] = bound;
+        bound->dims[bound->dim_count++] = size->id;
+    }
+}
+
+static void list_dims(const step *source, const bound_step **listed, bound_step *bound)
+{
+    for (int i = 0; i < source->placement_count; i++) {
+        const placement *p = &source->placements[i];
+        list_dim(bound, listed, p->offset);
+        for (int axis = 0; axis < p->shape.rank; axis++) {
+            list_dim(bound, listed, p->shape.sizes[axis]);
+            list_dim(bound, listed, p->strides[axis]);
+        }
+    }
+    for (int i = 0; i < source->node->is.size_count; i++) {
+        list_dim(bound, listed, source->node->is.sizes[i]);
+    }
+}
+
+static bool note_dependencies(binding *b)
+{
+    const size_t count = b->plan->computation.dims->all.count;
+    const bound_step **listed = memory_allocate(count, sizeof(const bound_step *));
+    int *ids = memory_allocate(count, sizeof *ids);
+    bool has_memory = listed && ids;
+    for (size_t i = 0; has_memory && i < b->plan->steps.count; i++) {
+        bound_step *bound = &b->steps[i];
+        bound->dims = ids;
+        list_dims(&b->plan->steps.items[i], listed, bound);
+        bound->dims = arena_copy(&b->memory, ids, (size_t)bound->dim_count, sizeof *ids);
+        has_memory = bound->dims;
+    }
+    memory_free((void *)listed);
+    memory_free(ids);
+    return has_memory;
+}
+
 static bool create_step(binding *b, const step *source, pool *workers, bound_step *bound)
 {
     size_t count = (size_t)source->placement_count;
     bound->views = arena_allocate(&b->memory, count, sizeof(view));
     bound->offsets = arena_allocate(&b->memory, count, sizeof(int64_t));
     bound->sizes = arena_allocate(&b->memory, (size_t)source->node->is.size_count, sizeof(int64_t));
+    bound->buffers = arena_allocate(&b->memory, count, sizeof(int));
+    for (size_t i = 0; bound->buffers && i < count; i++) {
+        bound->buffers[i] = source->placements[i].buffer;
+    }
     bound->call = (kernel_call){
         .node = source->node,
         .parameters = source->parameters,
@@ -37,7 +83,7 @@ static bool create_step(binding *b, const step *source, pool *workers, bound_ste
         .workers = workers,
         .queue = b->queue,
     };
-    return bound->views && bound->offsets && bound->sizes && bound->call.state &&
+    return bound->views && bound->offsets && bound->sizes && bound->buffers && bound->call.state &&
            bound->call.persistent_state;
 }
 
@@ -53,14 +99,16 @@ onr_status binding_create(const plan *p, pool *workers, queue *work, binding **c
     b->queue = work;
     b->symbols = arena_allocate(&b->memory, dims->symbols.count, sizeof(int64_t));
     b->values = arena_allocate(&b->memory, dims->all.count, sizeof(int64_t));
+    b->earlier_values = arena_allocate(&b->memory, dims->all.count, sizeof(int64_t));
     b->steps = arena_allocate(&b->memory, p->steps.count, sizeof(bound_step));
     b->buffers = arena_allocate(&b->memory, p->buffers.count, sizeof(bound_buffer));
     b->gaps = arena_allocate(&b->memory, p->buffers.count, sizeof(gap));
-    bool has_memory = b->symbols && b->values && b->steps && b->buffers && b->gaps;
+    bool has_memory =
+        b->symbols && b->values && b->earlier_values && b->steps && b->buffers && b->gaps;
     for (size_t i = 0; has_memory && i < p->steps.count; i++) {
         has_memory = create_step(b, &p->steps.items[i], workers, &b->steps[i]);
     }
-    if (!has_memory) {
+    if (!has_memory || !note_dependencies(b)) {
         binding_free(b);
         return fail_memory();
     }
@@ -96,17 +144,16 @@ bool binding_has_symbols(const binding *b, const int64_t *symbols)
            (symbol_bytes(b) == 0 || memcmp(b->symbols, symbols, symbol_bytes(b)) == 0);
 }
 
-static onr_status bind_kernel(binding *b, const kernel *k, const kernel_call *call)
+static onr_status bind_kernel(const kernel *k, bound_step *bound)
 {
-    size_t scratch = 0;
+    const kernel_call *call = &bound->call;
     onr_status status = ONR_OK;
     memset(call->state, 0, k->state_size);
     if (k->try_to_bind) {
-        status = k->try_to_bind(call, &scratch);
+        status = k->try_to_bind(call, &bound->scratch_size);
     } else if (k->bind) {
-        scratch = k->bind(call);
+        bound->scratch_size = k->bind(call);
     }
-    b->scratch_size = scratch > b->scratch_size ? scratch : b->scratch_size;
     return status == ONR_OK ? ONR_OK : fail_at_origin(status, call->node->origin);
 }
 
@@ -127,17 +174,29 @@ static onr_status bind_step(binding *b, const step *source, bound_step *bound)
         bound->sizes[i] = b->values[source->node->is.sizes[i]->id];
     }
     bound->is_empty = view_count(&bound->views[0]) == 0;
-    return bound->is_empty ? ONR_OK : bind_kernel(b, source->kernel, &bound->call);
+    bound->scratch_size = 0;
+    return bound->is_empty ? ONR_OK : bind_kernel(source->kernel, bound);
+}
+
+/* A loop's body may depend on any symbol. */
+static bool has_changed(const binding *b, const bound_step *bound)
+{
+    bool has = bound->call.node->is.op == OP_LOOP;
+    for (int i = 0; i < bound->dim_count; i++) {
+        has |= b->values[bound->dims[i]] != b->earlier_values[bound->dims[i]];
+    }
+    return has;
 }
 
 /* The memory planner's step: new buffers are placed before the dead ones are freed, so none
  * overlap. */
 static void place_buffers(binding *b, int index, arena_planner *space)
 {
-    const step *source = &b->plan->steps.items[index];
-    for (int i = 0; i < source->placement_count; i++) {
-        const buffer *used = &b->plan->buffers.items[source->placements[i].buffer];
-        bound_buffer *bound = &b->buffers[source->placements[i].buffer];
+    const int *buffers = b->steps[index].buffers;
+    const int count = b->steps[index].call.view_count;
+    for (int i = 0; i < count; i++) {
+        const buffer *used = &b->plan->buffers.items[buffers[i]];
+        bound_buffer *bound = &b->buffers[buffers[i]];
         if (used->kind == BUFFER_ARENA && !bound->is_live) {
             int64_t size = b->values[used->count->id] * (int64_t)onr_type_size(used->type);
             bound->size = (size_t)round_up(size, b->queue ? DEVICE_ALIGNMENT : MEMORY_ALIGNMENT);
@@ -145,10 +204,9 @@ static void place_buffers(binding *b, int index, arena_planner *space)
             bound->is_live = true;
         }
     }
-    for (int i = 0; i < source->placement_count; i++) {
-        bound_buffer *bound = &b->buffers[source->placements[i].buffer];
-        if (bound->is_live &&
-            b->plan->buffers.items[source->placements[i].buffer].last_step == index) {
+    for (int i = 0; i < count; i++) {
+        bound_buffer *bound = &b->buffers[buffers[i]];
+        if (bound->is_live && b->plan->buffers.items[buffers[i]].last_step == index) {
             arena_planner_release(space, bound->offset, bound->size);
             bound->is_live = false;
         }
@@ -158,7 +216,9 @@ static void place_buffers(binding *b, int index, arena_planner *space)
 onr_status binding_bind(binding *b, const int64_t *symbols)
 {
     const plan *p = b->plan;
+    const bool was_bound = b->is_bound;
     b->is_bound = false;
+    memcpy(b->earlier_values, b->values, p->computation.dims->all.count * sizeof *b->values);
     if (!dim_table_evaluate(p->computation.dims, symbols, b->values)) {
         return fail(ONR_ERROR_INTERNAL, "a plan was given sizes that it does not hold for");
     }
@@ -169,10 +229,14 @@ onr_status binding_bind(binding *b, const int64_t *symbols)
     b->scratch_size = 0;
     arena_planner space = {.gaps = b->gaps};
     for (size_t i = 0; i < p->steps.count; i++) {
-        onr_status status = bind_step(b, &p->steps.items[i], &b->steps[i]);
+        bound_step *bound = &b->steps[i];
+        const bool is_current = was_bound && !has_changed(b, bound);
+        onr_status status = is_current ? ONR_OK : bind_step(b, &p->steps.items[i], bound);
         if (status != ONR_OK) {
             return status;
         }
+        b->scratch_size =
+            bound->scratch_size > b->scratch_size ? bound->scratch_size : b->scratch_size;
         place_buffers(b, (int)i, &space);
         if (space.size > (size_t)MAX_ELEMENTS) {
             return fail(ONR_ERROR_MEMORY, "the run would need %zu bytes or more", space.size);
@@ -293,7 +357,7 @@ static onr_status run_kernel(const step *source, const kernel_call *call)
 static onr_status run_step(const binding *b, const step *source, bound_step *bound, bool is_timed)
 {
     for (int i = 0; i < source->placement_count; i++) {
-        bound->views[i].data = b->buffers[source->placements[i].buffer].data + bound->offsets[i];
+        bound->views[i].data = b->buffers[bound->buffers[i]].data + bound->offsets[i];
     }
     double start = is_timed ? cpu_clock() : 0;
     onr_status status = run_kernel(source, &bound->call);

@@ -1,5 +1,6 @@
 /* A plan bound to concrete sizes, for one caller: its views, its kernels' tiling, and the memory
- * planner's offsets in the arena. Binding again to other sizes allocates nothing. A binding borrows
+ * planner's offsets in the arena. Binding again allocates nothing, and passes over the steps whose
+ * own sizes are unchanged, which in decoding is most of them. A binding borrows
  * its plan, its pool and its queue. */
 #ifndef RUNTIME_EXECUTE_BINDING_H
 #define RUNTIME_EXECUTE_BINDING_H
@@ -12,6 +13,10 @@ typedef struct bound_step {
     view *views;
     int64_t *offsets; /* Of each view in its buffer, in bytes. */
     int64_t *sizes;
+    int *buffers; /* Of each view. Placements are large, and a run should not have to fetch them. */
+    int *dims;    /* The ids of those that it depends on, but for constants. */
+    int dim_count;
+    size_t scratch_size;
     bool is_empty;
     double seconds;
     int64_t timed_calls;
@@ -32,6 +37,7 @@ typedef struct binding {
     bool is_bound;
     int64_t *symbols;
     int64_t *values; /* Of the plan's dims, by id. */
+    int64_t *earlier_values;
     bound_step *steps;
     bound_buffer *buffers;
     gap *gaps;

@@ -149,14 +149,17 @@ typedef struct rotary_row {
 } rotary_row;
 
 /* These two take `count` pairs from pair i on, or a vector's worth if there are more. */
-INLINE void rotate_halves(rotary_row row, int64_t pairs, int64_t i, int64_t count)
+INLINE void rotate_halves(const rotary_job *job, rotary_row row, int64_t i, int64_t count)
 {
-    const vector cosines = load_some(row.cosines + i, count);
-    const vector sines = load_some(row.sines + i, count);
     const vector first = load_some(row.input + i, count);
-    const vector second = load_some(row.input + pairs + i, count);
-    store_some(row.output + i, multiply_add(first, cosines, -second * sines), count);
-    store_some(row.output + pairs + i, multiply_add(second, cosines, first * sines), count);
+    const vector second = load_some(row.input + job->pairs + i, count);
+    const int64_t j = job->second_column + i;
+    const vector real = multiply_add(first, load_some(row.cosines + i, count),
+                                     -second * load_some(row.sines + i, count));
+    const vector imaginary = multiply_add(second, load_some(row.cosines + j, count),
+                                          first * load_some(row.sines + j, count));
+    store_some(row.output + i, real, count);
+    store_some(row.output + job->pairs + i, imaginary, count);
 }
 
 INLINE void rotate_neighbours(rotary_row row, int64_t i, int64_t count)
@@ -189,7 +192,7 @@ INLINE void rotate_some(const rotary_job *job, rotary_row row, int64_t i, int64_
     if (job->is_interleaved) {
         rotate_neighbours(row, i, count);
     } else {
-        rotate_halves(row, job->pairs, i, count);
+        rotate_halves(job, row, i, count);
     }
 }
 

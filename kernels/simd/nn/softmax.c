@@ -253,12 +253,15 @@ INLINE void hide_scores(float *scores, int64_t start, int64_t end)
 /* Makes a row of scores final, and returns the highest in each lane. */
 INLINE vector finish_scores(const online_softmax_job *job, const query_row *row, float *scores)
 {
-    const key_range all = job->keys;
-    const int64_t start = smaller(larger(row->keys.start, all.start), all.end);
-    const int64_t end = larger(smaller(row->keys.end, all.end), start);
-    hide_scores(scores, 0, start - all.start);
-    hide_scores(scores, end - all.start, all.end - all.start);
-    scores += start - all.start;
+    int64_t start = job->keys.start;
+    int64_t end = job->keys.end;
+    if (row->keys.start > start || row->keys.end < end) {
+        start = smaller(larger(row->keys.start, start), end);
+        end = larger(smaller(row->keys.end, end), start);
+        hide_scores(scores, 0, start - job->keys.start);
+        hide_scores(scores, end - job->keys.start, job->keys.end - job->keys.start);
+        scores += start - job->keys.start;
+    }
     if (job->softcap != 0) {
         cap_scores(scores, end - start, job->scale, job->softcap);
     }

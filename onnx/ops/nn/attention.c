@@ -223,7 +223,8 @@ static value rotary_embedding(const call *c)
     shape halves = x->shape;
     halves.sizes[3] = pairs;
     value cosines = rotation_table(c, 1, &halves);
-    return join_heads(c, ir_rotary(x, cosines, rotation_table(c, 2, &halves), is_interleaved));
+    return join_heads(c, ir_rotary(x, cosines, rotation_table(c, 2, &halves),
+                                   is_interleaved ? ROTARY_INTERLEAVED : ROTARY_HALVES));
 }
 
 const operator_row attention_operators[] = {

@@ -350,8 +350,11 @@ static void check_attention_forms(void)
     form.operands[ATTENTION_SINKS] = X(3, 2, 1, 1);
     form.softcap = 0.8;
     check("attention with sinks and a cap", ir_attend(&form));
-    check("rotary", ir_rotary(X(0, 2, 3, 5), X(1, 1, 3, 2), X(2, 2, 1, 2), false));
-    check("interleaved rotary", ir_rotary(X(0, 2, 3, 4), X(1, 1, 3, 2), X(2, 2, 3, 2), true));
+    check("rotary", ir_rotary(X(0, 2, 3, 5), X(1, 1, 3, 2), X(2, 2, 1, 2), ROTARY_HALVES));
+    check("rotary with wide tables",
+          ir_rotary(X(0, 2, 3, 5), X(1, 1, 3, 4), X(2, 2, 1, 4), ROTARY_WIDE_TABLES));
+    check("interleaved rotary",
+          ir_rotary(X(0, 2, 3, 4), X(1, 1, 3, 2), X(2, 2, 3, 2), ROTARY_INTERLEAVED));
     value keys = X(1, 3, 1, 2, 1, 2);
     value gates = X(3, 3, 1, 2, 1, 1);
     const value operands[] = {

@@ -142,6 +142,57 @@ TEST(passes, attention_needs_a_softmax_over_the_keys)
     check_found(ir_matmul(v, ir_softmax(masked, 2)), "attention", false);
 }
 
+static value half_of(value x, int axis, int half)
+{
+    dim size = dim_constant(x->graph->dims, 2);
+    return ir_slice(x, axis, dim_times(size, half), size, 1);
+}
+
+static value spelled_rotary(value x, value other, int axis, int negated_half)
+{
+    const value halves[] = {ir_unary(OP_NEGATE, half_of(x, axis, negated_half)),
+                            half_of(x, axis, 1 - negated_half)};
+    value cosines = patterned_weight(x->graph, 2, (int64_t[]){4, 4}, 0);
+    value sines = patterned_weight(x->graph, 1, (int64_t[]){4}, 1);
+    return ir_add(ir_multiply(sines, ir_concat(2, halves, axis)), ir_multiply(other, cosines));
+}
+
+TEST(passes, rotary_embedding_turns_the_halves_of_one_tensors_last_axis)
+{
+    graph *g = workbench_open();
+    value x = INPUT(g, 2, 4, 4);
+    check_found(spelled_rotary(x, x, 2, 1), "rotary", true);
+    check_found(spelled_rotary(x, x, 2, 0), "rotary", false);
+    check_found(spelled_rotary(x, x, 1, 1), "rotary", false);
+    check_found(spelled_rotary(x, INPUT(g, 2, 4, 4), 2, 1), "rotary", false);
+}
+
+static value reshaped_to(value x, int rank, const int64_t *sizes)
+{
+    const shape target = shape_from_sizes(x->graph, rank, sizes);
+    return ir_reshape(x, &target);
+}
+
+/* Two heads become four: each one twice, or the pair twice. */
+static value repeated_heads(value x, bool is_each)
+{
+    const shape twice = shape_from_sizes(x->graph, 5, (int64_t[]){1, 2, 2, 4, 4});
+    return ir_broadcast(reshaped_to(x, 5, (int64_t[]){1, 1 + is_each, 2 - is_each, 4, 4}), &twice);
+}
+
+TEST(passes, attention_reads_keys_and_values_before_their_heads_are_repeated)
+{
+    graph *g = workbench_open();
+    const int64_t heads[] = {1, 4, 4, 4};
+    value q = reshaped_to(INPUT(g, 2, 4, 4), 4, (int64_t[]){1, 4, 2, 4});
+    value k = INPUT(g, 2, 4, 4);
+    value v = reshaped_to(repeated_heads(INPUT(g, 2, 4, 4), true), 4, heads);
+    for (int is_each = 0; is_each < 2; is_each++) {
+        value turned = reshaped_to(ir_transpose(repeated_heads(k, is_each)), 4, heads);
+        check_found(ir_matmul(ir_softmax(ir_matmul(q, turned), 3), v), "broadcast", !is_each);
+    }
+}
+
 TEST(passes, constant_folding_never_copies_or_enlarges_a_weight)
 {
     graph *g = workbench_open();

@@ -162,19 +162,21 @@ TEST(tuned_attention, ranges_sinks_and_caps_over_a_cache_that_is_partly_filled)
     }
 }
 
-TEST(tuned_rotary, either_pairing_of_a_whole_head_or_a_part)
+TEST(tuned_rotary, each_form_on_a_whole_head_or_a_part)
 {
     static const int64_t widths_and_pairs[][2] = {{2, 1}, {64, 32}, {21, 9}, {90, 27}, {5, 0}};
-    for (size_t i = 0; i < 4 * COUNT_OF(widths_and_pairs); i++) {
-        const int64_t *size = widths_and_pairs[i / 4];
+    for (size_t i = 0; i < 6 * COUNT_OF(widths_and_pairs); i++) {
+        const int64_t *size = widths_and_pairs[i / 6];
+        const rotary_form form = (rotary_form)(i % 3);
+        const int64_t columns = form == ROTARY_WIDE_TABLES ? 2 * size[1] : size[1];
         fixture f = {.absolute = 3e-7, .expected_kernel = fixture_device ? NULL : "rotary"};
-        fixture_open(&f, "case %zu, form %zu", i / 4, i % 4);
-        const onr_type type = i & 2 ? ONR_TYPE_FLOAT16 : ONR_TYPE_FLOAT32;
+        fixture_open(&f, "case %zu, form %zu", i / 6, i % 6);
+        const onr_type type = i % 2 ? ONR_TYPE_FLOAT16 : ONR_TYPE_FLOAT32;
         value x = ir_swap_axes(fixture_typed_input(&f, type, SIZES(2, 29, 3, size[0] + 1)), 1, 2);
         x = ir_slice(x, 3, f.dims->one, dim_constant(f.dims, size[0]), 1);
-        value cosines = fixture_input(&f, SIZES(2, 1, 29, size[1]));
-        value sines = fixture_input(&f, SIZES(1, 1, 29, size[1]));
-        fixture_check(&f, ir_rotary(ir_widen(x), cosines, sines, i & 1));
+        value cosines = fixture_input(&f, SIZES(2, 1, 29, columns));
+        value sines = fixture_input(&f, SIZES(1, 1, 29, columns));
+        fixture_check(&f, ir_rotary(ir_widen(x), cosines, sines, form));
     }
 }
 
