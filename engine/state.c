@@ -265,7 +265,13 @@ static bool can_have_buffer(const input_state *state, const carry *c, const onr_
            state->summary->inputs[c->input].type != ONR_TYPE_OPTIONAL;
 }
 
-static void advance(input_state *state, carry *c, const session *s, size_t index)
+static int64_t first_capacity(const onr_tensor *old, const onr_tensor *result, int axis)
+{
+    const int64_t length = result->shape[axis];
+    return length > old->shape[axis] ? capacity_for(length, 1) : length;
+}
+
+static void advance(input_state *state, carry *c, session *s, size_t index)
 {
     const onr_tensor *result = session_result(s, index);
     const onr_tensor *old = state->tensors[c->input];
@@ -281,17 +287,20 @@ static void advance(input_state *state, carry *c, const session *s, size_t index
         c->axis = -1;
         c->is_replaced_whole = true;
     }
-    if (c->axis >= 0 && can_have_buffer(state, c, result)) {
-        const int64_t length = result->shape[c->axis];
-        const bool grows = length > old->shape[c->axis];
-        if (move_to_buffer(state, c, result, length, grows ? capacity_for(length, 1) : length)) {
-            return;
-        }
+    const bool was_empty = !backing && old && old->count == 0;
+    const bool has_moved = c->axis >= 0 && can_have_buffer(state, c, result) &&
+                           move_to_buffer(state, c, result, result->shape[c->axis],
+                                          first_capacity(old, result, c->axis));
+    if (!has_moved) {
+        set_carried(state, c, result, NULL);
     }
-    set_carried(state, c, result, NULL);
+    /* No later run makes a result like these, and a prompt's cache is too large to hold twice. */
+    if (has_moved || was_empty) {
+        session_drop_result(s, index);
+    }
 }
 
-onr_status carries_advance(input_state *state, const session *s)
+onr_status carries_advance(input_state *state, session *s)
 {
     for (size_t i = 0; i < state->carries.count; i++) {
         const carry *c = &state->carries.items[i];

@@ -64,6 +64,6 @@ void carries_trace_inputs(const input_state *state, trace *t, value *inputs);
 void carries_trace_outputs(const input_state *state, const value *inputs, value *outputs);
 
 /* After a run. A failure changes nothing. */
-onr_status carries_advance(input_state *state, const session *s);
+onr_status carries_advance(input_state *state, session *s);
 
 #endif

@@ -378,6 +378,12 @@ const onr_tensor *session_result(const session *s, size_t index)
     return s->assembled.count > 0 ? s->assembled.items[index] : s->results.items[index];
 }
 
+void session_drop_result(session *s, size_t index)
+{
+    s->results.items[index] = NULL;
+    tensor_replace(&s->slots.tensors.items[s->last->first_output_slot + index], NULL);
+}
+
 int64_t session_result_size(const session *s, size_t index, int axis)
 {
     const binding *last = s->last_binding;

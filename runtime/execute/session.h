@@ -96,7 +96,11 @@ onr_status session_run(session *s, const request *wanted);
 /* After a run that succeeded and did more than prepare. */
 const onr_tensor *session_result(const session *s, size_t index);
 
-/* These two are for results that come before any container. The size is an update's too. */
+/* These three are for results that come before any container. This one lets go of a result, whose
+ * memory the next run would otherwise use again. */
+void session_drop_result(session *s, size_t index);
+
+/* It may be an update. */
 int64_t session_result_size(const session *s, size_t index, int axis);
 
 /* If a result is this input with parts replaced or appended, as a KV cache is, the axis along which
