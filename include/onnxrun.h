@@ -726,9 +726,9 @@ onr_status onr_context_set_output(onr_context *context, const char *name, onr_te
  * a KV cache or a recurrent state needs. The first run takes the tensor that is set as that input,
  * and setting it again starts over. A NULL output ends the carrying.
  *
- * A carried output is no longer among the context's outputs, unless it is selected by name. On the
- * CPU, one that is a Concat of its input and something more grows in place. A run that fails
- * carries nothing. */
+ * A carried output is no longer among the context's outputs, unless it is selected by name. One
+ * that appends to its input, or scatters into it, is updated in place. A run that fails carries
+ * nothing, but may have written the positions that it scatters to. */
 onr_status onr_context_carry(onr_context *context, const char *output, const char *input);
 
 /* Gives every carried input the tensor that was set for it again. */
