@@ -41,8 +41,9 @@ include tests/Makefile.inc
 
 ## ---- The SIMD kernels, once for each instruction set ----
 
-## -std=c11 turns off the contraction of a * b + c into one instruction.
-simd_cflags = -O3 -ffp-contract=fast -fno-math-errno
+## -std=c11 turns off the contraction of a * b + c into one instruction. These loops call
+## nothing of the user's, so no exception unwinds through them, and a debugger has -g's tables.
+simd_cflags = -O3 -ffp-contract=fast -fno-math-errno -fno-asynchronous-unwind-tables
 ## Few processors run the plain kernels, so those are compiled for size.
 plain_cflags = -DISA=plain -DISA_PLAIN -Os
 avx2_cflags = -DISA=avx2 -DISA_AVX2 -mavx2 -mfma -mf16c
