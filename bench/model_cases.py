@@ -54,14 +54,17 @@ def stored_outputs(case: Path) -> Outputs:
 
 
 def named_sizes(case: Path, feed: Feed) -> dict[str, int]:
+    """Without a name that stands for several sizes, as one of a merged decoder's does."""
     ports = onnx.load(case / "model.onnx", load_external_data=False).graph.input
-    return {
-        axis.dim_param: size
+    found = {
+        (axis.dim_param, size)
         for port in ports
         if port.name in feed
         for axis, size in zip(port.type.tensor_type.shape.dim, feed[port.name].shape, strict=False)
         if axis.dim_param
     }
+    names = [name for name, _ in found]
+    return {name: size for name, size in found if names.count(name) == 1}
 
 
 def checker_for(case: Path, expected: Outputs) -> Checker:

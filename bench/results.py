@@ -16,6 +16,7 @@ PEERS = {
     "llamacpp": "llama.cpp",
     "llamacpp-flash": "llama.cpp, flash attention",
     "genai": "onnxruntime-genai",
+    "genai-pruned": "onnxruntime-genai, pruned",
     "tokenizers": "tokenizers",
 }
 

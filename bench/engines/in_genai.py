@@ -1,4 +1,4 @@
-"""onnxruntime-genai, on an export that computes logits for the last position only."""
+"""onnxruntime-genai."""
 
 import json
 import os
@@ -17,18 +17,19 @@ import onnxruntime_genai
 
 
 class Continuation(jobs.Continuation):
-    """The setup's settings are search options."""
+    """A pruned export computes logits for the last position only."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        config = onnxruntime_genai.Config(f"{setup.subject}/pruned")
+        folder = f"{setup.subject}/pruned" if setup.settings["is_pruned"] else setup.subject
+        config = onnxruntime_genai.Config(folder)
         session = {"intra_op_num_threads": setup.threads, "inter_op_num_threads": 1}
         config.overlay(json.dumps({"model": {"decoder": {"session_options": session}}}))
         self.model = onnxruntime_genai.Model(config)
         parameters = onnxruntime_genai.GeneratorParams(self.model)
         # The least length keeps it from choosing an end token.
         lengths = {"min_length": self.longest, "max_length": self.longest}
-        parameters.set_search_options(do_sample=False, **lengths, **setup.settings)
+        parameters.set_search_options(do_sample=False, **lengths)
         self.generator = onnxruntime_genai.Generator(self.model, parameters)
 
     def reset(self) -> None:

@@ -79,7 +79,8 @@ class Generation(jobs.Generation):
 class Embedding(Job):
     """Sorts the texts by their tokens, and batches them by the size that a trial finds fastest."""
 
-    BATCH_TOKENS = (64, 128, 256, 512, 1024, 2048)
+    # Larger batches leave the cache, which the trial's few texts would not show.
+    BATCH_TOKENS = (128, 256, 512, 1024)
 
     def __init__(self, setup: Setup) -> None:
         folder = Path(setup.subject).parent
@@ -91,7 +92,7 @@ class Embedding(Job):
         # Neighbours in length, so that they need as little padding as the whole does.
         ordered = sorted(self.texts, key=len)
         samples = [ordered[at : at + 20] for at in range(len(ordered) // 10, len(ordered), 200)]
-        trials = [(self.trial(samples, size), size) for size in self.BATCH_TOKENS * 2]
+        trials = [(self.trial(samples, size), size) for size in self.BATCH_TOKENS * 3]
         self.batch_tokens = min(trials)[1]
 
     def trial(self, samples: list[list[str]], batch_tokens: int) -> float:

@@ -28,7 +28,8 @@ ENGINES: dict[str, tuple[str, dict[str, int]]] = {
     "onnxrun": ("onnxrun", {}),
     "llamacpp": ("llamacpp", {"flash_attn_type": 0, "n_ubatch": 128}),
     "llamacpp-flash": ("llamacpp", {"flash_attn_type": 1, "n_ubatch": 512}),
-    "genai": ("genai", {}),
+    "genai": ("genai", {"is_pruned": False}),
+    "genai-pruned": ("genai", {"is_pruned": True}),
 }
 # A child's peak starts at its parent's, so a small process stands between.
 PRINT_PEAK_KB = (
@@ -76,16 +77,14 @@ def measure_memory(case: Path, prompt: list[int], options: argparse.Namespace) -
     }
 
 
-def measure_length(group: WorkerGroup, opened: Row, case: Path, prompt: list[int]) -> Row:
-    row = {label: Measurement(failure=opened[label].failure) for label in opened}
+def measure_length(group: WorkerGroup, earlier: Row, case: Path, prompt: list[int]) -> Row:
+    row = {label: Measurement() if label in group.workers else earlier[label] for label in earlier}
     # A short prompt's turns are brief, and so noisier.
     for number in range(group.options.rounds * (3 if len(prompt) == min(LENGTHS) else 1)):
         for label, times in group.ask_each(row, number, "time_continuation", prompt):
             row[label].rounds.append(times)
     for label, (generated,) in group.finish(row).items():
         check_tokens(row[label], case, [*prompt, *generated.tolist()])
-    for label in opened:
-        opened[label].failure = None if label in group.workers else row[label].failure
     return row
 
 
@@ -100,15 +99,17 @@ def measure_case(case: Path, lengths: Sequence[int], options: argparse.Namespace
         )
         for label, (engine, settings) in ENGINES.items()
     }
-    opened = {label: Measurement() for label in entries}
+    row = {label: Measurement() for label in entries}
     rows = {}
     with WorkerGroup(options) as group:
-        group.open(entries, opened)
+        group.open(entries, row)
         for length in lengths:
             prompt = ids[:length].tolist()
-            row = rows[f"{case.name}-{length}"] = measure_length(group, opened, case, prompt)
-            with group.noting_failure("onnxrun", row["onnxrun"]):
+            row = rows[f"{case.name}-{length}"] = measure_length(group, row, case, prompt)
+            try:
                 row["onnxrun"].facts |= measure_memory(case, prompt, options)
+            except environment.EngineError as error:
+                row["onnxrun"].failure = f"the command failed: {error}"
     return rows
 
 
@@ -146,9 +147,14 @@ def memory_table(rows: Rows) -> str:
 
 def tables(rows: Rows) -> list[str]:
     errors = [results.error_column(label) for label in ENGINES]
+    unpruned = [label for label in ENGINES if label not in ("onnxrun", "genai-pruned")]
+    ratio = (
+        "Without the pruned",
+        lambda row: results.ratio_text(results.peer_ratio(row, "prompt_ms", unpruned)),
+    )
     return [
         results.ratio_table(
-            "A prompt of that length and its first token, in ms.", rows, "prompt_ms"
+            "A prompt of that length and its first token, in ms.", rows, "prompt_ms", [ratio]
         ),
         results.ratio_table(
             f"Each of the next {CONTINUED_TOKENS} tokens, in ms.", rows, "token_ms", errors

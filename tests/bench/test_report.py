@@ -67,8 +67,10 @@ def test_each_of_a_language_models_targets_is_against_the_best_peer_for_it():
         engine: Measurement([{"prompt_ms": prompt, "token_ms": token}])
         for engine, (prompt, token) in times.items()
     }
+    row["genai-pruned"] = Measurement([{"prompt_ms": 8, "token_ms": 18}])
     row["onnxrun"].facts = {"command_mb": 110, "weights_mb": 60, "cache_mb": 40, "late_compiles": 0}
     text = report.markdown({"language": report.Outcome("", dict.fromkeys(language.MODELS, row))})
-    assert "| The prompt of smollm2-4bit-128 | 0.70 | 0.60 | yes |" in text
+    assert "| The prompt of smollm2-4bit-128 | 0.70 | 0.75 | **no** |" in text
+    assert "| 0.75 | 0.75 to 0.75 | 0.60 |" in text
     assert "| A token of smollm2-float-2048 | 0.85 | 0.90 | **no** |" in text
     assert "| Memory over the weights and the KV cache | 1.15 | 1.10 | yes |" in text
