@@ -381,8 +381,9 @@ static value without_copies(value n)
         pair[i] = stored_form(pair[i], MAX_VIEWS);
         own[i] = before_repeating_heads(pair[i]);
     }
+    dim heads = form.operands[ATTENTION_QUERIES]->shape.sizes[1];
     if (!own[0] || !own[1] || !dim_equal(own[0]->shape.sizes[1], own[1]->shape.sizes[1]) ||
-        !dim_equal(pair[0]->shape.sizes[1], n->shape.sizes[1]) || dim_is(n->shape.sizes[1], 0)) {
+        !dim_equal(pair[0]->shape.sizes[1], heads) || dim_is(heads, 0)) {
         return ir_attend(&form);
     }
     memcpy((void *)pair, (const void *)own, sizeof own);

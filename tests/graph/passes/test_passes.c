@@ -193,6 +193,16 @@ TEST(passes, attention_reads_keys_and_values_before_their_heads_are_repeated)
     }
 }
 
+TEST(passes, one_head_of_queries_may_meet_every_repeated_head)
+{
+    graph *g = workbench_open();
+    const int64_t heads[] = {1, 4, 4, 4};
+    value q = reshaped_to(INPUT(g, 2, 4, 4), 4, (int64_t[]){1, 1, 8, 4});
+    value k = reshaped_to(repeated_heads(INPUT(g, 2, 4, 4), true), 4, heads);
+    value v = reshaped_to(repeated_heads(INPUT(g, 2, 4, 4), true), 4, heads);
+    check_found(ir_matmul(ir_softmax(ir_matmul(q, ir_transpose(k)), 3), v), "attention", true);
+}
+
 TEST(passes, constant_folding_never_copies_or_enlarges_a_weight)
 {
     graph *g = workbench_open();
