@@ -43,3 +43,12 @@ def test_a_scatter_does_not_overwrite_what_is_still_to_be_read():
         before, ring = ring, ring.copy()
         ring[:, at % 4] = x
         np.testing.assert_array_equal(change, ring - before)
+
+
+@pytest.mark.parametrize(("heads", "groups"), [(3, 2), (1, 4), (2, 0)])
+def test_query_heads_that_do_not_fall_into_groups_are_refused(heads, groups):
+    feed = {"q": floats(1, heads, 2, 4), "k": floats(1, groups, 5, 4)}
+    proto = model([node("Attention", "q k k")], feed, opset=23)
+    cause = f"the {heads} query heads are not a multiple of the {groups} key heads"
+    with pytest.raises(onnxrun.Error, match=cause):
+        onnxrun.Model(proto.SerializeToString()).run(feed)

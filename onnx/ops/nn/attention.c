@@ -114,9 +114,17 @@ static value attention_node(attention_form form)
 {
     dim heads = form.operands[ATTENTION_QUERIES]->shape.sizes[1];
     dim groups = form.operands[ATTENTION_KEYS]->shape.sizes[1];
-    if (!dim_equal(heads, groups) && !dim_is(groups, 1)) {
-        attention_group_heads(&form);
+    if (dim_equal(heads, groups) || dim_is(groups, 1)) {
+        return ir_attend(&form);
     }
+    if (dim_is(groups, 0) ||
+        !dim_equal(dim_multiply(dim_divide_down(heads, groups), groups), heads)) {
+        return graph_fail(form.operands[ATTENTION_QUERIES]->graph,
+                          "the %" PRId64 " query heads are not a multiple of the %" PRId64
+                          " key heads",
+                          heads->present, groups->present);
+    }
+    attention_group_heads(&form);
     return ir_attend(&form);
 }
 
