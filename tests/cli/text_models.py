@@ -184,21 +184,32 @@ def decoder(form="masked", path="model.onnx"):
     return save_graph(path, ",".join(inputs), ",".join(outputs), body)
 
 
+def windowed_decoder(window, path="model.onnx"):
+    """The grouped form, with a cache that keeps only a window, as genai's builder has gpt-oss."""
+    model = onnx.load(decoder("grouped", path))
+    (layer,) = (node for node in model.graph.node if node.op_type == "GroupQueryAttention")
+    for name, value in (("local_window_size", window), ("sliding_window_cache", 1)):
+        layer.attribute.append(onnx.helper.make_attribute(name, value))
+    onnx.save(model, path)
+    return path
+
+
 def softmax(scores):
     shares = np.exp(scores - scores.max(-1, keepdims=True))
     return shares / shares.sum(-1, keepdims=True)
 
 
-def next_logits(tokens):
+def next_logits(tokens, window=POSITIONS):
     x = WEIGHTS["words"][tokens].astype(float) + WEIGHTS["places"][: len(tokens)]
+    x = x[-window:]
     mixed = softmax(x @ (x[-1] @ WEIGHTS["asking"])) @ x
     return (mixed + x[-1]) @ WEIGHTS["unembedding"] + WEIGHTS["bias"]
 
 
-def greedy(prompt, count, penalty=1):
+def greedy(prompt, count, penalty=1, window=POSITIONS):
     tokens = list(prompt)
     for _ in range(count):
-        logits = next_logits(tokens)
+        logits = next_logits(tokens, window)
         earlier = logits[tokens]
         logits[tokens] = np.where(earlier < 0, earlier * penalty, earlier / penalty)
         tokens.append(int(logits.argmax()))

@@ -17,6 +17,7 @@ from text_models import (
     save_json,
     save_recipe,
     softmax,
+    windowed_decoder,
 )
 
 import onnxrun
@@ -92,6 +93,18 @@ def test_the_cache_is_reused_as_far_as_prompts_agree(form):
         assert (g.facts.prefill_tokens, g.facts.decode_tokens) == (computed, 3)
     g.generate_batch([[7, 2], [3]], max_tokens=2)
     assert g.generate([7, 2], max_tokens=4).tokens == greedy([7, 2], 4)
+
+
+def test_a_windowed_cache_is_rewound_only_if_it_has_evicted_nothing():
+    g = onnxrun.Generator(onnxrun.Model(windowed_decoder(6)))
+    first = [1, 2, 9, *range(20)]
+    second = [*first, *greedy(first, 4, window=6), 5]
+    for prompt, computed in [([1, 2, 3], 3), (first, 21), (second, 2), (first, 23)]:
+        assert g.generate(prompt, max_tokens=4).tokens == greedy(prompt, 4, window=6)
+        assert g.facts.prefill_tokens == computed
+    prompts = [first, [3], first[:8]]
+    completions = g.generate_batch(prompts, max_tokens=9, chunk_size=4)
+    assert [c.tokens for c in completions] == [greedy(p, 9, window=6) for p in prompts]
 
 
 def test_a_cancelled_generator_can_go_on(tokenizer):
