@@ -74,7 +74,7 @@ def others():
     yield from microsoft(
         "GroupQueryAttention", step, dict.fromkeys(("smooth_softmax", "causal"), SWITCH), 3, **heads
     )
-    step = [floats(1, 1, 8)] * 3 + [floats(1, 1, 3, 8)] * 2 + [np.int32([2]), np.int32([3])]
+    step = [floats(1, 1, 8)] * 3 + [floats(1, 1, 2, 8)] * 2 + [np.int32([2]), np.int32([3])]
     windowed = {"sliding_window_cache": SWITCH}
     yield from microsoft("GroupQueryAttention", step, windowed, 3, local_window_size=2, **heads)
     yield from microsoft("CDist", [SQUARE, floats(3, 4)], {"metric": ("euclidean", "sqeuclidean")})
