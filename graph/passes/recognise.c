@@ -288,10 +288,9 @@ static value without_nans(value x)
 static value transposed_back(value x)
 {
     value swapped = inside(x, OP_RESHAPE);
-    const int last = last_axis(x);
     if (!is(swapped, OP_PERMUTE) ||
-        swapped->shape.sizes[last_axis(swapped)] != x->shape.sizes[last] ||
-        swapped->shape.sizes[last_axis(swapped) - 1] != x->shape.sizes[last - 1]) {
+        swapped->shape.sizes[last_axis(swapped)] != x->shape.sizes[last_axis(x)] ||
+        swapped->shape.sizes[last_axis(swapped) - 1] != x->shape.sizes[last_axis(x) - 1]) {
         return ir_transpose(x);
     }
     return ir_reshape(ir_transpose(swapped), &ir_transpose(x)->shape);
