@@ -62,6 +62,6 @@ void lower_convolution(const simd *isa, lowering *l, const group *fused)
     anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank),
                         .leaves_gaps = true, .may_overwrite_residual = true};
     step.operands[0] = lower_padded_input(l, x);
-    step.operands[1] = lower_stored_panels(l, x, gemm_panels(isa), DEPTH_TAPS_OUTSIDE);
+    step.operands[1] = lower_stored_panels(isa, l, x, gemm_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

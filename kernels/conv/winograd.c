@@ -219,6 +219,6 @@ void lower_winograd(const simd *isa, lowering *l, const group *fused)
                         .leaves_gaps = true, .may_overwrite_residual = true};
     step.operands[0] = lower_channels_inside(l, operand(x, 0));
     const panel_form form = {isa->lanes, FILTER_VECTORS * isa->lanes};
-    step.operands[1] = lower_stored_panels(l, x, form, DEPTH_CHANNELS_OUTSIDE);
+    step.operands[1] = lower_stored_panels(isa, l, x, form, DEPTH_CHANNELS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

@@ -103,7 +103,7 @@ void gemm_partition(gemm *g, const simd *isa, int64_t columns, int64_t threads)
 
 static bool widens_panels(const gemm *g)
 {
-    const bool is_free_in_registers = g->isa != &simd_plain && cpu_widens_beside_multiplying();
+    const bool is_free_in_registers = widens_quickly(g->isa) && cpu_widens_beside_multiplying();
     return g->has_half_b && g->batch_rows / g->row_blocks >= LEAST_WIDENING_ROWS &&
            (!is_free_in_registers || g->depth < LONG_DEPTH);
 }

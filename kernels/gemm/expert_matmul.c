@@ -268,7 +268,7 @@ void lower_expert_matmul(const simd *isa, lowering *l, const group *fused)
     placements[VIEW_A] = lower_operand_rows(l, operand(x, 0));
     placements[VIEW_EXPERTS] = lower_operand_in(l, experts_of(x), &order);
     if (x->is.op == OP_EXPERT_MATMUL) {
-        placements[VIEW_WEIGHT] = lower_stored_panels(l, x, gemm_panels(isa), DEPTH_OF_MATRIX);
+        placements[VIEW_WEIGHT] = lower_stored_panels(isa, l, x, gemm_panels(isa), DEPTH_OF_MATRIX);
     } else {
         lower_block_weight(isa, l, x, placements + VIEW_WEIGHT);
         chosen = block_weight_of(x).format.allows_int8 ? &expert_matmul_int8_kernel : chosen;

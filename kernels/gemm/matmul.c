@@ -150,7 +150,7 @@ void lower_matmul(const simd *isa, lowering *l, const group *fused)
     } else if (lower_is_weight(l, b) && !is_tiny_matrix(isa, b)) {
         step.kernel = &matmul_kernel;
         step.operands[0] = lower_operand_rows(l, operand(x, 0));
-        step.operands[1] = lower_stored_panels(l, x, panels_of(isa, x->type), DEPTH_OF_MATRIX);
+        step.operands[1] = lower_stored_panels(isa, l, x, panels_of(isa, x->type), DEPTH_OF_MATRIX);
     } else {
         step.operands[0] = lower_operand_rows(l, operand(x, 0));
         step.operands[1] = lower_operand(l, b);

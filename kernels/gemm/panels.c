@@ -293,19 +293,22 @@ static void pack(const view *source, int64_t variant, void *packed, pool *worker
 /* Of the first matrix. */
 static packed_line find_column(const view *source, int64_t variant, int64_t column)
 {
-    const panel_form form = form_of(variant);
+    const layout wanted = {.variant = variant};
     const int64_t depth = source->shape[source->rank - 2];
-    const int64_t first = column - column % form.columns;
-    const bool is_there =
-        (layout){.variant = variant}.depth == DEPTH_OF_MATRIX && depth >= SHORTEST_GATHERED_COLUMN;
+    if (wanted.depth != DEPTH_OF_MATRIX || wanted.is_bf16 || wanted.columns == ONE_PANEL ||
+        depth < SHORTEST_GATHERED_COLUMN) {
+        return (packed_line){.run = 0};
+    }
+    const int64_t first = column - column % wanted.columns;
     return (packed_line){.axis = 0,
                          .offset = first * depth + column - first,
-                         .run = is_there,
-                         .stride = panel_width(form, first, source->shape[source->rank - 1])};
+                         .run = 1,
+                         .stride =
+                             panel_width(form_of(variant), first, source->shape[source->rank - 1])};
 }
 
-static const packer panel_packer = {packed_size, .pack = pack};
-static const packer stored_panel_packer = {packed_size, pack, LEAST_NARROWED, find_column};
+static const packer panel_packer = {packed_size, pack, .find_line = find_column};
+static const packer narrowing_packer = {packed_size, pack, LEAST_NARROWED, find_column};
 
 static onr_status run_packing(const kernel_call *call)
 {
@@ -317,7 +320,7 @@ static const kernel packing_kernel = {"pack", 0, NULL, .run = run_packing};
 
 typedef enum panel_elements {
     ELEMENTS_AS_GIVEN,
-    ELEMENTS_AS_STORED,
+    ELEMENTS_NARROWED,
     ELEMENTS_IN_BF16
 } panel_elements;
 
@@ -336,8 +339,8 @@ static placement lower_form(lowering *l, value x, value b, panel_form form, dept
     wanted.groups = (uint32_t)groups;
     const int64_t variant = wanted.variant;
     if (lower_is_weight(l, b) && (depth != DEPTH_OF_MATRIX || lower_keeps_packed_matrices(l))) {
-        return lower_packed(
-            l, b, elements == ELEMENTS_AS_STORED ? &stored_panel_packer : &panel_packer, variant);
+        return lower_packed(l, b, elements == ELEMENTS_NARROWED ? &narrowing_packer : &panel_packer,
+                            variant);
     }
     dim_table *dims = x->graph->dims;
     shape packed_shape = b->shape;
@@ -358,11 +361,13 @@ placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
     return lower_form(l, x, operand(x, 1), form, depth, ELEMENTS_AS_GIVEN);
 }
 
-placement lower_stored_panels(lowering *l, value x, panel_form form, depth_order depth)
+placement lower_stored_panels(const simd *isa, lowering *l, value x, panel_form form,
+                              depth_order depth)
 {
     value b = operand(x, 1);
     const bool stays_half = is_widening_cast(b) && lower_is_weight(l, b);
-    return lower_form(l, x, stays_half ? operand(b, 0) : b, form, depth, ELEMENTS_AS_STORED);
+    return lower_form(l, x, stays_half ? operand(b, 0) : b, form, depth,
+                      widens_quickly(isa) ? ELEMENTS_NARROWED : ELEMENTS_AS_GIVEN);
 }
 
 placement lower_bf16_panels(lowering *l, value x, panel_form form, depth_order depth)

@@ -22,6 +22,12 @@ static inline panel_form gemm_panels(const simd *isa)
     return (panel_form){isa->lanes, isa->panel_columns};
 }
 
+/* Plain C takes longer to widen 16-bit floats than to read twice the bytes. */
+static inline bool widens_quickly(const simd *isa)
+{
+    return isa != &simd_plain;
+}
+
 /* The elements in one packed matrix. The panel from column c on starts at c * depth. */
 int64_t panels_size(panel_form form, int64_t depth, int64_t columns);
 
@@ -55,8 +61,9 @@ typedef enum depth_order {
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth);
 
 /* The same, but a weight that is stored as 16-bit floats stays so, and a large one that fits them
- * exactly becomes so. The type of the kernel's view tells. */
-placement lower_stored_panels(lowering *l, value x, panel_form form, depth_order depth);
+ * exactly becomes so if it widens quickly. The type of the kernel's view tells. */
+placement lower_stored_panels(const simd *isa, lowering *l, value x, panel_form form,
+                              depth_order depth);
 
 /* The same in bf16, where a row of words holds two rows of B. */
 placement lower_bf16_panels(lowering *l, value x, panel_form form, depth_order depth);

@@ -38,7 +38,7 @@ static bool is_gather_table(const plan *p, int index)
     return is_table;
 }
 
-static onr_status copy_weight(plan *p, int index)
+static onr_status copy_weight(plan *p, int index, bool is_table)
 {
     if (!array_reserve(&p->weights, p->weights.count + 1)) {
         return fail_memory();
@@ -46,11 +46,10 @@ static onr_status copy_weight(plan *p, int index)
     buffer *b = &p->buffers.items[index];
     const view whole = view_dense(b->tensor->data, b->tensor->type, 1, &b->tensor->count);
     packed_weight **copy = &p->weights.items[p->weights.count];
-    onr_status status =
-        is_gather_table(p, index)
-            ? weight_page(p->store, b->tensor, copy)
-            : weight_acquire(p->store, b->tensor, &whole, buffer_converts(b) ? b->type : whole.type,
-                             &late_dense_packer, 0, NULL, copy);
+    onr_status status = is_table ? weight_page(p->store, b->tensor, copy)
+                                 : weight_acquire(p->store, b->tensor, &whole,
+                                                  buffer_converts(b) ? b->type : whole.type,
+                                                  &late_dense_packer, 0, NULL, copy);
     if (status == ONR_OK) {
         p->weights.count++;
         b->tensor = (*copy)->packed;
@@ -64,8 +63,9 @@ static onr_status place_weight(plan *p, int index)
     if (!needs_copy(p, &p->buffers.items[index])) {
         return ONR_OK;
     }
-    const packed_weight *tied = is_gather_table(p, index) ? gather_table_find_tied(p, index) : NULL;
-    return tied ? gather_table_tie(p, index, tied) : copy_weight(p, index);
+    const bool is_table = is_gather_table(p, index);
+    const packed_weight *tied = is_table ? gather_table_find_tied(p, index) : NULL;
+    return tied ? gather_table_tie(p, index, tied) : copy_weight(p, index, is_table);
 }
 
 /* Only packing settles which weights are narrowed. */

@@ -185,8 +185,10 @@ void fixture_check_steps(const fixture *f, value result, const backend *with)
     for (size_t i = 0; i < compiled->weights.count; i++) {
         bytes += tensor_bytes(compiled->weights.items[i]->packed);
     }
-    CHECK_THAT(f->packed_bytes == 0 || bytes == f->packed_bytes, "%s on %s: %zu packed bytes",
-               f->name, with->name, bytes);
+    const bool differs = f->plain_packed_bytes > 0 && strcmp(with->name, "plain") == 0;
+    const size_t expected = differs ? f->plain_packed_bytes : f->packed_bytes;
+    CHECK_THAT(expected == 0 || bytes == expected, "%s on %s: %zu packed bytes", f->name,
+               with->name, bytes);
     plan_free(compiled);
     extraction_free(&links);
     weight_store_finish(&store);

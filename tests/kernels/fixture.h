@@ -28,9 +28,10 @@ typedef struct fixture {
     bool expects_zeros; /* In place of the reference's result. */
     /* If not NULL, the name of a kernel that must be among the steps. */
     const char *expected_kernel;
-    size_t packed_bytes; /* If not 0, the size of the plan's weights. */
-    bool is_bf16;        /* At that precision, on the instruction sets that have it. */
-    value oracle;        /* If set, the reference computes this in place of the value. */
+    size_t packed_bytes;       /* If not 0, the size of the plan's weights. */
+    size_t plain_packed_bytes; /* If not 0, that size with the plain kernels. */
+    bool is_bf16;              /* At that precision, on the instruction sets that have it. */
+    value oracle;              /* If set, the reference computes this in place of the value. */
 
     char name[160];
     dim_table *dims;

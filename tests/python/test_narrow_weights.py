@@ -17,15 +17,14 @@ ROUNDINGS = {
 WORDS, WIDTH = 2101, 288
 
 
-def run(folder, proto, inputs, **options):
+def run(folder, proto, inputs):
     """Returns the outputs, and the bytes that the model holds."""
     before = onnxrun.memory_in_use()
-    loaded = onnxrun.Model(save(folder, proto), **options)
+    loaded = onnxrun.Model(save(folder, proto))
     outputs = {name: array.copy() for name, array in loaded.run(inputs).items()}
     return outputs, onnxrun.memory_in_use() - before
 
 
-@pytest.mark.parametrize("isa", ["auto", "plain"])
 @pytest.mark.parametrize("rounding", ["float16", "bfloat16"])
 @pytest.mark.parametrize(
     ("operator", "x_shape", "weight_shape"),
@@ -37,7 +36,7 @@ def run(folder, proto, inputs, **options):
     ],
 )
 def test_a_weight_that_fits_16_bits_takes_half_the_memory_and_gives_the_same_bits(
-    tmp_path, operator, x_shape, weight_shape, rounding, isa
+    tmp_path, operator, x_shape, weight_shape, rounding
 ):
     inputs = {"x": floats(*x_shape)}
     exact = ROUNDINGS[rounding](floats(*weight_shape))
@@ -46,7 +45,7 @@ def test_a_weight_that_fits_16_bits_takes_half_the_memory_and_gives_the_same_bit
     spoiled.flat[-1] = 0.1
     nodes = [node(operator, "x w b", **({"transB": 1} if operator == "Gemm" else {}))]
     (narrow, narrow_bytes), (wide, wide_bytes) = (
-        run(tmp_path, model(nodes, inputs, weights={"w": w, "b": floats(len(w))}), inputs, isa=isa)
+        run(tmp_path, model(nodes, inputs, weights={"w": w, "b": floats(len(w))}), inputs)
         for w in (exact, spoiled)
     )
     assert narrow["y"][:, :-1].tobytes() == wide["y"][:, :-1].tobytes()

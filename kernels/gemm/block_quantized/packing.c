@@ -6,6 +6,7 @@
 #include "base/tensor/types.h"
 #include "graph/build.h"
 #include "kernels/data/copy.h"
+#include "kernels/gemm/panels.h"
 #include "kernels/loop_nest.h"
 #include "kernels/simd/block_quantized/loops.h"
 #include "runtime/view.h"
@@ -63,7 +64,7 @@ static onr_type word_type(onr_type source, layout wanted)
     return wanted.keeps_halves && is_half(source) ? source : ONR_TYPE_FLOAT32;
 }
 
-static size_t panels_bytes(const view *source, int64_t variant)
+static size_t size_of_panels(const view *source, int64_t variant)
 {
     const layout wanted = {.variant = variant};
     return (size_t)(matrix_count(source) * panels_per_matrix(source, wanted)) * wanted.width *
@@ -166,8 +167,8 @@ static packed_line find_row(const view *source, int64_t variant, int64_t row)
     return (packed_line){.axis = 1, .offset = word * run, .run = run, .stride = wanted.width * run};
 }
 
-static const packer code_packer = {panels_bytes, pack, .find_line = find_row};
-static const packer scale_packer = {panels_bytes, pack, LEAST_NARROWED_SCALES, find_row};
+static const packer code_packer = {size_of_panels, pack, .find_line = find_row};
+static const packer scale_packer = {size_of_panels, pack, LEAST_NARROWED_SCALES, find_row};
 
 static onr_status run_packing(const kernel_call *call)
 {
@@ -180,7 +181,7 @@ static const kernel packing_kernel = {"pack", .run = run_packing};
 
 /* With room for `count` numbers in a row. */
 static placement lower_part(const simd *isa, lowering *l, value x, value part, int64_t count,
-                            bool is_scales)
+                            bool may_be_half)
 {
     const block_format format = block_weight_of(x).format;
     layout wanted = {.variant = 0};
@@ -188,8 +189,8 @@ static placement lower_part(const simd *isa, lowering *l, value x, value part, i
     wanted.width = (uint16_t)isa->panel_columns;
     wanted.is_high_first = format.codebook != CODEBOOK_NONE;
     if (lower_is_weight(l, part)) {
-        wanted.keeps_halves = is_scales;
-        return lower_packed(l, part, is_scales ? &scale_packer : &code_packer, wanted.variant);
+        wanted.keeps_halves = may_be_half;
+        return lower_packed(l, part, may_be_half ? &scale_packer : &code_packer, wanted.variant);
     }
     shape panels = part->shape;
     dim *sizes = panels.sizes + panels.rank - 2;
@@ -208,7 +209,7 @@ int lower_block_weight(const simd *isa, lowering *l, value x, placement parts[MA
     const int64_t blocks = w.scales->shape.sizes[w.scales->shape.rank - 1]->present;
     int count = 0;
     parts[count++] = lower_part(isa, l, x, w.codes, blocks * w.format.size, false);
-    parts[count++] = lower_part(isa, l, x, w.scales, blocks, true);
+    parts[count++] = lower_part(isa, l, x, w.scales, blocks, widens_quickly(isa));
     if (w.zero_points) {
         parts[count++] = lower_part(isa, l, x, w.zero_points, blocks, false);
     }

@@ -67,7 +67,8 @@ INLINE void add_block(const block_panel *panel, block_tile *tile, int64_t block,
         prefetch_ahead(codes, PREFETCH_WORDS);
         UNROLLED
         for (int i = 0; i < PANEL_VECTORS; i++, codes += LANES) {
-            const vector_bits loaded = load_words(codes);
+            vector_bits loaded = load_words(codes);
+            KEEP_IN_REGISTER(loaded);
             UNROLLED
             for (int row = 0; row < rows; row++) {
                 UNROLLED

@@ -75,6 +75,7 @@ TEST(narrowing, halves_the_panels_of_a_weight_only_if_its_last_element_fits_too)
         const int64_t left = i & 1;
         fixture f = fixture_for_depth(273);
         f.packed_bytes = (size_t)273 * 256 * (left ? 4 : 2);
+        f.plain_packed_bytes = (size_t)273 * 256 * 4;
         fixture_open(&f, "case %d", i);
         value b =
             rounded_weight(&f, half_types[i / 4], i & 2 ? SIZES(256, 273) : SIZES(273, 256), left);
@@ -104,7 +105,8 @@ TEST(narrowing, halves_the_scales_of_a_block_quantized_weight)
     for (int i = 0; i < 8; i++) {
         const int64_t left = i & 1;
         fixture f = {.absolute = 1e-3,
-                     .packed_bytes = (size_t)COLUMNS * BLOCKS * (SIZE / 2 + (left ? 4 : 2))};
+                     .packed_bytes = (size_t)COLUMNS * BLOCKS * (SIZE / 2 + (left ? 4 : 2)),
+                     .plain_packed_bytes = (size_t)COLUMNS * BLOCKS * (SIZE / 2 + 4)};
         fixture_open(&f, "case %d", i);
         const block_weight w = {
             .format = {4, .size = SIZE},
