@@ -31,7 +31,8 @@ static group_lowering *lowering_for(const simd *isa, lowering *l, value x)
 void bf16_lower(const backend *self, lowering *l, const group *fused)
 {
     value x = fused->anchor;
-    const bool may_use_bf16 = x && bf16_loops_for(self->kernels) && tuned_has_kernel(self, x);
+    const bool may_use_bf16 = x && x->type == ONR_TYPE_FLOAT32 && bf16_loops_for(self->kernels) &&
+                              tuned_has_kernel(self, x);
     group_lowering *lower = may_use_bf16 ? lowering_for(self->kernels, l, x) : NULL;
     if (lower) {
         lower(self->kernels, l, fused);

@@ -35,6 +35,17 @@ TEST(bf16, matmuls_of_odd_depths_batches_and_empty_sizes)
     }
 }
 
+TEST(bf16, matmuls_of_other_types_than_float32_are_not_rounded)
+{
+    const onr_type types[] = {ONR_TYPE_FLOAT64, ONR_TYPE_INT32, ONR_TYPE_INT64};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        fixture f = {.absolute = 1e-12, .is_bf16 = true};
+        fixture_open(&f, "%s", onr_type_name(types[i]));
+        value a = fixture_typed_input(&f, types[i], SIZES(13, 7));
+        fixture_check(&f, ir_matmul(a, fixture_typed_input(&f, types[i], SIZES(7, 19))));
+    }
+}
+
 TEST(bf16, the_epilogue_is_not_rounded_and_special_values_stay_in_their_rows)
 {
     fixture f = fixture_for("matmul_bf16", 23);
