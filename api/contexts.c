@@ -105,6 +105,16 @@ void onr_context_set_profiling(onr_context *context, bool is_on)
     }
 }
 
+onr_status onr_context_simulate_threads(onr_context *context, int threads)
+{
+    if (!context || threads < 0 || threads > POOL_MAX_THREADS) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "simulating threads needs a context, and from 0 to %d of them",
+                    POOL_MAX_THREADS);
+    }
+    return session_simulate_threads(context->session, threads);
+}
+
 const onr_plan_step *onr_context_plan_step(onr_context *context, size_t index)
 {
     return context ? session_step(context->session, index, &context->step) : NULL;

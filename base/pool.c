@@ -45,6 +45,8 @@ typedef struct member {
 struct onr_thread_pool {
     alignas(MEMORY_ALIGNMENT) int size;
     bool is_shared;
+    bool is_simulated;
+    double divided_seconds;
     int slot_count;
     slot *slots;
     share *shares; /* `size` for each slot. */
@@ -337,7 +339,7 @@ static void run_in_slot(pool *workers, slot *loop, int64_t first, int64_t end)
 }
 
 /* A caller that gets no help goes on alone, and asks again before each task. */
-void pool_run(pool *workers, int64_t count, pool_task *task, void *argument)
+static void share_loop(pool *workers, int64_t count, pool_task *task, void *argument)
 {
     for (int64_t index = 0; index < count && (index == 0 || !stop_gives_up()); index++) {
         slot *loop = count - index > 1 && pool_size(workers) > 1 ? take_slot(workers) : NULL;
@@ -349,6 +351,22 @@ void pool_run(pool *workers, int64_t count, pool_task *task, void *argument)
         }
         task(argument, index, 0);
     }
+}
+
+void pool_run(pool *workers, int64_t count, pool_task *task, void *argument)
+{
+    if (!workers || !workers->is_simulated) {
+        share_loop(workers, count, task, argument);
+        return;
+    }
+    const double start = cpu_clock();
+    share_loop(NULL, count, task, argument);
+    workers->divided_seconds += count >= workers->size ? cpu_clock() - start : 0;
+}
+
+double pool_divided_seconds(const pool *workers)
+{
+    return workers ? workers->divided_seconds : 0;
 }
 
 int pool_size(const pool *workers)
@@ -391,6 +409,15 @@ onr_status pool_create(int threads, pool **created)
 onr_status pool_create_shared(int threads, pool **created)
 {
     return create(threads, true, created);
+}
+
+onr_status pool_create_simulated(int threads, pool **created)
+{
+    const onr_status status = create(threads, false, created);
+    if (status == ONR_OK) {
+        (*created)->is_simulated = true;
+    }
+    return status;
 }
 
 pool *pool_retain(pool *workers)

@@ -25,6 +25,12 @@ typedef void pool_task(void *argument, int64_t index, int worker);
 onr_status pool_create(int threads, pool **created);
 onr_status pool_create_shared(int threads, pool **created);
 
+/* One that has loops split as for so many threads, but runs them on the caller's alone. */
+onr_status pool_create_simulated(int threads, pool **created);
+
+/* The time so far in a simulated pool's loops that had a task for each thread. 0 for any other. */
+double pool_divided_seconds(const pool *workers);
+
 /* Both take NULL. */
 pool *pool_retain(pool *workers);
 void pool_release(pool *workers);

@@ -783,10 +783,16 @@ typedef struct onr_plan_step {
     double bytes;   /* Read and written, each operand once. */
     double seconds; /* In all the runs that were profiled. */
     int64_t calls;
+    double divided_seconds; /* See onr_context_simulate_threads(). */
 } onr_plan_step;
 
 /* Starts or stops timing each step. Starting clears the times. */
 void onr_context_set_profiling(onr_context *context, bool is_on);
+
+/* Has later runs split their work as for so many threads, but do it on the caller's alone. A
+ * profiled step's `divided_seconds` are then those in which each thread would have had a task,
+ * which shows on any machine how a model would scale. 0 goes back to real threads. */
+onr_status onr_context_simulate_threads(onr_context *context, int threads);
 
 /* A step of the latest run or preparation, or NULL past the last. Valid until the next call. */
 const onr_plan_step *onr_context_plan_step(onr_context *context, size_t index);

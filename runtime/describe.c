@@ -89,6 +89,7 @@ onr_plan_step describe_step(const binding *b, size_t index)
         .flops = anchor ? count_flops(b, anchor) : 0,
         .seconds = bound->seconds,
         .calls = bound->timed_calls,
+        .divided_seconds = bound->divided_seconds,
     };
     if (anchor && source->group->source && source->group->source->anchor) {
         described.flops += count_flops(b, source->group->source->anchor);

@@ -1,5 +1,6 @@
 /* onnxrun bench: times a model's runs. */
 #include <math.h>
+#include <string.h>
 
 #include "cli/commands/commands.h"
 #include "cli/folders.h"
@@ -91,6 +92,21 @@ static bool measure_cold(job *work, input_set *inputs, const settings *asked, on
     return has_run;
 }
 
+static bool measure_scaling(const job *work, const settings *asked, profile *times)
+{
+    if (!job_succeeded(work, onr_context_simulate_threads(work->context, SIMULATED_THREADS)) ||
+        !repeat(work, 0, false, &(samples){0}, NULL)) {
+        return false;
+    }
+    /* The first run has touched the simulated threads' memory. */
+    onr_context_set_profiling(work->context, true);
+    if (!repeat(work, asked->seconds / 10, false, &(samples){0}, NULL)) {
+        return false;
+    }
+    profile_add_scaling(times, context_step, work->context);
+    return true;
+}
+
 static bool measure_warm(const job *work, const settings *asked, measurement *result)
 {
     samples warm_up = {0};
@@ -114,6 +130,10 @@ static bool measure_warm(const job *work, const settings *asked, measurement *re
         return false;
     }
     result->times = profile_collect(context_step, work->context, profiled.count);
+    const bool is_on_cpu = !asked->device || strcmp(asked->device, "cpu") == 0;
+    if (asked->wants_profile && is_on_cpu && !measure_scaling(work, asked, &result->times)) {
+        return false;
+    }
     return !asked->trace_path || chrome_trace_save(&result->trace, asked->trace_path);
 }
 

@@ -1,6 +1,7 @@
 #include "cli/output/profile.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,7 +46,7 @@ static int slowest_first(const void *first, const void *second)
 
 profile profile_collect(step_reader *step_at, void *owner, size_t runs)
 {
-    profile times = {0};
+    profile times = {.serial_share = NAN};
     const onr_plan_step *borrowed = NULL;
     for (size_t index = 0; (borrowed = step_at(owner, index)); index++) {
         /* A step in a loop is called many times a run. */
@@ -65,20 +66,40 @@ profile profile_collect(step_reader *step_at, void *owner, size_t runs)
     return times;
 }
 
+void profile_add_scaling(profile *times, step_reader *step_at, void *owner)
+{
+    double seconds = 0;
+    double divided_seconds = 0;
+    const onr_plan_step *simulated = NULL;
+    for (size_t index = 0; index < times->steps.count && (simulated = step_at(owner, index));
+         index++) {
+        onr_plan_step *step = &times->steps.items[index];
+        if (simulated->seconds > 0) {
+            step->divided_seconds = step->seconds * simulated->divided_seconds / simulated->seconds;
+        }
+        find_kernel(&times->kernels, step->kernel)->divided_seconds += step->divided_seconds;
+        seconds += simulated->seconds;
+        divided_seconds += simulated->divided_seconds;
+    }
+    times->serial_share = seconds > 0 ? 1 - divided_seconds / seconds : NAN;
+}
+
 typedef struct rates {
     double milliseconds;
     double share;
     double gigaflops; /* A second, as is the next. */
     double gigabytes;
+    double serial; /* The share of its own time, or NaN. */
 } rates;
 
 static rates find_rates(const onr_plan_step *step, const profile *times)
 {
     if (step->seconds <= 0) {
-        return (rates){0};
+        return (rates){.serial = NAN};
     }
     return (rates){step->seconds * 1e3, step->seconds / times->seconds,
-                   step->flops / step->seconds / 1e9, step->bytes / step->seconds / 1e9};
+                   step->flops / step->seconds / 1e9, step->bytes / step->seconds / 1e9,
+                   isnan(times->serial_share) ? NAN : 1 - step->divided_seconds / step->seconds};
 }
 
 static const char *rate_text(double rate)
@@ -88,15 +109,17 @@ static const char *rate_text(double rate)
 
 static void print_list(const profile *times, const step_list *list, bool is_by_kernel)
 {
-    text_table table = {.alignments = is_by_kernel ? "rrrrlrl" : "rrrrlll"};
-    table_add_row(&table, "ms", "share", "GFLOP/s", "GB/s", "kernel",
+    text_table table = {.alignments = is_by_kernel ? "rrrrrlrl" : "rrrrrlll"};
+    table_add_row(&table, "ms", "share", "GFLOP/s", "GB/s", "serial", "kernel",
                   is_by_kernel ? "steps" : "operator", is_by_kernel ? "" : "node");
     for (size_t index = 0; index < list->count; index++) {
         const onr_plan_step *step = &list->items[index];
         rates found = find_rates(step, times);
         table_add_row(&table, text_format("%.3f", found.milliseconds),
                       text_format("%.1f%%", 100 * found.share), rate_text(found.gigaflops),
-                      rate_text(found.gigabytes), step->kernel,
+                      rate_text(found.gigabytes),
+                      isnan(found.serial) ? "-" : text_format("%.0f%%", 100 * found.serial),
+                      step->kernel,
                       is_by_kernel ? text_format("%" PRId64, step->calls) : step->operator_name,
                       is_by_kernel ? "" : step->node);
     }
@@ -108,6 +131,10 @@ void profile_print(const profile *times)
 {
     print_list(times, &times->steps, false);
     print_list(times, &times->kernels, true);
+    if (!isnan(times->serial_share)) {
+        printf("\n%.1f%% of the work would not divide among %d threads.\n",
+               100 * times->serial_share, SIMULATED_THREADS);
+    }
 }
 
 static json_t *report_list(const profile *times, const step_list *list, bool is_by_kernel)
@@ -116,9 +143,10 @@ static json_t *report_list(const profile *times, const step_list *list, bool is_
     for (size_t index = 0; index < list->count; index++) {
         const onr_plan_step *step = &list->items[index];
         rates found = find_rates(step, times);
-        json_t *entry = json_pack("{so sf sf sf sf}", "kernel", report_text(step->kernel), "ms",
-                                  found.milliseconds, "share", found.share, "gflop_per_s",
-                                  found.gigaflops, "gb_per_s", found.gigabytes);
+        json_t *entry =
+            json_pack("{so sf sf sf sf so}", "kernel", report_text(step->kernel), "ms",
+                      found.milliseconds, "share", found.share, "gflop_per_s", found.gigaflops,
+                      "gb_per_s", found.gigabytes, "serial", report_float(found.serial));
         if (is_by_kernel) {
             json_object_set_new(entry, "steps", json_integer(step->calls));
         } else {
@@ -134,4 +162,5 @@ void profile_report(const profile *times, json_t *report)
 {
     json_object_set_new(report, "profile", report_list(times, &times->steps, false));
     json_object_set_new(report, "kernels", report_list(times, &times->kernels, true));
+    json_object_set_new(report, "serial_share", report_float(times->serial_share));
 }

@@ -19,6 +19,7 @@ typedef struct profile {
     step_list steps;   /* In the order that they run. */
     step_list kernels; /* The slowest first. `calls` is their number of steps. */
     double seconds;
+    double serial_share; /* See profile_add_scaling(). NaN without it. */
 } profile;
 
 /* Gives the steps of a context or a trainer, and NULL past the last. */
@@ -26,9 +27,17 @@ typedef const onr_plan_step *step_reader(void *owner, size_t index);
 
 profile profile_collect(step_reader *step_at, void *owner, size_t runs);
 
+enum {
+    SIMULATED_THREADS = 16
+};
+
+/* Takes the same steps as they ran with that many simulated threads, and notes how much of each
+ * one's time, and of the whole, would not divide among them. */
+void profile_add_scaling(profile *times, step_reader *step_at, void *owner);
+
 void profile_print(const profile *times);
 
-/* Adds the keys "profile" and "kernels". */
+/* Adds the keys "profile", "kernels" and "serial_share". */
 void profile_report(const profile *times, json_t *report);
 
 #endif

@@ -75,6 +75,11 @@ class Context:
         with self._lock:
             library.onr_context_set_profiling(self._handle, bool(is_on))
 
+    def simulate_threads(self, threads: int) -> None:
+        """Splits later runs' work as for so many threads, but does it on one. 0 ends that."""
+        with self._lock:
+            library.onr_context_simulate_threads(self._handle, threads)
+
     def profile(self) -> list[PlanStep]:
         """The steps of the latest run."""
         with self._lock:

@@ -23,6 +23,8 @@ class PlanStep:
     seconds: float
     """In all the runs that were profiled."""
     calls: int
+    divided_seconds: float
+    """Of those, the ones in which each of `Context.simulate_threads` would have had a task."""
 
 
 def read_steps(accessor: Callable[..., Pointer], owner: Pointer) -> list[PlanStep]:

@@ -359,7 +359,8 @@ static onr_status run_step(const binding *b, const step *source, bound_step *bou
     for (int i = 0; i < source->placement_count; i++) {
         bound->views[i].data = b->buffers[bound->buffers[i]].data + bound->offsets[i];
     }
-    double start = is_timed ? cpu_clock() : 0;
+    const double divided = is_timed ? pool_divided_seconds(bound->call.workers) : 0;
+    const double start = is_timed ? cpu_clock() : 0;
     onr_status status = run_kernel(source, &bound->call);
     if (status != ONR_OK) {
         return fail_at_origin(status, source->node->origin);
@@ -367,6 +368,7 @@ static onr_status run_step(const binding *b, const step *source, bound_step *bou
     if (is_timed) {
         status = finish_queued_work(b);
         bound->seconds += cpu_clock() - start;
+        bound->divided_seconds += pool_divided_seconds(bound->call.workers) - divided;
         bound->timed_calls++;
     }
     return status;

@@ -19,6 +19,7 @@ typedef struct bound_step {
     size_t scratch_size;
     bool is_empty;
     double seconds;
+    double divided_seconds;
     int64_t timed_calls;
 } bound_step;
 

@@ -43,9 +43,22 @@ void session_set_timing(session *s, bool is_on)
         binding *b = s->bindings.slots[i].item;
         for (size_t j = 0; b && j < b->plan->steps.count; j++) {
             b->steps[j].seconds = 0;
+            b->steps[j].divided_seconds = 0;
             b->steps[j].timed_calls = 0;
         }
     }
+}
+
+onr_status session_simulate_threads(session *s, int threads)
+{
+    pool *wanted = NULL;
+    const onr_status status = threads > 0 ? pool_create_simulated(threads, &wanted) : ONR_OK;
+    if (status == ONR_OK) {
+        drop_bindings(s);
+        pool_release(s->workers);
+        s->workers = wanted ? wanted : pool_retain(s->real_workers);
+    }
+    return status;
 }
 
 /* ---- Segments ---- */
@@ -425,6 +438,7 @@ onr_status session_create(cache *c, const session_options *options, session **cr
     s->stop.interrupt = options->interrupt;
     s->workers = pool_retain(options->shared_pool);
     onr_status status = s->workers ? ONR_OK : pool_create(options->threads, &s->workers);
+    s->real_workers = pool_retain(s->workers);
     if (status == ONR_OK) {
         status = onr_tensor_create(ONR_TYPE_INT64, 1, &(int64_t){2}, &s->seed);
     }
@@ -451,6 +465,7 @@ void session_free(session *s)
     drop_bindings(s);
     generation_release(s->generation);
     pool_release(s->workers);
+    pool_release(s->real_workers);
     mirrors_close(&s->mirrors);
     storage_release(s->workspace);
     onr_tensor_release(s->seed);

@@ -56,6 +56,7 @@ typedef struct session {
     cache *cache;
     generation *generation;
     pool *workers;
+    pool *real_workers; /* The same, unless threads are simulated. */
     mirror_set mirrors;
     table bindings; /* By plan. */
     storage *workspace;
@@ -108,6 +109,9 @@ int64_t session_result_size(const session *s, size_t index, int axis);
 int session_updated_axis(const session *s, size_t index, size_t input);
 
 void session_set_timing(session *s, bool is_on);
+
+/* As onr_context_simulate_threads(). It forgets the latest run's steps. */
+onr_status session_simulate_threads(session *s, int threads);
 
 /* ---- For tracing and replaying ---- */
 
