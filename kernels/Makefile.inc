@@ -65,6 +65,8 @@ kernels_sources = \
 	kernels/gemm/families.c \
 	kernels/gemm/gemv.c \
 	kernels/gemm/gemv.h \
+	kernels/gemm/inner_product.c \
+	kernels/gemm/inner_product.h \
 	kernels/gemm/int8/gemm.c \
 	kernels/gemm/int8/int8.h \
 	kernels/gemm/int8/loops.c \
@@ -163,6 +165,7 @@ simd_sources = \
 	kernels/simd/gemm/float32.c \
 	kernels/simd/gemm/float64.c \
 	kernels/simd/gemm/gemv.h \
+	kernels/simd/gemm/inner_product.c \
 	kernels/simd/gemm/int32.c \
 	kernels/simd/gemm/int64.c \
 	kernels/simd/gemm/types.c \

@@ -71,7 +71,7 @@ bool cpu_has_avx512_bf16(void)
     return cpu_has_avx512() && X86_HAS("avx512bf16");
 }
 
-bool cpu_widens_beside_multiplying(void)
+bool cpu_has_separate_adders(void)
 {
 #ifdef __x86_64__
     return __builtin_cpu_is("amd");

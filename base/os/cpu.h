@@ -18,9 +18,9 @@ bool cpu_has_avx512_vnni(void);
 bool cpu_has_avx512_bf16(void);
 bool cpu_has_neon_dot(void);
 
-/* Whether shuffles, shifts and conversions of vectors have execution ports that multiply-adds do
+/* Whether additions, shuffles and conversions of vectors have execution ports that multiply-adds do
  * not use, as in AMD's cores. */
-bool cpu_widens_beside_multiplying(void);
+bool cpu_has_separate_adders(void);
 
 /* Whether there is AMX for bfloat16. The first call asks Linux to let the process use it.
  */

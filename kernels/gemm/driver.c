@@ -9,7 +9,6 @@
 #include "kernels/gemm/panels.h"
 
 enum {
-    MAX_BLOCK_ROWS = 256,
     MAX_BLOCK_RUNS = 64,
     MAX_BLOCK_DEPTH = 768,
     /* A task's part of the result, which should still be in the cache for the epilogue. */
@@ -58,7 +57,7 @@ static void choose_blocks(gemm *g, const simd *isa)
         /* All of B stays in the cache, so a task can write whole rows of the result. */
         rows = smaller(rows, larger(REGION_FLOATS / g->columns, 4 * TILE_ROWS));
     }
-    const int64_t tiles = larger(smaller(rows, MAX_BLOCK_ROWS) / TILE_ROWS, 1);
+    const int64_t tiles = larger(smaller(rows, MAX_JOB_ROWS) / TILE_ROWS, 1);
     g->row_blocks = divide_up(divide_up(g->batch_rows, TILE_ROWS), tiles);
     const int64_t columns = REGION_FLOATS / smaller(g->batch_rows, tiles * TILE_ROWS);
     g->column_blocks = divide_up(g->columns, round_up(columns, isa->panel_columns));
@@ -103,7 +102,7 @@ void gemm_partition(gemm *g, const simd *isa, int64_t columns, int64_t threads)
 
 static bool widens_panels(const gemm *g)
 {
-    const bool is_free_in_registers = widens_quickly(g->isa) && cpu_widens_beside_multiplying();
+    const bool is_free_in_registers = widens_quickly(g->isa) && cpu_has_separate_adders();
     return g->has_half_b && g->batch_rows / g->row_blocks >= LEAST_WIDENING_ROWS &&
            (!is_free_in_registers || g->depth < LONG_DEPTH);
 }
@@ -211,7 +210,7 @@ static void multiply_block(microkernel_function *microkernel, const microkernel_
 void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *microkernel,
                    microkernel_job job)
 {
-    int64_t rows[MAX_BLOCK_ROWS];
+    int64_t rows[MAX_JOB_ROWS];
     int64_t runs[MAX_BLOCK_RUNS];
     lattice_offsets(&g->rows, t->part.row, t->part.rows, rows);
     job.rows = rows;
@@ -258,6 +257,44 @@ microkernel_job gemm_result_job(const kernel_call *call, region part)
                              .finish = epilogue_finish(call, part.row, part.column)};
 }
 
+static const void *block_at(const simd *isa, const microkernel_job *job, onr_type type,
+                            int64_t column)
+{
+    const int64_t width = panel_width(gemm_panels(isa), column, job->columns);
+    const int64_t offset = column * job->b_depth + job->b_row * width;
+    return (const char *)job->b + offset * (int64_t)onr_type_size(type);
+}
+
+const float *gemm_float_block(const simd *isa, const microkernel_job *job, onr_type type,
+                              int64_t column, float *room)
+{
+    if (!is_half(type)) {
+        return block_at(isa, job, type, column);
+    }
+    const int64_t width = panel_width(gemm_panels(isa), column, job->columns);
+    isa->gemm->by_type[type]->widen(room, block_at(isa, job, type, column),
+                                    job->run_count * job->run_length * width);
+    return room;
+}
+
+microkernel_job gemm_panel_job(const simd *isa, const microkernel_job *job, onr_type type,
+                               int64_t column, float *room)
+{
+    microkernel_job one = *job;
+    one.b = gemm_float_block(isa, job, type, column, room);
+    one.b_depth = job->run_count * job->run_length;
+    one.b_row = 0;
+    one.columns = smaller(isa->panel_columns, job->columns - column);
+    one.output += column;
+    one.finish.bias = job->finish.bias ? job->finish.bias + column : NULL;
+    one.finish.residual = job->finish.residual ? job->finish.residual + column : NULL;
+    if (column + one.columns < job->columns) {
+        one.prefetch = block_at(isa, job, type, column + one.columns);
+        one.prefetch_count = one.b_depth * one.columns >> is_half(type);
+    }
+    return one;
+}
+
 typedef struct widening {
     const simd *isa;
     onr_type type;
@@ -269,27 +306,8 @@ typedef struct widening {
 static void multiply_widened(const microkernel_job *job)
 {
     const widening *w = job->post_ops;
-    const panel_form form = gemm_panels(w->isa);
-    const int64_t depth = job->run_count * job->run_length;
-    const uint16_t *panel = (const uint16_t *)job->b;
-    microkernel_job one = *job;
-    one.b = w->block;
-    one.b_depth = depth;
-    one.b_row = 0;
-    for (int64_t column = 0; column < job->columns; column += form.columns) {
-        const int64_t width = panel_width(form, column, job->columns);
-        const uint16_t *rows = panel + column * job->b_depth + job->b_row * width;
-        const bool is_last = column + form.columns >= job->columns;
-        one.columns = smaller(form.columns, job->columns - column);
-        one.output = job->output + column;
-        one.finish.bias = job->finish.bias ? job->finish.bias + column : NULL;
-        one.finish.residual = job->finish.residual ? job->finish.residual + column : NULL;
-        one.prefetch =
-            is_last ? job->prefetch
-                    : (const float *)(panel + (column + width) * job->b_depth +
-                                      job->b_row * panel_width(form, column + width, job->columns));
-        one.prefetch_count = is_last ? job->prefetch_count : depth * width / 2;
-        w->isa->gemm->by_type[w->type]->widen(w->block, rows, depth * width);
+    for (int64_t column = 0; column < job->columns; column += w->isa->panel_columns) {
+        const microkernel_job one = gemm_panel_job(w->isa, job, w->type, column, w->block);
         w->isa->microkernel(&one);
     }
 }

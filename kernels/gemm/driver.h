@@ -10,6 +10,7 @@
 #include "kernels/gemm/epilogue.h"
 
 enum {
+    MAX_JOB_ROWS = 256,
     /* Multiply-adds that are worth handing to another thread. */
     MIN_TASK_WORK = 1 << 17
 };
@@ -67,7 +68,7 @@ void gemm_run_on(const kernel_call *call, const void *panels);
 bool suits_dense_gradient(lowering *l, const group *fused);
 group_lowering lower_dense_gradient;
 
-/* ---- The driver's parts, for the bf16 and int8 kernels ---- */
+/* ---- The driver's parts, for the other kernels of this folder ---- */
 
 typedef struct gemm_task {
     region part; /* Of the result. */
@@ -93,6 +94,15 @@ void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *micr
 
 /* Such a job, for a part of a call's float32 result. */
 microkernel_job gemm_result_job(const kernel_call *call, region part);
+
+/* The job's block of the panel at this column, in float32. One of a 16-bit type is widened into
+ * `room`. */
+const float *gemm_float_block(const simd *isa, const microkernel_job *job, onr_type type,
+                              int64_t column, float *room);
+
+/* The part of the job that multiplies by that block. */
+microkernel_job gemm_panel_job(const simd *isa, const microkernel_job *job, onr_type type,
+                               int64_t column, float *room);
 
 /* ---- Sizes of blocks ---- */
 

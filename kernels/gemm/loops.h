@@ -36,10 +36,45 @@ typedef struct typed_gemm_loops {
     void (*widen)(float *floats, const void *halves, int64_t count);
 } typed_gemm_loops;
 
+/* ---- Winograd's inner product: see kernels/gemm/inner_product.h ---- */
+
+enum {
+    PAIRED_COLUMNS = 64 /* A panel's, in the instruction sets that have these loops. */
+};
+
+/* Of one block of K. A size is a root mean square. */
+typedef struct panel_survey {
+    float terms[PAIRED_COLUMNS]; /* What each column alone adds to the pairs' sum. */
+    float least_size;
+    float greatest_size;
+    bool is_dense;
+} panel_survey;
+
+typedef struct row_survey {
+    float unscale; /* A power of two, or 0 if the row is not dense. */
+    float term;    /* What the scaled row alone adds. */
+} row_survey;
+
+typedef struct paired_row {
+    const float *scaled;
+    int64_t place; /* In the output. */
+    row_survey survey;
+} paired_row;
+
+typedef struct inner_product_loops {
+    void (*survey_panel)(const float *block, int64_t depth, panel_survey *found);
+    /* Brings a dense row to about this size. */
+    row_survey (*scale_row)(float *scaled, const float *row, int64_t depth, float size);
+    /* Of a job for one whole panel, it takes these rows in place of A. */
+    void (*multiply)(const microkernel_job *job, const paired_row *rows, int64_t count,
+                     const float *column_terms);
+} inner_product_loops;
+
 typedef struct gemm_loops {
     const typed_gemm_loops *by_type[ONR_TYPE_BFLOAT16 + 1];
     void (*finish_rows)(const finish *last, float *output, int64_t stride, int64_t rows,
                         int64_t columns);
+    const inner_product_loops *inner_product; /* NULL with too few registers. */
 } gemm_loops;
 
 #endif

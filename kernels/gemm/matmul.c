@@ -4,6 +4,7 @@
 #include "graph/build.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/gemv.h"
+#include "kernels/gemm/inner_product.h"
 #include "kernels/gemm/lowerings.h"
 #include "kernels/gemm/panels.h"
 
@@ -38,7 +39,17 @@ static size_t bind_matmul(const kernel_call *call)
     return gemm_bind(call);
 }
 
-static const kernel matmul_kernel = {"matmul", sizeof(gemm), bind_matmul, .run = gemm_run};
+static size_t bind_by_weight(const kernel_call *call)
+{
+    return inner_product_bind(call, bind_matmul(call));
+}
+
+static const kernel matmul_kernel = {"matmul",
+                                     sizeof(inner_product),
+                                     bind_by_weight,
+                                     inner_product_run,
+                                     .persistent_state_size = sizeof(weight_survey),
+                                     .release = inner_product_release};
 
 /* ---- A B that changes from run to run ---- */
 

@@ -88,4 +88,5 @@ const gemm_loops FOR_ISA(gemm_loops) = {{
                                             [ONR_TYPE_INT64] = &FOR_ISA(gemm_int64),
                                             [ONR_TYPE_UINT64] = &FOR_ISA(gemm_int64),
                                         },
-                                        finish_rows};
+                                        finish_rows,
+                                        INNER_PRODUCT_LOOPS};

@@ -72,6 +72,15 @@ def test_the_profile_accounts_for_every_step(onnxrun):
     text = succeeded(onnxrun(*line))
     assert "By step:" in text and "By kernel:" in text
     assert all(step["node"] in text for step in steps)
+    assert "would not divide among 16 threads" in text
+
+
+def test_the_profile_tells_which_steps_would_divide_among_many_threads(onnxrun):
+    line = ["bench", BUILTIN, "--seconds", "0.02", "--profile", "--json"]
+    small, large = (report(onnxrun(*line, "--dim", f"batch={batch}")) for batch in (1, 512))
+    assert any(step["serial"] == 1 for step in small["profile"])
+    assert any(0 < step["serial"] < 1 for step in large["profile"])
+    assert 0 < large["serial_share"] < 1
 
 
 def test_the_trace_has_each_runs_steps_in_order_inside_it(onnxrun):

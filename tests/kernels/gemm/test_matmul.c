@@ -50,6 +50,25 @@ TEST(tuned_matmul, operands_may_be_views)
     }
 }
 
+/* Large enough for Winograd's inner product, where the processor has it. Every third row is sparse,
+ * and the last panel is partial. */
+TEST(tuned_matmul, dense_and_sparse_rows_by_a_dense_weight)
+{
+    for (int i = 0; i < EPILOGUE_COUNT; i++) {
+        const int64_t rows = 48 + 7 * i;
+        const int64_t depth = i % 2 ? 131 + i : 790 + i;
+        fixture f = fixture_for_depth(2 * depth);
+        fixture_open(&f, "epilogue %d", i);
+        value a = fixture_input(&f, SIZES(1, rows, depth));
+        for (int64_t k = 0; k < rows * depth; k++) {
+            fixture_floats(&f)[k] *= k / depth % 3 != 0 || k % 9 == 0;
+        }
+        const onr_type type = i % 3 ? ONR_TYPE_FLOAT32 : ONR_TYPE_BFLOAT16;
+        value matmul = ir_matmul(a, ir_widen(fixture_typed_weight(&f, type, SIZES(depth, 133))));
+        fixture_check(&f, add_epilogue(&f, matmul, 2, i));
+    }
+}
+
 TEST(tuned_matmul, epilogues)
 {
     for (int i = 0; i < 2 * EPILOGUE_COUNT; i++) {
