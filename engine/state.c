@@ -66,6 +66,7 @@ static void remove_carry(input_state *state, carry *removed)
     set_carried(state, removed, removed->initial, state->tensors[buffer_index(state, last)]);
     tensor_replace(&state->tensors[buffer_index(state, last)], NULL);
     onr_tensor_release(removed->initial);
+    onr_tensor_release(removed->idle);
     *removed = *last;
 }
 
@@ -86,6 +87,10 @@ void input_state_set(input_state *state, size_t input, const onr_tensor *tensor)
 {
     carry *c = carry_into(state, input);
     if (c) {
+        /* Its pages are mapped already, which spares the next prompt a fault for each. */
+        if (c->is_reserved && state->tensors[buffer_index(state, c)]) {
+            tensor_replace(&c->idle, state->tensors[buffer_index(state, c)]);
+        }
         tensor_replace(&c->initial, tensor);
         set_carried(state, c, tensor, NULL);
     } else {
@@ -195,9 +200,9 @@ static void copy_positions(const onr_tensor *target, const onr_tensor *source, i
     }
 }
 
-/* A tensor in this place, with `capacity` positions along the axis, that starts with `length` of
- * the source's. A device's tensors pass through the host, which is rare since buffers grow by half.
- */
+/* Recycles *copy as a tensor in this place, with `capacity` positions along the axis, that starts
+ * with `length` of the source's. A device's tensors pass through the host, which is rare since
+ * buffers grow by half. */
 static onr_status copy_start(const device *place, const onr_tensor *source, int axis,
                              int64_t length, int64_t capacity, onr_tensor **copy)
 {
@@ -208,11 +213,12 @@ static onr_status copy_start(const device *place, const onr_tensor *source, int 
         return tensor_recycle_on(place, source->type, source->rank, sizes, copy);
     }
     onr_tensor *old = NULL;
-    onr_tensor *made = NULL;
+    onr_tensor *made = *copy;
+    *copy = NULL;
     onr_status status = tensor_share_on(NULL, source, &old);
-    status = status == ONR_OK ? tensor_allocate(old->type, old->rank, sizes, &made) : status;
+    status = status == ONR_OK ? tensor_recycle(old->type, old->rank, sizes, &made) : status;
     if (status == ONR_OK) {
-        pages_prefer_small(made->data, tensor_bytes(made));
+        pages_prefer_small(made->data, made->storage->size);
         copy_positions(made, old, axis, length);
         status = tensor_share_on(place, made, copy);
     }
@@ -223,14 +229,15 @@ static onr_status copy_start(const device *place, const onr_tensor *source, int 
 
 /* Moves the start of `source` to a new buffer. Without the memory for that it returns false, and
  * the carry is only slower. */
-static bool move_to_buffer(input_state *state, const carry *c, const onr_tensor *source,
-                           int64_t length, int64_t capacity)
+static bool move_to_buffer(input_state *state, carry *c, const onr_tensor *source, int64_t length,
+                           int64_t capacity)
 {
     int64_t sizes[MAX_RANK];
     memcpy(sizes, source->shape, sizeof sizes);
     sizes[c->axis] = length;
     onr_tensor *extent = NULL;
-    onr_tensor *backing = NULL;
+    onr_tensor *backing = c->idle;
+    c->idle = NULL;
     const bool has_moved =
         tensor_within(NULL, NULL, source->type, source->rank, sizes, &extent) == ONR_OK &&
         copy_start(state->place, source, c->axis, length, capacity, &backing) == ONR_OK;
@@ -247,7 +254,7 @@ static int64_t capacity_for(int64_t length, int64_t growth)
     return length + larger(larger(length / 2, 2 * growth), MIN_SPARE_LENGTH);
 }
 
-static void advance_in_buffer(input_state *state, const carry *c, int64_t length)
+static void advance_in_buffer(input_state *state, carry *c, int64_t length)
 {
     onr_tensor *extent = state->tensors[c->input];
     const onr_tensor *backing = state->tensors[buffer_index(state, c)];

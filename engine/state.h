@@ -17,6 +17,7 @@ typedef struct carry {
     const char *output; /* The model's own copy of the name. */
     size_t input;
     onr_tensor *initial;    /* What the caller set. */
+    onr_tensor *idle;       /* A reserved buffer from before it started over, or NULL. */
     int axis;               /* Along which its buffer is longer. */
     bool is_reserved;       /* Its buffer grows only when carries_reserve() says so. */
     bool is_replaced_whole; /* A buffer was tried, and was of no use. */

@@ -265,23 +265,11 @@ static const void *block_at(const simd *isa, const microkernel_job *job, onr_typ
     return (const char *)job->b + offset * (int64_t)onr_type_size(type);
 }
 
-const float *gemm_float_block(const simd *isa, const microkernel_job *job, onr_type type,
-                              int64_t column, float *room)
-{
-    if (!is_half(type)) {
-        return block_at(isa, job, type, column);
-    }
-    const int64_t width = panel_width(gemm_panels(isa), column, job->columns);
-    isa->gemm->by_type[type]->widen(room, block_at(isa, job, type, column),
-                                    job->run_count * job->run_length * width);
-    return room;
-}
-
 microkernel_job gemm_panel_job(const simd *isa, const microkernel_job *job, onr_type type,
-                               int64_t column, float *room)
+                               int64_t column)
 {
     microkernel_job one = *job;
-    one.b = gemm_float_block(isa, job, type, column, room);
+    one.b = block_at(isa, job, type, column);
     one.b_depth = job->run_count * job->run_length;
     one.b_row = 0;
     one.columns = smaller(isa->panel_columns, job->columns - column);
@@ -307,7 +295,10 @@ static void multiply_widened(const microkernel_job *job)
 {
     const widening *w = job->post_ops;
     for (int64_t column = 0; column < job->columns; column += w->isa->panel_columns) {
-        const microkernel_job one = gemm_panel_job(w->isa, job, w->type, column, w->block);
+        microkernel_job one = gemm_panel_job(w->isa, job, w->type, column);
+        w->isa->gemm->by_type[w->type]->widen(w->block, one.b,
+                                              one.b_depth * round_up(one.columns, w->isa->lanes));
+        one.b = w->block;
         w->isa->microkernel(&one);
     }
 }

@@ -95,14 +95,9 @@ void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *micr
 /* Such a job, for a part of a call's float32 result. */
 microkernel_job gemm_result_job(const kernel_call *call, region part);
 
-/* The job's block of the panel at this column, in float32. One of a 16-bit type is widened into
- * `room`. */
-const float *gemm_float_block(const simd *isa, const microkernel_job *job, onr_type type,
-                              int64_t column, float *room);
-
-/* The part of the job that multiplies by that block. */
+/* The part of a job that multiplies by the panel at this column. B's elements have this type. */
 microkernel_job gemm_panel_job(const simd *isa, const microkernel_job *job, onr_type type,
-                               int64_t column, float *room);
+                               int64_t column);
 
 /* ---- Sizes of blocks ---- */
 

@@ -96,18 +96,18 @@ static void survey_panel(void *argument, int64_t index, int worker)
     const kernel_call *call = argument;
     const inner_product *p = call->state;
     const gemm *g = &p->whole;
+    const onr_type type = call->views[2].type;
     const int64_t k = index % p->blocks * g->block_length;
-    const microkernel_job all = {.run_count = 1,
-                                 .run_length = smaller(g->block_length, g->depth - k),
-                                 .b = call->views[2].data,
-                                 .b_depth = g->depth,
-                                 .b_row = k,
-                                 .columns = g->columns};
-    const float *block =
-        gemm_float_block(g->isa, &all, call->views[2].type, index / p->blocks * PAIRED_COLUMNS,
-                         workspace_of(call, worker)->rest);
-    panel_survey *found = ((weight_survey *)call->persistent_state)->panels + index;
-    loops_of(g)->survey_panel(block, all.run_length, found);
+    const int64_t depth = smaller(g->block_length, g->depth - k);
+    const int64_t offset = (index / p->blocks * g->depth + k) * PAIRED_COLUMNS;
+    const void *block = (const char *)call->views[2].data + offset * (int64_t)onr_type_size(type);
+    if (g->has_half_b) {
+        float *widened = workspace_of(call, worker)->rest;
+        g->isa->gemm->by_type[type]->widen(widened, block, depth * PAIRED_COLUMNS);
+        block = widened;
+    }
+    weight_survey *weight = call->persistent_state;
+    loops_of(g)->survey_panel(block, depth, &weight->panels[index]);
 }
 
 /* One scale must serve a row for all the panels, so those far from the rest are left out. */
@@ -208,7 +208,7 @@ static void sort_rows(const microkernel_job *job, int64_t block, row_lists *rows
 }
 
 /* The microkernel wants its results evenly spaced, so these pass through `sums`. */
-static void multiply_plain_rows(const simd *isa, const microkernel_job *panel,
+static void multiply_plain_rows(const simd *isa, onr_type type, const microkernel_job *panel,
                                 const row_lists *rows, float *sums)
 {
     const size_t size = PAIRED_COLUMNS * sizeof(float);
@@ -222,7 +222,7 @@ static void multiply_plain_rows(const simd *isa, const microkernel_job *panel,
         memcpy(sums + i * PAIRED_COLUMNS, panel->output + rows->plain[i] * panel->output_stride,
                size);
     }
-    isa->microkernel(&job);
+    isa->gemm->by_type[type]->microkernel(&job);
     for (int64_t i = 0; i < job.row_count; i++) {
         const int64_t place = rows->plain[i] * panel->output_stride;
         finish last = panel->finish;
@@ -240,21 +240,22 @@ static void multiply_block(const microkernel_job *job)
     const gemm *g = &p->whole;
     const weight_survey *weight = task->call->persistent_state;
     const int64_t block = job->b_row / g->block_length;
+    const onr_type type = task->call->views[2].type;
     row_lists rows;
     sort_rows(job, block, &rows);
     for (int64_t column = 0; column < job->columns; column += PAIRED_COLUMNS) {
-        const microkernel_job one =
-            gemm_panel_job(g->isa, job, task->call->views[2].type, column, task->own->rest);
+        const microkernel_job one = gemm_panel_job(g->isa, job, type, column);
         const int64_t panel = (task->first_column + column) / PAIRED_COLUMNS;
         const panel_survey *survey =
             panel < panel_count(g) ? &weight->panels[panel * p->blocks + block] : NULL;
         if (!survey || !survey->is_dense || rows.paired_count == 0) {
-            g->isa->microkernel(&one);
+            g->isa->gemm->by_type[type]->microkernel(&one);
             continue;
         }
-        loops_of(g)->multiply(&one, rows.paired, rows.paired_count, survey->terms);
+        loops_of(g)->multiply(&(paired_job){&one, type, task->own->rest, survey->terms, rows.paired,
+                                            rows.paired_count});
         if (rows.plain_count > 0) {
-            multiply_plain_rows(g->isa, &one, &rows, task->own->plain_sums);
+            multiply_plain_rows(g->isa, type, &one, &rows, task->own->plain_sums);
         }
     }
 }

@@ -61,13 +61,20 @@ typedef struct paired_row {
     row_survey survey;
 } paired_row;
 
+typedef struct paired_job {
+    const microkernel_job *panel; /* A whole one. The rows below take the place of its A. */
+    onr_type type;                /* Of its elements. */
+    float *widened;               /* Room for them, if they are 16 bits wide. */
+    const float *column_terms;
+    const paired_row *rows;
+    int64_t row_count;
+} paired_job;
+
 typedef struct inner_product_loops {
     void (*survey_panel)(const float *block, int64_t depth, panel_survey *found);
     /* Brings a dense row to about this size. */
     row_survey (*scale_row)(float *scaled, const float *row, int64_t depth, float size);
-    /* Of a job for one whole panel, it takes these rows in place of A. */
-    void (*multiply)(const microkernel_job *job, const paired_row *rows, int64_t count,
-                     const float *column_terms);
+    void (*multiply)(const paired_job *job);
 } inner_product_loops;
 
 typedef struct gemm_loops {

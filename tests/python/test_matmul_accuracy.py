@@ -31,6 +31,10 @@ WEIGHTS = {
     "mixed-columns": normal(DEPTH, COLUMNS) * scales(COLUMNS, 6),
     "mixed-rows": normal(DEPTH, COLUMNS) * scales(DEPTH, 3)[:, None],
     "nearly-pruned": normal(DEPTH, COLUMNS) * (np.arange(DEPTH) % 14 > 0)[:, None],
+    "uneven-rows": normal(DEPTH, COLUMNS) * np.where(np.arange(DEPTH) % 3, 1, 0.25)[:, None],
+    "uneven-and-pruned": normal(DEPTH, COLUMNS)
+    * scales(COLUMNS, 0.5)
+    * (np.arange(DEPTH) % 25 > 0)[:, None],
     "triangular": np.tril(normal(DEPTH, COLUMNS)),
     "huge": normal(DEPTH, COLUMNS) * 1e20,
 }
@@ -52,8 +56,11 @@ def awkward_rows(weight):
         normal(ROWS, DEPTH) + 50,
         np.eye(ROWS, DEPTH),
         *(with_outliers(normal(ROWS, DEPTH), 2e-3, size) for size in (10, 30, 1e5)),
-        *((ranks < share * DEPTH) * np.sign(normal(ROWS, DEPTH)) for share in (0.07, 0.27, 0.4)),
+        *((ranks < share * DEPTH) * np.sign(normal(ROWS, DEPTH)) for share in (0.07, 0.3, 0.42)),
     ]
+    for share, outlier in ((0.44, 60), (0.44, 80), (0.6, 115), (1, 190)):
+        faint = (ranks < share * DEPTH) * RANDOM.uniform(1, 1.1, (ROWS, DEPTH))
+        kinds.append(faint + (ranks == 0) * outlier)
     return np.concatenate(kinds)
 
 

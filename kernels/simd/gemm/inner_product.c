@@ -2,6 +2,7 @@
  * a pair, a plain step, a pair of the other sign, and a plain step. What is left over is plain. */
 #include "base/arithmetic.h"
 #include "kernels/simd/gemm/types.h"
+#include "kernels/simd/pointwise/narrow_floats.h"
 
 #ifdef ISA_AVX512
 
@@ -9,10 +10,12 @@
 #define LEAST_SIZE 1e-10F
 #define GREATEST_SIZE 1e10F
 
-/* A dense row's mean magnitude is at least this much of its size, as when a quarter of its elements
- * are alike and the rest are zero. In a dense column, at most an eighth of the elements are below a
- * sixteenth of its size. So the two overlap, wherever their small elements lie. */
-#define LEAST_MEAN 0.5F
+/* In a dense row the magnitudes, each capped at a quarter of the row's size, have a mean of at
+ * least a tenth of it: as when 40% of them reach the cap and the rest are zero. In a dense column
+ * at most an eighth are below a sixteenth of its size. So the two overlap, wherever their small
+ * elements lie. */
+#define CAP 0.25F
+#define LEAST_CAPPED_MEAN 0.1F
 #define MOST_SMALL 0.125F
 #define SMALL 0.0625F
 
@@ -62,7 +65,6 @@ static void survey_panel(const float *block, int64_t depth, panel_survey *found)
 }
 
 typedef struct row_sums {
-    vector magnitudes;
     vector squares;
     vector terms;
 } row_sums;
@@ -74,7 +76,6 @@ INLINE void add_to_sums(row_sums *sums, const float *row, int64_t k, int phase, 
     static const float signs[GROUP - 1 + LANES] = {1, 0, 0, -1, 0,  0, 1, 0, 0, -1, 0,
                                                    0, 1, 0, 0,  -1, 0, 0, 1, 0, 0};
     const vector x = load_some(row + k, depth - k);
-    sums->magnitudes += absolute(x);
     sums->squares = multiply_add(x, x, sums->squares);
     if (k + 1 < paired) {
         sums->terms = multiply_add(x * load(signs + phase), load_some(row + k + 1, paired - k - 1),
@@ -96,26 +97,30 @@ static row_survey scale_row(float *scaled, const float *row, int64_t depth, floa
         }
     }
     const float squares = across_lanes(plus, sums[0].squares + sums[1].squares + sums[2].squares);
-    const float magnitudes =
-        across_lanes(plus, sums[0].magnitudes + sums[1].magnitudes + sums[2].magnitudes);
     const float term = across_lanes(plus, sums[0].terms + sums[1].terms + sums[2].terms);
     const float size = sqrtf(squares / (float)depth);
-    if (!(size > LEAST_SIZE && size < GREATEST_SIZE &&
-          magnitudes >= LEAST_MEAN * size * (float)depth)) {
+    if (!(size > LEAST_SIZE && size < GREATEST_SIZE)) {
         return (row_survey){0};
     }
     /* Clearing the mantissa leaves the nearest power of two, by which scaling is exact. */
     const vector scale = (vector)((vector_bits)splat(wanted / size * (float)M_SQRT2) & 0x7f800000U);
+    vector capped = splat(0);
     for (int64_t k = 0; k < depth; k += LANES) {
-        store_some(scaled + k, load_some(row + k, depth - k) * scale, depth - k);
+        const vector x = load_some(row + k, depth - k);
+        capped += at_most(absolute(x), splat(CAP * size));
+        store_some(scaled + k, x * scale, depth - k);
     }
-    return (row_survey){1 / scale[0], term * scale[0] * scale[0]};
+    const bool is_dense = across_lanes(plus, capped) >= LEAST_CAPPED_MEAN * size * (float)depth;
+    return (row_survey){is_dense ? 1 / scale[0] : 0, term * scale[0] * scale[0]};
 }
 
 /* ---- The tile ---- */
 
 typedef struct tile {
     int rows;
+    onr_type type; /* Of the panel. The first tile widens a 16-bit one for the rest. */
+    const void *panel;
+    float *widened;
     const float *a[ROWS];
     vector sums[ROWS][PANEL_VECTORS];
 } tile;
@@ -126,21 +131,24 @@ typedef struct prefetching {
     int64_t step;
 } prefetching;
 
-INLINE void load_step(vector *b, const float *panel, int64_t k)
+INLINE void load_step(vector *b, const tile *t, int64_t k)
 {
     UNROLLED
     for (int i = 0; i < PANEL_VECTORS; i++) {
-        b[i] = load(panel + k * PANEL_COLUMNS + i * LANES);
+        b[i] = load_stored(t->type, t->panel, k * PANEL_COLUMNS + i * LANES);
+        if (t->type != ONR_TYPE_FLOAT32) {
+            store(t->widened + k * PANEL_COLUMNS + i * LANES, b[i]);
+        }
         KEEP_IN_REGISTER(b[i]);
     }
 }
 
-INLINE void add_pair(tile *t, const float *panel, int64_t k, bool is_negated)
+INLINE void add_pair(tile *t, int64_t k, bool is_negated)
 {
     vector b0[PANEL_VECTORS];
     vector b1[PANEL_VECTORS];
-    load_step(b0, panel, k);
-    load_step(b1, panel, k + 1);
+    load_step(b0, t, k);
+    load_step(b1, t, k + 1);
     UNROLLED
     for (int row = 0; row < t->rows; row++) {
         const vector a0 = splat(t->a[row][k]);
@@ -154,10 +162,10 @@ INLINE void add_pair(tile *t, const float *panel, int64_t k, bool is_negated)
     }
 }
 
-INLINE void add_plain(tile *t, const float *panel, int64_t k)
+INLINE void add_plain(tile *t, int64_t k)
 {
     vector b[PANEL_VECTORS];
-    load_step(b, panel, k);
+    load_step(b, t, k);
     UNROLLED
     for (int row = 0; row < t->rows; row++) {
         const vector a = splat(t->a[row][k]);
@@ -168,21 +176,21 @@ INLINE void add_plain(tile *t, const float *panel, int64_t k)
     }
 }
 
-INLINE void accumulate(tile *t, const float *panel, int64_t depth, prefetching *ahead)
+INLINE void accumulate(tile *t, int64_t depth, prefetching *ahead)
 {
     const int64_t step = ahead->step;
     const char *next = ahead->next;
     int64_t k = 0;
     for (; k + GROUP <= depth; k += GROUP, next += 2 * step) {
         __builtin_prefetch(next, 0, 2);
-        add_pair(t, panel, k, false);
-        add_plain(t, panel, k + 2);
+        add_pair(t, k, false);
+        add_plain(t, k + 2);
         __builtin_prefetch(next + step, 0, 2);
-        add_pair(t, panel, k + 3, true);
-        add_plain(t, panel, k + 5);
+        add_pair(t, k + 3, true);
+        add_plain(t, k + 5);
     }
     for (; k < depth; k++) {
-        add_plain(t, panel, k);
+        add_plain(t, k);
     }
     ahead->next = next;
 }
@@ -202,38 +210,47 @@ INLINE void finish_row(const microkernel_job *job, const paired_row *row, const 
     finish_sums(&job->finish, &block, job->output);
 }
 
-/* A tile with more rows than `count` repeats the last. */
-INLINE void multiply_tile(const microkernel_job *job, const paired_row *given, int64_t count,
-                          int rows, const float *terms, prefetching *ahead)
+/* From row `first` on. A tile that passes the last row repeats that one. */
+INLINE void multiply_tile(const paired_job *job, int64_t first, int rows, onr_type type,
+                          const void *panel, prefetching *ahead)
 {
-    tile t = {.rows = rows};
+    tile t = {rows, type, panel, .widened = job->widened};
     UNROLLED
     for (int row = 0; row < rows; row++) {
-        t.a[row] = given[smaller(row, count - 1)].scaled;
+        t.a[row] = job->rows[smaller(first + row, job->row_count - 1)].scaled;
     }
-    accumulate(&t, job->b, job->run_length, ahead);
+    accumulate(&t, job->panel->run_length, ahead);
     UNROLLED
     for (int row = 0; row < rows; row++) {
-        if (row < count) {
-            finish_row(job, &given[row], terms, t.sums[row]);
+        if (first + row < job->row_count) {
+            finish_row(job->panel, &job->rows[first + row], job->column_terms, t.sums[row]);
         }
     }
 }
 
-static void multiply(const microkernel_job *job, const paired_row *rows, int64_t count,
-                     const float *column_terms)
+static void multiply(const paired_job *job)
 {
-    const int64_t tiles = divide_up(count, ROWS);
-    const int64_t pairs = tiles * larger(job->run_length / 3, 1);
-    const int64_t step = divide_up(job->prefetch_count * (int64_t)sizeof(float), pairs);
-    prefetching ahead = {(const char *)job->prefetch, smaller(step, CACHE_LINE)};
-    /* Tiles of two heights, which share out the rows. */
+    const int64_t pairs = divide_up(job->row_count, ROWS) * larger(job->panel->run_length / 3, 1);
+    const int64_t step = divide_up(job->panel->prefetch_count * (int64_t)sizeof(float), pairs);
+    prefetching ahead = {(const char *)job->panel->prefetch, smaller(step, CACHE_LINE)};
+    const float *panel = job->panel->b;
     int64_t row = 0;
-    for (int64_t tall = 0; tall < count - tiles * (ROWS - 1); tall++, row += ROWS) {
-        multiply_tile(job, rows + row, ROWS, ROWS, column_terms, &ahead);
+    if (job->type != ONR_TYPE_FLOAT32) {
+        if (job->type == ONR_TYPE_BFLOAT16) {
+            multiply_tile(job, 0, ROWS - 1, ONR_TYPE_BFLOAT16, panel, &ahead);
+        } else {
+            multiply_tile(job, 0, ROWS - 1, ONR_TYPE_FLOAT16, panel, &ahead);
+        }
+        panel = job->widened;
+        row = smaller(ROWS - 1, job->row_count);
     }
-    for (; row < count; row += ROWS - 1) {
-        multiply_tile(job, rows + row, count - row, ROWS - 1, column_terms, &ahead);
+    /* Tiles of two heights share out the rest. */
+    const int64_t left = job->row_count - row;
+    for (int64_t tall = left - divide_up(left, ROWS) * (ROWS - 1); tall > 0; tall--, row += ROWS) {
+        multiply_tile(job, row, ROWS, ONR_TYPE_FLOAT32, panel, &ahead);
+    }
+    for (; row < job->row_count; row += ROWS - 1) {
+        multiply_tile(job, row, ROWS - 1, ONR_TYPE_FLOAT32, panel, &ahead);
     }
 }
 

@@ -63,7 +63,8 @@ TEST(tuned_matmul, dense_and_sparse_rows_by_a_dense_weight)
         for (int64_t k = 0; k < rows * depth; k++) {
             fixture_floats(&f)[k] *= k / depth % 3 != 0 || k % 9 == 0;
         }
-        const onr_type type = i % 3 ? ONR_TYPE_FLOAT32 : ONR_TYPE_BFLOAT16;
+        const onr_type type =
+            (onr_type[]){ONR_TYPE_FLOAT32, ONR_TYPE_BFLOAT16, ONR_TYPE_FLOAT16}[i % 3];
         value matmul = ir_matmul(a, ir_widen(fixture_typed_weight(&f, type, SIZES(depth, 133))));
         fixture_check(&f, add_epilogue(&f, matmul, 2, i));
     }
