@@ -16,6 +16,11 @@ from results import Measurement
 
 CNNS = ("resnet18", "resnet50", "mobilenetv2", "mobilenetv3", "efficientnet-b0")
 BENCHMARK_SET = (*CNNS, "vit", "minilm", "distilgpt2", "whisper")
+SECOND_SET = (
+    *("ppocr-det", "ppocr-rec", "ppocr-cls", "yolov8n", "yolox", "magika"),
+    *("melspectrogram", "speech-embedding", "silero-vad"),
+    *("lraspp", "fsrcnn", "r3d-18", "swin-t", "shufflenetv2"),
+)
 
 TOLERANCE = 1e-4
 # Whisper magnifies rounding: a correct float run is 6e-5 from the same run in double.

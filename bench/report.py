@@ -85,7 +85,23 @@ def targets(report: Report) -> list[Target]:
         if set(part.models) <= set(outcome.rows):
             covered = {model: outcome.rows[model] for model in part.models}
             found += part.targets(covered or outcome.rows)
-    return found
+    return found + joint_targets(report)
+
+
+def joint_targets(report: Report) -> list[Target]:
+    """Over the benchmark set and the second set together, if both are whole."""
+    try:
+        rows = {
+            model: report[name].rows[model]
+            for name in ("latency", "second-set")
+            for model in PARTS[name].models
+        }
+    except KeyError:
+        return []
+    return [
+        Target("Both sets in float32", 0.65, results.geometric_mean(rows)),
+        Target("Both sets in float32, worst model", 0.9, results.worst_ratio(rows)),
+    ]
 
 
 def summary_table(found: list[Target]) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 import decoding
 import numpy as np
 import quantizing
+import second_set
 import skimage.data
 import synthetic
 import timm
@@ -270,6 +271,7 @@ WRITERS: dict[str, Callable[[Path], str]] = {
     "small-cnn": partial(synthetic.write_small_cnn, np.float32),
     "small-cnn-float16": partial(synthetic.write_small_cnn, np.float16),
     "forest": synthetic.write_forest,
+    **second_set.WRITERS,
     **{f"{name}-batch16": partial(write_batched, name) for name in CNNS},
     **{
         f"{name}-{exporter}": partial(write_export, name, exporter)

@@ -61,7 +61,7 @@ def calibrate_batch_norms(module: torch.nn.Module, batch: torch.Tensor) -> None:
     """
     with torch.no_grad():
         for layer in module.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
+            if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
                 layer.reset_running_stats()
                 layer.momentum = None
                 layer.weight.uniform_(0.5, 1.0)

@@ -124,6 +124,7 @@ class Quantized(Variant):
 OPENVINO_ALONE = ("onnxrun", "openvino")
 PARTS = {
     "latency": Plain("Latency in float32", limit=0.85).part(),
+    "second-set": Plain("The second set in float32", limit=0.85).part(model_cases.SECOND_SET),
     "one-thread": Variant("One thread", threads=1).part(),
     "batch": Variant(f"Batch {BATCH}", is_batched=True).part(),
     "avx2": Variant("Limited to AVX2", engines=OPENVINO_ALONE, is_limited_to_avx2=True).part(),
