@@ -83,6 +83,9 @@ graph_sources = \
 	graph/ops/view.c \
 	graph/ops/window.c \
 	graph/ops/window.h \
+	graph/passes/affine.c \
+	graph/passes/constants.c \
+	graph/passes/constants.h \
 	graph/passes/decompose.c \
 	graph/passes/fold.c \
 	graph/passes/fuse_qdq.c \
@@ -94,6 +97,7 @@ graph_sources = \
 	graph/passes/precision.c \
 	graph/passes/recognise.c \
 	graph/passes/simplify.c \
+	graph/passes/spellings.c \
 	graph/passes/trim.c \
 	graph/print.c \
 	graph/print.h \

@@ -21,6 +21,7 @@ kernels_sources = \
 	kernels/conv/planar/pooling.c \
 	kernels/conv/pooling.c \
 	kernels/conv/pooling_int8.c \
+	kernels/conv/upsampling.c \
 	kernels/conv/weight_gradient.c \
 	kernels/conv/winograd.c \
 	kernels/conv/winograd_gradient.c \

@@ -24,7 +24,15 @@ void recognise(computation *c);
 rewrite_rule simplify_node;
 rewrite_rule recognise_node;
 
-/* Where only one position along an axis of a node is read, computes only that position. */
+/* The part of simplify_node() that rewrites other frameworks' spellings. */
+value respell(value n);
+
+/* Merges the scales and shifts after each convolution. Returns whether it found any, which leaves
+ * constants to fold. */
+bool fold_affine_chains(computation *c);
+
+/* Where only one position along an axis of a node is read, computes only that position. A gather
+ * of one known position becomes a view. */
 void trim_unread_positions(computation *c);
 
 /* Moves activations above reshapes, next to the matmuls that they can fuse with. It would hide

@@ -90,9 +90,9 @@ value simplify_node(void *argument, value original, value n)
     (void)argument;
     (void)original;
     if (is_pointwise(n->is.op) || n->is.op == OP_CAST) {
-        return ir_broadcast(apply_identities(strip_broadcasts(n)), &n->shape);
+        return ir_broadcast(respell(apply_identities(strip_broadcasts(n))), &n->shape);
     }
-    return n->is.op == OP_RESHAPE ? unwrap_transpose(n) : n;
+    return n->is.op == OP_RESHAPE ? unwrap_transpose(n) : respell(n);
 }
 
 void simplify(computation *c)

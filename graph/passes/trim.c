@@ -133,7 +133,13 @@ static void add_demand(node_demand *known, demand read)
     known->is_read = true;
 }
 
-/* Returns whether any node can be trimmed. */
+/* The position that n gathers, if a slice can stand for n. */
+static demand picked_position(value n)
+{
+    return n->is.op == OP_GATHER ? passed_on(n, all_positions, 0) : all_positions;
+}
+
+/* Returns whether any node can be trimmed, or become a slice. */
 static bool find_demands(const computation *c, node_demand *by_id)
 {
     bool finds_some = false;
@@ -147,7 +153,7 @@ static bool find_demands(const computation *c, node_demand *by_id)
             continue;
         }
         known->read = can_trim(n, known->read.axis) ? known->read : all_positions;
-        finds_some |= known->read.axis != NO_AXIS;
+        finds_some |= known->read.axis != NO_AXIS || picked_position(n).axis != NO_AXIS;
         for (int i = 0; i < n->is.operand_count; i++) {
             add_demand(&by_id[operand(n, i)->id], passed_on(n, known->read, i));
         }
@@ -184,7 +190,10 @@ static value trim_node(void *argument, value original, value n)
 {
     node_demand *by_id = argument;
     node_demand *known = &by_id[original->id];
-    known->whole = n;
+    const demand picked = picked_position(original);
+    known->whole = picked.axis == NO_AXIS
+                       ? n
+                       : ir_reshape(part_of(&by_id[operand(original, 0)->id], picked), &n->shape);
     if (known->read.axis != NO_AXIS) {
         known->trimmed = build_trimmed(n->graph, by_id, original);
         known->whole = ir_broadcast(known->trimmed, &original->shape);

@@ -55,7 +55,7 @@ void lower_convolution(const simd *isa, lowering *l, const group *fused)
         lower_narrow_groups(isa, l, fused);
         return;
     }
-    if (suits_winograd(x)) {
+    if (suits_winograd(x) || suits_winograd_in_3d(l, x)) {
         lower_winograd(isa, l, fused);
         return;
     }

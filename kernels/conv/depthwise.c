@@ -19,6 +19,28 @@ size_t depthwise_bind(const kernel_call *call, depthwise *state)
     return epilogue_bind(call, &state->result);
 }
 
+/* With a stride of 1, the pixels that are a dilation apart read only each other's columns. So each
+ * such phase is a row with no dilation, whose taps share their loads. */
+static void convolve_phases(const kernel_call *call, const depthwise_job *row, int64_t pixel,
+                            int64_t channel)
+{
+    const int64_t phases = row->dilation;
+    depthwise_job job = *row;
+    job.dilation = 1;
+    job.input_stride *= phases;
+    job.output_stride *= phases;
+    for (int64_t phase = 0; phase < phases; phase++) {
+        job.pad = -divide_down(phase - row->pad, phases);
+        const int64_t first = smaller(phase - row->pad + job.pad * phases, row->input_width);
+        job.input = row->input + first * row->input_stride;
+        job.input_width = divide_up(row->input_width - first, phases);
+        job.output = row->output + phase * row->output_stride;
+        job.output_width = divide_up(row->output_width - phase, phases);
+        job.finish = epilogue_finish(call, pixel + phase, channel);
+        epilogue_isa(call)->depthwise(&job);
+    }
+}
+
 void depthwise_band(const kernel_call *call, const depthwise *state, const band *part, int worker)
 {
     const simd *isa = epilogue_isa(call);
@@ -49,7 +71,11 @@ void depthwise_band(const kernel_call *call, const depthwise *state, const band 
         job.weights = weights + taps.first * row_weights * isa->lanes;
         job.output = (float *)call->views[0].data + pixel * job.output_stride + part->channel;
         job.finish = epilogue_finish(call, pixel, part->channel);
-        isa->depthwise(&job);
+        if (job.stride == 1 && job.dilation > 1 && job.dilation < job.output_width) {
+            convolve_phases(call, &job, pixel, part->channel);
+        } else {
+            isa->depthwise(&job);
+        }
         waiting.rows += job.output_width;
         if (row + 1 == end || waiting.rows * waiting.columns >= EPILOGUE_FLOATS) {
             epilogue_run(call, &state->result, waiting, worker);

@@ -169,6 +169,10 @@ void lower_input_gradient(const simd *isa, lowering *l, const group *fused)
         lower_planar_convolution(isa, l, fused);
         return;
     }
+    if (suits_upsampling(x)) {
+        lower_upsampling(isa, l, fused);
+        return;
+    }
     anchor_step step = {&col2im_kernel, order_channels_last(x->shape.rank), .lacks_finish = true};
     step.operands[0] = lower_channels_last(l, operand(x, 0));
     if (suits_depthwise(x)) {

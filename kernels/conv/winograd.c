@@ -9,7 +9,10 @@
  * The transforms mix all of a patch's inputs into each of its outputs, and rely on cancellation to
  * separate them again. That fails for a NaN, an infinity or an outlier, so such a patch falls back
  * to direct convolution. The choice is made per patch and panel, so it does not depend on the
- * number of threads. */
+ * number of threads.
+ *
+ * A 3-D convolution is a 2-D one for each frame of its result, whose channels are those of all the
+ * planes of the input under the window. */
 #include <stdalign.h>
 #include <string.h>
 
@@ -28,6 +31,8 @@ typedef struct winograd {
     const simd *isa;
     patch_grid grid;
     matrix_loops result;
+    int64_t planes;
+    int64_t plane_channels; /* Whole slices, if there are several planes. */
     int64_t channels;
     int64_t panel_columns;
     int64_t panels;
@@ -39,6 +44,7 @@ typedef struct winograd {
     int64_t zeros_at;
     int64_t workspaces_at;
     int64_t workspace_size;
+    int64_t joined_at; /* In a workspace's points: a patch with its planes side by side. */
 } winograd;
 
 /* One thread's scratch memory. */
@@ -70,7 +76,9 @@ static size_t bind_winograd(const kernel_call *call)
     w->isa = epilogue_isa(call);
     w->grid = patch_grid_of(geometry_of(call), call->views[0].shape[0]);
     w->zeros_at = (int64_t)(epilogue_bind(call, &w->result) / sizeof(float));
-    w->channels = call->views[1].shape[3];
+    w->planes = w->grid.over.axes[0].taps;
+    w->plane_channels = call->views[1].shape[call->views[1].rank - 1];
+    w->channels = w->planes * w->plane_channels;
     w->panel_columns = FILTER_VECTORS * w->isa->lanes;
     w->panels = divide_up(w->result.columns, w->panel_columns);
     w->blocks = count_blocks(w, threads);
@@ -80,8 +88,9 @@ static size_t bind_winograd(const kernel_call *call)
     w->input_stride = skewed(patches * SLICE_CHANNELS);
     w->sum_stride = skewed(patches * w->panel_columns);
     w->workspaces_at = w->zeros_at + round_up(w->channels, SKEW);
-    w->workspace_size = (int64_t)(sizeof(workspace) / sizeof(float)) +
-                        PATCH_POINTS * (w->sum_stride + slices * w->input_stride);
+    w->joined_at = PATCH_POINTS * (w->sum_stride + slices * w->input_stride);
+    w->workspace_size = (int64_t)(sizeof(workspace) / sizeof(float)) + w->joined_at +
+                        (w->planes > 1 ? PATCH_POINTS * w->channels : 0);
     return (size_t)(w->workspaces_at + threads * w->workspace_size) * sizeof(float);
 }
 
@@ -104,33 +113,53 @@ static inline __attribute__((always_inline)) void prefetch_pixels(const float *c
 }
 
 /* Here and below, `part` is a block's patches by one panel's columns. */
-static void transform_inputs(const kernel_call *call, const region *part, float *inputs)
+static void transform_inputs(const kernel_call *call, const region *part, int64_t plane,
+                             float *inputs)
 {
     const winograd *w = call->state;
     const float *zeros = (const float *)call->scratch + w->zeros_at;
     const float *pixels[2][PATCH_POINTS];
-    patch_inputs(&w->grid, part->row, &call->views[1], zeros, pixels[0]);
+    patch_inputs(&w->grid, part->row, plane, &call->views[1], zeros, pixels[0]);
     for (int64_t patch = 0; patch < part->rows; patch++) {
         const float **next = pixels[(patch + 1) % 2];
-        patch_inputs(&w->grid, part->row + smaller(patch + 1, part->rows - 1), &call->views[1],
-                     zeros, next);
+        patch_inputs(&w->grid, part->row + smaller(patch + 1, part->rows - 1), plane,
+                     &call->views[1], zeros, next);
         float *points = inputs + patch * SLICE_CHANNELS;
-        for (int64_t channel = 0; channel < w->channels; channel += SLICE_CHANNELS) {
+        for (int64_t channel = 0; channel < w->plane_channels; channel += SLICE_CHANNELS) {
             prefetch_pixels(next, channel);
             w->isa->transform_inputs(points, w->input_stride, pixels[patch % 2], channel,
-                                     smaller(SLICE_CHANNELS, w->channels - channel));
+                                     smaller(SLICE_CHANNELS, w->plane_channels - channel));
             points += PATCH_POINTS * w->input_stride;
         }
     }
 }
 
+/* Lists a patch's pixels after copying each one's planes together. */
+static void join_planes(const kernel_call *call, int64_t patch, float *joined, const float **pixels)
+{
+    const winograd *w = call->state;
+    const float *zeros = (const float *)call->scratch + w->zeros_at;
+    for (int64_t plane = 0; plane < w->planes; plane++) {
+        patch_inputs(&w->grid, patch, plane, &call->views[1], zeros, pixels);
+        for (int i = 0; i < PATCH_POINTS; i++) {
+            memcpy(joined + i * w->channels + plane * w->plane_channels, pixels[i],
+                   (size_t)w->plane_channels * sizeof(float));
+            pixels[i] = joined + i * w->channels;
+        }
+    }
+}
+
 static void finish_patch(const kernel_call *call, int64_t patch, const points_job *gemms,
-                         const patch_job *job)
+                         const patch_job *job, int worker)
 {
     const winograd *w = call->state;
     if (!w->isa->transform_outputs(job)) {
         const float *pixels[PATCH_POINTS];
-        patch_inputs(&w->grid, patch, &call->views[1], NULL, pixels);
+        if (w->planes > 1) {
+            join_planes(call, patch, workspace_of(call, worker)->points + w->joined_at, pixels);
+        } else {
+            patch_inputs(&w->grid, patch, 0, &call->views[1], NULL, pixels);
+        }
         w->isa->convolve_patch(job, pixels, gemms);
     }
 }
@@ -155,7 +184,7 @@ static void transform_outputs(const kernel_call *call, const region *part, const
         job.columns = smaller(PATCH_OUTPUTS, width - at.x);
         job.output = (float *)call->views[0].data + pixel * job.column_stride + part->column;
         job.finish = epilogue_finish(call, pixel, part->column);
-        finish_patch(call, part->row + patch, gemms, &job);
+        finish_patch(call, part->row + patch, gemms, &job, worker);
         waiting += job.columns;
         if (at.x + job.columns == width || patch + 1 == part->rows) {
             region line = {pixel + job.columns - waiting, part->column, waiting, part->columns};
@@ -179,7 +208,11 @@ static void convolve_block(void *argument, int64_t index, int worker)
     workspace *own = workspace_of(call, worker);
     float *inputs = own->points + PATCH_POINTS * w->sum_stride;
     if (own->block != block) {
-        transform_inputs(call, &part, inputs);
+        const int64_t plane_size =
+            w->plane_channels / SLICE_CHANNELS * PATCH_POINTS * w->input_stride;
+        for (int64_t plane = 0; plane < w->planes; plane++) {
+            transform_inputs(call, &part, plane, inputs + plane * plane_size);
+        }
         own->block = block;
     }
     const view *taps = &call->views[2];
@@ -212,13 +245,48 @@ static onr_status run_winograd(const kernel_call *call)
 static const kernel winograd_kernel = {"winograd", sizeof(winograd), bind_winograd,
                                        .run = run_winograd};
 
+/* ---- Lowering ---- */
+
+static panel_form filter_panels(int64_t lanes)
+{
+    return (panel_form){lanes, FILTER_VECTORS * lanes};
+}
+
+/* A 3-D weight as [plane, channel, row, column, output]. */
+static view planes_outside(const view *weight)
+{
+    static const int axes[] = {2, 1, 3, 4, 0};
+    view arranged = *weight;
+    for (size_t i = 0; i < COUNT_OF(axes); i++) {
+        arranged.shape[i] = weight->shape[axes[i]];
+        arranged.strides[i] = weight->strides[axes[i]];
+    }
+    return arranged;
+}
+
+static size_t size_of_planes(const view *weight, int64_t lanes)
+{
+    const view arranged = planes_outside(weight);
+    return panels_bytes(filter_panels(lanes), &arranged, arranged.rank - 1);
+}
+
+static void pack_planes(const view *weight, int64_t lanes, void *packed, pool *workers)
+{
+    const view arranged = planes_outside(weight);
+    panels_pack(filter_panels(lanes), &arranged, arranged.rank - 1, packed, workers);
+}
+
+static const packer plane_packer = {size_of_planes, .pack = pack_planes};
+
 void lower_winograd(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     anchor_step step = {&winograd_kernel, .order = order_channels_last(x->shape.rank),
                         .leaves_gaps = true, .may_overwrite_residual = true};
     step.operands[0] = lower_channels_inside(l, operand(x, 0));
-    const panel_form form = {isa->lanes, FILTER_VECTORS * isa->lanes};
-    step.operands[1] = lower_stored_panels(isa, l, x, form, DEPTH_CHANNELS_OUTSIDE);
+    step.operands[1] =
+        window_of(x).rank == 3
+            ? lower_packed(l, operand(x, 1), &plane_packer, isa->lanes)
+            : lower_stored_panels(isa, l, x, filter_panels(isa->lanes), DEPTH_CHANNELS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

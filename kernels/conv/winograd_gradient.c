@@ -80,7 +80,7 @@ static void transform_patches(void *argument, int64_t first, int64_t end, int wo
     float *scratch = r->call->scratch;
     const float *pixels[PATCH_POINTS];
     for (int64_t patch = first; patch < end; patch++) {
-        patch_inputs(&w->grid, r->first + patch, &r->call->views[1], scratch, pixels);
+        patch_inputs(&w->grid, r->first + patch, 0, &r->call->views[1], scratch, pixels);
         for (int64_t channel = 0; channel < w->channels; channel += form.columns) {
             const int64_t width = panel_width(form, channel, w->channels);
             isa->transform_inputs(scratch + w->inputs_at + channel * depth + patch * width,

@@ -23,16 +23,17 @@ patch_grid patch_grid_of(window_geometry over, int64_t images);
 
 /* The first output of a patch. */
 typedef struct corner {
-    int64_t image;
+    int64_t image; /* In 3-D, each frame of the result counts as one. */
     int64_t y;
     int64_t x;
 } corner;
 
 corner patch_corner(const patch_grid *grid, int64_t patch);
 
-/* Each lists a patch's pixels in a view, row by row, with `zeros` for those outside. */
-void patch_inputs(const patch_grid *grid, int64_t patch, const view *input, const float *zeros,
-                  const float **pixels);
+/* Each lists a patch's pixels in a view, row by row, with `zeros` for those outside. `plane` is the
+ * tap along the depth of a 3-D window, and otherwise 0. */
+void patch_inputs(const patch_grid *grid, int64_t patch, int64_t plane, const view *input,
+                  const float *zeros, const float **pixels);
 void patch_outputs(const patch_grid *grid, int64_t patch, const view *output, const float *zeros,
                    const float **pixels);
 

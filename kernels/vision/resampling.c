@@ -13,6 +13,7 @@
 #include "kernels/vision/loops.h"
 #include "kernels/vision/lowerings.h"
 #include "kernels/workspace.h"
+#include "runtime/layout.h"
 
 enum {
     CHUNK_ELEMENTS = 2048,
@@ -444,7 +445,11 @@ void lower_resample(const simd *isa, lowering *l, const group *fused)
     value x = fused->result;
     const axis_order row_major = order_row_major();
     placement input = lower_operand(l, stored_operand(fused));
-    const axis_order order = placement_order(&input);
+    /* An output is row-major, so the transpose goes on whichever side is the smaller. */
+    const bool transposes_input =
+        lower_reaches_output(l, x) &&
+        element_count(x)->lowest >= element_count(stored_operand(fused))->lowest;
+    const axis_order order = transposes_input ? row_major : placement_order(&input);
     input = lower_operand_in(l, stored_operand(fused), &order);
     placement placements[6] = {[1] = placement_arranged(&input, &order)};
     int count = 2;

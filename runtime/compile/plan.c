@@ -31,6 +31,9 @@ static void run_passes(computation *c, const compiler *how)
         fold_constants(c, is_on_host, evaluate_on_host, how);
         simplify(c);
         recognise(c);
+        if (fold_affine_chains(c)) {
+            fold_constants(c, is_on_host, evaluate_on_host, how);
+        }
         trim_unread_positions(c);
         hoist_activations(c);
     }

@@ -82,11 +82,13 @@ static double transpose_cost(value x)
     return channels->present > 1 ? (double)channels->present * cost : 0;
 }
 
-/* Only a short kernel without dilation loads an input once for all its taps. */
+/* Only a short kernel, with no stride if it is dilated, loads an input once for all its taps. */
 static double depthwise_tap_cost(value x)
 {
     const window over = window_of(x);
-    const bool slides = over.kernel[over.rank - 1] <= 7 && over.dilations[over.rank - 1] == 1;
+    const int last = over.rank - 1;
+    const bool slides =
+        over.kernel[last] <= 7 && (over.dilations[last] == 1 || over.strides[last] == 1);
     return slides || x->is.op != OP_CONVOLUTION ? 1.6 : 3.5;
 }
 
@@ -97,10 +99,11 @@ static double channels_last_cost(const simd *isa, lowering *l, value x, const pr
                                ? ceil(p->groups * p->outputs / p->lanes) * depthwise_tap_cost(x)
                                : p->groups * fmax(ceil(p->outputs / p->lanes), 1.3);
     const double sums = vectors * p->inputs * p->taps;
-    if (x->is.op == OP_CONVOLUTION_INPUT_GRADIENT && !is_flipped_convolution(x)) {
+    if (x->is.op == OP_CONVOLUTION_INPUT_GRADIENT && !is_flipped_convolution(x) &&
+        !suits_upsampling(x)) {
         return sums + col2im_cost * (shares_vectors ? 1 : p->groups) + 4 * vectors * p->taps;
     }
-    return suits_winograd(x) ? sums / 2 : sums;
+    return suits_winograd(x) || suits_winograd_in_3d(l, x) ? sums / 2 : sums;
 }
 
 bool suits_planar_convolution(const simd *isa, lowering *l, const group *fused)

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "graph/ops/window.h"
 #include "graph/print.h"
 #include "kernels/reference/reference.h"
 #include "runtime/compile/plan.h"
@@ -104,6 +105,75 @@ TEST(passes, swish_keeps_its_alpha_and_hard_swish_needs_an_alpha_of_one_sixth)
     value sixth = ir_pointwise(OP_HARD_SIGMOID, &x, (double[]){1.0F / 6, 0.5});
     check_found(ir_multiply(sixth, x), "hard_swish", true);
     check_found(ir_multiply(ir_unary(OP_HARD_SIGMOID, x), x), "hard_swish", false);
+}
+
+TEST(passes, gelu_is_found_with_its_cube_scaled_first)
+{
+    graph *g = workbench_open();
+    value x = times(INPUT(g, 2, 4, 4), 3);
+    value cube = ir_multiply(x, ir_multiply(times(x, 0.044715), x));
+    value gate = ir_plus(ir_unary(OP_TANH, times(ir_add(x, cube), sqrt(M_2_PI))), 1);
+    check_found(ir_multiply(x, times(gate, 0.5)), "gelu_tanh(", true);
+}
+
+static value relu6_above(value x, double shift)
+{
+    return ir_pointwise(OP_CLIP, (value[]){ir_plus(x, shift)}, (double[]){0, 6});
+}
+
+TEST(passes, hard_swish_is_found_through_relu6)
+{
+    graph *g = workbench_open();
+    value x = times(INPUT(g, 2, 4, 4), 4);
+    value six = ir_scalar(x, 6);
+    check_found(ir_divide(ir_multiply(x, relu6_above(x, 3)), six), "hard_swish", true);
+    check_found(ir_multiply(times(relu6_above(x, 3), 1.0 / 6), x), "hard_swish", true);
+    check_found(ir_divide(relu6_above(x, 3), six), "hard_sigmoid", true);
+    check_found(ir_divide(ir_multiply(x, relu6_above(x, 2)), six), "hard_s", false);
+    check_found(times(ir_multiply(x, relu6_above(x, 3)), 0.16), "hard_s", false);
+    check_found(ir_divide(ir_multiply(INPUT(g, 2, 4, 4), relu6_above(x, 3)), six), "hard_s", false);
+}
+
+TEST(passes, a_matmul_by_one_hot_rows_is_a_gather_that_gives_zeros_outside_its_table)
+{
+    graph *g = workbench_open();
+    value indices = ir_cast(times(INPUT(g, 2, 4, 4), 9), ONR_TYPE_INT64);
+    value column = ir_unsqueeze(indices, axis_bit(3));
+    value positions = ir_iota(g, dim_constant(g->dims, 4));
+    value weight = patterned_weight(g, 2, (int64_t[]){4, 3}, 0);
+    value is_hot = ir_binary(OP_EQUAL, column, positions);
+    value one = ir_scalar(weight, 1);
+    check_found(ir_matmul(ir_cast(is_hot, weight->type), weight), "matmul", false);
+    check_found(ir_matmul(ir_where(is_hot, one, ir_scalar(one, 0)), weight), "matmul", false);
+    check_found(ir_matmul(ir_where(is_hot, one, ir_scalar(one, -1)), weight), "matmul", true);
+    const value others[] = {ir_binary(OP_EQUAL, column, ir_plus(positions, 1)),
+                            ir_binary(OP_EQUAL, indices, positions)};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        check_found(ir_matmul(ir_cast(others[i], weight->type), weight), "matmul", true);
+    }
+}
+
+TEST(passes, scales_and_shifts_go_into_a_convolution_only_if_they_are_per_channel_and_finite)
+{
+    graph *g = workbench_open();
+    value x = INPUT(g, 2, 4, 4);
+    dim zero = dim_constant(g->dims, 0);
+    const window over = {1, 1, {1}, {1}, {1}, {zero}, {zero}};
+    value weight = patterned_weight(g, 3, (int64_t[]){4, 4, 1}, 0);
+    value channel = ir_plus(patterned_weight(g, 2, (int64_t[]){4, 1}, 1), 2);
+    const value results[] = {ir_convolution(x, weight, &over),
+                             ir_convolution_input_gradient(x, weight, &over, x->shape.sizes + 2)};
+    for (size_t i = 0; i < COUNT_OF(results); i++) {
+        value y = results[i];
+        value normalised = ir_divide(ir_subtract(y, channel), channel);
+        check_found(normalised, "divide", false);
+        check_found(ir_plus(times(ir_add(channel, normalised), 0.5), 1), "multiply", false);
+        check_found(ir_multiply(y, patterned_weight(g, 1, (int64_t[]){4}, 2)), "multiply", true);
+        check_found(ir_divide(channel, ir_plus(y, 9)), "divide", true);
+        check_found(ir_add(ir_multiply(y, channel), y), "multiply", true);
+        CHECK_CONTAINS(optimised(times(y, INFINITY)), "multiply");
+        CHECK_CONTAINS(optimised(ir_divide(y, ir_scalar(y, 0))), "divide");
+    }
 }
 
 static value spelled_norm(value x, axis_set centring, axis_set scaling)
@@ -251,6 +321,7 @@ TEST(passes, only_the_token_that_is_read_is_computed)
     value last = ir_gather(y, 1, 1, (value[]){ir_integer(g, ONR_TYPE_INT64, -1)});
     const char *const one_query = "scale_and_cap=0 : float32[2,2,1,2]";
     check_found(last, one_query, true);
+    check_found(ir_add(y, ir_unsqueeze(last, axis_bit(1))), "gather", false);
     check_found(ir_pick(y, 1, 2), one_query, true);
     check_found(ir_add(ir_pick(y, 1, 2), last), one_query, false);
     check_found(ir_add(y, ir_unsqueeze(last, axis_bit(1))), one_query, false);

@@ -118,6 +118,20 @@ TEST(tuned_winograd, epilogues)
                     "winograd");
 }
 
+TEST(tuned_winograd, three_axes)
+{
+    const window_case cases[] = {
+        {SIZES(2, 16, 3, 7, 9), 17, 1, {3, 3, 3}, 1, 1, 1, 1},
+        {SIZES(1, 32, 1, 9, 9), 33, 1, {1, 3, 3}, 1, 1, 1, 0},
+        {SIZES(1, 48, 3, 9, 10), 16, 1, {2, 3, 3}, 1, 1, 0, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases) * 2; i++) {
+        fixture f = {.expected_kernel = "winograd"};
+        value y = open_convolution(&f, OP_CONVOLUTION, &cases[i / 2], i / 2, true);
+        fixture_check(&f, with_channels_last(i % 2 ? add_epilogue(&f, y, 1, (int)i) : y));
+    }
+}
+
 TEST(tuned_depthwise, windows_of_every_kind)
 {
     const window_case cases[] = {
@@ -127,6 +141,8 @@ TEST(tuned_depthwise, windows_of_every_kind)
         {SIZES(1, 19, 9, 45), 19, 19, {5, 5}, 2, 1, 2, 2},
         {SIZES(1, 16, 4, 24), 16, 16, {7, 7}, 1, 1, 3, 3},
         {SIZES(1, 18, 9, 12), 18, 18, {3, 3}, 1, 2, 2, 2},
+        {SIZES(2, 33, 11, 29), 33, 33, {5, 5}, 1, 3, 4, 7},
+        {SIZES(1, 16, 2, 2), 16, 16, {3, 3}, 1, 4, 9, 8},
         {SIZES(1, 17, 9, 31), 17, 17, {2, 4}, 3, 1, 1, 0},
         {SIZES(1, 16, 1, 1), 16, 16, {3, 3}, 1, 1, 12, 12},
         {SIZES(2, 20, 30), 20, 20, {5}, 1, 1, 4, 0},
@@ -141,6 +157,8 @@ TEST(tuned_depthwise, epilogues)
 {
     check_epilogues(OP_CONVOLUTION,
                     &(window_case){SIZES(2, 21, 13, 17), 21, 21, {3, 3}, 1, 1, 1, 1}, "depthwise");
+    check_epilogues(OP_CONVOLUTION, &(window_case){SIZES(2, 21, 5, 17), 21, 21, {3, 3}, 1, 2, 2, 2},
+                    "depthwise");
 }
 
 TEST(tuned_depthwise, narrow_groups)
@@ -289,4 +307,20 @@ TEST(tuned_input_gradient, epilogues_with_and_without_strides)
                     "input_gradient");
     check_epilogues(op, &(window_case){SIZES(2, 19, 5, 7), 19, 19, {3, 3}, 2, 1, 1, 1}, "col2im");
     check_epilogues(op, &(window_case){SIZES(1, 16, 7, 7), 17, 1, {3, 3}, 1, 1, 1, 1}, "winograd");
+}
+
+TEST(tuned_input_gradient, windows_that_tile_the_result_need_no_col2im)
+{
+    const opcode op = OP_CONVOLUTION_INPUT_GRADIENT;
+    const window_case cases[] = {
+        {SIZES(2, 26, 6, 10), 19, 1, {2, 2}, 2, 1, 0, 0},
+        {SIZES(1, 70, 3, 159), 9, 1, {3, 3}, 3, 1, 0, 0},
+        {SIZES(2, 32, 4, 2, 6), 20, 1, {2, 2, 2}, 2, 1, 0, 0},
+        {SIZES(3, 17, 28), 33, 1, {4}, 4, 1, 0, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        fixture f = {.expected_kernel = "upsampling"};
+        fixture_check(&f, with_channels_last(open_convolution(&f, op, &cases[i], i, true)));
+    }
+    check_epilogues(op, cases, "upsampling");
 }

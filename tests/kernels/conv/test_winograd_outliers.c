@@ -200,6 +200,21 @@ TEST(tuned_winograd, an_outlier_stays_in_its_windows)
     }
 }
 
+TEST(tuned_winograd, an_outlier_stays_in_its_windows_with_a_stride_and_a_dilation_in_depth)
+{
+    for (size_t i = 0; i < COUNT_OF(outliers); i++) {
+        fixture f = {.absolute = 1e-4, .relative = 1e-4, .expected_kernel = "winograd"};
+        fixture_open(&f, "%g", outliers[i]);
+        dim one = f.dims->one;
+        const window over = {
+            3, 1, {3, 3, 3}, {2, 1, 1}, {2, 1, 1}, {one, one, one}, {one, one, one}};
+        value input = fixture_image(&f, SIZES(1, 16, 7, 7, 9));
+        fixture_floats(&f)[(7 * 9 + 21) * 16 + 5] = outliers[i];
+        value y = ir_convolution(input, fixture_weight(&f, SIZES(19, 16, 3, 3, 3)), &over);
+        fixture_check(&f, ir_move_axis(y, 1, 4));
+    }
+}
+
 TEST(tuned_winograd, a_weight_gradient_is_summed_directly_in_any_round)
 {
     for (int image = 0; image < 3; image++) {
