@@ -100,7 +100,7 @@ onr_status onr_options_set_device(onr_options *options, const char *name)
 
 onr_status onr_options_set_precision(onr_options *options, const char *precision)
 {
-    static const char *const names[] = {"f32", "tf32", "f16", "bf16"};
+    static const char *const names[] = {"f32", "tf32", "f16", "bf16", "i16"};
     if (!options || !precision) {
         return fail_for_null_argument();
     }
@@ -110,8 +110,8 @@ onr_status onr_options_set_precision(onr_options *options, const char *precision
             return ONR_OK;
         }
     }
-    return fail(ONR_ERROR_ARGUMENT, "unknown precision \"%s\"; choose from f32, tf32, f16, bf16",
-                precision);
+    return fail(ONR_ERROR_ARGUMENT,
+                "unknown precision \"%s\"; choose from f32, tf32, f16, bf16, i16", precision);
 }
 
 onr_status onr_options_set_isa(onr_options *options, const char *isa)

@@ -481,8 +481,8 @@ onr_status onr_options_set_interrupt_check(onr_options *options, onr_interrupt_c
  * if it cannot be, the error says what is missing. */
 onr_status onr_options_set_device(onr_options *options, const char *name);
 
-/* How float32 matmuls and convolutions are done: "f32", the default, or "bf16", and on cuda also
- * "tf32" or "f16". Loading fails if the device lacks it. */
+/* How float32 matmuls and convolutions are done: "f32", the default, or "bf16"; on the cpu also
+ * "i16", and on cuda "tf32" or "f16". Loading fails if the device lacks it. */
 onr_status onr_options_set_precision(onr_options *options, const char *precision);
 
 /* The CPU kernels: "avx512", "avx2", "neon", "plain", or "reference" for the slow and simple ones.

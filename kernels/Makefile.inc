@@ -48,9 +48,6 @@ kernels_sources = \
 	kernels/data/triangle.c \
 	kernels/families.c \
 	kernels/families.h \
-	kernels/gemm/bf16/bf16.h \
-	kernels/gemm/bf16/gemm.c \
-	kernels/gemm/bf16/lower.c \
 	kernels/gemm/block_quantized/block_quantized.h \
 	kernels/gemm/block_quantized/dequantize.c \
 	kernels/gemm/block_quantized/matmul.c \
@@ -83,6 +80,11 @@ kernels_sources = \
 	kernels/gemm/microkernel.h \
 	kernels/gemm/panels.c \
 	kernels/gemm/panels.h \
+	kernels/gemm/rounded/formats.c \
+	kernels/gemm/rounded/formats.h \
+	kernels/gemm/rounded/gemm.c \
+	kernels/gemm/rounded/lower.c \
+	kernels/gemm/rounded/rounded.h \
 	kernels/loop_nest.c \
 	kernels/loop_nest.h \
 	kernels/lowerings.c \
@@ -139,8 +141,6 @@ kernels_sources = \
 ## Compiled once for each instruction set, with ISA defined as plain, avx2, avx512 or neon, and
 ## with one of ISA_PLAIN, ISA_AVX2, ISA_AVX512 and ISA_NEON defined.
 simd_sources = \
-	kernels/simd/bf16/amx.c \
-	kernels/simd/bf16/loops.c \
 	kernels/simd/block_quantized/codes.h \
 	kernels/simd/block_quantized/dequantize.c \
 	kernels/simd/block_quantized/dot_microkernel.h \
@@ -205,6 +205,9 @@ simd_sources = \
 	kernels/simd/pointwise/table.c \
 	kernels/simd/pointwise/widths.h \
 	kernels/simd/reduce.c \
+	kernels/simd/rounded/amx.c \
+	kernels/simd/rounded/bf16.c \
+	kernels/simd/rounded/i16.c \
 	kernels/simd/table.c \
 	kernels/simd/transcendental.h \
 	kernels/simd/vector.h \

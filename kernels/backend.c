@@ -6,7 +6,7 @@
 #include "base/os/cpu.h"
 #include "kernels/data/copy.h"
 #include "kernels/families.h"
-#include "kernels/gemm/bf16/bf16.h"
+#include "kernels/gemm/rounded/rounded.h"
 #include "kernels/lowerings.h"
 #include "kernels/reference/reference.h"
 
@@ -19,15 +19,18 @@ static void emit_copy(const backend *self, lowering *l, value x, const placement
     (&(const backend){#isa, &simd_##isa, tuned_has_kernel, tuned_can_fuse, tuned_takes_epilogue, \
                       lower, .emit_copy = emit_copy, .takes_source = (source_test),              \
                       .expand = tuned_expand, .host_loops = &host_loops_##isa})
-#define TUNED_BACKENDS(isa) \
-    BACKEND(isa, tuned_lower, tuned_takes_source), BACKEND(isa, bf16_lower, family_takes_source)
+#define TUNED_BACKENDS(isa)                                \
+    {                                                      \
+        BACKEND(isa, tuned_lower, tuned_takes_source),     \
+            BACKEND(isa, bf16_lower, family_takes_source), \
+            BACKEND(isa, i16_lower, tuned_takes_source)    \
+    }
 
 /* In order of preference. */
 static const struct choice {
     const char *name;
-    bool (*is_supported)(void); /* NULL if it runs anywhere. */
-    const backend *backend;     /* NULL if this build lacks it. */
-    const backend *in_bf16;
+    bool (*is_supported)(void);              /* NULL if it runs anywhere. */
+    const backend *backends[CPU_PRECISIONS]; /* NULL if this build lacks them. */
 } choices[] = {
 #ifdef HAVE_ISA_AVX512
     {"avx512", cpu_has_avx512, TUNED_BACKENDS(avx512)},
@@ -45,12 +48,12 @@ static const struct choice {
     {.name = "neon"},
 #endif
     {"plain", NULL, TUNED_BACKENDS(plain)},
-    {"reference", NULL, &reference_backend, &reference_backend},
+    {"reference", NULL, {&reference_backend, &reference_backend, &reference_backend}},
 };
 
 static bool is_available(const struct choice *c)
 {
-    return c->backend && (!c->is_supported || c->is_supported());
+    return c->backends[PRECISION_F32] && (!c->is_supported || c->is_supported());
 }
 
 static onr_status refuse(const char *isa, bool is_known)
@@ -74,7 +77,7 @@ static onr_status choose(const char *isa, const backend **chosen)
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         const bool is_named = strcmp(isa, choices[i].name) == 0;
         if ((wants_best || is_named) && is_available(&choices[i])) {
-            *chosen = choices[i].backend;
+            *chosen = choices[i].backends[PRECISION_F32];
             return ONR_OK;
         }
         if (is_named) {
@@ -97,15 +100,16 @@ onr_status cpu_backend(const char *isa, const backend **chosen)
 
 onr_status cpu_backend_at(const char *precision, const backend **chosen)
 {
-    if (strcmp(precision, "f32") == 0) {
-        return ONR_OK;
-    }
-    for (size_t i = 0; strcmp(precision, "bf16") == 0 && i < COUNT_OF(choices); i++) {
-        if (choices[i].backend == *chosen) {
-            *chosen = choices[i].in_bf16;
-            return ONR_OK;
+    static const char *const names[CPU_PRECISIONS] = {"f32", "bf16", "i16"};
+    for (size_t which = 0; which < CPU_PRECISIONS; which++) {
+        for (size_t i = 0; strcmp(precision, names[which]) == 0 && i < COUNT_OF(choices); i++) {
+            if (choices[i].backends[PRECISION_F32] == *chosen) {
+                *chosen = choices[i].backends[which];
+                return ONR_OK;
+            }
         }
     }
     return fail(ONR_ERROR_DEVICE,
-                "the precision \"%s\" needs the device cuda; the cpu has f32 and bf16", precision);
+                "the precision \"%s\" needs the device cuda; the cpu has f32, bf16 and i16",
+                precision);
 }

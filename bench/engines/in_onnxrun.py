@@ -26,6 +26,8 @@ OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
 
 def load(setup: Setup) -> onnxrun.Model:
     isa = "avx2" if setup.is_limited_to_avx2 else None
+    if setup.settings.get("is_plain"):
+        isa = "plain"
     return onnxrun.Model(setup.subject, threads=setup.threads, precision=setup.precision, isa=isa)
 
 

@@ -3,7 +3,7 @@
 import argparse
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,15 +11,15 @@ import model_cases
 import numpy as np
 import results
 from engines.jobs import Setup
-from interleaving import Entry, compare_warm
+from interleaving import Checker, Entry, WorkerGroup, compare_warm
 from results import Measurement, Row, Rows
 
 from parts.part import Part, Target
 
 ENGINES = ("onnxrun", "onnxruntime", "openvino")
 BATCH = 16
-# A larger distance from the float32 result is a bug, not bfloat16 rounding.
-BFLOAT_LIMIT = 0.5
+# A larger distance from the float32 result is a bug, not rounding.
+DISTANCE_LIMITS = {"bf16": 0.5, "i16": 0.1}
 
 
 @dataclass(frozen=True)
@@ -38,19 +38,16 @@ class Variant:
             return f"{model}-batch{BATCH}"
         return model_cases.case_name(model, options)
 
-    def measure_case(self, case: Path, options: argparse.Namespace) -> Row:
+    def prepare(self, case: Path, options: argparse.Namespace) -> tuple[Setup, Checker]:
         feed = model_cases.stored(case, "input")
         expected = model_cases.stored_outputs(case)
         if self.is_batched:
             feed = {name: np.repeat(x, BATCH // len(x), 0) for name, x in feed.items()}
             expected = [np.repeat(x, BATCH // len(x), 0) for x in expected]
         check_outputs = model_cases.checker_for(case, expected)
-        if self.precision == "bf16":
+        if limit := DISTANCE_LIMITS.get(self.precision):
             check_outputs = partial(
-                Measurement.check,
-                expected=expected,
-                tolerance=BFLOAT_LIMIT,
-                measure=results.distance,
+                Measurement.check, expected=expected, tolerance=limit, measure=results.distance
             )
         setup = Setup(
             str(case / "model.onnx"),
@@ -60,6 +57,10 @@ class Variant:
             self.is_limited_to_avx2,
             model_cases.named_sizes(case, feed),
         )
+        return setup, check_outputs
+
+    def measure_case(self, case: Path, options: argparse.Namespace) -> Row:
+        setup, check_outputs = self.prepare(case, options)
         entries = {engine: Entry(engine, "Inference", setup) for engine in self.engines}
         return compare_warm(entries, check_outputs, options)
 
@@ -105,6 +106,47 @@ class Bfloat16(Variant):
         ]
 
 
+def error_over_bfloat16(row: Row) -> float | None:
+    own = row["onnxrun"]
+    baseline = own.facts.get("bf16_error")
+    return own.error / baseline if baseline and not own.failure else None
+
+
+class Int16(Variant):
+    """The peers have no such precision, and run in float32."""
+
+    def measure_case(self, case: Path, options: argparse.Namespace) -> Row:
+        setup, check_outputs = self.prepare(case, options)
+        exact = replace(setup, precision="f32")
+        entries = {
+            engine: Entry(engine, "Inference", setup if engine == "onnxrun" else exact)
+            for engine in self.engines
+        }
+        row = compare_warm(entries, check_outputs, options)
+        # The plain kernels round to bfloat16 on any processor.
+        emulated = replace(setup, precision="bf16", settings={"is_plain": True})
+        baseline = {"onnxrun": Measurement()}
+        with WorkerGroup(options) as group:
+            group.open({"onnxrun": Entry("onnxrun", "Inference", emulated)}, baseline)
+            for actual in group.finish(baseline).values():
+                check_outputs(baseline["onnxrun"], actual)
+                row["onnxrun"].facts["bf16_error"] = baseline["onnxrun"].error
+        return row
+
+    def tables(self, rows: Rows) -> list[str]:
+        share = ("Over bfloat16's", lambda row: results.ratio_text(error_over_bfloat16(row)))
+        caption = f"{self.title}, beside the peers' float32: ms for a run."
+        return [results.ratio_table(caption, rows, more=[results.error_column("onnxrun"), share])]
+
+    def targets(self, rows: Rows) -> list[Target]:
+        errors = results.summarize(max, map(error_over_bfloat16, rows.values()))
+        return [
+            *super().targets(rows),
+            Target(f"{self.title}, worst model", 0.75, results.worst_ratio(rows)),
+            Target(f"{self.title}, error of the worst model over bfloat16's", 0.25, errors),
+        ]
+
+
 def apart(row: Row) -> str:
     distance = row["onnxrun"].facts.get("from_onnxruntime")
     return "none" if distance is None else f"{distance:.1e}"
@@ -129,5 +171,8 @@ PARTS = {
     "batch": Variant(f"Batch {BATCH}", is_batched=True).part(),
     "avx2": Variant("Limited to AVX2", engines=OPENVINO_ALONE, is_limited_to_avx2=True).part(),
     "bf16": Bfloat16("bfloat16", engines=OPENVINO_ALONE, precision="bf16").part(),
+    "i16": Int16("i16", limit=0.5, precision="i16").part(
+        (*model_cases.BENCHMARK_SET, *model_cases.SECOND_SET)
+    ),
     "int8": Quantized("int8").part(("resnet50-int8", "mobilenetv2-int8", "minilm-int8")),
 }

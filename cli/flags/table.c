@@ -270,7 +270,7 @@ const flag flag_table[] = {
      "fail rather than allocate more (default: no limit)"},
     {FLAGS_COMMON, 0, "--device", "NAME", &a_text, AT(device), "cpu (the default), cuda or cuda:N"},
     {FLAGS_COMMON, 0, "--precision", "NAME", &a_text, AT(precision),
-     "f32 (the default) or bf16; on cuda also tf32 or f16"},
+     "f32 (the default) or bf16; on the cpu also i16, and on cuda tf32 or f16"},
     {FLAGS_COMMON, 0, "--isa", "NAME", &a_text, AT(isa),
      "avx512, avx2, neon, plain or reference (default: auto)"},
     {FLAGS_COMMON, 0, "--no-optimize", NULL, NULL, AT(skips_optimizing),

@@ -31,7 +31,7 @@ static bool apply_word(const char *word, settings *other)
     if (is_among(word, " reference plain neon avx2 avx512 ")) {
         other->isa = word;
         other->device = "cpu";
-    } else if (is_among(word, " f32 tf32 f16 bf16 ")) {
+    } else if (is_among(word, " f32 tf32 f16 bf16 i16 ")) {
         other->precision = word;
     } else if (is_among(word, " optimize no-optimize ")) {
         other->skips_optimizing = word[0] == 'n';

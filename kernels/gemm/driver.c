@@ -257,6 +257,17 @@ microkernel_job gemm_result_job(const kernel_call *call, region part)
                              .finish = epilogue_finish(call, part.row, part.column)};
 }
 
+const void *gemm_column_words(const kernel_call *call, const gemm *g, region part)
+{
+    const int64_t last = lattice_offset(&g->matrices, lattice_count(&g->matrices) - 1);
+    const int64_t matrices = last + lattice_count(&g->groups);
+    const int64_t which =
+        lattice_offset(&g->matrices, part.row / g->batch_rows) + part.column / g->columns;
+    return (const float *)call->views[2].data +
+           (matrices * g->depth + which) * round_up(g->columns, g->isa->lanes) +
+           part.column % g->columns;
+}
+
 static const void *block_at(const simd *isa, const microkernel_job *job, onr_type type,
                             int64_t column)
 {

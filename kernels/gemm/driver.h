@@ -95,6 +95,10 @@ void gemm_multiply(const gemm *g, const gemm_task *t, microkernel_function *micr
 /* Such a job, for a part of a call's float32 result. */
 microkernel_job gemm_result_job(const kernel_call *call, region part);
 
+/* A quantized B has a word for each column after the panels of all its matrices, with each matrix's
+ * padded to whole vectors. This finds those of a part of the result. */
+const void *gemm_column_words(const kernel_call *call, const gemm *g, region part);
+
 /* The part of a job that multiplies by the panel at this column. B's elements have this type. */
 microkernel_job gemm_panel_job(const simd *isa, const microkernel_job *job, onr_type type,
                                int64_t column);

@@ -108,7 +108,7 @@ void lower_with_epilogue(const simd *isa, lowering *l, const group *fused, const
         views.placements[views.count++] = step->extras[i];
     }
     fused_prefix c = {l, fused, &step->order, &views, 0, fused->anchor};
-    epilogue made = {.rest.isa = isa};
+    epilogue made = {.rest.isa = isa, .format = step->format};
     if (!step->lacks_finish) {
         made.bias = take_addend(&c, step->is_planar ? is_planar_bias : is_bias);
         made.residual = step->is_planar ? 0 : take_addend(&c, is_residual);

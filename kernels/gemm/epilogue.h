@@ -12,6 +12,7 @@ typedef struct epilogue {
     int residual;
     finish clamp; /* Without its addends. */
     program rest;
+    const struct operand_format *format;
 } epilogue;
 
 /* The step of a group's anchor: the matmul or convolution that the epilogue follows. Its kernel
@@ -21,6 +22,7 @@ typedef struct anchor_step {
     const kernel *kernel;
     axis_order order;
     placement operands[2];
+    const struct operand_format *format; /* For a kernel that rounds them. */
     /* The kernel is channels-last and spaces its rows by result_stride(), so it can write into a
      * slice of a wider tensor. */
     bool leaves_gaps;

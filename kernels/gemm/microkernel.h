@@ -2,8 +2,8 @@
  * tile of TILE_ROWS (MR) rows by simd.panel_columns (NR) columns of sums in registers.
  *
  * The microkernel moves 32-bit words, which are declared as floats. A word of a narrower type holds
- * several consecutive elements along K: two of bf16, or four of int8. Offsets and depths count
- * words, so blocking and threading are the same for every type. */
+ * several consecutive elements along K: two of bf16 or i16, or four of int8. Offsets and depths
+ * count words, so blocking and threading are the same for every type. */
 #ifndef KERNELS_GEMM_MICROKERNEL_H
 #define KERNELS_GEMM_MICROKERNEL_H
 
@@ -11,7 +11,8 @@
 #include <stdint.h>
 
 enum {
-    TILE_ROWS = 6
+    TILE_ROWS = 6,
+    MAX_PANEL_COLUMNS = 64
 };
 
 /* The part of the epilogue that is applied to a sum in registers, in this order. */

@@ -6,7 +6,6 @@
 #include "graph/build.h"
 #include "graph/ops/window.h"
 #include "kernels/data/copy.h"
-#include "kernels/gemm/bf16/bf16.h"
 #include "kernels/loop_nest.h"
 
 enum {
@@ -14,7 +13,7 @@ enum {
      * in runs longer than one panel is wide. */
     BAND_COLUMNS = 256,
     BAND_ROWS = 32,
-    MAX_PANEL_COLUMNS = 64,
+    MIN_PANEL_COLUMNS = 8,
     /* A smaller weight stays in the cache, where widening it would only cost time. */
     LEAST_NARROWED = 1 << 16,
     /* A column is slow to read from its panel. With this many elements, that is little beside what
@@ -40,7 +39,8 @@ typedef struct packing {
     int64_t depth;
     int64_t columns;
     int64_t band_columns;
-    int64_t size; /* Of an element. */
+    int64_t size;                 /* Of an element. */
+    const operand_format *format; /* NULL unless the elements are rounded. */
     void *packed;
 } packing;
 
@@ -126,27 +126,49 @@ static void gather_rows(const packing *p, const float *from, int64_t column, int
     }
 }
 
-static void pack_bf16_bands(void *argument, int64_t first, int64_t end, int worker)
+/* One pass over a band of panels: the survey of their columns, or with `words` their conversion. */
+static void round_band(const packing *p, const float *from, int64_t start, column_survey *surveys,
+                       float *words)
+{
+    const int64_t stop = smaller(p->columns, start + p->band_columns);
+    float rows[BAND_ROWS * MAX_PANEL_COLUMNS];
+    for (int64_t row = 0; row < p->depth; row += BAND_ROWS) {
+        const int64_t count = smaller(BAND_ROWS, p->depth - row);
+        column_survey *survey = surveys;
+        for (int64_t column = start; column < stop; column += p->form.columns, survey++) {
+            const int64_t width = panel_width(p->form, column, p->columns);
+            gather_rows(p, from, column, row, row + count, rows);
+            if (words) {
+                p->format->convert_panel(words + column * words_for(p->depth) + row / 2 * width,
+                                         rows, count, width, survey->scales);
+            } else {
+                p->format->survey_panel(survey, rows, count, width);
+            }
+        }
+    }
+}
+
+static void pack_rounded_bands(void *argument, int64_t first, int64_t end, int worker)
 {
     (void)worker;
     const packing *p = argument;
     const int64_t bands = divide_up(p->columns, p->band_columns);
-    const int64_t words = words_for(p->depth);
-    float rows[BAND_ROWS * MAX_PANEL_COLUMNS];
+    const int64_t matrix_words = panels_size(p->form, words_for(p->depth), p->columns);
+    const int64_t width = panels_size(p->form, 1, p->columns);
     for (int64_t index = first; index < end; index++) {
         const float *from = p->source->data;
         from += loop_nest_offset(&p->matrices, p->source, index / bands);
-        float *to = (float *)p->packed + index / bands * panels_size(p->form, words, p->columns);
         const int64_t start = index % bands * p->band_columns;
-        const int64_t stop = smaller(p->columns, start + p->band_columns);
-        for (int64_t row = 0; row < p->depth; row += BAND_ROWS) {
-            const int64_t count = smaller(BAND_ROWS, p->depth - row);
-            for (int64_t column = start; column < stop; column += p->form.columns) {
-                const int64_t width = panel_width(p->form, column, p->columns);
-                gather_rows(p, from, column, row, row + count, rows);
-                bf16_plain.convert_panel(to + column * words + row / 2 * width, rows, count, width);
+        column_survey surveys[BAND_COLUMNS / MIN_PANEL_COLUMNS] = {0};
+        if (p->format->survey_panel) {
+            round_band(p, from, start, surveys, NULL);
+            float *scales = (float *)p->packed + loop_nest_count(&p->matrices) * matrix_words +
+                            index / bands * width + start;
+            for (int64_t i = 0; i < smaller(p->band_columns, width - start); i++) {
+                scales[i] = surveys[i / p->form.columns].scales[i % p->form.columns];
             }
         }
+        round_band(p, from, start, surveys, (float *)p->packed + index / bands * matrix_words);
     }
 }
 
@@ -219,7 +241,7 @@ typedef union layout {
         uint8_t columns;
         uint8_t depth;
         bool is_flipped : 1;
-        bool is_bf16 : 1;
+        uint8_t precision : 2;
         uint32_t groups;
     };
     int64_t variant;
@@ -274,20 +296,27 @@ static int as_matrices(const view *source, int64_t variant, view *matrices)
     return wanted.depth == DEPTH_OF_ONE_TAP ? 1 : matrices->rank - 2;
 }
 
+/* It points to `matrices`. */
+static packing packing_for(const view *source, int64_t variant, view *matrices)
+{
+    const int depth_axes = as_matrices(source, variant, matrices);
+    packing p = packing_of(form_of(variant), matrices, depth_axes);
+    p.format = operand_format_for(&simd_plain, (layout){.variant = variant}.precision);
+    return p;
+}
+
 static size_t packed_size(const view *source, int64_t variant)
 {
     view matrices;
-    int depth_axes = as_matrices(source, variant, &matrices);
-    const packing p = packing_of(form_of(variant), &matrices, depth_axes);
-    return bytes_of(&p, (layout){.variant = variant}.is_bf16 ? words_for(p.depth) : p.depth);
+    const packing p = packing_for(source, variant, &matrices);
+    return bytes_of(&p, p.format ? words_for(p.depth) + (p.format->survey_panel != NULL) : p.depth);
 }
 
 static void pack(const view *source, int64_t variant, void *packed, pool *workers)
 {
     view matrices;
-    int depth_axes = as_matrices(source, variant, &matrices);
-    pack_with((layout){.variant = variant}.is_bf16 ? pack_bf16_bands : pack_bands,
-              packing_of(form_of(variant), &matrices, depth_axes), packed, workers);
+    const packing p = packing_for(source, variant, &matrices);
+    pack_with(p.format ? pack_rounded_bands : pack_bands, p, packed, workers);
 }
 
 /* Of the first matrix. */
@@ -295,8 +324,8 @@ static packed_line find_column(const view *source, int64_t variant, int64_t colu
 {
     const layout wanted = {.variant = variant};
     const int64_t depth = source->shape[source->rank - 2];
-    if (wanted.depth != DEPTH_OF_MATRIX || wanted.is_bf16 || wanted.columns == ONE_PANEL ||
-        depth < SHORTEST_GATHERED_COLUMN) {
+    if (wanted.depth != DEPTH_OF_MATRIX || wanted.precision != PRECISION_F32 ||
+        wanted.columns == ONE_PANEL || depth < SHORTEST_GATHERED_COLUMN) {
         return (packed_line){.run = 0};
     }
     const int64_t first = column - column % wanted.columns;
@@ -318,14 +347,8 @@ static onr_status run_packing(const kernel_call *call)
 
 static const kernel packing_kernel = {"pack", 0, NULL, .run = run_packing};
 
-typedef enum panel_elements {
-    ELEMENTS_AS_GIVEN,
-    ELEMENTS_NARROWED,
-    ELEMENTS_IN_BF16
-} panel_elements;
-
 static placement lower_form(lowering *l, value x, value b, panel_form form, depth_order depth,
-                            panel_elements elements)
+                            const packer *weight_packer, cpu_precision precision)
 {
     const bool is_flipped = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT;
     const bool is_grouped = depth != DEPTH_OF_MATRIX && depth != DEPTH_OF_ONE_CHANNEL;
@@ -335,12 +358,11 @@ static placement lower_form(lowering *l, value x, value b, panel_form form, dept
     wanted.columns = (uint8_t)form.columns;
     wanted.depth = depth;
     wanted.is_flipped = is_flipped;
-    wanted.is_bf16 = elements == ELEMENTS_IN_BF16;
+    wanted.precision = precision;
     wanted.groups = (uint32_t)groups;
     const int64_t variant = wanted.variant;
     if (lower_is_weight(l, b) && (depth != DEPTH_OF_MATRIX || lower_keeps_packed_matrices(l))) {
-        return lower_packed(l, b, elements == ELEMENTS_NARROWED ? &narrowing_packer : &panel_packer,
-                            variant);
+        return lower_packed(l, b, weight_packer, variant);
     }
     dim_table *dims = x->graph->dims;
     shape packed_shape = b->shape;
@@ -358,7 +380,7 @@ static placement lower_form(lowering *l, value x, value b, panel_form form, dept
 
 placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
 {
-    return lower_form(l, x, operand(x, 1), form, depth, ELEMENTS_AS_GIVEN);
+    return lower_form(l, x, operand(x, 1), form, depth, &panel_packer, PRECISION_F32);
 }
 
 placement lower_stored_panels(const simd *isa, lowering *l, value x, panel_form form,
@@ -367,10 +389,11 @@ placement lower_stored_panels(const simd *isa, lowering *l, value x, panel_form 
     value b = operand(x, 1);
     const bool stays_half = is_widening_cast(b) && lower_is_weight(l, b);
     return lower_form(l, x, stays_half ? operand(b, 0) : b, form, depth,
-                      widens_quickly(isa) ? ELEMENTS_NARROWED : ELEMENTS_AS_GIVEN);
+                      widens_quickly(isa) ? &narrowing_packer : &panel_packer, PRECISION_F32);
 }
 
-placement lower_bf16_panels(lowering *l, value x, panel_form form, depth_order depth)
+placement lower_rounded_panels(lowering *l, value x, panel_form form, depth_order depth,
+                               cpu_precision precision)
 {
-    return lower_form(l, x, operand(x, 1), form, depth, ELEMENTS_IN_BF16);
+    return lower_form(l, x, operand(x, 1), form, depth, &panel_packer, precision);
 }

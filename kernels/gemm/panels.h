@@ -4,7 +4,7 @@
 #ifndef KERNELS_GEMM_PANELS_H
 #define KERNELS_GEMM_PANELS_H
 
-#include "kernels/simd.h"
+#include "kernels/gemm/rounded/formats.h"
 #include "runtime/backend.h"
 
 enum {
@@ -65,7 +65,9 @@ placement lower_panels(lowering *l, value x, panel_form form, depth_order depth)
 placement lower_stored_panels(const simd *isa, lowering *l, value x, panel_form form,
                               depth_order depth);
 
-/* The same in bf16, where a row of words holds two rows of B. */
-placement lower_bf16_panels(lowering *l, value x, panel_form form, depth_order depth);
+/* The same in a 16-bit format, where a row of words holds two rows of B. Any scales follow, as
+ * gemm_column_words() describes. */
+placement lower_rounded_panels(lowering *l, value x, panel_form form, depth_order depth,
+                               cpu_precision precision);
 
 #endif

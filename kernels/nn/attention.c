@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "kernels/gemm/rounded/rounded.h"
 #include "kernels/nn/lowerings.h"
 #include "kernels/pointwise/loops.h"
 
@@ -84,7 +85,13 @@ static size_t bind_attention(const kernel_call *call)
 
 static size_t bind_bf16_attention(const kernel_call *call)
 {
-    ((attention *)call->state)->bf16 = bf16_loops_for(isa_of(call));
+    ((attention *)call->state)->format = operand_format_for(isa_of(call), PRECISION_BF16);
+    return bind_attention(call);
+}
+
+static size_t bind_i16_attention(const kernel_call *call)
+{
+    ((attention *)call->state)->format = operand_format_for(isa_of(call), PRECISION_I16);
     return bind_attention(call);
 }
 
@@ -298,8 +305,11 @@ static onr_status run_attention(const kernel_call *call)
 static const kernel attention_kernel = {"attention", sizeof(attention), bind_attention,
                                         .run = run_attention};
 
-static const kernel bf16_attention_kernel = {"attention_bf16", sizeof(attention),
-                                             bind_bf16_attention, .run = run_attention};
+static const kernel rounded_kernels[] = {
+    [PRECISION_BF16] = {"attention_bf16", sizeof(attention), bind_bf16_attention,
+                        .run = run_attention},
+    [PRECISION_I16] = {"attention_i16", sizeof(attention), bind_i16_attention,
+                       .run = run_attention}};
 
 static void lower_to(const kernel *k, const simd *isa, lowering *l, value x)
 {
@@ -325,7 +335,8 @@ void lower_attention(const simd *isa, lowering *l, const group *fused)
     lower_to(&attention_kernel, isa, l, fused->result);
 }
 
-void lower_bf16_attention(const simd *isa, lowering *l, const group *fused)
+void lower_rounded_attention(const simd *isa, cpu_precision precision, lowering *l,
+                             const group *fused)
 {
-    lower_to(&bf16_attention_kernel, isa, l, fused->result);
+    lower_to(&rounded_kernels[precision], isa, l, fused->result);
 }

@@ -7,7 +7,7 @@
 #define KERNELS_NN_ATTENTION_H
 
 #include "graph/composites/attention.h"
-#include "kernels/gemm/bf16/bf16.h"
+#include "kernels/gemm/rounded/formats.h"
 #include "kernels/loop_nest.h"
 #include "kernels/nn/loops.h"
 
@@ -29,7 +29,7 @@ typedef struct attention_view {
 
 typedef struct attention {
     const simd *isa;
-    const bf16_loops *bf16; /* NULL in float32. */
+    const operand_format *format; /* NULL in float32. */
     attention_view views[RESULT + 1];
     loop_nest heads;
     int64_t group; /* The query heads to a head. */
@@ -51,6 +51,8 @@ typedef struct workspace {
     query_row rows[BLOCK_QUERIES];
     _Alignas(MEMORY_ALIGNMENT) float highest[BLOCK_QUERIES];
     float totals[BLOCK_QUERIES];
+    float query_scales[BLOCK_QUERIES]; /* In a format that has scales. */
+    float weight_scales[BLOCK_QUERIES];
     _Alignas(MEMORY_ALIGNMENT) float scores[BLOCK_QUERIES * SCORE_STRIDE];
     float rest[]; /* The weighted sums, a widened block of keys or values, and then a path's own. */
 } workspace;

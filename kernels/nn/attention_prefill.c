@@ -19,7 +19,8 @@ enum {
     QUERY_GROUP = 16
 };
 
-/* ---- A thread's memory: the panels of the keys, those of the values, and rounded queries ---- */
+/* ---- A thread's memory: the keys' panels, the values', and then what a 16-bit format needs ----
+ */
 
 static float *key_panels(const query_block *b, int64_t first_key)
 {
@@ -36,15 +37,35 @@ static float *value_panels(const query_block *b, int64_t first_key)
     return b->own + key_floats(b->a) + (first_key - b->space->packed_keys.start) * b->a->sum_stride;
 }
 
+static float *key_scales(const query_block *b, int64_t first_key)
+{
+    return b->own + key_floats(b->a) + b->a->keys * b->a->sum_stride +
+           (first_key - b->space->packed_keys.start);
+}
+
+static int64_t key_scale_floats(const attention *a)
+{
+    return round_up(a->keys, BLOCK_KEYS);
+}
+
+/* Each block of values has its own. */
+static float *value_scales(const query_block *b, int64_t first_key)
+{
+    const int64_t start = b->space->packed_keys.start;
+    return key_scales(b, start) + key_scale_floats(b->a) +
+           (first_key - start) / BLOCK_KEYS * b->a->sum_stride;
+}
+
 static float *rounded_queries(const query_block *b)
 {
-    return b->own + key_floats(b->a) + b->a->keys * b->a->sum_stride;
+    return value_scales(b, b->space->packed_keys.start + key_scale_floats(b->a));
 }
 
 int64_t attention_prefill_floats(const attention *a)
 {
+    const int64_t scales = key_scale_floats(a) / BLOCK_KEYS * (BLOCK_KEYS + a->sum_stride);
     return key_floats(a) + a->keys * a->sum_stride +
-           (a->bf16 ? BLOCK_QUERIES * words_for(a->depth) : 0);
+           (a->format ? scales + BLOCK_QUERIES * words_for(a->depth) : 0);
 }
 
 /* ---- Packing ---- */
@@ -52,20 +73,31 @@ int64_t attention_prefill_floats(const attention *a)
 /* The 32-bit words that hold this many elements along K. */
 static int64_t words_in(const attention *a, int64_t depth)
 {
-    return a->bf16 ? words_for(depth) : depth;
+    return a->format ? words_for(depth) : depth;
+}
+
+static void round_panel(const attention *a, float *words, const float *floats, int64_t depth,
+                        int64_t width, float *scales)
+{
+    if (a->format->survey_panel) {
+        column_survey survey = {0};
+        a->format->survey_panel(&survey, floats, depth, width);
+        memcpy(scales, survey.scales, (size_t)width * sizeof *scales);
+    }
+    a->format->convert_panel(words, floats, depth, width, scales);
 }
 
 /* Returns false if the matrix may hold a NaN or an infinity. */
-static bool pack(const attention *a, const view *source, float *packed)
+static bool pack(const attention *a, const view *source, float *packed, float *scales)
 {
     const panel_form form = gemm_panels(a->isa);
     const int64_t depth = source->shape[0];
     const int64_t columns = source->shape[1];
     panels_pack(form, source, 1, packed, NULL);
     const float sum = a->isa->reduce_row(REDUCE_SUM, packed, panels_size(form, depth, columns));
-    for (int64_t column = 0; a->bf16 && column < columns; column += form.columns) {
-        a->bf16->convert_panel(packed + column * words_for(depth), packed + column * depth, depth,
-                               panel_width(form, column, columns));
+    for (int64_t column = 0; a->format && column < columns; column += form.columns) {
+        round_panel(a, packed + column * words_for(depth), packed + column * depth, depth,
+                    panel_width(form, column, columns), scales + column);
     }
     return isfinite(sum);
 }
@@ -91,9 +123,9 @@ static void pack_head(const query_block *b)
                                  2,
                                  {keys.shape[1], keys.shape[0]},
                                  {keys.strides[1], keys.strides[0]}};
-        space->is_finite &= pack(b->a, &transposed, key_panels(b, key));
+        space->is_finite &= pack(b->a, &transposed, key_panels(b, key), key_scales(b, key));
         const view values = attention_read(b, ATTENTION_VALUES, block_around(b, key));
-        space->is_finite &= pack(b->a, &values, value_panels(b, key));
+        space->is_finite &= pack(b->a, &values, value_panels(b, key), value_scales(b, key));
     }
 }
 
@@ -108,21 +140,25 @@ static microkernel_job rows_job(const query_block *b, const float *data, const i
     return (microkernel_job){data, rows, b->rows, &one_run, 1, depth, .a_step = 1};
 }
 
-/* In bf16, converts a job's A into `words`, which may be in place, and points the job at those. */
-static void round_rows(const attention *a, microkernel_job *job, float *words, int64_t stride)
+/* In a 16-bit format, converts a job's A into `words`, which may be in place, and points the job at
+ * those. */
+static void round_rows(const attention *a, microkernel_job *job, float *words, int64_t stride,
+                       float *scales)
 {
-    if (a->bf16) {
+    if (a->format) {
         job->output = words;
         job->output_stride = stride;
-        a->bf16->convert_rows(job);
+        a->format->convert_rows(job, scales);
         job->a = words;
         job->run_length = words_for(job->run_length);
     }
 }
 
-static void multiply(const attention *a, const microkernel_job *job)
+static void multiply(const attention *a, microkernel_job *job, operand_scales scales)
 {
-    (a->bf16 ? a->bf16->microkernel : a->isa->microkernel)(job);
+    job->post_ops = &scales;
+    (a->format ? a->format->microkernel : a->isa->microkernel)(job);
+    job->post_ops = NULL;
 }
 
 static void space_rows(int64_t *rows, int64_t count, int64_t stride)
@@ -140,8 +176,8 @@ static microkernel_job queries_job(const query_block *b, int64_t *rows)
     for (int64_t row = 0; row < b->rows; row++) {
         rows[row] = b->space->rows[row].query - first;
     }
-    round_rows(a, &job, rounded_queries(b), words_for(a->depth));
-    if (a->bf16) {
+    round_rows(a, &job, rounded_queries(b), words_for(a->depth), b->space->query_scales);
+    if (a->format) {
         space_rows(rows, b->rows, words_for(a->depth));
     }
     return job;
@@ -156,7 +192,7 @@ static void score(const query_block *b, microkernel_job job, key_range keys)
     job.output = b->space->scores;
     job.output_stride = SCORE_STRIDE;
     job.prefetch = job.b;
-    multiply(b->a, &job);
+    multiply(b->a, &job, (operand_scales){b->space->query_scales, key_scales(b, keys.start)});
 }
 
 static void add_values(const query_block *b, const int64_t *rows, key_range keys, bool has_sums)
@@ -164,7 +200,7 @@ static void add_values(const query_block *b, const int64_t *rows, key_range keys
     const attention *a = b->a;
     const key_range block = block_around(b, keys.start);
     microkernel_job job = rows_job(b, b->space->scores, rows, keys.end - keys.start);
-    round_rows(a, &job, b->space->scores, SCORE_STRIDE);
+    round_rows(a, &job, b->space->scores, SCORE_STRIDE, b->space->weight_scales);
     job.b = value_panels(b, block.start);
     job.b_depth = words_in(a, block.end - block.start);
     job.b_row = words_in(a, keys.start - block.start);
@@ -174,7 +210,7 @@ static void add_values(const query_block *b, const int64_t *rows, key_range keys
     job.accumulates = has_sums;
     job.prefetch = key_panels(b, block.end);
     job.prefetch_count = words_in(a, a->depth) * a->isa->panel_columns;
-    multiply(a, &job);
+    multiply(a, &job, (operand_scales){b->space->weight_scales, value_scales(b, block.start)});
 }
 
 static void attend_to(const query_block *b, key_range all)

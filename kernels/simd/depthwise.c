@@ -10,8 +10,13 @@ enum {
 INLINE void finish_strip(const depthwise_job *job, vector *sums, int64_t first, int64_t channel,
                          int64_t count)
 {
-    const sum_block block = {
-        sums, STRIP, 1, count, first * job->output_stride + channel, job->output_stride, channel};
+    const sum_block block = {sums,
+                             STRIP,
+                             1,
+                             count,
+                             first * job->output_stride + channel,
+                             job->output_stride,
+                             .column = channel};
     prefetch_later_sums(&job->finish, &block, job->output, STRIP);
     finish_some_sums(&job->finish, &block, job->output, job->output_width - first);
 }

@@ -43,6 +43,7 @@ typedef struct sum_block {
     int64_t place;      /* Of the first sum, in the output. */
     int64_t stride;
     int64_t column; /* Of the first sum. */
+    int64_t row;    /* The same, in the microkernel's job. */
 } sum_block;
 
 INLINE int64_t lanes_in(const sum_block *block, int index)

@@ -4,7 +4,7 @@
  * A file includes this once, after it has defined the multiply-accumulate and the epilogue:
  *     INLINE vector add_step(vector a, vector b, vector sums);
  *     INLINE void store_tile(const microkernel_job *job, const sum_block *block);
- * It may also define the two macros below. kernels/simd/gemm/compact.h defines COMPACT_TILES. */
+ * It may also define the macros below. kernels/simd/gemm/compact.h defines COMPACT_TILES. */
 #ifndef KERNELS_SIMD_MICROKERNEL_H
 #define KERNELS_SIMD_MICROKERNEL_H
 
@@ -23,6 +23,11 @@
 /* What is broadcast of A at each step of k. */
 #ifndef FACTOR_TYPE
 #define FACTOR_TYPE uint32_t
+#endif
+
+/* Whether store_tile() adds the output of a job that accumulates, so the sums start from zero. */
+#ifndef ADDS_EARLIER_SUMS_LAST
+#define ADDS_EARLIER_SUMS_LAST false
 #endif
 
 enum {
@@ -118,8 +123,9 @@ INLINE void multiply_tiles(const microkernel_job *job, int64_t row, int64_t end_
                                  last_lanes,
                                  row * job->output_stride + local.column,
                                  job->output_stride,
-                                 local.column};
-        if (job->accumulates) {
+                                 local.column,
+                                 row};
+        if (job->accumulates && !ADDS_EARLIER_SUMS_LAST) {
             load_tile(job, &block);
         }
         accumulate_tile(job, job->rows + row, &block, &local);

@@ -14,6 +14,7 @@ backend_tests = \
 	tests/kernels/gemm/cases.h \
 	tests/kernels/gemm/test_dense_gradient.c \
 	tests/kernels/gemm/test_matmul.c \
+	tests/kernels/gemm/test_rounded.c \
 	tests/kernels/math/test_fourier.c \
 	tests/kernels/math/test_linear_algebra.c \
 	tests/kernels/nn/test_attention.c \
@@ -28,7 +29,6 @@ kernels_tests = $(backend_tests) \
 	tests/kernels/conv/test_planar_convolution.c \
 	tests/kernels/conv/test_winograd_outliers.c \
 	tests/kernels/data/test_scan.c \
-	tests/kernels/gemm/test_bf16.c \
 	tests/kernels/gemm/test_block_quantized.c \
 	tests/kernels/gemm/test_expert_matmul.c \
 	tests/kernels/gemm/test_gemv.c \

@@ -9,7 +9,6 @@
 #include "base/arithmetic.h"
 #include "base/tensor/types.h"
 #include "kernels/backend.h"
-#include "kernels/gemm/bf16/bf16.h"
 #include "kernels/reference/reference.h"
 #include "runtime/compile/plan.h"
 #include "runtime/evaluate.h"
@@ -197,13 +196,14 @@ void fixture_check_steps(const fixture *f, value result, const backend *with)
 static void check_instruction_sets(const fixture *f, value result, const onr_tensor *expected)
 {
     static const char *const names[] = {"avx512", "avx2", "neon", "plain"};
+    static const char *const precisions[CPU_PRECISIONS] = {"f32", "bf16", "i16"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const backend *with = NULL;
         if (cpu_backend(names[i], &with) == ONR_ERROR_DEVICE ||
-            (f->is_bf16 && !bf16_loops_for(with->kernels))) {
+            (f->precision != PRECISION_F32 && !operand_format_for(with->kernels, f->precision))) {
             continue;
         }
-        REQUIRE_OK(cpu_backend_at(f->is_bf16 ? "bf16" : "f32", &with));
+        REQUIRE_OK(cpu_backend_at(precisions[f->precision], &with));
         onr_tensor *actual = compute(f, result, with, NULL);
         if (actual) {
             check_close(f, names[i], actual, expected);

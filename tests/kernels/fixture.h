@@ -4,6 +4,7 @@
 #define TESTS_KERNELS_FIXTURE_H
 
 #include "graph/build.h"
+#include "kernels/gemm/rounded/formats.h"
 #include "runtime/backend.h"
 #include "tests/harness.h"
 
@@ -30,7 +31,7 @@ typedef struct fixture {
     const char *expected_kernel;
     size_t packed_bytes;       /* If not 0, the size of the plan's weights. */
     size_t plain_packed_bytes; /* If not 0, that size with the plain kernels. */
-    bool is_bf16;              /* At that precision, on the instruction sets that have it. */
+    cpu_precision precision;   /* Only the instruction sets that have it are checked. */
     value oracle;              /* If set, the reference computes this in place of the value. */
 
     char name[160];

@@ -40,10 +40,10 @@ WEIGHTS = {
 }
 
 
-def multiply(rows, weight):
+def multiply(rows, weight, **options):
     rows, weight = np.float32(rows), np.float32(weight)
     proto = model([node("MatMul", "x w")], {"x": rows}, weights={"w": weight})
-    return onnxrun.Model(proto.SerializeToString()).run({"x": rows})["y"]
+    return onnxrun.Model(proto.SerializeToString(), **options).run({"x": rows})["y"]
 
 
 def awkward_rows(weight):
@@ -88,3 +88,50 @@ def test_a_rows_bits_do_not_depend_on_its_neighbours():
     rows = awkward_rows(weight)
     chosen = RANDOM.permutation(len(rows))[:ROWS]
     np.testing.assert_array_equal(multiply(rows[chosen], weight), multiply(rows, weight)[chosen])
+
+
+# Not every processor's best kernels have i16, and the plain ones do.
+each_isa = pytest.mark.parametrize("isa", ["auto", "plain"])
+
+
+def distances(rows, weight, axis=None, **options):
+    rows, weight = np.float64(np.float32(rows)), np.float64(np.float32(weight))
+    exact = rows @ weight
+    errors = multiply(rows, weight, **options) - exact
+    return np.linalg.norm(errors, axis=axis) / np.linalg.norm(exact, axis=axis)
+
+
+@each_isa
+@pytest.mark.parametrize("name", ["normal", "positive", "heavy-tailed", "outliers", "huge"])
+def test_i16_has_under_a_quarter_of_bfloat16s_error(name, isa):
+    rows = normal(ROWS, DEPTH)
+    rounded = distances(rows, WEIGHTS[name], precision="bf16", isa="plain")
+    assert distances(rows, WEIGHTS[name], precision="i16", isa=isa) < rounded / 4
+
+
+@each_isa
+def test_i16_gives_each_row_and_column_its_own_scale(isa):
+    rows = normal(ROWS, DEPTH) * np.logspace(-25, 30, ROWS)[:, None]
+    assert distances(rows, WEIGHTS["normal"], 1, precision="i16", isa=isa).max() < 2e-3
+    weight = WEIGHTS["mixed-columns"]
+    assert distances(normal(ROWS, DEPTH), weight, 0, precision="i16", isa=isa).max() < 1e-3
+
+
+@each_isa
+@pytest.mark.parametrize("depth", [33, 1536, 16384])
+def test_i16_sums_do_not_overflow_when_a_row_is_parallel_to_a_column(depth, isa):
+    lines = np.concatenate([np.ones((32, depth)), np.eye(32, depth), normal(32, depth)])
+    errors = multiply(-lines, lines.T, precision="i16", isa=isa).diagonal() / (lines**2).sum(1) + 1
+    assert abs(errors).max() < 4e-3
+
+
+@each_isa
+def test_i16_keeps_zeros_and_never_makes_a_special_value_finite(isa):
+    rows, weight = normal(ROWS, DEPTH), WEIGHTS["normal"].copy()
+    rows[3], rows[4, 7], rows[5, 800] = 0, np.inf, np.nan
+    weight[:, 9], weight[11, 70], weight[850, 200] = 0, -np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        expected = np.einsum("ik,kj->ij", rows, weight)
+    result = multiply(rows, weight, precision="i16", isa=isa)
+    np.testing.assert_array_equal(np.isfinite(result), np.isfinite(expected))
+    np.testing.assert_array_equal(result[expected == 0], 0)

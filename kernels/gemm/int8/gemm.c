@@ -9,7 +9,6 @@
 
 typedef struct int8_gemm {
     gemm blocks;
-    int64_t matrices; /* Of B. */
     /* After the epilogue's scratch, each thread has a part's int32 sums and then its row sums of
      * A. */
     size_t epilogue_bytes;
@@ -18,8 +17,7 @@ typedef struct int8_gemm {
 } int8_gemm;
 
 /* Runs the float32 describe function on a view of A that counts 32-bit words. */
-static void describe_in_words(const kernel_call *call,
-                              void (*describe)(const kernel_call *, gemm *))
+static void describe_in_words(const kernel_call *call, gemm *g)
 {
     const int64_t steps = gemm_loops_of(call)->steps;
     view views[] = {call->views[0], call->views[1], call->views[2]};
@@ -30,7 +28,7 @@ static void describe_in_words(const kernel_call *call,
     }
     kernel_call in_words = *call;
     in_words.views = views;
-    describe(&in_words, &((int8_gemm *)call->state)->blocks);
+    (call->node->is.op == OP_INTEGER_MATMUL ? describe_matmul : describe_convolution)(&in_words, g);
 }
 
 static size_t bind_blocks(const kernel_call *call)
@@ -39,6 +37,7 @@ static size_t bind_blocks(const kernel_call *call)
     gemm *g = &state->blocks;
     const simd *isa = epilogue_isa(call);
     const int64_t threads = pool_size(call->workers);
+    describe_in_words(call, g);
     state->epilogue_bytes =
         (size_t)round_up((int64_t)epilogue_bind(call, &g->result), MEMORY_ALIGNMENT);
     gemm_partition(g, isa, g->result.columns, threads);
@@ -46,33 +45,6 @@ static size_t bind_blocks(const kernel_call *call)
     state->worker_words =
         round_up(state->part_words + state->part_words / isa->panel_columns, MEMORY_ALIGNMENT);
     return state->epilogue_bytes + (size_t)(threads * state->worker_words) * sizeof(int32_t);
-}
-
-static size_t bind_integer_matmul(const kernel_call *call)
-{
-    int8_gemm *state = call->state;
-    const view *b = &call->views[2];
-    describe_in_words(call, describe_matmul);
-    state->matrices = product_of(b->shape, b->rank - 2);
-    return bind_blocks(call);
-}
-
-static size_t bind_integer_convolution(const kernel_call *call)
-{
-    int8_gemm *state = call->state;
-    describe_in_words(call, describe_convolution);
-    state->matrices = lattice_count(&state->blocks.groups);
-    return bind_blocks(call);
-}
-
-static const int32_t *column_sums_of(const int8_gemm *state, const void *packed, const region *part)
-{
-    const gemm *g = &state->blocks;
-    const int64_t width = round_up(g->columns, g->isa->lanes);
-    const int64_t which =
-        lattice_offset(&g->matrices, part->row / g->batch_rows) + part->column / g->columns;
-    return (const int32_t *)packed + (state->matrices * g->depth + which) * width +
-           part->column % g->columns;
 }
 
 static void sum_rows(const int8_gemm_loops *words, const gemm *g, const gemm_task *t,
@@ -94,7 +66,7 @@ static void multiply_part(void *argument, int64_t index, int worker)
     own_scratch += worker * state->worker_words;
 
     int8_epilogue post_ops = int8_epilogue_at(call, t.part.row, t.part.column);
-    post_ops.column_sums = column_sums_of(state, call->views[2].data, &t.part);
+    post_ops.column_sums = gemm_column_words(call, g, t.part);
     if (post_ops.b_zeros) {
         sum_rows(gemm_loops_of(call), g, &t, post_ops.a_zero, own_scratch + state->part_words);
         post_ops.row_sums = (const int32_t *)own_scratch + state->part_words;
@@ -115,10 +87,10 @@ static onr_status run_gemm(const kernel_call *call)
     return ONR_OK;
 }
 
-static const kernel integer_matmul_kernel = {"integer_matmul", sizeof(int8_gemm),
-                                             bind_integer_matmul, .run = run_gemm};
+static const kernel integer_matmul_kernel = {"integer_matmul", sizeof(int8_gemm), bind_blocks,
+                                             .run = run_gemm};
 static const kernel integer_convolution_kernel = {"integer_convolution", sizeof(int8_gemm),
-                                                  bind_integer_convolution, .run = run_gemm};
+                                                  bind_blocks, .run = run_gemm};
 
 bool accepts_int8_matmul(value x)
 {

@@ -13,7 +13,7 @@
 INLINE sum_block copy_of(const sum_block *block, vector *sums)
 {
     return (sum_block){sums,         block->rows,   block->vectors, block->last_lanes,
-                       block->place, block->stride, block->column};
+                       block->place, block->stride, block->column,  block->row};
 }
 
 INLINE void load_tile(const microkernel_job *job, const sum_block *block)

@@ -206,7 +206,8 @@ INLINE void finish_row(const microkernel_job *job, const paired_row *row, const 
             sums[i] += load(job->output + row->place + i * LANES);
         }
     }
-    const sum_block block = {sums, 1, PANEL_VECTORS, LANES, row->place, job->output_stride, 0};
+    const sum_block block = {sums,  1,          PANEL_VECTORS,
+                             LANES, row->place, .stride = job->output_stride};
     finish_sums(&job->finish, &block, job->output);
 }
 

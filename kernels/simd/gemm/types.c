@@ -66,7 +66,8 @@ static void finish_long_rows(const finish *last, float *output, int64_t stride, 
         for (int64_t column = 0; column < columns; column += LANES) {
             const int64_t place = row * stride + column;
             vector sum = load_some(output + place, columns - column);
-            finish_sums(last, &(sum_block){&sum, 1, 1, columns - column, place, stride, column},
+            finish_sums(last,
+                        &(sum_block){&sum, 1, 1, columns - column, place, stride, .column = column},
                         output);
         }
     }

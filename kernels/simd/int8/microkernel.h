@@ -19,7 +19,7 @@ INLINE vector add_elements(vector a, vector sums)
 
 /* ---- GEMM ---- */
 
-INLINE void add_row_terms(const int8_epilogue *post_ops, const sum_block *block, int64_t first_row)
+INLINE void add_row_terms(const int8_epilogue *post_ops, const sum_block *block)
 {
     UNROLLED
     for (int i = 0; i < block->vectors; i++) {
@@ -27,7 +27,7 @@ INLINE void add_row_terms(const int8_epilogue *post_ops, const sum_block *block,
         UNROLLED
         for (int row = 0; row < block->rows; row++) {
             add_words(sum_at(block, row, i),
-                      factors * (uint32_t)post_ops->row_sums[first_row + row]);
+                      factors * (uint32_t)post_ops->row_sums[block->row + row]);
         }
     }
 }
@@ -36,12 +36,11 @@ INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 {
     if (job->is_last) {
         const int8_epilogue *post_ops = job->post_ops;
-        const int64_t row = (block->place - block->column) / block->stride;
         add_column_terms(post_ops, block, A_SHIFT);
         if (__builtin_expect(post_ops->b_zeros != NULL, 0)) {
-            add_row_terms(post_ops, block, row);
+            add_row_terms(post_ops, block);
         }
-        if (requantize_sums(post_ops, block, row)) {
+        if (requantize_sums(post_ops, block, block->row)) {
             return;
         }
     }

@@ -198,8 +198,13 @@ INLINE void finish_lanes(int side, const patch_job *job, int64_t channel, int64_
         for (int column = 0; column < side; column++) {
             y[column] = results[row * side + column];
         }
-        const sum_block block = {
-            y, side, 1, count, row * job->row_stride + channel, job->column_stride, channel};
+        const sum_block block = {y,
+                                 side,
+                                 1,
+                                 count,
+                                 row * job->row_stride + channel,
+                                 job->column_stride,
+                                 .column = channel};
         if (side == PATCH_OUTPUTS) {
             prefetch_later_sums(&job->finish, &block, job->output, 2 * side);
         }

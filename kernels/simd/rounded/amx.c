@@ -5,7 +5,7 @@
  * 16 words along K, and blocks of K start at multiples of that, so a sum's bits do not depend on
  * how the work is split. */
 #include "base/arithmetic.h"
-#include "kernels/gemm/bf16/bf16.h"
+#include "kernels/gemm/rounded/formats.h"
 #include "kernels/simd/loops.h"
 
 #ifdef ISA_AVX512
@@ -121,8 +121,8 @@ static void store_sums(const microkernel_job *job, const block *at, vector sums[
             const int64_t column = at->column + i * LANES;
             const int64_t place = (at->row + row) * job->output_stride + column;
             vector sum = sums[row][i];
-            const sum_block one = {&sum,  1, 1,     smaller(LANES, job->columns - column),
-                                   place, 0, column};
+            const sum_block one = {
+                &sum, 1, 1, smaller(LANES, job->columns - column), place, .column = column};
             finish_sums(&last, &one, job->output);
         }
     }

@@ -1,8 +1,8 @@
 /* The bf16 microkernel and conversions, for AVX512-BF16 and in plain C. The two AVX512-BF16
  * instructions are inline assembly, so that the file compiles without that extension. */
-#include "kernels/simd/loops.h"
 #include "base/arithmetic.h"
-#include "kernels/gemm/bf16/bf16.h"
+#include "kernels/gemm/rounded/formats.h"
+#include "kernels/simd/loops.h"
 
 #if defined(ISA_AVX512) || defined(ISA_PLAIN)
 
@@ -16,8 +16,10 @@ INLINE vector_bits round_to_high_half(vector x)
     return (vector_bits)select_lanes(is_nan(x), splat(NAN), (vector)rounded) & HIGH_HALF;
 }
 
-static void convert_panel(float *words, const float *floats, int64_t rows, int64_t width)
+static void convert_panel(float *words, const float *floats, int64_t rows, int64_t width,
+                          const float *scales)
 {
+    (void)scales;
     for (int64_t row = 0; row < rows; row += 2, words += width, floats += 2 * width) {
         for (int64_t i = 0; i < width; i += LANES) {
             const vector first = load(floats + i);
@@ -76,13 +78,14 @@ INLINE void convert_run(char *halves, const float *floats, int64_t count)
 
 #endif
 
-static void convert_rows(const microkernel_job *job)
+static void convert_rows(const microkernel_job *job, float *scales)
 {
+    (void)scales;
     const int64_t half = sizeof(uint16_t);
     const int64_t length = job->run_length;
-    const bool ends_oddly = (job->b_row + job->run_count * length) % 2 == 1;
+    const bool ends_oddly = job->run_count * length % 2 == 1;
     for (int64_t row = 0; row < job->row_count; row++) {
-        char *halves = (char *)(job->output + row * job->output_stride) + job->b_row * half;
+        char *halves = (char *)(job->output + row * job->output_stride);
         const float *floats = job->a + job->rows[row];
         for (int64_t run = 0; run < job->run_count; run++, halves += length * half) {
             convert_run(halves, floats + job->runs[run], length);
@@ -100,10 +103,10 @@ INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 
 #include "kernels/simd/microkernel.h"
 
-const bf16_loops FOR_ISA(bf16) = {multiply_rows, convert_rows, convert_panel};
+const operand_format FOR_ISA(bf16) = {multiply_rows, convert_rows, NULL, convert_panel};
 
 #ifdef ISA_AVX512
-const bf16_loops bf16_amx = {bf16_amx_gemm, convert_rows, convert_panel};
+const operand_format bf16_amx = {bf16_amx_gemm, convert_rows, NULL, convert_panel};
 #endif
 
 #endif

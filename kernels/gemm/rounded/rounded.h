@@ -1,0 +1,20 @@
+/* The lowerings of the precisions that round their operands to 16 bits. */
+#ifndef KERNELS_GEMM_ROUNDED_ROUNDED_H
+#define KERNELS_GEMM_ROUNDED_ROUNDED_H
+
+#include "kernels/gemm/rounded/formats.h"
+#include "kernels/lowerings.h"
+
+/* In place of tuned_lower(). */
+void bf16_lower(const backend *self, lowering *l, const group *fused);
+void i16_lower(const backend *self, lowering *l, const group *fused);
+
+/* The instruction set must have a format for the precision. */
+typedef void rounded_lowering(const simd *isa, cpu_precision precision, lowering *l,
+                              const group *fused);
+
+rounded_lowering lower_rounded_matmul;
+rounded_lowering lower_rounded_convolution;
+rounded_lowering lower_rounded_attention;
+
+#endif
