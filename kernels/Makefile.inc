@@ -3,6 +3,7 @@ kernels_sources = \
 	kernels/backend.c \
 	kernels/backend.h \
 	kernels/conv/banded_chain.c \
+	kernels/conv/clipped.c \
 	kernels/conv/convolution.c \
 	kernels/conv/depthwise.c \
 	kernels/conv/depthwise.h \
@@ -106,6 +107,8 @@ kernels_sources = \
 	kernels/nn/normalization.c \
 	kernels/nn/recurrent.c \
 	kernels/nn/rotary.c \
+	kernels/nn/tall_norm.c \
+	kernels/nn/tall_norm.h \
 	kernels/pointwise/compile.c \
 	kernels/pointwise/dynamic_grid.c \
 	kernels/pointwise/dynamic_grid.h \

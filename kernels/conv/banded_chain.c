@@ -1,11 +1,12 @@
 /* Fuses a 1x1 expansion convolution with the depthwise convolution that reads it, as in an inverted
  * residual block. The tensor between them is the block's largest. Here it is never written out
- * whole: each thread computes and consumes one band of rows by one panel of channels at a time, in
+ * whole: each thread computes and consumes one band of rows by one block of channels at a time, in
  * its cache. */
 #include "base/arithmetic.h"
 #include "kernels/conv/depthwise.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/panels.h"
+#include "kernels/workspace.h"
 
 enum {
     /* The views after those of an anchor_step's two operands. */
@@ -13,6 +14,7 @@ enum {
     BIAS_VIEW = 4,
     /* The GEMM is not blocked along K here, so a whole panel must fit the cache. */
     MAX_DEPTH = 512,
+    BLOCK_CHANNELS = 32, /* Rounded up to whole panels. */
     /* The activation runs after this many pixels, while they are in the L1 cache. */
     PIXELS_AT_ONCE = 16 * TILE_ROWS,
     /* Neighbouring bands both compute the rows where they overlap, so a band is at least this many
@@ -33,10 +35,19 @@ typedef struct banded_chain {
     finish clamp;
     pointwise_loop *activation; /* NULL if there is none but the clamp. */
     float scalars[MAX_POINTWISE_SCALARS];
-    int64_t panels;
-    int64_t bands; /* Per image. A task is one band by one panel. */
-    int64_t bands_at;
-    int64_t band_size; /* In floats. Each thread has one in scratch memory. */
+    const operand_format *format; /* NULL in float32. */
+    int64_t depth;                /* In words. */
+    int64_t block_channels;
+    int64_t blocks;
+    int64_t bands; /* Per image. A task is one band by one block. */
+
+    /* Each thread's scratch memory starts with the index of the band whose input it has converted.
+     * These are in bytes. */
+    int64_t workers_at;
+    int64_t worker_bytes;
+    int64_t expanded_at;
+    int64_t words_at;
+    int64_t scales_at;
 } banded_chain;
 
 static expansion expansion_of(value x)
@@ -65,7 +76,7 @@ static int64_t count_bands(const banded_chain *e, int64_t images, int64_t thread
     int64_t bands = divide_up(down->output_size, larger(fitting, 1));
     /* Keep each thread on the rows that it has in the steps before and after this one. */
     bands = round_up(bands, divide_up(threads, images));
-    const int64_t for_threads = smaller(divide_up(threads, images * e->panels), down->output_size);
+    const int64_t for_threads = smaller(divide_up(threads, images * e->blocks), down->output_size);
     return larger(smaller(bands, most), for_threads);
 }
 
@@ -86,19 +97,33 @@ static size_t bind_banded_chain(const kernel_call *call)
     const simd *isa = epilogue_isa(call);
     const int64_t threads = pool_size(call->workers);
     const expansion nodes = expansion_of(operand(call->node, 0));
-    e->bands_at = (int64_t)(depthwise_bind(call, &e->second) / sizeof(float));
+    e->workers_at = (int64_t)memory_align(depthwise_bind(call, &e->second));
+    e->format = ((const epilogue *)call->parameters)->format;
+    e->depth = e->format ? words_for(call->views[1].shape[3]) : call->views[1].shape[3];
     e->has_bias = nodes.bias != NULL;
     bind_activation(e, isa, nodes.activation);
 
     geometry_axis *down = &e->second.over.axes[1];
     geometry_axis *across = &e->second.over.axes[2];
-    across->input_stride = isa->panel_columns;
+    e->block_channels =
+        round_up(smaller(e->second.result.columns, BLOCK_CHANNELS), isa->panel_columns);
+    across->input_stride = e->block_channels;
     down->input_stride = across->input_size * across->input_stride;
-    e->panels = divide_up(e->second.result.columns, isa->panel_columns);
+    e->blocks = divide_up(e->second.result.columns, e->block_channels);
     e->bands = count_bands(e, call->views[0].shape[0], threads);
     const int64_t rows = span_of(down, divide_up(down->output_size, e->bands));
-    e->band_size = smaller(rows, down->input_size) * down->input_stride;
-    return (size_t)(e->bands_at + threads * e->band_size) * sizeof(float);
+    const int64_t pixels = smaller(rows, down->input_size) * across->input_size;
+    e->worker_bytes = MEMORY_ALIGNMENT;
+    e->expanded_at = workspace_add(&e->worker_bytes, pixels * e->block_channels, sizeof(float));
+    e->words_at = workspace_add(&e->worker_bytes, e->format ? pixels * e->depth : 0, sizeof(float));
+    e->scales_at = workspace_add(&e->worker_bytes, e->format ? pixels : 0, sizeof(float));
+    return (size_t)e->workers_at + workspace_total(call, e->worker_bytes);
+}
+
+static void *own_scratch(const kernel_call *call, int worker, int64_t offset)
+{
+    const banded_chain *e = call->state;
+    return (char *)call->scratch + e->workers_at + worker * e->worker_bytes + offset;
 }
 
 static void activate(const banded_chain *e, const microkernel_job *made)
@@ -113,48 +138,77 @@ static void activate(const banded_chain *e, const microkernel_job *made)
     e->activation(&job);
 }
 
-/* Runs the 1x1 convolution for this many rows of the band's input. */
-static void expand(const kernel_call *call, const band *part, int64_t rows, float *output)
+static const int64_t one_run = 0;
+
+/* A job whose A is pixels this far apart, PIXELS_AT_ONCE at most. */
+static microkernel_job pixels_job(const float *first, int64_t stride, int64_t depth,
+                                  int64_t *offsets)
+{
+    for (int64_t pixel = 0; pixel < PIXELS_AT_ONCE; pixel++) {
+        offsets[pixel] = pixel * stride;
+    }
+    return (microkernel_job){first, offsets, PIXELS_AT_ONCE, &one_run, 1, depth, .a_step = 1};
+}
+
+static const float *first_pixel(const view *input, const band *part)
+{
+    return (const float *)input->data + part->image * input->strides[0] +
+           part->input_row * input->strides[1];
+}
+
+/* Converts the pixels of the band's input to the format. */
+static void round_input(const kernel_call *call, const band *part, int64_t pixels, int worker)
+{
+    const banded_chain *e = call->state;
+    const view *input = &call->views[1];
+    int64_t offsets[PIXELS_AT_ONCE];
+    microkernel_job job =
+        pixels_job(first_pixel(input, part), input->strides[2], input->shape[3], offsets);
+    job.output_stride = e->depth;
+    for (int64_t done = 0; done < pixels; done += job.row_count) {
+        job.row_count = smaller(PIXELS_AT_ONCE, pixels - done);
+        job.output = (float *)own_scratch(call, worker, e->words_at) + done * e->depth;
+        e->format->convert_rows(&job, (float *)own_scratch(call, worker, e->scales_at) + done);
+        job.a += job.row_count * input->strides[2];
+    }
+}
+
+/* Runs the 1x1 convolution for the pixels of the band's input. */
+static void expand(const kernel_call *call, const band *part, int64_t pixels, int worker)
 {
     const banded_chain *e = call->state;
     const simd *isa = epilogue_isa(call);
-    const view *input = &call->views[1];
-    const int64_t depth = input->shape[3];
-    const int64_t pixels = rows * input->shape[2];
-    const int64_t pieces = divide_up(pixels, PIXELS_AT_ONCE);
+    const float *panels = call->views[PANELS_VIEW].data;
+    const float *input =
+        e->format ? own_scratch(call, worker, e->words_at) : first_pixel(&call->views[1], part);
+    const int64_t stride = e->format ? e->depth : call->views[1].strides[2];
+    operand_scales scales = {
+        own_scratch(call, worker, e->scales_at),
+        panels + panels_size(gemm_panels(isa), e->depth, e->second.result.columns) + part->channel};
     int64_t offsets[PIXELS_AT_ONCE];
-    for (int64_t i = 0; i < PIXELS_AT_ONCE; i++) {
-        offsets[i] = i * depth;
-    }
-    const int64_t start = 0;
-    microkernel_job job = {.a = input->data,
-                           .rows = offsets,
-                           .runs = &start,
-                           .run_count = 1,
-                           .run_length = depth,
-                           .a_step = 1,
-                           .b =
-                               (const float *)call->views[PANELS_VIEW].data + part->channel * depth,
-                           .b_depth = depth,
-                           .columns = part->channels,
-                           .output = output,
-                           .output_stride = isa->panel_columns,
-                           .is_last = true,
-                           .finish = e->clamp};
-    job.a += part->image * input->strides[0] + part->input_row * input->strides[1];
-    if (e->has_bias) {
-        job.finish.bias = (const float *)call->views[BIAS_VIEW].data + part->channel;
-    }
-    for (int64_t piece = 0; piece < pieces; piece++) {
-        job.row_count = pixels * (piece + 1) / pieces - pixels * piece / pieces;
-        job.prefetch_count = depth * isa->panel_columns / pieces;
-        job.prefetch = job.b + depth * isa->panel_columns + piece * job.prefetch_count;
-        isa->microkernel(&job);
+    microkernel_job job = pixels_job(input, stride, e->depth, offsets);
+    job.b = panels + part->channel * e->depth;
+    job.b_depth = e->depth;
+    job.columns = part->channels;
+    job.output = own_scratch(call, worker, e->expanded_at);
+    job.output_stride = e->block_channels;
+    job.finish = e->clamp;
+    job.finish.bias =
+        e->has_bias ? (const float *)call->views[BIAS_VIEW].data + part->channel : NULL;
+    job.post_ops = &scales;
+    const int64_t step =
+        even_part(divide_up(pixels, TILE_ROWS), PIXELS_AT_ONCE / TILE_ROWS) * TILE_ROWS;
+    job.prefetch = job.b + e->depth * e->block_channels;
+    job.prefetch_count = e->depth * e->block_channels / divide_up(pixels, step);
+    for (; pixels > 0; pixels -= step, job.prefetch += job.prefetch_count) {
+        job.row_count = smaller(step, pixels);
+        (e->format ? e->format->microkernel : isa->microkernel)(&job);
         if (e->activation) {
             activate(e, &job);
         }
-        job.a += job.row_count * depth;
+        job.a += job.row_count * stride;
         job.output += job.row_count * job.output_stride;
+        scales.rows += job.row_count;
     }
 }
 
@@ -163,20 +217,26 @@ static void convolve_band(void *argument, int64_t index, int worker)
     const kernel_call *call = argument;
     const banded_chain *e = call->state;
     const geometry_axis *down = &e->second.over.axes[1];
-    const int64_t panel_columns = epilogue_isa(call)->panel_columns;
-    const int64_t which = index / e->panels % e->bands;
-    float *expanded = (float *)call->scratch + e->bands_at + worker * e->band_size;
-    band part = {.image = index / e->panels / e->bands,
+    const geometry_axis *across = &e->second.over.axes[2];
+    const int64_t which = index / e->blocks % e->bands;
+    band part = {.image = index / e->blocks / e->bands,
                  .row = down->output_size * which / e->bands,
-                 .channel = index % e->panels * panel_columns,
-                 .input = expanded};
+                 .width = across->output_size,
+                 .channel = index % e->blocks * e->block_channels,
+                 .input = own_scratch(call, worker, e->expanded_at)};
     part.rows = down->output_size * (which + 1) / e->bands - part.row;
-    part.channels = smaller(panel_columns, e->second.result.columns - part.channel);
+    part.channels = smaller(e->block_channels, e->second.result.columns - part.channel);
     const int64_t top = part.row * down->stride - down->pad;
     const int64_t end = smaller(top + span_of(down, part.rows), down->input_size);
     part.input_row = larger(top, 0);
-    if (part.input_row < end) {
-        expand(call, &part, end - part.input_row, expanded);
+    const int64_t pixels = (end - part.input_row) * across->input_size;
+    int64_t *rounded_band = own_scratch(call, worker, 0);
+    if (e->format && *rounded_band != index / e->blocks) {
+        *rounded_band = index / e->blocks;
+        round_input(call, &part, pixels, worker);
+    }
+    if (pixels > 0) {
+        expand(call, &part, pixels, worker);
     }
     depthwise_band(call, &e->second, &part, worker);
 }
@@ -184,13 +244,19 @@ static void convolve_band(void *argument, int64_t index, int worker)
 static onr_status run_banded_chain(const kernel_call *call)
 {
     const banded_chain *e = call->state;
-    pool_run(call->workers, call->views[0].shape[0] * e->bands * e->panels, convolve_band,
+    for (int worker = 0; e->format && worker < pool_size(call->workers); worker++) {
+        *(int64_t *)own_scratch(call, worker, 0) = -1;
+    }
+    pool_run(call->workers, call->views[0].shape[0] * e->bands * e->blocks, convolve_band,
              (void *)call);
     return ONR_OK;
 }
 
-static const kernel banded_chain_kernel = {"banded_chain", sizeof(banded_chain), bind_banded_chain,
-                                           .run = run_banded_chain};
+static const kernel banded_chain_kernels[] = {
+    [PRECISION_F32] = {"banded_chain", sizeof(banded_chain), bind_banded_chain,
+                       .run = run_banded_chain},
+    [PRECISION_I16] = {"banded_chain_i16", sizeof(banded_chain), bind_banded_chain,
+                       .run = run_banded_chain}};
 
 static bool is_plain_1x1(value x)
 {
@@ -225,17 +291,27 @@ bool suits_banded_chain(const group *fused, const group *source)
            (!nodes.bias || (nodes.bias != nodes.convolution && is_per_channel(nodes.bias, x)));
 }
 
-void lower_banded_chain(const simd *isa, lowering *l, const group *fused)
+/* Channels-last, with one stride between all of an image's pixels. */
+static placement lower_evenly_spaced(lowering *l, value x)
+{
+    const placement now = lower_channels_inside(l, x);
+    return now.strides[1] == dim_multiply(now.shape.sizes[2], now.strides[2])
+               ? now
+               : lower_channels_last(l, x);
+}
+
+void lower_banded_chain(const simd *isa, cpu_precision precision, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     const expansion nodes = expansion_of(fused->source->result);
-    anchor_step step = {&banded_chain_kernel, .order = order_channels_last(x->shape.rank),
-                        .leaves_gaps = true};
-    step.operands[0] = lower_channels_last(l, operand(nodes.convolution, 0));
+    anchor_step step = {&banded_chain_kernels[precision],
+                        .format = operand_format_for(isa, precision),
+                        .order = order_channels_last(x->shape.rank), .leaves_gaps = true};
+    step.operands[0] = lower_evenly_spaced(l, operand(nodes.convolution, 0));
     step.operands[1] =
         lower_panels(l, x, (panel_form){isa->lanes, isa->lanes}, DEPTH_OF_ONE_CHANNEL);
     step.extras[step.extra_count++] =
-        lower_panels(l, nodes.convolution, gemm_panels(isa), DEPTH_TAPS_OUTSIDE);
+        lower_rounded_panels(l, nodes.convolution, gemm_panels(isa), DEPTH_TAPS_OUTSIDE, precision);
     if (nodes.bias) {
         const axis_order order = order_row_major();
         step.extras[step.extra_count++] = lower_operand_in(l, nodes.bias, &order);

@@ -59,9 +59,13 @@ void lower_convolution(const simd *isa, lowering *l, const group *fused)
         lower_winograd(isa, l, fused);
         return;
     }
+    if (suits_clipped_convolution(x)) {
+        lower_clipped_convolution(isa, l, fused);
+        return;
+    }
     anchor_step step = {&convolution_kernel, .order = order_channels_last(x->shape.rank),
                         .leaves_gaps = true, .may_overwrite_residual = true};
-    step.operands[0] = lower_padded_input(l, x);
+    step.operands[0] = lower_windows(l, x);
     step.operands[1] = lower_stored_panels(isa, l, x, gemm_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);
 }

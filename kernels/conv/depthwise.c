@@ -9,7 +9,9 @@
 
 enum {
     /* The epilogue runs after this much of the result, while it is in the L1 cache. */
-    EPILOGUE_FLOATS = 4096
+    EPILOGUE_FLOATS = 4096,
+    /* Threads share rows in pieces of this many pixels, which are whole strips of the loops. */
+    PIECE_PIXELS = 14
 };
 
 size_t depthwise_bind(const kernel_call *call, depthwise *state)
@@ -54,13 +56,13 @@ void depthwise_band(const kernel_call *call, const depthwise *state, const band 
                          .kernel_width = across->taps,
                          .stride = across->stride,
                          .dilation = across->dilation,
-                         .pad = across->pad,
+                         .pad = across->pad - part->x * across->stride,
                          .input_width = across->input_size,
-                         .output_width = across->output_size,
+                         .output_width = part->width,
                          .channels = part->channels,
                          .output_stride = result_stride(call)};
     const float *weights = (const float *)call->views[2].data + part->channel * job.weight_count;
-    region waiting = {(part->image * down->output_size + part->row) * job.output_width,
+    region waiting = {(part->image * down->output_size + part->row) * across->output_size + part->x,
                       part->channel, 0, part->channels};
     const int64_t end = part->row + part->rows;
     for (int64_t row = part->row; row < end; row++) {
@@ -90,18 +92,24 @@ static size_t bind_depthwise(const kernel_call *call)
     return depthwise_bind(call, call->state);
 }
 
-static void convolve_rows(void *argument, int64_t first, int64_t end, int worker)
+static void convolve_pieces(void *argument, int64_t first, int64_t end, int worker)
 {
     const kernel_call *call = argument;
     const depthwise *state = call->state;
     const int64_t height = state->over.axes[1].output_size;
+    const int64_t width = state->over.axes[2].output_size;
+    const int64_t pieces = divide_up(width, PIECE_PIXELS);
     band part = {.channels = state->result.columns};
-    for (; first < end; first += part.rows) {
-        part.image = first / height;
-        part.row = first % height;
-        part.rows = smaller(end - first, height - part.row);
+    while (first < end) {
+        const int64_t count = smaller(end - first, pieces - first % pieces);
+        part.image = first / pieces / height;
+        part.row = first / pieces % height;
+        part.rows = count < pieces ? 1 : smaller((end - first) / pieces, height - part.row);
+        part.x = first % pieces * PIECE_PIXELS;
+        part.width = smaller(count * PIECE_PIXELS, width - part.x);
         part.input = (const float *)call->views[1].data + part.image * call->views[1].strides[0];
         depthwise_band(call, state, &part, worker);
+        first += count * part.rows;
     }
 }
 
@@ -109,9 +117,11 @@ static onr_status run_depthwise(const kernel_call *call)
 {
     const depthwise *state = call->state;
     const geometry_axis *axes = state->over.axes;
-    run_ranges(call->workers, call->views[0].shape[0] * axes[1].output_size,
-               axes[2].output_size * state->result.columns * state->group_width * axes[1].taps * 2,
-               convolve_rows, (void *)call);
+    const int64_t pieces = divide_up(axes[2].output_size, PIECE_PIXELS);
+    const int64_t loads = state->group_width * axes[1].taps * larger(axes[2].taps / 2, 2);
+    run_ranges(call->workers, call->views[0].shape[0] * axes[1].output_size * pieces,
+               axes[2].output_size * state->result.columns * loads / pieces, convolve_pieces,
+               (void *)call);
     return ONR_OK;
 }
 
@@ -129,7 +139,7 @@ bool suits_depthwise(value x)
 void lower_depthwise(const simd *isa, lowering *l, const group *fused)
 {
     if (fused->source) {
-        lower_banded_chain(isa, l, fused);
+        lower_banded_chain(isa, PRECISION_F32, l, fused);
         return;
     }
     value x = fused->anchor;

@@ -6,6 +6,7 @@
 
 #include "kernels/conv/geometry.h"
 #include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/rounded/formats.h"
 
 typedef struct depthwise {
     window_geometry over; /* Its input strides are those of the band. */
@@ -13,11 +14,14 @@ typedef struct depthwise {
     int64_t group_width;
 } depthwise;
 
-/* Rows of one image of the result, by some channels that start on a whole vector. */
+/* Rows of one image of the result, or a part of one row, by some channels that start on a whole
+ * vector. */
 typedef struct band {
     int64_t image;
     int64_t row;
     int64_t rows;
+    int64_t x;
+    int64_t width;
     int64_t channel;
     int64_t channels;
     const float *input; /* At the first of those channels, */
@@ -28,5 +32,8 @@ typedef struct band {
 size_t depthwise_bind(const kernel_call *call, depthwise *state);
 
 void depthwise_band(const kernel_call *call, const depthwise *state, const band *part, int worker);
+
+/* For a group that has a source. The precision is that of the expansion: f32 or i16. */
+void lower_banded_chain(const simd *isa, cpu_precision precision, lowering *l, const group *fused);
 
 #endif

@@ -88,8 +88,11 @@ tap_range geometry_taps(const geometry_axis *along, int64_t position)
 covering_windows geometry_covering(const geometry_axis *along, int64_t position)
 {
     covering_windows found = {0};
-    for (int64_t tap = 0; tap < along->taps; tap++) {
-        const int64_t start = position + along->pad - tap * along->dilation;
+    /* Without dilation, the taps that fall on one position are a stride apart. */
+    const int64_t step = along->dilation == 1 ? along->stride : 1;
+    const int64_t place = position + along->pad;
+    for (int64_t tap = larger(place % step, 0); tap < along->taps; tap += step) {
+        const int64_t start = place - tap * along->dilation;
         const int64_t output = start / along->stride;
         if (start < 0 || start % along->stride != 0 || output >= along->output_size) {
             continue;
@@ -194,6 +197,15 @@ placement lower_padded_input(lowering *l, value x)
                                     placement_arranged(&source, &order)};
     lower_emit(l, &padding_kernel, x, NULL, 0, placements, 2);
     return placements[0];
+}
+
+placement lower_windows(lowering *l, value x)
+{
+    const window over = convolution_window(x);
+    const shape *input = &operand(x, 0)->shape;
+    const shape padded = padded_shape(input, &over);
+    return shapes_identical(&padded, input) ? lower_channels_inside(l, operand(x, 0))
+                                            : lower_padded_input(l, x);
 }
 
 windows windows_of(const window_geometry *over, const view *padded)

@@ -99,6 +99,9 @@ shape padded_shape(const shape *input, const window *over);
 /* The first operand of x, channels-last, and copied into zero padding if x's window has pads. */
 placement lower_padded_input(lowering *l, value x);
 
+/* The same, but an operand that needs no padding may have any stride between its pixels. */
+placement lower_windows(lowering *l, value x);
+
 /* The A matrix of the implicit GEMM: its rows are the windows of the padded input. */
 typedef struct windows {
     lattice starts;

@@ -111,23 +111,37 @@ static void sum_pixels(const kernel_call *call, const region *pixels,
     }
 }
 
-static void sum_rows(void *argument, int64_t first, int64_t end, int worker)
+/* The strip that starts at x, in these rows. */
+static void sum_strips(const kernel_call *call, int64_t x, int64_t first, int64_t end, int worker)
 {
-    const kernel_call *call = argument;
     const col2im *c = call->state;
     const geometry_axis *across = &c->over.axes[2];
     covering_windows covering[LISTED_PIXELS];
-    for (int64_t x = 0; x < across->input_size; x += LISTED_PIXELS) {
-        region pixels = {.rows = smaller(LISTED_PIXELS, across->input_size - x),
-                         .columns = c->result.columns};
-        for (int64_t i = 0; i < pixels.rows; i++) {
-            covering[i] = geometry_covering(across, x + i);
-        }
-        for (int64_t row = first; row < end; row++) {
-            pixels.row = row * across->input_size + x;
-            sum_pixels(call, &pixels, covering);
-            epilogue_run(call, &c->result, pixels, worker);
-        }
+    region pixels = {.rows = smaller(LISTED_PIXELS, across->input_size - x),
+                     .columns = c->result.columns};
+    for (int64_t i = 0; i < pixels.rows; i++) {
+        covering[i] = geometry_covering(across, x + i);
+    }
+    for (int64_t row = first; row < end; row++) {
+        pixels.row = row * across->input_size + x;
+        sum_pixels(call, &pixels, covering);
+        epilogue_run(call, &c->result, pixels, worker);
+    }
+}
+
+static int64_t strips_in_row(const col2im *c)
+{
+    return divide_up(c->over.axes[2].input_size, LISTED_PIXELS);
+}
+
+/* The items are the strips of each row in turn, so that a single long row is shared too. */
+static void sum_rows(void *argument, int64_t first, int64_t end, int worker)
+{
+    const kernel_call *call = argument;
+    const int64_t strips = strips_in_row(call->state);
+    for (int64_t item = first; item < smaller(end, first + strips); item++) {
+        sum_strips(call, item % strips * LISTED_PIXELS, item / strips,
+                   item / strips + divide_up(end - item, strips), worker);
     }
 }
 
@@ -135,8 +149,8 @@ static onr_status run_col2im(const kernel_call *call)
 {
     const col2im *c = call->state;
     const int64_t row_size = c->over.axes[2].input_size * c->result.columns;
-    run_ranges(call->workers, view_count(call->views) / row_size, 4 * row_size, sum_rows,
-               (void *)call);
+    run_ranges(call->workers, view_count(call->views) / row_size * strips_in_row(c),
+               4 * row_size / strips_in_row(c), sum_rows, (void *)call);
     return ONR_OK;
 }
 

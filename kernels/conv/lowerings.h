@@ -5,9 +5,9 @@
 #include "kernels/lowerings.h"
 
 group_lowering lower_convolution;
+group_lowering lower_clipped_convolution;
 group_lowering lower_depthwise;
 group_lowering lower_narrow_groups;
-group_lowering lower_banded_chain;
 group_lowering lower_winograd;
 group_lowering lower_input_gradient;
 group_lowering lower_upsampling;
@@ -20,6 +20,7 @@ group_lowering lower_col2im;
 
 bool accepts_convolution(value x);
 bool accepts_pool(value x);
+bool suits_clipped_convolution(value x);
 bool suits_depthwise(value x);
 bool suits_narrow_groups(const simd *isa, lowering *l, value x);
 bool suits_banded_chain(const group *fused, const group *source);

@@ -164,29 +164,45 @@ static void finish_patch(const kernel_call *call, int64_t patch, const points_jo
     }
 }
 
+/* The pixels of dilated patches are not neighbours, so their epilogue waits for the whole result.
+ */
+static bool is_dilated(const winograd *w)
+{
+    return w->grid.over.axes[1].dilation > 1 || w->grid.over.axes[2].dilation > 1;
+}
+
+static int64_t outputs_from(const geometry_axis *along, int64_t start)
+{
+    const int64_t left = along->output_size - start;
+    return left > (PATCH_OUTPUTS - 1) * along->dilation ? PATCH_OUTPUTS
+                                                        : divide_up(left, along->dilation);
+}
+
 static void transform_outputs(const kernel_call *call, const region *part, const points_job *gemms,
                               int worker)
 {
     const winograd *w = call->state;
-    const int64_t height = w->grid.over.axes[1].output_size;
-    const int64_t width = w->grid.over.axes[2].output_size;
+    const geometry_axis *down = &w->grid.over.axes[1];
+    const geometry_axis *across = &w->grid.over.axes[2];
+    const int64_t width = across->output_size;
+    const int64_t stride = result_stride(call);
     patch_job job = {.point_stride = w->sum_stride,
                      .ceiling = HIGHEST_POINT,
                      .channels = part->columns,
-                     .row_stride = width * result_stride(call),
-                     .column_stride = result_stride(call)};
+                     .row_stride = down->dilation * width * stride,
+                     .column_stride = across->dilation * stride};
     int64_t waiting = 0; /* Columns of this row of patches that still need the epilogue. */
     for (int64_t patch = 0; patch < part->rows; patch++) {
         const corner at = patch_corner(&w->grid, part->row + patch);
-        const int64_t pixel = (at.image * height + at.y) * width + at.x;
+        const int64_t pixel = (at.image * down->output_size + at.y) * width + at.x;
         job.points = gemms->sums + patch * gemms->width;
-        job.rows = smaller(PATCH_OUTPUTS, height - at.y);
-        job.columns = smaller(PATCH_OUTPUTS, width - at.x);
-        job.output = (float *)call->views[0].data + pixel * job.column_stride + part->column;
+        job.rows = outputs_from(down, at.y);
+        job.columns = outputs_from(across, at.x);
+        job.output = (float *)call->views[0].data + pixel * stride + part->column;
         job.finish = epilogue_finish(call, pixel, part->column);
         finish_patch(call, part->row + patch, gemms, &job, worker);
         waiting += job.columns;
-        if (at.x + job.columns == width || patch + 1 == part->rows) {
+        if (!is_dilated(w) && (at.x + job.columns == width || patch + 1 == part->rows)) {
             region line = {pixel + job.columns - waiting, part->column, waiting, part->columns};
             for (int64_t row = 0; row < job.rows; row++, line.row += width) {
                 epilogue_run(call, &w->result, line, worker);
@@ -239,6 +255,9 @@ static onr_status run_winograd(const kernel_call *call)
         workspace_of(call, worker)->block = -1;
     }
     pool_run(call->workers, w->blocks * w->panels, convolve_block, (void *)call);
+    if (is_dilated(w)) {
+        epilogue_run_all(call, &w->result);
+    }
     return ONR_OK;
 }
 

@@ -50,16 +50,25 @@ static void copy_items(void *argument, int64_t first, int64_t end, int worker)
         position[i] = rest % tiles * c->loops[i].tile;
         rest /= tiles;
     }
-    for (int64_t index = first; index < end; index++) {
+    /* Small matrices follow each other along this loop, and are copied in one call. */
+    const bool is_small = last >= 2 && c->row_loop == last - 1 && rows->tile == rows->count &&
+                          columns->tile == columns->count;
+    const int next = is_small ? last - 2 : last;
+    for (int64_t index = first; index < end;) {
         matrix target = {c->target, rows->target_step, columns->target_step};
         matrix source = {c->source, rows->source_step, columns->source_step};
         for (int i = 0; i <= last; i++) {
             target.data += position[i] * c->loops[i].target_step;
             source.data += position[i] * c->loops[i].source_step;
         }
+        const loop *along = &c->loops[next];
+        const int64_t count = is_small ? smaller(end - index, along->count - position[next]) : 1;
         copy_bytes(c->size, smaller(rows->tile, rows->count - position[c->row_loop]),
-                   smaller(columns->tile, columns->count - position[last]), target, source);
-        for (int i = last; i >= 0 && (position[i] += c->loops[i].tile) >= c->loops[i].count; i--) {
+                   smaller(columns->tile, columns->count - position[last]), target, source,
+                   &(matrix_batch){count, along->target_step, along->source_step});
+        index += count;
+        position[next] += count - 1;
+        for (int i = next; i >= 0 && (position[i] += c->loops[i].tile) >= c->loops[i].count; i--) {
             position[i] = 0;
         }
     }

@@ -11,8 +11,16 @@ typedef struct matrix {
     int64_t column_stride;
 } matrix;
 
-/* The strides count bytes here, and the elements may have any size. */
-void copy_bytes(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source);
+/* Matrices that follow each other, at these steps in bytes. */
+typedef struct matrix_batch {
+    int64_t count;
+    int64_t target_step;
+    int64_t source_step;
+} matrix_batch;
+
+/* The strides count bytes here, and the elements may have any size. A batch of NULL is of one. */
+void copy_bytes(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source,
+                const matrix_batch *batch);
 
 /* It is inline because passing the matrices twice would cost as much as a small copy. */
 static inline void copy_matrix(size_t element_size, int64_t rows, int64_t columns, matrix target,
@@ -21,7 +29,7 @@ static inline void copy_matrix(size_t element_size, int64_t rows, int64_t column
     const int64_t size = (int64_t)element_size;
     copy_bytes(size, rows, columns,
                (matrix){target.data, target.row_stride * size, target.column_stride * size},
-               (matrix){source.data, source.row_stride * size, source.column_stride * size});
+               (matrix){source.data, source.row_stride * size, source.column_stride * size}, NULL);
 }
 
 /* From the longest stride to the shortest. */

@@ -322,7 +322,8 @@ static bool has_contiguous_rows(const block *b)
            (b->target.column_stride == b->size && b->source.column_stride == b->size);
 }
 
-void copy_bytes(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source)
+void copy_bytes(int64_t size, int64_t rows, int64_t columns, matrix target, matrix source,
+                const matrix_batch *batch)
 {
     if (rows == 0 || columns == 0) {
         return;
@@ -334,11 +335,15 @@ void copy_bytes(int64_t size, int64_t rows, int64_t columns, matrix target, matr
         b.columns = 1;
         b = transposed(b);
     }
-    const bool is_done =
-        b.target.column_stride == b.size &&
-        ((b.size == 4 && copy_in_quads(4, &b)) || (b.size == 1 && copy_in_quads(1, &b)) ||
-         (b.size == 2 && copy_in_quads(2, &b)) || (b.size == 8 && copy_in_quads(8, &b)));
-    if (!is_done) {
-        copy_elements(&b);
+    for (int64_t left = batch ? batch->count : 1; left > 0; left--) {
+        const bool is_done =
+            b.target.column_stride == b.size &&
+            ((b.size == 4 && copy_in_quads(4, &b)) || (b.size == 1 && copy_in_quads(1, &b)) ||
+             (b.size == 2 && copy_in_quads(2, &b)) || (b.size == 8 && copy_in_quads(8, &b)));
+        if (!is_done) {
+            copy_elements(&b);
+        }
+        b.target.data += batch ? batch->target_step : 0;
+        b.source.data += batch ? batch->source_step : 0;
     }
 }

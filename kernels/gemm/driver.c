@@ -100,9 +100,11 @@ void gemm_partition(gemm *g, const simd *isa, int64_t columns, int64_t threads)
         lattice_count(&g->matrices) * lattice_count(&g->groups) * g->row_blocks * g->column_blocks;
 }
 
+/* On AMD's cores, only a tile of four vectors has enough multiply-adds to hide the widening. */
 static bool widens_panels(const gemm *g)
 {
-    const bool is_free_in_registers = widens_quickly(g->isa) && cpu_has_separate_adders();
+    const bool is_free_in_registers =
+        g->isa->panel_columns >= 4 * g->isa->lanes && cpu_has_separate_adders();
     return g->has_half_b && g->batch_rows / g->row_blocks >= LEAST_WIDENING_ROWS &&
            (!is_free_in_registers || g->depth < LONG_DEPTH);
 }

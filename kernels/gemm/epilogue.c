@@ -165,3 +165,22 @@ void epilogue_run(const kernel_call *call, const matrix_loops *over, region part
         program_run(rest, over, call, part, worker);
     }
 }
+
+typedef struct whole_epilogue {
+    const kernel_call *call;
+    const matrix_loops *over;
+} whole_epilogue;
+
+static void finish_rows(void *argument, int64_t first, int64_t end, int worker)
+{
+    const whole_epilogue *e = argument;
+    epilogue_run(e->call, e->over, (region){first, 0, end - first, e->over->columns}, worker);
+}
+
+void epilogue_run_all(const kernel_call *call, const matrix_loops *over)
+{
+    if (((const epilogue *)call->parameters)->rest.length > 0) {
+        run_ranges(call->workers, view_count(call->views) / over->columns, over->columns,
+                   finish_rows, &(whole_epilogue){call, over});
+    }
+}

@@ -56,4 +56,7 @@ finish epilogue_finish(const kernel_call *call, int64_t row, int64_t column);
 
 void epilogue_run(const kernel_call *call, const matrix_loops *over, region part, int worker);
 
+/* For a kernel that cannot do that as it goes. It uses the threads. */
+void epilogue_run_all(const kernel_call *call, const matrix_loops *over);
+
 #endif

@@ -24,6 +24,8 @@ typedef struct lines_job {
     line_parameter scale; /* These are for the norms. */
     line_parameter bias;
     float epsilon;
+    /* For the columns of a tall norm: three rows, `count` apart. See nn_loops. */
+    float *statistics;
 } lines_job;
 
 typedef void lines_loop(const lines_job *job);
@@ -132,6 +134,11 @@ typedef struct nn_loops {
     lines_loop *softmax_columns;
     lines_loop *normalize_rows;
     lines_loop *normalize_columns;
+    /* Its two halves. The first sets the statistics to a centre for each column, and the sum and
+     * the sum of squares of the column less that. The second reads them as a centre, a further
+     * shift and a factor. */
+    lines_loop *measure_columns;
+    lines_loop *rescale_columns;
 
     void (*online_softmax)(const online_softmax_job *job);
     /* It may write up to a vector past the end of each row of scores. */

@@ -6,6 +6,7 @@
 #include "kernels/gemm/epilogue.h"
 #include "kernels/nn/loops.h"
 #include "kernels/nn/lowerings.h"
+#include "kernels/nn/tall_norm.h"
 #include "kernels/pointwise/loops.h"
 
 enum {
@@ -26,6 +27,7 @@ typedef struct line_tiles {
     lines_loop *loop;
     bool has_rows;
     bool is_staged;
+    bool is_tall;
     int64_t length;
     int64_t step; /* Along a line. */
     int64_t runs;
@@ -77,6 +79,13 @@ static size_t bind_lines(const kernel_call *call)
             smaller(round_up(t->tile_lines, t->isa->panel_columns), round_up(share, t->isa->lanes));
     }
     t->own_scratch = memory_align(epilogue_bind(call, &t->result));
+    t->is_tall = t->loop == loops->normalize_columns && !t->is_staged &&
+                 call->views[VIEW_LINES].type == ONR_TYPE_FLOAT32 &&
+                 is_tall_norm(t->length, t->step);
+    if (t->is_tall) {
+        t->finishes_tiles = t->result.columns == t->step;
+        return t->own_scratch + tall_norm_bytes(t->runs, t->length, t->step);
+    }
     t->finishes_tiles = t->step == 1 && t->result.columns == t->length;
     t->worker_bytes =
         t->is_staged ? memory_align((size_t)(t->tile_lines * t->length) * sizeof(float)) : 0;
@@ -132,19 +141,37 @@ static void compute_staged(const kernel_call *call, lines_job job, int worker)
     copy_matrix(sizeof(float), rows, columns, output, staged);
 }
 
+/* What is the same for all the lines. */
+static lines_job common_job(const kernel_call *call)
+{
+    const line_tiles *t = call->state;
+    const recipe *is = &call->node->is;
+    return (lines_job){is->op,
+                       .stride = t->has_rows ? t->length : t->step,
+                       .length = t->length,
+                       .scale = parameter_in(call, VIEW_SCALE),
+                       .bias = parameter_in(call, VIEW_BIAS),
+                       .epsilon = is->double_count > 0 ? (float)is->doubles[0] : 0};
+}
+
+static void compute_tall_lines(const kernel_call *call)
+{
+    const line_tiles *t = call->state;
+    tall_norm norm = {common_job(call), t->runs, t->finishes_tiles ? &t->result : NULL};
+    norm.first.input = call->views[VIEW_LINES].data;
+    norm.first.output = call->views[VIEW_RESULT].data;
+    norm.first.count = t->step;
+    norm.first.statistics = (float *)((char *)call->scratch + t->own_scratch);
+    tall_norm_run(call, &norm);
+}
+
 static void compute_tiles(void *argument, int64_t first, int64_t end, int worker)
 {
     const kernel_call *call = argument;
     const line_tiles *t = call->state;
-    const recipe *is = &call->node->is;
     const view *source = &call->views[VIEW_LINES];
     const int64_t tiles = divide_up(t->run_length, t->tile_lines);
-    lines_job job = {is->op,
-                     .stride = t->has_rows ? t->length : t->step,
-                     .length = t->length,
-                     .scale = parameter_in(call, VIEW_SCALE),
-                     .bias = parameter_in(call, VIEW_BIAS),
-                     .epsilon = is->double_count > 0 ? (float)is->doubles[0] : 0};
+    lines_job job = common_job(call);
     for (int64_t tile = first; tile < end; tile++) {
         const int64_t line = tile % tiles * t->tile_lines;
         const int64_t place = tile / tiles * t->run_stride + line * t->line_stride;
@@ -166,22 +193,18 @@ static void compute_tiles(void *argument, int64_t first, int64_t end, int worker
     }
 }
 
-static void finish_rows(void *argument, int64_t first, int64_t end, int worker)
-{
-    const kernel_call *call = argument;
-    const line_tiles *t = call->state;
-    epilogue_run(call, &t->result, (region){first, 0, end - first, t->result.columns}, worker);
-}
-
 static onr_status run_lines(const kernel_call *call)
 {
     const line_tiles *t = call->state;
-    run_ranges(call->workers, t->runs * divide_up(t->run_length, t->tile_lines),
-               PASSES * smaller(t->tile_lines, t->run_length) * t->length, compute_tiles,
-               (void *)call);
-    if (!t->finishes_tiles && ((const epilogue *)call->parameters)->rest.length > 0) {
-        run_ranges(call->workers, view_count(call->views) / t->result.columns, t->result.columns,
-                   finish_rows, (void *)call);
+    if (t->is_tall) {
+        compute_tall_lines(call);
+    } else {
+        run_ranges(call->workers, t->runs * divide_up(t->run_length, t->tile_lines),
+                   PASSES * smaller(t->tile_lines, t->run_length) * t->length, compute_tiles,
+                   (void *)call);
+    }
+    if (!t->finishes_tiles) {
+        epilogue_run_all(call, &t->result);
     }
     return ONR_OK;
 }

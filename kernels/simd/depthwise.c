@@ -124,6 +124,14 @@ INLINE void sliding_vectors(const depthwise_job *job, int64_t first, form known,
     }
 }
 
+/* Which inputs exist, of a strip's that start at this pixel of the row. */
+INLINE uint32_t present_from(const depthwise_job *job, int64_t start, form known)
+{
+    const int64_t from = smaller(larger(-start, 0), span_of(known));
+    const int64_t to = smaller(larger(job->input_width - start, from), span_of(known));
+    return (1U << to) - (1U << from);
+}
+
 INLINE void sliding_strips(const depthwise_job *job, form known)
 {
     const int span = span_of(known);
@@ -133,10 +141,7 @@ INLINE void sliding_strips(const depthwise_job *job, form known)
     const uint32_t middle = all >> 2 * margin << margin;
     const int64_t tail = job->channels & (LANES - 1);
     for (int64_t first = 0; first < job->output_width; first += STRIP) {
-        const int64_t start = first * known.stride - job->pad;
-        const int64_t from = smaller(larger(-start, 0), span);
-        const int64_t to = smaller(larger(job->input_width - start, from), span);
-        const uint32_t present = (1U << to) - (1U << from);
+        const uint32_t present = present_from(job, first * known.stride - job->pad, known);
         if ((present & middle) == middle) {
             uint32_t edges = present;
             OPAQUE(edges);
@@ -150,8 +155,53 @@ INLINE void sliding_strips(const depthwise_job *job, form known)
     }
 }
 
+/* A kernel of any width, with a stride of 1, slides in pieces. Returns the first tap that is left.
+ */
+INLINE int64_t add_pieces(const depthwise_job *job, vector *sums, form piece, const float *input,
+                          const float *weight, int64_t start, int64_t tap, int64_t count)
+{
+    for (; tap + piece.width <= job->kernel_width; tap += piece.width) {
+        add_kernel_row(sums, piece, input + (start + tap) * job->input_stride, job->input_stride,
+                       weight + tap * LANES, 0, present_from(job, start + tap, piece), count);
+    }
+    return tap;
+}
+
+INLINE void long_strip(const depthwise_job *job, int64_t first, int64_t channel, int64_t count)
+{
+    const int64_t start = first - job->pad;
+    const float *weight = job->weights + channel * job->weight_count;
+    vector sums[STRIP] = {0};
+    for (int64_t row = 0; row < job->kernel_rows; row++, weight += job->kernel_width * LANES) {
+        const float *input = job->input + row * job->input_step + channel;
+        const form longest = {MAX_KERNEL_WIDTH, 1, false};
+        int64_t tap = add_pieces(job, sums, longest, input, weight, start, 0, count);
+        tap = add_pieces(job, sums, (form){2, 1, false}, input, weight, start, tap, count);
+        (void)add_pieces(job, sums, (form){1, 1, false}, input, weight, start, tap, count);
+    }
+    finish_strip(job, sums, first, channel, count);
+}
+
+static void long_strips(const depthwise_job *job)
+{
+    for (int64_t first = 0; first < job->output_width; first += STRIP) {
+        int64_t channel = 0;
+        for (; channel + LANES <= job->channels; channel += LANES) {
+            long_strip(job, first, channel, LANES);
+        }
+        if (channel < job->channels) {
+            long_strip(job, first, channel, job->channels - channel);
+        }
+    }
+}
+
+/* Few processors run the plain kernels, so those have only the commonest. */
+#ifdef ISA_PLAIN
+#define SLIDING_KERNELS(X) X(3, 1, 0) X(3, 2, 0)
+#else
 #define SLIDING_KERNELS(X) \
     X(3, 1, 0) X(3, 2, 0) X(5, 1, 0) X(5, 2, 0) X(7, 1, 0) X(7, 2, 0) X(3, 1, 1) X(3, 2, 1)
+#endif
 
 #define DEFINE_STRIPS(width, stride, has_groups)                                   \
     static void strips_##width##_##stride##_##has_groups(const depthwise_job *job) \
@@ -173,5 +223,6 @@ void FOR_ISA(depthwise)(const depthwise_job *job)
         job->dilation == 1 && job->kernel_width <= MAX_KERNEL_WIDTH && job->stride <= 2;
     strip_loop *sliding =
         may_slide ? strip_loops[job->kernel_width][job->stride][job->group_width > 1] : NULL;
-    (sliding ? sliding : general_strips)(job);
+    const bool slides_in_pieces = job->dilation == 1 && job->stride == 1 && job->group_width == 1;
+    (sliding ? sliding : slides_in_pieces ? long_strips : general_strips)(job);
 }

@@ -135,7 +135,21 @@ INLINE void store_some(float *target, vector x, int64_t count)
 #if defined(ISA_AVX512)
     _mm512_mask_storeu_ps(target, (__mmask16)((1U << count) - 1), x);
 #elif defined(ISA_AVX2)
-    _mm256_maskstore_ps(target, (__m256i)first_lanes(count), x);
+    /* A masked store is microcoded on AMD's cores before Zen 4. */
+    __m128 part = _mm256_castps256_ps128(x);
+    if (count & 4) {
+        _mm_storeu_ps(target, part);
+        part = _mm256_extractf128_ps(x, 1);
+        target += 4;
+    }
+    if (count & 2) {
+        _mm_storeu_si64(target, (__m128i)part);
+        part = _mm_movehl_ps(part, part);
+        target += 2;
+    }
+    if (count & 1) {
+        *(float_in_memory *)target = part[0];
+    }
 #else
     UNROLLED
     for (int lane = 0; lane < LANES - 1; lane++) {

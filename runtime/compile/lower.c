@@ -202,15 +202,36 @@ placement lower_operand_for_host(lowering *l, value x)
 
 /* ---- The walk ---- */
 
+/* The axes of a reshape's operand that become an image's channels, if those now lie innermost and
+ * the other axes stay as they are, as in a channel shuffle. Otherwise 0. */
+static int merged_channel_axes(value x, const placement *source)
+{
+    const int rank = source->shape.rank;
+    const int merged = rank - x->shape.rank + 1;
+    bool merges = x->shape.rank >= 4 && merged > 1 && x->shape.sizes[0] == source->shape.sizes[0];
+    for (int axis = 2; merges && axis < x->shape.rank; axis++) {
+        merges = x->shape.sizes[axis] == source->shape.sizes[axis + merged - 1];
+    }
+    const int innermost = merges ? placement_order(source).axes[rank - 1] : 0;
+    return innermost >= 1 && innermost <= merged ? merged : 0;
+}
+
 static void place_view(lowering *l, value x)
 {
     placement *home = &l->locations[x->id].home;
-    if (!placement_of_view(x, &l->locations[operand(x, 0)->id].home, home)) {
-        axis_order order = order_row_major();
-        placement dense = lower_operand_in(l, operand(x, 0), &order);
-        *home = placement_dense(l->graph, dense.buffer, x->type, &x->shape, &order);
-        home->offset = dense.offset;
+    const placement *source = &l->locations[operand(x, 0)->id].home;
+    if (placement_of_view(x, source, home)) {
+        return;
     }
+    const int merged = merged_channel_axes(x, source);
+    axis_order copied = order_row_major();
+    for (int place = 1; merged > 0 && place < source->shape.rank; place++) {
+        copied.axes[place] = 1 + (place - 1 + merged) % (source->shape.rank - 1);
+    }
+    const axis_order order = merged > 0 ? order_channels_last(x->shape.rank) : order_row_major();
+    const placement dense = lower_operand_in(l, operand(x, 0), &copied);
+    *home = placement_dense(l->graph, dense.buffer, x->type, &x->shape, &order);
+    home->offset = dense.offset;
 }
 
 static bool is_widened_weight(const lowering *l, const group *fused)

@@ -25,7 +25,9 @@ void lower_find_destinations(lowering *l)
         dim start = dim_constant(l->graph->dims, 0);
         for (int j = 0; j < user->is.operand_count; j++) {
             destination *part = destination_of(l, operand(user, j));
-            part->has_other_readers |= !joins && !is_pointwise(user->is.op);
+            const bool reads_slices =
+                is_pointwise(user->is.op) || (user->is.op == OP_CONVOLUTION && j == 0);
+            part->has_other_readers |= !joins && !reads_slices;
             if (joins) {
                 part->concat = user;
                 part->start = start;

@@ -82,13 +82,13 @@ static double transpose_cost(value x)
     return channels->present > 1 ? (double)channels->present * cost : 0;
 }
 
-/* Only a short kernel, with no stride if it is dilated, loads an input once for all its taps. */
+/* With a stride, only a short and undilated kernel loads an input once for all its taps. */
 static double depthwise_tap_cost(value x)
 {
     const window over = window_of(x);
     const int last = over.rank - 1;
     const bool slides =
-        over.kernel[last] <= 7 && (over.dilations[last] == 1 || over.strides[last] == 1);
+        over.strides[last] == 1 || (over.kernel[last] <= 7 && over.dilations[last] == 1);
     return slides || x->is.op != OP_CONVOLUTION ? 1.6 : 3.5;
 }
 

@@ -166,7 +166,7 @@ void lower_rounded_convolution(const simd *isa, cpu_precision precision, lowerin
     anchor_step step = {&kernels[precision], .order = order_channels_last(x->shape.rank),
                         .format = operand_format_for(isa, precision), .leaves_gaps = true,
                         .may_overwrite_residual = true};
-    step.operands[0] = lower_padded_input(l, x);
+    step.operands[0] = lower_windows(l, x);
     step.operands[1] = lower_rounded_panels(l, x, gemm_panels(isa), DEPTH_TAPS_OUTSIDE, precision);
     lower_with_epilogue(isa, l, fused, &step);
 }

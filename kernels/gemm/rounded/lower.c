@@ -1,5 +1,5 @@
 /* Which nodes each precision rounds. The others stay float32. */
-#include "kernels/conv/geometry.h"
+#include "kernels/conv/depthwise.h"
 #include "kernels/families.h"
 #include "kernels/gemm/rounded/rounded.h"
 
@@ -52,8 +52,11 @@ static rounded_lowering *i16_lowering(const simd *isa, lowering *l, const group 
     case OP_MATMUL:
         return suits_i16(l, x) ? lower_rounded_matmul : NULL;
     case OP_CONVOLUTION:
+        if (fused->source) {
+            return suits_i16(l, fused->source->anchor) ? lower_banded_chain : NULL;
+        }
         return suits_i16(l, x) && !suits_winograd(x) && !suits_winograd_in_3d(l, x) &&
-                       !suits_planar_convolution(isa, l, fused)
+                       !suits_clipped_convolution(x) && !suits_planar_convolution(isa, l, fused)
                    ? lower_rounded_convolution
                    : NULL;
     case OP_ATTENTION:

@@ -11,6 +11,7 @@
 
 lines_loop FOR_ISA(softmax_rows), FOR_ISA(softmax_columns);
 lines_loop FOR_ISA(normalize_rows), FOR_ISA(normalize_columns);
+lines_loop FOR_ISA(measure_columns), FOR_ISA(rescale_columns);
 void FOR_ISA(online_softmax)(const online_softmax_job *given);
 void FOR_ISA(score_keys)(const online_softmax_job *job, const kv_rows *keys);
 void FOR_ISA(add_values)(const values_job *given);

@@ -167,10 +167,8 @@ INLINE void measure_strip(const lines_job *job, strip part, const vector *centre
     }
 }
 
-INLINE void normalize_strip(const lines_job *job, strip part)
+INLINE void centre_strip(const lines_job *job, strip part, vector *centres, moments *about)
 {
-    vector centres[CHAINS] = {0};
-    moments about[CHAINS];
     measure_strip(job, part, centres, about);
     if (job->op == OP_LAYER_NORM) {
         UNROLLED
@@ -179,11 +177,10 @@ INLINE void normalize_strip(const lines_job *job, strip part)
         }
         measure_strip(job, part, centres, about);
     }
-    statistics own[CHAINS];
-    UNROLLED
-    for (int i = 0; i < part.vectors; i++) {
-        own[i] = statistics_from(job, centres[i], about[i]);
-    }
+}
+
+INLINE void write_strip(const lines_job *job, strip part, const statistics *own)
+{
     for (int64_t k = 0; k < job->length; k++) {
         const vector scale = splat(job->scale.data[job->scale.is_splat ? 0 : k]);
         const vector bias = splat(job->bias.data[job->bias.is_splat ? 0 : k]);
@@ -197,7 +194,55 @@ INLINE void normalize_strip(const lines_job *job, strip part)
     }
 }
 
+INLINE void normalize_strip(const lines_job *job, strip part)
+{
+    vector centres[CHAINS] = {0};
+    moments about[CHAINS];
+    centre_strip(job, part, centres, about);
+    statistics own[CHAINS];
+    UNROLLED
+    for (int i = 0; i < part.vectors; i++) {
+        own[i] = statistics_from(job, centres[i], about[i]);
+    }
+    write_strip(job, part, own);
+}
+
 void FOR_ISA(normalize_columns)(const lines_job *job)
 {
     walk_columns(job, normalize_strip);
+}
+
+INLINE void store_moments(const lines_job *job, strip part)
+{
+    vector centres[CHAINS] = {0};
+    moments about[CHAINS];
+    centre_strip(job, part, centres, about);
+    UNROLLED
+    for (int i = 0; i < part.vectors; i++) {
+        store_strip(job->statistics, part, i, centres[i]);
+        store_strip(job->statistics + job->count, part, i, about[i].sum);
+        store_strip(job->statistics + 2 * job->count, part, i, about[i].squares);
+    }
+}
+
+void FOR_ISA(measure_columns)(const lines_job *job)
+{
+    walk_columns(job, store_moments);
+}
+
+INLINE void rescale_strip(const lines_job *job, strip part)
+{
+    statistics own[CHAINS];
+    UNROLLED
+    for (int i = 0; i < part.vectors; i++) {
+        own[i] = (statistics){load_strip(job->statistics, part, i),
+                              load_strip(job->statistics + job->count, part, i),
+                              load_strip(job->statistics + 2 * job->count, part, i)};
+    }
+    write_strip(job, part, own);
+}
+
+void FOR_ISA(rescale_columns)(const lines_job *job)
+{
+    walk_columns(job, rescale_strip);
 }

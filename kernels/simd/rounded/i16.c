@@ -64,7 +64,7 @@ static void survey_panel(column_survey *survey, const float *floats, int64_t row
 static void convert_panel(float *words, const float *floats, int64_t rows, int64_t width,
                           const float *scales)
 {
-    vector factors[PANEL_VECTORS];
+    vector factors[MAX_PANEL_COLUMNS / LANES];
     for (int64_t i = 0; i < width; i += LANES) {
         factors[i / LANES] = 1 / load(scales + i);
     }

@@ -36,7 +36,7 @@ TEST(tuned_convolution, windows_of_every_kind)
         {SIZES(2, 19, 9, 11), 35, 1, {1, 1}, 1, 1, 0, 0},
         {SIZES(2, 19, 9, 11), 9, 1, {1, 1}, 2, 1, 0, 0},
         {SIZES(1, 5, 9, 8), 7, 1, {3, 2}, 1, 2, 2, 1},
-        {SIZES(1, 130, 5, 4), 18, 1, {3, 3}, 2, 1, 1, 1},
+        {SIZES(1, 130, 13, 12), 18, 1, {3, 3}, 2, 1, 1, 1},
         {SIZES(1, 400, 3, 4), 5, 1, {2, 3}, 1, 1, 0, 1},
         {SIZES(1, 4, 12, 12), 14, 2, {9, 9}, 1, 1, 0, 0},
         {SIZES(2, 12, 7, 6), 30, 3, {3, 3}, 1, 1, 1, 1},
@@ -58,6 +58,25 @@ TEST(tuned_convolution, epilogues)
 {
     check_epilogues(OP_CONVOLUTION, &(window_case){SIZES(2, 6, 9, 7), 22, 2, {3, 3}, 1, 1, 1, 1},
                     "convolution");
+}
+
+TEST(tuned_convolution, windows_that_are_largely_padding_are_clipped)
+{
+    const window_case cases[] = {
+        {SIZES(2, 67, 9, 11), 35, 1, {3, 3}, 1, 5, 5, 5},
+        {SIZES(1, 130, 20, 19), 34, 2, {3, 3}, 1, 12, 12, 12},
+        {SIZES(3, 64, 2, 2), 70, 1, {3, 3}, 1, 1, 1, 1},
+        {SIZES(1, 900, 3, 4), 33, 1, {3, 3}, 2, 3, 4, 3},
+        {SIZES(1, 64, 4, 4), 33, 1, {8, 8}, 1, 1, 4, 3},
+        {SIZES(2, 65, 11), 40, 1, {5}, 1, 6, 12, 12},
+        {SIZES(1, 64, 3, 4, 2), 33, 1, {3, 2, 3}, 1, 2, 2, 2},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        fixture f = {.expected_kernel = "clipped_convolution"};
+        fixture_check(&f,
+                      with_channels_last(open_convolution(&f, OP_CONVOLUTION, &cases[i], i, true)));
+    }
+    check_epilogues(OP_CONVOLUTION, cases, "clipped_convolution");
 }
 
 TEST(tuned_convolution, enormous_pads_and_four_axes_become_matmuls)
@@ -118,6 +137,17 @@ TEST(tuned_winograd, epilogues)
                     "winograd");
 }
 
+TEST(tuned_winograd, dilations)
+{
+    const window_case cases[] = {
+        {SIZES(2, 35, 15, 17), 33, 1, {3, 3}, 1, 2, 2, 2},
+        {SIZES(1, 16, 31, 37), 16, 1, {3, 3}, 1, 3, 0, 1},
+        {SIZES(1, 32, 57, 66), 17, 1, {3, 3}, 1, 8, 8, 8},
+    };
+    check_convolutions(cases, COUNT_OF(cases), "winograd", "weight_gradient");
+    check_epilogues(OP_CONVOLUTION, cases, "winograd");
+}
+
 TEST(tuned_winograd, three_axes)
 {
     const window_case cases[] = {
@@ -146,6 +176,10 @@ TEST(tuned_depthwise, windows_of_every_kind)
         {SIZES(1, 17, 9, 31), 17, 17, {2, 4}, 3, 1, 1, 0},
         {SIZES(1, 16, 1, 1), 16, 16, {3, 3}, 1, 1, 12, 12},
         {SIZES(2, 20, 30), 20, 20, {5}, 1, 1, 4, 0},
+        {SIZES(1, 37, 700), 37, 37, {31}, 1, 1, 15, 15},
+        {SIZES(1, 64, 900), 64, 64, {4}, 1, 3, 9, 0},
+        {SIZES(1, 96, 3, 170), 96, 96, {5, 5}, 2, 1, 2, 2},
+        {SIZES(2, 19, 11, 9), 19, 19, {13, 13}, 1, 1, 6, 6},
         {SIZES(1, 3, 5, 5), 3, 3, {1, 1}, 1, 1, 0, 0},
         {SIZES(3, 75, 9, 9), 75, 75, {3, 3}, 2, 2, 2, 1},
         {SIZES(0, 4, 5, 5), 4, 4, {3, 3}, 1, 1, 1, 1},
@@ -224,6 +258,22 @@ TEST(tuned_banded_chain, bands_panels_and_activations)
     }
 }
 
+TEST(tuned_banded_chain, an_expansion_in_i16)
+{
+    const window_case cases[] = {
+        {SIZES(2, 33, 27, 17), 70, 70, {3, 3}, 1, 1, 1, 1},
+        {SIZES(1, 40, 31, 30), 131, 131, {5, 5}, 2, 1, 2, 1},
+        {SIZES(1, 32, 1, 1), 64, 64, {3, 3}, 1, 1, 9, 9},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        fixture f = {
+            .absolute = 3e-3, .expected_kernel = "banded_chain_i16", .precision = PRECISION_I16};
+        fixture_open(&f, "case %zu", i);
+        fixture_check(
+            &f, filter_channels(&f, &cases[i], expand_channels(&f, &cases[i], (int)(2 * i + 1))));
+    }
+}
+
 TEST(tuned_banded_chain, leaves_what_is_read_elsewhere_or_has_a_longer_epilogue)
 {
     const window_case c = {SIZES(1, 5, 6, 7), 20, 20, {3, 3}, 1, 1, 1, 1};
@@ -296,6 +346,29 @@ TEST(tuned_convolution, reads_a_slice_of_channels)
         x = ir_slice(x, 1, dim_constant(f.dims, 21), dim_constant(f.dims, 19), 1);
         fixture_check(&f, convolve_channels(&f, x, which));
     }
+}
+
+TEST(tuned_banded_chain, reads_shuffled_or_cropped_channels)
+{
+    const window_case c = {SIZES(2, 12, 8, 9), 20, 20, {3, 3}, 1, 1, 1, 1};
+    for (int is_cropped = 0; is_cropped <= 1; is_cropped++) {
+        fixture f = {.absolute = 2e-5, .expected_kernel = "banded_chain"};
+        fixture_open(&f, "cropped %d", is_cropped);
+        value x = fixture_image(&f, SIZES(2, 24, 8, 9));
+        const shape grouped = shape_from_sizes(f.graph, 5, ORDER(2, 2, 12, 8, 9));
+        x = ir_reshape(ir_swap_axes(ir_reshape(x, &grouped), 1, 2), &x->shape);
+        x = ir_slice(x, 1, dim_constant(f.dims, 12), dim_constant(f.dims, 12), 1);
+        x = is_cropped ? ir_slice(x, 3, dim_constant(f.dims, 1), dim_constant(f.dims, 7), 1) : x;
+        const window single = window_for(&f, &(window_case){c.input, 0, 1, {1, 1}, 1, 1, 0, 0});
+        x = ir_convolution(x, fixture_weight(&f, SIZES(20, 12, 1, 1)), &single);
+        fixture_check(&f, filter_channels(&f, &c, x));
+    }
+}
+
+TEST(tuned_input_gradient, one_long_row_is_shared_among_threads)
+{
+    check_epilogues(OP_CONVOLUTION_INPUT_GRADIENT,
+                    &(window_case){SIZES(1, 33, 1400), 20, 1, {16}, 8, 1, 4, 4}, "col2im");
 }
 
 TEST(tuned_input_gradient, epilogues_with_and_without_strides)

@@ -158,7 +158,7 @@ TEST(i16, convolutions_with_odd_runs_and_groups)
     const convolution_case cases[] = {
         {SIZES(1, 3, 23, 25), SIZES(49, 3, 7, 7), 2, 1},
         {SIZES(2, 35, 9, 11), SIZES(37, 35, 3, 3), 2, 1},
-        {SIZES(2, 21, 7, 6), SIZES(99, 7, 3, 3), 1, 2},
+        {SIZES(2, 69, 7, 6), SIZES(117, 23, 3, 3), 1, 2},
         {SIZES(1, 66, 2, 2), SIZES(134, 33, 1, 1), 1, 1},
         {SIZES(1, 3, 19, 19), SIZES(33, 3, 9, 9), 1, 2},
         {SIZES(2, 21, 41), SIZES(45, 21, 3), 2, 1},

@@ -53,6 +53,18 @@ TEST(tuned_norm, a_large_mean_costs_no_accuracy)
     fixture_check(&f, error);
 }
 
+TEST(tuned_norm, nor_does_it_in_columns_that_are_too_tall_for_the_cache)
+{
+    fixture f = {.absolute = 3e-6, .expected_kernel = "norm", .expects_zeros = true};
+    fixture_open(&f, "tall");
+    value x = ir_transpose(fixture_input(&f, SIZES(2, 1700, 21)));
+    for (int i = 0; i < 2 * 1700 * 21; i++) {
+        fixture_floats(&f)[i] += 1e5F + (float)i / 8192;
+    }
+    value exact = ir_layer_norm(ir_cast(x, ONR_TYPE_FLOAT64), NULL, NULL, 2, 1e-5);
+    fixture_check(&f, ir_subtract(ir_layer_norm(x, NULL, NULL, 2, 1e-5), ir_cast(exact, x->type)));
+}
+
 static value line_operator(fixture *f, int which, value x, int64_t length)
 {
     const int last = x->shape.rank - 1;
@@ -68,8 +80,9 @@ static value line_operator(fixture *f, int which, value x, int64_t length)
 TEST(tuned_norm, lines_in_any_layout_from_float16_and_with_an_epilogue)
 {
     /* As [outer, length, inner]: rows, columns, and those that are transposed to either. */
-    static const int64_t shapes[][3] = {{37, 130, 1}, {2, 70, 83}, {1, 21, 300}, {2100, 2, 1},
-                                        {19, 40, 3},  {33, 3, 2},  {1, 90, 2},   {2, 2, 3}};
+    static const int64_t shapes[][3] = {{37, 130, 1},  {2, 70, 83},  {1, 21, 300}, {2100, 2, 1},
+                                        {19, 40, 3},   {33, 3, 2},   {1, 90, 2},   {2, 2, 3},
+                                        {2, 1300, 37}, {1, 2500, 16}};
     for (size_t i = 0; i < 5 * COUNT_OF(shapes); i++) {
         const int64_t *size = shapes[i / 5];
         const int which = (int)(i % 5);
