@@ -24,6 +24,8 @@ runtime_sources = \
 	runtime/compile/plan.h \
 	runtime/compile/reversed.c \
 	runtime/compile/reversed.h \
+	runtime/compile/sparsity.c \
+	runtime/compile/sparsity.h \
 	runtime/compile/weights.c \
 	runtime/compile/weights.h \
 	runtime/describe.c \

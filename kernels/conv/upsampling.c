@@ -9,6 +9,8 @@
 enum {
     /* The GEMMs are not blocked, so the weight must stay in the cache. */
     LARGEST_WEIGHT = 1 << 17,
+    /* The input's rows are multiplied one by one, so shorter ones would be all overhead. */
+    LEAST_WIDTH = 5,
     /* Of the input. The epilogue runs after this many, while their results are in the cache. */
     PIXELS_AT_ONCE = 8 * TILE_ROWS
 };
@@ -97,6 +99,7 @@ bool suits_upsampling(value x)
 {
     const window over = window_of(x);
     bool suits = x->is.op == OP_CONVOLUTION_INPUT_GRADIENT && over.groups == 1 &&
+                 operand(x, 0)->shape.sizes[1 + over.rank]->highest >= LEAST_WIDTH &&
                  element_count(operand(x, 1))->highest <= LARGEST_WEIGHT;
     for (int axis = 0; suits && axis < over.rank; axis++) {
         dim tiled = dim_times(operand(x, 0)->shape.sizes[2 + axis], over.kernel[axis]);

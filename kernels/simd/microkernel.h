@@ -25,6 +25,16 @@
 #define FACTOR_TYPE uint32_t
 #endif
 
+/* Whether whole tiles share their code with those whose last vector is partial. That halves it, and
+ * costs a few percent where K is short. */
+#ifndef SHARES_TILE_CODE
+#if defined(COMPACT_TILES) || defined(ISA_PLAIN)
+#define SHARES_TILE_CODE true
+#else
+#define SHARES_TILE_CODE false
+#endif
+#endif
+
 /* Whether store_tile() adds the output of a job that accumulates, so the sums start from zero. */
 #ifndef ADDS_EARLIER_SUMS_LAST
 #define ADDS_EARLIER_SUMS_LAST false
@@ -103,8 +113,6 @@ INLINE void accumulate_tile(const microkernel_job *job, const int64_t *offsets,
 }
 
 #ifndef COMPACT_TILES
-#define COMPACT_TILES false
-
 INLINE void load_tile(const microkernel_job *job, const sum_block *block)
 {
     read_sums(block, job->output + block->place, block->stride, false);
@@ -141,7 +149,7 @@ typedef void tile_loop(const microkernel_job *job, int64_t row, int64_t end_row,
                                          panel_pass *pass)                                         \
     {                                                                                              \
         const int64_t last_lanes = job->columns - pass->column - ((vectors)-1) * LANES;            \
-        if (COMPACT_TILES) {                                                                       \
+        if (SHARES_TILE_CODE) {                                                                    \
             multiply_tiles(job, row, end_row, pass, rows, vectors, last_lanes);                    \
         } else if (last_lanes >= LANES) {                                                          \
             multiply_tiles(job, row, end_row, pass, rows, vectors, LANES);                         \

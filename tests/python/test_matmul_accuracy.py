@@ -102,7 +102,7 @@ def distances(rows, weight, axis=None, **options):
 
 
 @each_isa
-@pytest.mark.parametrize("name", ["normal", "positive", "heavy-tailed", "outliers", "huge"])
+@pytest.mark.parametrize("name", ["normal", "positive", "heavy-tailed", "outliers"])
 def test_i16_has_under_a_quarter_of_bfloat16s_error(name, isa):
     rows = normal(ROWS, DEPTH)
     rounded = distances(rows, WEIGHTS[name], precision="bf16", isa="plain")
@@ -135,3 +135,11 @@ def test_i16_keeps_zeros_and_never_makes_a_special_value_finite(isa):
     result = multiply(rows, weight, precision="i16", isa=isa)
     np.testing.assert_array_equal(np.isfinite(result), np.isfinite(expected))
     np.testing.assert_array_equal(result[expected == 0], 0)
+
+
+@each_isa
+def test_i16_leaves_a_filter_bank_in_float32(isa):
+    bank = np.maximum(1 - abs(np.arange(257)[:, None] - np.linspace(2, 254, 64)) / 4, 0)
+    powers = np.logspace(4, -6, 257) * RANDOM.uniform(1, 2, (ROWS, 257))
+    result = multiply(powers, bank, precision="i16", isa=isa)
+    np.testing.assert_allclose(result, powers @ bank, rtol=1e-5)

@@ -57,8 +57,8 @@ def files_below(folder):
 
 def test_each_common_form_of_decoder_agrees_with_onnx_runtime(onnxrun, write):
     status, text = write(DECODERS, "--intermediates")
-    assert status == 0 and "[5/5]" in text and "5 written, 0 failed" in text
-    assert statuses(onnxrun, "cases") == ["pass"] * 5
+    assert status == 0 and "[6/6]" in text and "6 written, 0 failed" in text
+    assert statuses(onnxrun, "cases") == ["pass"] * 6
     merged = Path("cases/decoders/optimum-whisper-merged")
     assert [stored(merged / f"test_data_set_{n}/input_6.pb").item() for n in (0, 1)] == [
         True,

@@ -2,6 +2,7 @@
 #include "kernels/conv/depthwise.h"
 #include "kernels/families.h"
 #include "kernels/gemm/rounded/rounded.h"
+#include "runtime/compile/sparsity.h"
 
 enum {
     /* A smaller weight does not repay finding each row's scale. */
@@ -10,6 +11,10 @@ enum {
     /* The error grows with the square root of K, and is here about half of bfloat16's. */
     GREATEST_I16_DEPTH = 16384
 };
+
+/* A sparser weight, such as a bank of mel filters, picks out a few elements of a row. Those may be
+ * small beside its others, and so have lost all their bits. */
+static const double most_i16_zeros = 0.7;
 
 static rounded_lowering *bf16_lowering(const simd *isa, lowering *l, const group *fused)
 {
@@ -42,7 +47,9 @@ static bool suits_i16(lowering *l, value x)
     const int64_t depth = is_matmul ? sizes[last - 1]->present
                                     : shape_product(x->graph, &weight->shape, 1, last + 1)->present;
     return columns >= LEAST_I16_SIDE && depth >= LEAST_I16_SIDE && depth <= GREATEST_I16_DEPTH &&
-           depth * columns >= LEAST_I16_ELEMENTS && (!is_matmul || lower_keeps_packed_matrices(l));
+           depth * columns >= LEAST_I16_ELEMENTS &&
+           (!is_matmul || lower_keeps_packed_matrices(l)) &&
+           lower_share_of_zeros(l, weight) <= most_i16_zeros;
 }
 
 static rounded_lowering *i16_lowering(const simd *isa, lowering *l, const group *fused)

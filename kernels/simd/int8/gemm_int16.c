@@ -5,6 +5,11 @@
 #define WORD_STEPS 2
 #define A_SHIFT 0
 
+/* Few processors have AVX-512 without VNNI. */
+#ifdef ISA_AVX512
+#define SHARES_TILE_CODE true
+#endif
+
 INLINE vector add_step(vector a, vector b, vector sums)
 {
 #ifdef X86

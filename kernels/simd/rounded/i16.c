@@ -181,6 +181,11 @@ INLINE vector add_step(vector a, vector b, vector sums)
 /* Each block of K is summed exactly, and the output holds the earlier blocks' total as floats. */
 #define ADDS_EARLIER_SUMS_LAST true
 
+/* Masks make a partial vector nearly free. */
+#ifdef ISA_AVX512
+#define SHARES_TILE_CODE true
+#endif
+
 INLINE void store_tile(const microkernel_job *job, const sum_block *block)
 {
     const operand_scales *scales = job->post_ops;

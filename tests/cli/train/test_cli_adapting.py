@@ -293,7 +293,8 @@ def test_bf16_training_keeps_updates_that_bf16_weights_would_lose(train):
         weights=weights,
     )
     save_npy("x.npy", noise(40, 64))
-    flags = "--steps 10 --lr 5e-5 --optimizer sgd"
+    # Only the plain kernels round to bfloat16 on every processor.
+    flags = "--steps 10 --lr 5e-5 --optimizer sgd --isa plain"
     exact = train(flags)["losses"]
     expected = saved_weights()["w"] - weights["w"]
     rounded = train(f"{flags} --precision bf16")["losses"]

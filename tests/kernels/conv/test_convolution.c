@@ -388,7 +388,7 @@ TEST(tuned_input_gradient, windows_that_tile_the_result_need_no_col2im)
     const window_case cases[] = {
         {SIZES(2, 26, 6, 10), 19, 1, {2, 2}, 2, 1, 0, 0},
         {SIZES(1, 70, 3, 159), 9, 1, {3, 3}, 3, 1, 0, 0},
-        {SIZES(2, 32, 4, 2, 6), 20, 1, {2, 2, 2}, 2, 1, 0, 0},
+        {SIZES(2, 32, 4, 2, 10), 20, 1, {2, 2, 2}, 2, 1, 0, 0},
         {SIZES(3, 17, 28), 33, 1, {4}, 4, 1, 0, 0},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

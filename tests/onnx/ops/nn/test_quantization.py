@@ -237,7 +237,7 @@ def test_a_qdq_network_runs_in_int8_at_every_size(onnxrun, tmp_path, dtype):
     assert stats["compiles"] == 1
     flags = ("--data", tmp_path / "test_data_set_0", "--profile", "--seconds", 0.01)
     profile = onnxrun("bench", tmp_path / "model.onnx", *flags)
-    totals = profile.stdout.partition("By kernel")[2].splitlines()[2:]
+    totals = profile.stdout.partition("By kernel")[2].partition("\n\n")[0].splitlines()[2:]
     kernels = {line.split()[-2] for line in totals if line.strip()}
     int8_kernels = {"integer_convolution", "int8_depthwise", "integer_matmul"}
     assert kernels == {"quantize", "stage", "reduce", *int8_kernels}
