@@ -26,6 +26,7 @@ kernels_sources = \
 	kernels/conv/weight_gradient.c \
 	kernels/conv/winograd.c \
 	kernels/conv/winograd_gradient.c \
+	kernels/conv/winograd_int8.c \
 	kernels/conv/winograd_patches.c \
 	kernels/conv/winograd_patches.h \
 	kernels/data/copy.c \
@@ -181,6 +182,7 @@ simd_sources = \
 	kernels/simd/int8/gemm_int16.c \
 	kernels/simd/int8/microkernel.h \
 	kernels/simd/int8/pointwise.c \
+	kernels/simd/int8/winograd.c \
 	kernels/simd/loops.h \
 	kernels/simd/math/distances.c \
 	kernels/simd/math/elimination.c \

@@ -100,11 +100,13 @@ void gemm_partition(gemm *g, const simd *isa, int64_t columns, int64_t threads)
         lattice_count(&g->matrices) * lattice_count(&g->groups) * g->row_blocks * g->column_blocks;
 }
 
-/* On AMD's cores, only a tile of four vectors has enough multiply-adds to hide the widening. */
-static bool widens_panels(const gemm *g)
+/* On AMD's cores widening hides behind the multiply-adds, unless it is from float16 in a narrow
+ * tile. */
+static bool widens_panels(const gemm *g, onr_type type)
 {
+    const bool is_hidden = type == ONR_TYPE_BFLOAT16 || g->isa->panel_columns >= 4 * g->isa->lanes;
     const bool is_free_in_registers =
-        g->isa->panel_columns >= 4 * g->isa->lanes && cpu_has_separate_adders();
+        is_hidden && widens_quickly(g->isa) && cpu_has_separate_adders();
     return g->has_half_b && g->batch_rows / g->row_blocks >= LEAST_WIDENING_ROWS &&
            (!is_free_in_registers || g->depth < LONG_DEPTH);
 }
@@ -117,7 +119,8 @@ size_t gemm_bind(const kernel_call *call)
     gemm_partition(g, epilogue_isa(call), g->result.columns << g->has_wide_a,
                    pool_size(call->workers));
     const int64_t block = g->block_runs * g->block_length * g->isa->panel_columns;
-    g->widened_bytes = widens_panels(g) ? memory_align((size_t)block * sizeof(float)) : 0;
+    g->widened_bytes =
+        widens_panels(g, call->views[2].type) ? memory_align((size_t)block * sizeof(float)) : 0;
     return g->widened_at + (size_t)pool_size(call->workers) * g->widened_bytes;
 }
 

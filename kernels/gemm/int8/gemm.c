@@ -125,6 +125,8 @@ void lower_integer_convolution(const simd *isa, lowering *l, const group *fused)
         lower_int8_depthwise(isa, l, fused);
     } else if (suits_int8_narrow_groups(isa, fused->anchor)) {
         lower_int8_narrow_groups(isa, l, fused);
+    } else if (suits_int8_winograd(isa, l, fused->anchor)) {
+        lower_int8_winograd(isa, l, fused);
     } else {
         lower_int8_gemm(isa, l, fused, &integer_convolution_kernel, WEIGHT_FILTERS);
     }

@@ -15,7 +15,10 @@
 #include "kernels/simd.h"
 
 enum {
-    MAX_WORD_STEPS = 4
+    MAX_WORD_STEPS = 4,
+    INT8_PATCH_OUTPUTS = 2,
+    INT8_PATCH_INPUTS = 4,
+    INT8_PATCH_POINTS = INT8_PATCH_INPUTS * INT8_PATCH_INPUTS
 };
 
 /* The post-ops on the int32 sums of a part of the result: zero points, bias, scales, and
@@ -52,6 +55,25 @@ typedef struct int8_depthwise_job {
     int8_epilogue post_ops;
 } int8_depthwise_job;
 
+/* Winograd's F(2x2, 3x3), on some patches of one row: see kernels/conv/winograd_int8.c. Their
+ * points are as [point][patch][words]. Strides count words. */
+typedef struct int8_patches_job {
+    uint32_t *points;
+    int64_t point_stride;
+    int64_t patches;
+    int64_t words; /* Of a pixel. */
+    /* The first pixel of the four rows of inputs, or of the two rows of sums. */
+    uint32_t *rows[INT8_PATCH_INPUTS];
+    int64_t pixel_stride;
+    int64_t pixels; /* In a row. The last patch may lack one. */
+} int8_patches_job;
+
+typedef struct int8_winograd_loops {
+    void (*transform_inputs)(const int8_patches_job *job);
+    /* The points are padded to whole vectors. A row of NULL is not wanted. */
+    void (*transform_sums)(const int8_patches_job *job);
+} int8_winograd_loops;
+
 typedef struct int8_gemm_loops {
     int64_t steps; /* Elements in a word. */
     /* The job's post_ops is an int8_epilogue. Its output only holds sums between blocks of K. */
@@ -65,6 +87,8 @@ typedef struct int8_gemm_loops {
      * each column. */
     void (*finish_panel)(uint32_t *panel, int64_t rows, int64_t width, uint8_t flip,
                          uint32_t *sums);
+    /* NULL unless the microkernel multiplies any 16-bit integers. */
+    const int8_winograd_loops *winograd;
 } int8_gemm_loops;
 
 /* Rows of uint8. A step is 0 or 1. */

@@ -8,6 +8,7 @@
 
 extern const int8_gemm_loops FOR_ISA(int16_gemm_loops);
 extern const int8_gemm_loops FOR_ISA(dot_gemm_loops);
+extern const int8_winograd_loops FOR_ISA(int8_winograd_loops);
 
 typedef uint8_t lane_bytes __attribute__((vector_size(LANES)));
 

@@ -19,7 +19,7 @@ INLINE vector add_step(vector a, vector b, vector sums)
 
 #include "kernels/simd/int8/microkernel.h"
 
-const int8_gemm_loops FOR_ISA(dot_gemm_loops) = INT8_GEMM_LOOPS;
+const int8_gemm_loops FOR_ISA(dot_gemm_loops) = INT8_GEMM_LOOPS(NULL);
 
 #endif
 

@@ -28,4 +28,8 @@ INLINE vector add_step(vector a, vector b, vector sums)
 
 #include "kernels/simd/int8/microkernel.h"
 
-const int8_gemm_loops FOR_ISA(int16_gemm_loops) = INT8_GEMM_LOOPS;
+#ifdef X86
+const int8_gemm_loops FOR_ISA(int16_gemm_loops) = INT8_GEMM_LOOPS(&FOR_ISA(int8_winograd_loops));
+#else
+const int8_gemm_loops FOR_ISA(int16_gemm_loops) = INT8_GEMM_LOOPS(NULL);
+#endif

@@ -262,9 +262,9 @@ static void interleave(uint32_t *words, const uint8_t *const *given, uint8_t fil
     }
 }
 
-#define INT8_GEMM_LOOPS                                                          \
-    {                                                                            \
-        WORD_STEPS, multiply_rows, depthwise, interleave, sum_rows, finish_panel \
+#define INT8_GEMM_LOOPS(winograd)                                                          \
+    {                                                                                      \
+        WORD_STEPS, multiply_rows, depthwise, interleave, sum_rows, finish_panel, winograd \
     }
 
 #endif

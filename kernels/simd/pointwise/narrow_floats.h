@@ -136,7 +136,18 @@ INLINE vector_bits float16_from_floats(vector x)
 
 INLINE vector floats_from_bfloat16(vector_bits halves)
 {
+#ifdef ISA_AVX2
+    /* One shuffle and no shift, which would take a port from the microkernel's multiply-adds. */
+    vector_bytes places = {0};
+    UNROLLED
+    for (int i = 0; i < VECTOR_BYTES; i++) {
+        places[i] = i % 4 < 2 ? ZERO_BYTE : i / 4 * 2 + i % 2;
+    }
+    const __m256i twice = _mm256_broadcastsi128_si256(_mm256_castsi256_si128((__m256i)halves));
+    return (vector)shuffle_bytes((vector_bits)twice, places);
+#else
     return (vector)(zero_extended(halves, 2, 4) << 16);
+#endif
 }
 
 INLINE vector_bits bfloat16_from_floats(vector x)

@@ -6,6 +6,7 @@
 #include "base/tensor/types.h"
 #include "graph/composites/quantized.h"
 #include "graph/ops/window.h"
+#include "kernels/backend.h"
 #include "tests/kernels/fixture.h"
 
 #define U8 ONR_TYPE_UINT8
@@ -87,6 +88,7 @@ static const form forms[] = {
     {"unsigned", U8, U8, .stage = STAGE_INT8, .has_zero_points = true},
     {"to floats", U8, S8, .stage = STAGE_FLOAT, .has_zero_points = true},
     {"to sums", S8, U8, .stage = STAGE_SUMS, .has_zero_points = true},
+    {"centred, to floats", U8, U8, .stage = STAGE_FLOAT},
 };
 
 typedef struct layer {
@@ -191,6 +193,38 @@ TEST(int8, convolutions_are_exact)
         {SIZES(1, 2, 3, 4, 5), SIZES(5, 2, 2, 2, 3), 1, 1, 1, 1},
     };
     check_layers(layers, COUNT_OF(layers), "integer_convolution");
+}
+
+TEST(int8, patches_of_3x3_convolutions_are_exact)
+{
+    const layer layers[] = {
+        {SIZES(2, 17, 11, 13), SIZES(70, 17, 3, 3), 1, 1, 1, 1},
+        {SIZES(1, 32, 12, 135), SIZES(16, 32, 3, 3), 1, 1, 1, 0},
+        {SIZES(1, 70, 9, 8), SIZES(19, 70, 3, 3), 1, 1, 1, 3},
+    };
+    check_layers(layers, COUNT_OF(layers), NULL);
+}
+
+TEST(int8, without_vnni_those_take_winograd_up_to_the_largest_sums)
+{
+    const layer deepest = {SIZES(1, 1827, 12, 12), SIZES(16, 1827, 3, 3), 1, 1, 1, 0};
+    setenv("ONNXRUN_DOT_PRODUCTS", "0", 1);
+    fixture f = {0};
+    fixture_open(&f, "extremes");
+    value x = int8_input(&f, U8, deepest.input);
+    (void)fixture_typed_input(&f, S8, deepest.weight);
+    memset(f.tensors[0]->data, UINT8_MAX, tensor_bytes(f.tensors[0]));
+    memset(f.tensors[1]->data, INT8_MIN, tensor_bytes(f.tensors[1]));
+    value weight = ir_constant(f.graph, f.tensors[1]);
+    value sums = ir_integer_sums(multiply(&deepest, x, ir_cast(weight, U8)), x, NULL, weight, NULL);
+    const backend *avx2 = NULL;
+    if (cpu_backend("avx2", &avx2) == ONR_OK) {
+        f.expected_kernel = "int8_winograd";
+        fixture_check_steps(&f, sums, avx2);
+        f.expected_kernel = NULL;
+    }
+    fixture_check(&f, sums);
+    unsetenv("ONNXRUN_DOT_PRODUCTS");
 }
 
 TEST(int8, depthwise_convolutions_are_exact)
