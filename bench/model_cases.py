@@ -21,6 +21,7 @@ SECOND_SET = (
     *("melspectrogram", "speech-embedding", "silero-vad"),
     *("lraspp", "fsrcnn", "r3d-18", "swin-t", "shufflenetv2"),
 )
+BOTH_SETS = (*BENCHMARK_SET, *SECOND_SET)
 
 TOLERANCE = 1e-4
 # Whisper magnifies rounding: a correct float run is 6e-5 from the same run in double.

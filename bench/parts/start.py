@@ -44,8 +44,8 @@ def start_tables(rows: Rows) -> list[str]:
 
 def start_targets(rows: Rows) -> list[Target]:
     return [
-        Target("To the first result", 0.50, results.geometric_mean(rows, "cold_ms")),
-        Target("Peak memory", 0.65, results.geometric_mean(rows, "peak_mb")),
+        Target("To the first result", 0.40, results.geometric_mean(rows, "cold_ms")),
+        Target("Peak memory", 0.55, results.geometric_mean(rows, "peak_mb")),
     ]
 
 
@@ -73,7 +73,7 @@ def growth_targets(rows: Rows) -> list[Target]:
 
 START = Part(
     "Cold start and peak memory",
-    model_cases.BENCHMARK_SET,
+    model_cases.BOTH_SETS,
     partial(measure, ENGINES),
     start_tables,
     start_targets,

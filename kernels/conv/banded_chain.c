@@ -150,6 +150,12 @@ static microkernel_job pixels_job(const float *first, int64_t stride, int64_t de
     return (microkernel_job){first, offsets, PIXELS_AT_ONCE, &one_run, 1, depth, .a_step = 1};
 }
 
+/* An axis of one element has no stride. */
+static int64_t pixel_stride(const view *input)
+{
+    return input->strides[input->shape[2] > 1 ? 2 : 1];
+}
+
 static const float *first_pixel(const view *input, const band *part)
 {
     return (const float *)input->data + part->image * input->strides[0] +
@@ -163,13 +169,13 @@ static void round_input(const kernel_call *call, const band *part, int64_t pixel
     const view *input = &call->views[1];
     int64_t offsets[PIXELS_AT_ONCE];
     microkernel_job job =
-        pixels_job(first_pixel(input, part), input->strides[2], input->shape[3], offsets);
+        pixels_job(first_pixel(input, part), pixel_stride(input), input->shape[3], offsets);
     job.output_stride = e->depth;
     for (int64_t done = 0; done < pixels; done += job.row_count) {
         job.row_count = smaller(PIXELS_AT_ONCE, pixels - done);
         job.output = (float *)own_scratch(call, worker, e->words_at) + done * e->depth;
         e->format->convert_rows(&job, (float *)own_scratch(call, worker, e->scales_at) + done);
-        job.a += job.row_count * input->strides[2];
+        job.a += job.row_count * pixel_stride(input);
     }
 }
 
@@ -181,7 +187,7 @@ static void expand(const kernel_call *call, const band *part, int64_t pixels, in
     const float *panels = call->views[PANELS_VIEW].data;
     const float *input =
         e->format ? own_scratch(call, worker, e->words_at) : first_pixel(&call->views[1], part);
-    const int64_t stride = e->format ? e->depth : call->views[1].strides[2];
+    const int64_t stride = e->format ? e->depth : pixel_stride(&call->views[1]);
     operand_scales scales = {
         own_scratch(call, worker, e->scales_at),
         panels + panels_size(gemm_panels(isa), e->depth, e->second.result.columns) + part->channel};

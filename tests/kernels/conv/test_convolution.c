@@ -348,6 +348,17 @@ TEST(tuned_convolution, reads_a_slice_of_channels)
     }
 }
 
+TEST(tuned_banded_chain, a_dynamic_width_may_be_one)
+{
+    const window_case c = {SIZES(2, 5, 9, 1), 20, 20, {3, 3}, 1, 1, 1, 1};
+    fixture f = {.absolute = 2e-5, .expected_kernel = "banded_chain"};
+    fixture_open(&f, "one column");
+    value x = ir_swap_axes(fixture_batched_input(&f, SIZES(1, 5, 9, 2)), 0, 3);
+    const window single = window_for(&f, &(window_case){c.input, 0, 1, {1, 1}, 1, 1, 0, 0});
+    x = ir_convolution(x, fixture_weight(&f, SIZES(20, 5, 1, 1)), &single);
+    fixture_check(&f, filter_channels(&f, &c, x));
+}
+
 TEST(tuned_banded_chain, reads_shuffled_or_cropped_channels)
 {
     const window_case c = {SIZES(2, 12, 8, 9), 20, 20, {3, 3}, 1, 1, 1, 1};
