@@ -48,7 +48,7 @@ static const struct choice {
     {.name = "neon"},
 #endif
     {"plain", NULL, TUNED_BACKENDS(plain)},
-    {"reference", NULL, {&reference_backend, &reference_backend, &reference_backend}},
+    {"reference", NULL, {&reference_backend}},
 };
 
 static bool is_available(const struct choice *c)
@@ -104,7 +104,9 @@ onr_status cpu_backend_at(const char *precision, const backend **chosen)
     for (size_t which = 0; which < CPU_PRECISIONS; which++) {
         for (size_t i = 0; strcmp(precision, names[which]) == 0 && i < COUNT_OF(choices); i++) {
             if (choices[i].backends[PRECISION_F32] == *chosen) {
-                *chosen = choices[i].backends[which];
+                const bool has_format =
+                    operand_format_for((*chosen)->kernels, (cpu_precision)which);
+                *chosen = has_format ? choices[i].backends[which] : *chosen;
                 return ONR_OK;
             }
         }

@@ -10,7 +10,8 @@
  * is static, and its name is the instruction set's. */
 onr_status cpu_backend(const char *isa, const backend **chosen);
 
-/* Replaces a back end from cpu_backend() with its variant for "f32", "bf16" or "i16". */
+/* Replaces a back end from cpu_backend() with its variant for "f32", "bf16" or "i16", unless that
+ * would only be slower on this processor. */
 onr_status cpu_backend_at(const char *precision, const backend **chosen);
 
 #endif

@@ -78,8 +78,7 @@ static void lower_at(cpu_precision precision, const backend *self, lowering *l, 
     const simd *isa = self->kernels;
     value x = fused->anchor;
     rounded_lowering *lower = NULL;
-    if (x && x->type == ONR_TYPE_FLOAT32 && operand_format_for(isa, precision) &&
-        tuned_has_kernel(self, x)) {
+    if (x && x->type == ONR_TYPE_FLOAT32 && tuned_has_kernel(self, x)) {
         lower = (precision == PRECISION_BF16 ? bf16_lowering : i16_lowering)(isa, l, fused);
     }
     if (lower) {

@@ -5,11 +5,10 @@
 #include "kernels/gemm/rounded/formats.h"
 #include "kernels/lowerings.h"
 
-/* In place of tuned_lower(). */
+/* In place of tuned_lower(). Here and below, the instruction set must have the format. */
 void bf16_lower(const backend *self, lowering *l, const group *fused);
 void i16_lower(const backend *self, lowering *l, const group *fused);
 
-/* The instruction set must have a format for the precision. */
 typedef void rounded_lowering(const simd *isa, cpu_precision precision, lowering *l,
                               const group *fused);
 
