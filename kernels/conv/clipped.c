@@ -78,24 +78,24 @@ static void add_run(const microkernel_job *job, int64_t run)
     const gemm *g = &task->whole->blocks;
     int64_t rows[MAX_JOB_ROWS];
     int64_t places[MAX_JOB_ROWS];
-    microkernel_job one = {job->a,
-                           rows,
-                           0,
-                           job->runs + run,
-                           1,
-                           job->run_length,
-                           1,
-                           job->b,
-                           job->b_depth,
-                           job->b_row + run * job->run_length,
-                           job->columns,
-                           task->sums,
-                           job->columns,
+    microkernel_job one = {.a = job->a,
+                           .rows = rows,
+                           .runs = job->runs + run,
+                           .run_count = 1,
+                           .run_length = job->run_length,
+                           .a_step = 1,
+                           .b = job->b,
+                           .b_depth = job->b_depth,
+                           .b_row = job->b_row + run * job->run_length,
+                           .columns = job->columns,
+                           .output = task->sums,
+                           .output_stride = job->columns,
                            .prefetch = job->b};
+    const uint64_t tap = UINT64_C(1) << one.b_row / g->run_length;
     for (int64_t row = 0; row < job->row_count; row++) {
         rows[one.row_count] = job->rows[row] + task->whole->origin;
         places[one.row_count] = row * job->output_stride;
-        one.row_count += (int64_t)(task->taps[row] >> one.b_row / g->run_length & 1);
+        one.row_count += (task->taps[row] & tap) != 0;
     }
     if (one.row_count > 0) {
         g->isa->microkernel(&one);
@@ -184,7 +184,7 @@ void lower_clipped_convolution(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->anchor;
     anchor_step step = {&clipped_kernel, .order = order_channels_last(x->shape.rank),
-                        .leaves_gaps = true, .may_overwrite_residual = true};
+                        .leaves_gaps = true};
     step.operands[0] = lower_channels_inside(l, operand(x, 0));
     step.operands[1] = lower_panels(l, x, gemm_panels(isa), DEPTH_TAPS_OUTSIDE);
     lower_with_epilogue(isa, l, fused, &step);

@@ -220,16 +220,16 @@ static void multiply_points(const kernel_call *call, const region *part, int wor
     for (int64_t patch = 0; patch < part->rows; patch++) {
         rows[patch] = patch * w->words;
     }
-    microkernel_job job = {own_scratch(call, worker, w->inputs_at),
-                           rows,
-                           part->rows,
-                           &one_run,
-                           1,
-                           w->words,
-                           1,
-                           (const float *)call->views[2].data +
-                               part->column * INT8_PATCH_POINTS * w->words,
-                           w->words,
+    const float *filters = call->views[2].data;
+    microkernel_job job = {.a = own_scratch(call, worker, w->inputs_at),
+                           .rows = rows,
+                           .row_count = part->rows,
+                           .runs = &one_run,
+                           .run_count = 1,
+                           .run_length = w->words,
+                           .a_step = 1,
+                           .b = filters + part->column * INT8_PATCH_POINTS * w->words,
+                           .b_depth = w->words,
                            .columns = width,
                            .output = own_scratch(call, worker, w->sums_at),
                            .output_stride = width,
@@ -254,10 +254,20 @@ static void finish_pixels(const kernel_call *call, region pixels, uint32_t *sums
     int8_epilogue post_ops = int8_epilogue_at(call, pixels.row, pixels.column);
     post_ops.column_sums = (const int32_t *)filters + pixels.column +
                            panels_size(form, INT8_PATCH_POINTS * w->words, w->result.columns);
-    gemm_loops_of(call)->microkernel(&(microkernel_job){
-        filters, no_rows, pixels.rows, &one_run, 1, .a_step = 1, .b = filters,
-        .columns = pixels.columns, .output = (float *)sums, .output_stride = stride,
-        .accumulates = true, .is_last = true, .post_ops = &post_ops, .prefetch = filters});
+    gemm_loops_of(call)->microkernel(&(microkernel_job){.a = filters,
+                                                        .rows = no_rows,
+                                                        .row_count = pixels.rows,
+                                                        .runs = &one_run,
+                                                        .run_count = 1,
+                                                        .a_step = 1,
+                                                        .b = filters,
+                                                        .columns = pixels.columns,
+                                                        .output = (float *)sums,
+                                                        .output_stride = stride,
+                                                        .accumulates = true,
+                                                        .is_last = true,
+                                                        .post_ops = &post_ops,
+                                                        .prefetch = filters});
     epilogue_run(call, &w->result, pixels, worker);
 }
 

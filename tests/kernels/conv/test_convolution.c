@@ -319,10 +319,11 @@ TEST(tuned_convolution, results_go_straight_to_their_concats)
 
 TEST(tuned_convolution, overwrites_a_residual_only_where_it_may)
 {
-    /* The deep case takes several blocks. */
+    /* The deep case takes several blocks, and the tiny image is clipped. */
     const window_case cases[] = {{SIZES(1, 20, 9, 9), 20, 1, {1, 1}, 1, 1, 0, 0},
                                  {SIZES(1, 20, 9, 9), 20, 1, {3, 3}, 1, 1, 1, 1},
-                                 {SIZES(1, 1700, 3, 3), 20, 1, {1, 1}, 1, 1, 0, 0}};
+                                 {SIZES(1, 1700, 3, 3), 20, 1, {1, 1}, 1, 1, 0, 0},
+                                 {SIZES(1, 64, 3, 3), 20, 1, {3, 3}, 1, 1, 1, 1}};
     for (size_t i = 0; i < 3 * COUNT_OF(cases); i++) {
         const window_case *c = &cases[i / 3];
         fixture f = {0};
