@@ -295,7 +295,7 @@ static void advance(input_state *state, carry *c, session *s, size_t index)
         c->is_replaced_whole = true;
     }
     const bool was_empty = !backing && old && old->count == 0;
-    const bool has_moved = c->axis >= 0 && can_have_buffer(state, c, result) &&
+    const bool has_moved = old && c->axis >= 0 && can_have_buffer(state, c, result) &&
                            move_to_buffer(state, c, result, result->shape[c->axis],
                                           first_capacity(old, result, c->axis));
     if (!has_moved) {

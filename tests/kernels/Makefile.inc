@@ -14,7 +14,6 @@ backend_tests = \
 	tests/kernels/gemm/cases.h \
 	tests/kernels/gemm/test_dense_gradient.c \
 	tests/kernels/gemm/test_matmul.c \
-	tests/kernels/gemm/test_rounded.c \
 	tests/kernels/math/test_fourier.c \
 	tests/kernels/math/test_linear_algebra.c \
 	tests/kernels/nn/test_attention.c \
@@ -33,6 +32,7 @@ kernels_tests = $(backend_tests) \
 	tests/kernels/gemm/test_expert_matmul.c \
 	tests/kernels/gemm/test_gemv.c \
 	tests/kernels/gemm/test_int8.c \
+	tests/kernels/gemm/test_rounded.c \
 	tests/kernels/gemm/test_types.c \
 	tests/kernels/pointwise/test_expansions.c \
 	tests/kernels/pointwise/test_lanes.c \
