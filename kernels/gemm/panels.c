@@ -126,9 +126,10 @@ static void gather_rows(const packing *p, const float *from, int64_t column, int
     }
 }
 
-/* One pass over a band of panels: the survey of their columns, or with `words` their conversion. */
+/* One pass over a band of panels: the survey of their columns, or else their conversion to `words`.
+ */
 static void round_band(const packing *p, const float *from, int64_t start, column_survey *surveys,
-                       float *words)
+                       float *words, bool is_survey)
 {
     const int64_t stop = smaller(p->columns, start + p->band_columns);
     float rows[BAND_ROWS * MAX_PANEL_COLUMNS];
@@ -138,11 +139,11 @@ static void round_band(const packing *p, const float *from, int64_t start, colum
         for (int64_t column = start; column < stop; column += p->form.columns, survey++) {
             const int64_t width = panel_width(p->form, column, p->columns);
             gather_rows(p, from, column, row, row + count, rows);
-            if (words) {
+            if (is_survey) {
+                p->format->survey_panel(survey, rows, count, width);
+            } else {
                 p->format->convert_panel(words + column * words_for(p->depth) + row / 2 * width,
                                          rows, count, width, survey->scales);
-            } else {
-                p->format->survey_panel(survey, rows, count, width);
             }
         }
     }
@@ -161,14 +162,15 @@ static void pack_rounded_bands(void *argument, int64_t first, int64_t end, int w
         const int64_t start = index % bands * p->band_columns;
         column_survey surveys[BAND_COLUMNS / MIN_PANEL_COLUMNS] = {0};
         if (p->format->survey_panel) {
-            round_band(p, from, start, surveys, NULL);
+            round_band(p, from, start, surveys, NULL, true);
             float *scales = (float *)p->packed + loop_nest_count(&p->matrices) * matrix_words +
                             index / bands * width + start;
             for (int64_t i = 0; i < smaller(p->band_columns, width - start); i++) {
                 scales[i] = surveys[i / p->form.columns].scales[i % p->form.columns];
             }
         }
-        round_band(p, from, start, surveys, (float *)p->packed + index / bands * matrix_words);
+        round_band(p, from, start, surveys, (float *)p->packed + index / bands * matrix_words,
+                   false);
     }
 }
 
