@@ -138,8 +138,6 @@ static void activate(const banded_chain *e, const microkernel_job *made)
     e->activation(&job);
 }
 
-static const int64_t one_run = 0;
-
 /* A job whose A is pixels this far apart, PIXELS_AT_ONCE at most. */
 static microkernel_job pixels_job(const float *first, int64_t stride, int64_t depth,
                                   int64_t *offsets)
@@ -147,7 +145,7 @@ static microkernel_job pixels_job(const float *first, int64_t stride, int64_t de
     for (int64_t pixel = 0; pixel < PIXELS_AT_ONCE; pixel++) {
         offsets[pixel] = pixel * stride;
     }
-    return (microkernel_job){first, offsets, PIXELS_AT_ONCE, &one_run, 1, depth, .a_step = 1};
+    return job_for_rows(first, offsets, PIXELS_AT_ONCE, depth);
 }
 
 /* An axis of one element has no stride. */

@@ -63,21 +63,16 @@ static void upsample_rows(void *argument, int64_t first, int64_t end, int worker
     const kernel_call *call = argument;
     const upsampling *u = call->state;
     const int64_t depth = call->views[2].shape[0];
-    const int64_t start = 0;
     int64_t offsets[PIXELS_AT_ONCE];
     for (int64_t i = 0; i < PIXELS_AT_ONCE; i++) {
         offsets[i] = i * depth;
     }
-    const microkernel_job job = {.rows = offsets,
-                                 .runs = &start,
-                                 .run_count = 1,
-                                 .run_length = depth,
-                                 .a_step = 1,
-                                 .b_depth = depth,
-                                 .columns = u->result.columns,
-                                 .output_stride = u->over.axes[2].taps * result_stride(call),
-                                 .is_last = true,
-                                 .prefetch = call->views[2].data};
+    microkernel_job job = job_for_rows(call->views[1].data, offsets, PIXELS_AT_ONCE, depth);
+    job.b_depth = depth;
+    job.columns = u->result.columns;
+    job.output_stride = u->over.axes[2].taps * result_stride(call);
+    job.is_last = true;
+    job.prefetch = call->views[2].data;
     for (int64_t row = first; row < end; row++) {
         upsample_row(call, job, row, worker);
     }

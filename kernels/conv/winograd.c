@@ -53,20 +53,11 @@ typedef struct workspace {
     alignas(MEMORY_ALIGNMENT) float points[]; /* The sums, and then those inputs. */
 } workspace;
 
-/* An odd number of cache lines, so that a patch's points map to different cache sets. */
-static int64_t skewed(int64_t floats)
-{
-    return (divide_up(floats, SKEW) | 1) * SKEW;
-}
-
 static int64_t count_blocks(const winograd *w, int64_t threads)
 {
     const int64_t fitting = cache_floats() / 2 / (PATCH_POINTS * w->channels);
     const int64_t limit = smaller(larger(fitting, MIN_BLOCK_PATCHES), MAX_BLOCK_PATCHES);
-    const int64_t blocks = divide_up(w->grid.count, limit);
-    /* Threads split a block by panels only if there are too few blocks for all of them. */
-    const int64_t sharers = smaller(w->panels, divide_up(threads, blocks));
-    return smaller(round_up(blocks, divide_up(threads, sharers)), w->grid.count);
+    return count_patch_blocks(w->grid.count, limit, w->panels, threads);
 }
 
 static size_t bind_winograd(const kernel_call *call)

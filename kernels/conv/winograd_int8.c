@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "kernels/conv/geometry.h"
+#include "kernels/conv/winograd_patches.h"
 #include "kernels/gemm/driver.h"
 #include "kernels/gemm/int8/int8.h"
 #include "kernels/gemm/int8/operands.h"
@@ -19,8 +19,7 @@ enum {
     /* A smaller image is bound by reading the filters, which are larger once transformed. */
     LEAST_SIDE = 10,
     FEWEST_BLOCK_PATCHES = 4 * TILE_ROWS,
-    MOST_BLOCK_PATCHES = 10 * TILE_ROWS,
-    LINE_WORDS = MEMORY_ALIGNMENT / sizeof(uint32_t)
+    MOST_BLOCK_PATCHES = 10 * TILE_ROWS
 };
 
 /* ---- The filters: each panel as [point][word][width], and then the columns' sums ---- */
@@ -138,7 +137,6 @@ static size_t bind_winograd(const kernel_call *call)
 {
     int8_winograd *w = call->state;
     const int64_t *sizes = call->views->shape;
-    const int64_t threads = pool_size(call->workers);
     const int64_t width = epilogue_isa(call)->panel_columns;
     w->workers_at = (int64_t)memory_align(epilogue_bind(call, &w->result));
     w->down = divide_up(sizes[1], INT8_PATCH_OUTPUTS);
@@ -147,15 +145,12 @@ static size_t bind_winograd(const kernel_call *call)
     w->panels = divide_up(sizes[3], width);
     w->words = words_for(call->views[1].shape[3]);
     const int64_t fitting = cache_floats() / 2 / (INT8_PATCH_POINTS * w->words);
-    const int64_t blocks =
-        divide_up(w->patches, smaller(larger(fitting, FEWEST_BLOCK_PATCHES), MOST_BLOCK_PATCHES));
-    const int64_t sharers = smaller(w->panels, divide_up(threads, blocks));
-    w->blocks = smaller(round_up(blocks, divide_up(threads, sharers)), w->patches);
+    const int64_t limit = smaller(larger(fitting, FEWEST_BLOCK_PATCHES), MOST_BLOCK_PATCHES);
+    w->blocks = count_patch_blocks(w->patches, limit, w->panels, pool_size(call->workers));
 
     const int64_t patches = divide_up(w->patches, w->blocks);
-    /* An odd number of cache lines, so that a patch's points map to different cache sets. */
-    w->input_stride = (divide_up(patches * w->words, LINE_WORDS) | 1) * LINE_WORDS;
-    w->sum_stride = (divide_up(patches * width, LINE_WORDS) | 1) * LINE_WORDS;
+    w->input_stride = skewed(patches * w->words);
+    w->sum_stride = skewed(patches * width);
     w->worker_bytes = MEMORY_ALIGNMENT;
     w->inputs_at =
         workspace_add(&w->worker_bytes, INT8_PATCH_POINTS * w->input_stride, sizeof(int32_t));
@@ -210,8 +205,6 @@ static void transform_inputs(const kernel_call *call, const region *part, uint32
     }
 }
 
-static const int64_t one_run = 0;
-
 static void multiply_points(const kernel_call *call, const region *part, int worker)
 {
     const int8_winograd *w = call->state;
@@ -221,19 +214,14 @@ static void multiply_points(const kernel_call *call, const region *part, int wor
         rows[patch] = patch * w->words;
     }
     const float *filters = call->views[2].data;
-    microkernel_job job = {.a = own_scratch(call, worker, w->inputs_at),
-                           .rows = rows,
-                           .row_count = part->rows,
-                           .runs = &one_run,
-                           .run_count = 1,
-                           .run_length = w->words,
-                           .a_step = 1,
-                           .b = filters + part->column * INT8_PATCH_POINTS * w->words,
-                           .b_depth = w->words,
-                           .columns = width,
-                           .output = own_scratch(call, worker, w->sums_at),
-                           .output_stride = width,
-                           .prefetch_count = w->words * width};
+    microkernel_job job =
+        job_for_rows(own_scratch(call, worker, w->inputs_at), rows, part->rows, w->words);
+    job.b = filters + part->column * INT8_PATCH_POINTS * w->words;
+    job.b_depth = w->words;
+    job.columns = width;
+    job.output = own_scratch(call, worker, w->sums_at);
+    job.output_stride = width;
+    job.prefetch_count = w->words * width;
     for (int point = 0; point < INT8_PATCH_POINTS; point++) {
         job.prefetch = job.b + job.prefetch_count;
         gemm_loops_of(call)->microkernel(&job);
@@ -254,20 +242,14 @@ static void finish_pixels(const kernel_call *call, region pixels, uint32_t *sums
     int8_epilogue post_ops = int8_epilogue_at(call, pixels.row, pixels.column);
     post_ops.column_sums = (const int32_t *)filters + pixels.column +
                            panels_size(form, INT8_PATCH_POINTS * w->words, w->result.columns);
-    gemm_loops_of(call)->microkernel(&(microkernel_job){.a = filters,
-                                                        .rows = no_rows,
-                                                        .row_count = pixels.rows,
-                                                        .runs = &one_run,
-                                                        .run_count = 1,
-                                                        .a_step = 1,
-                                                        .b = filters,
-                                                        .columns = pixels.columns,
-                                                        .output = (float *)sums,
-                                                        .output_stride = stride,
-                                                        .accumulates = true,
-                                                        .is_last = true,
-                                                        .post_ops = &post_ops,
-                                                        .prefetch = filters});
+    microkernel_job job = job_for_rows(filters, no_rows, pixels.rows, 0);
+    job.b = job.prefetch = filters;
+    job.columns = pixels.columns;
+    job.output = (float *)sums;
+    job.output_stride = stride;
+    job.accumulates = job.is_last = true;
+    job.post_ops = &post_ops;
+    gemm_loops_of(call)->microkernel(&job);
     epilogue_run(call, &w->result, pixels, worker);
 }
 

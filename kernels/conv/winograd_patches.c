@@ -31,6 +31,19 @@ patch_grid patch_grid_of(window_geometry over, int64_t images)
     return (patch_grid){over, across, down, images * over.axes[0].output_size * down * across};
 }
 
+int64_t skewed(int64_t words)
+{
+    return (divide_up(words, SKEW) | 1) * SKEW;
+}
+
+int64_t count_patch_blocks(int64_t patches, int64_t limit, int64_t panels, int64_t threads)
+{
+    const int64_t blocks = divide_up(patches, limit);
+    /* Threads split a block by panels only if there are too few blocks for all of them. */
+    const int64_t sharers = smaller(panels, divide_up(threads, blocks));
+    return smaller(round_up(blocks, divide_up(threads, sharers)), patches);
+}
+
 corner patch_corner(const patch_grid *grid, int64_t patch)
 {
     const int64_t row = patch / grid->across;

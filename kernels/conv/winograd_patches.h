@@ -21,6 +21,13 @@ typedef struct patch_grid {
 
 patch_grid patch_grid_of(window_geometry over, int64_t images);
 
+/* A stride for this many floats or words: an odd number of cache lines, so that a patch's points
+ * map to different cache sets. */
+int64_t skewed(int64_t words);
+
+/* Blocks of at most `limit` patches, for tasks that are each a block by a panel. */
+int64_t count_patch_blocks(int64_t patches, int64_t limit, int64_t panels, int64_t threads);
+
 /* The first output of a patch. */
 typedef struct corner {
     int64_t image; /* In 3-D, each frame of the result counts as one. */

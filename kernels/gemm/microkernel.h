@@ -49,6 +49,14 @@ typedef struct microkernel_job {
     int64_t prefetch_count;
 } microkernel_job;
 
+/* A job whose rows of A are each one contiguous run. The caller adds B and the output. */
+static inline microkernel_job job_for_rows(const float *a, const int64_t *rows, int64_t row_count,
+                                           int64_t depth)
+{
+    static const int64_t one_run = 0;
+    return (microkernel_job){a, rows, row_count, &one_run, 1, depth, .a_step = 1};
+}
+
 typedef void microkernel_function(const microkernel_job *job);
 
 #endif

@@ -160,8 +160,9 @@ static void pack_rounded_bands(void *argument, int64_t first, int64_t end, int w
         const float *from = p->source->data;
         from += loop_nest_offset(&p->matrices, p->source, index / bands);
         const int64_t start = index % bands * p->band_columns;
-        column_survey surveys[BAND_COLUMNS / MIN_PANEL_COLUMNS] = {0};
+        column_survey surveys[BAND_COLUMNS / MIN_PANEL_COLUMNS];
         if (p->format->survey_panel) {
+            memset(surveys, 0, (size_t)(p->band_columns / p->form.columns) * sizeof *surveys);
             round_band(p, from, start, surveys, NULL, true);
             float *scales = (float *)p->packed + loop_nest_count(&p->matrices) * matrix_words +
                             index / bands * width + start;

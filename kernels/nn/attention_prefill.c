@@ -19,8 +19,7 @@ enum {
     QUERY_GROUP = 16
 };
 
-/* ---- A thread's memory: the keys' panels, the values', and then what a 16-bit format needs ----
- */
+/* ---- A thread's memory: key panels, value panels, and what a 16-bit format needs ---- */
 
 static float *key_panels(const query_block *b, int64_t first_key)
 {
@@ -131,15 +130,6 @@ static void pack_head(const query_block *b)
 
 /* ---- The two matmuls ---- */
 
-static const int64_t one_run = 0;
-
-/* A job whose A is the block's rows of this matrix. */
-static microkernel_job rows_job(const query_block *b, const float *data, const int64_t *rows,
-                                int64_t depth)
-{
-    return (microkernel_job){data, rows, b->rows, &one_run, 1, depth, .a_step = 1};
-}
-
 /* In a 16-bit format, converts a job's A into `words`, which may be in place, and points the job at
  * those. */
 static void round_rows(const attention *a, microkernel_job *job, float *words, int64_t stride,
@@ -172,7 +162,7 @@ static microkernel_job queries_job(const query_block *b, int64_t *rows)
 {
     const attention *a = b->a;
     const float *first = b->space->rows[0].query;
-    microkernel_job job = rows_job(b, first, rows, a->depth);
+    microkernel_job job = job_for_rows(first, rows, b->rows, a->depth);
     for (int64_t row = 0; row < b->rows; row++) {
         rows[row] = b->space->rows[row].query - first;
     }
@@ -199,7 +189,7 @@ static void add_values(const query_block *b, const int64_t *rows, key_range keys
 {
     const attention *a = b->a;
     const key_range block = block_around(b, keys.start);
-    microkernel_job job = rows_job(b, b->space->scores, rows, keys.end - keys.start);
+    microkernel_job job = job_for_rows(b->space->scores, rows, b->rows, keys.end - keys.start);
     round_rows(a, &job, b->space->scores, SCORE_STRIDE, b->space->weight_scales);
     job.b = value_panels(b, block.start);
     job.b_depth = words_in(a, block.end - block.start);

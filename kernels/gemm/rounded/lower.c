@@ -62,8 +62,10 @@ static rounded_lowering *i16_lowering(const simd *isa, lowering *l, const group 
         if (fused->source) {
             return suits_i16(l, fused->source->anchor) ? lower_banded_chain : NULL;
         }
-        return suits_i16(l, x) && !suits_winograd(x) && !suits_winograd_in_3d(l, x) &&
-                       !suits_clipped_convolution(x) && !suits_planar_convolution(isa, l, fused)
+        if (suits_winograd(x) || suits_winograd_in_3d(l, x) || suits_clipped_convolution(x)) {
+            return NULL;
+        }
+        return suits_i16(l, x) && !suits_planar_convolution(isa, l, fused)
                    ? lower_rounded_convolution
                    : NULL;
     case OP_ATTENTION:
