@@ -170,7 +170,9 @@ PARTS = {
     "one-thread": Variant("One thread", threads=1).part(),
     "batch": Variant(f"Batch {BATCH}", is_batched=True).part(),
     "avx2": Variant("Limited to AVX2", engines=OPENVINO_ALONE, is_limited_to_avx2=True).part(),
-    "bf16": Bfloat16("bfloat16", engines=OPENVINO_ALONE, precision="bf16").part(),
+    "bf16": Bfloat16("bfloat16", engines=OPENVINO_ALONE, precision="bf16").part(
+        model_cases.BOTH_SETS
+    ),
     "i16": Int16("i16", limit=0.5, precision="i16").part(model_cases.BOTH_SETS),
     "int8": Quantized("int8").part(("resnet50-int8", "mobilenetv2-int8", "minilm-int8")),
 }
