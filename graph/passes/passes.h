@@ -35,8 +35,8 @@ bool fold_affine_chains(computation *c);
  * of one known position becomes a view. */
 void trim_unread_positions(computation *c);
 
-/* Moves activations above reshapes, next to the matmuls that they can fuse with. It would hide
- * patterns from recognition, so it comes after. */
+/* Moves activations above reshapes, next to the matmuls that they can fuse with, and makes clips of
+ * minima and maxima with a number. It would hide patterns from recognition, so it comes after. */
 void hoist_activations(computation *c);
 
 /* Makes arithmetic on 16-bit floats float32, so that those types are only storage. A value is then

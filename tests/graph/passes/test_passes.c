@@ -134,6 +134,17 @@ TEST(passes, hard_swish_is_found_through_relu6)
     check_found(ir_divide(ir_multiply(INPUT(g, 2, 4, 4), relu6_above(x, 3)), six), "hard_s", false);
 }
 
+TEST(passes, a_minimum_and_a_maximum_with_numbers_are_one_clip_unless_they_cross)
+{
+    graph *g = workbench_open();
+    value x = times(INPUT(g, 2, 4, 4), 4);
+    value above = ir_binary(OP_MAXIMUM, ir_scalar(x, -1), x);
+    check_found(above, "min=-1 max=inf", true);
+    check_found(ir_binary(OP_MINIMUM, above, ir_scalar(x, 2)), "min=-1 max=2", true);
+    check_found(ir_binary(OP_MINIMUM, above, ir_scalar(x, -3)), "min=-inf max=-3", true);
+    check_found(ir_binary(OP_MAXIMUM, x, INPUT(g, 2, 4, 4)), "clip", false);
+}
+
 TEST(passes, a_matmul_by_one_hot_rows_is_a_gather_that_gives_zeros_outside_its_table)
 {
     graph *g = workbench_open();
