@@ -199,7 +199,17 @@ static instruction joined_with_product(compilation *c, int member, instruction p
     product.loop = c->code->isa->elements->multiply_then_add;
     product.sources[product.source_count++] =
         slot_of(c, operand(sum, operand(sum, 0) == c->fused->members[member - 1]));
-    return product;
+    const int side = product.sources[0].kind == SLOT_LITERAL;
+    const slot *numbers[] = {&product.sources[1 - side], &product.sources[2]};
+    if (numbers[0]->kind != SLOT_LITERAL || numbers[1]->kind != SLOT_LITERAL) {
+        return product;
+    }
+    instruction affine = {c->code->isa->elements->scale_and_shift, .type = sum->type,
+                          .source_count = 1, .sources = {product.sources[side]}};
+    for (int i = 0; i < 2; i++) {
+        load_doubles(sum->type, &numbers[i]->literal, 1, 1, &affine.scalars[i]);
+    }
+    return affine;
 }
 
 void program_compile(program *code, lowering *l, const group *fused, int first, value held,

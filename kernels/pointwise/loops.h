@@ -24,6 +24,7 @@ typedef struct element_loops {
     pointwise_loop *(*loop_for)(opcode op, onr_type type);
     /* x * y + z in float32, rounded twice, as the two rows would be. */
     pointwise_loop *multiply_then_add;
+    pointwise_loop *scale_and_shift; /* The same, where y and z are the job's scalars. */
     /* In int64, or else in int32, which wraps. */
     void (*count_from)(onr_type type, void *target, int64_t first, int64_t count);
     /* Writes each of `count` elements, of up to 8 bytes, `repeats` times in a row. It may write up

@@ -50,10 +50,9 @@ static pointwise_loop *loop_for(opcode op, onr_type type)
     return type == ONR_TYPE_FLOAT32 ? FOR_ISA(pointwise_loops)[op] : NULL;
 }
 
-INLINE vector_bits rounded_product_plus(const vector_bits *x, vector_bits a, vector_bits b)
+INLINE vector_bits scaled_and_shifted(const vector_bits *x, vector_bits a, vector_bits b)
 {
-    (void)a, (void)b;
-    vector product = (vector)x[0] * (vector)x[1];
+    vector product = (vector)x[0] * (vector)a;
     /* This keeps the compiler from contracting the two into one rounding. */
 #if defined(__x86_64__)
     __asm__("" : "+x"(product));
@@ -62,9 +61,17 @@ INLINE vector_bits rounded_product_plus(const vector_bits *x, vector_bits a, vec
 #else
     __asm__("" : "+m"(product));
 #endif
-    return (vector_bits)(product + (vector)x[2]);
+    return (vector_bits)(product + (vector)b);
 }
 
+INLINE vector_bits rounded_product_plus(const vector_bits *x, vector_bits a, vector_bits b)
+{
+    (void)a, (void)b;
+    return scaled_and_shifted(x, x[1], x[2]);
+}
+
+DEFINE_LOOP(scale_and_shift, scaled_and_shifted,
+            ROW_FORM(sizeof(float), 1, TYPING_FLOATING, CHAINS))
 DEFINE_LOOP(multiply_then_add, rounded_product_plus,
             ROW_FORM(sizeof(float), 3, TYPING_FLOATING, CHAINS))
 
@@ -114,5 +121,5 @@ static void repeat(int size, void *target, const void *source, int64_t source_st
     }
 }
 
-const element_loops FOR_ISA(element_loops) = {FOR_ISA(convert), loop_for, multiply_then_add,
-                                              count_from, repeat};
+const element_loops FOR_ISA(element_loops) = {FOR_ISA(convert), loop_for,   multiply_then_add,
+                                              scale_and_shift,  count_from, repeat};

@@ -188,14 +188,20 @@ TEST(tuned_pointwise, sines_keep_their_digits_near_far_zeros)
 
 TEST(tuned_pointwise, a_product_is_rounded_before_it_is_added)
 {
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 7; i++) {
         fixture f = {0};
         fixture_open(&f, "case %d", i);
         value x = fixture_input(&f, SIZES(5, 77));
+        value number = ir_scalar(x, 0.3);
         value shift = fixture_input(&f, SIZES(77));
         value product = ir_multiply(ir_unary(OP_NEGATE, x), fixture_input(&f, SIZES(5, 1)));
-        const value sums[] = {ir_add(product, shift), ir_add(x, product), ir_add(product, product),
-                              ir_multiply(ir_add(product, shift), product)};
+        const value sums[] = {ir_add(product, shift),
+                              ir_add(x, product),
+                              ir_add(product, product),
+                              ir_multiply(ir_add(product, shift), product),
+                              ir_plus(ir_multiply(x, number), -2),
+                              ir_add(number, ir_multiply(ir_scalar(x, 7), x)),
+                              ir_add(ir_multiply(x, number), shift)};
         fixture_check(&f, sums[i]);
     }
 }
