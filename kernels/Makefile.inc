@@ -57,6 +57,8 @@ kernels_sources = \
 	kernels/gemm/block_quantized/multiplier.h \
 	kernels/gemm/block_quantized/packing.c \
 	kernels/gemm/block_quantized/packing.h \
+	kernels/gemm/conversion.c \
+	kernels/gemm/conversion.h \
 	kernels/gemm/driver.c \
 	kernels/gemm/driver.h \
 	kernels/gemm/epilogue.c \

@@ -189,7 +189,7 @@ void lower_int8_narrow_groups(const simd *isa, lowering *l, const group *fused)
 {
     const int8_gemm_loops *words = int8_gemm_loops_for(isa);
     placement operands[2];
-    operands[0] = lower_staged(isa, words, l, fused->anchor);
+    operands[0] = lower_staged(isa, words, l, fused->anchor, false);
     operands[1] = lower_int8_panels(isa, words, l, fused->anchor, WEIGHT_NARROW_GROUPS);
     lower_int8_step(isa, words, l, fused, &narrow_groups_kernel, operands);
 }

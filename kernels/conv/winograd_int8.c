@@ -339,7 +339,7 @@ void lower_int8_winograd(const simd *isa, lowering *l, const group *fused)
     const int8_gemm_loops *words = int8_gemm_loops_for(isa);
     const filter_form form = {{(int32_t)isa->lanes, (int32_t)isa->panel_columns}};
     placement operands[2];
-    operands[0] = lower_staged(isa, words, l, fused->anchor);
+    operands[0] = lower_staged(isa, words, l, fused->anchor, false);
     operands[1] = lower_packed(l, operand(fused->anchor, INT8_B), &filter_packer, form.variant);
     lower_int8_step(isa, words, l, fused, &winograd_kernel, operands);
 }

@@ -34,7 +34,7 @@ typedef struct microkernel_job {
     const int64_t *runs;
     int64_t run_count;
     int64_t run_length;
-    int64_t a_step;
+    int64_t a_step;  /* Only in float32 may it be more than an element. */
     const float *b;  /* The start of a panel. */
     int64_t b_depth; /* The rows that a panel has. */
     int64_t b_row;   /* The first that is used. */
@@ -58,5 +58,8 @@ static inline microkernel_job job_for_rows(const float *a, const int64_t *rows, 
 }
 
 typedef void microkernel_function(const microkernel_job *job);
+
+/* Converts the rows of the job's A to dense ones in its output. It may give each a scale. */
+typedef void row_converter(const microkernel_job *job, float *scales);
 
 #endif

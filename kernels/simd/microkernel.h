@@ -25,6 +25,11 @@
 #define FACTOR_TYPE uint32_t
 #endif
 
+/* The words from one element of A to the next. A variable one doubles the code of the loop. */
+#ifndef A_STEP
+#define A_STEP(job) ((int64_t)(sizeof(FACTOR_TYPE) / sizeof(float)))
+#endif
+
 /* Whether whole tiles share their code with those whose last vector is partial. That halves it, and
  * costs a few percent where K is short. */
 #ifndef SHARES_TILE_CODE
@@ -88,7 +93,7 @@ INLINE void accumulate_tile(const microkernel_job *job, const int64_t *offsets,
     }
     const char *panel = pass->panel;
     const int64_t *run = job->runs;
-    const int64_t step = job->a_step;
+    const int64_t step = A_STEP(job);
     do {
         const int64_t end = *run + job->run_length * step;
 #pragma GCC unroll 2

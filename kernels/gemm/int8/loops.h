@@ -121,6 +121,7 @@ typedef struct int8_loops {
     void (*look_up)(uint8_t *output, const uint8_t *input, int64_t count, const uint8_t *entries);
     void (*combine)(const combination_job *job);
     void (*widen)(uint16_t *output, const uint8_t *input, int64_t count);
+    row_converter *widen_rows; /* Of one run each, whose offsets count bytes. */
     void (*pool)(const int8_pool_job *job);
     const int8_gemm_loops *without_dot;
     const int8_gemm_loops *with_dot; /* With VNNI or NEON's dot product. NULL if there is none. */

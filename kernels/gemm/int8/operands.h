@@ -7,8 +7,9 @@
 
 /* A, with its summed axis innermost and padded to whole words for each group, inside a
  * convolution's padding. All padding holds the zero point. If A already has this form, it is not
- * copied. */
-placement lower_staged(const simd *isa, const int8_gemm_loops *words, lowering *l, value x);
+ * copied. Nor is it if it only needs widening, and the kernel `widens_itself`. */
+placement lower_staged(const simd *isa, const int8_gemm_loops *words, lowering *l, value x,
+                       bool widens_itself);
 
 typedef enum weight_kind {
     WEIGHT_MATRICES,     /* [..., depth, columns]. */

@@ -139,7 +139,8 @@ static onr_status run_staging(const kernel_call *call)
 
 static const kernel staging_kernel = {"stage", .run = run_staging};
 
-placement lower_staged(const simd *isa, const int8_gemm_loops *words, lowering *l, value x)
+placement lower_staged(const simd *isa, const int8_gemm_loops *words, lowering *l, value x,
+                       bool widens_itself)
 {
     value a = operand(x, INT8_A);
     const bool is_convolution = x->is.op == OP_INTEGER_CONVOLUTION;
@@ -152,7 +153,7 @@ placement lower_staged(const simd *isa, const int8_gemm_loops *words, lowering *
 
     const axis_order order = order_with_innermost(staged.rank, column_axis(x));
     const bool is_8_bit = words->steps == MAX_WORD_STEPS;
-    if (is_8_bit && shapes_identical(&staged, &a->shape)) {
+    if ((is_8_bit || widens_itself) && shapes_identical(&staged, &a->shape)) {
         const placement dense = lower_operand_in(l, a, &order);
         return placement_arranged(&dense, &order);
     }

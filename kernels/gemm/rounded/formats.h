@@ -43,7 +43,7 @@ typedef struct operand_format {
 
     /* Converts the job's rows of A into its output, which may be where they are, and sets any
      * scales that they have. */
-    void (*convert_rows)(const microkernel_job *job, float *scales);
+    row_converter *convert_rows;
 
     /* Adds some rows to the survey. NULL if the format has no scales. */
     void (*survey_panel)(column_survey *survey, const float *floats, int64_t rows, int64_t width);

@@ -1,6 +1,8 @@
 /* The float32 GEMM microkernel. */
 #include "kernels/simd/gemm/types.h"
 
+#define A_STEP(job) ((job)->a_step)
+
 INLINE vector add_step(vector a, vector b, vector sums)
 {
     return multiply_add(a, b, sums);

@@ -9,7 +9,8 @@
 enum {
     ELEMENT_BITS = 32 / WORD_STEPS,
     WORD_OF_ONES = UINT32_MAX / ((1U << ELEMENT_BITS) - 1),
-    STRIP = 7
+    STRIP = 7,
+    SLIDING_TAPS = 3
 };
 
 INLINE vector add_elements(vector a, vector sums)
@@ -131,20 +132,54 @@ static void finish_panel(uint32_t *panel, int64_t rows, int64_t width, uint8_t f
 
 /* ---- Depthwise convolution ---- */
 
-/* Without weights, it sums the windows themselves. */
-INLINE void add_windows(const int8_depthwise_job *job, const uint32_t *words,
-                        const uint32_t *weights, int pixels, vector *sums)
+/* Adds a column of the kernel's taps in one plane. Without weights, it sums the windows themselves.
+ */
+INLINE void add_tap(const int8_depthwise_job *job, const uint32_t *seen, const uint32_t *weights,
+                    bool has_weights, int pixels, vector *sums)
 {
-    for (int64_t plane = 0; plane < job->planes; plane++) {
-        for (int64_t tap = 0; tap < job->taps; tap++) {
-            const uint32_t *seen = words + plane * job->plane_stride + tap * job->tap_stride;
-            const int64_t place = (tap * job->planes + plane) * LANES;
-            const vector weight = weights ? (vector)load_words(weights + place, LANES) : splat(0);
+    const vector weight = has_weights ? (vector)load_words(weights, LANES) : splat(0);
+    UNROLLED
+    for (int pixel = 0; pixel < pixels; pixel++, seen += job->pixel_stride) {
+        OPAQUE(seen);
+        const vector a = (vector)load_words(seen, LANES);
+        sums[pixel] = has_weights ? add_step(a, weight, sums[pixel]) : add_elements(a, sums[pixel]);
+    }
+}
+
+INLINE void add_windows(const int8_depthwise_job *job, const uint32_t *words,
+                        const uint32_t *weights, bool has_weights, int pixels, vector *sums)
+{
+    for (int64_t tap = 0; tap < job->taps; tap++, words += job->tap_stride) {
+        const uint32_t *seen = words;
+        for (int64_t plane = 0; plane < job->planes; plane++, seen += job->plane_stride) {
+            add_tap(job, seen, weights, has_weights, pixels, sums);
+            weights += LANES;
+        }
+    }
+}
+
+/* The commonest kernel, three taps wide with a stride of 1, loads each word once for the three
+ * pixels that see it. */
+INLINE void add_sliding_windows(const int8_depthwise_job *job, const uint32_t *words,
+                                const uint32_t *weights, vector *sums)
+{
+    for (int64_t plane = 0; plane < job->planes; plane++, words += job->plane_stride) {
+        vector taps[SLIDING_TAPS];
+        UNROLLED
+        for (int tap = 0; tap < SLIDING_TAPS; tap++) {
+            taps[tap] = (vector)load_words(weights + (tap * job->planes + plane) * LANES, LANES);
+        }
+        const uint32_t *seen = words;
+        UNROLLED
+        for (int x = 0; x < STRIP + SLIDING_TAPS - 1; x++, seen += job->pixel_stride) {
+            OPAQUE(seen);
+            vector a = (vector)load_words(seen, LANES);
+            KEEP_IN_REGISTER(a);
             UNROLLED
-            for (int pixel = 0; pixel < pixels; pixel++, seen += job->pixel_stride) {
-                const vector a = (vector)load_words(seen, LANES);
-                sums[pixel] =
-                    weights ? add_step(a, weight, sums[pixel]) : add_elements(a, sums[pixel]);
+            for (int tap = 0; tap < SLIDING_TAPS; tap++) {
+                if (x >= tap && x - tap < STRIP) {
+                    sums[x - tap] = add_step(a, taps[tap], sums[x - tap]);
+                }
             }
         }
     }
@@ -156,6 +191,7 @@ INLINE void convolve_strip(const int8_depthwise_job *job, int64_t first, int64_t
     const int8_epilogue *post_ops = &job->post_ops;
     const uint32_t *words = job->words + first * job->pixel_stride + channel;
     const int64_t depth = job->taps * job->planes;
+    const uint32_t *weights = job->weights + channel * depth;
     vector sums[STRIP] = {0};
     const sum_block block = {.sums = sums,
                              .rows = pixels,
@@ -165,7 +201,7 @@ INLINE void convolve_strip(const int8_depthwise_job *job, int64_t first, int64_t
                              .stride = post_ops->stride,
                              .column = channel};
     if (post_ops->b_zeros) {
-        add_windows(job, words, NULL, pixels, sums);
+        add_windows(job, words, weights, false, pixels, sums);
         const uint32_t centre = (uint32_t)(depth * WORD_STEPS * (post_ops->a_zero - A_SHIFT));
         const vector_bits factors = zero_point_factors(post_ops, &block, 0);
         UNROLLED
@@ -173,7 +209,11 @@ INLINE void convolve_strip(const int8_depthwise_job *job, int64_t first, int64_t
             sums[pixel] = (vector)(((vector_bits)sums[pixel] - centre) * factors);
         }
     }
-    add_windows(job, words, job->weights + channel * depth, pixels, sums);
+    if (pixels == STRIP && job->taps == SLIDING_TAPS && job->tap_stride == job->pixel_stride) {
+        add_sliding_windows(job, words, weights, sums);
+    } else {
+        add_windows(job, words, weights, true, pixels, sums);
+    }
     add_column_terms(post_ops, &block, A_SHIFT);
     if (!requantize_sums(post_ops, &block, first)) {
         finish_sums(&(finish){0}, &block, post_ops->output);
@@ -208,7 +248,36 @@ static void depthwise(const int8_depthwise_job *given)
 
 /* ---- Interleaving ---- */
 
-#if defined(ISA_AVX512) && WORD_STEPS == 4
+#if defined(ISA_AVX2)
+/* Makes two vectors of words. */
+INLINE void interleave_vectors(uint32_t *words, const uint8_t *const *rows, uint8_t filler,
+                               int64_t index)
+{
+    __m128i bytes[WORD_STEPS];
+    UNROLLED
+    for (int row = 0; row < WORD_STEPS; row++) {
+        bytes[row] = rows[row] ? _mm_loadu_si128((const void *)(rows[row] + index))
+                               : _mm_set1_epi8((char)filler);
+    }
+    UNROLLED
+    for (int half = 0; half < 2; half++, words += LANES) {
+        __m128i pairs[WORD_STEPS / 2];
+        UNROLLED
+        for (int i = 0; i < WORD_STEPS / 2; i++) {
+            pairs[i] = half ? _mm_unpackhi_epi8(bytes[2 * i], bytes[2 * i + 1])
+                            : _mm_unpacklo_epi8(bytes[2 * i], bytes[2 * i + 1]);
+        }
+#if WORD_STEPS == 2
+        _mm256_storeu_si256((void *)words, _mm256_cvtepu8_epi16(pairs[0]));
+#else
+        _mm_storeu_si128((void *)words, _mm_unpacklo_epi16(pairs[0], pairs[1]));
+        _mm_storeu_si128((void *)(words + LANES / 2), _mm_unpackhi_epi16(pairs[0], pairs[1]));
+#endif
+    }
+}
+#define INTERLEAVED_VECTORS 2
+#elif defined(ISA_AVX512) && WORD_STEPS == 4
+#define INTERLEAVED_VECTORS 4
 /* Makes four vectors of words. Unpacking works within 128-bit lanes, so the bytes are first
  * permuted across those. */
 INLINE void interleave_vectors(uint32_t *words, const uint8_t *const *rows, uint8_t filler,
@@ -249,8 +318,8 @@ static void interleave(uint32_t *words, const uint8_t *const *given, uint8_t fil
     const uint8_t *rows[WORD_STEPS];
     memcpy((void *)rows, (const void *)given, sizeof rows);
     int64_t index = 0;
-#if defined(ISA_AVX512) && WORD_STEPS == 4
-    for (; index + 4 * LANES <= count; index += 4 * LANES) {
+#ifdef INTERLEAVED_VECTORS
+    for (; index + INTERLEAVED_VECTORS * LANES <= count; index += INTERLEAVED_VECTORS * LANES) {
         interleave_vectors(words + index, rows, filler, index);
     }
 #endif

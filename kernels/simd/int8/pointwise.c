@@ -129,6 +129,15 @@ static void widen(uint16_t *restrict output, const uint8_t *restrict input, int6
     }
 }
 
+static void widen_rows(const microkernel_job *job, float *scales)
+{
+    (void)scales;
+    for (int64_t row = 0; row < job->row_count; row++) {
+        widen((uint16_t *)(job->output + row * job->output_stride),
+              (const uint8_t *)job->a + job->rows[row], job->run_length);
+    }
+}
+
 INLINE void pool_columns(const int8_pool_job *job, int64_t column, int64_t count)
 {
     uint8_t best[sizeof(vector)] = {0};
@@ -163,6 +172,7 @@ const int8_loops FOR_ISA(int8_loops) = {
     .look_up = look_up,
     .combine = combine,
     .widen = widen,
+    .widen_rows = widen_rows,
     .pool = pool,
     .without_dot = &FOR_ISA(int16_gemm_loops),
 #ifndef ISA_PLAIN
