@@ -31,10 +31,14 @@ void onr_set_memory_limit(size_t bytes)
     atomic_store(&byte_limit, bytes);
 }
 
+bool memory_is_limited(void)
+{
+    return atomic_load(&byte_limit) > 0;
+}
+
 const char *memory_shortage(void)
 {
-    return atomic_load(&byte_limit) ? "out of memory, under the limit that was set"
-                                    : "out of memory";
+    return memory_is_limited() ? "out of memory, under the limit that was set" : "out of memory";
 }
 
 void memory_refuse(uint64_t first, uint64_t last)

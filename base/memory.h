@@ -26,6 +26,8 @@ char *memory_copy_string(const char *string);
 
 void memory_free(void *block);
 
+bool memory_is_limited(void);
+
 /* The message for a failure. */
 const char *memory_shortage(void);
 

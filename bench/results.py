@@ -117,8 +117,8 @@ def geometric_mean(rows: Rows, metric: str = "median_ms") -> float | None:
     return summarize(statistics.geometric_mean, (peer_ratio(row, metric) for row in rows.values()))
 
 
-def worst_ratio(rows: Rows) -> float | None:
-    return summarize(max, map(peer_ratio, rows.values()))
+def worst_ratio(rows: Rows, metric: str = "median_ms") -> float | None:
+    return summarize(max, (peer_ratio(row, metric) for row in rows.values()))
 
 
 def failures(rows: Rows) -> list[str]:

@@ -46,7 +46,7 @@ typedef struct given_number {
 } given_number;
 
 enum {
-    TRAINER_NUMBER_COUNT = ONR_SETTING_DROPOUT + 1,
+    TRAINER_NUMBER_COUNT = ONR_SETTING_TEMPERATURE + 1,
     GENERATION_NUMBER_COUNT = ONR_GENERATION_CHUNK_SIZE + 1
 };
 

@@ -6,11 +6,15 @@ graph_sources = \
 	graph/autodiff/norm_subgradient.c \
 	graph/autodiff/norm_subgradient.h \
 	graph/autodiff/pointwise_derivatives.c \
+	graph/autodiff/recomputation.c \
+	graph/autodiff/recomputation.h \
 	graph/build.h \
+	graph/composites/adam.c \
 	graph/composites/attention.c \
 	graph/composites/attention.h \
 	graph/composites/block_matmul.c \
 	graph/composites/block_matmul.h \
+	graph/composites/cross_entropy.c \
 	graph/composites/expert_matmul.c \
 	graph/composites/expert_matmul.h \
 	graph/composites/linear_algebra.c \
@@ -21,6 +25,7 @@ graph_sources = \
 	graph/composites/quantized.h \
 	graph/composites/recurrent.c \
 	graph/composites/recurrent.h \
+	graph/composites/recurrent_gradient.c \
 	graph/composites/regions.c \
 	graph/composites/regions.h \
 	graph/composites/resampling.c \
@@ -29,6 +34,7 @@ graph_sources = \
 	graph/composites/softmax.c \
 	graph/composites/taps.c \
 	graph/composites/taps.h \
+	graph/composites/training.h \
 	graph/composites/windows.c \
 	graph/composites/windows.h \
 	graph/computation.c \

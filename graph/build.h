@@ -152,6 +152,9 @@ value ir_sum_to(value x, const shape *target);
 /* See OP_RELAY. The caller guarantees that `s` equals the shape of x, so no guard says so. */
 value ir_relay(value x, const shape *s);
 
+/* See OP_BARRIER. */
+value ir_barrier(value x);
+
 /* The output that makes a run write x into an input, or a slice of one: an in-place update where
  * that is safe. The run's result for it is NULL. Nothing is written until every step that can fail
  * has run. */
@@ -195,6 +198,23 @@ bool is_composite(opcode op);
 
 /* The same value, built from simpler nodes. */
 value ir_decompose(value composite);
+
+/* A composite with several results is a node for each. These *siblings* differ only in their last
+ * integer. Each stands alone, so passes need not know of them, and a back end with a kernel
+ * computes all that are wanted in one step. */
+value ir_sibling(value x, int result);
+
+static inline int result_index(value x)
+{
+    return (int)x->is.integers[x->is.integer_count - 1];
+}
+
+enum {
+    MAX_SIBLING_INTEGERS = 4
+};
+
+/* The recipe of such a sibling, which borrows `integers`. */
+recipe sibling_recipe(value x, int result, int64_t integers[MAX_SIBLING_INTEGERS]);
 
 /* x where the condition holds, and zero elsewhere, even where x is NaN. */
 static inline value only_where(value condition, value x)

@@ -190,6 +190,11 @@ value graph_intern(graph *g, const recipe *wanted)
     return graph_has_failed(g) ? &g->invalid : store(g, made, hash);
 }
 
+value graph_find(const graph *g, const recipe *wanted)
+{
+    return table_find(&g->interned, hash_recipe(wanted), has_recipe, wanted);
+}
+
 value graph_rebuild(graph *g, value like, const value *operands)
 {
     /* Most nodes pass through a rewrite unchanged, and in a large graph a hash look-up misses the

@@ -67,6 +67,9 @@ void graph_free(graph *g);
 /* The node for this recipe, whose lists are copied. Most callers want graph/build.h. */
 value graph_intern(graph *g, const recipe *wanted);
 
+/* The same if it has been built already, and otherwise NULL. */
+value graph_find(const graph *g, const recipe *wanted);
+
 /* The same operator and attributes as `like`, over other operands, which may be of another graph
  * with the same dims. */
 value graph_rebuild(graph *g, value like, const value *operands);

@@ -28,6 +28,10 @@ typedef enum opcode {
      * removed before compiling. */
     OP_RELAY,
 
+    /* x, as a distinct node that survives compiling, so that what is built on it is computed again.
+     * It moves no data. */
+    OP_BARRIER,
+
     /* Items. Integers: the kind, the form, the depth. See graph/ops/container.h. */
     OP_CONTAINER,
 
@@ -127,6 +131,18 @@ typedef enum opcode {
     OP_DETERMINANT, /* See graph/composites/linear_algebra.h, for the next two too. */
     OP_INVERSE,
     OP_SQUARED_DISTANCES,
+
+    /* The composites of training. Where there are several results, the last integer says which this
+     * node is: see ir_sibling(). */
+    OP_ATTENTION_STATISTICS, /* See graph/composites/attention.h, for the next too. */
+    OP_ATTENTION_GRADIENT,
+    OP_RECURRENT_GATES, /* See graph/composites/recurrent.h, for the next too. */
+    OP_RECURRENT_GRADIENT,
+    OP_BLOCK_MATMUL_GRADIENT, /* See graph/composites/block_matmul.h. */
+    OP_NORM_GRADIENT,         /* See graph/composites/training.h, for the next three too. */
+    OP_SOFTMAX_GRADIENT,
+    OP_CROSS_ENTROPY,
+    OP_ADAM,
 
     /* The composites of int8 quantization. See graph/composites/quantized.h. */
     OP_QUANTIZE,            /* x, scale, zero point. */

@@ -15,6 +15,7 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_RANDOM] = &random_rules,
     [OP_MARK] = &mark_rules,
     [OP_RELAY] = &relay_rules,
+    [OP_BARRIER] = &barrier_rules,
     [OP_CONTAINER] = &container_rules,
     [OP_PARAMETER] = &parameter_rules,
     [OP_BODY] = &body_rules,
@@ -77,6 +78,15 @@ static const rules *const rules_by_opcode[OPCODE_COUNT] = {
     [OP_DETERMINANT] = &determinant_rules,
     [OP_INVERSE] = &inverse_rules,
     [OP_SQUARED_DISTANCES] = &squared_distances_rules,
+    [OP_ATTENTION_STATISTICS] = &attention_statistics_rules,
+    [OP_ATTENTION_GRADIENT] = &attention_gradient_rules,
+    [OP_RECURRENT_GATES] = &recurrent_gates_rules,
+    [OP_RECURRENT_GRADIENT] = &recurrent_gradient_rules,
+    [OP_BLOCK_MATMUL_GRADIENT] = &block_matmul_gradient_rules,
+    [OP_NORM_GRADIENT] = &norm_gradient_rules,
+    [OP_SOFTMAX_GRADIENT] = &softmax_gradient_rules,
+    [OP_CROSS_ENTROPY] = &cross_entropy_rules,
+    [OP_ADAM] = &adam_rules,
     [OP_QUANTIZE] = &quantize_rules,
     [OP_DEQUANTIZE] = &dequantize_rules,
     [OP_FLIP_SIGN] = &flip_sign_rules,
@@ -122,6 +132,23 @@ value ir_tidy(value x)
 value ir_node(graph *g, const recipe *wanted)
 {
     return ir_tidy(graph_intern(g, wanted));
+}
+
+recipe sibling_recipe(value x, int result, int64_t integers[MAX_SIBLING_INTEGERS])
+{
+    recipe wanted = x->is;
+    for (int i = 0; i < wanted.integer_count; i++) {
+        integers[i] = i + 1 < wanted.integer_count ? wanted.integers[i] : result;
+    }
+    wanted.integers = integers;
+    return wanted;
+}
+
+value ir_sibling(value x, int result)
+{
+    int64_t integers[MAX_SIBLING_INTEGERS];
+    const recipe wanted = sibling_recipe(x, result, integers);
+    return graph_intern(x->graph, &wanted);
 }
 
 value wide_operand(value n, int index)

@@ -16,6 +16,8 @@ typedef struct rules {
      * cotangent of one operand, given the result's cotangent g. */
     value (*jvp)(value n, const value *tangents);
     value (*vjp)(value n, int index, value g);
+    /* If not NULL, whether `vjp` serves this node. If it does not, the node is decomposed first. */
+    bool (*has_closed_form)(value n);
     bool has_no_derivative; /* By nature, not for lack of rules. A test checks that. */
 
     /* For composites only. */
@@ -32,7 +34,7 @@ const rules *rules_of(opcode op);
 /* Each family's file defines the rules of its operators, beside their builders. */
 extern const rules pointwise_rules, cast_rules;
 extern const rules input_rules, constant_rules, sizes_rules, iota_rules, random_rules;
-extern const rules mark_rules, relay_rules, update_rules;
+extern const rules mark_rules, relay_rules, barrier_rules, update_rules;
 extern const rules container_rules, parameter_rules, body_rules, loop_rules;
 extern const rules permute_rules, slice_rules, broadcast_rules, reshape_rules;
 extern const rules pad_rules, concat_rules, gather_rules, scatter_add_rules, scatter_replace_rules;
@@ -52,6 +54,9 @@ extern const rules softmax_rules, log_softmax_rules, layer_norm_rules, rms_norm_
 extern const rules attention_rules, recurrent_rules, block_matmul_rules;
 extern const rules expert_matmul_rules, expert_block_matmul_rules;
 extern const rules determinant_rules, inverse_rules, squared_distances_rules;
+extern const rules attention_statistics_rules, attention_gradient_rules;
+extern const rules recurrent_gates_rules, recurrent_gradient_rules, block_matmul_gradient_rules;
+extern const rules norm_gradient_rules, softmax_gradient_rules, cross_entropy_rules, adam_rules;
 extern const rules quantize_rules, dequantize_rules, flip_sign_rules, dynamic_grid_rules;
 extern const rules look_up_rules, quantized_pointwise_rules, integer_matmul_rules,
     integer_convolution_rules;
@@ -77,6 +82,8 @@ value bilinear_jvp(value n, const value *tangents);
 /* JVP and VJP rules for a composite with no closed-form derivative. */
 value jvp_by_decomposition(value n, const value *tangents);
 value vjp_by_decomposition(value n, int index, value g);
+
+#define DERIVATIVES_BY_DECOMPOSITION .jvp = jvp_by_decomposition, .vjp = vjp_by_decomposition
 
 /* An operand of a composite, in float32 if it is a 16-bit float. */
 value wide_operand(value n, int index);

@@ -1198,7 +1198,9 @@ typedef enum onr_setting {
     ONR_SETTING_BATCH_SIZE = 13,       /* The model's, if that is fixed, and otherwise 32 */
     ONR_SETTING_SHUFFLE = 14,          /* On */
     ONR_SETTING_TRAIN_BATCH_NORM = 15, /* Use and track each batch's statistics; off */
-    ONR_SETTING_DROPOUT = 16           /* Let the model's Dropout nodes drop; on */
+    ONR_SETTING_DROPOUT = 16,          /* Let the model's Dropout nodes drop; on */
+    ONR_SETTING_RECOMPUTE = 17,        /* Keep few activations; off, unless memory is too limited */
+    ONR_SETTING_TEMPERATURE = 18       /* Of the contrastive loss; 0.05 */
 } onr_setting;
 
 /* Allowed between any two steps. */

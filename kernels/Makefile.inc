@@ -52,6 +52,7 @@ kernels_sources = \
 	kernels/families.h \
 	kernels/gemm/block_quantized/block_quantized.h \
 	kernels/gemm/block_quantized/dequantize.c \
+	kernels/gemm/block_quantized/gradient.c \
 	kernels/gemm/block_quantized/matmul.c \
 	kernels/gemm/block_quantized/multiplier.c \
 	kernels/gemm/block_quantized/multiplier.h \
@@ -99,9 +100,12 @@ kernels_sources = \
 	kernels/math/fourier.c \
 	kernels/math/loops.h \
 	kernels/math/lowerings.h \
+	kernels/nn/adam.c \
 	kernels/nn/attention.c \
 	kernels/nn/attention.h \
 	kernels/nn/attention_decode.c \
+	kernels/nn/attention_gradient.c \
+	kernels/nn/attention_keys.c \
 	kernels/nn/attention_prefill.c \
 	kernels/nn/families.c \
 	kernels/nn/linear_attention.c \
@@ -109,7 +113,11 @@ kernels_sources = \
 	kernels/nn/lowerings.h \
 	kernels/nn/normalization.c \
 	kernels/nn/recurrent.c \
+	kernels/nn/recurrent.h \
+	kernels/nn/recurrent_blocks.c \
+	kernels/nn/recurrent_gradient.c \
 	kernels/nn/rotary.c \
+	kernels/nn/row_gradients.c \
 	kernels/nn/tall_norm.c \
 	kernels/nn/tall_norm.h \
 	kernels/pointwise/compile.c \
@@ -197,6 +205,7 @@ simd_sources = \
 	kernels/simd/nn/recurrent.c \
 	kernels/simd/nn/softmax.c \
 	kernels/simd/nn/table.c \
+	kernels/simd/nn/training.c \
 	kernels/simd/pointwise/convert.c \
 	kernels/simd/pointwise/division.h \
 	kernels/simd/pointwise/double_math.h \

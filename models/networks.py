@@ -6,6 +6,7 @@ from typing import Any
 import timm.layers
 import torch
 from torch import nn
+from torch.nn import functional
 from transformers import BertModel
 
 
@@ -21,6 +22,88 @@ class TextClassifier(nn.Module):
         states = self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0]
         weights = attention_mask.unsqueeze(-1).to(states.dtype)
         return self.head((states * weights).sum(1) / weights.sum(1))
+
+
+class RecurrentClassifier(nn.Module):
+    """Two LSTM layers, and a linear one on the last output."""
+
+    def __init__(self, inputs: int, hidden: int, classes: int) -> None:
+        super().__init__()
+        self.layers = nn.LSTM(inputs, hidden, num_layers=2, batch_first=True)
+        self.head = nn.Linear(hidden, classes)
+
+    def forward(self, series: torch.Tensor) -> Any:
+        return self.head(self.layers(series)[0][:, -1])
+
+
+class AttentionLayer(nn.Module):
+    """Pre-norm self-attention, with a residual."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+
+    def forward(self, x: torch.Tensor) -> Any:
+        normal = self.norm(x)
+        layers = self.query, self.key, self.value
+        parts = [layer(normal).unflatten(-1, (self.heads, -1)).transpose(1, 2) for layer in layers]
+        mixed = functional.scaled_dot_product_attention(*parts)
+        return x + self.output(mixed.transpose(1, 2).flatten(2))
+
+
+class SequenceClassifier(nn.Module):
+    """A transformer over vectors, and a linear layer on their mean."""
+
+    def __init__(self, width: int, depth: int, classes: int, has_mlp: bool = True) -> None:
+        super().__init__()
+        self.attentions = nn.ModuleList(AttentionLayer(width, width // 64) for _ in range(depth))
+        self.mlps = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(width),
+                nn.Linear(width, 4 * width),
+                nn.GELU(),
+                nn.Linear(4 * width, width),
+            )
+            for _ in range(depth if has_mlp else 0)
+        )
+        self.head = nn.Linear(width, classes)
+
+    def forward(self, x: torch.Tensor) -> Any:
+        for number, attention in enumerate(self.attentions):
+            x = attention(x)
+            x = x + self.mlps[number](x) if self.mlps else x
+        return self.head(x.mean(1))
+
+
+def convolution_pair(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1),
+        nn.ReLU(),
+        nn.Conv2d(outputs, outputs, 3, padding=1),
+        nn.ReLU(),
+    )
+
+
+class UNet(nn.Module):
+    """With bilinear upsampling. Its logits are a map for each class."""
+
+    def __init__(self, widths: tuple[int, ...], classes: int) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(convolution_pair(*pair) for pair in pairwise((3, *widths)))
+        self.up = nn.ModuleList(convolution_pair(a + b, b) for a, b in pairwise(widths[::-1]))
+        self.head = nn.Conv2d(widths[0], classes, 1)
+
+    def forward(self, image: torch.Tensor) -> Any:
+        skips = [self.down[0](image)]
+        for stage in self.down[1:]:
+            skips.append(stage(functional.max_pool2d(skips[-1], 2)))
+        x = skips.pop()
+        for stage in self.up:
+            larger = functional.interpolate(x, scale_factor=2, mode="bilinear")
+            x = stage(torch.cat([larger, skips.pop()], 1))
+        return self.head(x)
 
 
 def small_cnn(classes: int) -> nn.Sequential:

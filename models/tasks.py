@@ -1,9 +1,12 @@
 """Writes fine-tuning tasks, each as a folder that onnxrun and PyTorch can both train.
 
 model.onnx and module.pt are one network. data.npz has its inputs by name, and "target".
+settings.json has the batch size and the loss of a benchmark. A task with LoRA also has a folder
+"adapters", as PEFT saves it, from which both engines start.
 """
 
 import argparse
+import json
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,12 +18,23 @@ import benchmarks
 import networks
 import numpy as np
 import onnx
+import peft
+import timm
 import torch
 import transformers
-from exporting import OPSET, Source, calibrate_batch_norms, check, export, strip_metadata
+from exporting import (
+    OPSET,
+    Source,
+    TokenModel,
+    calibrate_batch_norms,
+    check,
+    export,
+    strip_metadata,
+)
 from numpy.typing import NDArray
 from stored_cases import Feed, new_case, open_session
 from texts import PASSAGE
+from zoo.members import MEMBERS
 
 SAMPLES = 32
 TOKENS = 64
@@ -36,6 +50,10 @@ class Task:
     target: NDArray[Any]
     dynamic_axes: tuple[str, ...] = ("batch",)
     keeps_batch_norms: bool = False
+    exporter: str = "dynamo"
+    batch: int = 16
+    loss: str = "cross-entropy"
+    lora_modules: tuple[str, ...] = ()
 
 
 def patterns() -> Task:
@@ -49,6 +67,65 @@ def patterns() -> Task:
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 0.1
     return Task(module, {"image": images.astype(np.float32)}, target, keeps_batch_norms=True)
+
+
+def with_distinct_weights(module: torch.nn.Module) -> torch.nn.Module:
+    """The exporter would merge equal weights or drop zeros, and they would not train alike."""
+    with torch.no_grad():
+        for parameter in module.parameters():
+            if (parameter == parameter.flatten()[0]).all():
+                parameter += 0.01 * torch.randn_like(parameter)
+    return module
+
+
+def noise(*shape: int) -> NDArray[np.float32]:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def series() -> Task:
+    """Only the TorchScript exporter keeps an LSTM's weights as they are."""
+    module = networks.RecurrentClassifier(128, 256, CLASSES)
+    inputs = {"series": noise(SAMPLES, 128, 128)}
+    return Task(module, inputs, np.arange(SAMPLES) % CLASSES, exporter="torchscript")
+
+
+def long_sequences(length: int, depth: int, batch: int, has_mlp: bool) -> Task:
+    module = with_distinct_weights(networks.SequenceClassifier(256, depth, CLASSES, has_mlp))
+    inputs = {"x": noise(4, length, 256)}
+    return Task(module, inputs, np.arange(4) % CLASSES, ("batch", "sequence"), batch=batch)
+
+
+def convnext() -> Task:
+    """A layer norm follows each depthwise convolution."""
+    module = timm.create_model("convnext_atto", num_classes=CLASSES, ls_init_value=0.1)
+    inputs = {"image": noise(SAMPLES, 3, 160, 160)}
+    return Task(with_distinct_weights(module), inputs, np.arange(SAMPLES) % CLASSES)
+
+
+def masks() -> Task:
+    """A pixel's class is its brightest channel."""
+    images = noise(16, 3, 128, 128)
+    module = networks.UNet((16, 32, 64, 128), 3)
+    return Task(module, {"image": images}, images.argmax(1), batch=8)
+
+
+def continuations() -> Task:
+    """SmolLM2 with adapters on its queries and values, on excerpts of 512 tokens."""
+    member = MEMBERS["smollm2"]
+    decoder = member.load(transformers.AutoModelForCausalLM).float()
+    decoder.config.use_cache = False
+    story = member.load(transformers.AutoTokenizer).encode(f" {PASSAGE}")
+    tokens = np.resize(np.array(story, np.int64), (4, 512))
+    inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
+    return Task(
+        TokenModel(decoder),
+        inputs,
+        tokens,
+        ("batch", "sequence"),
+        batch=1,
+        loss="causal-lm",
+        lora_modules=("q_proj", "v_proj"),
+    )
 
 
 def photographs(name: str) -> Task:
@@ -92,6 +169,12 @@ TASKS: dict[str, Callable[[], Task]] = {
     "resnet18": partial(photographs, "resnet18"),
     "mobilenetv3": partial(photographs, "mobilenetv3"),
     "minilm": passages,
+    "lstm": series,
+    "long-sequence": partial(long_sequences, 2048, depth=2, batch=2, has_mlp=True),
+    "attention-layer": partial(long_sequences, 8192, depth=1, batch=1, has_mlp=False),
+    "convnext": convnext,
+    "unet": masks,
+    "smollm2-lora": continuations,
 }
 
 
@@ -121,14 +204,19 @@ def write_task(name: str, folder: Path) -> float:
     task = TASKS[name]()
     feed = {key: array[:3] for key, array in task.inputs.items()}
     source = Source(task.module.eval(), "logits", [feed], task.dynamic_axes)
-    torch.save(task.module, folder / "module.pt")
+    (folder / "settings.json").write_text(json.dumps({"batch": task.batch, "loss": task.loss}))
     arrays: dict[str, Any] = task.inputs | {"target": task.target}
     np.savez(folder / "data.npz", **arrays)
     if task.keeps_batch_norms:
         export_unfolded(source, folder / "model.onnx")
     else:
-        export(source, "dynamo", folder / "model.onnx")
-    return check(source, open_session(folder / "model.onnx").run(None, feed))
+        export(source, task.exporter, folder / "model.onnx")
+    error = check(source, open_session(folder / "model.onnx").run(None, feed))
+    if task.lora_modules:
+        config = peft.LoraConfig(target_modules=list(task.lora_modules))
+        peft.get_peft_model(task.module, config).save_pretrained(str(folder / "adapters"))
+    torch.save(task.module, folder / "module.pt")
+    return error
 
 
 def main() -> None:

@@ -15,12 +15,14 @@ from typing import Any
 
 import networks  # noqa: F401 (Loaded before memory is first read, with the libraries that it uses.)
 import numpy as np
+import peft  # noqa: F401 (The same.)
 import torch
 from torch.nn import functional
 
 Batch = tuple[list[torch.Tensor], torch.Tensor]
 # The trained network's outputs are taken on this many of the first samples.
 OUTPUT_SAMPLES = 8
+LOSSES = ("cross-entropy", "binary-cross-entropy", "mse", "l1", "output", "causal-lm")
 
 
 def parse_options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
@@ -29,7 +31,7 @@ def parse_options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     add("task", type=Path, help="the task's folder")
     add("--steps", type=int, required=True)
     add("--batch", type=int, default=32)
-    add("--loss", choices=("cross-entropy", "binary-cross-entropy", "mse", "l1", "output"))
+    add("--loss", choices=LOSSES)
     add("--label-smoothing", type=float, default=0.0)
     add("--ignore-index", type=int, default=-100)
     add("--optimizer", choices=("sgd", "adam", "adamw"), default="adamw")
@@ -81,6 +83,10 @@ def loss_of(output: torch.Tensor, target: torch.Tensor, options: argparse.Namesp
             ignore_index=options.ignore_index,
             label_smoothing=options.label_smoothing,
         )
+    if options.loss == "causal-lm":
+        # As in Transformers, the labels are shifted and the logits are not copied.
+        following = functional.pad(target[:, 1:], (0, 1), value=options.ignore_index)
+        return functional.cross_entropy(output.flatten(0, 1), following.flatten())
     if options.loss == "output":
         return output.mean()
     losses = {

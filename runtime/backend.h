@@ -124,6 +124,16 @@ placement lower_result(lowering *l, value result, const axis_order *order);
  * result may then lie in the buffer of a concat that takes the result. */
 placement lower_result_pixels(lowering *l, value result);
 
+/* The sibling of x for this result, or the node that differs from x only in its opcode. Each is
+ * NULL unless the plan needs it, and then the step that is being lowered must write it. */
+value lower_take_sibling(lowering *l, value x, int result);
+value lower_take_variant(lowering *l, value x, opcode op);
+
+/* Where a step writes one of the results of x: the buffer of that sibling, or else one that nothing
+ * reads. */
+placement lower_sibling_result(lowering *l, value x, int result, const shape *s,
+                               const axis_order *order);
+
 /* A buffer that passes between the steps of one group. */
 placement lower_temporary(lowering *l, onr_type type, const shape *s, const axis_order *order);
 
@@ -158,7 +168,8 @@ bool lower_keeps_packed_matrices(const lowering *l);
  * kernel gets has x's shape and the packed data; its strides mean nothing. */
 placement lower_packed(lowering *l, value x, const packer *form, int64_t variant);
 
-/* Adds a step. placements[0] is what it writes. The parameters and placements are copied. */
+/* Adds a step. It writes placements[0], and its kernel's further results. The parameters and
+ * placements are copied. */
 void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
                 size_t parameter_size, const placement *placements, int count);
 

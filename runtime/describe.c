@@ -29,6 +29,7 @@ static double count_flops(const binding *b, value x)
     switch (x->is.op) {
     case OP_MATMUL:
     case OP_BLOCK_MATMUL:
+    case OP_BLOCK_MATMUL_GRADIENT:
     case OP_EXPERT_MATMUL:
     case OP_EXPERT_BLOCK_MATMUL:
     case OP_INTEGER_MATMUL:
@@ -45,6 +46,13 @@ static double count_flops(const binding *b, value x)
     case OP_ATTENTION:
         return 2 * product_of_sizes(b, x, 0, last) * size_at(b, operand(x, 1), last - 1) *
                (size_at(b, operand(x, 0), last) + size_at(b, x, last));
+    case OP_ATTENTION_GRADIENT:
+        return 2 * product_of_sizes(b, operand(x, x->is.operand_count - 1), 0, last) *
+               size_at(b, operand(x, 1), last - 1) *
+               (3 * size_at(b, operand(x, 1), last) + 2 * size_at(b, operand(x, 2), last));
+    case OP_RECURRENT_GRADIENT:
+        return 2 * product_of_sizes(b, operand(x, 0), 1, 4) *
+               product_of_sizes(b, operand(x, 1), 1, 3);
     case OP_RECURRENT:
         return 2 * product_of_sizes(b, operand(x, 0), 0, last + 1) * size_at(b, x, last);
     default:

@@ -19,7 +19,7 @@ typedef struct view {
 typedef struct kernel_call {
     value node;
     const void *parameters; /* The bytes given to lower_emit(). */
-    const view *views;      /* In the order given to lower_emit(): the result, then the inputs. */
+    const view *views;      /* In the order given to lower_emit(): the results, then the inputs. */
     int view_count;
     const int64_t *offsets; /* Of each view from the aligned start of its buffer, in bytes. */
     const int64_t *sizes;   /* The values of node->is.sizes. */
@@ -31,7 +31,7 @@ typedef struct kernel_call {
     queue *queue; /* NULL on the CPU. */
 } kernel_call;
 
-/* A step whose result is empty is neither bound nor run. Inputs may still be empty. */
+/* A step whose results are empty is neither bound nor run. Inputs may still be empty. */
 typedef struct kernel {
     const char *name;
     size_t state_size;
@@ -50,6 +50,11 @@ typedef struct kernel {
      * called when the binding is freed, even if nothing has run. */
     size_t persistent_state_size;
     void (*release)(const kernel_call *call);
+
+    int further_results; /* How many views after the first it also writes. */
+    /* It reads an element of each operand before it writes that element of any result, and no
+     * other. So it can run in place. */
+    bool is_elementwise;
 } kernel;
 
 int64_t view_count(const view *v);

@@ -6,6 +6,8 @@ train_sources = \
 	train/adapt/adapted_model.h \
 	train/adapt/adapter_file.c \
 	train/adapt/adapter_file.h \
+	train/adapt/dense_layers.c \
+	train/adapt/dense_layers.h \
 	train/adapt/head.c \
 	train/adapt/head.h \
 	train/adapt/lora.c \
@@ -16,6 +18,9 @@ train_sources = \
 	train/adapt/merged_weight.h \
 	train/adapt/new_weight.c \
 	train/adapt/new_weight.h \
+	train/adapt/peft.h \
+	train/adapt/peft_load.c \
+	train/adapt/peft_save.c \
 	train/batch.c \
 	train/batch.h \
 	train/checkpoint.c \
@@ -46,6 +51,8 @@ train_sources = \
 	train/settings.h \
 	train/step/forward.c \
 	train/step/forward.h \
+	train/step/head_chunks.c \
+	train/step/head_chunks.h \
 	train/step/loss.c \
 	train/step/loss.h \
 	train/step/objective.c \

@@ -177,7 +177,12 @@ static onr_status gather_target(batch_run *run)
         status = targets_gather(&run->augmented.source, &run->augmented.own,
                                 trainer->parameters.float_type, &trainer->batch[index]);
     }
-    run->what.inputs[index] = trainer->batch[index];
+    const onr_tensor *target = run->what.inputs[index] = trainer->batch[index];
+    if (status == ONR_OK && targets->kind == TARGET_LABELS && target->rank > 1) {
+        index = step_extra_input(&run->what, EXTRA_LABELLED);
+        status = labels_locate(target, &trainer->batch[index]);
+        run->what.inputs[index] = trainer->batch[index];
+    }
     return status;
 }
 
@@ -188,10 +193,7 @@ static void set_scalars(const batch_run *run)
     size_t index = step_extra_input(&run->what, EXTRA_SCALARS);
     onr_tensor *scalars = trainer->batch[index];
     run->what.inputs[index] = scalars;
-    const onr_tensor *target = run->what.inputs[step_extra_input(&run->what, EXTRA_TARGET)];
-    int64_t counted = onr_tensor_count(target) - run->labels.ignored;
     scalar_set(scalars, SCALAR_HIGHEST_LABEL, run->labels.highest);
-    scalar_set(scalars, SCALAR_LABEL_WEIGHT, counted > 0 ? 1 / (double)counted : 0);
     scalar_set(scalars, SCALAR_SMOOTHING, setting_number(chosen, ONR_SETTING_LABEL_SMOOTHING));
     if (run->job->trains) {
         for (size_t i = 0; i < trainer->parameters.count; i++) {
@@ -230,6 +232,7 @@ static onr_status prepare_state(batch_run *run)
                         run->trainer->pending.batches > 0;
     what->trains_batch_norm = trains_batch_norm;
     what->drops_out = setting_is_on(chosen, ONR_SETTING_DROPOUT);
+    what->recomputes = run->trainer->lacks_memory || setting_is_on(chosen, ONR_SETTING_RECOMPUTE);
     status = optimizer_prepare(what->rule, set);
     return status == ONR_OK ? parameters_prepare_state(set, STATE_ACCUMULATOR, what->accumulates)
                             : status;
@@ -269,6 +272,18 @@ static onr_status run_plan(batch_run *run)
         .ignores_stop = run->what.phase == PHASE_UPDATE,
     };
     return trainer->selection.has_failed ? fail_memory() : session_run(trainer->session, &wanted);
+}
+
+/* A run that fails for lack of memory has changed nothing, so it can be made again. */
+static onr_status run_plan_within_memory(batch_run *run)
+{
+    const onr_status status = run_plan(run);
+    if (status != ONR_ERROR_MEMORY || !run->what.trains || run->what.recomputes ||
+        !memory_is_limited()) {
+        return status;
+    }
+    run->what.recomputes = run->trainer->lacks_memory = true;
+    return run_plan(run);
 }
 
 static double metric(const batch_run *run, step_metric which)
@@ -339,7 +354,7 @@ static onr_status run_local_shard(batch_run *run, double scores[SCORES])
         status = preprocessing_propose(&trainer->preprocessing, trainer->model, run->job->data);
     }
     status = status == ONR_OK ? prepare_state(run) : status;
-    status = status == ONR_OK ? run_plan(run) : status;
+    status = status == ONR_OK ? run_plan_within_memory(run) : status;
     if (status == ONR_OK && metric(run, METRIC_IS_VALID) == 0) {
         status = explain_invalid_step(run);
     }

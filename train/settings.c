@@ -47,6 +47,8 @@ static const struct setting_row {
     [ONR_SETTING_SHUFFLE] = {"the shuffling switch", 1, &on_or_off},
     [ONR_SETTING_TRAIN_BATCH_NORM] = {"the batch-norm switch", 0, &on_or_off},
     [ONR_SETTING_DROPOUT] = {"the dropout switch", 1, &on_or_off},
+    [ONR_SETTING_RECOMPUTE] = {"the recomputation switch", 0, &on_or_off},
+    [ONR_SETTING_TEMPERATURE] = {"the temperature", 0.05, &positive},
 };
 
 onr_status settings_set(settings *chosen, onr_setting which, double number)

@@ -6,7 +6,7 @@
 #include "onnxrun.h"
 
 enum {
-    SETTING_COUNT = ONR_SETTING_DROPOUT + 1
+    SETTING_COUNT = ONR_SETTING_TEMPERATURE + 1
 };
 
 /* All zeros but for the optimizer stands for the defaults. */

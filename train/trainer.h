@@ -47,6 +47,7 @@ struct onr_trainer {
     preprocessing_record preprocessing;
 
     training_position at;
+    bool lacks_memory;   /* A step has not fitted the limit, so all later ones recompute. */
     bool is_resuming;    /* From a checkpoint, so the data must be what it was. */
     metric_sums pending; /* The batches of the step that is being accumulated. */
     onr_progress progress;

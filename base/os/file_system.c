@@ -80,3 +80,14 @@ bool folder_has_only(const char *folder, bool (*test)(const char *name, void *ar
     (void)closedir(listing);
     return has_only;
 }
+
+bool is_existing_folder(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+bool folder_create(const char *path)
+{
+    return is_existing_folder(path) || mkdir(path, S_IRWXU | S_IRWXG | S_IRWXO) == 0;
+}

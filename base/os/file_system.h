@@ -38,6 +38,11 @@ int file_first_byte(int descriptor);
 
 void file_remove(const char *path);
 
+bool is_existing_folder(const char *path);
+
+/* Creates it unless it exists. Its parent must. */
+bool folder_create(const char *path);
+
 /* Creates the missing folders above `path`, for their owner alone. It restores the path. */
 void create_private_parents(char *path);
 

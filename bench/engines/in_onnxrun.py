@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -230,12 +231,18 @@ class TokenizerLoading(Tokenizing):
 
 class Training(Job):
     def __init__(self, setup: Setup) -> None:
+        task = jobs.task_settings(setup)
+        adapters = Path(setup.subject).with_name("adapters")
         self.trainer = onnxrun.Trainer(
-            load(setup), optimizer="adamw", learning_rate=jobs.LEARNING_RATE, dropout=False
+            load(setup).load_adapters(adapters) if adapters.exists() else load(setup),
+            loss=task["loss"].replace("-", "_"),
+            optimizer="adamw",
+            learning_rate=jobs.LEARNING_RATE,
+            dropout=False,
         )
         inputs = dict(setup.feed)
         target = inputs.pop("target")
-        parts = (slice(at, at + jobs.BATCH_SIZE) for at in range(0, len(target), jobs.BATCH_SIZE))
+        parts = (slice(at, at + task["batch"]) for at in range(0, len(target), task["batch"]))
         self.batches = itertools.cycle(
             onnxrun.Dataset({name: array[part] for name, array in inputs.items()}, target[part])
             for part in parts

@@ -24,10 +24,10 @@ FUNCTIONS = {
 class Training(Job):
     def __init__(self, setup: Setup) -> None:
         torch.set_num_threads(setup.threads)
-        flags = (
-            f"--fastest --steps {sys.maxsize} --batch {jobs.BATCH_SIZE} --lr {jobs.LEARNING_RATE}"
-        )
-        self.options = torch_train.parse_options([str(Path(setup.subject).parent), *flags.split()])
+        task = jobs.task_settings(setup)
+        flags = f"--fastest --steps {sys.maxsize} --lr {jobs.LEARNING_RATE}".split()
+        flags += ["--batch", str(task["batch"]), "--loss", task["loss"]]
+        self.options = torch_train.parse_options([str(Path(setup.subject).parent), *flags])
         self.module, data = torch_train.load(self.options)
         self.optimizer = torch_train.make_optimizer(self.module, self.options)
         self.steps = torch_train.steps_of(data, self.options)

@@ -1,8 +1,10 @@
 """The jobs that engines are timed on, and the logic that all engines share."""
 
 import ctypes
+import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,13 @@ class Setup:
     texts: list[str] = field(default_factory=list)
     # The engine's own, by name.
     settings: dict[str, int] = field(default_factory=dict)
+
+
+def task_settings(setup: Setup) -> dict[str, Any]:
+    """Those of the training task whose model is the subject, if it has any."""
+    path = Path(setup.subject).with_name("settings.json")
+    usual = {"batch": BATCH_SIZE, "loss": "cross-entropy"}
+    return usual | (json.loads(path.read_text()) if path.exists() else {})
 
 
 class Job(ABC):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import results
 import trainers
-from engines.jobs import BATCH_SIZE, Setup
+from engines.jobs import Setup
 from environment import task_folder
 from interleaving import Entry, WorkerGroup
 from results import Row, Rows
@@ -43,7 +43,7 @@ def measure(tasks: Sequence[str], options: argparse.Namespace) -> Rows:
 
 
 def tables(rows: Rows) -> list[str]:
-    caption = f"Training: ms for an AdamW step on a batch of {BATCH_SIZE}."
+    caption = "Training: ms for an AdamW step."
     return [
         results.ratio_table(caption, rows, more=[results.error_column("onnxrun")]),
         results.ratio_table("Training: peak memory in MB.", rows, "peak_mb"),
@@ -51,11 +51,16 @@ def tables(rows: Rows) -> list[str]:
 
 
 def targets(rows: Rows) -> list[Target]:
+    pretrained = {task: row for task, row in rows.items() if task in PRETRAINED}
     return [
-        Target("A training step", 0.70, results.geometric_mean(rows)),
-        Target("A training step, worst model", 0.90, results.worst_ratio(rows)),
+        Target("A training step, three pretrained models", 0.35, results.geometric_mean(pretrained)),
+        Target("A training step", 0.45, results.geometric_mean(rows)),
+        Target("A training step, worst model", 0.80, results.worst_ratio(rows)),
+        Target("Training's memory", 0.55, results.geometric_mean(rows, "peak_mb")),
+        Target("Training's memory, worst model", 0.80, results.worst_ratio(rows, "peak_mb")),
     ]
 
 
-TASKS = ("resnet18", "mobilenetv3", "minilm")
+PRETRAINED = ("resnet18", "mobilenetv3", "minilm")
+TASKS = (*PRETRAINED, "lstm", "long-sequence", "convnext", "unet", "smollm2-lora")
 PART = Part("A training step, beside PyTorch", TASKS, measure, tables, targets)

@@ -127,6 +127,8 @@ const flag flag_table[] = {
      "use each batch's statistics, and update the running ones"},
     {FLAGS_TRAIN, 0, "--no-dropout", NULL, &turns_off, NUMBER(DROPOUT),
      "make Dropout nodes drop nothing"},
+    {FLAGS_TRAIN, 0, "--recompute", NULL, &turns_on, NUMBER(RECOMPUTE),
+     "keep few activations, and compute the others again"},
     {FLAGS_TRAIN, 0, "--profile", NULL, NULL, AT(wants_profile),
      "add where a step's time goes, by node and by kernel"},
     {FLAGS_TRAIN, 0, "--trace", "FILE", &an_output, AT(trace_path),

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "graph/autodiff/recomputation.h"
 #include "graph/build.h"
 #include "graph/ops/host/custom.h"
 #include "graph/ops/loop.h"
@@ -138,20 +139,29 @@ typedef struct tape_entry {
 typedef struct tape {
     graph *graph;
     const origin *outer_origin;
-    value_list variables; /* Sorted. */
-    value *marks;         /* The mark node of each variable on the tape, or NULL. */
-    value_list ys;        /* The results, as rewritten for the tape. */
+    bool is_forward;
+    recomputation *copies; /* NULL if nothing is recomputed. */
+    value_list variables;  /* Sorted. */
+    value *marks;          /* The mark node of each variable on the tape, or NULL. */
+    value_list ys;         /* The results, as rewritten for the tape. */
     value_list order;
     tape_entry *entries; /* By position in `order`, plus one for nodes that are not in it. */
 } tape;
+
+/* Decomposing such a node first lets one pass serve all of its operands. */
+static bool lacks_own_rule(const tape *t, value x)
+{
+    const rules *own = rules_of(x->is.op);
+    return (own->has_closed_form && !own->has_closed_form(x)) ||
+           (t->is_forward ? own->jvp == jvp_by_decomposition : own->vjp == vjp_by_decomposition);
+}
 
 /* A variable gets a mark, so that no pattern absorbs it and no rule takes it for a constant. */
 static value prepare_node(void *argument, value original, value rebuilt)
 {
     tape *t = argument;
     value x = simplify_and_recognise(NULL, original, rebuilt);
-    /* Decomposing here lets one backward pass serve all of the composite's operands. */
-    x = rules_of(x->is.op)->vjp == vjp_by_decomposition ? ir_decompose(x) : x;
+    x = lacks_own_rule(t, x) ? ir_decompose(x) : x;
     size_t position = walk_position(&t->variables, original);
     if (position < t->variables.count && onr_type_is_floating(x->type)) {
         x = t->marks[position] = ir_variable(x);
@@ -185,9 +195,10 @@ static void find_active(tape *t, int first_id)
 }
 
 /* There is at least one y. False if the graph has failed. */
-static bool tape_open(tape *t, size_t y_count, const value *ys, size_t count, const value *xs)
+static bool tape_open(tape *t, bool is_forward, size_t y_count, const value *ys, size_t count,
+                      const value *xs)
 {
-    *t = (tape){.graph = ys[0]->graph, .outer_origin = ys[0]->graph->dims->origin};
+    *t = (tape){ys[0]->graph, ys[0]->graph->dims->origin, .is_forward = is_forward};
     value_list_extend(&t->ys, ys, y_count);
     t->marks = memory_allocate(count + 1, sizeof(value));
     if (!t->marks || !array_reserve(&t->variables, count)) {
@@ -220,6 +231,7 @@ static void tape_close(tape *t)
     array_free(&t->order);
     memory_free((void *)t->marks);
     memory_free(t->entries);
+    recomputation_free(t->copies);
 }
 
 static void accumulate(tape_entry *entry, value derivative)
@@ -305,19 +317,38 @@ static void pull_back(const tape *t, size_t position)
         pull_back_with_siblings(t, position);
         return;
     }
-    for (int i = 0; i < n->is.operand_count; i++) {
+    value seen = t->copies ? recomputation_node(t->copies, position) : n;
+    for (int i = 0; i < seen->is.operand_count; i++) {
         tape_entry *source = entry_of(t, operand(n, i));
         if (source->is_active) {
-            accumulate(source, operand_vjp(n, i, t->entries[position].derivative));
+            accumulate(source, operand_vjp(seen, i, t->entries[position].derivative));
         }
     }
 }
 
-void ir_gradients_of_many(size_t y_count, const value *ys, const value *cotangents, size_t count,
-                          const value *xs, value *gradients)
+static void plan_recomputation(tape *t, recomputed_nodes wanted)
+{
+    bool *is_active = memory_allocate(t->order.count, sizeof *is_active);
+    if (!is_active) {
+        graph_fail_memory(t->graph);
+        return;
+    }
+    for (size_t i = 0; i < t->order.count; i++) {
+        is_active[i] = t->entries[i].is_active;
+    }
+    t->copies = recomputation_plan(&t->order, is_active, wanted);
+    memory_free(is_active);
+}
+
+void ir_gradients_recomputing(recomputed_nodes wanted, size_t y_count, const value *ys,
+                              const value *cotangents, size_t count, const value *xs,
+                              value *gradients)
 {
     tape t;
-    if (tape_open(&t, y_count, ys, count, xs)) {
+    if (tape_open(&t, false, y_count, ys, count, xs)) {
+        if (wanted != RECOMPUTE_NOTHING) {
+            plan_recomputation(&t, wanted);
+        }
         for (size_t i = 0; i < y_count; i++) {
             if (cotangents[i]) {
                 accumulate(entry_of(&t, t.ys.items[i]),
@@ -336,6 +367,12 @@ void ir_gradients_of_many(size_t y_count, const value *ys, const value *cotangen
         gradients[i] = found ? ir_reshape(found, &xs[i]->shape) : NULL;
     }
     tape_close(&t);
+}
+
+void ir_gradients_of_many(size_t y_count, const value *ys, const value *cotangents, size_t count,
+                          const value *xs, value *gradients)
+{
+    ir_gradients_recomputing(RECOMPUTE_NOTHING, y_count, ys, cotangents, count, xs, gradients);
 }
 
 void ir_gradients(value y, value cotangent, size_t count, const value *xs, value *gradients)
@@ -364,7 +401,7 @@ void ir_tangents_of_many(size_t y_count, const value *ys, size_t count, const va
 {
     tape t;
     value_list scratch = {0};
-    if (tape_open(&t, y_count, ys, count, xs)) {
+    if (tape_open(&t, true, y_count, ys, count, xs)) {
         for (size_t i = 0; i < count; i++) {
             if (tangents[i]) {
                 accumulate(entry_of_variable(&t, xs[i]), seed_for(xs[i], tangents[i], "tangent"));

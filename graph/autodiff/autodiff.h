@@ -26,7 +26,20 @@ void ir_gradients(value y, value cotangent, size_t count, const value *xs, value
 /* Forward mode (JVP): the tangent of y, given one for each of `xs`. A tangent may be NULL. */
 value ir_tangent(value y, size_t count, const value *xs, const value *tangents);
 
-/* The same for several ys at once. Here a NULL cotangent is zero. */
+/* What the backward pass computes again, instead of keeping it from the forward pass. */
+typedef enum recomputed_nodes {
+    RECOMPUTE_NOTHING,
+    RECOMPUTE_CHEAP,   /* Activations and norms whose operands are kept anyway. */
+    RECOMPUTE_SEGMENTS /* All but what crosses about the square root of the layers' number of cuts.
+                        */
+} recomputed_nodes;
+
+/* As ir_gradients_of_many(), below. */
+void ir_gradients_recomputing(recomputed_nodes wanted, size_t y_count, const value *ys,
+                              const value *cotangents, size_t count, const value *xs,
+                              value *gradients);
+
+/* The two modes for several ys at once. Here a NULL cotangent is zero. */
 void ir_gradients_of_many(size_t y_count, const value *ys, const value *cotangents, size_t count,
                           const value *xs, value *gradients);
 void ir_tangents_of_many(size_t y_count, const value *ys, size_t count, const value *xs,

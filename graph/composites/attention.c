@@ -218,28 +218,29 @@ static value attention_jvp(value n, const value *tangents)
     return ir_cast(sum, n->type);
 }
 
-/* The weights are computed again, so that a step keeps them for one layer at a time. */
 static value attention_vjp(value n, int index, value g)
 {
     if (!has_closed_form(n)) {
         return vjp_by_decomposition(n, index, g);
     }
-    value weights = ir_attention_stage(n, STAGE_WEIGHTS);
-    g = ir_widen(g);
-    value gradient = NULL;
-    if (index == ATTENTION_VALUES) {
-        gradient = ir_matmul(ir_transpose(weights), g);
-    } else {
-        /* A row's sum of weights times their gradients is its result dotted with g: a shorter sum.
-         */
-        value mean = ir_reduce(OP_REDUCE_SUM, ir_multiply(g, ir_widen(n)), axis_bit(last_axis(n)));
-        value by_weights = ir_matmul(g, ir_transpose(factor(n, ATTENTION_VALUES)));
-        gradient = ir_multiply(weights, ir_subtract(by_weights, mean));
+    value operands[ATTENTION_ROLES + ATTENTION_GRADIENT_OPERANDS];
+    for (int i = 0; i < n->is.operand_count; i++) {
+        operands[i] = wide_operand(n, i);
     }
-    if (index <= ATTENTION_KEYS) {
-        gradient = scaled_matmul(n, index == ATTENTION_QUERIES ? gradient : ir_transpose(gradient),
-                                 factor(n, ATTENTION_KEYS - index));
-    }
+    recipe wanted = n->is;
+    wanted.op = OP_ATTENTION_STATISTICS;
+    value *further = operands + n->is.operand_count;
+    further[GRADIENT_OUTPUT] = ir_widen(n);
+    further[GRADIENT_STATISTICS] = graph_intern(n->graph, &wanted);
+    further[GRADIENT_COTANGENT] = ir_widen(g);
+
+    const int64_t integers[] = {n->is.integers[0], n->is.integers[1], index};
+    wanted.op = OP_ATTENTION_GRADIENT;
+    wanted.operand_count += ATTENTION_GRADIENT_OPERANDS;
+    wanted.operands = operands;
+    wanted.integer_count = COUNT_OF(integers);
+    wanted.integers = integers;
+    value gradient = graph_intern(n->graph, &wanted);
     return ir_cast(ir_sum_to(gradient, &operand(n, index)->shape), operand(n, index)->type);
 }
 
@@ -249,7 +250,89 @@ const rules attention_rules = {.name = "attention",
                                .integers_label = "mode_and_roles",
                                .doubles_label = "scale_and_cap",
                                .jvp = attention_jvp,
-                               .vjp = attention_vjp};
+                               .vjp = attention_vjp,
+                               .has_closed_form = has_closed_form};
+
+/* ---- The nodes of the backward pass ---- */
+
+static void infer_statistics(node *n)
+{
+    infer_attention(n);
+    n->type = is_half(n->type) ? ONR_TYPE_FLOAT32 : n->type;
+    n->shape.sizes[last_axis(n)] = dim_constant(n->graph->dims, ATTENTION_STATISTICS);
+}
+
+static value decompose_statistics(value n)
+{
+    const axis_set keys = axis_bit(last_axis(n));
+    value scores = ir_attention_stage(n, STAGE_MASKED);
+    value highest = ir_reduce(OP_REDUCE_MAXIMUM, scores, keys);
+    highest = only_where(ir_binary(OP_LESS, ir_scalar(n, -INFINITY), highest), highest);
+    value total = ir_reduce(OP_REDUCE_SUM, ir_unary(OP_EXP, ir_subtract(scores, highest)), keys);
+    value factor = ir_unary(OP_RECIPROCAL, total);
+    if (n->is.integers[0] != KEEPS_NAN_ROWS) {
+        factor = only_where(ir_binary(OP_LESS, ir_scalar(n, 0), total), factor);
+    }
+    const value parts[ATTENTION_STATISTICS] = {highest, factor};
+    return ir_broadcast(ir_concat(ATTENTION_STATISTICS, parts, last_axis(n)), &n->shape);
+}
+
+const rules attention_statistics_rules = {"attention_statistics", infer_statistics,
+                                          DERIVATIVES_BY_DECOMPOSITION,
+                                          .decompose = decompose_statistics};
+
+static value further_operand(value n, int which)
+{
+    return operand(n, n->is.operand_count - ATTENTION_GRADIENT_OPERANDS + which);
+}
+
+shape attention_gradient_shape(value n, attention_role role)
+{
+    const shape *keys = &operand(n, ATTENTION_KEYS)->shape;
+    const shape *values = &operand(n, ATTENTION_VALUES)->shape;
+    const int last = keys->rank - 1;
+    shape s = further_operand(n, GRADIENT_OUTPUT)->shape;
+    s.sizes[last] =
+        role == ATTENTION_MASK ? keys->sizes[last - 1] : operand(n, role)->shape.sizes[last];
+    if (role == ATTENTION_KEYS || role == ATTENTION_VALUES) {
+        s.sizes[last - 1] = keys->sizes[last - 1];
+        if (last > 1 && dim_is_always(keys->sizes[last - 2], 1) &&
+            dim_is_always(values->sizes[last - 2], 1)) {
+            s.sizes[last - 2] = keys->sizes[last - 2];
+        }
+    }
+    return s;
+}
+
+static void infer_gradient(node *n)
+{
+    n->shape = attention_gradient_shape(n, (attention_role)result_index(n));
+}
+
+/* The weights are computed again, so that a step keeps them for one layer at a time. */
+static value decompose_gradient(value n)
+{
+    const int role = result_index(n);
+    value output = further_operand(n, GRADIENT_OUTPUT);
+    value g = further_operand(n, GRADIENT_COTANGENT);
+    value weights = ir_attention_stage(n, STAGE_WEIGHTS);
+    if (role == ATTENTION_VALUES) {
+        return ir_sum_to(ir_matmul(ir_transpose(weights), g), &n->shape);
+    }
+    /* A row's sum of weights times their gradients is its output dotted with g: a shorter sum. */
+    value mean = ir_reduce(OP_REDUCE_SUM, ir_multiply(g, output), axis_bit(last_axis(n)));
+    value by_weights = ir_matmul(g, ir_transpose(factor(n, ATTENTION_VALUES)));
+    value gradient = ir_multiply(weights, ir_subtract(by_weights, mean));
+    if (role != ATTENTION_MASK) {
+        gradient = scaled_matmul(n, role == ATTENTION_QUERIES ? gradient : ir_transpose(gradient),
+                                 factor(n, ATTENTION_KEYS - role));
+    }
+    return ir_sum_to(gradient, &n->shape);
+}
+
+const rules attention_gradient_rules = {
+    "attention_gradient", infer_gradient, DERIVATIVES_BY_DECOMPOSITION,
+    .decompose = decompose_gradient, .integers_label = "mode_roles_and_result"};
 
 /* ---- Builders ---- */
 

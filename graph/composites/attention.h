@@ -55,6 +55,29 @@ typedef enum attention_stage {
 
 value ir_attention_stage(value n, attention_stage stage);
 
+/* OP_ATTENTION_STATISTICS has the operands and attributes of an attention node, and is [..., m, 2].
+ * It is each query's log-sum-exp, as the highest score and one over the sum of exp(score - that).
+ * As one number it would lose the sum beside a mask of the lowest float. The second is 0 for a row
+ * that is zeroed. */
+enum {
+    STATISTIC_HIGHEST,
+    STATISTIC_FACTOR,
+    ATTENTION_STATISTICS
+};
+
+/* OP_ATTENTION_GRADIENT has those operands too, and then these. Its results are the gradients of
+ * the first four roles, with the leading axes of the output. But if the keys and the values both
+ * broadcast along the last of those, as grouped heads do, theirs are summed along it. */
+enum {
+    GRADIENT_OUTPUT,
+    GRADIENT_STATISTICS,
+    GRADIENT_COTANGENT,
+    ATTENTION_GRADIENT_OPERANDS
+};
+
+/* Of one of the results of such a node. */
+shape attention_gradient_shape(value n, attention_role role);
+
 /* Grouped-query attention on [batch, heads, rows, columns], where the keys and values have fewer
  * heads. Each operand becomes [batch, groups, heads / groups or 1, rows, columns], so that a
  * group's keys broadcast over its queries. */

@@ -200,12 +200,29 @@ static void infer_block_matmul(node *n)
     }
 }
 
-static value decompose_block_matmul(value n)
+static value dequantized_weight(value n, dim depth)
 {
-    value a = operand(n, 0);
     block_weight w = block_weight_of(n);
     w.scales = ir_cast(w.scales, n->type);
-    return ir_matmul(a, ir_transpose(ir_block_dequantize(&w, a->shape.sizes[last_axis(a)])));
+    return ir_block_dequantize(&w, depth);
+}
+
+static dim depth_of(value n)
+{
+    return operand(n, 0)->shape.sizes[last_axis(n)];
+}
+
+static value decompose_block_matmul(value n)
+{
+    return ir_matmul(operand(n, 0), ir_transpose(dequantized_weight(n, depth_of(n))));
+}
+
+/* Through the decomposition, a dequantized weight would be kept for the backward pass. */
+static value block_matmul_vjp(value n, int index, value g)
+{
+    const block_weight w = block_weight_of(n);
+    return index == 0 ? block_weight_node(OP_BLOCK_MATMUL_GRADIENT, g, &w, NULL, depth_of(n))
+                      : vjp_by_decomposition(n, index, g);
 }
 
 const rules block_matmul_rules = {.name = "block_matmul",
@@ -213,4 +230,18 @@ const rules block_matmul_rules = {.name = "block_matmul",
                                   .decompose = decompose_block_matmul,
                                   .integers_label = "format",
                                   .jvp = jvp_by_decomposition,
-                                  .vjp = vjp_by_decomposition};
+                                  .vjp = block_matmul_vjp};
+
+static void infer_block_matmul_gradient(node *n)
+{
+    n->shape.sizes[last_axis(n)] = n->is.sizes[0];
+}
+
+static value decompose_block_matmul_gradient(value n)
+{
+    return ir_matmul(operand(n, 0), dequantized_weight(n, n->is.sizes[0]));
+}
+
+const rules block_matmul_gradient_rules = {
+    "block_matmul_gradient", infer_block_matmul_gradient, DERIVATIVES_BY_DECOMPOSITION,
+    .decompose = decompose_block_matmul_gradient, .integers_label = "format"};

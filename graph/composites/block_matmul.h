@@ -4,7 +4,9 @@
  * (code - zero point) * scale, with its block's zero point and scale.
  *
  * The operands of OP_BLOCK_DEQUANTIZE are the values of a block_weight, and its size is the depth.
- * OP_BLOCK_MATMUL has `a` before those. The integers of both are a block_format. */
+ * OP_BLOCK_MATMUL has `a` before those. The integers of both are a block_format.
+ * OP_BLOCK_MATMUL_GRADIENT has the same operands and the depth, and multiplies by the weight
+ * without transposing it. */
 #ifndef GRAPH_COMPOSITES_BLOCK_MATMUL_H
 #define GRAPH_COMPOSITES_BLOCK_MATMUL_H
 

@@ -1,5 +1,6 @@
 /* Layer norm and RMS norm, with their decomposition and their closed-form JVP and VJP. */
 #include "graph/build.h"
+#include "graph/composites/training.h"
 #include "graph/rules.h"
 
 static void infer_norm(node *n)
@@ -15,9 +16,15 @@ static value row_mean(value x)
     return ir_reduce(OP_REDUCE_MEAN, x, axis_bit(last_axis(x)));
 }
 
+/* Of a norm, or of its gradient. */
+static bool centres(value n)
+{
+    return (n->is.op == OP_NORM_GRADIENT ? n->is.integers[0] : n->is.op) == OP_LAYER_NORM;
+}
+
 static value centre(value n, value x)
 {
-    return n->is.op == OP_LAYER_NORM ? ir_subtract(x, row_mean(x)) : x;
+    return centres(n) ? ir_subtract(x, row_mean(x)) : x;
 }
 
 static value deviation(value n)
@@ -38,8 +45,8 @@ static value decompose_norm(value n)
 static value normalised(value n)
 {
     value x = wide_operand(n, 0);
-    return n->is.op == OP_LAYER_NORM ? ir_layer_norm(x, NULL, NULL, last_axis(n), n->is.doubles[0])
-                                     : ir_rms_norm(x, NULL, last_axis(n), n->is.doubles[0]);
+    return centres(n) ? ir_layer_norm(x, NULL, NULL, last_axis(x), n->is.doubles[0])
+                      : ir_rms_norm(x, NULL, last_axis(x), n->is.doubles[0]);
 }
 
 /* Applies the Jacobian of that, which is symmetric. */
@@ -65,14 +72,36 @@ static value norm_jvp(value n, const value *tangents)
 
 static value norm_vjp(value n, int index, value g)
 {
-    value gradient = ir_widen(g);
-    if (index == 0) {
-        gradient = apply_norm_jacobian(n, ir_multiply(gradient, wide_operand(n, 1)));
-    } else if (index == 1) {
-        gradient = ir_multiply(gradient, normalised(n));
+    if (index > NORM_BY_SCALE) {
+        return ir_cast(ir_sum_to(ir_widen(g), &operand(n, index)->shape), n->type);
     }
-    return ir_cast(ir_sum_to(gradient, &operand(n, index)->shape), n->type);
+    const value operands[] = {wide_operand(n, 0), wide_operand(n, 1), ir_widen(g)};
+    const int64_t integers[] = {n->is.op, index};
+    return ir_cast(graph_intern(n->graph, &(recipe){.op = OP_NORM_GRADIENT,
+                                                    .operand_count = COUNT_OF(operands),
+                                                    .operands = operands,
+                                                    .integer_count = COUNT_OF(integers),
+                                                    .integers = integers,
+                                                    .double_count = 1,
+                                                    .doubles = n->is.doubles}),
+                   n->type);
 }
+
+static void infer_norm_gradient(node *n)
+{
+    n->shape = operand(n, result_index(n))->shape;
+}
+
+static value decompose_norm_gradient(value n)
+{
+    value g = operand(n, 2);
+    return result_index(n) == NORM_BY_INPUT ? apply_norm_jacobian(n, ir_multiply(g, operand(n, 1)))
+                                            : ir_sum_to(ir_multiply(g, normalised(n)), &n->shape);
+}
+
+const rules norm_gradient_rules = {
+    "norm_gradient", infer_norm_gradient, DERIVATIVES_BY_DECOMPOSITION,
+    .decompose = decompose_norm_gradient, .doubles_label = "epsilon"};
 
 const rules layer_norm_rules = {.name = "layer_norm",
                                 .infer = infer_norm,

@@ -20,6 +20,7 @@ typedef struct cell {
     const recurrent_layer *layer;
     int direction;
     dim hidden;
+    value *slots; /* A step sets those of OP_RECURRENT_GATES. */
 } cell;
 
 static value of_direction(const cell *c, value whole)
@@ -67,6 +68,7 @@ static value recurrent_matmul(const cell *c, value state)
 static void rnn_step(const cell *c, value projection, const value *before, value *after)
 {
     after[0] = gate(c, 0, ir_add(recurrent_matmul(c, before[0]), projection));
+    c->slots[SLOT_MEMORY] = c->slots[SLOT_GATES] = after[0];
 }
 
 static void gru_step(const cell *c, value projection, const value *before, value *after)
@@ -75,17 +77,19 @@ static void gru_step(const cell *c, value projection, const value *before, value
     value h = before[0];
     value weights = of_direction(c, c->layer->operands[RECURRENT_WEIGHTS]);
     value sums = ir_matmul(h, resets_first ? parts(c, weights, 0, CANDIDATE) : weights);
-    value gates[CANDIDATE];
+    value *gates = c->slots + SLOT_GATES;
     for (int i = 0; i < CANDIDATE; i++) {
         gates[i] = gate(c, 0, ir_add(parts(c, sums, i, 1), parts(c, projection, i, 1)));
     }
     value reset = gates[RESET_GATE];
     value bias = of_direction(c, c->layer->operands[RECURRENT_BIAS]);
-    value kept =
-        resets_first
-            ? ir_add(ir_matmul(ir_multiply(reset, h), parts(c, weights, CANDIDATE, 1)), bias)
-            : ir_multiply(reset, ir_add(parts(c, sums, CANDIDATE, 1), bias));
-    value candidate = gate(c, 1, ir_add(kept, parts(c, projection, CANDIDATE, 1)));
+    value recalled = resets_first
+                         ? ir_matmul(ir_multiply(reset, h), parts(c, weights, CANDIDATE, 1))
+                         : parts(c, sums, CANDIDATE, 1);
+    c->slots[SLOT_MEMORY] = recalled = ir_add(recalled, bias);
+    value kept = resets_first ? recalled : ir_multiply(reset, recalled);
+    value candidate = gates[CANDIDATE] =
+        gate(c, 1, ir_add(kept, parts(c, projection, CANDIDATE, 1)));
     after[0] = ir_add(candidate, ir_multiply(gates[UPDATE_GATE], ir_subtract(h, candidate)));
 }
 
@@ -102,19 +106,23 @@ static value gate_with_peephole(const cell *c, value sums, int index, value cell
 static void lstm_step(const cell *c, value projection, const value *before, value *after)
 {
     value sums = ir_add(recurrent_matmul(c, before[0]), projection);
-    value input_gate = gate_with_peephole(c, sums, INPUT_GATE, before[1]);
-    value kept = c->layer->couples_gates ? ir_subtract(ir_scalar(input_gate, 1), input_gate)
-                                         : gate_with_peephole(c, sums, FORGET_GATE, before[1]);
-    value cell_input = gate(c, 1, parts(c, sums, CELL_GATE, 1));
-    after[1] = ir_add(ir_multiply(kept, before[1]), ir_multiply(input_gate, cell_input));
-    after[0] =
-        ir_multiply(gate_with_peephole(c, sums, OUTPUT_GATE, after[1]), activated(c, 2, after[1]));
+    value *gates = c->slots + SLOT_GATES;
+    c->slots[SLOT_MEMORY] = before[1];
+    gates[INPUT_GATE] = gate_with_peephole(c, sums, INPUT_GATE, before[1]);
+    gates[FORGET_GATE] = c->layer->couples_gates
+                             ? ir_subtract(ir_scalar(sums, 1), gates[INPUT_GATE])
+                             : gate_with_peephole(c, sums, FORGET_GATE, before[1]);
+    gates[CELL_GATE] = gate(c, 1, parts(c, sums, CELL_GATE, 1));
+    after[1] = ir_add(ir_multiply(gates[FORGET_GATE], before[1]),
+                      ir_multiply(gates[INPUT_GATE], gates[CELL_GATE]));
+    gates[OUTPUT_GATE] = gate_with_peephole(c, sums, OUTPUT_GATE, after[1]);
+    after[0] = ir_multiply(gates[OUTPUT_GATE], activated(c, 2, after[1]));
 }
 
 /* ---- As loops ---- */
 
-/* [steps + states, 1, batch, hidden] */
-static value run_direction(const cell *c)
+/* Builds the whole loop, which yields each step's output, or else its slots. */
+static void build_loop(const cell *c, loop *l, int slot_count)
 {
     static void (*const steps[])(const cell *, value, const value *, value *) = {
         [CELL_RNN] = rnn_step, [CELL_GRU] = gru_step, [CELL_LSTM] = lstm_step};
@@ -122,23 +130,33 @@ static value run_direction(const cell *c)
     const int state_count = cell_kinds[layer->kind].state_count;
     value projections = of_direction(c, layer->operands[RECURRENT_PROJECTIONS]);
     value lengths = layer->operands[RECURRENT_LENGTHS];
-    loop l;
-    loop_open(&l, projections->graph, projections->shape.sizes[0],
+    loop_open(l, projections->graph, projections->shape.sizes[0],
               layer->is_reversed || c->direction > 0);
     value before[MOST_STATES] = {0};
     value after[MOST_STATES] = {0};
     for (int i = 0; i < state_count; i++) {
         before[i] =
-            loop_carry(&l, of_direction(c, ir_pick(layer->operands[RECURRENT_INITIAL], 0, i)));
+            loop_carry(l, of_direction(c, ir_pick(layer->operands[RECURRENT_INITIAL], 0, i)));
     }
-    steps[layer->kind](c, loop_scan(&l, projections), before, after);
+    steps[layer->kind](c, loop_scan(l, projections), before, after);
     value is_within =
-        lengths ? ir_binary(OP_LESS, l.counter, ir_unsqueeze(lengths, axis_bit(1))) : NULL;
+        lengths ? ir_binary(OP_LESS, l->counter, ir_unsqueeze(lengths, axis_bit(1))) : NULL;
     for (int i = 0; i < state_count; i++) {
-        loop_continue(&l, is_within ? ir_where(is_within, after[i], before[i]) : after[i]);
+        loop_continue(l, is_within ? ir_where(is_within, after[i], before[i]) : after[i]);
     }
-    loop_yield(&l, is_within ? ir_where(is_within, after[0], ir_scalar(projections, 0)) : after[0]);
-    loop_close(&l);
+    c->slots[SLOT_STATE] = slot_count > 0 ? before[0] : after[0];
+    for (int i = 0; i == 0 || i < slot_count; i++) {
+        loop_yield(l, is_within ? only_where(is_within, c->slots[i]) : c->slots[i]);
+    }
+    loop_close(l);
+}
+
+/* [steps + states, 1, batch, hidden] */
+static value run_direction(const cell *c)
+{
+    const int state_count = cell_kinds[c->layer->kind].state_count;
+    loop l;
+    build_loop(c, &l, 0);
     value results[1 + MOST_STATES] = {loop_stack(&l, 0)};
     for (int i = 0; i < state_count; i++) {
         results[1 + i] = loop_final(&l, i);
@@ -150,29 +168,50 @@ static value run_direction(const cell *c)
     return ir_unsqueeze(ir_concat(1 + state_count, results, 0), axis_bit(1));
 }
 
-static value as_loops(const recurrent_layer *layer)
+/* [slots, 1, steps, batch, hidden] */
+static value record_direction(const cell *c)
+{
+    const int count = SLOT_GATES + cell_kinds[c->layer->kind].gate_count;
+    loop l;
+    build_loop(c, &l, count);
+    for (int i = 0; i < count; i++) {
+        c->slots[i] = loop_stack(&l, i);
+    }
+    loop_free(&l);
+    for (int i = 0; i < count; i++) {
+        c->slots[i] = ir_unsqueeze(c->slots[i], axes_between(0, 2));
+    }
+    return ir_concat(count, c->slots, 0);
+}
+
+static value as_loops(const recurrent_layer *layer, value (*of_one)(const cell *))
 {
     const shape *states = &layer->operands[RECURRENT_INITIAL]->shape;
     const int count = dim_is(states->sizes[1], 1) ? 1 : MOST_DIRECTIONS;
     value directions[MOST_DIRECTIONS];
+    value slots[SLOT_GATES + LSTM_GATE_COUNT];
     for (int i = 0; i < count; i++) {
-        directions[i] = run_direction(&(cell){layer, i, states->sizes[3]});
+        directions[i] = of_one(&(cell){layer, i, states->sizes[3], slots});
     }
     return ir_concat(count, directions, 1);
 }
 
 /* ---- As one node ---- */
 
+shape recurrent_shape(value n)
+{
+    shape s = operand(n, RECURRENT_INITIAL)->shape;
+    s.sizes[0] = dim_add(operand(n, RECURRENT_PROJECTIONS)->shape.sizes[1], s.sizes[0]);
+    return s;
+}
+
 /* The caller has checked the shapes against each other. */
 static void infer_recurrent(node *n)
 {
-    value initial = operand(n, RECURRENT_INITIAL);
     for (int i = 0; i < RECURRENT_LENGTHS; i++) {
         require_same_type(n, operand(n, i));
     }
-    n->shape = initial->shape;
-    n->shape.sizes[0] =
-        dim_add(operand(n, RECURRENT_PROJECTIONS)->shape.sizes[1], n->shape.sizes[0]);
+    n->shape = recurrent_shape(n);
 }
 
 /* The integers. Unless the activations are the usual ones, their opcodes follow, and their scalars
@@ -219,15 +258,28 @@ static value decompose_recurrent(value n)
 {
     activation room[MOST_DIRECTIONS][MOST_ACTIVATIONS];
     const recurrent_layer layer = recurrent_layer_of(n, room);
-    return as_loops(&layer);
+    return as_loops(&layer, n->is.op == OP_RECURRENT ? run_direction : record_direction);
 }
 
 const rules recurrent_rules = {"recurrent",
                                infer_recurrent,
                                jvp_by_decomposition,
-                               vjp_by_decomposition,
+                               recurrent_vjp,
+                               recurrent_has_closed_form,
                                .decompose = decompose_recurrent,
                                .integers_label = "form"};
+
+static void infer_gates(node *n)
+{
+    const dim *sizes = operand(n, RECURRENT_PROJECTIONS)->shape.sizes;
+    const int slots = SLOT_GATES + cell_kinds[n->is.integers[FORM_KIND]].gate_count;
+    const dim all[] = {dim_constant(n->graph->dims, slots), sizes[0], sizes[1], sizes[2],
+                       operand(n, RECURRENT_INITIAL)->shape.sizes[3]};
+    n->shape = shape_from_dims(n->graph, COUNT_OF(all), all);
+}
+
+const rules recurrent_gates_rules = {"recurrent_gates", infer_gates, DERIVATIVES_BY_DECOMPOSITION,
+                                     .decompose = decompose_recurrent, .integers_label = "form"};
 
 static bool fits_a_node(const activation *given)
 {
@@ -258,7 +310,7 @@ value ir_recurrent(const recurrent_layer *layer)
         }
     }
     if (!fits) {
-        return as_loops(layer);
+        return as_loops(layer, run_direction);
     }
     value operands[RECURRENT_OPERANDS];
     memcpy((void *)operands, (const void *)layer->operands, sizeof operands);

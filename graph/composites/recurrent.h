@@ -83,7 +83,44 @@ typedef struct recurrent_layer {
 /* [steps + states, directions, batch, hidden]: each step's output, and then the final states. */
 value ir_recurrent(const recurrent_layer *layer);
 
+/* That shape, from the operands of a node. */
+shape recurrent_shape(value n);
+
 /* The layer that a node stands for. Its activations, if it has any, are put in `room`. */
 recurrent_layer recurrent_layer_of(value x, activation room[MOST_DIRECTIONS][MOST_ACTIVATIONS]);
+
+/* ---- The backward pass, for the usual form of each cell: see recurrent_gradient.c ---- */
+
+/* OP_RECURRENT_GATES has the operands and attributes of a layer. It is [slots, directions, steps,
+ * batch, hidden]: what the backward pass needs of each step, or zeros past a sequence's length. */
+enum {
+    SLOT_STATE, /* Before the step. */
+    /* An LSTM's cell state before the step, or a GRU's term of its state before the reset gate. */
+    SLOT_MEMORY,
+    SLOT_GATES /* The first of them, after its activation. */
+};
+
+/* The operands of OP_RECURRENT_GRADIENT, whose integers are the kind, whether the layer is
+ * reversed, and the result. The last is optional. */
+enum {
+    BACKWARD_GATES,
+    BACKWARD_WEIGHTS, /* Transposed. */
+    BACKWARD_COTANGENT,
+    BACKWARD_LENGTHS,
+    BACKWARD_OPERANDS
+};
+
+/* Its results are the gradients of these. */
+enum {
+    BY_PROJECTIONS,
+    BY_INITIAL,
+    BY_SUMS /* The state times the weights. Only a GRU has it: elsewhere it is the first. */
+};
+
+shape recurrent_gradient_shape(value n, int result);
+
+/* For the layer's rules. */
+bool recurrent_has_closed_form(value n);
+value recurrent_vjp(value n, int index, value g);
 
 #endif

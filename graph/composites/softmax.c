@@ -24,14 +24,17 @@ value apply_softmax_jacobian(value y, value t, axis_set axis)
     return ir_multiply(y, ir_subtract(t, ir_reduce(OP_REDUCE_SUM, ir_multiply(t, y), axis)));
 }
 
-/* A wholly masked row is NaN, which a Where then replaces. It must not spoil the gradient. */
 static value softmax_vjp(value n, int index, value g)
 {
     (void)index;
-    value zero = ir_scalar(n, 0);
-    value is_discarded = ir_binary(OP_AND, ir_unary(OP_IS_NAN, n), ir_binary(OP_EQUAL, g, zero));
-    return apply_softmax_jacobian(ir_where(is_discarded, zero, n), g,
-                                  axis_bit((int)n->is.integers[0]));
+    const value operands[] = {ir_widen(n), ir_widen(g)};
+    const int64_t integers[] = {n->is.integers[0], n->is.op};
+    return ir_cast(graph_intern(n->graph, &(recipe){.op = OP_SOFTMAX_GRADIENT,
+                                                    .operand_count = COUNT_OF(operands),
+                                                    .operands = operands,
+                                                    .integer_count = COUNT_OF(integers),
+                                                    .integers = integers}),
+                   n->type);
 }
 
 static value softmax_jvp(value n, const value *tangents)
@@ -46,12 +49,22 @@ static value log_softmax_jvp(value n, const value *tangents)
                        ir_reduce(OP_REDUCE_SUM, weighted, axis_bit((int)n->is.integers[0])));
 }
 
-static value log_softmax_vjp(value n, int index, value g)
+static value decompose_softmax_gradient(value n)
 {
-    (void)index;
-    value total = ir_reduce(OP_REDUCE_SUM, g, axis_bit((int)n->is.integers[0]));
-    return ir_subtract(g, ir_multiply(ir_unary(OP_EXP, n), total));
+    const axis_set axis = axis_bit((int)n->is.integers[0]);
+    value y = operand(n, 0);
+    value g = operand(n, 1);
+    if (n->is.integers[1] == OP_LOG_SOFTMAX) {
+        return ir_subtract(g, ir_multiply(ir_unary(OP_EXP, y), ir_reduce(OP_REDUCE_SUM, g, axis)));
+    }
+    /* A wholly masked row is NaN, which a Where then replaces. It must not spoil the gradient. */
+    value zero = ir_scalar(n, 0);
+    value is_discarded = ir_binary(OP_AND, ir_unary(OP_IS_NAN, y), ir_binary(OP_EQUAL, g, zero));
+    return apply_softmax_jacobian(ir_where(is_discarded, zero, y), g, axis);
 }
+
+const rules softmax_gradient_rules = {"softmax_gradient", DERIVATIVES_BY_DECOMPOSITION,
+                                      .decompose = decompose_softmax_gradient};
 
 const rules softmax_rules = {.name = "softmax",
                              .infer = infer_softmax,
@@ -64,7 +77,7 @@ const rules log_softmax_rules = {.name = "log_softmax",
                                  .decompose = decompose_softmax,
                                  .integers_label = "axis",
                                  .jvp = log_softmax_jvp,
-                                 .vjp = log_softmax_vjp};
+                                 .vjp = softmax_vjp};
 
 static value along_axis(opcode op, value x, int axis)
 {

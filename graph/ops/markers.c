@@ -72,6 +72,19 @@ value ir_relay(value x, const shape *s)
                                             .sizes = s->sizes});
 }
 
+static value barrier_vjp(value n, int index, value g)
+{
+    (void)n, (void)index;
+    return g;
+}
+
+const rules barrier_rules = {"barrier", NULL, linear_jvp, .vjp = barrier_vjp};
+
+value ir_barrier(value x)
+{
+    return graph_intern(x->graph, &(recipe){.op = OP_BARRIER, .operand_count = 1, .operands = &x});
+}
+
 static void infer_update(node *n)
 {
     value target = operand(n, 1);

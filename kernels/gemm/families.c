@@ -11,6 +11,7 @@ const family gemm_families[] = {
     {OP_MATMUL, lower_matmul, .takes_any_type = true, .takes_epilogue = true},
     {OP_BLOCK_DEQUANTIZE, lower_block_dequantize, .accepts = accepts_block_dequantize},
     {OP_BLOCK_MATMUL, lower_block_matmul, accepts_block_matmul, .takes_epilogue = true},
+    {OP_BLOCK_MATMUL_GRADIENT, lower_block_matmul_gradient, .accepts = accepts_block_matmul},
     {OP_EXPERT_MATMUL, lower_expert_matmul, .accepts = accepts_expert_matmul},
     {OP_EXPERT_BLOCK_MATMUL, lower_expert_matmul, .accepts = accepts_block_matmul},
     {OP_INTEGER_MATMUL, lower_integer_matmul, accepts_int8_matmul, .takes_epilogue = true,

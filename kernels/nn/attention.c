@@ -20,32 +20,35 @@ enum {
     /* The split of the keys decides the rounding, so it cannot depend on the threads. */
     DECODE_TASKS = 32,
     MIN_PART_KEYS = 128,
-    TASKS_PER_THREAD = 4,
-    MIN_PARALLEL_WORK = 1 << 18
+    TASKS_PER_THREAD = 4
 };
 
 /* ---- Binding ---- */
 
-static void bind_views(const kernel_call *call, attention *a)
+void attention_describe(const kernel_call *call, int first_operand, const view *roles[VIEW_ROLES])
 {
+    attention *a = call->state;
     const int last = call->views->rank - 1;
-    for (int role = 0; role <= RESULT; role++) {
-        const int index = role == RESULT ? -1 : attention_operand_index(call->node, role);
-        if (role == RESULT || index >= 0) {
-            const view *v = &call->views[1 + index];
+    a->isa = isa_of(call);
+    for (int role = 0; role < VIEW_ROLES; role++) {
+        const int index = role < ATTENTION_ROLES ? attention_operand_index(call->node, role) : -1;
+        const view *v = index >= 0 ? &call->views[first_operand + index] : roles[role];
+        if (v) {
             a->views[role] = (attention_view){v, last > 1 ? v->strides[last - 2] : 0,
                                               v->strides[last - 1], v->strides[last]};
         }
     }
-    const int64_t *sizes = call->views->shape;
-    const bool is_grouped =
-        last > 1 && a->views[ATTENTION_KEYS].member == 0 && a->views[ATTENTION_VALUES].member == 0;
+    const int64_t *sizes = roles[RESULT]->shape;
+    const bool is_grouped = last > 1 && a->views[ATTENTION_KEYS].member == 0 &&
+                            a->views[ATTENTION_VALUES].member == 0 &&
+                            a->views[GRADIENTS + ATTENTION_KEYS].member == 0;
     a->heads = loop_nest_over(sizes, last - 1 - is_grouped, call->views, call->view_count);
     a->group = is_grouped ? sizes[last - 2] : 1;
     a->rows = sizes[last - 1] * a->group;
     a->keys = a->views[ATTENTION_KEYS].whole->shape[last - 1];
     a->depth = a->views[ATTENTION_KEYS].whole->shape[last];
     a->width = sizes[last];
+    a->sum_stride = round_up(a->width, a->isa->lanes);
 }
 
 static int64_t widened_floats(const attention *a)
@@ -58,9 +61,11 @@ static int64_t widened_floats(const attention *a)
 static size_t bind_attention(const kernel_call *call)
 {
     attention *a = call->state;
-    a->isa = isa_of(call);
-    bind_views(call, a);
-    a->sum_stride = round_up(a->width, a->isa->lanes);
+    const view *roles[VIEW_ROLES] = {[RESULT] = call->views};
+    if (call->view_count > 1 + call->node->is.operand_count) {
+        roles[STATISTICS] = &call->views[call->view_count - 1];
+    }
+    attention_describe(call, 1, roles);
     a->reads_in_place = a->rows <= smaller(MAX_DECODE_QUERIES * a->group, MAX_DECODE_ROWS) &&
                         a->views[ATTENTION_KEYS].column == 1 &&
                         a->views[ATTENTION_VALUES].column == 1;
@@ -130,6 +135,11 @@ static float *floats_at(const query_block *b, int role, row_place at)
     return b->origins[role] ? (float *)b->origins[role] + offset_at(b->a, role, at) : NULL;
 }
 
+float *attention_row(const query_block *b, int role, int64_t row)
+{
+    return floats_at(b, role, place_of(b->a, b->first_row + row));
+}
+
 static key_range keys_at(const query_block *b, row_place at)
 {
     const attention *a = b->a;
@@ -148,7 +158,7 @@ query_block attention_open_block(const kernel_call *call, int worker, int64_t he
     b.sums = b.space->rest;
     b.widened = b.sums + BLOCK_QUERIES * a->sum_stride;
     b.own = b.widened + widened_floats(a);
-    for (int role = 0; role <= RESULT; role++) {
+    for (int role = 0; role < VIEW_ROLES; role++) {
         const view *v = a->views[role].whole;
         if (v) {
             b.origins[role] = (char *)v->data + loop_nest_offset(&a->heads, v, head) *
@@ -264,6 +274,16 @@ static bool is_hidden(const attention *a, const query_row *row)
                               step ? row->keys.end - row->keys.start : 1) == -INFINITY;
 }
 
+static void write_statistics(const query_block *b, int64_t row)
+{
+    float *statistics = attention_row(b, STATISTICS, row);
+    const float highest = b->space->highest[row];
+    const float total = b->space->totals[row];
+    const bool is_zeroed = b->call->node->is.integers[0] != KEEPS_NAN_ROWS && !(total > 0);
+    statistics[STATISTIC_HIGHEST] = highest > -INFINITY ? highest : 0;
+    statistics[STATISTIC_FACTOR] = is_zeroed ? 0 : 1 / total;
+}
+
 void attention_write_rows(const query_block *b)
 {
     const attention *a = b->a;
@@ -271,6 +291,9 @@ void attention_write_rows(const query_block *b)
     for (int64_t i = 0; i < b->rows; i++) {
         const query_row *row = &b->space->rows[i];
         const float total = b->space->totals[i];
+        if (b->origins[STATISTICS]) {
+            write_statistics(b, i);
+        }
         if (a->keys == 0 || (mode == ZEROES_NAN_ROWS && isnan(total))) {
             write_masked_row(b, row);
         } else if (mode == ZEROES_HIDDEN_ROWS && !(total > 0) && is_hidden(a, row)) {
@@ -311,23 +334,44 @@ static const kernel rounded_kernels[] = {
     [PRECISION_I16] = {"attention_i16", sizeof(attention), bind_i16_attention,
                        .run = run_attention}};
 
+void lower_attention_operands(lowering *l, value x, int count, placement *placements)
+{
+    const int mask = attention_operand_index(x, ATTENTION_MASK);
+    placements[0] = lower_operand_rows(l, operand(x, ATTENTION_QUERIES));
+    for (int i = ATTENTION_KEYS; i < count; i++) {
+        placements[i] = lower_operand(l, operand(x, i));
+        if (i == mask && !dim_is_always(placements[i].strides[x->shape.rank - 1], 0)) {
+            placements[i] = lower_operand_rows(l, operand(x, i));
+        }
+    }
+}
+
+/* With heads and positions in the operand's order, the transposes around attention vanish. */
+axis_order attention_order(const placement *like)
+{
+    const axis_order order = placement_order(like);
+    return order_ending_with(&order, like->shape.rank, axis_bit(like->shape.rank - 1));
+}
+
+/* x is the attention, or its statistics. Those come last among the views, if they are wanted. */
 static void lower_to(const kernel *k, const simd *isa, lowering *l, value x)
 {
     const int last = x->shape.rank - 1;
-    const int mask = attention_operand_index(x, ATTENTION_MASK);
-    placement placements[1 + ATTENTION_ROLES];
-    placements[1] = lower_operand_rows(l, operand(x, ATTENTION_QUERIES));
-    for (int i = ATTENTION_KEYS; i < x->is.operand_count; i++) {
-        placements[1 + i] = lower_operand(l, operand(x, i));
-        if (i == mask && !dim_is_always(placements[1 + i].strides[last], 0)) {
-            placements[1 + i] = lower_operand_rows(l, operand(x, i));
-        }
+    int count = 1 + x->is.operand_count;
+    placement placements[2 + ATTENTION_ROLES];
+    lower_attention_operands(l, x, x->is.operand_count, placements + 1);
+    const axis_order order = attention_order(&placements[1]);
+    const axis_order plain = order_row_major();
+    shape output = x->shape;
+    output.sizes[last] = operand(x, ATTENTION_VALUES)->shape.sizes[last];
+    value result = lower_take_variant(l, x, OP_ATTENTION);
+    value statistics = lower_take_variant(l, x, OP_ATTENTION_STATISTICS);
+    placements[0] =
+        result ? lower_result(l, result, &order) : lower_temporary(l, x->type, &output, &order);
+    if (statistics) {
+        placements[count++] = lower_result(l, statistics, &plain);
     }
-    /* With heads and positions in the queries' order, the transposes around attention vanish. */
-    axis_order order = placement_order(&placements[1]);
-    order = order_ending_with(&order, x->shape.rank, axis_bit(last));
-    placements[0] = lower_result(l, x, &order);
-    lower_step(isa, l, x, k, placements, 1 + x->is.operand_count);
+    lower_step(isa, l, x, k, placements, count);
 }
 
 void lower_attention(const simd *isa, lowering *l, const group *fused)

@@ -10,13 +10,23 @@
 #include "kernels/gemm/rounded/formats.h"
 #include "kernels/loop_nest.h"
 #include "kernels/nn/loops.h"
+#include "runtime/backend.h"
 
 enum {
     BLOCK_QUERIES = 16 * TILE_ROWS,
     BLOCK_KEYS = 256,
     /* Padded, so that a tile's rows map to different cache sets. */
     SCORE_STRIDE = BLOCK_KEYS + 16,
-    RESULT = ATTENTION_ROLES
+    MIN_PARALLEL_WORK = 1 << 18
+};
+
+/* The roles of a step's views, after those of the operands. */
+enum {
+    RESULT = ATTENTION_ROLES,
+    STATISTICS,
+    COTANGENT,
+    GRADIENTS, /* The first of four, by the role of their operand. */
+    VIEW_ROLES = GRADIENTS + ATTENTION_MASK + 1
 };
 
 /* An operand or the result, with its strides. */
@@ -30,7 +40,7 @@ typedef struct attention_view {
 typedef struct attention {
     const simd *isa;
     const operand_format *format; /* NULL in float32. */
-    attention_view views[RESULT + 1];
+    attention_view views[VIEW_ROLES];
     loop_nest heads;
     int64_t group; /* The query heads to a head. */
     int64_t rows;
@@ -62,13 +72,26 @@ typedef struct query_block {
     const attention *a;
     workspace *space;
     int64_t head;
-    char *origins[RESULT + 1]; /* Of each view, for this head. */
+    char *origins[VIEW_ROLES]; /* Of each view, for this head. */
     int64_t first_row;
     int64_t rows;
     float *sums;
     float *widened;
     float *own;
 } query_block;
+
+/* Binds a step's state to the views of its roles. Those of the node's operands start at
+ * `first_operand`, and the caller has set the others that there are. */
+void attention_describe(const kernel_call *call, int first_operand, const view *roles[VIEW_ROLES]);
+
+/* Lowers those operands. */
+void lower_attention_operands(lowering *l, value x, int count, placement *placements);
+
+/* The order of an operand's placement, with its last axis innermost. */
+axis_order attention_order(const placement *like);
+
+/* Where one of the block's rows lies in the view of this role. */
+float *attention_row(const query_block *b, int role, int64_t row);
 
 query_block attention_open_block(const kernel_call *call, int worker, int64_t head,
                                  int64_t first_row, int64_t rows);
@@ -89,6 +112,15 @@ void attention_update_softmax(const query_block *b, key_range keys, bool has_sum
 
 /* Divides the sums by the totals, into the result. */
 void attention_write_rows(const query_block *b);
+
+/* Of the packed keys, those that the block's ranges reach. */
+key_range attention_keys_in_range(const query_block *b);
+
+/* Without those at the end that a causal mask, or one for padding, hides from the whole block. That
+ * is right only if each query then saw a key: otherwise all its scores are so low that the masked
+ * keys get weight too. */
+key_range attention_without_masked_end(const query_block *b, key_range keys);
+bool attention_each_query_saw_a_key(const query_block *b);
 
 /* The tasks of the two paths. */
 void attention_prefill(void *call, int64_t index, int worker);

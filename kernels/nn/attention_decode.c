@@ -82,6 +82,7 @@ static void merge_row(const query_block *b, int64_t row)
         weights[part] = highest == -INFINITY ? 0 : expf(maxima[part * stride] - highest);
         total += weights[part] * maxima[part * stride + a->rows];
     }
+    b->space->highest[row] = highest;
     b->space->totals[row] = total;
     const kv_rows sums = {part_results(b, 0) + row * a->sum_stride, stride, a->head_tasks,
                           a->width};

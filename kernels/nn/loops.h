@@ -4,6 +4,7 @@
 #define KERNELS_NN_LOOPS_H
 
 #include "graph/composites/recurrent.h"
+#include "graph/composites/training.h"
 #include "kernels/simd.h"
 
 /* A value for each position of a line. */
@@ -127,7 +128,51 @@ typedef struct cell_job {
     float *state;
     float *cell_state;
     float *output;
+    float *slots; /* NULL, or where to save those of OP_RECURRENT_GATES. */
+    int64_t slot_stride;
 } cell_job;
+
+/* ---- Training ---- */
+
+/* The same step, backward. The states are their gradients. What is left in the first is what passes
+ * straight to the step before. */
+typedef struct cell_gradient_job {
+    cell_kind kind;
+    int64_t hidden;
+    const float *slots;
+    int64_t slot_stride;
+    const float *by_output;
+    float *state;
+    float *cell_state;
+    float *by_projections;
+    float *by_sums; /* For a GRU. */
+} cell_gradient_job;
+
+/* The gradient of some dense rows of a norm, from its input, or of a softmax, from its result. */
+typedef struct row_gradient_job {
+    lines_job rows; /* Its output may be the cotangent. */
+    const float *cotangent;
+    float *by_scale; /* A norm adds the rows' terms to it. */
+} row_gradient_job;
+
+/* Turns rows of log-probabilities into the gradient of their cross-entropy, in place. */
+typedef struct cross_entropy_job {
+    float *rows;
+    int64_t count;
+    int64_t classes;
+    const float *labels;
+    const float *peaks;
+    const float *floors;
+    float floor_sum;
+    float *losses;
+} cross_entropy_job;
+
+typedef struct adam_job {
+    int64_t count;
+    float *results[ADAM_RESULTS];
+    const float *tensors[ADAM_SCALE];
+    float scalars[ADAM_APPLIES]; /* By operand. */
+} adam_job;
 
 typedef struct nn_loops {
     lines_loop *softmax_rows;
@@ -151,6 +196,16 @@ typedef struct nn_loops {
     void (*step_cell)(const cell_job *job);
     /* Sets the output to a GRU's state times its reset gate. */
     void (*reset_state)(const cell_job *job);
+
+    void (*step_cell_backward)(const cell_gradient_job *job);
+    void (*norm_gradient)(const row_gradient_job *job);
+    void (*softmax_gradient)(const row_gradient_job *job);
+    void (*cross_entropy)(const cross_entropy_job *job);
+    void (*adam)(const adam_job *job);
+    float (*dot)(const float *x, const float *y, int64_t count);
+    /* Turns the scores into weights, by the job's final maxima and its factors. Turns the weights'
+     * gradients, which are laid out alike, into those of the scores. */
+    void (*score_gradients)(const online_softmax_job *job, float *gradients, const float *means);
 } nn_loops;
 
 #endif

@@ -231,7 +231,7 @@ static placement as_lines(graph *g, const placement *dense, const axis_order *or
     return lines;
 }
 
-static placement lower_parameter(lowering *l, value x)
+placement lower_line_parameter(lowering *l, value x)
 {
     const placement now = lower_operand(l, x);
     return dim_is_always(now.strides[0], 0) ? now : lower_operand_rows(l, x);
@@ -248,9 +248,9 @@ static void lower_lines(const simd *isa, lowering *l, const group *fused, const 
     }
     step.operands[0] = as_lines(x->graph, &input, &step.order, axis);
     step.operands[1] =
-        x->is.operand_count > 1 ? lower_parameter(l, operand(x, 1)) : step.operands[0];
+        x->is.operand_count > 1 ? lower_line_parameter(l, operand(x, 1)) : step.operands[0];
     if (x->is.operand_count > 2) {
-        step.extras[step.extra_count++] = lower_parameter(l, operand(x, 2));
+        step.extras[step.extra_count++] = lower_line_parameter(l, operand(x, 2));
     }
     lower_with_epilogue(isa, l, fused, &step);
 }

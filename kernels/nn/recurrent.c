@@ -1,28 +1,17 @@
-/* An RNN, GRU or LSTM layer. Directions and blocks of sequences are independent, so a thread runs
- * one through all its time steps without synchronizing. If there are too few of them, the threads
- * split the columns of each time step's matmul instead. */
+/* An RNN, GRU or LSTM layer. For training it also saves each step's gates. */
+#include "kernels/nn/recurrent.h"
+
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "kernels/gemm/driver.h"
 #include "kernels/gemm/panels.h"
 #include "kernels/nn/loops.h"
 #include "kernels/nn/lowerings.h"
 #include "kernels/pointwise/dynamic_grid.h"
 #include "kernels/workspace.h"
 
-enum {
-    MAX_BLOCK_ROWS = 8 * TILE_ROWS
-};
-
 typedef struct layer {
-    int64_t steps;
-    int64_t directions;
-    int64_t batch;
-    int64_t hidden;
-    int64_t columns; /* Of all the gates. */
-    int64_t blocks;  /* Of a direction. */
-    int64_t column_parts;
+    recurrence sizes;
     /* Offsets in a workspace, which starts with a block's sums, and its size. */
     int64_t recalled_at;
     int64_t rounded_at;
@@ -32,44 +21,31 @@ typedef struct layer {
     activation activations[MOST_DIRECTIONS][MOST_ACTIVATIONS];
 } layer;
 
-/* Some sequences in one direction. */
 typedef struct block {
-    const kernel_call *call;
+    sequence_block own;
     const layer *whole;
-    int64_t direction;
-    int64_t first_row;
-    int64_t rows;
     float *sums;
-    float *recalled; /* A GRU that resets first has a second matmul, and these are its sums. */
-    float *rounded;  /* The state, if the layer rounds it. */
-    microkernel_job matmul;
-    int64_t first_panel; /* Those that the matmul is for. */
-    int64_t panels;
+    float *recalled;   /* A GRU that resets first has a second matmul, and these are its sums. */
+    float *rounded;    /* The state, if the layer rounds it. */
+    const view *gates; /* NULL unless they are saved. */
 } block;
 
 static size_t bind_recurrent(const kernel_call *call)
 {
     layer *l = call->state;
+    recurrence *r = &l->sizes;
     const int64_t *sizes = call->views[1 + RECURRENT_PROJECTIONS].shape;
-    const int64_t threads = pool_size(call->workers);
-    *l = (layer){sizes[1], sizes[0], sizes[2], call->views[0].shape[3], .columns = sizes[3]};
-    const int64_t for_threads = divide_up(threads, l->directions);
+    const int64_t hidden = call->views[0].shape[3];
+    *r = (recurrence){sizes[1], sizes[0], sizes[2], hidden, hidden, .columns = sizes[3]};
     l->form = recurrent_layer_of(call->node, l->activations);
     /* A state is rounded by the range of all its sequences. */
-    l->blocks = l->form.rounds_state ? 1
-                                     : larger(divide_up(l->batch, MAX_BLOCK_ROWS),
-                                              smaller(for_threads, divide_up(l->batch, TILE_ROWS)));
-    /* With few rows the time goes on reading the weights, so they cost as much as a whole tile. */
-    const int64_t parts = TILE_ROWS * l->hidden * l->columns / MIN_TASK_WORK;
-    const bool leaves_threads_idle = l->blocks * l->directions < smaller(threads, parts);
-    l->column_parts = leaves_threads_idle ? smaller(threads, parts) : 1;
-    const int64_t rows = divide_up(l->batch, l->blocks);
+    recurrence_partition(call, l->form.rounds_state);
+    const int64_t rows = divide_up(r->batch, r->blocks);
     int64_t *bytes = &l->workspace_bytes;
-    workspace_add(bytes, rows * l->columns, sizeof(float));
+    workspace_add(bytes, rows * r->columns, sizeof(float));
     l->recalled_at =
-        l->form.resets_first ? workspace_add(bytes, rows * l->columns, sizeof(float)) : 0;
-    l->rounded_at =
-        workspace_add(bytes, l->form.rounds_state ? rows * l->hidden : 0, sizeof(float));
+        l->form.resets_first ? workspace_add(bytes, rows * r->columns, sizeof(float)) : 0;
+    l->rounded_at = workspace_add(bytes, l->form.rounds_state ? rows * hidden : 0, sizeof(float));
     l->rows_at = workspace_add(bytes, rows, sizeof(int64_t));
     return workspace_total(call, *bytes);
 }
@@ -78,76 +54,44 @@ static size_t bind_recurrent(const kernel_call *call)
  * states. */
 static float *result_row(const block *b, int64_t index)
 {
-    const layer *l = b->whole;
-    float *result = b->call->views[0].data;
-    return result + ((index * l->directions + b->direction) * l->batch + b->first_row) * l->hidden;
+    return block_state(&b->own, b->own.call->views, index);
 }
 
-static const float *operand_data(const block *b, int which)
+static void give_zeros(const block *b, const cell_job *job)
 {
-    return b->call->views[1 + which].data;
-}
-
-static void multiply_columns(void *argument, int64_t part, int worker)
-{
-    (void)worker;
-    const block *b = argument;
-    const layer *l = b->whole;
-    const simd *isa = isa_of(b->call);
-    const int64_t first =
-        (b->first_panel + b->panels * part / l->column_parts) * isa->panel_columns;
-    const int64_t end =
-        (b->first_panel + b->panels * (part + 1) / l->column_parts) * isa->panel_columns;
-    microkernel_job job = b->matmul;
-    job.b += first * l->hidden;
-    job.prefetch = job.b;
-    job.output += first;
-    job.columns = smaller(end, l->columns) - first;
-    if (job.columns > 0) {
-        isa->microkernel(&job);
+    const size_t bytes = (size_t)job->hidden * sizeof(float);
+    memset(job->output, 0, bytes);
+    for (int64_t slot = 0; b->gates && slot < b->gates->shape[0]; slot++) {
+        memset(job->slots + slot * job->slot_stride, 0, bytes);
     }
 }
 
-/* Sets at least these columns of the sums to the rows of `states` times the weights. */
-static void multiply(block *b, const float *states, int64_t first, int64_t end, float *sums)
-{
-    const layer *l = b->whole;
-    const int64_t width = isa_of(b->call)->panel_columns;
-    b->matmul.a = states;
-    b->matmul.output = sums;
-    b->first_panel = first / width;
-    b->panels = divide_up(end, width) - b->first_panel;
-    pool_run(l->column_parts > 1 ? b->call->workers : NULL, l->column_parts, multiply_columns, b);
-}
-
-/* A sequence that has ended gives zeros. */
 static void update_rows(const block *b, int64_t step, void (*update)(const cell_job *))
 {
-    const layer *l = b->whole;
-    const recurrent_layer *form = &l->form;
-    const kernel_call *call = b->call;
-    const bool has_lengths = call->view_count > 1 + RECURRENT_LENGTHS;
-    const int64_t *lengths = has_lengths ? call->views[1 + RECURRENT_LENGTHS].data : NULL;
-    const int64_t first_input_row = (b->direction * l->steps + step) * l->batch + b->first_row;
+    const recurrence *r = &b->whole->sizes;
+    const recurrent_layer *form = &b->whole->form;
+    const view *operands = b->own.call->views + 1;
     const bool is_plain = !form->activations && !form->peepholes && form->clip == 0;
-    for (int64_t row = 0; row < b->rows; row++) {
+    for (int64_t row = 0; row < b->own.rows; row++) {
+        const int64_t place = block_row(&b->own, step) + row;
         const cell_job job = {
             .layer = form,
-            .activations = is_plain ? NULL : l->activations[b->direction],
-            .hidden = l->hidden,
-            .sums = b->sums + row * l->columns,
-            .recalled = b->recalled + row * l->columns,
-            .input_terms =
-                operand_data(b, RECURRENT_PROJECTIONS) + (first_input_row + row) * l->columns,
-            .bias = operand_data(b, RECURRENT_BIAS) +
-                    b->direction * call->views[1 + RECURRENT_BIAS].shape[1],
-            .state = result_row(b, l->steps) + row * l->hidden,
+            .activations = is_plain ? NULL : b->whole->activations[b->own.direction],
+            .hidden = r->hidden,
+            .sums = b->sums + row * r->columns,
+            .recalled = b->recalled + row * r->columns,
+            .input_terms = (const float *)operands[RECURRENT_PROJECTIONS].data + place * r->columns,
+            .bias = (const float *)operands[RECURRENT_BIAS].data +
+                    b->own.direction * operands[RECURRENT_BIAS].shape[1],
+            .state = result_row(b, r->steps) + row * r->hidden,
             .cell_state =
-                form->kind == CELL_LSTM ? result_row(b, l->steps + 1) + row * l->hidden : NULL,
-            .output = result_row(b, step) + row * l->hidden,
+                form->kind == CELL_LSTM ? result_row(b, r->steps + 1) + row * r->hidden : NULL,
+            .output = result_row(b, step) + row * r->hidden,
+            .slots = b->gates ? (float *)b->gates->data + place * r->hidden : NULL,
+            .slot_stride = slot_stride(r),
         };
-        if (lengths && step >= lengths[b->first_row + row]) {
-            memset(job.output, 0, (size_t)l->hidden * sizeof(float));
+        if (b->own.lengths && step >= b->own.lengths[row]) {
+            give_zeros(b, &job);
         } else {
             update(&job);
         }
@@ -156,82 +100,78 @@ static void update_rows(const block *b, int64_t step, void (*update)(const cell_
 
 static void run_step(block *b, int64_t step)
 {
-    const layer *l = b->whole;
-    const nn_loops *loops = isa_of(b->call)->nn;
-    const int64_t first_columns = l->form.resets_first ? CANDIDATE * l->hidden : l->columns;
-    const float *state = result_row(b, l->steps);
-    if (l->form.rounds_state) {
-        round_to_dynamic_grid(isa_of(b->call), b->rounded, (uint8_t *)b->sums, state,
-                              b->rows * l->hidden);
+    const recurrence *r = &b->whole->sizes;
+    const recurrent_layer *form = &b->whole->form;
+    const simd *isa = isa_of(b->own.call);
+    const int64_t first_columns = form->resets_first ? CANDIDATE * r->hidden : r->columns;
+    const float *state = result_row(b, r->steps);
+    if (form->rounds_state) {
+        round_to_dynamic_grid(isa, b->rounded, (uint8_t *)b->sums, state, b->own.rows * r->hidden);
         state = b->rounded;
     }
-    multiply(b, state, 0, first_columns, b->sums);
-    if (l->form.resets_first) {
+    recurrence_multiply(&b->own, state, 0, first_columns, b->sums);
+    if (form->resets_first) {
         /* The step's output holds the reset state meanwhile. */
-        update_rows(b, step, loops->reset_state);
-        multiply(b, result_row(b, step), first_columns, l->columns, b->recalled);
+        update_rows(b, step, isa->nn->reset_state);
+        recurrence_multiply(&b->own, result_row(b, step), first_columns, r->columns, b->recalled);
     }
-    update_rows(b, step, loops->step_cell);
+    update_rows(b, step, isa->nn->step_cell);
 }
 
 static void run_block(void *argument, int64_t index, int worker)
 {
     const kernel_call *call = argument;
     const layer *l = call->state;
-    const int64_t part = index % l->blocks;
-    block b = {call, l, index / l->blocks, .first_row = l->batch * part / l->blocks};
-    b.rows = l->batch * (part + 1) / l->blocks - b.first_row;
+    const view *operands = call->views + 1;
+    const int count = call->node->is.operand_count;
     char *workspace = (char *)call->scratch + l->workspace_bytes * worker;
-    int64_t *rows = (int64_t *)(workspace + l->rows_at);
-    for (int64_t row = 0; row < b.rows; row++) {
-        rows[row] = row * l->hidden;
-    }
-    const int64_t matrix = panels_size(gemm_panels(isa_of(call)), l->hidden, l->columns);
-    b.sums = (float *)workspace;
-    b.recalled = (float *)(workspace + l->recalled_at);
-    b.rounded = (float *)(workspace + l->rounded_at);
-    b.matmul = (microkernel_job){.rows = rows,
-                                 .row_count = b.rows,
-                                 .runs = rows,
-                                 .run_count = 1,
-                                 .run_length = l->hidden,
-                                 .a_step = 1,
-                                 .b = operand_data(&b, RECURRENT_WEIGHTS) + b.direction * matrix,
-                                 .b_depth = l->hidden,
-                                 .output_stride = l->columns};
-    const bool is_reversed = l->form.is_reversed || b.direction > 0;
-    for (int64_t done = 0; done < l->steps; done++) {
-        run_step(&b, is_reversed ? l->steps - 1 - done : done);
+    block b = {
+        recurrence_open_block(call, index, &operands[RECURRENT_WEIGHTS],
+                              count > RECURRENT_LENGTHS ? &operands[RECURRENT_LENGTHS] : NULL,
+                              (int64_t *)(workspace + l->rows_at)),
+        l,
+        (float *)workspace,
+        (float *)(workspace + l->recalled_at),
+        (float *)(workspace + l->rounded_at),
+        call->view_count > 1 + count ? &operands[count] : NULL};
+    const bool is_reversed = l->form.is_reversed || b.own.direction > 0;
+    for (int64_t done = 0; done < l->sizes.steps; done++) {
+        run_step(&b, is_reversed ? l->sizes.steps - 1 - done : done);
     }
 }
 
 /* The states are updated where they are returned, after the time steps in the result. */
 static onr_status run_recurrent(const kernel_call *call)
 {
-    const layer *l = call->state;
     const view *initial = &call->views[1 + RECURRENT_INITIAL];
-    const int64_t outputs = l->steps * l->directions * l->batch * l->hidden;
-    memcpy((float *)call->views[0].data + outputs, initial->data,
+    memcpy((float *)call->views[0].data + slot_stride(call->state), initial->data,
            (size_t)view_count(initial) * sizeof(float));
-    const bool is_small = (double)outputs * (double)l->columns < MIN_TASK_WORK;
-    pool_run(is_small || l->column_parts > 1 ? NULL : call->workers, l->directions * l->blocks,
-             run_block, (void *)call);
+    recurrence_run(call, run_block);
     return ONR_OK;
 }
 
 static const kernel recurrent_kernel = {"recurrent", sizeof(layer), bind_recurrent,
                                         .run = run_recurrent};
 
+/* x is the layer, or its gates. Those come last among the views, if they are wanted. */
 void lower_recurrent(const simd *isa, lowering *l, const group *fused)
 {
     value x = fused->result;
     const axis_order order = order_row_major();
-    placement placements[1 + RECURRENT_OPERANDS];
+    placement placements[2 + RECURRENT_OPERANDS];
+    int count = 1;
     for (int i = 0; i < x->is.operand_count; i++) {
-        placements[1 + i] = i == RECURRENT_WEIGHTS
-                                ? lower_panels(l, x, gemm_panels(isa), DEPTH_OF_MATRIX)
-                                : lower_operand_in(l, operand(x, i), &order);
+        placements[count++] = i == RECURRENT_WEIGHTS
+                                  ? lower_panels(l, x, gemm_panels(isa), DEPTH_OF_MATRIX)
+                                  : lower_operand_in(l, operand(x, i), &order);
     }
-    placements[0] = lower_result(l, x, &order);
-    lower_step(isa, l, x, &recurrent_kernel, placements, 1 + x->is.operand_count);
+    value result = lower_take_variant(l, x, OP_RECURRENT);
+    value gates = lower_take_variant(l, x, OP_RECURRENT_GATES);
+    const shape outputs = recurrent_shape(x);
+    placements[0] =
+        result ? lower_result(l, result, &order) : lower_temporary(l, x->type, &outputs, &order);
+    if (gates) {
+        placements[count++] = lower_result(l, gates, &order);
+    }
+    lower_step(isa, l, x, &recurrent_kernel, placements, count);
 }

@@ -19,20 +19,6 @@ typedef struct placeholder {
     const tensor_source *source;
 } placeholder;
 
-static const char *find_entry(Onnx__StringStringEntryProto *const *entries, size_t count,
-                              const char *key)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(or_empty(entries[i]->key), key) == 0) {
-            return or_empty(entries[i]->value);
-        }
-    }
-    return NULL;
-}
-
-#define METADATA(message, key) \
-    find_entry((message)->metadata_props, (message)->n_metadata_props, key)
-
 static tensor_source *entry_for(provenance *p, const char *name)
 {
     tensor_source *found = table_find_name(&p->tensors, name);

@@ -40,6 +40,7 @@ const char *editor_unique_name(model_editor *editor, const char *wanted);
 typedef struct edited_node {
     const char *name;
     const char *operator_name;
+    const char *scopes; /* The metadata "namespace", in which PyTorch lists the node's modules. */
     size_t input_count;
     const char *const *inputs;
     size_t output_count;

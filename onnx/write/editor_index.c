@@ -22,6 +22,7 @@ static edited_node describe_node(Onnx__NodeProto *n)
 {
     return (edited_node){.name = or_empty(n->name),
                          .operator_name = or_empty(n->op_type),
+                         .scopes = or_empty(METADATA(n, "namespace")),
                          .input_count = n->n_input,
                          .inputs = (const char *const *)n->input,
                          .output_count = n->n_output,

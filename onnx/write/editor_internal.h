@@ -5,6 +5,8 @@
 #ifndef ONNX_WRITE_EDITOR_INTERNAL_H
 #define ONNX_WRITE_EDITOR_INTERNAL_H
 
+#include <string.h>
+
 #include "onnx/load/wire.h"
 #include "onnx/write/editor.h"
 #include "onnx/write/splice.h"
@@ -28,5 +30,20 @@ void *editor_insert_named(model_editor *editor, table *items, const void *item, 
 
 /* A writable copy of `length` characters, or NULL after a failure. */
 char *editor_copy_text(model_editor *editor, const char *start, size_t length);
+
+/* NULL if a message's metadata lacks the key. */
+static inline const char *find_entry(Onnx__StringStringEntryProto *const *entries, size_t count,
+                                     const char *key)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(or_empty(entries[i]->key), key) == 0) {
+            return or_empty(entries[i]->value);
+        }
+    }
+    return NULL;
+}
+
+#define METADATA(message, key) \
+    find_entry((message)->metadata_props, (message)->n_metadata_props, key)
 
 #endif

@@ -78,6 +78,8 @@ class Settings(TypedDict, total=False):
     shuffle: bool
     train_batch_norm: bool
     dropout: bool
+    recompute: bool
+    temperature: float
     time_limit: float | None
 
 

@@ -8,8 +8,9 @@
 bool can_run_in_place(const step *writer, int buffer_index)
 {
     const group *fused = writer->group;
-    bool is_safe = fused && is_pointwise(fused->result->is.op) &&
-                   (!fused->anchor || fused->anchor == fused->result);
+    bool is_safe =
+        writer->kernel->is_elementwise || (fused && is_pointwise(fused->result->is.op) &&
+                                           (!fused->anchor || fused->anchor == fused->result));
     for (int i = 1; is_safe && i < writer->placement_count; i++) {
         const placement *p = &writer->placements[i];
         is_safe = p->buffer != buffer_index || placements_coincide(p, &writer->placements[0]);

@@ -34,6 +34,37 @@ placement lower_result(lowering *l, value result, const axis_order *order)
     return l->locations[result->id].home = lower_temporary(l, result->type, &result->shape, order);
 }
 
+static value take_node(lowering *l, const recipe *wanted)
+{
+    value found = graph_find(l->graph, wanted);
+    if (!found || walk_position(&l->order, found) == l->order.count) {
+        return NULL;
+    }
+    l->locations[found->id].is_lowered = true;
+    return found;
+}
+
+value lower_take_variant(lowering *l, value x, opcode op)
+{
+    recipe wanted = x->is;
+    wanted.op = op;
+    return take_node(l, &wanted);
+}
+
+value lower_take_sibling(lowering *l, value x, int result)
+{
+    int64_t integers[MAX_SIBLING_INTEGERS];
+    const recipe wanted = sibling_recipe(x, result, integers);
+    return take_node(l, &wanted);
+}
+
+placement lower_sibling_result(lowering *l, value x, int result, const shape *s,
+                               const axis_order *order)
+{
+    value sibling = lower_take_sibling(l, x, result);
+    return sibling ? lower_result(l, sibling, order) : lower_temporary(l, x->type, s, order);
+}
+
 void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
                 size_t parameter_size, const placement *placements, int count)
 {
@@ -264,6 +295,8 @@ static void lower_group(lowering *l, const group *fused)
         *home = place_row_major(l, (buffer){.kind = BUFFER_INPUT, .index = index}, x);
     } else if (x->is.op == OP_CONSTANT) {
         *home = place_row_major(l, (buffer){.kind = BUFFER_WEIGHT, .tensor = x->is.tensor}, x);
+    } else if (x->is.op == OP_BARRIER) {
+        *home = *home_of(l, operand(x, 0));
     } else if (is_view(x->is.op)) {
         place_view(l, x);
     } else if (is_widened_weight(l, fused)) {

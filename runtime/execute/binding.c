@@ -173,7 +173,10 @@ static onr_status bind_step(binding *b, const step *source, bound_step *bound)
     for (int i = 0; i < source->node->is.size_count; i++) {
         bound->sizes[i] = b->values[source->node->is.sizes[i]->id];
     }
-    bound->is_empty = view_count(&bound->views[0]) == 0;
+    bound->is_empty = true;
+    for (int i = 0; i <= source->kernel->further_results; i++) {
+        bound->is_empty &= view_count(&bound->views[i]) == 0;
+    }
     bound->scratch_size = 0;
     return bound->is_empty ? ONR_OK : bind_kernel(source->kernel, bound);
 }

@@ -17,6 +17,7 @@ backend_tests = \
 	tests/kernels/math/test_fourier.c \
 	tests/kernels/math/test_linear_algebra.c \
 	tests/kernels/nn/test_attention.c \
+	tests/kernels/nn/test_gradients.c \
 	tests/kernels/nn/test_normalization.c \
 	tests/kernels/nn/test_recurrent.c \
 	tests/kernels/pointwise/test_convert.c \

@@ -12,7 +12,7 @@ enum {
     CLASSES = 4,
     BIAS_START = FEATURES * CLASSES,
     UNKNOWNS = BIAS_START + CLASSES,
-    SETTINGS = ONR_SETTING_DROPOUT + 1
+    SETTINGS = ONR_SETTING_TEMPERATURE + 1
 };
 
 typedef struct reference_design {

@@ -89,6 +89,7 @@ onr_status adaptation_copy(const onr_adaptation *from, arena *memory, onr_adapta
         .rank = from->rank,
         .alpha = from->alpha,
         .patterns = {.items = patterns, .count = from->patterns.count},
+        .ignores_modules = from->ignores_modules,
         .metadata = {.items = metadata, .count = from->metadata.count},
     };
     bool has_memory = patterns && metadata && (copy->features || !from->features);

@@ -15,6 +15,7 @@ struct onr_adaptation {
     int64_t rank;
     double alpha;
     ARRAY(const char *) patterns; /* None for no LoRA. */
+    bool ignores_modules;         /* As the patterns of a file of adapters before version 3 do. */
 
     ARRAY(onr_metadata) metadata;
     arena memory;

@@ -101,6 +101,26 @@ onr_status adapted_model_create(const onr_model *base, const adaptation_record *
     return ONR_OK;
 }
 
+onr_status adapted_model_with_weights(const onr_model *base, const onr_model *fresh,
+                                      onr_tensor *const *tensors, onr_model **created)
+{
+    onnx_model *filled = NULL;
+    const onr_status status =
+        onnx_model_with_weights(fresh->source, (const onr_tensor *const *)tensors, &filled);
+    if (status != ONR_OK) {
+        return status;
+    }
+    size_t count = 0;
+    (void)onnx_model_weights(filled, &count);
+    /* So that adapters saved from this model have them too. */
+    for (size_t i = 0; i < count; i++) {
+        if (tensors[i]) {
+            onnx_model_mark_changed(filled, i);
+        }
+    }
+    return adapted_model_create(base, fresh->adaptation, filled, created);
+}
+
 onr_status model_apply_adaptation(const onr_model *base, const onr_adaptation *changes,
                                   onr_model **model)
 {

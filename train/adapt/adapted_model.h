@@ -25,6 +25,11 @@ onr_status adapted_graph_build(const onr_model *base, const adaptation_record *r
 onr_status adapted_model_create(const onr_model *base, const adaptation_record *record,
                                 onnx_model *source, onr_model **created);
 
+/* `fresh`, an adaptation of the base, with each of its weights replaced by the tensor of that index
+ * unless that is NULL. */
+onr_status adapted_model_with_weights(const onr_model *base, const onr_model *fresh,
+                                      onr_tensor *const *tensors, onr_model **created);
+
 /* The model with onnx_model_separate_weights() applied, or another reference to it if that changes
  * nothing. */
 onr_status model_separate_weights(const onr_model *model, onr_model **separated);

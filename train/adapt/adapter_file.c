@@ -4,8 +4,9 @@
 
 #include "formats/tensor/sealed.h"
 #include "train/adapt/adapted_model.h"
+#include "train/adapt/peft.h"
 
-static const sealed_kind adapters_kind = {"onnxrun-adapters", "a file of adapters", 2};
+static const sealed_kind adapters_kind = {"onnxrun-adapters", "a file of adapters", 3};
 
 /* ---- Writing ---- */
 
@@ -23,12 +24,13 @@ static json_t *describe(const onr_model *model, onr_metadata added)
         has_failed |= json_object_set_new(metadata, entry->key, json_string(entry->value));
     }
     has_failed |= added.value && json_object_set_new(metadata, added.key, json_string(added.value));
-    json_t *facts = json_pack("{sI sI ss? si sI sf so so sb}", "model",
-                              (json_int_t)onnx_model_fingerprint(model->base->source), "classes",
-                              (json_int_t)changes->classes, "features", changes->features,
-                              "pooling", (int)changes->pooling, "rank", (json_int_t)changes->rank,
-                              "alpha", changes->alpha, "lora", patterns, "metadata", metadata,
-                              "separated", model->adaptation->separates_weights);
+    json_t *facts =
+        json_pack("{sI sI ss? si sI sf so so sb sb}", "model",
+                  (json_int_t)onnx_model_fingerprint(model->base->source), "classes",
+                  (json_int_t)changes->classes, "features", changes->features, "pooling",
+                  (int)changes->pooling, "rank", (json_int_t)changes->rank, "alpha", changes->alpha,
+                  "lora", patterns, "metadata", metadata, "separated",
+                  model->adaptation->separates_weights, "modules", !changes->ignores_modules);
     if (has_failed) {
         json_decref(facts);
     }
@@ -49,6 +51,9 @@ onr_status model_save_adapters(const onr_model *model, const onr_tensor *const *
 {
     if (!model->adaptation) {
         return fail(ONR_ERROR_ARGUMENT, "the model has no adapters and no new head to save");
+    }
+    if (names_peft_folder(path, false)) {
+        return peft_save(model, tensors, path);
     }
     size_t count = 0;
     const onnx_weight *weights = onnx_model_weights(model->source, &count);
@@ -112,6 +117,7 @@ static onr_status read_changes(json_t *facts, const onr_model *base, onr_adaptat
         return fail(ONR_ERROR_INPUT,
                     "the adapters are for another model: its operators or weights differ");
     }
+    changes->ignores_modules = !json_is_true(json_object_get(facts, "modules"));
     status = adaptation_set_lora_rank(changes, rank, alpha);
     if (status == ONR_OK && classes != 0) {
         status = adaptation_set_head(changes, classes, json_string_value(features),
@@ -132,10 +138,11 @@ static onr_status read_weight(const onr_bundle *file, const onnx_weight *weight,
                : fail(ONR_ERROR_FORMAT, "\"%s\" has the wrong type or shape", weight->name);
 }
 
-static onr_status fill_weights(const onr_bundle *file, const onnx_model *fresh, onnx_model **filled)
+static onr_status fill_weights(const onr_bundle *file, const onr_model *base,
+                               const onr_model *fresh, onr_model **model)
 {
     size_t count = 0;
-    const onnx_weight *weights = onnx_model_weights(fresh, &count);
+    const onnx_weight *weights = onnx_model_weights(fresh->source, &count);
     onr_tensor **stored = (onr_tensor **)memory_allocate(count, sizeof(onr_tensor *));
     onr_status status = stored ? ONR_OK : fail_memory();
     size_t taken = 0;
@@ -146,14 +153,8 @@ static onr_status fill_weights(const onr_bundle *file, const onnx_model *fresh, 
     if (status == ONR_OK && taken < onr_bundle_count(file)) {
         status = fail(ONR_ERROR_FORMAT, "it has tensors that are not weights of the model");
     }
-    if (status == ONR_OK) {
-        status = onnx_model_with_weights(fresh, (const onr_tensor *const *)stored, filled);
-    }
-    /* So that adapters saved from this model have them too. */
+    status = status == ONR_OK ? adapted_model_with_weights(base, fresh, stored, model) : status;
     for (size_t i = 0; stored && i < count; i++) {
-        if (status == ONR_OK && stored[i]) {
-            onnx_model_mark_changed(*filled, i);
-        }
         onr_tensor_release(stored[i]);
     }
     memory_free((void *)stored);
@@ -166,7 +167,6 @@ static onr_status apply_file(const onr_model *base, const onr_bundle *file, json
     onr_adaptation *changes = NULL;
     onr_model *adapted = NULL;
     onr_model *fresh = NULL;
-    onnx_model *filled = NULL;
     onr_status status = adaptation_create(&changes);
     status = status == ONR_OK ? read_changes(facts, base, changes) : status;
     status = status == ONR_OK ? model_apply_adaptation(base, changes, &adapted) : status;
@@ -175,9 +175,7 @@ static onr_status apply_file(const onr_model *base, const onr_bundle *file, json
     } else if (status == ONR_OK) {
         fresh = model_retain(adapted);
     }
-    status = status == ONR_OK ? fill_weights(file, fresh->source, &filled) : status;
-    status =
-        status == ONR_OK ? adapted_model_create(base, fresh->adaptation, filled, model) : status;
+    status = status == ONR_OK ? fill_weights(file, base, fresh, model) : status;
     model_release(fresh);
     model_release(adapted);
     adaptation_free(changes);
@@ -186,6 +184,9 @@ static onr_status apply_file(const onr_model *base, const onr_bundle *file, json
 
 onr_status model_load_adapters(const onr_model *base, const char *path, onr_model **model)
 {
+    if (names_peft_folder(path, true)) {
+        return peft_load(base, path, model);
+    }
     onr_bundle *file = NULL;
     json_t *facts = NULL;
     onr_status status = sealed_open(path, &adapters_kind, &file, &facts);

@@ -171,3 +171,18 @@ onr_status targets_gather(const target_source *targets, const sample_range *chos
     }
     return status;
 }
+
+onr_status labels_locate(const onr_tensor *labels, onr_tensor **positions)
+{
+    /* Room for all of them, so that a steady step allocates nothing. */
+    onr_status status = tensor_recycle(ONR_TYPE_INT64, 1, &labels->count, positions);
+    int64_t count = 0;
+    for (int64_t i = 0; status == ONR_OK && i < labels->count; i++) {
+        ((int64_t *)(*positions)->data)[count] = i;
+        count += tensor_double(labels, i) >= 0;
+    }
+    if (status == ONR_OK) {
+        (*positions)->count = (*positions)->shape[0] = count;
+    }
+    return status;
+}

@@ -49,4 +49,7 @@ onr_status probabilities_check(const target_source *probabilities, const sample_
 onr_status targets_gather(const target_source *targets, const sample_range *chosen,
                           onr_type float_type, onr_tensor **batch);
 
+/* Recycles `positions` to list those of such a batch's labels that are not ignored. */
+onr_status labels_locate(const onr_tensor *labels, onr_tensor **positions);
+
 #endif

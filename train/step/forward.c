@@ -194,17 +194,19 @@ static value trace_expression(forward_pass *pass, value target)
 }
 
 loss_nodes forward_build(const step_description *what, trace *t, const value *model_inputs,
-                         value *statistics)
+                         value *statistics, loss_seeds *seeds)
 {
     forward_pass pass = {what, t, trace_graph(t), model_inputs, statistics, .memory = {0}};
     loss_operands given = {
         .target = symbolic_input(&pass, step_extra_input(what, EXTRA_TARGET)),
         .has_labels = what->has_labels,
         .scalars = step_fixed_input(what, t, step_extra_input(what, EXTRA_SCALARS)),
+        .class_weights = step_fixed_input(what, t, step_extra_input(what, EXTRA_CLASS_WEIGHTS)),
+        .labelled = symbolic_input(&pass, step_extra_input(what, EXTRA_LABELLED)),
     };
     int class_axis = -1;
     given.output = what->goal->expression ? trace_expression(&pass, given.target)
                                           : trace_output(&pass, &class_axis);
     arena_free(&pass.memory);
-    return loss_build(what->goal->kind, &given, class_axis);
+    return loss_build(what->goal->kind, &given, class_axis, seeds);
 }

@@ -9,6 +9,6 @@ value step_fixed_input(const step_description *what, trace *t, size_t index);
 
 /* Sets, for each weight, the next value of a running statistic as the model sees it, or NULL. */
 loss_nodes forward_build(const step_description *what, trace *t, const value *model_inputs,
-                         value *statistics);
+                         value *statistics, loss_seeds *seeds);
 
 #endif

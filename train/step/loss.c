@@ -1,8 +1,13 @@
 #include "train/step/loss.h"
 
+#include <inttypes.h>
+
+#include "graph/composites/training.h"
+#include "graph/rules.h"
+#include "train/step/head_chunks.h"
 #include "train/step/scalars.h"
 
-/* Class indices are passed as floats, so that the tuned kernels can compare them. */
+/* Class indices are passed as floats. */
 #define MAX_FLOAT32_CLASSES ((int64_t)1 << 24)
 
 enum {
@@ -12,6 +17,14 @@ enum {
 /* Names the loss's steps in a plan. It is set after the shapes are checked, since errors would call
  * it a node of the model. */
 static const origin loss_origin = {"loss", "Loss"};
+
+void seeds_add(loss_seeds *seeds, value x, value cotangent)
+{
+    if (cotangent) {
+        value_list_append(&seeds->values, x);
+        value_list_append(&seeds->cotangents, cotangent);
+    }
+}
 
 /* ---- Logits ---- */
 
@@ -129,74 +142,134 @@ static int class_axis_for_labels(value logits, value labels, int likely)
 
 /* ---- Cross-entropy ---- */
 
-/* 0, 1, 2, ... along one axis of x. */
-static value class_numbers(value x, int axis)
+/* The first of equal maxima wins. */
+static value best_class(value x)
 {
-    value numbers = ir_cast(ir_iota(x->graph, x->shape.sizes[axis]), x->type);
-    return ir_unsqueeze(numbers, axes_between(0, x->shape.rank) & ~axis_bit(axis));
+    return ir_cast(ir_arg_reduce(OP_ARG_MAXIMUM, x, last_axis(x), false), x->type);
 }
 
-/* An argmax in which the first of equal maxima wins, from nodes that have tuned kernels. */
-static value best_class(value x, int axis)
+static value flattened(value x)
 {
-    value is_best = ir_binary(OP_EQUAL, x, ir_reduce(OP_REDUCE_MAXIMUM, x, axis_bit(axis)));
-    value beyond = ir_scalar(x, (double)MAX_ELEMENTS);
-    return ir_reduce(OP_REDUCE_MINIMUM, ir_where(is_best, class_numbers(x, axis), beyond),
-                     axis_bit(axis));
+    const shape flat = shape_from_dims(x->graph, 1, (dim[]){element_count(x)});
+    return ir_reshape(x, &flat);
 }
 
-static value count_equal(value a, value b, onr_type type)
+/* Adds some labels, and the classes predicted for them, to the metrics. */
+static void score_predictions(loss_nodes *built, value labels, value predicted)
 {
-    return ir_reduce_all(OP_REDUCE_SUM, ir_cast(ir_binary(OP_EQUAL, a, b), type));
+    value is_right = ir_cast(ir_binary(OP_EQUAL, labels, predicted), labels->type);
+    built->correct = add_derivatives(built->correct, ir_reduce_all(OP_REDUCE_SUM, is_right));
+    value pair[] = {ir_raise_rank(flattened(labels), 2), ir_raise_rank(flattened(predicted), 2)};
+    pair[1] = ir_concat(2, pair, 0);
+    pair[0] = built->outcomes;
+    built->outcomes = pair[0] ? ir_concat(2, pair, 1) : pair[1];
 }
 
-static value smoothed(value probabilities, value scalars, int axis)
+/* In all of these the classes are along the last axis, which a value for each label keeps. */
+typedef struct label_loss {
+    value operands[ENTROPY_OPERANDS];
+    loss_nodes built;
+} label_loss;
+
+/* Returns the gradient of these rows' logits. */
+static value add_rows(loss_nodes *built, const value operands[ENTROPY_OPERANDS])
 {
-    value smoothing = scalar_at(scalars, SCALAR_SMOOTHING, probabilities->type);
-    value classes = ir_size_like(probabilities, probabilities->shape.sizes[axis]);
-    value kept = ir_subtract(ir_scalar(smoothing, 1), smoothing);
-    return ir_add(ir_multiply(probabilities, kept), ir_divide(smoothing, classes));
+    /* It comes first, so that the gradient can be written over the logits. */
+    score_predictions(built, operands[ENTROPY_LABELS], best_class(operands[ENTROPY_LOGITS]));
+    value losses = ir_cross_entropy(operands, ENTROPY_LOSSES);
+    built->loss = add_derivatives(built->loss, ir_reduce_all(OP_REDUCE_SUM, losses));
+    return ir_cross_entropy(operands, ENTROPY_GRADIENT);
 }
 
-/* The targets, whether given as labels or as probabilities. Per-label values keep the class axis,
- * with size 1. */
-typedef struct class_targets {
-    int axis;
-    value wanted; /* Probabilities, shaped as the logits. Zeros for an ignored label. */
-    value mass;   /* Their sum for each label. */
-    value best;
-    value weight; /* A scalar, which makes a sum over the labels a mean. */
-} class_targets;
-
-static class_targets targets_from_labels(value logits, const loss_operands *given, int likely_axis)
+static value add_chunk(void *argument, value logits, value positions)
 {
-    class_targets found = {.axis = class_axis_for_labels(logits, given->target, likely_axis)};
-    shape each = logits->shape;
-    each.sizes[found.axis] = logits->graph->dims->one;
-    found.best = ir_cast(ir_reshape(given->target, &each), logits->type);
-    value counts = ir_binary(OP_LESS_OR_EQUAL, ir_scalar(logits, 0), found.best);
-    value is_target = ir_binary(OP_EQUAL, class_numbers(logits, found.axis), found.best);
-    found.mass = ir_cast(counts, logits->type);
-    found.wanted = ir_multiply(
-        smoothed(ir_cast(is_target, logits->type), given->scalars, found.axis), found.mass);
-    found.weight = scalar_at(given->scalars, SCALAR_LABEL_WEIGHT, logits->type);
-    return found;
+    label_loss *whole = argument;
+    value operands[ENTROPY_OPERANDS] = {logits, [ENTROPY_FLOORS] = whole->operands[ENTROPY_FLOORS]};
+    for (int i = ENTROPY_LABELS; i <= ENTROPY_PEAKS; i++) {
+        operands[i] =
+            ir_unsqueeze(ir_gather(flattened(whole->operands[i]), 0, 1, &positions), axis_bit(1));
+    }
+    graph_set_origin(logits->graph, &loss_origin);
+    return add_rows(&whole->built, operands);
 }
 
-static class_targets targets_from_probabilities(value logits, const loss_operands *given, int axis)
+/* A label out of range makes the step invalid, and is reported from there. */
+static value weigh_labels(value labels, value class_weights)
 {
-    value target = matching_target(logits, given->target,
-                                   "probabilities must have the shape of the logits, and class "
-                                   "numbers must be of an integer type");
-    class_targets found = {.axis = axis, .best = best_class(target, axis)};
-    found.wanted = smoothed(target, given->scalars, axis);
-    found.mass = ir_reduce(OP_REDUCE_SUM, found.wanted, axis_bit(axis));
-    value count = ir_size(logits->graph, element_count(found.mass));
-    found.weight = ir_unary(OP_RECIPROCAL, ir_cast(count, logits->type));
-    return found;
+    value counts = ir_binary(OP_LESS_OR_EQUAL, ir_scalar(labels, 0), labels);
+    if (!class_weights) {
+        return ir_cast(counts, labels->type);
+    }
+    value last = ir_size_like(labels, dim_plus(class_weights->shape.sizes[0], -1));
+    const value bounded[] = {labels, ir_scalar(labels, 0), last};
+    value indices = ir_cast(ir_pointwise(OP_CLAMP, bounded, NULL), ONR_TYPE_INT64);
+    return only_where(counts, ir_gather(class_weights, 0, 1, &indices));
 }
 
-static loss_nodes cross_entropy(value logits, const loss_operands *given, int class_axis)
+static loss_nodes with_labels(value logits, value labels, const loss_operands *given,
+                              loss_seeds *seeds)
+{
+    const shape classes =
+        shape_from_dims(logits->graph, 1, &logits->shape.sizes[last_axis(logits)]);
+    value weights = weigh_labels(labels, given->class_weights);
+    value total = ir_reduce_all(OP_REDUCE_SUM, weights);
+    value share =
+        only_where(ir_binary(OP_LESS, ir_scalar(total, 0), total), ir_unary(OP_RECIPROCAL, total));
+    value spread = ir_multiply(scalar_at(given->scalars, SCALAR_SMOOTHING, logits->type), share);
+    value floor = ir_divide(spread, ir_size_like(logits, classes.sizes[0]));
+    label_loss whole = {{logits, labels, ir_multiply(weights, ir_subtract(share, spread)),
+                         given->class_weights ? ir_multiply(given->class_weights, floor)
+                                              : ir_broadcast(floor, &classes)},
+                        {.labels = element_count(labels)}};
+    if (!given->labelled ||
+        !head_run_in_chunks(logits, given->labelled, add_chunk, &whole, seeds)) {
+        seeds_add(seeds, logits, add_rows(&whole.built, whole.operands));
+    }
+    return whole.built;
+}
+
+static loss_nodes with_probabilities(value logits, value target, const loss_operands *given,
+                                     loss_seeds *seeds)
+{
+    const int last = last_axis(logits);
+    value smoothing = scalar_at(given->scalars, SCALAR_SMOOTHING, logits->type);
+    value wanted = ir_add(ir_multiply(target, ir_subtract(ir_scalar(smoothing, 1), smoothing)),
+                          ir_divide(smoothing, ir_size_like(logits, logits->shape.sizes[last])));
+    wanted = given->class_weights ? ir_multiply(wanted, given->class_weights) : wanted;
+    value mass = ir_reduce(OP_REDUCE_SUM, wanted, axis_bit(last));
+    value share = ir_unary(OP_RECIPROCAL, ir_size_like(logits, element_count(mass)));
+
+    /* A class that is masked out has a logarithm of minus infinity, and must add nothing. */
+    value logarithms = ir_log_softmax(logits, last);
+    value zero = ir_scalar(logits, 0);
+    value terms =
+        ir_where(ir_binary(OP_EQUAL, wanted, zero), zero, ir_multiply(wanted, logarithms));
+    value excess = ir_subtract(ir_multiply(ir_unary(OP_EXP, logarithms), mass), wanted);
+    seeds_add(seeds, logits, ir_multiply(excess, share));
+    loss_nodes built = {ir_subtract(zero, ir_multiply(ir_reduce_all(OP_REDUCE_SUM, terms), share)),
+                        .labels = element_count(mass)};
+    score_predictions(&built, best_class(target), best_class(logits));
+    return built;
+}
+
+static void check_classes(value logits, int axis, value class_weights)
+{
+    graph *g = logits->graph;
+    dim classes = logits->shape.sizes[axis];
+    if (dim_is(classes, 0)) {
+        graph_fail_with(g, ONR_ERROR_INPUT, "cross-entropy needs at least one class");
+    } else if (logits->type == ONR_TYPE_FLOAT32 &&
+               dim_less(dim_constant(g->dims, MAX_FLOAT32_CLASSES), classes)) {
+        graph_fail_with(g, ONR_ERROR_UNSUPPORTED, "cross-entropy takes at most 2^24 classes");
+    } else if (class_weights && !dim_equal(classes, class_weights->shape.sizes[0])) {
+        graph_fail_with(g, ONR_ERROR_INPUT,
+                        "there are %" PRId64 " class weights for %" PRId64 " classes",
+                        class_weights->shape.sizes[0]->present, classes->present);
+    }
+}
+
+static loss_nodes cross_entropy(value logits, loss_operands given, int class_axis,
+                                loss_seeds *seeds)
 {
     graph *g = logits->graph;
     if (logits->shape.rank < 2) {
@@ -204,58 +277,78 @@ static loss_nodes cross_entropy(value logits, const loss_operands *given, int cl
             g, ONR_ERROR_INPUT,
             "cross-entropy needs logits with axes for the batch and the classes, not the shape %s",
             shape_text(&logits->shape).characters);
-        return (loss_nodes){.loss = invalid, .start = invalid};
+        return (loss_nodes){.loss = invalid};
     }
-    int likely = class_axis > 0 ? class_axis : likely_class_axis(&logits->shape);
-    class_targets targets = given->has_labels ? targets_from_labels(logits, given, likely)
-                                              : targets_from_probabilities(logits, given, likely);
-    dim classes = logits->shape.sizes[targets.axis];
-    if (logits->type == ONR_TYPE_FLOAT32 &&
-        dim_less(dim_constant(g->dims, MAX_FLOAT32_CLASSES), classes)) {
-        graph_fail_with(g, ONR_ERROR_UNSUPPORTED, "cross-entropy takes at most 2^24 classes");
+    const int last = last_axis(logits);
+    int axis = class_axis > 0 ? class_axis : likely_class_axis(&logits->shape);
+    axis = given.has_labels ? class_axis_for_labels(logits, given.target, axis) : axis;
+    shape each = logits->shape;
+    each.sizes[axis] = g->dims->one;
+    value target = given.has_labels
+                       ? ir_cast(ir_reshape(given.target, &each), logits->type)
+                       : matching_target(logits, given.target,
+                                         "probabilities must have the shape of the logits, and "
+                                         "class numbers must be of an integer type");
+    check_classes(logits, axis, given.class_weights);
+    if (graph_has_failed(g)) {
+        return (loss_nodes){.loss = &g->invalid};
     }
     graph_set_origin(g, &loss_origin);
-
-    /* A class that is masked out has a logarithm of minus infinity, and must add nothing. */
-    value logarithms = ir_log_softmax(logits, targets.axis);
-    value zero = ir_scalar(logits, 0);
-    value terms = ir_where(ir_binary(OP_EQUAL, targets.wanted, zero), zero,
-                           ir_multiply(targets.wanted, logarithms));
-    value excess =
-        ir_subtract(ir_multiply(ir_unary(OP_EXP, logarithms), targets.mass), targets.wanted);
-    return (loss_nodes){
-        .loss = ir_subtract(zero, ir_multiply(ir_reduce_all(OP_REDUCE_SUM, terms), targets.weight)),
-        .start = logits,
-        .cotangent = ir_multiply(excess, targets.weight),
-        .correct = count_equal(best_class(logits, targets.axis), targets.best, logits->type),
-        .labels = element_count(targets.best),
-        .classes = classes,
-    };
+    given.class_weights = given.class_weights ? ir_cast(given.class_weights, logits->type) : NULL;
+    loss_nodes built = (given.has_labels ? with_labels : with_probabilities)(
+        ir_move_axis(logits, axis, last), ir_move_axis(target, axis, last), &given, seeds);
+    built.classes = logits->shape.sizes[axis];
+    return built;
 }
 
 /* ---- Element by element ---- */
 
-static loss_nodes mean_of(value terms)
+static loss_nodes mean_of(value terms, loss_seeds *seeds)
 {
     value loss = ir_reduce_all(OP_REDUCE_MEAN, terms);
-    return (loss_nodes){.loss = loss, .start = loss};
+    seeds_add(seeds, loss, ir_scalar(loss, 1));
+    return (loss_nodes){.loss = loss};
 }
 
-static loss_nodes binary_cross_entropy(value logits, value target)
+static loss_nodes binary_cross_entropy(value logits, value target, loss_seeds *seeds)
 {
     /* Two terms, because softplus(x) - x t would cancel for a confident, correct prediction. */
     value if_true = ir_unary(OP_SOFTPLUS, ir_unary(OP_NEGATE, logits));
     value if_false = ir_unary(OP_SOFTPLUS, logits);
     value complement = ir_subtract(ir_scalar(target, 1), target);
     loss_nodes built =
-        mean_of(ir_add(ir_multiply(if_true, target), ir_multiply(if_false, complement)));
-    built.correct = count_equal(ir_binary(OP_LESS, ir_scalar(logits, 0), logits),
-                                ir_binary(OP_LESS, ir_scalar(target, 0.5), target), logits->type);
+        mean_of(ir_add(ir_multiply(if_true, target), ir_multiply(if_false, complement)), seeds);
+    score_predictions(&built,
+                      ir_cast(ir_binary(OP_LESS, ir_scalar(target, 0.5), target), logits->type),
+                      ir_cast(ir_binary(OP_LESS, ir_scalar(logits, 0), logits), logits->type));
     built.labels = element_count(logits);
+    built.classes = dim_constant(logits->graph->dims, 2);
     return built;
 }
 
-loss_nodes loss_build(onr_loss kind, const loss_operands *given, int class_axis)
+static loss_nodes build_kind(onr_loss kind, value output, const loss_operands *given,
+                             int class_axis, loss_seeds *seeds)
+{
+    if (kind == ONR_LOSS_CROSS_ENTROPY || kind == ONR_LOSS_CAUSAL_LM) {
+        return cross_entropy(output, *given,
+                             kind == ONR_LOSS_CAUSAL_LM ? last_axis(output) : class_axis, seeds);
+    }
+    bool has_target = kind != ONR_LOSS_OUTPUT;
+    value target =
+        has_target ? matching_target(output, given->target, "they must be the same") : NULL;
+    graph_set_origin(output->graph, &loss_origin);
+    if (!has_target) {
+        return mean_of(output, seeds);
+    }
+    if (kind == ONR_LOSS_BINARY_CROSS_ENTROPY) {
+        return binary_cross_entropy(output, target, seeds);
+    }
+    value error = ir_subtract(output, target);
+    return mean_of(kind == ONR_LOSS_MSE ? ir_multiply(error, error) : ir_unary(OP_ABS, error),
+                   seeds);
+}
+
+loss_nodes loss_build(onr_loss kind, const loss_operands *given, int class_axis, loss_seeds *seeds)
 {
     value output = given->output;
     if (!onr_type_is_floating(output->type)) {
@@ -267,22 +360,7 @@ loss_nodes loss_build(onr_loss kind, const loss_operands *given, int class_axis)
         return (loss_nodes){.loss = output, .start = output};
     }
     output = ir_cast(output, output->type == ONR_TYPE_FLOAT64 ? output->type : ONR_TYPE_FLOAT32);
-    if (kind == ONR_LOSS_CROSS_ENTROPY) {
-        return cross_entropy(output, given, class_axis);
-    }
-    if (kind == ONR_LOSS_CAUSAL_LM) {
-        return cross_entropy(output, given, output->shape.rank - 1);
-    }
-    bool has_target = kind != ONR_LOSS_OUTPUT;
-    value target =
-        has_target ? matching_target(output, given->target, "they must be the same") : NULL;
-    graph_set_origin(output->graph, &loss_origin);
-    if (!has_target) {
-        return mean_of(output);
-    }
-    if (kind == ONR_LOSS_BINARY_CROSS_ENTROPY) {
-        return binary_cross_entropy(output, target);
-    }
-    value error = ir_subtract(output, target);
-    return mean_of(kind == ONR_LOSS_MSE ? ir_multiply(error, error) : ir_unary(OP_ABS, error));
+    loss_nodes built = build_kind(kind, output, given, class_axis, seeds);
+    built.start = output;
+    return built;
 }

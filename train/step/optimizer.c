@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "graph/composites/training.h"
 #include "train/step/scalars.h"
 
 update_rule optimizer_rule(const settings *chosen)
@@ -90,22 +91,17 @@ static value gradient_times(const weight_update *u, int64_t which)
     value factor = scalar(u, which);
     value scale = ir_cast(u->shared->gradient_scale, u->weight->type);
     value scaled = ir_multiply(u->gradient, ir_multiply(factor, scale));
-    if (u->shared->rule == RULE_ADAMW) {
-        return scaled;
-    }
     value decay = ir_multiply(factor, scalar(u, weight_scalar(u->group, SCALAR_COUPLED_DECAY)));
     return ir_add(scaled, ir_multiply(u->weight, decay));
 }
 
 /* Each chain starts from its state, so that its result takes that layout and is written in place.
  */
-static value next_moment(const weight_update *u, value moment, bool is_second)
+static value next_velocity(const weight_update *u, value velocity)
 {
-    value kept =
-        ir_multiply(moment, scalar(u, is_second ? SCALAR_SECOND_DECAY : SCALAR_FIRST_DECAY));
-    value added = gradient_times(u, is_second ? SCALAR_SECOND_GAIN : SCALAR_FIRST_GAIN);
-    value next = ir_add(kept, is_second ? ir_multiply(added, added) : added);
-    return ir_where(u->shared->applies, next, moment);
+    value kept = ir_multiply(velocity, scalar(u, SCALAR_FIRST_DECAY));
+    value next = ir_add(kept, gradient_times(u, SCALAR_FIRST_GAIN));
+    return ir_where(u->shared->applies, next, velocity);
 }
 
 static value sgd_change(const weight_update *u, value velocity)
@@ -121,28 +117,44 @@ static value sgd_change(const weight_update *u, value velocity)
     return ir_add(plain, ir_multiply(velocity, ir_multiply(rate, scalar(u, SCALAR_FIRST_DECAY))));
 }
 
-static value adam_change(const weight_update *u, size_t weight, value first, value second)
+static void update_by_adam(const weight_update *u, size_t weight, value state[STATE_KINDS])
 {
-    value correction = scalar(u, weight_scalar(weight, SCALAR_SECOND_CORRECTION));
-    value deviation = ir_multiply(ir_unary(OP_SQRT, second), correction);
-    value ratio = ir_divide(first, ir_add(deviation, scalar(u, SCALAR_EPSILON)));
-    return ir_multiply(ratio, scalar(u, weight_scalar(weight, SCALAR_STEP_SIZE)));
+    const value operands[ADAM_OPERANDS] = {
+        [ADAM_WEIGHT] = u->weight,
+        [ADAM_FIRST_MOMENT] = state[STATE_FIRST_MOMENT],
+        [ADAM_SECOND_MOMENT] = state[STATE_SECOND_MOMENT],
+        [ADAM_GRADIENT] = u->gradient,
+        [ADAM_SCALE] = ir_cast(u->shared->gradient_scale, u->weight->type),
+        [ADAM_COUPLED_DECAY] = u->shared->rule == RULE_ADAMW
+                                   ? ir_scalar(u->weight, 0)
+                                   : scalar(u, weight_scalar(u->group, SCALAR_COUPLED_DECAY)),
+        [ADAM_FIRST_DECAY] = scalar(u, SCALAR_FIRST_DECAY),
+        [ADAM_FIRST_GAIN] = scalar(u, SCALAR_FIRST_GAIN),
+        [ADAM_SECOND_DECAY] = scalar(u, SCALAR_SECOND_DECAY),
+        [ADAM_SECOND_GAIN] = scalar(u, SCALAR_SECOND_GAIN),
+        [ADAM_DECOUPLED_DECAY] = scalar(u, weight_scalar(u->group, SCALAR_DECOUPLED_DECAY)),
+        [ADAM_STEP_SIZE] = scalar(u, weight_scalar(weight, SCALAR_STEP_SIZE)),
+        [ADAM_CORRECTION] = scalar(u, weight_scalar(weight, SCALAR_SECOND_CORRECTION)),
+        [ADAM_EPSILON] = scalar(u, SCALAR_EPSILON),
+        [ADAM_APPLIES] = u->shared->applies};
+    /* Decomposed, the moments may read the old weight, so they come first. */
+    state[STATE_FIRST_MOMENT] = ir_adam(operands, ADAM_FIRST_MOMENT);
+    state[STATE_SECOND_MOMENT] = ir_adam(operands, ADAM_SECOND_MOMENT);
+    state[STATE_VALUE] = ir_adam(operands, ADAM_WEIGHT);
 }
 
 void optimizer_update(const optimizer_step *shared, size_t weight, value gradient,
                       value state[STATE_KINDS])
 {
     const weight_update u = {shared, state[STATE_VALUE], gradient, shared->has_groups ? weight : 0};
-    value *first = &state[STATE_FIRST_MOMENT];
-    value *second = &state[STATE_SECOND_MOMENT];
-    if (shared->rule != RULE_SGD) {
-        *first = next_moment(&u, *first, false);
-    }
     if (is_adam(shared->rule)) {
-        *second = next_moment(&u, *second, true);
+        update_by_adam(&u, weight, state);
+        return;
     }
-    value kept = ir_multiply(u.weight, scalar(&u, weight_scalar(u.group, SCALAR_DECOUPLED_DECAY)));
-    value change =
-        is_adam(shared->rule) ? adam_change(&u, weight, *first, *second) : sgd_change(&u, *first);
-    state[STATE_VALUE] = ir_where(shared->applies, ir_subtract(kept, change), u.weight);
+    value *velocity = &state[STATE_FIRST_MOMENT];
+    if (shared->rule != RULE_SGD) {
+        *velocity = next_velocity(&u, *velocity);
+    }
+    value next = ir_subtract(u.weight, sgd_change(&u, *velocity));
+    state[STATE_VALUE] = ir_where(shared->applies, next, u.weight);
 }

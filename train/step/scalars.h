@@ -9,7 +9,6 @@
 
 typedef enum step_scalar {
     SCALAR_HIGHEST_LABEL,
-    SCALAR_LABEL_WEIGHT, /* One over the number of labels that are not ignored. */
     SCALAR_SMOOTHING,
     SCALAR_ENDS_SUM,  /* 1 for the last batch of a step, otherwise 0. */
     SCALAR_SUM_SCALE, /* Makes the step's sum of gradients a mean. */

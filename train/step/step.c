@@ -62,6 +62,7 @@ void step_write_selection(const step_description *what, text *selection)
         what->accumulates,
         what->trains_batch_norm,
         what->drops_out,
+        what->recomputes,
     };
     text_clear(selection);
     text_append(selection, choices, sizeof choices);
@@ -88,7 +89,7 @@ static value state_of(const backward_pass *pass, size_t weight, state_kind kind)
     return step_fixed_input(pass->what, pass->trace, step_state_input(pass->what, weight, kind));
 }
 
-static void differentiate(backward_pass *pass, const loss_nodes *forward)
+static void differentiate(backward_pass *pass, const loss_seeds *seeds)
 {
     const parameter *parameters = pass->what->parameters->items;
     value *trained = arena_allocate(&pass->memory, pass->count, sizeof(value));
@@ -102,7 +103,9 @@ static void differentiate(backward_pass *pass, const loss_nodes *forward)
         trained[count] = state_of(pass, i, STATE_VALUE);
         count += parameters[i].is_trained;
     }
-    ir_gradients(forward->start, forward->cotangent, count, trained, found);
+    ir_gradients_recomputing(pass->what->recomputes ? RECOMPUTE_SEGMENTS : RECOMPUTE_CHEAP,
+                             seeds->values.count, seeds->values.items, seeds->cotangents.items,
+                             count, trained, found);
     graph_set_origin(pass->graph, NULL);
     for (size_t i = 0; i < pass->count; i++) {
         pass->gradients[i] = parameters[i].is_trained ? *found++ : NULL;
@@ -295,6 +298,8 @@ static void set_metrics(const backward_pass *pass, const loss_nodes *forward, va
     outputs[METRIC_CORRECT] = forward->correct ? forward->correct : ir_size(g, zero);
     outputs[METRIC_LABELS] = ir_size(g, forward->labels ? forward->labels : zero);
     outputs[METRIC_CLASSES] = ir_size(g, forward->classes ? forward->classes : zero);
+    const bool has_outcomes = forward->outcomes && !pass->what->trains;
+    outputs[METRIC_OUTCOMES] = has_outcomes ? forward->outcomes : ir_sizes(g, 0, NULL);
     outputs[METRIC_IS_VALID] = ir_is_finite(forward->loss);
     if (pass->what->has_labels) {
         value classes = ir_cast(outputs[METRIC_CLASSES], pass->scalars->type);
@@ -314,11 +319,15 @@ static void build_update(backward_pass *pass, value *outputs)
 
 static void build(backward_pass *pass, const value *model_inputs, value *outputs)
 {
-    loss_nodes forward = forward_build(pass->what, pass->trace, model_inputs, pass->statistics);
+    loss_seeds seeds = {0};
+    loss_nodes forward =
+        forward_build(pass->what, pass->trace, model_inputs, pass->statistics, &seeds);
     if (pass->what->trains && !graph_has_failed(pass->graph)) {
-        differentiate(pass, &forward);
+        differentiate(pass, &seeds);
         explain_missing_gradients(pass, forward.start);
     }
+    array_free(&seeds.values);
+    array_free(&seeds.cotangents);
     if (graph_has_failed(pass->graph)) {
         return;
     }

@@ -16,6 +16,8 @@ typedef enum extra_input {
     /* Set for a model with a fixed batch size. Its first size is the number of rows that count, and
      * the others are padding. */
     EXTRA_VALID_ROWS,
+    EXTRA_CLASS_WEIGHTS,
+    EXTRA_LABELLED, /* Set if a sample has several labels. See loss_operands. */
     EXTRA_INPUTS
 } extra_input;
 
@@ -24,6 +26,7 @@ typedef enum step_metric {
     METRIC_CORRECT,
     METRIC_LABELS, /* Both are 0 if the loss has no classes. */
     METRIC_CLASSES,
+    METRIC_OUTCOMES, /* Only in an evaluation. See loss_nodes. */
     METRIC_IS_VALID, /* If not, no state has changed. */
     METRIC_REACHED,  /* For each weight, whether it has a gradient. */
     METRICS
@@ -51,6 +54,7 @@ typedef struct step_description {
     bool accumulates;
     bool trains_batch_norm;
     bool drops_out;
+    bool recomputes;
 } step_description;
 
 size_t step_input_count(const step_description *what);

@@ -5,6 +5,7 @@
 #include "kernels/lowerings.h"
 
 group_lowering lower_block_matmul;
+group_lowering lower_block_matmul_gradient;
 group_lowering lower_block_dequantize;
 bool accepts_block_matmul(value x);
 bool accepts_block_dequantize(value x);

@@ -20,6 +20,13 @@ void FOR_ISA(rotate)(const rotary_job *given);
 void FOR_ISA(attend_to_token)(const token_job *given);
 void FOR_ISA(step_cell)(const cell_job *job);
 void FOR_ISA(reset_state)(const cell_job *job);
+void FOR_ISA(step_cell_backward)(const cell_gradient_job *job);
+void FOR_ISA(norm_gradient)(const row_gradient_job *given);
+void FOR_ISA(softmax_gradient)(const row_gradient_job *job);
+void FOR_ISA(cross_entropy)(const cross_entropy_job *job);
+void FOR_ISA(adam)(const adam_job *given);
+float FOR_ISA(dot)(const float *x, const float *y, int64_t count);
+void FOR_ISA(score_gradients)(const online_softmax_job *job, float *gradients, const float *means);
 
 enum {
     /* A long line is summed in pieces of this many terms, so that rounding does not pile up. */
@@ -58,6 +65,19 @@ INLINE vector across_each(vector (*combine)(vector, vector), vector *vectors)
  * other lanes repeat the first. No maximum may be NaN. */
 vector FOR_ISA(sum_each)(const vector *vectors, int64_t count);
 vector FOR_ISA(highest_each)(const vector *vectors, int64_t count);
+
+/* Visits the whole vectors of a row, and then the rest. Both are inlined. */
+INLINE void walk_row(void *state, int64_t length,
+                     void (*visit)(void *state, int64_t first, int64_t count))
+{
+    int64_t first = 0;
+    for (; first + LANES <= length; first += LANES) {
+        visit(state, first, LANES);
+    }
+    if (first < length) {
+        visit(state, first, length - first);
+    }
+}
 
 /* Some neighbouring columns: `vectors` whole vectors, or one of `count` lanes. */
 typedef struct strip {

@@ -142,6 +142,76 @@ void FOR_ISA(normalize_rows)(const lines_job *given)
     }
 }
 
+/* ---- The gradient of rows ---- */
+
+/* With t the cotangent times the scale, and n the normalized input, the gradient is
+ * (t - mean(t) - n mean(t n)) * factor. An RMS norm has no mean(t). */
+typedef struct gradient_row {
+    const float *input;
+    const float *cotangent;
+    float *output;
+    float *by_scale;
+    masked_parameter scale;
+    statistics own;
+    vector level; /* Of t. */
+    vector along; /* Of t n. */
+} gradient_row;
+
+INLINE vector normalized_at(const gradient_row *row, int64_t i, int64_t count)
+{
+    return (load_some(row->input + i, count) - row->own.centre - row->own.drift) * row->own.factor;
+}
+
+INLINE vector scale_at(const gradient_row *row, int64_t i, int64_t count)
+{
+    return load_some(row->scale.data + (i & row->scale.mask), count);
+}
+
+INLINE void add_gradient_terms(void *state, int64_t i, int64_t count)
+{
+    gradient_row *row = state;
+    const vector g = load_some(row->cotangent + i, count);
+    const vector by_scale = keep_some(g * normalized_at(row, i, count), count, 0);
+    store_some(row->by_scale + i, load_some(row->by_scale + i, count) + by_scale, count);
+    row->level = multiply_add(g, scale_at(row, i, count), row->level);
+    row->along = multiply_add(by_scale, scale_at(row, i, count), row->along);
+}
+
+INLINE void write_gradient(void *state, int64_t i, int64_t count)
+{
+    const gradient_row *row = state;
+    const vector t = load_some(row->cotangent + i, count) * scale_at(row, i, count);
+    const vector kept = t - row->level - normalized_at(row, i, count) * row->along;
+    store_some(row->output + i, kept * row->own.factor, count);
+}
+
+void FOR_ISA(norm_gradient)(const row_gradient_job *given)
+{
+    const lines_job job = given->rows;
+    vector room;
+    const masked_parameter scale = mask_parameter(job.scale, &room);
+    const int64_t batch = rows_in_batch(job.length);
+    const float share = 1 / (float)job.length;
+    for (int64_t first = 0; first < job.count; first += batch) {
+        const int64_t rows = smaller(batch, job.count - first);
+        const statistics all = measure_rows(&job, job.input + first * job.stride, rows);
+        for (int64_t i = 0; i < rows; i++) {
+            const int64_t place = (first + i) * job.stride;
+            gradient_row row = {
+                job.input + place,
+                given->cotangent + place,
+                job.output + place,
+                given->by_scale,
+                scale,
+                .own = {splat(all.centre[i]), splat(all.drift[i]), splat(all.factor[i])}};
+            walk_row(&row, job.length, add_gradient_terms);
+            row.level = splat(job.op == OP_LAYER_NORM ? across_lanes(plus, row.level) * share : 0);
+            row.along = splat(across_lanes(plus, row.along) * share);
+            walk_row(&row, job.length, write_gradient);
+        }
+    }
+}
+
 /* ---- Columns ---- */
 
 /* Sets the moments of each column less its centre. */

@@ -304,3 +304,41 @@ INTERLEAVED void FOR_ISA(online_softmax)(const online_softmax_job *given)
         update_batch(&job, first, smaller(LANES, job.row_count - first));
     }
 }
+
+/* ---- Attention's backward pass ---- */
+
+typedef struct weight_row {
+    float *scores;
+    float *gradients;
+    float highest;
+    float factor;
+    float mean;
+} weight_row;
+
+/* The forward pass may have rounded its scores, so these can pass its highest. */
+INLINE void weigh_some(void *state, int64_t i, int64_t count)
+{
+    const weight_row *row = state;
+    const vector below = at_most(load_some(row->scores + i, count) - row->highest, splat(0));
+    const vector weights = vector_exp_negative(below) * row->factor;
+    store_some(row->scores + i, weights, count);
+    store_some(row->gradients + i, weights * (load_some(row->gradients + i, count) - row->mean),
+               count);
+}
+
+INTERLEAVED void FOR_ISA(score_gradients)(const online_softmax_job *job, float *gradients,
+                                          const float *means)
+{
+    const int64_t count = job->keys.end - job->keys.start;
+    for (int64_t i = 0; i < job->row_count; i++) {
+        weight_row row = {job->scores + i * job->stride, gradients + i * job->stride,
+                          job->highest[i], job->factors[i], means[i]};
+        if (row.factor == 0) {
+            memset(row.scores, 0, (size_t)count * sizeof(float));
+            memset(row.gradients, 0, (size_t)count * sizeof(float));
+        } else {
+            (void)finish_scores(job, &job->rows[i], row.scores);
+            walk_row(&row, count, weigh_some);
+        }
+    }
+}

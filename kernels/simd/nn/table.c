@@ -39,4 +39,11 @@ const nn_loops FOR_ISA(nn_loops) = {
     .attend_to_token = FOR_ISA(attend_to_token),
     .step_cell = FOR_ISA(step_cell),
     .reset_state = FOR_ISA(reset_state),
+    .step_cell_backward = FOR_ISA(step_cell_backward),
+    .norm_gradient = FOR_ISA(norm_gradient),
+    .softmax_gradient = FOR_ISA(softmax_gradient),
+    .cross_entropy = FOR_ISA(cross_entropy),
+    .adam = FOR_ISA(adam),
+    .dot = FOR_ISA(dot),
+    .score_gradients = FOR_ISA(score_gradients),
 };

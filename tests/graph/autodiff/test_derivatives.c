@@ -10,6 +10,7 @@
 #include "graph/composites/recurrent.h"
 #include "graph/composites/regions.h"
 #include "graph/composites/resampling.h"
+#include "graph/composites/training.h"
 #include "graph/composites/windows.h"
 #include "graph/ops/fourier.h"
 #include "graph/ops/loop.h"
@@ -316,6 +317,25 @@ static void check_composites(void)
     }
 }
 
+static void check_training_steps(void)
+{
+    graph *g = open_variables();
+    check("barrier", ir_barrier(X(0, 3)));
+    value ramp = ir_cast(ir_iota(g, dim_constant(g->dims, 3)), ONR_TYPE_FLOAT64);
+    const value rows[ENTROPY_OPERANDS] = {
+        X(0, 3, 4), ir_reshape(ir_plus(ramp, -1), &X(0, 3, 1)->shape), X(1, 3, 1), X(2, 4)};
+    check("cross_entropy's gradient", ir_cross_entropy(rows, ENTROPY_GRADIENT));
+    check("cross_entropy's losses", ir_cross_entropy(rows, ENTROPY_LOSSES));
+    value state[ADAM_OPERANDS] = {X(0, 5), X(1, 5), X(2, 5), X(3, 5)};
+    for (int i = ADAM_SCALE; i < ADAM_APPLIES; i++) {
+        state[i] = ir_pick(xs[0], 0, 10 + i);
+    }
+    state[ADAM_APPLIES] = ir_is_finite(state[ADAM_SCALE]);
+    for (int result = 0; result < ADAM_RESULTS; result++) {
+        check("adam", ir_adam(state, result));
+    }
+}
+
 static void check_experts(void)
 {
     graph *g = open_variables();
@@ -458,6 +478,7 @@ TEST(derivatives, every_rule_agrees_with_finite_differences_to_the_second_order)
     check_windows();
     check_resampling();
     check_composites();
+    check_training_steps();
     check_experts();
     check_attention_forms();
     check_quantized();
