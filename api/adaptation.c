@@ -3,6 +3,7 @@
 #include "train/adapt/adapted_model.h"
 #include "train/adapt/adapter_file.h"
 #include "train/adapt/merge.h"
+#include "train/adapt/standardization.h"
 
 onr_status onr_adaptation_create(onr_adaptation **adaptation)
 {
@@ -31,6 +32,22 @@ onr_status onr_adaptation_set_lora_rank(onr_adaptation *adaptation, int64_t rank
 {
     return adaptation ? adaptation_set_lora_rank(adaptation, rank, alpha)
                       : fail_for_null_argument();
+}
+
+onr_status onr_adaptation_standardize(onr_adaptation *adaptation, const onr_dataset *samples,
+                                      const char *input)
+{
+    return adaptation && samples && input ? adaptation_standardize(adaptation, samples, input)
+                                          : fail_for_null_argument();
+}
+
+onr_status onr_adaptation_train_quantized(onr_adaptation *adaptation)
+{
+    if (!adaptation) {
+        return fail_for_null_argument();
+    }
+    adaptation->trains_quantized = true;
+    return ONR_OK;
 }
 
 onr_status onr_adaptation_set_metadata(onr_adaptation *adaptation, const char *key,

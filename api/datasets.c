@@ -42,7 +42,7 @@ onr_status onr_dataset_set_input(onr_dataset *dataset, const char *name, const o
         return fail(ONR_ERROR_INPUT, "input \"%s\" is a %s, with no axis for its samples", name,
                     noun_without_axes(samples));
     }
-    return dataset_set_input(dataset, name, samples);
+    return sample_list_set(&dataset->inputs, name, samples);
 }
 
 onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, const onr_tensor *paths,
@@ -60,7 +60,7 @@ onr_status onr_dataset_set_pictures(onr_dataset *dataset, const char *name, cons
     onr_status status = image_recipe_check(recipe);
     status = status == ONR_OK ? onr_dataset_set_input(dataset, name, paths) : status;
     if (status == ONR_OK) {
-        dataset_find_input(dataset, name)->recipe = *recipe;
+        sample_list_find(&dataset->inputs, name)->recipe = *recipe;
     }
     return status;
 }
@@ -70,7 +70,7 @@ onr_status onr_dataset_set_scale(onr_dataset *dataset, const char *name, double 
     if (!dataset || !name) {
         return fail_for_null_argument();
     }
-    dataset_input *input = dataset_find_input(dataset, name);
+    dataset_input *input = sample_list_find(&dataset->inputs, name);
     if (!input) {
         return fail(ONR_ERROR_ARGUMENT, "the dataset has no input \"%s\" to scale", name);
     }
@@ -104,7 +104,7 @@ onr_status onr_dataset_set_columns(onr_dataset *dataset, const char *name, const
     if (!dataset || !name || !names) {
         return fail_for_null_argument();
     }
-    dataset_input *input = dataset_find_input(dataset, name);
+    dataset_input *input = sample_list_find(&dataset->inputs, name);
     const onr_status status =
         input ? check_columns(names, input->samples)
               : fail(ONR_ERROR_ARGUMENT, "the dataset has no input \"%s\"", name);
@@ -115,11 +115,8 @@ onr_status onr_dataset_set_columns(onr_dataset *dataset, const char *name, const
     return ONR_OK;
 }
 
-onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *samples)
+static onr_status check_target(const onr_tensor *samples)
 {
-    if (!dataset || !samples) {
-        return fail_for_null_argument();
-    }
     if (samples->device) {
         return tensor_require_host(samples);
     }
@@ -127,12 +124,32 @@ onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *sample
         return fail(ONR_ERROR_INPUT, "the target is a %s, with no axis for its samples",
                     noun_without_axes(samples));
     }
-    if (!type_is_computable(samples->type)) {
-        return fail(ONR_ERROR_INPUT, "the target must be numbers or bools, not %s",
-                    onr_type_name(samples->type));
+    return type_is_computable(samples->type)
+               ? ONR_OK
+               : fail(ONR_ERROR_INPUT, "the target must be numbers or bools, not %s",
+                      onr_type_name(samples->type));
+}
+
+onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *samples)
+{
+    if (!dataset || !samples) {
+        return fail_for_null_argument();
     }
-    tensor_replace(&dataset->target, samples);
-    return ONR_OK;
+    const onr_status status = check_target(samples);
+    if (status == ONR_OK) {
+        tensor_replace(&dataset->target, samples);
+    }
+    return status;
+}
+
+onr_status onr_dataset_set_named_target(onr_dataset *dataset, const char *name,
+                                        const onr_tensor *samples)
+{
+    if (!dataset || !name || !samples) {
+        return fail_for_null_argument();
+    }
+    const onr_status status = check_target(samples);
+    return status == ONR_OK ? sample_list_set(&dataset->named_targets, name, samples) : status;
 }
 
 onr_status onr_dataset_split(onr_dataset *dataset, double fraction, uint64_t seed,

@@ -26,6 +26,14 @@ onr_status onr_image_load_memory(const void *bytes, size_t size, int channels, o
     return load_image((file_source){NULL, bytes, size}, channels, image);
 }
 
+onr_status onr_mask_load(const char *path, onr_tensor **mask)
+{
+    storage *file = NULL;
+    onr_status status = file_source_open((file_source){.path = path}, (void *)mask, &file);
+    status = status == ONR_OK ? mask_decode(file->bytes, file->size, mask) : status;
+    return file_source_close(status, path, file);
+}
+
 onr_status onr_image_resize(const onr_tensor *original, int64_t height, int64_t width,
                             onr_filter filter, onr_tensor **image)
 {

@@ -1,7 +1,9 @@
-/* Text inputs and embeddings. */
+/* Text inputs, embeddings, and texts to train on. */
 #include "api/arguments.h"
 #include "diagnose/inputs/search.h"
 #include "generate/embedding.h"
+#include "generate/examples.h"
+#include "train/data/dataset.h"
 
 onr_status onr_text_model_create(const onr_model *model, const onr_tokenizer *tokenizer,
                                  onr_text_model **created)
@@ -69,4 +71,26 @@ onr_status onr_text_model_embed(onr_text_model *model, const onr_string *texts, 
     return model && vectors && are_strings(texts, count)
                ? text_model_embed(model, texts, count, batch_size, callback, argument, vectors)
                : fail_for_null_argument();
+}
+
+onr_status onr_dataset_set_texts(onr_dataset *dataset, onr_text_model *model, onr_text_task task,
+                                 const onr_string *texts, const onr_string *seconds, size_t count)
+{
+    return dataset && model && are_strings(texts, count) &&
+                   (!seconds || are_strings(seconds, count))
+               ? examples_from_texts(model, task, texts, seconds, count, &dataset->tokens)
+               : fail_for_null_argument();
+}
+
+onr_status onr_dataset_set_chats(onr_dataset *dataset, onr_text_model *model,
+                                 const onr_message *messages, const size_t *lengths, size_t count)
+{
+    bool is_given = dataset && model && lengths;
+    for (size_t i = 0, next = 0; is_given && i < count; i++) {
+        for (const size_t end = next + lengths[i]; is_given && next < end; next++) {
+            is_given = messages && messages[next].role && messages[next].content;
+        }
+    }
+    return is_given ? examples_from_chats(model, messages, lengths, count, &dataset->tokens)
+                    : fail_for_null_argument();
 }

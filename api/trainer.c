@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "api/arguments.h"
+#include "diagnose/inputs/search.h"
 #include "engine/descriptions.h"
 #include "train/fit.h"
 
@@ -10,7 +11,8 @@ onr_status onr_trainer_create(const onr_model *model, onr_trainer **trainer)
     if (trainer) {
         *trainer = NULL;
     }
-    return model && trainer ? trainer_create(model, trainer) : fail_for_null_argument();
+    return model && trainer ? trainer_create(model, make_inputs, trainer)
+                            : fail_for_null_argument();
 }
 
 void onr_trainer_release(onr_trainer *trainer)
@@ -36,6 +38,22 @@ onr_status onr_trainer_set_loss(onr_trainer *trainer, onr_loss loss, const char 
 {
     return trainer ? objective_set(&trainer->goal, trainer->model->source, loss, output)
                    : fail_for_null_argument();
+}
+
+onr_status onr_trainer_add_loss(onr_trainer *trainer, onr_loss loss, const char *output,
+                                const char *target, double weight)
+{
+    return trainer
+               ? objective_add(&trainer->goal, trainer->model->source, loss, output, target, weight)
+               : fail_for_null_argument();
+}
+
+onr_status onr_trainer_set_class_weights(onr_trainer *trainer, const double *weights, size_t count)
+{
+    return trainer && (weights || count == 0)
+               ? objective_set_class_weights(&trainer->goal, trainer->parameters.float_type,
+                                             weights, count)
+               : fail_for_null_argument();
 }
 
 onr_status onr_trainer_set_lazy_loss(onr_trainer *trainer, const onr_lazy *loss)
@@ -205,6 +223,15 @@ onr_status onr_trainer_read_parameter(const onr_trainer *trainer, size_t index, 
         *tensor = NULL;
     }
     return status;
+}
+
+onr_status onr_trainer_read_confusion(const onr_trainer *trainer, onr_tensor **matrix)
+{
+    if (matrix) {
+        *matrix = NULL;
+    }
+    return trainer && matrix ? confusion_export(&trainer->outcomes, matrix)
+                             : fail_for_null_argument();
 }
 
 const onr_progress *onr_trainer_progress(const onr_trainer *trainer)

@@ -16,7 +16,8 @@ USAGE = """%(prog)s [PART] [MODEL...] [options]    one part, by default latency
        %(prog)s operators [PATTERN...] [options]    such as Add, 'Reduce*', Resize/cubic, vision
        %(prog)s targets [PART...] [options]    several parts, by default all but zoo
        %(prog)s report --json FILE             what was saved, measuring nothing
-       %(prog)s parity [TASK...] [options]     fine-tuning's results against PyTorch's"""
+       %(prog)s parity [TASK...] [options]     fine-tuning's results against PyTorch's
+       %(prog)s tuning [options]               long sequences' memory, and a tuned SmolLM2"""
 
 
 def choose_work(words: list[str], parser: argparse.ArgumentParser) -> dict[str, Sequence[str]]:

@@ -37,6 +37,15 @@ def output_of(*command: object) -> str:
     return finished.stdout
 
 
+def peak_mb_of(*command: object) -> float:
+    """A child's peak starts at its parent's, so a small process stands between."""
+    print_peak_kb = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, "
+        "stdout=subprocess.DEVNULL); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(output_of(sys.executable, "-S", "-c", print_peak_kb, *command)) / 2**10
+
+
 def prepare(*command: str | Path, **variables: str) -> None:
     """Runs a step that explains its own failure, keeping standard output for the tables."""
     if (

@@ -118,14 +118,22 @@ onnxrun_SOURCES = \
 	cli/train/log.c \
 	cli/train/log.h \
 	cli/train/loop.c \
+	cli/train/losses.c \
+	cli/train/losses.h \
+	cli/train/masks.c \
+	cli/train/masks.h \
 	cli/train/mpi.c \
 	cli/train/mpi.h \
 	cli/train/plot.c \
+	cli/train/records.c \
+	cli/train/records.h \
 	cli/train/run.h \
 	cli/train/setup.c \
 	cli/train/setup.h \
 	cli/train/targets.c \
 	cli/train/targets.h \
+	cli/train/text_data.c \
+	cli/train/text_data.h \
 	cli/unicode.c \
 	cli/unicode.h \
 	cli/validate/archive.c \

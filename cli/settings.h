@@ -60,6 +60,7 @@ typedef struct training_settings {
     double split;
 
     int64_t classes;
+    bool trains_quantized;
     const char *features;
     const char *pooling;
     text_list lora_patterns;
@@ -71,6 +72,8 @@ typedef struct training_settings {
     bool wants_list;
 
     const char *loss;
+    text_list added_losses;
+    const char *class_weights;
     const char *optimizer;
     const char *schedule;
     int64_t epochs;

@@ -22,4 +22,7 @@ engine_sources = \
 	engine/roles.c \
 	engine/roles.h \
 	engine/state.c \
-	engine/state.h
+	engine/state.h \
+	engine/text_inputs.c \
+	engine/text_inputs.h \
+	engine/token_samples.h

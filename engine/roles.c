@@ -132,3 +132,13 @@ bool uses_operator(const onnx_summary *summary, const char *name)
     }
     return false;
 }
+
+int64_t standard_opset(const onnx_summary *summary)
+{
+    for (size_t i = 0; i < summary->opset_count; i++) {
+        if (!summary->opsets[i].domain[0]) {
+            return summary->opsets[i].version;
+        }
+    }
+    return 0;
+}

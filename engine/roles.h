@@ -37,4 +37,7 @@ const onr_port *find_token_input(const onnx_summary *summary, bool prefers_decod
 
 bool uses_operator(const onnx_summary *summary, const char *name);
 
+/* The version of the default domain, or 0. */
+int64_t standard_opset(const onnx_summary *summary);
+
 #endif

@@ -4,6 +4,8 @@ generate_sources = \
 	generate/chat.h \
 	generate/embedding.c \
 	generate/embedding.h \
+	generate/examples.c \
+	generate/examples.h \
 	generate/generation_config.c \
 	generate/generation_config.h \
 	generate/generator.c \
@@ -18,8 +20,6 @@ generate_sources = \
 	generate/sampler.h \
 	generate/sequence.c \
 	generate/sequence.h \
-	generate/text_inputs.c \
-	generate/text_inputs.h \
 	generate/text_model.c \
 	generate/text_model.h \
 	generate/trimming.c \

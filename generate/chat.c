@@ -148,3 +148,10 @@ onr_status chat_write(const chat_format *format, const char *template, const cha
     begin_turn(format, "assistant", out);
     return ONR_OK;
 }
+
+onr_status chat_write_reply(const chat_format *format, const onr_message *reply, marked_text *out)
+{
+    write_content(format, string_of(reply->content), out);
+    write_markup(out, format->turn_end);
+    return utf8_check(string_of(reply->content), ONR_ERROR_INPUT);
+}

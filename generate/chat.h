@@ -37,4 +37,7 @@ void marked_text_free(marked_text *out);
 onr_status chat_write(const chat_format *format, const char *template, const char *bos_token,
                       const onr_message *messages, size_t count, marked_text *out);
 
+/* Continues that with the assistant's words, up to the token that ends its turn. */
+onr_status chat_write_reply(const chat_format *format, const onr_message *reply, marked_text *out);
+
 #endif

@@ -37,25 +37,6 @@ typedef struct embedding_run {
 
 /* ---- Pooling ---- */
 
-/* What a token counts for in the sum. */
-static double pooling_weight(onr_text_pooling pooling, int64_t position, int64_t length)
-{
-    switch (pooling) {
-    case ONR_TEXT_POOLING_MEAN:
-        return 1 / (double)length;
-    case ONR_TEXT_POOLING_MEAN_SQRT_LENGTH:
-        return 1 / sqrt((double)length);
-    case ONR_TEXT_POOLING_WEIGHTED_MEAN:
-        return 2 * (double)(position + 1) / ((double)length * (double)(length + 1));
-    case ONR_TEXT_POOLING_LAST:
-        return position == length - 1;
-    case ONR_TEXT_POOLING_MAX:
-        return 1;
-    default:
-        return position == 0;
-    }
-}
-
 /* `pooled` has room for two vectors. */
 static void pool_row(const onr_tensor *output, int64_t row, int64_t length,
                      onr_text_pooling pooling, double *pooled)
@@ -211,7 +192,8 @@ static onr_status embed_batch(embedding_run *run, const queued_text *texts, size
 
 static onr_status embed_queue(embedding_run *run, onr_step_callback *callback, void *argument)
 {
-    onr_progress progress = {.total_steps = (int64_t)run->filled, .loss = NAN, .accuracy = NAN};
+    onr_progress progress = {
+        .total_steps = (int64_t)run->filled, .loss = NAN, .accuracy = NAN, .f1 = NAN};
     onr_status status = ONR_OK;
     run->model->facts.truncated_count = 0;
     stop_begin_series(&run->model->context->session->stop);

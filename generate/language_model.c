@@ -282,7 +282,8 @@ static onr_status run_to(language_model *model, const model_row *rows, int64_t r
         model->rows.items[i] = describe_row(model, i < row_count ? rows[i] : (model_row){0}, stop);
     }
     const token_batch batch = {model->rows.items, (int64_t)model->rows.count, model->columns,
-                               larger(stop - model->columns, model->inputs.fixed_width), true};
+                               larger(stop - model->columns, model->inputs.fixed_width),
+                               .is_causal = true};
     onr_status status = text_inputs_feed(&model->inputs, &batch, model->context);
     if (status == ONR_OK) {
         reserve_caches(model, end);

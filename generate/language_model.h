@@ -7,7 +7,7 @@
 #ifndef GENERATE_LANGUAGE_MODEL_H
 #define GENERATE_LANGUAGE_MODEL_H
 
-#include "generate/text_inputs.h"
+#include "engine/text_inputs.h"
 
 typedef enum padding_style {
     PADDING_NONE,

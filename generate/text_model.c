@@ -42,6 +42,7 @@ onr_status text_model_create(const onr_model *model, const onr_tokenizer *tokeni
         return fail_memory();
     }
     m->model = model_retain(model);
+    m->tokenizer = tokenizer;
     const onr_status status = initialize(m, tokenizer, make);
     if (status != ONR_OK) {
         text_model_free(m);
@@ -111,14 +112,10 @@ onr_status text_model_encode(onr_text_model *m, const onr_string *texts, const o
         const onr_encoding *encoded = onr_encoder_result(m->encoder, i < count ? i : count - 1);
         rows[i] = row_of(encoded);
         m->facts.truncated_count += i < count && encoded->truncated > 0;
-        if (!m->facts.can_pad && rows[i].mask_end < rows[i].count) {
-            return fail(ONR_ERROR_INPUT,
-                        "the model has no mask, so the texts of a batch must be equally long");
-        }
     }
     *batch = (token_batch){rows, (int64_t)row_count, .width = rows[0].count,
                            .is_causal = text_inputs_find(&m->inputs, INPUT_CACHE) != NULL};
-    return ONR_OK;
+    return text_inputs_check_padding(&m->inputs, batch);
 }
 
 onr_status text_model_make_inputs(onr_text_model *m, const onr_string *texts,

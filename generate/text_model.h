@@ -3,14 +3,15 @@
 #ifndef GENERATE_TEXT_MODEL_H
 #define GENERATE_TEXT_MODEL_H
 
+#include "engine/text_inputs.h"
 #include "generate/model_files.h"
-#include "generate/text_inputs.h"
 
 struct onr_text_model {
     onr_model *model; /* A reference. */
     text_inputs inputs;
     onr_encoder *encoder;
-    json_t *config; /* With the files of sentence-transformers. */
+    const onr_tokenizer *tokenizer; /* Which the encoder keeps alive. */
+    json_t *config;                 /* With the files of sentence-transformers. */
     onr_text_model_facts facts;
     bool has_chosen_pooling;
     ARRAY(token_row) rows;

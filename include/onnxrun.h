@@ -372,6 +372,10 @@ onr_status onr_decoder_finish(onr_decoder *decoder, onr_string *piece);
 onr_status onr_image_load(const char *path, int channels, onr_tensor **image);
 onr_status onr_image_load_memory(const void *bytes, size_t size, int channels, onr_tensor **image);
 
+/* Reads a PNG whose pixels are class numbers, as uint8 [height, width]: a palette's indices, or the
+ * grey levels as they are stored. Colours, and numbers above 255, are an error. */
+onr_status onr_mask_load(const char *path, onr_tensor **mask);
+
 typedef enum onr_filter {
     ONR_FILTER_BILINEAR = 0,
     ONR_FILTER_BICUBIC = 1
@@ -1044,14 +1048,26 @@ typedef enum onr_pooling {
 } onr_pooling;
 
 /* A dense layer, "head.weight" and "head.bias", whose logits become the only output. It goes on the
- * tensor called `features`, or with NULL takes the place of the model's last layer. */
+ * tensor called `features`, or with NULL takes the place of the model's last layer. If that is a
+ * convolution, and a Resize follows it or `pooling` is none, each pixel gets its own logits. */
 onr_status onr_adaptation_set_head(onr_adaptation *adaptation, int64_t classes,
                                    const char *features, onr_pooling pooling);
 
-/* Gives a low-rank adapter to each dense layer whose weight, node or bias has a name that matches.
- * Patterns are the shell's. By default the rank and alpha are 8. */
+/* Gives a low-rank adapter to each dense layer whose weight, node, bias or source module has a name
+ * that matches. Patterns are the shell's, and the end of a module's name, such as "q_proj", is
+ * enough. By default the rank and alpha are 8. */
 onr_status onr_adaptation_add_lora(onr_adaptation *adaptation, const char *pattern);
 onr_status onr_adaptation_set_lora_rank(onr_adaptation *adaptation, int64_t rank, double alpha);
+
+/* Has the model give each column of an input [batch, columns] the mean 0 and the variance 1 that it
+ * would have over these samples. So the model goes on taking the raw values. */
+typedef struct onr_dataset onr_dataset;
+onr_status onr_adaptation_standardize(onr_adaptation *adaptation, const onr_dataset *samples,
+                                      const char *input);
+
+/* Has a trainer tune the 8-bit weights of a QDQ model, through float copies, and save them on their
+ * own grids. It does so unasked if the model has no other parameter. */
+onr_status onr_adaptation_train_quantized(onr_adaptation *adaptation);
 
 /* The command takes class names, one a line, from the key "labels". */
 onr_status onr_adaptation_set_metadata(onr_adaptation *adaptation, const char *key,
@@ -1062,7 +1078,8 @@ onr_status onr_adaptation_set_metadata(onr_adaptation *adaptation, const char *k
 onr_status onr_model_adapt(const onr_model *base, const onr_adaptation *adaptation,
                            onr_model **model);
 
-/* The same, with the changes and weights that onr_trainer_save_adapters() wrote for this base. */
+/* The same, with the changes and weights that onr_trainer_save_adapters() wrote for this base, or
+ * with those of a folder that PEFT wrote for its source. */
 onr_status onr_model_load_adapters(const onr_model *base, const char *path, onr_model **model);
 
 /* Writes standard ONNX, with adapters merged into their weights. One stays beside a weight that is
@@ -1071,9 +1088,8 @@ onr_status onr_model_save(const onr_model *model, const char *path);
 
 /* ---- Training data --------------------------------------------------------------------------- */
 
-/* Tensors that hold one sample for each index of their first axis. It keeps references to them. */
-typedef struct onr_dataset onr_dataset;
-
+/* A dataset has tensors that hold one sample for each index of their first axis, or texts. It keeps
+ * references to the tensors. A decoder's KV cache, positions and mask may be left out. */
 onr_status onr_dataset_create(onr_dataset **dataset);
 void onr_dataset_release(onr_dataset *dataset);
 
@@ -1089,6 +1105,10 @@ onr_status onr_dataset_set_columns(onr_dataset *dataset, const char *name, const
 
 /* The label or target of each sample, in the form that the loss takes. */
 onr_status onr_dataset_set_target(onr_dataset *dataset, const onr_tensor *samples);
+
+/* A further target, for the loss that onr_trainer_add_loss() gives this name. */
+onr_status onr_dataset_set_named_target(onr_dataset *dataset, const char *name,
+                                        const onr_tensor *samples);
 
 /* The samples for one input are the files in `paths`, a tensor of strings. Each batch is decoded on
  * another thread during the step before it, and made as by onr_image_prepare() for the input's
@@ -1151,11 +1171,25 @@ typedef enum onr_loss {
     ONR_LOSS_OUTPUT = 4, /* The mean of the output itself. It needs no target. */
     /* Cross-entropy of [batch, length, classes] with the target's next token, unless the input
      * "attention_mask" is 0 there. */
-    ONR_LOSS_CAUSAL_LM = 5
+    ONR_LOSS_CAUSAL_LM = 5,
+    /* For ONR_TEXT_TASK_MATCHING: cross-entropy of each first text's cosines with all the second
+     * texts of its batch, over the temperature. */
+    ONR_LOSS_CONTRASTIVE = 6
 } onr_loss;
 
-/* `output` is any tensor of the main graph, or NULL for the first output. */
+/* `output` is any tensor of the main graph, or NULL for the first output, or for a language model
+ * the one called "logits". */
 onr_status onr_trainer_set_loss(onr_trainer *trainer, onr_loss loss, const char *output);
+
+/* Adds `weight` times a further loss, of one of the first five kinds, to that one. There may be 8
+ * in all, and setting the loss removes them. `target` names one of the dataset's, or is NULL for
+ * the first loss's. The accuracy and the weight of a batch stay those of the first loss. */
+onr_status onr_trainer_add_loss(onr_trainer *trainer, onr_loss loss, const char *output,
+                                const char *target, double weight);
+
+/* How much each class counts in the first loss: PyTorch's `weight` for cross-entropy, or for the
+ * binary one a factor for false and one for true. A count of 0 removes them. */
+onr_status onr_trainer_set_class_weights(onr_trainer *trainer, const double *weights, size_t count);
 
 /* The mean of an expression. Its variables that have no value stand for the model's tensors of the
  * same names, and one named "" for the target. The trainer keeps the expression's graph alive. */
@@ -1232,6 +1266,9 @@ typedef struct onr_progress {
     double learning_rate;
     double seconds;  /* That this step or evaluation took. */
     bool ends_epoch; /* The step was the last of a pass of onr_trainer_fit() over the data. */
+    /* Of an evaluation with classes, and otherwise NaN. It is the mean over the classes that are
+     * labelled or predicted, or for binary cross-entropy that of the true class. */
+    double f1;
 } onr_progress;
 
 /* The metrics of the latest step or evaluation. */
@@ -1252,8 +1289,12 @@ typedef bool onr_step_callback(void *argument, const onr_progress *progress);
 onr_status onr_trainer_fit(onr_trainer *trainer, const onr_dataset *data, int64_t epochs,
                            onr_step_callback *callback, void *argument);
 
-/* Measures the loss and accuracy in inference mode, for onr_trainer_progress(). */
+/* Measures the loss, accuracy and F1 in inference mode, for onr_trainer_progress(). */
 onr_status onr_trainer_evaluate(onr_trainer *trainer, const onr_dataset *data);
+
+/* Creates the latest evaluation's confusion matrix: int64 [labelled class, predicted class]. It is
+ * [0, 0] if there is no F1, or if there are more than 1,024 classes. */
+onr_status onr_trainer_read_confusion(const onr_trainer *trainer, onr_tensor **matrix);
 
 /* As for a context, with a time limit for each batch. A step that has begun to change the weights
  * is finished first. */
@@ -1272,7 +1313,8 @@ const onr_plan_step *onr_trainer_plan_step(onr_trainer *trainer, size_t index);
 onr_status onr_trainer_save(onr_trainer *trainer, const char *path);
 
 /* For an adapted model: writes only the changes and the weights that are new or trained, as
- * safetensors, for onr_model_load_adapters(). */
+ * safetensors, for onr_model_load_adapters(). If `path` is a folder, ends in a slash or names an
+ * adapter_model.safetensors, it writes LoRA adapters as PEFT does. */
 onr_status onr_trainer_save_adapters(onr_trainer *trainer, const char *path);
 
 /* Writes all that training changes or depends on, but for the loss and the data. The file is
@@ -1486,6 +1528,27 @@ onr_status onr_text_model_make_inputs(onr_text_model *model, const onr_string *t
 onr_status onr_text_model_embed(onr_text_model *model, const onr_string *texts, size_t count,
                                 size_t batch_size, onr_step_callback *callback, void *argument,
                                 onr_tensor **vectors);
+
+/* What a dataset's first and second texts are. */
+typedef enum onr_text_task {
+    /* For the dataset's target. Any second text is encoded with the first, as a pair. */
+    ONR_TEXT_TASK_LABELLED = 0,
+    /* For ONR_LOSS_CAUSAL_LM: prompts, and the completions that alone are learnt. Without second
+     * texts, all of each first one is. An end token is appended. */
+    ONR_TEXT_TASK_COMPLETION = 1,
+    /* For ONR_LOSS_CONTRASTIVE: texts whose embeddings belong together. */
+    ONR_TEXT_TASK_MATCHING = 2
+} onr_text_task;
+
+/* Tokenizes the samples of a dataset. Each batch is padded to its longest, and fills the inputs
+ * that onr_text_model_make_inputs() would. It sets the text model's count of truncated texts. */
+onr_status onr_dataset_set_texts(onr_dataset *dataset, onr_text_model *model, onr_text_task task,
+                                 const onr_string *texts, const onr_string *seconds, size_t count);
+
+/* The same for conversations in the model's chat format, of which the assistant's turns are the
+ * completions. They lie end to end in `messages`, and `lengths` has the number in each. */
+onr_status onr_dataset_set_chats(onr_dataset *dataset, onr_text_model *model,
+                                 const onr_message *messages, const size_t *lengths, size_t count);
 
 #if defined(__GNUC__)
 #pragma GCC visibility pop

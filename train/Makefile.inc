@@ -10,6 +10,8 @@ train_sources = \
 	train/adapt/dense_layers.h \
 	train/adapt/head.c \
 	train/adapt/head.h \
+	train/adapt/latent_weights.c \
+	train/adapt/latent_weights.h \
 	train/adapt/lora.c \
 	train/adapt/lora.h \
 	train/adapt/merge.c \
@@ -21,10 +23,14 @@ train_sources = \
 	train/adapt/peft.h \
 	train/adapt/peft_load.c \
 	train/adapt/peft_save.c \
+	train/adapt/standardization.c \
+	train/adapt/standardization.h \
 	train/batch.c \
 	train/batch.h \
 	train/checkpoint.c \
 	train/checkpoint.h \
+	train/confusion.c \
+	train/confusion.h \
 	train/data/dataset.c \
 	train/data/dataset.h \
 	train/data/fingerprint.c \
@@ -39,6 +45,8 @@ train_sources = \
 	train/data/samples.h \
 	train/data/targets.c \
 	train/data/targets.h \
+	train/data/text_batches.c \
+	train/data/text_batches.h \
 	train/data_parallel.c \
 	train/data_parallel.h \
 	train/early_stopping.c \
@@ -62,5 +70,7 @@ train_sources = \
 	train/step/scalars.h \
 	train/step/step.c \
 	train/step/step.h \
+	train/step/straight_through.c \
+	train/step/straight_through.h \
 	train/trainer.c \
 	train/trainer.h

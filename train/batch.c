@@ -8,22 +8,29 @@
 #include "base/os/cpu.h"
 #include "base/tensor/types.h"
 #include "engine/inputs.h"
+#include "engine/roles.h"
 #include "train/data/image_batches.h"
+#include "train/data/text_batches.h"
 #include "train/step/scalars.h"
+
+/* For one of the losses. */
+typedef struct term_targets {
+    target_source given;
+    sample_range checked; /* The samples whose targets must be in range. */
+    batch_targets seen;
+    label_summary labels;
+} term_targets;
 
 typedef struct batch_run {
     onr_trainer *trainer;
     const batch_job *job;
     step_description what;
-    sample_range own;     /* This rank's part of the job's samples. It is never empty. */
-    double share;         /* How much that part counts in the batch's loss. */
-    double weight;        /* How much the batch counts among those that are summed. */
-    double unit;          /* The next value of metric_sums.unit. */
-    sample_range checked; /* The samples whose targets must be in range. */
-    target_source targets;
-    label_summary labels;
+    sample_range own; /* This rank's part of the job's samples. It is never empty. */
+    double share;     /* How much that part counts in the batch's loss. */
+    double weight;    /* How much the batch counts among those that are summed. */
+    double unit;      /* The next value of metric_sums.unit. */
     image_batch images;
-    batch_targets augmented; /* As the loss sees them, after any crop. */
+    term_targets terms[MOST_LOSSES];
 } batch_run;
 
 /* ---- The model's inputs ---- */
@@ -32,7 +39,8 @@ onr_status trainer_fixed_batch_size(const onr_trainer *trainer, const onr_datase
                                     int64_t *size)
 {
     const onnx_summary *summary = trainer->model->summary;
-    *size = 0;
+    const onr_port *tokens = data->tokens.ends ? find_token_input(summary, false) : NULL;
+    *size = tokens && tokens->rank > 0 ? larger(tokens->sizes[0], 0) : 0;
     for (size_t i = 0; i < data->inputs.count; i++) {
         size_t index = 0;
         onr_status status = input_find(summary, data->inputs.items[i].name, &index);
@@ -115,7 +123,7 @@ static onr_status gather_input(const batch_run *run, const dataset_input *input,
                : status;
 }
 
-static onr_status gather_inputs(const batch_run *run)
+static onr_status gather_inputs(batch_run *run)
 {
     const onr_dataset *data = run->job->data;
     int64_t count = run->own.count;
@@ -136,49 +144,80 @@ static onr_status gather_inputs(const batch_run *run)
     for (size_t i = 0; status == ONR_OK && i < data->inputs.count; i++) {
         status = gather_input(run, &data->inputs.items[i], fixed);
     }
+    if (status == ONR_OK) {
+        status =
+            text_batch_inputs(run->trainer, run->job, &run->own,
+                              fixed > 0 ? fixed : count * rows_of_sample(data), run->what.inputs);
+    }
+    if (data->tokens.task == ONR_TEXT_TASK_MATCHING && !run->trainer->goal.names_output &&
+        (size_t)data->tokens.output < run->trainer->model->summary->output_count) {
+        run->what.embedding = &run->trainer->model->summary->outputs[data->tokens.output];
+    }
     return status == ONR_OK ? inputs_check_complete(run->trainer->model->summary, run->what.inputs)
                             : status;
 }
 
 /* ---- The trainer's inputs ---- */
 
+static onr_status find_targets(batch_run *run, size_t index)
+{
+    onr_trainer *trainer = run->trainer;
+    const batch_job *job = run->job;
+    term_targets *term = &run->terms[index];
+    const int64_t ignore_index = setting_integer(&trainer->settings, ONR_SETTING_IGNORE_INDEX);
+    onr_status status =
+        objective_targets(&trainer->goal, index, job->data, ignore_index, &term->given);
+    term->seen = (batch_targets){term->given, job->samples, run->own};
+    term->checked = run->own;
+    if (status == ONR_OK && index == 0 && has_text_targets(job->data)) {
+        status = text_batch_targets(trainer, job, &term->seen);
+        term->given = term->seen.source;
+        term->checked = term->seen.own;
+        return status;
+    }
+    if (status == ONR_OK && job->checks_all_targets) {
+        status = dataset_all_samples(job->data, &term->checked);
+    }
+    return status == ONR_OK ? image_batch_targets(&run->images, index, &term->seen) : status;
+}
+
 /* A loss is a mean over all the labels of a step, whichever batch or rank has them. */
 static void weigh_batch(batch_run *run, const metric_sums *sums)
 {
-    const double whole = (double)targets_weigh(&run->augmented.source, &run->augmented.whole);
+    const batch_targets *seen = &run->terms[0].seen;
+    const double whole = targets_weigh(&seen->source, &seen->whole);
     if (run->share > 0 && run->share < 1) {
-        run->share =
-            whole > 0 ? (double)targets_weigh(&run->augmented.source, &run->augmented.own) / whole
-                      : 0;
+        run->share = whole > 0 ? targets_weigh(&seen->source, &seen->own) / whole : 0;
     }
     run->unit = sums->unit > 0 ? sums->unit : whole;
     run->weight = whole > 0 ? whole / run->unit : 0;
 }
 
-static onr_status gather_target(batch_run *run)
+static onr_status gather_target(batch_run *run, size_t which)
 {
     onr_trainer *trainer = run->trainer;
-    const target_source *targets = &run->targets;
-    if (targets->kind == TARGET_NONE) {
+    term_targets *term = &run->terms[which];
+    const target_kind kind = term->given.kind;
+    if (kind == TARGET_NONE) {
         return ONR_OK;
     }
     onr_status status = ONR_OK;
-    if (targets->kind == TARGET_PROBABILITIES) {
-        status = probabilities_check(targets, &run->checked);
-    } else if (targets->kind == TARGET_LABELS) {
-        run->what.has_labels = true;
-        run->labels = labels_summarise(&run->augmented.source, &run->augmented.own);
+    if (kind == TARGET_PROBABILITIES) {
+        status = probabilities_check(&term->given, &term->checked);
+    } else if (kind == TARGET_LABELS) {
+        run->what.has_labels[which] = true;
+        term->labels = labels_summarise(&term->seen.source, &term->seen.own);
         if (run->job->checks_all_targets) {
-            run->labels.highest = labels_summarise(targets, &run->checked).highest;
+            term->labels.highest = labels_summarise(&term->given, &term->checked).highest;
         }
     }
-    size_t index = step_extra_input(&run->what, EXTRA_TARGET);
+    size_t index = step_extra_input(&run->what, EXTRA_TARGET) + which;
     if (status == ONR_OK) {
-        status = targets_gather(&run->augmented.source, &run->augmented.own,
-                                trainer->parameters.float_type, &trainer->batch[index]);
+        status = targets_gather(&term->seen.source, &term->seen.own, trainer->parameters.float_type,
+                                &trainer->batch[index]);
     }
     const onr_tensor *target = run->what.inputs[index] = trainer->batch[index];
-    if (status == ONR_OK && targets->kind == TARGET_LABELS && target->rank > 1) {
+    if (status == ONR_OK && which == 0 && kind == TARGET_LABELS && target->rank > 1) {
         index = step_extra_input(&run->what, EXTRA_LABELLED);
         status = labels_locate(target, &trainer->batch[index]);
         run->what.inputs[index] = trainer->batch[index];
@@ -193,7 +232,13 @@ static void set_scalars(const batch_run *run)
     size_t index = step_extra_input(&run->what, EXTRA_SCALARS);
     onr_tensor *scalars = trainer->batch[index];
     run->what.inputs[index] = scalars;
-    scalar_set(scalars, SCALAR_HIGHEST_LABEL, run->labels.highest);
+    run->what.inputs[step_extra_input(&run->what, EXTRA_CLASS_WEIGHTS)] =
+        trainer->goal.class_weights;
+    for (int64_t i = 0; i < (int64_t)trainer->goal.term_count; i++) {
+        scalar_set(scalars, SCALAR_HIGHEST_LABEL + i, run->terms[i].labels.highest);
+        scalar_set(scalars, SCALAR_LOSS_WEIGHT + i, trainer->goal.terms[i].weight);
+    }
+    scalar_set(scalars, SCALAR_TEMPERATURE, setting_number(chosen, ONR_SETTING_TEMPERATURE));
     scalar_set(scalars, SCALAR_SMOOTHING, setting_number(chosen, ONR_SETTING_LABEL_SMOOTHING));
     if (run->job->trains) {
         for (size_t i = 0; i < trainer->parameters.count; i++) {
@@ -294,11 +339,14 @@ static double metric(const batch_run *run, step_metric which)
 /* The plan has already kept an invalid step from changing any state. This reports the cause. */
 static onr_status explain_invalid_step(const batch_run *run)
 {
-    if (run->what.has_labels) {
-        onr_status status =
-            labels_check(&run->targets, &run->checked, (int64_t)metric(run, METRIC_CLASSES));
+    const int64_t *classes = session_result(run->trainer->session, METRIC_CLASSES)->data;
+    for (size_t i = 0; i < run->trainer->goal.term_count; i++) {
+        const term_targets *term = &run->terms[i];
+        const onr_status status = run->what.has_labels[i]
+                                      ? labels_check(&term->given, &term->checked, classes[i])
+                                      : ONR_OK;
         if (status != ONR_OK) {
-            return status;
+            return i == 0 ? status : fail_within(status, "loss %zu", i + 1);
         }
     }
     if (!run->job->trains) {
@@ -320,6 +368,15 @@ static void note_gradients(const onr_trainer *trainer)
     for (size_t i = 0; i < trainer->parameters.count; i++) {
         trainer->parameters.items[i].has_sum |= is_reached[i];
     }
+}
+
+static onr_status note_outcomes(const batch_run *run, bool is_idle)
+{
+    const onr_tensor *outcomes = session_result(run->trainer->session, METRIC_OUTCOMES);
+    return outcomes->rank == 2
+               ? confusion_add(&run->trainer->outcomes, (int64_t)metric(run, METRIC_CLASSES),
+                               is_idle ? NULL : outcomes)
+               : ONR_OK;
 }
 
 static void clear_sums(const onr_trainer *trainer, bool were_applied)
@@ -349,7 +406,9 @@ static onr_status run_local_shard(batch_run *run, double scores[SCORES])
     run->what.inputs = trainer->inputs.items;
     memset((void *)run->what.inputs, 0, trainer->batch_count * sizeof(onr_tensor *));
     onr_status status = gather_inputs(run);
-    status = status == ONR_OK ? gather_target(run) : status;
+    for (size_t i = 0; status == ONR_OK && i < trainer->goal.term_count; i++) {
+        status = gather_target(run, i);
+    }
     if (status == ONR_OK && run->job->trains) {
         status = preprocessing_propose(&trainer->preprocessing, trainer->model, run->job->data);
     }
@@ -360,11 +419,13 @@ static onr_status run_local_shard(batch_run *run, double scores[SCORES])
     }
     if (status == ONR_OK && run->job->trains) {
         note_gradients(trainer);
+    } else if (status == ONR_OK) {
+        status = note_outcomes(run, is_idle);
     }
     if (status == ONR_OK && !is_idle) {
         scores[SCORE_LOSS] = metric(run, METRIC_LOSS) * run->share;
         scores[SCORE_CORRECT] = metric(run, METRIC_CORRECT);
-        scores[SCORE_LABELS] = metric(run, METRIC_LABELS) - (double)run->labels.ignored;
+        scores[SCORE_LABELS] = metric(run, METRIC_LABELS) - (double)run->terms[0].labels.ignored;
     }
     return status;
 }
@@ -423,7 +484,7 @@ static void add_scores(const batch_run *run, const double scores[SCORES], metric
     sums->labels += scores[SCORE_LABELS];
 }
 
-static onr_status choose_samples(batch_run *run)
+static void choose_samples(batch_run *run)
 {
     const sample_range *whole = &run->job->samples;
     run->own = ranks_share(&run->trainer->ranks, whole);
@@ -433,9 +494,6 @@ static onr_status choose_samples(batch_run *run)
         run->own.first = whole->first;
         run->own.count = 1;
     }
-    run->checked = run->own;
-    return run->job->checks_all_targets ? dataset_all_samples(run->job->data, &run->checked)
-                                        : ONR_OK;
 }
 
 onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, metric_sums *sums)
@@ -448,15 +506,12 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, metric_
                  .callers_model = trainer->callers_model->source,
                  .goal = &trainer->goal},
     };
-    const int64_t ignore_index = setting_integer(&trainer->settings, ONR_SETTING_IGNORE_INDEX);
     double scores[SCORES] = {0};
-    onr_status status = choose_samples(&run);
-    if (status == ONR_OK) {
-        status = objective_targets(&trainer->goal, job->data, ignore_index, &run.targets);
+    choose_samples(&run);
+    onr_status status = image_batch_begin(trainer, job, &run.images);
+    for (size_t i = 0; status == ONR_OK && i < trainer->goal.term_count; i++) {
+        status = find_targets(&run, i);
     }
-    run.augmented = (batch_targets){run.targets, job->samples, run.own};
-    status =
-        status == ONR_OK ? image_batch_begin(trainer, job, &run.augmented, &run.images) : status;
     if (status == ONR_OK) {
         weigh_batch(&run, sums);
         status = run_local_shard(&run, scores);

@@ -41,6 +41,13 @@ static onr_status sum_over_ranks(const rank_group *ranks, void *numbers, int64_t
 
 /* ---- Metrics and failures ---- */
 
+onr_status ranks_sum_tensor(const rank_group *ranks, onr_tensor *numbers)
+{
+    return ranks->size > 1
+               ? sum_over_ranks(ranks, numbers->data, numbers->count, numbers->type, NULL)
+               : ONR_OK;
+}
+
 /* A sum in which only one rank's numbers are not zero is a broadcast. */
 static onr_status broadcast_failure(const rank_group *ranks, int failed_rank, onr_status status)
 {

@@ -27,6 +27,9 @@ sample_range ranks_share(const rank_group *ranks, const sample_range *whole);
 onr_status ranks_agree(rank_group *ranks, onr_status own, uint64_t job_hash, double *metrics,
                        size_t count, parameter_set *set);
 
+/* All-reduces a tensor of the host. */
+onr_status ranks_sum_tensor(const rank_group *ranks, onr_tensor *numbers);
+
 /* All-reduces the gradient accumulators, in buckets. */
 onr_status ranks_sum_gradients(rank_group *ranks, parameter_set *set);
 

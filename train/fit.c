@@ -16,6 +16,7 @@ static void report(onr_trainer *trainer, const metric_sums *sums)
     progress->accuracy = sums->labels > 0 ? sums->correct / sums->labels : NAN;
     progress->seconds = sums->seconds;
     progress->ends_epoch = false;
+    progress->f1 = NAN;
 }
 
 static onr_status choose_batch_size(const onr_trainer *trainer, const onr_dataset *data,
@@ -240,14 +241,22 @@ onr_status trainer_evaluate(onr_trainer *trainer, const onr_dataset *data)
     onr_status status = dataset_all_samples(data, samples);
     status = status == ONR_OK ? choose_batch_size(trainer, data, &batch_size) : status;
     metric_sums sums = {0};
+    confusion *tally = &trainer->outcomes;
+    tally->classes = 0;
     stop_begin_series(&trainer->session->stop);
     for (; status == ONR_OK && samples->first < samples->total; samples->first += batch_size) {
         cut_batch(&job, batch_size);
         status = trainer_run_batch(trainer, &job, &sums);
     }
     stop_end_series(&trainer->session->stop);
+    if (status == ONR_OK && tally->classes > 0) {
+        status = ranks_sum_tensor(&trainer->ranks, tally->counts);
+    }
     if (status == ONR_OK) {
         report(trainer, &sums);
+        trainer->progress.f1 =
+            confusion_f1(tally, trainer->goal.terms[0].kind == ONR_LOSS_BINARY_CROSS_ENTROPY);
     }
+    tally->classes = status == ONR_OK ? tally->classes : 0;
     return status;
 }

@@ -4,15 +4,27 @@
 
 #include "train/adapt/adapted_model.h"
 #include "train/adapt/adapter_file.h"
+#include "train/adapt/latent_weights.h"
 #include "train/adapt/merge.h"
 #include "train/checkpoint.h"
 #include "train/step/scalars.h"
+
+static onr_status add_latent_weights(onr_trainer *trainer)
+{
+    onr_model *latent = NULL;
+    const onr_status status = model_with_latent_weights(trainer->model, &latent);
+    if (latent) {
+        trainer->quantized = trainer->model;
+        trainer->model = latent;
+    }
+    return status;
+}
 
 static onr_status initialize(onr_trainer *trainer)
 {
     const onr_model *model = trainer->model;
     trainer->settings.optimizer = ONR_OPTIMIZER_ADAMW;
-    trainer->progress.loss = trainer->progress.accuracy = NAN;
+    trainer->progress.loss = trainer->progress.accuracy = trainer->progress.f1 = NAN;
     trainer->batch_count = model->summary->input_count + EXTRA_INPUTS;
     trainer->batch = (onr_tensor **)memory_allocate(trainer->batch_count, sizeof(onr_tensor *));
     trainer->loaders = memory_allocate(model->summary->input_count, sizeof *trainer->loaders);
@@ -44,16 +56,18 @@ static onr_status initialize(onr_trainer *trainer)
                : status;
 }
 
-onr_status trainer_create(const onr_model *model, onr_trainer **trainer)
+onr_status trainer_create(const onr_model *model, input_maker *make, onr_trainer **trainer)
 {
     onr_trainer *created = memory_allocate(1, sizeof *created);
     if (!created) {
         return fail_memory();
     }
     created->callers_model = model_retain(model);
+    created->make_inputs = make;
     onr_status status = onnx_model_check_supported(model->source);
     status = status == ONR_OK ? onnx_model_detach(model->source) : status;
     status = status == ONR_OK ? model_separate_weights(model, &created->model) : status;
+    status = status == ONR_OK ? add_latent_weights(created) : status;
     status = status == ONR_OK ? initialize(created) : status;
     if (status == ONR_OK) {
         *trainer = created;
@@ -78,6 +92,12 @@ void trainer_free(onr_trainer *trainer)
         image_loader_free(&trainer->loaders[i]);
     }
     memory_free(trainer->loaders);
+    for (size_t i = 0; i < MOST_LOSSES; i++) {
+        onr_tensor_release(trainer->made_targets[i]);
+    }
+    text_inputs_close(&trainer->text_ports);
+    array_free(&trainer->text_rows);
+    onr_tensor_release(trainer->outcomes.counts);
     preprocessing_record_free(&trainer->preprocessing);
     ranks_free(&trainer->ranks);
     array_free(&trainer->inputs);
@@ -85,6 +105,7 @@ void trainer_free(onr_trainer *trainer)
     objective_free(&trainer->goal);
     parameters_free(&trainer->parameters);
     model_release(trainer->model);
+    model_release(trainer->quantized);
     model_release(trainer->callers_model);
     memory_free(trainer);
 }
@@ -100,9 +121,12 @@ onr_status trainer_save(onr_trainer *trainer, const char *path)
     if (status == ONR_OK && !model_has_lora(trainer->model)) {
         status = trainer_fingerprint(trainer, changed, &fingerprint);
     }
+    const onr_tensor *const *tensors = (const onr_tensor *const *)changed;
+    const onr_metadata entry = preprocessing_entry(&trainer->preprocessing);
     if (status == ONR_OK) {
-        status = model_save_merged(trainer->model, (const onr_tensor *const *)changed,
-                                   preprocessing_entry(&trainer->preprocessing), path);
+        status = trainer->quantized ? model_save_quantized(trainer->quantized, trainer->model,
+                                                           tensors, entry, path)
+                                    : model_save_merged(trainer->model, tensors, entry, path);
     }
     trainer->saved_fingerprint = status == ONR_OK ? fingerprint : trainer->saved_fingerprint;
     parameters_release_list(&trainer->parameters, changed);
@@ -111,6 +135,10 @@ onr_status trainer_save(onr_trainer *trainer, const char *path)
 
 onr_status trainer_save_adapters(onr_trainer *trainer, const char *path)
 {
+    if (trainer->quantized) {
+        return fail(ONR_ERROR_UNSUPPORTED,
+                    "adapters cannot hold quantized weights; save the model");
+    }
     onr_tensor **changed = NULL;
     onr_status status = parameters_list_changed(&trainer->parameters, &changed);
     if (status == ONR_OK) {

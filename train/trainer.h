@@ -3,7 +3,8 @@
 #ifndef TRAIN_TRAINER_H
 #define TRAIN_TRAINER_H
 
-#include "engine/model.h"
+#include "engine/text_inputs.h"
+#include "train/confusion.h"
 #include "train/data/image_loader.h"
 #include "train/data/preprocessing.h"
 #include "train/data_parallel.h"
@@ -37,6 +38,7 @@ typedef struct training_position {
 struct onr_trainer {
     onr_model *callers_model;
     onr_model *model; /* The same, but with the weights that its exporter merged separated again. */
+    onr_model *quantized; /* NULL, or that model before its 8-bit weights got float copies. */
     cache *cache; /* Not the model's, since its plans hold weights that this trainer has frozen. */
     session *session;
     parameter_set parameters;
@@ -51,12 +53,17 @@ struct onr_trainer {
     bool is_resuming;    /* From a checkpoint, so the data must be what it was. */
     metric_sums pending; /* The batches of the step that is being accumulated. */
     onr_progress progress;
+    confusion outcomes; /* Of the latest evaluation. */
 
     /* Kept from batch to batch, so that a steady step allocates nothing. */
     onr_tensor **batch; /* For the model's inputs, and then the extra ones. */
     size_t batch_count;
     ARRAY(const onr_tensor *) inputs;
     text selection;
+    onr_tensor *made_targets[MOST_LOSSES]; /* From masks or texts. */
+    input_maker *make_inputs;
+    text_inputs text_ports; /* Zero until a batch needs them. */
+    ARRAY(token_row) text_rows;
     image_loader *loaders;     /* For the model's inputs. */
     int64_t start_fingerprint; /* Of the model, and of its latest save; -1 until known. */
     int64_t saved_fingerprint;
@@ -66,7 +73,7 @@ struct onr_trainer {
 };
 
 /* Each behaves as the onr_trainer_ function of its name, but does not check for NULL. */
-onr_status trainer_create(const onr_model *model, onr_trainer **trainer);
+onr_status trainer_create(const onr_model *model, input_maker *make, onr_trainer **trainer);
 onr_status trainer_save(onr_trainer *trainer, const char *path);
 onr_status trainer_save_adapters(onr_trainer *trainer, const char *path);
 

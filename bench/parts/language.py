@@ -31,11 +31,6 @@ ENGINES: dict[str, tuple[str, dict[str, int]]] = {
     "genai": ("genai", {"is_pruned": False}),
     "genai-pruned": ("genai", {"is_pruned": True}),
 }
-# A child's peak starts at its parent's, so a small process stands between.
-PRINT_PEAK_KB = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, "
-    "stdout=subprocess.DEVNULL); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
 def cache_shape(case: Path, length: int) -> tuple[int, ...]:
@@ -69,9 +64,8 @@ def measure_memory(case: Path, prompt: list[int], options: argparse.Namespace) -
     command = [program, "generate", case / "model.onnx", "--ignore-eos"]
     command += [f"--threads={options.threads}", f"--max-tokens={CONTINUED_TOKENS}"]
     command += [f"--prompt-ids={','.join(map(str, prompt))}"]
-    peak_kb = environment.output_of(sys.executable, "-S", "-c", PRINT_PEAK_KB, *command)
     return {
-        "command_mb": int(peak_kb) / 2**10,
+        "command_mb": environment.peak_mb_of(*command),
         "weights_mb": (case / "model.onnx.data").stat().st_size / 2**20,
         "cache_mb": 4 * int(np.prod(cache_shape(case, len(prompt) + CONTINUED_TOKENS))) / 2**20,
     }

@@ -53,7 +53,9 @@ def tables(rows: Rows) -> list[str]:
 def targets(rows: Rows) -> list[Target]:
     pretrained = {task: row for task, row in rows.items() if task in PRETRAINED}
     return [
-        Target("A training step, three pretrained models", 0.35, results.geometric_mean(pretrained)),
+        Target(
+            "A training step, three pretrained models", 0.35, results.geometric_mean(pretrained)
+        ),
         Target("A training step", 0.45, results.geometric_mean(rows)),
         Target("A training step, worst model", 0.80, results.worst_ratio(rows)),
         Target("Training's memory", 0.55, results.geometric_mean(rows, "peak_mb")),

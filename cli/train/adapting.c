@@ -41,20 +41,34 @@ static bool check_class_count(const job *work, const settings *asked, const text
                   count_text(outputs, "output"), classes_text(classes), count);
 }
 
-static bool describe_changes(const training_settings *flags, const char *labels,
-                             onr_adaptation *changes)
+static bool describe_changes(const training_settings *flags, const training_data *data,
+                             const char *labels, onr_adaptation *changes)
 {
-    const onr_pooling pooling =
-        (onr_pooling)find_choice(flags->pooling, pooling_names, ONR_POOLING_MEAN);
+    const onr_pooling pooling = (onr_pooling)find_choice(
+        flags->pooling, pooling_names,
+        data->has_masks && !flags->features ? ONR_POOLING_NONE : ONR_POOLING_MEAN);
     const int64_t rank = flags->lora_rank ? flags->lora_rank : USUAL_LORA_RANK;
     const double alpha = flags->lora_alpha.flag ? flags->lora_alpha.number : (double)rank;
     bool is_valid =
         succeeded(onr_adaptation_set_lora_rank(changes, rank, alpha)) &&
         (!flags->classes ||
          succeeded(onr_adaptation_set_head(changes, flags->classes, flags->features, pooling))) &&
+        (!flags->trains_quantized || succeeded(onr_adaptation_train_quantized(changes))) &&
         (!labels || succeeded(onr_adaptation_set_metadata(changes, "labels", labels)));
     for (size_t index = 0; is_valid && index < flags->lora_patterns.count; index++) {
         is_valid = succeeded(onr_adaptation_add_lora(changes, flags->lora_patterns.items[index]));
+    }
+    return is_valid;
+}
+
+static bool standardize_tables(const training_data *data, onr_adaptation *changes)
+{
+    /* With --list there is no data. */
+    bool is_valid = !data->samples || data->tables.count > 0 ||
+                    refuse("--standardize needs an input of floats [batch, columns]");
+    for (size_t index = 0; is_valid && index < data->tables.count; index++) {
+        is_valid = succeeded(
+            onr_adaptation_standardize(changes, data->samples, data->tables.items[index]));
     }
     return is_valid;
 }
@@ -80,21 +94,25 @@ static bool advise_on_features(const job *work, const training_settings *flags)
     return false;
 }
 
-bool model_adapt(job *work, const settings *asked, const text_list *classes)
+bool model_adapt(job *work, const settings *asked, const training_data *data)
 {
     const training_settings *flags = &asked->training;
+    const text_list *classes = &data->classes;
     const text_list features = {(const char **)&flags->features, flags->features != NULL};
     if (!check_class_count(work, asked, classes) || !job_check_tensors(work, &features)) {
         return false;
     }
     const char *labels = labels_to_store(work, asked, classes);
-    if (asked->adapters_path || (!labels && !flags->classes && flags->lora_patterns.count == 0)) {
+    const bool has_changes = labels || flags->classes || flags->lora_patterns.count > 0 ||
+                             asked->standardizes || flags->trains_quantized;
+    if (asked->adapters_path || !has_changes) {
         return true;
     }
     onr_adaptation *changes = NULL;
     onr_model *adapted = NULL;
     const bool is_made = succeeded(onr_adaptation_create(&changes)) &&
-                         describe_changes(flags, labels, changes) &&
+                         describe_changes(flags, data, labels, changes) &&
+                         (!asked->standardizes || standardize_tables(data, changes)) &&
                          (job_succeeded(work, onr_model_adapt(work->model, changes, &adapted)) ||
                           advise_on_features(work, flags));
     onr_adaptation_release(changes);

@@ -2,9 +2,9 @@
 #ifndef CLI_TRAIN_ADAPTING_H
 #define CLI_TRAIN_ADAPTING_H
 
-#include "cli/job.h"
+#include "cli/train/data.h"
 
 /* Replaces the job's model, if anything is to change. `classes` may be empty. */
-bool model_adapt(job *work, const settings *asked, const text_list *classes);
+bool model_adapt(job *work, const settings *asked, const training_data *data);
 
 #endif

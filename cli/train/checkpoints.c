@@ -9,11 +9,15 @@
 
 #include "cli/train/mpi.h"
 #include "cli/train/run.h"
+#include "cli/train/setup.h"
 #include "cli/unicode.h"
 
 const char *checkpoint_path(const training_settings *flags)
 {
     const char *output = flags->output_path ? flags->output_path : flags->adapters_path;
+    if (!flags->output_path && output && peft_folder_of(output) == output) {
+        output = path_join(output, "adapter_model.safetensors");
+    }
     return flags->checkpoint_path ? flags->checkpoint_path : text_format("%s.checkpoint", output);
 }
 
@@ -26,11 +30,14 @@ bool keeps_checkpoints(const training_settings *flags)
 static json_t *describe_flags(const settings *asked)
 {
     const training_settings *flags = &asked->training;
-    return json_pack("{ss ss ss ss ss}", "--seed", text_format("%" PRId64, asked->seed), "--split",
-                     text_format("%g", flags->split), "--loss",
-                     flags->loss ? flags->loss : "cross-entropy", "--best-by",
-                     flags->best_by ? flags->best_by : "loss", "--output",
-                     asked->outputs.count ? printable(asked->outputs.items[0]) : "left out");
+    return json_pack(
+        "{ss ss ss ss ss ss ss}", "--seed", text_format("%" PRId64, asked->seed), "--split",
+        text_format("%g", flags->split), "--loss", flags->loss ? flags->loss : "cross-entropy",
+        "--best-by", flags->best_by ? flags->best_by : "loss", "--output",
+        asked->outputs.count ? printable(asked->outputs.items[0]) : "left out", "--class-weights",
+        flags->class_weights ? printable(flags->class_weights) : "left out", "--add-loss",
+        flags->added_losses.count ? printable(text_list_join(&flags->added_losses, " "))
+                                  : "left out");
 }
 
 /* ---- Saving ---- */

@@ -30,8 +30,14 @@ static bool check_destinations(const settings *asked)
         return refuse("a checkpoint of adapters needs their base, which --keep-best would replace "
                       "during training; -o and the model must differ");
     }
-    const char *const paths[] = {flags->output_path, flags->adapters_path, checkpoint,
-                                 flags->log_path,    flags->plot_path,     asked->trace_path};
+    const char *adapters = flags->adapters_path;
+    const char *folder = adapters ? peft_folder_of(adapters) : NULL;
+    if (folder && own_rank() == 0 && !make_folder(folder)) {
+        return false;
+    }
+    adapters = folder ? path_join(folder, "adapter_model.safetensors") : adapters;
+    const char *const paths[] = {flags->output_path, adapters,         checkpoint,
+                                 flags->log_path,    flags->plot_path, asked->trace_path};
     for (size_t index = 0; index < COUNT_OF(paths); index++) {
         if (paths[index] && own_rank() == 0 && !check_writable(paths[index])) {
             return false;
@@ -57,7 +63,7 @@ static bool make_trainer(training *run)
     history *past = &run->past;
     past->stopping.metric = chosen_metric(run->asked);
     past->stopping.patience = flags->patience;
-    if (!model_adapt(&run->work, run->asked, &run->data.classes) ||
+    if (!model_adapt(&run->work, run->asked, &run->data) ||
         !job_succeeded(&run->work, onr_trainer_create(run->work.model, &run->trainer)) ||
         !succeeded(
             onr_trainer_set_ranks(run->trainer, own_rank(), rank_count(), ranks_sum, NULL)) ||
@@ -68,16 +74,19 @@ static bool make_trainer(training *run)
     past->epochs_wanted =
         flags->numbers[ONR_SETTING_TOTAL_STEPS].flag ? INT64_MAX : past->epochs_wanted;
     past->epochs_wanted += past->epochs_wanted == 0;
-    return trainer_set_up(&run->work, run->asked, run->trainer);
+    return trainer_set_up(&run->work, run->asked, run->trainer) &&
+           losses_apply(&run->data.losses, run->trainer);
 }
 
-static bool prepare(training *run, onr_options *options)
+static bool prepare(training *run, settings *asked, onr_options *options)
 {
-    const settings *asked = run->asked;
     const bool trains = !asked->training.wants_list;
-    return check_training_flags(asked) && (!trains || check_destinations(asked)) &&
-           load(run, options) &&
-           (!trains || training_data_read(&run->data, run->work.model, asked)) && make_trainer(run);
+    if (!check_training_flags(asked) || (trains && !check_destinations(asked)) ||
+        !load(run, options) || (trains && !training_data_read(&run->data, &run->work, asked))) {
+        return false;
+    }
+    asked->training.loss = trains ? run->data.loss : asked->training.loss;
+    return make_trainer(run);
 }
 
 /* The library checks this too, but a rank that had no steps left would leave the others waiting. */
@@ -173,8 +182,7 @@ static bool save_and_report(training *run)
     if (!(flags->keeps_best && run->past.stopping.has_best) && !training_save(run)) {
         return fail_with_checkpoint(run, true);
     }
-    if ((flags->plot_path &&
-         !curves_plot(&run->past.trained, &run->past.validation, flags->plot_path)) ||
+    if ((flags->plot_path && !training_plot(run)) ||
         (asked->trace_path && !chrome_trace_save(&run->trace, asked->trace_path))) {
         return false;
     }
@@ -226,9 +234,10 @@ static exit_status train(const settings *asked, onr_options *options)
     if (own_rank() != 0) {
         messages_silence();
     }
-    training run = {.asked = asked, .losses = json_array(), .epochs = json_array()};
+    settings resolved = *asked;
+    training run = {.asked = &resolved, .losses = json_array(), .epochs = json_array()};
     const bool is_done =
-        all_ranks_succeeded(prepare(&run, options)) &&
+        all_ranks_succeeded(prepare(&run, &resolved, options)) &&
         (asked->training.wants_list ? list_parameters(&run) : train_and_save(&run));
     close_run(&run);
     if (!is_done) {
@@ -260,7 +269,9 @@ const command train_command = {
         "  onnxrun train net.onnx -o tuned.onnx -i images.npy --target labels.npy --epochs 3\n"
         "  onnxrun train resnet18.onnx -o pets.onnx -i pets/ --classes 37 --preset imagenet "
         "--split 0.1\n"
-        "  onnxrun train bert.onnx -o tuned.onnx -i data.npz --target label --lora '*query*'\n"
+        "  onnxrun train bert.onnx -o tuned.onnx -i reviews.csv --target stars --classes 5\n"
+        "  onnxrun train smollm2/model.onnx -i answers.jsonl --lora '*_proj' --save-adapters "
+        "lora/\n"
         "  onnxrun train resnet18.onnx --train 'fc.*' --list",
     .perform = train,
 };

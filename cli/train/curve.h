@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "cli/output/progress.h"
+#include "cli/scratch.h"
 
 enum {
     MOST_POINTS = 400
@@ -31,7 +32,13 @@ metric_sums metric_sums_restore(const json_t *stored);
 json_t *curve_store(const curve *line);
 void curve_restore(curve *line, const json_t *stored);
 
-/* Writes SVG: a panel for the loss, and one for the accuracy if there is any. */
-bool curves_plot(const curve *trained, const curve *validation, const char *path);
+typedef struct confusion_matrix {
+    onr_tensor *counts;     /* As from onr_trainer_read_confusion(). */
+    const text_list *names; /* Of the classes, or empty. */
+} confusion_matrix;
+
+/* Writes SVG: a panel for the loss, and for the accuracy and the matrix if there are any. */
+bool curves_plot(const curve *trained, const curve *validation, const confusion_matrix *confusion,
+                 const char *path);
 
 #endif

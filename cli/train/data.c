@@ -15,6 +15,7 @@
 #include "cli/train/classes.h"
 #include "cli/train/setup.h"
 #include "cli/train/targets.h"
+#include "cli/train/text_data.h"
 
 /* One data set while it is read, with the flags that name its files. */
 typedef struct data_files {
@@ -23,11 +24,15 @@ typedef struct data_files {
     const char *target_flag;
     slot target;
 
+    const job *work;
+    settings *asked; /* Texts may settle the loss. */
+    training_data *data;
     target_reader reader;
     text_list *columns; /* For each input, those of the training's CSV file, once that is read. */
     port_list ports;
     slot *folder; /* The input whose tensor is the paths of images. */
-    onr_picture_recipe recipe;
+    image_folder images;
+    text_data texts;
 } data_files;
 
 /* ---- Scales ---- */
@@ -94,7 +99,8 @@ static bool add_input(onr_dataset *dataset, const data_files *files, const slot 
 {
     const char *name = onr_port_name(input->port);
     if (input == files->folder) {
-        return succeeded(onr_dataset_set_pictures(dataset, name, input->tensor, &files->recipe));
+        return succeeded(
+            onr_dataset_set_pictures(dataset, name, input->tensor, &files->images.recipe));
     }
     return succeeded(onr_dataset_set_input(dataset, name, input->tensor)) &&
            name_columns(dataset, input) && scale_input(dataset, input);
@@ -130,8 +136,10 @@ static bool read_folder(data_files *files, slot *input)
                       : list_files_below(input->path, is_image, &images))) {
         return false;
     }
+    files->images.path = input->path;
+    files->images.files = images;
     files->target.path = has_classes ? input->path : files->target.path;
-    return (image_make_recipe(input, &asked->images, &files->recipe) ||
+    return (image_make_recipe(input, &asked->images, &files->images.recipe) ||
             refuse_within(input->path)) &&
            make_string_vector(&images, &input->tensor) &&
            (!has_classes || targets_from_names(&files->reader, &labels, &files->target));
@@ -153,8 +161,27 @@ static const char *complete_target(const char *target, const text_list *inputs)
     const char *file = inputs->count > 0 ? file_of(inputs->items[0]) : "";
     const bool is_part = target && !names_tensor_file(target) && !strpbrk(target, "/:") &&
                          !names_csv(target) && !has_extension(target, ".npy") &&
-                         (names_csv(file) || names_bundle(file));
+                         (names_csv(file) || names_bundle(file) || names_json(file));
     return is_part ? text_format("%s:%s", file, target) : target;
+}
+
+/* The columns, fields or arrays of the first input's file that are targets. */
+static text_list target_parts(const data_files *files)
+{
+    const loss_plan *losses = &files->data->losses;
+    text_list parts = {0};
+    for (size_t index = 0; files->inputs->count > 0 && index <= losses->added_count; index++) {
+        const char *target = index == 0
+                                 ? files->target.path
+                                 : complete_target(losses->added[index - 1].target, files->inputs);
+        const char *part = NULL;
+        if (target &&
+            is_same_file(split_part_name(target, &part), file_of(files->inputs->items[0])) &&
+            part) {
+            text_list_add(&parts, part);
+        }
+    }
+    return parts;
 }
 
 /* Validation columns are matched with the training data's, as those are with the model's. */
@@ -162,9 +189,26 @@ static bool read_csv(const data_files *files, slot *input)
 {
     text_list *trained = &files->columns[input - files->ports.slots];
     input->prepared->columns = trained->count > 0 ? *trained : input->prepared->columns;
-    const bool is_read = csv_input_read_samples(input, files->target.path);
+    const text_list parts = target_parts(files);
+    const bool is_read = csv_input_read_samples(
+        input, parts.count > 0 ? text_format("%s:%s", file_of(files->inputs->items[0]),
+                                             text_list_join(&parts, ","))
+                               : files->target.path);
     *trained = input->columns;
     return is_read;
+}
+
+/* The library fills a decoder's cache, and what goes with it. */
+static bool lacks_cache(const port_list *ports)
+{
+    bool lacks = false;
+    bool has_any = false;
+    for (const slot *input = ports->slots; input < ports->slots + ports->count; input++) {
+        const char *name = onr_port_name(input->port);
+        lacks |= !input->tensor && (strstr(name, "past") || strstr(name, "cache"));
+        has_any |= input->tensor != NULL;
+    }
+    return lacks && has_any;
 }
 
 static bool read_inputs(data_files *files)
@@ -189,8 +233,9 @@ static bool read_inputs(data_files *files)
         }
     }
     return is_valid &&
-           ports_check_filled(
-               ports, text_format("; give the samples with %s [NAME=]FILE", files->input_flag));
+           (lacks_cache(ports) ||
+            ports_check_filled(
+                ports, text_format("; give the samples with %s [NAME=]FILE", files->input_flag)));
 }
 
 /* As in Transformers, whose data sets use a "labels" array to mask tokens out of the loss. */
@@ -229,8 +274,17 @@ static void take_tokens_as_target(data_files *files)
 static bool read_target(data_files *files)
 {
     const onr_loss loss = chosen_loss(files->reader.asked);
-    if (loss == ONR_LOSS_OUTPUT) {
-        return !files->target.path || refuse("--loss output takes no %s", files->target_flag);
+    const bool has_texts = files->texts.fields.count > 0;
+    if (loss == ONR_LOSS_CONTRASTIVE && !has_texts) {
+        return refuse("--loss contrastive needs a CSV or JSON Lines file with pairs of texts");
+    }
+    if (loss == ONR_LOSS_OUTPUT || loss == ONR_LOSS_CONTRASTIVE ||
+        (loss == ONR_LOSS_CAUSAL_LM && has_texts)) {
+        return !files->target.path ||
+               refuse("--loss %s takes no %s%s", files->asked->training.loss, files->target_flag,
+                      loss == ONR_LOSS_CAUSAL_LM
+                          ? "; name the prompts and completions as in -i FILE:A,B"
+                          : "");
     }
     if (loss == ONR_LOSS_CAUSAL_LM && !files->target.path) {
         files->target.path = find_labels_array(&files->ports);
@@ -241,18 +295,117 @@ static bool read_target(data_files *files)
         }
     }
     if (!files->target.path) {
-        return refuse("the loss needs %s FILE, with the label or target of each sample",
-                      files->target_flag);
+        return refuse("the loss needs %s FILE, with the label or target of each sample%s",
+                      files->target_flag,
+                      files->texts.fields.count == 2
+                          ? "; or for pairs that belong together, --loss contrastive"
+                          : "");
     }
     return files->target.tensor || targets_read(&files->reader, &files->target);
 }
 
+static bool read_texts(data_files *files)
+{
+    settings *asked = files->asked;
+    const text_list targets = target_parts(files);
+    if (files->inputs->count == 1 && !text_data_open(&files->texts, files->inputs->items[0],
+                                                     files->work->model, asked, &targets)) {
+        return false;
+    }
+    if (files->texts.fields.count == 0) {
+        return !(asked->generation.is_chat || asked->text.max_length ||
+                 asked->text.tokenizer_path) ||
+               refuse("the flags for text need a CSV or JSON Lines file of it after %s",
+                      files->input_flag);
+    }
+    const char *label = text_data_label(&files->texts);
+    const bool takes_target = chosen_loss(asked) < ONR_LOSS_OUTPUT;
+    if (!files->target.path && takes_target && label) {
+        files->target.path = text_format("%s:%s", files->texts.file.path, label);
+    }
+    if (!files->target.path && !asked->training.loss && !asked->training.classes &&
+        text_data_suits_language_model(&files->texts, files->work->model)) {
+        asked->training.loss = "causal-lm";
+    }
+    return true;
+}
+
+static bool read_added_target(const data_files *files, added_loss *added, onr_dataset *dataset)
+{
+    slot target = {.path = complete_target(added->target, files->inputs)};
+    if (target.path == added->target && files->inputs != &files->asked->inputs) {
+        return refuse("with --eval-input, the target of --add-loss must be a column or an array of "
+                      "the input's file; or use --split");
+    }
+    settings own = *files->asked;
+    own.training.loss = added->loss;
+    own.training.classes = 0;
+    target_reader reader = files->reader;
+    reader.asked = &own;
+    reader.classes = &added->classes;
+    reader.output = added->output;
+    const bool had_names = added->classes.count > 0;
+    const bool is_read =
+        targets_read(&reader, &target) &&
+        succeeded(onr_dataset_set_named_target(dataset, added->argument, target.tensor));
+    if (is_read && !had_names && added->classes.count > 0) {
+        note("%s has %s", added->output, classes_text(&added->classes));
+    }
+    slot_release(&target);
+    return is_read;
+}
+
+/* 0 unless the flags, the names or the model's declaration say. */
+static int64_t count_classes(const data_files *files)
+{
+    const onr_port *output = onr_model_output(files->work->model, 0);
+    const int rank = files->asked->outputs.count == 0 ? onr_port_rank(output) : 0;
+    const int64_t declared = rank < 2 ? 0 : onr_port_size(output, rank == 3 ? 2 : 1);
+    const int64_t named = (int64_t)files->data->classes.count;
+    return files->asked->training.classes ? files->asked->training.classes
+           : named > 0                    ? named
+           : declared > 0                 ? declared
+                                          : 0;
+}
+
+/* What the training data alone decides. */
+static bool describe_data(const data_files *files)
+{
+    training_data *data = files->data;
+    data->loss = files->asked->training.loss;
+    data->has_masks =
+        files->folder && files->target.tensor && onr_tensor_rank(files->target.tensor) > 2;
+    for (const slot *input = files->ports.slots; input < files->ports.slots + files->ports.count;
+         input++) {
+        if (input->tensor && input != files->folder && onr_port_rank(input->port) == 2 &&
+            onr_type_is_floating(onr_port_type(input->port))) {
+            text_list_add(&data->tables, text_format("%s", onr_port_name(input->port)));
+        }
+    }
+    return losses_balance(files->asked, files->target.tensor, count_classes(files), &data->losses);
+}
+
 static bool read_dataset(data_files *files, onr_dataset **dataset)
 {
+    const text_list *outputs = &files->asked->outputs;
+    files->reader =
+        (target_reader){files->asked,          files->work->model,
+                        &files->data->classes, outputs->count > 0 ? outputs->items[0] : NULL,
+                        &files->images,        &files->texts.file};
     files->ports = model_inputs(files->reader.model);
     files->ports.holds_samples = true;
-    bool is_valid = read_inputs(files) && read_target(files) &&
-                    succeeded(onr_dataset_create(dataset)) && fill_dataset(*dataset, files);
+    bool is_valid = read_texts(files);
+    const bool has_texts = files->texts.fields.count > 0;
+    is_valid = is_valid && (has_texts || read_inputs(files)) && read_target(files) &&
+               succeeded(onr_dataset_create(dataset)) && fill_dataset(*dataset, files) &&
+               (!has_texts || text_data_fill(&files->texts, files->work, files->asked, *dataset));
+    const loss_plan *losses = &files->data->losses;
+    for (size_t index = 0; is_valid && index < losses->added_count; index++) {
+        is_valid = !losses->added[index].target ||
+                   read_added_target(files, &losses->added[index], *dataset);
+    }
+    is_valid = is_valid && (dataset != &files->data->samples || describe_data(files));
+    text_data_release(&files->texts);
     slot_release(&files->target);
     ports_release(&files->ports);
     return is_valid;
@@ -274,12 +427,13 @@ static const char *validation_target(const settings *asked)
     return text_format("%s:%s", file_of(training->validation_inputs.items[0]), part);
 }
 
-static bool read_validation_data(training_data *data, target_reader reader, text_list *columns)
+static bool read_validation_data(const data_files *first)
 {
-    const training_settings *training = &reader.asked->training;
+    training_data *data = first->data;
+    const training_settings *training = &first->asked->training;
     if (training->split > 0) {
         return succeeded(onr_dataset_split(data->samples, training->split,
-                                           (uint64_t)reader.asked->seed, &data->validation)) ||
+                                           (uint64_t)first->asked->seed, &data->validation)) ||
                refuse_within("--split");
     }
     if (!has_validation_data(training)) {
@@ -287,9 +441,10 @@ static bool read_validation_data(training_data *data, target_reader reader, text
     }
     /* Names would get numbers of their own, which need not be those of the training labels. */
     const bool had_names = data->classes.count > 0;
-    data_files files = {"--eval-input",   &training->validation_inputs,
-                        "--eval-target",  .target.path = validation_target(reader.asked),
-                        .reader = reader, .columns = columns};
+    data_files files = {"--eval-input",      &training->validation_inputs,
+                        "--eval-target",     .target.path = validation_target(first->asked),
+                        .work = first->work, .asked = first->asked,
+                        .data = data,        .columns = first->columns};
     return read_dataset(&files, &data->validation) &&
            (had_names || data->classes.count == 0 ||
             refuse(
@@ -297,16 +452,17 @@ static bool read_validation_data(training_data *data, target_reader reader, text
                 "FILE"));
 }
 
-static bool read_both(training_data *data, const onr_model *model, const settings *asked)
+static bool read_both(training_data *data, const job *work, settings *asked)
 {
-    const target_reader reader = {asked, model, &data->classes};
-    data_files files = {"-i",
-                        &asked->inputs,
-                        "--target",
-                        .target.path = complete_target(asked->training.target, &asked->inputs),
-                        .reader = reader,
-                        .columns =
-                            scratch_allocate(onr_model_input_count(model), sizeof(text_list))};
+    data_files files = {
+        "-i",
+        &asked->inputs,
+        "--target",
+        .target.path = complete_target(asked->training.target, &asked->inputs),
+        .work = work,
+        .asked = asked,
+        .data = data,
+        .columns = scratch_allocate(onr_model_input_count(work->model), sizeof(text_list))};
     if (asked->labels_path && !labels_read(asked->labels_path, &data->classes)) {
         return false;
     }
@@ -320,13 +476,14 @@ static bool read_both(training_data *data, const onr_model *model, const setting
     if (data->classes.count > 0) {
         note("the data has %s", classes_text(&data->classes));
     }
-    return read_validation_data(data, reader, files.columns);
+    return read_validation_data(&files);
 }
 
-bool training_data_read(training_data *data, const onr_model *model, const settings *asked)
+bool training_data_read(training_data *data, const job *work, const settings *asked)
 {
     settings resolved = *asked;
-    return standard_input_take(&resolved) && read_both(data, model, &resolved);
+    return losses_parse(asked, &data->losses) && standard_input_take(&resolved) &&
+           read_both(data, work, &resolved);
 }
 
 void training_data_release(training_data *data)

@@ -66,15 +66,19 @@ static void show_epoch(training *run, const onr_progress *step, const onr_progre
         json_t *entry = report_score(loss, accuracy);
         json_object_set_new(entry, "step", json_integer(step->step));
         if (validation) {
-            json_object_set_new(entry, "held_out",
-                                report_score(validation->loss, validation->accuracy));
+            json_t *held_out = report_score(validation->loss, validation->accuracy);
+            json_object_set_new(held_out, "f1",
+                                isnan(validation->f1) ? json_null() : report_float(validation->f1));
+            json_object_set_new(entry, "held_out", held_out);
         }
         json_array_append_new(run->epochs, entry);
     } else if (!run->asked->is_quiet || step->step == step->total_steps || stops_early(run)) {
         progress_clear(&run->meter);
-        printf("epoch %" PRId64 ", step %" PRId64 ": %s%s%s\n", step->epoch + 1, step->step,
+        printf("epoch %" PRId64 ", step %" PRId64 ": %s%s%s%s\n", step->epoch + 1, step->step,
                score_text(loss, accuracy), validation ? "; validation: " : "",
-               validation ? score_text(validation->loss, validation->accuracy) : "");
+               validation ? score_text(validation->loss, validation->accuracy) : "",
+               validation && !isnan(validation->f1) ? text_format(", F1 %.4f", validation->f1)
+                                                    : "");
         fflush(stdout);
     }
 }
@@ -140,6 +144,16 @@ bool training_save(const training *run)
            (!flags->output_path || succeeded(onr_trainer_save(run->trainer, flags->output_path)));
 }
 
+bool training_plot(const training *run)
+{
+    confusion_matrix confusion = {.names = &run->data.classes};
+    const bool is_drawn = succeeded(onr_trainer_read_confusion(run->trainer, &confusion.counts)) &&
+                          curves_plot(&run->past.trained, &run->past.validation, &confusion,
+                                      run->asked->training.plot_path);
+    onr_tensor_release(confusion.counts);
+    return is_drawn;
+}
+
 static bool save_checkpoint_if_due(training *run, const onr_progress *step, bool has_saved_model)
 {
     const training_settings *flags = &run->asked->training;
@@ -165,8 +179,7 @@ static bool write_files(training *run, const onr_progress *step, const onr_progr
         (run->stop_signal || (ends_epoch && now_ms() - run->plotted_ms >= PLOT_INTERVAL_MS));
     run->plotted_ms = plots ? now_ms() : run->plotted_ms;
     return log_write(&run->log, step, validation) && (!saves_model || training_save(run)) &&
-           (!plots || curves_plot(&run->past.trained, &run->past.validation, flags->plot_path)) &&
-           save_checkpoint_if_due(run, step, saves_model);
+           (!plots || training_plot(run)) && save_checkpoint_if_due(run, step, saves_model);
 }
 
 /* ---- Steps ---- */
@@ -226,11 +239,16 @@ bool training_fit(training *run)
     onr_trainer_set_profiling(run->trainer, times_each_step(run->asked));
     defer_stop_signals();
     const double start = now_ms();
-    const onr_status status =
+    onr_status status =
         epochs > 0 && !stops_early(run)
             ? onr_trainer_fit(run->trainer, run->data.samples, epochs, after_step, run)
             : ONR_OK;
     run->seconds = (now_ms() - start) / 1e3;
+    /* No checkpoint holds the confusion matrix. */
+    if (status == ONR_OK && run->last_step == run->first_step && run->data.validation &&
+        run->asked->training.plot_path) {
+        status = onr_trainer_evaluate(run->trainer, run->data.validation);
+    }
     run->peak_mb = read_peak_mb();
     progress_clear(&run->meter);
     if (!job_succeeded(&run->work, status)) {

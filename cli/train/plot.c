@@ -1,8 +1,11 @@
-/* Draws curves as SVG. */
+/* Draws curves and a confusion matrix as SVG. */
+#include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "cli/output/files/text_file.h"
 #include "cli/train/curve.h"
+#include "cli/unicode.h"
 
 enum {
     PANEL_WIDTH = 460,
@@ -12,7 +15,12 @@ enum {
     TOP = 40,
     BOTTOM = PANEL_HEIGHT - 50,
     USUAL_INTERVALS = 6,
-    MOST_MARKED_POINTS = 50
+    MOST_MARKED_POINTS = 50,
+    MATRIX_LEFT = 130,
+    MATRIX_SIDE = 220,
+    MOST_COUNTED_CLASSES = 10,
+    MOST_NAMED_CLASSES = 24,
+    MOST_NAME_LETTERS = 12
 };
 
 /* Both ends are multiples of the interval between ticks. */
@@ -142,8 +150,85 @@ static void draw_panel(const panel *chart)
     fputs("</g>\n", chart->out);
 }
 
-bool curves_plot(const curve *trained, const curve *validation, const char *path)
+/* ---- The confusion matrix ---- */
+
+/* Cut short, and with no character that could be taken for markup. */
+static void write_class(FILE *out, const text_list *names, int64_t index)
 {
+    if ((size_t)index >= names->count) {
+        fprintf(out, "%" PRId64, index);
+        return;
+    }
+    const char *rest = printable(names->items[index]);
+    for (int letters = 0; *rest; rest++) {
+        const unsigned char byte = (unsigned char)*rest;
+        letters += (byte & 0xC0) != 0x80;
+        if (letters > MOST_NAME_LETTERS) {
+            fputs("&#8230;", out);
+            return;
+        }
+        fprintf(out, strchr("<>&", byte) ? "&#%d;" : "%c", byte);
+    }
+}
+
+/* A cell's shade is its share of the row. */
+static void draw_matrix_row(FILE *out, const int64_t *counts, int64_t classes, double y)
+{
+    const double side = MATRIX_SIDE / (double)classes;
+    int64_t total = 0;
+    for (int64_t column = 0; column < classes; column++) {
+        total += counts[column];
+    }
+    for (int64_t column = 0; column < classes; column++) {
+        if (counts[column] == 0) {
+            continue;
+        }
+        const double x = MATRIX_LEFT + (double)column * side;
+        const double share = (double)counts[column] / (double)total;
+        fprintf(out,
+                "<rect x=\"%.2f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\" fill=\"%s\" "
+                "fill-opacity=\"%.3f\"/>\n",
+                x, y, side, side, styles[0].colour, share);
+        if (classes <= MOST_COUNTED_CLASSES) {
+            fprintf(out,
+                    "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\" fill=\"%s\">%" PRId64
+                    "</text>\n",
+                    x + side / 2, y + side / 2 + 3, share > 0.6 ? "white" : "#333", counts[column]);
+        }
+    }
+}
+
+static void draw_matrix(FILE *out, const confusion_matrix *confusion, int left)
+{
+    const int64_t classes = onr_tensor_shape(confusion->counts)[0];
+    const int64_t *counts = onr_tensor_data(confusion->counts);
+    const double side = MATRIX_SIDE / (double)classes;
+    fprintf(
+        out,
+        "<g transform=\"translate(%d)\" font-size=\"9\">\n<text x=\"%d\" y=\"%d\" font-size=\"14\" "
+        "font-weight=\"bold\">Validation: labels down, predictions across</text>\n"
+        "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" fill=\"none\" stroke=\"#ddd\"/>\n",
+        left, LEFT, TOP - 16, MATRIX_LEFT, TOP, MATRIX_SIDE, MATRIX_SIDE);
+    for (int64_t row = 0; row < classes; row++) {
+        const double middle = ((double)row + 0.5) * side;
+        draw_matrix_row(out, counts + row * classes, classes, TOP + (double)row * side);
+        for (int is_across = 0; classes <= MOST_NAMED_CLASSES && is_across < 2; is_across++) {
+            fprintf(out, "<text transform=\"translate(%.1f %.1f) rotate(%d)\" text-anchor=\"end\">",
+                    MATRIX_LEFT + (is_across ? middle + 3 : -6),
+                    TOP + (is_across ? MATRIX_SIDE + 8 : middle + 3), is_across ? -45 : 0);
+            write_class(out, confusion->names, row);
+            fputs("</text>\n", out);
+        }
+    }
+    fputs("</g>\n", out);
+}
+
+/* ---- The whole ---- */
+
+bool curves_plot(const curve *trained, const curve *validation, const confusion_matrix *confusion,
+                 const char *path)
+{
+    const bool has_matrix = onr_tensor_count(confusion->counts) > 0;
     const curve *const lines[LINES] = {trained, validation};
     text_file file;
     FILE *out = text_file_begin(&file);
@@ -155,7 +240,7 @@ bool curves_plot(const curve *trained, const curve *validation, const char *path
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
             "font-family=\"sans-serif\" font-size=\"12\" fill=\"#333\">\n"
             "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
-            (1 + has_accuracy) * PANEL_WIDTH, PANEL_HEIGHT);
+            (1 + has_accuracy + has_matrix) * PANEL_WIDTH, PANEL_HEIGHT);
     for (int index = 0; index < LINES; index++) {
         fprintf(out,
                 "<marker id=\"dot%d\" markerWidth=\"4\" markerHeight=\"4\" refX=\"2\" refY=\"2\">"
@@ -165,6 +250,9 @@ bool curves_plot(const curve *trained, const curve *validation, const char *path
     draw_panel(&loss);
     if (has_accuracy) {
         draw_panel(&accuracy);
+    }
+    if (has_matrix) {
+        draw_matrix(out, confusion, (1 + has_accuracy) * PANEL_WIDTH);
     }
     fputs("</svg>\n", out);
     return text_file_save(&file, path);

@@ -74,6 +74,9 @@ bool training_fit(training *run);
 /* The model, the adapters or both. */
 bool training_save(const training *run);
 
+/* Obeys --plot. */
+bool training_plot(const training *run);
+
 static inline bool stops_early(const training *run)
 {
     return onr_early_stopping_should_stop(&run->past.stopping);

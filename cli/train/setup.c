@@ -14,6 +14,7 @@ static const char *const loss_names[] = {
     [ONR_LOSS_L1] = "l1",
     [ONR_LOSS_OUTPUT] = "output",
     [ONR_LOSS_CAUSAL_LM] = "causal-lm",
+    [ONR_LOSS_CONTRASTIVE] = "contrastive",
     NULL,
 };
 
@@ -52,6 +53,11 @@ onr_loss chosen_loss(const settings *asked)
     return (onr_loss)find_choice(asked->training.loss, loss_names, ONR_LOSS_CROSS_ENTROPY);
 }
 
+int find_loss(const char *name)
+{
+    return find_choice(name, loss_names, -1);
+}
+
 static onr_optimizer chosen_optimizer(const settings *asked)
 {
     return (onr_optimizer)find_choice(asked->training.optimizer, optimizer_names,
@@ -77,6 +83,16 @@ bool is_binary(const settings *asked)
 bool has_validation_data(const training_settings *flags)
 {
     return flags->split > 0 || flags->validation_inputs.count > 0 || flags->validation_target;
+}
+
+const char *peft_folder_of(const char *path)
+{
+    const char *name = strrchr(path, '/');
+    name = name ? name + 1 : path;
+    if (strcmp(name, "adapter_model.safetensors") == 0) {
+        return folder_of(path);
+    }
+    return !name[0] || is_folder(path) ? path : NULL;
 }
 
 /* ---- Checking the flags ---- */
@@ -108,6 +124,7 @@ static bool check_numbers(const settings *asked)
     const bool is_sgd = chosen_optimizer(asked) == ONR_OPTIMIZER_SGD;
     const bool has_classes =
         chosen_loss(asked) == ONR_LOSS_CROSS_ENTROPY || chosen_loss(asked) == ONR_LOSS_CAUSAL_LM;
+    const bool contrasts = chosen_loss(asked) == ONR_LOSS_CONTRASTIVE;
     const condition conditions[] = {
         {numbers[ONR_SETTING_MOMENTUM].flag, is_sgd, "--optimizer sgd"},
         {numbers[ONR_SETTING_NESTEROV].flag, is_sgd && numbers[ONR_SETTING_MOMENTUM].number > 0,
@@ -117,8 +134,11 @@ static bool check_numbers(const settings *asked)
         {numbers[ONR_SETTING_LABEL_SMOOTHING].flag, has_classes,
          "--loss cross-entropy or causal-lm"},
         {numbers[ONR_SETTING_IGNORE_INDEX].flag, has_classes, "--loss cross-entropy or causal-lm"},
+        {numbers[ONR_SETTING_TEMPERATURE].flag, contrasts, "--loss contrastive"},
+        {given(asked->training.class_weights, "--class-weights"), has_classes || is_binary(asked),
+         "a loss that has classes"},
         {given(chosen_metric(asked) == ONR_METRIC_ACCURACY, "--best-by accuracy"),
-         has_classes || is_binary(asked), "a loss that has classes"},
+         has_classes || is_binary(asked) || contrasts, "a loss that has classes"},
     };
     return check_conditions(conditions, COUNT_OF(conditions));
 }
@@ -129,15 +149,25 @@ static bool check_companions(const settings *asked)
     static const char validation[] = "validation data, from --split or --eval-input";
     static const char plain_model[] = "a model without --adapters; `onnxrun merge` makes one";
     const bool has_lora = flags->lora_patterns.count > 0;
+    const bool keeps_positions = flags->pooling && strcmp(flags->pooling, "none") == 0;
+    const bool saves_for_peft = flags->adapters_path && peft_folder_of(flags->adapters_path);
+    const bool has_other_changes =
+        flags->classes || flags->trained.count > 0 || asked->standardizes;
     const condition conditions[] = {
         {given(flags->features, "--features"), flags->classes > 0, "--classes"},
-        {given(flags->pooling, "--pool"), flags->features, "--features"},
+        {given(flags->pooling, "--pool"), flags->features || (flags->classes && keeps_positions),
+         "--features"},
         {given(flags->lora_rank, "--lora-rank"), has_lora, "--lora"},
         {flags->lora_alpha.flag, has_lora, "--lora"},
         {given(flags->classes, "--classes"), !asked->adapters_path, plain_model},
         {given(has_lora, "--lora"), !asked->adapters_path, plain_model},
         {given(flags->adapters_path, "--save-adapters"),
          has_lora || flags->classes || asked->adapters_path, "--lora, --classes or --adapters"},
+        {given(saves_for_peft, "a folder for PEFT"), !has_other_changes,
+         "LoRA alone, with no --classes, --train or --standardize; name a file instead"},
+        {given(asked->standardizes, "--standardize"), !asked->adapters_path, plain_model},
+        {given(flags->trains_quantized, "--train-quantized"),
+         !asked->adapters_path && !flags->adapters_path && !has_lora, "-o, and no adapters"},
         {given(flags->patience, "--patience"), has_validation_data(flags), validation},
         {given(flags->keeps_best, "--keep-best"), has_validation_data(flags), validation},
         {given(flags->best_by, "--best-by"), flags->keeps_best || flags->patience,

@@ -8,9 +8,13 @@
 int find_choice(const char *word, const char *const *names, int usual);
 
 onr_loss chosen_loss(const settings *asked);
+int find_loss(const char *name); /* -1 if there is none. */
 onr_metric chosen_metric(const settings *asked);
 bool is_binary(const settings *asked);
 bool has_validation_data(const training_settings *flags);
+
+/* The folder, if --save-adapters with this path writes for PEFT; or NULL. */
+const char *peft_folder_of(const char *path);
 
 /* Refuses flags that contradict each other, or that would silently do nothing. */
 bool check_training_flags(const settings *asked);

@@ -1,8 +1,10 @@
 #include "cli/train/targets.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "cli/elements.h"
+#include "cli/folders.h"
 #include "cli/input/files/csv.h"
 #include "cli/input/files/tensors.h"
 #include "cli/input/labels.h"
@@ -16,13 +18,20 @@ static bool takes_class_numbers(const settings *asked)
     return chosen_loss(asked) == ONR_LOSS_CROSS_ENTROPY;
 }
 
+static const onr_port *compared_output(const target_reader *reader)
+{
+    const port_list outputs = model_outputs(reader->model);
+    const slot *named = reader->output ? ports_find(&outputs, reader->output) : NULL;
+    return named ? named->port : onr_model_output(reader->model, 0);
+}
+
 /* One number for each sample is a vector, or a column if that is what it is compared with. */
 static bool shape_single_targets(const target_reader *reader, slot *target)
 {
     const settings *asked = reader->asked;
     const bool is_vector =
         takes_class_numbers(asked) ||
-        (!asked->training.classes && onr_port_rank(onr_model_output(reader->model, 0)) == 1);
+        (!asked->training.classes && onr_port_rank(compared_output(reader)) == 1);
     const sizes shape = {is_vector ? 1 : 2, {onr_tensor_count(target->tensor), 1}};
     onr_tensor *given = target->tensor;
     target->tensor = NULL;
@@ -124,9 +133,111 @@ static bool read_columns(const target_reader *reader, slot *target)
     return is_read;
 }
 
+/* ---- JSON ---- */
+
+static bool read_json_names(const target_reader *reader, const char *field, slot *target)
+{
+    const record_file *file = reader->texts;
+    text_list names = {0};
+    for (size_t index = 0; index < json_array_size(file->records); index++) {
+        json_t *value = NULL;
+        if (!records_get(file, index, field, &value)) {
+            return false;
+        }
+        if (!json_is_string(value)) {
+            return records_refuse(file, index, "has a label that is not a name, as the first is");
+        }
+        text_list_add(&names, text_format("%s", json_string_value(value)));
+    }
+    return targets_from_names(reader, &names, target);
+}
+
+static bool read_json_row(const json_t *value, onr_tensor *numbers, int64_t row)
+{
+    const int64_t width = onr_tensor_shape(numbers)[1];
+    void *elements = onr_tensor_mutable_data(numbers);
+    bool is_valid = (json_is_array(value) ? (int64_t)json_array_size(value) : 1) == width;
+    for (int64_t column = 0; is_valid && column < width; column++) {
+        const json_t *item = json_is_array(value) ? json_array_get(value, (size_t)column) : value;
+        const double number = json_is_true(item) ? 1 : json_number_value(item);
+        is_valid = json_is_number(item) || json_is_boolean(item);
+        if (onr_tensor_type(numbers) == ONR_TYPE_FLOAT32) {
+            ((float *)elements)[row * width + column] = (float)number;
+        } else {
+            is_valid &= number == floor(number) && fabs(number) <= INT32_MAX;
+            ((int64_t *)elements)[row * width + column] = is_valid ? (int64_t)number : 0;
+        }
+    }
+    return is_valid;
+}
+
+static bool read_json_field(const target_reader *reader, const char *name, slot *target)
+{
+    const record_file *file = reader->texts;
+    const char *field = records_find_field(file, name);
+    json_t *value = NULL;
+    if (!records_get(file, 0, field ? field : name, &value)) {
+        return false;
+    }
+    if (json_is_string(value)) {
+        return read_json_names(reader, field, target);
+    }
+    const bool is_single = !json_is_array(value);
+    const bool are_classes = is_single && takes_class_numbers(reader->asked);
+    const int64_t shape[] = {(int64_t)json_array_size(file->records),
+                             is_single ? 1 : (int64_t)json_array_size(value)};
+    bool is_read = succeeded(onr_tensor_create(are_classes ? ONR_TYPE_INT64 : ONR_TYPE_FLOAT32, 2,
+                                               shape, &target->tensor));
+    for (size_t index = 0; is_read && index < (size_t)shape[0]; index++) {
+        is_read =
+            records_get(file, index, field, &value) &&
+            (read_json_row(value, target->tensor, (int64_t)index) ||
+             records_refuse(file, index,
+                            are_classes
+                                ? "has a label that is no class number; --loss mse takes any number"
+                                : "has a target with other numbers than the first's"));
+    }
+    return is_read && (!is_single || shape_single_targets(reader, target));
+}
+
+/* ---- Any kind ---- */
+
+static bool read_masks(const target_reader *reader, slot *target)
+{
+    if (!reader->images->path) {
+        return refuse("%s is a folder of masks, so the input must be a folder of images",
+                      target->path);
+    }
+    if (!masks_read(target->path, reader->images, &target->tensor)) {
+        return false;
+    }
+    if (takes_class_numbers(reader->asked)) {
+        return true;
+    }
+    /* Other losses compare them with one channel. */
+    onr_tensor *masks = target->tensor;
+    const int64_t *own = onr_tensor_shape(masks);
+    target->tensor = NULL;
+    const bool is_made =
+        reshaped_copy(masks, 0, &(sizes){4, {own[0], 1, own[1], own[2]}}, &target->tensor);
+    onr_tensor_release(masks);
+    return is_made;
+}
+
 bool targets_read(const target_reader *reader, slot *target)
 {
-    if (!csv_input_open(&(port_list){0}, text_list_join(&reader->asked->csv_words, " "), target)) {
+    if (is_folder(target->path)) {
+        return read_masks(reader, target);
+    }
+    const char *field = NULL;
+    const bool is_with_texts =
+        is_same_file(split_part_name(target->path, &field), reader->texts->path);
+    if (is_with_texts && field && !reader->texts->dialect) {
+        return read_json_field(reader, field, target);
+    }
+    const char *dialect =
+        is_with_texts ? reader->texts->dialect : text_list_join(&reader->asked->csv_words, " ");
+    if (!csv_input_open(&(port_list){0}, dialect, target)) {
         return false;
     }
     if (target->csv) {

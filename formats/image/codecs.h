@@ -4,12 +4,16 @@
 
 #include "formats/image/image.h"
 
-/* An image as its file holds it. It starts zeroed, and the caller releases `pixels` even after a
- * failure. */
+/* An image as its file holds it. It starts zeroed but for `keeps_numbers`, and the caller releases
+ * `pixels` even after a failure. */
 typedef struct stored_image {
     onr_tensor *pixels;   /* Grey, grey and alpha, RGB or RGBA. */
     int exif_orientation; /* From 1 to 8, or 0 if there is none. */
     int xmp_orientation;  /* The same. It counts only if there is no other. */
+
+    /* For PNG alone: the samples stay as they are stored, be they indices or 16 bits wide. */
+    bool keeps_numbers;
+    int sample_bytes;
 } stored_image;
 
 onr_status decode_png(const unsigned char *bytes, size_t size, stored_image *stored);

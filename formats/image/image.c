@@ -212,3 +212,47 @@ onr_status image_decode(const void *bytes, size_t size, int channels, image_orie
     onr_tensor_release(stored.pixels);
     return status;
 }
+
+/* ---- Masks ---- */
+
+/* Leaves one channel. The bytes of a sample are in big-endian order. */
+static onr_status keep_class_numbers(const stored_image *stored)
+{
+    onr_tensor *pixels = stored->pixels;
+    unsigned char *bytes = pixels->data;
+    const int64_t depth = pixels->shape[2];
+    for (int64_t i = 0; i < pixels->count / depth; i++) {
+        const unsigned char *pixel = bytes + i * depth;
+        const int size = stored->sample_bytes;
+        if (memcmp(pixel, pixel + size, (size_t)(depth - size)) != 0) {
+            return fail(ONR_ERROR_FORMAT,
+                        "the mask has colours; save it with a palette, or with grey class numbers");
+        }
+        if (size > 1 && pixel[0] != 0) {
+            return fail(ONR_ERROR_UNSUPPORTED, "the mask has a class number above 255");
+        }
+        bytes[i] = pixel[size - 1];
+    }
+    pixels->count /= depth;
+    pixels->shape[2] = 1;
+    return ONR_OK;
+}
+
+onr_status mask_decode(const void *bytes, size_t size, onr_tensor **mask)
+{
+    *mask = NULL;
+    const image_format *format = find_format(bytes, size);
+    if (!format || format->decode != decode_png) {
+        return fail(ONR_ERROR_FORMAT, "a mask must be a PNG, which keeps its numbers exactly");
+    }
+    stored_image stored = {.keeps_numbers = true};
+    onr_status status = decode_png(bytes, size, &stored);
+    status = status == ONR_OK ? keep_class_numbers(&stored) : status;
+    const int number = stored.exif_orientation ? stored.exif_orientation : stored.xmp_orientation;
+    status = status == ONR_OK ? arrange(stored.pixels, turns[number], 1, mask) : status;
+    if (*mask) {
+        (*mask)->rank = 2;
+    }
+    onr_tensor_release(stored.pixels);
+    return status;
+}

@@ -18,6 +18,9 @@ typedef enum image_orientation {
 onr_status image_decode(const void *bytes, size_t size, int channels, image_orientation orientation,
                         onr_tensor **image);
 
+/* As onr_mask_load(). */
+onr_status mask_decode(const void *bytes, size_t size, onr_tensor **mask);
+
 /* Filters each channel by itself, alpha included, and widens the filter when shrinking. */
 onr_status image_resize(const onr_tensor *source, int64_t height, int64_t width, onr_filter filter,
                         onr_tensor **image);

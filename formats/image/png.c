@@ -163,15 +163,21 @@ static onr_status read_pixels(png_structp decoder, png_infop facts, stored_image
     /* libpng would inflate and keep up to 8 GB of text. This still reads PLTE and tRNS. */
     png_set_keep_unknown_chunks(decoder, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_read_info(decoder, facts);
-    /* Palettes, depths under 8 and transparent colours all become plain channels. */
-    png_set_expand(decoder);
-    png_set_scale_16(decoder);
+    if (stored->keeps_numbers) {
+        png_set_packing(decoder);
+        png_set_strip_alpha(decoder);
+    } else {
+        /* Palettes, depths under 8 and transparent colours all become plain channels. */
+        png_set_expand(decoder);
+        png_set_scale_16(decoder);
+    }
     int passes = png_set_interlace_handling(decoder);
     png_read_update_info(decoder, facts);
 
     int64_t height = png_get_image_height(decoder, facts);
     int64_t width = png_get_image_width(decoder, facts);
-    int64_t channels = png_get_channels(decoder, facts);
+    stored->sample_bytes = png_get_bit_depth(decoder, facts) / 8;
+    int64_t channels = (int64_t)png_get_channels(decoder, facts) * stored->sample_bytes;
     onr_status status = image_allocate(height, width, channels, &stored->pixels);
     if (status != ONR_OK) {
         return status;

@@ -18,6 +18,8 @@ enum {
     WANTED_TASKS = 32,
     /* Rows a page apart map to so few cache sets that a block of them does not fit. */
     PAGE_FLOATS = 1024,
+    /* These still miss the first cache, which is worth packing for if this many columns follow. */
+    ALIASING_FLOATS = 128,
     /* The size of the band that a depthwise gradient rereads for each tap. */
     BAND_FLOATS = 4096,
     BAND_CHANNELS = 64
@@ -140,7 +142,7 @@ static float *splits_of(const kernel_call *call)
 static void take_gradient(microkernel_job *job, const float *gradient, int64_t stride,
                           float *strips, int64_t *rows)
 {
-    if (stride % PAGE_FLOATS == 0) {
+    if (stride % (job->columns >= ALIASING_FLOATS ? ALIASING_FLOATS : PAGE_FLOATS) == 0) {
         strips_pack(gradient, stride, job->row_count, job->run_length, strips);
         strip_offsets(0, job->row_count, job->run_length, rows);
         job->a = strips;

@@ -164,8 +164,13 @@ typedef void tile_loop(const microkernel_job *job, int64_t row, int64_t end_row,
     }
 #define LIST_TILES(rows, vectors) [(vectors)-1][(rows)-1] = tiles_##rows##x##vectors,
 
+/* Few processors run the plain kernels, so those have half of the heights, and of the code. */
+#ifdef ISA_PLAIN
+#define EACH_HEIGHT(X, vectors) X(1, vectors) X(3, vectors) X(6, vectors)
+#else
 #define EACH_HEIGHT(X, vectors) \
     X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#endif
 #if PANEL_VECTORS == 4
 #define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
 #else
@@ -187,6 +192,21 @@ static const char *panel_from(const microkernel_job *job, int64_t column)
     return (const char *)job->b + offset * PANEL_ELEMENT_BYTES;
 }
 
+/* The rows are a multiple of the height. */
+INLINE void multiply_some(tile_loop *const *loops, int64_t height, const microkernel_job *job,
+                          int64_t row, int64_t end_row, panel_pass *pass)
+{
+#ifdef ISA_PLAIN
+    for (height = TILE_ROWS; row < end_row; height /= 2) {
+        const int64_t end = end_row - (end_row - row) % height;
+        loops[height - 1](job, row, end, pass);
+        row = end;
+    }
+#else
+    loops[height - 1](job, row, end_row, pass);
+#endif
+}
+
 static void multiply_rows(const microkernel_job *job)
 {
     /* Tiles of two neighbouring heights, since a low tile has too few sums to hide their
@@ -206,9 +226,9 @@ static void multiply_rows(const microkernel_job *job)
         panel_pass pass = {panel_from(job, column), column, next,
                            smaller(CACHE_LINE, is_last ? last_step : inner_step)};
         tile_loop *const *loops = tile_loops[vectors_from(job, column) - 1];
-        loops[height - 1](job, 0, tall_rows, &pass);
+        multiply_some(loops, height, job, 0, tall_rows, &pass);
         if (tall_rows < rows) {
-            loops[height - 2](job, tall_rows, rows, &pass);
+            multiply_some(loops, height - 1, job, tall_rows, rows, &pass);
         }
     }
 }

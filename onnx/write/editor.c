@@ -186,6 +186,19 @@ const onnx_summary *editor_base_summary(const model_editor *editor)
     return &editor->base->summary;
 }
 
+const onr_tensor *editor_base_initializer(const model_editor *editor, const char *name)
+{
+    const named_slot *found = table_find_name(&editor->base->names, name);
+    const onnx_graph *body = &editor->base->main.body;
+    for (int i = 0; found && i < body->initializer_count; i++) {
+        if (body->initializers[i].slot == found->slot &&
+            found->slot >= body->first_slot + body->input_count) {
+            return body->initializers[i].tensor;
+        }
+    }
+    return NULL;
+}
+
 /* The new weights are the last initializers, in order, and only Constant nodes come after them. */
 static void mark_added_weights(const model_editor *editor, onnx_model *model)
 {
@@ -248,7 +261,7 @@ void editor_insert_after(model_editor *editor, const edited_node *n)
 {
     const Onnx__GraphProto *g = editor->proto->graph;
     size_t following = 0;
-    while (following < g->n_node && g->node[g->n_node - 1 - following] != n->message) {
+    while (following < g->n_node && (!n || g->node[g->n_node - 1 - following] != n->message)) {
         following++;
     }
     editor->nodes_after_insertion = following;
@@ -296,6 +309,55 @@ void editor_add_attribute(model_editor *editor, const char *name, size_t count,
     if (editor->status == ONR_OK) {
         (void)APPEND(editor, editor->last_added, attribute, added);
     }
+}
+
+void editor_add_floats(model_editor *editor, const char *name, size_t count, const float *floats)
+{
+    Onnx__AttributeProto added = ONNX__ATTRIBUTE_PROTO__INIT;
+    added.name = (char *)name;
+    added.has_type = true;
+    added.type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOATS;
+    added.n_floats = count;
+    added.floats = copy_to_arena(editor, floats, count * sizeof *floats);
+    if (editor->status == ONR_OK) {
+        (void)APPEND(editor, editor->last_added, attribute, added);
+    }
+}
+
+void editor_copy_attribute(model_editor *editor, const edited_node *from, const char *name)
+{
+    const Onnx__NodeProto *source = from->message;
+    for (size_t i = 0; editor->status == ONR_OK && i < source->n_attribute; i++) {
+        if (strcmp(or_empty(source->attribute[i]->name), name) == 0) {
+            (void)APPEND(editor, editor->last_added, attribute, *source->attribute[i]);
+        }
+    }
+}
+
+void editor_add_input(model_editor *editor, const char *name)
+{
+    if (editor->status == ONR_OK) {
+        (void)append(editor, (void *)&editor->last_added->input, &editor->last_added->n_input, name,
+                     strlen(name) + 1);
+    }
+}
+
+void editor_set_domain(model_editor *editor, const char *domain)
+{
+    if (editor->status != ONR_OK) {
+        return;
+    }
+    editor->last_added->domain = (char *)domain;
+    for (size_t i = 0; i < editor->proto->n_opset_import; i++) {
+        if (strcmp(or_empty(editor->proto->opset_import[i]->domain), domain) == 0) {
+            return;
+        }
+    }
+    Onnx__OperatorSetIdProto added = ONNX__OPERATOR_SET_ID_PROTO__INIT;
+    added.domain = (char *)domain;
+    added.has_version = true;
+    added.version = 1;
+    (void)APPEND(editor, editor->proto, opset_import, added);
 }
 
 void editor_set_node_name(model_editor *editor, const char *name)
@@ -357,6 +419,36 @@ void editor_rename_output(model_editor *editor, const edited_node *n, const char
     }
 }
 
+static void rename_reads(const Onnx__GraphProto *g, const char *old_name, const char *name)
+{
+    for (size_t i = 0; g && i < g->n_node; i++) {
+        const Onnx__NodeProto *n = g->node[i];
+        for (size_t j = 0; j < n->n_input; j++) {
+            n->input[j] = strcmp(n->input[j], old_name) == 0 ? (char *)name : n->input[j];
+        }
+        for (size_t j = 0; j < n->n_attribute; j++) {
+            rename_reads(n->attribute[j]->g, old_name, name);
+        }
+    }
+}
+
+void editor_rename_reads(model_editor *editor, const char *old_name, const char *name)
+{
+    rename_reads(editor->status == ONR_OK ? editor->proto->graph : NULL, old_name, name);
+}
+
+void editor_make_identity(model_editor *editor, const edited_node *n, const char *x)
+{
+    Onnx__NodeProto *changed = n->message;
+    if (editor->status == ONR_OK) {
+        changed->op_type = (char *)"Identity";
+        changed->domain = NULL;
+        changed->input[0] = (char *)x;
+        changed->n_input = 1;
+        changed->n_attribute = 0;
+    }
+}
+
 void editor_set_output(model_editor *editor, const char *name, int rank, const int64_t *sizes,
                        const char *const *size_names)
 {
@@ -411,6 +503,13 @@ void editor_set_metadata(model_editor *editor, const char *key, const char *stri
     entry.value = (char *)string;
     if (string) {
         (void)APPEND(editor, editor->proto, metadata_props, entry);
+    }
+}
+
+void editor_remove_initializer(model_editor *editor, const char *name)
+{
+    if (editor->status == ONR_OK) {
+        FILTER(editor->proto->graph, initializer, strcmp(or_empty(item->name), name) != 0);
     }
 }
 

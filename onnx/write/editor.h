@@ -77,7 +77,8 @@ const int64_t *edited_node_integers(const edited_node *n, const char *name, size
 
 /* ---- Adding ---- */
 
-/* New nodes go at the end of the graph until this is called, and then follow `n` in order. */
+/* New nodes go at the end of the graph until this is called, and then follow `n` in order, or
+ * with NULL come first. */
 void editor_insert_after(model_editor *editor, const edited_node *n);
 
 /* Adds a node of one output, and returns `output`, which names both. `second` may be NULL. */
@@ -87,7 +88,13 @@ const char *editor_add_node(model_editor *editor, const char *operator_name, con
 /* These change the node that was added last. A count of 0 gives it one integer, and not a list. */
 void editor_add_attribute(model_editor *editor, const char *name, size_t count,
                           const int64_t *integers);
+void editor_add_floats(model_editor *editor, const char *name, size_t count, const float *floats);
+void editor_copy_attribute(model_editor *editor, const edited_node *from, const char *name);
+void editor_add_input(model_editor *editor, const char *name);
 void editor_set_node_name(model_editor *editor, const char *name);
+
+/* The model imports version 1 of the domain, unless it has another. */
+void editor_set_domain(model_editor *editor, const char *domain);
 
 /* Adds a Cast whose output has a unique name made from `name`, or returns x if the types agree. */
 const char *editor_add_cast(model_editor *editor, const char *x, onr_type from, onr_type to,
@@ -106,6 +113,19 @@ void editor_add_weight(model_editor *editor, const char *name, const onr_tensor 
 
 /* Renames a node's first output. Its readers keep the old name, for a new node to produce. */
 void editor_rename_output(model_editor *editor, const edited_node *n, const char *name);
+
+/* Makes all nodes that read one tensor, those of subgraphs too, read the other. */
+void editor_rename_reads(model_editor *editor, const char *old_name, const char *name);
+
+/* Makes a node an Identity of this tensor. */
+void editor_make_identity(model_editor *editor, const edited_node *n, const char *x);
+
+/* Its readers stay, for another of that name or for a new node. */
+void editor_remove_initializer(model_editor *editor, const char *name);
+
+/* The base's initializer of that name, unless it is an input too; or NULL. Its elements may not be
+ * aligned. */
+const onr_tensor *editor_base_initializer(const model_editor *editor, const char *name);
 
 /* Removes the graph's outputs, and the nodes and initializers that the base does not need for this
  * tensor, with their value_info. It must come before any addition. */

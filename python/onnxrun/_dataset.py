@@ -36,6 +36,7 @@ class Dataset:
 
     Each batch of an input is converted to the input's type, and multiplied by its `scale`.
     `columns` names the values of an input's samples, which a saved model records.
+    `targets` has further ones by name, for Trainer.add_loss(). A TextModel makes datasets of texts.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Dataset:
         *,
         scale: Mapping[str, float] | None = None,
         columns: Mapping[str, Sequence[str]] | None = None,
+        targets: Mapping[str, Any] | None = None,
     ) -> None:
         self._handle = create(library.onr_dataset_create, library.onr_dataset_release)
         self._borrowed: list[object] = []
@@ -52,6 +54,9 @@ class Dataset:
             self._set_input(name, samples)
         if target is not None:
             library.onr_dataset_set_target(self._handle, self._borrow("the target", target))
+        for name, samples in as_dict("targets", targets or {}).items():
+            tensor = self._borrow(f'the target "{name}"', samples)
+            library.onr_dataset_set_named_target(self._handle, encode(name), tensor)
         for name, factor in (scale or {}).items():
             library.onr_dataset_set_scale(self._handle, encode(name), factor)
         for name, names in (columns or {}).items():

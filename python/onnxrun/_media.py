@@ -87,6 +87,11 @@ def load_image(source: Source, channels: int = 3) -> NDArray[np.uint8]:
     return create_array(load, channels)
 
 
+def load_mask(path: FilePath) -> NDArray[np.uint8]:
+    """The class numbers [height, width] of a PNG: its palette's indices, or its grey levels."""
+    return create_array(library.onr_mask_load, encode_path(path))
+
+
 def resize_image(
     image: ArrayLike, height: int, width: int, filter: Filter = "bilinear"
 ) -> NDArray[np.uint8]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
+from onnxrun._dataset import Dataset, require_dataset
 from onnxrun._errors import ArgumentError, Error, InputError
 from onnxrun._facts import (
     Facts,
@@ -208,11 +209,16 @@ class Model:
         lora_rank: int = 8,
         lora_alpha: float | None = None,
         metadata: Mapping[str, str] | None = None,
+        standardize: Dataset | None = None,
+        train_quantized: bool = False,
     ) -> Self:
         """A model with a new head or LoRA adapters, which shares this one's weights and options.
 
         `classes` is the head's number of outputs, or their names. It replaces the last layer, or
         goes on the tensor `features`. `lora` has shell patterns for the layers to adapt.
+        With `standardize`, the model itself gives the columns of its inputs [batch, columns] the
+        mean 0 and the variance 1 over those samples. `train_quantized` has a trainer tune a QDQ
+        model's 8-bit weights beside its float ones.
         """
         changes = create(library.onr_adaptation_create, library.onr_adaptation_release)
         entries = dict(metadata or {})
@@ -230,10 +236,25 @@ class Model:
         library.onr_adaptation_set_lora_rank(changes, lora_rank, alpha)
         for key, text in entries.items():
             library.onr_adaptation_set_metadata(changes, encode(key), encode(text))
+        if standardize is not None:
+            self._standardize(changes, require_dataset(standardize))
+        if train_quantized:
+            library.onr_adaptation_train_quantized(changes)
         return self._derive(library.onr_model_adapt, changes)
 
+    def _standardize(self, changes: Pointer, samples: Pointer) -> None:
+        tables = [
+            port.name
+            for port in self.inputs
+            if port.shape is not None and len(port.shape) == 2 and "float" in str(port.dtype)
+        ]
+        if not tables:
+            raise ArgumentError("standardize needs an input of floats [batch, columns]")
+        for name in tables:
+            library.onr_adaptation_standardize(changes, samples, encode(name))
+
     def load_adapters(self, path: FilePath) -> Self:
-        """A model with the changes and weights that Trainer.save_adapters() wrote for this one."""
+        """A model with the changes and weights that Trainer.save_adapters(), or PEFT, wrote."""
         return self._derive(library.onr_model_load_adapters, encode_path(path))
 
     def _derive(self, function: Any, argument: Any) -> Self:

@@ -26,6 +26,8 @@ class Progress:
     learning_rate: float
     seconds: float
     ends_epoch: bool
+    f1: float = math.nan
+    """Of an evaluation with classes."""
 
 
 def is_watched() -> bool:

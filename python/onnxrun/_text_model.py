@@ -1,14 +1,15 @@
-"""Text as a model's inputs, and embeddings of it."""
+"""Text as a model's inputs, embeddings of it, and datasets to train on."""
 
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from onnxrun._dataset import Dataset
 from onnxrun._errors import ArgumentError, FileError
 from onnxrun._library import (
     Pointer,
@@ -17,6 +18,7 @@ from onnxrun._library import (
     choose,
     create,
     decode,
+    encode,
     enum_name,
     ffi,
     fitted,
@@ -107,10 +109,7 @@ class TextModel:
         self, texts: str | Sequence[str], pairs: str | Sequence[str] | None = None
     ) -> dict[str, Any]:
         """The token, mask, type and position inputs for Model.run(), padded on the right."""
-        firsts, _buffers = as_strings(as_list(texts))
-        seconds, _pair_buffers = (ffi.NULL, []) if pairs is None else as_strings(as_list(pairs))
-        if pairs is not None and len(seconds) != len(firsts):
-            raise ArgumentError(f"there are {len(firsts)} texts, but {len(seconds)} pairs")
+        firsts, seconds, _buffers = as_string_pairs(texts, pairs)
         places = ffi.new("onr_tensor *[]", len(self._model.inputs))
         with self._lock:
             library.onr_text_model_make_inputs(
@@ -119,6 +118,45 @@ class TextModel:
         filled = zip(self._model.inputs, places, strict=True)
         made = {port.name: handle for port, handle in filled if handle}
         return dict(zip(made, take_values(made.values()), strict=True))
+
+    def dataset(
+        self,
+        texts: Sequence[str],
+        seconds: Sequence[str] | None = None,
+        *,
+        task: Literal["labelled", "completion", "matching"] = "labelled",
+        target: Any = None,
+        targets: Mapping[str, Any] | None = None,
+    ) -> Dataset:
+        """Texts to train on, which are padded by batch.
+
+        They are "labelled" by a target, with any second text as a pair; or they are prompts, each
+        with the "completion" that loss="causal_lm" learns; or the two are "matching" for
+        loss="contrastive".
+        """
+        data = Dataset({}, target, targets=targets)
+        firsts, others, _buffers = as_string_pairs(texts, seconds)
+        kind = choose("onr_text_task", task)
+        with self._lock:
+            library.onr_dataset_set_texts(
+                data._handle, self._handle, kind, firsts, others, len(firsts)
+            )
+        return data
+
+    def chat_dataset(self, chats: Sequence[Sequence[Mapping[str, str]]]) -> Dataset:
+        """Conversations of messages with a role and content. The assistant's are learnt."""
+        data = Dataset({})
+        messages = [
+            [ffi.new("char[]", encode(message[key])) for key in ("role", "content")]
+            for chat in chats
+            for message in chat
+        ]
+        lengths = ffi.new("size_t[]", [len(chat) for chat in chats])
+        with self._lock:
+            library.onr_dataset_set_chats(
+                data._handle, self._handle, ffi.new("onr_message[]", messages), lengths, len(chats)
+            )
+        return data
 
     def embed(
         self,
@@ -155,3 +193,14 @@ class TextModel:
 
 def as_list(texts: str | Sequence[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
+
+
+def as_string_pairs(
+    texts: str | Sequence[str], pairs: str | Sequence[str] | None
+) -> tuple[Pointer, Pointer, list[Pointer]]:
+    """Two arrays of onr_string, of which the second may be NULL, and the buffers of both."""
+    firsts, buffers = as_strings(as_list(texts))
+    seconds, pair_buffers = (ffi.NULL, []) if pairs is None else as_strings(as_list(pairs))
+    if pairs is not None and len(seconds) != len(firsts):
+        raise ArgumentError(f"there are {len(firsts)} texts, but {len(seconds)} pairs")
+    return firsts, seconds, buffers + pair_buffers

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from numpy.typing import NDArray
@@ -37,7 +37,7 @@ from onnxrun._types import element_dtype
 from onnxrun._values import create_value
 
 LossName: TypeAlias = Literal[
-    "cross_entropy", "binary_cross_entropy", "mse", "l1", "output", "causal_lm"
+    "cross_entropy", "binary_cross_entropy", "mse", "l1", "output", "causal_lm", "contrastive"
 ]
 
 
@@ -59,6 +59,7 @@ class Settings(TypedDict, total=False):
 
     loss: LossName | Lazy | Callable[[Lazy, Lazy], Lazy]
     output: str | None
+    class_weights: Sequence[float] | None
     optimizer: Literal["sgd", "adam", "adamw"]
     schedule: Literal["constant", "linear", "cosine"]
     learning_rate: float
@@ -114,6 +115,9 @@ class Trainer:
             self._set_loss(value, self._output)
         elif name == "output":
             self._set_loss(self._loss, value)
+        elif name == "class_weights":
+            weights = [] if value is None else [float(weight) for weight in value]
+            library.onr_trainer_set_class_weights(self._handle, weights, len(weights))
         elif name == "optimizer":
             library.onr_trainer_set_optimizer(self._handle, choose("onr_optimizer", value))
         elif name == "schedule":
@@ -140,6 +144,17 @@ class Trainer:
         if not isinstance(expression, Lazy):
             raise TypeError(f"the loss must return a Lazy, not {type(expression).__name__}")
         return expression
+
+    def add_loss(
+        self, loss: LossName, output: str, target: str | None = None, *, weight: float = 1.0
+    ) -> None:
+        """Adds `weight` times a further loss. Setting `loss` or `output` removes it.
+
+        `target` is one of the dataset's `targets`, or None for the first loss's.
+        """
+        names = encode(output), encode_optional(target)
+        with self._lock:
+            library.onr_trainer_add_loss(self._handle, choose("onr_loss", loss), *names, weight)
 
     def configure_for(
         self, pattern: str, *, learning_rate: float | None = None, weight_decay: float | None = None
@@ -243,10 +258,16 @@ class Trainer:
             library.onr_trainer_fit(self._handle, require_dataset(data), count, function, ffi.NULL)
 
     def evaluate(self, data: Dataset) -> Progress:
-        """Measures the loss and accuracy in inference mode."""
+        """Measures the loss, accuracy and F1 in inference mode."""
         with self._lock:
             library.onr_trainer_evaluate(self._handle, require_dataset(data))
             return self.progress
+
+    def confusion(self) -> NDArray[Any]:
+        """The latest evaluation's counts, [labelled class, predicted class]."""
+        with self._lock:
+            counts: NDArray[Any] = create_value(library.onr_trainer_read_confusion, self._handle)
+        return counts
 
     def set_cancelled(self, is_cancelled: bool) -> None:
         """While it is set, steps raise CancelledError. Any thread may call it, during one too."""
@@ -260,7 +281,10 @@ class Trainer:
             library.onr_trainer_save(self._handle, encode_path(path))
 
     def save_adapters(self, path: FilePath) -> None:
-        """For an adapted model: writes only what is new or trained, for Model.load_adapters()."""
+        """For an adapted model: writes only what is new or trained, for Model.load_adapters().
+
+        A folder, or a path that ends in a slash or in adapter_model.safetensors, gets PEFT's files.
+        """
         with self._lock:
             library.onr_trainer_save_adapters(self._handle, encode_path(path))
 

@@ -70,7 +70,7 @@ def test_each_failure_has_an_exception_of_its_own():
 
 def test_the_typed_settings_are_those_of_the_enums():
     settings = onnxrun.Settings.__annotations__
-    others = {"loss", "optimizer", "output", "schedule", "time_limit"}
+    others = {"class_weights", "loss", "optimizer", "output", "schedule", "time_limit"}
     assert settings.keys() == others | enum_values("onr_setting").keys()
     assert set(get_args(LossName)) == enum_values("onr_loss").keys()
     for name in ("optimizer", "schedule"):

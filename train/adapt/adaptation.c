@@ -22,6 +22,7 @@ void adaptation_free(onr_adaptation *adaptation)
     if (adaptation) {
         array_free(&adaptation->patterns);
         array_free(&adaptation->metadata);
+        array_free(&adaptation->standardized);
         arena_free(&adaptation->memory);
         memory_free(adaptation);
     }
@@ -77,11 +78,27 @@ onr_status adaptation_set_metadata(onr_adaptation *adaptation, const char *key, 
                                                                              : fail_memory();
 }
 
+static bool copy_standardized(arena *memory, standardized_input *input)
+{
+    input->name = copy_string(memory, input->name);
+    input->numbers = arena_copy(memory, input->numbers, 2 * input->columns, sizeof(float));
+    return input->name && input->numbers;
+}
+
+onr_status adaptation_add_standardized(onr_adaptation *adaptation, standardized_input added)
+{
+    return copy_standardized(&adaptation->memory, &added) &&
+                   array_push(&adaptation->standardized, added)
+               ? ONR_OK
+               : fail_memory();
+}
+
 onr_status adaptation_copy(const onr_adaptation *from, arena *memory, onr_adaptation *copy)
 {
     const char **patterns =
         (const char **)arena_allocate(memory, from->patterns.count, sizeof *patterns);
     onr_metadata *metadata = arena_allocate(memory, from->metadata.count, sizeof *metadata);
+    standardized_input *inputs = arena_allocate(memory, from->standardized.count, sizeof *inputs);
     *copy = (onr_adaptation){
         .classes = from->classes,
         .features = from->features ? copy_string(memory, from->features) : NULL,
@@ -89,10 +106,16 @@ onr_status adaptation_copy(const onr_adaptation *from, arena *memory, onr_adapta
         .rank = from->rank,
         .alpha = from->alpha,
         .patterns = {.items = patterns, .count = from->patterns.count},
-        .ignores_modules = from->ignores_modules,
+        .is_before_version_3 = from->is_before_version_3,
+        .trains_quantized = from->trains_quantized,
+        .standardized = {.items = inputs, .count = from->standardized.count},
         .metadata = {.items = metadata, .count = from->metadata.count},
     };
-    bool has_memory = patterns && metadata && (copy->features || !from->features);
+    bool has_memory = patterns && metadata && inputs && (copy->features || !from->features);
+    for (size_t i = 0; has_memory && i < from->standardized.count; i++) {
+        inputs[i] = from->standardized.items[i];
+        has_memory = copy_standardized(memory, &inputs[i]);
+    }
     for (size_t i = 0; has_memory && i < from->patterns.count; i++) {
         patterns[i] = copy_string(memory, from->patterns.items[i]);
         has_memory = patterns[i] != NULL;

@@ -1,10 +1,17 @@
-/* The changes to make to a model for fine-tuning: a new head, LoRA adapters, and metadata. */
+/* The changes to make to a model for fine-tuning: a new head, LoRA adapters, standardized inputs
+ * and metadata. */
 #ifndef TRAIN_ADAPT_ADAPTATION_H
 #define TRAIN_ADAPT_ADAPTATION_H
 
 #include "base/arena.h"
 #include "base/array.h"
 #include "onnxrun.h"
+
+typedef struct standardized_input {
+    const char *name;
+    size_t columns;
+    const float *numbers; /* Each column's mean, and then what each is multiplied by. */
+} standardized_input;
 
 /* It owns its lists, and its strings lie in its arena. */
 struct onr_adaptation {
@@ -15,7 +22,12 @@ struct onr_adaptation {
     int64_t rank;
     double alpha;
     ARRAY(const char *) patterns; /* None for no LoRA. */
-    bool ignores_modules;         /* As the patterns of a file of adapters before version 3 do. */
+
+    /* In a file of adapters before version 3, patterns match no modules, and a head in place of a
+     * convolution is always pooled. */
+    bool is_before_version_3;
+    bool trains_quantized;
+    ARRAY(standardized_input) standardized;
 
     ARRAY(onr_metadata) metadata;
     arena memory;
@@ -29,6 +41,9 @@ onr_status adaptation_set_head(onr_adaptation *adaptation, int64_t classes, cons
 onr_status adaptation_add_lora(onr_adaptation *adaptation, const char *pattern);
 onr_status adaptation_set_lora_rank(onr_adaptation *adaptation, int64_t rank, double alpha);
 onr_status adaptation_set_metadata(onr_adaptation *adaptation, const char *key, const char *string);
+
+/* It copies all that `added` points to. */
+onr_status adaptation_add_standardized(onr_adaptation *adaptation, standardized_input added);
 
 void adaptation_free(onr_adaptation *adaptation);
 

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "engine/roles.h"
 #include "train/adapt/lora.h"
+#include "train/adapt/standardization.h"
 
 enum {
     /* Before this, arithmetic did not broadcast by itself. */
@@ -13,14 +15,11 @@ enum {
 
 static onr_status check_opset(const onnx_summary *summary)
 {
-    for (size_t i = 0; i < summary->opset_count; i++) {
-        const onr_opset *opset = &summary->opsets[i];
-        if (!opset->domain[0] && opset->version >= FIRST_ADAPTABLE_OPSET) {
-            return ONR_OK;
-        }
-    }
-    return fail(ONR_ERROR_UNSUPPORTED, "a head or an adapter needs a model of opset %d or later",
-                FIRST_ADAPTABLE_OPSET);
+    return standard_opset(summary) >= FIRST_ADAPTABLE_OPSET
+               ? ONR_OK
+               : fail(ONR_ERROR_UNSUPPORTED,
+                      "a head or an adapter needs a model of opset %d or later",
+                      FIRST_ADAPTABLE_OPSET);
 }
 
 static void edit(model_editor *editor, const adaptation_record *record, uint64_t seed,
@@ -30,6 +29,7 @@ static void edit(model_editor *editor, const adaptation_record *record, uint64_t
     if (wanted->classes > 0 || wanted->patterns.count > 0) {
         (void)editor_check(editor, check_opset(editor_base_summary(editor)));
     }
+    const edited_node *resize = head_find_resize(editor, &record->features);
     if (wanted->classes > 0) {
         editor_keep_only(editor, record->features.tensor);
         editor_set_metadata(editor, "labels", NULL);
@@ -37,10 +37,13 @@ static void edit(model_editor *editor, const adaptation_record *record, uint64_t
     /* The head comes first, so that the adapters see all that reads a weight. */
     const size_t base_nodes = editor_node_count(editor);
     if (wanted->classes > 0) {
-        head_add(editor, wanted, &record->features, seed);
+        head_add(editor, wanted, &record->features, resize, seed);
     }
     if (editor_is_valid(editor) && wanted->patterns.count > 0) {
         lora_add(editor, wanted, seed, base_nodes, skips_mergeable);
+    }
+    for (size_t i = 0; i < wanted->standardized.count; i++) {
+        standardization_add(editor, &wanted->standardized.items[i]);
     }
     for (size_t i = 0; i < wanted->metadata.count; i++) {
         editor_set_metadata(editor, wanted->metadata.items[i].key, wanted->metadata.items[i].value);
@@ -81,7 +84,9 @@ static onr_status copy_record(const adaptation_record *record, onr_model *model)
     model->adaptation = copy;
     const char *features = record->features.tensor;
     copy->features.tensor = features ? arena_copy_string(memory, features, strlen(features)) : NULL;
-    return features && !copy->features.tensor
+    const char *resized = record->features.resized;
+    copy->features.resized = resized ? arena_copy_string(memory, resized, strlen(resized)) : NULL;
+    return (features && !copy->features.tensor) || (resized && !copy->features.resized)
                ? fail_memory()
                : adaptation_copy(&record->changes, memory, &copy->changes);
 }

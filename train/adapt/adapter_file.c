@@ -10,6 +10,24 @@ static const sealed_kind adapters_kind = {"onnxrun-adapters", "a file of adapter
 
 /* ---- Writing ---- */
 
+static json_t *describe_standardized(const onr_adaptation *changes)
+{
+    json_t *inputs = json_object();
+    int has_failed = 0;
+    for (size_t i = 0; i < changes->standardized.count; i++) {
+        const standardized_input *input = &changes->standardized.items[i];
+        json_t *numbers = json_array();
+        for (size_t j = 0; j < 2 * input->columns; j++) {
+            has_failed |= json_array_append_new(numbers, json_real(input->numbers[j]));
+        }
+        has_failed |= json_object_set_new(inputs, input->name, numbers);
+    }
+    if (has_failed) {
+        json_decref(inputs);
+    }
+    return has_failed ? NULL : inputs;
+}
+
 static json_t *describe(const onr_model *model, onr_metadata added)
 {
     const onr_adaptation *changes = &model->adaptation->changes;
@@ -24,13 +42,13 @@ static json_t *describe(const onr_model *model, onr_metadata added)
         has_failed |= json_object_set_new(metadata, entry->key, json_string(entry->value));
     }
     has_failed |= added.value && json_object_set_new(metadata, added.key, json_string(added.value));
-    json_t *facts =
-        json_pack("{sI sI ss? si sI sf so so sb sb}", "model",
-                  (json_int_t)onnx_model_fingerprint(model->base->source), "classes",
-                  (json_int_t)changes->classes, "features", changes->features, "pooling",
-                  (int)changes->pooling, "rank", (json_int_t)changes->rank, "alpha", changes->alpha,
-                  "lora", patterns, "metadata", metadata, "separated",
-                  model->adaptation->separates_weights, "modules", !changes->ignores_modules);
+    json_t *facts = json_pack(
+        "{sI sI ss? si sI sf so so sb sb so}", "model",
+        (json_int_t)onnx_model_fingerprint(model->base->source), "classes",
+        (json_int_t)changes->classes, "features", changes->features, "pooling",
+        (int)changes->pooling, "rank", (json_int_t)changes->rank, "alpha", changes->alpha, "lora",
+        patterns, "metadata", metadata, "separated", model->adaptation->separates_weights,
+        "modules", !changes->is_before_version_3, "standardized", describe_standardized(changes));
     if (has_failed) {
         json_decref(facts);
     }
@@ -94,6 +112,24 @@ static onr_status read_lists(json_t *patterns, json_t *metadata, onr_adaptation 
     return status;
 }
 
+static onr_status read_standardized(const char *name, const json_t *list, onr_adaptation *changes)
+{
+    const size_t count = json_array_size(list);
+    float *numbers = memory_allocate(count, sizeof *numbers);
+    if (!numbers) {
+        return fail_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        numbers[i] = (float)json_number_value(json_array_get(list, i));
+    }
+    const onr_status status =
+        count == 0 || count % 2
+            ? fail_as_incomplete()
+            : adaptation_add_standardized(changes, (standardized_input){name, count / 2, numbers});
+    memory_free(numbers);
+    return status;
+}
+
 static onr_status read_changes(json_t *facts, const onr_model *base, onr_adaptation *changes)
 {
     json_int_t fingerprint = 0;
@@ -117,11 +153,17 @@ static onr_status read_changes(json_t *facts, const onr_model *base, onr_adaptat
         return fail(ONR_ERROR_INPUT,
                     "the adapters are for another model: its operators or weights differ");
     }
-    changes->ignores_modules = !json_is_true(json_object_get(facts, "modules"));
+    changes->is_before_version_3 = !json_is_true(json_object_get(facts, "modules"));
     status = adaptation_set_lora_rank(changes, rank, alpha);
     if (status == ONR_OK && classes != 0) {
         status = adaptation_set_head(changes, classes, json_string_value(features),
                                      (onr_pooling)pooling);
+    }
+    json_t *inputs = json_object_get(facts, "standardized");
+    for (void *entry = json_object_iter(inputs); status == ONR_OK && entry;
+         entry = json_object_iter_next(inputs, entry)) {
+        status =
+            read_standardized(json_object_iter_key(entry), json_object_iter_value(entry), changes);
     }
     return status == ONR_OK ? read_lists(patterns, metadata, changes) : status;
 }

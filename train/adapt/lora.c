@@ -15,7 +15,7 @@ static bool matches(const char *pattern, const char *name)
 /* As in PEFT, the end of a module's name is enough. */
 static bool matches_module(const onr_adaptation *wanted, const char *pattern, const char *module)
 {
-    return !wanted->ignores_modules &&
+    return !wanted->is_before_version_3 &&
            (matches(pattern, module) || module_ends_with(module, pattern));
 }
 
@@ -66,6 +66,14 @@ static void add_target(model_editor *editor, lora_targets *targets, lora_target 
     (void)editor_check(editor, array_push(targets, added) ? ONR_OK : fail_memory());
 }
 
+/* The only layers that a file of adapters before version 3 can mean. */
+static bool is_of_an_early_kind(const dense_layer *layer)
+{
+    const char *name = layer->node->operator_name;
+    return strcmp(name, "MatMul") == 0 || strcmp(name, "Gemm") == 0 ||
+           strcmp(name, "MatMulNBits") == 0;
+}
+
 lora_targets lora_choose(model_editor *editor, const onr_adaptation *wanted,
                          const layer_list *layers)
 {
@@ -74,6 +82,9 @@ lora_targets lora_choose(model_editor *editor, const onr_adaptation *wanted,
     (void)editor_check(editor, is_matched ? ONR_OK : fail_memory());
     for (size_t i = 0; is_matched && i < layers->count; i++) {
         const dense_layer *layer = &layers->items[i];
+        if (wanted->is_before_version_3 && !is_of_an_early_kind(layer)) {
+            continue;
+        }
         const bool is_whole = match_patterns(wanted, layer, NULL, is_matched);
         if (is_whole) {
             add_target(editor, &targets,

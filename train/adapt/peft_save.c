@@ -132,7 +132,10 @@ static onr_status check_only_lora(const onr_model *model, const onr_tensor *cons
 {
     size_t count = 0;
     const onnx_weight *weights = onnx_model_weights(model->source, &count);
-    const char *other = model->adaptation->changes.classes > 0 ? "a new head" : NULL;
+    const onr_adaptation *changes = &model->adaptation->changes;
+    const char *other = changes->classes > 0              ? "a new head"
+                        : changes->standardized.count > 0 ? "the standardization"
+                                                          : NULL;
     for (size_t i = 0; !other && i < count; i++) {
         other =
             !weights[i].is_added && (changed[i] || weights[i].is_changed) ? weights[i].name : NULL;

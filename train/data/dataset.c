@@ -9,42 +9,49 @@
 #include "base/tensor/string_tensor.h"
 #include "train/data/samples.h"
 
+static void free_list(sample_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        memory_free(list->items[i].name);
+        onr_tensor_release(list->items[i].samples);
+        onr_tensor_release(list->items[i].columns);
+    }
+    array_free(list);
+}
+
 void dataset_free(onr_dataset *dataset)
 {
     if (!dataset) {
         return;
     }
-    for (size_t i = 0; i < dataset->inputs.count; i++) {
-        memory_free(dataset->inputs.items[i].name);
-        onr_tensor_release(dataset->inputs.items[i].samples);
-        onr_tensor_release(dataset->inputs.items[i].columns);
-    }
-    array_free(&dataset->inputs);
+    free_list(&dataset->inputs);
+    free_list(&dataset->named_targets);
+    token_samples_release(&dataset->tokens);
     onr_tensor_release(dataset->target);
     onr_tensor_release(dataset->subset);
     memory_free(dataset);
 }
 
-dataset_input *dataset_find_input(const onr_dataset *dataset, const char *name)
+dataset_input *sample_list_find(const sample_list *list, const char *name)
 {
-    for (size_t i = 0; i < dataset->inputs.count; i++) {
-        if (strcmp(dataset->inputs.items[i].name, name) == 0) {
-            return &dataset->inputs.items[i];
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i].name, name) == 0) {
+            return &list->items[i];
         }
     }
     return NULL;
 }
 
-onr_status dataset_set_input(onr_dataset *dataset, const char *name, const onr_tensor *samples)
+onr_status sample_list_set(sample_list *list, const char *name, const onr_tensor *samples)
 {
-    dataset_input *input = dataset_find_input(dataset, name);
+    dataset_input *input = sample_list_find(list, name);
     if (!input) {
         char *copy = memory_copy_string(name);
-        if (!copy || !array_push(&dataset->inputs, (dataset_input){.name = copy, .scale = 1})) {
+        if (!copy || !array_push(list, (dataset_input){.name = copy, .scale = 1})) {
             memory_free(copy);
             return fail_memory();
         }
-        input = &dataset->inputs.items[dataset->inputs.count - 1];
+        input = &list->items[list->count - 1];
     }
     tensor_replace(&input->samples, samples);
     input->recipe = (onr_picture_recipe){0};
@@ -62,24 +69,42 @@ void dataset_input_set_columns(dataset_input *input, const onr_tensor *names)
     }
 }
 
+/* The samples that the others are measured against. */
+static dataset_input first_samples(const onr_dataset *data)
+{
+    return data->tokens.ends ? (dataset_input){(char *)"text", .samples = data->tokens.ends}
+                             : data->inputs.items[0];
+}
+
+static onr_status check_lengths(const dataset_input *first, const sample_list *list,
+                                const char *noun)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const dataset_input *other = &list->items[i];
+        if (other->samples->shape[0] != first->samples->shape[0]) {
+            return fail(
+                ONR_ERROR_INPUT, "input \"%s\" has %" PRId64 " samples but %s \"%s\" has %" PRId64,
+                first->name, first->samples->shape[0], noun, other->name, other->samples->shape[0]);
+        }
+    }
+    return ONR_OK;
+}
+
 onr_status dataset_count_samples(const onr_dataset *data, int64_t *count)
 {
-    if (data->inputs.count == 0) {
+    if (data->inputs.count == 0 && !data->tokens.ends) {
         return fail(ONR_ERROR_INPUT, "the dataset has no input");
     }
-    const dataset_input *first = &data->inputs.items[0];
-    *count = first->samples->shape[0];
-    for (size_t i = 1; i < data->inputs.count; i++) {
-        const dataset_input *other = &data->inputs.items[i];
-        if (other->samples->shape[0] != *count) {
-            return fail(ONR_ERROR_INPUT,
-                        "input \"%s\" has %" PRId64 " samples but input \"%s\" has %" PRId64,
-                        first->name, *count, other->name, other->samples->shape[0]);
-        }
+    const dataset_input first = first_samples(data);
+    *count = first.samples->shape[0];
+    onr_status status = check_lengths(&first, &data->inputs, "input");
+    status = status == ONR_OK ? check_lengths(&first, &data->named_targets, "target") : status;
+    if (status != ONR_OK) {
+        return status;
     }
     if (data->target && data->target->shape[0] != *count) {
         return fail(ONR_ERROR_INPUT,
-                    "input \"%s\" has %" PRId64 " samples but the target has %" PRId64, first->name,
+                    "input \"%s\" has %" PRId64 " samples but the target has %" PRId64, first.name,
                     *count, data->target->shape[0]);
     }
     if (data->subset && *count != data->whole_count) {
@@ -91,6 +116,22 @@ onr_status dataset_count_samples(const onr_dataset *data, int64_t *count)
 
 /* ---- Splitting ---- */
 
+static onr_status copy_list(const sample_list *original, sample_list *copy)
+{
+    onr_status status = ONR_OK;
+    for (size_t i = 0; status == ONR_OK && i < original->count; i++) {
+        const dataset_input *input = &original->items[i];
+        status = sample_list_set(copy, input->name, input->samples);
+        if (status == ONR_OK) {
+            copy->items[i].scale = input->scale;
+            copy->items[i].recipe = input->recipe;
+            copy->items[i].columns = onr_tensor_retain(input->columns);
+            copy->items[i].columns_hash = input->columns_hash;
+        }
+    }
+    return status;
+}
+
 static onr_status copy_dataset(const onr_dataset *original, onr_dataset **copy)
 {
     *copy = memory_allocate(1, sizeof **copy);
@@ -98,18 +139,12 @@ static onr_status copy_dataset(const onr_dataset *original, onr_dataset **copy)
         return fail_memory();
     }
     (*copy)->target = onr_tensor_retain(original->target);
-    onr_status status = ONR_OK;
-    for (size_t i = 0; status == ONR_OK && i < original->inputs.count; i++) {
-        const dataset_input *input = &original->inputs.items[i];
-        status = dataset_set_input(*copy, input->name, input->samples);
-        if (status == ONR_OK) {
-            (*copy)->inputs.items[i].scale = input->scale;
-            (*copy)->inputs.items[i].recipe = input->recipe;
-            (*copy)->inputs.items[i].columns = onr_tensor_retain(input->columns);
-            (*copy)->inputs.items[i].columns_hash = input->columns_hash;
-        }
-    }
-    return status;
+    (*copy)->tokens = original->tokens;
+    (void)onr_tensor_retain(original->tokens.ids);
+    (void)onr_tensor_retain(original->tokens.marks);
+    (void)onr_tensor_retain(original->tokens.ends);
+    const onr_status status = copy_list(&original->inputs, &(*copy)->inputs);
+    return status == ONR_OK ? copy_list(&original->named_targets, &(*copy)->named_targets) : status;
 }
 
 /* Both parts keep the samples in their order. */
@@ -151,7 +186,7 @@ onr_status dataset_split(onr_dataset *dataset, double fraction, uint64_t seed,
     if (status == ONR_OK) {
         tensor_replace(&dataset->subset, parts[0]);
         tensor_replace(&copy->subset, parts[1]);
-        dataset->whole_count = copy->whole_count = dataset->inputs.items[0].samples->shape[0];
+        dataset->whole_count = copy->whole_count = first_samples(dataset).samples->shape[0];
         *validation = copy;
     } else {
         dataset_free(copy);

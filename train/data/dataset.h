@@ -4,7 +4,7 @@
 #define TRAIN_DATA_DATASET_H
 
 #include "base/array.h"
-#include "base/tensor/tensor.h"
+#include "engine/token_samples.h"
 
 typedef struct dataset_input {
     char *name;
@@ -15,8 +15,12 @@ typedef struct dataset_input {
     uint64_t columns_hash;
 } dataset_input;
 
+typedef ARRAY(dataset_input) sample_list;
+
 struct onr_dataset {
-    ARRAY(dataset_input) inputs;
+    sample_list inputs;
+    sample_list named_targets; /* Each has only its name and its samples. */
+    token_samples tokens;
     onr_tensor *target;  /* Or NULL. */
     onr_tensor *subset;  /* The int64 indices of the samples that it has, or NULL for all. */
     int64_t whole_count; /* What they are a subset of. */
@@ -29,10 +33,10 @@ onr_status dataset_count_samples(const onr_dataset *data, int64_t *count);
 void dataset_free(onr_dataset *dataset);
 
 /* NULL if there is none. */
-dataset_input *dataset_find_input(const onr_dataset *dataset, const char *name);
+dataset_input *sample_list_find(const sample_list *list, const char *name);
 
-/* Adds the input, or replaces its samples. They are on the host, and have at least one axis. */
-onr_status dataset_set_input(onr_dataset *dataset, const char *name, const onr_tensor *samples);
+/* Adds the name, or replaces its samples. They are on the host, and have at least one axis. */
+onr_status sample_list_set(sample_list *list, const char *name, const onr_tensor *samples);
 
 /* `names` is a vector of strings. */
 void dataset_input_set_columns(dataset_input *input, const onr_tensor *names);

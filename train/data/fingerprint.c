@@ -96,6 +96,14 @@ onr_status dataset_fingerprint(const onr_dataset *data, int64_t *fingerprint)
 {
     /* A sum over the inputs, since they may be given in any order. */
     uint32_t total = (uint32_t)add_samples(add_samples(0, data->target), data->subset);
+    const token_samples *tokens = &data->tokens;
+    total += (uint32_t)add_samples(add_samples(add_samples(0, tokens->ids), tokens->marks),
+                                   tokens->ends);
+    for (size_t i = 0; i < data->named_targets.count; i++) {
+        const dataset_input *target = &data->named_targets.items[i];
+        total +=
+            (uint32_t)add_samples(add_text(0, target->name, strlen(target->name)), target->samples);
+    }
     onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < data->inputs.count; i++) {
         const dataset_input *input = &data->inputs.items[i];

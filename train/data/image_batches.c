@@ -122,10 +122,10 @@ static pixel_map find_input_map(const image_batch *batch, const dataset_input *i
                     MIN_FLOAT_MAP_SIDE);
 }
 
-static pixel_map find_target_map(const image_batch *batch, const target_source *target)
+static pixel_map find_target_map(const image_batch *batch, const char *name,
+                                 const target_source *target)
 {
     const onnx_summary *summary = batch->trainer->model->summary;
-    const char *name = batch->trainer->goal.output;
     const onr_port *port = NULL;
     for (size_t i = 0; name && i < summary->output_count; i++) {
         port = strcmp(summary->outputs[i].name, name) == 0 ? &summary->outputs[i] : port;
@@ -154,9 +154,11 @@ static onr_status accept_map(image_batch *batch, const pixel_map *map)
 }
 
 /* A class, a set of classes or one number is taken to describe the whole image. */
-static bool may_hold_coordinates(const image_batch *batch, const onr_tensor *target,
-                                 target_kind kind)
+static bool may_hold_coordinates(const image_batch *batch, const target_source *source,
+                                 onr_loss loss)
 {
+    const onr_tensor *target = source->samples;
+    const target_kind kind = source->kind;
     const int64_t width = target->count / target->shape[0];
     if (width <= 1 || kind == TARGET_LABELS || kind == TARGET_FLOATS) {
         return width > 1;
@@ -166,8 +168,8 @@ static bool may_hold_coordinates(const image_batch *batch, const onr_tensor *tar
         is_vector |= target->shape[axis] == width;
     }
     const onr_picture_recipe *transform = &batch->primary->recipe;
-    return !is_vector || (batch->trainer->goal.kind != ONR_LOSS_CROSS_ENTROPY &&
-                          width % (transform->height * transform->width) == 0);
+    return !is_vector ||
+           (loss != ONR_LOSS_CROSS_ENTROPY && width % (transform->height * transform->width) == 0);
 }
 
 static onr_status check_inputs(image_batch *batch)
@@ -242,12 +244,13 @@ static onr_status augment_maps(const image_batch *batch, const pixel_map *map,
     return status;
 }
 
-static onr_status check_plain_target(const image_batch *batch, target_kind kind)
+static onr_status check_plain_target(const image_batch *batch, const target_source *source,
+                                     onr_loss loss)
 {
-    const onr_tensor *target = batch->job->data->target;
+    const onr_tensor *target = source->samples;
     const onr_picture_recipe *transform = &batch->primary->recipe;
     if (!batch->key || !(transform->crops_at_random || transform->flips_at_random) ||
-        !may_hold_coordinates(batch, target, kind)) {
+        !may_hold_coordinates(batch, source, loss)) {
         return ONR_OK;
     }
     return fail(ONR_ERROR_INPUT,
@@ -258,22 +261,23 @@ static onr_status check_plain_target(const image_batch *batch, target_kind kind)
 }
 
 /* Those of every rank, since the labels that a crop keeps decide each rank's share of the loss. */
-static onr_status augment_targets(image_batch *batch, batch_targets *targets)
+onr_status image_batch_targets(image_batch *batch, size_t term, batch_targets *targets)
 {
-    const pixel_map map = find_target_map(batch, &targets->source);
+    if (!batch->primary || targets->source.kind == TARGET_NONE) {
+        return ONR_OK;
+    }
+    const loss_term *loss = &batch->trainer->goal.terms[term];
+    const pixel_map map = find_target_map(batch, loss->output, &targets->source);
     if (!map.axis) {
-        return check_plain_target(batch, targets->source.kind);
+        return check_plain_target(batch, &targets->source, loss->kind);
     }
     if (accept_map(batch, &map) != ONR_OK) {
         return fail_within(ONR_ERROR_INPUT, "the target");
     }
-    const sample_range all = targets->whole;
+    onr_tensor **augmented = &batch->trainer->made_targets[term];
     const onr_status status =
-        augment_maps(batch, &map, &all, all.count, &batch->loader->augmented_target);
-    targets->source.samples = batch->loader->augmented_target;
-    targets->whole = (sample_range){.total = all.count, .count = all.count};
-    targets->own = (sample_range){
-        .total = all.count, .first = targets->own.first - all.first, .count = targets->own.count};
+        augment_maps(batch, &map, &targets->whole, targets->whole.count, augmented);
+    batch_targets_replace(targets, *augmented);
     return status;
 }
 
@@ -284,6 +288,9 @@ static onr_status measure_primary(image_batch *batch)
     bool may_have_maps = data->target && data->target->rank > 2;
     for (size_t i = 0; i < data->inputs.count; i++) {
         may_have_maps |= data->inputs.items[i].samples->rank > 2;
+    }
+    for (size_t i = 0; i < data->named_targets.count; i++) {
+        may_have_maps |= data->named_targets.items[i].samples->rank > 2;
     }
     const onnx_summary *summary = batch->trainer->model->summary;
     size_t index = 0;
@@ -297,8 +304,7 @@ static onr_status measure_primary(image_batch *batch)
         declared_image_size(&summary->inputs[index], &batch->primary->recipe), &batch->geometry);
 }
 
-onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, batch_targets *targets,
-                             image_batch *batch)
+onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, image_batch *batch)
 {
     const uint64_t key =
         hash_word(hash_word(1, (uint64_t)trainer->at.seed), (uint64_t)trainer->at.epochs) | 1;
@@ -310,10 +316,8 @@ onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, batch_t
     if (!batch->primary) {
         return ONR_OK;
     }
-    onr_status status = measure_primary(batch);
-    status = status == ONR_OK ? check_inputs(batch) : status;
-    return status == ONR_OK && targets->source.kind != TARGET_NONE ? augment_targets(batch, targets)
-                                                                   : status;
+    const onr_status status = measure_primary(batch);
+    return status == ONR_OK ? check_inputs(batch) : status;
 }
 
 /* ---- Inputs ---- */

@@ -20,16 +20,11 @@ typedef struct image_batch {
     bool has_maps;
 } image_batch;
 
-typedef struct batch_targets {
-    target_source source;
-    sample_range whole; /* The job's samples. */
-    sample_range own;   /* This rank's part of them. */
-} batch_targets;
+onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, image_batch *batch);
 
-/* Replaces targets that are maps by augmented ones, which last until the next job, and refuses
- * others that the crops or flips would falsify. */
-onr_status image_batch_begin(onr_trainer *trainer, const batch_job *job, batch_targets *targets,
-                             image_batch *batch);
+/* Replaces the targets of one of the losses, if they are maps, by augmented ones, which last until
+ * the next job. It refuses others that the crops or flips would falsify. */
+onr_status image_batch_targets(image_batch *batch, size_t term, batch_targets *targets);
 
 /* If the input is images or a map, makes a batch of it, and points `*samples` and `*chosen`
  * at them until the next call. `decoded` is storage for their tensor header. */

@@ -197,5 +197,4 @@ void image_loader_free(image_loader *loader)
     task_free(&loader->prefetched);
     onr_tensor_release(loader->measured_paths);
     onr_tensor_release(loader->augmented_input);
-    onr_tensor_release(loader->augmented_target);
 }

@@ -36,7 +36,6 @@ typedef struct image_loader {
     onr_tensor *measured_paths; /* A reference to those whose first image has this size. */
     image_size first_size;
     onr_tensor *augmented_input; /* Buffers for the masks and maps that follow the images. */
-    onr_tensor *augmented_target;
 } image_loader;
 
 /* Data augmentation: chooses the random crop and flip, as the recipe asks for this sample. */

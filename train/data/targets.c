@@ -84,6 +84,14 @@ static bool read_piece(reader *r)
     return true;
 }
 
+/* One that is out of range is reported elsewhere. */
+static double weigh_label(const onr_tensor *weights, double label)
+{
+    return weights && label >= 0 && label < (double)weights->count
+               ? tensor_double(weights, (int64_t)label)
+               : 1;
+}
+
 label_summary labels_summarise(const target_source *labels, const sample_range *chosen)
 {
     label_summary found = {.highest = -1};
@@ -93,20 +101,30 @@ label_summary labels_summarise(const target_source *labels, const sample_range *
                 found.ignored++;
             } else {
                 found.highest = r.values[i] < 0 ? INFINITY : fmax(found.highest, r.values[i]);
+                found.weight += weigh_label(labels->class_weights, r.values[i]);
             }
         }
     }
     return found;
 }
 
-int64_t targets_weigh(const target_source *targets, const sample_range *chosen)
+double targets_weigh(const target_source *targets, const sample_range *chosen)
 {
     if (targets->kind == TARGET_NONE || targets->kind == TARGET_AS_GIVEN) {
-        return chosen->count;
+        return (double)chosen->count;
     }
-    const int64_t elements = chosen->count * (targets->samples->count / targets->samples->shape[0]);
-    return elements -
-           (targets->kind == TARGET_LABELS ? labels_summarise(targets, chosen).ignored : 0);
+    const int64_t width = targets->samples->count / targets->samples->shape[0];
+    return targets->kind == TARGET_LABELS ? labels_summarise(targets, chosen).weight
+                                          : (double)(chosen->count * width);
+}
+
+void batch_targets_replace(batch_targets *targets, const onr_tensor *samples)
+{
+    const sample_range all = targets->whole;
+    targets->source.samples = samples;
+    targets->whole = (sample_range){.total = all.count, .count = all.count};
+    targets->own = (sample_range){
+        .total = all.count, .first = targets->own.first - all.first, .count = targets->own.count};
 }
 
 onr_status labels_check(const target_source *labels, const sample_range *chosen, int64_t classes)

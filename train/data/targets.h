@@ -21,7 +21,18 @@ typedef struct target_source {
     int64_t ignore_index;
     bool takes_next_label; /* Each label is replaced by the next, and a row's last is ignored. */
     const onr_tensor *attention_mask; /* NULL, or shaped as the labels and 0 at their padding. */
+    const onr_tensor *class_weights;  /* Or NULL. */
 } target_source;
+
+/* A job's targets as a loss is to see them: after any crop, or made from its texts. */
+typedef struct batch_targets {
+    target_source source;
+    sample_range whole; /* The job's samples. */
+    sample_range own;   /* This rank's part of them. */
+} batch_targets;
+
+/* Points them at a tensor that has the job's samples alone, in order. */
+void batch_targets_replace(batch_targets *targets, const onr_tensor *samples);
 
 /* The input that marks the padding of a language model's tokens, or NULL. */
 const onr_tensor *dataset_attention_mask(const onr_dataset *data);
@@ -31,13 +42,14 @@ typedef struct label_summary {
      * plan knows how many classes there are, so it is given this to compare. */
     double highest;
     int64_t ignored;
+    double weight; /* The sum of the others' class weights, or else their number. */
 } label_summary;
 
 label_summary labels_summarise(const target_source *labels, const sample_range *chosen);
 
-/* How much the chosen samples count in a mean over more of them: their labels that are not ignored,
+/* How much the chosen samples count in a mean over more of them: the weight of their labels,
  * the elements of another built-in loss's target, or else their own number. */
-int64_t targets_weigh(const target_source *targets, const sample_range *chosen);
+double targets_weigh(const target_source *targets, const sample_range *chosen);
 
 /* Names the first label that is neither a class nor ignored. */
 onr_status labels_check(const target_source *labels, const sample_range *chosen, int64_t classes);

@@ -2,6 +2,7 @@
 
 #include "graph/autodiff/autodiff.h"
 #include "graph/build.h"
+#include "train/step/straight_through.h"
 
 typedef struct forward_pass {
     const step_description *what;
@@ -64,6 +65,9 @@ static void recognise_together(forward_pass *pass, size_t count, value *tensors)
     for (size_t i = 0; i < count + weights; i++) {
         all[total] = i < count ? tensors[i] : pass->statistics[i - count];
         total += all[total] != NULL;
+    }
+    if (pass->what->trains) {
+        pass_straight_through(total, all);
     }
     ir_recognise(total, all);
     for (size_t i = count + weights; i-- > 0;) {
@@ -132,15 +136,19 @@ static value without_padding(const forward_pass *pass, value x)
 
 /* ---- The loss ---- */
 
-static value trace_output(forward_pass *pass, int *class_axis)
+static void trace_outputs(forward_pass *pass, value *outputs, int *class_axes)
 {
     const objective *goal = pass->what->goal;
-    const char *name = goal->output;
-    value output = NULL;
-    if (!trace_model(pass, &name, 1, &output)) {
-        return &pass->graph->invalid;
+    const char *names[MOST_LOSSES];
+    for (size_t i = 0; i < goal->term_count; i++) {
+        names[i] =
+            i == 0 && pass->what->embedding ? pass->what->embedding->name : goal->terms[i].output;
     }
-    return without_padding(pass, loss_find_logits(goal->kind, output, class_axis));
+    const bool is_traced = trace_model(pass, names, goal->term_count, outputs);
+    for (size_t i = 0; is_traced && i < goal->term_count; i++) {
+        outputs[i] = without_padding(
+            pass, loss_find_logits(goal->terms[i].kind, outputs[i], &class_axes[i]));
+    }
 }
 
 /* Sets the values of the variables that stand for the model's tensors, from one trace of it. */
@@ -193,20 +201,58 @@ static value trace_expression(forward_pass *pass, value target)
     return terms;
 }
 
-loss_nodes forward_build(const step_description *what, trace *t, const value *model_inputs,
-                         value *statistics, loss_seeds *seeds)
+static loss_nodes build_term(const forward_pass *pass, size_t term, value output, int class_axis,
+                             loss_seeds *seeds)
+{
+    const step_description *what = pass->what;
+    loss_operands given = {
+        .output = output,
+        .target = symbolic_input(pass, step_extra_input(what, EXTRA_TARGET) + term),
+        .has_labels = what->has_labels[term],
+        .scalars = step_fixed_input(what, pass->trace, step_extra_input(what, EXTRA_SCALARS)),
+    };
+    if (term == 0) {
+        given.class_weights =
+            step_fixed_input(what, pass->trace, step_extra_input(what, EXTRA_CLASS_WEIGHTS));
+        given.labelled = symbolic_input(pass, step_extra_input(what, EXTRA_LABELLED));
+    }
+    const size_t first_seed = seeds->cotangents.count;
+    loss_nodes built = loss_build(what->goal->terms[term].kind, &given, class_axis, seeds);
+    if (term > 0 && !graph_has_failed(pass->graph)) {
+        value weight =
+            scalar_at(given.scalars, SCALAR_LOSS_WEIGHT + (int64_t)term, built.loss->type);
+        built.loss = ir_multiply(built.loss, weight);
+        for (size_t i = first_seed; i < seeds->cotangents.count; i++) {
+            seeds->cotangents.items[i] = ir_multiply(seeds->cotangents.items[i], weight);
+        }
+    }
+    return built;
+}
+
+static value add_totals(value total, value x)
+{
+    return ir_add(ir_reduce_all(OP_REDUCE_SUM, total),
+                  ir_cast(ir_reduce_all(OP_REDUCE_SUM, x), total->type));
+}
+
+void forward_build(const step_description *what, trace *t, const value *model_inputs,
+                   value *statistics, loss_seeds *seeds, loss_nodes *terms)
 {
     forward_pass pass = {what, t, trace_graph(t), model_inputs, statistics, .memory = {0}};
-    loss_operands given = {
-        .target = symbolic_input(&pass, step_extra_input(what, EXTRA_TARGET)),
-        .has_labels = what->has_labels,
-        .scalars = step_fixed_input(what, t, step_extra_input(what, EXTRA_SCALARS)),
-        .class_weights = step_fixed_input(what, t, step_extra_input(what, EXTRA_CLASS_WEIGHTS)),
-        .labelled = symbolic_input(&pass, step_extra_input(what, EXTRA_LABELLED)),
-    };
-    int class_axis = -1;
-    given.output = what->goal->expression ? trace_expression(&pass, given.target)
-                                          : trace_output(&pass, &class_axis);
+    value outputs[MOST_LOSSES] = {0};
+    int class_axes[MOST_LOSSES] = {-1};
+    if (what->goal->expression) {
+        outputs[0] =
+            trace_expression(&pass, symbolic_input(&pass, step_extra_input(what, EXTRA_TARGET)));
+    } else {
+        trace_outputs(&pass, outputs, class_axes);
+    }
+    for (size_t i = 0; i < what->goal->term_count && !graph_has_failed(pass.graph); i++) {
+        terms[i] = build_term(&pass, i, outputs[i], class_axes[i], seeds);
+        if (i > 0) {
+            terms->loss = add_totals(terms->loss, terms[i].loss);
+            terms->start = add_totals(terms->start, terms[i].start);
+        }
+    }
     arena_free(&pass.memory);
-    return loss_build(what->goal->kind, &given, class_axis, seeds);
 }

@@ -298,6 +298,46 @@ static loss_nodes cross_entropy(value logits, loss_operands given, int class_axi
     loss_nodes built = (given.has_labels ? with_labels : with_probabilities)(
         ir_move_axis(logits, axis, last), ir_move_axis(target, axis, last), &given, seeds);
     built.classes = logits->shape.sizes[axis];
+    built.outcomes = dim_is_constant(built.classes) ? built.outcomes : NULL;
+    return built;
+}
+
+/* ---- Embeddings ---- */
+
+/* Of the first or the second text of each pair, with the length 1. */
+static value embed_side(const loss_operands *given, int side)
+{
+    dim pairs = given->target->shape.sizes[0];
+    value x = ir_slice(given->output, 0, dim_constant(given->output->graph->dims, side), pairs, 2);
+    if (x->shape.rank == 3) {
+        value weights = ir_cast(ir_pick(given->target, 1, side), x->type);
+        x = ir_reduce(OP_REDUCE_SUM, ir_multiply(x, ir_unsqueeze(weights, axis_bit(2))),
+                      axis_bit(1));
+        x = ir_pick(x, 1, 0);
+    }
+    value squares = ir_reduce(OP_REDUCE_SUM, ir_multiply(x, x), axis_bit(1));
+    return ir_divide(x, ir_unary(OP_SQRT, ir_binary(OP_MAXIMUM, squares, ir_scalar(x, 1e-24))));
+}
+
+static loss_nodes contrastive(const loss_operands *given, loss_seeds *seeds)
+{
+    graph *g = given->output->graph;
+    if (given->output->shape.rank != 2 && given->output->shape.rank != 3) {
+        return (loss_nodes){
+            .loss = graph_fail_with(
+                g, ONR_ERROR_INPUT,
+                "the contrastive loss needs a vector for each text or token, not the shape %s",
+                shape_text(&given->output->shape).characters)};
+    }
+    graph_set_origin(g, &loss_origin);
+    value cosines = ir_matmul(embed_side(given, 0), ir_swap_axes(embed_side(given, 1), 0, 1));
+    value logits = ir_divide(cosines, scalar_at(given->scalars, SCALAR_TEMPERATURE, cosines->type));
+    if (graph_has_failed(g)) {
+        return (loss_nodes){.loss = logits};
+    }
+    value labels = ir_cast(ir_iota(g, logits->shape.sizes[0]), logits->type);
+    loss_nodes built = with_labels(logits, ir_unsqueeze(labels, axis_bit(1)), given, seeds);
+    built.outcomes = NULL;
     return built;
 }
 
@@ -310,11 +350,16 @@ static loss_nodes mean_of(value terms, loss_seeds *seeds)
     return (loss_nodes){.loss = loss};
 }
 
-static loss_nodes binary_cross_entropy(value logits, value target, loss_seeds *seeds)
+static loss_nodes binary_cross_entropy(value logits, value target, value class_weights,
+                                       loss_seeds *seeds)
 {
     /* Two terms, because softplus(x) - x t would cancel for a confident, correct prediction. */
     value if_true = ir_unary(OP_SOFTPLUS, ir_unary(OP_NEGATE, logits));
     value if_false = ir_unary(OP_SOFTPLUS, logits);
+    if (class_weights) {
+        if_false = ir_multiply(if_false, scalar_at(class_weights, 0, logits->type));
+        if_true = ir_multiply(if_true, scalar_at(class_weights, 1, logits->type));
+    }
     value complement = ir_subtract(ir_scalar(target, 1), target);
     loss_nodes built =
         mean_of(ir_add(ir_multiply(if_true, target), ir_multiply(if_false, complement)), seeds);
@@ -326,12 +371,27 @@ static loss_nodes binary_cross_entropy(value logits, value target, loss_seeds *s
     return built;
 }
 
-static loss_nodes build_kind(onr_loss kind, value output, const loss_operands *given,
-                             int class_axis, loss_seeds *seeds)
+static loss_nodes build_kind(onr_loss kind, const loss_operands *given, int class_axis,
+                             loss_seeds *seeds)
 {
-    if (kind == ONR_LOSS_CROSS_ENTROPY || kind == ONR_LOSS_CAUSAL_LM) {
-        return cross_entropy(output, *given,
-                             kind == ONR_LOSS_CAUSAL_LM ? last_axis(output) : class_axis, seeds);
+    value output = given->output;
+    if (kind == ONR_LOSS_CROSS_ENTROPY) {
+        return cross_entropy(output, *given, class_axis, seeds);
+    }
+    if (kind == ONR_LOSS_CAUSAL_LM) {
+        loss_nodes built = cross_entropy(output, *given, last_axis(output), seeds);
+        built.outcomes = NULL;
+        return built;
+    }
+    if (given->class_weights && (kind != ONR_LOSS_BINARY_CROSS_ENTROPY ||
+                                 !dim_is(given->class_weights->shape.sizes[0], 2))) {
+        return (loss_nodes){
+            .loss = graph_fail_with(
+                output->graph, ONR_ERROR_INPUT,
+                "class weights need a cross-entropy, and the binary one takes two of them")};
+    }
+    if (kind == ONR_LOSS_CONTRASTIVE) {
+        return contrastive(given, seeds);
     }
     bool has_target = kind != ONR_LOSS_OUTPUT;
     value target =
@@ -341,7 +401,7 @@ static loss_nodes build_kind(onr_loss kind, value output, const loss_operands *g
         return mean_of(output, seeds);
     }
     if (kind == ONR_LOSS_BINARY_CROSS_ENTROPY) {
-        return binary_cross_entropy(output, target, seeds);
+        return binary_cross_entropy(output, target, given->class_weights, seeds);
     }
     value error = ir_subtract(output, target);
     return mean_of(kind == ONR_LOSS_MSE ? ir_multiply(error, error) : ir_unary(OP_ABS, error),
@@ -359,8 +419,10 @@ loss_nodes loss_build(onr_loss kind, const loss_operands *given, int class_axis,
     if (graph_has_failed(output->graph)) {
         return (loss_nodes){.loss = output, .start = output};
     }
-    output = ir_cast(output, output->type == ONR_TYPE_FLOAT64 ? output->type : ONR_TYPE_FLOAT32);
-    loss_nodes built = build_kind(kind, output, given, class_axis, seeds);
-    built.start = output;
+    loss_operands wide = *given;
+    wide.output =
+        ir_cast(output, output->type == ONR_TYPE_FLOAT64 ? output->type : ONR_TYPE_FLOAT32);
+    loss_nodes built = build_kind(kind, &wide, class_axis, seeds);
+    built.start = wide.output;
     return built;
 }

@@ -1,38 +1,127 @@
 #include "train/step/objective.h"
 
+#include <float.h>
+#include <string.h>
+
 #include "engine/lazy/graph.h"
+
+static void free_terms(objective *goal)
+{
+    for (size_t i = 0; i < goal->term_count; i++) {
+        memory_free(goal->terms[i].output);
+        memory_free(goal->terms[i].target);
+    }
+    array_free(&goal->variables);
+}
 
 static void replace(objective *goal, onr_loss kind, char *output, const onr_lazy *expression,
                     expression_list variables)
 {
-    memory_free(goal->output);
-    array_free(&goal->variables);
-    goal->kind = kind;
-    goal->output = output;
+    free_terms(goal);
+    goal->terms[0] = (loss_term){kind, output, .weight = 1};
+    goal->term_count = 1;
     goal->expression = expression;
     goal->variables = variables;
     goal->revision++;
 }
 
-onr_status objective_set(objective *goal, const onnx_model *model, onr_loss kind,
-                         const char *output)
+static onr_status copy_output_name(const onnx_model *model, const char *output, char **name)
 {
     const onnx_summary *summary = onnx_model_summary(model);
-    if ((unsigned)kind > ONR_LOSS_CAUSAL_LM) {
-        return fail(ONR_ERROR_ARGUMENT, "unknown loss %d", (int)kind);
-    }
     if (!output && summary->output_count == 0) {
         return fail(ONR_ERROR_ARGUMENT, "the model has no output to take a loss of");
     }
     if (output && !onnx_model_has_tensor(model, output)) {
         return fail(ONR_ERROR_ARGUMENT, "the model has no tensor \"%s\"", output);
     }
-    char *name = memory_copy_string(output ? output : summary->outputs[0].name);
-    if (!name) {
-        return fail_memory();
+    *name = memory_copy_string(output ? output : summary->outputs[0].name);
+    return *name ? ONR_OK : fail_memory();
+}
+
+static bool has_output(const onnx_model *model, const char *name)
+{
+    const onnx_summary *summary = onnx_model_summary(model);
+    bool has = false;
+    for (size_t i = 0; i < summary->output_count; i++) {
+        has |= strcmp(summary->outputs[i].name, name) == 0;
     }
-    replace(goal, kind, name, NULL, (expression_list){0});
+    return has;
+}
+
+onr_status objective_set(objective *goal, const onnx_model *model, onr_loss kind,
+                         const char *output)
+{
+    if ((unsigned)kind > ONR_LOSS_CONTRASTIVE) {
+        return fail(ONR_ERROR_ARGUMENT, "unknown loss %d", (int)kind);
+    }
+    /* A decoder may list its cache first. */
+    const bool has_logits = kind == ONR_LOSS_CAUSAL_LM && has_output(model, "logits");
+    char *name = NULL;
+    const onr_status status =
+        copy_output_name(model, !output && has_logits ? "logits" : output, &name);
+    if (status == ONR_OK) {
+        replace(goal, kind, name, NULL, (expression_list){0});
+        goal->names_output = output != NULL;
+    }
+    return status;
+}
+
+static bool is_weight(double number)
+{
+    return number >= 0 && number <= FLT_MAX;
+}
+
+onr_status objective_add(objective *goal, const onnx_model *model, onr_loss kind,
+                         const char *output, const char *target, double weight)
+{
+    if ((unsigned)kind > ONR_LOSS_OUTPUT) {
+        return fail(ONR_ERROR_ARGUMENT,
+                    "a further loss is a cross-entropy, MSE, L1 or the output itself");
+    }
+    if (goal->expression || goal->terms[0].kind == ONR_LOSS_CONTRASTIVE) {
+        return fail(ONR_ERROR_ARGUMENT, "no loss can be added to a lazy or a contrastive one");
+    }
+    if (goal->term_count == MOST_LOSSES) {
+        return fail(ONR_ERROR_ARGUMENT, "there can be at most %d losses", MOST_LOSSES);
+    }
+    if (!is_weight(weight)) {
+        return fail(ONR_ERROR_ARGUMENT, "a loss's weight must be 0 or more, and finite, not %g",
+                    weight);
+    }
+    loss_term added = {kind, .target = target ? memory_copy_string(target) : NULL, weight};
+    const onr_status status =
+        target && !added.target ? fail_memory() : copy_output_name(model, output, &added.output);
+    if (status != ONR_OK) {
+        memory_free(added.target);
+        return status;
+    }
+    goal->terms[goal->term_count++] = added;
+    goal->revision++;
     return ONR_OK;
+}
+
+onr_status objective_set_class_weights(objective *goal, onr_type type, const double *weights,
+                                       size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!is_weight(weights[i])) {
+            return fail(ONR_ERROR_ARGUMENT,
+                        "the weight of class %zu must be 0 or more, and finite, not %g", i,
+                        weights[i]);
+        }
+    }
+    onr_tensor *vector = NULL;
+    const onr_status status =
+        count > 0 ? tensor_allocate(type, 1, &(int64_t){(int64_t)count}, &vector) : ONR_OK;
+    if (vector) {
+        store_doubles(type, vector->data, 1, vector->count, weights);
+    }
+    if (status == ONR_OK) {
+        onr_tensor_release(goal->class_weights);
+        goal->class_weights = vector;
+        goal->revision++;
+    }
+    return status;
 }
 
 bool variable_is_target(const onr_lazy *variable)
@@ -141,8 +230,8 @@ void objective_free(objective *goal)
         expression_release_graph(goal->graphs.items[i]);
     }
     array_free(&goal->graphs);
-    array_free(&goal->variables);
-    memory_free(goal->output);
+    free_terms(goal);
+    onr_tensor_release(goal->class_weights);
 }
 
 static bool has_target_variable(const objective *goal)
@@ -155,9 +244,11 @@ static bool has_target_variable(const objective *goal)
     return false;
 }
 
-static target_kind wanted_kind(const objective *goal, const onr_tensor *target)
+static target_kind wanted_kind(const objective *goal, onr_loss kind, const onr_tensor *target)
 {
-    switch (goal->kind) {
+    switch (kind) {
+    case ONR_LOSS_CONTRASTIVE:
+        return TARGET_AS_GIVEN;
     case ONR_LOSS_CROSS_ENTROPY:
         return onr_type_is_floating(onr_tensor_type(target)) ? TARGET_PROBABILITIES : TARGET_LABELS;
     case ONR_LOSS_CAUSAL_LM:
@@ -171,22 +262,41 @@ static target_kind wanted_kind(const objective *goal, const onr_tensor *target)
     }
 }
 
-onr_status objective_targets(const objective *goal, const onr_dataset *data, int64_t ignore_index,
-                             target_source *targets)
+static onr_status check_task(onr_loss kind, onr_text_task task)
 {
-    const onr_tensor *target = data->target;
-    *targets = (target_source){wanted_kind(goal, target), target, .ignore_index = ignore_index};
-    if (targets->kind != TARGET_NONE && !target) {
-        return fail(ONR_ERROR_INPUT, "the loss needs a target, and the dataset has none");
+    if ((kind == ONR_LOSS_CONTRASTIVE) != (task == ONR_TEXT_TASK_MATCHING)) {
+        return fail(ONR_ERROR_INPUT, "the contrastive loss and texts to match need each other");
     }
-    if (goal->kind != ONR_LOSS_CAUSAL_LM) {
+    return task == ONR_TEXT_TASK_COMPLETION && kind != ONR_LOSS_CAUSAL_LM
+               ? fail(ONR_ERROR_INPUT, "completions need the loss of a causal language model")
+               : ONR_OK;
+}
+
+onr_status objective_targets(const objective *goal, size_t term, const onr_dataset *data,
+                             int64_t ignore_index, target_source *targets)
+{
+    const onr_loss kind = goal->terms[term].kind;
+    const char *name = goal->terms[term].target;
+    const dataset_input *named = name ? sample_list_find(&data->named_targets, name) : NULL;
+    const onr_tensor *target = named ? named->samples : name ? NULL : data->target;
+    *targets = (target_source){wanted_kind(goal, kind, target), target, ignore_index,
+                               .takes_next_label = kind == ONR_LOSS_CAUSAL_LM,
+                               .class_weights = term == 0 ? goal->class_weights : NULL};
+    const onr_text_task task = term == 0 ? data->tokens.task : ONR_TEXT_TASK_LABELLED;
+    if (task != ONR_TEXT_TASK_LABELLED || kind == ONR_LOSS_CONTRASTIVE) {
+        return check_task(kind, task);
+    }
+    if (targets->kind != TARGET_NONE && !target) {
+        return name ? fail(ONR_ERROR_INPUT, "the dataset has no target \"%s\"", name)
+                    : fail(ONR_ERROR_INPUT, "the loss needs a target, and the dataset has none");
+    }
+    if (kind != ONR_LOSS_CAUSAL_LM) {
         return ONR_OK;
     }
     if (target->rank != 2 || onr_type_is_floating(target->type)) {
         return fail(ONR_ERROR_INPUT,
                     "a language model's target must be its tokens: integers of [samples, length]");
     }
-    targets->takes_next_label = true;
     targets->attention_mask = dataset_attention_mask(data);
     return ONR_OK;
 }

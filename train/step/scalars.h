@@ -7,9 +7,15 @@
 #include "graph/build.h"
 #include "train/data/samples.h"
 
+enum {
+    MOST_LOSSES = 8
+};
+
 typedef enum step_scalar {
-    SCALAR_HIGHEST_LABEL,
-    SCALAR_SMOOTHING,
+    SCALAR_HIGHEST_LABEL, /* There is one of these, and of the next, for each loss. */
+    SCALAR_LOSS_WEIGHT = SCALAR_HIGHEST_LABEL + MOST_LOSSES,
+    SCALAR_SMOOTHING = SCALAR_LOSS_WEIGHT + MOST_LOSSES,
+    SCALAR_TEMPERATURE,
     SCALAR_ENDS_SUM,  /* 1 for the last batch of a step, otherwise 0. */
     SCALAR_SUM_SCALE, /* Makes the step's sum of gradients a mean. */
     SCALAR_CLIP_NORM,

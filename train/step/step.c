@@ -54,7 +54,8 @@ void step_write_selection(const step_description *what, text *selection)
     const int64_t choices[] = {
         what->parameters->revision,
         what->goal->revision,
-        what->has_labels,
+        what->embedding ? what->embedding - onnx_model_summary(what->parameters->model)->outputs
+                        : -1,
         what->trains,
         what->phase,
         what->rule,
@@ -66,6 +67,7 @@ void step_write_selection(const step_description *what, text *selection)
     };
     text_clear(selection);
     text_append(selection, choices, sizeof choices);
+    text_append(selection, what->has_labels, sizeof what->has_labels);
 }
 
 /* ---- Gradients ---- */
@@ -290,22 +292,27 @@ static value list_reached(const backward_pass *pass)
 
 /* ---- The whole ---- */
 
-static void set_metrics(const backward_pass *pass, const loss_nodes *forward, value *outputs)
+static void set_metrics(const backward_pass *pass, const loss_nodes *terms, value *outputs)
 {
     graph *g = pass->graph;
+    const size_t count = pass->what->goal->term_count;
     dim zero = dim_constant(g->dims, 0);
-    outputs[METRIC_LOSS] = forward->loss;
-    outputs[METRIC_CORRECT] = forward->correct ? forward->correct : ir_size(g, zero);
-    outputs[METRIC_LABELS] = ir_size(g, forward->labels ? forward->labels : zero);
-    outputs[METRIC_CLASSES] = ir_size(g, forward->classes ? forward->classes : zero);
-    const bool has_outcomes = forward->outcomes && !pass->what->trains;
-    outputs[METRIC_OUTCOMES] = has_outcomes ? forward->outcomes : ir_sizes(g, 0, NULL);
-    outputs[METRIC_IS_VALID] = ir_is_finite(forward->loss);
-    if (pass->what->has_labels) {
-        value classes = ir_cast(outputs[METRIC_CLASSES], pass->scalars->type);
-        value fits = ir_binary(OP_LESS, scalar(pass, SCALAR_HIGHEST_LABEL), classes);
-        outputs[METRIC_IS_VALID] = ir_binary(OP_AND, outputs[METRIC_IS_VALID], fits);
+    outputs[METRIC_LOSS] = terms->loss;
+    outputs[METRIC_CORRECT] = terms->correct ? terms->correct : ir_size(g, zero);
+    outputs[METRIC_LABELS] = ir_size(g, terms->labels ? terms->labels : zero);
+    const bool has_outcomes = terms->outcomes && !pass->what->trains;
+    outputs[METRIC_OUTCOMES] = has_outcomes ? terms->outcomes : ir_sizes(g, 0, NULL);
+    outputs[METRIC_IS_VALID] = ir_is_finite(terms->loss);
+    dim classes[MOST_LOSSES];
+    for (size_t i = 0; i < count; i++) {
+        classes[i] = terms[i].classes ? terms[i].classes : zero;
+        if (pass->what->has_labels[i]) {
+            value highest = scalar(pass, (step_scalar)(SCALAR_HIGHEST_LABEL + i));
+            value fits = ir_binary(OP_LESS, highest, ir_size_like(highest, classes[i]));
+            outputs[METRIC_IS_VALID] = ir_binary(OP_AND, outputs[METRIC_IS_VALID], fits);
+        }
     }
+    outputs[METRIC_CLASSES] = ir_sizes(g, (int)count, classes);
 }
 
 static void build_update(backward_pass *pass, value *outputs)
@@ -320,18 +327,18 @@ static void build_update(backward_pass *pass, value *outputs)
 static void build(backward_pass *pass, const value *model_inputs, value *outputs)
 {
     loss_seeds seeds = {0};
-    loss_nodes forward =
-        forward_build(pass->what, pass->trace, model_inputs, pass->statistics, &seeds);
+    loss_nodes terms[MOST_LOSSES] = {0};
+    forward_build(pass->what, pass->trace, model_inputs, pass->statistics, &seeds, terms);
     if (pass->what->trains && !graph_has_failed(pass->graph)) {
         differentiate(pass, &seeds);
-        explain_missing_gradients(pass, forward.start);
+        explain_missing_gradients(pass, terms->start);
     }
     array_free(&seeds.values);
     array_free(&seeds.cotangents);
     if (graph_has_failed(pass->graph)) {
         return;
     }
-    set_metrics(pass, &forward, outputs);
+    set_metrics(pass, terms, outputs);
     outputs[METRIC_REACHED] = list_reached(pass);
     if (pass->what->trains) {
         outputs[METRIC_IS_VALID] = update_state(pass, outputs[METRIC_IS_VALID], outputs + METRICS);

@@ -11,8 +11,8 @@
 #include "train/step/optimizer.h"
 
 typedef enum extra_input {
-    EXTRA_TARGET,
-    EXTRA_SCALARS,
+    EXTRA_TARGET, /* There is one for each loss. */
+    EXTRA_SCALARS = EXTRA_TARGET + MOST_LOSSES,
     /* Set for a model with a fixed batch size. Its first size is the number of rows that count, and
      * the others are padding. */
     EXTRA_VALID_ROWS,
@@ -24,8 +24,8 @@ typedef enum extra_input {
 typedef enum step_metric {
     METRIC_LOSS,
     METRIC_CORRECT,
-    METRIC_LABELS, /* Both are 0 if the loss has no classes. */
-    METRIC_CLASSES,
+    METRIC_LABELS,   /* Both are 0 if the loss has no classes. */
+    METRIC_CLASSES,  /* Of each loss. */
     METRIC_OUTCOMES, /* Only in an evaluation. See loss_nodes. */
     METRIC_IS_VALID, /* If not, no state has changed. */
     METRIC_REACHED,  /* For each weight, whether it has a gradient. */
@@ -44,7 +44,8 @@ typedef struct step_description {
     const onnx_model *callers_model; /* The parameters' model, as an expression would name it. */
     const objective *goal;
     const onr_tensor **inputs; /* step_input_count() of them. */
-    bool has_labels;
+    bool has_labels[MOST_LOSSES];
+    const onr_port *embedding; /* If set, the first loss is of this output. */
 
     /* The rest are zero for an evaluation. */
     bool trains;

@@ -301,6 +301,17 @@ def test_a_stored_checkpoint_of_merged_and_tied_weights_keeps_them_all(onnxrun, 
     assert report(onnxrun(*line, 4))["losses"] == pytest.approx([expected["loss"]], rel=1e-5)
 
 
+def test_stored_adapters_of_version_3_still_open(onnxrun):
+    """They match a module by the end of its name, and standardize the input."""
+    shutil.copytree(RELEASED / "3", ".", dirs_exist_ok=True)
+    (logits,) = outputs_of(
+        onnxrun, "model.onnx", "--adapters", "adapters.safetensors", "-i", "data.npz"
+    )
+    np.testing.assert_allclose(
+        logits[0], json.loads(Path("expected.json").read_text())["logits"], atol=1e-5
+    )
+
+
 # ---- The best model ----
 
 

@@ -21,6 +21,7 @@ from cli_support import (
     save_npy,
     succeeded,
 )
+from sklearn.metrics import f1_score
 from training_task import (
     LABELS,
     LINE,
@@ -134,6 +135,7 @@ def test_validation_data_is_evaluated_after_each_epoch_and_changes_nothing(onnxr
     expected = {
         "loss": cross_entropy(logits, LABELS[:11]),
         "accuracy": np.mean(logits.argmax(1) == LABELS[:11]),
+        "f1": f1_score(LABELS[:11], logits.argmax(1), average="macro"),
     }
     assert result["epochs"][-1]["held_out"] == pytest.approx(expected, rel=1e-5)
 

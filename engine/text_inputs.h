@@ -1,6 +1,6 @@
 /* The inputs of a model that takes tokens: what each is for, and its tensor for a batch. */
-#ifndef GENERATE_TEXT_INPUTS_H
-#define GENERATE_TEXT_INPUTS_H
+#ifndef ENGINE_TEXT_INPUTS_H
+#define ENGINE_TEXT_INPUTS_H
 
 #include "engine/context.h"
 
@@ -63,6 +63,7 @@ typedef struct token_batch {
     int64_t past; /* Columns in the cache. */
     int64_t width;
     bool is_causal; /* For a mask that has an axis for the queries. */
+    bool keeps_all_logits;
 } token_batch;
 
 /* Sets *tensor as tensor_recycle() does, for any kind but INPUT_OTHER. A cache's is empty. */
@@ -73,5 +74,11 @@ onr_status text_inputs_feed(text_inputs *inputs, const token_batch *batch, onr_c
 
 /* Fails, naming it, if the model needs an input that is of no known kind. */
 onr_status text_inputs_check_known(const text_inputs *inputs);
+
+/* Fails if some rows are padded, and the model has no way to tell. */
+onr_status text_inputs_check_padding(const text_inputs *inputs, const token_batch *batch);
+
+/* What a token counts for in the sum that is a text's embedding. */
+double pooling_weight(onr_text_pooling pooling, int64_t position, int64_t length);
 
 #endif

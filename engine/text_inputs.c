@@ -1,6 +1,7 @@
-#include "generate/text_inputs.h"
+#include "engine/text_inputs.h"
 
 #include <float.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -230,6 +231,8 @@ static double element(const text_input *input, const token_batch *batch, const t
     }
     case INPUT_CACHE_SWITCH:
         return batch->past > 0;
+    case INPUT_LOGITS_TO_KEEP:
+        return batch->keeps_all_logits ? (double)batch->width : 1;
     default:
         return 1;
     }
@@ -301,4 +304,34 @@ onr_status text_inputs_feed(text_inputs *inputs, const token_batch *batch, onr_c
         }
     }
     return status;
+}
+
+onr_status text_inputs_check_padding(const text_inputs *inputs, const token_batch *batch)
+{
+    const bool can_pad = inputs->fixed_width > 0 || text_inputs_find(inputs, INPUT_MASK);
+    for (int64_t i = 0; !can_pad && i < batch->row_count; i++) {
+        if (batch->rows[i].mask_end < batch->width) {
+            return fail(ONR_ERROR_INPUT,
+                        "the model has no mask, so the texts of a batch must be equally long");
+        }
+    }
+    return ONR_OK;
+}
+
+double pooling_weight(onr_text_pooling pooling, int64_t position, int64_t length)
+{
+    switch (pooling) {
+    case ONR_TEXT_POOLING_MEAN:
+        return 1 / (double)length;
+    case ONR_TEXT_POOLING_MEAN_SQRT_LENGTH:
+        return 1 / sqrt((double)length);
+    case ONR_TEXT_POOLING_WEIGHTED_MEAN:
+        return 2 * (double)(position + 1) / ((double)length * (double)(length + 1));
+    case ONR_TEXT_POOLING_LAST:
+        return position == length - 1;
+    case ONR_TEXT_POOLING_MAX:
+        return 1;
+    default:
+        return position == 0;
+    }
 }

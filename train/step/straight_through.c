@@ -1,0 +1,134 @@
+#include "train/step/straight_through.h"
+
+#include "graph/autodiff/autodiff.h"
+#include "graph/build.h"
+#include "graph/composites/quantized.h"
+#include "graph/computation.h"
+#include "graph/rules.h"
+
+enum {
+    MOST_OPERANDS = 16
+};
+
+/* `twins` has, by id, the float form of each integer node that has one. */
+typedef struct estimator {
+    value *twins;
+} estimator;
+
+static value held(value x)
+{
+    return ir_scale_derivatives(x, 0, 0);
+}
+
+static value float_operand(const estimator *e, value original, value rebuilt, int index)
+{
+    value twin = e->twins[operand(original, index)->id];
+    return twin ? twin : ir_cast(operand(rebuilt, index), ONR_TYPE_FLOAT32);
+}
+
+static value twin_of_quantize(value n)
+{
+    const double lowest = n->type == ONR_TYPE_INT8 ? INT8_MIN : 0;
+    value steps = ir_cast(ir_divide(operand(n, 0), operand(n, 1)), ONR_TYPE_FLOAT32);
+    value zero = ir_cast(operand(n, 2), ONR_TYPE_FLOAT32);
+    value rounded = ir_add(ir_unary(OP_ROUND, held(steps)), zero);
+    value kept = ir_pointwise(OP_CLIP, &rounded, (double[]){lowest, lowest + UINT8_MAX});
+    value nothing = ir_subtract(steps, held(steps));
+    return ir_where(ir_binary(OP_EQUAL, kept, rounded), ir_add(kept, nothing), kept);
+}
+
+/* A vector for the columns, shaped to broadcast along this axis. */
+static value along_axis(value n, matmul_operand which, int axis)
+{
+    return ir_unsqueeze(ir_cast(operand(n, which), ONR_TYPE_FLOAT32),
+                        axes_between(1, n->shape.rank - axis));
+}
+
+static value twin_of_sums(const estimator *e, value original, value n)
+{
+    const bool convolves = n->is.op == OP_INTEGER_CONVOLUTION;
+    const value factors[] = {
+        ir_subtract(float_operand(e, original, n, INT8_A),
+                    ir_cast(operand(n, INT8_A_ZERO), ONR_TYPE_FLOAT32)),
+        ir_subtract(float_operand(e, original, n, INT8_B),
+                    along_axis(n, INT8_B_ZEROS, convolves ? 0 : column_axis(n)))};
+    recipe wanted = n->is;
+    wanted.op = convolves ? OP_CONVOLUTION : OP_MATMUL;
+    wanted.operand_count = COUNT_OF(factors);
+    wanted.operands = factors;
+    return ir_add(ir_node(n->graph, &wanted), along_axis(n, INT8_BIAS, column_axis(n)));
+}
+
+/* Whether it does to whole floats what it does to integers. */
+static bool is_alike_in_floats(opcode op)
+{
+    return is_view(op) || op == OP_CONCAT || op == OP_MAX_POOL || op == OP_GATHER || op == OP_ADD ||
+           op == OP_SUBTRACT || op == OP_MAXIMUM || op == OP_MINIMUM;
+}
+
+static value twin_of(const estimator *e, value original, value n)
+{
+    const opcode op = n->is.op;
+    if (is_int8_matmul(n)) {
+        return n->type == ONR_TYPE_INT32 ? twin_of_sums(e, original, n) : NULL;
+    }
+    if (op == OP_CAST) {
+        const bool widens = onr_type_size(n->type) > onr_type_size(operand(n, 0)->type);
+        return widens ? float_operand(e, original, n, 0) : NULL;
+    }
+    if (!is_alike_in_floats(op) || n->is.operand_count > MOST_OPERANDS) {
+        return NULL;
+    }
+    value operands[MOST_OPERANDS];
+    for (int i = 0; i < n->is.operand_count; i++) {
+        operands[i] = op == OP_GATHER && i > 0 ? operand(n, i) : float_operand(e, original, n, i);
+    }
+    recipe wanted = n->is;
+    wanted.operands = operands;
+    return ir_node(n->graph, &wanted);
+}
+
+static bool reads_twin(const estimator *e, value n)
+{
+    const int count = n->is.op == OP_GATHER ? 1 : n->is.operand_count;
+    bool reads = false;
+    for (int i = 0; i < count; i++) {
+        reads |= e->twins[operand(n, i)->id] != NULL;
+    }
+    return reads;
+}
+
+static value rewrite(void *argument, value original, value rebuilt)
+{
+    const estimator *e = argument;
+    const opcode op = original->is.op;
+    /* A dynamic grid follows the values, and is not something to learn from. */
+    if (op == OP_DYNAMIC_GRID) {
+        return held(rebuilt);
+    }
+    if (rebuilt->is.op != op || rebuilt->is_constant) {
+        return rebuilt;
+    }
+    if (op == OP_QUANTIZE) {
+        const bool is_zero_point = rebuilt->shape.rank == 0;
+        e->twins[original->id] = is_zero_point ? NULL : twin_of_quantize(rebuilt);
+    } else if (reads_twin(e, original) && !onr_type_is_floating(rebuilt->type)) {
+        e->twins[original->id] = twin_of(e, original, rebuilt);
+    } else if (reads_twin(e, original) && (op == OP_CAST || op == OP_DEQUANTIZE)) {
+        value steps = ir_cast(float_operand(e, original, rebuilt, 0), rebuilt->type);
+        return op == OP_CAST
+                   ? steps
+                   : ir_multiply(ir_subtract(steps, ir_cast(operand(rebuilt, 2), steps->type)),
+                                 operand(rebuilt, 1));
+    }
+    return rebuilt;
+}
+
+void pass_straight_through(size_t count, value *values)
+{
+    estimator e = {count > 0 ? (value *)allocate_per_node(values[0]->graph, sizeof(value)) : NULL};
+    if (e.twins) {
+        rewrite_values(values[0]->graph, count, values, 0, rewrite, &e);
+    }
+    memory_free((void *)e.twins);
+}
