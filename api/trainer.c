@@ -129,6 +129,13 @@ onr_status onr_trainer_set_ranks(onr_trainer *trainer, int rank, int count, onr_
     return ONR_OK;
 }
 
+void onr_trainer_set_overlap(onr_trainer *trainer, bool is_on)
+{
+    if (trainer) {
+        trainer->may_overlap = is_on;
+    }
+}
+
 /* ---- Training ---- */
 
 onr_status onr_trainer_step(onr_trainer *trainer, const onr_dataset *batch)

@@ -1256,6 +1256,11 @@ typedef bool onr_reducer(void *argument, void *numbers, int64_t count, onr_type 
 onr_status onr_trainer_set_ranks(onr_trainer *trainer, int rank, int count, onr_reducer *reducer,
                                  void *argument);
 
+/* Lets the reducer be called on another thread too, though never twice at once. On a CPU, in
+ * float32, gradients are then summed while the backward pass goes on. All ranks must choose alike.
+ */
+void onr_trainer_set_overlap(onr_trainer *trainer, bool is_on);
+
 typedef struct onr_progress {
     int64_t step;        /* Updates made so far. */
     int64_t total_steps; /* At which the present onr_trainer_fit() ends, or 0. */

@@ -53,6 +53,8 @@ train_sources = \
 	train/early_stopping.h \
 	train/fit.c \
 	train/fit.h \
+	train/gradient_stream.c \
+	train/gradient_stream.h \
 	train/parameters.c \
 	train/parameters.h \
 	train/settings.c \

@@ -315,6 +315,7 @@ static onr_status run_plan(batch_run *run)
         .run_number = trainer->at.batches * larger(trainer->ranks.size, 1) + trainer->ranks.rank,
         /* Stopping now would leave this rank's weights different from the others'. */
         .ignores_stop = run->what.phase == PHASE_UPDATE,
+        .listener = run->what.streams ? &trainer->stream.listener : NULL,
     };
     return trainer->selection.has_failed ? fail_memory() : session_run(trainer->session, &wanted);
 }
@@ -324,11 +325,22 @@ static onr_status run_plan_within_memory(batch_run *run)
 {
     const onr_status status = run_plan(run);
     if (status != ONR_ERROR_MEMORY || !run->what.trains || run->what.recomputes ||
-        !memory_is_limited()) {
+        !memory_is_limited() || (run->what.streams && run->trainer->stream.has_begun)) {
         return status;
     }
     run->what.recomputes = run->trainer->lacks_memory = true;
     return run_plan(run);
+}
+
+static onr_status run_plan_streaming(batch_run *run)
+{
+    onr_trainer *trainer = run->trainer;
+    stream_start(&trainer->stream, step_list_state(&run->what) - trainer->parameters.count,
+                 run->share * run->weight);
+    const onr_status status = run_plan_within_memory(run);
+    const onr_status summed =
+        stream_finish(&trainer->stream, status == ONR_OK ? trainer->session : NULL);
+    return status == ONR_OK ? summed : status;
 }
 
 static double metric(const batch_run *run, step_metric which)
@@ -396,10 +408,9 @@ typedef enum score {
     SCORES
 } score;
 
-static onr_status run_local_shard(batch_run *run, double scores[SCORES])
+static onr_status prepare_shard(batch_run *run)
 {
     onr_trainer *trainer = run->trainer;
-    const bool is_idle = run->share == 0;
     if (!array_reserve(&trainer->inputs, step_input_count(&run->what))) {
         return fail_memory();
     }
@@ -413,8 +424,19 @@ static onr_status run_local_shard(batch_run *run, double scores[SCORES])
         status = preprocessing_propose(&trainer->preprocessing, trainer->model, run->job->data);
     }
     status = status == ONR_OK ? prepare_state(run) : status;
-    status = status == ONR_OK ? run_plan_within_memory(run) : status;
-    if (status == ONR_OK && metric(run, METRIC_IS_VALID) == 0) {
+    return status == ONR_OK && run->what.streams
+               ? stream_prepare(&trainer->stream, &trainer->ranks, &trainer->parameters)
+               : status;
+}
+
+static onr_status run_shard(batch_run *run, double scores[SCORES])
+{
+    onr_trainer *trainer = run->trainer;
+    const bool is_idle = run->share == 0;
+    const bool streams = run->what.streams;
+    onr_status status = streams ? run_plan_streaming(run) : run_plan_within_memory(run);
+    if (status == ONR_OK &&
+        (metric(run, METRIC_IS_VALID) == 0 || (streams && !trainer->stream.are_finite))) {
         status = explain_invalid_step(run);
     }
     if (status == ONR_OK && run->job->trains) {
@@ -433,11 +455,13 @@ static onr_status run_local_shard(batch_run *run, double scores[SCORES])
 static onr_status reduce_and_update(batch_run *run)
 {
     onr_trainer *trainer = run->trainer;
-    onr_status status = ranks_sum_gradients(&trainer->ranks, &trainer->parameters);
+    onr_status status =
+        run->what.streams ? ONR_OK : ranks_sum_gradients(&trainer->ranks, &trainer->parameters);
     if (status == ONR_OK && run->what.trains_batch_norm) {
         status = ranks_average_statistics(&trainer->ranks, &trainer->parameters);
     }
     run->what.phase = PHASE_UPDATE;
+    run->what.streams = false;
     return status == ONR_OK ? run_plan(run) : status;
 }
 
@@ -448,7 +472,8 @@ static uint64_t hash_job(const batch_run *run)
     const sample_range *samples = &run->job->samples;
     const int64_t choices[] = {trainer->at.seed, trainer->at.steps,   trainer->at.data,
                                samples->total,   samples->first,      samples->count,
-                               run->job->trains, run->job->ends_step, trainer->settings.optimizer};
+                               run->job->trains, run->job->ends_step, trainer->settings.optimizer,
+                               run->what.streams};
     uint64_t hash = hash_bytes(0, choices, sizeof choices);
     hash = hash_bytes(hash, trainer->settings.numbers, sizeof trainer->settings.numbers);
     for (size_t i = 0; i < trainer->parameters.count; i++) {
@@ -458,11 +483,19 @@ static uint64_t hash_job(const batch_run *run)
     return hash;
 }
 
-static onr_status synchronise_ranks(batch_run *run, onr_status own, double scores[SCORES])
+/* `own` is the status of the preparation. */
+static onr_status run_on_all_ranks(batch_run *run, onr_status own, double scores[SCORES])
 {
     onr_trainer *trainer = run->trainer;
-    onr_status status =
-        ranks_agree(&trainer->ranks, own, hash_job(run), scores, SCORES, &trainer->parameters);
+    const uint64_t hash = hash_job(run);
+    /* Ranks that differ, or that cannot start, would make different calls of the reducer. */
+    onr_status status = run->what.streams ? ranks_agree(&trainer->ranks, own, hash, scores, SCORES,
+                                                        &trainer->parameters)
+                                          : ONR_OK;
+    if (status == ONR_OK) {
+        own = own == ONR_OK ? run_shard(run, scores) : own;
+        status = ranks_agree(&trainer->ranks, own, hash, scores, SCORES, &trainer->parameters);
+    }
     if (own == ONR_OK && status == ONR_OK && run->job->ends_step) {
         status = reduce_and_update(run);
     }
@@ -471,6 +504,17 @@ static onr_status synchronise_ranks(batch_run *run, onr_status own, double score
         trainer->pending = (metric_sums){0};
     }
     return status;
+}
+
+static bool streams_gradients(const onr_trainer *trainer, const batch_job *job)
+{
+    bool streams = trainer->may_overlap && trainer->ranks.size > 1 && job->ends_step &&
+                   !trainer->parameters.device;
+    for (size_t i = 0; i < trainer->parameters.count; i++) {
+        const parameter *p = &trainer->parameters.items[i];
+        streams &= !p->is_trained || p->weight->tensor->type != ONR_TYPE_FLOAT64;
+    }
+    return streams;
 }
 
 static void add_scores(const batch_run *run, const double scores[SCORES], metric_sums *sums)
@@ -504,7 +548,8 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, metric_
         .job = job,
         .what = {.parameters = &trainer->parameters,
                  .callers_model = trainer->callers_model->source,
-                 .goal = &trainer->goal},
+                 .goal = &trainer->goal,
+                 .streams = streams_gradients(trainer, job)},
     };
     double scores[SCORES] = {0};
     choose_samples(&run);
@@ -514,9 +559,13 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, metric_
     }
     if (status == ONR_OK) {
         weigh_batch(&run, sums);
-        status = run_local_shard(&run, scores);
+        status = prepare_shard(&run);
     }
-    status = trainer->ranks.size > 1 ? synchronise_ranks(&run, status, scores) : status;
+    if (trainer->ranks.size > 1) {
+        status = run_on_all_ranks(&run, status, scores);
+    } else if (status == ONR_OK) {
+        status = run_shard(&run, scores);
+    }
     if (status != ONR_OK) {
         return status;
     }

@@ -15,6 +15,7 @@ void ranks_free(rank_group *ranks)
 {
     onr_tensor_release(ranks->numbers);
     onr_tensor_release(ranks->bucket);
+    array_free(&ranks->waiting);
     *ranks = (rank_group){0};
 }
 
@@ -121,45 +122,52 @@ static bool is_reduced_alone(const onr_tensor *tensor)
            tensor_bytes(tensor) > BUCKET_BYTES / 4;
 }
 
-/* Moves the small tensors of weights from `first` on into the bucket, or back, until it is full.
- * Returns the weight at which it stopped. */
-static size_t move_bucket(const rank_group *ranks, const parameter_set *set, state_kind kind,
-                          size_t first, bool fills, int64_t *count)
+onr_status bucket_begin(rank_group *ranks, size_t most_tensors)
 {
-    *count = 0;
-    for (; first < set->count; first++) {
-        onr_tensor *tensor = shared_state(&set->items[first], kind);
-        if (!tensor || tensor->count == 0 || is_reduced_alone(tensor)) {
-            continue;
-        }
-        if (*count + tensor->count > ranks->bucket->count) {
-            break;
-        }
-        void *place = element_address(ranks->bucket, *count);
-        memcpy(fills ? place : tensor->data, fills ? tensor->data : place, tensor_bytes(tensor));
-        *count += tensor->count;
+    ranks->waiting.count = 0;
+    ranks->filled = 0;
+    return array_reserve(&ranks->waiting, most_tensors)
+               ? tensor_recycle(ONR_TYPE_FLOAT32, 1, &(int64_t){BUCKET_BYTES / sizeof(float)},
+                                &ranks->bucket)
+               : fail_memory();
+}
+
+onr_status bucket_flush(rank_group *ranks)
+{
+    const char *sums = ranks->bucket->data;
+    const onr_status status =
+        sum_over_ranks(ranks, ranks->bucket->data, ranks->filled, ONR_TYPE_FLOAT32, NULL);
+    for (size_t i = 0; i < ranks->waiting.count; i++) {
+        onr_tensor *tensor = ranks->waiting.items[i];
+        memcpy(tensor->data, sums, tensor_bytes(tensor));
+        sums += tensor_bytes(tensor);
     }
-    return first;
+    ranks->waiting.count = 0;
+    ranks->filled = 0;
+    return status;
+}
+
+onr_status bucket_add(rank_group *ranks, onr_tensor *tensor)
+{
+    if (tensor->count == 0 || is_reduced_alone(tensor)) {
+        return sum_over_ranks(ranks, tensor->data, tensor->count, tensor->type, tensor->device);
+    }
+    const onr_status status =
+        ranks->filled + tensor->count > ranks->bucket->count ? bucket_flush(ranks) : ONR_OK;
+    memcpy(element_address(ranks->bucket, ranks->filled), tensor->data, tensor_bytes(tensor));
+    ranks->filled += tensor->count;
+    ranks->waiting.items[ranks->waiting.count++] = tensor;
+    return status;
 }
 
 static onr_status sum_state(rank_group *ranks, parameter_set *set, state_kind kind)
 {
-    onr_status status = tensor_recycle(ONR_TYPE_FLOAT32, 1,
-                                       &(int64_t){BUCKET_BYTES / sizeof(float)}, &ranks->bucket);
+    onr_status status = bucket_begin(ranks, set->count);
     for (size_t i = 0; status == ONR_OK && i < set->count; i++) {
         onr_tensor *tensor = shared_state(&set->items[i], kind);
-        if (tensor && is_reduced_alone(tensor)) {
-            status =
-                sum_over_ranks(ranks, tensor->data, tensor->count, tensor->type, tensor->device);
-        }
+        status = tensor ? bucket_add(ranks, tensor) : ONR_OK;
     }
-    for (size_t first = 0; status == ONR_OK && first < set->count;) {
-        int64_t count = 0;
-        (void)move_bucket(ranks, set, kind, first, true, &count);
-        status = sum_over_ranks(ranks, ranks->bucket->data, count, ONR_TYPE_FLOAT32, NULL);
-        first = move_bucket(ranks, set, kind, first, false, &count);
-    }
-    return status;
+    return status == ONR_OK ? bucket_flush(ranks) : status;
 }
 
 onr_status ranks_sum_gradients(rank_group *ranks, parameter_set *set)

@@ -14,6 +14,8 @@ typedef struct rank_group {
     void *argument;
     onr_tensor *numbers; /* For ranks_agree(). */
     onr_tensor *bucket;
+    ARRAY(onr_tensor *) waiting; /* Borrowed. They are in the bucket, up to `filled`. */
+    int64_t filled;
 } rank_group;
 
 void ranks_free(rank_group *ranks);
@@ -29,6 +31,12 @@ onr_status ranks_agree(rank_group *ranks, onr_status own, uint64_t job_hash, dou
 
 /* All-reduces a tensor of the host. */
 onr_status ranks_sum_tensor(const rank_group *ranks, onr_tensor *numbers);
+
+/* All-reduce some weights' state, with the small tensors together. Only the first allocates. The
+ * sums are complete after the last. */
+onr_status bucket_begin(rank_group *ranks, size_t most_tensors);
+onr_status bucket_add(rank_group *ranks, onr_tensor *tensor);
+onr_status bucket_flush(rank_group *ranks);
 
 /* All-reduces the gradient accumulators, in buckets. */
 onr_status ranks_sum_gradients(rank_group *ranks, parameter_set *set);

@@ -100,6 +100,7 @@ void trainer_free(onr_trainer *trainer)
     onr_tensor_release(trainer->outcomes.counts);
     preprocessing_record_free(&trainer->preprocessing);
     ranks_free(&trainer->ranks);
+    stream_free(&trainer->stream);
     array_free(&trainer->inputs);
     text_free(&trainer->selection);
     objective_free(&trainer->goal);

@@ -7,7 +7,7 @@
 #include "train/confusion.h"
 #include "train/data/image_loader.h"
 #include "train/data/preprocessing.h"
-#include "train/data_parallel.h"
+#include "train/gradient_stream.h"
 #include "train/step/step.h"
 
 /* Metrics, summed over some batches. */
@@ -46,6 +46,8 @@ struct onr_trainer {
     settings settings;
 
     rank_group ranks;
+    bool may_overlap;
+    gradient_stream stream;
     preprocessing_record preprocessing;
 
     training_position at;

@@ -70,6 +70,7 @@ static bool make_trainer(training *run)
         (!flags->wants_list && !checkpoint_resume(run))) {
         return false;
     }
+    onr_trainer_set_overlap(run->trainer, ranks_gain_by_overlap());
     past->epochs_wanted = flags->epochs ? flags->epochs : past->epochs_wanted;
     past->epochs_wanted =
         flags->numbers[ONR_SETTING_TOTAL_STEPS].flag ? INT64_MAX : past->epochs_wanted;

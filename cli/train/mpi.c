@@ -15,6 +15,7 @@ enum {
 
 static int rank;
 static int size = 1;
+static bool allows_any_thread;
 
 static int64_t count_in_environment(const char *name, int64_t otherwise)
 {
@@ -51,7 +52,8 @@ static bool start_mpi(void)
         return false;
     }
     int support = 0;
-    has_started = mpi.MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &support) == MPI_SUCCESS;
+    has_started = mpi.MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &support) == MPI_SUCCESS;
+    allows_any_thread = support >= MPI_THREAD_SERIALIZED;
     MPI_Comm world = (MPI_Comm)mpi.ompi_mpi_comm_world;
     return (has_started && mpi.MPI_Comm_rank(world, &rank) == MPI_SUCCESS &&
             mpi.MPI_Comm_size(world, &size) == MPI_SUCCESS) ||
@@ -150,6 +152,11 @@ int rank_count(void)
 int own_rank(void)
 {
     return rank;
+}
+
+bool ranks_gain_by_overlap(void)
+{
+    return allows_any_thread && count_in_environment("OMPI_COMM_WORLD_LOCAL_SIZE", 1) < size;
 }
 
 int rank_threads(void)

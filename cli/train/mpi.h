@@ -11,6 +11,10 @@ void ranks_end(void);
 int rank_count(void);
 int own_rank(void);
 
+/* Whether they span machines. Within one, a sum is all computation, and there is nothing to hide.
+ */
+bool ranks_gain_by_overlap(void);
+
 /* This rank's share of its machine's cores. */
 int rank_threads(void);
 

@@ -168,12 +168,18 @@ class Trainer:
                     library.onr_trainer_set_for(self._handle, encode(pattern), setting, value)
 
     def set_ranks(
-        self, rank: int, count: int, all_reduce: Callable[[Any], object] | None = None
+        self,
+        rank: int,
+        count: int,
+        all_reduce: Callable[[Any], object] | None = None,
+        *,
+        overlap: bool = False,
     ) -> None:
         """Makes this trainer one of `count` that each take a share of every batch.
 
         `all_reduce` replaces the numbers in its argument by their sums over all the ranks. That
-        is an array, or a Tensor if they are on a GPU, and is valid only during the call.
+        is an array, or a Tensor if they are on a GPU, and is valid only during the call. With
+        `overlap` it may be called on another thread, during the backward pass.
         """
         device = self._model._options.get("device", "cpu")
 
@@ -188,6 +194,7 @@ class Trainer:
         reducer = _library.callback("onr_reducer", reduce) if all_reduce else ffi.NULL
         with self._lock:
             library.onr_trainer_set_ranks(self._handle, rank, count, reducer, ffi.NULL)
+            library.onr_trainer_set_overlap(self._handle, bool(overlap))
             self._borrowed["reducer"] = reducer
 
     # ---- Weights ----

@@ -377,6 +377,18 @@ static onr_status run_step(const binding *b, const step *source, bound_step *bou
     return status;
 }
 
+static void announce_outputs(const binding *b, size_t index)
+{
+    for (int i = 0; i < b->plan->steps.items[index].placement_count; i++) {
+        const int used = b->steps[index].buffers[i];
+        const buffer *port = &b->plan->buffers.items[used];
+        if (port->kind == BUFFER_OUTPUT && port->last_step == (int)index) {
+            b->listener->hear(b->listener->argument, port->index, port->type,
+                              b->buffers[used].data);
+        }
+    }
+}
+
 onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
 {
     /* Keeps the inputs' copies out of the first step's time. */
@@ -388,6 +400,9 @@ onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
             stop_watch(NULL);
         }
         status = bound->is_empty ? ONR_OK : run_step(b, &b->plan->steps.items[i], bound, is_timed);
+        if (b->listener && status == ONR_OK) {
+            announce_outputs(b, i);
+        }
         if (status == ONR_OK && (int)i == b->plan->last_step_before_updates) {
             status = finish_queued_work(b);
         }

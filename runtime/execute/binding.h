@@ -31,6 +31,12 @@ typedef struct bound_buffer {
     bool is_copied; /* To or from a device, around the latest run. Only for descriptions. */
 } bound_buffer;
 
+/* It is told of an output as soon as no later step uses it. Only for a plan on the host. */
+typedef struct output_listener {
+    void (*hear)(void *argument, size_t output, onr_type type, const void *elements);
+    void *argument;
+} output_listener;
+
 typedef struct binding {
     const plan *plan;
     queue *queue;
@@ -47,7 +53,8 @@ typedef struct binding {
     bool writes_callers_state; /* If so, a run is not stopped once its updates have begun. */
     /* For the next run: NULL, or for each output NULL or a tensor of its shape to write it to. */
     onr_tensor *const *lent_outputs;
-    size_t place_in_path; /* For the session. */
+    const output_listener *listener; /* For the next run, or NULL. */
+    size_t place_in_path;            /* For the session. */
 } binding;
 
 onr_status binding_create(const plan *p, pool *workers, queue *work, binding **created);

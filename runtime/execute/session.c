@@ -193,6 +193,7 @@ static onr_status run_plan(session *s, const segment *next)
         slots_provide(&s->slots, next->first_output_slot + i, binding_output_bytes(bound, i));
     }
     bound->writes_callers_state = next->end == END_OF_RUN;
+    bound->listener = next->end == END_OF_RUN ? s->request->listener : NULL;
     return binding_run(bound, &s->workspace, s->chosen_inputs.items, outputs, s->is_timed);
 }
 

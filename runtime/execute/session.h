@@ -39,6 +39,7 @@ typedef struct request {
     bool only_prepares;            /* Binds the last segment without running it. */
     size_t results_left_on_device; /* From the first on. */
     bool ignores_stop;
+    const output_listener *listener; /* Or NULL. It may not hear of every result. */
 } request;
 
 /* What a model or a graph gives each of its sessions. */

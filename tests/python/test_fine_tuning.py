@@ -157,6 +157,33 @@ def test_two_ranks_take_the_step_of_one(line):
         assert_allclose(list(pool.map(train, range(2))), [train(0, 1)] * 2, rtol=1e-6)
 
 
+def test_overlapped_ranks_sum_on_another_thread_and_refuse_a_bad_gradient(model_bytes):
+    graph = """g (float[n,1] x) => (float[n,1] y) <float[1,1] w = {1}>
+        { product = MatMul (x, w) y = Sqrt (product) }"""
+    threads = set()
+
+    def double(numbers):
+        """As if the other rank were alike. Its statuses and hash are the float64 numbers."""
+        threads.add(threading.get_ident())
+        if numbers.dtype == np.float32 and numbers.size == 1:
+            numbers *= 2
+        elif numbers.dtype == np.float64:
+            numbers[3] = numbers[2]
+
+    def step(x, count):
+        trainer = onnxrun.Trainer(onnxrun.Model(model_bytes(graph)), loss="output", optimizer="sgd")
+        trainer.select("w")
+        trainer.set_ranks(0, count, double, overlap=True)
+        trainer.step(onnxrun.Dataset({"x": np.float32([[x], [x]])}))
+        return weights(trainer)["w"]
+
+    assert_allclose(step(4, 2), step(4, 1), rtol=1e-6)
+    assert step(4, 2) != 1
+    assert threads - {threading.get_ident()}
+    with pytest.raises(onnxrun.InputError, match="a gradient is NaN or infinite"):
+        step(0, 2)
+
+
 def test_a_cancelled_trainer_changes_nothing(line):
     trainer = line(loss="mse")
     trainer.set_cancelled(True)

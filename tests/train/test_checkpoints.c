@@ -139,7 +139,7 @@ static void step_together(rank_thread *ranks, int count)
     }
 }
 
-TEST(ranks, share_any_batch_and_fail_together)
+static void share_batches_and_fail_together(bool overlaps)
 {
     thread_group all;
     pthread_barrier_init(&all.barrier, NULL, RANKS);
@@ -148,6 +148,7 @@ TEST(ranks, share_any_batch_and_fail_together)
         ranks[rank] = (rank_thread){&all, rank, .own = reference_create(adam)};
         REQUIRE_OK(onr_trainer_set_ranks(ranks[rank].own.trainer, rank, RANKS, sum_over_threads,
                                          &ranks[rank]));
+        onr_trainer_set_overlap(ranks[rank].own.trainer, overlaps);
     }
     const double label = ranks[2].own.labels[6];
     ranks[2].own.labels[6] = 9;
@@ -169,4 +170,10 @@ TEST(ranks, share_any_batch_and_fail_together)
         onr_trainer_release(ranks[rank].own.trainer);
     }
     pthread_barrier_destroy(&all.barrier);
+}
+
+TEST(ranks, share_any_batch_and_fail_together)
+{
+    share_batches_and_fail_together(false);
+    share_batches_and_fail_together(true);
 }

@@ -46,7 +46,7 @@ size_t step_list_state(const step_description *what)
     for (size_t i = 0; i < variables->count; i++) {
         what->inputs[step_variable_input(what, i)] = variable_tensor(variables->items[i]);
     }
-    return METRICS + updates;
+    return METRICS + updates + (what->streams ? what->parameters->count : 0);
 }
 
 void step_write_selection(const step_description *what, text *selection)
@@ -64,6 +64,7 @@ void step_write_selection(const step_description *what, text *selection)
         what->trains_batch_norm,
         what->drops_out,
         what->recomputes,
+        what->streams,
     };
     text_clear(selection);
     text_append(selection, choices, sizeof choices);
@@ -276,6 +277,18 @@ static value update_state(const backward_pass *pass, value is_valid, value *outp
     return is_valid;
 }
 
+/* Only the running statistics change. Whoever takes the gradients checks them. */
+static void stream_gradients(const backward_pass *pass, value is_valid, value *outputs)
+{
+    value *streamed = outputs + step_list_state(pass->what) - pass->count;
+    outputs += METRICS;
+    for (size_t i = 0; i < pass->count; i++) {
+        streamed[i] = pass->gradients[i] ? pass->gradients[i] : ir_sizes(pass->graph, 0, NULL);
+        pass->gradients[i] = NULL;
+        outputs = update_weight(pass, (optimizer_step){0}, is_valid, i, outputs);
+    }
+}
+
 static value list_reached(const backward_pass *pass)
 {
     onr_tensor *reached = NULL;
@@ -340,7 +353,9 @@ static void build(backward_pass *pass, const value *model_inputs, value *outputs
     }
     set_metrics(pass, terms, outputs);
     outputs[METRIC_REACHED] = list_reached(pass);
-    if (pass->what->trains) {
+    if (pass->what->streams) {
+        stream_gradients(pass, outputs[METRIC_IS_VALID], outputs);
+    } else if (pass->what->trains) {
         outputs[METRIC_IS_VALID] = update_state(pass, outputs[METRIC_IS_VALID], outputs + METRICS);
     }
 }

@@ -56,6 +56,7 @@ typedef struct step_description {
     bool trains_batch_norm;
     bool drops_out;
     bool recomputes;
+    bool streams; /* In PHASE_GRADIENTS, they are the last outputs: see train/gradient_stream.h. */
 } step_description;
 
 size_t step_input_count(const step_description *what);

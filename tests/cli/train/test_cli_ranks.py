@@ -36,13 +36,17 @@ def mpirun(onnxrun):
         (2, 8, "--batch 7"),
     ],
 )
-def test_several_ranks_match_one_process(onnxrun, mpirun, train, ranks, batch, flags):
+@pytest.mark.parametrize("placement", [[], ["env", "OMPI_COMM_WORLD_LOCAL_SIZE=1"]])
+def test_several_ranks_match_one_process(onnxrun, mpirun, train, ranks, batch, flags, placement):
+    """Ranks that seem to have a machine each sum their gradients during the backward pass."""
     classifier(batch=batch)
     flags += " --steps 20 --lr 0.02"
     alone = train(flags)
     expected = saved_weights()
     Path("tuned.onnx").unlink()
-    result = mpirun("-n", ranks, onnxrun.path, *LINE, *flags.split(), "--json", "--log", "log.csv")
+    result = mpirun(
+        "-n", ranks, *placement, onnxrun.path, *LINE, *flags.split(), "--json", "--log", "log.csv"
+    )
     together = report(result)
     assert together["ranks"] == ranks
     assert result.stderr.count("parameters") == 1
