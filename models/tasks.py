@@ -74,7 +74,7 @@ def with_distinct_weights(module: torch.nn.Module) -> torch.nn.Module:
     with torch.no_grad():
         for parameter in module.parameters():
             if (parameter == parameter.flatten()[0]).all():
-                parameter += 0.01 * torch.randn_like(parameter)
+                parameter.add_(0.01 * torch.randn_like(parameter))
     return module
 
 

@@ -4,6 +4,7 @@
 
 #include "cli/folders.h"
 #include "cli/input/arguments.h"
+#include "cli/input/files/columns.h"
 #include "cli/input/files/csv.h"
 #include "cli/input/files/images.h"
 #include "cli/input/files/standard_input.h"
@@ -294,12 +295,14 @@ static bool read_target(data_files *files)
             take_tokens_as_target(files);
         }
     }
+    if (!files->target.path && has_texts) {
+        return refuse("the loss needs %s FIELD%s; %s has the fields %s", files->target_flag,
+                      files->texts.fields.count == 2 ? ", unless it is --loss contrastive" : "",
+                      files->texts.file.path, names_text(&files->texts.file.fields));
+    }
     if (!files->target.path) {
-        return refuse("the loss needs %s FILE, with the label or target of each sample%s",
-                      files->target_flag,
-                      files->texts.fields.count == 2
-                          ? "; or for pairs that belong together, --loss contrastive"
-                          : "");
+        return refuse("the loss needs %s FILE, with the label or target of each sample",
+                      files->target_flag);
     }
     return files->target.tensor || targets_read(&files->reader, &files->target);
 }

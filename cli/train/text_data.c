@@ -37,15 +37,16 @@ static bool takes_tokens(const onr_model *model, const settings *asked)
     return takes;
 }
 
-static bool is_mostly_words(const record_file *file, const char *field)
+/* Of words, or else of numbers. An empty cell is neither. */
+static bool is_mostly(const record_file *file, const char *field, bool of_words)
 {
-    size_t words = 0;
+    size_t count = 0;
     for (size_t index = 0; index < json_array_size(file->records); index++) {
         const char *cell =
             json_string_value(json_object_get(json_array_get(file->records, index), field));
-        words += cell && cell[strspn(cell, "0123456789+-.,eE ")];
+        count += cell && cell[0] && (cell[strspn(cell, "0123456789+-.,eE ")] != '\0') == of_words;
     }
-    return 2 * words > json_array_size(file->records);
+    return 2 * count > json_array_size(file->records);
 }
 
 const char *text_data_label(const text_data *texts)
@@ -91,7 +92,7 @@ static void find_usual_fields(text_data *texts, const text_list *targets)
     text_list_add(&taken, label ? label : "");
     for (size_t index = 0; index < file->fields.count; index++) {
         const char *field = file->fields.items[index];
-        if (!text_list_has(&taken, field) && is_mostly_words(file, field)) {
+        if (!text_list_has(&taken, field) && is_mostly(file, field, true)) {
             text_list_add(&texts->fields, field);
         }
     }
@@ -143,7 +144,7 @@ bool text_data_open(text_data *texts, const char *argument, const onr_model *mod
         find_usual_fields(texts, targets);
     }
     /* A CSV file may have the tokens themselves. */
-    if (!is_json && (texts->fields.count == 0 || !is_mostly_words(file, texts->fields.items[0]))) {
+    if (!is_json && (texts->fields.count == 0 || is_mostly(file, texts->fields.items[0], false))) {
         text_data_release(texts);
         return true;
     }

@@ -97,7 +97,13 @@ static onr_status find_features(const onnx_model *base, const onr_adaptation *wa
     const char *resized = NULL;
     const onr_node *layer = status == ONR_OK ? find_last_layer(&s, output, &resized) : NULL;
     const bool convolves = layer && strcmp(layer->operator_name, "Conv") == 0;
-    if (status == ONR_OK && (!layer || (resized && !convolves))) {
+    /* The old logits may be a sum of several layers', as in LR-ASPP. They are then the features. */
+    if (resized && !convolves) {
+        *features =
+            (head_input){producer_of(&s, resized)->inputs[0], .is_image = true, .resized = resized};
+        return ONR_OK;
+    }
+    if (status == ONR_OK && !layer) {
         return fail(ONR_ERROR_ARGUMENT,
                     "output \"%s\" does not come from a dense layer that could be replaced; name "
                     "the tensor of features that the head is to go on",

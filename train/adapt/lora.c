@@ -46,7 +46,9 @@ static onr_status check_all_matched(const onr_adaptation *wanted, const bool *is
 {
     if (layers->count == 0) {
         return fail(ONR_ERROR_ARGUMENT,
-                    "the model has no MatMul, Gemm or quantized matmul by a stored weight");
+                    "the model has no MatMul, Gemm or quantized matmul by a stored weight in its "
+                    "main graph; "
+                    "of a merged decoder, whose layers are inside an If, take the unmerged export");
     }
     const dense_layer *first = layers->items;
     for (size_t i = 0; i < wanted->patterns.count; i++) {

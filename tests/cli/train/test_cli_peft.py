@@ -1,4 +1,4 @@
-"""Adapters in PEFT's folders, and patterns of modules. `bench/run tuning` sets PEFT itself beside them."""
+"""Adapters in PEFT's folders, and patterns of modules. `bench/run tuning` runs PEFT itself."""
 
 import json
 from pathlib import Path
@@ -39,10 +39,11 @@ def exported(request, in_empty_folder):
 def as_peft_computes(tensors, scale):
     x = X
     for module, weight in WEIGHTS.items():
+        change = 0
         if KEY(module, "A") in tensors:
             down, up = (np.float32(tensors[KEY(module, factor)]) for factor in "AB")
-            weight = weight + scale * (up @ down).T
-        x = x @ weight
+            change = scale * (up @ down).T
+        x = x @ (weight + change)
     return x
 
 

@@ -30,6 +30,9 @@ def segmenter(ending, opset=20):
         make_node("Conv", ["x", "w"], ["features"], strides=[stride] * 2),
         make_node("Conv", ["features", "last"], ["y" if ending == "conv" else "small"]),
     ]
+    if ending == "sum":
+        nodes[1].output[0] = "part"
+        nodes.append(make_node("Add", ["part", "part"], ["small"]))
     if ending != "conv":
         rest = ["none", "sizes"] if ending == "sizes" else ["scales"]
         form = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
@@ -57,7 +60,7 @@ def save_folders(make_mask=Image.fromarray, suffix=""):
 
 
 @pytest.mark.parametrize(
-    ("ending", "opset"), [("sizes", 20), ("sizes", 11), ("scales", 20), ("conv", 13)]
+    ("ending", "opset"), [("sizes", 20), ("sizes", 11), ("scales", 20), ("sum", 20), ("conv", 13)]
 )
 def test_a_new_head_labels_each_pixel(onnxrun, ending, opset):
     segmenter(ending, opset)
