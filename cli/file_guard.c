@@ -10,6 +10,7 @@
 #include "cli/input/files/tensors.h"
 #include "cli/output/files/standard_output.h"
 #include "cli/train/run.h"
+#include "cli/train/setup.h"
 
 typedef struct output {
     file_argument given;
@@ -59,6 +60,17 @@ static bool add_output(file_argument given)
     outputs = scratch_extend(outputs, output_count, sizeof added);
     outputs[output_count++] = added;
     return true;
+}
+
+/* The flag may name only their folder. */
+static bool add_peft_files(const training_settings *flags)
+{
+    const char *folder = flags->adapters_path ? peft_folder_of(flags->adapters_path) : NULL;
+    return !folder ||
+           (add_output(
+                (file_argument){"--save-adapters", path_join(folder, "adapter_config.json")}) &&
+            (folder != flags->adapters_path ||
+             add_output((file_argument){"--save-adapters", path_join(folder, PEFT_TENSORS)})));
 }
 
 /* A signal saves a checkpoint even if none was asked for. */
@@ -124,7 +136,8 @@ bool guard_has_refused(void)
 static bool is_sample_at_risk(const char *path)
 {
     return find_overwriting_output(path, false) &&
-           (is_image(path) || is_audio_file(path) || is_numbered(basename(path), "input_", ".pb"));
+           (is_image(path) || is_audio_file(path) || strcmp(basename(path), PEFT_TENSORS) == 0 ||
+            is_numbered(basename(path), "input_", ".pb"));
 }
 
 static bool check_file_or_folder(const char *path, const char *what)
@@ -193,8 +206,8 @@ bool guard_command(const command *chosen, const settings *asked)
             return false;
         }
     }
-    return add_checkpoint_files(&asked->training) && check_named_inputs() &&
-           reserve_standard_output();
+    return add_peft_files(&asked->training) && add_checkpoint_files(&asked->training) &&
+           check_named_inputs() && reserve_standard_output();
 }
 
 bool guard_more_outputs(const char *flag, const text_list *paths)

@@ -16,7 +16,7 @@ const char *checkpoint_path(const training_settings *flags)
 {
     const char *output = flags->output_path ? flags->output_path : flags->adapters_path;
     if (!flags->output_path && output && peft_folder_of(output) == output) {
-        output = path_join(output, "adapter_model.safetensors");
+        output = path_join(output, PEFT_TENSORS);
     }
     return flags->checkpoint_path ? flags->checkpoint_path : text_format("%s.checkpoint", output);
 }

@@ -35,7 +35,7 @@ static bool check_destinations(const settings *asked)
     if (folder && own_rank() == 0 && !make_folder(folder)) {
         return false;
     }
-    adapters = folder ? path_join(folder, "adapter_model.safetensors") : adapters;
+    adapters = folder ? path_join(folder, PEFT_TENSORS) : adapters;
     const char *const paths[] = {flags->output_path, adapters,         checkpoint,
                                  flags->log_path,    flags->plot_path, asked->trace_path};
     for (size_t index = 0; index < COUNT_OF(paths); index++) {

@@ -9,6 +9,7 @@
 #include "cli/input/files/columns.h"
 #include "cli/input/texts.h"
 #include "cli/messages.h"
+#include "cli/unicode.h"
 
 bool names_json(const char *path)
 {
@@ -29,7 +30,7 @@ static bool add_record(record_file *file, json_t *record, size_t line)
     if (json_array_append(file->records, record) != 0) {
         exit_for_memory();
     }
-    for (void *entry = index == 0 ? json_object_iter(record) : NULL; entry;
+    for (void *entry = index == 0 && !file->dialect ? json_object_iter(record) : NULL; entry;
          entry = json_object_iter_next(record, entry)) {
         text_list_add(&file->fields, json_object_iter_key(entry));
     }
@@ -97,24 +98,39 @@ static bool load_csv(record_file *file, const text_list *usual, onr_csv **csv)
     return succeeded(onr_csv_load(file->path, file->dialect, csv));
 }
 
-static bool add_row(record_file *file, const onr_csv *csv, const onr_tensor *cells, int64_t row)
+/* Returns those that are not all numbers. A file of tokens may have thousands of the others. */
+static column_list name_columns(record_file *file, const onr_csv *csv)
 {
-    const size_t columns = onr_csv_column_count(csv);
-    json_t *record = json_object();
-    const arena_mark mark = scratch_mark();
-    bool is_text = true;
-    for (size_t column = 0; column < columns; column++) {
-        const onr_string cell = element_string(cells, row * (int64_t)columns + (int64_t)column);
+    const size_t count = onr_csv_column_count(csv);
+    column_list texts = {scratch_allocate(count, sizeof(size_t)), 0};
+    for (size_t column = 0; column < count; column++) {
         const char *name = onr_csv_column_name(csv, column);
-        name = name[0] && !json_object_get(record, name) ? name : text_format("%zu", column + 1);
-        is_text &= json_object_set_new(record, name,
+        const bool is_usable = name[0] && is_utf8(name) && !text_list_has(&file->fields, name);
+        text_list_add(&file->fields,
+                      is_usable ? text_format("%s", name) : text_format("%zu", column + 1));
+        onr_tensor *numbers = NULL;
+        if (onr_csv_read(csv, &column, 1, ONR_TYPE_FLOAT64, &numbers) != ONR_OK) {
+            texts.items[texts.count++] = column;
+        }
+        onr_tensor_release(numbers);
+    }
+    return texts;
+}
+
+static bool add_row(record_file *file, column_list texts, const onr_tensor *cells, size_t row,
+                    size_t line)
+{
+    json_t *record = json_object();
+    bool is_text = true;
+    for (size_t index = 0; index < texts.count; index++) {
+        const onr_string cell = element_string(cells, (int64_t)(row * texts.count + index));
+        is_text &= json_object_set_new(record, file->fields.items[texts.items[index]],
                                        json_stringn(cell.size ? cell.bytes : "", cell.size)) == 0;
     }
-    scratch_rewind(mark);
-    const bool is_added = add_record(file, record, onr_csv_row_line(csv, row));
+    const bool is_added = add_record(file, record, line);
     json_decref(record);
-    return is_added && (is_text || records_refuse(file, (size_t)row,
-                                                  "is not valid UTF-8; save the file as UTF-8"));
+    return is_added &&
+           (is_text || records_refuse(file, row, "is not valid UTF-8; save the file as UTF-8"));
 }
 
 bool records_read_csv(const char *path, const char *dialect, const text_list *usual,
@@ -122,12 +138,17 @@ bool records_read_csv(const char *path, const char *dialect, const text_list *us
 {
     *file = (record_file){path, dialect, .records = json_array()};
     onr_csv *csv = NULL;
+    if (!load_csv(file, usual, &csv)) {
+        return false;
+    }
+    const column_list texts = name_columns(file, csv);
     onr_tensor *cells = NULL;
     bool is_valid =
-        load_csv(file, usual, &csv) &&
-        (succeeded(onr_csv_read(csv, NULL, 0, ONR_TYPE_STRING, &cells)) || refuse_within(path));
+        texts.count == 0 ||
+        succeeded(onr_csv_read(csv, texts.items, texts.count, ONR_TYPE_STRING, &cells)) ||
+        refuse_within(path);
     for (int64_t row = 0; is_valid && row < onr_csv_row_count(csv); row++) {
-        is_valid = add_row(file, csv, cells, row);
+        is_valid = add_row(file, texts, cells, (size_t)row, onr_csv_row_line(csv, row));
     }
     onr_tensor_release(cells);
     onr_csv_release(csv);

@@ -11,10 +11,11 @@
 typedef struct record_file {
     const char *path;
     const char *dialect; /* With which a CSV file was read. */
-    json_t
-        *records; /* Objects. A CSV file's have strings, and numbers as keys if it has no header. */
+    /* Objects. Those of a CSV file have a string for each column that is not all numbers, under its
+     * name or else its number. */
+    json_t *records;
     size_t *lines;    /* Where each starts. Scratch. */
-    text_list fields; /* Those of the first. Scratch. */
+    text_list fields; /* Those of the first, or all the columns. Scratch. */
 } record_file;
 
 bool names_json(const char *path);

@@ -89,7 +89,7 @@ const char *peft_folder_of(const char *path)
 {
     const char *name = strrchr(path, '/');
     name = name ? name + 1 : path;
-    if (strcmp(name, "adapter_model.safetensors") == 0) {
+    if (strcmp(name, PEFT_TENSORS) == 0) {
         return folder_of(path);
     }
     return !name[0] || is_folder(path) ? path : NULL;

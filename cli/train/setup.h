@@ -13,6 +13,8 @@ onr_metric chosen_metric(const settings *asked);
 bool is_binary(const settings *asked);
 bool has_validation_data(const training_settings *flags);
 
+#define PEFT_TENSORS "adapter_model.safetensors"
+
 /* The folder, if --save-adapters with this path writes for PEFT; or NULL. */
 const char *peft_folder_of(const char *path);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cli/folders.h"
 #include "cli/input/files/columns.h"
 #include "cli/input/files/tensors.h"
 #include "cli/input/texts.h"
@@ -37,16 +38,15 @@ static bool takes_tokens(const onr_model *model, const settings *asked)
     return takes;
 }
 
-/* Of words, or else of numbers. An empty cell is neither. */
-static bool is_mostly(const record_file *file, const char *field, bool of_words)
+static bool is_mostly_words(const record_file *file, const char *field)
 {
-    size_t count = 0;
+    size_t words = 0;
     for (size_t index = 0; index < json_array_size(file->records); index++) {
         const char *cell =
             json_string_value(json_object_get(json_array_get(file->records, index), field));
-        count += cell && cell[0] && (cell[strspn(cell, "0123456789+-.,eE ")] != '\0') == of_words;
+        words += cell && cell[strspn(cell, "0123456789+-.,eE ")];
     }
-    return 2 * count > json_array_size(file->records);
+    return 2 * words > json_array_size(file->records);
 }
 
 const char *text_data_label(const text_data *texts)
@@ -92,7 +92,7 @@ static void find_usual_fields(text_data *texts, const text_list *targets)
     text_list_add(&taken, label ? label : "");
     for (size_t index = 0; index < file->fields.count; index++) {
         const char *field = file->fields.items[index];
-        if (!text_list_has(&taken, field) && is_mostly(file, field, true)) {
+        if (!text_list_has(&taken, field) && is_mostly_words(file, field)) {
             text_list_add(&texts->fields, field);
         }
     }
@@ -128,7 +128,8 @@ bool text_data_open(text_data *texts, const char *argument, const onr_model *mod
     const char *chosen = NULL;
     const char *path = split_part_name(argument, &chosen);
     const bool is_json = names_json(path);
-    if (!is_json && !(names_csv(path) && takes_tokens(model, asked))) {
+    const bool names_input = strchr(path, '=') && !path_is_taken(path);
+    if (!is_json && !(names_csv(path) && !names_input && takes_tokens(model, asked))) {
         return true;
     }
     const text_list names = split_names(chosen);
@@ -144,7 +145,8 @@ bool text_data_open(text_data *texts, const char *argument, const onr_model *mod
         find_usual_fields(texts, targets);
     }
     /* A CSV file may have the tokens themselves. */
-    if (!is_json && (texts->fields.count == 0 || is_mostly(file, texts->fields.items[0], false))) {
+    if (!is_json && (texts->fields.count == 0 ||
+                     !json_object_get(json_array_get(file->records, 0), texts->fields.items[0]))) {
         text_data_release(texts);
         return true;
     }

@@ -67,7 +67,7 @@ static void recognise_together(forward_pass *pass, size_t count, value *tensors)
         total += all[total] != NULL;
     }
     if (pass->what->trains) {
-        pass_straight_through(total, all);
+        pass_straight_through(step_state_input(pass->what, 0, STATE_VALUE), total, all);
     }
     ir_recognise(total, all);
     for (size_t i = count + weights; i-- > 0;) {

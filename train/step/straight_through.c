@@ -10,9 +10,11 @@ enum {
     MOST_OPERANDS = 16
 };
 
-/* `twins` has, by id, the float form of each integer node that has one. */
+/* The arrays are by id. */
 typedef struct estimator {
-    value *twins;
+    size_t first_weight;
+    bool *is_active; /* It depends on a weight. */
+    value *twins;    /* The float form of each integer node that has one. */
 } estimator;
 
 static value held(value x)
@@ -98,15 +100,30 @@ static bool reads_twin(const estimator *e, value n)
     return reads;
 }
 
+static bool note_activity(const estimator *e, value n)
+{
+    /* A loop's parameter may stand for anything. */
+    bool is_active = n->is.op == OP_PARAMETER ||
+                     (n->is.op == OP_INPUT && (size_t)n->is.integers[1] >= e->first_weight);
+    for (int i = 0; i < n->is.operand_count; i++) {
+        is_active |= e->is_active[operand(n, i)->id];
+    }
+    e->is_active[n->id] = is_active;
+    return is_active;
+}
+
 static value rewrite(void *argument, value original, value rebuilt)
 {
     const estimator *e = argument;
     const opcode op = original->is.op;
+    if (!note_activity(e, original)) {
+        return rebuilt;
+    }
     /* A dynamic grid follows the values, and is not something to learn from. */
     if (op == OP_DYNAMIC_GRID) {
         return held(rebuilt);
     }
-    if (rebuilt->is.op != op || rebuilt->is_constant) {
+    if (rebuilt->is.op != op) {
         return rebuilt;
     }
     if (op == OP_QUANTIZE) {
@@ -124,11 +141,17 @@ static value rewrite(void *argument, value original, value rebuilt)
     return rebuilt;
 }
 
-void pass_straight_through(size_t count, value *values)
+void pass_straight_through(size_t first_weight, size_t count, value *values)
 {
-    estimator e = {count > 0 ? (value *)allocate_per_node(values[0]->graph, sizeof(value)) : NULL};
-    if (e.twins) {
-        rewrite_values(values[0]->graph, count, values, 0, rewrite, &e);
+    if (count == 0) {
+        return;
     }
+    graph *g = values[0]->graph;
+    estimator e = {first_weight, allocate_per_node(g, sizeof(bool)),
+                   (value *)allocate_per_node(g, sizeof(value))};
+    if (e.is_active && e.twins) {
+        rewrite_values(g, count, values, 0, rewrite, &e);
+    }
+    memory_free(e.is_active);
     memory_free((void *)e.twins);
 }

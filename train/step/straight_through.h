@@ -6,7 +6,8 @@
 
 #include "graph/graph.h"
 
-/* Replaces each value. Errors stick to the graph. */
-void pass_straight_through(size_t count, value *values);
+/* Replaces each value. The request's inputs from `first_weight` on are what trains, and whatever
+ * does not depend on them stays in integers. Errors stick to the graph. */
+void pass_straight_through(size_t first_weight, size_t count, value *values);
 
 #endif

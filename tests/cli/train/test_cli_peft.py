@@ -102,3 +102,13 @@ def test_what_cannot_be_read_is_named(onnxrun, options, cause):
 def test_a_head_is_not_lost_in_a_folder(onnxrun):
     flags = ["--lora", "q_proj", "--classes", "3", "--save-adapters", "lora/"]
     assert_refused(onnxrun(*TRAIN.split(), *flags), "LoRA alone")
+
+
+@pytest.mark.parametrize("written", ["lora", "lora/", "lora/adapter_model.safetensors"])
+@pytest.mark.parametrize("read", ["lora", "lora/adapter_model.safetensors"])
+def test_the_adapters_that_are_read_are_not_overwritten(onnxrun, read, written):
+    save_folder()
+    before = Path("lora/adapter_model.safetensors").read_bytes()
+    line = [*TRAIN.split()[:6], "--adapters", read, "--save-adapters", written]
+    assert_refused(onnxrun(*line), "would write over")
+    assert Path("lora/adapter_model.safetensors").read_bytes() == before

@@ -1,5 +1,7 @@
 """Tuning models that ONNX Runtime has quantized."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -108,3 +110,18 @@ def test_the_gradient_is_near_that_of_the_float_model(onnxrun, form):
         report(onnxrun(*line.split()))
         steps.append(stored("tuned.onnx")["filters"] - WEIGHTS["filters"])
     assert np.linalg.norm(steps[1] - steps[0]) < 0.05 * np.linalg.norm(steps[0])
+
+
+def test_a_resumed_run_keeps_the_float_copies(onnxrun):
+    quantization.quantize_static("model.onnx", "quantized.onnx", Calibration())
+    report(onnxrun(*LINE.split(), "--steps", "9"))
+    whole = Path("tuned.onnx").read_bytes()
+    for steps in ("4", "9"):
+        report(onnxrun(*LINE.split(), "--steps", steps, "--resume"))
+    assert Path("tuned.onnx").read_bytes() == whole != Path("quantized.onnx").read_bytes()
+
+
+def test_a_frozen_body_stays_in_int8(onnxrun):
+    quantization.quantize_static("model.onnx", "quantized.onnx", Calibration())
+    plan = report(onnxrun(*LINE.split(), "--classes", "2", "--features", "y", "--plan"))["plan"]
+    assert "integer_convolution" in plan

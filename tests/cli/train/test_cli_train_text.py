@@ -126,6 +126,15 @@ def test_arrays_of_tokens_need_no_cache(onnxrun):
     assert first_loss(onnxrun, "data.npz", "--loss causal-lm") == pytest.approx(expected, rel=1e-5)
 
 
+def test_a_csv_file_may_still_have_the_tokens_themselves(onnxrun):
+    decoder("bare")
+    tokenizer = byte_tokenizer()
+    np.savetxt("ids.csv", [tokenizer.encode(text).ids for text in ("abcd", "wxyz")], "%d", ",")
+    expected = loss_of_parts(tokenizer, [("", "abcd"), ("", "wxyz")])
+    for path in ("ids.csv", "input_ids=ids.csv"):
+        assert first_loss(onnxrun, path, "--loss causal-lm") == pytest.approx(expected, rel=1e-5)
+
+
 def test_a_resumed_run_on_texts_ends_with_the_same_bits_and_refuses_other_texts(onnxrun):
     decoder()
     byte_tokenizer()
