@@ -10,6 +10,7 @@ train_sources = \
 	train/adapt/dense_layers.h \
 	train/adapt/head.c \
 	train/adapt/head.h \
+	train/adapt/head_input.c \
 	train/adapt/latent_weights.c \
 	train/adapt/latent_weights.h \
 	train/adapt/lora.c \
@@ -27,6 +28,8 @@ train_sources = \
 	train/adapt/standardization.h \
 	train/batch.c \
 	train/batch.h \
+	train/batch_data.c \
+	train/batch_run.h \
 	train/checkpoint.c \
 	train/checkpoint.h \
 	train/confusion.c \

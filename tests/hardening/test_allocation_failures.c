@@ -92,7 +92,30 @@ static uint64_t scenario_embedding(const char *path)
     return hash;
 }
 
-TEST(out_of_memory, generating_and_embedding_text)
+static uint64_t scenario_text_training(const char *path)
+{
+    const onr_string texts[] = {{"a", 1}, {"b a", 3}};
+    onr_model *model = retrying_model(path);
+    onr_text_model *text_model = NULL;
+    onr_dataset *data = NULL;
+    onr_trainer *trainer = NULL;
+    RETRY_ON_OOM(onr_text_model_create(model, letters, &text_model));
+    RETRY_ON_OOM(onr_dataset_create(&data));
+    RETRY_ON_OOM(
+        onr_dataset_set_texts(data, text_model, ONR_TEXT_TASK_COMPLETION, texts, texts, 2));
+    RETRY_ON_OOM(onr_trainer_create(model, &trainer));
+    RETRY_ON_OOM(onr_trainer_set_loss(trainer, ONR_LOSS_CAUSAL_LM, NULL));
+    RETRY_ON_OOM(onr_trainer_add_loss(trainer, ONR_LOSS_OUTPUT, "logits", "unread", 0.5));
+    RETRY_ON_OOM(onr_trainer_evaluate(trainer, data));
+    const uint64_t hash = hash_bytes(0, &onr_trainer_progress(trainer)->loss, sizeof(double));
+    onr_trainer_release(trainer);
+    onr_dataset_release(data);
+    onr_text_model_release(text_model);
+    onr_model_release(model);
+    return hash;
+}
+
+TEST(out_of_memory, generating_embedding_and_training_on_text)
 {
     static const char file[] =
         "{\"pre_tokenizer\": {\"type\": \"WhitespaceSplit\"}, \"model\": {\"type\": \"WordPiece\","
@@ -100,6 +123,7 @@ TEST(out_of_memory, generating_and_embedding_text)
     REQUIRE_OK(onr_tokenizer_load_memory(file, strlen(file), &letters));
     check_under_oom(scenario_generation, "tests/models/decoders/genai-llama-int4.onnx");
     check_under_oom(scenario_embedding, export_path("bert-dynamo", "model.onnx"));
+    check_under_oom(scenario_text_training, "tests/models/decoders/genai-llama-int4.onnx");
     onr_tokenizer_release(letters);
 }
 

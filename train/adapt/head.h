@@ -25,7 +25,10 @@ typedef struct head_input {
 onr_status head_find_input(const onr_model *base, const onr_adaptation *wanted,
                            head_input *features);
 
-/* That Resize or NULL, before the editor has removed it. */
+/* The size that an input had in that run. */
+int64_t head_trial_size(const onr_port *input, int axis);
+
+/* The node of `features->resized`, or NULL, before the editor has removed it. */
 const edited_node *head_find_resize(model_editor *editor, const head_input *features);
 
 /* Adds the pooling, the dense layer and any Resize, and makes the logits the only output. */
