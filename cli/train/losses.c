@@ -110,7 +110,8 @@ bool losses_balance(const settings *asked, const onr_tensor *labels, int64_t cla
 
 bool losses_apply(const loss_plan *plan, onr_trainer *trainer)
 {
-    for (const added_loss *added = plan->added; added < plan->added + plan->added_count; added++) {
+    for (size_t index = 0; index < plan->added_count; index++) {
+        const added_loss *added = &plan->added[index];
         if (!succeeded(onr_trainer_add_loss(trainer, (onr_loss)find_loss(added->loss),
                                             added->output, added->target ? added->argument : NULL,
                                             added->weight))) {

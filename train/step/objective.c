@@ -290,7 +290,7 @@ onr_status objective_targets(const objective *goal, size_t term, const onr_datas
         return name ? fail(ONR_ERROR_INPUT, "the dataset has no target \"%s\"", name)
                     : fail(ONR_ERROR_INPUT, "the loss needs a target, and the dataset has none");
     }
-    if (kind != ONR_LOSS_CAUSAL_LM) {
+    if (!target || kind != ONR_LOSS_CAUSAL_LM) {
         return ONR_OK;
     }
     if (target->rank != 2 || onr_type_is_floating(target->type)) {

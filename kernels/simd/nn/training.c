@@ -46,7 +46,7 @@ typedef struct softmax_row {
 /* A wholly masked row is NaN, which a Where then replaces. It must not spoil the gradient. */
 INLINE vector kept_weights(vector y, vector g)
 {
-    return select_lanes((y != y) & (g == splat(0)), splat(0), y);
+    return select_lanes(is_nan(y) & (g == splat(0)), splat(0), y);
 }
 
 INLINE vector softmax_term(void *state, int64_t first, int64_t count)

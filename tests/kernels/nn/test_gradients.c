@@ -98,18 +98,19 @@ TEST(tuned_gradients, each_cell_in_each_direction_with_short_sequences)
     for (size_t i = 0; i < 3 * COUNT_OF(cases); i++) {
         const cell_kind kind = (cell_kind)(i % 3);
         const int64_t directions = cases[i / 3][0];
+        const int64_t steps = cases[i / 3][1];
         const int64_t batch = cases[i / 3][2];
         const int64_t hidden = cases[i / 3][3];
         const int64_t columns = cell_kinds[kind].gate_count * hidden;
         fixture f = {.absolute = 5e-5, .expected_kernel = on_cpu("recurrent_gradient")};
         fixture_open(&f, "case %zu, cell %d", i / 3, (int)kind);
         const value xs[] = {
-            fixture_input(&f, SIZES(directions, cases[i / 3][1], batch, columns)),
+            fixture_input(&f, SIZES(directions, steps, batch, columns)),
             ir_times(fixture_input(&f, SIZES(directions, hidden, columns)), 0.125),
             fixture_input(&f, SIZES(cell_kinds[kind].state_count, directions, batch, hidden)),
             fixture_input(&f, SIZES(directions, hidden))};
         value ramp = ir_iota(f.graph, xs[0]->shape.sizes[2]);
-        value lengths = ir_binary(OP_MINIMUM, ramp, ir_scalar(ramp, (double)cases[i / 3][1]));
+        value lengths = ir_binary(OP_MINIMUM, ramp, ir_scalar(ramp, (double)steps));
         const recurrent_layer layer = {
             kind, .is_reversed = directions == 1 && i % 2,
             .operands = {xs[0], xs[1], xs[2], xs[3], i / 3 % 2 ? NULL : lengths}};
