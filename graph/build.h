@@ -202,8 +202,6 @@ value ir_decompose(value composite);
 /* A composite with several results is a node for each. These *siblings* differ only in their last
  * integer. Each stands alone, so passes need not know of them, and a back end with a kernel
  * computes all that are wanted in one step. */
-value ir_sibling(value x, int result);
-
 static inline int result_index(value x)
 {
     return (int)x->is.integers[x->is.integer_count - 1];

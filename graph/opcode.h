@@ -133,7 +133,7 @@ typedef enum opcode {
     OP_SQUARED_DISTANCES,
 
     /* The composites of training. Where there are several results, the last integer says which this
-     * node is: see ir_sibling(). */
+     * node is: see result_index(). */
     OP_ATTENTION_STATISTICS, /* See graph/composites/attention.h, for the next too. */
     OP_ATTENTION_GRADIENT,
     OP_RECURRENT_GATES, /* See graph/composites/recurrent.h, for the next too. */

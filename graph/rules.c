@@ -144,13 +144,6 @@ recipe sibling_recipe(value x, int result, int64_t integers[MAX_SIBLING_INTEGERS
     return wanted;
 }
 
-value ir_sibling(value x, int result)
-{
-    int64_t integers[MAX_SIBLING_INTEGERS];
-    const recipe wanted = sibling_recipe(x, result, integers);
-    return graph_intern(x->graph, &wanted);
-}
-
 value wide_operand(value n, int index)
 {
     return ir_widen(operand(n, index));

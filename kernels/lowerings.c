@@ -41,6 +41,12 @@ axis_order order_ending_with(const axis_order *order, int rank, axis_set axes)
     return moved;
 }
 
+axis_order order_by_rows(const placement *like)
+{
+    const axis_order order = placement_order(like);
+    return order_ending_with(&order, like->shape.rank, axis_bit(like->shape.rank - 1));
+}
+
 value stored_operand(const group *fused)
 {
     return operand(fused->source ? fused->source->result : fused->anchor, 0);

@@ -58,4 +58,7 @@ placement lower_operand_rows(lowering *l, value x);
 /* The order with these axes moved innermost. */
 axis_order order_ending_with(const axis_order *order, int rank, axis_set axes);
 
+/* The order in which a placement lies, but with its last axis innermost. */
+axis_order order_by_rows(const placement *like);
+
 #endif

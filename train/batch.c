@@ -288,9 +288,9 @@ static bool streams_gradients(const onr_trainer *trainer, const batch_job *job)
 {
     bool streams = trainer->may_overlap && trainer->ranks.size > 1 && job->ends_step &&
                    !trainer->parameters.device;
-    for (size_t i = 0; i < trainer->parameters.count; i++) {
+    for (size_t i = 0; streams && i < trainer->parameters.count; i++) {
         const parameter *p = &trainer->parameters.items[i];
-        streams &= !p->is_trained || p->weight->tensor->type != ONR_TYPE_FLOAT64;
+        streams = !p->is_trained || p->weight->tensor->type != ONR_TYPE_FLOAT64;
     }
     return streams;
 }

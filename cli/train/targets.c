@@ -5,6 +5,7 @@
 
 #include "cli/elements.h"
 #include "cli/folders.h"
+#include "cli/input/files/columns.h"
 #include "cli/input/files/csv.h"
 #include "cli/input/files/tensors.h"
 #include "cli/input/labels.h"
@@ -100,7 +101,7 @@ static bool are_mostly_words(const onr_tensor *cells)
     int64_t words = 0;
     for (int64_t index = 0; index < onr_tensor_count(cells); index++) {
         const char *cell = element_string(cells, index).bytes;
-        words += cell && cell[strspn(cell, "0123456789+-.,eE ")];
+        words += is_word(cell);
     }
     return 2 * words > onr_tensor_count(cells);
 }

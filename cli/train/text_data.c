@@ -44,7 +44,7 @@ static bool is_mostly_words(const record_file *file, const char *field)
     for (size_t index = 0; index < json_array_size(file->records); index++) {
         const char *cell =
             json_string_value(json_object_get(json_array_get(file->records, index), field));
-        words += cell && cell[strspn(cell, "0123456789+-.,eE ")];
+        words += is_word(cell);
     }
     return 2 * words > json_array_size(file->records);
 }

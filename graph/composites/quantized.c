@@ -401,27 +401,29 @@ static value along_axis(value n, matmul_operand which, int axis)
 
 static value centred(value x, value zero_point)
 {
-    return ir_subtract(ir_cast(x, ONR_TYPE_INT32), ir_cast(zero_point, ONR_TYPE_INT32));
+    return ir_subtract(x, ir_cast(zero_point, x->type));
 }
 
-static value decomposed_accumulation(value n)
+value ir_accumulation(value matmul, value a, value b)
 {
-    value b_zeros = along_axis(n, INT8_B_ZEROS, is_convolution(n) ? 0 : column_axis(n));
-    const value factors[] = {centred(operand(n, INT8_A), operand(n, INT8_A_ZERO)),
-                             centred(operand(n, INT8_B), b_zeros)};
-    recipe wanted = n->is;
-    wanted.op = primitive_of(n);
+    const int columns = column_axis(matmul);
+    value b_zeros = along_axis(matmul, INT8_B_ZEROS, is_convolution(matmul) ? 0 : columns);
+    const value factors[] = {centred(a, operand(matmul, INT8_A_ZERO)), centred(b, b_zeros)};
+    recipe wanted = matmul->is;
+    wanted.op = primitive_of(matmul);
     wanted.operand_count = COUNT_OF(factors);
     wanted.operands = factors;
     wanted.double_count = 0;
-    return ir_add(ir_node(n->graph, &wanted), along_axis(n, INT8_BIAS, column_axis(n)));
+    value bias = ir_cast(along_axis(matmul, INT8_BIAS, columns), a->type);
+    return ir_add(ir_node(matmul->graph, &wanted), bias);
 }
 
 static value decompose_int8_matmul(value n)
 {
     const int8_matmul parts = int8_matmul_of(n);
     const requantization *numbers = &parts.numbers;
-    value y = decomposed_accumulation(n);
+    value a = ir_cast(operand(n, INT8_A), ONR_TYPE_INT32);
+    value y = ir_accumulation(n, a, ir_cast(operand(n, INT8_B), ONR_TYPE_INT32));
     if (parts.stage == STAGE_SUMS) {
         return y;
     }

@@ -125,6 +125,10 @@ value ir_integer_sums(value like, value a, value a_zero, value b, value b_zeros)
 /* The axis of the result along which the per-column vectors lie. */
 int column_axis(value matmul);
 
+/* Its sums with the bias, from simpler nodes. `a` and `b` are its factors, in the type to sum in.
+ */
+value ir_accumulation(value matmul, value a, value b);
+
 /* x, which has one element or one for each column, as such a vector. */
 value ir_column_vector(value matmul, value x);
 

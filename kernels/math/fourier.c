@@ -182,8 +182,7 @@ void lower_fourier(const simd *isa, lowering *l, const group *fused)
     value x = fused->result;
     const placement signals = lower_operand(l, operand(x, 0));
     /* A transform along an outer axis is swapped back, which then takes no copy. */
-    axis_order order = placement_order(&signals);
-    order = order_ending_with(&order, x->shape.rank, axis_bit(x->shape.rank - 1));
+    const axis_order order = order_by_rows(&signals);
     const placement placements[] = {lower_result(l, x, &order), signals};
     lower_step(isa, l, x, &fourier_kernel, placements, COUNT_OF(placements));
 }

@@ -346,13 +346,6 @@ void lower_attention_operands(lowering *l, value x, int count, placement *placem
     }
 }
 
-/* With heads and positions in the operand's order, the transposes around attention vanish. */
-axis_order attention_order(const placement *like)
-{
-    const axis_order order = placement_order(like);
-    return order_ending_with(&order, like->shape.rank, axis_bit(like->shape.rank - 1));
-}
-
 /* x is the attention, or its statistics. Those come last among the views, if they are wanted. */
 static void lower_to(const kernel *k, const simd *isa, lowering *l, value x)
 {
@@ -360,7 +353,8 @@ static void lower_to(const kernel *k, const simd *isa, lowering *l, value x)
     int count = 1 + x->is.operand_count;
     placement placements[2 + ATTENTION_ROLES];
     lower_attention_operands(l, x, x->is.operand_count, placements + 1);
-    const axis_order order = attention_order(&placements[1]);
+    /* With heads and positions in the operand's order, the transposes around attention vanish. */
+    const axis_order order = order_by_rows(&placements[1]);
     const axis_order plain = order_row_major();
     shape output = x->shape;
     output.sizes[last] = operand(x, ATTENTION_VALUES)->shape.sizes[last];

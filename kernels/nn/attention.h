@@ -87,9 +87,6 @@ void attention_describe(const kernel_call *call, int first_operand, const view *
 /* Lowers those operands. */
 void lower_attention_operands(lowering *l, value x, int count, placement *placements);
 
-/* The order of an operand's placement, with its last axis innermost. */
-axis_order attention_order(const placement *like);
-
 /* Where one of the block's rows lies in the view of this role. */
 float *attention_row(const query_block *b, int role, int64_t row);
 

@@ -317,7 +317,7 @@ void lower_attention_gradient(const simd *isa, lowering *l, const group *fused)
     }
     for (attention_role role = 0; role < ATTENTION_MASK; role++) {
         const shape s = attention_gradient_shape(x, role);
-        const axis_order order = attention_order(&operands[role]);
+        const axis_order order = order_by_rows(&operands[role]);
         placements[role] = lower_sibling_result(l, x, role, &s, &order);
     }
     int count = FIRST_OPERAND + x->is.operand_count;

@@ -103,8 +103,7 @@ void lower_rotary(const simd *isa, lowering *l, const group *fused)
     placements[INPUT] = lower_operand_rows(l, stored_operand(fused));
     placements[COSINES] = lower_operand_rows(l, operand(x, 1));
     placements[SINES] = lower_operand_rows(l, operand(x, 2));
-    axis_order order = placement_order(&placements[INPUT]);
-    order = order_ending_with(&order, x->shape.rank, axis_bit(x->shape.rank - 1));
+    const axis_order order = order_by_rows(&placements[INPUT]);
     placements[RESULT] = lower_result(l, x, &order);
     for (int i = 0; i < VIEW_COUNT; i++) {
         placements[i] = placement_arranged(&placements[i], &order);

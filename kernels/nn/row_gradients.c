@@ -35,8 +35,7 @@ static float *row_of(const kernel_call *call, int which, int64_t row)
 static axis_order order_of_rows(lowering *l, value x)
 {
     const placement now = lower_operand_unaligned(l, x);
-    const axis_order order = placement_order(&now);
-    return order_ending_with(&order, x->shape.rank, axis_bit(x->shape.rank - 1));
+    return order_by_rows(&now);
 }
 
 /* ---- The norms ---- */

@@ -39,26 +39,10 @@ static value twin_of_quantize(value n)
     return ir_where(ir_binary(OP_EQUAL, kept, rounded), ir_add(kept, nothing), kept);
 }
 
-/* A vector for the columns, shaped to broadcast along this axis. */
-static value along_axis(value n, matmul_operand which, int axis)
-{
-    return ir_unsqueeze(ir_cast(operand(n, which), ONR_TYPE_FLOAT32),
-                        axes_between(1, n->shape.rank - axis));
-}
-
 static value twin_of_sums(const estimator *e, value original, value n)
 {
-    const bool convolves = n->is.op == OP_INTEGER_CONVOLUTION;
-    const value factors[] = {
-        ir_subtract(float_operand(e, original, n, INT8_A),
-                    ir_cast(operand(n, INT8_A_ZERO), ONR_TYPE_FLOAT32)),
-        ir_subtract(float_operand(e, original, n, INT8_B),
-                    along_axis(n, INT8_B_ZEROS, convolves ? 0 : column_axis(n)))};
-    recipe wanted = n->is;
-    wanted.op = convolves ? OP_CONVOLUTION : OP_MATMUL;
-    wanted.operand_count = COUNT_OF(factors);
-    wanted.operands = factors;
-    return ir_add(ir_node(n->graph, &wanted), along_axis(n, INT8_BIAS, column_axis(n)));
+    value a = float_operand(e, original, n, INT8_A);
+    return ir_accumulation(n, a, float_operand(e, original, n, INT8_B));
 }
 
 /* Whether it does to whole floats what it does to integers. */

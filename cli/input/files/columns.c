@@ -225,3 +225,8 @@ bool columns_match(const onr_csv *csv, const text_list *wanted, bool are_chosen,
     *columns = (column_list){m.places, wanted->count};
     return true;
 }
+
+bool is_word(const char *cell)
+{
+    return cell && cell[strspn(cell, "0123456789+-.,eE ")];
+}

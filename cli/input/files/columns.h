@@ -27,6 +27,9 @@ text_list column_names(const onr_csv *csv, column_list columns);
 bool columns_match(const onr_csv *csv, const text_list *wanted, bool are_chosen,
                    column_list *columns);
 
+/* Whether a cell has a character that no number has. NULL is no word. */
+bool is_word(const char *cell);
+
 /* "a, b, c", cut short if there are many. */
 const char *names_text(const text_list *names);
 
