@@ -196,7 +196,9 @@ static void poison(const allocation *block)
     set_access(block, 1, true);
     uintptr_t end = block->start + block->size;
     memset(as_pointer(block->pages), MARGIN, block->start - block->pages);
-    memset(as_pointer(block->start), POISON, block->size);
+    if (!is_counting()) {
+        memset(as_pointer(block->start), POISON, block->size);
+    }
     memset(as_pointer(end), MARGIN, block->pages + block->span - end);
     set_access(block, 1, false);
 }

@@ -80,6 +80,11 @@ int64_t setting(const char *name, int64_t fallback)
     return number;
 }
 
+bool is_counting(void)
+{
+    return setting("STANDIN_COUNT_ONLY", 0) != 0;
+}
+
 void *zeroed(size_t size)
 {
     void *bytes = calloc(1, size ? size : 1);

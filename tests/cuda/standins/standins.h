@@ -37,6 +37,8 @@ void log_event(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Environment variables. An empty one counts as absent. */
 const char *text_setting(const char *name);
 int64_t setting(const char *name, int64_t fallback);
+/* Whether queued work is checked and logged, but not done. */
+bool is_counting(void);
 void *zeroed(size_t size);
 char *formatted(const char *format, ...) __attribute__((format(printf, 1, 2)));
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);

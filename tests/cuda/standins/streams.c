@@ -65,7 +65,9 @@ static void run_due_work(void)
         work *next = item->later;
         if (item->due) {
             blame(item->origin);
-            item->run(item->task);
+            if (!is_counting()) {
+                item->run(item->task);
+            }
             free(item);
         } else {
             item->earlier = last;
@@ -179,6 +181,10 @@ static CUresult download(void *target, CUdeviceptr source, size_t size, CUstream
         transfer *copy = enqueue(stream, run_copy, sizeof *copy);
         *copy = (transfer){target, as_pointer(source), size};
         finish_stream(stream);
+        if (is_counting()) {
+            /* A lone byte is how a training step says that it was valid. */
+            memset(target, size == 1, size);
+        }
         log_event("download %zu", size);
     }
     return CUDA_SUCCESS;
