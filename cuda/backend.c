@@ -3,8 +3,11 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "cuda/driver/graphs.h"
 #include "cuda/jit/compile.h"
-#include "cuda/ops/families.h"
+#include "cuda/ops/program.h"
+#include "graph/build.h"
+#include "graph/composites/training.h"
 
 /* ---- Lowering ---- */
 
@@ -34,30 +37,57 @@ static node_lowering *const lowerings[OPCODE_COUNT] = {
     [OP_CUMULATIVE_PRODUCT] = cuda_lower_cumulative,
     [OP_RECURRENCE] = cuda_lower_cumulative,
     [OP_FOURIER] = cuda_lower_fourier,
-    [OP_MATMUL] = cuda_lower_matmul,
-    [OP_CONVOLUTION] = cuda_lower_convolution,
-    [OP_CONVOLUTION_INPUT_GRADIENT] = cuda_lower_convolution,
-    [OP_CONVOLUTION_WEIGHT_GRADIENT] = cuda_lower_convolution,
     [OP_MAX_POOL] = cuda_lower_window,
     [OP_SUM_POOL] = cuda_lower_window,
     [OP_MAX_POOL_GRADIENT] = cuda_lower_window,
     [OP_MAX_POOL_TANGENT] = cuda_lower_window,
-    [OP_SOFTMAX] = cuda_lower_rows,
-    [OP_LOG_SOFTMAX] = cuda_lower_rows,
-    [OP_LAYER_NORM] = cuda_lower_rows,
-    [OP_RMS_NORM] = cuda_lower_rows,
+    [OP_SOFTMAX] = cuda_lower_softmax,
+    [OP_LOG_SOFTMAX] = cuda_lower_softmax,
+    [OP_LAYER_NORM] = cuda_lower_norm,
+    [OP_RMS_NORM] = cuda_lower_norm,
     [OP_ATTENTION] = cuda_lower_attention,
+    [OP_RECURRENT] = cuda_lower_recurrent,
+    [OP_ATTENTION_STATISTICS] = cuda_lower_attention,
+    [OP_ATTENTION_GRADIENT] = cuda_lower_attention_gradient,
+    [OP_RECURRENT_GATES] = cuda_lower_recurrent,
+    [OP_RECURRENT_GRADIENT] = cuda_lower_recurrent_gradient,
+    [OP_NORM_GRADIENT] = cuda_lower_norm_gradient,
+    [OP_SOFTMAX_GRADIENT] = cuda_lower_softmax,
+    [OP_CROSS_ENTROPY] = cuda_lower_cross_entropy,
+    [OP_ADAM] = cuda_lower_adam,
+};
+
+/* These may have an epilogue. */
+static group_lowering *const products[OPCODE_COUNT] = {
+    [OP_MATMUL] = cuda_lower_matmul,
+    [OP_CONVOLUTION] = cuda_lower_convolution,
+    [OP_CONVOLUTION_INPUT_GRADIENT] = cuda_lower_convolution,
+    [OP_CONVOLUTION_WEIGHT_GRADIENT] = cuda_lower_convolution,
+    [OP_BLOCK_MATMUL] = cuda_lower_block_matmul,
+    [OP_BLOCK_MATMUL_GRADIENT] = cuda_lower_block_matmul,
+};
+
+/* For the composites whose kernels do not take every form. */
+static bool (*const accepts[OPCODE_COUNT])(value x) = {
+    [OP_ATTENTION] = cuda_accepts_attention,
+    [OP_ATTENTION_STATISTICS] = cuda_accepts_attention,
+    [OP_ATTENTION_GRADIENT] = cuda_accepts_attention_gradient,
+    [OP_RECURRENT] = cuda_accepts_recurrent,
+    [OP_RECURRENT_GATES] = cuda_accepts_recurrent,
+    [OP_RECURRENT_GRADIENT] = cuda_accepts_recurrent,
+    [OP_BLOCK_MATMUL] = cuda_accepts_block_matmul,
+    [OP_BLOCK_MATMUL_GRADIENT] = cuda_accepts_block_matmul,
 };
 
 bool cuda_lowers(opcode op)
 {
-    return is_pointwise(op) || op == OP_CAST || lowerings[op];
+    return is_pointwise(op) || op == OP_CAST || lowerings[op] || products[op];
 }
 
 static bool has_kernel(const backend *self, value x)
 {
     (void)self;
-    return x->is.op == OP_ATTENTION ? cuda_accepts_attention(x) : cuda_lowers(x->is.op);
+    return accepts[x->is.op] ? accepts[x->is.op](x) : cuda_lowers(x->is.op);
 }
 
 static bool can_fuse(const backend *self, value x)
@@ -66,19 +96,31 @@ static bool can_fuse(const backend *self, value x)
     return x->is.op != OP_IOTA;
 }
 
-/* The libraries' own epilogues cover few fused groups, and narrow the choice of algorithm. */
 static bool takes_epilogue(const backend *self, value x)
 {
-    (void)self;
-    (void)x;
-    return false;
+    if (!products[x->is.op] || (x->type != ONR_TYPE_FLOAT32 && !is_half(x->type))) {
+        return false;
+    }
+    return !is_convolution(x->is.op) || cuda_convolution_takes_epilogue(self->kernels, x);
+}
+
+/* A lone cast is better read through, and a weight's is batched with the others. */
+static bool takes_reduction(const group *fused, value reduction)
+{
+    (void)reduction;
+    if (fused->anchor) {
+        return cuda_is_depthwise(fused->anchor);
+    }
+    return fused->member_count > 1 || fused->result->is.op != OP_CAST;
 }
 
 static void lower(const backend *self, lowering *l, const group *fused)
 {
-    value x = fused->result;
-    if (!fused->anchor) {
+    value x = fused->anchor;
+    if (!x) {
         cuda_lower_pointwise(l, fused);
+    } else if (products[x->is.op]) {
+        products[x->is.op](self->kernels, l, fused);
     } else if (lowerings[x->is.op]) {
         lowerings[x->is.op](self->kernels, l, x);
     } else {
@@ -111,6 +153,7 @@ typedef struct gpu_backends {
     bool is_open;
     gpu_device gpu;
     accelerator accelerator;
+    precision precisions[COUNT_OF(precisions)];
     backend backends[COUNT_OF(precisions)];
 } gpu_backends;
 
@@ -120,17 +163,25 @@ static onr_status open_backends(int ordinal, gpu_backends *s)
 {
     onr_status status = s->gpu.context ? ONR_OK : gpu_open(ordinal, &s->gpu);
     status = status == ONR_OK ? compile_check(&s->gpu) : status;
-    s->accelerator =
-        (accelerator){&s->gpu.memory, code_load,   code_unload, queue_open, queue_close,
-                      queue_enter,    queue_leave, queue_copy,  queue_wait};
+    s->accelerator = (accelerator){&s->gpu.memory, queue_load,
+                                   code_unload,    queue_open,
+                                   queue_close,    queue_enter,
+                                   queue_leave,    queue_copy,
+                                   queue_wait,     graphs_are_wanted() ? graphs_replay : NULL,
+                                   graphs_forget};
     for (size_t i = 0; i < COUNT_OF(precisions); i++) {
+        s->precisions[i] = precisions[i];
+        s->precisions[i].has_mma = s->gpu.architecture >= AMPERE;
         s->backends[i] = (backend){"cuda",
-                                   &precisions[i],
+                                   &s->precisions[i],
                                    has_kernel,
                                    can_fuse,
                                    takes_epilogue,
                                    lower,
                                    emit_copy,
+                                   .takes_reduction = takes_reduction,
+                                   .emit_batch = cuda_emit_batch,
+                                   .expand = expand_gradient_by_scale,
                                    .accelerator = &s->accelerator,
                                    .matmul_type = precisions[i].matmul_type};
     }

@@ -99,6 +99,7 @@ graph_sources = \
 	graph/passes/fuse_qdq_weights.c \
 	graph/passes/fuse_qdq_weights.h \
 	graph/passes/hoist.c \
+	graph/passes/mixed_precision.c \
 	graph/passes/passes.h \
 	graph/passes/precision.c \
 	graph/passes/recognise.c \

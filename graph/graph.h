@@ -122,6 +122,13 @@ static inline bool is_windowed(opcode op)
     return op >= OP_CONVOLUTION && op <= OP_MAX_POOL_TANGENT;
 }
 
+/* Or either of its gradients. */
+static inline bool is_convolution(opcode op)
+{
+    return op == OP_CONVOLUTION || op == OP_CONVOLUTION_INPUT_GRADIENT ||
+           op == OP_CONVOLUTION_WEIGHT_GRADIENT;
+}
+
 static inline value operand(value x, int index)
 {
     return x->is.operands[index];

@@ -696,7 +696,7 @@ typedef enum onr_counter {
     ONR_COUNTER_FALLBACKS = 4,  /* Steps with no tuned kernel, which use a reference one. */
     ONR_COUNTER_RUNS = 5,
     ONR_COUNTER_COPIES = 6,         /* Of weights, inputs and results, to and from a device. */
-    ONR_COUNTER_KERNEL_COMPILES = 7 /* Plans whose device code was not found on disk. */
+    ONR_COUNTER_KERNEL_COMPILES = 7 /* Times that device code was not found on disk. */
 } onr_counter;
 
 uint64_t onr_model_counter(const onr_model *model, onr_counter counter);

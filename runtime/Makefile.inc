@@ -11,6 +11,7 @@ runtime_sources = \
 	runtime/compile/in_place.c \
 	runtime/compile/layout.c \
 	runtime/compile/lower.c \
+	runtime/compile/lower_batches.c \
 	runtime/compile/lower_concat.c \
 	runtime/compile/lower_loop.c \
 	runtime/compile/lower_outputs.c \

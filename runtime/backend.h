@@ -13,12 +13,15 @@ typedef struct backend backend;
 typedef struct placement placement;
 
 enum {
-    MAX_GROUP_MEMBERS = 16
+    MAX_GROUP_MEMBERS = 16,
+    MAX_DEVICE_GROUP_MEMBERS = 12, /* A launch has room for only so many operands. */
+    MAX_BATCHED_STEPS = 512
 };
 
 /* A fusion group, which is one of: a lone node (no members, and the anchor is the result); a chain
  * of fused members (no anchor); or an anchor with the members as its epilogue. The anchor and
- * members all have the result's shape, and only the result is used outside the group. */
+ * members all have the result's shape, and only the result is used outside the group. On an
+ * accelerator an epilogue may change the type. */
 typedef struct group {
     value result;
     value anchor;
@@ -27,6 +30,9 @@ typedef struct group {
     /* NULL, or the group that makes the anchor's first operand, which is then lowered as a part of
      * this one and never stored. */
     const struct group *source;
+    /* NULL, or a reduction of the result that is lowered as a part of this group. */
+    value reduction;
+    bool is_only_reduced; /* Nothing else reads the result, so it is not stored. */
 } group;
 
 struct backend {
@@ -51,6 +57,14 @@ struct backend {
 
     /* Whether a group with an anchor wants this one as its source. May be NULL. */
     bool (*takes_source)(const group *fused, const group *source);
+
+    /* Whether a group wants to compute this reduction of its result too. May be NULL. */
+    bool (*takes_reduction)(const group *fused, value reduction);
+
+    /* Emits one step that does the work of several: see lower_allow_batching(). The placements are
+     * the results of all of them, and then their operands. May be NULL. */
+    void (*emit_batch)(lowering *l, const kernel *k, value x, const void *parameters,
+                       int step_count, const placement *placements);
 
     /* x, or its value built from nodes that have better kernels. May be NULL. */
     value (*expand)(value x);
@@ -129,6 +143,13 @@ placement lower_result_pixels(lowering *l, value result);
 value lower_take_sibling(lowering *l, value x, int result);
 value lower_take_variant(lowering *l, value x, opcode op);
 
+/* If all that reads x is a cast to a 16-bit float, returns that cast, which the step that is being
+ * lowered must then write in place of x. Otherwise returns x. */
+value lower_take_narrowing(lowering *l, value x);
+
+/* The first node that reads x, or NULL. */
+value lower_first_reader(const lowering *l, value x);
+
 /* Where a step writes one of the results of x: the buffer of that sibling, or else one that nothing
  * reads. */
 placement lower_sibling_result(lowering *l, value x, int result, const shape *s,
@@ -168,10 +189,19 @@ bool lower_keeps_packed_matrices(const lowering *l);
  * kernel gets has x's shape and the packed data; its strides mean nothing. */
 placement lower_packed(lowering *l, value x, const packer *form, int64_t variant);
 
-/* Adds a step. It writes placements[0], and its kernel's further results. The parameters and
- * placements are copied. */
+/* Adds a step. It writes placements[0]. The parameters and placements are copied. */
 void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
                 size_t parameter_size, const placement *placements, int count);
+
+/* Says that the last step writes so many of its first placements. */
+void lower_set_result_count(lowering *l, int count);
+
+/* Allows the last step to be one launch with any others that have the same parameters and do not
+ * depend on it. With `may_run_early`, it is worth holding its result from the start for that. */
+void lower_allow_batching(lowering *l, bool may_run_early);
+
+/* Whether it lies in a weight, or in an input of the plan. */
+bool lower_is_given(const lowering *l, const placement *p);
 
 /* Allows the last step to run in place, with its result exactly where this placement is. A
  * pointwise step need not say so. */

@@ -93,7 +93,8 @@ onr_plan_step describe_step(const binding *b, size_t index)
     onr_plan_step described = {
         .node = place ? place->name : "",
         .operator_name = place ? place->operator_name : "",
-        .kernel = source->kernel->name,
+        .kernel = bound->cost.method,
+        .bytes = bound->cost.further_bytes,
         .flops = anchor ? count_flops(b, anchor) : 0,
         .seconds = bound->seconds,
         .calls = bound->timed_calls,
@@ -149,6 +150,9 @@ static void print_group(text *out, const group *fused)
         text_print(out, "%s%s", separator, opcode_name(fused->members[i]->is.op));
         separator = "+";
     }
+    if (fused->reduction) {
+        text_print(out, "+%s", opcode_name(fused->reduction->is.op));
+    }
 }
 
 static void print_copies(text *out, const binding *b, buffer_kind kind)
@@ -185,14 +189,14 @@ static void print_steps(text *out, const binding *b, int depth)
     const plan *p = b->plan;
     for (size_t i = 0; i < p->steps.count; i++) {
         const step *source = &p->steps.items[i];
-        text_print(out, "%*zu  %s", 4 + 6 * depth, i, source->kernel->name);
+        text_print(out, "%*zu  %s", 4 + 6 * depth, i, b->steps[i].cost.method);
         if (source->group) {
             text_print(out, " (");
             print_group(out, source->group);
             text_print(out, ")");
         }
         for (int j = 0; j < source->placement_count; j++) {
-            text_print(out, "%s", j == 0 ? "  " : (j == 1 ? " <- " : ", "));
+            text_print(out, "%s", j == 0 ? "  " : (j == source->result_count ? " <- " : ", "));
             print_view(out, b, &source->placements[j], &b->steps[i].views[j]);
         }
         text_print(out, "  # ");
@@ -206,12 +210,35 @@ static void print_steps(text *out, const binding *b, int depth)
     }
 }
 
+/* A loop's body counts once for each iteration, or once if a condition ends it. */
+static void add_costs(const binding *b, double repeats, double *launches, double *bytes)
+{
+    for (size_t i = 0; i < b->plan->steps.count; i++) {
+        const step *source = &b->plan->steps.items[i];
+        const bound_step *bound = &b->steps[i];
+        const binding *body = loop_step_body(source, &bound->call);
+        if (body) {
+            const bool is_open = ((const loop_parameters *)source->parameters)->has_condition;
+            add_costs(body, is_open ? repeats : repeats * (double)bound->sizes[0], launches, bytes);
+        } else if (source->node->is.op != OP_HOST_CALL || !source->group) {
+            *launches += repeats * (double)bound->cost.launches;
+            *bytes += repeats * describe_step(b, i).bytes;
+        }
+    }
+}
+
 static void print_plan(text *out, const binding *b)
 {
     const plan *p = b->plan;
     print_copies(out, b, BUFFER_INPUT);
     print_steps(out, b, 0);
     print_copies(out, b, BUFFER_OUTPUT);
+    if (p->accelerator) {
+        double launches = 0;
+        double bytes = 0;
+        add_costs(b, 1, &launches, &bytes);
+        text_print(out, "%.0f launches, %.0f bytes moved\n", launches, bytes);
+    }
     text_print(out, "%zu steps, %zu fallbacks, %zu bytes of arena, %zu bytes of scratch\n",
                p->steps.count, p->fallback_count, b->arena_size, b->scratch_size);
 }

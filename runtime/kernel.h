@@ -16,6 +16,13 @@ typedef struct view {
     int64_t strides[MAX_RANK];
 } view;
 
+/* What binding has found out about a step on a device, for descriptions. */
+typedef struct step_cost {
+    const char *method;   /* The kernel's name, unless it has chosen among several. */
+    int64_t launches;     /* Of kernels, or calls of a library. It starts as 1. */
+    double further_bytes; /* Moved through scratch memory. */
+} step_cost;
+
 typedef struct kernel_call {
     value node;
     const void *parameters; /* The bytes given to lower_emit(). */
@@ -29,6 +36,7 @@ typedef struct kernel_call {
     void *persistent_state; /* persistent_state_size bytes, zeroed once and kept until release(). */
     pool *workers;
     queue *queue; /* NULL on the CPU. */
+    step_cost *cost;
 } kernel_call;
 
 /* A step whose results are empty is neither bound nor run. Inputs may still be empty. */
@@ -51,7 +59,7 @@ typedef struct kernel {
     size_t persistent_state_size;
     void (*release)(const kernel_call *call);
 
-    int further_results; /* How many views after the first it also writes. */
+    int further_results; /* How many views after the first it always writes too. */
     /* It reads an element of each operand before it writes that element of any result, and no
      * other. So it can run in place. */
     bool is_elementwise;

@@ -58,6 +58,7 @@ train_sources = \
 	train/fit.h \
 	train/gradient_stream.c \
 	train/gradient_stream.h \
+	train/loss_scale.h \
 	train/parameters.c \
 	train/parameters.h \
 	train/settings.c \

@@ -8,6 +8,7 @@
 #include "base/tensor/types.h"
 #include "engine/inputs.h"
 #include "train/batch_run.h"
+#include "train/loss_scale.h"
 
 /* ---- The trainer's own inputs ---- */
 
@@ -32,12 +33,25 @@ static void set_scalars(const batch_run *run)
                        trainer->parameters.items[i].has_sum);
         }
         const double step_weight = trainer->pending.loss_weight + run->weight;
-        scalar_set(scalars, SCALAR_SHARE, run->share * run->weight);
+        /* Accumulators hold gradients without the scale. */
+        const double scale = run->what.scales_loss ? loss_scale(run->halvings) : 1;
+        scalar_set(scalars, SCALAR_LOSS_SCALE, scale);
+        scalar_set(scalars, SCALAR_SHARE, run->share * run->weight / scale);
         scalar_set(scalars, SCALAR_ENDS_SUM, run->job->ends_step);
-        scalar_set(scalars, SCALAR_SUM_SCALE, step_weight > 0 ? 1 / step_weight : 1);
+        scalar_set(scalars, SCALAR_SUM_SCALE,
+                   (step_weight > 0 ? 1 / step_weight : 1) / (run->what.accumulates ? 1 : scale));
         scalar_set(scalars, SCALAR_CLIP_NORM, setting_number(chosen, ONR_SETTING_CLIP_NORM));
         optimizer_set_scalars(chosen, run->job->rate_factor, &trainer->parameters, scalars);
     }
+}
+
+static bool has_float16_gradients(const onr_trainer *trainer)
+{
+    bool has = trainer->cache->how.backend->matmul_type == ONR_TYPE_FLOAT16;
+    for (size_t i = 0; i < trainer->parameters.count; i++) {
+        has |= trainer->parameters.items[i].weight->tensor->type == ONR_TYPE_FLOAT16;
+    }
+    return has;
 }
 
 static onr_status prepare_state(batch_run *run)
@@ -64,6 +78,9 @@ static onr_status prepare_state(batch_run *run)
     what->trains_batch_norm = trains_batch_norm;
     what->drops_out = setting_is_on(chosen, ONR_SETTING_DROPOUT);
     what->recomputes = run->trainer->lacks_memory || setting_is_on(chosen, ONR_SETTING_RECOMPUTE);
+    what->is_on_device = set->device;
+    what->scales_loss = set->device && has_float16_gradients(run->trainer);
+    run->halvings = loss_scale_to_try(run->trainer->at.halvings, run->trainer->at.batches);
     status = optimizer_prepare(what->rule, set);
     return status == ONR_OK ? parameters_prepare_state(set, STATE_ACCUMULATOR, what->accumulates)
                             : status;
@@ -132,6 +149,22 @@ static onr_status run_plan_streaming(batch_run *run)
 static double metric(const batch_run *run, step_metric which)
 {
     return tensor_double(session_result(run->trainer->session, which), 0);
+}
+
+static bool has_overflowed(const batch_run *run)
+{
+    return run->what.scales_loss && metric(run, METRIC_IS_VALID) == 0 &&
+           isfinite(metric(run, METRIC_LOSS));
+}
+
+static onr_status run_plan_within_range(batch_run *run)
+{
+    onr_status status = run_plan_within_memory(run);
+    while (status == ONR_OK && has_overflowed(run) && run->halvings < MOST_SCALE_HALVINGS) {
+        run->halvings++;
+        status = run_plan_within_memory(run);
+    }
+    return status;
 }
 
 /* The plan has already kept an invalid step from changing any state. This reports the cause. */
@@ -212,7 +245,7 @@ static onr_status run_shard(batch_run *run, double scores[SCORES])
     onr_trainer *trainer = run->trainer;
     const bool is_idle = run->share == 0;
     const bool streams = run->what.streams;
-    onr_status status = streams ? run_plan_streaming(run) : run_plan_within_memory(run);
+    onr_status status = streams ? run_plan_streaming(run) : run_plan_within_range(run);
     if (status == ONR_OK &&
         (metric(run, METRIC_IS_VALID) == 0 || (streams && !trainer->stream.are_finite))) {
         status = explain_invalid_step(run);
@@ -329,6 +362,9 @@ onr_status trainer_run_batch(onr_trainer *trainer, const batch_job *job, metric_
     }
     if (job->ends_step) {
         clear_sums(trainer, true);
+    }
+    if (run.what.scales_loss) {
+        trainer->at.halvings = run.halvings;
     }
     if (job->trains) {
         preprocessing_accept(&trainer->preprocessing);

@@ -23,6 +23,7 @@ typedef struct batch_run {
     double unit;      /* The next value of metric_sums.unit. */
     image_batch images;
     term_targets terms[MOST_LOSSES];
+    int64_t halvings; /* Of the loss scale. */
 } batch_run;
 
 /* Chooses this rank's samples, weighs them among those of `sums`, and sets the model's inputs and

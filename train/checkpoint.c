@@ -5,6 +5,7 @@
 
 #include "formats/tensor/sealed.h"
 #include "train/adapt/adapted_model.h"
+#include "train/loss_scale.h"
 
 static const sealed_kind checkpoint_kind = {"onnxrun-checkpoint", "a checkpoint", 2};
 
@@ -238,6 +239,9 @@ onr_status trainer_save_checkpoint(onr_trainer *trainer, const char *path, const
     facts = json_add(facts, "settings", write_settings(&trainer->settings));
     facts = json_add(facts, "position", write_fields(position_fields, &trainer->at));
     facts = json_add(facts, "pending", write_fields(pending_fields, &trainer->pending));
+    if (trainer->at.halvings != 0) {
+        facts = json_add(facts, "loss_scale_halvings", json_integer(trainer->at.halvings));
+    }
     if (trainer->preprocessing.applied.json) {
         facts = json_add(facts, "preprocessing", json_string(trainer->preprocessing.applied.json));
     }
@@ -361,6 +365,11 @@ static onr_status read_all(onr_trainer *trainer, const onr_bundle *file, json_t 
     status = status == ONR_OK
                  ? read_fields(pending_fields, json_object_get(facts, "pending"), &r->pending)
                  : status;
+    r->at.halvings = json_integer_value(json_object_get(facts, "loss_scale_halvings"));
+    if (status == ONR_OK &&
+        (r->at.halvings < -MOST_SCALE_DOUBLINGS || r->at.halvings > MOST_SCALE_HALVINGS)) {
+        return fail(ONR_ERROR_FORMAT, "its loss scale is out of range");
+    }
     if (status == ONR_OK && r->pending.batches > 0 && trainer->ranks.size > 1) {
         return fail(ONR_ERROR_ARGUMENT,
                     "it was saved within a step, which several ranks cannot resume");

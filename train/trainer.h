@@ -33,6 +33,7 @@ typedef struct training_position {
     int64_t next_sample; /* A place in this epoch's order. */
     int64_t samples;     /* The length of that order. */
     int64_t data;        /* The fingerprint of those samples, or 0 if it is not known. */
+    int64_t halvings;    /* Of the loss scale. */
 } training_position;
 
 struct onr_trainer {

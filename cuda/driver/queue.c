@@ -39,10 +39,14 @@ void queue_close(queue *work)
         if (work->cublas) {
             (void)cublas.cublasLtDestroy(work->cublas);
         }
+        if (work->capture_stream) {
+            (void)driver.cuStreamDestroy(work->capture_stream);
+        }
         (void)driver.cuStreamDestroy(work->stream);
         gpu_leave();
     }
     storage_release(work->fault_record);
+    storage_release(work->block_counters);
     array_free(&work->checked_steps);
     memory_free(work);
 }
@@ -81,6 +85,19 @@ onr_status queue_copy(queue *work, const onr_tensor *target, const onr_tensor *s
 
 /* ---- Indices out of range ---- */
 
+onr_status queue_clear_fault_record(queue *work)
+{
+    if (!work->fault_record || work->is_record_clean) {
+        return ONR_OK;
+    }
+    const onr_status status =
+        driver_check(driver.cuMemsetD8Async(gpu_address(work->fault_record->bytes), 0,
+                                            sizeof(fault), work->stream),
+                     "clear memory on the GPU");
+    work->is_record_clean = status == ONR_OK;
+    return status;
+}
+
 onr_status queue_prepare_fault_reporter(const kernel_call *call, fault_reporter *line)
 {
     queue *work = call->queue;
@@ -88,12 +105,7 @@ onr_status queue_prepare_fault_reporter(const kernel_call *call, fault_reporter 
     if (!work->fault_record) {
         status = storage_create_on(&work->gpu->memory, sizeof(fault), &work->fault_record);
     }
-    if (status == ONR_OK && !work->is_record_clean) {
-        status = driver_check(driver.cuMemsetD8Async(gpu_address(work->fault_record->bytes), 0,
-                                                     sizeof(fault), work->stream),
-                              "clear memory on the GPU");
-        work->is_record_clean = status == ONR_OK;
-    }
+    status = status == ONR_OK ? queue_clear_fault_record(work) : status;
     if (status != ONR_OK) {
         return status;
     }
@@ -131,24 +143,59 @@ onr_status queue_wait(queue *work)
 
 /* ---- Launches ---- */
 
-onr_status queue_launch(const kernel_call *call, const gpu_function *function, int64_t tasks,
-                        void *arguments)
+onr_status queue_load(queue *work, device_code *code)
 {
-    const queue *work = call->queue;
-    const unsigned blocks =
-        (unsigned)smaller(tasks, (int64_t)work->gpu->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
+    bool was_compiled = false;
+    const onr_status status = code_load(work->gpu, code, &was_compiled);
+    work->counters.compiles += was_compiled;
+    return status;
+}
+
+int64_t queue_block_limit(const queue *work)
+{
+    return (int64_t)work->gpu->multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+}
+
+onr_status queue_launch_blocks(const kernel_call *call, const gpu_function *function,
+                               int64_t blocks, const void *arguments)
+{
     if (blocks == 0) {
         return ONR_OK;
     }
-    return driver_check(driver.cuLaunchKernel(function->handle, blocks, 1, 1, THREADS, 1, 1, 0,
-                                              work->stream, &arguments, NULL),
+    return driver_check(driver.cuLaunchKernel(function->handle, (unsigned)blocks, 1, 1, THREADS, 1,
+                                              1, 0, call->queue->stream, (void **)&arguments, NULL),
                         "launch a kernel");
+}
+
+onr_status queue_launch(const kernel_call *call, const gpu_function *function, int64_t tasks,
+                        void *arguments)
+{
+    return queue_launch_blocks(call, function, smaller(tasks, queue_block_limit(call->queue)),
+                               arguments);
 }
 
 onr_status queue_launch_elements(const kernel_call *call, const gpu_function *function,
                                  int64_t count, void *arguments)
 {
     return queue_launch(call, function, divide_up(count, THREADS), arguments);
+}
+
+onr_status queue_prepare_block_counters(queue *work)
+{
+    const size_t size = sizeof(unsigned) * COUNTERS_PER_STEP * MAX_BATCHED_STEPS;
+    if (work->block_counters) {
+        return ONR_OK;
+    }
+    storage *made = NULL;
+    onr_status status = storage_create_on(&work->gpu->memory, size, &made);
+    status =
+        status == ONR_OK ? work->gpu->memory.clear(&work->gpu->memory, made->bytes, size) : status;
+    if (status != ONR_OK) {
+        storage_release(made);
+        return status;
+    }
+    work->block_counters = made;
+    return ONR_OK;
 }
 
 onr_status queue_clear(const kernel_call *call, const view *dense)

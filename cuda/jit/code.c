@@ -1,6 +1,7 @@
 #include "cuda/jit/code.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 
 #include "cuda/jit/compile.h"
@@ -8,8 +9,11 @@
 struct device_code {
     table by_body;
     ARRAY(gpu_function *) functions;
-    CUmodule module;
+    pthread_mutex_t lock; /* Of the modules, and the functions' handles. */
+    ARRAY(CUmodule) modules;
 };
+
+typedef ARRAY(gpu_function *) function_list;
 
 /* ---- Writing ---- */
 
@@ -54,12 +58,22 @@ void declare_type(text *out, const char *name, onr_type type)
 
 void declare_number(text *out, const char *name, int number)
 {
-    text_print(out, "constexpr int %s = %d;\n", name, number);
+    text_print(out, "[[maybe_unused]] constexpr int %s = %d;\n", name, number);
 }
 
 void declare_bool(text *out, const char *name, bool boolean)
 {
-    text_print(out, "constexpr bool %s = %s;\n", name, boolean ? "true" : "false");
+    text_print(out, "[[maybe_unused]] constexpr bool %s = %s;\n", name, boolean ? "true" : "false");
+}
+
+void declare_views(text *out, int views, const placement *placements, int count)
+{
+    declare_number(out, "VIEWS", views);
+    text_print(out, "template <int N> using view_type = typename nth_type<N");
+    for (int i = 0; i < count; i++) {
+        text_print(out, ", %s", code_type_name(placements[i].type));
+    }
+    text_print(out, ">::type;\n");
 }
 
 static bool has_body(const void *item, const void *key)
@@ -86,12 +100,12 @@ static const gpu_function *intern(device_code *code, const char *name, text *bod
     return table_insert(&code->by_body, hash, found) ? found : NULL;
 }
 
-const gpu_function *code_add(lowering *l, value x, const char *name, text *declarations,
-                             const char *source)
+const gpu_function *code_offer(lowering *l, value x, const char *name, text *declarations,
+                               const char *source)
 {
     device_code **code = lower_code(l);
-    if (!*code) {
-        *code = memory_allocate(1, sizeof **code);
+    if (!*code && (*code = memory_allocate(1, sizeof **code))) {
+        (*code)->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     }
     text_print(declarations, "%s", source);
     const gpu_function *found =
@@ -103,14 +117,29 @@ const gpu_function *code_add(lowering *l, value x, const char *name, text *decla
     return found;
 }
 
+void code_want(const gpu_function *function)
+{
+    atomic_store(&((gpu_function *)function)->is_wanted, true);
+}
+
+const gpu_function *code_add(lowering *l, value x, const char *name, text *declarations,
+                             const char *source)
+{
+    const gpu_function *function = code_offer(l, x, name, declarations, source);
+    if (function) {
+        code_want(function);
+    }
+    return function;
+}
+
 /* ---- Loading ---- */
 
-static void write_program(text *out, const device_code *code)
+static void write_module(text *out, const function_list *functions)
 {
-    text_print(out, "%s%s%s%s", source_of_arguments, source_of_types, source_of_threads,
-               source_of_pointwise_math);
-    for (size_t i = 0; i < code->functions.count; i++) {
-        const gpu_function *f = code->functions.items[i];
+    text_print(out, "%s%s%s%s%s%s", source_of_arguments, source_of_types, source_of_threads,
+               source_of_pointwise_math, source_of_packs, source_of_tensor_cores);
+    for (size_t i = 0; i < functions->count; i++) {
+        const gpu_function *f = functions->items[i];
         text_print(out,
                    "\nnamespace %s_space {\n%s"
                    "extern \"C\" __global__ void __launch_bounds__(THREADS) "
@@ -119,49 +148,72 @@ static void write_program(text *out, const device_code *code)
     }
 }
 
-static onr_status load_cubin(const gpu_device *gpu, device_code *code, const storage *cubin)
+static onr_status load_cubin(device_code *code, const function_list *functions,
+                             const storage *cubin)
 {
-    onr_status status = gpu_enter(gpu);
-    if (status != ONR_OK) {
-        return status;
+    if (!array_reserve(&code->modules, code->modules.count + 1)) {
+        return fail_memory();
     }
-    CUmodule module = NULL;
-    CUresult result = driver.cuModuleLoadData(&module, cubin->bytes);
-    code->module = result == CUDA_SUCCESS ? module : NULL;
-    for (size_t i = 0; result == CUDA_SUCCESS && i < code->functions.count; i++) {
-        gpu_function *f = code->functions.items[i];
-        result = driver.cuModuleGetFunction(&f->handle, module, f->name);
-        text_free(&f->body);
+    CUmodule *module = &code->modules.items[code->modules.count];
+    CUresult result = driver.cuModuleLoadData(module, cubin->bytes);
+    code->modules.count += result == CUDA_SUCCESS;
+    for (size_t i = 0; result == CUDA_SUCCESS && i < functions->count; i++) {
+        gpu_function *f = functions->items[i];
+        result = driver.cuModuleGetFunction(&f->handle, *module, f->name);
     }
-    gpu_leave();
     return driver_check(result, "load the kernels onto the GPU");
 }
 
-onr_status code_load(const accelerator *self, device_code *code, bool *was_compiled)
+static onr_status load_functions(const gpu_device *gpu, device_code *code,
+                                 const function_list *functions, bool *was_compiled)
 {
-    const gpu_device *gpu = gpu_of(self->device);
-    text program = {0};
+    text source = {0};
     storage *cubin = NULL;
-    write_program(&program, code);
-    onr_status status = program.has_failed
+    write_module(&source, functions);
+    onr_status status = source.has_failed
                             ? fail_memory()
-                            : compile_source(gpu, text_string(&program), &cubin, was_compiled);
-    status = status == ONR_OK ? load_cubin(gpu, code, cubin) : status;
+                            : compile_source(gpu, text_string(&source), &cubin, was_compiled);
+    status = status == ONR_OK ? load_cubin(code, functions, cubin) : status;
+    for (size_t i = 0; status == ONR_OK && i < functions->count; i++) {
+        text_free(&functions->items[i]->body);
+    }
     storage_release(cubin);
-    text_free(&program);
+    text_free(&source);
+    return status;
+}
+
+onr_status code_load(const gpu_device *gpu, device_code *code, bool *was_compiled)
+{
+    function_list missing = {0};
+    onr_status status = ONR_OK;
+    pthread_mutex_lock(&code->lock);
+    for (size_t i = 0; status == ONR_OK && i < code->functions.count; i++) {
+        gpu_function *f = code->functions.items[i];
+        if (atomic_load(&f->is_wanted) && !f->handle && !array_push(&missing, f)) {
+            status = fail_memory();
+        }
+    }
+    if (status == ONR_OK && missing.count > 0) {
+        status = load_functions(gpu, code, &missing, was_compiled);
+    }
+    pthread_mutex_unlock(&code->lock);
+    array_free(&missing);
     return status;
 }
 
 void code_unload(const accelerator *self, device_code *code)
 {
-    if (code->module && driver.cuCtxPushCurrent(gpu_of(self->device)->context) == CUDA_SUCCESS) {
-        (void)driver.cuModuleUnload(code->module);
+    if (driver.cuCtxPushCurrent(gpu_of(self->device)->context) == CUDA_SUCCESS) {
+        for (size_t i = 0; i < code->modules.count; i++) {
+            (void)driver.cuModuleUnload(code->modules.items[i]);
+        }
         gpu_leave();
     }
     for (size_t i = 0; i < code->functions.count; i++) {
         text_free(&code->functions.items[i]->body);
         memory_free(code->functions.items[i]);
     }
+    array_free(&code->modules);
     array_free(&code->functions);
     table_free(&code->by_body);
     memory_free(code);

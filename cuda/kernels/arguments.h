@@ -6,12 +6,18 @@
 enum {
     THREADS = 256, /* In every block. */
     MAX_AXES = 12,
-    MAX_POINTWISE_VIEWS = 34,
-    POINTWISE_ELEMENTS = 4, /* In flight per thread. */
-    LITERAL_COUNT = 64,     /* Sizes that one launch can write. */
-    SORT_PAIRS = 1024,      /* Pairs that a block compares. */
-    ATTENTION_TILE = 64,    /* Queries of a block, and keys that it takes at a time. */
-    ATTENTION_VIEWS = 8,
+    MAX_PROGRAM_VIEWS = 34,
+    WIDEST_ACCESS = 16,  /* Bytes. */
+    LITERAL_COUNT = 64,  /* Sizes that one launch can write. */
+    SORT_PAIRS = 1024,   /* Pairs that a block compares. */
+    SCATTER_CHUNK = 256, /* Updates of one element that are combined ahead of the rest. */
+    MAX_ROW_VIEWS = 6,
+    PRODUCT_PACK = 4,
+    PRODUCT_TILE = 128,   /* The side of a block's results. */
+    THIN_ROWS = 4,        /* Of a warp's results. */
+    ATTENTION_TILE = 128, /* Queries of a block, or keys in the backward pass. */
+    ATTENTION_VIEWS = 13,
+    RECURRENT_VIEWS = 7,
     MAX_ATTENTION_WIDTH = 128
 };
 
@@ -55,11 +61,65 @@ typedef struct fault_reporter {
     unsigned long long step;
 } fault_reporter;
 
-/* A kernel takes only as many views as it uses. The first is the result. */
-typedef struct pointwise_arguments {
-    loops over;
-    strided views[MAX_POINTWISE_VIEWS];
-} pointwise_arguments;
+/* The parts of a nest, in a reduction and in a matrix product. */
+enum {
+    PART_REDUCED = 0,
+    PART_KEPT = 1,
+    PART_COLUMNS = 0,
+    PART_ROWS = 1,
+    PART_BATCH = 2,
+    PARTS = 3
+};
+
+/* Nested loops in consecutive parts, each with an index of its own and its innermost loop first.
+ * One loop steps over *packs*, the neighbouring elements that a thread takes together. */
+typedef struct nest {
+    fixed_divisor sizes[MAX_AXES];
+    long long counts[PARTS];
+    int ends[PARTS];
+    int packed;              /* Which loop that is. */
+    long long length;        /* Its elements. */
+    unsigned long long wide; /* A bit for each view whose packs are dense and aligned. */
+} nest;
+
+typedef struct reduction_shape {
+    thread_group threads;
+    long long element_count; /* Of a row. */
+
+    /* A long row is cut into chunks. The last block to finish merges their partial results. */
+    long long chunk_length;
+    long long chunk_count;
+    void *partials;
+    unsigned *finished; /* A counter for each block of rows, which is 0 between launches. */
+} reduction_shape;
+
+/* The operands of a matrix product or a convolution, along the axes that it sums. */
+typedef struct summed_axes {
+    long long depth;
+    long long steps[4];      /* Of each operand along the depth. */
+    unsigned long long wide; /* As in a nest, for packs along it. */
+
+    /* Of an image, by its height and width. */
+    int sizes[2];
+    int pads[2];
+    long long image_steps[2];
+    long long filter_steps[2];
+} summed_axes;
+
+/* What a generated program takes before its views, of which it has only as many as it uses. */
+typedef struct program_header {
+    long long first_block; /* The share of the grid that is this program's. */
+    long long block_count;
+    nest over;
+    reduction_shape reduction;
+    summed_axes sum;
+} program_header;
+
+/* The arguments of several runs of one program, in the device's memory. */
+typedef struct batch_arguments {
+    const void *tasks;
+    long long count;
+} batch_arguments;
 
 typedef struct literal_arguments {
     void *result;
@@ -74,41 +134,45 @@ typedef struct sequence_arguments {
     long long stream;
 } sequence_arguments;
 
-typedef struct reduce_arguments {
-    loops kept;
-    strided views[2]; /* The operand and the result. */
-    loops reduced;
-    strided along; /* The operand's strides again. */
-    thread_group threads;
-
-    /* A long row is cut into chunks. A second launch then merges their partial results. */
-    long long chunk_length;
-    long long chunk_count;
-    void *partials;
-    long long is_merging;
-} reduce_arguments;
-
 typedef struct row_arguments {
     loops rows;
-    strided views[4];   /* The first operand, the result, and any other operands. */
-    long long steps[4]; /* Of the same, along a row. */
+    strided views[MAX_ROW_VIEWS];   /* The results, and then the operands. */
+    long long steps[MAX_ROW_VIEWS]; /* Of the same, along a row. */
     long long length;
     thread_group threads;
     double epsilon;
+
+    /* A scan cuts a long row into chunks. A first launch finds the aggregate of each. */
+    long long chunk_length;
+    long long chunk_count;
+    void *partials;
+    long long finds_partials;
 } row_arguments;
 
 typedef struct attention_arguments {
     loops heads;
-    strided views[ATTENTION_VIEWS]; /* The result, and then the node's operands. */
+    strided views[ATTENTION_VIEWS]; /* The results, and then the node's operands. */
     long long row_steps[ATTENTION_VIEWS];
     long long column_steps[ATTENTION_VIEWS];
+    unsigned long long wide; /* As in a nest, for packs along a row. */
     long long queries;
     long long keys;
     long long depth;
     long long width;
-    double scale;
-    double softcap;
+    float scale;
+    float softcap;
+
+    /* In the backward pass, the heads that share their keys and values are a loop apart. */
+    long long group_size;
+    long long group_steps[ATTENTION_VIEWS];
 } attention_arguments;
+
+typedef struct recurrent_arguments {
+    void *views[RECURRENT_VIEWS];
+    long long steps;
+    long long directions;
+    long long batch;
+} recurrent_arguments;
 
 typedef struct matmul_arguments {
     loops over;
@@ -133,6 +197,10 @@ typedef struct window_arguments {
     long long sizes[3][MAX_AXES];
     window_axis axes[MAX_AXES - 2];
     long long groups;
+
+    /* For a max pool's gradient, whose first launch notes the tap that wins each window. */
+    int *winners;
+    long long finds_winners;
 } window_arguments;
 
 /* The axes of some data that index tensors stand for. */
@@ -198,6 +266,10 @@ typedef struct scatter_arguments {
     fixed_divisor block_count;
     const sort_entry *entries;
     long long entry_count;
+
+    /* A first launch combines each chunk of entries that all have one target. */
+    void *partials;
+    long long finds_partials;
 } scatter_arguments;
 
 typedef struct complex_number {

@@ -1,7 +1,8 @@
-/* Reductions, argmin and argmax. Declared before this: element, result_element, and the booleans
- * SUMS, AVERAGES, MULTIPLIES, WANTS_LEAST, FINDS_INDEX and LAST_WINS. */
+/* Runs a program and reduces its results, or finds the index of their least or greatest. Defined
+ * before this: evaluate(), the view REDUCTION, and the booleans SUMS, AVERAGES, MULTIPLIES,
+ * WANTS_LEAST, FINDS_INDEX and LAST_WINS. */
 
-typedef reduce_arguments arguments;
+typedef result_element element;
 typedef as<element>::wide wide;
 
 struct partial {
@@ -48,66 +49,163 @@ inline partial join_group(thread_group threads, partial mine)
     return mine;
 }
 
-/* This thread's share of one chunk of the row that starts at this offset. */
-inline partial reduce_chunk(const arguments &given, i64 start, i64 chunk)
+/* A thread's results: one if its packs lie along a row, and otherwise one for each row of a pack. */
+struct partials {
+    partial of[PACK];
+    int count;
+};
+
+inline partials no_partials(const arguments &given)
 {
-    const i64 end = at_most((chunk + 1) * given.chunk_length, given.reduced.count);
-    partial total = nothing();
-    for (i64 index = chunk * given.chunk_length + lane_in(given.threads); index < end;
-         index += given.threads.lanes) {
-        i64 offset[1];
-        locate(given.reduced, &given.along, index, offset);
-        total = join(total, {load<element>(given.views[0], start + offset[0]), index});
+    partials none;
+    none.count = given.over.packed < given.over.ends[PART_REDUCED] ? 1 : PACK;
+#pragma unroll
+    for (int i = 0; i < PACK; i++) {
+        none.of[i] = nothing();
     }
-    return total;
+    return none;
 }
 
-inline partial merge_chunks(const arguments &given, i64 row)
+inline void join_group(thread_group threads, partials &mine)
 {
-    partial total = nothing();
-    for (i64 chunk = lane_in(given.threads); chunk < given.chunk_count;
-         chunk += given.threads.lanes) {
-        total = join(total, ((const partial *)given.partials)[chunk * given.kept.count + row]);
+#pragma unroll
+    for (int i = 0; i < PACK; i++) {
+        if (i < mine.count) {
+            mine.of[i] = join_group(threads, mine.of[i]);
+        }
     }
-    return total;
 }
 
-inline void finish(const arguments &given, i64 offset, partial total)
+/* Adds this thread's share of one chunk of a row. */
+inline void reduce_chunk(const arguments &given, const place &row, i64 chunk, partials &totals)
+{
+    const reduction_shape &shape = given.reduction;
+    const i64 end = at_most((chunk + 1) * shape.chunk_length, given.over.counts[PART_REDUCED]);
+    const bool is_along = totals.count == 1;
+    for (i64 index = chunk * shape.chunk_length + lane_in(shape.threads); index < end;
+         index += shape.threads.lanes) {
+        const place at = row.moved(PART_REDUCED, index);
+        const pack<element, PACK> elements = evaluate(given, at);
+#pragma unroll
+        for (int i = 0; i < PACK; i++) {
+            if (i < at.count) {
+                totals.of[i] = join(totals.of[i], {as<element>::widen(elements.at[i]),
+                                                   is_along ? index * PACK + i : index});
+            }
+        }
+    }
+#pragma unroll
+    for (int i = 1; i < PACK; i++) {
+        totals.of[0] = is_along ? join(totals.of[0], totals.of[i]) : totals.of[0];
+    }
+}
+
+/* Other blocks write these, so they must not come from this multiprocessor's cache. */
+inline volatile partial *posted(const arguments &given, i64 row, i64 chunk, int count)
+{
+    return (partial *)given.reduction.partials +
+           (chunk * given.over.counts[PART_KEPT] + row) * count;
+}
+
+inline void post(volatile partial *target, const partials &totals)
+{
+#pragma unroll
+    for (int i = 0; i < PACK; i++) {
+        if (i < totals.count) {
+            target[i].number = totals.of[i].number;
+            target[i].index = totals.of[i].index;
+        }
+    }
+}
+
+/* The counter wraps to 0, ready for the next launch. The whole block must call it. */
+inline bool is_last_to_finish(const reduction_shape &shape, i64 rows_block)
+{
+    __shared__ bool is_last;
+    __threadfence();
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        const unsigned last = (unsigned)shape.chunk_count - 1;
+        is_last = atomicInc(shape.finished + rows_block, last) == last;
+    }
+    __syncthreads();
+    __threadfence();
+    return is_last;
+}
+
+/* In an order that does not depend on which block was last. */
+inline void merge_chunks(const arguments &given, i64 row, partials &totals)
+{
+    const reduction_shape &shape = given.reduction;
+    for (i64 chunk = lane_in(shape.threads); chunk < shape.chunk_count;
+         chunk += shape.threads.lanes) {
+        const volatile partial *source = posted(given, row, chunk, totals.count);
+#pragma unroll
+        for (int i = 0; i < PACK; i++) {
+            if (i < totals.count) {
+                totals.of[i] = join(totals.of[i], {source[i].number, source[i].index});
+            }
+        }
+    }
+}
+
+inline void write_totals(const arguments &given, const place &row, const partials &totals)
 {
     const bool is_real = (wide)0.5 != 0;
-    if (FINDS_INDEX) {
-        store<result_element>(given.views[1], offset, at_least(total.index, 0LL));
-    } else if (AVERAGES && (is_real || given.reduced.count > 0)) {
-        store<result_element>(given.views[1], offset, total.number / (wide)given.reduced.count);
-    } else {
-        store<result_element>(given.views[1], offset, total.number);
+    const i64 count = given.reduction.element_count;
+#pragma unroll
+    for (int i = 0; i < PACK; i++) {
+        const i64 offset = row.offsets[REDUCTION] + i * row.step(REDUCTION);
+        const partial total = totals.of[i];
+        if (i >= totals.count || i >= row.count) {
+            continue;
+        }
+        if (FINDS_INDEX) {
+            store<i64>(given.views[REDUCTION], offset, at_least(total.index, 0LL));
+        } else {
+            const bool divides = AVERAGES && (is_real || count > 0);
+            store<view_type<REDUCTION>>(given.views[REDUCTION], offset,
+                                        divides ? total.number / (wide)count : total.number);
+        }
+    }
+}
+
+inline void reduce_rows(const arguments &given, i64 rows_block, i64 chunk)
+{
+    const reduction_shape &shape = given.reduction;
+    const i64 index = rows_block * groups_in_block(shape.threads) + group_number(shape.threads);
+    const bool exists = index < given.over.counts[PART_KEPT];
+    const bool writes = exists && lane_in(shape.threads) == 0;
+    const place row = origin_of(given).moved(PART_KEPT, exists ? index : 0);
+    partials totals = no_partials(given);
+    if (exists) {
+        reduce_chunk(given, row, chunk, totals);
+    }
+    join_group(shape.threads, totals);
+    if (shape.chunk_count > 1) {
+        if (writes) {
+            post(posted(given, index, chunk, totals.count), totals);
+        }
+        if (!is_last_to_finish(shape, rows_block)) {
+            return;
+        }
+        totals = no_partials(given);
+        if (exists) {
+            merge_chunks(given, index, totals);
+        }
+        join_group(shape.threads, totals);
+    }
+    if (writes) {
+        write_totals(given, row, totals);
     }
 }
 
 inline void run(const arguments &given)
 {
-    const i64 groups_per_block = groups_in_block(given.threads);
-    const i64 blocks = (given.kept.count + groups_per_block - 1) / groups_per_block;
-    const i64 chunks = given.is_merging ? 1 : given.chunk_count;
-    for (i64 task = blockIdx.x; task < blocks * chunks; task += gridDim.x) {
-        const i64 chunk = task / blocks;
-        const i64 row = (task - chunk * blocks) * groups_per_block + group_number(given.threads);
-        const bool exists = row < given.kept.count;
-        i64 offsets[2];
-        locate(given.kept, given.views, exists ? row : 0, offsets);
-        partial total = nothing();
-        if (exists) {
-            total = given.is_merging ? merge_chunks(given, row)
-                                     : reduce_chunk(given, offsets[0], chunk);
-        }
-        total = join_group(given.threads, total);
-        if (!exists || lane_in(given.threads) != 0) {
-            continue;
-        }
-        if (chunks > 1) {
-            ((partial *)given.partials)[chunk * given.kept.count + row] = total;
-        } else {
-            finish(given, offsets[1], total);
-        }
+    const i64 groups_per_block = groups_in_block(given.reduction.threads);
+    const i64 blocks = (given.over.counts[PART_KEPT] + groups_per_block - 1) / groups_per_block;
+    for (i64 task = first_task(given); task < blocks * given.reduction.chunk_count;
+         task += given.block_count) {
+        reduce_rows(given, task % blocks, task / blocks);
     }
 }

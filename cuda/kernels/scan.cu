@@ -1,9 +1,14 @@
 /* Scans: cumulative sums, cumulative products and linear recurrences. A thread group takes a row a
  * tile at a time, and the order in which it combines elements depends only on the shape. Declared
- * before this: element, and the booleans MULTIPLIES and RECURS. */
+ * before this: as for rows.cu, and the booleans MULTIPLIES and RECURS. */
 
 typedef row_arguments arguments;
-typedef as<element>::wide wide;
+
+enum {
+    RESULT,
+    TERMS,
+    FACTORS = VIEWS - 1
+};
 
 constexpr int PER_LANE = 4;
 
@@ -48,51 +53,73 @@ inline aggregate join_lanes(thread_group threads, aggregate *mine)
     return before;
 }
 
-inline aggregate element_at(const arguments &given, const i64 *offsets, i64 index)
+template <int VIEW> inline wide element_at(const arguments &given, const i64 *offsets, i64 index)
 {
-    return {load<element>(given.views[0], offsets[0] + index * given.steps[0]),
-            RECURS ? load<element>(given.views[2], offsets[2] + index * given.steps[2]) : (wide)1};
+    return load<view_type<VIEW>>(given.views[VIEW], offsets[VIEW] + index * given.steps[VIEW]);
 }
 
-/* A group with no row has a length of 0, and only takes part in its block's barriers. */
-inline void accumulate_row(const arguments &given, const i64 *offsets, i64 length)
+/* A group with no row has an `end` of 0, and only takes part in its block's barriers. */
+inline aggregate scan_chunk(const arguments &given, const i64 *offsets, i64 start, i64 end,
+                            bool has_done, aggregate done)
 {
     const int lane = lane_in(given.threads);
-    aggregate done = {0, 1};
-    for (i64 tile = 0; tile < given.length; tile += given.threads.lanes * PER_LANE) {
-        const i64 first = tile + lane * PER_LANE;
+    for (i64 tile = 0; tile < given.chunk_length; tile += given.threads.lanes * PER_LANE) {
+        const i64 first = start + tile + lane * PER_LANE;
         aggregate own[PER_LANE];
 #pragma unroll
         for (int i = 0; i < PER_LANE; i++) {
-            const aggregate next =
-                first + i < length ? element_at(given, offsets, first + i) : done;
+            aggregate next = done;
+            if (first + i < end) {
+                next = {element_at<TERMS>(given, offsets, first + i),
+                        RECURS ? element_at<FACTORS>(given, offsets, first + i) : (wide)1};
+            }
             own[i] = i > 0 ? join(own[at_least(i - 1, 0)], next) : next;
         }
         aggregate whole = own[PER_LANE - 1];
         aggregate before = join_lanes(given.threads, &whole);
-        if (tile > 0) {
+        if (has_done) {
             before = lane > 0 ? join(done, before) : done;
         }
-        done = tile > 0 ? join(done, whole) : whole;
 #pragma unroll
         for (int i = 0; i < PER_LANE; i++) {
-            if (first + i < length) {
-                store<element>(given.views[1], offsets[1] + (first + i) * given.steps[1],
-                               (first > 0 ? join(before, own[i]) : own[i]).total);
+            if (first + i < end && !given.finds_partials) {
+                store<view_type<RESULT>>(given.views[RESULT],
+                                         offsets[RESULT] + (first + i) * given.steps[RESULT],
+                                         (has_done || lane > 0 ? join(before, own[i]) : own[i]).total);
             }
         }
+        done = has_done ? join(done, whole) : whole;
+        has_done = true;
+    }
+    return done;
+}
+
+/* Every chunk but the last is whole tiles, so its aggregate holds nothing else. */
+inline void scan_rows(const arguments &given, i64 row, i64 chunk)
+{
+    const bool exists = row < given.rows.count;
+    aggregate *partials = (aggregate *)given.partials + (exists ? row : 0) * given.chunk_count;
+    const bool continues = chunk > 0 && !given.finds_partials;
+    aggregate done = {0, 1};
+    for (i64 i = 0; continues && i < chunk; i++) {
+        done = i > 0 ? join(done, partials[i]) : partials[0];
+    }
+    i64 offsets[VIEWS];
+    locate(given.rows, given.views, exists ? row : 0, offsets);
+    const i64 start = chunk * given.chunk_length;
+    const i64 end = exists ? at_most(start + given.chunk_length, given.length) : 0;
+    done = scan_chunk(given, offsets, start, end, continues, done);
+    if (given.finds_partials && exists && lane_in(given.threads) == 0) {
+        partials[chunk] = done;
     }
 }
 
 inline void run(const arguments &given)
 {
     const i64 groups_per_block = groups_in_block(given.threads);
-    for (i64 first = blockIdx.x * groups_per_block; first < given.rows.count;
-         first += gridDim.x * groups_per_block) {
-        const i64 row = first + group_number(given.threads);
-        const bool exists = row < given.rows.count;
-        i64 offsets[3];
-        locate(given.rows, given.views, exists ? row : 0, offsets);
-        accumulate_row(given, offsets, exists ? given.length : 0);
+    const i64 blocks = (given.rows.count + groups_per_block - 1) / groups_per_block;
+    for (i64 task = blockIdx.x; task < blocks * given.chunk_count; task += gridDim.x) {
+        scan_rows(given, task % blocks * groups_per_block + group_number(given.threads),
+                  task / blocks);
     }
 }

@@ -340,6 +340,13 @@ typedef pair_of<u64> complex128;
 
 /* ---- Any type ---- */
 
+template <int N, class FIRST, class... REST> struct nth_type : nth_type<N - 1, REST...> {
+};
+
+template <class FIRST, class... REST> struct nth_type<0, FIRST, REST...> {
+    typedef FIRST type;
+};
+
 template <class T> inline typename as<T>::wide load(const strided &view, i64 offset)
 {
     return as<T>::widen(((const T *)view.data)[offset]);

@@ -1,6 +1,6 @@
 /* Pools and their derivatives, and the convolutions that cuDNN does not do, with a thread for each
- * element of a dense result. Declared before this: element, RANK, the number of spatial axes, and
- * ELEMENT_FUNCTION, which names one of the functions below. */
+ * element of a dense result. Declared before this: element, RANK, the number of spatial axes,
+ * HAS_WINNERS, and ELEMENT_FUNCTION, which names one of the functions below. */
 
 typedef window_arguments arguments;
 typedef as<element>::wide wide;
@@ -99,6 +99,7 @@ struct maximum {
     bool exists;
     wide number;
     point at;
+    int tap;
 };
 
 /* The first of equals wins, and so does the first NaN. */
@@ -107,13 +108,15 @@ inline maximum find_maximum(const arguments &given, const place &window)
     maximum best = {false, as<element>::lowest()};
     point tap = {};
     point input;
+    int number = 0;
     do {
         if (find_input(given, window.at, tap, input)) {
             const wide x = read(given, 1, window.batch, window.channel, input);
             if (!best.exists || (best.number == best.number && !(x <= best.number))) {
-                best = {true, x, input};
+                best = {true, x, input, number};
             }
         }
+        number++;
     } while (next_tap(given, tap));
     return best;
 }
@@ -129,24 +132,24 @@ inline wide max_pool_tangent(const arguments &given, const place &p)
     return best.exists ? read(given, 2, p.batch, p.channel, best.at) : 0;
 }
 
-/* Each element finds the windows whose maximum it is, so that no atomic adds are needed. */
+/* The winners lie as the cotangent does, which is dense. */
+inline int &winner_of(const arguments &given, const place &window)
+{
+    return given.winners[offset_of(given.views[2], window.batch, window.channel, window.at)];
+}
+
+/* Each element finds the windows that it has won, so that no atomic adds are needed. */
 inline wide max_pool_gradient(const arguments &given, const place &p)
 {
     wide total = 0;
     point tap = {};
     place window = p;
+    int number = 0;
     do {
-        if (find_output(given, 2, p.at, tap, window.at)) {
-            const maximum best = find_maximum(given, window);
-            bool has_won = true;
-#pragma unroll
-            for (int axis = 0; axis < RANK; axis++) {
-                has_won &= best.at.along[axis] == p.at.along[axis];
-            }
-            if (has_won) {
-                total = add_product(total, read(given, 2, p.batch, p.channel, window.at), (wide)1);
-            }
+        if (find_output(given, 2, p.at, tap, window.at) && winner_of(given, window) == number) {
+            total = add_product(total, read(given, 2, p.batch, p.channel, window.at), (wide)1);
         }
+        number++;
     } while (next_tap(given, tap));
     return total;
 }
@@ -220,7 +223,11 @@ inline void run(const arguments &given)
         for (int axis = 0; axis < RANK; axis++) {
             p.at.along[axis] = coordinate(given, 2 + axis, index);
         }
-        store<element>(given.views[0], index, ELEMENT_FUNCTION(given, p));
+        if (HAS_WINNERS && given.finds_winners) {
+            winner_of(given, p) = find_maximum(given, p).tap;
+        } else {
+            store<element>(given.views[0], index, ELEMENT_FUNCTION(given, p));
+        }
     }
 }
 

@@ -8,7 +8,8 @@
 enum {
     MAX_CANDIDATES = 64,
     MAX_CACHED_ENGINES = 4096,
-    MAX_PARTS = 10
+    MAX_OPERATIONS = 4,
+    MAX_PARTS = 24
 };
 
 #define MAX_WORKSPACE ((int64_t)1 << 30)
@@ -33,6 +34,17 @@ typedef struct attribute {
     int64_t count;
     const void *elements;
 } attribute;
+
+/* Newer releases would rather have a description of the device than the handle, but only the handle
+ * works in all of cuDNN 9. Nothing has replaced the request to keep a NaN. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static const cudnnBackendAttributeName_t graph_handle = CUDNN_ATTR_OPERATIONGRAPH_HANDLE;
+static const cudnnBackendAttributeName_t plan_handle = CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
+static const cudnnNanPropagation_t propagation = CUDNN_PROPAGATE_NAN;
+static const attribute propagates_nan = {CUDNN_ATTR_POINTWISE_NAN_PROPAGATION,
+                                         CUDNN_TYPE_NAN_PROPOGATION, 1, &propagation};
+#pragma GCC diagnostic pop
 
 static void destroy(descriptor made)
 {
@@ -91,20 +103,95 @@ static cudnnDataType_t library_type(int64_t type)
     }
 }
 
-static const int64_t tensor_ids[ROLE_COUNT] = {'x', 'w', 'y'};
+/* A virtual tensor passes between two operations, in float32, and takes an id after these. */
+static const int64_t tensor_ids[MAX_ENGINE_TENSORS] = {1, 2, 3, 4, 5};
+
+typedef struct tensor_form {
+    int64_t id;
+    const int64_t *sizes;
+    const int64_t *strides;
+    int64_t alignment;
+} tensor_form;
+
+static descriptor add_any_tensor(builder *b, tensor_form form)
+{
+    const convolution_problem *p = &b->made->problem;
+    const bool is_virtual = form.id > MAX_ENGINE_TENSORS;
+    const cudnnDataType_t type = is_virtual ? CUDNN_DATA_FLOAT : library_type(p->type);
+    const attribute attributes[] = {
+        {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
+        {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, p->rank, form.sizes},
+        {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, p->rank, form.strides},
+        {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &form.id},
+        {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &form.alignment},
+        {CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, 1, &is_virtual},
+    };
+    return add_part(b, CUDNN_BACKEND_TENSOR_DESCRIPTOR, attributes, COUNT_OF(attributes));
+}
+
+static tensor_form form_of(const builder *b, tensor_role role)
+{
+    const convolution_problem *p = &b->made->problem;
+    return (tensor_form){tensor_ids[role], p->sizes[role], p->strides[role], p->alignments[role]};
+}
 
 static descriptor add_tensor(builder *b, tensor_role role)
 {
+    return add_any_tensor(b, form_of(b, role));
+}
+
+static descriptor add_output(builder *b, bool is_virtual)
+{
+    tensor_form form = form_of(b, ROLE_OUTPUT);
+    form.id = is_virtual ? MAX_ENGINE_TENSORS + 1 + b->made->part_count : form.id;
+    return add_any_tensor(b, form);
+}
+
+static descriptor add_bias(builder *b)
+{
     const convolution_problem *p = &b->made->problem;
-    const cudnnDataType_t type = library_type(p->type);
-    const attribute attributes[] = {
-        {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
-        {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, p->rank, p->sizes[role]},
-        {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, p->rank, p->strides[role]},
-        {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &tensor_ids[role]},
-        {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &p->alignments[role]},
+    const int64_t channels = p->sizes[ROLE_OUTPUT][1];
+    const int64_t outer = p->strides[ROLE_OUTPUT][p->rank - 1] > 1 ? channels : 1;
+    const int64_t sizes[MAX_ENGINE_RANK] = {1, channels, 1, 1, 1};
+    const int64_t strides[MAX_ENGINE_RANK] = {channels, 1, outer, outer, outer};
+    return add_any_tensor(
+        b, (tensor_form){tensor_ids[TENSOR_BIAS], sizes, strides, p->bias_alignment});
+}
+
+static descriptor add_residual(builder *b)
+{
+    tensor_form form = form_of(b, ROLE_OUTPUT);
+    form.id = tensor_ids[TENSOR_RESIDUAL];
+    form.alignment = b->made->problem.residual_alignment;
+    return add_any_tensor(b, form);
+}
+
+/* Adds `addend` to *flowing or, with NULL, applies ReLU. That is replaced by the result. */
+static descriptor add_pointwise(builder *b, descriptor *flowing, descriptor addend, bool is_last)
+{
+    const cudnnPointwiseMode_t mode = addend ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_RELU_FWD;
+    const cudnnDataType_t arithmetic = CUDNN_DATA_FLOAT;
+    const attribute settings[] = {
+        {CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, 1, &mode},
+        {CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, 1, &arithmetic},
+        propagates_nan,
     };
-    return add_part(b, CUDNN_BACKEND_TENSOR_DESCRIPTOR, attributes, COUNT_OF(attributes));
+    descriptor function =
+        add_part(b, CUDNN_BACKEND_POINTWISE_DESCRIPTOR, settings, COUNT_OF(settings));
+    descriptor input = *flowing;
+    *flowing = add_output(b, !is_last);
+    const attribute attributes[] = {
+        {CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+         (const void *)&function},
+        {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+         (const void *)&input},
+        {CUDNN_ATTR_OPERATION_POINTWISE_YDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+         (const void *)flowing},
+        {CUDNN_ATTR_OPERATION_POINTWISE_BDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+         (const void *)&addend},
+    };
+    return add_part(b, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, attributes,
+                    COUNT_OF(attributes) - !addend);
 }
 
 static descriptor add_window(builder *b)
@@ -146,7 +233,7 @@ static const struct operation_names {
     [ROLE_OUTPUT] = OPERATION(FORWARD, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_, X, W, Y),
 };
 
-static descriptor add_operation(builder *b)
+static descriptor add_operation(builder *b, descriptor output)
 {
     static const double doubles[] = {1, 0};
     static const float floats[] = {1, 0};
@@ -155,7 +242,6 @@ static descriptor add_operation(builder *b)
     const cudnnBackendAttributeType_t real = is_double ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
     descriptor input = add_tensor(b, ROLE_INPUT);
     descriptor filter = add_tensor(b, ROLE_FILTER);
-    descriptor output = add_tensor(b, ROLE_OUTPUT);
     descriptor window = add_window(b);
     const attribute attributes[] = {
         {names->tensors[ROLE_INPUT], CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (const void *)&input},
@@ -168,19 +254,24 @@ static descriptor add_operation(builder *b)
     return add_part(b, names->kind, attributes, COUNT_OF(attributes));
 }
 
-/* Newer releases would rather have a description of the device than the handle, but only the handle
- * works in all of cuDNN 9. */
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-static const cudnnBackendAttributeName_t graph_handle = CUDNN_ATTR_OPERATIONGRAPH_HANDLE;
-static const cudnnBackendAttributeName_t plan_handle = CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
-#pragma GCC diagnostic pop
-
+/* Its compiled engines take an epilogue only in this order. */
 static descriptor add_graph(builder *b)
 {
-    descriptor operation = add_operation(b);
+    const convolution_problem *p = &b->made->problem;
+    descriptor flowing = add_output(b, p->bias_alignment > 0);
+    descriptor chain[MAX_OPERATIONS] = {add_operation(b, flowing)};
+    int count = 1;
+    if (p->residual_alignment > 0) {
+        chain[count++] = add_pointwise(b, &flowing, add_residual(b), false);
+    }
+    if (p->bias_alignment > 0) {
+        chain[count++] = add_pointwise(b, &flowing, add_bias(b), !p->has_relu);
+    }
+    if (p->has_relu) {
+        chain[count++] = add_pointwise(b, &flowing, NULL, true);
+    }
     const attribute attributes[] = {
-        {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, (const void *)&operation},
+        {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, (const void *)chain},
         {graph_handle, CUDNN_TYPE_HANDLE, 1, (const void *)&b->handle},
     };
     return add_part(b, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, attributes, COUNT_OF(attributes));
@@ -313,7 +404,8 @@ static onr_status build(cudnnHandle_t handle, engine *e)
         return ONR_OK;
     }
     choose(&b, whole, CUDNN_HEUR_MODE_A);
-    if (!e->plan) {
+    /* A slow engine is worse than a separate pass for the epilogue. */
+    if (!e->plan && e->problem.bias_alignment == 0) {
         choose(&b, whole, CUDNN_HEUR_MODE_FALLBACK);
     }
     return cudnn_check(b.result, "prepare a convolution in cuDNN");
@@ -346,6 +438,13 @@ void engines_close(engine_set *set)
     if (set->handle) {
         (void)cudnn.cudnnDestroy(set->handle);
     }
+}
+
+onr_status engines_use_stream(const engine_set *set, CUstream stream)
+{
+    return set->handle
+               ? cudnn_check(cudnn.cudnnSetStream(set->handle, stream), "give cuDNN a stream")
+               : ONR_OK;
 }
 
 static onr_status prepare_set(engine_set *set, CUstream stream)
@@ -416,11 +515,12 @@ size_t engine_workspace_size(const engine *e)
 
 onr_status engine_run(const engine_set *set, const engine *e, void *const *tensors, void *workspace)
 {
+    const int count =
+        ROLE_COUNT + (e->problem.bias_alignment > 0) + (e->problem.residual_alignment > 0);
     workspace = e->workspace_size > 0 ? workspace : NULL;
     const attribute attributes[] = {
-        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, ROLE_COUNT,
-         (const void *)tensors},
-        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ROLE_COUNT, tensor_ids},
+        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, (const void *)tensors},
+        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, tensor_ids},
         {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, (const void *)&workspace},
     };
     descriptor pointers = NULL;

@@ -18,6 +18,13 @@ typedef enum tensor_role {
     ROLE_COUNT
 } tensor_role;
 
+/* A forward convolution's epilogue has two more. */
+enum {
+    TENSOR_BIAS = ROLE_COUNT,
+    TENSOR_RESIDUAL,
+    MAX_ENGINE_TENSORS
+};
+
 /* It is compared as bytes, so all its fields are 64-bit and those past the rank are zero. */
 typedef struct convolution_problem {
     int64_t computed; /* A role. */
@@ -31,6 +38,12 @@ typedef struct convolution_problem {
     int64_t pads_after[MAX_ENGINE_RANK - 2];
     int64_t steps[MAX_ENGINE_RANK - 2];
     int64_t dilations[MAX_ENGINE_RANK - 2];
+
+    /* The epilogue, relu(output + residual + bias). Each is 0 if that part is absent, and there is
+     * none without a bias. */
+    int64_t bias_alignment;
+    int64_t residual_alignment;
+    int64_t has_relu;
 } convolution_problem;
 
 typedef struct engine engine;
@@ -51,6 +64,9 @@ size_t engine_workspace_size(const engine *e);
 /* The tensors are in the order of their roles. */
 onr_status engine_run(const engine_set *set, const engine *e, void *const *tensors,
                       void *workspace);
+
+/* Moves the set to another stream. */
+onr_status engines_use_stream(const engine_set *set, CUstream stream);
 
 void engines_close(engine_set *set);
 

@@ -109,6 +109,7 @@ typedef struct scatter_functions {
 typedef struct scatter_state {
     scatter_target_arguments list;
     scatter_arguments apply;
+    int64_t partial_count;
 } scatter_state;
 
 static size_t bind_scatter(const kernel_call *call)
@@ -132,7 +133,27 @@ static size_t bind_scatter(const kernel_call *call)
                 state->apply.views);
     state->apply.block_count = loops_divisor(state->apply.block.count);
     state->apply.entry_count = state->list.over.count;
-    return (size_t)state->list.padded_count * sizeof(sort_entry);
+    const int64_t chunks =
+        call->node->is.op == OP_SCATTER_REPLACE ? 0 : state->apply.entry_count / SCATTER_CHUNK;
+    state->partial_count = chunks * state->apply.block.count;
+    call->cost->launches = 2 + (chunks > 0) + cuda_sort_launches(state->list.padded_count);
+    return (size_t)state->list.padded_count * sizeof(sort_entry) +
+           (size_t)state->partial_count * sizeof(double);
+}
+
+static onr_status apply_updates(const kernel_call *call, const gpu_function *apply)
+{
+    scatter_state *state = call->state;
+    onr_status status = ONR_OK;
+    if (state->partial_count > 0) {
+        state->apply.partials = state->list.entries + state->list.padded_count;
+        state->apply.finds_partials = true;
+        status = queue_launch_elements(call, apply, state->partial_count, &state->apply);
+        state->apply.finds_partials = false;
+    }
+    return status == ONR_OK
+               ? queue_launch_elements(call, apply, view_count(&call->views[1]), &state->apply)
+               : status;
 }
 
 static onr_status run_scatter(const kernel_call *call)
@@ -154,9 +175,7 @@ static onr_status run_scatter(const kernel_call *call)
     status = status == ONR_OK
                  ? cuda_sort_entries(call, functions->sort, 1, state->list.padded_count)
                  : status;
-    return status == ONR_OK ? queue_launch_elements(call, functions->apply,
-                                                    view_count(&call->views[1]), &state->apply)
-                            : status;
+    return status == ONR_OK ? apply_updates(call, functions->apply) : status;
 }
 
 static const kernel scatter_kernel = {"scatter", sizeof(scatter_state), bind_scatter,

@@ -1,16 +1,10 @@
 /* Matmul through cuBLASLt. It is column-major, so it computes the transposed GEMM: its A is our
  * second operand, its B our first, and its result lies in memory as ours does. */
 #include "base/arithmetic.h"
-#include "cuda/ops/families.h"
+#include "cuda/ops/product.h"
 
 /* What NVIDIA advises for the newest GPUs. A matmul takes only what its algorithm needs. */
 #define MAX_WORKSPACE ((uint64_t)32 << 20)
-
-typedef struct matmul_parameters {
-    const gpu_function *plain;
-    bool uses_library;
-    bool allows_tf32;
-} matmul_parameters;
 
 typedef struct matmul_state {
     bool is_plain;
@@ -24,12 +18,18 @@ typedef struct matmul_state {
     strided call_strides[3];
 } matmul_state;
 
+_Static_assert(sizeof(matmul_state) <= LIBRARY_STATE_SIZE, "a product's step must hold it");
+
 /* ---- The plain kernel ---- */
 
-static void bind_plain(const kernel_call *call, matmul_state *state)
+static onr_status bind_plain(const kernel_call *call, matmul_state *state)
 {
+    if (has_epilogue(call)) {
+        return ONR_ERROR_UNSUPPORTED;
+    }
     const int last = call->views->rank - 1;
     view views[] = {call->views[0], call->views[1], call->views[2]};
+    code_want(((const library_parameters *)call->parameters)->plain);
     state->is_plain = true;
     state->plain.depth = views[1].shape[last];
     state->plain.steps[0] = views[1].strides[last];
@@ -37,6 +37,7 @@ static void bind_plain(const kernel_call *call, matmul_state *state)
     views[1].strides[last] = 0;
     views[2].strides[last - 1] = 0;
     loops_merge(views, 3, axes_between(0, last + 1), &state->plain.over, state->plain.views);
+    return ONR_OK;
 }
 
 /* ---- Describing a GEMM ---- */
@@ -102,6 +103,7 @@ static gemm_problem arrange(const kernel_call *call, matmul_state *state)
         p.of[i] = (matrices){v->shape[rows], v->shape[rows + 1], v->strides[rows],
                              v->strides[rows + 1], .address_bits = call->offsets[i]};
     }
+    p.of[0].address_bits |= has_epilogue(call) ? call->offsets[LIBRARY_RESIDUAL] : 0;
     take_rows(state, &p);
     for (int loop = 0; loop < state->calls.rank; loop++) {
         for (int i = 0; i < 3 && state->calls.sizes[loop].size > 1; i++) {
@@ -152,10 +154,36 @@ static cublasStatus_t describe_layout(cublasLtMatrixLayout_t layout, const matri
     return result;
 }
 
+static cublasStatus_t set_bias(cublasLtMatmulDesc_t operation, const void *bias)
+{
+    return cublas.cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                                                 (const void *)&bias, sizeof bias);
+}
+
+/* The heuristics take the bias's alignment from its address, so they get one that has no more. */
+static cublasStatus_t describe_epilogue(const kernel_call *call, cublasLtMatmulDesc_t operation)
+{
+    const library_epilogue *wanted = &((const library_parameters *)call->parameters)->epilogue;
+    const uint32_t flags = (wanted->has_bias ? CUBLASLT_EPILOGUE_BIAS : 0) |
+                           (wanted->has_relu ? CUBLASLT_EPILOGUE_RELU : 0) |
+                           (wanted->has_gelu ? CUBLASLT_EPILOGUE_GELU : 0);
+    cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
+    if (flags) {
+        result = cublas.cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                                                       &flags, sizeof flags);
+    }
+    if (result == CUBLAS_STATUS_SUCCESS && wanted->has_bias) {
+        const uintptr_t like =
+            (uintptr_t)alignment_of(call->offsets[LIBRARY_BIAS], DEVICE_ALIGNMENT);
+        result = set_bias(operation, (const void *)like);
+    }
+    return result;
+}
+
 static cublasStatus_t describe_operation(const kernel_call *call, const gemm_problem *p,
                                          cublasLtMatmulDesc_t operation)
 {
-    const matmul_parameters *parameters = call->parameters;
+    const library_parameters *parameters = call->parameters;
     const onr_type type = call->views->type;
     const bool is_double = type == ONR_TYPE_FLOAT64;
     cublasComputeType_t compute = is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
@@ -170,7 +198,7 @@ static cublasStatus_t describe_operation(const kernel_call *call, const gemm_pro
             operation, i == 1 ? CUBLASLT_MATMUL_DESC_TRANSB : CUBLASLT_MATMUL_DESC_TRANSA,
             &transposition, sizeof transposition);
     }
-    return result;
+    return result == CUBLAS_STATUS_SUCCESS ? describe_epilogue(call, operation) : result;
 }
 
 static uint32_t declared_alignment(const matrices *m)
@@ -234,11 +262,9 @@ static cublasStatus_t choose_algorithm(const kernel_call *call, matmul_state *st
 
 static onr_status bind_matmul(const kernel_call *call, size_t *scratch_size)
 {
-    const matmul_parameters *parameters = call->parameters;
     matmul_state *state = call->state;
-    if (!parameters->uses_library || view_count(&call->views[1]) == 0) {
-        bind_plain(call, state);
-        return ONR_OK;
+    if (!onr_type_is_floating(call->node->type) || view_count(&call->views[1]) == 0) {
+        return bind_plain(call, state);
     }
     if (!call->queue->cublas) {
         cublasLtHandle_t handle = NULL;
@@ -250,10 +276,10 @@ static onr_status bind_matmul(const kernel_call *call, size_t *scratch_size)
     }
     const cublasStatus_t result = choose_algorithm(call, state);
     if (result == CUBLAS_STATUS_NOT_SUPPORTED) {
-        call->queue->counters.fallbacks++;
-        bind_plain(call, state);
-        return ONR_OK;
+        call->queue->counters.fallbacks += !has_epilogue(call);
+        return bind_plain(call, state);
     }
+    call->cost->launches = state->calls.count;
     *scratch_size = state->choice.workspaceSize;
     return cublas_check(result, "prepare a matmul in cuBLASLt");
 }
@@ -272,21 +298,25 @@ static onr_status call_library(const kernel_call *call, matmul_state *state, int
             starts[i] += bytes * state->call_strides[i].strides[loop];
         }
     }
+    const bool adds = ((const library_parameters *)call->parameters)->epilogue.has_residual;
+    const char *addend =
+        adds ? (char *)call->views[LIBRARY_RESIDUAL].data + (starts[0] - (char *)call->views->data)
+             : starts[0];
     cublasLtMatrixLayout_t layouts = state->layouts;
     const size_t workspace_size = state->choice.workspaceSize;
     return cublas_check(
         cublas.cublasLtMatmul(
             call->queue->cublas, &state->operation, is_double ? (const void *)doubles : floats,
             starts[2], &layouts[2], starts[1], &layouts[1],
-            is_double ? (const void *)(doubles + 1) : floats + 1, starts[0], layouts, starts[0],
-            layouts, &state->choice.algo, workspace_size ? call->scratch : NULL, workspace_size,
-            call->queue->stream),
+            is_double ? (const void *)(doubles + !adds) : floats + !adds, addend, layouts,
+            starts[0], layouts, &state->choice.algo, workspace_size ? call->scratch : NULL,
+            workspace_size, call->queue->stream),
         "run a matmul in cuBLASLt");
 }
 
 static onr_status run_matmul(const kernel_call *call)
 {
-    const matmul_parameters *parameters = call->parameters;
+    const library_parameters *parameters = call->parameters;
     matmul_state *state = call->state;
     if (state->is_plain) {
         loops_set_pointers(call->views, 3, state->plain.views);
@@ -294,6 +324,10 @@ static onr_status run_matmul(const kernel_call *call)
                                      &state->plain);
     }
     onr_status status = ONR_OK;
+    if (parameters->epilogue.has_bias) {
+        status = cublas_check(set_bias(&state->operation, call->views[LIBRARY_BIAS].data),
+                              "run a matmul in cuBLASLt");
+    }
     for (int64_t number = 0; status == ONR_OK && number < state->calls.count; number++) {
         status = call_library(call, state, number);
     }
@@ -351,25 +385,25 @@ static placement place_for_library(lowering *l, value x)
     return lower_operand_in(l, x, &order);
 }
 
-void cuda_lower_matmul(const precision *chosen, lowering *l, value x)
+void cuda_lower_matmul(const precision *chosen, lowering *l, const group *fused)
 {
+    value x = fused->anchor;
     const bool uses_library = onr_type_is_floating(x->type);
     if (uses_library && !cuda_require(x, LIBRARY_CUBLAS)) {
         return;
     }
-    placement placements[3];
-    for (int i = 1; i < 3; i++) {
-        placements[i] = (uses_library ? place_for_library : lower_operand)(l, operand(x, i - 1));
-    }
-    const axis_order order = order_row_major();
-    placements[0] = lower_result(l, x, &order);
     text declarations = {0};
     declare_type(&declarations, "element", x->type);
-    const matmul_parameters parameters = {code_add(l, x, "matmul", &declarations, source_of_matmul),
-                                          uses_library, chosen->allows_tf32};
+    product_form form = {uses_library ? &library_kernel : &plain_kernel,
+                         {code_offer(l, x, "matmul", &declarations, source_of_matmul),
+                          .allows_tf32 = chosen->allows_tf32},
+                         .order = order_row_major(),
+                         .feature_axis = x->shape.rank - 1};
+    for (int i = 0; i < 2; i++) {
+        form.operands[i] = (uses_library ? place_for_library : lower_operand)(l, operand(x, i));
+    }
     if (!uses_library) {
         lower_note_fallback(l);
     }
-    lower_emit(l, uses_library ? &library_kernel : &plain_kernel, x, &parameters, sizeof parameters,
-               placements, 3);
+    cuda_lower_product(chosen, l, fused, &form);
 }

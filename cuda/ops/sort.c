@@ -8,6 +8,12 @@ static onr_status launch_stages(const kernel_call *call, const gpu_function *sor
     return queue_launch(call, sort, divide_up(stages.padded_count / 2, SORT_PAIRS), &stages);
 }
 
+int64_t cuda_sort_launches(int64_t length)
+{
+    const int64_t doublings = __builtin_ctzll((uint64_t)larger(length / 2 / SORT_PAIRS, 1));
+    return 1 + doublings * (doublings + 3) / 2;
+}
+
 onr_status cuda_sort_entries(const kernel_call *call, const gpu_function *sort, int64_t runs,
                              int64_t length)
 {
@@ -44,6 +50,7 @@ static size_t bind_order(const kernel_call *call)
     arguments->length = views[0].shape[axis];
     arguments->padded_length = loops_divisor(power_of_two_above(larger(arguments->length, 2)));
     arguments->kept = loops_divisor(views[1].shape[axis]);
+    call->cost->launches = 2 + cuda_sort_launches(arguments->padded_length.size);
     return (size_t)(arguments->rows.count * arguments->padded_length.size) * sizeof(sort_entry);
 }
 

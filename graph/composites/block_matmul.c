@@ -135,17 +135,21 @@ static void infer_block_dequantize(node *n)
     }
 }
 
+int block_default_zero_point(const block_weight *w)
+{
+    const compact_format *compact = compact_format_of(w->codes->type);
+    const bool is_unsigned =
+        compact ? compact->kind == COMPACT_UNSIGNED : w->codes->type == ONR_TYPE_UINT8;
+    return is_unsigned && !w->format.codebook ? 1 << (w->format.bits - 1) : 0;
+}
+
 /* One for each block. */
 static value zero_points_of(const block_weight *w)
 {
     if (w->zero_points) {
         return unpacked(w, w->zero_points, w->scales->shape.sizes[last_axis(w->scales)]);
     }
-    const compact_format *compact = compact_format_of(w->codes->type);
-    const bool is_unsigned =
-        compact ? compact->kind == COMPACT_UNSIGNED : w->codes->type == ONR_TYPE_UINT8;
-    const bool is_offset = is_unsigned && !w->format.codebook;
-    return ir_full_like(w->scales, is_offset ? 1 << (w->format.bits - 1) : 0);
+    return ir_full_like(w->scales, block_default_zero_point(w));
 }
 
 /* [..., blocks, block size] */

@@ -59,6 +59,9 @@ value block_weight_node(opcode op, value a, const block_weight *w, value experts
 /* Of such a node. */
 block_weight block_weight_of(value x);
 
+/* Of a weight that has no zero points. */
+int block_default_zero_point(const block_weight *w);
+
 /* NULL for none. */
 const float *codebook_levels(codebook which);
 

@@ -89,7 +89,28 @@ static value norm_vjp(value n, int index, value g)
 
 static void infer_norm_gradient(node *n)
 {
-    n->shape = operand(n, result_index(n))->shape;
+    n->shape = operand(n, result_index(n) == NORM_BY_SCALE)->shape;
+    if (result_index(n) > NORM_BY_SCALE) {
+        n->shape.sizes[last_axis(n)] = n->graph->dims->one;
+    }
+}
+
+static value sibling_of(value n, int result)
+{
+    int64_t integers[MAX_SIBLING_INTEGERS];
+    const recipe wanted = sibling_recipe(n, result, integers);
+    return graph_intern(n->graph, &wanted);
+}
+
+value expand_gradient_by_scale(value n)
+{
+    if (n->is.op != OP_NORM_GRADIENT || result_index(n) != NORM_BY_SCALE) {
+        return n;
+    }
+    value mean = sibling_of(n, NORM_MEAN);
+    value factor = sibling_of(n, NORM_FACTOR);
+    value normal = ir_multiply(ir_subtract(operand(n, 0), mean), factor);
+    return ir_sum_to(ir_multiply(operand(n, 2), normal), &n->shape);
 }
 
 static value decompose_norm_gradient(value n)

@@ -290,14 +290,14 @@ static const struct {
     [STAGE_RESIDUAL] = {INT8_RESIDUAL + 1, MOST_ATTRIBUTES},
 };
 
-static bool is_convolution(value matmul)
+static bool convolves(value matmul)
 {
     return matmul->is.op == OP_CONVOLUTION || matmul->is.op == OP_INTEGER_CONVOLUTION;
 }
 
 int column_axis(value matmul)
 {
-    return is_convolution(matmul) ? 1 : matmul->shape.rank - 1;
+    return convolves(matmul) ? 1 : matmul->shape.rank - 1;
 }
 
 value ir_column_vector(value matmul, value x)
@@ -349,7 +349,7 @@ value ir_int8_matmul(value like, const int8_matmul *parts)
     double doubles[MOST_ATTRIBUTES];
     floats_to_attributes(&parts->numbers, MOST_ATTRIBUTES, doubles);
     recipe wanted = like->is;
-    wanted.op = is_convolution(like) ? OP_INTEGER_CONVOLUTION : OP_INTEGER_MATMUL;
+    wanted.op = convolves(like) ? OP_INTEGER_CONVOLUTION : OP_INTEGER_MATMUL;
     wanted.operand_count = stage_counts[parts->stage].operands;
     wanted.operands = parts->operands;
     wanted.double_count = stage_counts[parts->stage].doubles;
@@ -368,7 +368,7 @@ value ir_integer_sums(value like, value a, value a_zero, value b, value b_zeros)
 
 static opcode primitive_of(value n)
 {
-    return is_convolution(n) ? OP_CONVOLUTION : OP_MATMUL;
+    return convolves(n) ? OP_CONVOLUTION : OP_MATMUL;
 }
 
 static void infer_int8_matmul(node *n)
@@ -407,7 +407,7 @@ static value centred(value x, value zero_point)
 value ir_accumulation(value matmul, value a, value b)
 {
     const int columns = column_axis(matmul);
-    value b_zeros = along_axis(matmul, INT8_B_ZEROS, is_convolution(matmul) ? 0 : columns);
+    value b_zeros = along_axis(matmul, INT8_B_ZEROS, convolves(matmul) ? 0 : columns);
     const value factors[] = {centred(a, operand(matmul, INT8_A_ZERO)), centred(b, b_zeros)};
     recipe wanted = matmul->is;
     wanted.op = primitive_of(matmul);

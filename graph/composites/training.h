@@ -10,8 +10,16 @@
  * and the result. Doubles: epsilon. */
 enum {
     NORM_BY_INPUT,
-    NORM_BY_SCALE
+    NORM_BY_SCALE,
+    /* For each row, what the norm subtracts and then multiplies by. Only the next function makes
+     * these two. */
+    NORM_MEAN,
+    NORM_FACTOR
 };
+
+/* The gradient by the scale as a sum over the rows, for a back end whose kernel takes a row at a
+ * time. Any other node is returned as it is. */
+value expand_gradient_by_scale(value n);
 
 /* OP_SOFTMAX_GRADIENT. Operands: the result of a softmax or a log-softmax, and its cotangent.
  * Integers: the axis, and that node's opcode. */

@@ -43,8 +43,8 @@ void hoist_activations(computation *c);
  * rounded by ir_round(), and where it leaves the computation or passes to a loop or a host call. */
 void widen_half_arithmetic(computation *c);
 
-/* Mixed precision: runs float32 matmuls and convolutions in a narrower type. They still accumulate
- * in float32. */
+/* Mixed precision: runs float32 matmuls and convolutions in a 16-bit type, and stores the values
+ * between them in it. They still accumulate in float32. */
 void lower_precision(computation *c, onr_type type);
 
 typedef bool composite_test(const void *argument, value composite);

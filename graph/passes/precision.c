@@ -1,13 +1,11 @@
-/* Chooses the type in which each value is computed, where that is not its type in the model. */
+/* Makes 16-bit floats only storage, and computes in float32.
+ *
+ * A widened node is followed by a storage cast, so that it keeps its type. Its users look through
+ * that cast, which survives only before an output or a node that needs the stored form. */
 #include "graph/build.h"
 #include "graph/composites/resampling.h"
 #include "graph/passes/passes.h"
 #include "graph/rules.h"
-
-/* ---- 16-bit floats as storage ----
- *
- * A widened node is followed by a storage cast, so that it keeps its type. Its users look through
- * that cast, which survives only before an output or a node that needs the stored form. */
 
 typedef struct widening {
     bool *is_output; /* By the original node's id. */
@@ -123,26 +121,4 @@ void widen_half_arithmetic(computation *c)
     computation_rewrite(c, widen_node, &w);
     memory_free(w.is_output);
     array_free(&w.operands);
-}
-
-/* ---- Mixed precision ---- */
-
-static value lower_node_precision(void *argument, value original, value n)
-{
-    (void)original;
-    const opcode op = n->is.op;
-    const bool is_matmul = op == OP_MATMUL || op == OP_CONVOLUTION ||
-                           op == OP_CONVOLUTION_INPUT_GRADIENT ||
-                           op == OP_CONVOLUTION_WEIGHT_GRADIENT;
-    if (!is_matmul || n->type != ONR_TYPE_FLOAT32) {
-        return n;
-    }
-    const onr_type type = *(const onr_type *)argument;
-    const value operands[] = {ir_cast(operand(n, 0), type), ir_cast(operand(n, 1), type)};
-    return ir_cast(graph_rebuild(n->graph, n, operands), n->type);
-}
-
-void lower_precision(computation *c, onr_type type)
-{
-    computation_rewrite(c, lower_node_precision, &type);
 }

@@ -67,6 +67,7 @@ void lower_count_readers(lowering *l)
         const int read = x->is.op == OP_UPDATE ? 1 : x->is.operand_count;
         for (int j = 0; l->locations[x->id].reader_count > 0 && j < read; j++) {
             l->locations[operand(x, j)->id].reader_count++;
+            l->locations[operand(x, j)->id].first_reader = x;
         }
     }
 }

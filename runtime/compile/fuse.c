@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/build.h"
+
 typedef struct usage {
     int uses;
     value head;     /* The latest possible anchor with a single-use chain to this node. */
@@ -20,7 +22,7 @@ static void find_heads(const value_list *order, const backend *target, usage *no
     for (size_t i = 0; i < order->count; i++) {
         value x = order->items[i];
         usage *self = &nodes[x->id];
-        if (!is_pointwise(x->is.op)) {
+        if (!is_pointwise(x->is.op) && !(x->is.op == OP_CAST && target->accelerator)) {
             self->head = target->takes_epilogue(target, x) ? x : NULL;
             continue;
         }
@@ -57,16 +59,22 @@ static bool try_to_join(const compiler *how, const usage *nodes, value x)
         !shapes_identical(&x->shape, &fused->result->shape)) {
         return false;
     }
+    /* A GPU's kernels widen as they read, so they want what lies before such a cast stored. */
+    const bool is_on_device = how->backend->accelerator;
+    if (is_on_device && is_widening_cast(fused->result)) {
+        return false;
+    }
     /* Where two convolutions meet in a sum, each keeps its own bias as its own epilogue. */
     value head = nodes[fused->result->id].head;
     if (head && self->head && head != self->head) {
         return false;
     }
-    if (self->head == x && !fused->anchor && x->type == fused->result->type) {
+    if (self->head == x && !fused->anchor && (is_on_device || x->type == fused->result->type)) {
         fused->anchor = x;
         return true;
     }
-    if (can_be_member(how, x) && fused->member_count < MAX_GROUP_MEMBERS) {
+    if (can_be_member(how, x) &&
+        fused->member_count < (is_on_device ? MAX_DEVICE_GROUP_MEMBERS : MAX_GROUP_MEMBERS)) {
         prepend_member(fused, x);
         return true;
     }
@@ -98,6 +106,11 @@ static void note_uses(usage *nodes, value x, group *fused)
     }
 }
 
+static bool has_one_use(const usage *nodes, value x)
+{
+    return nodes[x->id].uses == 1 && !nodes[x->id].is_output;
+}
+
 static void join_sources(const value_list *order, const backend *target, const usage *nodes,
                          group **groups)
 {
@@ -108,10 +121,29 @@ static void join_sources(const value_list *order, const backend *target, const u
         }
         value x = operand(fused->anchor, 0);
         const group *source = groups[x->id];
-        if (source && !source->source && nodes[x->id].uses == 1 && !nodes[x->id].is_output &&
+        if (source && !source->source && has_one_use(nodes, x) &&
             target->takes_source(fused, source)) {
             fused->source = source;
             groups[x->id] = NULL;
+        }
+    }
+}
+
+static void join_reductions(const value_list *order, const backend *target, const usage *nodes,
+                            group **groups)
+{
+    for (size_t i = 0; i < order->count; i++) {
+        value reduction = order->items[i];
+        if (!is_reduction(reduction->is.op)) {
+            continue;
+        }
+        value read = operand(reduction, 0);
+        value x = is_widening_cast(read) ? operand(read, 0) : read;
+        group *fused = groups[x->id];
+        if (fused && !fused->reduction && target->takes_reduction(fused, reduction)) {
+            fused->reduction = reduction;
+            fused->is_only_reduced = x == read && has_one_use(nodes, x);
+            groups[reduction->id] = NULL;
         }
     }
 }
@@ -138,6 +170,9 @@ group **fuse(const computation *c, const value_list *order, const compiler *how,
         }
         if (how->optimizes && how->backend->takes_source) {
             join_sources(order, how->backend, nodes, groups);
+        }
+        if (how->optimizes && how->backend->takes_reduction) {
+            join_reductions(order, how->backend, nodes, groups);
         }
     }
     memory_free(nodes);

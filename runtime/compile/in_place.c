@@ -21,7 +21,7 @@ bool can_run_in_place(const step *writer, int buffer_index)
 void lower_allow_overwrite(lowering *l, int placement_index)
 {
     if (!graph_has_failed(l->graph)) {
-        l->plan->steps.items[l->plan->steps.count - 1].in_place_operand = placement_index;
+        last_step_of(l)->in_place_operand = placement_index;
     }
 }
 

@@ -58,6 +58,23 @@ value lower_take_sibling(lowering *l, value x, int result)
     return take_node(l, &wanted);
 }
 
+value lower_take_narrowing(lowering *l, value x)
+{
+    const location *found = &l->locations[x->id];
+    value cast = found->reader_count == 1 ? found->first_reader : NULL;
+    if (!cast || cast->is.op != OP_CAST || x->type != ONR_TYPE_FLOAT32 || !is_half(cast->type) ||
+        !l->groups[cast->id] || l->groups[cast->id]->reduction) {
+        return x;
+    }
+    l->locations[cast->id].is_lowered = true;
+    return cast;
+}
+
+value lower_first_reader(const lowering *l, value x)
+{
+    return l->locations[x->id].first_reader;
+}
+
 placement lower_sibling_result(lowering *l, value x, int result, const shape *s,
                                const axis_order *order)
 {
@@ -65,26 +82,40 @@ placement lower_sibling_result(lowering *l, value x, int result, const shape *s,
     return sibling ? lower_result(l, sibling, order) : lower_temporary(l, x->type, s, order);
 }
 
-void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
-                size_t parameter_size, const placement *placements, int count)
+void lower_append_step(lowering *l, const step *added)
 {
-    plan *p = l->plan;
-    step added = {
-        .kernel = k,
-        .node = x,
-        .parameters = arena_copy(&p->memory, parameters, parameter_size, 1),
-        .placements = arena_copy(&p->memory, placements, (size_t)count, sizeof(placement)),
-        .placement_count = count,
-    };
-    int index = (int)p->steps.count;
-    if (!added.parameters || !added.placements || !array_push(&p->steps, added)) {
+    const int index = (int)l->plan->steps.count;
+    if (!added->parameters || !added->placements || !array_push(&l->plan->steps, *added)) {
         graph_fail_memory(l->graph);
         return;
     }
-    for (int i = 0; i < count; i++) {
-        buffer *used = buffer_of(l, &placements[i]);
+    for (int i = 0; i < added->placement_count; i++) {
+        buffer *used = buffer_of(l, &added->placements[i]);
         used->first_step = used->first_step < 0 ? index : used->first_step;
         used->last_step = index;
+    }
+}
+
+void lower_emit(lowering *l, const kernel *k, value x, const void *parameters,
+                size_t parameter_size, const placement *placements, int count)
+{
+    arena *memory = &l->plan->memory;
+    const step added = {
+        .kernel = k,
+        .node = x,
+        .parameters = arena_copy(memory, parameters, parameter_size, 1),
+        .parameter_size = parameter_size,
+        .placements = arena_copy(memory, placements, (size_t)count, sizeof(placement)),
+        .placement_count = count,
+        .result_count = 1 + k->further_results,
+    };
+    lower_append_step(l, &added);
+}
+
+void lower_set_result_count(lowering *l, int count)
+{
+    if (!graph_has_failed(l->graph)) {
+        last_step_of(l)->result_count = count;
     }
 }
 
@@ -139,6 +170,11 @@ static int pack(lowering *l, const placement *p, const packer *form, int64_t var
 bool lower_is_weight(lowering *l, value x)
 {
     return is_fixed_weight(l, &l->locations[x->id].home);
+}
+
+bool lower_is_given(const lowering *l, const placement *p)
+{
+    return buffer_of(l, p)->kind == BUFFER_WEIGHT || buffer_of(l, p)->kind == BUFFER_INPUT;
 }
 
 bool lower_keeps_packed_matrices(const lowering *l)
@@ -311,7 +347,7 @@ static void lower_group(lowering *l, const group *fused)
             l->backend->lower(l->backend, l, fused);
         }
         if (l->plan->steps.count > earlier) {
-            l->plan->steps.items[l->plan->steps.count - 1].group = fused;
+            last_step_of(l)->group = fused;
         }
     }
 }
@@ -324,7 +360,7 @@ void plan_lower(plan *p, const compiler *how, pool *workers)
     l.order = walk(l.graph, c->outputs.items, c->outputs.count, is_loop_body, NULL);
     l.locations = allocate_per_node(l.graph, sizeof(location));
     (void)add_buffer(&l, (buffer){.kind = BUFFER_ARENA});
-    group **groups = fuse(c, &l.order, how, &p->memory);
+    group **groups = l.groups = fuse(c, &l.order, how, &p->memory);
     if (groups && how->optimizes) {
         lower_count_readers(&l);
         lower_find_destinations(&l);
@@ -336,6 +372,7 @@ void plan_lower(plan *p, const compiler *how, pool *workers)
     }
     if (!graph_has_failed(l.graph)) {
         lower_outputs(&l);
+        lower_batches(&l);
         lower_weights(&l);
     }
     if (!graph_has_failed(l.graph) && how->optimizes && !l.backend->accelerator) {

@@ -22,6 +22,7 @@ typedef struct location {
     bool has_copy;
     bool is_lowered;  /* Already, along with a sibling. */
     int reader_count; /* The target of an update is not read. */
+    value first_reader;
     destination destination;
 } location;
 
@@ -32,7 +33,8 @@ struct lowering {
     const backend *backend;
     pool *workers;
     value_list order;
-    location *locations; /* By node id. */
+    location *locations; /* By node id, as is the next. */
+    group **groups;
 };
 
 static inline placement *home_of(const lowering *l, value x)
@@ -45,11 +47,18 @@ static inline buffer *buffer_of(const lowering *l, const placement *p)
     return &l->plan->buffers.items[p->buffer];
 }
 
+static inline step *last_step_of(const lowering *l)
+{
+    return &l->plan->steps.items[l->plan->steps.count - 1];
+}
+
 /* Whether it is a 16-bit weight that steps see as float32. */
 static inline bool buffer_converts(const buffer *b)
 {
     return b->kind == BUFFER_WEIGHT && is_half(b->tensor->type) && b->type != b->tensor->type;
 }
+
+void lower_append_step(lowering *l, const step *added);
 
 void lower_copy_to(lowering *l, value x, const placement *target, const placement *source);
 
@@ -75,6 +84,9 @@ void lower_weights(lowering *l);
 
 /* Once every node has a placement, connects the outputs and updates to the caller's tensors. */
 void lower_outputs(lowering *l);
+
+/* After that, drops the casts that no step reads, and merges the steps that may be batched. */
+void lower_batches(lowering *l);
 
 /* Whether the step can run in place: it reads each element of this buffer only to write the same
  * element of its result. */

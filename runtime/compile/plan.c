@@ -47,8 +47,7 @@ static void run_passes(computation *c, const compiler *how)
 /* Lowering sees weights on the host, where it can rearrange them. Those that it used move last. */
 static onr_status move_to_device(plan *p)
 {
-    onr_status status =
-        p->code ? p->accelerator->load(p->accelerator, p->code, &p->was_code_compiled) : ONR_OK;
+    onr_status status = ONR_OK;
     for (size_t i = 0; status == ONR_OK && i < p->buffers.count; i++) {
         buffer *used = &p->buffers.items[i];
         if (used->kind != BUFFER_WEIGHT || used->first_step < 0 || used->stays_on_host) {
@@ -79,7 +78,6 @@ static onr_status finish_compiling(plan *p, const compiler *how, pool *workers)
     for (size_t i = 0; i < p->bodies.count; i++) {
         p->fallback_count += p->bodies.items[i]->fallback_count;
         p->upload_count += p->bodies.items[i]->upload_count;
-        p->was_code_compiled |= p->bodies.items[i]->was_code_compiled;
     }
     return status;
 }

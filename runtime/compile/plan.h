@@ -33,8 +33,12 @@ typedef struct step {
     value node;
     const group *group; /* Of which this step is the last, or NULL. */
     const void *parameters;
+    size_t parameter_size;
     placement *placements;
     int placement_count;
+    int result_count; /* They come first. */
+    bool may_be_batched;
+    bool may_run_early;
     int in_place_operand; /* A placement to overwrite in place, or 0. */
     paged_copy *rows;     /* The gather table that it reads, or NULL. */
 } step;
@@ -57,8 +61,7 @@ typedef struct plan {
     /* These are for a device. */
     const accelerator *accelerator;
     device_code *code;
-    bool was_code_compiled; /* And not found on disk. */
-    size_t upload_count;    /* Of weights that no earlier plan had put there. */
+    size_t upload_count; /* Of weights that no earlier plan had put there. */
 } plan;
 
 /* Takes over `source`, whether or not it succeeds. `workers` may help to pack weights. */

@@ -82,6 +82,7 @@ static bool create_step(binding *b, const step *source, pool *workers, bound_ste
         .persistent_state = allocate_state(&b->memory, source->kernel->persistent_state_size),
         .workers = workers,
         .queue = b->queue,
+        .cost = &bound->cost,
     };
     return bound->views && bound->offsets && bound->sizes && bound->buffers && bound->call.state &&
            bound->call.persistent_state;
@@ -125,6 +126,9 @@ void binding_free(binding *b)
         const kernel *k = b->plan->steps.items[i].kernel;
         if (k->release && b->steps[i].call.persistent_state) {
             k->release(&b->steps[i].call);
+        }
+        if (b->steps[i].recording) {
+            b->plan->accelerator->forget(b->queue, b->steps[i].recording);
         }
     }
     arena_free(&b->memory);
@@ -174,10 +178,11 @@ static onr_status bind_step(binding *b, const step *source, bound_step *bound)
         bound->sizes[i] = b->values[source->node->is.sizes[i]->id];
     }
     bound->is_empty = true;
-    for (int i = 0; i <= source->kernel->further_results; i++) {
+    for (int i = 0; i < source->result_count; i++) {
         bound->is_empty &= view_count(&bound->views[i]) == 0;
     }
     bound->scratch_size = 0;
+    bound->cost = (step_cost){source->kernel->name, .launches = !bound->is_empty};
     return bound->is_empty ? ONR_OK : bind_kernel(source->kernel, bound);
 }
 
@@ -221,6 +226,7 @@ onr_status binding_bind(binding *b, const int64_t *symbols)
     const plan *p = b->plan;
     const bool was_bound = b->is_bound;
     b->is_bound = false;
+    b->version++;
     memcpy(b->earlier_values, b->values, p->computation.dims->all.count * sizeof *b->values);
     if (!dim_table_evaluate(p->computation.dims, symbols, b->values)) {
         return fail(ONR_ERROR_INTERNAL, "a plan was given sizes that it does not hold for");
@@ -246,8 +252,9 @@ onr_status binding_bind(binding *b, const int64_t *symbols)
         }
     }
     b->arena_size = space.size;
-    b->is_bound = true;
-    return ONR_OK;
+    const onr_status status = p->code ? p->accelerator->load(b->queue, p->code) : ONR_OK;
+    b->is_bound = status == ONR_OK;
+    return status;
 }
 
 /* ---- Running ---- */
@@ -320,14 +327,20 @@ static onr_status prepare_outputs(const binding *b, onr_tensor **outputs)
     return status;
 }
 
+static void locate(binding *b, size_t index, char *data)
+{
+    b->version += b->buffers[index].data != data;
+    b->buffers[index].data = data;
+}
+
 void binding_locate_own_buffers(binding *b, char *workspace)
 {
     for (size_t i = 0; i < b->plan->buffers.count; i++) {
         const buffer *source = &b->plan->buffers.items[i];
         if (source->kind == BUFFER_ARENA) {
-            b->buffers[i].data = workspace + b->buffers[i].offset;
+            locate(b, i, workspace + b->buffers[i].offset);
         } else if (source->kind == BUFFER_WEIGHT) {
-            b->buffers[i].data = source->tensor->data;
+            locate(b, i, source->tensor->data);
         }
     }
 }
@@ -337,10 +350,10 @@ static void locate_ports(binding *b, const onr_tensor *const *inputs, onr_tensor
     for (size_t i = 0; i < b->plan->buffers.count; i++) {
         const buffer *source = &b->plan->buffers.items[i];
         if (source->kind == BUFFER_INPUT) {
-            b->buffers[i].data = inputs[source->index]->data;
+            locate(b, i, inputs[source->index]->data);
         } else if (source->kind == BUFFER_OUTPUT) {
             const onr_tensor *lent = lent_output(b, source->index);
-            b->buffers[i].data = (lent ? lent : outputs[source->index])->data;
+            locate(b, i, (lent ? lent : outputs[source->index])->data);
         }
     }
 }
@@ -389,25 +402,77 @@ static void announce_outputs(const binding *b, size_t index)
     }
 }
 
-onr_status binding_run_steps(binding *b, char *workspace, bool is_timed)
+/* Steps that only queue work, or one that is a host call or a loop. */
+typedef struct span {
+    binding *binding;
+    char *scratch;
+    int first;
+    int end;
+    bool is_timed;
+} span;
+
+static onr_status run_span(void *argument)
 {
-    /* Keeps the inputs' copies out of the first step's time. */
-    onr_status status = is_timed ? finish_queued_work(b) : ONR_OK;
-    for (size_t i = 0; status == ONR_OK && i < b->plan->steps.count; i++) {
+    const span *steps = argument;
+    const binding *b = steps->binding;
+    onr_status status = ONR_OK;
+    for (int i = steps->first; status == ONR_OK && i < steps->end; i++) {
         bound_step *bound = &b->steps[i];
-        bound->call.scratch = workspace + b->arena_size;
-        if ((int)i == b->plan->first_updating_step && b->writes_callers_state) {
+        bound->call.scratch = steps->scratch;
+        status = bound->is_empty ? ONR_OK
+                                 : run_step(b, &b->plan->steps.items[i], bound, steps->is_timed);
+        if (b->listener && status == ONR_OK) {
+            announce_outputs(b, (size_t)i);
+        }
+    }
+    return status;
+}
+
+static bool needs_the_host(const plan *p, int index)
+{
+    const opcode op = p->steps.items[index].node->is.op;
+    return op == OP_HOST_CALL || op == OP_LOOP;
+}
+
+/* Only a span that may be replayed has to stop at the host's steps. */
+static int end_of_span(const plan *p, int first, bool may_replay)
+{
+    int64_t limit = (int64_t)p->steps.count;
+    limit = p->first_updating_step > first ? smaller(limit, p->first_updating_step) : limit;
+    limit = p->last_step_before_updates >= first ? smaller(limit, p->last_step_before_updates + 1)
+                                                 : limit;
+    int end = may_replay ? first + 1 : (int)limit;
+    while (end < limit && !needs_the_host(p, first) && !needs_the_host(p, end)) {
+        end++;
+    }
+    return end;
+}
+
+static onr_status run_spans(span steps, bool may_replay)
+{
+    binding *b = steps.binding;
+    const plan *p = b->plan;
+    /* Keeps the inputs' copies out of the first step's time. */
+    onr_status status = steps.is_timed ? finish_queued_work(b) : ONR_OK;
+    for (; status == ONR_OK && steps.first < (int)p->steps.count; steps.first = steps.end) {
+        steps.end = end_of_span(p, steps.first, may_replay);
+        if (steps.first == p->first_updating_step && b->writes_callers_state) {
             stop_watch(NULL);
         }
-        status = bound->is_empty ? ONR_OK : run_step(b, &b->plan->steps.items[i], bound, is_timed);
-        if (b->listener && status == ONR_OK) {
-            announce_outputs(b, i);
-        }
-        if (status == ONR_OK && (int)i == b->plan->last_step_before_updates) {
+        status = may_replay && steps.end - steps.first > 1
+                     ? p->accelerator->replay(b->queue, &b->steps[steps.first].recording,
+                                              b->version, run_span, &steps)
+                     : run_span(&steps);
+        if (status == ONR_OK && steps.end - 1 == p->last_step_before_updates) {
             status = finish_queued_work(b);
         }
     }
     return status;
+}
+
+onr_status binding_run_steps(binding *b, char *workspace)
+{
+    return run_spans((span){b, .scratch = workspace + b->arena_size}, false);
 }
 
 /* Makes a round trip to the host, which keeps the text that the device's elements then point to. */
@@ -455,6 +520,7 @@ onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const 
     char *bytes = (char *)(*workspace)->bytes;
     binding_locate_own_buffers(b, bytes);
     locate_ports(b, inputs, outputs);
-    status = binding_run_steps(b, bytes, is_timed);
+    status = run_spans((span){b, bytes + b->arena_size, .is_timed = is_timed},
+                       b->queue && b->plan->accelerator->replay && !is_timed);
     return status == ONR_OK ? own_strings(b, outputs) : status;
 }

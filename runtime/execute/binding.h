@@ -18,6 +18,8 @@ typedef struct bound_step {
     int dim_count;
     size_t scratch_size;
     bool is_empty;
+    step_cost cost;
+    recording *recording; /* Of the span of steps that starts here. */
     double seconds;
     double divided_seconds;
     int64_t timed_calls;
@@ -42,6 +44,7 @@ typedef struct binding {
     queue *queue;
     arena memory;
     bool is_bound;
+    uint64_t version; /* It changes with any size or address. */
     int64_t *symbols;
     int64_t *values; /* Of the plan's dims, by id. */
     int64_t *earlier_values;
@@ -79,6 +82,6 @@ onr_status binding_run(binding *b, storage **workspace, const onr_tensor *const 
 /* The parts of a run, for a loop, which points the buffers of inputs and outputs at its own memory
  * between them. The workspace has room for the arena and the scratch memory. */
 void binding_locate_own_buffers(binding *b, char *workspace);
-onr_status binding_run_steps(binding *b, char *workspace, bool is_timed);
+onr_status binding_run_steps(binding *b, char *workspace);
 
 #endif

@@ -223,7 +223,7 @@ static onr_status iterate(const loop_run *c, bool *continues)
     }
     status = status == ONR_OK ? stage_elements(c) : status;
     locate_ports(c);
-    status = status == ONR_OK ? binding_run_steps(c->body, c->call->scratch, false) : status;
+    status = status == ONR_OK ? binding_run_steps(c->body, c->call->scratch) : status;
     status = status == ONR_OK ? stack_staged_yields(c) : status;
     if (status == ONR_OK && c->form->has_condition) {
         status = read_condition(c, continues);

@@ -383,6 +383,7 @@ onr_status session_run(session *s, const request *wanted)
         const queue_counters counters = target->leave(s->mirrors.work);
         cache_count(s->cache, ONR_COUNTER_FALLBACKS, counters.fallbacks);
         cache_count(s->cache, ONR_COUNTER_COPIES, counters.copies);
+        cache_count(s->cache, ONR_COUNTER_KERNEL_COMPILES, counters.compiles);
     }
     return status;
 }

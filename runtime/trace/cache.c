@@ -167,7 +167,6 @@ static onr_status compile_entry(cache *c, generation *g, pool *workers, computat
     cache_count(c, ONR_COUNTER_COMPILES, 1);
     cache_count(c, ONR_COUNTER_FALLBACKS, e->plan->fallback_count);
     cache_count(c, ONR_COUNTER_COPIES, e->plan->upload_count);
-    cache_count(c, ONR_COUNTER_KERNEL_COMPILES, e->plan->was_code_compiled);
     return ONR_OK;
 }
 

@@ -124,13 +124,14 @@ static value chunk_of(value x, int index, int count)
 }
 
 /* Returns the gradient of the rows. */
-static value run_chunk(head *h, value rows, value positions, chunk_loss *measure, void *argument)
+static value run_chunk(head *h, value rows, value positions, chunk_loss *measure, void *argument,
+                       const loss_seeds *seeds)
 {
     value variables[1 + MOST_PARAMETERS] = {ir_variable(rows)};
     value gradients[1 + MOST_PARAMETERS];
     value logits = apply_head(h, variables[0], variables + 1);
-    ir_gradients(logits, measure(argument, logits, positions), 1 + (size_t)h->parameter_count,
-                 variables, gradients);
+    ir_gradients(logits, seeds_scale(seeds, measure(argument, logits, positions)),
+                 1 + (size_t)h->parameter_count, variables, gradients);
     for (int i = 0; i < h->parameter_count; i++) {
         h->gradients[i] = add_derivatives(h->gradients[i], gradients[1 + i]);
     }
@@ -151,11 +152,11 @@ bool head_run_in_chunks(value logits, value positions, chunk_loss *measure, void
     value by_rows[MOST_CHUNKS];
     for (int i = 0; i < count; i++) {
         by_rows[i] = run_chunk(&h, chunk_of(rows, i, count), chunk_of(positions, i, count), measure,
-                               argument);
+                               argument, seeds);
     }
-    seeds_add(seeds, rows, ir_concat(count, by_rows, 0));
+    seeds_add_scaled(seeds, rows, ir_concat(count, by_rows, 0));
     for (int i = 0; i < h.parameter_count; i++) {
-        seeds_add(seeds, h.parameters[i], h.gradients[i]);
+        seeds_add_scaled(seeds, h.parameters[i], h.gradients[i]);
     }
     return true;
 }

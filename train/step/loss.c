@@ -18,7 +18,21 @@ enum {
  * it a node of the model. */
 static const origin loss_origin = {"loss", "Loss"};
 
+value seeds_scale(const loss_seeds *seeds, value cotangent)
+{
+    if (!seeds->scale || !cotangent) {
+        return cotangent;
+    }
+    value wide = ir_widen(cotangent);
+    return ir_cast(ir_multiply(wide, ir_cast(seeds->scale, wide->type)), cotangent->type);
+}
+
 void seeds_add(loss_seeds *seeds, value x, value cotangent)
+{
+    seeds_add_scaled(seeds, x, seeds_scale(seeds, cotangent));
+}
+
+void seeds_add_scaled(loss_seeds *seeds, value x, value cotangent)
 {
     if (cotangent) {
         value_list_append(&seeds->values, x);

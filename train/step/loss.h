@@ -17,9 +17,13 @@ typedef struct loss_operands {
 typedef struct loss_seeds {
     value_list values;
     value_list cotangents;
+    value scale; /* NULL, or the loss scale: see train/loss_scale.h. */
 } loss_seeds;
 
+/* The first applies the scale, and the second takes a cotangent that has it already. */
 void seeds_add(loss_seeds *seeds, value x, value cotangent);
+void seeds_add_scaled(loss_seeds *seeds, value x, value cotangent);
+value seeds_scale(const loss_seeds *seeds, value cotangent);
 
 typedef struct loss_nodes {
     value loss;  /* A scalar. */

@@ -16,6 +16,7 @@ typedef enum step_scalar {
     SCALAR_LOSS_WEIGHT = SCALAR_HIGHEST_LABEL + MOST_LOSSES,
     SCALAR_SMOOTHING = SCALAR_LOSS_WEIGHT + MOST_LOSSES,
     SCALAR_TEMPERATURE,
+    SCALAR_LOSS_SCALE,
     SCALAR_ENDS_SUM,  /* 1 for the last batch of a step, otherwise 0. */
     SCALAR_SUM_SCALE, /* Makes the step's sum of gradients a mean. */
     SCALAR_CLIP_NORM,

@@ -64,6 +64,7 @@ void step_write_selection(const step_description *what, text *selection)
         what->trains_batch_norm,
         what->drops_out,
         what->recomputes,
+        what->scales_loss,
         what->streams,
     };
     text_clear(selection);
@@ -106,7 +107,9 @@ static void differentiate(backward_pass *pass, const loss_seeds *seeds)
         trained[count] = state_of(pass, i, STATE_VALUE);
         count += parameters[i].is_trained;
     }
-    ir_gradients_recomputing(pass->what->recomputes ? RECOMPUTE_SEGMENTS : RECOMPUTE_CHEAP,
+    /* On a GPU each copy is one more launch and one more pass over memory. */
+    const recomputed_nodes usual = pass->what->is_on_device ? RECOMPUTE_NOTHING : RECOMPUTE_CHEAP;
+    ir_gradients_recomputing(pass->what->recomputes ? RECOMPUTE_SEGMENTS : usual,
                              seeds->values.count, seeds->values.items, seeds->cotangents.items,
                              count, trained, found);
     graph_set_origin(pass->graph, NULL);
@@ -200,7 +203,8 @@ static void accumulate(const backward_pass *pass, value is_valid)
         if (pass->gradients[i]) {
             value share = scalar_at(pass->scalars, SCALAR_SHARE, earlier->type);
             sum = ir_add(sum, ir_multiply(pass->gradients[i], share));
-            sum = is_shared ? sum : ir_where(is_valid, sum, earlier);
+            /* A batch that overflows a loss scale is run again. */
+            sum = is_shared && !pass->what->scales_loss ? sum : ir_where(is_valid, sum, earlier);
         } else if (!is_shared) {
             pass->conditions[i] = has_sum;
         }
@@ -339,7 +343,7 @@ static void build_update(backward_pass *pass, value *outputs)
 
 static void build(backward_pass *pass, const value *model_inputs, value *outputs)
 {
-    loss_seeds seeds = {0};
+    loss_seeds seeds = {.scale = pass->what->scales_loss ? scalar(pass, SCALAR_LOSS_SCALE) : NULL};
     loss_nodes terms[MOST_LOSSES] = {0};
     forward_build(pass->what, pass->trace, model_inputs, pass->statistics, &seeds, terms);
     if (pass->what->trains && !graph_has_failed(pass->graph)) {

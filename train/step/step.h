@@ -56,6 +56,8 @@ typedef struct step_description {
     bool trains_batch_norm;
     bool drops_out;
     bool recomputes;
+    bool is_on_device;
+    bool scales_loss;
     bool streams; /* In PHASE_GRADIENTS, they are the last outputs: see train/gradient_stream.h. */
 } step_description;
 

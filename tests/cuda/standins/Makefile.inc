@@ -14,6 +14,7 @@ standins_sources = \
 	tests/cuda/standins/nvrtc.c \
 	tests/cuda/standins/rules.c \
 	tests/cuda/standins/streams.c \
+	tests/cuda/standins/tensor_cores.c \
 	tests/cuda/standins/threads.c \
 	tests/cuda/standins/views.c
 standins_headers = \

@@ -124,7 +124,10 @@ void run_convolution(void *queued)
                   values[ROLE_Y] + i * plan.filters * plan.outputs);
     }
     const view *result = &tensors[task->result];
-    blend(result, task->alpha, values[task->result], task->beta, result);
+    const fused_epilogue after = {task->addend_count > 0 ? &task->addends[0] : NULL,
+                                  task->addend_count > 1 ? &task->addends[1] : NULL,
+                                  .has_relu = task->has_relu};
+    blend(result, task->alpha, values[task->result], task->beta, result, &after);
     free(plan.patches);
     free(plan.sources);
     for (role i = 0; i < ROLES; i++) {

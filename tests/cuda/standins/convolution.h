@@ -13,7 +13,8 @@ typedef enum {
 } role;
 
 enum {
-    MAX_SPATIAL = MAX_RANK - 2
+    MAX_SPATIAL = MAX_RANK - 2,
+    MAX_ADDENDS = 2
 };
 
 typedef struct {
@@ -32,6 +33,9 @@ typedef struct {
     double alpha;
     double beta;
     bool as_tf32;
+    view addends[MAX_ADDENDS]; /* With the result's sizes. */
+    int addend_count;
+    bool has_relu;
     uintptr_t workspace;
     size_t workspace_size;
 } convolution;

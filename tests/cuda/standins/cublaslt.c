@@ -19,6 +19,7 @@ enum {
 typedef struct {
     uint32_t tag;
     uint32_t alignments[OPERANDS];
+    uint32_t bias_alignment;
     uint64_t workspace;
     uint64_t problem_hash;
 } algorithm_record;
@@ -35,6 +36,8 @@ typedef struct {
     /* A is [batch, m, k], B is [batch, n, k], and C and D are [batch, n, m]. */
     view operands[OPERANDS];
     const type_row *types;
+    uint32_t epilogue;
+    uintptr_t bias;
     uint64_t hash;
     double alpha;
     double beta;
@@ -165,6 +168,9 @@ static matmul_task describe(cublasLtMatmulDesc_t descriptor, const cublasLtMatri
     }
     check_shapes(problem.operands);
     problem.types = find_types(&operation, layouts);
+    problem.epilogue = operation.epilogue;
+    problem.bias = operation.bias;
+    operation.bias = 0;
     problem.hash = hash_bytes(hash_bytes(0, &operation, sizeof operation), layouts, sizeof layouts);
     return problem;
 }
@@ -195,7 +201,12 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     algorithm_record algorithm = {.tag = ALGORITHM_TAG, .problem_hash = problem.hash};
     algorithm.workspace =
         preferences.workspace < WANTED_WORKSPACE ? preferences.workspace : WANTED_WORKSPACE;
+    /* It takes the bias to be as aligned as the address that it has now. */
+    algorithm.bias_alignment = 1U << __builtin_ctzll(problem.bias | WORKSPACE_ALIGNMENT);
     *returnAlgoCount = 0;
+    if (problem.epilogue != CUBLASLT_EPILOGUE_DEFAULT && refuses_epilogues()) {
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    }
     for (int i = 0; i < OPERANDS; i++) {
         if (!is_supported(&problem.operands[i], preferences.alignments[i])) {
             return CUBLAS_STATUS_NOT_SUPPORTED;
@@ -217,6 +228,13 @@ static view matrix_at(const view *array, int64_t index)
     return matrix;
 }
 
+/* It has D's type and an element for each of D's rows. */
+static view bias_of(const matmul_task *task)
+{
+    const view *d = &task->operands[D];
+    return (view){task->bias, d->type, 3, {1, d->sizes[1], d->sizes[2]}, {0, 0, 1}};
+}
+
 static void multiply(const matmul_task *task, int64_t index)
 {
     view matrices[OPERANDS];
@@ -235,7 +253,11 @@ static void multiply(const matmul_task *task, int64_t index)
             sums[column * rows + row] = dot(a + row * depth, b + column * depth, depth);
         }
     }
-    blend(&matrices[D], task->alpha, sums, task->beta, &matrices[C]);
+    const view bias = bias_of(task);
+    const fused_epilogue after = {task->epilogue & CUBLASLT_EPILOGUE_BIAS ? &bias : NULL, NULL,
+                                  task->epilogue & CUBLASLT_EPILOGUE_RELU,
+                                  task->epilogue & CUBLASLT_EPILOGUE_GELU};
+    blend(&matrices[D], task->alpha, sums, task->beta, &matrices[C], &after);
     free(sums);
     free(b);
     free(a);
@@ -258,6 +280,11 @@ static void check_operands(matmul_task *task, const algorithm_record *algorithm)
     }
     for (int i = 0; i < OPERANDS; i++) {
         require_operand(operand_names[i], &operands[i], algorithm->alignments[i]);
+    }
+    if (task->epilogue & CUBLASLT_EPILOGUE_BIAS) {
+        const view bias = bias_of(task);
+        require_operand("the bias", &bias, algorithm->bias_alignment);
+        require_apart("the bias and D", &bias, &operands[D]);
     }
     require_apart("A and D", &operands[A], &operands[D]);
     require_apart("B and D", &operands[B], &operands[D]);

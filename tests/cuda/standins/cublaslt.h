@@ -21,6 +21,8 @@ typedef struct {
     int32_t compute_type;
     int32_t scale_type;
     int32_t transposes[2];
+    uint32_t epilogue;
+    uintptr_t bias;
 } operation_record;
 
 typedef struct {

@@ -28,8 +28,19 @@ cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t matmulDesc, 
                                                cudaDataType_t scaleType)
 {
     LOCKED;
-    operation_record record = {OPERATION_TAG, computeType, scaleType, {CUBLAS_OP_N, CUBLAS_OP_N}};
+    operation_record record = {OPERATION_TAG,
+                               computeType,
+                               scaleType,
+                               {CUBLAS_OP_N, CUBLAS_OP_N},
+                               .epilogue = CUBLASLT_EPILOGUE_DEFAULT};
     return write_record(matmulDesc, size, &record, sizeof record);
+}
+
+static bool is_modelled(uint32_t epilogue)
+{
+    return epilogue == CUBLASLT_EPILOGUE_DEFAULT || epilogue == CUBLASLT_EPILOGUE_BIAS ||
+           epilogue == CUBLASLT_EPILOGUE_RELU || epilogue == CUBLASLT_EPILOGUE_RELU_BIAS ||
+           epilogue == CUBLASLT_EPILOGUE_GELU || epilogue == CUBLASLT_EPILOGUE_GELU_BIAS;
 }
 
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
@@ -39,11 +50,19 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
     LOCKED;
     operation_record record;
     read_record(&record, sizeof record, matmulDesc, OPERATION_TAG);
-    REQUIRE(attr == CUBLASLT_MATMUL_DESC_TRANSA || attr == CUBLASLT_MATMUL_DESC_TRANSB,
-            "attribute %d is not modelled", attr);
-    int32_t *field = &record.transposes[attr == CUBLASLT_MATMUL_DESC_TRANSB];
-    read_attribute(field, sizeof *field, buf, sizeInBytes);
-    REQUIRE(*field == CUBLAS_OP_N || *field == CUBLAS_OP_T, "%d is not a transposition", *field);
+    if (attr == CUBLASLT_MATMUL_DESC_BIAS_POINTER) {
+        read_attribute(&record.bias, sizeof record.bias, buf, sizeInBytes);
+    } else if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE) {
+        read_attribute(&record.epilogue, sizeof record.epilogue, buf, sizeInBytes);
+        REQUIRE(is_modelled(record.epilogue), "epilogue %u is not modelled", record.epilogue);
+    } else {
+        REQUIRE(attr == CUBLASLT_MATMUL_DESC_TRANSA || attr == CUBLASLT_MATMUL_DESC_TRANSB,
+                "attribute %d is not modelled", attr);
+        int32_t *field = &record.transposes[attr == CUBLASLT_MATMUL_DESC_TRANSB];
+        read_attribute(field, sizeof *field, buf, sizeInBytes);
+        REQUIRE(*field == CUBLAS_OP_N || *field == CUBLAS_OP_T, "%d is not a transposition",
+                *field);
+    }
     return write_record(matmulDesc, sizeof *matmulDesc, &record, sizeof record);
 }
 

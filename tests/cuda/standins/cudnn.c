@@ -129,13 +129,14 @@ static void log_execution(const descriptor_record *plan)
     char notes[512] = "";
     append_notes(notes, sizeof notes, plan->numerical_notes, numerical, COUNT(numerical));
     append_notes(notes, sizeof notes, plan->behavior_notes, behavior, COUNT(behavior));
-    log_event("convolution %s%s", direction_name(plan->operation.result), notes);
+    log_event("convolution %s%s%s", direction_name(plan->operation.result),
+              plan->operation.addend_count > 0 ? " fused" : "", notes);
 }
 
 static view bind_tensor(const char *name, const tensor_record *tensor,
                         const descriptor_record *pack)
 {
-    for (int i = 0; i < ROLES; i++) {
+    for (int i = 0; i < pack->uid_count; i++) {
         if (pack->uids[i] == tensor->uid) {
             view array = tensor->array;
             array.address = (uintptr_t)pack->pointers[i];
@@ -144,6 +145,23 @@ static view bind_tensor(const char *name, const tensor_record *tensor,
         }
     }
     violation("the variant pack lacks %s, whose uid is %" PRId64, name, tensor->uid);
+}
+
+static void bind_epilogue(const operation_record *operation, const descriptor_record *pack,
+                          convolution *task)
+{
+    const view *result = &task->tensors[task->result];
+    task->has_relu = operation->has_relu;
+    task->addend_count = operation->addend_count;
+    for (int i = 0; i < task->addend_count; i++) {
+        view *addend = &task->addends[i];
+        *addend = bind_tensor("an addend", &operation->addends[i], pack);
+        require_apart("the result and an addend", result, addend);
+        for (int axis = 0; axis < result->rank; axis++) {
+            addend->strides[axis] = addend->sizes[axis] == 1 ? 0 : addend->strides[axis];
+            addend->sizes[axis] = result->sizes[axis];
+        }
+    }
 }
 
 static convolution bind_plan(const descriptor_record *plan, const descriptor_record *pack)
@@ -159,8 +177,9 @@ static convolution bind_plan(const descriptor_record *plan, const descriptor_rec
                         .as_tf32 = plan->numerical_notes & rounding,
                         .workspace = (uintptr_t)pack->workspace,
                         .workspace_size = plan->workspace_size};
-    REQUIRE(pack->uid_count == ROLES && pack->pointer_count == ROLES,
-            "the variant pack must have three uids and three pointers");
+    REQUIRE(pack->uid_count == ROLES + operation->addend_count &&
+                pack->pointer_count == pack->uid_count,
+            "the variant pack must have a uid and a pointer for each tensor that is not virtual");
     const window *over = &task.geometry;
     REQUIRE(task.result != ROLE_W ||
                 memcmp(over->padding, over->padding_after, sizeof over->padding) == 0,
@@ -170,6 +189,7 @@ static convolution bind_plan(const descriptor_record *plan, const descriptor_rec
     }
     const view *result = &task.tensors[task.result];
     require_distinct_elements("the result", result);
+    bind_epilogue(operation, pack, &task);
     for (role i = 0; i < ROLES; i++) {
         if (i != task.result) {
             require_apart("the result and an input", result, &task.tensors[i]);

@@ -16,6 +16,7 @@ typedef struct {
     view array;
     int64_t uid;
     int64_t alignment;
+    bool is_virtual;
 } tensor_record;
 
 /* Copied from each descriptor into its user, so the former may be destroyed. */
@@ -25,6 +26,12 @@ typedef struct {
     window geometry;
     double alpha;
     double beta;
+    /* Of a pointwise operation, whose tensors x, b and y take the three roles. */
+    cudnnPointwiseMode_t mode;
+    /* Of a graph, whose convolution has the last operation's result as its own. */
+    tensor_record addends[MAX_ADDENDS];
+    int addend_count;
+    bool has_relu;
 } operation_record;
 
 typedef struct {
@@ -40,8 +47,8 @@ typedef struct {
     unsigned behavior_notes;
     int64_t workspace_size;
     /* Of a variant pack. */
-    int64_t uids[ROLES];
-    void *pointers[ROLES];
+    int64_t uids[ROLES + MAX_ADDENDS];
+    void *pointers[ROLES + MAX_ADDENDS];
     int64_t uid_count;
     int64_t pointer_count;
     void *workspace;

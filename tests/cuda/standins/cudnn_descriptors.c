@@ -3,7 +3,8 @@
 
 enum {
     DESCRIPTOR_TAG = 0x5A170010,
-    QUARANTINE = 1024
+    QUARANTINE = 1024,
+    MAX_OPERATIONS = 4
 };
 
 #define FORWARD(name) CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_##name
@@ -149,11 +150,43 @@ static void record_descriptor(descriptor_record *user, cudnnBackendAttributeName
             }
         }
     }
+    static const cudnnBackendAttributeName_t pointwise[ROLES] = {
+        CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
+        CUDNN_ATTR_OPERATION_POINTWISE_YDESC};
+    for (role i = 0; i < ROLES; i++) {
+        if (name == pointwise[i]) {
+            user->operation.tensors[i] = used->tensor;
+            return;
+        }
+    }
+    if (name == CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR) {
+        user->operation.mode = used->operation.mode;
+        return;
+    }
     /* The rest hand the operation on: to the graph, the heuristics, an engine and the plan. */
     user->operation = used->operation;
     if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) {
         record_notes(user, used);
     }
+}
+
+/* Only a chain is modelled: a forward convolution, some additions, and then ReLU. */
+static void append_operation(operation_record *whole, const descriptor_record *next)
+{
+    const operation_record *added = &next->operation;
+    tensor_record *flowing = &whole->tensors[ROLE_Y];
+    REQUIRE(next->type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR && whole->result == ROLE_Y &&
+                !whole->has_relu && added->tensors[ROLE_X].uid == flowing->uid,
+            "this graph is not modelled");
+    REQUIRE(flowing->is_virtual, "a tensor between two operations is not virtual");
+    if (added->mode == CUDNN_POINTWISE_ADD && whole->addend_count < MAX_ADDENDS) {
+        whole->addends[whole->addend_count++] = added->tensors[ROLE_W];
+    } else {
+        REQUIRE(added->mode == CUDNN_POINTWISE_RELU_FWD, "pointwise mode %d is not modelled here",
+                added->mode);
+        whole->has_relu = true;
+    }
+    *flowing = added->tensors[ROLE_Y];
 }
 
 static void record_scale(operation_record *operation, cudnnBackendAttributeName_t name,
@@ -189,6 +222,12 @@ static void record_values(descriptor_record *record, cudnnBackendAttributeName_t
     case CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT:
         copy_words(&tensor->alignment, 1, values, count);
         break;
+    case CUDNN_ATTR_TENSOR_IS_VIRTUAL:
+        tensor->is_virtual = *(const bool *)values;
+        break;
+    case CUDNN_ATTR_POINTWISE_MODE:
+        record->operation.mode = *(const cudnnPointwiseMode_t *)values;
+        break;
     case CUDNN_ATTR_CONVOLUTION_CONV_MODE:
         geometry->flipped = *(const cudnnConvolutionMode_t *)values == CUDNN_CONVOLUTION;
         break;
@@ -205,15 +244,18 @@ static void record_values(descriptor_record *record, cudnnBackendAttributeName_t
         copy_words(geometry->dilations, MAX_SPATIAL, values, count);
         break;
     case CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS:
-        record->uid_count = copy_words(record->uids, ROLES, values, count);
+        record->uid_count = copy_words(record->uids, COUNT(record->uids), values, count);
         break;
     case CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS:
-        record->pointer_count = copy_words(record->pointers, ROLES, values, count);
+        record->pointer_count =
+            copy_words(record->pointers, COUNT(record->pointers), values, count);
         break;
     case CUDNN_ATTR_VARIANT_PACK_WORKSPACE:
         copy_words(&record->workspace, 1, values, count);
         break;
     /* These matter only to the real library's checks and choices. */
+    case CUDNN_ATTR_POINTWISE_MATH_PREC:
+    case CUDNN_ATTR_POINTWISE_NAN_PROPAGATION:
     case CUDNN_ATTR_CONVOLUTION_COMP_TYPE:
     case CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS:
     case CUDNN_ATTR_ENGINEHEUR_MODE:
@@ -227,12 +269,19 @@ static void record_values(descriptor_record *record, cudnnBackendAttributeName_t
 static cudnnStatus_t set_descriptor(descriptor_record *user, cudnnBackendAttributeName_t name,
                                     int64_t count, const cudnnBackendDescriptor_t *values)
 {
-    REQUIRE(count == 1, "only one descriptor for an attribute is modelled");
-    const descriptor_record *used = record_of(values[0]);
+    REQUIRE(count >= 1 && count <= (name == CUDNN_ATTR_OPERATIONGRAPH_OPS ? MAX_OPERATIONS : 1),
+            "so many descriptors for an attribute are not modelled");
+    cudnnBackendDescriptor_t reals[MAX_OPERATIONS];
+    for (int64_t i = 0; i < count; i++) {
+        reals[i] = record_of(values[i])->real;
+    }
     cudnnStatus_t status =
-        real_cudnn()->set(user->real, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &used->real);
+        real_cudnn()->set(user->real, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, reals);
     if (status == CUDNN_STATUS_SUCCESS) {
-        record_descriptor(user, name, used);
+        record_descriptor(user, name, record_of(values[0]));
+    }
+    for (int64_t i = 1; status == CUDNN_STATUS_SUCCESS && i < count; i++) {
+        append_operation(&user->operation, record_of(values[i]));
     }
     return status;
 }
@@ -322,6 +371,9 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor)
     bool is_plan = record->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
     if (is_plan || record->type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
         REQUIRE(record->has_handle, "the %s was given no handle", is_plan ? "plan" : "graph");
+    }
+    if (is_plan && record->operation.addend_count > 0 && refuses_epilogues()) {
+        return CUDNN_STATUS_NOT_SUPPORTED;
     }
     if (device_attribute(record->type)) {
         current_device();

@@ -15,6 +15,7 @@ typedef struct {
     /* The line in the kernel's text tells one barrier or shuffle from another. */
     void (*barrier)(int line);
     unsigned long long (*shuffle)(unsigned mask, unsigned long long bits, int distance, int line);
+    void (*multiply)(const char *form, float *sums, const unsigned *a, const unsigned *b, int line);
     float (*widen_half)(unsigned short bits);
     unsigned short (*narrow_half)(float number);
 } standin_machine;

@@ -223,6 +223,7 @@ static size_t free_memory(int device)
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
     LOCKED;
+    require_no_capture();
     allocation block = {.size = bytesize, .device = current_device()};
     REQUIRE(bytesize > 0, "the size is zero");
     if (bytesize > free_memory(block.device)) {

@@ -115,6 +115,7 @@ static uintptr_t word_at(const launch *task, size_t offset)
 static void run_launch(void *queued)
 {
     const launch *task = queued;
+    REQUIRE(!task->function->module->header.destroyed, "the module was destroyed");
     const standin_kernel *kernel = task->function->kernel;
     blame(task->function->name);
     run_grid(kernel, task->parameter, task->blocks, task->threads);

@@ -11,6 +11,7 @@ extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __forceinline__ inline
+#define __noinline__
 #define __shared__ static
 
 #define threadIdx (static_cast<const standin_index &>(standin_state->thread))
@@ -69,6 +70,20 @@ inline unsigned long long atomicCAS(unsigned long long *address, unsigned long l
     }
     return old;
 }
+
+inline unsigned atomicInc(unsigned *address, unsigned limit)
+{
+    unsigned old = *address;
+    *address = old >= limit ? 0 : old + 1;
+    return old;
+}
+
+inline void __threadfence()
+{
+}
+
+// Stands for the PTX instruction mma.sync.aligned.FORM, with float32 sums and the layouts row.col.
+#define __mma_sync(form, sums, a, b) standin_state->multiply(form, sums, a, b, __LINE__)
 
 inline float half_to_float(unsigned short bits)
 {

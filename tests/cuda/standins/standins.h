@@ -101,6 +101,8 @@ void set_kernel_running(bool running);
 void check_stream(CUstream stream);
 /* Queues a call of `run`, and returns the zeroed `size` bytes that it will be given. */
 void *enqueue(CUstream stream, void (*run)(void *task), size_t size);
+/* For a call that is not allowed during a capture, or whose effect the graph would lack. */
+void require_no_capture(void);
 void finish_stream(CUstream stream);
 void finish_all_streams(void);
 
@@ -112,6 +114,17 @@ enum {
 
 void run_grid(const standin_kernel *kernel, const void *parameter, unsigned blocks,
               unsigned block_size);
+
+/* ---- tensor_cores.c ---- */
+
+/* One lane's registers of the two matrices. */
+typedef struct {
+    unsigned a[4];
+    unsigned b[2];
+} fragments;
+
+/* Adds to this lane's four sums. */
+void multiply_fragments(const char *form, const fragments *warp, unsigned lane, float *sums);
 
 /* ---- nvrtc.c makes an image and modules.c loads it: this header, then a shared object. ---- */
 
@@ -162,8 +175,21 @@ void require_workspace(uintptr_t address, size_t size, size_t alignment, const v
                        int count);
 /* The elements in row-major order, for the caller to free. */
 double *gather(const view *array, bool as_tf32);
-/* Stores alpha * values + beta * addend, and doesn't read the addend if beta is zero. */
-void blend(const view *result, double alpha, const double *values, double beta, const view *addend);
+
+/* What a library fuses after a product. The views have the result's sizes, and may be NULL. */
+typedef struct {
+    const view *bias;
+    const view *residual;
+    bool has_relu;
+    bool has_gelu;
+} fused_epilogue;
+
+/* Whether the libraries are to offer nothing that has one. */
+bool refuses_epilogues(void);
+/* Stores the epilogue of alpha * values + beta * addend, and doesn't read the addend if beta is
+ * zero. */
+void blend(const view *result, double alpha, double *values, double beta, const view *addend,
+           const fused_epilogue *after);
 double dot(const double *a, const double *b, int64_t count);
 
 #endif

@@ -5,6 +5,7 @@ struct CUstream_st {
     handle header;
     /* Ordered with the legacy stream. */
     bool blocking;
+    CUgraph capturing;
 };
 
 typedef struct work {
@@ -16,12 +17,21 @@ typedef struct work {
     bool due;
     const char *origin;
     void (*run)(void *task);
+    size_t size;
     max_align_t task[];
 } work;
+
+/* An executable graph is a copy of one. */
+struct CUgraph_st {
+    handle header;
+    work *first;
+    work *last;
+};
 
 static const char stream_kind[] = "stream";
 static work *first;
 static work *last;
+static _Thread_local CUstream capturing_here;
 
 static CUstream canonical(CUstream stream)
 {
@@ -37,17 +47,35 @@ void check_stream(CUstream stream)
     }
 }
 
+static work *append(work **head, work **tail, void (*run)(void *task), size_t size)
+{
+    work *item = zeroed(sizeof *item + size);
+    *item = (work){.earlier = *tail,
+                   .device = current_device(),
+                   .origin = culprit(),
+                   .run = run,
+                   .size = size};
+    *(*tail ? &(*tail)->later : head) = item;
+    *tail = item;
+    return item;
+}
+
+void require_no_capture(void)
+{
+    REQUIRE(!capturing_here, "this thread is capturing a stream");
+}
+
 void *enqueue(CUstream stream, void (*run)(void *task), size_t size)
 {
     check_stream(stream);
-    work *item = zeroed(sizeof *item + size);
-    item->earlier = last;
-    item->stream = canonical(stream);
-    item->device = current_device();
-    item->origin = culprit();
-    item->run = run;
-    *(last ? &last->later : &first) = item;
-    last = item;
+    stream = canonical(stream);
+    if (stream && stream->capturing) {
+        return append(&stream->capturing->first, &stream->capturing->last, run, size)->task;
+    }
+    /* It would run now, and not when the graph does. */
+    require_no_capture();
+    work *item = append(&first, &last, run, size);
+    item->stream = stream;
     return item->task;
 }
 
@@ -85,6 +113,7 @@ static void run_due_work(void)
 void finish_stream(CUstream stream)
 {
     check_stream(stream);
+    require_no_capture();
     stream = canonical(stream);
     int device = current_device();
     bool legacy_due = !stream;
@@ -106,6 +135,7 @@ void finish_stream(CUstream stream)
 
 void finish_all_streams(void)
 {
+    require_no_capture();
     for (work *item = first; item; item = item->later) {
         item->due = true;
     }
@@ -138,6 +168,95 @@ CUresult cuStreamSynchronize(CUstream hStream)
     return CUDA_SUCCESS;
 }
 
+/* ---- Graphs ---- */
+
+static const char graph_kind[] = "graph";
+static const char executable_kind[] = "executable graph";
+
+CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
+{
+    LOCKED;
+    check_stream(hStream);
+    require_no_capture();
+    REQUIRE(canonical(hStream) && !hStream->blocking,
+            "the capture would make any use of the legacy stream an error");
+    REQUIRE(mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, "only a thread-local capture is modelled");
+    REQUIRE(!hStream->capturing, "the stream is capturing already");
+    hStream->capturing = new_handle(graph_kind, sizeof *hStream->capturing);
+    capturing_here = hStream;
+    return CUDA_SUCCESS;
+}
+
+static void free_graph(CUgraph graph, const char *kind)
+{
+    check_handle(graph, kind);
+    while (graph->first) {
+        work *item = graph->first;
+        graph->first = item->later;
+        free(item);
+    }
+    graph->header.destroyed = true;
+}
+
+CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
+{
+    LOCKED;
+    check_stream(hStream);
+    REQUIRE(hStream && hStream == capturing_here, "this thread is not capturing the stream");
+    *phGraph = hStream->capturing;
+    hStream->capturing = NULL;
+    capturing_here = NULL;
+    if (setting("STANDIN_CAPTURES", 1) == 0) {
+        free_graph(*phGraph, graph_kind);
+        *phGraph = NULL;
+        return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    }
+    log_event("capture");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,
+                                     unsigned long long flags)
+{
+    LOCKED;
+    check_handle(hGraph, graph_kind);
+    REQUIRE(flags == 0, "flags are not modelled");
+    CUgraph copy = new_handle(executable_kind, sizeof *copy);
+    for (const work *item = hGraph->first; item; item = item->later) {
+        memcpy(append(&copy->first, &copy->last, item->run, item->size)->task, item->task,
+               item->size);
+    }
+    *phGraphExec = (CUgraphExec)copy;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
+{
+    LOCKED;
+    check_handle(hGraphExec, executable_kind);
+    for (const work *item = ((CUgraph)hGraphExec)->first; item; item = item->later) {
+        memcpy(enqueue(hStream, item->run, item->size), item->task, item->size);
+    }
+    log_event("replay");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph hGraph)
+{
+    LOCKED;
+    free_graph(hGraph, graph_kind);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec hGraphExec)
+{
+    LOCKED;
+    free_graph((CUgraph)hGraphExec, executable_kind);
+    return CUDA_SUCCESS;
+}
+
+/* ---- Copies ---- */
+
 typedef struct {
     void *target;
     const void *source;
@@ -163,6 +282,8 @@ static CUresult upload(CUdeviceptr target, const void *source, size_t size, CUst
     if (size > 0) {
         require_device_range("the destination", target, size);
         require_host_pointer("the source", source);
+        /* A graph would read the source when it runs. */
+        require_no_capture();
         transfer *copy = enqueue(stream, run_copy, sizeof *copy + size);
         *copy = (transfer){as_pointer(target), copy->staged, size};
         memcpy(copy->staged, source, size);

@@ -147,6 +147,18 @@ static unsigned long long shuffle(unsigned mask, unsigned long long bits, int di
     return self->received;
 }
 
+/* The second wait keeps each lane's registers as they are until all have read them. */
+static void multiply(const char *form, float *sums, const unsigned *a, const unsigned *b, int line)
+{
+    static fragments warp[WARP];
+    const unsigned lane = machine.thread.x % WARP;
+    memcpy(warp[lane].a, a, sizeof warp->a);
+    memcpy(warp[lane].b, b, sizeof warp->b);
+    shuffle(0xFFFFFFFFU, 0, 0, line);
+    multiply_fragments(form, warp, lane, sums);
+    shuffle(0xFFFFFFFFU, 0, 0, line);
+}
+
 /* Releases a range of threads if they wait in this state. All must then wait at the same line. */
 static bool release(unsigned start, unsigned count, thread_state state)
 {
@@ -224,6 +236,7 @@ void run_grid(const standin_kernel *kernel, const void *parameter, unsigned bloc
                                 .grid_size = {blocks},
                                 .barrier = barrier,
                                 .shuffle = shuffle,
+                                .multiply = multiply,
                                 .widen_half = widen_half,
                                 .narrow_half = narrow_half};
     *kernel->machine = &machine;

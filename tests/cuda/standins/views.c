@@ -217,21 +217,53 @@ double *gather(const view *array, bool as_tf32)
     return values;
 }
 
-void blend(const view *result, double alpha, const double *values, double beta, const view *addend)
+bool refuses_epilogues(void)
+{
+    return setting("STANDIN_EPILOGUES", 1) == 0;
+}
+
+static void add_scaled_view(double *values, double scale, const view *addend)
+{
+    double *terms = gather(addend, false);
+    const int64_t count = element_count(addend);
+    for (int64_t i = 0; i < count; i++) {
+        values[i] += scale * terms[i];
+    }
+    free(terms);
+}
+
+/* cuBLASLt's GELU is the tanh form. What its ReLU or cuDNN's makes of a NaN is not documented. */
+static double activated(const fused_epilogue *after, double x)
+{
+    if (after->has_gelu) {
+        return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    }
+    return after->has_relu && x < 0 ? 0 : x;
+}
+
+void blend(const view *result, double alpha, double *values, double beta, const view *addend,
+           const fused_epilogue *after)
 {
     view rows = merge_axes(result);
     int64_t count = element_count(&rows);
     int64_t length = rows.sizes[rows.rank - 1];
     int64_t step = rows.strides[rows.rank - 1];
-    double *old = beta != 0 ? gather(addend, false) : NULL;
+    for (int64_t i = 0; i < count; i++) {
+        values[i] *= alpha;
+    }
+    const view *addends[] = {beta != 0 ? addend : NULL, after->residual, after->bias};
+    for (size_t i = 0; i < COUNT(addends); i++) {
+        if (addends[i]) {
+            add_scaled_view(values, i == 0 ? beta : 1, addends[i]);
+        }
+    }
     for (int64_t start = 0; start < count; start += length) {
         int64_t offset = offset_of(&rows, start);
         for (int64_t i = 0; i < length; i++) {
-            double sum = alpha * values[start + i] + (old ? beta * old[start + i] : 0);
-            store_element(rows.type, as_pointer(rows.address), offset + i * step, sum);
+            store_element(rows.type, as_pointer(rows.address), offset + i * step,
+                          activated(after, values[start + i]));
         }
     }
-    free(old);
 }
 
 /* Several sums, so that the additions don't wait for each other. */
