@@ -38,6 +38,7 @@ cuda_sources += \
 	cuda/ops/loops.h \
 	cuda/ops/matmul.c \
 	cuda/ops/movement.c \
+	cuda/ops/own_launch.c \
 	cuda/ops/own_product.c \
 	cuda/ops/pointwise.c \
 	cuda/ops/product.c \
@@ -76,6 +77,7 @@ cuda_kernel_files = \
 	cuda/kernels/norm.cu \
 	cuda/kernels/norm_gradient.cu \
 	cuda/kernels/packs.cu \
+	cuda/kernels/partial_sums.cu \
 	cuda/kernels/pointwise.cu \
 	cuda/kernels/pointwise_math.cu \
 	cuda/kernels/product_lines.cu \

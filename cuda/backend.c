@@ -5,7 +5,7 @@
 
 #include "cuda/driver/graphs.h"
 #include "cuda/jit/compile.h"
-#include "cuda/ops/program.h"
+#include "cuda/ops/product.h"
 #include "graph/build.h"
 #include "graph/composites/training.h"
 
@@ -104,14 +104,20 @@ static bool takes_epilogue(const backend *self, value x)
     return !is_convolution(x->is.op) || cuda_convolution_takes_epilogue(self->kernels, x);
 }
 
-/* A lone cast is better read through, and a weight's is batched with the others. */
-static bool takes_reduction(const group *fused, value reduction)
+static bool keeps_members(const backend *self, const group *fused)
 {
-    (void)reduction;
-    if (fused->anchor) {
-        return cuda_is_depthwise(fused->anchor);
+    return cuda_is_depthwise(fused->anchor) ||
+           own_product_keeps_members(self->kernels, fused->anchor);
+}
+
+/* A lone cast is better read through, and a weight's is batched with the others. */
+static bool takes_reduction(const backend *self, const group *fused, value reduction)
+{
+    if (!fused->anchor) {
+        return fused->member_count > 1 || fused->result->is.op != OP_CAST;
     }
-    return fused->member_count > 1 || fused->result->is.op != OP_CAST;
+    return cuda_is_depthwise(fused->anchor) ||
+           own_product_takes_reduction(self->kernels, fused, reduction);
 }
 
 static void lower(const backend *self, lowering *l, const group *fused)
@@ -179,6 +185,7 @@ static onr_status open_backends(int ordinal, gpu_backends *s)
                                    takes_epilogue,
                                    lower,
                                    emit_copy,
+                                   .keeps_members = keeps_members,
                                    .takes_reduction = takes_reduction,
                                    .emit_batch = cuda_emit_batch,
                                    .expand = expand_gradient_by_scale,

@@ -209,6 +209,17 @@ static value last_position(value x)
     return ir_slice(x, 1, dim_plus(x->shape.sizes[1], -1), x->graph->dims->one, 1);
 }
 
+static value best_index(value x)
+{
+    if (!require_tensor(x) || x->shape.rank == 0) {
+        return x;
+    }
+    const int last = x->shape.rank - 1;
+    value best = ir_arg_reduce(OP_ARG_MAXIMUM, x, last, false);
+    value has_nan = ir_unary(OP_IS_NAN, ir_reduce(OP_REDUCE_MAXIMUM, x, axis_bit(last)));
+    return ir_where(has_nan, ir_scalar(best, -1), best);
+}
+
 static void build_model(void *argument, trace *t, value *outputs)
 {
     const onr_context *context = argument;
@@ -226,6 +237,7 @@ static void build_model(void *argument, trace *t, value *outputs)
         carries_trace_outputs(&context->inputs, inputs, outputs);
         for (size_t i = carry_count(context); i < context->computed.count; i++) {
             outputs[i] = context->keeps_last_position ? last_position(outputs[i]) : outputs[i];
+            outputs[i] = context->keeps_best_index ? best_index(outputs[i]) : outputs[i];
         }
     }
     memory_free((void *)inputs);
@@ -254,6 +266,7 @@ static onr_status write_key(onr_context *context)
 {
     text_clear(&context->key);
     text_append(&context->key, &context->keeps_last_position, sizeof(bool));
+    text_append(&context->key, &context->keeps_best_index, sizeof(bool));
     carries_write_key(&context->inputs, &context->key);
     text_append(&context->key, (const void *)context->computed.items,
                 context->computed.count * sizeof(const char *));

@@ -26,6 +26,9 @@ struct onr_context {
     /* Cuts each output [batch, length, width] to its last position, so that no other is computed.
      */
     bool keeps_last_position;
+    /* Then replaces each row of it by the int64 index of its first highest element, or by -1 if it
+     * holds a NaN. */
+    bool keeps_best_index;
     onr_plan_step step;
 };
 

@@ -183,47 +183,48 @@ void carries_trace_outputs(const input_state *state, const value *inputs, value 
 
 /* ---- From one run to the next ---- */
 
-/* On the host. The two differ only in their sizes along the axis. */
-static void copy_positions(const onr_tensor *target, const onr_tensor *source, int axis,
-                           int64_t length)
+/* The two are in one place, and differ only in their sizes along the axis. */
+static onr_status copy_positions(const onr_tensor *target, const onr_tensor *source, int axis,
+                                 int64_t length)
 {
-    int64_t outer = 1;
-    int64_t inner = 1;
+    size_t outer = 1;
+    size_t inner = onr_type_size(source->type);
     for (int i = 0; i < source->rank; i++) {
-        outer *= i < axis ? source->shape[i] : 1;
-        inner *= i > axis ? source->shape[i] : 1;
+        outer *= i < axis ? (size_t)source->shape[i] : 1;
+        inner *= i > axis ? (size_t)source->shape[i] : 1;
     }
-    const size_t size = (size_t)(length * inner) * onr_type_size(source->type);
-    for (int64_t i = 0; size > 0 && i < outer; i++) {
-        memcpy(element_address(target, i * target->shape[axis] * inner),
-               element_address(source, i * source->shape[axis] * inner), size);
+    const size_t size = (size_t)length * inner;
+    const size_t target_pitch = (size_t)target->shape[axis] * inner;
+    const size_t source_pitch = (size_t)source->shape[axis] * inner;
+    if (size > 0 && target->device) {
+        return target->device->copy_runs(target->device, target->data, target_pitch, source->data,
+                                         source_pitch, size, outer);
     }
+    for (size_t i = 0; size > 0 && i < outer; i++) {
+        memcpy((char *)target->data + i * target_pitch,
+               (const char *)source->data + i * source_pitch, size);
+    }
+    return ONR_OK;
 }
 
 /* Recycles *copy as a tensor in this place, with `capacity` positions along the axis, that starts
- * with `length` of the source's. A device's tensors pass through the host, which is rare since
- * buffers grow by half. */
+ * with `length` of the source's. */
 static onr_status copy_start(const device *place, const onr_tensor *source, int axis,
                              int64_t length, int64_t capacity, onr_tensor **copy)
 {
     int64_t sizes[MAX_RANK];
     memcpy(sizes, source->shape, sizeof sizes);
     sizes[axis] = capacity;
-    if (place && length == 0) {
-        return tensor_recycle_on(place, source->type, source->rank, sizes, copy);
-    }
     onr_tensor *old = NULL;
-    onr_tensor *made = *copy;
-    *copy = NULL;
-    onr_status status = tensor_share_on(NULL, source, &old);
-    status = status == ONR_OK ? tensor_recycle(old->type, old->rank, sizes, &made) : status;
-    if (status == ONR_OK) {
-        pages_prefer_small(made->data, made->storage->size);
-        copy_positions(made, old, axis, length);
-        status = tensor_share_on(place, made, copy);
+    onr_status status = tensor_recycle_on(place, source->type, source->rank, sizes, copy);
+    if (status == ONR_OK && !place) {
+        pages_prefer_small((*copy)->data, (*copy)->storage->size);
+    }
+    if (status == ONR_OK && length > 0) {
+        status = tensor_share_on(place, source, &old);
+        status = status == ONR_OK ? copy_positions(*copy, old, axis, length) : status;
     }
     onr_tensor_release(old);
-    onr_tensor_release(made);
     return status;
 }
 

@@ -363,6 +363,8 @@ static onr_status extend_batch(onr_generator *g)
     const int64_t prompt_tokens = refresh_rows(g, end);
     /* The prompt and the first token may each need a plan. */
     const bool may_compile = g->step_count++ < 2;
+    language_model_set_greedy(&g->model, setting(g, ONR_GENERATION_TEMPERATURE) == 0 &&
+                                             setting(g, ONR_GENERATION_REPETITION_PENALTY) == 1);
     onr_status status =
         language_model_advance(&g->model, g->rows.items, (int64_t)g->scheduled.count, end,
                                limit(g, ONR_GENERATION_CHUNK_SIZE), may_compile);

@@ -322,6 +322,11 @@ onr_status language_model_advance(language_model *model, const model_row *rows, 
     return status;
 }
 
+void language_model_set_greedy(language_model *model, bool is_greedy)
+{
+    model->context->keeps_best_index = is_greedy && model->context->inputs.place;
+}
+
 logit_row language_model_logits(const language_model *model, int64_t row)
 {
     const onr_tensor *logits = context_output(model->context, 0);
@@ -330,5 +335,5 @@ logit_row language_model_logits(const language_model *model, int64_t row)
     const int64_t positions = logits->rank == 3 ? logits->shape[1] : 1;
     const int64_t position = smaller(positions, model->rows.items[row].count) - 1;
     return (logit_row){logits->type, element_address(logits, (row * positions + position) * count),
-                       count};
+                       count, model->context->keeps_best_index};
 }

@@ -52,7 +52,11 @@ typedef struct logit_row {
     onr_type type;
     const void *data;
     int64_t count;
+    bool is_decided; /* The one element is the best token, or -1 if any logit is NaN. */
 } logit_row;
+
+/* Says whether only the best token will be wanted. A GPU then finds it, and keeps the logits. */
+void language_model_set_greedy(language_model *model, bool is_greedy);
 
 /* After advancing: a row's logits for the column `end`. */
 logit_row language_model_logits(const language_model *model, int64_t row);

@@ -169,9 +169,18 @@ static int64_t find_best(const float *scores, size_t count)
     return (int64_t)best;
 }
 
+static onr_status check_best(int64_t token)
+{
+    return token < 0 ? fail(ONR_ERROR_INPUT, "the model's logits are NaN") : ONR_OK;
+}
+
 onr_status sampler_choose(sampler *s, const sampling *how, logit_row logits, const int64_t *earlier,
                           size_t earlier_count, uint64_t random, int64_t *token)
 {
+    if (logits.is_decided) {
+        *token = *(const int64_t *)logits.data;
+        return check_best(*token);
+    }
     const size_t count = (size_t)logits.count;
     if (!array_reserve(&s->scores, count) ||
         !array_reserve(&s->candidates, how->temperature > 0 ? count : 0)) {
@@ -186,13 +195,10 @@ onr_status sampler_choose(sampler *s, const sampling *how, logit_row logits, con
         scores = own;
     }
     *token = find_best(scores, count);
-    if (*token < 0) {
-        return fail(ONR_ERROR_INPUT, "the model's logits are NaN");
-    }
-    if (how->temperature > 0 && isfinite(scores[*token])) {
+    if (*token >= 0 && how->temperature > 0 && isfinite(scores[*token])) {
         *token = draw(s->candidates.items, scores, count, *token, how, random);
     }
-    return ONR_OK;
+    return check_best(*token);
 }
 
 void sampler_free(sampler *s)

@@ -30,6 +30,9 @@ typedef struct group {
     /* NULL, or the group that makes the anchor's first operand, which is then lowered as a part of
      * this one and never stored. */
     const struct group *source;
+    /* NULL, or a member that is used outside the group too, as an activation's input is by the
+     * backward pass. */
+    value kept;
     /* NULL, or a reduction of the result that is lowered as a part of this group. */
     value reduction;
     bool is_only_reduced; /* Nothing else reads the result, so it is not stored. */
@@ -58,8 +61,12 @@ struct backend {
     /* Whether a group with an anchor wants this one as its source. May be NULL. */
     bool (*takes_source)(const group *fused, const group *source);
 
+    /* Whether a group with an anchor wants to store its result as `kept`, and go on to an
+     * activation of it. May be NULL. */
+    bool (*keeps_members)(const backend *self, const group *fused);
+
     /* Whether a group wants to compute this reduction of its result too. May be NULL. */
-    bool (*takes_reduction)(const group *fused, value reduction);
+    bool (*takes_reduction)(const backend *self, const group *fused, value reduction);
 
     /* Emits one step that does the work of several: see lower_allow_batching(). The placements are
      * the results of all of them, and then their operands. May be NULL. */

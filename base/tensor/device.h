@@ -20,6 +20,11 @@ struct device {
     onr_status (*upload)(const device *self, void *target, const void *source, size_t size);
     onr_status (*download)(const device *self, void *target, const void *source, size_t size);
 
+    /* Copies `count` runs of `size` bytes within the device. The pitches are from start to start.
+     */
+    onr_status (*copy_runs)(const device *self, void *target, size_t target_pitch,
+                            const void *source, size_t source_pitch, size_t size, size_t count);
+
     /* Fails unless all of a caller's span is memory of this device. */
     onr_status (*check)(const device *self, const void *bytes, size_t size);
 };

@@ -89,6 +89,21 @@ static onr_status download(const device *self, void *target, const void *source,
                : status;
 }
 
+static onr_status copy_runs(const device *self, void *target, size_t target_pitch,
+                            const void *source, size_t source_pitch, size_t size, size_t count)
+{
+    const onr_status status = gpu_enter(gpu_of(self));
+    if (status != ONR_OK) {
+        return status;
+    }
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; result == CUDA_SUCCESS && i < count; i++) {
+        result = driver.cuMemcpyDtoDAsync(gpu_address(target) + i * target_pitch,
+                                          gpu_address(source) + i * source_pitch, size, NULL);
+    }
+    return finish_and_leave(result, "copy on the GPU");
+}
+
 static bool holds_byte(const gpu_device *gpu, CUdeviceptr address)
 {
     unsigned kind = 0;
@@ -161,7 +176,7 @@ static CUresult describe_gpu(CUdevice handle, gpu_device *gpu)
 onr_status gpu_open(int ordinal, gpu_device *gpu)
 {
     *gpu = (gpu_device){
-        .memory = {gpu->name, allocate, free_bytes, clear, upload, download, check},
+        .memory = {gpu->name, allocate, free_bytes, clear, upload, download, copy_runs, check},
         .ordinal = ordinal,
     };
     (void)snprintf(gpu->name, sizeof gpu->name, "cuda:%d", ordinal);

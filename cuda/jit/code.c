@@ -142,7 +142,7 @@ static void write_module(text *out, const function_list *functions)
         const gpu_function *f = functions->items[i];
         text_print(out,
                    "\nnamespace %s_space {\n%s"
-                   "extern \"C\" __global__ void __launch_bounds__(THREADS) "
+                   "extern \"C\" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) "
                    "%s(const __grid_constant__ arguments given)\n{\n    run(given);\n}\n}\n",
                    f->name, text_string(&f->body), f->name);
     }

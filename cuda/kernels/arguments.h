@@ -104,6 +104,10 @@ typedef struct summed_axes {
     int pads[2];
     long long image_steps[2];
     long long filter_steps[2];
+
+    /* Each warp's sums of its results for each feature, in rows of this length. */
+    float *partials;
+    long long partials_pitch;
 } summed_axes;
 
 /* What a generated program takes before its views, of which it has only as many as it uses. */

@@ -5,7 +5,8 @@
  * and VALUES; those of MASK, STARTS, ENDS and SINKS, or 0 if there is none; and SPLITS_WEIGHTS. */
 
 enum {
-    ROWS = ATTENTION_TILE
+    ROWS = ATTENTION_TILE,
+    PER_ACCESS = WIDEST_ACCESS / sizeof(factor)
 };
 
 struct shared_tiles {

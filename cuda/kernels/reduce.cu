@@ -5,6 +5,10 @@
 typedef result_element element;
 typedef as<element>::wide wide;
 
+enum {
+    RESIDENT_BLOCKS = VIEWS <= 8 ? 3 : 0
+};
+
 struct partial {
     wide number;
     i64 index; /* -1 until an element has been seen. */

@@ -1,5 +1,10 @@
 /* Index arithmetic for grid-stride loops, and reductions across a thread group. */
 
+/* A kernel may declare its own, to limit its registers so that a multiprocessor holds so many. */
+enum {
+    RESIDENT_BLOCKS = 0
+};
+
 inline i64 first_index()
 {
     return (i64)blockIdx.x * THREADS + threadIdx.x;

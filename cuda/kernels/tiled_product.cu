@@ -1,9 +1,12 @@
 /* A matrix product as the anchor of a program, with a block for each tile of 128 by 128 results and
  * a warp for each 32 by 64 of those. A thread reads half a slab of one row and of one column, while
- * the slab before is being multiplied. */
+ * the slab before is being multiplied.
+ *
+ * Declared before this: SUMS_FEATURES, for a bias's gradient. The features are the weight's lines. */
 
 enum {
     TILE = PRODUCT_TILE,
+    RESIDENT_BLOCKS = 2,
     HALF_SLAB = SLAB / 2,
     PIECES_DOWN = 2,
     PIECES_ACROSS = 8
@@ -70,29 +73,72 @@ inline void sum_tile(const arguments &given, const tile_place &at, warp_sums &su
     }
 }
 
-/* The loops stay rolled, so that there is one copy of the epilogue. They move the sums along. */
+/* Adds a pack of results to the totals of its columns, or to that of its row. */
+inline void add_results(const pack<result_element, PACK> &results, int count, int row, float *totals)
+{
+#pragma unroll
+    for (int j = 0; j < PACK; j++) {
+        totals[WEIGHT_IS_RIGHT ? j : row] += j < count ? (float)as<result_element>::widen(results.at[j]) : 0;
+    }
+}
+
+inline void post_columns(const arguments &given, const tile_place &at, i64 index, float *totals)
+{
+    const i64 partial = (at.first_row + warp_row()) / 32;
+#pragma unroll
+    for (int j = 0; j < PACK; j++) {
+        const float total = group_sum({8, 4}, totals[j]);
+        if (row_in_piece() == 0 && index < given.over.counts[PART_COLUMNS]) {
+            given.sum.partials[partial * given.sum.partials_pitch + index * PACK + j] = total;
+        }
+        totals[j] = 0;
+    }
+}
+
+inline void post_rows(const arguments &given, const tile_place &at, const float *totals)
+{
+    const i64 partial = (at.first_pack * PACK + warp_column()) / 64;
+#pragma unroll
+    for (int i = 0; i < PIECES_DOWN * 2; i++) {
+        const i64 row = at.first_row + warp_row() + i * 8 + row_in_piece();
+        const float total = group_sum({4, 1}, totals[i]);
+        if (column_in_piece() == 0 && row < given.over.counts[PART_ROWS]) {
+            given.sum.partials[partial * given.sum.partials_pitch + row] = total;
+        }
+    }
+}
+
+/* The outer loop stays rolled, to keep the code small, and moves the sums along. */
 inline void finish_tile(const arguments &given, const tile_place &at, warp_sums &sums)
 {
-    constexpr int ROWS = PIECES_DOWN * 2;
+    float totals[PACK] = {};
 #pragma unroll 1
     for (int n = 0; n < PIECES_ACROSS / 2; n++) {
         const i64 index = at.first_pack + warp_column() / PACK + n * 4 + threadIdx.x % 4;
         const bool exists = index < given.over.counts[PART_COLUMNS];
         const place column = at.batch.moved(PART_COLUMNS, exists ? index : 0);
 #pragma unroll
-        for (int i = 0; i < ROWS; i++) {
+        for (int i = 0; i < PIECES_DOWN * 2; i++) {
             const i64 row = at.first_row + warp_row() + i * 8 + row_in_piece();
             const float *first = sums[i / 2][0] + i % 2 * 2;
             const float *second = sums[i / 2][1] + i % 2 * 2;
             if (exists && row < given.over.counts[PART_ROWS]) {
-                finish(column.moved(PART_ROWS, row), {{first[0], first[1], second[0], second[1]}});
+                const auto results =
+                    finish(column.moved(PART_ROWS, row), {{first[0], first[1], second[0], second[1]}});
+                add_results(results, SUMS_FEATURES ? column.count : 0, i, totals);
             }
+        }
+        if (SUMS_FEATURES && WEIGHT_IS_RIGHT) {
+            post_columns(given, at, index, totals);
         }
 #pragma unroll
         for (int i = 0; i < PIECES_DOWN * (PIECES_ACROSS - 2) * 4; i++) {
             const int piece = i / 4 / PIECES_DOWN;
             sums[i / 4 % PIECES_DOWN][piece][i % 4] = sums[i / 4 % PIECES_DOWN][piece + 2][i % 4];
         }
+    }
+    if (SUMS_FEATURES && !WEIGHT_IS_RIGHT) {
+        post_rows(given, at, totals);
     }
 }
 

@@ -9,7 +9,6 @@
 constexpr int PER_WORD = 4 / sizeof(factor);
 constexpr int SLAB = 16 * PER_WORD;
 constexpr int PITCH = 20 * PER_WORD; /* The 8 lines that a warp reads at once are in other banks. */
-constexpr int PER_ACCESS = WIDEST_ACCESS / sizeof(factor);
 
 template <int LINES> struct alignas(WIDEST_ACCESS) tile {
     factor elements[LINES * PITCH];

@@ -89,10 +89,8 @@ void cuda_lower_depthwise(lowering *l, const group *fused, bool is_channels_last
     const int rank = x->shape.rank;
     const axis_order order = is_channels_last ? order_channels_last(rank) : order_row_major();
     const axis_order filter_order = is_channels_last ? cuda_depthwise_filter_order(rank) : order;
-    group stored = *fused;
-    stored.is_only_reduced = false;
     program_builder b;
-    program_open(&b, l, &stored);
+    program_open(&b, l, fused);
     const int image = program_add_view(&b, NULL, lower_operand(l, operand(x, 0)));
     program_add_view(&b, NULL, lower_operand_in(l, operand(x, 1), &filter_order));
     program_place_results(&b, &order);

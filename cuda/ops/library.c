@@ -51,7 +51,7 @@ bool match_library_epilogue(const program_builder *b, int feature_axis, epilogue
     value anchor = b->fused->anchor;
     value x = b->fused->result;
     *found = (epilogue_match){0};
-    if (x->type != anchor->type) {
+    if (x->type != anchor->type || b->made.result_count > 1) {
         return false;
     }
     x = x->is.op == OP_CAST && operand(x, 0)->type == ONR_TYPE_FLOAT32 ? operand(x, 0) : x;

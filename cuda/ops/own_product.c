@@ -1,8 +1,6 @@
 /* The project's own kernels for matrix products. A library's arithmetic is faster, so they serve
  * where a separate pass for the epilogue would cost more than that gains, and for block-quantized
  * weights. The limits here are estimates from an H100's peak rates, not from timings. */
-#include <string.h>
-
 #include "base/arithmetic.h"
 #include "cuda/ops/product.h"
 #include "graph/build.h"
@@ -11,21 +9,8 @@
 
 enum {
     DEEPEST = 512,
-    DEEPEST_ON_TENSOR_CORES = 192,
-    SHALLOW = 64,      /* A tile takes about as long as a launch, so even a few tiles will do. */
-    ENOUGH_TILES = 48, /* To keep a good part of a GPU busy. */
-    MOST_THIN_TERMS = 1 << 26
+    DEEPEST_ON_TENSOR_CORES = 192
 };
-
-static bool is_quantized(value x)
-{
-    return x->is.op == OP_BLOCK_MATMUL || x->is.op == OP_BLOCK_MATMUL_GRADIENT;
-}
-
-static bool has_window(value x)
-{
-    return is_windowed(x->is.op) && !has_pixel_window(x);
-}
 
 static dim depth_of(value x)
 {
@@ -41,12 +26,17 @@ static bool has_one_pixel(value x)
     return dim_is_always(shape_product(x->graph, &x->shape, 2, x->shape.rank), 1);
 }
 
-static bool is_shallow_enough(const precision *chosen, value x)
+static bool is_within(const precision *chosen, value x, int share)
 {
     dim depth = depth_of(x);
     const bool uses_tensor_cores = is_half(x->type) || chosen->allows_tf32;
     return dim_is_constant(depth) &&
-           depth->number <= (uses_tensor_cores ? DEEPEST_ON_TENSOR_CORES : DEEPEST);
+           depth->number <= (uses_tensor_cores ? DEEPEST_ON_TENSOR_CORES : DEEPEST) / share;
+}
+
+static bool is_shallow_enough(const precision *chosen, value x)
+{
+    return is_within(chosen, x, 1);
 }
 
 /* Its lanes read along the depth, so that must be where the operands are dense. */
@@ -67,6 +57,38 @@ bool own_product_suits(const precision *chosen, value x)
         return false;
     }
     return is_quantized(x) || may_be_thin(x) || is_shallow_enough(chosen, x);
+}
+
+bool own_product_keeps_members(const precision *chosen, value x)
+{
+    return own_product_suits(chosen, x) && is_within(chosen, x, 2) &&
+           !(is_windowed(x->is.op) && has_one_pixel(x));
+}
+
+/* A library fuses additions itself, and then the sum is better left apart. */
+static bool only_adds(const group *fused)
+{
+    bool adds = fused->anchor->is.op != OP_CONVOLUTION_INPUT_GRADIENT;
+    for (int i = 0; i < fused->member_count; i++) {
+        adds &= fused->members[i]->is.op == OP_ADD || fused->members[i]->is.op == OP_CAST;
+    }
+    return adds || fused->member_count == 0;
+}
+
+bool own_product_takes_reduction(const precision *chosen, const group *fused, value reduction)
+{
+    value x = fused->anchor;
+    if ((x->is.op != OP_MATMUL && x->is.op != OP_CONVOLUTION_INPUT_GRADIENT) ||
+        reduction->is.op != OP_REDUCE_SUM || !own_product_suits(chosen, x) ||
+        !is_shallow_enough(chosen, x) || only_adds(fused) ||
+        (reduction->type != ONR_TYPE_FLOAT32 && !is_half(reduction->type))) {
+        return false;
+    }
+    const int features = x->is.op == OP_MATMUL ? x->shape.rank - 1 : 1;
+    return dim_is_always(shape_product(x->graph, &reduction->shape, 0, features), 1) &&
+           reduction->shape.sizes[features] == x->shape.sizes[features] &&
+           dim_is_always(shape_product(x->graph, &reduction->shape, features + 1, x->shape.rank),
+                         1);
 }
 
 /* ---- Lowering ---- */
@@ -120,6 +142,20 @@ static void write_lines(text *out, program_builder *b, const product_form *form,
     text_print(out, "%s", source_of_product_lines);
 }
 
+static program write_merge(const program_builder *b)
+{
+    placement pair[] = {b->placements[b->made.reduction], b->placements[0]};
+    pair[1].type = ONR_TYPE_FLOAT32;
+    text source = {0};
+    program merge = program_start_fixed(&source, pair, 2, 1);
+    merge.lead = 1;
+    merge.reduction = 0;
+    text_print(&source, "%s", source_of_partial_sums);
+    program_declare_reduction(&source, b->fused->reduction, merge.reduction);
+    merge.function = code_offer(b->lowering, b->fused->result, "reduce", &source, source_of_reduce);
+    return merge;
+}
+
 own_product own_product_write(const precision *chosen, program_builder *b, const product_form *form)
 {
     value x = b->fused->anchor;
@@ -130,119 +166,16 @@ own_product own_product_write(const precision *chosen, program_builder *b, const
     if (is_quantized(x) || is_shallow_enough(chosen, x)) {
         write_lines(&source, b, form, own.first_operand);
         own.uses_tensor_cores = cuda_write_tiles(&source, chosen, x->type);
+        declare_bool(&source, "SUMS_FEATURES", b->fused->reduction);
         own.tiled = code_offer(b->lowering, x, "tiled_product", &source, source_of_tiled_product);
     }
-    if (may_be_thin(x)) {
+    if (b->fused->reduction) {
+        own.merge = write_merge(b);
+    } else if (may_be_thin(x)) {
         write_lines(&source, b, form, own.first_operand);
         own.thin = code_offer(b->lowering, x, "thin_product", &source, source_of_thin_product);
     }
     own.views = b->made;
+    own.is_weight_right = has_weight_on_right(x, form);
     return own;
-}
-
-/* ---- Binding ----
- *
- * Each of these turns the operands into views of the result's rank, at the start of the depth. */
-
-static void take_depth(view *v, int axis, long long *step)
-{
-    *step = v->strides[axis];
-    v->strides[axis] = 0;
-}
-
-static void spread_matrices(view *operands, summed_axes *sum)
-{
-    const int last = operands->rank - 1;
-    sum->depth = operands[PRODUCT_DATA].shape[last];
-    take_depth(&operands[PRODUCT_DATA], last, &sum->steps[PRODUCT_DATA]);
-    take_depth(&operands[PRODUCT_WEIGHT], last - 1, &sum->steps[PRODUCT_WEIGHT]);
-}
-
-static void spread_blocks(const kernel_call *call, view *operands, view *column, summed_axes *sum)
-{
-    const int last = operands->rank - 1;
-    const bool is_transposed = call->node->is.op == OP_BLOCK_MATMUL_GRADIENT;
-    sum->depth = operands[PRODUCT_DATA].shape[last];
-    take_depth(&operands[PRODUCT_DATA], last, &sum->steps[PRODUCT_DATA]);
-    for (int i = PRODUCT_WEIGHT; i < call->node->is.operand_count; i++) {
-        const int64_t row_step = operands[i].strides[0];
-        sum->steps[i] = is_transposed ? row_step : 1;
-        operands[i] =
-            (view){.type = operands[i].type, .rank = 1, .strides = {is_transposed ? 0 : row_step}};
-    }
-    column->strides[0] = is_transposed;
-}
-
-static bool spread_images(const kernel_call *call, view *operands, view *coordinates,
-                          summed_axes *sum)
-{
-    view *image = &operands[PRODUCT_DATA];
-    view *filter = &operands[PRODUCT_WEIGHT];
-    const int summed = call->node->is.op == OP_CONVOLUTION;
-    const bool is_window = has_window(call->node);
-    const bool fits = !is_window || describe_image(call, image, coordinates, sum);
-    sum->depth = view_count(filter) / filter->shape[1 - summed];
-    take_depth(image, 1, &sum->steps[PRODUCT_DATA]);
-    sum->steps[PRODUCT_WEIGHT] = is_window ? 1 : filter->strides[summed];
-    *filter = (view){
-        .type = filter->type, .rank = filter->rank, .strides = {0, filter->strides[1 - summed]}};
-    for (int axis = 2; is_window && axis < image->rank; axis++) {
-        image->strides[axis] = 0;
-    }
-    return fits;
-}
-
-static const gpu_function *choose(const kernel_call *call, const own_product *own,
-                                  program_header *header)
-{
-    const long long *counts = header->over.counts;
-    const summed_axes *sum = &header->sum;
-    const int64_t tiles = counts[PART_BATCH] * divide_up(counts[PART_ROWS], PRODUCT_TILE) *
-                          divide_up(counts[PART_COLUMNS] * PRODUCT_PACK, PRODUCT_TILE);
-    const bool is_dense = sum->steps[PRODUCT_DATA] == 1 && sum->steps[PRODUCT_WEIGHT] == 1;
-    const bool is_small = view_count(call->views) <= MOST_THIN_TERMS / larger(sum->depth, 1);
-    const bool is_thin = is_quantized(call->node)
-                             ? counts[PART_ROWS] <= 2 * (int64_t)THIN_ROWS || is_small
-                             : is_dense && is_small && tiles < ENOUGH_TILES;
-    const int64_t shallow = (int64_t)SHALLOW * (own->uses_tensor_cores ? 2 : 1);
-    if (own->thin && is_thin && (is_quantized(call->node) || sum->depth > shallow || !own->tiled)) {
-        const int64_t warps =
-            counts[PART_BATCH] * counts[PART_COLUMNS] * divide_up(counts[PART_ROWS], THIN_ROWS);
-        header->block_count = divide_up(warps, THREADS / 32);
-        return own->thin;
-    }
-    header->block_count = tiles;
-    return is_quantized(call->node) || tiles >= ENOUGH_TILES || sum->depth <= shallow ? own->tiled
-                                                                                      : NULL;
-}
-
-const gpu_function *own_product_bind(const kernel_call *call, const own_product *own,
-                                     program_arguments *bound)
-{
-    const int count = own->views.view_count - 2;
-    view views[MAX_PROGRAM_VIEWS];
-    int64_t offsets[MAX_PROGRAM_VIEWS] = {0};
-    memcpy(views, call->views, (size_t)count * sizeof(view));
-    memcpy(offsets, call->offsets, (size_t)count * sizeof(int64_t));
-    views[count] = views[count + 1] = (view){.type = ONR_TYPE_INT64, .rank = 1};
-    view *operands = views + own->first_operand;
-    summed_axes *sum = &bound->header.sum;
-    if (is_quantized(call->node)) {
-        spread_blocks(call, operands, &views[count + 1], sum);
-    } else if (call->node->is.op == OP_MATMUL) {
-        spread_matrices(operands, sum);
-    } else if (!spread_images(call, operands, views + count, sum)) {
-        return NULL;
-    }
-    for (int i = PRODUCT_DATA; i <= PRODUCT_WEIGHT; i++) {
-        const bool is_aligned =
-            view_is_aligned(&operands[i], offsets[own->first_operand + i], -1, WIDEST_ACCESS);
-        sum->wide |= (uint64_t)(is_aligned && sum->steps[i] == 1) << i;
-    }
-    const axis_set batch = axes_between(0, views->rank) & ~(own->rows | own->columns);
-    const nest_views wanted = {
-        views,        views,           offsets, count + 2, {own->columns, own->rows, batch},
-        PRODUCT_PACK, own->packed_axis};
-    loops_nest(&wanted, &bound->header.over, bound->views);
-    return choose(call, own, &bound->header);
 }

@@ -40,18 +40,6 @@ void cuda_lower_reduction(const precision *chosen, lowering *l, value x)
 
 /* ---- Programs of fixed text ---- */
 
-static program start_fixed(text *source, const placement *placements, int count, int result_count)
-{
-    const program p = {.view_count = count,
-                       .result_count = result_count,
-                       .pack = program_pack_for(placements, count),
-                       .reduction = -1};
-    declare_views(source, count, placements, count);
-    declare_number(source, "PACK", p.pack);
-    text_print(source, "%s", source_of_program);
-    return p;
-}
-
 static void emit_copy(lowering *l, value x, const placement *pair, bool may_run_early)
 {
     placement as_bits[] = {pair[0], pair[1]};
@@ -59,7 +47,7 @@ static void emit_copy(lowering *l, value x, const placement *pair, bool may_run_
         as_bits[0].type = as_bits[1].type = code_bits_type(pair->type);
     }
     text source = {0};
-    program p = start_fixed(&source, as_bits, 2, 1);
+    program p = program_start_fixed(&source, as_bits, 2, 1);
     text_print(&source, "%s", source_of_copy);
     p.function = code_offer(l, x, "copy", &source, source_of_pointwise);
     program_emit(l, &cuda_copy_kernel, x, &p, pair, may_run_early);
@@ -91,7 +79,7 @@ void cuda_lower_adam(const precision *chosen, lowering *l, value x)
         placements[i] = lower_sibling_result(l, x, i, &x->shape, &order);
     }
     text source = {0};
-    program p = start_fixed(&source, placements, COUNT_OF(placements), ADAM_RESULTS);
+    program p = program_start_fixed(&source, placements, COUNT_OF(placements), ADAM_RESULTS);
     text_print(&source, "%s", source_of_adam);
     p.function = code_offer(l, x, "adam", &source, source_of_pointwise);
     program_emit(l, &cuda_adam_kernel, x, &p, placements, false);

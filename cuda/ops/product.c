@@ -27,8 +27,10 @@ typedef enum product_method {
 
 typedef struct product_state {
     product_method method;
-    const gpu_function *own;
-    program_arguments arguments;
+    union {
+        own_launch own;
+        program_arguments pass;
+    };
     size_t sums_offset; /* In the scratch memory, after the library's. */
     max_align_t library[LIBRARY_STATE_SIZE / sizeof(max_align_t)];
 } product_state;
@@ -88,47 +90,45 @@ static onr_status bind_library(const kernel_call *call, product_method method, s
     return parameters->library->try_to_bind(call_library(call, &inner), scratch_size);
 }
 
+/* The library's workspace is free again when the pass needs its own. */
 static onr_status bind_two_passes(const kernel_call *call, size_t *scratch_size)
 {
     const product_parameters *parameters = call->parameters;
     product_state *state = call->state;
-    const onr_status status = bind_library(call, METHOD_TWO_PASSES, scratch_size);
     view views[MAX_PROGRAM_VIEWS];
     int64_t offsets[MAX_PROGRAM_VIEWS] = {0};
     list_pass_views(call, views);
     memcpy(offsets, call->offsets, (size_t)parameters->first_operand * sizeof(int64_t));
+    size_t pass_size = 0;
+    state->pass = (program_arguments){0};
+    onr_status status =
+        program_bind_views(call, &parameters->pass, views, offsets, -1, &state->pass, &pass_size);
+    if (status == ONR_OK && view_count(views) > 0) {
+        status = bind_library(call, METHOD_TWO_PASSES, scratch_size);
+    }
     const size_t sums_size = (size_t)view_count(views) * onr_type_size(call->node->type);
-    state->sums_offset = (size_t)round_up((int64_t)*scratch_size, DEVICE_ALIGNMENT);
+    state->method = METHOD_TWO_PASSES;
+    state->sums_offset =
+        (size_t)round_up(larger((int64_t)*scratch_size, (int64_t)pass_size), DEVICE_ALIGNMENT);
     *scratch_size = state->sums_offset + sums_size;
     call->cost->method = call->node->is.op == OP_MATMUL ? "cublaslt+pointwise" : "cudnn+pointwise";
     call->cost->launches++;
     call->cost->further_bytes = 2 * (double)sums_size;
     code_want(parameters->pass.function);
-    size_t none = 0;
-    return status == ONR_OK ? program_bind_views(call, &parameters->pass, views, offsets, -1,
-                                                 &state->arguments, &none)
-                            : status;
+    return status;
 }
 
 static onr_status bind_product(const kernel_call *call, size_t *scratch_size)
 {
     const product_parameters *parameters = call->parameters;
-    const own_product *own = &parameters->own;
     product_state *state = call->state;
-    if (parameters->can_fuse) {
-        const onr_status status = bind_library(call, METHOD_FUSED, scratch_size);
-        if (status != ONR_ERROR_UNSUPPORTED) {
-            return status;
-        }
+    onr_status status = parameters->can_fuse ? bind_library(call, METHOD_FUSED, scratch_size)
+                                             : ONR_ERROR_UNSUPPORTED;
+    if (status == ONR_ERROR_UNSUPPORTED) {
+        state->method = METHOD_OWN;
+        status = own_product_bind(call, &parameters->own, &state->own, scratch_size);
     }
-    state->own = own->tiled || own->thin ? own_product_bind(call, own, &state->arguments) : NULL;
-    if (!state->own) {
-        return bind_two_passes(call, scratch_size);
-    }
-    state->method = METHOD_OWN;
-    call->cost->method = state->own == own->thin ? "thin_product" : "tiled_product";
-    code_want(state->own);
-    return ONR_OK;
+    return status == ONR_ERROR_UNSUPPORTED ? bind_two_passes(call, scratch_size) : status;
 }
 
 static onr_status run_product(const kernel_call *call)
@@ -136,20 +136,19 @@ static onr_status run_product(const kernel_call *call)
     const product_parameters *parameters = call->parameters;
     product_state *state = call->state;
     if (state->method == METHOD_OWN) {
-        loops_set_pointers(call->views, parameters->own.views.view_count - 2,
-                           state->arguments.views);
-        return queue_launch(call, state->own, state->arguments.header.block_count,
-                            &state->arguments);
+        return own_product_run(call, &parameters->own, &state->own);
     }
+    /* An empty result still has a reduction. */
     library_call inner;
-    const onr_status status = parameters->library->run(call_library(call, &inner));
+    const onr_status status =
+        view_count(call->views) > 0 ? parameters->library->run(call_library(call, &inner)) : ONR_OK;
     if (status != ONR_OK || state->method == METHOD_FUSED) {
         return status;
     }
     view views[MAX_PROGRAM_VIEWS];
     list_pass_views(call, views);
     return program_launch(call, &parameters->pass, views, parameters->pass.view_count,
-                          &state->arguments);
+                          &state->pass);
 }
 
 /* ---- Lowering ---- */
@@ -222,4 +221,5 @@ void cuda_lower_product(const precision *chosen, lowering *l, const group *fused
     }
     offer_to_library(&b, form->feature_axis, &parameters);
     lower_emit(l, &product_kernel, x, &parameters, sizeof parameters, b.placements, b.count);
+    lower_set_result_count(l, b.made.result_count);
 }

@@ -46,6 +46,12 @@ void program_write(text *out, program_builder *b, int coordinate_count);
 /* Defines evaluate() for a group that has no anchor, or reads it as an input. */
 void program_write_evaluate(text *out);
 
+/* For a program whose text is fixed, and reads its views by their numbers. It starts that text. */
+program program_start_fixed(text *source, const placement *placements, int count, int result_count);
+
+/* What cuda/kernels/reduce.cu needs to write this node's result to this view. */
+void program_declare_reduction(text *out, value reduction, int index);
+
 /* Ends a text that has defined evaluate() with the loop that calls it, and offers the function. */
 void program_close(program_builder *b, const char *name, text *source);
 

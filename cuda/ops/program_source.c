@@ -8,7 +8,9 @@
 #include "graph/build.h"
 
 enum {
-    /* An anchor's four operands and two coordinates, a reduction, and a bias in another type. */
+    KEPT_VIEW = 1,
+    /* An anchor's four operands and two coordinates, a reduction, and a bias in another type. A
+     * group that keeps a member has fewer inputs. */
     SPARE_VIEWS = 8
 };
 
@@ -63,7 +65,8 @@ static void add_input(program_builder *b, value x)
 
 void program_open(program_builder *b, lowering *l, const group *fused)
 {
-    const int results = !fused->is_only_reduced + (fused->reduction != NULL);
+    const int results =
+        !fused->is_only_reduced + (fused->kept != NULL) + (fused->reduction != NULL);
     *b = (program_builder){
         l,
         fused,
@@ -116,7 +119,11 @@ void program_place_results(program_builder *b, const axis_order *order)
               : order_like_operands(&fused->result->shape, b->placements + b->first_input,
                                     b->input_end - b->first_input);
     if (fused->reduction) {
-        b->placements[b->made.reduction] = lower_result(b->lowering, fused->reduction, &chosen);
+        b->placements[b->made.reduction] =
+            lower_result(b->lowering, lower_take_narrowing(b->lowering, fused->reduction), &chosen);
+    }
+    if (fused->kept) {
+        b->placements[KEPT_VIEW] = lower_result(b->lowering, fused->kept, &chosen);
     }
     if (fused->is_only_reduced) {
         b->made.lead = (short)find_lead(b);
@@ -231,6 +238,9 @@ static void write_members(text *out, const program_builder *b)
         text_print(out, "    const %s member%d = ", code_type_name(x->type), i);
         write_member(out, b, x);
         text_print(out, "; /* %s */\n", opcode_name(x->is.op));
+        if (x == b->fused->kept) {
+            text_print(out, "    kept.at[i] = member%d;\n", i);
+        }
     }
     text_print(out, "    results.at[i] = ");
     write_element(out, b, b->fused->result);
@@ -258,14 +268,21 @@ void program_write(text *out, program_builder *b, int coordinate_count)
                        : "const auto input%d = at.read<view_type<%d>>(%d);\n",
                    i, i, i);
     }
+    if (b->fused->kept) {
+        text_print(out, "pack<view_type<%d>, PACK> kept;\n", KEPT_VIEW);
+    }
     text_print(out, "pack<result_element, PACK> results;\n"
                     "#pragma unroll\nfor (int i = 0; i < PACK; i++) {\n");
     write_members(out, b);
-    text_print(out, "}\n%sreturn results;\n}\n",
+    text_print(out, "}\n");
+    if (b->fused->kept) {
+        text_print(out, "at.write(%d, kept);\n", KEPT_VIEW);
+    }
+    text_print(out, "%sreturn results;\n}\n",
                b->fused->is_only_reduced ? "" : "at.write(0, results);\n");
 }
 
-static void declare_reduction(text *out, value reduction, int index)
+void program_declare_reduction(text *out, value reduction, int index)
 {
     const opcode op = reduction->is.op;
     const bool finds_index = op == OP_ARG_MINIMUM || op == OP_ARG_MAXIMUM;
@@ -278,6 +295,18 @@ static void declare_reduction(text *out, value reduction, int index)
     declare_bool(out, "LAST_WINS", finds_index && reduction->is.integers[1]);
 }
 
+program program_start_fixed(text *source, const placement *placements, int count, int result_count)
+{
+    const program p = {.view_count = count,
+                       .result_count = result_count,
+                       .pack = program_pack_for(placements, count),
+                       .reduction = -1};
+    declare_views(source, count, placements, count);
+    declare_number(source, "PACK", p.pack);
+    text_print(source, "%s", source_of_program);
+    return p;
+}
+
 void program_write_evaluate(text *out)
 {
     text_print(out, "inline auto evaluate(const arguments &, const place &at)\n"
@@ -288,7 +317,7 @@ void program_close(program_builder *b, const char *name, text *source)
 {
     value reduction = b->fused->reduction;
     if (reduction) {
-        declare_reduction(source, reduction, b->made.reduction);
+        program_declare_reduction(source, reduction, b->made.reduction);
     }
     b->made.function = code_offer(b->lowering, b->fused->result, name, source,
                                   reduction ? source_of_reduce : source_of_pointwise);

@@ -85,8 +85,11 @@ static bool is_fused_into_reader(const usage *nodes, value n)
     if (!self->reader || self->has_several_readers) {
         return false;
     }
-    return is_reduction(self->reader->is.op) ||
-           (is_pointwise(self->reader->is.op) && shapes_identical(&self->reader->shape, &n->shape));
+    if (is_reduction(self->reader->is.op)) {
+        /* An epilogue is stored anyway. A square could overflow. */
+        return !self->head || n->is.op == OP_MULTIPLY;
+    }
+    return is_pointwise(self->reader->is.op) && shapes_identical(&self->reader->shape, &n->shape);
 }
 
 /* Where the chains of two products meet, the later one goes on, as in runtime/compile/fuse.c. */

@@ -129,6 +129,46 @@ static void join_sources(const value_list *order, const backend *target, const u
     }
 }
 
+/* The one value that a chain of pointwise nodes reads, or NULL. */
+static value sole_input(const group *chain)
+{
+    if (!chain || chain->anchor || is_widening_cast(chain->result)) {
+        return NULL;
+    }
+    for (int i = 0; i < chain->member_count; i++) {
+        value x = chain->members[i];
+        if (x->is.operand_count != 1 || (i > 0 && operand(x, 0) != chain->members[i - 1])) {
+            return NULL;
+        }
+    }
+    return operand(chain->members[0], 0);
+}
+
+/* The joined group is lowered where the first was, and is found by either of its results. */
+static void join_activations(const value_list *order, const backend *target, group **groups)
+{
+    for (size_t i = 0; i < order->count; i++) {
+        const group *chain = groups[order->items[i]->id];
+        value read = sole_input(chain);
+        value x = read && is_widening_cast(read) ? operand(read, 0) : read;
+        group *fused = x ? groups[x->id] : NULL;
+        if (!fused || !fused->anchor || fused->kept || fused->member_count == 0 ||
+            fused->member_count + 1 + chain->member_count >= MAX_DEVICE_GROUP_MEMBERS ||
+            !target->keeps_members(target, fused)) {
+            continue;
+        }
+        if (read != x) {
+            fused->members[fused->member_count++] = read;
+        }
+        for (int j = 0; j < chain->member_count; j++) {
+            fused->members[fused->member_count++] = chain->members[j];
+        }
+        fused->kept = x;
+        fused->result = chain->result;
+        groups[chain->result->id] = fused;
+    }
+}
+
 static void join_reductions(const value_list *order, const backend *target, const usage *nodes,
                             group **groups)
 {
@@ -140,9 +180,10 @@ static void join_reductions(const value_list *order, const backend *target, cons
         value read = operand(reduction, 0);
         value x = is_widening_cast(read) ? operand(read, 0) : read;
         group *fused = groups[x->id];
-        if (fused && !fused->reduction && target->takes_reduction(fused, reduction)) {
+        if (fused && fused->result == x && !fused->reduction &&
+            target->takes_reduction(target, fused, reduction)) {
             fused->reduction = reduction;
-            fused->is_only_reduced = x == read && has_one_use(nodes, x);
+            fused->is_only_reduced = x == read && has_one_use(nodes, x) && !fused->anchor;
             groups[reduction->id] = NULL;
         }
     }
@@ -170,6 +211,9 @@ group **fuse(const computation *c, const value_list *order, const compiler *how,
         }
         if (how->optimizes && how->backend->takes_source) {
             join_sources(order, how->backend, nodes, groups);
+        }
+        if (how->optimizes && how->backend->keeps_members) {
+            join_activations(order, how->backend, groups);
         }
         if (how->optimizes && how->backend->takes_reduction) {
             join_reductions(order, how->backend, nodes, groups);

@@ -346,6 +346,7 @@ static void lower_group(lowering *l, const group *fused)
         } else if (!lower_concat_in_place(l, x)) {
             l->backend->lower(l->backend, l, fused);
         }
+        l->locations[x->id].is_lowered = true;
         if (l->plan->steps.count > earlier) {
             last_step_of(l)->group = fused;
         }

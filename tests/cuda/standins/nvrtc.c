@@ -154,8 +154,8 @@ static void export_kernel(FILE *exports, char *bounds)
     while (name > bounds && name[-1] != ' ' && name[-1] != '\n') {
         name--;
     }
-    fprintf(exports, "STANDIN_EXPORT(%.*s, %.*s)\n", (int)(name_end - name), name,
-            (int)(name - bounds), bounds);
+    fprintf(exports, "STANDIN_EXPORT(%.*s, standin_thread_limit%.*s)\n", (int)(name_end - name),
+            name, (int)(name - bounds), bounds);
     /* A grid constant is one object for all threads: a reference, not a copy for each. */
     name_end[strlen(parameter) - strlen(" given)")] = '&';
 }

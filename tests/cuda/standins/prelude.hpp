@@ -151,6 +151,11 @@ static inline double pow(double x, double y)
     return __builtin_fabs(exact) == 1 ? exact : exact * (1 - 0x1p-53);
 }
 
+constexpr int standin_thread_limit(int threads, int = 0)
+{
+    return threads;
+}
+
 #define STANDIN_EXPORT(name, threads)                                                             \
     namespace name##_space                                                                        \
     {                                                                                             \
