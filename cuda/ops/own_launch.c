@@ -6,8 +6,9 @@
 #include "cuda/ops/product.h"
 
 enum {
-    SHALLOW = 64,      /* A tile takes about as long as a launch, so even a few tiles will do. */
-    ENOUGH_TILES = 48, /* To keep a good part of a GPU busy. */
+    SHALLOW = 64,        /* A tile takes about as long as a launch, so even a few tiles will do. */
+    ENOUGH_TILES = 48,   /* To keep a good part of a GPU busy. */
+    MOST_THIN_ROWS = 32, /* By a block-quantized weight, which it reads again for each few. */
     MOST_THIN_TERMS = 1 << 26,
     WARPS_DOWN = 4, /* A tile, as in cuda/kernels/tiled_product.cu. */
     WARPS_ACROSS = 2
@@ -76,9 +77,8 @@ static const gpu_function *choose(const kernel_call *call, const own_product *ow
                           divide_up(counts[PART_COLUMNS] * PRODUCT_PACK, PRODUCT_TILE);
     const bool is_dense = sum->steps[PRODUCT_DATA] == 1 && sum->steps[PRODUCT_WEIGHT] == 1;
     const bool is_small = view_count(call->views) <= MOST_THIN_TERMS / larger(sum->depth, 1);
-    const bool is_thin = is_quantized(call->node)
-                             ? counts[PART_ROWS] <= 2 * (int64_t)THIN_ROWS || is_small
-                             : is_dense && is_small && tiles < ENOUGH_TILES;
+    const bool is_thin = is_quantized(call->node) ? counts[PART_ROWS] <= MOST_THIN_ROWS
+                                                  : is_dense && is_small && tiles < ENOUGH_TILES;
     const int64_t shallow = (int64_t)SHALLOW * (own->uses_tensor_cores ? 2 : 1);
     if (own->thin && is_thin && (is_quantized(call->node) || sum->depth > shallow || !own->tiled)) {
         const int64_t warps =

@@ -45,12 +45,12 @@ static bool only_moves(opcode op)
 }
 
 /* The first rows of graph/ops/pointwise.def are the activations and their derivatives.
- * Exponentials, quotients and the like could leave float16's range. */
+ * Exponentials, quotients, and differences such as a loss's errors could leave float16's range. */
 static bool keeps_range(value n)
 {
     const opcode op = n->is.op;
-    return op <= OP_GELU_DERIVATIVE || op == OP_ADD || op == OP_SUBTRACT || op == OP_MULTIPLY ||
-           op == OP_LAYER_NORM || op == OP_RMS_NORM || only_moves(op) ||
+    return op <= OP_GELU_DERIVATIVE || op == OP_ADD || op == OP_MULTIPLY || op == OP_LAYER_NORM ||
+           op == OP_RMS_NORM || only_moves(op) ||
            (op == OP_NORM_GRADIENT && result_index(n) == NORM_BY_INPUT);
 }
 

@@ -13,9 +13,6 @@
 typedef struct accesses {
     int read;
     int written;
-    /* The parts of one concat do not overlap, so each follows only what the first did. */
-    value concat;
-    int before_concat;
 } accesses;
 
 typedef struct scheduled_step {
@@ -55,10 +52,7 @@ static int level_to_follow(const schedule *s, const step *next)
     int64_t level = 0;
     for (int i = 0; i < next->placement_count; i++) {
         const accesses *so_far = accesses_to(s, &next->placements[i]);
-        const bool writes = i < next->result_count;
-        const bool continues = writes && so_far->concat == next->node;
-        level = larger(level, continues ? so_far->before_concat : so_far->written);
-        level = writes ? larger(level, so_far->read) : level;
+        level = larger(level, larger(so_far->written, i < next->result_count ? so_far->read : 0));
     }
     return (int)level;
 }
@@ -68,16 +62,21 @@ static void note_accesses(const schedule *s, const step *next, int level)
     for (int i = 0; i < next->placement_count; i++) {
         accesses *so_far = accesses_to(s, &next->placements[i]);
         /* A loop does not say which of its placements it writes. */
-        if (i >= next->result_count && !can_fail_a_run(next->node->is.op)) {
-            so_far->read = (int)larger(so_far->read, level);
-            continue;
-        }
-        if (so_far->concat != next->node) {
-            so_far->concat = next->node->is.op == OP_CONCAT ? next->node : NULL;
-            so_far->before_concat = so_far->written;
-        }
-        so_far->written = (int)larger(so_far->written, level);
+        const bool writes = i < next->result_count || next->node->is.op == OP_LOOP;
+        int *highest = writes ? &so_far->written : &so_far->read;
+        *highest = (int)larger(*highest, level);
     }
+}
+
+/* The parts of a concat do not overlap, so they share a level. */
+static int end_of_parts(const step *steps, int first, int count)
+{
+    value x = steps[first].node;
+    int end = first + 1;
+    while (x->is.op == OP_CONCAT && end < count && steps[end].node == x) {
+        end++;
+    }
+    return end;
 }
 
 /* Kernels read a 16-bit value in place of its widened copy, which may leave that unread. */
@@ -95,24 +94,25 @@ static int compare_levels(const void *first, const void *second)
     return a->level != b->level ? a->level - b->level : a->index - b->index;
 }
 
-static void assign_levels(schedule *s, const step *steps, size_t count)
+static void assign_levels(schedule *s, const step *steps, int count)
 {
     int highest = 1; /* The first is for those that run early. */
     int floor = highest;
-    for (int i = 0; i < (int)count; i++) {
-        const step *next = &steps[i];
-        if (is_unread_cast(s->lowering, next, i)) {
+    for (int first = 0, end = 0; first < count; first = end) {
+        end = end_of_parts(steps, first, count);
+        if (is_unread_cast(s->lowering, &steps[first], first)) {
             continue;
         }
-        int level = highest + 1;
-        if (next->may_be_batched) {
-            level = (int)larger(level_to_follow(s, next), next->may_run_early ? 0 : floor) + 1;
-        } else {
-            floor = level;
+        floor = steps[first].may_be_batched ? floor : highest + 1;
+        int level = steps[first].may_run_early ? 1 : floor + steps[first].may_be_batched;
+        for (int i = first; i < end; i++) {
+            level = (int)larger(level, level_to_follow(s, &steps[i]) + 1);
+        }
+        for (int i = first; i < end; i++) {
+            note_accesses(s, &steps[i], level);
+            s->steps[s->count++] = (scheduled_step){&steps[i], i, level};
         }
         highest = (int)larger(highest, level);
-        note_accesses(s, next, level);
-        s->steps[s->count++] = (scheduled_step){next, i, level};
     }
     qsort(s->steps, s->count, sizeof *s->steps, compare_levels);
 }
@@ -230,7 +230,7 @@ void lower_batches(lowering *l)
     if (s.memory && s.steps && steps && array_reserve(&s.batch, MAX_BATCHED_STEPS)) {
         keep_ports_in_order(l);
         memcpy(steps, p->steps.items, p->steps.count * sizeof *steps);
-        assign_levels(&s, steps, p->steps.count);
+        assign_levels(&s, steps, (int)p->steps.count);
         p->steps.count = 0;
         emit_in_order(&s);
     } else {

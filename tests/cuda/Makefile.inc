@@ -4,6 +4,7 @@ cuda_tests = \
 	tests/api/exports.c \
 	tests/cuda/gpu_fixture.c \
 	tests/cuda/test_api.c \
+	tests/cuda/test_fusion.c \
 	tests/cuda/test_kernels.c \
 	tests/graph/workbench.c \
 	tests/runtime/random_graphs.c \

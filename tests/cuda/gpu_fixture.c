@@ -1,4 +1,7 @@
 /* Runs the kernel tests' fixtures, and some random graphs, on the first GPU. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "cuda/backend.h"
 #include "kernels/reference/reference.h"
 #include "runtime/execute/binding.h"
@@ -30,6 +33,22 @@ static void run_bound(const device_run *run, binding *bound, onr_tensor **result
     }
 }
 
+/* The stand-ins can be told to fuse nothing, and then other kernels must give the same results. */
+static void check_steps(const fixture *f, const binding *bound)
+{
+    bool is_there = !f->device_kernel;
+    int64_t launches = 0;
+    for (size_t i = 0; i < bound->plan->steps.count; i++) {
+        is_there = is_there || strcmp(bound->steps[i].cost.method, f->device_kernel) == 0;
+        launches += bound->steps[i].cost.launches;
+    }
+    if (!getenv("STANDIN_EPILOGUES")) {
+        CHECK_THAT(is_there, "%s: no %s step", f->name, f->device_kernel);
+        CHECK_THAT(f->device_launches == 0 || launches == f->device_launches, "%s: %d launches",
+                   f->name, (int)launches);
+    }
+}
+
 static onr_tensor *bind_and_run(const device_run *run)
 {
     binding *bound = NULL;
@@ -40,6 +59,7 @@ static onr_tensor *bind_and_run(const device_run *run)
     REQUIRE_OK(binding_create(run->plan, NULL, run->work, &bound));
     if (CHECK_THAT(binding_bind(bound, symbols) == ONR_OK, "%s: %s", run->fixture->name,
                    onr_last_error())) {
+        check_steps(run->fixture, bound);
         run_bound(run, bound, &on_device);
         CHECK_OK(tensor_copy_to(NULL, on_device, &on_host));
     }
@@ -52,19 +72,19 @@ static onr_tensor *bind_and_run(const device_run *run)
     return on_host;
 }
 
-static const backend *first_gpu(void)
+static const backend *first_gpu(const char *precision)
 {
     const device *gpu = NULL;
     const backend *found = NULL;
     REQUIRE_OK(cuda_device(0, &gpu));
-    REQUIRE_OK(cuda_backend(gpu, "f32", &found));
+    REQUIRE_OK(cuda_backend(gpu, precision ? precision : "f32", &found));
     return found;
 }
 
 static onr_tensor *compute_on_gpu(const fixture *f, value result)
 {
     static queue *work; /* Shared, since cuDNN's handle is slow to create on a real GPU. */
-    const compiler how = {first_gpu(), &reference_backend, .optimizes = true};
+    const compiler how = {first_gpu(f->device_precision), &reference_backend, .optimizes = true};
     if (!work) {
         REQUIRE_OK(how.backend->accelerator->open(how.backend->accelerator, &work));
     }
@@ -94,5 +114,5 @@ __attribute__((constructor)) static void use_the_gpu(void)
 /* Few, since each is compiled for the host and later twice by NVRTC. */
 TEST(cuda_graphs, random_ones_agree_with_the_reference_kernels)
 {
-    check_random_graphs(first_gpu(), 5);
+    check_random_graphs(first_gpu(NULL), 5);
 }

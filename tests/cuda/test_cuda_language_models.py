@@ -57,3 +57,22 @@ def test_a_kv_cache_is_updated_in_place_on_the_device(standins, gpu_environment,
     paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
     environment = os.environ | gpu_environment | paths
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
+@pytest.mark.parametrize(("name", "count"), [("genai-llama-int4", 50), ("optimum-llama", 90)])
+def test_greedy_decoding_downloads_only_its_tokens(onnxrun, gpu, root, name, count):
+    """The longer run outgrows its caches' first buffers."""
+    path = root / "tests" / "models" / "decoders" / f"{name}.onnx"
+    line = ("generate", path, "--prompt-ids", "1,5,9,2,7,3", "--max-tokens", count, "--ignore-eos")
+    result = gpu(*line)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout == onnxrun(*line).stdout
+    assert max(int(event.split()[1]) for event in result.events if "download" in event) <= 32
+
+
+def test_sampling_gives_the_cpus_tokens(onnxrun, gpu, root):
+    path = root / "tests" / "models" / "decoders" / "optimum-llama.onnx"
+    line = ("generate", path, "--prompt-ids", "1,5", "--max-tokens", 8, "--temperature", 1)
+    result = gpu(*line)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout == onnxrun(*line).stdout

@@ -34,7 +34,8 @@ HOST_OPERATORS = {
 
 @pytest.fixture(scope="module")
 def kernel_runs(gpu_environment, build_dir, root):
-    """With one multiprocessor a grid is 32 blocks, so most grid-stride loops repeat."""
+    """With one multiprocessor a grid is 32 blocks, so most grid-stride loops repeat. That run also
+    replays graphs, and its libraries refuse every epilogue."""
 
     def run(settings):
         environment = os.environ | gpu_environment | settings
@@ -44,6 +45,7 @@ def kernel_runs(gpu_environment, build_dir, root):
         )
 
     backward = {"STANDIN_THREAD_ORDER": "backward", "STANDIN_MULTIPROCESSORS": "1"}
+    backward |= {"STANDIN_EPILOGUES": "0", "ONNXRUN_CUDA_GRAPHS": "1"}
     with ThreadPoolExecutor(JOBS) as pool:
         return dict(zip(("forward", "backward"), pool.map(run, ({}, backward)), strict=True))
 

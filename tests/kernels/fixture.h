@@ -34,6 +34,11 @@ typedef struct fixture {
     cpu_precision precision;   /* Only the instruction sets that have it are checked. */
     value oracle;              /* If set, the reference computes this in place of the value. */
 
+    /* These are for a device. Each may be NULL or 0. */
+    const char *device_kernel; /* One that a step must have chosen. */
+    const char *device_precision;
+    int64_t device_launches;
+
     char name[160];
     dim_table *dims;
     graph *graph;

@@ -18,6 +18,10 @@ static const struct {
     {"double-free", use_memory},
     {"destroyed-stream", use_memory},
     {"no-wait", use_memory},
+    {"blocking-capture", use_graphs},
+    {"upload-in-capture", use_graphs},
+    {"wait-in-capture", use_graphs},
+    {"destroyed-graph", use_graphs},
     {"unknown-option", use_kernels},
     {"damaged-image", use_kernels},
     {"other-architecture", use_kernels},
@@ -37,6 +41,7 @@ static const struct {
     {"matmul-workspace", use_matmul},
     {"matmul-overrun", use_matmul},
     {"foreign-algorithm", use_matmul},
+    {"misaligned-bias", use_matmul},
     {"tf32", use_matmul},
     {"no-handle", use_convolutions},
     {"wrong-uid", use_convolutions},
@@ -118,6 +123,7 @@ int main(int count, char **arguments)
         expect(fault("none"), "no such case");
         start();
         use_memory();
+        use_graphs();
         use_kernels();
         use_matmul();
         use_convolutions();

@@ -31,6 +31,7 @@ CUdeviceptr upload(const void *bytes, size_t size);
 void *as_pointer(CUdeviceptr address);
 
 void use_memory(void);
+void use_graphs(void);
 void use_kernels(void);
 void use_matmul(void);
 void use_convolutions(void);

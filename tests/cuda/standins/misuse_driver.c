@@ -105,6 +105,39 @@ static CUmodule load_module(void)
     return module;
 }
 
+/* What is captured runs once for each launch, and not before. */
+void use_graphs(void)
+{
+    unsigned char bytes[2] = {1, 2};
+    const CUdeviceptr address = upload(bytes, sizeof bytes);
+    CUstream capturing = NULL;
+    CUgraph graph = NULL;
+    CUgraphExec executable = NULL;
+    CALL(cuStreamCreate, &capturing,
+         fault("blocking-capture") ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING);
+    CALL(cuStreamBeginCapture, capturing, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    CALL(cuMemcpyDtoDAsync, address, address + 1, 1, capturing);
+    CALL(cuMemsetD8Async, address + 1, 3, 1, capturing);
+    if (fault("upload-in-capture")) {
+        CALL(cuMemcpyHtoDAsync, address, bytes, 1, capturing);
+    }
+    if (fault("wait-in-capture")) {
+        CALL(cuStreamSynchronize, capturing);
+    }
+    CALL(cuStreamEndCapture, capturing, &graph);
+    CALL(cuGraphInstantiateWithFlags, &executable, graph, 0);
+    CALL(cuGraphDestroy, graph);
+    for (int launches = 0; launches < 3; launches++) {
+        CALL(cuMemcpyDtoHAsync, bytes, address, sizeof bytes, stream);
+        expect(bytes[0] == 1 + launches, "wrong replay");
+        if (fault("destroyed-graph")) {
+            CALL(cuGraphExecDestroy, executable);
+        }
+        CALL(cuGraphLaunch, executable, stream);
+    }
+    CALL(cuGraphExecDestroy, executable);
+}
+
 void use_kernels(void)
 {
     CUmodule module = load_module();

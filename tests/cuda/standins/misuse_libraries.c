@@ -22,6 +22,15 @@ static cublasLtMatmulDescOpaque_t transposing_a(void)
     return operation;
 }
 
+static void set_bias(cublasLtMatmulDesc_t operation, CUdeviceptr bias)
+{
+    const uint32_t epilogue = CUBLASLT_EPILOGUE_RELU_BIAS;
+    CALL(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue,
+         sizeof epilogue);
+    CALL(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias,
+         sizeof bias);
+}
+
 void use_matmul(void)
 {
     /* By columns. 4097 needs more bits than TF32 has, and beta = 0 must hide the NaN. */
@@ -33,6 +42,8 @@ void use_matmul(void)
     cublasLtHandle_t handle = NULL;
     CALL(cublasLtCreate, &handle);
     cublasLtMatmulDescOpaque_t operation = transposing_a();
+    const CUdeviceptr bias = upload((const float[]){5, -6, 0}, 3 * sizeof(float));
+    set_bias(&operation, bias);
     cublasLtMatrixLayoutOpaque_t a_layout = layout(3, 2, fault("leading-dimension") ? 2 : 4);
     cublasLtMatrixLayoutOpaque_t b_layout = layout(3, 2, 3 + fault("matmul-overrun"));
     cublasLtMatrixLayoutOpaque_t d_layout = layout(2, 2, 2);
@@ -48,6 +59,7 @@ void use_matmul(void)
     if (fault("foreign-algorithm")) {
         a_layout = layout(3, 2, 3);
     }
+    set_bias(&operation, bias + (fault("misaligned-bias") ? sizeof(float) : 0));
     CUdeviceptr workspace = 0;
     CALL(cuMemAlloc, &workspace, choice.workspaceSize);
     CUdeviceptr left = upload(a, sizeof a) + (fault("misaligned-operand") ? sizeof *a : 0);
@@ -58,7 +70,7 @@ void use_matmul(void)
          &choice.algo, as_pointer(workspace), choice.workspaceSize - fault("matmul-workspace"),
          stream);
     CALL(cuMemcpyDtoHAsync, d, result, sizeof d, stream);
-    expect(d[0] == 14 && d[1] == 16396 && d[2] == -2 && d[3] == -8184, "wrong matmul");
+    expect(d[0] == 19 && d[1] == 16390 && d[2] == 3 && d[3] == 0, "wrong matmul");
     CALL(cublasLtDestroy, handle);
 }
 

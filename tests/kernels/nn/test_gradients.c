@@ -12,12 +12,6 @@ enum {
     MOST_RESULTS = 4
 };
 
-/* A device runs the decompositions. */
-static const char *on_cpu(const char *kernel_name)
-{
-    return fixture_device ? NULL : kernel_name;
-}
-
 static void check_together(fixture *f, size_t count, const value *results)
 {
     value flat[MOST_RESULTS];
@@ -53,7 +47,9 @@ TEST(tuned_gradients, attention_with_blocks_masks_and_shared_heads)
         const int64_t queries = cases[i / 2].queries;
         const int64_t keys = cases[i / 2].keys;
         const int64_t heads = cases[i / 2].key_heads;
-        fixture f = {.absolute = 2e-5, .expected_kernel = on_cpu("attention_gradient")};
+        fixture f = {.absolute = 2e-5,
+                     .expected_kernel = "attention_gradient",
+                     .device_kernel = "attention_gradient"};
         fixture_open(&f, "case %zu", i);
         value xs[] = {fixture_input(&f, SIZES(2, 2, queries, cases[i / 2].depth)),
                       fixture_input(&f, SIZES(2, heads, keys, cases[i / 2].depth)),
@@ -78,7 +74,8 @@ TEST(tuned_gradients, norms_and_softmax_on_either_side_of_a_vector)
         const size_t kind = i % 4;
         fixture f = {.absolute = 1e-4,
                      .relative = 1e-4,
-                     .expected_kernel = on_cpu(kind < 2 ? "norm_gradient" : "softmax_gradient")};
+                     .expected_kernel = kind < 2 ? "norm_gradient" : "softmax_gradient",
+                     .device_kernel = kind < 2 ? "norm_gradient" : "softmax_gradient"};
         fixture_open(&f, "kind %zu, length %d", kind, (int)lengths[i / 4]);
         const value xs[] = {fixture_input(&f, SIZES(3, 37, lengths[i / 4])),
                             fixture_input(&f, SIZES(lengths[i / 4])),
@@ -102,7 +99,9 @@ TEST(tuned_gradients, each_cell_in_each_direction_with_short_sequences)
         const int64_t batch = cases[i / 3][2];
         const int64_t hidden = cases[i / 3][3];
         const int64_t columns = cell_kinds[kind].gate_count * hidden;
-        fixture f = {.absolute = 5e-5, .expected_kernel = on_cpu("recurrent_gradient")};
+        fixture f = {.absolute = 5e-5,
+                     .expected_kernel = "recurrent_gradient",
+                     .device_kernel = "recurrent_gradient"};
         fixture_open(&f, "case %zu, cell %d", i / 3, (int)kind);
         const value xs[] = {
             fixture_input(&f, SIZES(directions, steps, batch, columns)),
@@ -126,7 +125,8 @@ TEST(tuned_gradients, a_block_quantized_weight_is_never_whole)
         const int64_t *size = cases[i / 3];
         const int64_t blocks = (size[1] + 31) / 32;
         fixture f = {.absolute = 2e-5 * (1 << bits),
-                     .expected_kernel = on_cpu("block_matmul_gradient")};
+                     .expected_kernel = "block_matmul_gradient",
+                     .device_kernel = "tiled_product"};
         fixture_open(&f, "case %zu, %d bits", i / 3, bits);
         value a = fixture_input(&f, SIZES(size[0], size[1]));
         const block_weight weight = {
@@ -143,8 +143,10 @@ TEST(tuned_gradients, cross_entropy_with_ignored_rows_and_masked_classes)
     for (size_t i = 0; i < 2 * COUNT_OF(counts); i++) {
         const int64_t classes = counts[i / 2];
         const bool smooths = i % 2;
-        fixture f = {
-            .absolute = 1e-5, .relative = 1e-5, .expected_kernel = on_cpu("cross_entropy")};
+        fixture f = {.absolute = 1e-5,
+                     .relative = 1e-5,
+                     .expected_kernel = "cross_entropy",
+                     .device_kernel = "cross_entropy"};
         fixture_open(&f, "%d classes", (int)classes);
         value logits = ir_times(fixture_input(&f, SIZES(29, classes)), 20);
         fixture_floats(&f)[2 * classes - 1] = smooths || classes == 1 ? 0 : -INFINITY;
@@ -166,7 +168,8 @@ TEST(tuned_gradients, adam_moves_all_its_state_or_none)
 {
     static const int64_t counts[] = {1, 17, 70001};
     for (size_t i = 0; i < 2 * COUNT_OF(counts); i++) {
-        fixture f = {.absolute = i % 2 ? 0 : 1e-5, .expected_kernel = on_cpu("adam")};
+        fixture f = {
+            .absolute = i % 2 ? 0 : 1e-5, .expected_kernel = "adam", .device_kernel = "adam"};
         fixture_open(&f, "case %zu", i);
         value operands[ADAM_OPERANDS];
         for (int j = 0; j < ADAM_APPLIES; j++) {
