@@ -119,6 +119,10 @@ onr_status graphs_replay(queue *work, recording **kept, uint64_t version, step_r
         const bool replays = r->graph && r->first_checked == work->checked_steps.count;
         status = replays ? launch(work, r) : run(argument);
     }
+    /* Now, so that only a first run allocates. */
+    if (status == ONR_OK && !array_reserve(&r->checked_steps, work->checked_steps.count)) {
+        status = fail_memory();
+    }
     r->version = status == ONR_OK ? version : 0;
     return status;
 }

@@ -262,9 +262,11 @@ void program_write(text *out, program_builder *b, int coordinate_count)
                "const pack<float, PACK> &anchors)\n{\n",
                source_of_program);
     for (int i = b->first_input; i < b->input_end; i++) {
+        /* A bit cast's second operand gives only the type. */
         text_print(out,
                    is_single(&b->placements[i])
-                       ? "const auto input%d = *(const view_type<%d> *)at.views[%d].data;\n"
+                       ? "[[maybe_unused]] const auto input%d = *(const view_type<%d> "
+                         "*)at.views[%d].data;\n"
                        : "const auto input%d = at.read<view_type<%d>>(%d);\n",
                    i, i, i);
     }

@@ -68,12 +68,14 @@ static void note_accesses(const schedule *s, const step *next, int level)
     }
 }
 
-/* The parts of a concat do not overlap, so they share a level. */
+/* The parts of a concat do not overlap, so they share a level. A copy of the whole has the same
+ * node, but another buffer. */
 static int end_of_parts(const step *steps, int first, int count)
 {
     value x = steps[first].node;
     int end = first + 1;
-    while (x->is.op == OP_CONCAT && end < count && steps[end].node == x) {
+    while (x->is.op == OP_CONCAT && end < count && steps[end].node == x &&
+           steps[end].placements->buffer == steps[first].placements->buffer) {
         end++;
     }
     return end;

@@ -80,7 +80,8 @@ def chosen_cases(onnxrun, cases, root):
 
 @pytest.fixture(scope="module")
 def case_runs(onnxrun, gpu_environment, chosen_cases):
-    environment = os.environ | gpu_environment
+    """Backward, since a block that reads what an earlier one wrote gets away with it forward."""
+    environment = os.environ | gpu_environment | {"STANDIN_THREAD_ORDER": "backward"}
     return {
         key: device_cases.run_on_device(onnxrun.path, key[0], cases, JOBS, environment)
         for key, cases in chosen_cases.items()
