@@ -22,6 +22,7 @@ dnl is compiled once.
 LT_INIT([disable-static pic-only])
 
 ONR_WARNINGS
+ONR_PACKED_RELOCATIONS
 ONR_INSTRUCTION_SETS
 AS_CASE([$CFLAGS], [*-fsanitize=*], [AC_DEFINE([HAVE_SANITIZER], [1], [CFLAGS has a sanitizer.])])
 

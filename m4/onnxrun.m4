@@ -9,6 +9,21 @@ AC_DEFUN([ONR_WARNINGS], [
     AC_SUBST([WERROR_CFLAGS])
 ])
 
+dnl ONR_PACKED_RELOCATIONS
+dnl Sets PACKING_LDFLAGS where the linker and the C library have packed relocations. The tables of
+dnl operators and kernels hold thousands of pointers, each of which otherwise takes 24 more bytes.
+AC_DEFUN([ONR_PACKED_RELOCATIONS], [
+    AC_MSG_CHECKING([for packed relocations])
+    onr_saved_ldflags=$LDFLAGS
+    LDFLAGS="$LDFLAGS -Wl,--fatal-warnings,-z,pack-relative-relocs"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <features.h>]],
+            [[_Static_assert(__GLIBC_PREREQ(2, 36), "its loader has none");]])],
+        [PACKING_LDFLAGS=-Wl,-z,pack-relative-relocs; AC_MSG_RESULT([yes])],
+        [AC_MSG_RESULT([no])])
+    LDFLAGS=$onr_saved_ldflags
+    AC_SUBST([PACKING_LDFLAGS])
+])
+
 dnl ONR_INSTRUCTION_SETS
 dnl Chooses the instruction sets that kernels/simd/ is compiled for, beside plain C. The choice
 dnl depends on the host's architecture alone: the library picks among them at run time.

@@ -39,7 +39,8 @@ onr_status storage_create_on(const device *place, size_t size, storage **created
         return fail_memory();
     }
     void *bytes = NULL;
-    onr_status status = size > 0 ? place->allocate(place, size, &bytes) : ONR_OK;
+    /* Even an empty one has an address, as on the host, since offsets are added to it. */
+    onr_status status = place->allocate(place, size > 0 ? size : 1, &bytes);
     if (status != ONR_OK) {
         memory_free(made);
         return status;

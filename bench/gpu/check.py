@@ -1,7 +1,8 @@
 """Checks onnxrun on this machine's GPU, and times it beside PyTorch.
 
 It runs in the folder that `make gpu-check` makes, and needs no network. The timings need PyTorch,
-timm, Transformers and onnx. The exit status is 1 if anything fails or is left out for lack of time.
+timm, Transformers, onnx and onnxscript. The exit status is 1 if anything fails or is left out for
+lack of time.
 """
 
 import argparse
@@ -11,18 +12,18 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import device_cases
 
 HERE = Path(__file__).resolve().parent
 PARTS = ("kernels", "cases", "timings")
-# No measurement starts after this, so that the whole stays under eight minutes.
-LAST_START_SECONDS = 400
-TOLERANCE = 1e-3
+# In the order of their timings, so that the last are the ones that a slow machine leaves out.
+PRECISIONS = ("f32", "bf16", "tf32", "f16")
+# Timings are cut off here, so that the whole stays under eight minutes.
+LAST_SECOND = 460
 STARTED = time.monotonic()
 
 
@@ -30,22 +31,34 @@ def say(line: str) -> None:
     print(f"[{time.monotonic() - STARTED:3.0f} s] {line}", flush=True)
 
 
-def start_kernel_tests(options: argparse.Namespace, scratch: Path) -> subprocess.Popen[str]:
-    command = [*options.wrapper.split(), str(HERE / "unit-cuda"), "--verbose"]
-    with (scratch / "kernels.log").open("w") as log:
-        return subprocess.Popen(command, cwd=scratch, stdout=log, stderr=log, text=True)
+def run_kernel_tests(
+    options: argparse.Namespace, scratch: Path, names: list[str], replays: bool
+) -> tuple[bool, str]:
+    """The log names each test as it starts, so a failure shows where the program stopped."""
+    limit = [] if options.wrapper else ["timeout", str(device_cases.MOST_SECONDS)]
+    result = subprocess.run(
+        [*limit, *options.wrapper.split(), str(HERE / "unit-cuda"), "--verbose", *names],
+        cwd=scratch,
+        env=os.environ | {"ONNXRUN_CUDA_GRAPHS": str(int(replays))},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    return result.returncode == 0, f"exit status {result.returncode}\n{result.stdout}"
 
 
-def finish_kernel_tests(tests: subprocess.Popen[str], seconds: float | None, scratch: Path) -> bool:
-    try:
-        status = tests.wait(seconds)
-    except subprocess.TimeoutExpired:
-        tests.kill()
-        status = tests.wait()
-    lines = (scratch / "kernels.log").read_text().splitlines()
-    # The log names each test as it starts, so a failure shows where the program stopped.
-    say("\n    ".join([f"kernels: exit status {status}", *(lines if status else lines[-1:])]))
-    return status == 0
+def check_kernels(options: argparse.Namespace, scratch: Path) -> bool:
+    """The tests of the API, which run a plan more than once, run again with graphs."""
+    names = subprocess.check_output([HERE / "unit-cuda", "--list"], text=True).split()
+    shares = [names[first :: options.jobs] for first in range(min(options.jobs, len(names)))]
+    run = partial(run_kernel_tests, options, scratch)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        runs = [pool.submit(run, share, False) for share in shares]
+        runs.append(pool.submit(run, ["cuda_api."], True))
+    logs = [log for passed, log in (each.result() for each in runs) if not passed]
+    say("\n".join([f"kernels: {len(names)} tests; {len(logs)} of {len(runs)} runs failed", *logs]))
+    return not logs
 
 
 def check_cases(options: argparse.Namespace, scratch: Path) -> bool:
@@ -63,68 +76,32 @@ def check_cases(options: argparse.Namespace, scratch: Path) -> bool:
     return is_sound
 
 
-def measurements(
-    options: argparse.Namespace, scratch: Path
-) -> Iterator[tuple[str, Callable[[], Any]]]:
+def check_timings(options: argparse.Namespace, scratch: Path, others: ThreadPoolExecutor) -> bool:
+    """Prepares beside the other parts, and measures once they have ended."""
     # Imported late, so that the other parts run without PyTorch.
-    import timing
-    import torch
+    import trials
     import workloads
+    from peer import Peer
+    from timing import Bench
 
     sizes = workloads.SMALL if options.small else workloads.FULL
-    timeout = 600 if options.small else 45
-    bench = timing.Bench(HERE / "onnxrun", scratch, sizes, options.torch_device, timeout)
-    timing.set_pytorch_to_true_float32()
-    place = torch.cuda.get_device_name() if options.torch_device == "cuda" else "the CPU"
-    say(f"PyTorch {torch.__version__} on {place}, {sizes}")
-    yield "Shrink, 1000 x 1000", partial(bench.operator, "Shrink", torch.nn.Hardshrink(0.5))
-    yield "Copy, 1000 x 1000", partial(bench.operator, "Identity", torch.clone)
-
-    # Exported by the first measurement that needs it, so that a failure is that one's alone.
-    work = cache(partial(workloads.make, sizes=sizes, folder=scratch))
-
-    def infer(name: str, batch: int) -> timing.Timings:
-        return bench.inference(work(name), batch)
-
-    def train(name: str) -> timing.Timings:
-        return bench.training(work(name))
-
-    for name in workloads.MAKERS:
-        for batch in (1, sizes.batch):
-            yield f"{name}, batch {batch}", partial(infer, name, batch)
-        yield f"{name}, AdamW step, batch {sizes.batch}", partial(train, name)
-
-
-def check_timings(options: argparse.Namespace, scratch: Path) -> bool:
-    import results
-
-    is_sound = True
-    lines = []
-    for title, measure in measurements(options, scratch):
-        try:
-            if time.monotonic() - STARTED > LAST_START_SECONDS:
-                raise RuntimeError("left out for lack of time; run `check.py timings`")
-            got = measure()
-            if not got.error <= TOLERANCE:
-                raise RuntimeError(f"the results are {got.error:.1e} apart")
-        except Exception as error:  # PyTorch's exporter raises many kinds.
-            say(f"{title}: {type(error).__name__}: {error}")
-            is_sound = False
-            continue
-        times = [results.number_text(got.ours_ms), results.number_text(got.theirs_ms)]
-        ratio = results.ratio_text(got.ours_ms / got.theirs_ms)
-        lines.append([title, *times, ratio, f"{got.error:.0e}", str(got.fallbacks)])
-        say(" ".join(lines[-1]))
-    header = ["Work", "onnxrun, ms", "PyTorch, ms", "Ratio", "Error", "Fallbacks"]
-    print(f"\n{results.table('Median times in float32.', header, lines)}\n")
-    return is_sound
+    deadline = STARTED + LAST_SECOND * (10 if options.small else 1)
+    benches = [
+        Bench(HERE / "onnxrun", scratch, Peer(options.torch_device, sizes, precision), deadline)
+        for precision in options.precisions
+    ]
+    with ThreadPoolExecutor(options.jobs) as pool:
+        entries = trials.prepare(benches, pool)
+    others.shutdown()
+    return trials.run(entries, say)
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", default=PARTS, help=f"(default: {', '.join(PARTS)})")
-    add("--jobs", type=int, default=min(8, os.cpu_count() or 1), help="processes for the cases")
+    add("--jobs", type=int, default=min(8, os.cpu_count() or 1), help="processes for each part")
+    add("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS, help="those to time")
     add("--wrapper", default="", help="a command around the kernel tests, as compute-sanitizer")
     add("--small", action="store_true", help="tiny inputs, for trying this on the stand-ins")
     add("--torch-device", choices=("cuda", "cpu"), default="cuda")
@@ -144,11 +121,15 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, tarfile.open(HERE / "cases.tar.gz") as archive:
         scratch = Path(folder)
         archive.extractall(scratch, filter="data")
-        tests = start_kernel_tests(options, scratch) if "kernels" in options.parts else None
-        is_sound = "cases" not in options.parts or check_cases(options, scratch)
-        left = None if options.wrapper else device_cases.MOST_SECONDS - (time.monotonic() - STARTED)
-        is_sound &= not tests or finish_kernel_tests(tests, left, scratch)
-        is_sound &= "timings" not in options.parts or check_timings(options, scratch)
+        checks = {"kernels": check_kernels, "cases": check_cases}
+        with ThreadPoolExecutor(len(checks)) as pool:
+            running = [
+                pool.submit(checks[part], options, scratch)
+                for part in checks
+                if part in options.parts
+            ]
+            is_sound = "timings" not in options.parts or check_timings(options, scratch, pool)
+        is_sound &= all(each.result() for each in running)
     say("all passed" if is_sound else "FAILED")
     return 0 if is_sound else 1
 

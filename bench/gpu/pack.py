@@ -16,9 +16,12 @@ ROOT = Path(__file__).resolve().parents[2]
 SCRIPTS = (
     "bench/gpu/check.py",
     "bench/gpu/device_cases.py",
+    "bench/gpu/peer.py",
     "bench/gpu/timing.py",
+    "bench/gpu/trials.py",
     "bench/gpu/workloads.py",
     "bench/results.py",
+    "models/decoding.py",
     "models/exporting.py",
     "models/networks.py",
     "models/stored_cases.py",

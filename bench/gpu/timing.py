@@ -1,28 +1,31 @@
-"""Times one workload in onnxrun and in eager PyTorch, and measures how far apart they end.
+"""Times one piece of work in onnxrun and in PyTorch, and measures how far apart they end.
 
 Inference has its inputs and outputs on the GPU, and waits for each run. A training step takes its
-batch from the host and reads its loss back.
+batch from the host and reads its loss back. Errors are against PyTorch in float32.
 """
 
-import copy
 import json
-import statistics
+import os
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import results
-import torch
-from workloads import CLASSES, Sizes, Workload
+from peer import Peer
+from stored_cases import Feed
+from workloads import CLASSES, LEARNING_RATE, Workload
 
-LEARNING_RATE = 1e-6
 # Later steps drift apart by rounding alone.
 COMPARED_STEPS = 2
+# Only these are also replayed as graphs and profiled, for lack of time.
+DETAILED_PRECISIONS = ("f32", "bf16")
+
+Report = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -31,110 +34,119 @@ class Timings:
     theirs_ms: float
     error: float
     fallbacks: int
+    replayed_ms: float | None = None
+    kernels: list[Report] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Trial:
+    # Fills the cache of kernels, and may run beside others.
+    warm_up: Callable[[], object]
+    measure: Callable[[], Timings]
 
 
 @dataclass(frozen=True)
 class Bench:
     program: Path
     scratch: Path
-    sizes: Sizes
-    torch_device: str
-    timeout: float  # Seconds, for each run of the program.
+    peer: Peer
+    deadline: float  # On the clock of time.monotonic().
 
-    def onnxrun(self, *arguments: object) -> dict[str, Any]:
-        words = [self.program, *arguments, "--device", "cuda", "--json", "--stats"]
+    @property
+    def reference(self) -> Peer:
+        """For results alone, so it repeats as little as it can."""
+        brief = replace(self.peer.sizes, seconds=0, steps=COMPARED_STEPS)
+        return replace(self.peer, precision="f32", sizes=brief)
+
+    @property
+    def is_detailed(self) -> bool:
+        return self.peer.precision in DETAILED_PRECISIONS
+
+    def onnxrun(self, *arguments: object, replays: bool = False) -> Report:
+        flags = ["--device", "cuda", "--precision", self.peer.precision, "--json", "--stats"]
         result = subprocess.run(
-            list(map(str, words)),
+            list(map(str, [self.program, *arguments, *flags])),
+            env=os.environ | {"ONNXRUN_CUDA_GRAPHS": str(int(replays))},
             capture_output=True,
             text=True,
-            timeout=self.timeout,
+            timeout=self.deadline - time.monotonic(),
             check=False,
         )
         if result.returncode != 0:
             raise RuntimeError(f"exit status {result.returncode}: {result.stderr.strip()}")
         return dict(json.loads(result.stdout))
 
-    def save(self, **arrays: Any) -> list[str]:
-        """Returns the flags that make these the inputs."""
-        for name, array in arrays.items():
-            np.save(self.scratch / f"{name}.npy", array)
-        return [word for name in arrays for word in ("-i", f"{name}={self.scratch / name}.npy")]
+    def save(self, feed: Feed) -> tuple[Path, list[str]]:
+        """Returns a new folder, and the flags that make the arrays in it the inputs."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        for name, array in feed.items():
+            np.save(folder / f"{name}.npy", array)
+        return folder, [word for name in feed for word in ("-i", f"{name}={folder / name}.npy")]
 
-    def median_ms(self, work: Callable[[], object]) -> float:
-        def once() -> float:
-            start = time.perf_counter()
-            work()
-            if self.torch_device == "cuda":
-                torch.cuda.synchronize()
-            return 1000 * (time.perf_counter() - start)
-
-        for _ in range(3):
-            once()
-        times = [once()]
-        while sum(times) < 1000 * self.sizes.seconds:
-            times.append(once())
-        return statistics.median(times)
-
-    def compare_runs(
-        self, model: Path, feed: dict[str, Any], peer: Callable[..., torch.Tensor]
-    ) -> Timings:
-        inputs = self.save(**feed)
-        self.onnxrun("run", model, *inputs, "-o", self.scratch)
-        ours = self.onnxrun("bench", model, *inputs, "--resident", "--seconds", self.sizes.seconds)
-        arguments = [torch.from_numpy(array).to(self.torch_device) for array in feed.values()]
-        with torch.inference_mode():
-            theirs_ms = self.median_ms(lambda: peer(*arguments))
-            expected = peer(*arguments).cpu().numpy()
-        error = results.relative_error([np.load(self.scratch / "output_0.npy")], [expected])
-        return Timings(ours["median_ms"], theirs_ms, error, ours["stats"]["fallbacks"])
-
-    def inference(self, work: Workload, batch: int) -> Timings:
+    def inference(self, work: Workload, batch: int) -> Trial:
         feed = {name: array[:batch] for name, array in work.samples.items()}
-        return self.compare_runs(work.model, feed, copy.deepcopy(work.module).to(self.torch_device))
+        folder, inputs = self.save(feed)
+        bench = ("bench", work.model, *inputs, "--resident", "--seconds", self.peer.sizes.seconds)
 
-    def operator(self, name: str, peer: Callable[[torch.Tensor], torch.Tensor]) -> Timings:
-        graph = f"one (float[1000,1000] x) => (float[1000,1000] y) {{ y = {name}(x) }}"
-        model = self.scratch / "operator.onnx"
-        onnx.save(
-            onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 20]> {graph}'), model
-        )
-        return self.compare_runs(model, {"x": torch.randn(1000, 1000).numpy()}, peer)
-
-    def train_in_pytorch(self, work: Workload, labels: Any) -> tuple[float, list[float]]:
-        module = copy.deepcopy(work.module).to(self.torch_device)
-        optimizer = torch.optim.AdamW(module.parameters(), lr=LEARNING_RATE, fused=True)
-        times, losses = [], []
-        for _ in range(self.sizes.steps):
-            start = time.perf_counter()
-            *inputs, target = (
-                torch.from_numpy(array).to(self.torch_device)
-                for array in (*work.samples.values(), labels)
+        def measure() -> Timings:
+            ours = self.onnxrun(*bench, *["--profile"] * self.is_detailed)
+            replayed = self.onnxrun(*bench, replays=True) if self.is_detailed else {}
+            _, expected = self.reference.infer(work.module, feed)
+            return Timings(
+                ours["median_ms"],
+                self.peer.infer(work.module, feed)[0],
+                results.relative_error([np.load(folder / "output_0.npy")], [expected]),
+                ours["stats"]["fallbacks"],
+                replayed.get("median_ms"),
+                ours.get("kernels", []),
             )
-            optimizer.zero_grad()
-            loss = torch.nn.functional.cross_entropy(module(*inputs), target)
-            loss.backward()
-            optimizer.step()
-            losses.append(loss.item())
-            times.append(1000 * (time.perf_counter() - start))
-        return statistics.median(times), losses
 
-    def training(self, work: Workload) -> Timings:
-        labels = np.arange(self.sizes.batch) % CLASSES
-        np.save(self.scratch / "labels.npy", labels)
-        ours = self.onnxrun(
-            *("train", work.model, "-o", self.scratch / "trained.onnx", *self.save(**work.samples)),
-            *("--target", self.scratch / "labels.npy", "--batch", self.sizes.batch),
-            *("--steps", self.sizes.steps, "--lr", LEARNING_RATE, "--no-shuffle", "--no-dropout"),
+        return Trial(lambda: self.onnxrun("run", work.model, *inputs, "-o", folder), measure)
+
+    def training(self, work: Workload) -> Trial:
+        sizes = self.peer.sizes
+        labels = np.arange(sizes.batch) % CLASSES
+        folder, inputs = self.save(work.samples)
+        np.save(folder / "labels.npy", labels)
+        train = (
+            *("train", work.model, "-o", folder / "trained.onnx", *inputs, "--batch", sizes.batch),
+            *("--target", folder / "labels.npy", "--lr", LEARNING_RATE),
+            *("--no-shuffle", "--no-dropout", "--steps"),
         )
-        theirs_ms, losses = self.train_in_pytorch(work, labels)
-        error = results.relative_error(
-            [np.array(ours["losses"][:COMPARED_STEPS])], [np.array(losses[:COMPARED_STEPS])]
+
+        def measure() -> Timings:
+            ours = self.onnxrun(*train, sizes.steps)
+            replayed = self.onnxrun(*train, sizes.steps, replays=True) if self.is_detailed else {}
+            if replayed and replayed["losses"] != ours["losses"]:
+                raise RuntimeError("replayed as graphs, the steps have other losses")
+            profiled = self.onnxrun(*train, sizes.steps, "--profile") if self.is_detailed else {}
+            _, expected = self.reference.train(work.module, work.samples, labels)
+            actual = ours["losses"][:COMPARED_STEPS]
+            return Timings(
+                ours["step_ms"],
+                self.peer.train(work.module, work.samples, labels)[0],
+                results.relative_error([np.array(actual)], [np.array(expected)]),
+                ours["stats"]["fallbacks"],
+                replayed.get("step_ms"),
+                profiled.get("kernels", []),
+            )
+
+        return Trial(lambda: self.onnxrun(*train, 1), measure)
+
+    def decoding(self, work: Workload) -> Trial:
+        prompt = work.samples["input_ids"][0].tolist()
+        generate = (
+            *("generate", work.model, "--prompt-ids", ",".join(map(str, prompt))),
+            *("--max-tokens", self.peer.sizes.tokens, "--temperature", 0, "--ignore-eos"),
         )
-        return Timings(ours["step_ms"], theirs_ms, error, ours["stats"]["fallbacks"])
 
+        def measure() -> Timings:
+            ours = self.onnxrun(*generate)
+            return Timings(
+                1000 / ours["tokens_per_s"],
+                self.peer.decode(work.module, prompt),
+                self.reference.regret(work.module, prompt, ours["tokens"]),
+                ours["stats"]["fallbacks"],
+            )
 
-def set_pytorch_to_true_float32() -> None:
-    """Matches onnxrun's default. PyTorch may still autotune cuDNN, and use any engine."""
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
+        return Trial(lambda: self.onnxrun(*generate), measure)

@@ -9,6 +9,7 @@ cuda_tests = \
 	tests/graph/workbench.c \
 	tests/runtime/random_graphs.c \
 	tests/train/model_builder.c
+EXTRA_DIST += tests/cuda/leaks.supp
 
 .PHONY: gpu-check
 gpu-check: all

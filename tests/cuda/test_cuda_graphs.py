@@ -5,9 +5,10 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxrun
 import pytest
 from small_models import by_onnxruntime, floats, integers, model, node
+
+import onnxrun
 
 SPANS = 2
 

@@ -27,6 +27,8 @@ const cudnn_functions *real_cudnn(void)
 {
     static cudnn_functions functions;
     if (!functions.version) {
+        /* cuDNN would load and unload it for each question, and it leaks each time. */
+        REQUIRE(dlopen(CUDA_LIBRARY_FOLDER "/libnvrtc.so", RTLD_NOW | RTLD_LOCAL), "%s", dlerror());
         void *library = dlopen(CUDA_LIBRARY_FOLDER "/libcudnn.so.9", RTLD_NOW | RTLD_LOCAL);
         REQUIRE(library, "%s", dlerror());
         look_up(library, "cudnnGetVersion", &functions.version);
