@@ -24,6 +24,9 @@ The default for \\fB\\-\\-isa\\fR.
 .B ONNXRUN_CUDA_PATH
 Folders, with colons, that hold NVIDIA's libraries.
 .TP
+.B ONNXRUN_CUDA_GRAPHS
+1 replays plans as CUDA graphs.
+.TP
 .B ONNXRUN_CACHE_DIR
 Where compiled GPU kernels are kept.
 .SH SEE ALSO

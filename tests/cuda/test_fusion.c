@@ -100,6 +100,22 @@ TEST(cuda_epilogues, cublaslt_takes_a_bias_a_residual_and_an_activation)
     }
 }
 
+/* NVIDIA does not say what a fused ReLU makes of a NaN, so only a GPU can settle this. */
+TEST(cuda_epilogues, a_librarys_relu_keeps_a_nan)
+{
+    for (int is_matmul = 0; is_matmul < 2; is_matmul++) {
+        fixture f = {1e-5, .device_kernel = is_matmul ? "cublaslt" : "cudnn", .device_launches = 1};
+        fixture_open(&f, "%s", f.device_kernel);
+        value x = fixture_input(&f, SIZES(2, 8, 6, 7));
+        fixture_floats(&f)[20] = NAN;
+        const window over = square_window(&f, 2, ORDER(3, 1, 1, 1), 1);
+        value y = is_matmul ? ir_matmul(x, fixture_input(&f, SIZES(7, 8)))
+                            : ir_convolution(x, small_input(&f, SIZES(16, 8, 3, 3), 72), &over);
+        y = is_matmul ? ir_add(y, fixture_input(&f, SIZES(8))) : plus_channel_bias(&f, y);
+        fixture_check(&f, ir_unary(OP_RELU, y));
+    }
+}
+
 TEST(cuda_epilogues, cudnn_takes_a_bias_a_residual_and_relu)
 {
     const sizes images[] = {SIZES(2, 8, 9), SIZES(2, 8, 6, 7)};
