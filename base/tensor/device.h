@@ -20,8 +20,7 @@ struct device {
     onr_status (*upload)(const device *self, void *target, const void *source, size_t size);
     onr_status (*download)(const device *self, void *target, const void *source, size_t size);
 
-    /* Copies `count` runs of `size` bytes within the device. The pitches are from start to start.
-     */
+    /* Copies `count` runs of `size` bytes within the device. Pitches run from start to start. */
     onr_status (*copy_runs)(const device *self, void *target, size_t target_pitch,
                             const void *source, size_t source_pitch, size_t size, size_t count);
 

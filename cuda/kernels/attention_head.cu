@@ -88,7 +88,8 @@ inline online_softmax start_softmax(const head &h, i64 query, bool has_sink)
 }
 
 /* What weights of zero give: zero, but NaN if a value is not finite. */
-inline __noinline__ float sum_with_no_weight(const view_type<VALUES> *column, i64 step, key_range keys)
+inline __noinline__ float sum_with_no_weight(const view_type<VALUES> *column, i64 step,
+                                             key_range keys)
 {
     float sum = 0;
     for (i64 key = keys.start; key < keys.end; key++) {
@@ -98,7 +99,8 @@ inline __noinline__ float sum_with_no_weight(const view_type<VALUES> *column, i6
 }
 
 /* An element of the result, from its sum and the whole query's softmax. */
-inline float normalized(const head &h, const online_softmax &whole, i64 query, i64 column, float sum)
+inline float normalized(const head &h, const online_softmax &whole, i64 query, i64 column,
+                        float sum)
 {
     if (h.given.keys == 0 || (ZEROES_HIDDEN_ROWS && !whole.sees_a_key)) {
         return 0;

@@ -1,8 +1,9 @@
 /* What flash attention's two passes share. A block has 128 rows, 16 for each warp, and takes them
  * through the columns a tile at a time. The scores of a tile stay in registers.
  *
- * Declared before this: VIEWS, and the element type of each as view_type<N>; the views QUERIES, KEYS
- * and VALUES; those of MASK, STARTS, ENDS and SINKS, or 0 if there is none; and SPLITS_WEIGHTS. */
+ * Declared before this: VIEWS, and the element type of each as view_type<N>; the views QUERIES,
+ * KEYS and VALUES; those of MASK, STARTS, ENDS and SINKS, or 0 if there is none; and
+ * SPLITS_WEIGHTS. */
 
 enum {
     ROWS = ATTENTION_TILE,
@@ -54,9 +55,9 @@ inline void stage(const head &h, factor *target, lines chosen, lines depth)
         const int start = (IS_TRANSPOSED ? i / COUNT : i % 4) * PER_ACCESS;
         const i64 count = chosen.first + line < chosen.end ? depth.end - depth.first - start : 0;
         *(pack<factor, PER_ACCESS> *)(target + line * PITCH + start) =
-            read_padded<factor, PER_ACCESS>(
-                data + (chosen.first + line) * line_step + (depth.first + start) * step, step, count,
-                !IS_TRANSPOSED && given.wide >> VIEW & 1);
+            read_padded<factor, PER_ACCESS>(data + (chosen.first + line) * line_step +
+                                                (depth.first + start) * step,
+                                            step, count, !IS_TRANSPOSED && given.wide >> VIEW & 1);
     }
 }
 

@@ -1,8 +1,8 @@
 /* A depthwise convolution, or its input's gradient, as the anchor of a program. The gradient is a
  * convolution of the cotangent, with zeros between its elements, by the mirrored filter.
  *
- * Declared before this: the views IMAGE and FILTER, at the channel's start; the views Y and X, whose
- * offsets are the result's coordinates; CHANNELS_LAST, or else packs lie along the width;
+ * Declared before this: the views IMAGE and FILTER, at the channel's start; the views Y and X,
+ * whose offsets are the result's coordinates; CHANNELS_LAST, or else packs lie along the width;
  * IS_GRADIENT; and TAPS, STRIDE and DILATION, each with _Y and with _X. */
 
 typedef pack<float, PACK> sums;

@@ -4,11 +4,11 @@
  * Declared before this: the views DATA and WEIGHT, and WEIGHT_IS_RIGHT. DATA is an image if TAPS_Y
  * is not 0, with the numbers of depthwise.cu, CHANNELS, and the views Y and X. WEIGHT is
  * block-quantized if BITS is not 0, with CODES_PER_ELEMENT, BLOCK_SIZE, MIDDLE_CODE, IS_TRANSPOSED,
- * the views SCALES and ZERO_POINTS, and the view X for its column. A view that it lacks is WEIGHT. */
+ * the views SCALES and ZERO_POINTS, and the view X for its column. An absent view is WEIGHT. */
 
 struct line {
     i64 offset;
-    i64 further[2]; /* A pixel's coordinates, or a weight's offsets in its scales and zero points. */
+    i64 further[2]; /* A pixel's coordinates, or offsets in the scales and zero points. */
     int column;
 };
 
@@ -66,7 +66,8 @@ struct block_grid {
 inline block_grid grid_at(const arguments &given, i64 scales, i64 zero_points, i64 position)
 {
     const i64 block = position / BLOCK_SIZE;
-    return {ZERO_POINTS != WEIGHT ? code_at<ZERO_POINTS>(given, zero_points, block) : (float)MIDDLE_CODE,
+    return {ZERO_POINTS != WEIGHT ? code_at<ZERO_POINTS>(given, zero_points, block)
+                                  : (float)MIDDLE_CODE,
             (float)load<view_type<SCALES>>(given.views[SCALES], scales + block)};
 }
 
@@ -120,7 +121,8 @@ inline pack<T, N> read_line(const arguments &given, const line &from, i64 k)
         return read_quantized<T, N>(given, from, k);
     } else {
         const i64 step = given.sum.steps[IS_WEIGHT];
-        return read_padded<T, N>((const view_type<VIEW> *)given.views[VIEW].data + from.offset + k * step,
+        return read_padded<T, N>((const view_type<VIEW> *)given.views[VIEW].data + from.offset +
+                                     k * step,
                                  step, given.sum.depth - k, given.sum.wide >> IS_WEIGHT & 1);
     }
 }

@@ -1,5 +1,5 @@
-/* The forward pass of an RNN, GRU or LSTM. Declared before this: the view SLOTS, or 0, and the views
- * PROJECTIONS, WEIGHTS, INITIAL and BIAS. View 0 is the result. */
+/* The forward pass of an RNN, GRU or LSTM. Declared before this: the view SLOTS, or 0, and the
+ * views PROJECTIONS, WEIGHTS, INITIAL and BIAS. View 0 is the result. */
 
 struct unit {
     float state;

@@ -1,8 +1,8 @@
-/* What a recurrent layer's two passes share. A block takes one sequence in one direction through all
- * its steps, with the state in shared memory. All views are dense.
+/* What a recurrent layer's two passes share. A block takes one sequence in one direction through
+ * all its steps, with the state in shared memory. All views are dense.
  *
- * Declared before this: IS_RNN and IS_GRU, or else it is an LSTM; GATES and STATES, their counts; HIDDEN;
- * IS_REVERSED; and the view LENGTHS, or 0. The slots and gates are in the order of
+ * Declared before this: IS_RNN and IS_GRU, or else it is an LSTM; GATES and STATES, their counts;
+ * HIDDEN; IS_REVERSED; and the view LENGTHS, or 0. The slots and gates are in the order of
  * graph/composites/recurrent.h. */
 
 typedef recurrent_arguments arguments;

@@ -37,7 +37,8 @@ template <class F> inline void retreat(unit &u, F slot)
         by[0] = through_tanh(gate(0), g);
     } else if (IS_GRU) {
         by[CANDIDATE] = through_tanh(gate(CANDIDATE), g * (1 - gate(UPDATE_GATE)));
-        by[UPDATE_GATE] = through_sigmoid(gate(UPDATE_GATE), g * (slot(SLOT_STATE) - gate(CANDIDATE)));
+        by[UPDATE_GATE] =
+            through_sigmoid(gate(UPDATE_GATE), g * (slot(SLOT_STATE) - gate(CANDIDATE)));
         by[RESET_GATE] = through_sigmoid(gate(RESET_GATE), by[CANDIDATE] * slot(SLOT_MEMORY));
         u.by_candidate_sum = by[CANDIDATE] * gate(RESET_GATE);
         u.state = g * gate(UPDATE_GATE);

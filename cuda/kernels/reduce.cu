@@ -53,7 +53,7 @@ inline partial join_group(thread_group threads, partial mine)
     return mine;
 }
 
-/* A thread's results: one if its packs lie along a row, and otherwise one for each row of a pack. */
+/* A thread's results: one if its packs lie along a row, or else one for each row of a pack. */
 struct partials {
     partial of[PACK];
     int count;

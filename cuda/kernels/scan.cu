@@ -83,9 +83,9 @@ inline aggregate scan_chunk(const arguments &given, const i64 *offsets, i64 star
 #pragma unroll
         for (int i = 0; i < PER_LANE; i++) {
             if (first + i < end && !given.finds_partials) {
-                store<view_type<RESULT>>(given.views[RESULT],
-                                         offsets[RESULT] + (first + i) * given.steps[RESULT],
-                                         (has_done || lane > 0 ? join(before, own[i]) : own[i]).total);
+                store<view_type<RESULT>>(
+                    given.views[RESULT], offsets[RESULT] + (first + i) * given.steps[RESULT],
+                    (has_done || lane > 0 ? join(before, own[i]) : own[i]).total);
             }
         }
         done = has_done ? join(done, whole) : whole;

@@ -18,21 +18,21 @@ template <> struct as<tfloat> : as_real<float> {
 };
 
 #if defined(__CUDACC_RTC__) && __CUDA_ARCH__ >= 800
-#define MULTIPLY_PIECE(T, SHAPE, TYPE)                                                           \
-    inline void multiply_piece(T, float (&sums)[4], const unsigned *a, const unsigned *b)        \
-    {                                                                                            \
-        asm volatile("mma.sync.aligned." SHAPE ".row.col.f32." TYPE "." TYPE ".f32 "             \
-                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"           \
-                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                \
-                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));        \
+#define MULTIPLY_PIECE(T, SHAPE, TYPE)                                                    \
+    inline void multiply_piece(T, float(&sums)[4], const unsigned *a, const unsigned *b)  \
+    {                                                                                     \
+        asm volatile("mma.sync.aligned." SHAPE ".row.col.f32." TYPE "." TYPE ".f32 "      \
+                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"    \
+                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])         \
+                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); \
     }
 #elif defined(__CUDACC_RTC__)
 #define MULTIPLY_PIECE(T, SHAPE, TYPE)
 #else
-#define MULTIPLY_PIECE(T, SHAPE, TYPE)                                                    \
-    inline void multiply_piece(T, float (&sums)[4], const unsigned *a, const unsigned *b) \
-    {                                                                                     \
-        __mma_sync(SHAPE "." TYPE, sums, a, b);                                           \
+#define MULTIPLY_PIECE(T, SHAPE, TYPE)                                                   \
+    inline void multiply_piece(T, float(&sums)[4], const unsigned *a, const unsigned *b) \
+    {                                                                                    \
+        __mma_sync(SHAPE "." TYPE, sums, a, b);                                          \
     }
 #endif
 MULTIPLY_PIECE(half, "m16n8k16", "f16")

@@ -2,7 +2,7 @@
  * a warp for each 32 by 64 of those. A thread reads half a slab of one row and of one column, while
  * the slab before is being multiplied.
  *
- * Declared before this: SUMS_FEATURES, for a bias's gradient. The features are the weight's lines. */
+ * Declared before this: SUMS_FEATURES, for a bias's gradient. Features are the weight's lines. */
 
 enum {
     TILE = PRODUCT_TILE,
@@ -36,7 +36,7 @@ inline int warp_column()
     return threadIdx.x / 32 % 2 * 64;
 }
 
-/* The line of the right tile for a column. Two pieces' pairs of columns then make a thread's pack. */
+/* A column's line in the right tile. Two pieces' pairs of columns then make a thread's pack. */
 inline int line_for(int column)
 {
     return column / 16 * 16 + column % 4 / 2 * 8 + column % 16 / 4 * 2 + column % 2;
@@ -74,11 +74,13 @@ inline void sum_tile(const arguments &given, const tile_place &at, warp_sums &su
 }
 
 /* Adds a pack of results to the totals of its columns, or to that of its row. */
-inline void add_results(const pack<result_element, PACK> &results, int count, int row, float *totals)
+inline void add_results(const pack<result_element, PACK> &results, int count, int row,
+                        float *totals)
 {
 #pragma unroll
     for (int j = 0; j < PACK; j++) {
-        totals[WEIGHT_IS_RIGHT ? j : row] += j < count ? (float)as<result_element>::widen(results.at[j]) : 0;
+        totals[WEIGHT_IS_RIGHT ? j : row] +=
+            j < count ? (float)as<result_element>::widen(results.at[j]) : 0;
     }
 }
 
@@ -123,8 +125,8 @@ inline void finish_tile(const arguments &given, const tile_place &at, warp_sums 
             const float *first = sums[i / 2][0] + i % 2 * 2;
             const float *second = sums[i / 2][1] + i % 2 * 2;
             if (exists && row < given.over.counts[PART_ROWS]) {
-                const auto results =
-                    finish(column.moved(PART_ROWS, row), {{first[0], first[1], second[0], second[1]}});
+                const auto results = finish(column.moved(PART_ROWS, row),
+                                            {{first[0], first[1], second[0], second[1]}});
                 add_results(results, SUMS_FEATURES ? column.count : 0, i, totals);
             }
         }

@@ -62,7 +62,8 @@ inline void multiply_slab(float (&sums)[M][N][4], const float *left, const float
         }
 #pragma unroll
         for (int j = 0; j < N * 2; j++) {
-            const quad b = *(const quad *)(right + (j / 2 * 8 + column_in_piece() + j % 2) * PITCH + k);
+            const quad b =
+                *(const quad *)(right + (j / 2 * 8 + column_in_piece() + j % 2) * PITCH + k);
 #pragma unroll
             for (int i = 0; i < M * 2; i++) {
                 float &sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];

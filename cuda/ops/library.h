@@ -1,5 +1,4 @@
-/* What cuBLASLt's and cuDNN's steps share: their parameters, and the epilogue that they can fuse.
- */
+/* What cuBLASLt's and cuDNN's steps share: their parameters, and the epilogue they can fuse. */
 #ifndef CUDA_OPS_LIBRARY_H
 #define CUDA_OPS_LIBRARY_H
 

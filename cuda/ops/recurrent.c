@@ -3,8 +3,7 @@
 #include "cuda/ops/families.h"
 
 enum {
-    /* Each block reads all the weights in each step. Past this, a matmul for each step is faster.
-     */
+    /* Each block reads all the weights in each step, so a large layer is left to matmuls. */
     MOST_WEIGHTS = 1 << 18,
     GRADIENTS = BY_SUMS + 1
 };
