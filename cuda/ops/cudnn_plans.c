@@ -404,8 +404,11 @@ static onr_status build(cudnnHandle_t handle, engine *e)
         return ONR_OK;
     }
     choose(&b, whole, CUDNN_HEUR_MODE_A);
-    /* A slow engine is worse than a separate pass for the epilogue. */
-    if (!e->plan && e->problem.bias_alignment == 0) {
+    /* However an epilogue is refused, it gets a pass of its own. That beats a slow engine too. */
+    if (e->problem.bias_alignment > 0) {
+        return ONR_OK;
+    }
+    if (!e->plan) {
         choose(&b, whole, CUDNN_HEUR_MODE_FALLBACK);
     }
     return cudnn_check(b.result, "prepare a convolution in cuDNN");

@@ -275,7 +275,9 @@ static onr_status bind_matmul(const kernel_call *call, size_t *scratch_size)
         call->queue->cublas = handle;
     }
     const cublasStatus_t result = choose_algorithm(call, state);
-    if (result == CUBLAS_STATUS_NOT_SUPPORTED) {
+    /* However an epilogue is refused, the matmul is tried without it. */
+    if (result == CUBLAS_STATUS_NOT_SUPPORTED ||
+        (result != CUBLAS_STATUS_SUCCESS && has_epilogue(call))) {
         call->queue->counters.fallbacks += !has_epilogue(call);
         return bind_plain(call, state);
     }

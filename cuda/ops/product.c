@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "graph/build.h"
 
 typedef struct product_parameters {
     const kernel *library;
@@ -165,18 +166,23 @@ static program write_pass(program_builder b)
     return b.made;
 }
 
-/* cuDNN's compiled engines fuse nothing without a bias, and no GELU. */
-static bool library_takes(value x, const library_epilogue *wanted)
+/* cuDNN's compiled engines fuse nothing without a bias, and no GELU. cuBLASLt does not say how
+ * exact its GELU's tanh is, and the hardware's has only 11 bits. */
+static bool library_takes(value x, bool allows_tf32, const library_epilogue *wanted)
 {
-    return x->is.op == OP_MATMUL ||
-           (x->is.op == OP_CONVOLUTION && wanted->has_bias && !wanted->has_gelu);
+    if (x->is.op == OP_MATMUL) {
+        return !wanted->has_gelu || is_half(x->type) ||
+               (x->type == ONR_TYPE_FLOAT32 && allows_tf32);
+    }
+    return x->is.op == OP_CONVOLUTION && wanted->has_bias && !wanted->has_gelu;
 }
 
 static void offer_to_library(program_builder *b, int feature_axis, product_parameters *parameters)
 {
     value x = b->fused->anchor;
     epilogue_match found;
-    if (!match_library_epilogue(b, feature_axis, &found) || !library_takes(x, &found.epilogue)) {
+    if (!match_library_epilogue(b, feature_axis, &found) ||
+        !library_takes(x, parameters->bare.allows_tf32, &found.epilogue)) {
         return;
     }
     parameters->can_fuse = true;

@@ -89,7 +89,8 @@ static value sum_for_features(value x, int axis)
 TEST(cuda_epilogues, cublaslt_takes_a_bias_a_residual_and_an_activation)
 {
     for (int i = 1; i < 12; i++) {
-        fixture f = {1e-5, .device_kernel = "cublaslt", .device_launches = 1};
+        fixture f = at_precision(i >= 8, "cublaslt");
+        f.device_launches = 1;
         fixture_open(&f, "form %d", i);
         value y = ir_matmul(fixture_input(&f, SIZES(3, 5, 9)), fixture_input(&f, SIZES(9, 6)));
         /* The bias is off its alignment. */
@@ -98,6 +99,14 @@ TEST(cuda_epilogues, cublaslt_takes_a_bias_a_residual_and_an_activation)
         y = i & 2 ? ir_add(y, input_like(&f, y)) : y;
         fixture_check(&f, i < 4 ? y : ir_unary(i < 8 ? OP_RELU : OP_GELU_TANH, y));
     }
+}
+
+TEST(cuda_epilogues, float32_never_takes_the_librarys_gelu)
+{
+    fixture f = at_precision(0, "tiled_product");
+    fixture_open(&f, "GELU");
+    value y = ir_matmul(fixture_input(&f, SIZES(15, 9)), fixture_input(&f, SIZES(9, 6)));
+    fixture_check(&f, ir_unary(OP_GELU_TANH, y));
 }
 
 /* NVIDIA does not say what a fused ReLU makes of a NaN, so only a GPU can settle this. */

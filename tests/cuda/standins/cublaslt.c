@@ -205,7 +205,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     algorithm.bias_alignment = 1U << __builtin_ctzll(problem.bias | WORKSPACE_ALIGNMENT);
     *returnAlgoCount = 0;
     if (problem.epilogue != CUBLASLT_EPILOGUE_DEFAULT && refuses_epilogues()) {
-        return CUBLAS_STATUS_NOT_SUPPORTED;
+        return problem.epilogue == CUBLASLT_EPILOGUE_BIAS ? CUBLAS_STATUS_NOT_SUPPORTED
+                                                          : CUBLAS_STATUS_INVALID_VALUE;
     }
     for (int i = 0; i < OPERANDS; i++) {
         if (!is_supported(&problem.operands[i], preferences.alignments[i])) {

@@ -372,8 +372,9 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor)
     if (is_plan || record->type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
         REQUIRE(record->has_handle, "the %s was given no handle", is_plan ? "plan" : "graph");
     }
-    if (is_plan && record->operation.addend_count > 0 && refuses_epilogues()) {
-        return CUDNN_STATUS_NOT_SUPPORTED;
+    /* A graph with a residual is refused at once, and one with only a bias when it is planned. */
+    if (record->operation.addend_count > !is_plan && refuses_epilogues()) {
+        return is_plan ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_BAD_PARAM;
     }
     if (device_attribute(record->type)) {
         current_device();

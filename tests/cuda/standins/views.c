@@ -232,11 +232,13 @@ static void add_scaled_view(double *values, double scale, const view *addend)
     free(terms);
 }
 
-/* cuBLASLt's GELU is the tanh form. What its ReLU or cuDNN's makes of a NaN is not documented. */
+/* cuBLASLt's GELU is the tanh form, here as rough as the hardware's tanh. What its ReLU or cuDNN's
+ * makes of a NaN is not documented. */
 static double activated(const fused_epilogue *after, double x)
 {
     if (after->has_gelu) {
-        return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+        const double exact = tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
+        return x / 2 * (1 + ldexp(rint(ldexp(exact, 11)), -11));
     }
     return after->has_relu && x < 0 ? 0 : x;
 }
