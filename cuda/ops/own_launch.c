@@ -87,8 +87,7 @@ static const gpu_function *choose(const kernel_call *call, const own_product *ow
         return own->thin;
     }
     header->block_count = tiles;
-    return is_quantized(call->node) || tiles >= ENOUGH_TILES || sum->depth <= shallow ? own->tiled
-                                                                                      : NULL;
+    return own->is_required || tiles >= ENOUGH_TILES || sum->depth <= shallow ? own->tiled : NULL;
 }
 
 static const gpu_function *bind_views(const kernel_call *call, const own_product *own,

@@ -159,11 +159,12 @@ static program write_merge(const program_builder *b)
 own_product own_product_write(const precision *chosen, program_builder *b, const product_form *form)
 {
     value x = b->fused->anchor;
-    own_product own = {.first_operand = b->count - x->is.operand_count};
+    own_product own = {.first_operand = b->count - x->is.operand_count,
+                       .is_required = is_quantized(x) || program_scales_sums(b->fused)};
     divide_axes(x, form, &own);
     b->made.pack = PRODUCT_PACK;
     text source = {0};
-    if (is_quantized(x) || is_shallow_enough(chosen, x)) {
+    if (own.is_required || is_shallow_enough(chosen, x)) {
         write_lines(&source, b, form, own.first_operand);
         own.uses_tensor_cores = cuda_write_tiles(&source, chosen, x->type);
         declare_bool(&source, "SUMS_FEATURES", b->fused->reduction);

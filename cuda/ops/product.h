@@ -46,6 +46,7 @@ typedef struct own_product {
     int packed_axis;
     bool is_weight_right;
     bool uses_tensor_cores;
+    bool is_required; /* No library can compute it. */
 } own_product;
 
 typedef struct own_launch {

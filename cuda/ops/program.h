@@ -55,6 +55,10 @@ void program_declare_reduction(text *out, value reduction, int index);
 /* Ends a text that has defined evaluate() with the loop that calls it, and offers the function. */
 void program_close(program_builder *b, const char *name, text *source);
 
+/* Whether a float16 matmul is at once scaled down, as by Gemm's alpha. Its sums may be past the
+ * type's range, so they are not rounded first, which only the project's own kernels allow. */
+bool program_scales_sums(const group *fused);
+
 /* The pack that makes 16 bytes of the narrowest floats among these. */
 int program_pack_for(const placement *placements, int count);
 

@@ -145,6 +145,18 @@ int program_pack_for(const placement *placements, int count)
 
 /* ---- Members ---- */
 
+bool program_scales_sums(const group *fused)
+{
+    value x = fused->anchor;
+    if (!x || x->is.op != OP_MATMUL || x->type != ONR_TYPE_FLOAT16 || fused->member_count == 0) {
+        return false;
+    }
+    value first = fused->members[0];
+    double factor = 0;
+    return first->is.op == OP_MULTIPLY && (operand(first, 0) == x || operand(first, 1) == x) &&
+           is_literal(operand(first, operand(first, 0) == x), &factor) && fabs(factor) < 1;
+}
+
 /* By its bits, which are exact for any number and in any locale. */
 static void write_real(text *out, double real)
 {
@@ -184,6 +196,11 @@ static void write_element(text *out, const program_builder *b, value x)
 /* In the wide type that it is computed in. */
 static void write_operand(text *out, const program_builder *b, value x)
 {
+    if (x == b->fused->anchor && program_scales_sums(b->fused) &&
+        find_value(b->values, b->first_input, b->input_end, x) < 0) {
+        text_print(out, "anchors.at[i]");
+        return;
+    }
     text_print(out, "as<%s>::widen(", code_type_name(x->type));
     write_element(out, b, x);
     text_print(out, ")");
