@@ -122,6 +122,14 @@ void code_want(const gpu_function *function)
     atomic_store(&((gpu_function *)function)->is_wanted, true);
 }
 
+void code_want_if_sizes_vary(value x, const gpu_function *function)
+{
+    int64_t sizes[MAX_RANK];
+    if (function && !shape_is_static(&x->shape, sizes)) {
+        code_want(function);
+    }
+}
+
 const gpu_function *code_add(lowering *l, value x, const char *name, text *declarations,
                              const char *source)
 {

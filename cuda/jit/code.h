@@ -27,6 +27,10 @@ const gpu_function *code_offer(lowering *l, value x, const char *name, text *dec
                                const char *source);
 void code_want(const gpu_function *function);
 
+/* For a function, or NULL, that x's step may choose at other sizes. It is compiled with the rest,
+ * so that no later run stalls. */
+void code_want_if_sizes_vary(value x, const gpu_function *function);
+
 /* Each appends a declaration. */
 void declare_type(text *out, const char *name, onr_type type);
 void declare_number(text *out, const char *name, int number);

@@ -76,6 +76,8 @@ static size_t bind_attention(const kernel_call *call)
     const attention_parameters *parameters = call->parameters;
     bind_heads(call, axes_between(0, call->views->rank - 2));
     code_want(goes_by_query(call) ? parameters->by_query : parameters->in_tiles);
+    code_want_if_sizes_vary(call->node, parameters->by_query);
+    code_want_if_sizes_vary(call->node, parameters->in_tiles);
     return 0;
 }
 

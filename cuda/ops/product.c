@@ -119,6 +119,15 @@ static onr_status bind_two_passes(const kernel_call *call, size_t *scratch_size)
     return status;
 }
 
+static void want_alternatives(value x, const product_parameters *parameters)
+{
+    const own_product *own = &parameters->own;
+    code_want_if_sizes_vary(x, own->thin);
+    code_want_if_sizes_vary(x, own->tiled);
+    code_want_if_sizes_vary(x, own->merge.function);
+    code_want_if_sizes_vary(x, own->is_required ? NULL : parameters->pass.function);
+}
+
 static onr_status bind_product(const kernel_call *call, size_t *scratch_size)
 {
     const product_parameters *parameters = call->parameters;
@@ -126,6 +135,7 @@ static onr_status bind_product(const kernel_call *call, size_t *scratch_size)
     onr_status status = parameters->can_fuse ? bind_library(call, METHOD_FUSED, scratch_size)
                                              : ONR_ERROR_UNSUPPORTED;
     if (status == ONR_ERROR_UNSUPPORTED) {
+        want_alternatives(call->node, parameters);
         state->method = METHOD_OWN;
         status = own_product_bind(call, &parameters->own, &state->own, scratch_size);
     }
