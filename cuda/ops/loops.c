@@ -187,7 +187,7 @@ void loops_nest(const nest_views *given, nest *over, strided *operands)
     view all[1 + MAX_PROGRAM_VIEWS];
     all[0] = *given->lead;
     memcpy(all + 1, given->views, (size_t)given->count * sizeof(view));
-    merged_part parts[PARTS];
+    merged_part parts[PARTS] = {0};
     for (int i = 0; i < PARTS; i++) {
         loops_merge(all, 1 + given->count, given->parts[i], &parts[i].over, parts[i].strides);
     }

@@ -49,9 +49,9 @@ static int place_operands(lowering *l, value x, placement *placements)
     const axis_order order = order_row_major();
     for (int i = 0; i < x->is.operand_count; i++) {
         placements[i] = lower_operand_in(l, operand(x, i), &order);
-    }
-    if (!dim_is_always(placements[1].offset, 0)) {
-        placements[1] = cuda_convert(l, x, &placements[1], x->type);
+        if (i == RECURRENT_WEIGHTS && !dim_is_always(placements[i].offset, 0)) {
+            placements[i] = cuda_convert(l, x, &placements[i], x->type);
+        }
     }
     return x->is.operand_count;
 }
